@@ -1,0 +1,112 @@
+//! The ways in which reading a dataset fails.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of a read.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a dataset could not be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused an operation.
+    #[error("{}: {source}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file in question.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// There is no shardc dataset at this path.
+    #[error(
+        "{}: not a shardc dataset: {cause}. Give the folder that `shardc compile -o` wrote",
+        path.display()
+    )]
+    #[non_exhaustive]
+    NotADataset {
+        /// The path that was opened.
+        path: PathBuf,
+        /// What is there instead.
+        cause: String,
+    },
+    /// The dataset needs a newer reader.
+    #[error("{}: this version cannot read {needs}. Upgrade shardc", path.display())]
+    #[non_exhaustive]
+    Unsupported {
+        /// The manifest.
+        path: PathBuf,
+        /// The format version or feature that is unknown here.
+        needs: String,
+    },
+    /// A file is not what the manifest says it is.
+    #[error(
+        "{}: damaged, or replaced since the dataset was opened: {cause}. \
+         Restore it from a copy, or compile it again with --force",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// The file at fault.
+        path: PathBuf,
+        /// What was expected, and what was found.
+        cause: String,
+    },
+    /// The dataset has no split, column or table of this name.
+    #[error("the dataset has no {what} {name:?}; it has: {}", known.join(", "))]
+    #[non_exhaustive]
+    NotFound {
+        /// What was looked for, such as `split`.
+        what: &'static str,
+        /// The name that was asked for.
+        name: String,
+        /// The names that exist.
+        known: Vec<String>,
+    },
+    /// A row or an id lies outside the split or the vocabulary.
+    #[error("{what} {index} is out of range: there are {len}, numbered from 0")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// `row` or `id`.
+        what: &'static str,
+        /// The number that was asked for.
+        index: i128,
+        /// How many there are.
+        len: usize,
+    },
+    /// One more mapping would take the process too near the system's limit.
+    #[error(
+        "{}: {limit} shards are mapped already, which is near the system's limit. \
+         Compile with a larger --shard-size, or raise vm.max_map_count",
+        path.display()
+    )]
+    #[non_exhaustive]
+    TooManyShards {
+        /// The shard that was not mapped.
+        path: PathBuf,
+        /// How many mappings this crate allows itself.
+        limit: usize,
+    },
+}
+
+impl Error {
+    #[doc(hidden)]
+    #[cold]
+    pub fn damaged(path: &Path, cause: impl Display) -> Self {
+        Self::Damaged { path: path.into(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn io(path: &Path, source: io::Error) -> Self {
+        Self::Io { path: path.into(), source }
+    }
+
+    pub(crate) fn not_found<'a>(
+        what: &'static str,
+        name: &str,
+        known: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        Self::NotFound { what, name: name.into(), known: known.map(String::from).collect() }
+    }
+}

@@ -1,0 +1,43 @@
+//! Where the arrays of one Parquet file lie: the JSON document in its footer.
+
+use serde::{Deserialize, Serialize};
+
+use super::Checksum;
+
+/// The key of the document in the footer's key-value metadata.
+pub const KEY: &str = "shardc.layout";
+
+/// The first value of every mapped chunk lies at a multiple of this.
+pub const ALIGNMENT: usize = 64;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Layout {
+    pub row_groups: Vec<RowGroup>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RowGroup {
+    pub rows: usize,
+    /// One for each column, in the manifest's order.
+    pub chunks: Vec<Chunk>,
+}
+
+/// One column of one row group: its pages, with their headers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chunk {
+    pub start: usize,
+    pub bytes: usize,
+    pub checksum: Checksum,
+    /// Present if the column is mapped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub array: Option<Array>,
+}
+
+/// The values of a mapped chunk.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Array {
+    /// The position of the first value in the file.
+    pub start: usize,
+    /// How many values there are; for strings, how many bytes of text.
+    pub values: usize,
+}

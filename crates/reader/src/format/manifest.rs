@@ -1,0 +1,227 @@
+//! `manifest.json`: what a dataset holds. `schemas/manifest.schema.json` describes each key.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+use std::{fmt, fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::Checksum;
+use crate::{Error, Result};
+
+pub const FILE_NAME: &str = "manifest.json";
+/// The value of the key `format`, which tells our manifests from other programs'.
+pub const FORMAT: &str = "shardc";
+pub const FORMAT_VERSION: u32 = 1;
+/// The version of the shuffles and random draws that go with this format.
+pub const ORDER_VERSION: u32 = 1;
+/// The column of word ids.
+pub const IDS: &str = "ids";
+/// The table that gives those ids their meaning.
+pub const VOCAB: &str = "vocab";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: String,
+    pub format_version: u32,
+    pub order_version: u32,
+    pub builder_version: String,
+    pub required_features: Vec<String>,
+    pub kind: String,
+    pub fingerprint: String,
+    pub options: serde_json::Value,
+    pub columns: Vec<Column>,
+    pub splits: Vec<Split>,
+    pub tables: BTreeMap<String, Table>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: Type,
+    pub mapped: bool,
+    /// The bytes that one value of a mapped list takes: 1, 2 or 4.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub width: Option<usize>,
+    /// The column that says where each row of this one starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<String>,
+    /// The table whose ids this column holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Type {
+    Int32,
+    Int64,
+    String,
+    #[serde(rename = "list<int32>")]
+    Int32List,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Split {
+    pub name: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub shards: Vec<File>,
+}
+
+/// What became of a split's records and tokens. `read = rows + skipped + rejected`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub read: u64,
+    pub rows: u64,
+    pub skipped: u64,
+    pub rejected: u64,
+    /// Rows without ids.
+    pub empty: u64,
+    /// Ids stored.
+    pub tokens: u64,
+    /// Stored ids that are the unknown word's.
+    pub unknown: u64,
+    /// Tokens left out because the vocabulary lacks them.
+    pub dropped: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.read += other.read;
+        self.rows += other.rows;
+        self.skipped += other.skipped;
+        self.rejected += other.rejected;
+        self.empty += other.empty;
+        self.tokens += other.tokens;
+        self.unknown += other.unknown;
+        self.dropped += other.dropped;
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    pub columns: Vec<Column>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub specials: BTreeMap<Role, i32>,
+    pub file: File,
+}
+
+/// One Parquet file: a shard or a table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct File {
+    /// Relative to the dataset's folder, with `/` between the parts.
+    pub path: String,
+    pub rows: usize,
+    pub bytes: u64,
+    pub checksum: Checksum,
+    pub footer: Footer,
+}
+
+/// A file's last bytes: Parquet's metadata, its length and the closing magic.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Footer {
+    pub bytes: usize,
+    pub checksum: Checksum,
+    /// Where the layout document lies in the footer, so that a reader need not parse Thrift.
+    pub layout_start: usize,
+    pub layout_bytes: usize,
+}
+
+/// What a special entry of the vocabulary is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Role {
+    /// Stands for every word outside the vocabulary.
+    Unk,
+    /// Marks the start of a row.
+    Start,
+    /// Marks the end of a row.
+    End,
+    /// Fills a batch.
+    Pad,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The keys that every format version keeps, read first so that a newer one is not taken for damage.
+#[derive(Deserialize)]
+struct Versions {
+    #[serde(default)]
+    format: serde_json::Value,
+    #[serde(default)]
+    format_version: u64,
+    #[serde(default)]
+    required_features: Vec<String>,
+}
+
+impl Manifest {
+    /// Reads and checks the manifest of the dataset in `folder`.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(FILE_NAME);
+        let foreign = |cause: &str| Error::NotADataset { path: folder.into(), cause: cause.into() };
+        let json = fs::read(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if folder.exists() => foreign("it has no manifest.json"),
+            io::ErrorKind::NotFound => foreign("there is no such folder"),
+            io::ErrorKind::NotADirectory => foreign("it is a file"),
+            _ => Error::io(&path, error),
+        })?;
+        let damaged = |cause| Error::damaged(&path, cause);
+
+        let versions: Versions = serde_json::from_slice(&json).map_err(damaged)?;
+        if versions.format != FORMAT {
+            return Err(foreign("its manifest.json is another program's"));
+        }
+        if versions.format_version > FORMAT_VERSION.into() {
+            let needs = format!("format version {}", versions.format_version);
+            return Err(Error::Unsupported { path, needs });
+        }
+        if let Some(feature) = versions.required_features.first() {
+            return Err(Error::Unsupported { path, needs: format!("the feature {feature:?}") });
+        }
+
+        let manifest: Self = serde_json::from_slice(&json).map_err(damaged)?;
+        manifest.check().map_err(|cause| Error::damaged(&path, cause))?;
+        Ok(manifest)
+    }
+
+    /// Every Parquet file of the dataset, with its columns.
+    pub fn files(&self) -> impl Iterator<Item = (&File, &[Column])> {
+        let shards = self.splits.iter().flat_map(|split| &split.shards);
+        let tables = self.tables.values().map(|table| (&table.file, &table.columns[..]));
+        shards.map(|file| (file, &self.columns[..])).chain(tables)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        for (file, _) in self.files() {
+            if !Path::new(&file.path).components().all(|part| matches!(part, Component::Normal(_)))
+            {
+                return Err(format!("the path {:?} leads out of the dataset", file.path));
+            }
+        }
+        for Split { name, counts, shards } in &self.splits {
+            let rows = shards.iter().try_fold(0_usize, |sum, file| sum.checked_add(file.rows));
+            if rows.map(|rows| rows as u64) != Some(counts.rows) {
+                return Err(format!("the shards of {name:?} do not add up to its rows"));
+            }
+            let parts = [counts.rows, counts.skipped, counts.rejected];
+            if parts.into_iter().map(u128::from).sum::<u128>() != counts.read.into() {
+                return Err(format!("in {name:?}, read is not rows + skipped + rejected"));
+            }
+        }
+        for table in self.tables.values() {
+            for (role, &id) in &table.specials {
+                if !usize::try_from(id).is_ok_and(|id| id < table.file.rows) {
+                    return Err(format!("the {role} id {id} is not in {:?}", table.file.path));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! Reads a dataset that `shardc` compiled, straight from memory-mapped Parquet.
+//!
+//! A [`Dataset`] has named [`Split`]s and a [`Vocab`]. A split lends out any row as a slice of the
+//! mapping: nothing is decoded and nothing is copied.
+//!
+//! ```no_run
+//! use shardc_reader::{Dataset, Ids};
+//!
+//! let data = Dataset::open("out")?;
+//! let ids = data.split("train")?.ids(7)?;
+//! if let Ids::U16(slice) = ids {
+//!     println!("{} ids of two bytes each", slice.len());
+//! }
+//! let vocab = data.vocab()?;
+//! for id in ids.iter() {
+//!     println!("{}", vocab.term(id)?);
+//! }
+//! # Ok::<(), shardc_reader::Error>(())
+//! ```
+//!
+//! # Costs and guarantees
+//!
+//! [`Dataset::open`] reads the manifest and nothing else. A shard is mapped when a row of it is
+//! first asked for; its size and footer are checked against the manifest then. Every offset is
+//! checked as it is used, so a damaged file gives an [`Error`], never a panic or a read out of
+//! bounds. The ids themselves are not checked on each read: `shardc verify` does that.
+//!
+//! All types are `Send + Sync`. As with any mapping, a shard must not be truncated or written in
+//! place while it is open. `shardc` never does either: it replaces a dataset by renaming.
+
+#[cfg(target_endian = "big")]
+compile_error!("shardc-reader lends out little-endian arrays as they are stored");
+
+mod dataset;
+mod error;
+#[doc(hidden)]
+pub mod format;
+mod mapping;
+mod row_index;
+mod shard;
+mod split;
+mod table;
+mod value;
+mod vocab;
+
+pub use dataset::Dataset;
+pub use error::{Error, Result};
+pub use format::manifest::Role;
+#[doc(hidden)]
+pub use shard::Shard;
+pub use split::Split;
+pub use table::Column;
+pub use value::{Ids, Value};
+pub use vocab::Vocab;

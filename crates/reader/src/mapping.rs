@@ -1,0 +1,51 @@
+//! Memory mapping: the crate's only `unsafe`.
+
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use memmap2::Mmap;
+
+use crate::{Error, Result};
+
+/// The mappings that this crate holds, in the whole process.
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+
+/// Three quarters of the system's limit: at the limit itself, allocation and new threads fail too.
+static LIMIT: LazyLock<usize> = LazyLock::new(|| {
+    let setting = fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+    setting.and_then(|text| text.trim().parse().ok()).unwrap_or(65_530_usize) / 4 * 3
+});
+
+/// A whole file, mapped read-only. It holds no descriptor.
+#[derive(Debug)]
+pub(crate) struct Mapping(Mmap);
+
+impl Mapping {
+    pub(crate) fn new(file: &File, path: &Path) -> Result<Self> {
+        if LIVE.load(Ordering::Relaxed) >= *LIMIT {
+            return Err(Error::TooManyShards { path: path.into(), limit: *LIMIT });
+        }
+        // SAFETY: a mapping is sound while nobody writes to the file or truncates it. Files of a
+        // dataset are written once, under another name, and are only ever renamed or unlinked
+        // afterwards, neither of which affects a mapping. The crate's front page asks the same of
+        // other programs.
+        let map = unsafe { Mmap::map(file) }.map_err(|error| Error::io(path, error))?;
+        LIVE.fetch_add(1, Ordering::Relaxed);
+        Ok(Self(map))
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        LIVE.fetch_sub(1, Ordering::Relaxed);
+    }
+}

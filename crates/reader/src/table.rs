@@ -1,0 +1,81 @@
+//! Rows that run through several files, each mapped when it is first needed.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::format::manifest::{self, File};
+use crate::row_index::RowIndex;
+use crate::{Error, Ids, Result, Shard, Value};
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    folder: PathBuf,
+    columns: Vec<manifest::Column>,
+    files: Vec<File>,
+    shards: Vec<OnceLock<Shard>>,
+    index: RowIndex,
+}
+
+impl Table {
+    pub(crate) fn new(folder: &Path, columns: &[manifest::Column], files: &[File]) -> Self {
+        Self {
+            folder: folder.into(),
+            columns: columns.to_vec(),
+            files: files.to_vec(),
+            shards: files.iter().map(|_| OnceLock::new()).collect(),
+            index: RowIndex::new(files.iter().map(|file| file.rows)),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.index.rows()
+    }
+
+    /// The number of the mapped column `name`.
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        let found = self.columns.iter().position(|column| column.mapped && column.name == name);
+        found.ok_or_else(|| {
+            let mapped = self.columns.iter().filter(|column| column.mapped);
+            Error::not_found("mapped column", name, mapped.map(|column| &column.name[..]))
+        })
+    }
+
+    pub(crate) fn get(&self, column: usize, row: usize) -> Result<Value<'_>> {
+        let (shard, row) = self.shard_of(row)?;
+        shard.get(column, row)
+    }
+
+    /// A row of a list, if its shard is mapped already and nothing is amiss.
+    #[inline(always)]
+    pub(crate) fn mapped_ids(&self, column: usize, row: usize) -> Option<Ids<'_>> {
+        let (shard, row) = self.index.find(row)?;
+        self.shards.get(shard)?.get()?.ids(column, row)
+    }
+
+    /// The shard that holds `row`, and the row's place in it.
+    pub(crate) fn shard_of(&self, row: usize) -> Result<(&Shard, usize)> {
+        let out_of_range =
+            || Error::OutOfRange { what: "row", index: row as i128, len: self.len() };
+        let (number, row) = self.index.find(row).ok_or_else(out_of_range)?;
+        if let Some(shard) = self.shards[number].get() {
+            return Ok((shard, row));
+        }
+        // Threads that race here each map the file, and all but one mapping are dropped.
+        let shard = Shard::open(&self.folder, &self.files[number], &self.columns)?;
+        Ok((self.shards[number].get_or_init(|| shard), row))
+    }
+}
+
+/// One mapped column of a [`Split`](crate::Split).
+#[derive(Clone, Copy, Debug)]
+pub struct Column<'a> {
+    pub(crate) table: &'a Table,
+    pub(crate) position: usize,
+}
+
+impl<'a> Column<'a> {
+    /// The column's value in `row`.
+    pub fn get(&self, row: usize) -> Result<Value<'a>> {
+        self.table.get(self.position, row)
+    }
+}

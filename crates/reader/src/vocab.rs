@@ -1,0 +1,106 @@
+//! Terms and their ids, both ways.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use hashbrown::HashTable;
+
+use crate::format::manifest;
+use crate::table::Table;
+use crate::{Error, Result, Role, Value};
+
+/// The terms that ids stand for. Ids run from 0 without gaps.
+#[derive(Debug)]
+pub struct Vocab {
+    table: Table,
+    terms: usize,
+    counts: usize,
+    specials: BTreeMap<Role, i32>,
+    hasher: RandomState,
+    by_term: OnceLock<HashTable<i32>>,
+}
+
+impl Vocab {
+    pub(crate) fn new(folder: &Path, entry: &manifest::Table) -> Result<Self> {
+        let table = Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file));
+        Ok(Self {
+            terms: table.position("term")?,
+            counts: table.position("count")?,
+            table,
+            specials: entry.specials.clone(),
+            hasher: RandomState::new(),
+            by_term: OnceLock::new(),
+        })
+    }
+
+    /// The number of entries, specials included.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The term that `id` stands for, borrowed from the mapping.
+    pub fn term(&self, id: i32) -> Result<&str> {
+        self.read(self.terms, id, |value| match value {
+            Value::Text(term) => Some(term),
+            _ => None,
+        })
+    }
+
+    /// How often the term of `id` occurred where the vocabulary was counted.
+    pub fn count(&self, id: i32) -> Result<u64> {
+        self.read(self.counts, id, |value| match value {
+            Value::Int(count) => count.try_into().ok(),
+            _ => None,
+        })
+    }
+
+    /// The id of `term`, or `None` if it has none. The first call indexes the whole vocabulary.
+    pub fn id(&self, term: &str) -> Result<Option<i32>> {
+        let by_term = match self.by_term.get() {
+            Some(by_term) => by_term,
+            None => {
+                let by_term = self.index()?;
+                self.by_term.get_or_init(|| by_term)
+            }
+        };
+        let is_term = |&id: &i32| self.term(id).is_ok_and(|other| other == term);
+        Ok(by_term.find(self.hasher.hash_one(term), is_term).copied())
+    }
+
+    /// The id that has this role, if one does.
+    pub fn special(&self, role: Role) -> Option<i32> {
+        self.specials.get(&role).copied()
+    }
+
+    fn index(&self) -> Result<HashTable<i32>> {
+        // Read every term first: only then is the manifest's length fit to size an allocation.
+        let hashes =
+            (0..=i32::MAX).take(self.len()).map(|id| Ok(self.hasher.hash_one(self.term(id)?)));
+        let hashes = hashes.collect::<Result<Vec<u64>>>()?;
+        let mut by_term = HashTable::with_capacity(hashes.len());
+        for (id, &hash) in hashes.iter().enumerate() {
+            by_term.insert_unique(hash, id as i32, |&id| hashes[id as usize]);
+        }
+        Ok(by_term)
+    }
+
+    fn read<'a, T>(
+        &'a self,
+        column: usize,
+        id: i32,
+        pick: fn(Value<'a>) -> Option<T>,
+    ) -> Result<T> {
+        let len = self.len();
+        let row = usize::try_from(id).ok().filter(|&row| row < len);
+        let row = row.ok_or(Error::OutOfRange { what: "id", index: id.into(), len })?;
+        let (shard, row) = self.table.shard_of(row)?;
+        pick(shard.get(column, row)?).ok_or_else(|| shard.unreadable(row))
+    }
+}

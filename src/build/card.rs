@@ -1,0 +1,62 @@
+//! The dataset card: a README whose front matter tells Hugging Face datasets the splits.
+
+use shardc_reader::format::manifest::{Column, Manifest, Split, Type};
+
+pub(super) const FILE_NAME: &str = "README.md";
+
+/// It quotes none of the user's text but the names of splits, which are letters, digits and `_`.
+pub(super) fn render(manifest: &Manifest) -> String {
+    let Manifest { kind, builder_version, format_version, fingerprint, .. } = manifest;
+    // Hugging Face datasets refuses a split without rows.
+    let splits = || manifest.splits.iter().filter(|split| split.counts.rows > 0);
+    let data_files: String = splits()
+        .map(|Split { name, .. }| {
+            format!("  - split: \"{name}\"\n    path: \"{name}/*.parquet\"\n")
+        })
+        .collect();
+    let sizes: String = splits()
+        .map(|Split { name, counts, shards }| {
+            format!("| `{name}` | {} | {} | {} |\n", counts.rows, counts.tokens, shards.len())
+        })
+        .collect();
+    let columns: String = manifest.columns.iter().map(column).collect();
+    let tables: String = manifest
+        .tables
+        .values()
+        .map(|table| format!("| `{}` | {} |\n", table.file.path, table.file.rows))
+        .collect();
+    format!(
+        "---
+configs:
+- config_name: default
+  data_files:
+{data_files}---
+
+# A {kind} dataset
+
+Compiled by shardc {builder_version} in format {format_version}, with fingerprint `{fingerprint}`.
+Each split is a folder of Parquet files. `manifest.json` has the options and the checksums.
+
+| split | rows | tokens | shards |
+|---|---:|---:|---:|
+{sizes}
+| column | type | ids of |
+|---|---|---|
+{columns}
+| table | rows |
+|---|---:|
+{tables}"
+    )
+}
+
+fn column(Column { name, ty, table, .. }: &Column) -> String {
+    let ty = match ty {
+        Type::Int32 => "int32",
+        Type::Int64 => "int64",
+        Type::String => "string",
+        Type::Int32List => "list of int32",
+    };
+    let table =
+        table.as_ref().map(|table| format!("`tables/{table}.parquet` ")).unwrap_or_default();
+    format!("| `{name}` | {ty} | {table}|\n")
+}

@@ -1,0 +1,230 @@
+//! Encode: gives the spilled rows their final ids, and writes them as shards.
+//!
+//! Threads take row groups in order. Each waits its turn twice: to learn the group's offsets, and
+//! to append it. So a thread holds one row group, however slow the disk.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use shardc_reader::format::manifest::{self, Column, Counts, IDS, Type};
+
+use super::ledger::{Group, Ledger};
+use super::spill::Spill;
+use super::turns::Turns;
+use super::{Context, Stage};
+use crate::Result;
+use crate::cells::Cells;
+use crate::error::IoContext;
+use crate::pool::lock;
+use crate::vocab::{Recoder, Vocabulary};
+use crate::write::{self, Offsets, Schema, ShardWriter};
+
+/// A table, and the way to its ids.
+pub(super) struct Coding {
+    pub name: &'static str,
+    pub vocabulary: Vocabulary,
+    pub recoder: Recoder,
+}
+
+struct Encoder<'a> {
+    context: &'a Context<'a>,
+    folder: &'a Path,
+    spill: Spill,
+    schema: Schema,
+    /// The source's columns.
+    columns: Vec<(Column, Option<&'a Coding>)>,
+    shards: Vec<Shard<'a>>,
+    splits: Mutex<Vec<manifest::Split>>,
+}
+
+struct Shard<'a> {
+    split: usize,
+    path: String,
+    groups: &'a [Group],
+    offsets: Turns<Offsets>,
+    writer: Turns<Option<ShardWriter>>,
+}
+
+/// Writes every shard into `folder`. Returns the manifest's columns and splits.
+pub(super) fn encode(
+    context: &Context,
+    ledger: &Ledger,
+    codings: &[Coding],
+    spill: Spill,
+    folder: &Path,
+) -> Result<(Vec<Column>, Vec<manifest::Split>)> {
+    let encoder = Encoder::new(context, ledger, codings, spill, folder);
+    let groups = || ledger.shards.iter().flat_map(|shard| &shard.groups);
+    context.meter.start(Stage::Encode, groups().map(|group| group.bytes).sum());
+    for shard in encoder.shards.iter().filter(|shard| shard.groups.is_empty()) {
+        encoder.close(shard, ShardWriter::create(folder, &shard.path, &encoder.schema)?)?;
+    }
+    let tasks: Vec<_> =
+        encoder.shards.iter().flat_map(|s| (0..s.groups.len()).map(move |i| (s, i))).collect();
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut guard = AbandonOnDrop(&encoder.shards);
+        let mut cells = Vec::new();
+        while let Some(&(shard, group)) = tasks.get(next.fetch_add(1, Relaxed)) {
+            if !encoder
+                .write_group(shard, group, &mut cells)
+                .inspect_err(|_| next.store(tasks.len(), Relaxed))?
+            {
+                break;
+            }
+        }
+        guard.0 = &[];
+        Ok(())
+    };
+    // Not rayon's threads: one that stole a later group while it held an earlier would wait for itself.
+    std::thread::scope(|scope| {
+        let threads = context.threads.current_num_threads().min(tasks.len());
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().try_for_each(|worker| -> Result<()> {
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })?;
+    let mut splits = std::mem::take(&mut *lock(&encoder.splits));
+    for split in &mut splits {
+        split.shards.sort_by(|a, b| (a.path.len(), &a.path).cmp(&(b.path.len(), &b.path)));
+    }
+    Ok((encoder.schema.columns().to_vec(), splits))
+}
+
+/// Keeps other threads from waiting for ever behind one that failed or panicked.
+struct AbandonOnDrop<'a>(&'a [Shard<'a>]);
+
+impl Drop for AbandonOnDrop<'_> {
+    fn drop(&mut self) {
+        for shard in self.0 {
+            shard.offsets.abandon();
+            shard.writer.abandon();
+        }
+    }
+}
+
+impl<'a> Encoder<'a> {
+    fn new(
+        context: &'a Context,
+        ledger: &'a Ledger,
+        codings: &'a [Coding],
+        spill: Spill,
+        folder: &'a Path,
+    ) -> Self {
+        let coded = |mut column: Column| {
+            let coding = codings.iter().find(|coding| column.table.as_deref() == Some(coding.name));
+            if let (Some(coding), Some(width)) = (coding, &mut column.width) {
+                *width = write::id_width(coding.vocabulary.len());
+            }
+            (column, coding)
+        };
+        let columns: Vec<_> = context.source.columns().into_iter().map(coded).collect();
+        let provenance = [("row", Type::Int64), ("source", Type::String), ("line", Type::Int64)];
+        let provenance = provenance.map(|(name, ty)| write::plain(name, ty));
+        let schema = Schema::new(
+            columns.iter().map(|(column, _)| column.clone()).chain(provenance).collect(),
+        );
+
+        let names = context.options.split_names();
+        let shards = ledger
+            .shards
+            .chunk_by(|a, b| a.split == b.split)
+            .flat_map(|split| split.iter().enumerate());
+        let shards = shards.map(|(number, shard)| Shard {
+            split: shard.split,
+            path: format!("{}/part-{number:06}.parquet", names[shard.split]),
+            groups: &shard.groups,
+            offsets: Turns::new(schema.first_offsets()),
+            writer: Turns::new(None),
+        });
+        let shards = shards.collect();
+        let splits = names.iter().zip(&ledger.counts);
+        let splits = splits.map(|(&name, &counts)| manifest::Split {
+            name: name.into(),
+            counts,
+            shards: Vec::new(),
+        });
+        Self {
+            context,
+            folder,
+            spill,
+            schema,
+            columns,
+            shards,
+            splits: Mutex::new(splits.collect()),
+        }
+    }
+
+    /// Returns false if another thread has failed.
+    fn write_group(&self, shard: &Shard, number: usize, cells: &mut Vec<Cells>) -> Result<bool> {
+        let group = &shard.groups[number];
+        let tokens = self.load(group, cells)?;
+        lock(&self.splits)[shard.split].counts += tokens;
+        let Some(starts) = shard.offsets.take(number, |offsets| offsets.advance(cells)) else {
+            return Ok(false);
+        };
+        let encoded = self.schema.encode(group.rows, cells, &starts);
+        let encoded = encoded.cannot("write", &self.folder.join(&shard.path))?;
+        let appended = shard.writer.take(number, |slot| -> Result<_> {
+            let mut writer = match slot.take() {
+                Some(writer) => writer,
+                None if number == 0 => ShardWriter::create(self.folder, &shard.path, &self.schema)?,
+                // The turn before this one failed, and its thread reports why.
+                None => return Ok(None),
+            };
+            writer.append(encoded)?;
+            *slot = Some(writer);
+            Ok(slot.take_if(|_| number + 1 == shard.groups.len()))
+        });
+        let Some(appended) = appended else { return Ok(false) };
+        if let Some(writer) = appended? {
+            self.close(shard, writer)?;
+        }
+        self.context.meter.advance(group.bytes);
+        Ok(true)
+    }
+
+    fn close(&self, shard: &Shard, writer: ShardWriter) -> Result<()> {
+        let file = writer.finish()?;
+        lock(&self.splits)[shard.split].shards.push(file);
+        Ok(())
+    }
+
+    /// Fills `cells` with a group's columns, reusing their memory. Returns the counts of its tokens.
+    fn load(&self, group: &Group, cells: &mut Vec<Cells>) -> Result<Counts> {
+        cells.truncate(self.columns.len());
+        cells.extend(self.columns[cells.len()..].iter().map(|(column, _)| Cells::new(column.ty)));
+        let mut tokens = Counts::default();
+        for (i, ((column, coding), cells)) in self.columns.iter().zip(&mut *cells).enumerate() {
+            self.spill.get(group.columns.iter().map(|block| block[i]), cells)?;
+            if let Some(coding) = coding {
+                let counts = coding.recoder.recode(cells, self.context.threads);
+                if column.name == IDS {
+                    tokens = counts;
+                }
+            }
+        }
+        cells.extend(self.provenance(group)?);
+        Ok(tokens)
+    }
+
+    /// The columns `row`, `source` and `line`.
+    fn provenance(&self, group: &Group) -> Result<[Cells; 3]> {
+        let first_row = group.first_row as i64;
+        let rows = Cells::int64(first_row..first_row + group.rows as i64);
+        let mut sources = Cells::strings(group.runs.iter().map(|run| &run.stream.origin.name));
+        sources.repeats = group.runs.iter().map(|run| run.rows).collect();
+
+        let mut spilled = Cells::new(Type::Int32);
+        self.spill.get(group.lines.iter().copied(), &mut spilled)?;
+        let mut spilled: &[i32] = bytemuck::cast_slice(spilled.values.bytes());
+        let mut lines = Vec::with_capacity(group.rows);
+        for run in &group.runs {
+            let (own, rest) = spilled.split_at(run.rows as usize);
+            lines.extend(own.iter().map(|&line| run.first_line as i64 + i64::from(line)));
+            spilled = rest;
+        }
+        Ok([rows, sources, Cells::int64(lines)])
+    }
+}

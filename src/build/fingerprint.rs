@@ -1,0 +1,63 @@
+//! What a build is a function of, and whether the output is that function's value already.
+
+use std::path::Path;
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+use shardc_reader::format::manifest::{Manifest, VOCAB};
+use shardc_reader::{Dataset, Shard};
+
+use super::{Context, Stage, VERSION, card};
+use crate::input::Digest;
+use crate::{Kind, Options, Result};
+
+/// All that shapes the output, but for the inputs.
+pub(super) struct Identity {
+    pub kind: &'static str,
+    /// As the manifest records them. They hold no path, so that a project can move.
+    pub options: Value,
+}
+
+impl Identity {
+    pub fn new(kind: Kind, options: &Options, lender: Option<&Dataset>) -> Self {
+        let mut options = json!(options);
+        let table = lender.and_then(|lender| lender.manifest().tables.get(VOCAB));
+        options["vocab"] =
+            json!(table.map(|t| json!({ "checksum": t.file.checksum, "specials": t.specials })));
+        // Another crate in the same program may have turned on serde_json's insertion order.
+        options.sort_all_objects();
+        Self { kind: kind.name(), options }
+    }
+
+    /// `digests` has one for each input.
+    pub fn fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
+        let mut hasher = twox_hash::XxHash3_128::new();
+        hasher.write(json!([VERSION, self.kind, self.options]).to_string().as_bytes());
+        let splits = context.options.split_names();
+        for (input, digest) in context.inputs.iter().zip(digests) {
+            let input = json!([splits[input.split], input.label(), digest.size, digest.crc]);
+            hasher.write(input.to_string().as_bytes());
+        }
+        format!("{:032x}", hasher.finish_128())
+    }
+
+    /// Whether `output` has this build's fingerprint and all its files. Inputs are hashed only if
+    /// all else agrees.
+    pub fn is_current(&self, context: &Context, output: &Path) -> Result<bool> {
+        let Ok(old) = Manifest::read(output) else { return Ok(false) };
+        if (&old.builder_version[..], &old.kind[..], &old.options)
+            != (VERSION, self.kind, &self.options)
+            || !output.join(card::FILE_NAME).is_file()
+            || old.files().any(|(file, columns)| Shard::open(output, file, columns).is_err())
+        {
+            return Ok(false);
+        }
+        let meter = &context.meter;
+        meter.start(Stage::Check, context.inputs.iter().map(|input| input.size).sum());
+        let digests =
+            context.inputs.par_iter().map(|input| Digest::of(input, &|bytes| meter.advance(bytes)));
+        let digests: Vec<Result<Digest>> = context.threads.install(|| digests.collect());
+        Ok(self.fingerprint(context, &digests.into_iter().collect::<Result<Vec<_>>>()?)
+            == old.fingerprint)
+    }
+}

@@ -1,0 +1,214 @@
+//! Puts what was counted in order: gives each block its first row and lines, and its place in a
+//! row group and a shard.
+
+use std::sync::Arc;
+
+use shardc_reader::format::manifest::Counts;
+
+use super::Context;
+use super::count::{CountedBlock, CountedPiece};
+use super::plan::Piece;
+use super::spill::Extent;
+use crate::input::{Digest, Fault, PassedOver, Stream};
+use crate::write::GROUP_VALUES;
+use crate::{Error, OnError, Result};
+
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    /// By split: its records. Tokens are counted as they are encoded.
+    pub counts: Vec<Counts>,
+    /// The rows of the splits whose words were counted.
+    pub counted_rows: u64,
+    /// By split, then in order. Every split has at least one.
+    pub shards: Vec<Shard>,
+    /// One for each input.
+    pub digests: Vec<Digest>,
+    pub rejected: Vec<Rejected>,
+    pub passed_over: PassedOver,
+    empty_files: Vec<Arc<Stream>>,
+    /// The lines of the current stream so far.
+    lines: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Shard {
+    pub split: usize,
+    pub groups: Vec<Group>,
+}
+
+/// The blocks that make one row group.
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    pub first_row: u64,
+    pub rows: usize,
+    /// The size of its text.
+    pub bytes: u64,
+    /// For each block, an extent for each of the source's columns.
+    pub columns: Vec<Vec<Extent>>,
+    pub lines: Vec<Extent>,
+    pub runs: Vec<Run>,
+    values: usize,
+}
+
+/// Consecutive rows of one stream.
+#[derive(Debug)]
+pub(super) struct Run {
+    pub stream: Arc<Stream>,
+    /// The number of the line that the rows' spilled lines count from.
+    pub first_line: u64,
+    pub rows: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Rejected {
+    pub stream: Arc<Stream>,
+    pub line: u64,
+    pub fault: Fault,
+}
+
+impl Ledger {
+    /// Fails with the first error in the order of the input.
+    pub fn new(context: &Context, pieces: &[Piece], counted: Vec<CountedPiece>) -> Result<Self> {
+        let mut ledger = Self {
+            counts: vec![Counts::default(); context.options.split_names().len()],
+            digests: vec![Digest::default(); context.inputs.len()],
+            ..Self::default()
+        };
+        for (piece, counted) in pieces.iter().zip(counted) {
+            ledger.add_piece(context, piece, counted)?;
+        }
+        for (split, counted) in context.counted_splits().into_iter().enumerate() {
+            match ledger.counts[split].rows {
+                0 => ledger.shards.push(Shard { split, groups: Vec::new() }),
+                rows if counted => ledger.counted_rows += rows,
+                _ => {}
+            }
+        }
+        ledger.shards.sort_by_key(|shard| shard.split);
+        match ledger.counts.iter().any(|counts| counts.rows > 0) {
+            true => Ok(ledger),
+            false => Err(ledger.no_rows(context)),
+        }
+    }
+
+    fn add_piece(
+        &mut self,
+        context: &Context,
+        piece: &Piece,
+        mut counted: CountedPiece,
+    ) -> Result<()> {
+        counted.blocks.sort_by_key(|(number, _)| *number);
+        // A compressed piece may unpack to the text of many shards.
+        let (mut bytes, mut shard_end) = (0_u64, 0);
+        for (_, block) in counted.blocks {
+            let block = block?;
+            let first_row = self.counts[piece.split].rows;
+            let runs = self.add_segments(context, piece.split, &block)?;
+            if !runs.is_empty() {
+                if bytes >= shard_end {
+                    self.shards.push(Shard { split: piece.split, groups: Vec::new() });
+                    shard_end = (bytes + 1).next_multiple_of(context.options.shard_bytes());
+                }
+                let shard = self.shards.len() - 1;
+                self.shards[shard].add_block(first_row, &block, runs);
+            }
+            bytes += block.bytes as u64;
+        }
+        for (part, result) in piece.parts.iter().zip(counted.parts) {
+            let (digest, passed_over) = result?;
+            self.digests[part.input].append(digest);
+            self.passed_over.merge(passed_over);
+        }
+        Ok(())
+    }
+
+    fn add_segments(
+        &mut self,
+        context: &Context,
+        split: usize,
+        block: &CountedBlock,
+    ) -> Result<Vec<Run>> {
+        let skip = context.options.on_error == Some(OnError::Skip);
+        let mut runs = Vec::new();
+        for (segment, tally) in &block.segments {
+            let stream = || segment.stream.clone();
+            if segment.starts_stream {
+                self.lines = 0;
+                if segment.range.is_empty() && segment.fault.is_none() {
+                    self.empty_files.push(stream());
+                }
+            }
+            let first_line = self.lines + 1;
+            self.lines += u64::from(tally.lines);
+            for &(line, fault) in &tally.rejected {
+                let rejected =
+                    Rejected { stream: stream(), line: first_line + u64::from(line), fault };
+                if !skip || !fault.can_skip() {
+                    return Err(rejected.error());
+                }
+                self.rejected.push(rejected);
+            }
+            if tally.rows > 0 {
+                runs.push(Run { stream: stream(), first_line, rows: tally.rows });
+            }
+            let (rows, skipped, rejected) =
+                (tally.rows.into(), tally.skipped.into(), tally.rejected.len() as u64);
+            let read = rows + skipped + rejected;
+            self.counts[split] += Counts { read, rows, skipped, rejected, ..Counts::default() };
+        }
+        Ok(runs)
+    }
+
+    fn no_rows(&self, context: &Context) -> Error {
+        let inputs = match context.inputs {
+            [only] => only.origin.to_string(),
+            all => format!("{} and {} more", all[0].origin, all.len() - 1),
+        };
+        let cause =
+            match (self.rejected.first(), self.counts.iter().map(|counts| counts.skipped).sum()) {
+                (Some(first), _) => {
+                    format!("every record is rejected or blank. The first: {}", first.error())
+                }
+                (None, 0_u64) => {
+                    "the input is empty, or holds only blank lines. Check the path".into()
+                }
+                (None, blank) => {
+                    format!("the input holds only blank rows ({blank}). Check the path")
+                }
+            };
+        Error::corpus(format!("{inputs}: there are no rows: {cause}"))
+    }
+
+    pub fn empty_files_note(&self) -> Option<String> {
+        let first = &self.empty_files.first()?.origin;
+        Some(match self.empty_files.len() {
+            1 => format!("1 file is empty: {first}"),
+            n => format!("{n} files are empty, such as {first}"),
+        })
+    }
+}
+
+impl Shard {
+    fn add_block(&mut self, first_row: u64, block: &CountedBlock, runs: Vec<Run>) {
+        let rows = block.lines.values;
+        let values = block.columns.iter().map(|extent| extent.values).fold(rows, usize::max);
+        if self.groups.last().is_none_or(|group| group.values + values > GROUP_VALUES) {
+            self.groups.push(Group { first_row, ..Group::default() });
+        }
+        let last = self.groups.len() - 1;
+        let group = &mut self.groups[last];
+        group.rows += rows;
+        group.values += values;
+        group.bytes += block.bytes as u64;
+        group.columns.push(block.columns.clone());
+        group.lines.push(block.lines);
+        group.runs.extend(runs);
+    }
+}
+
+impl Rejected {
+    fn error(&self) -> Error {
+        let message = format!("{}. {}", self.fault, self.fault.remedy());
+        Error::Input { file: self.stream.origin.to_string(), line: Some(self.line), message }
+    }
+}

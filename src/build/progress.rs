@@ -1,0 +1,52 @@
+//! How far a build has come.
+
+use std::sync::Mutex;
+
+use crate::pool::lock;
+
+/// A part of a build that takes time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Hashing the inputs, to see whether the output is up to date.
+    Check,
+    /// Reading the inputs and counting their words.
+    Count,
+    /// Writing the shards.
+    Encode,
+}
+
+/// A moment in a build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// What it is doing.
+    pub stage: Stage,
+    /// The bytes of input that this stage has dealt with.
+    pub done: u64,
+    /// The bytes of input that it will deal with.
+    pub total: u64,
+}
+
+pub(super) struct Meter<'a> {
+    report: &'a (dyn Fn(Progress) + Sync),
+    progress: Mutex<Progress>,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(report: &'a (dyn Fn(Progress) + Sync)) -> Self {
+        Self { report, progress: Mutex::new(Progress { stage: Stage::Count, done: 0, total: 0 }) }
+    }
+
+    pub fn start(&self, stage: Stage, total: u64) {
+        *lock(&self.progress) = Progress { stage, done: 0, total };
+        self.advance(0);
+    }
+
+    /// Reports under the lock, so that reports never go backwards.
+    pub fn advance(&self, bytes: u64) {
+        let mut progress = lock(&self.progress);
+        progress.done += bytes;
+        (self.report)(*progress);
+    }
+}

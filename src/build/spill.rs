@@ -1,0 +1,81 @@
+//! Keeps rows on disk between count and encode, so that the text is read once and memory does not
+//! follow the corpus.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::Result;
+use crate::cells::Cells;
+use crate::error::IoContext;
+
+/// Writes to one file take turns in the kernel, so threads use several.
+const MAX_FILES: usize = 16;
+
+/// Its files have no names: they vanish with the process.
+#[derive(Debug)]
+pub(super) struct Spill {
+    folder: PathBuf,
+    files: Vec<(File, AtomicU64)>,
+}
+
+/// Where the cells of one column of one block are.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extent {
+    file: usize,
+    start: u64,
+    pub values: usize,
+    lengths: usize,
+}
+
+impl Spill {
+    pub fn new(folder: &Path, threads: usize) -> Result<Self> {
+        let file =
+            |_| Ok((tempfile::tempfile_in(folder).cannot("write", folder)?, AtomicU64::new(0)));
+        Ok(Self {
+            folder: folder.into(),
+            files: (0..threads.min(MAX_FILES)).map(file).collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn put(&self, cells: &Cells) -> Result<Extent> {
+        let number = rayon::current_thread_index().unwrap_or(0) % self.files.len();
+        let (file, end) = &self.files[number];
+        let (values, lengths) = (cells.values.bytes(), bytemuck::cast_slice(&cells.lengths));
+        let start = end.fetch_add((values.len() + lengths.len()) as u64, Ordering::Relaxed);
+        file.write_all_at(values, start)
+            .and_then(|()| file.write_all_at(lengths, start + values.len() as u64))
+            .cannot("write", &self.folder)?;
+        Ok(Extent { file: number, start, values: cells.values.len(), lengths: cells.lengths.len() })
+    }
+
+    /// Replaces `cells` by those of `extents`, joined.
+    pub fn get(
+        &self,
+        extents: impl Iterator<Item = Extent> + Clone,
+        cells: &mut Cells,
+    ) -> Result<()> {
+        let values = extents.clone().map(|extent| extent.values).sum();
+        cells.values.resize(values);
+        cells.lengths.resize(extents.clone().map(|extent| extent.lengths).sum(), 0);
+        let width = cells.values.bytes().len() / values.max(1);
+        let (mut values, mut lengths) =
+            (cells.values.bytes_mut(), bytemuck::cast_slice_mut(&mut cells.lengths));
+        for extent in extents {
+            let mut start = extent.start;
+            for (room, bytes) in
+                [(&mut values, extent.values * width), (&mut lengths, extent.lengths * 4)]
+            {
+                let target =
+                    room.split_off_mut(..bytes).expect("the cells were sized for all extents");
+                self.files[extent.file]
+                    .0
+                    .read_exact_at(target, start)
+                    .cannot("read", &self.folder)?;
+                start += bytes as u64;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! The files in `tables/`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use shardc_reader::format::manifest::{Table, Type};
+
+use super::Context;
+use super::encode::Coding;
+use super::ledger::{Ledger, Rejected};
+use crate::Result;
+use crate::cells::Cells;
+use crate::vocab::Vocabulary;
+use crate::write::{self, GROUP_VALUES, mapped, plain};
+
+pub(super) fn write(
+    context: &Context,
+    ledger: &Ledger,
+    codings: &[Coding],
+    folder: &Path,
+) -> Result<BTreeMap<String, Table>> {
+    let mut tables = BTreeMap::new();
+    for Coding { name, vocabulary, .. } in codings {
+        tables.insert(name.to_string(), terms(folder, name, vocabulary)?);
+    }
+    tables.insert("inputs".into(), inputs(folder, context, ledger)?);
+    if !ledger.rejected.is_empty() {
+        tables.insert("rejected".into(), rejected(folder, &ledger.rejected)?);
+    }
+    Ok(tables)
+}
+
+fn terms(folder: &Path, name: &str, vocabulary: &Vocabulary) -> Result<Table> {
+    let columns =
+        vec![mapped("id", Type::Int32), mapped("term", Type::String), mapped("count", Type::Int64)];
+    let text = vocabulary.terms.values.bytes();
+    let mut spans = vocabulary.terms.spans().peekable();
+    let mut first = 0;
+    let groups = std::iter::from_fn(|| {
+        // Terms can be of any length, so their bytes end a row group too.
+        let limit = spans.peek()?.start + 64 * GROUP_VALUES;
+        let group = std::iter::from_fn(|| spans.next_if(|span| span.start < limit));
+        let terms = Cells::strings(group.take(GROUP_VALUES).map(|span| &text[span]));
+        let ids = first..first + terms.lengths.len();
+        first = ids.end;
+        let counts = Cells::int64(vocabulary.counts[ids.clone()].iter().map(|&count| count as i64));
+        Some((ids.len(), vec![Cells::int32(ids.map(|id| id as i32)), terms, counts]))
+    });
+    let table = write::table(folder, name, columns, groups)?;
+    Ok(Table { specials: vocabulary.specials.clone(), ..table })
+}
+
+fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
+    let columns = [
+        ("name", Type::String),
+        ("size", Type::Int64),
+        ("hash", Type::Int64),
+        ("split", Type::String),
+    ];
+    let splits = context.options.split_names();
+    let groups = context.inputs.chunks(GROUP_VALUES).zip(ledger.digests.chunks(GROUP_VALUES));
+    let groups = groups.map(|(inputs, digests)| {
+        let cells = vec![
+            Cells::strings(inputs.iter().map(|input| input.label())),
+            Cells::int64(digests.iter().map(|digest| digest.size as i64)),
+            Cells::int64(digests.iter().map(|digest| digest.crc as i64)),
+            Cells::strings(inputs.iter().map(|input| splits[input.split])),
+        ];
+        (inputs.len(), cells)
+    });
+    write::table(folder, "inputs", columns.map(|(name, ty)| plain(name, ty)).into(), groups)
+}
+
+fn rejected(folder: &Path, records: &[Rejected]) -> Result<Table> {
+    let columns = vec![
+        plain("source", Type::String),
+        plain("line", Type::Int64),
+        plain("reason", Type::String),
+    ];
+    let groups = records.chunks(GROUP_VALUES).map(|records| {
+        let cells = vec![
+            Cells::strings(records.iter().map(|record| &record.stream.origin.name)),
+            Cells::int64(records.iter().map(|record| record.line as i64)),
+            Cells::strings(records.iter().map(|record| record.fault.to_string())),
+        ];
+        (records.len(), cells)
+    });
+    write::table(folder, "rejected", columns, groups)
+}

@@ -1,0 +1,47 @@
+//! Lets threads that work in parallel pass one point in a fixed order.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use crate::pool::lock;
+
+#[derive(Debug)]
+pub(super) struct Turns<T> {
+    /// Whose turn it is, and what each turn works on.
+    state: Mutex<(usize, T)>,
+    changed: Condvar,
+    abandoned: AtomicBool,
+}
+
+impl<T> Turns<T> {
+    pub fn new(value: T) -> Self {
+        Self {
+            state: Mutex::new((0, value)),
+            changed: Condvar::new(),
+            abandoned: AtomicBool::new(false),
+        }
+    }
+
+    /// Waits until all earlier turns are taken, then works. `None` if they never will be.
+    pub fn take<R>(&self, turn: usize, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        let must_wait =
+            |state: &mut (usize, T)| state.0 != turn && !self.abandoned.load(Ordering::Relaxed);
+        let state = self.changed.wait_while(lock(&self.state), must_wait);
+        let mut state = state.unwrap_or_else(PoisonError::into_inner);
+        if state.0 != turn {
+            return None;
+        }
+        let result = work(&mut state.1);
+        state.0 += 1;
+        self.changed.notify_all();
+        Some(result)
+    }
+
+    /// Releases all who wait, now or later.
+    pub fn abandon(&self) {
+        // Under the lock, so that no thread is between its check and its wait.
+        let _state = lock(&self.state);
+        self.abandoned.store(true, Ordering::Relaxed);
+        self.changed.notify_all();
+    }
+}

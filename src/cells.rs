@@ -1,0 +1,100 @@
+//! The values of one column over some rows: what sources produce and the writer stores.
+
+use std::ops::Range;
+
+use shardc_reader::format::manifest::Type;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Cells {
+    pub values: Values,
+    /// For a list, the values in each row; for a string, its bytes. Empty for a number.
+    pub lengths: Vec<u32>,
+    /// For a plain string, how many rows in a run each string fills. Empty means one each.
+    pub repeats: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Values {
+    Int32(Vec<i32>),
+    Int64(Vec<i64>),
+    Bytes(Vec<u8>),
+}
+
+impl Cells {
+    pub fn new(ty: Type) -> Self {
+        Self::of(match ty {
+            Type::Int32 | Type::Int32List => Values::Int32(Vec::new()),
+            Type::Int64 => Values::Int64(Vec::new()),
+            Type::String => Values::Bytes(Vec::new()),
+        })
+    }
+
+    fn of(values: Values) -> Self {
+        Self { values, lengths: Vec::new(), repeats: Vec::new() }
+    }
+
+    pub fn int32(values: impl IntoIterator<Item = i32>) -> Self {
+        Self::of(Values::Int32(values.into_iter().collect()))
+    }
+
+    pub fn int64(values: impl IntoIterator<Item = i64>) -> Self {
+        Self::of(Values::Int64(values.into_iter().collect()))
+    }
+
+    pub fn lists(values: Vec<i32>, lengths: Vec<u32>) -> Self {
+        Self { lengths, ..Self::of(Values::Int32(values)) }
+    }
+
+    pub fn strings<S: AsRef<[u8]>>(strings: impl IntoIterator<Item = S>) -> Self {
+        let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
+        for string in strings {
+            bytes.extend_from_slice(string.as_ref());
+            lengths.push(string.as_ref().len() as u32);
+        }
+        Self { lengths, ..Self::of(Values::Bytes(bytes)) }
+    }
+
+    /// The values of each row of a list or string, as ranges.
+    pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        let mut end = 0;
+        self.lengths.iter().map(move |&length| {
+            end += length as usize;
+            end - length as usize..end
+        })
+    }
+}
+
+impl Values {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Int32(values) => values.len(),
+            Self::Int64(values) => values.len(),
+            Self::Bytes(values) => values.len(),
+        }
+    }
+
+    pub fn resize(&mut self, len: usize) {
+        match self {
+            Self::Int32(values) => values.resize(len, 0),
+            Self::Int64(values) => values.resize(len, 0),
+            Self::Bytes(values) => values.resize(len, 0),
+        }
+    }
+
+    /// The values as a little-endian array.
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Int32(values) => bytemuck::cast_slice(values),
+            Self::Int64(values) => bytemuck::cast_slice(values),
+            Self::Bytes(values) => values,
+        }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Int32(values) => bytemuck::cast_slice_mut(values),
+            Self::Int64(values) => bytemuck::cast_slice_mut(values),
+            Self::Bytes(values) => values,
+        }
+    }
+}

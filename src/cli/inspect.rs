@@ -1,0 +1,95 @@
+//! A dataset's summary, for people.
+
+use std::io::{self, Write};
+
+use indicatif::{HumanBytes, HumanCount};
+
+use super::terminal::{counted, printable, write_table};
+use crate::examine::{SplitSummary, Summary};
+
+const BAR_WIDTH: u64 = 40;
+const TERM_CHARS: usize = 40;
+
+pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    let Summary { kind, format_version, builder_version, fingerprint, .. } = summary;
+    let width = summary.id_width.map(|width| format!(", {} an id", counted(width as u64, "byte")));
+    let specials = summary
+        .specials
+        .iter()
+        .map(|(role, entry)| format!("{role} {} = {}", entry.term, entry.id));
+    let facts = [
+        ("kind", format!("{kind} (format {format_version}, written by shardc {builder_version})")),
+        ("fingerprint", fingerprint.to_string()),
+        ("vocabulary", counted(summary.vocab_size as u64, "term") + &width.unwrap_or_default()),
+        ("specials", specials.collect::<Vec<_>>().join(", ")),
+    ];
+    for (name, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
+        writeln!(out, "{name:12} {}", printable(fact))?;
+    }
+
+    writeln!(out, "\nSplits")?;
+    show_splits(&summary.splits, out)?;
+
+    let imported = !summary.options["vocab"].is_null();
+    writeln!(
+        out,
+        "\nCommonest words{}",
+        if imported { " (where the --vocab was counted)" } else { "" }
+    )?;
+    let words = summary.commonest.iter().map(|entry| vec![number(entry.count), shown(entry.term)]);
+    write_table(out, "><", &words.collect::<Vec<_>>())?;
+
+    for split in summary.splits.iter().filter(|split| !split.lengths.is_empty()) {
+        writeln!(out, "\nRows of {} by length", printable(split.name))?;
+        let most = split.lengths.iter().map(|bin| bin.rows).fold(1, u64::max);
+        let bins = split.lengths.iter().map(|bin| {
+            let range = match bin.min == bin.max {
+                true => number(bin.min),
+                false => format!("{}-{}", number(bin.min), number(bin.max)),
+            };
+            vec![
+                range,
+                number(bin.rows),
+                "#".repeat((bin.rows * BAR_WIDTH).div_ceil(most) as usize),
+            ]
+        });
+        write_table(out, ">><", &bins.collect::<Vec<_>>())?;
+    }
+    Ok(())
+}
+
+pub(super) fn show_splits(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
+    let header =
+        ["split", "rows", "tokens", "unknown", "empty", "skipped", "rejected", "shards", "size"];
+    let rows = splits.iter().map(|split| {
+        vec![
+            split.name.into(),
+            number(split.counts.rows),
+            number(split.counts.tokens),
+            format!("{:.2}%", 100.0 * split.unknown_share),
+            number(split.counts.empty),
+            number(split.counts.skipped),
+            number(split.counts.rejected),
+            number(split.shards as u64),
+            HumanBytes(split.bytes).to_string(),
+        ]
+    });
+    write_table(
+        out,
+        "<>>>>>>>>",
+        &[header.map(String::from).into()].into_iter().chain(rows).collect::<Vec<_>>(),
+    )
+}
+
+fn number(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+/// A term, cut to a readable length, and quoted if it could not be seen otherwise.
+fn shown(term: &str) -> String {
+    match term.char_indices().nth(TERM_CHARS) {
+        Some((end, _)) => format!("{}...", &term[..end]),
+        None if term.contains(char::is_whitespace) => format!("{term:?}"),
+        None => term.into(),
+    }
+}

@@ -1,0 +1,136 @@
+//! The command line: arguments in; reports, messages and an exit status out.
+
+mod args;
+mod bar;
+mod head;
+mod inspect;
+mod terminal;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::time::Instant;
+
+use clap::{CommandFactory, Parser};
+use shardc_reader::Dataset;
+
+use crate::examine::{SplitSummary, Summary};
+use crate::{Build, Error, Kind};
+use args::{Args, Command, Compile, Source};
+use terminal::{counted, say};
+
+const BAD_DATA: u8 = 1;
+const WRONG_CALL: u8 = 2;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Library(#[from] Error),
+    #[error("standard output: {0}")]
+    Stdout(#[from] io::Error),
+}
+
+impl From<shardc_reader::Error> for Failure {
+    fn from(error: shardc_reader::Error) -> Self {
+        Self::Library(error.into())
+    }
+}
+
+/// Runs `shardc` with these arguments, the program's name first, and returns the exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let args = match Args::try_parse_from(arguments) {
+        Ok(args) => args,
+        Err(error) if error.use_stderr() => {
+            // It may quote an argument, such as a file name from a shell's glob.
+            error.to_string().lines().for_each(say);
+            return WRONG_CALL;
+        }
+        Err(help) => {
+            _ = help.print();
+            return 0;
+        }
+    };
+    let mut out = BufWriter::new(io::stdout().lock());
+    match execute(args.command, &mut out).and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => 0,
+        // Whoever read our output has seen enough.
+        Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,
+        Err(failure) => {
+            say(&format!("error: {failure}"));
+            if matches!(failure, Failure::Library(Error::Usage { .. })) {
+                WRONG_CALL
+            } else {
+                BAD_DATA
+            }
+        }
+    }
+}
+
+fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
+    match command {
+        Command::Compile(Source::Text(args)) => compile(Kind::Text, *args, out)?,
+        Command::Inspect { dataset, json } => {
+            let dataset = Dataset::open(dataset)?;
+            let summary = Summary::of(&dataset)?;
+            match json {
+                true => terminal::write_json(
+                    out,
+                    &serde_json::to_string_pretty(&summary).map_err(io::Error::from)?,
+                )?,
+                false => inspect::show(&summary, out)?,
+            }
+        }
+        Command::Head { dataset, n, split, json } => {
+            head::show(&Dataset::open(dataset)?, split, n, json, out)?
+        }
+        Command::Verify { dataset: path } => {
+            let dataset = Dataset::open(&path)?;
+            crate::verify(&dataset)?;
+            let files = counted(dataset.manifest().files().count() as u64, "file");
+            let rows =
+                counted(dataset.splits().iter().map(|split| split.len() as u64).sum(), "row");
+            writeln!(
+                out,
+                "{}: ok ({files}, {rows})",
+                terminal::printable(&path.to_string_lossy())
+            )?;
+        }
+        Command::Completions { shell } => {
+            // Into memory first: the generator panics if a write fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "shardc", &mut script);
+            out.write_all(&script)?;
+        }
+    }
+    Ok(())
+}
+
+fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failure> {
+    let started = Instant::now();
+    let bar = bar::Bar::new(!args.quiet);
+    let build = Build::new(kind, &args.output).options(args.options).on_progress(bar.follower());
+    let report = args.inputs.into_iter().fold(build, Build::input).run();
+    drop(bar);
+    let report = report?;
+
+    let manifest = report.dataset.manifest();
+    report.notes.iter().for_each(|note| say(&format!("note: {note}")));
+    if let Some(rejected) = manifest.tables.get("rejected") {
+        let (records, list) =
+            (counted(rejected.file.rows as u64, "record"), args.output.join(&rejected.file.path));
+        say(&format!("note: {records} rejected; {} says which and why", list.display()));
+    }
+    let output = terminal::printable(&args.output.to_string_lossy()).into_owned();
+    if report.up_to_date {
+        writeln!(out, "{output}: up to date")?;
+    } else if !args.quiet {
+        let terms = counted(report.dataset.vocab()?.len() as u64, "term");
+        writeln!(
+            out,
+            "{output}: compiled in {:.2} s, with {terms}",
+            started.elapsed().as_secs_f64()
+        )?;
+        let splits: Vec<_> = manifest.splits.iter().map(SplitSummary::without_lengths).collect();
+        inspect::show_splits(&splits, out)?;
+    }
+    Ok(())
+}

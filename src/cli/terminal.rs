@@ -1,0 +1,67 @@
+//! Text for a terminal. Whatever comes from a corpus or a file name is shown, never obeyed.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use indicatif::HumanCount;
+use unicode_width::UnicodeWidthStr;
+
+/// Control characters, and those that end a line or reorder the text around them.
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, escaped: fn(char) -> Option<String>) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        match Some(c).filter(|&c| is_active(c)).and_then(escaped) {
+            Some(escaped) => safe.push_str(&escaped),
+            None => safe.push(c),
+        }
+    }
+    safe.into()
+}
+
+pub(super) fn printable(text: &str) -> Cow<'_, str> {
+    escape(text, |c| Some(c.escape_default().collect()))
+}
+
+/// Prints JSON with the same value. Its writer has escaped what is below U+0020 in strings, and
+/// left the other active characters.
+pub(super) fn write_json(out: &mut impl Write, json: &str) -> io::Result<()> {
+    writeln!(out, "{}", escape(json, |c| (c > ' ').then(|| format!("\\u{:04x}", u32::from(c)))))
+}
+
+/// Prints a line on standard error. If that fails, there is nowhere left to say so.
+pub(super) fn say(message: &str) {
+    _ = writeln!(io::stderr(), "{}", printable(message));
+}
+
+/// Such as "1 row" or "2,000 rows".
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Prints rows of cells in columns. `align` has `<` or `>` for each column.
+pub(super) fn write_table(
+    out: &mut impl Write,
+    align: &str,
+    rows: &[Vec<String>],
+) -> io::Result<()> {
+    let width =
+        |column: usize| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0);
+    let columns: Vec<_> =
+        align.chars().enumerate().map(|(column, side)| (side, width(column))).collect();
+    for row in rows {
+        let cells = row.iter().zip(&columns).map(|(cell, &(side, width))| {
+            let cell = printable(cell);
+            let padding = " ".repeat(width - cell.width());
+            if side == '<' { format!("  {cell}{padding}") } else { format!("  {padding}{cell}") }
+        });
+        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}

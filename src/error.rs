@@ -1,0 +1,97 @@
+//! The ways in which compiling fails.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of a compiler call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Each message names the place, the cause and a remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The options are wrong or contradict each other.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Usage {
+        /// What to change.
+        message: String,
+    },
+    /// An input is missing or cannot be compiled.
+    #[error("{file}{}: {message}", line.map(|line| format!(": line {line}")).unwrap_or_default())]
+    #[non_exhaustive]
+    Input {
+        /// The input as it was given, with the member if it is an archive.
+        file: String,
+        /// The line, counted from 1, if one is at fault.
+        line: Option<u64>,
+        /// The cause and the remedy.
+        message: String,
+    },
+    /// The inputs as a whole give no dataset: they have no rows or words, or exceed a limit.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Corpus {
+        /// The cause and the remedy.
+        message: String,
+    },
+    /// The output folder may not be replaced.
+    #[error("{}: {message}", path.display())]
+    #[non_exhaustive]
+    Output {
+        /// The folder.
+        path: PathBuf,
+        /// The cause and the remedy.
+        message: String,
+    },
+    /// The operating system refused an operation.
+    #[error("{}: cannot {action}: {source}{}", path.display(), remedy(source))]
+    #[non_exhaustive]
+    Io {
+        /// The file in question.
+        path: PathBuf,
+        /// What was attempted, such as `read`.
+        action: &'static str,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// A dataset could not be read.
+    #[error(transparent)]
+    Dataset(#[from] shardc_reader::Error),
+}
+
+fn remedy(error: &io::Error) -> &'static str {
+    use io::ErrorKind::*;
+    match error.kind() {
+        NotFound | NotADirectory => ". Check the path",
+        PermissionDenied | ReadOnlyFilesystem => ". Check the permissions",
+        StorageFull | QuotaExceeded | FileTooLarge => ". Free some space, or choose another -o",
+        _ => "",
+    }
+}
+
+impl Error {
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::Usage { message: message.into() }
+    }
+
+    pub(crate) fn input(file: impl Display, message: impl Into<String>) -> Self {
+        Self::Input { file: file.to_string(), line: None, message: message.into() }
+    }
+
+    pub(crate) fn corpus(message: impl Into<String>) -> Self {
+        Self::Corpus { message: message.into() }
+    }
+}
+
+/// Gives an I/O error its file.
+pub(crate) trait IoContext<T> {
+    fn cannot(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn cannot(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::Io { path: path.into(), action, source: source.into() })
+    }
+}

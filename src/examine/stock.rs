@@ -1,0 +1,54 @@
+//! Reads a file as any Parquet engine would: through the `arrow` reader, which knows nothing of
+//! the mapped layout.
+
+use std::fs::File;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
+use arrow_array::{Array, RecordBatch};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use shardc_reader::format::manifest::Column;
+use shardc_reader::{Error, Ids, Shard, Value};
+
+use crate::Result;
+use crate::error::IoContext;
+
+/// The rows of one row group, with the given columns. Its checksums are checked first.
+pub(super) fn batches(
+    shard: &Shard,
+    group: usize,
+    columns: &[Column],
+) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    shard.check_row_group(group, columns)?;
+    let path = shard.path();
+    let file = File::open(path).cannot("read", path)?;
+    let reader = ParquetRecordBatchReaderBuilder::try_new(file)
+        .and_then(|builder| builder.with_row_groups(vec![group]).with_batch_size(8192).build())
+        .map_err(|cause| Error::damaged(path, cause))?;
+    Ok(reader.map(move |batch| {
+        let batch = batch.map_err(|cause| Error::damaged(path, cause))?;
+        let names = batch.schema_ref().fields().iter().map(|field| field.name());
+        if !names.eq(columns.iter().map(|column| &column.name)) {
+            return Err(Error::damaged(path, "its columns are not those of the manifest").into());
+        }
+        Ok(batch)
+    }))
+}
+
+/// A column of a batch, read by row. `None` for a type that no dataset has.
+pub(super) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
+    if let Some(numbers) = array.as_primitive_opt::<Int32Type>() {
+        Some(Box::new(|row| Value::Int(numbers.value(row).into())))
+    } else if let Some(numbers) = array.as_primitive_opt::<Int64Type>() {
+        Some(Box::new(|row| Value::Int(numbers.value(row))))
+    } else if let Some(strings) = array.as_string_opt::<i32>() {
+        Some(Box::new(|row| Value::Text(strings.value(row))))
+    } else {
+        let lists = array.as_list_opt::<i32>()?;
+        let (ids, offsets) =
+            (lists.values().as_primitive_opt::<Int32Type>()?.values(), lists.value_offsets());
+        Some(Box::new(|row| {
+            Value::Ids(Ids::I32(&ids[offsets[row] as usize..offsets[row + 1] as usize]))
+        }))
+    }
+}

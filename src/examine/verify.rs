@@ -1,0 +1,172 @@
+//! Reads every byte of a dataset, and checks it against the manifest and a second reader.
+
+use std::collections::HashSet;
+use std::fs;
+
+use rayon::prelude::*;
+use shardc_reader::format::Checksum;
+use shardc_reader::format::manifest::{self, Column, Counts, IDS, VOCAB};
+use shardc_reader::{Dataset, Error, Role, Shard, Value};
+
+use super::stock;
+use crate::Result;
+use crate::error::IoContext;
+
+/// Checks a dataset in full, on all cores, and returns the first fault.
+///
+/// Every shard and table must have its checksum. Every mapped value must be what the `arrow`
+/// Parquet reader decodes, and every id must be in its table. The manifest's counts of rows and
+/// tokens must be true, and a split's folder must hold nothing but its shards.
+pub fn verify(dataset: &Dataset) -> Result<()> {
+    let manifest = dataset.manifest();
+    for table in manifest.tables.values() {
+        check_file(dataset, &table.file, &table.columns, 0)?;
+    }
+    for split in &manifest.splits {
+        let files: Vec<_> =
+            split.shards.iter().zip(first_rows(split.shards.iter().map(|f| f.rows))).collect();
+        let found = sum(files
+            .par_iter()
+            .map(|&(file, first)| check_file(dataset, file, &manifest.columns, first)))?;
+        let Counts { tokens, unknown, empty, .. } = split.counts;
+        if (found.tokens, found.unknown, found.empty) != (tokens, unknown, empty) {
+            let cause = format!("its counts for {:?} are not those of the shards", split.name);
+            return Err(Error::damaged(&dataset.path().join(manifest::FILE_NAME), cause).into());
+        }
+        check_folder(dataset, split)?;
+    }
+    Ok(())
+}
+
+fn first_rows(lengths: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+    lengths.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows)))
+}
+
+/// The total, or the first error in order.
+fn sum(results: impl ParallelIterator<Item = Result<Counts>>) -> Result<Counts> {
+    let mut total = Counts::default();
+    for counts in results.collect::<Vec<_>>() {
+        total += counts?;
+    }
+    Ok(total)
+}
+
+/// Engines read every file in a split's folder, so a stray one changes their rows.
+fn check_folder(dataset: &Dataset, split: &manifest::Split) -> Result<()> {
+    let folder = dataset.path().join(&split.name);
+    let shards: HashSet<_> =
+        split.shards.iter().map(|file| dataset.path().join(&file.path)).collect();
+    for entry in fs::read_dir(&folder).cannot("list", &folder)? {
+        let path = entry.cannot("list", &folder)?.path();
+        if !shards.contains(&path) {
+            let message =
+                "it is no shard of the dataset, but engines would read it as one. Move it away";
+            return Err(crate::Error::Output { path, message: message.into() });
+        }
+    }
+    Ok(())
+}
+
+fn check_file(
+    dataset: &Dataset,
+    file: &manifest::File,
+    columns: &[Column],
+    first_row: usize,
+) -> Result<Counts> {
+    let shard = Shard::open(dataset.path(), file, columns)?;
+    let rows = shard.layout().row_groups.iter().map(|group| group.rows);
+    let groups: Vec<_> = first_rows(rows).enumerate().collect();
+    let check = FileCheck { dataset, shard: &shard, columns, first_row };
+    let (counts, checksum) = rayon::join(
+        || sum(groups.par_iter().map(|&(group, start)| check.row_group(group, start))),
+        || Checksum::of(shard.bytes()),
+    );
+    let counts = counts?;
+    if checksum != file.checksum {
+        return Err(Error::damaged(
+            shard.path(),
+            format!("its checksum is {checksum}, not {}", file.checksum),
+        )
+        .into());
+    }
+    Ok(counts)
+}
+
+struct FileCheck<'a> {
+    dataset: &'a Dataset,
+    shard: &'a Shard,
+    columns: &'a [Column],
+    /// The number of the file's first row in its split.
+    first_row: usize,
+}
+
+impl FileCheck<'_> {
+    fn row_group(&self, group: usize, mut start: usize) -> Result<Counts> {
+        let end = start + self.shard.layout().row_groups[group].rows;
+        let mut counts = Counts::default();
+        for batch in stock::batches(self.shard, group, self.columns)? {
+            let batch = batch?;
+            for (number, array) in batch.columns().iter().enumerate() {
+                let decoded = stock::values(array)
+                    .ok_or_else(|| self.fault(number, start, "has an unknown type"))?;
+                self.column(number, start, (0..array.len()).map(decoded), &mut counts)?;
+            }
+            start += batch.num_rows();
+        }
+        if start != end {
+            return Err(Error::damaged(
+                self.shard.path(),
+                format!("row group {group} has other rows than listed"),
+            )
+            .into());
+        }
+        Ok(counts)
+    }
+
+    fn column<'v>(
+        &self,
+        number: usize,
+        start: usize,
+        decoded: impl Iterator<Item = Value<'v>>,
+        counts: &mut Counts,
+    ) -> Result<()> {
+        let column = &self.columns[number];
+        let tables = &self.dataset.manifest().tables;
+        let limit =
+            column.table.as_ref().map(|name| tables.get(name).map_or(0, |table| table.file.rows));
+        let unknown = tables.get(VOCAB).and_then(|table| table.specials.get(&Role::Unk)).copied();
+        let (is_row, is_ids) = (column.name == "row", column.name == IDS);
+        if !column.mapped && !is_row {
+            return Ok(());
+        }
+        for (row, value) in (start..).zip(decoded) {
+            if column.mapped && self.shard.get(number, row)? != value {
+                return Err(self.fault(
+                    number,
+                    row,
+                    "differs between the mapping and a Parquet reader",
+                ));
+            }
+            if is_row && value != Value::Int((self.first_row + row) as i64) {
+                return Err(self.fault(number, row, "is not the row's number in its split"));
+            }
+            let Value::Ids(ids) = value else { continue };
+            if limit
+                .is_some_and(|limit| ids.iter().fold(false, |bad, id| bad | (id as usize >= limit)))
+            {
+                return Err(self.fault(number, row, "has an id that its table lacks"));
+            }
+            if is_ids {
+                counts.tokens += ids.len() as u64;
+                counts.unknown += ids.iter().filter(|&id| Some(id) == unknown).count() as u64;
+                counts.empty += u64::from(ids.is_empty());
+            }
+        }
+        Ok(())
+    }
+
+    fn fault(&self, column: usize, row: usize, what: &str) -> crate::Error {
+        let name = &self.columns[column].name;
+        Error::damaged(self.shard.path(), format!("in row {row}, column {name:?} {what}")).into()
+    }
+}

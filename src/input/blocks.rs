@@ -1,0 +1,177 @@
+//! Cuts streams of text into blocks of whole records: the unit of parallel work.
+//!
+//! The cuts depend on the bytes alone, never on threads or on how reads happen to return.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Fault, Framing, Stream};
+use crate::pool::Pool;
+
+/// The longest record. It keeps positions in a block within 32 bits.
+pub(super) const MAX_RECORD: usize = 1 << 30;
+
+/// Some records of one stream, or the records of several small ones.
+#[derive(Debug, Default)]
+pub(crate) struct Block {
+    /// The segments' text, then spare room.
+    pub buffer: Vec<u8>,
+    pub segments: Vec<Segment>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Segment {
+    pub stream: Arc<Stream>,
+    /// Its text in the block: empty, or whole records and a final LF. It holds no CR.
+    pub range: Range<usize>,
+    /// Whether its first line is line 1.
+    pub starts_stream: bool,
+    /// If set, there is no text, and this is why.
+    pub fault: Option<Fault>,
+}
+
+impl Block {
+    /// The bytes of text.
+    pub fn len(&self) -> usize {
+        self.segments.last().map_or(0, |segment| segment.range.end)
+    }
+}
+
+pub(crate) struct Cutter<'a> {
+    framing: Framing,
+    /// The size at which a block is full. It grows past that to finish a record.
+    target: usize,
+    buffers: &'a Pool<Vec<u8>>,
+    emit: &'a mut dyn FnMut(Block) -> io::Result<()>,
+    block: Block,
+    /// The bytes of text in the block, with those that are not yet part of a segment.
+    filled: usize,
+}
+
+impl<'a> Cutter<'a> {
+    /// Each full block goes to `emit`, whose error ends the reading.
+    pub fn new(
+        framing: Framing,
+        target: usize,
+        buffers: &'a Pool<Vec<u8>>,
+        emit: &'a mut dyn FnMut(Block) -> io::Result<()>,
+    ) -> Self {
+        let block = Block { buffer: buffers.take(), segments: Vec::new() };
+        Self { framing, target, buffers, emit, block, filled: 0 }
+    }
+
+    /// Reads `text` to its end. It is all of `stream` or, unless `starts_stream`, a later range.
+    pub fn feed(
+        &mut self,
+        stream: Stream,
+        mut starts_stream: bool,
+        text: &mut dyn Read,
+    ) -> io::Result<()> {
+        let stream = Arc::new(stream);
+        let mut after_cr = false;
+        let mut searched = self.filled;
+        while self.fill(text, &mut after_cr)? {
+            let start = self.block.len();
+            let pending = &self.block.buffer[start..self.filled];
+            let cut = self.framing.last_cut(pending, searched - start);
+            if cut.is_none() && pending.len() > MAX_RECORD {
+                self.push(&stream, start, starts_stream, Some(Fault::TooLong));
+                self.filled = start;
+                self.flush()?;
+                return Err(io::Error::other("a record is too long"));
+            }
+            if let Some(cut) = cut {
+                self.push(&stream, start + cut, std::mem::take(&mut starts_stream), None);
+            }
+            if !self.block.segments.is_empty() {
+                self.flush()?;
+            }
+            searched = self.filled;
+        }
+        if self.filled > self.block.len() && self.block.buffer[self.filled - 1] != b'\n' {
+            self.block.buffer[self.filled] = b'\n';
+            self.filled += 1;
+        }
+        if starts_stream || self.filled > self.block.len() {
+            self.push(&stream, self.filled, starts_stream, None);
+        }
+        if self.filled >= self.target { self.flush() } else { Ok(()) }
+    }
+
+    /// Records that a whole stream cannot be read.
+    pub fn reject(&mut self, stream: Stream, fault: Fault) {
+        self.push(&Arc::new(stream), self.filled, true, Some(fault));
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        if !self.block.segments.is_empty() {
+            self.flush()?;
+        }
+        self.buffers.put(self.block.buffer);
+        Ok(())
+    }
+
+    /// Reads up to the next multiple of the target size. Returns whether there may be more; if
+    /// not, the buffer has room for another byte.
+    fn fill(&mut self, text: &mut dyn Read, after_cr: &mut bool) -> io::Result<bool> {
+        let goal = (self.filled / self.target + 1) * self.target;
+        if self.block.buffer.len() < goal {
+            self.block.buffer.resize(goal, 0);
+        }
+        while self.filled < goal {
+            let room = &mut self.block.buffer[self.filled..goal];
+            match text.read(room) {
+                Ok(0) => return Ok(false),
+                Ok(n) => self.filled += unify_line_ends(&mut room[..n], after_cr),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(true)
+    }
+
+    fn push(
+        &mut self,
+        stream: &Arc<Stream>,
+        end: usize,
+        starts_stream: bool,
+        fault: Option<Fault>,
+    ) {
+        let range = self.block.len()..end;
+        self.block.segments.push(Segment { stream: stream.clone(), range, starts_stream, fault });
+    }
+
+    /// Emits the segments, and starts the next block with the text after them.
+    fn flush(&mut self) -> io::Result<()> {
+        let rest = &self.block.buffer[self.block.len()..self.filled];
+        let mut buffer = self.buffers.take();
+        buffer.resize(buffer.len().max(rest.len()), 0);
+        buffer[..rest.len()].copy_from_slice(rest);
+        self.filled = rest.len();
+        (self.emit)(std::mem::replace(&mut self.block, Block { buffer, segments: Vec::new() }))
+    }
+}
+
+/// Turns CR LF and CR into LF, in place, and returns the new length. `after_cr` carries a CR at
+/// the very end over to the next call.
+fn unify_line_ends(bytes: &mut [u8], after_cr: &mut bool) -> usize {
+    let (mut read, mut written) = (0, 0);
+    while read < bytes.len() {
+        if std::mem::take(after_cr) && bytes[read] == b'\n' {
+            read += 1;
+        }
+        let cr = memchr::memchr(b'\r', &bytes[read..]);
+        let length = cr.map_or(bytes.len() - read, |cr| cr + 1);
+        if read != written {
+            bytes.copy_within(read..read + length, written);
+        }
+        read += length;
+        written += length;
+        if cr.is_some() {
+            bytes[written - 1] = b'\n';
+            *after_cr = true;
+        }
+    }
+    written
+}

@@ -1,0 +1,76 @@
+//! The content hash of an input.
+
+use std::io::{self, BufReader, Read};
+
+use crc_fast::CrcAlgorithm::Crc64Nvme;
+
+use super::Input;
+use crate::Result;
+use crate::error::IoContext;
+
+/// The size and CRC-64/NVME of some bytes. It is a CRC because those of a file's ranges combine
+/// into the file's: pieces are hashed as they are compiled, anywhere and in any order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Digest {
+    pub size: u64,
+    pub crc: u64,
+}
+
+impl Digest {
+    pub fn of(input: &Input, on_read: &dyn Fn(u64)) -> Result<Self> {
+        Digesting::new(input.open()?, on_read).finish().cannot("read", input.origin.shown.as_ref())
+    }
+
+    /// Extends this by the bytes that follow.
+    pub fn append(&mut self, next: Self) {
+        self.crc = match self.size {
+            0 => next.crc,
+            _ => crc_fast::checksum_combine(Crc64Nvme, self.crc, next.crc, next.size),
+        };
+        self.size += next.size;
+    }
+}
+
+/// Hashes what is read through it, and reports how much that is.
+pub(super) struct Digesting<'a, R> {
+    inner: R,
+    crc: crc_fast::Digest,
+    on_read: &'a dyn Fn(u64),
+}
+
+impl<'a, R: Read> Digesting<'a, R> {
+    pub fn new(inner: R, on_read: &'a dyn Fn(u64)) -> Self {
+        Self { inner, crc: crc_fast::Digest::new(Crc64Nvme), on_read }
+    }
+
+    /// Reads whatever is left.
+    pub fn finish(mut self) -> io::Result<Digest> {
+        io::copy(&mut BufReader::with_capacity(64 << 10, &mut self), &mut io::sink())?;
+        Ok(Digest { size: self.crc.get_amount(), crc: self.crc.finalize() })
+    }
+}
+
+impl<R: Read> Read for Digesting<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let n = self.inner.read(buffer)?;
+        self.crc.update(&buffer[..n]);
+        (self.on_read)(n as u64);
+        Ok(n)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_combine_into_the_catalogued_check_value() {
+        let digest = |bytes: &[u8]| Digesting::new(bytes, &|_| ()).finish().unwrap();
+        for cut in 0..=9 {
+            let (head, tail) = b"123456789".split_at(cut);
+            let mut whole = digest(head);
+            whole.append(digest(tail));
+            assert_eq!(whole, Digest { size: 9, crc: 0xae8b_1486_0a79_9888 });
+        }
+    }
+}

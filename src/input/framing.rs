@@ -1,0 +1,74 @@
+//! Where text may be cut without splitting a record.
+
+use std::io::{self, BufRead};
+
+/// ASCII white space: 09 to 0D, and 20.
+#[inline]
+pub(crate) fn is_space(byte: u8) -> bool {
+    matches!(byte, b'\t'..=b'\r' | b' ')
+}
+
+#[inline]
+pub(crate) fn is_blank(line: &[u8]) -> bool {
+    // From the end, as lines are often indented.
+    line.iter().rev().all(|&byte| is_space(byte))
+}
+
+/// What ends a source's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Framing {
+    LineEnd,
+    BlankLine,
+    FileEnd,
+}
+
+impl Framing {
+    /// The last cut in `text`, which has LF line ends. `text[..searched]` is known to have none.
+    pub fn last_cut(self, text: &[u8], searched: usize) -> Option<usize> {
+        let mut line_ends = memchr::memrchr_iter(b'\n', &text[searched..]).map(|at| searched + at);
+        let line_end = match self {
+            Self::LineEnd => line_ends.next(),
+            Self::BlankLine => line_ends.find(|&end| {
+                let mut before = text[..end].iter().rev();
+                before
+                    .find(|&&byte| byte == b'\n' || !is_space(byte))
+                    .is_none_or(|&byte| byte == b'\n')
+            }),
+            Self::FileEnd => None,
+        };
+        line_end.map(|end| end + 1)
+    }
+
+    /// The distance to the next cut in `raw`, which may start inside a record and have any line
+    /// ends. `None` if the file ends first.
+    pub fn next_cut(self, raw: &mut impl BufRead) -> io::Result<Option<u64>> {
+        if self == Self::FileEnd {
+            return Ok(None);
+        }
+        let mut distance = 0;
+        // The start of the first line is unseen, so that line does not count as blank.
+        let mut blank = false;
+        loop {
+            let bytes = raw.fill_buf()?;
+            if bytes.is_empty() {
+                return Ok(None);
+            }
+            let end = memchr::memchr2(b'\n', b'\r', bytes);
+            let (text, line_end) = (end.unwrap_or(bytes.len()), end.map(|end| bytes[end]));
+            blank &= is_blank(&bytes[..text]);
+            let used = text + usize::from(end.is_some());
+            raw.consume(used);
+            distance += used as u64;
+            if line_end == Some(b'\r') && raw.fill_buf()?.first() == Some(&b'\n') {
+                raw.consume(1);
+                distance += 1;
+            }
+            if line_end.is_some() {
+                if self == Self::LineEnd || blank {
+                    return Ok(Some(distance));
+                }
+                blank = true;
+            }
+        }
+    }
+}

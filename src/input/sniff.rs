@@ -1,0 +1,80 @@
+//! Tells what a stream is from its first bytes. Names say nothing.
+
+use std::io::{self, Read};
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+
+use super::Fault;
+
+const HEAD_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    Gzip,
+    Tar,
+    /// Text in this encoding, behind a byte-order mark of this length.
+    Text(&'static Encoding, usize),
+    Unreadable(Fault),
+}
+
+const SIGNATURES: [(&[u8], Fault); 12] = [
+    (b"\x28\xb5\x2f\xfd", Fault::Packed("zstd")),
+    (b"\xfd7zXZ\0", Fault::Packed("xz")),
+    (b"PK\x03\x04", Fault::Packed("zip")),
+    (b"7z\xbc\xaf\x27\x1c", Fault::Packed("7z")),
+    (b"\x89PNG\r\n", Fault::NotText("a PNG image")),
+    (b"\xff\xd8\xff", Fault::NotText("a JPEG image")),
+    (b"%PDF-1.", Fault::NotText("a PDF document")),
+    (b"\x7fELF", Fault::NotText("a program")),
+    (b"PAR1\x15", Fault::NotText("a Parquet file")),
+    (b"PAR1\0", Fault::NotText("a Parquet file")),
+    (b"\xff\xfe\0\0", Fault::Utf32),
+    (b"\0\0\xfe\xff", Fault::Utf32),
+];
+
+/// Reads the head of `stream`. Text without a byte-order mark is taken to be in `encoding`.
+pub(super) fn sniff(
+    stream: &mut dyn Read,
+    encoding: &'static Encoding,
+) -> io::Result<(Format, Vec<u8>)> {
+    let mut head = Vec::with_capacity(HEAD_BYTES);
+    stream.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+    Ok((identify(&head, encoding), head))
+}
+
+fn identify(head: &[u8], encoding: &'static Encoding) -> Format {
+    let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
+    if has(0, b"\x1f\x8b") {
+        Format::Gzip
+    } else if has(257, b"ustar\0") || has(257, b"ustar  \0") {
+        Format::Tar
+    } else if has(0, b"BZh") && has(4, b"1AY&SY") {
+        Format::Unreadable(Fault::Packed("bzip2"))
+    } else if let Some((_, fault)) = SIGNATURES.iter().find(|(magic, _)| has(0, magic)) {
+        Format::Unreadable(*fault)
+    } else if let Some((marked, length)) = Encoding::for_bom(head) {
+        Format::Text(marked, length)
+    } else if encoding == UTF_16LE || encoding == UTF_16BE || !head.contains(&0) {
+        Format::Text(encoding, 0)
+    } else {
+        explain_nul(head).map_or(Format::Text(encoding, 0), Format::Unreadable)
+    }
+}
+
+/// Whether NUL bytes condemn the whole file. A stray one in text only spoils its own row.
+fn explain_nul(head: &[u8]) -> Option<Fault> {
+    let nuls = |parity| head.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count();
+    let units = head.len() / 2;
+    for (label, high, line_feed) in [("utf-16le", 1, b"\n\0"), ("utf-16be", 0, b"\0\n")] {
+        // Text in a Latin script has a NUL in most units. In others, at least its line ends show.
+        let mostly = nuls(high) >= 2 && nuls(high) * 2 > units && nuls(1 - high) * 8 <= nuls(high);
+        let line_ends = head.chunks(2).filter(|unit| unit == line_feed).count();
+        let lines =
+            line_ends > 0 && line_ends * 2 > nuls(1 - high) && std::str::from_utf8(head).is_err();
+        if mostly || (lines && line_ends * 3 > memchr::memchr_iter(b'\n', head).count() * 2) {
+            return Some(Fault::Utf16(label));
+        }
+    }
+    let garbled = std::str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
+    (garbled && nuls(0) + nuls(1) >= 4).then_some(Fault::NotText("binary data"))
+}

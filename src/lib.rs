@@ -1,0 +1,45 @@
+//! Compiles raw corpora into Parquet shards that engines read as they are and a trainer maps into
+//! memory.
+//!
+//! A [`Build`] turns inputs and [`Options`] into a dataset. [`reader`] is the small crate that
+//! reads one; training code can depend on that alone.
+//!
+//! ```
+//! use shardc::{Build, Kind, Options};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let (corpus, out) = (folder.path().join("corpus.txt"), folder.path().join("out"));
+//! std::fs::write(&corpus, "the cat sat\nthe cat ran\n")?;
+//! Build::new(Kind::Text, &out).input(&corpus).options(Options::new().min_count(2)).run()?;
+//!
+//! let data = shardc::reader::Dataset::open(&out)?;
+//! let vocab = data.vocab()?;
+//! let row = data.split("train")?.ids(1)?;
+//! let words = row.iter().map(|id| vocab.term(id)).collect::<Result<Vec<_>, _>>()?;
+//! assert_eq!(words, ["the", "cat", "<unk>"]);
+//! shardc::verify(&data)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod build;
+mod cells;
+#[doc(hidden)]
+pub mod cli;
+mod error;
+mod examine;
+mod input;
+mod options;
+mod pool;
+mod source;
+#[cfg(test)]
+mod testing;
+mod tokenize;
+mod vocab;
+mod write;
+
+pub use build::{Build, Progress, Report, Stage};
+pub use error::{Error, Result};
+pub use examine::verify;
+pub use options::{Blank, Normalizer, OnError, Oov, Options, Preset, Rows, Tokenizer};
+pub use shardc_reader as reader;
+pub use source::Kind;

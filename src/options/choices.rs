@@ -1,0 +1,101 @@
+//! The options that are one of a few names.
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+/// What a row is in plain text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Rows {
+    /// A line, ended by LF, CR LF or CR
+    #[default]
+    Line,
+    /// A run of lines between blank lines
+    Paragraph,
+    /// A whole file
+    File,
+}
+
+/// What becomes of a row that holds only white space.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Blank {
+    /// Count it as skipped
+    #[default]
+    Skip,
+    /// Store it
+    Keep,
+}
+
+/// What becomes of a record that cannot be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum OnError {
+    /// Stop, and leave the output as it was
+    #[default]
+    Fail,
+    /// Leave it out, and list it in tables/rejected.parquet
+    Skip,
+}
+
+/// How a row is split into words.
+// Not `Copy`, so that a variant may hold a path.
+#[derive(Clone, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Tokenizer {
+    /// At ASCII white space
+    #[default]
+    Whitespace,
+    /// At U+0020 alone
+    Space,
+    /// At Unicode white space
+    Unicode,
+    /// At Unicode white space and word boundaries; punctuation stays, as words of its own
+    Words,
+    /// Into code points, white space included
+    Chars,
+}
+
+/// A change to the text before it is split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Normalizer {
+    /// Lower case, by Unicode's rules
+    Lower,
+    /// A-Z become a-z
+    AsciiLower,
+    /// Unicode's canonical composition
+    Nfc,
+    /// Unicode's compatibility composition
+    Nfkc,
+    /// 0-9 become 9
+    Digits,
+    /// Only a-z and U+0020 stay
+    Letters,
+}
+
+/// What becomes of a word outside the vocabulary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Oov {
+    /// It gets the id of the unknown word
+    #[default]
+    Unk,
+    /// It is left out of its row
+    Drop,
+}
+
+/// A named set of options that reproduces another tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum Preset {
+    /// Paddle's Penn Treebank reader: `--min-count 51 --count-splits train,valid --count-markers
+    /// --special pad= --blank keep`
+    Imikolov,
+}

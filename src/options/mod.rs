@@ -1,0 +1,200 @@
+//! The options of a build, defined once for the library, the command line and the manifest.
+
+mod choices;
+mod parse;
+mod resolve;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use shardc_reader::Role;
+
+pub use choices::{Blank, Normalizer, OnError, Oov, Preset, Rows, Tokenizer};
+pub(crate) use resolve::TRAIN;
+
+/// How to compile. Each method is the flag of `shardc compile` with the same name.
+///
+/// An option that is not set comes from the preset, then from the dataset that lends its
+/// vocabulary, then from the defaults.
+// A field's doc comment is its `--help`. The serialised fields are those that shape the output:
+// they go into the manifest and the fingerprint.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[command(about = None, long_about = None)]
+#[serde(default)]
+#[must_use]
+pub struct Options {
+    /// Read PATH into the split NAME. Repeats
+    #[arg(long = "split", value_name = "NAME=PATH", value_parser = parse::split(), help_heading = "Input")]
+    #[serde(skip)]
+    pub(crate) splits: Vec<(String, PathBuf)>,
+
+    /// Of a folder or archive, read only files whose name or path matches. Repeats
+    #[arg(long, value_name = "GLOB", help_heading = "Input")]
+    pub(crate) include: Vec<String>,
+
+    /// The encoding of files without a byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    pub(crate) encoding: Option<String>,
+
+    /// What a row is [default: line]
+    #[arg(long, help_heading = "Input")]
+    pub(crate) rows: Option<Rows>,
+
+    /// What becomes of rows that hold only white space [default: skip]
+    #[arg(long, help_heading = "Input")]
+    pub(crate) blank: Option<Blank>,
+
+    /// What becomes of a record that cannot be read [default: fail]
+    #[arg(long, help_heading = "Input")]
+    pub(crate) on_error: Option<OnError>,
+
+    /// How rows are split into words [default: whitespace]
+    #[arg(long, help_heading = "Words")]
+    pub(crate) tokenizer: Option<Tokenizer>,
+
+    /// Changes to the text before it is split, in the order given
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Words")]
+    pub(crate) normalize: Option<Vec<Normalizer>>,
+
+    /// Keep words seen at least N times [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Vocabulary")]
+    pub(crate) min_count: Option<u64>,
+
+    /// Keep the N commonest words. Specials are extra
+    #[arg(long, value_name = "N", help_heading = "Vocabulary")]
+    pub(crate) max_words: Option<u64>,
+
+    /// The splits in which words are counted [default: train if it exists, else all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Vocabulary")]
+    pub(crate) count_splits: Option<Vec<String>>,
+
+    /// What becomes of words outside the vocabulary [default: unk]
+    #[arg(long, help_heading = "Vocabulary")]
+    pub(crate) oov: Option<Oov>,
+
+    #[arg(
+        long = "special",
+        value_name = "ROLE=TERM",
+        value_parser = parse::special,
+        help_heading = "Vocabulary",
+        help = "Spell a special, or leave it out with an empty TERM. Repeats \
+                [default: unk=<unk> start=<s> end=<e> pad=<pad>]"
+    )]
+    #[serde(serialize_with = "parse::as_map", skip_deserializing)]
+    pub(crate) specials: Vec<(Role, String)>,
+
+    /// Count start and end once a row, and rank them among the words
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        hide_possible_values = true,
+        help_heading = "Vocabulary"
+    )]
+    pub(crate) count_markers: Option<bool>,
+
+    /// Use the vocabulary of this dataset, with its --tokenizer, --normalize and --oov
+    #[arg(long, value_name = "DATASET", help_heading = "Vocabulary")]
+    #[serde(skip)]
+    pub(crate) vocab: Option<PathBuf>,
+
+    /// The options that reproduce another tool. Other flags override them
+    #[arg(long, help_heading = "Build")]
+    #[serde(skip)]
+    pub(crate) preset: Option<Preset>,
+
+    /// How much input goes into one shard, such as 64MiB or 1GB [default: 256MiB]
+    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Build")]
+    pub(crate) shard_size: Option<u64>,
+
+    /// How many threads to use; the output is the same for any number [default: all cores]
+    #[arg(long, value_name = "N", help_heading = "Build")]
+    #[serde(skip)]
+    pub(crate) threads: Option<usize>,
+
+    /// Build even if the output is up to date
+    #[arg(long, help_heading = "Build")]
+    #[serde(skip)]
+    pub(crate) force: bool,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $ty:ty,)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $name: $ty) -> Self {
+            self.$name = Some($name.into());
+            self
+        }
+    )*};
+}
+
+impl Options {
+    /// No option set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// The encoding of files without a byte-order mark, by its WHATWG label. Default: UTF-8.
+        encoding: impl Into<String>,
+        /// What a row is.
+        rows: Rows,
+        /// What becomes of rows that hold only white space.
+        blank: Blank,
+        /// What becomes of a record that cannot be read.
+        on_error: OnError,
+        /// How rows are split into words.
+        tokenizer: Tokenizer,
+        /// Changes to the text before it is split, in order. Default: none.
+        normalize: impl Into<Vec<Normalizer>>,
+        /// Keeps words seen at least this often. Default: 1.
+        min_count: u64,
+        /// Keeps this many of the commonest words. Specials are extra.
+        max_words: u64,
+        /// What becomes of words outside the vocabulary.
+        oov: Oov,
+        /// Counts start and end once a row, and ranks them among the words.
+        count_markers: bool,
+        /// Uses the vocabulary of the dataset at this path, with its tokenizer, normalisers and
+        /// handling of unknown words.
+        vocab: impl Into<PathBuf>,
+        /// The options that reproduce another tool. Other options override them.
+        preset: Preset,
+        /// How many bytes of input go into one shard. Default: 256 MiB.
+        shard_size: u64,
+        /// How many threads to use. Default: all cores.
+        threads: usize,
+    }
+
+    /// Adds an input to the split `name`.
+    pub fn split(mut self, name: impl Into<String>, input: impl Into<PathBuf>) -> Self {
+        self.splits.push((name.into(), input.into()));
+        self
+    }
+
+    /// Adds a glob that files in folders and archives may match to be read. Default: all are read.
+    pub fn include(mut self, glob: impl Into<String>) -> Self {
+        self.include.push(glob.into());
+        self
+    }
+
+    /// The splits in which words are counted. Default: `train` if it exists, else all.
+    pub fn count_splits(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.count_splits = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Spells a special. An empty term leaves it out.
+    pub fn special(mut self, role: Role, term: impl Into<String>) -> Self {
+        self.specials.push((role, term.into()));
+        self
+    }
+
+    /// Builds even if the output is up to date.
+    pub fn force(mut self, force: bool) -> Self {
+        self.force = force;
+        self
+    }
+}

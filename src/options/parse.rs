@@ -1,0 +1,69 @@
+//! The written forms of options that are more than a name or a number.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use serde::Serializer;
+use shardc_reader::Role;
+
+/// `NAME=PATH`. The path need not be UTF-8.
+pub(super) fn split() -> impl TypedValueParser<Value = (String, PathBuf)> {
+    OsStringValueParser::new().try_map(|argument| {
+        let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
+        match (parts.next(), parts.next()) {
+            (Some(name), Some(path)) if !path.is_empty() => {
+                Ok((String::from_utf8_lossy(name).into(), OsStr::from_bytes(path).into()))
+            }
+            _ => Err("write NAME=PATH, such as valid=valid.txt"),
+        }
+    })
+}
+
+pub(super) fn special(argument: &str) -> Result<(Role, String), &'static str> {
+    let parsed = argument
+        .split_once('=')
+        .and_then(|(role, term)| Some((serde_json::from_value(role.into()).ok()?, term.into())));
+    parsed.ok_or("write ROLE=TERM, where ROLE is unk, start, end or pad")
+}
+
+/// A number of bytes, with an optional unit: `kB`, `MB`, ... count in 1000s; `KiB`, `MiB`, ... and
+/// a bare `K`, `M`, ... in 1024s, as in GNU's tools.
+pub(super) fn size(argument: &str) -> Result<u64, &'static str> {
+    const HELP: &str = "write a number of bytes, such as 1000000, 64MiB or 1.5GB";
+    let argument = argument.to_ascii_lowercase();
+    let (number, unit) =
+        argument.split_at(argument.find(char::is_alphabetic).unwrap_or(argument.len()));
+    let number: f64 = number.trim().parse().map_err(|_| HELP)?;
+    let scale = match unit.as_bytes() {
+        [] | [b'b'] => 1.0,
+        [prefix, suffix @ ..] => {
+            let power = b"kmgt".iter().position(|known| known == prefix).ok_or(HELP)? as i32 + 1;
+            match suffix {
+                b"b" => 1000_f64.powi(power),
+                b"" | b"ib" => 1024_f64.powi(power),
+                _ => return Err(HELP),
+            }
+        }
+    };
+    Some(number * scale).filter(|bytes| (0.0..1e18).contains(bytes)).map(|n| n as u64).ok_or(HELP)
+}
+
+pub(super) fn as_map<S: Serializer>(pairs: &[(Role, String)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(pairs.iter().map(|(role, term)| (role, term)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_take_decimal_and_binary_units() {
+        let good = [("7", 7), ("7B", 7), ("2kB", 2000), ("2K", 2048), ("1.5 MiB", 3 << 19)];
+        for (text, bytes) in good {
+            assert_eq!(super::size(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "MB", "-1", "3 apples", "1e9", "nan", "9999999999TB"] {
+            assert!(super::size(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Fills in the options that were not given, and checks them against each other.
+
+use std::collections::BTreeMap;
+
+use encoding_rs::Encoding;
+use shardc_reader::Role;
+
+use super::{Blank, Oov, Options, Preset};
+use crate::{Error, Result};
+
+/// The split of the inputs that are given without one.
+pub(crate) const TRAIN: &str = "train";
+const SHARD_SIZE: u64 = 256 << 20;
+const MAX_THREADS: usize = 1024;
+const SPECIALS: [(Role, &str); 4] =
+    [(Role::Unk, "<unk>"), (Role::Start, "<s>"), (Role::End, "<e>"), (Role::Pad, "<pad>")];
+
+impl Preset {
+    fn options(self) -> Options {
+        match self {
+            // The original keeps words seen more than 50 times.
+            Self::Imikolov => Options::new()
+                .min_count(51)
+                .count_splits([TRAIN, "valid"])
+                .count_markers(true)
+                .special(Role::Pad, "")
+                .blank(Blank::Keep),
+        }
+    }
+}
+
+impl Options {
+    /// Every option with the value that it takes effect with, so that two spellings of one build
+    /// have one fingerprint. `lender` holds the options of the dataset behind `--vocab`.
+    pub(crate) fn resolve(&self, lender: Option<&Options>) -> Result<Self> {
+        let preset = self.preset.map(Preset::options).unwrap_or_default();
+        let mut options = self.clone();
+        macro_rules! fall_back {
+            ($other:expr => $($name:ident),*) => {
+                $(options.$name = options.$name.or_else(|| $other.$name.clone());)*
+            };
+        }
+        fall_back!(preset => rows, blank, on_error, tokenizer, normalize, oov);
+        match lender {
+            Some(lender) => {
+                self.refuse_counting()?;
+                fall_back!(lender => tokenizer, normalize, oov);
+            }
+            None => {
+                fall_back!(preset => min_count, max_words, count_markers);
+                options.min_count = Some(options.min_count.unwrap_or(1).max(1));
+                options.count_markers.get_or_insert(false);
+                options.count_splits = Some(self.resolve_count_splits(&preset)?);
+                options.specials = self.resolve_specials(&preset);
+                options.check_specials()?;
+            }
+        }
+        options.rows.get_or_insert_default();
+        options.blank.get_or_insert_default();
+        options.on_error.get_or_insert_default();
+        options.tokenizer.get_or_insert_default();
+        options.normalize.get_or_insert_default();
+        options.oov.get_or_insert_default();
+        options.shard_size = Some(self.shard_bytes());
+        options.encoding = Some(self.text_encoding()?.name().to_ascii_lowercase());
+        options.check_splits()?;
+        options.check_numbers()?;
+        Ok(options)
+    }
+
+    /// The names of the splits in the dataset's order: `train`, then the others by name.
+    pub(crate) fn split_names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.splits.iter().map(|(name, _)| &name[..]).collect();
+        names.sort_by_key(|&name| (name != TRAIN, name));
+        names.dedup();
+        names
+    }
+
+    pub(crate) fn shard_bytes(&self) -> u64 {
+        self.shard_size.unwrap_or(SHARD_SIZE)
+    }
+
+    pub(crate) fn text_encoding(&self) -> Result<&'static Encoding> {
+        let label = self.encoding.as_deref().unwrap_or("utf-8");
+        // Python spells some labels with other marks: `latin-1`, `utf_16_le`.
+        let spellings = [
+            label.into(),
+            label.replace(['-', '_'], ""),
+            label.replacen('_', "-", 1).replace('_', ""),
+        ];
+        let found = spellings
+            .iter()
+            .find_map(|s: &String| Encoding::for_label_no_replacement(s.as_bytes()));
+        found.ok_or_else(|| {
+            Error::usage(format!(
+                "--encoding {label:?} is unknown. Use a name such as utf-8, utf-16le, \
+                 windows-1252, shift_jis or gbk"
+            ))
+        })
+    }
+
+    fn refuse_counting(&self) -> Result<()> {
+        let given = [
+            ("--min-count", self.min_count.is_some()),
+            ("--max-words", self.max_words.is_some()),
+            ("--count-splits", self.count_splits.is_some()),
+            ("--count-markers", self.count_markers.is_some()),
+            ("--special", !self.specials.is_empty()),
+        ];
+        match given.iter().find(|(_, given)| *given) {
+            Some((flag, _)) => Err(Error::usage(format!(
+                "{flag} shapes a new vocabulary, but --vocab takes one as it is. Leave one of them out"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn resolve_count_splits(&self, preset: &Options) -> Result<Vec<String>> {
+        let names = self.split_names();
+        if let Some(absent) = self.count_splits.iter().flatten().find(|n| !names.contains(&&n[..]))
+        {
+            return Err(Error::usage(format!(
+                "--count-splits names {absent:?}, but the splits are: {}. Add it with --split",
+                names.join(", ")
+            )));
+        }
+        let train = vec![TRAIN.to_owned()];
+        let wanted = self.count_splits.as_ref().or(preset.count_splits.as_ref()).unwrap_or(&train);
+        let mut counted: Vec<String> = names.into_iter().map(String::from).collect();
+        if counted.iter().any(|name| wanted.contains(name)) {
+            counted.retain(|name| wanted.contains(name));
+        }
+        Ok(counted)
+    }
+
+    fn resolve_specials(&self, preset: &Options) -> Vec<(Role, String)> {
+        let mut specials = BTreeMap::from(SPECIALS.map(|(role, term)| (role, term.to_owned())));
+        specials.extend(preset.specials.iter().chain(&self.specials).cloned());
+        specials.into_iter().filter(|(_, term)| !term.is_empty()).collect()
+    }
+
+    fn check_specials(&self) -> Result<()> {
+        let has = |role| self.specials.iter().any(|(other, _)| *other == role);
+        if self.oov.unwrap_or_default() == Oov::Unk && !has(Role::Unk) {
+            return Err(Error::usage(
+                "--special unk= leaves no id for unknown words. Add --oov drop, or give it a term",
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_splits(&self) -> Result<()> {
+        let names = self.split_names();
+        if names.is_empty() {
+            return Err(Error::usage("there is no input. Give one, or --split NAME=PATH"));
+        }
+        for (i, name) in names.iter().enumerate() {
+            let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_';
+            let cause = if name.is_empty() || name.len() > 255 || !name.chars().all(allowed) {
+                "a name is 1 to 255 letters, digits and _"
+            } else if name.eq_ignore_ascii_case("tables") {
+                "that folder holds the dataset's tables"
+            } else if names[..i].iter().any(|other| other.eq_ignore_ascii_case(name)) {
+                "it differs from another only in case, which some file systems ignore"
+            } else {
+                continue;
+            };
+            return Err(Error::usage(format!(
+                "a split cannot be called {name:?}: {cause}. Give --split another name"
+            )));
+        }
+        Ok(())
+    }
+
+    fn check_numbers(&self) -> Result<()> {
+        if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
+            return Err(Error::usage(format!("--threads must be from 1 to {MAX_THREADS}")));
+        }
+        for (flag, number) in [("--shard-size", self.shard_size), ("--max-words", self.max_words)] {
+            if number == Some(0) {
+                return Err(Error::usage(format!("{flag} must be at least 1")));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! Normalises rows of text and splits them into words.
+
+mod normalize;
+mod scan;
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use crate::input::{is_blank, is_space};
+use crate::{Normalizer, Options, Tokenizer};
+pub(crate) use scan::Positions;
+use scan::{Separators, WordScanner};
+
+/// A start and an end, as byte positions in some text.
+pub(crate) type Span = [u32; 2];
+
+/// A tokenizer with its normalisers.
+#[derive(Clone, Debug)]
+pub(crate) struct Splitter {
+    tokenizer: Tokenizer,
+    normalizers: Vec<Normalizer>,
+}
+
+/// Working memory for [`Splitter::split`].
+#[derive(Debug, Default)]
+pub(crate) struct Scratch {
+    text: String,
+    rows: Vec<Span>,
+    words: Vec<Span>,
+    scanner: WordScanner,
+}
+
+impl Splitter {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            tokenizer: options.tokenizer.clone().unwrap_or_default(),
+            normalizers: options.normalize.clone().unwrap_or_default(),
+        }
+    }
+
+    /// Whether a row holds only white space: ASCII's, or Unicode's if the tokenizer splits there.
+    #[inline]
+    pub fn is_blank(&self, row: &[u8]) -> bool {
+        match self.tokenizer {
+            Tokenizer::Unicode | Tokenizer::Words
+                if !row.last().is_some_and(u8::is_ascii_graphic) =>
+            {
+                simdutf8::basic::from_utf8(row).is_ok_and(|row| row.trim_end().is_empty())
+            }
+            _ => is_blank(row),
+        }
+    }
+
+    /// Splits `rows`, which lie in `text` in order, with only ASCII white space around them.
+    ///
+    /// Appends the number of words in each row to `lengths`. Returns the words, and the text that
+    /// they lie in.
+    pub fn split<'a>(
+        &self,
+        text: &'a str,
+        rows: &[Span],
+        scratch: &'a mut Scratch,
+        lengths: &mut Vec<u32>,
+    ) -> (&'a str, &'a [Span]) {
+        if self.tokenizer == Tokenizer::Whitespace && self.normalizers.is_empty() {
+            return (
+                text,
+                scratch.scanner.split(text.as_bytes(), Separators::Whitespace, rows, lengths),
+            );
+        }
+        self.gather(text, rows, scratch);
+        let Scratch { text, rows, words, scanner } = scratch;
+        let separators = match self.tokenizer {
+            Tokenizer::Whitespace | Tokenizer::Unicode => Separators::Whitespace,
+            Tokenizer::Space => Separators::Space,
+            Tokenizer::Words => {
+                let bounds = |row| str::split_whitespace(row).flat_map(str::split_word_bounds);
+                return (text, split_rows(text, rows, bounds, words, lengths));
+            }
+            Tokenizer::Chars => {
+                let chars = |row| str::matches(row, |_| true);
+                return (text, split_rows(text, rows, chars, words, lengths));
+            }
+        };
+        (text, scanner.split(text.as_bytes(), separators, rows, lengths))
+    }
+
+    /// Copies the rows into `scratch`, normalised, with a space after each.
+    fn gather(&self, text: &str, rows: &[Span], scratch: &mut Scratch) {
+        scratch.text.clear();
+        scratch.rows.clear();
+        for &[start, end] in rows {
+            let at = scratch.text.len();
+            scratch.text.push_str(&text[start as usize..end as usize]);
+            for &normalizer in &self.normalizers {
+                normalize::apply(normalizer, &mut scratch.text, at);
+            }
+            if self.tokenizer == Tokenizer::Unicode {
+                normalize::plain_spaces(&mut scratch.text, at);
+            }
+            scratch.rows.push([at as u32, scratch.text.len() as u32]);
+            scratch.text.push(' ');
+        }
+    }
+
+    /// Cuts a long row into parts of about `size` bytes whose words, joined, are the row's.
+    pub fn parts<'a>(&self, mut row: &'a str, size: usize) -> Vec<&'a str> {
+        let uses = |normalizer| self.normalizers.contains(&normalizer);
+        let only_spaces = self.tokenizer == Tokenizer::Space || uses(Normalizer::Letters);
+        let has_context =
+            [Normalizer::Lower, Normalizer::Nfc, Normalizer::Nfkc].into_iter().any(uses);
+        let anywhere = self.tokenizer == Tokenizer::Chars && !has_context;
+        // No normaliser looks across ASCII white space, though `letters` deletes all but U+0020.
+        let may_cut = |row: &str, at: usize| match row.as_bytes()[at] {
+            b' ' => true,
+            byte => (anywhere && row.is_char_boundary(at)) || (!only_spaces && is_space(byte)),
+        };
+        let mut parts = Vec::new();
+        while let Some(at) = (size..row.len()).find(|&at| may_cut(row, at)) {
+            let (part, rest) = row.split_at(at);
+            parts.push(part);
+            row = rest;
+        }
+        parts.push(row);
+        parts
+    }
+}
+
+fn split_rows<'a, 't, I: Iterator<Item = &'t str>>(
+    text: &'t str,
+    rows: &[Span],
+    split: impl Fn(&'t str) -> I,
+    words: &'a mut Vec<Span>,
+    lengths: &mut Vec<u32>,
+) -> &'a [Span] {
+    words.clear();
+    for &[start, end] in rows {
+        let before = words.len();
+        words.extend(split(&text[start as usize..end as usize]).map(|word| {
+            let start = word.as_ptr().addr() - text.as_ptr().addr();
+            [start as u32, (start + word.len()) as u32]
+        }));
+        lengths.push((words.len() - before) as u32);
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use unicode_normalization::UnicodeNormalization;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn words(splitter: &Splitter, row: &str) -> Vec<String> {
+        let (mut scratch, mut lengths) = (Scratch::default(), Vec::new());
+        let (text, words) =
+            splitter.split(row, &[[0, row.len() as u32]], &mut scratch, &mut lengths);
+        assert_eq!(lengths, [words.len() as u32]);
+        words.iter().map(|&[start, end]| text[start as usize..end as usize].into()).collect()
+    }
+
+    fn reference(splitter: &Splitter, row: &str) -> Vec<String> {
+        let row = splitter.normalizers.iter().fold(row.to_owned(), |row, step| match step {
+            Normalizer::Lower => row.to_lowercase(),
+            Normalizer::AsciiLower => row.to_ascii_lowercase(),
+            Normalizer::Nfc => row.nfc().collect(),
+            Normalizer::Nfkc => row.nfkc().collect(),
+            Normalizer::Digits => row.replace(|c: char| c.is_ascii_digit(), "9"),
+            Normalizer::Letters => row.replace(|c: char| c != ' ' && !c.is_ascii_lowercase(), ""),
+        });
+        let words: Vec<&str> = match splitter.tokenizer {
+            Tokenizer::Whitespace => row.split([' ', '\t', '\n', '\x0b', '\x0c', '\r']).collect(),
+            Tokenizer::Space => row.split(' ').collect(),
+            Tokenizer::Unicode => row.split(char::is_whitespace).collect(),
+            Tokenizer::Words => {
+                row.split_whitespace().flat_map(|w| w.split_word_bounds()).collect()
+            }
+            Tokenizer::Chars => row.split("").collect(),
+        };
+        words.into_iter().filter(|word| !word.is_empty()).map(String::from).collect()
+    }
+
+    proptest! {
+        #![proptest_config(seeded(600))]
+
+        #[test]
+        fn whole_rows_and_their_parts_split_as_the_reference_does(
+            tokenizer in select(Tokenizer::value_variants()),
+            normalizers in prop::collection::vec(select(Normalizer::value_variants()), 0..3),
+            row in "[abeZ07 \t\n\u{b}'.ΣİÉ\u{301}\u{a0}\u{3000}ﬁ²¨中\u{1100}\u{1161}👩\u{200d}]{0,80}",
+            size in 1..9_usize,
+        ) {
+            let splitter = Splitter { tokenizer, normalizers };
+            let expected = reference(&splitter, &row);
+            prop_assert_eq!(&words(&splitter, &row), &expected);
+            let parts = splitter.parts(&row, size);
+            let joined: Vec<_> = parts.iter().flat_map(|part| words(&splitter, part)).collect();
+            prop_assert_eq!(joined, expected);
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The normalisers. Each rewrites the end of a string, and leaves it alone where it can.
+
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfkc_quick};
+
+use crate::Normalizer;
+
+/// Normalises `text[from..]`.
+pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
+    let row = &mut text[from..];
+    let rewritten: String = match normalizer {
+        Normalizer::AsciiLower => return row.make_ascii_lowercase(),
+        Normalizer::Lower if row.is_ascii() => return row.make_ascii_lowercase(),
+        Normalizer::Lower => row.to_lowercase(),
+        Normalizer::Nfc | Normalizer::Nfkc if row.is_ascii() => return,
+        Normalizer::Nfc if is_nfc_quick(row.chars()) == IsNormalized::Yes => return,
+        Normalizer::Nfc => row.nfc().collect(),
+        Normalizer::Nfkc if is_nfkc_quick(row.chars()) == IsNormalized::Yes => return,
+        Normalizer::Nfkc => row.nfkc().collect(),
+        Normalizer::Digits if !row.bytes().any(|byte| byte.is_ascii_digit()) => return,
+        Normalizer::Digits => row.replace(|c: char| c.is_ascii_digit(), "9"),
+        Normalizer::Letters => {
+            let mut kept = String::with_capacity(row.len());
+            kept.extend(
+                row.bytes().filter(|&b| b == b' ' || b.is_ascii_lowercase()).map(char::from),
+            );
+            kept
+        }
+    };
+    text.replace_range(from.., &rewritten);
+}
+
+/// Turns the white space beyond ASCII in `text[from..]` into U+0020.
+pub(super) fn plain_spaces(text: &mut String, from: usize) {
+    let is_wide_space = |c: char| !c.is_ascii() && c.is_whitespace();
+    let row = &text[from..];
+    if !row.is_ascii() && row.contains(is_wide_space) {
+        let rewritten = row.replace(is_wide_space, " ");
+        text.replace_range(from.., &rewritten);
+    }
+}

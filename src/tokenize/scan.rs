@@ -1,0 +1,298 @@
+//! Finds words and line ends 64 bytes at a time.
+//!
+//! Each window of text becomes a 64-bit mask of its separators; all else is arithmetic on masks.
+//! The masks come from AVX2 where the processor has it, and from a scalar twin elsewhere.
+
+use super::Span;
+use crate::input::is_space;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Separators {
+    Whitespace,
+    Space,
+}
+
+type Window = [u8; 64];
+
+/// A way to classify the bytes of a window. Bit `i` of a mask is for byte `i`.
+trait Masks: Copy {
+    fn equal(self, window: &Window, byte: u8) -> u64;
+    fn whitespace(self, window: &Window) -> u64;
+}
+
+#[derive(Clone, Copy)]
+struct Scalar;
+
+impl Scalar {
+    #[inline(always)]
+    fn mask(window: &Window, test: impl Fn(u8) -> bool) -> u64 {
+        let flags = window.map(|byte| u8::from(test(byte)));
+        // The product gathers the low bits of eight bytes in its top byte.
+        let gather =
+            |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        flags.as_chunks().0.iter().rev().fold(0, |mask, flags| mask << 8 | gather(flags))
+    }
+}
+
+impl Masks for Scalar {
+    #[inline(always)]
+    fn equal(self, window: &Window, byte: u8) -> u64 {
+        Self::mask(window, |other| other == byte)
+    }
+
+    #[inline(always)]
+    fn whitespace(self, window: &Window) -> u64 {
+        Self::mask(window, is_space)
+    }
+}
+
+/// A loop over windows, which is compiled once for each kind of [`Masks`].
+trait Kernel {
+    fn run(self, masks: impl Masks);
+}
+
+fn run_fastest(kernel: impl Kernel) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = avx2::Avx2::detect() {
+        return avx2.run(kernel);
+    }
+    kernel.run(Scalar);
+}
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    use super::{Kernel, Masks, Window};
+
+    /// Proof that the processor has AVX2, BMI1 and POPCNT: only `detect` makes one.
+    #[derive(Clone, Copy)]
+    pub struct Avx2(());
+
+    impl Avx2 {
+        pub fn detect() -> Option<Self> {
+            let found = is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("popcnt");
+            found.then_some(Self(()))
+        }
+
+        pub fn run(self, kernel: impl Kernel) {
+            #[target_feature(enable = "avx2,bmi1,popcnt")]
+            fn with_features(masks: Avx2, kernel: impl Kernel) {
+                kernel.run(masks);
+            }
+            // SAFETY: `self` proves that the processor has these features.
+            unsafe { with_features(self, kernel) }
+        }
+
+        /// The mask of the bytes from `first` to `first + more`.
+        #[inline(always)]
+        fn range(self, window: &Window, first: u8, more: u8) -> u64 {
+            let halves: [__m256i; 2] = bytemuck::cast(*window);
+            let mut mask = 0;
+            for (i, half) in halves.into_iter().enumerate() {
+                // SAFETY: `self` proves that the processor has AVX2, and no memory is accessed.
+                let bits = unsafe {
+                    let above = _mm256_sub_epi8(half, _mm256_set1_epi8(first as i8));
+                    let capped = _mm256_min_epu8(above, _mm256_set1_epi8(more as i8));
+                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(above, capped))
+                };
+                mask |= u64::from(bits as u32) << (32 * i);
+            }
+            mask
+        }
+    }
+
+    impl Masks for Avx2 {
+        #[inline(always)]
+        fn equal(self, window: &Window, byte: u8) -> u64 {
+            self.range(window, byte, 0)
+        }
+
+        #[inline(always)]
+        fn whitespace(self, window: &Window) -> u64 {
+            self.range(window, b'\t', b'\r' - b'\t') | self.equal(window, b' ')
+        }
+    }
+}
+
+/// The windows of `text`, and a last one that holds the rest and at least one added space.
+#[inline(always)]
+fn windows(text: &[u8]) -> (&[Window], Window) {
+    let (windows, rest) = text.as_chunks();
+    let mut last = [b' '; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    (windows, last)
+}
+
+/// The positions of the set bits of a series of masks.
+#[derive(Debug, Default)]
+pub(crate) struct Positions {
+    /// `len` positions, then spare room.
+    buffer: Vec<u32>,
+    len: usize,
+}
+
+impl Positions {
+    /// The positions of the LFs in `text`.
+    pub fn line_ends(&mut self, text: &[u8]) -> &[u32] {
+        run_fastest(LineEnds { text, found: self });
+        &self.buffer[..self.len]
+    }
+
+    /// Writes `STEP` positions at a time, needed or not, so that the loop's branch is predictable.
+    #[inline(always)]
+    fn push<const STEP: usize>(&mut self, window: usize, mut mask: u64) {
+        if self.buffer.len() < self.len + 64 + STEP {
+            self.buffer.resize(self.len + 4096, 0);
+        }
+        let room = &mut self.buffer[self.len..self.len + 64 + STEP];
+        self.len += mask.count_ones() as usize;
+        for step in room.chunks_exact_mut(STEP) {
+            for position in step {
+                *position = window as u32 * 64 + mask.trailing_zeros();
+                mask &= mask.wrapping_sub(1);
+            }
+            if mask == 0 {
+                break;
+            }
+        }
+    }
+}
+
+struct LineEnds<'a> {
+    text: &'a [u8],
+    found: &'a mut Positions,
+}
+
+impl Kernel for LineEnds<'_> {
+    #[inline(always)]
+    fn run(self, masks: impl Masks) {
+        self.found.len = 0;
+        let (windows, last) = windows(self.text);
+        for (i, window) in windows.iter().chain([&last]).enumerate() {
+            self.found.push::<5>(i, masks.equal(window, b'\n'));
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct WordScanner {
+    /// Where words start and end, in turn.
+    edges: Positions,
+    /// For each window, its mask of edges and the number of edges before it.
+    ranks: Vec<(u64, u32)>,
+}
+
+impl WordScanner {
+    /// The words of `text`, all of which lie in `rows`. Appends each row's share to `lengths`.
+    pub fn split(
+        &mut self,
+        text: &[u8],
+        separators: Separators,
+        rows: &[Span],
+        lengths: &mut Vec<u32>,
+    ) -> &[Span] {
+        run_fastest(Words { text, separators, rows, lengths, scanner: self });
+        self.words()
+    }
+
+    fn words(&self) -> &[Span] {
+        self.edges.buffer[..self.edges.len].as_chunks().0
+    }
+}
+
+struct Words<'a> {
+    text: &'a [u8],
+    separators: Separators,
+    rows: &'a [Span],
+    lengths: &'a mut Vec<u32>,
+    scanner: &'a mut WordScanner,
+}
+
+impl Kernel for Words<'_> {
+    #[inline(always)]
+    fn run(self, masks: impl Masks) {
+        let WordScanner { edges, ranks } = self.scanner;
+        edges.len = 0;
+        ranks.clear();
+        let (windows, last) = windows(self.text);
+        let mut after_separator = 1;
+        for (i, window) in windows.iter().chain([&last]).enumerate() {
+            let separators = match self.separators {
+                Separators::Whitespace => masks.whitespace(window),
+                Separators::Space => masks.equal(window, b' '),
+            };
+            let mask = separators ^ (separators << 1 | after_separator);
+            after_separator = separators >> 63;
+            ranks.push((mask, edges.len as u32));
+            edges.push::<22>(i, mask);
+        }
+        // The words of a row are counted, not walked: its length costs no branch.
+        let mut words_before = 0;
+        for &[_, end] in self.rows {
+            let (mask, before) = ranks[end as usize / 64];
+            let words = (before + (mask & ((1 << (end % 64)) - 1)).count_ones()).div_ceil(2);
+            self.lengths.push(words - words_before);
+            words_before = words;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn texts() -> impl Strategy<Value = Vec<u8>> {
+        let byte = prop_oneof![any::<u8>(), select(&b"\x08\t\n\x0b\x0c\r\x0e\x1f  !\x89\xa0"[..])];
+        let runs =
+            prop::collection::vec((byte, prop_oneof![9 => 1..2_usize, 1 => 1..140_usize]), 0..200);
+        runs.prop_map(|runs| runs.into_iter().flat_map(|(byte, n)| vec![byte; n]).collect())
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn vector_and_scalar_line_ends_are_the_line_feeds(text in texts()) {
+            let expected: Vec<u32> = (0..text.len() as u32).filter(|&i| text[i as usize] == b'\n').collect();
+            let mut found = Positions::default();
+            prop_assert_eq!(found.line_ends(&text), &expected);
+            LineEnds { text: &text, found: &mut found }.run(Scalar);
+            prop_assert_eq!(&found.buffer[..found.len], &expected);
+        }
+
+        #[test]
+        fn vector_and_scalar_words_are_those_of_a_plain_split(text in texts(), space: bool) {
+            let (separators, set) = match space {
+                true => (Separators::Space, &b" "[..]),
+                false => (Separators::Whitespace, &b" \t\n\x0b\x0c\r"[..]),
+            };
+            let span = |part: &[u8]| {
+                let start = part.as_ptr().addr() - text.as_ptr().addr();
+                [start as u32, (start + part.len()) as u32]
+            };
+            let words = |row: &[u8]| -> Vec<Span> {
+                row.split(|byte| set.contains(byte)).filter(|word| !word.is_empty()).map(span).collect()
+            };
+            let rows = || text.split(|&byte| byte == b' ');
+            let spans: Vec<Span> = rows().map(span).collect();
+            let expected: Vec<u32> = rows().map(|row| words(row).len() as u32).collect();
+
+            let (mut scanner, mut lengths) = (WordScanner::default(), Vec::new());
+            prop_assert_eq!(scanner.split(&text, separators, &spans, &mut lengths), words(&text));
+            prop_assert_eq!(&lengths, &expected);
+
+            lengths.clear();
+            Words { text: &text, separators, rows: &spans, lengths: &mut lengths, scanner: &mut scanner }.run(Scalar);
+            prop_assert_eq!(scanner.words(), words(&text));
+            prop_assert_eq!(&lengths, &expected);
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! From the words of a corpus to their ids.
+//!
+//! While the text is read, a [`Lexicon`] counts each distinct word and gives it a provisional id.
+//! A [`Recipe`] then makes the [`Vocabulary`], and a [`Recoder`] from provisional ids to final ones.
+
+mod key;
+mod lexicon;
+mod partition;
+mod recipe;
+mod recoder;
+mod vocabulary;
+
+pub(crate) use lexicon::Lexicon;
+pub(crate) use recipe::Recipe;
+pub(crate) use recoder::Recoder;
+pub(crate) use vocabulary::Vocabulary;

@@ -1,0 +1,67 @@
+//! Turns provisional ids into final ones.
+
+use rayon::prelude::*;
+use shardc_reader::format::manifest::Counts;
+
+use crate::cells::{Cells, Values};
+
+/// Stands for a word that is left out of its row.
+pub(super) const DROPPED: i32 = -1;
+/// More ids than this in a row group means a very long row, which all threads share.
+const SHARE: usize = 1 << 21;
+
+#[derive(Debug)]
+pub(crate) struct Recoder {
+    /// By provisional id.
+    pub(super) final_ids: Vec<i32>,
+    pub(super) unknown: Option<i32>,
+    pub(super) drops: bool,
+}
+
+impl Recoder {
+    /// Recodes a column in place, and returns the counts of its tokens.
+    pub fn recode(&self, cells: &mut Cells, threads: &rayon::ThreadPool) -> Counts {
+        let Cells { values: Values::Int32(ids), lengths, .. } = cells else {
+            unreachable!("a coded column holds int32");
+        };
+        let unknown = match ids.len() > SHARE {
+            true => {
+                threads.install(|| ids.par_chunks_mut(SHARE / 8).map(|ids| self.map(ids)).sum())
+            }
+            false => self.map(ids),
+        };
+        let before = ids.len();
+        if self.drops {
+            compact(ids, lengths);
+        }
+        Counts {
+            tokens: ids.len() as u64,
+            unknown,
+            dropped: (before - ids.len()) as u64,
+            empty: lengths.iter().filter(|&&length| length == 0).count() as u64,
+            ..Counts::default()
+        }
+    }
+
+    /// Returns how many ids are now the unknown word's.
+    fn map(&self, ids: &mut [i32]) -> u64 {
+        ids.iter_mut().for_each(|id| *id = self.final_ids[*id as usize]);
+        self.unknown
+            .map_or(0, |unknown| ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>().into())
+    }
+}
+
+fn compact(ids: &mut Vec<i32>, lengths: &mut [u32]) {
+    let (mut read, mut written) = (0, 0);
+    for length in lengths {
+        let row_start = written;
+        for at in read..read + *length as usize {
+            let id = ids[at];
+            ids[written] = id;
+            written += usize::from(id != DROPPED);
+        }
+        read += *length as usize;
+        *length = (written - row_start) as u32;
+    }
+    ids.truncate(written);
+}

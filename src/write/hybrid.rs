@@ -1,0 +1,68 @@
+//! Parquet's hybrid of run-length and bit-packed encoding, for levels and dictionary indices.
+
+fn varint(out: &mut Vec<u8>, mut value: usize) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// `count` times one value, given as the little-endian bytes that its width needs.
+pub(super) fn run(out: &mut Vec<u8>, count: usize, value: &[u8]) {
+    if count > 0 {
+        varint(out, count << 1);
+        out.extend_from_slice(value);
+    }
+}
+
+/// Announces `count` bit-packed values. The caller writes them, padded to a multiple of eight.
+pub(super) fn packed_header(out: &mut Vec<u8>, count: usize) {
+    varint(out, count.div_ceil(8) << 1 | 1);
+}
+
+/// Writes the repetition and definition levels of lists, each behind its length, and returns the
+/// number of level entries: one for each value, and one for each empty row.
+pub(super) fn list_levels(out: &mut Vec<u8>, lengths: &[u32], values: usize) -> usize {
+    let empty = lengths.iter().filter(|&&length| length == 0).count();
+    let entries = values + empty;
+    // Repetition is 0 where a row starts. Runs take about five bytes a row, packing a bit an entry.
+    behind_length(out, |out| {
+        if entries / 8 > lengths.len() * 5 {
+            for &length in lengths {
+                run(out, 1, &[0]);
+                run(out, (length as usize).saturating_sub(1), &[1]);
+            }
+            return;
+        }
+        packed_header(out, entries);
+        let start = out.len();
+        out.resize(start + entries.div_ceil(8), 0xff);
+        let (bits, mut entry) = (&mut out[start..], 0);
+        for &length in lengths {
+            bits[entry / 8] &= !(1 << (entry % 8));
+            entry += length.max(1) as usize;
+        }
+    });
+    // Definition is 0 for an empty row.
+    behind_length(out, |out| {
+        if empty == 0 {
+            return run(out, values, &[1]);
+        }
+        for rows in lengths.chunk_by(|a, b| (*a == 0) == (*b == 0)) {
+            match rows[0] {
+                0 => run(out, rows.len(), &[0]),
+                _ => run(out, rows.iter().map(|&length| length as usize).sum(), &[1]),
+            }
+        }
+    });
+    entries
+}
+
+fn behind_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend([0; 4]);
+    write(out);
+    let length = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}

@@ -1,0 +1,67 @@
+//! The one writer of shards and tables. `docs/format.md` describes what it writes.
+//!
+//! A [`Schema`] encodes row groups, on any thread. A [`ShardWriter`] puts them in a file, in order.
+
+mod chunk;
+mod hybrid;
+mod mapped;
+mod plain;
+mod schema;
+mod shard;
+
+use std::path::Path;
+
+use shardc_reader::format::manifest::{Column, Table, Type};
+
+use crate::Result;
+use crate::cells::Cells;
+use crate::error::IoContext;
+pub(crate) use schema::{Offsets, Schema};
+pub(crate) use shard::ShardWriter;
+
+/// About this many values make a row group: the size at which engines need least memory.
+pub(crate) const GROUP_VALUES: usize = 1 << 20;
+
+/// A column that the reader maps.
+pub(crate) fn mapped(name: &str, ty: Type) -> Column {
+    let offsets = matches!(ty, Type::Int32List | Type::String).then(|| format!("{name}_offset"));
+    let width = (ty == Type::Int32List).then_some(4);
+    Column { mapped: true, width, offsets, ..plain(name, ty) }
+}
+
+/// A column for Parquet engines alone.
+pub(crate) fn plain(name: &str, ty: Type) -> Column {
+    Column { name: name.into(), ty, mapped: false, width: None, offsets: None, table: None }
+}
+
+/// The bytes that an id takes, given how many there are.
+pub(crate) fn id_width(ids: usize) -> usize {
+    match ids {
+        ..=0x100 => 1,
+        0x101..=0x1_0000 => 2,
+        _ => 4,
+    }
+}
+
+/// Writes `tables/NAME.parquet`. Each item of `groups` has the cells of one row group.
+pub(crate) fn table(
+    folder: &Path,
+    name: &str,
+    columns: Vec<Column>,
+    groups: impl Iterator<Item = (usize, Vec<Cells>)>,
+) -> Result<Table> {
+    let schema = Schema::new(columns);
+    let path = format!("tables/{name}.parquet");
+    let mut writer = ShardWriter::create(folder, &path, &schema)?;
+    let mut offsets = schema.first_offsets();
+    for (rows, cells) in groups {
+        let starts = offsets.advance(&cells);
+        writer
+            .append(schema.encode(rows, &cells, &starts).cannot("write", &folder.join(&path))?)?;
+    }
+    Ok(Table {
+        file: writer.finish()?,
+        columns: schema.columns().to_vec(),
+        specials: Default::default(),
+    })
+}

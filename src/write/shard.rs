@@ -1,0 +1,152 @@
+//! A Parquet file: row groups with aligned arrays, and a footer that says where those are.
+
+use std::fs::File;
+use std::hash::Hasher;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use parquet::file::metadata::{
+    FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+};
+use parquet::schema::types::SchemaDescPtr;
+use shardc_reader::format::layout::{self, ALIGNMENT, Array, Layout};
+use shardc_reader::format::{Checksum, manifest};
+
+use super::Schema;
+use super::schema::RowGroup;
+use crate::Result;
+use crate::error::IoContext;
+
+/// In the form that parquet-java parses, or it warns of every file.
+const CREATED_BY: &str = concat!("shardc version ", env!("CARGO_PKG_VERSION"), " (build 0)");
+
+pub(crate) struct ShardWriter {
+    path: PathBuf,
+    relative: String,
+    schema: SchemaDescPtr,
+    file: BufWriter<File>,
+    position: usize,
+    hasher: twox_hash::XxHash3_64,
+    groups: Vec<RowGroupMetaData>,
+    layout: Layout,
+}
+
+impl ShardWriter {
+    /// Creates the file `relative` of the dataset in `folder`, and its own folder if need be.
+    pub fn create(folder: &Path, relative: &str, schema: &Schema) -> Result<Self> {
+        let path = folder.join(relative);
+        std::fs::create_dir_all(path.parent().unwrap_or(folder)).cannot("write", &path)?;
+        let mut writer = Self {
+            file: BufWriter::new(File::create_new(&path).cannot("write", &path)?),
+            path,
+            relative: relative.into(),
+            schema: schema.parquet.clone(),
+            position: 0,
+            hasher: twox_hash::XxHash3_64::new(),
+            groups: Vec::new(),
+            layout: Layout::default(),
+        };
+        writer.write(b"PAR1").cannot("write", &writer.path)?;
+        Ok(writer)
+    }
+
+    pub fn append(&mut self, group: RowGroup) -> Result<()> {
+        self.write_group(group).cannot("write", &self.path)
+    }
+
+    /// Writes the footer, and syncs the file.
+    pub fn finish(mut self) -> Result<manifest::File> {
+        self.write_footer().cannot("write", &self.path)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.hasher.write(bytes);
+        self.position += bytes.len();
+        self.file.write_all(bytes)
+    }
+
+    fn write_group(&mut self, group: RowGroup) -> io::Result<()> {
+        let (mut columns, mut chunks) = (Vec::new(), Vec::new());
+        for chunk in group.chunks {
+            if let Some(array) = chunk.array {
+                // Footers address chunks by offset, so engines never see this gap.
+                let first_value = self.position + array.start;
+                self.write(
+                    &[0; ALIGNMENT][..first_value.next_multiple_of(ALIGNMENT) - first_value],
+                )?;
+            }
+            let start = self.position;
+            chunk.parts.iter().try_for_each(|part| self.write(part))?;
+            let data = start as i64 + chunk.metadata.data_page_offset();
+            let dictionary = chunk.metadata.dictionary_page_offset().map(|at| start as i64 + at);
+            let metadata = chunk.metadata.into_builder().set_data_page_offset(data);
+            columns.push(metadata.set_dictionary_page_offset(dictionary).build()?);
+            let array = chunk.array.map(|array| Array { start: start + array.start, ..array });
+            chunks.push(layout::Chunk {
+                start,
+                bytes: self.position - start,
+                checksum: chunk.checksum,
+                array,
+            });
+        }
+        let metadata = RowGroupMetaData::builder(self.schema.clone())
+            .set_num_rows(group.rows as i64)
+            .set_file_offset(chunks[0].start as i64)
+            .set_total_byte_size(chunks.iter().map(|chunk| chunk.bytes as i64).sum())
+            .set_column_metadata(columns);
+        start_writeback(self.file.get_ref(), self.position);
+        self.groups.push(metadata.build()?);
+        self.layout.row_groups.push(layout::RowGroup { rows: group.rows, chunks });
+        Ok(())
+    }
+
+    fn write_footer(&mut self) -> io::Result<manifest::File> {
+        let rows = self.layout.row_groups.iter().map(|group| group.rows).sum();
+        let json = serde_json::to_string(&self.layout)?;
+        let pairs = vec![KeyValue::new(layout::KEY.into(), json.clone())];
+        let file = FileMetaData::new(
+            1,
+            rows as i64,
+            Some(CREATED_BY.into()),
+            Some(pairs),
+            self.schema.clone(),
+            None,
+        );
+        let metadata = ParquetMetaData::new(file, std::mem::take(&mut self.groups));
+        let mut footer = Vec::new();
+        ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
+        self.write(&footer)?;
+        self.file.flush()?;
+        self.file.get_ref().sync_all()?;
+
+        let layout_start = memchr::memmem::rfind(&footer, json.as_bytes());
+        Ok(manifest::File {
+            path: self.relative.clone(),
+            rows,
+            bytes: self.position as u64,
+            checksum: Checksum(self.hasher.finish()),
+            footer: manifest::Footer {
+                bytes: footer.len(),
+                checksum: Checksum::of(&footer),
+                layout_start: layout_start.expect("Thrift stores a string as it is"),
+                layout_bytes: json.len(),
+            },
+        })
+    }
+}
+
+/// Has the disk work while later row groups are encoded, so that the final sync finds little to do.
+#[allow(unsafe_code, unused_variables)]
+fn start_writeback(file: &File, written: usize) {
+    // The last pages are still being filled, and would be written twice.
+    let length = written >> 21 << 21;
+    #[cfg(target_os = "linux")]
+    if length > 0 {
+        use std::os::fd::AsRawFd;
+        // SAFETY: the descriptor is open for as long as `file` is borrowed, and the call touches
+        // none of our memory. It is only a hint: an error shows again in the final sync.
+        unsafe {
+            libc::sync_file_range(file.as_raw_fd(), 0, length as _, libc::SYNC_FILE_RANGE_WRITE)
+        };
+    }
+}
