@@ -15,7 +15,7 @@ use crate::vocab::Lexicon;
 use crate::{OnError, Result};
 
 /// With its words and ids, a block of this size stays near the processor.
-const BLOCK_BYTES: u64 = 512 << 10;
+const BLOCK_BYTES: u64 = 256 << 10;
 
 /// What counting a piece gave. After a failure it is incomplete, but whole up to the first one.
 #[derive(Debug, Default)]
@@ -163,5 +163,5 @@ impl Counter<'_> {
 
 /// Whether a block has grown to hold a very long record. Its memory is neither queued nor kept.
 fn is_huge(block: &Block) -> bool {
-    block.buffer.len() as u64 > 16 * BLOCK_BYTES
+    block.buffer.len() as u64 > 32 * BLOCK_BYTES
 }

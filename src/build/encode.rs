@@ -5,7 +5,8 @@
 
 use std::path::Path;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use shardc_reader::format::manifest::{self, Column, Counts, IDS, Type};
 
@@ -31,6 +32,8 @@ struct Encoder<'a> {
     context: &'a Context<'a>,
     folder: &'a Path,
     spill: Spill,
+    /// The row groups that are still to be read from the spill.
+    unread: AtomicUsize,
     schema: Schema,
     /// The source's columns.
     columns: Vec<(Column, Option<&'a Coding>)>,
@@ -149,6 +152,7 @@ impl<'a> Encoder<'a> {
             context,
             folder,
             spill,
+            unread: AtomicUsize::new(ledger.shards.iter().map(|shard| shard.groups.len()).sum()),
             schema,
             columns,
             shards,
@@ -160,6 +164,7 @@ impl<'a> Encoder<'a> {
     fn write_group(&self, shard: &Shard, number: usize, cells: &mut Vec<Cells>) -> Result<bool> {
         let group = &shard.groups[number];
         let tokens = self.load(group, cells)?;
+        self.unread.fetch_sub(1, Release);
         lock(&self.splits)[shard.split].counts += tokens;
         let Some(starts) = shard.offsets.take(number, |offsets| offsets.advance(cells)) else {
             return Ok(false);
@@ -186,6 +191,10 @@ impl<'a> Encoder<'a> {
     }
 
     fn close(&self, shard: &Shard, writer: ShardWriter) -> Result<()> {
+        if self.unread.load(Acquire) == 0 {
+            // While the disk catches up.
+            self.spill.release();
+        }
         let file = writer.finish()?;
         lock(&self.splits)[shard.split].shards.push(file);
         Ok(())

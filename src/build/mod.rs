@@ -155,8 +155,9 @@ fn compile(
     let pieces = plan::plan(context)?;
 
     let recipes = context.source.tables();
-    let lexicons: Vec<Lexicon> = recipes.iter().map(|_| Lexicon::default()).collect();
-    let spill = Spill::new(staging.scratch(), context.threads.current_num_threads())?;
+    let threads = context.threads.current_num_threads();
+    let lexicons: Vec<Lexicon> = recipes.iter().map(|_| Lexicon::new(threads)).collect();
+    let spill = Spill::new(staging.scratch(), threads)?;
     let counted = count::count(context, &pieces, &lexicons, &spill);
     let ledger = Ledger::new(context, &pieces, counted)?;
 

@@ -50,6 +50,11 @@ impl Spill {
         Ok(Extent { file: number, start, values: cells.values.len(), lengths: cells.lengths.len() })
     }
 
+    /// Frees the space now, which takes time, rather than when the spill is dropped.
+    pub fn release(&self) {
+        self.files.iter().for_each(|(file, _)| _ = file.set_len(0));
+    }
+
     /// Replaces `cells` by those of `extents`, joined.
     pub fn get(
         &self,

@@ -11,8 +11,10 @@ use crate::tokenize::{self, Positions, Span, Splitter};
 use crate::vocab::{Lexicon, Recipe, Vocabulary};
 use crate::{Blank, Options, Result, Rows, write};
 
-/// A row of more than twice this many bytes is shared among threads in parts of this size.
-const PART_BYTES: usize = 512 << 10;
+/// This much text is split at a time, so that its words are still in the cache when they are counted.
+const RUN_BYTES: usize = 128 << 10;
+/// A longer row is shared among threads.
+const LONG_ROW: usize = 1 << 20;
 
 pub(super) struct Text {
     unit: Rows,
@@ -73,24 +75,32 @@ impl Text {
         tally
     }
 
-    fn encode(&self, text: &str, rows: &[Span], lexicon: &Lexicon, counted: bool) -> Result<Cells> {
+    fn encode(
+        &self,
+        text: &str,
+        mut rows: &mut [Span],
+        lexicon: &Lexicon,
+        counted: bool,
+    ) -> Result<Cells> {
         let encode = |text: &str, rows: &[Span], ids: &mut Vec<i32>, lengths: &mut Vec<u32>| {
             self.scratch.with(|scratch| {
                 let (text, words) = self.splitter.split(text, rows, scratch, lengths);
                 lexicon.intern(text.as_bytes(), words, counted, ids)
             })
         };
-        let (mut ids, mut lengths) = (Vec::new(), Vec::with_capacity(rows.len()));
-        let is_long = |[start, end]: &Span| (end - start) as usize > 2 * PART_BYTES;
-        for run in rows.chunk_by(|a, b| !is_long(a) && !is_long(b)) {
-            let (start, end) = (run[0][0], run[run.len() - 1][1]);
-            let text = &text[start as usize..end as usize];
-            if !is_long(&run[0]) {
-                let run: Vec<Span> = run.iter().map(|row| row.map(|at| at - start)).collect();
-                encode(text, &run, &mut ids, &mut lengths)?;
+        let (mut ids, mut lengths) =
+            (Vec::with_capacity(text.len() / 6), Vec::with_capacity(rows.len()));
+        while let Some(&[start, _]) = rows.first() {
+            let fitting = rows.partition_point(|[_, end]| (end - start) as usize <= RUN_BYTES);
+            let run;
+            (run, rows) = rows.split_at_mut(fitting.max(1));
+            let text = &text[start as usize..run[run.len() - 1][1] as usize];
+            if text.len() <= LONG_ROW {
+                run.as_flattened_mut().iter_mut().for_each(|at| *at -= start);
+                encode(text, run, &mut ids, &mut lengths)?;
                 continue;
             }
-            let parts = self.splitter.parts(text, PART_BYTES).into_par_iter().map(|part| {
+            let parts = self.splitter.parts(text, RUN_BYTES).into_par_iter().map(|part| {
                 let mut ids = Vec::new();
                 encode(part, &[[0, part.len() as u32]], &mut ids, &mut Vec::new()).map(|()| ids)
             });
@@ -128,7 +138,7 @@ impl Source for Text {
                 segments.map(|s| self.find_rows(s, &mut block.buffer, found, &mut lines)).collect();
             let text = simdutf8::basic::from_utf8(&block.buffer[..block.len()]);
             let text = text.expect("records with invalid bytes were overwritten");
-            let ids = self.encode(text, &found.rows, &lexicons[0], counted)?;
+            let ids = self.encode(text, &mut found.rows, &lexicons[0], counted)?;
             Ok(Batch { columns: vec![ids], lines, tallies })
         })
     }

@@ -64,14 +64,14 @@ impl Splitter {
         if self.tokenizer == Tokenizer::Whitespace && self.normalizers.is_empty() {
             return (
                 text,
-                scratch.scanner.split(text.as_bytes(), Separators::Whitespace, rows, lengths),
+                scratch.scanner.split(text.as_bytes(), Separators::WHITESPACE, rows, lengths),
             );
         }
         self.gather(text, rows, scratch);
         let Scratch { text, rows, words, scanner } = scratch;
         let separators = match self.tokenizer {
-            Tokenizer::Whitespace | Tokenizer::Unicode => Separators::Whitespace,
-            Tokenizer::Space => Separators::Space,
+            Tokenizer::Whitespace | Tokenizer::Unicode => Separators::WHITESPACE,
+            Tokenizer::Space => Separators::SPACE,
             Tokenizer::Words => {
                 let bounds = |row| str::split_whitespace(row).flat_map(str::split_word_bounds);
                 return (text, split_rows(text, rows, bounds, words, lengths));

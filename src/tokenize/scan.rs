@@ -4,45 +4,42 @@
 //! The masks come from AVX2 where the processor has it, and from a scalar twin elsewhere.
 
 use super::Span;
-use crate::input::is_space;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Separators {
-    Whitespace,
-    Space,
+/// A set of bytes: a range, and one more.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Separators {
+    first: u8,
+    /// How many bytes follow `first` in the range.
+    more: u8,
+    other: u8,
+}
+
+impl Separators {
+    pub const WHITESPACE: Self = Self { first: b'\t', more: b'\r' - b'\t', other: b' ' };
+    pub const SPACE: Self = Self { first: b' ', more: 0, other: b' ' };
+    const LINE_FEED: Self = Self { first: b'\n', more: 0, other: b'\n' };
 }
 
 type Window = [u8; 64];
 
-/// A way to classify the bytes of a window. Bit `i` of a mask is for byte `i`.
+/// A way to classify the bytes of a window.
 trait Masks: Copy {
-    fn equal(self, window: &Window, byte: u8) -> u64;
-    fn whitespace(self, window: &Window) -> u64;
+    /// Bit `i` is set if byte `i` is in `set`.
+    fn of(self, window: &Window, set: Separators) -> u64;
 }
 
 #[derive(Clone, Copy)]
 struct Scalar;
 
-impl Scalar {
+impl Masks for Scalar {
     #[inline(always)]
-    fn mask(window: &Window, test: impl Fn(u8) -> bool) -> u64 {
-        let flags = window.map(|byte| u8::from(test(byte)));
+    fn of(self, window: &Window, set: Separators) -> u64 {
+        let flags = window
+            .map(|byte| u8::from((byte.wrapping_sub(set.first) <= set.more) | (byte == set.other)));
         // The product gathers the low bits of eight bytes in its top byte.
         let gather =
             |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
         flags.as_chunks().0.iter().rev().fold(0, |mask, flags| mask << 8 | gather(flags))
-    }
-}
-
-impl Masks for Scalar {
-    #[inline(always)]
-    fn equal(self, window: &Window, byte: u8) -> u64 {
-        Self::mask(window, |other| other == byte)
-    }
-
-    #[inline(always)]
-    fn whitespace(self, window: &Window) -> u64 {
-        Self::mask(window, is_space)
     }
 }
 
@@ -64,7 +61,7 @@ fn run_fastest(kernel: impl Kernel) {
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{Kernel, Masks, Window};
+    use super::{Kernel, Masks, Separators, Window};
 
     /// Proof that the processor has AVX2, BMI1 and POPCNT: only `detect` makes one.
     #[derive(Clone, Copy)]
@@ -86,34 +83,27 @@ mod avx2 {
             // SAFETY: `self` proves that the processor has these features.
             unsafe { with_features(self, kernel) }
         }
+    }
 
-        /// The mask of the bytes from `first` to `first + more`.
+    impl Masks for Avx2 {
         #[inline(always)]
-        fn range(self, window: &Window, first: u8, more: u8) -> u64 {
+        fn of(self, window: &Window, set: Separators) -> u64 {
             let halves: [__m256i; 2] = bytemuck::cast(*window);
             let mut mask = 0;
             for (i, half) in halves.into_iter().enumerate() {
                 // SAFETY: `self` proves that the processor has AVX2, and no memory is accessed.
                 let bits = unsafe {
-                    let above = _mm256_sub_epi8(half, _mm256_set1_epi8(first as i8));
-                    let capped = _mm256_min_epu8(above, _mm256_set1_epi8(more as i8));
-                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(above, capped))
+                    let above = _mm256_sub_epi8(half, _mm256_set1_epi8(set.first as i8));
+                    let capped = _mm256_min_epu8(above, _mm256_set1_epi8(set.more as i8));
+                    let is_other = _mm256_cmpeq_epi8(half, _mm256_set1_epi8(set.other as i8));
+                    _mm256_movemask_epi8(_mm256_or_si256(
+                        _mm256_cmpeq_epi8(above, capped),
+                        is_other,
+                    ))
                 };
                 mask |= u64::from(bits as u32) << (32 * i);
             }
             mask
-        }
-    }
-
-    impl Masks for Avx2 {
-        #[inline(always)]
-        fn equal(self, window: &Window, byte: u8) -> u64 {
-            self.range(window, byte, 0)
-        }
-
-        #[inline(always)]
-        fn whitespace(self, window: &Window) -> u64 {
-            self.range(window, b'\t', b'\r' - b'\t') | self.equal(window, b' ')
         }
     }
 }
@@ -173,7 +163,7 @@ impl Kernel for LineEnds<'_> {
         self.found.len = 0;
         let (windows, last) = windows(self.text);
         for (i, window) in windows.iter().chain([&last]).enumerate() {
-            self.found.push::<5>(i, masks.equal(window, b'\n'));
+            self.found.push::<5>(i, masks.of(window, Separators::LINE_FEED));
         }
     }
 }
@@ -221,10 +211,7 @@ impl Kernel for Words<'_> {
         let (windows, last) = windows(self.text);
         let mut after_separator = 1;
         for (i, window) in windows.iter().chain([&last]).enumerate() {
-            let separators = match self.separators {
-                Separators::Whitespace => masks.whitespace(window),
-                Separators::Space => masks.equal(window, b' '),
-            };
+            let separators = masks.of(window, self.separators);
             let mask = separators ^ (separators << 1 | after_separator);
             after_separator = separators >> 63;
             ranks.push((mask, edges.len as u32));
@@ -271,8 +258,8 @@ mod tests {
         #[test]
         fn vector_and_scalar_words_are_those_of_a_plain_split(text in texts(), space: bool) {
             let (separators, set) = match space {
-                true => (Separators::Space, &b" "[..]),
-                false => (Separators::Whitespace, &b" \t\n\x0b\x0c\r"[..]),
+                true => (Separators::SPACE, &b" "[..]),
+                false => (Separators::WHITESPACE, &b" \t\n\x0b\x0c\r"[..]),
             };
             let span = |part: &[u8]| {
                 let start = part.as_ptr().addr() - text.as_ptr().addr();

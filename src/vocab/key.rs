@@ -1,23 +1,29 @@
-//! A word as 16 bytes, and its hash.
+//! A word as 24 bytes, and its hash.
 
 use std::hash::{BuildHasher, RandomState};
 
 use crate::tokenize::Span;
 
+const BYTES: usize = 24;
 /// The longest word that a key holds whole.
-const INLINE: usize = 15;
+const INLINE: usize = BYTES - 1;
 
-/// A word's first bytes, padded with zeros, then its length; 16 stands for any greater length.
+/// A word's first bytes, padded with zeros, then its length; 24 stands for any greater length.
+///
+/// With a count or an id beside it, that is half a line of the processor's cache.
 #[derive(Clone, Copy, Debug)]
-#[repr(align(8))]
-pub(super) struct Key([u8; 16]);
+pub(super) struct Key([u64; 3]);
 
-/// For each length, the bytes that belong to the word.
-static MASKS: [u128; INLINE + 2] = {
-    let mut masks = [0; INLINE + 2];
-    let mut length = 0;
-    while length < masks.len() {
-        masks[length] = (1 << (8 * if length < INLINE { length } else { INLINE })) - 1;
+/// For each length, the bytes that belong to the word, and the length in its place.
+static MASKS: [[u64; 4]; BYTES + 1] = {
+    let mut masks = [[0; 4]; BYTES + 1];
+    let mut length = 1;
+    while length <= BYTES {
+        masks[length] = masks[length - 1];
+        if length <= INLINE {
+            masks[length][(length - 1) / 8] |= 0xff << ((length - 1) % 8 * 8);
+        }
+        masks[length][3] = (length as u64) << 56;
         length += 1;
     }
     masks
@@ -25,41 +31,47 @@ static MASKS: [u128; INLINE + 2] = {
 
 impl Key {
     /// The key of no word.
-    pub const NONE: Self = Self([0xff; 16]);
+    pub const NONE: Self = Self([u64::MAX; 3]);
 
     #[inline(always)]
     pub fn new(text: &[u8], [start, end]: Span) -> Self {
-        let (start, length) = (start as usize, (end.wrapping_sub(start) as usize).min(INLINE + 1));
-        let window = match text.get(start..start + 16).and_then(<[u8]>::first_chunk) {
-            Some(window) => u128::from_le_bytes(*window),
-            None => padded(&text[start..]),
-        };
-        Self((window & MASKS[length] | (length as u128) << 120).to_le_bytes())
+        let mask = &MASKS[end.wrapping_sub(start).min(BYTES as u32) as usize];
+        let start = start as usize;
+        let masked = |[a, b, c]: [u64; 3]| Self([a & mask[0], b & mask[1], c & mask[2] | mask[3]]);
+        match text.get(start..start + BYTES) {
+            Some(window) => masked(bytemuck::pod_read_unaligned(window)),
+            None => masked(padded(&text[start..])),
+        }
     }
 
     /// In place of a long word's first bytes, where it is stored.
-    pub fn stored_at(start: usize, length: u32) -> Self {
-        Self((start as u128 | u128::from(length) << 64 | (INLINE as u128 + 1) << 120).to_le_bytes())
+    pub fn stored_at(start: usize, length: usize) -> Self {
+        Self([start as u64, length as u64, (BYTES as u64) << 56])
     }
 
     #[inline(always)]
     pub fn is_long(&self) -> bool {
-        usize::from(self.0[INLINE]) > INLINE
+        self.length() > INLINE
     }
 
     /// The word of a short key, or of one from [`Self::stored_at`].
     #[inline]
     pub fn word<'a>(&'a self, stored: &'a [u8]) -> &'a [u8] {
         match self.is_long() {
-            true => &stored[self.halves().0 as usize..][..self.halves().1 as u32 as usize],
-            false => &self.0[..self.0[INLINE].into()],
+            true => &stored[self.0[0] as usize..][..self.0[1] as usize],
+            false => &bytemuck::bytes_of(&self.0)[..self.length()],
         }
     }
 
+    /// A weak hash, for a cache: a collision there costs one miss and no more.
     #[inline(always)]
-    fn halves(&self) -> (u64, u64) {
-        let bits = u128::from_le_bytes(self.0);
-        (bits as u64, (bits >> 64) as u64)
+    pub fn quick_hash(&self) -> u16 {
+        ((self.0[0] ^ self.0[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
+    }
+
+    #[inline(always)]
+    fn length(&self) -> usize {
+        (self.0[2] >> 56) as usize
     }
 }
 
@@ -67,50 +79,43 @@ impl PartialEq for Key {
     /// Without a branch, as the outcome is hard to predict.
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        let ((a, b), (c, d)) = (self.halves(), other.halves());
-        (a ^ c) | (b ^ d) == 0
+        (self.0[0] ^ other.0[0]) | (self.0[1] ^ other.0[1]) | (self.0[2] ^ other.0[2]) == 0
     }
 }
 
 #[cold]
-fn padded(rest: &[u8]) -> u128 {
-    let mut window = [0; 16];
+fn padded(rest: &[u8]) -> [u64; 3] {
+    let mut window = [0; BYTES];
     window[..rest.len()].copy_from_slice(rest);
-    u128::from_le_bytes(window)
+    bytemuck::cast(window)
 }
 
 /// Seeded anew for each build, so that no corpus can be made to collide. No output depends on it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Hasher([u64; 2]);
+pub(super) struct Hasher([u64; 4]);
 
 impl Default for Hasher {
     fn default() -> Self {
         let state = RandomState::new();
-        Self([state.hash_one(0), state.hash_one(1)])
+        Self(std::array::from_fn(|i| state.hash_one(i)))
     }
 }
 
 impl Hasher {
-    /// One multiplication: good enough for a cache.
-    #[inline(always)]
-    pub fn quick(self, key: &Key) -> u64 {
-        let (low, high) = key.halves();
-        fold(low ^ self.0[0], high ^ self.0[1])
-    }
-
     /// The hash of a word, which is only looked at if its key is long.
     #[inline(always)]
-    pub fn full<'a>(self, key: &Key, word: impl FnOnce() -> &'a [u8]) -> u64 {
-        let mixed = if key.is_long() { self.long(word()) } else { self.quick(key) };
-        fold(mixed, 0x9e37_79b9_7f4a_7c15)
+    pub fn hash<'a>(&self, key: &Key, word: impl FnOnce() -> &'a [u8]) -> u64 {
+        if key.is_long() { self.long(word()) } else { self.mix(0, key.0) }
     }
 
-    fn long(self, word: &[u8]) -> u64 {
-        let windows = word.as_chunks().0.iter().chain(word.last_chunk());
-        windows.fold(word.len() as u64, |hash, window| {
-            let (low, high) = Key(*window).halves();
-            fold(low ^ self.0[0], high ^ self.0[1] ^ hash)
-        })
+    #[inline(always)]
+    fn mix(&self, hash: u64, [a, b, c]: [u64; 3]) -> u64 {
+        fold(fold(a ^ self.0[0], b ^ self.0[1] ^ hash) ^ self.0[2], c ^ self.0[3])
+    }
+
+    fn long(&self, word: &[u8]) -> u64 {
+        let windows = word.as_chunks::<BYTES>().0.iter().chain(word.last_chunk());
+        windows.fold(word.len() as u64, |hash, window| self.mix(hash, bytemuck::cast(*window)))
     }
 }
 

@@ -1,23 +1,23 @@
 //! Every distinct word of a corpus, counted by all threads together.
 //!
 //! There is one copy of each word, whatever the number of threads. The words are spread by hash
-//! over partitions, each behind its own lock. A thread first tries a small cache of common words.
-//! It sorts the misses by partition, and looks up each partition's share under one lock, having
-//! prefetched the memory that it will need.
+//! over partitions, each behind its own lock. A thread first tries its own cache of common words.
+//! It sorts the misses by partition, and looks up each partition's share under one lock.
+//!
+//! The cost is that of waiting for memory. So batches are small enough to stay in the processor's
+//! cache, and every other address is prefetched some words ahead of its use.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
-use rayon::prelude::*;
-
+use super::cache::Cache;
 use super::key::{Hasher, Key};
-use super::partition::{INDEX_BITS, Partition};
+use super::partition::{Answers, Partition, Query};
 use crate::pool::{Pool, lock};
 use crate::tokenize::Span;
 use crate::{Error, Result};
 
-const PARTITION_BITS: u32 = 31 - INDEX_BITS;
-const PARTITIONS: usize = 1 << PARTITION_BITS;
-const CACHE_SLOTS: usize = 1 << 14;
+/// The words that go through the cache before its misses are looked up.
+const BATCH: usize = 1 << 14;
 /// One miss in this many enters the cache, so that rare words seldom push out common ones.
 const ADMIT_EVERY: usize = 16;
 
@@ -26,6 +26,7 @@ const ADMIT_EVERY: usize = 16;
 #[derive(Debug)]
 pub(crate) struct Lexicon {
     hasher: Hasher,
+    /// A power of two of them.
     partitions: Vec<Mutex<Partition>>,
     workers: Pool<Worker>,
 }
@@ -45,67 +46,20 @@ pub(super) struct Word<'a> {
 }
 
 /// One thread's cache and working memory.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Worker {
-    cache: Box<[Cached; CACHE_SLOTS]>,
-    /// The words that the cache did not know, by their place in the batch.
-    missed: Vec<u32>,
-    misses: Vec<Vec<Miss>>,
-    /// By partition, the counts of words that have left the cache.
+    cache: Cache,
+    /// By partition, the words that the cache did not know.
+    misses: Vec<Vec<Query>>,
+    answers: Answers,
+    /// By partition, the words that have left the cache, and their hits there.
     owed: Vec<Vec<(usize, u64)>>,
     lookups: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
-#[repr(align(32))]
-struct Cached {
-    key: Key,
-    id: i32,
-    /// The hits that the word's partition does not know of yet.
-    count: u64,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Miss {
-    key: Key,
-    hash: u64,
-    place: u32,
-}
-
-impl Cached {
-    const FREE: Self = Self { key: Key::NONE, id: 0, count: 0 };
-
-    fn evict(&self, owed: &mut [Vec<(usize, u64)>]) {
-        if self.count > 0 {
-            let id = self.id as usize;
-            owed[id % PARTITIONS].push((id / PARTITIONS, self.count));
-        }
-    }
-}
-
-impl Default for Worker {
-    fn default() -> Self {
-        let cache = vec![Cached::FREE; CACHE_SLOTS].try_into().expect("the length is the same");
-        let (misses, owed) = (vec![Vec::new(); PARTITIONS], vec![Vec::new(); PARTITIONS]);
-        Self { cache, missed: Vec::new(), misses, owed, lookups: 0 }
-    }
-}
-
-impl Default for Lexicon {
-    fn default() -> Self {
-        let partitions = (0..PARTITIONS).map(|_| Mutex::default()).collect();
-        Self { hasher: Hasher::default(), partitions, workers: Pool::default() }
-    }
-}
-
 #[inline(always)]
-fn cache_slot(hasher: Hasher, key: &Key) -> usize {
-    (hasher.quick(key) >> 32) as usize % CACHE_SLOTS
-}
-
-#[inline(always)]
-fn partition_of(hash: u64) -> usize {
-    (hash >> (64 - PARTITION_BITS)) as usize
+fn partition_of(hash: u64, partitions: usize) -> usize {
+    (hash >> 48) as usize & (partitions - 1)
 }
 
 #[inline(always)]
@@ -113,7 +67,21 @@ fn slice(text: &[u8], [start, end]: Span) -> &[u8] {
     &text[start as usize..end as usize]
 }
 
+/// Notes a word's hits in a cache, for the next time that its partition is locked.
+#[inline]
+fn owe(owed: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
+    let partitions = owed.len();
+    owed[id & (partitions - 1)].push((id >> partitions.ilog2(), hits));
+}
+
 impl Lexicon {
+    pub fn new(threads: usize) -> Self {
+        // More partitions mean less waiting for locks, but shorter runs of prefetching.
+        let count = (8 * threads).next_power_of_two().min(256);
+        let partitions = (0..count).map(|_| Mutex::default()).collect();
+        Self { hasher: Hasher::default(), partitions, workers: Pool::default() }
+    }
+
     /// Appends the provisional id of each word to `ids`, and counts the words if `counted`.
     pub fn intern(
         &self,
@@ -122,146 +90,130 @@ impl Lexicon {
         counted: bool,
         ids: &mut Vec<i32>,
     ) -> Result<()> {
-        let start = ids.len();
-        ids.resize(start + words.len(), 0);
-        let (ids, weight) = (&mut ids[start..], u64::from(counted));
-        self.workers.with(|worker| {
-            let missed = worker.try_cache(self.hasher, text, words, weight, ids);
-            worker.sort_misses(self.hasher, text, words, missed);
-            self.look_up_misses(worker, text, words, weight, ids).ok_or_else(|| {
-                Error::corpus(
-                    "the input has about 2 billion distinct words, which is the limit. \
-                     Use a --tokenizer or --normalize that gives fewer",
+        let interned = self.workers.with(|worker| {
+            worker.misses.resize(self.partitions.len(), Vec::new());
+            worker.owed.resize(self.partitions.len(), Vec::new());
+            words.chunks(BATCH).try_for_each(|words| {
+                if worker.cache.is_due() {
+                    worker.cache.take_hits().for_each(|hits| owe(&mut worker.owed, hits));
+                }
+                let start = ids.len();
+                ids.resize(start + words.len(), 0);
+                let ids = &mut ids[start..];
+                let misses = &mut worker.misses[..];
+                worker.cache.look_up(text, words, counted, ids, |place, &key| {
+                    let hash = self.hasher.hash(&key, || slice(text, words[place]));
+                    let query = Query { key, hash: hash as u32, place: place as u32 };
+                    misses[partition_of(hash, misses.len())].push(query);
+                });
+                self.look_up_misses(
+                    worker,
+                    |query| slice(text, words[query.place as usize]),
+                    counted,
+                    ids,
                 )
             })
+        });
+        interned.ok_or_else(|| {
+            Error::corpus(
+                "the input has about 2 billion distinct words, which is the limit. \
+                 Use a --tokenizer or --normalize that gives fewer",
+            )
         })
     }
 
-    #[inline(never)]
-    fn look_up_misses(
+    /// `None` if the ids run out.
+    fn look_up_misses<'a>(
         &self,
         worker: &mut Worker,
-        text: &[u8],
-        words: &[Span],
-        weight: u64,
+        word: impl Fn(&Query) -> &'a [u8],
+        counted: bool,
         ids: &mut [i32],
     ) -> Option<()> {
-        let Worker { cache, misses, owed, lookups, .. } = worker;
-        // Threads that went round in step would wait for each other at every lock.
+        let Worker { cache, misses, answers, owed, lookups } = worker;
+        let (last, bits) = (self.partitions.len() - 1, self.partitions.len().ilog2());
+        // Threads that went round in step would wait for each other at every lock. So each starts
+        // elsewhere, and comes back later to a partition that is taken.
         let first = lookups.wrapping_mul(0x9e37_79b9) >> 8;
-        for number in (0..PARTITIONS).map(|i| (first + i) % PARTITIONS) {
-            let misses = &mut misses[number];
-            if misses.is_empty() {
+        for turn in 0..2 * self.partitions.len() {
+            let number = (first + turn) & last;
+            let queries = &mut misses[number];
+            if queries.is_empty() {
                 continue;
             }
-            let partition = &mut *lock(&self.partitions[number]);
-            misses.iter().for_each(|miss| partition.prefetch_slot(miss.hash));
-            settle(partition, &mut owed[number]);
-            misses.iter().for_each(|miss| partition.prefetch_entry(miss.hash));
-            for Miss { key, hash, place } in misses.drain(..) {
-                let word = || slice(text, words[place as usize]);
-                let index = partition.intern(self.hasher, hash, &key, word)?;
-                partition.entries[index].count += weight;
-                let id = (index * PARTITIONS + number) as i32;
-                ids[place as usize] = id;
-                *lookups += 1;
-                if *lookups % ADMIT_EVERY == 0 && !key.is_long() {
-                    let cached = &mut cache[cache_slot(self.hasher, &key)];
-                    cached.evict(owed);
-                    *cached = Cached { key, id, count: 0 };
-                }
+            let mut partition = match self.partitions[number].try_lock() {
+                Ok(partition) => partition,
+                Err(_) if turn <= last => continue,
+                Err(_) => lock(&self.partitions[number]),
+            };
+            partition.settle(&mut owed[number]);
+            partition.count(&self.hasher, queries, counted, &word, answers);
+            i32::try_from(partition.len() << bits).ok()?;
+            drop(partition);
+
+            let id = |&index: &u32| ((index as usize) << bits | number) as i32;
+            let answered = || queries.iter().zip(&answers.entries);
+            answered().for_each(|(query, index)| ids[query.place as usize] = id(index));
+            let sample = answered().skip(*lookups % ADMIT_EVERY).step_by(ADMIT_EVERY);
+            for (query, index) in sample.filter(|(query, _)| !query.key.is_long()) {
+                cache.admit(query.key, id(index)).into_iter().for_each(|hits| owe(owed, hits));
             }
+            *lookups += queries.len();
+            queries.clear();
         }
         Some(())
     }
 
     pub fn finish(self) -> Census {
-        let mut partitions: Vec<_> =
-            self.partitions.iter().map(|p| std::mem::take(&mut *lock(p))).collect();
-        for Worker { cache, mut owed, .. } in self.workers.drain() {
-            cache.iter().for_each(|cached| cached.evict(&mut owed));
+        let partitions = self
+            .partitions
+            .into_iter()
+            .map(|p| p.into_inner().unwrap_or_else(PoisonError::into_inner));
+        let mut partitions: Vec<_> = partitions.collect();
+        for Worker { mut cache, mut owed, .. } in self.workers.drain() {
+            cache.take_hits().for_each(|hits| owe(&mut owed, hits));
             partitions
                 .iter_mut()
                 .zip(&mut owed)
-                .for_each(|(partition, owed)| settle(partition, owed));
+                .for_each(|(partition, owed)| partition.settle(owed));
         }
         Census { hasher: self.hasher, partitions }
-    }
-}
-
-fn settle(partition: &mut Partition, owed: &mut Vec<(usize, u64)>) {
-    owed.drain(..).for_each(|(index, count)| partition.entries[index].count += count);
-}
-
-impl Worker {
-    /// Returns the number of misses. No branch depends on whether a word is a hit.
-    #[inline(never)]
-    fn try_cache(
-        &mut self,
-        hasher: Hasher,
-        text: &[u8],
-        words: &[Span],
-        weight: u64,
-        ids: &mut [i32],
-    ) -> usize {
-        self.missed.resize(self.missed.len().max(words.len()), 0);
-        let (cache, missed) = (&mut *self.cache, &mut self.missed[..]);
-        let mut misses = 0;
-        for (place, (&word, id)) in words.iter().zip(ids).enumerate() {
-            let key = Key::new(text, word);
-            let cached = &mut cache[cache_slot(hasher, &key)];
-            let hit = cached.key == key;
-            cached.count += u64::from(hit) & weight;
-            *id = cached.id;
-            missed[misses] = place as u32;
-            misses += usize::from(!hit);
-        }
-        misses
-    }
-
-    #[inline(never)]
-    fn sort_misses(&mut self, hasher: Hasher, text: &[u8], words: &[Span], missed: usize) {
-        for &place in &self.missed[..missed] {
-            let word = words[place as usize];
-            let key = Key::new(text, word);
-            let hash = hasher.full(&key, || slice(text, word));
-            self.misses[partition_of(hash)].push(Miss { key, hash, place });
-        }
     }
 }
 
 impl Census {
     /// One more than the greatest provisional id.
     pub(super) fn id_limit(&self) -> usize {
-        self.partitions.iter().map(|partition| partition.entries.len()).max().unwrap_or(0)
-            * PARTITIONS
+        self.partitions.iter().map(|partition| partition.len()).max().unwrap_or(0)
+            * self.partitions.len()
     }
 
-    pub(super) fn words(&self) -> impl ParallelIterator<Item = Word<'_>> {
-        self.partitions.par_iter().enumerate().flat_map_iter(move |(number, partition)| {
-            (0..partition.entries.len()).map(move |index| self.word(number, index))
-        })
+    pub(super) fn words(&self) -> impl Iterator<Item = Word<'_>> {
+        let partitions = self.partitions.iter().enumerate();
+        partitions
+            .flat_map(move |(number, words)| (0..words.len()).map(move |i| self.word(number, i)))
     }
 
     pub(super) fn get(&self, bytes: &[u8]) -> Option<Word<'_>> {
         let key = Key::new(bytes, [0, bytes.len() as u32]);
-        let hash = self.hasher.full(&key, || bytes);
-        let number = partition_of(hash);
-        let index = self.partitions[number].find(hash, &key, || bytes).ok()?;
+        let hash = self.hasher.hash(&key, || bytes);
+        let number = partition_of(hash, self.partitions.len());
+        let index = self.partitions[number].find(hash as u32, &key, || bytes)?;
         Some(self.word(number, index))
     }
 
     #[inline]
     fn word(&self, number: usize, index: usize) -> Word<'_> {
-        let partition = &self.partitions[number];
-        let (bytes, count) = (partition.word(index), partition.entries[index].count);
-        Word { bytes, count, provisional: index * PARTITIONS + number }
+        let (bytes, count) = self.partitions[number].get(index);
+        Word { bytes, count, provisional: index * self.partitions.len() + number }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
+
+    use rayon::prelude::*;
 
     use super::*;
 
@@ -272,12 +224,12 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let word = |_| {
                 let limit = 1 << random.u32(1..18);
-                format!("{}{}", "\0".repeat(random.usize(..3) * 7), random.u32(..limit))
+                format!("{}{}", "\0".repeat(random.usize(..5) * 10), random.u32(..limit))
             };
             (0..5000).map(word).collect::<Vec<_>>()
         };
         let batches: Vec<_> = (0..60).map(|seed| (batch(seed), seed % 5 != 0)).collect();
-        let lexicon = Lexicon::default();
+        let lexicon = Lexicon::new(2);
         let intern = |(words, counted): &(Vec<String>, bool)| {
             let cells = crate::cells::Cells::strings(words);
             let spans: Vec<Span> =

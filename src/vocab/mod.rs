@@ -3,6 +3,8 @@
 //! While the text is read, a [`Lexicon`] counts each distinct word and gives it a provisional id.
 //! A [`Recipe`] then makes the [`Vocabulary`], and a [`Recoder`] from provisional ids to final ones.
 
+mod cache;
+mod cut;
 mod key;
 mod lexicon;
 mod partition;

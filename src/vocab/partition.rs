@@ -1,136 +1,268 @@
 //! The words whose hashes begin alike: one hash table, with their counts.
 
+use wide::u8x16;
+
 use super::key::{Hasher, Key};
 
-/// A word's number in its partition fits in this many bits.
-pub(super) const INDEX_BITS: u32 = 23;
-const INDEX_MASK: u32 = (1 << INDEX_BITS) - 1;
+const BUCKET_SLOTS: usize = 12;
+/// The table doubles when its buckets hold this many words on average.
+const LOAD: usize = 9;
+/// How many words ahead an entry is prefetched. Its bucket is, twice as far.
+const AHEAD: usize = 16;
+/// Entries are allocated this many at a time. Regrowing one aligned array would copy it.
+const PAGE: usize = 1024;
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
-    key: Key,
-    pub count: u64,
-}
-
-/// Open addressing over small slots, with the words apart from them in order of arrival. The slots
-/// stay in the processor's cache for longer, and growing moves no word.
+/// The words lie apart from the buckets, in order of arrival, so growing moves none of them.
 #[derive(Debug)]
 pub(super) struct Partition {
-    /// 0 if free, else some bits of the hash above the entry's number. At most half are taken.
-    slots: Vec<u32>,
-    pub entries: Vec<Entry>,
+    /// A power of two of them. A word whose bucket is full goes to the next.
+    buckets: Vec<Bucket>,
+    /// Never empty.
+    pages: Vec<Box<[Entry; PAGE]>>,
+    len: usize,
     /// The words that are too long for a key.
     long_words: Vec<u8>,
 }
 
-impl Default for Partition {
-    fn default() -> Self {
-        Self { slots: vec![0; 64], entries: Vec::new(), long_words: Vec::new() }
+#[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
+struct Entry {
+    key: Key,
+    count: u64,
+}
+
+/// One line of the processor's cache.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
+struct Bucket {
+    /// A byte of each word's hash, never 0; 0 for a free slot. The last byte counts the taken ones.
+    tags: [u8; 16],
+    entries: [u32; BUCKET_SLOTS],
+}
+
+/// A word to look up.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Query {
+    pub key: Key,
+    /// The low half of its hash. The high half chose the partition.
+    pub hash: u32,
+    /// For the caller: which word this is.
+    pub place: u32,
+}
+
+/// The result of [`Partition::count`], and its working memory.
+#[derive(Debug, Default)]
+pub(super) struct Answers {
+    /// For each query, the number of its word's entry.
+    pub entries: Vec<u32>,
+    /// The queries that the first try did not settle.
+    doubts: Vec<u32>,
+}
+
+#[inline(always)]
+fn tag(hash: u32) -> u8 {
+    ((hash >> 24) as u8).max(1)
+}
+
+impl Bucket {
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        usize::from(self.tags[15]) >= BUCKET_SLOTS
+    }
+
+    /// A bit for each slot that has the tag of `hash`.
+    #[inline(always)]
+    fn matches(&self, hash: u32) -> u32 {
+        let equal = u8x16::new(self.tags).simd_eq(u8x16::splat(tag(hash)));
+        equal.to_bitmask() & ((1 << BUCKET_SLOTS) - 1)
     }
 }
 
-/// Never 0, and independent of the bits that choose the partition and the slot.
-#[inline(always)]
-fn tag(hash: u64) -> u32 {
-    ((hash >> 32) as u32 | 1) << INDEX_BITS
+fn new_page() -> Box<[Entry; PAGE]> {
+    vec![Entry { key: Key::NONE, count: 0 }; PAGE].try_into().expect("the length is the same")
+}
+
+impl Default for Partition {
+    fn default() -> Self {
+        Self {
+            buckets: vec![Bucket::default()],
+            pages: vec![new_page()],
+            len: 0,
+            long_words: Vec::new(),
+        }
+    }
 }
 
 impl Partition {
-    pub fn word(&self, index: usize) -> &[u8] {
-        self.entries[index].key.word(&self.long_words)
+    pub fn len(&self) -> usize {
+        self.len
     }
 
-    #[inline(always)]
-    fn home(&self, hash: u64) -> usize {
-        hash as usize & (self.slots.len() - 1)
+    /// The word of an entry, and its count.
+    #[inline]
+    pub fn get(&self, index: usize) -> (&[u8], u64) {
+        let Entry { key, count } = self.entry(index);
+        (key.word(&self.long_words), *count)
     }
 
-    #[inline(always)]
-    pub fn prefetch_slot(&self, hash: u64) {
-        prefetch(self.slots.as_ptr().wrapping_add(self.home(hash)));
+    /// Adds counts to entries, given by number, and forgets them.
+    pub fn settle(&mut self, owed: &mut Vec<(usize, u64)>) {
+        owed.drain(..).for_each(|(index, count)| self.entry_mut(index).count += count);
     }
 
-    /// Fetches the entry that is most likely the word's.
-    #[inline(always)]
-    pub fn prefetch_entry(&self, hash: u64) {
-        let slot = self.slots[self.home(hash)];
-        let index = if slot & !INDEX_MASK == tag(hash) { slot & INDEX_MASK } else { 0 };
-        let entry = self.entries.as_ptr().wrapping_add(index as usize);
-        prefetch(entry);
-        prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
-    }
-
-    /// The number of a word, or the free slot where it belongs.
-    #[inline(always)]
-    pub fn find<'a>(
-        &self,
-        hash: u64,
-        key: &Key,
-        word: impl Fn() -> &'a [u8],
-    ) -> Result<usize, usize> {
-        let mut at = self.home(hash);
-        loop {
-            let slot = self.slots[at];
-            if slot & !INDEX_MASK == tag(hash) {
-                let index = (slot & INDEX_MASK) as usize;
-                let other = &self.entries[index].key;
-                if if key.is_long() { self.word(index) == word() } else { other == key } {
-                    return Ok(index);
-                }
-            } else if slot == 0 {
-                return Err(at);
-            }
-            at = (at + 1) & (self.slots.len() - 1);
-        }
-    }
-
-    /// The number of a word, which is added if it is new. `None` if the partition is full.
-    #[inline(always)]
-    pub fn intern<'a>(
+    /// Finds or adds each word, and counts it if `counted`. `word` gives the whole of a long one.
+    #[inline(never)]
+    pub fn count<'a>(
         &mut self,
-        hasher: Hasher,
-        hash: u64,
-        key: &Key,
-        word: impl Fn() -> &'a [u8],
-    ) -> Option<usize> {
-        let free = match self.find(hash, key, &word) {
-            Ok(index) => return Some(index),
-            Err(free) => free,
-        };
-        let index = self.entries.len();
-        if index > INDEX_MASK as usize {
-            return None;
+        hasher: &Hasher,
+        queries: &[Query],
+        counted: bool,
+        word: impl Fn(&Query) -> &'a [u8],
+        answers: &mut Answers,
+    ) {
+        let Answers { entries, doubts } = answers;
+        entries.resize(queries.len(), 0);
+        doubts.resize(queries.len(), 0);
+        let doubted = self.count_likely(queries, counted, entries, doubts);
+        for &i in &doubts[..doubted] {
+            let query = &queries[i as usize];
+            let found = self.find(query.hash, &query.key, || word(query));
+            let index = found.unwrap_or_else(|| self.add(hasher, query, || word(query)));
+            self.entry_mut(index).count += u64::from(counted);
+            entries[i as usize] = index as u32;
         }
-        let mut key = *key;
-        if key.is_long() {
-            key = Key::stored_at(self.long_words.len(), word().len() as u32);
-            self.long_words.extend_from_slice(word());
+    }
+
+    /// Tries the first entry with the right tag, without a branch on the outcome. Lists the queries
+    /// that this does not settle in `doubts`, and returns their number. Their memory is at hand then.
+    #[inline(never)]
+    fn count_likely(
+        &mut self,
+        queries: &[Query],
+        counted: bool,
+        entries: &mut [u32],
+        doubts: &mut [u32],
+    ) -> usize {
+        let (buckets, pages) = (&self.buckets[..], &mut self.pages[..]);
+        let bucket = |query: &Query| &buckets[query.hash as usize & (buckets.len() - 1)];
+        let mut doubted = 0;
+        for step in 0..queries.len() + 2 * AHEAD {
+            if let Some(query) = queries.get(step) {
+                prefetch(bucket(query));
+            }
+            let i = step.wrapping_sub(AHEAD);
+            if let Some(query) = queries.get(i) {
+                let (bucket, matches) = (bucket(query), bucket(query).matches(query.hash));
+                // Without a match this is entry 0, or else a word of another tag: no harm either way.
+                let index = bucket.entries
+                    [(matches | 1 << (BUCKET_SLOTS - 1)).trailing_zeros() as usize]
+                    as usize;
+                entries[i] = index as u32;
+                let next = std::ptr::from_ref(bucket).wrapping_add(1).cast();
+                let entry = std::ptr::from_ref(&pages[index / PAGE][index % PAGE]);
+                prefetch(std::hint::select_unpredictable(
+                    (matches == 0) & bucket.is_full(),
+                    next,
+                    entry,
+                ));
+            }
+            let i = step.wrapping_sub(2 * AHEAD);
+            if let Some(query) = queries.get(i) {
+                let index = entries[i] as usize;
+                let entry = &mut pages[index / PAGE][index % PAGE];
+                let found = (entry.key == query.key) & !query.key.is_long();
+                entry.count += u64::from(found & counted);
+                doubts[doubted] = i as u32;
+                doubted += usize::from(!found);
+            }
         }
-        self.entries.push(Entry { key, count: 0 });
-        self.slots[free] = tag(hash) | index as u32;
-        if self.entries.len() * 2 > self.slots.len() {
+        doubted
+    }
+
+    /// The number of a word's entry.
+    #[inline(always)]
+    pub fn find<'a>(&self, hash: u32, key: &Key, word: impl Fn() -> &'a [u8]) -> Option<usize> {
+        let mut at = self.wrap(hash as usize);
+        loop {
+            let bucket = &self.buckets[at];
+            let mut matches = bucket.matches(hash);
+            while matches != 0 {
+                let index = bucket.entries[matches.trailing_zeros() as usize] as usize;
+                let is_word = match key.is_long() {
+                    true => self.get(index).0 == word(),
+                    false => self.entry(index).key == *key,
+                };
+                if is_word {
+                    return Some(index);
+                }
+                matches &= matches - 1;
+            }
+            if !bucket.is_full() {
+                return None;
+            }
+            at = self.wrap(at + 1);
+        }
+    }
+
+    /// Adds a new word, and returns the number of its entry.
+    #[inline(always)]
+    fn add<'a>(&mut self, hasher: &Hasher, query: &Query, word: impl Fn() -> &'a [u8]) -> usize {
+        let (index, mut key) = (self.len, query.key);
+        if index == self.buckets.len() * LOAD {
             self.grow(hasher);
         }
-        Some(index)
+        if index == self.pages.len() * PAGE {
+            self.pages.push(new_page());
+        }
+        if key.is_long() {
+            key = Key::stored_at(self.long_words.len(), word().len());
+            self.long_words.extend_from_slice(word());
+        }
+        self.entry_mut(index).key = key;
+        self.len += 1;
+        self.place(query.hash, index);
+        index
+    }
+
+    #[inline(always)]
+    fn place(&mut self, hash: u32, index: usize) {
+        let mut at = self.wrap(hash as usize);
+        while self.buckets[at].is_full() {
+            at = self.wrap(at + 1);
+        }
+        let bucket = &mut self.buckets[at];
+        let slot = usize::from(bucket.tags[15]);
+        (bucket.tags[slot], bucket.entries[slot]) = (tag(hash), index as u32);
+        bucket.tags[15] += 1;
     }
 
     #[cold]
-    fn grow(&mut self, hasher: Hasher) {
-        self.slots = vec![0; self.slots.len() * 2];
-        for (index, Entry { key, .. }) in self.entries.iter().enumerate() {
-            let hash = hasher.full(key, || key.word(&self.long_words));
-            let mut at = self.home(hash);
-            while self.slots[at] != 0 {
-                at = (at + 1) & (self.slots.len() - 1);
-            }
-            self.slots[at] = tag(hash) | index as u32;
+    fn grow(&mut self, hasher: &Hasher) {
+        self.buckets = vec![Bucket::default(); 2 * self.buckets.len()];
+        for index in 0..self.len {
+            self.place(hasher.hash(&self.entry(index).key, || self.get(index).0) as u32, index);
         }
+    }
+
+    #[inline(always)]
+    fn wrap(&self, bucket: usize) -> usize {
+        bucket & (self.buckets.len() - 1)
+    }
+
+    #[inline(always)]
+    fn entry(&self, index: usize) -> &Entry {
+        &self.pages[index / PAGE][index % PAGE]
+    }
+
+    #[inline(always)]
+    fn entry_mut(&mut self, index: usize) -> &mut Entry {
+        &mut self.pages[index / PAGE][index % PAGE]
     }
 }
 
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-fn prefetch<T>(address: *const T) {
+pub(super) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE, and a prefetch is a hint that cannot fault, whatever
     // the address.

@@ -1,0 +1,95 @@
+//! One thread's cache of common words, which spares them the shared table and its locks.
+
+use super::key::Key;
+use super::partition::prefetch;
+use crate::tokenize::Span;
+
+const SLOTS: usize = 1 << 15;
+/// How many words are hashed and prefetched before any of them is compared.
+const STEP: usize = u64::BITS as usize;
+
+#[derive(Debug)]
+pub(super) struct Cache {
+    slots: Box<[Cached; SLOTS]>,
+    /// The words seen since the hits were last taken, which bounds them.
+    seen: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
+struct Cached {
+    key: Key,
+    id: i32,
+    /// The occurrences that the word's partition does not know of yet.
+    hits: u32,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        let free = Cached { key: Key::NONE, id: 0, hits: 0 };
+        Self { slots: vec![free; SLOTS].try_into().expect("the length is the same"), seen: 0 }
+    }
+}
+
+impl Cache {
+    /// Sets the id of each word that it knows, and counts the hit if `counted`. Calls `miss` with
+    /// the number and key of each other word.
+    #[inline(never)]
+    pub fn look_up(
+        &mut self,
+        text: &[u8],
+        words: &[Span],
+        counted: bool,
+        ids: &mut [i32],
+        mut miss: impl FnMut(usize, &Key),
+    ) {
+        self.seen += words.len();
+        let slots = &mut *self.slots;
+        let (mut keys, mut hashes) = ([Key::NONE; STEP], [0; STEP]);
+        for (step, (words, ids)) in words.chunks(STEP).zip(ids.chunks_mut(STEP)).enumerate() {
+            for ((&word, key), hash) in words.iter().zip(&mut keys).zip(&mut hashes) {
+                *key = Key::new(text, word);
+                *hash = key.quick_hash();
+                prefetch(&slots[usize::from(*hash) % SLOTS]);
+            }
+            // No branch depends on whether a word is known, as none could be predicted.
+            let mut missed = 0_u64;
+            for ((key, &hash), id) in keys.iter().zip(&hashes).zip(ids) {
+                let cached = &mut slots[usize::from(hash) % SLOTS];
+                let hit = cached.key == *key;
+                cached.hits += u32::from(hit & counted);
+                *id = cached.id;
+                missed = 2 * missed + u64::from(!hit);
+            }
+            while missed != 0 {
+                let i = words.len() - 1 - missed.trailing_zeros() as usize;
+                miss(step * STEP + i, &keys[i]);
+                missed &= missed - 1;
+            }
+        }
+    }
+
+    /// Caches a short word. Returns the id and hits of the one that it displaces, if that had any.
+    #[inline]
+    pub fn admit(&mut self, key: Key, id: i32) -> Option<(usize, u64)> {
+        let cached = &mut self.slots[usize::from(key.quick_hash()) % SLOTS];
+        std::mem::replace(cached, Cached { key, id, hits: 0 }).take_hits()
+    }
+
+    /// Whether the hits should be taken before they can overflow.
+    pub fn is_due(&self) -> bool {
+        self.seen > 1 << 31
+    }
+
+    /// The id and hits of each word that has any. The hits are then zero.
+    pub fn take_hits(&mut self) -> impl Iterator<Item = (usize, u64)> {
+        self.seen = 0;
+        self.slots.iter_mut().filter_map(Cached::take_hits)
+    }
+}
+
+impl Cached {
+    fn take_hits(&mut self) -> Option<(usize, u64)> {
+        (self.hits > 0).then(|| (self.id as usize, std::mem::take(&mut self.hits).into()))
+    }
+}
