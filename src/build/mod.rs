@@ -162,8 +162,11 @@ fn compile(
     let ledger = Ledger::new(context, &pieces, counted)?;
 
     let codings = recipes.into_iter().zip(lexicons).map(|((name, recipe), lexicon)| {
+        let census = lexicon.finish();
         let (vocabulary, recoder) =
-            context.threads.install(|| recipe.apply(&lexicon.finish(), ledger.counted_rows))?;
+            context.threads.install(|| recipe.apply(&census, ledger.counted_rows))?;
+        // Freeing it takes a while, which the encoding need not wait for.
+        context.threads.spawn(move || drop(census));
         Ok(encode::Coding { name, vocabulary, recoder })
     });
     let codings = codings.collect::<Result<Vec<_>>>()?;

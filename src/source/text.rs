@@ -21,7 +21,7 @@ pub(super) struct Text {
     blank: Blank,
     splitter: Splitter,
     recipe: Recipe,
-    finders: Pool<RowFinder>,
+    finders: Pool<Found>,
     scratch: Pool<tokenize::Scratch>,
 }
 
@@ -37,14 +37,13 @@ impl Text {
         })
     }
 
-    /// Appends the rows of a segment to `found.rows` and their lines to `lines`. Rejected and
-    /// skipped records are overwritten with spaces, so that the block is then valid text, with only
-    /// white space between its rows.
+    /// Adds the records of a segment to `found`. Only if `suspect` is each one checked for faults.
     fn find_rows(
         &self,
         segment: &Segment,
-        buffer: &mut [u8],
-        found: &mut RowFinder,
+        buffer: &[u8],
+        suspect: bool,
+        found: &mut Found,
         lines: &mut Vec<u32>,
     ) -> Tally {
         let mut tally = Tally::default();
@@ -52,26 +51,25 @@ impl Text {
             tally.rejected.push((0, fault));
             return tally;
         }
-        let text = &mut buffer[segment.range.clone()];
-        let RowFinder { line_ends, rows } = found;
-        let line_ends = line_ends.line_ends(text);
+        let text = &buffer[segment.range.clone()];
+        let line_ends = found.line_ends.line_ends(text);
         tally.lines = line_ends.len() as u32;
-        let suspect = Fault::find(text, segment.stream.encoding).is_some();
         let offset = segment.range.start as u32;
-        records(self.unit, text, line_ends, |record, [start, end], line| {
+        for ([start, end], line) in (Records { unit: self.unit, text, line_ends, next: 0 }) {
+            let (record, span) =
+                (&text[start as usize..end as usize], [offset + start, offset + end]);
             if suspect && let Some((at, fault)) = Fault::find(record, segment.stream.encoding) {
                 let lines_before = memchr::memchr_iter(b'\n', &record[..at]).count();
                 tally.rejected.push((line + lines_before as u32, fault));
-                record.fill(b' ');
+                found.rejected.push(span);
             } else if self.blank == Blank::Skip && self.splitter.is_blank(record) {
                 tally.skipped += 1;
-                record.fill(b' ');
             } else {
                 tally.rows += 1;
-                rows.push([offset + start, offset + end]);
+                found.rows.push(span);
                 lines.push(line);
             }
-        });
+        }
         tally
     }
 
@@ -130,55 +128,79 @@ impl Source for Text {
     }
 
     fn parse(&self, block: &mut Block, lexicons: &[Lexicon], counted: bool) -> Result<Batch> {
-        self.finders.with(|found| {
-            found.rows.clear();
-            let mut lines = Vec::new();
-            let segments = block.segments.iter();
-            let tallies =
-                segments.map(|s| self.find_rows(s, &mut block.buffer, found, &mut lines)).collect();
-            let text = simdutf8::basic::from_utf8(&block.buffer[..block.len()]);
-            let text = text.expect("records with invalid bytes were overwritten");
-            let ids = self.encode(text, &mut found.rows, &lexicons[0], counted)?;
-            Ok(Batch { columns: vec![ids], lines, tallies })
-        })
+        let length = block.len();
+        let bytes = &mut block.buffer[..length];
+        let sound =
+            simdutf8::basic::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none());
+        let mut found = self.finders.take();
+        let mut lines = Vec::with_capacity(found.rows.len() * 9 / 8);
+        found.rows.clear();
+        let find =
+            |segment| self.find_rows(segment, bytes, sound.is_none(), &mut found, &mut lines);
+        let tallies = block.segments.iter().map(find).collect();
+        let text = match sound {
+            Some(text) => text,
+            None => {
+                // The splitter wants valid text, with only white space between its rows.
+                for [start, end] in found.rejected.drain(..) {
+                    bytes[start as usize..end as usize].fill(b' ');
+                }
+                simdutf8::basic::from_utf8(bytes).expect("every fault was overwritten")
+            }
+        };
+        let ids = self.encode(text, &mut found.rows, &lexicons[0], counted)?;
+        self.finders.put(found);
+        Ok(Batch { columns: vec![ids], lines, tallies })
     }
 }
 
+/// The records of a block, and the working memory to find them.
 #[derive(Debug, Default)]
-struct RowFinder {
+struct Found {
     line_ends: Positions,
     rows: Vec<Span>,
+    rejected: Vec<Span>,
 }
 
-/// Calls `visit` with each record of `text`, without its last line end, its span and its first line.
-#[inline(always)]
-fn records(
+/// The records of a segment: the span of each without its last line end, and its first line.
+struct Records<'a> {
     unit: Rows,
-    text: &mut [u8],
-    line_ends: &[u32],
-    mut visit: impl FnMut(&mut [u8], Span, u32),
-) {
-    let range = |[start, end]: Span| start as usize..end as usize;
-    let line =
-        |i: usize| [i.checked_sub(1).map_or(0, |before| line_ends[before] + 1), line_ends[i]];
-    if unit == Rows::File {
-        let end = text.iter().rposition(|&byte| byte != b'\n').map_or(0, |last| last + 1);
-        return visit(&mut text[..end], [0, end as u32], 0);
+    text: &'a [u8],
+    line_ends: &'a [u32],
+    next: usize,
+}
+
+impl Records<'_> {
+    #[inline(always)]
+    fn next_line(&mut self) -> Option<(Span, u32)> {
+        let (line, end) = (self.next, *self.line_ends.get(self.next)?);
+        let start = line.checked_sub(1).map_or(0, |before| self.line_ends[before] + 1);
+        self.next += 1;
+        Some(([start, end], line as u32))
     }
-    let mut next = 0;
-    while next < line_ends.len() {
-        let first = next;
-        let mut span = line(first);
-        next += 1;
-        if unit == Rows::Paragraph {
-            if is_blank(&text[range(span)]) {
-                continue;
+}
+
+impl Iterator for Records<'_> {
+    type Item = (Span, u32);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let text = self.text;
+        match self.unit {
+            Rows::Line => self.next_line(),
+            Rows::Paragraph => {
+                let has_text = |([start, end], _): &Self::Item| {
+                    !is_blank(&text[*start as usize..*end as usize])
+                };
+                let mut lines = std::iter::from_fn(|| self.next_line());
+                let ([start, end], line) = lines.find(has_text)?;
+                let end = lines.take_while(has_text).last().map_or(end, |([_, end], _)| end);
+                Some(([start, end], line))
             }
-            while next < line_ends.len() && !is_blank(&text[range(line(next))]) {
-                span[1] = line_ends[next];
-                next += 1;
-            }
+            Rows::File => (std::mem::replace(&mut self.next, 1) == 0).then(|| {
+                let end = text.iter().rposition(|&byte| byte != b'\n').map_or(0, |last| last + 1);
+                ([0, end as u32], 0)
+            }),
         }
-        visit(&mut text[range(span)], span, first as u32);
     }
 }

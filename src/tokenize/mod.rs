@@ -50,7 +50,7 @@ impl Splitter {
         }
     }
 
-    /// Splits `rows`, which lie in `text` in order, with only ASCII white space around them.
+    /// Splits `rows`, which lie in `text` in order, with only line ends and blank rows between them.
     ///
     /// Appends the number of words in each row to `lengths`. Returns the words, and the text that
     /// they lie in.

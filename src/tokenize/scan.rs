@@ -132,15 +132,22 @@ impl Positions {
         &self.buffer[..self.len]
     }
 
-    /// Writes `STEP` positions at a time, needed or not, so that the loop's branch is predictable.
+    /// Room for the positions of one mask, and for eight more.
     #[inline(always)]
-    fn push<const STEP: usize>(&mut self, window: usize, mut mask: u64) {
-        if self.buffer.len() < self.len + 64 + STEP {
-            self.buffer.resize(self.len + 4096, 0);
+    fn room(&mut self, mask: u64) -> &mut [u32] {
+        let start = self.len;
+        if self.buffer.len() < start + 72 {
+            self.buffer.resize(start + 4096, 0);
         }
-        let room = &mut self.buffer[self.len..self.len + 64 + STEP];
         self.len += mask.count_ones() as usize;
-        for step in room.chunks_exact_mut(STEP) {
+        &mut self.buffer[start..start + 72]
+    }
+
+    /// For masks with few bits. Writes four positions at a time, needed or not, so that the loop's
+    /// branch is predictable.
+    #[inline(always)]
+    fn push_sparse(&mut self, window: usize, mut mask: u64) {
+        for step in self.room(mask).chunks_exact_mut(4) {
             for position in step {
                 *position = window as u32 * 64 + mask.trailing_zeros();
                 mask &= mask.wrapping_sub(1);
@@ -150,7 +157,30 @@ impl Positions {
             }
         }
     }
+
+    /// For masks with many bits. Each byte of the mask is one vector from a table, and no branch.
+    #[inline(always)]
+    fn push_dense(&mut self, window: usize, mask: u64) {
+        let (room, mut at) = (self.room(mask), 0);
+        for (i, byte) in mask.to_le_bytes().into_iter().enumerate() {
+            let base = (window * 64 + i * 8) as u32;
+            room[at..at + 8].copy_from_slice(&BITS[usize::from(byte)].map(|bit| base + bit));
+            at += byte.count_ones() as usize;
+        }
+    }
 }
+
+/// For each byte, the numbers of its set bits, then filler.
+static BITS: [[u32; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut i = 0_usize;
+    while i < 256 * 8 {
+        let (byte, bit) = (i / 8, i % 8);
+        table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u32;
+        i += 1;
+    }
+    table
+};
 
 struct LineEnds<'a> {
     text: &'a [u8],
@@ -163,7 +193,7 @@ impl Kernel for LineEnds<'_> {
         self.found.len = 0;
         let (windows, last) = windows(self.text);
         for (i, window) in windows.iter().chain([&last]).enumerate() {
-            self.found.push::<5>(i, masks.of(window, Separators::LINE_FEED));
+            self.found.push_sparse(i, masks.of(window, Separators::LINE_FEED));
         }
     }
 }
@@ -215,7 +245,7 @@ impl Kernel for Words<'_> {
             let mask = separators ^ (separators << 1 | after_separator);
             after_separator = separators >> 63;
             ranks.push((mask, edges.len as u32));
-            edges.push::<22>(i, mask);
+            edges.push_dense(i, mask);
         }
         // The words of a row are counted, not walked: its length costs no branch.
         let mut words_before = 0;

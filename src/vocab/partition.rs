@@ -10,7 +10,7 @@ const LOAD: usize = 9;
 /// How many words ahead an entry is prefetched. Its bucket is, twice as far.
 const AHEAD: usize = 16;
 /// Entries are allocated this many at a time. Regrowing one aligned array would copy it.
-const PAGE: usize = 1024;
+const PAGE: usize = 4096;
 
 /// The words lie apart from the buckets, in order of arrival, so growing moves none of them.
 #[derive(Debug)]

@@ -8,6 +8,7 @@ mod mapped;
 mod plain;
 mod schema;
 mod shard;
+mod writeback;
 
 use std::path::Path;
 

@@ -14,6 +14,7 @@ use shardc_reader::format::{Checksum, manifest};
 
 use super::Schema;
 use super::schema::RowGroup;
+use super::writeback::Writeback;
 use crate::Result;
 use crate::error::IoContext;
 
@@ -26,6 +27,7 @@ pub(crate) struct ShardWriter {
     schema: SchemaDescPtr,
     file: BufWriter<File>,
     position: usize,
+    writeback: Writeback,
     hasher: twox_hash::XxHash3_64,
     groups: Vec<RowGroupMetaData>,
     layout: Layout,
@@ -42,6 +44,7 @@ impl ShardWriter {
             relative: relative.into(),
             schema: schema.parquet.clone(),
             position: 0,
+            writeback: Writeback::default(),
             hasher: twox_hash::XxHash3_64::new(),
             groups: Vec::new(),
             layout: Layout::default(),
@@ -94,7 +97,7 @@ impl ShardWriter {
             .set_file_offset(chunks[0].start as i64)
             .set_total_byte_size(chunks.iter().map(|chunk| chunk.bytes as i64).sum())
             .set_column_metadata(columns);
-        start_writeback(self.file.get_ref(), self.position);
+        self.writeback.keep_up(self.file.get_ref(), self.position)?;
         self.groups.push(metadata.build()?);
         self.layout.row_groups.push(layout::RowGroup { rows: group.rows, chunks });
         Ok(())
@@ -118,6 +121,7 @@ impl ShardWriter {
         self.write(&footer)?;
         self.file.flush()?;
         self.file.get_ref().sync_all()?;
+        self.writeback.wait()?;
 
         let layout_start = memchr::memmem::rfind(&footer, json.as_bytes());
         Ok(manifest::File {
@@ -132,21 +136,5 @@ impl ShardWriter {
                 layout_bytes: json.len(),
             },
         })
-    }
-}
-
-/// Has the disk work while later row groups are encoded, so that the final sync finds little to do.
-#[allow(unsafe_code, unused_variables)]
-fn start_writeback(file: &File, written: usize) {
-    // The last pages are still being filled, and would be written twice.
-    let length = written >> 21 << 21;
-    #[cfg(target_os = "linux")]
-    if length > 0 {
-        use std::os::fd::AsRawFd;
-        // SAFETY: the descriptor is open for as long as `file` is borrowed, and the call touches
-        // none of our memory. It is only a hint: an error shows again in the final sync.
-        unsafe {
-            libc::sync_file_range(file.as_raw_fd(), 0, length as _, libc::SYNC_FILE_RANGE_WRITE)
-        };
     }
 }
