@@ -4,6 +4,11 @@ use std::ops::Range;
 
 use shardc_reader::format::manifest::Type;
 
+use crate::memory::resize;
+
+/// About this many values make a row group: the size at which engines need least memory.
+pub(crate) const GROUP_VALUES: usize = 1 << 20;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Cells {
     pub values: Values,
@@ -75,9 +80,9 @@ impl Values {
 
     pub fn resize(&mut self, len: usize) {
         match self {
-            Self::Int32(values) => values.resize(len, 0),
-            Self::Int64(values) => values.resize(len, 0),
-            Self::Bytes(values) => values.resize(len, 0),
+            Self::Int32(values) => resize(values, len),
+            Self::Int64(values) => resize(values, len),
+            Self::Bytes(values) => resize(values, len),
         }
     }
 

@@ -28,8 +28,8 @@ pub mod cli;
 mod error;
 mod examine;
 mod input;
+mod memory;
 mod options;
-mod pool;
 mod source;
 #[cfg(test)]
 mod testing;

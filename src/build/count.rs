@@ -9,7 +9,7 @@ use super::spill::{Extent, Spill};
 use super::{Context, Stage};
 use crate::cells::Cells;
 use crate::input::{Block, Cutter, Digest, PassedOver, Segment};
-use crate::pool::{Pool, lock};
+use crate::memory::{Pool, lock};
 use crate::source::Tally;
 use crate::vocab::Lexicon;
 use crate::{OnError, Result};

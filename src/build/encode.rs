@@ -4,9 +4,9 @@
 //! to append it. So a thread holds one row group, however slow the disk.
 
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Barrier, Mutex};
 
 use shardc_reader::format::manifest::{self, Column, Counts, IDS, Type};
 
@@ -17,7 +17,7 @@ use super::{Context, Stage};
 use crate::Result;
 use crate::cells::Cells;
 use crate::error::IoContext;
-use crate::pool::lock;
+use crate::memory::lock;
 use crate::vocab::{Recoder, Vocabulary};
 use crate::write::{self, Offsets, Schema, ShardWriter};
 
@@ -80,14 +80,14 @@ pub(super) fn encode(
         guard.0 = &[];
         Ok(())
     };
-    // Not rayon's threads: one that stole a later group while it held an earlier would wait for itself.
-    std::thread::scope(|scope| {
-        let threads = context.threads.current_num_threads().min(tasks.len());
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().try_for_each(|worker| -> Result<()> {
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    })?;
+    // No thread starts before all have: one that helped with another's long row, and only then
+    // took up this work, would wait for a turn that it holds up itself.
+    let started = Barrier::new(context.threads.current_num_threads());
+    let results = context.threads.broadcast(|_| {
+        started.wait();
+        work()
+    });
+    results.into_iter().collect::<Result<()>>()?;
     let mut splits = std::mem::take(&mut *lock(&encoder.splits));
     for split in &mut splits {
         split.shards.sort_by(|a, b| (a.path.len(), &a.path).cmp(&(b.path.len(), &b.path)));
@@ -208,7 +208,7 @@ impl<'a> Encoder<'a> {
         for (i, ((column, coding), cells)) in self.columns.iter().zip(&mut *cells).enumerate() {
             self.spill.get(group.columns.iter().map(|block| block[i]), cells)?;
             if let Some(coding) = coding {
-                let counts = coding.recoder.recode(cells, self.context.threads);
+                let counts = coding.recoder.recode(cells);
                 if column.name == IDS {
                     tokens = counts;
                 }

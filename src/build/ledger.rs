@@ -9,8 +9,8 @@ use super::Context;
 use super::count::{CountedBlock, CountedPiece};
 use super::plan::Piece;
 use super::spill::Extent;
+use crate::cells::GROUP_VALUES;
 use crate::input::{Digest, Fault, PassedOver, Stream};
-use crate::write::GROUP_VALUES;
 use crate::{Error, OnError, Result};
 
 #[derive(Debug, Default)]

@@ -22,7 +22,7 @@ use crate::error::IoContext;
 use crate::input::{self, Input, Unpacker};
 use crate::options::TRAIN;
 use crate::source::Source;
-use crate::vocab::{Lexicon, Vocabulary};
+use crate::vocab::{Lexicon, TermList};
 use crate::{Kind, Options, Result};
 use commit::Staging;
 use fingerprint::Identity;
@@ -95,8 +95,7 @@ impl Build {
     pub fn run(&self) -> Result<Report> {
         let lender = self.options.vocab.as_ref().map(Dataset::open).transpose()?;
         let options = self.resolve_options(lender.as_ref())?;
-        let source =
-            self.kind.source(&options, lender.as_ref().map(Vocabulary::of).transpose()?)?;
+        let source = self.kind.source(&options, lender.as_ref().map(TermList::of).transpose()?)?;
         let unpacker = Unpacker::new(&options)?;
         let threads =
             rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
@@ -162,11 +161,8 @@ fn compile(
     let ledger = Ledger::new(context, &pieces, counted)?;
 
     let codings = recipes.into_iter().zip(lexicons).map(|((name, recipe), lexicon)| {
-        let census = lexicon.finish();
-        let (vocabulary, recoder) =
-            context.threads.install(|| recipe.apply(&census, ledger.counted_rows))?;
-        // Freeing it takes a while, which the encoding need not wait for.
-        context.threads.spawn(move || drop(census));
+        let apply = || recipe.apply(lexicon.finish(), ledger.counted_rows);
+        let (vocabulary, recoder) = context.threads.install(apply)?;
         Ok(encode::Coding { name, vocabulary, recoder })
     });
     let codings = codings.collect::<Result<Vec<_>>>()?;

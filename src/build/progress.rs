@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::pool::lock;
+use crate::memory::lock;
 
 /// A part of a build that takes time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

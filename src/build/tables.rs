@@ -9,9 +9,9 @@ use super::Context;
 use super::encode::Coding;
 use super::ledger::{Ledger, Rejected};
 use crate::Result;
-use crate::cells::Cells;
+use crate::cells::{Cells, GROUP_VALUES};
 use crate::vocab::Vocabulary;
-use crate::write::{self, GROUP_VALUES, mapped, plain};
+use crate::write::{self, mapped, plain};
 
 pub(super) fn write(
     context: &Context,
@@ -33,21 +33,25 @@ pub(super) fn write(
 fn terms(folder: &Path, name: &str, vocabulary: &Vocabulary) -> Result<Table> {
     let columns =
         vec![mapped("id", Type::Int32), mapped("term", Type::String), mapped("count", Type::Int64)];
-    let text = vocabulary.terms.values.bytes();
-    let mut spans = vocabulary.terms.spans().peekable();
+    let mut entries = vocabulary.entries().peekable();
     let mut first = 0;
     let groups = std::iter::from_fn(|| {
-        // Terms can be of any length, so their bytes end a row group too.
-        let limit = spans.peek()?.start + 64 * GROUP_VALUES;
-        let group = std::iter::from_fn(|| spans.next_if(|span| span.start < limit));
-        let terms = Cells::strings(group.take(GROUP_VALUES).map(|span| &text[span]));
-        let ids = first..first + terms.lengths.len();
+        entries.peek()?;
+        // Terms can be of any length, so a row group ends at a size: that of one of int32 ids.
+        let (mut room, mut counts) = (4 * GROUP_VALUES, Vec::new());
+        let terms = Cells::strings(std::iter::from_fn(|| {
+            let (term, count) = entries.next_if(|_| room > 0)?;
+            room = room.saturating_sub(term.len() + 24);
+            counts.push(count as i64);
+            Some(term)
+        }));
+        let ids = first..first + counts.len();
         first = ids.end;
-        let counts = Cells::int64(vocabulary.counts[ids.clone()].iter().map(|&count| count as i64));
+        let counts = Cells::int64(counts);
         Some((ids.len(), vec![Cells::int32(ids.map(|id| id as i32)), terms, counts]))
     });
     let table = write::table(folder, name, columns, groups)?;
-    Ok(Table { specials: vocabulary.specials.clone(), ..table })
+    Ok(Table { specials: vocabulary.specials().clone(), ..table })
 }
 
 fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {

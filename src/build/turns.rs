@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::pool::lock;
+use crate::memory::lock;
 
 #[derive(Debug)]
 pub(super) struct Turns<T> {
@@ -43,5 +43,23 @@ impl<T> Turns<T> {
         let _state = lock(&self.state);
         self.abandoned.store(true, Ordering::Relaxed);
         self.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn turns_are_taken_in_order_and_a_gap_is_not_waited_for_once_abandoned() {
+        let turns = &Turns::new(Vec::new());
+        std::thread::scope(|scope| {
+            let take = |turn| scope.spawn(move || turns.take(turn, |taken| taken.push(turn)));
+            let [stranded, rest @ ..] = [4, 2, 1, 0].map(take);
+            rest.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
+            turns.abandon();
+            assert_eq!(stranded.join().unwrap(), None);
+        });
+        assert_eq!(lock(&turns.state).1, [0, 1, 2]);
     }
 }

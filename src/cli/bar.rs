@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::pool::lock;
+use crate::memory::lock;
 use crate::{Progress, Stage};
 
 const TEMPLATE: &str = "{msg:8} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";

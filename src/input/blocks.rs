@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Fault, Framing, Stream};
-use crate::pool::Pool;
+use crate::memory::{Pool, resize};
 
 /// The longest record. It keeps positions in a block within 32 bits.
 pub(super) const MAX_RECORD: usize = 1 << 30;
@@ -117,7 +117,8 @@ impl<'a> Cutter<'a> {
     fn fill(&mut self, text: &mut dyn Read, after_cr: &mut bool) -> io::Result<bool> {
         let goal = (self.filled / self.target + 1) * self.target;
         if self.block.buffer.len() < goal {
-            self.block.buffer.resize(goal, 0);
+            // By an eighth more once a record has outgrown the block.
+            resize(&mut self.block.buffer, goal + (goal - self.target) / 8);
         }
         while self.filled < goal {
             let room = &mut self.block.buffer[self.filled..goal];

@@ -9,8 +9,7 @@ use std::path::{self, Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::select::SHELL;
-use super::{Filter, Input, Origin, PassedOver, is_litter, name_from_bytes};
+use super::{Filter, Input, Origin, PassedOver, is_litter, name_from_bytes, wildcard};
 use crate::error::IoContext;
 use crate::{Error, Options, Result};
 
@@ -58,29 +57,15 @@ struct Search<'a> {
 impl Search<'_> {
     fn argument(&mut self, split: usize, argument: &Path) -> Result<()> {
         let (path, member) = split_member(argument);
-        let pattern = path.to_str().filter(|path| path.contains(['*', '?', '[']));
+        let pattern = path.to_str().filter(|path| wildcard::is_glob(path));
         let Some(pattern) = pattern.filter(|_| !path.exists()) else {
             return self.path(split, path, member.as_deref());
         };
-        let paths = glob::glob_with(pattern, SHELL).map_err(|error| {
-            Error::input(
-                pattern,
-                format!("no such file, and not a glob: {}. Check the path", error.msg),
-            )
-        })?;
-        let mut paths = paths
-            .map(|found| {
-                found.or_else(|e| {
-                    let at = e.path().to_owned();
-                    Err(e).cannot("list", &at)
-                })
-            })
-            .collect::<Result<Vec<_>>>()?;
+        let mut paths = wildcard::expand(pattern)?;
         paths.retain(|path| !self.is_output(path));
         if paths.is_empty() {
             return Err(Error::input(pattern, "no file matches this glob. Check the path"));
         }
-        paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         paths.iter().try_for_each(|path| self.path(split, path, member.as_deref()))
     }
 

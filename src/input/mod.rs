@@ -12,6 +12,7 @@ mod framing;
 mod select;
 mod sniff;
 mod unpack;
+mod wildcard;
 
 use std::fmt;
 use std::fs::File;

@@ -7,7 +7,7 @@ use shardc_reader::format::manifest::Column;
 
 use crate::cells::Cells;
 use crate::input::{Block, Fault, Framing};
-use crate::vocab::{Lexicon, Recipe, Vocabulary};
+use crate::vocab::{Lexicon, Recipe, TermList};
 use crate::{Options, Result};
 
 /// What a dataset is compiled from.
@@ -29,7 +29,7 @@ impl Kind {
     pub(crate) fn source(
         self,
         options: &Options,
-        imported: Option<Vocabulary>,
+        imported: Option<TermList>,
     ) -> Result<Box<dyn Source>> {
         match self {
             Self::Text => Ok(Box::new(text::Text::new(options, imported)?)),

@@ -6,9 +6,9 @@ use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 use super::{Batch, Source, Tally};
 use crate::cells::Cells;
 use crate::input::{Block, Fault, Framing, Segment, is_blank};
-use crate::pool::Pool;
+use crate::memory::{Pool, resize};
 use crate::tokenize::{self, Positions, Span, Splitter};
-use crate::vocab::{Lexicon, Recipe, Vocabulary};
+use crate::vocab::{Lexicon, Recipe, TermList};
 use crate::{Blank, Options, Result, Rows, write};
 
 /// This much text is split at a time, so that its words are still in the cache when they are counted.
@@ -26,7 +26,7 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub fn new(options: &Options, imported: Option<Vocabulary>) -> Result<Self> {
+    pub fn new(options: &Options, imported: Option<TermList>) -> Result<Self> {
         Ok(Self {
             unit: options.rows.unwrap_or_default(),
             blank: options.blank.unwrap_or_default(),
@@ -103,11 +103,19 @@ impl Text {
                 encode(part, &[[0, part.len() as u32]], &mut ids, &mut Vec::new()).map(|()| ids)
             });
             let before = ids.len();
-            parts.collect::<Result<Vec<_>>>()?.into_iter().for_each(|part| ids.extend(part));
+            join(&parts.collect::<Result<Vec<_>>>()?, &mut ids);
             lengths.push((ids.len() - before) as u32);
         }
         Ok(Cells::lists(ids, lengths))
     }
+}
+
+fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
+    let start = ids.len();
+    resize(ids, start + parts.iter().map(Vec::len).sum::<usize>());
+    let mut rest = &mut ids[start..];
+    let places: Vec<_> = parts.iter().filter_map(|part| rest.split_off_mut(..part.len())).collect();
+    places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
 }
 
 impl Source for Text {

@@ -1,13 +1,14 @@
 //! A counted vocabulary: which words get an id, and in what order.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
+use std::sync::Mutex;
 
 use rayon::prelude::*;
 use shardc_reader::Role;
 
-use super::Vocabulary;
 use super::lexicon::{Census, Word};
-use crate::cells::Cells;
+use super::vocabulary::{LISTED, TermList};
+use crate::memory::lock;
 use crate::{Error, Oov, Options, Result};
 
 #[derive(Debug)]
@@ -19,41 +20,27 @@ pub(super) struct Cut {
     oov: Oov,
 }
 
-/// An entry of the vocabulary, before it has an id.
-#[derive(Clone, Copy)]
-struct Candidate {
-    count: u64,
-    /// The first bytes as a number, which settles most ties without a visit to the term.
-    prefix: u64,
-    start: usize,
-    length: u32,
-    /// `None` for a special that the text never spells.
-    provisional: Option<u32>,
+/// Ids go by count descending, then by bytes.
+fn rank<'a>(word: &Word<'a>) -> (Reverse<u64>, &'a [u8]) {
+    (Reverse(word.count), word.bytes)
 }
 
-/// The candidates' terms, copied together so that sorting stays in the processor's cache.
-#[derive(Default)]
-struct Spellings(Vec<u8>);
-
-impl Spellings {
-    fn add(&mut self, term: &[u8], word: Option<Word>) -> Candidate {
-        let start = self.0.len();
-        self.0.extend_from_slice(term);
-        let prefix = u64::from_be_bytes(std::array::from_fn(|i| term.get(i).copied().unwrap_or(0)));
-        let (count, provisional) =
-            (word.map_or(0, |w| w.count), word.map(|w| w.provisional as u32));
-        Candidate { count, prefix, start, length: term.len() as u32, provisional }
-    }
-
-    fn of(&self, candidate: &Candidate) -> &[u8] {
-        &self.0[candidate.start..][..candidate.length as usize]
-    }
-
-    /// By count descending, then by bytes.
-    fn order(&self, a: &Candidate, b: &Candidate) -> Ordering {
-        let rank = |candidate: &Candidate| (Reverse(candidate.count), candidate.prefix);
-        rank(a).cmp(&rank(b)).then_with(|| self.of(a).cmp(self.of(b)))
-    }
+/// The start of a word's rank, above its provisional id. Most comparisons need no more, and every
+/// word may be kept, so it is small.
+fn sort_key(word: &Word) -> u128 {
+    let prefix = word
+        .bytes
+        .first_chunk()
+        .copied()
+        .unwrap_or_else(|| std::array::from_fn(|i| word.bytes.get(i).copied().unwrap_or(0)));
+    // Words whose counts do not fit all tie, in front.
+    let start = match u32::try_from(word.count + 1) {
+        Ok(count) => {
+            u128::from(count.wrapping_neg()) << 64 | u128::from(u64::from_be_bytes(prefix))
+        }
+        Err(_) => 0,
+    };
+    start << 32 | u128::from(word.provisional)
 }
 
 impl Cut {
@@ -67,57 +54,77 @@ impl Cut {
         }
     }
 
-    /// The vocabulary, and the provisional id of each entry that the text holds.
-    pub fn apply(&self, census: &Census, rows: u64) -> Result<(Vocabulary, Vec<Option<u32>>)> {
-        let mut spellings = Spellings::default();
-        let (mut entries, mut tokens) = (Vec::new(), 0);
-        census.words().for_each(|word| {
-            tokens += word.count;
-            if word.count >= self.min_count && self.roles_of(word.bytes).next().is_none() {
-                entries.push(spellings.add(word.bytes, Some(word)));
-            }
-        });
-        if entries.is_empty() {
-            return Err(self.no_words(census));
-        }
-        entries.par_sort_unstable_by(|a, b| spellings.order(a, b));
-        entries.truncate(self.max_words);
-
+    /// The order of the vocabulary, and its specials. `rows` is the number of rows counted.
+    pub fn apply(&self, census: &Census, rows: u64) -> Result<(Vec<u32>, TermList)> {
+        let (mut order, cut_tokens) = self.kept_words(census)?;
         // Roles may share a term, and then share its entry.
-        let mut specials: Vec<Candidate> = Vec::new();
+        let mut specials: Vec<Word> = Vec::new();
         for term in self.specials.iter().map(|(_, term)| term.as_bytes()) {
-            if specials.iter().all(|special| spellings.of(special) != term) {
-                specials.push(spellings.add(term, census.get(term)));
+            if specials.iter().all(|special| special.bytes != term) {
+                specials.push(census.get(term));
             }
         }
-        let others = tokens - entries.iter().chain(&specials).map(|entry| entry.count).sum::<u64>();
-        let mut words = entries.len();
+        let (mut ranked, mut last) = (Vec::new(), Vec::new());
         for mut special in specials {
-            let mut at = None;
-            for role in self.roles_of(spellings.of(&special)) {
+            let mut group = &mut last;
+            for role in self.roles_of(special.bytes) {
                 if role == Role::Unk && self.oov == Oov::Unk {
-                    special.count += others;
+                    special.count += cut_tokens;
                 } else if matches!(role, Role::Start | Role::End) && self.count_markers {
                     special.count += rows;
-                    at = Some(
-                        entries[..words].partition_point(|e| spellings.order(e, &special).is_lt()),
-                    );
+                    group = &mut ranked;
                 }
             }
-            words += usize::from(at.is_some());
-            entries.insert(at.unwrap_or(entries.len()), special);
+            group.push(special);
         }
+        ranked.sort_by_key(rank);
+        let words_before =
+            |marker: &Word| order.partition_point(|&id| rank(&census.word(id)) < rank(marker));
+        let places: Vec<_> =
+            ranked.iter().map(words_before).chain(last.iter().map(|_| order.len())).collect();
+        let mut list = TermList::default();
+        for (earlier, (special, place)) in ranked.iter().chain(&last).zip(places).enumerate() {
+            let id = place + earlier;
+            order.insert(id, LISTED);
+            list.push(special.bytes, special.count);
+            list.specials.extend(self.roles_of(special.bytes).map(|role| (role, id as i32)));
+        }
+        Ok((order, list))
+    }
 
-        let id_of =
-            |term: &str| entries.iter().rposition(|entry| spellings.of(entry) == term.as_bytes());
+    /// The provisional ids of the words that pass the cut, in order; and the others' total count.
+    fn kept_words(&self, census: &Census) -> Result<(Vec<u32>, u64)> {
         let specials =
-            self.specials.iter().filter_map(|(role, term)| Some((*role, id_of(term)? as i32)));
-        let vocabulary = Vocabulary {
-            terms: Cells::strings(entries.iter().map(|entry| spellings.of(entry))),
-            counts: entries.iter().map(|entry| entry.count).collect(),
-            specials: specials.collect(),
-        };
-        Ok((vocabulary, entries.iter().map(|entry| entry.provisional).collect()))
+            self.specials.iter().map(|(_, term)| census.get(term.as_bytes()).provisional);
+        let specials: Vec<u32> = specials.collect();
+        let keys = Mutex::new(Vec::new());
+        let tokens = census.partitions().map(|words| {
+            let (mut kept, mut tokens) = (Vec::new(), 0);
+            for word in words.filter(|word| !specials.contains(&word.provisional)) {
+                if word.count >= self.min_count {
+                    kept.push(sort_key(&word));
+                } else {
+                    tokens += word.count;
+                }
+            }
+            lock(&keys).append(&mut kept);
+            tokens
+        });
+        let rare: u64 = tokens.sum();
+        let mut keys = std::mem::take(&mut *lock(&keys));
+        if keys.is_empty() {
+            return Err(self.no_words(census));
+        }
+        keys.par_sort_unstable();
+        keys.par_chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|ties| ties.len() > 1).for_each(
+            |ties| {
+                ties.par_sort_unstable_by_key(|&key| rank(&census.word(key as u32)));
+            },
+        );
+        let mut order = Vec::with_capacity(keys.len().min(self.max_words) + self.specials.len());
+        order.extend(keys.iter().take(self.max_words).map(|&key| key as u32));
+        let surplus = keys[order.len()..].par_iter().map(|&key| census.word(key as u32).count);
+        Ok((order, rare + surplus.sum::<u64>()))
     }
 
     fn roles_of(&self, term: &[u8]) -> impl Iterator<Item = Role> {
@@ -126,7 +133,10 @@ impl Cut {
     }
 
     fn no_words(&self, census: &Census) -> Error {
-        let words = census.words().filter(|word| self.roles_of(word.bytes).next().is_none());
+        let words = census
+            .partitions()
+            .flatten_iter()
+            .filter(|word| self.roles_of(word.bytes).next().is_none());
         Error::corpus(match words.map(|word| word.count).max().unwrap_or(0) {
             0 => "there are no words to count: the counted splits are empty or blank, or lose all \
                   their text to --normalize. Check the inputs and --count-splits"
@@ -137,5 +147,22 @@ impl Cut {
                 self.min_count
             ),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sort_keys_never_contradict_ranks() {
+        let counts = [1, 2, (1 << 32) - 2, (1 << 32) - 1, 1 << 32, 1 << 40];
+        let terms = ["a", "ab", "abcdefgh", "abcdefghi", "b", "é"];
+        let word =
+            |count, term: &'static str| Word { bytes: term.as_bytes(), count, provisional: 0 };
+        let mut words: Vec<_> =
+            counts.iter().flat_map(|&n| terms.map(|term| word(n, term))).collect();
+        words.sort_by_key(rank);
+        assert!(words.iter().map(sort_key).is_sorted());
     }
 }

@@ -55,7 +55,7 @@ impl Key {
     }
 
     /// The word of a short key, or of one from [`Self::stored_at`].
-    #[inline]
+    #[inline(always)]
     pub fn word<'a>(&'a self, stored: &'a [u8]) -> &'a [u8] {
         match self.is_long() {
             true => &stored[self.0[0] as usize..][..self.0[1] as usize],

@@ -9,10 +9,12 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use rayon::prelude::*;
+
 use super::cache::Cache;
 use super::key::{Hasher, Key};
 use super::partition::{Answers, Partition, Query};
-use crate::pool::{Pool, lock};
+use crate::memory::{Pool, lock};
 use crate::tokenize::Span;
 use crate::{Error, Result};
 
@@ -42,7 +44,7 @@ pub(crate) struct Census {
 pub(super) struct Word<'a> {
     pub bytes: &'a [u8],
     pub count: u64,
-    pub provisional: usize,
+    pub provisional: u32,
 }
 
 /// One thread's cache and working memory.
@@ -182,38 +184,46 @@ impl Lexicon {
 }
 
 impl Census {
-    /// One more than the greatest provisional id.
-    pub(super) fn id_limit(&self) -> usize {
-        self.partitions.iter().map(|partition| partition.len()).max().unwrap_or(0)
-            * self.partitions.len()
+    /// A provisional id above every word's. It stands for terms that the text never spells.
+    pub(super) fn absent(&self) -> u32 {
+        (self.partitions.iter().map(Partition::len).max().unwrap_or(0) * self.partitions.len())
+            as u32
     }
 
-    pub(super) fn words(&self) -> impl Iterator<Item = Word<'_>> {
-        let partitions = self.partitions.iter().enumerate();
-        partitions
-            .flat_map(move |(number, words)| (0..words.len()).map(move |i| self.word(number, i)))
+    /// All words, in groups.
+    pub(super) fn partitions(
+        &self,
+    ) -> impl ParallelIterator<Item = impl Iterator<Item = Word<'_>>> {
+        let partitions = self.partitions.par_iter().enumerate();
+        partitions.map(move |(number, words)| (0..words.len()).map(move |i| self.entry(number, i)))
     }
 
-    pub(super) fn get(&self, bytes: &[u8]) -> Option<Word<'_>> {
+    pub(super) fn get<'a>(&'a self, bytes: &'a [u8]) -> Word<'a> {
         let key = Key::new(bytes, [0, bytes.len() as u32]);
         let hash = self.hasher.hash(&key, || bytes);
         let number = partition_of(hash, self.partitions.len());
-        let index = self.partitions[number].find(hash as u32, &key, || bytes)?;
-        Some(self.word(number, index))
+        match self.partitions[number].find(hash as u32, &key, || bytes) {
+            Some(index) => self.entry(number, index),
+            None => Word { bytes, count: 0, provisional: self.absent() },
+        }
     }
 
-    #[inline]
-    fn word(&self, number: usize, index: usize) -> Word<'_> {
+    #[inline(always)]
+    pub(super) fn word(&self, provisional: u32) -> Word<'_> {
+        let (id, partitions) = (provisional as usize, self.partitions.len());
+        self.entry(id & (partitions - 1), id >> partitions.ilog2())
+    }
+
+    #[inline(always)]
+    fn entry(&self, number: usize, index: usize) -> Word<'_> {
         let (bytes, count) = self.partitions[number].get(index);
-        Word { bytes, count, provisional: index * self.partitions.len() + number }
+        Word { bytes, count, provisional: (index * self.partitions.len() + number) as u32 }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
-
-    use rayon::prelude::*;
 
     use super::*;
 
@@ -245,14 +255,18 @@ mod tests {
         for ((words, counted), ids) in batches.iter().zip(ids) {
             for (word, id) in words.iter().zip(ids) {
                 *expected.entry(word.as_bytes()).or_insert(0) += u64::from(*counted);
-                assert_eq!(census.get(word.as_bytes()).unwrap().provisional, id as usize);
+                assert_eq!(census.get(word.as_bytes()).provisional, id as u32);
             }
         }
-        assert_eq!(census.words().count(), expected.len());
+        assert_eq!(census.partitions().flatten_iter().count(), expected.len());
         assert_eq!(
-            census.words().map(|word| (word.bytes, word.count)).collect::<HashMap<_, _>>(),
+            census
+                .partitions()
+                .flatten_iter()
+                .map(|word| (word.bytes, word.count))
+                .collect::<HashMap<_, _>>(),
             expected
         );
-        assert!(census.get(b"absent").is_none());
+        assert_eq!(census.get(b"absent").provisional, census.absent());
     }
 }

@@ -15,4 +15,4 @@ mod vocabulary;
 pub(crate) use lexicon::Lexicon;
 pub(crate) use recipe::Recipe;
 pub(crate) use recoder::Recoder;
-pub(crate) use vocabulary::Vocabulary;
+pub(crate) use vocabulary::{TermList, Vocabulary};

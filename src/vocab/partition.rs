@@ -99,7 +99,7 @@ impl Partition {
     }
 
     /// The word of an entry, and its count.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> (&[u8], u64) {
         let Entry { key, count } = self.entry(index);
         (key.word(&self.long_words), *count)

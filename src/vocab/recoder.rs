@@ -3,12 +3,10 @@
 use rayon::prelude::*;
 use shardc_reader::format::manifest::Counts;
 
-use crate::cells::{Cells, Values};
+use crate::cells::{Cells, GROUP_VALUES, Values};
 
 /// Stands for a word that is left out of its row.
 pub(super) const DROPPED: i32 = -1;
-/// More ids than this in a row group means a very long row, which all threads share.
-const SHARE: usize = 1 << 21;
 
 #[derive(Debug)]
 pub(crate) struct Recoder {
@@ -20,16 +18,12 @@ pub(crate) struct Recoder {
 
 impl Recoder {
     /// Recodes a column in place, and returns the counts of its tokens.
-    pub fn recode(&self, cells: &mut Cells, threads: &rayon::ThreadPool) -> Counts {
+    pub fn recode(&self, cells: &mut Cells) -> Counts {
         let Cells { values: Values::Int32(ids), lengths, .. } = cells else {
             unreachable!("a coded column holds int32");
         };
-        let unknown = match ids.len() > SHARE {
-            true => {
-                threads.install(|| ids.par_chunks_mut(SHARE / 8).map(|ids| self.map(ids)).sum())
-            }
-            false => self.map(ids),
-        };
+        // Only a very long row makes more than one chunk.
+        let unknown = ids.par_chunks_mut(GROUP_VALUES).map(|ids| self.map(ids)).sum();
         let before = ids.len();
         if self.drops {
             compact(ids, lengths);

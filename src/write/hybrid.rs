@@ -1,6 +1,6 @@
 //! Parquet's hybrid of run-length and bit-packed encoding, for levels and dictionary indices.
 
-fn varint(out: &mut Vec<u8>, mut value: usize) {
+pub(super) fn varint(out: &mut Vec<u8>, mut value: usize) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

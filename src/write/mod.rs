@@ -5,6 +5,7 @@
 mod chunk;
 mod hybrid;
 mod mapped;
+mod page;
 mod plain;
 mod schema;
 mod shard;
@@ -19,9 +20,6 @@ use crate::cells::Cells;
 use crate::error::IoContext;
 pub(crate) use schema::{Offsets, Schema};
 pub(crate) use shard::ShardWriter;
-
-/// About this many values make a row group: the size at which engines need least memory.
-pub(crate) const GROUP_VALUES: usize = 1 << 20;
 
 /// A column that the reader maps.
 pub(crate) fn mapped(name: &str, ty: Type) -> Column {

@@ -14,7 +14,7 @@ use super::chunk::{Chunk, Pages};
 use super::hybrid;
 use crate::cells::{Cells, Values};
 
-pub(super) fn encode(descriptor: ColumnDescPtr, cells: &Cells) -> Result<Chunk> {
+pub(super) fn encode(descriptor: ColumnDescPtr, cells: &Cells) -> Result<Chunk<'static>> {
     match &cells.values {
         Values::Bytes(text) => strings(descriptor, text, cells),
         values => integers(descriptor, values),
@@ -22,7 +22,7 @@ pub(super) fn encode(descriptor: ColumnDescPtr, cells: &Cells) -> Result<Chunk> 
 }
 
 /// Delta encoding, in which a run of row or line numbers takes a few bits each.
-fn integers(descriptor: ColumnDescPtr, values: &Values) -> Result<Chunk> {
+fn integers(descriptor: ColumnDescPtr, values: &Values) -> Result<Chunk<'static>> {
     let properties = WriterProperties::builder()
         .set_dictionary_enabled(false)
         .set_encoding(Encoding::DELTA_BINARY_PACKED)
@@ -47,7 +47,7 @@ fn integers(descriptor: ColumnDescPtr, values: &Values) -> Result<Chunk> {
 
 /// A dictionary and runs of its indices. The `parquet` crate's writer would hash the string of
 /// every row; this hashes one for each run.
-fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chunk> {
+fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chunk<'static>> {
     let (mut indices, mut dictionary) = (HashMap::new(), Vec::new());
     let mut runs: Vec<(u32, usize)> = Vec::new();
     for (i, span) in cells.spans().enumerate() {
@@ -69,7 +69,10 @@ fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chun
     }
     let entries = runs.iter().map(|(_, rows)| rows).sum();
     let dictionary = Some((indices.len(), dictionary));
-    Chunk::from_pages(descriptor, Pages { dictionary, entries, body, ..Pages::default() })
+    Chunk::from_pages(
+        descriptor,
+        Pages { dictionary, entries, values: body.into(), ..Pages::default() },
+    )
 }
 
 /// Parquet's plain encoding of a string.

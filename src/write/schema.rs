@@ -42,9 +42,9 @@ impl Offsets {
 
 /// An encoded row group, which does not know its place in the file yet.
 #[derive(Debug)]
-pub(crate) struct RowGroup {
+pub(crate) struct RowGroup<'a> {
     pub(super) rows: usize,
-    pub(super) chunks: Vec<Chunk>,
+    pub(super) chunks: Vec<Chunk<'a>>,
 }
 
 impl Schema {
@@ -78,7 +78,12 @@ impl Schema {
     }
 
     /// Encodes one or more rows. `cells` has an item for each column given to [`Self::new`].
-    pub fn encode(&self, rows: usize, cells: &[Cells], starts: &Offsets) -> Result<RowGroup> {
+    pub fn encode<'a>(
+        &self,
+        rows: usize,
+        cells: &'a [Cells],
+        starts: &Offsets,
+    ) -> Result<RowGroup<'a>> {
         let chunks =
             self.columns.iter().zip(&self.fillers).enumerate().map(|(i, (column, filler))| {
                 let descriptor = self.parquet.column(i);
@@ -88,9 +93,7 @@ impl Schema {
                     }
                     Filler::Given(given) => plain::encode(descriptor, &cells[given]),
                     Filler::OffsetsOf(given) => {
-                        let offsets =
-                            cells[given].spans().map(|span| starts.0[given] + span.start as i64);
-                        mapped::encode(descriptor, column, &Cells::int64(offsets))
+                        mapped::offsets(descriptor, &cells[given], starts.0[given])
                     }
                 }
             });

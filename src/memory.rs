@@ -1,12 +1,24 @@
-//! Working memory that threads borrow and hand back, so that it is allocated once.
+//! Working memory that threads share: locks, pools, and buffers that grow.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rayon::prelude::*;
+
+/// [`Vec::resize`] with zeros. Fresh memory costs a fault for each page, so all threads share a
+/// large growth, such as a very long row needs.
+pub(crate) fn resize<T: Copy + Default + Send>(buffer: &mut Vec<T>, len: usize) {
+    match len.saturating_sub(buffer.len()) {
+        more if more > 1 << 21 => buffer.par_extend(rayon::iter::repeat_n(T::default(), more)),
+        _ => buffer.resize(len, T::default()),
+    }
+}
 
 /// Locks a mutex. If its last holder panicked, that panic ends the call in any case.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Items that threads borrow and hand back, so that each is allocated once.
 #[derive(Debug, Default)]
 pub(crate) struct Pool<T>(Mutex<Vec<T>>);
 

@@ -1,0 +1,66 @@
+//! Expands a glob as a shell would.
+//!
+//! The `glob` crate's own expansion skips or panics on file names that are not UTF-8.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+
+use super::name_from_bytes;
+use super::select::SHELL;
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+pub(super) fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+/// The files and folders that match, in byte order, without those inside a folder that matches.
+pub(super) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = vec![PathBuf::new()];
+    for part in Path::new(glob).iter().filter_map(|part| part.to_str()) {
+        let pattern = Pattern::new(part).map_err(|error| {
+            Error::input(
+                glob,
+                format!("no such file, and not a glob: {}. Check the path", error.msg),
+            )
+        })?;
+        let mut matches = Vec::new();
+        while let Some(path) = paths.pop() {
+            if part == "**" {
+                let is_below = |child: &PathBuf| child.is_dir() && !child.is_symlink();
+                paths.extend(children(&path, &pattern)?.into_iter().filter(is_below));
+                matches.push(path);
+            } else if !is_glob(part) || path.join(part).exists() {
+                matches.push(path.join(part));
+            } else {
+                matches.extend(children(&path, &pattern)?);
+            }
+        }
+        paths = matches;
+    }
+    let found: HashSet<_> =
+        paths.into_iter().filter(|path| path.symlink_metadata().is_ok()).collect();
+    let is_outermost =
+        |path: &&PathBuf| !path.ancestors().skip(1).any(|folder| found.contains(folder));
+    let mut paths: Vec<_> = found.iter().filter(is_outermost).cloned().collect();
+    paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(paths)
+}
+
+fn children(path: &Path, pattern: &Pattern) -> Result<Vec<PathBuf>> {
+    let folder = Path::new(".").join(path);
+    let mut children = Vec::new();
+    if folder.is_dir() {
+        for entry in fs::read_dir(&folder).cannot("list", &folder)? {
+            let name = entry.cannot("list", &folder)?.file_name();
+            if pattern.matches_with(&name_from_bytes(name.as_bytes()), SHELL) {
+                children.push(path.join(name));
+            }
+        }
+    }
+    Ok(children)
+}
