@@ -1,0 +1,89 @@
+//! The reader beside a flat `Vec`, and the cost of opening.
+//!
+//! Random rows come from the dataset at `SHARDC_BENCH_DATASET`, or else from a generated one.
+#![allow(missing_docs)]
+
+use std::hint::black_box;
+use std::path::Path;
+
+use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use shardc::reader::{Dataset, Ids};
+use shardc::{Build, Kind};
+
+/// The rows that one iteration reads. They are never the same twice, so caches do not flatter.
+const PICKS: usize = 4096;
+
+fn generate(folder: &Path, rows: usize) -> Dataset {
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut text = String::new();
+    for _ in 0..rows {
+        for _ in 0..random.usize(1..12) {
+            let limit = 1 << random.u32(1..19);
+            text += &format!("{} ", random.u32(..limit));
+        }
+        text.push('\n');
+    }
+    let input = folder.join("text");
+    std::fs::write(&input, text).unwrap();
+    Build::new(Kind::Text, folder.join("out")).input(input).run().unwrap().dataset
+}
+
+fn sum(ids: &[i32]) -> i32 {
+    ids.iter().fold(0, |sum, &id| sum.wrapping_add(id))
+}
+
+fn random_row(criterion: &mut Criterion) {
+    let folder = tempfile::tempdir().unwrap();
+    let dataset = match std::env::var_os("SHARDC_BENCH_DATASET") {
+        Some(path) => Dataset::open(path).unwrap(),
+        None => generate(folder.path(), 4_000_000),
+    };
+    let split = &dataset.splits()[0];
+    let mapped = |row| match split.ids(row).unwrap() {
+        Ids::I32(ids) => ids,
+        _ => panic!("this benchmark needs more than 65,536 words"),
+    };
+    let (mut values, mut offsets) = (Vec::new(), vec![0]);
+    for row in 0..split.len() {
+        values.extend_from_slice(mapped(row));
+        offsets.push(values.len());
+    }
+
+    let mut group = criterion.benchmark_group("random_row");
+    group.throughput(Throughput::Elements(PICKS as u64));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut picks = || -> Vec<usize> { (0..PICKS).map(|_| random.usize(..split.len())).collect() };
+    let size = criterion::BatchSize::PerIteration;
+    group.bench_function("flat_vec", |bencher| {
+        let read = |row: usize| sum(&values[offsets[row]..offsets[row + 1]]);
+        bencher.iter_batched_ref(
+            &mut picks,
+            |rows| rows.iter().for_each(|&row| _ = black_box(read(row))),
+            size,
+        );
+    });
+    group.bench_function("reader", |bencher| {
+        let read = |row: usize| sum(mapped(row));
+        bencher.iter_batched_ref(
+            &mut picks,
+            |rows| rows.iter().for_each(|&row| _ = black_box(read(row))),
+            size,
+        );
+    });
+}
+
+fn open(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("open");
+    for rows in [1000, 100_000, 4_000_000] {
+        let folder = tempfile::tempdir().unwrap();
+        let dataset = generate(folder.path(), rows);
+        let open = || Dataset::open(dataset.path()).unwrap();
+        group.bench_function(BenchmarkId::new("alone", rows), |bencher| bencher.iter(open));
+        group.bench_function(BenchmarkId::new("and_read_a_row", rows), |bencher| {
+            bencher.iter(|| open().splits()[0].ids(rows - 1).unwrap().len());
+        });
+    }
+}
+
+criterion_group!(benches, random_row, open);
+criterion_main!(benches);

@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+"""Times `shardc compile text` beside its peers, and the reader beside a flat Vec.
+
+Run it with target/venv/bin/python, which has the peers' packages. It prints Markdown, and exits
+with status 1 if a target is missed. docs/benchmarks.md has the method.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+LINE_BYTES = 100_000_000
+PEERS = ["compile-arrow", "compile-polars"]
+
+Command = list[str | Path]
+
+
+@dataclass
+class Run:
+    seconds: float
+    cores: float
+    megabytes: float
+    output: str
+
+
+@dataclass
+class Target:
+    what: str
+    value: float
+    bound: float
+    at_least: bool = False
+
+    def met(self) -> bool:
+        return self.value >= self.bound if self.at_least else self.value <= self.bound
+
+
+def measure(command: Command, out: Path) -> Run:
+    """Runs a whole process into an absent folder, with no earlier writes left for the disk."""
+    shutil.rmtree(out, ignore_errors=True)
+    os.sync()
+    start = time.perf_counter()
+    with subprocess.Popen([*command, out], stdout=subprocess.PIPE, text=True) as process:
+        output = "".join(process.stdout or [])
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status != 0:
+        sys.exit(f"failed: {command}")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Run(seconds, (usage.ru_utime + usage.ru_stime) / seconds, peak / 1e6, output)
+
+
+def make_inputs(corpus: Path, work: Path) -> None:
+    """The corpus ten times over, as one file, and cut to one long line."""
+    files = sorted(corpus.glob("*.txt"))
+    for copy in range(10):
+        shutil.copytree(corpus, work / "ten" / str(copy))
+    with (work / "file").open("wb") as whole, (work / "line").open("wb") as line:
+        # Line by line: a child's peak memory starts from this process's.
+        for file in files:
+            with file.open("rb") as lines:
+                for text in lines:
+                    whole.write(text)
+                    if line.tell() < LINE_BYTES:
+                        line.write(text.replace(b"\n", b" "))
+
+
+def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
+    def shardc(source: Path, *flags: str) -> Command:
+        binary = TARGET / "release/shardc"
+        return [binary, "compile", "text", source, "--min-count=5", "--quiet", *flags, "-o"]
+
+    make_inputs(corpus, work)
+    jobs: dict[str, Command] = {
+        **{peer: [sys.executable, peers, peer, corpus] for peer in PEERS},
+        "shardc, ten copies": shardc(work / "ten"),
+        "shardc, as one file": shardc(work / "file"),
+        "shardc, one thread": shardc(corpus, "--threads=1"),
+        "shardc, one line of 100 MB": shardc(work / "line"),
+        "shardc": shardc(corpus),
+    }
+    runs: dict[str, list[Run]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, command in jobs.items():
+            runs[name].append(measure(command, work / "out"))
+
+    vocab = json.loads((work / "out/manifest.json").read_text())["tables"]["vocab"]
+    words = vocab["file"]["rows"] - len(vocab["specials"])
+    if any(json.loads(runs[peer][0].output)["words"] != words for peer in PEERS):
+        sys.exit(f"the peers do not find the {words} words that shardc does")
+
+    seconds = {name: statistics.median(run.seconds for run in runs[name]) for name in jobs}
+    peak = {name: max(run.megabytes for run in runs[name]) for name in jobs}
+    print("| job | seconds (range) | busy cores | peak MB |\n|---|---:|---:|---:|")
+    for name in jobs:
+        times = sorted(run.seconds for run in runs[name])
+        cores = statistics.median(run.cores for run in runs[name])
+        spread = f"{times[0]:.2f}-{times[-1]:.2f}"
+        print(f"| {name} | {seconds[name]:.2f} ({spread}) | {cores:.2f} | {peak[name]:.0f} |")
+    fastest = min(seconds[peer] for peer in PEERS)
+    return [
+        Target("speed over the faster peer", fastest / seconds["shardc"], 6, at_least=True),
+        Target("peak MB", peak["shardc"], 500),
+        Target(
+            "time of ten copies over one", seconds["shardc, ten copies"] / seconds["shardc"], 11
+        ),
+        Target("memory of ten copies over one", peak["shardc, ten copies"] / peak["shardc"], 1.3),
+    ]
+
+
+def bench_reader(dataset: Path, work: Path) -> list[Target]:
+    home = work / "criterion"
+    env = os.environ | {"SHARDC_BENCH_DATASET": str(dataset), "CRITERION_HOME": str(home)}
+    command = ["cargo", "bench", "--locked", "--bench", "reader"]
+    subprocess.run(command, cwd=ROOT, env=env, check=True, stdout=sys.stderr)
+    nanoseconds = {}
+    for result in sorted(home.glob("**/new")):
+        about = json.loads((result / "benchmark.json").read_text())
+        median = json.loads((result / "estimates.json").read_text())["median"]["point_estimate"]
+        nanoseconds[about["full_id"]] = median / (about["throughput"] or {}).get("Elements", 1)
+    print("\n| reader | ns |\n|---|---:|")
+    for name, value in nanoseconds.items():
+        print(f"| {name} | {value:,.0f} |")
+    row = nanoseconds["random_row/reader"] / nanoseconds["random_row/flat_vec"]
+    opening = nanoseconds["open/alone/4000000"] / nanoseconds["open/alone/1000"]
+    return [
+        Target("a random row over one from a flat Vec", row, 1.5),
+        Target("opening 4,000,000 rows over 1,000", opening, 1.25),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, help="a folder of .txt files")
+    parser.add_argument("peers", type=Path, help="peers.py, the pyarrow and Polars pipelines")
+    parser.add_argument("--rounds", type=int, default=7, help="runs of each job (default: 7)")
+    args = parser.parse_args()
+
+    subprocess.run(["cargo", "build", "--locked", "--release"], cwd=ROOT, check=True)
+    # Not in /tmp, which may be memory, where a sync is free.
+    with tempfile.TemporaryDirectory(dir=TARGET) as folder:
+        work = Path(folder)
+        targets = bench_compile(args.corpus, args.peers, work, args.rounds)
+        targets += bench_reader(work / "out", work)
+    print("\n| measure | result | target | |\n|---|---:|---:|---|")
+    for target in targets:
+        bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"
+        verdict = "met" if target.met() else "MISSED"
+        print(f"| {target.what} | {target.value:.2f} | {bound} | {verdict} |")
+    return 0 if all(target.met() for target in targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,68 @@
+"""Datasets in each id width, compiled from text whose words are known."""
+
+import gzip
+import json
+import random
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def shardc():
+    command = ["cargo", "build", "--locked", "--message-format=json"]
+    built = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
+    [binary] = filter(None, (json.loads(m).get("executable") for m in built.stdout.splitlines()))
+
+    def run(*arguments, cwd=None):
+        return subprocess.check_output([binary, *map(str, arguments)], cwd=cwd)
+
+    return run
+
+
+@dataclass
+class Compiled:
+    path: Path
+    width: int
+    manifest: dict
+    # By split: the words that were written, and the columns as shardc's reader gives them.
+    words: dict
+    columns: dict
+
+
+def text(rows):
+    return "".join(" ".join(row) + "\n" for row in rows).encode()
+
+
+@pytest.fixture(scope="session", params=[(1, 252), (2, 65_532), (4, 70_000)], ids=str)
+def dataset(request, shardc, tmp_path_factory):
+    width, size = request.param
+    rng = random.Random(size)
+    terms = [f"{i:x}é" if i % 9 == 0 else f"{i:x}" for i in range(size)]
+    lengths = [0, 0, 1, 2, 7, 8, 9, 40]
+    short = [rng.choices(terms, k=rng.choice(lengths)) for _ in range(6000)]
+    # Long rows have run-length levels, and these fill more than one row group.
+    long = [terms, [], *(rng.choices(terms, k=n) for n in [1_100_000, 300, 1, 5000]), []]
+    words = {"train": short + long + short, "valid": [["<pad>"], *short], "blank": [[]] * 9}
+
+    folder = tmp_path_factory.mktemp(f"width{width}")
+    for name, rows in [("1", short), ("2", long), ("valid", words["valid"])]:
+        (folder / name).write_bytes(text(rows))
+    (folder / "3.gz").write_bytes(gzip.compress(text(short) + b"caf\xe9\n"))
+    (folder / "blank").write_bytes(text(words["blank"]))
+    (folder / "none").write_bytes(b"")
+    splits = [f"--split={name}={name}" for name in ["valid", "blank", "none"]]
+    flags = ["--blank=keep", "--on-error=skip", "--shard-size=4MB"]
+    shardc("compile", "text", "1", "2", "3.gz", *splits, *flags, "-o", "out", cwd=folder)
+
+    out = folder / "out"
+    columns = {}
+    for split in words:
+        lines = shardc("head", out, "--json", "-n", 10**9, "--split", split).splitlines()
+        rows = [json.loads(line) for line in lines]
+        columns[split] = {name: [row[name] for row in rows] for name in rows[0]}
+    return Compiled(out, width, json.loads((out / "manifest.json").read_text()), words, columns)

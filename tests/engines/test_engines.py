@@ -1,0 +1,79 @@
+"""pyarrow, Polars, pandas and DuckDB read the values that shardc's reader does."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+
+
+def with_pyarrow(path):
+    return pq.read_table(path).to_pydict()
+
+
+def with_polars(path):
+    return pl.read_parquet(path).to_dict(as_series=False)
+
+
+def with_pandas(path):
+    columns = pd.read_parquet(path).to_dict("list").items()
+    return {k: [x.tolist() if isinstance(x, np.ndarray) else x for x in v] for k, v in columns}
+
+
+def with_duckdb(path):
+    result = duckdb.read_parquet(str(path / "*.parquet" if path.is_dir() else path))
+    rows = result.fetchall()
+    return {name: [row[i] for row in rows] for i, name in enumerate(result.columns)}
+
+
+engines = pytest.mark.parametrize("read", [with_pyarrow, with_polars, with_pandas, with_duckdb])
+
+
+@engines
+def test_every_column_equals_the_readers(dataset, read):
+    assert dataset.manifest["columns"][0]["width"] == dataset.width
+    for split, columns in dataset.columns.items():
+        same = read(dataset.path / split) == columns
+        assert same, split
+
+
+@engines
+def test_ids_join_the_vocabulary_to_give_the_text(dataset, read):
+    vocab = read(dataset.path / "tables/vocab.parquet")
+    terms = dict(zip(vocab["id"], vocab["term"], strict=True))
+    for split, words in dataset.words.items():
+        same = [[terms[i] for i in row] for row in dataset.columns[split]["ids"]] == words
+        assert same, split
+    assert sum(vocab["count"]) == sum(map(len, dataset.words["train"]))
+
+
+@engines
+def test_an_empty_split_has_columns_and_no_rows(dataset, read):
+    assert read(dataset.path / "none") == {name: [] for name in dataset.columns["train"]}
+
+
+@engines
+def test_the_plain_tables(dataset, read):
+    assert read(dataset.path / "tables/rejected.parquet") == {
+        "source": ["3.gz"],
+        "line": [6001],
+        "reason": ["invalid UTF-8 at byte 4 (0xE9)"],
+    }
+    inputs = read(dataset.path / "tables/inputs.parquet")
+    assert inputs["name"] == ["1", "2", "3.gz", "blank", "none", "valid"]
+    assert inputs["size"] == [(dataset.path.parent / n).stat().st_size for n in inputs["name"]]
+
+
+@pytest.mark.parametrize(("column", "value"), [("row", 6003), ("line", 4), ("ids_offset", 0)])
+def test_filters_that_use_statistics_lose_no_row(dataset, column, value):
+    train = dataset.columns["train"]
+    expected = [ids for ids, x in zip(train["ids"], train[column], strict=True) if x == value]
+    assert expected
+    path = dataset.path / "train"
+    assert pq.read_table(path, filters=[(column, "=", value)])["ids"].to_pylist() == expected
+    assert (
+        pl.scan_parquet(path).filter(pl.col(column) == value).collect()["ids"].to_list() == expected
+    )
+    found = duckdb.read_parquet(f"{path}/*.parquet").filter(f'"{column}" = {value}')
+    assert [row[0] for row in found.fetchall()] == expected

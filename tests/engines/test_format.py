@@ -1,0 +1,63 @@
+"""Real output against schemas/ and docs/format.md, read without shardc's code."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pyarrow.parquet as pq
+import xxhash
+import yaml
+
+SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/manifest.schema.json").read_text())
+
+
+def closed(schema):
+    """The schema, refusing keys that it does not describe."""
+    if not isinstance(schema, dict):
+        return schema
+    strict = {"additionalProperties": False} if "properties" in schema else {}
+    return strict | {key: closed(value) for key, value in schema.items()}
+
+
+def test_the_schema_describes_every_key_of_the_manifest(dataset, shardc, tmp_path):
+    jsonschema.validate(dataset.manifest, closed(SCHEMA))
+    shardc(
+        "compile", "text", dataset.path.parent / "valid", "--vocab", dataset.path, "-o", tmp_path
+    )
+    jsonschema.validate(json.loads((tmp_path / "manifest.json").read_text()), closed(SCHEMA))
+
+
+def test_the_card_lists_the_splits_that_have_rows(dataset):
+    [config] = yaml.safe_load((dataset.path / "README.md").read_text().split("---\n")[1])["configs"]
+    files = {e["split"]: sorted(dataset.path.glob(e["path"])) for e in config["data_files"]}
+    assert files == {split: sorted((dataset.path / split).iterdir()) for split in dataset.words}
+
+
+def mapped_rows(path, entry, width):
+    data = path.read_bytes()
+    assert xxhash.xxh3_64_hexdigest(data) == entry["checksum"]
+    footer = data[-entry["footer"]["bytes"] :]
+    assert xxhash.xxh3_64_hexdigest(footer) == entry["footer"]["checksum"]
+    layout = footer[entry["footer"]["layout_start"] :][: entry["footer"]["layout_bytes"]]
+    assert layout == pq.read_metadata(path).metadata[b"shardc.layout"]
+
+    before = 0
+    for group in json.loads(layout)["row_groups"]:
+        for chunk in group["chunks"]:
+            pages = data[chunk["start"] : chunk["start"] + chunk["bytes"]]
+            assert xxhash.xxh3_64_hexdigest(pages) == chunk["checksum"]
+        ids, offsets = (chunk["array"] for chunk in group["chunks"][:2])
+        assert ids["start"] % 64 == offsets["start"] % 64 == 0
+        values = np.frombuffer(data, f"<u{width}", ids["values"], ids["start"])
+        starts = np.frombuffer(data, "<i8", group["rows"], offsets["start"]) - before
+        yield from (row.tolist() for row in np.split(values, starts[1:]))
+        before += ids["values"]
+
+
+def test_arrays_and_checksums_are_where_the_specification_says(dataset):
+    for split in dataset.manifest["splits"]:
+        shards = (mapped_rows(dataset.path / s["path"], s, dataset.width) for s in split["shards"])
+        rows = [row for shard in shards for row in shard]
+        same = rows == dataset.columns.get(split["name"], {"ids": []})["ids"]
+        assert same, split["name"]

@@ -1,0 +1,146 @@
+//! Whole builds against a plain implementation, on awkward text and with tiny shards.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use crate::support::{Folder, entries, gzip, ids};
+
+const SPECIALS: [&str; 4] = ["<unk>", "<s>", "<e>", "<pad>"];
+const SPACES: [char; 5] = [' ', '\t', '\n', '\x0b', '\x0c'];
+/// In the generated text, this stands for a byte that is not UTF-8.
+const BAD: &str = "¿";
+
+#[derive(Clone, Debug)]
+struct Case {
+    /// Each with whether it is stored compressed.
+    files: Vec<(String, bool)>,
+    rows: &'static str,
+    keep_blank: bool,
+    drop: bool,
+    min_count: u64,
+    max_words: usize,
+    shard_size: u64,
+    threads: usize,
+}
+
+fn cases() -> impl Strategy<Value = Case> {
+    let pieces = [
+        "a",
+        "b",
+        "é",
+        "<unk>",
+        "<e>",
+        "twenty-three-bytes-long",
+        " ",
+        " ",
+        " ",
+        "\t",
+        "\n",
+        "\n",
+        "\n\n",
+        "\r\n",
+        "\r",
+        "\u{2028}",
+        "\u{a0}",
+    ];
+    let piece = prop_oneof![60 => select(pieces.to_vec()), 1 => Just(BAD)];
+    let text = prop::collection::vec(piece, 0..120).prop_map(|pieces| pieces.concat());
+    let files = prop::collection::vec((text, prop::bool::weighted(0.3)), 1..4);
+    let numbers = (1..3_u64, 1..30_usize, select(vec![7, 40, 150, 1 << 20]), 1..4_usize);
+    (files, select(vec!["line", "paragraph", "file"]), any::<[bool; 2]>(), numbers).prop_map(
+        |(mut files, rows, [keep_blank, drop], (min_count, max_words, shard_size, threads))| {
+            // So that some word always passes the cut.
+            files.push(("a a".into(), false));
+            Case { files, rows, keep_blank, drop, min_count, max_words, shard_size, threads }
+        },
+    )
+}
+
+/// The text of each record, with its first line.
+fn records(text: &str, unit: &str) -> Vec<(usize, String)> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let lines: Vec<_> = (1..).zip(text.split_terminator('\n').map(String::from)).collect();
+    let has_text = |(_, line): &(usize, String)| !line.trim_matches(SPACES).is_empty();
+    match unit {
+        "line" => lines,
+        "file" => vec![(1, text)],
+        _ => (lines.split(|line| !has_text(line)).filter(|lines| !lines.is_empty()))
+            .map(|lines| (lines[0].0, lines.iter().map(|(_, line)| format!("{line}\n")).collect()))
+            .collect(),
+    }
+}
+
+fn check(case: &Case) {
+    let folder = Folder::new();
+    let (mut rows, mut places, mut rejected, mut skipped) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for (number, (text, compressed)) in case.files.iter().enumerate() {
+        let bytes = text.split(BAD).map(str::as_bytes).collect::<Vec<_>>().join(&0xe9);
+        folder.write(&format!("in/{number}"), if *compressed { gzip(bytes) } else { bytes });
+        for (line, record) in records(text, case.rows) {
+            let words: Vec<_> =
+                record.split(SPACES).filter(|w| !w.is_empty()).map(String::from).collect();
+            if let Some((before, _)) = record.split_once(BAD) {
+                let line = line + before.matches('\n').count();
+                rejected.push(format!("{{source: \"{number}\", line: {line},"));
+            } else if words.is_empty() && !case.keep_blank {
+                skipped += 1;
+            } else {
+                rows.push(words);
+                places.push(format!("{number}:{line}"));
+            }
+        }
+    }
+
+    let mut counts = HashMap::<&str, u64>::new();
+    rows.iter().flatten().for_each(|word| *counts.entry(word).or_default() += 1);
+    let mut terms: Vec<_> =
+        counts.keys().copied().filter(|word| !SPECIALS.contains(word)).collect();
+    terms.retain(|word| counts[word] >= case.min_count);
+    terms.sort_by_key(|word| (Reverse(counts[word]), *word));
+    terms.truncate(case.max_words);
+    let unknown = Some(terms.len()).filter(|_| !case.drop);
+    terms.extend(SPECIALS);
+    let id = |word: &String| Some(terms.iter().position(|term| term == word).or(unknown)? as i32);
+    let expected: Vec<Vec<i32>> =
+        rows.iter().map(|row| row.iter().filter_map(id).collect()).collect();
+    let uses = |id| expected.iter().flatten().filter(|&&other| other == id).count() as u64;
+
+    let Case { rows: unit, min_count, max_words, shard_size, threads, .. } = case;
+    let dataset = folder.compile(&format!(
+        "in --on-error skip --rows {unit} --min-count {min_count} --max-words {max_words} \
+         --shard-size {shard_size} --threads {threads} --blank {} --oov {}",
+        if case.keep_blank { "keep" } else { "skip" },
+        if case.drop { "drop" } else { "unk" },
+    ));
+    assert_eq!(entries(&dataset), terms.iter().copied().zip((0..).map(uses)).collect::<Vec<_>>());
+    assert_eq!(ids(&dataset, "train"), expected);
+    assert_eq!(folder.places(), places);
+    let (kept, bad) = (rows.len() as u64, rejected.len() as u64);
+    assert_eq!(folder.counts("train"), [kept + skipped + bad, kept, skipped, bad]);
+    if bad > 0 {
+        let table = folder.table("out/tables/rejected.parquet");
+        assert_eq!(table.len(), rejected.len());
+        assert!(
+            table.iter().zip(&rejected).all(|(row, start)| row.starts_with(start)),
+            "{table:?}"
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 96,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_build_equals_the_plain_implementation(case in cases()) {
+        check(&case);
+    }
+}

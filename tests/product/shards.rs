@@ -1,0 +1,119 @@
+//! The files of a dataset: their bytes, widths and schemas.
+
+use std::fs;
+use std::path::Path;
+
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use shardc::reader::{Column, Dataset, Error, Ids, Split, Value, Vocab};
+
+use crate::support::{Folder, corpus, gzip, ids, rows};
+
+fn open(path: &Path) -> SerializedFileReader<fs::File> {
+    SerializedFileReader::try_from(path).unwrap()
+}
+
+#[test]
+fn the_bytes_are_the_same_on_any_threads_and_from_any_folder() {
+    let (large, packed) = (corpus(1, 130_000), gzip(corpus(2, 5000)));
+    for flags in ["--min-count 2 --oov drop", "--shard-size 100kB"] {
+        let build = |threads: usize| {
+            let folder = Folder::with(&format!("in{threads}/large"), &large);
+            folder.write(&format!("in{threads}/packed"), &packed);
+            folder.ok(&format!("compile text in{threads} -o out --threads {threads} {flags}"));
+            folder
+        };
+        let first = build(1);
+        let groups = open(&first.path("out/train/part-000000.parquet")).num_row_groups();
+        assert!(
+            groups > 1 || first.snapshot("out/train").len() > 50,
+            "the test needs parallel work"
+        );
+        for threads in [2, 7] {
+            assert!(
+                build(threads).snapshot("out") == first.snapshot("out"),
+                "{threads} threads, {flags}"
+            );
+        }
+        let dataset = Dataset::open(first.path("out")).unwrap();
+        shardc::verify(&dataset).unwrap();
+    }
+}
+
+#[test]
+fn ids_take_the_least_width_and_come_back_unchanged() {
+    for (words, width) in [(256, 1), (257, 2), (65_536, 2), (65_537, 4), (70_000, 4)] {
+        let text: String =
+            (0..words).map(|i| format!("{i:05}{}", if i % 7 == 6 { '\n' } else { ' ' })).collect();
+        let folder = Folder::with("in", text);
+        let dataset = folder
+            .compile("in --oov drop --special unk= --special start= --special end= --special pad=");
+        assert_eq!(ids(&dataset, "train").concat(), (0..words).collect::<Vec<_>>());
+        let (found, address) = match dataset.split("train").unwrap().ids(0).unwrap() {
+            Ids::U8(ids) => (1, ids.as_ptr().addr()),
+            Ids::U16(ids) => (2, ids.as_ptr().addr()),
+            Ids::I32(ids) => (4, ids.as_ptr().addr()),
+            other => panic!("{other:?}"),
+        };
+        assert_eq!((found, address % 64), (width, 0), "{words} words");
+    }
+}
+
+#[test]
+fn a_line_that_threads_share_is_one_row() {
+    let line = corpus(3, 150_000).replace('\n', "");
+    let folder = Folder::with("in", format!("first\n{line}\nlast\n"));
+    let dataset = folder.compile("in --shard-size 1MB --threads 3");
+    let expected = line.split_whitespace().collect::<Vec<_>>().join("|");
+    assert!(rows(&dataset, "train") == ["first", &expected, "last"]);
+}
+
+#[test]
+fn a_compressed_file_is_sharded_by_its_text() {
+    let text = corpus(4, 2000);
+    let folder = Folder::with("in", gzip(&text));
+    folder.compile(&format!("in --shard-size {}", text.len() / 10 + 1));
+    assert_eq!(folder.inspect()["splits"]["train"]["shards"], 10);
+}
+
+#[test]
+fn files_have_the_published_schemas() {
+    let folder = Folder::with("in", b"a\n\xff\n");
+    folder.write("empty", "");
+    let dataset = folder.compile("in --split none=empty --on-error skip");
+    for (file, schema) in [
+        ("train/part-000000", "text"),
+        ("none/part-000000", "text"),
+        ("tables/vocab", "tables/vocab"),
+        ("tables/inputs", "tables/inputs"),
+        ("tables/rejected", "tables/rejected"),
+    ] {
+        let schema =
+            fs::read_to_string(format!("{}/schemas/{schema}.schema", env!("CARGO_MANIFEST_DIR")));
+        let schema = parquet::schema::parser::parse_message_type(&schema.unwrap()).unwrap();
+        let file = open(&folder.path(&format!("out/{file}.parquet")));
+        assert_eq!(file.metadata().file_metadata().schema(), &schema);
+    }
+    assert!(dataset.split("none").unwrap().is_empty());
+    assert_eq!(open(&folder.path("out/none/part-000000.parquet")).num_row_groups(), 0);
+}
+
+#[test]
+fn the_reader_is_shared_by_threads_and_names_what_it_lacks() {
+    fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<(Dataset, Split, Vocab, Column, Ids, Error)>();
+
+    let folder = Folder::with("in", "a b\nc\n".repeat(50));
+    let dataset = folder.compile("in --shard-size 60");
+    let train = dataset.split("train").unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert_eq!(rows(&dataset, "train"), ["a|b", "c"].repeat(50)));
+        }
+    });
+    assert_eq!((train.len(), train.tokens()), (100, 150));
+    assert_eq!(train.column("ids_offset").unwrap().get(3).unwrap(), Value::Int(5));
+    assert_eq!(train.column("ids").unwrap().get(99).unwrap(), Value::Ids(Ids::I32(&[2])));
+    assert!(matches!(train.ids(100), Err(Error::OutOfRange { .. })));
+    assert!(train.column("source").unwrap_err().to_string().contains("it has: ids, ids_offset"));
+    assert!(dataset.split("test").unwrap_err().to_string().contains("it has: train"));
+}

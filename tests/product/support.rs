@@ -1,0 +1,173 @@
+//! A scratch folder to run `shardc` in, and ways to look at the result.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use parquet::file::reader::SerializedFileReader;
+use serde_json::Value;
+use shardc::reader::Dataset;
+
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with(name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        let folder = Self::new();
+        folder.write(name, bytes);
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Runs `shardc` here. The arguments are split at spaces.
+    pub fn run(&self, arguments: &str, stdin: &[u8]) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_shardc"));
+        command.args(arguments.split_whitespace()).current_dir(&self.0);
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = child.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(stdin).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    /// Standard output and standard error of a call that must succeed.
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> (String, String) {
+        let output = self.run(arguments, b"");
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{arguments}: {stderr}");
+        (String::from_utf8(output.stdout).unwrap(), stderr)
+    }
+
+    /// The call must fail with this status, say all these things, and change no file.
+    #[track_caller]
+    pub fn fails(&self, status: i32, arguments: &str, says: &[&str]) {
+        let before = self.snapshot("");
+        let output = self.run(arguments, b"");
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{arguments}: {stderr}");
+        for words in says {
+            assert!(stderr.contains(words), "{arguments}: {words:?} is not in: {stderr}");
+        }
+        assert!(self.snapshot("") == before, "{arguments} changed files");
+    }
+
+    /// Compiles into `out`, and verifies it.
+    #[track_caller]
+    pub fn compile(&self, arguments: &str) -> Dataset {
+        self.ok(&format!("compile text {arguments} -o out"));
+        let dataset = Dataset::open(self.path("out")).unwrap();
+        shardc::verify(&dataset).unwrap();
+        dataset
+    }
+
+    /// Read, rows, skipped and rejected of a split of `out`.
+    pub fn counts(&self, split: &str) -> [u64; 4] {
+        let split = &self.inspect()["splits"][split];
+        ["read", "rows", "skipped", "rejected"].map(|key| split[key].as_u64().unwrap())
+    }
+
+    pub fn inspect(&self) -> Value {
+        serde_json::from_str(&self.ok("inspect out --json").0).unwrap()
+    }
+
+    /// `SOURCE:LINE` for each row of the first split of `out`.
+    pub fn places(&self) -> Vec<String> {
+        let place = |line: &str| {
+            let row: Value = serde_json::from_str(line).unwrap();
+            format!("{}:{}", row["source"].as_str().unwrap(), row["line"])
+        };
+        self.ok("head out --json -n 1000000").0.lines().map(place).collect()
+    }
+
+    /// The rows of a Parquet file, as the `parquet` crate's row reader prints them.
+    pub fn table(&self, name: &str) -> Vec<String> {
+        let reader = SerializedFileReader::try_from(self.path(name).as_path()).unwrap();
+        reader.into_iter().map(|row| row.unwrap().to_string()).collect()
+    }
+
+    /// Every file and folder below `name`, with its bytes.
+    pub fn snapshot(&self, name: &str) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+        let root = self.path(name);
+        let paths =
+            walkdir::WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
+        paths.map(|path| (path.strip_prefix(&root).unwrap().into(), fs::read(&path).ok())).collect()
+    }
+}
+
+pub fn ids(dataset: &Dataset, split: &str) -> Vec<Vec<i32>> {
+    let split = dataset.split(split).unwrap();
+    (0..split.len()).map(|row| split.ids(row).unwrap().to_vec()).collect()
+}
+
+/// Each row as its terms, with `|` between them.
+pub fn rows(dataset: &Dataset, split: &str) -> Vec<String> {
+    let vocab = dataset.vocab().unwrap();
+    let decode =
+        |ids: Vec<i32>| ids.iter().map(|&id| vocab.term(id).unwrap()).collect::<Vec<_>>().join("|");
+    ids(dataset, split).into_iter().map(decode).collect()
+}
+
+pub fn entries(dataset: &Dataset) -> Vec<(&str, u64)> {
+    let vocab = dataset.vocab().unwrap();
+    (0..vocab.len() as i32).map(|id| (vocab.term(id).unwrap(), vocab.count(id).unwrap())).collect()
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// The names are stored as they are, a leading `./` included.
+pub fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, bytes) in members {
+        let mut header = tar::Header::new_gnu();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(bytes.len() as u64);
+        header.set_cksum();
+        builder.append(&header, *bytes).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
+/// Lines of words from a long-tailed distribution, the same for the same seed.
+pub fn corpus(seed: u64, lines: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut text = String::new();
+    for _ in 0..lines {
+        for _ in 0..random.usize(..20) {
+            let limit = 1 << random.u32(1..18);
+            text += &format!("w{} ", random.u32(..limit));
+        }
+        text.push('\n');
+    }
+    text
+}
+
+/// A folder of the reference data, which is not part of the repository. Without it a test says
+/// that it is skipped, or fails if `CI` is `true`.
+pub fn reference_data(name: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(name);
+    if path.is_dir() {
+        return Some(path);
+    }
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", path.display());
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    // Not `eprintln!`, which the test runner would swallow.
+    _ = writeln!(std::io::stderr(), "SKIPPED {test}: {} is missing", path.display());
+    None
+}
