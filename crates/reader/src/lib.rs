@@ -31,6 +31,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("shardc-reader lends out little-endian arrays as they are stored");
 
+mod array;
 mod dataset;
 mod error;
 #[doc(hidden)]

@@ -32,7 +32,7 @@ impl RowIndex {
     }
 
     /// The run that holds `row`, and the row's place in it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn find(&self, row: usize) -> Option<(usize, usize)> {
         let mut run = *self.hints.get(row >> self.shift)? as usize;
         while *self.starts.get(run + 1)? <= row {

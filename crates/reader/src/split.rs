@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use crate::array::Array;
 use crate::format::manifest::{self, IDS};
+use crate::mapping::Shortcuts;
 use crate::table::{Column, Table};
 use crate::{Ids, Result};
 
@@ -14,6 +16,7 @@ pub struct Split {
     table: Table,
     /// The number of the column `ids`, if there is one.
     ids: Option<usize>,
+    shortcuts: Shortcuts,
 }
 
 impl Split {
@@ -24,7 +27,9 @@ impl Split {
     ) -> Self {
         let table = Table::new(folder, columns, &entry.shards);
         let ids = table.position(IDS).ok();
-        Self { name: entry.name.clone(), tokens: entry.counts.tokens, table, ids }
+        let shortcuts = Shortcuts::new(table.len());
+        let (name, tokens) = (entry.name.clone(), entry.counts.tokens);
+        Self { name, tokens, table, ids, shortcuts }
     }
 
     /// The split's name.
@@ -50,18 +55,21 @@ impl Split {
     /// The word ids of `row`, borrowed from the mapping.
     #[inline(always)]
     pub fn ids(&self, row: usize) -> Result<Ids<'_>> {
-        match self.ids.and_then(|column| self.table.mapped_ids(column, row)) {
+        match self.shortcuts.get(row) {
             Some(ids) => Ok(ids),
-            None => self.map_ids(row),
+            None => self.search(row),
         }
     }
 
-    /// Maps the row's shard, or finds out what is wrong.
     #[cold]
-    fn map_ids(&self, row: usize) -> Result<Ids<'_>> {
-        let column = self.table.position(IDS)?;
-        let (shard, row) = self.table.shard_of(row)?;
-        shard.ids(column, row).ok_or_else(|| shard.unreadable(row))
+    fn search(&self, row: usize) -> Result<Ids<'_>> {
+        let column = self.ids.map_or_else(|| self.table.position(IDS), Ok)?;
+        let (shard, in_shard) = self.table.shard_of(row)?;
+        let Some((Array::Lists(lists), in_group)) = shard.find(column, in_shard) else {
+            return Err(shard.unreadable(in_shard));
+        };
+        self.shortcuts.add(row, row - in_group, lists);
+        lists.get(in_group).ok_or_else(|| shard.unreadable(in_shard))
     }
 
     /// A mapped column, by name. Plain columns, such as `source`, are for Parquet engines only.

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::format::manifest::{self, File};
 use crate::row_index::RowIndex;
-use crate::{Error, Ids, Result, Shard, Value};
+use crate::{Error, Result, Shard, Value};
 
 #[derive(Debug)]
 pub(crate) struct Table {
@@ -43,13 +43,6 @@ impl Table {
     pub(crate) fn get(&self, column: usize, row: usize) -> Result<Value<'_>> {
         let (shard, row) = self.shard_of(row)?;
         shard.get(column, row)
-    }
-
-    /// A row of a list, if its shard is mapped already and nothing is amiss.
-    #[inline(always)]
-    pub(crate) fn mapped_ids(&self, column: usize, row: usize) -> Option<Ids<'_>> {
-        let (shard, row) = self.index.find(row)?;
-        self.shards.get(shard)?.get()?.ids(column, row)
     }
 
     /// The shard that holds `row`, and the row's place in it.

@@ -1,0 +1,141 @@
+//! The way to most rows of a split in some twenty instructions.
+//!
+//! A random row is two waits for memory, and the processor overlaps those of several rows only if
+//! few instructions lie between them. Searching for shard and row group, in safe code, made a row
+//! cost over twice as much as one from a flat `Vec` in `benches/reader.rs`.
+
+use std::collections::BTreeMap;
+use std::ptr;
+use std::slice::from_raw_parts;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::Ids;
+use crate::array::{ListValues, Lists};
+
+/// The split is cut into this many runs of rows. A run that holds the border between two row
+/// groups serves only one of them, so there should be many more runs than groups.
+const RUNS: usize = 2048;
+
+pub(crate) struct Shortcuts {
+    /// For each run, a row group that was used in it: `NONE`, or one of `groups`.
+    runs: Box<[AtomicPtr<Group>; RUNS]>,
+    /// A run has `1 << shift` rows.
+    shift: u32,
+    /// By first row. Nothing is ever removed or replaced.
+    groups: Mutex<BTreeMap<usize, Arc<Group>>>,
+}
+
+/// The arrays of `lists`, taken apart.
+struct Group {
+    first_row: usize,
+    /// The rows that have an offset after them: all but the last.
+    rows: usize,
+    starts: *const u64,
+    values_before: u64,
+    values: *const u8,
+    count: u64,
+    /// A value has `1 << log_width` bytes.
+    log_width: u8,
+    _lists: Option<Lists>,
+}
+
+// SAFETY: the pointers stand for shared slices of `_lists`, which may be sent and shared.
+unsafe impl Send for Group {}
+// SAFETY: as above.
+unsafe impl Sync for Group {}
+
+static NONE: Group = Group {
+    first_row: 0,
+    rows: 0,
+    starts: ptr::null(),
+    values_before: 0,
+    values: ptr::null(),
+    count: 0,
+    log_width: 0,
+    _lists: None,
+};
+
+impl Shortcuts {
+    pub(crate) fn new(rows: usize) -> Self {
+        let runs = Box::new([const { AtomicPtr::new((&raw const NONE).cast_mut()) }; RUNS]);
+        Self {
+            runs,
+            shift: (rows / RUNS + 1).next_power_of_two().ilog2(),
+            groups: Mutex::default(),
+        }
+    }
+
+    /// `None` if there is no shortcut to this row, or its offsets are out of bounds.
+    #[inline(always)]
+    pub(crate) fn get(&self, row: usize) -> Option<Ids<'_>> {
+        // SAFETY: a run points to `NONE` or into `groups`, whose items live as long as `self`.
+        let group = unsafe { &*self.run(row).load(Ordering::Acquire) };
+        let row = row.wrapping_sub(group.first_row);
+        if row >= group.rows {
+            return None;
+        }
+        // SAFETY: `starts` has `rows + 1` offsets.
+        let [start, end] = unsafe { *group.starts.add(row).cast::<[u64; 2]>() };
+        let (start, end) =
+            (start.wrapping_sub(group.values_before), end.wrapping_sub(group.values_before));
+        if end > group.count {
+            return None;
+        }
+        let len = end.checked_sub(start)? as usize;
+        // SAFETY: `values` is an aligned array of `count` values of this width, in a mapping that
+        // the group keeps alive, and `start + len <= count`.
+        Some(unsafe {
+            let first = group.values.add((start as usize) << group.log_width);
+            match group.log_width {
+                0 => Ids::U8(from_raw_parts(first, len)),
+                1 => Ids::U16(from_raw_parts(first.cast(), len)),
+                _ => Ids::I32(from_raw_parts(first.cast(), len)),
+            }
+        })
+    }
+
+    /// Notes that `row` is in `lists`, which start at `first_row`, unless its run has a shortcut.
+    pub(crate) fn add(&self, row: usize, first_row: usize, lists: &Lists) {
+        let run = self.run(row);
+        if !ptr::eq(run.load(Ordering::Relaxed), &NONE) {
+            return;
+        }
+        // Never waits: a process may fork while another thread holds the lock.
+        let Ok(mut groups) = self.groups.try_lock() else { return };
+        let group =
+            groups.entry(first_row).or_insert_with(|| Arc::new(Group::new(first_row, lists)));
+        run.store(Arc::as_ptr(group).cast_mut(), Ordering::Release);
+    }
+
+    #[inline(always)]
+    fn run(&self, row: usize) -> &AtomicPtr<Group> {
+        &self.runs[(row >> self.shift) % RUNS]
+    }
+}
+
+impl Group {
+    fn new(first_row: usize, lists: &Lists) -> Self {
+        let (values, count, log_width) = match &lists.values {
+            ListValues::U8(values) => (values.as_ptr(), values.len(), 0),
+            ListValues::U16(values) => (values.as_ptr().cast(), values.len(), 1),
+            ListValues::I32(values) => (values.as_ptr().cast(), values.len(), 2),
+        };
+        Self {
+            first_row,
+            rows: lists.offsets.starts.len().saturating_sub(1),
+            starts: lists.offsets.starts.as_ptr(),
+            values_before: lists.offsets.values.start,
+            values,
+            count: count as u64,
+            log_width,
+            _lists: Some(lists.clone()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Shortcuts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Shortcuts").finish_non_exhaustive()
+    }
+}
