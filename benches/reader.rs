@@ -5,6 +5,7 @@
 
 use std::hint::black_box;
 use std::path::Path;
+use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use shardc::reader::{Dataset, Ids};
@@ -54,22 +55,17 @@ fn random_row(criterion: &mut Criterion) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut picks = || -> Vec<usize> { (0..PICKS).map(|_| random.usize(..split.len())).collect() };
     let size = criterion::BatchSize::PerIteration;
-    group.bench_function("flat_vec", |bencher| {
-        let read = |row: usize| sum(&values[offsets[row]..offsets[row + 1]]);
-        bencher.iter_batched_ref(
-            &mut picks,
-            |rows| rows.iter().for_each(|&row| _ = black_box(read(row))),
-            size,
-        );
-    });
-    group.bench_function("reader", |bencher| {
-        let read = |row: usize| sum(mapped(row));
-        bencher.iter_batched_ref(
-            &mut picks,
-            |rows| rows.iter().for_each(|&row| _ = black_box(read(row))),
-            size,
-        );
-    });
+    // In turns, because the speed of memory drifts on a shared machine.
+    for round in 1..=5 {
+        group.bench_function(BenchmarkId::new("flat_vec", round), |bencher| {
+            let read = |&row: &usize| _ = black_box(sum(&values[offsets[row]..offsets[row + 1]]));
+            bencher.iter_batched_ref(&mut picks, |rows| rows.iter().for_each(read), size);
+        });
+        group.bench_function(BenchmarkId::new("reader", round), |bencher| {
+            let read = |&row: &usize| _ = black_box(sum(mapped(row)));
+            bencher.iter_batched_ref(&mut picks, |rows| rows.iter().for_each(read), size);
+        });
+    }
 }
 
 fn open(criterion: &mut Criterion) {
@@ -85,5 +81,9 @@ fn open(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, random_row, open);
+criterion_group! {
+    name = benches;
+    config = Criterion::default().warm_up_time(Duration::from_secs(1)).measurement_time(Duration::from_secs(2));
+    targets = random_row, open
+}
 criterion_main!(benches);

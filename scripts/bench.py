@@ -8,6 +8,7 @@ with status 1 if a target is missed. docs/benchmarks.md has the method.
 import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -122,11 +123,13 @@ def bench_reader(dataset: Path, work: Path) -> list[Target]:
     env = os.environ | {"SHARDC_BENCH_DATASET": str(dataset), "CRITERION_HOME": str(home)}
     command = ["cargo", "bench", "--locked", "--bench", "reader"]
     subprocess.run(command, cwd=ROOT, env=env, check=True, stdout=sys.stderr)
-    nanoseconds = {}
+    rounds: dict[str, list[float]] = {}
     for result in sorted(home.glob("**/new")):
         about = json.loads((result / "benchmark.json").read_text())
         median = json.loads((result / "estimates.json").read_text())["median"]["point_estimate"]
-        nanoseconds[about["full_id"]] = median / (about["throughput"] or {}).get("Elements", 1)
+        name = re.sub(r"^(random_row/.*)/\d+$", r"\1", about["full_id"])
+        rounds.setdefault(name, []).append(median / (about["throughput"] or {}).get("Elements", 1))
+    nanoseconds = {name: statistics.median(values) for name, values in rounds.items()}
     print("\n| reader | ns |\n|---|---:|")
     for name, value in nanoseconds.items():
         print(f"| {name} | {value:,.0f} |")

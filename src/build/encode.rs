@@ -18,13 +18,14 @@ use crate::Result;
 use crate::cells::Cells;
 use crate::error::IoContext;
 use crate::memory::lock;
-use crate::vocab::{Recoder, Vocabulary};
+use crate::vocab::Recoder;
 use crate::write::{self, Offsets, Schema, ShardWriter};
 
 /// A table, and the way to its ids.
 pub(super) struct Coding {
     pub name: &'static str,
-    pub vocabulary: Vocabulary,
+    /// How many ids there are.
+    pub ids: usize,
     pub recoder: Recoder,
 }
 
@@ -118,7 +119,7 @@ impl<'a> Encoder<'a> {
         let coded = |mut column: Column| {
             let coding = codings.iter().find(|coding| column.table.as_deref() == Some(coding.name));
             if let (Some(coding), Some(width)) = (coding, &mut column.width) {
-                *width = write::id_width(coding.vocabulary.len());
+                *width = write::id_width(coding.ids);
             }
             (column, coding)
         };

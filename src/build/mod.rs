@@ -160,16 +160,17 @@ fn compile(
     let counted = count::count(context, &pieces, &lexicons, &spill);
     let ledger = Ledger::new(context, &pieces, counted)?;
 
-    let codings = recipes.into_iter().zip(lexicons).map(|((name, recipe), lexicon)| {
+    let (mut vocabularies, mut codings) = (Vec::new(), Vec::new());
+    for ((name, recipe), lexicon) in recipes.into_iter().zip(lexicons) {
         let apply = || recipe.apply(lexicon.finish(), ledger.counted_rows);
         let (vocabulary, recoder) = context.threads.install(apply)?;
-        Ok(encode::Coding { name, vocabulary, recoder })
-    });
-    let codings = codings.collect::<Result<Vec<_>>>()?;
+        codings.push(encode::Coding { name, ids: vocabulary.len(), recoder });
+        vocabularies.push((name, vocabulary));
+    }
 
     let folder = staging.dataset();
     let (encoded, tables) = std::thread::scope(|scope| {
-        let tables = scope.spawn(|| tables::write(context, &ledger, &codings, &folder));
+        let tables = scope.spawn(|| tables::write(context, &ledger, vocabularies, &folder));
         let encoded = encode::encode(context, &ledger, &codings, spill, &folder);
         (encoded, tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });

@@ -6,7 +6,6 @@ use std::path::Path;
 use shardc_reader::format::manifest::{Table, Type};
 
 use super::Context;
-use super::encode::Coding;
 use super::ledger::{Ledger, Rejected};
 use crate::Result;
 use crate::cells::{Cells, GROUP_VALUES};
@@ -16,12 +15,12 @@ use crate::write::{self, mapped, plain};
 pub(super) fn write(
     context: &Context,
     ledger: &Ledger,
-    codings: &[Coding],
+    vocabularies: Vec<(&str, Vocabulary)>,
     folder: &Path,
 ) -> Result<BTreeMap<String, Table>> {
     let mut tables = BTreeMap::new();
-    for Coding { name, vocabulary, .. } in codings {
-        tables.insert(name.to_string(), terms(folder, name, vocabulary)?);
+    for (name, vocabulary) in vocabularies {
+        tables.insert(name.to_string(), terms(folder, name, &vocabulary)?);
     }
     tables.insert("inputs".into(), inputs(folder, context, ledger)?);
     if !ledger.rejected.is_empty() {

@@ -5,13 +5,15 @@ use super::partition::prefetch;
 use crate::tokenize::Span;
 
 const SLOTS: usize = 1 << 15;
+/// A word keeps its slot for as long as it has a hit in each period of this many words.
+const PERIOD: usize = 1 << 19;
 /// How many words are hashed and prefetched before any of them is compared.
 const STEP: usize = u64::BITS as usize;
 
 #[derive(Debug)]
 pub(super) struct Cache {
     slots: Box<[Cached; SLOTS]>,
-    /// The words seen since the hits were last taken, which bounds them.
+    /// The words seen in this period.
     seen: usize,
 }
 
@@ -69,16 +71,18 @@ impl Cache {
         }
     }
 
-    /// Caches a short word. Returns the id and hits of the one that it displaces, if that had any.
+    /// Caches a short word, unless the word in its slot has had a hit in this period.
     #[inline]
-    pub fn admit(&mut self, key: Key, id: i32) -> Option<(usize, u64)> {
+    pub fn offer(&mut self, key: &Key, id: i32) {
         let cached = &mut self.slots[usize::from(key.quick_hash()) % SLOTS];
-        std::mem::replace(cached, Cached { key, id, hits: 0 }).take_hits()
+        if cached.hits == 0 {
+            *cached = Cached { key: *key, id, hits: 0 };
+        }
     }
 
-    /// Whether the hits should be taken before they can overflow.
+    /// Whether the period is over, and the hits should be taken.
     pub fn is_due(&self) -> bool {
-        self.seen > 1 << 31
+        self.seen >= PERIOD
     }
 
     /// The id and hits of each word that has any. The hits are then zero.

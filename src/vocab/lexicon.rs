@@ -20,8 +20,8 @@ use crate::{Error, Result};
 
 /// The words that go through the cache before its misses are looked up.
 const BATCH: usize = 1 << 14;
-/// One miss in this many enters the cache, so that rare words seldom push out common ones.
-const ADMIT_EVERY: usize = 16;
+/// One miss in this many is offered to the cache, so that free slots go to common words.
+const OFFER_EVERY: usize = 8;
 
 /// A provisional id is a word's number in its partition, above the partition's number. It depends
 /// on the timing of threads, and never reaches the output.
@@ -54,7 +54,7 @@ struct Worker {
     /// By partition, the words that the cache did not know.
     misses: Vec<Vec<Query>>,
     answers: Answers,
-    /// By partition, the words that have left the cache, and their hits there.
+    /// By partition, the cache's hits that the partition does not know of yet.
     owed: Vec<Vec<(usize, u64)>>,
     lookups: usize,
 }
@@ -156,9 +156,9 @@ impl Lexicon {
             let id = |&index: &u32| ((index as usize) << bits | number) as i32;
             let answered = || queries.iter().zip(&answers.entries);
             answered().for_each(|(query, index)| ids[query.place as usize] = id(index));
-            let sample = answered().skip(*lookups % ADMIT_EVERY).step_by(ADMIT_EVERY);
+            let sample = answered().skip(*lookups % OFFER_EVERY).step_by(OFFER_EVERY);
             for (query, index) in sample.filter(|(query, _)| !query.key.is_long()) {
-                cache.admit(query.key, id(index)).into_iter().for_each(|hits| owe(owed, hits));
+                cache.offer(&query.key, id(index));
             }
             *lookups += queries.len();
             queries.clear();
