@@ -42,7 +42,7 @@ pub(super) fn count(
     lexicons: &[Lexicon],
     spill: &Spill,
 ) -> Vec<CountedPiece> {
-    context.meter.start(Stage::Count, context.inputs.iter().map(|input| input.size).sum());
+    context.meter.start(Stage::Count, context.input_bytes());
     let counter = Counter {
         context,
         pieces,

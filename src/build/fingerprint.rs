@@ -53,7 +53,7 @@ impl Identity {
             return Ok(false);
         }
         let meter = &context.meter;
-        meter.start(Stage::Check, context.inputs.iter().map(|input| input.size).sum());
+        meter.start(Stage::Check, context.input_bytes());
         let digests =
             context.inputs.par_iter().map(|input| Digest::of(input, &|bytes| meter.advance(bytes)));
         let digests: Vec<Result<Digest>> = context.threads.install(|| digests.collect());

@@ -155,7 +155,9 @@ fn compile(
 
     let recipes = context.source.tables();
     let threads = context.threads.current_num_threads();
-    let lexicons: Vec<Lexicon> = recipes.iter().map(|_| Lexicon::new(threads)).collect();
+    let bytes = context.input_bytes();
+    let lexicon = || Lexicon::new(threads, bytes);
+    let lexicons: Vec<Lexicon> = recipes.iter().map(|_| context.threads.install(lexicon)).collect();
     let spill = Spill::new(staging.scratch(), threads)?;
     let counted = count::count(context, &pieces, &lexicons, &spill);
     let ledger = Ledger::new(context, &pieces, counted)?;
@@ -192,6 +194,10 @@ fn compile(
 }
 
 impl Context<'_> {
+    fn input_bytes(&self) -> u64 {
+        self.inputs.iter().map(|input| input.size).sum()
+    }
+
     /// For each split, whether its words count towards the vocabulary.
     fn counted_splits(&self) -> Vec<bool> {
         let counted = |name| self.options.count_splits.iter().flatten().any(|other| other == name);

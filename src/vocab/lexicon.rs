@@ -77,10 +77,14 @@ fn owe(owed: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
 }
 
 impl Lexicon {
-    pub fn new(threads: usize) -> Self {
+    /// For this many threads and bytes of input, which only affect its speed.
+    pub fn new(threads: usize, bytes: u64) -> Self {
         // More partitions mean less waiting for locks, but shorter runs of prefetching.
         let count = (8 * threads).next_power_of_two().min(256);
-        let partitions = (0..count).map(|_| Mutex::default()).collect();
+        // Real text has at most a new word in about a hundred bytes, and ever fewer as it goes on.
+        let words = (bytes / 100).min(1 << 21) as usize;
+        let partitions =
+            (0..count).into_par_iter().map(|_| Mutex::new(Partition::new(words / count))).collect();
         Self { hasher: Hasher::default(), partitions, workers: Pool::default() }
     }
 
@@ -239,7 +243,7 @@ mod tests {
             (0..5000).map(word).collect::<Vec<_>>()
         };
         let batches: Vec<_> = (0..60).map(|seed| (batch(seed), seed % 5 != 0)).collect();
-        let lexicon = Lexicon::new(2);
+        let lexicon = Lexicon::new(2, 0);
         let intern = |(words, counted): &(Vec<String>, bool)| {
             let cells = crate::cells::Cells::strings(words);
             let spans: Vec<Span> =

@@ -82,18 +82,13 @@ fn new_page() -> Box<[Entry; PAGE]> {
     vec![Entry { key: Key::NONE, count: 0 }; PAGE].try_into().expect("the length is the same")
 }
 
-impl Default for Partition {
-    fn default() -> Self {
-        Self {
-            buckets: vec![Bucket::default()],
-            pages: vec![new_page()],
-            len: 0,
-            long_words: Vec::new(),
-        }
-    }
-}
-
 impl Partition {
+    /// With room for about this many words before it first grows.
+    pub fn new(words: usize) -> Self {
+        let buckets = vec![Bucket::default(); (words / LOAD).next_power_of_two()];
+        Self { buckets, pages: vec![new_page()], len: 0, long_words: Vec::new() }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }
