@@ -36,7 +36,7 @@ impl Staging {
         let folder = tempfile::Builder::new()
             .prefix(".shardc-")
             .tempdir_in(parent)
-            .cannot("write", given)?;
+            .cannot("make a folder here for the build", parent)?;
         let staging = Self { given: given.into(), output, folder };
         fs::create_dir(staging.dataset()).cannot("write", given)?;
         Ok(staging)
@@ -135,7 +135,9 @@ fn resolve(given: &Path) -> io::Result<PathBuf> {
 fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     let refuse = |cause: String| Error::Output {
         path: given.into(),
-        message: format!("{cause}, so it is left as it is. Give -o a new or empty folder"),
+        message: format!(
+            "{cause}, so it is left as it is. Give -o a new or empty folder, or clear this one"
+        ),
     };
     let mut entries = match fs::read_dir(output) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),

@@ -75,7 +75,7 @@ pub enum Normalizer {
     Nfkc,
     /// 0-9 become 9
     Digits,
-    /// Only a-z and U+0020 stay
+    /// Only a-z and spaces stay; a line end inside a row becomes a space
     Letters,
 }
 

@@ -109,7 +109,7 @@ impl Splitter {
         let has_context =
             [Normalizer::Lower, Normalizer::Nfc, Normalizer::Nfkc].into_iter().any(uses);
         let anywhere = self.tokenizer == Tokenizer::Chars && !has_context;
-        // No normaliser looks across ASCII white space, though `letters` deletes all but U+0020.
+        // No normaliser looks across ASCII white space, though `letters` deletes most of it.
         let may_cut = |row: &str, at: usize| match row.as_bytes()[at] {
             b' ' => true,
             byte => (anywhere && row.is_char_boundary(at)) || (!only_spaces && is_space(byte)),
@@ -169,7 +169,9 @@ mod tests {
             Normalizer::Nfc => row.nfc().collect(),
             Normalizer::Nfkc => row.nfkc().collect(),
             Normalizer::Digits => row.replace(|c: char| c.is_ascii_digit(), "9"),
-            Normalizer::Letters => row.replace(|c: char| c != ' ' && !c.is_ascii_lowercase(), ""),
+            Normalizer::Letters => {
+                row.replace('\n', " ").replace(|c: char| c != ' ' && !c.is_ascii_lowercase(), "")
+            }
         });
         let words: Vec<&str> = match splitter.tokenizer {
             Tokenizer::Whitespace => row.split([' ', '\t', '\n', '\x0b', '\x0c', '\r']).collect(),

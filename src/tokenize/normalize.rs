@@ -20,9 +20,12 @@ pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
         Normalizer::Digits => row.replace(|c: char| c.is_ascii_digit(), "9"),
         Normalizer::Letters => {
             let mut kept = String::with_capacity(row.len());
-            kept.extend(
-                row.bytes().filter(|&b| b == b' ' || b.is_ascii_lowercase()).map(char::from),
-            );
+            kept.extend(row.bytes().filter_map(|byte| match byte {
+                b'a'..=b'z' => Some(char::from(byte)),
+                // Deleting a line end inside a paragraph would join two words.
+                b' ' | b'\n' => Some(' '),
+                _ => None,
+            }));
             kept
         }
     };

@@ -144,7 +144,7 @@ impl Lexicon {
         for turn in 0..2 * self.partitions.len() {
             let number = (first + turn) & last;
             let queries = &mut misses[number];
-            if queries.is_empty() {
+            if queries.is_empty() && owed[number].is_empty() {
                 continue;
             }
             let mut partition = match self.partitions[number].try_lock() {
@@ -242,7 +242,8 @@ mod tests {
             };
             (0..5000).map(word).collect::<Vec<_>>()
         };
-        let batches: Vec<_> = (0..60).map(|seed| (batch(seed), seed % 5 != 0)).collect();
+        // Enough words for a cache's period to end.
+        let batches: Vec<_> = (0..250).map(|seed| (batch(seed), seed % 5 != 0)).collect();
         let lexicon = Lexicon::new(2, 0);
         let intern = |(words, counted): &(Vec<String>, bool)| {
             let cells = crate::cells::Cells::strings(words);
