@@ -1,7 +1,7 @@
 //! One thread's cache of common words, which spares them the shared table and its locks.
 
 use super::key::Key;
-use super::partition::prefetch;
+use crate::memory::prefetch;
 use crate::tokenize::Span;
 
 const SLOTS: usize = 1 << 15;

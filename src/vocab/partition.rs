@@ -3,6 +3,7 @@
 use wide::u8x16;
 
 use super::key::{Hasher, Key};
+use crate::memory::prefetch;
 
 const BUCKET_SLOTS: usize = 12;
 /// The table doubles when its buckets hold this many words on average.
@@ -252,17 +253,5 @@ impl Partition {
     #[inline(always)]
     fn entry_mut(&mut self, index: usize) -> &mut Entry {
         &mut self.pages[index / PAGE][index % PAGE]
-    }
-}
-
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-pub(super) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch is a hint that cannot fault, whatever
-    // the address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
 }

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use shardc_reader::format::manifest::Counts;
 
 use crate::cells::{Cells, GROUP_VALUES, Values};
+use crate::memory::prefetch;
 
 /// Stands for a word that is left out of its row.
 pub(super) const DROPPED: i32 = -1;
@@ -39,7 +40,13 @@ impl Recoder {
 
     /// Returns how many ids are now the unknown word's.
     fn map(&self, ids: &mut [i32]) -> u64 {
-        ids.iter_mut().for_each(|id| *id = self.final_ids[*id as usize]);
+        let final_ids = &self.final_ids[..];
+        for i in 0..ids.len() {
+            if let Some(&later) = ids.get(i + 128) {
+                prefetch(final_ids.as_ptr().wrapping_add(later as usize));
+            }
+            ids[i] = final_ids[ids[i] as usize];
+        }
         self.unknown
             .map_or(0, |unknown| ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>().into())
     }

@@ -63,9 +63,14 @@ impl ShardWriter {
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.hasher.write(bytes);
-        self.position += bytes.len();
-        self.file.write_all(bytes)
+        // In steps, so that the disk starts on a very long row before all of it is written.
+        for step in bytes.chunks(1 << 20) {
+            self.file.write_all(step)?;
+            self.hasher.write(step);
+            self.position += step.len();
+            self.writeback.keep_up(self.file.get_ref(), self.position)?;
+        }
+        Ok(())
     }
 
     fn write_group(&mut self, group: RowGroup) -> io::Result<()> {
@@ -97,7 +102,6 @@ impl ShardWriter {
             .set_file_offset(chunks[0].start as i64)
             .set_total_byte_size(chunks.iter().map(|chunk| chunk.bytes as i64).sum())
             .set_column_metadata(columns);
-        self.writeback.keep_up(self.file.get_ref(), self.position)?;
         self.groups.push(metadata.build()?);
         self.layout.row_groups.push(layout::RowGroup { rows: group.rows, chunks });
         Ok(())

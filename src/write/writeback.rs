@@ -5,31 +5,40 @@ use std::io;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
-/// A smaller file is not worth a thread.
-const MIN_BYTES: usize = 4 << 20;
+/// How much is written from one request for a sync to the next.
+const INTERVAL: usize = 4 << 20;
 
-/// A thread that syncs a file again and again as it grows.
+/// A thread that syncs a file again and again as it grows. A small file gets none.
 #[derive(Debug, Default)]
-pub(super) struct Writeback(Option<(SyncSender<()>, JoinHandle<io::Result<()>>)>);
+pub(super) struct Writeback {
+    thread: Option<(SyncSender<()>, JoinHandle<io::Result<()>>)>,
+    /// The file's size at the last request.
+    requested: usize,
+}
 
 impl Writeback {
-    /// Asks for another sync of `file`, which now has `bytes`.
+    /// Tells it that `file` now has `bytes`.
     pub fn keep_up(&mut self, file: &File, bytes: usize) -> io::Result<()> {
-        if self.0.is_none() && bytes >= MIN_BYTES {
-            let (file, (request, requests)) = (file.try_clone()?, sync_channel(1));
-            let sync = move || requests.iter().try_for_each(|()| file.sync_data());
-            self.0 = Some((request, thread::Builder::new().spawn(sync)?));
+        if bytes < self.requested + INTERVAL {
+            return Ok(());
         }
-        if let Some((request, _)) = &self.0 {
-            // If this fails, a request is waiting already, or `wait` has an error to tell.
-            _ = request.try_send(());
-        }
+        self.requested = bytes;
+        let (request, _) = match &self.thread {
+            Some(thread) => thread,
+            None => {
+                let (file, (request, requests)) = (file.try_clone()?, sync_channel(1));
+                let sync = move || requests.iter().try_for_each(|()| file.sync_data());
+                self.thread.insert((request, thread::Builder::new().spawn(sync)?))
+            }
+        };
+        // If this fails, a request is waiting already, or `wait` has an error to tell.
+        _ = request.try_send(());
         Ok(())
     }
 
     /// The system reports a failed write to one sync only, so the thread's result matters.
     pub fn wait(&mut self) -> io::Result<()> {
-        let Some((request, thread)) = self.0.take() else { return Ok(()) };
+        let Some((request, thread)) = self.thread.take() else { return Ok(()) };
         drop(request);
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
