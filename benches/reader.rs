@@ -55,8 +55,8 @@ fn random_row(criterion: &mut Criterion) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut picks = || -> Vec<usize> { (0..PICKS).map(|_| random.usize(..split.len())).collect() };
     let size = criterion::BatchSize::PerIteration;
-    // In turns, because the speed of memory drifts on a shared machine.
-    for round in 1..=5 {
+    // In many short turns, because on a shared machine the speed of memory changes by the second.
+    for round in 1..=41 {
         group.bench_function(BenchmarkId::new("flat_vec", round), |bencher| {
             let read = |&row: &usize| _ = black_box(sum(&values[offsets[row]..offsets[row + 1]]));
             bencher.iter_batched_ref(&mut picks, |rows| rows.iter().for_each(read), size);
@@ -69,21 +69,30 @@ fn random_row(criterion: &mut Criterion) {
 }
 
 fn open(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("open");
-    for rows in [1000, 100_000, 4_000_000] {
+    let datasets = [1000, 100_000, 4_000_000].map(|rows| {
         let folder = tempfile::tempdir().unwrap();
-        let dataset = generate(folder.path(), rows);
-        let open = || Dataset::open(dataset.path()).unwrap();
-        group.bench_function(BenchmarkId::new("alone", rows), |bencher| bencher.iter(open));
-        group.bench_function(BenchmarkId::new("and_read_a_row", rows), |bencher| {
-            bencher.iter(|| open().splits()[0].ids(rows - 1).unwrap().len());
-        });
+        (rows, generate(folder.path(), rows), folder)
+    });
+    let mut group = criterion.benchmark_group("open");
+    for round in 1..=9 {
+        for (rows, dataset, _) in &datasets {
+            let open = || Dataset::open(dataset.path()).unwrap();
+            let id = |what| BenchmarkId::new(format!("{what}_{rows}"), round);
+            group.bench_function(id("alone"), |bencher| bencher.iter(open));
+            group.bench_function(id("and_read_a_row"), |bencher| {
+                bencher.iter(|| open().splits()[0].ids(rows - 1).unwrap().len());
+            });
+        }
     }
 }
 
 criterion_group! {
     name = benches;
-    config = Criterion::default().warm_up_time(Duration::from_secs(1)).measurement_time(Duration::from_secs(2));
+    config = Criterion::default()
+        .warm_up_time(Duration::from_millis(50))
+        .measurement_time(Duration::from_millis(200))
+        .sample_size(20)
+        .nresamples(2000);
     targets = random_row, open
 }
 criterion_main!(benches);

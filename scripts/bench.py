@@ -8,7 +8,6 @@ with status 1 if a target is missed. docs/benchmarks.md has the method.
 import argparse
 import json
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -127,14 +126,14 @@ def bench_reader(dataset: Path, work: Path) -> list[Target]:
     for result in sorted(home.glob("**/new")):
         about = json.loads((result / "benchmark.json").read_text())
         median = json.loads((result / "estimates.json").read_text())["median"]["point_estimate"]
-        name = re.sub(r"^(random_row/.*)/\d+$", r"\1", about["full_id"])
+        name = f"{about['group_id']}/{about['function_id']}"
         rounds.setdefault(name, []).append(median / (about["throughput"] or {}).get("Elements", 1))
     nanoseconds = {name: statistics.median(values) for name, values in rounds.items()}
     print("\n| reader | ns |\n|---|---:|")
     for name, value in nanoseconds.items():
         print(f"| {name} | {value:,.0f} |")
     row = nanoseconds["random_row/reader"] / nanoseconds["random_row/flat_vec"]
-    opening = nanoseconds["open/alone/4000000"] / nanoseconds["open/alone/1000"]
+    opening = nanoseconds["open/alone_4000000"] / nanoseconds["open/alone_1000"]
     return [
         Target("a random row over one from a flat Vec", row, 1.5),
         Target("opening 4,000,000 rows over 1,000", opening, 1.25),

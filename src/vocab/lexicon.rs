@@ -81,7 +81,7 @@ impl Lexicon {
     pub fn new(threads: usize, bytes: u64) -> Self {
         // More partitions mean less waiting for locks, but shorter runs of prefetching.
         let count = (8 * threads).next_power_of_two().min(256);
-        // Real text has at most a new word in about a hundred bytes, and ever fewer as it goes on.
+        // A varied corpus has a new word about every hundred bytes, and ever fewer as it goes on.
         let words = (bytes / 100).min(1 << 21) as usize;
         let partitions =
             (0..count).into_par_iter().map(|_| Mutex::new(Partition::new(words / count))).collect();
@@ -96,46 +96,36 @@ impl Lexicon {
         counted: bool,
         ids: &mut Vec<i32>,
     ) -> Result<()> {
-        let interned = self.workers.with(|worker| {
-            worker.misses.resize(self.partitions.len(), Vec::new());
-            worker.owed.resize(self.partitions.len(), Vec::new());
-            words.chunks(BATCH).try_for_each(|words| {
-                if worker.cache.is_due() {
-                    worker.cache.take_hits().for_each(|hits| owe(&mut worker.owed, hits));
-                }
-                let start = ids.len();
-                ids.resize(start + words.len(), 0);
-                let ids = &mut ids[start..];
-                let misses = &mut worker.misses[..];
-                worker.cache.look_up(text, words, counted, ids, |place, &key| {
-                    let hash = self.hasher.hash(&key, || slice(text, words[place]));
-                    let query = Query { key, hash: hash as u32, place: place as u32 };
-                    misses[partition_of(hash, misses.len())].push(query);
-                });
-                self.look_up_misses(
-                    worker,
-                    |query| slice(text, words[query.place as usize]),
-                    counted,
-                    ids,
-                )
-            })
-        });
-        interned.ok_or_else(|| {
-            Error::corpus(
-                "the input has about 2 billion distinct words, which is the limit. \
-                 Use a --tokenizer or --normalize that gives fewer",
-            )
-        })
+        let mut worker = self.workers.take();
+        worker.misses.resize(self.partitions.len(), Vec::new());
+        worker.owed.resize(self.partitions.len(), Vec::new());
+        for words in words.chunks(BATCH) {
+            if worker.cache.is_due() {
+                worker.cache.take_hits().for_each(|hits| owe(&mut worker.owed, hits));
+            }
+            let start = ids.len();
+            ids.resize(start + words.len(), 0);
+            let ids = &mut ids[start..];
+            let misses = &mut worker.misses[..];
+            worker.cache.look_up(text, words, counted, ids, |place, &key| {
+                let hash = self.hasher.hash(&key, || slice(text, words[place]));
+                let query = Query { key, hash: hash as u32, place: place as u32 };
+                misses[partition_of(hash, misses.len())].push(query);
+            });
+            let word = |query: &Query| slice(text, words[query.place as usize]);
+            self.look_up_misses(&mut worker, word, counted, ids)?;
+        }
+        self.workers.put(worker);
+        Ok(())
     }
 
-    /// `None` if the ids run out.
     fn look_up_misses<'a>(
         &self,
         worker: &mut Worker,
         word: impl Fn(&Query) -> &'a [u8],
         counted: bool,
         ids: &mut [i32],
-    ) -> Option<()> {
+    ) -> Result<()> {
         let Worker { cache, misses, answers, owed, lookups } = worker;
         let (last, bits) = (self.partitions.len() - 1, self.partitions.len().ilog2());
         // Threads that went round in step would wait for each other at every lock. So each starts
@@ -154,7 +144,12 @@ impl Lexicon {
             };
             partition.settle(&mut owed[number]);
             partition.count(&self.hasher, queries, counted, &word, answers);
-            i32::try_from(partition.len() << bits).ok()?;
+            if i32::try_from(partition.len() << bits).is_err() {
+                return Err(Error::corpus(
+                    "the input has about 2 billion distinct words, which is the limit. \
+                     Use a --tokenizer or --normalize that gives fewer",
+                ));
+            }
             drop(partition);
 
             let id = |&index: &u32| ((index as usize) << bits | number) as i32;
@@ -167,7 +162,7 @@ impl Lexicon {
             *lookups += queries.len();
             queries.clear();
         }
-        Some(())
+        Ok(())
     }
 
     pub fn finish(self) -> Census {

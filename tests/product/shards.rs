@@ -40,6 +40,25 @@ fn the_bytes_are_the_same_on_any_threads_and_from_any_folder() {
 }
 
 #[test]
+fn rows_in_any_order_are_the_lines_across_row_groups_and_shards() {
+    let text = corpus(5, 150_000);
+    let folder = Folder::with("in", &text);
+    let dataset = folder.compile("in --blank keep --shard-size 6MB");
+    assert!(open(&folder.path("out/train/part-000000.parquet")).num_row_groups() > 1);
+    assert_eq!(folder.inspect()["splits"]["train"]["shards"], 2);
+    let (train, vocab) = (dataset.split("train").unwrap(), dataset.vocab().unwrap());
+    let mut lines: Vec<_> = text.lines().enumerate().collect();
+    fastrand::Rng::with_seed(0).shuffle(&mut lines);
+    for (row, line) in lines {
+        let words = train.ids(row).unwrap().iter().map(|id| vocab.term(id).unwrap());
+        assert!(words.eq(line.split_whitespace()), "row {row}");
+    }
+    for row in [train.len(), 1 << 18, 1 << 40, usize::MAX] {
+        assert!(matches!(train.ids(row), Err(Error::OutOfRange { .. })));
+    }
+}
+
+#[test]
 fn ids_take_the_least_width_and_come_back_unchanged() {
     for (words, width) in [(256, 1), (257, 2), (65_536, 2), (65_537, 4), (70_000, 4)] {
         let text: String =
