@@ -103,7 +103,8 @@ impl Build {
             threads.map_err(std::io::Error::other).cannot("start its --threads", &self.output)?;
 
         let staging = Staging::new(&self.output)?;
-        let found = input::discover(&options, staging.output(), staging.scratch())?;
+        let found =
+            input::discover(&options, &unpacker.filter, staging.output(), staging.scratch())?;
         let meter = Meter::new(&*self.on_progress);
         let (source, inputs) = (&*source, &found.inputs[..]);
         let context =

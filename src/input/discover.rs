@@ -26,9 +26,14 @@ pub(crate) struct Found {
 
 /// Lists the files of `options.splits`. Pipes are copied into `scratch`. `output`, a canonical
 /// path, is never read.
-pub(crate) fn discover(options: &Options, output: &Path, scratch: &Path) -> Result<Found> {
+pub(crate) fn discover(
+    options: &Options,
+    filter: &Filter,
+    output: &Path,
+    scratch: &Path,
+) -> Result<Found> {
     let mut search = Search {
-        filter: Filter::new(&options.include)?,
+        filter,
         output,
         scratch,
         found: Found::default(),
@@ -44,7 +49,7 @@ pub(crate) fn discover(options: &Options, output: &Path, scratch: &Path) -> Resu
 }
 
 struct Search<'a> {
-    filter: Filter,
+    filter: &'a Filter,
     output: &'a Path,
     scratch: &'a Path,
     found: Found,

@@ -29,7 +29,7 @@ pub(crate) struct Part {
 #[derive(Debug)]
 pub(crate) struct Unpacker {
     encoding: &'static Encoding,
-    filter: Filter,
+    pub filter: Filter,
 }
 
 impl Unpacker {

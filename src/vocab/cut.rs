@@ -56,7 +56,6 @@ impl Cut {
 
     /// The order of the vocabulary, and its specials. `rows` is the number of rows counted.
     pub fn apply(&self, census: &Census, rows: u64) -> Result<(Vec<u32>, TermList)> {
-        let (mut order, cut_tokens) = self.kept_words(census)?;
         // Roles may share a term, and then share its entry.
         let mut specials: Vec<Word> = Vec::new();
         for term in self.specials.iter().map(|(_, term)| term.as_bytes()) {
@@ -64,6 +63,7 @@ impl Cut {
                 specials.push(census.get(term));
             }
         }
+        let (mut order, cut_tokens) = self.kept_words(census, &specials)?;
         let (mut ranked, mut last) = (Vec::new(), Vec::new());
         for mut special in specials {
             let mut group = &mut last;
@@ -93,14 +93,13 @@ impl Cut {
     }
 
     /// The provisional ids of the words that pass the cut, in order; and the others' total count.
-    fn kept_words(&self, census: &Census) -> Result<(Vec<u32>, u64)> {
-        let specials =
-            self.specials.iter().map(|(_, term)| census.get(term.as_bytes()).provisional);
-        let specials: Vec<u32> = specials.collect();
+    fn kept_words(&self, census: &Census, specials: &[Word]) -> Result<(Vec<u32>, u64)> {
+        let is_ordinary =
+            |word: &Word| specials.iter().all(|special| special.provisional != word.provisional);
         let keys = Mutex::new(Vec::new());
         let tokens = census.partitions().map(|words| {
             let (mut kept, mut tokens) = (Vec::new(), 0);
-            for word in words.filter(|word| !specials.contains(&word.provisional)) {
+            for word in words.filter(is_ordinary) {
                 if word.count >= self.min_count {
                     kept.push(sort_key(&word));
                 } else {
@@ -113,7 +112,8 @@ impl Cut {
         let rare: u64 = tokens.sum();
         let mut keys = std::mem::take(&mut *lock(&keys));
         if keys.is_empty() {
-            return Err(self.no_words(census));
+            let words = census.partitions().flatten_iter().filter(is_ordinary);
+            return Err(self.no_words(words.map(|word| word.count).max().unwrap_or(0)));
         }
         keys.par_sort_unstable();
         keys.par_chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|ties| ties.len() > 1).for_each(
@@ -132,12 +132,8 @@ impl Cut {
         specials.map(|(role, _)| *role)
     }
 
-    fn no_words(&self, census: &Census) -> Error {
-        let words = census
-            .partitions()
-            .flatten_iter()
-            .filter(|word| self.roles_of(word.bytes).next().is_none());
-        Error::corpus(match words.map(|word| word.count).max().unwrap_or(0) {
+    fn no_words(&self, highest_count: u64) -> Error {
+        Error::corpus(match highest_count {
             0 => "there are no words to count: the counted splits are empty or blank, or lose all \
                   their text to --normalize. Check the inputs and --count-splits"
                 .into(),

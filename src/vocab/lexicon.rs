@@ -64,6 +64,18 @@ fn partition_of(hash: u64, partitions: usize) -> usize {
     (hash >> 48) as usize & (partitions - 1)
 }
 
+/// The provisional id of entry `index` in partition `number`.
+#[inline(always)]
+fn provisional_id(number: usize, index: usize, partitions: usize) -> usize {
+    index * partitions + number
+}
+
+/// The partition and the entry that a provisional id stands for.
+#[inline(always)]
+fn locate(id: usize, partitions: usize) -> (usize, usize) {
+    (id & (partitions - 1), id >> partitions.ilog2())
+}
+
 #[inline(always)]
 fn slice(text: &[u8], [start, end]: Span) -> &[u8] {
     &text[start as usize..end as usize]
@@ -72,8 +84,8 @@ fn slice(text: &[u8], [start, end]: Span) -> &[u8] {
 /// Notes a word's hits in a cache, for the next time that its partition is locked.
 #[inline]
 fn owe(owed: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
-    let partitions = owed.len();
-    owed[id & (partitions - 1)].push((id >> partitions.ilog2(), hits));
+    let (number, index) = locate(id, owed.len());
+    owed[number].push((index, hits));
 }
 
 impl Lexicon {
@@ -127,24 +139,24 @@ impl Lexicon {
         ids: &mut [i32],
     ) -> Result<()> {
         let Worker { cache, misses, answers, owed, lookups } = worker;
-        let (last, bits) = (self.partitions.len() - 1, self.partitions.len().ilog2());
+        let count = self.partitions.len();
         // Threads that went round in step would wait for each other at every lock. So each starts
         // elsewhere, and comes back later to a partition that is taken.
         let first = lookups.wrapping_mul(0x9e37_79b9) >> 8;
-        for turn in 0..2 * self.partitions.len() {
-            let number = (first + turn) & last;
+        for turn in 0..2 * count {
+            let number = (first + turn) & (count - 1);
             let queries = &mut misses[number];
             if queries.is_empty() && owed[number].is_empty() {
                 continue;
             }
             let mut partition = match self.partitions[number].try_lock() {
                 Ok(partition) => partition,
-                Err(_) if turn <= last => continue,
+                Err(_) if turn < count => continue,
                 Err(_) => lock(&self.partitions[number]),
             };
             partition.settle(&mut owed[number]);
             partition.count(&self.hasher, queries, counted, &word, answers);
-            if i32::try_from(partition.len() << bits).is_err() {
+            if i32::try_from(provisional_id(0, partition.len(), count)).is_err() {
                 return Err(Error::corpus(
                     "the input has about 2 billion distinct words, which is the limit. \
                      Use a --tokenizer or --normalize that gives fewer",
@@ -152,7 +164,7 @@ impl Lexicon {
             }
             drop(partition);
 
-            let id = |&index: &u32| ((index as usize) << bits | number) as i32;
+            let id = |&index: &u32| provisional_id(number, index as usize, count) as i32;
             let answered = || queries.iter().zip(&answers.entries);
             answered().for_each(|(query, index)| ids[query.place as usize] = id(index));
             let sample = answered().skip(*lookups % OFFER_EVERY).step_by(OFFER_EVERY);
@@ -185,8 +197,8 @@ impl Lexicon {
 impl Census {
     /// A provisional id above every word's. It stands for terms that the text never spells.
     pub(super) fn absent(&self) -> u32 {
-        (self.partitions.iter().map(Partition::len).max().unwrap_or(0) * self.partitions.len())
-            as u32
+        let longest = self.partitions.iter().map(Partition::len).max().unwrap_or(0);
+        provisional_id(0, longest, self.partitions.len()) as u32
     }
 
     /// All words, in groups.
@@ -209,14 +221,18 @@ impl Census {
 
     #[inline(always)]
     pub(super) fn word(&self, provisional: u32) -> Word<'_> {
-        let (id, partitions) = (provisional as usize, self.partitions.len());
-        self.entry(id & (partitions - 1), id >> partitions.ilog2())
+        let (number, index) = locate(provisional as usize, self.partitions.len());
+        self.entry(number, index)
     }
 
     #[inline(always)]
     fn entry(&self, number: usize, index: usize) -> Word<'_> {
         let (bytes, count) = self.partitions[number].get(index);
-        Word { bytes, count, provisional: (index * self.partitions.len() + number) as u32 }
+        Word {
+            bytes,
+            count,
+            provisional: provisional_id(number, index, self.partitions.len()) as u32,
+        }
     }
 }
 
