@@ -20,6 +20,7 @@ pub(crate) struct Cells {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Values {
+    Int8(Vec<i8>),
     Int32(Vec<i32>),
     Int64(Vec<i64>),
     Bytes(Vec<u8>),
@@ -29,6 +30,7 @@ impl Cells {
     pub fn new(ty: Type) -> Self {
         Self::of(match ty {
             Type::Int32 | Type::Int32List => Values::Int32(Vec::new()),
+            Type::Int8List => Values::Int8(Vec::new()),
             Type::Int64 => Values::Int64(Vec::new()),
             Type::String => Values::Bytes(Vec::new()),
         })
@@ -48,6 +50,10 @@ impl Cells {
 
     pub fn lists(values: Vec<i32>, lengths: Vec<u32>) -> Self {
         Self { lengths, ..Self::of(Values::Int32(values)) }
+    }
+
+    pub fn int8_lists(values: Vec<i8>, lengths: Vec<u32>) -> Self {
+        Self { lengths, ..Self::of(Values::Int8(values)) }
     }
 
     pub fn strings<S: AsRef<[u8]>>(strings: impl IntoIterator<Item = S>) -> Self {
@@ -72,6 +78,7 @@ impl Cells {
 impl Values {
     pub fn len(&self) -> usize {
         match self {
+            Self::Int8(values) => values.len(),
             Self::Int32(values) => values.len(),
             Self::Int64(values) => values.len(),
             Self::Bytes(values) => values.len(),
@@ -80,6 +87,7 @@ impl Values {
 
     pub fn resize(&mut self, len: usize) {
         match self {
+            Self::Int8(values) => resize(values, len),
             Self::Int32(values) => resize(values, len),
             Self::Int64(values) => resize(values, len),
             Self::Bytes(values) => resize(values, len),
@@ -89,6 +97,7 @@ impl Values {
     /// The values as a little-endian array.
     pub fn bytes(&self) -> &[u8] {
         match self {
+            Self::Int8(values) => bytemuck::cast_slice(values),
             Self::Int32(values) => bytemuck::cast_slice(values),
             Self::Int64(values) => bytemuck::cast_slice(values),
             Self::Bytes(values) => values,
@@ -97,6 +106,7 @@ impl Values {
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         match self {
+            Self::Int8(values) => bytemuck::cast_slice_mut(values),
             Self::Int32(values) => bytemuck::cast_slice_mut(values),
             Self::Int64(values) => bytemuck::cast_slice_mut(values),
             Self::Bytes(values) => values,

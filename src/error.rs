@@ -36,11 +36,11 @@ pub enum Error {
         /// The cause and the remedy.
         message: String,
     },
-    /// The output folder may not be replaced.
+    /// The output may not be written or replaced.
     #[error("{}: {message}", path.display())]
     #[non_exhaustive]
     Output {
-        /// The folder.
+        /// The folder or file.
         path: PathBuf,
         /// The cause and the remedy.
         message: String,
@@ -58,7 +58,16 @@ pub enum Error {
     },
     /// A dataset could not be read.
     #[error(transparent)]
-    Dataset(#[from] shardc_reader::Error),
+    Dataset(shardc_reader::Error),
+}
+
+impl From<shardc_reader::Error> for Error {
+    fn from(error: shardc_reader::Error) -> Self {
+        match error {
+            shardc_reader::Error::Request { message, .. } => Self::Usage { message },
+            error => Self::Dataset(error),
+        }
+    }
 }
 
 fn remedy(error: &io::Error) -> &'static str {

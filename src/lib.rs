@@ -2,7 +2,8 @@
 //! memory.
 //!
 //! A [`Build`] turns inputs and [`Options`] into a dataset. [`reader`] is the small crate that
-//! reads one; training code can depend on that alone.
+//! reads one and makes batches of it; training code can depend on that alone. An [`Export`] stores
+//! such batches.
 //!
 //! ```
 //! use shardc::{Build, Kind, Options};
@@ -30,6 +31,7 @@ mod examine;
 mod input;
 mod memory;
 mod options;
+mod printing;
 mod source;
 #[cfg(test)]
 mod testing;
@@ -37,9 +39,10 @@ mod tokenize;
 mod vocab;
 mod write;
 
-pub use build::{Build, Progress, Report, Stage};
+pub use build::{Build, Export, Progress, Report, Stage};
 pub use error::{Error, Result};
 pub use examine::verify;
 pub use options::{Blank, Normalizer, OnError, Oov, Options, Preset, Rows, Tokenizer};
 pub use shardc_reader as reader;
 pub use source::Kind;
+pub use vocab::{VocabFormat, save_vocab};

@@ -43,16 +43,3 @@ impl<T: Default> Pool<T> {
         std::mem::take(&mut lock(&self.0))
     }
 }
-
-/// Asks the processor to start loading `address`.
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch is a hint that cannot fault, whatever
-    // the address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-}

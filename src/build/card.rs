@@ -1,6 +1,6 @@
 //! The dataset card: a README whose front matter tells Hugging Face datasets the splits.
 
-use shardc_reader::format::manifest::{Column, Manifest, Split, Type};
+use shardc_reader::format::manifest::{Column, Exported, Manifest, Split, Type};
 
 pub(super) const FILE_NAME: &str = "README.md";
 
@@ -25,6 +25,10 @@ pub(super) fn render(manifest: &Manifest) -> String {
         .values()
         .map(|table| format!("| `{}` | {} |\n", table.file.path, table.file.rows))
         .collect();
+    let view = manifest.view.as_ref().map(|Exported { spec, seed, epoch, .. }| {
+        format!("Its rows are those of the view `{spec}`, with seed {seed} and epoch {epoch}.\n")
+    });
+    let view = view.unwrap_or_default();
     format!(
         "---
 configs:
@@ -36,7 +40,7 @@ configs:
 
 Compiled by shardc {builder_version} in format {format_version}, with fingerprint `{fingerprint}`.
 Each split is a folder of Parquet files. `manifest.json` has the options and the checksums.
-
+{view}
 | split | rows | tokens | shards |
 |---|---:|---:|---:|
 {sizes}
@@ -49,14 +53,16 @@ Each split is a folder of Parquet files. `manifest.json` has the options and the
     )
 }
 
-fn column(Column { name, ty, table, .. }: &Column) -> String {
+fn column(Column { name, ty, table, shape, .. }: &Column) -> String {
     let ty = match ty {
         Type::Int32 => "int32",
         Type::Int64 => "int64",
         Type::String => "string",
         Type::Int32List => "list of int32",
+        Type::Int8List => "list of int8",
     };
+    let shape = shape.as_ref().map(|shape| format!(", shape `{shape:?}`")).unwrap_or_default();
     let table =
         table.as_ref().map(|table| format!("`tables/{table}.parquet` ")).unwrap_or_default();
-    format!("| `{name}` | {ty} | {table}|\n")
+    format!("| `{name}` | {ty}{shape} | {table}|\n")
 }

@@ -60,14 +60,7 @@ impl Staging {
     /// Adds the card and the manifest to the shards and tables, which are synced, and publishes.
     pub fn commit(self, manifest: &Manifest) -> Result<()> {
         let dataset = self.dataset();
-        let json = serde_json::to_string_pretty(manifest).cannot("write", &dataset)? + "\n";
-        for (name, text) in [(card::FILE_NAME, card::render(manifest)), (manifest::FILE_NAME, json)]
-        {
-            let path = dataset.join(name);
-            let write =
-                |mut file: File| file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
-            File::create_new(&path).and_then(write).cannot("write", &path)?;
-        }
+        describe(&dataset, manifest)?;
         for name in manifest.splits.iter().map(|split| &split.name[..]).chain(["tables", "."]) {
             sync_folder(&dataset.join(name))?;
         }
@@ -110,12 +103,26 @@ impl Staging {
     }
 }
 
+/// Writes the card and the manifest.
+pub(super) fn describe(dataset: &Path, manifest: &Manifest) -> Result<()> {
+    let json = serde_json::to_string_pretty(manifest).cannot("write", dataset)? + "\n";
+    write_file(&dataset.join(card::FILE_NAME), card::render(manifest).as_bytes())?;
+    write_file(&dataset.join(manifest::FILE_NAME), json.as_bytes())
+}
+
+/// Writes a new file, in a new folder if need be, and syncs it.
+pub(super) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).cannot("write", path)?;
+    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());
+    File::create_new(path).and_then(write).cannot("write", path)
+}
+
 fn sync_folder(folder: &Path) -> Result<()> {
     File::open(folder).and_then(|folder| folder.sync_all()).cannot("sync", folder)
 }
 
 /// The canonical form of a path whose last parts may not exist yet.
-fn resolve(given: &Path) -> io::Result<PathBuf> {
+pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     for part in path::absolute(given)?.components() {
         match part {

@@ -4,15 +4,15 @@
 //! to append it. So a thread holds one row group, however slow the disk.
 
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Barrier, Mutex};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use shardc_reader::format::manifest::{self, Column, Counts, IDS, Type};
 
 use super::ledger::{Group, Ledger};
 use super::spill::Spill;
-use super::turns::Turns;
+use super::turns::{Turns, share_out};
 use super::{Context, Stage};
 use crate::Result;
 use crate::cells::Cells;
@@ -66,46 +66,20 @@ pub(super) fn encode(
     }
     let tasks: Vec<_> =
         encoder.shards.iter().flat_map(|s| (0..s.groups.len()).map(move |i| (s, i))).collect();
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut guard = AbandonOnDrop(&encoder.shards);
-        let mut cells = Vec::new();
-        while let Some(&(shard, group)) = tasks.get(next.fetch_add(1, Relaxed)) {
-            if !encoder
-                .write_group(shard, group, &mut cells)
-                .inspect_err(|_| next.store(tasks.len(), Relaxed))?
-            {
-                break;
-            }
+    let abandon = || {
+        for shard in &encoder.shards {
+            shard.offsets.abandon();
+            shard.writer.abandon();
         }
-        guard.0 = &[];
-        Ok(())
     };
-    // No thread starts before all have: one that helped with another's long row, and only then
-    // took up this work, would wait for a turn that it holds up itself.
-    let started = Barrier::new(context.threads.current_num_threads());
-    let results = context.threads.broadcast(|_| {
-        started.wait();
-        work()
-    });
-    results.into_iter().collect::<Result<()>>()?;
+    share_out(context.threads, tasks.len(), abandon, |task, cells| {
+        encoder.write_group(tasks[task].0, tasks[task].1, cells)
+    })?;
     let mut splits = std::mem::take(&mut *lock(&encoder.splits));
     for split in &mut splits {
         split.shards.sort_by(|a, b| (a.path.len(), &a.path).cmp(&(b.path.len(), &b.path)));
     }
     Ok((encoder.schema.columns().to_vec(), splits))
-}
-
-/// Keeps other threads from waiting for ever behind one that failed or panicked.
-struct AbandonOnDrop<'a>(&'a [Shard<'a>]);
-
-impl Drop for AbandonOnDrop<'_> {
-    fn drop(&mut self) {
-        for shard in self.0 {
-            shard.offsets.abandon();
-            shard.writer.abandon();
-        }
-    }
 }
 
 impl<'a> Encoder<'a> {
@@ -137,7 +111,7 @@ impl<'a> Encoder<'a> {
             .flat_map(|split| split.iter().enumerate());
         let shards = shards.map(|(number, shard)| Shard {
             split: shard.split,
-            path: format!("{}/part-{number:06}.parquet", names[shard.split]),
+            path: write::shard_path(names[shard.split], number),
             groups: &shard.groups,
             offsets: Turns::new(schema.first_offsets()),
             writer: Turns::new(None),

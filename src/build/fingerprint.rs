@@ -4,11 +4,13 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
-use shardc_reader::format::manifest::{Manifest, VOCAB};
-use shardc_reader::{Dataset, Shard};
+use shardc_reader::Shard;
+use shardc_reader::format::manifest::Manifest;
 
+use super::export::Job;
 use super::{Context, Stage, VERSION, card};
 use crate::input::Digest;
+use crate::vocab::TermList;
 use crate::{Kind, Options, Result};
 
 /// All that shapes the output, but for the inputs.
@@ -19,11 +21,11 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    pub fn new(kind: Kind, options: &Options, lender: Option<&Dataset>) -> Self {
+    pub fn new(kind: Kind, options: &Options, imported: Option<&TermList>) -> Self {
         let mut options = json!(options);
-        let table = lender.and_then(|lender| lender.manifest().tables.get(VOCAB));
-        options["vocab"] =
-            json!(table.map(|t| json!({ "checksum": t.file.checksum, "specials": t.specials })));
+        options["vocab"] = json!(
+            imported.map(|list| json!({ "checksum": list.checksum(), "specials": list.specials }))
+        );
         // Another crate in the same program may have turned on serde_json's insertion order.
         options.sort_all_objects();
         Self { kind: kind.name(), options }
@@ -41,14 +43,17 @@ impl Identity {
         format!("{:032x}", hasher.finish_128())
     }
 
-    /// Whether `output` has this build's fingerprint and all its files. Inputs are hashed only if
-    /// all else agrees.
-    pub fn is_current(&self, context: &Context, output: &Path) -> Result<bool> {
-        let Ok(old) = Manifest::read(output) else { return Ok(false) };
-        if (&old.builder_version[..], &old.kind[..], &old.options)
-            != (VERSION, self.kind, &self.options)
-            || !output.join(card::FILE_NAME).is_file()
-            || old.files().any(|(file, columns)| Shard::open(output, file, columns).is_err())
+    /// Whether `output` has the fingerprint of this build, followed by `export`, and all its files.
+    /// Inputs are hashed only if all else agrees.
+    pub fn is_current(
+        &self,
+        context: &Context,
+        export: Option<Job>,
+        output: &Path,
+    ) -> Result<bool> {
+        let Some(old) = intact(output) else { return Ok(false) };
+        if (&old.builder_version[..], &old.options, old.view)
+            != (VERSION, &self.options, export.map(|job| job.record()))
         {
             return Ok(false);
         }
@@ -57,7 +62,15 @@ impl Identity {
         let digests =
             context.inputs.par_iter().map(|input| Digest::of(input, &|bytes| meter.advance(bytes)));
         let digests: Vec<Result<Digest>> = context.threads.install(|| digests.collect());
-        Ok(self.fingerprint(context, &digests.into_iter().collect::<Result<Vec<_>>>()?)
-            == old.fingerprint)
+        let rows = self.fingerprint(context, &digests.into_iter().collect::<Result<Vec<_>>>()?);
+        Ok(export.map(|job| job.fingerprint(&rows)).unwrap_or(rows) == old.fingerprint)
     }
+}
+
+/// The manifest of the dataset at `output`, if all its files are there.
+pub(super) fn intact(output: &Path) -> Option<Manifest> {
+    Manifest::read(output).ok().filter(|manifest| {
+        output.join(card::FILE_NAME).is_file()
+            && manifest.files().all(|(file, columns)| Shard::open(output, file, columns).is_ok())
+    })
 }

@@ -4,6 +4,7 @@ mod card;
 mod commit;
 mod count;
 mod encode;
+mod export;
 mod fingerprint;
 mod ledger;
 mod plan;
@@ -13,7 +14,7 @@ mod tables;
 mod turns;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use shardc_reader::Dataset;
 use shardc_reader::format::manifest::{self, Manifest};
@@ -22,9 +23,12 @@ use crate::error::IoContext;
 use crate::input::{self, Input, Unpacker};
 use crate::options::TRAIN;
 use crate::source::Source;
-use crate::vocab::{Lexicon, TermList};
+use crate::vocab::{self, Lexicon, TermList};
 use crate::{Kind, Options, Result};
 use commit::Staging;
+pub(crate) use commit::resolve;
+pub use export::Export;
+use export::Job;
 use fingerprint::Identity;
 use ledger::Ledger;
 use progress::Meter;
@@ -43,7 +47,7 @@ pub struct Build {
     on_progress: Box<dyn Fn(Progress) + Send + Sync>,
 }
 
-/// What a build did.
+/// What a build or an export did.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Report {
@@ -93,14 +97,13 @@ impl Build {
 
     /// Compiles, unless the output is up to date. After an error the output is as it was.
     pub fn run(&self) -> Result<Report> {
-        let lender = self.options.vocab.as_ref().map(Dataset::open).transpose()?;
-        let options = self.resolve_options(lender.as_ref())?;
-        let source = self.kind.source(&options, lender.as_ref().map(TermList::of).transpose()?)?;
+        let (options, imported) = self.resolve_options()?;
+        let identity = Identity::new(self.kind, &options, imported.as_ref());
+        let shard_size = options.shard_bytes();
+        let export = options.view.as_ref().map(|view| Job { view, seed: 0, epoch: 0, shard_size });
+        let source = self.kind.source(&options, imported)?;
         let unpacker = Unpacker::new(&options)?;
-        let threads =
-            rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
-        let threads =
-            threads.map_err(std::io::Error::other).cannot("start its --threads", &self.output)?;
+        let threads = thread_pool(options.threads, &self.output)?;
 
         let staging = Staging::new(&self.output)?;
         let found =
@@ -109,31 +112,49 @@ impl Build {
         let (source, inputs) = (&*source, &found.inputs[..]);
         let context =
             Context { options: &options, source, inputs, unpacker, threads: &threads, meter };
-        let identity = Identity::new(self.kind, &options, lender.as_ref());
 
         let mut notes = found.notes;
         let mut passed_over = found.passed_over;
-        let up_to_date = !options.force && identity.is_current(&context, staging.output())?;
+        let up_to_date =
+            !options.force && identity.is_current(&context, export, staging.output())?;
         let output = staging.output().to_owned();
         if !up_to_date {
-            let (manifest, ledger) = compile(&context, &identity, &staging)?;
-            staging.commit(&manifest)?;
+            let rows =
+                if export.is_some() { staging.scratch().join("rows") } else { staging.dataset() };
+            let (mut manifest, ledger) = compile(&context, &identity, staging.scratch(), &rows)?;
             notes.extend(ledger.empty_files_note());
+            notes.extend(misfit_note(&manifest).filter(|_| options.vocab.is_some()));
             passed_over.merge(ledger.passed_over);
+            if let Some(job) = export {
+                commit::describe(&rows, &manifest)?;
+                let rows = Dataset::open(rows)?;
+                manifest =
+                    job.write(&rows, &threads, &context.meter, &staging.dataset(), &mut notes)?;
+            }
+            staging.commit(&manifest)?;
         }
         notes.extend(passed_over.note());
         Ok(Report { dataset: Dataset::open(output)?, up_to_date, notes })
     }
 
-    fn resolve_options(&self, lender: Option<&Dataset>) -> Result<Options> {
+    /// The options as they take effect, and the vocabulary behind `--vocab`.
+    fn resolve_options(&self) -> Result<(Options, Option<TermList>)> {
         let mut options = self.options.clone();
         options.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
-        let lent = lender.map(|lender| {
-            serde_json::from_value::<Options>(lender.manifest().options.clone()).map_err(|cause| {
-                shardc_reader::Error::damaged(&lender.path().join(manifest::FILE_NAME), cause)
-            })
-        });
-        options.resolve(lent.transpose()?.as_ref())
+        let imported = options.vocab.as_ref().map(|path| vocab::import(path, &options));
+        let (mut list, lender) = imported.transpose()?.unzip();
+        let options = options.resolve(lender.as_ref())?;
+        list.as_mut().map_or(Ok(()), |list| list.add_specials(&options.specials))?;
+        // A view that cannot be had is refused before the work, not after it.
+        if let Some(view) = &options.view {
+            let has_role = |role| match &list {
+                Some(list) => list.specials.contains_key(&role),
+                None => options.specials.iter().any(|(other, _)| *other == role),
+            };
+            let lends_tree = list.as_ref().is_some_and(|list| list.tree.is_some());
+            view.check(has_role, lends_tree || options.tree == Some(true))?;
+        }
+        Ok((options, list))
     }
 }
 
@@ -146,11 +167,31 @@ impl fmt::Debug for Build {
     }
 }
 
-/// Writes the shards and tables into `staging`.
+/// Says so if an imported vocabulary misses nearly all of the text.
+fn misfit_note(manifest: &Manifest) -> Option<String> {
+    let mut all = manifest::Counts::default();
+    manifest.splits.iter().for_each(|split| all += split.counts);
+    let share = all.unknown_share();
+    (share > 0.9).then(|| {
+        format!(
+            "{:.0}% of the tokens are not in the --vocab. Check that it has one word a line, and \
+             that it was made with this --tokenizer and --normalize",
+            100.0 * share
+        )
+    })
+}
+
+fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
+    pool.map_err(std::io::Error::other).cannot("start its --threads", output)
+}
+
+/// Writes the shards and tables into `folder`.
 fn compile(
     context: &Context,
     identity: &Identity,
-    staging: &Staging,
+    scratch: &Path,
+    folder: &Path,
 ) -> Result<(Manifest, Ledger)> {
     let pieces = plan::plan(context)?;
 
@@ -159,7 +200,7 @@ fn compile(
     let bytes = context.input_bytes();
     let lexicon = || Lexicon::new(threads, bytes);
     let lexicons: Vec<Lexicon> = recipes.iter().map(|_| context.threads.install(lexicon)).collect();
-    let spill = Spill::new(staging.scratch(), threads)?;
+    let spill = Spill::new(scratch, threads)?;
     let counted = count::count(context, &pieces, &lexicons, &spill);
     let ledger = Ledger::new(context, &pieces, counted)?;
 
@@ -171,10 +212,9 @@ fn compile(
         vocabularies.push((name, vocabulary));
     }
 
-    let folder = staging.dataset();
     let (encoded, tables) = std::thread::scope(|scope| {
-        let tables = scope.spawn(|| tables::write(context, &ledger, vocabularies, &folder));
-        let encoded = encode::encode(context, &ledger, &codings, spill, &folder);
+        let tables = scope.spawn(|| tables::write(context, &ledger, vocabularies, folder));
+        let encoded = encode::encode(context, &ledger, &codings, spill, folder);
         (encoded, tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let (columns, splits) = encoded?;
@@ -187,6 +227,7 @@ fn compile(
         kind: identity.kind.into(),
         fingerprint: identity.fingerprint(context, &ledger.digests),
         options: identity.options.clone(),
+        view: None,
         columns,
         splits,
         tables: tables?,

@@ -14,6 +14,8 @@ pub enum Stage {
     Count,
     /// Writing the shards.
     Encode,
+    /// Writing the examples of a view.
+    Export,
 }
 
 /// A moment in a build.
@@ -22,9 +24,9 @@ pub enum Stage {
 pub struct Progress {
     /// What it is doing.
     pub stage: Stage,
-    /// The bytes of input that this stage has dealt with.
+    /// What this stage has dealt with: bytes of input, or examples in [`Stage::Export`].
     pub done: u64,
-    /// The bytes of input that it will deal with.
+    /// What it will deal with.
     pub total: u64,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use shardc_reader::format::manifest::{Table, Type};
+use shardc_reader::format::manifest::{Column, Table, Type};
 
 use super::Context;
 use super::ledger::{Ledger, Rejected};
@@ -30,24 +30,35 @@ pub(super) fn write(
 }
 
 fn terms(folder: &Path, name: &str, vocabulary: &Vocabulary) -> Result<Table> {
-    let columns =
+    let mut columns =
         vec![mapped("id", Type::Int32), mapped("term", Type::String), mapped("count", Type::Int64)];
-    let mut entries = vocabulary.entries().peekable();
-    let mut first = 0;
+    let tree = vocabulary.tree();
+    if tree.is_some() {
+        let path = mapped("path", Type::Int32List);
+        let code = Column { offsets: path.offsets.clone(), ..mapped("code", Type::Int8List) };
+        columns.extend([path, code]);
+    }
+    let mut entries = vocabulary.entries().enumerate().peekable();
     let groups = std::iter::from_fn(|| {
-        entries.peek()?;
+        let &(first, _) = entries.peek()?;
         // Terms can be of any length, so a row group ends at a size: that of one of int32 ids.
         let (mut room, mut counts) = (4 * GROUP_VALUES, Vec::new());
+        let (mut paths, mut codes, mut depths) = (Vec::new(), Vec::new(), Vec::new());
         let terms = Cells::strings(std::iter::from_fn(|| {
-            let (term, count) = entries.next_if(|_| room > 0)?;
-            room = room.saturating_sub(term.len() + 24);
+            let (id, (term, count)) = entries.next_if(|_| room > 0)?;
+            let depth = tree.map(|tree| tree.append(id, &mut paths, &mut codes));
+            depths.extend(depth.map(|depth| depth as u32));
+            room = room.saturating_sub(term.len() + 24 + 4 * depth.unwrap_or(0));
             counts.push(count as i64);
             Some(term)
         }));
-        let ids = first..first + counts.len();
-        first = ids.end;
-        let counts = Cells::int64(counts);
-        Some((ids.len(), vec![Cells::int32(ids.map(|id| id as i32)), terms, counts]))
+        let rows = counts.len();
+        let ids = Cells::int32((first..first + rows).map(|id| id as i32));
+        let mut cells = vec![ids, terms, Cells::int64(counts)];
+        if tree.is_some() {
+            cells.extend([Cells::lists(paths, depths.clone()), Cells::int8_lists(codes, depths)]);
+        }
+        Some((rows, cells))
     });
     let table = write::table(folder, name, columns, groups)?;
     Ok(Table { specials: vocabulary.specials().clone(), ..table })

@@ -1,9 +1,51 @@
 //! Lets threads that work in parallel pass one point in a fixed order.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Barrier, Condvar, Mutex, PoisonError};
 
+use crate::Result;
 use crate::memory::lock;
+
+/// Has all threads call `work` with the numbers below `tasks`, in order, and with working memory of
+/// their own. A thread stops if it returns false.
+///
+/// If one fails or panics, `abandon` must release those that would wait for ever for its turn.
+pub(super) fn share_out<B: Default>(
+    threads: &rayon::ThreadPool,
+    tasks: usize,
+    abandon: impl Fn() + Sync,
+    work: impl Fn(usize, &mut B) -> Result<bool> + Sync,
+) -> Result<()> {
+    struct OnDrop<'a>(Option<&'a dyn Fn()>);
+
+    impl Drop for OnDrop<'_> {
+        fn drop(&mut self) {
+            self.0.inspect(|call| call());
+        }
+    }
+
+    let next = AtomicUsize::new(0);
+    let stop = || {
+        next.store(tasks, Ordering::Relaxed);
+        abandon();
+    };
+    // No thread starts before all have: one that helped with another's long row, and only then
+    // took up this work, would wait for a turn that it holds up itself.
+    let started = Barrier::new(threads.current_num_threads());
+    let results = threads.broadcast(|_| {
+        started.wait();
+        let (mut guard, mut buffers) = (OnDrop(Some(&stop)), B::default());
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for number in numbers.take_while(|&number| number < tasks) {
+            if !work(number, &mut buffers)? {
+                break;
+            }
+        }
+        guard.0 = None;
+        Ok(())
+    });
+    results.into_iter().collect()
+}
 
 #[derive(Debug)]
 pub(super) struct Turns<T> {
@@ -35,6 +77,10 @@ impl<T> Turns<T> {
         state.0 += 1;
         self.changed.notify_all();
         Some(result)
+    }
+
+    pub fn into_inner(self) -> T {
+        self.state.into_inner().unwrap_or_else(PoisonError::into_inner).1
     }
 
     /// Releases all who wait, now or later.

@@ -3,14 +3,32 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueHint};
+use shardc_reader::view::Spec;
 
-use crate::Options;
+use crate::options::parse_size;
+use crate::{Options, VocabFormat};
 
 const EXAMPLES: &str = "\
 Examples:
   shardc compile text corpus/ -o out --min-count 5
   shardc compile text 'news/*.txt.gz' --split valid=dev.txt -o out --normalize lower
-  shardc compile text corpus.tgz::data/test.txt -o test --vocab out";
+  shardc compile text corpus.tgz::data/test.txt -o test --vocab out
+  shardc compile text ptb.train.txt -o grams --preset imikolov --view ngram:n=5";
+
+const VIEWS: &str = "\
+A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
+  rows                              the stored rows
+  padded:max_len=L                  each row, cut and padded to L: ids, mask, length
+  ngram:n=5                         n neighbours, with a marker at each end of a row: ids
+  seq:max_len=L                     <s> row and row <e>, padded to L; no longer rows: src, trg, mask
+  packed:length=L,stride=L,tail=drop|pad
+                                    windows on all rows end to end: ids, positions, segments, mask
+  skipgram:window=5,min_window=1,unique=false,negatives=0,subsample=0,paths=false
+                                    word pairs: target, context [, negatives] [, path, code, mask]
+
+Examples:
+  shardc export ptb --view ngram:n=5 -o grams
+  shardc head corpus --view skipgram:window=6,unique=true,paths=true";
 
 /// Compiles raw corpora into Parquet shards that engines read as they are and a trainer maps into
 /// memory.
@@ -26,6 +44,9 @@ pub(super) enum Command {
     /// Compile inputs into a dataset
     #[command(subcommand, subcommand_value_name = "KIND", subcommand_help_heading = "Kinds")]
     Compile(Source),
+    /// Store a view of every split as a dataset, with a row for each example
+    #[command(after_help = VIEWS)]
+    Export(Export),
     /// Show a dataset's splits, counts, commonest words and row lengths
     Inspect {
         /// The dataset's folder
@@ -35,26 +56,26 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show the first rows of a split, with ids decoded to words
-    Head {
-        /// The dataset's folder
-        #[arg(value_hint = ValueHint::DirPath)]
-        dataset: PathBuf,
-        /// How many rows
-        #[arg(short, default_value_t = 10)]
-        n: usize,
-        /// Which split [default: the first, which is train if it exists]
-        #[arg(long, value_name = "NAME")]
-        split: Option<String>,
-        /// Print one JSON object a row, with the stored columns
-        #[arg(long)]
-        json: bool,
-    },
+    /// Show the first rows of a split or of its view, with ids decoded to words
+    #[command(after_help = VIEWS)]
+    Head(Head),
     /// Check every checksum, and every mapped value against an ordinary Parquet reader
     Verify {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
+    },
+    /// Write the vocabulary as a word list or a Paddle dictionary
+    Vocab {
+        /// The dataset's folder
+        #[arg(value_hint = ValueHint::DirPath)]
+        dataset: PathBuf,
+        /// In each, line i (from 0) has id i
+        #[arg(long, default_value = "text")]
+        format: VocabFormat,
+        /// The file to write; - is standard output
+        #[arg(short, long, value_name = "PATH")]
+        output: PathBuf,
     },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(shardc completions bash)")]
@@ -85,4 +106,62 @@ pub(super) struct Compile {
     pub quiet: bool,
     #[command(flatten)]
     pub options: Options,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Export {
+    /// The dataset's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    pub dataset: PathBuf,
+    /// Which examples to store
+    #[arg(long)]
+    pub view: Spec,
+    /// The export's folder: absent, empty, or a dataset to replace
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::DirPath)]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub draws: Draws,
+    /// About how much goes into one shard [default: the dataset's --shard-size]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
+    pub shard_size: Option<u64>,
+    /// How many threads to use; the output is the same for any number [default: all cores]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+    /// Write even if the output is up to date
+    #[arg(long)]
+    pub force: bool,
+    /// Show no progress and no summary
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Head {
+    /// The dataset's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    pub dataset: PathBuf,
+    /// How many rows
+    #[arg(short, default_value_t = 10)]
+    pub n: usize,
+    /// Which split [default: the first, which is train if it exists]
+    #[arg(long, value_name = "NAME")]
+    pub split: Option<String>,
+    /// Show the rows that an export of this view would have
+    #[arg(long)]
+    pub view: Option<Spec>,
+    #[command(flatten)]
+    pub draws: Draws,
+    /// Print one JSON object a row, with the stored columns or the view's
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Draws {
+    /// With the epoch, decides the view's random choices, as it does in a loader
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "view")]
+    pub seed: u64,
+    /// Each epoch has other random choices
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "view")]
+    pub epoch: u64,
 }

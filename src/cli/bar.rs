@@ -7,27 +7,30 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::memory::lock;
 use crate::{Progress, Stage};
 
-const TEMPLATE: &str = "{msg:8} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
+const BYTES: &str = "{msg:9} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
+const EXAMPLES: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} examples, {eta} left";
 
 /// Drawn on standard error if that is a terminal, and wiped when dropped.
 pub(super) struct Bar(ProgressBar);
 
 impl Bar {
     pub fn new(wanted: bool) -> Self {
-        let bar = if wanted { ProgressBar::no_length() } else { ProgressBar::hidden() };
-        let style = ProgressStyle::with_template(TEMPLATE).expect("the template is well formed");
-        Self(bar.with_style(style.progress_chars("=> ")))
+        Self(if wanted { ProgressBar::no_length() } else { ProgressBar::hidden() })
     }
 
     pub fn follower(&self) -> impl Fn(Progress) + Send + Sync + 'static {
         let (bar, shown) = (self.0.clone(), Mutex::new(None));
         move |Progress { stage, done, total }| {
             if lock(&shown).replace(stage) != Some(stage) {
-                bar.set_message(match stage {
-                    Stage::Check => "checking",
-                    Stage::Count => "counting",
-                    Stage::Encode => "writing",
-                });
+                let (message, template) = match stage {
+                    Stage::Check => ("checking", BYTES),
+                    Stage::Count => ("counting", BYTES),
+                    Stage::Encode => ("writing", BYTES),
+                    Stage::Export => ("exporting", EXAMPLES),
+                };
+                let style = ProgressStyle::with_template(template).expect("it is well formed");
+                bar.set_style(style.progress_chars("=> "));
+                bar.set_message(message);
                 bar.reset();
                 bar.set_length(total);
             }

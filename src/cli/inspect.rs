@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use indicatif::{HumanBytes, HumanCount};
 
-use super::terminal::{counted, printable, write_table};
-use crate::examine::{SplitSummary, Summary};
+use super::terminal::{printable, write_table};
+use crate::examine::{SplitSummary, Summary, Tree};
+use crate::printing::counted;
 
 const BAR_WIDTH: u64 = 40;
 const TERM_CHARS: usize = 40;
@@ -17,11 +18,19 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         .specials
         .iter()
         .map(|(role, entry)| format!("{role} {} = {}", entry.term, entry.id));
+    let view = summary
+        .view
+        .map(|view| format!("{} (seed {}, epoch {})", view.spec, view.seed, view.epoch));
+    let tree = summary.tree.as_ref().map(|Tree { depth, weighted_length }| {
+        format!("{depth} deep, of weighted length {weighted_length}")
+    });
     let facts = [
         ("kind", format!("{kind} (format {format_version}, written by shardc {builder_version})")),
+        ("view", view.unwrap_or_default()),
         ("fingerprint", fingerprint.to_string()),
         ("vocabulary", counted(summary.vocab_size as u64, "term") + &width.unwrap_or_default()),
         ("specials", specials.collect::<Vec<_>>().join(", ")),
+        ("tree", tree.unwrap_or_default()),
     ];
     for (name, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
         writeln!(out, "{name:12} {}", printable(fact))?;
@@ -30,7 +39,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nSplits")?;
     show_splits(&summary.splits, out)?;
 
-    let imported = !summary.options["vocab"].is_null();
+    let imported = summary.options["count_splits"].is_null();
     writeln!(
         out,
         "\nCommonest words{}",

@@ -8,15 +8,17 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::time::Instant;
 
 use clap::{CommandFactory, Parser};
 use shardc_reader::Dataset;
 
 use crate::examine::{SplitSummary, Summary};
-use crate::{Build, Error, Kind};
+use crate::printing::counted;
+use crate::{Build, Error, Export, Kind, Report};
 use args::{Args, Command, Compile, Source};
-use terminal::{counted, say};
+use terminal::say;
 
 const BAD_DATA: u8 = 1;
 const WRONG_CALL: u8 = 2;
@@ -79,8 +81,14 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
                 false => inspect::show(&summary, out)?,
             }
         }
-        Command::Head { dataset, n, split, json } => {
-            head::show(&Dataset::open(dataset)?, split, n, json, out)?
+        Command::Export(args) => export(args, out)?,
+        Command::Head(args) => head::show(args, out)?,
+        Command::Vocab { dataset, format, output } => {
+            let output = if output == Path::new("-") { "/dev/stdout".into() } else { output };
+            match crate::save_vocab(&Dataset::open(dataset)?, format, output) {
+                Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {}
+                notes => notes?.iter().for_each(|note| say(&format!("note: {note}"))),
+            }
         }
         Command::Verify { dataset: path } => {
             let dataset = Dataset::open(&path)?;
@@ -110,23 +118,42 @@ fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failur
     let build = Build::new(kind, &args.output).options(args.options).on_progress(bar.follower());
     let report = args.inputs.into_iter().fold(build, Build::input).run();
     drop(bar);
-    let report = report?;
+    show_report(&report?, &args.output, (!args.quiet).then_some(("compiled", started)), out)
+}
 
+fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
+    let started = Instant::now();
+    let bar = bar::Bar::new(!args.quiet);
+    let export = Export::new(args.dataset, args.view, &args.output).on_progress(bar.follower());
+    let export = export.seed(args.draws.seed).epoch(args.draws.epoch).force(args.force);
+    let export = args.shard_size.into_iter().fold(export, Export::shard_size);
+    let report = args.threads.into_iter().fold(export, Export::threads).run();
+    drop(bar);
+    show_report(&report?, &args.output, (!args.quiet).then_some(("exported", started)), out)
+}
+
+/// `summary` says what was done, and since when, if that is to be shown.
+fn show_report(
+    report: &Report,
+    output: &Path,
+    summary: Option<(&str, Instant)>,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
     let manifest = report.dataset.manifest();
     report.notes.iter().for_each(|note| say(&format!("note: {note}")));
     if let Some(rejected) = manifest.tables.get("rejected") {
         let (records, list) =
-            (counted(rejected.file.rows as u64, "record"), args.output.join(&rejected.file.path));
+            (counted(rejected.file.rows as u64, "record"), output.join(&rejected.file.path));
         say(&format!("note: {records} rejected; {} says which and why", list.display()));
     }
-    let output = terminal::printable(&args.output.to_string_lossy()).into_owned();
+    let output = terminal::printable(&output.to_string_lossy()).into_owned();
     if report.up_to_date {
         writeln!(out, "{output}: up to date")?;
-    } else if !args.quiet {
+    } else if let Some((done, started)) = summary {
         let terms = counted(report.dataset.vocab()?.len() as u64, "term");
         writeln!(
             out,
-            "{output}: compiled in {:.2} s, with {terms}",
+            "{output}: {done} in {:.2} s, with {terms}",
             started.elapsed().as_secs_f64()
         )?;
         let splits: Vec<_> = manifest.splits.iter().map(SplitSummary::without_lengths).collect();

@@ -3,13 +3,9 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use indicatif::HumanCount;
 use unicode_width::UnicodeWidthStr;
 
-/// Control characters, and those that end a line or reorder the text around them.
-fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
+use crate::printing::is_active;
 
 fn escape(text: &str, escaped: fn(char) -> Option<String>) -> Cow<'_, str> {
     if !text.contains(is_active) {
@@ -38,11 +34,6 @@ pub(super) fn write_json(out: &mut impl Write, json: &str) -> io::Result<()> {
 /// Prints a line on standard error. If that fails, there is nowhere left to say so.
 pub(super) fn say(message: &str) {
     _ = writeln!(io::stderr(), "{}", printable(message));
-}
-
-/// Such as "1 row" or "2,000 rows".
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// Prints rows of cells in columns. `align` has `<` or `>` for each column.

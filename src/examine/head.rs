@@ -1,7 +1,7 @@
-//! The first rows of a split, with every column.
+//! The first rows of a split or of its view, with every column.
 
 use shardc_reader::format::manifest;
-use shardc_reader::{Dataset, Error, Shard, Value};
+use shardc_reader::{Batch, Data, Dataset, Error, Form, Ids, Shard, Value, View};
 
 use super::stock;
 use crate::Result;
@@ -50,6 +50,43 @@ pub(crate) fn head<E: From<crate::Error>>(
                 }
             }
         }
+    }
+    Ok(())
+}
+
+/// Calls `visit` with each of the first `count` rows that `view` yields.
+pub(crate) fn head_of_view<E: From<crate::Error>>(
+    view: &dyn View,
+    [seed, epoch]: [u64; 2],
+    mut count: usize,
+    mut visit: impl FnMut(&Row) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut batch = Batch::new();
+    for example in 0..view.len() {
+        if count == 0 {
+            break;
+        }
+        view.take(&[example], seed, epoch, &mut batch).map_err(crate::Error::from)?;
+        for row in 0..batch.len().min(count) {
+            let tensors = batch.tensors().iter().enumerate();
+            let cells =
+                tensors.filter(|(_, tensor)| tensor.form() != Form::Offsets).map(|(i, tensor)| {
+                    let span = batch.span(i, row);
+                    let value = match tensor.data() {
+                        Data::I32(values) if tensor.form() == Form::Scalar => {
+                            Value::Int(values[row].into())
+                        }
+                        Data::I32(values) => Value::Ids(Ids::I32(&values[span])),
+                        Data::I64(values) => Value::Int(values[row]),
+                        Data::I8(values) => Value::Int8s(&values[span]),
+                        Data::Bool(values) => Value::Int8s(bytemuck::cast_slice(&values[span])),
+                        _ => unreachable!("no view has a column such as {}", tensor.name()),
+                    };
+                    (tensor.name(), value)
+                });
+            visit(&cells.collect::<Vec<_>>())?;
+        }
+        count = count.saturating_sub(batch.len());
     }
     Ok(())
 }

@@ -5,6 +5,6 @@ mod stock;
 mod summary;
 mod verify;
 
-pub(crate) use head::{Row, head};
-pub(crate) use summary::{SplitSummary, Summary};
+pub(crate) use head::{Row, head, head_of_view};
+pub(crate) use summary::{SplitSummary, Summary, Tree};
 pub use verify::verify;

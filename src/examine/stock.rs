@@ -4,7 +4,7 @@
 use std::fs::File;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int32Type, Int64Type};
+use arrow_array::types::{Int8Type, Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use shardc_reader::format::manifest::Column;
@@ -45,10 +45,12 @@ pub(super) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Va
         Some(Box::new(|row| Value::Text(strings.value(row))))
     } else {
         let lists = array.as_list_opt::<i32>()?;
-        let (ids, offsets) =
-            (lists.values().as_primitive_opt::<Int32Type>()?.values(), lists.value_offsets());
-        Some(Box::new(|row| {
-            Value::Ids(Ids::I32(&ids[offsets[row] as usize..offsets[row + 1] as usize]))
-        }))
+        let offsets = lists.value_offsets();
+        let span = |row: usize| offsets[row] as usize..offsets[row + 1] as usize;
+        if let Some(bytes) = lists.values().as_primitive_opt::<Int8Type>() {
+            return Some(Box::new(move |row| Value::Int8s(&bytes.values()[span(row)])));
+        }
+        let ids = lists.values().as_primitive_opt::<Int32Type>()?.values();
+        Some(Box::new(move |row| Value::Ids(Ids::I32(&ids[span(row)]))))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
-use shardc_reader::format::manifest::{self, Counts, IDS, VOCAB};
+use shardc_reader::format::manifest::{self, Counts, Exported, IDS, VOCAB};
 use shardc_reader::{Dataset, Role, Shard, Value, Vocab};
 
 use crate::Result;
@@ -17,16 +17,27 @@ pub(crate) struct Summary<'a> {
     pub format_version: u32,
     pub builder_version: &'a str,
     pub kind: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<&'a Exported>,
     pub fingerprint: &'a str,
     pub vocab_size: usize,
     /// The bytes that a stored id takes.
     pub id_width: Option<usize>,
     pub specials: BTreeMap<Role, Entry<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<Tree>,
     /// By the vocabulary's counts, without the specials.
     pub commonest: Vec<Entry<'a>>,
     #[serde(serialize_with = "by_name")]
     pub splits: Vec<SplitSummary<'a>>,
     pub options: &'a serde_json::Value,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Tree {
+    pub depth: usize,
+    /// The sum of each entry's count times its depth.
+    pub weighted_length: u128,
 }
 
 #[derive(Debug, Serialize)]
@@ -44,7 +55,6 @@ pub(crate) struct SplitSummary<'a> {
     pub counts: Counts,
     pub shards: usize,
     pub bytes: u64,
-    /// The share of the text's tokens that were stored as unknown or dropped.
     pub unknown_share: f64,
     /// From the shortest row's bin to the longest's.
     pub lengths: Vec<Bin>,
@@ -71,7 +81,8 @@ impl<'a> Summary<'a> {
         let specials = &manifest.tables[VOCAB].specials;
         let ids = manifest.columns.iter().position(|column| column.name == IDS);
         let split = |split: &'a manifest::Split| -> Result<_> {
-            let lengths = ids.map(|ids| lengths(dataset, split, ids)).transpose()?;
+            let ragged = ids.filter(|&ids| manifest.columns[ids].shape.is_none());
+            let lengths = ragged.map(|ids| lengths(dataset, split, ids)).transpose()?;
             Ok(SplitSummary {
                 lengths: lengths.unwrap_or_default(),
                 ..SplitSummary::without_lengths(split)
@@ -81,6 +92,7 @@ impl<'a> Summary<'a> {
             format_version: manifest.format_version,
             builder_version: &manifest.builder_version,
             kind: &manifest.kind,
+            view: manifest.view.as_ref(),
             fingerprint: &manifest.fingerprint,
             vocab_size: vocab.len(),
             id_width: ids.and_then(|ids| manifest.columns[ids].width),
@@ -88,6 +100,7 @@ impl<'a> Summary<'a> {
                 .iter()
                 .map(|(&role, &id)| Ok((role, entry(id)?)))
                 .collect::<Result<_>>()?,
+            tree: vocab.has_tree().then(|| tree(vocab)).transpose()?,
             commonest: commonest(vocab, specials)?.into_iter().map(entry).collect::<Result<_>>()?,
             splits: manifest.splits.iter().map(split).collect::<Result<_>>()?,
             options: &manifest.options,
@@ -98,24 +111,30 @@ impl<'a> Summary<'a> {
 impl<'a> SplitSummary<'a> {
     /// What the manifest alone tells.
     pub fn without_lengths(manifest::Split { name, counts, shards }: &'a manifest::Split) -> Self {
-        let (stored, unknown, dropped) =
-            (counts.tokens as f64, counts.unknown as f64, counts.dropped as f64);
         Self {
             name,
             counts: *counts,
             shards: shards.len(),
             bytes: shards.iter().fold(0, |sum, file| file.bytes.saturating_add(sum)),
-            unknown_share: (unknown + dropped) / (stored + dropped).max(1.0),
+            unknown_share: counts.unknown_share(),
             lengths: Vec::new(),
         }
     }
 }
 
+fn tree(vocab: &Vocab) -> Result<Tree> {
+    let mut tree = Tree::default();
+    for id in vocab.ids() {
+        let depth = vocab.path(id)?.len();
+        tree.depth = tree.depth.max(depth);
+        tree.weighted_length += u128::from(vocab.count(id)?) * depth as u128;
+    }
+    Ok(tree)
+}
+
 fn commonest(vocab: &Vocab, specials: &BTreeMap<Role, i32>) -> Result<Vec<i32>> {
     let mut top: Vec<(Reverse<u64>, i32)> = Vec::new();
-    for id in
-        (0..=i32::MAX).take(vocab.len()).filter(|id| specials.values().all(|special| special != id))
-    {
+    for id in vocab.ids().filter(|id| specials.values().all(|special| special != id)) {
         let word = (Reverse(vocab.count(id)?), id);
         top.insert(top.partition_point(|other| *other < word), word);
         top.truncate(COMMONEST);

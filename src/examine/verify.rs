@@ -4,9 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 
 use rayon::prelude::*;
-use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{self, Column, Counts, IDS, VOCAB};
-use shardc_reader::{Dataset, Error, Role, Shard, Value};
+use shardc_reader::{Dataset, Error, Ids, Role, Shard, Value};
 
 use super::stock;
 use crate::Result;
@@ -77,18 +76,12 @@ fn check_file(
     let rows = shard.layout().row_groups.iter().map(|group| group.rows);
     let groups: Vec<_> = first_rows(rows).enumerate().collect();
     let check = FileCheck { dataset, shard: &shard, columns, first_row };
-    let (counts, checksum) = rayon::join(
+    let (counts, checked) = rayon::join(
         || sum(groups.par_iter().map(|&(group, start)| check.row_group(group, start))),
-        || Checksum::of(shard.bytes()),
+        || shard.check(file, columns),
     );
     let counts = counts?;
-    if checksum != file.checksum {
-        return Err(Error::damaged(
-            shard.path(),
-            format!("its checksum is {checksum}, not {}", file.checksum),
-        )
-        .into());
-    }
+    checked?;
     Ok(counts)
 }
 
@@ -136,6 +129,7 @@ impl FileCheck<'_> {
             column.table.as_ref().map(|name| tables.get(name).map_or(0, |table| table.file.rows));
         let unknown = tables.get(VOCAB).and_then(|table| table.specials.get(&Role::Unk)).copied();
         let (is_row, is_ids) = (column.name == "row", column.name == IDS);
+        let holds_words = column.holds_words();
         if !column.mapped && !is_row {
             return Ok(());
         }
@@ -150,16 +144,24 @@ impl FileCheck<'_> {
             if is_row && value != Value::Int((self.first_row + row) as i64) {
                 return Err(self.fault(number, row, "is not the row's number in its split"));
             }
-            let Value::Ids(ids) = value else { continue };
+            let single;
+            let ids = match value {
+                Value::Ids(ids) => ids,
+                Value::Int(id) if limit.is_some() => {
+                    single = [i32::try_from(id).unwrap_or(-1)];
+                    Ids::I32(&single)
+                }
+                _ => continue,
+            };
             if limit
                 .is_some_and(|limit| ids.iter().fold(false, |bad, id| bad | (id as usize >= limit)))
             {
                 return Err(self.fault(number, row, "has an id that its table lacks"));
             }
-            if is_ids {
+            if holds_words {
                 counts.tokens += ids.len() as u64;
                 counts.unknown += ids.iter().filter(|&id| Some(id) == unknown).count() as u64;
-                counts.empty += u64::from(ids.is_empty());
+                counts.empty += u64::from(is_ids && ids.is_empty());
             }
         }
         Ok(())

@@ -12,6 +12,7 @@ mod framing;
 mod select;
 mod sniff;
 mod unpack;
+mod whole;
 mod wildcard;
 
 use std::fmt;
@@ -30,6 +31,7 @@ pub(crate) use fault::Fault;
 pub(crate) use framing::{Framing, is_blank, is_space};
 pub(crate) use select::{Filter, PassedOver, is_litter};
 pub(crate) use unpack::{Part, Unpacker};
+pub(crate) use whole::read_text;
 
 /// A file to read: text, compressed text or an archive.
 #[derive(Clone, Debug)]

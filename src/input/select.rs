@@ -22,7 +22,7 @@ pub(crate) fn is_litter(name: &str) -> bool {
 }
 
 /// The globs of `--include`.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Filter(Vec<Pattern>);
 
 impl Filter {

@@ -37,6 +37,11 @@ impl Unpacker {
         Ok(Self { encoding: options.text_encoding()?, filter: Filter::new(&options.include)? })
     }
 
+    /// One that reads all of an archive.
+    pub(super) fn of_all(encoding: &'static Encoding) -> Self {
+        Self { encoding, filter: Filter::default() }
+    }
+
     /// Cuts a plain file into ranges of whole records, each just over `size` bytes. Any other file
     /// is one range.
     pub fn ranges(&self, input: &Input, framing: Framing, size: u64) -> Result<Vec<Range<u64>>> {
@@ -81,13 +86,7 @@ impl Unpacker {
         let mut raw =
             Digesting::new(file.take(length + u64::from(range.end == input.size)), &on_read);
 
-        let mut layers = Layers {
-            unpacker: self,
-            input,
-            cutter,
-            passed_over: PassedOver::default(),
-            problem: None,
-        };
+        let mut layers = Layers::new(self, input, cutter);
         let fed = match range.start {
             0 => layers.peel(input.origin.clone(), &mut raw, 0, false),
             _ => layers.cutter.feed(
@@ -96,27 +95,25 @@ impl Unpacker {
                 &mut raw,
             ),
         };
-        match fed {
-            Err(error) if error.raw_os_error().is_none() => {
-                // The cause may quote a whole header of garbage.
-                let cause: String = error.to_string().chars().take(80).collect();
-                let message = format!(
-                    "damaged or cut short at or before byte {}: {cause}. Fetch or pack it again",
-                    position.get()
-                );
-                return Err(Error::input(&input.origin, message));
-            }
-            fed => fed.cannot("read", shown)?,
-        }
-        if let Some(problem) = layers.problem {
-            return Err(Error::input(&input.origin, problem));
-        }
+        let passed_over = layers.finish(fed, position.get())?;
         let digest = raw.finish().cannot("read", shown)?;
         if digest.size != length {
             let message = "its size changed during the build. Compile again when it is complete";
             return Err(Error::input(&input.origin, message));
         }
-        Ok((digest, layers.passed_over))
+        Ok((digest, passed_over))
+    }
+
+    /// Feeds the text in `bytes`, which are all of `input`, to `cutter`.
+    pub(super) fn read_bytes(
+        &self,
+        input: &Input,
+        mut bytes: &[u8],
+        cutter: &mut Cutter,
+    ) -> Result<()> {
+        let mut layers = Layers::new(self, input, cutter);
+        let fed = layers.peel(input.origin.clone(), &mut bytes, 0, false);
+        layers.finish(fed, input.size - bytes.len() as u64).map(drop)
     }
 }
 
@@ -130,7 +127,28 @@ struct Layers<'a, 'b> {
     problem: Option<String>,
 }
 
-impl Layers<'_, '_> {
+impl<'a, 'b> Layers<'a, 'b> {
+    fn new(unpacker: &'a Unpacker, input: &'a Input, cutter: &'a mut Cutter<'b>) -> Self {
+        Self { unpacker, input, cutter, passed_over: PassedOver::default(), problem: None }
+    }
+
+    /// `fed` is how the reading ended, after `position` stored bytes.
+    fn finish(self, fed: io::Result<()>, position: u64) -> Result<PassedOver> {
+        let origin = &self.input.origin;
+        match fed {
+            Err(error) if error.raw_os_error().is_none() => {
+                // The cause may quote a whole header of garbage.
+                let cause: String = error.to_string().chars().take(80).collect();
+                let message = format!(
+                    "damaged or cut short at or before byte {position}: {cause}. Fetch or pack it again"
+                );
+                return Err(Error::input(origin, message));
+            }
+            fed => fed.cannot("read", origin.shown.as_ref())?,
+        }
+        self.problem.map_or(Ok(self.passed_over), |problem| Err(Error::input(origin, problem)))
+    }
+
     fn peel(
         &mut self,
         origin: Origin,

@@ -54,6 +54,8 @@ pub enum Tokenizer {
     Space,
     /// At Unicode white space
     Unicode,
+    /// As Python 2 and Paddle's word2vec do: there, and at U+001C to U+001F and U+180E
+    Python2,
     /// At Unicode white space and word boundaries; punctuation stays, as words of its own
     Words,
     /// Into code points, white space included
@@ -77,6 +79,8 @@ pub enum Normalizer {
     Digits,
     /// Only a-z and spaces stay; a line end inside a row becomes a space
     Letters,
+    /// No change, in place of those of a preset or a --vocab dataset
+    None,
 }
 
 /// What becomes of a word outside the vocabulary.
@@ -98,4 +102,7 @@ pub enum Preset {
     /// Paddle's Penn Treebank reader: `--min-count 51 --count-splits train,valid --count-markers
     /// --special pad= --blank keep`
     Imikolov,
+    /// Paddle's word2vec preprocessing: `--normalize letters --min-count 6 --oov drop --tree --blank
+    /// keep`, and no specials
+    PaddleWord2vec,
 }

@@ -8,9 +8,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
+use shardc_reader::view::Spec;
 
 pub use choices::{Blank, Normalizer, OnError, Oov, Preset, Rows, Tokenizer};
-pub(crate) use resolve::TRAIN;
+pub(crate) use parse::size as parse_size;
+pub(crate) use resolve::{Lender, TRAIN};
 
 /// How to compile. Each method is the flag of `shardc compile` with the same name.
 ///
@@ -95,10 +97,28 @@ pub struct Options {
     )]
     pub(crate) count_markers: Option<bool>,
 
-    /// Use the vocabulary of this dataset, with its --tokenizer, --normalize and --oov
-    #[arg(long, value_name = "DATASET", help_heading = "Vocabulary")]
+    /// Keep the ids of a word list, of a Paddle dictionary (with its _ptable and _pcode), or of a
+    /// dataset (with its --tokenizer, --normalize and --oov)
+    #[arg(long, value_name = "PATH", help_heading = "Vocabulary")]
     #[serde(skip)]
     pub(crate) vocab: Option<PathBuf>,
+
+    /// Give each entry that has a count its Huffman path and code, unless the --vocab has a tree
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        hide_possible_values = true,
+        help_heading = "Vocabulary"
+    )]
+    pub(crate) tree: Option<bool>,
+
+    /// Store this view in place of the rows, such as ngram:n=5. `shardc export --help` lists them
+    #[arg(long, help_heading = "Build")]
+    #[serde(skip)]
+    pub(crate) view: Option<Spec>,
 
     /// The options that reproduce another tool. Other flags override them
     #[arg(long, help_heading = "Build")]
@@ -157,9 +177,14 @@ impl Options {
         oov: Oov,
         /// Counts start and end once a row, and ranks them among the words.
         count_markers: bool,
-        /// Uses the vocabulary of the dataset at this path, with its tokenizer, normalisers and
-        /// handling of unknown words.
+        /// Keeps the ids of the word list, Paddle dictionary or dataset at this path. A dataset also
+        /// lends its tokenizer, normalisers and handling of unknown words.
         vocab: impl Into<PathBuf>,
+        /// Gives each entry that has a count its Huffman path and code, unless the imported
+        /// vocabulary has a tree.
+        tree: bool,
+        /// Stores this view in place of the rows, as an [`Export`](crate::Export) of them would.
+        view: impl Into<Spec>,
         /// The options that reproduce another tool. Other options override them.
         preset: Preset,
         /// How many bytes of input go into one shard. Default: 256 MiB.

@@ -30,7 +30,7 @@ pub(super) fn special(argument: &str) -> Result<(Role, String), &'static str> {
 
 /// A number of bytes, with an optional unit: `kB`, `MB`, ... count in 1000s; `KiB`, `MiB`, ... and
 /// a bare `K`, `M`, ... in 1024s, as in GNU's tools.
-pub(super) fn size(argument: &str) -> Result<u64, &'static str> {
+pub(crate) fn size(argument: &str) -> Result<u64, &'static str> {
     const HELP: &str = "write a number of bytes, such as 1000000, 64MiB or 1.5GB";
     let argument = argument.to_ascii_lowercase();
     let (number, unit) =

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use encoding_rs::Encoding;
 use shardc_reader::Role;
 
-use super::{Blank, Oov, Options, Preset};
+use super::{Blank, Normalizer, Oov, Options, Preset};
 use crate::{Error, Result};
 
 /// The split of the inputs that are given without one.
@@ -14,6 +14,15 @@ const SHARD_SIZE: u64 = 256 << 20;
 const MAX_THREADS: usize = 1024;
 const SPECIALS: [(Role, &str); 4] =
     [(Role::Unk, "<unk>"), (Role::Start, "<s>"), (Role::End, "<e>"), (Role::Pad, "<pad>")];
+
+/// What `--vocab` names.
+#[derive(Debug)]
+pub(crate) enum Lender {
+    /// With the options that it was compiled with.
+    Dataset(Box<Options>),
+    /// A dictionary or a word list, with its own spelling of the unknown word if it has one.
+    File { has_counts: bool, unknown: Option<&'static str> },
+}
 
 impl Preset {
     fn options(self) -> Options {
@@ -25,14 +34,23 @@ impl Preset {
                 .count_markers(true)
                 .special(Role::Pad, "")
                 .blank(Blank::Keep),
+            // The original keeps words seen more than 5 times, and has no specials.
+            Self::PaddleWord2vec => SPECIALS
+                .iter()
+                .fold(Options::new(), |options, &(role, _)| options.special(role, ""))
+                .normalize([Normalizer::Letters])
+                .min_count(6)
+                .oov(Oov::Drop)
+                .tree(true)
+                .blank(Blank::Keep),
         }
     }
 }
 
 impl Options {
     /// Every option with the value that it takes effect with, so that two spellings of one build
-    /// have one fingerprint. `lender` holds the options of the dataset behind `--vocab`.
-    pub(crate) fn resolve(&self, lender: Option<&Options>) -> Result<Self> {
+    /// have one fingerprint.
+    pub(crate) fn resolve(&self, lender: Option<&Lender>) -> Result<Self> {
         let preset = self.preset.map(Preset::options).unwrap_or_default();
         let mut options = self.clone();
         macro_rules! fall_back {
@@ -40,26 +58,34 @@ impl Options {
                 $(options.$name = options.$name.or_else(|| $other.$name.clone());)*
             };
         }
-        fall_back!(preset => rows, blank, on_error, tokenizer, normalize, oov);
+        fall_back!(preset => rows, blank, on_error, tokenizer, normalize, oov, tree);
+        let has_counts = !matches!(lender, None | Some(Lender::File { has_counts: false, .. }));
+        if !has_counts {
+            options.count_splits = Some(self.resolve_count_splits(&preset)?);
+        }
         match lender {
-            Some(lender) => {
-                self.refuse_counting()?;
+            Some(Lender::Dataset(lender)) => {
+                self.refuse_counting(has_counts)?;
                 fall_back!(lender => tokenizer, normalize, oov);
+                options.specials = BTreeMap::from_iter(self.specials.clone()).into_iter().collect();
+            }
+            Some(Lender::File { unknown, .. }) => {
+                self.refuse_counting(has_counts)?;
+                options.resolve_specials(&preset, *unknown)?;
             }
             None => {
                 fall_back!(preset => min_count, max_words, count_markers);
                 options.min_count = Some(options.min_count.unwrap_or(1).max(1));
                 options.count_markers.get_or_insert(false);
-                options.count_splits = Some(self.resolve_count_splits(&preset)?);
-                options.specials = self.resolve_specials(&preset);
-                options.check_specials()?;
+                options.resolve_specials(&preset, None)?;
             }
         }
         options.rows.get_or_insert_default();
         options.blank.get_or_insert_default();
         options.on_error.get_or_insert_default();
         options.tokenizer.get_or_insert_default();
-        options.normalize.get_or_insert_default();
+        options.normalize.get_or_insert_default().retain(|&step| step != Normalizer::None);
+        options.tree.get_or_insert(false);
         options.oov.get_or_insert_default();
         options.shard_size = Some(self.shard_bytes());
         options.encoding = Some(self.text_encoding()?.name().to_ascii_lowercase());
@@ -99,13 +125,12 @@ impl Options {
         })
     }
 
-    fn refuse_counting(&self) -> Result<()> {
+    fn refuse_counting(&self, has_counts: bool) -> Result<()> {
         let given = [
             ("--min-count", self.min_count.is_some()),
             ("--max-words", self.max_words.is_some()),
-            ("--count-splits", self.count_splits.is_some()),
+            ("--count-splits", self.count_splits.is_some() && has_counts),
             ("--count-markers", self.count_markers.is_some()),
-            ("--special", !self.specials.is_empty()),
         ];
         match given.iter().find(|(_, given)| *given) {
             Some((flag, _)) => Err(Error::usage(format!(
@@ -133,19 +158,23 @@ impl Options {
         Ok(counted)
     }
 
-    fn resolve_specials(&self, preset: &Options) -> Vec<(Role, String)> {
+    /// `unknown` replaces the default spelling of the unknown word.
+    fn resolve_specials(&mut self, preset: &Options, unknown: Option<&str>) -> Result<()> {
         let mut specials = BTreeMap::from(SPECIALS.map(|(role, term)| (role, term.to_owned())));
-        specials.extend(preset.specials.iter().chain(&self.specials).cloned());
-        specials.into_iter().filter(|(_, term)| !term.is_empty()).collect()
-    }
-
-    fn check_specials(&self) -> Result<()> {
-        let has = |role| self.specials.iter().any(|(other, _)| *other == role);
-        if self.oov.unwrap_or_default() == Oov::Unk && !has(Role::Unk) {
+        specials.extend(unknown.map(|term| (Role::Unk, term.to_owned())));
+        // Who overrides a preset with `--oov unk` gets the unknown word that the preset leaves out.
+        let needs_unknown = self.oov.unwrap_or_default() == Oov::Unk;
+        let from_preset = preset
+            .specials
+            .iter()
+            .filter(|(role, term)| !(needs_unknown && *role == Role::Unk && term.is_empty()));
+        specials.extend(from_preset.chain(&self.specials).cloned());
+        if needs_unknown && specials[&Role::Unk].is_empty() {
             return Err(Error::usage(
                 "--special unk= leaves no id for unknown words. Add --oov drop, or give it a term",
             ));
         }
+        self.specials = specials.into_iter().filter(|(_, term)| !term.is_empty()).collect();
         Ok(())
     }
 
@@ -172,7 +201,7 @@ impl Options {
         Ok(())
     }
 
-    fn check_numbers(&self) -> Result<()> {
+    pub(crate) fn check_numbers(&self) -> Result<()> {
         if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
             return Err(Error::usage(format!("--threads must be from 1 to {MAX_THREADS}")));
         }

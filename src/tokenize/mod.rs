@@ -13,6 +13,11 @@ use scan::{Separators, WordScanner};
 /// A start and an end, as byte positions in some text.
 pub(crate) type Span = [u32; 2];
 
+/// Where Python 2's `unicode.split` splits.
+pub(crate) fn is_python2_space(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{1c}'..='\u{1f}' | '\u{180e}')
+}
+
 /// A tokenizer with its normalisers.
 #[derive(Clone, Debug)]
 pub(crate) struct Splitter {
@@ -41,13 +46,19 @@ impl Splitter {
     #[inline]
     pub fn is_blank(&self, row: &[u8]) -> bool {
         match self.tokenizer {
-            Tokenizer::Unicode | Tokenizer::Words
+            Tokenizer::Unicode | Tokenizer::Python2 | Tokenizer::Words
                 if !row.last().is_some_and(u8::is_ascii_graphic) =>
             {
-                simdutf8::basic::from_utf8(row).is_ok_and(|row| row.trim_end().is_empty())
+                simdutf8::basic::from_utf8(row)
+                    .is_ok_and(|row| row.chars().rev().all(self.is_separator()))
             }
             _ => is_blank(row),
         }
+    }
+
+    /// White space, for the tokenizers that know more of it than ASCII's.
+    fn is_separator(&self) -> fn(char) -> bool {
+        if self.tokenizer == Tokenizer::Python2 { is_python2_space } else { char::is_whitespace }
     }
 
     /// Splits `rows`, which lie in `text` in order, with only line ends and blank rows between them.
@@ -70,7 +81,9 @@ impl Splitter {
         self.gather(text, rows, scratch);
         let Scratch { text, rows, words, scanner } = scratch;
         let separators = match self.tokenizer {
-            Tokenizer::Whitespace | Tokenizer::Unicode => Separators::WHITESPACE,
+            Tokenizer::Whitespace | Tokenizer::Unicode | Tokenizer::Python2 => {
+                Separators::WHITESPACE
+            }
             Tokenizer::Space => Separators::SPACE,
             Tokenizer::Words => {
                 let bounds = |row| str::split_whitespace(row).flat_map(str::split_word_bounds);
@@ -94,8 +107,8 @@ impl Splitter {
             for &normalizer in &self.normalizers {
                 normalize::apply(normalizer, &mut scratch.text, at);
             }
-            if self.tokenizer == Tokenizer::Unicode {
-                normalize::plain_spaces(&mut scratch.text, at);
+            if matches!(self.tokenizer, Tokenizer::Unicode | Tokenizer::Python2) {
+                normalize::plain_spaces(&mut scratch.text, at, self.is_separator());
             }
             scratch.rows.push([at as u32, scratch.text.len() as u32]);
             scratch.text.push(' ');
@@ -164,6 +177,7 @@ mod tests {
 
     fn reference(splitter: &Splitter, row: &str) -> Vec<String> {
         let row = splitter.normalizers.iter().fold(row.to_owned(), |row, step| match step {
+            Normalizer::None => row,
             Normalizer::Lower => row.to_lowercase(),
             Normalizer::AsciiLower => row.to_ascii_lowercase(),
             Normalizer::Nfc => row.nfc().collect(),
@@ -177,6 +191,9 @@ mod tests {
             Tokenizer::Whitespace => row.split([' ', '\t', '\n', '\x0b', '\x0c', '\r']).collect(),
             Tokenizer::Space => row.split(' ').collect(),
             Tokenizer::Unicode => row.split(char::is_whitespace).collect(),
+            Tokenizer::Python2 => {
+                row.split(['\x1d', '\u{180e}']).flat_map(str::split_whitespace).collect()
+            }
             Tokenizer::Words => {
                 row.split_whitespace().flat_map(|w| w.split_word_bounds()).collect()
             }
@@ -192,7 +209,7 @@ mod tests {
         fn whole_rows_and_their_parts_split_as_the_reference_does(
             tokenizer in select(Tokenizer::value_variants()),
             normalizers in prop::collection::vec(select(Normalizer::value_variants()), 0..3),
-            row in "[abeZ07 \t\n\u{b}'.ΣİÉ\u{301}\u{a0}\u{3000}ﬁ²¨中\u{1100}\u{1161}👩\u{200d}]{0,80}",
+            row in "[abeZ07 \t\n\u{b}\u{1d}\u{180e}'.ΣİÉ\u{301}\u{a0}\u{3000}ﬁ²¨中\u{1100}\u{1161}👩\u{200d}]{0,80}",
             size in 1..9_usize,
         ) {
             let splitter = Splitter { tokenizer, normalizers };

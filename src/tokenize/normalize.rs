@@ -8,6 +8,7 @@ use crate::Normalizer;
 pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
     let row = &mut text[from..];
     let rewritten: String = match normalizer {
+        Normalizer::None => return,
         Normalizer::AsciiLower => return row.make_ascii_lowercase(),
         Normalizer::Lower if row.is_ascii() => return row.make_ascii_lowercase(),
         Normalizer::Lower => row.to_lowercase(),
@@ -32,12 +33,14 @@ pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
     text.replace_range(from.., &rewritten);
 }
 
-/// Turns the white space beyond ASCII in `text[from..]` into U+0020.
-pub(super) fn plain_spaces(text: &mut String, from: usize) {
-    let is_wide_space = |c: char| !c.is_ascii() && c.is_whitespace();
+/// Turns the separators in `text[from..]` that are not ASCII white space into U+0020.
+pub(super) fn plain_spaces(text: &mut String, from: usize, is_separator: fn(char) -> bool) {
+    let is_odd = |c: char| !matches!(c, '\t'..='\r' | ' '..='~') && is_separator(c);
     let row = &text[from..];
-    if !row.is_ascii() && row.contains(is_wide_space) {
-        let rewritten = row.replace(is_wide_space, " ");
+    let may_have_any =
+        row.bytes().fold(false, |any, byte| any | matches!(byte, 0x1c..0x20 | 0x80..));
+    if may_have_any && row.contains(is_odd) {
+        let rewritten = row.replace(is_odd, " ");
         text.replace_range(from.., &rewritten);
     }
 }

@@ -1,8 +1,8 @@
 //! One thread's cache of common words, which spares them the shared table and its locks.
 
 use super::key::Key;
-use crate::memory::prefetch;
 use crate::tokenize::Span;
+use shardc_reader::prefetch;
 
 const SLOTS: usize = 1 << 15;
 /// A word keeps its slot for as long as it has a hit in each period of this many words.

@@ -6,8 +6,9 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use shardc_reader::Role;
 
+use super::TermList;
 use super::lexicon::{Census, Word};
-use super::vocabulary::{LISTED, TermList};
+use super::vocabulary::LISTED;
 use crate::memory::lock;
 use crate::{Error, Oov, Options, Result};
 

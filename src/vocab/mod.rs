@@ -5,14 +5,21 @@
 
 mod cache;
 mod cut;
+mod files;
 mod key;
 mod lexicon;
 mod partition;
 mod recipe;
 mod recoder;
+mod term_list;
+mod tree;
 mod vocabulary;
 
+pub(crate) use files::import;
+pub use files::{VocabFormat, save_vocab};
 pub(crate) use lexicon::Lexicon;
 pub(crate) use recipe::Recipe;
 pub(crate) use recoder::Recoder;
-pub(crate) use vocabulary::{TermList, Vocabulary};
+pub(crate) use term_list::TermList;
+use tree::Tree;
+pub(crate) use vocabulary::Vocabulary;

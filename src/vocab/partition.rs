@@ -3,7 +3,7 @@
 use wide::u8x16;
 
 use super::key::{Hasher, Key};
-use crate::memory::prefetch;
+use shardc_reader::prefetch;
 
 const BUCKET_SLOTS: usize = 12;
 /// The table doubles when its buckets hold this many words on average.

@@ -1,18 +1,22 @@
 //! Where a table's terms come from, and what becomes of other words.
 
+use rayon::prelude::*;
 use shardc_reader::Role;
 
 use super::cut::Cut;
+use super::files::quoted;
 use super::lexicon::Census;
 use super::recoder::DROPPED;
 use super::vocabulary::LISTED;
-use super::{Recoder, TermList, Vocabulary};
+use super::{Recoder, TermList, Tree, Vocabulary};
+use crate::input::is_space;
 use crate::{Error, Oov, Options, Result};
 
 #[derive(Debug)]
 pub(crate) struct Recipe {
     terms: Terms,
     oov: Oov,
+    tree: bool,
 }
 
 #[derive(Debug)]
@@ -28,13 +32,13 @@ impl Recipe {
         let terms = match imported {
             Some(list) if oov == Oov::Unk && !list.specials.contains_key(&Role::Unk) => {
                 return Err(Error::usage(
-                    "the --vocab has no id for unknown words. Use --oov drop",
+                    "the --vocab has no id for unknown words. Use --oov drop, or add one with --special unk='<unk>'",
                 ));
             }
             Some(list) => Terms::Imported(list),
             None => Terms::Counted(Cut::new(options)),
         };
-        Ok(Self { terms, oov })
+        Ok(Self { terms, oov, tree: options.tree == Some(true) })
     }
 
     /// `rows` is the number of rows in which the census counted.
@@ -43,7 +47,14 @@ impl Recipe {
             Terms::Counted(cut) => cut.apply(&census, rows)?,
             Terms::Imported(list) => (vec![LISTED; list.len()], list.clone()),
         };
-        let vocabulary = Vocabulary { order, census, list };
+        let mut vocabulary = Vocabulary { order, census, list };
+        if vocabulary.list.lacks_counts {
+            self.count(&mut vocabulary)?;
+        }
+        if self.tree && vocabulary.tree().is_none() {
+            let counts: Vec<u64> = vocabulary.entries().map(|(_, count)| count).collect();
+            vocabulary.list.tree = Some(Tree::huffman(&counts)?);
+        }
         let unknown = vocabulary.specials().get(&Role::Unk).copied();
         let others = unknown.filter(|_| self.oov == Oov::Unk).unwrap_or(DROPPED);
         let mut final_ids = vec![others; vocabulary.census.absent() as usize + 1];
@@ -51,5 +62,29 @@ impl Recipe {
             final_ids[provisional as usize] = id as i32;
         }
         Ok((vocabulary, Recoder { final_ids, unknown, drops: others == DROPPED }))
+    }
+
+    /// Gives a word list the counts of the text.
+    fn count(&self, Vocabulary { census, list, .. }: &mut Vocabulary) -> Result<()> {
+        let mut counts: Vec<u64> = list.iter().map(|(term, _)| census.get(term).count).collect();
+        // Such as a corpus or word vectors, whose lines would each be one term.
+        if let Some((first, _)) =
+            list.iter().next().filter(|(term, _)| term.iter().any(|&b| is_space(b)))
+            && counts.iter().all(|&count| count == 0)
+        {
+            return Err(Error::corpus(format!(
+                "no line of the --vocab is a word of the text; the first is {}. Give it one word a \
+                 line, or a word and its count",
+                quoted(&String::from_utf8_lossy(first))
+            )));
+        }
+        if let (Some(&unknown), Oov::Unk) = (list.specials.get(&Role::Unk), self.oov) {
+            let all: u64 =
+                census.partitions().map(|words| words.map(|w| w.count).sum::<u64>()).sum();
+            let others = all - counts.iter().sum::<u64>();
+            counts[unknown as usize] += others;
+        }
+        list.set_counts(counts);
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use shardc_reader::format::manifest::Counts;
 
 use crate::cells::{Cells, GROUP_VALUES, Values};
-use crate::memory::prefetch;
+use shardc_reader::prefetch;
 
 /// Stands for a word that is left out of its row.
 pub(super) const DROPPED: i32 = -1;

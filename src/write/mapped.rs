@@ -18,19 +18,16 @@ pub(super) fn encode<'a>(
     let statistics = statistics(column.ty, &cells.values);
     let mut pages = Pages { mapped: Some(count), statistics, ..Pages::default() };
     pages.entries = match column.ty {
-        Type::Int32List => hybrid::list_levels(&mut pages.prefix, &cells.lengths, count),
+        Type::Int32List | Type::Int8List => {
+            hybrid::list_levels(&mut pages.prefix, &cells.lengths, count)
+        }
         Type::String => cells.lengths.len(),
         Type::Int32 | Type::Int64 => count,
     };
     pages.values = match (&cells.values, column.width) {
         (Values::Int32(ids), Some(width @ (1 | 2))) if count > 0 => {
-            // Under a dictionary whose entry i is i, one bit-packed run of indices is the array.
-            let entries = ids.iter().copied().fold(0, i32::max) + 1;
-            pages.dictionary =
-                Some((entries as usize, (0..entries).flat_map(i32::to_le_bytes).collect()));
-            pages.prefix.push(8 * width as u8);
-            hybrid::packed_header(&mut pages.prefix, count);
-            let mut run = vec![0; count.next_multiple_of(8) * width];
+            let entries = 0..=ids.iter().copied().fold(0, i32::max);
+            let mut run = narrow(&mut pages, entries, width, count);
             match width {
                 1 => run.iter_mut().zip(ids).for_each(|(byte, &id)| *byte = id as u8),
                 _ => run
@@ -42,6 +39,13 @@ pub(super) fn encode<'a>(
             }
             run.into()
         }
+        (Values::Int8(values), _) if count > 0 => {
+            let bytes: &[u8] = bytemuck::cast_slice(values);
+            let entries = (0..=bytes.iter().copied().fold(0, u8::max)).map(|i| i32::from(i as i8));
+            let mut run = narrow(&mut pages, entries, 1, count);
+            run[..count].copy_from_slice(bytes);
+            run.into()
+        }
         (Values::Bytes(text), _) => {
             let mut strings = Vec::with_capacity(count + 4 * cells.lengths.len());
             cells.spans().for_each(|span| super::plain::push_string(&mut strings, &text[span]));
@@ -50,6 +54,21 @@ pub(super) fn encode<'a>(
         (values, _) => values.bytes().into(),
     };
     Chunk::from_pages(descriptor, pages)
+}
+
+/// Under a dictionary whose entry i has the bytes of i, one bit-packed run of indices is the array.
+/// Adds that dictionary and the run's header, and returns room for the run.
+fn narrow(
+    pages: &mut Pages,
+    entries: impl Iterator<Item = i32>,
+    width: usize,
+    count: usize,
+) -> Vec<u8> {
+    let dictionary: Vec<u8> = entries.flat_map(i32::to_le_bytes).collect();
+    pages.dictionary = Some((dictionary.len() / 4, dictionary));
+    pages.prefix.push(8 * width as u8);
+    hybrid::packed_header(&mut pages.prefix, count);
+    vec![0; count.next_multiple_of(8) * width]
 }
 
 /// Where each row of `cells` starts, if the first does at `start`.

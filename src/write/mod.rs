@@ -18,19 +18,31 @@ use shardc_reader::format::manifest::{Column, Table, Type};
 use crate::Result;
 use crate::cells::Cells;
 use crate::error::IoContext;
-pub(crate) use schema::{Offsets, Schema};
+pub(crate) use schema::{Offsets, RowGroup, Schema};
 pub(crate) use shard::ShardWriter;
 
 /// A column that the reader maps.
 pub(crate) fn mapped(name: &str, ty: Type) -> Column {
-    let offsets = matches!(ty, Type::Int32List | Type::String).then(|| format!("{name}_offset"));
-    let width = (ty == Type::Int32List).then_some(4);
+    let offsets = (!matches!(ty, Type::Int32 | Type::Int64)).then(|| format!("{name}_offset"));
+    let width = match ty {
+        Type::Int32List => Some(4),
+        Type::Int8List => Some(1),
+        _ => None,
+    };
     Column { mapped: true, width, offsets, ..plain(name, ty) }
 }
 
 /// A column for Parquet engines alone.
 pub(crate) fn plain(name: &str, ty: Type) -> Column {
-    Column { name: name.into(), ty, mapped: false, width: None, offsets: None, table: None }
+    Column {
+        name: name.into(),
+        ty,
+        mapped: false,
+        width: None,
+        offsets: None,
+        shape: None,
+        table: None,
+    }
 }
 
 /// The bytes that an id takes, given how many there are.
@@ -40,6 +52,11 @@ pub(crate) fn id_width(ids: usize) -> usize {
         0x101..=0x1_0000 => 2,
         _ => 4,
     }
+}
+
+/// Where a shard lies in its dataset.
+pub(crate) fn shard_path(split: &str, number: usize) -> String {
+    format!("{split}/part-{number:06}.parquet")
 }
 
 /// Writes `tables/NAME.parquet`. Each item of `groups` has the cells of one row group.

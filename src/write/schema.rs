@@ -102,14 +102,13 @@ impl Schema {
 }
 
 fn field(Column { name, ty, .. }: &Column) -> String {
+    let list =
+        |element| format!("required group {name} (LIST) {{ repeated group list {{ {element} }} }}");
     match ty {
         Type::Int32 => format!("required int32 {name};"),
         Type::Int64 => format!("required int64 {name};"),
         Type::String => format!("required binary {name} (STRING);"),
-        Type::Int32List => {
-            format!(
-                "required group {name} (LIST) {{ repeated group list {{ required int32 element; }} }}"
-            )
-        }
+        Type::Int32List => list("required int32 element;"),
+        Type::Int8List => list("required int32 element (INTEGER(8,true));"),
     }
 }

@@ -80,7 +80,10 @@ fn a_lent_vocabulary_comes_with_its_tokenizer_and_keeps_every_id() {
         "compile text old -o out --vocab lender --min-count 2",
         &["--min-count", "--vocab"],
     );
-    folder.fails(1, "compile text old -o out --vocab new", &["new: not a shardc dataset"]);
+    folder.fails(1, "compile text old -o out --vocab out/train", &["not a shardc dataset"]);
+    folder.fails(2, "compile text old -o out --vocab lender --special end=z", &["--special end=z"]);
+    let dataset = folder.compile("old --vocab lender --special unk=? --oov unk");
+    assert_eq!(rows(&dataset, "train"), ["A|B|?|?|?"]);
 }
 
 #[test]

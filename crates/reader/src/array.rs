@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::format::layout::{Chunk, Layout};
 use crate::format::manifest::{Column, Type};
-use crate::mapping::{Mapping, Slice};
+use crate::mapping::{Ahead, Mapping, Slice};
 use crate::{Ids, Value};
 
 #[derive(Debug)]
@@ -15,6 +15,10 @@ pub(crate) enum Array {
     /// Each string stands behind its 4-byte length, which offsets do not count.
     Text(Offsets, Slice<u8>),
     Lists(Lists),
+    /// Lists that all have this length.
+    Fixed(usize, ListValues),
+    /// Lists of width 1, whose bytes are signed.
+    Int8(Box<Array>),
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +44,7 @@ pub(crate) struct Offsets {
 impl Offsets {
     /// The values of `row`, counted from the group's first. On a damaged file, any range at all.
     #[inline]
-    fn span(&self, row: usize) -> Option<Range<usize>> {
+    pub(crate) fn span(&self, row: usize) -> Option<Range<usize>> {
         let start = *self.starts.get(row)?;
         let end = self.starts.get(row + 1).map_or(self.values.end, |&next| next);
         let local = |offset: u64| offset.wrapping_sub(self.values.start) as usize;
@@ -48,15 +52,21 @@ impl Offsets {
     }
 }
 
+impl ListValues {
+    #[inline(always)]
+    pub(crate) fn all(&self) -> Ids<'_> {
+        match self {
+            Self::U8(values) => Ids::U8(values),
+            Self::U16(values) => Ids::U16(values),
+            Self::I32(values) => Ids::I32(values),
+        }
+    }
+}
+
 impl Lists {
     #[inline]
     pub(crate) fn get(&self, row: usize) -> Option<Ids<'_>> {
-        let span = self.offsets.span(row)?;
-        match &self.values {
-            ListValues::U8(values) => values.get(span).map(Ids::U8),
-            ListValues::U16(values) => values.get(span).map(Ids::U16),
-            ListValues::I32(values) => values.get(span).map(Ids::I32),
-        }
+        self.values.all().get(self.offsets.span(row)?)
     }
 }
 
@@ -72,6 +82,29 @@ impl Array {
                 std::str::from_utf8(text).ok().map(Value::Text)
             }
             Self::Lists(lists) => lists.get(row).map(Value::Ids),
+            Self::Fixed(length, values) => {
+                values.all().get(row * length..(row + 1) * length).map(Value::Ids)
+            }
+            Self::Int8(lists) => match lists.get(row)? {
+                Value::Ids(Ids::U8(bytes)) => Some(Value::Int8s(bytemuck::cast_slice(bytes))),
+                _ => None,
+            },
+        }
+    }
+
+    /// Asks for what `get` reads first: the row's offsets if it has any, else its values.
+    #[inline]
+    pub(crate) fn ask(&self, row: usize, ahead: Ahead) {
+        match self {
+            Self::Int32(values) => ahead.ask_at(values, row, 1),
+            Self::Int64(values) => ahead.ask_at(values, row, 1),
+            Self::Text(offsets, _) | Self::Lists(Lists { offsets, .. }) => {
+                ahead.ask_at(&offsets.starts, row, 2)
+            }
+            Self::Fixed(length, values) => {
+                values.all().ask(row * length..(row + 1) * length, ahead)
+            }
+            Self::Int8(lists) => lists.ask(row, ahead),
         }
     }
 
@@ -95,7 +128,20 @@ impl Array {
             let values = values_before..values_before.checked_add(count as u64)?;
             values_before = values.end;
             let offsets = || {
-                Some(Offsets { starts: slice(mapping, group.chunks.get(offsets?)?, rows)?, values })
+                let starts = slice(mapping, group.chunks.get(offsets?)?, rows)?;
+                Some(Offsets { starts, values: values.clone() })
+            };
+            let lists = |width| {
+                let values = match width {
+                    1 => ListValues::U8(slice(mapping, chunk, count)?),
+                    2 => ListValues::U16(slice(mapping, chunk, count)?),
+                    4 => ListValues::I32(slice(mapping, chunk, count)?),
+                    _ => return None,
+                };
+                match column.length() {
+                    Some(n) => (n.checked_mul(rows)? == count).then_some(Self::Fixed(n, values)),
+                    None => Some(Self::Lists(Lists { offsets: offsets()?, values })),
+                }
             };
             Some(match column.ty {
                 Type::Int32 => Self::Int32(slice(mapping, chunk, rows)?),
@@ -104,15 +150,8 @@ impl Array {
                     offsets()?,
                     slice(mapping, chunk, rows.checked_mul(4)?.checked_add(count)?)?,
                 ),
-                Type::Int32List => Self::Lists(Lists {
-                    offsets: offsets()?,
-                    values: match column.width? {
-                        1 => ListValues::U8(slice(mapping, chunk, count)?),
-                        2 => ListValues::U16(slice(mapping, chunk, count)?),
-                        4 => ListValues::I32(slice(mapping, chunk, count)?),
-                        _ => return None,
-                    },
-                }),
+                Type::Int32List => lists(column.width?)?,
+                Type::Int8List => Self::Int8(Box::new(lists(1)?)),
             })
         });
         arrays.collect()

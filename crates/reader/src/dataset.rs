@@ -1,6 +1,7 @@
 //! A dataset's folder, opened.
 
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use crate::format::manifest::{FILE_NAME, Manifest, VOCAB};
 use crate::{Error, Result, Split, Vocab};
@@ -11,7 +12,7 @@ pub struct Dataset {
     folder: PathBuf,
     manifest: Manifest,
     splits: Vec<Split>,
-    vocab: Option<Vocab>,
+    vocab: Option<Arc<Vocab>>,
 }
 
 impl Dataset {
@@ -21,11 +22,11 @@ impl Dataset {
         let manifest = Manifest::read(given)?;
         // Shards open later, when the process may have another working folder.
         let folder = path::absolute(given).map_err(|error| Error::io(given, error))?;
-        let splits = manifest.splits.iter();
-        let splits = splits.map(|split| Split::new(&folder, &manifest.columns, split)).collect();
-        let vocab = manifest.tables.get(VOCAB).map(|table| Vocab::new(&folder, table));
+        let vocab =
+            manifest.tables.get(VOCAB).map(|table| Vocab::new(&folder, table).map(Arc::new));
         let vocab =
             vocab.transpose().map_err(|cause| Error::damaged(&given.join(FILE_NAME), cause))?;
+        let splits = Split::all(&folder, &manifest, vocab.clone());
         Ok(Self { folder, manifest, splits, vocab })
     }
 
@@ -58,7 +59,7 @@ impl Dataset {
     /// The vocabulary of the column `ids`.
     pub fn vocab(&self) -> Result<&Vocab> {
         let tables = self.manifest.tables.keys().map(String::as_str);
-        self.vocab.as_ref().ok_or_else(|| Error::not_found("table", VOCAB, tables))
+        self.vocab.as_deref().ok_or_else(|| Error::not_found("table", VOCAB, tables))
     }
 
     #[doc(hidden)]

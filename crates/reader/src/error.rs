@@ -65,16 +65,23 @@ pub enum Error {
         /// The names that exist.
         known: Vec<String>,
     },
-    /// A row or an id lies outside the split or the vocabulary.
+    /// There is no row, id, example or step of this number.
     #[error("{what} {index} is out of range: there are {len}, numbered from 0")]
     #[non_exhaustive]
     OutOfRange {
-        /// `row` or `id`.
+        /// What was numbered, such as `row` or `id`.
         what: &'static str,
         /// The number that was asked for.
         index: i128,
         /// How many there are.
         len: usize,
+    },
+    /// A view or a loader cannot be made as it was asked for.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Request {
+        /// Why not, and what to change.
+        message: String,
     },
     /// One more mapping would take the process too near the system's limit.
     #[error(
@@ -96,6 +103,16 @@ impl Error {
     #[cold]
     pub fn damaged(path: &Path, cause: impl Display) -> Self {
         Self::Damaged { path: path.into(), cause: cause.to_string() }
+    }
+
+    #[cold]
+    pub(crate) fn request(message: impl Into<String>) -> Self {
+        Self::Request { message: message.into() }
+    }
+
+    #[cold]
+    pub(crate) fn out_of_range(what: &'static str, index: usize, len: usize) -> Self {
+        Self::OutOfRange { what, index: index as i128, len }
     }
 
     pub(crate) fn io(path: &Path, source: io::Error) -> Self {

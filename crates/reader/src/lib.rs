@@ -18,6 +18,10 @@
 //! # Ok::<(), shardc_reader::Error>(())
 //! ```
 //!
+//! For training, a [`View`] turns a split's rows into examples, such as padded rows or n-grams, and
+//! a [`Loader`] shuffles those, shares them among ranks and fills a [`Batch`] that you reuse.
+//! [`Split::select`], [`concat()`] and [`mix`] choose and combine data.
+//!
 //! # Costs and guarantees
 //!
 //! [`Dataset::open`] reads the manifest and nothing else. A shard is mapped when a row of it is
@@ -32,24 +36,30 @@
 compile_error!("shardc-reader lends out little-endian arrays as they are stored");
 
 mod array;
+mod batch;
 mod dataset;
 mod error;
 #[doc(hidden)]
 pub mod format;
+mod loader;
 mod mapping;
+mod random;
 mod row_index;
 mod shard;
 mod split;
 mod table;
 mod value;
+pub mod view;
 mod vocab;
 
+pub use batch::{Batch, Data, Element, Tensor};
 pub use dataset::Dataset;
 pub use error::{Error, Result};
 pub use format::manifest::Role;
-#[doc(hidden)]
-pub use shard::Shard;
-pub use split::Split;
-pub use table::Column;
+pub use loader::{Loader, LoaderBuilder, Shuffle, State};
+pub use split::{Column, Split, concat};
 pub use value::{Ids, Value};
+pub use view::{View, mix};
 pub use vocab::Vocab;
+#[doc(hidden)]
+pub use {batch::Form, mapping::prefetch, shard::Shard};

@@ -69,6 +69,17 @@ impl Shard {
         &self.layout
     }
 
+    /// Reads the whole file, and checks it against the checksum in `entry`.
+    pub fn check(&self, entry: &File, columns: &[Column]) -> Result<()> {
+        let found = Checksum::of(self.bytes());
+        if found == entry.checksum {
+            return Ok(());
+        }
+        // Name the chunk, if the damage is in one.
+        (0..self.layout.row_groups.len()).try_for_each(|i| self.check_row_group(i, columns))?;
+        Err(Error::damaged(&self.path, format!("its checksum is {found}, not {}", entry.checksum)))
+    }
+
     /// Reads one row group whole, and checks each chunk against its checksum.
     pub fn check_row_group(&self, group: usize, columns: &[Column]) -> Result<()> {
         for (chunk, Column { name, .. }) in self.layout.row_groups[group].chunks.iter().zip(columns)

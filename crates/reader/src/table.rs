@@ -5,7 +5,16 @@ use std::sync::OnceLock;
 
 use crate::format::manifest::{self, File};
 use crate::row_index::RowIndex;
-use crate::{Error, Result, Shard, Value};
+use crate::{Error, Result, Shard};
+
+/// The number of the mapped column `name`.
+pub(crate) fn position(columns: &[manifest::Column], name: &str) -> Result<usize> {
+    let found = columns.iter().position(|column| column.mapped && column.name == name);
+    found.ok_or_else(|| {
+        let mapped = columns.iter().filter(|column| column.mapped);
+        Error::not_found("mapped column", name, mapped.map(|column| &column.name[..]))
+    })
+}
 
 #[derive(Debug)]
 pub(crate) struct Table {
@@ -31,24 +40,9 @@ impl Table {
         self.index.rows()
     }
 
-    /// The number of the mapped column `name`.
-    pub(crate) fn position(&self, name: &str) -> Result<usize> {
-        let found = self.columns.iter().position(|column| column.mapped && column.name == name);
-        found.ok_or_else(|| {
-            let mapped = self.columns.iter().filter(|column| column.mapped);
-            Error::not_found("mapped column", name, mapped.map(|column| &column.name[..]))
-        })
-    }
-
-    pub(crate) fn get(&self, column: usize, row: usize) -> Result<Value<'_>> {
-        let (shard, row) = self.shard_of(row)?;
-        shard.get(column, row)
-    }
-
     /// The shard that holds `row`, and the row's place in it.
     pub(crate) fn shard_of(&self, row: usize) -> Result<(&Shard, usize)> {
-        let out_of_range =
-            || Error::OutOfRange { what: "row", index: row as i128, len: self.len() };
+        let out_of_range = || Error::out_of_range("row", row, self.len());
         let (number, row) = self.index.find(row).ok_or_else(out_of_range)?;
         if let Some(shard) = self.shards[number].get() {
             return Ok((shard, row));
@@ -56,19 +50,5 @@ impl Table {
         // Threads that race here each map the file, and all but one mapping are dropped.
         let shard = Shard::open(&self.folder, &self.files[number], &self.columns)?;
         Ok((self.shards[number].get_or_init(|| shard), row))
-    }
-}
-
-/// One mapped column of a [`Split`](crate::Split).
-#[derive(Clone, Copy, Debug)]
-pub struct Column<'a> {
-    pub(crate) table: &'a Table,
-    pub(crate) position: usize,
-}
-
-impl<'a> Column<'a> {
-    /// The column's value in `row`.
-    pub fn get(&self, row: usize) -> Result<Value<'a>> {
-        self.table.get(self.position, row)
     }
 }

@@ -1,5 +1,9 @@
 //! What a row holds, borrowed from the mapping.
 
+use std::ops::Range;
+
+use crate::mapping::Ahead;
+
 /// One row of one mapped column.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -10,6 +14,8 @@ pub enum Value<'a> {
     Text(&'a str),
     /// A list of int32.
     Ids(Ids<'a>),
+    /// A list of int8: a mask or a code.
+    Int8s(&'a [i8]),
 }
 
 /// A list of ids, in the width in which it is stored.
@@ -26,6 +32,22 @@ pub enum Ids<'a> {
     /// From a larger vocabulary.
     I32(&'a [i32]),
 }
+
+/// An id in one of the stored widths.
+pub(crate) trait Id: Copy + Into<i32> {}
+impl<T: Copy + Into<i32>> Id for T {}
+
+/// Evaluates an expression on the slice in an [`Ids`], compiled once for each width.
+macro_rules! any_width {
+    ($ids:expr, $slice:ident => $body:expr) => {
+        match $ids {
+            $crate::Ids::U8($slice) => $body,
+            $crate::Ids::U16($slice) => $body,
+            $crate::Ids::I32($slice) => $body,
+        }
+    };
+}
+pub(crate) use any_width;
 
 impl<'a> Ids<'a> {
     /// The number of ids.
@@ -60,6 +82,34 @@ impl<'a> Ids<'a> {
     /// A copy of the ids as `i32`.
     pub fn to_vec(&self) -> Vec<i32> {
         self.iter().collect()
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(self, range: Range<usize>) -> Option<Self> {
+        match self {
+            Self::U8(ids) => ids.get(range).map(Self::U8),
+            Self::U16(ids) => ids.get(range).map(Self::U16),
+            Self::I32(ids) => ids.get(range).map(Self::I32),
+        }
+    }
+
+    /// Copies as many of the first ids as fit, and returns their number.
+    #[inline(always)]
+    pub(crate) fn copy_to(self, out: &mut [i32]) -> usize {
+        #[inline(always)]
+        fn copy<T: Id>(ids: &[T], out: &mut [i32]) {
+            out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = id.into());
+        }
+        any_width!(self, ids => copy(ids, out));
+        self.len().min(out.len())
+    }
+
+    /// Asks for those of the ids in `range` that exist.
+    #[inline(always)]
+    pub(crate) fn ask(self, range: Range<usize>, ahead: Ahead) {
+        if let Some(wanted) = self.get(range.start..range.end.min(self.len())) {
+            any_width!(wanted, ids => ahead.ask(ids));
+        }
     }
 }
 

@@ -7,9 +7,9 @@ use std::sync::OnceLock;
 
 use hashbrown::HashTable;
 
-use crate::format::manifest;
-use crate::table::Table;
-use crate::{Error, Result, Role, Value};
+use crate::format::{Checksum, manifest};
+use crate::table::{Table, position};
+use crate::{Error, Ids, Result, Role, Value};
 
 /// The terms that ids stand for. Ids run from 0 without gaps.
 #[derive(Debug)]
@@ -17,17 +17,27 @@ pub struct Vocab {
     table: Table,
     terms: usize,
     counts: usize,
+    /// The columns `path` and `code`.
+    tree: Option<(usize, usize)>,
+    checksum: Checksum,
     specials: BTreeMap<Role, i32>,
     hasher: RandomState,
     by_term: OnceLock<HashTable<i32>>,
 }
 
+pub(crate) fn no_tree() -> Error {
+    Error::request("the vocabulary has no tree, so no paths or codes. Compile with --tree")
+}
+
 impl Vocab {
     pub(crate) fn new(folder: &Path, entry: &manifest::Table) -> Result<Self> {
         let table = Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file));
+        let column = |name| position(&entry.columns, name);
         Ok(Self {
-            terms: table.position("term")?,
-            counts: table.position("count")?,
+            terms: column("term")?,
+            counts: column("count")?,
+            tree: column("path").ok().zip(column("code").ok()),
+            checksum: entry.file.checksum,
             table,
             specials: entry.specials.clone(),
             hasher: RandomState::new(),
@@ -61,6 +71,27 @@ impl Vocab {
         })
     }
 
+    /// Whether the entries have paths and codes, as `--tree` gives them.
+    pub fn has_tree(&self) -> bool {
+        self.tree.is_some()
+    }
+
+    /// The tree's inner nodes, from the root to the parent of `id`. Empty if `id` is not in the tree.
+    pub fn path(&self, id: i32) -> Result<&[i32]> {
+        self.read(self.tree.ok_or_else(no_tree)?.0, id, |value| match value {
+            Value::Ids(Ids::I32(path)) => Some(path),
+            _ => None,
+        })
+    }
+
+    /// For each node of the [path](Self::path), the branch taken out of it: 0 or 1.
+    pub fn code(&self, id: i32) -> Result<&[i8]> {
+        self.read(self.tree.ok_or_else(no_tree)?.1, id, |value| match value {
+            Value::Int8s(code) => Some(code),
+            _ => None,
+        })
+    }
+
     /// The id of `term`, or `None` if it has none. The first call indexes the whole vocabulary.
     pub fn id(&self, term: &str) -> Result<Option<i32>> {
         let by_term = match self.by_term.get() {
@@ -79,10 +110,36 @@ impl Vocab {
         self.specials.get(&role).copied()
     }
 
+    pub(crate) fn is_special(&self, id: i32) -> bool {
+        self.specials.values().any(|&special| special == id)
+    }
+
+    /// Every id, in order.
+    pub fn ids(&self) -> impl Iterator<Item = i32> + use<> {
+        (0..=i32::MAX).take(self.len())
+    }
+
+    /// Whether each id has the same term and role in both, and with `tree` the same path and code.
+    pub(crate) fn agrees_with(&self, other: &Self, tree: bool) -> Result<bool> {
+        if (self.len(), &self.specials) != (other.len(), &other.specials) {
+            return Ok(false);
+        }
+        if self.checksum == other.checksum {
+            return Ok(true);
+        }
+        for id in self.ids() {
+            if self.term(id)? != other.term(id)?
+                || tree && (self.path(id)?, self.code(id)?) != (other.path(id)?, other.code(id)?)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     fn index(&self) -> Result<HashTable<i32>> {
         // Read every term first: only then is the manifest's length fit to size an allocation.
-        let hashes =
-            (0..=i32::MAX).take(self.len()).map(|id| Ok(self.hasher.hash_one(self.term(id)?)));
+        let hashes = self.ids().map(|id| Ok(self.hasher.hash_one(self.term(id)?)));
         let hashes = hashes.collect::<Result<Vec<u64>>>()?;
         let mut by_term = HashTable::with_capacity(hashes.len());
         for (id, &hash) in hashes.iter().enumerate() {

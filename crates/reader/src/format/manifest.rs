@@ -19,6 +19,8 @@ pub const ORDER_VERSION: u32 = 1;
 pub const IDS: &str = "ids";
 /// The table that gives those ids their meaning.
 pub const VOCAB: &str = "vocab";
+/// The kind of an export.
+pub const VIEW: &str = "view";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -30,9 +32,20 @@ pub struct Manifest {
     pub kind: String,
     pub fingerprint: String,
     pub options: serde_json::Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<Exported>,
     pub columns: Vec<Column>,
     pub splits: Vec<Split>,
     pub tables: BTreeMap<String, Table>,
+}
+
+/// What an export holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exported {
+    pub spec: String,
+    pub seed: u64,
+    pub epoch: u64,
+    pub shard_size: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,9 +60,24 @@ pub struct Column {
     /// The column that says where each row of this one starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offsets: Option<String>,
+    /// In place of offsets: the shape of the tensor that every row's list holds, flattened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Vec<usize>>,
     /// The table whose ids this column holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
+}
+
+impl Column {
+    /// The values in every row, if the column has a shape.
+    pub fn length(&self) -> Option<usize> {
+        Some(self.shape.as_ref()?.iter().fold(1, |length, &side| side.saturating_mul(length)))
+    }
+
+    /// Whether it holds ids of the vocabulary.
+    pub fn holds_words(&self) -> bool {
+        self.table.as_deref() == Some(VOCAB)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +88,8 @@ pub enum Type {
     String,
     #[serde(rename = "list<int32>")]
     Int32List,
+    #[serde(rename = "list<int8>")]
+    Int8List,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,12 +109,20 @@ pub struct Counts {
     pub rejected: u64,
     /// Rows without ids.
     pub empty: u64,
-    /// Ids stored.
+    /// Ids of the vocabulary stored.
     pub tokens: u64,
     /// Stored ids that are the unknown word's.
     pub unknown: u64,
     /// Tokens left out because the vocabulary lacks them.
     pub dropped: u64,
+}
+
+impl Counts {
+    /// The share of the text's tokens that were stored as unknown or dropped.
+    pub fn unknown_share(&self) -> f64 {
+        let dropped = self.dropped as f64;
+        (self.unknown as f64 + dropped) / (self.tokens as f64 + dropped).max(1.0)
+    }
 }
 
 impl std::ops::AddAssign for Counts {

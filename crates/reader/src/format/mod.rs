@@ -19,6 +19,11 @@ impl Checksum {
     pub fn of(bytes: &[u8]) -> Self {
         Self(twox_hash::XxHash3_64::oneshot(bytes))
     }
+
+    /// Of the compact text of `json`, which has no objects: their keys have no fixed order.
+    pub fn of_json(json: &serde_json::Value) -> Self {
+        Self::of(json.to_string().as_bytes())
+    }
 }
 
 impl fmt::Display for Checksum {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod ahead;
 mod shortcuts;
 
 use std::fs::{self, File};
@@ -15,6 +16,7 @@ use bytemuck::Pod;
 use memmap2::Mmap;
 
 use crate::{Error, Result};
+pub use ahead::{Ahead, Gauge, prefetch};
 pub(crate) use shortcuts::Shortcuts;
 
 /// The mappings that this crate holds, in the whole process.

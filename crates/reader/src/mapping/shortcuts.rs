@@ -37,10 +37,10 @@ struct Group {
     count: u64,
     /// A value has `1 << log_width` bytes.
     log_width: u8,
-    _lists: Option<Lists>,
+    lists: Option<Lists>,
 }
 
-// SAFETY: the pointers stand for shared slices of `_lists`, which may be sent and shared.
+// SAFETY: the pointers stand for shared slices of `lists`, which may be sent and shared.
 unsafe impl Send for Group {}
 // SAFETY: as above.
 unsafe impl Sync for Group {}
@@ -53,7 +53,7 @@ static NONE: Group = Group {
     values: ptr::null(),
     count: 0,
     log_width: 0,
-    _lists: None,
+    lists: None,
 };
 
 impl Shortcuts {
@@ -69,8 +69,7 @@ impl Shortcuts {
     /// `None` if there is no shortcut to this row, or its offsets are out of bounds.
     #[inline(always)]
     pub(crate) fn get(&self, row: usize) -> Option<Ids<'_>> {
-        // SAFETY: a run points to `NONE` or into `groups`, whose items live as long as `self`.
-        let group = unsafe { &*self.run(row).load(Ordering::Acquire) };
+        let group = self.group(row);
         let row = row.wrapping_sub(group.first_row);
         if row >= group.rows {
             return None;
@@ -95,6 +94,14 @@ impl Shortcuts {
         })
     }
 
+    /// The lists that hold `row`, and its place in them, if there is a shortcut to it.
+    #[inline(always)]
+    pub(crate) fn lists(&self, row: usize) -> Option<(&Lists, usize)> {
+        let group = self.group(row);
+        let row = row.wrapping_sub(group.first_row);
+        Some((group.lists.as_ref().filter(|_| row < group.rows)?, row))
+    }
+
     /// Notes that `row` is in `lists`, which start at `first_row`, unless its run has a shortcut.
     pub(crate) fn add(&self, row: usize, first_row: usize, lists: &Lists) {
         let run = self.run(row);
@@ -106,6 +113,12 @@ impl Shortcuts {
         let group =
             groups.entry(first_row).or_insert_with(|| Arc::new(Group::new(first_row, lists)));
         run.store(Arc::as_ptr(group).cast_mut(), Ordering::Release);
+    }
+
+    #[inline(always)]
+    fn group(&self, row: usize) -> &Group {
+        // SAFETY: a run points to `NONE` or into `groups`, whose items live as long as `self`.
+        unsafe { &*self.run(row).load(Ordering::Acquire) }
     }
 
     #[inline(always)]
@@ -129,7 +142,7 @@ impl Group {
             values,
             count: count as u64,
             log_width,
-            _lists: Some(lists.clone()),
+            lists: Some(lists.clone()),
         }
     }
 }

@@ -1,0 +1,149 @@
+//! Views and the loader, on one thread. `scripts/bench.py` runs this beside the Python peers.
+//!
+//! ```text
+//! cargo bench --bench loader -- epoch DATASET VIEW none|full|block
+//! cargo bench --bench loader -- flat DATASET
+//! cargo bench --bench loader -- cold DATASET
+//! ```
+//!
+//! Each prints one JSON object. Criterion is not used: a whole epoch is timed once, and a cold read
+//! cannot be repeated.
+
+mod flat;
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::io::{self, Write};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use shardc::reader::view::{Packed, Padded, Spec};
+use shardc::reader::{Batch, Dataset, Loader, Shuffle};
+
+use flat::{Flat, Tensors};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const BATCH: usize = 256;
+const MAX_LEN: usize = 64;
+const PACKED_BATCH: usize = 32;
+const PACKED_LENGTH: usize = 512;
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|a| a != "--bench").collect();
+    let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["epoch", dataset, view, shuffle] => {
+            epoch(dataset, view.parse()?, serde_json::from_value(json!(shuffle))?)?
+        }
+        ["flat", dataset] => beside_flat(dataset)?,
+        ["cold", dataset] => cold(dataset)?,
+        _ => json!("this benchmark needs a corpus: run scripts/bench.py"),
+    };
+    Ok(writeln!(io::stdout(), "{result}")?)
+}
+
+/// The process's private memory, which leaves out the mapped files.
+fn anonymous_kb() -> Result<u64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find(|line| line.starts_with("RssAnon:"));
+    Ok(line.and_then(|line| line.split_whitespace().nth(1)).ok_or("no RssAnon")?.parse()?)
+}
+
+/// All of an epoch, from opening the dataset on.
+fn epoch(path: &str, spec: Spec, shuffle: Shuffle) -> Result<Value> {
+    let (at_start, start) = (anonymous_kb()?, Instant::now());
+    let view = Dataset::open(path)?.split("train")?.view(spec)?;
+    let with_view = anonymous_kb()?;
+    let loader = Loader::builder(view.clone(), BATCH).shuffle(shuffle).build()?;
+    let (mut batch, mut rows) = (Batch::new(), 0);
+    for step in 0..loader.len() {
+        loader.fill(step, &mut batch)?;
+        rows += black_box(&batch).len();
+    }
+    Ok(json!({
+        "seconds": start.elapsed().as_secs_f64(),
+        "examples": view.len(),
+        "rows": rows,
+        "view_kb": with_view - at_start,
+        "loader_kb": anonymous_kb()?.saturating_sub(with_view),
+    }))
+}
+
+/// Shuffled batches from the loader and from flat vectors, in nanoseconds an example.
+fn beside_flat(path: &str) -> Result<Value> {
+    let data = Dataset::open(path)?;
+    let (train, flat) = (data.split("train")?, Flat::new(&data)?);
+    let padded = Loader::builder(train.view(Padded::new().max_len(MAX_LEN))?, BATCH).build()?;
+    let packed = Loader::builder(train.view(Packed::new(PACKED_LENGTH))?, PACKED_BATCH).build()?;
+    Ok(json!({
+        "padded": race(&padded, |rows, out| flat.padded(rows, MAX_LEN, out))?,
+        "packed": race(&packed, |windows, out| flat.packed(windows, PACKED_LENGTH, out))?,
+    }))
+}
+
+/// The peer is handed its shuffled examples for nothing, and must give the loader's values. The two
+/// then take short turns on different steps, as the speed of memory changes by the second.
+fn race(loader: &Loader, peer: impl Fn(&[usize], &mut Tensors)) -> Result<Value> {
+    let (mut batch, mut tensors, mut steps) = (Batch::new(), Tensors::default(), Vec::new());
+    for step in 0..loader.len() {
+        loader.fill(step, &mut batch)?;
+        let index = batch.values::<i64>("index")?;
+        steps.push(index.iter().map(|&example| example as usize).collect::<Vec<_>>());
+        peer(&steps[step], &mut tensors);
+        assert!(tensors.equal(&batch), "step {step} differs");
+    }
+    let turn = (steps.len() / 16).max(1);
+    let mut times = [Vec::new(), Vec::new()];
+    for round in 0..202 {
+        let own = (round * turn..(round + 1) * turn).map(|step| step % steps.len());
+        let (examples, start) =
+            (own.clone().map(|step| steps[step].len()).sum::<usize>(), Instant::now());
+        for step in own {
+            match round % 2 {
+                0 => loader.fill(step, black_box(&mut batch))?,
+                _ => peer(&steps[step], black_box(&mut tensors)),
+            }
+        }
+        times[round % 2].push(start.elapsed().as_secs_f64() * 1e9 / examples as f64);
+    }
+    let [loader, flat] = times.map(median);
+    Ok(json!({ "loader": loader, "flat": flat }))
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The first shuffled rows after the shards have left the page cache, in microseconds a row.
+fn cold(path: &str) -> Result<Value> {
+    const STEPS: usize = 4;
+    let evicted = || -> Result<Dataset> {
+        for shard in fs::read_dir(format!("{path}/train"))? {
+            rustix::fs::fadvise(File::open(shard?.path())?, 0, None, rustix::fs::Advice::DontNeed)?;
+        }
+        Ok(Dataset::open(path)?)
+    };
+    let per_row = |start: Instant| start.elapsed().as_secs_f64() * 1e6 / (STEPS * BATCH) as f64;
+    let (mut batch, mut times) = (Batch::new(), [Vec::new(), Vec::new()]);
+    for seed in 0..5 {
+        let view = evicted()?.split("train")?.view(Padded::new().max_len(MAX_LEN))?;
+        let loader = Loader::builder(view, BATCH).seed(seed).build()?;
+        let (mut rows, start) = (Vec::new(), Instant::now());
+        for step in 0..STEPS {
+            loader.fill(step, &mut batch)?;
+            rows.extend_from_slice(batch.values::<i64>("index")?);
+        }
+        times[0].push(per_row(start));
+        // Pages that are mapped cannot be evicted.
+        drop(loader);
+        let (data, start) = (evicted()?, Instant::now());
+        for row in rows {
+            black_box(data.split("train")?.ids(row as usize)?.to_vec());
+        }
+        times[1].push(per_row(start));
+    }
+    let [loader, row_by_row] = times.map(median);
+    Ok(json!({ "loader": loader, "row_by_row": row_by_row }))
+}

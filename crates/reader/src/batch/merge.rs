@@ -1,0 +1,74 @@
+//! One batch from the examples of several that have the same columns.
+
+use std::ops::Range;
+
+use super::{Batch, Buffer, Element, Form};
+use crate::Result;
+
+impl Batch {
+    /// Fills this batch, but for its index. Each of `picks` is the number of a part and of an
+    /// example in it. There is at least one part.
+    pub(crate) fn merge(
+        &mut self,
+        parts: &[Batch],
+        picks: impl Iterator<Item = (usize, usize)> + Clone,
+    ) -> Result<()> {
+        let examples = picks.map(|(part, example)| (&parts[part], parts[part].rows_of(example)));
+        for (_, rows) in examples.clone() {
+            self.ends.push(self.ends.last().unwrap_or(&0) + rows.len());
+        }
+        let rows = examples.flat_map(|(part, rows)| rows.map(move |row| (part, row)));
+        let without_index = parts[0].tensors.len() - 1;
+        for (column, model) in parts[0].tensors[..without_index].iter().enumerate() {
+            let widths = parts.iter().filter_map(|part| part.tensors[column].shape().get(1));
+            let (form, pad) = match model.form {
+                Form::Padded(_, pad) => (Form::Padded(widths.fold(0, |a, &b| b.max(a)), pad), pad),
+                form => (form, 0),
+            };
+            let (name, rows) = (model.name(), rows.clone());
+            match model.buffer {
+                _ if form == Form::Offsets => {
+                    let mut offsets = self.filled(1, 1, 0)?;
+                    for (i, (part, row)) in rows.enumerate() {
+                        offsets.push(offsets[i] + part.span(column - 1, row).len() as i64);
+                    }
+                    self.push(name, form, offsets);
+                }
+                Buffer::Bool(_) => self.gather(name, form, column, rows, false)?,
+                Buffer::I8(_) => self.gather(name, form, column, rows, pad as i8)?,
+                Buffer::I32(_) => self.gather(name, form, column, rows, pad)?,
+                Buffer::I64(_) => self.gather(name, form, column, rows, i64::from(pad))?,
+            }
+            self.tensors[column].holds_words = model.holds_words;
+        }
+        Ok(())
+    }
+
+    fn gather<'a, T: Element>(
+        &mut self,
+        name: &str,
+        form: Form,
+        column: usize,
+        rows: impl Iterator<Item = (&'a Batch, usize)>,
+        pad: T,
+    ) -> Result<()> {
+        let width = if let Form::Padded(width, _) = form { width } else { 0 };
+        super::check_size(self.ends.last().map_or(0, |&rows| rows), width)?;
+        let mut values = self.buffer();
+        for (part, row) in rows {
+            let own = &T::slice(&part.tensors[column].buffer).unwrap_or_default();
+            let own = &own[part.span(column, row)];
+            values.extend_from_slice(own);
+            values.resize(values.len() + width.saturating_sub(own.len()), pad);
+        }
+        self.push(name, form, values);
+        Ok(())
+    }
+
+    fn rows_of(&self, example: usize) -> Range<usize> {
+        match self.ends.get(example) {
+            Some(&end) => example.checked_sub(1).map_or(0, |before| self.ends[before])..end,
+            None => example..example + 1,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The buffers that views fill.
+
+mod merge;
+mod tensor;
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::loader::Window;
+use crate::view::{Pick, Piece};
+use crate::{Error, Result};
+use tensor::Buffer;
+use tensor::sealed::Sealed;
+pub use tensor::{Data, Element, Form, Tensor};
+
+/// The column that every batch has last.
+const INDEX: &str = "index";
+/// The most values in a padded or computed column. It turns a slip into an error, where the
+/// system would end the process.
+const MAX_VALUES: usize = 1 << 28;
+
+/// Named tensors with a row for each example, or for each pair of `skipgram`.
+///
+/// Make one, and hand it to every call: once its buffers are large enough, filling it allocates
+/// nothing. It may serve any view or loader. After an error it is empty.
+#[derive(Default)]
+pub struct Batch {
+    tensors: Vec<Tensor>,
+    /// The rows up to and with each example. Empty if each has one.
+    pub(crate) ends: Vec<usize>,
+    spare_buffers: Vec<Buffer>,
+    spare_names: Vec<String>,
+    pub(crate) scratch: Scratch,
+}
+
+/// Working memory that views and loaders take, and put back.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub examples: Vec<usize>,
+    pub window: Window,
+    pub starts: Vec<Piece>,
+    pub pieces: Vec<Piece>,
+    pub picks: Vec<Pick>,
+    pub drawn: Vec<usize>,
+    pub parts: Vec<Batch>,
+}
+
+impl Batch {
+    /// An empty batch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.tensors.last().map_or(0, |index| index.shape()[0])
+    }
+
+    /// Whether there are no rows. Examples of `skipgram` may yield none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// All columns, in the view's order; `index` is the last.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.tensors
+    }
+
+    /// The column called `name`.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        self.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.tensors.iter().map(Tensor::name).collect();
+            Error::request(format!("the batch has no {name:?}; it has: {}", names.join(", ")))
+        })
+    }
+
+    /// The values of the column called `name`, row after row.
+    pub fn values<T: Element>(&self, name: &str) -> Result<&[T]> {
+        let buffer = &self.tensor(name)?.buffer;
+        T::slice(buffer).ok_or_else(|| {
+            Error::request(format!("{name:?} holds {0}. Ask for values::<{0}>", buffer.type_name()))
+        })
+    }
+
+    /// Where a row lies in the values of the column with this number.
+    #[doc(hidden)]
+    pub fn span(&self, column: usize, row: usize) -> Range<usize> {
+        match self.tensors[column].form {
+            Form::Scalar | Form::Offsets => row..row + 1,
+            Form::Fixed(width) | Form::Padded(width, _) => row * width..(row + 1) * width,
+            Form::Ragged => {
+                let offsets = i64::slice(&self.tensors[column + 1].buffer).unwrap_or_default();
+                offsets[row] as usize..offsets[row + 1] as usize
+            }
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.ends.clear();
+        for tensor in self.tensors.drain(..).rev() {
+            self.spare_buffers.push(tensor.buffer);
+            self.spare_names.push(tensor.name);
+        }
+    }
+
+    /// An empty buffer, with the memory of an earlier column if there was one.
+    pub(crate) fn buffer<T: Element>(&mut self) -> Vec<T> {
+        let spare = self.spare_buffers.iter().rposition(|buffer| T::slice(buffer).is_some());
+        let spare = spare.and_then(|at| T::from_buffer(self.spare_buffers.remove(at)));
+        let mut values = spare.unwrap_or_default();
+        values.clear();
+        values
+    }
+
+    /// A buffer of `rows` times `width` values.
+    pub(crate) fn filled<T: Element>(
+        &mut self,
+        rows: usize,
+        width: usize,
+        value: T,
+    ) -> Result<Vec<T>> {
+        let mut values = self.buffer();
+        values.resize(check_size(rows, width)?, value);
+        Ok(values)
+    }
+
+    /// Keeps the memory of a buffer that did not become a column.
+    pub(crate) fn recycle<T: Element>(&mut self, values: Vec<T>) {
+        self.spare_buffers.push(T::into_buffer(values));
+    }
+
+    pub(crate) fn push<T: Element>(&mut self, name: &str, form: Form, values: Vec<T>) {
+        let mut owned = self.spare_names.pop().unwrap_or_default();
+        name.clone_into(&mut owned);
+        self.tensors.push(Tensor::new(owned, form, values));
+    }
+
+    /// Adds a column that holds ids of the vocabulary.
+    pub(crate) fn push_words(&mut self, name: &str, form: Form, ids: Vec<i32>) {
+        self.push(name, form, ids);
+        self.tensors.last_mut().into_iter().for_each(|tensor| tensor.holds_words = true);
+    }
+
+    /// A value for each row, from one for each example.
+    pub(crate) fn spread<T: Element>(&mut self, values: impl Iterator<Item = T>) -> Vec<T> {
+        let mut spread = self.buffer();
+        match self.ends.is_empty() {
+            true => spread.extend(values),
+            false => values.zip(&self.ends).for_each(|(value, &end)| spread.resize(end, value)),
+        }
+        spread
+    }
+
+    /// Adds the index, and gives each column its shape.
+    pub(crate) fn finish(&mut self, examples: &[usize]) {
+        let index = self.spread(examples.iter().map(|&example| example as i64));
+        let rows = index.len();
+        self.push(INDEX, Form::Scalar, index);
+        self.tensors.iter_mut().for_each(|tensor| tensor.set_rows(rows));
+    }
+
+    /// Sets the index to -1.
+    pub(crate) fn mark_repeated(&mut self) {
+        if let Some(Tensor { buffer: Buffer::I64(index), .. }) = self.tensors.last_mut() {
+            index.fill(-1);
+        }
+    }
+}
+
+/// The number of values in a column, unless it is too large.
+#[inline]
+pub(crate) fn check_size(rows: usize, width: usize) -> Result<usize> {
+    rows.checked_mul(width).filter(|&values| values <= MAX_VALUES).ok_or_else(|| {
+        Error::request(format!(
+            "a column of {rows} by {width} is over the limit of {MAX_VALUES} values in a batch. \
+             Take fewer examples at a time, or lower the view's max_len, length, n, window or negatives"
+        ))
+    })
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.tensors).finish()
+    }
+}

@@ -1,0 +1,148 @@
+//! One column of a batch.
+
+/// One column of a [`Batch`](crate::Batch): values of one type, row after row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor {
+    pub(super) name: String,
+    pub(super) form: Form,
+    pub(super) holds_words: bool,
+    shape: [usize; 2],
+    pub(super) buffer: Buffer,
+}
+
+/// How a column's values fall into rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// One in each.
+    Scalar,
+    /// This many in each, in every batch.
+    Fixed(usize),
+    /// This many in each in this batch, padded with this value.
+    Padded(usize, i32),
+    /// As the next column says.
+    Ragged,
+    /// Where each row of the column before starts, and where the last ends.
+    Offsets,
+}
+
+/// The values of a [`Tensor`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Data<'a> {
+    /// A mask.
+    Bool(&'a [bool]),
+    /// Codes, or a mask that an export stores.
+    I8(&'a [i8]),
+    /// Ids, paths, lengths, positions or segments.
+    I32(&'a [i32]),
+    /// An index or offsets.
+    I64(&'a [i64]),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Buffer {
+    Bool(Vec<bool>),
+    I8(Vec<i8>),
+    I32(Vec<i32>),
+    I64(Vec<i64>),
+}
+
+impl Tensor {
+    pub(super) fn new<T: Element>(name: String, form: Form, values: Vec<T>) -> Self {
+        let shape = [values.len(), 0];
+        Self { name, form, holds_words: false, shape, buffer: T::into_buffer(values) }
+    }
+
+    pub(super) fn set_rows(&mut self, rows: usize) {
+        if let Form::Fixed(width) | Form::Padded(width, _) = self.form {
+            self.shape = [rows, width];
+        }
+    }
+
+    /// The column's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// `[rows]` or `[rows, width]`. A variable-length column of the view `rows` is `[values]`, and
+    /// its offsets are `[rows + 1]`.
+    pub fn shape(&self) -> &[usize] {
+        match self.form {
+            Form::Fixed(_) | Form::Padded(..) => &self.shape,
+            Form::Scalar | Form::Ragged | Form::Offsets => &self.shape[..1],
+        }
+    }
+
+    /// The values.
+    pub fn data(&self) -> Data<'_> {
+        match &self.buffer {
+            Buffer::Bool(values) => Data::Bool(values),
+            Buffer::I8(values) => Data::I8(values),
+            Buffer::I32(values) => Data::I32(values),
+            Buffer::I64(values) => Data::I64(values),
+        }
+    }
+
+    /// Whether the values are ids of the vocabulary.
+    pub fn holds_words(&self) -> bool {
+        self.holds_words
+    }
+
+    #[doc(hidden)]
+    pub fn form(&self) -> Form {
+        self.form
+    }
+
+    /// The name, type and form, without what differs from batch to batch.
+    pub(crate) fn signature(&self) -> String {
+        let width = match self.form {
+            Form::Scalar | Form::Offsets => String::new(),
+            Form::Fixed(width) => format!("[{width}]"),
+            Form::Padded(..) => "[longest]".into(),
+            Form::Ragged => "[]".into(),
+        };
+        format!("{} {}{width}", self.name, self.buffer.type_name())
+    }
+}
+
+/// The type of a tensor's values: `bool`, `i8`, `i32` or `i64`.
+pub trait Element: Copy + sealed::Sealed {}
+
+pub(super) mod sealed {
+    use super::Buffer;
+
+    pub trait Sealed: Sized {
+        fn slice(buffer: &Buffer) -> Option<&[Self]>;
+        fn from_buffer(buffer: Buffer) -> Option<Vec<Self>>;
+        fn into_buffer(values: Vec<Self>) -> Buffer;
+    }
+}
+
+macro_rules! elements {
+    ($($variant:ident: $ty:ty),*) => {
+        impl Buffer {
+            pub(super) fn type_name(&self) -> &'static str {
+                match self { $(Self::$variant(_) => stringify!($ty)),* }
+            }
+        }
+        $(
+            impl Element for $ty {}
+
+            impl sealed::Sealed for $ty {
+                fn slice(buffer: &Buffer) -> Option<&[Self]> {
+                    if let Buffer::$variant(values) = buffer { Some(values) } else { None }
+                }
+
+                fn from_buffer(buffer: Buffer) -> Option<Vec<Self>> {
+                    if let Buffer::$variant(values) = buffer { Some(values) } else { None }
+                }
+
+                fn into_buffer(values: Vec<Self>) -> Buffer {
+                    Buffer::$variant(values)
+                }
+            }
+        )*
+    };
+}
+
+elements!(Bool: bool, I8: i8, I32: i32, I64: i64);

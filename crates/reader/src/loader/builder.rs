@@ -1,0 +1,166 @@
+//! The settings of a loader, checked against each other and against a saved state.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::order::{Order, Window};
+use super::{Loader, Shuffle, State};
+use crate::batch::check_size;
+use crate::format::Checksum;
+use crate::format::manifest::ORDER_VERSION;
+use crate::view::setters;
+use crate::{Error, Result, View};
+
+const BLOCK_SIZE: usize = 1024;
+const MAX_BUCKET: usize = 1 << 24;
+
+/// The settings of a [`Loader`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct LoaderBuilder {
+    view: Arc<dyn View>,
+    batch_size: usize,
+    shuffle: Option<Shuffle>,
+    block_size: Option<usize>,
+    bucket: Option<usize>,
+    seed: Option<u64>,
+    epoch: Option<u64>,
+    rank: usize,
+    world_size: usize,
+    drop_last: bool,
+    resume: Option<State>,
+}
+
+impl Loader {
+    /// A loader of `view` that gives each rank `batch_size` examples a step.
+    pub fn builder(view: Arc<dyn View>, batch_size: usize) -> LoaderBuilder {
+        LoaderBuilder {
+            view,
+            batch_size,
+            shuffle: None,
+            block_size: None,
+            bucket: None,
+            seed: None,
+            epoch: None,
+            rank: 0,
+            world_size: 1,
+            drop_last: false,
+            resume: None,
+        }
+    }
+}
+
+impl LoaderBuilder {
+    setters! {
+        /// How the examples are ordered. Default: [`Shuffle::Full`].
+        shuffle: Shuffle,
+        /// The examples in a block of [`Shuffle::Block`]. Default: 1024.
+        block_size: usize,
+        /// Sorts each window of this many positions by length, so that batches need less padding.
+        /// The default, 0, sorts nothing.
+        bucket: usize,
+        /// With the epoch, decides the order and the view's random choices. Default: 0.
+        seed: u64,
+        /// Default: 0.
+        epoch: u64,
+        /// Which share of each step this loader gives, from 0. Default: 0.
+        rank: usize,
+        /// How many ranks share each step. Default: 1.
+        world_size: usize,
+        /// Leaves out a last step that is not full.
+        drop_last: bool,
+        /// Gives only the rest of the state's epoch. The shuffle, block size, bucket, seed and epoch
+        /// are the state's; to set another is an error.
+        resume: State,
+    }
+
+    /// The loader, or an error that says which setting to change.
+    pub fn build(self) -> Result<Loader> {
+        let start = self.start()?;
+        let Self { view, batch_size, rank, world_size, drop_last, .. } = self;
+        let State { seed, epoch, shuffle, block_size, bucket, position, .. } = start;
+        let sizes =
+            [("batch_size", batch_size), ("world_size", world_size), ("block_size", block_size)];
+        if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
+            return Err(Error::request(format!("{name} is 0. Make it at least 1")));
+        } else if rank >= world_size {
+            return Err(Error::request(format!(
+                "rank {rank} is beyond a world_size of {world_size}, whose ranks are 0 to {}. \
+                 Change one of them",
+                world_size - 1
+            )));
+        } else if bucket > MAX_BUCKET {
+            return Err(Error::request(format!(
+                "bucket is {bucket}. Make it at most {MAX_BUCKET}"
+            )));
+        } else if position > view.len() {
+            return Err(Error::request(format!(
+                "the state is at position {position} of {} examples. Use one that a loader gave",
+                view.len()
+            )));
+        }
+        check_size(batch_size.min(view.len()), 1)?;
+        let identity = json!([start.fingerprint, seed, epoch, shuffle, block_size, bucket]);
+        let loader = Loader {
+            order: Order::new(view.len(), shuffle, block_size, seed, epoch),
+            identity: Checksum::of_json(&identity),
+            step_size: batch_size.saturating_mul(world_size),
+            view,
+            start,
+            rank,
+            world_size,
+            drop_last,
+        };
+        // A view without lengths says so now.
+        loader.buckets().map_or(Ok(()), |buckets| buckets.sort(0..0, &mut Window::default()))?;
+        Ok(loader)
+    }
+
+    fn start(&self) -> Result<State> {
+        let fingerprint = self.view.fingerprint();
+        let Some(state) = &self.resume else {
+            return Ok(State {
+                order_version: ORDER_VERSION,
+                fingerprint,
+                seed: self.seed.unwrap_or(0),
+                epoch: self.epoch.unwrap_or(0),
+                shuffle: self.shuffle.unwrap_or_default(),
+                block_size: self.block_size.unwrap_or(BLOCK_SIZE),
+                bucket: self.bucket.unwrap_or(0),
+                position: 0,
+            });
+        };
+        if state.order_version != ORDER_VERSION {
+            return Err(Error::request(format!(
+                "the state has order version {}, and this reader {ORDER_VERSION}. Upgrade shardc",
+                state.order_version
+            )));
+        }
+        if state.fingerprint != fingerprint {
+            return Err(Error::request(format!(
+                "the state is from other data or another view: its fingerprint is {:?}, and this \
+                 view's is {fingerprint:?}. Use the dataset, split and view that it was saved with, \
+                 or start an epoch without resume",
+                state.fingerprint
+            )));
+        }
+        agree("seed", self.seed, state.seed)?;
+        agree("epoch", self.epoch, state.epoch)?;
+        agree("shuffle", self.shuffle, state.shuffle)?;
+        agree("block_size", self.block_size, state.block_size)?;
+        agree("bucket", self.bucket, state.bucket)?;
+        Ok(state.clone())
+    }
+}
+
+fn agree<T: PartialEq + Debug>(name: &str, given: Option<T>, saved: T) -> Result<()> {
+    match given.filter(|given| *given != saved) {
+        Some(given) => Err(Error::request(format!(
+            "{name} is {given:?}, but the state was saved with {saved:?}. Leave {name} out, or \
+             start an epoch without resume"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,128 @@
+//! One epoch of a view, in steps that ranks share.
+
+mod builder;
+mod order;
+mod state;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::format::Checksum;
+use crate::{Batch, Error, Result, View};
+pub use builder::LoaderBuilder;
+pub use order::Shuffle;
+pub(crate) use order::Window;
+use order::{Buckets, Order};
+pub use state::State;
+
+/// One rank's batches of one epoch: a sequence, in which any step can be had at once.
+///
+/// An epoch is a permutation of the view's examples that is computed position by position, and never
+/// held in memory. A step takes the next `batch_size * world_size` positions, and each rank its
+/// share of them. So ranks never overlap, and all take the same number of steps.
+///
+/// The last step is shared as evenly as it goes. A rank that would get nothing gets one repeated
+/// example, whose `index` is -1.
+///
+/// ```no_run
+/// use shardc_reader::view::Padded;
+/// use shardc_reader::{Batch, Dataset, Loader};
+///
+/// let view = Dataset::open("out")?.split("train")?.view(Padded::new().max_len(64))?;
+/// let loader = Loader::builder(view.clone(), 256).seed(7).rank(1).world_size(4).build()?;
+/// let mut batch = Batch::new();
+/// for step in 0..120 {
+///     loader.fill(step, &mut batch)?;
+///     let (ids, mask) = (batch.values::<i32>("ids")?, batch.values::<bool>("mask")?);
+/// }
+/// // The rest of the epoch, on other hardware.
+/// let rest = Loader::builder(view, 128).world_size(2).resume(loader.state(120)?).build()?;
+/// # Ok::<(), shardc_reader::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Loader {
+    view: Arc<dyn View>,
+    order: Order,
+    /// A hash of all that decides the order.
+    identity: Checksum,
+    /// The state before step 0.
+    start: State,
+    /// The positions in a full step of all ranks.
+    step_size: usize,
+    rank: usize,
+    world_size: usize,
+    drop_last: bool,
+}
+
+impl Loader {
+    /// The number of steps, which is the same on every rank.
+    pub fn len(&self) -> usize {
+        let left = self.view.len() - self.start.position;
+        if self.drop_last { left / self.step_size } else { left.div_ceil(self.step_size) }
+    }
+
+    /// Whether there are no steps.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Fills `batch` with this rank's share of a step. Steps may be taken in any order, and by any
+    /// number of threads.
+    pub fn fill(&self, step: usize, batch: &mut Batch) -> Result<()> {
+        batch.clear();
+        if step >= self.len() {
+            return Err(Error::out_of_range("step", step, self.len()));
+        }
+        let (first, share) = (self.position(step), self.share(step));
+        let positions = if share.is_empty() { first..first + 1 } else { share.clone() };
+        let mut examples = std::mem::take(&mut batch.scratch.examples);
+        examples.clear();
+        match self.buckets() {
+            Some(buckets) => buckets.append(positions, &mut batch.scratch.window, &mut examples)?,
+            None => self.order.append(positions, &mut examples),
+        }
+        self.view.take(&examples, self.start.seed, self.start.epoch, batch)?;
+        batch.scratch.examples = examples;
+        if share.is_empty() {
+            batch.mark_repeated();
+        }
+        Ok(())
+    }
+
+    /// The state once all ranks have taken this many of this loader's steps.
+    pub fn state(&self, steps: usize) -> Result<State> {
+        if steps > self.len() {
+            return Err(Error::request(format!(
+                "there is no state after {steps} steps: this loader has {}. Count the steps from \
+                 its own start, also if it was resumed",
+                self.len()
+            )));
+        }
+        Ok(State { position: self.position(steps), ..self.start.clone() })
+    }
+
+    /// Where a step starts.
+    fn position(&self, step: usize) -> usize {
+        step.saturating_mul(self.step_size).saturating_add(self.start.position).min(self.view.len())
+    }
+
+    /// This rank's positions in a step.
+    fn share(&self, step: usize) -> Range<usize> {
+        let (first, end) = (self.position(step), self.position(step + 1));
+        let (each, extra) = ((end - first) / self.world_size, (end - first) % self.world_size);
+        let start = |rank: usize| first + rank * each + rank.min(extra);
+        start(self.rank)..start(self.rank + 1)
+    }
+
+    fn buckets(&self) -> Option<Buckets<'_>> {
+        let (&State { bucket: size, seed, epoch, .. }, identity) = (&self.start, self.identity);
+        (size > 0).then(|| Buckets {
+            order: &self.order,
+            view: &*self.view,
+            size,
+            seed,
+            epoch,
+            identity,
+        })
+    }
+}

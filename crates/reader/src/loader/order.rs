@@ -1,0 +1,157 @@
+//! The order of an epoch: which example stands at each position.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::Checksum;
+use crate::random::{Key, Permutation, Purpose};
+use crate::view::Request;
+use crate::{Result, View};
+
+/// A block shuffle mixes the examples of this many blocks at a time.
+const OPEN_BLOCKS: usize = 32;
+
+/// How a [`Loader`](crate::Loader) orders the examples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Shuffle {
+    /// As they are numbered.
+    None,
+    /// Any example may come anywhere.
+    #[default]
+    Full,
+    /// Blocks of neighbours come in a random order, and the examples of 32 blocks at a time are
+    /// mixed. That keeps reads local, for data that is larger than memory.
+    Block,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Order {
+    Natural,
+    Full(Permutation),
+    Block(Blocks),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Blocks {
+    len: usize,
+    size: usize,
+    /// Of the whole blocks. The short one stays last.
+    blocks: Permutation,
+    /// The example at which block 0 starts. It moves the borders, and the short block, each epoch.
+    rotation: usize,
+    within: Key,
+}
+
+impl Order {
+    pub fn new(len: usize, shuffle: Shuffle, block_size: usize, seed: u64, epoch: u64) -> Self {
+        let key = Key::new(seed, epoch, Purpose::Shuffle);
+        match shuffle {
+            Shuffle::None => Self::Natural,
+            Shuffle::Full => Self::Full(Permutation::new(len, key)),
+            Shuffle::Block => Self::Block(Blocks {
+                len,
+                size: block_size,
+                blocks: Permutation::new(len / block_size, key.at(0)),
+                rotation: key.at(1).below(len),
+                within: key.at(2),
+            }),
+        }
+    }
+
+    /// Appends the examples at `positions`.
+    pub fn append(&self, positions: Range<usize>, examples: &mut Vec<usize>) {
+        match self {
+            Self::Natural => examples.extend(positions),
+            Self::Full(permutation) => examples.extend(positions.map(|at| permutation.get(at))),
+            Self::Block(blocks) => blocks.append(positions, examples),
+        }
+    }
+}
+
+impl Blocks {
+    fn append(&self, positions: Range<usize>, examples: &mut Vec<usize>) {
+        let &Self { len, size, rotation, .. } = self;
+        for (number, window, wanted) in windows(positions, size.saturating_mul(OPEN_BLOCKS), len) {
+            let within = Permutation::new(window.len(), self.within.at(number as u64));
+            let starts: [usize; OPEN_BLOCKS] = std::array::from_fn(|i| {
+                let slot = number * OPEN_BLOCKS + i;
+                size * if slot < len / size { self.blocks.get(slot) } else { len / size }
+            });
+            examples.extend(wanted.map(|at| {
+                let at = within.get(at);
+                let example = starts[at / size] + at % size;
+                example.checked_sub(len - rotation).unwrap_or_else(|| example + rotation)
+            }));
+        }
+    }
+}
+
+/// Cuts `0..len` into windows of `size`. For each that `positions` reach: its number, its
+/// positions, and those of `positions` counted from its start.
+fn windows(
+    positions: Range<usize>,
+    size: usize,
+    len: usize,
+) -> impl Iterator<Item = (usize, Range<usize>, Range<usize>)> {
+    (positions.start / size..positions.end.div_ceil(size)).map(move |number| {
+        let (start, end) = (number * size, size.saturating_add(number * size).min(len));
+        (number, start..end, positions.start.max(start) - start..positions.end.min(end) - start)
+    })
+}
+
+/// An order whose windows of `size` positions are each sorted by length.
+pub(super) struct Buckets<'a> {
+    pub order: &'a Order,
+    pub view: &'a dyn View,
+    pub size: usize,
+    pub seed: u64,
+    pub epoch: u64,
+    /// Tells this order from any other.
+    pub identity: Checksum,
+}
+
+/// The window that a batch was last filled from, so that it is sorted once and not for every step.
+#[derive(Default)]
+pub(crate) struct Window {
+    which: Option<(Checksum, usize)>,
+    examples: Vec<usize>,
+    lengths: Vec<usize>,
+    /// Places in `examples`, by length.
+    sorted: Vec<usize>,
+}
+
+impl Buckets<'_> {
+    pub fn append(
+        &self,
+        positions: Range<usize>,
+        window: &mut Window,
+        examples: &mut Vec<usize>,
+    ) -> Result<()> {
+        for (number, positions, wanted) in windows(positions, self.size, self.view.len()) {
+            if window.which != Some((self.identity, number)) {
+                window.which = None;
+                self.sort(positions, window)?;
+                window.which = Some((self.identity, number));
+            }
+            examples.extend(window.sorted[wanted].iter().map(|&place| window.examples[place]));
+        }
+        Ok(())
+    }
+
+    pub fn sort(&self, positions: Range<usize>, window: &mut Window) -> Result<()> {
+        let (Window { examples, lengths, sorted, .. }, seed, epoch) =
+            (window, self.seed, self.epoch);
+        examples.clear();
+        self.order.append(positions, examples);
+        lengths.clear();
+        let read = |ahead| self.view.lengths(Request { examples, seed, epoch, ahead }, lengths);
+        self.view.about().gauge.watch(examples, read)?;
+        sorted.clear();
+        sorted.extend(0..examples.len());
+        sorted.sort_unstable_by_key(|&place| (lengths[place], place));
+        Ok(())
+    }
+}

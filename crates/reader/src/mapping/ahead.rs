@@ -1,0 +1,139 @@
+//! Asking for bytes before they are read, so that the waits for a batch's rows overlap.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+/// After a batch that read nothing from disk, this many examples are filled without looking.
+const UNWATCHED: usize = 4096;
+
+/// Whom to ask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ahead {
+    /// The processor, for pages that are in memory.
+    Cache,
+    /// The system. That is a call for each request, which pays only while pages are missing.
+    Disk,
+}
+
+impl Ahead {
+    /// Asks for `values`. The processor is told of their ends, and finds the rest itself.
+    #[inline(always)]
+    pub(crate) fn ask<T>(self, values: &[T]) {
+        let (start, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values));
+        match self {
+            Self::Cache => {
+                prefetch(start);
+                prefetch(start.wrapping_add(bytes).wrapping_sub(1));
+            }
+            Self::Disk => system::will_need(start, bytes),
+        }
+    }
+
+    /// Asks for as many of `count` values from `start` as exist.
+    #[inline(always)]
+    pub(crate) fn ask_at<T>(self, values: &[T], start: usize, count: usize) {
+        if let Some(rest) = values.get(start..) {
+            self.ask(&rest[..count.min(rest.len())]);
+        }
+    }
+}
+
+/// Asks the processor to start loading `address`.
+#[inline(always)]
+#[allow(unused_variables)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch is a hint that cannot fault, whatever
+    // the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+}
+
+/// Notices whether a view's reads go to the disk. Threads may race on it: it only decides speed.
+#[derive(Debug, Default)]
+pub struct Gauge {
+    is_warm: AtomicBool,
+    /// The examples left until the next look.
+    unwatched: AtomicUsize,
+}
+
+impl Gauge {
+    /// Calls `read`, which reads `examples`, and tells it whom to ask.
+    #[inline]
+    pub(crate) fn watch<R>(&self, examples: &[usize], read: impl FnOnce(Ahead) -> R) -> R {
+        // The system's own read-ahead serves examples that come in order.
+        if examples.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+            return read(Ahead::Cache);
+        }
+        if let Some(left) = self.unwatched.load(Relaxed).checked_sub(examples.len()) {
+            self.unwatched.store(left, Relaxed);
+            return read(Ahead::Cache);
+        }
+        let before = system::disk_reads();
+        let result = read(if self.is_warm.load(Relaxed) { Ahead::Cache } else { Ahead::Disk });
+        self.note(system::disk_reads() == before);
+        result
+    }
+
+    fn note(&self, is_warm: bool) {
+        self.is_warm.store(is_warm, Relaxed);
+        self.unwatched.store(if is_warm { UNWATCHED } else { 0 }, Relaxed);
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::mem::MaybeUninit;
+
+    #[inline(never)]
+    pub fn will_need(start: *const u8, bytes: usize) {
+        // SAFETY: `sysconf` has no preconditions. `MADV_WILLNEED` changes no memory and no
+        // mapping, whatever the range. If it fails, the pages are read when they are touched.
+        unsafe {
+            let before = start.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let page = start.wrapping_sub(before).cast_mut();
+            libc::madvise(page.cast(), before + bytes, libc::MADV_WILLNEED);
+        }
+    }
+
+    /// Grows whenever this thread waits for a page, or has blocks read for it.
+    pub fn disk_reads() -> (libc::c_long, libc::c_long) {
+        let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+        // SAFETY: the pointer is valid for one `rusage`, whose fields are all integers, so that it
+        // is valid as zeros if the call fails.
+        let usage = unsafe {
+            libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
+            usage.assume_init()
+        };
+        (usage.ru_majflt, usage.ru_inblock)
+    }
+}
+
+/// Other systems are not asked.
+#[cfg(not(target_os = "linux"))]
+mod system {
+    pub fn will_need(_: *const u8, _: usize) {}
+
+    pub fn disk_reads() -> u8 {
+        0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_system_is_asked_only_for_scattered_examples_after_a_miss() {
+        let gauge = Gauge::default();
+        let asked = |examples: &[usize]| gauge.watch(examples, |ahead| ahead);
+        assert_eq!(asked(&[4, 5, 6]), Ahead::Cache);
+        assert_eq!(asked(&[4, 9, 6]), Ahead::Disk);
+        gauge.note(true);
+        assert!((0..UNWATCHED / 2).all(|_| asked(&[4, 9]) == Ahead::Cache));
+        gauge.note(false);
+        assert_eq!(asked(&[4, 9]), Ahead::Disk);
+    }
+}

@@ -1,0 +1,165 @@
+//! Random numbers and permutations that are pure functions of a key.
+//!
+//! They are written out here, and not taken from a library, because they may never change: they
+//! are order version 1 of `docs/training.md`.
+
+/// What random numbers are for. Each use has its own, so that none is correlated with another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Purpose {
+    Shuffle = 0,
+    Radius = 1,
+    Subsample = 2,
+    Negatives = 3,
+    Mix = 4,
+}
+
+/// A random number, and the seed of a SplitMix64 sequence of further ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Key(pub u64);
+
+impl Key {
+    pub fn new(seed: u64, epoch: u64, purpose: Purpose) -> Self {
+        Self(0).at(seed).at(epoch).at(purpose as u64)
+    }
+
+    /// Item `number` of the sequence.
+    #[inline(always)]
+    pub fn at(self, number: u64) -> Self {
+        let z = self.0.wrapping_add(number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self(z ^ z >> 31)
+    }
+
+    /// The number, scaled to `0..bound`.
+    #[inline(always)]
+    pub fn below(self, bound: usize) -> usize {
+        ((u128::from(self.0) * bound as u128) >> 64) as usize
+    }
+}
+
+/// Few examples need more rounds to mix, as each round has few inputs.
+const SMALL: usize = 1 << 12;
+const SMALL_ROUNDS: usize = 12;
+const ROUNDS: usize = 3;
+
+/// A permutation of `0..len`: a Feistel network on a grid that is barely larger than `len`, applied
+/// again until the result is below `len`.
+#[derive(Clone, Debug)]
+pub(crate) struct Permutation {
+    len: usize,
+    /// The grid has `1 << bits` columns.
+    bits: u32,
+    rows: usize,
+    rounds: usize,
+    keys: [[Key; 2]; SMALL_ROUNDS],
+}
+
+impl Permutation {
+    pub fn new(len: usize, key: Key) -> Self {
+        let bits = len.max(16).ilog2() / 2;
+        Self {
+            len,
+            bits,
+            rows: len.max(16).div_ceil(1 << bits),
+            rounds: if len < SMALL { SMALL_ROUNDS } else { ROUNDS },
+            keys: std::array::from_fn(|round| [0, 1].map(|half| key.at(2 * round as u64 + half))),
+        }
+    }
+
+    /// `position` must be below the length.
+    #[inline]
+    pub fn get(&self, mut position: usize) -> usize {
+        let mask = (1 << self.bits) - 1;
+        loop {
+            let (mut row, mut column) = (position >> self.bits, position & mask);
+            for [first, second] in &self.keys[..self.rounds] {
+                row += first.at(column as u64).below(self.rows);
+                row = row.min(row.wrapping_sub(self.rows));
+                column = column.wrapping_add(second.at(row as u64).0 as usize) & mask;
+            }
+            position = row << self.bits | column;
+            if position < self.len {
+                return position;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    fn order(len: usize, seed: u64) -> impl Iterator<Item = usize> {
+        let permutation = Permutation::new(len, Key::new(seed, 0, Purpose::Shuffle));
+        (0..len).map(move |position| permutation.get(position))
+    }
+
+    /// Pearson's statistic against `cells` equally likely outcomes must be within five standard
+    /// deviations of its mean.
+    #[track_caller]
+    fn assert_uniform(outcomes: impl Iterator<Item = usize>, cells: usize, what: &str) {
+        let mut counts = HashMap::new();
+        outcomes.for_each(|outcome| *counts.entry(outcome).or_insert(0.0) += 1.0);
+        let total: f64 = counts.values().sum();
+        let statistic = counts.values().map(|n| n * n).sum::<f64>() * cells as f64 / total - total;
+        let freedom = (cells - 1) as f64;
+        assert!(statistic < freedom + 5.0 * (2.0 * freedom).sqrt(), "{what}: {statistic}");
+    }
+
+    #[test]
+    fn a_key_gives_the_published_splitmix64_sequence() {
+        let sequence = [0, 1, 2].map(|number| Key(1_234_567).at(number).0);
+        assert_eq!(sequence, [6457827717110365317, 3203168211198807973, 9817491932198370423]);
+    }
+
+    #[test]
+    fn every_length_gives_a_permutation() {
+        for len in (0..300).chain([4095, 4096, 4097, 65_537]) {
+            let mut sorted: Vec<_> = order(len, len as u64).collect();
+            sorted.sort();
+            assert!(sorted.into_iter().eq(0..len), "{len}");
+        }
+        for len in [(1 << 40) + 1, usize::MAX] {
+            assert!(order(len, 0).take(100).all(|example| example < len && example > 1 << 20));
+        }
+    }
+
+    #[test]
+    fn all_orders_of_a_few_examples_are_equally_likely() {
+        for (len, orders) in [(2, 2), (3, 6), (4, 24), (5, 120), (6, 720)] {
+            let number = |seed| order(len, seed).fold(0, |number, example| number * len + example);
+            assert_uniform((0..10_000).map(number), orders, &format!("{len}"));
+        }
+    }
+
+    #[test]
+    fn neighbours_land_anywhere_and_at_any_distance_at_awkward_lengths() {
+        for len in [7, 16, 17, 31, 33, 101, 257, 4095, 4096, 4097, 8191] {
+            // Positions that share a row of the grid, and positions that share a column.
+            for other in [1, 1 << (len.max(16_usize).ilog2() / 2)] {
+                let pair = |seed| {
+                    let permutation = Permutation::new(len, Key::new(seed, 0, Purpose::Shuffle));
+                    (permutation.get(0), permutation.get(other))
+                };
+                let pairs: Vec<_> = (0..20_000).map(pair).collect();
+                assert_uniform(pairs.iter().map(|pair| pair.0), len, &format!("place in {len}"));
+                let distances = pairs.iter().map(|(a, b)| (a + len - b) % len);
+                assert_uniform(distances, len - 1, &format!("distance in {len}"));
+            }
+        }
+    }
+
+    #[test]
+    fn one_order_shows_no_pattern_between_a_position_its_example_and_the_next() {
+        for len in [4097, 65_536, 100_003] {
+            let examples: Vec<_> = order(len, 1).collect();
+            let cell = |a: usize, b: usize| a * 16 / len * 16 + b * 16 / len;
+            assert_uniform((0..len).map(|i| cell(i, examples[i])), 256, "position");
+            assert_uniform(examples.windows(2).map(|w| cell(w[0], w[1])), 256, "next");
+            assert_uniform((0..len).map(|i| i % 16 * 16 + examples[i] % 16), 256, "low bits");
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Splits made from other splits.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{Inner, Rows, Schema, Split};
+use crate::format::Checksum;
+use crate::format::manifest::Column;
+use crate::mapping::Shortcuts;
+use crate::row_index::RowIndex;
+use crate::{Error, Result, Value};
+
+impl Split {
+    /// A split of these rows, in this order. A row may come more than once.
+    ///
+    /// The numbers are those of the column `row`, so an engine's result can choose them. They are
+    /// kept in memory, and each row's length is read.
+    pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
+        let columns = self.schema().columns.iter().enumerate();
+        let words: Vec<usize> = columns.filter(|(_, c)| c.holds_words()).map(|(i, _)| i).collect();
+        let (mut chosen, mut tokens) = (Vec::new(), 0);
+        for row in rows {
+            if row >= self.len() {
+                return Err(Error::out_of_range("row", row, self.len()));
+            }
+            chosen.push(row);
+            for &column in &words {
+                tokens += match self.value(column, row)? {
+                    Value::Ids(ids) => ids.len() as u64,
+                    _ => 1,
+                };
+            }
+        }
+        let numbers = Checksum::of(bytemuck::cast_slice(&chosen));
+        Ok(Self(Arc::new(Inner {
+            name: self.name().into(),
+            len: chosen.len(),
+            tokens,
+            fingerprint: Checksum::of_json(&json!(["select", self.fingerprint(), numbers])),
+            schema: self.0.schema.clone(),
+            rows: Rows::Selected(self.clone(), chosen.into()),
+            shortcuts: Shortcuts::new(0),
+        })))
+    }
+}
+
+/// A split of the rows of all `splits`, one after the other.
+///
+/// They must have the same mapped columns, and the same term and role for each id. Where a view
+/// needs the vocabulary's counts or tree, it takes those of the first.
+pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> {
+    let parts: Vec<Split> = splits.into_iter().cloned().collect();
+    let first = parts.first().ok_or_else(|| Error::request("concat needs at least one split"))?;
+    for part in &parts[1..] {
+        check(first.schema(), part.schema())?;
+    }
+    let len = parts.iter().try_fold(0_usize, |sum, part| sum.checked_add(part.len()));
+    let len = len.ok_or_else(|| Error::request("concat has too many rows. Join fewer splits"))?;
+    let fingerprints: Vec<_> = parts.iter().map(Split::fingerprint).collect();
+    let mut names: Vec<_> = parts.iter().map(Split::name).collect();
+    names.dedup();
+    let index = RowIndex::new(parts.iter().map(Split::len));
+    Ok(Split(Arc::new(Inner {
+        name: names.join("+"),
+        len,
+        tokens: parts.iter().fold(0, |sum, part| part.tokens().saturating_add(sum)),
+        fingerprint: Checksum::of_json(&json!(["concat", fingerprints])),
+        schema: first.0.schema.clone(),
+        rows: Rows::Joined(parts, index),
+        shortcuts: Shortcuts::new(0),
+    })))
+}
+
+fn check(first: &Schema, other: &Schema) -> Result<()> {
+    fn layout(schema: &Schema) -> (bool, u32, Vec<(usize, &Column)>) {
+        let mapped = schema.columns.iter().enumerate().filter(|(_, column)| column.mapped);
+        (schema.is_export, schema.order_version, mapped.collect())
+    }
+    let same_words = match (&first.vocab, &other.vocab) {
+        (Some(first), Some(other)) => first.agrees_with(other, false)?,
+        (first, other) => first.is_none() && other.is_none(),
+    };
+    let difference = if !same_words {
+        "vocabularies. Compile one with the other as its --vocab"
+    } else if layout(first) != layout(other) {
+        "columns. Compile or export both in the same way"
+    } else {
+        return Ok(());
+    };
+    let [first, other] = [first, other].map(|schema| schema.folder.display());
+    Err(Error::request(format!(
+        "cannot concat {first} and {other}: they have different {difference}"
+    )))
+}

@@ -1,0 +1,224 @@
+//! A named sequence of rows.
+
+mod derive;
+mod run;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::array::Array;
+use crate::format::Checksum;
+use crate::format::manifest::{self, IDS, Manifest, VOCAB};
+use crate::mapping::Shortcuts;
+use crate::row_index::RowIndex;
+use crate::table::{self, Table};
+use crate::{Error, Ids, Result, Shard, Value, Vocab};
+pub use derive::concat;
+pub(crate) use run::Run;
+
+/// The rows of one split, such as `train`, in the order of the input; or rows that
+/// [`select`](Self::select) and [`concat()`] took from other splits.
+///
+/// A clone is cheap, shares the mappings, and may outlive its [`Dataset`](crate::Dataset).
+#[derive(Clone, Debug)]
+pub struct Split(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    name: String,
+    len: usize,
+    tokens: u64,
+    fingerprint: Checksum,
+    schema: Arc<Schema>,
+    rows: Rows,
+    /// Only stored rows get any.
+    shortcuts: Shortcuts,
+}
+
+/// What the splits of a dataset have in common.
+#[derive(Debug)]
+pub(crate) struct Schema {
+    pub folder: PathBuf,
+    pub order_version: u32,
+    pub is_export: bool,
+    pub columns: Vec<manifest::Column>,
+    pub vocab: Option<Arc<Vocab>>,
+    /// The number of the column `ids`, if there is one.
+    ids: Option<usize>,
+}
+
+#[derive(Debug)]
+enum Rows {
+    Stored(Table),
+    Selected(Split, Box<[usize]>),
+    Joined(Vec<Split>, RowIndex),
+}
+
+/// Where a value is stored.
+struct Place<'a> {
+    shard: &'a Shard,
+    in_shard: usize,
+    array: &'a Array,
+    in_array: usize,
+}
+
+impl Split {
+    pub(crate) fn all(folder: &Path, manifest: &Manifest, vocab: Option<Arc<Vocab>>) -> Vec<Self> {
+        let schema = Arc::new(Schema {
+            folder: folder.into(),
+            order_version: manifest.order_version,
+            is_export: manifest.kind == manifest::VIEW,
+            columns: manifest.columns.clone(),
+            vocab,
+            ids: table::position(&manifest.columns, IDS).ok(),
+        });
+        let split = |entry: &manifest::Split| {
+            let table = Table::new(folder, &manifest.columns, &entry.shards);
+            Self(Arc::new(Inner {
+                name: entry.name.clone(),
+                len: table.len(),
+                tokens: entry.counts.tokens,
+                fingerprint: Checksum::of_json(&json!([manifest.fingerprint, entry.name])),
+                schema: schema.clone(),
+                shortcuts: Shortcuts::new(table.len()),
+                rows: Rows::Stored(table),
+            }))
+        };
+        manifest.splits.iter().map(split).collect()
+    }
+
+    /// The split's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of word ids in all rows.
+    pub fn tokens(&self) -> u64 {
+        self.0.tokens
+    }
+
+    /// The word ids of `row`, borrowed from the mapping.
+    #[inline(always)]
+    pub fn ids(&self, row: usize) -> Result<Ids<'_>> {
+        match self.0.shortcuts.get(row) {
+            Some(ids) => Ok(ids),
+            None => self.search(row),
+        }
+    }
+
+    #[cold]
+    fn search(&self, row: usize) -> Result<Ids<'_>> {
+        if self.0.schema.is_export {
+            let place = self.place(self.ids_column()?, row)?;
+            return match place.value()? {
+                Value::Ids(ids) => Ok(ids),
+                _ => Err(place.unreadable()),
+            };
+        }
+        self.run(row)?.ids(0).ok_or_else(|| self.unreadable(row))
+    }
+
+    /// A mapped column, by name. Plain columns, such as `source`, are for Parquet engines only.
+    pub fn column(&self, name: &str) -> Result<Column<'_>> {
+        Ok(Column { split: self, position: table::position(&self.0.schema.columns, name)? })
+    }
+
+    pub(crate) fn schema(&self) -> &Schema {
+        &self.0.schema
+    }
+
+    pub(crate) fn fingerprint(&self) -> Checksum {
+        self.0.fingerprint
+    }
+
+    pub(crate) fn vocab(&self) -> Result<&Arc<Vocab>> {
+        self.0.schema.vocab.as_ref().ok_or_else(|| Error::not_found("table", VOCAB, [].into_iter()))
+    }
+
+    /// The array that holds a row of a mapped column, and the row's place in it.
+    #[inline]
+    pub(crate) fn array(&self, column: usize, row: usize) -> Result<(&Array, usize)> {
+        self.place(column, row).map(|place| (place.array, place.in_array))
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, column: usize, row: usize) -> Result<Value<'_>> {
+        self.place(column, row)?.value()
+    }
+
+    /// The error for a row whose ids, or their offsets, are out of bounds.
+    #[cold]
+    pub(crate) fn unreadable(&self, row: usize) -> Error {
+        let place = self.ids_column().and_then(|column| self.place(column, row));
+        place.map_or_else(|error| error, |place| place.unreadable())
+    }
+
+    fn ids_column(&self) -> Result<usize> {
+        let schema = self.schema();
+        schema.ids.map_or_else(|| table::position(&schema.columns, IDS), Ok)
+    }
+
+    #[inline]
+    fn place(&self, column: usize, row: usize) -> Result<Place<'_>> {
+        let (table, row) = self.stored(row)?;
+        let (shard, in_shard) = table.shard_of(row)?;
+        let (array, in_array) =
+            shard.find(column, in_shard).ok_or_else(|| shard.unreadable(in_shard))?;
+        Ok(Place { shard, in_shard, array, in_array })
+    }
+
+    /// The table that stores `row`, and the row's number there.
+    #[inline]
+    fn stored(&self, mut row: usize) -> Result<(&Table, usize)> {
+        let mut split = &*self.0;
+        loop {
+            let out_of_range = || Error::out_of_range("row", row, split.len);
+            (split, row) = match &split.rows {
+                Rows::Stored(table) => return Ok((table, row)),
+                Rows::Selected(from, rows) => (&*from.0, *rows.get(row).ok_or_else(out_of_range)?),
+                Rows::Joined(parts, index) => {
+                    let (part, row) = index.find(row).ok_or_else(out_of_range)?;
+                    (&*parts[part].0, row)
+                }
+            };
+        }
+    }
+}
+
+impl<'a> Place<'a> {
+    #[inline]
+    fn value(&self) -> Result<Value<'a>> {
+        self.array.get(self.in_array).ok_or_else(|| self.unreadable())
+    }
+
+    fn unreadable(&self) -> Error {
+        self.shard.unreadable(self.in_shard)
+    }
+}
+
+/// One mapped column of a [`Split`].
+#[derive(Clone, Copy, Debug)]
+pub struct Column<'a> {
+    split: &'a Split,
+    position: usize,
+}
+
+impl<'a> Column<'a> {
+    /// The column's value in `row`.
+    pub fn get(&self, row: usize) -> Result<Value<'a>> {
+        self.split.value(self.position, row)
+    }
+}

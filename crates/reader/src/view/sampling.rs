@@ -1,0 +1,91 @@
+//! The two draws of word2vec that follow a vocabulary's counts.
+//!
+//! Their tables are made with sums, products, quotients and square roots, which IEEE 754 rounds in
+//! one way, so that they are the same on every machine.
+
+use std::fmt;
+
+use crate::random::Key;
+use crate::{Error, Result, Vocab};
+
+const ONE: f64 = (1_u64 << 32) as f64;
+
+/// For each id, the greatest 32-bit draw with which it is kept.
+pub(super) struct Subsampler(Vec<u32>);
+
+impl Subsampler {
+    pub fn new(vocab: &Vocab, threshold: f64) -> Result<Self> {
+        let counts: Vec<u64> = vocab.ids().map(|id| vocab.count(id)).collect::<Result<_>>()?;
+        let total: f64 = counts.iter().map(|&count| count as f64).sum();
+        let keep = |&count: &u64| {
+            let ratio = threshold * total / count as f64;
+            if count == 0 { u32::MAX } else { ((ratio.sqrt() + ratio) * ONE) as u32 }
+        };
+        Ok(Self(counts.iter().map(keep).collect()))
+    }
+
+    #[inline(always)]
+    pub fn keeps(&self, id: i32, draw: Key) -> bool {
+        self.0.get(id as usize).is_none_or(|&limit| (draw.0 >> 32) as u32 <= limit)
+    }
+}
+
+/// Draws words by count to the power 0.75, in constant time: Walker's alias method.
+pub(super) struct Negatives(Vec<Cell>);
+
+#[derive(Clone, Copy)]
+struct Cell {
+    /// The 32-bit draws below this give the first id.
+    limit: u32,
+    ids: [i32; 2],
+}
+
+impl Negatives {
+    pub fn new(vocab: &Vocab) -> Result<Self> {
+        let (mut cells, mut weights) = (Vec::new(), Vec::new());
+        for id in vocab.ids().filter(|&id| !vocab.is_special(id)) {
+            let root = (vocab.count(id)? as f64).sqrt();
+            if root > 0.0 {
+                cells.push(Cell { limit: u32::MAX, ids: [id, id] });
+                weights.push(root * root.sqrt());
+            }
+        }
+        if cells.is_empty() {
+            return Err(Error::request(
+                "negatives are drawn by count, but no word of the vocabulary has one. Leave out \
+                 negatives, or compile with a vocabulary that fits the text",
+            ));
+        }
+        let scale = cells.len() as f64 / weights.iter().sum::<f64>();
+        weights.iter_mut().for_each(|weight| *weight *= scale);
+        let (mut light, mut heavy): (Vec<_>, Vec<_>) =
+            (0..cells.len()).partition(|&cell| weights[cell] < 1.0);
+        while let (Some(small), Some(&large)) = (light.pop(), heavy.last()) {
+            cells[small].limit = (weights[small] * ONE) as u32;
+            cells[small].ids[1] = cells[large].ids[0];
+            weights[large] = (weights[large] + weights[small]) - 1.0;
+            if weights[large] < 1.0 {
+                light.extend(heavy.pop());
+            }
+        }
+        Ok(Self(cells))
+    }
+
+    #[inline(always)]
+    pub fn draw(&self, draw: Key) -> i32 {
+        let cell = &self.0[draw.below(self.0.len())];
+        cell.ids[usize::from(draw.0 as u32 >= cell.limit)]
+    }
+}
+
+impl fmt::Debug for Subsampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subsampler").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Negatives {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Negatives").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,268 @@
+//! The settings of each view.
+
+use crate::vocab::no_tree;
+use crate::{Error, Result, Role};
+
+/// Any view, with its settings.
+///
+/// It parses from `NAME` or `NAME:KEY=VALUE,...`, and prints in that form. The keys are the names
+/// of the structs' methods.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Spec {
+    Rows(Rows),
+    Padded(Padded),
+    Ngram(Ngram),
+    Seq(Seq),
+    Packed(Packed),
+    Skipgram(Skipgram),
+}
+
+/// An example is a stored row, with its mapped columns.
+///
+/// A column of variable length is its rows' values end to end, then `NAME_offset` (`i64`), which
+/// has each row's start and the last one's end.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Rows {}
+
+/// An example is a row, padded to the longest of its batch.
+///
+/// Columns: `ids`, `mask` (true where `ids` is not padding) and `length`.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Padded {
+    pub(super) max_len: Option<usize>,
+    pub(super) fixed: bool,
+}
+
+/// An example is `n` neighbours in a row that has the start marker before it and the end marker
+/// after it.
+///
+/// Column: `ids`.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Ngram {
+    pub(super) n: usize,
+}
+
+/// An example is a row, as the input and the target of a language model.
+///
+/// Columns: `src` (the start marker and the row), `trg` (the row and the end marker) and `mask`,
+/// padded to the longest of the batch.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Seq {
+    pub(super) max_len: usize,
+    pub(super) fixed: bool,
+}
+
+/// An example is a window on all rows end to end, each followed by the end marker.
+///
+/// Columns: `ids`, `positions` (from 0 in each row and window), `segments` (the window's rows from
+/// 1; 0 for padding) and `mask`.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Packed {
+    pub(super) length: usize,
+    pub(super) stride: usize,
+    pub(super) tail: Tail,
+}
+
+/// What becomes of the ids after the last full window of [`Packed`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tail {
+    /// They are left out.
+    #[default]
+    Drop,
+    /// They get one more window, which is padded.
+    Pad,
+}
+
+/// An example is one word. It yields a row for each word of its row within a random radius.
+///
+/// Columns: `target` (the word) and `context`; `negatives`, `path`, `code` and `mask` on request.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Skipgram {
+    pub(super) window: usize,
+    pub(super) min_window: usize,
+    pub(super) unique: bool,
+    pub(super) negatives: usize,
+    pub(super) subsample: f64,
+    pub(super) paths: bool,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $ty:ty,)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $name: $ty) -> Self {
+            self.$name = $name.into();
+            self
+        }
+    )*};
+}
+pub(crate) use setters;
+
+impl Rows {
+    /// The view has no settings.
+    pub fn new() -> Self {
+        Self {}
+    }
+}
+
+impl Padded {
+    /// Whole rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Cuts rows to this many ids.
+        max_len: usize,
+        /// Pads every batch to `max_len`.
+        fixed: bool,
+    }
+}
+
+impl Ngram {
+    /// Windows of `n` ids.
+    pub fn new(n: usize) -> Self {
+        Self { n }
+    }
+}
+
+impl Seq {
+    /// All rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Leaves out the rows whose `src` would be longer. The default, 0, leaves out none.
+        max_len: usize,
+        /// Pads every batch to `max_len`.
+        fixed: bool,
+    }
+}
+
+impl Packed {
+    /// Windows of `length` ids that do not overlap.
+    pub fn new(length: usize) -> Self {
+        Self { length, stride: length, tail: Tail::Drop }
+    }
+
+    setters! {
+        /// The distance between the starts of two windows. Default: the length.
+        stride: usize,
+        /// What becomes of the ids after the last full window.
+        tail: Tail,
+    }
+}
+
+impl Default for Skipgram {
+    fn default() -> Self {
+        Self { window: 5, min_window: 1, unique: false, negatives: 0, subsample: 0.0, paths: false }
+    }
+}
+
+impl Skipgram {
+    /// A radius from 1 to 5, and nothing else.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// The greatest radius. Default: 5.
+        window: usize,
+        /// The least radius. Default: 1.
+        min_window: usize,
+        /// Yields each distinct context once, in the order of the ids.
+        unique: bool,
+        /// Draws this many words for each pair, by count to the power 0.75. Specials are not drawn.
+        negatives: usize,
+        /// With a threshold `t`, such as 1e-4, keeps a word that is the share `f` of the text with
+        /// probability `sqrt(t / f) + t / f`, before windows are cut. The default, 0, keeps all.
+        subsample: f64,
+        /// Adds the target's `path` and `code`, padded with -1 to the tree's depth, and their `mask`.
+        paths: bool,
+    }
+}
+
+macro_rules! into_spec {
+    ($($view:ident),*) => {$(
+        impl From<$view> for Spec {
+            fn from(view: $view) -> Self {
+                Self::$view(view)
+            }
+        }
+    )*};
+}
+
+into_spec!(Rows, Padded, Ngram, Seq, Packed, Skipgram);
+
+impl From<&Spec> for Spec {
+    fn from(spec: &Spec) -> Self {
+        spec.clone()
+    }
+}
+
+impl Spec {
+    /// Checks the settings, and that the vocabulary has what the view needs.
+    #[doc(hidden)]
+    pub fn check(&self, has_role: impl Fn(Role) -> bool, has_tree: bool) -> Result<()> {
+        self.check_settings()?;
+        let roles: &[_] = match self {
+            Self::Ngram(_) | Self::Seq(_) => &[(Role::Start, "<s>"), (Role::End, "<e>")],
+            Self::Packed(_) => &[(Role::End, "<e>")],
+            Self::Skipgram(Skipgram { paths: true, .. }) if !has_tree => return Err(no_tree()),
+            _ => &[],
+        };
+        let missing = roles.iter().filter(|(role, _)| !has_role(*role));
+        let flags: Vec<_> =
+            missing.map(|(role, term)| format!("--special {role}='{term}'")).collect();
+        if flags.is_empty() {
+            return Ok(());
+        }
+        Err(Error::request(format!(
+            "this view needs a marker that the vocabulary lacks. Compile with {}",
+            flags.join(" ")
+        )))
+    }
+
+    pub(super) fn check_settings(&self) -> Result<()> {
+        let refuse = |cause: &str| Err(Error::request(format!("in the view {self}, {cause}")));
+        let at_least_1 = |key: &str, value: usize| match i32::try_from(value) {
+            Ok(1..) => Ok(()),
+            _ => refuse(&format!("{key} must be from 1 to {}", i32::MAX)),
+        };
+        match *self {
+            Self::Rows(_) => Ok(()),
+            Self::Padded(Padded { max_len: None, fixed: true })
+            | Self::Seq(Seq { max_len: 0, fixed: true }) => {
+                refuse("fixed needs a max_len. Add one")
+            }
+            Self::Padded(Padded { max_len, .. }) => at_least_1("max_len", max_len.unwrap_or(1)),
+            Self::Seq(Seq { max_len, .. }) => at_least_1("max_len", max_len.max(1)),
+            Self::Ngram(Ngram { n }) => at_least_1("n", n),
+            Self::Packed(Packed { length, stride, .. }) => {
+                at_least_1("length", length).and_then(|()| at_least_1("stride", stride))
+            }
+            Self::Skipgram(Skipgram { window, min_window, negatives, subsample, .. }) => {
+                at_least_1("window", window)?;
+                at_least_1("negatives", negatives.max(1))?;
+                if !(1..=window).contains(&min_window) {
+                    return refuse(&format!(
+                        "min_window must be from 1 to window, which is {window}"
+                    ));
+                }
+                match subsample {
+                    0.0..=1.0 => Ok(()),
+                    _ => refuse("subsample must be from 0 to 1. Usual values are 1e-5 to 1e-3"),
+                }
+            }
+        }
+    }
+}

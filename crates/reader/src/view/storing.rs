@@ -1,0 +1,92 @@
+//! What the compiler must know of a view to store it. None of this is a stable interface.
+
+use super::{Packed, Padded, Seq, Skipgram, Spec, Tail, View};
+use crate::{Result, Split};
+
+#[doc(hidden)]
+impl Spec {
+    /// The view with one width for all batches of `splits`: `max_len`, or else the longest row's.
+    pub fn with_one_shape(&self, splits: &[Split]) -> Result<Self> {
+        let longest = || -> Result<usize> {
+            let mut longest = 0;
+            for split in splits {
+                split.scan(0, |_, len| {
+                    longest = longest.max(len);
+                    true
+                })?;
+            }
+            Ok(longest)
+        };
+        Ok(match *self {
+            _ if splits.iter().any(|split| split.schema().is_export) => self.clone(),
+            Self::Padded(Padded { max_len: None, fixed: false }) => {
+                Padded::new().max_len(longest()?.max(1)).fixed(true).into()
+            }
+            Self::Seq(Seq { max_len: 0, fixed: false }) => {
+                Seq::new().max_len(longest()? + 1).fixed(true).into()
+            }
+            Self::Padded(ref padded) => padded.clone().fixed(true).into(),
+            Self::Seq(ref seq) => seq.clone().fixed(true).into(),
+            _ => self.clone(),
+        })
+    }
+
+    /// Cuts the examples of `view`, which is this view of `split`, into runs of about `budget`
+    /// values, and gives the end of each. A row of a batch has `width` values besides its ragged ones.
+    pub fn group_ends(
+        &self,
+        split: &Split,
+        view: &dyn View,
+        width: usize,
+        budget: usize,
+    ) -> Result<Vec<usize>> {
+        let (mut ends, mut end, mut room) = (Vec::new(), 0, budget);
+        let mut add = |mut examples: usize, each: usize| {
+            while examples > 0 {
+                let taken = examples.min(room.div_ceil(each));
+                (examples, end) = (examples - taken, end + taken);
+                room = room.saturating_sub(taken.saturating_mul(each));
+                if room == 0 || end == view.len() {
+                    ends.push(end);
+                    room = budget;
+                }
+            }
+            true
+        };
+        match self {
+            Self::Rows(_) if !split.schema().is_export => {
+                split.scan(0, |_, len| add(1, width + len))?
+            }
+            Self::Skipgram(Skipgram { window, min_window, .. }) => split
+                .scan(0, |_, len| add(len, width.saturating_mul(len.min(window + min_window))))?,
+            _ => _ = add(view.len(), width),
+        }
+        Ok(ends)
+    }
+
+    /// What of `split` is in no example of `view`: how many, of what, and why.
+    pub fn loss(&self, split: &Split, view: &dyn View) -> Result<(u64, &'static str, String)> {
+        let left_out = view.left_out() as u64;
+        Ok(match *self {
+            Self::Ngram(_) => (left_out, "row", "left out: too short for one window".into()),
+            Self::Seq(Seq { max_len, .. }) => {
+                (left_out, "row", format!("left out: longer than {max_len} with the marker"))
+            }
+            Self::Padded(Padded { max_len: Some(max_len), .. }) => {
+                let mut cut = 0;
+                split.scan(0, |_, len| {
+                    cut += u64::from(len > max_len);
+                    true
+                })?;
+                (cut, "row", format!("cut to {max_len} ids"))
+            }
+            Self::Packed(Packed { length, stride, tail: Tail::Drop }) => {
+                let reached = view.len().checked_sub(1).map_or(0, |last| last * stride + length);
+                let all = split.tokens().saturating_add(split.len() as u64);
+                let why = "left out after the last full window; tail=pad keeps them";
+                (all.saturating_sub(reached as u64), "id", why.into())
+            }
+            _ => (0, "row", String::new()),
+        })
+    }
+}

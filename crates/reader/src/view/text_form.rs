@@ -1,0 +1,234 @@
+//! A view as text: `NAME` or `NAME:KEY=VALUE,...`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
+use crate::{Error, Result};
+
+const NAMES: &str = "rows, padded, ngram, seq, packed, skipgram";
+
+impl FromStr for Spec {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, settings) = text.split_once(':').unwrap_or((text, ""));
+        let mut given = Given::new(name.trim(), settings)?;
+        let spec: Self = match given.view {
+            "rows" => Rows::new().into(),
+            "padded" => {
+                Padded { max_len: given.number("max_len")?, fixed: given.flag("fixed")? }.into()
+            }
+            "ngram" => Ngram::new(given.number("n")?.unwrap_or(5)).into(),
+            "seq" => {
+                let max_len = given.number("max_len")?.unwrap_or(0);
+                Seq { max_len, fixed: given.flag("fixed")? }.into()
+            }
+            "packed" => {
+                let (length, stride) = (given.number("length")?, given.number("stride")?);
+                let tail = given.take("tail", "drop or pad", |value| match value {
+                    "drop" => Some(Tail::Drop),
+                    "pad" => Some(Tail::Pad),
+                    _ => None,
+                })?;
+                given.finish()?;
+                let length = length.ok_or_else(|| {
+                    Error::request("the view packed needs a length. Write packed:length=512, say")
+                })?;
+                Packed { length, stride: stride.unwrap_or(length), tail: tail.unwrap_or_default() }
+                    .into()
+            }
+            "skipgram" => {
+                let default = Skipgram::new();
+                Skipgram {
+                    window: given.number("window")?.unwrap_or(default.window),
+                    min_window: given.number("min_window")?.unwrap_or(default.min_window),
+                    unique: given.flag("unique")?,
+                    negatives: given.number("negatives")?.unwrap_or(default.negatives),
+                    subsample: given
+                        .take("subsample", "a number, such as 1e-4", |value| value.parse().ok())?
+                        .unwrap_or(default.subsample),
+                    paths: given.flag("paths")?,
+                }
+                .into()
+            }
+            name => {
+                return Err(Error::request(format!(
+                    "there is no view {name:?}. Write NAME or NAME:KEY=VALUE,... with one of: {NAMES}"
+                )));
+            }
+        };
+        given.finish()?;
+        spec.check_settings()?;
+        Ok(spec)
+    }
+}
+
+/// The settings of one view that are not yet taken, and the keys that were asked for.
+struct Given<'a> {
+    view: &'a str,
+    pairs: Vec<(&'a str, &'a str)>,
+    known: Vec<&'static str>,
+}
+
+impl<'a> Given<'a> {
+    fn new(view: &'a str, settings: &'a str) -> Result<Self> {
+        let mut pairs = Vec::new();
+        for setting in settings.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+            let (key, value) = setting.split_once('=').unwrap_or((setting, ""));
+            let key = key.trim();
+            if pairs.iter().any(|&(other, _)| other == key) {
+                return Err(Error::request(format!("the view has {key:?} twice. Keep one")));
+            }
+            pairs.push((key, value.trim()));
+        }
+        Ok(Self { view, pairs, known: Vec::new() })
+    }
+
+    fn take<T>(
+        &mut self,
+        key: &'static str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.known.push(key);
+        let Some(at) = self.pairs.iter().position(|&(other, _)| other == key) else {
+            return Ok(None);
+        };
+        let (view, (_, value)) = (self.view, self.pairs.remove(at));
+        parse(value).map(Some).ok_or_else(|| {
+            Error::request(format!(
+                "in the view {view}, {key} is {value:?}. After {key}= write {expected}"
+            ))
+        })
+    }
+
+    fn number(&mut self, key: &'static str) -> Result<Option<usize>> {
+        self.take(key, "a whole number without a sign", |value| value.parse().ok())
+    }
+
+    fn flag(&mut self, key: &'static str) -> Result<bool> {
+        let flag = self.take(key, "true or false", |value| value.to_ascii_lowercase().parse().ok());
+        Ok(flag?.unwrap_or(false))
+    }
+
+    fn finish(&self) -> Result<()> {
+        let Some((key, _)) = self.pairs.first() else { return Ok(()) };
+        let known = match &self.known[..] {
+            [] => "It has none".into(),
+            known => format!("Write KEY=VALUE with one of: {}", known.join(", ")),
+        };
+        Err(Error::request(format!("the view {} has no setting {key:?}. {known}", self.view)))
+    }
+}
+
+/// Settings at their defaults are left out, so that a new one changes no view's fingerprint.
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, settings): (_, &[(&str, &dyn fmt::Display, bool)]) = match self {
+            Self::Rows(_) => ("rows", &[]),
+            Self::Padded(Padded { max_len, fixed }) => (
+                "padded",
+                &[("max_len", &max_len.unwrap_or(0), max_len.is_some()), ("fixed", fixed, *fixed)],
+            ),
+            Self::Ngram(Ngram { n }) => ("ngram", &[("n", n, true)]),
+            Self::Seq(Seq { max_len, fixed }) => {
+                ("seq", &[("max_len", max_len, *max_len > 0), ("fixed", fixed, *fixed)])
+            }
+            Self::Packed(Packed { length, stride, tail }) => (
+                "packed",
+                &[
+                    ("length", length, true),
+                    ("stride", stride, stride != length),
+                    ("tail", &"pad", *tail == Tail::Pad),
+                ],
+            ),
+            Self::Skipgram(Skipgram {
+                window,
+                min_window,
+                unique,
+                negatives,
+                subsample,
+                paths,
+            }) => (
+                "skipgram",
+                &[
+                    ("window", window, true),
+                    ("min_window", min_window, *min_window != 1),
+                    ("unique", unique, *unique),
+                    ("negatives", negatives, *negatives > 0),
+                    ("subsample", subsample, *subsample != 0.0),
+                    ("paths", paths, *paths),
+                ],
+            ),
+        };
+        f.write_str(name)?;
+        for (i, (key, value, _)) in settings.iter().filter(|(.., shown)| *shown).enumerate() {
+            write!(f, "{}{key}={value}", if i == 0 { ':' } else { ',' })?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_parses_to_its_settings_and_prints_in_one_way() {
+        let skipgram = Skipgram::new().window(6).min_window(2).unique(true).negatives(3);
+        let cases: [(&str, Spec, &str); 7] = [
+            ("rows:", Rows::new().into(), "rows"),
+            ("ngram", Ngram::new(5).into(), "ngram:n=5"),
+            ("seq:max_len=0,fixed=false", Seq::new().into(), "seq"),
+            (
+                "padded: fixed = True, max_len=8",
+                Padded::new().max_len(8).fixed(true).into(),
+                "padded:max_len=8,fixed=true",
+            ),
+            ("packed:length=4,stride=4,tail=drop", Packed::new(4).into(), "packed:length=4"),
+            (
+                "packed:tail=pad,stride=2,length=4",
+                Packed::new(4).stride(2).tail(Tail::Pad).into(),
+                "packed:length=4,stride=2,tail=pad",
+            ),
+            (
+                "skipgram:paths=true,subsample=1e-4,negatives=3,unique=true,min_window=2,window=6",
+                skipgram.subsample(1e-4).paths(true).into(),
+                "skipgram:window=6,min_window=2,unique=true,negatives=3,subsample=0.0001,paths=true",
+            ),
+        ];
+        for (text, spec, printed) in cases {
+            assert_eq!(spec.to_string(), printed);
+            assert_eq!(
+                [text, printed].map(|text| text.parse::<Spec>().unwrap()),
+                [spec.clone(), spec]
+            );
+        }
+    }
+
+    #[test]
+    fn a_wrong_view_says_what_to_change() {
+        for (text, says) in [
+            ("ngrams", NAMES),
+            ("ngram:n=0", "n must be from 1"),
+            ("ngram:n=-1", "a whole number"),
+            ("ngram:5", "one of: n"),
+            ("ngram:n=2,n=3", "twice"),
+            ("rows:n=2", "It has none"),
+            ("padded:max_len=0", "max_len must be from 1"),
+            ("padded:fixed=true", "needs a max_len"),
+            ("seq:fixed=yes", "true or false"),
+            ("packed", "packed:length="),
+            ("packed:len=4", "length, stride, tail"),
+            ("packed:length=4,stride=0", "stride must be from 1"),
+            ("packed:length=4,tail=keep", "drop or pad"),
+            ("skipgram:window=2,min_window=3", "which is 2"),
+            ("skipgram:window=99999999999", "window must be from 1"),
+            ("skipgram:subsample=nan", "from 0 to 1"),
+        ] {
+            let message = text.parse::<Spec>().unwrap_err().to_string();
+            assert!(message.contains(says), "{text}: {message}");
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Export: stores a view's examples as a dataset of kind `view`.
+
+mod columns;
+mod shards;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde_json::json;
+use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
+use shardc_reader::view::Spec;
+use shardc_reader::{Dataset, Shard};
+
+use super::commit::{Staging, resolve, write_file};
+use super::fingerprint::intact;
+use super::progress::Meter;
+use super::{Progress, Report, Stage, VERSION, thread_pool};
+use crate::error::IoContext;
+use crate::printing::counted;
+use crate::{Error, Options, Result};
+use columns::Columns;
+use shards::SplitWriter;
+
+/// A call of `shardc export`: a view of every split of a dataset, stored with a row for each example.
+///
+/// ```no_run
+/// use shardc::Export;
+/// use shardc::reader::view::Skipgram;
+///
+/// Export::new("corpus", Skipgram::new().negatives(5), "pairs").seed(7).run()?;
+/// # Ok::<(), shardc::Error>(())
+/// ```
+#[must_use]
+pub struct Export {
+    dataset: PathBuf,
+    view: Spec,
+    output: PathBuf,
+    seed: u64,
+    epoch: u64,
+    /// Only the shard size, the threads and `force`.
+    options: Options,
+    on_progress: Box<dyn Fn(Progress) + Send + Sync>,
+}
+
+impl Export {
+    /// An export into the folder `output`, which may be absent, empty, or a dataset to replace.
+    pub fn new(
+        dataset: impl Into<PathBuf>,
+        view: impl Into<Spec>,
+        output: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            dataset: dataset.into(),
+            view: view.into(),
+            output: output.into(),
+            seed: 0,
+            epoch: 0,
+            options: Options::new(),
+            on_progress: Box::new(|_| ()),
+        }
+    }
+
+    /// With the epoch, decides the view's random choices, as it does in a loader. Default: 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Default: 0.
+    pub fn epoch(mut self, epoch: u64) -> Self {
+        self.epoch = epoch;
+        self
+    }
+
+    /// About how many bytes go into one shard. Default: the dataset's own shard size.
+    pub fn shard_size(mut self, bytes: u64) -> Self {
+        self.options.shard_size = Some(bytes);
+        self
+    }
+
+    /// How many threads to use. Default: all cores.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = Some(threads);
+        self
+    }
+
+    /// Writes even if the output is up to date.
+    pub fn force(mut self, force: bool) -> Self {
+        self.options.force = force;
+        self
+    }
+
+    /// Has `report` called as the work advances: often, and from several threads.
+    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.on_progress = Box::new(report);
+        self
+    }
+
+    /// Exports, unless the output is up to date. After an error the output is as it was.
+    pub fn run(&self) -> Result<Report> {
+        self.options.check_numbers()?;
+        let source = Dataset::open(&self.dataset)?;
+        let resolved = |path| resolve(path).cannot("find", path);
+        if resolved(&self.output)?.starts_with(resolved(&self.dataset)?) {
+            let message = "it is the dataset to export, or lies in it. Choose another -o".into();
+            return Err(Error::Output { path: self.output.clone(), message });
+        }
+        let own_size = || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
+        let shard_size =
+            self.options.shard_size.or_else(own_size).unwrap_or(self.options.shard_bytes());
+        let job = Job { view: &self.view, seed: self.seed, epoch: self.epoch, shard_size };
+        let fingerprint = job.fingerprint(source.fingerprint());
+
+        let staging = Staging::new(&self.output)?;
+        let output = staging.output().to_owned();
+        let is_current = || intact(&output).is_some_and(|old| old.fingerprint == fingerprint);
+        let (up_to_date, mut notes) = (!self.options.force && is_current(), Vec::new());
+        if !up_to_date {
+            let threads = thread_pool(self.options.threads, &self.output)?;
+            let meter = Meter::new(&*self.on_progress);
+            let manifest = job.write(&source, &threads, &meter, &staging.dataset(), &mut notes)?;
+            staging.commit(&manifest)?;
+        }
+        Ok(Report { dataset: Dataset::open(output)?, up_to_date, notes })
+    }
+}
+
+impl fmt::Debug for Export {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut export = f.debug_struct("Export");
+        export
+            .field("dataset", &self.dataset)
+            .field("view", &self.view)
+            .field("output", &self.output);
+        export.field("seed", &self.seed).field("epoch", &self.epoch).finish_non_exhaustive()
+    }
+}
+
+/// All that shapes an export, but for its source.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Job<'a> {
+    pub view: &'a Spec,
+    pub seed: u64,
+    pub epoch: u64,
+    pub shard_size: u64,
+}
+
+impl Job<'_> {
+    pub fn record(&self) -> Exported {
+        let &Self { view, seed, epoch, shard_size } = self;
+        Exported { spec: view.to_string(), seed, epoch, shard_size }
+    }
+
+    pub fn fingerprint(&self, of_source: &str) -> String {
+        let Exported { spec, seed, epoch, shard_size } = self.record();
+        let identity = json!([VERSION, of_source, spec, seed, epoch, shard_size]).to_string();
+        format!("{:032x}", twox_hash::XxHash3_128::oneshot(identity.as_bytes()))
+    }
+
+    /// Writes the shards and tables into `folder`.
+    pub fn write(
+        &self,
+        source: &Dataset,
+        threads: &rayon::ThreadPool,
+        meter: &Meter,
+        folder: &Path,
+        notes: &mut Vec<String>,
+    ) -> Result<Manifest> {
+        let old = source.manifest();
+        // Damage would spread to the export, under fresh checksums.
+        let files: Vec<_> = old.files().collect();
+        let check =
+            |&(file, columns): &_| Shard::open(source.path(), file, columns)?.check(file, columns);
+        let checked: Vec<_> = threads.install(|| files.par_iter().map(check).collect());
+        checked.into_iter().collect::<Result<(), _>>()?;
+
+        let spec = self.view.with_one_shape(source.splits())?;
+        let views = source.splits().iter().map(|split| split.view(&spec));
+        let views = views.collect::<Result<Vec<_>, _>>()?;
+        let Some(first) = views.iter().find(|view| !view.is_empty()) else {
+            return Err(self.nothing());
+        };
+        let columns = Columns::new(&**first, source.vocab()?)?;
+        meter.start(Stage::Export, views.iter().map(|view| view.len() as u64).sum());
+        let mut splits = Vec::new();
+        for ((split, view), entry) in source.splits().iter().zip(&views).zip(&old.splits) {
+            let name = split.name();
+            let writer =
+                SplitWriter { job: self, view: &**view, columns: &columns, meter, folder, name };
+            let ends = spec.group_ends(split, &**view, columns.width, writer.group_values())?;
+            let (written, shards) = writer.write(&ends, threads)?;
+            let (skipped, rejected) =
+                (entry.counts.skipped + view.left_out() as u64, entry.counts.rejected);
+            let counts =
+                Counts { read: written.rows + skipped + rejected, skipped, rejected, ..written };
+            splits.push(manifest::Split { name: name.into(), counts, shards });
+            if let (count @ 1.., noun, why) = self.view.loss(split, &**view)? {
+                notes.push(format!("in {name}, {} {why}", counted(count, noun)));
+            }
+        }
+        if splits.iter().all(|split| split.counts.rows == 0) {
+            return Err(self.nothing());
+        }
+        for manifest::Table { file, columns, .. } in old.tables.values() {
+            write_file(
+                &folder.join(&file.path),
+                Shard::open(source.path(), file, columns)?.bytes(),
+            )?;
+        }
+        Ok(Manifest {
+            builder_version: VERSION.into(),
+            kind: manifest::VIEW.into(),
+            fingerprint: self.fingerprint(&old.fingerprint),
+            view: Some(self.record()),
+            columns: columns.schema.columns().to_vec(),
+            splits,
+            ..old.clone()
+        })
+    }
+
+    fn nothing(&self) -> Error {
+        let remedy = match self.view {
+            Spec::Ngram(_) => "every row is too short. Lower n",
+            Spec::Seq(_) => "every row is too long. Raise max_len, or leave it out",
+            Spec::Packed(_) => "no split fills one window. Lower length, or add tail=pad",
+            _ => "no row keeps two words. Lower subsample, or compile with --rows paragraph",
+        };
+        Error::corpus(format!("the view {} has nothing to export: {remedy}", self.view))
+    }
+}

@@ -1,0 +1,129 @@
+//! Writes the examples of one split.
+//!
+//! As in a build, threads take row groups in order, and each waits its turn twice: to learn the
+//! group's place, and to append it. How many rows a group has is known only once it is filled.
+
+use std::ops::Range;
+use std::path::Path;
+
+use shardc_reader::format::manifest::{Counts, File};
+use shardc_reader::{Batch, View};
+
+use super::{Columns, Job};
+use crate::Result;
+use crate::build::progress::Meter;
+use crate::build::turns::{Turns, share_out};
+use crate::cells::{Cells, GROUP_VALUES};
+use crate::error::IoContext;
+use crate::write::{self, Offsets, RowGroup, ShardWriter};
+
+pub(super) struct SplitWriter<'a> {
+    pub job: &'a Job<'a>,
+    pub view: &'a dyn View,
+    pub columns: &'a Columns,
+    pub meter: &'a Meter<'a>,
+    pub folder: &'a Path,
+    pub name: &'a str,
+}
+
+/// Where the next row group goes.
+struct Cursor {
+    counts: Counts,
+    shard: usize,
+    bytes: u64,
+    offsets: Offsets,
+}
+
+/// The shards that are finished, and the one after them.
+struct Files {
+    finished: Vec<File>,
+    open: Option<ShardWriter>,
+}
+
+/// A thread's working memory.
+#[derive(Default)]
+struct Buffers {
+    examples: Vec<usize>,
+    batch: Batch,
+    cells: Vec<Cells>,
+}
+
+impl SplitWriter<'_> {
+    /// Shards end where row groups do, so small shards need small groups.
+    pub fn group_values(&self) -> usize {
+        (self.job.shard_size / 4).clamp(1, GROUP_VALUES as u64) as usize
+    }
+
+    /// `ends` has the example at which each row group ends.
+    pub fn write(
+        &self,
+        ends: &[usize],
+        threads: &rayon::ThreadPool,
+    ) -> Result<(Counts, Vec<File>)> {
+        let offsets = self.columns.schema.first_offsets();
+        let cursor = Turns::new(Cursor { counts: Counts::default(), shard: 0, bytes: 0, offsets });
+        let files = Turns::new(Files { finished: Vec::new(), open: Some(self.create(0)?) });
+        let abandon = || {
+            cursor.abandon();
+            files.abandon();
+        };
+        share_out(threads, ends.len(), abandon, |number, buffers| {
+            let start = number.checked_sub(1).map_or(0, |before| ends[before]);
+            self.write_group(number, start..ends[number], buffers, &cursor, &files)
+        })?;
+        let Files { mut finished, open } = files.into_inner();
+        finished.extend(open.map(ShardWriter::finish).transpose()?);
+        Ok((cursor.into_inner().counts, finished))
+    }
+
+    fn create(&self, shard: usize) -> Result<ShardWriter> {
+        ShardWriter::create(self.folder, &write::shard_path(self.name, shard), &self.columns.schema)
+    }
+
+    /// Returns false if another thread has failed.
+    fn write_group(
+        &self,
+        number: usize,
+        wanted: Range<usize>,
+        Buffers { examples, batch, cells }: &mut Buffers,
+        cursor: &Turns<Cursor>,
+        files: &Turns<Files>,
+    ) -> Result<bool> {
+        examples.clear();
+        examples.extend(wanted);
+        self.view.take(examples, self.job.seed, self.job.epoch, batch)?;
+        let (schema, counts) = (&self.columns.schema, self.columns.load(batch, cells));
+        let place = cursor.take(number, |cursor| {
+            if cursor.bytes >= self.job.shard_size && !batch.is_empty() {
+                (cursor.shard, cursor.bytes, cursor.offsets) =
+                    (cursor.shard + 1, 0, schema.first_offsets());
+            }
+            let first_row = cursor.counts.rows as i64;
+            cursor.counts += counts;
+            cursor.bytes += self.columns.bytes(cells);
+            (cursor.shard, first_row, cursor.offsets.advance(cells))
+        });
+        let Some((shard, first_row, starts)) = place else { return Ok(false) };
+        cells.pop();
+        cells.push(Cells::int64(first_row..first_row + batch.len() as i64));
+        let group = (!batch.is_empty()).then(|| schema.encode(batch.len(), cells, &starts));
+        let group = group.transpose().cannot("write", &self.folder.join(self.name))?;
+        let Some(appended) = files.take(number, |files| self.append(files, shard, group)) else {
+            return Ok(false);
+        };
+        self.meter.advance(examples.len() as u64);
+        appended
+    }
+
+    fn append(&self, files: &mut Files, shard: usize, group: Option<RowGroup>) -> Result<bool> {
+        // If there is none, the turn before this one failed, and its thread reports why.
+        let Some(mut writer) = files.open.take() else { return Ok(false) };
+        if shard > files.finished.len() {
+            files.finished.push(writer.finish()?);
+            writer = self.create(shard)?;
+        }
+        group.map_or(Ok(()), |group| writer.append(group))?;
+        files.open = Some(writer);
+        Ok(true)
+    }
+}

@@ -1,0 +1,165 @@
+//! The dictionary of Paddle's word2vec: `dict`, and beside it `dict_ptable`, `dict_pcode` and
+//! `dict_word_to_id_`.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Lines, quoted};
+use crate::input::{is_space, read_text};
+use crate::tokenize::is_python2_space;
+use crate::vocab::TermList;
+use crate::vocab::tree::{Listed, Tree};
+use crate::{Error, Options, Result};
+
+pub(super) const UNKNOWN: &str = "<UNK>";
+pub(super) const PATHS: &str = "_ptable";
+pub(super) const CODES: &str = "_pcode";
+pub(super) const IDS: &str = "_word_to_id_";
+/// Paddle pads every path and code to this length.
+pub(super) const WIDTH: usize = 40;
+
+pub(super) fn beside(dict: &Path, suffix: &str) -> PathBuf {
+    let mut path = dict.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
+
+fn fields(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|c| u8::try_from(c).is_ok_and(is_space)).filter(|field| !field.is_empty())
+}
+
+/// The word and the count of a line. Paddle ignores any further fields.
+pub(super) fn entry(line: &str) -> Option<(&str, u64)> {
+    let mut fields = fields(line);
+    let (word, count) = (fields.next()?, fields.next()?.parse::<i64>().ok()?);
+    Some((word, count.try_into().ok()?))
+}
+
+/// Half of the lines decide, so that a damaged dictionary is refused, and not taken for a word list.
+pub(super) fn is_dictionary(file: &Lines) -> bool {
+    let lines = || file.lines.iter().filter(|line| !line.is_empty());
+    2 * lines().filter(|line| entry(line).is_some()).count() >= lines().count()
+}
+
+/// Whether Paddle's reader would get the term back.
+pub(super) fn can_hold(term: &str) -> bool {
+    !term.is_empty() && !term.starts_with('\u{feff}') && !term.contains(is_python2_space)
+}
+
+pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
+    let mut list = dict.entries(|line| {
+        entry(line).ok_or_else(|| {
+            format!(
+                "{} is not a word and its count, as the other lines of this dictionary are. Mend it",
+                quoted(line)
+            )
+        })
+    })?;
+    refuse_ids(dict.path, &list)?;
+    let [paths, codes] = [PATHS, CODES].map(|suffix| beside(dict.path, suffix));
+    match [&paths, &codes].map(|path| path.symlink_metadata().is_ok()) {
+        [false, false] => {}
+        [true, true] => list.tree = Some(read_tree(dict, &list, [&paths, &codes], options)?),
+        [has_paths, _] => {
+            let (there, missing) = if has_paths { (paths, codes) } else { (codes, paths) };
+            let message = format!(
+                "it is missing, and {} is half a tree without it. Restore it, or move that one away",
+                there.display()
+            );
+            return Err(Error::input(missing.display(), message));
+        }
+    }
+    Ok(list)
+}
+
+/// A file of words and their ids reads as a dictionary would, and would give other ids.
+fn refuse_ids(path: &Path, list: &TermList) -> Result<()> {
+    let mut numbers: Vec<u64> = list.iter().map(|(_, count)| count).collect();
+    let is_ranked = numbers.is_sorted_by(|a, b| a >= b);
+    numbers.sort_unstable();
+    let is_named = path.to_string_lossy().ends_with(IDS);
+    if numbers.into_iter().eq(0..list.len() as u64) && (is_named || list.len() >= 8 && !is_ranked) {
+        let message = "its numbers are ids, not counts. Give --vocab the dictionary itself, or a \
+                       file of the words alone in the order of their ids";
+        return Err(Error::input(path.display(), message));
+    }
+    Ok(())
+}
+
+/// Joins the two files to the dictionary by word: each may have its own order.
+fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options) -> Result<Tree> {
+    let ids: HashMap<&[u8], usize> = list.iter().map(|(term, _)| term).zip(0..).collect();
+    let texts = [read_text(files[0], options)?, read_text(files[1], options)?];
+    let (paths, codes) = (Lines::new(files[0], &texts[0])?, Lines::new(files[1], &texts[1])?);
+    let mut steps = Listed::default();
+    let lines = lines_by_id(dict, &ids, &paths)?.into_iter().zip(lines_by_id(dict, &ids, &codes)?);
+    for (path_line, code_line) in lines {
+        let path = numbers(&paths, path_line, i32::MAX, "a node's number")?;
+        let code = numbers(&codes, code_line, 1, "0 or 1")?;
+        if path.len() != code.len() {
+            let message = format!(
+                "the code has {} steps, and the path on line {} of {} has {}. Use files that were \
+                 written together",
+                code.len(),
+                path_line + 1,
+                paths.path.display(),
+                path.len()
+            );
+            return Err(codes.fault(code_line, message));
+        }
+        steps.push(&path, &code.iter().map(|&branch| branch as i8).collect::<Vec<_>>());
+    }
+    Ok(Tree::Listed(steps))
+}
+
+/// For each id, its line in `file`.
+fn lines_by_id(dict: &Lines, ids: &HashMap<&[u8], usize>, file: &Lines) -> Result<Vec<usize>> {
+    const REMEDY: &str = "Use files that were written together";
+    let mut lines = vec![None; ids.len()];
+    for (number, line) in file.lines.iter().enumerate() {
+        let Some(word) = fields(line).next() else { continue };
+        let cause = match ids.get(word.as_bytes()).map(|&id| lines[id].replace(number)) {
+            Some(None) => continue,
+            Some(Some(first)) => format!("is on line {} too", first + 1),
+            None => format!("is not in {}", dict.path.display()),
+        };
+        return Err(file.fault(number, format!("{} {cause}. {REMEDY}", quoted(word))));
+    }
+    let missing = |id: usize| {
+        let word = quoted(fields(dict.lines[id]).next().unwrap_or_default());
+        dict.fault(id, format!("{word} has no line in {}. {REMEDY}", file.path.display()))
+    };
+    lines.iter().enumerate().map(|(id, line)| line.ok_or_else(|| missing(id))).collect()
+}
+
+/// The numbers after a line's word, without their padding.
+fn numbers(file: &Lines, line: usize, greatest: i32, expected: &str) -> Result<Vec<i32>> {
+    let mut fields: Vec<_> = fields(file.lines[line]).skip(1).collect();
+    fields.truncate(fields.iter().rposition(|&field| field != "-1").map_or(0, |last| last + 1));
+    let number = |(step, field): (usize, &&str)| {
+        field.parse().ok().filter(|number| (0..=greatest).contains(number)).ok_or_else(|| {
+            let (step, field) = (step + 1, quoted(field));
+            let message =
+                format!("step {step} is {field}, not {expected}; -1 may only pad the end");
+            file.fault(line, message + ". Mend it, or write the files again")
+        })
+    };
+    fields.iter().enumerate().map(number).collect()
+}
+
+/// Writes a line of `_ptable` or `_pcode`.
+pub(super) fn write_steps(
+    out: &mut dyn Write,
+    word: &str,
+    steps: &[impl Display],
+    width: usize,
+) -> io::Result<()> {
+    write!(out, "{word}")?;
+    for i in 0..width {
+        let step: &dyn Display = steps.get(i).map_or(&-1, |step| step);
+        write!(out, "{}{step}", if i == 0 { '\t' } else { ' ' })?;
+    }
+    writeln!(out)
+}

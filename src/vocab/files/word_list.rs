@@ -1,0 +1,49 @@
+//! A word list: one term a line, in the order of their ids.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use super::{Lines, paddle, trim};
+use crate::Result;
+use crate::printing::is_active;
+use crate::vocab::TermList;
+
+/// Starts a line whose rest is a JSON string. It has a space, so that it starts no token of any text:
+/// in a list from elsewhere, backslashes and quotes mean themselves.
+const ESCAPED: &str = "escaped: \"";
+
+pub(super) fn read(file: &Lines) -> Result<TermList> {
+    let mut list = file.entries(|line| {
+        if !line.starts_with(ESCAPED) {
+            return Ok((Cow::from(line), 0));
+        }
+        match serde_json::from_str::<String>(&line[ESCAPED.len() - 1..]) {
+            Ok(term) => Ok((term.into(), 0)),
+            Err(_) => Err("what follows \"escaped:\" is no JSON string. Mend its quotes".into()),
+        }
+    })?;
+    list.lacks_counts = true;
+    Ok(list)
+}
+
+/// Writes a term's line. Returns whether it had to be escaped.
+pub(super) fn write(out: &mut dyn Write, term: &str) -> io::Result<bool> {
+    let is_hidden = |c| is_active(c) || c == '\u{feff}';
+    let is_plain = trim(term) == term
+        && !term.is_empty()
+        && !term.contains(is_hidden)
+        && !term.starts_with(ESCAPED)
+        && paddle::entry(term).is_none();
+    if is_plain {
+        return writeln!(out, "{term}").map(|()| false);
+    }
+    out.write_all(ESCAPED.as_bytes())?;
+    for c in term.chars() {
+        match c {
+            '"' | '\\' | '\n' | '\t' => write!(out, "{}", c.escape_default())?,
+            _ if is_hidden(c) => write!(out, "\\u{:04x}", u32::from(c))?,
+            _ => write!(out, "{c}")?,
+        }
+    }
+    writeln!(out, "\"").map(|()| true)
+}

@@ -1,0 +1,82 @@
+//! Terms whose spelling does not come from the text: specials, or an imported vocabulary.
+
+use std::collections::BTreeMap;
+use std::hash::Hasher;
+
+use shardc_reader::Role;
+use shardc_reader::format::Checksum;
+
+use super::tree::Tree;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TermList {
+    text: Vec<u8>,
+    /// The length and count of each term.
+    entries: Vec<(usize, u64)>,
+    /// Whether the counts are still to be taken from the text, as a word list has none.
+    pub lacks_counts: bool,
+    /// The id of each role in the whole vocabulary.
+    pub specials: BTreeMap<Role, i32>,
+    pub tree: Option<Tree>,
+}
+
+impl TermList {
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn push(&mut self, term: &[u8], count: u64) {
+        self.text.extend_from_slice(term);
+        self.entries.push((term.len(), count));
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        let mut rest = &self.text[..];
+        self.entries
+            .iter()
+            .filter_map(move |&(length, count)| Some((rest.split_off(..length)?, count)))
+    }
+
+    pub(super) fn set_counts(&mut self, counts: Vec<u64>) {
+        self.entries.iter_mut().zip(counts).for_each(|(entry, count)| entry.1 = count);
+    }
+
+    pub fn position(&self, term: &str) -> Option<usize> {
+        self.iter().position(|(other, _)| other == term.as_bytes())
+    }
+
+    /// Gives each role its term's id. A term that is not there goes after all others.
+    pub fn add_specials(&mut self, specials: &[(Role, String)]) -> Result<()> {
+        for (role, term) in specials {
+            let id = self.position(term).unwrap_or(self.len());
+            if *self.specials.entry(*role).or_insert(id as i32) != id as i32 || term.is_empty() {
+                return Err(Error::usage(format!(
+                    "--special {role}={term} would change a role of the --vocab dataset, which is \
+                     taken as it is. Leave it out"
+                )));
+            }
+            if id == self.len() {
+                self.push(term.as_bytes(), 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Of the terms, counts and tree, so that it does not depend on how a file was saved.
+    pub fn checksum(&self) -> Checksum {
+        let mut hasher = twox_hash::XxHash3_64::new();
+        hasher.write(&[self.lacks_counts.into(), self.tree.is_some().into()]);
+        let (mut path, mut code) = (Vec::new(), Vec::new());
+        for (id, (term, count)) in self.iter().enumerate() {
+            let depth = self.tree.as_ref().map_or(0, |tree| tree.append(id, &mut path, &mut code));
+            hasher.write(bytemuck::cast_slice(&[term.len() as u64, count, depth as u64]));
+            hasher.write(term);
+            hasher.write(bytemuck::cast_slice(&path));
+            hasher.write(bytemuck::cast_slice(&code));
+            path.clear();
+            code.clear();
+        }
+        Checksum(hasher.finish())
+    }
+}
