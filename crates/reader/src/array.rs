@@ -44,7 +44,7 @@ pub(crate) struct Offsets {
 impl Offsets {
     /// The values of `row`, counted from the group's first. On a damaged file, any range at all.
     #[inline]
-    pub(crate) fn span(&self, row: usize) -> Option<Range<usize>> {
+    fn span(&self, row: usize) -> Option<Range<usize>> {
         let start = *self.starts.get(row)?;
         let end = self.starts.get(row + 1).map_or(self.values.end, |&next| next);
         let local = |offset: u64| offset.wrapping_sub(self.values.start) as usize;

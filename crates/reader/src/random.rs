@@ -13,7 +13,7 @@ pub(crate) enum Purpose {
     Mix = 4,
 }
 
-/// A random number, and the seed of a SplitMix64 sequence of further ones.
+/// A random number, and the seed of a wyrand sequence of further ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key(pub u64);
 
@@ -25,10 +25,9 @@ impl Key {
     /// Item `number` of the sequence.
     #[inline(always)]
     pub fn at(self, number: u64) -> Self {
-        let z = self.0.wrapping_add(number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        Self(z ^ z >> 31)
+        let state = self.0.wrapping_add(number.wrapping_add(1).wrapping_mul(0x2d35_8dcc_aa6c_78a5));
+        let product = u128::from(state) * u128::from(state ^ 0x8bb8_4b93_962e_acc9);
+        Self(product as u64 ^ (product >> 64) as u64)
     }
 
     /// The number, scaled to `0..bound`.
@@ -67,22 +66,33 @@ impl Permutation {
         }
     }
 
-    /// `position` must be below the length.
-    #[inline]
-    pub fn get(&self, mut position: usize) -> usize {
-        let mask = (1 << self.bits) - 1;
-        loop {
-            let (mut row, mut column) = (position >> self.bits, position & mask);
-            for [first, second] in &self.keys[..self.rounds] {
-                row += first.at(column as u64).below(self.rows);
-                row = row.min(row.wrapping_sub(self.rows));
-                column = column.wrapping_add(second.at(row as u64).0 as usize) & mask;
-            }
-            position = row << self.bits | column;
-            if position < self.len {
-                return position;
+    /// Replaces each position, which must be below the length, with its item.
+    pub fn apply(&self, positions: &mut [usize]) {
+        // Four at a time, as each is one long chain of dependent instructions.
+        let (fours, rest) = positions.as_chunks_mut::<4>();
+        fours.iter_mut().for_each(|four| *four = self.network(*four));
+        rest.iter_mut().for_each(|position| [*position] = self.network([*position]));
+        for position in positions {
+            while *position >= self.len {
+                [*position] = self.network([*position]);
             }
         }
+    }
+
+    #[inline(always)]
+    fn network<const N: usize>(&self, positions: [usize; N]) -> [usize; N] {
+        let mask = (1 << self.bits) - 1;
+        let mut cells = positions.map(|position| (position >> self.bits, position & mask));
+        for &[first, second] in &self.keys[..self.rounds] {
+            for (row, column) in &mut cells {
+                *row += first.at(*column as u64).below(self.rows);
+                *row = (*row).min(row.wrapping_sub(self.rows));
+            }
+            for (row, column) in &mut cells {
+                *column = column.wrapping_add(second.at(*row as u64).0 as usize) & mask;
+            }
+        }
+        cells.map(|(row, column)| row << self.bits | column)
     }
 }
 
@@ -91,6 +101,13 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
+
+    impl Permutation {
+        fn get(&self, mut position: usize) -> usize {
+            self.apply(std::slice::from_mut(&mut position));
+            position
+        }
+    }
 
     fn order(len: usize, seed: u64) -> impl Iterator<Item = usize> {
         let permutation = Permutation::new(len, Key::new(seed, 0, Purpose::Shuffle));
@@ -110,9 +127,9 @@ mod tests {
     }
 
     #[test]
-    fn a_key_gives_the_published_splitmix64_sequence() {
-        let sequence = [0, 1, 2].map(|number| Key(1_234_567).at(number).0);
-        assert_eq!(sequence, [6457827717110365317, 3203168211198807973, 9817491932198370423]);
+    fn a_key_gives_the_sequence_of_another_implementation_of_wyrand() {
+        let mut other = fastrand::Rng::with_seed(1_234_567);
+        assert!((0..100).all(|number| Key(1_234_567).at(number).0 == other.u64(..)));
     }
 
     #[test]

@@ -96,12 +96,16 @@ impl<'a> Ids<'a> {
     /// Copies as many of the first ids as fit, and returns their number.
     #[inline(always)]
     pub(crate) fn copy_to(self, out: &mut [i32]) -> usize {
-        #[inline(always)]
-        fn copy<T: Id>(ids: &[T], out: &mut [i32]) {
+        fn widen<T: Id>(ids: &[T], out: &mut [i32]) {
             out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = id.into());
         }
-        any_width!(self, ids => copy(ids, out));
-        self.len().min(out.len())
+        let copied = self.len().min(out.len());
+        match self {
+            Self::U8(ids) => widen(ids, out),
+            Self::U16(ids) => widen(ids, out),
+            Self::I32(ids) => out[..copied].copy_from_slice(&ids[..copied]),
+        }
+        copied
     }
 
     /// Asks for those of the ids in `range` that exist.

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::loader::Window;
 use crate::view::{Pick, Piece};
-use crate::{Error, Result};
+use crate::{Error, Ids, Result};
 use tensor::Buffer;
 use tensor::sealed::Sealed;
 pub use tensor::{Data, Element, Form, Tensor};
@@ -40,6 +40,7 @@ pub(crate) struct Scratch {
     pub window: Window,
     pub starts: Vec<Piece>,
     pub pieces: Vec<Piece>,
+    pub rows: Vec<Ids<'static>>,
     pub picks: Vec<Pick>,
     pub drawn: Vec<usize>,
     pub parts: Vec<Batch>,

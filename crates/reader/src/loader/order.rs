@@ -63,9 +63,13 @@ impl Order {
 
     /// Appends the examples at `positions`.
     pub fn append(&self, positions: Range<usize>, examples: &mut Vec<usize>) {
+        let first = examples.len();
         match self {
             Self::Natural => examples.extend(positions),
-            Self::Full(permutation) => examples.extend(positions.map(|at| permutation.get(at))),
+            Self::Full(permutation) => {
+                examples.extend(positions);
+                permutation.apply(&mut examples[first..]);
+            }
             Self::Block(blocks) => blocks.append(positions, examples),
         }
     }
@@ -75,16 +79,17 @@ impl Blocks {
     fn append(&self, positions: Range<usize>, examples: &mut Vec<usize>) {
         let &Self { len, size, rotation, .. } = self;
         for (number, window, wanted) in windows(positions, size.saturating_mul(OPEN_BLOCKS), len) {
-            let within = Permutation::new(window.len(), self.within.at(number as u64));
-            let starts: [usize; OPEN_BLOCKS] = std::array::from_fn(|i| {
-                let slot = number * OPEN_BLOCKS + i;
-                size * if slot < len / size { self.blocks.get(slot) } else { len / size }
-            });
-            examples.extend(wanted.map(|at| {
-                let at = within.get(at);
-                let example = starts[at / size] + at % size;
-                example.checked_sub(len - rotation).unwrap_or_else(|| example + rotation)
-            }));
+            let mut blocks: [usize; OPEN_BLOCKS] =
+                std::array::from_fn(|i| number * OPEN_BLOCKS + i);
+            self.blocks.apply(&mut blocks[..window.len() / size]);
+            let first = examples.len();
+            examples.extend(wanted);
+            Permutation::new(window.len(), self.within.at(number as u64))
+                .apply(&mut examples[first..]);
+            for at in &mut examples[first..] {
+                let example = blocks[*at / size] * size + *at % size;
+                *at = example.checked_sub(len - rotation).unwrap_or_else(|| example + rotation);
+            }
         }
     }
 }

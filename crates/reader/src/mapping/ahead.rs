@@ -19,11 +19,18 @@ impl Ahead {
     /// Asks for `values`. The processor is told of their ends, and finds the rest itself.
     #[inline(always)]
     pub(crate) fn ask<T>(self, values: &[T]) {
+        self.ask_lines::<1, T>(values);
+    }
+
+    /// The same, but the processor is told of the first `LINES` cache lines.
+    #[inline(always)]
+    pub(crate) fn ask_lines<const LINES: usize, T>(self, values: &[T]) {
         let (start, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values));
         match self {
             Self::Cache => {
-                prefetch(start);
-                prefetch(start.wrapping_add(bytes).wrapping_sub(1));
+                let last = bytes.saturating_sub(1);
+                (0..LINES).for_each(|line| prefetch(start.wrapping_add(last.min(64 * line))));
+                prefetch(start.wrapping_add(last));
             }
             Self::Disk => system::will_need(start, bytes),
         }

@@ -49,10 +49,11 @@ impl<'a> Run<'a> {
         self.values().get(self.start(0)..self.start(row)).map(|ids| ids.len())
     }
 
-    /// Asks for the offsets of the first `rows` rows.
+    /// The offsets that are read for the first `rows` rows.
     #[inline(always)]
-    pub fn ask(&self, rows: usize, ahead: Ahead) {
-        ahead.ask_at(&self.lists.offsets.starts, self.first, rows.min(self.rows) + 1);
+    pub fn offsets(&self, rows: usize) -> &'a [u64] {
+        let rest = &self.lists.offsets.starts[self.first..];
+        &rest[..rest.len().min(rows.min(self.rows) + 1)]
     }
 }
 
@@ -64,6 +65,32 @@ impl Split {
             Some((lists, first)) => Ok(Run::new(lists, first)),
             None => self.search_run(row),
         }
+    }
+
+    /// Appends the ids of `rows`, having asked for all their offsets first.
+    pub(crate) fn gather<'a>(
+        &'a self,
+        rows: &[usize],
+        ahead: Ahead,
+        all: &mut Vec<Ids<'a>>,
+    ) -> Result<()> {
+        let shortcuts = &self.0.shortcuts;
+        for &row in rows {
+            match shortcuts.lists(row) {
+                Some((lists, row)) => ahead.ask(&lists.offsets.starts[row..row + 2]),
+                None => ahead.ask(self.search_run(row)?.offsets(1)),
+            }
+        }
+        let first = all.len();
+        all.resize(first + rows.len(), Ids::U8(&[]));
+        for (slot, &row) in all[first..].iter_mut().zip(rows) {
+            // Not through `ids`, whose result would take a slow detour through memory.
+            match shortcuts.get(row) {
+                Some(ids) => *slot = ids,
+                None => *slot = self.search(row)?,
+            }
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -94,16 +121,20 @@ impl Split {
     ) -> Result<()> {
         while first < self.len() {
             let run = self.run(first)?;
-            let (offsets, values) = (&run.lists.offsets, run.values().len());
-            for row in 0..run.rows {
-                let span = offsets.span(run.first + row);
-                let Some(span) = span.filter(|span| span.start <= span.end && span.end <= values)
-                else {
-                    return Err(self.unreadable(first + row));
-                };
-                if !visit(first + row, span.end - span.start) {
+            let (offsets, values) = (&run.lists.offsets, &run.lists.offsets.values);
+            let mut start = offsets.starts[run.first];
+            let ends = offsets.starts[run.first + 1..].iter().chain([&values.end]);
+            if start < values.start {
+                return Err(self.unreadable(first));
+            }
+            for (row, &end) in (first..first + run.rows).zip(ends) {
+                if end < start || end > values.end {
+                    return Err(self.unreadable(row));
+                }
+                if !visit(row, (end - start) as usize) {
                     return Ok(());
                 }
+                start = end;
             }
             first += run.rows;
         }

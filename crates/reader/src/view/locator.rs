@@ -4,12 +4,12 @@ use std::fmt;
 
 use super::Request;
 use crate::batch::Scratch;
-use crate::mapping::prefetch;
-use crate::{Result, Split};
+use crate::mapping::Ahead;
+use crate::{Error, Result, Split};
 
 /// With more examples than this, only every second, fourth, ... is sampled. That bounds memory, and
 /// keeps the samples in the processor's cache.
-const MAX_SAMPLES: usize = 1 << 19;
+const MAX_SAMPLES: usize = 1 << 20;
 
 /// How a view gets its examples from a row.
 pub(super) trait Rule {
@@ -32,9 +32,10 @@ pub(crate) struct Piece {
 }
 
 pub(super) struct Locator {
-    /// The row and skip of example `i << shift`.
-    samples: Vec<(usize, usize)>,
+    /// The row of example `i << shift`, above `skip_bits` for its skip.
+    samples: Vec<usize>,
     shift: u32,
+    skip_bits: u32,
     pub examples: usize,
     /// The rows that have none.
     pub barren: usize,
@@ -43,8 +44,10 @@ pub(super) struct Locator {
 impl Locator {
     pub fn new(split: &Split, rule: &impl Rule) -> Result<Self> {
         let (mut samples, mut shift, mut examples, mut barren) = (Vec::new(), 0, 0, 0);
+        let (skip_bits, mut longest) = (split.len().max(1).leading_zeros(), 0);
         split.scan(0, |row, len| {
             let first = examples;
+            longest = longest.max(rule.examples(len));
             examples += rule.examples(len);
             barren += usize::from(examples == first);
             while samples.len() << shift < examples {
@@ -53,11 +56,16 @@ impl Locator {
                     samples.truncate(MAX_SAMPLES / 2);
                     shift += 1;
                 }
-                samples.push((row, (samples.len() << shift) - first));
+                samples.push(row << skip_bits | ((samples.len() << shift) - first));
             }
             true
         })?;
-        Ok(Self { samples, shift, examples, barren })
+        if longest >> skip_bits > 0 {
+            let message =
+                "the split has billions of rows, and a very long one. Cut that row, or the split";
+            return Err(Error::request(message));
+        }
+        Ok(Self { samples, shift, skip_bits, examples, barren })
     }
 
     /// Leaves the examples in `scratch.pieces`, in order, and asks for their ids.
@@ -72,39 +80,51 @@ impl Locator {
     ) -> Result<()> {
         starts.clear();
         for run in examples.chunk_by(|a, b| a + 1 == *b) {
-            prefetch(&self.samples[run[0] >> self.shift]);
+            Ahead::Cache.ask_at(&self.samples, run[0] >> self.shift, 2);
             starts.push(Piece { example: run[0], count: run.len(), row: 0, skip: 0 });
         }
         for start in starts.iter_mut() {
-            let sample = start.example >> self.shift;
-            (start.row, start.skip) = self.samples[sample];
-            start.skip += start.example - (sample << self.shift);
-            // Eight offsets fill a cache line.
-            split.run(start.row)?.ask(8, ahead);
+            let rows = self.move_to_sample(start);
+            ahead.ask_lines::<3, _>(split.run(start.row)?.offsets(rows));
         }
         pieces.clear();
         let (before, after) = rule.margins();
-        for &Piece { mut example, count, row, mut skip } in starts.iter() {
-            let (end, first_piece) = (example + count, pieces.len());
-            split.scan(row, |row, len| {
-                let own = rule.examples(len);
-                if skip >= own {
-                    skip -= own;
-                    return true;
-                }
-                let count = (own - skip).min(end - example);
-                pieces.push(Piece { example, count, row, skip });
-                (example, skip) = (example + count, 0);
-                example < end
-            })?;
-            if example < end {
-                return Err(split.unreadable(row));
-            }
-            let Piece { row, skip, .. } = pieces[first_piece];
+        for &start in starts.iter() {
+            let Piece { row, skip, .. } = cut(split, rule, start, pieces)?;
             split.ids(row)?.ask(skip.saturating_sub(before)..after.saturating_add(skip + 1), ahead);
         }
         Ok(())
     }
+
+    /// Gives `start` the row of the sample before it, and the examples to skip from there. Returns
+    /// the number of rows among which it is.
+    #[inline(always)]
+    fn move_to_sample(&self, start: &mut Piece) -> usize {
+        let (number, bits) = (start.example >> self.shift, self.skip_bits);
+        let sample = self.samples[number];
+        start.row = sample >> bits;
+        start.skip = sample - (start.row << bits) + start.example - (number << self.shift);
+        self.samples.get(number + 1).map_or(0, |next| (next >> bits) - start.row) + 1
+    }
+}
+
+/// Appends the examples of `run`, cut at the ends of rows, and returns the first piece.
+#[inline(always)]
+fn cut(split: &Split, rule: &impl Rule, run: Piece, pieces: &mut Vec<Piece>) -> Result<Piece> {
+    let Piece { mut example, count, row, mut skip } = run;
+    let (end, first) = (example + count, pieces.len());
+    split.scan(row, |row, len| {
+        let own = rule.examples(len);
+        if skip >= own {
+            skip -= own;
+            return true;
+        }
+        let count = (own - skip).min(end - example);
+        pieces.push(Piece { example, count, row, skip });
+        (example, skip) = (example + count, 0);
+        example < end
+    })?;
+    if example < end { Err(split.unreadable(row)) } else { Ok(pieces[first]) }
 }
 
 impl fmt::Debug for Locator {

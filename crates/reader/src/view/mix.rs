@@ -150,7 +150,8 @@ impl Mix {
             let key = Key::new(request.seed, pass, Purpose::Mix).at(source as u64);
             let permutation = Permutation::new(view.len(), key);
             examples.clear();
-            examples.extend(picks.iter().map(|pick| permutation.get(pick.position)));
+            examples.extend(picks.iter().map(|pick| pick.position));
+            permutation.apply(examples);
             visit(view, Request { examples, seed: key.0, epoch: pass, ..request }, picks)?;
         }
         Ok(())

@@ -19,6 +19,7 @@ pub(super) struct PackedView {
     about: About,
     split: Split,
     spec: Packed,
+    end: i32,
     /// The stream, in stretches of whole runs.
     stretches: RowIndex,
     /// The first row of each stretch.
@@ -58,7 +59,7 @@ impl PackedView {
             }
         };
         let about = About::new(&split, spec.clone(), windows);
-        Ok(Self { about, split, spec, stretches, first_rows })
+        Ok(Self { about, end: split.marker(Role::End), split, spec, stretches, first_rows })
     }
 
     /// Moves `piece` on to the row in which it starts. Its `skip` counts places of the stream.
@@ -85,10 +86,9 @@ impl PackedView {
     }
 
     fn write(&self, Piece { mut row, mut skip, .. }: Piece, slots: &mut Slots) -> Result<()> {
-        let end = self.split.marker(Role::End);
         while slots.filled < slots.ids.len() && row < self.split.len() {
             let run = self.split.run(row)?;
-            any_width!(run.values(), values => slots.write(&run, values, skip, end))
+            any_width!(run.values(), values => slots.write(&run, values, skip, self.end))
                 .map_err(|bad| self.split.unreadable(row + bad))?;
             (row, skip) = (row + run.rows, 0);
         }
@@ -149,7 +149,7 @@ impl Fill for PackedView {
             let found = self.stretches.find(example * self.spec.stride);
             let (stretch, skip) = found.expect("every window starts in the stream");
             let row = self.first_rows[stretch];
-            self.split.run(row)?.ask(usize::MAX, ahead);
+            ahead.ask(self.split.run(row)?.offsets(usize::MAX));
             pieces.push(Piece { example, count: 1, row, skip });
         }
         for piece in pieces.iter_mut() {

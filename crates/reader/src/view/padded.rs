@@ -1,15 +1,38 @@
 //! The views whose example is one row, padded: `padded` and `seq`.
 
+use std::mem::take;
+
 use super::locator::{Locator, Rule};
 use super::{About, Fill, Padded, Request, Seq};
-use crate::batch::{Form, Scratch};
+use crate::batch::{Form, Scratch, check_size};
 use crate::format::manifest::IDS;
-use crate::{Batch, Result, Role, Split};
+use crate::{Batch, Ids, Result, Role, Split};
 
 /// The width of a batch whose longest row is `longest`, and the form of its columns.
 fn form(fixed: Option<usize>, longest: usize) -> (usize, impl Fn(i32) -> Form) {
     let form = move |pad| fixed.map_or(Form::Padded(longest, pad), Form::Fixed);
     (fixed.unwrap_or(longest), form)
+}
+
+/// A mask whose rows start with `lengths` trues.
+fn mask(
+    batch: &mut Batch,
+    lengths: impl ExactSizeIterator<Item = usize>,
+    width: usize,
+) -> Result<Vec<bool>> {
+    // Each row is a window on one pattern. Copies of one size have no branch to guess.
+    let (mut mask, mut pattern) = (batch.buffer(), batch.buffer());
+    pattern.resize(width.min(check_size(lengths.len(), width)?), true);
+    pattern.resize(2 * pattern.len(), false);
+    lengths.for_each(|length| mask.extend_from_slice(&pattern[width - length..][..width]));
+    batch.recycle(pattern);
+    Ok(mask)
+}
+
+/// Hands back the memory of `rows`, which no longer borrows anything.
+fn release(mut rows: Vec<Ids>, scratch: &mut Scratch) {
+    rows.clear();
+    scratch.rows = rows.into_iter().map(|_| Ids::U8(&[])).collect();
 }
 
 #[derive(Debug)]
@@ -27,13 +50,6 @@ impl PaddedView {
         let (about, pad) = (About::new(&split, spec, split.len()), split.marker(Role::Pad));
         Self { about, split, max_len, fixed, pad }
     }
-
-    fn ask_offsets(&self, request: Request) -> Result<()> {
-        for &row in request.examples {
-            self.split.run(row)?.ask(1, request.ahead);
-        }
-        Ok(())
-    }
 }
 
 impl Fill for PaddedView {
@@ -42,24 +58,17 @@ impl Fill for PaddedView {
     }
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
-        let rows = request.examples;
-        self.ask_offsets(request)?;
-        let (mut longest, max_len) = (0, self.max_len);
-        for &row in rows {
-            let ids = self.split.ids(row)?;
-            ids.ask(0..max_len, request.ahead);
-            longest = longest.max(ids.len());
-        }
+        let (mut rows, max_len) = (take(&mut batch.scratch.rows), self.max_len);
+        self.split.gather(request.examples, request.ahead, &mut rows)?;
+        rows.iter().for_each(|ids| ids.ask(0..max_len, request.ahead));
+        let longest = rows.iter().map(Ids::len).fold(0, usize::max);
         let (width, form) = form(self.fixed.then_some(max_len), longest.min(max_len));
-        let mut ids = batch.filled(rows.len(), width, self.pad)?;
-        let mut mask = batch.filled(rows.len(), width, false)?;
-        let mut lengths = batch.filled(rows.len(), 1, 0)?;
-        let slots = ids.chunks_exact_mut(width.max(1)).zip(mask.chunks_exact_mut(width.max(1)));
-        for ((&row, length), (ids, mask)) in rows.iter().zip(&mut lengths).zip(slots) {
-            let copied = self.split.ids(row)?.copy_to(ids);
-            mask[..copied].fill(true);
-            *length = copied as i32;
-        }
+        // The mask first, while the ids are on their way.
+        let mask = mask(batch, rows.iter().map(|row| row.len().min(width)), width)?;
+        let (mut ids, mut lengths) = (batch.filled(rows.len(), width, self.pad)?, batch.buffer());
+        let copy = |(i, row): (usize, &Ids)| row.copy_to(&mut ids[i * width..][..width]) as i32;
+        lengths.extend(rows.iter().enumerate().map(copy));
+        release(rows, &mut batch.scratch);
         batch.push_words(IDS, form(self.pad), ids);
         batch.push("mask", form(0), mask);
         batch.push("length", Form::Scalar, lengths);
@@ -67,10 +76,9 @@ impl Fill for PaddedView {
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        self.ask_offsets(request)?;
-        for &row in request.examples {
-            lengths.push(self.split.ids(row)?.len().min(self.max_len));
-        }
+        let mut rows = Vec::new();
+        self.split.gather(request.examples, request.ahead, &mut rows)?;
+        lengths.extend(rows.iter().map(|row| row.len().min(self.max_len)));
         Ok(())
     }
 }
@@ -100,6 +108,15 @@ impl SeqView {
         let about = About::new(&split, spec.clone(), locator.examples);
         Ok(Self { about: About { left_out: locator.barren, ..about }, split, spec, locator })
     }
+
+    fn rows(&self, request: Request, scratch: &mut Scratch) -> Result<Vec<Ids<'_>>> {
+        self.locator.locate(&self.split, &self.spec, request, scratch)?;
+        let mut rows = take(&mut scratch.rows);
+        for piece in &scratch.pieces {
+            rows.push(self.split.ids(piece.row)?);
+        }
+        Ok(rows)
+    }
 }
 
 impl Fill for SeqView {
@@ -108,24 +125,21 @@ impl Fill for SeqView {
     }
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
-        self.locator.locate(&self.split, &self.spec, request, &mut batch.scratch)?;
-        let mut longest = 0;
-        for piece in &batch.scratch.pieces {
-            longest = longest.max(self.split.ids(piece.row)?.len() + 1);
-        }
+        let rows = self.rows(request, &mut batch.scratch)?;
+        let lengths = rows.iter().map(|row| row.len() + 1);
+        let longest = lengths.clone().fold(0, usize::max);
         let (width, form) = form(self.spec.fixed.then_some(self.spec.max_len), longest);
         let [start, end, pad] = [Role::Start, Role::End, Role::Pad].map(|r| self.split.marker(r));
-        let rows = request.examples.len();
-        let (mut src, mut trg) = (batch.filled(rows, width, pad)?, batch.filled(rows, width, pad)?);
-        let mut mask = batch.filled(rows, width, false)?;
-        for (i, piece) in batch.scratch.pieces.iter().enumerate() {
-            let (ids, first) = (self.split.ids(piece.row)?, i * width);
-            src[first] = start;
-            let last = first + ids.copy_to(&mut src[first + 1..first + width]);
-            ids.copy_to(&mut trg[first..last]);
-            trg[last] = end;
-            mask[first..=last].fill(true);
+        let mask = mask(batch, lengths, width)?;
+        let mut src = batch.filled(rows.len(), width, pad)?;
+        let mut trg = batch.filled(rows.len(), width, pad)?;
+        for (i, row) in rows.iter().enumerate() {
+            let (src, trg) = (&mut src[i * width..][..width], &mut trg[i * width..][..width]);
+            src[0] = start;
+            row.copy_to(&mut src[1..]);
+            trg[row.copy_to(trg)] = end;
         }
+        release(rows, &mut batch.scratch);
         batch.push_words("src", form(pad), src);
         batch.push_words("trg", form(pad), trg);
         batch.push("mask", form(0), mask);
@@ -133,11 +147,8 @@ impl Fill for SeqView {
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        let mut scratch = Scratch::default();
-        self.locator.locate(&self.split, &self.spec, request, &mut scratch)?;
-        for piece in &scratch.pieces {
-            lengths.push(self.split.ids(piece.row)?.len() + 1);
-        }
+        let rows = self.rows(request, &mut Scratch::default())?;
+        lengths.extend(rows.iter().map(|row| row.len() + 1));
         Ok(())
     }
 }

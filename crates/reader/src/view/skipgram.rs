@@ -8,6 +8,9 @@ use crate::random::{Key, Purpose};
 use crate::value::{Id, any_width};
 use crate::{Batch, Result, Split};
 
+/// The contexts of a radius of 8.
+const FEW: usize = 16;
+
 #[derive(Debug)]
 pub(super) struct SkipgramView {
     about: About,
@@ -129,14 +132,29 @@ impl SkipgramView {
 /// Sorts `ids[first..]`, and keeps one of each.
 #[inline]
 fn keep_distinct(ids: &mut Vec<i32>, first: usize) {
-    ids[first..].sort_unstable();
-    let mut kept = first;
-    for at in first..ids.len() {
-        let is_new = kept == first || ids[at] != ids[kept - 1];
-        ids[kept] = ids[at];
-        kept += usize::from(is_new);
+    let (own, mut kept) = (&mut ids[first..], 0);
+    if own.len() <= FEW {
+        // An id's place is the number of smaller ones, so equal ids share it. Unlike a sort, counting
+        // them has no branch to guess.
+        let (mut all, mut sorted, mut places) = ([i32::MAX; FEW], [0; FEW], 0_u32);
+        all[..own.len()].copy_from_slice(own);
+        for &id in &*own {
+            let place = all.iter().map(|&other| u32::from(other < id)).sum::<u32>();
+            sorted[place as usize % FEW] = id;
+            places |= 1 << place;
+        }
+        for (place, &id) in sorted.iter().enumerate().take(own.len()) {
+            own[kept] = id;
+            kept += (places >> place & 1) as usize;
+        }
+    } else {
+        own.sort_unstable();
+        for at in 0..own.len() {
+            own[kept] = own[at];
+            kept += usize::from(kept == 0 || own[kept] != own[kept - 1]);
+        }
     }
-    ids.truncate(kept);
+    ids.truncate(first + kept);
 }
 
 impl Fill for SkipgramView {
