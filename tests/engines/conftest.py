@@ -38,6 +38,35 @@ def text(rows):
     return "".join(" ".join(row) + "\n" for row in rows).encode()
 
 
+def head(shardc, path, *flags):
+    """The columns of a whole split, as `head` gives them."""
+    lines = shardc("head", path, "--json", "-n", 10**9, *flags).splitlines()
+    rows = [json.loads(line) for line in lines]
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+VIEWS = [
+    "rows",
+    "padded:max_len=6",
+    "ngram:n=3",
+    "seq",
+    "packed:length=300,tail=pad",
+    "skipgram:negatives=2,paths=true",
+]
+
+
+@pytest.fixture(scope="session", params=VIEWS)
+def export(request, shardc, tmp_path_factory):
+    """The folder of an export in several shards, and the columns of its view."""
+    rng, folder = random.Random(0), tmp_path_factory.mktemp("export")
+    rows = [[str(rng.randrange(1 + i)) for _ in range(i % 9)] for i in range(900)]
+    (folder / "in").write_bytes(text(rows))
+    flags = ["--tree", "--blank=keep", "--shard-size=6kB"]
+    shardc("compile", "text", "in", *flags, "-o", "rows", cwd=folder)
+    shardc("export", "rows", "--view", request.param, "-o", "out", cwd=folder)
+    return folder / "out", head(shardc, folder / "rows", "--view", request.param)
+
+
 @pytest.fixture(scope="session", params=[(1, 252), (2, 65_532), (4, 70_000)], ids=str)
 def dataset(request, shardc, tmp_path_factory):
     width, size = request.param
@@ -60,9 +89,5 @@ def dataset(request, shardc, tmp_path_factory):
     shardc("compile", "text", "1", "2", "3.gz", *splits, *flags, "-o", "out", cwd=folder)
 
     out = folder / "out"
-    columns = {}
-    for split in words:
-        lines = shardc("head", out, "--json", "-n", 10**9, "--split", split).splitlines()
-        rows = [json.loads(line) for line in lines]
-        columns[split] = {name: [row[name] for row in rows] for name in rows[0]}
+    columns = {split: head(shardc, out, "--split", split) for split in words}
     return Compiled(out, width, json.loads((out / "manifest.json").read_text()), words, columns)

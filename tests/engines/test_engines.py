@@ -54,6 +54,27 @@ def test_an_empty_split_has_columns_and_no_rows(dataset, read):
 
 
 @engines
+def test_an_export_has_the_columns_of_its_view(export, read):
+    path, columns = export
+    found = read(path / "train")
+    assert found.pop("row") == list(range(len(columns["index"])))
+    found.pop("ids_offset", None)
+    same = found == columns
+    assert same
+
+
+@engines
+@pytest.mark.parametrize("export", ["skipgram:paths=true"], indirect=True)
+def test_paths_and_codes_are_the_vocabularys_padded_with_minus_one(export, read):
+    pairs, vocab = read(export[0] / "train"), read(export[0] / "tables/vocab.parquet")
+    depth = max(map(len, vocab["path"]))
+    for name in ["path", "code"]:
+        padded = [steps + [-1] * (depth - len(steps)) for steps in vocab[name]]
+        same = pairs[name] == [padded[target] for target in pairs["target"]]
+        assert same and any(-1 in steps for steps in pairs[name])
+
+
+@engines
 def test_the_plain_tables(dataset, read):
     assert read(dataset.path / "tables/rejected.parquet") == {
         "source": ["3.gz"],

@@ -28,6 +28,27 @@ def test_the_schema_describes_every_key_of_the_manifest(dataset, shardc, tmp_pat
     jsonschema.validate(json.loads((tmp_path / "manifest.json").read_text()), closed(SCHEMA))
 
 
+def test_an_exports_tensors_lie_where_the_specification_says(export):
+    path, expected = export
+    manifest = json.loads((path / "manifest.json").read_text())
+    jsonschema.validate(manifest, closed(SCHEMA))
+    for number, column in enumerate(manifest["columns"]):
+        if "shape" not in column:
+            continue
+        kind = "i" if column["type"] == "list<int8>" or column["width"] == 4 else "u"
+        rows = []
+        for shard in sorted((path / "train").iterdir()):
+            for group in json.loads(pq.read_metadata(shard).metadata[b"shardc.layout"])[
+                "row_groups"
+            ]:
+                array = group["chunks"][number]["array"]
+                dtype = f"<{kind}{column['width']}"
+                values = np.fromfile(shard, dtype, array["values"], offset=array["start"])
+                rows += values.reshape(group["rows"], *column["shape"]).tolist()
+        same = rows == expected[column["name"]]
+        assert same, column["name"]
+
+
 def test_the_card_lists_the_splits_that_have_rows(dataset):
     [config] = yaml.safe_load((dataset.path / "README.md").read_text().split("---\n")[1])["configs"]
     files = {e["split"]: sorted(dataset.path.glob(e["path"])) for e in config["data_files"]}

@@ -3,7 +3,8 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use shardc::reader::{Dataset, Error};
+use shardc::reader::view::Spec;
+use shardc::reader::{Batch, Dataset, Error, Loader, Split};
 
 use crate::support::Folder;
 
@@ -11,15 +12,29 @@ const SHARD: &str = "train/part-000000.parquet";
 
 fn small() -> Folder {
     let folder = Folder::with("in", "the cat sat\n\non the mat é\nthe end\n");
-    folder.compile("in --blank keep");
+    folder.compile("in --blank keep --tree");
     folder
+}
+
+/// Reads an epoch of every view, even after one has failed, and returns the first error.
+fn read_views(split: &Split) -> Result<(), Error> {
+    let epoch = |spec: &str| {
+        let loader = Loader::builder(split.view(spec.parse::<Spec>()?)?, 3).build()?;
+        (0..loader.len()).try_for_each(|step| loader.fill(step, &mut Batch::new()))
+    };
+    let skipgram = "skipgram:unique=true,negatives=1,subsample=0.1,paths=true";
+    ["rows", "padded", "ngram:n=2", "seq", "packed:length=3,stride=1,tail=pad", skipgram]
+        .map(epoch)
+        .into_iter()
+        .collect()
 }
 
 /// Makes every call of the reader, and returns the first error.
 fn read_all(dataset: &Dataset) -> Result<(), Error> {
     let vocab = dataset.vocab()?;
-    vocab.id("cat")?;
     for split in dataset.splits() {
+        let reversed = split.select((0..split.len().min(9)).rev());
+        read_views(split).and(reversed.and_then(|reversed| read_views(&reversed)))?;
         for row in 0..split.len() {
             split.column("ids_offset")?.get(row)?;
             for id in split.ids(row)?.iter() {
@@ -27,7 +42,7 @@ fn read_all(dataset: &Dataset) -> Result<(), Error> {
             }
         }
     }
-    Ok(())
+    vocab.id("cat").map(drop)
 }
 
 #[test]
@@ -77,6 +92,12 @@ fn edit_manifest(folder: &Folder, edit: impl FnOnce(&mut Value)) {
 #[test]
 fn no_value_in_the_manifest_makes_the_reader_panic() {
     let folder = small();
+    try_wrong_values(&folder);
+    folder.compile("in --view padded --force");
+    try_wrong_values(&folder);
+}
+
+fn try_wrong_values(folder: &Folder) {
     let sound: Value =
         serde_json::from_slice(&fs::read(folder.path("out/manifest.json")).unwrap()).unwrap();
     let wrong = [
@@ -95,12 +116,16 @@ fn no_value_in_the_manifest_makes_the_reader_panic() {
         let before = std::mem::replace(manifest.pointer_mut(leaf).unwrap(), value.clone());
         folder.write("out/manifest.json", manifest.to_string());
         let noticed = Dataset::open(folder.path("out")).map_or(true, |dataset| {
-            read_all(&dataset).is_err() | shardc::verify(&dataset).is_err()
+            // Of an export, the other views are always refused.
+            let is_damage = |error| !matches!(error, Error::Request { .. });
+            read_all(&dataset).is_err_and(is_damage) | shardc::verify(&dataset).is_err()
         });
         let locates_rows =
-            leaf.contains("/shards/") || leaf.contains("/file/") || leaf.ends_with("/width");
-        assert!(noticed || !locates_rows || before == *value, "{leaf} = {value}");
+            leaf.contains("/shards/") || leaf.contains("/file/") || leaf.contains("/shape/");
+        let is_width = leaf.ends_with("/width");
+        assert!(noticed || !(locates_rows || is_width) || before == *value, "{leaf} = {value}");
     }
+    folder.write("out/manifest.json", sound.to_string());
 }
 
 #[test]

@@ -3,10 +3,17 @@
 
 mod commands;
 mod damage;
+mod dictionaries;
+mod draws;
+mod export;
 mod inputs;
+mod loader;
+mod mixing;
 mod output;
 mod ptb;
 mod reference;
 mod shards;
 mod support;
+mod views;
 mod vocabulary;
+mod word2vec;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use shardc::reader::{Dataset, Role};
 
-use crate::support::{Folder, entries, gzip, ids, reference_data, tar};
+use crate::support::{Folder, entries, gzip, reference_data, tar, view, whole};
 
 const FILES: &str = "train.txt --split valid=valid.txt --preset imikolov";
 
@@ -38,18 +38,57 @@ fn check_vocabulary(dataset: &Dataset, expected: &Value) {
     }
 }
 
+fn check_ids(ids: &[i32], count: usize, expected: &Value) {
+    assert_eq!(count, expected["count"]);
+    assert_eq!(sha256(bytemuck::cast_slice(ids)), expected["sha256"]);
+}
+
 fn check_ngrams(dataset: &Dataset, expected: &Value) {
-    let marker = |role| [dataset.vocab().unwrap().special(role).unwrap()];
-    for (split, n) in [("train", 5), ("valid", 5), ("valid", 2)] {
-        let mut bytes = Vec::new();
-        for row in ids(dataset, split) {
-            let marked = [&marker(Role::Start)[..], &row, &marker(Role::End)].concat();
-            bytes.extend(marked.windows(n).flatten().flat_map(|id| id.to_le_bytes()));
-        }
-        let expected = &expected[split]["ngram"][n.to_string()];
-        assert_eq!(bytes.len() / 4 / n, expected["count"]);
-        assert_eq!(sha256(bytes), expected["sha256"]);
+    for (split, n) in [("train", "5"), ("train", "2"), ("valid", "5"), ("valid", "2")] {
+        let batch = whole(&*view(dataset.split(split).unwrap(), &format!("ngram:n={n}")), 0, 0);
+        check_ids(batch.values("ids").unwrap(), batch.len(), &expected[split]["ngram"][n]);
     }
+}
+
+#[test]
+fn seq_gives_paddles_samples_and_counts_the_rows_that_it_leaves_out() {
+    let Some((folder, expected)) = set_up() else { return };
+    let dataset = folder.compile(FILES);
+    for (split, limit) in [("train", "0"), ("train", "20"), ("valid", "0"), ("valid", "20")] {
+        let rows = dataset.split(split).unwrap();
+        let view = view(rows, &format!("seq:max_len={limit}"));
+        let (batch, mut ids) = (whole(&*view, 0, 0), Vec::new());
+        let [src, trg] = ["src", "trg"].map(|name| batch.values::<i32>(name).unwrap());
+        let width = src.len() / batch.len();
+        for (i, mask) in batch.values::<bool>("mask").unwrap().chunks(width).enumerate() {
+            let own = i * width..i * width + mask.iter().filter(|&&flag| flag).count();
+            ids.extend([&[own.len() as i32], &src[own.clone()], &trg[own]].concat());
+        }
+        check_ids(&ids, view.len(), &expected[split]["seq"][limit]);
+        assert_eq!(view.len() + view.left_out(), rows.len());
+    }
+}
+
+#[test]
+fn one_command_does_what_convert_did() {
+    let Some((folder, expected)) = set_up() else { return };
+    let dataset = folder.compile(&format!("{FILES} --view ngram:n=5 --shard-size 2MB"));
+    check_vocabulary(&dataset, &expected["vocab"]);
+    for split in dataset.splits() {
+        let batch = whole(&*view(split, "rows"), 0, 0);
+        check_ids(batch.values("ids").unwrap(), batch.len(), &expected[split.name()]["ngram"]["5"]);
+    }
+}
+
+#[test]
+fn the_word2vec_preset_gives_paddles_words_in_a_true_huffman_tree() {
+    let Some((folder, _)) = set_up() else { return };
+    let dataset = folder.compile("train.txt --preset paddle-word2vec");
+    let vocab = dataset.vocab().unwrap();
+    assert_eq!((vocab.len(), dataset.splits()[0].tokens()), (9484, 843_845));
+    let weight = |id| vocab.count(id).unwrap() * vocab.code(id).unwrap().len() as u64;
+    assert_eq!(vocab.ids().map(weight).sum::<u64>(), 8_201_532);
+    assert_eq!(folder.inspect()["tree"]["weighted_length"], 8_201_532);
 }
 
 #[test]

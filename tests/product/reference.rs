@@ -5,9 +5,8 @@ use std::collections::HashMap;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
-use crate::support::{Folder, entries, gzip, ids};
+use crate::support::{Folder, entries, gzip, ids, seeded};
 
 const SPECIALS: [&str; 4] = ["<unk>", "<s>", "<e>", "<pad>"];
 const SPACES: [char; 5] = [' ', '\t', '\n', '\x0b', '\x0c'];
@@ -132,12 +131,7 @@ fn check(case: &Case) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 96,
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(96))]
 
     #[test]
     fn a_build_equals_the_plain_implementation(case in cases()) {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use shardc::reader::{Column, Dataset, Error, Ids, Split, Value, Vocab};
+use shardc::reader::{Batch, Column, Dataset, Error, Ids, Loader, Split, Value, Vocab};
 
 use crate::support::{Folder, corpus, gzip, ids, rows};
 
@@ -99,6 +99,13 @@ fn files_have_the_published_schemas() {
     let folder = Folder::with("in", b"a\n\xff\n");
     folder.write("empty", "");
     let dataset = folder.compile("in --split none=empty --on-error skip");
+    let check = |file: &str, schema: &str| {
+        let schema =
+            fs::read_to_string(format!("{}/schemas/{schema}.schema", env!("CARGO_MANIFEST_DIR")));
+        let schema = parquet::schema::parser::parse_message_type(&schema.unwrap()).unwrap();
+        let file = open(&folder.path(&format!("out/{file}.parquet")));
+        assert_eq!(file.metadata().file_metadata().schema(), &schema);
+    };
     for (file, schema) in [
         ("train/part-000000", "text"),
         ("none/part-000000", "text"),
@@ -106,20 +113,25 @@ fn files_have_the_published_schemas() {
         ("tables/inputs", "tables/inputs"),
         ("tables/rejected", "tables/rejected"),
     ] {
-        let schema =
-            fs::read_to_string(format!("{}/schemas/{schema}.schema", env!("CARGO_MANIFEST_DIR")));
-        let schema = parquet::schema::parser::parse_message_type(&schema.unwrap()).unwrap();
-        let file = open(&folder.path(&format!("out/{file}.parquet")));
-        assert_eq!(file.metadata().file_metadata().schema(), &schema);
+        check(file, schema);
     }
     assert!(dataset.split("none").unwrap().is_empty());
     assert_eq!(open(&folder.path("out/none/part-000000.parquet")).num_row_groups(), 0);
+
+    folder.write("in", "a b c\n");
+    for view in
+        ["rows", "padded", "ngram", "seq", "packed:length=2", "skipgram:negatives=1,paths=true"]
+    {
+        folder.compile(&format!("in --tree --view {view}"));
+        check("train/part-000000", &format!("views/{}", view.split(':').next().unwrap()));
+        check("tables/vocab", "tables/vocab-tree");
+    }
 }
 
 #[test]
 fn the_reader_is_shared_by_threads_and_names_what_it_lacks() {
     fn is_shareable<T: Send + Sync>() {}
-    is_shareable::<(Dataset, Split, Vocab, Column, Ids, Error)>();
+    is_shareable::<(Dataset, Split, Vocab, Column, Ids, Error, Loader, Batch)>();
 
     let folder = Folder::with("in", "a b\nc\n".repeat(50));
     let dataset = folder.compile("in --shard-size 60");

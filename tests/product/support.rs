@@ -5,10 +5,14 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::Arc;
 
 use parquet::file::reader::SerializedFileReader;
-use serde_json::Value;
-use shardc::reader::Dataset;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+use shardc::reader::view::Spec;
+use shardc::reader::{Batch, Data, Dataset, Loader, Split, View};
+use shardc::{Blank, Build, Kind, Options};
 
 pub struct Folder(tempfile::TempDir);
 
@@ -73,6 +77,24 @@ impl Folder {
         dataset
     }
 
+    /// Compiles `rows` into the folder `name`, with a vocabulary in which the word `i` has id `i`.
+    /// The four specials follow its `words` words.
+    pub fn store(&self, name: &str, rows: &[Vec<i32>], words: i32, options: Options) -> Dataset {
+        let line =
+            |row: &Vec<i32>| row.iter().map(|id| format!("{id} ")).collect::<String>() + "\n";
+        self.write("rows", rows.iter().map(line).collect::<String>());
+        self.write("words", (0..words).map(|id| format!("{id}\n")).collect::<String>());
+        let options = options.vocab(self.path("words")).blank(Blank::Keep).threads(1);
+        let build = Build::new(Kind::Text, self.path(name)).input(self.path("rows"));
+        build.options(options).run().unwrap().dataset
+    }
+
+    /// What `head --json` prints of a whole split.
+    pub fn head(&self, arguments: &str) -> Vec<Value> {
+        let lines = self.ok(&format!("head {arguments} --json -n 1000000")).0;
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// Read, rows, skipped and rejected of a split of `out`.
     pub fn counts(&self, split: &str) -> [u64; 4] {
         let split = &self.inspect()["splits"][split];
@@ -85,11 +107,8 @@ impl Folder {
 
     /// `SOURCE:LINE` for each row of the first split of `out`.
     pub fn places(&self) -> Vec<String> {
-        let place = |line: &str| {
-            let row: Value = serde_json::from_str(line).unwrap();
-            format!("{}:{}", row["source"].as_str().unwrap(), row["line"])
-        };
-        self.ok("head out --json -n 1000000").0.lines().map(place).collect()
+        let place = |row: &Value| format!("{}:{}", row["source"].as_str().unwrap(), row["line"]);
+        self.head("out").iter().map(place).collect()
     }
 
     /// The rows of a Parquet file, as the `parquet` crate's row reader prints them.
@@ -123,6 +142,63 @@ pub fn rows(dataset: &Dataset, split: &str) -> Vec<String> {
 pub fn entries(dataset: &Dataset) -> Vec<(&str, u64)> {
     let vocab = dataset.vocab().unwrap();
     (0..vocab.len() as i32).map(|id| (vocab.term(id).unwrap(), vocab.count(id).unwrap())).collect()
+}
+
+#[track_caller]
+pub fn view(split: &Split, spec: &str) -> Arc<dyn View> {
+    split.view(spec.parse::<Spec>().unwrap()).unwrap()
+}
+
+/// All examples of a view, in order, in one batch.
+pub fn whole(view: &dyn View, seed: u64, epoch: u64) -> Batch {
+    let mut batch = Batch::new();
+    view.take(&(0..view.len()).collect::<Vec<_>>(), seed, epoch, &mut batch).unwrap();
+    batch
+}
+
+/// Each row of a batch as `head --json` would print it, going by its shapes and offsets alone.
+pub fn records(batch: &Batch) -> Vec<Value> {
+    let mut records = vec![json!({}); batch.len()];
+    for tensor in batch.tensors().iter().filter(|tensor| !tensor.name().ends_with("_offset")) {
+        let values: Vec<i64> = match tensor.data() {
+            Data::Bool(values) => values.iter().map(|&value| value.into()).collect(),
+            Data::I8(values) => values.iter().map(|&value| value.into()).collect(),
+            Data::I32(values) => values.iter().map(|&value| value.into()).collect(),
+            Data::I64(values) => values.into(),
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(values.len(), tensor.shape().iter().product::<usize>());
+        let offsets = batch.values::<i64>(&format!("{}_offset", tensor.name())).ok();
+        for (i, record) in records.iter_mut().enumerate() {
+            record[tensor.name()] = match (offsets, tensor.shape()) {
+                (Some(offsets), _) => json!(values[offsets[i] as usize..offsets[i + 1] as usize]),
+                (None, [_, width]) => json!(values[i * width..][..*width]),
+                _ => json!(values[i]),
+            };
+        }
+    }
+    records
+}
+
+/// The column `index` of each step.
+pub fn steps(loader: &Loader) -> Vec<Vec<i64>> {
+    let mut batch = Batch::new();
+    let step = |step| {
+        loader.fill(step, &mut batch).unwrap();
+        batch.values("index").unwrap().to_vec()
+    };
+    (0..loader.len()).map(step).collect()
+}
+
+/// The call must fail, and say this.
+#[track_caller]
+pub fn refuses<T>(result: shardc::reader::Result<T>, says: &str) {
+    let message = result.err().expect("an error").to_string();
+    assert!(message.contains(says), "{says:?} is not in: {message}");
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
 pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {

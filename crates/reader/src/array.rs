@@ -151,7 +151,8 @@ impl Array {
                     slice(mapping, chunk, rows.checked_mul(4)?.checked_add(count)?)?,
                 ),
                 Type::Int32List => lists(column.width?)?,
-                Type::Int8List => Self::Int8(Box::new(lists(1)?)),
+                Type::Int8List if column.width == Some(1) => Self::Int8(Box::new(lists(1)?)),
+                Type::Int8List => return None,
             })
         });
         arrays.collect()

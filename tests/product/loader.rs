@@ -1,0 +1,238 @@
+//! The order of an epoch, and how ranks share and resume it.
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use shardc::Options;
+use shardc::reader::{Batch, Loader, LoaderBuilder, Shuffle, Split, State, View};
+
+use crate::support::{Folder, records, refuses, seeded, steps, view, whole};
+
+fn length(row: usize) -> usize {
+    row * row % 23
+}
+
+/// The first `len` of 5003 rows.
+fn first_rows(len: usize) -> Split {
+    static ROWS: LazyLock<Split> = LazyLock::new(|| {
+        let rows: Vec<_> = (0..5003).map(|row| vec![row as i32 % 9; length(row)]).collect();
+        let folder = Folder::new();
+        let dataset = folder.store("out", &rows, 9, Options::new());
+        // Mapped now, so that the files outlive their folder.
+        dataset.vocab().unwrap().term(dataset.splits()[0].ids(1).unwrap().to_vec()[0]).unwrap();
+        dataset.splits()[0].clone()
+    });
+    ROWS.select(0..len).unwrap()
+}
+
+fn padded(len: usize) -> Arc<dyn View> {
+    view(&first_rows(len), "padded")
+}
+
+fn order(builder: LoaderBuilder) -> Vec<i64> {
+    steps(&builder.build().unwrap()).concat()
+}
+
+#[derive(Clone, Debug)]
+struct Epoch {
+    len: usize,
+    shuffle: Shuffle,
+    block_size: usize,
+    bucket: usize,
+    seed: u64,
+}
+
+fn epochs() -> impl Strategy<Value = Epoch> {
+    let shuffle = select(vec![Shuffle::None, Shuffle::Full, Shuffle::Block]);
+    let bucket = prop_oneof![Just(0), 1..40_usize];
+    (prop_oneof![0..12_usize, 0..300_usize], shuffle, 1..6_usize, bucket, any::<u64>()).prop_map(
+        |(len, shuffle, block_size, bucket, seed)| Epoch { len, shuffle, block_size, bucket, seed },
+    )
+}
+
+impl Epoch {
+    fn builder(&self, batch_size: usize) -> LoaderBuilder {
+        let builder = Loader::builder(padded(self.len), batch_size).seed(self.seed).epoch(2);
+        builder.shuffle(self.shuffle).block_size(self.block_size).bucket(self.bucket)
+    }
+}
+
+/// For each step, each rank's indices. All ranks must take the same number of steps.
+fn all_ranks(builder: &LoaderBuilder, world_size: usize) -> Vec<Vec<Vec<i64>>> {
+    let rank = |rank| steps(&builder.clone().rank(rank).world_size(world_size).build().unwrap());
+    let ranks: Vec<_> = (0..world_size).map(rank).collect();
+    assert!(ranks.iter().all(|steps| steps.len() == ranks[0].len()));
+    (0..ranks[0].len())
+        .map(|step| ranks.iter().map(|steps| steps[step].clone()).collect())
+        .collect()
+}
+
+fn without_repeats(steps: &[Vec<Vec<i64>>]) -> Vec<i64> {
+    steps.concat().concat().into_iter().filter(|&index| index != -1).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn every_example_comes_once_in_one_order_for_any_batch_and_world_size(
+        epoch in epochs(), batch_size in 1..9_usize, world_size in 1..7_usize,
+    ) {
+        let steps = all_ranks(&epoch.builder(batch_size), world_size);
+        let (mut seen, full) = (without_repeats(&steps), epoch.len / (batch_size * world_size));
+        prop_assert_eq!(&seen, &order(epoch.builder(1000)));
+        seen.sort();
+        prop_assert!(seen.into_iter().eq(0..epoch.len as i64));
+
+        prop_assert!(steps[..full].concat().iter().all(|batch| batch.len() == batch_size));
+        let left = epoch.len % (batch_size * world_size);
+        prop_assert_eq!(steps.len(), full + usize::from(left > 0));
+        for (rank, batch) in steps[full..].concat().iter().enumerate() {
+            prop_assert!((left / world_size..=left.div_ceil(world_size)).contains(&batch.len()));
+            prop_assert_eq!(batch.contains(&-1), rank >= left);
+        }
+        let dropped = all_ranks(&epoch.builder(batch_size).drop_last(true), world_size);
+        prop_assert_eq!(dropped, &steps[..full]);
+    }
+
+    #[test]
+    fn resuming_twice_on_other_hardware_gives_the_unbroken_epoch(
+        epoch in epochs(), runs in [(1..9_usize, 1..5_usize, 0..9_usize), (1..9, 1..5, 0..9), (1..9, 1..5, 999..1000)],
+    ) {
+        let (mut seen, mut saved) = (Vec::new(), None::<String>);
+        for (batch_size, world_size, stop) in runs {
+            let builder = match &saved {
+                Some(json) => Loader::builder(padded(epoch.len), batch_size).resume(serde_json::from_str(json).unwrap()),
+                None => epoch.builder(batch_size),
+            };
+            let steps = all_ranks(&builder, world_size);
+            let stop = stop.min(steps.len());
+            seen.extend(without_repeats(&steps[..stop]));
+            let state = builder.rank(world_size - 1).world_size(world_size).build().unwrap().state(stop).unwrap();
+            prop_assert_eq!((state.position(), state.epoch()), (seen.len(), 2));
+            saved = Some(serde_json::to_string(&state).unwrap());
+        }
+        prop_assert_eq!(seen, order(epoch.builder(1000)));
+    }
+
+    #[test]
+    fn buckets_are_the_windows_of_the_order_sorted_by_length(epoch in epochs(), bucket in 1..50_usize) {
+        let mut expected = order(epoch.builder(7).bucket(0));
+        expected.chunks_mut(bucket).for_each(|window| window.sort_by_key(|&row| length(row as usize)));
+        for spec in ["padded", "seq", "rows"] {
+            let builder = Loader::builder(view(&first_rows(epoch.len), spec), 7).bucket(bucket);
+            let builder = builder.seed(epoch.seed).epoch(2).shuffle(epoch.shuffle).block_size(epoch.block_size);
+            prop_assert_eq!(&order(builder), &expected);
+        }
+    }
+}
+
+/// These come from a separate implementation of "Order version 1" in `docs/training.md`.
+#[test]
+fn the_orders_are_those_of_order_version_1() {
+    assert_eq!(order(Loader::builder(padded(10), 4)), [4, 3, 7, 2, 1, 6, 0, 9, 5, 8]);
+    let seeded = |len| Loader::builder(padded(len), 4).seed(7).epoch(3);
+    assert_eq!(order(seeded(10)), [4, 6, 7, 9, 0, 8, 1, 5, 3, 2]);
+    assert_eq!(order(seeded(5003))[..6], [2821, 4313, 2134, 1630, 4324, 3492]);
+    let blocks = order(seeded(5003).shuffle(Shuffle::Block).block_size(10));
+    assert_eq!([&blocks[..3], &blocks[5000..]].concat(), [1285, 3777, 81, 4322, 1958, 4023]);
+}
+
+#[test]
+fn a_state_saved_in_order_version_1_resumes() {
+    let view = padded(10);
+    let saved = format!(
+        r#"{{"order_version": 1, "fingerprint": "{}", "seed": 7, "epoch": 3, "shuffle": "full",
+             "block_size": 1024, "bucket": 0, "position": 4}}"#,
+        view.fingerprint()
+    );
+    let whole = order(Loader::builder(view.clone(), 3).seed(7).epoch(3));
+    assert_eq!(
+        order(Loader::builder(view, 3).resume(serde_json::from_str(&saved).unwrap())),
+        whole[4..]
+    );
+}
+
+#[test]
+fn a_block_shuffle_mixes_few_blocks_at_a_time() {
+    let blocks = order(Loader::builder(padded(5003), 64).shuffle(Shuffle::Block).block_size(10));
+    for window in blocks.chunks(320) {
+        let all: HashSet<_> = window.iter().collect();
+        let runs = window.iter().filter(|&row| !all.contains(&(row - 1))).count();
+        let in_order = window.windows(2).filter(|pair| pair[0] + 1 == pair[1]).count();
+        assert!((15..=33).contains(&runs) && in_order < 8, "{runs} runs, {in_order} in order");
+    }
+}
+
+#[test]
+fn a_step_is_the_views_examples_whatever_the_batch_held_before() {
+    let view = view(&first_rows(40), "skipgram:negatives=2,subsample=0.02");
+    let (expected, mut batch, mut seen) = (records(&whole(&*view, 5, 1)), Batch::new(), Vec::new());
+    let sorted = |seed| Loader::builder(padded(90), 7).bucket(30).seed(seed).build().unwrap();
+    let (others, loader) =
+        ([sorted(0), sorted(1)], Loader::builder(view, 50).seed(5).epoch(1).build().unwrap());
+    for step in (0..loader.len()).rev() {
+        loader.fill(step, &mut batch).unwrap();
+        seen.extend(records(&batch));
+        for other in &others {
+            other.fill(step, &mut batch).unwrap();
+            assert_eq!(batch.values::<i64>("index").unwrap(), steps(other)[step]);
+        }
+    }
+    seen.sort_by_key(|pair| pair["index"].as_i64());
+    assert_eq!(seen, expected);
+}
+
+#[test]
+fn a_batch_keeps_its_buffers() {
+    let loader = Loader::builder(view(&first_rows(99), "packed:length=8"), 4).build().unwrap();
+    let mut batch = Batch::new();
+    let addresses = (0..9).map(|step| {
+        loader.fill(step, &mut batch).unwrap();
+        ["ids", "positions", "segments"].map(|name| batch.values::<i32>(name).unwrap().as_ptr())
+    });
+    assert_eq!(addresses.collect::<HashSet<_>>().len(), 1);
+}
+
+#[test]
+fn an_impossible_loader_says_what_to_change() {
+    let builder = || Loader::builder(padded(10), 2);
+    refuses(builder().rank(4).world_size(4).build(), "ranks are 0 to 3");
+    refuses(builder().world_size(0).build(), "world_size is 0");
+    refuses(Loader::builder(padded(10), 0).build(), "batch_size is 0");
+    refuses(
+        Loader::builder(view(&first_rows(10), "ngram"), 2).bucket(4).build(),
+        "Leave bucket out",
+    );
+    let loader = builder().seed(1).build().unwrap();
+    refuses(loader.fill(5, &mut Batch::new()), "step 5 is out of range");
+    refuses(loader.state(6), "this loader has 5");
+
+    let state = loader.state(1).unwrap();
+    let resumed = || builder().resume(state.clone());
+    assert_eq!(resumed().seed(1).build().unwrap().len(), 4);
+    refuses(resumed().seed(2).build(), "seed is 2, but the state was saved with 1");
+    refuses(resumed().epoch(1).build(), "Leave epoch out");
+    refuses(resumed().shuffle(Shuffle::None).build(), "Leave shuffle out");
+    refuses(resumed().bucket(4).build(), "Leave bucket out");
+    let reversed = first_rows(10).select((0..10).rev()).unwrap();
+    for other in [view(&reversed, "padded"), view(&first_rows(10), "padded:max_len=99")] {
+        refuses(
+            Loader::builder(other, 2).resume(state.clone()).build(),
+            "other data or another view",
+        );
+    }
+    let edited = |from, to| -> State {
+        serde_json::from_str(&serde_json::to_string(&state).unwrap().replace(from, to)).unwrap()
+    };
+    refuses(
+        builder().resume(edited("\"position\":2", "\"position\":11")).build(),
+        "position 11 of 10",
+    );
+    refuses(builder().resume(edited("version\":1", "version\":2")).build(), "Upgrade");
+
+    let vast = Loader::builder(padded(3), usize::MAX).world_size(usize::MAX).rank(usize::MAX - 1);
+    assert_eq!(order(vast.shuffle(Shuffle::Block).block_size(usize::MAX)), [-1]);
+}

@@ -1,0 +1,119 @@
+//! Views and splits made from several datasets.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use shardc::Options;
+use shardc::reader::{Batch, Dataset, Loader, Shuffle, Split, View, concat, mix};
+
+use crate::support::{Folder, records, refuses, view, whole};
+
+/// Row i of source s repeats the id 100 s + i, from two to five times.
+fn sources(folder: &Folder, lengths: &[i32]) -> Vec<Split> {
+    let source = |(s, &len): (usize, &i32)| {
+        let rows: Vec<_> =
+            (0..len).map(|i| vec![100 * s as i32 + i; 2 + (s + i as usize) % 4]).collect();
+        folder.store(&format!("{s}"), &rows, 400, Options::new()).splits()[0].clone()
+    };
+    lengths.iter().enumerate().map(source).collect()
+}
+
+fn mixed(splits: &[Split], spec: &str, weights: &[f64], length: usize) -> Arc<dyn View> {
+    mix(splits.iter().map(|split| view(split, spec)).zip(weights.iter().copied()), length).unwrap()
+}
+
+fn first_ids(batch: &Batch) -> Vec<usize> {
+    records(batch).iter().map(|row| row["ids"][0].as_u64().unwrap() as usize).collect()
+}
+
+#[test]
+fn sources_keep_their_shares_and_run_through_whole_passes_across_epochs() {
+    let (folder, lengths, weights) = (Folder::new(), [7, 30, 1, 4], [0.5, 0.3, 0.2, 0.0]);
+    let view = mixed(&sources(&folder, &lengths), "rows", &weights, 53);
+    let drawn: Vec<_> = (0..8).flat_map(|epoch| first_ids(&whole(&*view, 1, epoch))).collect();
+    for (source, (len, weight)) in lengths.into_iter().zip(weights).enumerate() {
+        let mut own = Vec::new();
+        for (before, &id) in drawn.iter().enumerate() {
+            assert!(
+                (own.len() as f64 - weight * before as f64).abs() <= 1.0,
+                "{source} at {before}"
+            );
+            own.extend((id / 100 == source).then_some(id % 100));
+        }
+        let passes: Vec<_> = own.chunks_exact(len as usize).collect();
+        assert!(passes.iter().all(|pass| (0..len as usize).all(|row| pass.contains(&row))));
+        assert!(len < 7 || passes[0] != passes[1]);
+    }
+}
+
+/// From a separate implementation of "Order version 1" in `docs/training.md`.
+#[test]
+fn the_schedule_is_that_of_order_version_1() {
+    let folder = Folder::new();
+    let view = mixed(&sources(&folder, &[3, 5]), "rows", &[1.0, 3.0], 8);
+    assert_eq!(first_ids(&whole(&*view, 7, 1)), [100, 1, 103, 101, 102, 2, 100, 101]);
+}
+
+#[test]
+fn a_mixed_batch_is_its_examples_padded_together() {
+    let folder = Folder::new();
+    let splits = sources(&folder, &[2, 3]);
+    let rows = records(&whole(&*mixed(&splits, "rows", &[1.0, 2.0], 20), 3, 1));
+    let padded = |row: &Value| {
+        let ids = row["ids"].as_array().unwrap();
+        let fill = |own: Value, pad| {
+            (0..5).map(|i| if i < ids.len() { own.clone() } else { json!(pad) }).collect::<Value>()
+        };
+        json!({ "ids": fill(ids[0].clone(), 403), "mask": fill(json!(1), 0), "length": ids.len(), "index": row["index"] })
+    };
+    let view = mixed(&splits, "padded", &[1.0, 2.0], 20);
+    assert_eq!(records(&whole(&*view, 3, 1)), rows.iter().map(padded).collect::<Vec<_>>());
+
+    let mut batch = Batch::new();
+    Loader::builder(view, 20).bucket(20).build().unwrap().fill(0, &mut batch).unwrap();
+    assert!(batch.values::<i32>("length").unwrap().is_sorted());
+
+    // An example's pairs and draws do not depend on the others in its batch, even in a mix of mixes.
+    let pairs = mixed(&splits, "skipgram:negatives=2", &[1.0, 2.0], 30);
+    let pairs = mix([(pairs.clone(), 1.0), (pairs, 1.0)], 70).unwrap();
+    let loader = Loader::builder(pairs.clone(), 3).shuffle(Shuffle::None).seed(3).build().unwrap();
+    let step = |step| loader.fill(step, &mut batch).map(|()| records(&batch)).unwrap();
+    let all: Vec<_> = (0..loader.len()).flat_map(step).collect();
+    assert!(all.len() > 70 && all.iter().all(|pair| pair["target"] == pair["context"]));
+    assert_eq!(all, records(&whole(&*pairs, 3, 0)));
+}
+
+#[test]
+fn different_vocabularies_trees_or_columns_are_refused() {
+    let folder = Folder::with("a", "x x y z\n");
+    folder.write("b", "z z y x\n");
+    folder.write("list", "x\ny\nz\n");
+    let split = |name: &str, arguments: &str| {
+        folder.ok(&format!("compile text {arguments} -o out/{name}"));
+        Dataset::open(folder.path("out").join(name)).unwrap().splits()[0].clone()
+    };
+    let (a, b) = (split("a", "a --vocab list --tree"), split("b", "b --vocab list --tree"));
+    let (other, stored) = (split("c", "b"), split("d", "a --vocab list --view ngram:n=2"));
+    assert_eq!(concat([&a, &b]).unwrap().len(), 2);
+    refuses(concat([&a, &other]), "--vocab");
+    refuses(concat([&a, &stored]), "different columns");
+    refuses(concat([]), "at least one");
+
+    let pair = |x: (&Split, &str), y: (&Split, &str), weight| {
+        mix([(view(x.0, x.1), 1.0), (view(y.0, y.1), weight)], 9)
+    };
+    assert_eq!(pair((&a, "ngram:n=2"), (&stored, "rows"), 1.0).unwrap().len(), 9);
+    refuses(pair((&a, "padded"), (&other, "padded"), 1.0), "--vocab");
+    refuses(pair((&a, "skipgram:paths=true"), (&b, "skipgram:paths=true"), 1.0), "--vocab");
+    refuses(
+        pair((&a, "ngram:n=2"), (&b, "ngram:n=3"), 1.0),
+        "ids i32[3], index i64, but the first has ids i32[2]",
+    );
+    refuses(pair((&a, "seq"), (&b, "seq:max_len=2"), 1.0), "no examples");
+    for weight in [-1.0, f64::NAN, f64::INFINITY] {
+        refuses(pair((&a, "rows"), (&b, "rows"), weight), "its weight is");
+    }
+    refuses(mix([], 9), "sum above 0");
+    let endless = pair((&a, "rows"), (&b, "rows"), 1.0).unwrap();
+    refuses(endless.take(&[0], 0, u64::MAX, &mut Batch::new()), "Lower the epoch");
+}
