@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use encoding_rs::Encoding;
 use shardc_reader::Role;
+use shardc_reader::format::manifest::is_split_name;
 
 use super::{Blank, Normalizer, Oov, Options, Preset};
 use crate::{Error, Result};
@@ -184,8 +185,7 @@ impl Options {
             return Err(Error::usage("there is no input. Give one, or --split NAME=PATH"));
         }
         for (i, name) in names.iter().enumerate() {
-            let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_';
-            let cause = if name.is_empty() || name.len() > 255 || !name.chars().all(allowed) {
+            let cause = if !is_split_name(name) {
                 "a name is 1 to 255 letters, digits and _"
             } else if name.eq_ignore_ascii_case("tables") {
                 "that folder holds the dataset's tables"

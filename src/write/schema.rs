@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::errors::Result;
-use parquet::schema::parser::parse_message_type;
-use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type as Field, TypePtr};
 use shardc_reader::format::manifest::{Column, Type};
 
 use super::chunk::Chunk;
@@ -63,9 +63,10 @@ impl Schema {
         all.splice(at..at, offsets);
         let (columns, fillers): (Vec<_>, Vec<_>) = all.into_iter().unzip();
 
-        let fields: String = columns.iter().map(field).collect();
-        let message = parse_message_type(&format!("message shardc {{ {fields} }}"));
-        let message = message.expect("column names are identifiers");
+        let fields = columns.iter().map(field).collect::<Result<_>>();
+        let message =
+            fields.and_then(|all| Field::group_type_builder("shardc").with_fields(all).build());
+        let message = message.expect("each logical type fits its physical one");
         Self { columns, fillers, parquet: Arc::new(SchemaDescriptor::new(Arc::new(message))) }
     }
 
@@ -101,14 +102,25 @@ impl Schema {
     }
 }
 
-fn field(Column { name, ty, .. }: &Column) -> String {
-    let list =
-        |element| format!("required group {name} (LIST) {{ repeated group list {{ {element} }} }}");
+fn field(Column { name, ty, .. }: &Column) -> Result<TypePtr> {
+    let value = |name, physical, logical| {
+        let value = Field::primitive_type_builder(name, physical).with_logical_type(logical);
+        value.with_repetition(Repetition::REQUIRED).build().map(Arc::new)
+    };
+    let group = |name, repetition, logical, field| {
+        let group = Field::group_type_builder(name).with_repetition(repetition);
+        group.with_logical_type(logical).with_fields(vec![field]).build().map(Arc::new)
+    };
+    let list = |logical| {
+        let element = value("element", Physical::INT32, logical)?;
+        let list = group("list", Repetition::REPEATED, None, element)?;
+        group(name, Repetition::REQUIRED, Some(LogicalType::List), list)
+    };
     match ty {
-        Type::Int32 => format!("required int32 {name};"),
-        Type::Int64 => format!("required int64 {name};"),
-        Type::String => format!("required binary {name} (STRING);"),
-        Type::Int32List => list("required int32 element;"),
-        Type::Int8List => list("required int32 element (INTEGER(8,true));"),
+        Type::Int32 => value(name, Physical::INT32, None),
+        Type::Int64 => value(name, Physical::INT64, None),
+        Type::String => value(name, Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        Type::Int32List => list(None),
+        Type::Int8List => list(Some(LogicalType::integer(8, true))),
     }
 }

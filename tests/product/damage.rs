@@ -147,6 +147,9 @@ fn a_manifest_cannot_point_outside_its_dataset() {
         let folder = small();
         edit_manifest(&folder, |manifest| manifest["splits"][0]["shards"][0]["path"] = json!(path));
         folder.fails(1, "head out", &["manifest.json", "leads out of the dataset"]);
+        let folder = small();
+        edit_manifest(&folder, |manifest| manifest["splits"][0]["name"] = json!(path));
+        folder.fails(1, "export out --view rows -o new", &["manifest.json", "no name for a split"]);
     }
 }
 

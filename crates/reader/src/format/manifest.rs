@@ -199,6 +199,11 @@ struct Versions {
     required_features: Vec<String>,
 }
 
+/// Whether it is 1 to 255 ASCII letters, digits and `_`, and so fit to be a folder.
+pub fn is_split_name(name: &str) -> bool {
+    (1..=255).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 impl Manifest {
     /// Reads and checks the manifest of the dataset in `folder`.
     pub fn read(folder: &Path) -> Result<Self> {
@@ -244,6 +249,9 @@ impl Manifest {
             }
         }
         for Split { name, counts, shards } in &self.splits {
+            if !is_split_name(name) {
+                return Err(format!("{name:?} is no name for a split"));
+            }
             let rows = shards.iter().try_fold(0_usize, |sum, file| sum.checked_add(file.rows));
             if rows.map(|rows| rows as u64) != Some(counts.rows) {
                 return Err(format!("the shards of {name:?} do not add up to its rows"));
