@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `shardc compile text` beside its peers, and the reader beside a flat Vec.
+"""Times `shardc compile text`, the reader and the loader beside their peers.
 
 Run it with target/venv/bin/python, which has the peers' packages. It prints Markdown, and exits
 with status 1 if a target is missed. docs/benchmarks.md has the method.
@@ -8,78 +8,22 @@ with status 1 if a target is missed. docs/benchmarks.md has the method.
 import argparse
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
-LINE_BYTES = 100_000_000
+from bench_loader import bench_loader
+from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
+
 PEERS = ["compile-arrow", "compile-polars"]
-
-Command = list[str | Path]
-
-
-@dataclass
-class Run:
-    seconds: float
-    cores: float
-    megabytes: float
-    output: str
-
-
-@dataclass
-class Target:
-    what: str
-    value: float
-    bound: float
-    at_least: bool = False
-
-    def met(self) -> bool:
-        return self.value >= self.bound if self.at_least else self.value <= self.bound
-
-
-def measure(command: Command, out: Path) -> Run:
-    """Runs a whole process into an absent folder, with no earlier writes left for the disk."""
-    shutil.rmtree(out, ignore_errors=True)
-    os.sync()
-    start = time.perf_counter()
-    with subprocess.Popen([*command, out], stdout=subprocess.PIPE, text=True) as process:
-        output = "".join(process.stdout or [])
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status != 0:
-        sys.exit(f"failed: {command}")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Run(seconds, (usage.ru_utime + usage.ru_stime) / seconds, peak / 1e6, output)
-
-
-def make_inputs(corpus: Path, work: Path) -> None:
-    """The corpus ten times over, as one file, and cut to one long line."""
-    files = sorted(corpus.glob("*.txt"))
-    for copy in range(10):
-        shutil.copytree(corpus, work / "ten" / str(copy))
-    with (work / "file").open("wb") as whole, (work / "line").open("wb") as line:
-        # Line by line: a child's peak memory starts from this process's.
-        for file in files:
-            with file.open("rb") as lines:
-                for text in lines:
-                    whole.write(text)
-                    if line.tell() < LINE_BYTES:
-                        line.write(text.replace(b"\n", b" "))
 
 
 def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
     def shardc(source: Path, *flags: str) -> Command:
-        binary = TARGET / "release/shardc"
-        return [binary, "compile", "text", source, "--min-count=5", "--quiet", *flags, "-o"]
+        return [SHARDC, "compile", "text", source, "--min-count=5", "--quiet", *flags, "-o"]
 
-    make_inputs(corpus, work)
     jobs: dict[str, Command] = {
         **{peer: [sys.executable, peers, peer, corpus] for peer in PEERS},
         "shardc, ten copies": shardc(work / "ten"),
@@ -144,15 +88,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder of .txt files")
     parser.add_argument("peers", type=Path, help="peers.py, the pyarrow and Polars pipelines")
-    parser.add_argument("--rounds", type=int, default=7, help="runs of each job (default: 7)")
+    parser.add_argument("--rounds", type=int, default=7, help="runs of a job; half for epochs (7)")
+    parser.add_argument("--only", choices=["compile", "loader"], help="run one half")
     args = parser.parse_args()
 
     subprocess.run(["cargo", "build", "--locked", "--release"], cwd=ROOT, check=True)
     # Not in /tmp, which may be memory, where a sync is free.
     with tempfile.TemporaryDirectory(dir=TARGET) as folder:
         work = Path(folder)
-        targets = bench_compile(args.corpus, args.peers, work, args.rounds)
-        targets += bench_reader(work / "out", work)
+        make_inputs(args.corpus, work)
+        targets = []
+        if args.only != "loader":
+            targets += bench_compile(args.corpus, args.peers, work, args.rounds)
+            targets += bench_reader(work / "out", work)
+        if args.only != "compile":
+            targets += bench_loader(args.corpus, work, (args.rounds + 1) // 2)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")
     for target in targets:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"

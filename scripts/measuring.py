@@ -1,0 +1,65 @@
+"""What the benchmarks share: their inputs, timing a process, and targets."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+SHARDC = TARGET / "release/shardc"
+LINE_BYTES = 100_000_000
+
+Command = list[str | Path]
+
+
+@dataclass
+class Run:
+    seconds: float
+    cores: float
+    megabytes: float
+    output: str
+
+
+@dataclass
+class Target:
+    what: str
+    value: float
+    bound: float
+    at_least: bool = False
+
+    def met(self) -> bool:
+        return self.value >= self.bound if self.at_least else self.value <= self.bound
+
+
+def measure(command: Command, out: Path) -> Run:
+    """Runs a whole process into an absent folder, with no earlier writes left for the disk."""
+    shutil.rmtree(out, ignore_errors=True)
+    os.sync()
+    start = time.perf_counter()
+    with subprocess.Popen([*command, out], stdout=subprocess.PIPE, text=True) as process:
+        output = "".join(process.stdout or [])
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status != 0:
+        sys.exit(f"failed: {command}")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Run(seconds, (usage.ru_utime + usage.ru_stime) / seconds, peak / 1e6, output)
+
+
+def make_inputs(corpus: Path, work: Path) -> None:
+    """The corpus ten times over, as one file, and cut to one long line."""
+    files = sorted(corpus.glob("*.txt"))
+    for copy in range(10):
+        shutil.copytree(corpus, work / "ten" / str(copy))
+    with (work / "file").open("wb") as whole, (work / "line").open("wb") as line:
+        # Line by line: a child's peak memory starts from this process's.
+        for file in files:
+            with file.open("rb") as lines:
+                for text in lines:
+                    whole.write(text)
+                    if line.tell() < LINE_BYTES:
+                        line.write(text.replace(b"\n", b" "))
