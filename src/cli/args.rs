@@ -20,7 +20,7 @@ A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
   rows                              the stored rows
   padded:max_len=L                  each row, cut and padded to L: ids, mask, length
   ngram:n=5                         n neighbours, with a marker at each end of a row: ids
-  seq:max_len=L                     <s> row and row <e>, padded to L; no longer rows: src, trg, mask
+  seq:max_len=L                     <s> row, and row <e>, of the rows that fit L: src, trg, mask
   packed:length=L,stride=L,tail=drop|pad
                                     windows on all rows end to end: ids, positions, segments, mask
   skipgram:window=5,min_window=1,unique=false,negatives=0,subsample=0,paths=false
