@@ -42,7 +42,7 @@ mod write;
 pub use build::{Build, Export, Progress, Report, Stage};
 pub use error::{Error, Result};
 pub use examine::verify;
-pub use options::{Blank, Normalizer, OnError, Oov, Options, Preset, Rows, Tokenizer};
+pub use options::{Blank, Normalizer, OnError, Oov, Options, Preset, Rows, Tokenizer, Tree};
 pub use shardc_reader as reader;
 pub use source::Kind;
 pub use vocab::{VocabFormat, save_vocab};

@@ -9,6 +9,7 @@ mod fingerprint;
 mod ledger;
 mod plan;
 mod progress;
+mod settle;
 mod spill;
 mod tables;
 mod turns;
@@ -21,9 +22,8 @@ use shardc_reader::format::manifest::{self, Manifest};
 
 use crate::error::IoContext;
 use crate::input::{self, Input, Unpacker};
-use crate::options::TRAIN;
 use crate::source::Source;
-use crate::vocab::{self, Lexicon, TermList};
+use crate::vocab::Lexicon;
 use crate::{Kind, Options, Result};
 use commit::Staging;
 pub(crate) use commit::resolve;
@@ -33,6 +33,7 @@ use fingerprint::Identity;
 use ledger::Ledger;
 use progress::Meter;
 pub use progress::{Progress, Stage};
+use settle::{Settled, misfit_note, settle};
 use spill::Spill;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -97,7 +98,8 @@ impl Build {
 
     /// Compiles, unless the output is up to date. After an error the output is as it was.
     pub fn run(&self) -> Result<Report> {
-        let (options, imported) = self.resolve_options()?;
+        let Settled { options, imported, notes: vocab_notes } =
+            settle(&self.options, &self.inputs)?;
         let identity = Identity::new(self.kind, &options, imported.as_ref());
         let shard_size = options.shard_bytes();
         let export = options.view.as_ref().map(|view| Job { view, seed: 0, epoch: 0, shard_size });
@@ -123,6 +125,7 @@ impl Build {
                 if export.is_some() { staging.scratch().join("rows") } else { staging.dataset() };
             let (mut manifest, ledger) = compile(&context, &identity, staging.scratch(), &rows)?;
             notes.extend(ledger.empty_files_note());
+            notes.extend(vocab_notes);
             notes.extend(misfit_note(&manifest).filter(|_| options.vocab.is_some()));
             passed_over.merge(ledger.passed_over);
             if let Some(job) = export {
@@ -136,26 +139,6 @@ impl Build {
         notes.extend(passed_over.note());
         Ok(Report { dataset: Dataset::open(output)?, up_to_date, notes })
     }
-
-    /// The options as they take effect, and the vocabulary behind `--vocab`.
-    fn resolve_options(&self) -> Result<(Options, Option<TermList>)> {
-        let mut options = self.options.clone();
-        options.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
-        let imported = options.vocab.as_ref().map(|path| vocab::import(path, &options));
-        let (mut list, lender) = imported.transpose()?.unzip();
-        let options = options.resolve(lender.as_ref())?;
-        list.as_mut().map_or(Ok(()), |list| list.add_specials(&options.specials))?;
-        // A view that cannot be had is refused before the work, not after it.
-        if let Some(view) = &options.view {
-            let has_role = |role| match &list {
-                Some(list) => list.specials.contains_key(&role),
-                None => options.specials.iter().any(|(other, _)| *other == role),
-            };
-            let lends_tree = list.as_ref().is_some_and(|list| list.tree.is_some());
-            view.check(has_role, lends_tree || options.tree == Some(true))?;
-        }
-        Ok((options, list))
-    }
 }
 
 impl fmt::Debug for Build {
@@ -165,20 +148,6 @@ impl fmt::Debug for Build {
         build.field("kind", kind).field("output", output).field("inputs", inputs);
         build.field("options", options).finish_non_exhaustive()
     }
-}
-
-/// Says so if an imported vocabulary misses nearly all of the text.
-fn misfit_note(manifest: &Manifest) -> Option<String> {
-    let mut all = manifest::Counts::default();
-    manifest.splits.iter().for_each(|split| all += split.counts);
-    let share = all.unknown_share();
-    (share > 0.9).then(|| {
-        format!(
-            "{:.0}% of the tokens are not in the --vocab. Check that it has one word a line, and \
-             that it was made with this --tokenizer and --normalize",
-            100.0 * share
-        )
-    })
 }
 
 fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {

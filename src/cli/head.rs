@@ -7,7 +7,7 @@ use shardc_reader::{Batch, Dataset, Value, Vocab};
 
 use super::Failure;
 use super::args::Head;
-use super::terminal::{printable, write_json};
+use super::terminal::{printable, say, write_json};
 use crate::Error;
 use crate::examine::{self, Row};
 
@@ -24,12 +24,17 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
             names.join(", ")
         ))
     })?;
-    let view = match args.view {
+    let view = match &args.view {
         Some(spec) => {
             Some(dataset.split(&split.name)?.view(spec.with_one_shape(dataset.splits())?)?)
         }
         None => None,
     };
+    if let Some(spec) = args.view.as_ref().filter(|_| split.counts.rows > 0)
+        && view.as_ref().is_some_and(|view| view.is_empty())
+    {
+        say(&format!("note: the view has no examples in {}: {}", split.name, spec.why_empty()));
+    }
     let mut batch = Batch::new();
     let words = match &view {
         Some(view) => {

@@ -95,6 +95,22 @@ pub enum Oov {
     Drop,
 }
 
+/// The tree that gives each entry of the vocabulary a path and a code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Tree {
+    /// No tree, not even one that comes with the --vocab
+    #[default]
+    #[value(alias = "false")]
+    None,
+    /// The commonest words get the shortest paths
+    #[value(alias = "true")]
+    Huffman,
+    /// The tree that Paddle builds, in which the commonest words get the longest paths
+    Paddle,
+}
+
 /// A named set of options that reproduces another tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
-pub use choices::{Blank, Normalizer, OnError, Oov, Preset, Rows, Tokenizer};
+pub use choices::{Blank, Normalizer, OnError, Oov, Preset, Rows, Tokenizer, Tree};
 pub(crate) use parse::size as parse_size;
-pub(crate) use resolve::{Lender, TRAIN};
+pub(crate) use resolve::{Lender, SPECIALS, TRAIN};
 
 /// How to compile. Each method is the flag of `shardc compile` with the same name.
 ///
@@ -103,17 +103,17 @@ pub struct Options {
     #[serde(skip)]
     pub(crate) vocab: Option<PathBuf>,
 
-    /// Give each entry that has a count its Huffman path and code, unless the --vocab has a tree
+    /// Give each entry that has a count a path and a code, unless the --vocab has a tree. KIND is
+    /// huffman unless given
     #[arg(
         long,
-        value_name = "BOOL",
+        value_name = "KIND",
         num_args = 0..=1,
         require_equals = true,
-        default_missing_value = "true",
-        hide_possible_values = true,
+        default_missing_value = "huffman",
         help_heading = "Vocabulary"
     )]
-    pub(crate) tree: Option<bool>,
+    pub(crate) tree: Option<Tree>,
 
     /// Store this view in place of the rows, such as ngram:n=5. `shardc export --help` lists them
     #[arg(long, help_heading = "Build")]
@@ -180,9 +180,9 @@ impl Options {
         /// Keeps the ids of the word list, Paddle dictionary or dataset at this path. A dataset also
         /// lends its tokenizer, normalisers and handling of unknown words.
         vocab: impl Into<PathBuf>,
-        /// Gives each entry that has a count its Huffman path and code, unless the imported
+        /// Gives each entry that has a count a path and a code, unless the imported
         /// vocabulary has a tree.
-        tree: bool,
+        tree: Tree,
         /// Stores this view in place of the rows, as an [`Export`](crate::Export) of them would.
         view: impl Into<Spec>,
         /// The options that reproduce another tool. Other options override them.

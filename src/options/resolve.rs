@@ -6,14 +6,14 @@ use encoding_rs::Encoding;
 use shardc_reader::Role;
 use shardc_reader::format::manifest::is_split_name;
 
-use super::{Blank, Normalizer, Oov, Options, Preset};
+use super::{Blank, Normalizer, Oov, Options, Preset, Tree};
 use crate::{Error, Result};
 
 /// The split of the inputs that are given without one.
 pub(crate) const TRAIN: &str = "train";
 const SHARD_SIZE: u64 = 256 << 20;
 const MAX_THREADS: usize = 1024;
-const SPECIALS: [(Role, &str); 4] =
+pub(crate) const SPECIALS: [(Role, &str); 4] =
     [(Role::Unk, "<unk>"), (Role::Start, "<s>"), (Role::End, "<e>"), (Role::Pad, "<pad>")];
 
 /// What `--vocab` names.
@@ -42,7 +42,7 @@ impl Preset {
                 .normalize([Normalizer::Letters])
                 .min_count(6)
                 .oov(Oov::Drop)
-                .tree(true)
+                .tree(Tree::Huffman)
                 .blank(Blank::Keep),
         }
     }
@@ -86,7 +86,7 @@ impl Options {
         options.on_error.get_or_insert_default();
         options.tokenizer.get_or_insert_default();
         options.normalize.get_or_insert_default().retain(|&step| step != Normalizer::None);
-        options.tree.get_or_insert(false);
+        options.tree.get_or_insert_default();
         options.oov.get_or_insert_default();
         options.shard_size = Some(self.shard_bytes());
         options.encoding = Some(self.text_encoding()?.name().to_ascii_lowercase());

@@ -21,5 +21,5 @@ pub(crate) use lexicon::Lexicon;
 pub(crate) use recipe::Recipe;
 pub(crate) use recoder::Recoder;
 pub(crate) use term_list::TermList;
-use tree::Tree;
+use tree::Paths;
 pub(crate) use vocabulary::Vocabulary;

@@ -8,15 +8,15 @@ use super::files::quoted;
 use super::lexicon::Census;
 use super::recoder::DROPPED;
 use super::vocabulary::LISTED;
-use super::{Recoder, TermList, Tree, Vocabulary};
+use super::{Paths, Recoder, TermList, Vocabulary};
 use crate::input::is_space;
-use crate::{Error, Oov, Options, Result};
+use crate::{Error, Oov, Options, Result, Tree};
 
 #[derive(Debug)]
 pub(crate) struct Recipe {
     terms: Terms,
     oov: Oov,
-    tree: bool,
+    tree: Tree,
 }
 
 #[derive(Debug)]
@@ -38,7 +38,7 @@ impl Recipe {
             Some(list) => Terms::Imported(list),
             None => Terms::Counted(Cut::new(options)),
         };
-        Ok(Self { terms, oov, tree: options.tree == Some(true) })
+        Ok(Self { terms, oov, tree: options.tree.unwrap_or_default() })
     }
 
     /// `rows` is the number of rows in which the census counted.
@@ -51,9 +51,9 @@ impl Recipe {
         if vocabulary.list.lacks_counts {
             self.count(&mut vocabulary)?;
         }
-        if self.tree && vocabulary.tree().is_none() {
+        if self.tree != Tree::None && vocabulary.tree().is_none() {
             let counts: Vec<u64> = vocabulary.entries().map(|(_, count)| count).collect();
-            vocabulary.list.tree = Some(Tree::huffman(&counts)?);
+            vocabulary.list.tree = Some(Paths::build(&counts, self.tree)?);
         }
         let unknown = vocabulary.specials().get(&Role::Unk).copied();
         let others = unknown.filter(|_| self.oov == Oov::Unk).unwrap_or(DROPPED);
@@ -70,7 +70,7 @@ impl Recipe {
         // Such as a corpus or word vectors, whose lines would each be one term.
         if let Some((first, _)) =
             list.iter().next().filter(|(term, _)| term.iter().any(|&b| is_space(b)))
-            && counts.iter().all(|&count| count == 0)
+            && (0..).zip(&counts).all(|(id, &n)| n == 0 || list.specials.values().any(|&s| s == id))
         {
             return Err(Error::corpus(format!(
                 "no line of the --vocab is a word of the text; the first is {}. Give it one word a \

@@ -6,7 +6,7 @@ use std::hash::Hasher;
 use shardc_reader::Role;
 use shardc_reader::format::Checksum;
 
-use super::tree::Tree;
+use super::tree::Paths;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -18,11 +18,11 @@ pub(crate) struct TermList {
     pub lacks_counts: bool,
     /// The id of each role in the whole vocabulary.
     pub specials: BTreeMap<Role, i32>,
-    pub tree: Option<Tree>,
+    pub tree: Option<Paths>,
 }
 
 impl TermList {
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.entries.len()
     }
 
@@ -46,8 +46,10 @@ impl TermList {
         self.iter().position(|(other, _)| other == term.as_bytes())
     }
 
-    /// Gives each role its term's id. A term that is not there goes after all others.
-    pub fn add_specials(&mut self, specials: &[(Role, String)]) -> Result<()> {
+    /// Gives each role its term's id. The terms that are not there go after all others, and are
+    /// returned.
+    pub fn add_specials<'a>(&mut self, specials: &'a [(Role, String)]) -> Result<Vec<&'a str>> {
+        let mut added = Vec::new();
         for (role, term) in specials {
             let id = self.position(term).unwrap_or(self.len());
             if *self.specials.entry(*role).or_insert(id as i32) != id as i32 || term.is_empty() {
@@ -58,9 +60,10 @@ impl TermList {
             }
             if id == self.len() {
                 self.push(term.as_bytes(), 0);
+                added.push(&term[..]);
             }
         }
-        Ok(())
+        Ok(added)
     }
 
     /// Of the terms, counts and tree, so that it does not depend on how a file was saved.

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Tree};
 
 /// The parent of the root, and of an entry that is not in the tree.
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Tree {
+pub(crate) enum Paths {
     /// For each id and each inner node: twice its parent, plus the branch that leads to it.
-    Huffman { leaves: Vec<u32>, inner: Vec<u32> },
+    Built { leaves: Vec<u32>, inner: Vec<u32> },
     /// As a dataset or a dictionary has them, which need not be a tree that we would build.
     Listed(Listed),
 }
@@ -34,19 +34,21 @@ impl Listed {
     }
 }
 
-impl Tree {
-    /// The Huffman tree of the ids whose count is above 0, numbered as Paddle does: inner nodes from
+impl Paths {
+    /// The tree of the ids whose count is above 0, numbered as Paddle does: inner nodes from
     /// 0 as they are made, and branch 0 to the child that was picked first.
     ///
     /// Of two equal counts the later id is picked first, and an inner node before a leaf.
-    pub fn huffman(counts: &[u64]) -> Result<Self> {
+    pub fn build(counts: &[u64], tree: Tree) -> Result<Self> {
         let mut queue: Vec<u32> =
             (0..counts.len() as u32).filter(|&id| counts[id as usize] > 0).collect();
-        queue.par_sort_unstable_by_key(|&id| (counts[id as usize], Reverse(id)));
+        // Paddle runs Huffman's algorithm on a queue that is the wrong way round.
+        let turn = if tree == Tree::Paddle { u64::MAX } else { 0 };
+        queue.par_sort_unstable_by_key(|&id| (counts[id as usize] ^ turn, Reverse(id)));
         let nodes = queue.len().checked_sub(1).ok_or_else(|| {
             Error::corpus(
                 "--tree needs counts, but no entry of the vocabulary has one. Check that the \
-                 --vocab fits the text, or give --tree=false",
+                 --vocab fits the text, or give --tree=none",
             )
         })?;
         let (mut leaves, mut inner) = (vec![NONE; counts.len()], vec![NONE; nodes]);
@@ -68,14 +70,14 @@ impl Tree {
             }
             weights.push(weight);
         }
-        Ok(Self::Huffman { leaves, inner })
+        Ok(Self::Built { leaves, inner })
     }
 
     /// Appends the steps of `id`, from the root down, and returns their number.
     pub fn append(&self, id: usize, path: &mut Vec<i32>, code: &mut Vec<i8>) -> usize {
         let start = path.len();
         match self {
-            Self::Huffman { leaves, inner } => {
+            Self::Built { leaves, inner } => {
                 let mut link = leaves[id];
                 while link != NONE {
                     path.push((link / 2) as i32);
@@ -106,7 +108,7 @@ mod tests {
     use crate::testing::seeded;
 
     fn steps(counts: &[u64]) -> Vec<(Vec<i32>, Vec<i8>)> {
-        let tree = Tree::huffman(counts).unwrap();
+        let tree = Paths::build(counts, Tree::Huffman).unwrap();
         let of = |id| {
             let (mut path, mut code) = (Vec::new(), Vec::new());
             tree.append(id, &mut path, &mut code);
@@ -128,7 +130,7 @@ mod tests {
         ];
         assert_eq!(steps(&[9, 5, 3, 3, 1, 0]), expected);
         assert_eq!(steps(&[0, 7]), [(vec![], vec![]), (vec![], vec![])]);
-        assert!(Tree::huffman(&[0, 0]).is_err());
+        assert!(Paths::build(&[0, 0], Tree::Huffman).is_err());
     }
 
     proptest! {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use shardc_reader::Role;
 
 use super::lexicon::{Census, Word};
-use super::{TermList, Tree};
+use super::{Paths, TermList};
 
 /// In place of a provisional id: the entry is the next of the term list.
 pub(super) const LISTED: u32 = u32::MAX;
@@ -28,7 +28,7 @@ impl Vocabulary {
         &self.list.specials
     }
 
-    pub fn tree(&self) -> Option<&Tree> {
+    pub fn tree(&self) -> Option<&Paths> {
         self.list.tree.as_ref()
     }
 

@@ -116,6 +116,7 @@ fn a_file_that_would_shift_ids_is_refused_with_its_line() {
         ("list", b"\x89PNG\r\n", &["a PNG image"]),
         ("list", b"the 0.41 0.25\nof 0.1 0.2\n", &["one word a line", "the 0.41"]),
         ("list", b"a 1\nb 0\nc 3\nd 2\ne 4\nf 5\ng 7\nh 6\n", &["ids, not counts"]),
+        ("list", b"a 1\nb 8\nc 3\nd 2\ne 4\nf 5\ng 7\nh 6\n", &["ids, not counts"]),
         ("dict", b"c 3\na\nb 5\n", &["dict: line 2", "a word and its count"]),
         ("dict", b"c 3\na -9\nb 5\n", &["dict: line 2"]),
         ("dict", b"c 3\na 9\nb 5\nd 1\n", &["dict: line 4", "no line in dict_ptable"]),
@@ -130,6 +131,9 @@ fn a_file_that_would_shift_ids_is_refused_with_its_line() {
         folder.fails(1, &format!("compile text in -o out --vocab {}", &name[..4]), says);
     }
     let folder = with_dictionary();
+    folder.fails(1, "compile text in -o out --vocab dict_ptable", &["the dictionary itself"]);
+    assert!(!folder.compile("in --vocab dict --tree=none").vocab().unwrap().has_tree());
+    folder.fails(1, "compile text in -o x --vocab out/tables/vocab.parquet", &["dataset's folder"]);
     fs::remove_file(folder.path("dict_pcode")).unwrap();
     folder.fails(1, "compile text in -o out --vocab dict", &["dict_pcode: it is missing"]);
     folder.write("list", "A\nB\n");
@@ -137,7 +141,7 @@ fn a_file_that_would_shift_ids_is_refused_with_its_line() {
     folder.fails(
         1,
         "compile text in -o out --vocab list --preset paddle-word2vec",
-        &["--tree=false"],
+        &["--tree=none"],
     );
 }
 
@@ -173,6 +177,21 @@ fn any_term_survives_a_word_list_and_no_later_id_moves() {
     let dataset = folder.compile("in --vocab list");
     assert_eq!(entries(&dataset).iter().map(|entry| entry.0).collect::<Vec<_>>()[..14], terms);
     assert_eq!((entries(&dataset).len(), ids(&dataset, "train")), (18, vec![vec![13]]));
+}
+
+#[test]
+fn added_specials_are_announced_and_saving_tells_how_to_get_the_roles_back() {
+    let folder = Folder::with("in", "a a z\n");
+    let expected = ids(&folder.compile("in --min-count 2 --special unk=?"), "train");
+    assert!(folder.ok("vocab out -o list").1.ends_with("also give --special unk='?'\n"));
+    assert!(
+        folder
+            .ok("compile text in -o out --vocab list")
+            .1
+            .contains("lacks <unk>, now added from id 5")
+    );
+    assert_eq!(folder.ok("compile text in -o out --vocab list --special unk=?").1, "");
+    assert_eq!(ids(&folder.compile("in --vocab list --special unk=?"), "train"), expected);
 }
 
 #[test]

@@ -98,6 +98,8 @@ fn what_a_view_leaves_out_is_reported_and_counted() {
         ("seq:max_len=3", "1 row left out: longer than 3", [5, 2, 2, 1]),
         ("ngram:n=5", "2 rows left out: too short", [6, 2, 3, 1]),
         ("padded:max_len=3", "1 row cut to 3 ids", [5, 3, 1, 1]),
+        ("padded", "padded to the longest: 4 ids", [5, 3, 1, 1]),
+        ("packed:length=3,stride=4,tail=pad", "2 ids left out: stride", [5, 3, 1, 1]),
         ("packed:length=4", "2 ids left out", [4, 2, 1, 1]),
     ] {
         let (_, notes) =
@@ -142,15 +144,16 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
         (2, "compile text absent --preset paddle-word2vec --view seq -o new", "--special start="),
         (2, "export grams --view padded -o new", "only the view rows"),
         (2, "export out --view rows -o new --shard-size 0", "--shard-size"),
-        (2, "export out --view padded:max_len=2000000000 -o new", "lower the view's max_len"),
+        (2, "export out --view padded:max_len=2000000000 -o new", "Lower the view's max_len"),
         (1, "export out --view ngram:n=4 -o new", "Lower n"),
-        (1, "compile text in --view skipgram -o new", "no row keeps two words"),
+        (1, "compile text in --view skipgram -o new", "no row has two words"),
         (1, "export out --view rows -o out", "Choose another -o"),
         (1, "export out --view rows -o out/inside", "Choose another -o"),
         (1, "export out --view rows -o in", "it is a file"),
     ] {
         folder.fails(status, call, &[says]);
     }
+    assert!(folder.ok("head out --view ngram:n=4").1.contains("Lower n"));
     refuses(
         Dataset::open(folder.path("grams")).unwrap().splits()[0].view(Ngram::new(2)),
         "is an export",

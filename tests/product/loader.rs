@@ -94,7 +94,12 @@ proptest! {
             prop_assert_eq!(batch.contains(&-1), rank >= left);
         }
         let dropped = all_ranks(&epoch.builder(batch_size).drop_last(true), world_size);
-        prop_assert_eq!(dropped, &steps[..full]);
+        prop_assert_eq!(dropped.len(), full);
+        prop_assert!(epoch.bucket > 0 || dropped == steps[..full]);
+        // Buckets do not decide which examples are dropped: those would be the longest.
+        let kept: HashSet<_> = without_repeats(&dropped).into_iter().collect();
+        let unsorted = order(epoch.builder(1000).bucket(0));
+        prop_assert_eq!(kept, unsorted[..epoch.len - left].iter().copied().collect());
     }
 
     #[test]
@@ -145,7 +150,7 @@ fn a_state_saved_in_order_version_1_resumes() {
     let view = padded(10);
     let saved = format!(
         r#"{{"order_version": 1, "fingerprint": "{}", "seed": 7, "epoch": 3, "shuffle": "full",
-             "block_size": 1024, "bucket": 0, "position": 4}}"#,
+             "block_size": 1024, "bucket": 0, "remainder": 10, "position": 4}}"#,
         view.fingerprint()
     );
     let whole = order(Loader::builder(view.clone(), 3).seed(7).epoch(3));
@@ -153,6 +158,16 @@ fn a_state_saved_in_order_version_1_resumes() {
         order(Loader::builder(view, 3).resume(serde_json::from_str(&saved).unwrap())),
         whole[4..]
     );
+}
+
+#[test]
+fn an_epoch_begun_with_buckets_and_drop_last_resumes_in_its_order() {
+    let first = Loader::builder(padded(50), 8).bucket(20).drop_last(true).build().unwrap();
+    let rest = order(Loader::builder(padded(50), 3).resume(first.state(5).unwrap()));
+    let mut all = [&steps(&first)[..5].concat()[..], &rest].concat();
+    assert_eq!(all[..48], steps(&first).concat());
+    all.sort();
+    assert!(all.into_iter().eq(0..50));
 }
 
 #[test]

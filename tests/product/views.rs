@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
-use shardc::Options;
 use shardc::reader::view::{Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
 use shardc::reader::{Batch, Dataset, Split, Vocab, concat};
+use shardc::{Options, Tree};
 
 use crate::support::{Folder, records, refuses, seeded, view, whole};
 
@@ -176,7 +176,7 @@ fn check(case: &Case) {
     let folder = Folder::new();
     let ids = |row: &Vec<i32>| row.iter().map(|step| case.words - 1 - step).collect::<Vec<_>>();
     let parts = case.parts.each_ref().map(|rows| rows.iter().map(ids).collect::<Vec<_>>());
-    let options = Options::new().shard_size(case.shard_size).tree(true);
+    let options = Options::new().shard_size(case.shard_size).tree(Tree::Huffman);
     let [first, second] =
         [0, 1].map(|i| folder.store(&format!("{i}"), &parts[i], case.words, options.clone()));
     // One batch serves every view.
@@ -257,7 +257,7 @@ fn an_impossible_request_says_what_to_change() {
     refuses(padded.take(&[0, usize::MAX], 0, 0, &mut batch), "out of range: there are 1");
     assert!(batch.tensors().is_empty());
     for huge in ["padded:max_len=2000000000,fixed=true", "skipgram:negatives=2000000000"] {
-        refuses(view(train, huge).take(&[0], 0, 0, &mut batch), "lower the view's max_len");
+        refuses(view(train, huge).take(&[0], 0, 0, &mut batch), "Lower the view's max_len");
     }
 
     let manifest = std::fs::read_to_string(folder.path("out/manifest.json")).unwrap();

@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use crate::support::{Folder, entries, ids, records, reference_data, view, whole};
 
 /// The name of each mode in `expected.json`, and the flags that give it.
-const MODES: [(&str, &str); 2] =
-    [("strip", "--preset paddle-word2vec"), ("other_dict", "--tokenizer python2 --blank keep")];
+const MODES: [(&str, &str); 2] = [
+    ("strip", "--preset paddle-word2vec"),
+    ("other_dict", "--preset paddle-word2vec --tokenizer python2 --normalize none --oov unk"),
+];
 
 fn set_up() -> Option<(Folder, Value)> {
     let (data, folder) = (reference_data("word2vec")?, Folder::new());
@@ -73,7 +75,7 @@ fn a_dictionary_gives_paddles_ids_pairs_paths_and_codes() {
 }
 
 #[test]
-fn the_four_files_come_back_as_they_were_and_a_new_tree_is_the_shortest() {
+fn the_four_files_come_back_as_they_were_and_the_dictionary_alone_gives_either_tree() {
     let Some((folder, expected)) = set_up() else { return };
     for (mode, _) in MODES {
         let dict = format!("data/{}", expected[mode]["dict"].as_str().unwrap());
@@ -88,7 +90,16 @@ fn the_four_files_come_back_as_they_were_and_a_new_tree_is_the_shortest() {
         }
 
         fs::copy(folder.path("copy"), folder.path("alone")).unwrap();
-        folder.compile("data/corpus --vocab alone --tree");
+        folder.ok(
+            "compile text data/corpus --vocab alone --preset paddle-word2vec --tree=paddle -o old",
+        );
+        assert!(folder.snapshot("old/tables") == folder.snapshot("out/tables"));
+        assert!(
+            folder
+                .ok("compile text data/corpus --vocab alone --tree -o out")
+                .1
+                .contains("--tree=paddle")
+        );
         let shortest = &expected[mode]["tree"]["weighted_length_true_huffman"];
         assert_eq!(folder.inspect()["tree"]["weighted_length"], *shortest);
     }

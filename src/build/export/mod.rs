@@ -182,6 +182,12 @@ impl Job<'_> {
             return Err(self.nothing());
         };
         let columns = Columns::new(&**first, source.vocab()?)?;
+        if let Some(width) =
+            columns.schema.columns()[0].length().filter(|_| self.view.lacks_width())
+        {
+            let width = counted(width as u64, "id");
+            notes.push(format!("without a max_len, every row is padded to the longest: {width}"));
+        }
         meter.start(Stage::Export, views.iter().map(|view| view.len() as u64).sum());
         let mut splits = Vec::new();
         for ((split, view), entry) in source.splits().iter().zip(&views).zip(&old.splits) {
@@ -220,12 +226,7 @@ impl Job<'_> {
     }
 
     fn nothing(&self) -> Error {
-        let remedy = match self.view {
-            Spec::Ngram(_) => "every row is too short. Lower n",
-            Spec::Seq(_) => "every row is too long. Raise max_len, or leave it out",
-            Spec::Packed(_) => "no split fills one window. Lower length, or add tail=pad",
-            _ => "no row keeps two words. Lower subsample, or compile with --rows paragraph",
-        };
+        let remedy = self.view.why_empty();
         Error::corpus(format!("the view {} has nothing to export: {remedy}", self.view))
     }
 }

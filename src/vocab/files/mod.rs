@@ -11,7 +11,7 @@ use shardc_reader::format::manifest::{self, VOCAB};
 use shardc_reader::{Dataset, Shard};
 
 use super::TermList;
-use super::tree::{Listed, Tree};
+use super::tree::{Listed, Paths};
 use crate::input::{is_space, read_text};
 use crate::options::Lender;
 use crate::{Error, Options, Result};
@@ -21,6 +21,10 @@ pub use save::{VocabFormat, save_vocab};
 pub(crate) fn import(path: &Path, options: &Options) -> Result<(TermList, Lender)> {
     if path.is_dir() {
         return from_dataset(&Dataset::open(path)?);
+    }
+    if path.ends_with("tables/vocab.parquet") || path.ends_with(manifest::FILE_NAME) {
+        let message = "it is part of a dataset. Give --vocab the dataset's folder";
+        return Err(Error::input(path.display(), message));
     }
     let text = read_text(path, options)?;
     let file = Lines::new(path, &text)?;
@@ -44,7 +48,7 @@ fn from_dataset(dataset: &Dataset) -> Result<(TermList, Lender)> {
             steps.push(vocab.path(id)?, vocab.code(id)?);
         }
     }
-    list.tree = vocab.has_tree().then_some(Tree::Listed(steps));
+    list.tree = vocab.has_tree().then_some(Paths::Listed(steps));
     let options = serde_json::from_value(dataset.manifest().options.clone()).map_err(|cause| {
         shardc_reader::Error::damaged(&dataset.path().join(manifest::FILE_NAME), cause)
     })?;

@@ -10,7 +10,7 @@ use super::{Lines, quoted};
 use crate::input::{is_space, read_text};
 use crate::tokenize::is_python2_space;
 use crate::vocab::TermList;
-use crate::vocab::tree::{Listed, Tree};
+use crate::vocab::tree::{Listed, Paths};
 use crate::{Error, Options, Result};
 
 pub(super) const UNKNOWN: &str = "<UNK>";
@@ -57,7 +57,7 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
             )
         })
     })?;
-    refuse_ids(dict.path, &list)?;
+    refuse_others(dict.path, &list)?;
     let [paths, codes] = [PATHS, CODES].map(|suffix| beside(dict.path, suffix));
     match [&paths, &codes].map(|path| path.symlink_metadata().is_ok()) {
         [false, false] => {}
@@ -74,22 +74,29 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
     Ok(list)
 }
 
-/// A file of words and their ids reads as a dictionary would, and would give other ids.
-fn refuse_ids(path: &Path, list: &TermList) -> Result<()> {
+/// Words with their ids, paths or codes read as a dictionary would, and would give other ids.
+fn refuse_others(path: &Path, list: &TermList) -> Result<()> {
     let mut numbers: Vec<u64> = list.iter().map(|(_, count)| count).collect();
     let is_ranked = numbers.is_sorted_by(|a, b| a >= b);
     numbers.sort_unstable();
-    let is_named = path.to_string_lossy().ends_with(IDS);
-    if numbers.into_iter().eq(0..list.len() as u64) && (is_named || list.len() >= 8 && !is_ranked) {
-        let message = "its numbers are ids, not counts. Give --vocab the dictionary itself, or a \
-                       file of the words alone in the order of their ids";
-        return Err(Error::input(path.display(), message));
-    }
-    Ok(())
+    let are_ids = numbers[0] <= 1 && numbers.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+    let is_named = |suffix| path.to_string_lossy().ends_with(suffix);
+    let what = if is_named(PATHS) || is_named(CODES) {
+        "steps of a tree"
+    } else if is_named(IDS) || are_ids && list.len() >= 8 && !is_ranked {
+        "ids"
+    } else {
+        return Ok(());
+    };
+    let message = format!(
+        "its numbers are {what}, not counts. Give --vocab the dictionary itself, or a file of the \
+         words alone in the order of their ids"
+    );
+    Err(Error::input(path.display(), message))
 }
 
 /// Joins the two files to the dictionary by word: each may have its own order.
-fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options) -> Result<Tree> {
+fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options) -> Result<Paths> {
     let ids: HashMap<&[u8], usize> = list.iter().map(|(term, _)| term).zip(0..).collect();
     let texts = [read_text(files[0], options)?, read_text(files[1], options)?];
     let (paths, codes) = (Lines::new(files[0], &texts[0])?, Lines::new(files[1], &texts[1])?);
@@ -111,7 +118,7 @@ fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options
         }
         steps.push(&path, &code.iter().map(|&branch| branch as i8).collect::<Vec<_>>());
     }
-    Ok(Tree::Listed(steps))
+    Ok(Paths::Listed(steps))
 }
 
 /// For each id, its line in `file`.

@@ -11,6 +11,8 @@ use tempfile::NamedTempFile;
 use super::{checked_vocab, paddle, quoted, word_list};
 use crate::build::resolve;
 use crate::error::IoContext;
+use crate::options::SPECIALS;
+use crate::tokenize::is_python2_space;
 use crate::{Error, Result};
 
 /// A form in which a vocabulary is saved. In each, line `i` (from 0) has id `i`.
@@ -41,7 +43,20 @@ pub fn save_vocab(
     for (file, path) in saver.written {
         file.persist(&path).cannot("write", &path)?;
     }
-    Ok(note.into_iter().collect())
+    Ok(note.into_iter().chain(roles_note(vocab)?).collect())
+}
+
+/// Neither format holds roles, so a special with a spelling of its own needs a flag to get it back.
+fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
+    let mut flags = String::new();
+    for (role, default) in SPECIALS {
+        let term = vocab.special(role).map(|id| vocab.term(id)).transpose()?;
+        if let Some(term) = term.filter(|&term| term != default) {
+            flags += &format!(" --special {role}='{}'", term.replace('\'', "'\\''"));
+        }
+    }
+    Ok((!flags.is_empty())
+        .then(|| format!("the file holds no roles. With --vocab, also give{flags}")))
 }
 
 struct Saver<'a> {
@@ -66,15 +81,15 @@ impl Saver<'_> {
     fn paddle(&mut self, path: &Path) -> Result<Option<String>> {
         let (vocab, mut depth) = (self.vocab, 0);
         for id in vocab.ids() {
-            if !paddle::can_hold(vocab.term(id)?) {
-                return Err(refuse(
-                    path,
-                    format!(
-                        "Paddle's reader would split or lose the term {} (id {id}). Use --format text, \
-                     or compile with --tokenizer python2",
-                        quoted(vocab.term(id)?)
-                    ),
-                ));
+            let term = vocab.term(id)?;
+            if !paddle::can_hold(term) {
+                let splits = term.contains(is_python2_space);
+                let other = if splits { ", or compile with --tokenizer python2" } else { "" };
+                let term = quoted(term);
+                let message = format!(
+                    "the term {term} (id {id}) would not be read back as it is. Use --format text{other}"
+                );
+                return Err(refuse(path, message));
             }
             depth = depth.max(if vocab.has_tree() { vocab.path(id)?.len() } else { 0 });
         }

@@ -174,7 +174,7 @@ pub(crate) fn check_size(rows: usize, width: usize) -> Result<usize> {
     rows.checked_mul(width).filter(|&values| values <= MAX_VALUES).ok_or_else(|| {
         Error::request(format!(
             "a column of {rows} by {width} is over the limit of {MAX_VALUES} values in a batch. \
-             Take fewer examples at a time, or lower the view's max_len, length, n, window or negatives"
+             Lower the view's max_len, length, n, window or negatives, or a loader's batch size"
         ))
     })
 }

@@ -80,7 +80,7 @@ impl LoaderBuilder {
     pub fn build(self) -> Result<Loader> {
         let start = self.start()?;
         let Self { view, batch_size, rank, world_size, drop_last, .. } = self;
-        let State { seed, epoch, shuffle, block_size, bucket, position, .. } = start;
+        let State { seed, epoch, shuffle, block_size, bucket, remainder, position, .. } = start;
         let sizes =
             [("batch_size", batch_size), ("world_size", world_size), ("block_size", block_size)];
         if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
@@ -102,7 +102,8 @@ impl LoaderBuilder {
             )));
         }
         check_size(batch_size.min(view.len()), 1)?;
-        let identity = json!([start.fingerprint, seed, epoch, shuffle, block_size, bucket]);
+        let identity =
+            json!([start.fingerprint, seed, epoch, shuffle, block_size, bucket, remainder]);
         let loader = Loader {
             order: Order::new(view.len(), shuffle, block_size, seed, epoch),
             identity: Checksum::of_json(&identity),
@@ -121,6 +122,9 @@ impl LoaderBuilder {
     fn start(&self) -> Result<State> {
         let fingerprint = self.view.fingerprint();
         let Some(state) = &self.resume else {
+            let (len, step_size) =
+                (self.view.len(), self.batch_size.saturating_mul(self.world_size));
+            let dropped = len.checked_rem(step_size).filter(|_| self.drop_last);
             return Ok(State {
                 order_version: ORDER_VERSION,
                 fingerprint,
@@ -129,6 +133,7 @@ impl LoaderBuilder {
                 shuffle: self.shuffle.unwrap_or_default(),
                 block_size: self.block_size.unwrap_or(BLOCK_SIZE),
                 bucket: self.bucket.unwrap_or(0),
+                remainder: len - dropped.unwrap_or(0),
                 position: 0,
             });
         };

@@ -115,11 +115,13 @@ impl Loader {
     }
 
     fn buckets(&self) -> Option<Buckets<'_>> {
-        let (&State { bucket: size, seed, epoch, .. }, identity) = (&self.start, self.identity);
+        let (&State { bucket: size, remainder, seed, epoch, .. }, identity) =
+            (&self.start, self.identity);
         (size > 0).then(|| Buckets {
             order: &self.order,
             view: &*self.view,
             size,
+            remainder,
             seed,
             epoch,
             identity,

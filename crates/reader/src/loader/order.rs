@@ -112,6 +112,8 @@ pub(super) struct Buckets<'a> {
     pub order: &'a Order,
     pub view: &'a dyn View,
     pub size: usize,
+    /// The positions from here on stay behind the others.
+    pub remainder: usize,
     pub seed: u64,
     pub epoch: u64,
     /// Tells this order from any other.
@@ -149,6 +151,7 @@ impl Buckets<'_> {
     pub fn sort(&self, positions: Range<usize>, window: &mut Window) -> Result<()> {
         let (Window { examples, lengths, sorted, .. }, seed, epoch) =
             (window, self.seed, self.epoch);
+        let remainder = self.remainder.saturating_sub(positions.start);
         examples.clear();
         self.order.append(positions, examples);
         lengths.clear();
@@ -156,7 +159,7 @@ impl Buckets<'_> {
         self.view.about().gauge.watch(examples, read)?;
         sorted.clear();
         sorted.extend(0..examples.len());
-        sorted.sort_unstable_by_key(|&place| (lengths[place], place));
+        sorted.sort_unstable_by_key(|&place| (place >= remainder, lengths[place], place));
         Ok(())
     }
 }

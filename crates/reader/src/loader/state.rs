@@ -19,6 +19,9 @@ pub struct State {
     pub(super) block_size: usize,
     /// 0 for none.
     pub(super) bucket: usize,
+    /// The positions from here on are sorted apart from the others, because `drop_last` leaves them
+    /// out: else it would leave out the longest examples. It is kept on resuming, as is the order.
+    pub(super) remainder: usize,
     pub(super) position: usize,
 }
 

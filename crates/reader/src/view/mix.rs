@@ -15,7 +15,7 @@ use crate::{Batch, Error, Result, Tensor};
 ///
 /// A fixed schedule spreads the sources evenly over the examples. Each source is read in a shuffled
 /// order of its own, and in another once it is used up. The next epoch goes on where this one
-/// ended, so no example comes twice before all of its source have come once.
+/// ended, so after any epoch the examples of a source have come equally often, give or take one.
 ///
 /// The views must have the same columns, and the same term and role for each id.
 pub fn mix(

@@ -31,6 +31,30 @@ impl Spec {
         })
     }
 
+    /// Whether [`Self::with_one_shape`] pads to the longest row.
+    pub fn lacks_width(&self) -> bool {
+        matches!(
+            self,
+            Self::Padded(Padded { max_len: None, .. }) | Self::Seq(Seq { max_len: 0, .. })
+        )
+    }
+
+    /// Why this view may yield no row, and what to do about it.
+    pub fn why_empty(&self) -> &'static str {
+        match self {
+            Self::Ngram(_) => "every row is too short. Lower n",
+            Self::Seq(Seq { max_len: 1.., .. }) => {
+                "every row is too long. Raise max_len, or leave it out"
+            }
+            Self::Packed(_) => "the rows do not fill one window. Lower length, or add tail=pad",
+            Self::Skipgram(Skipgram { subsample, .. }) if *subsample > 0.0 => {
+                "no row keeps two words. Raise subsample, or leave it out"
+            }
+            Self::Skipgram(_) => "no row has two words. Compile with a larger unit of --rows",
+            _ => "there are no rows",
+        }
+    }
+
     /// Cuts the examples of `view`, which is this view of `split`, into runs of about `budget`
     /// values, and gives the end of each. A row of a batch has `width` values besides its ragged ones.
     pub fn group_ends(
@@ -67,6 +91,7 @@ impl Spec {
     /// What of `split` is in no example of `view`: how many, of what, and why.
     pub fn loss(&self, split: &Split, view: &dyn View) -> Result<(u64, &'static str, String)> {
         let left_out = view.left_out() as u64;
+        let all = split.tokens().saturating_add(split.len() as u64);
         Ok(match *self {
             Self::Ngram(_) => (left_out, "row", "left out: too short for one window".into()),
             Self::Seq(Seq { max_len, .. }) => {
@@ -80,9 +105,15 @@ impl Spec {
                 })?;
                 (cut, "row", format!("cut to {max_len} ids"))
             }
+            Self::Packed(Packed { length, stride, tail }) if stride > length => {
+                let last = view.len().checked_sub(1).map_or(0, |last| last * stride) as u64;
+                let cut_off =
+                    if tail == Tail::Pad { (last + length as u64).saturating_sub(all) } else { 0 };
+                let held = ((view.len() * length) as u64).saturating_sub(cut_off);
+                (all.saturating_sub(held), "id", "left out: stride is greater than length".into())
+            }
             Self::Packed(Packed { length, stride, tail: Tail::Drop }) => {
                 let reached = view.len().checked_sub(1).map_or(0, |last| last * stride + length);
-                let all = split.tokens().saturating_add(split.len() as u64);
                 let why = "left out after the last full window; tail=pad keeps them";
                 (all.saturating_sub(reached as u64), "id", why.into())
             }
