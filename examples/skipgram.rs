@@ -53,8 +53,9 @@ fn run(corpus: &Path, words: &[String]) -> Result<(), Box<dyn Error>> {
         }
     }
     if words.is_empty() {
-        // Past the commonest words, which are mostly grammar.
-        ids.extend(vocab.ids().step_by(vocab.len().min(1000).div_ceil(10)).take(10));
+        // Ten that are spread over the thousand commonest.
+        let counted = vocab.ids().filter(|&id| vocab.count(id).is_ok_and(|count| count > 0));
+        ids.extend(counted.step_by(vocab.len().min(1000).div_ceil(10)).take(10));
     }
     for id in ids {
         let terms = nearest(&vectors, id).into_iter().map(|other| vocab.term(other));
