@@ -33,7 +33,7 @@ pub(crate) struct Summary<'a> {
     pub options: &'a serde_json::Value,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 pub(crate) struct Tree {
     pub depth: usize,
     /// The sum of each entry's count times its depth.
@@ -101,7 +101,7 @@ impl<'a> Summary<'a> {
                 .map(|(&role, &id)| Ok((role, entry(id)?)))
                 .collect::<Result<_>>()?,
             tree: vocab.has_tree().then(|| tree(vocab)).transpose()?,
-            commonest: commonest(vocab, specials)?.into_iter().map(entry).collect::<Result<_>>()?,
+            commonest: commonest(vocab)?.into_iter().map(entry).collect::<Result<_>>()?,
             splits: manifest.splits.iter().map(split).collect::<Result<_>>()?,
             options: &manifest.options,
         })
@@ -123,18 +123,13 @@ impl<'a> SplitSummary<'a> {
 }
 
 fn tree(vocab: &Vocab) -> Result<Tree> {
-    let mut tree = Tree::default();
-    for id in vocab.ids() {
-        let depth = vocab.path(id)?.len();
-        tree.depth = tree.depth.max(depth);
-        tree.weighted_length += u128::from(vocab.count(id)?) * depth as u128;
-    }
-    Ok(tree)
+    let weight = |id| Ok(u128::from(vocab.count(id)?) * vocab.path(id)?.len() as u128);
+    Ok(Tree { depth: vocab.depth()?, weighted_length: vocab.ids().map(weight).sum::<Result<_>>()? })
 }
 
-fn commonest(vocab: &Vocab, specials: &BTreeMap<Role, i32>) -> Result<Vec<i32>> {
+fn commonest(vocab: &Vocab) -> Result<Vec<i32>> {
     let mut top: Vec<(Reverse<u64>, i32)> = Vec::new();
-    for id in vocab.ids().filter(|id| specials.values().all(|special| special != id)) {
+    for id in vocab.ids().filter(|&id| !vocab.is_special(id)) {
         let word = (Reverse(vocab.count(id)?), id);
         top.insert(top.partition_point(|other| *other < word), word);
         top.truncate(COMMONEST);

@@ -110,7 +110,14 @@ impl Vocab {
         self.specials.get(&role).copied()
     }
 
-    pub(crate) fn is_special(&self, id: i32) -> bool {
+    /// The length of the longest path. This reads them all.
+    #[doc(hidden)]
+    pub fn depth(&self) -> Result<usize> {
+        self.ids().try_fold(0, |depth, id| Ok(self.path(id)?.len().max(depth)))
+    }
+
+    #[doc(hidden)]
+    pub fn is_special(&self, id: i32) -> bool {
         self.specials.values().any(|&special| special == id)
     }
 

@@ -63,8 +63,12 @@ fn checked_vocab(dataset: &Dataset) -> Result<&shardc_reader::Vocab> {
     Ok(vocab)
 }
 
+fn is_ascii_space(c: char) -> bool {
+    u8::try_from(c).is_ok_and(is_space)
+}
+
 fn trim(text: &str) -> &str {
-    text.trim_matches(|c| u8::try_from(c).is_ok_and(is_space))
+    text.trim_matches(is_ascii_space)
 }
 
 /// The lines of a file with an entry on each, without the white space around them.

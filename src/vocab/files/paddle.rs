@@ -6,8 +6,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Lines, quoted};
-use crate::input::{is_space, read_text};
+use super::{Lines, is_ascii_space, quoted};
+use crate::input::read_text;
 use crate::tokenize::is_python2_space;
 use crate::vocab::TermList;
 use crate::vocab::tree::{Listed, Paths};
@@ -27,7 +27,7 @@ pub(super) fn beside(dict: &Path, suffix: &str) -> PathBuf {
 }
 
 fn fields(line: &str) -> impl Iterator<Item = &str> {
-    line.split(|c| u8::try_from(c).is_ok_and(is_space)).filter(|field| !field.is_empty())
+    line.split(is_ascii_space).filter(|field| !field.is_empty())
 }
 
 /// The word and the count of a line. Paddle ignores any further fields.

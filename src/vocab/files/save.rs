@@ -79,7 +79,7 @@ impl Saver<'_> {
     }
 
     fn paddle(&mut self, path: &Path) -> Result<Option<String>> {
-        let (vocab, mut depth) = (self.vocab, 0);
+        let vocab = self.vocab;
         for id in vocab.ids() {
             let term = vocab.term(id)?;
             if !paddle::can_hold(term) {
@@ -91,8 +91,8 @@ impl Saver<'_> {
                 );
                 return Err(refuse(path, message));
             }
-            depth = depth.max(if vocab.has_tree() { vocab.path(id)?.len() } else { 0 });
         }
+        let depth = if vocab.has_tree() { vocab.depth()? } else { 0 };
         let [paths, codes] =
             [paddle::PATHS, paddle::CODES].map(|suffix| paddle::beside(path, suffix));
         if let Some(stale) = [&paths, &codes].into_iter().find(|p| !vocab.has_tree() && p.exists())

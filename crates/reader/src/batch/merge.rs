@@ -15,7 +15,7 @@ impl Batch {
     ) -> Result<()> {
         let examples = picks.map(|(part, example)| (&parts[part], parts[part].rows_of(example)));
         for (_, rows) in examples.clone() {
-            self.ends.push(self.ends.last().unwrap_or(&0) + rows.len());
+            self.ends.push(self.rows_ended() + rows.len());
         }
         let rows = examples.flat_map(|(part, rows)| rows.map(move |row| (part, row)));
         let without_index = parts[0].tensors.len() - 1;
@@ -53,7 +53,7 @@ impl Batch {
         pad: T,
     ) -> Result<()> {
         let width = if let Form::Padded(width, _) = form { width } else { 0 };
-        super::check_size(self.ends.last().map_or(0, |&rows| rows), width)?;
+        super::check_size(self.rows_ended(), width)?;
         let mut values = self.buffer();
         for (part, row) in rows {
             let own = &T::slice(&part.tensors[column].buffer).unwrap_or_default();

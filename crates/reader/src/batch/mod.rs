@@ -142,6 +142,11 @@ impl Batch {
         self.tensors.last_mut().into_iter().for_each(|tensor| tensor.holds_words = true);
     }
 
+    /// The rows that `ends` has so far.
+    pub(crate) fn rows_ended(&self) -> usize {
+        self.ends.last().map_or(0, |&end| end)
+    }
+
     /// A value for each row, from one for each example.
     pub(crate) fn spread<T: Element>(&mut self, values: impl Iterator<Item = T>) -> Vec<T> {
         let mut spread = self.buffer();

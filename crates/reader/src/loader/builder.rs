@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::order::{Order, Window};
-use super::{Loader, Shuffle, State};
+use super::{Loader, Order, Shuffle, State, Window};
 use crate::batch::check_size;
 use crate::format::Checksum;
 use crate::format::manifest::ORDER_VERSION;
@@ -78,7 +77,8 @@ impl LoaderBuilder {
 
     /// The loader, or an error that says which setting to change.
     pub fn build(self) -> Result<Loader> {
-        let start = self.start()?;
+        let step_size = self.batch_size.saturating_mul(self.world_size);
+        let start = self.start(step_size)?;
         let Self { view, batch_size, rank, world_size, drop_last, .. } = self;
         let State { seed, epoch, shuffle, block_size, bucket, remainder, position, .. } = start;
         let sizes =
@@ -107,23 +107,24 @@ impl LoaderBuilder {
         let loader = Loader {
             order: Order::new(view.len(), shuffle, block_size, seed, epoch),
             identity: Checksum::of_json(&identity),
-            step_size: batch_size.saturating_mul(world_size),
+            step_size,
             view,
             start,
             rank,
             world_size,
             drop_last,
         };
-        // A view without lengths says so now.
-        loader.buckets().map_or(Ok(()), |buckets| buckets.sort(0..0, &mut Window::default()))?;
+        if bucket > 0 {
+            // A view without lengths says so now.
+            loader.sort(0..0, &mut Window::default())?;
+        }
         Ok(loader)
     }
 
-    fn start(&self) -> Result<State> {
+    fn start(&self, step_size: usize) -> Result<State> {
         let fingerprint = self.view.fingerprint();
         let Some(state) = &self.resume else {
-            let (len, step_size) =
-                (self.view.len(), self.batch_size.saturating_mul(self.world_size));
+            let len = self.view.len();
             let dropped = len.checked_rem(step_size).filter(|_| self.drop_last);
             return Ok(State {
                 order_version: ORDER_VERSION,

@@ -1,5 +1,6 @@
 //! One epoch of a view, in steps that ranks share.
 
+mod bucket;
 mod builder;
 mod order;
 mod state;
@@ -9,10 +10,10 @@ use std::sync::Arc;
 
 use crate::format::Checksum;
 use crate::{Batch, Error, Result, View};
+pub(crate) use bucket::Window;
 pub use builder::LoaderBuilder;
+use order::Order;
 pub use order::Shuffle;
-pub(crate) use order::Window;
-use order::{Buckets, Order};
 pub use state::State;
 
 /// One rank's batches of one epoch: a sequence, in which any step can be had at once.
@@ -77,9 +78,9 @@ impl Loader {
         let positions = if share.is_empty() { first..first + 1 } else { share.clone() };
         let mut examples = std::mem::take(&mut batch.scratch.examples);
         examples.clear();
-        match self.buckets() {
-            Some(buckets) => buckets.append(positions, &mut batch.scratch.window, &mut examples)?,
-            None => self.order.append(positions, &mut examples),
+        match self.start.bucket {
+            0 => self.order.append(positions, &mut examples),
+            _ => self.append_sorted(positions, &mut batch.scratch.window, &mut examples)?,
         }
         self.view.take(&examples, self.start.seed, self.start.epoch, batch)?;
         batch.scratch.examples = examples;
@@ -112,19 +113,5 @@ impl Loader {
         let (each, extra) = ((end - first) / self.world_size, (end - first) % self.world_size);
         let start = |rank: usize| first + rank * each + rank.min(extra);
         start(self.rank)..start(self.rank + 1)
-    }
-
-    fn buckets(&self) -> Option<Buckets<'_>> {
-        let (&State { bucket: size, remainder, seed, epoch, .. }, identity) =
-            (&self.start, self.identity);
-        (size > 0).then(|| Buckets {
-            order: &self.order,
-            view: &*self.view,
-            size,
-            remainder,
-            seed,
-            epoch,
-            identity,
-        })
     }
 }

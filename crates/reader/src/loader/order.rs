@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::Checksum;
 use crate::random::{Key, Permutation, Purpose};
-use crate::view::Request;
-use crate::{Result, View};
 
 /// A block shuffle mixes the examples of this many blocks at a time.
 const OPEN_BLOCKS: usize = 32;
@@ -96,7 +93,7 @@ impl Blocks {
 
 /// Cuts `0..len` into windows of `size`. For each that `positions` reach: its number, its
 /// positions, and those of `positions` counted from its start.
-fn windows(
+pub(super) fn windows(
     positions: Range<usize>,
     size: usize,
     len: usize,
@@ -105,61 +102,4 @@ fn windows(
         let (start, end) = (number * size, size.saturating_add(number * size).min(len));
         (number, start..end, positions.start.max(start) - start..positions.end.min(end) - start)
     })
-}
-
-/// An order whose windows of `size` positions are each sorted by length.
-pub(super) struct Buckets<'a> {
-    pub order: &'a Order,
-    pub view: &'a dyn View,
-    pub size: usize,
-    /// The positions from here on stay behind the others.
-    pub remainder: usize,
-    pub seed: u64,
-    pub epoch: u64,
-    /// Tells this order from any other.
-    pub identity: Checksum,
-}
-
-/// The window that a batch was last filled from, so that it is sorted once and not for every step.
-#[derive(Default)]
-pub(crate) struct Window {
-    which: Option<(Checksum, usize)>,
-    examples: Vec<usize>,
-    lengths: Vec<usize>,
-    /// Places in `examples`, by length.
-    sorted: Vec<usize>,
-}
-
-impl Buckets<'_> {
-    pub fn append(
-        &self,
-        positions: Range<usize>,
-        window: &mut Window,
-        examples: &mut Vec<usize>,
-    ) -> Result<()> {
-        for (number, positions, wanted) in windows(positions, self.size, self.view.len()) {
-            if window.which != Some((self.identity, number)) {
-                window.which = None;
-                self.sort(positions, window)?;
-                window.which = Some((self.identity, number));
-            }
-            examples.extend(window.sorted[wanted].iter().map(|&place| window.examples[place]));
-        }
-        Ok(())
-    }
-
-    pub fn sort(&self, positions: Range<usize>, window: &mut Window) -> Result<()> {
-        let (Window { examples, lengths, sorted, .. }, seed, epoch) =
-            (window, self.seed, self.epoch);
-        let remainder = self.remainder.saturating_sub(positions.start);
-        examples.clear();
-        self.order.append(positions, examples);
-        lengths.clear();
-        let read = |ahead| self.view.lengths(Request { examples, seed, epoch, ahead }, lengths);
-        self.view.about().gauge.watch(examples, read)?;
-        sorted.clear();
-        sorted.extend(0..examples.len());
-        sorted.sort_unstable_by_key(|&place| (place >= remainder, lengths[place], place));
-        Ok(())
-    }
 }

@@ -128,7 +128,7 @@ impl Split {
                 _ => Err(place.unreadable()),
             };
         }
-        self.run(row)?.ids(0).ok_or_else(|| self.unreadable(row))
+        self.run(row)?.first_row().ok_or_else(|| self.unreadable(row))
     }
 
     /// A mapped column, by name. Plain columns, such as `source`, are for Parquet engines only.

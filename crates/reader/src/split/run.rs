@@ -20,9 +20,10 @@ impl<'a> Run<'a> {
         Self { lists, first, rows: lists.offsets.starts.len() - first }
     }
 
+    /// The ids of row 0.
     #[inline(always)]
-    pub fn ids(&self, row: usize) -> Option<Ids<'a>> {
-        self.lists.get(self.first + row)
+    pub fn first_row(&self) -> Option<Ids<'a>> {
+        self.lists.get(self.first)
     }
 
     /// All ids of the row group.
@@ -43,10 +44,10 @@ impl<'a> Run<'a> {
         offset.wrapping_sub(offsets.values.start) as usize
     }
 
-    /// The number of ids in the rows before `row`.
+    /// The number of ids in all its rows.
     #[inline(always)]
-    pub fn tokens_before(&self, row: usize) -> Option<usize> {
-        self.values().get(self.start(0)..self.start(row)).map(|ids| ids.len())
+    pub fn tokens(&self) -> Option<usize> {
+        self.values().get(self.start(0)..self.start(self.rows)).map(|ids| ids.len())
     }
 
     /// The offsets that are read for the first `rows` rows.

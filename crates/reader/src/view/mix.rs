@@ -51,9 +51,10 @@ fn check(sources: &[(Arc<dyn View>, f64)]) -> Result<()> {
         let signatures: Vec<_> = batch.tensors().iter().map(Tensor::signature).collect();
         Ok((signatures.join(", "), batch.tensor("path").is_ok()))
     };
+    let Some((first, _)) = sources.first() else { return Ok(()) };
+    let (expected, has_paths) = columns(&**first)?;
     for (number, (view, weight)) in sources.iter().enumerate() {
-        let first = &*sources[0].0;
-        let ((expected, has_paths), (found, _)) = (columns(first)?, columns(&**view)?);
+        let (found, _) = columns(&**view)?;
         let cause = if !(0.0..f64::INFINITY).contains(weight) {
             format!("its weight is {weight}. Give it one of 0 or more")
         } else if view.is_empty() && *weight > 0.0 {

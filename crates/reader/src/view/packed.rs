@@ -43,7 +43,7 @@ impl PackedView {
             let (first, mut length) = (row, 0);
             while row < split.len() && row - first < STRETCH_ROWS {
                 let run = split.run(row)?;
-                length += streamed(&run, run.rows).ok_or_else(|| split.unreadable(row))?;
+                length += streamed(&run).ok_or_else(|| split.unreadable(row))?;
                 row += run.rows;
             }
             first_rows.push(first);
@@ -66,8 +66,7 @@ impl PackedView {
     fn seek(&self, piece: &mut Piece) -> Result<Run<'_>> {
         loop {
             let run = self.split.run(piece.row)?;
-            let length =
-                streamed(&run, run.rows).ok_or_else(|| self.split.unreadable(piece.row))?;
+            let length = streamed(&run).ok_or_else(|| self.split.unreadable(piece.row))?;
             if piece.skip >= length {
                 (piece.row, piece.skip) = (piece.row + run.rows, piece.skip - length);
                 continue;
@@ -96,9 +95,9 @@ impl PackedView {
     }
 }
 
-/// The places of the stream that the rows before `row` take.
-fn streamed(run: &Run, row: usize) -> Option<usize> {
-    Some(run.tokens_before(row)? + row)
+/// The places of the stream that a run takes.
+fn streamed(run: &Run) -> Option<usize> {
+    Some(run.tokens()? + run.rows)
 }
 
 impl Slots<'_> {

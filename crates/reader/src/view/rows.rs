@@ -38,20 +38,22 @@ impl RowsView {
         Ok(())
     }
 
-    /// The values of a column, end to end. `append` copies one row's, if they have its type.
+    /// The values of a column, end to end, and their offsets if those are wanted. `append` copies
+    /// one row's, if they have its type.
     fn gather<T: Element>(
         &self,
         column: usize,
         rows: &[usize],
         batch: &mut Batch,
-        offsets: &mut Vec<i64>,
+        offsets: &mut Option<Vec<i64>>,
         append: impl Fn(Value, &mut Vec<T>),
     ) -> Result<Vec<T>> {
         let mut values = batch.buffer();
-        offsets.push(0);
         for &row in rows {
             append(self.split.value(column, row)?, &mut values);
-            offsets.push(values.len() as i64);
+            if let Some(offsets) = offsets {
+                offsets.push(values.len() as i64);
+            }
         }
         Ok(values)
     }
@@ -83,7 +85,7 @@ impl Fill for RowsView {
                 }
                 _ => Form::Scalar,
             };
-            let mut offsets = batch.buffer();
+            let mut offsets = (form == Form::Ragged).then(|| batch.filled(1, 1, 0)).transpose()?;
             match column.ty {
                 Type::Int8List => {
                     let values = self.gather(*number, rows, batch, &mut offsets, append_i8)?;
@@ -99,9 +101,8 @@ impl Fill for RowsView {
                     push(batch, name, form, values);
                 }
             }
-            match offsets_name {
-                Some(name) if form == Form::Ragged => batch.push(name, Form::Offsets, offsets),
-                _ => batch.recycle(offsets),
+            if let (Some(name), Some(offsets)) = (offsets_name, offsets) {
+                batch.push(name, Form::Offsets, offsets);
             }
         }
         Ok(())

@@ -49,8 +49,7 @@ impl SkipgramView {
         let vocab = split.vocab()?;
         let subsampler = (spec.subsample > 0.0).then(|| Subsampler::new(vocab, spec.subsample));
         let negatives = (spec.negatives > 0).then(|| Negatives::new(vocab));
-        let deeper = |depth: usize, id| vocab.path(id).map(|path| depth.max(path.len()));
-        let depth = spec.paths.then(|| vocab.ids().try_fold(0, deeper));
+        let depth = spec.paths.then(|| vocab.depth());
         let locator = Locator::new(&split, &spec)?;
         Ok(Self {
             about: About::new(&split, spec.clone(), locator.examples),
@@ -94,7 +93,7 @@ impl SkipgramView {
     }
 
     fn add_negatives(&self, table: &Negatives, request: Request, batch: &mut Batch) -> Result<()> {
-        let (width, pairs) = (self.spec.negatives, batch.ends.last().map_or(0, |&end| end));
+        let (width, pairs) = (self.spec.negatives, batch.rows_ended());
         let mut negatives = batch.filled(pairs, width, 0)?;
         let (key, mut start) = (Key::new(request.seed, request.epoch, Purpose::Negatives), 0);
         for (&example, &end) in request.examples.iter().zip(&batch.ends) {
@@ -107,7 +106,7 @@ impl SkipgramView {
     }
 
     fn add_paths(&self, depth: usize, targets: &[i32], batch: &mut Batch) -> Result<()> {
-        let (vocab, pairs) = (self.split.vocab()?, batch.ends.last().map_or(0, |&end| end));
+        let (vocab, pairs) = (self.split.vocab()?, batch.rows_ended());
         let mut paths = batch.filled(pairs, depth, -1_i32)?;
         let mut codes = batch.filled(pairs, depth, -1_i8)?;
         let mut start = 0;
