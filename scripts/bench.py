@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `shardc compile text`, the reader and the loader beside their peers.
+"""Times `shardc compile`, the reader and the loader beside their peers.
 
 Run it with target/venv/bin/python, which has the peers' packages. It prints Markdown, and exits
 with status 1 if a target is missed. docs/benchmarks.md has the method.
@@ -14,10 +14,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench_labels import bench_labels
 from bench_loader import bench_loader
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
 
 PEERS = ["compile-arrow", "compile-polars"]
+PARTS = ["compile", "loader", "labels"]
 
 
 def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
@@ -88,21 +90,26 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder of .txt files")
     parser.add_argument("peers", type=Path, help="peers.py, the pyarrow and Polars pipelines")
-    parser.add_argument("--rounds", type=int, default=7, help="runs of a job; half for epochs (7)")
-    parser.add_argument("--only", choices=["compile", "loader"], help="run one half")
+    parser.add_argument(
+        "--rounds", type=int, default=7, help="runs of a job; half outside compile (7)"
+    )
+    parser.add_argument("--only", choices=PARTS, help="run one part")
     args = parser.parse_args()
 
     subprocess.run(["cargo", "build", "--locked", "--release"], cwd=ROOT, check=True)
     # Not in /tmp, which may be memory, where a sync is free.
     with tempfile.TemporaryDirectory(dir=TARGET) as folder:
         work = Path(folder)
-        make_inputs(args.corpus, work)
-        targets = []
-        if args.only != "loader":
+        parts, targets = [args.only] if args.only else PARTS, []
+        if parts != ["labels"]:
+            make_inputs(args.corpus, work)
+        if "compile" in parts:
             targets += bench_compile(args.corpus, args.peers, work, args.rounds)
             targets += bench_reader(work / "out", work)
-        if args.only != "compile":
+        if "loader" in parts:
             targets += bench_loader(args.corpus, work, (args.rounds + 1) // 2)
+        if "labels" in parts:
+            targets += bench_labels(args.corpus, work, (args.rounds + 1) // 2)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")
     for target in targets:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"

@@ -1,29 +1,15 @@
 """Views and the loader beside Python generators and a flat Vec. `bench.py` calls this."""
 
-import json
 import statistics
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from measuring import ROOT, SHARDC, Command, Target, measure
+from measuring import ROOT, SHARDC, Command, Target, build_harness, measure, output
 
 PAIRS = "skipgram:window=6,unique=true"
 GRAMS = "ngram:n=5"
-
-
-def output(command: Command) -> Any:
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-
-def build_harness() -> str:
-    command = ["cargo", "bench", "--locked", "--no-run", "--bench=loader", "--message-format=json"]
-    built = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE)
-    messages = map(json.loads, built.stdout.splitlines())
-    return str(
-        next(m["executable"] for m in messages if m.get("target", {}).get("name") == "loader")
-    )
 
 
 def compile_datasets(corpus: Path, work: Path) -> Path:

@@ -1,5 +1,6 @@
 """What the benchmarks share: their inputs, timing a process, and targets."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -63,3 +65,16 @@ def make_inputs(corpus: Path, work: Path) -> None:
                     whole.write(text)
                     if line.tell() < LINE_BYTES:
                         line.write(text.replace(b"\n", b" "))
+
+
+def output(command: Command) -> Any:
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def build_harness() -> str:
+    command = ["cargo", "bench", "--locked", "--no-run", "--bench=loader", "--message-format=json"]
+    built = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE)
+    messages = map(json.loads, built.stdout.splitlines())
+    return str(
+        next(m["executable"] for m in messages if m.get("target", {}).get("name") == "loader")
+    )

@@ -9,20 +9,23 @@ use crate::memory::resize;
 /// About this many values make a row group: the size at which engines need least memory.
 pub(crate) const GROUP_VALUES: usize = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cells {
     pub values: Values,
-    /// For a list, the values in each row; for a string, its bytes. Empty for a number.
+    /// The numbers in each list, or the bytes in each string. Empty for a number.
     pub lengths: Vec<u32>,
+    /// For a list of strings, how many each row has.
+    pub strings: Vec<u32>,
     /// For a plain string, how many rows in a run each string fills. Empty means one each.
     pub repeats: Vec<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Values {
     Int8(Vec<i8>),
     Int32(Vec<i32>),
     Int64(Vec<i64>),
+    Float32(Vec<f32>),
     Bytes(Vec<u8>),
 }
 
@@ -32,12 +35,13 @@ impl Cells {
             Type::Int32 | Type::Int32List => Values::Int32(Vec::new()),
             Type::Int8List => Values::Int8(Vec::new()),
             Type::Int64 => Values::Int64(Vec::new()),
-            Type::String => Values::Bytes(Vec::new()),
+            Type::FloatList => Values::Float32(Vec::new()),
+            Type::String | Type::StringList => Values::Bytes(Vec::new()),
         })
     }
 
     fn of(values: Values) -> Self {
-        Self { values, lengths: Vec::new(), repeats: Vec::new() }
+        Self { values, lengths: Vec::new(), strings: Vec::new(), repeats: Vec::new() }
     }
 
     pub fn int32(values: impl IntoIterator<Item = i32>) -> Self {
@@ -50,6 +54,10 @@ impl Cells {
 
     pub fn lists(values: Vec<i32>, lengths: Vec<u32>) -> Self {
         Self { lengths, ..Self::of(Values::Int32(values)) }
+    }
+
+    pub fn float_lists(values: Vec<f32>, lengths: Vec<u32>) -> Self {
+        Self { lengths, ..Self::of(Values::Float32(values)) }
     }
 
     pub fn int8_lists(values: Vec<i8>, lengths: Vec<u32>) -> Self {
@@ -65,7 +73,15 @@ impl Cells {
         Self { lengths, ..Self::of(Values::Bytes(bytes)) }
     }
 
-    /// The values of each row of a list or string, as ranges.
+    /// How much of a row group's [`GROUP_VALUES`] they take.
+    pub fn weight(&self) -> usize {
+        match &self.values {
+            Values::Bytes(bytes) => self.lengths.len().max(bytes.len() / 8),
+            numbers => numbers.len(),
+        }
+    }
+
+    /// The values of each list or string, as ranges.
     pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         let mut end = 0;
         self.lengths.iter().map(move |&length| {
@@ -81,6 +97,7 @@ impl Values {
             Self::Int8(values) => values.len(),
             Self::Int32(values) => values.len(),
             Self::Int64(values) => values.len(),
+            Self::Float32(values) => values.len(),
             Self::Bytes(values) => values.len(),
         }
     }
@@ -90,6 +107,7 @@ impl Values {
             Self::Int8(values) => resize(values, len),
             Self::Int32(values) => resize(values, len),
             Self::Int64(values) => resize(values, len),
+            Self::Float32(values) => resize(values, len),
             Self::Bytes(values) => resize(values, len),
         }
     }
@@ -100,6 +118,7 @@ impl Values {
             Self::Int8(values) => bytemuck::cast_slice(values),
             Self::Int32(values) => bytemuck::cast_slice(values),
             Self::Int64(values) => bytemuck::cast_slice(values),
+            Self::Float32(values) => bytemuck::cast_slice(values),
             Self::Bytes(values) => values,
         }
     }
@@ -109,6 +128,7 @@ impl Values {
             Self::Int8(values) => bytemuck::cast_slice_mut(values),
             Self::Int32(values) => bytemuck::cast_slice_mut(values),
             Self::Int64(values) => bytemuck::cast_slice_mut(values),
+            Self::Float32(values) => bytemuck::cast_slice_mut(values),
             Self::Bytes(values) => values,
         }
     }

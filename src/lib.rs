@@ -42,7 +42,9 @@ mod write;
 pub use build::{Build, Export, Progress, Report, Stage};
 pub use error::{Error, Result};
 pub use examine::verify;
-pub use options::{Blank, Normalizer, OnError, Oov, Options, Preset, Rows, Tokenizer, Tree};
+pub use options::{
+    Blank, EmbeddingsFormat, Kind, Lower, Normalizer, OnError, Oov, Options, Preset, Rows,
+    SpacedWords, Tokenizer, Tree,
+};
 pub use shardc_reader as reader;
-pub use source::Kind;
 pub use vocab::{VocabFormat, save_vocab};

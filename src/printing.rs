@@ -2,6 +2,8 @@
 
 use indicatif::HumanCount;
 
+const LISTED: usize = 6;
+
 /// Control characters, and those that end a line or reorder the text around them.
 pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -10,4 +12,22 @@ pub(crate) fn is_active(c: char) -> bool {
 /// Such as "1 row" or "2,000 rows".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Enough of a text to know it by.
+pub(crate) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The first few of `items` with commas between them, and how many more there are.
+pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<_> = items.by_ref().take(LISTED).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
 }

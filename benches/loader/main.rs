@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo bench --bench loader -- epoch DATASET VIEW none|full|block
+//! cargo bench --bench loader -- embedded DATASET
 //! cargo bench --bench loader -- flat DATASET
 //! cargo bench --bench loader -- cold DATASET
 //! ```
@@ -18,7 +19,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use shardc::reader::view::{Packed, Padded, Spec};
+use shardc::reader::view::{Embedded, Packed, Padded, Spec};
 use shardc::reader::{Batch, Dataset, Loader, Shuffle};
 
 use flat::{Flat, Tensors};
@@ -27,6 +28,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const BATCH: usize = 256;
 const MAX_LEN: usize = 64;
+const EMBEDDED_BATCH: usize = 128;
 const PACKED_BATCH: usize = 32;
 const PACKED_LENGTH: usize = 512;
 
@@ -36,6 +38,7 @@ fn main() -> Result<()> {
         ["epoch", dataset, view, shuffle] => {
             epoch(dataset, view.parse()?, serde_json::from_value(json!(shuffle))?)?
         }
+        ["embedded", dataset] => embedded(dataset)?,
         ["flat", dataset] => beside_flat(dataset)?,
         ["cold", dataset] => cold(dataset)?,
         _ => json!("this benchmark needs a corpus: run scripts/bench.py"),
@@ -68,6 +71,23 @@ fn epoch(path: &str, spec: Spec, shuffle: Shuffle) -> Result<Value> {
         "view_kb": with_view - at_start,
         "loader_kb": anonymous_kb()?.saturating_sub(with_view),
     }))
+}
+
+/// A shuffled epoch of OpenNLP's batches. A second one, which is not timed, sums them.
+fn embedded(path: &str) -> Result<Value> {
+    let start = Instant::now();
+    let view = Dataset::open(path)?.split("train")?.view(Embedded::new())?;
+    let (loader, mut batch) =
+        (Loader::builder(view.clone(), EMBEDDED_BATCH).build()?, Batch::new());
+    for step in 0..loader.len() {
+        loader.fill(step, black_box(&mut batch))?;
+    }
+    let (seconds, mut sum) = (start.elapsed().as_secs_f64(), 0.0);
+    for step in 0..loader.len() {
+        loader.fill(step, &mut batch)?;
+        sum += batch.values::<f32>("features")?.iter().map(|&x| f64::from(x)).sum::<f64>();
+    }
+    Ok(json!({ "seconds": seconds, "rows": view.len(), "sum": sum }))
 }
 
 /// Shuffled batches from the loader and from flat vectors, in nanoseconds an example.

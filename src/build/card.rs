@@ -60,6 +60,8 @@ fn column(Column { name, ty, table, shape, .. }: &Column) -> String {
         Type::String => "string",
         Type::Int32List => "list of int32",
         Type::Int8List => "list of int8",
+        Type::FloatList => "list of float",
+        Type::StringList => "list of string",
     };
     let shape = shape.as_ref().map(|shape| format!(", shape `{shape:?}`")).unwrap_or_default();
     let table =

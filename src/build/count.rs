@@ -8,18 +8,18 @@ use super::plan::Piece;
 use super::spill::{Extent, Spill};
 use super::{Context, Stage};
 use crate::cells::Cells;
-use crate::input::{Block, Cutter, Digest, PassedOver, Segment};
+use crate::input::{Block, Cutter, Digest, Part, PassedOver, Segment};
 use crate::memory::{Pool, lock};
-use crate::source::Tally;
+use crate::source::{Reading, Tally};
 use crate::vocab::Lexicon;
 use crate::{OnError, Result};
 
 /// With its words and ids, a block of this size stays near the processor.
 const BLOCK_BYTES: u64 = 256 << 10;
 
-/// What counting a piece gave. After a failure it is incomplete, but whole up to the first one.
+/// What counting a lot of parts gave. After a failure it is incomplete, but whole up to the first one.
 #[derive(Debug, Default)]
-pub(super) struct CountedPiece {
+pub(super) struct CountedLot {
     /// With their numbers, in no order.
     pub blocks: Vec<(usize, Result<CountedBlock>)>,
     /// One for each part, or why the reading ended.
@@ -35,22 +35,24 @@ pub(super) struct CountedBlock {
     pub segments: Vec<(Segment, Tally)>,
 }
 
-/// Pieces are read in parallel, and so are the blocks of one piece.
+/// Lots are read in parallel, and so are the blocks of one lot. Returns those of each piece.
 pub(super) fn count(
     context: &Context,
     pieces: &[Piece],
     lexicons: &[Lexicon],
     spill: &Spill,
-) -> Vec<CountedPiece> {
+) -> Vec<Vec<CountedLot>> {
     context.meter.start(Stage::Count, context.input_bytes());
+    let counted = context.counted_splits();
+    let lots = pieces.iter().flat_map(|piece| piece.lots().map(|lot| (lot, counted[piece.split])));
+    let lots: Vec<_> = lots.collect();
     let counter = Counter {
         context,
-        pieces,
+        lots: &lots,
         lexicons,
         spill,
-        counted_splits: context.counted_splits(),
         buffers: Pool::default(),
-        results: pieces.iter().map(|_| Mutex::default()).collect(),
+        results: lots.iter().map(|_| Mutex::default()).collect(),
         queued: AtomicUsize::new(0),
         first_failure: AtomicUsize::new(usize::MAX),
     };
@@ -59,37 +61,38 @@ pub(super) fn count(
         for _ in 0..context.threads.current_num_threads() {
             scope.spawn(|scope| {
                 let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-                for number in numbers.take_while(|&n| n < pieces.len() && !counter.is_moot(n)) {
+                for number in numbers.take_while(|&n| n < lots.len() && !counter.is_moot(n)) {
                     counter.read(number, scope);
                 }
             });
         }
     });
-    counter.results.iter().map(|result| std::mem::take(&mut *lock(result))).collect()
+    let mut results = counter.results.iter().map(|result| std::mem::take(&mut *lock(result)));
+    pieces.iter().map(|piece| results.by_ref().take(piece.lots().count()).collect()).collect()
 }
 
 struct Counter<'a> {
     context: &'a Context<'a>,
-    pieces: &'a [Piece],
+    /// Each with whether its words are counted.
+    lots: &'a [(&'a [Part], bool)],
     lexicons: &'a [Lexicon],
     spill: &'a Spill,
-    counted_splits: Vec<bool>,
     buffers: Pool<Vec<u8>>,
-    results: Vec<Mutex<CountedPiece>>,
+    results: Vec<Mutex<CountedLot>>,
     /// The blocks that wait for another thread.
     queued: AtomicUsize,
-    /// Earlier pieces are read on, so that the error reported is the input's first on any number of
+    /// Earlier lots are read on, so that the error reported is the input's first on any number of
     /// threads, and its line is known.
     first_failure: AtomicUsize,
 }
 
 impl Counter<'_> {
-    fn is_moot(&self, piece: usize) -> bool {
-        self.first_failure.load(Relaxed) <= piece
+    fn is_moot(&self, lot: usize) -> bool {
+        self.first_failure.load(Relaxed) <= lot
     }
 
-    fn read<'s>(&'s self, piece: usize, scope: &rayon::Scope<'s>) {
-        let Context { options, source, inputs, unpacker, threads, meter } = self.context;
+    fn read<'s>(&'s self, lot: usize, scope: &rayon::Scope<'s>) {
+        let Context { options, source, inputs, unpacker, threads, meter, .. } = self.context;
         let queue_limit = 3 * (threads.current_num_threads() - 1);
         let mut blocks = 0;
         let mut emit = |block: Block| {
@@ -100,12 +103,12 @@ impl Counter<'_> {
                 self.queued.fetch_add(1, Relaxed);
                 scope.spawn(move |_| {
                     self.queued.fetch_sub(1, Relaxed);
-                    self.parse(piece, number, block);
+                    self.parse(lot, number, block);
                 });
             } else {
-                self.parse(piece, number, block);
+                self.parse(lot, number, block);
             }
-            if self.is_moot(piece) {
+            if self.is_moot(lot) {
                 Err(io::Error::other("an earlier record failed"))
             } else {
                 Ok(())
@@ -115,23 +118,27 @@ impl Counter<'_> {
         let target = (options.shard_bytes() / 4).clamp(1, BLOCK_BYTES) as usize;
         let mut cutter = Cutter::new(source.framing(), target, &self.buffers, &mut emit);
         let mut parts = Vec::new();
-        for part in &self.pieces[piece].parts {
+        for part in self.lots[lot].0 {
             parts.push(
                 unpacker.read(&inputs[part.input], &part.range, &mut cutter, &|n| meter.advance(n)),
             );
             if parts.last().is_some_and(Result::is_err) {
-                self.first_failure.fetch_min(piece, Relaxed);
+                self.first_failure.fetch_min(lot, Relaxed);
                 break;
             }
         }
         // `emit` fails only to stop the reading, for a failure that is on record.
         _ = cutter.finish();
-        lock(&self.results[piece]).parts = parts;
+        lock(&self.results[lot]).parts = parts;
     }
 
-    fn parse(&self, piece: usize, number: usize, mut block: Block) {
-        let counted = self.counted_splits[self.pieces[piece].split];
-        let batch = self.context.source.parse(&mut block, self.lexicons, counted);
+    fn parse(&self, lot: usize, number: usize, mut block: Block) {
+        if self.context.options.lossy == Some(true) {
+            block.replace_bad_bytes();
+        }
+        let (lexicons, counted) = (self.lexicons, self.lots[lot].1);
+        let reading = Reading { lexicons, counted, order: (lot, number) };
+        let batch = self.context.source.parse(&mut block, reading);
         let bytes = block.len();
         if !is_huge(&block) {
             self.buffers.put(std::mem::take(&mut block.buffer));
@@ -155,9 +162,9 @@ impl Counter<'_> {
             skip || block.segments.iter().all(|(_, t)| t.rejected.is_empty())
         };
         if !result.as_ref().is_ok_and(is_sound) {
-            self.first_failure.fetch_min(piece, Relaxed);
+            self.first_failure.fetch_min(lot, Relaxed);
         }
-        lock(&self.results[piece]).blocks.push((number, result));
+        lock(&self.results[lot]).blocks.push((number, result));
     }
 }
 

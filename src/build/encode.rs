@@ -38,6 +38,8 @@ struct Encoder<'a> {
     schema: Schema,
     /// The source's columns.
     columns: Vec<(Column, Option<&'a Coding>)>,
+    /// How many of them come before `row`, `source` and `line`.
+    provenance_at: usize,
     shards: Vec<Shard<'a>>,
     splits: Mutex<Vec<manifest::Split>>,
 }
@@ -100,25 +102,26 @@ impl<'a> Encoder<'a> {
         let columns: Vec<_> = context.source.columns().into_iter().map(coded).collect();
         let provenance = [("row", Type::Int64), ("source", Type::String), ("line", Type::Int64)];
         let provenance = provenance.map(|(name, ty)| write::plain(name, ty));
-        let schema = Schema::new(
-            columns.iter().map(|(column, _)| column.clone()).chain(provenance).collect(),
-        );
+        let mut all: Vec<_> = columns.iter().map(|(column, _)| column.clone()).collect();
+        let provenance_at = all.iter().take_while(|column| column.mapped).count();
+        all.splice(provenance_at..provenance_at, provenance);
+        let schema = Schema::new(all);
 
-        let names = context.options.split_names();
+        let names = context.splits;
         let shards = ledger
             .shards
             .chunk_by(|a, b| a.split == b.split)
             .flat_map(|split| split.iter().enumerate());
         let shards = shards.map(|(number, shard)| Shard {
             split: shard.split,
-            path: write::shard_path(names[shard.split], number),
+            path: write::shard_path(&names[shard.split], number),
             groups: &shard.groups,
             offsets: Turns::new(schema.first_offsets()),
             writer: Turns::new(None),
         });
         let shards = shards.collect();
         let splits = names.iter().zip(&ledger.counts);
-        let splits = splits.map(|(&name, &counts)| manifest::Split {
+        let splits = splits.map(|(name, &counts)| manifest::Split {
             name: name.into(),
             counts,
             shards: Vec::new(),
@@ -130,6 +133,7 @@ impl<'a> Encoder<'a> {
             unread: AtomicUsize::new(ledger.shards.iter().map(|shard| shard.groups.len()).sum()),
             schema,
             columns,
+            provenance_at,
             shards,
             splits: Mutex::new(splits.collect()),
         }
@@ -177,8 +181,11 @@ impl<'a> Encoder<'a> {
 
     /// Fills `cells` with a group's columns, reusing their memory. Returns the counts of its tokens.
     fn load(&self, group: &Group, cells: &mut Vec<Cells>) -> Result<Counts> {
-        cells.truncate(self.columns.len());
-        cells.extend(self.columns[cells.len()..].iter().map(|(column, _)| Cells::new(column.ty)));
+        let at = self.provenance_at;
+        match cells.is_empty() {
+            true => cells.extend(self.columns.iter().map(|(column, _)| Cells::new(column.ty))),
+            false => drop(cells.drain(at..at + 3)),
+        }
         let mut tokens = Counts::default();
         for (i, ((column, coding), cells)) in self.columns.iter().zip(&mut *cells).enumerate() {
             self.spill.get(group.columns.iter().map(|block| block[i]), cells)?;
@@ -189,7 +196,7 @@ impl<'a> Encoder<'a> {
                 }
             }
         }
-        cells.extend(self.provenance(group)?);
+        cells.splice(at..at, self.provenance(group)?);
         Ok(tokens)
     }
 

@@ -10,7 +10,7 @@ use shardc_reader::format::manifest::Manifest;
 use super::export::Job;
 use super::{Context, Stage, VERSION, card};
 use crate::input::Digest;
-use crate::vocab::TermList;
+use crate::vocab::Imported;
 use crate::{Kind, Options, Result};
 
 /// All that shapes the output, but for the inputs.
@@ -21,11 +21,9 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    pub fn new(kind: Kind, options: &Options, imported: Option<&TermList>) -> Self {
+    pub fn new(kind: Kind, options: &Options, imported: &Imported) -> Self {
         let mut options = json!(options);
-        options["vocab"] = json!(
-            imported.map(|list| json!({ "checksum": list.checksum(), "specials": list.specials }))
-        );
+        options["vocab"] = imported.identity();
         // Another crate in the same program may have turned on serde_json's insertion order.
         options.sort_all_objects();
         Self { kind: kind.name(), options }
@@ -35,10 +33,10 @@ impl Identity {
     pub fn fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
         let mut hasher = twox_hash::XxHash3_128::new();
         hasher.write(json!([VERSION, self.kind, self.options]).to_string().as_bytes());
-        let splits = context.options.split_names();
         for (input, digest) in context.inputs.iter().zip(digests) {
-            let input = json!([splits[input.split], input.label(), digest.size, digest.crc]);
-            hasher.write(input.to_string().as_bytes());
+            let (split, class) = (&context.splits[input.split], input.origin.class.as_deref());
+            let input = (split, input.label(), class, digest.size, digest.crc);
+            hasher.write(&serde_json::to_vec(&input).expect("it has only strings and numbers"));
         }
         format!("{:032x}", hasher.finish_128())
     }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use shardc_reader::format::manifest::Counts;
 
 use super::Context;
-use super::count::{CountedBlock, CountedPiece};
+use super::count::{CountedBlock, CountedLot};
 use super::plan::Piece;
 use super::spill::Extent;
 use crate::cells::GROUP_VALUES;
 use crate::input::{Digest, Fault, PassedOver, Stream};
+use crate::printing::counted;
 use crate::{Error, OnError, Result};
 
 #[derive(Debug, Default)]
@@ -26,6 +27,8 @@ pub(super) struct Ledger {
     pub rejected: Vec<Rejected>,
     pub passed_over: PassedOver,
     empty_files: Vec<Arc<Stream>>,
+    /// Where `--lossy` first replaced something.
+    first_mended: Option<Arc<Stream>>,
     /// The lines of the current stream so far.
     lines: u64,
 }
@@ -68,9 +71,9 @@ pub(super) struct Rejected {
 
 impl Ledger {
     /// Fails with the first error in the order of the input.
-    pub fn new(context: &Context, pieces: &[Piece], counted: Vec<CountedPiece>) -> Result<Self> {
+    pub fn new(context: &Context, pieces: &[Piece], counted: Vec<Vec<CountedLot>>) -> Result<Self> {
         let mut ledger = Self {
-            counts: vec![Counts::default(); context.options.split_names().len()],
+            counts: vec![Counts::default(); context.splits.len()],
             digests: vec![Digest::default(); context.inputs.len()],
             ..Self::default()
         };
@@ -91,33 +94,30 @@ impl Ledger {
         }
     }
 
-    fn add_piece(
-        &mut self,
-        context: &Context,
-        piece: &Piece,
-        mut counted: CountedPiece,
-    ) -> Result<()> {
-        counted.blocks.sort_by_key(|(number, _)| *number);
+    fn add_piece(&mut self, context: &Context, piece: &Piece, lots: Vec<CountedLot>) -> Result<()> {
         // A compressed piece may unpack to the text of many shards.
         let (mut bytes, mut shard_end) = (0_u64, 0);
-        for (_, block) in counted.blocks {
-            let block = block?;
-            let first_row = self.counts[piece.split].rows;
-            let runs = self.add_segments(context, piece.split, &block)?;
-            if !runs.is_empty() {
-                if bytes >= shard_end {
-                    self.shards.push(Shard { split: piece.split, groups: Vec::new() });
-                    shard_end = (bytes + 1).next_multiple_of(context.options.shard_bytes());
+        for (parts, mut counted) in piece.lots().zip(lots) {
+            counted.blocks.sort_by_key(|(number, _)| *number);
+            for (_, block) in counted.blocks {
+                let block = block?;
+                let first_row = self.counts[piece.split].rows;
+                let runs = self.add_segments(context, piece.split, &block)?;
+                if !runs.is_empty() {
+                    if bytes >= shard_end {
+                        self.shards.push(Shard { split: piece.split, groups: Vec::new() });
+                        shard_end = (bytes + 1).next_multiple_of(context.options.shard_bytes());
+                    }
+                    let shard = self.shards.len() - 1;
+                    self.shards[shard].add_block(first_row, &block, runs);
                 }
-                let shard = self.shards.len() - 1;
-                self.shards[shard].add_block(first_row, &block, runs);
+                bytes += block.bytes as u64;
             }
-            bytes += block.bytes as u64;
-        }
-        for (part, result) in piece.parts.iter().zip(counted.parts) {
-            let (digest, passed_over) = result?;
-            self.digests[part.input].append(digest);
-            self.passed_over.merge(passed_over);
+            for (part, result) in parts.iter().zip(counted.parts) {
+                let (digest, passed_over) = result?;
+                self.digests[part.input].append(digest);
+                self.passed_over.merge(passed_over);
+            }
         }
         Ok(())
     }
@@ -140,10 +140,10 @@ impl Ledger {
             }
             let first_line = self.lines + 1;
             self.lines += u64::from(tally.lines);
-            for &(line, fault) in &tally.rejected {
+            for (line, fault) in tally.rejected.iter().cloned() {
                 let rejected =
                     Rejected { stream: stream(), line: first_line + u64::from(line), fault };
-                if !skip || !fault.can_skip() {
+                if !skip || !rejected.fault.can_skip() {
                     return Err(rejected.error());
                 }
                 self.rejected.push(rejected);
@@ -153,8 +153,12 @@ impl Ledger {
             }
             let (rows, skipped, rejected) =
                 (tally.rows.into(), tally.skipped.into(), tally.rejected.len() as u64);
-            let read = rows + skipped + rejected;
-            self.counts[split] += Counts { read, rows, skipped, rejected, ..Counts::default() };
+            let (read, replaced) = (rows + skipped + rejected, segment.replaced.into());
+            if replaced > 0 {
+                self.first_mended.get_or_insert_with(stream);
+            }
+            self.counts[split] +=
+                Counts { read, rows, skipped, rejected, replaced, ..Counts::default() };
         }
         Ok(runs)
     }
@@ -179,7 +183,15 @@ impl Ledger {
         Error::corpus(format!("{inputs}: there are no rows: {cause}"))
     }
 
-    pub fn empty_files_note(&self) -> Option<String> {
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let replaced = counted(self.counts.iter().map(|c| c.replaced).sum(), "bad byte sequence");
+        let mended = self.first_mended.as_ref().map(|first| {
+            format!("--lossy replaced {replaced} with U+FFFD, the first in {}", first.origin)
+        });
+        self.empty_files_note().into_iter().chain(mended)
+    }
+
+    fn empty_files_note(&self) -> Option<String> {
         let first = &self.empty_files.first()?.origin;
         Some(match self.empty_files.len() {
             1 => format!("1 file is empty: {first}"),
@@ -191,7 +203,7 @@ impl Ledger {
 impl Shard {
     fn add_block(&mut self, first_row: u64, block: &CountedBlock, runs: Vec<Run>) {
         let rows = block.lines.values;
-        let values = block.columns.iter().map(|extent| extent.values).fold(rows, usize::max);
+        let values = block.columns.iter().map(|extent| extent.weight).fold(rows, usize::max);
         if self.groups.last().is_none_or(|group| group.values + values > GROUP_VALUES) {
             self.groups.push(Group { first_row, ..Group::default() });
         }

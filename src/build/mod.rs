@@ -21,9 +21,9 @@ use shardc_reader::Dataset;
 use shardc_reader::format::manifest::{self, Manifest};
 
 use crate::error::IoContext;
-use crate::input::{self, Input, Unpacker};
+use crate::input::{Input, Unpacker};
+use crate::options::TRAIN;
 use crate::source::Source;
-use crate::vocab::Lexicon;
 use crate::{Kind, Options, Result};
 use commit::Staging;
 pub(crate) use commit::resolve;
@@ -33,7 +33,7 @@ use fingerprint::Identity;
 use ledger::Ledger;
 use progress::Meter;
 pub use progress::{Progress, Stage};
-use settle::{Settled, misfit_note, settle};
+use settle::{Settled, settle};
 use spill::Spill;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -64,6 +64,7 @@ pub struct Report {
 struct Context<'a> {
     options: &'a Options,
     source: &'a dyn Source,
+    splits: &'a [String],
     inputs: &'a [Input],
     unpacker: Unpacker,
     threads: &'a rayon::ThreadPool,
@@ -77,7 +78,7 @@ impl Build {
         Self { kind, output: output.into(), inputs, options, on_progress: Box::new(|_| ()) }
     }
 
-    /// Adds an input to the split `train`: a file, a folder, a glob, a tar archive,
+    /// Adds an input to the split `train`: a file, a folder, a glob, a tar or zip archive,
     /// `ARCHIVE::MEMBER`, or `-` for standard input.
     pub fn input(mut self, input: impl Into<PathBuf>) -> Self {
         self.inputs.push(input.into());
@@ -98,35 +99,37 @@ impl Build {
 
     /// Compiles, unless the output is up to date. After an error the output is as it was.
     pub fn run(&self) -> Result<Report> {
-        let Settled { options, imported, notes: vocab_notes } =
-            settle(&self.options, &self.inputs)?;
-        let identity = Identity::new(self.kind, &options, imported.as_ref());
+        let mut given = self.options.clone();
+        given.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
+        given.check(self.kind)?;
+        let unpacker = Unpacker::new(&given)?;
+        let threads = thread_pool(given.threads, &self.output)?;
+        let staging = Staging::new(&self.output)?;
+        let settled = threads.install(|| settle(self.kind, &given, &unpacker, &staging))?;
+        let Settled { options, identity, source, found, notes: vocab_notes } = settled;
+
         let shard_size = options.shard_bytes();
         let export = options.view.as_ref().map(|view| Job { view, seed: 0, epoch: 0, shard_size });
-        let source = self.kind.source(&options, imported)?;
-        let unpacker = Unpacker::new(&options)?;
-        let threads = thread_pool(options.threads, &self.output)?;
-
-        let staging = Staging::new(&self.output)?;
-        let found =
-            input::discover(&options, &unpacker.filter, staging.output(), staging.scratch())?;
-        let meter = Meter::new(&*self.on_progress);
-        let (source, inputs) = (&*source, &found.inputs[..]);
-        let context =
-            Context { options: &options, source, inputs, unpacker, threads: &threads, meter };
-
-        let mut notes = found.notes;
-        let mut passed_over = found.passed_over;
+        let context = Context {
+            options: &options,
+            source: &*source,
+            splits: &found.splits,
+            inputs: &found.inputs,
+            unpacker,
+            threads: &threads,
+            meter: Meter::new(&*self.on_progress),
+        };
+        let (mut notes, mut passed_over) = (found.notes, found.passed_over);
         let up_to_date =
             !options.force && identity.is_current(&context, export, staging.output())?;
         let output = staging.output().to_owned();
         if !up_to_date {
             let rows =
                 if export.is_some() { staging.scratch().join("rows") } else { staging.dataset() };
-            let (mut manifest, ledger) = compile(&context, &identity, staging.scratch(), &rows)?;
-            notes.extend(ledger.empty_files_note());
             notes.extend(vocab_notes);
-            notes.extend(misfit_note(&manifest).filter(|_| options.vocab.is_some()));
+            let (mut manifest, ledger) =
+                compile(&context, &identity, staging.scratch(), &rows, &mut notes)?;
+            notes.extend(settle::misfit_note(&manifest, &options));
             passed_over.merge(ledger.passed_over);
             if let Some(job) = export {
                 commit::describe(&rows, &manifest)?;
@@ -136,7 +139,7 @@ impl Build {
             }
             staging.commit(&manifest)?;
         }
-        notes.extend(passed_over.note());
+        notes.extend(passed_over.notes());
         Ok(Report { dataset: Dataset::open(output)?, up_to_date, notes })
     }
 }
@@ -161,14 +164,15 @@ fn compile(
     identity: &Identity,
     scratch: &Path,
     folder: &Path,
+    notes: &mut Vec<String>,
 ) -> Result<(Manifest, Ledger)> {
     let pieces = plan::plan(context)?;
 
     let recipes = context.source.tables();
     let threads = context.threads.current_num_threads();
     let bytes = context.input_bytes();
-    let lexicon = || Lexicon::new(threads, bytes);
-    let lexicons: Vec<Lexicon> = recipes.iter().map(|_| context.threads.install(lexicon)).collect();
+    let lexicons = recipes.iter().map(|(_, recipe)| recipe.lexicon(threads, bytes));
+    let lexicons: Vec<_> = context.threads.install(|| lexicons.collect());
     let spill = Spill::new(scratch, threads)?;
     let counted = count::count(context, &pieces, &lexicons, &spill);
     let ledger = Ledger::new(context, &pieces, counted)?;
@@ -180,6 +184,8 @@ fn compile(
         codings.push(encode::Coding { name, ids: vocabulary.len(), recoder });
         vocabularies.push((name, vocabulary));
     }
+    notes.extend(ledger.notes());
+    context.source.finish(&mut vocabularies, notes)?;
 
     let (encoded, tables) = std::thread::scope(|scope| {
         let tables = scope.spawn(|| tables::write(context, &ledger, vocabularies, folder));
@@ -212,6 +218,6 @@ impl Context<'_> {
     /// For each split, whether its words count towards the vocabulary.
     fn counted_splits(&self) -> Vec<bool> {
         let counted = |name| self.options.count_splits.iter().flatten().any(|other| other == name);
-        self.options.split_names().into_iter().map(counted).collect()
+        self.splits.iter().map(counted).collect()
     }
 }

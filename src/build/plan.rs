@@ -4,11 +4,30 @@ use super::Context;
 use crate::Result;
 use crate::input::Part;
 
+const LOT_BYTES: u64 = 2 << 20;
+/// Opening a file takes about as long as compiling this much text.
+const OPENING_BYTES: u64 = 1 << 10;
+
 /// A run of small files, a range of a plain file, or one large compressed file or archive.
 #[derive(Debug)]
 pub(super) struct Piece {
     pub split: usize,
     pub parts: Vec<Part>,
+}
+
+impl Piece {
+    /// Its parts, in lots that threads read side by side.
+    pub fn lots(&self) -> impl Iterator<Item = &[Part]> {
+        let mut bytes = 0;
+        self.parts.split_inclusive(move |part| {
+            bytes += part.range.end - part.range.start + OPENING_BYTES;
+            let is_full = bytes >= LOT_BYTES;
+            if is_full {
+                bytes = 0;
+            }
+            is_full
+        })
+    }
 }
 
 /// Goes by sizes, and reads only from each cut in a large file to the end of that record. A piece

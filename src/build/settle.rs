@@ -1,68 +1,70 @@
-//! Before a build: its options and its `--vocab`, which depend on each other.
+//! Before a build: its inputs, its options and its imported tables, which depend on each other.
 
-use std::path::PathBuf;
+use shardc_reader::format::manifest::{Counts, LABEL, Manifest, VOCAB};
+use shardc_reader::view::Available;
 
-use shardc_reader::format::manifest::{Counts, Manifest};
-
-use crate::options::{Lender, TRAIN};
+use super::{Identity, Staging};
+use crate::input::{self, Found, Unpacker};
+use crate::source::Source;
 use crate::vocab::{self, TermList};
-use crate::{Options, Result, Tree};
+use crate::{Kind, Options, Result, Tree};
 
 pub(super) struct Settled {
     /// As they take effect.
     pub options: Options,
-    pub imported: Option<TermList>,
-    /// How the vocabulary will differ from the imported one.
+    pub identity: Identity,
+    pub source: Box<dyn Source>,
+    pub found: Found,
+    /// About the imported tables.
     pub notes: Vec<String>,
 }
 
-pub(super) fn settle(given: &Options, inputs: &[PathBuf]) -> Result<Settled> {
-    let mut options = given.clone();
-    options.splits.splice(..0, inputs.iter().map(|input| (TRAIN.into(), input.clone())));
-    let imported = given.vocab.as_ref().map(|path| vocab::import(path, given));
-    let (mut imported, lender) = imported.transpose()?.unzip();
-    let (options, mut notes) = (options.resolve(lender.as_ref())?, Vec::new());
-    if let Some(list) = &mut imported {
-        let (first, added) = (list.len(), list.add_specials(&options.specials)?);
-        if !added.is_empty() {
-            notes.push(format!(
-                "the --vocab lacks {}, now added from id {first} on. --special ROLE=TERM gives a \
-                 role to one of its own terms, and --special ROLE= leaves a role out",
-                added.join(" ")
-            ));
-        }
-        list.tree.take_if(|_| given.tree == Some(Tree::None));
-        let is_dictionary = matches!(lender, Some(Lender::File { has_counts: true, .. }));
-        if is_dictionary && list.tree.is_none() && options.tree == Some(Tree::Huffman) {
-            notes.push(
-                "the --vocab has no _ptable and _pcode beside it, so it gets a new Huffman tree. \
-                 For a model that Paddle trained, give --tree=paddle"
-                    .into(),
-            );
-        }
-    }
+pub(super) fn settle(
+    kind: Kind,
+    given: &Options,
+    unpacker: &Unpacker,
+    staging: &Staging,
+) -> Result<Settled> {
+    let listing = input::discover(given, &unpacker.filter, staging.output(), staging.scratch())?;
+    let mut found = kind.arrange(listing, given, unpacker, staging.scratch())?.finish();
+    let mut imported = vocab::import(given, staging.scratch())?;
+    let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
+    let notes = imported.adapt(given, &options)?;
+    let identity = Identity::new(kind, &options, &imported);
+
+    let words = imported.tables.get(VOCAB);
+    let mut available = available(&options, words);
+    let source = kind.source(&options, imported.tables, &mut found)?;
     // A view that cannot be had is refused before the work, not after it.
-    if let Some(view) = &options.view {
-        let has_role = |role| match &imported {
-            Some(list) => list.specials.contains_key(&role),
-            None => options.specials.iter().any(|(other, _)| *other == role),
-        };
-        let lends_tree = imported.as_ref().is_some_and(|list| list.tree.is_some());
-        view.check(has_role, lends_tree || options.tree != Some(Tree::None))?;
+    available.labels = source.columns().iter().any(|column| column.name == LABEL);
+    options.view.iter().try_for_each(|view| view.check(&available))?;
+    Ok(Settled { options, identity, source, found, notes })
+}
+
+fn available(options: &Options, words: Option<&TermList>) -> Available {
+    Available {
+        roles: match words {
+            Some(list) => list.specials.keys().copied().collect(),
+            None => options.specials.iter().map(|(role, _)| *role).collect(),
+        },
+        tree: words.is_some_and(|list| list.tree.is_some()) || options.tree != Some(Tree::None),
+        vectors: words.is_some_and(|list| list.vectors.is_some()),
+        labels: false,
     }
-    Ok(Settled { options, imported, notes })
 }
 
 /// Says so if an imported vocabulary misses nearly all of the text.
-pub(super) fn misfit_note(manifest: &Manifest) -> Option<String> {
+pub(super) fn misfit_note(manifest: &Manifest, options: &Options) -> Option<String> {
+    options.vocab.as_ref().or(options.embeddings.as_ref())?;
     let mut all = Counts::default();
     manifest.splits.iter().for_each(|split| all += split.counts);
     let share = all.unknown_share();
     (share > 0.9).then(|| {
         format!(
-            "{:.0}% of the tokens are not in the --vocab. Check that it has one word a line, and \
-             that it was made with this --tokenizer and --normalize",
-            100.0 * share
+            "{:.0}% of the tokens are not in the {}. Check that it has one word a line, and that it \
+             was made with this --tokenizer and --normalize",
+            100.0 * share,
+            options.lending_flag()
         )
     })
 }

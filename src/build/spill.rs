@@ -27,6 +27,8 @@ pub(super) struct Extent {
     start: u64,
     pub values: usize,
     lengths: usize,
+    strings: usize,
+    pub weight: usize,
 }
 
 impl Spill {
@@ -42,12 +44,14 @@ impl Spill {
     pub fn put(&self, cells: &Cells) -> Result<Extent> {
         let number = rayon::current_thread_index().unwrap_or(0) % self.files.len();
         let (file, end) = &self.files[number];
-        let (values, lengths) = (cells.values.bytes(), bytemuck::cast_slice(&cells.lengths));
-        let start = end.fetch_add((values.len() + lengths.len()) as u64, Ordering::Relaxed);
-        file.write_all_at(values, start)
-            .and_then(|()| file.write_all_at(lengths, start + values.len() as u64))
-            .cannot("write", &self.folder)?;
-        Ok(Extent { file: number, start, values: cells.values.len(), lengths: cells.lengths.len() })
+        let Cells { values, lengths, strings, .. } = cells;
+        let parts = [values.bytes(), bytemuck::cast_slice(lengths), bytemuck::cast_slice(strings)];
+        let bytes: usize = parts.iter().map(|part| part.len()).sum();
+        let start = end.fetch_add(bytes as u64, Ordering::Relaxed);
+        let write = |at, part: &[u8]| file.write_all_at(part, at).map(|()| at + part.len() as u64);
+        parts.into_iter().try_fold(start, write).cannot("write", &self.folder)?;
+        let (values, lengths, strings) = (values.len(), lengths.len(), strings.len());
+        Ok(Extent { file: number, start, values, lengths, strings, weight: cells.weight() })
     }
 
     /// Frees the space now, which takes time, rather than when the spill is dropped.
@@ -64,14 +68,17 @@ impl Spill {
         let values = extents.clone().map(|extent| extent.values).sum();
         cells.values.resize(values);
         cells.lengths.resize(extents.clone().map(|extent| extent.lengths).sum(), 0);
+        cells.strings.resize(extents.clone().map(|extent| extent.strings).sum(), 0);
         let width = cells.values.bytes().len() / values.max(1);
-        let (mut values, mut lengths) =
-            (cells.values.bytes_mut(), bytemuck::cast_slice_mut(&mut cells.lengths));
+        let mut rooms = [
+            cells.values.bytes_mut(),
+            bytemuck::cast_slice_mut(&mut cells.lengths),
+            bytemuck::cast_slice_mut(&mut cells.strings),
+        ];
         for extent in extents {
             let mut start = extent.start;
-            for (room, bytes) in
-                [(&mut values, extent.values * width), (&mut lengths, extent.lengths * 4)]
-            {
+            let sizes = [extent.values * width, extent.lengths * 4, extent.strings * 4];
+            for (room, bytes) in rooms.iter_mut().zip(sizes) {
                 let target =
                     room.split_off_mut(..bytes).expect("the cells were sized for all extents");
                 self.files[extent.file]

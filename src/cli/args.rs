@@ -6,25 +6,41 @@ use clap::{Parser, Subcommand, ValueHint};
 use shardc_reader::view::Spec;
 
 use crate::options::parse_size;
-use crate::{Options, VocabFormat};
+use crate::{Kind, Options, VocabFormat};
 
-const EXAMPLES: &str = "\
+const TEXT: &str = "\
 Examples:
   shardc compile text corpus/ -o out --min-count 5
   shardc compile text 'news/*.txt.gz' --split valid=dev.txt -o out --normalize lower
   shardc compile text corpus.tgz::data/test.txt -o test --vocab out
   shardc compile text ptb.train.txt -o grams --preset imikolov --view ngram:n=5";
 
+const LABELS: &str = "\
+An INPUT is a folder, or a tar or zip archive, with a folder of documents for each class. Above those
+it may have split folders: train, test, valid, validation, val, dev.
+
+Examples:
+  shardc compile labels reviews/ -o out --normalize lower --min-count 5
+  shardc compile labels aclImdb_v1.tar.gz -o imdb --labels pos,neg --preset opennlp \\
+      --embeddings glove.6B.zip::glove.6B.50d.txt";
+
+const CONLLU: &str = "\
+Examples:
+  shardc compile conllu train.conllu --split dev=dev.conllu -o ewt --min-count 2
+  shardc compile conllu test.conllu -o test --vocab ewt
+  shardc compile conllu train.conll -o out --preset syntaxnet";
+
 const VIEWS: &str = "\
 A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
   rows                              the stored rows
-  padded:max_len=L                  each row, cut and padded to L: ids, mask, length
+  padded:max_len=L                  each row, cut and padded to L: its columns, mask, length
   ngram:n=5                         n neighbours, with a marker at each end of a row: ids
   seq:max_len=L                     <s> row, and row <e>, of the rows that fit L: src, trg, mask
   packed:length=L,stride=L,tail=drop|pad
                                     windows on all rows end to end: ids, positions, segments, mask
   skipgram:window=5,min_window=1,unique=false,negatives=0,subsample=0,paths=false
                                     word pairs: target, context [, negatives] [, path, code, mask]
+  embedded:max_len=256              a labelled row as vectors: features, labels, their masks, label
 
 Examples:
   shardc export ptb --view ngram:n=5 -o grams
@@ -47,7 +63,7 @@ pub(super) enum Command {
     /// Store a view of every split as a dataset, with a row for each example
     #[command(after_help = VIEWS)]
     Export(Export),
-    /// Show a dataset's splits, counts, commonest words and row lengths
+    /// Show a dataset's splits, counts, classes, commonest words and row lengths
     Inspect {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
@@ -65,15 +81,15 @@ pub(super) enum Command {
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
     },
-    /// Write the vocabulary as a word list or a Paddle dictionary
+    /// Write the vocabulary as a word list or a Paddle dictionary, or all tables as SyntaxNet's maps
     Vocab {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
-        /// In each, line i (from 0) has id i
+        /// Each lists the entries in the order of their ids
         #[arg(long, default_value = "text")]
         format: VocabFormat,
-        /// The file to write; - is standard output
+        /// The file or, for syntaxnet, the folder to write; - is standard output
         #[arg(short, long, value_name = "PATH")]
         output: PathBuf,
     },
@@ -88,13 +104,24 @@ pub(super) enum Command {
 #[derive(Debug, Subcommand)]
 pub(super) enum Source {
     /// Plain text: each line, paragraph or file becomes a list of word ids
-    #[command(after_help = EXAMPLES)]
+    #[command(after_help = TEXT, mut_args = options_of(Kind::Text))]
     Text(Box<Compile>),
+    /// A folder for each class: each document becomes a list of word ids and a label
+    #[command(after_help = LABELS, mut_args = options_of(Kind::Labels))]
+    Labels(Box<Compile>),
+    /// CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads
+    #[command(after_help = CONLLU, mut_args = options_of(Kind::Conllu))]
+    Conllu(Box<Compile>),
+}
+
+/// Hides the options of other kinds. The library refuses them, and says why.
+fn options_of(kind: Kind) -> impl Fn(clap::Arg) -> clap::Arg {
+    move |arg| if kind.has(arg.get_id().as_str()) { arg } else { arg.hide(true) }
 }
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Compile {
-    /// For the split train: a file, folder, glob, tar archive, ARCHIVE::MEMBER, or - for standard
+    /// For the split train: a file, folder, glob, tar or zip archive, ARCHIVE::MEMBER, or - for standard
     /// input. Gzip is found by content
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,

@@ -1,15 +1,17 @@
 //! The first rows of a split or of its view, as words or as JSON.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use shardc_reader::{Batch, Dataset, Value, Vocab};
+use shardc_reader::format::manifest::VOCAB;
+use shardc_reader::{Batch, Dataset, Value};
 
 use super::Failure;
 use super::args::Head;
 use super::terminal::{printable, say, write_json};
 use crate::Error;
-use crate::examine::{self, Row};
+use crate::examine::{self, Cell, Row};
 
 pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     let dataset = Dataset::open(args.dataset)?;
@@ -36,15 +38,19 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
         say(&format!("note: the view has no examples in {}: {}", split.name, spec.why_empty()));
     }
     let mut batch = Batch::new();
-    let words = match &view {
+    let tables = match &view {
         Some(view) => {
             view.take(&[], 0, 0, &mut batch)?;
-            batch.tensors().iter().filter(|t| t.holds_words()).map(|t| t.name()).collect()
+            batch.tensors().iter().filter_map(|t| Some((t.name(), t.table()?))).collect()
         }
-        None => manifest.columns.iter().filter(|c| c.holds_words()).map(|c| &c.name[..]).collect(),
+        None => manifest
+            .columns
+            .iter()
+            .filter_map(|c| Some((&c.name[..], c.table.as_deref()?)))
+            .collect(),
     };
     let separator = if manifest.options["tokenizer"] == "chars" { "" } else { " " };
-    let decoder = Decoder { vocab: dataset.vocab()?, separator, words };
+    let decoder = Decoder { dataset: &dataset, separator, tables };
     let print = |row: &Row| -> Result<(), Failure> {
         if args.json {
             write_json(out, &serde_json::to_string(&JsonRow(row)).map_err(io::Error::from)?)?;
@@ -62,38 +68,40 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
 }
 
 struct Decoder<'a> {
-    vocab: &'a Vocab,
+    dataset: &'a Dataset,
+    /// Between two words.
     separator: &'a str,
-    /// The columns that hold its ids.
-    words: Vec<&'a str>,
+    /// The table of each coded column.
+    tables: HashMap<&'a str, &'a str>,
 }
 
 impl Decoder<'_> {
-    /// The row's number, then its words and lists without their padding, named if there are several.
+    /// The row's number, then its terms and lists without their padding, named if there are several.
     fn line(&self, row: &Row) -> Result<String, Failure> {
-        let find = |wanted| row.iter().find(|(name, _)| *name == wanted).map(|&(_, value)| value);
-        let mask = if let Some(Value::Int8s(mask)) = find("mask") { mask } else { &[] };
-        let mut cells = Vec::new();
-        for &(name, value) in row.iter().filter(|(name, _)| *name != "mask") {
-            let holds_words = self.words.contains(&name);
+        let values = row.iter().filter_map(|(name, cell)| match cell {
+            Cell::Value(value) => Some((*name, *value)),
+            Cell::Texts(_) => None,
+        });
+        let find =
+            |wanted| values.clone().find(|(name, _)| *name == wanted).map(|(_, value)| value);
+        let trues = |name| match find(name) {
+            Some(Value::Int8s(mask)) => Some(mask.iter().filter(|&&flag| flag != 0).count()),
+            _ => None,
+        };
+        let mut cells = Vec::from_iter(trues("features_mask").map(|n| ("steps", n.to_string())));
+        for (name, value) in values.clone().filter(|(name, _)| !name.ends_with("mask")) {
+            let table = self.tables.get(name).copied();
             let mut numbers: Vec<i32> = match value {
                 Value::Ids(ids) => ids.to_vec(),
                 Value::Int8s(values) => values.iter().map(|&value| value.into()).collect(),
-                Value::Int(id) if holds_words => vec![id as i32],
+                Value::Int(id) if table.is_some() => vec![id as i32],
                 _ => continue,
             };
             // In `skipgram`, the mask is that of the path and the code.
-            let is_masked = !holds_words || find("path").is_none();
-            if is_masked && !mask.is_empty() {
-                numbers.truncate(mask.iter().filter(|&&flag| flag != 0).count());
+            if !matches!(value, Value::Int(_)) && (table.is_none() || find("path").is_none()) {
+                numbers.truncate(trues("mask").unwrap_or(usize::MAX));
             }
-            let text = if holds_words {
-                let terms = numbers.iter().map(|&id| self.vocab.term(id));
-                terms.collect::<Result<Vec<_>, _>>()?.join(self.separator)
-            } else {
-                numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(" ")
-            };
-            cells.push((name, text));
+            cells.push((name, self.text(&numbers, table)?));
         }
         let mut line = match find("index").or(find("row")) {
             Some(Value::Int(number)) => number.to_string(),
@@ -106,6 +114,18 @@ impl Decoder<'_> {
         }
         Ok(line)
     }
+
+    /// No class and the empty tag are `_`.
+    fn text(&self, numbers: &[i32], table: Option<&str>) -> Result<String, Failure> {
+        let Some(name) = table else {
+            return Ok(numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(" "));
+        };
+        let table = self.dataset.table(name)?;
+        let terms = numbers.iter().map(|&id| if id == -1 { Ok("") } else { table.term(id) });
+        let terms = terms.map(|term| term.map(|term| if term.is_empty() { "_" } else { term }));
+        let separator = if name == VOCAB { self.separator } else { " " };
+        Ok(terms.collect::<Result<Vec<_>, _>>()?.join(separator))
+    }
 }
 
 struct JsonRow<'a>(&'a Row<'a>);
@@ -114,10 +134,12 @@ impl Serialize for JsonRow<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_map(self.0.iter().map(|(name, value)| {
             let value = match *value {
-                Value::Int(number) => number.into(),
-                Value::Text(text) => text.into(),
-                Value::Ids(ids) => ids.iter().collect(),
-                Value::Int8s(values) => values.into(),
+                Cell::Value(Value::Int(number)) => number.into(),
+                Cell::Value(Value::Text(text)) => text.into(),
+                Cell::Value(Value::Ids(ids)) => ids.iter().collect(),
+                Cell::Value(Value::Int8s(values)) => values.into(),
+                Cell::Value(Value::Floats(values)) => values.into(),
+                Cell::Texts(ref texts) => texts[..].into(),
                 _ => serde_json::Value::Null,
             };
             (name, value)

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use indicatif::{HumanBytes, HumanCount};
 
 use super::terminal::{printable, write_table};
-use crate::examine::{SplitSummary, Summary, Tree};
+use crate::examine::{Balance, SplitSummary, Summary, Tree};
 use crate::printing::counted;
 
 const BAR_WIDTH: u64 = 40;
@@ -24,6 +24,8 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let tree = summary.tree.as_ref().map(|Tree { depth, weighted_length }| {
         format!("{depth} deep, of weighted length {weighted_length}")
     });
+    let tables =
+        summary.tables.iter().map(|(name, &terms)| format!("{name} ({})", number(terms as u64)));
     let facts = [
         ("kind", format!("{kind} (format {format_version}, written by shardc {builder_version})")),
         ("view", view.unwrap_or_default()),
@@ -31,6 +33,11 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         ("vocabulary", counted(summary.vocab_size as u64, "term") + &width.unwrap_or_default()),
         ("specials", specials.collect::<Vec<_>>().join(", ")),
         ("tree", tree.unwrap_or_default()),
+        (
+            "vectors",
+            summary.vector_size.map(|n| counted(n as u64, "number") + " each").unwrap_or_default(),
+        ),
+        ("tables", tables.collect::<Vec<_>>().join(", ")),
     ];
     for (name, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
         writeln!(out, "{name:12} {}", printable(fact))?;
@@ -39,7 +46,9 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nSplits")?;
     show_splits(&summary.splits, out)?;
 
-    let imported = summary.options["count_splits"].is_null();
+    show_classes(summary, out)?;
+
+    let imported = summary.options["vocab"]["counts"] == true;
     writeln!(
         out,
         "\nCommonest words{}",
@@ -65,6 +74,32 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         write_table(out, ">><", &bins.collect::<Vec<_>>())?;
     }
     Ok(())
+}
+
+/// A line for each class, with its rows and their share in each split.
+fn show_classes(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    let splits = summary.splits.iter().filter_map(|split| Some((split, split.balance.as_ref()?)));
+    let splits: Vec<_> = splits.collect();
+    if splits.is_empty() {
+        return Ok(());
+    }
+    let line = |id: String, class: String, rows_of: &dyn Fn(&Balance) -> u64| {
+        let cells = splits.iter().flat_map(|(split, balance)| {
+            let share = rows_of(balance) as f64 / split.counts.rows.max(1) as f64;
+            [number(rows_of(balance)), format!("{:.1}%", 100.0 * share)]
+        });
+        [id, class].into_iter().chain(cells).collect::<Vec<_>>()
+    };
+    let names = splits.iter().flat_map(|(split, _)| [split.name, ""]);
+    let mut lines = vec![["id", "class"].into_iter().chain(names).map(String::from).collect()];
+    for (id, class) in summary.labels.iter().enumerate() {
+        lines.push(line(id.to_string(), shown(class), &|balance| balance.labels[id].1));
+    }
+    if splits.iter().any(|(_, balance)| balance.unlabelled > 0) {
+        lines.push(line("-1".into(), "(none)".into(), &|balance| balance.unlabelled));
+    }
+    writeln!(out, "\nClasses")?;
+    write_table(out, &format!("><{}", ">>".repeat(splits.len())), &lines)
 }
 
 pub(super) fn show_splits(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {

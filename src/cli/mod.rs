@@ -70,6 +70,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
     match command {
         Command::Compile(Source::Text(args)) => compile(Kind::Text, *args, out)?,
+        Command::Compile(Source::Labels(args)) => compile(Kind::Labels, *args, out)?,
+        Command::Compile(Source::Conllu(args)) => compile(Kind::Conllu, *args, out)?,
         Command::Inspect { dataset, json } => {
             let dataset = Dataset::open(dataset)?;
             let summary = Summary::of(&dataset)?;

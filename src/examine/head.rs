@@ -7,7 +7,13 @@ use super::stock;
 use crate::Result;
 
 /// The names and values of one row's columns, in order.
-pub(crate) type Row<'a> = [(&'a str, Value<'a>)];
+pub(crate) type Row<'a> = [(&'a str, Cell<'a>)];
+
+#[derive(Debug)]
+pub(crate) enum Cell<'a> {
+    Value(Value<'a>),
+    Texts(Vec<&'a str>),
+}
 
 /// Calls `visit` with each of the first `count` rows. Mapped columns come from the mapping, as a
 /// trainer gets them, and plain ones from a Parquet reader.
@@ -24,21 +30,20 @@ pub(crate) fn head<E: From<crate::Error>>(
         for group in 0..shard.layout().row_groups.len() {
             for batch in stock::batches(&shard, group, columns)? {
                 let batch = batch?;
-                let decoded: Option<Vec<_>> =
+                let decoded: Vec<_> =
                     batch.columns().iter().map(|array| stock::values(array)).collect();
-                let unknown = || {
-                    crate::Error::from(Error::damaged(shard.path(), "a column has an unknown type"))
-                };
-                let decoded = decoded.ok_or_else(unknown)?;
+                let unknown = || Error::damaged(shard.path(), "a column has an unknown type");
                 for i in 0..batch.num_rows().min(count) {
                     let cells = columns.iter().zip(&decoded).enumerate().map(
                         |(number, (column, decoded))| {
-                            let value = if column.mapped {
-                                shard.get(number, row + i)?
-                            } else {
-                                decoded(i)
+                            let cell = match decoded {
+                                _ if column.mapped => Cell::Value(shard.get(number, row + i)?),
+                                Some(decoded) => Cell::Value(decoded(i)),
+                                None => Cell::Texts(
+                                    stock::texts(batch.column(number), i).ok_or_else(unknown)?,
+                                ),
                             };
-                            Ok((&column.name[..], value))
+                            Ok((&column.name[..], cell))
                         },
                     );
                     visit(&cells.collect::<Result<Vec<_>>>()?)?;
@@ -78,11 +83,12 @@ pub(crate) fn head_of_view<E: From<crate::Error>>(
                         }
                         Data::I32(values) => Value::Ids(Ids::I32(&values[span])),
                         Data::I64(values) => Value::Int(values[row]),
+                        Data::F32(values) => Value::Floats(&values[span]),
                         Data::I8(values) => Value::Int8s(&values[span]),
                         Data::Bool(values) => Value::Int8s(bytemuck::cast_slice(&values[span])),
                         _ => unreachable!("no view has a column such as {}", tensor.name()),
                     };
-                    (tensor.name(), value)
+                    (tensor.name(), Cell::Value(value))
                 });
             visit(&cells.collect::<Vec<_>>())?;
         }

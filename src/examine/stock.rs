@@ -4,7 +4,7 @@
 use std::fs::File;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int8Type, Int32Type, Int64Type};
+use arrow_array::types::{Float32Type, Int8Type, Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use shardc_reader::format::manifest::Column;
@@ -35,7 +35,14 @@ pub(super) fn batches(
     }))
 }
 
-/// A column of a batch, read by row. `None` for a type that no dataset has.
+/// A row of a column of lists of strings, which is never mapped and so has no [`Value`].
+pub(super) fn texts(array: &dyn Array, row: usize) -> Option<Vec<&str>> {
+    let lists = array.as_list_opt::<i32>()?;
+    let (strings, offsets) = (lists.values().as_string_opt::<i32>()?, lists.value_offsets());
+    Some((offsets[row]..offsets[row + 1]).map(|at| strings.value(at as usize)).collect())
+}
+
+/// A column of a batch, read by row. `None` for any other type than those of a [`Value`].
 pub(super) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
     if let Some(numbers) = array.as_primitive_opt::<Int32Type>() {
         Some(Box::new(|row| Value::Int(numbers.value(row).into())))
@@ -49,6 +56,9 @@ pub(super) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Va
         let span = |row: usize| offsets[row] as usize..offsets[row + 1] as usize;
         if let Some(bytes) = lists.values().as_primitive_opt::<Int8Type>() {
             return Some(Box::new(move |row| Value::Int8s(&bytes.values()[span(row)])));
+        }
+        if let Some(floats) = lists.values().as_primitive_opt::<Float32Type>() {
+            return Some(Box::new(move |row| Value::Floats(&floats.values()[span(row)])));
         }
         let ids = lists.values().as_primitive_opt::<Int32Type>()?.values();
         Some(Box::new(move |row| Value::Ids(Ids::I32(&ids[span(row)]))))

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
-use shardc_reader::format::manifest::{self, Counts, Exported, IDS, VOCAB};
-use shardc_reader::{Dataset, Role, Shard, Value, Vocab};
+use shardc_reader::format::manifest::{self, Counts, Exported, IDS, LABEL, VOCAB};
+use shardc_reader::{Dataset, Error, Role, Shard, Value, Vocab};
 
 use crate::Result;
 
@@ -26,6 +26,14 @@ pub(crate) struct Summary<'a> {
     pub specials: BTreeMap<Role, Entry<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Tree>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vector_size: Option<usize>,
+    /// The entries of each table of terms but the vocabulary.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tables: BTreeMap<&'a str, usize>,
+    /// The classes, in the order of their ids.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<&'a str>,
     /// By the vocabulary's counts, without the specials.
     pub commonest: Vec<Entry<'a>>,
     #[serde(serialize_with = "by_name")]
@@ -58,6 +66,17 @@ pub(crate) struct SplitSummary<'a> {
     pub unknown_share: f64,
     /// From the shortest row's bin to the longest's.
     pub lengths: Vec<Bin>,
+    #[serde(flatten)]
+    pub balance: Option<Balance<'a>>,
+}
+
+/// How a split's rows fall into classes.
+#[derive(Debug, Serialize)]
+pub(crate) struct Balance<'a> {
+    /// In the order of their ids.
+    #[serde(serialize_with = "as_map")]
+    pub labels: Vec<(&'a str, u64)>,
+    pub unlabelled: u64,
 }
 
 /// The rows with `min` to `max` ids. Bins double in width.
@@ -68,23 +87,34 @@ pub(crate) struct Bin {
     pub rows: u64,
 }
 
+fn as_map<S: Serializer>(pairs: &[(&str, u64)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(pairs.iter().copied())
+}
+
 fn by_name<S: Serializer>(splits: &[SplitSummary], out: S) -> Result<S::Ok, S::Error> {
     out.collect_map(splits.iter().map(|split| (split.name, split)))
 }
 
 impl<'a> Summary<'a> {
-    /// Reads the vocabulary and every row's offset, but no ids.
+    /// Reads the vocabulary and every row's offset and label, but no ids.
     pub fn of(dataset: &'a Dataset) -> Result<Self> {
         let (manifest, vocab) = (dataset.manifest(), dataset.vocab()?);
         let entry =
             |id| -> Result<_> { Ok(Entry { id, term: vocab.term(id)?, count: vocab.count(id)? }) };
         let specials = &manifest.tables[VOCAB].specials;
         let ids = manifest.columns.iter().position(|column| column.name == IDS);
+        let classes = dataset.labels().into_iter().flat_map(|t| t.ids().map(|id| t.term(id)));
+        let labels = classes.collect::<Result<Vec<_>, _>>()?;
+        let others = dataset.table_names().filter(|&name| name != VOCAB);
+        let tables =
+            others.map(|name| Ok((name, dataset.table(name)?.len()))).collect::<Result<_>>()?;
+        let label = manifest.columns.iter().position(|column| column.name == LABEL);
         let split = |split: &'a manifest::Split| -> Result<_> {
             let ragged = ids.filter(|&ids| manifest.columns[ids].shape.is_none());
             let lengths = ragged.map(|ids| lengths(dataset, split, ids)).transpose()?;
             Ok(SplitSummary {
                 lengths: lengths.unwrap_or_default(),
+                balance: label.map(|label| balance(dataset, split, label, &labels)).transpose()?,
                 ..SplitSummary::without_lengths(split)
             })
         };
@@ -104,6 +134,9 @@ impl<'a> Summary<'a> {
             commonest: commonest(vocab)?.into_iter().map(entry).collect::<Result<_>>()?,
             splits: manifest.splits.iter().map(split).collect::<Result<_>>()?,
             options: &manifest.options,
+            vector_size: vocab.vector_size(),
+            tables,
+            labels,
         })
     }
 }
@@ -118,6 +151,7 @@ impl<'a> SplitSummary<'a> {
             bytes: shards.iter().fold(0, |sum, file| file.bytes.saturating_add(sum)),
             unknown_share: counts.unknown_share(),
             lengths: Vec::new(),
+            balance: None,
         }
     }
 }
@@ -137,20 +171,49 @@ fn commonest(vocab: &Vocab) -> Result<Vec<i32>> {
     Ok(top.into_iter().map(|(_, id)| id).collect())
 }
 
-fn lengths(dataset: &Dataset, split: &manifest::Split, column: usize) -> Result<Vec<Bin>> {
-    // Bin i holds the lengths of i bits.
+/// How many rows of a split fall into each of `bins`, by their value in `column`.
+fn histogram(
+    dataset: &Dataset,
+    split: &manifest::Split,
+    column: usize,
+    bins: usize,
+    bin_of: impl Fn(Value) -> Option<usize> + Sync,
+) -> Result<Vec<u64>> {
     let of_shard = |file: &manifest::File| -> Result<_> {
         let shard = Shard::open(dataset.path(), file, &dataset.manifest().columns)?;
-        let mut bins = [0_u64; 64];
+        let mut counts = vec![0; bins];
         for row in 0..file.rows {
-            if let Value::Ids(ids) = shard.get(column, row)? {
-                bins[ids.len().checked_ilog2().map_or(0, |log| log as usize + 1)] += 1;
-            }
+            let bin = bin_of(shard.get(column, row)?).and_then(|bin| counts.get_mut(bin));
+            *bin.ok_or_else(|| {
+                Error::damaged(shard.path(), format!("its row {row} has a bad value"))
+            })? += 1;
         }
-        Ok(bins)
+        Ok(counts)
     };
-    let add = |a: [u64; 64], b: [u64; 64]| Ok(std::array::from_fn(|i| a[i] + b[i]));
-    let bins = split.shards.par_iter().map(of_shard).try_reduce(|| [0; 64], add)?;
+    let add = |a: Vec<u64>, b: Vec<u64>| Ok(a.iter().zip(b).map(|(a, b)| a + b).collect());
+    split.shards.par_iter().map(of_shard).try_reduce(|| vec![0; bins], add)
+}
+
+fn balance<'a>(
+    dataset: &Dataset,
+    split: &manifest::Split,
+    column: usize,
+    classes: &[&'a str],
+) -> Result<Balance<'a>> {
+    let rows = histogram(dataset, split, column, 1 + classes.len(), |label| match label {
+        Value::Int(label) => label.saturating_add(1).try_into().ok(),
+        _ => None,
+    })?;
+    let labels = classes.iter().copied().zip(rows[1..].iter().copied()).collect();
+    Ok(Balance { labels, unlabelled: rows[0] })
+}
+
+fn lengths(dataset: &Dataset, split: &manifest::Split, column: usize) -> Result<Vec<Bin>> {
+    // Bin i holds the lengths of i bits.
+    let bins = histogram(dataset, split, column, 64, |ids| match ids {
+        Value::Ids(ids) => Some(ids.len().checked_ilog2().map_or(0, |log| log as usize + 1)),
+        _ => None,
+    })?;
     let end = bins.iter().rposition(|&rows| rows > 0).map_or(0, |last| last + 1);
     let bins = (0..end).map(|i| Bin { min: (1 << i) / 2, max: (1 << i) - 1, rows: bins[i] });
     Ok(bins.skip_while(|bin| bin.rows == 0).collect())

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 
 use rayon::prelude::*;
-use shardc_reader::format::manifest::{self, Column, Counts, IDS, VOCAB};
+use shardc_reader::format::manifest::{self, Column, Counts, IDS, LABEL, VOCAB};
 use shardc_reader::{Dataset, Error, Ids, Role, Shard, Value};
 
 use super::stock;
@@ -99,7 +99,9 @@ impl FileCheck<'_> {
         let mut counts = Counts::default();
         for batch in stock::batches(self.shard, group, self.columns)? {
             let batch = batch?;
-            for (number, array) in batch.columns().iter().enumerate() {
+            let is_checked = |column: &Column| column.mapped || column.name == "row";
+            let arrays = batch.columns().iter().enumerate();
+            for (number, array) in arrays.filter(|&(number, _)| is_checked(&self.columns[number])) {
                 let decoded = stock::values(array)
                     .ok_or_else(|| self.fault(number, start, "has an unknown type"))?;
                 self.column(number, start, (0..array.len()).map(decoded), &mut counts)?;
@@ -130,9 +132,6 @@ impl FileCheck<'_> {
         let unknown = tables.get(VOCAB).and_then(|table| table.specials.get(&Role::Unk)).copied();
         let (is_row, is_ids) = (column.name == "row", column.name == IDS);
         let holds_words = column.holds_words();
-        if !column.mapped && !is_row {
-            return Ok(());
-        }
         for (row, value) in (start..).zip(decoded) {
             if column.mapped && self.shard.get(number, row)? != value {
                 return Err(self.fault(
@@ -147,6 +146,7 @@ impl FileCheck<'_> {
             let single;
             let ids = match value {
                 Value::Ids(ids) => ids,
+                Value::Int(-1) if column.name == LABEL => continue,
                 Value::Int(id) if limit.is_some() => {
                     single = [i32::try_from(id).unwrap_or(-1)];
                     Ids::I32(&single)

@@ -29,6 +29,8 @@ pub(crate) struct Segment {
     pub starts_stream: bool,
     /// If set, there is no text, and this is why.
     pub fault: Option<Fault>,
+    /// How many bad sequences in it were replaced.
+    pub replaced: u32,
 }
 
 impl Block {
@@ -140,7 +142,8 @@ impl<'a> Cutter<'a> {
         fault: Option<Fault>,
     ) {
         let range = self.block.len()..end;
-        self.block.segments.push(Segment { stream: stream.clone(), range, starts_stream, fault });
+        let stream = stream.clone();
+        self.block.segments.push(Segment { stream, range, starts_stream, fault, replaced: 0 });
     }
 
     /// Emits the segments, and starts the next block with the text after them.

@@ -18,7 +18,9 @@ pub(crate) struct Digest {
 
 impl Digest {
     pub fn of(input: &Input, on_read: &dyn Fn(u64)) -> Result<Self> {
-        Digesting::new(input.open()?, on_read).finish().cannot("read", input.origin.shown.as_ref())
+        Digesting::new(input.open(0..input.size)?, on_read)
+            .finish()
+            .cannot("read", input.origin.shown.as_ref())
     }
 
     /// Extends this by the bytes that follow.
@@ -45,7 +47,10 @@ impl<'a, R: Read> Digesting<'a, R> {
 
     /// Reads whatever is left.
     pub fn finish(mut self) -> io::Result<Digest> {
-        io::copy(&mut BufReader::with_capacity(64 << 10, &mut self), &mut io::sink())?;
+        // Mostly nothing is, and a small file takes less time than the buffer would.
+        if io::copy(&mut (&mut self).take(1), &mut io::sink())? > 0 {
+            io::copy(&mut BufReader::with_capacity(64 << 10, &mut self), &mut io::sink())?;
+        }
         Ok(Digest { size: self.crc.get_amount(), crc: self.crc.finalize() })
     }
 }
@@ -53,8 +58,10 @@ impl<'a, R: Read> Digesting<'a, R> {
 impl<R: Read> Read for Digesting<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let n = self.inner.read(buffer)?;
-        self.crc.update(&buffer[..n]);
-        (self.on_read)(n as u64);
+        if n > 0 {
+            self.crc.update(&buffer[..n]);
+            (self.on_read)(n as u64);
+        }
         Ok(n)
     }
 }

@@ -6,8 +6,8 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::blocks::MAX_RECORD;
 
-/// A cause of rejection. It is small, as a corpus may have millions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A cause of rejection.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
     /// `column` counts the bytes of the line from 1.
     Utf8 {
@@ -18,6 +18,13 @@ pub(crate) enum Fault {
     Nul {
         column: u32,
     },
+    /// The record is text, but breaks the rules of its source.
+    Malformed {
+        cause: String,
+        remedy: &'static str,
+    },
+    /// The file's fields are not where its source expects them, so no record can be trusted.
+    Layout(String),
     // The rest concern a whole file, which then counts as one record.
     Utf16(&'static str),
     Utf32,
@@ -28,32 +35,38 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    /// The first fault in `text`, which was decoded from `encoding`, and its position.
-    pub fn find(text: &[u8], encoding: &'static Encoding) -> Option<(usize, Self)> {
-        let valid = simdutf8::compat::from_utf8(text).map_or_else(|e| e.valid_up_to(), str::len);
+    /// `text`, which was decoded from `encoding`; or its first fault, and the lines before that.
+    pub fn check<'a>(text: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, (u32, Self)> {
+        let decoded = simdutf8::compat::from_utf8(text);
+        let valid = decoded.map_or_else(|error| error.valid_up_to(), str::len);
         let at = memchr::memchr(0, &text[..valid]).unwrap_or(valid);
-        let byte = *text.get(at)?;
+        let Some(&byte) = text.get(at) else { return Ok(decoded.unwrap_or_default()) };
         let column = (at - memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1)) as u32 + 1;
         let fault = match byte {
             0 => Self::Nul { column },
             _ if encoding == UTF_8 => Self::Utf8 { column, byte },
             _ => Self::Undecodable(encoding),
         };
-        Some((at, fault))
+        Err((memchr::memchr_iter(b'\n', &text[..at]).count() as u32, fault))
     }
 
     /// Whether `--on-error skip` can go on past it.
-    pub fn can_skip(self) -> bool {
-        self != Self::TooLong
+    pub fn can_skip(&self) -> bool {
+        !matches!(self, Self::TooLong | Self::Layout(_))
     }
 
-    pub fn remedy(self) -> String {
+    pub fn remedy(&self) -> String {
         const SKIP: &str = "or leave out such records with --on-error skip";
         match self {
             Self::Utf8 { .. } | Self::Undecodable(_) => {
-                format!("Name the file's encoding with --encoding (such as windows-1252), {SKIP}")
+                format!(
+                    "Name the file's encoding with --encoding (such as windows-1252), replace bad \
+                     bytes with --lossy, {SKIP}"
+                )
             }
             Self::Nul { .. } => format!("If the file is UTF-16, say so with --encoding, {SKIP}"),
+            Self::Malformed { remedy, .. } => format!("{remedy}, {SKIP}"),
+            Self::Layout(_) => "Put the columns in that order first, with cut or awk".into(),
             Self::Utf16(label) => format!("Read it with --encoding {label}"),
             Self::Utf32 => "Convert it first, with iconv -f utf-32 -t utf-8".into(),
             Self::NotText(_) => {
@@ -74,11 +87,12 @@ impl fmt::Display for Fault {
             }
             Self::Undecodable(encoding) => write!(f, "invalid {}", encoding.name()),
             Self::Nul { column } => write!(f, "a NUL at byte {column}, which text does not hold"),
+            Self::Malformed { cause, .. } | Self::Layout(cause) => f.write_str(cause),
             Self::Utf16(_) => write!(f, "the file looks like UTF-16 without a byte-order mark"),
             Self::Utf32 => write!(f, "the file is UTF-32, which shardc does not decode"),
             Self::NotText(what) => write!(f, "the file is {what}, not text"),
             Self::Packed(format) => {
-                write!(f, "the file is packed with {format}; shardc reads gzip and tar")
+                write!(f, "the file is packed with {format}; shardc reads gzip, tar and zip")
             }
             Self::Nested => {
                 write!(f, "the file is an archive in an archive, or compressed many times")

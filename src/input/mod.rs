@@ -9,15 +9,22 @@ mod digest;
 mod discover;
 mod fault;
 mod framing;
+mod layers;
+mod listing;
+mod lossy;
 mod select;
 mod sniff;
+mod spool;
+mod stored;
 mod unpack;
+mod walk;
 mod whole;
 mod wildcard;
 
 use std::fmt;
-use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 
@@ -29,12 +36,15 @@ pub(crate) use digest::Digest;
 pub(crate) use discover::discover;
 pub(crate) use fault::Fault;
 pub(crate) use framing::{Framing, is_blank, is_space};
+pub(crate) use layers::Peeled;
+pub(crate) use listing::{Found, Listing, Root};
 pub(crate) use select::{Filter, PassedOver, is_litter};
+use stored::Stored;
 pub(crate) use unpack::{Part, Unpacker};
-pub(crate) use whole::read_text;
+pub(crate) use whole::{read_one, read_text};
 
 /// A file to read: text, compressed text or an archive.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Input {
     /// The number of its split.
     pub split: usize,
@@ -44,11 +54,13 @@ pub(crate) struct Input {
     pub size: u64,
     /// What follows `::`, if only a part of an archive is wanted.
     pub member: Option<String>,
+    /// If it is a member that was copied out of its archive, where it starts in `path`.
+    spooled_at: Option<u64>,
 }
 
 impl Input {
-    fn open(&self) -> Result<File> {
-        File::open(&self.path).cannot("read", self.origin.shown.as_ref())
+    fn open(&self, range: Range<u64>) -> Result<Stored> {
+        Stored::open(self, range).cannot("read", self.origin.shown.as_ref())
     }
 
     /// Its name, with the wanted member.
@@ -67,6 +79,8 @@ pub(crate) struct Origin {
     pub name: String,
     /// In messages: as the user gave it.
     pub shown: String,
+    /// What its place among the inputs says of all its records.
+    pub class: Option<Arc<str>>,
 }
 
 impl Origin {
@@ -74,6 +88,7 @@ impl Origin {
         Self {
             name: format!("{}::{member}", self.name),
             shown: format!("{}::{member}", self.shown),
+            class: self.class.clone(),
         }
     }
 }
@@ -94,6 +109,9 @@ pub(crate) struct Stream {
 
 /// A file name as text. Bytes that are not UTF-8 become `\xNN`, so that names stay distinct.
 fn name_from_bytes(bytes: &[u8]) -> String {
+    if let Ok(name) = std::str::from_utf8(bytes) {
+        return name.into();
+    }
     let chunks = bytes.utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }

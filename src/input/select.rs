@@ -11,14 +11,29 @@ pub(super) const SHELL: MatchOptions = MatchOptions {
     require_literal_leading_dot: true,
 };
 
+const LITTER: [&str; 12] = [
+    "__MACOSX",
+    "Icon\r",
+    "PaxHeader",
+    "PaxHeaders",
+    "Thumbs.db",
+    "ehthumbs.db",
+    "desktop.ini",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "lost+found",
+    "@eaDir",
+    "__pycache__",
+];
+const LITTER_ENDINGS: [&str; 6] = ["~", ".swp", ".swo", ".bak", ".orig", ":Zone.Identifier"];
+
 /// Whether a file or folder is hidden, or what an editor, archiver or desktop left behind.
 pub(crate) fn is_litter(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
-        || name.ends_with('~')
-        || name.ends_with(":Zone.Identifier")
+        || LITTER_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || (name.len() > 2 && name.starts_with('#') && name.ends_with('#'))
-        || ["__MACOSX", "Thumbs.db", "desktop.ini"].iter().any(|n| n.eq_ignore_ascii_case(name))
+        || LITTER.iter().any(|litter| litter.eq_ignore_ascii_case(name))
 }
 
 /// The globs of `--include`.
@@ -54,28 +69,38 @@ impl Filter {
 /// The files that were seen and not read, although no `--include` ruled them out.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PassedOver {
-    count: usize,
-    examples: Vec<String>,
+    /// By reason, in order of first use: how many, and the first few.
+    reasons: Vec<(String, usize, Vec<String>)>,
 }
 
 impl PassedOver {
-    const EXAMPLES: usize = 3;
+    const EXAMPLES: usize = 5;
 
     pub fn add(&mut self, name: impl std::fmt::Display, why: &str) {
-        self.merge(Self { count: 1, examples: vec![format!("{name} ({why})")] });
+        self.merge(Self { reasons: vec![(why.into(), 1, vec![name.to_string()])] });
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.count += other.count;
-        self.examples.extend(other.examples);
-        self.examples.truncate(Self::EXAMPLES);
+        for (why, count, examples) in other.reasons {
+            match self.reasons.iter_mut().find(|(own, ..)| *own == why) {
+                Some((_, total, all)) => {
+                    *total += count;
+                    all.extend(examples);
+                    all.truncate(Self::EXAMPLES);
+                }
+                None => self.reasons.push((why, count, examples)),
+            }
+        }
     }
 
-    pub fn note(&self) -> Option<String> {
-        let more = match self.count - self.examples.len() {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        (self.count > 0).then(|| format!("passed over {}{more}", self.examples.join(", ")))
+    /// One for each reason.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.reasons.iter().map(|(why, count, examples)| {
+            let more = match count - examples.len() {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            format!("passed over {}{more} ({why})", examples.join(", "))
+        })
     }
 }

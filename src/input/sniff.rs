@@ -8,19 +8,19 @@ use super::Fault;
 
 const HEAD_BYTES: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Format {
     Gzip,
     Tar,
+    Zip,
     /// Text in this encoding, behind a byte-order mark of this length.
     Text(&'static Encoding, usize),
     Unreadable(Fault),
 }
 
-const SIGNATURES: [(&[u8], Fault); 12] = [
+static SIGNATURES: [(&[u8], Fault); 11] = [
     (b"\x28\xb5\x2f\xfd", Fault::Packed("zstd")),
     (b"\xfd7zXZ\0", Fault::Packed("xz")),
-    (b"PK\x03\x04", Fault::Packed("zip")),
     (b"7z\xbc\xaf\x27\x1c", Fault::Packed("7z")),
     (b"\x89PNG\r\n", Fault::NotText("a PNG image")),
     (b"\xff\xd8\xff", Fault::NotText("a JPEG image")),
@@ -48,10 +48,12 @@ fn identify(head: &[u8], encoding: &'static Encoding) -> Format {
         Format::Gzip
     } else if has(257, b"ustar\0") || has(257, b"ustar  \0") {
         Format::Tar
+    } else if has(0, b"PK\x03\x04") || has(0, b"PK\x05\x06") {
+        Format::Zip
     } else if has(0, b"BZh") && has(4, b"1AY&SY") {
         Format::Unreadable(Fault::Packed("bzip2"))
     } else if let Some((_, fault)) = SIGNATURES.iter().find(|(magic, _)| has(0, magic)) {
-        Format::Unreadable(*fault)
+        Format::Unreadable(fault.clone())
     } else if let Some((marked, length)) = Encoding::for_bom(head) {
         Format::Text(marked, length)
     } else if encoding == UTF_16LE || encoding == UTF_16BE || !head.contains(&0) {

@@ -1,60 +1,87 @@
 //! A file that is needed whole, such as a dictionary, through the same layers as a corpus.
 
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::{Block, Cutter, Fault, Framing, Input, Origin, Unpacker};
+use super::discover::{input, split_member};
+use super::layers::Layers;
+use super::{Block, Cutter, Fault, Filter, Framing, Input, Origin, Peeled};
 use crate::error::IoContext;
 use crate::memory::Pool;
+use crate::printing::listed;
 use crate::{Error, Options, Result};
 
 const BLOCK_BYTES: usize = 1 << 20;
+
+/// Calls `read` with the file or pipe at `argument`, or with the only member that it stands for.
+/// Its outer error is one of reading; its inner one is about what it read.
+pub(crate) fn read_one<T>(
+    argument: &Path,
+    read: impl FnOnce(Peeled) -> io::Result<Result<T>>,
+) -> Result<T> {
+    let (path, member) = split_member(argument);
+    let input = Input { member, ..input(String::new(), path.into(), 0) };
+    let (mut read, mut result, mut members) = (Some(read), None, Vec::new());
+    let mut visit = |file: Peeled| {
+        members.extend(file.member.map(String::from));
+        if let Some(read) = read.take() {
+            result = Some(read(file)?);
+        }
+        Ok(())
+    };
+    let file = File::open(path).cannot("read", path)?;
+    Layers::new(&input, UTF_8, &Filter::default(), &mut visit).read(file)?;
+    match result {
+        Some(result) if members.len() <= 1 => result,
+        _ => {
+            let (archive, members) = (input.origin, listed(members));
+            let message = format!(
+                "it is an archive of several files: {members}. Name one as {archive}::MEMBER"
+            );
+            Err(Error::input(archive, message))
+        }
+    }
+}
 
 /// The text of a file or pipe, with LF line ends.
 ///
 /// `--encoding` applies only if it is not UTF-8: a dictionary need not share the corpus's.
 pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
-    let bytes = fs::read(path).cannot("read", path)?;
     let encoding = options.text_encoding()?;
-    decode(path, &bytes, UTF_8).or_else(|_| decode(path, &bytes, encoding))
+    read_one(path, |file| {
+        let (origin, mut bytes) = (file.origin.clone(), Vec::new());
+        file.bytes().read_to_end(&mut bytes)?;
+        Ok(decode(&origin, &bytes, UTF_8).or_else(|_| decode(&origin, &bytes, encoding)))
+    })
 }
 
-fn decode(path: &Path, bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
-    let origin = Origin { name: String::new(), shown: path.display().to_string() };
-    let input =
-        Input { split: 0, origin, path: path.into(), size: bytes.len() as u64, member: None };
-    let (mut text, mut streams, mut first_fault) = (Vec::new(), 0, None);
+fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
+    let (mut text, mut first_fault) = (String::new(), None);
     let mut collect = |block: Block| {
-        for segment in &block.segments {
-            let own = &block.buffer[segment.range.clone()];
-            let found = || Fault::find(own, segment.stream.encoding);
-            let found = segment
-                .fault
-                .map(|fault| (None, fault))
-                .or_else(|| found().map(|(at, fault)| (Some(text.len() + at), fault)));
-            first_fault = first_fault.or(found);
-            streams += usize::from(segment.starts_stream);
-            text.extend_from_slice(own);
+        for segment in block.segments {
+            match (
+                segment.fault,
+                Fault::check(&block.buffer[segment.range], segment.stream.encoding),
+            ) {
+                _ if first_fault.is_some() => {}
+                (Some(fault), _) => first_fault = Some((None, fault)),
+                (_, Err((below, fault))) => {
+                    first_fault =
+                        Some((Some(text.lines().count() as u64 + u64::from(below) + 1), fault));
+                }
+                (_, Ok(own)) => text += own,
+            }
         }
         Ok(())
     };
     let buffers = Pool::default();
     let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, &buffers, &mut collect);
-    Unpacker::of_all(encoding).read_bytes(&input, bytes, &mut cutter)?;
-    cutter.finish().cannot("read", path)?;
-    if streams > 1 {
-        return Err(Error::input(
-            &input.origin,
-            "it is an archive of several files. Unpack it first",
-        ));
-    }
-    if let Some((at, fault)) = first_fault {
-        let line = at.map(|at| memchr::memchr_iter(b'\n', &text[..at]).count() as u64 + 1);
-        let message =
-            format!("{fault}. Save it as UTF-8 text, or name its encoding with --encoding");
-        return Err(Error::Input { file: input.origin.shown, line, message });
-    }
-    String::from_utf8(text).map_err(|cause| Error::input(&input.origin, cause.to_string()))
+    let fed = Peeled::new(origin.clone(), &mut bytes, encoding).and_then(|f| f.feed(&mut cutter));
+    fed.and_then(|()| cutter.finish()).cannot("read", origin.shown.as_ref())?;
+    let Some((line, fault)) = first_fault else { return Ok(text) };
+    let message = format!("{fault}. Save it as UTF-8 text, or name its encoding with --encoding");
+    Err(Error::Input { file: origin.to_string(), line, message })
 }

@@ -111,6 +111,42 @@ pub enum Tree {
     Paddle,
 }
 
+/// Which letters are made small in a treebank's column `lower`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Lower {
+    /// All, by Unicode's rules
+    #[default]
+    Unicode,
+    /// A-Z alone
+    Ascii,
+}
+
+/// What becomes of a treebank's words that hold a space.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SpacedWords {
+    /// They are words like any other
+    #[default]
+    Keep,
+    /// They are left out of a counted vocabulary, and so are unknown
+    Unk,
+}
+
+/// The layout of a file of word vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum EmbeddingsFormat {
+    /// A word and its numbers on each line
+    Glove,
+    /// The same behind a line with the numbers of rows and columns, as word2vec and fastText write it
+    Text,
+    /// word2vec's binary format
+    Binary,
+}
+
 /// A named set of options that reproduces another tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]
@@ -121,4 +157,9 @@ pub enum Preset {
     /// Paddle's word2vec preprocessing: `--normalize letters --min-count 6 --oov drop --tree --blank
     /// keep`, and no specials
     PaddleWord2vec,
+    /// OpenNLP's reader of label directories: `--lossy --normalize lower --tokenizer space
+    /// --max-words 20000 --oov drop --blank keep`
+    Opennlp,
+    /// SyntaxNet's lexicon builder: `--normalize digits --lower ascii --spaced-words unk`
+    Syntaxnet,
 }

@@ -1,7 +1,10 @@
 //! The options of a build, defined once for the library, the command line and the manifest.
 
+mod check;
 mod choices;
+mod kind;
 mod parse;
+mod presets;
 mod resolve;
 
 use std::path::PathBuf;
@@ -10,9 +13,13 @@ use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
-pub use choices::{Blank, Normalizer, OnError, Oov, Preset, Rows, Tokenizer, Tree};
+pub use choices::{
+    Blank, EmbeddingsFormat, Lower, Normalizer, OnError, Oov, Preset, Rows, SpacedWords, Tokenizer,
+    Tree,
+};
+pub use kind::Kind;
 pub(crate) use parse::size as parse_size;
-pub(crate) use resolve::{Lender, SPECIALS, TRAIN};
+pub(crate) use resolve::{Lender, SPECIALS, TRAIN, split_order};
 
 /// How to compile. Each method is the flag of `shardc compile` with the same name.
 ///
@@ -38,7 +45,23 @@ pub struct Options {
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     pub(crate) encoding: Option<String>,
 
-    /// What a row is [default: line]
+    /// Replace bytes that are not text with U+FFFD, and count them
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        hide_possible_values = true,
+        help_heading = "Input"
+    )]
+    pub(crate) lossy: Option<bool>,
+
+    /// The classes to read, in the order of their ids [default: all that are found, sorted]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input")]
+    pub(crate) labels: Option<Vec<String>>,
+
+    /// What a row is [default: line; for labels, file]
     #[arg(long, help_heading = "Input")]
     pub(crate) rows: Option<Rows>,
 
@@ -58,11 +81,19 @@ pub struct Options {
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Words")]
     pub(crate) normalize: Option<Vec<Normalizer>>,
 
+    /// Which letters are made small in the column lower [default: unicode]
+    #[arg(long, help_heading = "Words")]
+    pub(crate) lower: Option<Lower>,
+
+    /// What becomes of words that hold a space [default: keep]
+    #[arg(long, help_heading = "Words")]
+    pub(crate) spaced_words: Option<SpacedWords>,
+
     /// Keep words seen at least N times [default: 1]
     #[arg(long, value_name = "N", help_heading = "Vocabulary")]
     pub(crate) min_count: Option<u64>,
 
-    /// Keep the N commonest words. Specials are extra
+    /// Keep the N commonest words, or the first N of --embeddings. Specials are extra
     #[arg(long, value_name = "N", help_heading = "Vocabulary")]
     pub(crate) max_words: Option<u64>,
 
@@ -97,11 +128,23 @@ pub struct Options {
     )]
     pub(crate) count_markers: Option<bool>,
 
-    /// Keep the ids of a word list, of a Paddle dictionary (with its _ptable and _pcode), or of a
-    /// dataset (with its --tokenizer, --normalize and --oov)
+    /// Keep the ids of a word list, of a Paddle dictionary (with its _ptable and _pcode), of a
+    /// SyntaxNet map or a folder of them, or of a dataset (with its other tables, and the options
+    /// that made its words)
     #[arg(long, value_name = "PATH", help_heading = "Vocabulary")]
     #[serde(skip)]
     pub(crate) vocab: Option<PathBuf>,
+
+    /// Take the words of a GloVe, word2vec or fastText .vec file as the vocabulary, and store their
+    /// vectors. It may be gzip, or ARCHIVE::MEMBER
+    #[arg(long, value_name = "FILE", help_heading = "Vocabulary")]
+    #[serde(skip)]
+    pub(crate) embeddings: Option<PathBuf>,
+
+    /// The layout of the --embeddings [default: told by its content]
+    #[arg(long, value_name = "FORMAT", help_heading = "Vocabulary")]
+    #[serde(skip)]
+    pub(crate) embeddings_format: Option<EmbeddingsFormat>,
 
     /// Give each entry that has a count a path and a code, unless the --vocab has a tree. KIND is
     /// huffman unless given
@@ -159,7 +202,9 @@ impl Options {
     setters! {
         /// The encoding of files without a byte-order mark, by its WHATWG label. Default: UTF-8.
         encoding: impl Into<String>,
-        /// What a row is.
+        /// Replaces bytes that are not text with U+FFFD, and counts them.
+        lossy: bool,
+        /// What a row is. Default: a line, or for [`Kind::Labels`] a file.
         rows: Rows,
         /// What becomes of rows that hold only white space.
         blank: Blank,
@@ -169,17 +214,27 @@ impl Options {
         tokenizer: Tokenizer,
         /// Changes to the text before it is split, in order. Default: none.
         normalize: impl Into<Vec<Normalizer>>,
+        /// Which letters are made small in a treebank's column `lower`.
+        lower: Lower,
+        /// What becomes of a treebank's words that hold a space.
+        spaced_words: SpacedWords,
         /// Keeps words seen at least this often. Default: 1.
         min_count: u64,
-        /// Keeps this many of the commonest words. Specials are extra.
+        /// Keeps this many of the commonest words, or of the first embeddings. Specials are extra.
         max_words: u64,
         /// What becomes of words outside the vocabulary.
         oov: Oov,
         /// Counts start and end once a row, and ranks them among the words.
         count_markers: bool,
-        /// Keeps the ids of the word list, Paddle dictionary or dataset at this path. A dataset also
-        /// lends its tokenizer, normalisers and handling of unknown words.
+        /// Keeps the ids of the word list, Paddle dictionary, SyntaxNet map, folder of such maps or
+        /// dataset at this path. A dataset also lends its other tables, and the options that made
+        /// its words.
         vocab: impl Into<PathBuf>,
+        /// Takes the words of this GloVe, word2vec or fastText `.vec` file as the vocabulary, and
+        /// stores their vectors.
+        embeddings: impl Into<PathBuf>,
+        /// The layout of that file. Default: told by its content.
+        embeddings_format: EmbeddingsFormat,
         /// Gives each entry that has a count a path and a code, unless the imported
         /// vocabulary has a tree.
         tree: Tree,
@@ -208,6 +263,12 @@ impl Options {
     /// The splits in which words are counted. Default: `train` if it exists, else all.
     pub fn count_splits(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.count_splits = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// The classes to read, in the order of their ids. Default: all that are found, sorted.
+    pub fn labels(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.labels = Some(names.into_iter().map(Into::into).collect());
         self
     }
 

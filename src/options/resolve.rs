@@ -4,75 +4,71 @@ use std::collections::BTreeMap;
 
 use encoding_rs::Encoding;
 use shardc_reader::Role;
-use shardc_reader::format::manifest::is_split_name;
 
-use super::{Blank, Normalizer, Oov, Options, Preset, Tree};
+use super::{Kind, Normalizer, Oov, Options, Preset, Rows};
 use crate::{Error, Result};
 
 /// The split of the inputs that are given without one.
 pub(crate) const TRAIN: &str = "train";
 const SHARD_SIZE: u64 = 256 << 20;
-const MAX_THREADS: usize = 1024;
 pub(crate) const SPECIALS: [(Role, &str); 4] =
     [(Role::Unk, "<unk>"), (Role::Start, "<s>"), (Role::End, "<e>"), (Role::Pad, "<pad>")];
 
-/// What `--vocab` names.
-#[derive(Debug)]
-pub(crate) enum Lender {
-    /// With the options that it was compiled with.
-    Dataset(Box<Options>),
-    /// A dictionary or a word list, with its own spelling of the unknown word if it has one.
-    File { has_counts: bool, unknown: Option<&'static str> },
+/// A dataset has `train` first, then the other splits by name.
+pub(crate) fn split_order(name: &str) -> (bool, &str) {
+    (name != TRAIN, name)
 }
 
-impl Preset {
-    fn options(self) -> Options {
-        match self {
-            // The original keeps words seen more than 50 times.
-            Self::Imikolov => Options::new()
-                .min_count(51)
-                .count_splits([TRAIN, "valid"])
-                .count_markers(true)
-                .special(Role::Pad, "")
-                .blank(Blank::Keep),
-            // The original keeps words seen more than 5 times, and has no specials.
-            Self::PaddleWord2vec => SPECIALS
-                .iter()
-                .fold(Options::new(), |options, &(role, _)| options.special(role, ""))
-                .normalize([Normalizer::Letters])
-                .min_count(6)
-                .oov(Oov::Drop)
-                .tree(Tree::Huffman)
-                .blank(Blank::Keep),
-        }
-    }
+/// How a vocabulary from `--vocab` or `--embeddings` bears on the options.
+#[derive(Debug, Default)]
+pub(crate) struct Lender {
+    /// How its words were made, as far as that is known.
+    pub options: Options,
+    /// Whether its specials have their roles already.
+    pub has_roles: bool,
+    pub has_counts: bool,
+    /// Its own spelling of the unknown word.
+    pub unknown: Option<&'static str>,
+    /// The flags that cut it as it is read.
+    pub cuts: &'static [&'static str],
 }
 
 impl Options {
     /// Every option with the value that it takes effect with, so that two spellings of one build
     /// have one fingerprint.
-    pub(crate) fn resolve(&self, lender: Option<&Lender>) -> Result<Self> {
-        let preset = self.preset.map(Preset::options).unwrap_or_default();
+    pub(crate) fn resolve(
+        &self,
+        kind: Kind,
+        splits: &[String],
+        lender: Option<&Lender>,
+    ) -> Result<Self> {
+        let preset = self.of_preset();
         let mut options = self.clone();
         macro_rules! fall_back {
             ($other:expr => $($name:ident),*) => {
                 $(options.$name = options.$name.or_else(|| $other.$name.clone());)*
             };
         }
-        fall_back!(preset => rows, blank, on_error, tokenizer, normalize, oov, tree);
-        let has_counts = !matches!(lender, None | Some(Lender::File { has_counts: false, .. }));
-        if !has_counts {
-            options.count_splits = Some(self.resolve_count_splits(&preset)?);
+        if kind == Kind::Conllu {
+            options.oov = Some(Oov::Unk);
+        }
+        fall_back!(preset => rows, blank, on_error, lossy, tree);
+        for other in [&preset].into_iter().chain(lender.map(|lender| &lender.options)) {
+            fall_back!(other => tokenizer, normalize, oov, lower, spaced_words);
+        }
+        // The other kinds have further tables, which a vocabulary may lack.
+        let counts = kind != Kind::Text || lender.is_none_or(|lender| !lender.has_counts);
+        if counts {
+            options.count_splits = Some(self.resolve_count_splits(splits, &preset)?);
         }
         match lender {
-            Some(Lender::Dataset(lender)) => {
-                self.refuse_counting(has_counts)?;
-                fall_back!(lender => tokenizer, normalize, oov);
-                options.specials = BTreeMap::from_iter(self.specials.clone()).into_iter().collect();
-            }
-            Some(Lender::File { unknown, .. }) => {
-                self.refuse_counting(has_counts)?;
-                options.resolve_specials(&preset, *unknown)?;
+            Some(lender) => {
+                self.refuse_counting(lender, counts)?;
+                if lender.has_roles {
+                    options.specials = Vec::from_iter(BTreeMap::from_iter(self.specials.clone()));
+                } else {
+                    options.resolve_specials(&preset, lender.unknown)?;
+                }
             }
             None => {
                 fall_back!(preset => min_count, max_words, count_markers);
@@ -81,26 +77,36 @@ impl Options {
                 options.resolve_specials(&preset, None)?;
             }
         }
-        options.rows.get_or_insert_default();
+        options.rows.get_or_insert(if kind == Kind::Labels { Rows::File } else { Rows::Line });
         options.blank.get_or_insert_default();
         options.on_error.get_or_insert_default();
+        options.lossy.get_or_insert(false);
         options.tokenizer.get_or_insert_default();
         options.normalize.get_or_insert_default().retain(|&step| step != Normalizer::None);
+        options.lower.get_or_insert_default();
+        options.spaced_words.get_or_insert_default();
         options.tree.get_or_insert_default();
         options.oov.get_or_insert_default();
         options.shard_size = Some(self.shard_bytes());
         options.encoding = Some(self.text_encoding()?.name().to_ascii_lowercase());
-        options.check_splits()?;
-        options.check_numbers()?;
+        options.keep_those_of(kind);
         Ok(options)
     }
 
-    /// The names of the splits in the dataset's order: `train`, then the others by name.
-    pub(crate) fn split_names(&self) -> Vec<&str> {
-        let mut names: Vec<&str> = self.splits.iter().map(|(name, _)| &name[..]).collect();
-        names.sort_by_key(|&name| (name != TRAIN, name));
-        names.dedup();
-        names
+    /// The least count and the most words of a vocabulary that is cut as it is read.
+    pub(crate) fn cuts(&self) -> (u64, usize) {
+        let preset = self.of_preset();
+        let max_words = self.max_words.or(preset.max_words).map_or(usize::MAX, |n| n as usize);
+        (self.min_count.or(preset.min_count).unwrap_or(1), max_words)
+    }
+
+    /// The flag that gives the vocabulary, if one does.
+    pub(crate) fn lending_flag(&self) -> &'static str {
+        if self.embeddings.is_some() { "--embeddings" } else { "--vocab" }
+    }
+
+    fn of_preset(&self) -> Self {
+        self.preset.map(Preset::options).unwrap_or_default()
     }
 
     pub(crate) fn shard_bytes(&self) -> u64 {
@@ -126,24 +132,24 @@ impl Options {
         })
     }
 
-    fn refuse_counting(&self, has_counts: bool) -> Result<()> {
+    fn refuse_counting(&self, lender: &Lender, counts: bool) -> Result<()> {
         let given = [
             ("--min-count", self.min_count.is_some()),
             ("--max-words", self.max_words.is_some()),
-            ("--count-splits", self.count_splits.is_some() && has_counts),
+            ("--count-splits", self.count_splits.is_some() && !counts),
             ("--count-markers", self.count_markers.is_some()),
         ];
-        match given.iter().find(|(_, given)| *given) {
+        match given.iter().find(|(flag, given)| *given && !lender.cuts.contains(flag)) {
             Some((flag, _)) => Err(Error::usage(format!(
-                "{flag} shapes a new vocabulary, but --vocab takes one as it is. Leave one of them out"
+                "{flag} shapes a new vocabulary, but {} takes one as it is. Leave one of them out",
+                self.lending_flag()
             ))),
             None => Ok(()),
         }
     }
 
-    fn resolve_count_splits(&self, preset: &Options) -> Result<Vec<String>> {
-        let names = self.split_names();
-        if let Some(absent) = self.count_splits.iter().flatten().find(|n| !names.contains(&&n[..]))
+    fn resolve_count_splits(&self, names: &[String], preset: &Options) -> Result<Vec<String>> {
+        if let Some(absent) = self.count_splits.iter().flatten().find(|name| !names.contains(name))
         {
             return Err(Error::usage(format!(
                 "--count-splits names {absent:?}, but the splits are: {}. Add it with --split",
@@ -152,7 +158,7 @@ impl Options {
         }
         let train = vec![TRAIN.to_owned()];
         let wanted = self.count_splits.as_ref().or(preset.count_splits.as_ref()).unwrap_or(&train);
-        let mut counted: Vec<String> = names.into_iter().map(String::from).collect();
+        let mut counted = names.to_vec();
         if counted.iter().any(|name| wanted.contains(name)) {
             counted.retain(|name| wanted.contains(name));
         }
@@ -176,40 +182,6 @@ impl Options {
             ));
         }
         self.specials = specials.into_iter().filter(|(_, term)| !term.is_empty()).collect();
-        Ok(())
-    }
-
-    fn check_splits(&self) -> Result<()> {
-        let names = self.split_names();
-        if names.is_empty() {
-            return Err(Error::usage("there is no input. Give one, or --split NAME=PATH"));
-        }
-        for (i, name) in names.iter().enumerate() {
-            let cause = if !is_split_name(name) {
-                "a name is 1 to 255 letters, digits and _"
-            } else if name.eq_ignore_ascii_case("tables") {
-                "that folder holds the dataset's tables"
-            } else if names[..i].iter().any(|other| other.eq_ignore_ascii_case(name)) {
-                "it differs from another only in case, which some file systems ignore"
-            } else {
-                continue;
-            };
-            return Err(Error::usage(format!(
-                "a split cannot be called {name:?}: {cause}. Give --split another name"
-            )));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn check_numbers(&self) -> Result<()> {
-        if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
-            return Err(Error::usage(format!("--threads must be from 1 to {MAX_THREADS}")));
-        }
-        for (flag, number) in [("--shard-size", self.shard_size), ("--max-words", self.max_words)] {
-            if number == Some(0) {
-                return Err(Error::usage(format!("{flag} must be at least 1")));
-            }
-        }
         Ok(())
     }
 }

@@ -1,44 +1,57 @@
 //! The kinds of input. Each turns blocks of records into rows, and knows nothing of the stages
 //! around it.
 
+mod conllu;
+mod labels;
+mod records;
 mod text;
+
+use std::path::Path;
 
 use shardc_reader::format::manifest::Column;
 
 use crate::cells::Cells;
-use crate::input::{Block, Fault, Framing};
-use crate::vocab::{Lexicon, Recipe, TermList};
-use crate::{Options, Result};
-
-/// What a dataset is compiled from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Kind {
-    /// Plain text: each row becomes a list of word ids.
-    Text,
-}
+use crate::input::{Block, Fault, Found, Framing, Listing, Segment, Unpacker};
+use crate::vocab::{Lexicon, Recipe, Tables, Vocabulary};
+use crate::{Kind, Options, Result};
 
 impl Kind {
-    pub(crate) fn name(self) -> &'static str {
+    /// Decides which of the files are read, and into which splits. `options` need not be resolved.
+    pub(crate) fn arrange(
+        self,
+        mut listing: Listing,
+        options: &Options,
+        unpacker: &Unpacker,
+        scratch: &Path,
+    ) -> Result<Listing> {
         match self {
-            Self::Text => "text",
+            Self::Text | Self::Conllu => Ok(listing),
+            Self::Labels => {
+                listing.open_archives(unpacker, scratch)?;
+                labels::arrange(listing, options)
+            }
         }
     }
 
-    /// The source for resolved options. `imported` is the vocabulary behind `--vocab`.
+    /// The source for resolved options. It takes what it needs of `imported`, and adds its notes to
+    /// `found`.
     pub(crate) fn source(
         self,
         options: &Options,
-        imported: Option<TermList>,
+        imported: Tables,
+        found: &mut Found,
     ) -> Result<Box<dyn Source>> {
-        match self {
-            Self::Text => Ok(Box::new(text::Text::new(options, imported)?)),
-        }
+        Ok(match self {
+            Self::Text => Box::new(text::Text::new(options, imported)?),
+            Self::Labels => Box::new(labels::Labels::new(options, imported, found)?),
+            Self::Conllu => Box::new(conllu::Conllu::new(options, imported, &mut found.notes)?),
+        })
     }
 }
 
-pub(crate) trait Source: Sync {
-    /// The columns that it fills. The build adds their offsets, and `row`, `source` and `line`.
+pub(crate) trait Source: Send + Sync {
+    /// The columns that it fills, the mapped ones first. After those the build adds their offsets,
+    /// and `row`, `source` and `line`.
     fn columns(&self) -> Vec<Column>;
 
     /// The tables that those columns name, and how each is made.
@@ -46,9 +59,29 @@ pub(crate) trait Source: Sync {
 
     fn framing(&self) -> Framing;
 
-    /// Reads the records of a block, whose text it may overwrite. A coded column gets provisional
-    /// ids from `lexicons`, which has one for each table; they count the words if `counted`.
-    fn parse(&self, block: &mut Block, lexicons: &[Lexicon], counted: bool) -> Result<Batch>;
+    /// Reads the records of a block, whose text it may overwrite.
+    fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch>;
+
+    /// Sees its finished tables, in order, before they are written. It may add to them, but not
+    /// change an id.
+    fn finish(
+        &self,
+        _tables: &mut Vec<(&str, Vocabulary)>,
+        _notes: &mut Vec<String>,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What goes with a block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading<'a> {
+    /// One for each table. A coded column gets its provisional ids from it.
+    pub lexicons: &'a [Lexicon],
+    /// Whether the block's split counts towards the tables.
+    pub counted: bool,
+    /// Greater for a block that is later in the input. Blocks are parsed in any order.
+    pub order: (usize, usize),
 }
 
 /// The rows of one block.
@@ -63,11 +96,19 @@ pub(crate) struct Batch {
 }
 
 /// What became of the records of one segment.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Tally {
     pub lines: u32,
     pub rows: u32,
     pub skipped: u32,
     /// Each with the line of its fault, counted from 0 in the segment.
     pub rejected: Vec<(u32, Fault)>,
+}
+
+impl Tally {
+    /// Before any record. A segment that has a fault in place of text is one rejected record.
+    fn new(segment: &Segment, lines: usize) -> Self {
+        let rejected = segment.fault.iter().map(|fault| (0, fault.clone())).collect();
+        Self { lines: lines as u32, rows: 0, skipped: 0, rejected }
+    }
 }

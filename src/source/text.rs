@@ -3,12 +3,13 @@
 use rayon::prelude::*;
 use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 
-use super::{Batch, Source, Tally};
+use super::records::Records;
+use super::{Batch, Reading, Source, Tally};
 use crate::cells::Cells;
-use crate::input::{Block, Fault, Framing, Segment, is_blank};
+use crate::input::{Block, Fault, Framing, Segment};
 use crate::memory::{Pool, resize};
 use crate::tokenize::{self, Positions, Span, Splitter};
-use crate::vocab::{Lexicon, Recipe, TermList};
+use crate::vocab::{Lexicon, Recipe, Tables};
 use crate::{Blank, Options, Result, Rows, write};
 
 /// This much text is split at a time, so that its words are still in the cache when they are counted.
@@ -26,12 +27,12 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub fn new(options: &Options, imported: Option<TermList>) -> Result<Self> {
+    pub fn new(options: &Options, mut imported: Tables) -> Result<Self> {
         Ok(Self {
             unit: options.rows.unwrap_or_default(),
             blank: options.blank.unwrap_or_default(),
             splitter: Splitter::new(options),
-            recipe: Recipe::new(options, imported)?,
+            recipe: Recipe::words(options, imported.remove(VOCAB))?,
             finders: Pool::default(),
             scratch: Pool::default(),
         })
@@ -46,21 +47,18 @@ impl Text {
         found: &mut Found,
         lines: &mut Vec<u32>,
     ) -> Tally {
-        let mut tally = Tally::default();
-        if let Some(fault) = segment.fault {
-            tally.rejected.push((0, fault));
-            return tally;
-        }
         let text = &buffer[segment.range.clone()];
         let line_ends = found.line_ends.line_ends(text);
-        tally.lines = line_ends.len() as u32;
+        let mut tally = Tally::new(segment, line_ends.len());
+        if segment.fault.is_some() {
+            return tally;
+        }
         let offset = segment.range.start as u32;
-        for ([start, end], line) in (Records { unit: self.unit, text, line_ends, next: 0 }) {
+        for ([start, end], line) in Records::new(self.unit, text, line_ends) {
             let (record, span) =
                 (&text[start as usize..end as usize], [offset + start, offset + end]);
-            if suspect && let Some((at, fault)) = Fault::find(record, segment.stream.encoding) {
-                let lines_before = memchr::memchr_iter(b'\n', &record[..at]).count();
-                tally.rejected.push((line + lines_before as u32, fault));
+            if suspect && let Err((below, fault)) = Fault::check(record, segment.stream.encoding) {
+                tally.rejected.push((line + below, fault));
                 found.rejected.push(span);
             } else if self.blank == Blank::Skip && self.splitter.is_blank(record) {
                 tally.skipped += 1;
@@ -120,7 +118,7 @@ fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
 
 impl Source for Text {
     fn columns(&self) -> Vec<Column> {
-        vec![Column { table: Some(VOCAB.into()), ..write::mapped(IDS, Type::Int32List) }]
+        vec![write::coded(IDS, Type::Int32List, VOCAB)]
     }
 
     fn tables(&self) -> Vec<(&'static str, &Recipe)> {
@@ -135,7 +133,7 @@ impl Source for Text {
         }
     }
 
-    fn parse(&self, block: &mut Block, lexicons: &[Lexicon], counted: bool) -> Result<Batch> {
+    fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch> {
         let length = block.len();
         let bytes = &mut block.buffer[..length];
         let sound =
@@ -156,7 +154,7 @@ impl Source for Text {
                 simdutf8::basic::from_utf8(bytes).expect("every fault was overwritten")
             }
         };
-        let ids = self.encode(text, &mut found.rows, &lexicons[0], counted)?;
+        let ids = self.encode(text, &mut found.rows, &reading.lexicons[0], reading.counted)?;
         self.finders.put(found);
         Ok(Batch { columns: vec![ids], lines, tallies })
     }
@@ -168,47 +166,4 @@ struct Found {
     line_ends: Positions,
     rows: Vec<Span>,
     rejected: Vec<Span>,
-}
-
-/// The records of a segment: the span of each without its last line end, and its first line.
-struct Records<'a> {
-    unit: Rows,
-    text: &'a [u8],
-    line_ends: &'a [u32],
-    next: usize,
-}
-
-impl Records<'_> {
-    #[inline(always)]
-    fn next_line(&mut self) -> Option<(Span, u32)> {
-        let (line, end) = (self.next, *self.line_ends.get(self.next)?);
-        let start = line.checked_sub(1).map_or(0, |before| self.line_ends[before] + 1);
-        self.next += 1;
-        Some(([start, end], line as u32))
-    }
-}
-
-impl Iterator for Records<'_> {
-    type Item = (Span, u32);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let text = self.text;
-        match self.unit {
-            Rows::Line => self.next_line(),
-            Rows::Paragraph => {
-                let has_text = |([start, end], _): &Self::Item| {
-                    !is_blank(&text[*start as usize..*end as usize])
-                };
-                let mut lines = std::iter::from_fn(|| self.next_line());
-                let ([start, end], line) = lines.find(has_text)?;
-                let end = lines.take_while(has_text).last().map_or(end, |([_, end], _)| end);
-                Some(([start, end], line))
-            }
-            Rows::File => (std::mem::replace(&mut self.next, 1) == 0).then(|| {
-                let end = text.iter().rposition(|&byte| byte != b'\n').map_or(0, |last| last + 1);
-                ([0, end as u32], 0)
-            }),
-        }
-    }
 }

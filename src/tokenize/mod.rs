@@ -18,6 +18,11 @@ pub(crate) fn is_python2_space(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{1c}'..='\u{1f}' | '\u{180e}')
 }
 
+/// Normalises `text[from..]`.
+pub(crate) fn normalize(steps: &[Normalizer], text: &mut String, from: usize) {
+    steps.iter().for_each(|&step| normalize::apply(step, text, from));
+}
+
 /// A tokenizer with its normalisers.
 #[derive(Clone, Debug)]
 pub(crate) struct Splitter {
@@ -104,9 +109,7 @@ impl Splitter {
         for &[start, end] in rows {
             let at = scratch.text.len();
             scratch.text.push_str(&text[start as usize..end as usize]);
-            for &normalizer in &self.normalizers {
-                normalize::apply(normalizer, &mut scratch.text, at);
-            }
+            normalize(&self.normalizers, &mut scratch.text, at);
             if matches!(self.tokenizer, Tokenizer::Unicode | Tokenizer::Python2) {
                 normalize::plain_spaces(&mut scratch.text, at, self.is_separator());
             }

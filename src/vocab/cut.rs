@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use shardc_reader::Role;
 
-use super::TermList;
 use super::lexicon::{Census, Word};
 use super::vocabulary::LISTED;
+use super::{TAG_SPECIALS, TermList};
 use crate::memory::lock;
-use crate::{Error, Oov, Options, Result};
+use crate::{Error, Oov, Options, Result, SpacedWords};
 
 #[derive(Debug)]
 pub(super) struct Cut {
@@ -19,6 +19,9 @@ pub(super) struct Cut {
     specials: Vec<(Role, String)>,
     count_markers: bool,
     oov: Oov,
+    cuts_spaced_words: bool,
+    /// A table of tags may have none. The empty tag is no unknown one, and comes last if it is seen.
+    is_of_tags: bool,
 }
 
 /// Ids go by count descending, then by bytes.
@@ -45,14 +48,21 @@ fn sort_key(word: &Word) -> u128 {
 }
 
 impl Cut {
-    pub fn new(options: &Options) -> Self {
+    pub fn of_words(options: &Options) -> Self {
         Self {
             min_count: options.min_count.unwrap_or(1),
             max_words: options.max_words.map_or(usize::MAX, |n| n as usize),
             specials: options.specials.clone(),
             count_markers: options.count_markers == Some(true),
             oov: options.oov.unwrap_or_default(),
+            cuts_spaced_words: options.spaced_words == Some(SpacedWords::Unk),
+            is_of_tags: false,
         }
+    }
+
+    pub fn of_tags() -> Self {
+        let specials = TAG_SPECIALS.map(|(role, term)| (role, term.into())).into();
+        Self { specials, is_of_tags: true, ..Self::of_words(&Options::new()) }
     }
 
     /// The order of the vocabulary, and its specials. `rows` is the number of rows counted.
@@ -64,6 +74,8 @@ impl Cut {
                 specials.push(census.get(term));
             }
         }
+        let empty = Some(census.get(b"")).filter(|empty| empty.provisional != census.absent());
+        specials.extend(empty.filter(|_| self.is_of_tags));
         let (mut order, cut_tokens) = self.kept_words(census, &specials)?;
         let (mut ranked, mut last) = (Vec::new(), Vec::new());
         for mut special in specials {
@@ -101,7 +113,7 @@ impl Cut {
         let tokens = census.partitions().map(|words| {
             let (mut kept, mut tokens) = (Vec::new(), 0);
             for word in words.filter(is_ordinary) {
-                if word.count >= self.min_count {
+                if word.count >= self.min_count && self.admits(word.bytes) {
                     kept.push(sort_key(&word));
                 } else {
                     tokens += word.count;
@@ -112,7 +124,7 @@ impl Cut {
         });
         let rare: u64 = tokens.sum();
         let mut keys = std::mem::take(&mut *lock(&keys));
-        if keys.is_empty() {
+        if keys.is_empty() && !self.is_of_tags {
             let words = census.partitions().flatten_iter().filter(is_ordinary);
             return Err(self.no_words(words.map(|word| word.count).max().unwrap_or(0)));
         }
@@ -126,6 +138,10 @@ impl Cut {
         order.extend(keys.iter().take(self.max_words).map(|&key| key as u32));
         let surplus = keys[order.len()..].par_iter().map(|&key| census.word(key as u32).count);
         Ok((order, rare + surplus.sum::<u64>()))
+    }
+
+    fn admits(&self, word: &[u8]) -> bool {
+        !(word.is_empty() || self.cuts_spaced_words && word.contains(&b' '))
     }
 
     fn roles_of(&self, term: &[u8]) -> impl Iterator<Item = Role> {

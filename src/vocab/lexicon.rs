@@ -34,7 +34,7 @@ pub(crate) struct Lexicon {
 }
 
 /// A lexicon whose counts are final.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Census {
     hasher: Hasher,
     partitions: Vec<Partition>,
@@ -199,6 +199,12 @@ impl Census {
     pub(super) fn absent(&self) -> u32 {
         let longest = self.partitions.iter().map(Partition::len).max().unwrap_or(0);
         provisional_id(0, longest, self.partitions.len()) as u32
+    }
+
+    pub(super) fn words(&self) -> impl Iterator<Item = Word<'_>> {
+        let partitions = self.partitions.iter().enumerate();
+        partitions
+            .flat_map(move |(number, words)| (0..words.len()).map(move |i| self.entry(number, i)))
     }
 
     /// All words, in groups.

@@ -1,88 +1,108 @@
 //! Where a table's terms come from, and what becomes of other words.
 
-use rayon::prelude::*;
 use shardc_reader::Role;
 
 use super::cut::Cut;
-use super::files::quoted;
 use super::lexicon::Census;
-use super::recoder::DROPPED;
+use super::recoder::NO_ID;
 use super::vocabulary::LISTED;
-use super::{Paths, Recoder, TermList, Vocabulary};
+use super::{Lexicon, Paths, Recoder, TermList, Vocabulary};
 use crate::input::is_space;
+use crate::printing::quoted;
 use crate::{Error, Oov, Options, Result, Tree};
 
 #[derive(Debug)]
 pub(crate) struct Recipe {
     terms: Terms,
-    oov: Oov,
+    /// Unless it is a table of words, what it lacks gets its unknown id, or else -1.
+    oov: Option<Oov>,
     tree: Tree,
 }
 
 #[derive(Debug)]
 enum Terms {
     Counted(Cut),
-    Imported(TermList),
+    Listed(Box<TermList>),
 }
 
 impl Recipe {
-    /// The recipe of resolved options. `imported` is the vocabulary behind `--vocab`.
-    pub fn new(options: &Options, imported: Option<TermList>) -> Result<Self> {
+    /// A table of words, under resolved options.
+    pub fn words(options: &Options, imported: Option<TermList>) -> Result<Self> {
         let oov = options.oov.unwrap_or_default();
         let terms = match imported {
             Some(list) if oov == Oov::Unk && !list.specials.contains_key(&Role::Unk) => {
                 return Err(Error::usage(
-                    "the --vocab has no id for unknown words. Use --oov drop, or add one with --special unk='<unk>'",
+                    "the --vocab has no id for unknown words. Add one with --special unk='<unk>', \
+                     or compile text with --oov drop",
                 ));
             }
-            Some(list) => Terms::Imported(list),
-            None => Terms::Counted(Cut::new(options)),
+            Some(list) => Terms::Listed(list.into()),
+            None => Terms::Counted(Cut::of_words(options)),
         };
-        Ok(Self { terms, oov, tree: options.tree.unwrap_or_default() })
+        Ok(Self { terms, oov: Some(oov), tree: options.tree.unwrap_or_default() })
+    }
+
+    /// A table of a few tags or classes: those of `list`, or else all that are counted.
+    pub fn tags(list: Option<TermList>) -> Self {
+        let terms =
+            list.map_or_else(|| Terms::Counted(Cut::of_tags()), |l| Terms::Listed(l.into()));
+        Self { terms, oov: None, tree: Tree::None }
+    }
+
+    /// An empty lexicon, for this many threads and bytes of input.
+    pub fn lexicon(&self, threads: usize, bytes: u64) -> Lexicon {
+        Lexicon::new(threads, if self.oov.is_some() { bytes } else { 0 })
     }
 
     /// `rows` is the number of rows in which the census counted.
     pub fn apply(&self, census: Census, rows: u64) -> Result<(Vocabulary, Recoder)> {
         let (order, list) = match &self.terms {
             Terms::Counted(cut) => cut.apply(&census, rows)?,
-            Terms::Imported(list) => (vec![LISTED; list.len()], list.clone()),
+            Terms::Listed(list) => (vec![LISTED; list.len()], TermList::clone(list)),
         };
         let mut vocabulary = Vocabulary { order, census, list };
-        if vocabulary.list.lacks_counts {
-            self.count(&mut vocabulary)?;
+        let (unknown, drops) =
+            (vocabulary.specials().get(&Role::Unk).copied(), self.oov == Some(Oov::Drop));
+        let others = unknown.filter(|_| !drops).unwrap_or(NO_ID);
+        let mut final_ids = vec![others; vocabulary.census.absent() as usize + 1];
+        // A special without a vector is no more a word than any other token without one.
+        let words =
+            vocabulary.list.vectors.as_ref().filter(|_| drops).map(|vectors| vectors.rows());
+        // Of the ids that a word has in a file of vectors, the last counts.
+        for (id, word) in vocabulary.provisional_ids().enumerate().take(words.unwrap_or(usize::MAX))
+        {
+            final_ids[word as usize] = id as i32;
         }
-        if self.tree != Tree::None && vocabulary.tree().is_none() {
+        if vocabulary.list.lacks_counts {
+            self.count(&mut vocabulary, &final_ids)?;
+        }
+        if self.tree != Tree::None && vocabulary.list.tree.is_none() {
             let counts: Vec<u64> = vocabulary.entries().map(|(_, count)| count).collect();
             vocabulary.list.tree = Some(Paths::build(&counts, self.tree)?);
         }
-        let unknown = vocabulary.specials().get(&Role::Unk).copied();
-        let others = unknown.filter(|_| self.oov == Oov::Unk).unwrap_or(DROPPED);
-        let mut final_ids = vec![others; vocabulary.census.absent() as usize + 1];
-        for (id, provisional) in vocabulary.provisional_ids().enumerate() {
-            final_ids[provisional as usize] = id as i32;
-        }
-        Ok((vocabulary, Recoder { final_ids, unknown, drops: others == DROPPED }))
+        Ok((vocabulary, Recoder { final_ids, unknown, drops }))
     }
 
-    /// Gives a word list the counts of the text.
-    fn count(&self, Vocabulary { census, list, .. }: &mut Vocabulary) -> Result<()> {
-        let mut counts: Vec<u64> = list.iter().map(|(term, _)| census.get(term).count).collect();
+    /// Gives a list the counts of the text.
+    fn count(&self, vocabulary: &mut Vocabulary, final_ids: &[i32]) -> Result<()> {
+        let Vocabulary { census, list, .. } = vocabulary;
+        let mut counts = vec![0; list.len()];
+        for word in census.words() {
+            if let Ok(id) = usize::try_from(final_ids[word.provisional as usize]) {
+                counts[id] += word.count;
+            }
+        }
         // Such as a corpus or word vectors, whose lines would each be one term.
         if let Some((first, _)) =
             list.iter().next().filter(|(term, _)| term.iter().any(|&b| is_space(b)))
+            && (self.oov.is_some() && list.vectors.is_none())
             && (0..).zip(&counts).all(|(id, &n)| n == 0 || list.specials.values().any(|&s| s == id))
         {
             return Err(Error::corpus(format!(
                 "no line of the --vocab is a word of the text; the first is {}. Give it one word a \
-                 line, or a word and its count",
+                 line, or a word and its count. For word vectors, use --embeddings",
                 quoted(&String::from_utf8_lossy(first))
             )));
-        }
-        if let (Some(&unknown), Oov::Unk) = (list.specials.get(&Role::Unk), self.oov) {
-            let all: u64 =
-                census.partitions().map(|words| words.map(|w| w.count).sum::<u64>()).sum();
-            let others = all - counts.iter().sum::<u64>();
-            counts[unknown as usize] += others;
         }
         list.set_counts(counts);
         Ok(())

@@ -6,8 +6,8 @@ use shardc_reader::format::manifest::Counts;
 use crate::cells::{Cells, GROUP_VALUES, Values};
 use shardc_reader::prefetch;
 
-/// Stands for a word that is left out of its row.
-pub(super) const DROPPED: i32 = -1;
+/// Stands for a word that is left out of its row, or for the class of a row that has none.
+pub(super) const NO_ID: i32 = -1;
 
 #[derive(Debug)]
 pub(crate) struct Recoder {
@@ -59,7 +59,7 @@ fn compact(ids: &mut Vec<i32>, lengths: &mut [u32]) {
         for at in read..read + *length as usize {
             let id = ids[at];
             ids[written] = id;
-            written += usize::from(id != DROPPED);
+            written += usize::from(id != NO_ID);
         }
         read += *length as usize;
         *length = (written - row_start) as u32;

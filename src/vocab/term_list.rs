@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hasher;
+use std::sync::Arc;
 
 use shardc_reader::Role;
 use shardc_reader::format::Checksum;
 
-use super::tree::Paths;
+use super::{Paths, Vectors};
 use crate::{Error, Result};
+
+/// The category of each tag.
+pub(crate) type Categories = BTreeMap<Vec<u8>, String>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TermList {
@@ -19,6 +23,8 @@ pub(crate) struct TermList {
     /// The id of each role in the whole vocabulary.
     pub specials: BTreeMap<Role, i32>,
     pub tree: Option<Paths>,
+    pub vectors: Option<Arc<Vectors>>,
+    pub categories: Option<Categories>,
 }
 
 impl TermList {
@@ -26,12 +32,12 @@ impl TermList {
         self.entries.len()
     }
 
-    pub(super) fn push(&mut self, term: &[u8], count: u64) {
+    pub fn push(&mut self, term: &[u8], count: u64) {
         self.text.extend_from_slice(term);
         self.entries.push((term.len(), count));
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], u64)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], u64)> {
         let mut rest = &self.text[..];
         self.entries
             .iter()
@@ -42,8 +48,20 @@ impl TermList {
         self.entries.iter_mut().zip(counts).for_each(|(entry, count)| entry.1 = count);
     }
 
+    pub(super) fn with_specials(self, specials: BTreeMap<Role, i32>) -> Self {
+        Self { specials, ..self }
+    }
+
+    /// The id of `term`; its last, if it has several.
     pub fn position(&self, term: &str) -> Option<usize> {
-        self.iter().position(|(other, _)| other == term.as_bytes())
+        let ids = self.iter().enumerate().filter(|(_, (other, _))| *other == term.as_bytes());
+        ids.last().map(|(id, _)| id)
+    }
+
+    /// Each role, and the term that has it.
+    pub fn special_terms(&self) -> Vec<(Role, String)> {
+        let term = |id: i32| Some(String::from_utf8_lossy(self.iter().nth(id as usize)?.0).into());
+        self.specials.iter().filter_map(|(&role, &id)| Some((role, term(id)?))).collect()
     }
 
     /// Gives each role its term's id. The terms that are not there go after all others, and are
@@ -66,10 +84,13 @@ impl TermList {
         Ok(added)
     }
 
-    /// Of the terms, counts and tree, so that it does not depend on how a file was saved.
+    /// Of all that it holds, so that it does not depend on how a file was saved.
     pub fn checksum(&self) -> Checksum {
         let mut hasher = twox_hash::XxHash3_64::new();
         hasher.write(&[self.lacks_counts.into(), self.tree.is_some().into()]);
+        let vectors = self.vectors.as_ref().map(|vectors| (vectors.width(), vectors.checksum()));
+        let categories = self.categories.as_ref().map(Vec::from_iter);
+        hasher.write(serde_json::json!([vectors, categories]).to_string().as_bytes());
         let (mut path, mut code) = (Vec::new(), Vec::new());
         for (id, (term, count)) in self.iter().enumerate() {
             let depth = self.tree.as_ref().map_or(0, |tree| tree.append(id, &mut path, &mut code));

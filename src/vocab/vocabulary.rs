@@ -1,11 +1,11 @@
-//! A finished vocabulary: what `tables/vocab.parquet` holds.
+//! A finished vocabulary: what a table of terms holds.
 
 use std::collections::BTreeMap;
 
 use shardc_reader::Role;
 
 use super::lexicon::{Census, Word};
-use super::{Paths, TermList};
+use super::{Categories, TermList};
 
 /// In place of a provisional id: the entry is the next of the term list.
 pub(super) const LISTED: u32 = u32::MAX;
@@ -19,6 +19,13 @@ pub(crate) struct Vocabulary {
     pub(super) list: TermList,
 }
 
+impl From<TermList> for Vocabulary {
+    /// One that codes no column.
+    fn from(list: TermList) -> Self {
+        Self { order: vec![LISTED; list.len()], census: Census::default(), list }
+    }
+}
+
 impl Vocabulary {
     pub fn len(&self) -> usize {
         self.order.len()
@@ -28,8 +35,15 @@ impl Vocabulary {
         &self.list.specials
     }
 
-    pub fn tree(&self) -> Option<&Paths> {
-        self.list.tree.as_ref()
+    /// Its entries' categories, which a table of tags may be given.
+    pub fn categories(&mut self) -> &mut Option<Categories> {
+        &mut self.list.categories
+    }
+
+    /// Every word of the text, in no order, with or without an id. Its count is 0 if only splits
+    /// that are not counted have it.
+    pub fn seen(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.census.words().map(|Word { bytes, count, .. }| (bytes, count))
     }
 
     /// Each term and its count, in the order of their ids.

@@ -25,11 +25,16 @@ pub(crate) use shard::ShardWriter;
 pub(crate) fn mapped(name: &str, ty: Type) -> Column {
     let offsets = (!matches!(ty, Type::Int32 | Type::Int64)).then(|| format!("{name}_offset"));
     let width = match ty {
-        Type::Int32List => Some(4),
+        Type::Int32List | Type::FloatList => Some(4),
         Type::Int8List => Some(1),
         _ => None,
     };
     Column { mapped: true, width, offsets, ..plain(name, ty) }
+}
+
+/// A mapped column that holds ids of `table`.
+pub(crate) fn coded(name: &str, ty: Type, table: &str) -> Column {
+    Column { table: Some(table.into()), ..mapped(name, ty) }
 }
 
 /// A column for Parquet engines alone.
@@ -64,13 +69,14 @@ pub(crate) fn table(
     folder: &Path,
     name: &str,
     columns: Vec<Column>,
-    groups: impl Iterator<Item = (usize, Vec<Cells>)>,
+    groups: impl Iterator<Item = Result<(usize, Vec<Cells>)>>,
 ) -> Result<Table> {
     let schema = Schema::new(columns);
     let path = format!("tables/{name}.parquet");
     let mut writer = ShardWriter::create(folder, &path, &schema)?;
     let mut offsets = schema.first_offsets();
-    for (rows, cells) in groups {
+    for group in groups {
+        let (rows, cells) = group?;
         let starts = offsets.advance(&cells);
         writer
             .append(schema.encode(rows, &cells, &starts).cannot("write", &folder.join(&path))?)?;

@@ -67,11 +67,14 @@ fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chun
     for &(index, rows) in &runs {
         hybrid::run(&mut body, rows, &index.to_le_bytes()[..bits.div_ceil(8) as usize]);
     }
-    let entries = runs.iter().map(|(_, rows)| rows).sum();
+    let (mut entries, mut prefix) = (runs.iter().map(|(_, rows)| rows).sum(), Vec::new());
+    if descriptor.max_rep_level() > 0 {
+        entries = hybrid::list_levels(&mut prefix, &cells.strings, entries);
+    }
     let dictionary = Some((indices.len(), dictionary));
     Chunk::from_pages(
         descriptor,
-        Pages { dictionary, entries, values: body.into(), ..Pages::default() },
+        Pages { dictionary, entries, prefix, values: body.into(), ..Pages::default() },
     )
 }
 

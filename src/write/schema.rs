@@ -111,8 +111,8 @@ fn field(Column { name, ty, .. }: &Column) -> Result<TypePtr> {
         let group = Field::group_type_builder(name).with_repetition(repetition);
         group.with_logical_type(logical).with_fields(vec![field]).build().map(Arc::new)
     };
-    let list = |logical| {
-        let element = value("element", Physical::INT32, logical)?;
+    let list = |physical, logical| {
+        let element = value("element", physical, logical)?;
         let list = group("list", Repetition::REPEATED, None, element)?;
         group(name, Repetition::REQUIRED, Some(LogicalType::List), list)
     };
@@ -120,7 +120,9 @@ fn field(Column { name, ty, .. }: &Column) -> Result<TypePtr> {
         Type::Int32 => value(name, Physical::INT32, None),
         Type::Int64 => value(name, Physical::INT64, None),
         Type::String => value(name, Physical::BYTE_ARRAY, Some(LogicalType::String)),
-        Type::Int32List => list(None),
-        Type::Int8List => list(Some(LogicalType::integer(8, true))),
+        Type::Int32List => list(Physical::INT32, None),
+        Type::Int8List => list(Physical::INT32, Some(LogicalType::integer(8, true))),
+        Type::FloatList => list(Physical::FLOAT, None),
+        Type::StringList => list(Physical::BYTE_ARRAY, Some(LogicalType::String)),
     }
 }

@@ -4,9 +4,11 @@ import gzip
 import json
 import random
 import subprocess
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -65,6 +67,42 @@ def export(request, shardc, tmp_path_factory):
     shardc("compile", "text", "in", *flags, "-o", "rows", cwd=folder)
     shardc("export", "rows", "--view", request.param, "-o", "out", cwd=folder)
     return folder / "out", head(shardc, folder / "rows", "--view", request.param)
+
+
+@pytest.fixture(scope="session")
+def kinds(shardc, tmp_path_factory):
+    """A folder with the datasets `labels`, `embedded` and `conllu`; and the vectors."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("kinds")
+    # More than one row group of vectors.
+    vectors = rng.standard_normal((9000, 130), np.float32)
+    rows = (f"w{i} ".encode() + vector.tobytes() for i, vector in enumerate(vectors))
+    (folder / "vectors").write_bytes(b"9000 130\n" + b"".join(rows))
+    with zipfile.ZipFile(folder / "reviews", "w", zipfile.ZIP_DEFLATED) as archive:
+        for i, place in enumerate(["train/né", "train/pos", "test"] * 20):
+            words = [f"w{word}" for word in rng.integers(10_000, size=i % 7)]
+            archive.writestr(f"reviews/{place}/{i}", text([words]))
+    flags = ["reviews", "--embeddings=vectors", "--blank=keep", "--shard-size=200"]
+    shardc("compile", "labels", *flags, "-o", "labels", cwd=folder)
+    shardc("export", "labels", "--view=embedded:max_len=4", "-o", "embedded", cwd=folder)
+
+    with (folder / "treebank").open("w", encoding="utf-8") as treebank:
+        for i in range(600):
+            print(f"# sent_id = s{i}", file=treebank)
+            for j in range(1 + i % 5 * (i % 31)):
+                fields = [
+                    j + 1,
+                    f"Wé {rng.integers(400)}",
+                    "_",
+                    j % 3,
+                    "_",
+                    f"N={j}",
+                    j or "_",
+                    "dep",
+                ]
+                print(*fields, sep="\t", file=treebank)
+            print(file=treebank)
+    shardc("compile", "conllu", "treebank", "--shard-size=100kB", "-o", "conllu", cwd=folder)
+    return folder, vectors
 
 
 @pytest.fixture(scope="session", params=[(1, 252), (2, 65_532), (4, 70_000)], ids=str)

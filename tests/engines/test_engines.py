@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from conftest import head
 
 
 def with_pyarrow(path):
@@ -72,6 +73,28 @@ def test_paths_and_codes_are_the_vocabularys_padded_with_minus_one(export, read)
         padded = [steps + [-1] * (depth - len(steps)) for steps in vocab[name]]
         same = pairs[name] == [padded[target] for target in pairs["target"]]
         assert same and any(-1 in steps for steps in pairs[name])
+
+
+@engines
+@pytest.mark.parametrize(
+    ("kind", "split"),
+    [("labels", "train"), ("labels", "test"), ("embedded", "train"), ("conllu", "train")],
+)
+def test_every_column_of_the_other_kinds_equals_the_readers(kinds, shardc, kind, split, read):
+    path = kinds[0] / kind
+    same = read(path / split) == head(shardc, path, "--split", split)
+    assert same
+
+
+@engines
+def test_vectors_classes_and_categories_are_ordinary_columns(kinds, read):
+    folder, vectors = kinds
+    stored = np.array(read(folder / "labels/tables/vocab.parquet")["vector"], np.float32)
+    assert np.array_equal(stored, np.vstack([vectors, np.zeros((4, 130))]))
+    classes = read(folder / "labels/tables/label.parquet")
+    assert (classes["term"], classes["count"]) == (["né", "pos"], [20, 20])
+    tags = read(folder / "conllu/tables/xpos.parquet")
+    assert (tags["term"], tags["category"]) == (["<unk>", "<pad>", ""], ["", "", "0"])
 
 
 @engines

@@ -28,6 +28,19 @@ def test_the_schema_describes_every_key_of_the_manifest(dataset, shardc, tmp_pat
     jsonschema.validate(json.loads((tmp_path / "manifest.json").read_text()), closed(SCHEMA))
 
 
+def test_it_describes_those_of_the_other_kinds_and_where_vectors_lie(kinds):
+    folder, vectors = kinds
+    for kind in ["labels", "embedded", "conllu"]:
+        manifest = json.loads((folder / kind / "manifest.json").read_text())
+        jsonschema.validate(manifest, closed(SCHEMA))
+    table = folder / "labels/tables/vocab.parquet"
+    groups = json.loads(pq.read_metadata(table).metadata[b"shardc.layout"])["row_groups"]
+    arrays = [group["chunks"][3]["array"] for group in groups]
+    values = [np.fromfile(table, "<f4", a["values"], offset=a["start"]) for a in arrays]
+    assert len(groups) > 1
+    assert np.array_equal(np.concatenate(values).reshape(-1, 130)[:9000], vectors)
+
+
 def test_an_exports_tensors_lie_where_the_specification_says(export):
     path, expected = export
     manifest = json.loads((path / "manifest.json").read_text())

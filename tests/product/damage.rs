@@ -23,7 +23,8 @@ fn read_views(split: &Split) -> Result<(), Error> {
         (0..loader.len()).try_for_each(|step| loader.fill(step, &mut Batch::new()))
     };
     let skipgram = "skipgram:unique=true,negatives=1,subsample=0.1,paths=true";
-    ["rows", "padded", "ngram:n=2", "seq", "packed:length=3,stride=1,tail=pad", skipgram]
+    let embedded = split.column("label").map_or("rows", |_| "embedded:max_len=5");
+    ["rows", "padded", embedded, "ngram:n=2", "seq", "packed:length=3,stride=1,tail=pad", skipgram]
         .map(epoch)
         .into_iter()
         .collect()
@@ -94,6 +95,17 @@ fn no_value_in_the_manifest_makes_the_reader_panic() {
     let folder = small();
     try_wrong_values(&folder);
     folder.compile("in --view padded --force");
+    try_wrong_values(&folder);
+}
+
+#[test]
+fn nor_does_one_in_the_manifest_of_labels_with_vectors() {
+    let folder = Folder::with("in/x/a", "the cat sat");
+    folder.write("in/y/b", "the end");
+    folder.write("vectors", "the 1 2 3 4 5\ncat 5 4 3 2 1\n");
+    folder.build("labels in --embeddings vectors --tree");
+    try_wrong_values(&folder);
+    folder.build("labels in --embeddings vectors --view embedded:max_len=5");
     try_wrong_values(&folder);
 }
 

@@ -135,13 +135,15 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
     let folder = Folder::with("in", "a\nb\n");
     folder.compile("in");
     folder.ok("export out --view ngram:n=2 -o grams");
+    // Its fault would come first, if it were read before the view is checked.
+    folder.write("binary", b"\xff");
     for (status, call, says) in [
         (2, "export out --view ngram:n=0 -o new", "n must be from 1"),
         (2, "export out --view skipgram:paths=true -o new", "--tree"),
         (2, "head out --view skipgram:paths=true", "--tree"),
         (2, "head out --seed 1", "--view"),
-        (2, "compile text absent --view skipgram:paths=true -o new", "--tree"),
-        (2, "compile text absent --preset paddle-word2vec --view seq -o new", "--special start="),
+        (2, "compile text binary --view skipgram:paths=true -o new", "--tree"),
+        (2, "compile text binary --preset paddle-word2vec --view seq -o new", "--special start="),
         (2, "export grams --view padded -o new", "only the view rows"),
         (2, "export out --view rows -o new --shard-size 0", "--shard-size"),
         (2, "export out --view padded:max_len=2000000000 -o new", "Lower the view's max_len"),

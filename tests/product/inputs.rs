@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use shardc::reader::Dataset;
 
-use crate::support::{Folder, corpus, gzip, rows, tar};
+use crate::support::{Folder, corpus, gzip, rows, tar, zip};
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(bytes).collect()
@@ -136,7 +136,10 @@ fn folders_are_read_in_byte_order_without_their_litter() {
     }
     std::fs::write(folder.path("in").join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "x\n").unwrap();
     let (_, notes) = folder.ok("compile text in -o out");
-    assert!(notes.contains("passed over in/.git") && notes.contains("and 1 more"), "{notes}");
+    assert!(
+        notes.contains("passed over in/.git, in/Thumbs.db, in/a/._z.txt, in/b.txt~"),
+        "{notes}"
+    );
     assert_eq!(folder.places(), ["B.md:1", "a.txt:1", "a/z.txt:1", "b.txt:1", "caf\\xe9:1", "é:1"]);
 
     for (arguments, expected) in [
@@ -186,7 +189,40 @@ fn members_are_chosen_by_name_folder_glob_or_include() {
         &["x.tgz", "no member \"b.txt\"", "d/b.txt"],
     );
     folder.write("plain", "a\n");
-    folder.fails(1, "compile text plain::a -o out", &["plain", "not a tar archive"]);
+    folder.fails(1, "compile text plain::a -o out", &["plain", "not a tar or zip archive"]);
+}
+
+#[test]
+fn a_zip_archive_is_read_as_a_tar_is_but_an_office_document_is_no_text() {
+    let text = corpus(2, 100);
+    let archive =
+        zip(&[("d/é", b"b\r\n"), ("d/.x", b"\0"), ("a", &gzip("a")), ("z", text.as_bytes())]);
+    let folder = Folder::with("x", &archive);
+    assert_eq!(rows(&folder.compile("x"), "train")[..2], ["b", "a"]);
+    folder.compile("x::d");
+    assert_eq!(folder.places(), ["x::d/é:1"]);
+
+    folder.write("x", &archive[..archive.len() - 30]);
+    folder.fails(1, "compile text x -o out", &["x: damaged or cut short"]);
+    let mut flipped = archive.clone();
+    flipped[archive.len() / 2] ^= 1;
+    folder.write("x", flipped);
+    folder.fails(1, "compile text x -o out --lossy", &["x: damaged or cut short", "in z"]);
+    folder.write("x", zip(&[("[Content_Types].xml", b"<Types/>"), ("word/document.xml", b"<w/>")]));
+    folder.fails(1, "compile text x -o out", &["x: line 1", "office document"]);
+}
+
+#[test]
+fn lossy_replaces_each_bad_sequence_and_counts_it() {
+    let bytes = b"ok\ncaf\xe9 \xf0\x9f \xff\xff\na\0b\n";
+    let folder = Folder::with("in/a", bytes);
+    folder.write("in/b", b"\xff\xfea\0\0\xd8\n\0");
+    let (dataset, notes) = folder.build("text in --lossy");
+    let expected = String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}").replace(' ', "|");
+    assert_eq!(rows(&dataset, "train"), expected.lines().chain(["a\u{fffd}"]).collect::<Vec<_>>());
+    assert_eq!(folder.inspect()["splits"]["train"]["replaced"], 6);
+    assert!(notes.contains("6 bad byte sequences with U+FFFD, the first in in/a"), "{notes}");
+    folder.fails(1, "compile text in -o out --preset opennlp --lossy=false", &["in/a: line 2"]);
 }
 
 #[test]

@@ -3,10 +3,9 @@
 use std::fs;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use shardc::reader::{Dataset, Role};
 
-use crate::support::{Folder, entries, gzip, reference_data, tar, view, whole};
+use crate::support::{Folder, entries, gzip, reference_data, sha256, tar, view, whole};
 
 const FILES: &str = "train.txt --split valid=valid.txt --preset imikolov";
 
@@ -23,10 +22,6 @@ fn set_up() -> Option<(Folder, Value)> {
         gzip(tar(&members.each_ref().map(|(name, text)| (&name[..], &text[..])))),
     );
     Some((folder, serde_json::from_slice(&read("expected.json")).unwrap()))
-}
-
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn check_vocabulary(dataset: &Dataset, expected: &Value) {

@@ -126,6 +126,23 @@ fn files_have_the_published_schemas() {
         check("train/part-000000", &format!("views/{}", view.split(':').next().unwrap()));
         check("tables/vocab", "tables/vocab-tree");
     }
+
+    folder.write("classes/x/a", "a");
+    folder.write("vectors", "a 1 2\n");
+    folder.build("labels classes --embeddings vectors");
+    check("train/part-000000", "labels");
+    check("tables/vocab", "tables/vocab-vectors");
+    check("tables/label", "tables/vocab");
+    folder.build("labels classes --embeddings vectors --view embedded");
+    check("train/part-000000", "views/embedded");
+
+    folder.write("in", "1\ta\t_\t_\t_\t_\t0\t_\n");
+    folder.build("conllu in");
+    check("train/part-000000", "conllu");
+    check("tables/xpos", "tables/xpos");
+    for table in ["vocab", "lower", "upos", "deprel", "char"] {
+        check(&format!("tables/{table}"), "tables/vocab");
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use parquet::file::reader::SerializedFileReader;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use shardc::reader::view::Spec;
 use shardc::reader::{Batch, Data, Dataset, Loader, Split, View};
 use shardc::{Blank, Build, Kind, Options};
@@ -68,13 +69,30 @@ impl Folder {
         assert!(self.snapshot("") == before, "{arguments} changed files");
     }
 
-    /// Compiles into `out`, and verifies it.
+    /// Compiles text into `out`, and verifies it.
     #[track_caller]
     pub fn compile(&self, arguments: &str) -> Dataset {
-        self.ok(&format!("compile text {arguments} -o out"));
+        self.build(&format!("text {arguments}")).0
+    }
+
+    /// The same for any kind, which is the first argument. Returns the notes too.
+    #[track_caller]
+    pub fn build(&self, arguments: &str) -> (Dataset, String) {
+        let (_, notes) = self.ok(&format!("compile {arguments} -o out"));
         let dataset = Dataset::open(self.path("out")).unwrap();
         shardc::verify(&dataset).unwrap();
-        dataset
+        (dataset, notes)
+    }
+
+    /// A new folder in which `data` leads to the reference data, if that has `name`; and what is
+    /// expected of `name`.
+    pub fn beside(name: &str) -> Option<(Self, Value)> {
+        let (data, folder) = (reference_data(name)?, Self::new());
+        std::os::unix::fs::symlink(data.parent()?, folder.path("data")).unwrap();
+        Some((
+            folder,
+            serde_json::from_slice(&fs::read(data.join("expected.json")).unwrap()).unwrap(),
+        ))
     }
 
     /// Compiles `rows` into the folder `name`, with a vocabulary in which the word `i` has id `i`.
@@ -144,6 +162,15 @@ pub fn entries(dataset: &Dataset) -> Vec<(&str, u64)> {
     (0..vocab.len() as i32).map(|id| (vocab.term(id).unwrap(), vocab.count(id).unwrap())).collect()
 }
 
+pub fn terms(dataset: &Dataset, table: &str) -> Vec<String> {
+    let table = dataset.table(table).unwrap();
+    table.ids().map(|id| table.term(id).unwrap().into()).collect()
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 #[track_caller]
 pub fn view(split: &Split, spec: &str) -> Arc<dyn View> {
     split.view(spec.parse::<Spec>().unwrap()).unwrap()
@@ -160,11 +187,12 @@ pub fn whole(view: &dyn View, seed: u64, epoch: u64) -> Batch {
 pub fn records(batch: &Batch) -> Vec<Value> {
     let mut records = vec![json!({}); batch.len()];
     for tensor in batch.tensors().iter().filter(|tensor| !tensor.name().ends_with("_offset")) {
-        let values: Vec<i64> = match tensor.data() {
-            Data::Bool(values) => values.iter().map(|&value| value.into()).collect(),
+        let values: Vec<Value> = match tensor.data() {
+            Data::Bool(values) => values.iter().map(|&value| u8::from(value).into()).collect(),
             Data::I8(values) => values.iter().map(|&value| value.into()).collect(),
             Data::I32(values) => values.iter().map(|&value| value.into()).collect(),
-            Data::I64(values) => values.into(),
+            Data::I64(values) => values.iter().map(|&value| value.into()).collect(),
+            Data::F32(values) => values.iter().map(|&value| value.into()).collect(),
             other => panic!("{other:?}"),
         };
         assert_eq!(values.len(), tensor.shape().iter().product::<usize>());
@@ -172,8 +200,8 @@ pub fn records(batch: &Batch) -> Vec<Value> {
         for (i, record) in records.iter_mut().enumerate() {
             record[tensor.name()] = match (offsets, tensor.shape()) {
                 (Some(offsets), _) => json!(values[offsets[i] as usize..offsets[i + 1] as usize]),
-                (None, [_, width]) => json!(values[i * width..][..*width]),
-                _ => json!(values[i]),
+                (None, [_]) => json!(values[i]),
+                _ => json!(values[i * values.len() / batch.len()..][..values.len() / batch.len()]),
             };
         }
     }
@@ -218,6 +246,15 @@ pub fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
         builder.append(&header, *bytes).unwrap();
     }
     builder.into_inner().unwrap()
+}
+
+pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        writer.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        writer.write_all(bytes).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
 }
 
 /// Lines of words from a long-tailed distribution, the same for the same seed.

@@ -19,6 +19,8 @@ pub(crate) enum Array {
     Fixed(usize, ListValues),
     /// Lists of width 1, whose bytes are signed.
     Int8(Box<Array>),
+    /// Lists that all have this length.
+    Floats(usize, Slice<f32>),
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +91,9 @@ impl Array {
                 Value::Ids(Ids::U8(bytes)) => Some(Value::Int8s(bytemuck::cast_slice(bytes))),
                 _ => None,
             },
+            Self::Floats(length, values) => {
+                values.get(row * length..(row + 1) * length).map(Value::Floats)
+            }
         }
     }
 
@@ -105,6 +110,7 @@ impl Array {
                 values.all().ask(row * length..(row + 1) * length, ahead)
             }
             Self::Int8(lists) => lists.ask(row, ahead),
+            Self::Floats(length, values) => ahead.ask_at(values, row * length, *length),
         }
     }
 
@@ -152,7 +158,11 @@ impl Array {
                 ),
                 Type::Int32List => lists(column.width?)?,
                 Type::Int8List if column.width == Some(1) => Self::Int8(Box::new(lists(1)?)),
-                Type::Int8List => return None,
+                Type::FloatList if column.width == Some(4) => {
+                    let length = column.length().filter(|n| n.checked_mul(rows) == Some(count))?;
+                    Self::Floats(length, slice(mapping, chunk, count)?)
+                }
+                Type::Int8List | Type::FloatList | Type::StringList => return None,
             })
         });
         arrays.collect()

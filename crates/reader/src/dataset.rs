@@ -1,18 +1,18 @@
 //! A dataset's folder, opened.
 
 use std::path::{self, Path, PathBuf};
-use std::sync::Arc;
 
-use crate::format::manifest::{FILE_NAME, Manifest, VOCAB};
+use crate::codes::Codes;
+use crate::format::manifest::{FILE_NAME, LABEL, Manifest, VOCAB};
 use crate::{Error, Result, Split, Vocab};
 
-/// A compiled dataset: its splits and its vocabulary.
+/// A compiled dataset: its splits, its vocabulary and its other tables.
 #[derive(Debug)]
 pub struct Dataset {
     folder: PathBuf,
     manifest: Manifest,
     splits: Vec<Split>,
-    vocab: Option<Arc<Vocab>>,
+    tables: Codes,
 }
 
 impl Dataset {
@@ -22,12 +22,10 @@ impl Dataset {
         let manifest = Manifest::read(given)?;
         // Shards open later, when the process may have another working folder.
         let folder = path::absolute(given).map_err(|error| Error::io(given, error))?;
-        let vocab =
-            manifest.tables.get(VOCAB).map(|table| Vocab::new(&folder, table).map(Arc::new));
-        let vocab =
-            vocab.transpose().map_err(|cause| Error::damaged(&given.join(FILE_NAME), cause))?;
-        let splits = Split::all(&folder, &manifest, vocab.clone());
-        Ok(Self { folder, manifest, splits, vocab })
+        let tables = Codes::new(&folder, &manifest)
+            .map_err(|cause| Error::damaged(&given.join(FILE_NAME), cause))?;
+        let splits = Split::all(&folder, &manifest, tables.clone());
+        Ok(Self { folder, manifest, splits, tables })
     }
 
     /// The dataset's folder, as an absolute path.
@@ -58,8 +56,22 @@ impl Dataset {
 
     /// The vocabulary of the column `ids`.
     pub fn vocab(&self) -> Result<&Vocab> {
-        let tables = self.manifest.tables.keys().map(String::as_str);
-        self.vocab.as_deref().ok_or_else(|| Error::not_found("table", VOCAB, tables))
+        self.table(VOCAB)
+    }
+
+    /// The classes of the column `label`.
+    pub fn labels(&self) -> Result<&Vocab> {
+        self.table(LABEL)
+    }
+
+    /// A table of terms by name: `vocab`, or that of a coded column, such as `label` or `upos`.
+    pub fn table(&self, name: &str) -> Result<&Vocab> {
+        self.tables.get(name).map(|table| &**table)
+    }
+
+    /// The names of those tables, sorted.
+    pub fn table_names(&self) -> impl Iterator<Item = &str> {
+        self.tables.names()
     }
 
     #[doc(hidden)]

@@ -37,6 +37,7 @@ compile_error!("shardc-reader lends out little-endian arrays as they are stored"
 
 mod array;
 mod batch;
+mod codes;
 mod dataset;
 mod error;
 #[doc(hidden)]

@@ -16,6 +16,8 @@ pub enum Value<'a> {
     Ids(Ids<'a>),
     /// A list of int8: a mask or a code.
     Int8s(&'a [i8]),
+    /// A list of float: a vector, or a tensor that an export stores.
+    Floats(&'a [f32]),
 }
 
 /// A list of ids, in the width in which it is stored.

@@ -7,11 +7,12 @@ use std::sync::OnceLock;
 
 use hashbrown::HashTable;
 
+use crate::array::Array;
 use crate::format::{Checksum, manifest};
 use crate::table::{Table, position};
-use crate::{Error, Ids, Result, Role, Value};
+use crate::{Error, Ids, Result, Role, Shard, Value};
 
-/// The terms that ids stand for. Ids run from 0 without gaps.
+/// The terms that ids stand for: words, classes or tags. Ids run from 0 without gaps.
 #[derive(Debug)]
 pub struct Vocab {
     table: Table,
@@ -19,6 +20,9 @@ pub struct Vocab {
     counts: usize,
     /// The columns `path` and `code`.
     tree: Option<(usize, usize)>,
+    /// The column `vector`, and the length of its lists.
+    vectors: Option<(usize, usize)>,
+    categories: Option<usize>,
     checksum: Checksum,
     specials: BTreeMap<Role, i32>,
     hasher: RandomState,
@@ -29,14 +33,37 @@ pub(crate) fn no_tree() -> Error {
     Error::request("the vocabulary has no tree, so no paths or codes. Compile with --tree")
 }
 
+pub(crate) fn no_vectors() -> Error {
+    Error::request("the vocabulary has no vectors. Compile with --embeddings")
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Vectors<'a> {
+    shard: &'a Shard,
+    column: usize,
+}
+
+impl<'a> Vectors<'a> {
+    #[inline(always)]
+    pub fn get(self, id: i32) -> Option<&'a [f32]> {
+        match self.shard.find(self.column, id as usize)? {
+            (Array::Floats(size, values), row) => values.get(row * size..)?.get(..*size),
+            _ => None,
+        }
+    }
+}
+
 impl Vocab {
     pub(crate) fn new(folder: &Path, entry: &manifest::Table) -> Result<Self> {
         let table = Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file));
         let column = |name| position(&entry.columns, name);
+        let size = |column: &manifest::Column| column.length().filter(|&size| size > 0);
         Ok(Self {
             terms: column("term")?,
             counts: column("count")?,
             tree: column("path").ok().zip(column("code").ok()),
+            vectors: column("vector").ok().and_then(|at| Some((at, size(&entry.columns[at])?))),
+            categories: column("category").ok(),
             checksum: entry.file.checksum,
             table,
             specials: entry.specials.clone(),
@@ -57,10 +84,7 @@ impl Vocab {
 
     /// The term that `id` stands for, borrowed from the mapping.
     pub fn term(&self, id: i32) -> Result<&str> {
-        self.read(self.terms, id, |value| match value {
-            Value::Text(term) => Some(term),
-            _ => None,
-        })
+        self.text(self.terms, id)
     }
 
     /// How often the term of `id` occurred where the vocabulary was counted.
@@ -92,7 +116,28 @@ impl Vocab {
         })
     }
 
+    /// How many numbers a vector has, if the entries have vectors, as `--embeddings` gives them.
+    pub fn vector_size(&self) -> Option<usize> {
+        self.vectors.map(|(_, size)| size)
+    }
+
+    /// The vector of `id`, borrowed from the mapping. A special that the embeddings lack has zeros.
+    pub fn vector(&self, id: i32) -> Result<&[f32]> {
+        self.read(self.vectors.ok_or_else(no_vectors)?.0, id, |value| match value {
+            Value::Floats(vector) => Some(vector),
+            _ => None,
+        })
+    }
+
+    /// In a treebank's table `xpos`, the category that the tag `id` was first seen with. That is
+    /// empty if it had none. Other tables give `None`.
+    pub fn category(&self, id: i32) -> Result<Option<&str>> {
+        self.categories.map(|column| self.text(column, id)).transpose()
+    }
+
     /// The id of `term`, or `None` if it has none. The first call indexes the whole vocabulary.
+    ///
+    /// A word that its embeddings have twice has two ids. This is the last, which rows hold.
     pub fn id(&self, term: &str) -> Result<Option<i32>> {
         let by_term = match self.by_term.get() {
             Some(by_term) => by_term,
@@ -108,6 +153,10 @@ impl Vocab {
     /// The id that has this role, if one does.
     pub fn special(&self, role: Role) -> Option<i32> {
         self.specials.get(&role).copied()
+    }
+
+    pub(crate) fn roles(&self) -> impl Iterator<Item = Role> {
+        self.specials.keys().copied()
     }
 
     /// The length of the longest path. This reads them all.
@@ -149,10 +198,26 @@ impl Vocab {
         let hashes = self.ids().map(|id| Ok(self.hasher.hash_one(self.term(id)?)));
         let hashes = hashes.collect::<Result<Vec<u64>>>()?;
         let mut by_term = HashTable::with_capacity(hashes.len());
-        for (id, &hash) in hashes.iter().enumerate() {
-            by_term.insert_unique(hash, id as i32, |&id| hashes[id as usize]);
+        for (id, &hash) in (0..).zip(&hashes) {
+            let is_same = |&other: &i32| {
+                hashes[other as usize] == hash && self.term(other).ok() == self.term(id).ok()
+            };
+            by_term.entry(hash, is_same, |&id| hashes[id as usize]).insert(id);
         }
         Ok(by_term)
+    }
+
+    /// The way to many vectors.
+    pub(crate) fn vectors(&self) -> Result<Vectors<'_>> {
+        let (column, _) = self.vectors.ok_or_else(no_vectors)?;
+        Ok(Vectors { shard: self.table.shard_of(0)?.0, column })
+    }
+
+    fn text(&self, column: usize, id: i32) -> Result<&str> {
+        self.read(column, id, |value| match value {
+            Value::Text(text) => Some(text),
+            _ => None,
+        })
     }
 
     fn read<'a, T>(

@@ -1,7 +1,7 @@
 //! How the tensors of a batch become the columns of a shard.
 
 use shardc_reader::format::manifest::{Column, Counts, IDS, Type, VOCAB};
-use shardc_reader::{Batch, Data, Form, Role, Tensor, View, Vocab};
+use shardc_reader::{Batch, Data, Dataset, Form, Role, Tensor, View};
 
 use crate::Result;
 use crate::cells::{Cells, Values};
@@ -21,13 +21,14 @@ fn stored(batch: &Batch) -> impl Iterator<Item = (usize, &Tensor)> {
     batch.tensors().iter().enumerate().filter(|(_, tensor)| tensor.form() != Form::Offsets)
 }
 
-fn column(tensor: &Tensor, vocab: &Vocab) -> Column {
+fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
     let (name, is_scalar) = (tensor.name(), tensor.form() == Form::Scalar);
     let mut column = match tensor.data() {
         Data::I64(_) if name == "index" => write::plain(name, Type::Int64),
         Data::I64(_) if is_scalar => write::mapped(name, Type::Int64),
         Data::I32(_) if is_scalar => write::mapped(name, Type::Int32),
         Data::I32(_) => write::mapped(name, Type::Int32List),
+        Data::F32(_) if !is_scalar => write::mapped(name, Type::FloatList),
         Data::Bool(_) | Data::I8(_) if !is_scalar => write::mapped(name, Type::Int8List),
         _ => unreachable!("no view has a column such as {name}"),
     };
@@ -36,19 +37,20 @@ fn column(tensor: &Tensor, vocab: &Vocab) -> Column {
     {
         (column.shape, column.offsets) = (Some(shape.into()), None);
     }
-    if tensor.holds_words() {
-        column.table = Some(VOCAB.into());
-        column.width = column.width.map(|_| write::id_width(vocab.len()));
+    if let Some(table) = tensor.table() {
+        let width = write::id_width(source.table(table)?.len());
+        (column.table, column.width) = (Some(table.into()), column.width.map(|_| width));
     }
-    column
+    Ok(column)
 }
 
 impl Columns {
     /// All batches of `view` must have one shape.
-    pub fn new(view: &dyn View, vocab: &Vocab) -> Result<Self> {
+    pub fn new(view: &dyn View, source: &Dataset) -> Result<Self> {
         let mut batch = Batch::new();
         view.take(&[], 0, 0, &mut batch)?;
-        let mut columns: Vec<_> = stored(&batch).map(|(_, tensor)| column(tensor, vocab)).collect();
+        let columns = stored(&batch).map(|(_, tensor)| column(tensor, source));
+        let mut columns = columns.collect::<Result<Vec<_>>>()?;
         columns.push(write::plain("row", Type::Int64));
         let size = |column: &Column| match column.ty {
             _ if !column.mapped => 0,
@@ -58,7 +60,7 @@ impl Columns {
         Ok(Self {
             width: columns.iter().filter(|c| c.mapped).map(|c| c.length().unwrap_or(1)).sum(),
             sizes: columns.iter().map(size).collect(),
-            unknown: vocab.special(Role::Unk),
+            unknown: source.vocab()?.special(Role::Unk),
             schema: Schema::new(columns),
         })
     }
@@ -71,6 +73,8 @@ impl Columns {
             match (tensor.data(), &mut cells.values) {
                 (Data::I32(from), Values::Int32(to)) => from.clone_into(to),
                 (Data::I64(from), Values::Int64(to)) => from.clone_into(to),
+                (Data::F32(from), Values::Float32(to)) => from.clone_into(to),
+                (Data::F32(from), to) => *to = Values::Float32(from.into()),
                 (Data::I32(from), to) => *to = Values::Int32(from.into()),
                 (Data::I8(from), to) => *to = Values::Int8(from.into()),
                 (Data::Bool(from), to) => *to = Values::Int8(bytemuck::cast_slice(from).into()),
@@ -82,7 +86,7 @@ impl Columns {
                     .lengths
                     .extend((0..batch.len()).map(|row| batch.span(number, row).len() as u32));
             }
-            if let (true, Data::I32(ids)) = (tensor.holds_words(), tensor.data()) {
+            if let (Some(VOCAB), Data::I32(ids)) = (tensor.table(), tensor.data()) {
                 counts.tokens += ids.len() as u64;
                 counts.unknown += ids.iter().filter(|&&id| Some(id) == self.unknown).count() as u64;
             }

@@ -181,7 +181,7 @@ impl Job<'_> {
         let Some(first) = views.iter().find(|view| !view.is_empty()) else {
             return Err(self.nothing());
         };
-        let columns = Columns::new(&**first, source.vocab()?)?;
+        let columns = Columns::new(&**first, source)?;
         if let Some(width) =
             columns.schema.columns()[0].length().filter(|_| self.view.lacks_width())
         {
@@ -198,8 +198,8 @@ impl Job<'_> {
             let (written, shards) = writer.write(&ends, threads)?;
             let (skipped, rejected) =
                 (entry.counts.skipped + view.left_out() as u64, entry.counts.rejected);
-            let counts =
-                Counts { read: written.rows + skipped + rejected, skipped, rejected, ..written };
+            let (read, replaced) = (written.rows + skipped + rejected, entry.counts.replaced);
+            let counts = Counts { read, skipped, rejected, replaced, ..written };
             splits.push(manifest::Split { name: name.into(), counts, shards });
             if let (count @ 1.., noun, why) = self.view.loss(split, &**view)? {
                 notes.push(format!("in {name}, {} {why}", counted(count, noun)));

@@ -6,14 +6,14 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Lines, is_ascii_space, quoted};
+use super::lines::{Lines, is_ascii_space};
 use crate::input::read_text;
+use crate::printing::quoted;
 use crate::tokenize::is_python2_space;
 use crate::vocab::TermList;
 use crate::vocab::tree::{Listed, Paths};
 use crate::{Error, Options, Result};
 
-pub(super) const UNKNOWN: &str = "<UNK>";
 pub(super) const PATHS: &str = "_ptable";
 pub(super) const CODES: &str = "_pcode";
 pub(super) const IDS: &str = "_word_to_id_";

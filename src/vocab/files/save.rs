@@ -1,21 +1,20 @@
 //! Writes a dataset's vocabulary for other tools.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 
+use shardc_reader::format::manifest::VOCAB;
 use shardc_reader::{Dataset, Vocab};
-use tempfile::NamedTempFile;
 
-use super::{checked_vocab, paddle, quoted, word_list};
-use crate::build::resolve;
-use crate::error::IoContext;
+use super::dataset::checked_table;
+use super::saver::{Saver, is_stream, refuse};
+use super::{paddle, syntaxnet, word_list};
+use crate::Result;
 use crate::options::SPECIALS;
+use crate::printing::quoted;
 use crate::tokenize::is_python2_space;
-use crate::{Error, Result};
 
-/// A form in which a vocabulary is saved. In each, line `i` (from 0) has id `i`.
+/// A form in which a vocabulary is saved. Each lists the entries in the order of their ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum VocabFormat {
@@ -24,6 +23,9 @@ pub enum VocabFormat {
     /// The dictionary of Paddle's word2vec, with PATH_word_to_id_, and PATH_ptable and PATH_pcode
     /// if there is a tree. A term with white space is refused
     Paddle,
+    /// A folder of SyntaxNet's term-frequency maps, without the specials: word-map, and for a
+    /// treebank lcword-map, tag-map, category-map, label-map, char-map and tag-to-category
+    Syntaxnet,
 }
 
 /// Writes the vocabulary of `dataset` to `path`, and returns what the user should know of it.
@@ -34,19 +36,19 @@ pub fn save_vocab(
     format: VocabFormat,
     path: impl AsRef<Path>,
 ) -> Result<Vec<String>> {
-    let (vocab, path) = (checked_vocab(dataset)?, path.as_ref());
-    let mut saver = Saver { dataset, vocab, written: Vec::new() };
+    let (vocab, path) = (checked_table(dataset, VOCAB)?, path.as_ref());
+    let mut saver = Saver::new(dataset);
+    let mut words = Words { saver: &mut saver, vocab };
     let note = match format {
-        VocabFormat::Text => saver.text(path)?,
-        VocabFormat::Paddle => saver.paddle(path)?,
+        VocabFormat::Text => words.text(path)?,
+        VocabFormat::Paddle => words.paddle(path)?,
+        VocabFormat::Syntaxnet => syntaxnet::write(&mut saver, path).map(|()| None)?,
     };
-    for (file, path) in saver.written {
-        file.persist(&path).cannot("write", &path)?;
-    }
+    saver.finish()?;
     Ok(note.into_iter().chain(roles_note(vocab)?).collect())
 }
 
-/// Neither format holds roles, so a special with a spelling of its own needs a flag to get it back.
+/// No format holds roles, so a special with a spelling of its own needs a flag to get it back.
 fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
     let mut flags = String::new();
     for (role, default) in SPECIALS {
@@ -59,14 +61,13 @@ fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
         .then(|| format!("the file holds no roles. With --vocab, also give{flags}")))
 }
 
-struct Saver<'a> {
-    dataset: &'a Dataset,
+/// Writes files with a line for each word.
+struct Words<'a, 'b> {
+    saver: &'a mut Saver<'b>,
     vocab: &'a Vocab,
-    /// Each with its place.
-    written: Vec<(NamedTempFile, PathBuf)>,
 }
 
-impl Saver<'_> {
+impl Words<'_, '_> {
     fn text(&mut self, path: &Path) -> Result<Option<String>> {
         let mut escaped = 0;
         self.file(path, |out, _, term| {
@@ -99,10 +100,10 @@ impl Saver<'_> {
         {
             let message = "it would be taken for the tree of this vocabulary, which has none. Delete \
                            it, choose another -o, or compile with --tree";
-            return Err(refuse(stale, message.into()));
+            return Err(refuse(stale, message));
         }
         if is_stream(path) {
-            return Err(refuse(path, "this format is several files. Give -o a file's name".into()));
+            return Err(refuse(path, "this format is several files. Give -o a file's name"));
         }
         let other = io::Error::other;
         self.file(path, |out, id, term| {
@@ -135,40 +136,8 @@ impl Saver<'_> {
         mut line: impl FnMut(&mut dyn Write, i32, &str) -> io::Result<()>,
     ) -> Result<()> {
         let vocab = self.vocab;
-        let mut write = |file: &File| -> Result<()> {
-            let mut out = BufWriter::new(file);
-            for id in vocab.ids() {
-                line(&mut out, id, vocab.term(id)?).cannot("write", given)?;
-            }
-            out.flush().cannot("write", given)
-        };
-        if given.is_dir() {
-            return Err(refuse(given, "it is a folder. Give -o a file's name".into()));
-        } else if is_stream(given) {
-            return write(&File::options().append(true).open(given).cannot("write", given)?);
-        }
-        let path = resolve(given).cannot("write", given)?;
-        if path.starts_with(resolve(self.dataset.path()).cannot("read", self.dataset.path())?) {
-            return Err(refuse(given, "it lies in the dataset. Choose another -o".into()));
-        }
-        let folder = path.parent().unwrap_or(&path);
-        fs::create_dir_all(folder).cannot("create", folder)?;
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".shardc-").permissions(Permissions::from_mode(0o666));
-        let file = builder.tempfile_in(folder).cannot("write", given)?;
-        write(file.as_file())?;
-        file.as_file().sync_all().cannot("write", given)?;
-        self.written.push((file, path));
-        Ok(())
+        self.saver.file(given, |out| {
+            vocab.ids().try_for_each(|id| line(out, id, vocab.term(id).map_err(io::Error::other)?))
+        })
     }
-}
-
-/// A pipe, a device or an open descriptor, which is written to and never replaced.
-fn is_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
-        || fs::metadata(path).is_ok_and(|place| !place.is_file() && !place.is_dir())
-}
-
-fn refuse(path: &Path, message: String) -> Error {
-    Error::Output { path: path.into(), message }
 }

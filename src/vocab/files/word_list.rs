@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use super::{Lines, paddle, trim};
+use super::lines::{Lines, trim};
+use super::paddle;
 use crate::Result;
 use crate::printing::is_active;
 use crate::vocab::TermList;

@@ -38,8 +38,9 @@ impl Batch {
                 Buffer::I8(_) => self.gather(name, form, column, rows, pad as i8)?,
                 Buffer::I32(_) => self.gather(name, form, column, rows, pad)?,
                 Buffer::I64(_) => self.gather(name, form, column, rows, i64::from(pad))?,
+                Buffer::F32(_) => self.gather(name, form, column, rows, 0.0_f32)?,
             }
-            self.tensors[column].holds_words = model.holds_words;
+            self.code_last(model.table());
         }
         Ok(())
     }

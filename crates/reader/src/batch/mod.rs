@@ -6,6 +6,7 @@ mod tensor;
 use std::fmt;
 use std::ops::Range;
 
+use crate::format::manifest::VOCAB;
 use crate::loader::Window;
 use crate::view::{Pick, Piece};
 use crate::{Error, Ids, Result};
@@ -89,6 +90,7 @@ impl Batch {
         match self.tensors[column].form {
             Form::Scalar | Form::Offsets => row..row + 1,
             Form::Fixed(width) | Form::Padded(width, _) => row * width..(row + 1) * width,
+            Form::Matrix(lines, width) => row * lines * width..(row + 1) * lines * width,
             Form::Ragged => {
                 let offsets = i64::slice(&self.tensors[column + 1].buffer).unwrap_or_default();
                 offsets[row] as usize..offsets[row + 1] as usize
@@ -100,17 +102,31 @@ impl Batch {
         self.ends.clear();
         for tensor in self.tensors.drain(..).rev() {
             self.spare_buffers.push(tensor.buffer);
-            self.spare_names.push(tensor.name);
+            self.spare_names.extend(tensor.table.into_iter().chain([tensor.name]));
         }
     }
 
     /// An empty buffer, with the memory of an earlier column if there was one.
     pub(crate) fn buffer<T: Element>(&mut self) -> Vec<T> {
-        let spare = self.spare_buffers.iter().rposition(|buffer| T::slice(buffer).is_some());
-        let spare = spare.and_then(|at| T::from_buffer(self.spare_buffers.remove(at)));
-        let mut values = spare.unwrap_or_default();
+        let mut values = self.spare();
         values.clear();
         values
+    }
+
+    /// A buffer of `rows` times `width` values, which may be those of an earlier batch.
+    pub(crate) fn stale<T: Element + Default>(
+        &mut self,
+        rows: usize,
+        width: usize,
+    ) -> Result<Vec<T>> {
+        let mut values = self.spare();
+        values.resize(check_size(rows, width)?, T::default());
+        Ok(values)
+    }
+
+    fn spare<T: Element>(&mut self) -> Vec<T> {
+        let spare = self.spare_buffers.iter().rposition(|buffer| T::slice(buffer).is_some());
+        spare.and_then(|at| T::from_buffer(self.spare_buffers.remove(at))).unwrap_or_default()
     }
 
     /// A buffer of `rows` times `width` values.
@@ -131,15 +147,28 @@ impl Batch {
     }
 
     pub(crate) fn push<T: Element>(&mut self, name: &str, form: Form, values: Vec<T>) {
+        let name = self.owned(name);
+        self.tensors.push(Tensor::new(name, form, values));
+    }
+
+    /// Says whose ids the last column holds.
+    pub(crate) fn code_last(&mut self, table: Option<&str>) {
+        let table = table.map(|table| self.owned(table));
+        if let Some(last) = self.tensors.last_mut() {
+            last.table = table;
+        }
+    }
+
+    fn owned(&mut self, name: &str) -> String {
         let mut owned = self.spare_names.pop().unwrap_or_default();
         name.clone_into(&mut owned);
-        self.tensors.push(Tensor::new(owned, form, values));
+        owned
     }
 
     /// Adds a column that holds ids of the vocabulary.
     pub(crate) fn push_words(&mut self, name: &str, form: Form, ids: Vec<i32>) {
         self.push(name, form, ids);
-        self.tensors.last_mut().into_iter().for_each(|tensor| tensor.holds_words = true);
+        self.code_last(Some(VOCAB));
     }
 
     /// The rows that `ends` has so far.

@@ -5,8 +5,8 @@
 pub struct Tensor {
     pub(super) name: String,
     pub(super) form: Form,
-    pub(super) holds_words: bool,
-    shape: [usize; 2],
+    pub(super) table: Option<String>,
+    shape: [usize; 3],
     pub(super) buffer: Buffer,
 }
 
@@ -19,6 +19,8 @@ pub enum Form {
     Fixed(usize),
     /// This many in each in this batch, padded with this value.
     Padded(usize, i32),
+    /// This many lines of this many in each, in every batch.
+    Matrix(usize, usize),
     /// As the next column says.
     Ragged,
     /// Where each row of the column before starts, and where the last ends.
@@ -37,6 +39,8 @@ pub enum Data<'a> {
     I32(&'a [i32]),
     /// An index or offsets.
     I64(&'a [i64]),
+    /// Features, or labels as ones among zeros.
+    F32(&'a [f32]),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,17 +49,20 @@ pub enum Buffer {
     I8(Vec<i8>),
     I32(Vec<i32>),
     I64(Vec<i64>),
+    F32(Vec<f32>),
 }
 
 impl Tensor {
     pub(super) fn new<T: Element>(name: String, form: Form, values: Vec<T>) -> Self {
-        let shape = [values.len(), 0];
-        Self { name, form, holds_words: false, shape, buffer: T::into_buffer(values) }
+        let shape = [values.len(), 0, 0];
+        Self { name, form, table: None, shape, buffer: T::into_buffer(values) }
     }
 
     pub(super) fn set_rows(&mut self, rows: usize) {
-        if let Form::Fixed(width) | Form::Padded(width, _) = self.form {
-            self.shape = [rows, width];
+        match self.form {
+            Form::Fixed(width) | Form::Padded(width, _) => self.shape = [rows, width, 0],
+            Form::Matrix(lines, width) => self.shape = [rows, lines, width],
+            Form::Scalar | Form::Ragged | Form::Offsets => {}
         }
     }
 
@@ -64,11 +71,12 @@ impl Tensor {
         &self.name
     }
 
-    /// `[rows]` or `[rows, width]`. A variable-length column of the view `rows` is `[values]`, and
+    /// `[rows]`, `[rows, width]` or `[rows, lines, width]`. A variable-length column of the view `rows` is `[values]`, and
     /// its offsets are `[rows + 1]`.
     pub fn shape(&self) -> &[usize] {
         match self.form {
-            Form::Fixed(_) | Form::Padded(..) => &self.shape,
+            Form::Matrix(..) => &self.shape,
+            Form::Fixed(_) | Form::Padded(..) => &self.shape[..2],
             Form::Scalar | Form::Ragged | Form::Offsets => &self.shape[..1],
         }
     }
@@ -80,12 +88,13 @@ impl Tensor {
             Buffer::I8(values) => Data::I8(values),
             Buffer::I32(values) => Data::I32(values),
             Buffer::I64(values) => Data::I64(values),
+            Buffer::F32(values) => Data::F32(values),
         }
     }
 
-    /// Whether the values are ids of the vocabulary.
-    pub fn holds_words(&self) -> bool {
-        self.holds_words
+    /// If the values are ids, the name of their [table](crate::Dataset::table): `vocab` for words.
+    pub fn table(&self) -> Option<&str> {
+        self.table.as_deref()
     }
 
     #[doc(hidden)]
@@ -98,6 +107,7 @@ impl Tensor {
         let width = match self.form {
             Form::Scalar | Form::Offsets => String::new(),
             Form::Fixed(width) => format!("[{width}]"),
+            Form::Matrix(lines, width) => format!("[{lines}, {width}]"),
             Form::Padded(..) => "[longest]".into(),
             Form::Ragged => "[]".into(),
         };
@@ -105,7 +115,7 @@ impl Tensor {
     }
 }
 
-/// The type of a tensor's values: `bool`, `i8`, `i32` or `i64`.
+/// The type of a tensor's values: `bool`, `i8`, `i32`, `i64` or `f32`.
 pub trait Element: Copy + sealed::Sealed {}
 
 pub(super) mod sealed {
@@ -145,4 +155,4 @@ macro_rules! elements {
     };
 }
 
-elements!(Bool: bool, I8: i8, I32: i32, I64: i64);
+elements!(Bool: bool, I8: i8, I32: i32, I64: i64, F32: f32);

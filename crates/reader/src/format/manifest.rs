@@ -19,6 +19,8 @@ pub const ORDER_VERSION: u32 = 1;
 pub const IDS: &str = "ids";
 /// The table that gives those ids their meaning.
 pub const VOCAB: &str = "vocab";
+/// The column of classes, and its table.
+pub const LABEL: &str = "label";
 /// The kind of an export.
 pub const VIEW: &str = "view";
 
@@ -90,6 +92,11 @@ pub enum Type {
     Int32List,
     #[serde(rename = "list<int8>")]
     Int8List,
+    #[serde(rename = "list<float>")]
+    FloatList,
+    /// Never mapped.
+    #[serde(rename = "list<string>")]
+    StringList,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,6 +122,9 @@ pub struct Counts {
     pub unknown: u64,
     /// Tokens left out because the vocabulary lacks them.
     pub dropped: u64,
+    /// Byte sequences of the input that were replaced with U+FFFD.
+    #[serde(default)]
+    pub replaced: u64,
 }
 
 impl Counts {
@@ -135,6 +145,7 @@ impl std::ops::AddAssign for Counts {
         self.tokens += other.tokens;
         self.unknown += other.unknown;
         self.dropped += other.dropped;
+        self.replaced += other.replaced;
     }
 }
 

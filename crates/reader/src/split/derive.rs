@@ -48,7 +48,7 @@ impl Split {
 /// A split of the rows of all `splits`, one after the other.
 ///
 /// They must have the same mapped columns, and the same term and role for each id. Where a view
-/// needs the vocabulary's counts or tree, it takes those of the first.
+/// needs the vocabulary's counts, tree or vectors, it takes those of the first.
 pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> {
     let parts: Vec<Split> = splits.into_iter().cloned().collect();
     let first = parts.first().ok_or_else(|| Error::request("concat needs at least one split"))?;
@@ -77,19 +77,14 @@ fn check(first: &Schema, other: &Schema) -> Result<()> {
         let mapped = schema.columns.iter().enumerate().filter(|(_, column)| column.mapped);
         (schema.is_export, schema.order_version, mapped.collect())
     }
-    let same_words = match (&first.vocab, &other.vocab) {
-        (Some(first), Some(other)) => first.agrees_with(other, false)?,
-        (first, other) => first.is_none() && other.is_none(),
-    };
-    let difference = if !same_words {
-        "vocabularies. Compile one with the other as its --vocab"
-    } else if layout(first) != layout(other) {
-        "columns. Compile or export both in the same way"
-    } else {
-        return Ok(());
+    let coded = first.columns.iter().filter_map(|column| column.table.as_deref());
+    let difference = match first.tables.difference(&other.tables, coded, false)? {
+        Some(table) => {
+            format!("each has its own {table}. Compile one with the other as its --vocab")
+        }
+        None if layout(first) == layout(other) => return Ok(()),
+        None => "they have different columns. Compile or export both in the same way".into(),
     };
     let [first, other] = [first, other].map(|schema| schema.folder.display());
-    Err(Error::request(format!(
-        "cannot concat {first} and {other}: they have different {difference}"
-    )))
+    Err(Error::request(format!("cannot concat {first} and {other}: {difference}")))
 }

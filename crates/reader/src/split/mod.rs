@@ -9,9 +9,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::array::Array;
+use crate::codes::Codes;
 use crate::format::Checksum;
 use crate::format::manifest::{self, IDS, Manifest, VOCAB};
-use crate::mapping::Shortcuts;
+use crate::mapping::{Ahead, Shortcuts};
 use crate::row_index::RowIndex;
 use crate::table::{self, Table};
 use crate::{Error, Ids, Result, Shard, Value, Vocab};
@@ -44,9 +45,18 @@ pub(crate) struct Schema {
     pub order_version: u32,
     pub is_export: bool,
     pub columns: Vec<manifest::Column>,
-    pub vocab: Option<Arc<Vocab>>,
+    pub tables: Codes,
     /// The number of the column `ids`, if there is one.
     ids: Option<usize>,
+}
+
+impl Schema {
+    /// The mapped columns that are not offsets, each with its number.
+    pub fn values(&self) -> impl Iterator<Item = (usize, &manifest::Column)> {
+        let is_offsets =
+            |name| self.columns.iter().any(|other| other.offsets.as_ref() == Some(name));
+        self.columns.iter().enumerate().filter(move |(_, c)| c.mapped && !is_offsets(&c.name))
+    }
 }
 
 #[derive(Debug)]
@@ -65,13 +75,13 @@ struct Place<'a> {
 }
 
 impl Split {
-    pub(crate) fn all(folder: &Path, manifest: &Manifest, vocab: Option<Arc<Vocab>>) -> Vec<Self> {
+    pub(crate) fn all(folder: &Path, manifest: &Manifest, tables: Codes) -> Vec<Self> {
         let schema = Arc::new(Schema {
             folder: folder.into(),
             order_version: manifest.order_version,
             is_export: manifest.kind == manifest::VIEW,
             columns: manifest.columns.clone(),
-            vocab,
+            tables,
             ids: table::position(&manifest.columns, IDS).ok(),
         });
         let split = |entry: &manifest::Split| {
@@ -145,18 +155,21 @@ impl Split {
     }
 
     pub(crate) fn vocab(&self) -> Result<&Arc<Vocab>> {
-        self.0.schema.vocab.as_ref().ok_or_else(|| Error::not_found("table", VOCAB, [].into_iter()))
-    }
-
-    /// The array that holds a row of a mapped column, and the row's place in it.
-    #[inline]
-    pub(crate) fn array(&self, column: usize, row: usize) -> Result<(&Array, usize)> {
-        self.place(column, row).map(|place| (place.array, place.in_array))
+        self.0.schema.tables.get(VOCAB)
     }
 
     #[inline]
     pub(crate) fn value(&self, column: usize, row: usize) -> Result<Value<'_>> {
         self.place(column, row)?.value()
+    }
+
+    /// Asks for what [`Self::value`] reads first in each of `rows`.
+    pub(crate) fn ask(&self, column: usize, rows: &[usize], ahead: Ahead) -> Result<()> {
+        for &row in rows {
+            let place = self.place(column, row)?;
+            place.array.ask(place.in_array, ahead);
+        }
+        Ok(())
     }
 
     /// The error for a row whose ids, or their offsets, are out of bounds.

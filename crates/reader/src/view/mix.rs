@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{About, Fill, Request, View};
 use crate::format::Checksum;
+use crate::format::manifest::VOCAB;
 use crate::mapping::Gauge;
 use crate::random::{Key, Permutation, Purpose};
 use crate::{Batch, Error, Result, Tensor};
@@ -38,7 +39,7 @@ pub fn mix(
         len: length,
         left_out: sources.iter().map(|source| source.left_out()).sum(),
         fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
-        vocab: sources[0].about().vocab.clone(),
+        tables: sources[0].about().tables.clone(),
         gauge: Gauge::default(),
     };
     Ok(Arc::new(Mix { about, sources, shares }))
@@ -49,10 +50,12 @@ fn check(sources: &[(Arc<dyn View>, f64)]) -> Result<()> {
         let mut batch = Batch::new();
         view.take(&[], 0, 0, &mut batch)?;
         let signatures: Vec<_> = batch.tensors().iter().map(Tensor::signature).collect();
-        Ok((signatures.join(", "), batch.tensor("path").is_ok()))
+        Ok((signatures.join(", "), batch))
     };
     let Some((first, _)) = sources.first() else { return Ok(()) };
-    let (expected, has_paths) = columns(&**first)?;
+    let (expected, batch) = columns(&**first)?;
+    let coded = || [VOCAB].into_iter().chain(batch.tensors().iter().filter_map(Tensor::table));
+    let has_paths = batch.tensor("path").is_ok();
     for (number, (view, weight)) in sources.iter().enumerate() {
         let (found, _) = columns(&**view)?;
         let cause = if !(0.0..f64::INFINITY).contains(weight) {
@@ -63,10 +66,10 @@ fn check(sources: &[(Arc<dyn View>, f64)]) -> Result<()> {
             format!(
                 "it has the columns {found}, but the first has {expected}. Use one view for all"
             )
-        } else if let (Some(a), Some(b)) = (&first.about().vocab, &view.about().vocab)
-            && !a.agrees_with(b, has_paths && a.has_tree() && b.has_tree())?
+        } else if let Some(table) =
+            first.about().tables.difference(&view.about().tables, coded(), has_paths)?
         {
-            "its vocabulary is not the first's. Compile it with the first as its --vocab".into()
+            format!("its {table} is not the first's. Compile it with the first as its --vocab")
         } else {
             continue;
         };

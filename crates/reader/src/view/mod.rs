@@ -17,6 +17,7 @@
 //! # Ok::<(), shardc_reader::Error>(())
 //! ```
 
+mod embedded;
 mod locator;
 mod mix;
 mod ngram;
@@ -34,16 +35,19 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use crate::codes::Codes;
 use crate::format::Checksum;
-use crate::format::manifest::{FILE_NAME, ORDER_VERSION};
+use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
 use crate::mapping::{Ahead, Gauge};
-use crate::{Batch, Error, Result, Role, Split, Vocab};
+use crate::{Batch, Error, Result, Role, Split};
 pub(crate) use locator::Piece;
 pub(crate) use mix::Pick;
 pub use mix::mix;
 pub(crate) use sealed::{About, Fill, Request};
+#[doc(hidden)]
+pub use spec::Available;
 pub(crate) use spec::setters;
-pub use spec::{Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
+pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
 
 /// A sequence of training examples, any of which can be had at once.
 ///
@@ -108,7 +112,7 @@ mod sealed {
         pub(crate) len: usize,
         pub(crate) left_out: usize,
         pub(crate) fingerprint: Checksum,
-        pub(crate) vocab: Option<Arc<Vocab>>,
+        pub(crate) tables: Codes,
         pub(crate) gauge: Gauge,
     }
 
@@ -135,7 +139,7 @@ impl About {
             len,
             left_out: 0,
             fingerprint: Checksum::of_json(&identity),
-            vocab: split.schema().vocab.clone(),
+            tables: split.schema().tables.clone(),
             gauge: Gauge::default(),
         }
     }
@@ -159,8 +163,13 @@ impl Split {
                 schema.folder.display()
             )));
         }
-        let has_tree = schema.vocab.as_deref().is_some_and(Vocab::has_tree);
-        spec.check(|role| self.special(role).is_some(), has_tree)?;
+        let vocab = schema.tables.find(VOCAB);
+        spec.check(&Available {
+            roles: vocab.map(|vocab| vocab.roles().collect()).unwrap_or_default(),
+            tree: vocab.is_some_and(|vocab| vocab.has_tree()),
+            vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),
+            labels: schema.tables.find(LABEL).is_some(),
+        })?;
         let split = self.clone();
         Ok(match spec {
             Spec::Rows(spec) => Arc::new(rows::RowsView::new(split, spec)?),
@@ -169,16 +178,13 @@ impl Split {
             Spec::Seq(spec) => Arc::new(padded::SeqView::new(split, spec)?),
             Spec::Packed(spec) => Arc::new(packed::PackedView::new(split, spec)?),
             Spec::Skipgram(spec) => Arc::new(skipgram::SkipgramView::new(split, spec)?),
+            Spec::Embedded(spec) => Arc::new(embedded::EmbeddedView::new(split, spec)?),
         })
-    }
-
-    fn special(&self, role: Role) -> Option<i32> {
-        self.schema().vocab.as_ref()?.special(role)
     }
 
     /// The id of a role, or 0 without one. Only padding may be missing: [`Spec::check`] asks for
     /// the markers.
     fn marker(&self, role: Role) -> i32 {
-        self.special(role).unwrap_or(0)
+        self.schema().tables.find(VOCAB).and_then(|vocab| vocab.special(role)).unwrap_or(0)
     }
 }

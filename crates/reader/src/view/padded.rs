@@ -3,10 +3,11 @@
 use std::mem::take;
 
 use super::locator::{Locator, Rule};
+use super::rows::push_column;
 use super::{About, Fill, Padded, Request, Seq};
 use crate::batch::{Form, Scratch, check_size};
 use crate::format::manifest::IDS;
-use crate::{Batch, Ids, Result, Role, Split};
+use crate::{Batch, Ids, Result, Role, Split, Value};
 
 /// The width of a batch whose longest row is `longest`, and the form of its columns.
 fn form(fixed: Option<usize>, longest: usize) -> (usize, impl Fn(i32) -> Form) {
@@ -15,7 +16,7 @@ fn form(fixed: Option<usize>, longest: usize) -> (usize, impl Fn(i32) -> Form) {
 }
 
 /// A mask whose rows start with `lengths` trues.
-fn mask(
+pub(super) fn mask(
     batch: &mut Batch,
     lengths: impl ExactSizeIterator<Item = usize>,
     width: usize,
@@ -30,7 +31,7 @@ fn mask(
 }
 
 /// Hands back the memory of `rows`, which no longer borrows anything.
-fn release(mut rows: Vec<Ids>, scratch: &mut Scratch) {
+pub(super) fn release(mut rows: Vec<Ids>, scratch: &mut Scratch) {
     rows.clear();
     scratch.rows = rows.into_iter().map(|_| Ids::U8(&[])).collect();
 }
@@ -42,13 +43,57 @@ pub(super) struct PaddedView {
     max_len: usize,
     fixed: bool,
     pad: i32,
+    /// The number and the padding of each list that is as long as `ids`.
+    lists: Vec<(usize, i32)>,
+    /// The numbers of the columns that have one value in a row.
+    scalars: Vec<usize>,
 }
 
 impl PaddedView {
     pub fn new(split: Split, spec: Padded) -> Self {
         let (max_len, fixed) = (spec.max_len.unwrap_or(usize::MAX), spec.fixed);
         let (about, pad) = (About::new(&split, spec, split.len()), split.marker(Role::Pad));
-        Self { about, split, max_len, fixed, pad }
+        let (schema, mut lists, mut scalars) = (split.schema(), Vec::new(), Vec::new());
+        for (number, column) in schema.values().filter(|(_, column)| column.name != IDS) {
+            let table = column.table.as_ref().and_then(|name| schema.tables.find(name));
+            match column.offsets {
+                Some(_) => {
+                    lists.push((number, table.and_then(|t| t.special(Role::Pad)).unwrap_or(0)))
+                }
+                None => scalars.push(number),
+            }
+        }
+        Self { about, split, max_len, fixed, pad, lists, scalars }
+    }
+
+    /// Adds the lists other than `ids`.
+    #[inline(never)]
+    fn other_lists(
+        &self,
+        request: Request,
+        width: usize,
+        form: &dyn Fn(i32) -> Form,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let list = |number, row| match self.split.value(number, row)? {
+            Value::Ids(ids) => Ok(ids),
+            _ => Err(self.split.unreadable(row)),
+        };
+        for &(number, _) in &self.lists {
+            for &row in request.examples {
+                list(number, row)?.ask(0..width, request.ahead);
+            }
+        }
+        for &(number, pad) in &self.lists {
+            let mut values = batch.filled(request.examples.len(), width, pad)?;
+            for (i, &row) in request.examples.iter().enumerate() {
+                list(number, row)?.copy_to(&mut values[i * width..][..width]);
+            }
+            let column = &self.split.schema().columns[number];
+            batch.push(&column.name, form(pad), values);
+            batch.code_last(column.table.as_deref());
+        }
+        Ok(())
     }
 }
 
@@ -70,8 +115,13 @@ impl Fill for PaddedView {
         lengths.extend(rows.iter().enumerate().map(copy));
         release(rows, &mut batch.scratch);
         batch.push_words(IDS, form(self.pad), ids);
+        self.other_lists(request, width, &form, batch)?;
         batch.push("mask", form(0), mask);
         batch.push("length", Form::Scalar, lengths);
+        for &number in &self.scalars {
+            self.split.ask(number, request.examples, request.ahead)?;
+            push_column(&self.split, number, None, request.examples, batch)?;
+        }
         Ok(())
     }
 

@@ -16,46 +16,19 @@ pub(super) struct RowsView {
 
 impl RowsView {
     pub fn new(split: Split, spec: Rows) -> Result<Self> {
-        let all = &split.schema().columns;
-        let is_offsets = |name| all.iter().any(|other| other.offsets.as_ref() == Some(name));
         let mut columns = Vec::new();
-        for (number, Column { name, ty, mapped, offsets, .. }) in all.iter().enumerate() {
-            if *mapped && *ty == Type::String {
+        for (number, Column { name, ty, offsets, .. }) in split.schema().values() {
+            if *ty == Type::String {
                 let path = split.schema().folder.join(FILE_NAME);
                 return Err(Error::Unsupported { path, needs: format!("batches of {name:?}") });
-            } else if *mapped && !is_offsets(name) {
-                columns.push((number, offsets.as_ref().map(|_| format!("{name}_offset"))));
             }
+            columns.push((number, offsets.as_ref().map(|_| format!("{name}_offset"))));
         }
         Ok(Self { about: About::new(&split, spec, split.len()), split, columns })
     }
 
     fn ask(&self, column: usize, request: Request) -> Result<()> {
-        for &row in request.examples {
-            let (array, row) = self.split.array(column, row)?;
-            array.ask(row, request.ahead);
-        }
-        Ok(())
-    }
-
-    /// The values of a column, end to end, and their offsets if those are wanted. `append` copies
-    /// one row's, if they have its type.
-    fn gather<T: Element>(
-        &self,
-        column: usize,
-        rows: &[usize],
-        batch: &mut Batch,
-        offsets: &mut Option<Vec<i64>>,
-        append: impl Fn(Value, &mut Vec<T>),
-    ) -> Result<Vec<T>> {
-        let mut values = batch.buffer();
-        for &row in rows {
-            append(self.split.value(column, row)?, &mut values);
-            if let Some(offsets) = offsets {
-                offsets.push(values.len() as i64);
-            }
-        }
-        Ok(values)
+        self.split.ask(column, request.examples, request.ahead)
     }
 }
 
@@ -76,34 +49,8 @@ impl Fill for RowsView {
                 }
             }
         }
-        for (number, offsets_name) in &self.columns {
-            let column = &self.split.schema().columns[*number];
-            let name = &column.name;
-            let form = match column.ty {
-                Type::Int32List | Type::Int8List => {
-                    column.length().map_or(Form::Ragged, Form::Fixed)
-                }
-                _ => Form::Scalar,
-            };
-            let mut offsets = (form == Form::Ragged).then(|| batch.filled(1, 1, 0)).transpose()?;
-            match column.ty {
-                Type::Int8List => {
-                    let values = self.gather(*number, rows, batch, &mut offsets, append_i8)?;
-                    batch.push(name, form, values);
-                }
-                Type::Int64 => {
-                    let values = self.gather(*number, rows, batch, &mut offsets, append_i64)?;
-                    batch.push(name, form, values);
-                }
-                _ => {
-                    let values = self.gather(*number, rows, batch, &mut offsets, append_i32)?;
-                    let push = if column.holds_words() { Batch::push_words } else { Batch::push };
-                    push(batch, name, form, values);
-                }
-            }
-            if let (Some(name), Some(offsets)) = (offsets_name, offsets) {
-                batch.push(name, Form::Offsets, offsets);
-            }
+        for (number, offsets) in &self.columns {
+            push_column(&self.split, *number, offsets.as_deref(), rows, batch)?;
         }
         Ok(())
     }
@@ -120,6 +67,64 @@ impl Fill for RowsView {
             });
         }
         Ok(())
+    }
+}
+
+/// Adds a column as it is stored. If its rows vary in length, `offsets` names their offsets.
+pub(super) fn push_column(
+    split: &Split,
+    number: usize,
+    offsets: Option<&str>,
+    rows: &[usize],
+    batch: &mut Batch,
+) -> Result<()> {
+    let wanted = Wanted { split, number, offsets, rows };
+    match split.schema().columns[number].ty {
+        Type::Int8List => wanted.push(batch, append_i8),
+        Type::Int64 => wanted.push(batch, append_i64),
+        Type::FloatList => wanted.push(batch, append_f32),
+        _ => wanted.push(batch, append_i32),
+    }
+}
+
+struct Wanted<'a> {
+    split: &'a Split,
+    number: usize,
+    offsets: Option<&'a str>,
+    rows: &'a [usize],
+}
+
+impl Wanted<'_> {
+    /// `append` copies one row's values, if they have its type.
+    fn push<T: Element>(
+        &self,
+        batch: &mut Batch,
+        append: impl Fn(Value, &mut Vec<T>),
+    ) -> Result<()> {
+        let column = &self.split.schema().columns[self.number];
+        let form = match (column.shape.as_deref(), column.length()) {
+            _ if matches!(column.ty, Type::Int32 | Type::Int64) => Form::Scalar,
+            (Some(&[lines, width]), _) => Form::Matrix(lines, width),
+            (_, length) => length.map_or(Form::Ragged, Form::Fixed),
+        };
+        let mut values = batch.buffer();
+        let mut ends = (form == Form::Ragged).then(|| batch.filled(1, 1, 0_i64)).transpose()?;
+        for &row in self.rows {
+            append(self.split.value(self.number, row)?, &mut values);
+            ends.iter_mut().for_each(|ends| ends.push(values.len() as i64));
+        }
+        batch.push(&column.name, form, values);
+        batch.code_last(column.table.as_deref());
+        if let (Some(name), Some(ends)) = (self.offsets, ends) {
+            batch.push(name, Form::Offsets, ends);
+        }
+        Ok(())
+    }
+}
+
+fn append_f32(value: Value, out: &mut Vec<f32>) {
+    if let Value::Floats(values) = value {
+        out.extend_from_slice(values);
     }
 }
 

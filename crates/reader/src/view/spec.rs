@@ -1,6 +1,6 @@
 //! The settings of each view.
 
-use crate::vocab::no_tree;
+use crate::vocab::{no_tree, no_vectors};
 use crate::{Error, Result, Role};
 
 /// Any view, with its settings.
@@ -17,6 +17,7 @@ pub enum Spec {
     Seq(Seq),
     Packed(Packed),
     Skipgram(Skipgram),
+    Embedded(Embedded),
 }
 
 /// An example is a stored row, with its mapped columns.
@@ -29,7 +30,8 @@ pub struct Rows {}
 
 /// An example is a row, padded to the longest of its batch.
 ///
-/// Columns: `ids`, `mask` (true where `ids` is not padding) and `length`.
+/// Columns: `ids` and each other stored list, `mask` (true where they are not padding), `length`,
+/// and each stored number, such as `label`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Padded {
@@ -93,6 +95,27 @@ pub struct Skipgram {
     pub(super) negatives: usize,
     pub(super) subsample: f64,
     pub(super) paths: bool,
+}
+
+/// An example is a labelled row as vectors, with time as the last axis, as OpenNLP has it.
+///
+/// Columns: `features` (`[rows, vector size, max_len]`), `labels` (`[rows, classes, max_len]`, with a
+/// 1 at the row's class and last step), `features_mask`, `labels_mask` and `label`. A row without a
+/// known word has no steps, and one without a class has no 1.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Embedded {
+    pub(super) max_len: usize,
+}
+
+/// What a dataset has of the things that views need.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Available {
+    pub roles: Vec<Role>,
+    pub tree: bool,
+    pub vectors: bool,
+    pub labels: bool,
 }
 
 macro_rules! setters {
@@ -191,6 +214,24 @@ impl Skipgram {
     }
 }
 
+impl Default for Embedded {
+    fn default() -> Self {
+        Self { max_len: 256 }
+    }
+}
+
+impl Embedded {
+    /// Rows of 256 steps.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// Cuts and pads every row to this many steps. Default: 256.
+        max_len: usize,
+    }
+}
+
 macro_rules! into_spec {
     ($($view:ident),*) => {$(
         impl From<$view> for Spec {
@@ -201,7 +242,7 @@ macro_rules! into_spec {
     )*};
 }
 
-into_spec!(Rows, Padded, Ngram, Seq, Packed, Skipgram);
+into_spec!(Rows, Padded, Ngram, Seq, Packed, Skipgram, Embedded);
 
 impl From<&Spec> for Spec {
     fn from(spec: &Spec) -> Self {
@@ -210,17 +251,21 @@ impl From<&Spec> for Spec {
 }
 
 impl Spec {
-    /// Checks the settings, and that the vocabulary has what the view needs.
+    /// Checks the settings, and that the dataset has what the view needs.
     #[doc(hidden)]
-    pub fn check(&self, has_role: impl Fn(Role) -> bool, has_tree: bool) -> Result<()> {
+    pub fn check(&self, has: &Available) -> Result<()> {
         self.check_settings()?;
         let roles: &[_] = match self {
             Self::Ngram(_) | Self::Seq(_) => &[(Role::Start, "<s>"), (Role::End, "<e>")],
             Self::Packed(_) => &[(Role::End, "<e>")],
-            Self::Skipgram(Skipgram { paths: true, .. }) if !has_tree => return Err(no_tree()),
+            Self::Skipgram(Skipgram { paths: true, .. }) if !has.tree => return Err(no_tree()),
+            Self::Embedded(_) if !has.labels => {
+                return Err(Error::request("the view embedded needs classes. Use compile labels"));
+            }
+            Self::Embedded(_) if !has.vectors => return Err(no_vectors()),
             _ => &[],
         };
-        let missing = roles.iter().filter(|(role, _)| !has_role(*role));
+        let missing = roles.iter().filter(|(role, _)| !has.roles.contains(role));
         let flags: Vec<_> =
             missing.map(|(role, term)| format!("--special {role}='{term}'")).collect();
         if flags.is_empty() {
@@ -246,6 +291,7 @@ impl Spec {
             }
             Self::Padded(Padded { max_len, .. }) => at_least_1("max_len", max_len.unwrap_or(1)),
             Self::Seq(Seq { max_len, .. }) => at_least_1("max_len", max_len.max(1)),
+            Self::Embedded(Embedded { max_len }) => at_least_1("max_len", max_len),
             Self::Ngram(Ngram { n }) => at_least_1("n", n),
             Self::Packed(Packed { length, stride, .. }) => {
                 at_least_1("length", length).and_then(|()| at_least_1("stride", stride))

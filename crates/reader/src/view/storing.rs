@@ -1,6 +1,6 @@
 //! What the compiler must know of a view to store it. None of this is a stable interface.
 
-use super::{Packed, Padded, Seq, Skipgram, Spec, Tail, View};
+use super::{Embedded, Packed, Padded, Seq, Skipgram, Spec, Tail, View};
 use crate::{Result, Split};
 
 #[doc(hidden)]
@@ -79,7 +79,9 @@ impl Spec {
         };
         match self {
             Self::Rows(_) if !split.schema().is_export => {
-                split.scan(0, |_, len| add(1, width + len))?
+                let lists =
+                    split.schema().values().filter(|(_, list)| list.offsets.is_some()).count();
+                split.scan(0, |_, len| add(1, width + lists * len))?
             }
             Self::Skipgram(Skipgram { window, min_window, .. }) => split
                 .scan(0, |_, len| add(len, width.saturating_mul(len.min(window + min_window))))?,
@@ -97,7 +99,8 @@ impl Spec {
             Self::Seq(Seq { max_len, .. }) => {
                 (left_out, "row", format!("left out: longer than {max_len} with the marker"))
             }
-            Self::Padded(Padded { max_len: Some(max_len), .. }) => {
+            Self::Padded(Padded { max_len: Some(max_len), .. })
+            | Self::Embedded(Embedded { max_len }) => {
                 let mut cut = 0;
                 split.scan(0, |_, len| {
                     cut += u64::from(len > max_len);

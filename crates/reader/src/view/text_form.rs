@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
+use super::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
 use crate::{Error, Result};
 
-const NAMES: &str = "rows, padded, ngram, seq, packed, skipgram";
+const NAMES: &str = "rows, padded, ngram, seq, packed, skipgram, embedded";
 
 impl FromStr for Spec {
     type Err = Error;
@@ -51,6 +51,9 @@ impl FromStr for Spec {
                     paths: given.flag("paths")?,
                 }
                 .into()
+            }
+            "embedded" => {
+                given.number("max_len")?.into_iter().fold(Embedded::new(), Embedded::max_len).into()
             }
             name => {
                 return Err(Error::request(format!(
@@ -132,6 +135,7 @@ impl fmt::Display for Spec {
                 &[("max_len", &max_len.unwrap_or(0), max_len.is_some()), ("fixed", fixed, *fixed)],
             ),
             Self::Ngram(Ngram { n }) => ("ngram", &[("n", n, true)]),
+            Self::Embedded(Embedded { max_len }) => ("embedded", &[("max_len", max_len, true)]),
             Self::Seq(Seq { max_len, fixed }) => {
                 ("seq", &[("max_len", max_len, *max_len > 0), ("fixed", fixed, *fixed)])
             }
@@ -177,7 +181,8 @@ mod tests {
     #[test]
     fn each_spelling_parses_to_its_settings_and_prints_in_one_way() {
         let skipgram = Skipgram::new().window(6).min_window(2).unique(true).negatives(3);
-        let cases: [(&str, Spec, &str); 7] = [
+        let cases: [(&str, Spec, &str); 8] = [
+            ("embedded", Embedded::new().max_len(256).into(), "embedded:max_len=256"),
             ("rows:", Rows::new().into(), "rows"),
             ("ngram", Ngram::new(5).into(), "ngram:n=5"),
             ("seq:max_len=0,fixed=false", Seq::new().into(), "seq"),

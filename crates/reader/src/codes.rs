@@ -1,0 +1,61 @@
+//! The tables that give the ids of a dataset's columns their meaning.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::format::manifest::{Manifest, VOCAB};
+use crate::{Error, Result, Vocab};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Codes(BTreeMap<String, Arc<Vocab>>);
+
+impl Codes {
+    pub fn new(folder: &Path, manifest: &Manifest) -> Result<Self> {
+        let columns = &manifest.columns;
+        let tables = manifest.tables.iter().filter(|&(name, table)| {
+            name == VOCAB
+                || columns.iter().any(|column| column.table.as_ref() == Some(name))
+                || table.columns.iter().any(|column| column.name == "term")
+        });
+        let tables =
+            tables.map(|(name, table)| Ok((name.clone(), Arc::new(Vocab::new(folder, table)?))));
+        tables.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Arc<Vocab>> {
+        self.0.get(name)
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Arc<Vocab>> {
+        self.find(name).ok_or_else(|| Error::not_found("table", name, self.names()))
+    }
+
+    /// What differs, if in one of the tables `names` an id has another term or role than in `other`;
+    /// with `tree`, or another path.
+    pub fn difference<'a>(
+        &self,
+        other: &Self,
+        names: impl Iterator<Item = &'a str>,
+        tree: bool,
+    ) -> Result<Option<String>> {
+        for name in names {
+            let agree = match (self.find(name), other.find(name)) {
+                (Some(a), Some(b)) => a.agrees_with(b, tree && a.has_tree() && b.has_tree())?,
+                (a, b) => a.is_none() && b.is_none(),
+            };
+            if !agree {
+                return Ok(Some(if name == VOCAB {
+                    "vocabulary".into()
+                } else {
+                    format!("table {name}")
+                }));
+            }
+        }
+        Ok(None)
+    }
+}

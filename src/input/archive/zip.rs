@@ -1,0 +1,67 @@
+//! Zip, which lists its members at its end, and so must be a file of its own.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::Path;
+
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use super::{Members, Visit};
+
+pub(in crate::input) struct Zip(ZipArchive<BufReader<File>>);
+
+impl Zip {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        if !path.is_file() {
+            return Err(unsupported("a zip archive cannot be read from a pipe. Give its path"));
+        }
+        let archive = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(explain)?;
+        if archive.has_duplicate_names() {
+            return Err(unsupported("two of its members have one name. Unpack it first"));
+        }
+        Ok(Self(archive))
+    }
+
+    /// Office Open XML, OpenDocument and EPUB files are zip archives of markup.
+    pub fn is_document(&self) -> bool {
+        self.0.index_for_name("[Content_Types].xml").is_some()
+            || self.0.index_for_name("mimetype") == Some(0)
+    }
+
+    pub fn read(mut self, members: &mut Members, visit: &mut Visit) -> io::Result<()> {
+        for number in 0..self.0.len() {
+            let entry = self.0.by_index_data(number).map_err(explain)?;
+            // Many programs write UTF-8 without saying so, and some on Windows write backslashes.
+            let name = match std::str::from_utf8(entry.name_raw()) {
+                Ok(name) => name.replace('\\', "/"),
+                Err(_) => entry.name().map_err(explain)?.replace('\\', "/"),
+            };
+            let odd = entry.is_symlink().then_some("a link; zip without -y stores its text");
+            if let Some(name) = members.admit(&name, odd) {
+                let read = self.0.by_index(number).map_err(explain);
+                read.and_then(|mut member| visit(&name, &mut member)).map_err(
+                    |error| match error.raw_os_error() {
+                        Some(_) => error,
+                        None => io::Error::new(error.kind(), format!("in {name}: {error}")),
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unsupported(message: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, message.into())
+}
+
+fn explain(error: ZipError) -> io::Error {
+    match error {
+        ZipError::Io(error) => error,
+        ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
+            unsupported(format!("{error}. Unpack it first"))
+        }
+        _ => io::Error::other(error),
+    }
+}

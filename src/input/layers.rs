@@ -1,0 +1,168 @@
+//! Peels compression and archives off a file, down to the files in it.
+
+use std::io::{self, BufReader, Read};
+
+use encoding_rs::{Encoding, UTF_8};
+use flate2::bufread::MultiGzDecoder;
+
+use super::archive::zip::Zip;
+use super::archive::{Members, Visit, tar};
+use super::decode::Decoding;
+use super::sniff::{Format, sniff};
+use super::stored::Counting;
+use super::{Cutter, Fault, Filter, Input, Origin, PassedOver, Stream};
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+/// Enough for a gzip member of a twice-compressed archive, and an end to gzip files that hold themselves.
+const MAX_LAYERS: usize = 4;
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// A file or a member, with nothing around it.
+pub(crate) struct Peeled<'a> {
+    pub origin: Origin,
+    /// Its name in its archive.
+    pub(super) member: Option<&'a str>,
+    format: Format,
+    /// The bytes that were read to tell its format.
+    head: Vec<u8>,
+    rest: &'a mut dyn Read,
+}
+
+impl<'a> Peeled<'a> {
+    /// Text without a byte-order mark is taken to be in `encoding`.
+    pub(super) fn new(
+        origin: Origin,
+        rest: &'a mut dyn Read,
+        encoding: &'static Encoding,
+    ) -> io::Result<Self> {
+        let (format, head) = sniff(rest, encoding)?;
+        Ok(Self { origin, member: None, format, head, rest })
+    }
+
+    /// Its first `count` bytes, or all if it has fewer. They are still to be read.
+    pub fn peek(&mut self, count: usize) -> io::Result<&[u8]> {
+        self.rest.take(count.saturating_sub(self.head.len()) as u64).read_to_end(&mut self.head)?;
+        Ok(&self.head)
+    }
+
+    /// Its bytes, as they are.
+    pub fn bytes(self) -> impl Read + 'a {
+        io::Cursor::new(self.head).chain(self.rest)
+    }
+
+    /// Hands its text to `cutter`, or why it has none.
+    pub fn feed(self, cutter: &mut Cutter) -> io::Result<()> {
+        let Self { origin, format, head, rest, .. } = self;
+        let fault = match format {
+            Format::Text(encoding, mark) => {
+                let (stream, mut bytes) = (Stream { origin, encoding }, head[mark..].chain(rest));
+                if encoding == UTF_8 {
+                    return cutter.feed(stream, true, &mut bytes);
+                }
+                return cutter.feed(
+                    stream,
+                    true,
+                    &mut Decoding::new(BufReader::new(bytes), encoding),
+                );
+            }
+            Format::Gzip | Format::Tar | Format::Zip => Fault::Nested,
+            Format::Unreadable(fault) => fault,
+        };
+        cutter.reject(Stream { origin, encoding: UTF_8 }, fault);
+        Ok(())
+    }
+}
+
+/// The state of reading one input.
+pub(super) struct Layers<'a> {
+    input: &'a Input,
+    encoding: &'static Encoding,
+    filter: &'a Filter,
+    visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
+    /// What was passed over; or why the input, though sound, is not what was asked for.
+    outcome: Result<PassedOver, String>,
+    is_zip: bool,
+}
+
+impl<'a> Layers<'a> {
+    /// `visit` gets the input's one file, or each member that is wanted.
+    pub fn new(
+        input: &'a Input,
+        encoding: &'static Encoding,
+        filter: &'a Filter,
+        visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
+    ) -> Self {
+        Self { input, encoding, filter, visit, outcome: Ok(PassedOver::default()), is_zip: false }
+    }
+
+    /// `stored` is all of the input.
+    pub fn read(mut self, stored: impl Read) -> Result<PassedOver> {
+        let (origin, mut stored) = (&self.input.origin, Counting { inner: stored, bytes: 0 });
+        let member = self.input.spooled_at.map(|_| "");
+        match self.peel(origin.clone(), &mut stored, 0, member) {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                return Err(Error::input(origin, error.to_string()));
+            }
+            Err(error) if error.raw_os_error().is_none() => {
+                // The cause may quote a whole header of garbage.
+                let cause: String = error.to_string().chars().take(120).collect();
+                let place = (!self.is_zip).then(|| format!(" at or before byte {}", stored.bytes));
+                let place = place.unwrap_or_default();
+                let message =
+                    format!("damaged or cut short{place}: {cause}. Fetch or pack it again");
+                return Err(Error::input(origin, message));
+            }
+            read => read.cannot("read", origin.shown.as_ref())?,
+        }
+        self.outcome.map_err(|problem| Error::input(origin, problem))
+    }
+
+    fn peel(
+        &mut self,
+        origin: Origin,
+        bytes: &mut dyn Read,
+        depth: usize,
+        member: Option<&str>,
+    ) -> io::Result<()> {
+        let file = Peeled { member, ..Peeled::new(origin, bytes, self.encoding)? };
+        let buffered = |file| BufReader::with_capacity(BUFFER_BYTES, Peeled::bytes(file));
+        match file.format {
+            Format::Gzip if depth < MAX_LAYERS => {
+                let origin = file.origin.clone();
+                self.peel(origin, &mut MultiGzDecoder::new(buffered(file)), depth + 1, member)
+            }
+            Format::Tar if member.is_none() => {
+                self.archive(depth, |members, visit| tar::read(&mut buffered(file), members, visit))
+            }
+            Format::Zip if member.is_none() && depth == 0 => {
+                self.is_zip = true;
+                let zip = Zip::open(&self.input.path)?;
+                if zip.is_document() && self.input.member.is_none() {
+                    let format = Format::Unreadable(Fault::NotText("an office document or e-book"));
+                    return (self.visit)(Peeled { format, ..file });
+                }
+                self.archive(depth, |members, visit| zip.read(members, visit))
+            }
+            Format::Text(..) if self.input.member.is_some() && member.is_none() => {
+                self.outcome = Err("it is not a tar or zip archive. Leave out ::MEMBER".into());
+                Ok(())
+            }
+            _ => (self.visit)(file),
+        }
+    }
+
+    fn archive(
+        &mut self,
+        depth: usize,
+        read: impl FnOnce(&mut Members, &mut Visit) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let input = self.input;
+        let mut members = Members::new(input, self.filter);
+        read(&mut members, &mut |name, bytes| {
+            self.peel(input.origin.member(name), bytes, depth + 1, Some(name))
+        })?;
+        self.outcome = members.finish();
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! The files behind the arguments, before and after they have their names and splits.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::discover::PIPE;
+use super::{Input, PassedOver, name_from_bytes};
+use crate::options::split_order;
+
+/// What the arguments stand for. A source may arrange it anew.
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    /// In the order of the arguments.
+    pub roots: Vec<Root>,
+    pub passed_over: PassedOver,
+    pub notes: Vec<String>,
+}
+
+/// A file, or a folder or an archive with its files.
+#[derive(Debug)]
+pub(crate) struct Root {
+    pub split: String,
+    /// As the user gave it.
+    pub shown: String,
+    /// Their names are relative to `base`.
+    pub files: Vec<Input>,
+    /// Unless the root is a file, how many bytes of each name lead to the root.
+    pub(super) below: Option<usize>,
+    /// An absolute path. A pipe has none.
+    pub(super) base: Option<PathBuf>,
+}
+
+/// What a build reads.
+#[derive(Debug)]
+pub(crate) struct Found {
+    /// The names of the splits, in the dataset's order.
+    pub splits: Vec<String>,
+    /// By split, then in the order of the arguments.
+    pub inputs: Vec<Input>,
+    pub passed_over: PassedOver,
+    pub notes: Vec<String>,
+}
+
+impl Root {
+    pub(super) fn is_file(&self) -> bool {
+        self.below.is_none()
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.below == Some(0)
+    }
+
+    /// Where one of its files lies in it, with `/` between the parts.
+    pub fn path_of<'a>(&self, file: &'a Input) -> &'a str {
+        self.below.and_then(|below| file.origin.name.get(below..)).unwrap_or_default()
+    }
+
+    /// Some of its files, for a split of their own.
+    pub fn part(&self, split: String, files: Vec<Input>) -> Self {
+        Self { split, files, shown: self.shown.clone(), below: self.below, base: self.base.clone() }
+    }
+}
+
+impl Listing {
+    /// Numbers the splits, and names each file from the deepest folder that holds every argument.
+    pub fn finish(self) -> Found {
+        let Self { mut roots, passed_over, mut notes } = self;
+        let bases = roots.iter().filter_map(|root| root.base.as_deref());
+        let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
+        let common = bases.reduce(shared).map(Path::to_owned).unwrap_or_default();
+        roots.sort_by(|a, b| split_order(&a.split).cmp(&split_order(&b.split)));
+
+        let (mut splits, mut inputs) = (Vec::new(), Vec::new());
+        for Root { split, files, base, .. } in roots {
+            if splits.last() != Some(&split) {
+                splits.push(split);
+            }
+            let prefix = base.as_ref().and_then(|base| base.strip_prefix(&common).ok());
+            let prefix = prefix.map(|path| name_from_bytes(path.join("").as_os_str().as_bytes()));
+            inputs.extend(files.into_iter().map(|mut file| {
+                file.origin.name.insert_str(0, prefix.as_deref().unwrap_or(""));
+                Input { split: splits.len() - 1, ..file }
+            }));
+        }
+        let mut seen = HashSet::with_capacity(inputs.len());
+        let mut files = inputs.iter().filter(|input| input.origin.name != PIPE);
+        if let Some(twice) = files.find(|input| !seen.insert((&input.origin.name, &input.member))) {
+            notes.push(format!("{} is given twice, and is read twice", twice.origin));
+        }
+        Found { splits, inputs, passed_over, notes }
+    }
+}

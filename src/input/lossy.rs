@@ -1,0 +1,31 @@
+//! `--lossy`: bytes that are not text become U+FFFD.
+
+use super::Block;
+
+const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
+
+impl Block {
+    /// Replaces each NUL and each invalid sequence, and counts them in their segments.
+    pub fn replace_bad_bytes(&mut self) {
+        let text = &self.buffer[..self.len()];
+        if simdutf8::basic::from_utf8(text).is_ok() && memchr::memchr(0, text).is_none() {
+            return;
+        }
+        let mut mended = Vec::with_capacity(self.buffer.len());
+        for segment in &mut self.segments {
+            let start = mended.len();
+            for chunk in text[segment.range.clone()].utf8_chunks() {
+                let after_fault = (!chunk.invalid().is_empty()).then_some("");
+                for (number, sound) in chunk.valid().split('\0').chain(after_fault).enumerate() {
+                    if number > 0 {
+                        mended.extend_from_slice(REPLACEMENT);
+                        segment.replaced += 1;
+                    }
+                    mended.extend_from_slice(sound.as_bytes());
+                }
+            }
+            segment.range = start..mended.len();
+        }
+        self.buffer = mended;
+    }
+}

@@ -1,0 +1,58 @@
+//! A range of an input's stored bytes, read with few system calls: a corpus may be a million files.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use super::Input;
+
+pub(super) struct Stored {
+    file: File,
+    /// Where the input starts in the file.
+    base: u64,
+    position: u64,
+    end: u64,
+    /// One byte past the end, if that is the file's: reading it shows that the file has grown.
+    limit: u64,
+}
+
+impl Stored {
+    pub fn open(input: &Input, Range { start, end }: Range<u64>) -> io::Result<Self> {
+        let limit = end + u64::from(end == input.size && input.spooled_at.is_none());
+        let base = input.spooled_at.unwrap_or(0);
+        Ok(Self { file: File::open(&input.path)?, base, position: start, end, limit })
+    }
+
+    pub fn skip_to(&mut self, position: u64) -> &mut Self {
+        self.position = position;
+        self
+    }
+}
+
+impl Read for Stored {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.limit.saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let n = self.file.read_at(&mut buffer[..wanted], self.base + self.position)?;
+        self.position += n as u64;
+        if n < wanted && self.position == self.end {
+            self.limit = self.end;
+        }
+        Ok(n)
+    }
+}
+
+/// Knows how much was read through it.
+pub(super) struct Counting<R> {
+    pub inner: R,
+    pub bytes: u64,
+}
+
+impl<R: Read> Read for Counting<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(buffer).inspect(|&n| self.bytes += n as u64)
+    }
+}

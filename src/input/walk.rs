@@ -1,0 +1,67 @@
+//! The files below a folder.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::{Filter, PassedOver, is_litter, name_from_bytes};
+use crate::Result;
+use crate::error::IoContext;
+
+/// Each file's name below `root`, its path and its size, in byte order. Links are followed. Folders
+/// that are `ours` are left out in silence.
+pub(super) fn files(
+    root: &Path,
+    filter: &Filter,
+    ours: impl Fn(&Path) -> bool,
+    passed_over: &mut PassedOver,
+) -> Result<Vec<(String, PathBuf, u64)>> {
+    let prefix = root.join("").as_os_str().len();
+    let (mut files, mut passed) = (Vec::new(), Vec::new());
+    let mut walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
+    while let Some(entry) = walk.next() {
+        let (path, ty) = match entry {
+            Ok(entry) => {
+                let ty = entry.file_type();
+                (entry.into_path(), Ok(ty))
+            }
+            Err(error) => {
+                let path = error.path().unwrap_or(root).to_owned();
+                let looped = || io::Error::other("its links form a loop");
+                (path, Err(error.into_io_error().unwrap_or_else(looped)))
+            }
+        };
+        let name = name_from_bytes(path.as_os_str().as_bytes().get(prefix..).unwrap_or_default());
+        let litter = name.rsplit('/').next().is_some_and(is_litter);
+        match ty {
+            Ok(ty) if ty.is_dir() => {
+                if ours(&path) {
+                    walk.skip_current_dir();
+                } else if litter {
+                    walk.skip_current_dir();
+                    passed.push((path, "hidden or litter"));
+                } else if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+                    passed.push((path, "an empty folder"));
+                }
+            }
+            _ if !filter.admits(&name) && (ty.is_ok() || !path.is_dir()) => {}
+            _ if litter => passed.push((path, "hidden or litter")),
+            Ok(ty) if !ty.is_file() => passed.push((path, "not a regular file")),
+            ty => files.push((name, path, ty.map(|_| 0))),
+        }
+    }
+    passed.sort();
+    passed.iter().for_each(|(path, why)| passed_over.add(path.display(), why));
+
+    files.par_sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
+    files.par_iter_mut().filter(|(.., size)| size.is_ok()).for_each(|(_, path, size)| {
+        *size = path.metadata().map(|metadata| metadata.len());
+    });
+    let sized = |(name, path, size): (_, PathBuf, io::Result<u64>)| {
+        size.cannot("read", &path).map(|size| (name, path, size))
+    };
+    files.into_iter().map(sized).collect()
+}

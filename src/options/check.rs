@@ -1,0 +1,78 @@
+//! What can be told of the given options before any input is read.
+
+use std::collections::HashSet;
+
+use shardc_reader::format::manifest::is_split_name;
+
+use super::{Kind, Options};
+use crate::{Error, Result};
+
+const MAX_THREADS: usize = 1024;
+
+impl Options {
+    pub(crate) fn check(&self, kind: Kind) -> Result<()> {
+        kind.check(self)?;
+        self.check_splits()?;
+        self.check_numbers()?;
+        self.check_labels()?;
+        match (&self.vocab, &self.embeddings, self.embeddings_format) {
+            (Some(_), Some(_), _) => Err(Error::usage(
+                "--vocab and --embeddings each give the vocabulary. Leave one of them out",
+            )),
+            (_, None, Some(_)) => Err(Error::usage(
+                "--embeddings-format needs --embeddings. Add it, or leave this out",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_splits(&self) -> Result<()> {
+        if self.splits.is_empty() {
+            return Err(Error::usage("there is no input. Give one, or --split NAME=PATH"));
+        }
+        let mut names: Vec<_> = self.splits.iter().map(|(name, _)| name).collect();
+        names.sort();
+        names.dedup();
+        for (i, name) in names.iter().enumerate() {
+            let cause = if !is_split_name(name) {
+                "a name is 1 to 255 letters, digits and _"
+            } else if name.eq_ignore_ascii_case("tables") {
+                "that folder holds the dataset's tables"
+            } else if names[..i].iter().any(|other| other.eq_ignore_ascii_case(name)) {
+                "it differs from another only in case, which some file systems ignore"
+            } else {
+                continue;
+            };
+            return Err(Error::usage(format!(
+                "a split cannot be called {name:?}: {cause}. Give --split another name"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_numbers(&self) -> Result<()> {
+        if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
+            return Err(Error::usage(format!("--threads must be from 1 to {MAX_THREADS}")));
+        }
+        for (flag, number) in [("--shard-size", self.shard_size), ("--max-words", self.max_words)] {
+            if number == Some(0) {
+                return Err(Error::usage(format!("{flag} must be at least 1")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_labels(&self) -> Result<()> {
+        let Some(labels) = &self.labels else { return Ok(()) };
+        let mut seen = HashSet::new();
+        if labels.is_empty() || labels.iter().any(String::is_empty) {
+            return Err(Error::usage(
+                "--labels has an empty name. Write it as in --labels pos,neg",
+            ));
+        }
+        match labels.iter().find(|&label| !seen.insert(label)) {
+            Some(twice) => Err(Error::usage(format!("--labels has {twice:?} twice. Keep one"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The kinds of dataset, and which options each has.
+
+use super::{Oov, Options};
+use crate::{Error, Result};
+
+/// What a dataset is compiled from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Plain text: each row becomes a list of word ids.
+    Text,
+    /// A folder for each class: each document becomes a list of word ids and a label.
+    Labels,
+    /// A treebank in CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads.
+    Conllu,
+}
+
+/// Declares the options that only some kinds have.
+macro_rules! only_for {
+    ($($($name:ident),+ => $kinds:pat,)*) => {
+        impl Kind {
+            /// Whether it has the option whose field has this name.
+            pub(crate) fn has(self, option: &str) -> bool {
+                match option {
+                    $($(stringify!($name))|+ => matches!(self, $kinds),)*
+                    _ => true,
+                }
+            }
+        }
+
+        impl Options {
+            /// Unsets the options that `kind` lacks, and returns the names of those that were set.
+            pub(super) fn keep_those_of(&mut self, kind: Kind) -> Vec<&'static str> {
+                let mut foreign = Vec::new();
+                $($(if !kind.has(stringify!($name)) && self.$name.take().is_some() {
+                    foreign.push(stringify!($name));
+                })+)*
+                foreign
+            }
+        }
+    };
+}
+
+only_for! {
+    rows, blank, tokenizer => Kind::Text | Kind::Labels,
+    labels => Kind::Labels,
+    lower, spaced_words => Kind::Conllu,
+}
+
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Labels => "labels",
+            Self::Conllu => "conllu",
+        }
+    }
+
+    /// Refuses the options that were given, and that this kind has no use for.
+    pub(super) fn check(self, given: &Options) -> Result<()> {
+        if let Some(option) = given.clone().keep_those_of(self).first() {
+            let (flag, kind) = (option.replace('_', "-"), self.name());
+            return Err(Error::usage(format!("compile {kind} has no --{flag}. Leave it out")));
+        }
+        if self == Self::Conllu && given.oov == Some(Oov::Drop) {
+            return Err(Error::usage(
+                "--oov drop would part the words of a sentence from their tags and heads. Leave it out",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! Treebanks: a sentence becomes lists of words, tags and heads, all of one length.
+
+mod categories;
+mod rows;
+mod sentence;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
+
+use super::records::Records;
+use super::{Batch, Reading, Source, Tally};
+use crate::input::{Block, Fault, Framing};
+use crate::printing::{counted, listed, quoted};
+use crate::tokenize::Positions;
+use crate::vocab::{CHAR, DEPREL, LOWER, Recipe, Tables, TermList, UPOS, Vocabulary, XPOS};
+use crate::write::{coded, mapped, plain};
+use crate::{Lower, Normalizer, Options, Result, SpacedWords, Tree};
+use categories::Pairs;
+use rows::Rows;
+use sentence::Sentence;
+
+/// Each coded column, and its table.
+const CODED: [(&str, &str); 5] =
+    [(IDS, VOCAB), (LOWER, LOWER), (UPOS, UPOS), (XPOS, XPOS), (DEPREL, DEPREL)];
+
+pub(super) struct Conllu {
+    /// The normalisers of `ids` and of `lower`.
+    steps: [Vec<Normalizer>; 2],
+    /// As in [`CODED`].
+    recipes: [Recipe; 5],
+    imported_chars: Option<TermList>,
+    cuts_spaced_words: bool,
+    pairs: Pairs,
+}
+
+impl Conllu {
+    pub fn new(options: &Options, mut imported: Tables, notes: &mut Vec<String>) -> Result<Self> {
+        let missing = CODED.into_iter().filter(|(_, table)| !imported.contains_key(*table));
+        let missing = listed(missing.map(|(column, _)| column));
+        if options.vocab.is_some() && !missing.is_empty() {
+            notes.push(format!("counted anew, as the --vocab has no table for them: {missing}"));
+        }
+        let words = imported.remove(VOCAB);
+        // `lower` has the specials of the words, but no tree.
+        let specials = words.as_ref().map_or(options.specials.clone(), TermList::special_terms);
+        let mut lower = imported.remove(LOWER);
+        lower.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
+        let of_lower = Options { specials, tree: Some(Tree::None), ..options.clone() };
+
+        let normalize = options.normalize.clone().unwrap_or_default();
+        let is_ascii = options.lower == Some(Lower::Ascii);
+        let to_lower = if is_ascii { Normalizer::AsciiLower } else { Normalizer::Lower };
+        let [upos, xpos, deprel] = [UPOS, XPOS, DEPREL].map(|t| Recipe::tags(imported.remove(t)));
+        Ok(Self {
+            steps: [normalize.clone(), [normalize, vec![to_lower]].concat()],
+            cuts_spaced_words: words.is_none() && options.spaced_words == Some(SpacedWords::Unk),
+            recipes: [
+                Recipe::words(options, words)?,
+                Recipe::words(&of_lower, lower)?,
+                upos,
+                xpos,
+                deprel,
+            ],
+            imported_chars: imported.remove(CHAR),
+            pairs: Pairs::default(),
+        })
+    }
+}
+
+impl Source for Conllu {
+    fn columns(&self) -> Vec<Column> {
+        let lists = CODED.map(|(column, table)| coded(column, Type::Int32List, table));
+        let offsets = lists[0].offsets.clone();
+        let lists = lists.into_iter().chain([mapped("head", Type::Int32List)]);
+        lists
+            .map(|column| Column { offsets: offsets.clone(), ..column })
+            .chain([plain("sent_id", Type::String)])
+            .chain(["form", "lemma", "feats"].map(|name| plain(name, Type::StringList)))
+            .collect()
+    }
+
+    fn tables(&self) -> Vec<(&'static str, &Recipe)> {
+        CODED.into_iter().map(|(_, table)| table).zip(&self.recipes).collect()
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::BlankLine
+    }
+
+    fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch> {
+        let (mut rows, mut sentence) = (Rows::default(), Sentence::default());
+        let (mut positions, mut lines, mut tallies) =
+            (Positions::default(), Vec::new(), Vec::new());
+        for segment in &block.segments {
+            let text = &block.buffer[segment.range.clone()];
+            let line_ends = positions.line_ends(text);
+            let mut tally = Tally::new(segment, line_ends.len());
+            for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
+                let record = &text[start as usize..end as usize];
+                let text = Fault::check(record, segment.stream.encoding);
+                match text.and_then(|text| sentence.read(text)) {
+                    Err((below, fault)) => tally.rejected.push((line + below, fault)),
+                    Ok(()) if sentence.words.is_empty() => tally.skipped += 1,
+                    Ok(()) => {
+                        tally.rows += 1;
+                        lines.push(line);
+                        rows.push(&mut sentence);
+                    }
+                }
+            }
+            tallies.push(tally);
+        }
+        if reading.counted {
+            self.pairs.add(reading.order, rows.words.iter().map(|word| (word.xpos, word.upos)));
+        }
+        Ok(Batch { columns: rows.columns(&self.steps, reading)?, lines, tallies })
+    }
+
+    fn finish(&self, tables: &mut Vec<(&str, Vocabulary)>, notes: &mut Vec<String>) -> Result<()> {
+        let (categories, conflicts) = self.pairs.finish();
+        notes.extend(conflicts);
+        if let Some((_, tags)) = tables.iter_mut().find(|(name, _)| *name == XPOS) {
+            tags.categories().get_or_insert(categories);
+        }
+        notes.extend(tables[2..].iter().filter_map(|(name, tags)| unseen_note(name, tags)));
+
+        let words = &tables[0].1;
+        let spaced =
+            words.seen().filter(|(word, _)| self.cuts_spaced_words && word.contains(&b' '));
+        if let spaced @ 1.. = spaced.map(|(_, count)| count).sum() {
+            notes.push(format!(
+                "{} with a space in the counted splits got the unknown word's id. --spaced-words keep \
+                 gives them their own",
+                counted(spaced, "token")
+            ));
+        }
+        let chars = self.imported_chars.clone().unwrap_or_else(|| chars_of(words));
+        tables.push((CHAR, chars.into()));
+        Ok(())
+    }
+}
+
+/// Names the tags of the text that a table lacks.
+fn unseen_note(name: &str, tags: &Vocabulary) -> Option<String> {
+    let mut unseen: BTreeSet<&[u8]> = tags.seen().map(|(tag, _)| tag).collect();
+    tags.entries().for_each(|(tag, _)| _ = unseen.remove(tag));
+    let shown = unseen.iter().map(|tag| quoted(&String::from_utf8_lossy(tag)));
+    (!unseen.is_empty())
+        .then(|| format!("the table {name} lacks {}, which got its unknown id", listed(shown)))
+}
+
+/// The characters of all words that were counted, whether they have an id or not, but for the space.
+fn chars_of(words: &Vocabulary) -> TermList {
+    let mut counts = BTreeMap::new();
+    for (word, count) in words.seen().filter(|&(_, count)| count > 0) {
+        for c in String::from_utf8_lossy(word).chars().filter(|&c| c != ' ') {
+            *counts.entry(c).or_insert(0) += count;
+        }
+    }
+    // Code points are in the order of their bytes.
+    let mut ranked = Vec::from_iter(counts);
+    ranked.sort_by_key(|&(_, count)| Reverse(count));
+    let mut chars = TermList::default();
+    ranked.iter().for_each(|&(c, count)| chars.push(c.to_string().as_bytes(), count));
+    chars
+}

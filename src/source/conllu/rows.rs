@@ -1,0 +1,58 @@
+//! The sentences of a block, column by column.
+
+use super::sentence::{Sentence, Word};
+use crate::cells::Cells;
+use crate::source::Reading;
+use crate::tokenize::{Span, normalize};
+use crate::{Normalizer, Result};
+
+#[derive(Default)]
+pub(super) struct Rows<'a> {
+    ids: Vec<&'a str>,
+    lengths: Vec<u32>,
+    pub words: Vec<Word<'a>>,
+}
+
+impl<'a> Rows<'a> {
+    /// Takes the words out of `sentence`.
+    pub fn push(&mut self, sentence: &mut Sentence<'a>) {
+        self.ids.push(sentence.id);
+        self.lengths.push(sentence.words.len() as u32);
+        self.words.append(&mut sentence.words);
+    }
+
+    /// The source's columns. `steps` has the normalisers of `ids` and of `lower`.
+    pub fn columns(&self, steps: &[Vec<Normalizer>; 2], reading: Reading) -> Result<Vec<Cells>> {
+        type Field<'a> = fn(&Word<'a>) -> &'a str;
+        let coded: [(Field, &[Normalizer]); 5] = [
+            (|word| word.form, &steps[0]),
+            (|word| word.form, &steps[1]),
+            (|word| word.upos, &[]),
+            (|word| word.xpos, &[]),
+            (|word| word.deprel, &[]),
+        ];
+        let mut columns = Vec::new();
+        let (mut text, mut spans) = (String::new(), Vec::<Span>::new());
+        for ((field, steps), lexicon) in coded.into_iter().zip(reading.lexicons) {
+            text.clear();
+            spans.clear();
+            for word in &self.words {
+                let start = text.len();
+                text += field(word);
+                normalize(steps, &mut text, start);
+                spans.push([start as u32, text.len() as u32]);
+            }
+            let mut ids = Vec::with_capacity(spans.len());
+            lexicon.intern(text.as_bytes(), &spans, reading.counted, &mut ids)?;
+            columns.push(Cells::lists(ids, self.lengths.clone()));
+        }
+        let heads = self.words.iter().map(|word| word.head).collect();
+        columns.extend([Cells::lists(heads, self.lengths.clone()), Cells::strings(&self.ids)]);
+        let plain: [Field; 3] = [|word| word.form, |word| word.lemma, |word| word.feats];
+        columns.extend(plain.map(|field| Cells {
+            strings: self.lengths.clone(),
+            ..Cells::strings(self.words.iter().map(field))
+        }));
+        Ok(columns)
+    }
+}

@@ -1,0 +1,125 @@
+//! The lines of one sentence in CoNLL-U or CoNLL-X.
+
+use crate::input::Fault;
+use crate::printing::{counted, quoted};
+
+const ROOT: i32 = -1;
+const MISSING: i32 = -2;
+/// The columns that CoNLL-U Plus must start with, if it is to be read as CoNLL-U.
+const COLUMNS: [&str; 8] = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL"];
+
+#[derive(Debug, Default)]
+pub(super) struct Sentence<'a> {
+    /// Empty if it has none.
+    pub id: &'a str,
+    pub words: Vec<Word<'a>>,
+}
+
+/// A field that the file gives as `_` is empty, but for the form.
+#[derive(Debug)]
+pub(super) struct Word<'a> {
+    pub form: &'a str,
+    pub lemma: &'a str,
+    pub upos: &'a str,
+    pub xpos: &'a str,
+    pub feats: &'a str,
+    /// From 0; or [`ROOT`] or [`MISSING`].
+    pub head: i32,
+    pub deprel: &'a str,
+    line: u32,
+}
+
+fn fault(cause: String, remedy: &'static str) -> Fault {
+    Fault::Malformed { cause, remedy }
+}
+
+/// Decimal digits alone. Too many of them give the greatest number.
+fn number(field: &str) -> Option<i32> {
+    let is_number = !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| field.parse().unwrap_or(i32::MAX))
+}
+
+impl<'a> Sentence<'a> {
+    /// Becomes the sentence in `text`. A fault comes with its line, counted from 0.
+    pub fn read(&mut self, text: &'a str) -> Result<(), (u32, Fault)> {
+        self.id = "";
+        self.words.clear();
+        for (number, line) in (0..).zip(text.split('\n')) {
+            // A byte-order mark stays behind where files were joined.
+            let line = line.trim_start_matches([' ', '\u{feff}']).trim_end_matches(' ');
+            let read = match line.strip_prefix('#') {
+                Some(comment) => self.comment(comment),
+                None if line.is_empty() => Ok(()),
+                None => self.word(line, number),
+            };
+            read.map_err(|fault| (number, fault))?;
+        }
+        let length = self.words.len();
+        match self.words.iter().find(|word| word.head >= length as i32) {
+            None => Ok(()),
+            Some(word) => {
+                let (head, words) = (word.head + 1, counted(length as u64, "word"));
+                let cause = format!("the head {head} lies beyond its sentence, which has {words}");
+                Err((word.line, fault(cause, "Mend the head")))
+            }
+        }
+    }
+
+    fn comment(&mut self, comment: &'a str) -> Result<(), Fault> {
+        // Before version 2 there was no `=`.
+        let value_of = |key| {
+            let rest = comment.trim_ascii().strip_prefix(key)?;
+            rest.starts_with([' ', '\t', '='])
+                .then(|| rest.trim_ascii().strip_prefix('=').unwrap_or(rest).trim_ascii())
+        };
+        self.id = value_of("sent_id").unwrap_or(self.id);
+        match value_of("global.columns") {
+            Some(names) if !names.split_ascii_whitespace().take(COLUMNS.len()).eq(COLUMNS) => {
+                Err(Fault::Layout(format!("the columns do not start with {}", COLUMNS.join(" "))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn word(&mut self, text: &'a str, line: u32) -> Result<(), Fault> {
+        let (mut fields, mut count) = ([""; 11], 0);
+        for (slot, field) in fields.iter_mut().zip(text.split('\t')) {
+            (*slot, count) = (field, count + 1);
+        }
+        let [id, form, lemma, upos, xpos, feats, head, deprel, ninth, _, eleventh] = fields;
+        let is_pair = |(a, b)| number(a).and(number(b)).is_some();
+        // A range of words that are written as one, or an empty node.
+        if id.split_once(['-', '.']).is_some_and(is_pair) {
+            return Ok(());
+        }
+        if count < COLUMNS.len() {
+            let cause = format!("{} has {}", quoted(text), counted(count as u64, "field"));
+            return Err(fault(cause, "Give a word at least 8, with a tab between each two"));
+        }
+        if !eleventh.is_empty() && number(head).is_none() && number(ninth).is_some() {
+            return Err(Fault::Layout(format!(
+                "the columns are those of CoNLL-2009, not {}",
+                COLUMNS.join(" ")
+            )));
+        }
+        let due = self.words.len() + 1;
+        if number(id) != Some(due as i32) {
+            let cause = format!("the word's ID is {}, where {due} is due", quoted(id));
+            let remedy = "Number the words from 1, and put a blank line between sentences";
+            return Err(fault(cause, remedy));
+        }
+        let head = match (head.trim_ascii(), number(head.trim_ascii())) {
+            (_, Some(0)) => ROOT,
+            (_, Some(head)) => head - 1,
+            ("_" | "", _) => MISSING,
+            _ => {
+                let cause = format!("the head {} is no word's ID", quoted(head));
+                return Err(fault(cause, "Write an ID, 0 for the root, or _ for none"));
+            }
+        };
+        let [lemma, upos, xpos, feats, deprel] =
+            [lemma, upos, xpos, feats, deprel].map(|field| if field == "_" { "" } else { field });
+        self.words.push(Word { form, lemma, upos, xpos, feats, head, deprel, line });
+        Ok(())
+    }
+}

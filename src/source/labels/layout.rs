@@ -1,0 +1,181 @@
+//! Tells which folders are splits and which are classes, from the paths of the files alone.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use crate::input::{Listing, Root};
+use crate::options::TRAIN;
+use crate::printing::{listed, quoted};
+use crate::{Error, Options, Result};
+
+const SPLITS: [&str; 6] = [TRAIN, "test", "valid", "validation", "val", "dev"];
+
+/// Gives each file its split and its class, and leaves out those that are no documents.
+pub(in crate::source) fn arrange(mut listing: Listing, options: &Options) -> Result<Listing> {
+    let roots = std::mem::take(&mut listing.roots);
+    let shown = listed(roots.iter().map(|root| &root.shown));
+    let wanted = options.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
+    let mut arranger = Arranger { listing, wanted, classes: BTreeSet::new() };
+    roots.into_iter().try_for_each(|root| arranger.root(root))?;
+    let Arranger { listing, classes, .. } = arranger;
+    match options.labels.iter().flatten().find(|&label| !classes.contains(label)) {
+        None => Ok(listing),
+        Some(label) => {
+            let found = match classes.is_empty() {
+                true => "There is no class folder".into(),
+                false => format!("The classes are {}", listed(classes.iter().map(|c| quoted(c)))),
+            };
+            let message = format!(
+                "the class {} of --labels has no folder here, or no document in it. {found}. Check \
+                 --labels and --include",
+                quoted(label)
+            );
+            Err(Error::input(shown, message))
+        }
+    }
+}
+
+struct Arranger<'a> {
+    /// With the roots that are done.
+    listing: Listing,
+    /// The classes of `--labels`.
+    wanted: Option<HashSet<&'a str>>,
+    /// All that were seen, wanted or not.
+    classes: BTreeSet<String>,
+}
+
+/// The folders in one folder, and for each whether it has folders itself.
+type Level<'a> = BTreeMap<&'a str, bool>;
+
+/// The level below `prefix`, which is empty or ends in `/`.
+fn level<'a>(root: &'a Root, prefix: &str) -> Level<'a> {
+    let paths = root.files.iter().filter_map(|file| root.path_of(file).strip_prefix(prefix));
+    let mut level = Level::new();
+    for (folder, rest) in paths.filter_map(|path| path.split_once('/')) {
+        *level.entry(folder).or_default() |= rest.contains('/');
+    }
+    level
+}
+
+impl Arranger<'_> {
+    fn is_wanted(&self, folder: &str) -> bool {
+        self.wanted.as_ref().is_some_and(|wanted| wanted.contains(folder))
+    }
+
+    fn split_name(&self, folder: &str) -> Option<&'static str> {
+        let name = SPLITS.into_iter().find(|name| name.eq_ignore_ascii_case(folder));
+        name.filter(|_| !self.is_wanted(folder))
+    }
+
+    /// The folder that holds the splits or the classes. Archives mostly wrap it in another.
+    fn top(&self, root: &Root) -> String {
+        let mut prefix = String::new();
+        loop {
+            let level = level(root, &prefix);
+            let is_named = |folder| self.is_wanted(folder) || self.split_name(folder).is_some();
+            match level.first_key_value() {
+                Some((only, true)) if level.len() == 1 && !is_named(only) => {
+                    prefix += &format!("{only}/")
+                }
+                // One class, whose documents are nested.
+                Some((only, false)) if level.len() == 1 && !is_named(only) && root.is_folder() => {
+                    return String::new();
+                }
+                _ => return prefix,
+            }
+        }
+    }
+
+    /// Whether a level is one of splits. A class may be called `train` or `test` too, but then it is
+    /// one of several, and mostly has no folders.
+    fn has_splits(&self, root: &Root, level: &Level) -> Result<bool> {
+        let named: Vec<_> =
+            level.iter().filter(|(name, _)| self.split_name(name).is_some()).collect();
+        let have_classes = named.iter().any(|(_, has_folders)| **has_folders);
+        let has_splits = have_classes && (named.len() > 1 || level.len() <= 2);
+        let names = listed(named.iter().map(|(name, _)| name));
+        let message = if has_splits && root.split != TRAIN {
+            format!(
+                "it has split folders of its own: {names}. Give it without --split, or name one of them"
+            )
+        } else if !have_classes && !level.is_empty() && named.len() == level.len() {
+            format!(
+                "its split folders ({names}) hold no class folders. Use compile text or, if those are \
+                 the classes, name them with --labels"
+            )
+        } else {
+            return Ok(has_splits);
+        };
+        Err(Error::input(&root.shown, message))
+    }
+
+    fn root(&mut self, mut root: Root) -> Result<()> {
+        let top = self.top(&root);
+        let level = level(&root, &top);
+        let has_splits = self.has_splits(&root, &level)?;
+        if !top.is_empty() && root.is_folder() {
+            let note =
+                format!("{} holds just one folder, so {top} in it was read instead", root.shown);
+            self.listing.notes.push(note);
+        }
+        // For each folder that holds classes or documents: its split, and whether it has classes.
+        let mut parts: BTreeMap<String, (&str, bool)> = BTreeMap::new();
+        if has_splits {
+            parts.extend(level.iter().filter_map(|(folder, &has_classes)| {
+                Some((format!("{top}{folder}/"), (self.split_name(folder)?, has_classes)))
+            }));
+        }
+        let (split, has_classes) = (root.split.clone(), !level.is_empty());
+        if !has_splits {
+            parts.insert(top.clone(), (&split, has_classes));
+        }
+
+        let mut files = std::mem::take(&mut root.files).into_iter().peekable();
+        let mut kept: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        while let Some(file) = files.next() {
+            let path = root.path_of(&file).to_owned();
+            let part = parts.iter().find(|(prefix, _)| path.starts_with(*prefix));
+            let prefix =
+                part.map_or(if path.starts_with(&top) { &top[..] } else { "" }, |part| part.0);
+            let folder = path[prefix.len()..].split_once('/').map(|(folder, _)| folder);
+            // The files of a folder are neighbours, as they are in byte order.
+            let within = folder.map(|folder| format!("{prefix}{folder}/"));
+            let is_within =
+                |other: &_| within.as_ref().is_some_and(|w| root.path_of(other).starts_with(w));
+            let mut group = vec![file];
+            group.extend(std::iter::from_fn(|| files.next_if(is_within)));
+
+            self.classes.extend(folder.filter(|_| part.is_some()).map(String::from));
+            let why = match (part, folder) {
+                (Some((_, (split, false))), _) => {
+                    kept.entry(split).or_default().extend(group);
+                    continue;
+                }
+                (Some((_, (split, _))), Some(class))
+                    if self.wanted.is_none() || self.is_wanted(class) =>
+                {
+                    let class = Arc::<str>::from(class);
+                    group.iter_mut().for_each(|file| file.origin.class = Some(class.clone()));
+                    kept.entry(split).or_default().extend(group);
+                    continue;
+                }
+                (Some(_), Some(_)) => "not in --labels",
+                (None, Some(_)) => "beside the split folders; --split NAME=PATH reads another",
+                (_, None) => "in no class folder",
+            };
+            let shown = &group[0].origin.shown;
+            let below = within.map_or(0, |within| path.len() - within.len());
+            self.listing.passed_over.add(&shown[..shown.len() - below], why);
+        }
+        for (split, files) in kept {
+            if let Some(file) = files.iter().find(|file| file.origin.class.is_none()) {
+                self.listing.notes.push(format!(
+                    "in {split}, documents that lie in no class folder, such as {}, get the label -1",
+                    file.origin
+                ));
+            }
+            self.listing.roots.push(root.part(split.into(), files));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! The tables of another dataset.
+
+use std::path::Path;
+
+use shardc_reader::format::manifest;
+use shardc_reader::{Dataset, Error, Shard, Vocab};
+
+use crate::Result;
+use crate::cells::GROUP_VALUES;
+use crate::options::Lender;
+use crate::vocab::tree::{Listed, Paths};
+use crate::vocab::{Imported, Tables, TermList, Vectors};
+
+pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
+    let dataset = Dataset::open(path)?;
+    dataset.vocab()?;
+    let mut tables = Tables::new();
+    for name in dataset.table_names() {
+        let specials = dataset.manifest().tables[name].specials.clone();
+        let list = copy(checked_table(&dataset, name)?, scratch)?;
+        tables.insert(name.into(), list.with_specials(specials));
+    }
+    let options = serde_json::from_value(dataset.manifest().options.clone())
+        .map_err(|cause| Error::damaged(&dataset.path().join(manifest::FILE_NAME), cause))?;
+    let lender = Lender { options, has_roles: true, has_counts: true, ..Lender::default() };
+    Ok(Imported { tables, lender: Some(lender), ..Imported::default() })
+}
+
+/// A table, with its checksums checked: in a copy, damage could no longer be told.
+pub(super) fn checked_table<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a Vocab> {
+    let vocab = dataset.table(name)?;
+    let table = &dataset.manifest().tables[name];
+    Shard::open(dataset.path(), &table.file, &table.columns)?.check(&table.file, &table.columns)?;
+    Ok(vocab)
+}
+
+fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
+    let (mut list, mut steps) = (TermList::default(), Listed::default());
+    for id in table.ids() {
+        let term = table.term(id)?.as_bytes();
+        list.push(term, table.count(id)?);
+        if table.has_tree() {
+            steps.push(table.path(id)?, table.code(id)?);
+        }
+        if let Some(category) = table.category(id)? {
+            list.categories.get_or_insert_default().insert(term.into(), category.into());
+        }
+    }
+    list.tree = table.has_tree().then_some(Paths::Listed(steps));
+    if let Some(width) = table.vector_size() {
+        list.vectors = Some(copy_vectors(table, Vectors::new(width, scratch)?)?.into());
+    }
+    Ok(list)
+}
+
+/// Without the zeros of the specials that were added after the rows.
+fn copy_vectors(table: &Vocab, mut vectors: Vectors) -> Result<Vectors> {
+    let mut end = table.len() as i32;
+    while table.is_special(end - 1) && table.vector(end - 1)?.iter().all(|&number| number == 0.0) {
+        end -= 1;
+    }
+    let mut numbers = Vec::new();
+    for id in 0..end {
+        numbers.extend_from_slice(table.vector(id)?);
+        if numbers.len() >= GROUP_VALUES || id + 1 == end {
+            vectors.append(&numbers)?;
+            numbers.clear();
+        }
+    }
+    Ok(vectors)
+}

@@ -1,0 +1,67 @@
+//! Files of word vectors: GloVe's, word2vec's in text and binary, and fastText's `.vec`.
+
+mod binary;
+mod table;
+mod text;
+
+use std::path::Path;
+
+use crate::input::read_one;
+use crate::options::Lender;
+use crate::vocab::Imported;
+use crate::{EmbeddingsFormat, Error, Options, Result};
+use table::Table;
+
+const FASTTEXT_MODEL: &[u8] = b"\xba\x16\x4f\x2f";
+/// How much of a file tells text from binary.
+const HEAD_BYTES: usize = 64 << 10;
+const MAX_WIDTH: usize = 1 << 20;
+
+/// A first line of exactly two unsigned integers.
+#[derive(Clone, Copy, Debug)]
+struct Header {
+    rows: u64,
+    width: usize,
+}
+
+impl Header {
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = std::str::from_utf8(line).ok()?.split_ascii_whitespace();
+        let mut number = || fields.next().filter(|f| !f.starts_with('+'))?.parse::<u64>().ok();
+        let header = Self { rows: number()?, width: number()?.try_into().ok()? };
+        fields.next().is_none().then_some(header)
+    }
+}
+
+pub(super) fn read(path: &Path, options: &Options, scratch: &Path) -> Result<Imported> {
+    let (format, encoding) = (options.embeddings_format, options.text_encoding()?);
+    read_one(path, |mut file| {
+        let mut table = Table::new(file.origin.to_string(), options.cuts().1, encoding, scratch);
+        let head = file.peek(HEAD_BYTES)?;
+        if head.starts_with(FASTTEXT_MODEL) {
+            let message = "it is a fastText model, not a table of vectors. Give --embeddings the \
+                           .vec file that comes with it";
+            return Ok(Err(Error::input(&file.origin, message)));
+        }
+        let read = match format.map_or_else(|| is_binary(head), |f| f == EmbeddingsFormat::Binary) {
+            true => binary::read(file.bytes(), &mut table)?,
+            false => text::read(file, format, &mut table)?,
+        };
+        Ok(read.and_then(|()| table.finish()).map(|(words, notes)| {
+            let lender = Lender { cuts: &["--max-words"], ..Lender::default() };
+            Imported { notes, ..Imported::of_words(words, lender) }
+        }))
+    })
+}
+
+/// Whether a header is followed by something other than a row of text. A faulty row of text is still
+/// text, or its characters would be taken for floats.
+fn is_binary(head: &[u8]) -> bool {
+    let mut lines = head.split(|&byte| byte == b'\n');
+    let Some(header) = lines.next().and_then(Header::parse) else { return false };
+    let row = lines.next().unwrap_or_default().trim_ascii_end();
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    let last_field = row.rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
+    let looks_like_text = last_field.is_ascii() && !head.iter().any(is_control);
+    !looks_like_text && text::parse_row(row, header.width, &mut Vec::new()).is_err()
+}

@@ -1,0 +1,159 @@
+//! The rows of a file of vectors as they arrive, and what is odd about them.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::path::Path;
+
+use encoding_rs::Encoding;
+
+use super::{Header, MAX_WIDTH};
+use crate::printing::{counted, quoted};
+use crate::vocab::{TermList, Vectors};
+use crate::{Error, Result};
+
+pub(super) const NO_HEADER: &str =
+    "If line 1 is a row and no header, give --embeddings-format glove";
+
+pub(super) struct Table<'a> {
+    file: String,
+    max_rows: usize,
+    /// For words that are not UTF-8.
+    encoding: &'static Encoding,
+    scratch: &'a Path,
+    promised: Option<u64>,
+    words: TermList,
+    vectors: Option<Vectors>,
+    /// Whether there are rows after the last that is wanted.
+    is_cut: bool,
+    mended: Oddity,
+    /// The rows whose words end in a number.
+    pub overlong: Oddity,
+}
+
+/// How many rows have it, and the number and word of the first.
+#[derive(Debug, Default)]
+pub(super) struct Oddity {
+    count: u64,
+    first: Option<(usize, String)>,
+}
+
+impl Oddity {
+    pub fn add(&mut self, id: usize, word: &[u8]) {
+        self.count += 1;
+        self.first.get_or_insert_with(|| (id, quoted(&String::from_utf8_lossy(word))));
+    }
+
+    fn note(&self, file: &str, what: &str) -> Option<String> {
+        let ((id, word), rows) = (self.first.as_ref()?, counted(self.count, "row"));
+        Some(format!("{file}: in {rows}, such as that of {word} (id {id}), {what}"))
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn new(
+        file: String,
+        max_rows: usize,
+        encoding: &'static Encoding,
+        scratch: &'a Path,
+    ) -> Self {
+        Self {
+            file,
+            max_rows,
+            encoding,
+            scratch,
+            promised: None,
+            words: TermList::default(),
+            vectors: None,
+            is_cut: false,
+            mended: Oddity::default(),
+            overlong: Oddity::default(),
+        }
+    }
+
+    /// Must come before the rows. `line` is where the width was found.
+    pub fn start(&mut self, width: usize, header: Option<Header>, line: u64) -> Result<()> {
+        if !(1..=MAX_WIDTH).contains(&width) {
+            let remedy = if header.is_some() { NO_HEADER } else { "Check the --embeddings" };
+            let cause = format!("a vector has 1 to {MAX_WIDTH} numbers, but here it has {width}");
+            return Err(self.fault(Some(line), format!("{cause}. {remedy}")));
+        }
+        self.promised = header.map(|header| header.rows);
+        self.vectors = Some(Vectors::new(width, self.scratch)?);
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.words.len()
+    }
+
+    /// To be asked when another row is in sight, on `line`: whether it is wanted.
+    pub fn wants_another(&mut self, line: Option<u64>) -> Result<bool> {
+        self.is_cut = self.len() == self.max_rows;
+        if !self.is_cut && self.promised == Some(self.len() as u64) {
+            let rows = counted(self.len() as u64, "row");
+            let message =
+                format!("it goes on after the {rows} that its header promises. Mend the header");
+            return Err(self.fault(line, message));
+        }
+        Ok(!self.is_cut)
+    }
+
+    pub fn push_word(&mut self, word: &[u8]) {
+        // word2vec cuts long words at a number of bytes. Their rows stay, so that no id moves.
+        let term = std::str::from_utf8(word).map(Cow::from).ok().or_else(|| {
+            self.encoding
+                .output_encoding()
+                .decode_without_bom_handling_and_without_replacement(word)
+        });
+        let term = term.unwrap_or_else(|| {
+            self.mended.add(self.words.len(), word);
+            String::from_utf8_lossy(word)
+        });
+        self.words.push(term.as_bytes(), 0);
+    }
+
+    pub fn push_numbers(&mut self, numbers: &[f32]) -> Result<()> {
+        self.vectors.as_mut().map_or(Ok(()), |vectors| vectors.append(numbers))
+    }
+
+    pub fn fault(&self, line: Option<u64>, message: String) -> Error {
+        Error::Input { file: self.file.clone(), line, message }
+    }
+
+    /// The words with their vectors, and what the user should know of them.
+    pub fn finish(mut self) -> Result<(TermList, Vec<String>)> {
+        let rows = self.len() as u64;
+        if let Some(promised) = self.promised.filter(|&promised| promised > rows && !self.is_cut) {
+            let rows = counted(rows, "row");
+            let cause = format!("it ends after {rows}, but its header promises {promised}");
+            return Err(self.fault(None, format!("{cause}. Fetch it again. {NO_HEADER}")));
+        }
+        let Some(vectors) = self.vectors.take().filter(|_| rows > 0) else {
+            return Err(self.fault(None, "it has no rows. Check the --embeddings".into()));
+        };
+        // Without a header the first row sets the width, and so cannot have more.
+        if 2 * self.overlong.count > rows - u64::from(self.promised.is_none()) {
+            let width = counted(vectors.width() as u64, "number");
+            let (_, word) = self.overlong.first.take().unwrap_or_default();
+            let message = format!(
+                "it gives a vector {width}, but most rows have more, as that of {word} does. Mend \
+                 this line"
+            );
+            return Err(self.fault(Some(1), message));
+        }
+        let (mut seen, mut repeated) = (HashSet::with_capacity(self.len()), Oddity::default());
+        let again = self.words.iter().enumerate().filter(|(_, (word, _))| !seen.insert(*word));
+        again.for_each(|(id, (word, _))| repeated.add(id, word));
+        let (file, taken) = (&self.file, counted(rows, "row"));
+        let notes = [
+            self.is_cut.then(|| format!("{file}: took the first {taken}; --max-words takes more")),
+            repeated
+                .note(file, "the word has an earlier row too. The text gets the id of its last"),
+            self.mended.note(file, "the word is not UTF-8, and is stored with U+FFFD"),
+            self.overlong.note(file, "the word ends in a number. Check that it has none too many"),
+        ];
+        self.words.lacks_counts = true;
+        self.words.vectors = Some(vectors.into());
+        Ok((self.words, notes.into_iter().flatten().collect()))
+    }
+}

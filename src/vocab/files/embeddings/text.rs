@@ -1,0 +1,236 @@
+//! Vectors as text: a word and its numbers on each line. Blocks of lines are parsed in parallel, and
+//! join the table in order.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::table::NO_HEADER;
+use super::{Header, Table};
+use crate::input::{Block, Cutter, Framing, Peeled};
+use crate::memory::{Pool, lock};
+use crate::printing::{counted, quoted};
+use crate::{EmbeddingsFormat, Result};
+
+const BLOCK_BYTES: usize = 512 << 10;
+
+pub(super) fn read(
+    file: Peeled,
+    format: Option<EmbeddingsFormat>,
+    table: &mut Table,
+) -> io::Result<Result<()>> {
+    let joiner =
+        Joiner { table, has_header: false, lines: 0, next: 0, waiting: [].into(), end: None };
+    let (joiner, buffers, queued) = (&Mutex::new(joiner), &Pool::default(), &AtomicUsize::new(0));
+    let parse = move |number, block: Block, width| {
+        let rows = Rows::parse(&block.buffer[..block.len()], width);
+        buffers.put(block.buffer);
+        lock(joiner).add(number, rows);
+    };
+    let fed = rayon::in_place_scope(|scope| {
+        let (mut blocks, mut width) = (0, None);
+        let mut emit = |mut block: Block| {
+            let mut state = lock(joiner);
+            if let Err(error) = state.begin(&mut block, format, &mut width) {
+                state.end.get_or_insert(Err(error));
+            }
+            if state.end.is_some() {
+                return Err(io::Error::other("no more is needed"));
+            }
+            drop(state);
+            let (number, width) = (blocks, width.unwrap_or(0));
+            blocks += 1;
+            // When the others have enough to do, the reader works itself, which bounds memory.
+            if queued.load(Relaxed) < 2 * (rayon::current_num_threads() - 1) {
+                queued.fetch_add(1, Relaxed);
+                scope.spawn(move |_| {
+                    queued.fetch_sub(1, Relaxed);
+                    parse(number, block, width);
+                });
+            } else {
+                parse(number, block, width);
+            }
+            Ok(())
+        };
+        let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
+        file.feed(&mut cutter).and_then(|()| cutter.finish())
+    });
+    let end = lock(joiner).end.take();
+    end.map_or_else(|| fed.map(Ok), Ok)
+}
+
+struct Joiner<'a, 'b> {
+    table: &'a mut Table<'b>,
+    has_header: bool,
+    /// The lines of the blocks that have joined.
+    lines: u64,
+    next: usize,
+    waiting: BTreeMap<usize, Rows>,
+    /// Set at the first fault, or when enough rows are there.
+    end: Option<Result<()>>,
+}
+
+impl Joiner<'_, '_> {
+    /// Refuses a block that is no text. Takes the width from the first line that is not blank, and
+    /// blanks that line if it is a header.
+    fn begin(
+        &mut self,
+        block: &mut Block,
+        format: Option<EmbeddingsFormat>,
+        width: &mut Option<usize>,
+    ) -> Result<()> {
+        if let Some(fault) = block.segments.iter().find_map(|segment| segment.fault.as_ref()) {
+            let remedy = "Give --embeddings a GloVe, word2vec or .vec file, as it is or in gzip";
+            return Err(self.table.fault(None, format!("{fault}. {remedy}")));
+        }
+        let length = block.len();
+        let lines = block.buffer[..length].split_mut(|&byte| byte == b'\n');
+        let mut lines = (1..).zip(lines).filter(|(_, line)| !line.trim_ascii().is_empty());
+        let Some((number, line)) = width.is_none().then(|| lines.next()).flatten() else {
+            return Ok(());
+        };
+        let header = Header::parse(line).filter(|_| format != Some(EmbeddingsFormat::Glove));
+        let found = match header {
+            Some(header) => {
+                line.fill(b' ');
+                header.width
+            }
+            None if format == Some(EmbeddingsFormat::Text) => {
+                let message = "it is no header of two numbers. Give --embeddings-format glove";
+                return Err(self.table.fault(Some(number), message.into()));
+            }
+            // From its first number on. A fault among them shows when the line is parsed.
+            None => fields(line).skip(1).skip_while(|field| number_in(field).is_none()).count(),
+        };
+        (self.has_header, *width) = (header.is_some(), Some(found));
+        self.table.start(found, header, number)
+    }
+
+    fn add(&mut self, number: usize, rows: Rows) {
+        self.waiting.insert(number, rows);
+        while let Some(rows) = self.waiting.remove(&self.next).filter(|_| self.end.is_none()) {
+            self.next += 1;
+            self.end = self.join(rows).map(|more| (!more).then_some(())).transpose();
+        }
+    }
+
+    /// Returns whether more rows are wanted.
+    fn join(&mut self, rows: Rows) -> Result<bool> {
+        let (table, first_line) = (&mut *self.table, self.lines + 1);
+        self.lines += rows.lines;
+        for (taken, (line, word)) in rows.words.iter().enumerate() {
+            if !table.wants_another(Some(first_line + line))? {
+                return table.push_numbers(&rows.numbers[..taken * rows.width]).map(|()| false);
+            }
+            let word = &rows.text[word.clone()];
+            if fields(word).skip(1).last().and_then(number_in).is_some() {
+                let id = table.len();
+                table.overlong.add(id, word);
+            }
+            table.push_word(word);
+        }
+        table.push_numbers(&rows.numbers)?;
+        match rows.fault {
+            Some((line, cause)) if table.wants_another(Some(first_line + line))? => {
+                let doubt = self.has_header && table.len() == 0;
+                let doubt = if doubt { format!(". {NO_HEADER}") } else { String::new() };
+                let message = format!("{cause}. Mend the row, or fetch the file again{doubt}");
+                Err(table.fault(Some(first_line + line), message))
+            }
+            fault => Ok(fault.is_none()),
+        }
+    }
+}
+
+/// The rows of a block, up to its first fault. Lines count from 0.
+#[derive(Default)]
+struct Rows {
+    width: usize,
+    lines: u64,
+    /// Each with its line, as a range of `text`.
+    words: Vec<(u64, Range<usize>)>,
+    text: Vec<u8>,
+    numbers: Vec<f32>,
+    fault: Option<(u64, String)>,
+}
+
+impl Rows {
+    fn parse(text: &[u8], width: usize) -> Self {
+        let mut rows =
+            Self { width, numbers: Vec::with_capacity(text.len() / 7), ..Self::default() };
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', text) {
+            let line = text[std::mem::replace(&mut start, end + 1)..end].trim_ascii_end();
+            if !line.is_empty() {
+                match parse_row(line, width, &mut rows.numbers) {
+                    Ok(word) => {
+                        rows.words
+                            .push((rows.lines, rows.text.len()..rows.text.len() + word.len()));
+                        rows.text.extend_from_slice(word);
+                    }
+                    Err(cause) => {
+                        rows.numbers.truncate(rows.words.len() * width);
+                        return Self { fault: Some((rows.lines, cause)), ..rows };
+                    }
+                }
+            }
+            rows.lines += 1;
+        }
+        rows
+    }
+}
+
+fn is_gap(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+fn fields(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(is_gap).filter(|field| !field.is_empty())
+}
+
+fn number_in(field: &[u8]) -> Option<f32> {
+    fast_float2::parse(field).ok().filter(|number: &f32| number.is_finite())
+}
+
+/// Appends the last `width` fields of a line without white space at its end, and returns the rest,
+/// which is the word: large published files have words that hold spaces.
+pub(super) fn parse_row<'a>(
+    line: &'a [u8],
+    width: usize,
+    numbers: &mut Vec<f32>,
+) -> Result<&'a [u8], String> {
+    let start = numbers.len();
+    // Most rows are one word, and numbers behind single spaces.
+    let (word, mut rest) = line.split_at(line.iter().position(is_gap).unwrap_or(0));
+    while let [b' ', text @ ..] = rest
+        && let Ok((number, length)) = fast_float2::parse_partial::<f32, _>(text)
+        && number.is_finite()
+    {
+        numbers.push(number);
+        rest = &text[length..];
+    }
+    if rest.is_empty() && numbers.len() - start == width {
+        return Ok(word);
+    }
+    numbers.truncate(start);
+    rest = line;
+    for found in 0..width {
+        let Some(gap) = rest.iter().rposition(is_gap) else {
+            let found = counted(found as u64, "number");
+            return Err(format!("the row of {} has {found}, not {width}", shown(rest)));
+        };
+        let field = &rest[gap + 1..];
+        numbers.push(number_in(field).ok_or_else(|| {
+            format!("{} is not a finite number, but a row ends in {width} of them", shown(field))
+        })?);
+        rest = rest[..gap].trim_ascii_end();
+    }
+    numbers[start..].reverse();
+    Ok(rest.trim_ascii_start())
+}
+
+fn shown(text: &[u8]) -> String {
+    quoted(&String::from_utf8_lossy(text))
+}

@@ -1,0 +1,69 @@
+//! A file with an entry on each line.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use crate::input::is_space;
+use crate::printing::quoted;
+use crate::vocab::TermList;
+use crate::{Error, Result};
+
+pub(super) fn is_ascii_space(c: char) -> bool {
+    u8::try_from(c).is_ok_and(is_space)
+}
+
+pub(super) fn trim(text: &str) -> &str {
+    text.trim_matches(is_ascii_space)
+}
+
+/// The lines of a file with an entry on each, without the white space around them.
+pub(super) struct Lines<'a> {
+    pub path: &'a Path,
+    pub lines: Vec<&'a str>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(path: &'a Path, text: &'a str) -> Result<Self> {
+        let mut lines: Vec<_> = text.split('\n').map(trim).collect();
+        lines.truncate(lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1));
+        if lines.is_empty() {
+            return Err(Error::input(path.display(), "it has no words. Check the --vocab"));
+        }
+        Ok(Self { path, lines })
+    }
+
+    /// Makes an entry of each line, whose number is its id.
+    pub fn entries<T: AsRef<str>>(
+        &self,
+        parse: impl Fn(&'a str) -> Result<(T, u64), String>,
+    ) -> Result<TermList> {
+        let mut list = TermList::default();
+        for (number, line) in self.lines.iter().enumerate() {
+            if line.is_empty() {
+                let cause = "the line is blank, so the ids after it are in doubt. Delete it, or put \
+                             a word there to keep its id";
+                return Err(self.fault(number, cause.into()));
+            }
+            let (term, count) = parse(line).map_err(|cause| self.fault(number, cause))?;
+            list.push(term.as_ref().as_bytes(), count);
+        }
+        let mut first_lines = HashMap::with_capacity(list.len());
+        for (number, (term, _)) in list.iter().enumerate() {
+            if let Some(first) = first_lines.insert(term, number) {
+                let (term, first) = (quoted(&String::from_utf8_lossy(term)), first + 1);
+                let cause = format!("{term} is on line {first} too, and can have only one id");
+                return Err(self.fault(number, cause + ". Rename one of them, or delete it"));
+            }
+        }
+        Ok(list)
+    }
+
+    /// `number` counts from 0.
+    pub fn fault(&self, number: usize, message: String) -> Error {
+        Error::Input {
+            file: self.path.display().to_string(),
+            line: Some(number as u64 + 1),
+            message,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Files that replace their namesakes only once all are written.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use shardc_reader::Dataset;
+use tempfile::NamedTempFile;
+
+use crate::build::resolve;
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+pub(in crate::vocab) struct Saver<'a> {
+    /// Where the files' contents come from. None may lie in it.
+    pub dataset: &'a Dataset,
+    /// Each with its place.
+    written: Vec<(NamedTempFile, PathBuf)>,
+}
+
+impl<'a> Saver<'a> {
+    pub fn new(dataset: &'a Dataset) -> Self {
+        Self { dataset, written: Vec::new() }
+    }
+
+    pub fn file(
+        &mut self,
+        given: &Path,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let write = |file: &File| {
+            let mut out = BufWriter::new(file);
+            fill(&mut out).and_then(|()| out.flush()).cannot("write", given)
+        };
+        if given.is_dir() {
+            return Err(refuse(given, "it is a folder. Give -o a file's name"));
+        } else if is_stream(given) {
+            return write(&File::options().append(true).open(given).cannot("write", given)?);
+        }
+        let path = resolve(given).cannot("write", given)?;
+        if path.starts_with(resolve(self.dataset.path()).cannot("read", self.dataset.path())?) {
+            return Err(refuse(given, "it lies in the dataset. Choose another -o"));
+        }
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder).cannot("create", folder)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".shardc-").permissions(Permissions::from_mode(0o666));
+        let file = builder.tempfile_in(folder).cannot("write", given)?;
+        write(file.as_file())?;
+        file.as_file().sync_all().cannot("write", given)?;
+        self.written.push((file, path));
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let persist =
+            |(file, path): (NamedTempFile, PathBuf)| file.persist(&path).cannot("write", &path);
+        self.written.into_iter().map(persist).try_for_each(|result| result.map(drop))
+    }
+}
+
+/// A pipe, a device or an open descriptor, which is written to and never replaced.
+pub(super) fn is_stream(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
+        || fs::metadata(path).is_ok_and(|place| !place.is_file() && !place.is_dir())
+}
+
+pub(super) fn refuse(path: &Path, message: impl Into<String>) -> Error {
+    Error::Output { path: path.into(), message: message.into() }
+}

@@ -1,0 +1,125 @@
+//! SyntaxNet's lexicon: a term-frequency map for each table, and `tag-to-category`.
+
+mod map;
+mod write;
+
+use std::path::Path;
+
+use shardc_reader::format::manifest::{self, VOCAB};
+
+use crate::input::read_text;
+use crate::options::Lender;
+use crate::printing::quoted;
+use crate::vocab::{CHAR, Categories, DEPREL, Imported, LOWER, TAG_SPECIALS, TermList, UPOS, XPOS};
+use crate::{Error, Lower, Normalizer, Options, Result};
+pub(super) use map::is_map;
+pub(super) use write::write;
+
+const WORD_MAP: &str = "word-map";
+/// Each table, and its file.
+const MAPS: [(&str, &str); 6] = [
+    (VOCAB, WORD_MAP),
+    (LOWER, "lcword-map"),
+    (XPOS, "tag-map"),
+    (UPOS, "category-map"),
+    (DEPREL, "label-map"),
+    (CHAR, "char-map"),
+];
+const CATEGORIES: &str = "tag-to-category";
+
+pub(super) fn is_folder(path: &Path) -> bool {
+    let has = |file: &str| path.join(file).symlink_metadata().is_ok();
+    MAPS.iter().any(|(_, file)| has(file)) && !has(manifest::FILE_NAME)
+}
+
+/// Reads a map as the table of words.
+pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<Imported> {
+    let mut notes = Vec::new();
+    let words = map::read(path, text, options.cuts(), &mut notes)?;
+    if words.len() == 0 {
+        let message = "no word of it is left. Check the --vocab, and --min-count";
+        return Err(Error::input(path.display(), message));
+    }
+    let has = |digits: &[u8]| words.iter().any(|(term, _)| term.iter().any(|b| digits.contains(b)));
+    let has_only_nines = has(b"0123456789").then(|| !has(b"012345678"));
+    let mut lender = Lender { cuts: &["--min-count", "--max-words"], ..Lender::default() };
+    lender.options.normalize = (has_only_nines == Some(true)).then(|| vec![Normalizer::Digits]);
+    Ok(Imported { notes, has_only_nines, ..Imported::of_words(words, lender) })
+}
+
+/// Reads the maps that a folder has. Only those of words are cut.
+pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> {
+    let path = folder.join(WORD_MAP);
+    let mut imported = read_words(&path, &read_text(&path, options)?, options)?;
+    for &(name, file) in &MAPS[1..] {
+        let path = folder.join(file);
+        if path.symlink_metadata().is_err() {
+            continue;
+        }
+        let cuts = if name == LOWER { options.cuts() } else { (1, usize::MAX) };
+        let mut list = map::read(&path, &read_text(&path, options)?, cuts, &mut imported.notes)?;
+        if [XPOS, UPOS, DEPREL].contains(&name) {
+            list.add_specials(&TAG_SPECIALS.map(|(role, term)| (role, term.into())))?;
+            list.push(b"", 0);
+        }
+        imported.tables.insert(name.into(), list);
+    }
+    let path = folder.join(CATEGORIES);
+    if let Some(tags) = imported.tables.get_mut(XPOS).filter(|_| path.symlink_metadata().is_ok()) {
+        tags.categories = Some(read_categories(&path, &read_text(&path, options)?)?);
+    }
+    // SyntaxNet leaves capitals beyond A-Z in lcword-map. One that shardc wrote may have none.
+    let has_capitals = |name| imported.tables.get(name).is_none_or(has_wide_capitals);
+    let is_ascii = has_capitals(LOWER) || !has_capitals(VOCAB);
+    if let Some(lender) = &mut imported.lender {
+        lender.options.lower = is_ascii.then_some(Lower::Ascii);
+    }
+    Ok(imported)
+}
+
+fn has_wide_capitals(list: &TermList) -> bool {
+    let is_capital = |c: char| !c.is_ascii() && c.to_lowercase().ne([c]);
+    list.iter().any(|(term, _)| String::from_utf8_lossy(term).contains(is_capital))
+}
+
+/// Of two lines for one tag, the last counts.
+fn read_categories(path: &Path, text: &str) -> Result<Categories> {
+    let lines = (1..).zip(text.lines());
+    let lines = lines.filter(|(_, line)| !line.trim_matches(' ').is_empty());
+    let entry = |(number, line): (u64, &str)| match line.split_once('\t') {
+        Some((tag, category)) if !category.contains('\t') => {
+            Ok((tag.as_bytes().into(), category.trim_end_matches(' ').into()))
+        }
+        _ => Err(Error::Input {
+            file: path.display().to_string(),
+            line: Some(number),
+            message: format!("{} is not a tag, a tab and a category. Mend it", quoted(line)),
+        }),
+    };
+    lines.map(entry).collect()
+}
+
+/// What to say if the words of a map do or do not have every digit as a 9.
+pub(in crate::vocab) fn digits_note(
+    has_only_nines: bool,
+    given: &Options,
+    resolved: &Options,
+) -> Option<String> {
+    let makes_nines = resolved.normalize.iter().flatten().any(|&step| step == Normalizer::Digits);
+    let is_lent = given.normalize.is_none() && given.preset.is_none();
+    let note = match (has_only_nines, makes_nines) {
+        (true, true) if is_lent => {
+            "every digit in the --vocab is a 9, so the text gets --normalize digits too. \
+             --normalize none prevents that"
+        }
+        (true, false) => {
+            "every digit in the --vocab is a 9, so other numbers are unknown. Add digits to --normalize"
+        }
+        (false, true) => {
+            "the --vocab has words with the digits 0 to 8, which no word of the text can match. \
+             Give --normalize none"
+        }
+        _ => return None,
+    };
+    Some(note.into())
+}

@@ -1,0 +1,76 @@
+//! A dataset's tables as SyntaxNet's lexicon builder writes them.
+
+use std::path::Path;
+
+use shardc_reader::Vocab;
+
+use super::{CATEGORIES, MAPS};
+use crate::Result;
+use crate::printing::quoted;
+use crate::vocab::XPOS;
+use crate::vocab::files::dataset::checked_table;
+use crate::vocab::files::saver::{Saver, refuse};
+
+/// Writes a file for each table that the dataset has.
+pub(in crate::vocab) fn write(saver: &mut Saver, folder: &Path) -> Result<()> {
+    if folder.exists() && !folder.is_dir() {
+        return Err(refuse(folder, "this format is a folder of files. Give -o a folder's name"));
+    }
+    let dataset = saver.dataset;
+    let mut files = Vec::new();
+    for (name, file) in MAPS.into_iter().chain([(XPOS, CATEGORIES)]) {
+        let path = folder.join(file);
+        if dataset.table_names().any(|other| other == name) {
+            let table = checked_table(dataset, name)?;
+            let text = if file == CATEGORIES { categories(table)? } else { map(table, &path)? };
+            files.push((path, text));
+        } else if path.exists() {
+            let message = "it would be taken for a part of this dataset, which has no such table. \
+                           Delete it, or choose another -o";
+            return Err(refuse(&path, message));
+        }
+    }
+    files.iter().try_for_each(|(path, text)| saver.file(path, |out| out.write_all(text.as_bytes())))
+}
+
+/// The number of entries before the specials and the empty tag that end a table. A map has neither.
+fn terms(table: &Vocab) -> Result<i32> {
+    let mut end = table.len() as i32;
+    while end > 0 && (table.is_special(end - 1) || table.term(end - 1)?.is_empty()) {
+        end -= 1;
+    }
+    Ok(end)
+}
+
+fn map(table: &Vocab, path: &Path) -> Result<String> {
+    let terms = terms(table)?;
+    let (mut text, mut previous) = (format!("{terms}\n"), u64::MAX);
+    for id in 0..terms {
+        let (term, count) = (table.term(id)?, table.count(id)?);
+        let cause = if term.is_empty() || term.contains(['\n', '\r', '\0']) {
+            "cannot stand on a line"
+        } else if count == 0 || count > previous {
+            "has a count of 0, or one above that of the id before it, which a map may not"
+        } else {
+            text += &format!("{term} {count}\n");
+            previous = count;
+            continue;
+        };
+        let term = quoted(term);
+        return Err(refuse(path, format!("the term {term} (id {id}) {cause}. Use --format text")));
+    }
+    Ok(text)
+}
+
+/// The empty tag has a line too, if it was seen.
+fn categories(tags: &Vocab) -> Result<String> {
+    let mut lines = Vec::new();
+    for id in tags.ids().filter(|&id| !tags.is_special(id)) {
+        let (tag, category) = (tags.term(id)?, tags.category(id)?.unwrap_or_default());
+        if tags.count(id)? > 0 || !category.is_empty() {
+            lines.push((tag, category));
+        }
+    }
+    lines.sort_unstable();
+    Ok(lines.iter().map(|(tag, category)| format!("{tag}\t{category}\n")).collect())
+}

@@ -1,0 +1,72 @@
+//! The tables that a build is given, in place of counting them.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use shardc_reader::format::Checksum;
+use shardc_reader::format::manifest::VOCAB;
+
+use super::TermList;
+use crate::options::Lender;
+use crate::{Options, Result, Tree};
+
+/// By name.
+pub(crate) type Tables = BTreeMap<String, TermList>;
+
+/// Empty without `--vocab` and `--embeddings`. With one of them, it has a table of words.
+#[derive(Debug, Default)]
+pub(crate) struct Imported {
+    pub tables: Tables,
+    pub lender: Option<Lender>,
+    pub(super) notes: Vec<String>,
+    /// Whether it is Paddle's dictionary.
+    pub(super) is_paddle: bool,
+    /// Whether its words show that they were made with or without `--normalize digits`.
+    pub(super) has_only_nines: Option<bool>,
+}
+
+impl Imported {
+    pub(super) fn of_words(words: TermList, lender: Lender) -> Self {
+        let has = |term| words.position(term).is_some();
+        let unknown = Some("<UNK>").filter(|&term| has(term) && !has("<unk>"));
+        let lender = Some(Lender { has_counts: !words.lacks_counts, unknown, ..lender });
+        Self { tables: [(VOCAB.into(), words)].into(), lender, ..Self::default() }
+    }
+
+    /// Gives the words the specials and the tree that are asked for. Returns what the user should
+    /// know of the tables.
+    pub fn adapt(&mut self, given: &Options, resolved: &Options) -> Result<Vec<String>> {
+        let mut notes = std::mem::take(&mut self.notes);
+        let Some(words) = self.tables.get_mut(VOCAB) else { return Ok(notes) };
+        let (first, added) = (words.len(), words.add_specials(&resolved.specials)?);
+        if !added.is_empty() {
+            notes.push(format!(
+                "the {} lacks {}, now added from id {first} on. --special ROLE=TERM gives a role to \
+                 one of its own terms, and --special ROLE= leaves a role out",
+                if given.embeddings.is_some() { "file of --embeddings" } else { "--vocab" },
+                added.join(" ")
+            ));
+        }
+        words.tree.take_if(|_| given.tree == Some(Tree::None));
+        if self.is_paddle && words.tree.is_none() && resolved.tree == Some(Tree::Huffman) {
+            notes.push(
+                "the --vocab has no _ptable and _pcode beside it, so it gets a new Huffman tree. \
+                 For a model that Paddle trained, give --tree=paddle"
+                    .into(),
+            );
+        }
+        notes.extend(
+            self.has_only_nines.and_then(|nines| super::files::digits_note(nines, given, resolved)),
+        );
+        Ok(notes)
+    }
+
+    /// What the manifest records of it. That does not depend on how its files were saved.
+    pub fn identity(&self) -> Value {
+        let Some(words) = self.tables.get(VOCAB) else { return Value::Null };
+        let tables: Vec<_> =
+            self.tables.iter().map(|(name, list)| (name, list.checksum())).collect();
+        let checksum = Checksum::of_json(&json!(tables));
+        json!({ "checksum": checksum, "specials": words.specials, "counts": !words.lacks_counts })
+    }
+}

@@ -1,0 +1,58 @@
+//! Word vectors on their way to the vocabulary's table. They wait on disk: there may be gigabytes.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use crc_fast::{CrcAlgorithm, Digest};
+
+use crate::Result;
+use crate::error::IoContext;
+
+#[derive(Debug)]
+pub(crate) struct Vectors {
+    width: usize,
+    numbers: usize,
+    digest: Digest,
+    /// It has no name, and vanishes with the process.
+    file: File,
+    folder: PathBuf,
+}
+
+impl Vectors {
+    /// For vectors of `width` numbers, which is at least 1.
+    pub(super) fn new(width: usize, scratch: &Path) -> Result<Self> {
+        let file = tempfile::tempfile_in(scratch).cannot("write", scratch)?;
+        let digest = Digest::new(CrcAlgorithm::Crc64Nvme);
+        Ok(Self { width, numbers: 0, digest, file, folder: scratch.into() })
+    }
+
+    pub(super) fn append(&mut self, numbers: &[f32]) -> Result<()> {
+        self.numbers += numbers.len();
+        self.digest.update(bytemuck::cast_slice(numbers));
+        self.file.write_all(bytemuck::cast_slice(numbers)).cannot("write", &self.folder)
+    }
+
+    pub(super) fn width(&self) -> usize {
+        self.width
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.numbers / self.width
+    }
+
+    pub(super) fn checksum(&self) -> u64 {
+        self.digest.finalize()
+    }
+
+    /// The vectors of these ids, end to end. Specials that were added after the rows have zeros.
+    pub(super) fn read(&self, ids: Range<usize>) -> Result<Vec<f32>> {
+        let (start, mut numbers) = (ids.start * self.width, vec![0.0; ids.len() * self.width]);
+        let stored = self.numbers.saturating_sub(start).min(numbers.len());
+        let bytes = bytemuck::cast_slice_mut(&mut numbers[..stored]);
+        self.file.read_exact_at(bytes, 4 * start as u64).cannot("read", &self.folder)?;
+        Ok(numbers)
+    }
+}
