@@ -4,7 +4,7 @@
     make_reviews.py CORPUS OUT
 
 OUT/reviews has the corpus's words in 50,000 files. OUT/50d and OUT/300d have random vectors for
-400,000 of its words, commonest first.
+400,000 of its words, commonest first, in word2vec's text format.
 """
 
 import sys
@@ -41,6 +41,7 @@ def main(corpus: Path, out: Path) -> None:
     numbers = np.array([f"{x:.5g}" for x in rng.normal(0, 0.5, 1 << 20)], object)
     for width in WIDTHS:
         with (out / f"{width}d").open("w", encoding="utf-8") as vectors:
+            vectors.write(f"{WORDS} {width}\n")
             for word, _ in counts.most_common(WORDS):
                 row = numbers[rng.integers(len(numbers), size=width)]
                 vectors.write(f"{word} {' '.join(row)}\n")

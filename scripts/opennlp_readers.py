@@ -43,7 +43,7 @@ def tokens(path: str) -> list[str]:
 def read_vectors(path: str) -> tuple[dict[str, int], "array[float]"]:
     index, numbers = {}, array("f")
     with open(path, encoding="utf-8") as lines:
-        for row, line in enumerate(islice(lines, MAX_WORDS)):
+        for row, line in enumerate(islice(lines, 1, 1 + MAX_WORDS)):
             word, *fields = line.split(" ")
             index[word] = row
             numbers.extend(map(float, fields))
@@ -87,7 +87,7 @@ def gensim(vectors: str, _out: str) -> Result:
     from gensim.models import KeyedVectors  # type: ignore[import-untyped]
 
     start = time.perf_counter()
-    table = KeyedVectors.load_word2vec_format(vectors, no_header=True)
+    table = KeyedVectors.load_word2vec_format(vectors)
     return {"seconds": time.perf_counter() - start, "words": len(table)}
 
 

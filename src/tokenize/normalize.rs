@@ -1,5 +1,6 @@
 //! The normalisers. Each rewrites the end of a string, and leaves it alone where it can.
 
+use encoding_rs::Encoding;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfkc_quick};
 
 use crate::Normalizer;
@@ -10,8 +11,11 @@ pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
     let rewritten: String = match normalizer {
         Normalizer::None => return,
         Normalizer::AsciiLower => return row.make_ascii_lowercase(),
-        Normalizer::Lower if row.is_ascii() => return row.make_ascii_lowercase(),
-        Normalizer::Lower => row.to_lowercase(),
+        Normalizer::Lower => {
+            row.make_ascii_lowercase();
+            let Some(lower) = lower_beyond_ascii(row) else { return };
+            lower
+        }
         Normalizer::Nfc | Normalizer::Nfkc if row.is_ascii() => return,
         Normalizer::Nfc if is_nfc_quick(row.chars()) == IsNormalized::Yes => return,
         Normalizer::Nfc => row.nfc().collect(),
@@ -33,6 +37,34 @@ pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
     text.replace_range(from.., &rewritten);
 }
 
+/// Whether Unicode may give `c` a lower case: capitals, and the few letters in title case.
+fn may_have_lower(c: char) -> bool {
+    c.is_uppercase() || matches!(c, '\u{1c5}'..='\u{1f2}' | '\u{1f88}'..='\u{1ffc}')
+}
+
+/// [`str::to_lowercase`] of a text without A-Z, or `None` if that is the text itself. The standard
+/// library goes by characters once it has met one that is not ASCII, and searches a table for each.
+fn lower_beyond_ascii(text: &str) -> Option<String> {
+    let (mut lower, mut copied, mut at) = (String::new(), 0, 0);
+    loop {
+        at += Encoding::ascii_valid_up_to(&text.as_bytes()[at..]);
+        if at == text.len() {
+            return (copied > 0).then(|| lower + &text[copied..]);
+        }
+        for c in text[at..].chars().take_while(|c| !c.is_ascii()) {
+            if c == 'Σ' {
+                // Its lower case depends on its neighbours.
+                return Some(text.to_lowercase());
+            } else if may_have_lower(c) {
+                lower += &text[copied..at];
+                lower.extend(c.to_lowercase());
+                copied = at + c.len_utf8();
+            }
+            at += c.len_utf8();
+        }
+    }
+}
+
 /// Turns the separators in `text[from..]` that are not ASCII white space into U+0020.
 pub(super) fn plain_spaces(text: &mut String, from: usize, is_separator: fn(char) -> bool) {
     let is_odd = |c: char| !matches!(c, '\t'..='\r' | ' '..='~') && is_separator(c);
@@ -42,5 +74,14 @@ pub(super) fn plain_spaces(text: &mut String, from: usize, is_separator: fn(char
     if may_have_any && row.contains(is_odd) {
         let rewritten = row.replace(is_odd, " ");
         text.replace_range(from.., &rewritten);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_other_character_has_a_lower_case() {
+        let mut others = ('\0'..=char::MAX).filter(|&c| !super::may_have_lower(c));
+        assert_eq!(others.find(|&c| c.to_lowercase().ne([c])), None);
     }
 }

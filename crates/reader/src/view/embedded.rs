@@ -3,12 +3,14 @@
 use std::mem::take;
 use std::sync::Arc;
 
+use wide::f32x4;
+
 use super::padded::{mask, release};
 use super::{About, Embedded, Fill, Request};
 use crate::batch::Form;
 use crate::format::manifest::LABEL;
 use crate::table::position;
-use crate::{Batch, Ids, Result, Role, Split, Value, Vocab};
+use crate::{Batch, Ids, Result, Role, Split, Value, Vocab, prefetch};
 
 /// The words whose vectors are looked up before any is copied.
 const STEPS: usize = 256;
@@ -61,40 +63,49 @@ impl EmbeddedView {
             let ids = ids.get(first..end.min(ids.len())).unwrap_or(Ids::U8(&[]));
             for (vector, id) in vectors.iter_mut().zip(ids.iter()) {
                 *vector = table.get(id).ok_or_else(|| self.split.unreadable(row))?;
-                crate::prefetch(vector.as_ptr());
+                vector.chunks(16).for_each(|line| prefetch(line.as_ptr()));
             }
+            let (vectors, mut dimension) = (&vectors[..ids.len()], 0);
             let mut lines = out.chunks_exact_mut(self.max_len).map(|line| &mut line[first..end]);
-            let vectors = &vectors[..ids.len()];
-            for dimension in (0..self.width / 4).map(|four| 4 * four) {
-                let four = std::array::from_fn(|_| lines.next().unwrap_or_default());
-                transpose::<4>(vectors, dimension, four);
+            while dimension + 4 <= self.width {
+                four_lines(
+                    vectors,
+                    dimension,
+                    std::array::from_fn(|_| lines.next().unwrap_or_default()),
+                );
+                dimension += 4;
             }
-            for (dimension, line) in (self.width / 4 * 4..).zip(lines) {
-                transpose(vectors, dimension, [line]);
-            }
+            (dimension..)
+                .zip(lines)
+                .for_each(|(dimension, line)| one_line(vectors, dimension, line));
         }
         Ok(())
     }
 }
 
-/// Gives line `i` the number `dimension + i` of each vector, and zeros after those.
+/// Gives `line` the number `dimension` of each vector, and zeros after those.
 #[inline(always)]
-fn transpose<const N: usize>(vectors: &[&[f32]], dimension: usize, mut lines: [&mut [f32]; N]) {
-    let numbers =
-        |vector: &[f32]| -> [f32; N] { std::array::from_fn(|i| vector[dimension..][..N][i]) };
-    // Squares of four by four compile to a few shuffles of whole registers.
-    let (fours, rest) = vectors.as_chunks::<4>();
-    let mut places = lines.each_mut().map(|line| &mut line.as_chunks_mut::<4>().0[..fours.len()]);
-    for (step, four) in fours.iter().enumerate() {
-        let square = four.map(numbers);
-        for (i, line) in places.iter_mut().enumerate() {
-            line[step] = square.map(|numbers| numbers[i]);
-        }
+fn one_line(vectors: &[&[f32]], dimension: usize, line: &mut [f32]) {
+    let (steps, padding) = line.split_at_mut(vectors.len());
+    steps.iter_mut().zip(vectors).for_each(|(step, vector)| *step = vector[dimension]);
+    padding.fill(0.0);
+}
+
+/// The same for four dimensions in a row, in squares of four by four.
+#[inline(never)]
+fn four_lines(vectors: &[&[f32]], dimension: usize, lines: [&mut [f32]; 4]) {
+    fn fours(line: &mut [f32]) -> std::slice::IterMut<'_, [f32; 4]> {
+        line.as_chunks_mut().0.iter_mut()
     }
-    for (i, line) in lines.into_iter().enumerate() {
-        let (last, padding) = line[4 * fours.len()..].split_at_mut(rest.len());
-        last.iter_mut().zip(rest).for_each(|(place, vector)| *place = vector[dimension + i]);
-        padding.fill(0.0);
+    let load = |vector: &[f32]| f32x4::new(*vector[dimension..].first_chunk().unwrap_or(&[0.0; 4]));
+    let ((squares, rest), [a, b, c, d]) = (vectors.as_chunks::<4>(), lines);
+    let places = fours(a).zip(fours(b)).zip(fours(c)).zip(fours(d));
+    for ((((a, b), c), d), [w, x, y, z]) in places.zip(squares) {
+        let [w, x, y, z] = f32x4::transpose([load(w), load(x), load(y), load(z)]);
+        (*a, *b, *c, *d) = (w.to_array(), x.to_array(), y.to_array(), z.to_array());
+    }
+    for (dimension, line) in (dimension..).zip([a, b, c, d]) {
+        one_line(rest, dimension, &mut line[4 * squares.len()..]);
     }
 }
 
