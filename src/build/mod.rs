@@ -105,7 +105,8 @@ impl Build {
         let unpacker = Unpacker::new(&given)?;
         let threads = thread_pool(given.threads, &self.output)?;
         let staging = Staging::new(&self.output)?;
-        let settled = threads.install(|| settle(self.kind, &given, &unpacker, &staging))?;
+        let meter = Meter::new(&*self.on_progress);
+        let settled = threads.install(|| settle(self.kind, &given, &unpacker, &staging, &meter))?;
         let Settled { options, identity, source, found, notes: vocab_notes } = settled;
 
         let shard_size = options.shard_bytes();
@@ -117,7 +118,7 @@ impl Build {
             inputs: &found.inputs,
             unpacker,
             threads: &threads,
-            meter: Meter::new(&*self.on_progress),
+            meter,
         };
         let (mut notes, mut passed_over) = (found.notes, found.passed_over);
         let up_to_date =

@@ -2,12 +2,15 @@
 
 use std::sync::Mutex;
 
+use crate::input::Loading;
 use crate::memory::lock;
 
 /// A part of a build that takes time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
+    /// Reading word vectors, or unpacking an archive of label directories.
+    Load,
     /// Hashing the inputs, to see whether the output is up to date.
     Check,
     /// Reading the inputs and counting their words.
@@ -48,7 +51,17 @@ impl<'a> Meter<'a> {
     /// Reports under the lock, so that reports never go backwards.
     pub fn advance(&self, bytes: u64) {
         let mut progress = lock(&self.progress);
-        progress.done += bytes;
+        progress.done = progress.total.min(progress.done + bytes);
         (self.report)(*progress);
+    }
+}
+
+impl Loading for Meter<'_> {
+    fn begin(&self, size: u64) {
+        self.start(Stage::Load, size);
+    }
+
+    fn advance(&self, bytes: u64) {
+        Meter::advance(self, bytes);
     }
 }

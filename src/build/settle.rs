@@ -3,7 +3,7 @@
 use shardc_reader::format::manifest::{Counts, LABEL, Manifest, VOCAB};
 use shardc_reader::view::Available;
 
-use super::{Identity, Staging};
+use super::{Identity, Meter, Staging};
 use crate::input::{self, Found, Unpacker};
 use crate::source::Source;
 use crate::vocab::{self, TermList};
@@ -24,10 +24,11 @@ pub(super) fn settle(
     given: &Options,
     unpacker: &Unpacker,
     staging: &Staging,
+    meter: &Meter,
 ) -> Result<Settled> {
     let listing = input::discover(given, &unpacker.filter, staging.output(), staging.scratch())?;
-    let mut found = kind.arrange(listing, given, unpacker, staging.scratch())?.finish();
-    let mut imported = vocab::import(given, staging.scratch())?;
+    let mut found = kind.arrange(listing, given, unpacker, staging.scratch(), meter)?.finish();
+    let mut imported = vocab::import(given, staging.scratch(), meter)?;
     let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
     let notes = imported.adapt(given, &options)?;
     let identity = Identity::new(kind, &options, &imported);

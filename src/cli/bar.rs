@@ -21,8 +21,9 @@ impl Bar {
     pub fn follower(&self) -> impl Fn(Progress) + Send + Sync + 'static {
         let (bar, shown) = (self.0.clone(), Mutex::new(None));
         move |Progress { stage, done, total }| {
-            if lock(&shown).replace(stage) != Some(stage) {
+            if lock(&shown).replace((stage, total)) != Some((stage, total)) {
                 let (message, template) = match stage {
+                    Stage::Load => ("loading", BYTES),
                     Stage::Check => ("checking", BYTES),
                     Stage::Count => ("counting", BYTES),
                     Stage::Encode => ("writing", BYTES),

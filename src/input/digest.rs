@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read};
 use crc_fast::CrcAlgorithm::Crc64Nvme;
 
 use super::Input;
+use super::stored::{OnRead, Reporting};
 use crate::Result;
 use crate::error::IoContext;
 
@@ -17,8 +18,8 @@ pub(crate) struct Digest {
 }
 
 impl Digest {
-    pub fn of(input: &Input, on_read: &dyn Fn(u64)) -> Result<Self> {
-        Digesting::new(input.open(0..input.size)?, on_read)
+    pub fn of(input: &Input, on_read: OnRead) -> Result<Self> {
+        Digesting::new(Reporting(input.open(0..input.size)?, on_read))
             .finish()
             .cannot("read", input.origin.shown.as_ref())
     }
@@ -33,16 +34,15 @@ impl Digest {
     }
 }
 
-/// Hashes what is read through it, and reports how much that is.
-pub(super) struct Digesting<'a, R> {
+/// Hashes what is read through it.
+pub(super) struct Digesting<R> {
     inner: R,
     crc: crc_fast::Digest,
-    on_read: &'a dyn Fn(u64),
 }
 
-impl<'a, R: Read> Digesting<'a, R> {
-    pub fn new(inner: R, on_read: &'a dyn Fn(u64)) -> Self {
-        Self { inner, crc: crc_fast::Digest::new(Crc64Nvme), on_read }
+impl<R: Read> Digesting<R> {
+    pub fn new(inner: R) -> Self {
+        Self { inner, crc: crc_fast::Digest::new(Crc64Nvme) }
     }
 
     /// Reads whatever is left.
@@ -55,13 +55,10 @@ impl<'a, R: Read> Digesting<'a, R> {
     }
 }
 
-impl<R: Read> Read for Digesting<'_, R> {
+impl<R: Read> Read for Digesting<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let n = self.inner.read(buffer)?;
-        if n > 0 {
-            self.crc.update(&buffer[..n]);
-            (self.on_read)(n as u64);
-        }
+        self.crc.update(&buffer[..n]);
         Ok(n)
     }
 }
@@ -72,7 +69,7 @@ mod tests {
 
     #[test]
     fn ranges_combine_into_the_catalogued_check_value() {
-        let digest = |bytes: &[u8]| Digesting::new(bytes, &|_| ()).finish().unwrap();
+        let digest = |bytes: &[u8]| Digesting::new(bytes).finish().unwrap();
         for cut in 0..=9 {
             let (head, tail) = b"123456789".split_at(cut);
             let mut whole = digest(head);

@@ -9,7 +9,7 @@ use super::archive::zip::Zip;
 use super::archive::{Members, Visit, tar};
 use super::decode::Decoding;
 use super::sniff::{Format, sniff};
-use super::stored::Counting;
+use super::stored::{Counting, OnRead, Reporting};
 use super::{Cutter, Fault, Filter, Input, Origin, PassedOver, Stream};
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -79,6 +79,7 @@ pub(super) struct Layers<'a> {
     input: &'a Input,
     encoding: &'static Encoding,
     filter: &'a Filter,
+    on_read: OnRead<'a>,
     visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
     /// What was passed over; or why the input, though sound, is not what was asked for.
     outcome: Result<PassedOver, String>,
@@ -91,14 +92,17 @@ impl<'a> Layers<'a> {
         input: &'a Input,
         encoding: &'static Encoding,
         filter: &'a Filter,
+        on_read: OnRead<'a>,
         visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
     ) -> Self {
-        Self { input, encoding, filter, visit, outcome: Ok(PassedOver::default()), is_zip: false }
+        let outcome = Ok(PassedOver::default());
+        Self { input, encoding, filter, on_read, visit, outcome, is_zip: false }
     }
 
     /// `stored` is all of the input.
     pub fn read(mut self, stored: impl Read) -> Result<PassedOver> {
-        let (origin, mut stored) = (&self.input.origin, Counting { inner: stored, bytes: 0 });
+        let origin = &self.input.origin;
+        let mut stored = Counting { inner: Reporting(stored, self.on_read), bytes: 0 };
         let member = self.input.spooled_at.map(|_| "");
         match self.peel(origin.clone(), &mut stored, 0, member) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
@@ -137,7 +141,7 @@ impl<'a> Layers<'a> {
             }
             Format::Zip if member.is_none() && depth == 0 => {
                 self.is_zip = true;
-                let zip = Zip::open(&self.input.path)?;
+                let zip = Zip::open(&self.input.path, self.on_read)?;
                 if zip.is_document() && self.input.member.is_none() {
                     let format = Format::Unreadable(Fault::NotText("an office document or e-book"));
                     return (self.visit)(Peeled { format, ..file });

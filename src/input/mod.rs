@@ -43,6 +43,13 @@ use stored::Stored;
 pub(crate) use unpack::{Part, Unpacker};
 pub(crate) use whole::{read_one, read_text};
 
+/// Shows how far the reading of one file has come, before a build proper.
+pub(crate) trait Loading: Sync {
+    /// Of a file of this many bytes, or 0 if that is not known.
+    fn begin(&self, size: u64);
+    fn advance(&self, bytes: u64);
+}
+
 /// A file to read: text, compressed text or an archive.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Input {

@@ -6,16 +6,21 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use super::archive::below;
-use super::{Input, Listing, PassedOver, Peeled, Root, Unpacker};
+use super::{Input, Listing, Loading, PassedOver, Peeled, Root, Unpacker};
 use crate::Result;
 use crate::error::IoContext;
 
 impl Listing {
     /// Replaces each argument that is an archive by its members.
-    pub fn open_archives(&mut self, unpacker: &Unpacker, scratch: &Path) -> Result<()> {
+    pub fn open_archives(
+        &mut self,
+        unpacker: &Unpacker,
+        scratch: &Path,
+        loading: &dyn Loading,
+    ) -> Result<()> {
         for (number, root) in self.roots.iter_mut().enumerate().filter(|(_, root)| root.is_file()) {
             let spool = scratch.join(format!("archive-{number}"));
-            open(root, unpacker, &spool, &mut self.passed_over)?;
+            open(root, unpacker, &spool, loading, &mut self.passed_over)?;
         }
         Ok(())
     }
@@ -25,6 +30,7 @@ fn open(
     root: &mut Root,
     unpacker: &Unpacker,
     spool: &Path,
+    loading: &dyn Loading,
     passed_over: &mut PassedOver,
 ) -> Result<()> {
     let archive = &root.files[0];
@@ -42,7 +48,9 @@ fn open(
         end += size;
         Ok(())
     };
-    let read = unpacker.layers(archive, &mut copy).read(archive.open(0..archive.size)?);
+    loading.begin(archive.size);
+    let on_read = |bytes| loading.advance(bytes);
+    let read = unpacker.layers(archive, &on_read, &mut copy).read(archive.open(0..archive.size)?);
     out.failed.map_or_else(|| out.inner.flush(), Err).cannot("write", spool)?;
     passed_over.merge(read?);
     if members.is_empty() {

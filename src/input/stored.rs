@@ -1,12 +1,13 @@
-//! A range of an input's stored bytes, read with few system calls: a corpus may be a million files.
+//! Readers of an input's stored bytes.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::Input;
 
+/// A range of them, read with few system calls: a corpus may be a million files.
 pub(super) struct Stored {
     file: File,
     /// Where the input starts in the file.
@@ -54,5 +55,27 @@ pub(super) struct Counting<R> {
 impl<R: Read> Read for Counting<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.inner.read(buffer).inspect(|&n| self.bytes += n as u64)
+    }
+}
+
+/// Is told of each number of stored bytes that were read.
+pub(crate) type OnRead<'a> = &'a dyn Fn(u64);
+
+/// Reports how much is read through it.
+pub(super) struct Reporting<'a, R>(pub R, pub OnRead<'a>);
+
+impl<R: Read> Read for Reporting<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let n = self.0.read(buffer)?;
+        if n > 0 {
+            self.1(n as u64);
+        }
+        Ok(n)
+    }
+}
+
+impl<R: Seek> Seek for Reporting<'_, R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
     }
 }

@@ -8,6 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use super::digest::Digesting;
 use super::layers::{Layers, Peeled};
 use super::sniff::{Format, sniff};
+use super::stored::{OnRead, Reporting};
 use super::{Cutter, Digest, Filter, Framing, Input, PassedOver, Stream};
 use crate::error::IoContext;
 use crate::{Error, Options, Result};
@@ -60,17 +61,19 @@ impl Unpacker {
         input: &Input,
         range: &Range<u64>,
         cutter: &mut Cutter,
-        on_read: &dyn Fn(u64),
+        on_read: OnRead,
     ) -> Result<(Digest, PassedOver)> {
         let shown = input.origin.shown.as_ref();
-        let mut stored = Digesting::new(input.open(range.clone())?, on_read);
+        let mut stored = Digesting::new(input.open(range.clone())?);
         let mut passed_over = PassedOver::default();
         if range.start == 0 {
             let mut feed = |file: Peeled| file.feed(cutter);
-            passed_over = self.layers(input, &mut feed).read(&mut stored)?;
+            passed_over = self.layers(input, on_read, &mut feed).read(&mut stored)?;
         } else {
             let stream = Stream { origin: input.origin.clone(), encoding: UTF_8 };
-            cutter.feed(stream, false, &mut stored).cannot("read", shown)?;
+            cutter
+                .feed(stream, false, &mut Reporting(&mut stored, on_read))
+                .cannot("read", shown)?;
         }
         let digest = stored.finish().cannot("read", shown)?;
         if digest.size != range.end - range.start {
@@ -83,8 +86,9 @@ impl Unpacker {
     pub(super) fn layers<'a>(
         &'a self,
         input: &'a Input,
+        on_read: OnRead<'a>,
         visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
     ) -> Layers<'a> {
-        Layers::new(input, self.encoding, &self.filter, visit)
+        Layers::new(input, self.encoding, &self.filter, on_read, visit)
     }
 }

@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::discover::{input, split_member};
 use super::layers::Layers;
-use super::{Block, Cutter, Fault, Filter, Framing, Input, Origin, Peeled};
+use super::{Block, Cutter, Fault, Filter, Framing, Input, Loading, Origin, Peeled};
 use crate::error::IoContext;
 use crate::memory::Pool;
 use crate::printing::listed;
@@ -20,6 +20,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 /// Its outer error is one of reading; its inner one is about what it read.
 pub(crate) fn read_one<T>(
     argument: &Path,
+    loading: Option<&dyn Loading>,
     read: impl FnOnce(Peeled) -> io::Result<Result<T>>,
 ) -> Result<T> {
     let (path, member) = split_member(argument);
@@ -33,7 +34,9 @@ pub(crate) fn read_one<T>(
         Ok(())
     };
     let file = File::open(path).cannot("read", path)?;
-    Layers::new(&input, UTF_8, &Filter::default(), &mut visit).read(file)?;
+    loading.inspect(|loading| loading.begin(file.metadata().map_or(0, |file| file.len())));
+    let on_read = |bytes| _ = loading.inspect(|loading| loading.advance(bytes));
+    Layers::new(&input, UTF_8, &Filter::default(), &on_read, &mut visit).read(file)?;
     match result {
         Some(result) if members.len() <= 1 => result,
         _ => {
@@ -51,7 +54,7 @@ pub(crate) fn read_one<T>(
 /// `--encoding` applies only if it is not UTF-8: a dictionary need not share the corpus's.
 pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
     let encoding = options.text_encoding()?;
-    read_one(path, |file| {
+    read_one(path, None, |file| {
         let (origin, mut bytes) = (file.origin.clone(), Vec::new());
         file.bytes().read_to_end(&mut bytes)?;
         Ok(decode(&origin, &bytes, UTF_8).or_else(|_| decode(&origin, &bytes, encoding)))

@@ -11,7 +11,7 @@ use std::path::Path;
 use shardc_reader::format::manifest::Column;
 
 use crate::cells::Cells;
-use crate::input::{Block, Fault, Found, Framing, Listing, Segment, Unpacker};
+use crate::input::{Block, Fault, Found, Framing, Listing, Loading, Segment, Unpacker};
 use crate::vocab::{Lexicon, Recipe, Tables, Vocabulary};
 use crate::{Kind, Options, Result};
 
@@ -23,11 +23,12 @@ impl Kind {
         options: &Options,
         unpacker: &Unpacker,
         scratch: &Path,
+        loading: &dyn Loading,
     ) -> Result<Listing> {
         match self {
             Self::Text | Self::Conllu => Ok(listing),
             Self::Labels => {
-                listing.open_archives(unpacker, scratch)?;
+                listing.open_archives(unpacker, scratch, loading)?;
                 labels::arrange(listing, options)
             }
         }

@@ -137,9 +137,10 @@ fn a_faulty_map_is_an_error_with_its_file_and_line() {
     folder.fails(1, "compile text in --vocab renamed -o out", &["renamed: line 3", "not sorted"]);
     assert_eq!(entries(&folder.compile("in --vocab renamed --max-words 1"))[0], ("a", 1));
 
-    folder.write("maps/tag-map", "1\nRB 1\n");
+    folder.write("maps/tag-map", "2\nRB 1\nMD 1\n");
     folder.write("maps/tag-to-category", "RB\tX\n\nRB\tY\n");
-    let (dataset, _) = folder.build("conllu in --vocab maps");
+    let (dataset, notes) = folder.build("conllu in --vocab maps");
+    assert!(notes.contains("tag-to-category has no line for \"MD\""), "{notes}");
     assert_eq!(dataset.table("xpos").unwrap().category(0).unwrap(), Some("Y"));
     folder.write("maps/tag-to-category", "RB\tX\nRB Y\n");
     folder.fails(1, "compile conllu in --vocab maps -o out", &["maps/tag-to-category: line 2"]);

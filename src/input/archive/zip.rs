@@ -8,15 +8,17 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::{Members, Visit};
+use crate::input::stored::{OnRead, Reporting};
 
-pub(in crate::input) struct Zip(ZipArchive<BufReader<File>>);
+pub(in crate::input) struct Zip<'a>(ZipArchive<BufReader<Reporting<'a, File>>>);
 
-impl Zip {
-    pub fn open(path: &Path) -> io::Result<Self> {
+impl<'a> Zip<'a> {
+    pub fn open(path: &Path, on_read: OnRead<'a>) -> io::Result<Self> {
         if !path.is_file() {
             return Err(unsupported("a zip archive cannot be read from a pipe. Give its path"));
         }
-        let archive = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(explain)?;
+        let file = Reporting(File::open(path)?, on_read);
+        let archive = ZipArchive::new(BufReader::new(file)).map_err(explain)?;
         if archive.has_duplicate_names() {
             return Err(unsupported("two of its members have one name. Unpack it first"));
         }

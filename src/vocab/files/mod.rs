@@ -14,7 +14,7 @@ use std::path::Path;
 use shardc_reader::format::manifest;
 
 use super::Imported;
-use crate::input::read_text;
+use crate::input::{Loading, read_text};
 use crate::options::Lender;
 use crate::{Error, Options, Result};
 use lines::Lines;
@@ -22,11 +22,11 @@ pub use save::{VocabFormat, save_vocab};
 pub(super) use syntaxnet::digits_note;
 
 /// Reads what `options`, which need not be resolved, name. Vectors wait in the folder `scratch`.
-pub(crate) fn import(options: &Options, scratch: &Path) -> Result<Imported> {
-    let Some(path) = &options.vocab else {
-        let embeddings = options.embeddings.as_ref();
-        return embeddings
-            .map_or(Ok(Imported::default()), |p| embeddings::read(p, options, scratch));
+pub(crate) fn import(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imported> {
+    let path = match (&options.vocab, &options.embeddings) {
+        (Some(path), _) => path,
+        (_, Some(path)) => return embeddings::read(path, options, scratch, loading),
+        _ => return Ok(Imported::default()),
     };
     if syntaxnet::is_folder(path) {
         return syntaxnet::read_folder(path, options);

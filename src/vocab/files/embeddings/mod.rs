@@ -6,7 +6,7 @@ mod text;
 
 use std::path::Path;
 
-use crate::input::read_one;
+use crate::input::{Loading, read_one};
 use crate::options::Lender;
 use crate::vocab::Imported;
 use crate::{EmbeddingsFormat, Error, Options, Result};
@@ -33,9 +33,14 @@ impl Header {
     }
 }
 
-pub(super) fn read(path: &Path, options: &Options, scratch: &Path) -> Result<Imported> {
+pub(super) fn read(
+    path: &Path,
+    options: &Options,
+    scratch: &Path,
+    loading: &dyn Loading,
+) -> Result<Imported> {
     let (format, encoding) = (options.embeddings_format, options.text_encoding()?);
-    read_one(path, |mut file| {
+    read_one(path, Some(loading), |mut file| {
         let mut table = Table::new(file.origin.to_string(), options.cuts().1, encoding, scratch);
         let head = file.peek(HEAD_BYTES)?;
         if head.starts_with(FASTTEXT_MODEL) {

@@ -9,7 +9,7 @@ use shardc_reader::format::manifest::{self, VOCAB};
 
 use crate::input::read_text;
 use crate::options::Lender;
-use crate::printing::quoted;
+use crate::printing::{listed, quoted};
 use crate::vocab::{CHAR, Categories, DEPREL, Imported, LOWER, TAG_SPECIALS, TermList, UPOS, XPOS};
 use crate::{Error, Lower, Normalizer, Options, Result};
 pub(super) use map::is_map;
@@ -66,7 +66,14 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
     }
     let path = folder.join(CATEGORIES);
     if let Some(tags) = imported.tables.get_mut(XPOS).filter(|_| path.symlink_metadata().is_ok()) {
-        tags.categories = Some(read_categories(&path, &read_text(&path, options)?)?);
+        let categories = read_categories(&path, &read_text(&path, options)?)?;
+        let absent = tags.iter().filter(|&(tag, count)| count > 0 && !categories.contains_key(tag));
+        let absent = listed(absent.map(|(tag, _)| quoted(&String::from_utf8_lossy(tag))));
+        if !absent.is_empty() {
+            let path = path.display();
+            imported.notes.push(format!("{path} has no line for {absent}, which get no category"));
+        }
+        tags.categories = Some(categories);
     }
     // SyntaxNet leaves capitals beyond A-Z in lcword-map. One that shardc wrote may have none.
     let has_capitals = |name| imported.tables.get(name).is_none_or(has_wide_capitals);
