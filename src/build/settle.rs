@@ -61,11 +61,13 @@ pub(super) fn misfit_note(manifest: &Manifest, options: &Options) -> Option<Stri
     manifest.splits.iter().for_each(|split| all += split.counts);
     let share = all.unknown_share();
     (share > 0.9).then(|| {
+        let flag = options.lending_flag();
+        let layout = options.vocab.as_ref().filter(|path| path.is_file());
         format!(
-            "{:.0}% of the tokens are not in the {}. Check that it has one word a line, and that it \
-             was made with this --tokenizer and --normalize",
+            "{:.0}% of the tokens are not in the {flag}. Check that {}its words were split and \
+             normalised as this text is",
             100.0 * share,
-            options.lending_flag()
+            layout.map_or("", |_| "it has one word a line, and that ")
         )
     })
 }

@@ -51,26 +51,27 @@ impl<'a> Peeled<'a> {
         io::Cursor::new(self.head).chain(self.rest)
     }
 
+    /// Why it is no text, if its first bytes tell.
+    pub fn fault(&self) -> Option<Fault> {
+        match &self.format {
+            Format::Text(..) => None,
+            Format::Gzip | Format::Tar | Format::Zip => Some(Fault::Nested),
+            Format::Unreadable(fault) => Some(fault.clone()),
+        }
+    }
+
     /// Hands its text to `cutter`, or why it has none.
     pub fn feed(self, cutter: &mut Cutter) -> io::Result<()> {
-        let Self { origin, format, head, rest, .. } = self;
-        let fault = match format {
-            Format::Text(encoding, mark) => {
-                let (stream, mut bytes) = (Stream { origin, encoding }, head[mark..].chain(rest));
-                if encoding == UTF_8 {
-                    return cutter.feed(stream, true, &mut bytes);
-                }
-                return cutter.feed(
-                    stream,
-                    true,
-                    &mut Decoding::new(BufReader::new(bytes), encoding),
-                );
-            }
-            Format::Gzip | Format::Tar | Format::Zip => Fault::Nested,
-            Format::Unreadable(fault) => fault,
+        let (fault, Self { origin, format, head, rest, .. }) = (self.fault(), self);
+        let Format::Text(encoding, mark) = format else {
+            cutter.reject(Stream { origin, encoding: UTF_8 }, fault.unwrap_or(Fault::Nested));
+            return Ok(());
         };
-        cutter.reject(Stream { origin, encoding: UTF_8 }, fault);
-        Ok(())
+        let (stream, mut bytes) = (Stream { origin, encoding }, head[mark..].chain(rest));
+        match encoding == UTF_8 {
+            true => cutter.feed(stream, true, &mut bytes),
+            false => cutter.feed(stream, true, &mut Decoding::new(BufReader::new(bytes), encoding)),
+        }
     }
 }
 
@@ -106,7 +107,7 @@ impl<'a> Layers<'a> {
         let member = self.input.spooled_at.map(|_| "");
         match self.peel(origin.clone(), &mut stored, 0, member) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                return Err(Error::input(origin, error.to_string()));
+                return Err(Error::input(origin, format!("{error}. Unpack it first")));
             }
             Err(error) if error.raw_os_error().is_none() => {
                 // The cause may quote a whole header of garbage.

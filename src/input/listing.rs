@@ -47,8 +47,10 @@ impl Root {
         self.below.is_none()
     }
 
-    pub fn is_folder(&self) -> bool {
-        self.below == Some(0)
+    /// As against a folder, or a folder in an archive.
+    pub fn is_whole_archive(&self) -> bool {
+        let leads_to_root = |below| self.files.first()?.origin.name.get(..below);
+        self.below.and_then(leads_to_root).is_some_and(|name| name.ends_with("::"))
     }
 
     /// Where one of its files lies in it, with `/` between the parts.

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use super::archive::below;
 use super::{Input, Listing, Loading, PassedOver, Peeled, Root, Unpacker};
-use crate::Result;
 use crate::error::IoContext;
+use crate::{Error, Result};
 
 impl Listing {
     /// Replaces each argument that is an archive by its members.
@@ -38,8 +38,12 @@ fn open(
     let file = File::create_new(spool).cannot("write", spool)?;
     let mut out = Watched { inner: BufWriter::with_capacity(1 << 20, file), failed: None };
     let (mut members, mut end, mut is_folder) = (Vec::new(), 0, !wanted.is_empty());
+    let mut fault = None;
     let mut copy = |file: Peeled| {
-        let Some(name) = file.member else { return Ok(()) };
+        let Some(name) = file.member else {
+            fault = file.fault();
+            return Ok(());
+        };
         is_folder &= below(name, wanted).is_some_and(|rest| !rest.is_empty());
         let origin = file.origin.clone();
         let size = io::copy(&mut file.bytes(), &mut out)?;
@@ -53,7 +57,12 @@ fn open(
     let read = unpacker.layers(archive, &on_read, &mut copy).read(archive.open(0..archive.size)?);
     out.failed.map_or_else(|| out.inner.flush(), Err).cannot("write", spool)?;
     passed_over.merge(read?);
-    if members.is_empty() {
+    if let Some(fault) = fault {
+        return Err(Error::input(
+            &archive.origin,
+            format!("{fault}. Give a folder, or a tar or zip archive"),
+        ));
+    } else if members.is_empty() {
         return Ok(());
     }
     // As when a tar archive is unpacked, the last member of a name replaces the others.
@@ -68,7 +77,8 @@ fn open(
     });
     let folder = if is_folder { format!("{wanted}/") } else { String::new() };
     let origin = archive.origin.member(&folder);
-    (root.below, root.shown, root.files) = (Some(origin.name.len()), origin.shown, members);
+    let shown = origin.shown.trim_end_matches("::").to_owned();
+    (root.below, root.shown, root.files) = (Some(origin.name.len()), shown, members);
     Ok(())
 }
 

@@ -100,6 +100,19 @@ impl Options {
         (self.min_count.or(preset.min_count).unwrap_or(1), max_words)
     }
 
+    /// The first flag that shapes words, was not `given`, and has another value here than in `lent`.
+    pub(crate) fn overridden(&self, given: &Self, lent: &Self) -> Option<&'static str> {
+        fn differs<T: PartialEq>(own: &Option<T>, given: &Option<T>, lent: &Option<T>) -> bool {
+            given.is_none() && own.is_some() && lent.is_some() && own != lent
+        }
+        let flags = [
+            ("--tokenizer", differs(&self.tokenizer, &given.tokenizer, &lent.tokenizer)),
+            ("--normalize", differs(&self.normalize, &given.normalize, &lent.normalize)),
+            ("--lower", differs(&self.lower, &given.lower, &lent.lower)),
+        ];
+        flags.into_iter().find_map(|(flag, differs)| differs.then_some(flag))
+    }
+
     /// The flag that gives the vocabulary, if one does.
     pub(crate) fn lending_flag(&self) -> &'static str {
         if self.embeddings.is_some() { "--embeddings" } else { "--vocab" }
@@ -178,7 +191,7 @@ impl Options {
         specials.extend(from_preset.chain(&self.specials).cloned());
         if needs_unknown && specials[&Role::Unk].is_empty() {
             return Err(Error::usage(
-                "--special unk= leaves no id for unknown words. Add --oov drop, or give it a term",
+                "--special unk= leaves no id for unknown words. Give it a term or, but for a treebank, add --oov drop",
             ));
         }
         self.specials = specials.into_iter().filter(|(_, term)| !term.is_empty()).collect();

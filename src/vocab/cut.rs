@@ -20,7 +20,7 @@ pub(super) struct Cut {
     count_markers: bool,
     oov: Oov,
     cuts_spaced_words: bool,
-    /// A table of tags may have none. The empty tag is no unknown one, and comes last if it is seen.
+    /// A table of tags may have none. The empty tag is no unknown one, and comes last.
     is_of_tags: bool,
 }
 
@@ -74,8 +74,7 @@ impl Cut {
                 specials.push(census.get(term));
             }
         }
-        let empty = Some(census.get(b"")).filter(|empty| empty.provisional != census.absent());
-        specials.extend(empty.filter(|_| self.is_of_tags));
+        specials.extend(self.is_of_tags.then(|| census.get(b"")));
         let (mut order, cut_tokens) = self.kept_words(census, &specials)?;
         let (mut ranked, mut last) = (Vec::new(), Vec::new());
         for mut special in specials {
@@ -154,6 +153,11 @@ impl Cut {
             0 => "there are no words to count: the counted splits are empty or blank, or lose all \
                   their text to --normalize. Check the inputs and --count-splits"
                 .into(),
+            highest if highest >= self.min_count => {
+                "no word is left: the commonest are empty, or hold a space under --spaced-words unk. \
+                 Check that flag and --normalize"
+                    .into()
+            }
             highest => format!(
                 "no word is left after the cut: none is seen {} times, and the highest count is \
                  {highest}. Lower --min-count",

@@ -26,10 +26,15 @@ pub(crate) struct Imported {
 }
 
 impl Imported {
+    /// If they have `<UNK>` and no `<unk>`, that is the unknown word.
     pub(super) fn of_words(words: TermList, lender: Lender) -> Self {
         let has = |term| words.position(term).is_some();
         let unknown = Some("<UNK>").filter(|&term| has(term) && !has("<unk>"));
-        let lender = Some(Lender { has_counts: !words.lacks_counts, unknown, ..lender });
+        Self::with_own_spellings(words, Lender { unknown, ..lender })
+    }
+
+    pub(super) fn with_own_spellings(words: TermList, lender: Lender) -> Self {
+        let lender = Some(Lender { has_counts: !words.lacks_counts, ..lender });
         Self { tables: [(VOCAB.into(), words)].into(), lender, ..Self::default() }
     }
 
@@ -45,6 +50,14 @@ impl Imported {
                  one of its own terms, and --special ROLE= leaves a role out",
                 if given.embeddings.is_some() { "file of --embeddings" } else { "--vocab" },
                 added.join(" ")
+            ));
+        }
+        if let Some(Lender { options: own, has_roles: true, .. }) = &self.lender
+            && let Some(flag) = resolved.overridden(given, own)
+        {
+            notes.push(format!(
+                "the --preset has another {flag} than the --vocab dataset was made with, so words may \
+                 get other ids. Leave the preset out to keep the dataset's"
             ));
         }
         words.tree.take_if(|_| given.tree == Some(Tree::None));

@@ -169,7 +169,9 @@ fn the_last_row_of_a_word_counts_and_specials_follow_with_zeros() {
 fn a_faulty_file_is_an_error_with_its_line_or_row() {
     let binary =
         as_binary(&vec![("a".into(), vec![1.0, 2.0]), ("b".into(), vec![3.0, f32::NAN])], b"");
-    let cases: [(&[u8], &[&str]); 14] = [
+    let phrase = as_binary(&["new york", "a"].map(|word| (word.into(), vec![0.5; 3])).into(), b"");
+    let cases: [(&[u8], &[&str]); 15] = [
+        (&phrase, &["row 1, \"new york\", seems to hold a space"]),
         (b"a 1 2\nb 1\n", &["v: line 2", "\"b\" has 1 number, not 2"]),
         (b"2 2\n\xc3\xa9 1\nb 1 2\n", &["v: line 2", "has 1 number, not 2"]),
         (b"a 1 2\n\nb 1 x\n", &["v: line 3", "\"x\" is not a finite number"]),

@@ -170,10 +170,33 @@ fn an_archive_gives_the_rows_of_its_folder_in_whatever_order_it_was_packed() {
     assert_eq!(labels(&dataset, "train"), [0, 1]);
     assert_eq!(folder.places(), ["packed::in/test/neg/e:1", "packed::in/test/pos/f:1"]);
 
-    folder.write("packed", tar(&[("x/a", b"a\nb\n\xff")]));
-    folder.fails(1, "compile labels packed -o out", &["packed::x/a: line 3", "--lossy"]);
+    folder.write("packed", tar(&[("in/x/a", b"a\nb\n\xff")]));
+    folder.fails(1, "compile labels packed -o out", &["packed::in/x/a: line 3", "--lossy"]);
     folder.write("packed", &tar(&members)[..2048]);
     folder.fails(1, "compile labels packed -o out", &["packed: damaged or cut short"]);
+}
+
+#[test]
+fn an_archive_of_one_split_is_that_folder_and_a_doubtful_layout_is_named() {
+    let folder =
+        tree(&["in/x/a", "in/y/b", "other/X/c", "news/a-train/x/1", "news/a-test/x/2", "val/x/3"]);
+    for (member, label) in [("new/c", -1), ("test/c", -1), ("test/y/c", 1), ("new/y/c", 1)] {
+        folder.write("packed", zip(&[(member, b"c")]));
+        let (dataset, _) = folder.build("labels in --split test=packed");
+        assert_eq!((terms(&dataset, "label").len(), labels(&dataset, "test")), (2, vec![label]));
+    }
+    for (inputs, says) in [
+        ("news", "both a-test and a-train hold a folder x"),
+        ("in val", "--split val=val"),
+        ("other", "only one class"),
+    ] {
+        let notes = folder.build(&format!("labels {inputs}")).1;
+        assert!(notes.contains(says), "{notes}");
+    }
+    let call = "compile labels in --split test=other --labels x,y -o out";
+    folder.fails(1, call, &["other: it gives the split test no document"]);
+    folder.write("packed", b"\xfd7zXZ\0");
+    folder.fails(1, "compile labels packed -o out", &["packed with xz"]);
 }
 
 #[test]

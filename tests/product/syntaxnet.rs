@@ -99,6 +99,10 @@ fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
     let notes = folder.build("conllu in --vocab maps --preset syntaxnet").1;
     assert!(notes.contains("the digits 0 to 8"), "{notes}");
 
+    folder.build("conllu in --normalize lower");
+    let notes = folder.ok("vocab out --format syntaxnet -o maps").1;
+    assert!(notes.contains("also give --normalize lower --lower unicode"), "{notes}");
+
     folder.compile("in");
     folder.fails(1, "vocab out --format syntaxnet -o maps", &["maps/lcword-map", "no such table"]);
     folder.fails(1, "vocab out --format syntaxnet -o in", &["a folder of files"]);
@@ -133,6 +137,10 @@ fn a_faulty_map_is_an_error_with_its_file_and_line() {
             &[&format!("maps/tag-map: {says}")],
         );
     }
+    folder.write("renamed", "3\n<UNK> 2\n9 1\n7 1\n");
+    let dataset = folder.compile("in --vocab renamed --max-words 2");
+    assert_eq!(dataset.vocab().unwrap().special(Role::Unk), Some(2));
+    assert_eq!(folder.inspect()["options"]["normalize"], json!([]));
     folder.write("renamed", "2\na 1\nb 2\n");
     folder.fails(1, "compile text in --vocab renamed -o out", &["renamed: line 3", "not sorted"]);
     assert_eq!(entries(&folder.compile("in --vocab renamed --max-words 1"))[0], ("a", 1));

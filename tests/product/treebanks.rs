@@ -119,7 +119,7 @@ fn a_faulty_sentence_is_an_error_with_its_line_or_is_rejected_whole() {
         folder.fails(1, "compile conllu in -o out", &[&format!("in: {says}"), "--on-error skip"]);
         let (dataset, _) = folder.build("conllu in --on-error skip");
         assert_eq!(folder.counts("train"), [2, 1, 0, 1]);
-        assert_eq!(terms(&dataset, "upos"), ["X", "<unk>", "<pad>"]);
+        assert_eq!(terms(&dataset, "upos"), ["X", "<unk>", "<pad>", ""]);
     }
     for other in ["1 a a a X X _ _ 0 0 ROOT ROOT _ _\n", "# global.columns = ID FORM UPOS\n1 a X\n"]
     {
@@ -153,6 +153,9 @@ fn a_tag_that_training_never_saw_is_unknown_in_another_split_and_under_lent_tabl
     };
     assert!(tables("out/tables") == tables("first/tables"));
     assert_eq!(folder.inspect()["options"]["normalize"], json!(["digits"]));
+
+    let notes = folder.build("conllu new --vocab first --preset syntaxnet").1;
+    assert!(notes.contains("the --preset has another --lower"), "{notes}");
 
     // Words alone are lent by a text, whose way with unknown ones would break a sentence.
     folder.ok("compile text in -o text --oov drop");

@@ -23,7 +23,7 @@ pub(in crate::input) fn read(
         let odd = match entry.header().entry_type() {
             ty if ty.is_dir() || ty.is_pax_global_extensions() => continue,
             Regular | Continuous | GNUSparse => None,
-            _ => Some("a link or device; tar -h --hard-dereference stores its text"),
+            _ => Some("a link or device; unpack the archive to have a link read"),
         };
         if let Some(name) = members.admit(&name_from_bytes(&entry.path_bytes()), odd) {
             visit(&name, &mut entry)?;

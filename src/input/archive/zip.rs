@@ -15,12 +15,12 @@ pub(in crate::input) struct Zip<'a>(ZipArchive<BufReader<Reporting<'a, File>>>);
 impl<'a> Zip<'a> {
     pub fn open(path: &Path, on_read: OnRead<'a>) -> io::Result<Self> {
         if !path.is_file() {
-            return Err(unsupported("a zip archive cannot be read from a pipe. Give its path"));
+            return Err(unsupported("a zip archive cannot be read from a pipe"));
         }
         let file = Reporting(File::open(path)?, on_read);
         let archive = ZipArchive::new(BufReader::new(file)).map_err(explain)?;
         if archive.has_duplicate_names() {
-            return Err(unsupported("two of its members have one name. Unpack it first"));
+            return Err(unsupported("two of its members have one name"));
         }
         Ok(Self(archive))
     }
@@ -39,7 +39,7 @@ impl<'a> Zip<'a> {
                 Ok(name) => name.replace('\\', "/"),
                 Err(_) => entry.name().map_err(explain)?.replace('\\', "/"),
             };
-            let odd = entry.is_symlink().then_some("a link; zip without -y stores its text");
+            let odd = entry.is_symlink().then_some("a link; unpack the archive to have it read");
             if let Some(name) = members.admit(&name, odd) {
                 let read = self.0.by_index(number).map_err(explain);
                 read.and_then(|mut member| visit(&name, &mut member)).map_err(
@@ -62,7 +62,7 @@ fn explain(error: ZipError) -> io::Error {
     match error {
         ZipError::Io(error) => error,
         ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
-            unsupported(format!("{error}. Unpack it first"))
+            unsupported(error.to_string())
         }
         _ => io::Error::other(error),
     }

@@ -47,7 +47,11 @@ impl Conllu {
         let specials = words.as_ref().map_or(options.specials.clone(), TermList::special_terms);
         let mut lower = imported.remove(LOWER);
         lower.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
-        let of_lower = Options { specials, tree: Some(Tree::None), ..options.clone() };
+        let mut of_lower = Options { specials, tree: Some(Tree::None), ..options.clone() };
+        if words.is_some() {
+            // Those limits are for what is imported.
+            (of_lower.min_count, of_lower.max_words) = (None, None);
+        }
 
         let normalize = options.normalize.clone().unwrap_or_default();
         let is_ascii = options.lower == Some(Lower::Ascii);

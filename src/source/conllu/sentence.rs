@@ -33,10 +33,10 @@ fn fault(cause: String, remedy: &'static str) -> Fault {
     Fault::Malformed { cause, remedy }
 }
 
-/// Decimal digits alone. Too many of them give the greatest number.
+/// Decimal digits alone.
 fn number(field: &str) -> Option<i32> {
     let is_number = !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
-    is_number.then(|| field.parse().unwrap_or(i32::MAX))
+    field.parse().ok().filter(|_| is_number)
 }
 
 impl<'a> Sentence<'a> {
@@ -94,7 +94,10 @@ impl<'a> Sentence<'a> {
         }
         if count < COLUMNS.len() {
             let cause = format!("{} has {}", quoted(text), counted(count as u64, "field"));
-            return Err(fault(cause, "Give a word at least 8, with a tab between each two"));
+            return Err(fault(
+                cause,
+                "Give a word at least 8, with tabs between. If the file is no treebank, choose others with --include",
+            ));
         }
         if !eleventh.is_empty() && number(head).is_none() && number(ninth).is_some() {
             return Err(Fault::Layout(format!(

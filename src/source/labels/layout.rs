@@ -3,36 +3,44 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::doubts;
 use crate::input::{Listing, Root};
 use crate::options::TRAIN;
 use crate::printing::{listed, quoted};
 use crate::{Error, Options, Result};
 
-const SPLITS: [&str; 6] = [TRAIN, "test", "valid", "validation", "val", "dev"];
+pub(super) const SPLITS: [&str; 6] = [TRAIN, "test", "valid", "validation", "val", "dev"];
 
 /// Gives each file its split and its class, and leaves out those that are no documents.
 pub(in crate::source) fn arrange(mut listing: Listing, options: &Options) -> Result<Listing> {
     let roots = std::mem::take(&mut listing.roots);
     let shown = listed(roots.iter().map(|root| &root.shown));
     let wanted = options.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
-    let mut arranger = Arranger { listing, wanted, classes: BTreeSet::new() };
+    let mut arranger = Arranger { listing, wanted, classes: BTreeSet::new(), emptied: Vec::new() };
     roots.into_iter().try_for_each(|root| arranger.root(root))?;
-    let Arranger { listing, classes, .. } = arranger;
-    match options.labels.iter().flatten().find(|&label| !classes.contains(label)) {
-        None => Ok(listing),
-        Some(label) => {
-            let found = match classes.is_empty() {
-                true => "There is no class folder".into(),
-                false => format!("The classes are {}", listed(classes.iter().map(|c| quoted(c)))),
-            };
-            let message = format!(
-                "the class {} of --labels has no folder here, or no document in it. {found}. Check \
-                 --labels and --include",
-                quoted(label)
-            );
-            Err(Error::input(shown, message))
-        }
+    let Arranger { mut listing, classes, emptied, .. } = arranger;
+    if let Some(label) = options.labels.iter().flatten().find(|&label| !classes.contains(label)) {
+        let found = match classes.is_empty() {
+            true => "There is no class folder".into(),
+            false => format!("The classes are {}", listed(classes.iter().map(|c| quoted(c)))),
+        };
+        let message = format!(
+            "the class {} of --labels has no folder here that is not hidden, or no document in it. \
+             {found}. Check --labels and --include. If the classes lie deeper, give their folders \
+             with --split NAME=PATH",
+            quoted(label)
+        );
+        return Err(Error::input(shown, message));
     }
+    for (shown, split, is_whole) in emptied {
+        let message =
+            format!("it gives the split {split} no document, as no folder there is in --labels");
+        if is_whole {
+            return Err(Error::input(shown, format!("{message}. Check their spelling")));
+        }
+        listing.notes.push(format!("{shown}: {message}"));
+    }
+    Ok(listing)
 }
 
 struct Arranger<'a> {
@@ -42,6 +50,8 @@ struct Arranger<'a> {
     wanted: Option<HashSet<&'a str>>,
     /// All that were seen, wanted or not.
     classes: BTreeSet<String>,
+    /// Each argument and split that `--labels` leaves no document, and whether that is all of the argument.
+    emptied: Vec<(String, String, bool)>,
 }
 
 /// The folders in one folder, and for each whether it has folders itself.
@@ -67,23 +77,31 @@ impl Arranger<'_> {
         name.filter(|_| !self.is_wanted(folder))
     }
 
-    /// The folder that holds the splits or the classes. Archives mostly wrap it in another.
-    fn top(&self, root: &Root) -> String {
-        let mut prefix = String::new();
-        loop {
-            let level = level(root, &prefix);
-            let is_named = |folder| self.is_wanted(folder) || self.split_name(folder).is_some();
-            match level.first_key_value() {
-                Some((only, true)) if level.len() == 1 && !is_named(only) => {
-                    prefix += &format!("{only}/")
-                }
-                // One class, whose documents are nested.
-                Some((only, false)) if level.len() == 1 && !is_named(only) && root.is_folder() => {
-                    return String::new();
-                }
-                _ => return prefix,
+    /// The only folder below `prefix`, unless its name says what it is; and whether it has folders.
+    fn wrapper(&self, root: &Root, prefix: &str) -> Option<(String, bool)> {
+        let level = level(root, prefix);
+        let (only, &has_folders) = level.first_key_value().filter(|_| level.len() == 1)?;
+        let is_named = self.is_wanted(only) || self.split_name(only).is_some();
+        (!is_named).then(|| (format!("{prefix}{only}/"), has_folders))
+    }
+
+    /// The folder that holds the splits or the classes. An archive mostly wraps its files in one.
+    fn top(&mut self, root: &Root) -> String {
+        let packed = self.wrapper(root, "").filter(|_| root.is_whole_archive());
+        let start = packed.map(|(folder, _)| folder).unwrap_or_default();
+        let mut top = start.clone();
+        while let Some((folder, has_folders)) = self.wrapper(root, &top) {
+            if !has_folders {
+                // One class, whose documents may be nested.
+                return start;
             }
+            top = folder;
         }
+        if top != start {
+            let note = format!("{} holds just one folder, so {top} in it was read", root.shown);
+            self.listing.notes.push(note);
+        }
+        top
     }
 
     /// Whether a level is one of splits. A class may be called `train` or `test` too, but then it is
@@ -93,12 +111,14 @@ impl Arranger<'_> {
             level.iter().filter(|(name, _)| self.split_name(name).is_some()).collect();
         let have_classes = named.iter().any(|(_, has_folders)| **has_folders);
         let has_splits = have_classes && (named.len() > 1 || level.len() <= 2);
+        let is_its_own = named.iter().all(|(name, _)| name.eq_ignore_ascii_case(&root.split));
+        let has_splits = has_splits || (is_its_own && named.len() == 1 && level.len() == 1);
         let names = listed(named.iter().map(|(name, _)| name));
-        let message = if has_splits && root.split != TRAIN {
+        let message = if has_splits && root.split != TRAIN && !is_its_own {
             format!(
                 "it has split folders of its own: {names}. Give it without --split, or name one of them"
             )
-        } else if !have_classes && !level.is_empty() && named.len() == level.len() {
+        } else if !have_classes && !is_its_own && named.len() == level.len() {
             format!(
                 "its split folders ({names}) hold no class folders. Use compile text or, if those are \
                  the classes, name them with --labels"
@@ -113,10 +133,11 @@ impl Arranger<'_> {
         let top = self.top(&root);
         let level = level(&root, &top);
         let has_splits = self.has_splits(&root, &level)?;
-        if !top.is_empty() && root.is_folder() {
-            let note =
-                format!("{} holds just one folder, so {top} in it was read instead", root.shown);
-            self.listing.notes.push(note);
+        if !has_splits {
+            self.listing.notes.extend(doubts::about_split(&root));
+            self.listing
+                .notes
+                .extend(doubts::about_classes(&root, &top).filter(|_| self.wanted.is_none()));
         }
         // For each folder that holds classes or documents: its split, and whether it has classes.
         let mut parts: BTreeMap<String, (&str, bool)> = BTreeMap::new();
@@ -167,6 +188,9 @@ impl Arranger<'_> {
             let below = within.map_or(0, |within| path.len() - within.len());
             self.listing.passed_over.add(&shown[..shown.len() - below], why);
         }
+        let lost =
+            parts.values().map(|(split, _)| *split).filter(|split| !kept.contains_key(split));
+        self.emptied.extend(lost.map(|split| (root.shown.clone(), split.to_owned(), !has_splits)));
         for (split, files) in kept {
             if let Some(file) = files.iter().find(|file| file.origin.class.is_none()) {
                 self.listing.notes.push(format!(

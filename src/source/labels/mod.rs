@@ -1,5 +1,6 @@
 //! Label directories: text, with the folder that each file lies in as the class of its rows.
 
+mod doubts;
 mod layout;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -48,6 +49,9 @@ impl Labels {
         };
         let note = uneven_note(&splits_by_class, &found.splits);
         found.notes.extend(note);
+        if let Some(only) = classes.first().filter(|_| table.len() == 1) {
+            found.notes.push(format!("there is only one class, {}", quoted(only)));
+        }
         let (text, recipe) = (Text::new(options, imported)?, Recipe::tags(Some(table)));
         Ok(Self { text, recipe, classes, are_listed: options.labels.is_some() })
     }

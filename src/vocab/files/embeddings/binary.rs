@@ -15,6 +15,16 @@ pub(super) fn read(bytes: impl Read, table: &mut Table) -> io::Result<Result<()>
     file.failure.map_or(Ok(read), Err)
 }
 
+/// The word with what follows it, if its numbers start as a second word would. Some do by chance, so
+/// that is a fault only if garbage comes of it.
+fn as_phrase(word: &[u8], numbers: &[f32]) -> Option<String> {
+    let bytes: &[u8] = bytemuck::cast_slice(numbers);
+    let end =
+        bytes.iter().position(|&byte| byte <= b' ').filter(|&end| end > 0 && bytes[end] == b' ')?;
+    let second = std::str::from_utf8(&bytes[..end]).ok()?;
+    Some(quoted(&format!("{} {second}", String::from_utf8_lossy(word))))
+}
+
 struct Binary<R> {
     bytes: BufReader<R>,
     /// Why the bytes ended early.
@@ -31,7 +41,7 @@ impl<R: Read> Binary<R> {
             table.fault(Some(1), message.into())
         })?;
         table.start(header.width, Some(header), 1)?;
-        let mut numbers = Vec::new();
+        let (mut numbers, mut phrase) = (Vec::new(), None);
         loop {
             let has_space = self.until(b' ', &mut field);
             let word = field.trim_ascii();
@@ -41,9 +51,23 @@ impl<R: Read> Binary<R> {
             // By count: floats may hold the bytes of a space or a line end.
             let start = numbers.len();
             numbers.resize(start + header.width, 0.0_f32);
-            let cause = if !has_space || !self.exactly(&mut numbers[start..]) {
+            let is_whole = has_space && self.exactly(&mut numbers[start..]);
+            let is_finite =
+                numbers[start..].iter().fold(true, |all, number| all & number.is_finite());
+            let own = as_phrase(word, &numbers[start..]).map(|phrase| (table.len() + 1, phrase));
+            let is_garbled =
+                || std::str::from_utf8(word).map_or(true, |w| w.contains(char::is_control));
+            let earlier = std::mem::replace(&mut phrase, own).filter(|_| is_garbled());
+            if let Some((row, phrase)) = earlier.or(phrase.take_if(|_| !is_finite)) {
+                let message = format!(
+                    "the word of row {row}, {phrase}, seems to hold a space, which this format cannot. \
+                     Save the vectors as text"
+                );
+                return Err(table.fault(None, message));
+            }
+            let cause = if !is_whole {
                 "is cut short"
-            } else if numbers[start..].iter().fold(false, |any, number| any | !number.is_finite()) {
+            } else if !is_finite {
                 "has a value that is not a finite number"
             } else {
                 table.push_word(word);

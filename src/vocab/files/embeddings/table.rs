@@ -73,7 +73,11 @@ impl<'a> Table<'a> {
     /// Must come before the rows. `line` is where the width was found.
     pub fn start(&mut self, width: usize, header: Option<Header>, line: u64) -> Result<()> {
         if !(1..=MAX_WIDTH).contains(&width) {
-            let remedy = if header.is_some() { NO_HEADER } else { "Check the --embeddings" };
+            let remedy = if header.is_some() {
+                NO_HEADER
+            } else {
+                "Give each line a word and its numbers, with spaces between"
+            };
             let cause = format!("a vector has 1 to {MAX_WIDTH} numbers, but here it has {width}");
             return Err(self.fault(Some(line), format!("{cause}. {remedy}")));
         }

@@ -14,6 +14,10 @@ fn entry(line: &str) -> Option<(&str, &str)> {
     line.trim_end_matches(is_ascii_space).rsplit_once(' ')
 }
 
+pub(super) fn terms(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(entry).map(|(term, _)| term)
+}
+
 /// Whether it is named as a map, or starts with a number and half of its other lines end in one.
 pub(in crate::vocab) fn is_map(path: &Path, text: &str) -> bool {
     let mut lines = text.lines().filter(|line| !trim(line).is_empty());

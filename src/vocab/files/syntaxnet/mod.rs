@@ -10,7 +10,7 @@ use shardc_reader::format::manifest::{self, VOCAB};
 use crate::input::read_text;
 use crate::options::Lender;
 use crate::printing::{listed, quoted};
-use crate::vocab::{CHAR, Categories, DEPREL, Imported, LOWER, TAG_SPECIALS, TermList, UPOS, XPOS};
+use crate::vocab::{CHAR, Categories, DEPREL, Imported, LOWER, TAG_SPECIALS, UPOS, XPOS};
 use crate::{Error, Lower, Normalizer, Options, Result};
 pub(super) use map::is_map;
 pub(super) use write::write;
@@ -40,24 +40,31 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
         let message = "no word of it is left. Check the --vocab, and --min-count";
         return Err(Error::input(path.display(), message));
     }
-    let has = |digits: &[u8]| words.iter().any(|(term, _)| term.iter().any(|b| digits.contains(b)));
-    let has_only_nines = has(b"0123456789").then(|| !has(b"012345678"));
+    // By the whole file, so that no cut changes how the text is read.
+    let has = |last| map::terms(text).any(|term| term.contains(|c| ('0'..=last).contains(&c)));
+    let has_only_nines = has('9').then(|| !has('8'));
     let mut lender = Lender { cuts: &["--min-count", "--max-words"], ..Lender::default() };
     lender.options.normalize = (has_only_nines == Some(true)).then(|| vec![Normalizer::Digits]);
-    Ok(Imported { notes, has_only_nines, ..Imported::of_words(words, lender) })
+    Ok(Imported { notes, has_only_nines, ..Imported::with_own_spellings(words, lender) })
 }
 
 /// Reads the maps that a folder has. Only those of words are cut.
 pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> {
     let path = folder.join(WORD_MAP);
-    let mut imported = read_words(&path, &read_text(&path, options)?, options)?;
+    let words = read_text(&path, options)?;
+    let (mut imported, mut lower) = (read_words(&path, &words, options)?, Lower::Ascii);
     for &(name, file) in &MAPS[1..] {
         let path = folder.join(file);
         if path.symlink_metadata().is_err() {
             continue;
         }
         let cuts = if name == LOWER { options.cuts() } else { (1, usize::MAX) };
-        let mut list = map::read(&path, &read_text(&path, options)?, cuts, &mut imported.notes)?;
+        let text = read_text(&path, options)?;
+        let mut list = map::read(&path, &text, cuts, &mut imported.notes)?;
+        // SyntaxNet leaves capitals beyond A-Z in lcword-map. One that shardc wrote may have none.
+        if name == LOWER && has_wide_capitals(&words) && !has_wide_capitals(&text) {
+            lower = Lower::Unicode;
+        }
         if [XPOS, UPOS, DEPREL].contains(&name) {
             list.add_specials(&TAG_SPECIALS.map(|(role, term)| (role, term.into())))?;
             list.push(b"", 0);
@@ -75,18 +82,14 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
         }
         tags.categories = Some(categories);
     }
-    // SyntaxNet leaves capitals beyond A-Z in lcword-map. One that shardc wrote may have none.
-    let has_capitals = |name| imported.tables.get(name).is_none_or(has_wide_capitals);
-    let is_ascii = has_capitals(LOWER) || !has_capitals(VOCAB);
     if let Some(lender) = &mut imported.lender {
-        lender.options.lower = is_ascii.then_some(Lower::Ascii);
+        lender.options.lower = Some(lower);
     }
     Ok(imported)
 }
 
-fn has_wide_capitals(list: &TermList) -> bool {
-    let is_capital = |c: char| !c.is_ascii() && c.to_lowercase().ne([c]);
-    list.iter().any(|(term, _)| String::from_utf8_lossy(term).contains(is_capital))
+fn has_wide_capitals(text: &str) -> bool {
+    text.contains(|c: char| !c.is_ascii() && c.to_lowercase().ne([c]))
 }
 
 /// Of two lines for one tag, the last counts.

@@ -11,8 +11,8 @@ use crate::vocab::XPOS;
 use crate::vocab::files::dataset::checked_table;
 use crate::vocab::files::saver::{Saver, refuse};
 
-/// Writes a file for each table that the dataset has.
-pub(in crate::vocab) fn write(saver: &mut Saver, folder: &Path) -> Result<()> {
+/// Writes a file for each table that the dataset has. Returns what they cannot say.
+pub(in crate::vocab) fn write(saver: &mut Saver, folder: &Path) -> Result<Option<String>> {
     if folder.exists() && !folder.is_dir() {
         return Err(refuse(folder, "this format is a folder of files. Give -o a folder's name"));
     }
@@ -30,7 +30,26 @@ pub(in crate::vocab) fn write(saver: &mut Saver, folder: &Path) -> Result<()> {
             return Err(refuse(&path, message));
         }
     }
-    files.iter().try_for_each(|(path, text)| saver.file(path, |out| out.write_all(text.as_bytes())))
+    files
+        .iter()
+        .try_for_each(|(path, text)| saver.file(path, |out| out.write_all(text.as_bytes())))?;
+    Ok(options_note(&dataset.manifest().options))
+}
+
+/// Maps are taken to be made as SyntaxNet makes them, but for what their digits and capitals show.
+fn options_note(options: &serde_json::Value) -> Option<String> {
+    let steps = options["normalize"].as_array().into_iter().flatten().filter_map(|s| s.as_str());
+    let steps = steps.collect::<Vec<_>>().join(",");
+    let mut flags = String::new();
+    if !["", "digits"].contains(&&steps[..]) {
+        flags += &format!(" --normalize {steps}");
+    }
+    if options["lower"] == "unicode" {
+        flags += " --lower unicode";
+    }
+    (!flags.is_empty()).then(|| {
+        format!("maps do not say how their words were made. With --vocab, also give{flags}")
+    })
 }
 
 /// The number of entries before the specials and the empty tag that end a table. A map has neither.

@@ -1,0 +1,43 @@
+//! Layouts that can be read, but that probably mean something else.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::layout::SPLITS;
+use crate::input::Root;
+use crate::options::TRAIN;
+
+fn is_split_name(folder: &str) -> bool {
+    SPLITS.iter().any(|name| name.eq_ignore_ascii_case(folder))
+}
+
+/// A folder with the name of a split goes to `train`, as any input without `--split` does.
+pub(super) fn about_split(root: &Root) -> Option<String> {
+    let (shown, name) = (&root.shown, Path::new(&root.shown).file_name()?.to_str()?);
+    (root.split == TRAIN && is_split_name(name) && !name.eq_ignore_ascii_case(TRAIN)).then(|| {
+        format!("{shown} goes to the split train. To keep it apart, write --split {name}={shown}")
+    })
+}
+
+/// The classes below `top` may be splits under other names, or may hold the splits.
+pub(super) fn about_classes(root: &Root, top: &str) -> Option<String> {
+    let paths = root.files.iter().filter_map(|file| root.path_of(file).strip_prefix(top));
+    let mut holders = HashMap::new();
+    for (class, rest) in paths.filter_map(|path| path.split_once('/')) {
+        let Some((inner, _)) = rest.split_once('/') else { continue };
+        let first = *holders.entry(inner).or_insert(class);
+        let sign = if first != class {
+            format!("both {first} and {class} hold a folder {inner}")
+        } else if is_split_name(inner) {
+            format!("{class} holds a folder {inner}")
+        } else {
+            continue;
+        };
+        return Some(format!(
+            "the folders in {} were taken for classes, though {sign}. If the classes lie deeper, give \
+             their folders with --split NAME=PATH",
+            root.shown
+        ));
+    }
+    None
+}
