@@ -2,8 +2,8 @@
 
 use std::path::{self, Path, PathBuf};
 
-use crate::codes::Codes;
 use crate::format::manifest::{FILE_NAME, LABEL, Manifest, VOCAB};
+use crate::term_tables::TermTables;
 use crate::{Error, Result, Split, Vocab};
 
 /// A compiled dataset: its splits, its vocabulary and its other tables.
@@ -12,7 +12,7 @@ pub struct Dataset {
     folder: PathBuf,
     manifest: Manifest,
     splits: Vec<Split>,
-    tables: Codes,
+    tables: TermTables,
 }
 
 impl Dataset {
@@ -22,7 +22,7 @@ impl Dataset {
         let manifest = Manifest::read(given)?;
         // Shards open later, when the process may have another working folder.
         let folder = path::absolute(given).map_err(|error| Error::io(given, error))?;
-        let tables = Codes::new(&folder, &manifest)
+        let tables = TermTables::new(&folder, &manifest)
             .map_err(|cause| Error::damaged(&given.join(FILE_NAME), cause))?;
         let splits = Split::all(&folder, &manifest, tables.clone());
         Ok(Self { folder, manifest, splits, tables })

@@ -37,7 +37,6 @@ compile_error!("shardc-reader lends out little-endian arrays as they are stored"
 
 mod array;
 mod batch;
-mod codes;
 mod dataset;
 mod error;
 #[doc(hidden)]
@@ -49,6 +48,7 @@ mod row_index;
 mod shard;
 mod split;
 mod table;
+mod term_tables;
 mod value;
 pub mod view;
 mod vocab;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::doubts;
-use crate::input::{Listing, Root};
+use crate::input::{Input, Listing, Root};
 use crate::options::TRAIN;
 use crate::printing::{listed, quoted};
 use crate::{Error, Options, Result};
@@ -53,6 +53,9 @@ struct Arranger<'a> {
     /// Each argument and split that `--labels` leaves no document, and whether that is all of the argument.
     emptied: Vec<(String, String, bool)>,
 }
+
+/// For each folder that holds classes or documents: its split, and whether it has classes.
+type Parts<'a> = BTreeMap<String, (&'a str, bool)>;
 
 /// The folders in one folder, and for each whether it has folders itself.
 type Level<'a> = BTreeMap<&'a str, bool>;
@@ -110,9 +113,9 @@ impl Arranger<'_> {
         let named: Vec<_> =
             level.iter().filter(|(name, _)| self.split_name(name).is_some()).collect();
         let have_classes = named.iter().any(|(_, has_folders)| **has_folders);
-        let has_splits = have_classes && (named.len() > 1 || level.len() <= 2);
         let is_its_own = named.iter().all(|(name, _)| name.eq_ignore_ascii_case(&root.split));
-        let has_splits = has_splits || (is_its_own && named.len() == 1 && level.len() == 1);
+        let has_splits = (have_classes && (named.len() > 1 || level.len() <= 2))
+            || (is_its_own && named.len() == 1 && level.len() == 1);
         let names = listed(named.iter().map(|(name, _)| name));
         let message = if has_splits && root.split != TRAIN && !is_its_own {
             format!(
@@ -133,31 +136,46 @@ impl Arranger<'_> {
         let top = self.top(&root);
         let level = level(&root, &top);
         let has_splits = self.has_splits(&root, &level)?;
-        if !has_splits {
-            self.listing.notes.extend(doubts::about_split(&root));
-            self.listing
-                .notes
-                .extend(doubts::about_classes(&root, &top).filter(|_| self.wanted.is_none()));
-        }
-        // For each folder that holds classes or documents: its split, and whether it has classes.
-        let mut parts: BTreeMap<String, (&str, bool)> = BTreeMap::new();
+        let (split, mut parts) = (root.split.clone(), Parts::new());
         if has_splits {
             parts.extend(level.iter().filter_map(|(folder, &has_classes)| {
                 Some((format!("{top}{folder}/"), (self.split_name(folder)?, has_classes)))
             }));
+        } else {
+            parts.insert(top.clone(), (&split, !level.is_empty()));
+            let about_classes =
+                doubts::about_classes(&root, &top).filter(|_| self.wanted.is_none());
+            self.listing.notes.extend(doubts::about_split(&root).into_iter().chain(about_classes));
         }
-        let (split, has_classes) = (root.split.clone(), !level.is_empty());
-        if !has_splits {
-            parts.insert(top.clone(), (&split, has_classes));
+        let kept = self.classify(&mut root, &top, &parts);
+        let lost =
+            parts.values().map(|(split, _)| *split).filter(|split| !kept.contains_key(split));
+        self.emptied.extend(lost.map(|split| (root.shown.clone(), split.to_owned(), !has_splits)));
+        for (split, files) in kept {
+            if let Some(file) = files.iter().find(|file| file.origin.class.is_none()) {
+                self.listing.notes.push(format!(
+                    "in {split}, documents that lie in no class folder, such as {}, get the label -1",
+                    file.origin
+                ));
+            }
+            self.listing.roots.push(root.part(split.into(), files));
         }
+        Ok(())
+    }
 
+    /// Takes the files out of `root`, and returns the documents of each split with their classes.
+    fn classify<'p>(
+        &mut self,
+        root: &mut Root,
+        top: &str,
+        parts: &Parts<'p>,
+    ) -> BTreeMap<&'p str, Vec<Input>> {
         let mut files = std::mem::take(&mut root.files).into_iter().peekable();
         let mut kept: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         while let Some(file) = files.next() {
             let path = root.path_of(&file).to_owned();
             let part = parts.iter().find(|(prefix, _)| path.starts_with(*prefix));
-            let prefix =
-                part.map_or(if path.starts_with(&top) { &top[..] } else { "" }, |part| part.0);
+            let prefix = part.map_or(if path.starts_with(top) { top } else { "" }, |part| part.0);
             let folder = path[prefix.len()..].split_once('/').map(|(folder, _)| folder);
             // The files of a folder are neighbours, as they are in byte order.
             let within = folder.map(|folder| format!("{prefix}{folder}/"));
@@ -188,18 +206,6 @@ impl Arranger<'_> {
             let below = within.map_or(0, |within| path.len() - within.len());
             self.listing.passed_over.add(&shown[..shown.len() - below], why);
         }
-        let lost =
-            parts.values().map(|(split, _)| *split).filter(|split| !kept.contains_key(split));
-        self.emptied.extend(lost.map(|split| (root.shown.clone(), split.to_owned(), !has_splits)));
-        for (split, files) in kept {
-            if let Some(file) = files.iter().find(|file| file.origin.class.is_none()) {
-                self.listing.notes.push(format!(
-                    "in {split}, documents that lie in no class folder, such as {}, get the label -1",
-                    file.origin
-                ));
-            }
-            self.listing.roots.push(root.part(split.into(), files));
-        }
-        Ok(())
+        kept
     }
 }

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::array::Array;
-use crate::codes::Codes;
 use crate::format::Checksum;
 use crate::format::manifest::{self, IDS, Manifest, VOCAB};
 use crate::mapping::{Ahead, Shortcuts};
 use crate::row_index::RowIndex;
 use crate::table::{self, Table};
+use crate::term_tables::TermTables;
 use crate::{Error, Ids, Result, Shard, Value, Vocab};
 pub use derive::concat;
 pub(crate) use run::Run;
@@ -45,7 +45,7 @@ pub(crate) struct Schema {
     pub order_version: u32,
     pub is_export: bool,
     pub columns: Vec<manifest::Column>,
-    pub tables: Codes,
+    pub tables: TermTables,
     /// The number of the column `ids`, if there is one.
     ids: Option<usize>,
 }
@@ -75,7 +75,7 @@ struct Place<'a> {
 }
 
 impl Split {
-    pub(crate) fn all(folder: &Path, manifest: &Manifest, tables: Codes) -> Vec<Self> {
+    pub(crate) fn all(folder: &Path, manifest: &Manifest, tables: TermTables) -> Vec<Self> {
         let schema = Arc::new(Schema {
             folder: folder.into(),
             order_version: manifest.order_version,

@@ -35,10 +35,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::codes::Codes;
 use crate::format::Checksum;
 use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
 use crate::mapping::{Ahead, Gauge};
+use crate::term_tables::TermTables;
 use crate::{Batch, Error, Result, Role, Split};
 pub(crate) use locator::Piece;
 pub(crate) use mix::Pick;
@@ -112,7 +112,7 @@ mod sealed {
         pub(crate) len: usize,
         pub(crate) left_out: usize,
         pub(crate) fingerprint: Checksum,
-        pub(crate) tables: Codes,
+        pub(crate) tables: TermTables,
         pub(crate) gauge: Gauge,
     }
 

@@ -8,9 +8,9 @@ use crate::format::manifest::{Manifest, VOCAB};
 use crate::{Error, Result, Vocab};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Codes(BTreeMap<String, Arc<Vocab>>);
+pub(crate) struct TermTables(BTreeMap<String, Arc<Vocab>>);
 
-impl Codes {
+impl TermTables {
     pub fn new(folder: &Path, manifest: &Manifest) -> Result<Self> {
         let columns = &manifest.columns;
         let tables = manifest.tables.iter().filter(|&(name, table)| {
