@@ -1,5 +1,6 @@
-//! Working memory that threads share: locks, pools, and buffers that grow.
+//! Working memory that threads share: locks, pools, a bounded queue, and buffers that grow.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
@@ -41,5 +42,31 @@ impl<T: Default> Pool<T> {
 
     pub fn drain(&self) -> Vec<T> {
         std::mem::take(&mut lock(&self.0))
+    }
+}
+
+/// The work that a reader has handed to other threads, and that none has taken up yet.
+#[derive(Debug)]
+pub(crate) struct Backlog {
+    queued: AtomicUsize,
+    limit: usize,
+}
+
+impl Backlog {
+    /// With room for `each` items for every one of `threads` but the reader.
+    pub fn new(threads: usize, each: usize) -> Self {
+        Self { queued: AtomicUsize::new(0), limit: each * (threads - 1) }
+    }
+
+    /// When the others have enough to do, the caller works itself, which bounds memory.
+    pub fn hand_over<'s>(&'s self, scope: &rayon::Scope<'s>, work: impl FnOnce() + Send + 's) {
+        if self.queued.load(Relaxed) >= self.limit {
+            return work();
+        }
+        self.queued.fetch_add(1, Relaxed);
+        scope.spawn(move |_| {
+            self.queued.fetch_sub(1, Relaxed);
+            work();
+        });
     }
 }

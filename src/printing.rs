@@ -15,7 +15,8 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 }
 
 /// Enough of a text to know it by.
-pub(crate) fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: impl AsRef<[u8]>) -> String {
+    let text = String::from_utf8_lossy(text.as_ref());
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),

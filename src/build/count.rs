@@ -9,7 +9,7 @@ use super::spill::{Extent, Spill};
 use super::{Context, Stage};
 use crate::cells::Cells;
 use crate::input::{Block, Cutter, Digest, Part, PassedOver, Segment};
-use crate::memory::{Pool, lock};
+use crate::memory::{Backlog, Pool, lock};
 use crate::source::{Reading, Tally};
 use crate::vocab::Lexicon;
 use crate::{OnError, Result};
@@ -53,7 +53,7 @@ pub(super) fn count(
         spill,
         buffers: Pool::default(),
         results: lots.iter().map(|_| Mutex::default()).collect(),
-        queued: AtomicUsize::new(0),
+        backlog: Backlog::new(context.threads.current_num_threads(), 3),
         first_failure: AtomicUsize::new(usize::MAX),
     };
     let next = AtomicUsize::new(0);
@@ -79,8 +79,7 @@ struct Counter<'a> {
     spill: &'a Spill,
     buffers: Pool<Vec<u8>>,
     results: Vec<Mutex<CountedLot>>,
-    /// The blocks that wait for another thread.
-    queued: AtomicUsize,
+    backlog: Backlog,
     /// Earlier lots are read on, so that the error reported is the input's first on any number of
     /// threads, and its line is known.
     first_failure: AtomicUsize,
@@ -92,21 +91,14 @@ impl Counter<'_> {
     }
 
     fn read<'s>(&'s self, lot: usize, scope: &rayon::Scope<'s>) {
-        let Context { options, source, inputs, unpacker, threads, meter, .. } = self.context;
-        let queue_limit = 3 * (threads.current_num_threads() - 1);
+        let Context { options, source, inputs, unpacker, meter, .. } = self.context;
         let mut blocks = 0;
         let mut emit = |block: Block| {
             let number = blocks;
             blocks += 1;
-            // When the others have enough to do, the reader works itself, which bounds memory.
-            if !is_huge(&block) && self.queued.load(Relaxed) < queue_limit {
-                self.queued.fetch_add(1, Relaxed);
-                scope.spawn(move |_| {
-                    self.queued.fetch_sub(1, Relaxed);
-                    self.parse(lot, number, block);
-                });
-            } else {
-                self.parse(lot, number, block);
+            match is_huge(&block) {
+                true => self.parse(lot, number, block),
+                false => self.backlog.hand_over(scope, move || self.parse(lot, number, block)),
             }
             if self.is_moot(lot) {
                 Err(io::Error::other("an earlier record failed"))

@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Component, Path, PathBuf};
 
-use super::{Filter, Input, Listing, Origin, Root, name_from_bytes, walk, wildcard};
+use super::{Filter, Input, Listing, Root, name_from_bytes, walk, wildcard};
 use crate::error::IoContext;
 use crate::{Error, Options, Result};
 
@@ -78,7 +78,7 @@ impl Search<'_> {
             let mut base = absolute(path)?;
             let name = name_from_bytes(base.file_name().unwrap_or_default().as_bytes());
             base.pop();
-            self.file(split, Some(base), input(name, path.into(), metadata.len()), member);
+            self.file(split, Some(base), Input::new(name, path.into(), metadata.len()), member);
             Ok(())
         } else if self.pipes.contains_key(path) {
             self.pipe(split, path, member, io::empty())
@@ -88,16 +88,15 @@ impl Search<'_> {
     }
 
     fn folder(&mut self, split: &str, path: &Path) -> Result<()> {
-        let ours = |path: &Path| is_within(path, [self.output, self.scratch]);
-        let files = walk::files(path, self.filter, ours, &mut self.listing.passed_over)?;
+        let (files, passed_over) = walk::files(path, self.filter, |path| self.is_output(path))?;
+        self.listing.passed_over.merge(passed_over);
         if files.is_empty() {
             return Err(Error::input(path.display(), self.filter.explain_nothing()));
         }
-        let files = files.into_iter().map(|(name, path, size)| input(name, path, size));
         self.listing.roots.push(Root {
             split: split.into(),
             shown: path.display().to_string(),
-            files: files.collect(),
+            files,
             below: Some(0),
             base: Some(absolute(path)?),
         });
@@ -126,23 +125,15 @@ impl Search<'_> {
         }
         let path = self.pipes[shown].clone();
         let size = fs::metadata(&path).cannot("read", &path)?.len();
-        let file = Input { path, ..input(PIPE.into(), shown.into(), size) };
+        let file = Input { path, ..Input::new(PIPE.into(), shown.into(), size) };
         self.file(split, None, file, member);
         Ok(())
     }
 
     fn is_output(&self, path: &Path) -> bool {
-        is_within(path, [self.output, self.scratch])
+        path.canonicalize()
+            .is_ok_and(|path| path.starts_with(self.output) || path.starts_with(self.scratch))
     }
-}
-
-fn is_within(path: &Path, folders: [&Path; 2]) -> bool {
-    path.canonicalize().is_ok_and(|path| folders.iter().any(|folder| path.starts_with(folder)))
-}
-
-pub(super) fn input(name: String, path: PathBuf, size: u64) -> Input {
-    let origin = Origin { name, shown: name_from_bytes(path.as_os_str().as_bytes()), class: None };
-    Input { origin, path, size, ..Input::default() }
 }
 
 /// Splits `ARCHIVE::MEMBER`, unless a file has that very name.

@@ -34,6 +34,11 @@ pub(crate) enum Fault {
     TooLong,
 }
 
+/// The text, if [`Fault::check`] would find no fault in it. This is quicker, but does not say where.
+pub(crate) fn sound_text(bytes: &[u8]) -> Option<&str> {
+    simdutf8::basic::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none())
+}
+
 impl Fault {
     /// `text`, which was decoded from `encoding`; or its first fault, and the lines before that.
     pub fn check<'a>(text: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, (u32, Self)> {

@@ -1,6 +1,6 @@
 //! `--lossy`: bytes that are not text become U+FFFD.
 
-use super::Block;
+use super::{Block, sound_text};
 
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
@@ -8,7 +8,7 @@ impl Block {
     /// Replaces each NUL and each invalid sequence, and counts them in their segments.
     pub fn replace_bad_bytes(&mut self) {
         let text = &self.buffer[..self.len()];
-        if simdutf8::basic::from_utf8(text).is_ok() && memchr::memchr(0, text).is_none() {
+        if sound_text(text).is_some() {
             return;
         }
         let mut mended = Vec::with_capacity(self.buffer.len());

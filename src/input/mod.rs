@@ -23,6 +23,7 @@ mod wildcard;
 
 use std::fmt;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -34,7 +35,7 @@ use crate::error::IoContext;
 pub(crate) use blocks::{Block, Cutter, Segment};
 pub(crate) use digest::Digest;
 pub(crate) use discover::discover;
-pub(crate) use fault::Fault;
+pub(crate) use fault::{Fault, sound_text};
 pub(crate) use framing::{Framing, is_blank, is_space};
 pub(crate) use layers::Peeled;
 pub(crate) use listing::{Found, Listing, Root};
@@ -66,6 +67,12 @@ pub(crate) struct Input {
 }
 
 impl Input {
+    /// A whole file, shown by its path.
+    fn new(name: String, path: PathBuf, size: u64) -> Self {
+        let shown = name_from_bytes(path.as_os_str().as_bytes());
+        Self { origin: Origin { name, shown, class: None }, path, size, ..Self::default() }
+    }
+
     fn open(&self, range: Range<u64>) -> Result<Stored> {
         Stored::open(self, range).cannot("read", self.origin.shown.as_ref())
     }

@@ -7,18 +7,17 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::{Filter, PassedOver, is_litter, name_from_bytes};
+use super::{Filter, Input, PassedOver, is_litter, name_from_bytes};
 use crate::Result;
 use crate::error::IoContext;
 
-/// Each file's name below `root`, its path and its size, in byte order. Links are followed. Folders
+/// The files, named from `root` and in byte order; and what was passed over. Links are followed. Folders
 /// that are `ours` are left out in silence.
 pub(super) fn files(
     root: &Path,
     filter: &Filter,
     ours: impl Fn(&Path) -> bool,
-    passed_over: &mut PassedOver,
-) -> Result<Vec<(String, PathBuf, u64)>> {
+) -> Result<(Vec<Input>, PassedOver)> {
     let prefix = root.join("").as_os_str().len();
     let (mut files, mut passed) = (Vec::new(), Vec::new());
     let mut walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
@@ -54,6 +53,7 @@ pub(super) fn files(
         }
     }
     passed.sort();
+    let mut passed_over = PassedOver::default();
     passed.iter().for_each(|(path, why)| passed_over.add(path.display(), why));
 
     files.par_sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
@@ -61,7 +61,7 @@ pub(super) fn files(
         *size = path.metadata().map(|metadata| metadata.len());
     });
     let sized = |(name, path, size): (_, PathBuf, io::Result<u64>)| {
-        size.cannot("read", &path).map(|size| (name, path, size))
+        size.cannot("read", &path).map(|size| Input::new(name, path, size))
     };
-    files.into_iter().map(sized).collect()
+    Ok((files.into_iter().map(sized).collect::<Result<_>>()?, passed_over))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::discover::{input, split_member};
+use super::discover::split_member;
 use super::layers::Layers;
 use super::{Block, Cutter, Fault, Filter, Framing, Input, Loading, Origin, Peeled};
 use crate::error::IoContext;
@@ -24,7 +24,7 @@ pub(crate) fn read_one<T>(
     read: impl FnOnce(Peeled) -> io::Result<Result<T>>,
 ) -> Result<T> {
     let (path, member) = split_member(argument);
-    let input = Input { member, ..input(String::new(), path.into(), 0) };
+    let input = Input { member, ..Input::new(String::new(), path.into(), 0) };
     let (mut read, mut result, mut members) = (Some(read), None, Vec::new());
     let mut visit = |file: Peeled| {
         members.extend(file.member.map(String::from));

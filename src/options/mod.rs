@@ -18,6 +18,7 @@ pub use choices::{
     Tree,
 };
 pub use kind::Kind;
+use parse::Switch;
 pub(crate) use parse::size as parse_size;
 pub(crate) use resolve::{Lender, SPECIALS, TRAIN, split_order};
 
@@ -46,15 +47,7 @@ pub struct Options {
     pub(crate) encoding: Option<String>,
 
     /// Replace bytes that are not text with U+FFFD, and count them
-    #[arg(
-        long,
-        value_name = "BOOL",
-        num_args = 0..=1,
-        require_equals = true,
-        default_missing_value = "true",
-        hide_possible_values = true,
-        help_heading = "Input"
-    )]
+    #[arg(long, switch(), help_heading = "Input")]
     pub(crate) lossy: Option<bool>,
 
     /// The classes to read, in the order of their ids [default: all that are found, sorted]
@@ -117,15 +110,7 @@ pub struct Options {
     pub(crate) specials: Vec<(Role, String)>,
 
     /// Count start and end once a row, and rank them among the words
-    #[arg(
-        long,
-        value_name = "BOOL",
-        num_args = 0..=1,
-        require_equals = true,
-        default_missing_value = "true",
-        hide_possible_values = true,
-        help_heading = "Vocabulary"
-    )]
+    #[arg(long, switch(), help_heading = "Vocabulary")]
     pub(crate) count_markers: Option<bool>,
 
     /// Keep the ids of a word list, of a Paddle dictionary (with its _ptable and _pcode), of a

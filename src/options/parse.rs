@@ -8,6 +8,18 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde::Serializer;
 use shardc_reader::Role;
 
+pub(super) trait Switch {
+    /// `--flag` turns it on, and `--flag=false` off again after a preset.
+    fn switch(self) -> Self;
+}
+
+impl Switch for clap::Arg {
+    fn switch(self) -> Self {
+        let optional = self.num_args(0..=1).require_equals(true).default_missing_value("true");
+        optional.value_name("BOOL").hide_possible_values(true)
+    }
+}
+
 /// `NAME=PATH`. The path need not be UTF-8.
 pub(super) fn split() -> impl TypedValueParser<Value = (String, PathBuf)> {
     OsStringValueParser::new().try_map(|argument| {

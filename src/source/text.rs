@@ -6,7 +6,7 @@ use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 use super::records::Records;
 use super::{Batch, Reading, Source, Tally};
 use crate::cells::Cells;
-use crate::input::{Block, Fault, Framing, Segment};
+use crate::input::{Block, Fault, Framing, Segment, sound_text};
 use crate::memory::{Pool, resize};
 use crate::tokenize::{self, Positions, Span, Splitter};
 use crate::vocab::{Lexicon, Recipe, Tables};
@@ -136,8 +136,7 @@ impl Source for Text {
     fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch> {
         let length = block.len();
         let bytes = &mut block.buffer[..length];
-        let sound =
-            simdutf8::basic::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none());
+        let sound = sound_text(bytes);
         let mut found = self.finders.take();
         let mut lines = Vec::with_capacity(found.rows.len() * 9 / 8);
         found.rows.clear();

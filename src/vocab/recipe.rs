@@ -101,7 +101,7 @@ impl Recipe {
             return Err(Error::corpus(format!(
                 "no line of the --vocab is a word of the text; the first is {}. Give it one word a \
                  line, or a word and its count. For word vectors, use --embeddings",
-                quoted(&String::from_utf8_lossy(first))
+                quoted(first)
             )));
         }
         list.set_counts(counts);

@@ -150,7 +150,7 @@ impl Source for Conllu {
 fn unseen_note(name: &str, tags: &Vocabulary) -> Option<String> {
     let mut unseen: BTreeSet<&[u8]> = tags.seen().map(|(tag, _)| tag).collect();
     tags.entries().for_each(|(tag, _)| _ = unseen.remove(tag));
-    let shown = unseen.iter().map(|tag| quoted(&String::from_utf8_lossy(tag)));
+    let shown = unseen.iter().map(quoted);
     (!unseen.is_empty())
         .then(|| format!("the table {name} lacks {}, which got its unknown id", listed(shown)))
 }

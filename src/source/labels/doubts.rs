@@ -3,18 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::layout::SPLITS;
+use super::layout::split_named;
 use crate::input::Root;
 use crate::options::TRAIN;
-
-fn is_split_name(folder: &str) -> bool {
-    SPLITS.iter().any(|name| name.eq_ignore_ascii_case(folder))
-}
 
 /// A folder with the name of a split goes to `train`, as any input without `--split` does.
 pub(super) fn about_split(root: &Root) -> Option<String> {
     let (shown, name) = (&root.shown, Path::new(&root.shown).file_name()?.to_str()?);
-    (root.split == TRAIN && is_split_name(name) && !name.eq_ignore_ascii_case(TRAIN)).then(|| {
+    (root.split == TRAIN && split_named(name)? != TRAIN).then(|| {
         format!("{shown} goes to the split train. To keep it apart, write --split {name}={shown}")
     })
 }
@@ -28,7 +24,7 @@ pub(super) fn about_classes(root: &Root, top: &str) -> Option<String> {
         let first = *holders.entry(inner).or_insert(class);
         let sign = if first != class {
             format!("both {first} and {class} hold a folder {inner}")
-        } else if is_split_name(inner) {
+        } else if split_named(inner).is_some() {
             format!("{class} holds a folder {inner}")
         } else {
             continue;

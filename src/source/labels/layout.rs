@@ -9,7 +9,12 @@ use crate::options::TRAIN;
 use crate::printing::{listed, quoted};
 use crate::{Error, Options, Result};
 
-pub(super) const SPLITS: [&str; 6] = [TRAIN, "test", "valid", "validation", "val", "dev"];
+const SPLITS: [&str; 6] = [TRAIN, "test", "valid", "validation", "val", "dev"];
+
+/// The split that a folder is named after.
+pub(super) fn split_named(folder: &str) -> Option<&'static str> {
+    SPLITS.into_iter().find(|name| name.eq_ignore_ascii_case(folder))
+}
 
 /// Gives each file its split and its class, and leaves out those that are no documents.
 pub(in crate::source) fn arrange(mut listing: Listing, options: &Options) -> Result<Listing> {
@@ -22,7 +27,7 @@ pub(in crate::source) fn arrange(mut listing: Listing, options: &Options) -> Res
     if let Some(label) = options.labels.iter().flatten().find(|&label| !classes.contains(label)) {
         let found = match classes.is_empty() {
             true => "There is no class folder".into(),
-            false => format!("The classes are {}", listed(classes.iter().map(|c| quoted(c)))),
+            false => format!("The classes are {}", listed(classes.iter().map(quoted))),
         };
         let message = format!(
             "the class {} of --labels has no folder here that is not hidden, or no document in it. \
@@ -76,8 +81,7 @@ impl Arranger<'_> {
     }
 
     fn split_name(&self, folder: &str) -> Option<&'static str> {
-        let name = SPLITS.into_iter().find(|name| name.eq_ignore_ascii_case(folder));
-        name.filter(|_| !self.is_wanted(folder))
+        split_named(folder).filter(|_| !self.is_wanted(folder))
     }
 
     /// The only folder below `prefix`, unless its name says what it is; and whether it has folders.
@@ -90,7 +94,7 @@ impl Arranger<'_> {
 
     /// The folder that holds the splits or the classes. An archive mostly wraps its files in one.
     fn top(&mut self, root: &Root) -> String {
-        let packed = self.wrapper(root, "").filter(|_| root.is_whole_archive());
+        let packed = root.is_whole_archive().then(|| self.wrapper(root, "")).flatten();
         let start = packed.map(|(folder, _)| folder).unwrap_or_default();
         let mut top = start.clone();
         while let Some((folder, has_folders)) = self.wrapper(root, &top) {
@@ -143,9 +147,10 @@ impl Arranger<'_> {
             }));
         } else {
             parts.insert(top.clone(), (&split, !level.is_empty()));
-            let about_classes =
-                doubts::about_classes(&root, &top).filter(|_| self.wanted.is_none());
-            self.listing.notes.extend(doubts::about_split(&root).into_iter().chain(about_classes));
+            self.listing.notes.extend(doubts::about_split(&root));
+            if self.wanted.is_none() {
+                self.listing.notes.extend(doubts::about_classes(&root, &top));
+            }
         }
         let kept = self.classify(&mut root, &top, &parts);
         let lost =

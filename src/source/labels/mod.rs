@@ -65,15 +65,15 @@ fn table_of<'a>(classes: impl IntoIterator<Item = &'a String>) -> TermList {
 }
 
 fn check_lent(lent: TermList, classes: &BTreeSet<String>) -> Result<TermList> {
-    let known: Vec<_> = lent.iter().map(|(class, _)| String::from_utf8_lossy(class)).collect();
-    let lookup: HashSet<&str> = known.iter().map(|class| &**class).collect();
-    match classes.iter().find(|class| !lookup.contains(&class[..])) {
+    let known = || lent.iter().map(|(class, _)| class);
+    let lookup: HashSet<_> = known().collect();
+    match classes.iter().find(|class| !lookup.contains(class.as_bytes())) {
         None => Ok(lent),
         Some(new) => Err(Error::corpus(format!(
             "the class {} has no id in the --vocab dataset, which has {}. Name the classes to read \
              with --labels, those first and in that order",
             quoted(new),
-            listed(known.iter().map(|class| quoted(class)))
+            listed(known().map(quoted))
         ))),
     }
 }
@@ -134,7 +134,7 @@ impl Source for Labels {
     fn finish(&self, tables: &mut Vec<(&str, Vocabulary)>, notes: &mut Vec<String>) -> Result<()> {
         let seen: HashSet<&[u8]> = tables[1].1.seen().map(|(class, _)| class).collect();
         let barren = self.classes.iter().filter(|class| !seen.contains(class.as_bytes()));
-        let barren = listed(barren.map(|class| quoted(class)));
+        let barren = listed(barren.map(quoted));
         let message = format!(
             "every file is blank or rejected in the class {barren}. Name the other classes with \
              --labels, or store blank documents with --blank keep"

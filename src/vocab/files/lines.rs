@@ -50,7 +50,7 @@ impl<'a> Lines<'a> {
         let mut first_lines = HashMap::with_capacity(list.len());
         for (number, (term, _)) in list.iter().enumerate() {
             if let Some(first) = first_lines.insert(term, number) {
-                let (term, first) = (quoted(&String::from_utf8_lossy(term)), first + 1);
+                let (term, first) = (quoted(term), first + 1);
                 let cause = format!("{term} is on line {first} too, and can have only one id");
                 return Err(self.fault(number, cause + ". Rename one of them, or delete it"));
             }

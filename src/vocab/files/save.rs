@@ -42,7 +42,7 @@ pub fn save_vocab(
     let note = match format {
         VocabFormat::Text => words.text(path)?,
         VocabFormat::Paddle => words.paddle(path)?,
-        VocabFormat::Syntaxnet => syntaxnet::write(&mut saver, path)?,
+        VocabFormat::Syntaxnet => syntaxnet::write(&mut saver, vocab, path)?,
     };
     saver.finish()?;
     Ok(note.into_iter().chain(roles_note(vocab)?).collect())

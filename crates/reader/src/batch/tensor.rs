@@ -71,8 +71,8 @@ impl Tensor {
         &self.name
     }
 
-    /// `[rows]`, `[rows, width]` or `[rows, lines, width]`. A variable-length column of the view `rows` is `[values]`, and
-    /// its offsets are `[rows + 1]`.
+    /// `[rows]`, `[rows, width]` or `[rows, lines, width]`. A variable-length column of the view
+    /// `rows` is `[values]`, and its offsets are `[rows + 1]`.
     pub fn shape(&self) -> &[usize] {
         match self.form {
             Form::Matrix(..) => &self.shape,

@@ -22,7 +22,7 @@ fn as_phrase(word: &[u8], numbers: &[f32]) -> Option<String> {
     let end =
         bytes.iter().position(|&byte| byte <= b' ').filter(|&end| end > 0 && bytes[end] == b' ')?;
     let second = std::str::from_utf8(&bytes[..end]).ok()?;
-    Some(quoted(&format!("{} {second}", String::from_utf8_lossy(word))))
+    Some(quoted([word, second.as_bytes()].join(&b' ')))
 }
 
 struct Binary<R> {
@@ -77,7 +77,7 @@ impl<R: Read> Binary<R> {
                 }
                 continue;
             };
-            let (row, word) = (table.len() + 1, quoted(&String::from_utf8_lossy(word)));
+            let (row, word) = (table.len() + 1, quoted(word));
             let message = format!(
                 "row {row} ({word}) {cause}. Fetch the file again or, if it is not binary, name its \
                  layout with --embeddings-format"

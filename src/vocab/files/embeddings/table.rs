@@ -40,7 +40,7 @@ pub(super) struct Oddity {
 impl Oddity {
     pub fn add(&mut self, id: usize, word: &[u8]) {
         self.count += 1;
-        self.first.get_or_insert_with(|| (id, quoted(&String::from_utf8_lossy(word))));
+        self.first.get_or_insert_with(|| (id, quoted(word)));
     }
 
     fn note(&self, file: &str, what: &str) -> Option<String> {

@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::table::NO_HEADER;
 use super::{Header, Table};
 use crate::input::{Block, Cutter, Framing, Peeled};
-use crate::memory::{Pool, lock};
+use crate::memory::{Backlog, Pool, lock};
 use crate::printing::{counted, quoted};
 use crate::{EmbeddingsFormat, Result};
 
@@ -23,7 +22,8 @@ pub(super) fn read(
 ) -> io::Result<Result<()>> {
     let joiner =
         Joiner { table, has_header: false, lines: 0, next: 0, waiting: [].into(), end: None };
-    let (joiner, buffers, queued) = (&Mutex::new(joiner), &Pool::default(), &AtomicUsize::new(0));
+    let (joiner, buffers) = (&Mutex::new(joiner), &Pool::default());
+    let backlog = &Backlog::new(rayon::current_num_threads(), 2);
     let parse = move |number, block: Block, width| {
         let rows = Rows::parse(&block.buffer[..block.len()], width);
         buffers.put(block.buffer);
@@ -42,16 +42,7 @@ pub(super) fn read(
             drop(state);
             let (number, width) = (blocks, width.unwrap_or(0));
             blocks += 1;
-            // When the others have enough to do, the reader works itself, which bounds memory.
-            if queued.load(Relaxed) < 2 * (rayon::current_num_threads() - 1) {
-                queued.fetch_add(1, Relaxed);
-                scope.spawn(move |_| {
-                    queued.fetch_sub(1, Relaxed);
-                    parse(number, block, width);
-                });
-            } else {
-                parse(number, block, width);
-            }
+            backlog.hand_over(scope, move || parse(number, block, width));
             Ok(())
         };
         let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
@@ -219,18 +210,14 @@ pub(super) fn parse_row<'a>(
     for found in 0..width {
         let Some(gap) = rest.iter().rposition(is_gap) else {
             let found = counted(found as u64, "number");
-            return Err(format!("the row of {} has {found}, not {width}", shown(rest)));
+            return Err(format!("the row of {} has {found}, not {width}", quoted(rest)));
         };
         let field = &rest[gap + 1..];
         numbers.push(number_in(field).ok_or_else(|| {
-            format!("{} is not a finite number, but a row ends in {width} of them", shown(field))
+            format!("{} is not a finite number, but a row ends in {width} of them", quoted(field))
         })?);
         rest = rest[..gap].trim_ascii_end();
     }
     numbers[start..].reverse();
     Ok(rest.trim_ascii_start())
-}
-
-fn shown(text: &[u8]) -> String {
-    quoted(&String::from_utf8_lossy(text))
 }

@@ -75,7 +75,7 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
     if let Some(tags) = imported.tables.get_mut(XPOS).filter(|_| path.symlink_metadata().is_ok()) {
         let categories = read_categories(&path, &read_text(&path, options)?)?;
         let absent = tags.iter().filter(|&(tag, count)| count > 0 && !categories.contains_key(tag));
-        let absent = listed(absent.map(|(tag, _)| quoted(&String::from_utf8_lossy(tag))));
+        let absent = listed(absent.map(|(tag, _)| quoted(tag)));
         if !absent.is_empty() {
             let path = path.display();
             imported.notes.push(format!("{path} has no line for {absent}, which get no category"));

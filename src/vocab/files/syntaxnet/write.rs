@@ -1,8 +1,10 @@
 //! A dataset's tables as SyntaxNet's lexicon builder writes them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use shardc_reader::Vocab;
+use shardc_reader::format::manifest::VOCAB;
 
 use super::{CATEGORIES, MAPS};
 use crate::Result;
@@ -12,16 +14,26 @@ use crate::vocab::files::dataset::checked_table;
 use crate::vocab::files::saver::{Saver, refuse};
 
 /// Writes a file for each table that the dataset has. Returns what they cannot say.
-pub(in crate::vocab) fn write(saver: &mut Saver, folder: &Path) -> Result<Option<String>> {
+pub(in crate::vocab) fn write(
+    saver: &mut Saver,
+    vocab: &Vocab,
+    folder: &Path,
+) -> Result<Option<String>> {
     if folder.exists() && !folder.is_dir() {
         return Err(refuse(folder, "this format is a folder of files. Give -o a folder's name"));
     }
     let dataset = saver.dataset;
     let mut files = Vec::new();
+    // The vocabulary, which may hold gigabytes of vectors, comes checked.
+    let mut tables = BTreeMap::from([(VOCAB, vocab)]);
+    for &(name, _) in &MAPS[1..] {
+        if dataset.table_names().any(|other| other == name) {
+            tables.insert(name, checked_table(dataset, name)?);
+        }
+    }
     for (name, file) in MAPS.into_iter().chain([(XPOS, CATEGORIES)]) {
         let path = folder.join(file);
-        if dataset.table_names().any(|other| other == name) {
-            let table = checked_table(dataset, name)?;
+        if let Some(table) = tables.get(name) {
             let text = if file == CATEGORIES { categories(table)? } else { map(table, &path)? };
             files.push((path, text));
         } else if path.exists() {
