@@ -15,10 +15,6 @@ fn with_dictionary() -> Folder {
     folder
 }
 
-fn read(folder: &Folder, name: &str) -> String {
-    fs::read_to_string(folder.path(name)).unwrap()
-}
-
 #[test]
 fn a_word_list_keeps_its_ids_and_gets_the_counts_of_the_text_and_the_missing_specials() {
     let folder = Folder::with("in", "b a z b y \"\\n\"\n");
@@ -90,7 +86,7 @@ fn files_as_people_save_them_give_the_same_dataset_and_a_changed_one_is_noticed(
     ];
     for save in saved {
         for suffix in ["", "_ptable", "_pcode"] {
-            folder.write(&format!("other{suffix}"), save(read(&folder, &format!("dict{suffix}"))));
+            folder.write(&format!("other{suffix}"), save(folder.read(&format!("dict{suffix}"))));
         }
         assert!(folder.ok("compile text in -o out --vocab other").0.contains("up to date"));
     }
@@ -168,7 +164,7 @@ fn any_term_survives_a_word_list_and_no_later_id_moves() {
     folder.write("given", terms.iter().map(line).collect::<String>());
     folder.compile("in --vocab given");
     assert!(folder.ok("vocab out --format text -o list").1.contains("9 of the terms"));
-    let list = read(&folder, "list");
+    let list = folder.read("list");
     assert_eq!(
         list.lines().collect::<Vec<_>>()[1..5],
         ["escaped: \" \"", "a b", "a\u{a0}b", "escaped: \"\\n\""]
@@ -200,14 +196,14 @@ fn paddles_files_are_written_whole_or_refused() {
     folder.compile("in --preset paddle-word2vec --min-count 1");
     folder.ok("vocab out --format paddle -o new/d");
     assert_eq!(
-        [read(&folder, "new/d"), read(&folder, "new/d_word_to_id_")],
+        [folder.read("new/d"), folder.read("new/d_word_to_id_")],
         ["a 2\nb 1\nc 1\n", "a 0\nb 1\nc 2\n"]
     );
     let padded = |lines: [&str; 3]| {
         lines.map(|l| format!("{l}{}\n", " -1".repeat(39 - l.matches(' ').count()))).concat()
     };
-    assert_eq!(read(&folder, "new/d_ptable"), padded(["a\t1", "b\t1 0", "c\t1 0"]));
-    assert_eq!(read(&folder, "new/d_pcode"), padded(["a\t1", "b\t0 1", "c\t0 0"]));
+    assert_eq!(folder.read("new/d_ptable"), padded(["a\t1", "b\t1 0", "c\t1 0"]));
+    assert_eq!(folder.read("new/d_pcode"), padded(["a\t1", "b\t0 1", "c\t0 0"]));
     folder.fails(1, "vocab out --format paddle -o out/d", &["lies in the dataset"]);
     folder.fails(1, "vocab out --format paddle -o -", &["several files"]);
     folder.fails(1, "vocab out -o new", &["a folder"]);

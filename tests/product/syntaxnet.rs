@@ -1,7 +1,5 @@
 //! SyntaxNet's maps, written and read.
 
-use std::fs;
-
 use serde_json::json;
 use shardc::reader::Role;
 
@@ -19,10 +17,6 @@ const FILES: [(&str, &str); 7] = [
     ("tag-to-category", "xpos"),
 ];
 
-fn read(folder: &Folder, path: &str) -> String {
-    fs::read_to_string(folder.path(path)).unwrap()
-}
-
 #[test]
 fn the_maps_of_real_treebanks_are_syntaxnets_byte_for_byte() {
     let Some((folder, expected)) = Folder::beside("conllu") else { return };
@@ -31,7 +25,7 @@ fn the_maps_of_real_treebanks_are_syntaxnets_byte_for_byte() {
         folder.build(&format!("conllu data/conllu/{file} --preset syntaxnet"));
         folder.ok("vocab out --format syntaxnet -o maps");
         for (file, _) in FILES {
-            let written = read(&folder, &format!("maps/{file}"));
+            let written = folder.read(&format!("maps/{file}"));
             assert_eq!(sha256(written), expected["maps"][file]["sha256"], "{name} {file}");
         }
     }
@@ -39,7 +33,7 @@ fn the_maps_of_real_treebanks_are_syntaxnets_byte_for_byte() {
     folder.ok("vocab out --format syntaxnet -o maps");
     for (file, _) in FILES {
         let [ours, theirs] =
-            ["maps", "data/syntaxnet/tiny"].map(|f| read(&folder, &format!("{f}/{file}")));
+            ["maps", "data/syntaxnet/tiny"].map(|f| folder.read(&format!("{f}/{file}")));
         assert_eq!(ours, theirs);
     }
 }
@@ -53,8 +47,8 @@ fn real_maps_load_with_and_without_a_minimum_and_are_written_back_unchanged() {
         folder.ok("vocab out --format syntaxnet -o maps");
         for (file, table) in FILES {
             let Some(expected) = expected["files"].get(format!("{set}/{file}")) else { continue };
-            let original = read(&folder, &format!("data/syntaxnet/{set}/{file}"));
-            assert!(read(&folder, &format!("maps/{file}")) == original, "{set}/{file}");
+            let original = folder.read(&format!("data/syntaxnet/{set}/{file}"));
+            assert!(folder.read(&format!("maps/{file}")) == original, "{set}/{file}");
             if let Some(unknown) = dataset.table(table).unwrap().special(Role::Unk) {
                 assert_eq!(unknown, expected["entries"], "{set}/{file}");
             }
@@ -85,9 +79,9 @@ fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
         folder.ok("vocab out --format syntaxnet -o again");
         assert_eq!(folder.snapshot("again"), folder.snapshot("maps"));
     }
-    assert_eq!(read(&folder, "maps/tag-map"), "4\nRB 3\nMD 2\nCD 1\nNNP 1\n");
+    assert_eq!(folder.read("maps/tag-map"), "4\nRB 3\nMD 2\nCD 1\nNNP 1\n");
     assert_eq!(
-        read(&folder, "maps/tag-to-category"),
+        folder.read("maps/tag-to-category"),
         "\tSYM\nCD\tNUM\nMD\tAUX\nNNP\tPROPN\nRB\tPART\n"
     );
     for flags in ["--min-count 2", "--max-words 1"] {

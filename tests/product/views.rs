@@ -260,7 +260,7 @@ fn an_impossible_request_says_what_to_change() {
         refuses(view(train, huge).take(&[0], 0, 0, &mut batch), "Lower the view's max_len");
     }
 
-    let manifest = std::fs::read_to_string(folder.path("out/manifest.json")).unwrap();
+    let manifest = folder.read("out/manifest.json");
     folder.write(
         "out/manifest.json",
         manifest.replace("\"order_version\": 1", "\"order_version\": 2"),

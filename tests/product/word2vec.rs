@@ -6,19 +6,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, entries, ids, records, reference_data, view, whole};
+use crate::support::{Folder, entries, ids, records, view, whole};
 
 /// The name of each mode in `expected.json`, and the flags that give it.
 const MODES: [(&str, &str); 2] = [
     ("strip", "--preset paddle-word2vec"),
     ("other_dict", "--preset paddle-word2vec --tokenizer python2 --normalize none --oov unk"),
 ];
-
-fn set_up() -> Option<(Folder, Value)> {
-    let (data, folder) = (reference_data("word2vec")?, Folder::new());
-    std::os::unix::fs::symlink(&data, folder.path("data")).unwrap();
-    Some((folder, serde_json::from_slice(&fs::read(data.join("expected.json")).unwrap()).unwrap()))
-}
 
 /// The numbers on each word's line.
 fn numbers(path: impl AsRef<Path>) -> BTreeMap<String, Vec<i64>> {
@@ -31,11 +25,13 @@ fn numbers(path: impl AsRef<Path>) -> BTreeMap<String, Vec<i64>> {
 
 #[test]
 fn a_dictionary_gives_paddles_ids_pairs_paths_and_codes() {
-    let Some((folder, expected)) = set_up() else { return };
+    let Some((folder, expected)) = Folder::beside("word2vec") else { return };
     for (mode, flags) in MODES {
-        let (expected, dict) =
-            (&expected[mode], format!("data/{}", expected[mode]["dict"].as_str().unwrap()));
-        let dataset = folder.compile(&format!("data/corpus --vocab {dict} {flags}"));
+        let (expected, dict) = (
+            &expected[mode],
+            format!("data/word2vec/{}", expected[mode]["dict"].as_str().unwrap()),
+        );
+        let dataset = folder.compile(&format!("data/word2vec/corpus --vocab {dict} {flags}"));
         let lines = expected["lines"].as_array().unwrap();
         assert_eq!(
             json!(ids(&dataset, "train")),
@@ -76,10 +72,10 @@ fn a_dictionary_gives_paddles_ids_pairs_paths_and_codes() {
 
 #[test]
 fn the_four_files_come_back_as_they_were_and_the_dictionary_alone_gives_either_tree() {
-    let Some((folder, expected)) = set_up() else { return };
+    let Some((folder, expected)) = Folder::beside("word2vec") else { return };
     for (mode, _) in MODES {
-        let dict = format!("data/{}", expected[mode]["dict"].as_str().unwrap());
-        folder.compile(&format!("data/corpus --vocab {dict} --preset paddle-word2vec"));
+        let dict = format!("data/word2vec/{}", expected[mode]["dict"].as_str().unwrap());
+        folder.compile(&format!("data/word2vec/corpus --vocab {dict} --preset paddle-word2vec"));
         folder.ok("vocab out --format paddle -o copy");
         assert_eq!(fs::read(folder.path("copy")).unwrap(), fs::read(folder.path(&dict)).unwrap());
         for suffix in ["_ptable", "_pcode", "_word_to_id_"] {
@@ -91,12 +87,12 @@ fn the_four_files_come_back_as_they_were_and_the_dictionary_alone_gives_either_t
 
         fs::copy(folder.path("copy"), folder.path("alone")).unwrap();
         folder.ok(
-            "compile text data/corpus --vocab alone --preset paddle-word2vec --tree=paddle -o old",
+            "compile text data/word2vec/corpus --vocab alone --preset paddle-word2vec --tree=paddle -o old",
         );
         assert!(folder.snapshot("old/tables") == folder.snapshot("out/tables"));
         assert!(
             folder
-                .ok("compile text data/corpus --vocab alone --tree -o out")
+                .ok("compile text data/word2vec/corpus --vocab alone --tree -o out")
                 .1
                 .contains("--tree=paddle")
         );
@@ -107,9 +103,9 @@ fn the_four_files_come_back_as_they_were_and_the_dictionary_alone_gives_either_t
 
 #[test]
 fn the_preset_counts_as_paddle_does() {
-    let Some((folder, _)) = set_up() else { return };
-    let dataset = folder.compile("data/corpus --preset paddle-word2vec --min-count 3");
+    let Some((folder, _)) = Folder::beside("word2vec") else { return };
+    let dataset = folder.compile("data/word2vec/corpus --preset paddle-word2vec --min-count 3");
     let counts =
         entries(&dataset).into_iter().map(|(term, count)| (term.into(), vec![count as i64]));
-    assert_eq!(counts.collect::<BTreeMap<_, _>>(), numbers(folder.path("data/dict")));
+    assert_eq!(counts.collect::<BTreeMap<_, _>>(), numbers(folder.path("data/word2vec/dict")));
 }
