@@ -16,10 +16,11 @@ from pathlib import Path
 
 from bench_labels import bench_labels
 from bench_loader import bench_loader
+from bench_records import bench_records
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
 
 PEERS = ["compile-arrow", "compile-polars"]
-PARTS = ["compile", "loader", "labels"]
+PARTS = ["compile", "loader", "labels", "records"]
 
 
 def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
@@ -91,7 +92,7 @@ def main() -> int:
     parser.add_argument("corpus", type=Path, help="a folder of .txt files")
     parser.add_argument("peers", type=Path, help="peers.py, the pyarrow and Polars pipelines")
     parser.add_argument(
-        "--rounds", type=int, default=7, help="runs of a job; half outside compile (7)"
+        "--rounds", type=int, default=7, help="runs of a job; half in loader and labels (7)"
     )
     parser.add_argument("--only", choices=PARTS, help="run one part")
     args = parser.parse_args()
@@ -101,7 +102,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir=TARGET) as folder:
         work = Path(folder)
         parts, targets = [args.only] if args.only else PARTS, []
-        if parts != ["labels"]:
+        if {"compile", "loader"} & set(parts):
             make_inputs(args.corpus, work)
         if "compile" in parts:
             targets += bench_compile(args.corpus, args.peers, work, args.rounds)
@@ -110,6 +111,8 @@ def main() -> int:
             targets += bench_loader(args.corpus, work, (args.rounds + 1) // 2)
         if "labels" in parts:
             targets += bench_labels(args.corpus, work, (args.rounds + 1) // 2)
+        if "records" in parts:
+            targets += bench_records(args.corpus, work, args.rounds)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")
     for target in targets:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"

@@ -8,15 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from measuring import ROOT, SHARDC, Command, Target, build_harness, measure, output
+from measuring import ROOT, SHARDC, Command, Target, build_harness, measure, output, spread
 
 PEER: Command = [sys.executable, ROOT / "scripts/opennlp_readers.py"]
 WIDTHS = [50, 300]
-
-
-def spread(values: list[float], digits: int) -> str:
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
 
 
 def summary(dataset: Path) -> dict[str, Any]:

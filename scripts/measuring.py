@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -52,6 +53,11 @@ def measure(command: Command, out: Path) -> Run:
     return Run(seconds, (usage.ru_utime + usage.ru_stime) / seconds, peak / 1e6, output)
 
 
+def spread(values: list[float], digits: int) -> str:
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+
+
 def make_inputs(corpus: Path, work: Path) -> None:
     """The corpus ten times over, as one file, and cut to one long line."""
     files = sorted(corpus.glob("*.txt"))
@@ -71,10 +77,8 @@ def output(command: Command) -> Any:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def build_harness() -> str:
-    command = ["cargo", "bench", "--locked", "--no-run", "--bench=loader", "--message-format=json"]
+def build_harness(name: str = "loader") -> str:
+    command = ["cargo", "bench", "--locked", "--no-run", f"--bench={name}", "--message-format=json"]
     built = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE)
     messages = map(json.loads, built.stdout.splitlines())
-    return str(
-        next(m["executable"] for m in messages if m.get("target", {}).get("name") == "loader")
-    )
+    return str(next(m["executable"] for m in messages if m.get("target", {}).get("name") == name))

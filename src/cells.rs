@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use shardc_reader::format::manifest::Type;
+use shardc_reader::format::manifest::{Column, Counts, Type};
 
 use crate::memory::resize;
 
 /// About this many values make a row group: the size at which engines need least memory.
 pub(crate) const GROUP_VALUES: usize = 1 << 20;
 
+/// A [foreign](crate::write::Foreign) column keeps its pages in these fields instead.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cells {
     pub values: Values,
@@ -26,6 +27,7 @@ pub(crate) enum Values {
     Int32(Vec<i32>),
     Int64(Vec<i64>),
     Float32(Vec<f32>),
+    Float64(Vec<f64>),
     Bytes(Vec<u8>),
 }
 
@@ -34,13 +36,16 @@ impl Cells {
         Self::of(match ty {
             Type::Int32 | Type::Int32List => Values::Int32(Vec::new()),
             Type::Int8List => Values::Int8(Vec::new()),
-            Type::Int64 => Values::Int64(Vec::new()),
-            Type::FloatList => Values::Float32(Vec::new()),
-            Type::String | Type::StringList => Values::Bytes(Vec::new()),
+            Type::Int64 | Type::Int64List => Values::Int64(Vec::new()),
+            Type::Float | Type::FloatList => Values::Float32(Vec::new()),
+            Type::Double | Type::DoubleList => Values::Float64(Vec::new()),
+            Type::String | Type::StringList | Type::Binary | Type::Other => {
+                Values::Bytes(Vec::new())
+            }
         })
     }
 
-    fn of(values: Values) -> Self {
+    pub fn of(values: Values) -> Self {
         Self { values, lengths: Vec::new(), strings: Vec::new(), repeats: Vec::new() }
     }
 
@@ -81,6 +86,21 @@ impl Cells {
         }
     }
 
+    /// What they add to a split's counts as rows of `column`, in whose table `unknown` has that role.
+    pub fn tokens(&self, column: &Column, unknown: Option<i32>) -> Counts {
+        let (Values::Int32(ids), true) = (&self.values, column.holds_words()) else {
+            return Counts::default();
+        };
+        let count = |unknown| ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>();
+        let empty = self.lengths.iter().filter(|&&length| length == 0);
+        Counts {
+            tokens: ids.len() as u64,
+            unknown: unknown.map_or(0, count).into(),
+            empty: if column.is_ids() { empty.count() as u64 } else { 0 },
+            ..Counts::default()
+        }
+    }
+
     /// The values of each list or string, as ranges.
     pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         let mut end = 0;
@@ -91,45 +111,36 @@ impl Cells {
     }
 }
 
-impl Values {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Int8(values) => values.len(),
-            Self::Int32(values) => values.len(),
-            Self::Int64(values) => values.len(),
-            Self::Float32(values) => values.len(),
-            Self::Bytes(values) => values.len(),
+/// Evaluates an expression on the vector in a [`Values`], whatever its type.
+macro_rules! any_type {
+    ($all:expr, $values:ident => $body:expr) => {
+        match $all {
+            Values::Int8($values) => $body,
+            Values::Int32($values) => $body,
+            Values::Int64($values) => $body,
+            Values::Float32($values) => $body,
+            Values::Float64($values) => $body,
+            Values::Bytes($values) => $body,
         }
+    };
+}
+
+impl Values {
+    #[inline]
+    pub fn len(&self) -> usize {
+        any_type!(self, values => values.len())
     }
 
     pub fn resize(&mut self, len: usize) {
-        match self {
-            Self::Int8(values) => resize(values, len),
-            Self::Int32(values) => resize(values, len),
-            Self::Int64(values) => resize(values, len),
-            Self::Float32(values) => resize(values, len),
-            Self::Bytes(values) => resize(values, len),
-        }
+        any_type!(self, values => resize(values, len))
     }
 
     /// The values as a little-endian array.
     pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Int8(values) => bytemuck::cast_slice(values),
-            Self::Int32(values) => bytemuck::cast_slice(values),
-            Self::Int64(values) => bytemuck::cast_slice(values),
-            Self::Float32(values) => bytemuck::cast_slice(values),
-            Self::Bytes(values) => values,
-        }
+        any_type!(self, values => bytemuck::cast_slice(values))
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Int8(values) => bytemuck::cast_slice_mut(values),
-            Self::Int32(values) => bytemuck::cast_slice_mut(values),
-            Self::Int64(values) => bytemuck::cast_slice_mut(values),
-            Self::Float32(values) => bytemuck::cast_slice_mut(values),
-            Self::Bytes(values) => values,
-        }
+        any_type!(self, values => bytemuck::cast_slice_mut(values))
     }
 }

@@ -28,6 +28,7 @@ mod cells;
 pub mod cli;
 mod error;
 mod examine;
+mod guard;
 mod input;
 mod memory;
 mod options;
@@ -43,8 +44,8 @@ pub use build::{Build, Export, Progress, Report, Stage};
 pub use error::{Error, Result};
 pub use examine::verify;
 pub use options::{
-    Blank, EmbeddingsFormat, Kind, Lower, Normalizer, OnError, Oov, Options, Preset, Rows,
-    SpacedWords, Tokenizer, Tree,
+    Blank, Codec, EmbeddingsFormat, Keys, Kind, Lower, Normalizer, OnError, Oov, Options, Preset,
+    Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 pub use shardc_reader as reader;
 pub use vocab::{VocabFormat, save_vocab};

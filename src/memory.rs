@@ -5,6 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
+/// The longest record, which is in memory whole. It keeps positions in a block within 32 bits.
+pub(crate) const MAX_RECORD: usize = 1 << 30;
+
 /// [`Vec::resize`] with zeros. Fresh memory costs a fault for each page, so all threads share a
 /// large growth, such as a very long row needs.
 pub(crate) fn resize<T: Copy + Default + Send>(buffer: &mut Vec<T>, len: usize) {

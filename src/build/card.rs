@@ -1,10 +1,11 @@
 //! The dataset card: a README whose front matter tells Hugging Face datasets the splits.
 
-use shardc_reader::format::manifest::{Column, Exported, Manifest, Split, Type};
+use shardc_reader::format::manifest::{Column, Exported, Manifest, Split};
 
 pub(super) const FILE_NAME: &str = "README.md";
 
-/// It quotes none of the user's text but the names of splits, which are letters, digits and `_`.
+/// It quotes none of the user's text but the names of columns, and those of splits, which are letters,
+/// digits and `_`.
 pub(super) fn render(manifest: &Manifest) -> String {
     let Manifest { kind, builder_version, format_version, fingerprint, .. } = manifest;
     // Hugging Face datasets refuses a split without rows.
@@ -25,8 +26,10 @@ pub(super) fn render(manifest: &Manifest) -> String {
         .values()
         .map(|table| format!("| `{}` | {} |\n", table.file.path, table.file.rows))
         .collect();
-    let view = manifest.view.as_ref().map(|Exported { spec, seed, epoch, .. }| {
+    let view = manifest.view.as_ref().map(|Exported { spec, seed, epoch, compression, .. }| {
+        let mapping = "It is compressed: `shardc compile table` maps it again.\n";
         format!("Its rows are those of the view `{spec}`, with seed {seed} and epoch {epoch}.\n")
+            + compression.as_ref().map_or("", |_| mapping)
     });
     let view = view.unwrap_or_default();
     format!(
@@ -54,17 +57,13 @@ Each split is a folder of Parquet files. `manifest.json` has the options and the
 }
 
 fn column(Column { name, ty, table, shape, .. }: &Column) -> String {
-    let ty = match ty {
-        Type::Int32 => "int32",
-        Type::Int64 => "int64",
-        Type::String => "string",
-        Type::Int32List => "list of int32",
-        Type::Int8List => "list of int8",
-        Type::FloatList => "list of float",
-        Type::StringList => "list of string",
+    // A table's columns may have any name. As references, marks mean nothing to Markdown or HTML.
+    let name = match name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        true => format!("`{name}`"),
+        false => name.chars().map(|c| format!("&#{};", u32::from(c))).collect(),
     };
     let shape = shape.as_ref().map(|shape| format!(", shape `{shape:?}`")).unwrap_or_default();
     let table =
         table.as_ref().map(|table| format!("`tables/{table}.parquet` ")).unwrap_or_default();
-    format!("| `{name}` | {ty}{shape} | {table}|\n")
+    format!("| {name} | `{ty}`{shape} | {table}|\n")
 }

@@ -3,12 +3,13 @@
 //! Threads take row groups in order. Each waits its turn twice: to learn the group's offsets, and
 //! to append it. So a thread holds one row group, however slow the disk.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use shardc_reader::format::manifest::{self, Column, Counts, IDS, Type};
+use shardc_reader::format::manifest::{self, Column, Counts, Type};
 
 use super::ledger::{Group, Ledger};
 use super::spill::Spill;
@@ -18,15 +19,18 @@ use crate::Result;
 use crate::cells::Cells;
 use crate::error::IoContext;
 use crate::memory::lock;
+use crate::source::Unit;
 use crate::vocab::Recoder;
 use crate::write::{self, Offsets, Schema, ShardWriter};
 
 /// A table, and the way to its ids.
-pub(super) struct Coding {
-    pub name: &'static str,
+pub(super) struct Coding<'a> {
+    pub name: &'a str,
     /// How many ids there are.
     pub ids: usize,
-    pub recoder: Recoder,
+    pub unknown: Option<i32>,
+    /// `None` if the source gives the final ids.
+    pub recoder: Option<Recoder>,
 }
 
 struct Encoder<'a> {
@@ -37,9 +41,9 @@ struct Encoder<'a> {
     unread: AtomicUsize,
     schema: Schema,
     /// The source's columns.
-    columns: Vec<(Column, Option<&'a Coding>)>,
-    /// How many of them come before `row`, `source` and `line`.
-    provenance_at: usize,
+    columns: Vec<(Column, Option<&'a Coding<'a>>)>,
+    /// The places of `row`, and of `source` and `line` if there are those, among them.
+    provenance: Range<usize>,
     shards: Vec<Shard<'a>>,
     splits: Mutex<Vec<manifest::Split>>,
 }
@@ -92,20 +96,29 @@ impl<'a> Encoder<'a> {
         spill: Spill,
         folder: &'a Path,
     ) -> Self {
-        let coded = |mut column: Column| {
+        let settled = |(number, mut column): (usize, Column)| {
+            if column.length().is_some_and(|length| !ledger.all_have(number, length)) {
+                column.shape = None;
+            } else if column.shape.is_some() && !column.is_ids() {
+                // The views of text find the rows of `ids` by their offsets.
+                column.offsets = None;
+            }
             let coding = codings.iter().find(|coding| column.table.as_deref() == Some(coding.name));
             if let (Some(coding), Some(width)) = (coding, &mut column.width) {
                 *width = write::id_width(coding.ids);
             }
             (column, coding)
         };
-        let columns: Vec<_> = context.source.columns().into_iter().map(coded).collect();
+        let columns: Vec<_> =
+            context.source.columns().into_iter().enumerate().map(settled).collect();
         let provenance = [("row", Type::Int64), ("source", Type::String), ("line", Type::Int64)];
-        let provenance = provenance.map(|(name, ty)| write::plain(name, ty));
+        let added = provenance.into_iter().map(|(name, ty)| write::plain(name, ty));
+        let added = added.take(if context.source.unit() == Unit::Line { 3 } else { 1 });
         let mut all: Vec<_> = columns.iter().map(|(column, _)| column.clone()).collect();
-        let provenance_at = all.iter().take_while(|column| column.mapped).count();
-        all.splice(provenance_at..provenance_at, provenance);
-        let schema = Schema::new(all);
+        let at = all.iter().take_while(|column| column.mapped).count();
+        let provenance = at..at + added.len();
+        all.splice(at..at, added);
+        let schema = Schema::with_foreign(all, &context.source.foreign());
 
         let names = context.splits;
         let shards = ledger
@@ -133,7 +146,7 @@ impl<'a> Encoder<'a> {
             unread: AtomicUsize::new(ledger.shards.iter().map(|shard| shard.groups.len()).sum()),
             schema,
             columns,
-            provenance_at,
+            provenance,
             shards,
             splits: Mutex::new(splits.collect()),
         }
@@ -142,7 +155,7 @@ impl<'a> Encoder<'a> {
     /// Returns false if another thread has failed.
     fn write_group(&self, shard: &Shard, number: usize, cells: &mut Vec<Cells>) -> Result<bool> {
         let group = &shard.groups[number];
-        let tokens = self.load(group, cells)?;
+        let tokens = self.load(shard.split, group, cells)?;
         self.unread.fetch_sub(1, Release);
         lock(&self.splits)[shard.split].counts += tokens;
         let Some(starts) = shard.offsets.take(number, |offsets| offsets.advance(cells)) else {
@@ -180,30 +193,33 @@ impl<'a> Encoder<'a> {
     }
 
     /// Fills `cells` with a group's columns, reusing their memory. Returns the counts of its tokens.
-    fn load(&self, group: &Group, cells: &mut Vec<Cells>) -> Result<Counts> {
-        let at = self.provenance_at;
+    fn load(&self, split: usize, group: &Group, cells: &mut Vec<Cells>) -> Result<Counts> {
         match cells.is_empty() {
             true => cells.extend(self.columns.iter().map(|(column, _)| Cells::new(column.ty))),
-            false => drop(cells.drain(at..at + 3)),
+            false => drop(cells.drain(self.provenance.clone())),
         }
-        let mut tokens = Counts::default();
-        for (i, ((column, coding), cells)) in self.columns.iter().zip(&mut *cells).enumerate() {
+        let (first, mut tokens) = (group.first_row as usize, Counts::default());
+        let spilled = self.columns.iter().zip(&mut *cells).take(group.columns[0].len());
+        for (i, ((column, coding), cells)) in spilled.enumerate() {
             self.spill.get(group.columns.iter().map(|block| block[i]), cells)?;
-            if let Some(coding) = coding {
-                let counts = coding.recoder.recode(cells);
-                if column.name == IDS {
-                    tokens = counts;
-                }
-            }
+            let recoder = coding.and_then(|coding| coding.recoder.as_ref());
+            let dropped = recoder.map_or(0, |recoder| recoder.recode(cells));
+            let unknown = coding.and_then(|coding| coding.unknown);
+            tokens += Counts {
+                dropped: if column.is_ids() { dropped } else { 0 },
+                ..cells.tokens(column, unknown)
+            };
         }
-        cells.splice(at..at, self.provenance(group)?);
+        self.context.source.supply(split, first..first + group.rows, cells)?;
+        let rows = Cells::int64((first..first + group.rows).map(|row| row as i64));
+        let places = (self.provenance.len() > 1).then(|| self.places(group)).transpose()?;
+        let at = self.provenance.start;
+        cells.splice(at..at, [rows].into_iter().chain(places.into_iter().flatten()));
         Ok(tokens)
     }
 
-    /// The columns `row`, `source` and `line`.
-    fn provenance(&self, group: &Group) -> Result<[Cells; 3]> {
-        let first_row = group.first_row as i64;
-        let rows = Cells::int64(first_row..first_row + group.rows as i64);
+    /// The columns `source` and `line`.
+    fn places(&self, group: &Group) -> Result<[Cells; 2]> {
         let mut sources = Cells::strings(group.runs.iter().map(|run| &run.stream.origin.name));
         sources.repeats = group.runs.iter().map(|run| run.rows).collect();
 
@@ -216,6 +232,6 @@ impl<'a> Encoder<'a> {
             lines.extend(own.iter().map(|&line| run.first_line as i64 + i64::from(line)));
             spilled = rest;
         }
-        Ok([rows, sources, Cells::int64(lines)])
+        Ok([sources, Cells::int64(lines)])
     }
 }

@@ -32,7 +32,11 @@ impl Identity {
     /// `digests` has one for each input.
     pub fn fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
         let mut hasher = twox_hash::XxHash3_128::new();
-        hasher.write(json!([VERSION, self.kind, self.options]).to_string().as_bytes());
+        hasher.write(
+            json!([VERSION, self.kind, self.options, context.source.identity()])
+                .to_string()
+                .as_bytes(),
+        );
         for (input, digest) in context.inputs.iter().zip(digests) {
             let (split, class) = (&context.splits[input.split], input.origin.class.as_deref());
             let input = (split, input.label(), class, digest.size, digest.crc);
@@ -57,8 +61,8 @@ impl Identity {
         }
         let meter = &context.meter;
         meter.start(Stage::Check, context.input_bytes());
-        let digests =
-            context.inputs.par_iter().map(|input| Digest::of(input, &|bytes| meter.advance(bytes)));
+        let digest = |input| context.source.digest(context.files(), input, &|n| meter.advance(n));
+        let digests = (0..context.inputs.len()).into_par_iter().map(digest);
         let digests: Vec<Result<Digest>> = context.threads.install(|| digests.collect());
         let rows = self.fingerprint(context, &digests.into_iter().collect::<Result<Vec<_>>>()?);
         Ok(export.map(|job| job.fingerprint(&rows)).unwrap_or(rows) == old.fingerprint)

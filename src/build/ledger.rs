@@ -12,6 +12,7 @@ use super::spill::Extent;
 use crate::cells::GROUP_VALUES;
 use crate::input::{Digest, Fault, PassedOver, Stream};
 use crate::printing::counted;
+use crate::source::Unit;
 use crate::{Error, OnError, Result};
 
 #[derive(Debug, Default)]
@@ -130,7 +131,8 @@ impl Ledger {
     ) -> Result<Vec<Run>> {
         let skip = context.options.on_error == Some(OnError::Skip);
         let mut runs = Vec::new();
-        for (segment, tally) in &block.segments {
+        for tally in &block.tallies {
+            let segment = &tally.segment;
             let stream = || segment.stream.clone();
             if segment.starts_stream {
                 self.lines = 0;
@@ -144,7 +146,7 @@ impl Ledger {
                 let rejected =
                     Rejected { stream: stream(), line: first_line + u64::from(line), fault };
                 if !skip || !rejected.fault.can_skip() {
-                    return Err(rejected.error());
+                    return Err(rejected.error(context));
                 }
                 self.rejected.push(rejected);
             }
@@ -171,16 +173,26 @@ impl Ledger {
         let cause =
             match (self.rejected.first(), self.counts.iter().map(|counts| counts.skipped).sum()) {
                 (Some(first), _) => {
-                    format!("every record is rejected or blank. The first: {}", first.error())
+                    format!(
+                        "every record is rejected or blank. The first: {}",
+                        first.error(context)
+                    )
                 }
-                (None, 0_u64) => {
-                    "the input is empty, or holds only blank lines. Check the path".into()
+                (None, 0_u64) if context.source.unit() == Unit::Record => {
+                    "the input is empty. Check the path".into()
                 }
+                (None, 0) => "the input is empty, or holds only blank lines. Check the path".into(),
                 (None, blank) => {
                     format!("the input holds only blank rows ({blank}). Check the path")
                 }
             };
         Error::corpus(format!("{inputs}: there are no rows: {cause}"))
+    }
+
+    /// Whether every row has `length` values in the source's column with this number.
+    pub fn all_have(&self, column: usize, length: usize) -> bool {
+        let mut blocks = self.shards.iter().flat_map(|s| &s.groups).flat_map(|g| &g.columns);
+        blocks.all(|extents| extents[column].length.is_some_and(|own| own as usize == length))
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
@@ -202,8 +214,8 @@ impl Ledger {
 
 impl Shard {
     fn add_block(&mut self, first_row: u64, block: &CountedBlock, runs: Vec<Run>) {
-        let rows = block.lines.values;
-        let values = block.columns.iter().map(|extent| extent.weight).fold(rows, usize::max);
+        let (rows, values) =
+            (runs.iter().map(|run| run.rows as usize).sum::<usize>(), block.weight);
         if self.groups.last().is_none_or(|group| group.values + values > GROUP_VALUES) {
             self.groups.push(Group { first_row, ..Group::default() });
         }
@@ -219,8 +231,8 @@ impl Shard {
 }
 
 impl Rejected {
-    fn error(&self) -> Error {
-        let message = format!("{}. {}", self.fault, self.fault.remedy());
-        Error::Input { file: self.stream.origin.to_string(), line: Some(self.line), message }
+    fn error(&self, context: &Context) -> Error {
+        let line = (context.source.unit() == Unit::Line).then_some(self.line);
+        self.fault.error(&self.stream.origin, line)
     }
 }

@@ -17,13 +17,13 @@ mod turns;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use shardc_reader::Dataset;
 use shardc_reader::format::manifest::{self, Manifest};
+use shardc_reader::{Dataset, Role};
 
 use crate::error::IoContext;
 use crate::input::{Input, Unpacker};
 use crate::options::TRAIN;
-use crate::source::Source;
+use crate::source::{Inputs, Source};
 use crate::{Kind, Options, Result};
 use commit::Staging;
 pub(crate) use commit::resolve;
@@ -110,7 +110,8 @@ impl Build {
         let Settled { options, identity, source, found, notes: vocab_notes } = settled;
 
         let shard_size = options.shard_bytes();
-        let export = options.view.as_ref().map(|view| Job { view, seed: 0, epoch: 0, shard_size });
+        let job = |view| Job { view, seed: 0, epoch: 0, shard_size, compress: None };
+        let export = options.view.as_ref().map(job);
         let context = Context {
             options: &options,
             source: &*source,
@@ -134,7 +135,9 @@ impl Build {
             passed_over.merge(ledger.passed_over);
             if let Some(job) = export {
                 commit::describe(&rows, &manifest)?;
-                let rows = Dataset::open(rows)?;
+                // The way to any archives starts from the output's place, which may not exist yet.
+                let root = output.join(manifest.archive_folder.unwrap_or_default());
+                let rows = Dataset::open_with_root(rows, resolve(&root).cannot("find", &root)?)?;
                 manifest =
                     job.write(&rows, &threads, &context.meter, &staging.dataset(), &mut notes)?;
             }
@@ -178,15 +181,21 @@ fn compile(
     let counted = count::count(context, &pieces, &lexicons, &spill);
     let ledger = Ledger::new(context, &pieces, counted)?;
 
-    let (mut vocabularies, mut codings) = (Vec::new(), Vec::new());
+    let (mut vocabularies, mut recoders) = (Vec::new(), Vec::new());
     for ((name, recipe), lexicon) in recipes.into_iter().zip(lexicons) {
         let apply = || recipe.apply(lexicon.finish(), ledger.counted_rows);
         let (vocabulary, recoder) = context.threads.install(apply)?;
-        codings.push(encode::Coding { name, ids: vocabulary.len(), recoder });
+        recoders.push(recoder);
         vocabularies.push((name, vocabulary));
     }
     notes.extend(ledger.notes());
     context.source.finish(&mut vocabularies, notes)?;
+    let mut recoders = recoders.into_iter();
+    let codings = vocabularies.iter().map(|&(name, ref table)| {
+        let unknown = table.specials().get(&Role::Unk).copied();
+        encode::Coding { name, ids: table.len(), unknown, recoder: recoders.next() }
+    });
+    let codings: Vec<_> = codings.collect();
 
     let (encoded, tables) = std::thread::scope(|scope| {
         let tables = scope.spawn(|| tables::write(context, &ledger, vocabularies, folder));
@@ -204,6 +213,7 @@ fn compile(
         fingerprint: identity.fingerprint(context, &ledger.digests),
         options: identity.options.clone(),
         view: None,
+        archive_folder: context.source.archive_folder().map(String::from),
         columns,
         splits,
         tables: tables?,
@@ -212,6 +222,10 @@ fn compile(
 }
 
 impl Context<'_> {
+    fn files(&self) -> Inputs<'_> {
+        Inputs { all: self.inputs, unpacker: &self.unpacker, options: self.options }
+    }
+
     fn input_bytes(&self) -> u64 {
         self.inputs.iter().map(|input| input.size).sum()
     }

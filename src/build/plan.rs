@@ -8,7 +8,7 @@ const LOT_BYTES: u64 = 2 << 20;
 /// Opening a file takes about as long as compiling this much text.
 const OPENING_BYTES: u64 = 1 << 10;
 
-/// A run of small files, a range of a plain file, or one large compressed file or archive.
+/// A run of small files, some ranges of a large one, or one large compressed file or archive.
 #[derive(Debug)]
 pub(super) struct Piece {
     pub split: usize,
@@ -38,22 +38,21 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
     // What the last piece can still take, if it is a run of small files.
     let mut room = None;
     for (number, input) in context.inputs.iter().enumerate() {
-        let part = |range| Part { input: number, range };
-        let piece = |range| Piece { split: input.split, parts: vec![part(range)] };
-        if input.size > size {
-            let ranges = context.unpacker.ranges(input, context.source.framing(), size)?;
-            pieces.extend(ranges.into_iter().map(piece));
-            room = None;
-            continue;
-        }
+        let ranges = context.source.ranges(context.files(), number)?;
+        let bytes = ranges.last().map_or(0, |last| last.end);
+        let mut parts = ranges.into_iter().map(|range| Part { input: number, range }).peekable();
         match (pieces.last_mut(), &mut room) {
-            (Some(last), Some(room)) if last.split == input.split && input.size <= *room => {
-                last.parts.push(part(0..input.size));
-                *room -= input.size;
+            (Some(last), Some(room)) if last.split == input.split && bytes <= *room => {
+                last.parts.extend(parts);
+                *room -= bytes;
             }
             _ => {
-                pieces.push(piece(0..input.size));
-                room = Some(size - input.size);
+                while let Some(first) = parts.next() {
+                    let (end, mut own) = (first.range.start + size, vec![first]);
+                    own.extend(std::iter::from_fn(|| parts.next_if(|part| part.range.start < end)));
+                    pieces.push(Piece { split: input.split, parts: own });
+                }
+                room = size.checked_sub(bytes);
             }
         }
     }

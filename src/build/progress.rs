@@ -9,7 +9,7 @@ use crate::memory::lock;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
-    /// Reading word vectors, or unpacking an archive of label directories.
+    /// Reading word vectors, unpacking archives, or measuring lattices.
     Load,
     /// Hashing the inputs, to see whether the output is up to date.
     Check,

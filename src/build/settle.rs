@@ -5,7 +5,7 @@ use shardc_reader::view::Available;
 
 use super::{Identity, Meter, Staging};
 use crate::input::{self, Found, Unpacker};
-use crate::source::Source;
+use crate::source::{Setting, Source};
 use crate::vocab::{self, TermList};
 use crate::{Kind, Options, Result, Tree};
 
@@ -26,31 +26,41 @@ pub(super) fn settle(
     staging: &Staging,
     meter: &Meter,
 ) -> Result<Settled> {
-    let listing = input::discover(given, &unpacker.filter, staging.output(), staging.scratch())?;
-    let mut found = kind.arrange(listing, given, unpacker, staging.scratch(), meter)?.finish();
-    let mut imported = vocab::import(given, staging.scratch(), meter)?;
+    let (output, scratch) = (staging.output(), staging.scratch());
+    let setting = Setting { unpacker, output, scratch, loading: meter };
+    let listing = input::discover(given, &unpacker.filter, output, scratch)?;
+    let mut found = kind.arrange(listing, given, setting)?.finish();
+    let mut imported = vocab::import(given, found.dataset.as_deref(), scratch, meter)?;
     let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
     let notes = imported.adapt(given, &options)?;
     let identity = Identity::new(kind, &options, &imported);
 
-    let words = imported.tables.get(VOCAB);
-    let mut available = available(&options, words);
-    let source = kind.source(&options, imported.tables, &mut found)?;
+    let available = available(&options, imported.tables.get(VOCAB));
+    let source = kind.source(&options, imported, &mut found, setting)?;
     // A view that cannot be had is refused before the work, not after it.
-    available.labels = source.columns().iter().any(|column| column.name == LABEL);
+    let columns = source.columns();
+    let ids = columns.iter().find(|column| column.is_ids());
+    let available = Available {
+        ids: ids.is_some(),
+        vocab: ids.is_some_and(|ids| ids.table.is_some()),
+        labels: columns.iter().any(|column| column.table.as_deref() == Some(LABEL)),
+        ..available
+    };
     options.view.iter().try_for_each(|view| view.check(&available))?;
     Ok(Settled { options, identity, source, found, notes })
 }
 
+/// But for what the columns tell.
 fn available(options: &Options, words: Option<&TermList>) -> Available {
     Available {
         roles: match words {
             Some(list) => list.specials.keys().copied().collect(),
             None => options.specials.iter().map(|(role, _)| *role).collect(),
         },
-        tree: words.is_some_and(|list| list.tree.is_some()) || options.tree != Some(Tree::None),
+        tree: words.is_some_and(|list| list.tree.is_some())
+            || options.tree.is_some_and(|tree| tree != Tree::None),
         vectors: words.is_some_and(|list| list.vectors.is_some()),
-        labels: false,
+        ..Available::default()
     }
 }
 

@@ -25,10 +25,11 @@ pub(super) struct Spill {
 pub(super) struct Extent {
     file: usize,
     start: u64,
-    pub values: usize,
+    values: usize,
     lengths: usize,
     strings: usize,
-    pub weight: usize,
+    /// The length of its lists, if they all have one.
+    pub length: Option<u32>,
 }
 
 impl Spill {
@@ -50,8 +51,9 @@ impl Spill {
         let start = end.fetch_add(bytes as u64, Ordering::Relaxed);
         let write = |at, part: &[u8]| file.write_all_at(part, at).map(|()| at + part.len() as u64);
         parts.into_iter().try_fold(start, write).cannot("write", &self.folder)?;
+        let length = lengths.first().copied().filter(|first| lengths.iter().all(|n| n == first));
         let (values, lengths, strings) = (values.len(), lengths.len(), strings.len());
-        Ok(Extent { file: number, start, values, lengths, strings, weight: cells.weight() })
+        Ok(Extent { file: number, start, values, lengths, strings, length })
     }
 
     /// Frees the space now, which takes time, rather than when the spill is dropped.

@@ -9,6 +9,7 @@ use super::Context;
 use super::ledger::{Ledger, Rejected};
 use crate::Result;
 use crate::cells::{Cells, GROUP_VALUES};
+use crate::source::Extra;
 use crate::vocab::Vocabulary;
 use crate::write::{self, plain};
 
@@ -21,6 +22,9 @@ pub(super) fn write(
     let mut tables = BTreeMap::new();
     for (name, vocabulary) in vocabularies {
         tables.insert(name.to_string(), vocabulary.write(folder, name)?);
+    }
+    for Extra { name, columns, groups } in context.source.extras() {
+        tables.insert(name.into(), write::table(folder, name, columns, groups.map(Ok))?);
     }
     tables.insert("inputs".into(), inputs(folder, context, ledger)?);
     if !ledger.rejected.is_empty() {

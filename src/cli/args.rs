@@ -1,12 +1,13 @@
 //! The commands and their arguments. Doc comments here are `--help`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand, ValueHint};
+use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
 use crate::options::parse_size;
-use crate::{Kind, Options, VocabFormat};
+use crate::{Codec, Kind, Options, VocabFormat};
 
 const TEXT: &str = "\
 Examples:
@@ -29,6 +30,28 @@ Examples:
   shardc compile conllu train.conllu --split dev=dev.conllu -o ewt --min-count 2
   shardc compile conllu test.conllu -o test --vocab ewt
   shardc compile conllu train.conll -o out --preset syntaxnet";
+
+const LATTICE: &str = "\
+An INPUT is a CNTK TOC, a list of TOCs, a Kaldi scp or a Kaldi ark. Its content tells which.
+
+Examples:
+  shardc compile lattice lattices.list -o out --keys hash
+  shardc compile lattice 'exp/decode/lat.*.gz' -o out
+  shardc compile lattice feats.scp --root /mnt/old-disk --index-only -o out";
+
+const RECORDIO: &str = "\
+Pickles are read as data: nothing in them is run.
+
+Examples:
+  shardc compile recordio 'imikolov_train-*' --split valid='imikolov_test-*' --vocab ptb -o out
+  shardc compile recordio imdb/ --columns ids,label --vocab words.txt -o out";
+
+const TABLE: &str = "\
+An INPUT may also be a dataset, such as a compressed export. It then lends its splits and tables.
+
+Examples:
+  shardc compile table filtered.parquet --vocab corpus -o out
+  shardc compile table spark-output/ --columns ids=input_ids,label -o out";
 
 const VIEWS: &str = "\
 A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
@@ -63,7 +86,7 @@ pub(super) enum Command {
     /// Store a view of every split as a dataset, with a row for each example
     #[command(after_help = VIEWS)]
     Export(Export),
-    /// Show a dataset's splits, counts, classes, commonest words and row lengths
+    /// Show a dataset's splits, counts, columns, classes, commonest words and row lengths
     Inspect {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
@@ -80,6 +103,8 @@ pub(super) enum Command {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
+        #[command(flatten)]
+        archives: Archives,
     },
     /// Write the vocabulary as a word list or a Paddle dictionary, or all tables as SyntaxNet's maps
     Vocab {
@@ -112,6 +137,15 @@ pub(super) enum Source {
     /// CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads
     #[command(after_help = CONLLU, mut_args = options_of(Kind::Conllu))]
     Conllu(Box<Compile>),
+    /// CNTK's TOCs, or Kaldi's scp and ark files: each record is stored, and found by its key
+    #[command(after_help = LATTICE, mut_args = options_of(Kind::Lattice))]
+    Lattice(Box<Compile>),
+    /// Paddle's RecordIO, of pickles or of fluid's tensors: each sample becomes a row
+    #[command(after_help = RECORDIO, mut_args = options_of(Kind::Recordio))]
+    Recordio(Box<Compile>),
+    /// Parquet or Arrow IPC: numbers, binaries and lists of numbers become mapped columns
+    #[command(after_help = TABLE, mut_args = options_of(Kind::Table))]
+    Table(Box<Compile>),
 }
 
 /// Hides the options of other kinds. The library refuses them, and says why.
@@ -148,6 +182,9 @@ pub(super) struct Export {
     pub output: PathBuf,
     #[command(flatten)]
     pub draws: Draws,
+    /// Write ordinary, compressed Parquet, for storage. `shardc compile table` maps it again
+    #[arg(long, value_name = "CODEC")]
+    pub compress: Option<Codec>,
     /// About how much goes into one shard [default: the dataset's --shard-size]
     #[arg(long, value_name = "BYTES", value_parser = parse_size)]
     pub shard_size: Option<u64>,
@@ -178,9 +215,27 @@ pub(super) struct Head {
     pub view: Option<Spec>,
     #[command(flatten)]
     pub draws: Draws,
+    #[command(flatten)]
+    pub archives: Archives,
     /// Print one JSON object a row, with the stored columns or the view's
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Archives {
+    /// The folder of the archives, if the dataset is --index-only and has moved away from them
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    root: Option<PathBuf>,
+}
+
+impl Archives {
+    pub fn open(&self, dataset: &Path) -> shardc_reader::Result<Dataset> {
+        match &self.root {
+            Some(root) => Dataset::open_with_root(dataset, root),
+            None => Dataset::open(dataset),
+        }
+    }
 }
 
 #[derive(Debug, clap::Args)]

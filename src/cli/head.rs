@@ -12,9 +12,13 @@ use super::args::Head;
 use super::terminal::{printable, say, write_json};
 use crate::Error;
 use crate::examine::{self, Cell, Row};
+use crate::printing::counted;
+
+/// A list of wide numbers, or a binary, is shown whole up to this length.
+const SHOWN: usize = 16;
 
 pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
-    let dataset = Dataset::open(args.dataset)?;
+    let dataset = args.archives.open(&args.dataset)?;
     let manifest = dataset.manifest();
     let found =
         manifest.splits.iter().find(|s| args.split.as_ref().is_none_or(|name| *name == s.name));
@@ -50,7 +54,10 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
             .collect(),
     };
     let separator = if manifest.options["tokenizer"] == "chars" { "" } else { " " };
-    let decoder = Decoder { dataset: &dataset, separator, tables };
+    // The columns of the other kinds are known, and some are not worth showing.
+    let shows_all = !["text", "labels", "conllu"].contains(&dataset.kind())
+        && !manifest.columns.iter().any(|column| manifest.view.is_some() && column.holds_words());
+    let decoder = Decoder { dataset: &dataset, separator, tables, shows_all };
     let print = |row: &Row| -> Result<(), Failure> {
         if args.json {
             write_json(out, &serde_json::to_string(&JsonRow(row)).map_err(io::Error::from)?)?;
@@ -60,9 +67,13 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
         Ok(())
     };
     match view {
-        Some(view) => {
-            examine::head_of_view(&*view, [args.draws.seed, args.draws.epoch], args.n, print)
-        }
+        Some(view) => examine::head_of_view(
+            &dataset,
+            &*view,
+            [args.draws.seed, args.draws.epoch],
+            args.n,
+            print,
+        ),
         None => examine::head(&dataset, split, args.n, print),
     }
 }
@@ -73,6 +84,8 @@ struct Decoder<'a> {
     separator: &'a str,
     /// The table of each coded column.
     tables: HashMap<&'a str, &'a str>,
+    /// Whether to show the mapped columns that are neither terms nor lists of small integers.
+    shows_all: bool,
 }
 
 impl Decoder<'_> {
@@ -80,22 +93,35 @@ impl Decoder<'_> {
     fn line(&self, row: &Row) -> Result<String, Failure> {
         let values = row.iter().filter_map(|(name, cell)| match cell {
             Cell::Value(value) => Some((*name, *value)),
-            Cell::Texts(_) => None,
+            Cell::Json(_) => None,
         });
         let find =
-            |wanted| values.clone().find(|(name, _)| *name == wanted).map(|(_, value)| value);
+            |wanted: &str| values.clone().find(|(name, _)| *name == wanted).map(|(_, value)| value);
         let trues = |name| match find(name) {
             Some(Value::Int8s(mask)) => Some(mask.iter().filter(|&&flag| flag != 0).count()),
             _ => None,
         };
+        // A table's own `mask` may mean anything.
+        let is_example = find("index").is_some();
+        let trues = |name| trues(name).filter(|_| is_example);
+        let is_hidden = |name: &str| {
+            let is_offsets =
+                name.strip_suffix("_offset").and_then(|of| row.iter().find(|c| c.0 == of));
+            let is_offsets =
+                is_offsets.is_some_and(|(_, of)| !matches!(of, Cell::Value(Value::Int(_))));
+            is_offsets || ["row", "index"].contains(&name) || is_example && name.ends_with("mask")
+        };
         let mut cells = Vec::from_iter(trues("features_mask").map(|n| ("steps", n.to_string())));
-        for (name, value) in values.clone().filter(|(name, _)| !name.ends_with("mask")) {
+        for (name, value) in values.clone().filter(|(name, _)| !is_hidden(name)) {
             let table = self.tables.get(name).copied();
             let mut numbers: Vec<i32> = match value {
                 Value::Ids(ids) => ids.to_vec(),
                 Value::Int8s(values) => values.iter().map(|&value| value.into()).collect(),
                 Value::Int(id) if table.is_some() => vec![id as i32],
-                _ => continue,
+                _ => {
+                    cells.extend(self.shows_all.then(|| (name, brief(value))));
+                    continue;
+                }
             };
             // In `skipgram`, the mask is that of the path and the code.
             if !matches!(value, Value::Int(_)) && (table.is_none() || find("path").is_none()) {
@@ -128,6 +154,41 @@ impl Decoder<'_> {
     }
 }
 
+/// Enough of a value to know it by.
+fn brief(value: Value) -> String {
+    fn first<T: std::fmt::Debug>(values: &[T]) -> String {
+        let shown = Vec::from_iter(values.iter().take(SHOWN).map(|value| format!("{value:?}")));
+        let more = (values.len() > SHOWN).then(|| format!(" ... ({} in all)", values.len()));
+        shown.join(" ") + &more.unwrap_or_default()
+    }
+    match value {
+        Value::Int(number) => number.to_string(),
+        Value::Float(number) => first(&[number]),
+        Value::Text(text) => text.into(),
+        Value::Bytes(bytes) if bytes.len() <= SHOWN => format!("\"{}\"", bytes.escape_ascii()),
+        Value::Bytes(bytes) => counted(bytes.len() as u64, "byte"),
+        Value::Floats(values) => first(values),
+        Value::Doubles(values) => first(values),
+        Value::Int64s(values) => first(values),
+        _ => String::new(),
+    }
+}
+
+/// JSON has no number for one that is not finite.
+fn float(number: f64) -> serde_json::Value {
+    match number {
+        f64::INFINITY => "Infinity".into(),
+        f64::NEG_INFINITY => "-Infinity".into(),
+        _ if number.is_nan() => "NaN".into(),
+        _ => number.into(),
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+}
+
 struct JsonRow<'a>(&'a Row<'a>);
 
 impl Serialize for JsonRow<'_> {
@@ -138,8 +199,12 @@ impl Serialize for JsonRow<'_> {
                 Cell::Value(Value::Text(text)) => text.into(),
                 Cell::Value(Value::Ids(ids)) => ids.iter().collect(),
                 Cell::Value(Value::Int8s(values)) => values.into(),
-                Cell::Value(Value::Floats(values)) => values.into(),
-                Cell::Texts(ref texts) => texts[..].into(),
+                Cell::Value(Value::Int64s(values)) => values.into(),
+                Cell::Value(Value::Float(number)) => float(number),
+                Cell::Value(Value::Floats(all)) => all.iter().map(|&x| float(x.into())).collect(),
+                Cell::Value(Value::Doubles(all)) => all.iter().copied().map(float).collect(),
+                Cell::Value(Value::Bytes(bytes)) => hex(bytes).into(),
+                Cell::Json(ref json) => json.clone(),
                 _ => serde_json::Value::Null,
             };
             (name, value)

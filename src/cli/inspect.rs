@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use indicatif::{HumanBytes, HumanCount};
+use shardc_reader::format::manifest::{Column, Exported};
 
 use super::terminal::{printable, write_table};
-use crate::examine::{Balance, SplitSummary, Summary, Tree};
+use crate::examine::{Balance, Records, SplitSummary, Summary, Tree};
 use crate::printing::counted;
 
 const BAR_WIDTH: u64 = 40;
@@ -18,9 +19,11 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         .specials
         .iter()
         .map(|(role, entry)| format!("{role} {} = {}", entry.term, entry.id));
-    let view = summary
-        .view
-        .map(|view| format!("{} (seed {}, epoch {})", view.spec, view.seed, view.epoch));
+    let view = summary.view.map(|Exported { spec, seed, epoch, compression, .. }| {
+        let codec = compression.iter().map(|codec| format!(", compressed with {codec}"));
+        format!("{spec} (seed {seed}, epoch {epoch}){}", codec.collect::<String>())
+    });
+    let terms = counted(summary.vocab_size as u64, "term") + &width.unwrap_or_default();
     let tree = summary.tree.as_ref().map(|Tree { depth, weighted_length }| {
         format!("{depth} deep, of weighted length {weighted_length}")
     });
@@ -30,7 +33,8 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         ("kind", format!("{kind} (format {format_version}, written by shardc {builder_version})")),
         ("view", view.unwrap_or_default()),
         ("fingerprint", fingerprint.to_string()),
-        ("vocabulary", counted(summary.vocab_size as u64, "term") + &width.unwrap_or_default()),
+        ("archives", summary.archive_folder.map(|way| format!("in {way}")).unwrap_or_default()),
+        ("vocabulary", if summary.vocab_size > 0 { terms } else { String::new() }),
         ("specials", specials.collect::<Vec<_>>().join(", ")),
         ("tree", tree.unwrap_or_default()),
         (
@@ -44,18 +48,20 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     }
 
     writeln!(out, "\nSplits")?;
-    show_splits(&summary.splits, out)?;
+    show_splits(&summary.splits, summary.columns, out)?;
+
+    writeln!(out, "\nColumns")?;
+    show_columns(summary.columns, out)?;
 
     show_classes(summary, out)?;
 
-    let imported = summary.options["vocab"]["counts"] == true;
-    writeln!(
-        out,
-        "\nCommonest words{}",
-        if imported { " (where the --vocab was counted)" } else { "" }
-    )?;
-    let words = summary.commonest.iter().map(|entry| vec![number(entry.count), shown(entry.term)]);
-    write_table(out, "><", &words.collect::<Vec<_>>())?;
+    if summary.vocab_size > 0 {
+        let imported = summary.options["vocab"]["counts"] == true;
+        let whose = if imported { " (where the --vocab was counted)" } else { "" };
+        writeln!(out, "\nCommonest words{whose}")?;
+        let words = summary.commonest.iter().map(|word| vec![number(word.count), shown(word.term)]);
+        write_table(out, "><", &words.collect::<Vec<_>>())?;
+    }
 
     for split in summary.splits.iter().filter(|split| !split.lengths.is_empty()) {
         writeln!(out, "\nRows of {} by length", printable(split.name))?;
@@ -102,27 +108,54 @@ fn show_classes(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     write_table(out, &format!("><{}", ">>".repeat(splits.len())), &lines)
 }
 
-pub(super) fn show_splits(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
-    let header =
-        ["split", "rows", "tokens", "unknown", "empty", "skipped", "rejected", "shards", "size"];
-    let rows = splits.iter().map(|split| {
+/// All but offsets.
+pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Result<()> {
+    let is_offsets = |name| columns.iter().any(|other| other.offsets.as_ref() == Some(name));
+    let lines = columns.iter().filter(|column| !is_offsets(&column.name)).map(|column| {
+        let shape = column.shape.as_ref().map(|shape| format!(" {shape:?}")).unwrap_or_default();
         vec![
-            split.name.into(),
-            number(split.counts.rows),
-            number(split.counts.tokens),
-            format!("{:.2}%", 100.0 * split.unknown_share),
-            number(split.counts.empty),
-            number(split.counts.skipped),
-            number(split.counts.rejected),
-            number(split.shards as u64),
-            HumanBytes(split.bytes).to_string(),
+            shown(&column.name),
+            format!("{}{shape}", column.ty),
+            if column.mapped { "mapped" } else { "plain" }.into(),
+            column.table.as_ref().map(|table| format!("ids of {table}")).unwrap_or_default(),
         ]
     });
-    write_table(
-        out,
-        "<>>>>>>>>",
-        &[header.map(String::from).into()].into_iter().chain(rows).collect::<Vec<_>>(),
-    )
+    write_table(out, "<<<<", &lines.collect::<Vec<_>>())
+}
+
+/// With the figures that a dataset of these columns has.
+pub(super) fn show_splits(
+    splits: &[SplitSummary],
+    columns: &[Column],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let figures = |split: &SplitSummary| {
+        let mut figures = vec![("split", split.name.into()), ("rows", number(split.counts.rows))];
+        if columns.iter().any(Column::holds_words) {
+            figures.extend([
+                ("tokens", number(split.counts.tokens)),
+                ("unknown", format!("{:.2}%", 100.0 * split.unknown_share)),
+                ("empty", number(split.counts.empty)),
+            ]);
+        }
+        if let Some(Records { record_bytes, samples, chunks }) = split.records {
+            figures.extend([
+                ("records", HumanBytes(record_bytes).to_string()),
+                ("samples", number(samples)),
+                ("chunks", number(chunks as u64)),
+            ]);
+        }
+        figures.extend([
+            ("skipped", number(split.counts.skipped)),
+            ("rejected", number(split.counts.rejected)),
+            ("shards", number(split.shards as u64)),
+            ("size", HumanBytes(split.bytes).to_string()),
+        ]);
+        figures.into_iter().map(|(name, figure)| (name.to_owned(), figure)).unzip()
+    };
+    let (headers, lines): (Vec<Vec<_>>, Vec<Vec<_>>) = splits.iter().map(figures).unzip();
+    let align = format!("<{}", ">".repeat(lines.first().map_or(1, Vec::len) - 1));
+    write_table(out, &align, &Vec::from_iter(headers.into_iter().take(1).chain(lines)))
 }
 
 fn number(count: u64) -> String {

@@ -39,6 +39,7 @@ impl From<shardc_reader::Error> for Failure {
 
 /// Runs `shardc` with these arguments, the program's name first, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    crate::guard::silence();
     let args = match Args::try_parse_from(arguments) {
         Ok(args) => args,
         Err(error) if error.use_stderr() => {
@@ -72,6 +73,9 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         Command::Compile(Source::Text(args)) => compile(Kind::Text, *args, out)?,
         Command::Compile(Source::Labels(args)) => compile(Kind::Labels, *args, out)?,
         Command::Compile(Source::Conllu(args)) => compile(Kind::Conllu, *args, out)?,
+        Command::Compile(Source::Lattice(args)) => compile(Kind::Lattice, *args, out)?,
+        Command::Compile(Source::Recordio(args)) => compile(Kind::Recordio, *args, out)?,
+        Command::Compile(Source::Table(args)) => compile(Kind::Table, *args, out)?,
         Command::Inspect { dataset, json } => {
             let dataset = Dataset::open(dataset)?;
             let summary = Summary::of(&dataset)?;
@@ -92,8 +96,8 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
                 notes => notes?.iter().for_each(|note| say(&format!("note: {note}"))),
             }
         }
-        Command::Verify { dataset: path } => {
-            let dataset = Dataset::open(&path)?;
+        Command::Verify { dataset: path, archives } => {
+            let dataset = archives.open(&path)?;
             crate::verify(&dataset)?;
             let files = counted(dataset.manifest().files().count() as u64, "file");
             let rows =
@@ -129,6 +133,7 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let export = Export::new(args.dataset, args.view, &args.output).on_progress(bar.follower());
     let export = export.seed(args.draws.seed).epoch(args.draws.epoch).force(args.force);
     let export = args.shard_size.into_iter().fold(export, Export::shard_size);
+    let export = args.compress.into_iter().fold(export, Export::compress);
     let report = args.threads.into_iter().fold(export, Export::threads).run();
     drop(bar);
     show_report(&report?, &args.output, (!args.quiet).then_some(("exported", started)), out)
@@ -152,14 +157,16 @@ fn show_report(
     if report.up_to_date {
         writeln!(out, "{output}: up to date")?;
     } else if let Some((done, started)) = summary {
-        let terms = counted(report.dataset.vocab()?.len() as u64, "term");
-        writeln!(
-            out,
-            "{output}: {done} in {:.2} s, with {terms}",
-            started.elapsed().as_secs_f64()
-        )?;
+        let terms = report.dataset.vocab().map(|vocab| counted(vocab.len() as u64, "term"));
+        let terms = terms.map(|terms| format!(", with {terms}")).unwrap_or_default();
+        writeln!(out, "{output}: {done} in {:.2} s{terms}", started.elapsed().as_secs_f64())?;
         let splits: Vec<_> = manifest.splits.iter().map(SplitSummary::without_lengths).collect();
-        inspect::show_splits(&splits, out)?;
+        inspect::show_splits(&splits, &manifest.columns, out)?;
+        // There the input decides them.
+        if [Kind::Recordio, Kind::Table].iter().any(|kind| kind.name() == manifest.kind) {
+            writeln!(out)?;
+            inspect::show_columns(&manifest.columns, out)?;
+        }
     }
     Ok(())
 }

@@ -6,5 +6,5 @@ mod summary;
 mod verify;
 
 pub(crate) use head::{Cell, Row, head, head_of_view};
-pub(crate) use summary::{Balance, SplitSummary, Summary, Tree};
+pub(crate) use summary::{Balance, Records, SplitSummary, Summary, Tree};
 pub use verify::verify;

@@ -1,17 +1,22 @@
-//! Reads a file as any Parquet engine would: through the `arrow` reader, which knows nothing of
-//! the mapped layout.
+//! Reads a file as any Parquet engine would: through the `parquet` crate's readers, which know
+//! nothing of the mapped layout.
 
 use std::fs::File;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Int8Type, Int32Type, Int64Type};
+use arrow_array::types::{Float32Type, Float64Type, Int8Type, Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
+use arrow_schema::DataType;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::reader::RowIter;
+use parquet::schema::types::Type;
 use shardc_reader::format::manifest::Column;
 use shardc_reader::{Error, Ids, Shard, Value};
 
 use crate::Result;
 use crate::error::IoContext;
+use crate::guard::guarded;
 
 /// The rows of one row group, with the given columns. Its checksums are checked first.
 pub(super) fn batches(
@@ -35,32 +40,65 @@ pub(super) fn batches(
     }))
 }
 
-/// A row of a column of lists of strings, which is never mapped and so has no [`Value`].
-pub(super) fn texts(array: &dyn Array, row: usize) -> Option<Vec<&str>> {
-    let lists = array.as_list_opt::<i32>()?;
-    let (strings, offsets) = (lists.values().as_string_opt::<i32>()?, lists.value_offsets());
-    Some((offsets[row]..offsets[row + 1]).map(|at| strings.value(at as usize)).collect())
+/// The rows of a column of any type, as JSON. From one that cannot be shown, they are a string that
+/// says so.
+pub(super) fn json(shard: &Shard, column: usize) -> Result<impl FnMut() -> serde_json::Value> {
+    let file = File::open(shard.path()).cannot("read", shard.path())?;
+    let mut rows = guarded(|| {
+        let reader = SerializedFileReader::new(file)?;
+        let schema = reader.metadata().file_metadata().schema();
+        let alone = schema.get_fields().iter().skip(column).take(1).cloned().collect();
+        let alone = Type::group_type_builder(schema.name()).with_fields(alone).build()?;
+        RowIter::from_file_into(Box::new(reader)).project(Some(alone))
+    });
+    Ok(move || {
+        let first =
+            |row: parquet::record::Row| Some(row.get_column_iter().next()?.1.to_json_value());
+        let next = rows.as_mut().map_err(|cause| cause.clone()).and_then(|rows| {
+            guarded(|| rows.next().transpose().map(|row| row.and_then(first).unwrap_or_default()))
+        });
+        next.unwrap_or_else(|cause| {
+            rows = Err(cause);
+            "(a type that head cannot show)".into()
+        })
+    })
 }
 
-/// A column of a batch, read by row. `None` for any other type than those of a [`Value`].
+/// A column of a batch, read by row. `None` if it has nulls, or another type than those of a [`Value`].
 pub(super) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
-    if let Some(numbers) = array.as_primitive_opt::<Int32Type>() {
-        Some(Box::new(|row| Value::Int(numbers.value(row).into())))
-    } else if let Some(numbers) = array.as_primitive_opt::<Int64Type>() {
-        Some(Box::new(|row| Value::Int(numbers.value(row))))
-    } else if let Some(strings) = array.as_string_opt::<i32>() {
-        Some(Box::new(|row| Value::Text(strings.value(row))))
-    } else {
-        let lists = array.as_list_opt::<i32>()?;
-        let offsets = lists.value_offsets();
-        let span = |row: usize| offsets[row] as usize..offsets[row + 1] as usize;
-        if let Some(bytes) = lists.values().as_primitive_opt::<Int8Type>() {
-            return Some(Box::new(move |row| Value::Int8s(&bytes.values()[span(row)])));
-        }
-        if let Some(floats) = lists.values().as_primitive_opt::<Float32Type>() {
-            return Some(Box::new(move |row| Value::Floats(&floats.values()[span(row)])));
-        }
-        let ids = lists.values().as_primitive_opt::<Int32Type>()?.values();
-        Some(Box::new(move |row| Value::Ids(Ids::I32(&ids[span(row)]))))
+    macro_rules! by_row {
+        ($array:expr, $variant:expr) => {{
+            let array = $array;
+            Box::new(move |row| $variant(array.value(row).into()))
+        }};
     }
+    macro_rules! lists {
+        ($lists:expr, $ty:ty, $variant:expr) => {{
+            let (items, offsets) = ($lists.values().as_primitive::<$ty>(), $lists.value_offsets());
+            Box::new(move |row| {
+                $variant(&items.values()[offsets[row] as usize..offsets[row + 1] as usize])
+            })
+        }};
+    }
+    Some(match array.data_type() {
+        _ if array.null_count() > 0 => return None,
+        DataType::Int32 => by_row!(array.as_primitive::<Int32Type>(), Value::Int),
+        DataType::Int64 => by_row!(array.as_primitive::<Int64Type>(), Value::Int),
+        DataType::Float32 => by_row!(array.as_primitive::<Float32Type>(), Value::Float),
+        DataType::Float64 => by_row!(array.as_primitive::<Float64Type>(), Value::Float),
+        DataType::Utf8 => by_row!(array.as_string::<i32>(), Value::Text),
+        DataType::Binary => by_row!(array.as_binary::<i32>(), Value::Bytes),
+        _ => {
+            let lists = array.as_list_opt::<i32>()?;
+            match lists.values().data_type() {
+                _ if lists.values().null_count() > 0 => return None,
+                DataType::Int8 => lists!(lists, Int8Type, Value::Int8s),
+                DataType::Int32 => lists!(lists, Int32Type, |ids| Value::Ids(Ids::I32(ids))),
+                DataType::Int64 => lists!(lists, Int64Type, Value::Int64s),
+                DataType::Float32 => lists!(lists, Float32Type, Value::Floats),
+                DataType::Float64 => lists!(lists, Float64Type, Value::Doubles),
+                _ => return None,
+            }
+        }
+    })
 }

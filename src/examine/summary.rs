@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
-use shardc_reader::format::manifest::{self, Counts, Exported, IDS, LABEL, VOCAB};
-use shardc_reader::{Dataset, Error, Role, Shard, Value, Vocab};
+use shardc_reader::format::lattice::{KEYS, SIZE};
+use shardc_reader::format::manifest::{self, Column, Counts, Exported, LABEL, VOCAB};
+use shardc_reader::{Dataset, Error, Role, Shard, Split, Value, Vocab};
 
 use crate::Result;
 
@@ -20,7 +21,11 @@ pub(crate) struct Summary<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub view: Option<&'a Exported>,
     pub fingerprint: &'a str,
+    /// 0 without a vocabulary.
     pub vocab_size: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive_folder: Option<&'a str>,
+    pub columns: &'a [Column],
     /// The bytes that a stored id takes.
     pub id_width: Option<usize>,
     pub specials: BTreeMap<Role, Entry<'a>>,
@@ -68,6 +73,16 @@ pub(crate) struct SplitSummary<'a> {
     pub lengths: Vec<Bin>,
     #[serde(flatten)]
     pub balance: Option<Balance<'a>>,
+    #[serde(flatten)]
+    pub records: Option<Records>,
+}
+
+/// What the lattices of a split add up to.
+#[derive(Debug, Serialize)]
+pub(crate) struct Records {
+    pub record_bytes: u64,
+    pub samples: u64,
+    pub chunks: usize,
 }
 
 /// How a split's rows fall into classes.
@@ -98,23 +113,30 @@ fn by_name<S: Serializer>(splits: &[SplitSummary], out: S) -> Result<S::Ok, S::E
 impl<'a> Summary<'a> {
     /// Reads the vocabulary and every row's offset and label, but no ids.
     pub fn of(dataset: &'a Dataset) -> Result<Self> {
-        let (manifest, vocab) = (dataset.manifest(), dataset.vocab()?);
-        let entry =
-            |id| -> Result<_> { Ok(Entry { id, term: vocab.term(id)?, count: vocab.count(id)? }) };
-        let specials = &manifest.tables[VOCAB].specials;
-        let ids = manifest.columns.iter().position(|column| column.name == IDS);
+        let (manifest, vocab) = (dataset.manifest(), dataset.vocab().ok());
+        let entry = |id| -> Result<_> {
+            Ok(Entry { id, term: dataset.vocab()?.term(id)?, count: dataset.vocab()?.count(id)? })
+        };
+        let specials = manifest.tables.get(VOCAB).into_iter().flat_map(|table| &table.specials);
+        let mapped =
+            |is: fn(&Column) -> bool| manifest.columns.iter().position(|c| c.mapped && is(c));
+        let ids = mapped(Column::is_ids);
         let classes = dataset.labels().into_iter().flat_map(|t| t.ids().map(|id| t.term(id)));
         let labels = classes.collect::<Result<Vec<_>, _>>()?;
         let others = dataset.table_names().filter(|&name| name != VOCAB);
         let tables =
             others.map(|name| Ok((name, dataset.table(name)?.len()))).collect::<Result<_>>()?;
-        let label = manifest.columns.iter().position(|column| column.name == LABEL);
+        let label = mapped(|column| {
+            column.name == LABEL && column.table.is_some() && column.ty.is_number()
+        });
+        let has_keys = manifest.tables.contains_key(KEYS);
         let split = |split: &'a manifest::Split| -> Result<_> {
             let ragged = ids.filter(|&ids| manifest.columns[ids].shape.is_none());
             let lengths = ragged.map(|ids| lengths(dataset, split, ids)).transpose()?;
             Ok(SplitSummary {
                 lengths: lengths.unwrap_or_default(),
                 balance: label.map(|label| balance(dataset, split, label, &labels)).transpose()?,
+                records: has_keys.then(|| records(dataset.split(&split.name)?)).transpose()?,
                 ..SplitSummary::without_lengths(split)
             })
         };
@@ -124,17 +146,20 @@ impl<'a> Summary<'a> {
             kind: &manifest.kind,
             view: manifest.view.as_ref(),
             fingerprint: &manifest.fingerprint,
-            vocab_size: vocab.len(),
+            vocab_size: vocab.map_or(0, Vocab::len),
+            archive_folder: manifest.archive_folder.as_deref(),
+            columns: &manifest.columns,
             id_width: ids.and_then(|ids| manifest.columns[ids].width),
-            specials: specials
-                .iter()
-                .map(|(&role, &id)| Ok((role, entry(id)?)))
+            specials: specials.map(|(&role, &id)| Ok((role, entry(id)?))).collect::<Result<_>>()?,
+            tree: vocab.filter(|vocab| vocab.has_tree()).map(tree).transpose()?,
+            commonest: vocab
+                .map_or(Ok(Vec::new()), commonest)?
+                .into_iter()
+                .map(entry)
                 .collect::<Result<_>>()?,
-            tree: vocab.has_tree().then(|| tree(vocab)).transpose()?,
-            commonest: commonest(vocab)?.into_iter().map(entry).collect::<Result<_>>()?,
             splits: manifest.splits.iter().map(split).collect::<Result<_>>()?,
             options: &manifest.options,
-            vector_size: vocab.vector_size(),
+            vector_size: vocab.and_then(Vocab::vector_size),
             tables,
             labels,
         })
@@ -152,8 +177,20 @@ impl<'a> SplitSummary<'a> {
             unknown_share: counts.unknown_share(),
             lengths: Vec::new(),
             balance: None,
+            records: None,
         }
     }
+}
+
+fn records(split: &Split) -> Result<Records> {
+    let (sizes, mut record_bytes, mut samples) = (split.column(SIZE)?, 0_u64, 0_u64);
+    for row in 0..split.len() {
+        if let Value::Int(size) = sizes.get(row)? {
+            record_bytes = record_bytes.saturating_add(size as u64);
+            samples = samples.saturating_add((size as u64).div_ceil(4));
+        }
+    }
+    Ok(Records { record_bytes, samples, chunks: split.chunks()? })
 }
 
 fn tree(vocab: &Vocab) -> Result<Tree> {

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 
 use rayon::prelude::*;
-use shardc_reader::format::manifest::{self, Column, Counts, IDS, LABEL, VOCAB};
-use shardc_reader::{Dataset, Error, Ids, Role, Shard, Value};
+use shardc_reader::format::lattice::KEYS;
+use shardc_reader::format::manifest::{self, Column, Counts, LABEL};
+use shardc_reader::{Dataset, Error, Ids, Role, Shard, Split, Value};
 
 use super::stock;
 use crate::Result;
@@ -15,7 +16,8 @@ use crate::error::IoContext;
 ///
 /// Every shard and table must have its checksum. Every mapped value must be what the `arrow`
 /// Parquet reader decodes, and every id must be in its table. The manifest's counts of rows and
-/// tokens must be true, and a split's folder must hold nothing but its shards.
+/// tokens must be true, and a split's folder must hold nothing but its shards. Every lattice must be
+/// found by its key and, if it was left in its archive, be unchanged there.
 pub fn verify(dataset: &Dataset) -> Result<()> {
     let manifest = dataset.manifest();
     for table in manifest.tables.values() {
@@ -34,7 +36,34 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
         }
         check_folder(dataset, split)?;
     }
-    Ok(())
+    match manifest.tables.get(KEYS) {
+        Some(keys) => dataset.splits().iter().try_for_each(|s| check_records(dataset, keys, s)),
+        None => Ok(()),
+    }
+}
+
+fn check_records(dataset: &Dataset, keys: &manifest::Table, split: &Split) -> Result<()> {
+    let check = |row| {
+        split.record(row)?;
+        let lost = || format!("it does not lead to row {row} of {}", split.name());
+        let found = split.find(split.key(row)?)?.filter(|&found| found == row);
+        found.ok_or_else(|| Error::damaged(&dataset.path().join(&keys.file.path), lost()))
+    };
+    let first_fault = (0..split.len()).into_par_iter().find_map_first(|row| check(row).err());
+    first_fault.map_or(Ok(()), |error| Err(error.into()))
+}
+
+/// Floats by their bits, as a NaN equals nothing.
+fn is_same(a: Value, b: Value) -> bool {
+    fn bits<T: bytemuck::Pod>(values: &[T]) -> &[u8] {
+        bytemuck::cast_slice(values)
+    }
+    match (a, b) {
+        (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
+        (Value::Floats(a), Value::Floats(b)) => bits(a) == bits(b),
+        (Value::Doubles(a), Value::Doubles(b)) => bits(a) == bits(b),
+        _ => a == b,
+    }
 }
 
 fn first_rows(lengths: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
@@ -99,7 +128,8 @@ impl FileCheck<'_> {
         let mut counts = Counts::default();
         for batch in stock::batches(self.shard, group, self.columns)? {
             let batch = batch?;
-            let is_checked = |column: &Column| column.mapped || column.name == "row";
+            let is_checked =
+                |column: &Column| column.mapped || column.holds_words() || column.name == "row";
             let arrays = batch.columns().iter().enumerate();
             for (number, array) in arrays.filter(|&(number, _)| is_checked(&self.columns[number])) {
                 let decoded = stock::values(array)
@@ -129,11 +159,12 @@ impl FileCheck<'_> {
         let tables = &self.dataset.manifest().tables;
         let limit =
             column.table.as_ref().map(|name| tables.get(name).map_or(0, |table| table.file.rows));
-        let unknown = tables.get(VOCAB).and_then(|table| table.specials.get(&Role::Unk)).copied();
-        let (is_row, is_ids) = (column.name == "row", column.name == IDS);
+        let own = column.table.as_ref().and_then(|name| tables.get(name));
+        let unknown = own.and_then(|table| table.specials.get(&Role::Unk)).copied();
+        let (is_row, is_ids) = (column.name == "row", column.is_ids());
         let holds_words = column.holds_words();
         for (row, value) in (start..).zip(decoded) {
-            if column.mapped && self.shard.get(number, row)? != value {
+            if column.mapped && !is_same(self.shard.get(number, row)?, value) {
                 return Err(self.fault(
                     number,
                     row,
@@ -146,7 +177,7 @@ impl FileCheck<'_> {
             let single;
             let ids = match value {
                 Value::Ids(ids) => ids,
-                Value::Int(-1) if column.name == LABEL => continue,
+                Value::Int(-1) if column.table.as_deref() == Some(LABEL) => continue,
                 Value::Int(id) if limit.is_some() => {
                     single = [i32::try_from(id).unwrap_or(-1)];
                     Ids::I32(&single)

@@ -7,10 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Fault, Framing, Stream};
-use crate::memory::{Pool, resize};
-
-/// The longest record. It keeps positions in a block within 32 bits.
-pub(super) const MAX_RECORD: usize = 1 << 30;
+use crate::memory::{MAX_RECORD, Pool, resize};
 
 /// Some records of one stream, or the records of several small ones.
 #[derive(Debug, Default)]
@@ -31,6 +28,13 @@ pub(crate) struct Segment {
     pub fault: Option<Fault>,
     /// How many bad sequences in it were replaced.
     pub replaced: u32,
+}
+
+impl Segment {
+    /// One that stands for some bytes of a binary file, which its source keeps.
+    pub fn binary(stream: &Arc<Stream>, starts_stream: bool, range: Range<usize>) -> Self {
+        Self { stream: stream.clone(), range, starts_stream, fault: None, replaced: 0 }
+    }
 }
 
 impl Block {

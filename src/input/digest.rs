@@ -1,13 +1,14 @@
 //! The content hash of an input.
 
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 
 use crc_fast::CrcAlgorithm::Crc64Nvme;
 
 use super::Input;
 use super::stored::{OnRead, Reporting};
-use crate::Result;
 use crate::error::IoContext;
+use crate::{Error, Result};
 
 /// The size and CRC-64/NVME of some bytes. It is a CRC because those of a file's ranges combine
 /// into the file's: pieces are hashed as they are compiled, anywhere and in any order.
@@ -19,9 +20,11 @@ pub(crate) struct Digest {
 
 impl Digest {
     pub fn of(input: &Input, on_read: OnRead) -> Result<Self> {
-        Digesting::new(Reporting(input.open(0..input.size)?, on_read))
-            .finish()
-            .cannot("read", input.origin.shown.as_ref())
+        Self::of_range(input, &input.whole(), on_read)
+    }
+
+    pub fn of_range(input: &Input, range: &Range<u64>, on_read: OnRead) -> Result<Self> {
+        Digesting::new(Reporting(input.open(range.clone())?, on_read)).finish_range(input, range)
     }
 
     /// Extends this by the bytes that follow.
@@ -35,7 +38,7 @@ impl Digest {
 }
 
 /// Hashes what is read through it.
-pub(super) struct Digesting<R> {
+pub(crate) struct Digesting<R> {
     inner: R,
     crc: crc_fast::Digest,
 }
@@ -45,8 +48,17 @@ impl<R: Read> Digesting<R> {
         Self { inner, crc: crc_fast::Digest::new(Crc64Nvme) }
     }
 
-    /// Reads whatever is left.
-    pub fn finish(mut self) -> io::Result<Digest> {
+    /// Reads whatever is left of a range of `input`, which is what this was opened on.
+    pub fn finish_range(self, input: &Input, range: &Range<u64>) -> Result<Digest> {
+        let digest = self.finish().cannot("read", input.origin.shown.as_ref())?;
+        if digest.size != range.end - range.start {
+            let message = "its size changed during the build. Compile again when it is complete";
+            return Err(Error::input(&input.origin, message));
+        }
+        Ok(digest)
+    }
+
+    fn finish(mut self) -> io::Result<Digest> {
         // Mostly nothing is, and a small file takes less time than the buffer would.
         if io::copy(&mut (&mut self).take(1), &mut io::sink())? > 0 {
             io::copy(&mut BufReader::with_capacity(64 << 10, &mut self), &mut io::sink())?;

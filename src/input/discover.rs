@@ -75,10 +75,7 @@ impl Search<'_> {
             && !path.starts_with("/dev/fd")
             && path != Path::new("/dev/stdin")
         {
-            let mut base = absolute(path)?;
-            let name = name_from_bytes(base.file_name().unwrap_or_default().as_bytes());
-            base.pop();
-            self.file(split, Some(base), Input::new(name, path.into(), metadata.len()), member);
+            self.file(Root::of_file(split, path, metadata.len())?, member);
             Ok(())
         } else if self.pipes.contains_key(path) {
             self.pipe(split, path, member, io::empty())
@@ -103,10 +100,9 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn file(&mut self, split: &str, base: Option<PathBuf>, file: Input, member: Option<&str>) {
-        let shown = file.origin.shown.clone();
-        let files = vec![Input { member: member.map(String::from), ..file }];
-        self.listing.roots.push(Root { split: split.into(), shown, files, below: None, base });
+    fn file(&mut self, mut root: Root, member: Option<&str>) {
+        root.files[0].member = member.map(String::from);
+        self.listing.roots.push(root);
     }
 
     /// Copies a pipe to a file, which can be cut into pieces and hashed like any other.
@@ -126,7 +122,7 @@ impl Search<'_> {
         let path = self.pipes[shown].clone();
         let size = fs::metadata(&path).cannot("read", &path)?.len();
         let file = Input { path, ..Input::new(PIPE.into(), shown.into(), size) };
-        self.file(split, None, file, member);
+        self.file(Root::single(split, None, file), member);
         Ok(())
     }
 
@@ -149,7 +145,7 @@ pub(super) fn split_member(argument: &Path) -> (&Path, Option<String>) {
 }
 
 /// An absolute path without `..`. Links are not followed: a name should not depend on where they lead.
-fn absolute(path: &Path) -> Result<PathBuf> {
+pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
     let mut clean = PathBuf::new();
     for part in path::absolute(path).cannot("read", path)?.components() {
         match part {

@@ -4,7 +4,8 @@ use std::fmt;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::blocks::MAX_RECORD;
+use crate::Error;
+use crate::memory::MAX_RECORD;
 
 /// A cause of rejection.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,13 +19,16 @@ pub(crate) enum Fault {
     Nul {
         column: u32,
     },
-    /// The record is text, but breaks the rules of its source.
+    /// The record breaks the rules of its source.
     Malformed {
         cause: String,
         remedy: &'static str,
     },
-    /// The file's fields are not where its source expects them, so no record can be trusted.
-    Layout(String),
+    /// The same, but so that the file's other records cannot be trusted either.
+    Fatal {
+        cause: String,
+        remedy: &'static str,
+    },
     // The rest concern a whole file, which then counts as one record.
     Utf16(&'static str),
     Utf32,
@@ -40,6 +44,35 @@ pub(crate) fn sound_text(bytes: &[u8]) -> Option<&str> {
 }
 
 impl Fault {
+    pub fn malformed(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::Malformed { cause: cause.into(), remedy }
+    }
+
+    pub fn fatal(cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::Fatal { cause: cause.into(), remedy }
+    }
+
+    /// The same, where the records after a malformed one cannot be found.
+    pub fn for_good(self) -> Self {
+        match self {
+            Self::Malformed { cause, remedy } => Self::Fatal { cause, remedy },
+            other => other,
+        }
+    }
+
+    /// Puts `place` before the cause of a malformed record.
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        if let Self::Malformed { cause, .. } | Self::Fatal { cause, .. } = &mut self {
+            *cause = format!("{place}: {cause}");
+        }
+        self
+    }
+
+    /// The error that it is in `file`.
+    pub fn error(&self, file: impl fmt::Display, line: Option<u64>) -> Error {
+        Error::Input { file: file.to_string(), line, message: format!("{self}. {}", self.remedy()) }
+    }
+
     /// `text`, which was decoded from `encoding`; or its first fault, and the lines before that.
     pub fn check<'a>(text: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, (u32, Self)> {
         let decoded = simdutf8::compat::from_utf8(text);
@@ -57,10 +90,10 @@ impl Fault {
 
     /// Whether `--on-error skip` can go on past it.
     pub fn can_skip(&self) -> bool {
-        !matches!(self, Self::TooLong | Self::Layout(_))
+        !matches!(self, Self::TooLong | Self::Fatal { .. })
     }
 
-    pub fn remedy(&self) -> String {
+    fn remedy(&self) -> String {
         const SKIP: &str = "or leave out such records with --on-error skip";
         match self {
             Self::Utf8 { .. } | Self::Undecodable(_) => {
@@ -71,7 +104,7 @@ impl Fault {
             }
             Self::Nul { .. } => format!("If the file is UTF-16, say so with --encoding, {SKIP}"),
             Self::Malformed { remedy, .. } => format!("{remedy}, {SKIP}"),
-            Self::Layout(_) => "Put the columns in that order first, with cut or awk".into(),
+            Self::Fatal { remedy, .. } => remedy.to_string(),
             Self::Utf16(label) => format!("Read it with --encoding {label}"),
             Self::Utf32 => "Convert it first, with iconv -f utf-32 -t utf-8".into(),
             Self::NotText(_) => {
@@ -92,7 +125,7 @@ impl fmt::Display for Fault {
             }
             Self::Undecodable(encoding) => write!(f, "invalid {}", encoding.name()),
             Self::Nul { column } => write!(f, "a NUL at byte {column}, which text does not hold"),
-            Self::Malformed { cause, .. } | Self::Layout(cause) => f.write_str(cause),
+            Self::Malformed { cause, .. } | Self::Fatal { cause, .. } => f.write_str(cause),
             Self::Utf16(_) => write!(f, "the file looks like UTF-16 without a byte-order mark"),
             Self::Utf32 => write!(f, "the file is UTF-32, which shardc does not decode"),
             Self::NotText(what) => write!(f, "the file is {what}, not text"),

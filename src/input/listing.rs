@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::discover::PIPE;
+use super::discover::{PIPE, absolute};
 use super::{Input, PassedOver, name_from_bytes};
+use crate::Result;
 use crate::options::split_order;
 
 /// What the arguments stand for. A source may arrange it anew.
@@ -15,6 +16,8 @@ pub(crate) struct Listing {
     pub roots: Vec<Root>,
     pub passed_over: PassedOver,
     pub notes: Vec<String>,
+    /// The dataset whose shards the files are, if they are.
+    pub dataset: Option<PathBuf>,
 }
 
 /// A file, or a folder or an archive with its files.
@@ -40,10 +43,24 @@ pub(crate) struct Found {
     pub inputs: Vec<Input>,
     pub passed_over: PassedOver,
     pub notes: Vec<String>,
+    pub dataset: Option<PathBuf>,
 }
 
 impl Root {
-    pub(super) fn is_file(&self) -> bool {
+    /// A file that was given by its path.
+    pub fn of_file(split: &str, path: &Path, size: u64) -> Result<Self> {
+        let mut base = absolute(path)?;
+        let name = name_from_bytes(base.file_name().unwrap_or_default().as_bytes());
+        base.pop();
+        Ok(Self::single(split, Some(base), Input::new(name, path.into(), size)))
+    }
+
+    pub(super) fn single(split: &str, base: Option<PathBuf>, file: Input) -> Self {
+        let shown = file.origin.shown.clone();
+        Self { split: split.into(), shown, files: vec![file], below: None, base }
+    }
+
+    pub fn is_file(&self) -> bool {
         self.below.is_none()
     }
 
@@ -67,14 +84,14 @@ impl Root {
 impl Listing {
     /// Numbers the splits, and names each file from the deepest folder that holds every argument.
     pub fn finish(self) -> Found {
-        let Self { mut roots, passed_over, mut notes } = self;
+        let Self { mut roots, passed_over, mut notes, dataset } = self;
         let bases = roots.iter().filter_map(|root| root.base.as_deref());
         let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
         let common = bases.reduce(shared).map(Path::to_owned).unwrap_or_default();
         roots.sort_by(|a, b| split_order(&a.split).cmp(&split_order(&b.split)));
 
         let (mut splits, mut inputs) = (Vec::new(), Vec::new());
-        for Root { split, files, base, .. } in roots {
+        for Root { split, files, base, below, .. } in roots {
             if splits.last() != Some(&split) {
                 splits.push(split);
             }
@@ -82,7 +99,7 @@ impl Listing {
             let prefix = prefix.map(|path| name_from_bytes(path.join("").as_os_str().as_bytes()));
             inputs.extend(files.into_iter().map(|mut file| {
                 file.origin.name.insert_str(0, prefix.as_deref().unwrap_or(""));
-                Input { split: splits.len() - 1, ..file }
+                Input { split: splits.len() - 1, is_named: below.is_none(), ..file }
             }));
         }
         let mut seen = HashSet::with_capacity(inputs.len());
@@ -90,6 +107,6 @@ impl Listing {
         if let Some(twice) = files.find(|input| !seen.insert((&input.origin.name, &input.member))) {
             notes.push(format!("{} is given twice, and is read twice", twice.origin));
         }
-        Found { splits, inputs, passed_over, notes }
+        Found { splits, inputs, passed_over, notes, dataset }
     }
 }

@@ -1,6 +1,6 @@
 //! Bytes in: from paths, through compression, archives and encodings, to blocks of records.
 //!
-//! Whatever a file was saved as, a source sees it as UTF-8 with LF line ends and no byte-order mark.
+//! Whatever text was saved as, a source sees it as UTF-8 with LF line ends and no byte-order mark.
 
 mod archive;
 mod blocks;
@@ -27,20 +27,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 
 use crate::Result;
 use crate::error::IoContext;
 
 pub(crate) use blocks::{Block, Cutter, Segment};
-pub(crate) use digest::Digest;
+pub(crate) use digest::{Digest, Digesting};
 pub(crate) use discover::discover;
 pub(crate) use fault::{Fault, sound_text};
 pub(crate) use framing::{Framing, is_blank, is_space};
 pub(crate) use layers::Peeled;
 pub(crate) use listing::{Found, Listing, Root};
 pub(crate) use select::{Filter, PassedOver, is_litter};
-use stored::Stored;
+pub(crate) use stored::{OnRead, Reporting, Stored};
 pub(crate) use unpack::{Part, Unpacker};
 pub(crate) use whole::{read_one, read_text};
 
@@ -62,19 +62,45 @@ pub(crate) struct Input {
     pub size: u64,
     /// What follows `::`, if only a part of an archive is wanted.
     pub member: Option<String>,
-    /// If it is a member that was copied out of its archive, where it starts in `path`.
+    /// Whether it was given by its path, as against found in a folder or an archive.
+    pub is_named: bool,
+    /// If it was unpacked into a scratch file, where it starts in `path`.
     spooled_at: Option<u64>,
 }
 
 impl Input {
     /// A whole file, shown by its path.
-    fn new(name: String, path: PathBuf, size: u64) -> Self {
+    pub fn new(name: String, path: PathBuf, size: u64) -> Self {
         let shown = name_from_bytes(path.as_os_str().as_bytes());
         Self { origin: Origin { name, shown, class: None }, path, size, ..Self::default() }
     }
 
-    fn open(&self, range: Range<u64>) -> Result<Stored> {
+    pub fn whole(&self) -> Range<u64> {
+        0..self.size
+    }
+
+    pub fn open(&self, range: Range<u64>) -> Result<Stored> {
         Stored::open(self, range).cannot("read", self.origin.shown.as_ref())
+    }
+
+    /// Its first `count` bytes, or all if it has fewer.
+    pub fn head(&self, count: usize) -> Result<Vec<u8>> {
+        let mut head = vec![0; self.size.min(count as u64) as usize];
+        self.open(self.whole())?
+            .read_at(0, &mut head)
+            .cannot("read", self.origin.shown.as_ref())?;
+        Ok(head)
+    }
+
+    /// Whether its bytes were unpacked or came through a pipe, and so are gone after the build.
+    pub fn is_copy(&self) -> bool {
+        self.spooled_at.is_some() || self.origin.name == discover::PIPE
+    }
+
+    /// The last part of its name.
+    pub fn file_name(&self) -> &str {
+        let name = &self.origin.name;
+        name.rsplit('/').next().and_then(|last| last.rsplit("::").next()).unwrap_or(name)
     }
 
     /// Its name, with the wanted member.
@@ -121,8 +147,15 @@ pub(crate) struct Stream {
     pub encoding: &'static Encoding,
 }
 
+impl Stream {
+    /// All of an input that is no text, or that its source decodes itself.
+    pub fn of(input: &Input) -> Arc<Self> {
+        Arc::new(Self { origin: input.origin.clone(), encoding: UTF_8 })
+    }
+}
+
 /// A file name as text. Bytes that are not UTF-8 become `\xNN`, so that names stay distinct.
-fn name_from_bytes(bytes: &[u8]) -> String {
+pub(crate) fn name_from_bytes(bytes: &[u8]) -> String {
     if let Ok(name) = std::str::from_utf8(bytes) {
         return name.into();
     }

@@ -3,10 +3,14 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use encoding_rs::UTF_8;
+use rayon::prelude::*;
 
 use super::archive::below;
-use super::{Input, Listing, Loading, PassedOver, Peeled, Root, Unpacker};
+use super::sniff::{Format, sniff};
+use super::{Fault, Input, Listing, Loading, PassedOver, Peeled, Root, Unpacker};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -18,68 +22,153 @@ impl Listing {
         scratch: &Path,
         loading: &dyn Loading,
     ) -> Result<()> {
-        for (number, root) in self.roots.iter_mut().enumerate().filter(|(_, root)| root.is_file()) {
-            let spool = scratch.join(format!("archive-{number}"));
-            open(root, unpacker, &spool, loading, &mut self.passed_over)?;
+        for root in self.roots.iter_mut().filter(|root| root.is_file()) {
+            loading.begin(root.files[0].size);
+            let unpacked = unpack(&root.files[0], false, unpacker, scratch, loading)?;
+            if let Some(fault) = &unpacked.fault {
+                let message = format!("{fault}. Give a folder, or a tar or zip archive");
+                return Err(Error::input(&root.files[0].origin, message));
+            }
+            self.passed_over.merge(root.replace(unpacked));
+        }
+        Ok(())
+    }
+
+    /// Replaces every archive by its members and every compressed file by its content, for a source
+    /// that reads bytes at any place.
+    pub fn unpack(
+        &mut self,
+        unpacker: &Unpacker,
+        scratch: &Path,
+        loading: &dyn Loading,
+    ) -> Result<()> {
+        let files: Vec<&Input> = self.roots.iter().flat_map(|root| &root.files).collect();
+        let packed: Vec<_> = files.par_iter().map(|file| file.is_packed()).collect();
+        let packed = packed.into_iter().collect::<Result<Vec<_>>>()?;
+        let sizes = files.iter().zip(&packed).filter(|(_, is)| **is).map(|(file, _)| file.size);
+        loading.begin(sizes.sum());
+        let unpacked = files.par_iter().zip(packed).map(|(file, is_packed)| {
+            is_packed.then(|| unpack(file, true, unpacker, scratch, loading)).transpose()
+        });
+        let mut unpacked = unpacked.collect::<Vec<_>>().into_iter();
+        for root in &mut self.roots {
+            for (file, unpacked) in std::mem::take(&mut root.files).into_iter().zip(&mut unpacked) {
+                match unpacked? {
+                    None => root.files.push(file),
+                    Some(unpacked) if root.is_file() => {
+                        root.files.push(file);
+                        self.passed_over.merge(root.replace(unpacked));
+                    }
+                    Some(unpacked) => {
+                        root.files.extend(unpacked.files);
+                        self.passed_over.merge(unpacked.passed_over);
+                    }
+                }
+            }
         }
         Ok(())
     }
 }
 
-fn open(
-    root: &mut Root,
+impl Input {
+    /// The same input with other bytes, which are kept in the folder `scratch`.
+    pub fn with_bytes(&self, bytes: &[u8], scratch: &Path) -> Result<Self> {
+        let (mut file, path) = create(scratch)?;
+        file.write_all(bytes).cannot("write", &path)?;
+        Ok(Self { path, size: bytes.len() as u64, spooled_at: Some(0), ..self.clone() })
+    }
+
+    /// Whether it is compressed or an archive, or is said to have a member.
+    pub fn is_packed(&self) -> Result<bool> {
+        let sniffed = sniff(&mut self.open(self.whole())?, UTF_8);
+        match sniffed.cannot("read", self.origin.shown.as_ref())?.0 {
+            Format::Gzip | Format::Tar | Format::Zip => Ok(true),
+            Format::Unreadable(fault @ Fault::Packed(_)) => {
+                Err(Error::input(&self.origin, format!("{fault}. Unpack it first")))
+            }
+            _ if self.member.is_some() => Err(Error::input(
+                &self.origin,
+                "it is not a tar or zip archive. Leave out ::MEMBER",
+            )),
+            _ => Ok(false),
+        }
+    }
+}
+
+impl Root {
+    /// Puts what its one file held in that file's place, if it held anything.
+    fn replace(&mut self, Unpacked { files, folder, passed_over, .. }: Unpacked) -> PassedOver {
+        if let Some(folder) = folder {
+            let origin = self.files[0].origin.member(&folder);
+            self.below = Some(origin.name.len());
+            self.shown = origin.shown.trim_end_matches("::").to_owned();
+        }
+        if !files.is_empty() {
+            self.files = files;
+        }
+        passed_over
+    }
+}
+
+#[derive(Default)]
+struct Unpacked {
+    files: Vec<Input>,
+    /// If they are members, the folder in the archive that was asked for, with its slash.
+    folder: Option<String>,
+    /// If it is no archive and was not copied, why it is no text either.
+    fault: Option<Fault>,
+    passed_over: PassedOver,
+}
+
+fn create(scratch: &Path) -> Result<(File, PathBuf)> {
+    let spool = tempfile::Builder::new().prefix("unpacked-").tempfile_in(scratch);
+    spool.and_then(|spool| Ok(spool.keep()?)).cannot("write", scratch)
+}
+
+/// Copies the members of `packed`; or, if it is no archive and `whole` is set, its content.
+fn unpack(
+    packed: &Input,
+    whole: bool,
     unpacker: &Unpacker,
-    spool: &Path,
+    scratch: &Path,
     loading: &dyn Loading,
-    passed_over: &mut PassedOver,
-) -> Result<()> {
-    let archive = &root.files[0];
-    let wanted = archive.member.as_deref().unwrap_or("");
-    let file = File::create_new(spool).cannot("write", spool)?;
+) -> Result<Unpacked> {
+    let wanted = packed.member.as_deref().unwrap_or("");
+    let (file, spool) = create(scratch)?;
     let mut out = Watched { inner: BufWriter::with_capacity(1 << 20, file), failed: None };
-    let (mut members, mut end, mut is_folder) = (Vec::new(), 0, !wanted.is_empty());
-    let mut fault = None;
+    let (mut unpacked, mut end) = (Unpacked::default(), 0);
+    let (mut is_archive, mut is_folder) = (false, !wanted.is_empty());
     let mut copy = |file: Peeled| {
-        let Some(name) = file.member else {
-            fault = file.fault();
+        if let Some(name) = file.member {
+            is_archive = true;
+            is_folder &= below(name, wanted).is_some_and(|rest| !rest.is_empty());
+        } else if !whole {
+            unpacked.fault = file.fault();
             return Ok(());
-        };
-        is_folder &= below(name, wanted).is_some_and(|rest| !rest.is_empty());
+        }
         let origin = file.origin.clone();
         let size = io::copy(&mut file.bytes(), &mut out)?;
-        let (path, spooled_at) = (spool.into(), Some(end));
-        members.push(Input { origin, path, size, spooled_at, ..Input::default() });
+        let (path, spooled_at) = (spool.clone(), Some(end));
+        unpacked.files.push(Input { origin, path, size, spooled_at, ..Input::default() });
         end += size;
         Ok(())
     };
-    loading.begin(archive.size);
     let on_read = |bytes| loading.advance(bytes);
-    let read = unpacker.layers(archive, &on_read, &mut copy).read(archive.open(0..archive.size)?);
-    out.failed.map_or_else(|| out.inner.flush(), Err).cannot("write", spool)?;
-    passed_over.merge(read?);
-    if let Some(fault) = fault {
-        return Err(Error::input(
-            &archive.origin,
-            format!("{fault}. Give a folder, or a tar or zip archive"),
-        ));
-    } else if members.is_empty() {
-        return Ok(());
-    }
+    let read = unpacker.layers(packed, &on_read, &mut copy).read(packed.open(packed.whole())?);
+    out.failed.map_or_else(|| out.inner.flush(), Err).cannot("write", &spool)?;
+    unpacked.passed_over = read?;
     // As when a tar archive is unpacked, the last member of a name replaces the others.
-    members.reverse();
-    members.sort_by(|a, b| a.origin.name.cmp(&b.origin.name));
-    members.dedup_by(|earlier, later| {
+    unpacked.files.reverse();
+    unpacked.files.sort_by(|a, b| a.origin.name.cmp(&b.origin.name));
+    unpacked.files.dedup_by(|earlier, later| {
         let is_replaced = earlier.origin.name == later.origin.name;
         if is_replaced {
-            passed_over.add(&earlier.origin, "a later member has its name");
+            unpacked.passed_over.add(&earlier.origin, "a later member has its name");
         }
         is_replaced
     });
     let folder = if is_folder { format!("{wanted}/") } else { String::new() };
-    let origin = archive.origin.member(&folder);
-    let shown = origin.shown.trim_end_matches("::").to_owned();
-    (root.below, root.shown, root.files) = (Some(origin.name.len()), shown, members);
-    Ok(())
+    Ok(Unpacked { folder: is_archive.then_some(folder), ..unpacked })
 }
 
 /// Keeps a failure to write apart from a failure to read.

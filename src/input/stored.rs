@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use super::Input;
 
 /// A range of them, read with few system calls: a corpus may be a million files.
-pub(super) struct Stored {
-    file: File,
+#[derive(Clone, Debug)]
+pub(crate) struct Stored {
+    file: Arc<File>,
     /// Where the input starts in the file.
     base: u64,
     position: u64,
@@ -22,12 +24,33 @@ impl Stored {
     pub fn open(input: &Input, Range { start, end }: Range<u64>) -> io::Result<Self> {
         let limit = end + u64::from(end == input.size && input.spooled_at.is_none());
         let base = input.spooled_at.unwrap_or(0);
-        Ok(Self { file: File::open(&input.path)?, base, position: start, end, limit })
+        Ok(Self { file: File::open(&input.path)?.into(), base, position: start, end, limit })
     }
 
     pub fn skip_to(&mut self, position: u64) -> &mut Self {
         self.position = position;
         self
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Fills `buffer` from `position` on.
+    pub fn read_at(&mut self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.skip_to(position).read_exact(buffer)
+    }
+}
+
+impl Seek for Stored {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(distance) => self.end.checked_add_signed(distance),
+            SeekFrom::Current(distance) => self.position.checked_add_signed(distance),
+        };
+        self.position = position.ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(self.position)
     }
 }
 
@@ -62,7 +85,7 @@ impl<R: Read> Read for Counting<R> {
 pub(crate) type OnRead<'a> = &'a dyn Fn(u64);
 
 /// Reports how much is read through it.
-pub(super) struct Reporting<'a, R>(pub R, pub OnRead<'a>);
+pub(crate) struct Reporting<'a, R>(pub R, pub OnRead<'a>);
 
 impl<R: Read> Read for Reporting<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -11,9 +11,9 @@ use super::sniff::{Format, sniff};
 use super::stored::{OnRead, Reporting};
 use super::{Cutter, Digest, Filter, Framing, Input, PassedOver, Stream};
 use crate::error::IoContext;
-use crate::{Error, Options, Result};
+use crate::{Options, Result};
 
-/// A range of an input: all of it, unless it is plain UTF-8.
+/// A range of an input, as its source cut it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Part {
     /// The number of the input.
@@ -35,7 +35,10 @@ impl Unpacker {
     /// Cuts a plain file into ranges of whole records, each just over `size` bytes. Any other file
     /// is one range.
     pub fn ranges(&self, input: &Input, framing: Framing, size: u64) -> Result<Vec<Range<u64>>> {
-        let mut file = input.open(0..input.size)?;
+        if input.size <= size {
+            return Ok(vec![input.whole()]);
+        }
+        let mut file = input.open(input.whole())?;
         let mut cuts = vec![0];
         let mut find_cuts = || -> io::Result<()> {
             let (format, _) = sniff(&mut file, self.encoding)?;
@@ -75,12 +78,7 @@ impl Unpacker {
                 .feed(stream, false, &mut Reporting(&mut stored, on_read))
                 .cannot("read", shown)?;
         }
-        let digest = stored.finish().cannot("read", shown)?;
-        if digest.size != range.end - range.start {
-            let message = "its size changed during the build. Compile again when it is complete";
-            return Err(Error::input(&input.origin, message));
-        }
-        Ok((digest, passed_over))
+        Ok((stored.finish_range(input, range)?, passed_over))
     }
 
     pub(super) fn layers<'a>(

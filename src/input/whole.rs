@@ -57,8 +57,19 @@ pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
     read_one(path, None, |file| {
         let (origin, mut bytes) = (file.origin.clone(), Vec::new());
         file.bytes().read_to_end(&mut bytes)?;
-        Ok(decode(&origin, &bytes, UTF_8).or_else(|_| decode(&origin, &bytes, encoding)))
+        Ok(decode_whole(&origin, &bytes, encoding))
     })
+}
+
+impl Input {
+    /// As [`read_text`], for one that is not packed.
+    pub fn text(&self, options: &Options) -> Result<String> {
+        decode_whole(&self.origin, &self.head(usize::MAX)?, options.text_encoding()?)
+    }
+}
+
+fn decode_whole(origin: &Origin, bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
+    decode(origin, bytes, UTF_8).or_else(|_| decode(origin, bytes, encoding))
 }
 
 fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Result<String> {

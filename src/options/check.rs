@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use shardc_reader::format::manifest::is_split_name;
 
 use super::{Kind, Options};
+use crate::memory::MAX_RECORD;
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
@@ -14,7 +15,8 @@ impl Options {
         kind.check(self)?;
         self.check_splits()?;
         self.check_numbers()?;
-        self.check_labels()?;
+        check_names("--labels", "pos,neg", self.labels.as_deref())?;
+        check_names("--columns", "ids,label", self.columns.as_deref())?;
         match (&self.vocab, &self.embeddings, self.embeddings_format) {
             (Some(_), Some(_), _) => Err(Error::usage(
                 "--vocab and --embeddings each give the vocabulary. Leave one of them out",
@@ -54,25 +56,36 @@ impl Options {
         if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
             return Err(Error::usage(format!("--threads must be from 1 to {MAX_THREADS}")));
         }
-        for (flag, number) in [("--shard-size", self.shard_size), ("--max-words", self.max_words)] {
+        if self.max_record.is_some_and(|bytes| bytes > MAX_RECORD as u64) {
+            return Err(Error::usage(format!(
+                "--max-record must be at most {}GiB",
+                MAX_RECORD >> 30
+            )));
+        }
+        for (flag, number) in [
+            ("--shard-size", self.shard_size),
+            ("--max-words", self.max_words),
+            ("--chunk-size", self.chunk_size),
+            ("--max-record", self.max_record),
+        ] {
             if number == Some(0) {
                 return Err(Error::usage(format!("{flag} must be at least 1")));
             }
         }
         Ok(())
     }
+}
 
-    fn check_labels(&self) -> Result<()> {
-        let Some(labels) = &self.labels else { return Ok(()) };
-        let mut seen = HashSet::new();
-        if labels.is_empty() || labels.iter().any(String::is_empty) {
-            return Err(Error::usage(
-                "--labels has an empty name. Write it as in --labels pos,neg",
-            ));
-        }
-        match labels.iter().find(|&label| !seen.insert(label)) {
-            Some(twice) => Err(Error::usage(format!("--labels has {twice:?} twice. Keep one"))),
-            None => Ok(()),
-        }
+fn check_names(flag: &str, example: &str, names: Option<&[String]>) -> Result<()> {
+    let Some(names) = names else { return Ok(()) };
+    let mut seen = HashSet::new();
+    if names.is_empty() || names.iter().any(String::is_empty) {
+        return Err(Error::usage(format!(
+            "{flag} has an empty name. Write it as in {flag} {example}"
+        )));
+    }
+    match names.iter().find(|&name| !seen.insert(name)) {
+        Some(twice) => Err(Error::usage(format!("{flag} has {twice:?} twice. Keep one"))),
+        None => Ok(()),
     }
 }

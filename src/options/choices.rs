@@ -147,6 +147,42 @@ pub enum EmbeddingsFormat {
     Binary,
 }
 
+/// How a lattice's key becomes its `id`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Keys {
+    /// 0, 1, 2, ... in the order of first sight
+    #[default]
+    String,
+    /// The key is the id, in decimal digits
+    Numeric,
+    /// CNTK's 64-bit hash of the key
+    Hash,
+}
+
+/// How the end of a lattice is found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Sizes {
+    /// From the record's own layout, which is checked
+    #[default]
+    Exact,
+    /// As in CNTK, at the offset on the TOC's next line. For records of any content, if the TOC
+    /// lists them all in order
+    #[value(alias = "next-offset")]
+    Gap,
+}
+
+/// How an export is compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum Codec {
+    /// Zstandard
+    Zstd,
+}
+
 /// A named set of options that reproduces another tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]

@@ -13,6 +13,12 @@ pub enum Kind {
     Labels,
     /// A treebank in CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads.
     Conllu,
+    /// CNTK's TOCs or Kaldi's scp and ark files: each record becomes its bytes, with a key.
+    Lattice,
+    /// Paddle's RecordIO: each sample becomes a row, with a column for each field.
+    Recordio,
+    /// Parquet or Arrow IPC: its numbers, binaries and lists of numbers become mapped columns.
+    Table,
 }
 
 /// Declares the options that only some kinds have.
@@ -32,7 +38,7 @@ macro_rules! only_for {
             /// Unsets the options that `kind` lacks, and returns the names of those that were set.
             pub(super) fn keep_those_of(&mut self, kind: Kind) -> Vec<&'static str> {
                 let mut foreign = Vec::new();
-                $($(if !kind.has(stringify!($name)) && self.$name.take().is_some() {
+                $($(if !kind.has(stringify!($name)) && std::mem::take(&mut self.$name).iter().next().is_some() {
                     foreign.push(stringify!($name));
                 })+)*
                 foreign
@@ -45,6 +51,13 @@ only_for! {
     rows, blank, tokenizer => Kind::Text | Kind::Labels,
     labels => Kind::Labels,
     lower, spaced_words => Kind::Conllu,
+    lossy, normalize, min_count, max_words, oov, count_markers, embeddings,
+        embeddings_format, tree, preset => Kind::Text | Kind::Labels | Kind::Conllu,
+    encoding => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Lattice,
+    vocab, specials, count_splits
+        => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Recordio | Kind::Table,
+    keys, sizes, chunk_size, max_record, root, index_only => Kind::Lattice,
+    columns => Kind::Recordio | Kind::Table,
 }
 
 impl Kind {
@@ -53,14 +66,26 @@ impl Kind {
             Self::Text => "text",
             Self::Labels => "labels",
             Self::Conllu => "conllu",
+            Self::Lattice => "lattice",
+            Self::Recordio => "recordio",
+            Self::Table => "table",
         }
+    }
+
+    /// Whether it makes ids of words, as against being given ids.
+    pub(super) fn reads_words(self) -> bool {
+        self.has("normalize")
     }
 
     /// Refuses the options that were given, and that this kind has no use for.
     pub(super) fn check(self, given: &Options) -> Result<()> {
         if let Some(option) = given.clone().keep_those_of(self).first() {
-            let (flag, kind) = (option.replace('_', "-"), self.name());
+            let (flag, kind) =
+                (option.replace('_', "-").replace("specials", "special"), self.name());
             return Err(Error::usage(format!("compile {kind} has no --{flag}. Leave it out")));
+        }
+        if !self.reads_words() && !given.specials.is_empty() && given.vocab.is_none() {
+            return Err(Error::usage("--special needs --vocab. Add it, or leave this out"));
         }
         if self == Self::Conllu && given.oov == Some(Oov::Drop) {
             return Err(Error::usage(

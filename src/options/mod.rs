@@ -14,8 +14,8 @@ use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
 pub use choices::{
-    Blank, EmbeddingsFormat, Lower, Normalizer, OnError, Oov, Preset, Rows, SpacedWords, Tokenizer,
-    Tree,
+    Blank, Codec, EmbeddingsFormat, Keys, Lower, Normalizer, OnError, Oov, Preset, Rows, Sizes,
+    SpacedWords, Tokenizer, Tree,
 };
 pub use kind::Kind;
 use parse::Switch;
@@ -54,6 +54,11 @@ pub struct Options {
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input")]
     pub(crate) labels: Option<Vec<String>>,
 
+    /// For RecordIO, names for a sample's fields [default: c0,c1,...; ids for a list of integers].
+    /// For a table, the columns to take, each as NAME or NEW=NAME [default: all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input")]
+    pub(crate) columns: Option<Vec<String>>,
+
     /// What a row is [default: line; for labels, file]
     #[arg(long, help_heading = "Input")]
     pub(crate) rows: Option<Rows>,
@@ -65,6 +70,32 @@ pub struct Options {
     /// What becomes of a record that cannot be read [default: fail]
     #[arg(long, help_heading = "Input")]
     pub(crate) on_error: Option<OnError>,
+
+    /// How a key becomes an id [default: string]
+    #[arg(long, help_heading = "Lattices")]
+    pub(crate) keys: Option<Keys>,
+
+    /// How the end of a record is found [default: exact]
+    #[arg(long, help_heading = "Lattices")]
+    pub(crate) sizes: Option<Sizes>,
+
+    /// The most bytes in a chunk of several records [default: 64MiB]
+    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Lattices")]
+    pub(crate) chunk_size: Option<u64>,
+
+    /// A record must be smaller than this [default: 50MB]
+    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Lattices")]
+    pub(crate) max_record: Option<u64>,
+
+    /// Look for archives in this folder first, also by the ends of their paths [default: beside the
+    /// file that names them, then from the working folder]
+    #[arg(long, value_name = "DIR", help_heading = "Lattices")]
+    #[serde(skip)]
+    pub(crate) root: Option<PathBuf>,
+
+    /// Leave the records in their archives, which a reader then needs
+    #[arg(long, switch(), help_heading = "Lattices")]
+    pub(crate) index_only: Option<bool>,
 
     /// How rows are split into words [default: whitespace]
     #[arg(long, help_heading = "Words")]
@@ -195,6 +226,18 @@ impl Options {
         blank: Blank,
         /// What becomes of a record that cannot be read.
         on_error: OnError,
+        /// How a lattice's key becomes its id.
+        keys: Keys,
+        /// How the end of a lattice is found.
+        sizes: Sizes,
+        /// The most bytes in a chunk of several lattices. Default: 64 MiB.
+        chunk_size: u64,
+        /// A lattice must have fewer bytes than this. Default: 50,000,000.
+        max_record: u64,
+        /// The folder in which archives are looked for first.
+        root: impl Into<PathBuf>,
+        /// Leaves lattices in their archives, which a reader then needs.
+        index_only: bool,
         /// How rows are split into words.
         tokenizer: Tokenizer,
         /// Changes to the text before it is split, in order. Default: none.
@@ -254,6 +297,13 @@ impl Options {
     /// The classes to read, in the order of their ids. Default: all that are found, sorted.
     pub fn labels(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.labels = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Names the fields of a RecordIO sample; or takes these columns of a table, each as `NAME` or
+    /// `NEW=NAME`.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = Some(names.into_iter().map(Into::into).collect());
         self
     }
 

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 /// The split of the inputs that are given without one.
 pub(crate) const TRAIN: &str = "train";
 const SHARD_SIZE: u64 = 256 << 20;
+const CHUNK_SIZE: u64 = 64 << 20;
+const MAX_LATTICE: u64 = 50_000_000;
 pub(crate) const SPECIALS: [(Role, &str); 4] =
     [(Role::Unk, "<unk>"), (Role::Start, "<s>"), (Role::End, "<e>"), (Role::Pad, "<pad>")];
 
@@ -89,7 +91,21 @@ impl Options {
         options.oov.get_or_insert_default();
         options.shard_size = Some(self.shard_bytes());
         options.encoding = Some(self.text_encoding()?.name().to_ascii_lowercase());
+        options.keys.get_or_insert_default();
+        options.sizes.get_or_insert_default();
+        options.chunk_size.get_or_insert(CHUNK_SIZE);
+        options.max_record.get_or_insert(MAX_LATTICE);
+        options.index_only.get_or_insert(false);
         options.keep_those_of(kind);
+        if !kind.reads_words() {
+            match lender {
+                // They say how new text would get the ids that this dataset was given.
+                Some(lender) => {
+                    fall_back!(lender.options => tokenizer, normalize, oov);
+                }
+                None => options.specials.clear(),
+            }
+        }
         Ok(options)
     }
 

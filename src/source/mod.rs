@@ -1,19 +1,42 @@
-//! The kinds of input. Each turns blocks of records into rows, and knows nothing of the stages
+//! The kinds of input. Each turns its files into batches of rows, and knows nothing of the stages
 //! around it.
 
 mod conllu;
+mod fields;
 mod labels;
+mod lattice;
+mod number;
+mod recordio;
 mod records;
+mod table;
 mod text;
+mod textual;
 
+use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use shardc_reader::format::manifest::Column;
 
 use crate::cells::Cells;
-use crate::input::{Block, Fault, Found, Framing, Listing, Loading, Segment, Unpacker};
-use crate::vocab::{Lexicon, Recipe, Tables, Vocabulary};
+use crate::input::{
+    Digest, Fault, Found, Input, Listing, Loading, OnRead, Part, PassedOver, Segment, Unpacker,
+};
+use crate::vocab::{Imported, Lexicon, Recipe, Vocabulary};
+use crate::write::Foreign;
 use crate::{Kind, Options, Result};
+use textual::{Blocks, Textual};
+
+/// What a kind has to hand while it prepares.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub unpacker: &'a Unpacker,
+    /// Where the dataset will be, as a canonical path.
+    pub output: &'a Path,
+    /// A folder for temporary files.
+    pub scratch: &'a Path,
+    pub loading: &'a dyn Loading,
+}
 
 impl Kind {
     /// Decides which of the files are read, and into which splits. `options` need not be resolved.
@@ -21,16 +44,18 @@ impl Kind {
         self,
         mut listing: Listing,
         options: &Options,
-        unpacker: &Unpacker,
-        scratch: &Path,
-        loading: &dyn Loading,
+        setting: Setting,
     ) -> Result<Listing> {
+        let Setting { unpacker, scratch, loading, .. } = setting;
         match self {
             Self::Text | Self::Conllu => Ok(listing),
             Self::Labels => {
                 listing.open_archives(unpacker, scratch, loading)?;
                 labels::arrange(listing, options)
             }
+            Self::Lattice => lattice::arrange(listing, options, setting),
+            Self::Recordio => recordio::arrange(listing, setting),
+            Self::Table => table::arrange(listing, setting),
         }
     }
 
@@ -39,39 +64,162 @@ impl Kind {
     pub(crate) fn source(
         self,
         options: &Options,
-        imported: Tables,
+        imported: Imported,
         found: &mut Found,
+        setting: Setting,
     ) -> Result<Box<dyn Source>> {
         Ok(match self {
-            Self::Text => Box::new(text::Text::new(options, imported)?),
-            Self::Labels => Box::new(labels::Labels::new(options, imported, found)?),
-            Self::Conllu => Box::new(conllu::Conllu::new(options, imported, &mut found.notes)?),
+            Self::Text => Blocks::boxed(text::Text::new(options, imported.tables)?),
+            Self::Labels => Blocks::boxed(labels::Labels::new(options, imported.tables, found)?),
+            Self::Conllu => {
+                Blocks::boxed(conllu::Conllu::new(options, imported.tables, &mut found.notes)?)
+            }
+            Self::Lattice => Box::new(lattice::Lattices::new(options, found, setting)?),
+            Self::Recordio => Box::new(recordio::Recordio::new(options, imported, found)?),
+            Self::Table => Box::new(table::Table::new(options, imported, found)?),
         })
     }
 }
 
 pub(crate) trait Source: Send + Sync {
-    /// The columns that it fills, the mapped ones first. After those the build adds their offsets,
-    /// and `row`, `source` and `line`.
+    /// The columns that it fills, the mapped ones first. After those the build adds their offsets and
+    /// `row`; and `source` and `line`, if its records are [lines](Unit::Line).
+    ///
+    /// A list that has both a shape and offsets keeps its shape only if every row turns out to fit.
     fn columns(&self) -> Vec<Column>;
 
-    /// The tables that those columns name, and how each is made.
-    fn tables(&self) -> Vec<(&'static str, &Recipe)>;
+    /// The Parquet types of those of its columns that are foreign.
+    fn foreign(&self) -> Vec<Foreign> {
+        Vec::new()
+    }
 
-    fn framing(&self) -> Framing;
+    /// The tables for which it gives provisional ids, and how each is made.
+    fn tables(&self) -> Vec<(&'static str, &Recipe)> {
+        Vec::new()
+    }
 
-    /// Reads the records of a block, whose text it may overwrite.
-    fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch>;
+    fn unit(&self) -> Unit;
+
+    /// A hash of whatever shapes the output, and is neither an option nor in an input.
+    fn identity(&self) -> u64 {
+        0
+    }
+
+    /// Cuts an input into ranges that can be read apart. Together they are its bytes, or those of the
+    /// records that it lists.
+    fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>>;
+
+    /// What the digests of those ranges add up to.
+    fn digest(&self, inputs: Inputs, number: usize, on_read: OnRead) -> Result<Digest> {
+        Digest::of(&inputs.all[number], on_read)
+    }
+
+    /// Reads `parts` in order, and hands the parsing of each block to `emit`. Gives a result for each
+    /// part, up to the first that fails.
+    fn read<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, PassedOver)>>;
+
+    /// Fills the columns that its batches left out, for these rows of a split. They may hold other rows.
+    fn supply(&self, _split: usize, _rows: Range<usize>, _cells: &mut [Cells]) -> Result<()> {
+        Ok(())
+    }
 
     /// Sees its finished tables, in order, before they are written. It may add to them, but not
     /// change an id.
-    fn finish(
-        &self,
-        _tables: &mut Vec<(&str, Vocabulary)>,
+    fn finish<'s>(
+        &'s self,
+        _tables: &mut Vec<(&'s str, Vocabulary)>,
         _notes: &mut Vec<String>,
     ) -> Result<()> {
         Ok(())
     }
+
+    /// Its other tables.
+    fn extras(&self) -> Vec<Extra<'_>> {
+        Vec::new()
+    }
+
+    /// If it leaves records in their archives, the way from the dataset's folder to theirs.
+    fn archive_folder(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// What a source counts to say where a record is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    /// Lines of text, which each row remembers.
+    Line,
+    /// The source's faults say themselves where they are.
+    Record,
+}
+
+/// The files of a build, and how to read them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Inputs<'a> {
+    pub all: &'a [Input],
+    pub unpacker: &'a Unpacker,
+    pub options: &'a Options,
+}
+
+impl Inputs<'_> {
+    /// The size at which a block is full. With its words and ids, such a block stays near the
+    /// processor. Shards end where blocks do, so small shards need small blocks.
+    fn block_bytes(&self) -> usize {
+        (self.options.shard_bytes() / 4).clamp(1, BLOCK_BYTES as u64) as usize
+    }
+}
+
+const BLOCK_BYTES: usize = 256 << 10;
+
+/// The parsing of one block, which any thread may do.
+pub(crate) struct Work<'s> {
+    /// The memory that it holds while it waits.
+    pub bytes: usize,
+    pub parse: Box<dyn FnOnce(Reading) -> Result<Batch> + Send + 's>,
+}
+
+/// Takes the work. Its error ends the reading, for a failure that is on record already.
+pub(crate) type Emit<'s, 'e> = &'e mut dyn FnMut(Work<'s>) -> io::Result<()>;
+
+impl<'s> Work<'s> {
+    fn new(bytes: usize, parse: impl FnOnce(Reading) -> Result<Batch> + Send + 's) -> Self {
+        Self { bytes, parse: Box::new(parse) }
+    }
+
+    /// Whether its block has grown to hold a very long record, and so should not be queued.
+    pub fn is_huge(&self) -> bool {
+        is_huge(self.bytes)
+    }
+}
+
+fn is_huge(bytes: usize) -> bool {
+    bytes > 32 * BLOCK_BYTES
+}
+
+/// Calls `read` for each part, up to the first that fails.
+fn until_failure<T>(parts: &[Part], mut read: impl FnMut(&Part) -> Result<T>) -> Vec<Result<T>> {
+    let mut results = Vec::new();
+    for part in parts {
+        results.push(read(part));
+        if results.last().is_some_and(Result::is_err) {
+            break;
+        }
+    }
+    results
+}
+
+/// A table that no recipe makes.
+pub(crate) struct Extra<'s> {
+    pub name: &'static str,
+    pub columns: Vec<Column>,
+    /// The rows and the cells of each row group.
+    pub groups: Box<dyn Iterator<Item = (usize, Vec<Cells>)> + 's>,
 }
 
 /// What goes with a block.
@@ -88,17 +236,30 @@ pub(crate) struct Reading<'a> {
 /// The rows of one block.
 #[derive(Debug)]
 pub(crate) struct Batch {
-    /// One for each of the source's columns.
+    /// One for each of the source's columns, but for those that it supplies later.
     pub columns: Vec<Cells>,
-    /// For each row, its first line, counted from 0 in its segment.
+    /// If records are lines, each row's first, counted from 0 in its segment.
     pub lines: Vec<u32>,
     /// One for each of the block's segments.
     pub tallies: Vec<Tally>,
+    /// How much of a shard's size it takes.
+    pub bytes: usize,
+    /// It takes at least this much of a row group, whatever its columns hold.
+    pub weight: usize,
+}
+
+impl Batch {
+    fn new(columns: Vec<Cells>, lines: Vec<u32>, tallies: Vec<Tally>) -> Self {
+        let bytes = tallies.iter().map(|tally| tally.segment.range.len()).sum();
+        Self { columns, lines, tallies, bytes, weight: 0 }
+    }
 }
 
 /// What became of the records of one segment.
 #[derive(Debug)]
 pub(crate) struct Tally {
+    pub segment: Segment,
+    /// Its lines or, in a binary file, its records.
     pub lines: u32,
     pub rows: u32,
     pub skipped: u32,
@@ -110,6 +271,6 @@ impl Tally {
     /// Before any record. A segment that has a fault in place of text is one rejected record.
     fn new(segment: &Segment, lines: usize) -> Self {
         let rejected = segment.fault.iter().map(|fault| (0, fault.clone())).collect();
-        Self { lines: lines as u32, rows: 0, skipped: 0, rejected }
+        Self { segment: segment.clone(), lines: lines as u32, rows: 0, skipped: 0, rejected }
     }
 }

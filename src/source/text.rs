@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 
 use super::records::Records;
-use super::{Batch, Reading, Source, Tally};
+use super::{Batch, Reading, Tally, Textual};
 use crate::cells::Cells;
 use crate::input::{Block, Fault, Framing, Segment, sound_text};
 use crate::memory::{Pool, resize};
@@ -116,7 +116,7 @@ fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
     places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
 }
 
-impl Source for Text {
+impl Textual for Text {
     fn columns(&self) -> Vec<Column> {
         vec![write::coded(IDS, Type::Int32List, VOCAB)]
     }
@@ -155,7 +155,7 @@ impl Source for Text {
         };
         let ids = self.encode(text, &mut found.rows, &reading.lexicons[0], reading.counted)?;
         self.finders.put(found);
-        Ok(Batch { columns: vec![ids], lines, tallies })
+        Ok(Batch::new(vec![ids], lines, tallies))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use shardc_reader::format::Checksum;
-use shardc_reader::format::manifest::VOCAB;
+use shardc_reader::format::manifest::{Column, VOCAB};
 
 use super::TermList;
 use crate::options::Lender;
@@ -18,6 +18,10 @@ pub(crate) type Tables = BTreeMap<String, TermList>;
 pub(crate) struct Imported {
     pub tables: Tables,
     pub lender: Option<Lender>,
+    /// If it is a dataset, the columns of that.
+    pub columns: Vec<Column>,
+    /// How many words it has, without the specials that were added.
+    pub own_words: usize,
     pub(super) notes: Vec<String>,
     /// Whether it is Paddle's dictionary.
     pub(super) is_paddle: bool,
@@ -44,6 +48,7 @@ impl Imported {
         let mut notes = std::mem::take(&mut self.notes);
         let Some(words) = self.tables.get_mut(VOCAB) else { return Ok(notes) };
         let (first, added) = (words.len(), words.add_specials(&resolved.specials)?);
+        self.own_words = first;
         if !added.is_empty() {
             notes.push(format!(
                 "the {} lacks {}, now added from id {first} on. --special ROLE=TERM gives a role to \

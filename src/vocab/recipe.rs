@@ -80,7 +80,7 @@ impl Recipe {
             let counts: Vec<u64> = vocabulary.entries().map(|(_, count)| count).collect();
             vocabulary.list.tree = Some(Paths::build(&counts, self.tree)?);
         }
-        Ok((vocabulary, Recoder { final_ids, unknown, drops }))
+        Ok((vocabulary, Recoder { final_ids, drops }))
     }
 
     /// Gives a list the counts of the text.

@@ -1,10 +1,9 @@
 //! Turns provisional ids into final ones.
 
 use rayon::prelude::*;
-use shardc_reader::format::manifest::Counts;
+use shardc_reader::prefetch;
 
 use crate::cells::{Cells, GROUP_VALUES, Values};
-use shardc_reader::prefetch;
 
 /// Stands for a word that is left out of its row, or for the class of a row that has none.
 pub(super) const NO_ID: i32 = -1;
@@ -13,33 +12,25 @@ pub(super) const NO_ID: i32 = -1;
 pub(crate) struct Recoder {
     /// By provisional id.
     pub(super) final_ids: Vec<i32>,
-    pub(super) unknown: Option<i32>,
     pub(super) drops: bool,
 }
 
 impl Recoder {
-    /// Recodes a column in place, and returns the counts of its tokens.
-    pub fn recode(&self, cells: &mut Cells) -> Counts {
+    /// Recodes a column in place, and returns how many ids it has left out.
+    pub fn recode(&self, cells: &mut Cells) -> u64 {
         let Cells { values: Values::Int32(ids), lengths, .. } = cells else {
             unreachable!("a coded column holds int32");
         };
         // Only a very long row makes more than one chunk.
-        let unknown = ids.par_chunks_mut(GROUP_VALUES).map(|ids| self.map(ids)).sum();
+        ids.par_chunks_mut(GROUP_VALUES).for_each(|ids| self.map(ids));
         let before = ids.len();
         if self.drops {
             compact(ids, lengths);
         }
-        Counts {
-            tokens: ids.len() as u64,
-            unknown,
-            dropped: (before - ids.len()) as u64,
-            empty: lengths.iter().filter(|&&length| length == 0).count() as u64,
-            ..Counts::default()
-        }
+        (before - ids.len()) as u64
     }
 
-    /// Returns how many ids are now the unknown word's.
-    fn map(&self, ids: &mut [i32]) -> u64 {
+    fn map(&self, ids: &mut [i32]) {
         let final_ids = &self.final_ids[..];
         for i in 0..ids.len() {
             if let Some(&later) = ids.get(i + 128) {
@@ -47,8 +38,6 @@ impl Recoder {
             }
             ids[i] = final_ids[ids[i] as usize];
         }
-        self.unknown
-            .map_or(0, |unknown| ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>().into())
     }
 }
 

@@ -44,7 +44,7 @@ impl TermList {
             .filter_map(move |&(length, count)| Some((rest.split_off(..length)?, count)))
     }
 
-    pub(super) fn set_counts(&mut self, counts: Vec<u64>) {
+    pub fn set_counts(&mut self, counts: Vec<u64>) {
         self.entries.iter_mut().zip(counts).for_each(|(entry, count)| entry.1 = count);
     }
 

@@ -17,7 +17,8 @@ use super::page;
 #[derive(Debug)]
 pub(super) struct Chunk<'a> {
     pub parts: Vec<Cow<'a, [u8]>>,
-    pub metadata: ColumnChunkMetaData,
+    /// One for each of Parquet's leaf columns. Only a foreign column has several.
+    pub leaves: Vec<ColumnChunkMetaData>,
     pub checksum: Checksum,
     /// Present if the column is mapped.
     pub array: Option<Array>,
@@ -41,12 +42,12 @@ pub(super) struct Pages<'a> {
 impl<'a> Chunk<'a> {
     pub fn new(
         parts: Vec<Cow<'a, [u8]>>,
-        metadata: ColumnChunkMetaData,
+        leaves: Vec<ColumnChunkMetaData>,
         array: Option<Array>,
     ) -> Self {
         let mut hasher = twox_hash::XxHash3_64::new();
         parts.iter().for_each(|part| hasher.write(part));
-        Self { parts, metadata, checksum: Checksum(hasher.finish()), array }
+        Self { parts, leaves, checksum: Checksum(hasher.finish()), array }
     }
 
     pub fn from_pages(descriptor: ColumnDescPtr, pages: Pages<'a>) -> Result<Self> {
@@ -54,7 +55,7 @@ impl<'a> Chunk<'a> {
         let bytes = prefix.len() + values.len();
         if bytes.max(entries) > i32::MAX as usize - 1024 {
             let cause =
-                "a row does not fit in Parquet's 2 GiB page. Choose a smaller unit with --rows";
+                "a row does not fit in Parquet's 2 GiB page. Make it smaller, for text with --rows";
             return Err(ParquetError::External(cause.into()));
         }
         let mut metadata = ColumnChunkMetaData::builder(descriptor);
@@ -81,6 +82,6 @@ impl<'a> Chunk<'a> {
             .set_total_uncompressed_size(size)
             .build()?;
         let array = mapped.map(|values| Array { start, values });
-        Ok(Self::new(vec![head.into(), prefix.into(), values], metadata, array))
+        Ok(Self::new(vec![head.into(), prefix.into(), values], vec![metadata], array))
     }
 }

@@ -18,12 +18,9 @@ pub(super) fn encode<'a>(
     let statistics = statistics(column.ty, &cells.values);
     let mut pages = Pages { mapped: Some(count), statistics, ..Pages::default() };
     pages.entries = match column.ty {
-        Type::Int32List | Type::Int8List | Type::FloatList => {
-            hybrid::list_levels(&mut pages.prefix, &cells.lengths, count)
-        }
-        Type::String => cells.lengths.len(),
-        Type::Int32 | Type::Int64 => count,
-        Type::StringList => unreachable!("lists of strings are plain"),
+        ty if ty.is_number() => count,
+        ty if ty.is_bytes() => cells.lengths.len(),
+        _ => hybrid::list_levels(&mut pages.prefix, &cells.lengths, count),
     };
     pages.values = match (&cells.values, column.width) {
         (Values::Int32(ids), Some(width @ (1 | 2))) if count > 0 => {

@@ -3,6 +3,7 @@
 //! A [`Schema`] encodes row groups, on any thread. A [`ShardWriter`] puts them in a file, in order.
 
 mod chunk;
+mod foreign;
 mod hybrid;
 mod mapped;
 mod page;
@@ -18,18 +19,14 @@ use shardc_reader::format::manifest::{Column, Table, Type};
 use crate::Result;
 use crate::cells::Cells;
 use crate::error::IoContext;
+pub(crate) use foreign::Foreign;
 pub(crate) use schema::{Offsets, RowGroup, Schema};
 pub(crate) use shard::ShardWriter;
 
 /// A column that the reader maps.
 pub(crate) fn mapped(name: &str, ty: Type) -> Column {
-    let offsets = (!matches!(ty, Type::Int32 | Type::Int64)).then(|| format!("{name}_offset"));
-    let width = match ty {
-        Type::Int32List | Type::FloatList => Some(4),
-        Type::Int8List => Some(1),
-        _ => None,
-    };
-    Column { mapped: true, width, offsets, ..plain(name, ty) }
+    let offsets = (!ty.is_number()).then(|| format!("{name}_offset"));
+    Column { mapped: true, width: ty.width(), offsets, ..plain(name, ty) }
 }
 
 /// A mapped column that holds ids of `table`.

@@ -1,10 +1,11 @@
-//! Plain chunks: ordinary Parquet, as small as it comes without a compression codec.
+//! Plain chunks: ordinary Parquet, as small as it comes without a codec, or compressed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::column::writer::{ColumnWriter, get_column_writer};
+use parquet::data_type::ByteArray;
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
@@ -14,35 +15,75 @@ use super::chunk::{Chunk, Pages};
 use super::hybrid;
 use crate::cells::{Cells, Values};
 
-pub(super) fn encode(descriptor: ColumnDescPtr, cells: &Cells) -> Result<Chunk<'static>> {
+pub(super) fn encode(
+    descriptor: ColumnDescPtr,
+    cells: &Cells,
+    codec: Compression,
+) -> Result<Chunk<'static>> {
     match &cells.values {
-        Values::Bytes(text) => strings(descriptor, text, cells),
-        values => integers(descriptor, values),
+        Values::Bytes(text) if codec == Compression::UNCOMPRESSED => {
+            strings(descriptor, text, cells)
+        }
+        _ => with_stock_writer(descriptor, cells, codec),
     }
 }
 
-/// Delta encoding, in which a run of row or line numbers takes a few bits each.
-fn integers(descriptor: ColumnDescPtr, values: &Values) -> Result<Chunk<'static>> {
+fn with_stock_writer(
+    descriptor: ColumnDescPtr,
+    cells: &Cells,
+    codec: Compression,
+) -> Result<Chunk<'static>> {
+    let is_list = descriptor.max_rep_level() > 0;
+    let is_integer = matches!(descriptor.physical_type(), Physical::INT32 | Physical::INT64);
     let properties = WriterProperties::builder()
-        .set_dictionary_enabled(false)
-        .set_encoding(Encoding::DELTA_BINARY_PACKED)
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_offset_index_disabled(true)
-        .build();
+        .set_compression(codec)
+        .set_statistics_enabled(match is_integer && !is_list {
+            true => EnabledStatistics::Chunk,
+            false => EnabledStatistics::None,
+        })
+        .set_offset_index_disabled(true);
+    let properties = match descriptor.physical_type() {
+        // A run of row or line numbers takes a few bits each.
+        Physical::INT64 if !is_list => {
+            properties.set_dictionary_enabled(false).set_encoding(Encoding::DELTA_BINARY_PACKED)
+        }
+        _ => properties.set_dictionary_enabled(is_integer),
+    };
+    let levels = is_list.then(|| levels(&cells.lengths));
+    let (defined, repeated) = levels.as_ref().map(|[a, b]| (&a[..], &b[..])).unzip();
+
     let mut sink = TrackedWrite::new(Vec::new());
     let pages = Box::new(SerializedPageWriter::new(&mut sink));
-    let mut writer = get_column_writer(descriptor, Arc::new(properties), pages);
-    match (&mut writer, values) {
-        (ColumnWriter::Int32ColumnWriter(writer), Values::Int32(values)) => {
-            writer.write_batch(values, None, None)?
+    let mut writer = get_column_writer(descriptor, Arc::new(properties.build()), pages);
+    use ColumnWriter::*;
+    match (&mut writer, &cells.values) {
+        (Int32ColumnWriter(to), Values::Int8(from)) => {
+            to.write_batch(&Vec::from_iter(from.iter().map(|&v| v.into())), defined, repeated)
         }
-        (ColumnWriter::Int64ColumnWriter(writer), Values::Int64(values)) => {
-            writer.write_batch(values, None, None)?
+        (Int32ColumnWriter(to), Values::Int32(from)) => to.write_batch(from, defined, repeated),
+        (Int64ColumnWriter(to), Values::Int64(from)) => to.write_batch(from, defined, repeated),
+        (FloatColumnWriter(to), Values::Float32(from)) => to.write_batch(from, defined, repeated),
+        (DoubleColumnWriter(to), Values::Float64(from)) => to.write_batch(from, defined, repeated),
+        (ByteArrayColumnWriter(to), Values::Bytes(from)) => {
+            let rows = cells.spans().map(|span| ByteArray::from(&from[span]));
+            to.write_batch(&Vec::from_iter(rows), None, None)
         }
         _ => unreachable!("cells have the type of their column"),
-    };
+    }?;
     let metadata = writer.close()?.metadata;
-    Ok(Chunk::new(vec![sink.into_inner()?.into()], metadata, None))
+    Ok(Chunk::new(vec![sink.into_inner()?.into()], vec![metadata], None))
+}
+
+/// The definition and repetition levels of lists that have these lengths.
+fn levels(lengths: &[u32]) -> [Vec<i16>; 2] {
+    let (mut defined, mut repeated) = (Vec::new(), Vec::new());
+    for &length in lengths {
+        let end = defined.len() + length.max(1) as usize;
+        defined.resize(end, (length > 0).into());
+        repeated.push(0);
+        repeated.resize(end, 1);
+    }
+    [defined, repeated]
 }
 
 /// A dictionary and runs of its indices. The `parquet` crate's writer would hash the string of

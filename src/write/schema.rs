@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use parquet::basic::{LogicalType, Repetition, Type as Physical};
+use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type as Field, TypePtr};
 use shardc_reader::format::manifest::{Column, Type};
 
 use super::chunk::Chunk;
-use super::{mapped, plain};
+use super::{Foreign, foreign, mapped, plain};
 use crate::cells::Cells;
 
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub(crate) struct Schema {
     columns: Vec<Column>,
     /// For each column, where its cells come from.
     fillers: Vec<Filler>,
+    /// That of the plain columns, but for foreign ones.
+    codec: Compression,
     pub(super) parquet: SchemaDescPtr,
 }
 
@@ -23,6 +25,8 @@ pub(crate) struct Schema {
 enum Filler {
     /// The caller's cells of this number.
     Given(usize),
+    /// The pages in those cells, for this many of Parquet's leaf columns.
+    Foreign(usize, usize),
     /// The offsets of those cells' rows.
     OffsetsOf(usize),
 }
@@ -50,6 +54,12 @@ pub(crate) struct RowGroup<'a> {
 impl Schema {
     /// The `given` columns, with the offset columns that they name after the last mapped one.
     pub fn new(given: Vec<Column>) -> Self {
+        Self::with_foreign(given, &[])
+    }
+
+    /// The same, where some of the `given` columns are `foreign`.
+    pub fn with_foreign(given: Vec<Column>, foreign: &[Foreign]) -> Self {
+        let foreign = |column: &Column| foreign.iter().find(|f| f.field().name() == column.name);
         let mut offsets: Vec<(Column, Filler)> = Vec::new();
         for (number, name) in
             given.iter().enumerate().filter_map(|(i, c)| Some((i, c.offsets.as_ref()?)))
@@ -59,15 +69,28 @@ impl Schema {
             }
         }
         let at = given.iter().rposition(|column| column.mapped).map_or(0, |last| last + 1);
-        let mut all: Vec<_> = given.into_iter().zip((0..).map(Filler::Given)).collect();
+        let with_filler = |(number, column): (usize, Column)| match foreign(&column) {
+            Some(foreign) => (column, Filler::Foreign(number, foreign.leaves())),
+            None => (column, Filler::Given(number)),
+        };
+        let mut all: Vec<_> = given.into_iter().enumerate().map(with_filler).collect();
         all.splice(at..at, offsets);
         let (columns, fillers): (Vec<_>, Vec<_>) = all.into_iter().unzip();
 
+        let field =
+            |column| foreign(column).map_or_else(|| field(column), |f| Ok(f.field().clone()));
         let fields = columns.iter().map(field).collect::<Result<_>>();
         let message =
             fields.and_then(|all| Field::group_type_builder("shardc").with_fields(all).build());
         let message = message.expect("each logical type fits its physical one");
-        Self { columns, fillers, parquet: Arc::new(SchemaDescriptor::new(Arc::new(message))) }
+        let parquet = Arc::new(SchemaDescriptor::new(Arc::new(message)));
+        Self { columns, fillers, codec: Compression::UNCOMPRESSED, parquet }
+    }
+
+    /// The `given` columns, none of them mapped.
+    pub fn compressed(given: Vec<Column>, codec: Compression) -> Self {
+        let plain = |column| Column { mapped: false, width: None, offsets: None, ..column };
+        Self { codec, ..Self::new(given.into_iter().map(plain).collect()) }
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -85,19 +108,22 @@ impl Schema {
         cells: &'a [Cells],
         starts: &Offsets,
     ) -> Result<RowGroup<'a>> {
-        let chunks =
-            self.columns.iter().zip(&self.fillers).enumerate().map(|(i, (column, filler))| {
-                let descriptor = self.parquet.column(i);
-                match *filler {
-                    Filler::Given(given) if column.mapped => {
-                        mapped::encode(descriptor, column, &cells[given])
-                    }
-                    Filler::Given(given) => plain::encode(descriptor, &cells[given]),
-                    Filler::OffsetsOf(given) => {
-                        mapped::offsets(descriptor, &cells[given], starts.0[given])
-                    }
+        let mut rest = self.parquet.columns();
+        let chunks = self.columns.iter().zip(&self.fillers).map(|(column, &filler)| {
+            let count = if let Filler::Foreign(_, leaves) = filler { leaves } else { 1 };
+            let leaves;
+            (leaves, rest) = rest.split_at(count);
+            match filler {
+                Filler::Given(given) if column.mapped => {
+                    mapped::encode(leaves[0].clone(), column, &cells[given])
                 }
-            });
+                Filler::Given(given) => plain::encode(leaves[0].clone(), &cells[given], self.codec),
+                Filler::Foreign(given, _) => foreign::encode(leaves, &cells[given]),
+                Filler::OffsetsOf(given) => {
+                    mapped::offsets(leaves[0].clone(), &cells[given], starts.0[given])
+                }
+            }
+        });
         Ok(RowGroup { rows, chunks: chunks.collect::<Result<_>>()? })
     }
 }
@@ -119,10 +145,16 @@ fn field(Column { name, ty, .. }: &Column) -> Result<TypePtr> {
     match ty {
         Type::Int32 => value(name, Physical::INT32, None),
         Type::Int64 => value(name, Physical::INT64, None),
+        Type::Float => value(name, Physical::FLOAT, None),
+        Type::Double => value(name, Physical::DOUBLE, None),
         Type::String => value(name, Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        Type::Binary => value(name, Physical::BYTE_ARRAY, None),
         Type::Int32List => list(Physical::INT32, None),
         Type::Int8List => list(Physical::INT32, Some(LogicalType::integer(8, true))),
+        Type::Int64List => list(Physical::INT64, None),
         Type::FloatList => list(Physical::FLOAT, None),
+        Type::DoubleList => list(Physical::DOUBLE, None),
+        Type::Other => unreachable!("such a column is foreign"),
         Type::StringList => list(Physical::BYTE_ARRAY, Some(LogicalType::String)),
     }
 }

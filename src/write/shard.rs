@@ -85,10 +85,12 @@ impl ShardWriter {
             }
             let start = self.position;
             chunk.parts.iter().try_for_each(|part| self.write(part))?;
-            let data = start as i64 + chunk.metadata.data_page_offset();
-            let dictionary = chunk.metadata.dictionary_page_offset().map(|at| start as i64 + at);
-            let metadata = chunk.metadata.into_builder().set_data_page_offset(data);
-            columns.push(metadata.set_dictionary_page_offset(dictionary).build()?);
+            for leaf in chunk.leaves {
+                let data = start as i64 + leaf.data_page_offset();
+                let dictionary = leaf.dictionary_page_offset().map(|at| start as i64 + at);
+                let leaf = leaf.into_builder().set_data_page_offset(data);
+                columns.push(leaf.set_dictionary_page_offset(dictionary).build()?);
+            }
             let array = chunk.array.map(|array| Array { start: start + array.start, ..array });
             chunks.push(layout::Chunk {
                 start,
@@ -100,7 +102,7 @@ impl ShardWriter {
         let metadata = RowGroupMetaData::builder(self.schema.clone())
             .set_num_rows(group.rows as i64)
             .set_file_offset(chunks[0].start as i64)
-            .set_total_byte_size(chunks.iter().map(|chunk| chunk.bytes as i64).sum())
+            .set_total_byte_size(columns.iter().map(|leaf| leaf.uncompressed_size()).sum())
             .set_column_metadata(columns);
         self.groups.push(metadata.build()?);
         self.layout.row_groups.push(layout::RowGroup { rows: group.rows, chunks });

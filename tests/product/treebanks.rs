@@ -192,7 +192,7 @@ fn padded_batches_every_list_with_its_own_padding() {
     folder.ok("compile conllu other -o second");
     let other =
         view(&Dataset::open(folder.path("second")).unwrap().splits()[0], "padded:max_len=2");
-    refuses(mix([(padded, 1.0), (other, 1.0)], 4), "its table upos is not the first's");
+    refuses(mix([(padded, 1.0), (other, 1.0)], 4), "each have their own table upos");
 }
 
 #[test]

@@ -10,17 +10,25 @@ use crate::{Ids, Value};
 
 #[derive(Debug)]
 pub(crate) enum Array {
-    Int32(Slice<i32>),
-    Int64(Slice<i64>),
-    /// Each string stands behind its 4-byte length, which offsets do not count.
-    Text(Offsets, Slice<u8>),
+    /// One in each row.
+    Scalars(Numbers),
+    /// Each string or binary stands behind its 4-byte length, which offsets do not count.
+    Bytes { offsets: Offsets, bytes: Slice<u8>, is_text: bool },
+    /// Lists of int32 that have offsets.
     Lists(Lists),
+    /// Other lists that have offsets.
+    Ragged(Offsets, Numbers),
     /// Lists that all have this length.
-    Fixed(usize, ListValues),
-    /// Lists of width 1, whose bytes are signed.
-    Int8(Box<Array>),
-    /// Lists that all have this length.
-    Floats(usize, Slice<f32>),
+    Fixed(usize, Numbers),
+}
+
+#[derive(Debug)]
+pub(crate) enum Numbers {
+    I8(Slice<i8>),
+    I32(ListValues),
+    I64(Slice<i64>),
+    F32(Slice<f32>),
+    F64(Slice<f64>),
 }
 
 #[derive(Clone, Debug)]
@@ -72,45 +80,85 @@ impl Lists {
     }
 }
 
+impl Numbers {
+    fn new(mapping: &Arc<Mapping>, chunk: &Chunk, column: &Column, len: usize) -> Option<Self> {
+        Some(match (column.ty, column.width) {
+            (Type::Int8List, Some(1)) => Self::I8(slice(mapping, chunk, len)?),
+            (Type::Int32List, Some(1)) => Self::I32(ListValues::U8(slice(mapping, chunk, len)?)),
+            (Type::Int32List, Some(2)) => Self::I32(ListValues::U16(slice(mapping, chunk, len)?)),
+            (Type::Int32, None) | (Type::Int32List, Some(4)) => {
+                Self::I32(ListValues::I32(slice(mapping, chunk, len)?))
+            }
+            (Type::Int64, None) | (Type::Int64List, Some(8)) => {
+                Self::I64(slice(mapping, chunk, len)?)
+            }
+            (Type::Float, None) | (Type::FloatList, Some(4)) => {
+                Self::F32(slice(mapping, chunk, len)?)
+            }
+            (Type::Double, None) | (Type::DoubleList, Some(8)) => {
+                Self::F64(slice(mapping, chunk, len)?)
+            }
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    fn one(&self, at: usize) -> Option<Value<'_>> {
+        Some(match self {
+            Self::I32(ListValues::I32(values)) => Value::Int((*values.get(at)?).into()),
+            Self::I64(values) => Value::Int(*values.get(at)?),
+            Self::F32(values) => Value::Float((*values.get(at)?).into()),
+            Self::F64(values) => Value::Float(*values.get(at)?),
+            Self::I8(_) | Self::I32(_) => return None,
+        })
+    }
+
+    #[inline]
+    fn list(&self, span: Range<usize>) -> Option<Value<'_>> {
+        match self {
+            Self::I8(values) => values.get(span).map(Value::Int8s),
+            Self::I32(values) => values.all().get(span).map(Value::Ids),
+            Self::I64(values) => values.get(span).map(Value::Int64s),
+            Self::F32(values) => values.get(span).map(Value::Floats),
+            Self::F64(values) => values.get(span).map(Value::Doubles),
+        }
+    }
+
+    #[inline]
+    fn ask(&self, span: Range<usize>, ahead: Ahead) {
+        self.list(span).inspect(|list| list.ask(ahead));
+    }
+}
+
 impl Array {
     #[inline]
     pub(crate) fn get(&self, row: usize) -> Option<Value<'_>> {
         match self {
-            Self::Int32(values) => values.get(row).map(|&value| Value::Int(value.into())),
-            Self::Int64(values) => values.get(row).copied().map(Value::Int),
-            Self::Text(offsets, bytes) => {
-                let span = offsets.span(row)?;
-                let text = bytes.get(4 * (row + 1)..)?.get(span)?;
-                std::str::from_utf8(text).ok().map(Value::Text)
-            }
+            Self::Scalars(numbers) => numbers.one(row),
+            Self::Bytes { is_text: false, .. } => self.bytes(row).map(Value::Bytes),
+            Self::Bytes { .. } => std::str::from_utf8(self.bytes(row)?).ok().map(Value::Text),
             Self::Lists(lists) => lists.get(row).map(Value::Ids),
-            Self::Fixed(length, values) => {
-                values.all().get(row * length..(row + 1) * length).map(Value::Ids)
-            }
-            Self::Int8(lists) => match lists.get(row)? {
-                Value::Ids(Ids::U8(bytes)) => Some(Value::Int8s(bytemuck::cast_slice(bytes))),
-                _ => None,
-            },
-            Self::Floats(length, values) => {
-                values.get(row * length..(row + 1) * length).map(Value::Floats)
-            }
+            Self::Ragged(offsets, numbers) => numbers.list(offsets.span(row)?),
+            Self::Fixed(length, numbers) => numbers.list(row * length..(row + 1) * length),
         }
+    }
+
+    /// A string or a binary.
+    #[inline]
+    pub(crate) fn bytes(&self, row: usize) -> Option<&[u8]> {
+        let Self::Bytes { offsets, bytes, .. } = self else { return None };
+        bytes.get(4 * (row + 1)..)?.get(offsets.span(row)?)
     }
 
     /// Asks for what `get` reads first: the row's offsets if it has any, else its values.
     #[inline]
     pub(crate) fn ask(&self, row: usize, ahead: Ahead) {
         match self {
-            Self::Int32(values) => ahead.ask_at(values, row, 1),
-            Self::Int64(values) => ahead.ask_at(values, row, 1),
-            Self::Text(offsets, _) | Self::Lists(Lists { offsets, .. }) => {
-                ahead.ask_at(&offsets.starts, row, 2)
-            }
-            Self::Fixed(length, values) => {
-                values.all().ask(row * length..(row + 1) * length, ahead)
-            }
-            Self::Int8(lists) => lists.ask(row, ahead),
-            Self::Floats(length, values) => ahead.ask_at(values, row * length, *length),
+            Self::Scalars(numbers) => numbers.ask(row..row + 1, ahead),
+            Self::Bytes { offsets, .. }
+            | Self::Lists(Lists { offsets, .. })
+            | Self::Ragged(offsets, _) => ahead.ask_at(&offsets.starts, row, 2),
+            Self::Fixed(length, numbers) => numbers.ask(row * length..(row + 1) * length, ahead),
         }
     }
 
@@ -137,32 +185,19 @@ impl Array {
                 let starts = slice(mapping, group.chunks.get(offsets?)?, rows)?;
                 Some(Offsets { starts, values: values.clone() })
             };
-            let lists = |width| {
-                let values = match width {
-                    1 => ListValues::U8(slice(mapping, chunk, count)?),
-                    2 => ListValues::U16(slice(mapping, chunk, count)?),
-                    4 => ListValues::I32(slice(mapping, chunk, count)?),
-                    _ => return None,
-                };
-                match column.length() {
-                    Some(n) => (n.checked_mul(rows)? == count).then_some(Self::Fixed(n, values)),
-                    None => Some(Self::Lists(Lists { offsets: offsets()?, values })),
-                }
-            };
-            Some(match column.ty {
-                Type::Int32 => Self::Int32(slice(mapping, chunk, rows)?),
-                Type::Int64 => Self::Int64(slice(mapping, chunk, rows)?),
-                Type::String => Self::Text(
-                    offsets()?,
-                    slice(mapping, chunk, rows.checked_mul(4)?.checked_add(count)?)?,
-                ),
-                Type::Int32List => lists(column.width?)?,
-                Type::Int8List if column.width == Some(1) => Self::Int8(Box::new(lists(1)?)),
-                Type::FloatList if column.width == Some(4) => {
-                    let length = column.length().filter(|n| n.checked_mul(rows) == Some(count))?;
-                    Self::Floats(length, slice(mapping, chunk, count)?)
-                }
-                Type::Int8List | Type::FloatList | Type::StringList => return None,
+            if column.ty.is_number() {
+                return Numbers::new(mapping, chunk, column, rows).map(Self::Scalars);
+            } else if column.ty.is_bytes() {
+                let bytes = slice(mapping, chunk, rows.checked_mul(4)?.checked_add(count)?)?;
+                let is_text = column.ty == Type::String;
+                return Some(Self::Bytes { offsets: offsets()?, bytes, is_text });
+            } else if column.length().is_some_and(|n| n.checked_mul(rows) != Some(count)) {
+                return None;
+            }
+            Some(match (Numbers::new(mapping, chunk, column, count)?, &column.offsets) {
+                (numbers, None) => Self::Fixed(column.length()?, numbers),
+                (Numbers::I32(values), _) => Self::Lists(Lists { offsets: offsets()?, values }),
+                (numbers, _) => Self::Ragged(offsets()?, numbers),
             })
         });
         arrays.collect()

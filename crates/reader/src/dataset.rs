@@ -2,6 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
+use crate::archives::Archives;
 use crate::format::manifest::{FILE_NAME, LABEL, Manifest, VOCAB};
 use crate::term_tables::TermTables;
 use crate::{Error, Result, Split, Vocab};
@@ -18,13 +19,24 @@ pub struct Dataset {
 impl Dataset {
     /// Opens the dataset in `folder`. This reads the manifest, and no shard.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let given = folder.as_ref();
+        Self::new(folder.as_ref(), None)
+    }
+
+    /// The same for a dataset that was compiled with `--index-only`, and has moved away from its
+    /// archives. The names in its table `archive` lead to them from `root`.
+    pub fn open_with_root(folder: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Self> {
+        Self::new(folder.as_ref(), Some(root.as_ref()))
+    }
+
+    fn new(given: &Path, root: Option<&Path>) -> Result<Self> {
         let manifest = Manifest::read(given)?;
-        // Shards open later, when the process may have another working folder.
-        let folder = path::absolute(given).map_err(|error| Error::io(given, error))?;
-        let tables = TermTables::new(&folder, &manifest)
-            .map_err(|cause| Error::damaged(&given.join(FILE_NAME), cause))?;
-        let splits = Split::all(&folder, &manifest, tables.clone());
+        // Files open later, when the process may have another working folder.
+        let absolute = |path| path::absolute(path).map_err(|error| Error::io(path, error));
+        let (folder, root) = (absolute(given)?, root.map(absolute).transpose()?);
+        let damaged = |cause| Error::damaged(&given.join(FILE_NAME), cause);
+        let tables = TermTables::new(&folder, &manifest).map_err(damaged)?;
+        let archives = Archives::new(&folder, &manifest, root).map_err(damaged)?;
+        let splits = Split::all(&folder, &manifest, tables.clone(), archives).map_err(damaged)?;
         Ok(Self { folder, manifest, splits, tables })
     }
 

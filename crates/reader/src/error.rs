@@ -54,6 +54,19 @@ pub enum Error {
         /// What was expected, and what was found.
         cause: String,
     },
+    /// An archive that holds the records of an index-only dataset is not as it was compiled.
+    #[error(
+        "{}: this archive has changed or moved since the dataset was compiled: {cause}. \
+         Put it back, or compile the dataset again",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Changed {
+        /// Where the archive was looked for.
+        path: PathBuf,
+        /// What was expected, and what was found.
+        cause: String,
+    },
     /// The dataset has no split, column or table of this name.
     #[error("the dataset has no {what} {name:?}; it has: {}", known.join(", "))]
     #[non_exhaustive]
@@ -85,8 +98,8 @@ pub enum Error {
     },
     /// One more mapping would take the process too near the system's limit.
     #[error(
-        "{}: {limit} shards are mapped already, which is near the system's limit. \
-         Compile with a larger --shard-size, or raise vm.max_map_count",
+        "{}: {limit} files are mapped already, which is near the system's limit. \
+         Compile with a larger --shard-size and without --index-only, or raise vm.max_map_count",
         path.display()
     )]
     #[non_exhaustive]

@@ -20,7 +20,8 @@
 //!
 //! For training, a [`View`] turns a split's rows into examples, such as padded rows or n-grams, and
 //! a [`Loader`] shuffles those, shares them among ranks and fills a [`Batch`] that you reuse.
-//! [`Split::select`], [`concat()`] and [`mix`] choose and combine data.
+//! [`Split::select`], [`concat()`] and [`mix`] choose and combine data. A lattice is found by
+//! [row](Split::record), by [key](Split::find) or by [chunk](Split::chunk).
 //!
 //! # Costs and guarantees
 //!
@@ -30,11 +31,13 @@
 //! bounds. The ids themselves are not checked on each read: `shardc verify` does that.
 //!
 //! All types are `Send + Sync`. As with any mapping, a shard must not be truncated or written in
-//! place while it is open. `shardc` never does either: it replaces a dataset by renaming.
+//! place while it is open. `shardc` never does either: it replaces a dataset by renaming. The archives
+//! of an index-only dataset are checked at each read, but must not change while a record is borrowed.
 
 #[cfg(target_endian = "big")]
 compile_error!("shardc-reader lends out little-endian arrays as they are stored");
 
+mod archives;
 mod array;
 mod batch;
 mod dataset;

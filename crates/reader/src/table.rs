@@ -5,15 +5,25 @@ use std::sync::OnceLock;
 
 use crate::format::manifest::{self, File};
 use crate::row_index::RowIndex;
-use crate::{Error, Result, Shard};
+use crate::{Error, Result, Shard, Value};
 
 /// The number of the mapped column `name`.
 pub(crate) fn position(columns: &[manifest::Column], name: &str) -> Result<usize> {
     let found = columns.iter().position(|column| column.mapped && column.name == name);
     found.ok_or_else(|| {
+        if columns.iter().all(|column| !column.mapped) {
+            return compressed();
+        }
         let mapped = columns.iter().filter(|column| column.mapped);
         Error::not_found("mapped column", name, mapped.map(|column| &column.name[..]))
     })
+}
+
+pub(crate) fn compressed() -> Error {
+    Error::request(
+        "this export is compressed, so it cannot be mapped. Unpack it with \
+         `shardc compile table DATASET -o OUT`",
+    )
 }
 
 #[derive(Debug)]
@@ -40,15 +50,36 @@ impl Table {
         self.index.rows()
     }
 
+    /// A row of the mapped column with this number, which holds integers.
+    #[inline]
+    pub(crate) fn int(&self, column: usize, row: usize) -> Result<i64> {
+        let (shard, row) = self.shard_of(row)?;
+        match shard.find(column, row).and_then(|(array, row)| array.get(row)) {
+            Some(Value::Int(number)) => Ok(number),
+            _ => Err(shard.unreadable(row)),
+        }
+    }
+
+    /// A row of one that holds strings or binaries.
+    #[inline]
+    pub(crate) fn bytes(&self, column: usize, row: usize) -> Result<&[u8]> {
+        let (shard, row) = self.shard_of(row)?;
+        let bytes = shard.find(column, row).and_then(|(array, row)| array.bytes(row));
+        bytes.ok_or_else(|| shard.unreadable(row))
+    }
+
     /// The shard that holds `row`, and the row's place in it.
+    #[inline]
     pub(crate) fn shard_of(&self, row: usize) -> Result<(&Shard, usize)> {
         let out_of_range = || Error::out_of_range("row", row, self.len());
         let (number, row) = self.index.find(row).ok_or_else(out_of_range)?;
-        if let Some(shard) = self.shards[number].get() {
-            return Ok((shard, row));
-        }
+        Ok((self.shards[number].get().map_or_else(|| self.open(number), Ok)?, row))
+    }
+
+    #[cold]
+    fn open(&self, number: usize) -> Result<&Shard> {
         // Threads that race here each map the file, and all but one mapping are dropped.
         let shard = Shard::open(&self.folder, &self.files[number], &self.columns)?;
-        Ok((self.shards[number].get_or_init(|| shard), row))
+        Ok(self.shards[number].get_or_init(|| shard))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::format::lattice::ARCHIVE;
 use crate::format::manifest::{Manifest, VOCAB};
 use crate::{Error, Result, Vocab};
 
@@ -35,7 +36,7 @@ impl TermTables {
         self.find(name).ok_or_else(|| Error::not_found("table", name, self.names()))
     }
 
-    /// What differs, if in one of the tables `names` an id has another term or role than in `other`;
+    /// What differs and what to do about it, if in one of the tables `names` an id has another term or role than in `other`;
     /// with `tree`, or another path.
     pub fn difference<'a>(
         &self,
@@ -49,10 +50,11 @@ impl TermTables {
                 (a, b) => a.is_none() && b.is_none(),
             };
             if !agree {
-                return Ok(Some(if name == VOCAB {
-                    "vocabulary".into()
-                } else {
-                    format!("table {name}")
+                const LEND: &str = "Compile one with the other as its --vocab";
+                return Ok(Some(match name {
+                    VOCAB => format!("vocabulary. {LEND}"),
+                    ARCHIVE => "archives. Compile all lattices into one dataset".into(),
+                    _ => format!("table {name}. {LEND}"),
                 }));
             }
         }

@@ -10,14 +10,54 @@ use crate::mapping::Ahead;
 pub enum Value<'a> {
     /// An int32 or int64.
     Int(i64),
+    /// A float or double.
+    Float(f64),
     /// A string.
     Text(&'a str),
+    /// A binary, such as a lattice.
+    Bytes(&'a [u8]),
     /// A list of int32.
     Ids(Ids<'a>),
     /// A list of int8: a mask or a code.
     Int8s(&'a [i8]),
     /// A list of float: a vector, or a tensor that an export stores.
     Floats(&'a [f32]),
+    /// A list of int64.
+    Int64s(&'a [i64]),
+    /// A list of double.
+    Doubles(&'a [f64]),
+}
+
+impl Value<'_> {
+    /// How many numbers or bytes it has.
+    #[doc(hidden)]
+    #[inline]
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Int(_) | Self::Float(_) => 1,
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Ids(ids) => ids.len(),
+            Self::Int8s(values) => values.len(),
+            Self::Floats(values) => values.len(),
+            Self::Int64s(values) => values.len(),
+            Self::Doubles(values) => values.len(),
+        }
+    }
+
+    /// Asks for what it borrows.
+    #[inline]
+    pub(crate) fn ask(&self, ahead: Ahead) {
+        match *self {
+            Self::Int(_) | Self::Float(_) | Self::Text(_) => {}
+            Self::Bytes(bytes) => ahead.ask(bytes),
+            Self::Ids(ids) => ids.ask(0..usize::MAX, ahead),
+            Self::Int8s(values) => ahead.ask(values),
+            Self::Floats(values) => ahead.ask(values),
+            Self::Int64s(values) => ahead.ask(values),
+            Self::Doubles(values) => ahead.ask(values),
+        }
+    }
 }
 
 /// A list of ids, in the width in which it is stored.
@@ -27,11 +67,11 @@ pub enum Value<'a> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Ids<'a> {
-    /// From a vocabulary of at most 256 entries.
+    /// From a vocabulary of at most 256 entries, or from a column of uint8.
     U8(&'a [u8]),
-    /// From a vocabulary of at most 65,536 entries.
+    /// From a vocabulary of at most 65,536 entries, or from a column of uint16.
     U16(&'a [u16]),
-    /// From a larger vocabulary.
+    /// From a larger vocabulary, or from none.
     I32(&'a [i32]),
 }
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use hashbrown::HashTable;
 
-use crate::array::Array;
+use crate::array::{Array, Numbers};
 use crate::format::{Checksum, manifest};
 use crate::table::{Table, position};
 use crate::{Error, Ids, Result, Role, Shard, Value};
@@ -47,7 +47,9 @@ impl<'a> Vectors<'a> {
     #[inline(always)]
     pub fn get(self, id: i32) -> Option<&'a [f32]> {
         match self.shard.find(self.column, id as usize)? {
-            (Array::Floats(size, values), row) => values.get(row * size..)?.get(..*size),
+            (Array::Fixed(size, Numbers::F32(values)), row) => {
+                values.get(row * size..)?.get(..*size)
+            }
             _ => None,
         }
     }

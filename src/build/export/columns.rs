@@ -1,19 +1,20 @@
 //! How the tensors of a batch become the columns of a shard.
 
-use shardc_reader::format::manifest::{Column, Counts, IDS, Type, VOCAB};
+use parquet::basic::Compression;
+use shardc_reader::format::manifest::{Column, Counts, Type};
 use shardc_reader::{Batch, Data, Dataset, Form, Role, Tensor, View};
 
-use crate::Result;
 use crate::cells::{Cells, Values};
 use crate::write::{self, Schema};
+use crate::{Codec, Result};
 
 pub(super) struct Columns {
     /// The tensors, then `row`. Batches have their own `index`, so the stored one is plain.
     pub schema: Schema,
     /// The values in a row, without those of variable length.
     pub width: usize,
-    /// The bytes that one value takes, for each column that the schema was given.
-    sizes: Vec<usize>,
+    /// The columns that the schema was given, as they would be mapped.
+    given: Vec<Column>,
     unknown: Option<i32>,
 }
 
@@ -23,15 +24,18 @@ fn stored(batch: &Batch) -> impl Iterator<Item = (usize, &Tensor)> {
 
 fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
     let (name, is_scalar) = (tensor.name(), tensor.form() == Form::Scalar);
-    let mut column = match tensor.data() {
-        Data::I64(_) if name == "index" => write::plain(name, Type::Int64),
-        Data::I64(_) if is_scalar => write::mapped(name, Type::Int64),
-        Data::I32(_) if is_scalar => write::mapped(name, Type::Int32),
-        Data::I32(_) => write::mapped(name, Type::Int32List),
-        Data::F32(_) if !is_scalar => write::mapped(name, Type::FloatList),
-        Data::Bool(_) | Data::I8(_) if !is_scalar => write::mapped(name, Type::Int8List),
+    let (scalar, list) = match tensor.data() {
+        Data::I64(_) if name == "index" => return Ok(write::plain(name, Type::Int64)),
+        Data::I64(_) => (Type::Int64, Type::Int64List),
+        Data::I32(_) => (Type::Int32, Type::Int32List),
+        Data::F32(_) => (Type::Float, Type::FloatList),
+        Data::F64(_) => (Type::Double, Type::DoubleList),
+        Data::Bool(_) | Data::I8(_) if !is_scalar => (Type::Int8List, Type::Int8List),
+        Data::U8(_) if source.manifest().is_text(name) => (Type::String, Type::String),
+        Data::U8(_) => (Type::Binary, Type::Binary),
         _ => unreachable!("no view has a column such as {name}"),
     };
+    let mut column = write::mapped(name, if is_scalar { scalar } else { list });
     if let [_, shape @ ..] = tensor.shape()
         && !shape.is_empty()
     {
@@ -46,38 +50,40 @@ fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
 
 impl Columns {
     /// All batches of `view` must have one shape.
-    pub fn new(view: &dyn View, source: &Dataset) -> Result<Self> {
+    pub fn new(view: &dyn View, source: &Dataset, compress: Option<Codec>) -> Result<Self> {
         let mut batch = Batch::new();
         view.take(&[], 0, 0, &mut batch)?;
-        let columns = stored(&batch).map(|(_, tensor)| column(tensor, source));
-        let mut columns = columns.collect::<Result<Vec<_>>>()?;
-        columns.push(write::plain("row", Type::Int64));
-        let size = |column: &Column| match column.ty {
-            _ if !column.mapped => 0,
-            Type::Int64 => 8,
-            _ => column.width.unwrap_or(4),
-        };
+        let given = stored(&batch).map(|(_, tensor)| column(tensor, source));
+        let mut given = given.collect::<Result<Vec<_>>>()?;
+        given.push(write::plain("row", Type::Int64));
         Ok(Self {
-            width: columns.iter().filter(|c| c.mapped).map(|c| c.length().unwrap_or(1)).sum(),
-            sizes: columns.iter().map(size).collect(),
-            unknown: source.vocab()?.special(Role::Unk),
-            schema: Schema::new(columns),
+            width: given.iter().filter(|c| c.mapped).map(|c| c.length().unwrap_or(1)).sum(),
+            unknown: source.vocab().ok().and_then(|vocab| vocab.special(Role::Unk)),
+            schema: match compress {
+                Some(Codec::Zstd) => {
+                    Schema::compressed(given.clone(), Compression::ZSTD(Default::default()))
+                }
+                None => Schema::new(given.clone()),
+            },
+            given,
         })
     }
 
     /// Copies a batch into `cells`, whose memory is reused, but for the column `row`. Returns its counts.
     pub fn load(&self, batch: &Batch, cells: &mut Vec<Cells>) -> Counts {
         let mut counts = Counts { rows: batch.len() as u64, ..Counts::default() };
-        cells.resize_with(self.sizes.len(), || Cells::new(Type::Int64));
-        for ((number, tensor), cells) in stored(batch).zip(cells) {
+        if cells.is_empty() {
+            cells.extend(self.given.iter().map(|column| Cells::new(column.ty)));
+        }
+        for (((number, tensor), cells), column) in stored(batch).zip(cells).zip(&self.given) {
             match (tensor.data(), &mut cells.values) {
                 (Data::I32(from), Values::Int32(to)) => from.clone_into(to),
                 (Data::I64(from), Values::Int64(to)) => from.clone_into(to),
                 (Data::F32(from), Values::Float32(to)) => from.clone_into(to),
-                (Data::F32(from), to) => *to = Values::Float32(from.into()),
-                (Data::I32(from), to) => *to = Values::Int32(from.into()),
-                (Data::I8(from), to) => *to = Values::Int8(from.into()),
-                (Data::Bool(from), to) => *to = Values::Int8(bytemuck::cast_slice(from).into()),
+                (Data::F64(from), Values::Float64(to)) => from.clone_into(to),
+                (Data::U8(from), Values::Bytes(to)) => from.clone_into(to),
+                (Data::I8(from), Values::Int8(to)) => from.clone_into(to),
+                (Data::Bool(from), Values::Int8(to)) => bytemuck::cast_slice(from).clone_into(to),
                 _ => unreachable!("every batch has the columns of the first"),
             }
             cells.lengths.clear();
@@ -86,19 +92,17 @@ impl Columns {
                     .lengths
                     .extend((0..batch.len()).map(|row| batch.span(number, row).len() as u32));
             }
-            if let (Some(VOCAB), Data::I32(ids)) = (tensor.table(), tensor.data()) {
-                counts.tokens += ids.len() as u64;
-                counts.unknown += ids.iter().filter(|&&id| Some(id) == self.unknown).count() as u64;
-            }
-            if tensor.name() == IDS {
-                counts.empty += cells.lengths.iter().filter(|&&length| length == 0).count() as u64;
-            }
+            counts += cells.tokens(column, self.unknown);
         }
         counts
     }
 
-    /// The bytes of the mapped values in `cells`.
+    /// The bytes that the values in `cells` take when they are mapped.
     pub fn bytes(&self, cells: &[Cells]) -> u64 {
-        cells.iter().zip(&self.sizes).map(|(cells, size)| (cells.values.len() * size) as u64).sum()
+        let mapped = cells.iter().zip(&self.given).filter(|(_, column)| column.mapped);
+        let bytes = |(Cells { values, .. }, column): (&Cells, &Column)| {
+            column.width.map_or(values.bytes().len(), |width| values.len() * width) as u64
+        };
+        mapped.map(bytes).sum()
     }
 }

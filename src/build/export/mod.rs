@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde_json::json;
+use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
 use shardc_reader::view::Spec;
 use shardc_reader::{Dataset, Shard};
@@ -18,7 +19,7 @@ use super::progress::Meter;
 use super::{Progress, Report, Stage, VERSION, thread_pool};
 use crate::error::IoContext;
 use crate::printing::counted;
-use crate::{Error, Options, Result};
+use crate::{Codec, Error, Options, Result};
 use columns::Columns;
 use shards::SplitWriter;
 
@@ -38,6 +39,7 @@ pub struct Export {
     output: PathBuf,
     seed: u64,
     epoch: u64,
+    compress: Option<Codec>,
     /// Only the shard size, the threads and `force`.
     options: Options,
     on_progress: Box<dyn Fn(Progress) + Send + Sync>,
@@ -56,6 +58,7 @@ impl Export {
             output: output.into(),
             seed: 0,
             epoch: 0,
+            compress: None,
             options: Options::new(),
             on_progress: Box::new(|_| ()),
         }
@@ -70,6 +73,13 @@ impl Export {
     /// Default: 0.
     pub fn epoch(mut self, epoch: u64) -> Self {
         self.epoch = epoch;
+        self
+    }
+
+    /// Makes the export ordinary Parquet, for storage. A reader cannot map it, but a build of
+    /// [`Kind::Table`](crate::Kind::Table) restores it.
+    pub fn compress(mut self, codec: Codec) -> Self {
+        self.compress = Some(codec);
         self
     }
 
@@ -109,7 +119,8 @@ impl Export {
         let own_size = || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
         let shard_size =
             self.options.shard_size.or_else(own_size).unwrap_or(self.options.shard_bytes());
-        let job = Job { view: &self.view, seed: self.seed, epoch: self.epoch, shard_size };
+        let &Self { ref view, seed, epoch, compress, .. } = self;
+        let job = Job { view, seed, epoch, shard_size, compress };
         let fingerprint = job.fingerprint(source.fingerprint());
 
         let staging = Staging::new(&self.output)?;
@@ -144,17 +155,20 @@ pub(super) struct Job<'a> {
     pub seed: u64,
     pub epoch: u64,
     pub shard_size: u64,
+    pub compress: Option<Codec>,
 }
 
 impl Job<'_> {
     pub fn record(&self) -> Exported {
-        let &Self { view, seed, epoch, shard_size } = self;
-        Exported { spec: view.to_string(), seed, epoch, shard_size }
+        let &Self { view, seed, epoch, shard_size, compress } = self;
+        let compression = compress.map(|Codec::Zstd| "zstd".into());
+        Exported { spec: view.to_string(), seed, epoch, shard_size, compression }
     }
 
     pub fn fingerprint(&self, of_source: &str) -> String {
-        let Exported { spec, seed, epoch, shard_size } = self.record();
-        let identity = json!([VERSION, of_source, spec, seed, epoch, shard_size]).to_string();
+        let Exported { spec, seed, epoch, shard_size, compression } = self.record();
+        let identity = json!([VERSION, of_source, spec, seed, epoch, shard_size, compression]);
+        let identity = identity.to_string();
         format!("{:032x}", twox_hash::XxHash3_128::oneshot(identity.as_bytes()))
     }
 
@@ -181,7 +195,7 @@ impl Job<'_> {
         let Some(first) = views.iter().find(|view| !view.is_empty()) else {
             return Err(self.nothing());
         };
-        let columns = Columns::new(&**first, source)?;
+        let columns = Columns::new(&**first, source, self.compress)?;
         if let Some(width) =
             columns.schema.columns()[0].length().filter(|_| self.view.lacks_width())
         {
@@ -208,7 +222,10 @@ impl Job<'_> {
         if splits.iter().all(|split| split.counts.rows == 0) {
             return Err(self.nothing());
         }
-        for manifest::Table { file, columns, .. } in old.tables.values() {
+        let mut tables = old.tables.clone();
+        // Only a dataset of lattices finds its rows by key.
+        tables.remove(KEYS);
+        for manifest::Table { file, columns, .. } in tables.values() {
             write_file(
                 &folder.join(&file.path),
                 Shard::open(source.path(), file, columns)?.bytes(),
@@ -221,6 +238,8 @@ impl Job<'_> {
             view: Some(self.record()),
             columns: columns.schema.columns().to_vec(),
             splits,
+            tables,
+            archive_folder: None,
             ..old.clone()
         })
     }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 
 use super::records::Records;
-use super::{Batch, Reading, Source, Tally};
+use super::{Batch, Reading, Tally, Textual};
 use crate::input::{Block, Fault, Framing};
 use crate::printing::{counted, listed, quoted};
 use crate::tokenize::Positions;
@@ -73,7 +73,7 @@ impl Conllu {
     }
 }
 
-impl Source for Conllu {
+impl Textual for Conllu {
     fn columns(&self) -> Vec<Column> {
         let lists = CODED.map(|(column, table)| coded(column, Type::Int32List, table));
         let offsets = lists[0].offsets.clone();
@@ -119,7 +119,7 @@ impl Source for Conllu {
         if reading.counted {
             self.pairs.add(reading.order, rows.words.iter().map(|word| (word.xpos, word.upos)));
         }
-        Ok(Batch { columns: rows.columns(&self.steps, reading)?, lines, tallies })
+        Ok(Batch::new(rows.columns(&self.steps, reading)?, lines, tallies))
     }
 
     fn finish(&self, tables: &mut Vec<(&str, Vocabulary)>, notes: &mut Vec<String>) -> Result<()> {

@@ -75,7 +75,7 @@ impl<'a> Sentence<'a> {
         self.id = value_of("sent_id").unwrap_or(self.id);
         match value_of("global.columns") {
             Some(names) if !names.split_ascii_whitespace().take(COLUMNS.len()).eq(COLUMNS) => {
-                Err(Fault::Layout(format!("the columns do not start with {}", COLUMNS.join(" "))))
+                Err(other_layout("do not start with"))
             }
             _ => Ok(()),
         }
@@ -100,10 +100,7 @@ impl<'a> Sentence<'a> {
             ));
         }
         if !eleventh.is_empty() && number(head).is_none() && number(ninth).is_some() {
-            return Err(Fault::Layout(format!(
-                "the columns are those of CoNLL-2009, not {}",
-                COLUMNS.join(" ")
-            )));
+            return Err(other_layout("are those of CoNLL-2009, not"));
         }
         let due = self.words.len() + 1;
         if number(id) != Some(due as i32) {
@@ -125,4 +122,9 @@ impl<'a> Sentence<'a> {
         self.words.push(Word { form, lemma, upos, xpos, feats, head, deprel, line });
         Ok(())
     }
+}
+
+fn other_layout(what: &str) -> Fault {
+    let cause = format!("the columns {what} {}", COLUMNS.join(" "));
+    Fault::fatal(cause, "Put the columns in that order first, with cut or awk")
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 
 use super::text::Text;
-use super::{Batch, Reading, Source};
+use super::{Batch, Reading, Textual};
 use crate::cells::Cells;
 use crate::input::{Block, Found, Framing};
 use crate::printing::{listed, quoted};
@@ -104,7 +104,7 @@ fn uneven_note(by_class: &BTreeMap<&str, BTreeSet<usize>>, splits: &[String]) ->
     })
 }
 
-impl Source for Labels {
+impl Textual for Labels {
     fn columns(&self) -> Vec<Column> {
         [self.text.columns(), vec![write::coded(LABEL, Type::Int32, LABEL)]].concat()
     }

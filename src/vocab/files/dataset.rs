@@ -13,7 +13,6 @@ use crate::vocab::{Imported, Tables, TermList, Vectors};
 
 pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
     let dataset = Dataset::open(path)?;
-    dataset.vocab()?;
     let mut tables = Tables::new();
     for name in dataset.table_names() {
         let specials = dataset.manifest().tables[name].specials.clone();
@@ -22,8 +21,9 @@ pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
     }
     let options = serde_json::from_value(dataset.manifest().options.clone())
         .map_err(|cause| Error::damaged(&dataset.path().join(manifest::FILE_NAME), cause))?;
+    let columns = dataset.manifest().columns.clone();
     let lender = Lender { options, has_roles: true, has_counts: true, ..Lender::default() };
-    Ok(Imported { tables, lender: Some(lender), ..Imported::default() })
+    Ok(Imported { tables, lender: Some(lender), columns, ..Imported::default() })
 }
 
 /// A table, with its checksums checked: in a copy, damage could no longer be told.

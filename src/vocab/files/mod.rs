@@ -11,7 +11,7 @@ mod word_list;
 
 use std::path::Path;
 
-use shardc_reader::format::manifest;
+use shardc_reader::format::manifest::{self, VOCAB};
 
 use super::Imported;
 use crate::input::{Loading, read_text};
@@ -21,8 +21,21 @@ use lines::Lines;
 pub use save::{VocabFormat, save_vocab};
 pub(super) use syntaxnet::digits_note;
 
-/// Reads what `options`, which need not be resolved, name. Vectors wait in the folder `scratch`.
-pub(crate) fn import(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imported> {
+/// Reads what `options`, which need not be resolved, name; and what the dataset lends whose shards are
+/// the input, if there is one. Vectors wait in the folder `scratch`.
+pub(crate) fn import(
+    options: &Options,
+    input: Option<&Path>,
+    scratch: &Path,
+    loading: &dyn Loading,
+) -> Result<Imported> {
+    match input {
+        Some(path) if options.vocab.is_none() => dataset::read(path, scratch),
+        _ => named(options, scratch, loading),
+    }
+}
+
+fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imported> {
     let path = match (&options.vocab, &options.embeddings) {
         (Some(path), _) => path,
         (_, Some(path)) => return embeddings::read(path, options, scratch, loading),
@@ -31,7 +44,13 @@ pub(crate) fn import(options: &Options, scratch: &Path, loading: &dyn Loading) -
     if syntaxnet::is_folder(path) {
         return syntaxnet::read_folder(path, options);
     } else if path.is_dir() {
-        return dataset::read(path, scratch);
+        let imported = dataset::read(path, scratch)?;
+        let message =
+            "this dataset has no vocabulary. Give --vocab one that was compiled from text";
+        return match imported.tables.contains_key(VOCAB) {
+            true => Ok(imported),
+            false => Err(Error::input(path.display(), message)),
+        };
     } else if path.ends_with("tables/vocab.parquet") || path.ends_with(manifest::FILE_NAME) {
         let message = "it is part of a dataset. Give --vocab the dataset's folder";
         return Err(Error::input(path.display(), message));

@@ -39,6 +39,8 @@ impl Batch {
                 Buffer::I32(_) => self.gather(name, form, column, rows, pad)?,
                 Buffer::I64(_) => self.gather(name, form, column, rows, i64::from(pad))?,
                 Buffer::F32(_) => self.gather(name, form, column, rows, 0.0_f32)?,
+                Buffer::F64(_) => self.gather(name, form, column, rows, 0.0_f64)?,
+                Buffer::U8(_) => self.gather(name, form, column, rows, 0_u8)?,
             }
             self.code_last(model.table());
         }

@@ -37,10 +37,14 @@ pub enum Data<'a> {
     I8(&'a [i8]),
     /// Ids, paths, lengths, positions or segments.
     I32(&'a [i32]),
-    /// An index or offsets.
+    /// An index, offsets, or a stored column of int64.
     I64(&'a [i64]),
     /// Features, or labels as ones among zeros.
     F32(&'a [f32]),
+    /// A stored column of doubles.
+    F64(&'a [f64]),
+    /// The bytes of records, or the UTF-8 of keys.
+    U8(&'a [u8]),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +54,8 @@ pub enum Buffer {
     I32(Vec<i32>),
     I64(Vec<i64>),
     F32(Vec<f32>),
+    F64(Vec<f64>),
+    U8(Vec<u8>),
 }
 
 impl Tensor {
@@ -89,6 +95,8 @@ impl Tensor {
             Buffer::I32(values) => Data::I32(values),
             Buffer::I64(values) => Data::I64(values),
             Buffer::F32(values) => Data::F32(values),
+            Buffer::F64(values) => Data::F64(values),
+            Buffer::U8(values) => Data::U8(values),
         }
     }
 
@@ -115,7 +123,7 @@ impl Tensor {
     }
 }
 
-/// The type of a tensor's values: `bool`, `i8`, `i32`, `i64` or `f32`.
+/// The type of a tensor's values: `bool`, `u8`, `i8`, `i32`, `i64`, `f32` or `f64`.
 pub trait Element: Copy + sealed::Sealed {}
 
 pub(super) mod sealed {
@@ -155,4 +163,4 @@ macro_rules! elements {
     };
 }
 
-elements!(Bool: bool, I8: i8, I32: i32, I64: i64, F32: f32);
+elements!(Bool: bool, I8: i8, I32: i32, I64: i64, F32: f32, F64: f64, U8: u8);

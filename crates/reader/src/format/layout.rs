@@ -38,6 +38,6 @@ pub struct Chunk {
 pub struct Array {
     /// The position of the first value in the file.
     pub start: usize,
-    /// How many values there are; for strings, how many bytes of text.
+    /// How many values there are; for strings and binaries, how many bytes.
     pub values: usize,
 }

@@ -7,6 +7,7 @@ use std::{fmt, fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::Checksum;
+pub use super::column::{Column, Type};
 use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "manifest.json";
@@ -36,6 +37,9 @@ pub struct Manifest {
     pub options: serde_json::Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<Exported>,
+    /// If records were left in their archives, the way from the dataset's folder to theirs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive_folder: Option<String>,
     pub columns: Vec<Column>,
     pub splits: Vec<Split>,
     pub tables: BTreeMap<String, Table>,
@@ -48,55 +52,9 @@ pub struct Exported {
     pub seed: u64,
     pub epoch: u64,
     pub shard_size: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Column {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub ty: Type,
-    pub mapped: bool,
-    /// The bytes that one value of a mapped list takes: 1, 2 or 4.
+    /// The codec, if it is compressed. No column is mapped then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub width: Option<usize>,
-    /// The column that says where each row of this one starts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub offsets: Option<String>,
-    /// In place of offsets: the shape of the tensor that every row's list holds, flattened.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shape: Option<Vec<usize>>,
-    /// The table whose ids this column holds.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub table: Option<String>,
-}
-
-impl Column {
-    /// The values in every row, if the column has a shape.
-    pub fn length(&self) -> Option<usize> {
-        Some(self.shape.as_ref()?.iter().fold(1, |length, &side| side.saturating_mul(length)))
-    }
-
-    /// Whether it holds ids of the vocabulary.
-    pub fn holds_words(&self) -> bool {
-        self.table.as_deref() == Some(VOCAB)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Type {
-    Int32,
-    Int64,
-    String,
-    #[serde(rename = "list<int32>")]
-    Int32List,
-    #[serde(rename = "list<int8>")]
-    Int8List,
-    #[serde(rename = "list<float>")]
-    FloatList,
-    /// Never mapped.
-    #[serde(rename = "list<string>")]
-    StringList,
+    pub compression: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -250,6 +208,11 @@ impl Manifest {
         let shards = self.splits.iter().flat_map(|split| &split.shards);
         let tables = self.tables.values().map(|table| (&table.file, &table.columns[..]));
         shards.map(|file| (file, &self.columns[..])).chain(tables)
+    }
+
+    /// Whether there is a column of strings with this name. A batch has them as bytes.
+    pub fn is_text(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name == name && column.ty == Type::String)
     }
 
     fn check(&self) -> Result<(), String> {

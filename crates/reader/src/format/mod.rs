@@ -3,6 +3,8 @@
 //! The files are a stable format. These Rust types are not a stable interface: the compiler
 //! depends on this crate's exact version.
 
+mod column;
+pub mod lattice;
 pub mod layout;
 pub mod manifest;
 
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub struct Checksum(pub u64);
 
 impl Checksum {
+    #[inline]
     pub fn of(bytes: &[u8]) -> Self {
         Self(twox_hash::XxHash3_64::oneshot(bytes))
     }

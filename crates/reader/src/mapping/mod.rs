@@ -40,7 +40,7 @@ impl Mapping {
         // SAFETY: a mapping is sound while nobody writes to the file or truncates it. Files of a
         // dataset are written once, under another name, and are only ever renamed or unlinked
         // afterwards, neither of which affects a mapping. The crate's front page asks the same of
-        // other programs.
+        // other programs, for those files and for the archives of an index-only dataset.
         let map = unsafe { Mmap::map(file) }.map_err(|error| Error::io(path, error))?;
         LIVE.fetch_add(1, Ordering::Relaxed);
         Ok(Self(map))

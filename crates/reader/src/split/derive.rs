@@ -1,6 +1,6 @@
 //! Splits made from other splits.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use crate::format::Checksum;
 use crate::format::manifest::Column;
 use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
-use crate::{Error, Result, Value};
+use crate::{Error, Result};
 
 impl Split {
     /// A split of these rows, in this order. A row may come more than once.
@@ -26,10 +26,7 @@ impl Split {
             }
             chosen.push(row);
             for &column in &words {
-                tokens += match self.value(column, row)? {
-                    Value::Ids(ids) => ids.len() as u64,
-                    _ => 1,
-                };
+                tokens += self.value(column, row)?.count() as u64;
             }
         }
         let numbers = Checksum::of(bytemuck::cast_slice(&chosen));
@@ -39,7 +36,7 @@ impl Split {
             tokens,
             fingerprint: Checksum::of_json(&json!(["select", self.fingerprint(), numbers])),
             schema: self.0.schema.clone(),
-            rows: Rows::Selected(self.clone(), chosen.into()),
+            rows: Rows::Selected(self.clone(), chosen.into(), OnceLock::new()),
             shortcuts: Shortcuts::new(0),
         })))
     }
@@ -79,9 +76,7 @@ fn check(first: &Schema, other: &Schema) -> Result<()> {
     }
     let coded = first.columns.iter().filter_map(|column| column.table.as_deref());
     let difference = match first.tables.difference(&other.tables, coded, false)? {
-        Some(table) => {
-            format!("each has its own {table}. Compile one with the other as its --vocab")
-        }
+        Some(table) => format!("each has its own {table}"),
         None if layout(first) == layout(other) => return Ok(()),
         None => "they have different columns. Compile or export both in the same way".into(),
     };

@@ -1,13 +1,15 @@
 //! A named sequence of rows.
 
 mod derive;
+mod records;
 mod run;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
+use crate::archives::Archives;
 use crate::array::Array;
 use crate::format::Checksum;
 use crate::format::manifest::{self, IDS, Manifest, VOCAB};
@@ -17,6 +19,7 @@ use crate::table::{self, Table};
 use crate::term_tables::TermTables;
 use crate::{Error, Ids, Result, Shard, Value, Vocab};
 pub use derive::concat;
+use records::Keys;
 pub(crate) use run::Run;
 
 /// The rows of one split, such as `train`, in the order of the input; or rows that
@@ -47,7 +50,9 @@ pub(crate) struct Schema {
     pub columns: Vec<manifest::Column>,
     pub tables: TermTables,
     /// The number of the column `ids`, if there is one.
-    ids: Option<usize>,
+    pub ids: Option<usize>,
+    /// Where the records are, if the shards do not hold them.
+    pub archives: Option<Archives>,
 }
 
 impl Schema {
@@ -61,8 +66,9 @@ impl Schema {
 
 #[derive(Debug)]
 enum Rows {
-    Stored(Table),
-    Selected(Split, Box<[usize]>),
+    Stored(Table, Option<Keys>),
+    /// The chosen rows; and their places in the order of those rows, once a key is looked for.
+    Selected(Split, Box<[usize]>, OnceLock<Box<[usize]>>),
     Joined(Vec<Split>, RowIndex),
 }
 
@@ -75,15 +81,22 @@ struct Place<'a> {
 }
 
 impl Split {
-    pub(crate) fn all(folder: &Path, manifest: &Manifest, tables: TermTables) -> Vec<Self> {
+    pub(crate) fn all(
+        folder: &Path,
+        manifest: &Manifest,
+        tables: TermTables,
+        archives: Option<Archives>,
+    ) -> Result<Vec<Self>> {
         let schema = Arc::new(Schema {
             folder: folder.into(),
             order_version: manifest.order_version,
             is_export: manifest.kind == manifest::VIEW,
             columns: manifest.columns.clone(),
             tables,
-            ids: table::position(&manifest.columns, IDS).ok(),
+            ids: manifest.columns.iter().position(|column| column.mapped && column.is_ids()),
+            archives,
         });
+        let mut keys = Keys::all(folder, manifest)?.into_iter();
         let split = |entry: &manifest::Split| {
             let table = Table::new(folder, &manifest.columns, &entry.shards);
             Self(Arc::new(Inner {
@@ -93,10 +106,10 @@ impl Split {
                 fingerprint: Checksum::of_json(&json!([manifest.fingerprint, entry.name])),
                 schema: schema.clone(),
                 shortcuts: Shortcuts::new(table.len()),
-                rows: Rows::Stored(table),
+                rows: Rows::Stored(table, keys.next()),
             }))
         };
-        manifest.splits.iter().map(split).collect()
+        Ok(manifest.splits.iter().map(split).collect())
     }
 
     /// The split's name.
@@ -181,27 +194,30 @@ impl Split {
 
     fn ids_column(&self) -> Result<usize> {
         let schema = self.schema();
-        schema.ids.map_or_else(|| table::position(&schema.columns, IDS), Ok)
+        let no_list = |_| Err(Error::request("ids is no list of integers. Read it with column"));
+        schema.ids.map_or_else(|| table::position(&schema.columns, IDS).and_then(no_list), Ok)
     }
 
     #[inline]
     fn place(&self, column: usize, row: usize) -> Result<Place<'_>> {
-        let (table, row) = self.stored(row)?;
+        let (_, table, row) = self.stored(row)?;
         let (shard, in_shard) = table.shard_of(row)?;
         let (array, in_array) =
             shard.find(column, in_shard).ok_or_else(|| shard.unreadable(in_shard))?;
         Ok(Place { shard, in_shard, array, in_array })
     }
 
-    /// The table that stores `row`, and the row's number there.
+    /// The dataset and the table that store `row`, and the row's number there.
     #[inline]
-    fn stored(&self, mut row: usize) -> Result<(&Table, usize)> {
+    fn stored(&self, mut row: usize) -> Result<(&Schema, &Table, usize)> {
         let mut split = &*self.0;
         loop {
             let out_of_range = || Error::out_of_range("row", row, split.len);
             (split, row) = match &split.rows {
-                Rows::Stored(table) => return Ok((table, row)),
-                Rows::Selected(from, rows) => (&*from.0, *rows.get(row).ok_or_else(out_of_range)?),
+                Rows::Stored(table, _) => return Ok((&split.schema, table, row)),
+                Rows::Selected(from, rows, _) => {
+                    (&*from.0, *rows.get(row).ok_or_else(out_of_range)?)
+                }
                 Rows::Joined(parts, index) => {
                     let (part, row) = index.find(row).ok_or_else(out_of_range)?;
                     (&*parts[part].0, row)

@@ -97,7 +97,7 @@ impl Split {
     #[inline(never)]
     fn search_run(&self, row: usize) -> Result<Run<'_>> {
         match &self.0.rows {
-            Rows::Selected(from, rows) if row < rows.len() => {
+            Rows::Selected(from, rows, _) if row < rows.len() => {
                 return Ok(Run { rows: 1, ..from.run(rows[row])? });
             }
             Rows::Joined(parts, index) => {

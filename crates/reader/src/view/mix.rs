@@ -69,7 +69,7 @@ fn check(sources: &[(Arc<dyn View>, f64)]) -> Result<()> {
         } else if let Some(table) =
             first.about().tables.difference(&view.about().tables, coded(), has_paths)?
         {
-            format!("its {table} is not the first's. Compile it with the first as its --vocab")
+            format!("it and the first each have their own {table}")
         } else {
             continue;
         };

@@ -27,6 +27,7 @@ mod rows;
 mod sampling;
 mod skipgram;
 mod spec;
+mod stored;
 mod storing;
 mod text_form;
 
@@ -156,7 +157,9 @@ impl Split {
             let needs = format!("order version {}", schema.order_version);
             return Err(Error::Unsupported { path: schema.folder.join(FILE_NAME), needs });
         }
-        if schema.is_export && !matches!(spec, Spec::Rows(_)) {
+        if schema.values().next().is_none() {
+            return Err(crate::table::compressed());
+        } else if schema.is_export && !matches!(spec, Spec::Rows(_)) {
             return Err(Error::request(format!(
                 "{} is an export, which only the view rows reads. For another, open the dataset \
                  that it was made from, or compile without --view",
@@ -165,6 +168,8 @@ impl Split {
         }
         let vocab = schema.tables.find(VOCAB);
         spec.check(&Available {
+            ids: schema.ids.is_some(),
+            vocab: schema.ids.is_some_and(|ids| schema.columns[ids].table.is_some()),
             roles: vocab.map(|vocab| vocab.roles().collect()).unwrap_or_default(),
             tree: vocab.is_some_and(|vocab| vocab.has_tree()),
             vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),
@@ -172,7 +177,7 @@ impl Split {
         })?;
         let split = self.clone();
         Ok(match spec {
-            Spec::Rows(spec) => Arc::new(rows::RowsView::new(split, spec)?),
+            Spec::Rows(spec) => Arc::new(rows::RowsView::new(split, spec)),
             Spec::Padded(spec) => Arc::new(padded::PaddedView::new(split, spec)),
             Spec::Ngram(spec) => Arc::new(ngram::NgramView::new(split, spec)?),
             Spec::Seq(spec) => Arc::new(padded::SeqView::new(split, spec)?),

@@ -3,11 +3,15 @@
 use std::mem::take;
 
 use super::locator::{Locator, Rule};
-use super::rows::push_column;
+use super::stored::Stored;
 use super::{About, Fill, Padded, Request, Seq};
 use crate::batch::{Form, Scratch, check_size};
-use crate::format::manifest::IDS;
-use crate::{Batch, Ids, Result, Role, Split, Value};
+use crate::format::manifest::{Column, IDS};
+use crate::{Batch, Ids, Result, Role, Split};
+
+/// The view's own columns. They take the place of stored ones with these names.
+const MASK: &str = "mask";
+const LENGTH: &str = "length";
 
 /// The width of a batch whose longest row is `longest`, and the form of its columns.
 fn form(fixed: Option<usize>, longest: usize) -> (usize, impl Fn(i32) -> Form) {
@@ -43,58 +47,53 @@ pub(super) struct PaddedView {
     max_len: usize,
     fixed: bool,
     pad: i32,
-    /// The number and the padding of each list that is as long as `ids`.
-    lists: Vec<(usize, i32)>,
-    /// The numbers of the columns that have one value in a row.
-    scalars: Vec<usize>,
+    /// The table of `ids`.
+    table: Option<String>,
+    /// The lists other than `ids` that vary in length, each with whether it is as long as `ids`.
+    lists: Vec<(Stored, bool)>,
+    /// The columns that come as they are stored.
+    others: Vec<Stored>,
 }
 
 impl PaddedView {
     pub fn new(split: Split, spec: Padded) -> Self {
         let (max_len, fixed) = (spec.max_len.unwrap_or(usize::MAX), spec.fixed);
         let (about, pad) = (About::new(&split, spec, split.len()), split.marker(Role::Pad));
-        let (schema, mut lists, mut scalars) = (split.schema(), Vec::new(), Vec::new());
-        for (number, column) in schema.values().filter(|(_, column)| column.name != IDS) {
-            let table = column.table.as_ref().and_then(|name| schema.tables.find(name));
-            match column.offsets {
-                Some(_) => {
-                    lists.push((number, table.and_then(|t| t.special(Role::Pad)).unwrap_or(0)))
-                }
-                None => scalars.push(number),
+        let schema = split.schema();
+        let ids = schema.ids.map(|ids| &schema.columns[ids]);
+        let (mut lists, mut others) = (Vec::new(), Vec::new());
+        for stored in Stored::all(&split) {
+            let column = &stored.column;
+            let follows_ids = ids.is_some_and(|ids| ids.offsets == column.offsets);
+            match &column.name[..] {
+                IDS | MASK | LENGTH => {}
+                _ if is_padded(column) => lists.push((stored, follows_ids)),
+                _ => others.push(stored),
             }
         }
-        Self { about, split, max_len, fixed, pad, lists, scalars }
+        let table = ids.and_then(|ids| ids.table.clone());
+        Self { about, split, max_len, fixed, pad, table, lists, others }
     }
 
-    /// Adds the lists other than `ids`.
+    /// Adds the lists other than `ids`, whose longest is `longest`.
     #[inline(never)]
-    fn other_lists(
-        &self,
-        request: Request,
-        width: usize,
-        form: &dyn Fn(i32) -> Form,
-        batch: &mut Batch,
-    ) -> Result<()> {
-        let list = |number, row| match self.split.value(number, row)? {
-            Value::Ids(ids) => Ok(ids),
-            _ => Err(self.split.unreadable(row)),
-        };
-        for &(number, _) in &self.lists {
-            for &row in request.examples {
-                list(number, row)?.ask(0..width, request.ahead);
-            }
-        }
-        for &(number, pad) in &self.lists {
-            let mut values = batch.filled(request.examples.len(), width, pad)?;
-            for (i, &row) in request.examples.iter().enumerate() {
-                list(number, row)?.copy_to(&mut values[i * width..][..width]);
-            }
-            let column = &self.split.schema().columns[number];
-            batch.push(&column.name, form(pad), values);
-            batch.code_last(column.table.as_deref());
+    fn other_lists(&self, request: Request, longest: usize, batch: &mut Batch) -> Result<()> {
+        let Self { split, lists, max_len, .. } = self;
+        lists.iter().try_for_each(|(list, _)| list.ask_values(split, request))?;
+        for (list, follows_ids) in lists {
+            let longer = |longest, &row| Ok(list.len(split, row)?.max(longest));
+            let own = || request.examples.iter().try_fold(0, longer);
+            let longest = if *follows_ids { longest } else { own()? };
+            let (width, form) = form(self.fixed.then_some(*max_len), longest.min(*max_len));
+            list.push(split, request.examples, Some((width, &form)), batch)?;
         }
         Ok(())
     }
+}
+
+/// Whether `padded` pads this column.
+pub(super) fn is_padded(column: &Column) -> bool {
+    column.is_ids() || column.is_ragged() && !column.ty.is_bytes()
 }
 
 impl Fill for PaddedView {
@@ -114,13 +113,14 @@ impl Fill for PaddedView {
         let copy = |(i, row): (usize, &Ids)| row.copy_to(&mut ids[i * width..][..width]) as i32;
         lengths.extend(rows.iter().enumerate().map(copy));
         release(rows, &mut batch.scratch);
-        batch.push_words(IDS, form(self.pad), ids);
-        self.other_lists(request, width, &form, batch)?;
-        batch.push("mask", form(0), mask);
-        batch.push("length", Form::Scalar, lengths);
-        for &number in &self.scalars {
-            self.split.ask(number, request.examples, request.ahead)?;
-            push_column(&self.split, number, None, request.examples, batch)?;
+        batch.push(IDS, form(self.pad), ids);
+        batch.code_last(self.table.as_deref());
+        self.other_lists(request, longest, batch)?;
+        batch.push(MASK, form(0), mask);
+        batch.push(LENGTH, Form::Scalar, lengths);
+        for column in &self.others {
+            column.ask(&self.split, request)?;
+            column.push(&self.split, request.examples, None, batch)?;
         }
         Ok(())
     }
@@ -192,7 +192,7 @@ impl Fill for SeqView {
         release(rows, &mut batch.scratch);
         batch.push_words("src", form(pad), src);
         batch.push_words("trg", form(pad), trg);
-        batch.push("mask", form(0), mask);
+        batch.push(MASK, form(0), mask);
         Ok(())
     }
 

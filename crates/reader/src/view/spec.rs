@@ -23,7 +23,7 @@ pub enum Spec {
 /// An example is a stored row, with its mapped columns.
 ///
 /// A column of variable length is its rows' values end to end, then `NAME_offset` (`i64`), which
-/// has each row's start and the last one's end.
+/// has each row's start and the last one's end. Binaries and keys are such columns of `u8`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Rows {}
@@ -31,7 +31,8 @@ pub struct Rows {}
 /// An example is a row, padded to the longest of its batch.
 ///
 /// Columns: `ids` and each other stored list, `mask` (true where they are not padding), `length`,
-/// and each stored number, such as `label`.
+/// and the other columns of [`Rows`], such as `label`. A list that is not always as long as `ids` is
+/// padded to its own longest.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Padded {
@@ -109,9 +110,12 @@ pub struct Embedded {
 }
 
 /// What a dataset has of the things that views need.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Available {
+    pub ids: bool,
+    /// Whether `ids` are those of a vocabulary.
+    pub vocab: bool,
     pub roles: Vec<Role>,
     pub tree: bool,
     pub vectors: bool,
@@ -256,6 +260,17 @@ impl Spec {
     pub fn check(&self, has: &Available) -> Result<()> {
         self.check_settings()?;
         let roles: &[_] = match self {
+            Self::Rows(_) => &[],
+            _ if !has.ids => {
+                return Err(Error::request(
+                    "this view needs a list of integers called ids. Use the view rows or, for \
+                     RecordIO and tables, give a list that name with --columns",
+                ));
+            }
+            Self::Padded(_) => &[],
+            _ if !has.vocab => {
+                return Err(Error::request("this view needs a vocabulary. Compile with --vocab"));
+            }
             Self::Ngram(_) | Self::Seq(_) => &[(Role::Start, "<s>"), (Role::End, "<e>")],
             Self::Packed(_) => &[(Role::End, "<e>")],
             Self::Skipgram(Skipgram { paths: true, .. }) if !has.tree => return Err(no_tree()),

@@ -1,7 +1,29 @@
 //! What the compiler must know of a view to store it. None of this is a stable interface.
 
+use super::padded::is_padded;
+use super::stored::Stored;
 use super::{Embedded, Packed, Padded, Seq, Skipgram, Spec, Tail, View};
 use crate::{Result, Split};
+
+/// Calls `visit` for each row, with its length in each of `columns`.
+fn lengths(split: &Split, columns: &[Stored], mut visit: impl FnMut(&[usize])) -> Result<()> {
+    let (schema, mut lengths) = (split.schema(), vec![0; columns.len()]);
+    let of_ids = schema.ids.and_then(|ids| schema.columns[ids].offsets.as_ref());
+    if of_ids.is_some() && columns.iter().all(|stored| stored.column.offsets.as_ref() == of_ids) {
+        return split.scan(0, |_, len| {
+            lengths.fill(len);
+            visit(&lengths);
+            true
+        });
+    }
+    for row in 0..split.len() {
+        for (length, stored) in lengths.iter_mut().zip(columns) {
+            *length = stored.len(split, row)?;
+        }
+        visit(&lengths);
+    }
+    Ok(())
+}
 
 #[doc(hidden)]
 impl Spec {
@@ -10,15 +32,18 @@ impl Spec {
         let longest = || -> Result<usize> {
             let mut longest = 0;
             for split in splits {
-                split.scan(0, |_, len| {
-                    longest = longest.max(len);
-                    true
+                let lists = self.padded_lists(split);
+                lengths(split, &lists, |lengths| {
+                    longest = lengths.iter().fold(longest, |a, &b| a.max(b))
                 })?;
             }
             Ok(longest)
         };
         Ok(match *self {
-            _ if splits.iter().any(|split| split.schema().is_export) => self.clone(),
+            // No view but `rows` reads these, and `Split::view` says so.
+            _ if splits.iter().map(Split::schema).any(|s| s.is_export || s.ids.is_none()) => {
+                self.clone()
+            }
             Self::Padded(Padded { max_len: None, fixed: false }) => {
                 Padded::new().max_len(longest()?.max(1)).fixed(true).into()
             }
@@ -29,6 +54,14 @@ impl Spec {
             Self::Seq(ref seq) => seq.clone().fixed(true).into(),
             _ => self.clone(),
         })
+    }
+
+    /// The stored lists that this view pads, if it pads any.
+    fn padded_lists(&self, split: &Split) -> Vec<Stored> {
+        let mut lists = Stored::all(split);
+        lists.retain(|stored| stored.column.is_ids() || matches!(self, Self::Padded(_)));
+        lists.retain(|stored| is_padded(&stored.column));
+        lists
     }
 
     /// Whether [`Self::with_one_shape`] pads to the longest row.
@@ -77,11 +110,18 @@ impl Spec {
             }
             true
         };
+        let mut ragged = Stored::all(split);
+        ragged.retain(|stored| stored.column.is_ragged());
+        ragged.retain(|stored| matches!(self, Self::Rows(_)) || !is_padded(&stored.column));
         match self {
-            Self::Rows(_) if !split.schema().is_export => {
-                let lists =
-                    split.schema().values().filter(|(_, list)| list.offsets.is_some()).count();
-                split.scan(0, |_, len| add(1, width + lists * len))?
+            Self::Rows(_) | Self::Padded(_) if !ragged.is_empty() => {
+                let weight = |(stored, &len): (&Stored, &usize)| match stored.column.ty.is_bytes() {
+                    true => len / 8,
+                    false => len,
+                };
+                lengths(split, &ragged, |lengths| {
+                    add(1, width + ragged.iter().zip(lengths).map(weight).sum::<usize>());
+                })?
             }
             Self::Skipgram(Skipgram { window, min_window, .. }) => split
                 .scan(0, |_, len| add(len, width.saturating_mul(len.min(window + min_window))))?,
@@ -102,9 +142,8 @@ impl Spec {
             Self::Padded(Padded { max_len: Some(max_len), .. })
             | Self::Embedded(Embedded { max_len }) => {
                 let mut cut = 0;
-                split.scan(0, |_, len| {
-                    cut += u64::from(len > max_len);
-                    true
+                lengths(split, &self.padded_lists(split), |lengths| {
+                    cut += u64::from(lengths.iter().any(|&len| len > max_len));
                 })?;
                 (cut, "row", format!("cut to {max_len} ids"))
             }

@@ -1,0 +1,97 @@
+//! The archives in which `--index-only` left a dataset's records.
+//!
+//! They are other programs' files, so nothing is taken on trust: each read checks the archive's size
+//! and the record's checksum.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::format::Checksum;
+use crate::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, SIZE};
+use crate::format::manifest::Manifest;
+use crate::mapping::Mapping;
+use crate::table::{Table, position};
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct Archives {
+    root: PathBuf,
+    table: Table,
+    /// The columns of `table` that hold names and sizes.
+    listed: [usize; 2],
+    /// The columns of a shard that hold a record's archive, offset, size and checksum.
+    pub columns: [usize; 4],
+    /// One for each archive, once `table` has shown that it has that many.
+    opened: OnceLock<Box<[OnceLock<Archive>]>>,
+}
+
+#[derive(Debug)]
+struct Archive {
+    path: PathBuf,
+    mapping: Mapping,
+}
+
+impl Archives {
+    /// `None` if the dataset holds its records itself.
+    pub fn new(folder: &Path, manifest: &Manifest, root: Option<PathBuf>) -> Result<Option<Self>> {
+        let Some(way) = &manifest.archive_folder else { return Ok(None) };
+        let missing = || Error::not_found("table", ARCHIVE, manifest.tables.keys().map(|t| &t[..]));
+        let entry = manifest.tables.get(ARCHIVE).ok_or_else(missing)?;
+        let column = |name| position(&manifest.columns, name);
+        Ok(Some(Self {
+            root: root.unwrap_or_else(|| folder.join(way)),
+            table: Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)),
+            listed: [position(&entry.columns, "term")?, position(&entry.columns, SIZE)?],
+            columns: [column(ARCHIVE)?, column(ARCHIVE_OFFSET)?, column(SIZE)?, column(CHECKSUM)?],
+            opened: OnceLock::new(),
+        }))
+    }
+
+    /// The record in `row` of `shards`.
+    pub fn record(&self, shards: &Table, row: usize) -> Result<&[u8]> {
+        let [number, offset, size, checksum] = self.columns.map(|column| shards.int(column, row));
+        let number = number? as usize;
+        if number >= self.table.len() {
+            let (shard, row) = shards.shard_of(row)?;
+            return Err(shard.unreadable(row));
+        }
+        let (archive, offset, size) = (self.archive(number)?, offset? as usize, size? as usize);
+        let expected = Checksum(checksum? as u64);
+        let record = archive.mapping.bytes().get(offset..).and_then(|rest| rest.get(..size));
+        record.filter(|record| Checksum::of(record) == expected).ok_or_else(|| Error::Changed {
+            path: archive.path.clone(),
+            cause: format!("the {size} bytes at offset {offset} fail their checksum"),
+        })
+    }
+
+    fn archive(&self, number: usize) -> Result<&Archive> {
+        let size = self.table.int(self.listed[1], number)? as u64;
+        let all = || (0..self.table.len()).map(|_| OnceLock::new()).collect();
+        let slot = &self.opened.get_or_init(all)[number];
+        let archive = match slot.get() {
+            Some(archive) => archive,
+            None => {
+                let name = String::from_utf8_lossy(self.table.bytes(self.listed[0], number)?);
+                let path = self.root.join(&*name);
+                check_size(&path, size)?;
+                let file = File::open(&path).map_err(|error| Error::io(&path, error))?;
+                let mapping = Mapping::new(&file, &path)?;
+                slot.get_or_init(|| Archive { path, mapping })
+            }
+        };
+        // Each time, as touching the mapping of a file that was cut short ends the process.
+        check_size(&archive.path, size).map(|()| archive)
+    }
+}
+
+fn check_size(path: &Path, size: u64) -> Result<()> {
+    let cause = match fs::metadata(path) {
+        Ok(found) if found.is_file() && found.len() == size => return Ok(()),
+        Ok(found) => format!("it has {} bytes, not {size}", found.len()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => "there is no such file".into(),
+        Err(error) => return Err(Error::io(path, error)),
+    };
+    Err(Error::Changed { path: path.into(), cause })
+}

@@ -1,0 +1,169 @@
+//! The records of a dataset of lattices: by row, by key and by chunk.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Rows, Split};
+use crate::format::lattice::{self, CHUNK, DATA, KEY, KEYS, Probe, SIZE, SLOT};
+use crate::format::manifest::Manifest;
+use crate::table::{Table, position};
+use crate::{Error, Result, Value};
+
+/// One split's part of the stored index.
+#[derive(Debug)]
+pub(super) struct Keys {
+    table: Arc<Table>,
+    slots: Range<usize>,
+    /// The number of the column `slot` in `table`, and that of `key` in a shard.
+    columns: [usize; 2],
+}
+
+impl Keys {
+    /// One for each split, or none.
+    pub fn all(folder: &Path, manifest: &Manifest) -> Result<Vec<Self>> {
+        let Some(entry) = manifest.tables.get(KEYS) else { return Ok(Vec::new()) };
+        let table = Arc::new(Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)));
+        let columns = [position(&entry.columns, SLOT)?, position(&manifest.columns, KEY)?];
+        let mut end = 0_usize;
+        let parts = manifest.splits.iter().map(|split| {
+            let slots = end..end.saturating_add(lattice::slots(split.counts.rows as usize));
+            end = slots.end;
+            Self { table: table.clone(), slots, columns }
+        });
+        let parts = parts.collect();
+        match end == table.len() {
+            true => Ok(parts),
+            false => Err(Error::request("its table keys does not fit its rows")),
+        }
+    }
+
+    #[inline]
+    fn find(&self, shards: &Table, key: &str) -> Result<Option<usize>> {
+        let (probe, [slots, keys]) = (Probe::new(key), self.columns);
+        for place in probe.places(self.slots.len()) {
+            let slot = self.table.int(slots, self.slots.start + place)?;
+            if slot == 0 {
+                break;
+            } else if let Some(row) = probe.row(slot)
+                && shards.bytes(keys, row)? == key.as_bytes()
+            {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Split {
+    /// The bytes of the lattice in `row`, borrowed from the mapping of its shard.
+    ///
+    /// After `--index-only` they are borrowed from the mapping of its archive. Each call then checks
+    /// that archive's size and the record's checksum, and gives [`Error::Changed`] if one is wrong.
+    pub fn record(&self, row: usize) -> Result<&[u8]> {
+        let (schema, shards, row) = self.stored(row)?;
+        match &schema.archives {
+            Some(archives) => archives.record(shards, row),
+            None => shards.bytes(position(&schema.columns, DATA)?, row),
+        }
+    }
+
+    /// The size of a record that lies in its archive.
+    pub(crate) fn record_size(&self, row: usize) -> Result<usize> {
+        let (schema, shards, row) = self.stored(row)?;
+        Ok(shards.int(position(&schema.columns, SIZE)?, row)? as u32 as usize)
+    }
+
+    /// The key of the lattice in `row`.
+    pub fn key(&self, row: usize) -> Result<&str> {
+        let place = self.place(position(&self.schema().columns, KEY)?, row)?;
+        match place.value()? {
+            Value::Text(key) => Ok(key),
+            _ => Err(place.unreadable()),
+        }
+    }
+
+    /// The row of the lattice that has this key, or `None`.
+    ///
+    /// The index is stored with the dataset, so nothing is built or scanned. A split from
+    /// [`select`](Self::select) sorts its choice at the first call. There and after
+    /// [`concat()`](crate::concat) a key may have several rows, of which this is one.
+    #[inline]
+    pub fn find(&self, key: &str) -> Result<Option<usize>> {
+        match &self.0.rows {
+            Rows::Stored(shards, Some(keys)) => keys.find(shards, key),
+            _ => self.find_in_parts(key).map(|rows| rows.first().copied()),
+        }
+    }
+
+    /// All rows that have this key.
+    #[inline(never)]
+    fn find_in_parts(&self, key: &str) -> Result<Vec<usize>> {
+        match &self.0.rows {
+            Rows::Stored(shards, Some(keys)) => Ok(Vec::from_iter(keys.find(shards, key)?)),
+            Rows::Stored(_, None) => Err(self.no_lattices("keys")),
+            Rows::Selected(from, rows, sorted) => {
+                let sorted = sorted.get_or_init(|| {
+                    let mut places: Box<[usize]> = (0..rows.len()).collect();
+                    places.sort_by_key(|&place| rows[place]);
+                    places
+                });
+                let places = from.find_in_parts(key)?.into_iter().flat_map(|row| {
+                    let rest = &sorted[sorted.partition_point(|&place| rows[place] < row)..];
+                    rest.iter().copied().take_while(move |&place| rows[place] == row)
+                });
+                Ok(places.collect())
+            }
+            Rows::Joined(parts, _) => {
+                let (mut rows, mut before) = (Vec::new(), 0);
+                for part in parts {
+                    rows.extend(part.find_in_parts(key)?.into_iter().map(|row| before + row));
+                    before += part.len();
+                }
+                Ok(rows)
+            }
+        }
+    }
+
+    /// The number of chunks: runs of lattices from one archive, of at most `--chunk-size` bytes.
+    pub fn chunks(&self) -> Result<usize> {
+        let chunk_of = self.chunk_column()?;
+        self.len().checked_sub(1).map_or(Ok(0), |last| Ok(chunk_of(last)? + 1))
+    }
+
+    /// The rows of a chunk.
+    pub fn chunk(&self, chunk: usize) -> Result<Range<usize>> {
+        let (chunk_of, chunks) = (self.chunk_column()?, self.chunks()?);
+        if chunk >= chunks {
+            return Err(Error::out_of_range("chunk", chunk, chunks));
+        }
+        let first_row = |chunk| {
+            let mut rows = 0..self.len();
+            while !rows.is_empty() {
+                let middle = rows.start.midpoint(rows.end);
+                rows = if chunk_of(middle)? < chunk {
+                    middle + 1..rows.end
+                } else {
+                    rows.start..middle
+                };
+            }
+            Ok(rows.start)
+        };
+        Ok(first_row(chunk)?..first_row(chunk + 1)?)
+    }
+
+    fn chunk_column(&self) -> Result<impl Fn(usize) -> Result<usize>> {
+        let shards = match &self.0.rows {
+            Rows::Stored(shards, Some(_)) => shards,
+            Rows::Stored(_, None) => return Err(self.no_lattices("chunks")),
+            _ => return Err(Error::request("select and concat keep no chunks. Ask their source")),
+        };
+        let column = position(&self.schema().columns, CHUNK)?;
+        Ok(move |row| Ok(shards.int(column, row)? as u32 as usize))
+    }
+
+    fn no_lattices(&self, what: &str) -> Error {
+        let folder = self.schema().folder.display();
+        Error::request(format!("{folder} has no {what}. Only compile lattice makes them"))
+    }
+}

@@ -1,0 +1,36 @@
+//! Calls into the `parquet` and `arrow` crates, which panic on some damaged files and rare types.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::panic::{self, AssertUnwindSafe};
+
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The result of `call`, or what its error or its panic said. After a panic, drop what it worked on.
+pub(crate) fn guarded<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+    let before = IS_GUARDED.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(call));
+    IS_GUARDED.set(before);
+    let message = match result {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => match panic.downcast::<String>() {
+            Ok(message) => *message,
+            Err(panic) => panic.downcast_ref::<&str>().copied().unwrap_or_default().into(),
+        },
+    };
+    // It may quote a whole page of garbage.
+    Err(message.chars().take(200).collect())
+}
+
+/// Keeps the panics that become errors off standard error. That is for a program to decide.
+pub(crate) fn silence() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !IS_GUARDED.get() {
+            report(panic);
+        }
+    }));
+}

@@ -1,0 +1,248 @@
+//! What the kinds share whose records are fields of numbers already: which column a field becomes,
+//! which table it holds ids of, and whether a value fits.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::Mutex;
+
+use serde_json::json;
+use shardc_reader::format::Checksum;
+use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
+
+use super::{Batch, Reading, Tally};
+use crate::cells::{Cells, Values};
+use crate::input::Fault;
+use crate::memory::lock;
+use crate::printing::{counted, listed, quoted};
+use crate::vocab::{Imported, Tables, Vocabulary};
+use crate::{Error, Result};
+
+/// Where there is no `ids`, these hold words, as they do in the views.
+const WORDS: [&str; 5] = ["src", "trg", "target", "context", "negatives"];
+/// The bytes of all columns that take as much of a row group as one value. This bounds wide rows.
+const BYTES_PER_VALUE: usize = 32;
+
+/// One column, and the integers that it can hold.
+#[derive(Debug)]
+pub(super) struct Field {
+    pub column: Column,
+    range: RangeInclusive<i64>,
+}
+
+#[derive(Debug)]
+pub(super) struct Fields {
+    /// In the source's order.
+    pub all: Vec<Field>,
+    /// The lent tables that the dataset keeps.
+    tables: Tables,
+    /// If the vocabulary came without counts, those so far.
+    counts: Option<Mutex<Vec<u64>>>,
+}
+
+pub(super) fn holds_integers(column: &Column) -> bool {
+    use Type::*;
+    column.mapped && matches!(column.ty, Int32 | Int64 | Int8List | Int32List | Int64List)
+}
+
+impl Fields {
+    /// A column that has a table already keeps it. Others get one by their names. Ids of the
+    /// vocabulary must be below `words`.
+    pub fn new(mut columns: Vec<Column>, imported: Imported, words: usize) -> Result<Self> {
+        check_names(&columns)?;
+        let Imported { mut tables, columns: lent, .. } = imported;
+        let has_ids = columns.iter().any(|column| column.name == IDS && holds_integers(column));
+        for column in columns.iter_mut().filter(|column| column.mapped) {
+            let name = &column.name[..];
+            let lent = lent.iter().find(|lent| lent.name == name);
+            let by_name = match name == IDS || !has_ids && WORDS.contains(&name) {
+                true => VOCAB,
+                false => name,
+            };
+            let table = lent.and_then(|lent| lent.table.as_deref()).unwrap_or(by_name);
+            if holds_integers(column) && column.table.is_none() && tables.contains_key(table) {
+                column.table = Some(table.into());
+            }
+            if column.ty.width().is_some() {
+                column.shape = column.shape.take().or_else(|| lent?.shape.clone());
+            }
+        }
+        tables.retain(|name, _| {
+            name == VOCAB || columns.iter().any(|column| column.table.as_ref() == Some(name))
+        });
+        let field = |column: Column| {
+            let ids = match column.table.as_deref() {
+                Some(VOCAB) => Some(words),
+                table => table.and_then(|name| tables.get(name)).map(|table| table.len()),
+            };
+            Field::new(column, ids)
+        };
+        let all = columns.into_iter().map(field).collect();
+        let uncounted = tables.get(VOCAB).filter(|words| words.lacks_counts);
+        Ok(Self { all, counts: uncounted.map(|words| Mutex::new(vec![0; words.len()])), tables })
+    }
+
+    /// Refuses a vocabulary that would check nothing.
+    pub fn check_vocab(&self, remedy: &str) -> Result<()> {
+        let columns = || self.all.iter().map(|field| &field.column);
+        if self.tables.is_empty() || columns().any(|column| column.table.is_some()) {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "no column is known to hold ids of the --vocab; there are: {}. {remedy}",
+            listed(columns().map(|column| quoted(&column.name)))
+        )))
+    }
+
+    /// The mapped ones first.
+    pub fn columns(&self) -> Vec<Column> {
+        self.in_order(self.all.iter().map(|field| field.column.clone()))
+    }
+
+    fn in_order<T>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let mut items: Vec<_> = self.all.iter().zip(items).collect();
+        items.sort_by_key(|(field, _)| !field.column.mapped);
+        items.into_iter().map(|(_, item)| item).collect()
+    }
+
+    /// Of what was lent.
+    pub fn identity(&self) -> u64 {
+        let columns = self.all.iter().map(|Field { column, .. }| (&column.table, &column.shape));
+        let tables = self.tables.values().map(|table| table.checksum());
+        Checksum::of_json(&json!([Vec::from_iter(columns), Vec::from_iter(tables)])).0
+    }
+
+    /// `cells` are in the source's order.
+    pub fn batch(&self, cells: Vec<Cells>, tallies: Vec<Tally>, reading: Reading) -> Batch {
+        if let Some(counts) = self.counts.as_ref().filter(|_| reading.counted) {
+            let mut counts = lock(counts);
+            for (field, cells) in self.all.iter().zip(&cells) {
+                if let (Values::Int32(ids), true) = (&cells.values, field.column.holds_words()) {
+                    ids.iter().for_each(|&id| counts[id as usize] += 1);
+                }
+            }
+        }
+        let sizes = cells.iter().map(|cells| cells.values.bytes().len() + 8 * cells.lengths.len());
+        let bytes = sizes.sum();
+        let batch = Batch::new(self.in_order(cells), Vec::new(), tallies);
+        Batch { bytes, weight: bytes / BYTES_PER_VALUE, ..batch }
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = (&str, Vocabulary)> {
+        self.tables.iter().map(|(name, list)| {
+            let mut list = list.clone();
+            if let Some(counts) = self.counts.as_ref().filter(|_| name == VOCAB) {
+                list.set_counts(lock(counts).clone());
+            }
+            (&name[..], list.into())
+        })
+    }
+}
+
+/// Spark takes names that differ only in case for one.
+fn check_names(columns: &[Column]) -> Result<()> {
+    let offsets = columns.iter().filter_map(|column| column.offsets.as_deref());
+    let mut seen: HashMap<_, _> = offsets.chain(["row"]).map(|n| (n.to_lowercase(), n)).collect();
+    for Column { name, mapped, .. } in columns {
+        let cause = match seen.insert(name.to_lowercase(), name) {
+            Some(other) => format!("the dataset has another called {}", quoted(other)),
+            None if *mapped && name == "index" => "every batch has one of that name".into(),
+            None => continue,
+        };
+        return Err(Error::usage(format!(
+            "a column cannot be called {}: {cause}. Give it another name with --columns",
+            quoted(name)
+        )));
+    }
+    Ok(())
+}
+
+impl Field {
+    /// `ids` is the size of its table, if it has one.
+    fn new(mut column: Column, ids: Option<usize>) -> Self {
+        if ids.is_some() || column.name == IDS && holds_integers(&column) && column.width.is_some()
+        {
+            column.ty = if column.ty.is_number() { Type::Int32 } else { Type::Int32List };
+            column.width = column.ty.width();
+        }
+        let range = match (ids, column.ty) {
+            (Some(ids), _) => -i64::from(column.table.as_deref() == Some(LABEL))..=ids as i64 - 1,
+            (_, Type::Int8List) => i8::MIN.into()..=i8::MAX.into(),
+            (_, Type::Int32List) if column.width < Some(4) => {
+                0..=(1 << (8 * column.width.unwrap_or(0))) - 1
+            }
+            (_, Type::Int32 | Type::Int32List) => i32::MIN.into()..=i32::MAX.into(),
+            (_, Type::Float | Type::FloatList) => -(1 << 24)..=1 << 24,
+            (_, Type::Double | Type::DoubleList) => -(1 << 53)..=1 << 53,
+            _ => i64::MIN..=i64::MAX,
+        };
+        Self { column, range }
+    }
+
+    /// Appends integers to the values of this column. After an error those are to be dropped.
+    #[inline]
+    pub fn extend_ints(
+        &self,
+        values: &mut Values,
+        mut numbers: impl Iterator<Item = i64> + Clone,
+    ) -> Result<(), Fault> {
+        let (low, span) = (*self.range.start(), self.range.end().abs_diff(*self.range.start()));
+        let (is_misfit, mut any) = (|number: i64| number.wrapping_sub(low) as u64 > span, false);
+        let checked = numbers.clone().inspect(|&number| any |= is_misfit(number));
+        match values {
+            Values::Int8(values) => values.extend(checked.map(|number| number as i8)),
+            Values::Int32(values) => values.extend(checked.map(|number| number as i32)),
+            Values::Int64(values) => values.extend(checked),
+            Values::Float32(values) => values.extend(checked.map(|number| number as f32)),
+            Values::Float64(values) => values.extend(checked.map(|number| number as f64)),
+            Values::Bytes(_) => unreachable!("numbers go to a column of numbers"),
+        }
+        match any.then(|| numbers.find(|&number| is_misfit(number))).flatten() {
+            Some(number) => Err(self.misfit(number)),
+            None => Ok(()),
+        }
+    }
+
+    /// The same for floats, none of which is rounded.
+    pub fn extend_floats(
+        &self,
+        values: &mut Values,
+        mut numbers: impl Iterator<Item = f64> + Clone,
+    ) -> Result<(), Fault> {
+        let misfit = match values {
+            Values::Float64(values) => {
+                values.extend(numbers);
+                None
+            }
+            Values::Float32(values) => {
+                values.extend(numbers.clone().map(|number| number as f32));
+                numbers.find(|&number| f64::from(number as f32) != number && !number.is_nan())
+            }
+            _ => numbers.next(),
+        };
+        misfit.map_or(Ok(()), |number| Err(self.misfit(format!("{number:?}"))))
+    }
+
+    #[cold]
+    pub fn misfit(&self, value: impl std::fmt::Display) -> Fault {
+        let Column { name, ty, table, .. } = &self.column;
+        let has = format!("the column {} has {value}", quoted(name));
+        match table.as_deref() {
+            Some(table) => {
+                let table = if table == VOCAB { "vocabulary" } else { table };
+                let ids = counted((self.range.end() + 1) as u64, "id");
+                Fault::malformed(
+                    format!("{has}, but the {table} has {ids}, from 0"),
+                    "Give --vocab the one that these ids were made with",
+                )
+            }
+            None if self.column.is_ids() => Fault::malformed(
+                format!("{has}, which does not fit its type, {ty}"),
+                "Give the column another name with --columns",
+            ),
+            None => Fault::malformed(
+                format!("{has}, which does not fit its type, {ty}"),
+                "Store the column as one signed type throughout",
+            ),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The archives that hold the records, numbered in the order of first sight.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::locate::{Locator, place_of};
+use crate::input::{Fault, Input, name_from_bytes};
+use crate::{Error, Options, Result, Sizes};
+
+#[derive(Default)]
+pub(super) struct Archives {
+    pub all: Vec<Input>,
+    places: Vec<PathBuf>,
+    numbers: HashMap<PathBuf, u32>,
+}
+
+impl Archives {
+    pub fn number(&mut self, archive: &Input) -> u32 {
+        *self.numbers.entry(place_of(archive)).or_insert_with_key(|place| {
+            self.places.push(place.clone());
+            self.all.push(archive.clone());
+            self.all.len() as u32 - 1
+        })
+    }
+
+    pub fn has(&self, file: &Input) -> bool {
+        self.numbers.contains_key(&place_of(file))
+    }
+
+    /// The deepest folder that holds them all.
+    fn folder(&self) -> &Path {
+        let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
+        let folders = self.places.iter().filter_map(|place| place.parent());
+        folders.reduce(shared).unwrap_or(Path::new(""))
+    }
+
+    /// The way to each from that folder.
+    pub fn names(&self) -> Vec<String> {
+        let folder = self.folder();
+        let name = |place: &PathBuf| {
+            name_from_bytes(
+                place.strip_prefix(folder).unwrap_or(place).as_os_str().as_encoded_bytes(),
+            )
+        };
+        self.places.iter().map(name).collect()
+    }
+
+    /// The way to that folder from `output`, for a reader that maps them.
+    pub fn way_from(&self, output: &Path) -> Result<String> {
+        for (archive, place) in self.all.iter().zip(&self.places) {
+            let cause = match (archive.is_copy(), place.to_str()) {
+                (true, _) => "it is packed, a pipe, or text with other line ends than Kaldi writes",
+                (_, None) => "its path is not UTF-8",
+                _ => continue,
+            };
+            let message =
+                format!("a reader cannot map this archive: {cause}. Leave out --index-only");
+            return Err(Error::input(&archive.origin, message));
+        }
+        let folder = self.folder();
+        let up = output.ancestors().take_while(|above| !folder.starts_with(above)).count();
+        let shared = output.ancestors().nth(up).unwrap_or(output);
+        let mut way = PathBuf::from_iter(std::iter::repeat_n("..", up));
+        way.extend(folder.strip_prefix(shared).unwrap_or(folder));
+        Ok(way.to_string_lossy().into())
+    }
+}
+
+/// The archives that one TOC or scp names.
+pub(super) struct Named<'a> {
+    pub index: &'a Input,
+    pub options: &'a Options,
+    pub locator: &'a Locator,
+    pub archives: &'a mut Archives,
+    /// The number for each path as it is written, and the first such path for each number.
+    pub known: (HashMap<&'a str, u32>, HashMap<u32, &'a str>),
+}
+
+impl<'a> Named<'a> {
+    pub fn number(&mut self, written: &'a str) -> Result<Result<u32, Fault>> {
+        if let Some(&number) = self.known.0.get(written) {
+            return Ok(Ok(number));
+        }
+        let Some(archive) = self.locator.find(written, self.index) else {
+            let cause = self.locator.missing("archive", written);
+            return Ok(Err(Fault::fatal(cause, "Mend the path, or give its folder as --root")));
+        };
+        if self.options.sizes != Some(Sizes::Gap) && archive.is_packed()? {
+            let cause = format!("the archive {} is packed, so it has no offsets", archive.origin);
+            return Ok(Err(Fault::fatal(
+                cause,
+                "Unpack it or, if it is an ark, compile it directly",
+            )));
+        }
+        let number = self.archives.number(&archive);
+        let first = *self.known.1.entry(number).or_insert(written);
+        // Under a --root, the ends of two paths may be the same.
+        let is_end = |a: &str, b: &str| Path::new(a).ends_with(b.trim_start_matches("./"));
+        if self.options.root.is_some() && !is_end(first, written) && !is_end(written, first) {
+            let cause = format!("{first:?} and {written:?} both lead to {}", archive.origin);
+            return Ok(Err(Fault::fatal(
+                cause,
+                "Give a --root above the folders that tell them apart",
+            )));
+        }
+        self.known.0.insert(written, number);
+        Ok(Ok(number))
+    }
+}

@@ -1,0 +1,152 @@
+//! All records of a build: where each is, with its size, checksum, id and chunk.
+
+use rayon::prelude::*;
+
+use super::archives::{Archives, Named};
+use super::content::Content;
+use super::entries::{Entries, Origin};
+use super::locate::Locator;
+use super::measure::measure;
+use super::numbering::{set_chunks, set_ids};
+use crate::input::{Digest, Fault, Found, Input};
+use crate::source::Setting;
+use crate::{Error, OnError, Options, Result, Sizes};
+
+pub(super) struct Catalog {
+    /// One for each input.
+    pub entries: Vec<Entries>,
+    pub archives: Archives,
+}
+
+impl Catalog {
+    /// Reads every record once. Of the files in folders, it passes over those that an index names.
+    pub fn new(options: &Options, found: &mut Found, setting: Setting) -> Result<Self> {
+        let skip = options.on_error == Some(OnError::Skip);
+        let (mut catalog, arks) = Self::read_indexes(options, found, setting, skip)?;
+        let Self { entries, archives } = &mut catalog;
+
+        setting.loading.begin(archives.all.iter().map(|archive| archive.size).sum());
+        let read =
+            entries.par_iter_mut().zip(&found.inputs).zip(arks).map(|((own, input), ark)| {
+                let records = || match ark {
+                    Some(number) => {
+                        let ark = &archives.all[number as usize];
+                        Entries::of_ark(ark, number, options, setting.loading).map(|all| *own = all)
+                    }
+                    None => measure(own, &archives.all, options, setting.loading),
+                };
+                let (read, digest) = rayon::join(records, || Digest::of(input, &|_| ()));
+                own.digest = read.and(digest)?;
+                own.tidy();
+                Ok(())
+            });
+        let read: Vec<Result<()>> = read.collect();
+
+        set_ids(entries, &found.inputs, options.keys.unwrap_or_default());
+        for ((own, input), read) in entries.iter_mut().zip(&found.inputs).zip(read) {
+            own.tidy();
+            read.and_then(|()| own.check(input, skip))?;
+        }
+        let mut rest = &mut entries[..];
+        for inputs in found.inputs.chunk_by(|a, b| a.split == b.split) {
+            let split = rest.split_off_mut(..inputs.len()).expect("each input has its entries");
+            set_chunks(split, options.chunk_size.unwrap_or(u64::MAX));
+        }
+        Ok(catalog)
+    }
+
+    /// Also gives, for each input that is an ark, its number among the archives.
+    fn read_indexes(
+        options: &Options,
+        found: &mut Found,
+        setting: Setting,
+        skip: bool,
+    ) -> Result<(Self, Vec<Option<u32>>)> {
+        let locator = Locator::new(options, found.inputs.iter())?;
+        let content = |input| Content::of(input, options, &locator);
+        let contents: Vec<_> = found.inputs.par_iter().map(content).collect();
+        let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;
+
+        // The indexes first, to learn which files they name.
+        let (mut archives, mut parsed) = (Archives::default(), Vec::new());
+        for (index, &content) in found.inputs.iter().zip(&contents) {
+            let origin = match content {
+                Content::Toc => Origin::Toc,
+                Content::Scp => Origin::Scp,
+                Content::Text if index.is_named => Origin::Scp,
+                _ => {
+                    parsed.push(None);
+                    continue;
+                }
+            };
+            parsed.push(Some(index.text(options).and_then(|text| {
+                let (locator, archives, known) = (&locator, &mut archives, Default::default());
+                Entries::of_index(
+                    origin,
+                    &text,
+                    Named { index, options, locator, archives, known },
+                    skip,
+                )
+            })));
+        }
+        let is_archive: Vec<_> =
+            found.inputs.iter().map(|input| !input.is_named && archives.has(input)).collect();
+
+        let (mut entries, mut arks) = (Vec::new(), Vec::new());
+        let inputs = std::mem::take(&mut found.inputs).into_iter().zip(contents).zip(parsed);
+        for (((input, content), parsed), is_archive) in inputs.zip(is_archive) {
+            if let Some(why) = why_not(&input, content, is_archive) {
+                found.passed_over.add(&input.origin, why);
+                continue;
+            }
+            let is_kaldi = matches!(content, Content::Scp | Content::Ark | Content::ResavedArk);
+            if is_kaldi && options.sizes == Some(Sizes::Gap) {
+                let message = "it is Kaldi's, and only a TOC has sizes by gaps. Leave out --sizes";
+                return Err(Error::input(&input.origin, message));
+            }
+            arks.push(match content {
+                Content::Ark => Some(archives.number(&input)),
+                Content::ResavedArk => {
+                    let clean =
+                        input.with_bytes(input.text(options)?.as_bytes(), setting.scratch)?;
+                    Some(archives.number(&clean))
+                }
+                _ => None,
+            });
+            let faults = Vec::from_iter(fault_of(content).map(|fault| (1, fault)));
+            entries.push(parsed.unwrap_or_else(|| Ok(Entries { faults, ..Entries::default() }))?);
+            found.inputs.push(input);
+        }
+        if found.inputs.is_empty() {
+            let notes = Vec::from_iter(found.passed_over.notes()).join("; ");
+            return Err(Error::corpus(format!(
+                "there is no TOC, scp or ark: {notes}. Check the path"
+            )));
+        }
+        Ok((Self { entries, archives }, arks))
+    }
+}
+
+/// Why a file is not read as an input of its own.
+fn why_not(input: &Input, content: Content, is_archive: bool) -> Option<&'static str> {
+    match content {
+        _ if input.is_named => None,
+        _ if is_archive => Some("an index says which of its records are read"),
+        Content::Archive => Some("an archive that no TOC names"),
+        Content::Text => Some("no TOC, scp or ark"),
+        Content::List => Some("a list, which is read only if it is given by its path"),
+        _ => None,
+    }
+}
+
+fn fault_of(content: Content) -> Option<Fault> {
+    Some(match content {
+        Content::Empty => Fault::malformed("it is empty: it has no entries", "Check the path"),
+        Content::Archive => Fault::fatal("it is a CNTK archive, which has no keys", "Give its TOC"),
+        Content::Unknown => Fault::malformed(
+            "it is no TOC, list, scp or ark, going by its bytes at offset 0",
+            "If it is UTF-16, say so with --encoding; choose files with --include",
+        ),
+        _ => return None,
+    })
+}

@@ -1,0 +1,79 @@
+//! Tells a TOC, a list, an scp and an ark apart by their first bytes.
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+
+use super::locate::Locator;
+use super::{cntk, kaldi};
+use crate::input::Input;
+use crate::{Options, Result};
+
+const HEAD_BYTES: usize = 2 * kaldi::MAX_KEY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Content {
+    Toc,
+    Scp,
+    List,
+    Ark,
+    /// An ark of text that was saved with a byte-order mark, or with other line ends than LF.
+    ResavedArk,
+    /// One of CNTK's, which has no keys.
+    Archive,
+    Empty,
+    /// None of those, or an scp whose first file is missing.
+    Text,
+    Unknown,
+}
+
+impl Content {
+    pub fn of(input: &Input, options: &Options, locator: &Locator) -> Result<Self> {
+        let head = input.head(HEAD_BYTES)?;
+        let (marked, given) = (Encoding::for_bom(&head).is_some(), options.text_encoding()?);
+        if cntk::is_archive(&head) {
+            return Ok(Self::Archive);
+        } else if kaldi::key(&head).is_ok_and(|(_, object)| kaldi::is_binary(&head[object..])) {
+            return Ok(Self::Ark);
+        } else if head.contains(&0) && !marked && given != UTF_16LE && given != UTF_16BE {
+            return Ok(Self::Unknown);
+        }
+        let text = given.decode(&head).0;
+        let is_resaved = marked || text.contains('\r');
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let mut lines = text.split('\n').skip_while(|line| line.trim().is_empty());
+        let Some(first) = lines.next() else {
+            return Ok(if input.size > HEAD_BYTES as u64 { Self::Toc } else { Self::Empty });
+        };
+        let is_file = |path: &str| locator.find(path.trim(), input).is_some();
+        Ok(match of_text(first.trim_start(), lines.next(), is_file) {
+            Self::Ark if is_resaved => Self::ResavedArk,
+            content => content,
+        })
+    }
+}
+
+fn of_text(first: &str, second: Option<&str>, is_file: impl Fn(&str) -> bool) -> Content {
+    let is_numbers = |text: &str| {
+        let is_number = |word: &str| {
+            word.split([',', '_']).all(|part| part.is_empty() || part.parse::<f64>().is_ok())
+        };
+        // The head may end inside a number.
+        let mut words = text.trim_end_matches(['e', '-', '+']).split([' ', '\t', '[', ']']);
+        words.all(is_number) && !text.trim().is_empty()
+    };
+    let line = first.trim_end();
+    let value = line.split_once([' ', '\t']).map(|(_, value)| value);
+    let has_offset = line.rsplit_once('[').is_some_and(|(_, rest)| !rest.contains(':'));
+    match value {
+        _ if is_file(line) => Content::List,
+        Some(value) if value.starts_with(" [") || is_numbers(value) => Content::Ark,
+        None if second.is_some_and(|next| is_numbers(next) || next.is_empty() && line != first) => {
+            Content::Ark
+        }
+        _ if line.ends_with('|') => Content::Scp,
+        _ if has_offset => Content::Toc,
+        Some(value) if value.contains(':') || is_file(value) => Content::Scp,
+        Some(_) => Content::Text,
+        None if line.contains('=') => Content::Toc,
+        None => Content::List,
+    }
+}

@@ -1,0 +1,193 @@
+//! Kaldi's formats: the lines of an scp, and the layout of the objects in an ark.
+
+use memchr::memchr;
+
+use super::extent::{Result, Unsized, Walk, bad};
+use crate::input::{Fault, is_space};
+use crate::printing::quoted;
+
+const FST_MAGIC: [u8; 4] = [0xd6, 0xfd, 0xb2, 0x7e];
+const BINARY: &[u8] = b"\0B";
+/// The longest key in an ark.
+pub(super) const MAX_KEY: usize = 4096;
+
+pub(super) fn is_binary(object: &[u8]) -> bool {
+    object.starts_with(BINARY) || object.starts_with(&FST_MAGIC)
+}
+
+/// The key, the path and the offset of a line.
+pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, u64), Fault> {
+    const COPY: &str = "Have Kaldi write these objects to an ark, and compile that";
+    let is_gap = |c: char| u8::try_from(c).is_ok_and(is_space);
+    let Some((key, rest)) = line.trim_matches(is_gap).split_once(is_gap) else {
+        let cause = format!("{} has a key and no path", quoted(line));
+        return Err(Fault::malformed(cause, "Write it as KEY ARK:OFFSET"));
+    };
+    let rest = rest.trim_start_matches(is_gap);
+    let is = |what| Err(Fault::malformed(format!("{} is {what}", quoted(rest)), COPY));
+    match rest.rsplit_once(':') {
+        _ if rest.ends_with('|') || rest.starts_with('|') => {
+            is("a shell command, which shardc never runs")
+        }
+        _ if rest == "-" => is("standard input, which has no offsets"),
+        _ if rest.ends_with(']') => is("a range of a matrix, and only whole objects are stored"),
+        Some((path, digits))
+            if !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()) =>
+        {
+            digits
+                .parse()
+                .map_or_else(|_| is("at an offset of over 64 bits"), |at| Ok((key, path, at)))
+        }
+        _ => Ok((key, rest, 0)),
+    }
+}
+
+/// The key that `bytes` begin with, and where its object starts.
+pub(super) fn key(bytes: &[u8]) -> Result<(&str, usize)> {
+    let Some(end) = bytes.iter().take(MAX_KEY).position(|&byte| byte <= b' ') else {
+        return match bytes.len() < MAX_KEY {
+            true => Err(Unsized::Needs(bytes.len() + 1)),
+            false => bad("no key starts there"),
+        };
+    };
+    match (str::from_utf8(&bytes[..end]), bytes[end]) {
+        (Ok(key), b' ' | b'\t') if end > 0 => Ok((key, end + 1)),
+        // An editor has taken the space off the end of the line.
+        (Ok(key), b'\n') if end > 0 => Ok((key, end)),
+        (Err(_), b' ') => bad("the key is not UTF-8, or no key starts there"),
+        _ => bad("no key starts there"),
+    }
+}
+
+/// Whether the text `before` an object ends in a key that starts its line. Text has no other mark
+/// by which to tell a wrong offset.
+pub(super) fn follows_key(before: &[u8]) -> bool {
+    let line = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+    before.is_empty() || key(line).is_ok_and(|(_, object)| object == line.len())
+}
+
+/// The size of the object that `bytes` begin with. `is_all` says that nothing follows them.
+pub(super) fn size(bytes: &[u8], is_all: bool) -> Result<usize> {
+    let mut walk = Walk::new(bytes);
+    match bytes.first() {
+        Some(0) => binary(&mut walk)?,
+        Some(0xd6) if bytes.get(1).is_none_or(|&next| next == FST_MAGIC[1]) => lattice(&mut walk)?,
+        _ => return text(bytes, is_all),
+    }
+    Ok(walk.at)
+}
+
+/// An int32 behind its size.
+fn marked_count(walk: &mut Walk, what: &str) -> Result<usize> {
+    match walk.take()? {
+        [4] => walk.count(what),
+        _ => bad(format!("the object's number of {what} is malformed")),
+    }
+}
+
+fn binary(walk: &mut Walk) -> Result<()> {
+    const KNOWN: &str = "a lattice, a matrix, a vector or an alignment";
+    if walk.take::<2>()? != BINARY {
+        return bad("no object starts there");
+    } else if walk.bytes.get(2) == Some(&4) {
+        let count = marked_count(walk, "integers")?;
+        return match walk.slice(5 * count)?.iter().step_by(5).all(|&size| size == 4) {
+            true => Ok(()),
+            false => bad(format!("the object is not {KNOWN}, but perhaps a posterior")),
+        };
+    }
+    match &walk.take::<3>()? {
+        &[float @ (b'F' | b'D'), form @ (b'M' | b'V'), b' '] => {
+            let rows = if form == b'M' { marked_count(walk, "rows")? } else { 1 };
+            let columns = marked_count(walk, "columns")?;
+            walk.skip(rows * columns, if float == b'F' { 4 } else { 8 });
+        }
+        &[b'C', b'M', form @ (b' ' | b'2' | b'3')] => {
+            walk.skip(if form == b' ' { 8 } else { 9 }, 1);
+            let (rows, columns) = (walk.count("rows")?, walk.count("columns")?);
+            walk.skip(rows * columns, if form == b'2' { 2 } else { 1 });
+            walk.skip(columns, if form == b' ' { 8 } else { 0 });
+        }
+        other => {
+            return bad(format!("the object starts with {}, and is not {KNOWN}", quoted(other)));
+        }
+    }
+    Ok(())
+}
+
+/// An OpenFst vector FST.
+fn lattice(walk: &mut Walk) -> Result<()> {
+    if walk.take()? != FST_MAGIC {
+        return bad("no object starts there");
+    }
+    let mut name = || walk.count("bytes of a name").and_then(|bytes| walk.slice(bytes.min(64)));
+    let is_compact = match (name()?, name()?) {
+        (b"vector", b"lattice4") => false,
+        (b"vector", b"compactlattice44") => true,
+        (fst, arc) => {
+            return bad(format!(
+                "it is a {} FST of {} arcs, and no lattice",
+                quoted(fst),
+                quoted(arc)
+            ));
+        }
+    };
+    match [walk.take()?, walk.take()?].map(i32::from_le_bytes) {
+        [2, 0] => walk.skip(16, 1),
+        [2, _] => {
+            return bad("the lattice has symbol tables or other flags, which Kaldi never writes");
+        }
+        [version, _] => return bad(format!("the lattice has the unknown version {version}")),
+    }
+    let long_count = |walk: &mut Walk, what| {
+        let count = i64::from_le_bytes(walk.take()?);
+        u32::try_from(count).or_else(|_| bad(format!("the lattice claims {count} {what}")))
+    };
+    let weight = |walk: &mut Walk| {
+        walk.skip(8, 1);
+        let symbols = if is_compact { walk.count("symbols")? } else { 0 };
+        walk.skip(symbols, 4);
+        Ok(())
+    };
+    let states = long_count(walk, "states")?;
+    walk.skip(8, 1);
+    for _ in 0..states {
+        weight(walk)?;
+        for _ in 0..long_count(walk, "arcs")? {
+            walk.skip(8, 1);
+            weight(walk)?;
+            if u32::from_le_bytes(walk.take()?) >= states {
+                return bad("an arc of the lattice leads to no state");
+            }
+        }
+    }
+    Ok(())
+}
+
+fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
+    let more = || Unsized::Needs(bytes.len() + 1);
+    let line_end =
+        |from: usize| memchr(b'\n', &bytes[from..]).map(|at| from + at + 1).ok_or_else(more);
+    let mut end = match bytes {
+        [b' ', b'[', ..] => line_end(memchr(b']', bytes).ok_or_else(more)?)?,
+        _ => line_end(0)?,
+    };
+    // A line end alone is an empty value, unless the states of a lattice follow it.
+    let has_lines = match bytes.get(end) {
+        None if end == 1 && !is_all => return Err(more()),
+        next => end == 1 && next.is_some_and(|&next| next == b'\n' || next.is_ascii_digit()),
+    };
+    if has_lines {
+        while let Some(&first) = bytes.get(end).filter(|&&first| first != b'\n') {
+            if !first.is_ascii_digit() {
+                return bad("the text lattice does not end in an empty line");
+            }
+            end = line_end(end)?;
+        }
+        end += 1;
+    }
+    match bytes.iter().take(end).fold(false, |any, &byte| any | (byte < b' ' && !is_space(byte))) {
+        true => bad("no object starts there"),
+        false => Ok(end),
+    }
+}

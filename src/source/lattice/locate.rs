@@ -1,0 +1,84 @@
+//! Finds the files that a list, a TOC or an scp names.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+
+use crate::input::{Input, name_from_bytes};
+use crate::printing::quoted;
+use crate::{Error, Options, Result};
+
+pub(super) struct Locator {
+    root: Option<PathBuf>,
+    /// The inputs that were unpacked from a tar or zip archive, by how they are shown.
+    members: HashMap<String, Input>,
+}
+
+impl Locator {
+    pub fn new<'a>(options: &Options, inputs: impl Iterator<Item = &'a Input>) -> Result<Self> {
+        if let Some(root) = options.root.as_ref().filter(|root| !root.is_dir()) {
+            return Err(Error::input(root.display(), "there is no such folder. Check the --root"));
+        }
+        let members = inputs.filter(|input| input.is_copy() && input.origin.shown.contains("::"));
+        let members = members.map(|input| (input.origin.shown.clone(), input.clone())).collect();
+        Ok(Self { root: options.root.clone(), members })
+    }
+
+    /// The file that `index` means by `written`.
+    pub fn find(&self, written: &str, index: &Input) -> Option<Input> {
+        // CNTK is at home on Windows.
+        let spellings = [written.into(), written.trim().replace('\\', "/")];
+        spellings.iter().find_map(|path: &String| self.find_path(path.as_ref(), index))
+    }
+
+    fn find_path(&self, path: &Path, index: &Input) -> Option<Input> {
+        let file = |path: PathBuf| {
+            let size = path.metadata().ok().filter(|found| found.is_file())?.len();
+            let name = name_from_bytes(path.file_name()?.as_encoded_bytes());
+            Some(Input::new(name, path, size))
+        };
+        let parts: Vec<_> = path.components().filter(|part| *part != Component::RootDir).collect();
+        let ends = (0..parts.len()).map(|first| PathBuf::from_iter(&parts[first..]));
+        let rooted = self.root.iter().flat_map(|root| ends.clone().map(|end| root.join(end)));
+        let shown = if index.is_copy() { index.origin.shown.as_ref() } else { &*index.path };
+        let beside = shown.parent().map(|folder| folder.join(path));
+        let mut rooted = rooted.filter_map(file);
+        let others = || beside.into_iter().chain([path.into()]).find_map(file);
+        rooted.next().or_else(|| self.member(path, index)).or_else(others)
+    }
+
+    /// The one beside `index` in its own archive.
+    fn member(&self, path: &Path, index: &Input) -> Option<Input> {
+        let (archive, own) = index.origin.shown.split_once("::")?;
+        let mut member = Path::new(own).parent()?.to_owned();
+        for part in path.components() {
+            match part {
+                Component::ParentDir => drop(member.pop()),
+                Component::CurDir => {}
+                part => member.push(part),
+            }
+        }
+        self.members.get(&format!("{archive}::{}", member.display())).cloned()
+    }
+
+    /// The cause for a fault.
+    pub fn missing(&self, what: &str, written: &str) -> String {
+        let rooted = if self.root.is_some() { "under the --root, " } else { "" };
+        let name = if written.len() < 1000 { format!("{written:?}") } else { quoted(written) };
+        format!(
+            "the {what} {name} does not exist, {rooted}beside this file or from the working folder"
+        )
+    }
+}
+
+/// One absolute path for all the ways to a file. Of a link to it, the name is kept.
+pub(super) fn place_of(input: &Input) -> PathBuf {
+    let (path, member) = match input.origin.shown.split_once("::") {
+        _ if !input.is_copy() => (&*input.path, None),
+        Some((archive, member)) => (archive.as_ref(), Some(member)),
+        None => (input.origin.shown.as_ref(), None),
+    };
+    let folder = Path::new(".").join(path).parent().and_then(|folder| folder.canonicalize().ok());
+    let mut place = folder.unwrap_or_default().join(path.file_name().unwrap_or_default());
+    member.inspect(|member| place.as_mut_os_string().push(format!("::{member}")));
+    place
+}

@@ -1,0 +1,101 @@
+//! Reads the records that a TOC or an scp points at, for their sizes and checksums.
+
+use rayon::prelude::*;
+
+use super::entries::{Entries, Origin, Record};
+use super::extent::bad;
+use super::window::{MISMATCH, Place, SPAN, Window};
+use super::{cntk, kaldi};
+use crate::error::IoContext;
+use crate::input::{Fault, Input, Loading};
+use crate::{Options, Result, Sizes};
+
+/// The records that a thread takes at a time.
+const LOT: usize = 256;
+
+/// How many bytes from the first of `records` on reach those that follow it closely.
+pub(super) fn ahead(records: &[Record]) -> usize {
+    let (first, mut bytes) = (&records[0], 0);
+    for pair in records.windows(2).take_while(|pair| pair[1].archive == first.archive) {
+        let gap = pair[1].offset.wrapping_sub(pair[0].offset);
+        // Sizes are not known while they are measured.
+        let is_close =
+            gap <= u64::from(pair[0].size) + if pair[0].size > 0 { 4096 } else { SPAN as u64 };
+        if !is_close || bytes >= SPAN {
+            break;
+        }
+        bytes += gap as usize;
+    }
+    bytes
+}
+
+pub(super) fn measure(
+    entries: &mut Entries,
+    archives: &[Input],
+    options: &Options,
+    loading: &dyn Loading,
+) -> Result<()> {
+    let gaps = (options.sizes == Some(Sizes::Gap)).then(|| gaps(entries, archives));
+    let Entries { origin, keys, records, faults, .. } = entries;
+    let limit = options.max_record.unwrap_or(u64::MAX);
+    let measure_lot = |window: &mut Window, (lot, records): (usize, &mut [Record])| {
+        let (mut faults, mut done) = (Vec::new(), 0);
+        for i in 0..records.len() {
+            let Record { archive: number, offset, line, .. } = records[i];
+            let place = Place { number, archive: &archives[number as usize], offset };
+            let size = |bytes: &[u8], is_all| match (&gaps, *origin) {
+                (Some(gaps), _) => gaps[lot * LOT + i].clone().or_else(bad),
+                (_, Origin::Toc) => cntk::size(bytes),
+                _ => kaldi::size(bytes, is_all),
+            };
+            let mut bytes = window.record(place, limit, || ahead(&records[i..]), size)?;
+            if *origin == Origin::Scp && bytes.as_ref().is_ok_and(|b| !kaldi::is_binary(b)) {
+                bytes = check_text(place)?.and(bytes);
+            }
+            match bytes {
+                Ok(bytes) => records[i].set_bytes(bytes),
+                Err(fault) => faults.push((line, records[i].blame(fault, keys, place.archive))),
+            }
+            done += u64::from(records[i].size);
+        }
+        loading.advance(done);
+        Ok(faults)
+    };
+    let lots = records.par_chunks_mut(LOT).enumerate().map_init(Window::default, measure_lot);
+    for found in lots.collect::<Vec<Result<_>>>() {
+        faults.extend(found?);
+    }
+    Ok(())
+}
+
+fn check_text(Place { archive, offset, .. }: Place) -> Result<Result<(), Fault>> {
+    let mut before = vec![0; offset.min(kaldi::MAX_KEY as u64) as usize];
+    let start = offset - before.len() as u64;
+    let read = archive.open(archive.whole())?.read_at(start, &mut before);
+    read.cannot("read", archive.origin.shown.as_ref())?;
+    let fault = || Fault::malformed("no object starts there", MISMATCH);
+    Ok(kaldi::follows_key(&before).then_some(()).ok_or_else(fault))
+}
+
+/// CNTK's rule: a record ends at the offset on the next line or, if that is 0 or there is none, at the
+/// end of its archive.
+fn gaps(entries: &Entries, archives: &[Input]) -> Vec<Result<usize, String>> {
+    let records = &entries.records;
+    let gap = |(i, record): (usize, &Record)| {
+        let next = records.get(i + 1);
+        let lines = record.line..next.map_or(u32::MAX, |next| next.line);
+        let first_later = entries.faults.partition_point(|(line, _)| *line < record.line);
+        let end = next.map(|next| next.offset).filter(|&offset| offset > 0);
+        match end.unwrap_or(archives[record.archive as usize].size) {
+            _ if entries.faults.get(first_later).is_some_and(|(line, _)| lines.contains(line)) => {
+                Err("under --sizes gap it ends at the next line's offset, which is unreadable"
+                    .into())
+            }
+            end if end <= record.offset => Err(format!(
+                "under --sizes gap it would end at offset {end}, so the TOC is not in file order"
+            )),
+            end => Ok((end - record.offset) as usize),
+        }
+    };
+    records.iter().enumerate().map(gap).collect()
+}

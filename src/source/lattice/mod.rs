@@ -1,0 +1,201 @@
+//! Lattices and other keyed records, from CNTK's TOCs or from Kaldi's scp and ark files.
+//!
+//! Ids, chunks and the index of keys each depend on all earlier records, so a [`Catalog`] of them is
+//! made first. The records' bytes are not spilled: they go from their archives to the shards.
+
+mod archives;
+mod catalog;
+mod cntk;
+mod content;
+mod entries;
+mod extent;
+mod kaldi;
+mod lists;
+mod locate;
+mod measure;
+mod numbering;
+mod rows;
+mod window;
+
+use std::hash::Hasher;
+use std::ops::Range;
+
+use shardc_reader::format::lattice::{ARCHIVE, KEYS, SIZE, SLOT};
+use shardc_reader::format::manifest::{Column, Type};
+
+use super::{
+    Batch, Emit, Extra, Inputs, Reading, Setting, Source, Tally, Unit, Work, until_failure,
+};
+use crate::cells::{Cells, GROUP_VALUES};
+use crate::input::{Digest, Found, OnRead, Part, PassedOver, Segment, Stream};
+use crate::memory::Pool;
+use crate::write::mapped;
+use crate::{Options, Result};
+use catalog::Catalog;
+use entries::{Entries, Record};
+pub(super) use lists::arrange;
+use window::Window;
+
+/// What a row takes in a shard beside its key and its record.
+const ROW_BYTES: usize = 64;
+
+pub(super) struct Lattices {
+    catalog: Catalog,
+    /// The inputs of each split.
+    splits: Vec<Range<usize>>,
+    /// For each input, the number of its first row in its split.
+    first_rows: Vec<usize>,
+    archive_names: Vec<String>,
+    /// Present if the records stay in their archives.
+    archive_folder: Option<String>,
+    windows: Pool<Window>,
+}
+
+impl Lattices {
+    pub fn new(options: &Options, found: &mut Found, setting: Setting) -> Result<Self> {
+        let catalog = Catalog::new(options, found, setting)?;
+        let first_input = |split| found.inputs.partition_point(|input| input.split < split);
+        let splits: Vec<_> =
+            (0..found.splits.len()).map(|i| first_input(i)..first_input(i + 1)).collect();
+        let first_rows = splits.iter().flat_map(|inputs| {
+            let rows = catalog.entries[inputs.clone()].iter().map(|entries| entries.records.len());
+            rows.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows)))
+        });
+        let way = || catalog.archives.way_from(setting.output);
+        Ok(Self {
+            first_rows: first_rows.collect(),
+            archive_names: catalog.archives.names(),
+            archive_folder: (options.index_only == Some(true)).then(way).transpose()?,
+            windows: Pool::default(),
+            splits,
+            catalog,
+        })
+    }
+
+    /// What a record takes in a shard.
+    fn stored_bytes(&self, record: &Record, keys: &str) -> usize {
+        let own = if self.archive_folder.is_some() { 0 } else { record.size as usize };
+        own + record.key(keys).len() + ROW_BYTES
+    }
+
+    fn archive_table(&self) -> Extra<'_> {
+        let (archives, names) = (&self.catalog.archives.all, &self.archive_names);
+        let mut counts = vec![0; archives.len()];
+        let records = self.catalog.entries.iter().flat_map(|entries| &entries.records);
+        records.for_each(|record| counts[record.archive as usize] += 1);
+        let columns = [
+            ("id", Type::Int32),
+            ("term", Type::String),
+            ("count", Type::Int64),
+            (SIZE, Type::Int64),
+        ];
+        let groups = (0..names.len()).step_by(GROUP_VALUES).map(move |first| {
+            let ids = first..names.len().min(first + GROUP_VALUES);
+            let cells = vec![
+                Cells::int32(ids.clone().map(|id| id as i32)),
+                Cells::strings(&names[ids.clone()]),
+                Cells::int64(ids.clone().map(|id| counts[id])),
+                Cells::int64(ids.clone().map(|id| archives[id].size as i64)),
+            ];
+            (ids.len(), cells)
+        });
+        let columns = columns.map(|(name, ty)| mapped(name, ty)).into();
+        Extra { name: ARCHIVE, columns, groups: Box::new(groups) }
+    }
+
+    fn key_table(&self) -> Extra<'_> {
+        let groups = self.splits.iter().flat_map(|inputs| {
+            let slots = numbering::slots(&self.catalog.entries[inputs.clone()]);
+            (0..slots.len()).step_by(GROUP_VALUES).map(move |first| {
+                let group = &slots[first..slots.len().min(first + GROUP_VALUES)];
+                (group.len(), vec![Cells::int64(group.iter().copied())])
+            })
+        });
+        Extra { name: KEYS, columns: vec![mapped(SLOT, Type::Int64)], groups: Box::new(groups) }
+    }
+}
+
+impl Source for Lattices {
+    fn columns(&self) -> Vec<Column> {
+        rows::columns(self.archive_folder.is_some())
+    }
+
+    fn unit(&self) -> Unit {
+        Unit::Record
+    }
+
+    fn identity(&self) -> u64 {
+        let mut hasher = twox_hash::XxHash3_64::new();
+        let sizes = Vec::from_iter(self.catalog.archives.all.iter().map(|archive| archive.size));
+        let archives = serde_json::json!([self.archive_folder, self.archive_names, sizes]);
+        hasher.write(archives.to_string().as_bytes());
+        for Entries { records, faults, .. } in &self.catalog.entries {
+            for &Record { archive, size, checksum, .. } in records {
+                hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
+            }
+            faults.iter().for_each(|(line, _)| hasher.write_u32(*line));
+        }
+        hasher.finish()
+    }
+
+    fn ranges(&self, _: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
+        let Entries { records, keys, .. } = &self.catalog.entries[number];
+        let whole = 0..records.iter().map(|record| self.stored_bytes(record, keys) as u64).sum();
+        Ok(vec![whole])
+    }
+
+    fn digest(&self, _: Inputs, number: usize, _: OnRead) -> Result<Digest> {
+        Ok(self.catalog.entries[number].digest)
+    }
+
+    fn read<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, PassedOver)>> {
+        until_failure(parts, |part| {
+            let Entries { records, keys, faults, digest, .. } = &self.catalog.entries[part.input];
+            let segment = Segment::binary(&Stream::of(&inputs.all[part.input]), true, 0..1);
+            let mut rejected = Vec::from_iter(faults.iter().map(|(line, f)| (line - 1, f.clone())));
+            let mut sizes = records.iter().map(|record| self.stored_bytes(record, keys)).peekable();
+            while sizes.peek().is_some() || !rejected.is_empty() {
+                let (mut tally, mut bytes) = (Tally::new(&segment, 0), 0);
+                while let Some(size) = sizes.next_if(|_| bytes < inputs.block_bytes()) {
+                    (tally.rows, bytes) = (tally.rows + 1, bytes + size);
+                }
+                tally.rejected = std::mem::take(&mut rejected);
+                let batch = Batch::new(Vec::new(), Vec::new(), vec![tally]);
+                let batch = Batch { bytes, weight: bytes / rows::BYTES_PER_VALUE, ..batch };
+                // That fails only for a failure that is on record.
+                _ = emit(Work::new(0, move |_: Reading| Ok(batch)));
+            }
+            on_read(part.range.end);
+            Ok((*digest, PassedOver::default()))
+        })
+    }
+
+    fn supply(&self, split: usize, rows: Range<usize>, cells: &mut [Cells]) -> Result<()> {
+        let inputs = self.splits[split].clone();
+        let earlier = self.first_rows[inputs.clone()].partition_point(|&first| first <= rows.start);
+        let inputs = (inputs.start + earlier - 1..inputs.end).map(|input| {
+            let (entries, first) = (&self.catalog.entries[input], self.first_rows[input]);
+            let [start, end] = [rows.start, rows.end].map(|row| row.saturating_sub(first));
+            let count = entries.records.len();
+            (first < rows.end)
+                .then(|| (&entries.keys[..], &entries.records[start.min(count)..end.min(count)]))
+        });
+        let runs = Vec::from_iter(inputs.map_while(|run| run));
+        let archives = self.archive_folder.is_none().then_some(&self.catalog.archives.all[..]);
+        self.windows.with(|window| rows::fill(&runs, archives, window, cells))
+    }
+
+    fn extras(&self) -> Vec<Extra<'_>> {
+        vec![self.archive_table(), self.key_table()]
+    }
+
+    fn archive_folder(&self) -> Option<&str> {
+        self.archive_folder.as_deref()
+    }
+}

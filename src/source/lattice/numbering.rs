@@ -1,0 +1,120 @@
+//! Gives the records their ids and chunks, and each split the index of its keys.
+
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use shardc_reader::format::Checksum;
+use shardc_reader::format::lattice::{self, Probe};
+
+use super::cntk;
+use super::entries::{Entries, Origin, Record};
+use crate::Keys;
+use crate::input::{Fault, Input};
+use crate::printing::quoted;
+
+/// A record, by the number of its input and its own there.
+type At = (u32, u32);
+
+fn numeric(key: &str) -> Result<u64, Fault> {
+    key.parse().ok().filter(|_| !key.starts_with('+')).ok_or_else(|| {
+        let cause = format!("the key {} is not a number of up to 64 bits", quoted(key));
+        Fault::malformed(cause, "Give --keys string or --keys hash")
+    })
+}
+
+/// Sets the ids. A key may be in several splits, and has one id in all. Inputs are in the order of
+/// their splits.
+pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], mode: Keys) {
+    let mut seen: HashTable<At> =
+        HashTable::with_capacity(all.iter().map(|e| e.records.len()).sum());
+    for input in 0..all.len() {
+        for number in 0..all[input].records.len() {
+            let get = |(input, number): At| {
+                let Entries { keys, records, .. } = &all[input as usize];
+                (records[number as usize].key(keys), &records[number as usize])
+            };
+            let own = (input as u32, number as u32);
+            let (key, record) = get(own);
+            let id = match mode {
+                Keys::String => Ok(seen.len() as u64),
+                Keys::Numeric => numeric(key),
+                Keys::Hash => Ok(cntk::hash(key)),
+            };
+            // Two records clash if their ids do, which for strings means their keys.
+            let hash = |key: &str, id: u64| match mode {
+                Keys::String => Checksum::of(key.as_bytes()).0,
+                _ => Checksum::of(&id.to_le_bytes()).0,
+            };
+            let id = id.and_then(|id| {
+                let is_same = |&at: &At| match mode {
+                    Keys::String => get(at).0 == key,
+                    _ => get(at).1.id == id,
+                };
+                let rehash = |&at: &At| hash(get(at).0, get(at).1.id);
+                let at = match seen.entry(hash(key, id), is_same, rehash) {
+                    Entry::Vacant(vacant) => return Ok(vacant.insert(own)).map(|_| id),
+                    Entry::Occupied(earlier) => earlier.into_mut(),
+                };
+                let ((other, first), file) = (get(*at), &inputs[at.0 as usize]);
+                if other == key && file.split != inputs[input].split {
+                    *at = own;
+                    return Ok(first.id);
+                }
+                Err(clash([key, other], id, first, all[at.0 as usize].origin, file))
+            });
+            let place = (all[input].origin == Origin::Ark).then_some(record.offset);
+            let line = record.line;
+            match id {
+                Ok(id) => all[input].records[number].id = id,
+                Err(fault) => {
+                    let fault =
+                        place.into_iter().fold(fault, |f, at| f.at(format!("at offset {at}")));
+                    all[input].faults.push((line, fault));
+                }
+            }
+        }
+    }
+}
+
+#[cold]
+fn clash([key, other]: [&str; 2], id: u64, first: &Record, origin: Origin, file: &Input) -> Fault {
+    let place = match origin {
+        Origin::Ark => format!("at offset {} of {}", first.offset, file.origin),
+        _ => format!("on line {} of {}", first.line, file.origin),
+    };
+    match key == other {
+        true => Fault::malformed(
+            format!("the key {} is a duplicate: it is already used {place}", quoted(key)),
+            "Rename one, give the inputs splits of their own with --split",
+        ),
+        false => Fault::malformed(
+            format!("the key {} has the id {id}, as has {} {place}", quoted(key), quoted(other)),
+            "Give --keys string",
+        ),
+    }
+}
+
+/// Sets the chunks of one split's records, from 0.
+pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
+    let mut chunks = 0_u32;
+    for entries in split {
+        let (mut archive, mut bytes) = (None, 0);
+        for record in &mut entries.records {
+            bytes += u64::from(record.size);
+            if archive.replace(record.archive) != Some(record.archive) || bytes > limit {
+                (chunks, bytes) = (chunks + 1, record.size.into());
+            }
+            record.chunk = chunks - 1;
+        }
+    }
+}
+
+/// The hash table of one split's keys.
+pub(super) fn slots(split: &[Entries]) -> Vec<i64> {
+    let mut slots = vec![0; lattice::slots(split.iter().map(|e| e.records.len()).sum())];
+    let keys = split.iter().flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)));
+    for (row, probe) in keys.map(Probe::new).enumerate() {
+        let empty = probe.places(slots.len()).find(|&place| slots[place] == 0);
+        slots[empty.expect("there are more slots than keys")] = probe.slot(row);
+    }
+    slots
+}

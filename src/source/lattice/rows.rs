@@ -1,0 +1,79 @@
+//! The columns of a shard of lattices.
+
+use shardc_reader::format::Checksum;
+use shardc_reader::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, CHUNK, DATA, KEY, SIZE};
+use shardc_reader::format::manifest::{Column, Type};
+
+use super::entries::Record;
+use super::measure::ahead;
+use super::window::{Place, Window};
+use crate::cells::{Cells, Values};
+use crate::input::Input;
+use crate::write::{coded, mapped};
+use crate::{Error, Result};
+
+/// This many bytes take as much of a row group as one value.
+pub(super) const BYTES_PER_VALUE: usize = 4;
+
+pub(super) fn columns(is_index: bool) -> Vec<Column> {
+    vec![
+        if is_index { mapped(CHECKSUM, Type::Int64) } else { mapped(DATA, Type::Binary) },
+        mapped(KEY, Type::String),
+        mapped("id", Type::Int64),
+        mapped(SIZE, Type::Int64),
+        mapped("samples", Type::Int64),
+        mapped(CHUNK, Type::Int32),
+        coded(ARCHIVE, Type::Int32, ARCHIVE),
+        mapped(ARCHIVE_OFFSET, Type::Int64),
+    ]
+}
+
+/// Each of `runs` has the keys of an input, and some of its records. Their bytes are copied if there
+/// are `archives`.
+pub(super) fn fill(
+    runs: &[(&str, &[Record])],
+    archives: Option<&[Input]>,
+    window: &mut Window,
+    cells: &mut [Cells],
+) -> Result<()> {
+    let all = || runs.iter().flat_map(|(_, records)| *records);
+    let longs = |value: fn(&Record) -> u64| Cells::int64(all().map(|record| value(record) as i64));
+    let ints = |value: fn(&Record) -> u32| Cells::int32(all().map(|record| value(record) as i32));
+    let others = [
+        Cells::strings(
+            runs.iter().flat_map(|(keys, own)| own.iter().map(|record| record.key(keys))),
+        ),
+        longs(|record| record.id),
+        longs(|record| record.size.into()),
+        longs(|record| record.size.div_ceil(4).into()),
+        ints(|record| record.chunk),
+        ints(|record| record.archive),
+        longs(|record| record.offset),
+    ];
+    cells[1..].iter_mut().zip(others).for_each(|(cells, new)| *cells = new);
+    let (Some(archives), Cells { values: Values::Bytes(data), lengths, .. }) =
+        (archives, &mut cells[0])
+    else {
+        cells[0] = longs(|record| record.checksum);
+        return Ok(());
+    };
+    data.clear();
+    *lengths = all().map(|record| record.size).collect();
+    for (_, records) in runs {
+        for (i, &Record { archive: number, offset, size, checksum, .. }) in
+            records.iter().enumerate()
+        {
+            let (archive, size) = (&archives[number as usize], size as usize);
+            let bytes =
+                window.bytes(Place { number, archive, offset }, size, || ahead(&records[i..]))?;
+            if Checksum::of(&bytes[..size]).0 != checksum {
+                let message = format!(
+                    "it changed during the build, at offset {offset}. Compile again when it is complete"
+                );
+                return Err(Error::input(&archive.origin, message));
+            }
+            data.extend_from_slice(&bytes[..size]);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! Reads archives through one buffer, in few calls where records lie close together.
+
+use super::extent::Unsized;
+use crate::Result;
+use crate::error::IoContext;
+use crate::input::{Fault, Input, Stored};
+
+/// What is read where nothing says how much is needed.
+const GUESS: usize = 8 << 10;
+/// What is read at once where much is needed. It stays in the processor's cache.
+pub(super) const SPAN: usize = 256 << 10;
+
+pub(super) const MISMATCH: &str = "Check that the archive is sound, and that any index is its own";
+
+#[derive(Default)]
+pub(super) struct Window {
+    /// The number of the archive that is open.
+    open: Option<(u32, Stored)>,
+    /// The buffer has `filled` of its bytes, from `start` on.
+    buffer: Vec<u8>,
+    start: u64,
+    filled: usize,
+}
+
+/// Where a record starts.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub number: u32,
+    pub archive: &'a Input,
+    pub offset: u64,
+}
+
+impl Window {
+    /// At least `needed` bytes from `place`, which the archive has. If any must be read, so are as
+    /// many as `ahead` gives.
+    pub fn bytes(
+        &mut self,
+        Place { number, archive, offset }: Place,
+        needed: usize,
+        ahead: impl FnOnce() -> usize,
+    ) -> Result<&[u8]> {
+        let stored = match &mut self.open {
+            Some((open, stored)) if *open == number => stored,
+            other => {
+                self.filled = 0;
+                &mut other.insert((number, archive.open(archive.whole())?)).1
+            }
+        };
+        let mut skipped = offset.wrapping_sub(self.start).min(self.filled as u64) as usize;
+        if self.filled - skipped < needed {
+            self.buffer.copy_within(skipped..self.filled, 0);
+            let kept = self.filled - std::mem::take(&mut skipped);
+            let wanted = (archive.size - offset).min(needed.max(ahead()) as u64) as usize;
+            self.buffer.resize(self.buffer.len().max(wanted), 0);
+            (self.start, self.filled) = (offset, 0);
+            let read = stored.read_at(offset + kept as u64, &mut self.buffer[kept..wanted]);
+            read.cannot("read", archive.origin.shown.as_ref())?;
+            self.filled = wanted;
+        }
+        Ok(&self.buffer[skipped..self.filled])
+    }
+
+    /// The bytes at `place` that `size` takes for a record. It is given more of them until it can tell,
+    /// and whether those are all. A record has fewer than `limit`.
+    pub fn record(
+        &mut self,
+        place: Place,
+        limit: u64,
+        ahead: impl Fn() -> usize,
+        size: impl Fn(&[u8], bool) -> Result<usize, Unsized>,
+    ) -> Result<Result<&[u8], Fault>> {
+        let (left, mut needed) = (place.archive.size.saturating_sub(place.offset), 1);
+        loop {
+            if needed as u64 > left {
+                return Ok(Err(cut_short(place, needed)));
+            } else if needed as u64 >= limit {
+                return Ok(Err(too_large(needed, limit)));
+            }
+            let bytes = self.bytes(place, needed, || ahead().max(GUESS).max(2 * needed))?;
+            let known = bytes.len();
+            needed = match size(bytes, known as u64 == left) {
+                Ok(size) if size <= known && (size as u64) < limit => {
+                    return Ok(Ok(&self.bytes(place, size, || 0)?[..size]));
+                }
+                Ok(size) | Err(Unsized::Needs(size)) => size,
+                Err(Unsized::Bad(cause)) => {
+                    return Ok(Err(Fault::malformed(cause, MISMATCH)));
+                }
+            };
+        }
+    }
+}
+
+#[cold]
+fn cut_short(Place { archive, offset, .. }: Place, needed: usize) -> Fault {
+    let cause = match offset >= archive.size {
+        true => format!("the offset is beyond the archive, which has {} bytes", archive.size),
+        false => format!(
+            "the record runs past the end of the archive: it needs {needed} bytes or more, and {} are \
+             left",
+            archive.size - offset
+        ),
+    };
+    Fault::fatal(cause, "If the archive is cut short, fetch or write it again")
+}
+
+#[cold]
+fn too_large(size: usize, limit: u64) -> Fault {
+    let cause = format!("the record has {size} bytes or more, and must have fewer than {limit}");
+    Fault::malformed(cause, "Raise --max-record")
+}

@@ -1,0 +1,81 @@
+//! Reads the chunks of a file.
+
+use std::io::Read;
+use std::ops::Range;
+
+use super::container::{HEADER_BYTES, Header, MAGIC};
+use crate::error::IoContext;
+use crate::input::Input;
+use crate::{Error, Result};
+
+/// Threads read ranges of about this size side by side.
+const RANGE_BYTES: u64 = 1 << 20;
+
+pub(super) struct Chunks<'a, R> {
+    input: &'a Input,
+    /// The bytes of `range`.
+    pub stored: R,
+    /// What is still to be read.
+    range: Range<u64>,
+    body: Vec<u8>,
+}
+
+pub(super) fn damaged(input: &Input, offset: u64, cause: &str) -> Error {
+    let message =
+        format!("damaged or cut short at offset {offset}: {cause}. Fetch or write it again");
+    Error::input(&input.origin, message)
+}
+
+impl<'a, R: Read> Chunks<'a, R> {
+    pub fn new(input: &'a Input, stored: R, range: Range<u64>) -> Self {
+        Self { input, stored, range, body: Vec::new() }
+    }
+
+    /// Appends the next chunk's records to `out`, and gives its offset and its header.
+    pub fn next(&mut self, out: &mut Vec<u8>) -> Result<Option<(u64, Header)>> {
+        let Range { start: offset, end } = self.range;
+        if offset == end {
+            return Ok(None);
+        }
+        let (input, mut head) = (self.input, [0; HEADER_BYTES]);
+        let (shown, fail) =
+            (input.origin.shown.as_ref(), |cause: &str| damaged(input, offset, cause));
+        let known = (end - offset).min(HEADER_BYTES as u64) as usize;
+        self.stored.read_exact(&mut head[..known]).cannot("read", shown)?;
+        if offset == 0 && !MAGIC.starts_with(&head[..known.min(4)]) {
+            let message = "it is not Paddle's RecordIO, which has 04 03 02 01 at offset 0. \
+                           Choose files with --include";
+            return Err(Error::input(&input.origin, message));
+        } else if known < HEADER_BYTES {
+            return Err(fail("the file ends in a chunk's header"));
+        }
+        let header = Header::parse(&head).map_err(|cause| fail(&cause))?;
+        let (bytes, left) = (u64::from(header.body_bytes), end - offset - HEADER_BYTES as u64);
+        if bytes > left {
+            return Err(fail(&format!("the chunk has {bytes} bytes, but only {left} follow")));
+        }
+        self.body.resize(bytes as usize, 0);
+        self.stored.read_exact(&mut self.body).cannot("read", shown)?;
+        header.unpack(&self.body, out).map_err(|cause| fail(&cause))?;
+        self.range.start = end - left + bytes;
+        Ok(Some((offset, header)))
+    }
+}
+
+/// Cuts a file between its chunks, going by their headers alone. The last range has any damage.
+pub(super) fn ranges(input: &Input) -> Result<Vec<Range<u64>>> {
+    let (mut ranges, mut start) = (Vec::new(), 0);
+    if input.size > RANGE_BYTES {
+        let (mut stored, mut head, mut offset) = (input.open(input.whole())?, [0; HEADER_BYTES], 0);
+        while offset + (HEADER_BYTES as u64) < input.size {
+            stored.read_at(offset, &mut head).cannot("read", input.origin.shown.as_ref())?;
+            let Ok(header) = Header::parse(&head) else { break };
+            if offset - start >= RANGE_BYTES {
+                ranges.push(std::mem::replace(&mut start, offset)..offset);
+            }
+            offset += HEADER_BYTES as u64 + u64::from(header.body_bytes);
+        }
+    }
+    ranges.push(start..input.size);
+    Ok(ranges)
+}

@@ -1,0 +1,133 @@
+//! Paddle's RecordIO: each sample becomes a row, with a column for each of its fields.
+
+mod array;
+mod blocks;
+mod chunks;
+mod container;
+mod files;
+mod pickle;
+mod probe;
+mod rows;
+mod sample;
+mod shape;
+mod tensors;
+
+use std::ops::Range;
+
+use shardc_reader::format::manifest::{Column, IDS, VOCAB};
+
+use super::fields::{Fields, holds_integers};
+use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, until_failure};
+use crate::input::{Digest, Found, OnRead, Part, PassedOver};
+use crate::printing::listed;
+use crate::vocab::{Imported, Vocabulary};
+use crate::{Options, Result};
+use blocks::{Blocks, Run};
+use container::next_record;
+pub(super) use files::arrange;
+use pickle::Machine;
+use probe::{Probed, probe};
+use rows::Rows;
+use sample::Payload;
+use shape::Shape;
+
+pub(super) struct Recordio {
+    payload: Payload,
+    shapes: Vec<Shape>,
+    fields: Fields,
+}
+
+fn place(record: u32, chunk: u64) -> String {
+    format!("record {record} of the chunk at offset {chunk}")
+}
+
+impl Recordio {
+    pub fn new(options: &Options, imported: Imported, found: &mut Found) -> Result<Self> {
+        let Probed { payload, shapes, mut columns } = probe(&found.inputs, options)?;
+        if payload == Payload::Raw {
+            let note =
+                "the first record is neither a pickle nor tensors, so all are stored as bytes";
+            found.notes.push(note.into());
+        }
+        let is_unnamed = options.columns.is_none() && columns.iter().all(|c| c.name != IDS);
+        if options.vocab.is_some() && is_unnamed {
+            let lists = columns.iter_mut().filter(|c| holds_integers(c) && c.width.is_some());
+            let names = listed(Vec::from_iter(lists.map(|column| {
+                column.table = Some(VOCAB.into());
+                &column.name
+            })));
+            found.notes.extend((!names.is_empty()).then(|| {
+                format!("every list of integers is taken for words: {names}. To choose, name them with --columns")
+            }));
+        }
+        // An old id that equals one of a special that was added would pass for that special.
+        let words = imported.own_words;
+        let fields = Fields::new(columns, imported, words)?;
+        fields.check_vocab("Name the field of words ids with --columns")?;
+        Ok(Self { payload, shapes, fields })
+    }
+
+    fn parse(&self, buffer: &[u8], runs: Vec<Run>, reading: Reading) -> Batch {
+        let records = runs.iter().map(|run| run.records.len()).sum();
+        let mut rows = Rows::new(&self.fields.all, &self.shapes, records);
+        let (mut machine, mut tallies) = (Machine::default(), Vec::new());
+        for Run { segment, chunk, records } in runs {
+            let mut tally = Tally::new(&segment, records.len());
+            let mut rest = &buffer[segment.range];
+            for (line, record) in (0..).zip(std::iter::from_fn(|| next_record(&mut rest))) {
+                self.payload.samples(record, &mut machine, |sample| {
+                    match sample.and_then(|sample| rows.push(sample)) {
+                        Ok(()) => tally.rows += 1,
+                        Err(fault) => {
+                            let fault = fault.at(place(records.start + line + 1, chunk));
+                            tally.rejected.push((line, fault));
+                        }
+                    }
+                });
+            }
+            tallies.push(tally);
+        }
+        self.fields.batch(rows.cells, tallies, reading)
+    }
+}
+
+impl Source for Recordio {
+    fn columns(&self) -> Vec<Column> {
+        self.fields.columns()
+    }
+
+    fn unit(&self) -> Unit {
+        Unit::Record
+    }
+
+    fn identity(&self) -> u64 {
+        self.fields.identity()
+    }
+
+    fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
+        chunks::ranges(&inputs.all[number])
+    }
+
+    fn read<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, PassedOver)>> {
+        let mut blocks = Blocks::new(self, inputs.block_bytes(), emit);
+        let read = |part: &Part| Ok((blocks.read(inputs, part, on_read)?, PassedOver::default()));
+        let results = until_failure(parts, read);
+        _ = blocks.flush();
+        results
+    }
+
+    fn finish<'s>(
+        &'s self,
+        tables: &mut Vec<(&'s str, Vocabulary)>,
+        _: &mut Vec<String>,
+    ) -> Result<()> {
+        tables.extend(self.fields.tables());
+        Ok(())
+    }
+}

@@ -1,0 +1,359 @@
+//! Reads a pickle as data.
+//!
+//! A pickle is a program for a stack machine. This machine has only the instructions that build
+//! numbers, strings, tuples and lists, and a few names of NumPy's that it matches as patterns. Nothing
+//! is imported or called, nothing recurses, and each instruction adds at most one item.
+
+mod literal;
+mod objects;
+
+use std::ops::Range;
+
+use objects::{Name, Ndarray};
+
+use crate::source::number::Number;
+
+/// The most marks that may be open at once.
+const MAX_DEPTH: usize = 32;
+/// Through its memo a pickle can repeat what it holds. It may grow by this factor.
+const MAX_GROWTH: usize = 256;
+
+/// A value. What it has more of than fits here is in the [`Machine`], by range or by number.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Item {
+    /// Also a bool.
+    Int(i64),
+    Float(f64),
+    None,
+    Bytes(Span),
+    Text(Span),
+    Tuple(Span),
+    List(u32),
+    Dict,
+    Name(Name),
+    Dtype(u32),
+    Array(u32),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Span(u32, u32);
+
+impl Span {
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Refusal {
+    /// It is no pickle.
+    Malformed,
+    /// It is one, of more than plain data. This says what it does.
+    Unsupported(String),
+}
+
+type Result<T = (), E = Refusal> = std::result::Result<T, E>;
+
+/// Its memory serves one pickle after another.
+#[derive(Debug, Default)]
+pub(super) struct Machine {
+    stack: Vec<Item>,
+    marks: Vec<usize>,
+    memo: Vec<Option<Item>>,
+    /// The items of all tuples.
+    tuples: Vec<Item>,
+    /// The first `list_count` are in use.
+    lists: Vec<Vec<Item>>,
+    list_count: usize,
+    /// The bytes of all strings.
+    strings: Vec<u8>,
+    /// Each with whether it is big-endian.
+    dtypes: Vec<(Number, bool)>,
+    arrays: Vec<Option<Ndarray>>,
+    /// The most bytes or numbers that the sample may have.
+    pub budget: usize,
+}
+
+/// What is left of a pickle.
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (first, rest) = self.0.split_first_chunk().ok_or(Refusal::Malformed)?;
+        self.0 = rest;
+        Ok(*first)
+    }
+
+    /// An unsigned number of `N` bytes.
+    #[inline(always)]
+    fn number<const N: usize>(&mut self) -> Result<usize> {
+        let mut bytes = [0; 8];
+        bytes[..N].copy_from_slice(&self.take::<N>()?);
+        Ok(u64::from_le_bytes(bytes) as usize)
+    }
+
+    /// Bytes behind their length.
+    fn counted<const N: usize>(&mut self) -> Result<&'a [u8]> {
+        let length = self.number::<N>()?;
+        self.0.split_off(..length).ok_or(Refusal::Malformed)
+    }
+
+    fn line(&mut self) -> Result<&'a [u8]> {
+        let end = memchr::memchr(b'\n', self.0).ok_or(Refusal::Malformed)?;
+        let line = &self.0[..end];
+        self.0 = &self.0[end + 1..];
+        Ok(line)
+    }
+
+    /// A line that is an integer.
+    #[inline(always)]
+    fn decimal(&mut self) -> Result<i64> {
+        match self.0.first_chunk().and_then(|&head| literal::short_decimal(head)) {
+            Some((number, used)) => {
+                self.0 = &self.0[used..];
+                Ok(number)
+            }
+            None => literal::decimal(self.line()?),
+        }
+    }
+}
+
+impl Machine {
+    /// The value of `pickle`, which holds until the next call.
+    #[inline]
+    pub fn run(&mut self, pickle: &[u8]) -> Result<Item> {
+        self.clear();
+        self.budget = (pickle.len() * MAX_GROWTH).min(crate::memory::MAX_RECORD);
+        let mut rest = Cursor(pickle);
+        loop {
+            let [opcode] = rest.take()?;
+            match opcode {
+                b'K' | b'M' => self.small_ints(opcode, &mut rest)?,
+                b'I' | b'L' => self.stack.push(Item::Int(rest.decimal()?)),
+                b'J' => self.stack.push(Item::Int(i32::from_le_bytes(rest.take()?).into())),
+                b'G' => self.stack.push(Item::Float(f64::from_be_bytes(rest.take()?))),
+                b'(' if self.marks.len() < MAX_DEPTH => self.marks.push(self.stack.len()),
+                b't' => self.pop_mark().map(|start| self.tuple(start))?,
+                0x85..=0x87 => self.last(usize::from(opcode - 0x84)).map(|at| self.tuple(at))?,
+                b']' => self.list(self.stack.len()),
+                b'l' => self.pop_mark().map(|start| self.list(start))?,
+                b'a' => self.append(self.last(1)?)?,
+                b'e' => self.pop_mark().and_then(|start| self.append(start))?,
+                b'p' => self.put(rest.decimal()? as usize, pickle)?,
+                b'q' => self.put(rest.number::<1>()?, pickle)?,
+                0x94 => self.put(self.memo.len(), pickle)?,
+                0x80 => _ = rest.take::<1>()?,
+                0x95 => _ = rest.take::<8>()?,
+                b'.' => {
+                    return match self.stack[..] {
+                        [value] if rest.0.is_empty() && self.marks.is_empty() => Ok(value),
+                        _ => Err(Refusal::Malformed),
+                    };
+                }
+                _ => rest = self.other(opcode, rest, pickle)?,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn clear(&mut self) {
+        self.stack.clear();
+        self.marks.clear();
+        self.memo.clear();
+        self.tuples.clear();
+        self.strings.clear();
+        self.dtypes.clear();
+        self.arrays.clear();
+        self.list_count = 0;
+    }
+
+    /// Ids take one byte or two at random, so a run of them is read without a branch on that.
+    #[inline(always)]
+    fn small_ints(&mut self, mut opcode: u8, rest: &mut Cursor) -> Result {
+        loop {
+            // The closing instruction is still to come, so even an id of one byte has two here.
+            let pair = u16::from_le_bytes(*rest.0.first_chunk().ok_or(Refusal::Malformed)?);
+            let is_wide = opcode == b'M';
+            self.stack.push(Item::Int((pair & (0xff | (0xff00 * u16::from(is_wide)))).into()));
+            rest.0 = &rest.0[1 + usize::from(is_wide)..];
+            match rest.0 {
+                [next, after @ ..] if next.wrapping_sub(b'K') & !2 == 0 => {
+                    (opcode, rest.0) = (*next, after)
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// The rarer instructions.
+    #[inline(never)]
+    fn other<'a>(&mut self, opcode: u8, mut rest: Cursor<'a>, pickle: &[u8]) -> Result<Cursor<'a>> {
+        let item = match opcode {
+            b'N' => Item::None,
+            0x88 | 0x89 => Item::Int((opcode == 0x88).into()),
+            0x8a => Item::Int(literal::long(rest.counted::<1>()?)?),
+            0x8b => Item::Int(literal::long(rest.counted::<4>()?)?),
+            b'F' => Item::Float(fast_float2::parse(rest.line()?).or(Err(Refusal::Malformed))?),
+            b')' => Item::Tuple(Span::default()),
+            b'U' | b'C' => Item::Bytes(self.string(rest.counted::<1>()?)?),
+            b'T' | b'B' => Item::Bytes(self.string(rest.counted::<4>()?)?),
+            0x8e | 0x96 => Item::Bytes(self.string(rest.counted::<8>()?)?),
+            b'S' => Item::Bytes(self.string(&literal::quoted(rest.line()?)?)?),
+            0x8c => Item::Text(self.string(rest.counted::<1>()?)?),
+            b'X' => Item::Text(self.string(rest.counted::<4>()?)?),
+            0x8d => Item::Text(self.string(rest.counted::<8>()?)?),
+            b'V' => Item::Text(self.string(literal::unicode(rest.line()?)?.as_bytes())?),
+            b'g' => self.get(rest.decimal()? as usize)?,
+            b'h' => self.get(rest.number::<1>()?)?,
+            b'j' => self.get(rest.number::<4>()?)?,
+            b'2' => self.stack[self.last(1)?],
+            b'}' => Item::Dict,
+            b'd' => self.pop_mark().map(|start| self.stack.truncate(start)).map(|()| Item::Dict)?,
+            b'c' | b'i' => Item::Name(Name::find(rest.line()?, rest.line()?, opcode == b'c')?),
+            0x93 => match self.pop()? {
+                [Item::Text(a), Item::Text(b)] => {
+                    Item::Name(Name::find(self.bytes(a), self.bytes(b), true)?)
+                }
+                _ => return Err(Refusal::Malformed),
+            },
+            b'R' => self.pop().and_then(|[name, arguments]| self.call(name, arguments))?,
+            b'b' => self.pop().and_then(|[object, state]| self.set_state(object, state))?,
+            b'r' => return self.put(rest.number::<4>()?, pickle).map(|()| rest),
+            b'0' | b'1' | b's' | b'u' => {
+                // What goes into a dict is of no use: no column holds one.
+                let start = match opcode {
+                    b'0' if self.marks.last() != Some(&self.stack.len()) => self.last(1)?,
+                    b's' => self.last(2)?,
+                    _ => self.pop_mark()?,
+                };
+                self.stack.truncate(start);
+                return Ok(rest);
+            }
+            _ => return Err(unsupported(opcode)),
+        };
+        self.stack.push(item);
+        Ok(rest)
+    }
+
+    /// Where the last `count` items start, if they are above the last mark.
+    #[inline(always)]
+    fn last(&self, count: usize) -> Result<usize> {
+        let floor = self.marks.last().copied().unwrap_or(0);
+        self.stack
+            .len()
+            .checked_sub(count)
+            .filter(|&start| start >= floor)
+            .ok_or(Refusal::Malformed)
+    }
+
+    fn pop(&mut self) -> Result<[Item; 2]> {
+        let start = self.last(2)?;
+        let pair = [self.stack[start], self.stack[start + 1]];
+        self.stack.truncate(start);
+        Ok(pair)
+    }
+
+    #[inline(always)]
+    fn pop_mark(&mut self) -> Result<usize> {
+        self.marks.pop().ok_or(Refusal::Malformed)
+    }
+
+    #[inline(always)]
+    fn tuple(&mut self, start: usize) {
+        let first = self.tuples.len() as u32;
+        if start == 0 && first == 0 {
+            std::mem::swap(&mut self.tuples, &mut self.stack);
+        } else {
+            self.tuples.extend(self.stack.drain(start..));
+        }
+        self.stack.push(Item::Tuple(Span(first, self.tuples.len() as u32)));
+    }
+
+    fn list(&mut self, start: usize) {
+        if self.list_count == self.lists.len() {
+            self.lists.push(Vec::new());
+        }
+        self.lists[self.list_count].clear();
+        self.lists[self.list_count].extend(self.stack.drain(start..));
+        self.stack.push(Item::List(self.list_count as u32));
+        self.list_count += 1;
+    }
+
+    #[inline(always)]
+    fn append(&mut self, start: usize) -> Result {
+        let Some(&Item::List(list)) = self.stack.get(start.wrapping_sub(1)) else {
+            return Err(Refusal::Malformed);
+        };
+        match self.stack[start..] {
+            [only] => self.lists[list as usize].push(only),
+            ref all => self.lists[list as usize].extend_from_slice(all),
+        }
+        self.stack.truncate(start);
+        Ok(())
+    }
+
+    /// Python numbers its memo in order, so no index exceeds the size of the pickle.
+    #[inline(always)]
+    fn put(&mut self, index: usize, pickle: &[u8]) -> Result {
+        let top = self.stack.last().copied().filter(|_| index <= pickle.len().max(0xff));
+        let top = Some(top.ok_or(Refusal::Malformed)?);
+        while self.memo.len() < index {
+            self.memo.push(None);
+        }
+        match self.memo.get_mut(index) {
+            Some(slot) => *slot = top,
+            None => self.memo.push(top),
+        }
+        Ok(())
+    }
+
+    fn get(&self, index: usize) -> Result<Item> {
+        self.memo.get(index).copied().flatten().ok_or(Refusal::Malformed)
+    }
+
+    fn string(&mut self, bytes: &[u8]) -> Result<Span> {
+        let start = self.strings.len();
+        if start + bytes.len() > self.budget {
+            return Err(Refusal::Unsupported(too_large()));
+        }
+        self.strings.extend_from_slice(bytes);
+        Ok(Span(start as u32, self.strings.len() as u32))
+    }
+
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        &self.strings[span.range()]
+    }
+
+    /// Those of a tuple or a list.
+    #[inline(always)]
+    pub fn items(&self, item: Item) -> Option<&[Item]> {
+        match item {
+            Item::Tuple(span) => Some(&self.tuples[span.range()]),
+            Item::List(list) => Some(&self.lists[list as usize]),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn too_large() -> String {
+    format!("repeats its own parts to over {MAX_GROWTH} times its size, or to over 1 GiB")
+}
+
+#[cold]
+fn unsupported(opcode: u8) -> Refusal {
+    let name = match opcode {
+        b'(' => return Refusal::Unsupported(format!("nests over {MAX_DEPTH} deep")),
+        b'o' => "OBJ",
+        b'P' => "PERSID",
+        b'Q' => "BINPERSID",
+        0x81 => "NEWOBJ",
+        0x82..=0x84 => "EXT",
+        0x8f => "EMPTY_SET",
+        0x91 => "FROZENSET",
+        0x92 => "NEWOBJ_EX",
+        0x97 => "NEXT_BUFFER",
+        _ => return Refusal::Malformed,
+    };
+    Refusal::Unsupported(format!("has the instruction {name}, which builds no plain data"))
+}

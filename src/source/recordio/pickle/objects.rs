@@ -1,0 +1,163 @@
+//! The few calls that a pickle of plain data has, matched as patterns: those that make NumPy's arrays
+//! and numbers, and those by which Python 3 spells bytes under the old protocols.
+
+use half::f16;
+
+use super::{Item, Machine, Refusal, Result, Span};
+use crate::printing::quoted;
+use crate::source::number::Number;
+use crate::source::recordio::array::{Array, byte_count};
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::source::recordio) enum Name {
+    Dtype,
+    Ndarray,
+    Reconstruct,
+    Scalar,
+    Encode,
+    Bytes,
+}
+
+#[derive(Debug)]
+pub(super) struct Ndarray {
+    dtype: (Number, bool),
+    is_column_major: bool,
+    shape: Vec<usize>,
+    bytes: Span,
+}
+
+impl Name {
+    /// Every name is refused unless it is `only_named`, as against made an instance of.
+    pub(super) fn find(module: &[u8], name: &[u8], only_named: bool) -> Result<Self> {
+        let is_multiarray = matches!(module, b"numpy.core.multiarray" | b"numpy._core.multiarray");
+        let known = match (module, name) {
+            (b"numpy", b"dtype") => Some(Self::Dtype),
+            (b"numpy", b"ndarray") => Some(Self::Ndarray),
+            (_, b"_reconstruct") if is_multiarray => Some(Self::Reconstruct),
+            (_, b"scalar") if is_multiarray => Some(Self::Scalar),
+            (b"_codecs", b"encode") => Some(Self::Encode),
+            (b"__builtin__" | b"builtins", b"bytes") => Some(Self::Bytes),
+            _ => None,
+        };
+        known.filter(|_| only_named).ok_or_else(|| {
+            let path = [module, name].join(&b'.');
+            let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._<>".contains(byte);
+            match path.iter().all(is_name) || path.iter().any(|byte| !byte.is_ascii()) {
+                true => Refusal::Unsupported(format!(
+                    "needs {}, and shardc runs nothing that a pickle names",
+                    quoted(path)
+                )),
+                false => Refusal::Malformed,
+            }
+        })
+    }
+}
+
+fn unknown_call() -> Refusal {
+    Refusal::Unsupported("builds an object that is no array, number or string".into())
+}
+
+impl Machine {
+    /// What a call would give.
+    pub(super) fn call(&mut self, name: Item, arguments: Item) -> Result<Item> {
+        let (Item::Name(name), Some(arguments)) = (name, self.items(arguments)) else {
+            return Err(unknown_call());
+        };
+        match (name, arguments) {
+            (Name::Dtype, &[Item::Bytes(code) | Item::Text(code), ..]) => {
+                self.dtypes.push((number_of(self.bytes(code))?, false));
+                Ok(Item::Dtype(self.dtypes.len() as u32 - 1))
+            }
+            (Name::Reconstruct, [Item::Name(Name::Ndarray), _, _]) => {
+                self.arrays.push(None);
+                Ok(Item::Array(self.arrays.len() as u32 - 1))
+            }
+            (Name::Scalar, &[Item::Dtype(dtype), Item::Bytes(bytes)]) => {
+                scalar(self.dtypes[dtype as usize], self.bytes(bytes))
+            }
+            (Name::Encode, &[Item::Text(text), Item::Text(codec) | Item::Bytes(codec)])
+                if self.bytes(codec) == b"latin1" =>
+            {
+                let text = str::from_utf8(self.bytes(text)).or(Err(Refusal::Malformed))?;
+                let bytes: Result<Vec<u8>, _> = text.chars().map(u8::try_from).collect();
+                self.string(&bytes.or(Err(Refusal::Malformed))?).map(Item::Bytes)
+            }
+            (Name::Bytes, []) => Ok(Item::Bytes(Span::default())),
+            _ => Err(unknown_call()),
+        }
+    }
+
+    /// Gives `object` its state, and returns it.
+    pub(super) fn set_state(&mut self, object: Item, state: Item) -> Result<Item> {
+        use Item::{Bytes, Dtype, Int, Text};
+        match (object, self.items(state).unwrap_or_default()) {
+            (Dtype(dtype), &[_, Bytes(order) | Text(order), ..]) => {
+                self.dtypes[dtype as usize].1 = self.bytes(order) == b">";
+            }
+            (Item::Array(array), &[_, shape, Dtype(dtype), Int(order), Bytes(bytes)]) => {
+                let side = |side: &Item| match *side {
+                    Int(side) => usize::try_from(side).ok(),
+                    _ => None,
+                };
+                let sides = self.items(shape).filter(|sides| sides.len() <= super::MAX_DEPTH);
+                let shape: Option<Vec<_>> = sides.and_then(|all| all.iter().map(side).collect());
+                let dtype = self.dtypes[dtype as usize];
+                let fits = |shape: &Vec<_>| byte_count(dtype.0, shape) == Some(bytes.range().len());
+                let shape = shape.filter(fits).ok_or(Refusal::Malformed)?;
+                let is_column_major = order != 0;
+                self.arrays[array as usize] =
+                    Some(Ndarray { dtype, is_column_major, shape, bytes });
+            }
+            _ => return Err(unknown_call()),
+        }
+        Ok(object)
+    }
+
+    /// `None` if it was never given its state.
+    pub(in crate::source::recordio) fn array(&self, number: u32) -> Option<Array<'_>> {
+        let &Ndarray { dtype: (number, is_big_endian), is_column_major, ref shape, bytes } =
+            self.arrays[number as usize].as_ref()?;
+        Some(Array { number, is_big_endian, is_column_major, shape, bytes: self.bytes(bytes) })
+    }
+}
+
+fn number_of(code: &[u8]) -> Result<Number> {
+    use Number::*;
+    Ok(match code {
+        b"b1" => Bool,
+        b"i1" => I8,
+        b"i2" => I16,
+        b"i4" => I32,
+        b"i8" => I64,
+        b"u1" => U8,
+        b"u2" => U16,
+        b"u4" => U32,
+        b"u8" => U64,
+        b"f2" => F16,
+        b"f4" => F32,
+        b"f8" => F64,
+        _ => {
+            let cause = format!("has the NumPy type {}, which is no real number", quoted(code));
+            return Err(Refusal::Unsupported(cause));
+        }
+    })
+}
+
+/// A NumPy number, as the Python number that equals it.
+fn scalar((number, is_big_endian): (Number, bool), bytes: &[u8]) -> Result<Item> {
+    if bytes.len() != number.bytes() {
+        return Err(Refusal::Malformed);
+    }
+    let array = Array { number, is_big_endian, is_column_major: false, shape: &[], bytes };
+    let bytes = array.in_order();
+    let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    Ok(match number {
+        Number::F16 => Item::Float(f16::from_bits(bits as u16).into()),
+        Number::F32 => Item::Float(f32::from_bits(bits as u32).into()),
+        Number::F64 => Item::Float(f64::from_bits(bits)),
+        Number::I8 | Number::I16 | Number::I32 | Number::I64 => {
+            Item::Int(super::literal::long(&bytes)?)
+        }
+        _ => Item::Int(bits.try_into().map_err(|_| super::literal::too_wide())?),
+    })
+}

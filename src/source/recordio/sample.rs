@@ -1,0 +1,155 @@
+//! A record's samples and their fields, whatever it is encoded in.
+
+use super::array::Array;
+use super::pickle::{Item, Machine, Refusal};
+use super::tensors::{self, Tensor};
+use crate::input::Fault;
+
+pub(super) const REWRITE: &str = "Write such samples again as numbers, strings and flat lists";
+
+/// What the records of a dataset are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Payload {
+    /// Each is a sample. If `spread`, that is a tuple or list of fields; else it is one field.
+    Pickles { spread: bool },
+    /// Each is a mini-batch.
+    Tensors,
+    /// Each is one field.
+    Raw,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Sample<'a> {
+    Pickled(&'a Machine, &'a [Item]),
+    /// The tensors of its mini-batch, and its number there.
+    Batched(&'a [Tensor<'a>], usize),
+    Raw(&'a [u8]),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    Int(i64),
+    Float(f64),
+    Bytes(&'a [u8]),
+    Text(&'a [u8]),
+    /// With whether such a one is likely to have the same length in every sample.
+    List(&'a Machine, &'a [Item], bool),
+    Array(Array<'a>, bool),
+    /// What no column can hold.
+    Odd(&'static str),
+}
+
+impl Payload {
+    /// Tells from a dataset's first record. `names` is the number of `--columns`, if it is given.
+    pub fn of(record: &[u8], names: Option<usize>) -> Self {
+        let mut machine = Machine::default();
+        let spread = match machine.run(record) {
+            Ok(sample) => is_spread(&machine, sample, names),
+            _ if tensors::is_likely(record) => return Self::Tensors,
+            // Many letters are instructions too, so a sentence must not pass for a pickle.
+            Err(Refusal::Unsupported(_))
+                if matches!(record, [b'(' | b'c' | b'L' | b']', .., b'.']) =>
+            {
+                true
+            }
+            _ if matches!(record, [0x80, 2..=5, .., b'.']) => true,
+            _ => return Self::Raw,
+        };
+        Self::Pickles { spread }
+    }
+
+    /// Calls `visit` with each sample of `record`, or with why it has none.
+    #[inline(always)]
+    pub fn samples(
+        self,
+        record: &[u8],
+        machine: &mut Machine,
+        mut visit: impl FnMut(Result<Sample, Fault>),
+    ) {
+        match self {
+            Self::Pickles { spread } => match machine.run(record) {
+                Ok(sample) => {
+                    let fields = machine.items(sample).filter(|_| spread);
+                    visit(Ok(Sample::Pickled(machine, fields.unwrap_or(&[sample]))));
+                }
+                Err(refusal) => visit(Err(refused(refusal))),
+            },
+            Self::Tensors => match tensors::parse(record) {
+                Ok((all, count)) => (0..count).for_each(|i| visit(Ok(Sample::Batched(&all, i)))),
+                Err(cause) => visit(Err(Fault::malformed(cause, "Write the file again"))),
+            },
+            Self::Raw => visit(Ok(Sample::Raw(record))),
+        }
+    }
+}
+
+#[cold]
+fn refused(refusal: Refusal) -> Fault {
+    match refusal {
+        Refusal::Unsupported(what) => Fault::malformed(format!("the pickle {what}"), REWRITE),
+        Refusal::Malformed => Fault::malformed(
+            "it is no whole pickle, as the first record is",
+            "Compile files of one kind together",
+        ),
+    }
+}
+
+/// A flat tuple of integers is one field, and so is a list of numbers or strings of one type, unless
+/// there are several names.
+fn is_spread(machine: &Machine, sample: Item, names: Option<usize>) -> bool {
+    use Item::{Bytes, Float, Int, List, Text};
+    let Some(items) = machine.items(sample) else { return false };
+    let all = |is: fn(&Item) -> bool| items.iter().all(is);
+    let is_flat = all(|item| matches!(item, Int(_) | Float(_)))
+        || all(|item| matches!(item, Bytes(_) | Text(_)));
+    match (names, sample) {
+        (Some(2..), _) => true,
+        (_, List(_)) => !is_flat,
+        (Some(_), _) => !is_flat || items.len() == 1,
+        (None, _) => !all(|item| matches!(item, Int(_))),
+    }
+}
+
+impl<'a> Sample<'a> {
+    #[inline(always)]
+    pub fn fields(self) -> usize {
+        match self {
+            Self::Pickled(_, fields) => fields.len(),
+            Self::Batched(tensors, _) => tensors.len(),
+            Self::Raw(_) => 1,
+        }
+    }
+
+    /// The field with this number. It may borrow `length`.
+    #[inline(always)]
+    pub fn field(self, number: usize, length: &'a mut usize) -> Value<'a> {
+        match self {
+            Self::Pickled(machine, fields) => Value::of(machine, fields[number]),
+            Self::Batched(tensors, sample) => {
+                let is_fixed = !tensors[number].is_sequence();
+                let array = tensors[number].sample(sample, length);
+                array.map_or_else(Value::Odd, |array| Value::Array(array, is_fixed))
+            }
+            Self::Raw(record) => Value::Bytes(record),
+        }
+    }
+}
+
+impl<'a> Value<'a> {
+    #[inline(always)]
+    pub fn of(machine: &'a Machine, item: Item) -> Self {
+        match (item, machine.items(item)) {
+            (_, Some(items)) => Self::List(machine, items, matches!(item, Item::Tuple(_))),
+            (Item::Int(number), _) => Self::Int(number),
+            (Item::Float(number), _) => Self::Float(number),
+            (Item::Bytes(span), _) => Self::Bytes(machine.bytes(span)),
+            (Item::Text(span), _) => Self::Text(machine.bytes(span)),
+            (Item::Array(number), _) => {
+                machine.array(number).map_or(Self::Odd("an empty object"), |a| Self::Array(a, true))
+            }
+            (Item::None, _) => Self::Odd("None, which no column holds"),
+            (Item::Dict, _) => Self::Odd("a dict, which no column holds"),
+            _ => Self::Odd("a type or a function"),
+        }
+    }
+}

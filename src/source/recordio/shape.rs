@@ -1,0 +1,144 @@
+//! Which columns the samples need, going by the first of them.
+
+use std::fmt;
+
+use shardc_reader::format::manifest::{Column, Type};
+
+use super::sample::{REWRITE, Sample, Value};
+use crate::input::Fault;
+use crate::printing::counted;
+use crate::source::number::Number;
+use crate::write;
+
+/// The most fields of a sample.
+const MAX_FIELDS: usize = 1024;
+
+/// That of one field.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Shape {
+    Number(Number),
+    Bytes,
+    Text,
+    /// Of this type, unless it is empty. It may have the same length in every sample.
+    List(Option<Number>, Option<usize>),
+    Texts,
+    /// With two or more dimensions.
+    Array(Number, Vec<usize>),
+}
+
+impl Shape {
+    /// Or what `value` is instead.
+    pub fn of(value: Value) -> Result<Self, &'static str> {
+        Ok(match value {
+            Value::Int(_) => Self::Number(Number::I64),
+            Value::Float(_) => Self::Number(Number::F64),
+            Value::Bytes(_) => Self::Bytes,
+            Value::Text(_) => Self::Text,
+            Value::Odd(what) => return Err(what),
+            Value::Array(array, is_fixed) => match *array.shape {
+                [] => Self::Number(array.number),
+                [length] => Self::List(Some(array.number), is_fixed.then_some(length)),
+                _ => Self::Array(array.number, array.shape.into()),
+            },
+            Value::List(machine, items, is_fixed) => {
+                let mut list = Self::List(None, is_fixed.then_some(items.len()));
+                for &item in items {
+                    let own = match Value::of(machine, item) {
+                        Value::Int(_) => Self::List(Some(Number::I64), None),
+                        Value::Float(_) => Self::List(Some(Number::F64), None),
+                        Value::Bytes(_) | Value::Text(_) => Self::Texts,
+                        Value::Odd(_) => return Err("a list with a None or an object in it"),
+                        _ => return Err("a list of lists, which nests deeper than a list"),
+                    };
+                    list = list.join(&own).ok_or("a list of both numbers and strings")?;
+                }
+                list
+            }
+        })
+    }
+
+    /// Those of all fields.
+    fn all(sample: Sample) -> Result<Vec<Self>, Fault> {
+        if !(1..=MAX_FIELDS).contains(&sample.fields()) {
+            let cause = format!("the sample has {} fields, not 1 to {MAX_FIELDS}", sample.fields());
+            return Err(Fault::malformed(
+                cause,
+                "Store it as one list, with one name in --columns",
+            ));
+        }
+        let shape = |number| Self::of(sample.field(number, &mut 0)).map_err(|is| odd(number, is));
+        (0..sample.fields()).map(shape).collect()
+    }
+
+    /// For each field, one that holds `first` and that of `sample`.
+    pub fn widened(first: &[Self], sample: Sample) -> Result<Vec<Self>, Fault> {
+        let changes = |how| {
+            let cause = format!("the sample changes shape: {how}");
+            Fault::malformed(cause, "Compile the samples of each shape apart")
+        };
+        let own = Self::all(sample)?;
+        if first.is_empty() {
+            return Ok(own);
+        } else if own.len() != first.len() {
+            let fields = counted(own.len() as u64, "field");
+            return Err(changes(format!("it has {fields}, and the first has {}", first.len())));
+        }
+        let joined = first.iter().zip(&own).enumerate().map(|(number, (first, own))| {
+            let how = || format!("its field c{number} is {own}, and in the first it is {first}");
+            first.join(own).ok_or_else(|| changes(how()))
+        });
+        joined.collect()
+    }
+
+    /// One that holds both.
+    pub fn join(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.widest(*b))),
+            (&Self::List(a, length), &Self::List(b, _)) => {
+                Some(Self::List(a.into_iter().chain(b).reduce(Number::widest), length))
+            }
+            (Self::List(None, _), Self::Texts) | (Self::Texts, Self::List(None, _)) => {
+                Some(Self::Texts)
+            }
+            (Self::Array(a, sides), Self::Array(b, others)) if sides == others => {
+                Some(Self::Array(a.widest(*b), sides.clone()))
+            }
+            _ => (self == other).then(|| self.clone()),
+        }
+    }
+
+    pub fn column(&self, name: &str) -> Column {
+        match self {
+            Self::Number(number) => number.column(name, false),
+            Self::Bytes => write::mapped(name, Type::Binary),
+            Self::Text => write::plain(name, Type::String),
+            Self::Texts => write::plain(name, Type::StringList),
+            Self::List(number, length) => Column {
+                shape: length.filter(|&length| length > 0).map(|length| vec![length]),
+                ..number.unwrap_or(Number::I64).column(name, true)
+            },
+            Self::Array(number, sides) => {
+                Column { shape: Some(sides.clone()), ..number.column(name, true) }
+            }
+        }
+    }
+}
+
+/// The fault of a sample whose field with this number `is` what no column holds.
+pub(super) fn odd(number: usize, is: &str) -> Fault {
+    Fault::malformed(format!("the sample's field c{number} is {is}"), REWRITE)
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(_) => f.write_str("a number"),
+            Self::Bytes => f.write_str("a string of bytes"),
+            Self::Text => f.write_str("a string"),
+            Self::List(None, _) => f.write_str("an empty list"),
+            Self::List(..) => f.write_str("a list of numbers"),
+            Self::Texts => f.write_str("a list of strings"),
+            Self::Array(_, sides) => write!(f, "an array of shape {sides:?}"),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Which columns are taken from the files, and what each becomes.
+
+use arrow_schema::{DataType, TimeUnit};
+use shardc_reader::format::manifest::{Column, LABEL, Type};
+
+use crate::input::Input;
+use crate::printing::{listed, quoted};
+use crate::source::number::Number;
+use crate::write::{self, Foreign};
+use crate::{Error, Result};
+
+/// The name and the type of each column of one file.
+pub(super) type Header = Vec<(String, DataType)>;
+
+/// How a column is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Storage {
+    Number(Number),
+    /// With its shape, if its type has one.
+    List(Number, Option<Vec<usize>>),
+    Binary,
+    /// With its type in the manifest.
+    Foreign(Foreign, Type),
+}
+
+#[derive(Debug)]
+pub(super) struct Taken {
+    /// In the files.
+    pub own_name: String,
+    pub name: String,
+    pub storage: Storage,
+}
+
+pub(super) fn number_of(ty: &DataType) -> Option<Number> {
+    Some(match ty {
+        DataType::Boolean => Number::Bool,
+        DataType::Int8 => Number::I8,
+        DataType::Int16 => Number::I16,
+        DataType::Int32 => Number::I32,
+        DataType::Int64 => Number::I64,
+        DataType::UInt8 => Number::U8,
+        DataType::UInt16 => Number::U16,
+        DataType::UInt32 => Number::U32,
+        DataType::UInt64 => Number::U64,
+        DataType::Float16 => Number::F16,
+        DataType::Float32 => Number::F32,
+        DataType::Float64 => Number::F64,
+        _ => return None,
+    })
+}
+
+/// The type of the values, however they are coded; and one that Parquet has for it.
+pub(super) fn decoded(ty: &DataType) -> DataType {
+    match ty {
+        DataType::Dictionary(_, values) => decoded(values),
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        ty => ty.clone(),
+    }
+}
+
+impl Storage {
+    fn new(name: &str, ty: &DataType) -> Result<Self, String> {
+        use DataType::*;
+        let ty = &decoded(ty);
+        let (mut shape, mut item) = (Vec::new(), ty);
+        while let FixedSizeList(inner, size) = item {
+            shape.push(*size as usize);
+            item = inner.data_type();
+        }
+        let is_text = matches!(ty, Utf8 | LargeUtf8 | Utf8View);
+        let mapped = match ty {
+            // Every batch has an `index` of its own.
+            _ if name == "index" => None,
+            Boolean if name != LABEL => None,
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Some(Self::Binary),
+            List(item) | LargeList(item) => {
+                number_of(item.data_type()).map(|n| Self::List(n, None))
+            }
+            FixedSizeList(..) => number_of(item).map(|number| Self::List(number, Some(shape))),
+            ty => number_of(ty).map(Self::Number),
+        };
+        let foreign = || crate::guard::guarded(|| Foreign::new(name, ty));
+        let listed_as = if is_text { Type::String } else { Type::Other };
+        mapped.map_or_else(|| Ok(Self::Foreign(foreign()?, listed_as)), Ok)
+    }
+
+    /// One that holds both.
+    fn join(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.widest(*b))),
+            (Self::List(a, shape), Self::List(b, other)) => {
+                Some(Self::List(a.widest(*b), shape.clone().filter(|_| shape == other)))
+            }
+            _ => (self == other).then(|| self.clone()),
+        }
+    }
+}
+
+impl Taken {
+    pub fn column(&self) -> Column {
+        match &self.storage {
+            Storage::Number(number) => number.column(&self.name, false),
+            Storage::List(number, shape) => {
+                Column { shape: shape.clone(), ..number.column(&self.name, true) }
+            }
+            Storage::Binary => write::mapped(&self.name, Type::Binary),
+            Storage::Foreign(_, ty) => write::plain(&self.name, *ty),
+        }
+    }
+}
+
+/// Whether the build makes such a column anew: `row`, or the offsets of another.
+fn is_made_anew(name: &str, header: &Header) -> bool {
+    let type_of = |wanted| header.iter().find(|(name, _)| name == wanted).map(|(_, ty)| ty);
+    let has_offsets = |ty: &DataType| !ty.is_primitive() && *ty != DataType::Boolean;
+    type_of(name).is_some_and(DataType::is_integer)
+        && (name == "row"
+            || name.strip_suffix("_offset").and_then(type_of).is_some_and(has_offsets))
+}
+
+/// `headers` has one for each of `inputs`. Without `wanted`, all must have the same columns.
+pub(super) fn take(
+    inputs: &[Input],
+    headers: &[Header],
+    wanted: Option<&[String]>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Taken>> {
+    let first = &headers[0];
+    let has = |name: &str| first.iter().any(|(own, _)| own == name);
+    let names: Vec<(&str, &str)> = match wanted {
+        Some(wanted) => Vec::from_iter(wanted.iter().map(|spec| {
+            spec.split_once('=')
+                .filter(|(new, _)| !has(spec) && !new.is_empty())
+                .unwrap_or((spec, spec))
+        })),
+        None => first.iter().map(|(name, _)| (&name[..], &name[..])).collect(),
+    };
+    let (anew, names): (Vec<_>, Vec<_>) =
+        names.into_iter().partition(|&(new, own)| new == own && is_made_anew(own, first));
+    if !anew.is_empty() {
+        notes.push(format!(
+            "not taken, as a dataset has its own rows and offsets: {}. --columns NEW=NAME keeps one",
+            listed(anew.iter().map(|(name, _)| name))
+        ));
+    }
+    for (input, header) in inputs.iter().zip(headers).filter(|_| wanted.is_none()) {
+        if let Some((name, _)) = header.iter().find(|(n, _)| !has(n) && !is_made_anew(n, header)) {
+            let (name, first) = (quoted(name), &inputs[0].origin);
+            let message = format!(
+                "it has a column {name}, which {first} lacks. Name those to take with --columns"
+            );
+            return Err(Error::input(&input.origin, message));
+        }
+    }
+    let taken = |(name, own): (&str, &str)| {
+        let storage = storage(inputs, headers, name, own)?;
+        Ok(Taken { own_name: own.into(), name: name.into(), storage })
+    };
+    names.into_iter().map(taken).collect()
+}
+
+/// One for the column `own` of all files.
+fn storage(inputs: &[Input], headers: &[Header], name: &str, own: &str) -> Result<Storage> {
+    let mut joined: Option<(Storage, &DataType)> = None;
+    for (input, header) in inputs.iter().zip(headers) {
+        let (shown, fail) = (quoted(own), |message| Error::input(&input.origin, message));
+        let mut found = header.iter().filter(|(name, _)| name == own).map(|(_, ty)| ty);
+        let ty = match (found.next(), found.next()) {
+            (Some(ty), None) => ty,
+            (Some(_), _) => return Err(fail(format!("it has two columns {shown}. Rename one"))),
+            (None, _) => {
+                let all = listed(header.iter().map(|(name, _)| quoted(name)));
+                return Err(fail(format!(
+                    "it has no column {shown}; it has: {all}. Name those to take with --columns"
+                )));
+            }
+        };
+        let storage = Storage::new(name, ty).map_err(|cause| {
+            fail(format!(
+                "Parquet cannot hold its column {shown}: {cause}. Leave it out with --columns"
+            ))
+        })?;
+        let (so_far, first) = joined.unwrap_or((storage.clone(), ty));
+        let both = so_far.join(&storage).ok_or_else(|| {
+            fail(format!(
+                "its column {shown} is {ty}, but in {} it is {first}. Give both one type, or leave \
+                 it out with --columns",
+                inputs[0].origin
+            ))
+        })?;
+        joined = Some((both, first));
+    }
+    joined.map(|(storage, _)| storage).ok_or_else(|| Error::usage("there is no input. Give one"))
+}

@@ -1,0 +1,114 @@
+//! An Arrow array becomes the cells of its column.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{TimestampMillisecondType, TimestampSecondType};
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait};
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+
+use super::columns::{Storage, number_of};
+use crate::cells::Cells;
+use crate::guard::guarded;
+use crate::input::Fault;
+use crate::memory::MAX_RECORD;
+use crate::printing::quoted;
+use crate::source::fields::Field;
+
+/// The cells of all rows, or the fault of one that cannot be stored.
+pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Result<Cells, Fault> {
+    let has = |what: &str| format!("the column {} has {what}", quoted(&field.column.name));
+    let unwritable = |cause| {
+        Fault::fatal(
+            has(&format!("values that cannot be stored: {cause}")),
+            "Leave it out with --columns",
+        )
+    };
+    let no_nulls = |array: &dyn Array, what| match array.logical_null_count() {
+        0 => Ok(()),
+        _ => Err(Fault::malformed(
+            has(what),
+            "Fill or drop the nulls first, take other columns with --columns",
+        )),
+    };
+    let mut array = guarded(|| decode(array)).map_err(unwritable)?;
+    if let Storage::Foreign(foreign, _) = storage {
+        return guarded(|| foreign.cells(&array)).map_err(unwritable);
+    }
+    no_nulls(&array, "a null")?;
+    let too_long = || Fault::malformed(has("a value of over 1 GiB"), "Split it");
+    if *storage == Storage::Binary {
+        let values = (0..array.len()).map(|row| binary(&array, row));
+        let is_too_long = values.clone().any(|value| value.len() > MAX_RECORD);
+        return if is_too_long { Err(too_long()) } else { Ok(Cells::strings(values)) };
+    }
+    let (mut cells, mut lengths) = (Cells::new(field.column.ty), None::<Vec<usize>>);
+    while let Some((items, own)) = items(&array) {
+        no_nulls(&items, "a null in a list")?;
+        // Only lists of fixed size are mapped inside others.
+        let scaled =
+            |outer: Vec<usize>| outer.iter().map(|n| n * own.first().unwrap_or(&0)).collect();
+        (array, lengths) = (items, Some(lengths.map(scaled).unwrap_or(own)));
+    }
+    let number = number_of(array.data_type()).expect("a mapped column is binary, or of numbers");
+    for length in lengths.into_iter().flatten() {
+        let fits = length * field.column.ty.width().unwrap_or(0) <= MAX_RECORD;
+        cells.lengths.push(fits.then_some(length as u32).ok_or_else(too_long)?);
+    }
+    match array.as_boolean_opt() {
+        Some(flags) => {
+            field.extend_ints(
+                &mut cells.values,
+                Vec::from_iter(flags.values()).into_iter().map(i64::from),
+            )?;
+        }
+        None => {
+            let (data, width) = (array.to_data(), number.bytes());
+            let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
+            number.extend(field, &mut cells.values, bytes)?;
+        }
+    }
+    Ok(cells)
+}
+
+/// With the type that [`decoded`](super::columns::decoded) gives.
+fn decode(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    match (array.as_any_dictionary_opt(), array.data_type()) {
+        (Some(coded), _) => decode(&arrow_select::take::take(coded.values(), coded.keys(), None)?),
+        (_, DataType::Timestamp(TimeUnit::Second, zone)) => {
+            let overflow = || ArrowError::ArithmeticOverflow("a time is out of range".into());
+            let seconds = array.as_primitive::<TimestampSecondType>();
+            let scale = |time: i64| time.checked_mul(1000).ok_or_else(overflow);
+            let millis = seconds.try_unary::<_, TimestampMillisecondType, _>(scale)?;
+            Ok(Arc::new(millis.with_timezone_opt(zone.clone())))
+        }
+        _ => Ok(array.clone()),
+    }
+}
+
+fn binary(array: &ArrayRef, row: usize) -> &[u8] {
+    match array.data_type() {
+        DataType::Binary => array.as_binary::<i32>().value(row),
+        DataType::LargeBinary => array.as_binary::<i64>().value(row),
+        DataType::BinaryView => array.as_binary_view().value(row),
+        _ => array.as_fixed_size_binary().value(row),
+    }
+}
+
+/// If it is of lists, their items end to end, and how many each has.
+fn items(array: &ArrayRef) -> Option<(ArrayRef, Vec<usize>)> {
+    fn by_offsets<O: OffsetSizeTrait>(array: &ArrayRef) -> (ArrayRef, Vec<usize>) {
+        let lists = array.as_list::<O>();
+        let [start, end] = [0, lists.len()].map(|row| lists.offsets()[row].as_usize());
+        (lists.values().slice(start, end - start), lists.offsets().lengths().collect())
+    }
+    match *array.data_type() {
+        DataType::List(_) => Some(by_offsets::<i32>(array)),
+        DataType::LargeList(_) => Some(by_offsets::<i64>(array)),
+        DataType::FixedSizeList(_, size) => {
+            let items = array.as_fixed_size_list().values().slice(0, array.len() * size as usize);
+            Some((items, vec![size as usize; array.len()]))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,202 @@
+//! Any table in Parquet or Arrow IPC: its numbers, binaries and lists of numbers become mapped
+//! columns, and the rest stays as it is.
+
+mod columns;
+mod convert;
+mod files;
+mod partitions;
+mod stored;
+
+use std::ops::Range;
+
+use arrow_array::{ArrayRef, BooleanArray};
+use rayon::prelude::*;
+use shardc_reader::format::manifest::{Column, VOCAB};
+
+use super::fields::Fields;
+use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, Work, until_failure};
+use crate::cells::Cells;
+use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment, Stream};
+use crate::printing::{listed, quoted};
+use crate::vocab::{Imported, Vocabulary};
+use crate::write::Foreign;
+use crate::{Error, Options, Result};
+use columns::{Header, Storage, Taken};
+pub(super) use files::arrange;
+use partitions::Partitions;
+use stored::File;
+
+pub(super) struct Table {
+    /// As in `fields`.
+    taken: Vec<Taken>,
+    fields: Fields,
+    partitions: Partitions,
+    /// For each input.
+    ranges: Vec<Vec<Range<u64>>>,
+}
+
+impl Table {
+    pub fn new(options: &Options, imported: Imported, found: &mut Found) -> Result<Self> {
+        let partitions = Partitions::new(&found.inputs);
+        let look = |input: &Input| -> Result<(Header, _)> {
+            let file = File::open(input)?;
+            let schema = file.schema();
+            let own = schema.fields().iter().map(|f| (f.name().clone(), f.data_type().clone()));
+            let mut folders = partitions.columns(input, 0);
+            folders.retain(|(name, _)| schema.index_of(name).is_err());
+            let folders =
+                folders.into_iter().map(|(name, array)| (name, array.data_type().clone()));
+            Ok((own.chain(folders).collect(), file.ranges()))
+        };
+        let files: Vec<_> = found.inputs.par_iter().map(look).collect();
+        let (headers, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
+        let wanted = options.columns.as_deref();
+        let taken = columns::take(&found.inputs, &headers, wanted, &mut found.notes)?;
+        let columns: Vec<_> = taken.iter().map(Taken::column).collect();
+        if columns.iter().all(|column| !column.mapped) {
+            let message = format!(
+                "no column is a number, a binary or a list of numbers; there are: {}. Check \
+                 --columns or, for text, use compile text",
+                listed(columns.iter().map(|column| quoted(&column.name)))
+            );
+            return Err(Error::input(&found.inputs[0].origin, message));
+        }
+        let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
+        let fields = Fields::new(columns, imported, words)?;
+        if options.vocab.is_some() {
+            fields.check_vocab("Call the words ids, as in --columns ids=input_ids,label")?;
+        }
+        Ok(Self { taken, fields, partitions, ranges })
+    }
+
+    /// Whether it was read to its end.
+    fn read_part<'s>(&'s self, inputs: Inputs, part: &Part, emit: Emit<'s, '_>) -> Result<bool> {
+        let input = &inputs.all[part.input];
+        let (file, stream) = (File::open(input)?, Stream::of(input));
+        let schema = file.schema();
+        let is_taken = |name: &str| self.taken.iter().any(|taken| taken.own_name == name);
+        let mut wanted: Vec<_> = (0..schema.fields().len()).collect();
+        wanted.retain(|&column| is_taken(schema.field(column).name()));
+        // Larger than those of text, as each has pages of its own in every foreign column.
+        let target = 4 * inputs.block_bytes();
+        let (mut goes_on, mut is_changed) = (true, false);
+        file.read(&part.range, &wanted, target, &mut |batch, first_row| {
+            let folders = self.partitions.columns(input, batch.num_rows());
+            let arrays = self.taken.iter().map(|Taken { own_name, .. }| {
+                let in_folder = || folders.iter().find(|(name, _)| name == own_name).map(|f| &f.1);
+                batch.column_by_name(own_name).or_else(in_folder)
+            });
+            let Some(arrays) = arrays.collect::<Option<Vec<_>>>() else {
+                is_changed = true;
+                return false;
+            };
+            let sizes = arrays.iter().map(|array| array.to_data().get_slice_memory_size());
+            let bytes: usize = sizes.flatten().sum();
+            let step = batch.num_rows().div_ceil((bytes / target).max(1)).max(1);
+            goes_on = (0..batch.num_rows()).step_by(step).all(|start| {
+                let rows = step.min(batch.num_rows() - start);
+                let arrays = arrays.iter().map(|array| array.slice(start, rows)).collect();
+                let first_row = first_row + start as u64;
+                let segment = Segment::binary(&stream, first_row == 0, 0..rows);
+                let parse = move |reading: Reading| self.parse(arrays, segment, first_row, reading);
+                emit(Work::new(bytes / batch.num_rows() * rows, parse)).is_ok()
+            });
+            goes_on
+        })?;
+        if is_changed {
+            let message = "it changed during the build. Compile again when it is complete";
+            return Err(Error::input(&input.origin, message));
+        }
+        Ok(goes_on)
+    }
+
+    fn convert(&self, arrays: &[ArrayRef]) -> Result<Vec<Cells>, Fault> {
+        let columns = self.fields.all.iter().zip(&self.taken).zip(arrays);
+        columns
+            .map(|((field, taken), array)| convert::cells(field, &taken.storage, array))
+            .collect()
+    }
+
+    /// The range of `segment` has an item for each row.
+    fn parse(
+        &self,
+        arrays: Vec<ArrayRef>,
+        segment: Segment,
+        first_row: u64,
+        reading: Reading,
+    ) -> Result<Batch> {
+        let mut tally = Tally::new(&segment, segment.range.len());
+        let cells = self.convert(&arrays).or_else(|_| {
+            let mut is_sound = |row: usize| {
+                let mapped = self.fields.all.iter().zip(&self.taken).zip(&arrays);
+                let mut mapped = mapped.filter(|((field, _), _)| field.column.mapped);
+                let checked = mapped.try_for_each(|((field, taken), array)| {
+                    convert::cells(field, &taken.storage, &array.slice(row, 1)).map(drop)
+                });
+                let place = || format!("row {} (counted from 0)", first_row + row as u64);
+                checked
+                    .map_err(|fault| tally.rejected.push((row as u32, fault.at(place()))))
+                    .is_ok()
+            };
+            let sound =
+                BooleanArray::from(Vec::from_iter(segment.range.clone().map(&mut is_sound)));
+            let kept = arrays.iter().map(|array| arrow_select::filter::filter(array, &sound));
+            let kept = kept.collect::<Result<Vec<_>, _>>();
+            self.convert(&kept.map_err(|cause| Fault::fatal(cause.to_string(), "Write it again"))?)
+        });
+        let cells = cells.map_err(|fault| fault.error(&segment.stream.origin, None))?;
+        tally.rows = tally.lines - tally.rejected.len() as u32;
+        Ok(self.fields.batch(cells, vec![tally], reading))
+    }
+}
+
+impl Source for Table {
+    fn columns(&self) -> Vec<Column> {
+        self.fields.columns()
+    }
+
+    fn foreign(&self) -> Vec<Foreign> {
+        let foreign = |taken: &Taken| match &taken.storage {
+            Storage::Foreign(foreign, _) => Some(foreign.clone()),
+            _ => None,
+        };
+        self.taken.iter().filter_map(foreign).collect()
+    }
+
+    fn unit(&self) -> Unit {
+        Unit::Record
+    }
+
+    fn identity(&self) -> u64 {
+        self.fields.identity()
+    }
+
+    fn ranges(&self, _: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
+        Ok(self.ranges[number].clone())
+    }
+
+    fn read<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, PassedOver)>> {
+        until_failure(parts, |part| {
+            let input = &inputs.all[part.input];
+            match self.read_part(inputs, part, emit)? {
+                true => Ok((Digest::of_range(input, &part.range, on_read)?, PassedOver::default())),
+                false => Err(Error::input(&input.origin, "an earlier row failed")),
+            }
+        })
+    }
+
+    fn finish<'s>(
+        &'s self,
+        tables: &mut Vec<(&'s str, Vocabulary)>,
+        _: &mut Vec<String>,
+    ) -> Result<()> {
+        tables.extend(self.fields.tables());
+        Ok(())
+    }
+}

@@ -1,0 +1,267 @@
+//! A file of Parquet or Arrow IPC, as record batches.
+
+use std::io::BufReader;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type as Physical;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+
+use crate::error::IoContext;
+use crate::guard::guarded;
+use crate::input::{Input, Stored};
+use crate::{Error, Result};
+
+/// A file is read by at most this many threads, each of which parses its footer.
+const MAX_RANGES: u64 = 64;
+const RANGE_BYTES: u64 = 2 << 20;
+const CONTINUATION: [u8; 4] = [0xff; 4];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    Parquet,
+    ArrowFile,
+    ArrowStream,
+}
+
+impl Format {
+    pub fn of(input: &Input) -> Result<Option<Self>> {
+        Ok(match &input.head(6)?[..] {
+            [b'P', b'A', b'R', b'1' | b'E', ..] => Some(Self::Parquet),
+            b"ARROW1" => Some(Self::ArrowFile),
+            head => head.starts_with(&CONTINUATION).then_some(Self::ArrowStream),
+        })
+    }
+}
+
+/// An input that the `parquet` crate can read.
+#[derive(Clone)]
+struct Chunks(Stored, u64);
+
+impl Length for Chunks {
+    fn len(&self) -> u64 {
+        self.1
+    }
+}
+
+impl ChunkReader for Chunks {
+    type T = BufReader<Stored>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(1 << 10, self.0.clone().skip_to(start).clone()))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.saturating_add(length as u64) > self.1 {
+            return Err(ParquetError::EOF("a page lies beyond the end of the file".into()));
+        }
+        let mut bytes = vec![0; length];
+        self.0.clone().read_at(start, &mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
+/// An open file.
+pub(super) struct File<'a> {
+    input: &'a Input,
+    stored: Stored,
+    reader: Reader,
+}
+
+enum Reader {
+    Parquet(ArrowReaderMetadata),
+    ArrowFile(FileReader<Stored>),
+    ArrowStream(StreamReader<Stored>),
+}
+
+fn damaged(input: &Input, place: &str, cause: &str) -> Error {
+    let message = format!("damaged or cut short {place}: {cause}. Fetch or write it again");
+    Error::input(&input.origin, message)
+}
+
+impl<'a> File<'a> {
+    pub fn open(input: &'a Input) -> Result<Self> {
+        let mut stored = input.open(input.whole())?;
+        let mut end = [0; 8];
+        let format = Format::of(input)?.filter(|_| input.size >= end.len() as u64).ok_or_else(|| {
+            let message = "it is neither Parquet nor Arrow IPC, going by its bytes at offset 0. \
+                           Convert it first, or choose files with --include";
+            Error::input(&input.origin, message)
+        })?;
+        stored.read_at(input.size - 8, &mut end).cannot("read", input.origin.shown.as_ref())?;
+        let start = stored.skip_to(0).clone();
+        let reader = match format {
+            Format::Parquet => {
+                guarded(|| metadata(&Chunks(start, input.size))).map(Reader::Parquet)
+            }
+            Format::ArrowFile => {
+                guarded(|| FileReader::try_new(start, None)).map(Reader::ArrowFile)
+            }
+            // A stream that is cut between two batches looks whole, but for this mark.
+            Format::ArrowStream if end != *[CONTINUATION, [0; 4]].as_flattened() => {
+                Err("the stream lacks its closing mark".into())
+            }
+            Format::ArrowStream => {
+                guarded(|| StreamReader::try_new(start, None)).map(Reader::ArrowStream)
+            }
+        };
+        let place = format!("at or before offset {}", input.size);
+        Ok(Self { input, stored, reader: reader.map_err(|cause| damaged(input, &place, &cause))? })
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        match &self.reader {
+            Reader::Parquet(metadata) => metadata.schema().clone(),
+            Reader::ArrowFile(reader) => reader.schema(),
+            Reader::ArrowStream(reader) => reader.schema(),
+        }
+    }
+
+    /// Each row group stands for an equal share of the file's bytes. This is where one's starts.
+    fn share(&self, group: usize, groups: usize) -> u64 {
+        (u128::from(self.input.size) * group as u128 / groups.max(1) as u128) as u64
+    }
+
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let groups = match &self.reader {
+            Reader::Parquet(metadata) => metadata.metadata().num_row_groups().max(1),
+            _ => 1,
+        };
+        let ranges = groups.min((self.input.size / RANGE_BYTES).clamp(1, MAX_RANGES) as usize);
+        let start = |range: usize| self.share(range * groups / ranges, groups);
+        (0..ranges).map(|range| start(range)..start(range + 1)).collect()
+    }
+
+    /// Calls `visit` with the batches in `range` and the number of each one's first row, while it
+    /// returns true. They have the columns with the numbers `wanted`, which are sorted, and where
+    /// the format allows it about `bytes` bytes.
+    pub fn read(
+        self,
+        range: &Range<u64>,
+        wanted: &[usize],
+        bytes: usize,
+        visit: &mut dyn FnMut(RecordBatch, u64) -> bool,
+    ) -> Result<()> {
+        let mut row = 0;
+        let mut visit = |batch: RecordBatch, row: &mut u64| {
+            let first = std::mem::replace(row, *row + batch.num_rows() as u64);
+            visit(batch, first)
+        };
+        let mut next: Box<dyn FnMut() -> (u64, _)> = match self.reader {
+            Reader::Parquet(ref metadata) => {
+                return self.read_groups(metadata, range, wanted, bytes, &mut visit);
+            }
+            Reader::ArrowFile(mut reader) => Box::new(move || {
+                let batch = guarded(|| reader.next().transpose());
+                (reader.get_ref().position(), batch)
+            }),
+            Reader::ArrowStream(mut reader) => Box::new(move || {
+                let batch = guarded(|| reader.next().transpose());
+                match reader.get_ref().position() {
+                    at if matches!(batch, Ok(None)) && at < self.input.size => {
+                        (at, Err("more bytes follow the stream's closing mark".into()))
+                    }
+                    at => (at, batch),
+                }
+            }),
+        };
+        loop {
+            let (at, batch) = next();
+            let batch = batch.and_then(|b| guarded(|| b.map(|b| b.project(wanted)).transpose()));
+            let place = || format!("at or before offset {at}");
+            match batch.map_err(|cause| damaged(self.input, &place(), &cause))? {
+                Some(batch) if visit(batch.clone(), &mut row) => {}
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn read_groups(
+        &self,
+        metadata: &ArrowReaderMetadata,
+        range: &Range<u64>,
+        wanted: &[usize],
+        bytes: usize,
+        visit: &mut dyn FnMut(RecordBatch, &mut u64) -> bool,
+    ) -> Result<()> {
+        let (groups, mut row) = (metadata.metadata().row_groups(), 0_u64);
+        let columns = ProjectionMask::roots(metadata.parquet_schema(), wanted.iter().copied());
+        for (number, group) in groups.iter().enumerate() {
+            let end = row.wrapping_add(group.num_rows() as u64);
+            if range.contains(&self.share(number, groups.len())) && end != row {
+                let offset = group.columns().first().map_or(0, |first| first.data_page_offset());
+                let place = format!("in row group {number}, near offset {offset}");
+                let fail = |cause: String| damaged(self.input, &place, &cause);
+                let file = Chunks(self.stored.clone(), self.input.size);
+                let reader =
+                    ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
+                        .with_row_groups(vec![number])
+                        .with_projection(columns.clone())
+                        .with_batch_size(batch_rows(group, &columns, bytes));
+                let mut reader = guarded(|| reader.build()).map_err(fail)?;
+                while let Some(batch) = guarded(|| reader.next().transpose()).map_err(fail)? {
+                    if !visit(batch, &mut row) {
+                        return Ok(());
+                    }
+                }
+                if row != end {
+                    return Err(fail(format!("it should have {} rows", group.num_rows())));
+                }
+            }
+            row = end;
+        }
+        Ok(())
+    }
+}
+
+/// How many rows of `group` have about `bytes` bytes in memory.
+fn batch_rows(group: &RowGroupMetaData, columns: &ProjectionMask, bytes: usize) -> usize {
+    let leaves =
+        group.columns().iter().enumerate().filter(|&(leaf, _)| columns.leaf_included(leaf));
+    let sizes = leaves.map(|(_, leaf)| {
+        let decoded = leaf.unencoded_byte_array_data_bytes().unwrap_or(leaf.uncompressed_size());
+        (decoded as f64).max(8.0 * leaf.num_values() as f64)
+    });
+    ((bytes as f64 * group.num_rows() as f64 / sizes.sum::<f64>()) as usize).clamp(1, 1 << 16)
+}
+
+/// Spark's timestamps are INT96. As nanoseconds, which they are read as unless told, they may
+/// overflow, and Spark would not read them back.
+fn metadata(file: &Chunks) -> Result<ArrowReaderMetadata, ParquetError> {
+    let metadata = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
+    let mut leaves = metadata.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
+    if !leaves.clone().any(|ty| ty == Physical::INT96) {
+        return Ok(metadata);
+    }
+    let fields = metadata.schema().fields().iter().map(|field| in_micros(field, &mut leaves));
+    let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields)).into());
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
+}
+
+fn in_micros(field: &Field, leaves: &mut dyn Iterator<Item = Physical>) -> Arc<Field> {
+    let mut inner = |field: &Arc<Field>| in_micros(field, leaves);
+    let ty = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::LargeList(item) => DataType::LargeList(inner(item)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(inner(item), *size),
+        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
+        leaf => match (leaves.next(), leaf) {
+            (Some(Physical::INT96), DataType::Timestamp(..)) => {
+                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            }
+            _ => leaf.clone(),
+        },
+    };
+    field.clone().with_data_type(ty).into()
+}

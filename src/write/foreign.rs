@@ -1,0 +1,95 @@
+//! Foreign columns: plain ones of any type that Parquet has, which a table brings along.
+//!
+//! Each block is encoded once, into pages that need no dictionary. A chunk is those pages end to end.
+//! In between they wait in [`Cells`]: for each block and each of Parquet's leaf columns, a string
+//! of pages, and in `strings` their number of values and their size before compression.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Schema};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Encoding};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, TypePtr};
+
+use super::chunk::Chunk;
+use crate::cells::Cells;
+
+const CODEC: Compression = Compression::SNAPPY;
+
+/// A Parquet schema with one field. Arrow types that differ only in memory have the same.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Foreign(SchemaDescriptor);
+
+fn alone(name: &str, ty: &DataType) -> Schema {
+    Schema::new(vec![Field::new(name, ty.clone(), true)])
+}
+
+impl Foreign {
+    pub fn new(name: &str, ty: &DataType) -> Result<Self> {
+        // That gives the inner fields of lists and maps the names that the standard asks for.
+        ArrowSchemaConverter::new().with_coerce_types(true).convert(&alone(name, ty)).map(Self)
+    }
+
+    pub(super) fn field(&self) -> &TypePtr {
+        &self.0.root_schema().get_fields()[0]
+    }
+
+    pub(super) fn leaves(&self) -> usize {
+        self.0.num_columns()
+    }
+
+    /// Encodes one block.
+    pub fn cells(&self, array: &ArrayRef) -> Result<Cells> {
+        let schema = Arc::new(alone(self.field().name(), array.data_type()));
+        let properties = WriterProperties::builder()
+            .set_coerce_types(true)
+            .set_compression(CODEC)
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_offset_index_disabled(true)
+            .set_max_row_group_row_count(None);
+        let options = ArrowWriterOptions::new().with_properties(properties.build());
+        let (options, mut file) = (options.with_skip_arrow_metadata(true), Vec::new());
+        let mut writer = ArrowWriter::try_new_with_options(&mut file, schema.clone(), options)?;
+        writer.write(&RecordBatch::try_new(schema, vec![array.clone()])?)?;
+        let metadata = writer.close()?;
+        let leaves = metadata.row_groups().iter().flat_map(|group| group.columns());
+        let sizes = leaves.clone().flat_map(|leaf| [leaf.num_values(), leaf.uncompressed_size()]);
+        let strings = sizes.map(|size| i32::try_from(size).map(|size| size as u32));
+        let too_large = |_| ParquetError::General("a value has over 2 GiB".into());
+        let pages = leaves.map(ColumnChunkMetaData::byte_range);
+        Ok(Cells {
+            strings: strings.collect::<Result<_, _>>().map_err(too_large)?,
+            ..Cells::strings(pages.map(|(start, bytes)| &file[start as usize..][..bytes as usize]))
+        })
+    }
+}
+
+/// Joins the blocks in `cells`.
+pub(super) fn encode<'a>(descriptors: &[ColumnDescPtr], cells: &'a Cells) -> Result<Chunk<'a>> {
+    let (mut parts, mut leaves, mut start) = (Vec::new(), Vec::new(), 0);
+    for (number, descriptor) in descriptors.iter().enumerate() {
+        let blocks = cells.spans().zip(cells.strings.as_chunks().0);
+        let (mut stored, mut values, mut plain) = (0, 0, 0);
+        for (span, &[count, size]) in blocks.skip(number).step_by(descriptors.len()) {
+            stored += span.len() as i64;
+            (values, plain) = (values + i64::from(count), plain + i64::from(size));
+            parts.push(cells.values.bytes()[span].into());
+        }
+        let leaf = ColumnChunkMetaData::builder(descriptor.clone())
+            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE])
+            .set_compression(CODEC)
+            .set_num_values(values)
+            .set_data_page_offset(start)
+            .set_total_compressed_size(stored)
+            .set_total_uncompressed_size(plain);
+        leaves.push(leaf.build()?);
+        start += stored;
+    }
+    Ok(Chunk::new(parts, leaves, None))
+}
