@@ -1,4 +1,4 @@
-"""Lattices beside `cp`, keys beside a `HashMap`, RecordIO beside `pickle`. `bench.py` calls this."""
+"""Lattices beside `cp`, keys beside a `HashMap`, RecordIO beside `pickle`. For `bench.py`."""
 
 import subprocess
 import sys
@@ -43,7 +43,7 @@ def race_lattices(what: str, folder: Path, given: str, out: Path, rounds: int) -
     ]
 
 
-def race_shards(what: str, folder: Path, out: Path, rounds: int) -> Target:
+def race_shards(what: str, folder: Path, out: Path, rounds: int) -> list[Target]:
     peers, runs = [], []
     for _ in range(rounds):
         peers.append(output([sys.executable, ROOT / "scripts/unpickle.py", folder]))
@@ -52,8 +52,13 @@ def race_shards(what: str, folder: Path, out: Path, rounds: int) -> Target:
         sys.exit(f"{what}: the peer finds {peers[0]['rows']} samples, and shardc {rows(out)}")
     seconds, peak = [run.seconds for run in runs], max(run.megabytes for run in runs)
     loads, whole = ([peer[key] for peer in peers] for key in ["loads", "all"])
-    print(f"| {what} | {spread(seconds, 2)} | {spread(loads, 2)} | {spread(whole, 2)} | {peak:.0f} |")
-    return Target(f"speed over pickle.loads: {what}", median(loads) / median(seconds), 5, True)
+    print(
+        f"| {what} | {spread(seconds, 2)} | {spread(loads, 2)} | {spread(whole, 2)} | {peak:.0f} |"
+    )
+    return [
+        Target(f"speed over {peer}: {what}", median(theirs) / median(seconds), 5, at_least=True)
+        for peer, theirs in [("Python", whole), ("pickle.loads alone", loads)]
+    ]
 
 
 def bench_records(corpus: Path, work: Path, rounds: int) -> list[Target]:
@@ -71,4 +76,6 @@ def bench_records(corpus: Path, work: Path, rounds: int) -> list[Target]:
 
     print("\n| RecordIO | shardc, seconds | pickle.loads | with reading | shardc, peak MB |")
     print("|---|---:|---:|---:|---:|")
-    return targets + [race_shards(what, work / name, out, rounds) for what, name in SHARDS.items()]
+    for what, name in SHARDS.items():
+        targets += race_shards(what, work / name, out, rounds)
+    return targets

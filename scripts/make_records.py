@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import cramjam
+import cramjam  # type: ignore[import-untyped]
 
 GIGABYTE = 10**9
 GRAMS = 5_000_000
@@ -27,7 +27,9 @@ def cntk_lattice(rng: random.Random, size: int) -> bytes:
         (b"EDGS", edges, rng.randbytes(8 * edges)),
         (b"ALNS", tokens, rng.randbytes(4 * tokens)),
     ]
-    return header + b"".join(tag + struct.pack("<i", n) + body for tag, n, body in sections) + b"END "
+    return (
+        header + b"".join(tag + struct.pack("<i", n) + body for tag, n, body in sections) + b"END "
+    )
 
 
 def kaldi_lattice(rng: random.Random, size: int) -> bytes:
@@ -61,7 +63,9 @@ def archives(folder: Path, make: Callable[[random.Random, int], bytes], size: in
                         archive.write(f"{key} ".encode())
                         print(f"{key} {name}:{archive.tell()}", file=index)
                     else:
-                        print(f"{key}={'' if archive.tell() else name}[{archive.tell()}]", file=index)
+                        print(
+                            f"{key}={'' if archive.tell() else name}[{archive.tell()}]", file=index
+                        )
                     archive.write(rng.choice(records))
 
 

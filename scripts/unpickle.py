@@ -10,7 +10,7 @@ import time
 from collections import deque
 from pathlib import Path
 
-import cramjam
+import cramjam  # type: ignore[import-untyped]
 
 
 def main(folder: Path) -> None:

@@ -78,6 +78,14 @@ impl Cells {
         Self { lengths, ..Self::of(Values::Bytes(bytes)) }
     }
 
+    /// Makes a column of int64 hold `count` numbers from `first` up.
+    pub fn count_from(&mut self, first: i64, count: usize) {
+        if let Values::Int64(numbers) = &mut self.values {
+            numbers.clear();
+            numbers.extend(first..first + count as i64);
+        }
+    }
+
     /// How much of a row group's [`GROUP_VALUES`] they take.
     pub fn weight(&self) -> usize {
         match &self.values {
@@ -129,6 +137,14 @@ impl Values {
     #[inline]
     pub fn len(&self) -> usize {
         any_type!(self, values => values.len())
+    }
+
+    /// The bytes of one value.
+    pub fn width(&self) -> usize {
+        fn width<T>(_: &[T]) -> usize {
+            size_of::<T>()
+        }
+        any_type!(self, values => width(values))
     }
 
     pub fn resize(&mut self, len: usize) {

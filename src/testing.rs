@@ -6,3 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
+
+#[path = "../tests/product/reference_data.rs"]
+mod reference_data;
+pub(crate) use reference_data::reference_data;

@@ -96,13 +96,8 @@ impl<'a> Encoder<'a> {
         spill: Spill,
         folder: &'a Path,
     ) -> Self {
-        let settled = |(number, mut column): (usize, Column)| {
-            if column.length().is_some_and(|length| !ledger.all_have(number, length)) {
-                column.shape = None;
-            } else if column.shape.is_some() && !column.is_ids() {
-                // The views of text find the rows of `ids` by their offsets.
-                column.offsets = None;
-            }
+        let settled = |(number, column)| {
+            let mut column = ledger.settle(number, column);
             let coding = codings.iter().find(|coding| column.table.as_deref() == Some(coding.name));
             if let (Some(coding), Some(width)) = (coding, &mut column.width) {
                 *width = write::id_width(coding.ids);
@@ -194,9 +189,10 @@ impl<'a> Encoder<'a> {
 
     /// Fills `cells` with a group's columns, reusing their memory. Returns the counts of its tokens.
     fn load(&self, split: usize, group: &Group, cells: &mut Vec<Cells>) -> Result<Counts> {
+        let mut rows = Cells::new(Type::Int64);
         match cells.is_empty() {
             true => cells.extend(self.columns.iter().map(|(column, _)| Cells::new(column.ty))),
-            false => drop(cells.drain(self.provenance.clone())),
+            false => rows = cells.drain(self.provenance.clone()).next().unwrap_or(rows),
         }
         let (first, mut tokens) = (group.first_row as usize, Counts::default());
         let spilled = self.columns.iter().zip(&mut *cells).take(group.columns[0].len());
@@ -211,7 +207,7 @@ impl<'a> Encoder<'a> {
             };
         }
         self.context.source.supply(split, first..first + group.rows, cells)?;
-        let rows = Cells::int64((first..first + group.rows).map(|row| row as i64));
+        rows.count_from(first as i64, group.rows);
         let places = (self.provenance.len() > 1).then(|| self.places(group)).transpose()?;
         let at = self.provenance.start;
         cells.splice(at..at, [rows].into_iter().chain(places.into_iter().flatten()));

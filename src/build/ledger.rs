@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use shardc_reader::format::manifest::Counts;
+use shardc_reader::format::manifest::{Column, Counts, Type};
 
 use super::Context;
 use super::count::{CountedBlock, CountedLot};
@@ -189,10 +189,26 @@ impl Ledger {
         Error::corpus(format!("{inputs}: there are no rows: {cause}"))
     }
 
-    /// Whether every row has `length` values in the source's column with this number.
-    pub fn all_have(&self, column: usize, length: usize) -> bool {
-        let mut blocks = self.shards.iter().flat_map(|s| &s.groups).flat_map(|g| &g.columns);
-        blocks.all(|extents| extents[column].length.is_some_and(|own| own as usize == length))
+    /// The source's column with this number, as its values turned out to be.
+    pub fn settle(&self, number: usize, mut column: Column) -> Column {
+        let blocks = self.shards.iter().flat_map(|s| &s.groups).flat_map(|g| &g.columns);
+        let extents = || blocks.clone().filter_map(|extents| extents.get(number));
+        let all_have = |length| extents().all(|extent| extent.length.map(|n| n as usize) == length);
+        if column.shape.is_some() && !all_have(column.length()) {
+            column.shape = None;
+        } else if column.shape.is_some() && !column.is_ids() {
+            // The views of text find the rows of `ids` by their offsets.
+            column.offsets = None;
+        }
+        match (column.ty, extents().map(|extent| extent.width).max()) {
+            (Type::Int32, Some(8)) => column.ty = Type::Int64,
+            (Type::Int32List, width @ Some(8)) => {
+                (column.ty, column.width) = (Type::Int64List, width)
+            }
+            (Type::Int32List, width @ Some(_)) if column.mapped => column.width = width,
+            _ => {}
+        }
+        column
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {

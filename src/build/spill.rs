@@ -1,23 +1,30 @@
-//! Keeps rows on disk between count and encode, so that the text is read once and memory does not
-//! follow the corpus.
+//! Keeps rows on disk between count and encode, so that the input is read once and memory does not
+//! follow the corpus. Integers wait in the fewest bytes that hold those of their block.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
 use crate::Result;
-use crate::cells::Cells;
+use crate::cells::{Cells, Values};
 use crate::error::IoContext;
+use crate::memory::Pool;
 
 /// Writes to one file take turns in the kernel, so threads use several.
 const MAX_FILES: usize = 16;
+/// More integers than this are of a very long row, and are not copied to be narrowed.
+const MAX_NARROWED: usize = 1 << 22;
 
 /// Its files have no names: they vanish with the process.
 #[derive(Debug)]
 pub(super) struct Spill {
     folder: PathBuf,
     files: Vec<(File, AtomicU64)>,
+    /// For integers in their narrow form.
+    buffers: Pool<Vec<u8>>,
 }
 
 /// Where the cells of one column of one block are.
@@ -28,8 +35,42 @@ pub(super) struct Extent {
     values: usize,
     lengths: usize,
     strings: usize,
-    /// The length of its lists, if they all have one.
+    /// The bytes of one stored value. Integers of 1 and 2 are unsigned, unless they are int8.
+    pub width: usize,
+    /// The length of its lists, if they all have one. It is then not stored for each.
     pub length: Option<u32>,
+}
+
+/// The bytes of `values` in the narrowest width that holds them, and that width.
+fn narrow<'a, T: Pod + Into<i64>>(values: &'a [T], buffer: &'a mut Vec<u8>) -> (&'a [u8], usize) {
+    fn cut<T: Pod + Into<i64>, const N: usize>(values: &[T], buffer: &mut Vec<u8>) {
+        buffer.resize(values.len() * N, 0);
+        for (bytes, &value) in buffer.as_chunks_mut::<N>().0.iter_mut().zip(values) {
+            bytes.copy_from_slice(&value.into().to_le_bytes()[..N]);
+        }
+    }
+    let bits = values.iter().fold(0, |bits, &value| bits | value.into() as u64);
+    let is_int32 = |&value: &T| i32::try_from(value.into()).is_ok();
+    match bits {
+        _ if values.len() > MAX_NARROWED && size_of::<T>() == 4 => return (cast_slice(values), 4),
+        0..=0xff => cut::<T, 1>(values, buffer),
+        0x100..=0xffff => cut::<T, 2>(values, buffer),
+        _ if size_of::<T>() == 8 && values.iter().all(is_int32) => cut::<T, 4>(values, buffer),
+        _ => return (cast_slice(values), size_of::<T>()),
+    }
+    (buffer, buffer.len().checked_div(values.len()).unwrap_or(1))
+}
+
+fn widen<T: Pod + From<u8> + From<u16> + From<i32>>(bytes: &[u8], width: usize, out: &mut [u8]) {
+    fn each<T, const N: usize>(bytes: &[u8], out: &mut [T], value: impl Fn([u8; N]) -> T) {
+        out.iter_mut().zip(bytes.as_chunks().0).for_each(|(slot, &bytes)| *slot = value(bytes));
+    }
+    let out = cast_slice_mut::<u8, T>(out);
+    match width {
+        1 => each(bytes, out, |bytes| u8::from_le_bytes(bytes).into()),
+        2 => each(bytes, out, |bytes| u16::from_le_bytes(bytes).into()),
+        _ => each(bytes, out, |bytes| i32::from_le_bytes(bytes).into()),
+    }
 }
 
 impl Spill {
@@ -39,21 +80,30 @@ impl Spill {
         Ok(Self {
             folder: folder.into(),
             files: (0..threads.min(MAX_FILES)).map(file).collect::<Result<_>>()?,
+            buffers: Pool::default(),
         })
     }
 
-    pub fn put(&self, cells: &Cells) -> Result<Extent> {
+    pub fn put(&self, Cells { values, lengths, strings, .. }: &Cells) -> Result<Extent> {
         let number = rayon::current_thread_index().unwrap_or(0) % self.files.len();
         let (file, end) = &self.files[number];
-        let Cells { values, lengths, strings, .. } = cells;
-        let parts = [values.bytes(), bytemuck::cast_slice(lengths), bytemuck::cast_slice(strings)];
-        let bytes: usize = parts.iter().map(|part| part.len()).sum();
-        let start = end.fetch_add(bytes as u64, Ordering::Relaxed);
-        let write = |at, part: &[u8]| file.write_all_at(part, at).map(|()| at + part.len() as u64);
-        parts.into_iter().try_fold(start, write).cannot("write", &self.folder)?;
         let length = lengths.first().copied().filter(|first| lengths.iter().all(|n| n == first));
-        let (values, lengths, strings) = (values.len(), lengths.len(), strings.len());
-        Ok(Extent { file: number, start, values, lengths, strings, length })
+        self.buffers.with(|buffer| {
+            let (bytes, width) = match values {
+                Values::Int32(values) => narrow(values, buffer),
+                Values::Int64(values) => narrow(values, buffer),
+                other => (other.bytes(), other.width()),
+            };
+            let stored_lengths = if length.is_some() { &[] } else { &lengths[..] };
+            let parts = [bytes, cast_slice(stored_lengths), cast_slice(strings)];
+            let bytes: usize = parts.iter().map(|part| part.len()).sum();
+            let start = end.fetch_add(bytes as u64, Ordering::Relaxed);
+            let write =
+                |at, part: &[u8]| file.write_all_at(part, at).map(|()| at + part.len() as u64);
+            parts.into_iter().try_fold(start, write).cannot("write", &self.folder)?;
+            let (values, lengths, strings) = (values.len(), lengths.len(), strings.len());
+            Ok(Extent { file: number, start, values, lengths, strings, width, length })
+        })
     }
 
     /// Frees the space now, which takes time, rather than when the spill is dropped.
@@ -61,35 +111,43 @@ impl Spill {
         self.files.iter().for_each(|(file, _)| _ = file.set_len(0));
     }
 
-    /// Replaces `cells` by those of `extents`, joined.
+    /// Replaces `cells` by those of `extents`, joined. None of those is wider than their type.
     pub fn get(
         &self,
         extents: impl Iterator<Item = Extent> + Clone,
         cells: &mut Cells,
     ) -> Result<()> {
-        let values = extents.clone().map(|extent| extent.values).sum();
-        cells.values.resize(values);
+        const SIZED: &str = "the cells were sized for all extents";
+        cells.values.resize(extents.clone().map(|extent| extent.values).sum());
         cells.lengths.resize(extents.clone().map(|extent| extent.lengths).sum(), 0);
         cells.strings.resize(extents.clone().map(|extent| extent.strings).sum(), 0);
-        let width = cells.values.bytes().len() / values.max(1);
-        let mut rooms = [
-            cells.values.bytes_mut(),
-            bytemuck::cast_slice_mut(&mut cells.lengths),
-            bytemuck::cast_slice_mut(&mut cells.strings),
-        ];
+        let (width, mut buffer) = (cells.values.width(), self.buffers.take());
+        let (mut values, mut lengths) = (cells.values.bytes_mut(), &mut cells.lengths[..]);
+        let mut strings = &mut cells.strings[..];
         for extent in extents {
             let mut start = extent.start;
-            let sizes = [extent.values * width, extent.lengths * 4, extent.strings * 4];
-            for (room, bytes) in rooms.iter_mut().zip(sizes) {
-                let target =
-                    room.split_off_mut(..bytes).expect("the cells were sized for all extents");
-                self.files[extent.file]
-                    .0
-                    .read_exact_at(target, start)
-                    .cannot("read", &self.folder)?;
-                start += bytes as u64;
+            let mut read = |target: &mut [u8]| {
+                let at = start;
+                start += target.len() as u64;
+                self.files[extent.file].0.read_exact_at(target, at).cannot("read", &self.folder)
+            };
+            let own = values.split_off_mut(..extent.values * width).expect(SIZED);
+            if extent.width == width {
+                read(own)?;
+            } else {
+                buffer.resize(extent.values * extent.width, 0);
+                read(&mut buffer)?;
+                let widen = if width == 4 { widen::<i32> } else { widen::<i64> };
+                widen(&buffer, extent.width, own);
             }
+            let own = lengths.split_off_mut(..extent.lengths).expect(SIZED);
+            match extent.length {
+                Some(length) => own.fill(length),
+                None => read(cast_slice_mut(own))?,
+            }
+            read(cast_slice_mut(strings.split_off_mut(..extent.strings).expect(SIZED)))?;
         }
+        self.buffers.put(buffer);
         Ok(())
     }
 }

@@ -42,9 +42,13 @@ pub(super) fn sniff(
     Ok((identify(&head, encoding), head))
 }
 
-fn identify(head: &[u8], encoding: &'static Encoding) -> Format {
+/// Enough of a head for [`by_signature`].
+pub(super) const SIGNATURE_BYTES: usize = 265;
+
+/// The format of a file that is no text, and says what it is.
+pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
     let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    if has(0, b"\x1f\x8b") {
+    Some(if has(0, b"\x1f\x8b") {
         Format::Gzip
     } else if has(257, b"ustar\0") || has(257, b"ustar  \0") {
         Format::Tar
@@ -52,8 +56,14 @@ fn identify(head: &[u8], encoding: &'static Encoding) -> Format {
         Format::Zip
     } else if has(0, b"BZh") && has(4, b"1AY&SY") {
         Format::Unreadable(Fault::Packed("bzip2"))
-    } else if let Some((_, fault)) = SIGNATURES.iter().find(|(magic, _)| has(0, magic)) {
-        Format::Unreadable(fault.clone())
+    } else {
+        Format::Unreadable(SIGNATURES.iter().find(|(magic, _)| has(0, magic))?.1.clone())
+    })
+}
+
+fn identify(head: &[u8], encoding: &'static Encoding) -> Format {
+    if let Some(format) = by_signature(head) {
+        format
     } else if let Some((marked, length)) = Encoding::for_bom(head) {
         Format::Text(marked, length)
     } else if encoding == UTF_16LE || encoding == UTF_16BE || !head.contains(&0) {

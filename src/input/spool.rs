@@ -5,11 +5,10 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::UTF_8;
 use rayon::prelude::*;
 
 use super::archive::below;
-use super::sniff::{Format, sniff};
+use super::sniff::{Format, SIGNATURE_BYTES, by_signature};
 use super::{Fault, Input, Listing, Loading, PassedOver, Peeled, Root, Unpacker};
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -80,10 +79,9 @@ impl Input {
 
     /// Whether it is compressed or an archive, or is said to have a member.
     pub fn is_packed(&self) -> Result<bool> {
-        let sniffed = sniff(&mut self.open(self.whole())?, UTF_8);
-        match sniffed.cannot("read", self.origin.shown.as_ref())?.0 {
-            Format::Gzip | Format::Tar | Format::Zip => Ok(true),
-            Format::Unreadable(fault @ Fault::Packed(_)) => {
+        match by_signature(&self.head(SIGNATURE_BYTES)?) {
+            Some(Format::Gzip | Format::Tar | Format::Zip) => Ok(true),
+            Some(Format::Unreadable(fault @ Fault::Packed(_))) => {
                 Err(Error::input(&self.origin, format!("{fault}. Unpack it first")))
             }
             _ if self.member.is_some() => Err(Error::input(

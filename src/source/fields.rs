@@ -167,10 +167,7 @@ impl Field {
         let range = match (ids, column.ty) {
             (Some(ids), _) => -i64::from(column.table.as_deref() == Some(LABEL))..=ids as i64 - 1,
             (_, Type::Int8List) => i8::MIN.into()..=i8::MAX.into(),
-            (_, Type::Int32List) if column.width < Some(4) => {
-                0..=(1 << (8 * column.width.unwrap_or(0))) - 1
-            }
-            (_, Type::Int32 | Type::Int32List) => i32::MIN.into()..=i32::MAX.into(),
+            _ if column.is_ids() => i32::MIN.into()..=i32::MAX.into(),
             (_, Type::Float | Type::FloatList) => -(1 << 24)..=1 << 24,
             (_, Type::Double | Type::DoubleList) => -(1 << 53)..=1 << 53,
             _ => i64::MIN..=i64::MAX,
@@ -178,31 +175,38 @@ impl Field {
         Self { column, range }
     }
 
-    /// Appends integers to the values of this column. After an error those are to be dropped.
+    /// The greatest int32 that it holds.
+    pub fn limit(&self) -> i32 {
+        i32::try_from(*self.range.end()).unwrap_or(i32::MAX)
+    }
+
+    /// Appends integers to the values of this column, which become int64 if int32 is too narrow.
     #[inline]
     pub fn extend_ints(
         &self,
         values: &mut Values,
-        mut numbers: impl Iterator<Item = i64> + Clone,
+        numbers: impl Iterator<Item = i64> + Clone,
     ) -> Result<(), Fault> {
-        let (low, span) = (*self.range.start(), self.range.end().abs_diff(*self.range.start()));
-        let (is_misfit, mut any) = (|number: i64| number.wrapping_sub(low) as u64 > span, false);
-        let checked = numbers.clone().inspect(|&number| any |= is_misfit(number));
+        let bounds = |(low, high), number: i64| (number.min(low), number.max(high));
+        let (low, high) = numbers.clone().fold((i64::MAX, i64::MIN), bounds);
+        if low < *self.range.start() || high > *self.range.end() {
+            return Err(self.misfit(if high > *self.range.end() { high } else { low }));
+        }
         match values {
-            Values::Int8(values) => values.extend(checked.map(|number| number as i8)),
-            Values::Int32(values) => values.extend(checked.map(|number| number as i32)),
-            Values::Int64(values) => values.extend(checked),
-            Values::Float32(values) => values.extend(checked.map(|number| number as f32)),
-            Values::Float64(values) => values.extend(checked.map(|number| number as f64)),
+            Values::Int32(narrow) if low < i32::MIN.into() || high > i32::MAX.into() => {
+                *values = Values::Int64(narrow.iter().map(|&n| n.into()).chain(numbers).collect());
+            }
+            Values::Int8(values) => values.extend(numbers.map(|number| number as i8)),
+            Values::Int32(values) => values.extend(numbers.map(|number| number as i32)),
+            Values::Int64(values) => values.extend(numbers),
+            Values::Float32(values) => values.extend(numbers.map(|number| number as f32)),
+            Values::Float64(values) => values.extend(numbers.map(|number| number as f64)),
             Values::Bytes(_) => unreachable!("numbers go to a column of numbers"),
         }
-        match any.then(|| numbers.find(|&number| is_misfit(number))).flatten() {
-            Some(number) => Err(self.misfit(number)),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
-    /// The same for floats, none of which is rounded.
+    /// Appends floats, none of which is rounded. After an error, what was appended is to be dropped.
     pub fn extend_floats(
         &self,
         values: &mut Values,

@@ -86,6 +86,7 @@ pub(crate) trait Source: Send + Sync {
     /// `row`; and `source` and `line`, if its records are [lines](Unit::Line).
     ///
     /// A list that has both a shape and offsets keeps its shape only if every row turns out to fit.
+    /// A column of int32 becomes one of int64 if a batch gives it a value that needs that.
     fn columns(&self) -> Vec<Column>;
 
     /// The Parquet types of those of its columns that are foreign.

@@ -60,11 +60,7 @@ impl Number {
             Self::F16 | Self::F32 => (Type::Float, Type::FloatList),
             Self::F64 => (Type::Double, Type::DoubleList),
         };
-        let mut column = write::mapped(name, if is_list { list } else { scalar });
-        if is_list && matches!(self, Self::U8 | Self::U16) {
-            column.width = Some(self.bytes());
-        }
-        column
+        write::mapped(name, if is_list { list } else { scalar })
     }
 
     /// Appends a little-endian array of such numbers to the values of `field`.

@@ -34,6 +34,8 @@ pub(super) struct Pages<'a> {
     /// What comes before the values in the data page, such as levels.
     pub prefix: Vec<u8>,
     pub values: Cow<'a, [u8]>,
+    /// That of the values, unless they are plain or indices of the dictionary.
+    pub encoding: Option<Encoding>,
     /// If the column is mapped, the number of values.
     pub mapped: Option<usize>,
     pub statistics: Option<Statistics>,
@@ -51,7 +53,7 @@ impl<'a> Chunk<'a> {
     }
 
     pub fn from_pages(descriptor: ColumnDescPtr, pages: Pages<'a>) -> Result<Self> {
-        let Pages { dictionary, entries, prefix, values, mapped, statistics } = pages;
+        let Pages { dictionary, entries, prefix, values, encoding, mapped, statistics } = pages;
         let bytes = prefix.len() + values.len();
         if bytes.max(entries) > i32::MAX as usize - 1024 {
             let cause =
@@ -59,7 +61,7 @@ impl<'a> Chunk<'a> {
             return Err(ParquetError::External(cause.into()));
         }
         let mut metadata = ColumnChunkMetaData::builder(descriptor);
-        let (mut head, mut encoding) = (Vec::new(), Encoding::PLAIN);
+        let (mut head, mut encoding) = (Vec::new(), encoding.unwrap_or(Encoding::PLAIN));
         if let Some((entries, dictionary)) = dictionary {
             page::dictionary_header(&mut head, dictionary.len(), entries);
             head.extend(dictionary);

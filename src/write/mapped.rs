@@ -8,11 +8,13 @@ use shardc_reader::format::manifest::{Column, Type};
 use super::chunk::{Chunk, Pages};
 use super::hybrid;
 use crate::cells::{Cells, Values};
+use crate::memory::Pool;
 
 pub(super) fn encode<'a>(
     descriptor: ColumnDescPtr,
     column: &Column,
     cells: &'a Cells,
+    buffers: &Pool<Vec<u8>>,
 ) -> Result<Chunk<'a>> {
     let count = cells.values.len();
     let statistics = statistics(column.ty, &cells.values);
@@ -25,7 +27,7 @@ pub(super) fn encode<'a>(
     pages.values = match (&cells.values, column.width) {
         (Values::Int32(ids), Some(width @ (1 | 2))) if count > 0 => {
             let entries = 0..=ids.iter().copied().fold(0, i32::max);
-            let mut run = narrow(&mut pages, entries, width, count);
+            let mut run = room(buffers, narrow(&mut pages, entries, width, count));
             match width {
                 1 => run.iter_mut().zip(ids).for_each(|(byte, &id)| *byte = id as u8),
                 _ => run
@@ -40,12 +42,13 @@ pub(super) fn encode<'a>(
         (Values::Int8(values), _) if count > 0 => {
             let bytes: &[u8] = bytemuck::cast_slice(values);
             let entries = (0..=bytes.iter().copied().fold(0, u8::max)).map(|i| i32::from(i as i8));
-            let mut run = narrow(&mut pages, entries, 1, count);
+            let mut run = room(buffers, narrow(&mut pages, entries, 1, count));
             run[..count].copy_from_slice(bytes);
             run.into()
         }
         (Values::Bytes(text), _) => {
-            let mut strings = Vec::with_capacity(count + 4 * cells.lengths.len());
+            let mut strings = room(buffers, 0);
+            strings.reserve(count + 4 * cells.lengths.len());
             cells.spans().for_each(|span| super::plain::push_string(&mut strings, &text[span]));
             strings.into()
         }
@@ -55,18 +58,26 @@ pub(super) fn encode<'a>(
 }
 
 /// Under a dictionary whose entry i has the bytes of i, one bit-packed run of indices is the array.
-/// Adds that dictionary and the run's header, and returns room for the run.
+/// Adds that dictionary and the run's header, and returns the bytes of the run.
 fn narrow(
     pages: &mut Pages,
     entries: impl Iterator<Item = i32>,
     width: usize,
     count: usize,
-) -> Vec<u8> {
+) -> usize {
     let dictionary: Vec<u8> = entries.flat_map(i32::to_le_bytes).collect();
     pages.dictionary = Some((dictionary.len() / 4, dictionary));
     pages.prefix.push(8 * width as u8);
     hybrid::packed_header(&mut pages.prefix, count);
-    vec![0; count.next_multiple_of(8) * width]
+    count.next_multiple_of(8) * width
+}
+
+/// This many zeros. Memory that is used again costs no page faults.
+fn room(buffers: &Pool<Vec<u8>>, bytes: usize) -> Vec<u8> {
+    let mut buffer = buffers.take();
+    buffer.clear();
+    buffer.resize(bytes, 0);
+    buffer
 }
 
 /// Where each row of `cells` starts, if the first does at `start`.
@@ -74,9 +85,10 @@ pub(super) fn offsets(
     descriptor: ColumnDescPtr,
     cells: &Cells,
     start: i64,
+    buffers: &Pool<Vec<u8>>,
 ) -> Result<Chunk<'static>> {
     let rows = cells.lengths.len();
-    let (mut bytes, mut last) = (vec![0; 8 * rows], start);
+    let (mut bytes, mut last) = (room(buffers, 8 * rows), start);
     for (offset, span) in bytes.as_chunks_mut().0.iter_mut().zip(cells.spans()) {
         last = start + span.start as i64;
         *offset = last.to_le_bytes();

@@ -8,6 +8,7 @@ use parquet::column::writer::{ColumnWriter, get_column_writer};
 use parquet::data_type::ByteArray;
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
@@ -24,8 +25,37 @@ pub(super) fn encode(
         Values::Bytes(text) if codec == Compression::UNCOMPRESSED => {
             strings(descriptor, text, cells)
         }
+        Values::Int64(numbers) if descriptor.max_rep_level() == 0 && counts_up(numbers) => {
+            counting(descriptor, numbers[0], numbers.len())
+        }
         _ => with_stock_writer(descriptor, cells, codec),
     }
+}
+
+fn counts_up(numbers: &[i64]) -> bool {
+    let Some(&first @ 0..=0xffff_ffff_ffff) = numbers.first() else { return false };
+    numbers.chunks(1024).zip((first..).step_by(1024)).all(|(numbers, first)| {
+        numbers.iter().zip(first..).fold(0, |odd, (number, due)| odd | number ^ due) == 0
+    })
+}
+
+/// Numbers that count up by one, as `row` does, in the form that the `parquet` crate takes far longer
+/// to find: delta encoding in which every block has the least delta 1, and no bits beyond that.
+fn counting(descriptor: ColumnDescPtr, first: i64, count: usize) -> Result<Chunk<'static>> {
+    const BLOCK: usize = 256;
+    let mut body = Vec::new();
+    // The first number is in zigzag form, and so is the delta. A block has four widths.
+    [BLOCK, 4, count, 2 * first as usize].into_iter().for_each(|n| hybrid::varint(&mut body, n));
+    body.extend([2, 0, 0, 0, 0].repeat((count - 1).div_ceil(BLOCK)));
+    let last = first + count as i64 - 1;
+    let pages = Pages {
+        entries: count,
+        values: body.into(),
+        encoding: Some(Encoding::DELTA_BINARY_PACKED),
+        statistics: Some(Statistics::int64(Some(first), Some(last), None, Some(0), false)),
+        ..Pages::default()
+    };
+    Chunk::from_pages(descriptor, pages)
 }
 
 fn with_stock_writer(
@@ -43,7 +73,7 @@ fn with_stock_writer(
         })
         .set_offset_index_disabled(true);
     let properties = match descriptor.physical_type() {
-        // A run of row or line numbers takes a few bits each.
+        // A run of line numbers takes a few bits each.
         Physical::INT64 if !is_list => {
             properties.set_dictionary_enabled(false).set_encoding(Encoding::DELTA_BINARY_PACKED)
         }

@@ -1,5 +1,6 @@
 //! A file's columns, and the encoding of one row group of them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
@@ -9,7 +10,8 @@ use shardc_reader::format::manifest::{Column, Type};
 
 use super::chunk::Chunk;
 use super::{Foreign, foreign, mapped, plain};
-use crate::cells::Cells;
+use crate::cells::{Cells, GROUP_VALUES};
+use crate::memory::Pool;
 
 #[derive(Debug)]
 pub(crate) struct Schema {
@@ -19,6 +21,8 @@ pub(crate) struct Schema {
     /// That of the plain columns, but for foreign ones.
     codec: Compression,
     pub(super) parquet: SchemaDescPtr,
+    /// For the arrays of mapped chunks.
+    buffers: Pool<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +53,20 @@ impl Offsets {
 pub(crate) struct RowGroup<'a> {
     pub(super) rows: usize,
     pub(super) chunks: Vec<Chunk<'a>>,
+    buffers: &'a Pool<Vec<u8>>,
+}
+
+impl Drop for RowGroup<'_> {
+    fn drop(&mut self) {
+        for chunk in self.chunks.iter_mut().filter(|chunk| chunk.array.is_some()).rev() {
+            // A very long row's memory is not kept.
+            if let Some(Cow::Owned(array)) = chunk.parts.pop()
+                && array.capacity() <= 16 * GROUP_VALUES
+            {
+                self.buffers.put(array);
+            }
+        }
+    }
 }
 
 impl Schema {
@@ -84,7 +102,13 @@ impl Schema {
             fields.and_then(|all| Field::group_type_builder("shardc").with_fields(all).build());
         let message = message.expect("each logical type fits its physical one");
         let parquet = Arc::new(SchemaDescriptor::new(Arc::new(message)));
-        Self { columns, fillers, codec: Compression::UNCOMPRESSED, parquet }
+        Self {
+            columns,
+            fillers,
+            codec: Compression::UNCOMPRESSED,
+            parquet,
+            buffers: Pool::default(),
+        }
     }
 
     /// The `given` columns, none of them mapped.
@@ -103,7 +127,7 @@ impl Schema {
 
     /// Encodes one or more rows. `cells` has an item for each column given to [`Self::new`].
     pub fn encode<'a>(
-        &self,
+        &'a self,
         rows: usize,
         cells: &'a [Cells],
         starts: &Offsets,
@@ -115,16 +139,19 @@ impl Schema {
             (leaves, rest) = rest.split_at(count);
             match filler {
                 Filler::Given(given) if column.mapped => {
-                    mapped::encode(leaves[0].clone(), column, &cells[given])
+                    mapped::encode(leaves[0].clone(), column, &cells[given], &self.buffers)
                 }
                 Filler::Given(given) => plain::encode(leaves[0].clone(), &cells[given], self.codec),
                 Filler::Foreign(given, _) => foreign::encode(leaves, &cells[given]),
-                Filler::OffsetsOf(given) => {
-                    mapped::offsets(leaves[0].clone(), &cells[given], starts.0[given])
-                }
+                Filler::OffsetsOf(given) => mapped::offsets(
+                    leaves[0].clone(),
+                    &cells[given],
+                    starts.0[given],
+                    &self.buffers,
+                ),
             }
         });
-        Ok(RowGroup { rows, chunks: chunks.collect::<Result<_>>()? })
+        Ok(RowGroup { rows, chunks: chunks.collect::<Result<_>>()?, buffers: &self.buffers })
     }
 }
 

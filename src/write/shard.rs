@@ -75,7 +75,7 @@ impl ShardWriter {
 
     fn write_group(&mut self, group: RowGroup) -> io::Result<()> {
         let (mut columns, mut chunks) = (Vec::new(), Vec::new());
-        for chunk in group.chunks {
+        for chunk in &group.chunks {
             if let Some(array) = chunk.array {
                 // Footers address chunks by offset, so engines never see this gap.
                 let first_value = self.position + array.start;
@@ -85,10 +85,10 @@ impl ShardWriter {
             }
             let start = self.position;
             chunk.parts.iter().try_for_each(|part| self.write(part))?;
-            for leaf in chunk.leaves {
+            for leaf in &chunk.leaves {
                 let data = start as i64 + leaf.data_page_offset();
                 let dictionary = leaf.dictionary_page_offset().map(|at| start as i64 + at);
-                let leaf = leaf.into_builder().set_data_page_offset(data);
+                let leaf = leaf.clone().into_builder().set_data_page_offset(data);
                 columns.push(leaf.set_dictionary_page_offset(dictionary).build()?);
             }
             let array = chunk.array.map(|array| Array { start: start + array.start, ..array });

@@ -71,7 +71,7 @@ def export(request, shardc, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def kinds(shardc, tmp_path_factory):
-    """A folder with the datasets `labels`, `embedded` and `conllu`; and the vectors."""
+    """A folder with `labels`, `embedded`, `conllu`, `lattice` and `index`; and the vectors."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("kinds")
     # More than one row group of vectors.
     vectors = rng.standard_normal((9000, 130), np.float32)
@@ -102,6 +102,13 @@ def kinds(shardc, tmp_path_factory):
                 print(*fields, sep="\t", file=treebank)
             print(file=treebank)
     shardc("compile", "conllu", "treebank", "--shard-size=100kB", "-o", "conllu", cwd=folder)
+
+    with (folder / "ark").open("wb") as ark:
+        for i in range(300):
+            ark.write(f"é{i} \0BFV \4".encode() + i.to_bytes(4, "little") + rng.bytes(4 * i))
+    flags = ["lattice", "ark", "--keys=hash", "--shard-size=50kB", "--chunk-size=9kB"]
+    shardc("compile", *flags, "-o", "lattice", cwd=folder)
+    shardc("compile", *flags, "--index-only", "-o", "index", cwd=folder)
     return folder, vectors
 
 

@@ -87,6 +87,19 @@ def test_every_column_of_the_other_kinds_equals_the_readers(kinds, shardc, kind,
 
 
 @engines
+@pytest.mark.parametrize("kind", ["lattice", "index"])
+def test_lattices_are_the_bytes_at_their_offsets(kinds, shardc, kind, read):
+    ark, found = (kinds[0] / "ark").read_bytes(), read(kinds[0] / kind / "train")
+    if kind == "lattice":
+        places = zip(found["archive_offset"], found["size"], strict=True)
+        assert found["data"] == [ark[start : start + size] for start, size in places]
+        found["data"] = [record.hex() for record in found["data"]]
+    assert found == head(shardc, kinds[0] / kind) and found["key"][299] == "é299"
+    archives = read(kinds[0] / kind / "tables/archive.parquet")
+    assert [archives[name] for name in ["term", "count", "size"]] == [["ark"], [300], [len(ark)]]
+
+
+@engines
 def test_vectors_classes_and_categories_are_ordinary_columns(kinds, read):
     folder, vectors = kinds
     stored = np.array(read(folder / "labels/tables/vocab.parquet")["vector"], np.float32)

@@ -30,7 +30,7 @@ def test_the_schema_describes_every_key_of_the_manifest(dataset, shardc, tmp_pat
 
 def test_it_describes_those_of_the_other_kinds_and_where_vectors_lie(kinds):
     folder, vectors = kinds
-    for kind in ["labels", "embedded", "conllu"]:
+    for kind in ["labels", "embedded", "conllu", "lattice", "index"]:
         manifest = json.loads((folder / kind / "manifest.json").read_text())
         jsonschema.validate(manifest, closed(SCHEMA))
     table = folder / "labels/tables/vocab.parquet"
@@ -60,6 +60,18 @@ def test_an_exports_tensors_lie_where_the_specification_says(export):
                 rows += values.reshape(group["rows"], *column["shape"]).tolist()
         same = rows == expected[column["name"]]
         assert same, column["name"]
+
+
+def test_keys_and_checksums_are_as_the_specification_says(kinds):
+    rows, ark = pq.read_table(kinds[0] / "index/train").to_pylist(), (kinds[0] / "ark").read_bytes()
+    slots = pq.read_table(kinds[0] / "index/tables/keys.parquet")["slot"].to_numpy().view("u8")
+    assert len(slots) == 2 * len(rows)
+    for row in rows:
+        hashed = xxhash.xxh3_64_intdigest(row["key"].encode())
+        onward = np.roll(slots, -(hashed * len(slots) >> 64)).tolist()
+        assert (hashed % 2**24 << 40) + row["row"] + 1 in onward[: onward.index(0)]
+        record = ark[row["archive_offset"] :][: row["size"]]
+        assert xxhash.xxh3_64_intdigest(record) == row["checksum"] % 2**64
 
 
 def test_the_card_lists_the_splits_that_have_rows(dataset):

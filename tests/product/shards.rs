@@ -143,6 +143,14 @@ fn files_have_the_published_schemas() {
     for table in ["vocab", "lower", "upos", "deprel", "char"] {
         check(&format!("tables/{table}"), "tables/vocab");
     }
+
+    folder.write("in", "key 1 2\n");
+    folder.build("lattice in");
+    check("train/part-000000", "lattice");
+    check("tables/archive", "tables/archive");
+    check("tables/keys", "tables/keys");
+    folder.build("lattice in --index-only");
+    check("train/part-000000", "lattice-index");
 }
 
 #[test]

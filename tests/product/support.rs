@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 
@@ -12,8 +12,10 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use shardc::reader::view::Spec;
-use shardc::reader::{Batch, Data, Dataset, Loader, Split, View};
+use shardc::reader::{Batch, Data, Dataset, Loader, Split, Tensor, View};
 use shardc::{Blank, Build, Kind, Options};
+
+pub use crate::reference_data::reference_data;
 
 pub struct Folder(tempfile::TempDir);
 
@@ -190,17 +192,22 @@ pub fn whole(view: &dyn View, seed: u64, epoch: u64) -> Batch {
 /// Each row of a batch as `head --json` would print it, going by its shapes and offsets alone.
 pub fn records(batch: &Batch) -> Vec<Value> {
     let mut records = vec![json!({}); batch.len()];
-    for tensor in batch.tensors().iter().filter(|tensor| !tensor.name().ends_with("_offset")) {
+    let is_offsets =
+        |tensor: &Tensor| tensor.name().ends_with("_offset") && tensor.shape() != [batch.len()];
+    for tensor in batch.tensors().iter().filter(|tensor| !is_offsets(tensor)) {
         let values: Vec<Value> = match tensor.data() {
             Data::Bool(values) => values.iter().map(|&value| u8::from(value).into()).collect(),
             Data::I8(values) => values.iter().map(|&value| value.into()).collect(),
             Data::I32(values) => values.iter().map(|&value| value.into()).collect(),
             Data::I64(values) => values.iter().map(|&value| value.into()).collect(),
             Data::F32(values) => values.iter().map(|&value| value.into()).collect(),
+            Data::F64(values) => values.iter().map(|&value| value.into()).collect(),
+            Data::U8(values) => values.iter().map(|&value| value.into()).collect(),
             other => panic!("{other:?}"),
         };
         assert_eq!(values.len(), tensor.shape().iter().product::<usize>());
         let offsets = batch.values::<i64>(&format!("{}_offset", tensor.name())).ok();
+        let offsets = offsets.filter(|offsets| offsets.len() > batch.len());
         for (i, record) in records.iter_mut().enumerate() {
             record[tensor.name()] = match (offsets, tensor.shape()) {
                 (Some(offsets), _) => json!(values[offsets[i] as usize..offsets[i + 1] as usize]),
@@ -273,18 +280,4 @@ pub fn corpus(seed: u64, lines: usize) -> String {
         text.push('\n');
     }
     text
-}
-
-/// A folder of the reference data, which is not part of the repository. Without it a test says
-/// that it is skipped, or fails if `CI` is `true`.
-pub fn reference_data(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(name);
-    if path.is_dir() {
-        return Some(path);
-    }
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", path.display());
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    // Not `eprintln!`, which the test runner would swallow.
-    _ = writeln!(std::io::stderr(), "SKIPPED {test}: {} is missing", path.display());
-    None
 }

@@ -40,8 +40,10 @@ impl Archives {
         let missing = || Error::not_found("table", ARCHIVE, manifest.tables.keys().map(|t| &t[..]));
         let entry = manifest.tables.get(ARCHIVE).ok_or_else(missing)?;
         let column = |name| position(&manifest.columns, name);
+        let root = root.unwrap_or_else(|| folder.join(way));
         Ok(Some(Self {
-            root: root.unwrap_or_else(|| folder.join(way)),
+            // Without the way through the dataset's folder, which a build may replace.
+            root: root.canonicalize().unwrap_or(root),
             table: Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)),
             listed: [position(&entry.columns, "term")?, position(&entry.columns, SIZE)?],
             columns: [column(ARCHIVE)?, column(ARCHIVE_OFFSET)?, column(SIZE)?, column(CHECKSUM)?],

@@ -62,16 +62,16 @@ impl Value<'_> {
 
 /// A list of ids, in the width in which it is stored.
 ///
-/// The width is the least that the vocabulary allows, and is the same throughout a dataset. Two
-/// lists are equal if their ids are, whatever their widths.
+/// The width is the least that the column's table allows or, without one, its values. It is the same
+/// throughout a dataset. Two lists are equal if their ids are, whatever their widths.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Ids<'a> {
-    /// From a vocabulary of at most 256 entries, or from a column of uint8.
+    /// From a vocabulary of at most 256 entries.
     U8(&'a [u8]),
-    /// From a vocabulary of at most 65,536 entries, or from a column of uint16.
+    /// From a vocabulary of at most 65,536 entries.
     U16(&'a [u16]),
-    /// From a larger vocabulary, or from none.
+    /// From a larger vocabulary.
     I32(&'a [i32]),
 }
 

@@ -104,8 +104,7 @@ impl SplitWriter<'_> {
             (cursor.shard, first_row, cursor.offsets.advance(cells))
         });
         let Some((shard, first_row, starts)) = place else { return Ok(false) };
-        cells.pop();
-        cells.push(Cells::int64(first_row..first_row + batch.len() as i64));
+        cells.last_mut().expect("the last is `row`").count_from(first_row, batch.len());
         let group = (!batch.is_empty()).then(|| schema.encode(batch.len(), cells, &starts));
         let group = group.transpose().cannot("write", &self.folder.join(self.name))?;
         let Some(appended) = files.take(number, |files| self.append(files, shard, group)) else {

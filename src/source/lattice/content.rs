@@ -58,7 +58,7 @@ fn of_text(first: &str, second: Option<&str>, is_file: impl Fn(&str) -> bool) ->
         };
         // The head may end inside a number.
         let mut words = text.trim_end_matches(['e', '-', '+']).split([' ', '\t', '[', ']']);
-        words.all(is_number) && !text.trim().is_empty()
+        words.all(is_number) && text.contains(|c: char| c.is_ascii_digit())
     };
     let line = first.trim_end();
     let value = line.split_once([' ', '\t']).map(|(_, value)| value);

@@ -11,6 +11,8 @@ mod rows;
 mod sample;
 mod shape;
 mod tensors;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
@@ -68,13 +70,18 @@ impl Recordio {
     }
 
     fn parse(&self, buffer: &[u8], runs: Vec<Run>, reading: Reading) -> Batch {
-        let records = runs.iter().map(|run| run.records.len()).sum();
-        let mut rows = Rows::new(&self.fields.all, &self.shapes, records);
+        let mut rows = Rows::new(&self.fields.all, &self.shapes, self.payload);
         let (mut machine, mut tallies) = (Machine::default(), Vec::new());
         for Run { segment, chunk, records } in runs {
             let mut tally = Tally::new(&segment, records.len());
-            let mut rest = &buffer[segment.range];
-            for (line, record) in (0..).zip(std::iter::from_fn(|| next_record(&mut rest))) {
+            let mut rest = &buffer[segment.range.start..];
+            for line in 0..records.len() as u32 {
+                let onward = &rest[4..];
+                let record = next_record(&mut rest).expect("the records were counted");
+                if rows.push_flat(onward, record.len()) {
+                    tally.rows += 1;
+                    continue;
+                }
                 self.payload.samples(record, &mut machine, |sample| {
                     match sample.and_then(|sample| rows.push(sample)) {
                         Ok(()) => tally.rows += 1,

@@ -93,7 +93,7 @@ fn columns(payload: Payload, shapes: &[Shape], names: Option<&[String]>) -> Resu
             listed(shapes)
         ))),
         (Some(names), _) => Ok(shapes.iter().zip(names).map(|(s, name)| s.column(name)).collect()),
-        (None, [only @ Shape::List(None | Some(Number::I64), _)])
+        (None, [only @ Shape::List(None | Some(Number::I32 | Number::I64), _)])
             if payload == (Payload::Pickles { spread: false }) =>
         {
             Ok(vec![only.column(IDS)])

@@ -1,7 +1,9 @@
 //! Turns samples into the cells of their columns.
 
-use super::pickle::{self, Item};
-use super::sample::{REWRITE, Sample, Value};
+use shardc_reader::format::manifest::Type;
+
+use super::pickle::{self, Flat, Item};
+use super::sample::{Payload, REWRITE, Sample, Value};
 use super::shape::{Shape, odd};
 use crate::cells::{Cells, Values};
 use crate::input::Fault;
@@ -10,19 +12,51 @@ use crate::source::fields::Field;
 pub(super) struct Rows<'a> {
     fields: &'a [Field],
     shapes: &'a [Shape],
+    flat: Option<Flat>,
     pub cells: Vec<Cells>,
     count: usize,
+    /// The values that those rows have in each column.
+    ends: Vec<usize>,
 }
 
 impl<'a> Rows<'a> {
-    /// With room for this many records.
-    pub fn new(fields: &'a [Field], shapes: &'a [Shape], records: usize) -> Self {
-        let cells = fields.iter().map(|field| {
-            let mut cells = Cells::new(field.column.ty);
-            cells.lengths.reserve(if field.column.ty.is_number() { 0 } else { records });
-            cells
+    pub fn new(fields: &'a [Field], shapes: &'a [Shape], payload: Payload) -> Self {
+        let ints = fields.iter().zip(shapes).map(|(field, shape)| match (field.column.ty, shape) {
+            (Type::Int32, _) => Some((false, field.limit())),
+            (Type::Int32List, Shape::List(..)) => Some((true, field.limit())),
+            _ => None,
         });
-        Self { fields, shapes, cells: cells.collect(), count: 0 }
+        let flat = match payload {
+            Payload::Pickles { spread } => {
+                ints.collect::<Option<_>>().map(|fields| Flat { spread, fields })
+            }
+            _ => None,
+        };
+        let cells = fields.iter().map(|field| Cells::new(field.column.ty)).collect();
+        Self { fields, shapes, flat, cells, count: 0, ends: vec![0; fields.len()] }
+    }
+
+    /// Adds the record in the first `size` of `bytes`, if it is of the commonest kind.
+    #[inline(always)]
+    pub fn push_flat(&mut self, bytes: &[u8], size: usize) -> bool {
+        let Some(flat) = &self.flat else { return false };
+        let is_pushed = flat.push(bytes, size, &mut self.cells).is_some();
+        self.end_row(is_pushed);
+        is_pushed
+    }
+
+    /// Keeps what was appended since the last row, or drops it.
+    #[inline(always)]
+    fn end_row(&mut self, is_kept: bool) {
+        if is_kept {
+            self.count += 1;
+            self.ends
+                .iter_mut()
+                .zip(&self.cells)
+                .for_each(|(end, cells)| *end = cells.values.len());
+        } else {
+            self.roll_back();
+        }
     }
 
     /// Adds a row, or nothing.
@@ -37,7 +71,7 @@ impl<'a> Rows<'a> {
                 return Err(self.refuse(sample, fault));
             }
         }
-        self.count += 1;
+        self.end_row(true);
         Ok(())
     }
 
@@ -71,20 +105,16 @@ impl<'a> Rows<'a> {
         Shape::widened(self.shapes, sample).err().unwrap_or(fault)
     }
 
-    /// Removes what a failed row has left.
-    #[cold]
+    #[inline(never)]
     fn roll_back(&mut self) {
-        for (cells, shape) in self.cells.iter_mut().zip(self.shapes) {
-            let mut end = cells.values.len().min(self.count);
-            if !matches!(shape, Shape::Number(_)) {
-                let extra = cells.strings.drain(self.count.min(cells.strings.len())..).sum::<u32>();
-                let kept = match shape {
-                    Shape::Texts => cells.lengths.len() - extra as usize,
-                    _ => self.count,
-                };
-                cells.lengths.truncate(kept);
-                end = cells.lengths.iter().map(|&length| length as usize).sum();
-            }
+        for ((cells, shape), &end) in self.cells.iter_mut().zip(self.shapes).zip(&self.ends) {
+            let strings: u32 = cells.strings.drain(self.count.min(cells.strings.len())..).sum();
+            let is_texts = *shape == Shape::Texts;
+            cells.lengths.truncate(if is_texts {
+                cells.lengths.len() - strings as usize
+            } else {
+                self.count
+            });
             cells.values.resize(end);
         }
     }

@@ -30,7 +30,7 @@ impl Shape {
     /// Or what `value` is instead.
     pub fn of(value: Value) -> Result<Self, &'static str> {
         Ok(match value {
-            Value::Int(_) => Self::Number(Number::I64),
+            Value::Int(_) => Self::Number(Number::I32),
             Value::Float(_) => Self::Number(Number::F64),
             Value::Bytes(_) => Self::Bytes,
             Value::Text(_) => Self::Text,
@@ -44,7 +44,7 @@ impl Shape {
                 let mut list = Self::List(None, is_fixed.then_some(items.len()));
                 for &item in items {
                     let own = match Value::of(machine, item) {
-                        Value::Int(_) => Self::List(Some(Number::I64), None),
+                        Value::Int(_) => Self::List(Some(Number::I32), None),
                         Value::Float(_) => Self::List(Some(Number::F64), None),
                         Value::Bytes(_) | Value::Text(_) => Self::Texts,
                         Value::Odd(_) => return Err("a list with a None or an object in it"),
@@ -115,7 +115,7 @@ impl Shape {
             Self::Texts => write::plain(name, Type::StringList),
             Self::List(number, length) => Column {
                 shape: length.filter(|&length| length > 0).map(|length| vec![length]),
-                ..number.unwrap_or(Number::I64).column(name, true)
+                ..number.unwrap_or(Number::I32).column(name, true)
             },
             Self::Array(number, sides) => {
                 Column { shape: Some(sides.clone()), ..number.column(name, true) }

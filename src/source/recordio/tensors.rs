@@ -5,11 +5,11 @@ use crate::source::number::Number;
 
 #[derive(Debug)]
 pub(super) struct Tensor<'a> {
-    number: Number,
+    pub number: Number,
     /// Each level has offsets into the next. The last has them into the first dimension.
-    lod: Vec<Vec<usize>>,
-    dims: Vec<usize>,
-    bytes: &'a [u8],
+    pub lod: Vec<Vec<usize>>,
+    pub dims: Vec<usize>,
+    pub bytes: &'a [u8],
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {

@@ -70,8 +70,10 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
 }
 
 fn check(first: &Schema, other: &Schema) -> Result<()> {
-    fn layout(schema: &Schema) -> (bool, u32, Vec<(usize, &Column)>) {
+    fn layout(schema: &Schema) -> (bool, u32, Vec<(usize, Column)>) {
         let mapped = schema.columns.iter().enumerate().filter(|(_, column)| column.mapped);
+        // Each row is lent in the width that it has.
+        let mapped = mapped.map(|(i, column)| (i, Column { width: None, ..column.clone() }));
         (schema.is_export, schema.order_version, mapped.collect())
     }
     let coded = first.columns.iter().filter_map(|column| column.table.as_deref());

@@ -4,11 +4,13 @@
 //! numbers, strings, tuples and lists, and a few names of NumPy's that it matches as patterns. Nothing
 //! is imported or called, nothing recurses, and each instruction adds at most one item.
 
+mod flat;
 mod literal;
 mod objects;
 
 use std::ops::Range;
 
+pub(super) use flat::Flat;
 use objects::{Name, Ndarray};
 
 use crate::source::number::Number;
@@ -107,15 +109,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// A line that is an integer.
-    #[inline(always)]
     fn decimal(&mut self) -> Result<i64> {
-        match self.0.first_chunk().and_then(|&head| literal::short_decimal(head)) {
-            Some((number, used)) => {
-                self.0 = &self.0[used..];
-                Ok(number)
-            }
-            None => literal::decimal(self.line()?),
-        }
+        literal::decimal(self.line()?)
     }
 }
 
@@ -129,7 +124,8 @@ impl Machine {
         loop {
             let [opcode] = rest.take()?;
             match opcode {
-                b'K' | b'M' => self.small_ints(opcode, &mut rest)?,
+                b'K' => self.stack.push(Item::Int(rest.number::<1>()? as i64)),
+                b'M' => self.stack.push(Item::Int(rest.number::<2>()? as i64)),
                 b'I' | b'L' => self.stack.push(Item::Int(rest.decimal()?)),
                 b'J' => self.stack.push(Item::Int(i32::from_le_bytes(rest.take()?).into())),
                 b'G' => self.stack.push(Item::Float(f64::from_be_bytes(rest.take()?))),
@@ -166,24 +162,6 @@ impl Machine {
         self.dtypes.clear();
         self.arrays.clear();
         self.list_count = 0;
-    }
-
-    /// Ids take one byte or two at random, so a run of them is read without a branch on that.
-    #[inline(always)]
-    fn small_ints(&mut self, mut opcode: u8, rest: &mut Cursor) -> Result {
-        loop {
-            // The closing instruction is still to come, so even an id of one byte has two here.
-            let pair = u16::from_le_bytes(*rest.0.first_chunk().ok_or(Refusal::Malformed)?);
-            let is_wide = opcode == b'M';
-            self.stack.push(Item::Int((pair & (0xff | (0xff00 * u16::from(is_wide)))).into()));
-            rest.0 = &rest.0[1 + usize::from(is_wide)..];
-            match rest.0 {
-                [next, after @ ..] if next.wrapping_sub(b'K') & !2 == 0 => {
-                    (opcode, rest.0) = (*next, after)
-                }
-                _ => return Ok(()),
-            }
-        }
     }
 
     /// The rarer instructions.
@@ -262,11 +240,7 @@ impl Machine {
     #[inline(always)]
     fn tuple(&mut self, start: usize) {
         let first = self.tuples.len() as u32;
-        if start == 0 && first == 0 {
-            std::mem::swap(&mut self.tuples, &mut self.stack);
-        } else {
-            self.tuples.extend(self.stack.drain(start..));
-        }
+        self.tuples.extend(self.stack.drain(start..));
         self.stack.push(Item::Tuple(Span(first, self.tuples.len() as u32)));
     }
 

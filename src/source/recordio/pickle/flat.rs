@@ -1,0 +1,264 @@
+//! The short way through the commonest pickles: samples of ids and lists of ids, as Python writes them.
+//!
+//! It goes from the bytes straight to the columns. It gives up at anything else, which the
+//! [`Machine`](super::Machine) then reads; so it only ever agrees with that.
+
+use wide::u8x16;
+
+use crate::cells::{Cells, Values};
+
+/// As many ids as 64 bytes are sure to hold.
+const RUN: usize = 21;
+
+/// The samples that it expects.
+#[derive(Debug)]
+pub(in crate::source::recordio) struct Flat {
+    /// Whether they are tuples of fields, as against one field.
+    pub spread: bool,
+    /// For each field, whether it is a list, and its greatest value.
+    pub fields: Vec<(bool, i32)>,
+}
+
+/// A pickle, and what follows it in memory: reading ahead then needs no care for its end.
+#[derive(Clone, Copy)]
+struct Scan<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    /// The greatest value of the field so far.
+    greatest: u32,
+}
+
+impl Flat {
+    /// Appends the pickle in the first `size` of `bytes` to `cells`. If it returns `None`, what it has
+    /// appended is to be dropped.
+    #[inline(always)]
+    pub fn push(&self, bytes: &[u8], size: usize, cells: &mut [Cells]) -> Option<()> {
+        let mut scan = Scan { bytes, at: 0, greatest: 0 };
+        let has_short_tuples = scan.skip(0x80, 1);
+        scan.skip(0x95, 8);
+        let is_marked = self.spread && !(has_short_tuples && self.fields.len() <= 3);
+        if is_marked {
+            scan.expect(b'(')?;
+        }
+        for (&(is_list, limit), Cells { values, lengths, .. }) in self.fields.iter().zip(cells) {
+            let Values::Int32(ids) = values else { return None };
+            let before = ids.len();
+            scan.greatest = 0;
+            match is_list {
+                true => {
+                    scan.sequence(ids, size).map(|()| lengths.push((ids.len() - before) as u32))
+                }
+                false => scan.int().map(|id| ids.push(id)),
+            }?;
+            (i64::from(scan.greatest) <= i64::from(limit)).then_some(())?;
+        }
+        if self.spread {
+            scan.expect(if is_marked { b't' } else { 0x84 + self.fields.len() as u8 })?;
+            scan.put()?;
+        }
+        scan.expect(b'.').filter(|()| scan.at == size)
+    }
+}
+
+impl Scan<'_> {
+    /// Passes the next instruction and the bytes of its `argument`, if it is `opcode`.
+    #[inline(always)]
+    fn skip(&mut self, opcode: u8, argument: usize) -> bool {
+        let is_next = self.bytes.get(self.at) == Some(&opcode);
+        if is_next {
+            self.at += 1 + argument;
+        }
+        is_next
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, opcode: u8) -> Option<()> {
+        self.skip(opcode, 0).then_some(())
+    }
+
+    /// Passes a store to the memo, if one is next. No instruction here loads from it.
+    #[inline(always)]
+    fn put(&mut self) -> Option<()> {
+        if !self.skip(b'q', 1) && !self.skip(0x94, 0) && self.skip(b'p', 0) {
+            let (index, used) = short_decimal(*self.bytes.get(self.at..)?.first_chunk()?)?;
+            self.at += used;
+            return (index <= 0xff).then_some(());
+        }
+        Some(())
+    }
+
+    /// The next instruction's integer, if it is one and is not negative.
+    #[inline(always)]
+    fn int(&mut self) -> Option<i32> {
+        let &[opcode, argument @ ..] = self.bytes.get(self.at..)?.first_chunk::<9>()?;
+        let word = u64::from_le_bytes(argument) as u32;
+        // Ids take one byte (`K`) or two (`M`) at random, so there is no branch on that.
+        let wide = opcode.wrapping_sub(b'K');
+        let (value, used) = match opcode {
+            _ if wide & !2 == 0 => (word & (0xffff >> (8 - 4 * wide)), 1 + usize::from(wide / 2)),
+            b'I' => short_decimal(argument).map(|(value, used)| (value as u32, used))?,
+            b'J' => (word, 4),
+            _ => return None,
+        };
+        // A negative one is above any limit as unsigned.
+        self.greatest = self.greatest.max(value);
+        self.at += 1 + used;
+        Some(value as i32)
+    }
+
+    /// Appends the next [`RUN`] integers, if each takes one byte or two. With all the `M`s found at
+    /// once, the place of an id need not wait for the load of the one before it.
+    #[inline(always)]
+    fn run(&mut self, ids: &mut Vec<i32>) -> Option<()> {
+        let bytes: &[u8; 68] = self.bytes.get(self.at..)?.first_chunk()?;
+        let find = |&lane: &[u8; 16]| u8x16::new(lane).simd_eq(u8x16::splat(b'M')).to_bitmask();
+        let lanes = bytes.as_chunks().0.iter().rev();
+        let mut wide = lanes.fold(0, |all, lane| all << 16 | u64::from(find(lane)));
+        let (mut run, mut at, mut odd, mut greatest) = ([0; RUN], 0, 0, self.greatest);
+        for id in &mut run {
+            let word = u32::from_le_bytes(*bytes[at % 64..].first_chunk()?);
+            let is_wide = wide as u32 & 1;
+            let value = (word >> 8) & (0xff + 0xff00 * is_wide);
+            odd |= word ^ (u32::from(b'K') + 2 * is_wide);
+            (*id, greatest) = (value as i32, greatest.max(value));
+            (at, wide) = (at + 2 + is_wide as usize, wide >> 2 >> is_wide);
+        }
+        (odd as u8 == 0).then_some(())?;
+        (self.at, self.greatest) = (self.at + at, greatest);
+        ids.extend_from_slice(&run);
+        Some(())
+    }
+
+    /// Appends all integers that come next, up to `end`, and counts them.
+    #[inline(never)]
+    fn ints(&mut self, ids: &mut Vec<i32>, end: usize) -> usize {
+        // Copies, which can stay in registers.
+        let (mut scan, mut own) = (*self, std::mem::take(ids));
+        let before = own.len();
+        while scan.at + 2 * RUN < end && scan.run(&mut own).is_some() {}
+        while scan.at < end
+            && let Some(id) = scan.int()
+        {
+            own.push(id);
+        }
+        (*self, *ids) = (scan, own);
+        ids.len() - before
+    }
+
+    /// A list or a tuple of integers.
+    #[inline(always)]
+    fn sequence(&mut self, ids: &mut Vec<i32>, end: usize) -> Option<()> {
+        let is_marked = self.skip(b'(', 0);
+        if !self.skip(if is_marked { b'l' } else { b']' }, 0) {
+            match self.ints(ids, end) {
+                _ if is_marked => self.expect(b't')?,
+                count @ 1..=3 => self.expect(0x84 + count as u8)?,
+                _ => return None,
+            }
+            return self.put();
+        }
+        self.put()?;
+        while self.at < end {
+            let rest = &self.bytes[self.at..];
+            match rest.first_chunk() {
+                Some([b'(', b'K' | b'M' | b'J']) => {
+                    self.at += 1;
+                    self.ints(ids, end);
+                    self.expect(b'e')?;
+                }
+                _ => {
+                    let (at, greatest) = (self.at, self.greatest);
+                    match self.int().filter(|_| self.skip(b'a', 0)) {
+                        Some(id) => ids.push(id),
+                        None => {
+                            (self.at, self.greatest) = (at, greatest);
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+/// A line of up to seven digits at the start of `head`: its value, and its bytes with the LF. This has
+/// no branch on their number, which varies at random from id to id.
+#[inline(always)]
+fn short_decimal(head: [u8; 8]) -> Option<(i32, usize)> {
+    const EACH: u64 = u64::MAX / 0xff;
+    let digits = u64::from_le_bytes(head) ^ (EACH * b'0' as u64);
+    let not_digits = (digits.wrapping_add(EACH * 0x76) | digits) & (EACH * 0x80);
+    let count = not_digits.trailing_zeros() as usize / 8;
+    if count == 0 || head.get(count) != Some(&b'\n') {
+        return None;
+    }
+    // The first digit is in the lowest byte. Join neighbours into pairs, fours and all eight.
+    let digits = digits << (64 - 8 * count);
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some(((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i32, count + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use shardc_reader::format::manifest::Type;
+
+    use super::super::{Item, Machine};
+    use super::*;
+
+    /// The lists of a sample, with a number as a list of one.
+    fn by_machine(pickle: &[u8], flat: &Flat) -> Option<Vec<Vec<i64>>> {
+        let mut machine = Machine::default();
+        let sample = [machine.run(pickle).ok()?];
+        let fields = if flat.spread { machine.items(sample[0])? } else { &sample };
+        let int = |item: &Item| if let Item::Int(int) = *item { Some(int) } else { None };
+        let field = |(item, &(is_list, _)): (&Item, &(bool, i32))| match is_list {
+            true => machine.items(*item)?.iter().map(int).collect(),
+            false => Some(vec![int(item)?]),
+        };
+        (fields.len() == flat.fields.len())
+            .then(|| fields.iter().zip(&flat.fields).map(field).collect())?
+    }
+
+    #[test]
+    fn whatever_it_reads_the_machine_reads_alike() {
+        let (list, number) = ((true, i32::MAX), (false, i32::MAX));
+        let long = [&b"\x80\x03]q\x00("[..], &b"KMMKMM\xff\xfeK\x07".repeat(12), b"e."].concat();
+        let samples: [(&[u8], bool, &[_]); 7] = [
+            (&long, false, &[list]),
+            (b"(I2\nI1063\nI1234567\ntp1\n.", false, &[list]),
+            (b"\x80\x03(K\x02M'\x04K_J\x01\x02\x03\x04tq\x00.", false, &[list]),
+            (b"((lp1\nI7\naI80\naI1\ntp2\n.", true, &[list, number]),
+            (b"\x80\x02]q\x01(K\x07M\x00\x01eK\x09aK\x01\x86q\x02.", true, &[list, number]),
+            (b"\x80\x04\x95\0\0\0\0\0\0\0\0]\x94K\x01K\x02\x86\x94\x86\x94.", true, &[list, list]),
+            (b"(K\x01]q\x00K\x02]K\x03atq\x01.", true, &[number, list, number, list]),
+        ];
+        let (mut random, mut changed_and_read) = (fastrand::Rng::with_seed(0), 0);
+        for (sample, spread, fields) in samples {
+            let flat = Flat { spread, fields: fields.into() };
+            for changes in (0..30_000).map(|case| case.min(1 + case % 3)) {
+                let mut pickle = sample.to_vec();
+                for _ in 0..changes {
+                    let at = random.usize(..pickle.len());
+                    let other = samples[random.usize(..samples.len())].0;
+                    let bytes = (0..random.usize(..3)).map(|_| other[random.usize(..other.len())]);
+                    pickle
+                        .splice(at..at + usize::from(at % 2 == changes % 2), Vec::from_iter(bytes));
+                }
+                let mut cells = vec![Cells::new(Type::Int32); fields.len()];
+                let read = flat.push(&[&pickle, sample].concat(), pickle.len(), &mut cells);
+                assert!(read.is_some() || changes > 0, "{}", pickle.escape_ascii());
+                if read.is_some() {
+                    let ids = cells
+                        .iter()
+                        .map(|cells| bytemuck::cast_slice::<_, i32>(cells.values.bytes()));
+                    let ids = ids.map(|ids| ids.iter().map(|&id| id.into()).collect()).collect();
+                    assert_eq!(Some(ids), by_machine(&pickle, &flat), "{}", pickle.escape_ascii());
+                    changed_and_read += usize::from(pickle != sample);
+                }
+            }
+        }
+        assert!(changed_and_read > 1000);
+    }
+}
