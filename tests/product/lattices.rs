@@ -287,6 +287,9 @@ fn indexes_and_text_arks_may_be_saved_in_any_way() {
         all_records(&folder.build("lattice clean.ark").0.splits()[0]),
         objects.map(str::as_bytes)
     );
+    folder.write("padded.ark", ark.replace('\n', " \t\n").trim_end());
+    folder.build("lattice padded.ark");
+    assert_eq!(column(&folder, "key"), ["one", "two", "three", "four", "five"]);
     for text in [&toc[..], "clean.toc\n", "y clean.ark:28\nx\tclean.ark:4\n", ark] {
         folder.write("in", text);
         let clean = all_records(&folder.build("lattice in").0.splits()[0]);

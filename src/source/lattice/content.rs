@@ -4,6 +4,7 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::locate::Locator;
 use super::{cntk, kaldi};
+use crate::error::IoContext;
 use crate::input::Input;
 use crate::{Options, Result};
 
@@ -15,7 +16,8 @@ pub(super) enum Content {
     Scp,
     List,
     Ark,
-    /// An ark of text that was saved with a byte-order mark, or with other line ends than LF.
+    /// An ark of text that was saved with a byte-order mark, with other line ends than LF, or without
+    /// its last.
     ResavedArk,
     /// One of CNTK's, which has no keys.
     Archive,
@@ -45,10 +47,17 @@ impl Content {
         };
         let is_file = |path: &str| locator.find(path.trim(), input).is_some();
         Ok(match of_text(first.trim_start(), lines.next(), is_file) {
-            Self::Ark if is_resaved => Self::ResavedArk,
+            Self::Ark if is_resaved || ends_in_bracket(input)? => Self::ResavedArk,
             content => content,
         })
     }
+}
+
+/// A matrix shows that it is whole, even if its line end is missing.
+fn ends_in_bracket(input: &Input) -> Result<bool> {
+    let mut last = [0];
+    let read = input.open(input.whole())?.read_at(input.size - 1, &mut last);
+    read.cannot("read", input.origin.shown.as_ref()).map(|()| last == *b"]")
 }
 
 fn of_text(first: &str, second: Option<&str>, is_file: impl Fn(&str) -> bool) -> Content {
@@ -65,7 +74,12 @@ fn of_text(first: &str, second: Option<&str>, is_file: impl Fn(&str) -> bool) ->
     let has_offset = line.rsplit_once('[').is_some_and(|(_, rest)| !rest.contains(':'));
     match value {
         _ if is_file(line) => Content::List,
-        Some(value) if value.starts_with(" [") || is_numbers(value) => Content::Ark,
+        Some(value)
+            if value.starts_with(' ') && value.trim_start().starts_with('[')
+                || is_numbers(value) =>
+        {
+            Content::Ark
+        }
         None if second.is_some_and(|next| is_numbers(next) || next.is_empty() && line != first) => {
             Content::Ark
         }

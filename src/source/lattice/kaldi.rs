@@ -168,25 +168,28 @@ fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
     let more = || Unsized::Needs(bytes.len() + 1);
     let line_end =
         |from: usize| memchr(b'\n', &bytes[from..]).map(|at| from + at + 1).ok_or_else(more);
-    let mut end = match bytes {
-        [b' ', b'[', ..] => line_end(memchr(b']', bytes).ok_or_else(more)?)?,
-        _ => line_end(0)?,
-    };
-    // A line end alone is an empty value, unless the states of a lattice follow it.
-    let has_lines = match bytes.get(end) {
-        None if end == 1 && !is_all => return Err(more()),
-        next => end == 1 && next.is_some_and(|&next| next == b'\n' || next.is_ascii_digit()),
-    };
-    if has_lines {
-        while let Some(&first) = bytes.get(end).filter(|&&first| first != b'\n') {
-            if !first.is_ascii_digit() {
-                return bad("the text lattice does not end in an empty line");
+    let mut end = line_end(0)?;
+    let first = bytes[..end].trim_ascii();
+    if bytes[0] == b' ' && first.starts_with(b"[") {
+        end = line_end(memchr(b']', bytes).ok_or_else(more)?)?;
+    } else if first.is_empty() && !(is_all && end == bytes.len()) {
+        // A lattice has a line for each arc, then an empty one. Without those, the value is empty.
+        let start = end;
+        loop {
+            let next = line_end(end)?;
+            match bytes[end..next].trim_ascii().first() {
+                None => end = next,
+                Some(b'0'..=b'9') => {
+                    end = next;
+                    continue;
+                }
+                Some(_) if end == start => {}
+                Some(_) => return bad("the text lattice does not end in an empty line"),
             }
-            end = line_end(end)?;
+            break;
         }
-        end += 1;
     }
-    match bytes.iter().take(end).fold(false, |any, &byte| any | (byte < b' ' && !is_space(byte))) {
+    match bytes[..end].iter().fold(false, |any, &byte| any | (byte < b' ' && !is_space(byte))) {
         true => bad("no object starts there"),
         false => Ok(end),
     }

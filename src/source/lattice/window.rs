@@ -101,7 +101,10 @@ fn cut_short(Place { archive, offset, .. }: Place, needed: usize) -> Fault {
             archive.size - offset
         ),
     };
-    Fault::fatal(cause, "If the archive is cut short, fetch or write it again")
+    Fault::fatal(
+        cause,
+        "If the archive is cut short, fetch or write it again; text must keep its last line ends",
+    )
 }
 
 #[cold]
