@@ -109,7 +109,9 @@ impl Decoder<'_> {
                 name.strip_suffix("_offset").and_then(|of| row.iter().find(|c| c.0 == of));
             let is_offsets =
                 is_offsets.is_some_and(|(_, of)| !matches!(of, Cell::Value(Value::Int(_))));
-            is_offsets || ["row", "index"].contains(&name) || is_example && name.ends_with("mask")
+            is_offsets
+                || ["row", "index"].contains(&name)
+                || is_example && ["mask", "features_mask", "labels_mask"].contains(&name)
         };
         let mut cells = Vec::from_iter(trues("features_mask").map(|n| ("steps", n.to_string())));
         for (name, value) in values.clone().filter(|(name, _)| !is_hidden(name)) {

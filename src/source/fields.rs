@@ -59,7 +59,9 @@ impl Fields {
                 false => name,
             };
             let table = lent.and_then(|lent| lent.table.as_deref()).unwrap_or(by_name);
-            if holds_integers(column) && column.table.is_none() && tables.contains_key(table) {
+            // A list called `label` is no row's class.
+            let fits = holds_integers(column) && (table != LABEL || column.ty.is_number());
+            if fits && column.table.is_none() && tables.contains_key(table) {
                 column.table = Some(table.into());
             }
             if column.ty.width().is_some() {
@@ -164,8 +166,9 @@ impl Field {
             column.ty = if column.ty.is_number() { Type::Int32 } else { Type::Int32List };
             column.width = column.ty.width();
         }
+        let is_class = column.table.as_deref() == Some(LABEL) && column.ty.is_number();
         let range = match (ids, column.ty) {
-            (Some(ids), _) => -i64::from(column.table.as_deref() == Some(LABEL))..=ids as i64 - 1,
+            (Some(ids), _) => -i64::from(is_class)..=ids as i64 - 1,
             (_, Type::Int8List) => i8::MIN.into()..=i8::MAX.into(),
             _ if column.is_ids() => i32::MIN.into()..=i32::MAX.into(),
             (_, Type::Float | Type::FloatList) => -(1 << 24)..=1 << 24,
@@ -232,7 +235,7 @@ impl Field {
         let has = format!("the column {} has {value}", quoted(name));
         match table.as_deref() {
             Some(table) => {
-                let table = if table == VOCAB { "vocabulary" } else { table };
+                let table = if table == VOCAB { "vocabulary" } else { &format!("table {table}") };
                 let ids = counted((self.range.end() + 1) as u64, "id");
                 Fault::malformed(
                     format!("{has}, but the {table} has {ids}, from 0"),

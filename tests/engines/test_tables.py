@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from conftest import head
+from conftest import ROOT, head
 from test_engines import engines
 from test_format import SCHEMA, closed
 
@@ -148,6 +148,15 @@ def test_padded_gives_each_list_its_own_width(shardc, tmp_path):
         "w": [0.25, "NaN"],
         "index": [0, 1],
     }
+
+
+def test_classes_are_checked_against_the_vocab_but_a_list_is_no_class(shardc, tmp_path, capfd):
+    shardc("compile", "labels", ROOT / "examples/reviews", "-o", "lender", cwd=tmp_path)
+    rows = {"ids": [[0], [1]], "label": [-1, 2], "steps": [[-1], [300]]}
+    pl.DataFrame(rows).write_parquet(tmp_path / "in")
+    refuses(shardc, capfd, tmp_path, "in --vocab lender", "row 1", "the table label has 2 ids")
+    compile_table(shardc, tmp_path, "in", "--vocab=lender", "--columns=ids,label=steps")
+    assert head(shardc, tmp_path / "out")["label"] == rows["steps"]
 
 
 def test_a_folder_as_spark_writes_it(shardc, tmp_path, capfd):

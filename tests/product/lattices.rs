@@ -338,6 +338,13 @@ fn of_a_folder_or_a_tar_archive_each_record_is_read_once() {
 }
 
 #[test]
+fn the_sample_has_two_lattices() {
+    let folder = Folder::with("in", include_bytes!("../../examples/lattices.ark"));
+    folder.build("lattice in");
+    assert_eq!(column(&folder, "key"), ["utt1", "utt2"]);
+}
+
+#[test]
 fn opaque_records_are_sized_by_gaps_on_request() {
     let folder = Folder::with("blob", b"\x1f\x8babcdefg");
     folder.write("toc", "x=blob[0]\ny=[3]\nz=[4]\n");

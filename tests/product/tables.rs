@@ -39,6 +39,9 @@ fn a_compressed_export_is_smaller_and_maps_again_to_the_same_batches() {
         assert_eq!(head("small"), head("mapped"), "{spec}");
         refuses(small.splits()[0].view(shardc::reader::view::Rows::new()), "compile table");
         refuses(small.splits()[0].ids(0), "compile table");
+        if spec.starts_with("padded") {
+            folder.fails(2, "head back --view padded", &["one is stored", "view rows"]);
+        }
     }
     let again = "export out --view skipgram:window=1,paths=true -o small";
     assert!(folder.ok(&format!("{again} --compress zstd")).0.contains("up to date"));
@@ -60,7 +63,8 @@ fn stored_rows_come_back_with_every_view_and_table() {
         ("conllu examples/treebank.conllu", &["padded:max_len=3"]),
     ] {
         let first = folder.build(call).0;
-        folder.ok("export out --view rows --compress zstd -o small");
+        let notes = folder.ok("export out --view rows --compress zstd -o small").1;
+        assert!(notes.contains("the export lacks \"source\", \"line\""), "{notes}");
         for input in ["small", "small/train", "out"] {
             folder.ok(&format!("compile table {input} -o back"));
             let back = open(&folder, "back");

@@ -18,7 +18,7 @@ use super::fingerprint::intact;
 use super::progress::Meter;
 use super::{Progress, Report, Stage, VERSION, thread_pool};
 use crate::error::IoContext;
-use crate::printing::counted;
+use crate::printing::{counted, listed, quoted};
 use crate::{Codec, Error, Options, Result};
 use columns::Columns;
 use shards::SplitWriter;
@@ -201,6 +201,12 @@ impl Job<'_> {
         {
             let width = counted(width as u64, "id");
             notes.push(format!("without a max_len, every row is padded to the longest: {width}"));
+        }
+        let plain = old.columns.iter().filter(|column| !column.mapped).map(|column| &column.name);
+        let plain = listed(plain.filter(|&name| name != "row" && name != "index").map(quoted));
+        // Whoever compresses rows may mean to delete their source.
+        if self.compress.is_some() && matches!(spec, Spec::Rows(_)) && !plain.is_empty() {
+            notes.push(format!("a view has only mapped columns, so the export lacks {plain}"));
         }
         meter.start(Stage::Export, views.iter().map(|view| view.len() as u64).sum());
         let mut splits = Vec::new();

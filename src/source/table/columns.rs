@@ -120,13 +120,13 @@ fn is_made_anew(name: &str, header: &Header) -> bool {
             || name.strip_suffix("_offset").and_then(type_of).is_some_and(has_offsets))
 }
 
-/// `headers` has one for each of `inputs`. Without `wanted`, all must have the same columns.
+/// `headers` has one for each of `inputs`. Without `wanted`, all must have the same columns. Also gives a
+/// note on those that are made anew.
 pub(super) fn take(
     inputs: &[Input],
     headers: &[Header],
     wanted: Option<&[String]>,
-    notes: &mut Vec<String>,
-) -> Result<Vec<Taken>> {
+) -> Result<(Vec<Taken>, Option<String>)> {
     let first = &headers[0];
     let has = |name: &str| first.iter().any(|(own, _)| own == name);
     let names: Vec<(&str, &str)> = match wanted {
@@ -139,12 +139,10 @@ pub(super) fn take(
     };
     let (anew, names): (Vec<_>, Vec<_>) =
         names.into_iter().partition(|&(new, own)| new == own && is_made_anew(own, first));
-    if !anew.is_empty() {
-        notes.push(format!(
-            "not taken, as a dataset has its own rows and offsets: {}. --columns NEW=NAME keeps one",
-            listed(anew.iter().map(|(name, _)| name))
-        ));
-    }
+    let note = (!anew.is_empty()).then(|| {
+        let names = listed(anew.iter().map(|(name, _)| name));
+        format!("not taken, as a dataset has its own rows and offsets: {names}. --columns NEW=NAME keeps one")
+    });
     for (input, header) in inputs.iter().zip(headers).filter(|_| wanted.is_none()) {
         if let Some((name, _)) = header.iter().find(|(n, _)| !has(n) && !is_made_anew(n, header)) {
             let (name, first) = (quoted(name), &inputs[0].origin);
@@ -158,7 +156,7 @@ pub(super) fn take(
         let storage = storage(inputs, headers, name, own)?;
         Ok(Taken { own_name: own.into(), name: name.into(), storage })
     };
-    names.into_iter().map(taken).collect()
+    Ok((names.into_iter().map(taken).collect::<Result<_>>()?, note))
 }
 
 /// One for the column `own` of all files.

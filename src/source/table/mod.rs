@@ -51,7 +51,8 @@ impl Table {
         let files: Vec<_> = found.inputs.par_iter().map(look).collect();
         let (headers, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
         let wanted = options.columns.as_deref();
-        let taken = columns::take(&found.inputs, &headers, wanted, &mut found.notes)?;
+        let (taken, note) = columns::take(&found.inputs, &headers, wanted)?;
+        found.notes.extend(note.filter(|_| found.dataset.is_none()));
         let columns: Vec<_> = taken.iter().map(Taken::column).collect();
         if columns.iter().all(|column| !column.mapped) {
             let message = format!(

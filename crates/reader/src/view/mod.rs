@@ -178,7 +178,7 @@ impl Split {
         let split = self.clone();
         Ok(match spec {
             Spec::Rows(spec) => Arc::new(rows::RowsView::new(split, spec)),
-            Spec::Padded(spec) => Arc::new(padded::PaddedView::new(split, spec)),
+            Spec::Padded(spec) => Arc::new(padded::PaddedView::new(split, spec)?),
             Spec::Ngram(spec) => Arc::new(ngram::NgramView::new(split, spec)?),
             Spec::Seq(spec) => Arc::new(padded::SeqView::new(split, spec)?),
             Spec::Packed(spec) => Arc::new(packed::PackedView::new(split, spec)?),

@@ -7,10 +7,10 @@ use super::stored::Stored;
 use super::{About, Fill, Padded, Request, Seq};
 use crate::batch::{Form, Scratch, check_size};
 use crate::format::manifest::{Column, IDS};
-use crate::{Batch, Ids, Result, Role, Split};
+use crate::{Batch, Error, Ids, Result, Role, Split};
 
-/// The view's own columns. They take the place of stored ones with these names.
 const MASK: &str = "mask";
+/// It takes the place of a stored column of this name, which a cut would make untrue.
 const LENGTH: &str = "length";
 
 /// The width of a batch whose longest row is `longest`, and the form of its columns.
@@ -56,7 +56,7 @@ pub(super) struct PaddedView {
 }
 
 impl PaddedView {
-    pub fn new(split: Split, spec: Padded) -> Self {
+    pub fn new(split: Split, spec: Padded) -> Result<Self> {
         let (max_len, fixed) = (spec.max_len.unwrap_or(usize::MAX), spec.fixed);
         let (about, pad) = (About::new(&split, spec, split.len()), split.marker(Role::Pad));
         let schema = split.schema();
@@ -66,13 +66,19 @@ impl PaddedView {
             let column = &stored.column;
             let follows_ids = ids.is_some_and(|ids| ids.offsets == column.offsets);
             match &column.name[..] {
-                IDS | MASK | LENGTH => {}
+                IDS | LENGTH => {}
+                MASK => {
+                    return Err(Error::request(
+                        "padded makes a mask, and one is stored. Use the view rows, or compile with \
+                         another name for that in --columns",
+                    ));
+                }
                 _ if is_padded(column) => lists.push((stored, follows_ids)),
                 _ => others.push(stored),
             }
         }
         let table = ids.and_then(|ids| ids.table.clone());
-        Self { about, split, max_len, fixed, pad, table, lists, others }
+        Ok(Self { about, split, max_len, fixed, pad, table, lists, others })
     }
 
     /// Adds the lists other than `ids`, whose longest is `longest`.
