@@ -173,10 +173,9 @@ impl Ledger {
         let cause =
             match (self.rejected.first(), self.counts.iter().map(|counts| counts.skipped).sum()) {
                 (Some(first), _) => {
-                    format!(
-                        "every record is rejected or blank. The first: {}",
-                        first.error(context)
-                    )
+                    let (stream, fault) = (first.stream.clone(), first.fault.clone().for_good());
+                    let first = Rejected { stream, fault, ..*first }.error(context);
+                    format!("every record is rejected or blank. The first: {first}")
                 }
                 (None, 0_u64) if context.source.unit() == Unit::Record => {
                     "the input is empty. Check the path".into()

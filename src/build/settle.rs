@@ -1,5 +1,7 @@
 //! Before a build: its inputs, its options and its imported tables, which depend on each other.
 
+use std::path::PathBuf;
+
 use shardc_reader::format::manifest::{Counts, LABEL, Manifest, VOCAB};
 use shardc_reader::view::Available;
 
@@ -30,7 +32,8 @@ pub(super) fn settle(
     let setting = Setting { unpacker, output, scratch, loading: meter };
     let listing = input::discover(given, &unpacker.filter, output, scratch)?;
     let mut found = kind.arrange(listing, given, setting)?.finish();
-    let mut imported = vocab::import(given, found.dataset.as_deref(), scratch, meter)?;
+    let mut imported =
+        vocab::import(given, found.datasets.first().map(PathBuf::as_path), scratch, meter)?;
     let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
     let notes = imported.adapt(given, &options)?;
     let identity = Identity::new(kind, &options, &imported);

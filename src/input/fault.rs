@@ -52,7 +52,7 @@ impl Fault {
         Self::Fatal { cause: cause.into(), remedy }
     }
 
-    /// The same, where the records after a malformed one cannot be found.
+    /// The same, where skipping a malformed record is no remedy.
     pub fn for_good(self) -> Self {
         match self {
             Self::Malformed { cause, remedy } => Self::Fatal { cause, remedy },

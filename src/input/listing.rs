@@ -16,8 +16,8 @@ pub(crate) struct Listing {
     pub roots: Vec<Root>,
     pub passed_over: PassedOver,
     pub notes: Vec<String>,
-    /// The dataset whose shards the files are, if they are.
-    pub dataset: Option<PathBuf>,
+    /// The datasets whose shards are among the files.
+    pub datasets: Vec<PathBuf>,
 }
 
 /// A file, or a folder or an archive with its files.
@@ -43,7 +43,7 @@ pub(crate) struct Found {
     pub inputs: Vec<Input>,
     pub passed_over: PassedOver,
     pub notes: Vec<String>,
-    pub dataset: Option<PathBuf>,
+    pub datasets: Vec<PathBuf>,
 }
 
 impl Root {
@@ -84,7 +84,7 @@ impl Root {
 impl Listing {
     /// Numbers the splits, and names each file from the deepest folder that holds every argument.
     pub fn finish(self) -> Found {
-        let Self { mut roots, passed_over, mut notes, dataset } = self;
+        let Self { mut roots, passed_over, mut notes, datasets } = self;
         let bases = roots.iter().filter_map(|root| root.base.as_deref());
         let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
         let common = bases.reduce(shared).map(Path::to_owned).unwrap_or_default();
@@ -107,6 +107,6 @@ impl Listing {
         if let Some(twice) = files.find(|input| !seen.insert((&input.origin.name, &input.member))) {
             notes.push(format!("{} is given twice, and is read twice", twice.origin));
         }
-        Found { splits, inputs, passed_over, notes, dataset }
+        Found { splits, inputs, passed_over, notes, datasets }
     }
 }

@@ -87,6 +87,14 @@ impl Kind {
         if !self.reads_words() && !given.specials.is_empty() && given.vocab.is_none() {
             return Err(Error::usage("--special needs --vocab. Add it, or leave this out"));
         }
+        let is_slip = |name: &&String| name.contains('=') || name.trim() != *name;
+        if let Some(name) = given.columns.iter().flatten().find(is_slip)
+            && self == Self::Recordio
+        {
+            return Err(Error::usage(format!(
+                "--columns has {name:?}. Give a bare name for each field, as in --columns ids,label"
+            )));
+        }
         if self == Self::Conllu && given.oov == Some(Oov::Drop) {
             return Err(Error::usage(
                 "--oov drop would part the words of a sentence from their tags and heads. Leave it out",

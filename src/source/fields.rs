@@ -248,7 +248,7 @@ impl Field {
             ),
             None => Fault::malformed(
                 format!("{has}, which does not fit its type, {ty}"),
-                "Store the column as one signed type throughout",
+                "Store the column in one type from its first row on, and integers as signed ones",
             ),
         }
     }

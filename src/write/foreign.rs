@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, Schema};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
@@ -21,9 +21,16 @@ use crate::cells::Cells;
 
 const CODEC: Compression = Compression::SNAPPY;
 
-/// A Parquet schema with one field. Arrow types that differ only in memory have the same.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Foreign(SchemaDescriptor);
+/// A Parquet schema with one field, and an Arrow type that has it.
+#[derive(Clone, Debug)]
+pub(crate) struct Foreign(SchemaDescriptor, DataType);
+
+/// Arrow types that differ only in memory are the same.
+impl PartialEq for Foreign {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
 
 fn alone(name: &str, ty: &DataType) -> Schema {
     Schema::new(vec![Field::new(name, ty.clone(), true)])
@@ -32,7 +39,13 @@ fn alone(name: &str, ty: &DataType) -> Schema {
 impl Foreign {
     pub fn new(name: &str, ty: &DataType) -> Result<Self> {
         // That gives the inner fields of lists and maps the names that the standard asks for.
-        ArrowSchemaConverter::new().with_coerce_types(true).convert(&alone(name, ty)).map(Self)
+        let converter = ArrowSchemaConverter::new().with_coerce_types(true);
+        Ok(Self(converter.convert(&alone(name, ty))?, ty.clone()))
+    }
+
+    /// Whether its type is that of nulls alone.
+    pub fn is_null(&self) -> bool {
+        self.1.is_null()
     }
 
     pub(super) fn field(&self) -> &TypePtr {
@@ -45,6 +58,8 @@ impl Foreign {
 
     /// Encodes one block.
     pub fn cells(&self, array: &ArrayRef) -> Result<Cells> {
+        let nulls = array.data_type().is_null().then(|| new_null_array(&self.1, array.len()));
+        let array = nulls.as_ref().unwrap_or(array);
         let schema = Arc::new(alone(self.field().name(), array.data_type()));
         let properties = WriterProperties::builder()
             .set_coerce_types(true)

@@ -176,14 +176,16 @@ def test_a_folder_as_spark_writes_it(shardc, tmp_path, capfd):
     refuses(shardc, capfd, tmp_path, "in", "part-9.parquet", "neither Parquet nor Arrow")
     (tmp_path / "in/_delta_log").mkdir()
     (tmp_path / "in/_delta_log/0.json").write_text("{}")
-    refuses(shardc, capfd, tmp_path, "in", "_delta_log")
+    refuses(shardc, capfd, tmp_path, "in --include *.parquet", "_delta_log")
 
 
 def test_files_may_differ_in_order_width_and_coding_but_not_in_columns(shardc, tmp_path, capfd):
     pd.DataFrame({"n": np.int16([1]), "s": pd.Categorical(["a"])}).to_parquet(tmp_path / "a")
     pl.DataFrame({"s": ["b"], "n": [2**40]}).write_ipc(tmp_path / "b")
-    compile_table(shardc, tmp_path, "a", "b")
-    assert head(shardc, tmp_path / "out") == {"n": [1, 2**40], "row": [0, 1], "s": ["a", "b"]}
+    pq.write_table(pa.table({"n": [0], "s": [None]}), tmp_path / "nulls")
+    compile_table(shardc, tmp_path, "nulls", "a", "b")
+    expected = {"n": [0, 1, 2**40], "row": [0, 1, 2], "s": [None, "a", "b"]}
+    assert head(shardc, tmp_path / "out") == expected
 
     pl.DataFrame({"s": ["c"], "n": [3], "more": [4]}).write_parquet(tmp_path / "more")
     pl.DataFrame({"s": ["c"], "n": ["3"]}).write_parquet(tmp_path / "other")

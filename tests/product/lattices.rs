@@ -287,6 +287,15 @@ fn indexes_and_text_arks_may_be_saved_in_any_way() {
         all_records(&folder.build("lattice clean.ark").0.splits()[0]),
         objects.map(str::as_bytes)
     );
+    for (text, keys) in
+        [("a [\n 1\n 2 3 ]\nb [ 1 ] [ 2 ]\n", ["a", "b"]), ("c \nd 1\n", ["c", "d"])]
+    {
+        folder.write("in", text);
+        folder.build("lattice in");
+        assert_eq!(column(&folder, "key"), keys);
+    }
+    folder.write("in", "a  [\n 1\nb  [\n 2 ]\n");
+    folder.fails(1, "compile lattice in -o out", &["\"a\", at offset 2", "closing bracket"]);
     folder.write("padded.ark", ark.replace('\n', " \t\n").trim_end());
     folder.build("lattice padded.ark");
     assert_eq!(column(&folder, "key"), ["one", "two", "three", "four", "five"]);
@@ -310,7 +319,10 @@ fn indexes_and_text_arks_may_be_saved_in_any_way() {
 fn of_a_folder_or_a_tar_archive_each_record_is_read_once() {
     let folder = Folder::new();
     let (records, toc) = archive(&folder, "a", 2);
-    let files: [(&str, &[u8]); 7] = [
+    let files: [(&str, &[u8]); 10] = [
+        ("in/utt2num_frames", b"q 1\n"),
+        ("in/log/1.log", b"# decode --beam=13 ark:- [x:y]\n"),
+        ("in/lat.2.gz", &gzip("")),
         ("in/a", &records.concat()),
         ("in/a.symlist", b"sil\nsp\n"),
         ("in/a.toc", toc.as_bytes()),
@@ -326,7 +338,9 @@ fn of_a_folder_or_a_tar_archive_each_record_is_read_once() {
         assert_eq!(column(&folder, "key"), ["a0", "a1", "q", "r"]);
         assert_eq!(terms(&data, "archive"), ["a", "ali.ark", "more.ark.gz"]);
         assert!(
-            ["README", "a.symlist", "ali.ark"].iter().all(|name| notes.contains(name)),
+            ["README", "a.symlist", "ali.ark", "utt2num", "lat.2.gz is empty"]
+                .iter()
+                .all(|name| notes.contains(name)),
             "{notes}"
         );
         folder.fails(

@@ -122,6 +122,7 @@ fn columns_names_the_fields_and_vocab_checks_their_ids() {
     assert_eq!(entries(&data)[..4], [("a", 2), ("b", 3), ("c", 1), ("<unk>", 0)]);
     assert_eq!(grams(&data, "packed:length=4"), [2, 0, 1, 5, 1, 1, 0, 5]);
 
+    folder.fails(2, "compile recordio in --columns ids=c0 -o out", &["a bare name"]);
     folder.fails(2, "compile recordio in --columns x,y -o out", &["2 names", "3 fields"]);
     folder.fails(2, "compile recordio in --columns x,Row,z -o out", &["\"Row\"", "another name"]);
     folder.fails(2, "compile recordio in --columns x,y,z --vocab words -o out", &["--columns"]);

@@ -81,6 +81,35 @@ fn stored_rows_come_back_with_every_view_and_table() {
 }
 
 #[test]
+fn lattices_come_back_with_their_keys_unless_they_were_left_in_their_archives() {
+    let folder = Folder::with("ark", "a 1 2\nb 3\n");
+    let first = folder.build("lattice ark --index-only").0;
+    folder.fails(1, "compile table out -o back", &["in their archives", "export --view rows"]);
+    folder.ok("export out --view rows --compress zstd -o small");
+    folder.ok("compile table small -o back");
+    let rows = |data: &Dataset| whole(&*view(&data.splits()[0], "rows"), 0, 0);
+    assert_eq!(rows(&first).tensors(), rows(&open(&folder, "back")).tensors());
+}
+
+#[test]
+fn the_ids_of_a_dataset_never_get_other_terms() {
+    let folder = Folder::with("a", "x x y\n");
+    folder.write("b", "x y y\n");
+    for call in ["a -o all/first", "b -o other", "b --vocab all/first -o same"] {
+        folder.ok(&format!("compile text {call}"));
+    }
+    assert_eq!(rows(&folder.build("table all/first same").0, "train"), ["x|x|y", "x|y|y"]);
+    for call in ["all/first other", "other/train --vocab same"] {
+        folder.fails(
+            1,
+            &format!("compile table {call} -o out"),
+            &["other: id 0", "is \"y\", but \"x\""],
+        );
+    }
+    folder.fails(1, "compile table all -o out", &["holds a dataset"]);
+}
+
+#[test]
 fn a_damaged_or_missing_shard_is_not_mapped_again() {
     let folder = Folder::with("in", corpus(1, 300));
     folder.compile("in --shard-size 2kB");

@@ -83,7 +83,11 @@ impl<'a> Named<'a> {
         }
         let Some(archive) = self.locator.find(written, self.index) else {
             let cause = self.locator.missing("archive", written);
-            return Ok(Err(Fault::fatal(cause, "Mend the path, or give its folder as --root")));
+            let remedy = match self.index.origin.shown.contains("::") {
+                true => "If it is in the same tar or zip archive, give all of that",
+                false => "Mend the path, or give its folder as --root",
+            };
+            return Ok(Err(Fault::fatal(cause, remedy)));
         };
         if self.options.sizes != Some(Sizes::Gap) && archive.is_packed()? {
             let cause = format!("the archive {} is packed, so it has no offsets", archive.origin);

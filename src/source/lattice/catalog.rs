@@ -99,6 +99,9 @@ impl Catalog {
                 found.passed_over.add(&input.origin, why);
                 continue;
             }
+            if content == Content::EmptyArk {
+                found.notes.push(format!("{} is empty", input.origin));
+            }
             let is_kaldi = matches!(content, Content::Scp | Content::Ark | Content::ResavedArk);
             if is_kaldi && options.sizes == Some(Sizes::Gap) {
                 let message = "it is Kaldi's, and only a TOC has sizes by gaps. Leave out --sizes";
@@ -134,7 +137,9 @@ fn why_not(input: &Input, content: Content, is_archive: bool) -> Option<&'static
         _ if is_archive => Some("an index says which of its records are read"),
         Content::Archive => Some("an archive that no TOC names"),
         Content::Text => Some("no TOC, scp or ark"),
-        Content::List => Some("a list, which is read only if it is given by its path"),
+        Content::List => {
+            Some("a list, which is read only as an argument of its own, outside any archive")
+        }
         _ => None,
     }
 }

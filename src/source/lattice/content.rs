@@ -22,6 +22,8 @@ pub(super) enum Content {
     /// One of CNTK's, which has no keys.
     Archive,
     Empty,
+    /// As a job of Kaldi's that had nothing to do leaves it.
+    EmptyArk,
     /// None of those, or an scp whose first file is missing.
     Text,
     Unknown,
@@ -43,14 +45,24 @@ impl Content {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut lines = text.split('\n').skip_while(|line| line.trim().is_empty());
         let Some(first) = lines.next() else {
-            return Ok(if input.size > HEAD_BYTES as u64 { Self::Toc } else { Self::Empty });
+            return Ok(match input.size > HEAD_BYTES as u64 {
+                true => Self::Toc,
+                false if is_named_as_ark(input) => Self::EmptyArk,
+                false => Self::Empty,
+            });
         };
+        let is_meant = input.is_named || is_named_as_ark(input);
         let is_file = |path: &str| locator.find(path.trim(), input).is_some();
-        Ok(match of_text(first.trim_start(), lines.next(), is_file) {
+        Ok(match of_text(first.trim_start(), lines.next(), is_meant, is_file) {
             Self::Ark if is_resaved || ends_in_bracket(input)? => Self::ResavedArk,
             content => content,
         })
     }
+}
+
+/// For the files whose content does not tell: `x.ark`, or `lat.1.gz`.
+fn is_named_as_ark(input: &Input) -> bool {
+    input.file_name().split('.').skip(1).any(|ending| ending == "ark" || ending == "gz")
 }
 
 /// A matrix shows that it is whole, even if its line end is missing.
@@ -60,7 +72,13 @@ fn ends_in_bracket(input: &Input) -> Result<bool> {
     read.cannot("read", input.origin.shown.as_ref()).map(|()| last == *b"]")
 }
 
-fn of_text(first: &str, second: Option<&str>, is_file: impl Fn(&str) -> bool) -> Content {
+/// `is_meant` says that there is no doubt that the file is an input.
+fn of_text(
+    first: &str,
+    second: Option<&str>,
+    is_meant: bool,
+    is_file: impl Fn(&str) -> bool,
+) -> Content {
     let is_numbers = |text: &str| {
         let is_number = |word: &str| {
             word.split([',', '_']).all(|part| part.is_empty() || part.parse::<f64>().is_ok())
@@ -69,23 +87,27 @@ fn of_text(first: &str, second: Option<&str>, is_file: impl Fn(&str) -> bool) ->
         let mut words = text.trim_end_matches(['e', '-', '+']).split([' ', '\t', '[', ']']);
         words.all(is_number) && text.contains(|c: char| c.is_ascii_digit())
     };
-    let line = first.trim_end();
-    let value = line.split_once([' ', '\t']).map(|(_, value)| value);
+    fn value_of(line: &str) -> Option<&str> {
+        line.trim_end().split_once([' ', '\t']).map(|(_, value)| value)
+    }
+    let (line, value) = (first.trim_end(), value_of(first));
     let has_offset = line.rsplit_once('[').is_some_and(|(_, rest)| !rest.contains(':'));
+    let ends_in_offset = line.rsplit_once(':').is_some_and(|(_, end)| end.parse::<u64>().is_ok());
+    let is_matrix =
+        |value: &str| value == "[" || value.starts_with(' ') && value.trim_start().starts_with('[');
+    // After a key and its space.
+    let is_ark =
+        |next: &str| line != first && (next.is_empty() || value_of(next).is_some_and(is_numbers));
     match value {
         _ if is_file(line) => Content::List,
-        Some(value)
-            if value.starts_with(' ') && value.trim_start().starts_with('[')
-                || is_numbers(value) =>
-        {
-            Content::Ark
-        }
-        None if second.is_some_and(|next| is_numbers(next) || next.is_empty() && line != first) => {
-            Content::Ark
-        }
+        Some(value) if is_matrix(value) => Content::Ark,
+        // A data folder has many such files, like `utt2num_frames`.
+        Some(value) if is_numbers(value) && !is_meant => Content::Text,
+        Some(value) if is_numbers(value) => Content::Ark,
+        None if second.is_some_and(|next| is_numbers(next) || is_ark(next)) => Content::Ark,
         _ if line.ends_with('|') => Content::Scp,
-        _ if has_offset => Content::Toc,
-        Some(value) if value.contains(':') || is_file(value) => Content::Scp,
+        _ if has_offset && (is_meant || line.contains('=')) => Content::Toc,
+        Some(value) if ends_in_offset || is_file(value) => Content::Scp,
         Some(_) => Content::Text,
         None if line.contains('=') => Content::Toc,
         None => Content::List,

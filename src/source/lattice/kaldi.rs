@@ -1,6 +1,6 @@
 //! Kaldi's formats: the lines of an scp, and the layout of the objects in an ark.
 
-use memchr::memchr;
+use memchr::{memchr, memchr2};
 
 use super::extent::{Result, Unsized, Walk, bad};
 use crate::input::{Fault, is_space};
@@ -170,8 +170,13 @@ fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
         |from: usize| memchr(b'\n', &bytes[from..]).map(|at| from + at + 1).ok_or_else(more);
     let mut end = line_end(0)?;
     let first = bytes[..end].trim_ascii();
-    if bytes[0] == b' ' && first.starts_with(b"[") {
-        end = line_end(memchr(b']', bytes).ok_or_else(more)?)?;
+    if first.starts_with(b"[") {
+        let open = memchr(b'[', bytes).unwrap_or(0) + 1;
+        let close = open + memchr2(b']', b'[', &bytes[open..]).ok_or_else(more)?;
+        if bytes[close] == b'[' {
+            return bad("the matrix lacks its closing bracket");
+        }
+        end = line_end(close)?;
     } else if first.is_empty() && !(is_all && end == bytes.len()) {
         // A lattice has a line for each arc, then an empty one. Without those, the value is empty.
         let start = end;

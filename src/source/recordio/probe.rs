@@ -32,10 +32,13 @@ pub(super) fn probe(inputs: &[Input], options: &Options) -> Result<Probed> {
             let mut rest = &buffer[..];
             for (number, record) in (1..).zip(std::iter::from_fn(|| next_record(&mut rest))) {
                 if let Err(fault) = probe.look_at(record) {
-                    let error = fault.at(super::place(number, offset)).error(&input.origin, None);
+                    let fault = fault.at(super::place(number, offset));
                     match options.on_error {
-                        Some(OnError::Skip) => drop(first_error.get_or_insert(error)),
-                        _ => return Err(error),
+                        Some(OnError::Skip) => drop(
+                            first_error
+                                .get_or_insert_with(|| fault.for_good().error(&input.origin, None)),
+                        ),
+                        _ => return Err(fault.error(&input.origin, None)),
                     }
                 } else if probe.sound == RECORDS {
                     break 'inputs;

@@ -18,7 +18,8 @@ pub(super) enum Storage {
     Number(Number),
     /// With its shape, if its type has one.
     List(Number, Option<Vec<usize>>),
-    Binary,
+    /// Binary, or a string.
+    Bytes(Type),
     /// With its type in the manifest.
     Foreign(Foreign, Type),
 }
@@ -74,7 +75,9 @@ impl Storage {
             // Every batch has an `index` of its own.
             _ if name == "index" => None,
             Boolean if name != LABEL => None,
-            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Some(Self::Binary),
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => {
+                Some(Self::Bytes(Type::Binary))
+            }
             List(item) | LargeList(item) => {
                 number_of(item.data_type()).map(|n| Self::List(n, None))
             }
@@ -93,6 +96,13 @@ impl Storage {
             (Self::List(a, shape), Self::List(b, other)) => {
                 Some(Self::List(a.widest(*b), shape.clone().filter(|_| shape == other)))
             }
+            // Where a file has only nulls, its writer may not have known the type.
+            (Self::Foreign(untyped, _), typed @ Self::Foreign(..))
+            | (typed @ Self::Foreign(..), Self::Foreign(untyped, _))
+                if untyped.is_null() =>
+            {
+                Some(typed.clone())
+            }
             _ => (self == other).then(|| self.clone()),
         }
     }
@@ -105,7 +115,7 @@ impl Taken {
             Storage::List(number, shape) => {
                 Column { shape: shape.clone(), ..number.column(&self.name, true) }
             }
-            Storage::Binary => write::mapped(&self.name, Type::Binary),
+            Storage::Bytes(ty) => write::mapped(&self.name, *ty),
             Storage::Foreign(_, ty) => write::plain(&self.name, *ty),
         }
     }

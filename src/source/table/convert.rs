@@ -37,7 +37,7 @@ pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Resul
     }
     no_nulls(&array, "a null")?;
     let too_long = || Fault::malformed(has("a value of over 1 GiB"), "Split it");
-    if *storage == Storage::Binary {
+    if matches!(storage, Storage::Bytes(_)) {
         let values = (0..array.len()).map(|row| binary(&array, row));
         let is_too_long = values.clone().any(|value| value.len() > MAX_RECORD);
         return if is_too_long { Err(too_long()) } else { Ok(Cells::strings(values)) };
@@ -91,6 +91,9 @@ fn binary(array: &ArrayRef, row: usize) -> &[u8] {
         DataType::Binary => array.as_binary::<i32>().value(row),
         DataType::LargeBinary => array.as_binary::<i64>().value(row),
         DataType::BinaryView => array.as_binary_view().value(row),
+        DataType::Utf8 => array.as_string::<i32>().value(row).as_bytes(),
+        DataType::LargeUtf8 => array.as_string::<i64>().value(row).as_bytes(),
+        DataType::Utf8View => array.as_string_view().value(row).as_bytes(),
         _ => array.as_fixed_size_binary().value(row),
     }
 }

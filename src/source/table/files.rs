@@ -4,19 +4,22 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use shardc_reader::Shard;
 use shardc_reader::format::manifest::{self, Manifest};
+use shardc_reader::{Dataset, Shard};
 
 use super::stored::Format;
 use crate::error::IoContext;
 use crate::input::{Input, Listing, Root};
 use crate::options::TRAIN;
+use crate::printing::quoted;
 use crate::source::Setting;
+use crate::vocab::Tables;
 use crate::{Error, Result};
 
 const EXTENSIONS: [&str; 7] = ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc"];
-/// Folders whose log says which of the files beside them are still part of the table.
-const LOGS: [&str; 2] = ["_delta_log/", "_spark_metadata/"];
+/// What Delta, Spark's streams, Hudi and Iceberg keep beside a table's files, to say which of them
+/// are still part of it.
+const LOGS: [&str; 4] = ["_delta_log", "_spark_metadata", ".hoodie", ".metadata.json"];
 
 pub(in crate::source) fn arrange(mut listing: Listing, setting: Setting) -> Result<Listing> {
     let mut roots = Vec::new();
@@ -27,8 +30,8 @@ pub(in crate::source) fn arrange(mut listing: Listing, setting: Setting) -> Resu
     listing.unpack(setting.unpacker, setting.scratch, setting.loading)?;
     for root in listing.roots.iter_mut().filter(|root| !root.is_file()) {
         let mut kept = Vec::new();
-        for file in std::mem::take(&mut root.files) {
-            match why_not(root, &file)? {
+        for (number, file) in std::mem::take(&mut root.files).into_iter().enumerate() {
+            match why_not(root, &file, number == 0)? {
                 Some(why) => listing.passed_over.add(&file.origin, why),
                 None => kept.push(file),
             }
@@ -39,17 +42,22 @@ pub(in crate::source) fn arrange(mut listing: Listing, setting: Setting) -> Resu
         }
         root.files = kept;
     }
-    listing.dataset = check_shards(&listing)?;
+    listing.datasets = check_shards(&listing)?;
     Ok(listing)
 }
 
 /// Why a file that was found in a folder is no part of the table.
-fn why_not(root: &Root, file: &Input) -> Result<Option<&'static str>> {
+fn why_not(root: &Root, file: &Input, is_first: bool) -> Result<Option<&'static str>> {
     let path = root.path_of(file);
-    if let Some(log) = LOGS.iter().find(|log| path.contains(*log)) {
+    let is_there =
+        |log: &str| path.contains(log) || is_first && Path::new(&root.shown).join(log).is_dir();
+    if let Some(log) = LOGS.into_iter().find(|log| is_there(log)) {
         let message = format!(
             "only its {log} says which of its files count. Write it out as plain Parquet first"
         );
+        return Err(Error::input(&root.shown, message));
+    } else if path.ends_with("tables/inputs.parquet") {
+        let message = "it holds a dataset. Give that one's own folder, unpacked if need be";
         return Err(Error::input(&root.shown, message));
     }
     let extension = file.file_name().rsplit('.').next().unwrap_or_default();
@@ -100,27 +108,52 @@ fn by_split(mut root: Root) -> Result<Vec<Root>> {
 }
 
 /// Checks those files that are shards against their manifests: in a copy, damage could no longer be
-/// told. Returns their dataset, if all are of one.
-fn check_shards(listing: &Listing) -> Result<Option<PathBuf>> {
-    let mut by_dataset: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
-    let files = || listing.roots.iter().flat_map(|root| &root.files);
-    for file in files().filter(|file| !file.is_copy()) {
-        let path = file.path.canonicalize().cannot("read", &file.path)?;
-        let folder = path.ancestors().nth(2).unwrap_or(&path).to_owned();
-        by_dataset.entry(folder).or_default().push(path);
+/// told. Returns their datasets, in order.
+fn check_shards(listing: &Listing) -> Result<Vec<PathBuf>> {
+    let files = listing.roots.iter().flat_map(|root| &root.files).filter(|file| !file.is_copy());
+    let paths = files.map(|file| file.path.canonicalize().cannot("read", &file.path));
+    let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
+    fn above(path: &Path) -> &Path {
+        path.ancestors().nth(2).unwrap_or(path)
     }
-    let mut by_dataset = Vec::from_iter(by_dataset);
-    by_dataset.sort();
-    let mut only = None;
-    for (folder, paths) in by_dataset {
-        let Some(manifest) = read_manifest(&folder)? else { continue };
+    for paths in paths.chunk_by(|a, b| above(a) == above(b)) {
+        let folder = above(&paths[0]);
+        let Some(manifest) = read_manifest(folder)? else { continue };
         let shards = manifest.splits.iter().flat_map(|split| &split.shards);
         let shards: HashMap<_, _> = shards.map(|file| (folder.join(&file.path), file)).collect();
         let checked = paths.par_iter().filter_map(|path| shards.get(path)).map(|file| {
-            Shard::open(&folder, file, &manifest.columns)?.check(file, &manifest.columns)
+            Shard::open(folder, file, &manifest.columns)?.check(file, &manifest.columns)
         });
-        let checked = checked.collect::<Vec<_>>().into_iter().collect::<Result<Vec<()>, _>>()?;
-        only = Some(folder).filter(|_| checked.len() == files().count());
+        if checked.collect::<Vec<_>>().into_iter().collect::<Result<Vec<()>, _>>()?.is_empty() {
+            continue;
+        } else if manifest.archive_folder.is_some() {
+            let message = "its records are not in it, but in their archives. Store them first, with \
+                           export --view rows";
+            return Err(Error::input(folder.display(), message));
+        }
+        datasets.push(folder.into());
     }
-    Ok(only)
+    Ok(datasets)
+}
+
+/// Refuses `tables` if they would give an id of one of `datasets` another term.
+pub(super) fn check_terms(datasets: &[PathBuf], tables: &Tables) -> Result<()> {
+    for folder in datasets {
+        let dataset = Dataset::open(folder)?;
+        for name in dataset.table_names() {
+            let (own, Some(lent)) = (dataset.table(name)?, tables.get(name)) else { continue };
+            for (id, (term, _)) in own.ids().zip(lent.iter()) {
+                if own.term(id)?.as_bytes() != term {
+                    let message = format!(
+                        "id {id} of its table {name} is {}, but {} in the --vocab or the first input. \
+                         Ids are not changed here, so compile all from text with one --vocab",
+                        quoted(own.term(id)?),
+                        quoted(term)
+                    );
+                    return Err(Error::input(folder.display(), message));
+                }
+            }
+        }
+    }
+    Ok(())
 }

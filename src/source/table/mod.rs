@@ -11,7 +11,8 @@ use std::ops::Range;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use rayon::prelude::*;
-use shardc_reader::format::manifest::{Column, VOCAB};
+use shardc_reader::format::lattice::{ARCHIVE, KEY};
+use shardc_reader::format::manifest::{Column, Type, VOCAB};
 
 use super::fields::Fields;
 use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, Work, until_failure};
@@ -51,8 +52,17 @@ impl Table {
         let files: Vec<_> = found.inputs.par_iter().map(look).collect();
         let (headers, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
         let wanted = options.columns.as_deref();
-        let (taken, note) = columns::take(&found.inputs, &headers, wanted)?;
-        found.notes.extend(note.filter(|_| found.dataset.is_none()));
+        let (mut taken, note) = columns::take(&found.inputs, &headers, wanted)?;
+        if imported.tables.contains_key(ARCHIVE) {
+            // The keys of lattices stay mapped.
+            let is_key =
+                |taken: &&mut Taken| taken.name == KEY && taken.column().ty == Type::String;
+            taken
+                .iter_mut()
+                .filter(is_key)
+                .for_each(|key| key.storage = Storage::Bytes(Type::String));
+        }
+        found.notes.extend(note.filter(|_| found.datasets.is_empty()));
         let columns: Vec<_> = taken.iter().map(Taken::column).collect();
         if columns.iter().all(|column| !column.mapped) {
             let message = format!(
@@ -62,6 +72,7 @@ impl Table {
             );
             return Err(Error::input(&found.inputs[0].origin, message));
         }
+        files::check_terms(&found.datasets, &imported.tables)?;
         let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
         let fields = Fields::new(columns, imported, words)?;
         if options.vocab.is_some() {

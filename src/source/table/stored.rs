@@ -115,7 +115,8 @@ impl<'a> File<'a> {
                 guarded(|| StreamReader::try_new(start, None)).map(Reader::ArrowStream)
             }
         };
-        let place = format!("at or before offset {}", input.size);
+        let place =
+            format!("at or before offset {}, or with a type that is not Arrow's", input.size);
         Ok(Self { input, stored, reader: reader.map_err(|cause| damaged(input, &place, &cause))? })
     }
 
