@@ -45,7 +45,7 @@ impl Cells {
         })
     }
 
-    pub fn of(values: Values) -> Self {
+    fn of(values: Values) -> Self {
         Self { values, lengths: Vec::new(), strings: Vec::new(), repeats: Vec::new() }
     }
 

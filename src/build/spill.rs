@@ -49,10 +49,12 @@ fn narrow<'a, T: Pod + Into<i64>>(values: &'a [T], buffer: &'a mut Vec<u8>) -> (
             bytes.copy_from_slice(&value.into().to_le_bytes()[..N]);
         }
     }
+    if values.len() > MAX_NARROWED && size_of::<T>() == 4 {
+        return (cast_slice(values), 4);
+    }
     let bits = values.iter().fold(0, |bits, &value| bits | value.into() as u64);
     let is_int32 = |&value: &T| i32::try_from(value.into()).is_ok();
     match bits {
-        _ if values.len() > MAX_NARROWED && size_of::<T>() == 4 => return (cast_slice(values), 4),
         0..=0xff => cut::<T, 1>(values, buffer),
         0x100..=0xffff => cut::<T, 2>(values, buffer),
         _ if size_of::<T>() == 8 && values.iter().all(is_int32) => cut::<T, 4>(values, buffer),

@@ -8,6 +8,11 @@ pub(crate) fn is_space(byte: u8) -> bool {
     matches!(byte, b'\t'..=b'\r' | b' ')
 }
 
+/// [`is_space`], as a pattern for text.
+pub(crate) fn is_ascii_space(c: char) -> bool {
+    u8::try_from(c).is_ok_and(is_space)
+}
+
 #[inline]
 pub(crate) fn is_blank(line: &[u8]) -> bool {
     // From the end, as lines are often indented.

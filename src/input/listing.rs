@@ -86,8 +86,7 @@ impl Listing {
     pub fn finish(self) -> Found {
         let Self { mut roots, passed_over, mut notes, datasets } = self;
         let bases = roots.iter().filter_map(|root| root.base.as_deref());
-        let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
-        let common = bases.reduce(shared).map(Path::to_owned).unwrap_or_default();
+        let common = common_folder(bases).to_owned();
         roots.sort_by(|a, b| split_order(&a.split).cmp(&split_order(&b.split)));
 
         let (mut splits, mut inputs) = (Vec::new(), Vec::new());
@@ -109,4 +108,10 @@ impl Listing {
         }
         Found { splits, inputs, passed_over, notes, datasets }
     }
+}
+
+/// The deepest folder that is or holds each of `folders`.
+pub(crate) fn common_folder<'a>(folders: impl Iterator<Item = &'a Path>) -> &'a Path {
+    let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
+    folders.reduce(shared).unwrap_or(Path::new(""))
 }

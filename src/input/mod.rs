@@ -29,16 +29,16 @@ use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::Result;
 use crate::error::IoContext;
+use crate::{Error, Result};
 
 pub(crate) use blocks::{Block, Cutter, Segment};
 pub(crate) use digest::{Digest, Digesting};
 pub(crate) use discover::discover;
 pub(crate) use fault::{Fault, sound_text};
-pub(crate) use framing::{Framing, is_blank, is_space};
+pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
 pub(crate) use layers::Peeled;
-pub(crate) use listing::{Found, Listing, Root};
+pub(crate) use listing::{Found, Listing, Root, common_folder};
 pub(crate) use select::{Filter, PassedOver, is_litter};
 pub(crate) use stored::{OnRead, Reporting, Stored};
 pub(crate) use unpack::{Part, Unpacker};
@@ -83,13 +83,22 @@ impl Input {
         Stored::open(self, range).cannot("read", self.origin.shown.as_ref())
     }
 
+    /// Its bytes in `range`, all of which it must have.
+    pub fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let read = self.open(self.whole())?.read_at(range.start, &mut bytes);
+        read.cannot("read", self.origin.shown.as_ref()).map(|()| bytes)
+    }
+
     /// Its first `count` bytes, or all if it has fewer.
     pub fn head(&self, count: usize) -> Result<Vec<u8>> {
-        let mut head = vec![0; self.size.min(count as u64) as usize];
-        self.open(self.whole())?
-            .read_at(0, &mut head)
-            .cannot("read", self.origin.shown.as_ref())?;
-        Ok(head)
+        self.bytes(0..self.size.min(count as u64))
+    }
+
+    /// The error for a binary file that breaks its format at `place`.
+    pub fn damaged(&self, place: &str, cause: &str) -> Error {
+        let message = format!("damaged or cut short {place}: {cause}. Fetch or write it again");
+        Error::input(&self.origin, message)
     }
 
     /// Whether its bytes were unpacked or came through a pipe, and so are gone after the build.

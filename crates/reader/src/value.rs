@@ -67,9 +67,9 @@ impl Value<'_> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Ids<'a> {
-    /// From a vocabulary of at most 256 entries.
+    /// Each below 256, as those of a vocabulary of that size are.
     U8(&'a [u8]),
-    /// From a vocabulary of at most 65,536 entries.
+    /// Each below 65,536.
     U16(&'a [u16]),
     /// From a larger vocabulary.
     I32(&'a [i32]),

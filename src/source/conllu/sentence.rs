@@ -29,10 +29,6 @@ pub(super) struct Word<'a> {
     line: u32,
 }
 
-fn fault(cause: String, remedy: &'static str) -> Fault {
-    Fault::Malformed { cause, remedy }
-}
-
 /// Decimal digits alone.
 fn number(field: &str) -> Option<i32> {
     let is_number = !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
@@ -60,7 +56,7 @@ impl<'a> Sentence<'a> {
             Some(word) => {
                 let (head, words) = (word.head + 1, counted(length as u64, "word"));
                 let cause = format!("the head {head} lies beyond its sentence, which has {words}");
-                Err((word.line, fault(cause, "Mend the head")))
+                Err((word.line, Fault::malformed(cause, "Mend the head")))
             }
         }
     }
@@ -94,7 +90,7 @@ impl<'a> Sentence<'a> {
         }
         if count < COLUMNS.len() {
             let cause = format!("{} has {}", quoted(text), counted(count as u64, "field"));
-            return Err(fault(
+            return Err(Fault::malformed(
                 cause,
                 "Give a word at least 8, with tabs between. If the file is no treebank, choose others with --include",
             ));
@@ -106,7 +102,7 @@ impl<'a> Sentence<'a> {
         if number(id) != Some(due as i32) {
             let cause = format!("the word's ID is {}, where {due} is due", quoted(id));
             let remedy = "Number the words from 1, and put a blank line between sentences";
-            return Err(fault(cause, remedy));
+            return Err(Fault::malformed(cause, remedy));
         }
         let head = match (head.trim_ascii(), number(head.trim_ascii())) {
             (_, Some(0)) => ROOT,
@@ -114,7 +110,7 @@ impl<'a> Sentence<'a> {
             ("_" | "", _) => MISSING,
             _ => {
                 let cause = format!("the head {} is no word's ID", quoted(head));
-                return Err(fault(cause, "Write an ID, 0 for the root, or _ for none"));
+                return Err(Fault::malformed(cause, "Write an ID, 0 for the root, or _ for none"));
             }
         };
         let [lemma, upos, xpos, feats, deprel] =

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::locate::{Locator, place_of};
-use crate::input::{Fault, Input, name_from_bytes};
+use crate::input::{Fault, Input, common_folder, name_from_bytes};
 use crate::{Error, Options, Result, Sizes};
 
 #[derive(Default)]
@@ -29,9 +29,7 @@ impl Archives {
 
     /// The deepest folder that holds them all.
     fn folder(&self) -> &Path {
-        let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
-        let folders = self.places.iter().filter_map(|place| place.parent());
-        folders.reduce(shared).unwrap_or(Path::new(""))
+        common_folder(self.places.iter().filter_map(|place| place.parent()))
     }
 
     /// The way to each from that folder.

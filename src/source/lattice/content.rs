@@ -4,7 +4,6 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::locate::Locator;
 use super::{cntk, kaldi};
-use crate::error::IoContext;
 use crate::input::Input;
 use crate::{Options, Result};
 
@@ -67,9 +66,7 @@ fn is_named_as_ark(input: &Input) -> bool {
 
 /// A matrix shows that it is whole, even if its line end is missing.
 fn ends_in_bracket(input: &Input) -> Result<bool> {
-    let mut last = [0];
-    let read = input.open(input.whole())?.read_at(input.size - 1, &mut last);
-    read.cannot("read", input.origin.shown.as_ref()).map(|()| last == *b"]")
+    Ok(input.bytes(input.size - 1..input.size)? == b"]")
 }
 
 /// `is_meant` says that there is no doubt that the file is an input.

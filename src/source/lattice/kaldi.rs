@@ -3,7 +3,7 @@
 use memchr::{memchr, memchr2};
 
 use super::extent::{Result, Unsized, Walk, bad};
-use crate::input::{Fault, is_space};
+use crate::input::{Fault, is_ascii_space, is_space};
 use crate::printing::quoted;
 
 const FST_MAGIC: [u8; 4] = [0xd6, 0xfd, 0xb2, 0x7e];
@@ -18,12 +18,11 @@ pub(super) fn is_binary(object: &[u8]) -> bool {
 /// The key, the path and the offset of a line.
 pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, u64), Fault> {
     const COPY: &str = "Have Kaldi write these objects to an ark, and compile that";
-    let is_gap = |c: char| u8::try_from(c).is_ok_and(is_space);
-    let Some((key, rest)) = line.trim_matches(is_gap).split_once(is_gap) else {
+    let Some((key, rest)) = line.trim_matches(is_ascii_space).split_once(is_ascii_space) else {
         let cause = format!("{} has a key and no path", quoted(line));
         return Err(Fault::malformed(cause, "Write it as KEY ARK:OFFSET"));
     };
-    let rest = rest.trim_start_matches(is_gap);
+    let rest = rest.trim_start_matches(is_ascii_space);
     let is = |what| Err(Fault::malformed(format!("{} is {what}", quoted(rest)), COPY));
     match rest.rsplit_once(':') {
         _ if rest.ends_with('|') || rest.starts_with('|') => {

@@ -6,7 +6,6 @@ use super::entries::{Entries, Origin, Record};
 use super::extent::bad;
 use super::window::{MISMATCH, Place, SPAN, Window};
 use super::{cntk, kaldi};
-use crate::error::IoContext;
 use crate::input::{Fault, Input, Loading};
 use crate::{Options, Result, Sizes};
 
@@ -69,10 +68,7 @@ pub(super) fn measure(
 }
 
 fn check_text(Place { archive, offset, .. }: Place) -> Result<Result<(), Fault>> {
-    let mut before = vec![0; offset.min(kaldi::MAX_KEY as u64) as usize];
-    let start = offset - before.len() as u64;
-    let read = archive.open(archive.whole())?.read_at(start, &mut before);
-    read.cannot("read", archive.origin.shown.as_ref())?;
+    let before = archive.bytes(offset.saturating_sub(kaldi::MAX_KEY as u64)..offset)?;
     let fault = || Fault::malformed("no object starts there", MISMATCH);
     Ok(kaldi::follows_key(&before).then_some(()).ok_or_else(fault))
 }

@@ -21,9 +21,7 @@ pub(super) struct Chunks<'a, R> {
 }
 
 pub(super) fn damaged(input: &Input, offset: u64, cause: &str) -> Error {
-    let message =
-        format!("damaged or cut short at offset {offset}: {cause}. Fetch or write it again");
-    Error::input(&input.origin, message)
+    input.damaged(&format!("at offset {offset}"), cause)
 }
 
 impl<'a, R: Read> Chunks<'a, R> {

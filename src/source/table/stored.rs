@@ -84,11 +84,6 @@ enum Reader {
     ArrowStream(StreamReader<Stored>),
 }
 
-fn damaged(input: &Input, place: &str, cause: &str) -> Error {
-    let message = format!("damaged or cut short {place}: {cause}. Fetch or write it again");
-    Error::input(&input.origin, message)
-}
-
 impl<'a> File<'a> {
     pub fn open(input: &'a Input) -> Result<Self> {
         let mut stored = input.open(input.whole())?;
@@ -117,7 +112,7 @@ impl<'a> File<'a> {
         };
         let place =
             format!("at or before offset {}, or with a type that is not Arrow's", input.size);
-        Ok(Self { input, stored, reader: reader.map_err(|cause| damaged(input, &place, &cause))? })
+        Ok(Self { input, stored, reader: reader.map_err(|cause| input.damaged(&place, &cause))? })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -180,7 +175,7 @@ impl<'a> File<'a> {
             let (at, batch) = next();
             let batch = batch.and_then(|b| guarded(|| b.map(|b| b.project(wanted)).transpose()));
             let place = || format!("at or before offset {at}");
-            match batch.map_err(|cause| damaged(self.input, &place(), &cause))? {
+            match batch.map_err(|cause| self.input.damaged(&place(), &cause))? {
                 Some(batch) if visit(batch.clone(), &mut row) => {}
                 _ => return Ok(()),
             }
@@ -202,7 +197,7 @@ impl<'a> File<'a> {
             if range.contains(&self.share(number, groups.len())) && end != row {
                 let offset = group.columns().first().map_or(0, |first| first.data_page_offset());
                 let place = format!("in row group {number}, near offset {offset}");
-                let fail = |cause: String| damaged(self.input, &place, &cause);
+                let fail = |cause: String| self.input.damaged(&place, &cause);
                 let file = Chunks(self.stored.clone(), self.input.size);
                 let reader =
                     ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())

@@ -3,14 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::input::is_space;
+use crate::input::is_ascii_space;
 use crate::printing::quoted;
 use crate::vocab::TermList;
 use crate::{Error, Result};
-
-pub(super) fn is_ascii_space(c: char) -> bool {
-    u8::try_from(c).is_ok_and(is_space)
-}
 
 pub(super) fn trim(text: &str) -> &str {
     text.trim_matches(is_ascii_space)

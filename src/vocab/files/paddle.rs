@@ -6,8 +6,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::lines::{Lines, is_ascii_space};
-use crate::input::read_text;
+use super::lines::Lines;
+use crate::input::{is_ascii_space, read_text};
 use crate::printing::quoted;
 use crate::tokenize::is_python2_space;
 use crate::vocab::TermList;

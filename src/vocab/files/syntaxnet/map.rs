@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::MAPS;
+use crate::input::is_ascii_space;
 use crate::printing::{counted, quoted};
 use crate::vocab::TermList;
-use crate::vocab::files::lines::{is_ascii_space, trim};
+use crate::vocab::files::lines::trim;
 use crate::{Error, Result};
 
 /// The term and the count of a line. Real terms hold spaces, and even end in one.
