@@ -3,7 +3,7 @@
 //!
 //! A [`Build`] turns inputs and [`Options`] into a dataset. [`reader`] is the small crate that
 //! reads one and makes batches of it; training code can depend on that alone. An [`Export`] stores
-//! such batches.
+//! such batches, and an [`Encoder`] gives new text the ids that it would have had in a dataset.
 //!
 //! ```
 //! use shardc::{Build, Kind, Options};
@@ -26,6 +26,7 @@ mod build;
 mod cells;
 #[doc(hidden)]
 pub mod cli;
+mod encoder;
 mod error;
 mod examine;
 mod guard;
@@ -41,11 +42,12 @@ mod vocab;
 mod write;
 
 pub use build::{Build, Export, Progress, Report, Stage};
+pub use encoder::Encoder;
 pub use error::{Error, Result};
 pub use examine::verify;
 pub use options::{
-    Blank, Codec, EmbeddingsFormat, Keys, Kind, Lower, Normalizer, OnError, Oov, Options, Preset,
-    Rows, Sizes, SpacedWords, Tokenizer, Tree,
+    Blank, Codec, EmbeddingsFormat, Format, Keys, Kind, Lower, Normalizer, OnError, Oov, Options,
+    Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 pub use shardc_reader as reader;
 pub use vocab::{VocabFormat, save_vocab};

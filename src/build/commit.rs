@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{self, Component, Path, PathBuf};
 
 use shardc_reader::format::manifest::{self, Manifest};
@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use super::card;
 use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::{Error, Result, write};
 
 /// A hidden folder on the output's file system. Dropping it removes all that is in it.
 #[derive(Debug)]
@@ -106,15 +106,8 @@ impl Staging {
 /// Writes the card and the manifest.
 pub(super) fn describe(dataset: &Path, manifest: &Manifest) -> Result<()> {
     let json = serde_json::to_string_pretty(manifest).cannot("write", dataset)? + "\n";
-    write_file(&dataset.join(card::FILE_NAME), card::render(manifest).as_bytes())?;
-    write_file(&dataset.join(manifest::FILE_NAME), json.as_bytes())
-}
-
-/// Writes a new file, in a new folder if need be, and syncs it.
-pub(super) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).cannot("write", path)?;
-    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());
-    File::create_new(path).and_then(write).cannot("write", path)
+    write::file(&dataset.join(card::FILE_NAME), card::render(manifest).as_bytes())?;
+    write::file(&dataset.join(manifest::FILE_NAME), json.as_bytes())
 }
 
 fn sync_folder(folder: &Path) -> Result<()> {
@@ -165,10 +158,7 @@ fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
         }
         error => error.into(),
     })?;
-    let files = manifest
-        .files()
-        .map(|(file, _)| &file.path[..])
-        .chain([manifest::FILE_NAME, card::FILE_NAME]);
+    let files = manifest.paths().chain([manifest::FILE_NAME, card::FILE_NAME]);
     let ours: HashSet<&Path> = files.flat_map(|file| Path::new(file).ancestors()).collect();
     for entry in WalkDir::new(output).min_depth(1).sort_by_file_name() {
         let entry = entry.cannot("list", given)?;

@@ -10,7 +10,7 @@ use super::{Context, Stage};
 use crate::cells::Cells;
 use crate::input::{Digest, Part, PassedOver};
 use crate::memory::{Backlog, lock};
-use crate::source::{Reading, Tally, Work};
+use crate::source::{Batch, Reading, Share, Tally, Work};
 use crate::vocab::Lexicon;
 use crate::{OnError, Result};
 
@@ -32,6 +32,8 @@ pub(super) struct CountedBlock {
     pub columns: Vec<Extent>,
     pub lines: Extent,
     pub tallies: Vec<Tally>,
+    /// The rows of each share, and the number of its split.
+    pub held: Vec<(usize, CountedBlock)>,
 }
 
 /// Lots are read in parallel, and so are the blocks of one lot. Returns those of each piece.
@@ -43,12 +45,13 @@ pub(super) fn count(
 ) -> Vec<Vec<CountedLot>> {
     let parts = pieces.iter().flat_map(|piece| &piece.parts);
     context.meter.start(Stage::Count, parts.map(|part| part.range.end - part.range.start).sum());
-    let counted = context.counted_splits();
-    let lots = pieces.iter().flat_map(|piece| piece.lots().map(|lot| (lot, counted[piece.split])));
+    let lots = pieces.iter().flat_map(|piece| piece.lots().map(|lot| (lot, piece.split)));
     let lots: Vec<_> = lots.collect();
     let counter = Counter {
         context,
         lots: &lots,
+        counted: context.counted_splits(),
+        shares: Share::all(context.options, context.splits),
         lexicons,
         spill,
         results: lots.iter().map(|_| Mutex::default()).collect(),
@@ -72,8 +75,11 @@ pub(super) fn count(
 
 struct Counter<'a> {
     context: &'a Context<'a>,
-    /// Each with whether its words are counted.
-    lots: &'a [(&'a [Part], bool)],
+    /// Each with the number of its split.
+    lots: &'a [(&'a [Part], usize)],
+    /// By split.
+    counted: Vec<bool>,
+    shares: Vec<Vec<Share>>,
     lexicons: &'a [Lexicon],
     spill: &'a Spill,
     results: Vec<Mutex<CountedLot>>,
@@ -113,24 +119,10 @@ impl Counter<'_> {
     }
 
     fn parse(&self, lot: usize, number: usize, work: Work) {
-        let (lexicons, counted) = (self.lexicons, self.lots[lot].1);
-        let batch = (work.parse)(Reading { lexicons, counted, order: (lot, number) });
-        let result = batch.and_then(|batch| {
-            let columns = batch.columns.iter().map(|cells| self.spill.put(cells));
-            let rows = batch.tallies.iter().map(|tally| tally.rows as usize).sum::<usize>();
-            let lines = Cells::int32(batch.lines.into_iter().map(|line| line as i32));
-            Ok(CountedBlock {
-                bytes: batch.bytes,
-                weight: batch
-                    .columns
-                    .iter()
-                    .map(Cells::weight)
-                    .fold(rows.max(batch.weight), usize::max),
-                columns: columns.collect::<Result<_>>()?,
-                lines: self.spill.put(&lines)?,
-                tallies: batch.tallies,
-            })
-        });
+        let (lexicons, split) = (self.lexicons, self.lots[lot].1);
+        let (counted, shares) = (self.counted[split], &self.shares[split][..]);
+        let batch = (work.parse)(Reading { lexicons, counted, shares, order: (lot, number) });
+        let result = batch.and_then(|batch| self.spill(batch, shares));
         let skip = self.context.options.on_error == Some(OnError::Skip);
         let is_sound =
             |block: &CountedBlock| skip || block.tallies.iter().all(|t| t.rejected.is_empty());
@@ -138,5 +130,27 @@ impl Counter<'_> {
             self.first_failure.fetch_min(lot, Relaxed);
         }
         lock(&self.results[lot]).blocks.push((number, result));
+    }
+
+    fn spill(&self, batch: Batch, shares: &[Share]) -> Result<CountedBlock> {
+        let columns = batch.columns.iter().map(|cells| self.spill.put(cells));
+        let rows = batch.tallies.iter().map(|tally| tally.rows as usize).sum::<usize>();
+        let lines = Cells::int32(batch.lines.into_iter().map(|line| line as i32));
+        let held = shares
+            .iter()
+            .zip(batch.held)
+            .map(|(share, held)| Ok((share.split, self.spill(held, &[])?)));
+        Ok(CountedBlock {
+            bytes: batch.bytes,
+            weight: batch
+                .columns
+                .iter()
+                .map(Cells::weight)
+                .fold(rows.max(batch.weight), usize::max),
+            columns: columns.collect::<Result<_>>()?,
+            lines: self.spill.put(&lines)?,
+            tallies: batch.tallies,
+            held: held.collect::<Result<_>>()?,
+        })
     }
 }

@@ -73,6 +73,7 @@ impl Identity {
 pub(super) fn intact(output: &Path) -> Option<Manifest> {
     Manifest::read(output).ok().filter(|manifest| {
         output.join(card::FILE_NAME).is_file()
+            && manifest.tokenizer().is_none_or(|tokenizer| tokenizer.read(output).is_ok())
             && manifest.files().all(|(file, columns)| Shard::open(output, file, columns).is_ok())
     })
 }

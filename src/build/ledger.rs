@@ -11,8 +11,9 @@ use super::plan::Piece;
 use super::spill::Extent;
 use crate::cells::GROUP_VALUES;
 use crate::input::{Digest, Fault, PassedOver, Stream};
+use crate::options::TRAIN;
 use crate::printing::counted;
-use crate::source::Unit;
+use crate::source::{Tally, Unit};
 use crate::{Error, OnError, Result};
 
 #[derive(Debug, Default)]
@@ -96,21 +97,27 @@ impl Ledger {
     }
 
     fn add_piece(&mut self, context: &Context, piece: &Piece, lots: Vec<CountedLot>) -> Result<()> {
-        // A compressed piece may unpack to the text of many shards.
-        let (mut bytes, mut shard_end) = (0_u64, 0);
+        // By split: the shard that is being filled, and the bytes of the piece at which it ends. A
+        // compressed piece may unpack to the text of many shards.
+        let (mut bytes, mut open) = (0_u64, vec![(0, 0); context.splits.len()]);
         for (parts, mut counted) in piece.lots().zip(lots) {
             counted.blocks.sort_by_key(|(number, _)| *number);
             for (_, block) in counted.blocks {
                 let block = block?;
-                let first_row = self.counts[piece.split].rows;
-                let runs = self.add_segments(context, piece.split, &block)?;
-                if !runs.is_empty() {
-                    if bytes >= shard_end {
-                        self.shards.push(Shard { split: piece.split, groups: Vec::new() });
-                        shard_end = (bytes + 1).next_multiple_of(context.options.shard_bytes());
+                let first_lines = self.add_lines(&block);
+                let held = block.held.iter().map(|(split, held)| (*split, held));
+                for (split, rows) in [(piece.split, &block)].into_iter().chain(held) {
+                    let first_row = self.counts[split].rows;
+                    let runs = self.add_records(context, split, rows, &first_lines)?;
+                    let (shard, end) = &mut open[split];
+                    if !runs.is_empty() {
+                        if bytes >= *end {
+                            *shard = self.shards.len();
+                            *end = (bytes + 1).next_multiple_of(context.options.shard_bytes());
+                            self.shards.push(Shard { split, groups: Vec::new() });
+                        }
+                        self.shards[*shard].add_block(first_row, rows, runs);
                     }
-                    let shard = self.shards.len() - 1;
-                    self.shards[shard].add_block(first_row, &block, runs);
                 }
                 bytes += block.bytes as u64;
             }
@@ -123,25 +130,33 @@ impl Ledger {
         Ok(())
     }
 
-    fn add_segments(
+    /// Returns the number of each segment's first line.
+    fn add_lines(&mut self, block: &CountedBlock) -> Vec<u64> {
+        let first_line = |Tally { segment, lines, .. }: &Tally| {
+            if segment.starts_stream {
+                self.lines = segment.stream.layout.header_lines() as u64;
+                if segment.range.is_empty() && segment.fault.is_none() {
+                    self.empty_files.push(segment.stream.clone());
+                }
+            }
+            self.lines += u64::from(*lines);
+            self.lines - u64::from(*lines) + 1
+        };
+        block.tallies.iter().map(first_line).collect()
+    }
+
+    fn add_records(
         &mut self,
         context: &Context,
         split: usize,
         block: &CountedBlock,
+        first_lines: &[u64],
     ) -> Result<Vec<Run>> {
         let skip = context.options.on_error == Some(OnError::Skip);
         let mut runs = Vec::new();
-        for tally in &block.tallies {
+        for (tally, &first_line) in block.tallies.iter().zip(first_lines) {
             let segment = &tally.segment;
             let stream = || segment.stream.clone();
-            if segment.starts_stream {
-                self.lines = 0;
-                if segment.range.is_empty() && segment.fault.is_none() {
-                    self.empty_files.push(stream());
-                }
-            }
-            let first_line = self.lines + 1;
-            self.lines += u64::from(tally.lines);
             for (line, fault) in tally.rejected.iter().cloned() {
                 let rejected =
                     Rejected { stream: stream(), line: first_line + u64::from(line), fault };
@@ -170,21 +185,28 @@ impl Ledger {
             [only] => only.origin.to_string(),
             all => format!("{} and {} more", all[0].origin, all.len() - 1),
         };
-        let cause =
-            match (self.rejected.first(), self.counts.iter().map(|counts| counts.skipped).sum()) {
-                (Some(first), _) => {
-                    let (stream, fault) = (first.stream.clone(), first.fault.clone().for_good());
-                    let first = Rejected { stream, fault, ..*first }.error(context);
-                    format!("every record is rejected or blank. The first: {first}")
-                }
-                (None, 0_u64) if context.source.unit() == Unit::Record => {
-                    "the input is empty. Check the path".into()
-                }
-                (None, 0) => "the input is empty, or holds only blank lines. Check the path".into(),
-                (None, blank) => {
-                    format!("the input holds only blank rows ({blank}). Check the path")
-                }
-            };
+        let cause = match (
+            self.rejected.first(),
+            self.counts.iter().map(|counts| counts.skipped).sum(),
+        ) {
+            (Some(first), _) => {
+                let (stream, fault) = (first.stream.clone(), first.fault.clone().for_good());
+                let first = Rejected { stream, fault, ..*first }.error(context);
+                format!("every record is rejected or blank. The first: {first}")
+            }
+            (None, 0_u64) if context.source.unit() == Unit::Record => {
+                "the input is empty. Check the path".into()
+            }
+            (None, 0) => "the input is empty, or holds only blank lines. Check the path".into(),
+            (None, skipped) if context.options.labels.is_some() => {
+                format!(
+                    "all records ({skipped}) are blank, or have a class that is not in --labels. Check those"
+                )
+            }
+            (None, blank) => {
+                format!("the input holds only blank rows ({blank}). Check the path")
+            }
+        };
         Error::corpus(format!("{inputs}: there are no rows: {cause}"))
     }
 
@@ -210,12 +232,19 @@ impl Ledger {
         column
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = String> {
+    pub fn notes(&self, context: &Context) -> impl Iterator<Item = String> {
         let replaced = counted(self.counts.iter().map(|c| c.replaced).sum(), "bad byte sequence");
         let mended = self.first_mended.as_ref().map(|first| {
             format!("--lossy replaced {replaced} with U+FFFD, the first in {}", first.origin)
         });
-        self.empty_files_note().into_iter().chain(mended)
+        let options = context.options;
+        let is_shared =
+            |name: &str| name == TRAIN || options.holdout.iter().any(|(own, _)| own == name);
+        let mut splits =
+            context.splits.iter().zip(&self.counts).filter(|_| !options.holdout.is_empty());
+        let barren = splits.find(|(name, counts)| counts.rows == 0 && is_shared(name));
+        let barren = barren.map(|(name, _)| format!("--holdout leaves the split {name} no row"));
+        self.empty_files_note().into_iter().chain(mended).chain(barren)
     }
 
     fn empty_files_note(&self) -> Option<String> {

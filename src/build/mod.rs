@@ -102,7 +102,7 @@ impl Build {
         let mut given = self.options.clone();
         given.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
         given.check(self.kind)?;
-        let unpacker = Unpacker::new(&given)?;
+        let unpacker = Unpacker::new(self.kind, &given)?;
         let threads = thread_pool(given.threads, &self.output)?;
         let staging = Staging::new(&self.output)?;
         let meter = Meter::new(&*self.on_progress);
@@ -188,7 +188,7 @@ fn compile(
         recoders.push(recoder);
         vocabularies.push((name, vocabulary));
     }
-    notes.extend(ledger.notes());
+    notes.extend(ledger.notes(context));
     context.source.finish(&mut vocabularies, notes)?;
     let mut recoders = recoders.into_iter();
     let codings = vocabularies.iter().map(|&(name, ref table)| {
@@ -232,7 +232,6 @@ impl Context<'_> {
 
     /// For each split, whether its words count towards the vocabulary.
     fn counted_splits(&self) -> Vec<bool> {
-        let counted = |name| self.options.count_splits.iter().flatten().any(|other| other == name);
-        self.splits.iter().map(counted).collect()
+        self.splits.iter().map(|name| self.options.counts(name)).collect()
     }
 }

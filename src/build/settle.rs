@@ -7,7 +7,7 @@ use shardc_reader::view::Available;
 
 use super::{Identity, Meter, Staging};
 use crate::input::{self, Found, Unpacker};
-use crate::source::{Setting, Source};
+use crate::source::{Setting, Share, Source};
 use crate::vocab::{self, TermList};
 use crate::{Kind, Options, Result, Tree};
 
@@ -31,7 +31,9 @@ pub(super) fn settle(
     let (output, scratch) = (staging.output(), staging.scratch());
     let setting = Setting { unpacker, output, scratch, loading: meter };
     let listing = input::discover(given, &unpacker.filter, output, scratch)?;
-    let mut found = kind.arrange(listing, given, setting)?.finish();
+    let held = given.holdout.iter().map(|(name, _)| &name[..]);
+    let mut found = kind.arrange(listing, given, setting)?.finish(held);
+    Share::check(given, &found.splits)?;
     let mut imported =
         vocab::import(given, found.datasets.first().map(PathBuf::as_path), scratch, meter)?;
     let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
@@ -60,6 +62,7 @@ fn available(options: &Options, words: Option<&TermList>) -> Available {
             Some(list) => list.specials.keys().copied().collect(),
             None => options.specials.iter().map(|(role, _)| *role).collect(),
         },
+        margin: words.and_then(|list| list.tokenizer.as_ref()).map_or(0, |t| t.template.margin()),
         tree: words.is_some_and(|list| list.tree.is_some())
             || options.tree.is_some_and(|tree| tree != Tree::None),
         vectors: words.is_some_and(|list| list.vectors.is_some()),

@@ -156,7 +156,7 @@ fn options_of(kind: Kind) -> impl Fn(clap::Arg) -> clap::Arg {
 #[derive(Debug, clap::Args)]
 pub(super) struct Compile {
     /// For the split train: a file, folder, glob, tar or zip archive, ARCHIVE::MEMBER, or - for standard
-    /// input. Gzip is found by content
+    /// input. Gzip, zstd, bzip2 and xz are found by content
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
     /// The dataset's folder: absent, empty, or a dataset to replace

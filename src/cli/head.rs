@@ -10,9 +10,9 @@ use shardc_reader::{Batch, Dataset, Value};
 use super::Failure;
 use super::args::Head;
 use super::terminal::{printable, say, write_json};
-use crate::Error;
 use crate::examine::{self, Cell, Row};
 use crate::printing::counted;
+use crate::{Encoder, Error};
 
 /// A list of wide numbers, or a binary, is shown whole up to this length.
 const SHOWN: usize = 16;
@@ -53,11 +53,12 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
             .filter_map(|c| Some((&c.name[..], c.table.as_deref()?)))
             .collect(),
     };
-    let separator = if manifest.options["tokenizer"] == "chars" { "" } else { " " };
+    let has_words = !args.json && dataset.table_names().any(|name| name == VOCAB);
+    let words = has_words.then(|| Encoder::new(&dataset)).transpose()?;
     // The columns of the other kinds are known, and some are not worth showing.
     let shows_all = !["text", "labels", "conllu"].contains(&dataset.kind())
         && !manifest.columns.iter().any(|column| manifest.view.is_some() && column.holds_words());
-    let decoder = Decoder { dataset: &dataset, separator, tables, shows_all };
+    let decoder = Decoder { dataset: &dataset, words, tables, shows_all };
     let print = |row: &Row| -> Result<(), Failure> {
         if args.json {
             write_json(out, &serde_json::to_string(&JsonRow(row)).map_err(io::Error::from)?)?;
@@ -80,8 +81,7 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
 
 struct Decoder<'a> {
     dataset: &'a Dataset,
-    /// Between two words.
-    separator: &'a str,
+    words: Option<Encoder>,
     /// The table of each coded column.
     tables: HashMap<&'a str, &'a str>,
     /// Whether to show the mapped columns that are neither terms nor lists of small integers.
@@ -148,11 +148,13 @@ impl Decoder<'_> {
         let Some(name) = table else {
             return Ok(numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(" "));
         };
+        if let Some(words) = self.words.as_ref().filter(|_| name == VOCAB) {
+            return Ok(words.decode(numbers)?);
+        }
         let table = self.dataset.table(name)?;
         let terms = numbers.iter().map(|&id| if id == -1 { Ok("") } else { table.term(id) });
         let terms = terms.map(|term| term.map(|term| if term.is_empty() { "_" } else { term }));
-        let separator = if name == VOCAB { self.separator } else { " " };
-        Ok(terms.collect::<Result<Vec<_>, _>>()?.join(separator))
+        Ok(terms.collect::<Result<Vec<_>, _>>()?.join(" "))
     }
 }
 

@@ -99,7 +99,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         Command::Verify { dataset: path, archives } => {
             let dataset = archives.open(&path)?;
             crate::verify(&dataset)?;
-            let files = counted(dataset.manifest().files().count() as u64, "file");
+            let files = counted(dataset.manifest().paths().count() as u64, "file");
             let rows =
                 counted(dataset.splits().iter().map(|split| split.len() as u64).sum(), "row");
             writeln!(

@@ -14,7 +14,7 @@ use crate::error::IoContext;
 
 /// Checks a dataset in full, on all cores, and returns the first fault.
 ///
-/// Every shard and table must have its checksum. Every mapped value must be what the `arrow`
+/// Every shard and table, and the tokenizer, must have its checksum. Every mapped value must be what the `arrow`
 /// Parquet reader decodes, and every id must be in its table. The manifest's counts of rows and
 /// tokens must be true, and a split's folder must hold nothing but its shards. Every lattice must be
 /// found by its key and, if it was left in its archive, be unchanged there.
@@ -23,6 +23,7 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
     for table in manifest.tables.values() {
         check_file(dataset, &table.file, &table.columns, 0)?;
     }
+    manifest.tokenizer().map(|tokenizer| tokenizer.read(dataset.path())).transpose()?;
     for split in &manifest.splits {
         let files: Vec<_> =
             split.shards.iter().zip(first_rows(split.shards.iter().map(|f| f.rows))).collect();

@@ -20,7 +20,8 @@ pub(crate) struct Block {
 #[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub stream: Arc<Stream>,
-    /// Its text in the block: empty, or whole records and a final LF. It holds no CR.
+    /// Its text in the block: empty, or whole records and, but for objects of JSON, a final LF. It
+    /// holds no CR.
     pub range: Range<usize>,
     /// Whether its first line is line 1.
     pub starts_stream: bool,
@@ -45,6 +46,7 @@ impl Block {
 }
 
 pub(crate) struct Cutter<'a> {
+    /// That of plain text.
     framing: Framing,
     /// The size at which a block is full. It grows past that to finish a record.
     target: usize,
@@ -74,13 +76,16 @@ impl<'a> Cutter<'a> {
         mut starts_stream: bool,
         text: &mut dyn Read,
     ) -> io::Result<()> {
-        let stream = Arc::new(stream);
-        let mut after_cr = false;
-        let mut searched = self.filled;
+        let (framing, stream) = (stream.layout.framing(self.framing), Arc::new(stream));
+        let (mut after_cr, mut searched) = (false, 0);
         while self.fill(text, &mut after_cr)? {
             let start = self.block.len();
             let pending = &self.block.buffer[start..self.filled];
-            let cut = self.framing.last_cut(pending, searched - start);
+            // A search from the start is not repeated until a long record has doubled.
+            if framing.has_context() && pending.len() <= MAX_RECORD.min(2 * searched) {
+                continue;
+            }
+            let cut = framing.last_cut(pending, searched);
             if cut.is_none() && pending.len() > MAX_RECORD {
                 self.push(&stream, start, starts_stream, Some(Fault::TooLong));
                 self.filled = start;
@@ -93,7 +98,7 @@ impl<'a> Cutter<'a> {
             if !self.block.segments.is_empty() {
                 self.flush()?;
             }
-            searched = self.filled;
+            searched = self.filled - self.block.len();
         }
         if self.filled > self.block.len() && self.block.buffer[self.filled - 1] != b'\n' {
             self.block.buffer[self.filled] = b'\n';
@@ -163,7 +168,7 @@ impl<'a> Cutter<'a> {
 
 /// Turns CR LF and CR into LF, in place, and returns the new length. `after_cr` carries a CR at
 /// the very end over to the next call.
-fn unify_line_ends(bytes: &mut [u8], after_cr: &mut bool) -> usize {
+pub(super) fn unify_line_ends(bytes: &mut [u8], after_cr: &mut bool) -> usize {
     let (mut read, mut written) = (0, 0);
     while read < bytes.len() {
         if std::mem::take(after_cr) && bytes[read] == b'\n' {

@@ -33,6 +33,7 @@ pub(crate) enum Fault {
     Utf16(&'static str),
     Utf32,
     NotText(&'static str),
+    Columnar,
     Packed(&'static str),
     Nested,
     TooLong,
@@ -90,7 +91,7 @@ impl Fault {
 
     /// Whether `--on-error skip` can go on past it.
     pub fn can_skip(&self) -> bool {
-        !matches!(self, Self::TooLong | Self::Fatal { .. })
+        !matches!(self, Self::TooLong | Self::Columnar | Self::Fatal { .. })
     }
 
     fn remedy(&self) -> String {
@@ -110,9 +111,15 @@ impl Fault {
             Self::NotText(_) => {
                 "Choose files with --include, or leave it out with --on-error skip".into()
             }
+            Self::Columnar => {
+                "For text and labels, unpack it if it is packed, and name it *.parquet".into()
+            }
             Self::Packed(_) => "Unpack it first, or pipe its text in as the input -".into(),
             Self::Nested => "Unpack the outer layer first, or choose files with --include".into(),
-            Self::TooLong => "Break it into lines, or choose a smaller unit with --rows".into(),
+            Self::TooLong => {
+                "Close any open quote, break it into lines, or choose a smaller unit with --rows"
+                    .into()
+            }
         }
     }
 }
@@ -129,8 +136,12 @@ impl fmt::Display for Fault {
             Self::Utf16(_) => write!(f, "the file looks like UTF-16 without a byte-order mark"),
             Self::Utf32 => write!(f, "the file is UTF-32, which shardc does not decode"),
             Self::NotText(what) => write!(f, "the file is {what}, not text"),
+            Self::Columnar => write!(f, "the file is Parquet or Arrow, not text"),
             Self::Packed(format) => {
-                write!(f, "the file is packed with {format}; shardc reads gzip, tar and zip")
+                write!(
+                    f,
+                    "the file is packed with {format}; shardc reads gzip, zstd, bzip2, xz, tar and zip"
+                )
             }
             Self::Nested => {
                 write!(f, "the file is an archive in an archive, or compressed many times")

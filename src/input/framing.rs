@@ -2,6 +2,9 @@
 
 use std::io::{self, BufRead};
 
+use super::delimited::Dialect;
+use super::objects;
+
 /// ASCII white space: 09 to 0D, and 20.
 #[inline]
 pub(crate) fn is_space(byte: u8) -> bool {
@@ -25,10 +28,20 @@ pub(crate) enum Framing {
     LineEnd,
     BlankLine,
     FileEnd,
+    /// A line end outside quotes.
+    RecordEnd(Dialect),
+    /// The brace that closes an object of JSON.
+    ObjectEnd,
 }
 
 impl Framing {
-    /// The last cut in `text`, which has LF line ends. `text[..searched]` is known to have none.
+    /// Whether a cut can be told only by reading on from an earlier one.
+    pub fn has_context(self) -> bool {
+        matches!(self, Self::RecordEnd(_) | Self::ObjectEnd)
+    }
+
+    /// The last cut in `text`, which starts at one and has LF line ends. `text[..searched]` is known to
+    /// have none.
     pub fn last_cut(self, text: &[u8], searched: usize) -> Option<usize> {
         let mut line_ends = memchr::memrchr_iter(b'\n', &text[searched..]).map(|at| searched + at);
         let line_end = match self {
@@ -40,14 +53,16 @@ impl Framing {
                     .is_none_or(|&byte| byte == b'\n')
             }),
             Self::FileEnd => None,
+            Self::RecordEnd(dialect) => return dialect.last_cut(text),
+            Self::ObjectEnd => return objects::last_cut(text),
         };
         line_end.map(|end| end + 1)
     }
 
     /// The distance to the next cut in `raw`, which may start inside a record and have any line
-    /// ends. `None` if the file ends first.
+    /// ends. `None` if the file ends first, or no cut can be told.
     pub fn next_cut(self, raw: &mut impl BufRead) -> io::Result<Option<u64>> {
-        if self == Self::FileEnd {
+        if self == Self::FileEnd || self.has_context() {
             return Ok(None);
         }
         let mut distance = 0;

@@ -3,18 +3,17 @@
 use std::io::{self, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
-use flate2::bufread::MultiGzDecoder;
 
 use super::archive::zip::Zip;
 use super::archive::{Members, Visit, tar};
 use super::decode::Decoding;
 use super::sniff::{Format, sniff};
 use super::stored::{Counting, OnRead, Reporting};
-use super::{Cutter, Fault, Filter, Input, Origin, PassedOver, Stream};
+use super::{Cutter, Detector, Fault, Filter, Input, Layout, Origin, PassedOver, Stream};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
-/// Enough for a gzip member of a twice-compressed archive, and an end to gzip files that hold themselves.
+/// Enough for a compressed member of a twice-compressed archive, and an end to files that hold themselves.
 const MAX_LAYERS: usize = 4;
 const BUFFER_BYTES: usize = 32 << 10;
 
@@ -23,7 +22,7 @@ pub(crate) struct Peeled<'a> {
     pub origin: Origin,
     /// Its name in its archive.
     pub(super) member: Option<&'a str>,
-    format: Format,
+    pub(super) format: Format,
     /// The bytes that were read to tell its format.
     head: Vec<u8>,
     rest: &'a mut dyn Read,
@@ -55,22 +54,41 @@ impl<'a> Peeled<'a> {
     pub fn fault(&self) -> Option<Fault> {
         match &self.format {
             Format::Text(..) => None,
-            Format::Gzip | Format::Tar | Format::Zip => Some(Fault::Nested),
+            Format::Compressed(_) | Format::Tar | Format::Zip => Some(Fault::Nested),
             Format::Unreadable(fault) => Some(fault.clone()),
         }
     }
 
-    /// Hands its text to `cutter`, or why it has none.
-    pub fn feed(self, cutter: &mut Cutter) -> io::Result<()> {
+    /// Hands its text to `cutter`, or why it has none. Without a `detector`, the text is plain.
+    pub fn feed(self, cutter: &mut Cutter, detector: Option<&Detector>) -> io::Result<()> {
+        self.open(detector, |stream, text| match text {
+            Ok(text) => cutter.feed(stream, true, text),
+            Err(fault) => {
+                cutter.reject(stream, fault);
+                Ok(())
+            }
+        })
+    }
+
+    /// Calls `read` with its text in UTF-8, or with why it has none.
+    pub(super) fn open<T>(
+        self,
+        detector: Option<&Detector>,
+        read: impl FnOnce(Stream, Result<&mut dyn Read, Fault>) -> io::Result<T>,
+    ) -> io::Result<T> {
         let (fault, Self { origin, format, head, rest, .. }) = (self.fault(), self);
         let Format::Text(encoding, mark) = format else {
-            cutter.reject(Stream { origin, encoding: UTF_8 }, fault.unwrap_or(Fault::Nested));
-            return Ok(());
+            return read(Stream::plain(origin), Err(fault.unwrap_or(Fault::Nested)));
         };
-        let (stream, mut bytes) = (Stream { origin, encoding }, head[mark..].chain(rest));
-        match encoding == UTF_8 {
-            true => cutter.feed(stream, true, &mut bytes),
-            false => cutter.feed(stream, true, &mut Decoding::new(BufReader::new(bytes), encoding)),
+        let (mut bytes, mut start) = (head[mark..].chain(rest), Vec::new());
+        let text: &mut dyn Read = match encoding == UTF_8 {
+            true => &mut bytes,
+            false => &mut Decoding::new(BufReader::new(bytes), encoding),
+        };
+        let layout = detector.map(|detector| detector.detect(&origin, text, &mut start));
+        match layout.unwrap_or(Ok(Ok(Layout::Plain)))? {
+            Ok(layout) => read(Stream { origin, encoding, layout }, Ok(&mut start.chain(text))),
+            Err(fault) => read(Stream::plain(origin), Err(fault)),
         }
     }
 }
@@ -133,9 +151,9 @@ impl<'a> Layers<'a> {
         let file = Peeled { member, ..Peeled::new(origin, bytes, self.encoding)? };
         let buffered = |file| BufReader::with_capacity(BUFFER_BYTES, Peeled::bytes(file));
         match file.format {
-            Format::Gzip if depth < MAX_LAYERS => {
+            Format::Compressed(compression) if depth < MAX_LAYERS => {
                 let origin = file.origin.clone();
-                self.peel(origin, &mut MultiGzDecoder::new(buffered(file)), depth + 1, member)
+                self.peel(origin, &mut compression.decoder(buffered(file))?, depth + 1, member)
             }
             Format::Tar if member.is_none() => {
                 self.archive(depth, |members, visit| tar::read(&mut buffered(file), members, visit))

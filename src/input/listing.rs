@@ -82,23 +82,27 @@ impl Root {
 }
 
 impl Listing {
-    /// Numbers the splits, and names each file from the deepest folder that holds every argument.
-    pub fn finish(self) -> Found {
+    /// Numbers the splits, among them those that are `held` out, and names each file from the deepest
+    /// folder that holds every argument.
+    pub fn finish<'a>(self, held: impl Iterator<Item = &'a str>) -> Found {
         let Self { mut roots, passed_over, mut notes, datasets } = self;
         let bases = roots.iter().filter_map(|root| root.base.as_deref());
         let common = common_folder(bases).to_owned();
         roots.sort_by(|a, b| split_order(&a.split).cmp(&split_order(&b.split)));
 
-        let (mut splits, mut inputs) = (Vec::new(), Vec::new());
+        let mut splits = Vec::from_iter(held.map(String::from));
+        splits.extend(roots.iter().map(|root| root.split.clone()));
+        splits.sort_by(|a, b| split_order(a).cmp(&split_order(b)));
+        splits.dedup();
+
+        let mut inputs = Vec::new();
         for Root { split, files, base, below, .. } in roots {
-            if splits.last() != Some(&split) {
-                splits.push(split);
-            }
+            let split = splits.iter().take_while(|&name| *name != split).count();
             let prefix = base.as_ref().and_then(|base| base.strip_prefix(&common).ok());
             let prefix = prefix.map(|path| name_from_bytes(path.join("").as_os_str().as_bytes()));
             inputs.extend(files.into_iter().map(|mut file| {
                 file.origin.name.insert_str(0, prefix.as_deref().unwrap_or(""));
-                Input { split: splits.len() - 1, is_named: below.is_none(), ..file }
+                Input { split, is_named: below.is_none(), ..file }
             }));
         }
         let mut seen = HashSet::with_capacity(inputs.len());

@@ -4,14 +4,19 @@
 
 mod archive;
 mod blocks;
+mod compression;
 mod decode;
+mod delimited;
 mod digest;
 mod discover;
 mod fault;
 mod framing;
+mod header;
 mod layers;
+mod layout;
 mod listing;
 mod lossy;
+pub(crate) mod objects;
 mod select;
 mod sniff;
 mod spool;
@@ -33,16 +38,20 @@ use crate::error::IoContext;
 use crate::{Error, Result};
 
 pub(crate) use blocks::{Block, Cutter, Segment};
+pub(crate) use delimited::Record;
 pub(crate) use digest::{Digest, Digesting};
 pub(crate) use discover::discover;
 pub(crate) use fault::{Fault, sound_text};
 pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
+pub(crate) use header::{Header, find_name};
 pub(crate) use layers::Peeled;
+use layout::Detector;
+pub(crate) use layout::Layout;
 pub(crate) use listing::{Found, Listing, Root, common_folder};
 pub(crate) use select::{Filter, PassedOver, is_litter};
 pub(crate) use stored::{OnRead, Reporting, Stored};
 pub(crate) use unpack::{Part, Unpacker};
-pub(crate) use whole::{read_one, read_text};
+pub(crate) use whole::{read_one, read_text, text_of};
 
 /// Shows how far the reading of one file has come, before a build proper.
 pub(crate) trait Loading: Sync {
@@ -106,12 +115,6 @@ impl Input {
         self.spooled_at.is_some() || self.origin.name == discover::PIPE
     }
 
-    /// The last part of its name.
-    pub fn file_name(&self) -> &str {
-        let name = &self.origin.name;
-        name.rsplit('/').next().and_then(|last| last.rsplit("::").next()).unwrap_or(name)
-    }
-
     /// Its name, with the wanted member.
     pub fn label(&self) -> String {
         match &self.member {
@@ -133,6 +136,12 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// The last part of its name.
+    pub fn file_name(&self) -> &str {
+        let name = &self.name;
+        name.rsplit('/').next().and_then(|last| last.rsplit("::").next()).unwrap_or(name)
+    }
+
     fn member(&self, member: &str) -> Self {
         Self {
             name: format!("{}::{member}", self.name),
@@ -154,12 +163,17 @@ pub(crate) struct Stream {
     pub origin: Origin,
     /// What its bytes were decoded from.
     pub encoding: &'static Encoding,
+    pub layout: Layout,
 }
 
 impl Stream {
+    fn plain(origin: Origin) -> Self {
+        Self { origin, encoding: UTF_8, layout: Layout::Plain }
+    }
+
     /// All of an input that is no text, or that its source decodes itself.
     pub fn of(input: &Input) -> Arc<Self> {
-        Arc::new(Self { origin: input.origin.clone(), encoding: UTF_8 })
+        Arc::new(Self::plain(input.origin.clone()))
     }
 }
 

@@ -5,12 +5,13 @@ use std::io::{self, Read};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::Fault;
+use super::compression::Compression;
 
 const HEAD_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Format {
-    Gzip,
+    Compressed(Compression),
     Tar,
     Zip,
     /// Text in this encoding, behind a byte-order mark of this length.
@@ -18,16 +19,17 @@ pub(super) enum Format {
     Unreadable(Fault),
 }
 
-static SIGNATURES: [(&[u8], Fault); 11] = [
-    (b"\x28\xb5\x2f\xfd", Fault::Packed("zstd")),
-    (b"\xfd7zXZ\0", Fault::Packed("xz")),
+static SIGNATURES: [(&[u8], Fault); 12] = [
+    (b"\x04\x22\x4d\x18", Fault::Packed("lz4")),
+    (b"Rar!\x1a\x07", Fault::Packed("rar")),
     (b"7z\xbc\xaf\x27\x1c", Fault::Packed("7z")),
     (b"\x89PNG\r\n", Fault::NotText("a PNG image")),
     (b"\xff\xd8\xff", Fault::NotText("a JPEG image")),
     (b"%PDF-1.", Fault::NotText("a PDF document")),
     (b"\x7fELF", Fault::NotText("a program")),
-    (b"PAR1\x15", Fault::NotText("a Parquet file")),
-    (b"PAR1\0", Fault::NotText("a Parquet file")),
+    (b"PAR1\x15", Fault::Columnar),
+    (b"PAR1\0", Fault::Columnar),
+    (b"ARROW1\0\0", Fault::Columnar),
     (b"\xff\xfe\0\0", Fault::Utf32),
     (b"\0\0\xfe\xff", Fault::Utf32),
 ];
@@ -48,17 +50,20 @@ pub(super) const SIGNATURE_BYTES: usize = 265;
 /// The format of a file that is no text, and says what it is.
 pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
     let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    Some(if has(0, b"\x1f\x8b") {
-        Format::Gzip
+    Some(if let Some(compression) = Compression::of(head) {
+        Format::Compressed(compression)
     } else if has(257, b"ustar\0") || has(257, b"ustar  \0") {
         Format::Tar
     } else if has(0, b"PK\x03\x04") || has(0, b"PK\x05\x06") {
         Format::Zip
-    } else if has(0, b"BZh") && has(4, b"1AY&SY") {
-        Format::Unreadable(Fault::Packed("bzip2"))
     } else {
         Format::Unreadable(SIGNATURES.iter().find(|(magic, _)| has(0, magic))?.1.clone())
     })
+}
+
+/// Whether it starts as Parquet or an Arrow file does.
+pub(super) fn is_columnar(head: &[u8]) -> bool {
+    by_signature(head) == Some(Format::Unreadable(Fault::Columnar))
 }
 
 fn identify(head: &[u8], encoding: &'static Encoding) -> Format {

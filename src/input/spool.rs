@@ -24,7 +24,8 @@ impl Listing {
         for root in self.roots.iter_mut().filter(|root| root.is_file()) {
             loading.begin(root.files[0].size);
             let unpacked = unpack(&root.files[0], false, unpacker, scratch, loading)?;
-            if let Some(fault) = &unpacked.fault {
+            if let Some(fault) = unpacked.fault.as_ref().filter(|&fault| *fault != Fault::Columnar)
+            {
                 let message = format!("{fault}. Give a folder, or a tar or zip archive");
                 return Err(Error::input(&root.files[0].origin, message));
             }
@@ -80,7 +81,7 @@ impl Input {
     /// Whether it is compressed or an archive, or is said to have a member.
     pub fn is_packed(&self) -> Result<bool> {
         match by_signature(&self.head(SIGNATURE_BYTES)?) {
-            Some(Format::Gzip | Format::Tar | Format::Zip) => Ok(true),
+            Some(Format::Compressed(_) | Format::Tar | Format::Zip) => Ok(true),
             Some(Format::Unreadable(fault @ Fault::Packed(_))) => {
                 Err(Error::input(&self.origin, format!("{fault}. Unpack it first")))
             }

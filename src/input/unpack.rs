@@ -1,17 +1,19 @@
 //! Reads ranges of the inputs, hashes them, and feeds their text to a cutter.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 
 use super::digest::Digesting;
 use super::layers::{Layers, Peeled};
-use super::sniff::{Format, sniff};
+use super::sniff::Format;
 use super::stored::{OnRead, Reporting};
-use super::{Cutter, Digest, Filter, Framing, Input, PassedOver, Stream};
+use super::{Cutter, Detector, Digest, Filter, Framing, Input, PassedOver, Stream};
 use crate::error::IoContext;
-use crate::{Options, Result};
+use crate::{Kind, Options, Result};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// A range of an input, as its source cut it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,26 +27,43 @@ pub(crate) struct Part {
 pub(crate) struct Unpacker {
     encoding: &'static Encoding,
     pub filter: Filter,
+    detector: Option<Detector>,
 }
 
 impl Unpacker {
-    pub fn new(options: &Options) -> Result<Self> {
-        Ok(Self { encoding: options.text_encoding()?, filter: Filter::new(&options.include)? })
+    pub fn new(kind: Kind, options: &Options) -> Result<Self> {
+        let (encoding, filter) = (options.text_encoding()?, Filter::new(&options.include)?);
+        Ok(Self { encoding, filter, detector: Detector::new(kind, options) })
+    }
+
+    /// Whether a corpus's file is Parquet or Arrow.
+    pub fn is_columnar(&self, input: &Input) -> Result<bool> {
+        self.detector.as_ref().map_or(Ok(false), |detector| detector.is_columnar(input))
+    }
+
+    /// What a file is, if it is UTF-8 as it is stored, and so can be read from any place.
+    fn bare(&self, input: &Input) -> Result<Option<Stream>> {
+        let mut stored = input.open(input.whole())?;
+        let look = |file: Peeled| match file.format {
+            Format::Text(encoding, _) if encoding == UTF_8 && input.member.is_none() => {
+                file.open(self.detector.as_ref(), |stream, text| Ok(text.is_ok().then_some(stream)))
+            }
+            _ => Ok(None),
+        };
+        let file = Peeled::new(input.origin.clone(), &mut stored, self.encoding);
+        file.and_then(look).cannot("read", input.origin.shown.as_ref())
     }
 
     /// Cuts a plain file into ranges of whole records, each just over `size` bytes. Any other file
     /// is one range.
     pub fn ranges(&self, input: &Input, framing: Framing, size: u64) -> Result<Vec<Range<u64>>> {
-        if input.size <= size {
+        let Some(stream) = (input.size > size).then(|| self.bare(input)).transpose()?.flatten()
+        else {
             return Ok(vec![input.whole()]);
-        }
-        let mut file = input.open(input.whole())?;
+        };
+        let (framing, mut file) = (stream.layout.framing(framing), input.open(input.whole())?);
         let mut cuts = vec![0];
         let mut find_cuts = || -> io::Result<()> {
-            let (format, _) = sniff(&mut file, self.encoding)?;
-            if input.member.is_some() || !matches!(format, Format::Text(e, _) if e == UTF_8) {
-                return Ok(());
-            }
             loop {
                 let from = cuts[cuts.len() - 1] + size - 1;
                 match framing.next_cut(&mut BufReader::new(file.skip_to(from)))? {
@@ -69,14 +88,21 @@ impl Unpacker {
         let shown = input.origin.shown.as_ref();
         let mut stored = Digesting::new(input.open(range.clone())?);
         let mut passed_over = PassedOver::default();
-        if range.start == 0 {
-            let mut feed = |file: Peeled| file.feed(cutter);
-            passed_over = self.layers(input, on_read, &mut feed).read(&mut stored)?;
-        } else {
-            let stream = Stream { origin: input.origin.clone(), encoding: UTF_8 };
-            cutter
-                .feed(stream, false, &mut Reporting(&mut stored, on_read))
-                .cannot("read", shown)?;
+        // A range may be too short to tell the layout by.
+        match (*range != input.whole()).then(|| self.bare(input)).transpose()?.flatten() {
+            None => {
+                let mut feed = |file: Peeled| file.feed(cutter, self.detector.as_ref());
+                passed_over = self.layers(input, on_read, &mut feed).read(&mut stored)?;
+            }
+            Some(stream) => {
+                let mut text = Reporting(&mut stored, on_read);
+                let is_first = range.start == 0;
+                let mark = if is_first && input.head(BOM.len())? == BOM { BOM.len() } else { 0 };
+                let skipped = text.read_exact(&mut [0; BOM.len()][..mark]);
+                skipped
+                    .and_then(|()| cutter.feed(stream, is_first, &mut text))
+                    .cannot("read", shown)?;
+            }
         }
         Ok((stored.finish_range(input, range)?, passed_over))
     }

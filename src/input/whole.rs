@@ -53,22 +53,28 @@ pub(crate) fn read_one<T>(
 ///
 /// `--encoding` applies only if it is not UTF-8: a dictionary need not share the corpus's.
 pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
-    let encoding = options.text_encoding()?;
     read_one(path, None, |file| {
-        let (origin, mut bytes) = (file.origin.clone(), Vec::new());
-        file.bytes().read_to_end(&mut bytes)?;
-        Ok(decode_whole(&origin, &bytes, encoding))
+        file.whole().map(|(origin, bytes)| text_of(&origin, &bytes, options))
     })
+}
+
+impl Peeled<'_> {
+    pub fn whole(self) -> io::Result<(Origin, Vec<u8>)> {
+        let (origin, mut bytes) = (self.origin.clone(), Vec::new());
+        self.bytes().read_to_end(&mut bytes).map(|_| (origin, bytes))
+    }
 }
 
 impl Input {
     /// As [`read_text`], for one that is not packed.
     pub fn text(&self, options: &Options) -> Result<String> {
-        decode_whole(&self.origin, &self.head(usize::MAX)?, options.text_encoding()?)
+        text_of(&self.origin, &self.head(usize::MAX)?, options)
     }
 }
 
-fn decode_whole(origin: &Origin, bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
+/// As [`read_text`], for bytes that were read.
+pub(crate) fn text_of(origin: &Origin, bytes: &[u8], options: &Options) -> Result<String> {
+    let encoding = options.text_encoding()?;
     decode(origin, bytes, UTF_8).or_else(|_| decode(origin, bytes, encoding))
 }
 
@@ -93,7 +99,8 @@ fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Res
     };
     let buffers = Pool::default();
     let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, &buffers, &mut collect);
-    let fed = Peeled::new(origin.clone(), &mut bytes, encoding).and_then(|f| f.feed(&mut cutter));
+    let fed =
+        Peeled::new(origin.clone(), &mut bytes, encoding).and_then(|f| f.feed(&mut cutter, None));
     fed.and_then(|()| cutter.finish()).cannot("read", origin.shown.as_ref())?;
     let Some((line, fault)) = first_fault else { return Ok(text) };
     let message = format!("{fault}. Save it as UTF-8 text, or name its encoding with --encoding");

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use shardc_reader::format::manifest::is_split_name;
 
-use super::{Kind, Options};
+use super::{Format, Kind, Options, TRAIN};
 use crate::memory::MAX_RECORD;
 use crate::{Error, Result};
 
@@ -14,9 +14,16 @@ impl Options {
     pub(crate) fn check(&self, kind: Kind) -> Result<()> {
         kind.check(self)?;
         self.check_splits()?;
+        self.check_holdout()?;
         self.check_numbers()?;
+        self.check_fields(kind)?;
         check_names("--labels", "pos,neg", self.labels.as_deref())?;
         check_names("--columns", "ids,label", self.columns.as_deref())?;
+        if self.tokenizer_file().is_some() && self.embeddings.is_some() {
+            return Err(Error::usage(
+                "a --tokenizer file and --embeddings each give the vocabulary. Leave one of them out",
+            ));
+        }
         match (&self.vocab, &self.embeddings, self.embeddings_format) {
             (Some(_), Some(_), _) => Err(Error::usage(
                 "--vocab and --embeddings each give the vocabulary. Leave one of them out",
@@ -33,6 +40,7 @@ impl Options {
             return Err(Error::usage("there is no input. Give one, or --split NAME=PATH"));
         }
         let mut names: Vec<_> = self.splits.iter().map(|(name, _)| name).collect();
+        names.extend(self.holdout.iter().map(|(name, _)| name));
         names.sort();
         names.dedup();
         for (i, name) in names.iter().enumerate() {
@@ -46,10 +54,50 @@ impl Options {
                 continue;
             };
             return Err(Error::usage(format!(
-                "a split cannot be called {name:?}: {cause}. Give --split another name"
+                "a split cannot be called {name:?}: {cause}. Give it another name"
             )));
         }
         Ok(())
+    }
+
+    fn check_holdout(&self) -> Result<()> {
+        let mut taken: HashSet<&str> = self.splits.iter().map(|(name, _)| &name[..]).collect();
+        taken.insert(TRAIN);
+        let mut total = 0.0;
+        for (name, share) in &self.holdout {
+            total += share;
+            let cause = if !taken.insert(name) {
+                "names a split that there is already. Give it another name"
+            } else if !(*share > 0.0 && total < 1.0) {
+                "is out of range. Give shares above 0 that add up to less than 1, such as 0.1"
+            } else {
+                continue;
+            };
+            return Err(Error::usage(format!("--holdout {name}={share} {cause}")));
+        }
+        Ok(())
+    }
+
+    fn check_fields(&self, kind: Kind) -> Result<()> {
+        check_names("--field", "text", self.field.as_ref().map(std::slice::from_ref))?;
+        check_names("--label-field", "label", self.label_field.as_ref().map(std::slice::from_ref))?;
+        check_names("--keep", "id,url", self.keep.as_deref())?;
+        if self.names_fields() && self.format == Some(Format::Text) {
+            return Err(Error::usage(
+                "--format text has no fields. Leave out --field, --label-field and --keep",
+            ));
+        }
+        let own = ["ids", "ids_offset", "row", "source", "line"].into_iter();
+        let own = own.chain((kind == Kind::Labels).then_some("label"));
+        // Spark takes names that differ only in case for one.
+        let mut taken: HashSet<_> = own.map(String::from).collect();
+        match self.kept().find(|(column, _)| !taken.insert(column.to_lowercase())) {
+            None => Ok(()),
+            Some((column, field)) => Err(Error::usage(format!(
+                "--keep cannot store a column {column:?}: the dataset has another of that name. \
+                 Rename it, as in --keep my_{column}={field}"
+            ))),
+        }
     }
 
     pub(crate) fn check_numbers(&self) -> Result<()> {

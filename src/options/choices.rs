@@ -1,5 +1,7 @@
 //! The options that are one of a few names.
 
+use std::path::PathBuf;
+
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +44,6 @@ pub enum OnError {
 }
 
 /// How a row is split into words.
-// Not `Copy`, so that a variant may hold a path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -60,6 +61,43 @@ pub enum Tokenizer {
     Words,
     /// Into code points, white space included
     Chars,
+    /// By the tokenizer.json at this path or in this folder, which also gives the vocabulary
+    // A manifest holds no path: the dataset has the file.
+    #[value(skip)]
+    #[serde(untagged, with = "super::parse::stored_file")]
+    File(PathBuf),
+}
+
+/// What the files of a corpus hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Format {
+    /// Plain text
+    Text,
+    /// JSON Lines, or a JSON array of objects
+    #[value(alias = "json")]
+    Jsonl,
+    /// A header, then records with commas, semicolons, tabs or bars between their fields
+    Csv,
+    /// The same, mostly with tabs
+    Tsv,
+    /// Parquet, or Arrow IPC
+    #[value(alias = "arrow")]
+    Parquet,
+}
+
+/// How CSV or TSV quotes a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Quotes {
+    /// A quote inside quotes is doubled, as in RFC 4180
+    Double,
+    /// It follows a backslash, as Spark writes it
+    Backslash,
+    /// A quote is a character like any other
+    None,
 }
 
 /// A change to the text before it is split.

@@ -7,9 +7,9 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Kind {
-    /// Plain text: each row becomes a list of word ids.
+    /// Plain text, JSON Lines, CSV, TSV or Parquet: each row becomes a list of word ids.
     Text,
-    /// A folder for each class: each document becomes a list of word ids and a label.
+    /// A folder for each class, or records with a class field: each document becomes a list of word ids and a label.
     Labels,
     /// A treebank in CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads.
     Conllu,
@@ -48,10 +48,10 @@ macro_rules! only_for {
 }
 
 only_for! {
-    rows, blank, tokenizer => Kind::Text | Kind::Labels,
-    labels => Kind::Labels,
+    rows, blank, tokenizer, field, keep, format, quotes => Kind::Text | Kind::Labels,
+    labels, label_field => Kind::Labels,
     lower, spaced_words => Kind::Conllu,
-    lossy, normalize, min_count, max_words, oov, count_markers, embeddings,
+    holdout, lossy, normalize, min_count, max_words, oov, count_markers, embeddings,
         embeddings_format, tree, preset => Kind::Text | Kind::Labels | Kind::Conllu,
     encoding => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Lattice,
     vocab, specials, count_splits

@@ -14,8 +14,8 @@ use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
 pub use choices::{
-    Blank, Codec, EmbeddingsFormat, Keys, Lower, Normalizer, OnError, Oov, Preset, Rows, Sizes,
-    SpacedWords, Tokenizer, Tree,
+    Blank, Codec, EmbeddingsFormat, Format, Keys, Lower, Normalizer, OnError, Oov, Preset, Quotes,
+    Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 pub use kind::Kind;
 use parse::Switch;
@@ -38,6 +38,10 @@ pub struct Options {
     #[serde(skip)]
     pub(crate) splits: Vec<(String, PathBuf)>,
 
+    /// Move this share of train to the split NAME, by a hash of each record's text. Repeats
+    #[arg(long, value_name = "NAME=0.1", value_parser = parse::share, help_heading = "Input")]
+    pub(crate) holdout: Vec<(String, f64)>,
+
     /// Of a folder or archive, read only files whose name or path matches. Repeats
     #[arg(long, value_name = "GLOB", help_heading = "Input")]
     pub(crate) include: Vec<String>,
@@ -59,7 +63,7 @@ pub struct Options {
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input")]
     pub(crate) columns: Option<Vec<String>>,
 
-    /// What a row is [default: line; for labels, file]
+    /// What a row is in plain text [default: line; for labels, file]
     #[arg(long, help_heading = "Input")]
     pub(crate) rows: Option<Rows>,
 
@@ -70,6 +74,27 @@ pub struct Options {
     /// What becomes of a record that cannot be read [default: fail]
     #[arg(long, help_heading = "Input")]
     pub(crate) on_error: Option<OnError>,
+
+    /// The field that holds the text. A.B is the field B inside A; in CSV or TSV without a header, a
+    /// number counts columns from 1 [default: text]
+    #[arg(long, value_name = "NAME", help_heading = "Records")]
+    pub(crate) field: Option<String>,
+
+    /// The field that holds the class [default: label, unless the file is in a class folder]
+    #[arg(long, value_name = "NAME", help_heading = "Records")]
+    pub(crate) label_field: Option<String>,
+
+    /// Fields to store beside the ids, each as NAME or NEW=NAME
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Records")]
+    pub(crate) keep: Option<Vec<String>>,
+
+    /// What every file holds [default: told by its name, or else its content]
+    #[arg(long, help_heading = "Records")]
+    pub(crate) format: Option<Format>,
+
+    /// How CSV or TSV quotes a field [default: told by each file's first records]
+    #[arg(long, help_heading = "Records")]
+    pub(crate) quotes: Option<Quotes>,
 
     /// How a key becomes an id [default: string]
     #[arg(long, help_heading = "Lattices")]
@@ -97,8 +122,9 @@ pub struct Options {
     #[arg(long, switch(), help_heading = "Lattices")]
     pub(crate) index_only: Option<bool>,
 
-    /// How rows are split into words [default: whitespace]
-    #[arg(long, help_heading = "Words")]
+    /// How rows are split: by a rule, or by a tokenizer.json, which also gives the vocabulary
+    /// [default: whitespace]
+    #[arg(long, value_name = "RULE|FILE", value_parser = parse::RuleOrFile, help_heading = "Words")]
     pub(crate) tokenizer: Option<Tokenizer>,
 
     /// Changes to the text before it is split, in the order given
@@ -152,7 +178,7 @@ pub struct Options {
     pub(crate) vocab: Option<PathBuf>,
 
     /// Take the words of a GloVe, word2vec or fastText .vec file as the vocabulary, and store their
-    /// vectors. It may be gzip, or ARCHIVE::MEMBER
+    /// vectors. It may be compressed, or ARCHIVE::MEMBER
     #[arg(long, value_name = "FILE", help_heading = "Vocabulary")]
     #[serde(skip)]
     pub(crate) embeddings: Option<PathBuf>,
@@ -226,6 +252,15 @@ impl Options {
         blank: Blank,
         /// What becomes of a record that cannot be read.
         on_error: OnError,
+        /// The field of a record that holds the text. Default: `text`.
+        field: impl Into<String>,
+        /// The field of a record that holds the class. Default: `label`, unless the file is in a
+        /// class folder.
+        label_field: impl Into<String>,
+        /// What every file holds. Default: told by its name, or else its content.
+        format: Format,
+        /// How CSV or TSV quotes a field. Default: told by each file's first records.
+        quotes: Quotes,
         /// How a lattice's key becomes its id.
         keys: Keys,
         /// How the end of a lattice is found.
@@ -279,6 +314,18 @@ impl Options {
     /// Adds an input to the split `name`.
     pub fn split(mut self, name: impl Into<String>, input: impl Into<PathBuf>) -> Self {
         self.splits.push((name.into(), input.into()));
+        self
+    }
+
+    /// Moves this share of `train` to the split `name`, by a hash of each record's text.
+    pub fn holdout(mut self, name: impl Into<String>, share: f64) -> Self {
+        self.holdout.push((name.into(), share));
+        self
+    }
+
+    /// Stores these fields of each record beside its ids, each as `NAME` or `NEW=NAME`.
+    pub fn keep(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.keep = Some(names.into_iter().map(Into::into).collect());
         self
     }
 

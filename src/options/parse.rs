@@ -2,11 +2,14 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::ValueEnum;
+use clap::builder::{EnumValueParser, OsStringValueParser, PossibleValue, TypedValueParser};
 use serde::Serializer;
 use shardc_reader::Role;
+
+use super::Tokenizer;
 
 pub(super) trait Switch {
     /// `--flag` turns it on, and `--flag=false` off again after a preset.
@@ -31,6 +34,59 @@ pub(super) fn split() -> impl TypedValueParser<Value = (String, PathBuf)> {
             _ => Err("write NAME=PATH, such as valid=valid.txt"),
         }
     })
+}
+
+/// `NAME=0.1` or `NAME=10%`.
+pub(super) fn share(argument: &str) -> Result<(String, f64), &'static str> {
+    let parsed = argument.split_once('=').and_then(|(name, share)| {
+        let (number, whole) = share.strip_suffix('%').map_or((share, 1.0), |n| (n, 100.0));
+        Some((name.into(), number.parse::<f64>().ok()? / whole))
+    });
+    parsed.ok_or("write NAME=SHARE, such as valid=0.1")
+}
+
+/// The name of a [`Tokenizer`], or else a path.
+#[derive(Clone)]
+pub(super) struct RuleOrFile;
+
+impl TypedValueParser for RuleOrFile {
+    type Value = Tokenizer;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Tokenizer, clap::Error> {
+        // A bare word that is no file is more likely a slip, for which clap suggests the rule.
+        let is_path = value.as_bytes().iter().any(|byte| b"./".contains(byte));
+        match EnumValueParser::new().parse_ref(command, arg, value) {
+            Err(_) if is_path || Path::new(value).exists() => Ok(Tokenizer::File(value.into())),
+            rule => rule,
+        }
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Tokenizer::value_variants().iter().filter_map(Tokenizer::to_possible_value)))
+    }
+}
+
+/// The path of a file that the dataset stores is recorded as `file`.
+pub(super) mod stored_file {
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    const RECORDED: &str = "file";
+
+    pub fn serialize<S: Serializer>(_: &Path, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(RECORDED)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<PathBuf, D::Error> {
+        let is_recorded = String::deserialize(input)? == RECORDED;
+        is_recorded.then(PathBuf::new).ok_or_else(|| de::Error::custom("it is unknown"))
+    }
 }
 
 pub(super) fn special(argument: &str) -> Result<(Role, String), &'static str> {

@@ -1,11 +1,13 @@
 //! Fills in the options that were not given, and checks them against each other.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use encoding_rs::Encoding;
-use shardc_reader::Role;
+use shardc_reader::format::manifest;
+use shardc_reader::{Dataset, Role};
 
-use super::{Kind, Normalizer, Oov, Options, Preset, Rows};
+use super::{Format, Kind, Normalizer, Oov, Options, Preset, Rows, Tokenizer};
 use crate::{Error, Result};
 
 /// The split of the inputs that are given without one.
@@ -21,7 +23,7 @@ pub(crate) fn split_order(name: &str) -> (bool, &str) {
     (name != TRAIN, name)
 }
 
-/// How a vocabulary from `--vocab` or `--embeddings` bears on the options.
+/// How a vocabulary from `--vocab`, `--embeddings` or `--tokenizer` bears on the options.
 #[derive(Debug, Default)]
 pub(crate) struct Lender {
     /// How its words were made, as far as that is known.
@@ -36,6 +38,13 @@ pub(crate) struct Lender {
 }
 
 impl Options {
+    /// Those that its manifest records.
+    pub(crate) fn of(dataset: &Dataset) -> Result<Self> {
+        let path = dataset.path().join(manifest::FILE_NAME);
+        let options = serde_json::from_value(dataset.manifest().options.clone());
+        Ok(options.map_err(|cause| shardc_reader::Error::damaged(&path, cause))?)
+    }
+
     /// Every option with the value that it takes effect with, so that two spellings of one build
     /// have one fingerprint.
     pub(crate) fn resolve(
@@ -131,7 +140,49 @@ impl Options {
 
     /// The flag that gives the vocabulary, if one does.
     pub(crate) fn lending_flag(&self) -> &'static str {
-        if self.embeddings.is_some() { "--embeddings" } else { "--vocab" }
+        match (&self.embeddings, &self.vocab) {
+            (Some(_), _) => "--embeddings",
+            (_, None) if self.tokenizer_file().is_some() => "--tokenizer",
+            _ => "--vocab",
+        }
+    }
+
+    pub(crate) fn tokenizer_file(&self) -> Option<&Path> {
+        match &self.tokenizer {
+            Some(Tokenizer::File(path)) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// Under resolved options, whether the words of a split count towards the vocabulary.
+    pub(crate) fn counts(&self, split: &str) -> bool {
+        self.count_splits.iter().flatten().any(|name| name == split)
+    }
+
+    /// The field of a record that holds its text.
+    pub(crate) fn text_field(&self) -> &str {
+        self.field.as_deref().unwrap_or("text")
+    }
+
+    /// Whether a flag says that the input has fields.
+    pub(crate) fn names_fields(&self) -> bool {
+        self.field.is_some() || self.label_field.is_some() || self.keep.is_some()
+    }
+
+    /// That of every file, if a flag says. Only plain text has paragraphs, or is a row as a whole.
+    pub(crate) fn given_format(&self) -> Option<Format> {
+        let is_plain =
+            matches!(self.rows, Some(Rows::Paragraph | Rows::File)) && !self.names_fields();
+        self.format.or(is_plain.then_some(Format::Text))
+    }
+
+    /// Each column of `--keep`, and its field.
+    pub(crate) fn kept(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.keep.iter().flatten().map(|spec| {
+            let renamed = spec.split_once('=').filter(|(new, _)| !new.is_empty());
+            let (column, field) = renamed.unwrap_or((spec, spec));
+            (column.trim(), field.trim())
+        })
     }
 
     fn of_preset(&self) -> Self {

@@ -1,16 +1,17 @@
 //! The kinds of input. Each turns its files into batches of rows, and knows nothing of the stages
 //! around it.
 
+mod blocks;
+mod columnar;
 mod conllu;
 mod fields;
-mod labels;
+mod holdout;
 mod lattice;
 mod number;
 mod recordio;
 mod records;
 mod table;
 mod text;
-mod textual;
 
 use std::io;
 use std::ops::Range;
@@ -25,7 +26,7 @@ use crate::input::{
 use crate::vocab::{Imported, Lexicon, Recipe, Vocabulary};
 use crate::write::Foreign;
 use crate::{Kind, Options, Result};
-use textual::{Blocks, Textual};
+pub(crate) use holdout::Share;
 
 /// What a kind has to hand while it prepares.
 #[derive(Clone, Copy)]
@@ -42,17 +43,13 @@ impl Kind {
     /// Decides which of the files are read, and into which splits. `options` need not be resolved.
     pub(crate) fn arrange(
         self,
-        mut listing: Listing,
+        listing: Listing,
         options: &Options,
         setting: Setting,
     ) -> Result<Listing> {
-        let Setting { unpacker, scratch, loading, .. } = setting;
         match self {
-            Self::Text | Self::Conllu => Ok(listing),
-            Self::Labels => {
-                listing.open_archives(unpacker, scratch, loading)?;
-                labels::arrange(listing, options)
-            }
+            Self::Text | Self::Labels => text::arrange(self, listing, options, setting),
+            Self::Conllu => Ok(listing),
             Self::Lattice => lattice::arrange(listing, options, setting),
             Self::Recordio => recordio::arrange(listing, setting),
             Self::Table => table::arrange(listing, setting),
@@ -69,10 +66,11 @@ impl Kind {
         setting: Setting,
     ) -> Result<Box<dyn Source>> {
         Ok(match self {
-            Self::Text => Blocks::boxed(text::Text::new(options, imported.tables)?),
-            Self::Labels => Blocks::boxed(labels::Labels::new(options, imported.tables, found)?),
+            Self::Text | Self::Labels => {
+                Box::new(text::Text::new(self, options, imported.tables, found, setting.unpacker)?)
+            }
             Self::Conllu => {
-                Blocks::boxed(conllu::Conllu::new(options, imported.tables, &mut found.notes)?)
+                Box::new(conllu::Conllu::new(options, imported.tables, &mut found.notes)?)
             }
             Self::Lattice => Box::new(lattice::Lattices::new(options, found, setting)?),
             Self::Recordio => Box::new(recordio::Recordio::new(options, imported, found)?),
@@ -86,7 +84,7 @@ pub(crate) trait Source: Send + Sync {
     /// `row`; and `source` and `line`, if its records are [lines](Unit::Line).
     ///
     /// A list that has both a shape and offsets keeps its shape only if every row turns out to fit.
-    /// A column of int32 becomes one of int64 if a batch gives it a value that needs that.
+    /// The type of a foreign one may change during the count. A column of int32 becomes one of int64 if a batch gives it a value that needs that.
     fn columns(&self) -> Vec<Column>;
 
     /// The Parquet types of those of its columns that are foreign.
@@ -125,7 +123,8 @@ pub(crate) trait Source: Send + Sync {
         emit: Emit<'s, '_>,
     ) -> Vec<Result<(Digest, PassedOver)>>;
 
-    /// Fills the columns that its batches left out, for these rows of a split. They may hold other rows.
+    /// Fills the columns that its batches left out, which may hold other rows, for these rows of a
+    /// split. Or it gives a column the form that only the whole input could decide.
     fn supply(&self, _split: usize, _rows: Range<usize>, _cells: &mut [Cells]) -> Result<()> {
         Ok(())
     }
@@ -230,6 +229,8 @@ pub(crate) struct Reading<'a> {
     pub lexicons: &'a [Lexicon],
     /// Whether the block's split counts towards the tables.
     pub counted: bool,
+    /// The splits that take some of its records. Only the kinds with `--holdout` get any.
+    pub shares: &'a [Share],
     /// Greater for a block that is later in the input. Blocks are parsed in any order.
     pub order: (usize, usize),
 }
@@ -247,12 +248,26 @@ pub(crate) struct Batch {
     pub bytes: usize,
     /// It takes at least this much of a row group, whatever its columns hold.
     pub weight: usize,
+    /// The rows of each of the block's shares. Their tallies count nothing else.
+    pub held: Vec<Batch>,
 }
 
 impl Batch {
     fn new(columns: Vec<Cells>, lines: Vec<u32>, tallies: Vec<Tally>) -> Self {
         let bytes = tallies.iter().map(|tally| tally.segment.range.len()).sum();
-        Self { columns, lines, tallies, bytes, weight: 0 }
+        Self { columns, lines, tallies, bytes, weight: 0, held: Vec::new() }
+    }
+
+    /// `rows` makes the batch of each [destination](holdout::destination).
+    fn of_shares(
+        reading: Reading,
+        mut rows: impl FnMut(usize, Reading) -> Result<Self>,
+    ) -> Result<Self> {
+        let own = rows(0, reading)?;
+        let held = (1..).zip(reading.shares).map(|(place, &Share { counted, .. })| {
+            Ok(Self { bytes: 0, ..rows(place, Reading { counted, ..reading })? })
+        });
+        Ok(Self { held: held.collect::<Result<_>>()?, ..own })
     }
 }
 
@@ -273,5 +288,26 @@ impl Tally {
     fn new(segment: &Segment, lines: usize) -> Self {
         let rejected = segment.fault.iter().map(|fault| (0, fault.clone())).collect();
         Self { segment: segment.clone(), lines: lines as u32, rows: 0, skipped: 0, rejected }
+    }
+
+    /// That of the destination `place`, which gets so many of its rows. The rest stays with 0.
+    fn share(&self, place: usize, rows: usize) -> Self {
+        let (segment, lines, rows) = (self.segment.clone(), self.lines, rows as u32);
+        match place {
+            0 => Self {
+                segment,
+                lines,
+                rows,
+                skipped: self.skipped,
+                rejected: self.rejected.clone(),
+            },
+            _ => Self {
+                segment: Segment { replaced: 0, ..segment },
+                lines,
+                rows,
+                skipped: 0,
+                rejected: Vec::new(),
+            },
+        }
     }
 }

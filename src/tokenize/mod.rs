@@ -1,7 +1,8 @@
-//! Normalises rows of text and splits them into words.
+//! Normalises rows of text and splits them into words, by a rule or by a tokenizer.json.
 
 mod normalize;
 mod scan;
+mod subwords;
 
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -9,6 +10,7 @@ use crate::input::{is_blank, is_space};
 use crate::{Normalizer, Options, Tokenizer};
 pub(crate) use scan::Positions;
 use scan::{Separators, WordScanner};
+pub(crate) use subwords::Subwords;
 
 /// A start and an end, as byte positions in some text.
 pub(crate) type Span = [u32; 2];
@@ -90,6 +92,7 @@ impl Splitter {
                 Separators::WHITESPACE
             }
             Tokenizer::Space => Separators::SPACE,
+            Tokenizer::File(_) => unreachable!("a file splits text itself"),
             Tokenizer::Words => {
                 let bounds = |row| str::split_whitespace(row).flat_map(str::split_word_bounds);
                 return (text, split_rows(text, rows, bounds, words, lengths));
@@ -100,6 +103,16 @@ impl Splitter {
             }
         };
         (text, scanner.split(text.as_bytes(), separators, rows, lengths))
+    }
+
+    /// One row, for a tokenizer.json to split.
+    pub fn normalized<'a>(&self, row: &'a str, scratch: &'a mut Scratch) -> &'a str {
+        if self.normalizers.is_empty() {
+            return row;
+        }
+        row.clone_into(&mut scratch.text);
+        normalize(&self.normalizers, &mut scratch.text, 0);
+        &scratch.text
     }
 
     /// Copies the rows into `scratch`, normalised, with a space after each.
@@ -201,6 +214,7 @@ mod tests {
                 row.split_whitespace().flat_map(|w| w.split_word_bounds()).collect()
             }
             Tokenizer::Chars => row.split("").collect(),
+            Tokenizer::File(_) => unreachable!(),
         };
         words.into_iter().filter(|word| !word.is_empty()).map(String::from).collect()
     }

@@ -8,12 +8,12 @@ use shardc_reader::format::manifest::{Column, VOCAB};
 
 use super::TermList;
 use crate::options::Lender;
-use crate::{Options, Result, Tree};
+use crate::{Error, Options, Result, Tree};
 
 /// By name.
 pub(crate) type Tables = BTreeMap<String, TermList>;
 
-/// Empty without `--vocab` and `--embeddings`. With one of them, it has a table of words.
+/// Empty without `--vocab`, `--embeddings` and a `--tokenizer` file. With one of them, it has a table of words.
 #[derive(Debug, Default)]
 pub(crate) struct Imported {
     pub tables: Tables,
@@ -47,6 +47,9 @@ impl Imported {
     pub fn adapt(&mut self, given: &Options, resolved: &Options) -> Result<Vec<String>> {
         let mut notes = std::mem::take(&mut self.notes);
         let Some(words) = self.tables.get_mut(VOCAB) else { return Ok(notes) };
+        if words.tokenizer.is_some() {
+            check_for_tokenizer(given, resolved)?;
+        }
         let (first, added) = (words.len(), words.add_specials(&resolved.specials)?);
         self.own_words = first;
         if !added.is_empty() {
@@ -86,5 +89,19 @@ impl Imported {
             self.tables.iter().map(|(name, list)| (name, list.checksum())).collect();
         let checksum = Checksum::of_json(&json!(tables));
         json!({ "checksum": checksum, "specials": words.specials, "counts": !words.lacks_counts })
+    }
+}
+
+/// Refuses the options that a tokenizer's vocabulary cannot serve.
+fn check_for_tokenizer(given: &Options, resolved: &Options) -> Result<()> {
+    match (resolved.tokenizer_file(), given.oov) {
+        (None, _) => Err(Error::usage(
+            "the --vocab dataset has the ids of a tokenizer.json, which fit no words that are split \
+             another way. Compile text or labels, and leave out --tokenizer and --preset",
+        )),
+        (_, Some(_)) => Err(Error::usage(
+            "a tokenizer.json has its own rule for unknown words. Leave out --oov",
+        )),
+        _ => Ok(()),
     }
 }

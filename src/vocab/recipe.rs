@@ -1,12 +1,14 @@
 //! Where a table's terms come from, and what becomes of other words.
 
+use std::collections::BTreeSet;
+
 use shardc_reader::Role;
 
 use super::cut::Cut;
 use super::lexicon::Census;
 use super::recoder::NO_ID;
 use super::vocabulary::LISTED;
-use super::{Lexicon, Paths, Recoder, TermList, Vocabulary};
+use super::{Lexicon, Recoder, TermList, Vocabulary};
 use crate::input::is_space;
 use crate::printing::quoted;
 use crate::{Error, Oov, Options, Result, Tree};
@@ -23,6 +25,8 @@ pub(crate) struct Recipe {
 enum Terms {
     Counted(Cut),
     Listed(Box<TermList>),
+    /// These, and all others that any split has.
+    Sorted(BTreeSet<String>),
 }
 
 impl Recipe {
@@ -49,6 +53,11 @@ impl Recipe {
         Self { terms, oov: None, tree: Tree::None }
     }
 
+    /// A table of the classes that have folders, and of those that fields hold.
+    pub fn classes(folders: BTreeSet<String>) -> Self {
+        Self { terms: Terms::Sorted(folders), oov: None, tree: Tree::None }
+    }
+
     /// An empty lexicon, for this many threads and bytes of input.
     pub fn lexicon(&self, threads: usize, bytes: u64) -> Lexicon {
         Lexicon::new(threads, if self.oov.is_some() { bytes } else { 0 })
@@ -59,6 +68,10 @@ impl Recipe {
         let (order, list) = match &self.terms {
             Terms::Counted(cut) => cut.apply(&census, rows)?,
             Terms::Listed(list) => (vec![LISTED; list.len()], TermList::clone(list)),
+            Terms::Sorted(folders) => {
+                let list = sorted(folders, &census);
+                (vec![LISTED; list.len()], list)
+            }
         };
         let mut vocabulary = Vocabulary { order, census, list };
         let (unknown, drops) =
@@ -76,11 +89,7 @@ impl Recipe {
         if vocabulary.list.lacks_counts {
             self.count(&mut vocabulary, &final_ids)?;
         }
-        if self.tree != Tree::None && vocabulary.list.tree.is_none() {
-            let counts: Vec<u64> = vocabulary.entries().map(|(_, count)| count).collect();
-            vocabulary.list.tree = Some(Paths::build(&counts, self.tree)?);
-        }
-        Ok((vocabulary, Recoder { final_ids, drops }))
+        Ok((vocabulary.with_tree(self.tree)?, Recoder { final_ids, drops }))
     }
 
     /// Gives a list the counts of the text.
@@ -107,4 +116,20 @@ impl Recipe {
         list.set_counts(counts);
         Ok(())
     }
+}
+
+/// By their bytes. Numbers from fields go by value, so that the classes 0 to 11 keep those ids.
+fn sorted(folders: &BTreeSet<String>, census: &Census) -> TermList {
+    let seen = census.words().map(|word| word.bytes).filter(|class| !class.is_empty());
+    let mut classes =
+        Vec::from_iter(BTreeSet::from_iter(seen.chain(folders.iter().map(String::as_bytes))));
+    let value =
+        |class: &[u8]| str::from_utf8(class).ok()?.parse::<f64>().ok().filter(|n| n.is_finite());
+    if folders.is_empty() && classes.iter().all(|class| value(class).is_some()) {
+        classes.sort_by(|a, b| value(a).unwrap_or(0.0).total_cmp(&value(b).unwrap_or(0.0)));
+    }
+    let mut list = TermList::default();
+    classes.into_iter().for_each(|class| list.push(class, 0));
+    list.lacks_counts = true;
+    list
 }

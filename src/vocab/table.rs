@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use shardc_reader::format::manifest::{Column, Table, Type};
+use shardc_reader::format::Checksum;
+use shardc_reader::format::manifest::{Column, Table, Tokenizer, Type};
 
 use super::{TermList, Vocabulary};
 use crate::Result;
@@ -51,7 +52,15 @@ impl Vocabulary {
             Some(Ok((ids.len(), cells)))
         });
         let table = write::table(folder, name, self.columns(), groups)?;
-        Ok(Table { specials: specials.clone(), ..table })
+        Ok(Table { specials: specials.clone(), tokenizer: self.write_tokenizer(folder)?, ..table })
+    }
+
+    fn write_tokenizer(&self, folder: &Path) -> Result<Option<Tokenizer>> {
+        let Some(subwords) = &self.list.tokenizer else { return Ok(None) };
+        let (path, bytes) = ("tables/tokenizer.json", subwords.json.as_bytes());
+        write::file(&folder.join(path), bytes)?;
+        let (checksum, template) = (Checksum::of(bytes), subwords.template.clone());
+        Ok(Some(Tokenizer { path: path.into(), checksum, template }))
     }
 
     fn columns(&self) -> Vec<Column> {

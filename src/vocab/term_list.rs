@@ -1,6 +1,6 @@
 //! Terms whose spelling does not come from the text: specials, or an imported vocabulary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hasher;
 use std::sync::Arc;
 
@@ -8,6 +8,8 @@ use shardc_reader::Role;
 use shardc_reader::format::Checksum;
 
 use super::{Paths, Vectors};
+use crate::printing::{listed, quoted};
+use crate::tokenize::Subwords;
 use crate::{Error, Result};
 
 /// The category of each tag.
@@ -25,6 +27,8 @@ pub(crate) struct TermList {
     pub tree: Option<Paths>,
     pub vectors: Option<Arc<Vectors>>,
     pub categories: Option<Categories>,
+    /// The tokenizer whose tokens these are.
+    pub tokenizer: Option<Arc<Subwords>>,
 }
 
 impl TermList {
@@ -67,6 +71,9 @@ impl TermList {
     /// Gives each role its term's id. The terms that are not there go after all others, and are
     /// returned.
     pub fn add_specials<'a>(&mut self, specials: &'a [(Role, String)]) -> Result<Vec<&'a str>> {
+        if self.tokenizer.is_some() {
+            return self.move_roles(specials).map(|()| Vec::new());
+        }
         let mut added = Vec::new();
         for (role, term) in specials {
             let id = self.position(term).unwrap_or(self.len());
@@ -84,6 +91,27 @@ impl TermList {
         Ok(added)
     }
 
+    /// The same for a tokenizer, which is never extended, and whose ids do not depend on the roles.
+    fn move_roles(&mut self, specials: &[(Role, String)]) -> Result<()> {
+        for (role, term) in specials {
+            match self.position(term) {
+                _ if term.is_empty() => self.specials.remove(role),
+                Some(id) => self.specials.insert(*role, id as i32),
+                None => {
+                    let own = BTreeSet::from_iter(self.special_terms().into_iter().map(|s| s.1));
+                    let such = (!own.is_empty())
+                        .then(|| format!(", such as {}", listed(own.iter().map(quoted))));
+                    return Err(Error::usage(format!(
+                        "--special {role}={term} is no token of the tokenizer, which is never \
+                         extended. Give one of its own{}",
+                        such.unwrap_or_default()
+                    )));
+                }
+            };
+        }
+        Ok(())
+    }
+
     /// Of all that it holds, so that it does not depend on how a file was saved.
     pub fn checksum(&self) -> Checksum {
         let mut hasher = twox_hash::XxHash3_64::new();
@@ -91,6 +119,7 @@ impl TermList {
         let vectors = self.vectors.as_ref().map(|vectors| (vectors.width(), vectors.checksum()));
         let categories = self.categories.as_ref().map(Vec::from_iter);
         hasher.write(serde_json::json!([vectors, categories]).to_string().as_bytes());
+        self.tokenizer.iter().for_each(|tokenizer| hasher.write(tokenizer.json.as_bytes()));
         let (mut path, mut code) = (Vec::new(), Vec::new());
         for (id, (term, count)) in self.iter().enumerate() {
             let depth = self.tree.as_ref().map_or(0, |tree| tree.append(id, &mut path, &mut code));

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use shardc_reader::Role;
 
 use super::lexicon::{Census, Word};
-use super::{Categories, TermList};
+use super::{Categories, Paths, TermList};
+use crate::{Result, Tree};
 
 /// In place of a provisional id: the entry is the next of the term list.
 pub(super) const LISTED: u32 = u32::MAX;
@@ -20,7 +21,7 @@ pub(crate) struct Vocabulary {
 }
 
 impl From<TermList> for Vocabulary {
-    /// One that codes no column.
+    /// One whose ids are not provisional, or that codes no column.
     fn from(list: TermList) -> Self {
         Self { order: vec![LISTED; list.len()], census: Census::default(), list }
     }
@@ -33,6 +34,15 @@ impl Vocabulary {
 
     pub fn specials(&self) -> &BTreeMap<Role, i32> {
         &self.list.specials
+    }
+
+    /// With a tree over its counts, unless it has one.
+    pub fn with_tree(mut self, tree: Tree) -> Result<Self> {
+        if tree != Tree::None && self.list.tree.is_none() {
+            let counts: Vec<u64> = self.entries().map(|(_, count)| count).collect();
+            self.list.tree = Some(Paths::build(&counts, tree)?);
+        }
+        Ok(self)
     }
 
     /// Its entries' categories, which a table of tags may be given.

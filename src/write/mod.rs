@@ -12,6 +12,8 @@ mod schema;
 mod shard;
 mod writeback;
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 
 use shardc_reader::format::manifest::{Column, Table, Type};
@@ -82,5 +84,13 @@ pub(crate) fn table(
         file: writer.finish()?,
         columns: schema.columns().to_vec(),
         specials: Default::default(),
+        tokenizer: None,
     })
+}
+
+/// Writes a new file, in a new folder if need be, and syncs it.
+pub(crate) fn file(path: &Path, bytes: &[u8]) -> Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).cannot("write", path)?;
+    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());
+    File::create_new(path).and_then(write).cannot("write", path)
 }

@@ -85,7 +85,7 @@ fn what_is_not_text_is_named() {
         (&utf16("a b\nc\n", u16::to_be_bytes), "--encoding utf-16be"),
         (&utf16("今天天气很好\n我们去公园\n", u16::to_le_bytes), "--encoding utf-16le"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a PNG image"),
-        (b"\x28\xb5\x2f\xfd\x04\x58", "zstd"),
+        (b"\x04\x22\x4d\x18\x64\x40", "lz4"),
         (b"\x01\0\0\0\x90\x02\0\0\nabc\n", "binary data"),
         (b"one two th\0ree\n", "NUL at byte 11"),
     ];

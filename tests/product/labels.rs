@@ -195,8 +195,8 @@ fn an_archive_of_one_split_is_that_folder_and_a_doubtful_layout_is_named() {
     }
     let call = "compile labels in --split test=other --labels x,y -o out";
     folder.fails(1, call, &["other: it gives the split test no document"]);
-    folder.write("packed", b"\xfd7zXZ\0");
-    folder.fails(1, "compile labels packed -o out", &["packed with xz"]);
+    folder.write("packed", b"7z\xbc\xaf\x27\x1c");
+    folder.fails(1, "compile labels packed -o out", &["packed with 7z"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::term_tables::TermTables;
 use crate::{Error, Result, Split, Vocab};
 
 /// A compiled dataset: its splits, its vocabulary and its other tables.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Dataset {
     folder: PathBuf,
     manifest: Manifest,

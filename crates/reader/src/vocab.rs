@@ -25,6 +25,7 @@ pub struct Vocab {
     categories: Option<usize>,
     checksum: Checksum,
     specials: BTreeMap<Role, i32>,
+    pub(crate) template: manifest::Template,
     hasher: RandomState,
     by_term: OnceLock<HashTable<i32>>,
 }
@@ -69,6 +70,7 @@ impl Vocab {
             checksum: entry.file.checksum,
             table,
             specials: entry.specials.clone(),
+            template: entry.tokenizer.as_ref().map(|t| t.template.clone()).unwrap_or_default(),
             hasher: RandomState::new(),
             by_term: OnceLock::new(),
         })
@@ -172,6 +174,19 @@ impl Vocab {
         self.specials.values().any(|&special| special == id)
     }
 
+    /// The first id from which on there are only specials that were added to the embeddings.
+    #[doc(hidden)]
+    pub fn own_vectors(&self) -> Result<i32> {
+        let mut end = self.len() as i32;
+        while self.vectors.is_some()
+            && self.is_special(end - 1)
+            && self.vector(end - 1)?.iter().all(|&number| number == 0.0)
+        {
+            end -= 1;
+        }
+        Ok(end)
+    }
+
     /// Every id, in order.
     pub fn ids(&self) -> impl Iterator<Item = i32> + use<> {
         (0..=i32::MAX).take(self.len())
@@ -179,7 +194,9 @@ impl Vocab {
 
     /// Whether each id has the same term and role in both, and with `tree` the same path and code.
     pub(crate) fn agrees_with(&self, other: &Self, tree: bool) -> Result<bool> {
-        if (self.len(), &self.specials) != (other.len(), &other.specials) {
+        if (self.len(), &self.specials, &self.template)
+            != (other.len(), &other.specials, &other.template)
+        {
             return Ok(false);
         }
         if self.checksum == other.checksum {

@@ -13,13 +13,13 @@ use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
 use shardc_reader::view::Spec;
 use shardc_reader::{Dataset, Shard};
 
-use super::commit::{Staging, resolve, write_file};
+use super::commit::{Staging, resolve};
 use super::fingerprint::intact;
 use super::progress::Meter;
 use super::{Progress, Report, Stage, VERSION, thread_pool};
 use crate::error::IoContext;
 use crate::printing::{counted, listed, quoted};
-use crate::{Codec, Error, Options, Result};
+use crate::{Codec, Error, Options, Result, write};
 use columns::Columns;
 use shards::SplitWriter;
 
@@ -232,10 +232,13 @@ impl Job<'_> {
         // Only a dataset of lattices finds its rows by key.
         tables.remove(KEYS);
         for manifest::Table { file, columns, .. } in tables.values() {
-            write_file(
+            write::file(
                 &folder.join(&file.path),
                 Shard::open(source.path(), file, columns)?.bytes(),
             )?;
+        }
+        if let Some(tokenizer) = old.tokenizer() {
+            write::file(&folder.join(&tokenizer.path), tokenizer.read(source.path())?.as_bytes())?;
         }
         Ok(Manifest {
             builder_version: VERSION.into(),

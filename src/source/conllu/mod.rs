@@ -6,12 +6,14 @@ mod sentence;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 
+use super::blocks::Blocks;
 use super::records::Records;
-use super::{Batch, Reading, Tally, Textual};
-use crate::input::{Block, Fault, Framing};
+use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, holdout};
+use crate::input::{Block, Digest, Fault, Framing, OnRead, Part, PassedOver};
 use crate::printing::{counted, listed, quoted};
 use crate::tokenize::Positions;
 use crate::vocab::{CHAR, DEPREL, LOWER, Recipe, Tables, TermList, UPOS, Vocabulary, XPOS};
@@ -26,6 +28,7 @@ const CODED: [(&str, &str); 5] =
     [(IDS, VOCAB), (LOWER, LOWER), (UPOS, UPOS), (XPOS, XPOS), (DEPREL, DEPREL)];
 
 pub(super) struct Conllu {
+    blocks: Blocks,
     /// The normalisers of `ids` and of `lower`.
     steps: [Vec<Normalizer>; 2],
     /// As in [`CODED`].
@@ -58,6 +61,7 @@ impl Conllu {
         let to_lower = if is_ascii { Normalizer::AsciiLower } else { Normalizer::Lower };
         let [upos, xpos, deprel] = [UPOS, XPOS, DEPREL].map(|t| Recipe::tags(imported.remove(t)));
         Ok(Self {
+            blocks: Blocks::new(Framing::BlankLine),
             steps: [normalize.clone(), [normalize, vec![to_lower]].concat()],
             cuts_spaced_words: words.is_none() && options.spaced_words == Some(SpacedWords::Unk),
             recipes: [
@@ -71,9 +75,48 @@ impl Conllu {
             pairs: Pairs::default(),
         })
     }
+
+    fn parse(&self, block: &Block, reading: Reading) -> Result<Batch> {
+        // For each destination: its rows, their lines, and its tallies.
+        let mut places = Vec::from_iter(
+            (0..=reading.shares.len()).map(|_| (Rows::default(), Vec::new(), Vec::new())),
+        );
+        let (mut positions, mut sentence) = (Positions::default(), Sentence::default());
+        for segment in &block.segments {
+            let text = &block.buffer[segment.range.clone()];
+            let line_ends = positions.line_ends(text);
+            let (mut tally, mut counts) =
+                (Tally::new(segment, line_ends.len()), vec![0; places.len()]);
+            for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
+                let record = &text[start as usize..end as usize];
+                let text = Fault::check(record, segment.stream.encoding);
+                match text.and_then(|text| sentence.read(text)) {
+                    Err((below, fault)) => tally.rejected.push((line + below, fault)),
+                    Ok(()) if sentence.words.is_empty() => tally.skipped += 1,
+                    Ok(()) => {
+                        let place = holdout::destination(reading.shares, || sentence.text());
+                        counts[place] += 1;
+                        places[place].1.push(line);
+                        places[place].0.push(&mut sentence);
+                    }
+                }
+            }
+            for (place, (.., tallies)) in places.iter_mut().enumerate() {
+                tallies.push(tally.share(place, counts[place]));
+            }
+        }
+        Batch::of_shares(reading, |place, reading| {
+            let (rows, lines, tallies) = std::mem::take(&mut places[place]);
+            if reading.counted {
+                let pairs = rows.words.iter().map(|word| (word.xpos, word.upos));
+                self.pairs.add(reading.order, pairs);
+            }
+            Ok(Batch::new(rows.columns(&self.steps, reading)?, lines, tallies))
+        })
+    }
 }
 
-impl Textual for Conllu {
+impl Source for Conllu {
     fn columns(&self) -> Vec<Column> {
         let lists = CODED.map(|(column, table)| coded(column, Type::Int32List, table));
         let offsets = lists[0].offsets.clone();
@@ -89,40 +132,30 @@ impl Textual for Conllu {
         CODED.into_iter().map(|(_, table)| table).zip(&self.recipes).collect()
     }
 
-    fn framing(&self) -> Framing {
-        Framing::BlankLine
+    fn unit(&self) -> Unit {
+        Unit::Line
     }
 
-    fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch> {
-        let (mut rows, mut sentence) = (Rows::default(), Sentence::default());
-        let (mut positions, mut lines, mut tallies) =
-            (Positions::default(), Vec::new(), Vec::new());
-        for segment in &block.segments {
-            let text = &block.buffer[segment.range.clone()];
-            let line_ends = positions.line_ends(text);
-            let mut tally = Tally::new(segment, line_ends.len());
-            for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
-                let record = &text[start as usize..end as usize];
-                let text = Fault::check(record, segment.stream.encoding);
-                match text.and_then(|text| sentence.read(text)) {
-                    Err((below, fault)) => tally.rejected.push((line + below, fault)),
-                    Ok(()) if sentence.words.is_empty() => tally.skipped += 1,
-                    Ok(()) => {
-                        tally.rows += 1;
-                        lines.push(line);
-                        rows.push(&mut sentence);
-                    }
-                }
-            }
-            tallies.push(tally);
-        }
-        if reading.counted {
-            self.pairs.add(reading.order, rows.words.iter().map(|word| (word.xpos, word.upos)));
-        }
-        Ok(Batch::new(rows.columns(&self.steps, reading)?, lines, tallies))
+    fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
+        self.blocks.ranges(inputs, number)
     }
 
-    fn finish(&self, tables: &mut Vec<(&str, Vocabulary)>, notes: &mut Vec<String>) -> Result<()> {
+    fn read<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, PassedOver)>> {
+        self.blocks.read(inputs, parts, on_read, emit, |block, reading| self.parse(block, reading))
+    }
+
+    fn finish<'s>(
+        &'s self,
+        tables: &mut Vec<(&'s str, Vocabulary)>,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        self.blocks.finish();
         let (categories, conflicts) = self.pairs.finish();
         notes.extend(conflicts);
         if let Some((_, tags)) = tables.iter_mut().find(|(name, _)| *name == XPOS) {

@@ -61,6 +61,11 @@ impl<'a> Sentence<'a> {
         }
     }
 
+    /// Its forms, with spaces between them.
+    pub fn text(&self) -> String {
+        Vec::from_iter(self.words.iter().map(|word| word.form)).join(" ")
+    }
+
     fn comment(&mut self, comment: &'a str) -> Result<(), Fault> {
         // Before version 2 there was no `=`.
         let value_of = |key| {

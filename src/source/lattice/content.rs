@@ -61,7 +61,7 @@ impl Content {
 
 /// For the files whose content does not tell: `x.ark`, or `lat.1.gz`.
 fn is_named_as_ark(input: &Input) -> bool {
-    input.file_name().split('.').skip(1).any(|ending| ending == "ark" || ending == "gz")
+    input.origin.file_name().split('.').skip(1).any(|ending| ending == "ark" || ending == "gz")
 }
 
 /// A matrix shows that it is whole, even if its line end is missing.

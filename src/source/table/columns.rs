@@ -1,10 +1,11 @@
 //! Which columns are taken from the files, and what each becomes.
 
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::DataType;
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 
 use crate::input::Input;
 use crate::printing::{listed, quoted};
+use crate::source::columnar::decoded;
 use crate::source::number::Number;
 use crate::write::{self, Foreign};
 use crate::{Error, Result};
@@ -48,17 +49,6 @@ pub(super) fn number_of(ty: &DataType) -> Option<Number> {
         DataType::Float64 => Number::F64,
         _ => return None,
     })
-}
-
-/// The type of the values, however they are coded; and one that Parquet has for it.
-pub(super) fn decoded(ty: &DataType) -> DataType {
-    match ty {
-        DataType::Dictionary(_, values) => decoded(values),
-        DataType::Timestamp(TimeUnit::Second, zone) => {
-            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
-        }
-        ty => ty.clone(),
-    }
 }
 
 impl Storage {

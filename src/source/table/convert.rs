@@ -1,11 +1,8 @@
 //! An Arrow array becomes the cells of its column.
 
-use std::sync::Arc;
-
 use arrow_array::cast::AsArray;
-use arrow_array::types::{TimestampMillisecondType, TimestampSecondType};
 use arrow_array::{Array, ArrayRef, OffsetSizeTrait};
-use arrow_schema::{ArrowError, DataType, TimeUnit};
+use arrow_schema::DataType;
 
 use super::columns::{Storage, number_of};
 use crate::cells::Cells;
@@ -13,6 +10,7 @@ use crate::guard::guarded;
 use crate::input::Fault;
 use crate::memory::MAX_RECORD;
 use crate::printing::quoted;
+use crate::source::columnar::{bytes, decode};
 use crate::source::fields::Field;
 
 /// The cells of all rows, or the fault of one that cannot be stored.
@@ -38,7 +36,7 @@ pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Resul
     no_nulls(&array, "a null")?;
     let too_long = || Fault::malformed(has("a value of over 1 GiB"), "Split it");
     if matches!(storage, Storage::Bytes(_)) {
-        let values = (0..array.len()).map(|row| binary(&array, row));
+        let values = (0..array.len()).map(|row| bytes(&array, row));
         let is_too_long = values.clone().any(|value| value.len() > MAX_RECORD);
         return if is_too_long { Err(too_long()) } else { Ok(Cells::strings(values)) };
     }
@@ -69,33 +67,6 @@ pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Resul
         }
     }
     Ok(cells)
-}
-
-/// With the type that [`decoded`](super::columns::decoded) gives.
-fn decode(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
-    match (array.as_any_dictionary_opt(), array.data_type()) {
-        (Some(coded), _) => decode(&arrow_select::take::take(coded.values(), coded.keys(), None)?),
-        (_, DataType::Timestamp(TimeUnit::Second, zone)) => {
-            let overflow = || ArrowError::ArithmeticOverflow("a time is out of range".into());
-            let seconds = array.as_primitive::<TimestampSecondType>();
-            let scale = |time: i64| time.checked_mul(1000).ok_or_else(overflow);
-            let millis = seconds.try_unary::<_, TimestampMillisecondType, _>(scale)?;
-            Ok(Arc::new(millis.with_timezone_opt(zone.clone())))
-        }
-        _ => Ok(array.clone()),
-    }
-}
-
-fn binary(array: &ArrayRef, row: usize) -> &[u8] {
-    match array.data_type() {
-        DataType::Binary => array.as_binary::<i32>().value(row),
-        DataType::LargeBinary => array.as_binary::<i64>().value(row),
-        DataType::BinaryView => array.as_binary_view().value(row),
-        DataType::Utf8 => array.as_string::<i32>().value(row).as_bytes(),
-        DataType::LargeUtf8 => array.as_string::<i64>().value(row).as_bytes(),
-        DataType::Utf8View => array.as_string_view().value(row).as_bytes(),
-        _ => array.as_fixed_size_binary().value(row),
-    }
 }
 
 /// If it is of lists, their items end to end, and how many each has.

@@ -7,16 +7,14 @@ use rayon::prelude::*;
 use shardc_reader::format::manifest::{self, Manifest};
 use shardc_reader::{Dataset, Shard};
 
-use super::stored::Format;
 use crate::error::IoContext;
 use crate::input::{Input, Listing, Root};
 use crate::options::TRAIN;
 use crate::printing::quoted;
-use crate::source::Setting;
+use crate::source::{Setting, columnar};
 use crate::vocab::Tables;
-use crate::{Error, Result};
+use crate::{Error, Format, Result};
 
-const EXTENSIONS: [&str; 7] = ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc"];
 /// What Delta, Spark's streams, Hudi and Iceberg keep beside a table's files, to say which of them
 /// are still part of it.
 const LOGS: [&str; 4] = ["_delta_log", "_spark_metadata", ".hoodie", ".metadata.json"];
@@ -60,11 +58,11 @@ fn why_not(root: &Root, file: &Input, is_first: bool) -> Result<Option<&'static 
         let message = "it holds a dataset. Give that one's own folder, unpacked if need be";
         return Err(Error::input(&root.shown, message));
     }
-    let extension = file.file_name().rsplit('.').next().unwrap_or_default();
+    let is_named_so = file.origin.named_format() == Some(Format::Parquet);
     Ok(match path.split('/').any(|part| part.starts_with('_') && !part.contains('=')) {
         true => Some("its name starts with _"),
         // One that is named as a table and is none is damaged, which reading it will say.
-        false if Format::of(file)?.is_some() || EXTENSIONS.contains(&extension) => None,
+        false if is_named_so || columnar::Format::of(file)?.is_some() => None,
         false => Some("neither Parquet nor Arrow"),
     })
 }

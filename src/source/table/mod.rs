@@ -5,7 +5,6 @@ mod columns;
 mod convert;
 mod files;
 mod partitions;
-mod stored;
 
 use std::ops::Range;
 
@@ -14,10 +13,11 @@ use rayon::prelude::*;
 use shardc_reader::format::lattice::{ARCHIVE, KEY};
 use shardc_reader::format::manifest::{Column, Type, VOCAB};
 
+use super::columnar::{File, Slice};
 use super::fields::Fields;
-use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, Work, until_failure};
+use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, until_failure};
 use crate::cells::Cells;
-use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment, Stream};
+use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment};
 use crate::printing::{listed, quoted};
 use crate::vocab::{Imported, Vocabulary};
 use crate::write::Foreign;
@@ -25,7 +25,6 @@ use crate::{Error, Options, Result};
 use columns::{Header, Storage, Taken};
 pub(super) use files::arrange;
 use partitions::Partitions;
-use stored::File;
 
 pub(super) struct Table {
     /// As in `fields`.
@@ -81,45 +80,34 @@ impl Table {
         Ok(Self { taken, fields, partitions, ranges })
     }
 
-    /// Whether it was read to its end.
-    fn read_part<'s>(&'s self, inputs: Inputs, part: &Part, emit: Emit<'s, '_>) -> Result<bool> {
+    fn read_part<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        part: &Part,
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Result<(Digest, PassedOver)> {
         let input = &inputs.all[part.input];
-        let (file, stream) = (File::open(input)?, Stream::of(input));
+        let file = File::open(input)?;
         let schema = file.schema();
         let is_taken = |name: &str| self.taken.iter().any(|taken| taken.own_name == name);
         let mut wanted: Vec<_> = (0..schema.fields().len()).collect();
         wanted.retain(|&column| is_taken(schema.field(column).name()));
         // Larger than those of text, as each has pages of its own in every foreign column.
         let target = 4 * inputs.block_bytes();
-        let (mut goes_on, mut is_changed) = (true, false);
-        file.read(&part.range, &wanted, target, &mut |batch, first_row| {
+        file.emit(&part.range, &wanted, target, on_read, emit, move |slice, reading| {
+            let Slice { batch, segment, first_row, .. } = slice;
             let folders = self.partitions.columns(input, batch.num_rows());
             let arrays = self.taken.iter().map(|Taken { own_name, .. }| {
                 let in_folder = || folders.iter().find(|(name, _)| name == own_name).map(|f| &f.1);
-                batch.column_by_name(own_name).or_else(in_folder)
+                batch.column_by_name(own_name).or_else(in_folder).cloned()
             });
-            let Some(arrays) = arrays.collect::<Option<Vec<_>>>() else {
-                is_changed = true;
-                return false;
-            };
-            let sizes = arrays.iter().map(|array| array.to_data().get_slice_memory_size());
-            let bytes: usize = sizes.flatten().sum();
-            let step = batch.num_rows().div_ceil((bytes / target).max(1)).max(1);
-            goes_on = (0..batch.num_rows()).step_by(step).all(|start| {
-                let rows = step.min(batch.num_rows() - start);
-                let arrays = arrays.iter().map(|array| array.slice(start, rows)).collect();
-                let first_row = first_row + start as u64;
-                let segment = Segment::binary(&stream, first_row == 0, 0..rows);
-                let parse = move |reading: Reading| self.parse(arrays, segment, first_row, reading);
-                emit(Work::new(bytes / batch.num_rows() * rows, parse)).is_ok()
-            });
-            goes_on
-        })?;
-        if is_changed {
             let message = "it changed during the build. Compile again when it is complete";
-            return Err(Error::input(&input.origin, message));
-        }
-        Ok(goes_on)
+            let arrays = arrays
+                .collect::<Option<_>>()
+                .ok_or_else(|| Error::input(&input.origin, message))?;
+            self.parse(arrays, segment, first_row, reading)
+        })
     }
 
     fn convert(&self, arrays: &[ArrayRef]) -> Result<Vec<Cells>, Fault> {
@@ -194,13 +182,7 @@ impl Source for Table {
         on_read: OnRead,
         emit: Emit<'s, '_>,
     ) -> Vec<Result<(Digest, PassedOver)>> {
-        until_failure(parts, |part| {
-            let input = &inputs.all[part.input];
-            match self.read_part(inputs, part, emit)? {
-                true => Ok((Digest::of_range(input, &part.range, on_read)?, PassedOver::default())),
-                false => Err(Error::input(&input.origin, "an earlier row failed")),
-            }
-        })
+        until_failure(parts, |part| self.read_part(inputs, part, on_read, emit))
     }
 
     fn finish<'s>(

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use shardc_reader::format::manifest;
-use shardc_reader::{Dataset, Error, Shard, Vocab};
+use shardc_reader::format::manifest::VOCAB;
+use shardc_reader::{Dataset, Shard, Vocab};
 
-use crate::Result;
 use crate::cells::GROUP_VALUES;
 use crate::options::Lender;
+use crate::tokenize::Subwords;
 use crate::vocab::tree::{Listed, Paths};
 use crate::vocab::{Imported, Tables, TermList, Vectors};
+use crate::{Options, Result};
 
 pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
     let dataset = Dataset::open(path)?;
@@ -19,9 +20,10 @@ pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
         let list = copy(checked_table(&dataset, name)?, scratch)?;
         tables.insert(name.into(), list.with_specials(specials));
     }
-    let options = serde_json::from_value(dataset.manifest().options.clone())
-        .map_err(|cause| Error::damaged(&dataset.path().join(manifest::FILE_NAME), cause))?;
-    let columns = dataset.manifest().columns.clone();
+    if let Some(words) = tables.get_mut(VOCAB) {
+        words.tokenizer = Subwords::of(&dataset)?.map(Into::into);
+    }
+    let (options, columns) = (Options::of(&dataset)?, dataset.manifest().columns.clone());
     let lender = Lender { options, has_roles: true, has_counts: true, ..Lender::default() };
     Ok(Imported { tables, lender: Some(lender), columns, ..Imported::default() })
 }
@@ -55,11 +57,7 @@ fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
 
 /// Without the zeros of the specials that were added after the rows.
 fn copy_vectors(table: &Vocab, mut vectors: Vectors) -> Result<Vectors> {
-    let mut end = table.len() as i32;
-    while table.is_special(end - 1) && table.vector(end - 1)?.iter().all(|&number| number == 0.0) {
-        end -= 1;
-    }
-    let mut numbers = Vec::new();
+    let (end, mut numbers) = (table.own_vectors()?, Vec::new());
     for id in 0..end {
         numbers.extend_from_slice(table.vector(id)?);
         if numbers.len() >= GROUP_VALUES || id + 1 == end {

@@ -1,4 +1,4 @@
-//! Vocabularies outside a build: what `--vocab` and `--embeddings` read, and `shardc vocab` writes.
+//! Vocabularies outside a build: what `--vocab`, `--embeddings` and `--tokenizer` read, and `shardc vocab` writes.
 
 mod dataset;
 mod embeddings;
@@ -7,6 +7,7 @@ mod paddle;
 mod save;
 mod saver;
 mod syntaxnet;
+mod tokenizer;
 mod word_list;
 
 use std::path::Path;
@@ -29,8 +30,13 @@ pub(crate) fn import(
     scratch: &Path,
     loading: &dyn Loading,
 ) -> Result<Imported> {
-    match input {
-        Some(path) if options.vocab.is_none() => dataset::read(path, scratch),
+    match (input, options.tokenizer_file(), &options.vocab) {
+        (Some(path), _, None) => dataset::read(path, scratch),
+        (_, Some(path), None) => tokenizer::read(path, options),
+        (_, Some(path), Some(_)) => {
+            let lent = named(options, scratch, loading)?;
+            tokenizer::check_same(&lent, path, options).map(|()| lent)
+        }
         _ => named(options, scratch, loading),
     }
 }
@@ -56,6 +62,9 @@ fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imp
         return Err(Error::input(path.display(), message));
     }
     let text = read_text(path, options)?;
+    if text.trim_start().starts_with('{') && text.contains("\"added_tokens\"") {
+        return Err(Error::input(path.display(), "it is a tokenizer. Give it to --tokenizer"));
+    }
     if syntaxnet::is_map(path, &text) {
         return syntaxnet::read_words(path, &text, options);
     }

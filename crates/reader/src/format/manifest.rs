@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Checksum;
 pub use super::column::{Column, Type};
+pub use super::tokenizer::{Template, Tokenizer};
 use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "manifest.json";
@@ -112,6 +113,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub specials: BTreeMap<Role, i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokenizer: Option<Tokenizer>,
     pub file: File,
 }
 
@@ -210,16 +213,26 @@ impl Manifest {
         shards.map(|file| (file, &self.columns[..])).chain(tables)
     }
 
+    /// That of the vocabulary, if it is a tokenizer's.
+    pub fn tokenizer(&self) -> Option<&Tokenizer> {
+        self.tables.get(VOCAB)?.tokenizer.as_ref()
+    }
+
+    /// Those of all the files that it describes.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        let tokenizer = self.tokenizer().map(|tokenizer| &tokenizer.path[..]);
+        self.files().map(|(file, _)| &file.path[..]).chain(tokenizer)
+    }
+
     /// Whether there is a column of strings with this name. A batch has them as bytes.
     pub fn is_text(&self, name: &str) -> bool {
         self.columns.iter().any(|column| column.name == name && column.ty == Type::String)
     }
 
     fn check(&self) -> Result<(), String> {
-        for (file, _) in self.files() {
-            if !Path::new(&file.path).components().all(|part| matches!(part, Component::Normal(_)))
-            {
-                return Err(format!("the path {:?} leads out of the dataset", file.path));
+        for path in self.paths() {
+            if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
+                return Err(format!("the path {path:?} leads out of the dataset"));
             }
         }
         for Split { name, counts, shards } in &self.splits {
@@ -236,7 +249,9 @@ impl Manifest {
             }
         }
         for table in self.tables.values() {
-            for (role, &id) in &table.specials {
+            let template = table.tokenizer.iter().flat_map(|tokenizer| tokenizer.template.ids());
+            let roles = table.specials.iter().map(|(role, &id)| (role.to_string(), id));
+            for (role, id) in roles.chain(template.map(|id| ("template's".into(), id))) {
                 if !usize::try_from(id).is_ok_and(|id| id < table.file.rows) {
                     return Err(format!("the {role} id {id} is not in {:?}", table.file.path));
                 }

@@ -7,6 +7,7 @@ mod column;
 pub mod lattice;
 pub mod layout;
 pub mod manifest;
+mod tokenizer;
 
 use std::fmt;
 

@@ -37,7 +37,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::format::Checksum;
-use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
+use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, Template, VOCAB};
 use crate::mapping::{Ahead, Gauge};
 use crate::term_tables::TermTables;
 use crate::{Batch, Error, Result, Role, Split};
@@ -171,6 +171,7 @@ impl Split {
             ids: schema.ids.is_some(),
             vocab: schema.ids.is_some_and(|ids| schema.columns[ids].table.is_some()),
             roles: vocab.map(|vocab| vocab.roles().collect()).unwrap_or_default(),
+            margin: self.template().margin(),
             tree: vocab.is_some_and(|vocab| vocab.has_tree()),
             vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),
             labels: schema.tables.find(LABEL).is_some(),
@@ -185,6 +186,12 @@ impl Split {
             Spec::Skipgram(spec) => Arc::new(skipgram::SkipgramView::new(split, spec)?),
             Spec::Embedded(spec) => Arc::new(embedded::EmbeddedView::new(split, spec)?),
         })
+    }
+
+    /// What `padded` puts around `ids`: nothing, unless they are a tokenizer's.
+    fn template(&self) -> Template {
+        let vocab = self.schema().tables.find(VOCAB);
+        vocab.map(|vocab| vocab.template.clone()).unwrap_or_default()
     }
 
     /// The id of a role, or 0 without one. Only padding may be missing: [`Spec::check`] asks for

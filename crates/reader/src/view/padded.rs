@@ -6,7 +6,7 @@ use super::locator::{Locator, Rule};
 use super::stored::Stored;
 use super::{About, Fill, Padded, Request, Seq};
 use crate::batch::{Form, Scratch, check_size};
-use crate::format::manifest::{Column, IDS};
+use crate::format::manifest::{Column, IDS, Template};
 use crate::{Batch, Error, Ids, Result, Role, Split};
 
 const MASK: &str = "mask";
@@ -47,6 +47,7 @@ pub(super) struct PaddedView {
     max_len: usize,
     fixed: bool,
     pad: i32,
+    template: Template,
     /// The table of `ids`.
     table: Option<String>,
     /// The lists other than `ids` that vary in length, each with whether it is as long as `ids`.
@@ -78,7 +79,13 @@ impl PaddedView {
             }
         }
         let table = ids.and_then(|ids| ids.table.clone());
-        Ok(Self { about, split, max_len, fixed, pad, table, lists, others })
+        let template = split.template();
+        Ok(Self { about, split, max_len, fixed, pad, template, table, lists, others })
+    }
+
+    /// That of a row with the template around it, once it is cut.
+    fn length(&self, row: &Ids) -> usize {
+        (row.len() + self.template.margin()).min(self.max_len)
     }
 
     /// Adds the lists other than `ids`, whose longest is `longest`.
@@ -111,13 +118,23 @@ impl Fill for PaddedView {
         let (mut rows, max_len) = (take(&mut batch.scratch.rows), self.max_len);
         self.split.gather(request.examples, request.ahead, &mut rows)?;
         rows.iter().for_each(|ids| ids.ask(0..max_len, request.ahead));
-        let longest = rows.iter().map(Ids::len).fold(0, usize::max);
-        let (width, form) = form(self.fixed.then_some(max_len), longest.min(max_len));
+        let longest = rows.iter().map(|row| self.length(row)).fold(0, usize::max);
+        let (width, form) = form(self.fixed.then_some(max_len), longest);
         // The mask first, while the ids are on their way.
-        let mask = mask(batch, rows.iter().map(|row| row.len().min(width)), width)?;
+        let mask = mask(batch, rows.iter().map(|row| self.length(row)), width)?;
         let (mut ids, mut lengths) = (batch.filled(rows.len(), width, self.pad)?, batch.buffer());
-        let copy = |(i, row): (usize, &Ids)| row.copy_to(&mut ids[i * width..][..width]) as i32;
+        let Template { before, after } = &self.template;
+        let copy = |(i, row): (usize, &Ids)| {
+            row.copy_to(&mut ids[i * width..][before.len()..width - after.len()]);
+            self.length(row) as i32
+        };
         lengths.extend(rows.iter().enumerate().map(copy));
+        if self.template.margin() > 0 {
+            for (ids, &length) in ids.chunks_mut(width.max(1)).zip(&lengths) {
+                ids[..before.len()].copy_from_slice(before);
+                ids[length as usize - after.len()..length as usize].copy_from_slice(after);
+            }
+        }
         release(rows, &mut batch.scratch);
         batch.push(IDS, form(self.pad), ids);
         batch.code_last(self.table.as_deref());
@@ -134,7 +151,7 @@ impl Fill for PaddedView {
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
         let mut rows = Vec::new();
         self.split.gather(request.examples, request.ahead, &mut rows)?;
-        lengths.extend(rows.iter().map(|row| row.len().min(self.max_len)));
+        lengths.extend(rows.iter().map(|row| self.length(row)));
         Ok(())
     }
 }

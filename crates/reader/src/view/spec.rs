@@ -117,6 +117,8 @@ pub struct Available {
     /// Whether `ids` are those of a vocabulary.
     pub vocab: bool,
     pub roles: Vec<Role>,
+    /// How many ids the tokenizer's template has.
+    pub margin: usize,
     pub tree: bool,
     pub vectors: bool,
     pub labels: bool,
@@ -266,6 +268,12 @@ impl Spec {
                     "this view needs a list of integers called ids. Use the view rows or, for \
                      RecordIO and tables, give a list that name with --columns",
                 ));
+            }
+            Self::Padded(Padded { max_len: Some(max_len), .. }) if *max_len < has.margin => {
+                return Err(Error::request(format!(
+                    "the tokenizer's template alone has {} ids. Raise max_len",
+                    has.margin
+                )));
             }
             Self::Padded(_) => &[],
             _ if !has.vocab => {

@@ -32,10 +32,7 @@ impl Spec {
         let longest = || -> Result<usize> {
             let mut longest = 0;
             for split in splits {
-                let lists = self.padded_lists(split);
-                lengths(split, &lists, |lengths| {
-                    longest = lengths.iter().fold(longest, |a, &b| a.max(b))
-                })?;
+                self.widths(split, |width| longest = longest.max(width))?;
             }
             Ok(longest)
         };
@@ -56,12 +53,18 @@ impl Spec {
         })
     }
 
-    /// The stored lists that this view pads, if it pads any.
-    fn padded_lists(&self, split: &Split) -> Vec<Stored> {
-        let mut lists = Stored::all(split);
-        lists.retain(|stored| stored.column.is_ids() || matches!(self, Self::Padded(_)));
-        lists.retain(|stored| is_padded(&stored.column));
-        lists
+    /// Calls `visit` for each row, with the length of the longest of its lists that this view pads.
+    fn widths(&self, split: &Split, mut visit: impl FnMut(usize)) -> Result<()> {
+        let (mut lists, pads_all) = (Stored::all(split), matches!(self, Self::Padded(_)));
+        lists.retain(|stored| stored.column.is_ids() || pads_all && is_padded(&stored.column));
+        let margin = if pads_all { split.template().margin() } else { 0 };
+        let margins = lists.iter().map(|list| if list.column.is_ids() { margin } else { 0 });
+        let margins: Vec<_> = margins.collect();
+        lengths(split, &lists, |lengths| {
+            visit(
+                lengths.iter().zip(&margins).map(|(len, margin)| len + margin).fold(0, usize::max),
+            )
+        })
     }
 
     /// Whether [`Self::with_one_shape`] pads to the longest row.
@@ -142,9 +145,7 @@ impl Spec {
             Self::Padded(Padded { max_len: Some(max_len), .. })
             | Self::Embedded(Embedded { max_len }) => {
                 let mut cut = 0;
-                lengths(split, &self.padded_lists(split), |lengths| {
-                    cut += u64::from(lengths.iter().any(|&len| len > max_len));
-                })?;
+                self.widths(split, |width| cut += u64::from(width > max_len))?;
                 (cut, "row", format!("cut to {max_len} ids"))
             }
             Self::Packed(Packed { length, stride, tail }) if stride > length => {

@@ -46,7 +46,7 @@ pub(super) fn read(
             Ok(())
         };
         let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
-        file.feed(&mut cutter).and_then(|()| cutter.finish())
+        file.feed(&mut cutter, None).and_then(|()| cutter.finish())
     });
     let end = lock(joiner).end.take();
     end.map_or_else(|| fed.map(Ok), Ok)
@@ -73,7 +73,7 @@ impl Joiner<'_, '_> {
         width: &mut Option<usize>,
     ) -> Result<()> {
         if let Some(fault) = block.segments.iter().find_map(|segment| segment.fault.as_ref()) {
-            let remedy = "Give --embeddings a GloVe, word2vec or .vec file, as it is or in gzip";
+            let remedy = "Give --embeddings a GloVe, word2vec or .vec file, plain or compressed";
             return Err(self.table.fault(None, format!("{fault}. {remedy}")));
         }
         let length = block.len();

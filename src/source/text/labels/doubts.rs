@@ -4,14 +4,26 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::layout::split_named;
+use crate::Options;
 use crate::input::Root;
 use crate::options::TRAIN;
+use crate::source::text::files::has_fields;
 
 /// A folder with the name of a split goes to `train`, as any input without `--split` does.
 pub(super) fn about_split(root: &Root) -> Option<String> {
     let (shown, name) = (&root.shown, Path::new(&root.shown).file_name()?.to_str()?);
     (root.split == TRAIN && split_named(name)? != TRAIN).then(|| {
         format!("{shown} goes to the split train. To keep it apart, write --split {name}={shown}")
+    })
+}
+
+/// Records in class folders may have a class of their own.
+pub(super) fn about_fields(root: &Root, options: &Options) -> Option<String> {
+    root.files.iter().all(|file| has_fields(file, options)).then(|| {
+        format!(
+            "the folders in {} are the classes. To take them from a field, give --label-field",
+            root.shown
+        )
     })
 }
 

@@ -28,7 +28,7 @@ const RANGE_BYTES: u64 = 2 << 20;
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Parquet,
     ArrowFile,
     ArrowStream,
@@ -72,8 +72,8 @@ impl ChunkReader for Chunks {
 }
 
 /// An open file.
-pub(super) struct File<'a> {
-    input: &'a Input,
+pub(crate) struct File<'a> {
+    pub input: &'a Input,
     stored: Stored,
     reader: Reader,
 }
@@ -141,7 +141,7 @@ impl<'a> File<'a> {
     /// Calls `visit` with the batches in `range` and the number of each one's first row, while it
     /// returns true. They have the columns with the numbers `wanted`, which are sorted, and where
     /// the format allows it about `bytes` bytes.
-    pub fn read(
+    pub(super) fn read(
         self,
         range: &Range<u64>,
         wanted: &[usize],

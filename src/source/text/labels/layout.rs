@@ -7,24 +7,36 @@ use super::doubts;
 use crate::input::{Input, Listing, Root};
 use crate::options::TRAIN;
 use crate::printing::{listed, quoted};
+use crate::source::text::files::has_fields;
 use crate::{Error, Options, Result};
 
 const SPLITS: [&str; 6] = [TRAIN, "test", "valid", "validation", "val", "dev"];
 
 /// The split that a folder is named after.
-pub(super) fn split_named(folder: &str) -> Option<&'static str> {
+pub(in crate::source::text) fn split_named(folder: &str) -> Option<&'static str> {
     SPLITS.into_iter().find(|name| name.eq_ignore_ascii_case(folder))
 }
 
 /// Gives each file its split and its class, and leaves out those that are no documents.
-pub(in crate::source) fn arrange(mut listing: Listing, options: &Options) -> Result<Listing> {
+pub(in crate::source::text) fn arrange(mut listing: Listing, options: &Options) -> Result<Listing> {
     let roots = std::mem::take(&mut listing.roots);
     let shown = listed(roots.iter().map(|root| &root.shown));
     let wanted = options.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
     let mut arranger = Arranger { listing, wanted, classes: BTreeSet::new(), emptied: Vec::new() };
-    roots.into_iter().try_for_each(|root| arranger.root(root))?;
+    let mut by_field = false;
+    for root in roots {
+        if has_class_field(&root, options) {
+            by_field = true;
+            arranger.listing.roots.extend(by_split(root));
+            continue;
+        }
+        arranger.listing.notes.extend(doubts::about_fields(&root, options));
+        arranger.root(root)?;
+    }
     let Arranger { mut listing, classes, emptied, .. } = arranger;
-    if let Some(label) = options.labels.iter().flatten().find(|&label| !classes.contains(label)) {
+    if let Some(label) =
+        options.labels.iter().flatten().find(|&label| !by_field && !classes.contains(label))
+    {
         let found = match classes.is_empty() {
             true => "There is no class folder".into(),
             false => format!("The classes are {}", listed(classes.iter().map(quoted))),
@@ -46,6 +58,38 @@ pub(in crate::source) fn arrange(mut listing: Listing, options: &Options) -> Res
         listing.notes.push(format!("{shown}: {message}"));
     }
     Ok(listing)
+}
+
+/// Whether the classes of its records are in a field: a flag says so, or all its files have fields and
+/// no folders tell them apart, but for those of splits.
+fn has_class_field(root: &Root, options: &Options) -> bool {
+    let folders = |file| {
+        let folder = root.path_of(file).rsplit_once('/').map_or("", |(folder, _)| folder);
+        Vec::from_iter(
+            folder.split('/').filter(|name| !name.is_empty() && split_named(name).is_none()),
+        )
+    };
+    let may_have_fields = |file: &Input| {
+        has_fields(file, options) || root.is_file() && file.origin.named_format().is_none()
+    };
+    options.label_field.is_some()
+        || root
+            .files
+            .iter()
+            .all(|file| may_have_fields(file) && folders(file) == folders(&root.files[0]))
+}
+
+/// A file below a folder that is named after a split goes to that split, unless `--split` names one.
+fn by_split(mut root: Root) -> Vec<Root> {
+    let mut splits: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for file in std::mem::take(&mut root.files) {
+        let named = root.path_of(&file).rsplit('/').skip(1).find_map(split_named);
+        splits
+            .entry(named.filter(|_| root.split == TRAIN).unwrap_or(&root.split))
+            .or_default()
+            .push(file);
+    }
+    splits.into_iter().map(|(split, files)| root.part(split.into(), files)).collect()
 }
 
 struct Arranger<'a> {

@@ -1,0 +1,46 @@
+//! What the manifest says of the tokenizer.json that made a vocabulary's ids.
+
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Checksum;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tokenizer {
+    /// Relative to the dataset's folder.
+    pub path: String,
+    pub checksum: Checksum,
+    pub template: Template,
+}
+
+/// The ids that a tokenizer puts around one text, such as those of `[CLS]` and `[SEP]`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Template {
+    pub before: Vec<i32>,
+    pub after: Vec<i32>,
+}
+
+impl Template {
+    /// How many ids it adds.
+    pub fn margin(&self) -> usize {
+        self.before.len() + self.after.len()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = i32> {
+        self.before.iter().chain(&self.after).copied()
+    }
+}
+
+impl Tokenizer {
+    /// The file's text, if it has its checksum. `folder` is the dataset's.
+    pub fn read(&self, folder: &Path) -> Result<String> {
+        let path = folder.join(&self.path);
+        let bytes = fs::read(&path).map_err(|error| Error::io(&path, error))?;
+        let json = String::from_utf8(bytes).ok();
+        json.filter(|json| Checksum::of(json.as_bytes()) == self.checksum)
+            .ok_or_else(|| Error::damaged(&path, "it does not have the manifest's checksum"))
+    }
+}

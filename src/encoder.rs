@@ -1,0 +1,86 @@
+//! New text, as a dataset's rows were encoded; and ids as text again.
+
+use shardc_reader::{Dataset, Role, Vocab};
+
+use crate::tokenize::{Scratch, Splitter, Subwords};
+use crate::{Error, Oov, Options, Result, Tokenizer};
+
+/// Gives text the ids that it would have had as a row of a dataset: by the dataset's normalisers, its
+/// tokenizer and its rule for unknown words. Threads can share one.
+///
+/// ```
+/// use shardc::{Build, Encoder, Kind, Normalizer, Options};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (corpus, out) = (folder.path().join("corpus.jsonl"), folder.path().join("out"));
+/// std::fs::write(&corpus, r#"{"text": "The cat sat"}"#)?;
+/// let options = Options::new().normalize([Normalizer::Lower]);
+/// let data = Build::new(Kind::Text, &out).input(&corpus).options(options).run()?.dataset;
+///
+/// let encoder = Encoder::new(&data)?;
+/// let ids = encoder.encode("THE dog sat")?;
+/// assert_eq!(encoder.decode(&ids)?, "the <unk> sat");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Encoder {
+    /// A handle of its own, so that it need not borrow.
+    dataset: Dataset,
+    options: Options,
+    splitter: Splitter,
+    subwords: Option<Subwords>,
+}
+
+impl Encoder {
+    /// For a dataset that has a vocabulary. Loading its tokenizer.json, if it has one, takes a moment.
+    pub fn new(dataset: &Dataset) -> Result<Self> {
+        dataset.vocab()?;
+        let options = Options::of(dataset)?;
+        let (splitter, subwords) = (Splitter::new(&options), Subwords::of(dataset)?);
+        Ok(Self { dataset: dataset.clone(), options, splitter, subwords })
+    }
+
+    /// The ids of `text` as one row, without markers or a template.
+    pub fn encode(&self, text: &str) -> Result<Vec<i32>> {
+        if text.len() > crate::memory::MAX_RECORD {
+            return Err(Error::usage("the text is longer than a row can be, 1 GiB. Split it"));
+        }
+        let (mut ids, mut scratch) = (Vec::new(), Scratch::default());
+        if let Some(subwords) = &self.subwords {
+            let encoded = subwords.encode(self.splitter.normalized(text, &mut scratch), &mut ids);
+            return encoded.map(|_| ids).map_err(|cause| failure("encode this text", &cause));
+        }
+        let (vocab, row) = (self.dataset.vocab()?, [[0, text.len() as u32]]);
+        let (text, words) = self.splitter.split(text, &row, &mut scratch, &mut Vec::new());
+        for &[start, end] in words {
+            ids.extend(self.id(vocab, &text[start as usize..end as usize])?);
+        }
+        Ok(ids)
+    }
+
+    fn id(&self, vocab: &Vocab, word: &str) -> Result<Option<i32>> {
+        Ok(match (vocab.id(word)?, self.options.oov == Some(Oov::Drop)) {
+            (Some(id), true) if id >= vocab.own_vectors()? => None,
+            (None, false) => vocab.special(Role::Unk),
+            (id, _) => id,
+        })
+    }
+
+    /// What a tokenizer.json makes of `ids`, with its specials spelt out. Without one, their terms
+    /// with spaces between them; for characters, with nothing.
+    pub fn decode(&self, ids: &[i32]) -> Result<String> {
+        let vocab = self.dataset.vocab()?;
+        let terms = ids.iter().map(|&id| vocab.term(id)).collect::<Result<Vec<_>, _>>()?;
+        match &self.subwords {
+            Some(subwords) => {
+                subwords.decode(ids).map_err(|cause| failure("decode these ids", &cause))
+            }
+            None if self.options.tokenizer == Some(Tokenizer::Chars) => Ok(terms.concat()),
+            None => Ok(terms.join(" ")),
+        }
+    }
+}
+
+fn failure(task: &str, cause: &str) -> Error {
+    Error::corpus(format!("the dataset's tokenizer cannot {task}: {cause}"))
+}

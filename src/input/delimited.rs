@@ -1,0 +1,126 @@
+//! One record of CSV or TSV.
+//!
+//! The `csv` crate reads on past a quote that is out of place, and so joins records without a word.
+//! This says when that happens.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::{memchr, memchr2};
+
+use crate::Quotes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Dialect {
+    /// LF if there is only one column.
+    pub delimiter: u8,
+    pub quotes: Quotes,
+}
+
+/// Where a field lies in its record, without any quotes around it.
+#[derive(Clone, Debug)]
+pub(crate) struct Field {
+    pub range: Range<usize>,
+    pub is_quoted: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Record {
+    pub fields: Vec<Field>,
+    /// Whether more follows a closing quote in its field.
+    pub has_stray_quote: bool,
+}
+
+impl Dialect {
+    /// Reads the record that `text` starts with. Returns its length with its LF, or `None` if the text
+    /// ends first.
+    pub fn read(self, text: &[u8], record: &mut Record) -> Option<usize> {
+        record.fields.clear();
+        record.has_stray_quote = false;
+        let mut start = 0;
+        loop {
+            let end_from = |at: usize| Some(at + memchr2(self.delimiter, b'\n', &text[at..])?);
+            // Spaces may stand outside the quotes, as in `1, "a, b"`.
+            let opening = start + text[start..].iter().take_while(|&&byte| byte == b' ').count();
+            let is_quoted = self.quotes != Quotes::None && text.get(opening) == Some(&b'"');
+            let (range, end) = if is_quoted {
+                let closing = self.closing_quote(text, opening + 1)?;
+                let end = end_from(closing + 1)?;
+                record.has_stray_quote |= text[closing + 1..end].iter().any(|&byte| byte != b' ');
+                (opening + 1..closing, end)
+            } else {
+                end_from(start).map(|end| (start..end, end))?
+            };
+            record.fields.push(Field { range, is_quoted });
+            start = end + 1;
+            if text[end] == b'\n' {
+                return Some(start);
+            }
+        }
+    }
+
+    fn escape(self) -> u8 {
+        if self.quotes == Quotes::Backslash { b'\\' } else { b'"' }
+    }
+
+    fn is_escape(self, pair: Option<&[u8]>) -> bool {
+        matches!(pair, Some(&[first, next]) if first == self.escape() && [b'"', first].contains(&next))
+    }
+
+    fn closing_quote(self, text: &[u8], mut at: usize) -> Option<usize> {
+        loop {
+            at += memchr2(b'"', self.escape(), &text[at..])?;
+            match self.is_escape(text.get(at..at + 2)) {
+                true => at += 2,
+                false if text[at] == b'"' => return Some(at),
+                false => at += 1,
+            }
+        }
+    }
+
+    /// What `field` of the record `text` says.
+    pub fn value<'a>(self, text: &'a str, field: &Field) -> Cow<'a, str> {
+        let (mut rest, mut value) = (&text[field.range.clone()], Cow::Borrowed(""));
+        while let Some(at) =
+            field.is_quoted.then(|| memchr(self.escape(), rest.as_bytes())).flatten()
+        {
+            let is_escape = usize::from(self.is_escape(rest.as_bytes().get(at..at + 2)));
+            value += &rest[..at];
+            value += &rest[at + is_escape..][..1];
+            rest = &rest[at + is_escape + 1..];
+        }
+        value + rest
+    }
+
+    /// The end of the last whole record in `text`.
+    pub(super) fn last_cut(self, text: &[u8]) -> Option<usize> {
+        let (mut record, mut end) = (Record::default(), 0);
+        while let Some(length) = self.read(&text[end..], &mut record) {
+            end += length;
+        }
+        (end > 0).then_some(end)
+    }
+
+    /// Whether `text`, which was read as one record of `columns` fields, is more likely several:
+    /// a quote that opens one line and a quote that closes another have joined them.
+    pub fn joins_lines(self, text: &[u8], columns: usize) -> bool {
+        let is_whole = |line| memchr::memchr_iter(b'\t', line).count() + 1 == columns;
+        let mut lines = text.split_inclusive(|&byte| byte == b'\n');
+        self.delimiter == b'\t' && lines.clone().nth(1).is_some() && lines.all(is_whole)
+    }
+}
+
+impl Record {
+    /// Whether it has `columns` fields. Spreadsheets add empty ones at the end.
+    pub fn fits(&self, text: &[u8], columns: usize) -> bool {
+        self.fields.get(columns..).is_some_and(|more| Self::are_blank(more, text))
+    }
+
+    pub fn is_blank(&self, text: &[u8]) -> bool {
+        Self::are_blank(&self.fields, text)
+    }
+
+    fn are_blank(fields: &[Field], text: &[u8]) -> bool {
+        fields.iter().all(|field| super::is_blank(&text[field.range.clone()]))
+    }
+}

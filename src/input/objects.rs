@@ -1,0 +1,72 @@
+//! Finds the objects in a text of JSON, without parsing them.
+
+use std::ops::Range;
+
+use serde_json::{Map, Value};
+
+use super::{Layout, find_name};
+
+/// Whether `head` starts with an object, alone or in an array. If the whole of that is in `head`, it
+/// must be valid, and have `field` if that is given.
+pub(super) fn starts(head: &str, field: Option<&str>) -> bool {
+    let head = head.trim_start();
+    let object = head.strip_prefix('[').unwrap_or(head).trim_start();
+    if !object.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
+        return false;
+    }
+    let Some(span) = next(object.as_bytes()) else {
+        return field.is_none() || !head.ends_with('\n');
+    };
+    let has = |field, keys: &Map<_, _>| find_name(keys.keys().map(String::as_str), field).is_some();
+    match serde_json::from_str(&object[span]) {
+        Ok(Value::Object(keys)) => field.is_none_or(|field| has(field, &keys)),
+        // Such as a NaN; or a broken record, which is to be reported.
+        _ => field.is_none(),
+    }
+}
+
+/// That of a file which is known to be JSON.
+pub(super) fn layout(head: &str) -> Layout {
+    let head = head.trim_start();
+    let is_array =
+        head.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
+    match is_array || head.lines().next().map(str::trim_end) == Some("{") {
+        true => Layout::JsonObjects,
+        false => Layout::JsonLines,
+    }
+}
+
+/// The first object, if `text` has all of it.
+pub(crate) fn next(text: &[u8]) -> Option<Range<usize>> {
+    let start = memchr::memchr(b'{', text)?;
+    let (mut at, mut depth) = (start, 0_usize);
+    loop {
+        at += memchr::memchr3(b'{', b'}', b'"', &text[at..])? + 1;
+        match text[at - 1] {
+            b'{' => depth += 1,
+            b'}' if depth == 1 => return Some(start..at),
+            b'}' => depth -= 1,
+            _ => at = string_end(text, at)?,
+        }
+    }
+}
+
+/// The place after the quote that closes the string which is open at `at`.
+pub(crate) fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)? + 1;
+        if text[at - 1] == b'"' {
+            return Some(at);
+        }
+        at += 1;
+    }
+}
+
+/// The end of the last whole object.
+pub(super) fn last_cut(text: &[u8]) -> Option<usize> {
+    let mut end = 0;
+    while let Some(span) = next(&text[end..]) {
+        end += span.end;
+    }
+    (end > 0).then_some(end)
+}

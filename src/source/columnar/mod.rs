@@ -1,0 +1,59 @@
+//! What the kinds that read Parquet and Arrow IPC share: their files become slices of rows.
+
+mod arrays;
+mod file;
+
+use std::ops::Range;
+
+use arrow_array::RecordBatch;
+
+use super::{Batch, Emit, Reading, Work};
+use crate::input::{Digest, OnRead, PassedOver, Segment, Stream};
+use crate::{Error, Result};
+pub(super) use arrays::{bytes, decode, decoded};
+pub(super) use file::{File, Format};
+
+/// The rows of one block.
+pub(super) struct Slice {
+    pub batch: RecordBatch,
+    /// Its range has an item for each row.
+    pub segment: Segment,
+    /// In the file, from 0.
+    pub first_row: u64,
+    /// In memory.
+    pub bytes: usize,
+}
+
+impl File<'_> {
+    /// Reads `range` as [`Source::read`](super::Source::read) does a part, in slices of about `target`
+    /// bytes. They have the columns with the numbers `wanted`, which are sorted.
+    pub fn emit<'s>(
+        self,
+        range: &Range<u64>,
+        wanted: &[usize],
+        target: usize,
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+        parse: impl FnOnce(Slice, Reading) -> Result<Batch> + Clone + Send + 's,
+    ) -> Result<(Digest, PassedOver)> {
+        let (input, stream, mut goes_on) = (self.input, Stream::of(self.input), true);
+        self.read(range, wanted, target, &mut |batch, first_row| {
+            let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
+            let bytes: usize = sizes.flatten().sum();
+            let step = batch.num_rows().div_ceil((bytes / target).max(1)).max(1);
+            goes_on = (0..batch.num_rows()).step_by(step).all(|start| {
+                let (rows, first_row) =
+                    (step.min(batch.num_rows() - start), first_row + start as u64);
+                let (parse, bytes) = (parse.clone(), bytes / batch.num_rows() * rows);
+                let segment = Segment::binary(&stream, first_row == 0, 0..rows);
+                let slice = Slice { batch: batch.slice(start, rows), segment, first_row, bytes };
+                emit(Work::new(bytes, move |reading| parse(slice, reading))).is_ok()
+            });
+            goes_on
+        })?;
+        match goes_on {
+            true => Ok((Digest::of_range(input, range, on_read)?, PassedOver::default())),
+            false => Err(Error::input(&input.origin, "an earlier row failed")),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! `--holdout`: the split that a record of `train` goes to.
+
+use crate::options::TRAIN;
+use crate::{Error, Options, Result};
+
+/// A split that takes some of the records of a block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Share {
+    pub split: usize,
+    /// Whether its words count towards the tables.
+    pub counted: bool,
+    /// It takes the hashes below this that no earlier share takes.
+    end: u64,
+}
+
+impl Share {
+    /// For each of `splits`, the shares that leave it.
+    pub fn all(options: &Options, splits: &[String]) -> Vec<Vec<Self>> {
+        let shares = options.holdout.iter().scan(0.0, |total, (name, share)| {
+            *total += share;
+            let split = splits.iter().position(|other| other == name)?;
+            Some(Self {
+                split,
+                counted: options.counts(name),
+                end: (*total * 2_f64.powi(64)) as u64,
+            })
+        });
+        splits.iter().map(|name| shares.clone().filter(|_| name == TRAIN).collect()).collect()
+    }
+
+    /// Refuses a holdout from nothing.
+    pub fn check(options: &Options, splits: &[String]) -> Result<()> {
+        match options.holdout.is_empty() || splits.iter().any(|name| name == TRAIN) {
+            true => Ok(()),
+            false => Err(Error::usage(
+                "--holdout takes from the split train, and there is none. Add one",
+            )),
+        }
+    }
+}
+
+/// 0 if the record with this text stays in its split, or else the number of its share, from 1.
+pub(super) fn destination<T: AsRef<str>>(shares: &[Share], text: impl FnOnce() -> T) -> usize {
+    if shares.is_empty() {
+        return 0;
+    }
+    let hash = twox_hash::XxHash3_64::oneshot(text().as_ref().as_bytes());
+    shares.iter().position(|share| hash < share.end).map_or(0, |at| at + 1)
+}

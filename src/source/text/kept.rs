@@ -1,0 +1,218 @@
+//! `--keep`: fields that become plain columns.
+//!
+//! Parquet's keep their type. Those of JSON and CSV wait as text until all were seen, and then get the
+//! narrowest type that holds them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use arrow_array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, UInt32Array,
+};
+use arrow_schema::DataType;
+use rayon::prelude::*;
+use shardc_reader::format::manifest::{Column, Type};
+
+use super::documents::{Documents, Strings};
+use super::formats::{find_field, is_scalar};
+use super::value::{Value, ValueType};
+use crate::cells::{Cells, Values};
+use crate::guard::guarded;
+use crate::input::Input;
+use crate::printing::quoted;
+use crate::source::columnar::File;
+use crate::write::{self, Foreign};
+use crate::{Error, Options, Result};
+
+// What has been seen in a field.
+const NULL: u8 = 1;
+const BOOL: u8 = 2;
+/// One that a double holds too.
+const SMALL_INT: u8 = 4;
+const LARGE_INT: u8 = 8;
+const FLOAT: u8 = 16;
+const STRING: u8 = 32;
+
+/// While a value waits, it follows this. A null is empty.
+const MARK: &str = "=";
+
+pub(super) struct Kept {
+    name: String,
+    pub field: String,
+    /// Its type in Parquet, if it has one and the same in all inputs.
+    typed: Option<(Foreign, DataType)>,
+    seen: AtomicU8,
+}
+
+impl Kept {
+    /// `is_columnar` has one for each of `inputs`.
+    pub fn all(options: &Options, inputs: &[Input], is_columnar: &[bool]) -> Result<Vec<Self>> {
+        let columnar =
+            inputs.iter().zip(is_columnar).filter(|(_, is)| **is && options.keep.is_some());
+        let columnar: Vec<_> = columnar.map(|(input, _)| input).collect();
+        let types = |input: &&Input| -> Result<Vec<DataType>> {
+            let file = File::open(input)?;
+            options.kept().map(|(_, field)| Ok(find_field(&file, (field, "--keep"))?.1)).collect()
+        };
+        let types: Vec<_> = columnar.par_iter().map(types).collect();
+        let types = types.into_iter().collect::<Result<Vec<_>>>()?;
+        let kept = options.kept().enumerate().map(|(number, (name, field))| {
+            let own = columnar.iter().zip(&types).map(|(&input, types)| (input, &types[number]));
+            let typed = common_type(name, own.collect(), columnar.len() == inputs.len())?;
+            Ok(Self { name: name.into(), field: field.into(), typed, seen: AtomicU8::new(0) })
+        });
+        kept.collect()
+    }
+
+    pub fn is_typed(&self) -> bool {
+        self.typed.is_some()
+    }
+
+    /// Adds one row's value to those that wait.
+    pub fn push(&self, Value { ty, text }: &Value, waiting: &mut Strings) {
+        let seen = match ty {
+            _ if self.is_typed() => return,
+            ValueType::Absent => 0,
+            ValueType::Null => NULL,
+            ValueType::Bool => BOOL,
+            ValueType::Number => number(text),
+            ValueType::String | ValueType::Nested => STRING,
+            ValueType::Unknown if text.is_empty() => NULL,
+            ValueType::Unknown if bool_in(text).is_some() => BOOL,
+            // JSON's rules keep the likes of `007` and `+1` as they are.
+            ValueType::Unknown if text.trim().parse::<serde_json::Number>().is_ok() => {
+                number(text.trim())
+            }
+            ValueType::Unknown => STRING,
+        };
+        if self.seen.load(Relaxed) & seen != seen {
+            self.seen.fetch_or(seen, Relaxed);
+        }
+        waiting.push(&if seen > NULL { [MARK, text] } else { ["", ""] });
+    }
+
+    /// Those of the kept field with this number, for the spill.
+    pub fn cells(&self, documents: &mut Documents, number: usize) -> Result<Cells> {
+        let Some((foreign, _)) = &self.typed else {
+            let Strings { text, spans } = std::mem::take(&mut documents.kept[number]);
+            let lengths = spans.iter().map(|[start, end]| end - start).collect();
+            return Ok(Cells {
+                values: Values::Bytes(text.into()),
+                lengths,
+                ..Cells::new(Type::String)
+            });
+        };
+        let rows = UInt32Array::from(documents.lines.clone());
+        let taken = || arrow_select::take::take(&documents.arrays[number], &rows, None);
+        guarded(|| foreign.cells(&taken()?)).map_err(|cause| self.unwritable(&cause))
+    }
+
+    /// Refuses a field that no row has.
+    pub fn check(&self) -> Result<()> {
+        match self.is_typed() || self.seen.load(Relaxed) != 0 {
+            true => Ok(()),
+            false => Err(Error::corpus(format!(
+                "no record has the field {}. Check --keep",
+                quoted(&self.field)
+            ))),
+        }
+    }
+
+    /// It is final once all records were read.
+    fn data_type(&self) -> DataType {
+        let seen = self.seen.load(Relaxed) & !NULL;
+        let only = |sorts: u8| seen != 0 && seen & !sorts == 0;
+        match &self.typed {
+            Some((_, ty)) => ty.clone(),
+            None if only(BOOL) => DataType::Boolean,
+            None if only(SMALL_INT | LARGE_INT) => DataType::Int64,
+            None if only(SMALL_INT | FLOAT) => DataType::Float64,
+            None => DataType::LargeUtf8,
+        }
+    }
+
+    pub fn column(&self) -> Column {
+        write::plain(
+            &self.name,
+            if self.data_type().is_string() { Type::String } else { Type::Other },
+        )
+    }
+
+    pub fn foreign(&self) -> Foreign {
+        Foreign::new(&self.name, &self.data_type()).expect("Parquet has this type")
+    }
+
+    /// Gives the values that waited their type.
+    pub fn settle(&self, cells: &mut Cells) -> Result<()> {
+        if self.is_typed() {
+            return Ok(());
+        }
+        let bytes = cells.values.bytes();
+        let texts = cells.spans().map(|span| str::from_utf8(&bytes[span]).ok()?.strip_prefix(MARK));
+        let array: ArrayRef = match self.data_type() {
+            DataType::Boolean => {
+                Arc::new(BooleanArray::from(Vec::from_iter(texts.map(|text| bool_in(text?)))))
+            }
+            DataType::Int64 => {
+                Arc::new(Int64Array::from_iter(texts.map(|text| text?.trim().parse().ok())))
+            }
+            DataType::Float64 => {
+                Arc::new(Float64Array::from_iter(texts.map(|text| text?.trim().parse().ok())))
+            }
+            _ => Arc::new(LargeStringArray::from_iter(texts)),
+        };
+        *cells =
+            guarded(|| self.foreign().cells(&array)).map_err(|cause| self.unwritable(&cause))?;
+        Ok(())
+    }
+
+    fn unwritable(&self, cause: &str) -> Error {
+        Error::corpus(format!(
+            "the field {} cannot be stored: {cause}. Leave it out of --keep",
+            quoted(&self.field)
+        ))
+    }
+}
+
+/// The type that the column has in each of `files`, if they agree and are `all` the inputs.
+fn common_type(
+    name: &str,
+    mut files: Vec<(&Input, &DataType)>,
+    all: bool,
+) -> Result<Option<(Foreign, DataType)>> {
+    // Where a file has only nulls, its writer may not have known the type.
+    files.retain(|(_, ty)| !ty.is_null());
+    let foreign = |ty| guarded(|| Foreign::new(name, ty)).ok();
+    let first = files.first().and_then(|&(_, ty)| Some((foreign(ty)?, ty.clone())));
+    let agree =
+        |(first, _): &(Foreign, _)| files.iter().all(|(_, ty)| foreign(ty).as_ref() == Some(first));
+    match (first.filter(|first| all && agree(first)), files.iter().find(|(_, ty)| !is_scalar(ty))) {
+        (None, Some((input, ty))) => Err(Error::input(
+            &input.origin,
+            format!(
+                "the column {} is {ty} here, which can be kept only if every input is Parquet and has \
+                 that type. Convert the others, or leave it out of --keep",
+                quoted(name)
+            ),
+        )),
+        (typed, _) => Ok(typed),
+    }
+}
+
+fn bool_in(text: &str) -> Option<bool> {
+    [false, true]
+        .into_iter()
+        .zip(["false", "true"])
+        .find(|(_, word)| word.eq_ignore_ascii_case(text.trim()))
+        .map(|b| b.0)
+}
+
+/// What a number is, by its spelling. An integer beyond int64 stays text.
+fn number(text: &str) -> u8 {
+    match text.parse::<i64>() {
+        Ok(number) if number.unsigned_abs() <= 1 << 53 => SMALL_INT,
+        Ok(_) => LARGE_INT,
+        Err(_) if text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) => STRING,
+        Err(_) => FLOAT,
+    }
+}

@@ -1,0 +1,206 @@
+//! Documents, with or without a class: lines, paragraphs or files of plain text, and the records of
+//! JSON, CSV, TSV and Parquet. Each becomes a list of ids.
+
+mod documents;
+mod files;
+mod formats;
+mod kept;
+mod labels;
+mod value;
+mod words;
+
+use std::ops::Range;
+
+use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
+
+use super::blocks::Blocks;
+use super::{Batch, Emit, Inputs, Reading, Source, Unit, columnar, holdout, until_failure};
+use crate::cells::Cells;
+use crate::input::{Block, Digest, Fault, Found, Framing, OnRead, Part, PassedOver, Unpacker};
+use crate::vocab::{Recipe, Tables, Vocabulary};
+use crate::write::{self, Foreign};
+use crate::{Kind, Options, Result, Rows};
+use documents::{Documents, Reader};
+pub(super) use files::arrange;
+use kept::Kept;
+use labels::Classes;
+use words::Words;
+
+pub(super) struct Text {
+    blocks: Blocks,
+    /// For each input, whether it is Parquet or Arrow.
+    is_columnar: Vec<bool>,
+    reader: Reader,
+    words: Words,
+}
+
+impl Text {
+    pub fn new(
+        kind: Kind,
+        options: &Options,
+        mut imported: Tables,
+        found: &mut Found,
+        unpacker: &Unpacker,
+    ) -> Result<Self> {
+        let is_columnar = found.inputs.iter().map(|input| unpacker.is_columnar(input));
+        let is_columnar = is_columnar.collect::<Result<Vec<_>>>()?;
+        let lent = imported.remove(LABEL);
+        let classes = (kind == Kind::Labels).then(|| Classes::new(options, lent, found));
+        let kept = Kept::all(options, &found.inputs, &is_columnar)?;
+        Ok(Self {
+            blocks: Blocks::new(match options.rows.unwrap_or_default() {
+                Rows::Line => Framing::LineEnd,
+                Rows::Paragraph => Framing::BlankLine,
+                Rows::File => Framing::FileEnd,
+            }),
+            is_columnar,
+            reader: Reader::new(options, classes.transpose()?, kept),
+            words: Words::new(options, imported.remove(VOCAB))?,
+        })
+    }
+
+    fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch> {
+        let mut documents = self.reader.documents();
+        let in_place = formats::read(&self.reader, block, &mut documents);
+        let batch = self.batch(in_place, &mut documents, reading);
+        self.reader.recycle(documents);
+        batch
+    }
+
+    /// `in_place` is the text of the documents, unless they hold it themselves.
+    fn batch(
+        &self,
+        in_place: Option<&str>,
+        all: &mut Documents,
+        reading: Reading,
+    ) -> Result<Batch> {
+        if reading.shares.is_empty() {
+            return self.rows(in_place, all, reading);
+        }
+        let text = in_place.unwrap_or(&all.text);
+        let places = all.texts(text).map(|text| holdout::destination(reading.shares, || text));
+        let places: Vec<_> = places.collect();
+        Batch::of_shares(reading, |place, reading| {
+            self.rows(None, &mut all.select(text, place, &places), reading)
+        })
+    }
+
+    fn rows(
+        &self,
+        in_place: Option<&str>,
+        documents: &mut Documents,
+        reading: Reading,
+    ) -> Result<Batch> {
+        let Documents { text, rows, .. } = documents;
+        let (ids, failure) = self.words.encode(in_place.unwrap_or(text), rows, reading)?;
+        if let Some((row, cause)) = failure {
+            let cause = format!("the --tokenizer cannot encode it: {cause}");
+            documents.fail(row, Fault::fatal(cause, "Give the tokenizer an unknown token"));
+        }
+        let mut columns = vec![ids];
+        if let Some(classes) = &self.reader.classes {
+            columns.push(classes.cells(&documents.classes, reading)?);
+        }
+        for (number, kept) in self.reader.kept.iter().enumerate() {
+            columns.push(kept.cells(documents, number)?);
+        }
+        let Documents { lines, tallies, bytes, .. } = documents;
+        Ok(Batch { bytes: *bytes, ..Batch::new(columns, lines.clone(), std::mem::take(tallies)) })
+    }
+
+    fn read_columnar<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        part: &Part,
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Result<(Digest, PassedOver)> {
+        let file = columnar::File::open(&inputs.all[part.input])?;
+        let columns = formats::Columns::new(&self.reader, &file)?;
+        let wanted = columns.roots.clone();
+        file.emit(
+            &part.range,
+            &wanted,
+            inputs.block_bytes(),
+            on_read,
+            emit,
+            move |slice, reading| {
+                let mut documents = self.reader.documents();
+                columns.read(&self.reader, slice, &mut documents)?;
+                let batch = self.batch(None, &mut documents, reading);
+                self.reader.recycle(documents);
+                batch
+            },
+        )
+    }
+}
+
+impl Source for Text {
+    fn columns(&self) -> Vec<Column> {
+        let label = self.reader.classes.iter().map(|_| write::coded(LABEL, Type::Int32, LABEL));
+        let mapped = [write::coded(IDS, Type::Int32List, VOCAB)].into_iter().chain(label);
+        mapped.chain(self.reader.kept.iter().map(Kept::column)).collect()
+    }
+
+    fn foreign(&self) -> Vec<Foreign> {
+        self.reader.kept.iter().map(Kept::foreign).collect()
+    }
+
+    fn tables(&self) -> Vec<(&'static str, &Recipe)> {
+        let classes = self.reader.classes.iter().map(|classes| (LABEL, &classes.recipe));
+        self.words.recipe().map(|recipe| (VOCAB, recipe)).into_iter().chain(classes).collect()
+    }
+
+    fn unit(&self) -> Unit {
+        Unit::Line
+    }
+
+    fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
+        match self.is_columnar[number] {
+            true => Ok(columnar::File::open(&inputs.all[number])?.ranges()),
+            false => self.blocks.ranges(inputs, number),
+        }
+    }
+
+    fn read<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, PassedOver)>> {
+        let mut results = Vec::new();
+        for run in parts.chunk_by(|a, b| self.is_columnar[a.input] == self.is_columnar[b.input]) {
+            results.extend(match self.is_columnar[run[0].input] {
+                true => until_failure(run, |part| self.read_columnar(inputs, part, on_read, emit)),
+                false => self
+                    .blocks
+                    .read(inputs, run, on_read, emit, |block, reading| self.parse(block, reading)),
+            });
+            if results.last().is_some_and(Result::is_err) {
+                break;
+            }
+        }
+        results
+    }
+
+    fn supply(&self, _: usize, _: Range<usize>, cells: &mut [Cells]) -> Result<()> {
+        let mut kept = self.reader.kept.iter().rev().zip(cells.iter_mut().rev());
+        kept.try_for_each(|(kept, cells)| kept.settle(cells))
+    }
+
+    fn finish<'s>(
+        &'s self,
+        tables: &mut Vec<(&'s str, Vocabulary)>,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        self.blocks.finish();
+        self.reader.kept.iter().try_for_each(Kept::check)?;
+        if let (Some(classes), Some((_, table))) = (&self.reader.classes, tables.last()) {
+            classes.finish(table, notes)?;
+        }
+        notes.extend(self.reader.notes());
+        tables.extend(self.words.finish(notes)?.map(|table| (VOCAB, table)));
+        Ok(())
+    }
+}

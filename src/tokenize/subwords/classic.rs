@@ -1,0 +1,133 @@
+//! Brings a tokenizer.json into the one form that both engines start from: version 1.0, with nothing
+//! that adds ids, cuts them off or draws them at random.
+
+use serde_json::{Value, json};
+use tokenizers_next::utils::byte_level::GPT2_REGEX_STR;
+
+pub(super) fn convert(file: &mut Value) -> Result<(), String> {
+    match file["version"].as_str() {
+        None | Some("1.0") => {}
+        Some("2.0") => from_version_2(file)?,
+        Some(other) => return Err(format!("its version is {other}, not 1.0 or 2.0")),
+    }
+    file["version"] = "1.0".into();
+    for unwanted in ["padding", "truncation", "post_processor"] {
+        file[unwanted] = Value::Null;
+    }
+    if let Some(dropout) = file["model"].get_mut("dropout") {
+        *dropout = Value::Null;
+    }
+    Ok(())
+}
+
+/// Whether Oniguruma, which the stable engine has, and fancy-regex may read it differently: it has an
+/// anchor, or a `+` after a count.
+pub(super) fn depends_on_syntax(pattern: &str) -> bool {
+    let bare =
+        ["\\\\", "\\$", "\\^", "[^"].iter().fold(pattern.into(), |p: String, s| p.replace(s, ""));
+    let is_count = |before: &str| before.ends_with(|c: char| c.is_ascii_digit() || c == ',');
+    bare.contains(['^', '$']) || bare.match_indices("}+").any(|(at, _)| is_count(&bare[..at]))
+}
+
+/// Calls `visit` with every object among the steps before and after the model.
+pub(super) fn each_part(
+    file: &mut Value,
+    visit: &mut dyn FnMut(&mut Value) -> Result<(), String>,
+) -> Result<(), String> {
+    let steps = file.as_object_mut().into_iter().flatten();
+    let steps =
+        steps.filter(|(key, _)| ["normalizer", "pre_tokenizer", "decoder"].contains(&&key[..]));
+    let mut open: Vec<_> = steps.map(|(_, step)| step).collect();
+    while let Some(part) = open.pop() {
+        if part.is_object() {
+            visit(part)?;
+        }
+        match part {
+            Value::Object(fields) => open.extend(fields.values_mut()),
+            Value::Array(items) => open.extend(items),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// As Python's `tokenizers` saves it from release 1.0 on.
+fn from_version_2(file: &mut Value) -> Result<(), String> {
+    each_part(file, &mut |part| {
+        if let Some(pattern) = part["Regex"]["pattern"].as_str() {
+            if part["Regex"]["syntax"] != "oniguruma" && depends_on_syntax(pattern) {
+                return Err(format!("its pattern {pattern} is not in Oniguruma's syntax"));
+            }
+            part["Regex"] = pattern.into();
+        }
+        let defaults = match part["type"].as_str() {
+            Some("Split") => vec![("behavior", "Isolated".into()), ("invert", false.into())],
+            Some("ByteLevel") => {
+                vec![("add_prefix_space", true.into()), ("trim_offsets", true.into())]
+            }
+            _ => Vec::new(),
+        };
+        for (key, value) in defaults {
+            if part[key].is_null() {
+                part[key] = value;
+            }
+        }
+        Ok(())
+    })?;
+    let is_byte_level = file["model"].as_object_mut().and_then(|model| model.remove("byte_level"));
+    let (piece, split) = (file["piece_normalizer"].take(), file["pre_tokenizer"].take());
+    let steps = match (piece["type"].as_str(), is_byte_level == Some(true.into())) {
+        (None, false) => Some(split),
+        (None, true) => Some(then(split, byte_level(false, false))),
+        (Some("PrefixSpace"), true) => {
+            splits_at(&split, json!({"Regex": GPT2_REGEX_STR}), "Isolated")
+                .map(|is| byte_level(true, is))
+        }
+        (Some("Metaspace"), false) => metaspace(&piece, &split),
+        _ => None,
+    };
+    file["pre_tokenizer"] = steps.ok_or("version 1.0 has nothing like its piece_normalizer")?;
+    Ok(())
+}
+
+fn byte_level(add_prefix_space: bool, use_regex: bool) -> Value {
+    json!({
+        "type": "ByteLevel",
+        "add_prefix_space": add_prefix_space,
+        "trim_offsets": true,
+        "use_regex": use_regex,
+    })
+}
+
+fn metaspace(piece: &Value, split: &Value) -> Option<Value> {
+    let split = splits_at(split, json!({"String": piece["replacement"]}), "MergedWithNext")?;
+    let step = json!({
+        "type": "Metaspace",
+        "replacement": piece["replacement"],
+        "prepend_scheme": piece["prepend"],
+        "split": split,
+    });
+    match piece["whitespace_match"] == "any_unicode" {
+        false => Some(step),
+        true => (split && piece["prepend"] == "always")
+            .then(|| then(json!({"type": "WhitespaceSplit"}), step)),
+    }
+}
+
+/// True if the pre-tokenizer `step` is this split, false if there is none, and else `None`.
+fn splits_at(step: &Value, pattern: Value, behavior: &str) -> Option<bool> {
+    let is_it =
+        step["pattern"] == pattern && step["behavior"] == behavior && step["invert"] == false;
+    (is_it || step.is_null()).then_some(is_it)
+}
+
+/// The pre-tokenizers `first`, of which there may be none or several, and then `last`.
+fn then(mut first: Value, last: Value) -> Value {
+    let mut steps = match first.get_mut("pretokenizers").map(Value::take) {
+        Some(Value::Array(steps)) => steps,
+        _ if first.is_null() => return last,
+        _ => vec![first],
+    };
+    steps.push(last);
+    json!({"type": "Sequence", "pretokenizers": steps})
+}

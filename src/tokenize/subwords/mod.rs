@@ -1,0 +1,131 @@
+//! A tokenizer.json, run by Hugging Face's `tokenizers`.
+//!
+//! Two versions of that crate share the work. The stable one reads every file, and defines the ids.
+//! The next one is up to fifty times as fast, but refuses some files and misreads others. So it runs
+//! only once it has agreed with the stable one on a trial, and hands over the texts that it cannot encode.
+
+mod classic;
+mod fast;
+mod roles;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::Value;
+use shardc_reader::format::manifest::Template;
+use shardc_reader::{Dataset, Role};
+
+use crate::guard::guarded;
+use fast::Fast;
+
+/// A table has a row for every id, even for one that no token has.
+const MAX_IDS: u32 = 1 << 24;
+
+pub(crate) struct Subwords {
+    /// The file.
+    pub json: String,
+    pub template: Template,
+    /// Those that its own tokens have.
+    pub roles: BTreeMap<Role, i32>,
+    /// What the user should know of it.
+    pub notes: Vec<String>,
+    stable: tokenizers::Tokenizer,
+    fast: Option<Fast>,
+}
+
+impl fmt::Debug for Subwords {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subwords").field("roles", &self.roles).finish_non_exhaustive()
+    }
+}
+
+impl Subwords {
+    /// The one that a dataset stores, if it has one.
+    pub fn of(dataset: &Dataset) -> crate::Result<Option<Self>> {
+        let Some(stored) = dataset.manifest().tokenizer() else { return Ok(None) };
+        let damaged =
+            |cause| shardc_reader::Error::damaged(&dataset.path().join(&stored.path), cause);
+        Ok(Some(Self::new(stored.read(dataset.path())?).map_err(damaged)?))
+    }
+
+    /// Fails with the cause.
+    pub fn new(json: String) -> Result<Self, String> {
+        let mut file: Value = serde_json::from_str(&json).map_err(|cause| cause.to_string())?;
+        if !file["model"].is_object() {
+            return Err("it has no \"model\"".into());
+        }
+        let (template, named) = (roles::template(&file)?, roles::named(&file));
+        let mut notes = Vec::new();
+        if file["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
+            notes.push("the --tokenizer's dropout is turned off, as a build is repeatable".into());
+        }
+        guarded(|| classic::convert(&mut file))?;
+        let classic = file.to_string();
+        let (stable, fast) = rayon::join(
+            || guarded(|| classic.parse::<tokenizers::Tokenizer>()),
+            || guarded(|| Fast::new(file)),
+        );
+        let mut stable = stable?;
+        stable.set_encode_special_tokens(true);
+        if let Some(id) = template.ids().find(|&id| stable.id_to_token(id as u32).is_none()) {
+            return Err(format!("its post_processor adds the id {id}, which no token has"));
+        }
+        let roles = roles::find(&stable, &template, &named);
+        let mut subwords = Self { json, template, roles, notes, stable, fast: None };
+        match fast.and_then(|fast| subwords.try_out(fast)) {
+            Ok(fast) => subwords.fast = Some(fast),
+            Err(why) => subwords.notes.push(format!(
+                "the --tokenizer runs many times slower than most, as the fast engine cannot take \
+                 it: {why}"
+            )),
+        }
+        Ok(subwords)
+    }
+
+    fn try_out(&self, fast: Fast) -> Result<Fast, String> {
+        let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder());
+        for text in fast::trial(added.values()) {
+            let (mut own, mut due) = (Vec::new(), Vec::new());
+            // Either may fail at a text: with no unknown token, say.
+            let Ok(()) = self.encode_slowly(&text, &mut due) else { continue };
+            if fast.encode(&text, &mut own)? == 0 && own != due {
+                return Err("it gives other ids on a trial".into());
+            }
+        }
+        Ok(fast)
+    }
+
+    /// The token of each id. It is empty where there is none.
+    pub fn terms(&self) -> Result<Vec<String>, String> {
+        match self.stable.get_vocab(true).into_values().max() {
+            None => Err("it has no tokens".into()),
+            Some(last @ MAX_IDS..) => {
+                Err(format!("its id {last} is beyond the limit of {MAX_IDS}"))
+            }
+            Some(last) => {
+                Ok((0..=last).map(|id| self.stable.id_to_token(id).unwrap_or_default()).collect())
+            }
+        }
+    }
+
+    /// Appends the ids of `text`, with nothing around them. Returns how many of its bytes are known
+    /// to have no token.
+    pub fn encode(&self, text: &str, ids: &mut Vec<i32>) -> Result<usize, String> {
+        match self.fast.as_ref().map(|fast| fast.encode(text, ids)) {
+            Some(Ok(0)) => Ok(0),
+            Some(Ok(lacking)) => self.encode_slowly(text, ids).map(|()| lacking),
+            Some(Err(_)) | None => self.encode_slowly(text, ids).map(|()| 0),
+        }
+    }
+
+    fn encode_slowly(&self, text: &str, ids: &mut Vec<i32>) -> Result<(), String> {
+        let encoding = guarded(|| self.stable.encode_fast(text, false))?;
+        ids.extend(encoding.get_ids().iter().map(|&id| id as i32));
+        Ok(())
+    }
+
+    /// Specials are spelt out.
+    pub fn decode(&self, ids: &[i32]) -> Result<String, String> {
+        guarded(|| self.stable.decode(bytemuck::cast_slice(ids), false))
+    }
+}

@@ -1,0 +1,78 @@
+//! What a tokenizer.json says of its specials: the template around a text, and their roles.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use shardc_reader::Role;
+use shardc_reader::format::manifest::Template;
+use tokenizers::Tokenizer;
+
+/// How the common families spell a role. Of those that are specials of a tokenizer, the first has it.
+const SPELLINGS: [(Role, &[&str]); 3] = [
+    (Role::Start, &["<s>", "<bos>", "[BOS]", "<|begin_of_text|>", "<|startoftext|>", "[CLS]"]),
+    (
+        Role::End,
+        &[
+            "</s>",
+            "<eos>",
+            "[EOS]",
+            "<|endoftext|>",
+            "<|end_of_text|>",
+            "<｜end▁of▁sentence｜>",
+            "[SEP]",
+        ],
+    ),
+    (Role::Pad, &["<pad>", "[PAD]", "<|pad|>", "<|padding|>"]),
+];
+
+pub(super) fn template(file: &Value) -> Result<Template, String> {
+    let (mut steps, mut template) = (file["post_processor"].clone(), Template::default());
+    tokenizers_next::canonicalize_post_processor(&mut steps).map_err(|cause| cause.to_string())?;
+    let unknown = || "its post_processor is no template around one text".to_owned();
+    if steps.is_null() {
+        return Ok(template);
+    }
+    let mut texts = 0;
+    for piece in steps["single"].as_array().ok_or_else(unknown)? {
+        let side = if texts == 0 { &mut template.before } else { &mut template.after };
+        match piece.get("ids") {
+            Some(ids) => {
+                side.extend(serde_json::from_value::<Vec<i32>>(ids.clone()).map_err(|_| unknown())?)
+            }
+            None => texts += 1,
+        }
+    }
+    if texts == 1 { Ok(template) } else { Err(unknown()) }
+}
+
+/// The tokens to which the file gives a role in so many words.
+pub(super) fn named(file: &Value) -> Vec<(Role, String)> {
+    let (model, roles) = (&file["model"], &file["role_to_token"]);
+    let by_id = model["unk_id"].as_u64().map_or(&Value::Null, |id| &model["vocab"][id as usize][0]);
+    let named = [
+        (Role::Unk, &model["unk_token"]),
+        (Role::Unk, by_id),
+        (Role::Start, &roles["bos_token"]),
+        (Role::End, &roles["eos_token"]),
+        (Role::Pad, &roles["pad_token"]),
+        (Role::Pad, &file["padding"]["pad_token"]),
+    ];
+    named.into_iter().filter_map(|(role, token)| Some((role, token.as_str()?.into()))).collect()
+}
+
+/// By name, else by the template, else by spelling.
+pub(super) fn find(
+    tokenizer: &Tokenizer,
+    template: &Template,
+    named: &[(Role, String)],
+) -> BTreeMap<Role, i32> {
+    let id = |token: &str| tokenizer.token_to_id(token).map(|id| id as i32);
+    let named = named.iter().map(|(role, token)| (*role, id(token)));
+    let ends = [(Role::Start, template.before.first()), (Role::End, template.after.last())];
+    let is_special = |token: &&&str| tokenizer.get_added_vocabulary().is_special_token(token);
+    let spelt = SPELLINGS
+        .map(|(role, all)| (role, all.iter().find(is_special).and_then(|token| id(token))));
+    let all = named.chain(ends.map(|(role, id)| (role, id.copied()))).chain(spelt);
+    // In a map, the last stays.
+    all.rev().filter_map(|(role, id)| Some((role, id?))).collect()
+}

@@ -1,0 +1,58 @@
+//! The vocabulary of a tokenizer.json.
+
+use std::path::Path;
+
+use shardc_reader::format::manifest::VOCAB;
+
+use crate::input::{read_one, text_of};
+use crate::options::Lender;
+use crate::tokenize::Subwords;
+use crate::vocab::{Imported, TermList};
+use crate::{Error, Options, Result};
+
+const FILE_NAME: &str = "tokenizer.json";
+
+/// `path` is the file, or a folder with it: a model's, or a dataset's.
+pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
+    let within = [path.join(FILE_NAME), path.join("tables").join(FILE_NAME)];
+    let path = within.iter().find(|file| file.is_file()).map_or(path, |file| file);
+    let fail = |cause: &str| {
+        let message = format!(
+            "{cause}. Give --tokenizer a model's {FILE_NAME}. For one on Hugging Face's hub, \
+             `hf download MODEL {FILE_NAME}` fetches it"
+        );
+        Error::input(path.display(), message)
+    };
+    if path.is_dir() {
+        return Err(fail("this folder has no tokenizer"));
+    } else if !path.exists() && !path.to_string_lossy().contains("::") {
+        return Err(fail("there is no such file"));
+    }
+    let json = read_one(path, None, |file| {
+        let (origin, bytes) = file.whole()?;
+        // The dataset stores the very bytes, if the library can read those.
+        Ok(match str::from_utf8(&bytes) {
+            Ok(json) if json.starts_with('{') => Ok(json.into()),
+            _ => text_of(&origin, &bytes, options),
+        })
+    })?;
+    let unusable =
+        |cause: String| fail(&format!("it is no tokenizer that shardc can run: {cause}"));
+    let subwords = Subwords::new(json).map_err(unusable)?;
+    let mut words = TermList::default().with_specials(subwords.roles.clone());
+    subwords.terms().map_err(unusable)?.iter().for_each(|term| words.push(term.as_bytes(), 0));
+    (words.lacks_counts, words.tokenizer) = (true, Some(subwords.into()));
+    Ok(Imported::with_own_spellings(words, Lender { has_roles: true, ..Lender::default() }))
+}
+
+/// Refuses a `--vocab` that was not made by the tokenizer at `path`.
+pub(super) fn check_same(lent: &Imported, path: &Path, options: &Options) -> Result<()> {
+    let json = |all: &Imported| Some(all.tables.get(VOCAB)?.tokenizer.as_ref()?.json.clone());
+    match json(lent) == json(&read(path, options)?) {
+        true => Ok(()),
+        false => Err(Error::usage(
+            "the --tokenizer file and --vocab each give a vocabulary, and not the same. Leave one of \
+             them out",
+        )),
+    }
+}
