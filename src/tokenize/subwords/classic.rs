@@ -4,6 +4,8 @@
 use serde_json::{Value, json};
 use tokenizers_next::utils::byte_level::GPT2_REGEX_STR;
 
+const STEPS: [&str; 3] = ["normalizer", "pre_tokenizer", "decoder"];
+
 pub(super) fn convert(file: &mut Value) -> Result<(), String> {
     match file["version"].as_str() {
         None | Some("1.0") => {}
@@ -11,8 +13,10 @@ pub(super) fn convert(file: &mut Value) -> Result<(), String> {
         Some(other) => return Err(format!("its version is {other}, not 1.0 or 2.0")),
     }
     file["version"] = "1.0".into();
-    for unwanted in ["padding", "truncation", "post_processor"] {
-        file[unwanted] = Value::Null;
+    if let Value::Object(parts) = file {
+        parts.retain(|key, _| {
+            ["version", "added_tokens", "model"].iter().chain(&STEPS).any(|k| k == key)
+        });
     }
     if let Some(dropout) = file["model"].get_mut("dropout") {
         *dropout = Value::Null;
@@ -35,8 +39,7 @@ pub(super) fn each_part(
     visit: &mut dyn FnMut(&mut Value) -> Result<(), String>,
 ) -> Result<(), String> {
     let steps = file.as_object_mut().into_iter().flatten();
-    let steps =
-        steps.filter(|(key, _)| ["normalizer", "pre_tokenizer", "decoder"].contains(&&key[..]));
+    let steps = steps.filter(|(key, _)| STEPS.contains(&&key[..]));
     let mut open: Vec<_> = steps.map(|(_, step)| step).collect();
     while let Some(part) = open.pop() {
         if part.is_object() {

@@ -63,7 +63,8 @@ impl Fast {
         tokenizers_next::canonicalize_value(&mut file).map_err(|cause| cause.to_string())?;
         let stand_ins = add_stand_ins(&mut file["model"]);
         let json = file.to_string();
-        drop(file);
+        // That takes as long as parsing it did.
+        rayon::spawn(|| drop(file));
         // Its own message is advice to programmers.
         let pipeline =
             tokenizers_next::from_json(&json).map_err(|_| "it has a rare step or setting")?;
@@ -78,14 +79,15 @@ impl Fast {
             guarded(|| self.pipeline.encode_into(text, &AS_TEXT, tokens))
                 .map_err(|_| "it has a rare pattern")?;
             let (tokens, Range { start, end }) =
-                (PipelineToken::cast_slice(tokens), &self.stand_ins);
-            let lacking = tokens.iter().filter(|id| self.stand_ins.contains(id)).count();
+                (PipelineToken::cast_slice(tokens), self.stand_ins.clone());
+            let is_stand_in = |id: &u32| u32::from(id.wrapping_sub(start) < end - start);
+            let lacking: u32 = tokens.iter().map(is_stand_in).sum();
             if lacking == 0 {
                 ids.extend(
-                    tokens.iter().map(|id| if id < end { *id } else { id - (end - start) } as i32),
+                    tokens.iter().map(|&id| (id - u32::from(id >= end) * (end - start)) as i32),
                 );
             }
-            Ok(lacking)
+            Ok(lacking as usize)
         })
     }
 }

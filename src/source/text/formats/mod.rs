@@ -3,6 +3,7 @@
 mod columns;
 mod delimited;
 mod json;
+mod object;
 mod plain;
 
 use super::documents::{Documents, Reader};
