@@ -144,6 +144,8 @@ impl Build {
             staging.commit(&manifest)?;
         }
         notes.extend(passed_over.notes());
+        // The caller need not wait while a tokenizer's many strings are freed.
+        threads.spawn(|| drop(source));
         Ok(Report { dataset: Dataset::open(output)?, up_to_date, notes })
     }
 }

@@ -1,10 +1,15 @@
 //! Finds the objects in a text of JSON, without parsing them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::{Map, Value};
 
 use super::{Layout, find_name};
+
+/// A string of JSON, which is not copied unless it has escapes.
+#[derive(PartialEq, Eq, Hash, serde::Deserialize)]
+pub(crate) struct Borrowed<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// Whether `head` starts with an object, alone or in an array. If the whole of that is in `head`, it
 /// must be valid, and have `field` if that is given.

@@ -1,5 +1,7 @@
 //! The fast engine, and what it takes to give it the files that it would refuse.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::{Value, json};
@@ -8,7 +10,9 @@ use tokenizers_next::pipeline::{EncodeOptions, Override, PipelineToken, Pipeline
 use tokenizers_next::utils::byte_level::BYTES_CHAR_LOOKUP;
 
 use super::classic::{depends_on_syntax, each_part};
+use super::file::File;
 use crate::guard::guarded;
+use crate::input::objects::Borrowed;
 use crate::memory::Pool;
 
 const AS_TEXT: EncodeOptions = EncodeOptions {
@@ -51,20 +55,22 @@ pub(super) struct Fast {
 
 impl Fast {
     /// `file` is in the classic form.
-    pub fn new(mut file: Value) -> Result<Self, String> {
-        file["decoder"] = Value::Null;
-        each_part(&mut file, &mut |part| match part["Regex"].as_str() {
+    pub fn new(mut file: File) -> Result<Self, String> {
+        let settings = &mut file.settings;
+        settings["decoder"] = Value::Null;
+        each_part(settings, &mut |part| match part["Regex"].as_str() {
             Some(pattern) if depends_on_syntax(pattern) => {
                 Err(format!("it has the pattern {pattern}"))
             }
             _ => Ok(()),
         })?;
-        move_prefix_space(&mut file);
-        tokenizers_next::canonicalize_value(&mut file).map_err(|cause| cause.to_string())?;
-        let stand_ins = add_stand_ins(&mut file["model"]);
-        let json = file.to_string();
-        // That takes as long as parsing it did.
-        rayon::spawn(|| drop(file));
+        move_prefix_space(settings);
+        tokenizers_next::canonicalize_value(settings).map_err(|cause| cause.to_string())?;
+        let is_byte_level = settings["model"]["byte_level"] == true;
+        let stand_ins =
+            is_byte_level.then(|| add_stand_ins(&mut file.vocab)).flatten().unwrap_or(0..0);
+        file.merges = file.merges.map(|merges| as_pairs(&merges).map_or(merges, Cow::Owned));
+        let json = file.into_json();
         // Its own message is advice to programmers.
         let pipeline =
             tokenizers_next::from_json(&json).map_err(|_| "it has a rare step or setting")?;
@@ -110,15 +116,21 @@ fn move_prefix_space(file: &mut Value) {
 
 /// It refuses a byte-level vocabulary that lacks a byte, as SmolLM2's does. This gives those bytes
 /// ids after the others, and returns them.
-fn add_stand_ins(model: &mut Value) -> Range<u32> {
-    let is_byte_level = model["byte_level"] == true;
-    let Some(vocab) = model["vocab"].as_object_mut().filter(|_| is_byte_level) else { return 0..0 };
+fn add_stand_ins(json: &mut Cow<str>) -> Option<Range<u32>> {
+    let vocab: HashMap<Borrowed, u32> = serde_json::from_str(json).ok()?;
     let start = vocab.len() as u32;
-    if vocab.values().all(|id| id.as_u64().is_some_and(|id| id < start.into())) {
-        for byte in BYTES_CHAR_LOOKUP.iter() {
-            let next = vocab.len();
-            vocab.entry(byte.to_string()).or_insert(next.into());
-        }
-    }
-    start..vocab.len() as u32
+    let bytes = BYTES_CHAR_LOOKUP.iter().map(|byte| Borrowed(byte.to_string().into()));
+    let lacking = bytes.filter(|byte| !vocab.contains_key(byte)).zip(start..);
+    let entries: Vec<_> = lacking.map(|(byte, id)| format!("{}:{id},", json!(byte.0))).collect();
+    vocab.values().all(|&id| id < start).then_some(())?;
+    *json = format!("{{{}{}", entries.concat(), &json[1..]).into();
+    Some(start..start + entries.len() as u32)
+}
+
+/// It wants each merge as a pair. `None` unless they are strings with a space, as in older files.
+fn as_pairs(merges: &str) -> Option<String> {
+    let merges: Vec<Borrowed> = serde_json::from_str(merges).ok()?;
+    let merges = merges.iter().filter(|merge| !merge.0.starts_with("#version"));
+    serde_json::to_string(&merges.map(|merge| merge.0.split_once(' ')).collect::<Option<Vec<_>>>()?)
+        .ok()
 }

@@ -1,22 +1,23 @@
 //! A tokenizer.json, run by Hugging Face's `tokenizers`.
 //!
-//! Two versions of that crate share the work. The stable one reads every file, and defines the ids.
-//! The next one is up to fifty times as fast, but refuses some files and misreads others. So it runs
+//! Two versions of that crate share the work. The stable one reads every file. The next one, a
+//! release candidate, is up to fifty times as fast, but refuses some files and misreads others. So it runs
 //! only once it has agreed with the stable one on a trial, and hands over the texts that it cannot encode.
 
 mod classic;
 mod fast;
+mod file;
 mod roles;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::Value;
 use shardc_reader::format::manifest::Template;
 use shardc_reader::{Dataset, Role};
 
 use crate::guard::guarded;
 use fast::Fast;
+use file::File;
 
 /// A table has a row for every id, even for one that no token has.
 const MAX_IDS: u32 = 1 << 24;
@@ -50,27 +51,23 @@ impl Subwords {
 
     /// Fails with the cause.
     pub fn new(json: String) -> Result<Self, String> {
-        let mut file: Value = serde_json::from_str(&json).map_err(|cause| cause.to_string())?;
-        if !file["model"].is_object() {
-            return Err("it has no \"model\"".into());
-        }
-        let (template, named) = (roles::template(&file)?, roles::named(&file));
+        let mut file = File::parse(&json).map_err(|cause| cause.to_string())?;
+        let (template, original) = (roles::template(&file.settings)?, file.settings.clone());
         let mut notes = Vec::new();
-        if file["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
+        if original["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
             notes.push("the --tokenizer's dropout is turned off, as a build is repeatable".into());
         }
-        guarded(|| classic::convert(&mut file))?;
-        let classic = file.to_string();
-        let (stable, fast) = rayon::join(
-            || guarded(|| classic.parse::<tokenizers::Tokenizer>()),
-            || guarded(|| Fast::new(file)),
+        guarded(|| classic::convert(&mut file.settings))?;
+        let (fast, stable) = rayon::join(
+            || guarded(|| Fast::new(file.clone())),
+            || guarded(|| file.clone().into_json().parse::<tokenizers::Tokenizer>()),
         );
         let mut stable = stable?;
         stable.set_encode_special_tokens(true);
         if let Some(id) = template.ids().find(|&id| stable.id_to_token(id as u32).is_none()) {
             return Err(format!("its post_processor adds the id {id}, which no token has"));
         }
-        let roles = roles::find(&stable, &template, &named);
+        let roles = roles::find(&stable, &template, &original);
         let mut subwords = Self { json, template, roles, notes, stable, fast: None };
         match fast.and_then(|fast| subwords.try_out(fast)) {
             Ok(fast) => subwords.fast = Some(fast),

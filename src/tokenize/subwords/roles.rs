@@ -45,29 +45,22 @@ pub(super) fn template(file: &Value) -> Result<Template, String> {
     if texts == 1 { Ok(template) } else { Err(unknown()) }
 }
 
-/// The tokens to which the file gives a role in so many words.
-pub(super) fn named(file: &Value) -> Vec<(Role, String)> {
-    let (model, roles) = (&file["model"], &file["role_to_token"]);
-    let by_id = model["unk_id"].as_u64().map_or(&Value::Null, |id| &model["vocab"][id as usize][0]);
-    let named = [
-        (Role::Unk, &model["unk_token"]),
-        (Role::Unk, by_id),
-        (Role::Start, &roles["bos_token"]),
-        (Role::End, &roles["eos_token"]),
-        (Role::Pad, &roles["pad_token"]),
-        (Role::Pad, &file["padding"]["pad_token"]),
-    ];
-    named.into_iter().filter_map(|(role, token)| Some((role, token.as_str()?.into()))).collect()
-}
-
-/// By name, else by the template, else by spelling.
+/// By what the file says in so many words, else by the template, else by spelling.
 pub(super) fn find(
     tokenizer: &Tokenizer,
     template: &Template,
-    named: &[(Role, String)],
+    file: &Value,
 ) -> BTreeMap<Role, i32> {
     let id = |token: &str| tokenizer.token_to_id(token).map(|id| id as i32);
-    let named = named.iter().map(|(role, token)| (*role, id(token)));
+    let (model, roles) = (&file["model"], &file["role_to_token"]);
+    let unknown = model["unk_id"].as_u64().and_then(|id| tokenizer.id_to_token(id as u32));
+    let named = [
+        (Role::Unk, model["unk_token"].as_str().or(unknown.as_deref())),
+        (Role::Start, roles["bos_token"].as_str()),
+        (Role::End, roles["eos_token"].as_str()),
+        (Role::Pad, roles["pad_token"].as_str().or(file["padding"]["pad_token"].as_str())),
+    ];
+    let named = named.into_iter().map(|(role, token)| (role, token.and_then(id)));
     let ends = [(Role::Start, template.before.first()), (Role::End, template.after.last())];
     let is_special = |token: &&&str| tokenizer.get_added_vocabulary().is_special_token(token);
     let spelt = SPELLINGS

@@ -7,7 +7,8 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::super::value::{Value, ValueType};
-use crate::input::{Fault, find_name, objects};
+use crate::input::objects::{self, Borrowed};
+use crate::input::{Fault, find_name};
 use crate::printing::quoted;
 
 pub(super) struct Object<'a> {
@@ -20,10 +21,6 @@ enum Field<'a> {
     Json(&'a str),
     String(Cow<'a, str>),
 }
-
-/// A string that borrows if it has no escapes.
-#[derive(serde::Deserialize)]
-struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Object<'a> {
     /// The field `text` is likely a long string, and so is not passed over first. `spare` holds the
