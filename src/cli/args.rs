@@ -12,16 +12,19 @@ use crate::{Codec, Kind, Options, VocabFormat};
 const TEXT: &str = "\
 Examples:
   shardc compile text corpus/ -o out --min-count 5
+  shardc compile text 'web/*.jsonl.zst' --tokenizer tokenizer.json --keep url --holdout valid=0.01 -o web
   shardc compile text 'news/*.txt.gz' --split valid=dev.txt -o out --normalize lower
   shardc compile text corpus.tgz::data/test.txt -o test --vocab out
   shardc compile text ptb.train.txt -o grams --preset imikolov --view ngram:n=5";
 
 const LABELS: &str = "\
 An INPUT is a folder, or a tar or zip archive, with a folder of documents for each class. Above those
-it may have split folders: train, test, valid, validation, val, dev.
+it may have split folders: train, test, valid, validation, val, dev. Or it is JSON Lines, CSV, TSV or
+Parquet, with the class in a field.
 
 Examples:
   shardc compile labels reviews/ -o out --normalize lower --min-count 5
+  shardc compile labels reviews.csv --field review --label-field stars --holdout test=0.2 -o out
   shardc compile labels aclImdb_v1.tar.gz -o imdb --labels pos,neg --preset opennlp \\
       --embeddings glove.6B.zip::glove.6B.50d.txt";
 
@@ -56,7 +59,8 @@ Examples:
 const VIEWS: &str = "\
 A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
   rows                              the stored rows
-  padded:max_len=L                  each row, cut and padded to L: its columns, mask, length
+  padded:max_len=L                  each row in its tokenizer's template, cut and padded to L: its
+                                    columns, mask, length
   ngram:n=5                         n neighbours, with a marker at each end of a row: ids
   seq:max_len=L                     <s> row, and row <e>, of the rows that fit L: src, trg, mask
   packed:length=L,stride=L,tail=drop|pad
@@ -95,7 +99,7 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show the first rows of a split or of its view, with ids decoded to words
+    /// Show the first rows of a split or of its view, with ids decoded to text
     #[command(after_help = VIEWS)]
     Head(Head),
     /// Check every checksum, and every mapped value against an ordinary Parquet reader
@@ -128,10 +132,10 @@ pub(super) enum Command {
 
 #[derive(Debug, Subcommand)]
 pub(super) enum Source {
-    /// Plain text: each line, paragraph or file becomes a list of word ids
+    /// Plain text, JSON Lines, CSV, TSV or Parquet: each line, paragraph, file or record becomes ids
     #[command(after_help = TEXT, mut_args = options_of(Kind::Text))]
     Text(Box<Compile>),
-    /// A folder for each class: each document becomes a list of word ids and a label
+    /// A folder for each class, or records with a class field: each document becomes ids and a label
     #[command(after_help = LABELS, mut_args = options_of(Kind::Labels))]
     Labels(Box<Compile>),
     /// CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads

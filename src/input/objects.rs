@@ -1,4 +1,4 @@
-//! Finds the objects in a text of JSON, without parsing them.
+//! JSON below its grammar: where objects and strings end, and what its parsers share.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -10,6 +10,11 @@ use super::{Layout, find_name};
 /// A string of JSON, which is not copied unless it has escapes.
 #[derive(PartialEq, Eq, Hash, serde::Deserialize)]
 pub(crate) struct Borrowed<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// What an error of `serde_json` says, but for its line and column.
+pub(crate) fn without_place(error: &str) -> &str {
+    error.rsplit_once(" at line ").map_or(error, |(cause, _)| cause)
+}
 
 /// Whether `head` starts with an object, alone or in an array. If the whole of that is in `head`, it
 /// must be valid, and have `field` if that is given.

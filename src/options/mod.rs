@@ -246,7 +246,7 @@ impl Options {
         encoding: impl Into<String>,
         /// Replaces bytes that are not text with U+FFFD, and counts them.
         lossy: bool,
-        /// What a row is. Default: a line, or for [`Kind::Labels`] a file.
+        /// What a row is in plain text. Default: a line, or for [`Kind::Labels`] a file.
         rows: Rows,
         /// What becomes of rows that hold only white space.
         blank: Blank,
@@ -273,7 +273,7 @@ impl Options {
         root: impl Into<PathBuf>,
         /// Leaves lattices in their archives, which a reader then needs.
         index_only: bool,
-        /// How rows are split into words.
+        /// How rows are split: by a rule, or by a tokenizer.json, which also gives the vocabulary.
         tokenizer: Tokenizer,
         /// Changes to the text before it is split, in order. Default: none.
         normalize: impl Into<Vec<Normalizer>>,

@@ -16,6 +16,7 @@ use shardc_reader::format::manifest::Template;
 use shardc_reader::{Dataset, Role};
 
 use crate::guard::guarded;
+use crate::input::objects::without_place;
 use fast::Fast;
 use file::File;
 
@@ -62,7 +63,8 @@ impl Subwords {
             || guarded(|| Fast::new(file.clone())),
             || guarded(|| file.clone().into_json().parse::<tokenizers::Tokenizer>()),
         );
-        let mut stable = stable?;
+        // Its place is one in the text that it was given, not in the file.
+        let mut stable = stable.map_err(|cause| without_place(&cause).to_owned())?;
         stable.set_encode_special_tokens(true);
         if let Some(id) = template.ids().find(|&id| stable.id_to_token(id as u32).is_none()) {
             return Err(format!("its post_processor adds the id {id}, which no token has"));

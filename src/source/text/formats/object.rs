@@ -86,7 +86,7 @@ impl<'a> Visitor<'a> for Object<'a> {
 
 fn broken(record: &str, error: &serde_json::Error) -> Fault {
     let said = error.to_string();
-    let cause = said.rsplit_once(" at line ").map_or(&said[..], |(cause, _)| cause);
+    let cause = objects::without_place(&said);
     let cause = match error.is_data() {
         true => format!("{} is no JSON object", quoted(record)),
         false => format!("the JSON is broken at byte {}: {cause}", error.column()),

@@ -1,12 +1,15 @@
-//! Layouts that can be read, but that probably mean something else.
+//! Layouts and classes that can be read, but that probably mean something else.
 
 use std::collections::HashMap;
 use std::path::Path;
+
+use unicode_normalization::UnicodeNormalization;
 
 use super::layout::split_named;
 use crate::Options;
 use crate::input::Root;
 use crate::options::TRAIN;
+use crate::printing::quoted;
 use crate::source::text::files::has_fields;
 
 /// A folder with the name of a split goes to `train`, as any input without `--split` does.
@@ -48,4 +51,18 @@ pub(super) fn about_classes(root: &Root, top: &str) -> Option<String> {
         ));
     }
     None
+}
+
+/// Classes such as `pos` and `Pos.` were likely typed for one.
+pub(super) fn about_spelling(classes: &[&[u8]]) -> Option<String> {
+    let mut by_letters = HashMap::new();
+    classes.iter().find_map(|class| {
+        let plain = String::from_iter(String::from_utf8_lossy(class).nfkc()).to_lowercase();
+        let first = by_letters.insert(plain.trim_end_matches('.').to_owned(), class)?;
+        Some(format!(
+            "{} and {} are two classes. If they are one, spell it one way",
+            quoted(first),
+            quoted(class)
+        ))
+    })
 }

@@ -113,7 +113,7 @@ impl Classes {
                 let text = value.text.trim();
                 text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).unwrap_or(text)
             }
-            _ => &value.text,
+            _ => value.text.trim(),
         };
         match &self.known {
             _ if class.is_empty() => _ = self.unlabelled.fetch_add(1, Relaxed),
@@ -150,6 +150,7 @@ impl Classes {
             ),
             _ => {}
         }
+        notes.extend(doubts::about_spelling(&classes));
         if let rows @ 1.. = self.unlabelled.load(Relaxed) {
             notes.push(format!("the label is -1 in {} without a class", counted(rows, "row")));
         }
