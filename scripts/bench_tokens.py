@@ -48,7 +48,9 @@ def bench_tokens(corpus: Path, work: Path, rounds: int) -> list[Target]:
             with documents.open("rb") as one:
                 shutil.copyfileobj(one, whole)
     for ending in ["gz", "zst"]:
-        subprocess.run([sys.executable, "-c", COMPRESS, documents, f"{documents}.{ending}"], check=True)
+        subprocess.run(
+            [sys.executable, "-c", COMPRESS, documents, f"{documents}.{ending}"], check=True
+        )
 
     def shardc(source: Path | str) -> Command:
         return [SHARDC, "compile", "text", source, "--tokenizer", tokenizer, "--quiet", "-o"]

@@ -29,8 +29,8 @@ def bare(batch: int, tokenizer: Any, documents: str, _: str) -> tuple[float, int
 
 def mapped(processes: int, tokenizer: Any, documents: str, out: str) -> tuple[float, int, int]:
     """The ids reach Arrow as arrays of 16 bits, and never as Python's integers."""
-    import datasets
-    import pyarrow as pa
+    import datasets  # type: ignore[import-untyped]
+    import pyarrow as pa  # type: ignore[import-untyped]
 
     def tokenize(batch: dict[str, list[str]]) -> Any:
         encodings = tokenizer.encode_batch(

@@ -1,4 +1,4 @@
-//! Calls into the `parquet` and `arrow` crates, which panic on some damaged files and rare types.
+//! Calls into the `parquet`, `arrow` and `tokenizers` crates, which panic on some damaged files and rare types.
 
 use std::cell::Cell;
 use std::fmt::Display;

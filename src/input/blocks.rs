@@ -104,8 +104,12 @@ impl<'a> Cutter<'a> {
             self.block.buffer[self.filled] = b'\n';
             self.filled += 1;
         }
+        let fault = stream.layout.fault_of_end(&self.block.buffer[self.block.len()..self.filled]);
         if starts_stream || self.filled > self.block.len() {
             self.push(&stream, self.filled, starts_stream, None);
+        }
+        if fault.is_some() {
+            self.push(&stream, self.filled, false, fault);
         }
         if self.filled >= self.target { self.flush() } else { Ok(()) }
     }

@@ -112,7 +112,8 @@ impl Fault {
                 "Choose files with --include, or leave it out with --on-error skip".into()
             }
             Self::Columnar => {
-                "For text and labels, unpack it if it is packed, and name it *.parquet".into()
+                "For text and labels, unpack it if it is packed, and name it *.parquet or *.arrow"
+                    .into()
             }
             Self::Packed(_) => "Unpack it first, or pipe its text in as the input -".into(),
             Self::Nested => "Unpack the outer layer first, or choose files with --include".into(),

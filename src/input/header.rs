@@ -11,6 +11,8 @@ const TITLE_LINES: usize = 30;
 #[derive(Debug)]
 pub(crate) struct Header {
     pub dialect: Dialect,
+    /// Whether neither a flag nor any quoted field bears out its quoting.
+    pub is_guess: bool,
     /// Numbers from 1, if the file has no header.
     pub names: Vec<String>,
     /// The lines above the first record.
@@ -40,44 +42,26 @@ impl Header {
     pub(super) fn find(
         head: &str,
         field: &str,
-        usual: u8,
+        usual: Option<u8>,
         quotes: Option<Quotes>,
     ) -> Result<Self, Fault> {
-        let delimiters = [usual, b',', b'\t', b';', b'|'];
-        let starts = || [0].into_iter().chain(head.match_indices('\n').map(|(at, _)| at + 1));
-        let mut candidates = starts().take(TITLE_LINES).flat_map(|start| {
-            let mut all = delimiters.map(|delimiter| Line::new(head, start, delimiter));
-            all.sort_by_key(|line| std::cmp::Reverse(line.names.len()));
-            all
-        });
-        let widest = candidates
-            .clone()
-            .take(delimiters.len() * 5)
-            .min_by_key(|line| std::cmp::Reverse(line.names.len()));
-        let line = match field.bytes().all(|byte| byte.is_ascii_digit()) {
-            true => Some(Line::numbered(head, &delimiters)),
-            false => candidates.find(|line| line.has(field)),
-        };
-        let Some(Line { start, end, delimiter, names }) = line else {
-            let names = widest.map(|line| listed(line.names.iter().map(quoted)));
-            return Err(Fault::fatal(
-                format!(
-                    "no header has the column {}; it has {}",
-                    quoted(field),
-                    names.unwrap_or_default()
-                ),
-                "Name the text's column with --field, or its number if there is no header. For \
-                 other files, use --include or --format",
-            ));
+        let delimiters = [usual.unwrap_or(b'\t'), b',', b'\t', b';', b'|'];
+        let starts = [0].into_iter().chain(head.match_indices('\n').map(|(at, _)| at + 1));
+        let lines =
+            starts.take(TITLE_LINES).map(|at| delimiters.map(|one| Line::new(head, at, one)));
+        let Line { start, end, delimiter, names } = match field.bytes().all(|b| b.is_ascii_digit())
+        {
+            true => Line::numbered(head, usual),
+            false => Line::naming(field, lines)?,
         };
         // Then no other character divides a record either.
         let delimiter = if names.len() == 1 { b'\n' } else { delimiter };
-        let quotes =
-            quotes.unwrap_or_else(|| likeliest_quotes(&head[end..], delimiter, names.len()));
+        let (guess, has_quotes) = likeliest_quotes(&head[end..], delimiter, names.len());
         let is_title =
             |line: &str| line.chars().any(char::is_alphanumeric) && !line.starts_with("sep=");
         Ok(Self {
-            dialect: Dialect { delimiter, quotes },
+            dialect: Dialect { delimiter, quotes: quotes.unwrap_or(guess) },
+            is_guess: quotes.is_none() && (guess == Quotes::None || !has_quotes),
             names,
             lines: head[..end].matches('\n').count(),
             has_title: head[..start].lines().any(is_title),
@@ -105,33 +89,86 @@ impl Line {
         Self { start, end: start + length.unwrap_or(0), delimiter, names }
     }
 
-    fn has(&self, field: &str) -> bool {
-        self.names.iter().any(|name| find_name([&name[..]].into_iter(), field).is_some())
+    /// The first of `lines` that names `field` and is no record. Each comes as every delimiter divides it.
+    fn naming<const N: usize>(
+        field: &str,
+        lines: impl Iterator<Item = [Self; N]>,
+    ) -> Result<Self, Fault> {
+        let has_field = |name: &String| find_name([&name[..]].into_iter(), field).is_some();
+        let mut above: Vec<[Self; N]> = Vec::new();
+        for ways in lines {
+            let named = ways.iter().rev().filter(|line| line.names.iter().any(has_field));
+            if let Some(line) = named.max_by_key(|line| line.names.len())
+                && !(0..N).any(|way| ways[way].goes_on_from(above.iter().map(|ways| &ways[way])))
+            {
+                return Ok(line.clone());
+            }
+            above.push(ways);
+        }
+        let widest =
+            above.iter().filter_map(|ways| ways.iter().max_by_key(|line| line.names.len()));
+        let first = widest.clone().find(|line| line.names.len() > 1).or(widest.clone().next());
+        let names = listed(first.iter().flat_map(|line| &line.names).map(quoted));
+        let remedy = match names.contains(char::REPLACEMENT_CHARACTER) {
+            true => "Name the file's encoding with --encoding, and the text's column with --field",
+            false => {
+                "Name the text's column with --field, or its number if there is no header. For other \
+                 files, use --include or --format"
+            }
+        };
+        Err(Fault::fatal(
+            format!("no header has the column {}; it has {names}", quoted(field)),
+            remedy,
+        ))
     }
 
-    /// In place of a header: the first delimiter that divides the first record, and its fields' numbers.
-    fn numbered(head: &str, delimiters: &[u8]) -> Self {
-        let first = head.trim_start_matches('\n');
-        let count = |delimiter| {
-            let mut record = Record::default();
-            let read = |quotes| {
-                let length = Dialect { delimiter, quotes }.read(first.as_bytes(), &mut record);
-                length.filter(|_| !record.has_stray_quote).map(|_| record.fields.len())
-            };
-            [Quotes::Double, Quotes::Backslash, Quotes::None]
-                .into_iter()
-                .find_map(read)
-                .unwrap_or(1)
+    /// Whether it is a record of a table that began `above`. A title may have a comma too, but it is
+    /// one line with spaces, and a header has no numbers.
+    fn goes_on_from<'a>(&self, above: impl Iterator<Item = &'a Self>) -> bool {
+        let filled = |line: &Self| line.names.iter().filter(|name| !name.trim().is_empty()).count();
+        let has_number = self.names.iter().any(|name| name.trim().parse::<f64>().is_ok());
+        let alike = above.filter(|line| line.names.len() == self.names.len() && filled(line) > 1);
+        match Vec::from_iter(alike)[..] {
+            [] => false,
+            [only] => has_number || !only.names.iter().any(|name| name.contains(' ')),
+            _ => true,
+        }
+    }
+
+    /// In place of a header, the numbers of the fields. Unless the name of the file says tabs, the
+    /// delimiter is the one that divides most records alike; of several, the rarest in prose.
+    fn numbered(head: &str, usual: Option<u8>) -> Self {
+        let widths = |delimiter| {
+            let quotes = if delimiter == b'\t' { Quotes::None } else { Quotes::Double };
+            let (mut rest, mut record) =
+                (head.trim_start_matches('\n').as_bytes(), Record::default());
+            let widths = std::iter::from_fn(|| {
+                rest = &rest[Dialect { delimiter, quotes }.read(rest, &mut record)?..];
+                Some(record.fields.len())
+            });
+            let widths: Vec<_> = widths.collect();
+            let width = commonest(&widths);
+            (widths.iter().filter(|&&other| other == width && width > 1).count(), width, delimiter)
         };
-        let delimiter = delimiters.iter().copied().find(|&one| count(one) > 1).unwrap_or(b'\n');
-        let names = (1..=count(delimiter)).map(|number| number.to_string()).collect();
+        let delimiters =
+            b",|;\t".iter().copied().filter(|&one| usual != Some(b'\t') || one == b'\t');
+        let best = delimiters.map(widths).max_by_key(|&(records, ..)| records);
+        let (_, width, delimiter) = best.unwrap_or_default();
+        let names = (1..=width).map(|number| number.to_string()).collect();
         Self { start: 0, end: 0, delimiter, names }
     }
 }
 
-/// The quoting that the fewest records of `body` speak against. Much TSV has none at all, and holds
-/// sentences that start with a quote.
-fn likeliest_quotes(body: &str, delimiter: u8, columns: usize) -> Quotes {
+/// Of several, the first.
+fn commonest(numbers: &[usize]) -> usize {
+    let first = &numbers[..numbers.len().min(100)];
+    let count = |number: &&usize| first.iter().filter(|other| other == number).count();
+    first.iter().rev().max_by_key(count).copied().unwrap_or(1)
+}
+
+/// The quoting that the fewest records of `body` speak against, and whether any has a quoted field.
+/// Much TSV has no quoting at all, and holds sentences that start with a quote.
+fn likeliest_quotes(body: &str, delimiter: u8, columns: usize) -> (Quotes, bool) {
     let mut against_none = 0;
     let mut against = |quotes| {
         let (dialect, mut record) = (Dialect { delimiter, quotes }, Record::default());
@@ -152,5 +189,6 @@ fn likeliest_quotes(body: &str, delimiter: u8, columns: usize) -> Quotes {
     };
     let scores = [Quotes::Double, Quotes::Backslash].map(|quotes| (against(quotes), quotes));
     let none = b"\t\n".contains(&delimiter).then_some((against_none.div_ceil(2), Quotes::None));
-    scores.into_iter().chain(none).min_by_key(|(count, _)| *count).map_or(Quotes::Double, |s| s.1)
+    let best = scores.into_iter().chain(none).min_by_key(|(count, _)| *count);
+    (best.map_or(Quotes::Double, |(_, quotes)| quotes), against_none > 0)
 }

@@ -19,7 +19,9 @@ pub(crate) enum Layout {
     Plain,
     JsonLines,
     /// In an array, or each over several lines.
-    JsonObjects,
+    JsonObjects {
+        is_array: bool,
+    },
     Delimited(Header),
 }
 
@@ -29,9 +31,17 @@ impl Layout {
         match self {
             Self::Plain => plain,
             Self::JsonLines => Framing::LineEnd,
-            Self::JsonObjects => Framing::ObjectEnd,
+            Self::JsonObjects { .. } => Framing::ObjectEnd,
             Self::Delimited(header) => Framing::RecordEnd(header.dialect),
         }
+    }
+
+    /// Why it cannot end in `tail`, which starts at a cut.
+    pub(super) fn fault_of_end(&self, tail: &[u8]) -> Option<Fault> {
+        let is_open = matches!(self, Self::JsonObjects { is_array: true })
+            && !tail.trim_ascii_end().ends_with(b"]");
+        is_open
+            .then(|| Fault::fatal("the file ends before its array does", "Fetch or write it again"))
     }
 
     /// The lines above its first record, which are not in its text.
@@ -132,7 +142,7 @@ impl Detector {
         start: &str,
         head: &mut Vec<u8>,
     ) -> Result<Layout, Fault> {
-        let usual = if format == Some(Format::Csv) { b',' } else { b'\t' };
+        let usual = format.map(|format| if format == Format::Csv { b',' } else { b'\t' });
         let lines = &start[..start.rfind('\n').map_or(0, |last| last + 1)];
         let header = Header::find(lines, &self.field, usual, self.quotes)?;
         let mut body = &head[..];

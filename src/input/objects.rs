@@ -40,8 +40,13 @@ pub(super) fn layout(head: &str) -> Layout {
     let head = head.trim_start();
     let is_array =
         head.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
-    match is_array || head.lines().next().map(str::trim_end) == Some("{") {
-        true => Layout::JsonObjects,
+    // A broken line must not be taken for the start of a longer object.
+    let is_indented =
+        |object: &str| object.contains('\n') && serde_json::from_str::<Value>(object).is_ok();
+    let is_indented = head.lines().next().map(str::trim_end) == Some("{")
+        || next(head.as_bytes()).is_some_and(|first| first.start == 0 && is_indented(&head[first]));
+    match is_array || is_indented {
+        true => Layout::JsonObjects { is_array },
         false => Layout::JsonLines,
     }
 }

@@ -19,7 +19,7 @@ pub(super) enum Format {
     Unreadable(Fault),
 }
 
-static SIGNATURES: [(&[u8], Fault); 12] = [
+static SIGNATURES: [(&[u8], Fault); 13] = [
     (b"\x04\x22\x4d\x18", Fault::Packed("lz4")),
     (b"Rar!\x1a\x07", Fault::Packed("rar")),
     (b"7z\xbc\xaf\x27\x1c", Fault::Packed("7z")),
@@ -30,6 +30,7 @@ static SIGNATURES: [(&[u8], Fault); 12] = [
     (b"PAR1\x15", Fault::Columnar),
     (b"PAR1\0", Fault::Columnar),
     (b"ARROW1\0\0", Fault::Columnar),
+    (b"\xff\xff\xff\xff", Fault::Columnar),
     (b"\xff\xfe\0\0", Fault::Utf32),
     (b"\0\0\xfe\xff", Fault::Utf32),
 ];
@@ -61,7 +62,7 @@ pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
     })
 }
 
-/// Whether it starts as Parquet or an Arrow file does.
+/// Whether it starts as Parquet or Arrow IPC does.
 pub(super) fn is_columnar(head: &[u8]) -> bool {
     by_signature(head) == Some(Format::Unreadable(Fault::Columnar))
 }

@@ -24,8 +24,7 @@ impl Listing {
         for root in self.roots.iter_mut().filter(|root| root.is_file()) {
             loading.begin(root.files[0].size);
             let unpacked = unpack(&root.files[0], false, unpacker, scratch, loading)?;
-            if let Some(fault) = unpacked.fault.as_ref().filter(|&fault| *fault != Fault::Columnar)
-            {
+            if let Some(fault @ (Fault::Packed(_) | Fault::NotText(_))) = &unpacked.fault {
                 let message = format!("{fault}. Give a folder, or a tar or zip archive");
                 return Err(Error::input(&root.files[0].origin, message));
             }

@@ -55,7 +55,13 @@ pub struct Options {
     pub(crate) lossy: Option<bool>,
 
     /// The classes to read, in the order of their ids [default: all that are found, sorted]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input")]
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        help_heading = "Input"
+    )]
     pub(crate) labels: Option<Vec<String>>,
 
     /// For RecordIO, names for a sample's fields [default: c0,c1,...; ids for a list of integers].

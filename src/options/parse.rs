@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use clap::builder::{EnumValueParser, OsStringValueParser, PossibleValue, TypedValueParser};
+use clap::error::{ContextKind, ContextValue};
 use serde::Serializer;
 use shardc_reader::Role;
 
@@ -62,6 +63,11 @@ impl TypedValueParser for RuleOrFile {
         let is_path = value.as_bytes().iter().any(|byte| b"./".contains(byte));
         match EnumValueParser::new().parse_ref(command, arg, value) {
             Err(_) if is_path || Path::new(value).exists() => Ok(Tokenizer::File(value.into())),
+            Err(mut error) => {
+                let tip = "or give the path of a tokenizer.json, as `hf download MODEL tokenizer.json` fetches it";
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+                Err(error)
+            }
             rule => rule,
         }
     }

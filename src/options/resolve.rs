@@ -88,6 +88,7 @@ impl Options {
                 options.resolve_specials(&preset, None)?;
             }
         }
+        options.format = self.given_format();
         options.rows.get_or_insert(if kind == Kind::Labels { Rows::File } else { Rows::Line });
         options.blank.get_or_insert_default();
         options.on_error.get_or_insert_default();
@@ -169,7 +170,7 @@ impl Options {
         self.field.is_some() || self.label_field.is_some() || self.keep.is_some()
     }
 
-    /// That of every file, if a flag says. Only plain text has paragraphs, or is a row as a whole.
+    /// Before they are resolved, that of every file, if a flag says. Only plain text has paragraphs, or is a row as a whole.
     pub(crate) fn given_format(&self) -> Option<Format> {
         let is_plain =
             matches!(self.rows, Some(Rows::Paragraph | Rows::File)) && !self.names_fields();

@@ -12,7 +12,7 @@ use crate::memory::{MAX_RECORD, Pool, lock};
 use crate::printing::quoted;
 use crate::source::{Tally, is_huge};
 use crate::tokenize::{Span, Splitter};
-use crate::{Blank, Options, Rows};
+use crate::{Blank, Options, Quotes, Rows};
 
 /// One for each row, end to end.
 #[derive(Debug, Default)]
@@ -117,6 +117,7 @@ enum Sight {
     Plain,
     Fields,
     Title,
+    BareQuotes,
 }
 
 /// Decides what becomes of each record.
@@ -221,12 +222,16 @@ impl Reader {
             segments.iter().filter(|segment| segment.starts_stream && !segment.range.is_empty());
         let mut sights = lock(&self.sights);
         for Stream { origin, layout, .. } in firsts.map(|segment| &*segment.stream) {
-            let seen: &[_] = match layout {
-                Layout::Plain if !is_columnar => &[Sight::Plain],
-                Layout::Delimited(header) if header.has_title => &[Sight::Fields, Sight::Title],
-                _ => &[Sight::Fields],
-            };
-            for sight in seen {
+            let header = if let Layout::Delimited(header) = layout { Some(header) } else { None };
+            let is_plain = matches!(layout, Layout::Plain) && !is_columnar;
+            let seen = [
+                Some(if is_plain { Sight::Plain } else { Sight::Fields }),
+                header.filter(|header| header.has_title).map(|_| Sight::Title),
+                header
+                    .filter(|h| h.is_guess && h.dialect.quotes == Quotes::None)
+                    .map(|_| Sight::BareQuotes),
+            ];
+            for sight in seen.iter().flatten() {
                 if sights.get(sight).is_none_or(|first| origin.shown < *first) {
                     sights.insert(*sight, origin.shown.clone());
                 }
@@ -243,8 +248,11 @@ impl Reader {
             )
         });
         let title = sights.get(&Sight::Title);
-        mixed.into_iter().chain(
-            title.map(|file| format!("the lines above a header were passed over, as in {file}")),
-        )
+        let title =
+            title.map(|file| format!("the lines above a header were passed over, as in {file}"));
+        let quotes = sights.get(&Sight::BareQuotes).map(|file| {
+            format!("quotes were read as text, as in {file}. If they enclose fields, give --quotes double")
+        });
+        [mixed, title, quotes].into_iter().flatten()
     }
 }

@@ -19,33 +19,43 @@ pub(in crate::source) fn arrange(
     if kind == Kind::Labels {
         listing.open_archives(unpacker, scratch, loading)?;
     }
-    let has_fields = |file: &Input| has_fields(file, options);
-    let is_data = |file: &Input| has_fields(file) && !is_companion(file);
+    let is_data = |file: &Input| has_fields(file, options) && !is_companion(file);
     for root in
         listing.roots.iter_mut().filter(|root| !root.is_file() && root.files.iter().any(is_data))
     {
-        for file in root.files.extract_if(.., |file| is_companion(file)) {
+        // Beside class folders, such a file would be no document either.
+        let is_loose =
+            |file: &Input| !has_fields(file, options) && !root.path_of(file).contains('/');
+        let is_about = |file: &Input| is_companion(file) || kind == Kind::Labels && is_loose(file);
+        let is_about = Vec::from_iter(root.files.iter().map(is_about));
+        let mut is_about = is_about.into_iter();
+        for file in root.files.extract_if(.., |_| is_about.next() == Some(true)) {
             listing.passed_over.add(&file.origin, "it is about the data");
         }
     }
     if kind == Kind::Labels {
         listing = labels::arrange(listing, options)?;
     }
-    let in_train =
-        listing.roots.iter().filter(|root| root.split == TRAIN).flat_map(|root| &root.files);
-    let in_train = in_train.filter(|file| file.origin.class.is_none() && has_fields(file));
-    let mut named = in_train
-        .filter_map(|file| Some((file, split_named(stem(file).split(['-', '_']).next()?)?)));
-    if named.clone().any(|(_, split)| split == TRAIN)
-        && let Some((file, split)) = named.find(|&(_, split)| split != TRAIN)
-    {
-        let file = &file.origin;
-        let note = format!(
-            "{file} goes to the split train. To keep it apart, write --split {split}={file}"
-        );
-        listing.notes.push(note);
-    }
+    let note = doubt_about_splits(&listing, options);
+    listing.notes.extend(note);
     Ok(listing)
+}
+
+/// Files of records for training and for testing, by their names or folders, may all go to `train`.
+fn doubt_about_splits(listing: &Listing, options: &Options) -> Option<String> {
+    let roots = listing.roots.iter().filter(|root| root.split == TRAIN);
+    let files = roots.flat_map(|root| root.files.iter().map(move |file| (root, file)));
+    let files = files.filter(|(_, file)| file.origin.class.is_none() && has_fields(file, options));
+    let mut named = files.filter_map(|(root, file)| {
+        let folders = root.path_of(file).rsplit('/').skip(1);
+        Some((
+            &file.origin,
+            stem(file).split(['-', '_']).take(1).chain(folders).find_map(split_named)?,
+        ))
+    });
+    named.clone().find(|&(_, split)| split == TRAIN)?;
+    let (file, split) = named.find(|&(_, split)| split != TRAIN)?;
+    Some(format!("{file} goes to the split train. To keep it apart, write --split {split}={file}"))
 }
 
 /// Whether its name or `--format` says that its records have fields.

@@ -187,14 +187,17 @@ fn common_type(
     let agree =
         |(first, _): &(Foreign, _)| files.iter().all(|(_, ty)| foreign(ty).as_ref() == Some(first));
     match (first.filter(|first| all && agree(first)), files.iter().find(|(_, ty)| !is_scalar(ty))) {
-        (None, Some((input, ty))) => Err(Error::input(
-            &input.origin,
-            format!(
+        (None, Some((input, ty))) => {
+            let other = files.iter().find(|(_, other)| other != ty);
+            let other = other.map(|(input, ty)| format!(" In {} it is {ty}.", input.origin));
+            let message = format!(
                 "the column {} is {ty} here, which can be kept only if every input is Parquet and has \
-                 that type. Convert the others, or leave it out of --keep",
-                quoted(name)
-            ),
-        )),
+                 that type.{} Convert the others, or leave it out of --keep",
+                quoted(name),
+                other.unwrap_or_default()
+            );
+            Err(Error::input(&input.origin, message))
+        }
         (typed, _) => Ok(typed),
     }
 }

@@ -95,7 +95,13 @@ impl Text {
         let (ids, failure) = self.words.encode(in_place.unwrap_or(text), rows, reading)?;
         if let Some((row, cause)) = failure {
             let cause = format!("the --tokenizer cannot encode it: {cause}");
-            documents.fail(row, Fault::fatal(cause, "Give the tokenizer an unknown token"));
+            documents.fail(
+                row,
+                Fault::fatal(
+                    cause,
+                    "Mend the tokenizer, which may lack an unknown token, or take the record out",
+                ),
+            );
         }
         let mut columns = vec![ids];
         if let Some(classes) = &self.reader.classes {

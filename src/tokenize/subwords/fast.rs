@@ -42,7 +42,11 @@ pub(super) fn trial<'a>(
     let (specials, others): (Vec<_>, Vec<_>) = added.partition(|token| token.special);
     let tokens =
         [specials, others].into_iter().flat_map(|sort| sort.into_iter().take(TRIED_TOKENS));
-    let in_context = tokens.map(|AddedToken { content: t, .. }| format!("{t}a {t} b{t}c  {t}{t}"));
+    // Each beside words, beside itself and beside the one before it.
+    let in_context = tokens.scan("", |before, AddedToken { content: t, .. }| {
+        let other = std::mem::replace(before, t);
+        Some(format!("{t}a {t} b{t}c  {t}{t} {other}{t} {t}{other}"))
+    });
     TRIAL.into_iter().map(String::from).chain(in_context)
 }
 

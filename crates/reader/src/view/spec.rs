@@ -295,7 +295,8 @@ impl Spec {
             return Ok(());
         }
         Err(Error::request(format!(
-            "this view needs a marker that the vocabulary lacks. Compile with {}",
+            "this view needs a marker that the vocabulary lacks. Compile with {}. With a \
+             tokenizer.json, name one of its own tokens",
             flags.join(" ")
         )))
     }

@@ -85,7 +85,7 @@ fn check(header: &Header, record: &Record, text: &[u8], lines: u32) -> Result<()
     let columns = header.names.len();
     let fault = if record.has_stray_quote {
         Fault::malformed("more follows a closing quote in its field", QUOTES)
-    } else if header.dialect.joins_lines(text, columns) {
+    } else if header.is_guess && header.dialect.joins_lines(text, columns) {
         Fault::malformed("quotes join lines that are each a whole record", QUOTES)
     } else if !record.fits(text, columns) {
         let fields = counted(record.fields.len() as u64, "field");

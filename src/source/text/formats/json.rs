@@ -14,7 +14,7 @@ pub(super) fn read_lines(reader: &Reader, stream: &Stream, text: &[u8], document
         let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
         match Fault::check(record, stream.encoding) {
             Ok(_) if is_blank(record) => documents.tally().skipped += 1,
-            Ok(record) => add(reader, &fields, record, line, documents),
+            Ok(record) => add(reader, &fields, record, line, documents, |fault| fault),
             Err((_, fault)) => reader.add(documents, line, Err(fault)),
         }
     }
@@ -47,7 +47,8 @@ pub(super) fn read_objects(
         let record;
         (record, rest) = rest.split_at(span.end);
         match Fault::check(record, stream.encoding) {
-            Ok(record) => add(reader, &fields, record, line, documents),
+            // Where one is broken, its end may have been misplaced.
+            Ok(record) => add(reader, &fields, record, line, documents, Fault::for_good),
             Err((below, fault)) => reader.add(documents, line + below, Err(fault)),
         }
         line += lines(record);
@@ -60,9 +61,10 @@ fn add(
     record: &str,
     line: u32,
     documents: &mut Documents,
+    if_broken: fn(Fault) -> Fault,
 ) {
     let (mut spare, mut replaced) = (String::new(), 0);
-    let object = Object::new(record, fields[0].0, &mut spare);
+    let object = Object::new(record, fields[0].0, &mut spare).map_err(if_broken);
     let values = object.as_ref().map_err(Fault::clone).and_then(|object| {
         let value = |&(name, flag): &(&str, &str)| {
             match object.get(name, reader.is_lossy.then_some(&mut replaced)) {

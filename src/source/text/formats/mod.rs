@@ -30,7 +30,7 @@ pub(super) fn read<'b>(
             _ if segment.fault.is_some() => {}
             Layout::Plain => plain::read(reader, stream, text, documents),
             Layout::JsonLines => json::read_lines(reader, stream, text, documents),
-            Layout::JsonObjects => json::read_objects(reader, stream, text, documents),
+            Layout::JsonObjects { .. } => json::read_objects(reader, stream, text, documents),
             Layout::Delimited(header) => delimited::read(reader, stream, header, text, documents),
         }
     }

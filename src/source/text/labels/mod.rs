@@ -12,7 +12,7 @@ use shardc_reader::format::manifest::LABEL;
 use super::documents::Strings;
 use super::value::{Value, ValueType};
 use crate::cells::Cells;
-use crate::input::{Fault, Found};
+use crate::input::{Fault, Found, Input};
 use crate::memory::lock;
 use crate::printing::{counted, listed, quoted};
 use crate::source::Reading;
@@ -42,8 +42,8 @@ enum Known {
     Any,
     /// Those of `--labels`. Other records are skipped.
     Listed,
-    /// Those of the `--vocab`. Another is an error.
-    Lent(BTreeSet<String>),
+    /// Those of the `--vocab`, and the first few for a message. Another is an error.
+    Lent(BTreeSet<String>, String),
 }
 
 impl Classes {
@@ -64,17 +64,21 @@ impl Classes {
                 (Some(table_of(listed)), Known::Listed)
             }
             (None, Some(lent)) => {
-                let known =
-                    lent.iter().map(|(class, _)| String::from_utf8_lossy(class).into()).collect();
+                let classes = lent.iter().map(|(class, _)| String::from_utf8_lossy(class));
+                let classes: Vec<String> = classes.map(Into::into).collect();
+                let (shown, known) =
+                    (listed(classes.iter().map(quoted)), BTreeSet::from_iter(classes));
                 if let Some(new) = expected.difference(&known).next() {
-                    return Err(Error::corpus(format!("{}. {NAME_THEM}", not_lent(new, &known))));
+                    return Err(Error::corpus(format!("{}. {NAME_THEM}", not_lent(new, &shown))));
                 }
-                (Some(lent), Known::Lent(known))
+                (Some(lent), Known::Lent(known, shown))
             }
             (None, None) => (None, Known::Any),
         };
-        let is_text = |format| options.given_format().or(format) == Some(Format::Text);
-        let has_none = found.inputs.iter().all(|input| is_text(input.origin.named_format()));
+        let format = |input: &Input| options.format.or(input.origin.named_format());
+        let is_plain =
+            |input| format(input).map_or(!input.is_named, |format| format == Format::Text);
+        let has_none = found.inputs.iter().all(is_plain);
         if table.is_none() && expected.is_empty() && has_none && !options.names_fields() {
             return Err(Error::input(
                 &found.inputs[0].origin,
@@ -108,6 +112,7 @@ impl Classes {
                     "Name a field with one class with --label-field",
                 ));
             }
+            _ if self.expected.contains(value.text.trim()) => value.text.trim(),
             // A column of integers turns into floats in pandas, if it has a gap.
             ValueType::Number | ValueType::Unknown => {
                 let text = value.text.trim();
@@ -125,8 +130,8 @@ impl Classes {
                 }
                 return Ok(None);
             }
-            Known::Lent(known) if !known.contains(class) => {
-                return Err(Fault::fatal(not_lent(class, known), NAME_THEM));
+            Known::Lent(known, shown) if !known.contains(class) => {
+                return Err(Fault::fatal(not_lent(class, shown), NAME_THEM));
             }
             _ => {}
         }
@@ -190,8 +195,7 @@ fn table_of<'a>(classes: impl IntoIterator<Item = &'a String>) -> TermList {
     table
 }
 
-fn not_lent(class: &str, known: &BTreeSet<String>) -> String {
-    let known = listed(known.iter().map(quoted));
+fn not_lent(class: &str, known: &str) -> String {
     format!("the class {} has no id in the --vocab dataset, which has {known}", quoted(class))
 }
 

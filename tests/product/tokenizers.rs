@@ -1,0 +1,208 @@
+//! What a dataset does with a tokenizer.json. `tests/engines` compares real ones with their library.
+
+use serde_json::{Value, json};
+use shardc::Encoder;
+use shardc::reader::{Dataset, Role};
+
+use crate::support::{Folder, corpus, entries, ids, records, view, whole};
+
+/// Saved with truncation and padding, which a build turns off.
+pub const WORD_PIECE: &str = r###"{
+  "version": "1.0",
+  "truncation": {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0},
+  "padding": {"strategy": {"Fixed": 12}, "direction": "Right", "pad_to_multiple_of": null,
+              "pad_id": 3, "pad_type_id": 0, "pad_token": "[PAD]"},
+  "added_tokens": [
+    {"id": 0, "content": "[UNK]", "single_word": false, "lstrip": false, "rstrip": false, "normalized": false, "special": true},
+    {"id": 1, "content": "[CLS]", "single_word": false, "lstrip": false, "rstrip": false, "normalized": false, "special": true},
+    {"id": 2, "content": "[SEP]", "single_word": false, "lstrip": false, "rstrip": false, "normalized": false, "special": true},
+    {"id": 3, "content": "[PAD]", "single_word": false, "lstrip": false, "rstrip": false, "normalized": false, "special": true}
+  ],
+  "normalizer": {"type": "Lowercase"},
+  "pre_tokenizer": {"type": "BertPreTokenizer"},
+  "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", 2], "cls": ["[CLS]", 1]},
+  "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
+  "model": {
+    "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100,
+    "vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "[PAD]": 3, "the": 4, "cat": 5, "##s": 6, "é": 7, "[": 8, "]": 9, "sep": 10}
+  }
+}
+"###;
+
+fn with_tokenizer() -> Folder {
+    let folder = Folder::with("model/tokenizer.json", WORD_PIECE);
+    folder.write("in", "The cats the cats the cats dog\n[SEP]\né\n");
+    folder
+}
+
+fn column(rows: &[Value], name: &str) -> Value {
+    rows.iter().map(|row| row[name].clone()).collect()
+}
+
+#[test]
+fn rows_are_whole_and_bare_and_the_dataset_has_the_tokenizer() {
+    let folder = with_tokenizer();
+    let dataset = folder.compile("in --split valid=in --tokenizer model/tokenizer.json");
+    assert_eq!(
+        ids(&dataset, "train"),
+        [vec![4, 5, 6, 4, 5, 6, 4, 5, 6, 0], vec![8, 10, 9], vec![7]]
+    );
+    assert_eq!(
+        entries(&dataset)[..6],
+        [("[UNK]", 1), ("[CLS]", 0), ("[SEP]", 0), ("[PAD]", 0), ("the", 3), ("cat", 3)]
+    );
+    let roles = [Role::Unk, Role::Start, Role::End, Role::Pad]
+        .map(|role| dataset.vocab().unwrap().special(role));
+    assert_eq!(roles, [0, 1, 2, 3].map(Some));
+    assert_eq!(
+        (
+            folder.inspect()["vocab_size"].clone(),
+            folder.inspect()["splits"]["train"]["unknown"].clone()
+        ),
+        (11.into(), 1.into())
+    );
+    assert_eq!(folder.read("out/tables/tokenizer.json"), WORD_PIECE);
+
+    std::fs::remove_dir_all(folder.path("model")).unwrap();
+    assert_eq!(folder.ok("head out -n 1").0, "0\tthe cats the cats the cats [UNK]\n");
+    let encoder = Encoder::new(&dataset).unwrap();
+    assert_eq!(encoder.encode("CATS [SEP]").unwrap(), [5, 6, 8, 10, 9]);
+    assert_eq!(encoder.decode(&[1, 5, 6, 2]).unwrap(), "[CLS] cats [SEP]");
+    assert!(encoder.decode(&[11]).is_err() && encoder.decode(&[-1]).is_err());
+}
+
+#[test]
+fn padded_has_the_template_inside_its_length_and_packed_the_end_token() {
+    let folder = with_tokenizer();
+    let dataset = folder.compile("in --tokenizer model");
+    let batch = |spec| records(&whole(&*view(dataset.split("train").unwrap(), spec), 0, 0));
+    let cut = batch("padded:max_len=5");
+    assert_eq!(column(&cut, "ids"), json!([[1, 4, 5, 6, 2], [1, 8, 10, 9, 2], [1, 7, 2, 3, 3]]));
+    assert_eq!(
+        (column(&cut, "length"), &cut[2]["mask"]),
+        (json!([5, 5, 3]), &json!([1, 1, 1, 0, 0]))
+    );
+    assert_eq!(column(&batch("padded"), "length"), json!([12, 5, 3]));
+    assert_eq!(
+        batch("packed:length=17")[0]["ids"],
+        json!([4, 5, 6, 4, 5, 6, 4, 5, 6, 0, 2, 8, 10, 9, 2, 7, 2])
+    );
+
+    assert!(folder.ok("export out --view padded:max_len=11 -o cut").1.contains("1 row cut to 11"));
+    folder.ok("export out --view padded -o whole");
+    assert_eq!(column(&folder.head("whole"), "ids"), column(&batch("padded"), "ids"));
+    assert!(folder.ok("head whole").0.ends_with("2\t[CLS] é [SEP]\n"));
+    folder.ok("verify whole");
+    let says = ["template alone has 2 ids"];
+    folder.fails(2, "compile text in --tokenizer model --view padded:max_len=1 -o other", &says);
+}
+
+#[test]
+fn roles_move_among_its_own_tokens_and_nothing_else_may_shape_its_vocabulary() {
+    let folder = with_tokenizer();
+    let dataset =
+        folder.compile("in --tokenizer model --special end=[PAD] --special start= --tree");
+    let vocab = dataset.vocab().unwrap();
+    assert_eq!(
+        (vocab.special(Role::End), vocab.special(Role::Start), vocab.len()),
+        (Some(3), None, 11)
+    );
+    assert!(vocab.has_tree());
+    folder.write("words", "the\n");
+    let wrong = [
+        ("--special end=<e>", "never extended"),
+        ("--min-count 2", "--tokenizer takes one as it is"),
+        ("--oov drop", "Leave out --oov"),
+        ("--vocab words", "each give a vocabulary"),
+        ("--embeddings words", "each give the vocabulary"),
+    ];
+    for (flags, says) in wrong {
+        folder.fails(2, &format!("compile text in --tokenizer model {flags} -o other"), &[says]);
+    }
+    folder.fails(
+        2,
+        "compile text in --vocab out --tokenizer chars -o other",
+        &["ids of a tokenizer.json"],
+    );
+    folder.fails(2, "compile text in --tokenizer whitespce -o other", &["whitespace"]);
+    folder.fails(
+        1,
+        "compile text in --tokenizer org/model -o other",
+        &["org/model", "hf download"],
+    );
+    folder.fails(
+        1,
+        "compile text in --vocab model/tokenizer.json -o other",
+        &["Give it to --tokenizer"],
+    );
+    for (json, says) in [
+        ("{\"the\": 1}", "`model`"),
+        (&WORD_PIECE[..300], "EOF"),
+        (&WORD_PIECE.replace("1.0", "3.0"), "3.0"),
+    ] {
+        folder.write("bad.json", json);
+        folder.fails(1, "compile text in --tokenizer bad.json -o other", &["bad.json", says]);
+    }
+    folder
+        .write("bad.json", WORD_PIECE.replace("\"unk_token\": \"[UNK]\"", "\"unk_token\": \"?\""));
+    folder.write("late", "the\nthe dog\n");
+    folder.fails(
+        1,
+        "compile text late --tokenizer bad.json -o other",
+        &["late: line 2", "cannot encode"],
+    );
+}
+
+#[test]
+fn a_dataset_lends_its_tokenizer_to_text_and_to_a_table() {
+    let folder = with_tokenizer();
+    let first = ids(&folder.compile("in --tokenizer model"), "train");
+    std::fs::rename(folder.path("out"), folder.path("first")).unwrap();
+    for arguments in
+        ["text in --vocab first", "text in --vocab first --tokenizer model", "table first"]
+    {
+        assert_eq!(ids(&folder.build(arguments).0, "train"), first);
+        assert_eq!(folder.read("out/tables/tokenizer.json"), WORD_PIECE);
+        assert_eq!(folder.head("out --view padded:max_len=3")[0]["ids"], json!([1, 4, 2]));
+    }
+}
+
+#[test]
+fn another_tokenizer_at_the_same_path_rebuilds_and_a_damaged_copy_is_found() {
+    let folder = with_tokenizer();
+    let is_up_to_date = |path| {
+        folder.ok(&format!("compile text in --tokenizer {path} -o out")).0.contains("up to date")
+    };
+    folder.write("copy.json", WORD_PIECE);
+    assert!(!is_up_to_date("model") && is_up_to_date("model") && is_up_to_date("copy.json"));
+    folder.write("copy.json", WORD_PIECE.replace("Lowercase", "NFC"));
+    assert!(!is_up_to_date("copy.json"));
+    assert_eq!(ids(&Dataset::open(folder.path("out")).unwrap(), "train")[0][0], 0);
+
+    folder.write("out/tables/tokenizer.json", WORD_PIECE);
+    for command in ["verify out", "head out", "export out --view rows -o other"] {
+        folder.fails(1, command, &["tables/tokenizer.json", "checksum"]);
+    }
+    assert!(!is_up_to_date("copy.json"));
+}
+
+#[test]
+fn the_encoder_gives_each_text_the_ids_of_its_row() {
+    let text = corpus(5, 60) + "Don't <s> ＳＴＯＰ, é 42 <pad>\n";
+    let folder = with_tokenizer();
+    folder.write("in", &text);
+    folder.write("vectors", "w1 1\nw0 2\nw1 3\n");
+    let builds = [
+        "--min-count 2",
+        "--min-count 2 --oov drop --tokenizer words --normalize nfkc,lower,digits",
+        "--tokenizer chars --max-words 9",
+        "--embeddings vectors --oov drop",
+        "--tokenizer model --normalize letters",
+    ];
+    for flags in builds {
+        let dataset = folder.compile(&format!("in --blank keep {flags}"));
+        let encoder = Encoder::new(&dataset).unwrap();
+        let encoded: Vec<_> = text.lines().map(|line| encoder.encode(line).unwrap()).collect();
+        assert_eq!(encoded, ids(&dataset, "train"), "{flags}");
+    }
+}
