@@ -12,7 +12,7 @@ use crate::{Codec, Kind, Options, VocabFormat};
 const TEXT: &str = "\
 Examples:
   shardc compile text corpus/ -o out --min-count 5
-  shardc compile text 'web/*.jsonl.zst' --tokenizer tokenizer.json --keep url --holdout valid=0.01 -o web
+  shardc compile text 'crawl/*.jsonl.zst' --tokenizer tokenizer.json --holdout valid=0.01 -o web
   shardc compile text 'news/*.txt.gz' --split valid=dev.txt -o out --normalize lower
   shardc compile text corpus.tgz::data/test.txt -o test --vocab out
   shardc compile text ptb.train.txt -o grams --preset imikolov --view ngram:n=5";
