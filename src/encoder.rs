@@ -2,6 +2,7 @@
 
 use shardc_reader::{Dataset, Role, Vocab};
 
+use crate::build::thread_pool;
 use crate::tokenize::{Scratch, Splitter, Subwords};
 use crate::{Error, Oov, Options, Result, Tokenizer};
 
@@ -36,8 +37,9 @@ impl Encoder {
     pub fn new(dataset: &Dataset) -> Result<Self> {
         dataset.vocab()?;
         let options = Options::of(dataset)?;
-        let (splitter, subwords) = (Splitter::new(&options), Subwords::of(dataset)?);
-        Ok(Self { dataset: dataset.clone(), options, splitter, subwords })
+        // Not in rayon's global pool: a process that was forked would wait for its threads for ever.
+        let subwords = thread_pool(Some(2), dataset.path())?.install(|| Subwords::of(dataset))?;
+        Ok(Self { dataset: dataset.clone(), splitter: Splitter::new(&options), options, subwords })
     }
 
     /// The ids of `text` as one row, without markers or a template.

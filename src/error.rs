@@ -56,6 +56,9 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
+    /// The caller [asked for it](crate::Build::stop_if).
+    #[error("stopped on request. The output is as it was")]
+    Stopped,
     /// A dataset could not be read.
     #[error(transparent)]
     Dataset(shardc_reader::Error),

@@ -26,7 +26,7 @@ pub(crate) fn guarded<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Res
 }
 
 /// Keeps the panics that become errors off standard error. That is for a program to decide.
-pub(crate) fn silence() {
+pub fn silence() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if !IS_GUARDED.get() {

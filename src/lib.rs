@@ -24,8 +24,7 @@
 
 mod build;
 mod cells;
-#[doc(hidden)]
-pub mod cli;
+mod cli;
 mod encoder;
 mod error;
 mod examine;
@@ -51,3 +50,14 @@ pub use options::{
 };
 pub use shardc_reader as reader;
 pub use vocab::{VocabFormat, save_vocab};
+
+/// What the command and the Python package are made of. It may change in any release.
+#[doc(hidden)]
+pub mod program {
+    pub use crate::cli::bar::follower;
+    pub use crate::cli::run;
+    pub use crate::cli::terminal::printable;
+    pub use crate::examine::to_arrow;
+    pub use crate::guard::silence;
+    pub use crate::options::{Keyword, KeywordError, from_keywords};
+}

@@ -1,5 +1,6 @@
 //! The `shardc` command.
 
 fn main() -> std::process::ExitCode {
-    shardc::cli::run(std::env::args_os()).into()
+    shardc::program::silence();
+    shardc::program::run(std::env::args_os()).into()
 }

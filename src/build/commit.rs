@@ -9,7 +9,7 @@ use shardc_reader::format::manifest::{self, Manifest};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::card;
+use super::{Meter, card};
 use crate::error::IoContext;
 use crate::{Error, Result, write};
 
@@ -58,13 +58,14 @@ impl Staging {
     }
 
     /// Adds the card and the manifest to the shards and tables, which are synced, and publishes.
-    pub fn commit(self, manifest: &Manifest) -> Result<()> {
+    pub fn commit(self, manifest: &Manifest, meter: &Meter) -> Result<()> {
         let dataset = self.dataset();
         describe(&dataset, manifest)?;
         for name in manifest.splits.iter().map(|split| &split.name[..]).chain(["tables", "."]) {
             sync_folder(&dataset.join(name))?;
         }
 
+        meter.check()?;
         // A long build leaves time for someone to put files there.
         let occupied = is_occupied(&self.output, &self.given)?;
         let parent = self.output.parent().unwrap_or(&self.output);

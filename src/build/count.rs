@@ -104,8 +104,8 @@ impl Counter<'_> {
                 true => self.parse(lot, number, work),
                 false => self.backlog.hand_over(scope, move || self.parse(lot, number, work)),
             }
-            if self.is_moot(lot) {
-                Err(io::Error::other("an earlier record failed"))
+            if self.is_moot(lot) || meter.check().is_err() {
+                Err(io::Error::other("an earlier record failed, or the build is to stop"))
             } else {
                 Ok(())
             }

@@ -173,7 +173,7 @@ impl<'a> Encoder<'a> {
         if let Some(writer) = appended? {
             self.close(shard, writer)?;
         }
-        self.context.meter.advance(group.bytes);
+        self.context.meter.advance(group.bytes)?;
         Ok(true)
     }
 

@@ -59,9 +59,12 @@ impl Identity {
         {
             return Ok(false);
         }
-        let meter = &context.meter;
+        let meter = context.meter;
         meter.start(Stage::Check, context.input_bytes());
-        let digest = |input| context.source.digest(context.files(), input, &|n| meter.advance(n));
+        let digest = |input| {
+            meter.check()?;
+            context.source.digest(context.files(), input, &|n| meter.advance(n))
+        };
         let digests = (0..context.inputs.len()).into_par_iter().map(digest);
         let digests: Vec<Result<Digest>> = context.threads.install(|| digests.collect());
         let rows = self.fingerprint(context, &digests.into_iter().collect::<Result<Vec<_>>>()?);

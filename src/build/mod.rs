@@ -23,6 +23,7 @@ use shardc_reader::{Dataset, Role};
 use crate::error::IoContext;
 use crate::input::{Input, Unpacker};
 use crate::options::TRAIN;
+use crate::printing::counted;
 use crate::source::{Inputs, Source};
 use crate::{Kind, Options, Result};
 use commit::Staging;
@@ -31,7 +32,7 @@ pub use export::Export;
 use export::Job;
 use fingerprint::Identity;
 use ledger::Ledger;
-use progress::Meter;
+use progress::{Meter, Watcher};
 pub use progress::{Progress, Stage};
 use settle::{Settled, settle};
 use spill::Spill;
@@ -45,7 +46,7 @@ pub struct Build {
     output: PathBuf,
     inputs: Vec<PathBuf>,
     options: Options,
-    on_progress: Box<dyn Fn(Progress) + Send + Sync>,
+    watcher: Watcher,
 }
 
 /// What a build or an export did.
@@ -60,6 +61,17 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
+impl Report {
+    /// `given` is the dataset's folder as the caller named it.
+    fn new(dataset: Dataset, given: &Path, up_to_date: bool, mut notes: Vec<String>) -> Self {
+        if let Some(manifest::Table { file, .. }) = dataset.manifest().tables.get("rejected") {
+            let (records, list) = (counted(file.rows as u64, "record"), given.join(&file.path));
+            notes.push(format!("{records} rejected; {} says which and why", list.display()));
+        }
+        Self { dataset, up_to_date, notes }
+    }
+}
+
 /// What every stage knows.
 struct Context<'a> {
     options: &'a Options,
@@ -68,14 +80,14 @@ struct Context<'a> {
     inputs: &'a [Input],
     unpacker: Unpacker,
     threads: &'a rayon::ThreadPool,
-    meter: Meter<'a>,
+    meter: &'a Meter<'a>,
 }
 
 impl Build {
     /// A build into the folder `output`, which may be absent, empty, or a dataset to replace.
     pub fn new(kind: Kind, output: impl Into<PathBuf>) -> Self {
         let (inputs, options) = (Vec::new(), Options::new());
-        Self { kind, output: output.into(), inputs, options, on_progress: Box::new(|_| ()) }
+        Self { kind, output: output.into(), inputs, options, watcher: Watcher::default() }
     }
 
     /// Adds an input to the split `train`: a file, a folder, a glob, a tar or zip archive,
@@ -93,20 +105,30 @@ impl Build {
 
     /// Has `report` called as the work advances: often, and from several threads.
     pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.on_progress = Box::new(report);
+        self.watcher.report = Box::new(report);
+        self
+    }
+
+    /// Has `wants_stop` called as often. Once it says so, the work ends with
+    /// [`Error::Stopped`](crate::Error::Stopped).
+    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.watcher.wants_stop = Box::new(wants_stop);
         self
     }
 
     /// Compiles, unless the output is up to date. After an error the output is as it was.
     pub fn run(&self) -> Result<Report> {
+        self.watcher.watch(|meter| self.run_with(meter))
+    }
+
+    fn run_with(&self, meter: &Meter) -> Result<Report> {
         let mut given = self.options.clone();
         given.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
         given.check(self.kind)?;
         let unpacker = Unpacker::new(self.kind, &given)?;
         let threads = thread_pool(given.threads, &self.output)?;
         let staging = Staging::new(&self.output)?;
-        let meter = Meter::new(&*self.on_progress);
-        let settled = threads.install(|| settle(self.kind, &given, &unpacker, &staging, &meter))?;
+        let settled = threads.install(|| settle(self.kind, &given, &unpacker, &staging, meter))?;
         let Settled { options, identity, source, found, notes: vocab_notes } = settled;
 
         let shard_size = options.shard_bytes();
@@ -138,15 +160,14 @@ impl Build {
                 // The way to any archives starts from the output's place, which may not exist yet.
                 let root = output.join(manifest.archive_folder.unwrap_or_default());
                 let rows = Dataset::open_with_root(rows, resolve(&root).cannot("find", &root)?)?;
-                manifest =
-                    job.write(&rows, &threads, &context.meter, &staging.dataset(), &mut notes)?;
+                manifest = job.write(&rows, &threads, meter, &staging.dataset(), &mut notes)?;
             }
-            staging.commit(&manifest)?;
+            staging.commit(&manifest, meter)?;
         }
         notes.extend(passed_over.notes());
         // The caller need not wait while a tokenizer's many strings are freed.
         threads.spawn(|| drop(source));
-        Ok(Report { dataset: Dataset::open(output)?, up_to_date, notes })
+        Ok(Report::new(Dataset::open(output)?, &self.output, up_to_date, notes))
     }
 }
 
@@ -159,7 +180,7 @@ impl fmt::Debug for Build {
     }
 }
 
-fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
+pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
     pool.map_err(std::io::Error::other).cannot("start its --threads", output)
 }
@@ -181,6 +202,7 @@ fn compile(
     let lexicons: Vec<_> = context.threads.install(|| lexicons.collect());
     let spill = Spill::new(scratch, threads)?;
     let counted = count::count(context, &pieces, &lexicons, &spill);
+    context.meter.check()?;
     let ledger = Ledger::new(context, &pieces, counted)?;
 
     let (mut vocabularies, mut recoders) = (Vec::new(), Vec::new());

@@ -30,7 +30,7 @@ pub(super) fn settle(
 ) -> Result<Settled> {
     let (output, scratch) = (staging.output(), staging.scratch());
     let setting = Setting { unpacker, output, scratch, loading: meter };
-    let listing = input::discover(given, &unpacker.filter, output, scratch)?;
+    let listing = input::discover(given, &unpacker.filter, output, scratch, meter)?;
     let held = given.holdout.iter().map(|(name, _)| &name[..]);
     let mut found = kind.arrange(listing, given, setting)?.finish(held);
     Share::check(given, &found.splits)?;

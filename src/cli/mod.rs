@@ -1,10 +1,10 @@
 //! The command line: arguments in; reports, messages and an exit status out.
 
 mod args;
-mod bar;
+pub(crate) mod bar;
 mod head;
 mod inspect;
-mod terminal;
+pub(crate) mod terminal;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -39,7 +39,6 @@ impl From<shardc_reader::Error> for Failure {
 
 /// Runs `shardc` with these arguments, the program's name first, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    crate::guard::silence();
     let args = match Args::try_parse_from(arguments) {
         Ok(args) => args,
         Err(error) if error.use_stderr() => {
@@ -120,22 +119,24 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
 
 fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failure> {
     let started = Instant::now();
-    let bar = bar::Bar::new(!args.quiet);
-    let build = Build::new(kind, &args.output).options(args.options).on_progress(bar.follower());
+    let bar = bar::new(!args.quiet);
+    let build =
+        Build::new(kind, &args.output).options(args.options).on_progress(bar::follower(&bar));
     let report = args.inputs.into_iter().fold(build, Build::input).run();
-    drop(bar);
+    bar.finish_and_clear();
     show_report(&report?, &args.output, (!args.quiet).then_some(("compiled", started)), out)
 }
 
 fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let started = Instant::now();
-    let bar = bar::Bar::new(!args.quiet);
-    let export = Export::new(args.dataset, args.view, &args.output).on_progress(bar.follower());
+    let bar = bar::new(!args.quiet);
+    let export =
+        Export::new(args.dataset, args.view, &args.output).on_progress(bar::follower(&bar));
     let export = export.seed(args.draws.seed).epoch(args.draws.epoch).force(args.force);
     let export = args.shard_size.into_iter().fold(export, Export::shard_size);
     let export = args.compress.into_iter().fold(export, Export::compress);
     let report = args.threads.into_iter().fold(export, Export::threads).run();
-    drop(bar);
+    bar.finish_and_clear();
     show_report(&report?, &args.output, (!args.quiet).then_some(("exported", started)), out)
 }
 
@@ -148,11 +149,6 @@ fn show_report(
 ) -> Result<(), Failure> {
     let manifest = report.dataset.manifest();
     report.notes.iter().for_each(|note| say(&format!("note: {note}")));
-    if let Some(rejected) = manifest.tables.get("rejected") {
-        let (records, list) =
-            (counted(rejected.file.rows as u64, "record"), output.join(&rejected.file.path));
-        say(&format!("note: {records} rejected; {} says which and why", list.display()));
-    }
     let output = terminal::printable(&output.to_string_lossy()).into_owned();
     if report.up_to_date {
         writeln!(out, "{output}: up to date")?;

@@ -21,7 +21,8 @@ fn escape(text: &str, escaped: fn(char) -> Option<String>) -> Cow<'_, str> {
     safe.into()
 }
 
-pub(super) fn printable(text: &str) -> Cow<'_, str> {
+/// `text`, with escapes for the characters that a terminal would obey.
+pub fn printable(text: &str) -> Cow<'_, str> {
     escape(text, |c| Some(c.escape_default().collect()))
 }
 

@@ -29,12 +29,12 @@ pub(crate) fn head<E: From<crate::Error>>(
         let shard = Shard::open(dataset.path(), file, columns).map_err(crate::Error::from)?;
         let as_json = |(number, column): (usize, &Column)| {
             let is_odd = matches!(column.ty, Type::String | Type::StringList | Type::Other);
-            (is_odd && !column.mapped).then(|| stock::json(&shard, number)).transpose()
+            (is_odd && !column.mapped).then(|| stock::json(&shard, number))
         };
-        let mut json = columns.iter().enumerate().map(as_json).collect::<Result<Vec<_>>>()?;
+        let mut json = columns.iter().enumerate().map(as_json).collect::<Vec<_>>();
         let mut row = 0;
         for group in 0..shard.layout().row_groups.len() {
-            for batch in stock::batches(&shard, group, columns)? {
+            for batch in stock::batches(&shard, group, columns, stock::BATCH_ROWS)? {
                 let batch = batch?;
                 let decoded: Vec<_> =
                     batch.columns().iter().map(|array| stock::values(array)).collect();

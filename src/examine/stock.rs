@@ -1,12 +1,11 @@
 //! Reads a file as any Parquet engine would: through the `parquet` crate's readers, which know
 //! nothing of the mapped layout.
 
-use std::fs::File;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int8Type, Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::reader::RowIter;
@@ -15,21 +14,32 @@ use shardc_reader::format::manifest::Column;
 use shardc_reader::{Error, Ids, Shard, Value};
 
 use crate::Result;
-use crate::error::IoContext;
 use crate::guard::guarded;
+
+/// The rows that are decoded at a time, where they need not be kept.
+pub(super) const BATCH_ROWS: usize = 8192;
+
+/// From the mapping, as the file at its path may be another by now.
+fn bytes(shard: &Shard) -> Bytes {
+    Bytes::from_owner(shard.shared_bytes())
+}
+
+pub(super) fn open(shard: &Shard) -> Result<ParquetRecordBatchReaderBuilder<Bytes>> {
+    let opened = guarded(|| ParquetRecordBatchReaderBuilder::try_new(bytes(shard)));
+    Ok(opened.map_err(|cause| Error::damaged(shard.path(), cause))?)
+}
 
 /// The rows of one row group, with the given columns. Its checksums are checked first.
 pub(super) fn batches(
     shard: &Shard,
     group: usize,
     columns: &[Column],
+    batch_rows: usize,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
     shard.check_row_group(group, columns)?;
     let path = shard.path();
-    let file = File::open(path).cannot("read", path)?;
-    let reader = ParquetRecordBatchReaderBuilder::try_new(file)
-        .and_then(|builder| builder.with_row_groups(vec![group]).with_batch_size(8192).build())
-        .map_err(|cause| Error::damaged(path, cause))?;
+    let reader = open(shard)?.with_row_groups(vec![group]).with_batch_size(batch_rows).build();
+    let reader = reader.map_err(|cause| Error::damaged(path, cause))?;
     Ok(reader.map(move |batch| {
         let batch = batch.map_err(|cause| Error::damaged(path, cause))?;
         let names = batch.schema_ref().fields().iter().map(|field| field.name());
@@ -42,16 +52,15 @@ pub(super) fn batches(
 
 /// The rows of a column of any type, as JSON. From one that cannot be shown, they are a string that
 /// says so.
-pub(super) fn json(shard: &Shard, column: usize) -> Result<impl FnMut() -> serde_json::Value> {
-    let file = File::open(shard.path()).cannot("read", shard.path())?;
+pub(super) fn json(shard: &Shard, column: usize) -> impl FnMut() -> serde_json::Value {
     let mut rows = guarded(|| {
-        let reader = SerializedFileReader::new(file)?;
+        let reader = SerializedFileReader::new(bytes(shard))?;
         let schema = reader.metadata().file_metadata().schema();
         let alone = schema.get_fields().iter().skip(column).take(1).cloned().collect();
         let alone = Type::group_type_builder(schema.name()).with_fields(alone).build()?;
         RowIter::from_file_into(Box::new(reader)).project(Some(alone))
     });
-    Ok(move || {
+    move || {
         let first =
             |row: parquet::record::Row| Some(row.get_column_iter().next()?.1.to_json_value());
         let next = rows.as_mut().map_err(|cause| cause.clone()).and_then(|rows| {
@@ -61,7 +70,7 @@ pub(super) fn json(shard: &Shard, column: usize) -> Result<impl FnMut() -> serde
             rows = Err(cause);
             "(a type that head cannot show)".into()
         })
-    })
+    }
 }
 
 /// A column of a batch, read by row. `None` if it has nulls, or another type than those of a [`Value`].

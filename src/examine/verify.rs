@@ -127,7 +127,7 @@ impl FileCheck<'_> {
     fn row_group(&self, group: usize, mut start: usize) -> Result<Counts> {
         let end = start + self.shard.layout().row_groups[group].rows;
         let mut counts = Counts::default();
-        for batch in stock::batches(self.shard, group, self.columns)? {
+        for batch in stock::batches(self.shard, group, self.columns, stock::BATCH_ROWS)? {
             let batch = batch?;
             let is_checked =
                 |column: &Column| column.mapped || column.holds_words() || column.name == "row";

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Component, Path, PathBuf};
 
-use super::{Filter, Input, Listing, Root, name_from_bytes, walk, wildcard};
+use super::{Filter, Input, Listing, Loading, Reporting, Root, name_from_bytes, walk, wildcard};
 use crate::error::IoContext;
 use crate::{Error, Options, Result};
 
@@ -21,9 +21,16 @@ pub(crate) fn discover(
     filter: &Filter,
     output: &Path,
     scratch: &Path,
+    loading: &dyn Loading,
 ) -> Result<Listing> {
-    let mut search =
-        Search { filter, output, scratch, listing: Listing::default(), pipes: HashMap::new() };
+    let mut search = Search {
+        filter,
+        output,
+        scratch,
+        loading,
+        listing: Listing::default(),
+        pipes: HashMap::new(),
+    };
     for (split, argument) in &options.splits {
         search.argument(split, argument)?;
     }
@@ -34,6 +41,7 @@ struct Search<'a> {
     filter: &'a Filter,
     output: &'a Path,
     scratch: &'a Path,
+    loading: &'a dyn Loading,
     listing: Listing,
     /// The copy of each pipe. Two members of one piped archive share it.
     pipes: HashMap<PathBuf, PathBuf>,
@@ -111,11 +119,14 @@ impl Search<'_> {
         split: &str,
         shown: &Path,
         member: Option<&str>,
-        mut pipe: impl Read,
+        pipe: impl Read,
     ) -> Result<()> {
         if !self.pipes.contains_key(shown) {
             let copy = self.scratch.join(format!("pipe-{}", self.pipes.len()));
             let mut file = File::create(&copy).cannot("write", &copy)?;
+            self.loading.begin(0);
+            let on_read = |bytes| self.loading.advance(bytes);
+            let mut pipe = BufReader::with_capacity(1 << 16, Reporting(pipe, &on_read));
             io::copy(&mut pipe, &mut file).cannot("copy it to the output's disk", shown)?;
             self.pipes.insert(shown.into(), copy);
         }

@@ -57,7 +57,8 @@ pub(crate) use whole::{read_one, read_text, text_of};
 pub(crate) trait Loading: Sync {
     /// Of a file of this many bytes, or 0 if that is not known.
     fn begin(&self, size: u64);
-    fn advance(&self, bytes: u64);
+    /// Fails if the build is to stop.
+    fn advance(&self, bytes: u64) -> Result<()>;
 }
 
 /// A file to read: text, compressed text or an archive.

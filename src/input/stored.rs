@@ -81,8 +81,8 @@ impl<R: Read> Read for Counting<R> {
     }
 }
 
-/// Is told of each number of stored bytes that were read.
-pub(crate) type OnRead<'a> = &'a dyn Fn(u64);
+/// Is told of each number of stored bytes that were read. It fails if the reading is to stop.
+pub(crate) type OnRead<'a> = &'a dyn Fn(u64) -> crate::Result<()>;
 
 /// Reports how much is read through it.
 pub(crate) struct Reporting<'a, R>(pub R, pub OnRead<'a>);
@@ -91,7 +91,7 @@ impl<R: Read> Read for Reporting<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let n = self.0.read(buffer)?;
         if n > 0 {
-            self.1(n as u64);
+            self.1(n as u64).map_err(io::Error::other)?;
         }
         Ok(n)
     }

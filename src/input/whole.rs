@@ -35,7 +35,7 @@ pub(crate) fn read_one<T>(
     };
     let file = File::open(path).cannot("read", path)?;
     loading.inspect(|loading| loading.begin(file.metadata().map_or(0, |file| file.len())));
-    let on_read = |bytes| _ = loading.inspect(|loading| loading.advance(bytes));
+    let on_read = |bytes| loading.map_or(Ok(()), |loading| loading.advance(bytes));
     Layers::new(&input, UTF_8, &Filter::default(), &on_read, &mut visit).read(file)?;
     match result {
         Some(result) if members.len() <= 1 => result,

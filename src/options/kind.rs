@@ -1,5 +1,7 @@
 //! The kinds of dataset, and which options each has.
 
+use std::str::FromStr;
+
 use super::{Oov, Options};
 use crate::{Error, Result};
 
@@ -58,6 +60,20 @@ only_for! {
         => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Recordio | Kind::Table,
     keys, sizes, chunk_size, max_record, root, index_only => Kind::Lattice,
     columns => Kind::Recordio | Kind::Table,
+}
+
+/// From its name on the command line.
+impl FromStr for Kind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let all =
+            [Self::Text, Self::Labels, Self::Conllu, Self::Lattice, Self::Recordio, Self::Table];
+        all.into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
+            let names = all.map(Self::name).join(", ");
+            Error::usage(format!("there is no kind {name:?}. Give one of: {names}"))
+        })
+    }
 }
 
 impl Kind {

@@ -2,6 +2,7 @@
 
 mod check;
 mod choices;
+mod keywords;
 mod kind;
 mod parse;
 mod presets;
@@ -17,6 +18,7 @@ pub use choices::{
     Blank, Codec, EmbeddingsFormat, Format, Keys, Lower, Normalizer, OnError, Oov, Preset, Quotes,
     Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
+pub use keywords::{Keyword, KeywordError, from_keywords};
 pub use kind::Kind;
 use parse::Switch;
 pub(crate) use parse::size as parse_size;

@@ -23,6 +23,7 @@ mod reference;
 mod reference_data;
 mod saving;
 mod shards;
+mod stopping;
 mod support;
 mod syntaxnet;
 mod tables;

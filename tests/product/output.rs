@@ -108,7 +108,12 @@ fn an_open_dataset_gives_old_rows_or_an_error_once_it_is_replaced() {
     folder.write("in", "b b\na a\n");
     folder.compile("in --shard-size 4");
     assert_eq!(first.to_vec(), [0, 0]);
-    assert!(matches!(train.ids(1), Err(Error::Damaged { .. })));
+    assert!(matches!(train.ids(1), Err(Error::Replaced { .. })));
+    fs::remove_dir_all(folder.path("out")).unwrap();
+    assert!(matches!(train.ids(1), Err(Error::Replaced { .. })));
+    folder.write("in", "a a\nb b\n");
+    folder.compile("in --shard-size 4");
+    assert_eq!(train.ids(1).unwrap().to_vec(), [1, 1]);
 }
 
 #[test]

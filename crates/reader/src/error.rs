@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::format::manifest::Manifest;
+
 /// The result of a read.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -43,8 +45,7 @@ pub enum Error {
     },
     /// A file is not what the manifest says it is.
     #[error(
-        "{}: damaged, or replaced since the dataset was opened: {cause}. \
-         Restore it from a copy, or compile it again with --force",
+        "{}: damaged: {cause}. Restore it from a copy, or compile it again with --force",
         path.display()
     )]
     #[non_exhaustive]
@@ -53,6 +54,16 @@ pub enum Error {
         path: PathBuf,
         /// What was expected, and what was found.
         cause: String,
+    },
+    /// The dataset that was opened is no longer in its folder, and a file of it was needed.
+    #[error(
+        "{}: the dataset was replaced or removed since it was opened. Open it again",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Replaced {
+        /// The dataset's folder.
+        path: PathBuf,
     },
     /// An archive that holds the records of an index-only dataset is not as it was compiled.
     #[error(
@@ -116,6 +127,28 @@ impl Error {
     #[cold]
     pub fn damaged(path: &Path, cause: impl Display) -> Self {
         Self::Damaged { path: path.into(), cause: cause.to_string() }
+    }
+
+    /// A file that was found wrong is damaged only if the manifest that is in `folder` now still
+    /// `lists` it.
+    #[cold]
+    pub(crate) fn unless_replaced(self, folder: &Path, lists: impl Fn(&Manifest) -> bool) -> Self {
+        let is_replaced = || match Manifest::read(folder) {
+            Ok(manifest) => !lists(&manifest),
+            Err(error) => matches!(error, Self::NotADataset { .. } | Self::Unsupported { .. }),
+        };
+        match self {
+            Self::Damaged { .. } if is_replaced() => Self::Replaced { path: folder.into() },
+            error => error,
+        }
+    }
+
+    /// For a file that a manifest lists, and that cannot be opened.
+    pub(crate) fn opening(path: &Path, source: io::Error) -> Self {
+        match source.kind() {
+            io::ErrorKind::NotFound => Self::damaged(path, "the file is missing"),
+            _ => Self::io(path, source),
+        }
     }
 
     #[cold]

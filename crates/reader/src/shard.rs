@@ -1,7 +1,7 @@
 //! One mapped Parquet file.
 
 use std::fs;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -28,11 +28,10 @@ impl Shard {
     /// Maps the file that `entry` describes, in the dataset at `folder`.
     pub fn open(folder: &Path, entry: &File, columns: &[Column]) -> Result<Self> {
         let path = folder.join(&entry.path);
-        let mut file = fs::File::open(&path).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Error::damaged(&path, "the file is missing"),
-            _ => Error::io(&path, error),
+        let is_entry = |file: &File| (&file.path, file.checksum) == (&entry.path, entry.checksum);
+        let (file, layout) = read_layout(&path, entry).map_err(|error| {
+            error.unless_replaced(folder, |now| now.files().any(|(file, _)| is_entry(file)))
         })?;
-        let layout = read_layout(&mut file, &path, entry)?;
         let rows = || layout.row_groups.iter().map(|group| group.rows);
         if rows().try_fold(0, usize::checked_add) != Some(entry.rows) {
             return Err(Error::damaged(&path, format!("it should have {} rows", entry.rows)));
@@ -62,6 +61,24 @@ impl Shard {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         self.mapping.bytes()
+    }
+
+    /// The same, for as long as the result is held.
+    pub fn shared_bytes(&self) -> impl AsRef<[u8]> + Send + Sync + 'static {
+        struct Shared(Arc<Mapping>);
+
+        impl AsRef<[u8]> for Shared {
+            fn as_ref(&self) -> &[u8] {
+                self.0.bytes()
+            }
+        }
+
+        Shared(self.mapping.clone())
+    }
+
+    /// The row group that holds `row`, and the row's place in it.
+    pub fn group_of(&self, row: usize) -> Result<(usize, usize)> {
+        self.groups.find(row).ok_or_else(|| self.unreadable(row))
     }
 
     /// Where the file's chunks lie.
@@ -115,7 +132,8 @@ impl Shard {
 }
 
 /// Reads the footer through the descriptor: for many shards that is far cheaper than the mapping.
-fn read_layout(file: &mut fs::File, path: &Path, entry: &File) -> Result<Layout> {
+fn read_layout(path: &Path, entry: &File) -> Result<(fs::File, Layout)> {
+    let mut file = fs::File::open(path).map_err(|error| Error::opening(path, error))?;
     let io = |error| Error::io(path, error);
     let size = file.metadata().map_err(io)?.len();
     if size != entry.bytes {
@@ -130,5 +148,5 @@ fn read_layout(file: &mut fs::File, path: &Path, entry: &File) -> Result<Layout>
     }
     let json = footer.get(entry.footer.layout_start..).ok_or_else(mismatch)?;
     let json = json.get(..entry.footer.layout_bytes).ok_or_else(mismatch)?;
-    serde_json::from_slice(json).map_err(|_| mismatch())
+    Ok((file, serde_json::from_slice(json).map_err(|_| mismatch())?))
 }

@@ -76,6 +76,12 @@ impl Table {
         Ok((self.shards[number].get().map_or_else(|| self.open(number), Ok)?, row))
     }
 
+    pub(crate) fn first_shard(&self) -> Result<&Shard> {
+        let none =
+            || Error::damaged(&self.folder.join(manifest::FILE_NAME), "a split has no shard");
+        self.shards.first().ok_or_else(none)?.get().map_or_else(|| self.open(0), Ok)
+    }
+
     #[cold]
     fn open(&self, number: usize) -> Result<&Shard> {
         // Threads that race here each map the file, and all but one mapping are dropped.

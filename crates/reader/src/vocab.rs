@@ -159,7 +159,8 @@ impl Vocab {
         self.specials.get(&role).copied()
     }
 
-    pub(crate) fn roles(&self) -> impl Iterator<Item = Role> {
+    /// The roles that have an id.
+    pub fn roles(&self) -> impl Iterator<Item = Role> {
         self.specials.keys().copied()
     }
 

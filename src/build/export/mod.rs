@@ -15,7 +15,7 @@ use shardc_reader::{Dataset, Shard};
 
 use super::commit::{Staging, resolve};
 use super::fingerprint::intact;
-use super::progress::Meter;
+use super::progress::{Meter, Watcher};
 use super::{Progress, Report, Stage, VERSION, thread_pool};
 use crate::error::IoContext;
 use crate::printing::{counted, listed, quoted};
@@ -42,7 +42,7 @@ pub struct Export {
     compress: Option<Codec>,
     /// Only the shard size, the threads and `force`.
     options: Options,
-    on_progress: Box<dyn Fn(Progress) + Send + Sync>,
+    watcher: Watcher,
 }
 
 impl Export {
@@ -60,7 +60,7 @@ impl Export {
             epoch: 0,
             compress: None,
             options: Options::new(),
-            on_progress: Box::new(|_| ()),
+            watcher: Watcher::default(),
         }
     }
 
@@ -103,12 +103,22 @@ impl Export {
 
     /// Has `report` called as the work advances: often, and from several threads.
     pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.on_progress = Box::new(report);
+        self.watcher.report = Box::new(report);
+        self
+    }
+
+    /// Has `wants_stop` called as often. Once it says so, the work ends with [`Error::Stopped`].
+    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.watcher.wants_stop = Box::new(wants_stop);
         self
     }
 
     /// Exports, unless the output is up to date. After an error the output is as it was.
     pub fn run(&self) -> Result<Report> {
+        self.watcher.watch(|meter| self.run_with(meter))
+    }
+
+    fn run_with(&self, meter: &Meter) -> Result<Report> {
         self.options.check_numbers()?;
         let source = Dataset::open(&self.dataset)?;
         let resolved = |path| resolve(path).cannot("find", path);
@@ -129,11 +139,10 @@ impl Export {
         let (up_to_date, mut notes) = (!self.options.force && is_current(), Vec::new());
         if !up_to_date {
             let threads = thread_pool(self.options.threads, &self.output)?;
-            let meter = Meter::new(&*self.on_progress);
-            let manifest = job.write(&source, &threads, &meter, &staging.dataset(), &mut notes)?;
-            staging.commit(&manifest)?;
+            let manifest = job.write(&source, &threads, meter, &staging.dataset(), &mut notes)?;
+            staging.commit(&manifest, meter)?;
         }
-        Ok(Report { dataset: Dataset::open(output)?, up_to_date, notes })
+        Ok(Report::new(Dataset::open(output)?, &self.output, up_to_date, notes))
     }
 }
 

@@ -110,8 +110,7 @@ impl SplitWriter<'_> {
         let Some(appended) = files.take(number, |files| self.append(files, shard, group)) else {
             return Ok(false);
         };
-        self.meter.advance(examples.len() as u64);
-        appended
+        self.meter.advance(examples.len() as u64).and(appended)
     }
 
     fn append(&self, files: &mut Files, shard: usize, group: Option<RowGroup>) -> Result<bool> {

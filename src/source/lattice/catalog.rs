@@ -35,7 +35,8 @@ impl Catalog {
                     }
                     None => measure(own, &archives.all, options, setting.loading),
                 };
-                let (read, digest) = rayon::join(records, || Digest::of(input, &|_| ()));
+                let (read, digest) =
+                    rayon::join(records, || Digest::of(input, &|_| setting.loading.advance(0)));
                 own.digest = read.and(digest)?;
                 own.tidy();
                 Ok(())

@@ -151,7 +151,7 @@ impl Entries {
             entries.records[line as usize - 1] = record;
             place.offset += u64::from(record.size);
             if place.offset - reported >= SPAN as u64 {
-                loading.advance(place.offset - std::mem::replace(&mut reported, place.offset));
+                loading.advance(place.offset - std::mem::replace(&mut reported, place.offset))?;
             }
         }
         Ok(entries)

@@ -38,6 +38,8 @@ pub(super) fn measure(
     let Entries { origin, keys, records, faults, .. } = entries;
     let limit = options.max_record.unwrap_or(u64::MAX);
     let measure_lot = |window: &mut Window, (lot, records): (usize, &mut [Record])| {
+        // The lots after a failure are run too, but must not hold up a stop.
+        loading.advance(0)?;
         let (mut faults, mut done) = (Vec::new(), 0);
         for i in 0..records.len() {
             let Record { archive: number, offset, line, .. } = records[i];
@@ -57,8 +59,7 @@ pub(super) fn measure(
             }
             done += u64::from(records[i].size);
         }
-        loading.advance(done);
-        Ok(faults)
+        loading.advance(done).map(|()| faults)
     };
     let lots = records.par_chunks_mut(LOT).enumerate().map_init(Window::default, measure_lot);
     for found in lots.collect::<Vec<Result<_>>>() {

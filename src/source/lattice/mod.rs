@@ -171,7 +171,7 @@ impl Source for Lattices {
                 // That fails only for a failure that is on record.
                 _ = emit(Work::new(0, move |_: Reading| Ok(batch)));
             }
-            on_read(part.range.end);
+            on_read(part.range.end)?;
             Ok((*digest, PassedOver::default()))
         })
     }

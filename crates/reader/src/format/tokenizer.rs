@@ -38,9 +38,13 @@ impl Tokenizer {
     /// The file's text, if it has its checksum. `folder` is the dataset's.
     pub fn read(&self, folder: &Path) -> Result<String> {
         let path = folder.join(&self.path);
-        let bytes = fs::read(&path).map_err(|error| Error::io(&path, error))?;
-        let json = String::from_utf8(bytes).ok();
-        json.filter(|json| Checksum::of(json.as_bytes()) == self.checksum)
-            .ok_or_else(|| Error::damaged(&path, "it does not have the manifest's checksum"))
+        let read = || {
+            let bytes = fs::read(&path).map_err(|error| Error::opening(&path, error))?;
+            let json = String::from_utf8(bytes).ok();
+            json.filter(|json| Checksum::of(json.as_bytes()) == self.checksum)
+                .ok_or_else(|| Error::damaged(&path, "it does not have the manifest's checksum"))
+        };
+        let is_self = |other: &Self| other.checksum == self.checksum;
+        read().map_err(|e| e.unless_replaced(folder, |now| now.tokenizer().is_some_and(is_self)))
     }
 }

@@ -9,7 +9,20 @@ use crate::format::Checksum;
 use crate::format::manifest::Column;
 use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
-use crate::{Error, Result};
+use crate::{Error, Result, Shard};
+
+/// Reading and dropping are recursive, and must fit any thread's stack.
+const MAX_DEPTH: usize = 200;
+
+/// The depth of what is made from parts of these depths.
+pub(crate) fn deeper(depths: impl IntoIterator<Item = usize>) -> Result<usize> {
+    match depths.into_iter().fold(0, usize::max) {
+        MAX_DEPTH => Err(Error::request(format!(
+            "select, concat and mix nest at most {MAX_DEPTH} deep. Give all rows or parts to one call"
+        ))),
+        depth => Ok(depth + 1),
+    }
+}
 
 impl Split {
     /// A split of these rows, in this order. A row may come more than once.
@@ -34,11 +47,28 @@ impl Split {
             name: self.name().into(),
             len: chosen.len(),
             tokens,
+            depth: deeper([self.0.depth])?,
             fingerprint: Checksum::of_json(&json!(["select", self.fingerprint(), numbers])),
             schema: self.0.schema.clone(),
             rows: Rows::Selected(self.clone(), chosen.into(), OnceLock::new()),
             shortcuts: Shortcuts::new(0),
         })))
+    }
+
+    /// The rows that [`select`](Self::select) made it from.
+    #[doc(hidden)]
+    pub fn selection(&self) -> Option<&[usize]> {
+        if let Rows::Selected(_, rows, _) = &self.0.rows { Some(rows) } else { None }
+    }
+
+    /// The first shard of the first stored split that it comes from, even if it has no row there.
+    #[doc(hidden)]
+    pub fn first_shard(&self) -> Result<&Shard> {
+        match &self.0.rows {
+            Rows::Stored(table, _) => table.first_shard(),
+            Rows::Selected(from, ..) => from.first_shard(),
+            Rows::Joined(parts, _) => parts[0].first_shard(),
+        }
     }
 }
 
@@ -62,6 +92,7 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
         name: names.join("+"),
         len,
         tokens: parts.iter().fold(0, |sum, part| part.tokens().saturating_add(sum)),
+        depth: deeper(parts.iter().map(|part| part.0.depth))?,
         fingerprint: Checksum::of_json(&json!(["concat", fingerprints])),
         schema: first.0.schema.clone(),
         rows: Rows::Joined(parts, index),

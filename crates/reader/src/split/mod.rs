@@ -19,6 +19,7 @@ use crate::table::{self, Table};
 use crate::term_tables::TermTables;
 use crate::{Error, Ids, Result, Shard, Value, Vocab};
 pub use derive::concat;
+pub(crate) use derive::deeper;
 use records::Keys;
 pub(crate) use run::Run;
 
@@ -34,6 +35,8 @@ struct Inner {
     name: String,
     len: usize,
     tokens: u64,
+    /// How many calls of `select` and `concat` lie between it and stored rows.
+    depth: usize,
     fingerprint: Checksum,
     schema: Arc<Schema>,
     rows: Rows,
@@ -103,6 +106,7 @@ impl Split {
                 name: entry.name.clone(),
                 len: table.len(),
                 tokens: entry.counts.tokens,
+                depth: 0,
                 fingerprint: Checksum::of_json(&json!([manifest.fingerprint, entry.name])),
                 schema: schema.clone(),
                 shortcuts: Shortcuts::new(table.len()),
@@ -157,6 +161,13 @@ impl Split {
     /// A mapped column, by name. Plain columns, such as `source`, are for Parquet engines only.
     pub fn column(&self, name: &str) -> Result<Column<'_>> {
         Ok(Column { split: self, position: table::position(&self.0.schema.columns, name)? })
+    }
+
+    /// The shard that stores `row`, the row's number there, and the shard's columns.
+    #[doc(hidden)]
+    pub fn locate(&self, row: usize) -> Result<(&Shard, usize, &[manifest::Column])> {
+        let (schema, table, row) = self.stored(row)?;
+        table.shard_of(row).map(|(shard, row)| (shard, row, &schema.columns[..]))
     }
 
     pub(crate) fn schema(&self) -> &Schema {

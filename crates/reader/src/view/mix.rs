@@ -10,6 +10,7 @@ use crate::format::Checksum;
 use crate::format::manifest::VOCAB;
 use crate::mapping::Gauge;
 use crate::random::{Key, Permutation, Purpose};
+use crate::split::deeper;
 use crate::{Batch, Error, Result, Tensor};
 
 /// A view of `length` examples that come from `sources`, in proportion to their weights.
@@ -38,6 +39,7 @@ pub fn mix(
     let about = About {
         len: length,
         left_out: sources.iter().map(|source| source.left_out()).sum(),
+        depth: deeper(sources.iter().map(|source| source.about().depth))?,
         fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
         tables: sources[0].about().tables.clone(),
         gauge: Gauge::default(),

@@ -49,6 +49,8 @@ pub(crate) use sealed::{About, Fill, Request};
 pub use spec::Available;
 pub(crate) use spec::setters;
 pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
+#[doc(hidden)]
+pub use stored::Stored;
 
 /// A sequence of training examples, any of which can be had at once.
 ///
@@ -112,6 +114,8 @@ mod sealed {
     pub struct About {
         pub(crate) len: usize,
         pub(crate) left_out: usize,
+        /// How many mixes lie between it and a split.
+        pub(crate) depth: usize,
         pub(crate) fingerprint: Checksum,
         pub(crate) tables: TermTables,
         pub(crate) gauge: Gauge,
@@ -139,6 +143,7 @@ impl About {
         Self {
             len,
             left_out: 0,
+            depth: 0,
             fingerprint: Checksum::of_json(&identity),
             tables: split.schema().tables.clone(),
             gauge: Gauge::default(),

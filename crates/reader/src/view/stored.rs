@@ -1,16 +1,20 @@
 //! A stored column in a batch: as it is, or padded.
 
+use std::ops::Range;
+
 use super::Request;
 use crate::batch::{Element, Form, check_size};
 use crate::format::lattice::DATA;
 use crate::format::manifest::{Column, Type};
 use crate::value::{Id, any_width};
-use crate::{Batch, Result, Role, Split, Value};
+use crate::{Batch, Error, Result, Role, Split, Value};
 
+/// A column of the view `rows`.
 #[derive(Debug)]
-pub(super) struct Stored {
+pub struct Stored {
     /// Its place in a shard. `None` for records that lie in their archives.
     number: Option<usize>,
+    /// As the manifest has it.
     pub column: Column,
     /// The name of its offsets in a batch.
     offsets: String,
@@ -37,8 +41,9 @@ impl Stored {
         columns.map(stored).collect()
     }
 
+    /// What it holds in `row` of `split`, which it was made for.
     #[inline]
-    fn value<'a>(&self, split: &'a Split, row: usize) -> Result<Value<'a>> {
+    pub fn value<'a>(&self, split: &'a Split, row: usize) -> Result<Value<'a>> {
         match self.number {
             Some(number) => split.value(number, row),
             None => split.record(row).map(Value::Bytes),
@@ -46,7 +51,7 @@ impl Stored {
     }
 
     /// How many numbers or bytes `row` has. This reads none of them.
-    pub fn len(&self, split: &Split, row: usize) -> Result<usize> {
+    pub(super) fn len(&self, split: &Split, row: usize) -> Result<usize> {
         match self.number {
             Some(number) => Ok(split.value(number, row)?.count()),
             None => split.record_size(row),
@@ -54,12 +59,12 @@ impl Stored {
     }
 
     /// Asks for the offsets of the examples, or for their values if they have none.
-    pub fn ask(&self, split: &Split, request: Request) -> Result<()> {
+    pub(super) fn ask(&self, split: &Split, request: Request) -> Result<()> {
         self.number.map_or(Ok(()), |number| split.ask(number, request.examples, request.ahead))
     }
 
     /// Asks for the values that those offsets lead to.
-    pub fn ask_values(&self, split: &Split, request: Request) -> Result<()> {
+    pub(super) fn ask_values(&self, split: &Split, request: Request) -> Result<()> {
         let Some(number) = self.number.filter(|_| self.column.offsets.is_some()) else {
             return Ok(());
         };
@@ -68,7 +73,7 @@ impl Stored {
     }
 
     /// Adds the column as it is stored or, given a form and its width, cut and padded to that.
-    pub fn push(
+    pub(super) fn push(
         &self,
         split: &Split,
         rows: &[usize],
@@ -89,6 +94,31 @@ impl Stored {
             Type::Double | Type::DoubleList => wanted.push(batch, 0_f64),
             Type::String | Type::Binary => wanted.push(batch, 0_u8),
             _ => wanted.push(batch, self.pad),
+        }
+    }
+}
+
+impl Split {
+    /// Appends the length of each of `rows`: that of its `ids` or, without such a column, of its first
+    /// list or binary. This reads offsets, and no values.
+    pub fn lengths(&self, rows: Range<usize>, lengths: &mut Vec<usize>) -> Result<()> {
+        if rows.end > self.len() {
+            return Err(Error::out_of_range("row", rows.end - 1, self.len()));
+        }
+        let all = Stored::all(self);
+        let ids = all.iter().find(|stored| stored.column.is_ids());
+        match ids.or_else(|| all.iter().find(|stored| stored.column.is_ragged())) {
+            None => Err(Error::request("the rows have no mapped column that varies in length")),
+            Some(_) if rows.is_empty() => Ok(()),
+            Some(ids) if ids.column.is_ids() && ids.column.is_ragged() => {
+                self.scan(rows.start, |row, len| {
+                    lengths.push(len);
+                    row + 1 < rows.end
+                })
+            }
+            Some(other) => {
+                rows.into_iter().try_for_each(|row| other.len(self, row).map(|n| lengths.push(n)))
+            }
         }
     }
 }

@@ -1,0 +1,82 @@
+//! Options from the keywords of a call in Python. They are spelt as flags, and parsed as those are.
+
+use std::ffi::{OsStr, OsString};
+
+use clap::error::ContextKind;
+use clap::{ArgAction, Args, Command, FromArgMatches};
+
+use super::Options;
+
+/// The value of a keyword.
+#[derive(Debug)]
+pub enum Keyword {
+    /// On or off.
+    Switch(bool),
+    /// As the flag would have it.
+    One(OsString),
+    /// The values of a flag that repeats or takes a list. A comma in one of them is only a comma.
+    Many(Vec<OsString>),
+}
+
+/// Why keywords give no options.
+#[derive(Debug)]
+pub enum KeywordError {
+    /// There is no such keyword, or it takes no value of this type.
+    Type(String),
+    /// It has a value that it does not take.
+    Value(String),
+}
+
+/// Each name is that of a flag, with `_` for `-`.
+pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, KeywordError> {
+    let command = Command::new("compile").no_binary_name(true).disable_help_flag(true);
+    let (mut command, mut words) = (Options::augment_args(command), Vec::new());
+    for (name, value) in keywords {
+        let flag = name.replace('_', "-");
+        let with = |value: &OsStr| [format!("--{flag}=").as_ref(), value].join("".as_ref());
+        let Some(arg) = command.get_arguments().find(|arg| arg.get_long() == Some(&flag)) else {
+            return Err(unknown(&name, command.try_get_matches_from([with("".as_ref())]).err()));
+        };
+        let (action, is_switch) = (arg.get_action(), arg.is_require_equals_set());
+        let (id, is_list) = (arg.get_id().clone(), arg.get_value_delimiter().is_some());
+        let takes = |what| Err(KeywordError::Type(format!("{name} takes {what}")));
+        match (value, action) {
+            (Keyword::Switch(on), ArgAction::SetTrue) => {
+                words.extend(on.then(|| format!("--{flag}").into()));
+            }
+            (_, ArgAction::SetTrue) => return takes("True or False"),
+            (Keyword::Switch(on), _) if is_switch => words.push(with(on.to_string().as_ref())),
+            (Keyword::Switch(_), _) => return takes("a value, not True or False"),
+            (Keyword::One(value), _) => words.push(with(&value)),
+            (Keyword::Many(values), ArgAction::Append) => {
+                if is_list {
+                    command = command.mut_arg(id, |arg| {
+                        arg.value_delimiter(None).allow_hyphen_values(false).num_args(0..)
+                    });
+                    // Even an empty list takes the place of a preset's.
+                    words.extend(values.is_empty().then(|| format!("--{flag}").into()));
+                }
+                words.extend(values.iter().map(|value| with(value)));
+            }
+            (Keyword::Many(_), _) => return takes("one value, not several"),
+        }
+    }
+    let matches = command.try_get_matches_from(words);
+    matches.and_then(|matches| Options::from_arg_matches(&matches)).map_err(|error| {
+        let text = error.to_string();
+        let lines = text.lines().take_while(|line| !line.starts_with("Usage:")).map(str::trim);
+        let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
+        let message = lines.join(" ").trim_start_matches("error: ").to_owned();
+        KeywordError::Value(message)
+    })
+}
+
+/// `refusal` is what clap says of that flag.
+fn unknown(name: &str, refusal: Option<clap::Error>) -> KeywordError {
+    let similar = refusal.as_ref().and_then(|error| error.get(ContextKind::SuggestedArg));
+    let remedy = match similar.map(ToString::to_string) {
+        Some(flag) => format!("Did you mean {}?", flag.trim_start_matches('-').replace('-', "_")),
+        None => "Each flag of `shardc compile KIND --help` is one, with _ for -".into(),
+    };
+    KeywordError::Type(format!("compile has no keyword {name:?}. {remedy}"))
+}
