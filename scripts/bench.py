@@ -16,12 +16,13 @@ from pathlib import Path
 
 from bench_labels import bench_labels
 from bench_loader import bench_loader
+from bench_python import bench_python
 from bench_records import bench_records
 from bench_tokens import bench_tokens
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
 
 PEERS = ["compile-arrow", "compile-polars"]
-PARTS = ["compile", "loader", "labels", "records", "tokens"]
+PARTS = ["compile", "loader", "labels", "records", "tokens", "python"]
 
 
 def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
@@ -116,6 +117,8 @@ def main() -> int:
             targets += bench_records(args.corpus, work, args.rounds)
         if "tokens" in parts:
             targets += bench_tokens(args.corpus, work, args.rounds)
+        if "python" in parts:
+            targets += bench_python(args.corpus, args.peers, work, args.rounds)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")
     for target in targets:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"

@@ -1,7 +1,6 @@
 """shardc's ids against those of Python's tokenizers, for real models and other kinds of file."""
 
 import json
-import os
 import random
 from pathlib import Path
 
@@ -9,10 +8,10 @@ import huggingface_hub
 import jsonschema
 import pyarrow.parquet as pq
 import pytest
+from conftest import ROOT, lacking
 from test_format import SCHEMA, closed
 from tokenizers import Tokenizer
 
-ROOT = Path(__file__).parents[2]
 MODELS = {
     "openai-community/gpt2": "<|endoftext|>",
     "google-bert/bert-base-uncased": "[SEP]",
@@ -32,12 +31,6 @@ SENTENCES = [
 ]
 
 
-def lacking(what):
-    if os.environ.get("CI") == "true":
-        pytest.fail(f"{what} is needed in CI")
-    pytest.skip(f"{what} is not there")
-
-
 @pytest.fixture(scope="module")
 def own_texts():
     """Sentences in many scripts, this project's code and prose, and a jumble of the sentences."""
@@ -49,14 +42,13 @@ def own_texts():
 
 
 @pytest.fixture(scope="module")
-def real_texts():
+def real_texts(shared):
     """English, French and Vietnamese from Universal Dependencies, and reviews from IMDb."""
-    data = ROOT.parent / "shared/data"
-    if not data.is_dir():
-        lacking(data)
-    banks = (file.read_text(encoding="utf-8") for file in sorted(data.glob("conllu/*_*/*.conllu")))
+    banks = (
+        file.read_text(encoding="utf-8") for file in sorted(shared.glob("conllu/*_*/*.conllu"))
+    )
     lines = [line for bank in banks for line in bank.split("\n") if line.startswith("# text = ")]
-    reviews = sorted(data.glob("labels/aclImdb/train/pos/*"))[:20]
+    reviews = sorted(shared.glob("labels/aclImdb/train/pos/*"))[:20]
     assert len(lines) > 1000 and reviews
     return [line[9:] for line in lines] + [file.read_text(encoding="utf-8") for file in reviews]
 
@@ -68,10 +60,10 @@ def fetch(model):
         lacking(f"{model} ({error})")
 
 
-def check(shardc, folder, file, texts):
+def check(command, folder, file, texts):
     """Compiles the texts into `out`, compares their ids, and returns the library's tokenizer."""
     (folder / "in.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    shardc(
+    command(
         "compile", "text", "in.jsonl", "--blank=keep", "--tokenizer", file, "-qo", "out", cwd=folder
     )
     library = Tokenizer.from_file(str(file)).compile()
@@ -85,10 +77,10 @@ def check(shardc, folder, file, texts):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_models_ids_terms_template_and_end_are_its_librarys(
-    model, shardc, own_texts, tmp_path, capfd
+    model, command, own_texts, tmp_path, capfd
 ):
     file = fetch(model)
-    library = check(shardc, tmp_path, file, own_texts)
+    library = check(command, tmp_path, file, own_texts)
     assert "slower" not in capfd.readouterr().err
     out = tmp_path / "out"
     assert (out / "tables/tokenizer.json").read_bytes() == file.read_bytes()
@@ -97,7 +89,7 @@ def test_a_models_ids_terms_template_and_end_are_its_librarys(
     assert {term: id for id, term in enumerate(terms)} == library.get_vocab()
 
     def first(view):
-        return json.loads(shardc("head", out, "--view", view, "-n1", "--json"))
+        return json.loads(command("head", out, "--view", view, "-n1", "--json"))
 
     padded, full = first("padded:max_len=64"), library.encode(own_texts[0]).ids
     assert padded["ids"][: padded["length"]] == full
@@ -106,16 +98,16 @@ def test_a_models_ids_terms_template_and_end_are_its_librarys(
         *bare,
         library.token_to_id(MODELS[model]),
     ]
-    assert shardc("head", out, "-n1").decode() == f"0\t{library.decode(bare)}\n"
+    assert command("head", out, "-n1").decode() == f"0\t{library.decode(bare)}\n"
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_so_are_those_of_real_text_with_the_file_as_the_library_saves_it(
-    model, shardc, real_texts, own_texts, tmp_path, capfd
+    model, command, real_texts, own_texts, tmp_path, capfd
 ):
     Tokenizer.from_file(str(fetch(model))).save(str(tmp_path / "saved.json"))
     assert json.loads((tmp_path / "saved.json").read_text(encoding="utf-8"))["version"] == "2.0"
-    check(shardc, tmp_path, tmp_path / "saved.json", real_texts + own_texts)
+    check(command, tmp_path, tmp_path / "saved.json", real_texts + own_texts)
     assert "slower" not in capfd.readouterr().err
 
 
@@ -153,7 +145,7 @@ KINDS = {
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_other_kinds_of_file_give_its_ids_on_either_engine(
-    kind, version, shardc, own_texts, tmp_path, capfd
+    kind, version, command, own_texts, tmp_path, capfd
 ):
     is_bytes, steps, words, is_fast = KINDS[kind]
     # Most bytes have no token here.
@@ -172,5 +164,5 @@ def test_other_kinds_of_file_give_its_ids_on_either_engine(
     file.write_text(json.dumps({"version": "1.0", "added_tokens": added, "model": model, **steps}))
     if version == "2.0":
         Tokenizer.from_file(str(file)).save(str(file))
-    check(shardc, tmp_path, file, own_texts)
+    check(command, tmp_path, file, own_texts)
     assert ("slower" not in capfd.readouterr().err) == is_fast

@@ -80,21 +80,21 @@ def test_paths_and_codes_are_the_vocabularys_padded_with_minus_one(export, read)
     ("kind", "split"),
     [("labels", "train"), ("labels", "test"), ("embedded", "train"), ("conllu", "train")],
 )
-def test_every_column_of_the_other_kinds_equals_the_readers(kinds, shardc, kind, split, read):
+def test_every_column_of_the_other_kinds_equals_the_readers(kinds, command, kind, split, read):
     path = kinds[0] / kind
-    same = read(path / split) == head(shardc, path, "--split", split)
+    same = read(path / split) == head(command, path, "--split", split)
     assert same
 
 
 @engines
 @pytest.mark.parametrize("kind", ["lattice", "index"])
-def test_lattices_are_the_bytes_at_their_offsets(kinds, shardc, kind, read):
+def test_lattices_are_the_bytes_at_their_offsets(kinds, command, kind, read):
     ark, found = (kinds[0] / "ark").read_bytes(), read(kinds[0] / kind / "train")
     if kind == "lattice":
         places = zip(found["archive_offset"], found["size"], strict=True)
         assert found["data"] == [ark[start : start + size] for start, size in places]
         found["data"] = [record.hex() for record in found["data"]]
-    assert found == head(shardc, kinds[0] / kind) and found["key"][299] == "é299"
+    assert found == head(command, kinds[0] / kind) and found["key"][299] == "é299"
     archives = read(kinds[0] / kind / "tables/archive.parquet")
     assert [archives[name] for name in ["term", "count", "size"]] == [["ark"], [300], [len(ark)]]
 

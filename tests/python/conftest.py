@@ -1,9 +1,13 @@
-"""Datasets in each id width, compiled from text whose words are known."""
+"""What the tests share: the command, Spark, and datasets of each kind and id width."""
 
 import gzip
 import json
+import os
 import random
+import shutil
 import subprocess
+import sys
+import textwrap
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +15,31 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import shardc
+
 ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+
+
+def lacking(what):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{what} is needed in CI")
+    pytest.skip(f"{what} is not there")
 
 
 @pytest.fixture(scope="session")
-def shardc():
-    command = ["cargo", "build", "--locked", "--message-format=json"]
-    built = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
-    [binary] = filter(None, (json.loads(m).get("executable") for m in built.stdout.splitlines()))
+def shared():
+    """The real data, which is kept beside the repository."""
+    data = ROOT.parent / "shared/data"
+    return data if data.is_dir() else lacking(data)
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the command that the wheel installed."""
 
     def run(*arguments, cwd=None):
-        return subprocess.check_output([binary, *map(str, arguments)], cwd=cwd)
+        return subprocess.check_output([BIN / "shardc", *map(str, arguments)], cwd=cwd)
 
     return run
 
@@ -40,9 +58,9 @@ def text(rows):
     return "".join(" ".join(row) + "\n" for row in rows).encode()
 
 
-def head(shardc, path, *flags):
+def head(command, path, *flags):
     """The columns of a whole split, as `head` gives them."""
-    lines = shardc("head", path, "--json", "-n", 10**9, *flags).splitlines()
+    lines = command("head", path, "--json", "-n", 10**9, *flags).splitlines()
     rows = [json.loads(line) for line in lines]
     return {name: [row[name] for row in rows] for name in rows[0]}
 
@@ -58,19 +76,19 @@ VIEWS = [
 
 
 @pytest.fixture(scope="session", params=VIEWS)
-def export(request, shardc, tmp_path_factory):
+def export(request, command, tmp_path_factory):
     """The folder of an export in several shards, and the columns of its view."""
     rng, folder = random.Random(0), tmp_path_factory.mktemp("export")
     rows = [[str(rng.randrange(1 + i)) for _ in range(i % 9)] for i in range(900)]
     (folder / "in").write_bytes(text(rows))
     flags = ["--tree", "--blank=keep", "--shard-size=6kB"]
-    shardc("compile", "text", "in", *flags, "-o", "rows", cwd=folder)
-    shardc("export", "rows", "--view", request.param, "-o", "out", cwd=folder)
-    return folder / "out", head(shardc, folder / "rows", "--view", request.param)
+    command("compile", "text", "in", *flags, "-o", "rows", cwd=folder)
+    command("export", "rows", "--view", request.param, "-o", "out", cwd=folder)
+    return folder / "out", head(command, folder / "rows", "--view", request.param)
 
 
 @pytest.fixture(scope="session")
-def kinds(shardc, tmp_path_factory):
+def kinds(command, tmp_path_factory):
     """A folder with `labels`, `embedded`, `conllu`, `lattice` and `index`; and the vectors."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("kinds")
     # More than one row group of vectors.
@@ -82,8 +100,8 @@ def kinds(shardc, tmp_path_factory):
             words = [f"w{word}" for word in rng.integers(10_000, size=i % 7)]
             archive.writestr(f"reviews/{place}/{i}", text([words]))
     flags = ["reviews", "--embeddings=vectors", "--blank=keep", "--shard-size=200"]
-    shardc("compile", "labels", *flags, "-o", "labels", cwd=folder)
-    shardc("export", "labels", "--view=embedded:max_len=4", "-o", "embedded", cwd=folder)
+    command("compile", "labels", *flags, "-o", "labels", cwd=folder)
+    command("export", "labels", "--view=embedded:max_len=4", "-o", "embedded", cwd=folder)
 
     with (folder / "treebank").open("w", encoding="utf-8") as treebank:
         for i in range(600):
@@ -101,19 +119,19 @@ def kinds(shardc, tmp_path_factory):
                 ]
                 print(*fields, sep="\t", file=treebank)
             print(file=treebank)
-    shardc("compile", "conllu", "treebank", "--shard-size=100kB", "-o", "conllu", cwd=folder)
+    command("compile", "conllu", "treebank", "--shard-size=100kB", "-o", "conllu", cwd=folder)
 
     with (folder / "ark").open("wb") as ark:
         for i in range(300):
             ark.write(f"é{i} \0BFV \4".encode() + i.to_bytes(4, "little") + rng.bytes(4 * i))
     flags = ["lattice", "ark", "--keys=hash", "--shard-size=50kB", "--chunk-size=9kB"]
-    shardc("compile", *flags, "-o", "lattice", cwd=folder)
-    shardc("compile", *flags, "--index-only", "-o", "index", cwd=folder)
+    command("compile", *flags, "-o", "lattice", cwd=folder)
+    command("compile", *flags, "--index-only", "-o", "index", cwd=folder)
     return folder, vectors
 
 
 @pytest.fixture(scope="session", params=[(1, 252), (2, 65_532), (4, 70_000)], ids=str)
-def dataset(request, shardc, tmp_path_factory):
+def dataset(request, command, tmp_path_factory):
     width, size = request.param
     rng = random.Random(size)
     terms = [f"{i:x}é" if i % 9 == 0 else f"{i:x}" for i in range(size)]
@@ -131,8 +149,55 @@ def dataset(request, shardc, tmp_path_factory):
     (folder / "none").write_bytes(b"")
     splits = [f"--split={name}={name}" for name in ["valid", "blank", "none"]]
     flags = ["--blank=keep", "--on-error=skip", "--shard-size=4MB"]
-    shardc("compile", "text", "1", "2", "3.gz", *splits, *flags, "-o", "out", cwd=folder)
+    command("compile", "text", "1", "2", "3.gz", *splits, *flags, "-o", "out", cwd=folder)
 
     out = folder / "out"
-    columns = {split: head(shardc, out, "--split", split) for split in words}
+    columns = {split: head(command, out, "--split", split) for split in words}
     return Compiled(out, width, json.loads((out / "manifest.json").read_text()), words, columns)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A local Spark that listens on the loopback address alone."""
+    from pyspark.sql import SparkSession
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        if (java := Path(sys.prefix, "lib/jvm")).is_dir():
+            patch.setenv("JAVA_HOME", str(java))
+        elif not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+            lacking("Java")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        # Spark takes relative paths from the folder that it started in.
+        patch.chdir(folder := tmp_path_factory.mktemp("spark"))
+        settings = {
+            "spark.master": "local[2]",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.host": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.shuffle.partitions": "2",
+        }
+        session = SparkSession.builder.config(map=settings).getOrCreate()
+    session.folder = folder
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def numbered(tmp_path_factory):
+    """101 rows in several shards. Row i has the word `i`, and i % 7 others."""
+    folder = tmp_path_factory.mktemp("numbered")
+    (folder / "in").write_bytes(text([str(i), *["x"] * (i % 7)] for i in range(101)))
+    return shardc.compile("text", folder / "in", folder / "out", shard_size=200, tree=True)
+
+
+def lists(arrays):
+    """A row or a batch in a form that == compares."""
+    return {name: np.asarray(array).tolist() for name, array in arrays.items()}
+
+
+def python(script, *arguments, **keywords):
+    """Starts a script in an interpreter of its own."""
+    source = ["-c", textwrap.dedent(script), *map(str, arguments)]
+    return subprocess.Popen([sys.executable, *source], stdout=subprocess.PIPE, **keywords)

@@ -27,14 +27,14 @@ def plain(value):
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def check(shardc, folder, samples, protocol, *flags):
+def check(command, folder, samples, protocol, *flags):
     records = [pickle.dumps(sample, protocol) for sample in samples]
     # Without the stores to the memo that nothing loads.
     records[::3] = map(pickletools.optimize, records[::3])
     parts = [records[i : i + 7] for i in range(0, len(records), 7)]
     (folder / "in").write_bytes(b"".join(chunk(part, i % 3) for i, part in enumerate(parts)))
-    shardc("compile", "recordio", "in", *flags, "-o", "out", cwd=folder)
-    shardc("verify", folder / "out")
+    command("compile", "recordio", "in", *flags, "-o", "out", cwd=folder)
+    command("verify", folder / "out")
     table = pq.read_table(folder / "out/train")
     table = table.select([n for n in table.column_names if n != "row" and "_offset" not in n])
     if table.num_columns == 1:
@@ -50,7 +50,7 @@ protocols = pytest.mark.parametrize("protocol", range(5))
 
 @protocols
 @pytest.mark.parametrize("fields", [1, 2, 3, 4])
-def test_ids_and_lists_of_ids(shardc, tmp_path, protocol, fields):
+def test_ids_and_lists_of_ids(command, tmp_path, protocol, fields):
     rng = np.random.default_rng(fields)
 
     def ids(i):
@@ -58,11 +58,11 @@ def test_ids_and_lists_of_ids(shardc, tmp_path, protocol, fields):
         return (rng.integers(2**bits, size=count) >> rng.integers(9, size=count)).tolist()
 
     samples = [(ids(i), i * 100, tuple(ids(i + 1)), -i)[:fields] for i in range(40)]
-    check(shardc, tmp_path, [s[0] for s in samples] if fields == 1 else samples, protocol)
+    check(command, tmp_path, [s[0] for s in samples] if fields == 1 else samples, protocol)
 
 
 @protocols
-def test_numbers_strings_and_lists_of_them(shardc, tmp_path, protocol):
+def test_numbers_strings_and_lists_of_them(command, tmp_path, protocol):
     def sample(i):
         same = [i, 2**63 - 1, -(2**63)]
         words = ["é\\\n\0", "河😀", "\\u0041", ""][: i % 5]
@@ -78,12 +78,12 @@ def test_numbers_strings_and_lists_of_them(shardc, tmp_path, protocol):
             [],
         ]
 
-    types = check(shardc, tmp_path, [sample(i) for i in range(40)], protocol)
+    types = check(command, tmp_path, [sample(i) for i in range(40)], protocol)
     assert [types[name] for name in ["c0", "c4", "c5"]] == ["int32", "binary", "string"]
 
 
 @protocols
-def test_arrays_of_every_type_order_and_shape(shardc, tmp_path, protocol):
+def test_arrays_of_every_type_order_and_shape(command, tmp_path, protocol):
     def sample(i):
         numbers = np.arange(24).reshape(2, 3, 4) + i
         codes = ["?", "i1", "u1", "<i2", ">u2", ">i4", "u4", "i8", ">u8", "f2", ">f4", "f8"]
@@ -96,5 +96,5 @@ def test_arrays_of_every_type_order_and_shape(shardc, tmp_path, protocol):
             list(np.arange(i)),
         )
 
-    types = check(shardc, tmp_path, [sample(i) for i in range(20)], protocol)
+    types = check(command, tmp_path, [sample(i) for i in range(20)], protocol)
     assert "float" in types["c10"] and "double" in types["c11"] and "int8" in types["c1"]

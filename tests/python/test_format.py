@@ -20,9 +20,9 @@ def closed(schema):
     return strict | {key: closed(value) for key, value in schema.items()}
 
 
-def test_the_schema_describes_every_key_of_the_manifest(dataset, shardc, tmp_path):
+def test_the_schema_describes_every_key_of_the_manifest(dataset, command, tmp_path):
     jsonschema.validate(dataset.manifest, closed(SCHEMA))
-    shardc(
+    command(
         "compile", "text", dataset.path.parent / "valid", "--vocab", dataset.path, "-o", tmp_path
     )
     jsonschema.validate(json.loads((tmp_path / "manifest.json").read_text()), closed(SCHEMA))

@@ -66,17 +66,17 @@ WRITERS = {
 }
 
 
-def compile_table(shardc, folder, *arguments):
-    shardc("compile", "table", *arguments, "-o", "out", cwd=folder)
-    shardc("verify", folder / "out")
+def compile_table(command, folder, *arguments):
+    command("compile", "table", *arguments, "-o", "out", cwd=folder)
+    command("verify", folder / "out")
     manifest = json.loads((folder / "out/manifest.json").read_text())
     jsonschema.validate(manifest, closed(SCHEMA))
     return {column["name"]: column for column in manifest["columns"]}
 
 
-def refuses(shardc, capfd, folder, arguments, *says):
+def refuses(command, capfd, folder, arguments, *says):
     with pytest.raises(subprocess.CalledProcessError) as failure:
-        shardc("compile", "table", *arguments.split(), "-o", "refused", cwd=folder)
+        command("compile", "table", *arguments.split(), "-o", "refused", cwd=folder)
     message = capfd.readouterr().err
     assert failure.value.returncode in (1, 2) and message.startswith("error: "), message
     assert all(words in message for words in says), message
@@ -84,28 +84,28 @@ def refuses(shardc, capfd, folder, arguments, *says):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_every_value_of_any_writer_is_kept(shardc, tmp_path, writer):
+def test_every_value_of_any_writer_is_kept(command, tmp_path, writer):
     table, mapped = made()
     WRITERS[writer](table, tmp_path / "in")
-    columns = compile_table(shardc, tmp_path, "in", "--shard-size=16kB")
+    columns = compile_table(command, tmp_path, "in", "--shard-size=16kB")
     assert {n for n, c in columns.items() if c["mapped"] and "_offset" not in n} == mapped
     assert columns["vector"].get("shape") == (None if writer == "duckdb" else [2])
     found = pq.read_table(tmp_path / "out/train")
     assert found.select(table.column_names).to_pydict() == table.to_pydict()
     assert found["row"].to_pylist() == list(range(ROWS))
-    own = head(shardc, tmp_path / "out")
+    own = head(command, tmp_path / "out")
     own["blob"] = [bytes.fromhex(blob) for blob in own["blob"]]
     assert all(own[name] == table[name].to_pylist() for name in [*mapped, "flag", "pair"])
     assert "<b>" not in (tmp_path / "out/README.md").read_text()
 
 
 @engines
-def test_every_engine_reads_the_result_and_its_compressed_export(shardc, tmp_path, read):
+def test_every_engine_reads_the_result_and_its_compressed_export(command, tmp_path, read):
     table, mapped = made()
     table = table.drop_columns("nested")
     pq.write_table(table, tmp_path / "in")
-    compile_table(shardc, tmp_path, "in")
-    shardc("export", "out", "--view=rows", "--compress=zstd", "-o", "small", cwd=tmp_path)
+    compile_table(command, tmp_path, "in")
+    command("export", "out", "--view=rows", "--compress=zstd", "-o", "small", cwd=tmp_path)
     assert (
         pq.read_metadata(tmp_path / "small/train/part-000000.parquet")
         .row_group(0)
@@ -118,29 +118,29 @@ def test_every_engine_reads_the_result_and_its_compressed_export(shardc, tmp_pat
         assert all(found[column] == table[column].to_pylist() for column in columns)
 
 
-def test_rows_filtered_in_polars_have_the_views_of_text(shardc, tmp_path):
+def test_rows_filtered_in_polars_have_the_views_of_text(command, tmp_path):
     lines = [" ".join(f"w{j % 300}" for j in range(i, i + i % 9 + 1)) + "\n" for i in range(400)]
     (tmp_path / "all").write_text("".join(lines))
     (tmp_path / "long").write_text("".join(line for line in lines if line.count(" ") >= 5))
-    shardc("compile", "text", "all", "--tree", "--shard-size=4kB", "-o", "text", cwd=tmp_path)
-    shardc("compile", "text", "long", "--vocab=text", "-o", "expected", cwd=tmp_path)
+    command("compile", "text", "all", "--tree", "--shard-size=4kB", "-o", "text", cwd=tmp_path)
+    command("compile", "text", "long", "--vocab=text", "-o", "expected", cwd=tmp_path)
     rows = pl.read_parquet(tmp_path / "text/train").with_columns(length=pl.col("ids").list.len())
     rows.filter(pl.col("length") > 5).write_parquet(tmp_path / "in")
 
-    assert compile_table(shardc, tmp_path, "in", "--vocab=text")["ids"]["width"] == 2
-    found = head(shardc, tmp_path / "out")
+    assert compile_table(command, tmp_path, "in", "--vocab=text")["ids"]["width"] == 2
+    found = head(command, tmp_path / "out")
     assert found["line"] == [i + 1 for i in range(400) if i % 9 >= 5]
     assert found["ids_offset"] == [0, *np.cumsum(found["length"])[:-1]]
     for view in ["padded:max_len=7", "ngram", "seq", "packed:length=9", "skipgram:paths=true"]:
-        own, expected = (head(shardc, tmp_path / d, "--view", view) for d in ["out", "expected"])
+        own, expected = (head(command, tmp_path / d, "--view", view) for d in ["out", "expected"])
         assert {name: own[name] for name in expected} == expected
 
 
-def test_padded_gives_each_list_its_own_width(shardc, tmp_path):
+def test_padded_gives_each_list_its_own_width(command, tmp_path):
     rows = {"input_ids": [[1, 2], [3]], "scores": [[0.5], [1.5, 2.5, 3.5]], "w": [0.25, np.nan]}
     pl.DataFrame(rows).write_parquet(tmp_path / "in")
-    compile_table(shardc, tmp_path, "in", "--columns=ids=input_ids,scores,w")
-    assert head(shardc, tmp_path / "out", "--view=padded") == {
+    compile_table(command, tmp_path, "in", "--columns=ids=input_ids,scores,w")
+    assert head(command, tmp_path / "out", "--view=padded") == {
         "ids": [[1, 2, 0], [3, 0, 0]],
         "scores": [[0.5, 0, 0], [1.5, 2.5, 3.5]],
         "mask": [[1, 1, 0], [1, 0, 0]],
@@ -150,50 +150,50 @@ def test_padded_gives_each_list_its_own_width(shardc, tmp_path):
     }
 
 
-def test_classes_are_checked_against_the_vocab_but_a_list_is_no_class(shardc, tmp_path, capfd):
-    shardc("compile", "labels", ROOT / "examples/reviews", "-o", "lender", cwd=tmp_path)
+def test_classes_are_checked_against_the_vocab_but_a_list_is_no_class(command, tmp_path, capfd):
+    command("compile", "labels", ROOT / "examples/reviews", "-o", "lender", cwd=tmp_path)
     rows = {"ids": [[0], [1]], "label": [-1, 2], "steps": [[-1], [300]]}
     pl.DataFrame(rows).write_parquet(tmp_path / "in")
-    refuses(shardc, capfd, tmp_path, "in --vocab lender", "row 1", "the table label has 2 ids")
-    compile_table(shardc, tmp_path, "in", "--vocab=lender", "--columns=ids,label=steps")
-    assert head(shardc, tmp_path / "out")["label"] == rows["steps"]
+    refuses(command, capfd, tmp_path, "in --vocab lender", "row 1", "the table label has 2 ids")
+    compile_table(command, tmp_path, "in", "--vocab=lender", "--columns=ids,label=steps")
+    assert head(command, tmp_path / "out")["label"] == rows["steps"]
 
 
-def test_a_folder_as_spark_writes_it(shardc, tmp_path, capfd):
+def test_a_folder_as_spark_writes_it(command, tmp_path, capfd):
     times = [dt.datetime(year, 1, 1, tzinfo=dt.UTC) for year in [1500, 2020, 2500]]
     table = pa.table({"x": [1, 2, 3], "at": times, "label": [0, 0, 1], "lang": ["a/b", "c", None]})
     options = {"partition_cols": ["label", "lang"], "use_deprecated_int96_timestamps": True}
     pq.write_to_dataset(table, tmp_path / "in", store_schema=False, **options)
     for litter in ["_SUCCESS", "._SUCCESS.crc", "notes.json"]:
         (tmp_path / "in" / litter).write_text("")
-    assert compile_table(shardc, tmp_path, "in")["label"]["mapped"]
+    assert compile_table(command, tmp_path, "in")["label"]["mapped"]
     assert (
         pq.read_table(tmp_path / "out/train").drop_columns("row").to_pylist() == table.to_pylist()
     )
 
     capfd.readouterr()
     (tmp_path / "in/part-9.parquet").write_text("")
-    refuses(shardc, capfd, tmp_path, "in", "part-9.parquet", "neither Parquet nor Arrow")
+    refuses(command, capfd, tmp_path, "in", "part-9.parquet", "neither Parquet nor Arrow")
     (tmp_path / "in/_delta_log").mkdir()
     (tmp_path / "in/_delta_log/0.json").write_text("{}")
-    refuses(shardc, capfd, tmp_path, "in --include *.parquet", "_delta_log")
+    refuses(command, capfd, tmp_path, "in --include *.parquet", "_delta_log")
 
 
-def test_files_may_differ_in_order_width_and_coding_but_not_in_columns(shardc, tmp_path, capfd):
+def test_files_may_differ_in_order_width_and_coding_but_not_in_columns(command, tmp_path, capfd):
     pd.DataFrame({"n": np.int16([1]), "s": pd.Categorical(["a"])}).to_parquet(tmp_path / "a")
     pl.DataFrame({"s": ["b"], "n": [2**40]}).write_ipc(tmp_path / "b")
     pq.write_table(pa.table({"n": [0], "s": [None]}), tmp_path / "nulls")
-    compile_table(shardc, tmp_path, "nulls", "a", "b")
+    compile_table(command, tmp_path, "nulls", "a", "b")
     expected = {"n": [0, 1, 2**40], "row": [0, 1, 2], "s": [None, "a", "b"]}
-    assert head(shardc, tmp_path / "out") == expected
+    assert head(command, tmp_path / "out") == expected
 
     pl.DataFrame({"s": ["c"], "n": [3], "more": [4]}).write_parquet(tmp_path / "more")
     pl.DataFrame({"s": ["c"], "n": ["3"]}).write_parquet(tmp_path / "other")
-    refuses(shardc, capfd, tmp_path, "a more", 'more: it has a column "more"', "--columns")
-    refuses(shardc, capfd, tmp_path, "more a", 'a: it has no column "more"')
-    refuses(shardc, capfd, tmp_path, "a other", 'other: its column "n" is', "Int16")
-    refuses(shardc, capfd, tmp_path, "other", "no column is a number", "compile text")
-    assert list(compile_table(shardc, tmp_path, "a", "more", "--columns=n")) == ["n", "row"]
+    refuses(command, capfd, tmp_path, "a more", 'more: it has a column "more"', "--columns")
+    refuses(command, capfd, tmp_path, "more a", 'a: it has no column "more"')
+    refuses(command, capfd, tmp_path, "a other", 'other: its column "n" is', "Int16")
+    refuses(command, capfd, tmp_path, "other", "no column is a number", "compile text")
+    assert list(compile_table(command, tmp_path, "a", "more", "--columns=n")) == ["n", "row"]
 
 
 @pytest.mark.parametrize(
@@ -209,36 +209,36 @@ def test_files_may_differ_in_order_width_and_coding_but_not_in_columns(shardc, t
         ("x", 0, 2**63, pa.uint64(), f"has {2**63}, which does not fit"),
     ],
 )
-def test_a_null_or_a_misfit_names_its_row(shardc, tmp_path, capfd, column, good, bad, type_, says):
+def test_a_null_or_a_misfit_names_its_row(command, tmp_path, capfd, column, good, bad, type_, says):
     values = pa.array([bad if i == 57 else good for i in range(90)], type_)
     table = pa.table({"ids": [[1]] * 90, "tag": list(map(str, range(90)))} | {column: values})
     pq.write_table(table, tmp_path / "in", row_group_size=25)
     (tmp_path / "words").write_text("a\nb\n")
-    refuses(shardc, capfd, tmp_path, "in --vocab words", "in: row 57 (counted from 0)", says)
-    compile_table(shardc, tmp_path, "in", "--vocab=words", "--on-error=skip")
-    assert head(shardc, tmp_path / "out")["tag"] == [str(i) for i in range(90) if i != 57]
+    refuses(command, capfd, tmp_path, "in --vocab words", "in: row 57 (counted from 0)", says)
+    compile_table(command, tmp_path, "in", "--vocab=words", "--on-error=skip")
+    assert head(command, tmp_path / "out")["tag"] == [str(i) for i in range(90) if i != 57]
     assert pq.read_table(tmp_path / "out/tables/rejected.parquet")["line"].to_pylist() == [58]
 
 
 @pytest.mark.parametrize("writer", ["zstd", "feather", "stream"])
-def test_a_cut_file_is_an_error_with_an_offset(shardc, tmp_path, capfd, writer):
+def test_a_cut_file_is_an_error_with_an_offset(command, tmp_path, capfd, writer):
     WRITERS[writer](made()[0], tmp_path / "in")
     whole = (tmp_path / "in").read_bytes()
     for end in [0, 3, 100, len(whole) // 2, len(whole) - 8, len(whole) - 1]:
         (tmp_path / "in").write_bytes(whole[:end])
-        refuses(shardc, capfd, tmp_path, "in --on-error skip", "in: ", "offset")
+        refuses(command, capfd, tmp_path, "in --on-error skip", "in: ", "offset")
 
 
-def test_a_large_file_is_read_in_ranges_with_the_same_bytes_on_any_threads(shardc, tmp_path):
+def test_a_large_file_is_read_in_ranges_with_the_same_bytes_on_any_threads(command, tmp_path):
     numbers = np.random.default_rng(0).integers(2**62, size=(70_000, 10))
     pl.DataFrame({"x": numbers}).write_parquet(tmp_path / "in", row_group_size=9000)
     shards = []
     for threads in [1, 3]:
-        shardc(
+        command(
             "compile", "table", "in", f"--threads={threads}", "--force", "-o", "out", cwd=tmp_path
         )
         shards.append((tmp_path / "out/manifest.json").read_bytes())
     assert shards[0] == shards[1]
-    assert b"up to date" in shardc("compile", "table", "in", "-o", "out", cwd=tmp_path)
+    assert b"up to date" in command("compile", "table", "in", "-o", "out", cwd=tmp_path)
     found = pq.read_table(tmp_path / "out/train")["x"].combine_chunks().flatten()
     assert np.array_equal(found, numbers.ravel())

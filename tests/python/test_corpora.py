@@ -80,16 +80,16 @@ def decoded(out, split="train"):
     ]
 
 
-def compile_labels(shardc, folder, *arguments):
-    shardc("compile", "labels", *arguments, "--tokenizer=chars", "-qo", "out", cwd=folder)
-    shardc("verify", "out", cwd=folder)
+def compile_labels(command, folder, *arguments):
+    command("compile", "labels", *arguments, "--tokenizer=chars", "-qo", "out", cwd=folder)
+    command("verify", "out", cwd=folder)
     return folder / "out"
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_every_writers_file_gives_the_same_rows(name, shardc, tmp_path):
+def test_every_writers_file_gives_the_same_rows(name, command, tmp_path):
     WRITERS[name](tmp_path / name)
-    out = compile_labels(shardc, tmp_path, name, "--keep=n,url", "--shard-size=6kB")
+    out = compile_labels(command, tmp_path, name, "--keep=n,url", "--shard-size=6kB")
     expected = [row | {"label": str(row["label"])} for row in TABLE.to_pylist()]
     assert [{key: row[key] for key in TABLE.column_names} for row in decoded(out)] == expected
     assert pq.read_table(out / "tables/label.parquet")["term"].to_pylist() == ["0", "1", "4", "9"]
@@ -99,7 +99,7 @@ def test_every_writers_file_gives_the_same_rows(name, shardc, tmp_path):
     assert duckdb.sql(query).fetchall() == [tuple(row.values()) for row in kept.to_pylist()]
 
 
-def test_parquets_columns_keep_their_types_through_skips_and_a_holdout(shardc, tmp_path):
+def test_parquets_columns_keep_their_types_through_skips_and_a_holdout(command, tmp_path):
     day = datetime.datetime(2026, 1, 1)
     rows = [
         {
@@ -116,7 +116,7 @@ def test_parquets_columns_keep_their_types_through_skips_and_a_holdout(shardc, t
         "--holdout=valid=0.3",
         "--on-error=skip",
     ]
-    out = compile_labels(shardc, tmp_path, "in.parquet", *flags, "--count-splits=train,valid")
+    out = compile_labels(command, tmp_path, "in.parquet", *flags, "--count-splits=train,valid")
     found = sorted(decoded(out) + decoded(out, "valid"), key=lambda row: row["line"])
     assert [(r["line"], r["text"], r["label"], r["at"], r["tags"]) for r in found] == [
         (i + 1, row["doc"]["body"], json.dumps(row["label"]), row["at"], [i, None])
@@ -124,17 +124,17 @@ def test_parquets_columns_keep_their_types_through_skips_and_a_holdout(shardc, t
         if i not in (5, 9)
     ]
     assert pq.read_table(out / "tables/rejected.parquet")["line"].to_pylist() == [6]
-    train = json.loads(shardc("inspect", out, "--json"))["splits"]["train"]
+    train = json.loads(command("inspect", out, "--json"))["splits"]["train"]
     assert [train["read"] - train["rows"], train["skipped"], train["rejected"]] == [2, 1, 1]
 
 
-def test_formats_mix_and_a_class_label_of_minus_one_is_none(shardc, tmp_path):
+def test_formats_mix_and_a_class_label_of_minus_one_is_none(command, tmp_path):
     about = {"huggingface": json.dumps({"info": {"features": {"label": {"_type": "ClassLabel"}}}})}
     table = pa.table({"text": [b"a", b"b"], "label": [1, -1], "n": pa.array([1, 2], pa.int8())})
     pq.write_table(table.replace_schema_metadata(about), tmp_path / "b.parquet")
     (tmp_path / "a.jsonl").write_text('{"text": "z", "label": 0, "n": 0.5}')
     (tmp_path / "c.csv").write_text("text,label,n\nc,1,\n")
-    out = compile_labels(shardc, tmp_path, "a.jsonl", "b.parquet", "c.csv", "--keep=n")
+    out = compile_labels(command, tmp_path, "a.jsonl", "b.parquet", "c.csv", "--keep=n")
     found = [(row["text"], row["label"], row["n"]) for row in decoded(out)]
     assert found == [("z", "0", 0.5), ("a", "1", 1), ("b", None, 2), ("c", "1", None)]
 
@@ -149,12 +149,12 @@ def test_formats_mix_and_a_class_label_of_minus_one_is_none(shardc, tmp_path):
         (["cut.parquet", "--on-error=skip"], "cut.parquet: damaged or cut short"),
     ],
 )
-def test_parquet_that_cannot_be_read_is_named(flags, says, shardc, tmp_path, capfd):
+def test_parquet_that_cannot_be_read_is_named(flags, says, command, tmp_path, capfd):
     pq.write_table(
         pa.table({"text": ["a", None], "n": [1, 2], "tags": [[1], []]}), tmp_path / "in.parquet"
     )
     (tmp_path / "cut.parquet").write_bytes((tmp_path / "in.parquet").read_bytes()[:-9])
     (tmp_path / "in.jsonl").write_text('{"text": "a"}')
     with pytest.raises(subprocess.CalledProcessError):
-        shardc("compile", "text", "in.parquet", *flags, "-o", "out", cwd=tmp_path)
+        command("compile", "text", "in.parquet", *flags, "-o", "out", cwd=tmp_path)
     assert says in capfd.readouterr().err

@@ -1,0 +1,155 @@
+//! Numbers, indexes and lists of them, from whatever a Python user has them in.
+
+use std::fmt::Display;
+
+use numpy::{
+    Element, PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+};
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOverflowError, PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyIterator, PyRange, PySlice, PyString};
+
+use crate::errors::{Failure, Result};
+
+/// The value of the argument `name`, which has no sign.
+pub fn whole<T: TryFrom<i128>>(name: &str, value: i128) -> Result<T> {
+    let bound = if value < 0 { "0 or more" } else { "below 2**64" };
+    T::try_from(value)
+        .map_err(|_| Failure::new::<PyValueError>(format!("{name} is {value}. Make it {bound}")))
+}
+
+/// An empty vector with room for `count` items. Without that room, Rust would end the process.
+pub fn room<T>(count: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(count).map_err(Failure::new::<PyMemoryError>)?;
+    Ok(items)
+}
+
+/// Things that are numbered from 0: what one is called, and how many there are.
+#[derive(Clone, Copy)]
+pub struct Numbered(pub &'static str, pub usize);
+
+impl Numbered {
+    /// An index, which counts from the end if it is negative.
+    pub fn index(self, index: &Bound<PyAny>) -> Result<usize> {
+        let number = self.integer(index)?;
+        let from_end = || self.1.checked_sub(number.unsigned_abs() as usize);
+        let number = usize::try_from(number).ok().or_else(from_end);
+        number.filter(|&number| number < self.1).ok_or_else(|| self.out_of_range(index))
+    }
+
+    /// The numbers in an array, a series, a tensor or any iterable; or those of a slice, or where a
+    /// mask is true. None may be negative: -1 stands for "none" in batches.
+    pub fn many(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
+        let (py, what) = (numbers.py(), self.0);
+        if let Ok(slice) = numbers.cast::<PySlice>() {
+            let slice = slice.indices(isize::try_from(self.1).unwrap_or(isize::MAX))?;
+            let mut all = room(slice.slicelength)?;
+            all.extend(
+                (0..slice.slicelength as isize).map(|i| (slice.start + i * slice.step) as usize),
+            );
+            return Ok(all);
+        } else if !numbers.hasattr(intern!(py, "__array__"))? {
+            return self.of_iterable(numbers);
+        }
+        let numpy = py.import(intern!(py, "numpy"))?;
+        let array = numpy.call_method1(intern!(py, "asarray"), (numbers,))?;
+        let array = array.cast_into::<PyUntypedArray>().map_err(PyErr::from)?;
+        match (array.shape(), array.dtype().kind()) {
+            ([], _) => Err(self.no_sequence(numbers)),
+            ([0], _) => Ok(Vec::new()),
+            ([_], b'i') => self.of_array::<i64>(&numpy, &array),
+            ([_], b'u') => self.of_array::<u64>(&numpy, &array),
+            ([_], b'O') => self.of_iterable(&array),
+            (&[len], b'b') if len == self.1 => {
+                self.of_array::<i64>(&numpy, &numpy.call_method1("flatnonzero", (array,))?)
+            }
+            ([len], b'b') => Err(Failure::new::<PyIndexError>(format!(
+                "the mask has {len} values, but there are {} {what}s",
+                self.1
+            ))),
+            ([_], _) => Err(Failure::new::<PyTypeError>(format!(
+                "{what}s are numbered by integers without nulls, not by {}",
+                array.dtype()
+            ))),
+            (shape, _) => Err(Failure::new::<PyValueError>(format!(
+                "the {what}s must have one dimension, not the shape {shape:?}. Give one row or column"
+            ))),
+        }
+    }
+
+    fn of_array<T>(self, numpy: &Bound<PyModule>, array: &Bound<PyAny>) -> Result<Vec<usize>>
+    where
+        T: Element + Copy + Display + TryInto<usize>,
+    {
+        let py = numpy.py();
+        let array = numpy.call_method1(intern!(py, "require"), (array, T::get_dtype(py), "CA"))?;
+        let array = array.cast_into::<PyArray1<T>>().map_err(PyErr::from)?;
+        let (array, mut all) = (array.try_readonly().map_err(PyErr::from)?, room(array.len())?);
+        for &number in array.as_array() {
+            all.push(self.check(number)?);
+        }
+        Ok(all)
+    }
+
+    fn of_iterable(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
+        let is_text = numbers.is_instance_of::<PyString>() || numbers.is_instance_of::<PyBytes>();
+        let items = numbers.try_iter().ok().filter(|_| !is_text);
+        let mut all = Vec::new();
+        for item in items.ok_or_else(|| self.no_sequence(numbers))? {
+            let item = item?;
+            if item.is_instance_of::<PyBool>() {
+                return Err(Failure::new::<PyTypeError>(
+                    "a mask must be an array. Use numpy.array",
+                ));
+            } else if all.len() == all.capacity() || all.len() % (1 << 16) == 0 {
+                numbers.py().check_signals()?;
+                all.try_reserve(1).map_err(Failure::new::<PyMemoryError>)?;
+            }
+            all.push(self.check(self.integer(&item)?)?);
+        }
+        Ok(all)
+    }
+
+    fn integer(self, number: &Bound<PyAny>) -> Result<i64> {
+        number.extract().map_err(|error: PyErr| match number.py() {
+            py if error.is_instance_of::<PyOverflowError>(py) => self.out_of_range(number),
+            py if error.is_instance_of::<PyTypeError>(py) => {
+                Failure::wrong_type(format!("{}s are numbered by integers", self.0), number)
+            }
+            _ => error.into(),
+        })
+    }
+
+    fn check(self, number: impl Copy + Display + TryInto<usize>) -> Result<usize> {
+        number.try_into().ok().filter(|&n| n < self.1).ok_or_else(|| self.out_of_range(number))
+    }
+
+    fn out_of_range(self, number: impl Display) -> Failure {
+        let Self(what, len) = self;
+        Failure::new::<PyIndexError>(format!(
+            "{what} {number} is out of range: there are {len}, numbered from 0"
+        ))
+    }
+
+    fn no_sequence(self, found: &Bound<PyAny>) -> Failure {
+        Failure::wrong_type(format!("the {}s must be a sequence of integers", self.0), found)
+    }
+}
+
+/// Whether a subscript stands for several items.
+pub fn is_many(key: &Bound<PyAny>) -> bool {
+    !key.is_instance_of::<pyo3::types::PyInt>()
+        && !key.is_instance_of::<PyString>()
+        && (key.is_instance_of::<PySlice>() || key.len().is_ok())
+}
+
+/// Iterates over `sequence[0]`, `sequence[1]`, ... Python's own way would end in silence at any
+/// `IndexError`.
+pub fn iterate<'py>(sequence: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyIterator>> {
+    let py = sequence.py();
+    let numbers = PyRange::new(py, 0, sequence.len()? as isize)?;
+    let map = py.import("builtins")?.getattr("map")?;
+    map.call1((sequence.getattr("__getitem__")?, numbers))?.try_iter()
+}

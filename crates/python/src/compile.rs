@@ -1,0 +1,134 @@
+//! `shardc.compile`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PySet};
+use shardc::program::{Keyword, KeywordError, follower, from_keywords, printable};
+use shardc::{Build, Kind, Options};
+
+use crate::dataset::Dataset;
+use crate::errors::{CompileWarning, Failure, Result};
+use crate::task::Task;
+
+/// Time to remove what a stopped build wrote. One that waits for a pipe does not end by itself.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Compiles `inputs` into the folder `out`, unless it is up to date, and opens the dataset.
+///
+/// `kind` is "text", "labels", "conllu", "lattice", "recordio" or "table". `inputs` is one or several
+/// files, folders, globs or archives, for the split "train".
+///
+/// Each flag of `shardc compile KIND --help` is a keyword, with _ for -. A switch is True or False,
+/// A,B is a list, and NAME=VALUE is a dict. None is the same as leaving it out.
+///
+///     shardc.compile("text", "corpus/", "out", min_count=5, normalize=["nfc", "lower"],
+///                    split={"valid": "dev.txt"}, tree=True)
+///
+/// Notes come as a `CompileWarning` each, and bad input as an `InputError`. After an error or Ctrl-C,
+/// `out` is as it was. `quiet` hides the progress bar.
+#[pyfunction]
+#[pyo3(signature = (kind, inputs, out, *, quiet = false, **options))]
+pub fn compile(
+    py: Python,
+    kind: &str,
+    inputs: &Bound<PyAny>,
+    out: &Bound<PyAny>,
+    quiet: bool,
+    options: Option<&Bound<PyDict>>,
+) -> Result<Dataset> {
+    let out = path(out)?.ok_or_else(|| Failure::wrong_type("out must be a path", out))?;
+    let options = options.map(parse).transpose()?.unwrap_or_default();
+    let build = Build::new(kind.parse::<Kind>()?, out).options(options);
+    let input = |input: Bound<PyAny>| {
+        path(&input)?.ok_or_else(|| Failure::wrong_type("an input must be a path", &input))
+    };
+    let inputs = items("inputs", inputs)?.unwrap_or_else(|| vec![inputs.clone()]);
+    let build =
+        inputs.into_iter().map(input).try_fold(build, |b, path| path.map(|p| b.input(p)))?;
+    let report = Task::new("starting", None).quiet(quiet).grace(GRACE).run(py, |handle| {
+        Ok(build.on_progress(follower(&handle.bar)).stop_if(move || handle.is_stopped()).run()?)
+    })?;
+    let warn = py.import("warnings")?.getattr("warn")?;
+    for note in &report.notes {
+        warn.call1((printable(note), py.get_type::<CompileWarning>()))?;
+    }
+    Dataset::new(py, report.dataset, None)
+}
+
+/// That of a str, bytes or `os.PathLike`.
+pub fn path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
+    let py = value.py();
+    let path: PathBuf = match py.import("os")?.call_method1("fsdecode", (value,)) {
+        Ok(text) => text.extract()?,
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Some(path))
+}
+
+fn parse(keywords: &Bound<PyDict>) -> Result<Options> {
+    let mut all = Vec::new();
+    for (name, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
+        let name = name.to_string();
+        let keyword = keyword(&name, &value)?;
+        all.push((name, keyword));
+    }
+    from_keywords(all).map_err(|error| match error {
+        KeywordError::Type(message) => Failure::new::<PyTypeError>(message),
+        KeywordError::Value(message) => Failure::new::<PyValueError>(message),
+    })
+}
+
+fn keyword(name: &str, value: &Bound<PyAny>) -> Result<Keyword> {
+    if let Ok(on) = value.extract() {
+        return Ok(Keyword::Switch(on));
+    }
+    let Ok(mapping) = value.cast::<PyMapping>() else {
+        return Ok(match items(name, value)? {
+            Some(items) => {
+                Keyword::Many(items.iter().map(|v| word(name, v)).collect::<Result<_>>()?)
+            }
+            None => Keyword::One(word(name, value)?),
+        });
+    };
+    let mut pairs = Vec::new();
+    for pair in mapping.items()? {
+        let (key, values): (Bound<PyAny>, Bound<PyAny>) = pair.extract()?;
+        for value in items(name, &values)?.unwrap_or_else(|| vec![values]) {
+            let value = if value.is_none() { OsString::new() } else { word(name, &value)? };
+            pairs.push([word(name, &key)?, value].join("=".as_ref()));
+        }
+    }
+    Ok(Keyword::Many(pairs))
+}
+
+/// Those of a list or another iterable. `None` for one value.
+fn items<'py>(name: &str, value: &Bound<'py, PyAny>) -> Result<Option<Vec<Bound<'py, PyAny>>>> {
+    let is_set = value.is_instance_of::<PySet>() || value.is_instance_of::<PyFrozenSet>();
+    if is_set || value.cast::<PyMapping>().is_ok() {
+        return Err(Failure::wrong_type(
+            format!("{name} must be a list, which has an order"),
+            value,
+        ));
+    } else if path(value)?.is_some() {
+        return Ok(None);
+    }
+    Ok(value.try_iter().ok().map(Iterator::collect::<PyResult<_>>).transpose()?)
+}
+
+/// One value as the command line spells it.
+fn word(name: &str, value: &Bound<PyAny>) -> Result<OsString> {
+    if let Some(path) = path(value)? {
+        Ok(path.into())
+    } else if value.hasattr("__index__")? && value.extract::<i128>().is_ok() {
+        Ok(value.str()?.to_string().into())
+    } else if let Ok(number) = value.extract::<f64>() {
+        Ok(number.to_string().into())
+    } else {
+        Err(Failure::wrong_type(format!("{name} takes text, paths or numbers"), value))
+    }
+}

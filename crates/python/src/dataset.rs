@@ -1,0 +1,230 @@
+//! `shardc.Dataset` and `shardc.open`.
+
+use std::path::{self, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use indicatif::HumanCount;
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyIterator, PyTuple};
+use shardc::{Encoder, reader};
+
+use crate::arguments::Numbered;
+use crate::compile::path;
+use crate::errors::{ChangedError, Failure, Result};
+use crate::split::Split;
+use crate::task::{LOT, Task};
+use crate::vocab::Vocab;
+
+/// What a dataset and its parts share. They do not refer to each other, so they form no cycle.
+pub struct Opened {
+    pub dataset: reader::Dataset,
+    root: Option<PathBuf>,
+}
+
+impl Opened {
+    /// An equal of the dataset's object, for a pickle.
+    pub fn object<'py>(self: &Arc<Self>, py: Python<'py>) -> PyResult<Bound<'py, Dataset>> {
+        Bound::new(py, Dataset::of(py, self.clone())?)
+    }
+}
+
+/// A compiled dataset: its splits by name, as in a dict, and its vocabulary.
+///
+/// `shardc.open` and `shardc.compile` give one. It pickles as its path and fingerprint.
+#[pyclass(frozen, mapping, module = "shardc")]
+pub struct Dataset {
+    opened: Arc<Opened>,
+    splits: Py<PyDict>,
+    tables: Py<PyDict>,
+    encoder: OnceLock<Arc<Encoder>>,
+}
+
+/// Opens the dataset in the folder `path`. This reads its manifest, and no shard.
+///
+/// `root` is the folder of the archives, if the dataset is `index_only` and has moved away from them.
+#[pyfunction]
+#[pyo3(signature = (path, *, root = None))]
+pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset> {
+    let folder =
+        |given| self::path(given)?.ok_or_else(|| Failure::wrong_type("open takes a path", given));
+    let (py, path, root) = (path.py(), folder(path)?, root.map(folder).transpose()?);
+    let root = root.map(path::absolute).transpose().map_err(PyErr::from)?;
+    let dataset = py.detach(|| match &root {
+        Some(root) => reader::Dataset::open_with_root(path, root),
+        None => reader::Dataset::open(path),
+    })?;
+    Dataset::new(py, dataset, root)
+}
+
+/// Unpickles a dataset. Saved pickles name this function, so it keeps its name and arguments.
+#[pyfunction]
+pub fn _reopen(
+    path: &Bound<PyAny>,
+    fingerprint: &str,
+    root: Option<&Bound<PyAny>>,
+) -> Result<Dataset> {
+    let data = open(path, root)?;
+    match data.fingerprint() == fingerprint {
+        true => Ok(data),
+        false => Err(Failure::new::<ChangedError>(format!(
+            "{path}: the dataset was replaced since it was pickled: its fingerprint was \
+             {fingerprint}, and is {}. Open it again, or put the old one back",
+            data.fingerprint()
+        ))),
+    }
+}
+
+impl Dataset {
+    pub fn new(py: Python, dataset: reader::Dataset, root: Option<PathBuf>) -> Result<Self> {
+        // Every array comes from a dataset. The crate `numpy` would panic if its own import failed.
+        py.import("numpy")?;
+        Ok(Self::of(py, Arc::new(Opened { dataset, root }))?)
+    }
+
+    fn of(py: Python, opened: Arc<Opened>) -> PyResult<Self> {
+        let (splits, tables) = (PyDict::new(py), PyDict::new(py));
+        for split in opened.dataset.splits() {
+            splits.set_item(split.name(), Split::stored(split, &opened))?;
+        }
+        for name in opened.dataset.table_names() {
+            tables.set_item(name, Vocab::new(name, &opened))?;
+        }
+        Ok(Self {
+            opened,
+            splits: splits.unbind(),
+            tables: tables.unbind(),
+            encoder: OnceLock::new(),
+        })
+    }
+
+    fn encoder(&self, py: Python) -> Result<Arc<Encoder>> {
+        if let Some(encoder) = self.encoder.get() {
+            return Ok(encoder.clone());
+        }
+        let opened = self.opened.clone();
+        let encoder =
+            Task::new("loading", None).run(py, move |_| match opened.dataset.vocab() {
+                Ok(_) => Ok(Encoder::new(&opened.dataset)?),
+                Err(_) => Err(Failure::new::<pyo3::exceptions::PyValueError>(
+                    "the dataset has no vocabulary, so it has no text",
+                )),
+            })?;
+        Ok(self.encoder.get_or_init(|| encoder.into()).clone())
+    }
+}
+
+#[pymethods]
+impl Dataset {
+    /// The dataset's folder, as an absolute path.
+    #[getter]
+    fn path(&self) -> &path::Path {
+        self.opened.dataset.path()
+    }
+
+    /// What it was compiled from, such as "text"; or "view" for an export.
+    #[getter]
+    fn kind(&self) -> &str {
+        self.opened.dataset.kind()
+    }
+
+    /// A hash of the inputs, the options and the compiler's version.
+    #[getter]
+    fn fingerprint(&self) -> &str {
+        self.opened.dataset.fingerprint()
+    }
+
+    /// The `Vocab` of the column "ids".
+    #[getter]
+    fn vocab<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        self.table(py, "vocab").map_err(Failure::of_attribute)
+    }
+
+    /// The names of the classes, in the order of their ids.
+    #[getter]
+    fn labels(&self) -> Result<Vec<&str>> {
+        let labels = self.opened.dataset.labels().map_err(|e| Failure::from(e).of_attribute())?;
+        labels.ids().map(|id| Ok(labels.term(id)?)).collect()
+    }
+
+    /// The names that `table` takes.
+    #[getter]
+    fn table_names(&self) -> Vec<&str> {
+        self.opened.dataset.table_names().collect()
+    }
+
+    /// The `Vocab` of a coded column, such as "upos" in a treebank.
+    fn table<'py>(&self, py: Python<'py>, name: &str) -> Result<Bound<'py, PyAny>> {
+        self.opened.dataset.table(name)?;
+        Ok(self.tables.bind(py).as_any().get_item(name)?)
+    }
+
+    /// The ids that `text` would have had as a row, without markers or a template, as int64.
+    fn encode<'py>(&self, py: Python<'py>, text: String) -> Result<Bound<'py, PyArray1<i64>>> {
+        let encoder = self.encoder(py)?;
+        let ids = Task::run_unless(text.len() < LOT, "encoding", py, move || {
+            Ok(encoder.encode(&text)?.into_iter().map(i64::from).collect())
+        })?;
+        Ok(PyArray1::from_vec(py, ids))
+    }
+
+    /// The text of a sequence of ids. Specials are spelt out, padding too.
+    fn decode(&self, py: Python, ids: &Bound<PyAny>) -> Result<String> {
+        let encoder = self.encoder(py)?;
+        let ids = Numbered("id", self.opened.dataset.vocab()?.len()).many(ids)?;
+        Task::run_unless(ids.len() < LOT, "decoding", py, move || {
+            Ok(encoder.decode(&Vec::from_iter(ids.into_iter().map(|id| id as i32)))?)
+        })
+    }
+
+    /// The names of the splits: "train" first, the others in order.
+    fn keys<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.splits.bind(py).copy()?.call_method0("keys")
+    }
+
+    /// The splits.
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.splits.bind(py).copy()?.call_method0("values")
+    }
+
+    /// The splits, each after its name.
+    fn items<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.splits.bind(py).copy()?.call_method0("items")
+    }
+
+    fn __getitem__<'py>(&self, name: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let expected = "a dataset holds splits by name, as in data[\"train\"][0]: give a str";
+        let split: String = name.extract().map_err(|_| Failure::wrong_type(expected, name))?;
+        self.opened.dataset.split(&split)?;
+        Ok(self.splits.bind(name.py()).as_any().get_item(split)?)
+    }
+
+    fn __contains__(&self, name: &Bound<PyAny>) -> PyResult<bool> {
+        self.splits.bind(name.py()).contains(name)
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        self.splits.bind(py).try_iter()
+    }
+
+    fn __len__(&self) -> usize {
+        self.opened.dataset.splits().len()
+    }
+
+    fn __repr__(&self) -> String {
+        let dataset = &self.opened.dataset;
+        let count =
+            |split: &reader::Split| format!("{} {}", split.name(), HumanCount(split.len() as u64));
+        let splits: Vec<_> = dataset.splits().iter().map(count).collect();
+        let terms =
+            dataset.vocab().map(|vocab| format!("; terms: {}", HumanCount(vocab.len() as u64)));
+        let (kind, terms) = (dataset.kind().escape_debug(), terms.unwrap_or_default());
+        format!("<shardc.Dataset {:?}, {kind}; rows: {}{terms}>", dataset.path(), splits.join(", "))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let root = self.opened.root.as_ref().map(|root| root.as_os_str());
+        let reopen = py.import("shardc._native")?.getattr("_reopen")?;
+        (reopen, (self.path().as_os_str(), self.fingerprint(), root)).into_pyobject(py)
+    }
+}

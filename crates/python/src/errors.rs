@@ -1,0 +1,127 @@
+//! Rust's errors as Python's exceptions. `__init__.py` defines the package's own.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+use pyo3::exceptions::{
+    PyAttributeError, PyIndexError, PyKeyError, PyOSError, PyTypeError, PyValueError,
+};
+use pyo3::prelude::*;
+use pyo3::{PyTypeInfo, import_exception};
+use shardc::program::printable;
+use shardc::reader;
+
+import_exception!(shardc, Error);
+import_exception!(shardc, InputError);
+import_exception!(shardc, DamagedError);
+import_exception!(shardc, ChangedError);
+import_exception!(shardc, CompileWarning);
+
+/// An error that `?` makes from Rust's and from Python's. It needs no interpreter until it is raised.
+#[derive(Debug)]
+pub enum Failure {
+    Rust(Box<shardc::Error>),
+    Python(PyErr),
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl From<shardc::Error> for Failure {
+    fn from(error: shardc::Error) -> Self {
+        Self::Rust(error.into())
+    }
+}
+
+impl From<reader::Error> for Failure {
+    fn from(error: reader::Error) -> Self {
+        shardc::Error::from(error).into()
+    }
+}
+
+impl From<PyErr> for Failure {
+    fn from(error: PyErr) -> Self {
+        Self::Python(error)
+    }
+}
+
+impl Failure {
+    /// A traceback goes to a terminal, and a message may quote a corpus.
+    pub fn new<E: PyTypeInfo>(message: impl Display) -> Self {
+        PyErr::new::<E, _>(printable(&message.to_string()).into_owned()).into()
+    }
+
+    /// `expected` says what the argument must be.
+    pub fn wrong_type(expected: impl Display, found: &Bound<PyAny>) -> Self {
+        let name = found.get_type().name().map(|name| name.to_string()).unwrap_or_default();
+        Self::new::<PyTypeError>(format!("{expected}, not {name}"))
+    }
+
+    /// For a property: what a dataset lacks is an attribute that it lacks.
+    pub fn of_attribute(self) -> Self {
+        use shardc::Error::{Dataset, Usage};
+        match &self {
+            Self::Rust(error)
+                if matches!(**error, Usage { .. } | Dataset(reader::Error::NotFound { .. })) =>
+            {
+                Self::new::<PyAttributeError>(error)
+            }
+            _ => self,
+        }
+    }
+}
+
+impl From<Failure> for PyErr {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Python(error) => error,
+            Failure::Rust(error) => {
+                Python::attach(|py| exception(py, &error)).unwrap_or_else(|e| e)
+            }
+        }
+    }
+}
+
+fn exception(py: Python, error: &shardc::Error) -> PyResult<PyErr> {
+    use shardc::Error as Compiler;
+    let message = printable(&error.to_string()).into_owned();
+    let os_error = |number: Option<i32>, path: &Path| match number {
+        // Python picks the subclass, and puts the path after the message.
+        Some(number) => {
+            let place = format!("{}: ", printable(&path.to_string_lossy()));
+            let message = message.strip_prefix(&place).unwrap_or(&message).to_owned();
+            PyOSError::new_err((number, message, path.as_os_str().to_owned()))
+        }
+        None => PyOSError::new_err(message.clone()),
+    };
+    let errno = |name: &str| py.import("errno")?.getattr(name)?.extract().map(Some);
+    Ok(match error {
+        Compiler::Usage { .. } => PyValueError::new_err(message),
+        Compiler::Input { file, line, .. } => {
+            let error = InputError::new_err(message);
+            error.value(py).setattr("file", file)?;
+            error.value(py).setattr("line", line)?;
+            error
+        }
+        Compiler::Corpus { .. } => InputError::new_err(message),
+        Compiler::Output { path, .. } => os_error(errno("EEXIST")?, path),
+        Compiler::Io { path, source, .. }
+        | Compiler::Dataset(reader::Error::Io { path, source, .. }) => {
+            os_error(io::Error::raw_os_error(source), path)
+        }
+        Compiler::Dataset(error) => match error {
+            reader::Error::NotADataset { path, .. } => {
+                os_error(errno(if path.is_file() { "ENOTDIR" } else { "ENOENT" })?, path)
+            }
+            reader::Error::Damaged { .. } => DamagedError::new_err(message),
+            reader::Error::Replaced { .. } | reader::Error::Changed { .. } => {
+                ChangedError::new_err(message)
+            }
+            reader::Error::NotFound { .. } => PyKeyError::new_err(message),
+            reader::Error::OutOfRange { .. } => PyIndexError::new_err(message),
+            reader::Error::TooManyShards { .. } => PyOSError::new_err(message),
+            _ => Error::new_err(message),
+        },
+        _ => Error::new_err(message),
+    })
+}

@@ -1,0 +1,46 @@
+//! The extension module `shardc._native`: Python's values in, NumPy's arrays out.
+//!
+//! Doc comments on what Python sees are its docstrings. `_native.pyi` has the types.
+
+mod arguments;
+mod arrays;
+mod compile;
+mod dataset;
+mod errors;
+mod loader;
+mod screen;
+mod split;
+mod task;
+mod view;
+mod vocab;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use super::*;
+    #[pymodule_export]
+    use crate::{
+        compile::compile,
+        dataset::{_reopen, Dataset, open},
+        loader::Loader,
+        split::{Split, concat},
+        view::{View, mix},
+        vocab::Vocab,
+    };
+
+    /// Runs the command with these arguments, and returns its exit status.
+    #[pyfunction]
+    fn _run(py: Python, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| shardc::program::run(arguments))
+    }
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        // The hook belongs to this library's own copy of Rust's runtime.
+        shardc::program::silence();
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

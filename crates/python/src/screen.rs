@@ -1,0 +1,130 @@
+//! A progress bar on `sys.stderr`, if that is a terminal or a notebook's cell.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use indicatif::{ProgressDrawTarget, TermLike};
+use pyo3::prelude::*;
+
+/// What the bar draws on, from any thread. Only the thread that Python called hands that to Python.
+#[derive(Clone, Debug)]
+struct Canvas {
+    width: u16,
+    lines: Arc<Mutex<Lines>>,
+}
+
+#[derive(Debug, Default)]
+struct Lines {
+    begun: String,
+    finished: String,
+}
+
+impl Canvas {
+    fn lines(&self) -> MutexGuard<'_, Lines> {
+        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A bar has one line, so the cursor has nowhere to go.
+impl TermLike for Canvas {
+    fn width(&self) -> u16 {
+        self.width
+    }
+
+    fn move_cursor_up(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn move_cursor_down(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn move_cursor_right(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn move_cursor_left(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn write_line(&self, text: &str) -> io::Result<()> {
+        self.write_str(text)
+    }
+
+    fn write_str(&self, text: &str) -> io::Result<()> {
+        self.lines().begun.push_str(text);
+        Ok(())
+    }
+
+    fn clear_line(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        let mut lines = self.lines();
+        lines.finished = std::mem::take(&mut lines.begun);
+        Ok(())
+    }
+}
+
+pub struct Screen<'py> {
+    stream: Bound<'py, PyAny>,
+    canvas: Canvas,
+    is_used: bool,
+}
+
+impl<'py> Screen<'py> {
+    /// `None` if nobody is watching.
+    pub fn find(py: Python<'py>) -> Option<Self> {
+        let stream = py.import("sys").and_then(|sys| sys.getattr("stderr")).ok()?;
+        let is_cell = stream.get_type().module().ok()?.to_cow().ok()?.starts_with("ipykernel");
+        if !is_cell && !stream.call_method0("isatty").ok()?.is_truthy().ok()? {
+            return None;
+        }
+        let columns = || -> PyResult<u16> {
+            let descriptor = stream.call_method0("fileno")?;
+            py.import("os")?
+                .call_method1("get_terminal_size", (descriptor,))?
+                .get_item(0)?
+                .extract()
+        };
+        // The last column stays free, so that no terminal starts another line.
+        let width = columns().ok().filter(|&columns| columns > 1).unwrap_or(80) - 1;
+        Some(Self { stream, canvas: Canvas { width, lines: Arc::default() }, is_used: false })
+    }
+
+    pub fn target(&self) -> ProgressDrawTarget {
+        ProgressDrawTarget::term_like_with_hz(Box::new(self.canvas.clone()), 10)
+    }
+
+    /// Shows what the bar drew last.
+    pub fn refresh(&mut self) -> PyResult<()> {
+        let line =
+            self.canvas.lines().finished.chars().take(self.canvas.width.into()).collect::<String>();
+        self.is_used = true;
+        self.write(&format!("\r{line}"))
+    }
+
+    pub fn wipe(&self) -> PyResult<()> {
+        match self.is_used {
+            true => self.write(&format!("\r{:1$}\r", "", self.canvas.width.into())),
+            false => Ok(()),
+        }
+    }
+
+    /// A stream that fails is no reason to stop the work, but a Ctrl-C that arrives in it is.
+    fn write(&self, text: &str) -> PyResult<()> {
+        match self
+            .stream
+            .call_method1("write", (text,))
+            .and_then(|_| self.stream.call_method0("flush"))
+        {
+            Err(error)
+                if !error.is_instance_of::<pyo3::exceptions::PyException>(self.stream.py()) =>
+            {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+}

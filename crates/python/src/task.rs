@@ -1,0 +1,130 @@
+//! Calls that may be long. Each runs on a thread of its own, while the calling thread lets go of the
+//! GIL, shows progress and looks for Ctrl-C.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use pyo3::prelude::*;
+
+use crate::errors::Result;
+use crate::screen::Screen;
+
+const TICK: Duration = Duration::from_millis(50);
+/// A call that ends before this draws nothing.
+const UNSEEN: Duration = Duration::from_millis(250);
+/// The rows or examples that are worth a thread, and that work takes on between two looks at its handle.
+pub const LOT: usize = 1 << 16;
+
+#[must_use]
+pub struct Task {
+    bar: ProgressBar,
+    is_quiet: bool,
+    grace: Duration,
+}
+
+/// The work's side of a task.
+#[derive(Clone)]
+pub struct Handle {
+    pub bar: ProgressBar,
+    is_stopped: Arc<AtomicBool>,
+}
+
+impl Handle {
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+
+    /// Counts steps as done, and fails if nobody waits for the result any more.
+    pub fn advance(&self, steps: usize) -> shardc::Result<()> {
+        self.bar.inc(steps as u64);
+        if self.is_stopped() { Err(shardc::Error::Stopped) } else { Ok(()) }
+    }
+}
+
+impl Task {
+    /// `doing` is such as "indexing". Without a number of `steps`, the time is shown.
+    pub fn new(doing: &'static str, steps: Option<usize>) -> Self {
+        let template = match steps {
+            Some(_) => "{msg:9} [{wide_bar}] {human_pos}/{human_len}, {eta} left",
+            None => "{msg:9} {elapsed}",
+        };
+        let style = ProgressStyle::with_template(template).expect("it is well formed");
+        let bar = ProgressBar::hidden().with_style(style.progress_chars("=> ")).with_message(doing);
+        steps.inspect(|&steps| bar.set_length(steps as u64));
+        Self { bar, is_quiet: false, grace: Duration::ZERO }
+    }
+
+    pub fn quiet(self, is_quiet: bool) -> Self {
+        Self { is_quiet, ..self }
+    }
+
+    /// After Ctrl-C, waits this long for the work to tidy up, or for another Ctrl-C. Work that is
+    /// not waited for ends by itself.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    pub fn run<T: Send + 'static>(
+        self,
+        py: Python,
+        work: impl FnOnce(Handle) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut screen = (!self.is_quiet).then(|| Screen::find(py)).flatten();
+        screen.iter().for_each(|screen| self.bar.set_draw_target(screen.target()));
+        let handle = Handle { bar: self.bar.clone(), is_stopped: Arc::default() };
+        // Nothing is sent: the channel closes when the work ends, by a panic too.
+        let ((alive, mut ended), own) = (mpsc::channel::<()>(), handle.clone());
+        let worker = thread::Builder::new().name("shardc".into()).spawn(move || {
+            let _alive = alive;
+            work(own)
+        });
+        let worker = worker.map_err(PyErr::from)?;
+
+        let waited = wait(py, &mut ended, Duration::MAX, |elapsed| match &mut screen {
+            Some(screen) if elapsed >= UNSEEN => {
+                self.bar.tick();
+                screen.refresh()
+            }
+            _ => Ok(()),
+        });
+        if waited.is_err() {
+            handle.is_stopped.store(true, Relaxed);
+            _ = wait(py, &mut ended, self.grace, |_| Ok(()));
+        }
+        waited.and(screen.map_or(Ok(()), |screen| screen.wipe()))?;
+        py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    /// On the calling thread if the work `is_short`.
+    pub fn run_unless<T: Send + 'static>(
+        is_short: bool,
+        doing: &'static str,
+        py: Python,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if is_short { py.detach(work) } else { Self::new(doing, None).run(py, |_| work()) }
+    }
+}
+
+/// Waits until the channel closes or the time is up. It fails with what a signal's handler raises.
+fn wait(
+    py: Python,
+    ended: &mut Receiver<()>,
+    limit: Duration,
+    mut on_tick: impl FnMut(Duration) -> PyResult<()>,
+) -> PyResult<()> {
+    let started = Instant::now();
+    while started.elapsed() < limit {
+        let ended = &mut *ended;
+        if py.detach(move || ended.recv_timeout(TICK)) != Err(RecvTimeoutError::Timeout) {
+            break;
+        }
+        py.check_signals()?;
+        on_tick(started.elapsed())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! `shardc.View` and `shardc.mix`.
+
+use std::sync::Arc;
+
+use indicatif::HumanCount;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyIterator, PyTuple};
+use shardc::reader::view::Spec;
+use shardc::reader::{self, Batch};
+
+use crate::arguments::{Numbered, is_many, iterate, whole};
+use crate::arrays::Columns;
+use crate::errors::{Failure, Result};
+use crate::loader::{Loader, Settings};
+use crate::split::Split;
+use crate::task::{LOT, Task};
+
+/// A sequence of training examples, which are computed from a split's rows when they are asked for.
+///
+/// `loader` gives shuffled batches, and `take` a batch of any examples. A batch is a dict of NumPy
+/// arrays that are yours to change: ids are int64, masks bool, and "index" has each example's number.
+///
+/// `view[7]` is one example, without the axis of the batch; for `skipgram` it is the word's pairs.
+/// A slice or a list in place of the 7 is the same as `take`.
+#[pyclass(frozen, sequence, module = "shardc")]
+pub struct View {
+    pub examples: Arc<dyn reader::View>,
+    origin: Origin,
+}
+
+/// How to make it again from a pickle.
+enum Origin {
+    Split(Py<Split>, Spec),
+    Mix(Vec<(Py<View>, f64)>),
+}
+
+/// A view of `length` examples that come from several views, in proportion to their weights.
+///
+/// `sources` has pairs of a view and its weight. Each view is read in shuffles of its own, and goes on
+/// where it was in the next epoch. They must have the same columns and the same vocabulary.
+#[pyfunction]
+pub fn mix(py: Python, sources: &Bound<PyAny>, length: i128) -> Result<View> {
+    let expected = "mix takes a list of (view, weight), with views such as split.padded()";
+    let source = |pair: PyResult<Bound<PyAny>>| {
+        let pair = pair?;
+        let [view, weight]: [Bound<PyAny>; 2] =
+            pair.extract().map_err(|_| Failure::wrong_type(expected, &pair))?;
+        let view = view.cast::<View>().map_err(|_| Failure::wrong_type(expected, &view))?;
+        Ok((view.clone().unbind(), weight.extract()?))
+    };
+    let sources: Vec<(Py<View>, f64)> = sources.try_iter()?.map(source).collect::<Result<_>>()?;
+    let views: Vec<_> =
+        sources.iter().map(|(view, weight)| (view.get().examples.clone(), *weight)).collect();
+    let length = whole("length", length)?;
+    let examples =
+        Task::new("comparing", None).run(py, move |_| Ok(reader::mix(views, length)?))?;
+    Ok(View { examples, origin: Origin::Mix(sources) })
+}
+
+impl View {
+    pub fn of(split: &Bound<Split>, spec: impl Into<Spec>) -> Result<Self> {
+        let spec = spec.into();
+        let (rows, wanted) = (split.get().rows.clone(), spec.clone());
+        let examples =
+            Task::new("indexing", None).run(split.py(), move |_| Ok(rows.view(wanted)?))?;
+        Ok(Self { examples, origin: Origin::Split(split.clone().unbind(), spec) })
+    }
+
+    /// Such as `ngram:n=5 of "train"`.
+    pub fn describe(&self) -> String {
+        match &self.origin {
+            Origin::Split(split, spec) => format!("{spec} of {:?}", split.get().rows.name()),
+            Origin::Mix(sources) => format!("mix of {} views", sources.len()),
+        }
+    }
+
+    fn has_pairs(&self) -> bool {
+        match &self.origin {
+            Origin::Split(_, spec) => matches!(spec, Spec::Skipgram(_)),
+            Origin::Mix(sources) => sources[0].0.get().has_pairs(),
+        }
+    }
+
+    fn numbered(&self) -> Numbered {
+        Numbered("example", self.examples.len())
+    }
+
+    fn fill(&self, py: Python, examples: Vec<usize>, seed: u64, epoch: u64) -> Result<Columns> {
+        let view = self.examples.clone();
+        Task::run_unless(examples.len() < LOT, "filling", py, move || {
+            let mut batch = Batch::new();
+            view.take(&examples, seed, epoch, &mut batch)?;
+            Ok(Columns::of(&batch))
+        })
+    }
+}
+
+#[pymethods]
+impl View {
+    /// The rows that give no example: those too short for `ngram`, or too long for `seq`.
+    #[getter]
+    fn left_out(&self) -> usize {
+        self.examples.left_out()
+    }
+
+    /// A hash of the data and of the view's settings.
+    #[getter]
+    fn fingerprint(&self) -> String {
+        self.examples.fingerprint()
+    }
+
+    /// A batch of the examples with these numbers, in this order.
+    ///
+    /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
+    #[pyo3(signature = (examples, *, seed = 0, epoch = 0))]
+    fn take<'py>(
+        &self,
+        examples: &Bound<'py, PyAny>,
+        seed: i128,
+        epoch: i128,
+    ) -> Result<Bound<'py, PyDict>> {
+        let (py, examples) = (examples.py(), self.numbered().many(examples)?);
+        Ok(self.fill(py, examples, whole("seed", seed)?, whole("epoch", epoch)?)?.into_batch(py)?)
+    }
+
+    /// One rank's batches of one epoch, as a `Loader`.
+    ///
+    /// shuffle: True (the default), False, or "block", which keeps reads local for data that is larger
+    ///     than memory. A block has `block_size` examples, by default 1024.
+    /// seed, epoch: decide the order and the view's random choices. Both are 0 by default. Make a
+    ///     loader for each epoch.
+    /// rank, world_size: each step has `batch_size` examples for each rank. A rank that would get
+    ///     nothing in the last one gets a repeated example whose "index" is -1: leave it out of the loss.
+    /// drop_last: leaves out a last step that is not full.
+    /// bucket: sorts each window of this many examples by length, to cut padding.
+    /// resume: what `Loader.state` gave. The loader is then the rest of that epoch, under any batch size
+    ///     and world size. It takes shuffle, seed, epoch and bucket from the state.
+    #[pyo3(signature = (
+        batch_size, *, shuffle = None, seed = None, epoch = None, rank = 0, world_size = 1,
+        drop_last = false, bucket = None, block_size = None, resume = None
+    ))]
+    #[allow(clippy::too_many_arguments)]
+    fn loader(
+        slf: &Bound<Self>,
+        batch_size: i128,
+        shuffle: Option<&Bound<PyAny>>,
+        seed: Option<i128>,
+        epoch: Option<i128>,
+        rank: i128,
+        world_size: i128,
+        drop_last: bool,
+        bucket: Option<i128>,
+        block_size: Option<i128>,
+        resume: Option<&Bound<PyAny>>,
+    ) -> Result<Loader> {
+        use reader::LoaderBuilder as Builder;
+        fn given<T: TryFrom<i128>>(
+            name: &str,
+            value: Option<i128>,
+        ) -> Result<impl Iterator<Item = T>> {
+            Ok(value.map(|value| whole(name, value)).transpose()?.into_iter())
+        }
+        let settings = Settings {
+            batch_size: whole("batch_size", batch_size)?,
+            rank: whole("rank", rank)?,
+            world_size: whole("world_size", world_size)?,
+            drop_last,
+        };
+        let mut builder = reader::Loader::builder(slf.get().examples.clone(), settings.batch_size);
+        builder = builder.rank(settings.rank).world_size(settings.world_size).drop_last(drop_last);
+        builder = given("seed", seed)?.fold(builder, Builder::seed);
+        builder = given("epoch", epoch)?.fold(builder, Builder::epoch);
+        builder = given("bucket", bucket)?.fold(builder, Builder::bucket);
+        builder = given("block_size", block_size)?.fold(builder, Builder::block_size);
+        builder = shuffle
+            .map(crate::loader::shuffle)
+            .transpose()?
+            .into_iter()
+            .fold(builder, Builder::shuffle);
+        builder = resume
+            .map(crate::loader::state)
+            .transpose()?
+            .into_iter()
+            .fold(builder, Builder::resume);
+        Ok(Loader::new(builder.build()?, slf.clone().unbind(), settings))
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Result<Bound<'py, PyDict>> {
+        if is_many(key) {
+            return self.take(key, 0, 0);
+        }
+        let (py, example) = (key.py(), self.numbered().index(key)?);
+        let columns = self.fill(py, vec![example], 0, 0)?;
+        Ok(if self.has_pairs() { columns.into_batch(py)? } else { columns.into_example(py)? })
+    }
+
+    fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {
+        iterate(slf)
+    }
+
+    fn __len__(&self) -> usize {
+        self.examples.len()
+    }
+
+    fn __repr__(&self) -> String {
+        format!(
+            "<shardc.View {}; examples: {}>",
+            self.describe(),
+            HumanCount(self.__len__() as u64)
+        )
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        match &self.origin {
+            Origin::Split(split, spec) => {
+                (split.getattr(py, "view")?, (spec.to_string(),)).into_pyobject(py)
+            }
+            Origin::Mix(sources) => {
+                let sources: Vec<_> = sources.iter().map(|(view, weight)| (view, weight)).collect();
+                (py.import("shardc")?.getattr("mix")?, (sources, self.__len__())).into_pyobject(py)
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! `shardc.Vocab`.
+
+use std::sync::{Arc, OnceLock};
+
+use indicatif::HumanCount;
+use numpy::Element;
+use pyo3::exceptions::PyKeyError;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use shardc::reader;
+
+use crate::arguments::{Numbered, room};
+use crate::arrays::frozen;
+use crate::dataset::Opened;
+use crate::errors::{Failure, Result};
+use crate::task::Task;
+
+/// The terms that ids stand for: words, classes or tags. Ids run from 0 to `len(vocab) - 1`.
+///
+/// Its arrays have a row for each id. Each is read into memory when it is first used, and is read-only.
+#[pyclass(frozen, module = "shardc")]
+pub struct Vocab {
+    opened: Arc<Opened>,
+    name: String,
+    counts: OnceLock<Py<PyAny>>,
+    vectors: OnceLock<Py<PyAny>>,
+    paths: OnceLock<Py<PyAny>>,
+    codes: OnceLock<Py<PyAny>>,
+}
+
+/// Appends an entry's values.
+type Append<T> = fn(&reader::Vocab, i32, &mut Vec<T>) -> reader::Result<()>;
+
+impl Vocab {
+    pub fn new(name: &str, opened: &Arc<Opened>) -> Self {
+        let [counts, vectors, paths, codes] = Default::default();
+        Self { opened: opened.clone(), name: name.into(), counts, vectors, paths, codes }
+    }
+
+    fn table(&self) -> Result<&reader::Vocab> {
+        Ok(self.opened.dataset.table(&self.name)?)
+    }
+
+    /// The array in `slot`, which is filled first if need be. Its rows are padded with -1 to the `width`, if there is one.
+    fn array<T: Element + From<i8> + Copy + 'static>(
+        &self,
+        py: Python,
+        slot: &OnceLock<Py<PyAny>>,
+        width: fn(&reader::Vocab) -> reader::Result<Option<usize>>,
+        append: Append<T>,
+    ) -> Result<Py<PyAny>> {
+        if let Some(array) = slot.get() {
+            return Ok(array.clone_ref(py));
+        }
+        let (opened, name) = (self.opened.clone(), self.name.clone());
+        let read = Task::new("reading", Some(self.table()?.len())).run(py, move |handle| {
+            let table = opened.dataset.table(&name)?;
+            // The file first: only then are the manifest's numbers fit to size an allocation.
+            table.ids().take(1).try_for_each(|id| append(table, id, &mut Vec::new()))?;
+            let shape = Vec::from_iter([table.len()].into_iter().chain(width(table)?));
+            let width = shape.get(1).map_or(1, |&width| width);
+            let mut values = room(table.len().saturating_mul(width))?;
+            for id in table.ids() {
+                append(table, id, &mut values)?;
+                values.resize((id as usize + 1) * width, T::from(-1));
+                if id % 1024 == 1023 {
+                    handle.advance(1024)?;
+                }
+            }
+            Ok((shape, values))
+        });
+        let (shape, values) = read.map_err(Failure::of_attribute)?;
+        let array = frozen(py, &shape, values)?;
+        Ok(slot.get_or_init(|| array).clone_ref(py))
+    }
+}
+
+#[pymethods]
+impl Vocab {
+    /// The terms of a sequence of ids, or all terms in the order of their ids.
+    #[pyo3(signature = (ids = None))]
+    fn terms(&self, ids: Option<&Bound<PyAny>>) -> Result<Vec<&str>> {
+        let table = self.table()?;
+        let term = |id| Ok(table.term(id)?);
+        match ids.map(|ids| Numbered("id", table.len()).many(ids)).transpose()? {
+            Some(ids) => ids.into_iter().map(|id| term(id as i32)).collect(),
+            None => table.ids().map(term).collect(),
+        }
+    }
+
+    /// The id of `term`, or KeyError. The term is not normalised: `Dataset.encode` does that.
+    fn id(&self, py: Python, term: &str) -> Result<i32> {
+        let table = self.table()?;
+        Ok(py.detach(|| table.id(term))?.ok_or_else(|| PyKeyError::new_err(term.to_owned()))?)
+    }
+
+    /// The ids of those of the roles "unk", "start", "end" and "pad" that have one.
+    #[getter]
+    fn specials<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {
+        let table = self.table()?;
+        Ok(table.roles().map(|role| (role.to_string(), table.special(role))).into_py_dict(py)?)
+    }
+
+    /// How often each term occurred where the vocabulary was counted, as int64.
+    #[getter]
+    fn counts(&self, py: Python) -> Result<Py<PyAny>> {
+        self.array(
+            py,
+            &self.counts,
+            |_| Ok(None),
+            |table, id, out| table.count(id).map(|count| out.push(count as i64)),
+        )
+    }
+
+    /// The vectors of a dataset that was compiled with `embeddings`, as float32.
+    #[getter]
+    fn vectors(&self, py: Python) -> Result<Py<PyAny>> {
+        self.array::<f32>(
+            py,
+            &self.vectors,
+            |table| Ok(table.vector_size()),
+            |table, id, out| table.vector(id).map(|vector| out.extend(vector)),
+        )
+    }
+
+    /// With `tree`, the inner nodes from the root to each term, as int64 padded with -1.
+    #[getter]
+    fn paths(&self, py: Python) -> Result<Py<PyAny>> {
+        self.array(
+            py,
+            &self.paths,
+            |table| table.depth().map(Some),
+            |table, id, out| {
+                table.path(id).map(|path| out.extend(path.iter().map(|&node| i64::from(node))))
+            },
+        )
+    }
+
+    /// With `tree`, the branch taken out of each node of `paths`: 0 or 1, as int8 padded with -1.
+    #[getter]
+    fn codes(&self, py: Python) -> Result<Py<PyAny>> {
+        self.array::<i8>(
+            py,
+            &self.codes,
+            |table| table.depth().map(Some),
+            |table, id, out| table.code(id).map(|code| out.extend(code)),
+        )
+    }
+
+    fn __contains__(&self, term: &Bound<PyAny>) -> Result<bool> {
+        let (py, table) = (term.py(), self.table()?);
+        let Ok(term) = term.extract::<&str>() else { return Ok(false) };
+        Ok(py.detach(|| table.id(term))?.is_some())
+    }
+
+    fn __len__(&self) -> Result<usize> {
+        Ok(self.table()?.len())
+    }
+
+    fn __repr__(&self) -> Result<String> {
+        let table = self.table()?;
+        let size =
+            table.vector_size().map(|size| format!(", vectors of {size}")).unwrap_or_default();
+        let tree = if table.has_tree() { ", a tree" } else { "" };
+        Ok(format!(
+            "<shardc.Vocab {:?}; terms: {}{size}{tree}>",
+            self.name,
+            HumanCount(table.len() as u64)
+        ))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        (self.opened.object(py)?.getattr("table")?, (&self.name,)).into_pyobject(py)
+    }
+}

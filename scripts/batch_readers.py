@@ -1,0 +1,101 @@
+#!/usr/bin/env python3
+"""Times shuffled padded batches in a process of their own. Prints one JSON object.
+
+  batch_readers.py READER STATE PEERS FOLDER
+
+READER is shardc, numpy, datasets or lance. The last three are those of PEERS (peers.py), on the
+files that its read commands left in FOLDER; shardc's dataset is FOLDER/shardc. STATE is:
+
+  mapped   every page has been touched. Only for shardc: peers.py times the others so
+  cached   the files are in the page cache, and the clock starts before they are opened
+  cold     the same, but they have been dropped from the page cache
+"""
+
+import json
+import os
+import runpy
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import shardc
+
+Fetch = Callable[[int], object]
+FILES = {
+    "shardc": "shardc/train/*",
+    "numpy": "*.npy",
+    "datasets": "hf/**/*.arrow",
+    "lance": "lance/**/*.*",
+}
+
+
+def opener(reader: str, peers: dict[str, Any], folder: Path) -> Callable[[], Fetch]:
+    """Does the imports, and draws the peers' rows. shardc is timed for its own shuffle."""
+    rows = len(np.load(folder / "offsets.npy", mmap_mode="r")) - 1
+    picks = np.random.default_rng(0).integers(rows, size=(peers["BATCHES"], peers["BATCH"]))
+
+    def with_shardc() -> Fetch:
+        view = shardc.open(folder / "shardc")["train"].padded(max_len=peers["MAX_LEN"])
+        return view.loader(batch_size=peers["BATCH"]).__getitem__
+
+    def with_numpy() -> Fetch:
+        values, offsets = (
+            np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+            for name in ["values", "offsets"]
+        )
+        return lambda i: peers["padded"](
+            offsets[picks[i]], offsets[picks[i] + 1] - offsets[picks[i]], values
+        )
+
+    def with_datasets() -> Fetch:
+        parts = [library.Dataset.from_file(str(f)) for f in sorted(folder.glob(FILES[reader]))]
+        data = library.concatenate_datasets(parts).with_format("arrow")
+        return lambda i: peers["padded_from_arrow"](data[picks[i].tolist()]["ids"])
+
+    def with_lance() -> Fetch:
+        data = library.dataset(folder / "lance")
+        return lambda i: peers["padded_from_arrow"](data.take(picks[i].tolist())["ids"])
+
+    library = __import__(reader)
+    return dict(zip(FILES, [with_shardc, with_numpy, with_datasets, with_lance], strict=True))[
+        reader
+    ]
+
+
+def prepare(files: list[Path], state: str) -> None:
+    for path in files:
+        with path.open("rb") as file:
+            if state == "cold":
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            else:
+                while file.read(1 << 24):
+                    pass
+
+
+def main(reader: str, state: str, script: str, given: str) -> None:
+    peers, folder = runpy.run_path(script), Path(given)
+    start_reading = opener(reader, peers, folder)
+    prepare(list(folder.glob(FILES[reader])), state)
+    start = time.perf_counter()
+    fetch = start_reading()
+    fetch(0)
+    first = time.perf_counter() - start
+    if state == "mapped":
+        # Other rows than those that are timed, and enough of them to touch every page.
+        for step in range(peers["BATCHES"], peers["BATCHES"] + 2000):
+            fetch(step)
+        start = time.perf_counter()
+        fetch(0)
+    for step in range(1, peers["BATCHES"]):
+        fetch(step)
+    rate = peers["BATCH"] * peers["BATCHES"] / (time.perf_counter() - start)
+    print(json.dumps({"rows_per_s": rate, "first_ms": 1000 * first}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

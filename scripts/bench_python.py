@@ -1,0 +1,65 @@
+"""Padded batches from Python, beside NumPy, datasets and Lance. `bench.py` calls this."""
+
+import runpy
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from measuring import ROOT, Command, Target, output, spread
+
+PEERS = {"numpy": 5, "datasets": 50, "lance": 200}
+STATES = ["mapped", "cached", "cold"]
+
+
+def compile_and_compare(corpus: Path, script: Path, folder: Path) -> None:
+    """Both sides must make the same batch of the same rows, but for the id that pads."""
+    # Only now is the release build installed.
+    import numpy as np
+
+    import shardc
+
+    train = shardc.compile("text", corpus, folder / "shardc", min_count=5)["train"]
+    peers = runpy.run_path(str(script))
+    values, offsets = (np.load(folder / f"{name}.npy") for name in ["values", "offsets"])
+    batch = train.padded(max_len=peers["MAX_LEN"]).loader(batch_size=100_000)[0]
+    ids, mask = peers["padded"](offsets[batch["index"]], np.diff(offsets)[batch["index"]], values)
+    if len(train) != len(offsets) - 1 or not (
+        np.array_equal(batch["mask"], mask) and np.array_equal(batch["ids"] * mask, ids)
+    ):
+        sys.exit("the peers' batches are not shardc's")
+
+
+def bench_python(corpus: Path, script: Path, work: Path, rounds: int) -> list[Target]:
+    subprocess.run([ROOT / "scripts/install", "--release"], check=True)
+    folder = work / "batches"
+    output([sys.executable, script, "compile-arrow", corpus, folder])
+    for peer in PEERS:
+        output([sys.executable, script, f"read-{peer}", folder])
+    compile_and_compare(corpus, script, folder)
+
+    def job(reader: str, state: str) -> Command:
+        if state == "mapped" and reader in PEERS:
+            return [sys.executable, script, f"read-{reader}", folder]
+        return [sys.executable, ROOT / "scripts/batch_readers.py", reader, state, script, folder]
+
+    readers = ["shardc", *PEERS]
+    runs: dict[tuple[str, str], list[Any]] = {(r, s): [] for s in STATES for r in readers}
+    for _ in range(rounds):
+        for (reader, state), results in runs.items():
+            results.append(output(job(reader, state)))
+
+    print(
+        "\n| thousands of rows a second (range) |", " | ".join(STATES), "| first cold batch, ms |"
+    )
+    print("|---|---:|---:|---:|---:|")
+    for reader in readers:
+        rates = [spread([r["rows_per_s"] / 1e3 for r in runs[reader, s]], 0) for s in STATES]
+        first = spread([run["first_ms"] for run in runs[reader, "cold"]], 0)
+        print(f"| {reader} | {' | '.join(rates)} | {first} |")
+    rate = {r: statistics.median(run["rows_per_s"] for run in runs[r, "mapped"]) for r in readers}
+    return [
+        Target(f"Python's batches: speed over {peer}", rate["shardc"] / rate[peer], bound, True)
+        for peer, bound in PEERS.items()
+    ]
