@@ -1,4 +1,4 @@
-//! `compile recordio`. Pickles that Python itself writes are in `tests/engines/test_recordio.py`.
+//! `compile recordio`. Pickles that Python itself writes are in `tests/python/test_recordio.py`.
 
 use serde_json::{Value, json};
 use shardc::reader::Dataset;

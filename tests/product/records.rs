@@ -1,4 +1,4 @@
-//! Corpora whose records have fields: JSON, CSV and TSV. Other programs write Parquet in `tests/engines`.
+//! Corpora whose records have fields: JSON, CSV and TSV. Other programs write Parquet in `tests/python`.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};

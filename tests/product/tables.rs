@@ -1,4 +1,4 @@
-//! `export --compress` and the way back. Tables that engines write are in `tests/engines/test_tables.py`.
+//! `export --compress` and the way back. Tables that engines write are in `tests/python/test_tables.py`.
 
 use std::fs;
 

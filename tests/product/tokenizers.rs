@@ -1,4 +1,4 @@
-//! What a dataset does with a tokenizer.json. `tests/engines` compares real ones with their library.
+//! What a dataset does with a tokenizer.json. `tests/python` compares real ones with their library.
 
 use serde_json::{Value, json};
 use shardc::Encoder;
