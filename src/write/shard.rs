@@ -21,6 +21,10 @@ use crate::error::IoContext;
 /// In the form that parquet-java parses, or it warns of every file.
 const CREATED_BY: &str = concat!("shardc version ", env!("CARGO_PKG_VERSION"), " (build 0)");
 
+/// Each write is one whole, aligned page of this size. Linux can then cache and map the file in such
+/// pages, which makes a new dataset's random reads quicker.
+const HUGE_PAGE: usize = 2 << 20;
+
 pub(crate) struct ShardWriter {
     path: PathBuf,
     relative: String,
@@ -39,7 +43,10 @@ impl ShardWriter {
         let path = folder.join(relative);
         std::fs::create_dir_all(path.parent().unwrap_or(folder)).cannot("write", &path)?;
         let mut writer = Self {
-            file: BufWriter::new(File::create_new(&path).cannot("write", &path)?),
+            file: BufWriter::with_capacity(
+                HUGE_PAGE,
+                File::create_new(&path).cannot("write", &path)?,
+            ),
             path,
             relative: relative.into(),
             schema: schema.parquet.clone(),
@@ -63,8 +70,9 @@ impl ShardWriter {
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        // In steps, so that the disk starts on a very long row before all of it is written.
-        for step in bytes.chunks(1 << 20) {
+        // In steps, also so that the disk starts on a very long row before all of it is written.
+        let (first, rest) = bytes.split_at(bytes.len().min(HUGE_PAGE - self.position % HUGE_PAGE));
+        for step in [first].into_iter().chain(rest.chunks(HUGE_PAGE)) {
             self.file.write_all(step)?;
             self.hasher.write(step);
             self.position += step.len();

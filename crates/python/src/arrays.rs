@@ -1,14 +1,16 @@
 //! Rows and batches as NumPy arrays.
 
-use numpy::ndarray::{ArrayD, ArrayView1, IxDyn};
+use numpy::ndarray::{Array, ArrayD, ArrayView1};
 use numpy::{Element, IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use shardc::reader::{Batch, Data, Form, Ids, Tensor, Value};
+use shardc::reader::{self, Data, Form, Ids, Tensor, Value};
 
 use crate::split::Split;
+
+const FITS: &str = "the shape is that of the values";
 
 /// A row of `split` as a dict. Its arrays are views of the mapping.
 #[allow(unsafe_code)]
@@ -55,87 +57,63 @@ pub fn row<'py>(
 
 /// An array that any number of callers can be given.
 pub fn frozen<T: Element>(py: Python, shape: &[usize], values: Vec<T>) -> PyResult<Py<PyAny>> {
-    let array = shaped(shape, values).into_pyarray(py);
+    let array = ArrayD::from_shape_vec(shape, values).expect(FITS).into_pyarray(py);
     array.try_readwrite()?.make_nonwriteable();
     Ok(array.into_any().unbind())
 }
 
-fn shaped<T>(shape: &[usize], values: Vec<T>) -> ArrayD<T> {
-    ArrayD::from_shape_vec(IxDyn(shape), values).expect("the shape is that of the values")
-}
-
-/// A batch's columns in memory of their own, which NumPy takes over. Making them needs no interpreter.
-pub struct Columns(Vec<(String, Form, Option<Owned>)>);
-
-enum Owned {
-    Bool(ArrayD<bool>),
-    U8(ArrayD<u8>),
-    I8(ArrayD<i8>),
-    I64(ArrayD<i64>),
-    F32(ArrayD<f32>),
-    F64(ArrayD<f64>),
-}
-
-impl Owned {
-    fn of(tensor: &Tensor) -> Option<Self> {
-        let shape = tensor.shape();
-        Some(match tensor.data() {
-            Data::Bool(values) => Self::Bool(shaped(shape, values.to_vec())),
-            Data::U8(values) => Self::U8(shaped(shape, values.to_vec())),
-            Data::I8(values) => Self::I8(shaped(shape, values.to_vec())),
-            // PyTorch wants indexes and classes in 64 bits.
-            Data::I32(values) => {
-                Self::I64(shaped(shape, values.iter().map(|&v| v.into()).collect()))
-            }
-            Data::I64(values) => Self::I64(shaped(shape, values.to_vec())),
-            Data::F32(values) => Self::F32(shaped(shape, values.to_vec())),
-            Data::F64(values) => Self::F64(shaped(shape, values.to_vec())),
-            _ => return None,
-        })
+/// The columns of a wide batch as a dict. NumPy takes over their memory.
+pub fn batch(py: Python, tensors: Vec<Tensor>) -> PyResult<Bound<PyDict>> {
+    let dict = PyDict::new(py);
+    for tensor in tensors {
+        dict.set_item(PyString::intern(py, tensor.name()), array(py, tensor)?)?;
     }
+    Ok(dict)
+}
 
-    fn into_numpy(self, py: Python) -> Bound<PyAny> {
-        match self {
-            Self::Bool(array) => array.into_pyarray(py).into_any(),
-            Self::U8(array) => array.into_pyarray(py).into_any(),
-            Self::I8(array) => array.into_pyarray(py).into_any(),
-            Self::I64(array) => array.into_pyarray(py).into_any(),
-            Self::F32(array) => array.into_pyarray(py).into_any(),
-            Self::F64(array) => array.into_pyarray(py).into_any(),
+/// The same for a batch of one row, without the axis of rows.
+pub fn example(py: Python, tensors: Vec<Tensor>) -> PyResult<Bound<PyDict>> {
+    let dict = PyDict::new(py);
+    for tensor in tensors {
+        let name = PyString::intern(py, tensor.name());
+        match tensor.form() {
+            Form::Offsets => {}
+            Form::Ragged => dict.set_item(name, array(py, tensor)?)?,
+            _ => dict.set_item(name, array(py, tensor)?.get_item(0)?)?,
         }
     }
+    Ok(dict)
 }
 
-impl Columns {
-    pub fn of(batch: &Batch) -> Self {
-        Self(batch.tensors().iter().map(|t| (t.name().into(), t.form(), Owned::of(t))).collect())
-    }
-
-    pub fn into_batch(self, py: Python) -> PyResult<Bound<PyDict>> {
-        self.into_dict(py, |_, array| Ok(Some(array)))
-    }
-
-    /// The one row of the batch, without the axis of rows.
-    pub fn into_example(self, py: Python) -> PyResult<Bound<PyDict>> {
-        self.into_dict(py, |form, array| match form {
-            Form::Offsets => Ok(None),
-            Form::Ragged => Ok(Some(array)),
-            _ => array.get_item(0).map(Some),
-        })
-    }
-
-    fn into_dict<'py>(
-        self,
-        py: Python<'py>,
-        pick: impl Fn(Form, Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>>,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let dict = PyDict::new(py);
-        for (name, form, owned) in self.0 {
-            let owned = owned.ok_or_else(|| PyNotImplementedError::new_err(name.clone()))?;
-            if let Some(value) = pick(form, owned.into_numpy(py))? {
-                dict.set_item(PyString::intern(py, &name), value)?;
-            }
+fn array(py: Python, tensor: Tensor) -> PyResult<Bound<PyAny>> {
+    fn of<T: Element + reader::Element>(py: Python, tensor: Tensor) -> Bound<PyAny> {
+        let values = |tensor: Tensor| tensor.into_values::<T>().expect("it has this type");
+        match *tensor.shape() {
+            [a, b, c] => Array::from_shape_vec((a, b, c), values(tensor))
+                .expect(FITS)
+                .into_pyarray(py)
+                .into_any(),
+            [a, b] => Array::from_shape_vec((a, b), values(tensor))
+                .expect(FITS)
+                .into_pyarray(py)
+                .into_any(),
+            _ => values(tensor).into_pyarray(py).into_any(),
         }
-        Ok(dict)
     }
+    Ok(match tensor.data() {
+        Data::Bool(_) => of::<bool>(py, tensor),
+        Data::U8(_) => of::<u8>(py, tensor),
+        Data::I8(_) => of::<i8>(py, tensor),
+        Data::I64(_) => of::<i64>(py, tensor),
+        Data::F32(_) => of::<f32>(py, tensor),
+        Data::F64(_) => of::<f64>(py, tensor),
+        _ => return Err(PyNotImplementedError::new_err(tensor.name().to_owned())),
+    })
+}
+
+/// glibc gives freed memory back to the system once there is 128 kB of it, so that each batch would
+/// fault its pages in again, which costs as much as filling them. After it has freed a larger block, it
+/// waits for twice that size. This block is never touched.
+pub fn keep_freed_memory() {
+    std::hint::black_box(Vec::<u8>::with_capacity(16 << 20));
 }

@@ -41,6 +41,7 @@ mod _native {
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         // The hook belongs to this library's own copy of Rust's runtime.
         shardc::program::silence();
+        arrays::keep_freed_memory();
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -6,10 +6,10 @@ use indicatif::HumanCount;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
-use shardc::reader::{self, Batch, Shuffle, State};
+use shardc::reader::{self, Batch, Shuffle, State, Tensor};
 
 use crate::arguments::{Numbered, iterate, whole};
-use crate::arrays::Columns;
+use crate::arrays;
 use crate::errors::{Failure, Result};
 use crate::view::View;
 
@@ -24,7 +24,7 @@ pub struct Loader {
     steps: reader::Loader,
     view: Py<View>,
     settings: Settings,
-    /// Buffers, and the sorted bucket, of earlier steps. Nobody waits for the lock: a process may
+    /// The working memory and the sorted bucket of earlier steps. Nobody waits for the lock: a process may
     /// fork while another thread holds it.
     spare: Mutex<Vec<Batch>>,
 }
@@ -64,11 +64,11 @@ impl Loader {
         Self { steps, view, settings, spare: Mutex::default() }
     }
 
-    fn fill(&self, step: usize) -> Result<Columns> {
+    fn fill(&self, step: usize) -> Result<Vec<Tensor>> {
         let spare = self.spare.try_lock().ok().and_then(|mut spare| spare.pop());
-        let mut batch = spare.unwrap_or_default();
+        let mut batch = spare.unwrap_or_else(Batch::wide);
         self.steps.fill(step, &mut batch)?;
-        let columns = Columns::of(&batch);
+        let columns = batch.take_tensors();
         if let Ok(mut spare) = self.spare.try_lock() {
             spare.push(batch);
         }
@@ -89,7 +89,7 @@ impl Loader {
 
     fn __getitem__<'py>(&self, step: &Bound<'py, PyAny>) -> Result<Bound<'py, PyDict>> {
         let (py, step) = (step.py(), Numbered("step", self.steps.len()).index(step)?);
-        Ok(py.detach(|| self.fill(step))?.into_batch(py)?)
+        Ok(arrays::batch(py, py.detach(|| self.fill(step))?)?)
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {

@@ -6,10 +6,10 @@ use indicatif::HumanCount;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::reader::view::Spec;
-use shardc::reader::{self, Batch};
+use shardc::reader::{self, Batch, Tensor};
 
 use crate::arguments::{Numbered, is_many, iterate, whole};
-use crate::arrays::Columns;
+use crate::arrays;
 use crate::errors::{Failure, Result};
 use crate::loader::{Loader, Settings};
 use crate::split::Split;
@@ -85,12 +85,12 @@ impl View {
         Numbered("example", self.examples.len())
     }
 
-    fn fill(&self, py: Python, examples: Vec<usize>, seed: u64, epoch: u64) -> Result<Columns> {
+    fn fill(&self, py: Python, examples: Vec<usize>, seed: u64, epoch: u64) -> Result<Vec<Tensor>> {
         let view = self.examples.clone();
         Task::run_unless(examples.len() < LOT, "filling", py, move || {
-            let mut batch = Batch::new();
+            let mut batch = Batch::wide();
             view.take(&examples, seed, epoch, &mut batch)?;
-            Ok(Columns::of(&batch))
+            Ok(batch.take_tensors())
         })
     }
 }
@@ -120,7 +120,10 @@ impl View {
         epoch: i128,
     ) -> Result<Bound<'py, PyDict>> {
         let (py, examples) = (examples.py(), self.numbered().many(examples)?);
-        Ok(self.fill(py, examples, whole("seed", seed)?, whole("epoch", epoch)?)?.into_batch(py)?)
+        Ok(arrays::batch(
+            py,
+            self.fill(py, examples, whole("seed", seed)?, whole("epoch", epoch)?)?,
+        )?)
     }
 
     /// One rank's batches of one epoch, as a `Loader`.
@@ -191,7 +194,11 @@ impl View {
         }
         let (py, example) = (key.py(), self.numbered().index(key)?);
         let columns = self.fill(py, vec![example], 0, 0)?;
-        Ok(if self.has_pairs() { columns.into_batch(py)? } else { columns.into_example(py)? })
+        Ok(if self.has_pairs() {
+            arrays::batch(py, columns)?
+        } else {
+            arrays::example(py, columns)?
+        })
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {

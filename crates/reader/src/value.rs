@@ -137,17 +137,22 @@ impl<'a> Ids<'a> {
 
     /// Copies as many of the first ids as fit, and returns their number.
     #[inline(always)]
-    pub(crate) fn copy_to(self, out: &mut [i32]) -> usize {
-        fn widen<T: Id>(ids: &[T], out: &mut [i32]) {
-            out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = id.into());
+    pub(crate) fn copy_to<T: From<i32>>(self, out: &mut [T]) -> usize {
+        const SHORT: usize = 12;
+        #[inline(always)]
+        fn widen<T: From<i32>>(ids: &[impl Id], out: &mut [T]) {
+            match (ids.len(), out.first_chunk_mut::<SHORT>()) {
+                // The last id is copied again and again: a loop's end would be guessed wrong.
+                (len @ 1..=SHORT, Some(out)) => {
+                    (0..SHORT)
+                        .map(|at| at.min(len - 1))
+                        .for_each(|at| out[at] = T::from(ids[at].into()));
+                }
+                _ => out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = T::from(id.into())),
+            }
         }
-        let copied = self.len().min(out.len());
-        match self {
-            Self::U8(ids) => widen(ids, out),
-            Self::U16(ids) => widen(ids, out),
-            Self::I32(ids) => out[..copied].copy_from_slice(&ids[..copied]),
-        }
-        copied
+        any_width!(self, ids => widen(ids, out));
+        self.len().min(out.len())
     }
 
     /// Asks for those of the ids in `range` that exist.

@@ -29,6 +29,8 @@ pub struct Batch {
     tensors: Vec<Tensor>,
     /// The rows up to and with each example. Empty if each has one.
     pub(crate) ends: Vec<usize>,
+    /// Whether columns of `i32` come as `i64`. A view may make them so itself, which saves a copy.
+    pub(crate) is_wide: bool,
     spare_buffers: Vec<Buffer>,
     spare_names: Vec<String>,
     pub(crate) scratch: Scratch,
@@ -51,6 +53,18 @@ impl Batch {
     /// An empty batch.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An empty batch that has `i64` where others have `i32`, as PyTorch wants indexes.
+    pub fn wide() -> Self {
+        Self { is_wide: true, ..Self::default() }
+    }
+
+    /// Empties it, and gives its columns away with their memory.
+    #[doc(hidden)]
+    pub fn take_tensors(&mut self) -> Vec<Tensor> {
+        let room = Vec::with_capacity(self.tensors.len());
+        std::mem::replace(&mut self.tensors, room)
     }
 
     /// The number of rows.
@@ -192,6 +206,17 @@ impl Batch {
         let rows = index.len();
         self.push(INDEX, Form::Scalar, index);
         self.tensors.iter_mut().for_each(|tensor| tensor.set_rows(rows));
+        if self.is_wide {
+            (0..self.tensors.len()).for_each(|column| self.widen(column));
+        }
+    }
+
+    fn widen(&mut self, column: usize) {
+        let Buffer::I32(narrow) = &mut self.tensors[column].buffer else { return };
+        let (narrow, mut wide) = (std::mem::take(narrow), self.buffer());
+        wide.extend(narrow.iter().map(|&value| i64::from(value)));
+        self.tensors[column].buffer = Buffer::I64(wide);
+        self.recycle(narrow);
     }
 
     /// Sets the index to -1.

@@ -68,12 +68,15 @@ impl Split {
         }
     }
 
-    /// Appends the ids of `rows`, having asked for all their offsets first.
+    /// Appends the ids of `rows`, having asked for all their offsets first. `visit` sees each as it
+    /// is found.
+    #[inline(always)]
     pub(crate) fn gather<'a>(
         &'a self,
         rows: &[usize],
         ahead: Ahead,
         all: &mut Vec<Ids<'a>>,
+        mut visit: impl FnMut(Ids<'a>),
     ) -> Result<()> {
         let shortcuts = &self.0.shortcuts;
         for &row in rows {
@@ -86,9 +89,13 @@ impl Split {
         all.resize(first + rows.len(), Ids::U8(&[]));
         for (slot, &row) in all[first..].iter_mut().zip(rows) {
             // Not through `ids`, whose result would take a slow detour through memory.
+            let mut found = |ids| {
+                *slot = ids;
+                visit(ids);
+            };
             match shortcuts.get(row) {
-                Some(ids) => *slot = ids,
-                None => *slot = self.search(row)?,
+                Some(ids) => found(ids),
+                None => found(self.search(row)?),
             }
         }
         Ok(())

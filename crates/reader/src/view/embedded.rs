@@ -116,7 +116,7 @@ impl Fill for EmbeddedView {
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let (mut rows, steps) = (take(&mut batch.scratch.rows), self.max_len);
-        self.split.gather(request.examples, request.ahead, &mut rows)?;
+        self.split.gather(request.examples, request.ahead, &mut rows, |_| ())?;
         rows.iter().for_each(|ids| ids.ask(0..steps, request.ahead));
         self.split.ask(self.labels, request.examples, request.ahead)?;
         rows.iter_mut().for_each(|ids| *ids = self.kept(*ids));

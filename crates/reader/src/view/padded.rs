@@ -5,9 +5,9 @@ use std::mem::take;
 use super::locator::{Locator, Rule};
 use super::stored::Stored;
 use super::{About, Fill, Padded, Request, Seq};
-use crate::batch::{Form, Scratch, check_size};
+use crate::batch::{Form, Scratch};
 use crate::format::manifest::{Column, IDS, Template};
-use crate::{Batch, Error, Ids, Result, Role, Split};
+use crate::{Batch, Element, Error, Ids, Result, Role, Split};
 
 const MASK: &str = "mask";
 /// It takes the place of a stored column of this name, which a cut would make untrue.
@@ -25,12 +25,18 @@ pub(super) fn mask(
     lengths: impl ExactSizeIterator<Item = usize>,
     width: usize,
 ) -> Result<Vec<bool>> {
-    // Each row is a window on one pattern. Copies of one size have no branch to guess.
-    let (mut mask, mut pattern) = (batch.buffer(), batch.buffer());
-    pattern.resize(width.min(check_size(lengths.len(), width)?), true);
-    pattern.resize(2 * pattern.len(), false);
-    lengths.for_each(|length| mask.extend_from_slice(&pattern[width - length..][..width]));
-    batch.recycle(pattern);
+    const SHORT: usize = 16;
+    const PATTERN: [[bool; SHORT]; 2] = [[true; SHORT], [false; SHORT]];
+    let mut mask = batch.filled(lengths.len(), width, false)?;
+    for (row, length) in mask.chunks_exact_mut(width.max(1)).zip(lengths) {
+        match row.first_chunk_mut::<SHORT>() {
+            // A window on the pattern. A copy of one size has no branch to guess.
+            Some(start) if length <= SHORT => {
+                start.copy_from_slice(&PATTERN.as_flattened()[SHORT - length..][..SHORT]);
+            }
+            _ => row[..length].fill(true),
+        }
+    }
     Ok(mask)
 }
 
@@ -83,9 +89,32 @@ impl PaddedView {
         Ok(Self { about, split, max_len, fixed, pad, template, table, lists, others })
     }
 
-    /// That of a row with the template around it, once it is cut.
-    fn length(&self, row: &Ids) -> usize {
-        (row.len() + self.template.margin()).min(self.max_len)
+    /// That of a row of this many ids with the template around it, once it is cut.
+    fn length(&self, ids: usize) -> usize {
+        (ids + self.template.margin()).min(self.max_len)
+    }
+
+    #[inline(never)]
+    fn push_ids<T: Element + From<i32>>(
+        &self,
+        rows: &[Ids],
+        width: usize,
+        form: Form,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let mut ids = batch.filled(rows.len(), width, T::from(self.pad))?;
+        let Template { before, after } = &self.template;
+        let pairs = ids.chunks_exact_mut(width.max(1)).zip(rows);
+        match self.template.margin() {
+            0 => pairs.for_each(|(out, row)| _ = row.copy_to(out)),
+            _ => pairs.for_each(|(out, row)| {
+                let start = Ids::I32(before).copy_to(out);
+                let end = start + row.copy_to(&mut out[start..width - after.len()]);
+                Ids::I32(after).copy_to(&mut out[end..]);
+            }),
+        }
+        batch.push(IDS, form, ids);
+        Ok(())
     }
 
     /// Adds the lists other than `ids`, whose longest is `longest`.
@@ -116,27 +145,28 @@ impl Fill for PaddedView {
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let (mut rows, max_len) = (take(&mut batch.scratch.rows), self.max_len);
-        self.split.gather(request.examples, request.ahead, &mut rows)?;
-        rows.iter().for_each(|ids| ids.ask(0..max_len, request.ahead));
-        let longest = rows.iter().map(|row| self.length(row)).fold(0, usize::max);
+        let mut longest = 0;
+        self.split.gather(
+            request.examples,
+            request.ahead,
+            &mut rows,
+            #[inline(always)]
+            |row| {
+                row.ask(0..max_len, request.ahead);
+                longest = longest.max(row.len());
+            },
+        )?;
+        let longest = if rows.is_empty() { 0 } else { self.length(longest) };
         let (width, form) = form(self.fixed.then_some(max_len), longest);
         // The mask first, while the ids are on their way.
-        let mask = mask(batch, rows.iter().map(|row| self.length(row)), width)?;
-        let (mut ids, mut lengths) = (batch.filled(rows.len(), width, self.pad)?, batch.buffer());
-        let Template { before, after } = &self.template;
-        let copy = |(i, row): (usize, &Ids)| {
-            row.copy_to(&mut ids[i * width..][before.len()..width - after.len()]);
-            self.length(row) as i32
-        };
-        lengths.extend(rows.iter().enumerate().map(copy));
-        if self.template.margin() > 0 {
-            for (ids, &length) in ids.chunks_mut(width.max(1)).zip(&lengths) {
-                ids[..before.len()].copy_from_slice(before);
-                ids[length as usize - after.len()..length as usize].copy_from_slice(after);
-            }
+        let mut lengths = batch.buffer();
+        lengths.extend(rows.iter().map(|row| self.length(row.len()) as i32));
+        let mask = mask(batch, lengths.iter().map(|&length| length as usize), width)?;
+        match batch.is_wide {
+            true => self.push_ids::<i64>(&rows, width, form(self.pad), batch)?,
+            false => self.push_ids::<i32>(&rows, width, form(self.pad), batch)?,
         }
         release(rows, &mut batch.scratch);
-        batch.push(IDS, form(self.pad), ids);
         batch.code_last(self.table.as_deref());
         self.other_lists(request, longest, batch)?;
         batch.push(MASK, form(0), mask);
@@ -149,10 +179,8 @@ impl Fill for PaddedView {
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        let mut rows = Vec::new();
-        self.split.gather(request.examples, request.ahead, &mut rows)?;
-        lengths.extend(rows.iter().map(|row| self.length(row)));
-        Ok(())
+        let add = |row: Ids| lengths.push(self.length(row.len()));
+        self.split.gather(request.examples, request.ahead, &mut Vec::new(), add)
     }
 }
 
