@@ -6,9 +6,10 @@
 READER is shardc, numpy, datasets or lance. The last three are those of PEERS (peers.py), on the
 files that its read commands left in FOLDER; shardc's dataset is FOLDER/shardc. STATE is:
 
-  mapped   every page has been touched. Only for shardc: peers.py times the others so
-  cached   the files are in the page cache, and the clock starts before they are opened
-  cold     the same, but they have been dropped from the page cache
+  fresh    the files are in the page cache as they were written, and every page has been touched.
+           Only for shardc: peers.py times the others so
+  cold     they have been dropped from the page cache, and the clock starts before they are opened
+  reread   they have been dropped, and then read back by the batches before the clock starts
 """
 
 import json
@@ -25,6 +26,8 @@ import numpy as np
 import shardc
 
 Fetch = Callable[[int], object]
+# Batches of other rows than those that are timed: enough to touch every page.
+WARM_UP = 1500
 FILES = {
     "shardc": "shardc/train/*",
     "numpy": "*.npy",
@@ -36,7 +39,9 @@ FILES = {
 def opener(reader: str, peers: dict[str, Any], folder: Path) -> Callable[[], Fetch]:
     """Does the imports, and draws the peers' rows. shardc is timed for its own shuffle."""
     rows = len(np.load(folder / "offsets.npy", mmap_mode="r")) - 1
-    picks = np.random.default_rng(0).integers(rows, size=(peers["BATCHES"], peers["BATCH"]))
+    picks = np.random.default_rng(0).integers(
+        rows, size=(peers["BATCHES"] + WARM_UP, peers["BATCH"])
+    )
 
     def with_shardc() -> Fetch:
         view = shardc.open(folder / "shardc")["train"].padded(max_len=peers["MAX_LEN"])
@@ -66,28 +71,24 @@ def opener(reader: str, peers: dict[str, Any], folder: Path) -> Callable[[], Fet
     ]
 
 
-def prepare(files: list[Path], state: str) -> None:
-    for path in files:
-        with path.open("rb") as file:
-            if state == "cold":
-                os.fsync(file.fileno())
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            else:
-                while file.read(1 << 24):
-                    pass
+def evict(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def main(reader: str, state: str, script: str, given: str) -> None:
     peers, folder = runpy.run_path(script), Path(given)
     start_reading = opener(reader, peers, folder)
-    prepare(list(folder.glob(FILES[reader])), state)
+    if state != "fresh":
+        for path in folder.glob(FILES[reader]):
+            evict(path)
     start = time.perf_counter()
     fetch = start_reading()
     fetch(0)
     first = time.perf_counter() - start
-    if state == "mapped":
-        # Other rows than those that are timed, and enough of them to touch every page.
-        for step in range(peers["BATCHES"], peers["BATCHES"] + 2000):
+    if state != "cold":
+        for step in range(peers["BATCHES"], peers["BATCHES"] + WARM_UP):
             fetch(step)
         start = time.perf_counter()
         fetch(0)

@@ -94,7 +94,10 @@ def main() -> int:
     parser.add_argument("corpus", type=Path, help="a folder of .txt files")
     parser.add_argument("peers", type=Path, help="peers.py, the pyarrow and Polars pipelines")
     parser.add_argument(
-        "--rounds", type=int, default=7, help="runs of a job; half in loader and labels (7)"
+        "--rounds",
+        type=int,
+        default=7,
+        help="runs of a job; half in loader and labels, twice in python (7)",
     )
     parser.add_argument("--only", choices=PARTS, help="run one part")
     args = parser.parse_args()
@@ -118,7 +121,7 @@ def main() -> int:
         if "tokens" in parts:
             targets += bench_tokens(args.corpus, work, args.rounds)
         if "python" in parts:
-            targets += bench_python(args.corpus, args.peers, work, args.rounds)
+            targets += bench_python(args.corpus, args.peers, work, 2 * args.rounds + 1)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")
     for target in targets:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from measuring import ROOT, Command, Target, output, spread
+from measuring import ROOT, SHARDC, Command, Target, output, spread
 
 PEERS = {"numpy": 5, "datasets": 50, "lance": 200}
-STATES = ["mapped", "cached", "cold"]
+STATES = ["fresh", "reread", "cold"]
 
 
 def compile_and_compare(corpus: Path, script: Path, folder: Path) -> None:
@@ -40,13 +40,16 @@ def bench_python(corpus: Path, script: Path, work: Path, rounds: int) -> list[Ta
     compile_and_compare(corpus, script, folder)
 
     def job(reader: str, state: str) -> Command:
-        if state == "mapped" and reader in PEERS:
+        if state == "fresh" and reader in PEERS:
             return [sys.executable, script, f"read-{reader}", folder]
         return [sys.executable, ROOT / "scripts/batch_readers.py", reader, state, script, folder]
 
     readers = ["shardc", *PEERS]
     runs: dict[tuple[str, str], list[Any]] = {(r, s): [] for s in STATES for r in readers}
     for _ in range(rounds):
+        # As peers.py writes its files anew for each run.
+        flags = ["--min-count=5", "--force", "-qo"]
+        subprocess.run([SHARDC, "compile", "text", corpus, *flags, folder / "shardc"], check=True)
         for (reader, state), results in runs.items():
             results.append(output(job(reader, state)))
 
@@ -58,7 +61,7 @@ def bench_python(corpus: Path, script: Path, work: Path, rounds: int) -> list[Ta
         rates = [spread([r["rows_per_s"] / 1e3 for r in runs[reader, s]], 0) for s in STATES]
         first = spread([run["first_ms"] for run in runs[reader, "cold"]], 0)
         print(f"| {reader} | {' | '.join(rates)} | {first} |")
-    rate = {r: statistics.median(run["rows_per_s"] for run in runs[r, "mapped"]) for r in readers}
+    rate = {r: statistics.median(run["rows_per_s"] for run in runs[r, "fresh"]) for r in readers}
     return [
         Target(f"Python's batches: speed over {peer}", rate["shardc"] / rate[peer], bound, True)
         for peer, bound in PEERS.items()

@@ -1,16 +1,14 @@
 //! Rows and batches as NumPy arrays.
 
-use numpy::ndarray::{Array, ArrayD, ArrayView1};
-use numpy::{Element, IntoPyArray, PyArray1, PyArrayMethods};
+use numpy::ndarray::{Array, ArrayView1, IntoDimension};
+use numpy::{Element, IntoPyArray, PyArray, PyArray1, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use shardc::reader::{self, Data, Form, Ids, Tensor, Value};
+use shardc::reader::{Batch, Data, Form, Ids, Value};
 
 use crate::split::Split;
-
-const FITS: &str = "the shape is that of the values";
 
 /// A row of `split` as a dict. Its arrays are views of the mapping.
 #[allow(unsafe_code)]
@@ -57,58 +55,74 @@ pub fn row<'py>(
 
 /// An array that any number of callers can be given.
 pub fn frozen<T: Element>(py: Python, shape: &[usize], values: Vec<T>) -> PyResult<Py<PyAny>> {
-    let array = ArrayD::from_shape_vec(shape, values).expect(FITS).into_pyarray(py);
+    let array = shaped(py, shape, values);
     array.try_readwrite()?.make_nonwriteable();
     Ok(array.into_any().unbind())
 }
 
+/// The names of a batch's columns. They are the same in all batches of a view.
+pub fn keys(py: Python, batch: &Batch) -> Vec<Py<PyString>> {
+    batch.tensors().iter().map(|tensor| PyString::intern(py, tensor.name()).unbind()).collect()
+}
+
 /// The columns of a wide batch as a dict. NumPy takes over their memory.
-pub fn batch(py: Python, tensors: Vec<Tensor>) -> PyResult<Bound<PyDict>> {
+pub fn batch<'py>(
+    py: Python<'py>,
+    keys: &[Py<PyString>],
+    batch: &mut Batch,
+) -> PyResult<Bound<'py, PyDict>> {
     let dict = PyDict::new(py);
-    for tensor in tensors {
-        dict.set_item(PyString::intern(py, tensor.name()), array(py, tensor)?)?;
+    for (column, key) in keys.iter().enumerate() {
+        dict.set_item(key, array(py, batch, column)?)?;
     }
     Ok(dict)
 }
 
 /// The same for a batch of one row, without the axis of rows.
-pub fn example(py: Python, tensors: Vec<Tensor>) -> PyResult<Bound<PyDict>> {
+pub fn example<'py>(
+    py: Python<'py>,
+    keys: &[Py<PyString>],
+    batch: &mut Batch,
+) -> PyResult<Bound<'py, PyDict>> {
     let dict = PyDict::new(py);
-    for tensor in tensors {
-        let name = PyString::intern(py, tensor.name());
-        match tensor.form() {
+    for (column, key) in keys.iter().enumerate() {
+        match batch.tensors()[column].form() {
             Form::Offsets => {}
-            Form::Ragged => dict.set_item(name, array(py, tensor)?)?,
-            _ => dict.set_item(name, array(py, tensor)?.get_item(0)?)?,
+            Form::Ragged => dict.set_item(key, array(py, batch, column)?)?,
+            _ => dict.set_item(key, array(py, batch, column)?.get_item(0)?)?,
         }
     }
     Ok(dict)
 }
 
-fn array(py: Python, tensor: Tensor) -> PyResult<Bound<PyAny>> {
-    fn of<T: Element + reader::Element>(py: Python, tensor: Tensor) -> Bound<PyAny> {
-        let values = |tensor: Tensor| tensor.into_values::<T>().expect("it has this type");
-        match *tensor.shape() {
-            [a, b, c] => Array::from_shape_vec((a, b, c), values(tensor))
-                .expect(FITS)
-                .into_pyarray(py)
-                .into_any(),
-            [a, b] => Array::from_shape_vec((a, b), values(tensor))
-                .expect(FITS)
-                .into_pyarray(py)
-                .into_any(),
-            _ => values(tensor).into_pyarray(py).into_any(),
-        }
+fn array<'py>(py: Python<'py>, batch: &mut Batch, column: usize) -> PyResult<Bound<'py, PyAny>> {
+    macro_rules! take {
+        ($ty:ty) => {{
+            let values: Vec<$ty> = batch.take_values(column).expect("it has this type");
+            match *batch.tensors()[column].shape() {
+                [a, b, c] => shaped(py, (a, b, c), values).into_any(),
+                [a, b] => shaped(py, (a, b), values).into_any(),
+                _ => values.into_pyarray(py).into_any(),
+            }
+        }};
     }
-    Ok(match tensor.data() {
-        Data::Bool(_) => of::<bool>(py, tensor),
-        Data::U8(_) => of::<u8>(py, tensor),
-        Data::I8(_) => of::<i8>(py, tensor),
-        Data::I64(_) => of::<i64>(py, tensor),
-        Data::F32(_) => of::<f32>(py, tensor),
-        Data::F64(_) => of::<f64>(py, tensor),
-        _ => return Err(PyNotImplementedError::new_err(tensor.name().to_owned())),
+    Ok(match batch.tensors()[column].data() {
+        Data::Bool(_) => take!(bool),
+        Data::U8(_) => take!(u8),
+        Data::I8(_) => take!(i8),
+        Data::I64(_) => take!(i64),
+        Data::F32(_) => take!(f32),
+        Data::F64(_) => take!(f64),
+        _ => return Err(PyNotImplementedError::new_err("a column has an unknown type")),
     })
+}
+
+fn shaped<T: Element, S: IntoDimension>(
+    py: Python,
+    shape: S,
+    values: Vec<T>,
+) -> Bound<PyArray<T, S::Dim>> {
+    Array::from_shape_vec(shape, values).expect("the shape is that of the values").into_pyarray(py)
 }
 
 /// glibc gives freed memory back to the system once there is 128 kB of it, so that each batch would

@@ -1,12 +1,12 @@
 //! `shardc.Loader`.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use indicatif::HumanCount;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyIterator, PyTuple};
-use shardc::reader::{self, Batch, Shuffle, State, Tensor};
+use pyo3::types::{PyDict, PyIterator, PyString, PyTuple};
+use shardc::reader::{self, Batch, Shuffle, State};
 
 use crate::arguments::{Numbered, iterate, whole};
 use crate::arrays;
@@ -24,8 +24,8 @@ pub struct Loader {
     steps: reader::Loader,
     view: Py<View>,
     settings: Settings,
-    /// The working memory and the sorted bucket of earlier steps. Nobody waits for the lock: a process may
-    /// fork while another thread holds it.
+    keys: OnceLock<Vec<Py<PyString>>>,
+    /// The working memory and the sorted bucket of earlier steps.
     spare: Mutex<Vec<Batch>>,
 }
 
@@ -61,18 +61,12 @@ pub fn state(value: &Bound<PyAny>) -> Result<State> {
 
 impl Loader {
     pub fn new(steps: reader::Loader, view: Py<View>, settings: Settings) -> Self {
-        Self { steps, view, settings, spare: Mutex::default() }
+        Self { steps, view, settings, keys: OnceLock::new(), spare: Mutex::default() }
     }
 
-    fn fill(&self, step: usize) -> Result<Vec<Tensor>> {
-        let spare = self.spare.try_lock().ok().and_then(|mut spare| spare.pop());
-        let mut batch = spare.unwrap_or_else(Batch::wide);
-        self.steps.fill(step, &mut batch)?;
-        let columns = batch.take_tensors();
-        if let Ok(mut spare) = self.spare.try_lock() {
-            spare.push(batch);
-        }
-        Ok(columns)
+    /// Only a thread that has the GIL takes the lock, so none holds it when Python forks.
+    fn spare(&self) -> MutexGuard<'_, Vec<Batch>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -89,7 +83,12 @@ impl Loader {
 
     fn __getitem__<'py>(&self, step: &Bound<'py, PyAny>) -> Result<Bound<'py, PyDict>> {
         let (py, step) = (step.py(), Numbered("step", self.steps.len()).index(step)?);
-        Ok(arrays::batch(py, py.detach(|| self.fill(step))?)?)
+        let mut batch = self.spare().pop().unwrap_or_else(Batch::wide);
+        py.detach(|| self.steps.fill(step, &mut batch))?;
+        let arrays =
+            arrays::batch(py, self.keys.get_or_init(|| arrays::keys(py, &batch)), &mut batch)?;
+        self.spare().push(batch);
+        Ok(arrays)
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::reader::view::Spec;
-use shardc::reader::{self, Batch, Tensor};
+use shardc::reader::{self, Batch};
 
 use crate::arguments::{Numbered, is_many, iterate, whole};
 use crate::arrays;
@@ -85,12 +85,12 @@ impl View {
         Numbered("example", self.examples.len())
     }
 
-    fn fill(&self, py: Python, examples: Vec<usize>, seed: u64, epoch: u64) -> Result<Vec<Tensor>> {
+    fn fill(&self, py: Python, examples: Vec<usize>, seed: u64, epoch: u64) -> Result<Batch> {
         let view = self.examples.clone();
         Task::run_unless(examples.len() < LOT, "filling", py, move || {
             let mut batch = Batch::wide();
             view.take(&examples, seed, epoch, &mut batch)?;
-            Ok(batch.take_tensors())
+            Ok(batch)
         })
     }
 }
@@ -120,10 +120,8 @@ impl View {
         epoch: i128,
     ) -> Result<Bound<'py, PyDict>> {
         let (py, examples) = (examples.py(), self.numbered().many(examples)?);
-        Ok(arrays::batch(
-            py,
-            self.fill(py, examples, whole("seed", seed)?, whole("epoch", epoch)?)?,
-        )?)
+        let mut batch = self.fill(py, examples, whole("seed", seed)?, whole("epoch", epoch)?)?;
+        Ok(arrays::batch(py, &arrays::keys(py, &batch), &mut batch)?)
     }
 
     /// One rank's batches of one epoch, as a `Loader`.
@@ -193,12 +191,9 @@ impl View {
             return self.take(key, 0, 0);
         }
         let (py, example) = (key.py(), self.numbered().index(key)?);
-        let columns = self.fill(py, vec![example], 0, 0)?;
-        Ok(if self.has_pairs() {
-            arrays::batch(py, columns)?
-        } else {
-            arrays::example(py, columns)?
-        })
+        let mut batch = self.fill(py, vec![example], 0, 0)?;
+        let convert = if self.has_pairs() { arrays::batch } else { arrays::example };
+        Ok(convert(py, &arrays::keys(py, &batch), &mut batch)?)
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {

@@ -3,6 +3,8 @@
 //! They are written out here, and not taken from a library, because they may never change: they
 //! are order version 1 of `docs/training.md`.
 
+use std::sync::Arc;
+
 /// What random numbers are for. Each use has its own, so that none is correlated with another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Purpose {
@@ -41,12 +43,16 @@ impl Key {
 const SMALL: usize = 1 << 12;
 const SMALL_ROUNDS: usize = 12;
 const ROUNDS: usize = 3;
+/// The most steps in a table. Each then fits 16 bits.
+const MAX_STEPS: usize = 1 << 16;
 
 /// A permutation of `0..len`: a Feistel network on a grid that is barely larger than `len`, applied
 /// again until the result is below `len`.
 #[derive(Clone, Debug)]
 pub(crate) struct Permutation {
     len: usize,
+    /// Those of each round: for each column, then for each row.
+    steps: Option<Arc<[u16]>>,
     /// The grid has `1 << bits` columns.
     bits: u32,
     rows: usize,
@@ -59,6 +65,7 @@ impl Permutation {
         let bits = len.max(16).ilog2() / 2;
         Self {
             len,
+            steps: None,
             bits,
             rows: len.max(16).div_ceil(1 << bits),
             rounds: if len < SMALL { SMALL_ROUNDS } else { ROUNDS },
@@ -66,35 +73,89 @@ impl Permutation {
         }
     }
 
+    /// Works out each round's steps beforehand, if there are few enough to stay in the processor's
+    /// cache. The order is the same.
+    pub fn tabulated(mut self) -> Self {
+        let columns = 1 << self.bits;
+        if self.rounds * (self.rows + columns) <= MAX_STEPS {
+            let of_round = |round| {
+                let this = &self;
+                let down = (0..columns).map(move |column| this.down(round, column));
+                down.chain((0..this.rows).map(move |row| this.across(round, row)))
+            };
+            self.steps =
+                Some((0..self.rounds).flat_map(of_round).map(|step| step as u16).collect());
+        }
+        self
+    }
+
     /// Replaces each position, which must be below the length, with its item.
     pub fn apply(&self, positions: &mut [usize]) {
+        let (columns, per_round) = (1 << self.bits, self.rows + (1 << self.bits));
+        match self.steps.as_deref() {
+            Some(steps) => self.apply_with(
+                positions,
+                |round, column| steps[round * per_round + column].into(),
+                |round, row| steps[round * per_round + columns + row].into(),
+            ),
+            None => self.apply_with(
+                positions,
+                |r, column| self.down(r, column),
+                |r, row| self.across(r, row),
+            ),
+        }
+    }
+
+    /// What a round adds to the row.
+    #[inline(always)]
+    fn down(&self, round: usize, column: usize) -> usize {
+        self.keys[round][0].at(column as u64).below(self.rows)
+    }
+
+    /// What it then adds to the column. Only the low bits count.
+    #[inline(always)]
+    fn across(&self, round: usize, row: usize) -> usize {
+        self.keys[round][1].at(row as u64).0 as usize
+    }
+
+    #[inline(always)]
+    fn apply_with(&self, positions: &mut [usize], down: impl Step, across: impl Step) {
         // Four at a time, as each is one long chain of dependent instructions.
         let (fours, rest) = positions.as_chunks_mut::<4>();
-        fours.iter_mut().for_each(|four| *four = self.network(*four));
-        rest.iter_mut().for_each(|position| [*position] = self.network([*position]));
+        fours.iter_mut().for_each(|four| *four = self.network(*four, down, across));
+        rest.iter_mut().for_each(|at| [*at] = self.network([*at], down, across));
         for position in positions {
             while *position >= self.len {
-                [*position] = self.network([*position]);
+                [*position] = self.network([*position], down, across);
             }
         }
     }
 
     #[inline(always)]
-    fn network<const N: usize>(&self, positions: [usize; N]) -> [usize; N] {
+    fn network<const N: usize>(
+        &self,
+        positions: [usize; N],
+        down: impl Step,
+        across: impl Step,
+    ) -> [usize; N] {
         let mask = (1 << self.bits) - 1;
         let mut cells = positions.map(|position| (position >> self.bits, position & mask));
-        for &[first, second] in &self.keys[..self.rounds] {
+        for round in 0..self.rounds {
             for (row, column) in &mut cells {
-                *row += first.at(*column as u64).below(self.rows);
+                *row += down(round, *column);
                 *row = (*row).min(row.wrapping_sub(self.rows));
             }
             for (row, column) in &mut cells {
-                *column = column.wrapping_add(second.at(*row as u64).0 as usize) & mask;
+                *column = column.wrapping_add(across(round, *row)) & mask;
             }
         }
         cells.map(|(row, column)| row << self.bits | column)
     }
 }
+
+/// From a round, and a column or a row.
+trait Step: Fn(usize, usize) -> usize + Copy {}
+impl<F: Fn(usize, usize) -> usize + Copy> Step for F {}
 
 #[cfg(test)]
 mod tests {
@@ -124,6 +185,18 @@ mod tests {
         let statistic = counts.values().map(|n| n * n).sum::<f64>() * cells as f64 / total - total;
         let freedom = (cells - 1) as f64;
         assert!(statistic < freedom + 5.0 * (2.0 * freedom).sqrt(), "{what}: {statistic}");
+    }
+
+    #[test]
+    fn tables_give_the_same_order_up_to_their_limit() {
+        for (len, has_tables) in
+            [(0, true), (5, true), (4097, true), (111_000_000, true), (1 << 27, false)]
+        {
+            let plain = Permutation::new(len, Key(7));
+            let tabulated = plain.clone().tabulated();
+            assert_eq!(tabulated.steps.is_some(), has_tables, "{len}");
+            assert!((0..len).step_by(len / 5000 + 1).all(|at| plain.get(at) == tabulated.get(at)));
+        }
     }
 
     #[test]

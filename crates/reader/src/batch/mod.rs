@@ -60,11 +60,12 @@ impl Batch {
         Self { is_wide: true, ..Self::default() }
     }
 
-    /// Empties it, and gives its columns away with their memory.
+    /// Gives away the values of the column with this number, if they are of this type. The batch must
+    /// be filled again before that column is read.
     #[doc(hidden)]
-    pub fn take_tensors(&mut self) -> Vec<Tensor> {
-        let room = Vec::with_capacity(self.tensors.len());
-        std::mem::replace(&mut self.tensors, room)
+    pub fn take_values<T: Element>(&mut self, column: usize) -> Option<Vec<T>> {
+        let buffer = &mut self.tensors[column].buffer;
+        T::from_buffer(std::mem::replace(buffer, T::into_buffer(Vec::new())))
     }
 
     /// The number of rows.

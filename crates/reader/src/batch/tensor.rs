@@ -105,12 +105,6 @@ impl Tensor {
         self.table.as_deref()
     }
 
-    /// Its values, if they are of this type.
-    #[doc(hidden)]
-    pub fn into_values<T: Element>(self) -> Option<Vec<T>> {
-        T::from_buffer(self.buffer)
-    }
-
     #[doc(hidden)]
     pub fn form(&self) -> Form {
         self.form

@@ -47,7 +47,7 @@ impl Order {
         let key = Key::new(seed, epoch, Purpose::Shuffle);
         match shuffle {
             Shuffle::None => Self::Natural,
-            Shuffle::Full => Self::Full(Permutation::new(len, key)),
+            Shuffle::Full => Self::Full(Permutation::new(len, key).tabulated()),
             Shuffle::Block => Self::Block(Blocks {
                 len,
                 size: block_size,

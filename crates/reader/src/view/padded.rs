@@ -104,14 +104,14 @@ impl PaddedView {
     ) -> Result<()> {
         let mut ids = batch.filled(rows.len(), width, T::from(self.pad))?;
         let Template { before, after } = &self.template;
-        let pairs = ids.chunks_exact_mut(width.max(1)).zip(rows);
-        match self.template.margin() {
-            0 => pairs.for_each(|(out, row)| _ = row.copy_to(out)),
-            _ => pairs.for_each(|(out, row)| {
-                let start = Ids::I32(before).copy_to(out);
-                let end = start + row.copy_to(&mut out[start..width - after.len()]);
-                Ids::I32(after).copy_to(&mut out[end..]);
-            }),
+        for (out, row) in ids.chunks_exact_mut(width.max(1)).zip(rows) {
+            if self.template.margin() == 0 {
+                row.copy_to(out);
+                continue;
+            }
+            let start = Ids::I32(before).copy_to(out);
+            let end = start + row.copy_to(&mut out[start..width - after.len()]);
+            Ids::I32(after).copy_to(&mut out[end..]);
         }
         batch.push(IDS, form, ids);
         Ok(())
