@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
 use shardc::reader::view::{Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
-use shardc::reader::{Batch, Dataset, Split, Vocab, concat};
+use shardc::reader::{Batch, Data, Dataset, Split, Vocab, concat};
 use shardc::{Options, Tree};
 
 use crate::support::{Folder, records, refuses, seeded, view, whole};
@@ -123,12 +123,12 @@ struct Case {
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    let length = prop_oneof![3 => 0..4_usize, 2 => 0..12_usize, 1 => 15..30_usize];
+    let length = prop_oneof![3 => 0..4_usize, 2 => 0..15_usize, 1 => 15..30_usize];
     let row = length.prop_flat_map(|length| prop::collection::vec(0..12, length));
     let part = prop::collection::vec(row, 0..12).prop_map(|rows| [rows, vec![vec![0, 1]]].concat());
     let indices = || prop::collection::vec(any::<Index>(), 0..40);
     let words = prop_oneof![14 => Just(12), 5 => Just(300), 1 => Just(65_600)];
-    let numbers = (words, select(vec![20, 90, 1 << 20]), [1..14_usize, 1..14_usize], any::<bool>());
+    let numbers = (words, select(vec![20, 90, 1 << 20]), [1..26_usize, 1..14_usize], any::<bool>());
     ([part.clone(), part], indices(), indices(), numbers).prop_map(
         |(parts, selected, picks, (words, shard_size, sizes, flag))| Case {
             parts,
@@ -148,6 +148,12 @@ fn check_split(split: &Split, rows: &[Vec<i32>], vocab: &Vocab, case: &Case, bat
     let plain = Reference { rows, vocab, start: words + 1, end: words + 2, pad: words + 3 };
     assert_eq!((split.len(), split.tokens()), (rows.len(), rows.concat().len() as u64));
     assert!(rows.iter().enumerate().all(|(i, row)| split.ids(i).unwrap().to_vec() == *row));
+    let (mut lengths, mut wide) = (Vec::new(), Batch::wide());
+    let middle = rows.len() / 2;
+    [0..middle, middle..rows.len()]
+        .into_iter()
+        .for_each(|r| split.lengths(r, &mut lengths).unwrap());
+    assert!(lengths.into_iter().eq(rows.iter().map(Vec::len)));
     let skipgram = Skipgram::new().window(a).min_window(a).unique(flag).paths(true);
     let views: [(Spec, Examples); 6] = [
         (Rows::new().into(), plain.rows()),
@@ -169,6 +175,9 @@ fn check_split(split: &Split, rows: &[Vec<i32>], vocab: &Vocab, case: &Case, bat
         view.take(&picks, 0, 0, batch).unwrap();
         let expected: Vec<_> = picks.iter().flat_map(|&pick| expected[pick].clone()).collect();
         assert_eq!(records(batch), expected, "{spec} at {picks:?}");
+        view.take(&picks, 0, 0, &mut wide).unwrap();
+        assert_eq!(records(&wide), expected, "{spec} in 64 bits");
+        assert!(wide.tensors().iter().all(|tensor| !matches!(tensor.data(), Data::I32(_))));
     }
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+import torch
 from conftest import ROOT, text
 
 import shardc
@@ -40,7 +41,12 @@ WRONG = {
         "train.select('3')",
         "train.select([1.0])",
         "train.select([True] * 101)",
+        "train.select(list(torch.ones(101, dtype=bool)))",
         "train.select(pd.Series([1, None]))",
+        "train.select(np.ma.array([5, 0], mask=[False, True]))",
+        "0 in train",
+        "shardc.compile('table', pd.DataFrame({'ids': [[1]]}), out)",
+        "compile(special={'pad': False})",
         "train.padded(max_len=1.5)",
         "train.padded(maxlen=1)",
         "train.packed()",
@@ -101,6 +107,10 @@ WRONG = {
         "compile(oov='keep')",
         "compile(keys='hash')",
         "compile(keep=[])",
+        "compile(split={'valid': []})",
+        "shardc.compile('text', corpus.glob('*.none'), out, split={'valid': corpus})",
+        "shardc.compile('text', corpus, '')",
+        "shardc.mix([(view, 1)], 2**63)",
     ],
     MemoryError: ["train.select(np.broadcast_to(0, 2**57))"],
     FileNotFoundError: ["shardc.open(out)", "shardc.compile('text', out / 'none', out)"],
@@ -116,7 +126,7 @@ def test_a_wrong_call_raises_what_python_would(error, call, numbered, tmp_path):
     names = {"train": data["train"], "loader": view.loader(8), "np": np, "pd": pd, "json": json}
     names["compile"] = lambda **options: shardc.compile("text", corpus, out, **options)
     with pytest.raises(error) as raised:
-        eval(call, names | {"shardc": shardc}, locals())
+        eval(call, names | {"shardc": shardc, "torch": torch}, locals())
     assert not isinstance(raised.value, shardc.Error) and not out.exists()
 
 

@@ -21,6 +21,7 @@ import shardc
 def test_rows_and_lengths_are_those_of_a_parquet_reader(dataset):
     data = shardc.open(dataset.path)
     assert list(data) == list(dict(data)) == ["train", "blank", "none", "valid"]
+    assert data.get("valid") is data["valid"] and data.get("test") is None
     assert (data.kind, data.fingerprint) == ("text", dataset.manifest["fingerprint"])
     for name, split in data.items():
         ids = pq.read_table(dataset.path / name)["ids"].to_pylist()
@@ -72,7 +73,7 @@ def test_lattices_are_found_by_key(kinds):
         row = train.find("é42")
         assert (row["key"], train.row_of("é42"), train.lengths[42]) == ("é42", 42, row["size"])
         assert bytes(row["data"]) == ark[row["archive_offset"] :][: row["size"]]
-        assert train[40:50].row_of("é42") == 2
+        assert train[40:50].row_of("é42") == 2 and "é42" in train and "é42" not in train[:42]
         assert [row for chunk in train.chunks for row in chunk] == list(range(300))
         with pytest.raises(KeyError, match="é300"):
             train.find("é300")
@@ -95,7 +96,10 @@ def test_the_vocabularys_arrays_are_its_tables_columns(numbered, kinds):
     depth = max(map(len, due["path"]))
     for array, name in [(vocab.paths, "path"), (vocab.codes, "code")]:
         assert array.tolist() == [steps + [-1] * (depth - len(steps)) for steps in due[name]]
-    assert vocab.counts is numbered.vocab.counts and not vocab.counts.flags.writeable
+    counts = vocab.counts
+    counts.shape = (-1, 1)
+    assert np.shares_memory(counts, numbered.vocab.counts) and not counts.flags.writeable
+    assert vocab.counts.ndim == 1 and list(vocab) == due["term"]
 
     reviews = shardc.open(kinds[0] / "labels")
     assert np.array_equal(reviews.vocab.vectors, np.vstack([kinds[1], np.zeros((4, 130))]))
@@ -218,7 +222,7 @@ def test_to_arrow_is_the_files_table_with_the_splits_own_row_numbers(dataset):
 
 def test_concat_and_mix_draw_from_each_part(numbered, tmp_path):
     (tmp_path / "in").write_bytes(text([["x"] * 9] * 5))
-    other = shardc.compile("text", tmp_path / "in", tmp_path / "out", vocab=numbered.path)["train"]
+    other = shardc.compile("text", tmp_path / "in", tmp_path / "out", vocab=numbered)["train"]
     both = shardc.concat([other, numbered["train"]])
     assert both.lengths.tolist() == [9] * 5 + numbered["train"].lengths.tolist()
     mixed = shardc.mix([(numbered["train"].padded(), 0.7), (other.padded(), 0.3)], length=1000)

@@ -8,7 +8,7 @@ use numpy::{
 use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOverflowError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyIterator, PyRange, PySlice, PyString};
+use pyo3::types::{PyBool, PyBytes, PyInt, PyIterator, PyRange, PySlice, PyString};
 
 use crate::errors::{Failure, Result};
 
@@ -54,6 +54,12 @@ impl Numbered {
             return self.of_iterable(numbers);
         }
         let numpy = py.import(intern!(py, "numpy"))?;
+        // That is how DuckDB gives nulls, and `asarray` would drop the mask.
+        if numbers.hasattr(intern!(py, "filled"))?
+            && py.import("numpy.ma")?.call_method1("is_masked", (numbers,))?.is_truthy()?
+        {
+            return Err(self.no_integers("masked values"));
+        }
         let array = numpy.call_method1(intern!(py, "asarray"), (numbers,))?;
         let array = array.cast_into::<PyUntypedArray>().map_err(PyErr::from)?;
         match (array.shape(), array.dtype().kind()) {
@@ -69,10 +75,7 @@ impl Numbered {
                 "the mask has {len} values, but there are {} {what}s",
                 self.1
             ))),
-            ([_], _) => Err(Failure::new::<PyTypeError>(format!(
-                "{what}s are numbered by integers without nulls, not by {}",
-                array.dtype()
-            ))),
+            ([_], _) => Err(self.no_integers(array.dtype())),
             (shape, _) => Err(Failure::new::<PyValueError>(format!(
                 "the {what}s must have one dimension, not the shape {shape:?}. Give one row or column"
             ))),
@@ -99,9 +102,9 @@ impl Numbered {
         let mut all = Vec::new();
         for item in items.ok_or_else(|| self.no_sequence(numbers))? {
             let item = item?;
-            if item.is_instance_of::<PyBool>() {
+            if is_bool(&item) {
                 return Err(Failure::new::<PyTypeError>(
-                    "a mask must be an array. Use numpy.array",
+                    "a mask must be one array of bools, without nulls. Make it with numpy.array",
                 ));
             } else if all.len() == all.capacity() || all.len() % (1 << 16) == 0 {
                 numbers.py().check_signals()?;
@@ -133,14 +136,30 @@ impl Numbered {
         ))
     }
 
+    fn no_integers(self, found: impl Display) -> Failure {
+        Failure::new::<PyTypeError>(format!(
+            "{}s are numbered by integers without nulls, not by {found}",
+            self.0
+        ))
+    }
+
     fn no_sequence(self, found: &Bound<PyAny>) -> Failure {
         Failure::wrong_type(format!("the {}s must be a sequence of integers", self.0), found)
     }
 }
 
+/// Python's, NumPy's or PyTorch's. The first and the last pass for the integers 0 and 1.
+pub fn is_bool(value: &Bound<PyAny>) -> bool {
+    if value.is_instance_of::<PyInt>() {
+        return value.is_instance_of::<PyBool>();
+    }
+    let item = value.call_method0(intern!(value.py(), "item"));
+    item.is_ok_and(|item| item.is_instance_of::<PyBool>())
+}
+
 /// Whether a subscript stands for several items.
 pub fn is_many(key: &Bound<PyAny>) -> bool {
-    !key.is_instance_of::<pyo3::types::PyInt>()
+    !key.is_instance_of::<PyInt>()
         && !key.is_instance_of::<PyString>()
         && (key.is_instance_of::<PySlice>() || key.len().is_ok())
 }

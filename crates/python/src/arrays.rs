@@ -1,5 +1,7 @@
 //! Rows and batches as NumPy arrays.
 
+use std::sync::OnceLock;
+
 use numpy::ndarray::{Array, ArrayView1, IntoDimension};
 use numpy::{Element, IntoPyArray, PyArray, PyArray1, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
@@ -8,14 +10,12 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use shardc::reader::{Batch, Data, Form, Ids, Value};
 
+use crate::errors::{Failure, Result};
 use crate::split::Split;
 
 /// A row of `split` as a dict. Its arrays are views of the mapping.
 #[allow(unsafe_code)]
-pub fn row<'py>(
-    split: &Bound<'py, Split>,
-    row: usize,
-) -> crate::errors::Result<Bound<'py, PyDict>> {
+pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDict>> {
     let (py, own) = (split.py(), split.get());
     macro_rules! lend {
         ($values:expr) => {{
@@ -53,11 +53,29 @@ pub fn row<'py>(
     Ok(dict)
 }
 
-/// An array that any number of callers can be given.
-pub fn frozen<T: Element>(py: Python, shape: &[usize], values: Vec<T>) -> PyResult<Py<PyAny>> {
-    let array = shaped(py, shape, values);
-    array.try_readwrite()?.make_nonwriteable();
-    Ok(array.into_any().unbind())
+/// A read-only array that is made when it is first asked for.
+#[derive(Default)]
+pub struct Cached(OnceLock<Py<PyAny>>);
+
+impl Cached {
+    /// `make` gives the shape and the values. It runs under no lock, as it lets go of the GIL.
+    pub fn get<'py, T: Element>(
+        &self,
+        py: Python<'py>,
+        make: impl FnOnce() -> Result<(Vec<usize>, Vec<T>)>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let array = match self.0.get() {
+            Some(array) => array,
+            None => {
+                let (shape, values) = make().map_err(Failure::of_attribute)?;
+                let array = shaped(py, shape, values);
+                array.try_readwrite().map_err(PyErr::from)?.make_nonwriteable();
+                self.0.get_or_init(|| array.into_any().unbind())
+            }
+        };
+        // Even a read-only array lets its shape be set.
+        Ok(array.bind(py).call_method0("view")?)
+    }
 }
 
 /// The names of a batch's columns. They are the same in all batches of a view.

@@ -10,6 +10,7 @@ use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PySet};
 use shardc::program::{Keyword, KeywordError, follower, from_keywords, printable};
 use shardc::{Build, Kind, Options};
 
+use crate::arguments::is_bool;
 use crate::dataset::Dataset;
 use crate::errors::{CompileWarning, Failure, Result};
 use crate::task::Task;
@@ -41,12 +42,27 @@ pub fn compile(
     options: Option<&Bound<PyDict>>,
 ) -> Result<Dataset> {
     let out = path(out)?.ok_or_else(|| Failure::wrong_type("out must be a path", out))?;
+    if out.as_os_str().is_empty() {
+        return Err(Failure::new::<PyValueError>("out is empty. Name a folder"));
+    }
     let options = options.map(parse).transpose()?.unwrap_or_default();
     let build = Build::new(kind.parse::<Kind>()?, out).options(options);
     let input = |input: Bound<PyAny>| {
         path(&input)?.ok_or_else(|| Failure::wrong_type("an input must be a path", &input))
     };
+    // Both would iterate as text.
+    if inputs.hasattr("read")? || inputs.hasattr("columns")? {
+        return Err(Failure::wrong_type(
+            "inputs must be the paths of files, such as Parquet for a table",
+            inputs,
+        ));
+    }
+    // An empty list says that `split` has all inputs. An empty iterator is a search that failed.
+    let is_iterator = inputs.hasattr("__next__")?;
     let inputs = items("inputs", inputs)?.unwrap_or_else(|| vec![inputs.clone()]);
+    if inputs.is_empty() && is_iterator {
+        return Err(nothing("inputs".into()));
+    }
     let build =
         inputs.into_iter().map(input).try_fold(build, |b, path| path.map(|p| b.input(p)))?;
     let report = Task::new("starting", None).quiet(quiet).grace(GRACE).run(py, |handle| {
@@ -57,6 +73,10 @@ pub fn compile(
         warn.call1((printable(note), py.get_type::<CompileWarning>()))?;
     }
     Dataset::new(py, report.dataset, None)
+}
+
+fn nothing(argument: String) -> Failure {
+    Failure::new::<PyValueError>(format!("{argument} is empty. Check the search that gave it"))
 }
 
 /// That of a str, bytes or `os.PathLike`.
@@ -98,7 +118,11 @@ fn keyword(name: &str, value: &Bound<PyAny>) -> Result<Keyword> {
     let mut pairs = Vec::new();
     for pair in mapping.items()? {
         let (key, values): (Bound<PyAny>, Bound<PyAny>) = pair.extract()?;
-        for value in items(name, &values)?.unwrap_or_else(|| vec![values]) {
+        let values = items(name, &values)?.unwrap_or_else(|| vec![values]);
+        if values.is_empty() {
+            return Err(nothing(format!("{name}[{}]", key.repr()?)));
+        }
+        for value in values {
             let value = if value.is_none() { OsString::new() } else { word(name, &value)? };
             pairs.push([word(name, &key)?, value].join("=".as_ref()));
         }
@@ -124,8 +148,12 @@ fn items<'py>(name: &str, value: &Bound<'py, PyAny>) -> Result<Option<Vec<Bound<
 fn word(name: &str, value: &Bound<PyAny>) -> Result<OsString> {
     if let Some(path) = path(value)? {
         Ok(path.into())
-    } else if value.hasattr("__index__")? && value.extract::<i128>().is_ok() {
-        Ok(value.str()?.to_string().into())
+    } else if is_bool(value) {
+        Err(Failure::new::<PyTypeError>(format!(
+            "{name} cannot hold True or False. Give text, or None"
+        )))
+    } else if let Ok(number) = value.extract::<i128>() {
+        Ok(number.to_string().into())
     } else if let Ok(number) = value.extract::<f64>() {
         Ok(number.to_string().into())
     } else {

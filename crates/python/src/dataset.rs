@@ -31,7 +31,8 @@ impl Opened {
 
 /// A compiled dataset: its splits by name, as in a dict, and its vocabulary.
 ///
-/// `shardc.open` and `shardc.compile` give one. It pickles as its path and fingerprint.
+/// `shardc.open` and `shardc.compile` give one. It pickles as its path and fingerprint, and stands for
+/// that path, as in `vocab=data`.
 #[pyclass(frozen, mapping, module = "shardc")]
 pub struct Dataset {
     opened: Arc<Opened>,
@@ -177,6 +178,11 @@ impl Dataset {
         })
     }
 
+    /// The split called `name`, or None.
+    fn get<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.splits.bind(py).get_item(name)
+    }
+
     /// The names of the splits: "train" first, the others in order.
     fn keys<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.splits.bind(py).copy()?.call_method0("keys")
@@ -197,6 +203,10 @@ impl Dataset {
         let split: String = name.extract().map_err(|_| Failure::wrong_type(expected, name))?;
         self.opened.dataset.split(&split)?;
         Ok(self.splits.bind(name.py()).as_any().get_item(split)?)
+    }
+
+    fn __fspath__(&self) -> &std::ffi::OsStr {
+        self.path().as_os_str()
     }
 
     fn __contains__(&self, name: &Bound<PyAny>) -> PyResult<bool> {

@@ -70,7 +70,6 @@ impl TermLike for Canvas {
 pub struct Screen<'py> {
     stream: Bound<'py, PyAny>,
     canvas: Canvas,
-    is_used: bool,
 }
 
 impl<'py> Screen<'py> {
@@ -90,7 +89,7 @@ impl<'py> Screen<'py> {
         };
         // The last column stays free, so that no terminal starts another line.
         let width = columns().ok().filter(|&columns| columns > 1).unwrap_or(80) - 1;
-        Some(Self { stream, canvas: Canvas { width, lines: Arc::default() }, is_used: false })
+        Some(Self { stream, canvas: Canvas { width, lines: Arc::default() } })
     }
 
     pub fn target(&self) -> ProgressDrawTarget {
@@ -98,18 +97,14 @@ impl<'py> Screen<'py> {
     }
 
     /// Shows what the bar drew last.
-    pub fn refresh(&mut self) -> PyResult<()> {
+    pub fn refresh(&self) -> PyResult<()> {
         let line =
             self.canvas.lines().finished.chars().take(self.canvas.width.into()).collect::<String>();
-        self.is_used = true;
         self.write(&format!("\r{line}"))
     }
 
     pub fn wipe(&self) -> PyResult<()> {
-        match self.is_used {
-            true => self.write(&format!("\r{:1$}\r", "", self.canvas.width.into())),
-            false => Ok(()),
-        }
+        self.write(&format!("\r{:1$}\r", "", self.canvas.width.into()))
     }
 
     /// A stream that fails is no reason to stop the work, but a Ctrl-C that arrives in it is.

@@ -1,7 +1,7 @@
 //! `shardc.Split` and `shardc.concat`.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow_array::RecordBatchIterator;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
@@ -17,10 +17,10 @@ use shardc::reader::view::{
 use shardc::reader::{self};
 
 use crate::arguments::{Numbered, is_many, iterate, room, whole};
-use crate::arrays;
+use crate::arrays::{self, Cached};
 use crate::dataset::Opened;
 use crate::errors::{Failure, Result};
-use crate::task::{LOT, Task};
+use crate::task::{Handle, LOT, Task};
 use crate::view::View;
 
 /// The rows of a split such as "train", or those that `select` or `shardc.concat` took from others.
@@ -35,7 +35,7 @@ pub struct Split {
     pub rows: reader::Split,
     pub columns: Vec<Stored>,
     origin: Origin,
-    lengths: OnceLock<Py<PyAny>>,
+    lengths: Cached,
 }
 
 /// How to make it again from a pickle.
@@ -67,7 +67,7 @@ impl Split {
     }
 
     fn new(rows: reader::Split, origin: Origin) -> Self {
-        Self { columns: Stored::all(&rows), rows, origin, lengths: OnceLock::new() }
+        Self { columns: Stored::all(&rows), rows, origin, lengths: Cached::default() }
     }
 
     fn numbered(&self) -> Numbered {
@@ -89,29 +89,25 @@ impl Split {
         self.columns.iter().map(|stored| &stored.column.name[..]).collect()
     }
 
-    /// The number of word ids in all rows.
+    /// The number of word ids in all rows. In an export, that counts padding.
     #[getter]
     fn tokens(&self) -> u64 {
         self.rows.tokens()
     }
 
-    /// Each row's number of ids, or a lattice's of bytes, as a read-only array of int64.
+    /// Each row's number of stored ids, or a lattice's of bytes, as a read-only array of int64.
     #[getter]
-    fn lengths(&self, py: Python) -> Result<Py<PyAny>> {
-        if let Some(lengths) = self.lengths.get() {
-            return Ok(lengths.clone_ref(py));
-        }
+    fn lengths<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let (rows, len) = (self.rows.clone(), self.rows.len());
-        let lengths = Task::new("measuring", Some(len)).run(py, move |handle| {
+        let read = move |handle: Handle| {
             let mut lengths = room(len)?;
             for start in (0..len).step_by(LOT) {
                 rows.lengths(start..len.min(start + LOT), &mut lengths)?;
                 handle.advance(LOT)?;
             }
-            Ok(lengths.into_iter().map(|length| length as i64).collect())
-        });
-        let lengths = arrays::frozen::<i64>(py, &[len], lengths.map_err(Failure::of_attribute)?)?;
-        Ok(self.lengths.get_or_init(|| lengths).clone_ref(py))
+            Ok((vec![len], lengths.into_iter().map(|length| length as i64).collect()))
+        };
+        self.lengths.get(py, || Task::new("measuring", Some(len)).run(py, read))
     }
 
     /// A split of these rows, in this order. A row may come more than once.
@@ -278,6 +274,12 @@ impl Split {
             own.rows.view(Rows::new())?;
         }
         Ok(arrays::row(slf, row)?.into_any())
+    }
+
+    fn __contains__(&self, key: &Bound<PyAny>) -> Result<bool> {
+        let wrong = |_| Failure::wrong_type("`in` looks for the key of a lattice: give a str", key);
+        let (py, key): (_, &str) = (key.py(), key.extract().map_err(wrong)?);
+        Ok(py.detach(|| self.rows.find(key))?.is_some())
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {

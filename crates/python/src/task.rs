@@ -73,8 +73,6 @@ impl Task {
         py: Python,
         work: impl FnOnce(Handle) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let mut screen = (!self.is_quiet).then(|| Screen::find(py)).flatten();
-        screen.iter().for_each(|screen| self.bar.set_draw_target(screen.target()));
         let handle = Handle { bar: self.bar.clone(), is_stopped: Arc::default() };
         // Nothing is sent: the channel closes when the work ends, by a panic too.
         let ((alive, mut ended), own) = (mpsc::channel::<()>(), handle.clone());
@@ -84,18 +82,21 @@ impl Task {
         });
         let worker = worker.map_err(PyErr::from)?;
 
-        let waited = wait(py, &mut ended, Duration::MAX, |elapsed| match &mut screen {
-            Some(screen) if elapsed >= UNSEEN => {
-                self.bar.tick();
-                screen.refresh()
+        let mut screen = None;
+        let waited = wait(py, &mut ended, Duration::MAX, |elapsed| {
+            if self.is_quiet || elapsed < UNSEEN {
+                return Ok(());
             }
-            _ => Ok(()),
+            let find = || Screen::find(py).inspect(|new| self.bar.set_draw_target(new.target()));
+            let Some(screen) = screen.get_or_insert_with(find) else { return Ok(()) };
+            self.bar.tick();
+            screen.refresh()
         });
         if waited.is_err() {
             handle.is_stopped.store(true, Relaxed);
             _ = wait(py, &mut ended, self.grace, |_| Ok(()));
         }
-        waited.and(screen.map_or(Ok(()), |screen| screen.wipe()))?;
+        waited.and(screen.flatten().map_or(Ok(()), |screen| screen.wipe()))?;
         py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 

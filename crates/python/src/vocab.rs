@@ -1,31 +1,32 @@
 //! `shardc.Vocab`.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use indicatif::HumanCount;
 use numpy::Element;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyIterator, PyTuple};
 use shardc::reader;
 
 use crate::arguments::{Numbered, room};
-use crate::arrays::frozen;
+use crate::arrays::Cached;
 use crate::dataset::Opened;
-use crate::errors::{Failure, Result};
-use crate::task::Task;
+use crate::errors::Result;
+use crate::task::{Handle, Task};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 to `len(vocab) - 1`.
 ///
-/// Its arrays have a row for each id. Each is read into memory when it is first used, and is read-only.
+/// `in` and iteration go by term. Its arrays have a row for each id.
+/// Each is read into memory when it is first used, and is read-only.
 #[pyclass(frozen, module = "shardc")]
 pub struct Vocab {
     opened: Arc<Opened>,
     name: String,
-    counts: OnceLock<Py<PyAny>>,
-    vectors: OnceLock<Py<PyAny>>,
-    paths: OnceLock<Py<PyAny>>,
-    codes: OnceLock<Py<PyAny>>,
+    counts: Cached,
+    vectors: Cached,
+    paths: Cached,
+    codes: Cached,
 }
 
 /// Appends an entry's values.
@@ -42,18 +43,15 @@ impl Vocab {
     }
 
     /// The array in `slot`, which is filled first if need be. Its rows are padded with -1 to the `width`, if there is one.
-    fn array<T: Element + From<i8> + Copy + 'static>(
+    fn array<'py, T: Element + From<i8> + Copy + 'static>(
         &self,
-        py: Python,
-        slot: &OnceLock<Py<PyAny>>,
+        py: Python<'py>,
+        slot: &Cached,
         width: fn(&reader::Vocab) -> reader::Result<Option<usize>>,
         append: Append<T>,
-    ) -> Result<Py<PyAny>> {
-        if let Some(array) = slot.get() {
-            return Ok(array.clone_ref(py));
-        }
+    ) -> Result<Bound<'py, PyAny>> {
         let (opened, name) = (self.opened.clone(), self.name.clone());
-        let read = Task::new("reading", Some(self.table()?.len())).run(py, move |handle| {
+        let read = move |handle: Handle| {
             let table = opened.dataset.table(&name)?;
             // The file first: only then are the manifest's numbers fit to size an allocation.
             table.ids().take(1).try_for_each(|id| append(table, id, &mut Vec::new()))?;
@@ -68,10 +66,8 @@ impl Vocab {
                 }
             }
             Ok((shape, values))
-        });
-        let (shape, values) = read.map_err(Failure::of_attribute)?;
-        let array = frozen(py, &shape, values)?;
-        Ok(slot.get_or_init(|| array).clone_ref(py))
+        };
+        slot.get(py, || Task::new("reading", Some(self.table()?.len())).run(py, read))
     }
 }
 
@@ -103,7 +99,7 @@ impl Vocab {
 
     /// How often each term occurred where the vocabulary was counted, as int64.
     #[getter]
-    fn counts(&self, py: Python) -> Result<Py<PyAny>> {
+    fn counts<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         self.array(
             py,
             &self.counts,
@@ -114,7 +110,7 @@ impl Vocab {
 
     /// The vectors of a dataset that was compiled with `embeddings`, as float32.
     #[getter]
-    fn vectors(&self, py: Python) -> Result<Py<PyAny>> {
+    fn vectors<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         self.array::<f32>(
             py,
             &self.vectors,
@@ -125,7 +121,7 @@ impl Vocab {
 
     /// With `tree`, the inner nodes from the root to each term, as int64 padded with -1.
     #[getter]
-    fn paths(&self, py: Python) -> Result<Py<PyAny>> {
+    fn paths<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         self.array(
             py,
             &self.paths,
@@ -138,7 +134,7 @@ impl Vocab {
 
     /// With `tree`, the branch taken out of each node of `paths`: 0 or 1, as int8 padded with -1.
     #[getter]
-    fn codes(&self, py: Python) -> Result<Py<PyAny>> {
+    fn codes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         self.array::<i8>(
             py,
             &self.codes,
@@ -151,6 +147,10 @@ impl Vocab {
         let (py, table) = (term.py(), self.table()?);
         let Ok(term) = term.extract::<&str>() else { return Ok(false) };
         Ok(py.detach(|| table.id(term))?.is_some())
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyIterator>> {
+        Ok(self.terms(None)?.into_pyobject(py)?.try_iter()?)
     }
 
     fn __len__(&self) -> Result<usize> {

@@ -182,6 +182,9 @@ impl Manifest {
         let path = folder.join(FILE_NAME);
         let foreign = |cause: &str| Error::NotADataset { path: folder.into(), cause: cause.into() };
         let json = fs::read(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if folder.join("..").join(FILE_NAME).exists() => {
+                foreign("it has no manifest.json, but the folder above it has")
+            }
             io::ErrorKind::NotFound if folder.exists() => foreign("it has no manifest.json"),
             io::ErrorKind::NotFound => foreign("there is no such folder"),
             io::ErrorKind::NotADirectory => foreign("it is a file"),

@@ -83,6 +83,7 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
         check(first.schema(), part.schema())?;
     }
     let len = parts.iter().try_fold(0_usize, |sum, part| sum.checked_add(part.len()));
+    let len = len.filter(|&len| isize::try_from(len).is_ok());
     let len = len.ok_or_else(|| Error::request("concat has too many rows. Join fewer splits"))?;
     let fingerprints: Vec<_> = parts.iter().map(Split::fingerprint).collect();
     let mut names: Vec<_> = parts.iter().map(Split::name).collect();

@@ -28,9 +28,12 @@ pub fn mix(
     check(&sources)?;
     sources.retain(|&(_, weight)| weight > 0.0);
     let (sources, weights): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
-    if sources.is_empty() || length == 0 || !weights.iter().sum::<f64>().is_finite() {
+    if sources.is_empty()
+        || !(1..=isize::MAX as usize).contains(&length)
+        || !weights.iter().sum::<f64>().is_finite()
+    {
         return Err(Error::request(
-            "mix needs a length of at least 1, and weights with a finite sum above 0",
+            "mix needs a length of at least 1 and below 2^63, and weights with a finite sum above 0",
         ));
     }
     let mut shares = vec![0; sources.len()];
