@@ -138,18 +138,8 @@ impl<'a> Ids<'a> {
     /// Copies as many of the first ids as fit, and returns their number.
     #[inline(always)]
     pub(crate) fn copy_to<T: From<i32>>(self, out: &mut [T]) -> usize {
-        const SHORT: usize = 12;
-        #[inline(always)]
         fn widen<T: From<i32>>(ids: &[impl Id], out: &mut [T]) {
-            match (ids.len(), out.first_chunk_mut::<SHORT>()) {
-                // The last id is copied again and again: a loop's end would be guessed wrong.
-                (len @ 1..=SHORT, Some(out)) => {
-                    (0..SHORT)
-                        .map(|at| at.min(len - 1))
-                        .for_each(|at| out[at] = T::from(ids[at].into()));
-                }
-                _ => out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = T::from(id.into())),
-            }
+            out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = T::from(id.into()));
         }
         any_width!(self, ids => widen(ids, out));
         self.len().min(out.len())
