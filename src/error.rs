@@ -79,6 +79,9 @@ fn remedy(error: &io::Error) -> &'static str {
         NotFound | NotADirectory => ". Check the path",
         PermissionDenied | ReadOnlyFilesystem => ". Check the permissions",
         StorageFull | QuotaExceeded | FileTooLarge => ". Free some space, or choose another -o",
+        OutOfMemory => {
+            ". A row is in memory whole: break long ones into lines, or allow more memory"
+        }
         _ => "",
     }
 }

@@ -1,12 +1,12 @@
 //! The stages of a build, the same for every source: plan, count, encode, commit.
 
+mod cache;
 mod card;
-mod commit;
 mod count;
 mod encode;
 mod export;
-mod fingerprint;
 mod ledger;
+mod output;
 mod plan;
 mod progress;
 mod settle;
@@ -21,17 +21,17 @@ use shardc_reader::format::manifest::{self, Manifest};
 use shardc_reader::{Dataset, Role};
 
 use crate::error::IoContext;
-use crate::input::{Input, Unpacker};
+use crate::input::{self, Input, Unpacker, Watch};
 use crate::options::TRAIN;
 use crate::printing::counted;
-use crate::source::{Inputs, Source};
-use crate::{Kind, Options, Result};
-use commit::Staging;
-pub(crate) use commit::resolve;
+use crate::source::{Inputs, Setting, Source};
+use crate::{Error, Kind, Options, Result};
+use cache::{Cached, Call, Identity, Stamp};
 pub use export::Export;
 use export::Job;
-use fingerprint::Identity;
 use ledger::Ledger;
+use output::Staging;
+pub(crate) use output::resolve;
 use progress::{Meter, Watcher};
 pub use progress::{Progress, Stage};
 use settle::{Settled, settle};
@@ -57,18 +57,35 @@ pub struct Report {
     pub dataset: Dataset,
     /// Whether it was there already, so that nothing was written.
     pub up_to_date: bool,
+    /// Why the dataset that was there had to be replaced, such as "changed: a.txt". Empty if none was
+    /// there, or the build was forced.
+    pub changes: Vec<String>,
     /// What the user should know, such as files that were passed over. These may quote file names.
     pub notes: Vec<String>,
 }
 
-impl Report {
+/// The same, before the dataset is opened.
+#[derive(Default)]
+struct Outcome {
+    up_to_date: bool,
+    changes: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl Outcome {
+    fn up_to_date(notes: Vec<String>) -> Self {
+        Self { up_to_date: true, notes, ..Self::default() }
+    }
+
     /// `given` is the dataset's folder as the caller named it.
-    fn new(dataset: Dataset, given: &Path, up_to_date: bool, mut notes: Vec<String>) -> Self {
+    fn report(self, staging: Staging, given: &Path) -> Result<Report> {
+        let (dataset, mut notes) = staging.finish()?;
+        notes.extend(self.notes);
         if let Some(manifest::Table { file, .. }) = dataset.manifest().tables.get("rejected") {
             let (records, list) = (counted(file.rows as u64, "record"), given.join(&file.path));
             notes.push(format!("{records} rejected; {} says which and why", list.display()));
         }
-        Self { dataset, up_to_date, notes }
+        Ok(Report { dataset, up_to_date: self.up_to_date, changes: self.changes, notes })
     }
 }
 
@@ -78,7 +95,7 @@ struct Context<'a> {
     source: &'a dyn Source,
     splits: &'a [String],
     inputs: &'a [Input],
-    unpacker: Unpacker,
+    unpacker: &'a Unpacker,
     threads: &'a rayon::ThreadPool,
     meter: &'a Meter<'a>,
 }
@@ -116,7 +133,9 @@ impl Build {
         self
     }
 
-    /// Compiles, unless the output is up to date. After an error the output is as it was.
+    /// Compiles, unless the output is up to date. While another build has the output, it waits.
+    ///
+    /// However it ends, the output is the whole old dataset or the whole new one.
     pub fn run(&self) -> Result<Report> {
         self.watcher.watch(|meter| self.run_with(meter))
     }
@@ -127,47 +146,84 @@ impl Build {
         given.check(self.kind)?;
         let unpacker = Unpacker::new(self.kind, &given)?;
         let threads = thread_pool(given.threads, &self.output)?;
-        let staging = Staging::new(&self.output)?;
-        let settled = threads.install(|| settle(self.kind, &given, &unpacker, &staging, meter))?;
-        let Settled { options, identity, source, found, notes: vocab_notes } = settled;
+        let mut staging = Staging::new(&self.output, meter)?;
+        let watch = Watch::new(staging.output());
+        let outcome = self.update(&given, &unpacker, &threads, &mut staging, &watch, meter);
+        // An input that changes under a reader may well look damaged.
+        let outcome = outcome.map_err(|error| match error {
+            Error::Input { .. } | Error::Io { .. } | Error::Dataset(_) => {
+                threads.install(|| watch.check()).err().unwrap_or(error)
+            }
+            error => error,
+        });
+        outcome?.report(staging, &self.output)
+    }
 
+    fn update(
+        &self,
+        given: &Options,
+        unpacker: &Unpacker,
+        threads: &rayon::ThreadPool,
+        staging: &mut Staging,
+        watch: &Watch,
+        meter: &Meter,
+    ) -> Result<Outcome> {
+        let (output, scratch) = (&staging.output().to_owned(), &staging.scratch().to_owned());
+        let discover = || input::discover(given, &unpacker.filter, watch, scratch, meter);
+        let listing = threads.install(discover)?;
+        let call = Call::new(self.kind, given, output, &listing);
+        let cached = (staging.is_occupied && !given.force).then(|| Cached::open(output));
+        if let Some(notes) = threads.install(|| cached.as_ref()?.stamp.notes_of(call?)) {
+            return Ok(Outcome::up_to_date(notes.into()));
+        }
+
+        let setting = Setting { unpacker, output, scratch, loading: meter, watch };
+        let settled = threads.install(|| settle(self.kind, given, listing, setting))?;
+        let Settled { options, identity, source, found, notes: vocab_notes } = settled;
         let shard_size = options.shard_bytes();
         let job = |view| Job { view, seed: 0, epoch: 0, shard_size, compress: None };
         let export = options.view.as_ref().map(job);
-        let context = Context {
-            options: &options,
-            source: &*source,
-            splits: &found.splits,
-            inputs: &found.inputs,
-            unpacker,
-            threads: &threads,
-            meter,
-        };
+        let (options, splits, inputs) = (&options, &found.splits, &found.inputs);
+        let context =
+            Context { options, source: &*source, splits, inputs, unpacker, threads, meter };
         let (mut notes, mut passed_over) = (found.notes, found.passed_over);
-        let up_to_date =
-            !options.force && identity.is_current(&context, export, staging.output())?;
-        let output = staging.output().to_owned();
-        if !up_to_date {
-            let rows =
-                if export.is_some() { staging.scratch().join("rows") } else { staging.dataset() };
+        let first_notes = Vec::from_iter(notes.iter().cloned().chain(passed_over.notes()));
+        let stamp = |fingerprint: &str| {
+            threads.install(|| watch.check())?;
+            Ok::<_, Error>(Stamp::new(fingerprint, call, watch, inputs, first_notes.clone()))
+        };
+
+        let outcome = if let Some(cached) = &cached
+            && let Some(fingerprint) = cached.current(&identity, &context, export)?
+        {
+            let new = stamp(fingerprint)?;
+            if new != cached.stamp {
+                new.write(scratch, output);
+            }
+            Outcome::up_to_date(first_notes)
+        } else {
+            let folder = staging.begin()?;
+            let rows = if export.is_some() { scratch.join("rows") } else { folder.clone() };
             notes.extend(vocab_notes);
-            let (mut manifest, ledger) =
-                compile(&context, &identity, staging.scratch(), &rows, &mut notes)?;
-            notes.extend(settle::misfit_note(&manifest, &options));
+            let (mut manifest, ledger) = compile(&context, &identity, scratch, &rows, &mut notes)?;
+            notes.extend(settle::misfit_note(&manifest, options));
             passed_over.merge(ledger.passed_over);
             if let Some(job) = export {
-                commit::describe(&rows, &manifest)?;
+                output::describe(&rows, &manifest)?;
                 // The way to any archives starts from the output's place, which may not exist yet.
                 let root = output.join(manifest.archive_folder.unwrap_or_default());
                 let rows = Dataset::open_with_root(rows, resolve(&root).cannot("find", &root)?)?;
-                manifest = job.write(&rows, &threads, meter, &staging.dataset(), &mut notes)?;
+                manifest = job.write(&rows, threads, meter, &folder, &mut notes)?;
             }
+            notes.extend(passed_over.notes());
+            let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
+            stamp(&manifest.fingerprint)?.write(scratch, &folder);
             staging.commit(&manifest, meter)?;
-        }
-        notes.extend(passed_over.notes());
+            Outcome { up_to_date: false, changes, notes }
+        };
         // The caller need not wait while a tokenizer's many strings are freed.
         threads.spawn(|| drop(source));
-        Ok(Report::new(Dataset::open(output)?, &self.output, up_to_date, notes))
+        Ok(outcome)
     }
 }
 
@@ -241,13 +297,14 @@ fn compile(
         columns,
         splits,
         tables: tables?,
+        is_altered: false,
     };
     Ok((manifest, ledger))
 }
 
 impl Context<'_> {
     fn files(&self) -> Inputs<'_> {
-        Inputs { all: self.inputs, unpacker: &self.unpacker, options: self.options }
+        Inputs { all: self.inputs, unpacker: self.unpacker, options: self.options }
     }
 
     fn input_bytes(&self) -> u64 {

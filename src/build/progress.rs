@@ -11,6 +11,8 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
+    /// Waiting for another build of the same output to end.
+    Wait,
     /// Reading word vectors, unpacking archives, or measuring lattices.
     Load,
     /// Hashing the inputs, to see whether the output is up to date.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use shardc_reader::format::manifest::{Counts, LABEL, Manifest, VOCAB};
 use shardc_reader::view::Available;
 
-use super::{Identity, Meter, Staging};
-use crate::input::{self, Found, Unpacker};
+use super::Identity;
+use crate::input::{Found, Listing};
 use crate::source::{Setting, Share, Source};
 use crate::vocab::{self, TermList};
 use crate::{Kind, Options, Result, Tree};
@@ -24,24 +24,23 @@ pub(super) struct Settled {
 pub(super) fn settle(
     kind: Kind,
     given: &Options,
-    unpacker: &Unpacker,
-    staging: &Staging,
-    meter: &Meter,
+    listing: Listing,
+    setting: Setting,
 ) -> Result<Settled> {
-    let (output, scratch) = (staging.output(), staging.scratch());
-    let setting = Setting { unpacker, output, scratch, loading: meter };
-    let listing = input::discover(given, &unpacker.filter, output, scratch, meter)?;
+    let Setting { scratch, loading, watch, .. } = setting;
+    vocab::files(given).iter().for_each(|path| _ = watch.look(path));
     let held = given.holdout.iter().map(|(name, _)| &name[..]);
     let mut found = kind.arrange(listing, given, setting)?.finish(held);
     Share::check(given, &found.splits)?;
     let mut imported =
-        vocab::import(given, found.datasets.first().map(PathBuf::as_path), scratch, meter)?;
+        vocab::import(given, found.datasets.first().map(PathBuf::as_path), scratch, loading)?;
     let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
     let notes = imported.adapt(given, &options)?;
     let identity = Identity::new(kind, &options, &imported);
 
     let available = available(&options, imported.tables.get(VOCAB));
     let source = kind.source(&options, imported, &mut found, setting)?;
+    watch.refuse_output()?;
     // A view that cannot be had is refused before the work, not after it.
     let columns = source.columns();
     let ids = columns.iter().find(|column| column.is_ids());

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use shardc_reader::format::manifest::{Table, Type};
+use shardc_reader::format::manifest::{self, Manifest, Table, Type};
+use shardc_reader::{Error, Shard, Value};
 
 use super::Context;
 use super::ledger::{Ledger, Rejected};
 use crate::Result;
 use crate::cells::{Cells, GROUP_VALUES};
+use crate::examine::stock;
+use crate::input::Digest;
 use crate::source::Extra;
 use crate::vocab::Vocabulary;
-use crate::write::{self, plain};
+use crate::write::{self, INPUTS, plain};
 
 pub(super) fn write(
     context: &Context,
@@ -26,7 +29,7 @@ pub(super) fn write(
     for Extra { name, columns, groups } in context.source.extras() {
         tables.insert(name.into(), write::table(folder, name, columns, groups.map(Ok))?);
     }
-    tables.insert("inputs".into(), inputs(folder, context, ledger)?);
+    tables.insert(INPUTS.into(), inputs(folder, context, ledger)?);
     if !ledger.rejected.is_empty() {
         tables.insert("rejected".into(), rejected(folder, &ledger.rejected)?);
     }
@@ -50,7 +53,38 @@ fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
         ];
         Ok((inputs.len(), cells))
     });
-    write::table(folder, "inputs", columns.map(|(name, ty)| plain(name, ty)).into(), groups)
+    write::table(folder, INPUTS, columns.map(|(name, ty)| plain(name, ty)).into(), groups)
+}
+
+/// A row of that table.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Listed {
+    pub name: String,
+    pub digest: Digest,
+    pub split: String,
+}
+
+/// Those of the dataset in `folder`.
+pub(super) fn read_inputs(folder: &Path, manifest: &Manifest) -> Result<Vec<Listed>> {
+    let odd = || Error::damaged(&folder.join(manifest::FILE_NAME), "it has no table of inputs");
+    let Table { file, columns, .. } = manifest.tables.get(INPUTS).ok_or_else(odd)?;
+    let (shard, mut inputs) = (Shard::open(folder, file, columns)?, Vec::new());
+    for group in 0..shard.layout().row_groups.len() {
+        for batch in stock::batches(&shard, group, columns, stock::BATCH_ROWS)? {
+            let batch = batch?;
+            let columns = Vec::from_iter(batch.columns().iter().filter_map(|c| stock::values(c)));
+            for row in 0..batch.num_rows() {
+                use Value::{Int, Text};
+                let values = Vec::from_iter(columns.iter().map(|column| column(row)));
+                let [Text(name), Int(size), Int(crc), Text(split)] = values[..] else {
+                    return Err(odd().into());
+                };
+                let digest = Digest { size: size as u64, crc: crc as u64 };
+                inputs.push(Listed { name: name.into(), digest, split: split.into() });
+            }
+        }
+    }
+    Ok(inputs)
 }
 
 fn rejected(folder: &Path, records: &[Rejected]) -> Result<Table> {

@@ -1,18 +1,31 @@
 //! The progress bar.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::terminal::say;
 use crate::memory::lock;
 use crate::{Progress, Stage};
 
 const BYTES: &str = "{msg:9} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
+const WAITING: &str = "{msg} for another build of this output: {elapsed}";
 const EXAMPLES: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} examples, {eta} left";
 
 /// Drawn on standard error, if that is a terminal.
 pub(super) fn new(wanted: bool) -> ProgressBar {
     if wanted { ProgressBar::no_length() } else { ProgressBar::hidden() }
+}
+
+/// As [`follower`]. Where no bar can be drawn, as in a log, a line says why the build waits.
+pub(super) fn announcer(bar: &ProgressBar, quiet: bool) -> impl Fn(Progress) + Send + Sync + use<> {
+    let (follow, is_wanted, once) = (follower(bar), bar.is_hidden() && !quiet, Once::new());
+    move |progress| {
+        if progress.stage == Stage::Wait && is_wanted {
+            once.call_once(|| say("waiting for another build of this output"));
+        }
+        follow(progress);
+    }
 }
 
 /// Shows a build's progress on `bar`.
@@ -21,6 +34,7 @@ pub fn follower(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync + use<> {
     move |Progress { stage, done, total }| {
         if lock(&shown).replace((stage, total)) != Some((stage, total)) {
             let (message, template) = match stage {
+                Stage::Wait => ("waiting", WAITING),
                 Stage::Load => ("loading", BYTES),
                 Stage::Check => ("checking", BYTES),
                 Stage::Count => ("counting", BYTES),

@@ -4,6 +4,7 @@ mod args;
 pub(crate) mod bar;
 mod head;
 mod inspect;
+mod signals;
 pub(crate) mod terminal;
 
 use std::ffi::OsString;
@@ -12,12 +13,14 @@ use std::path::Path;
 use std::time::Instant;
 
 use clap::{CommandFactory, Parser};
+use indicatif::ProgressBar;
 use shardc_reader::Dataset;
 
 use crate::examine::{SplitSummary, Summary};
 use crate::printing::counted;
 use crate::{Build, Error, Export, Kind, Report};
 use args::{Args, Command, Compile, Source};
+use signals::Caught;
 use terminal::say;
 
 const BAD_DATA: u8 = 1;
@@ -119,25 +122,36 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
 
 fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failure> {
     let started = Instant::now();
-    let bar = bar::new(!args.quiet);
-    let build =
-        Build::new(kind, &args.output).options(args.options).on_progress(bar::follower(&bar));
-    let report = args.inputs.into_iter().fold(build, Build::input).run();
-    bar.finish_and_clear();
+    let build = Build::new(kind, &args.output).options(args.options);
+    let build = args.inputs.into_iter().fold(build, Build::input);
+    let report = attend(args.quiet, |bar, caught| {
+        build.on_progress(bar::announcer(bar, args.quiet)).stop_if(caught.wants_stop()).run()
+    });
     show_report(&report?, &args.output, (!args.quiet).then_some(("compiled", started)), out)
 }
 
 fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let started = Instant::now();
-    let bar = bar::new(!args.quiet);
-    let export =
-        Export::new(args.dataset, args.view, &args.output).on_progress(bar::follower(&bar));
+    let export = Export::new(args.dataset, args.view, &args.output);
     let export = export.seed(args.draws.seed).epoch(args.draws.epoch).force(args.force);
     let export = args.shard_size.into_iter().fold(export, Export::shard_size);
     let export = args.compress.into_iter().fold(export, Export::compress);
-    let report = args.threads.into_iter().fold(export, Export::threads).run();
-    bar.finish_and_clear();
+    let export = args.threads.into_iter().fold(export, Export::threads);
+    let report = attend(args.quiet, |bar, caught| {
+        export.on_progress(bar::announcer(bar, args.quiet)).stop_if(caught.wants_stop()).run()
+    });
     show_report(&report?, &args.output, (!args.quiet).then_some(("exported", started)), out)
+}
+
+/// Runs a build or an export under a progress bar. A signal stops it, and then ends the process.
+fn attend<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &Caught) -> T) -> T {
+    let (bar, caught) = (bar::new(!quiet), Caught::default());
+    // If that fails, a signal ends the build as a kill does.
+    _ = caught.listen();
+    let result = run(&bar, &caught);
+    bar.finish_and_clear();
+    caught.pass_on();
+    result
 }
 
 /// `summary` says what was done, and since when, if that is to be shown.
@@ -148,6 +162,9 @@ fn show_report(
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let manifest = report.dataset.manifest();
+    if !report.changes.is_empty() {
+        say(&format!("rebuilt: {}", report.changes.join("; ")));
+    }
     report.notes.iter().for_each(|note| say(&format!("note: {note}")));
     let output = terminal::printable(&output.to_string_lossy()).into_owned();
     if report.up_to_date {

@@ -2,7 +2,7 @@
 
 mod arrow;
 mod head;
-mod stock;
+pub(crate) mod stock;
 mod summary;
 mod verify;
 

@@ -7,6 +7,7 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::reader::RowIter;
 use parquet::schema::types::Type;
@@ -14,23 +15,24 @@ use shardc_reader::format::manifest::Column;
 use shardc_reader::{Error, Ids, Shard, Value};
 
 use crate::Result;
-use crate::guard::guarded;
+use crate::guard::{check_nesting, guarded};
 
 /// The rows that are decoded at a time, where they need not be kept.
-pub(super) const BATCH_ROWS: usize = 8192;
+pub(crate) const BATCH_ROWS: usize = 8192;
 
 /// From the mapping, as the file at its path may be another by now.
-fn bytes(shard: &Shard) -> Bytes {
-    Bytes::from_owner(shard.shared_bytes())
+fn bytes(shard: &Shard) -> Result<Bytes, ParquetError> {
+    let bytes = Bytes::from_owner(shard.shared_bytes());
+    check_nesting(&bytes).map(|()| bytes).map_err(ParquetError::General)
 }
 
 pub(super) fn open(shard: &Shard) -> Result<ParquetRecordBatchReaderBuilder<Bytes>> {
-    let opened = guarded(|| ParquetRecordBatchReaderBuilder::try_new(bytes(shard)));
+    let opened = guarded(|| ParquetRecordBatchReaderBuilder::try_new(bytes(shard)?));
     Ok(opened.map_err(|cause| Error::damaged(shard.path(), cause))?)
 }
 
 /// The rows of one row group, with the given columns. Its checksums are checked first.
-pub(super) fn batches(
+pub(crate) fn batches(
     shard: &Shard,
     group: usize,
     columns: &[Column],
@@ -38,9 +40,16 @@ pub(super) fn batches(
 ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
     shard.check_row_group(group, columns)?;
     let path = shard.path();
-    let reader = open(shard)?.with_row_groups(vec![group]).with_batch_size(batch_rows).build();
-    let reader = reader.map_err(|cause| Error::damaged(path, cause))?;
-    Ok(reader.map(move |batch| {
+    let reader = open(shard)?.with_row_groups(vec![group]).with_batch_size(batch_rows);
+    let reader = guarded(|| reader.build()).map_err(|cause| Error::damaged(path, cause))?;
+    let mut reader = Some(reader);
+    let batches = std::iter::from_fn(move || {
+        let mut sound = reader.take()?;
+        let batch = guarded(|| sound.next().transpose()).transpose()?;
+        reader = batch.is_ok().then_some(sound);
+        Some(batch)
+    });
+    Ok(batches.map(move |batch| {
         let batch = batch.map_err(|cause| Error::damaged(path, cause))?;
         let names = batch.schema_ref().fields().iter().map(|field| field.name());
         if !names.eq(columns.iter().map(|column| &column.name)) {
@@ -54,7 +63,7 @@ pub(super) fn batches(
 /// says so.
 pub(super) fn json(shard: &Shard, column: usize) -> impl FnMut() -> serde_json::Value {
     let mut rows = guarded(|| {
-        let reader = SerializedFileReader::new(bytes(shard))?;
+        let reader = SerializedFileReader::new(bytes(shard)?)?;
         let schema = reader.metadata().file_metadata().schema();
         let alone = schema.get_fields().iter().skip(column).take(1).cloned().collect();
         let alone = Type::group_type_builder(schema.name()).with_fields(alone).build()?;
@@ -74,7 +83,7 @@ pub(super) fn json(shard: &Shard, column: usize) -> impl FnMut() -> serde_json::
 }
 
 /// A column of a batch, read by row. `None` if it has nulls, or another type than those of a [`Value`].
-pub(super) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
+pub(crate) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
     macro_rules! by_row {
         ($array:expr, $variant:expr) => {{
             let array = $array;

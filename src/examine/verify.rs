@@ -5,7 +5,7 @@ use std::fs;
 
 use rayon::prelude::*;
 use shardc_reader::format::lattice::KEYS;
-use shardc_reader::format::manifest::{self, Column, Counts, LABEL};
+use shardc_reader::format::manifest::{self, Column, Counts, LABEL, Manifest};
 use shardc_reader::{Dataset, Error, Ids, Role, Shard, Split, Value};
 
 use super::stock;
@@ -14,12 +14,15 @@ use crate::error::IoContext;
 
 /// Checks a dataset in full, on all cores, and returns the first fault.
 ///
-/// Every shard and table, and the tokenizer, must have its checksum. Every mapped value must be what the `arrow`
-/// Parquet reader decodes, and every id must be in its table. The manifest's counts of rows and
+/// The manifest, every shard and table, and the tokenizer must have their checksums. Every mapped
+/// value must be what the `arrow` Parquet reader decodes, and every id must be in its table. The manifest's counts of rows and
 /// tokens must be true, and a split's folder must hold nothing but its shards. Every lattice must be
 /// found by its key and, if it was left in its archive, be unchanged there.
 pub fn verify(dataset: &Dataset) -> Result<()> {
     let manifest = dataset.manifest();
+    manifest.check_bytes(dataset.path())?;
+    // It may have been opened long ago.
+    Manifest::read(dataset.path())?.check_bytes(dataset.path())?;
     for table in manifest.tables.values() {
         check_file(dataset, &table.file, &table.columns, 0)?;
     }

@@ -133,7 +133,10 @@ impl<'a> Cutter<'a> {
         let goal = (self.filled / self.target + 1) * self.target;
         if self.block.buffer.len() < goal {
             // By an eighth more once a record has outgrown the block.
-            resize(&mut self.block.buffer, goal + (goal - self.target) / 8);
+            let (buffer, len) = (&mut self.block.buffer, goal + (goal - self.target) / 8);
+            let reserved = buffer.try_reserve_exact(len - buffer.len());
+            reserved.map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
+            resize(buffer, len);
         }
         while self.filled < goal {
             let room = &mut self.block.buffer[self.filled..goal];

@@ -7,8 +7,9 @@ use crc_fast::CrcAlgorithm::Crc64Nvme;
 
 use super::Input;
 use super::stored::{OnRead, Reporting};
+use super::watch::changed;
+use crate::Result;
 use crate::error::IoContext;
-use crate::{Error, Result};
 
 /// The size and CRC-64/NVME of some bytes. It is a CRC because those of a file's ranges combine
 /// into the file's: pieces are hashed as they are compiled, anywhere and in any order.
@@ -52,8 +53,7 @@ impl<R: Read> Digesting<R> {
     pub fn finish_range(self, input: &Input, range: &Range<u64>) -> Result<Digest> {
         let digest = self.finish().cannot("read", input.origin.shown.as_ref())?;
         if digest.size != range.end - range.start {
-            let message = "its size changed during the build. Compile again when it is complete";
-            return Err(Error::input(&input.origin, message));
+            return Err(changed(&input.origin));
         }
         Ok(digest)
     }

@@ -7,25 +7,27 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Component, Path, PathBuf};
 
-use super::{Filter, Input, Listing, Loading, Reporting, Root, name_from_bytes, walk, wildcard};
+use super::watch::in_output;
+use super::{
+    Filter, Input, Listing, Loading, Reporting, Root, State, Watch, name_from_bytes, walk, wildcard,
+};
 use crate::error::IoContext;
 use crate::{Error, Options, Result};
 
 /// The argument for standard input, and the name in the dataset of whatever came through a pipe.
 pub(super) const PIPE: &str = "-";
 
-/// Lists the files of `options.splits`. Pipes are copied into `scratch`. `output`, a canonical
-/// path, is never read.
+/// Lists the files of `options.splits`, and has them watched. Pipes are copied into `scratch`.
 pub(crate) fn discover(
     options: &Options,
     filter: &Filter,
-    output: &Path,
+    watch: &Watch,
     scratch: &Path,
     loading: &dyn Loading,
 ) -> Result<Listing> {
     let mut search = Search {
         filter,
-        output,
+        watch,
         scratch,
         loading,
         listing: Listing::default(),
@@ -34,12 +36,13 @@ pub(crate) fn discover(
     for (split, argument) in &options.splits {
         search.argument(split, argument)?;
     }
+    search.listing.files().filter(|file| !file.is_copy()).for_each(|file| watch.add(file));
     Ok(search.listing)
 }
 
 struct Search<'a> {
     filter: &'a Filter,
-    output: &'a Path,
+    watch: &'a Watch,
     scratch: &'a Path,
     loading: &'a dyn Loading,
     listing: Listing,
@@ -55,7 +58,7 @@ impl Search<'_> {
             return self.path(split, path, member.as_deref());
         };
         let mut paths = wildcard::expand(pattern)?;
-        paths.retain(|path| !self.is_output(path));
+        paths.retain(|path| !self.watch.is_output(path));
         if paths.is_empty() {
             return Err(Error::input(pattern, "no file matches this glob. Check the path"));
         }
@@ -67,9 +70,8 @@ impl Search<'_> {
             return self.pipe(split, "standard input".as_ref(), member, io::stdin().lock());
         }
         let metadata = fs::metadata(path).cannot("read", path)?;
-        if self.is_output(path) {
-            let message = "it lies in the output folder, which a build replaces. Choose another -o";
-            return Err(Error::input(path.display(), message));
+        if self.watch.is_output(path) {
+            return Err(in_output(path));
         }
         if metadata.is_dir() {
             if member.is_some() {
@@ -83,7 +85,10 @@ impl Search<'_> {
             && !path.starts_with("/dev/fd")
             && path != Path::new("/dev/stdin")
         {
-            self.file(Root::of_file(split, path, metadata.len())?, member);
+            self.file(
+                Root::of_file(split, Input::new(String::new(), path.into(), &metadata))?,
+                member,
+            );
             Ok(())
         } else if self.pipes.contains_key(path) {
             self.pipe(split, path, member, io::empty())
@@ -93,7 +98,8 @@ impl Search<'_> {
     }
 
     fn folder(&mut self, split: &str, path: &Path) -> Result<()> {
-        let (files, passed_over) = walk::files(path, self.filter, |path| self.is_output(path))?;
+        let (files, passed_over) =
+            walk::files(path, self.filter, |path| self.watch.is_output(path))?;
         self.listing.passed_over.merge(passed_over);
         if files.is_empty() {
             return Err(Error::input(path.display(), self.filter.explain_nothing()));
@@ -131,20 +137,16 @@ impl Search<'_> {
             self.pipes.insert(shown.into(), copy);
         }
         let path = self.pipes[shown].clone();
-        let size = fs::metadata(&path).cannot("read", &path)?.len();
-        let file = Input { path, ..Input::new(PIPE.into(), shown.into(), size) };
+        let metadata = fs::metadata(&path).cannot("read", &path)?;
+        let named = Input::new(PIPE.into(), shown.into(), &metadata);
+        let file = Input { path, state: State::default(), ..named };
         self.file(Root::single(split, None, file), member);
         Ok(())
-    }
-
-    fn is_output(&self, path: &Path) -> bool {
-        path.canonicalize()
-            .is_ok_and(|path| path.starts_with(self.output) || path.starts_with(self.scratch))
     }
 }
 
 /// Splits `ARCHIVE::MEMBER`, unless a file has that very name.
-pub(super) fn split_member(argument: &Path) -> (&Path, Option<String>) {
+pub(crate) fn split_member(argument: &Path) -> (&Path, Option<String>) {
     let bytes = argument.as_os_str().as_bytes();
     match memchr::memmem::find(bytes, b"::").filter(|_| !argument.exists()) {
         Some(at) => {

@@ -1,5 +1,6 @@
 //! Peels compression and archives off a file, down to the files in it.
 
+use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
@@ -9,6 +10,7 @@ use super::archive::{Members, Visit, tar};
 use super::decode::Decoding;
 use super::sniff::{Format, sniff};
 use super::stored::{Counting, OnRead, Reporting};
+use super::swelling::Swelling;
 use super::{Cutter, Detector, Fault, Filter, Input, Layout, Origin, PassedOver, Stream};
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -93,6 +95,13 @@ impl<'a> Peeled<'a> {
     }
 }
 
+/// The bytes that are stored, and those that each layer has given.
+#[derive(Default)]
+struct Sizes {
+    stored: Cell<u64>,
+    layers: [Cell<u64>; MAX_LAYERS + 2],
+}
+
 /// The state of reading one input.
 pub(super) struct Layers<'a> {
     input: &'a Input,
@@ -122,8 +131,9 @@ impl<'a> Layers<'a> {
     pub fn read(mut self, stored: impl Read) -> Result<PassedOver> {
         let origin = &self.input.origin;
         let mut stored = Counting { inner: Reporting(stored, self.on_read), bytes: 0 };
+        let sizes = Sizes { stored: self.input.size.into(), ..Sizes::default() };
         let member = self.input.spooled_at.map(|_| "");
-        match self.peel(origin.clone(), &mut stored, 0, member) {
+        match self.peel(origin.clone(), &mut stored, &sizes, 0, member) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 return Err(Error::input(origin, format!("{error}. Unpack it first")));
             }
@@ -145,19 +155,30 @@ impl<'a> Layers<'a> {
         &mut self,
         origin: Origin,
         bytes: &mut dyn Read,
+        sizes: &Sizes,
         depth: usize,
         member: Option<&str>,
     ) -> io::Result<()> {
+        // Of a pipe, the size is what has come.
+        let is_pipe = self.input.size == 0;
+        let stored = if is_pipe { &sizes.layers[0] } else { &sizes.stored };
+        let bytes = &mut Swelling { inner: bytes, unpacked: &sizes.layers[depth], stored };
         let file = Peeled { member, ..Peeled::new(origin, bytes, self.encoding)? };
         let buffered = |file| BufReader::with_capacity(BUFFER_BYTES, Peeled::bytes(file));
         match file.format {
             Format::Compressed(compression) if depth < MAX_LAYERS => {
                 let origin = file.origin.clone();
-                self.peel(origin, &mut compression.decoder(buffered(file))?, depth + 1, member)
+                self.peel(
+                    origin,
+                    &mut compression.decoder(buffered(file))?,
+                    sizes,
+                    depth + 1,
+                    member,
+                )
             }
-            Format::Tar if member.is_none() => {
-                self.archive(depth, |members, visit| tar::read(&mut buffered(file), members, visit))
-            }
+            Format::Tar if member.is_none() => self.archive(sizes, depth, |members, visit| {
+                tar::read(&mut buffered(file), members, visit)
+            }),
             Format::Zip if member.is_none() && depth == 0 => {
                 self.is_zip = true;
                 let zip = Zip::open(&self.input.path, self.on_read)?;
@@ -165,7 +186,7 @@ impl<'a> Layers<'a> {
                     let format = Format::Unreadable(Fault::NotText("an office document or e-book"));
                     return (self.visit)(Peeled { format, ..file });
                 }
-                self.archive(depth, |members, visit| zip.read(members, visit))
+                self.archive(sizes, depth, |members, visit| zip.read(members, visit))
             }
             Format::Text(..) if self.input.member.is_some() && member.is_none() => {
                 self.outcome = Err("it is not a tar or zip archive. Leave out ::MEMBER".into());
@@ -177,13 +198,14 @@ impl<'a> Layers<'a> {
 
     fn archive(
         &mut self,
+        sizes: &Sizes,
         depth: usize,
         read: impl FnOnce(&mut Members, &mut Visit) -> io::Result<()>,
     ) -> io::Result<()> {
         let input = self.input;
         let mut members = Members::new(input, self.filter);
         read(&mut members, &mut |name, bytes| {
-            self.peel(input.origin.member(name), bytes, depth + 1, Some(name))
+            self.peel(input.origin.member(name), bytes, sizes, depth + 1, Some(name))
         })?;
         self.outcome = members.finish();
         Ok(())

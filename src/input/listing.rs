@@ -1,6 +1,7 @@
 //! The files behind the arguments, before and after they have their names and splits.
 
 use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -47,12 +48,12 @@ pub(crate) struct Found {
 }
 
 impl Root {
-    /// A file that was given by its path.
-    pub fn of_file(split: &str, path: &Path, size: u64) -> Result<Self> {
-        let mut base = absolute(path)?;
-        let name = name_from_bytes(base.file_name().unwrap_or_default().as_bytes());
+    /// A file that was given by its path, and is named by the last part of that.
+    pub fn of_file(split: &str, mut file: Input) -> Result<Self> {
+        let mut base = absolute(&file.path)?;
+        file.origin.name = name_from_bytes(base.file_name().unwrap_or_default().as_bytes());
         base.pop();
-        Ok(Self::single(split, Some(base), Input::new(name, path.into(), size)))
+        Ok(Self::single(split, Some(base), file))
     }
 
     pub(super) fn single(split: &str, base: Option<PathBuf>, file: Input) -> Self {
@@ -82,6 +83,22 @@ impl Root {
 }
 
 impl Listing {
+    pub fn files(&self) -> impl Iterator<Item = &Input> {
+        self.roots.iter().flat_map(|root| &root.files)
+    }
+
+    /// Adds all that it says to a hash. `None` if a file could change and leave that the same.
+    pub fn hash(&self, hasher: &mut impl Hasher) -> Option<()> {
+        Vec::from_iter(self.passed_over.notes()).hash(hasher);
+        for Root { split, shown, files, base, .. } in &self.roots {
+            (split, shown, base, files.len()).hash(hasher);
+            for Input { origin, member, state, .. } in files {
+                (&origin.name, member, state.mark()?).hash(hasher);
+            }
+        }
+        Some(())
+    }
+
     /// Numbers the splits, among them those that are `held` out, and names each file from the deepest
     /// folder that holds every argument.
     pub fn finish<'a>(self, held: impl Iterator<Item = &'a str>) -> Found {

@@ -21,12 +21,15 @@ mod select;
 mod sniff;
 mod spool;
 mod stored;
+mod swelling;
 mod unpack;
 mod walk;
+mod watch;
 mod whole;
 mod wildcard;
 
 use std::fmt;
+use std::fs::Metadata;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -40,7 +43,7 @@ use crate::{Error, Result};
 pub(crate) use blocks::{Block, Cutter, Segment};
 pub(crate) use delimited::Record;
 pub(crate) use digest::{Digest, Digesting};
-pub(crate) use discover::discover;
+pub(crate) use discover::{discover, split_member};
 pub(crate) use fault::{Fault, sound_text};
 pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
 pub(crate) use header::{Header, find_name};
@@ -51,6 +54,7 @@ pub(crate) use listing::{Found, Listing, Root, common_folder};
 pub(crate) use select::{Filter, PassedOver, is_litter};
 pub(crate) use stored::{OnRead, Reporting, Stored};
 pub(crate) use unpack::{Part, Unpacker};
+pub(crate) use watch::{State, Watch};
 pub(crate) use whole::{read_one, read_text, text_of};
 
 /// Shows how far the reading of one file has come, before a build proper.
@@ -70,6 +74,8 @@ pub(crate) struct Input {
     /// Where its bytes are. For a pipe, that is a copy.
     pub path: PathBuf,
     pub size: u64,
+    /// That of its file when it was found. A copy has none that could vouch for it.
+    pub state: State,
     /// What follows `::`, if only a part of an archive is wanted.
     pub member: Option<String>,
     /// Whether it was given by its path, as against found in a folder or an archive.
@@ -80,9 +86,10 @@ pub(crate) struct Input {
 
 impl Input {
     /// A whole file, shown by its path.
-    pub fn new(name: String, path: PathBuf, size: u64) -> Self {
+    pub fn new(name: String, path: PathBuf, metadata: &Metadata) -> Self {
         let shown = name_from_bytes(path.as_os_str().as_bytes());
-        Self { origin: Origin { name, shown, class: None }, path, size, ..Self::default() }
+        let (size, state) = (metadata.len(), State::of(metadata));
+        Self { origin: Origin { name, shown, class: None }, path, size, state, ..Self::default() }
     }
 
     pub fn whole(&self) -> Range<u64> {

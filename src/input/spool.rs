@@ -41,7 +41,7 @@ impl Listing {
         scratch: &Path,
         loading: &dyn Loading,
     ) -> Result<()> {
-        let files: Vec<&Input> = self.roots.iter().flat_map(|root| &root.files).collect();
+        let files: Vec<&Input> = self.files().collect();
         let packed: Vec<_> = files.par_iter().map(|file| file.is_packed()).collect();
         let packed = packed.into_iter().collect::<Result<Vec<_>>>()?;
         let sizes = files.iter().zip(&packed).filter(|(_, is)| **is).map(|(file, _)| file.size);

@@ -2,17 +2,18 @@
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
+use super::watch::in_output;
 use super::{Filter, Input, PassedOver, is_litter, name_from_bytes};
 use crate::Result;
 use crate::error::IoContext;
 
 /// The files, named from `root` and in byte order; and what was passed over. Links are followed. Folders
-/// that are `ours` are left out in silence.
+/// that are `ours` are left out in silence, and a link to a file of ours is refused.
 pub(super) fn files(
     root: &Path,
     filter: &Filter,
@@ -22,6 +23,7 @@ pub(super) fn files(
     let (mut files, mut passed) = (Vec::new(), Vec::new());
     let mut walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
     while let Some(entry) = walk.next() {
+        let is_link = entry.as_ref().is_ok_and(|entry| entry.path_is_symlink());
         let (path, ty) = match entry {
             Ok(entry) => {
                 let ty = entry.file_type();
@@ -49,7 +51,8 @@ pub(super) fn files(
             _ if !filter.admits(&name) && (ty.is_ok() || !path.is_dir()) => {}
             _ if litter => passed.push((path, "hidden or litter")),
             Ok(ty) if !ty.is_file() => passed.push((path, "not a regular file")),
-            ty => files.push((name, path, ty.map(|_| 0))),
+            _ if is_link && ours(&path) => return Err(in_output(&path)),
+            ty => files.push((name, path, ty.err())),
         }
     }
     passed.sort();
@@ -57,11 +60,9 @@ pub(super) fn files(
     passed.iter().for_each(|(path, why)| passed_over.add(path.display(), why));
 
     files.par_sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
-    files.par_iter_mut().filter(|(.., size)| size.is_ok()).for_each(|(_, path, size)| {
-        *size = path.metadata().map(|metadata| metadata.len());
+    let inputs = files.into_par_iter().map(|(name, path, error)| {
+        let metadata = error.map_or_else(|| path.metadata(), Err).cannot("read", &path)?;
+        Ok(Input::new(name, path, &metadata))
     });
-    let sized = |(name, path, size): (_, PathBuf, io::Result<u64>)| {
-        size.cannot("read", &path).map(|size| Input::new(name, path, size))
-    };
-    Ok((files.into_iter().map(sized).collect::<Result<_>>()?, passed_over))
+    Ok((inputs.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?, passed_over))
 }

@@ -10,7 +10,7 @@ use super::discover::split_member;
 use super::layers::Layers;
 use super::{Block, Cutter, Fault, Filter, Framing, Input, Loading, Origin, Peeled};
 use crate::error::IoContext;
-use crate::memory::Pool;
+use crate::memory::{MAX_RECORD, Pool};
 use crate::printing::listed;
 use crate::{Error, Options, Result};
 
@@ -24,7 +24,9 @@ pub(crate) fn read_one<T>(
     read: impl FnOnce(Peeled) -> io::Result<Result<T>>,
 ) -> Result<T> {
     let (path, member) = split_member(argument);
-    let input = Input { member, ..Input::new(String::new(), path.into(), 0) };
+    let file = File::open(path).cannot("read", path)?;
+    let metadata = file.metadata().cannot("read", path)?;
+    let input = Input { member, ..Input::new(String::new(), path.into(), &metadata) };
     let (mut read, mut result, mut members) = (Some(read), None, Vec::new());
     let mut visit = |file: Peeled| {
         members.extend(file.member.map(String::from));
@@ -33,8 +35,7 @@ pub(crate) fn read_one<T>(
         }
         Ok(())
     };
-    let file = File::open(path).cannot("read", path)?;
-    loading.inspect(|loading| loading.begin(file.metadata().map_or(0, |file| file.len())));
+    loading.inspect(|loading| loading.begin(input.size));
     let on_read = |bytes| loading.map_or(Ok(()), |loading| loading.advance(bytes));
     Layers::new(&input, UTF_8, &Filter::default(), &on_read, &mut visit).read(file)?;
     match result {
@@ -54,14 +55,19 @@ pub(crate) fn read_one<T>(
 /// `--encoding` applies only if it is not UTF-8: a dictionary need not share the corpus's.
 pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
     read_one(path, None, |file| {
-        file.whole().map(|(origin, bytes)| text_of(&origin, &bytes, options))
+        Ok(file.whole()?.and_then(|(origin, bytes)| text_of(&origin, &bytes, options)))
     })
 }
 
 impl Peeled<'_> {
-    pub fn whole(self) -> io::Result<(Origin, Vec<u8>)> {
+    pub fn whole(self) -> io::Result<Result<(Origin, Vec<u8>)>> {
         let (origin, mut bytes) = (self.origin.clone(), Vec::new());
-        self.bytes().read_to_end(&mut bytes).map(|_| (origin, bytes))
+        if self.bytes().take(MAX_RECORD as u64 + 1).read_to_end(&mut bytes)? > MAX_RECORD {
+            let limit = MAX_RECORD >> 30;
+            let message = format!("it has over the limit of {limit} GiB. Check the path");
+            return Ok(Err(Error::input(origin, message)));
+        }
+        Ok(Ok((origin, bytes)))
     }
 }
 

@@ -22,6 +22,7 @@ use shardc_reader::format::manifest::Column;
 use crate::cells::Cells;
 use crate::input::{
     Digest, Fault, Found, Input, Listing, Loading, OnRead, Part, PassedOver, Segment, Unpacker,
+    Watch,
 };
 use crate::vocab::{Imported, Lexicon, Recipe, Vocabulary};
 use crate::write::Foreign;
@@ -37,6 +38,8 @@ pub(crate) struct Setting<'a> {
     /// A folder for temporary files.
     pub scratch: &'a Path,
     pub loading: &'a dyn Loading,
+    /// Is told of each file that is looked for, other than those that were listed.
+    pub watch: &'a Watch,
 }
 
 impl Kind {

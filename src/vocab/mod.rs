@@ -20,8 +20,8 @@ mod vocabulary;
 
 use shardc_reader::Role;
 
-pub(crate) use files::import;
 pub use files::{VocabFormat, save_vocab};
+pub(crate) use files::{files, import};
 pub(crate) use imported::{Imported, Tables};
 pub(crate) use lexicon::Lexicon;
 pub(crate) use recipe::Recipe;

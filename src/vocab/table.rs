@@ -57,7 +57,7 @@ impl Vocabulary {
 
     fn write_tokenizer(&self, folder: &Path) -> Result<Option<Tokenizer>> {
         let Some(subwords) = &self.list.tokenizer else { return Ok(None) };
-        let (path, bytes) = ("tables/tokenizer.json", subwords.json.as_bytes());
+        let (path, bytes) = (write::TOKENIZER, subwords.json.as_bytes());
         write::file(&folder.join(path), bytes)?;
         let (checksum, template) = (Checksum::of(bytes), subwords.template.clone());
         Ok(Some(Tokenizer { path: path.into(), checksum, template }))

@@ -23,7 +23,12 @@ use crate::cells::Cells;
 use crate::error::IoContext;
 pub(crate) use foreign::Foreign;
 pub(crate) use schema::{Offsets, RowGroup, Schema};
-pub(crate) use shard::ShardWriter;
+pub(crate) use shard::{ShardWriter, is_ours};
+
+/// The table that every dataset has.
+pub(crate) const INPUTS: &str = "inputs";
+/// Where a dataset keeps its tokenizer.
+pub(crate) const TOKENIZER: &str = "tables/tokenizer.json";
 
 /// A column that the reader maps.
 pub(crate) fn mapped(name: &str, ty: Type) -> Column {
@@ -63,6 +68,10 @@ pub(crate) fn shard_path(split: &str, number: usize) -> String {
     format!("{split}/part-{number:06}.parquet")
 }
 
+pub(crate) fn table_path(name: &str) -> String {
+    format!("tables/{name}.parquet")
+}
+
 /// Writes `tables/NAME.parquet`. Each item of `groups` has the cells of one row group.
 pub(crate) fn table(
     folder: &Path,
@@ -71,7 +80,7 @@ pub(crate) fn table(
     groups: impl Iterator<Item = Result<(usize, Vec<Cells>)>>,
 ) -> Result<Table> {
     let schema = Schema::new(columns);
-    let path = format!("tables/{name}.parquet");
+    let path = table_path(name);
     let mut writer = ShardWriter::create(folder, &path, &schema)?;
     let mut offsets = schema.first_offsets();
     for group in groups {

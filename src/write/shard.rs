@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::hash::Hasher;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use parquet::file::metadata::{
@@ -10,7 +10,7 @@ use parquet::file::metadata::{
 };
 use parquet::schema::types::SchemaDescPtr;
 use shardc_reader::format::layout::{self, ALIGNMENT, Array, Layout};
-use shardc_reader::format::{Checksum, manifest};
+use shardc_reader::format::{Checksum, folder, manifest};
 
 use super::Schema;
 use super::schema::RowGroup;
@@ -24,6 +24,18 @@ const CREATED_BY: &str = concat!("shardc version ", env!("CARGO_PKG_VERSION"), "
 /// Each write is one whole, aligned page of this size. Linux can then cache and map the file in such
 /// pages, which makes a new dataset's random reads quicker.
 const HUGE_PAGE: usize = 2 << 20;
+
+/// Whether a file's footer says that some version of shardc wrote it.
+pub(crate) fn is_ours(path: &Path) -> bool {
+    let read_end = |mut file: File| {
+        // Only three bytes for each column follow the name.
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
+        let mut end = Vec::new();
+        file.read_to_end(&mut end).map(|_| end)
+    };
+    let end = folder::open(path).and_then(read_end).unwrap_or_default();
+    end.ends_with(b"PAR1") && memchr::memmem::rfind(&end, b"shardc version ").is_some()
+}
 
 pub(crate) struct ShardWriter {
     path: PathBuf,

@@ -1,12 +1,15 @@
 //! Damaged datasets: `verify` finds the damage, and the reader gives errors, not panics.
 
 use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
 
 use serde_json::{Value, json};
 use shardc::reader::view::Spec;
 use shardc::reader::{Batch, Dataset, Error, Loader, Split};
 
-use crate::support::Folder;
+use crate::support::{Folder, tokenizer_json};
 
 const SHARD: &str = "train/part-000000.parquet";
 
@@ -32,6 +35,10 @@ fn read_views(split: &Split) -> Result<(), Error> {
 
 /// Makes every call of the reader, and returns the first error.
 fn read_all(dataset: &Dataset) -> Result<(), Error> {
+    for split in dataset.splits().iter().filter(|_| dataset.kind() == "lattice") {
+        (0..split.len())
+            .try_for_each(|row| split.record(row).and(split.find(split.key(row)?)).map(drop))?;
+    }
     let vocab = dataset.vocab()?;
     for split in dataset.splits() {
         let reversed = split.select((0..split.len().min(9)).rev());
@@ -47,27 +54,50 @@ fn read_all(dataset: &Dataset) -> Result<(), Error> {
 }
 
 #[test]
-fn any_changed_or_missing_byte_is_found_and_never_panics() {
-    let folder = small();
-    for name in [SHARD, "tables/vocab.parquet", "tables/inputs.parquet"] {
-        let path = folder.path("out").join(name);
-        let sound = fs::read(&path).unwrap();
-        let flips = (0..sound.len()).map(|at| {
-            let mut bytes = sound.clone();
-            bytes[at] ^= 1 << (at % 7 + at / 7 % 2);
-            bytes
-        });
-        let cuts = (0..sound.len()).step_by(41).map(|length| sound[..length].to_vec());
-        for bytes in flips.chain(cuts).chain([[&sound[..], b"x"].concat()]) {
-            fs::write(&path, bytes).unwrap();
-            let dataset = Dataset::open(folder.path("out")).unwrap();
-            let read = read_all(&dataset);
-            assert!(matches!(read, Ok(()) | Err(Error::Damaged { .. } | Error::OutOfRange { .. })));
-            let error = shardc::verify(&dataset).unwrap_err().to_string();
-            assert!(error.contains(name), "{error}");
+fn ten_thousand_random_flips_and_cuts_are_all_found_and_never_panic() {
+    let folder = Folder::with("in/x/a", "the cat sat");
+    folder.write("in/y/b", "the end");
+    folder.write("vectors", "the 1 2 3\ncat 5 4 3\n");
+    folder.write("tokenizer.json", tokenizer_json(&["?", "the", "cat"]));
+    folder.write("ark", include_bytes!("../../examples/lattices.ark"));
+    folder.write("tree", include_bytes!("../../examples/treebank.conllu"));
+    let mut random = fastrand::Rng::with_seed(8);
+    for call in [
+        "text in --shard-size 8 --tree",
+        "labels in --embeddings vectors",
+        "text in --tokenizer tokenizer.json --view padded",
+        "conllu tree",
+        "lattice ark",
+    ] {
+        let (dataset, _) = folder.build(call);
+        let names = Vec::from_iter(dataset.manifest().paths().chain(["manifest.json"]));
+        for _ in 0..2000 {
+            let name = names[random.usize(..names.len())];
+            let path = dataset.path().join(name);
+            let sound = fs::read(&path).unwrap();
+            let (mut bytes, at) = (sound.clone(), random.usize(..sound.len()));
+            match random.u8(..8) {
+                0 => bytes.truncate(at),
+                1 => _ = bytes.remove(at),
+                2 => bytes.insert(random.usize(..=sound.len()), b' '),
+                _ => bytes[at] ^= 1 << random.u8(..8),
+            }
+            overwrite(&path, &bytes);
+            let verified = Dataset::open(dataset.path()).map_err(Into::into).and_then(|damaged| {
+                _ = read_all(&damaged);
+                shardc::verify(&damaged)
+            });
+            let error = verified.expect_err(name).to_string();
+            assert!(error.contains(name), "{call}: byte {at} of {name}: {error}");
+            overwrite(&path, &sound);
         }
-        fs::write(&path, sound).unwrap();
     }
+}
+
+/// Without emptying it first, after which ext4 would wait for the disk.
+fn overwrite(path: &Path, bytes: &[u8]) {
+    let mut file = fs::File::options().write(true).open(path).unwrap();
+    file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)).unwrap();
 }
 
 /// The JSON pointer of every number, string and Boolean.
@@ -87,7 +117,15 @@ fn edit_manifest(folder: &Folder, edit: impl FnOnce(&mut Value)) {
     let mut manifest =
         serde_json::from_slice(&fs::read(folder.path("out/manifest.json")).unwrap()).unwrap();
     edit(&mut manifest);
-    folder.write("out/manifest.json", manifest.to_string());
+    write_manifest(folder, manifest);
+}
+
+/// With a checksum that fits, as `docs/format.md` has it.
+fn write_manifest(folder: &Folder, mut manifest: Value) {
+    manifest.as_object_mut().unwrap().remove("checksum");
+    let body = format!("{},\"checksum\": \"", manifest.to_string().strip_suffix('}').unwrap());
+    let checksum = twox_hash::XxHash3_64::oneshot(body.as_bytes());
+    folder.write("out/manifest.json", format!("{body}{checksum:016x}\"\n}}\n"));
 }
 
 #[test]
@@ -126,7 +164,7 @@ fn try_wrong_values(folder: &Folder) {
     {
         let mut manifest = sound.clone();
         let before = std::mem::replace(manifest.pointer_mut(leaf).unwrap(), value.clone());
-        folder.write("out/manifest.json", manifest.to_string());
+        write_manifest(folder, manifest);
         let noticed = Dataset::open(folder.path("out")).map_or(true, |dataset| {
             // Of an export, the other views are always refused.
             let is_damage = |error| !matches!(error, Error::Request { .. });
@@ -137,14 +175,21 @@ fn try_wrong_values(folder: &Folder) {
         let is_width = leaf.ends_with("/width");
         assert!(noticed || !(locates_rows || is_width) || before == *value, "{leaf} = {value}");
     }
-    folder.write("out/manifest.json", sound.to_string());
+    write_manifest(folder, sound);
+    folder.ok("verify out");
 }
 
 #[test]
 fn a_newer_format_is_refused_and_unknown_keys_are_not() {
     let folder = small();
-    edit_manifest(&folder, |manifest| manifest["novelty"] = json!([1]));
+    let added = folder.read("out/manifest.json").replacen('{', "{\"novelty\": [1],", 1);
+    folder.write("out/manifest.json", added);
     read_all(&Dataset::open(folder.path("out")).unwrap()).unwrap();
+    for call in
+        ["verify out", "export out --view rows -o new", "compile text in --vocab out -o new"]
+    {
+        folder.fails(1, call, &["out/manifest.json", "fails its checksum"]);
+    }
 
     edit_manifest(&folder, |manifest| manifest["required_features"] = json!(["teleport"]));
     folder.fails(1, "inspect out", &["teleport", "Upgrade"]);
@@ -155,7 +200,7 @@ fn a_newer_format_is_refused_and_unknown_keys_are_not() {
 
 #[test]
 fn a_manifest_cannot_point_outside_its_dataset() {
-    for path in ["../in", "/in"] {
+    for path in ["../in", "/in", "train/../../in", ""] {
         let folder = small();
         edit_manifest(&folder, |manifest| manifest["splits"][0]["shards"][0]["path"] = json!(path));
         folder.fails(1, "head out", &["manifest.json", "leads out of the dataset"]);
@@ -191,5 +236,10 @@ fn commands_name_a_missing_stray_or_damaged_file() {
     }
     fs::remove_file(folder.path("out/tables/inputs.parquet")).unwrap();
     folder.fails(1, "verify out", &["inputs.parquet", "missing"]);
+    // Opening a pipe would wait for a writer.
+    let pipe = Command::new("mkfifo").arg(folder.path("out/tables/inputs.parquet")).status();
+    assert!(pipe.unwrap().success());
+    assert!(folder.run("verify out", b"").stderr.ends_with(b"compile it again with --force\n"));
+    fs::remove_file(folder.path("out/tables/inputs.parquet")).unwrap();
     folder.fails(1, "verify absent", &["absent: not a shardc dataset"]);
 }

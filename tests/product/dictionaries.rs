@@ -186,7 +186,7 @@ fn added_specials_are_announced_and_saving_tells_how_to_get_the_roles_back() {
             .1
             .contains("lacks <unk>, now added from id 5")
     );
-    assert_eq!(folder.ok("compile text in -o out --vocab list --special unk=?").1, "");
+    assert_eq!(folder.ok("compile text in -o new --vocab list --special unk=?").1, "");
     assert_eq!(ids(&folder.compile("in --vocab list --special unk=?"), "train"), expected);
 }
 

@@ -1,7 +1,10 @@
 //! The product as a user drives it: the `shardc` command, and the reader on what it wrote.
 //! One binary, to keep linking short.
 
+mod cache;
 mod commands;
+#[cfg(target_os = "linux")]
+mod crashes;
 mod damage;
 mod dictionaries;
 mod draws;
@@ -13,6 +16,7 @@ mod inputs;
 mod labels;
 mod lattice_faults;
 mod lattices;
+mod limits;
 mod loader;
 mod mixing;
 mod output;
@@ -23,7 +27,10 @@ mod reference;
 mod reference_data;
 mod saving;
 mod shards;
+mod sharing;
 mod stopping;
+#[cfg(target_os = "linux")]
+mod supervisor;
 mod support;
 mod syntaxnet;
 mod tables;

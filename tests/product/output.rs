@@ -1,4 +1,4 @@
-//! What may be replaced, and when it need not be.
+//! What may be replaced, and what a reader sees of that.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -25,6 +25,13 @@ fn a_foreign_output_is_refused_untouched() {
 
     folder.compile("in");
     folder.fails(1, "compile text out/README.md -o out", &["out/README.md", "output folder"]);
+    folder.fails(1, "compile text in --vocab out -o out", &["out", "output folder"]);
+    folder.write("links/a", "a\n");
+    symlink("../out/README.md", folder.path("links/b")).unwrap();
+    folder.fails(1, "compile text links -o out", &["links/b", "output folder"]);
+    // What is left in a work folder gets deleted.
+    symlink("notes", folder.path(".shardc-new")).unwrap();
+    folder.fails(1, "compile text in -o new", &[".shardc-new", "it is a link"]);
     folder.write("out/train/model.bin", "weeks of work");
     folder.fails(
         1,
@@ -46,11 +53,7 @@ fn a_failed_write_is_an_error_and_leaves_nothing() {
     for (text, file) in [("a\n".repeat(20_000), ".shardc-"), ("a".repeat(200_000), "vocab.parquet")]
     {
         let folder = Folder::with("in", text);
-        let script = "trap '' XFSZ; ulimit -f 100; exec \"$0\" compile text in -o out";
-        let mut shell = std::process::Command::new("sh");
-        let output =
-            shell.args(["-c", script, env!("CARGO_BIN_EXE_shardc")]).current_dir(folder.path(""));
-        let output = output.output().unwrap();
+        let output = folder.shell("ulimit -f 100", "compile text in -o out").output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(1), "{stderr}");
         assert!(stderr.contains(file) && stderr.contains("Free some space"), "{stderr}");
@@ -63,7 +66,7 @@ fn the_output_may_be_empty_deep_linked_or_among_the_inputs() {
     let folder = Folder::with("in/a", "a\n");
     fs::create_dir(folder.path("empty")).unwrap();
     symlink("empty", folder.path("link")).unwrap();
-    for out in ["empty/", "link", "new/deep/out", "in/out", "in/out"] {
+    for out in [&"n".repeat(255), "empty/", "link", "new/deep/out", "in/out", "in/out"] {
         folder.ok(&format!("compile text in -o {out} --force"));
         assert_eq!(rows(&Dataset::open(folder.path(out)).unwrap(), "train"), ["a"], "{out}");
         let mode = |name| fs::metadata(folder.path(name)).unwrap().mode();
@@ -71,32 +74,6 @@ fn the_output_may_be_empty_deep_linked_or_among_the_inputs() {
     }
     assert!(folder.path("link").is_symlink());
     assert!(folder.snapshot("").keys().all(|path| !path.to_str().unwrap().contains(".shardc")));
-}
-
-#[test]
-fn only_a_change_of_content_names_or_options_rebuilds() {
-    let folder = Folder::with("in/a", corpus(1, 50));
-    let rebuilds = |arguments: &str| {
-        let inode = || fs::metadata(folder.path("out/manifest.json")).map(|file| file.ino()).ok();
-        let before = inode();
-        let (said, _) = folder.ok(&format!("compile text {arguments} --shard-size 500 -o out"));
-        assert_eq!(said.contains("up to date"), inode() == before);
-        inode() != before
-    };
-    assert!(rebuilds("in"));
-    assert!(!rebuilds("in --threads 3 --min-count 1 --oov unk"));
-    assert!(rebuilds("in --force"));
-    fs::rename(folder.path("in"), folder.path("moved")).unwrap();
-    assert!(!rebuilds("moved"));
-    folder.write("moved/a", corpus(1, 50).replacen('w', "x", 1));
-    assert!(rebuilds("moved"));
-    fs::rename(folder.path("moved/a"), folder.path("moved/b")).unwrap();
-    assert!(rebuilds("moved"));
-    fs::remove_file(folder.path("out/train/part-000001.parquet")).unwrap();
-    assert!(rebuilds("moved"));
-    assert!(rebuilds("moved --min-count 2"));
-    assert!(rebuilds("--split test=moved --min-count 2"));
-    assert!(!folder.path("out/train").exists());
 }
 
 #[test]
@@ -129,6 +106,7 @@ fn the_library_builds_what_the_command_does_and_reports_progress() {
         .on_progress(move |progress| sink.lock().unwrap().push(progress));
     assert!(!build.run().unwrap().up_to_date);
     assert!(folder.snapshot("library") == folder.snapshot("out"));
+    fs::remove_file(folder.path("library/.stamp")).unwrap();
     assert!(build.run().unwrap().up_to_date);
 
     let reports = reports.lock().unwrap();

@@ -53,6 +53,7 @@ fn a_stop_at_any_moment_leaves_the_old_dataset_even_where_errors_are_skipped() {
         assert!(stop_everywhere(&folder, |moment| build("out").stop_if(at(moment)).run()) > 3);
         assert_eq!(folder.read("out/manifest.json"), folder.read("whole/manifest.json"));
         // And while it checks that the output is up to date.
+        std::fs::remove_file(folder.path("out/.stamp")).unwrap();
         assert!(stop_everywhere(&folder, |moment| build("out").stop_if(at(moment)).run()) > 0);
     }
     let export = || Export::new(folder.path("rows"), Ngram::new(3), folder.path("out"));

@@ -17,6 +17,10 @@ use shardc::{Blank, Build, Kind, Options};
 
 pub use crate::reference_data::reference_data;
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_shardc");
+
+pub type Snapshot = BTreeMap<PathBuf, Option<Vec<u8>>>;
+
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -43,12 +47,26 @@ impl Folder {
         fs::write(self.path(name), bytes).unwrap();
     }
 
-    /// Runs `shardc` here. The arguments are split at spaces.
-    pub fn run(&self, arguments: &str, stdin: &[u8]) -> Output {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shardc"));
+    /// `shardc`, to be run here with pipes. The arguments are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        self.here(Command::new(PROGRAM), arguments)
+    }
+
+    /// The same after a shell's `setup`, such as a `ulimit`.
+    pub fn shell(&self, setup: &str, arguments: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), PROGRAM]);
+        self.here(shell, arguments)
+    }
+
+    fn here(&self, mut command: Command, arguments: &str) -> Command {
         command.args(arguments.split_whitespace()).current_dir(&self.0);
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = child.spawn().unwrap();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn run(&self, arguments: &str, stdin: &[u8]) -> Output {
+        let mut child = self.command(arguments).spawn().unwrap();
         child.stdin.take().unwrap().write_all(stdin).unwrap();
         child.wait_with_output().unwrap()
     }
@@ -141,11 +159,12 @@ impl Folder {
         reader.into_iter().map(|row| row.unwrap().to_string()).collect()
     }
 
-    /// Every file and folder below `name`, with its bytes.
-    pub fn snapshot(&self, name: &str) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    /// Every file and folder below `name`, with its bytes. A stamp is no part of a dataset.
+    pub fn snapshot(&self, name: &str) -> Snapshot {
         let root = self.path(name);
         let paths =
             walkdir::WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
+        let paths = paths.filter(|path| !path.ends_with(".stamp"));
         paths.map(|path| (path.strip_prefix(&root).unwrap().into(), fs::read(&path).ok())).collect()
     }
 }
@@ -266,6 +285,14 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
         writer.write_all(bytes).unwrap();
     }
     writer.finish().unwrap().into_inner()
+}
+
+/// A tokenizer that splits at white space, and knows these words. The first is its unknown one.
+pub fn tokenizer_json(words: &[&str]) -> String {
+    let vocab = BTreeMap::from_iter(words.iter().zip(0..));
+    let model = json!({"type": "WordLevel", "vocab": vocab, "unk_token": words[0]});
+    json!({"added_tokens": [], "pre_tokenizer": {"type": "WhitespaceSplit"}, "model": model})
+        .to_string()
 }
 
 /// Lines of words from a long-tailed distribution, the same for the same seed.

@@ -17,7 +17,7 @@ CORPUS, REVIEWS = ROOT / "examples/corpus", ROOT / "examples/reviews.csv"
 
 
 def files(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("[!.]*.*")}
 
 
 @pytest.mark.filterwarnings("ignore::shardc.CompileWarning")

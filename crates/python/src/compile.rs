@@ -30,7 +30,8 @@ const GRACE: Duration = Duration::from_secs(5);
 ///                    split={"valid": "dev.txt"}, tree=True)
 ///
 /// Notes come as a `CompileWarning` each, and bad input as an `InputError`. After an error or Ctrl-C,
-/// `out` is as it was. `quiet` hides the progress bar.
+/// `out` is as it was. While another process compiles into `out`, the call waits for it. `quiet` hides
+/// the progress bar, and the line that says why a dataset was rebuilt.
 #[pyfunction]
 #[pyo3(signature = (kind, inputs, out, *, quiet = false, **options))]
 pub fn compile(
@@ -68,6 +69,11 @@ pub fn compile(
     let report = Task::new("starting", None).quiet(quiet).grace(GRACE).run(py, |handle| {
         Ok(build.on_progress(follower(&handle.bar)).stop_if(move || handle.is_stopped()).run()?)
     })?;
+    let stderr = py.import("sys")?.getattr("stderr")?;
+    if !report.changes.is_empty() && !quiet && !stderr.is_none() {
+        let line = format!("rebuilt: {}\n", printable(&report.changes.join("; ")));
+        stderr.call_method1("write", (line,))?;
+    }
     let warn = py.import("warnings")?.getattr("warn")?;
     for note in &report.notes {
         warn.call1((printable(note), py.get_type::<CompileWarning>()))?;

@@ -147,6 +147,7 @@ impl Error {
     pub(crate) fn opening(path: &Path, source: io::Error) -> Self {
         match source.kind() {
             io::ErrorKind::NotFound => Self::damaged(path, "the file is missing"),
+            io::ErrorKind::InvalidData => Self::damaged(path, source),
             _ => Self::io(path, source),
         }
     }

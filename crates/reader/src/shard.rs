@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::array::Array;
-use crate::format::Checksum;
 use crate::format::layout::Layout;
 use crate::format::manifest::{Column, File};
+use crate::format::{Checksum, folder};
 use crate::mapping::Mapping;
 use crate::row_index::RowIndex;
 use crate::{Error, Result, Value};
@@ -133,7 +133,7 @@ impl Shard {
 
 /// Reads the footer through the descriptor: for many shards that is far cheaper than the mapping.
 fn read_layout(path: &Path, entry: &File) -> Result<(fs::File, Layout)> {
-    let mut file = fs::File::open(path).map_err(|error| Error::opening(path, error))?;
+    let mut file = folder::open(path).map_err(|error| Error::opening(path, error))?;
     let io = |error| Error::io(path, error);
     let size = file.metadata().map_err(io)?.len();
     if size != entry.bytes {

@@ -13,10 +13,10 @@ use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
 use shardc_reader::view::Spec;
 use shardc_reader::{Dataset, Shard};
 
-use super::commit::{Staging, resolve};
-use super::fingerprint::intact;
+use super::cache::Cached;
+use super::output::{Staging, resolve};
 use super::progress::{Meter, Watcher};
-use super::{Progress, Report, Stage, VERSION, thread_pool};
+use super::{Outcome, Progress, Report, Stage, VERSION, thread_pool};
 use crate::error::IoContext;
 use crate::printing::{counted, listed, quoted};
 use crate::{Codec, Error, Options, Result, write};
@@ -113,7 +113,8 @@ impl Export {
         self
     }
 
-    /// Exports, unless the output is up to date. After an error the output is as it was.
+    /// Exports, unless the output is up to date. It waits and commits as a
+    /// [build](crate::Build::run) does.
     pub fn run(&self) -> Result<Report> {
         self.watcher.watch(|meter| self.run_with(meter))
     }
@@ -133,16 +134,19 @@ impl Export {
         let job = Job { view, seed, epoch, shard_size, compress };
         let fingerprint = job.fingerprint(source.fingerprint());
 
-        let staging = Staging::new(&self.output)?;
-        let output = staging.output().to_owned();
-        let is_current = || intact(&output).is_some_and(|old| old.fingerprint == fingerprint);
-        let (up_to_date, mut notes) = (!self.options.force && is_current(), Vec::new());
-        if !up_to_date {
-            let threads = thread_pool(self.options.threads, &self.output)?;
-            let manifest = job.write(&source, &threads, meter, &staging.dataset(), &mut notes)?;
-            staging.commit(&manifest, meter)?;
+        let mut staging = Staging::new(&self.output, meter)?;
+        let is_wanted = staging.is_occupied && !self.options.force;
+        let cached = is_wanted.then(|| Cached::open(staging.output()));
+        if cached.as_ref().and_then(Cached::whole).is_some_and(|old| old.fingerprint == fingerprint)
+        {
+            return Outcome::up_to_date(Vec::new()).report(staging, &self.output);
         }
-        Ok(Report::new(Dataset::open(output)?, &self.output, up_to_date, notes))
+        let (folder, mut notes) = (staging.begin()?, Vec::new());
+        let threads = thread_pool(self.options.threads, &self.output)?;
+        let manifest = job.write(&source, &threads, meter, &folder, &mut notes)?;
+        let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
+        staging.commit(&manifest, meter)?;
+        Outcome { up_to_date: false, changes, notes }.report(staging, &self.output)
     }
 }
 
@@ -192,6 +196,7 @@ impl Job<'_> {
     ) -> Result<Manifest> {
         let old = source.manifest();
         // Damage would spread to the export, under fresh checksums.
+        old.check_bytes(source.path())?;
         let files: Vec<_> = old.files().collect();
         let check =
             |&(file, columns): &_| Shard::open(source.path(), file, columns)?.check(file, columns);

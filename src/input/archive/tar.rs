@@ -1,25 +1,50 @@
 //! Tar, which is read as a stream.
 
+use std::cell::Cell;
 use std::io::{self, Read};
 
 use tar::EntryType::{Continuous, GNUSparse, Regular};
 
 use super::{Members, Visit};
 use crate::input::name_from_bytes;
-use crate::input::stored::Counting;
+
+/// The `tar` crate keeps a member's long name and its attributes in memory, whatever their size.
+const MAX_HEADERS: u64 = 64 << 20;
+
+/// Knows how much was read through it, and fails past `limit`.
+struct Bounded<'a> {
+    tar: &'a mut dyn Read,
+    bytes: u64,
+    limit: &'a Cell<u64>,
+}
+
+impl Read for Bounded<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.bytes > self.limit.get() {
+            let cause =
+                format!("a member's headers are over the limit of {} MiB", MAX_HEADERS >> 20);
+            return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+        }
+        self.tar.read(buffer).inspect(|&n| self.bytes += n as u64)
+    }
+}
 
 pub(in crate::input) fn read(
     tar: &mut dyn Read,
     members: &mut Members,
     visit: &mut Visit,
 ) -> io::Result<()> {
-    let mut archive = tar::Archive::new(Counting { inner: tar, bytes: 0 });
+    let limit = Cell::new(MAX_HEADERS);
+    let mut archive = tar::Archive::new(Bounded { tar, bytes: 0, limit: &limit });
     // Otherwise a second archive appended to the first would be lost in silence.
     archive.set_ignore_zeros(true);
     let mut end = 0;
     for entry in archive.entries()? {
         let mut entry = entry?;
         end = entry.raw_file_position().saturating_add(entry.header().entry_size()?);
+        limit.set(
+            entry.raw_file_position().saturating_add(entry.size()).saturating_add(MAX_HEADERS),
+        );
         let odd = match entry.header().entry_type() {
             ty if ty.is_dir() || ty.is_pax_global_extensions() => continue,
             Regular | Continuous | GNUSparse => None,

@@ -18,7 +18,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::error::IoContext;
-use crate::guard::guarded;
+use crate::guard::{check_nesting, guarded};
 use crate::input::{Input, Stored};
 use crate::{Error, Result};
 
@@ -97,7 +97,10 @@ impl<'a> File<'a> {
         let start = stored.skip_to(0).clone();
         let reader = match format {
             Format::Parquet => {
-                guarded(|| metadata(&Chunks(start, input.size))).map(Reader::Parquet)
+                let file = Chunks(start, input.size);
+                let refuse = |cause| Error::input(&input.origin, format!("{cause}. Flatten them"));
+                check_nesting(&file).map_err(refuse)?;
+                guarded(|| metadata(&file)).map(Reader::Parquet)
             }
             Format::ArrowFile => {
                 guarded(|| FileReader::try_new(start, None)).map(Reader::ArrowFile)

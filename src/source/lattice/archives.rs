@@ -68,7 +68,7 @@ impl Archives {
 pub(super) struct Named<'a> {
     pub index: &'a Input,
     pub options: &'a Options,
-    pub locator: &'a Locator,
+    pub locator: &'a Locator<'a>,
     pub archives: &'a mut Archives,
     /// The number for each path as it is written, and the first such path for each number.
     pub known: (HashMap<&'a str, u32>, HashMap<u32, &'a str>),

@@ -9,10 +9,10 @@ use crate::{Options, Result};
 pub(in crate::source) fn arrange(
     mut listing: Listing,
     options: &Options,
-    Setting { unpacker, scratch, loading, .. }: Setting,
+    Setting { unpacker, scratch, loading, watch, .. }: Setting,
 ) -> Result<Listing> {
     listing.unpack(unpacker, scratch, loading)?;
-    let locator = Locator::new(options, std::iter::empty())?;
+    let locator = Locator::new(options, &[], watch)?;
     for root in std::mem::take(&mut listing.roots) {
         let mut named = Listing::default();
         if root.is_file() && Content::of(&root.files[0], options, &locator)? == Content::List {
@@ -29,7 +29,7 @@ pub(in crate::source) fn arrange(
                     let cause = format!("{} is no TOC, but looks like a list itself", file.origin);
                     return Err(fail(cause, "Give each list as an input"));
                 }
-                named.roots.push(Root::of_file(&root.split, &file.path, file.size)?);
+                named.roots.push(Root::of_file(&root.split, file)?);
             }
             named.unpack(unpacker, scratch, loading)?;
         }

@@ -3,24 +3,26 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
-use crate::input::{Input, name_from_bytes};
+use crate::input::{Input, Watch, name_from_bytes};
 use crate::printing::quoted;
 use crate::{Error, Options, Result};
 
-pub(super) struct Locator {
+pub(super) struct Locator<'a> {
+    watch: &'a Watch,
     root: Option<PathBuf>,
     /// The inputs that were unpacked from a tar or zip archive, by how they are shown.
     members: HashMap<String, Input>,
 }
 
-impl Locator {
-    pub fn new<'a>(options: &Options, inputs: impl Iterator<Item = &'a Input>) -> Result<Self> {
+impl<'a> Locator<'a> {
+    pub fn new(options: &Options, inputs: &[Input], watch: &'a Watch) -> Result<Self> {
         if let Some(root) = options.root.as_ref().filter(|root| !root.is_dir()) {
             return Err(Error::input(root.display(), "there is no such folder. Check the --root"));
         }
-        let members = inputs.filter(|input| input.is_copy() && input.origin.shown.contains("::"));
+        let members =
+            inputs.iter().filter(|input| input.is_copy() && input.origin.shown.contains("::"));
         let members = members.map(|input| (input.origin.shown.clone(), input.clone())).collect();
-        Ok(Self { root: options.root.clone(), members })
+        Ok(Self { watch, root: options.root.clone(), members })
     }
 
     /// The file that `index` means by `written`.
@@ -32,9 +34,9 @@ impl Locator {
 
     fn find_path(&self, path: &Path, index: &Input) -> Option<Input> {
         let file = |path: PathBuf| {
-            let size = path.metadata().ok().filter(|found| found.is_file())?.len();
+            let metadata = self.watch.look(&path).filter(|found| found.is_file())?;
             let name = name_from_bytes(path.file_name()?.as_encoded_bytes());
-            Some(Input::new(name, path, size))
+            Some(Input::new(name, path, &metadata))
         };
         let parts: Vec<_> = path.components().filter(|part| *part != Component::RootDir).collect();
         let ends = (0..parts.len()).map(|first| PathBuf::from_iter(&parts[first..]));

@@ -79,7 +79,7 @@ fn every_chunk_and_record_is_as_the_original_libraries_read_it() {
     let files = all["files"].as_object().unwrap();
     assert_eq!(files.len(), 27);
     for (name, expected) in files {
-        let input = Input::new(name.clone(), data.join(name), expected["bytes"].as_u64().unwrap());
+        let input = Input::new(name.clone(), data.join(name), &data.join(name).metadata().unwrap());
         let mut chunks = Chunks::new(&input, input.open(input.whole()).unwrap(), input.whole());
         let mut payload = Vec::new();
         for chunk in expected["chunks"].as_array().unwrap() {

@@ -8,7 +8,7 @@ use shardc_reader::format::manifest::{self, Manifest};
 use shardc_reader::{Dataset, Shard};
 
 use crate::error::IoContext;
-use crate::input::{Input, Listing, Root};
+use crate::input::{Input, Listing, Root, Watch};
 use crate::options::TRAIN;
 use crate::printing::quoted;
 use crate::source::{Setting, columnar};
@@ -40,7 +40,7 @@ pub(in crate::source) fn arrange(mut listing: Listing, setting: Setting) -> Resu
         }
         root.files = kept;
     }
-    listing.datasets = check_shards(&listing)?;
+    listing.datasets = check_shards(&listing, setting.watch)?;
     Ok(listing)
 }
 
@@ -107,8 +107,8 @@ fn by_split(mut root: Root) -> Result<Vec<Root>> {
 
 /// Checks those files that are shards against their manifests: in a copy, damage could no longer be
 /// told. Returns their datasets, in order.
-fn check_shards(listing: &Listing) -> Result<Vec<PathBuf>> {
-    let files = listing.roots.iter().flat_map(|root| &root.files).filter(|file| !file.is_copy());
+fn check_shards(listing: &Listing, watch: &Watch) -> Result<Vec<PathBuf>> {
+    let files = listing.files().filter(|file| !file.is_copy());
     let paths = files.map(|file| file.path.canonicalize().cannot("read", &file.path));
     let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
     fn above(path: &Path) -> &Path {
@@ -116,6 +116,7 @@ fn check_shards(listing: &Listing) -> Result<Vec<PathBuf>> {
     }
     for paths in paths.chunk_by(|a, b| above(a) == above(b)) {
         let folder = above(&paths[0]);
+        watch.look(&folder.join(manifest::FILE_NAME));
         let Some(manifest) = read_manifest(folder)? else { continue };
         let shards = manifest.splits.iter().flat_map(|split| &split.shards);
         let shards: HashMap<_, _> = shards.map(|file| (folder.join(&file.path), file)).collect();
@@ -129,6 +130,7 @@ fn check_shards(listing: &Listing) -> Result<Vec<PathBuf>> {
                            export --view rows";
             return Err(Error::input(folder.display(), message));
         }
+        manifest.check_bytes(folder)?;
         datasets.push(folder.into());
     }
     Ok(datasets)

@@ -16,7 +16,7 @@ use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
 use super::blocks::Blocks;
 use super::{Batch, Emit, Inputs, Reading, Source, Unit, columnar, holdout, until_failure};
 use crate::cells::Cells;
-use crate::input::{Block, Digest, Fault, Found, Framing, OnRead, Part, PassedOver, Unpacker};
+use crate::input::{Block, Digest, Found, Framing, OnRead, Part, PassedOver, Unpacker};
 use crate::vocab::{Recipe, Tables, Vocabulary};
 use crate::write::{self, Foreign};
 use crate::{Kind, Options, Result, Rows};
@@ -93,15 +93,8 @@ impl Text {
     ) -> Result<Batch> {
         let Documents { text, rows, .. } = documents;
         let (ids, failure) = self.words.encode(in_place.unwrap_or(text), rows, reading)?;
-        if let Some((row, cause)) = failure {
-            let cause = format!("the --tokenizer cannot encode it: {cause}");
-            documents.fail(
-                row,
-                Fault::fatal(
-                    cause,
-                    "Mend the tokenizer, which may lack an unknown token, or take the record out",
-                ),
-            );
+        if let Some((row, fault)) = failure {
+            documents.fail(row, fault);
         }
         let mut columns = vec![ids];
         if let Some(classes) = &self.reader.classes {

@@ -1,12 +1,13 @@
 //! The text of rows becomes ids: provisional ones of words, or a tokenizer's final ones.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use shardc_reader::Role;
 
 use crate::cells::Cells;
+use crate::input::Fault;
 use crate::memory::{Pool, resize};
 use crate::printing::{counted, listed, quoted};
 use crate::source::Reading;
@@ -18,6 +19,11 @@ use crate::{Options, Result, Tree};
 const RUN_BYTES: usize = 128 << 10;
 /// A longer row is shared among threads.
 const LONG_ROW: usize = 1 << 20;
+/// A longer word is no word, and would be copied several times on its way to the vocabulary.
+const MAX_WORD: u32 = 16 << 20;
+
+/// The first row that cannot be encoded, and why.
+pub(super) type Failure = Option<(usize, Fault)>;
 
 pub(super) struct Words {
     splitter: Splitter,
@@ -60,16 +66,15 @@ impl Words {
         if let Ids::Provisional(recipe) = &self.ids { Some(recipe) } else { None }
     }
 
-    /// `rows` lie in `text` as [`Splitter::split`] wants them, and are spoilt. Also gives the first
-    /// row that a tokenizer fails at, and why.
+    /// `rows` lie in `text` as [`Splitter::split`] wants them, and are spoilt.
     pub fn encode(
         &self,
         text: &str,
         rows: &mut [Span],
         reading: Reading,
-    ) -> Result<(Cells, Option<(usize, String)>)> {
+    ) -> Result<(Cells, Failure)> {
         let Ids::Final(tokens) = &self.ids else {
-            return Ok((self.intern(text, rows, &reading.lexicons[0], reading.counted)?, None));
+            return self.intern(text, rows, &reading.lexicons[0], reading.counted);
         };
         let (mut ids, mut lengths) = (Vec::with_capacity(text.len() / 3), Vec::new());
         let (mut scratch, mut failure) = (self.scratch.take(), None);
@@ -79,7 +84,7 @@ impl Words {
             match tokens.subwords.encode(text, &mut ids) {
                 Ok(0) => {}
                 Ok(lacking) => _ = tokens.lacking.fetch_add(lacking as u64, Relaxed),
-                Err(cause) => _ = failure.get_or_insert((row, cause)),
+                Err(cause) => _ = failure.get_or_insert_with(|| (row, unencodable(&cause))),
             }
             lengths.push((ids.len() - before) as u32);
         }
@@ -124,15 +129,22 @@ impl Words {
         mut rows: &mut [Span],
         lexicon: &Lexicon,
         counted: bool,
-    ) -> Result<Cells> {
+    ) -> Result<(Cells, Failure)> {
+        let has_long_word = AtomicBool::new(false);
         let encode = |text: &str, rows: &[Span], ids: &mut Vec<i32>, lengths: &mut Vec<u32>| {
             self.scratch.with(|scratch| {
                 let (text, words) = self.splitter.split(text, rows, scratch, lengths);
+                if text.len() > LONG_ROW && words.iter().any(|[start, end]| end - start > MAX_WORD)
+                {
+                    has_long_word.store(true, Relaxed);
+                    return Ok(());
+                }
                 lexicon.intern(text.as_bytes(), words, counted, ids)
             })
         };
         let (mut ids, mut lengths) =
             (Vec::with_capacity(text.len() / 6), Vec::with_capacity(rows.len()));
+        let mut failure = None;
         while let Some(&[start, _]) = rows.first() {
             let fitting = rows.partition_point(|[_, end]| (end - start) as usize <= RUN_BYTES);
             let run;
@@ -149,10 +161,23 @@ impl Words {
             });
             let before = ids.len();
             join(&parts.collect::<Result<Vec<_>>>()?, &mut ids);
+            if has_long_word.load(Relaxed) {
+                failure.get_or_insert_with(|| (lengths.len(), long_word()));
+            }
             lengths.push((ids.len() - before) as u32);
         }
-        Ok(Cells::lists(ids, lengths))
+        Ok((Cells::lists(ids, lengths), failure))
     }
+}
+
+fn unencodable(cause: &str) -> Fault {
+    let remedy = "Mend the tokenizer, which may lack an unknown token, or take the record out";
+    Fault::fatal(format!("the --tokenizer cannot encode it: {cause}"), remedy)
+}
+
+fn long_word() -> Fault {
+    let cause = format!("a word is longer than the limit of {} MiB", MAX_WORD >> 20);
+    Fault::fatal(cause, "Take the record out, or split text without spaces by another --tokenizer")
 }
 
 fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {

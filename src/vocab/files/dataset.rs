@@ -14,6 +14,7 @@ use crate::{Options, Result};
 
 pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
     let dataset = Dataset::open(path)?;
+    dataset.manifest().check_bytes(path)?;
     let mut tables = Tables::new();
     for name in dataset.table_names() {
         let specials = dataset.manifest().tables[name].specials.clone();

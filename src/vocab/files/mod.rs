@@ -10,17 +10,29 @@ mod syntaxnet;
 mod tokenizer;
 mod word_list;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use shardc_reader::format::manifest::{self, VOCAB};
 
 use super::Imported;
-use crate::input::{Loading, read_text};
+use crate::input::{Loading, read_text, split_member};
 use crate::options::Lender;
 use crate::{Error, Options, Result};
 use lines::Lines;
 pub use save::{VocabFormat, save_vocab};
 pub(super) use syntaxnet::digits_note;
+
+/// Every path at which [`import`] may look, whether or not a file is there.
+pub(crate) fn files(options: &Options) -> Vec<PathBuf> {
+    let named = [options.vocab.as_deref(), options.embeddings.as_deref(), options.tokenizer_file()];
+    let mut files = Vec::from_iter(named.iter().flatten().map(|path| split_member(path).0.into()));
+    files.extend(options.tokenizer_file().into_iter().flat_map(tokenizer::files));
+    if let Some(path) = &options.vocab {
+        files.extend([paddle::PATHS, paddle::CODES].map(|suffix| paddle::beside(path, suffix)));
+        files.extend(syntaxnet::files(path).chain([path.join(manifest::FILE_NAME)]));
+    }
+    files
+}
 
 /// Reads what `options`, which need not be resolved, name; and what the dataset lends whose shards are
 /// the input, if there is one. Vectors wait in the folder `scratch`.

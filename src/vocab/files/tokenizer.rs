@@ -1,6 +1,6 @@
 //! The vocabulary of a tokenizer.json.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use shardc_reader::format::manifest::VOCAB;
 
@@ -12,9 +12,14 @@ use crate::{Error, Options, Result};
 
 const FILE_NAME: &str = "tokenizer.json";
 
-/// `path` is the file, or a folder with it: a model's, or a dataset's.
+/// Where a model's folder has the file, and where a dataset's does.
+pub(super) fn files(folder: &Path) -> [PathBuf; 2] {
+    [folder.join(FILE_NAME), folder.join("tables").join(FILE_NAME)]
+}
+
+/// `path` is the file, or a folder with it.
 pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
-    let within = [path.join(FILE_NAME), path.join("tables").join(FILE_NAME)];
+    let within = files(path);
     let path = within.iter().find(|file| file.is_file()).map_or(path, |file| file);
     let fail = |cause: &str| {
         let message = format!(
@@ -28,14 +33,12 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     } else if !path.exists() && !path.to_string_lossy().contains("::") {
         return Err(fail("there is no such file"));
     }
-    let json = read_one(path, None, |file| {
-        let (origin, bytes) = file.whole()?;
-        // The dataset stores the very bytes, if the library can read those.
-        Ok(match str::from_utf8(&bytes) {
-            Ok(json) if json.starts_with('{') => Ok(json.into()),
-            _ => text_of(&origin, &bytes, options),
-        })
-    })?;
+    let (origin, bytes) = read_one(path, None, |file| file.whole())?;
+    // The dataset stores the very bytes, if the library can read those.
+    let json = match str::from_utf8(&bytes) {
+        Ok(json) if json.starts_with('{') => json.into(),
+        _ => text_of(&origin, &bytes, options)?,
+    };
     let unusable =
         |cause: String| fail(&format!("it is no tokenizer that shardc can run: {cause}"));
     let subwords = Subwords::new(json).map_err(unusable)?;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::Checksum;
 pub use super::column::{Column, Type};
 pub use super::tokenizer::{Template, Tokenizer};
+use super::{Checksum, folder, seal};
 use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "manifest.json";
@@ -44,6 +44,9 @@ pub struct Manifest {
     pub columns: Vec<Column>,
     pub splits: Vec<Split>,
     pub tables: BTreeMap<String, Table>,
+    /// Whether it was read from a file that fails its checksum.
+    #[serde(skip)]
+    pub is_altered: bool,
 }
 
 /// What an export holds.
@@ -181,14 +184,19 @@ impl Manifest {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let foreign = |cause: &str| Error::NotADataset { path: folder.into(), cause: cause.into() };
-        let json = fs::read(&path).map_err(|error| match error.kind() {
+        let aside = || folder::work(folder).join(folder::ASIDE);
+        let json = folder::read(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if aside().exists() => foreign(&format!(
+                "a build has moved it to {}. If that was cut off, the next one moves it back",
+                aside().display()
+            )),
             io::ErrorKind::NotFound if folder.join("..").join(FILE_NAME).exists() => {
                 foreign("it has no manifest.json, but the folder above it has")
             }
             io::ErrorKind::NotFound if folder.exists() => foreign("it has no manifest.json"),
             io::ErrorKind::NotFound => foreign("there is no such folder"),
             io::ErrorKind::NotADirectory => foreign("it is a file"),
-            _ => Error::io(&path, error),
+            _ => Error::opening(&path, error),
         })?;
         let damaged = |cause| Error::damaged(&path, cause);
 
@@ -206,7 +214,19 @@ impl Manifest {
 
         let manifest: Self = serde_json::from_slice(&json).map_err(damaged)?;
         manifest.check().map_err(|cause| Error::damaged(&path, cause))?;
-        Ok(manifest)
+        Ok(Self { is_altered: !seal::holds(&json), ..manifest })
+    }
+
+    /// Fails unless it has the bytes that were written. A reader does not ask: it ignores keys that
+    /// others have added.
+    pub fn check_bytes(&self, folder: &Path) -> Result<()> {
+        let altered = || Error::damaged(&folder.join(FILE_NAME), "it fails its checksum");
+        if self.is_altered { Err(altered()) } else { Ok(()) }
+    }
+
+    /// The text of its file.
+    pub fn to_json(&self) -> serde_json::Result<String> {
+        serde_json::to_string_pretty(self).map(|object| seal::add(&object))
     }
 
     /// Every Parquet file of the dataset, with its columns.
@@ -234,8 +254,9 @@ impl Manifest {
 
     fn check(&self) -> Result<(), String> {
         for path in self.paths() {
-            if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
-                return Err(format!("the path {path:?} leads out of the dataset"));
+            let mut parts = Path::new(path).components();
+            if parts.clone().count() != 2 || !parts.all(|p| matches!(p, Component::Normal(_))) {
+                return Err(format!("the path {path:?} leads out of the dataset's folders"));
             }
         }
         for Split { name, counts, shards } in &self.splits {

@@ -4,9 +4,11 @@
 //! depends on this crate's exact version.
 
 mod column;
+pub mod folder;
 pub mod lattice;
 pub mod layout;
 pub mod manifest;
+mod seal;
 mod tokenizer;
 
 use std::fmt;

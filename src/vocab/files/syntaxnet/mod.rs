@@ -3,7 +3,7 @@
 mod map;
 mod write;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use shardc_reader::format::manifest::{self, VOCAB};
 
@@ -26,6 +26,11 @@ const MAPS: [(&str, &str); 6] = [
     (CHAR, "char-map"),
 ];
 const CATEGORIES: &str = "tag-to-category";
+
+/// The files that a `folder` of maps may have.
+pub(super) fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    MAPS.iter().map(|(_, file)| *file).chain([CATEGORIES]).map(|file| folder.join(file))
+}
 
 pub(super) fn is_folder(path: &Path) -> bool {
     let has = |file: &str| path.join(file).symlink_metadata().is_ok();

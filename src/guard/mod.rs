@@ -1,8 +1,12 @@
 //! Calls into the `parquet`, `arrow` and `tokenizers` crates, which panic on some damaged files and rare types.
 
+mod nesting;
+
 use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
+
+pub(crate) use nesting::check_nesting;
 
 thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };

@@ -1,0 +1,109 @@
+//! What differs between two datasets, in the words of the call that made them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use serde_json::{Value, json};
+use shardc_reader::Error;
+use shardc_reader::format::manifest::Manifest;
+
+use crate::build::tables::{Listed, read_inputs};
+use crate::printing::listed;
+
+pub(super) fn of_fault(error: &Error, folder: &Path) -> String {
+    match error {
+        Error::Damaged { path, cause, .. } => {
+            format!("{} was damaged ({cause})", path.strip_prefix(folder).unwrap_or(path).display())
+        }
+        other => format!("it could not be read ({other})"),
+    }
+}
+
+/// Each dataset is given by its folder and its manifest.
+pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<String> {
+    let [inputs_before, inputs] =
+        [old, new].map(|(folder, manifest)| read_inputs(folder, manifest));
+    let (old, new, mut changes) = (old.1, new.1, Vec::new());
+    if old.builder_version != new.builder_version {
+        changes.push(format!("it was built by shardc {}", old.builder_version));
+    }
+    match (&old.view, &new.view) {
+        (None, None) if old.kind != new.kind => return vec![format!("its kind was {}", old.kind)],
+        (None, None) => {}
+        (Some(_), Some(_)) => changes.extend(of_flags(&json!(old.view), &json!(new.view))),
+        (Some(view), None) => changes.push(format!("--view was {}", view.spec)),
+        (None, Some(view)) => changes.push(format!("--view {} is new", view.spec)),
+    }
+    changes.extend(of_flags(&old.options, &new.options));
+    // A view has a shard size too.
+    let mut said = BTreeSet::new();
+    changes.retain(|change| said.insert(change.clone()));
+    if let (Ok(before), Ok(now)) = (inputs_before, inputs) {
+        changes.extend(of_inputs(&before, &now));
+    }
+    if changes.is_empty() && old.fingerprint != new.fingerprint {
+        changes.push("the archives or the folders that the inputs lead to have changed".into());
+    }
+    changes
+}
+
+/// Both are objects, whose keys are named much as flags are.
+fn of_flags(old: &Value, new: &Value) -> Vec<String> {
+    let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys());
+    let change = |key: &String| {
+        let flag = match &key[..] {
+            "vocab" => return "--vocab, --embeddings or --tokenizer gives another vocabulary".into(),
+            "specials" => "special",
+            "spec" => "view",
+            "compression" => "compress",
+            key => key,
+        };
+        format!("--{} was {} and is {}", flag.replace('_', "-"), shown(&old[key]), shown(&new[key]))
+    };
+    BTreeSet::from_iter(keys).into_iter().filter(|&key| old[key] != new[key]).map(change).collect()
+}
+
+fn shown(value: &Value) -> String {
+    let pair = |(name, value): (&String, &Value)| format!("{name}={}", shown(value));
+    let item = |item: &Value| match item.as_array() {
+        Some(pair) => Vec::from_iter(pair.iter().map(shown)).join("="),
+        None => shown(item),
+    };
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if !items.is_empty() => {
+            Vec::from_iter(items.iter().map(item)).join(",")
+        }
+        Value::Object(all) if !all.is_empty() => Vec::from_iter(all.iter().map(pair)).join(" "),
+        Value::Bool(_) | Value::Number(_) => value.to_string(),
+        _ => "unset".into(),
+    }
+}
+
+fn of_inputs(old: &[Listed], new: &[Listed]) -> Vec<String> {
+    // A file may be given several times.
+    fn by_name(inputs: &[Listed]) -> HashMap<&str, Vec<&Listed>> {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        inputs.iter().for_each(|input| all.entry(&*input.name).or_default().push(input));
+        all
+    }
+    let (before, now) = (by_name(old), by_name(new));
+    let [mut added, mut changed, mut moved] = [const { BTreeSet::new() }; 3];
+    for (&name, now) in &now {
+        match before.get(name) {
+            None => _ = added.insert(name),
+            Some(before) if before[0].digest != now[0].digest => _ = changed.insert(name),
+            Some(before) if before != now => _ = moved.insert(name),
+            Some(_) => {}
+        }
+    }
+    let removed = before.keys().copied().filter(|name| !now.contains_key(name)).collect();
+    let all =
+        [(changed, "changed"), (added, "added"), (removed, "removed"), (moved, "in other splits")];
+    let all = all.into_iter().filter(|(names, _)| !names.is_empty());
+    let mut changes = Vec::from_iter(all.map(|(names, how)| format!("{how}: {}", listed(names))));
+    if changes.is_empty() && old != new {
+        changes.push("the inputs are in another order".into());
+    }
+    changes
+}

@@ -1,0 +1,41 @@
+//! What a build is a function of.
+
+use serde_json::{Value, json};
+
+use crate::build::{Context, VERSION};
+use crate::input::Digest;
+use crate::vocab::Imported;
+use crate::{Kind, Options};
+
+/// All that shapes the output, but for the inputs.
+pub(in crate::build) struct Identity {
+    pub kind: &'static str,
+    /// As the manifest records them. They hold no path, so that a project can move.
+    pub options: Value,
+}
+
+impl Identity {
+    pub fn new(kind: Kind, options: &Options, imported: &Imported) -> Self {
+        let mut options = json!(options);
+        options["vocab"] = imported.identity();
+        // Another crate in the same program may have turned on serde_json's insertion order.
+        options.sort_all_objects();
+        Self { kind: kind.name(), options }
+    }
+
+    /// `digests` has one for each input.
+    pub fn fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
+        let mut hasher = twox_hash::XxHash3_128::new();
+        hasher.write(
+            json!([VERSION, self.kind, self.options, context.source.identity()])
+                .to_string()
+                .as_bytes(),
+        );
+        for (input, digest) in context.inputs.iter().zip(digests) {
+            let (split, class) = (&context.splits[input.split], input.origin.class.as_deref());
+            let input = (split, input.label(), class, digest.size, digest.crc);
+            hasher.write(&serde_json::to_vec(&input).expect("it has only strings and numbers"));
+        }
+        format!("{:032x}", hasher.finish_128())
+    }
+}

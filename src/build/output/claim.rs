@@ -1,0 +1,100 @@
+//! The right to build one output: a lock in the work folder beside it.
+//!
+//! The system drops the lock when its process ends, however that happens.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind::*};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use shardc_reader::format::folder;
+
+use crate::Result;
+use crate::build::{Meter, Stage};
+use crate::error::IoContext;
+
+const LOCK: &str = "lock";
+const PAUSE: Duration = Duration::from_millis(20);
+/// A build that ends removes the work folder, and so may foil the start of another. If that seems to
+/// happen this often in a row, the cause is another.
+const MAX_RACES: usize = 100;
+
+/// Dropping it removes the folders that it made, if they are empty.
+#[derive(Debug)]
+pub(super) struct Claim {
+    pub work: PathBuf,
+    /// The folders above `work` that were missing, the deepest first.
+    pub made: Vec<PathBuf>,
+    /// False where the file system has no locks.
+    pub is_locked: bool,
+    file: Option<File>,
+}
+
+impl Claim {
+    /// Waits while another build has it. `output` is a canonical path.
+    pub fn take(output: &Path, meter: &Meter) -> Result<Self> {
+        let missing = output.ancestors().skip(1).take_while(|folder| !folder.exists());
+        let (work, made) = (folder::work(output), missing.map(PathBuf::from).collect());
+        let mut claim = Self { work, made, is_locked: false, file: None };
+        let (mut races, mut is_waiting) = (0, false);
+        loop {
+            match claim.try_lock() {
+                Ok(true) => return Ok(claim),
+                Ok(false) => {
+                    if !std::mem::replace(&mut is_waiting, true) {
+                        meter.start(Stage::Wait, 0);
+                    }
+                    races = 0;
+                    meter.advance(0)?;
+                    std::thread::sleep(PAUSE);
+                }
+                Err(error) if is_race(&error) && races < MAX_RACES => races += 1,
+                Err(error) => {
+                    return Err(error).cannot("work here, beside the output", &claim.work);
+                }
+            }
+        }
+    }
+
+    fn try_lock(&mut self) -> io::Result<bool> {
+        fs::create_dir_all(&self.work)?;
+        // What is left in it gets deleted.
+        if self.work.symlink_metadata()?.is_symlink() {
+            return Err(io::Error::other("it is a link. Remove it"));
+        }
+        // NFS locks only a file that is open for writing.
+        let (path, mut options) = (self.work.join(LOCK), File::options());
+        let file = options.write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(&path)?;
+        self.is_locked = match file.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => return Ok(false),
+            Err(TryLockError::Error(error)) if has_no_locks(&error) => false,
+            Err(TryLockError::Error(error)) => return Err(error),
+        };
+        // Its last holder may have deleted it since it was opened.
+        if file.metadata()?.ino() != path.metadata()?.ino() {
+            return Err(NotFound.into());
+        }
+        self.file = Some(file);
+        Ok(true)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // It is deleted before it is let go, and closed before its folder goes, as NFS needs.
+        if let Some(_held) = self.file.take() {
+            _ = fs::remove_file(self.work.join(LOCK));
+        }
+        [&self.work].into_iter().chain(&self.made).for_each(|folder| _ = fs::remove_dir(folder));
+    }
+}
+
+fn is_race(error: &io::Error) -> bool {
+    matches!(error.kind(), NotFound | AlreadyExists | StaleNetworkFileHandle)
+}
+
+fn has_no_locks(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOLCK | libc::ENOSYS | libc::EOPNOTSUPP))
+}

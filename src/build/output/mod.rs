@@ -1,0 +1,208 @@
+//! Commit: a dataset is written beside its place, synced, and renamed into it.
+//!
+//! ```text
+//! .shardc-OUT/lock
+//! .shardc-OUT/build-XXXXXX/new   the new dataset; after an exchange, the old one
+//! .shardc-OUT/old                the old one, whole, where two folders cannot be exchanged
+//! ```
+//!
+//! Nothing is ever deleted under the name `old`, so what has that name can be moved back.
+
+mod claim;
+mod place;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind::*};
+use std::path::{Path, PathBuf};
+
+use shardc_reader::Dataset;
+use shardc_reader::format::folder::{self, ASIDE};
+use shardc_reader::format::manifest::{self, Manifest};
+use tempfile::TempDir;
+
+use super::{Meter, card};
+use crate::error::IoContext;
+use crate::{Error, Result, write};
+use claim::Claim;
+pub(crate) use place::resolve;
+use place::{is_occupied, is_vacant};
+
+const SCRATCH: &str = "build-";
+
+/// An output that no other build touches, and a folder to work in. Dropping it removes that folder.
+#[derive(Debug)]
+pub(super) struct Staging {
+    given: PathBuf,
+    output: PathBuf,
+    // Dropped in this order.
+    scratch: TempDir,
+    claim: Option<Claim>,
+    /// Without a claim, why there is none.
+    denied: Option<Error>,
+    /// Whether the output is a dataset.
+    pub is_occupied: bool,
+    pub notes: Vec<String>,
+}
+
+impl Staging {
+    /// Waits for other builds, mends what a killed one left, and refuses an output that may not be
+    /// replaced.
+    pub fn new(given: &Path, meter: &Meter) -> Result<Self> {
+        let output = resolve(given).cannot("write", given)?;
+        let (claim, denied) = match Claim::take(&output, meter) {
+            Ok(claim) => (Some(claim), None),
+            Err(error) if is_denial(&error) => (None, Some(error)),
+            Err(error) => return Err(error),
+        };
+        let notes = claim.as_ref().map_or(Ok(Vec::new()), |claim| recover(claim, &output))?;
+        let is_occupied = is_occupied(&output, given)?;
+        if std::env::current_dir().is_ok_and(|current| current.starts_with(&output)) {
+            let message = "a build replaces this folder, but it is the working folder or holds it. \
+                           Run shardc from outside it, or give -o a new folder inside";
+            return Err(Error::Output { path: given.into(), message: message.into() });
+        }
+        // A dataset that cannot be replaced may still be up to date.
+        let denied = match denied {
+            Some(error) if !is_occupied => return Err(error),
+            denied => denied,
+        };
+        let work = claim.as_ref().map_or_else(std::env::temp_dir, |claim| claim.work.clone());
+        let scratch = tempfile::Builder::new().prefix(SCRATCH).tempdir_in(&work);
+        let (given, scratch) = (given.into(), scratch.cannot("write", &work)?);
+        let staging = Self { given, output, scratch, claim, denied, is_occupied, notes };
+        if staging.claim.is_some() {
+            staging.discard_aside().cannot("remove", &staging.aside())?;
+        }
+        Ok(staging)
+    }
+
+    /// Where the dataset will be, as a canonical path.
+    pub fn output(&self) -> &Path {
+        &self.output
+    }
+
+    /// A folder for temporary files.
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Makes the folder in which the dataset is written.
+    pub fn begin(&mut self) -> Result<PathBuf> {
+        self.denied.take().map_or(Ok(()), Err)?;
+        fs::create_dir(self.dataset()).cannot("write", &self.given).map(|()| self.dataset())
+    }
+
+    /// Adds the card and the manifest to the shards and tables, which are synced, and publishes.
+    pub fn commit(&self, manifest: &Manifest, meter: &Meter) -> Result<()> {
+        let dataset = self.dataset();
+        describe(&dataset, manifest)?;
+        for name in manifest.splits.iter().map(|split| &split.name[..]).chain(["tables", "."]) {
+            sync_folder(&dataset.join(name)).cannot("sync", &dataset.join(name))?;
+        }
+        // A long build leaves time for someone to clear its folder, or to put files in the output.
+        for path in manifest.paths().map(|path| dataset.join(path)) {
+            path.metadata().cannot("find what the build wrote", &path)?;
+        }
+        let occupied = is_occupied(&self.output, &self.given)?;
+        meter.check()?;
+
+        let moved = if occupied { self.replace() } else { fs::rename(&dataset, &self.output) };
+        if moved.as_ref().is_err_and(|e| matches!(e.kind(), ResourceBusy | CrossesDevices)) {
+            let message = "a mount point cannot be replaced. Give -o a new folder inside it".into();
+            return Err(Error::Output { path: self.given.clone(), message });
+        }
+        moved.cannot("replace", &self.given)?;
+        let made = self.claim.as_ref().map_or(0, |claim| claim.made.len());
+        let synced = self.output.ancestors().skip(1).take(made + 1).try_for_each(sync_folder);
+        synced.cannot("sync the new dataset, which is in place", &self.given)?;
+        // If that fails, the next build does it.
+        _ = self.discard_aside();
+        Ok(())
+    }
+
+    /// Opens the output before another build can replace it.
+    pub fn finish(self) -> Result<(Dataset, Vec<String>)> {
+        Ok((Dataset::open(&self.output)?, self.notes))
+    }
+
+    fn dataset(&self) -> PathBuf {
+        self.scratch().join("new")
+    }
+
+    fn aside(&self) -> PathBuf {
+        folder::work(&self.output).join(ASIDE)
+    }
+
+    /// Swaps the new dataset for the old one, in one step where the file system can.
+    fn replace(&self) -> io::Result<()> {
+        #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+        {
+            use rustix::fs::{CWD, RenameFlags, renameat_with};
+            use rustix::io::Errno;
+            match renameat_with(CWD, self.dataset(), CWD, &self.output, RenameFlags::EXCHANGE) {
+                Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {}
+                exchanged => return Ok(exchanged?),
+            }
+        }
+        let aside = self.aside();
+        fs::rename(&self.output, &aside)?;
+        fs::rename(self.dataset(), &self.output)
+            .inspect_err(|_| _ = fs::rename(&aside, &self.output))
+    }
+
+    /// Only once the output is a dataset.
+    fn discard_aside(&self) -> io::Result<()> {
+        let discarded = self.scratch().join("discarded");
+        match fs::rename(self.aside(), &discarded) {
+            Err(error) if error.kind() == NotFound => Ok(()),
+            // NFS keeps the files that a reader has open.
+            moved => moved.map(|()| _ = fs::remove_dir_all(discarded)),
+        }
+    }
+}
+
+/// Moves back a dataset that was left aside, and deletes what killed builds wrote. Returns notes.
+fn recover(claim: &Claim, output: &Path) -> Result<Vec<String>> {
+    let (work, mut notes) = (&claim.work, Vec::new());
+    for entry in fs::read_dir(work).cannot("list", work)? {
+        let name = entry.cannot("list", work)?.file_name();
+        let path = work.join(&name);
+        if name == ASIDE && is_vacant(output).cannot("list", output)? {
+            fs::rename(&path, output).cannot("move the old dataset back from here", &path)?;
+            notes.push("a build was cut off, and the dataset that it replaced was restored".into());
+        } else if claim.is_locked && name.as_encoded_bytes().starts_with(SCRATCH.as_bytes()) {
+            let left = fs::remove_dir_all(&path).err();
+            notes.extend(
+                left.map(|e| format!("{} is left of an earlier build: {e}", path.display())),
+            );
+        }
+    }
+    if !claim.is_locked {
+        notes.push(format!(
+            "this file system has no locks, so builds do not wait for each other. If one is killed, \
+             delete its folder {SCRATCH}* in {}",
+            work.display()
+        ));
+    }
+    Ok(notes)
+}
+
+fn is_denial(error: &Error) -> bool {
+    let Error::Io { source, .. } = error else { return false };
+    matches!(source.kind(), PermissionDenied | ReadOnlyFilesystem | StorageFull | QuotaExceeded)
+}
+
+/// Writes the card and the manifest.
+pub(super) fn describe(dataset: &Path, manifest: &Manifest) -> Result<()> {
+    let json = manifest.to_json().cannot("write", dataset)?;
+    write::file(&dataset.join(card::FILE_NAME), card::render(manifest).as_bytes())?;
+    write::file(&dataset.join(manifest::FILE_NAME), json.as_bytes())
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    match File::open(folder)?.sync_all() {
+        // Some network file systems cannot sync a folder.
+        Err(error) if matches!(error.kind(), InvalidInput | Unsupported) => Ok(()),
+        synced => synced,
+    }
+}

@@ -1,0 +1,82 @@
+//! Where an output is, and whether what is there may be replaced.
+
+use std::collections::HashSet;
+use std::path::{self, Component, Path, PathBuf};
+use std::{fs, io};
+
+use shardc_reader::format::manifest::{self, Manifest};
+use walkdir::WalkDir;
+
+use crate::build::cache::STAMP;
+use crate::build::card;
+use crate::error::IoContext;
+use crate::{Error, Result, write};
+
+/// The canonical form of a path whose last parts may not exist yet.
+pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in path::absolute(given)?.components() {
+        match part {
+            Component::ParentDir => drop(resolved.pop()),
+            part => resolved.push(part),
+        }
+        match resolved.canonicalize() {
+            Ok(real) => resolved = real,
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !resolved.is_symlink() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(resolved)
+}
+
+/// Whether `output` is absent, or an empty folder.
+pub(super) fn is_vacant(output: &Path) -> io::Result<bool> {
+    match fs::read_dir(output) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+        entries => Ok(entries?.next().transpose()?.is_none()),
+    }
+}
+
+/// Whether `output` is a dataset, as against vacant. Anything else is an error.
+pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
+    let refuse = |cause: &str| Error::Output {
+        path: given.into(),
+        message: format!(
+            "{cause}, so it is left as it is. Give -o a new or empty folder, or clear this one"
+        ),
+    };
+    if output.is_file() {
+        return Err(refuse("it is a file"));
+    } else if is_vacant(output).cannot("list", given)? {
+        return Ok(false);
+    }
+    let manifest = match Manifest::read(output) {
+        Ok(manifest) => Some(manifest),
+        Err(shardc_reader::Error::NotADataset { .. }) => {
+            return Err(refuse("it is neither empty nor a shardc dataset"));
+        }
+        Err(shardc_reader::Error::Damaged { .. }) => None,
+        Err(error) => return Err(error.into()),
+    };
+    if manifest.is_none() && !write::is_ours(&output.join(write::table_path(write::INPUTS))) {
+        return Err(refuse("its manifest.json is damaged or another program's"));
+    }
+    // Without a sound manifest, each file must show for itself that it is ours.
+    let is_damaged = manifest.as_ref().is_none_or(|manifest| manifest.is_altered);
+    let files = manifest.iter().flat_map(Manifest::paths);
+    let files = files.chain([manifest::FILE_NAME, card::FILE_NAME, STAMP]);
+    let files = files.chain(is_damaged.then_some(write::TOKENIZER));
+    let ours: HashSet<&Path> = files.flat_map(|file| Path::new(file).ancestors()).collect();
+    for entry in WalkDir::new(output).min_depth(1).sort_by_file_name() {
+        let entry = entry.cannot("list", given)?;
+        let relative = entry.path().strip_prefix(output).unwrap_or(entry.path());
+        let is_ours = ours.contains(relative)
+            || is_damaged && (entry.file_type().is_dir() || write::is_ours(entry.path()));
+        // Finder leaves this file in every folder that it shows.
+        if !is_ours && entry.file_name() != ".DS_Store" {
+            let name = relative.display();
+            return Err(refuse(&format!("it holds {name}, which is no part of the dataset")));
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,127 @@
+//! What the file system says of the files that a build depends on, by which a change shows without
+//! reading them.
+
+use std::fmt::Display;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use rayon::prelude::*;
+use shardc_reader::format::{Checksum, folder};
+
+use super::Input;
+use crate::memory::lock;
+use crate::{Error, Result};
+
+/// Times go in ticks, so a write may get those of the write before it. These outlast a tick of the
+/// kernel, and one of a file system that has no fractions of a second.
+const FINE_TICK: Duration = Duration::from_millis(20);
+const COARSE_TICK: Duration = Duration::from_secs(3);
+
+/// What is at a path. The default is that of a pipe, of which nothing can be known.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct State {
+    /// A hash of a file's size, mtime and ctime.
+    version: u64,
+    /// Some file systems make up a new one now and then, so it is not asked to hold during a build.
+    inode: u64,
+    /// Whether any later change will show.
+    is_settled: bool,
+}
+
+impl State {
+    const NOTHING: Self = Self { version: 1, inode: 0, is_settled: true };
+    /// What it holds is watched by name.
+    const FOLDER: Self = Self { version: 2, ..Self::NOTHING };
+
+    pub fn of(file: &Metadata) -> Self {
+        if !file.is_file() {
+            return if file.is_dir() { Self::FOLDER } else { Self::default() };
+        }
+        let facts =
+            [file.len() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+        let changed = Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+        let tick = if file.ctime_nsec() % 10_000_000 == 0 { COARSE_TICK } else { FINE_TICK };
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self {
+            version: Checksum::of(bytemuck::cast_slice(&facts)).0,
+            inode: file.ino(),
+            is_settled: now.saturating_sub(changed) > tick,
+        }
+    }
+
+    pub fn at(path: &Path) -> Self {
+        path.metadata().map_or(Self::NOTHING, |found| Self::of(&found))
+    }
+
+    /// A number that stays the same only while the bytes do, if there is one.
+    pub fn mark(&self) -> Option<u64> {
+        self.is_settled.then(|| Checksum::of(bytemuck::cast_slice(&[self.version, self.inode])).0)
+    }
+}
+
+/// The paths that a build has looked at, each with what was there before it was read.
+#[derive(Debug)]
+pub(crate) struct Watch {
+    /// A canonical path.
+    output: PathBuf,
+    listed: Mutex<Vec<(PathBuf, State)>>,
+    /// What options and inputs lead to: vocabularies, archives, and places where there was none.
+    others: Mutex<Vec<(PathBuf, State)>>,
+}
+
+impl Watch {
+    pub fn new(output: &Path) -> Self {
+        Self { output: output.into(), listed: Mutex::default(), others: Mutex::default() }
+    }
+
+    pub(super) fn add(&self, file: &Input) {
+        lock(&self.listed).push((file.path.clone(), file.state));
+    }
+
+    /// What is at `path`, which is watched from now on.
+    pub fn look(&self, path: &Path) -> Option<Metadata> {
+        let found = path.metadata().ok();
+        lock(&self.others).push((path.into(), found.as_ref().map_or(State::NOTHING, State::of)));
+        found
+    }
+
+    /// The marks of all that was [looked](Self::look) at, if each has one.
+    pub fn marks(&self) -> Option<Vec<(PathBuf, u64)>> {
+        lock(&self.others).iter().map(|(path, state)| Some((path.clone(), state.mark()?))).collect()
+    }
+
+    /// Whether the build replaces what is at `path`, or works there.
+    pub(super) fn is_output(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| {
+            path.starts_with(&self.output) || path.starts_with(folder::work(&self.output))
+        })
+    }
+
+    /// Fails if the build would replace something that was [looked](Self::look) at.
+    pub fn refuse_output(&self) -> Result<()> {
+        let others = lock(&self.others);
+        let within = others.par_iter().find_first(|(path, _)| self.is_output(path));
+        within.map_or(Ok(()), |(path, _)| Err(in_output(path)))
+    }
+
+    /// Fails if anything is not as it was.
+    pub fn check(&self) -> Result<()> {
+        let (listed, others) = (lock(&self.listed), lock(&self.others));
+        let all = listed.par_iter().chain(others.par_iter());
+        let known = all.filter(|(_, state)| state.version != State::default().version);
+        let other = known.find_first(|(path, state)| State::at(path).version != state.version);
+        other.map_or(Ok(()), |(path, _)| Err(changed(path.display())))
+    }
+}
+
+pub(super) fn changed(file: impl Display) -> Error {
+    Error::input(file, "it changed during the build. Compile again when nothing writes to it")
+}
+
+pub(super) fn in_output(path: &Path) -> Error {
+    let message = "it lies in the output folder, which a build replaces. Choose another -o";
+    Error::input(path.display(), message)
+}

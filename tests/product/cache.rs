@@ -1,0 +1,210 @@
+//! When a dataset is up to date, and what a build says when it is not.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, SystemTime};
+
+use shardc::{Build, Kind, Options, Stage};
+
+use crate::support::{Folder, corpus, tar, tokenizer_json};
+
+/// `None` if the call finds `out` up to date, and else the reasons that it gives.
+fn rebuilt(folder: &Folder, call: &str) -> Option<String> {
+    let inode = || fs::metadata(folder.path("out/manifest.json")).map(|file| file.ino()).ok();
+    let before = inode();
+    let (said, notes) = folder.ok(&format!("{call} -o out"));
+    assert_eq!(said.contains("up to date"), inode() == before);
+    let reasons = notes.lines().find_map(|line| line.strip_prefix("rebuilt: "));
+    (inode() != before).then(|| reasons.unwrap_or_default().into())
+}
+
+/// Until the files that were just written are old enough for a stamp.
+fn settle() {
+    std::thread::sleep(Duration::from_millis(30));
+}
+
+/// Replaces text by text of its length, and puts the file's time back.
+fn tamper(folder: &Folder, name: &str, from: &str, to: &str) {
+    let modified = folder.path(name).metadata().unwrap().modified().unwrap();
+    assert!(from.len() == to.len() && folder.read(name).contains(from));
+    folder.write(name, folder.read(name).replacen(from, to, 1));
+    File::open(folder.path(name)).unwrap().set_modified(modified).unwrap();
+}
+
+/// The stages that a build goes through, each with its size.
+fn stages(build: Build) -> Vec<(Stage, u64)> {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let sink = seen.clone();
+    let build = build.on_progress(move |now| sink.lock().unwrap().push((now.stage, now.total)));
+    build.run().unwrap();
+    let mut seen = seen.lock().unwrap().clone();
+    seen.dedup();
+    seen
+}
+
+#[test]
+fn only_a_change_of_content_names_splits_or_options_rebuilds_and_is_named() {
+    let folder = Folder::with("in/a", corpus(1, 50));
+    let check = |arguments: &str, reasons: Option<&str>| {
+        settle();
+        let call = format!("compile text {arguments} --shard-size 500");
+        assert_eq!(rebuilt(&folder, &call).as_deref(), reasons, "{arguments}");
+    };
+    let rename = |from, to| fs::rename(folder.path(from), folder.path(to)).unwrap();
+    check("in", Some(""));
+    check("in --threads 3 --min-count 1 --oov unk", None);
+    check("in --force", Some(""));
+    File::open(folder.path("in/a")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    check("in", None);
+    rename("in", "d");
+    check("d", None);
+    tamper(&folder, "d/a", "w", "x");
+    check("d", Some("changed: a"));
+    rename("d/a", "d/b");
+    folder.write("d/c", "c\n");
+    check("d", Some("added: b, c; removed: a"));
+    check("d/c d/b", Some("the inputs are in another order"));
+    check("d/b --split test=d/c", Some("in other splits: c"));
+    check("d --min-count 2", Some("--min-count was 1 and is 2; in other splits: c"));
+    assert!(!folder.path("out/test").exists());
+    check("d --min-count 2 --view seq", Some("--view seq is new"));
+    check("d --min-count 2 --view seq", None);
+    check("d --min-count 2 --view ngram:n=2", Some("--view was seq and is ngram:n=2"));
+}
+
+#[test]
+fn a_dataset_that_is_not_whole_is_built_again() {
+    let folder = Folder::with("in", corpus(1, 50));
+    let call = "compile text in --shard-size 500";
+    settle();
+    rebuilt(&folder, call);
+    let whole = folder.snapshot("out");
+    let check = |says: &str| {
+        let reasons = rebuilt(&folder, call).unwrap();
+        assert!(reasons.contains(says) && folder.snapshot("out") == whole, "{reasons}");
+    };
+    fs::remove_file(folder.path("out/train/part-000001.parquet")).unwrap();
+    check("train/part-000001.parquet was damaged (the file is missing)");
+    folder.write("out/tables/vocab.parquet", "cut");
+    check("tables/vocab.parquet was damaged (it has 3 bytes");
+    tamper(&folder, "out/manifest.json", "part-000001", "part-000009");
+    check("manifest.json was damaged");
+    folder.write("out/manifest.json", "");
+    folder.write("out/tables/mine.parquet", "PAR1");
+    folder.fails(1, &format!("{call} -o out"), &["tables/mine.parquet", "no part of the dataset"]);
+    fs::remove_file(folder.path("out/tables/mine.parquet")).unwrap();
+    check("manifest.json was damaged");
+    folder.write("out/.stamp", "{\"fingerprint\"");
+    assert_eq!(rebuilt(&folder, call), None);
+}
+
+#[test]
+fn a_copy_of_the_project_is_up_to_date_and_notices_its_own_changes() {
+    let (folder, copy) = (Folder::with("in/a", "a b\n"), Folder::new());
+    settle();
+    rebuilt(&folder, "compile text in");
+    let mut cp = std::process::Command::new("cp");
+    assert!(cp.arg("-a").args([folder.path("."), copy.path("")]).status().unwrap().success());
+    assert_eq!(rebuilt(&copy, "compile text in"), None);
+    tamper(&copy, "in/a", "a", "c");
+    assert_eq!(rebuilt(&copy, "compile text in").unwrap(), "changed: a");
+}
+
+#[test]
+fn what_options_and_inputs_lead_to_counts_too() {
+    const LENT: &str = "--vocab, --embeddings or --tokenizer gives another vocabulary";
+    let folder = Folder::with("in", "a b\n");
+    folder.write("model/tokenizer.json", tokenizer_json(&["a", "b", "zz"]));
+    folder.write("vectors", "a 1 2\n");
+    folder.write("dict", "a 2\nb 1\n");
+    folder.write("maps/word-map", "2\na 2\nb 1\n");
+    folder.write("ark", include_bytes!("../../examples/lattices.ark"));
+    folder.write("scp", "utt1 ark:5\n");
+    folder.ok("compile text in -o lender");
+    let check = |call: &str, change: &dyn Fn(), says: &str| {
+        settle();
+        rebuilt(&folder, call);
+        assert_eq!(rebuilt(&folder, call), None);
+        change();
+        let reasons = rebuilt(&folder, call).expect(call);
+        assert!(reasons.contains(says), "{call}: {reasons}");
+    };
+    for (flag, file, from, to) in [
+        ("--tokenizer model", "model/tokenizer.json", "zz", "yy"),
+        ("--tokenizer model/tokenizer.json", "model/tokenizer.json", "yy", "zz"),
+        ("--embeddings vectors", "vectors", "2", "3"),
+        ("--vocab dict", "dict", "2", "3"),
+        ("--vocab maps", "maps/word-map", "b", "c"),
+    ] {
+        check(&format!("compile text in {flag}"), &|| tamper(&folder, file, from, to), LENT);
+    }
+    let add_tree = || {
+        folder.write("dict_ptable", "a\t0\nb\t0\n");
+        folder.write("dict_pcode", "a\t0\nb\t1\n");
+    };
+    check("compile text in --vocab dict", &add_tree, LENT);
+    let replace = || _ = folder.ok("compile text in --max-words 1 -o lender");
+    check("compile text in --vocab lender", &replace, LENT);
+    check("compile lattice scp", &|| tamper(&folder, "ark", "40.25", "40.75"), "the archives");
+    // A place that is searched first gains an archive.
+    fs::create_dir(folder.path("root")).unwrap();
+    let shadow = || folder.write("root/ark", folder.read("ark").replace("12", "13"));
+    check("compile lattice scp --root root", &shadow, "the archives");
+    let regrow = || _ = folder.ok("compile text dict -o lender");
+    check("export lender --view rows", &regrow, "added: dict; removed: in");
+}
+
+#[test]
+fn the_stamp_spares_reading_what_nobody_touched() {
+    let folder = Folder::with("in/a", "aaa\n");
+    folder.write("in/b", "b\n");
+    folder.write("reviews", tar(&[("neg/1", b"a"), ("pos/1", b"b")]));
+    folder.write("vectors", "a 1 2\n");
+    let text = || Build::new(Kind::Text, folder.path("out")).input(folder.path("in"));
+    let labels = || {
+        let options = Options::new().embeddings(folder.path("vectors"));
+        Build::new(Kind::Labels, folder.path("out")).input(folder.path("reviews")).options(options)
+    };
+    settle();
+    assert_eq!(stages(labels())[0].0, Stage::Load);
+    assert_eq!(stages(labels()), []);
+    text().run().unwrap();
+    assert_eq!(stages(text()), []);
+    folder.write("in/b", "b\n");
+    settle();
+    assert_eq!(stages(text()), [(Stage::Check, 2)]);
+    assert_eq!(stages(text()), []);
+    fs::remove_file(folder.path("out/.stamp")).unwrap();
+    assert_eq!(stages(text()), [(Stage::Check, 6)]);
+}
+
+#[test]
+fn a_file_that_changes_during_the_build_is_an_error() {
+    let folder = Arc::new(Folder::with("in", corpus(1, 50)));
+    folder.write("words", "w1\nw2\n");
+    folder.compile("words");
+    let old = folder.snapshot("out");
+    for (name, stage) in [("in", Stage::Count), ("in", Stage::Encode), ("words", Stage::Encode)] {
+        let changes: [fn(&Folder, &str); 3] = [
+            |folder, name| tamper(folder, name, "w", "w"),
+            |folder, name| folder.write(name, folder.read(name) + "more\n"),
+            |folder, name| fs::remove_file(folder.path(name)).unwrap(),
+        ];
+        for change in changes {
+            let (own, once, sound) = (folder.clone(), Once::new(), folder.read(name));
+            settle();
+            let build = Build::new(Kind::Text, folder.path("out")).input(folder.path("in"));
+            let build = build.options(Options::new().vocab(folder.path("words")));
+            let build = build.on_progress(move |progress| {
+                if progress.stage == stage {
+                    once.call_once(|| change(&own, name));
+                }
+            });
+            let error = build.run().unwrap_err().to_string();
+            assert!(error.contains(&format!("{name}: it changed during the build")), "{error}");
+            assert!(folder.snapshot("out") == old);
+            folder.write(name, sound);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Several processes at one output, and signals from outside.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use shardc::reader::Dataset;
+
+use crate::support::{Folder, corpus, rows};
+
+/// A build of `out` that has the lock, and waits for its standard input to end.
+fn holder(folder: &Folder, mut command: Command) -> Child {
+    let child = command.spawn().unwrap();
+    let has_begun = || {
+        let work = walkdir::WalkDir::new(folder.path(".shardc-out")).into_iter();
+        work.flatten().any(|entry| entry.file_name() == "pipe-0")
+    };
+    while !has_begun() {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    child
+}
+
+/// A build of `out` that has said that it waits.
+fn waiter(folder: &Folder, call: &str) -> Child {
+    let (mut child, mut line) = (folder.command(call).spawn().unwrap(), String::new());
+    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line, "waiting for another build of this output\n");
+    child
+}
+
+fn signal(child: &Child, name: &str) {
+    let script = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+}
+
+#[test]
+fn of_eight_ranks_one_builds_and_the_others_use_that() {
+    let folder = Folder::with("in", corpus(1, 5000));
+    for out in ["new/deep/out", "new/deep/out --min-count 2"] {
+        let call = format!("compile text in -o {out}");
+        let ranks = Vec::from_iter((0..8).map(|_| folder.command(&call).spawn().unwrap()));
+        let runs = Vec::from_iter(ranks.into_iter().map(|rank| rank.wait_with_output().unwrap()));
+        assert!(runs.iter().all(|run| run.status.success()), "{runs:?}");
+        assert_eq!(runs.iter().filter(|run| run.stdout.ends_with(b"up to date\n")).count(), 7);
+        folder.ok("verify new/deep/out");
+        assert_eq!(std::fs::read_dir(folder.path("new/deep")).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_waiting_build_takes_over_from_one_that_is_killed() {
+    let folder = Folder::with("in", "a\n");
+    let mut first = holder(&folder, folder.command("compile text - -o out"));
+    let (mut second, mut third) =
+        (waiter(&folder, "compile text in -o out"), waiter(&folder, "compile text in -o out"));
+    signal(&third, "TERM");
+    assert_eq!(third.wait().unwrap().signal(), Some(libc::SIGTERM));
+    assert!(folder.path(".shardc-out/lock").exists());
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert!(second.wait().unwrap().success());
+    assert_eq!(rows(&Dataset::open(folder.path("out")).unwrap(), "train"), ["a"]);
+    assert!(!folder.path(".shardc-out").exists());
+}
+
+#[test]
+fn a_signal_ends_a_build_after_it_has_tidied_up_unless_it_is_ignored() {
+    let folder = Folder::with("in", "a\n");
+    folder.compile("in");
+    let before = folder.snapshot("");
+    let mut build = holder(&folder, folder.command("compile text - -o out"));
+    signal(&build, "TERM");
+    let mut pipe = build.stdin.take().unwrap();
+    while pipe.write_all(b"b\n").is_ok() {}
+    assert_eq!(build.wait().unwrap().signal(), Some(libc::SIGTERM));
+    assert!(folder.snapshot("") == before);
+
+    let mut build = holder(&folder, folder.shell("trap '' HUP", "compile text - -o out"));
+    signal(&build, "HUP");
+    build.stdin.take().unwrap().write_all(b"c\n").unwrap();
+    assert!(build.wait().unwrap().success());
+}
