@@ -14,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench_cache import bench_cache
 from bench_labels import bench_labels
 from bench_loader import bench_loader
 from bench_python import bench_python
@@ -22,7 +23,7 @@ from bench_tokens import bench_tokens
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
 
 PEERS = ["compile-arrow", "compile-polars"]
-PARTS = ["compile", "loader", "labels", "records", "tokens", "python"]
+PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "python"]
 
 
 def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
@@ -97,7 +98,7 @@ def main() -> int:
         "--rounds",
         type=int,
         default=7,
-        help="runs of a job; half in loader and labels, twice in python (7)",
+        help="runs of a job; half in loader and labels, twice in cache and python (7)",
     )
     parser.add_argument("--only", choices=PARTS, help="run one part")
     args = parser.parse_args()
@@ -112,6 +113,8 @@ def main() -> int:
         if "compile" in parts:
             targets += bench_compile(args.corpus, args.peers, work, args.rounds)
             targets += bench_reader(work / "out", work)
+        if "cache" in parts:
+            targets += bench_cache(args.corpus, work, 2 * args.rounds + 1)
         if "loader" in parts:
             targets += bench_loader(args.corpus, work, (args.rounds + 1) // 2)
         if "labels" in parts:
