@@ -16,7 +16,7 @@ use crate::error::IoContext;
 ///
 /// The manifest, every shard and table, and the tokenizer must have their checksums. Every mapped
 /// value must be what the `arrow` Parquet reader decodes, and every id must be in its table. The manifest's counts of rows and
-/// tokens must be true, and a split's folder must hold nothing but its shards. Every lattice must be
+/// tokens must be true, and the folders of the splits and tables must hold nothing else. Every lattice must be
 /// found by its key and, if it was left in its archive, be unchanged there.
 pub fn verify(dataset: &Dataset) -> Result<()> {
     let manifest = dataset.manifest();
@@ -38,8 +38,9 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
             let cause = format!("its counts for {:?} are not those of the shards", split.name);
             return Err(Error::damaged(&dataset.path().join(manifest::FILE_NAME), cause).into());
         }
-        check_folder(dataset, split)?;
+        check_folder(dataset, &split.name)?;
     }
+    check_folder(dataset, "tables")?;
     match manifest.tables.get(KEYS) {
         Some(keys) => dataset.splits().iter().try_for_each(|s| check_records(dataset, keys, s)),
         None => Ok(()),
@@ -84,15 +85,14 @@ fn sum(results: impl ParallelIterator<Item = Result<Counts>>) -> Result<Counts> 
 }
 
 /// Engines read every file in a split's folder, so a stray one changes their rows.
-fn check_folder(dataset: &Dataset, split: &manifest::Split) -> Result<()> {
-    let folder = dataset.path().join(&split.name);
-    let shards: HashSet<_> =
-        split.shards.iter().map(|file| dataset.path().join(&file.path)).collect();
+fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
+    let folder = dataset.path().join(name);
+    let own: HashSet<_> = dataset.manifest().paths().map(|p| dataset.path().join(p)).collect();
     for entry in fs::read_dir(&folder).cannot("list", &folder)? {
         let path = entry.cannot("list", &folder)?.path();
-        if !shards.contains(&path) {
-            let message =
-                "it is no shard of the dataset, but engines would read it as one. Move it away";
+        if !own.contains(&path) {
+            let message = "it is no shard or table of the dataset, but engines may take it for one. \
+                           Move it away";
             return Err(crate::Error::Output { path, message: message.into() });
         }
     }

@@ -8,7 +8,11 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2};
 
+use super::is_blank;
 use crate::Quotes;
+
+/// No header has so many. Of a record's further fields, only the first that is not blank is kept.
+pub(crate) const MAX_FIELDS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dialect {
@@ -51,7 +55,11 @@ impl Dialect {
             } else {
                 end_from(start).map(|end| (start..end, end))?
             };
-            record.fields.push(Field { range, is_quoted });
+            let is_telling =
+                || record.fields.len() == MAX_FIELDS && !is_blank(&text[range.clone()]);
+            if record.fields.len() < MAX_FIELDS || is_telling() {
+                record.fields.push(Field { range, is_quoted });
+            }
             start = end + 1;
             if text[end] == b'\n' {
                 return Some(start);
@@ -121,6 +129,6 @@ impl Record {
     }
 
     fn are_blank(fields: &[Field], text: &[u8]) -> bool {
-        fields.iter().all(|field| super::is_blank(&text[field.range.clone()]))
+        fields.iter().all(|field| is_blank(&text[field.range.clone()]))
     }
 }

@@ -17,6 +17,8 @@ use crate::{Error, Result};
 
 /// Enough for a compressed member of a twice-compressed archive, and an end to files that hold themselves.
 const MAX_LAYERS: usize = 4;
+/// As much as a path may have on Linux.
+const MAX_NAME: usize = 4096;
 const BUFFER_BYTES: usize = 32 << 10;
 
 /// A file or a member, with nothing around it.
@@ -205,6 +207,9 @@ impl<'a> Layers<'a> {
         let input = self.input;
         let mut members = Members::new(input, self.filter);
         read(&mut members, &mut |name, bytes| {
+            if name.len() > MAX_NAME {
+                return Err(io::Error::other(format!("a member's name has over {MAX_NAME} bytes")));
+            }
             self.peel(input.origin.member(name), bytes, sizes, depth + 1, Some(name))
         })?;
         self.outcome = members.finish();

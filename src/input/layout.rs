@@ -144,6 +144,13 @@ impl Detector {
     ) -> Result<Layout, Fault> {
         let usual = format.map(|format| if format == Format::Csv { b',' } else { b'\t' });
         let lines = &start[..start.rfind('\n').map_or(0, |last| last + 1)];
+        if lines.is_empty() {
+            let cause = format!(
+                "its first line is over the limit of {} KiB for a header",
+                HEAD_BYTES >> 10
+            );
+            return Err(Fault::fatal(cause, "Drop columns, or say what the file is with --format"));
+        }
         let header = Header::find(lines, &self.field, usual, self.quotes)?;
         let mut body = &head[..];
         (0..header.lines).for_each(|_| _ = Framing::LineEnd.next_cut(&mut body));

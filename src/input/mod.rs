@@ -41,7 +41,7 @@ use crate::error::IoContext;
 use crate::{Error, Result};
 
 pub(crate) use blocks::{Block, Cutter, Segment};
-pub(crate) use delimited::Record;
+pub(crate) use delimited::{MAX_FIELDS, Record};
 pub(crate) use digest::{Digest, Digesting};
 pub(crate) use discover::{discover, split_member};
 pub(crate) use fault::{Fault, sound_text};

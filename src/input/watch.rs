@@ -52,13 +52,19 @@ impl State {
         }
     }
 
-    pub fn at(path: &Path) -> Self {
+    fn at(path: &Path) -> Self {
         path.metadata().map_or(Self::NOTHING, |found| Self::of(&found))
     }
 
     /// A number that stays the same only while the bytes do, if there is one.
     pub fn mark(&self) -> Option<u64> {
         self.is_settled.then(|| Checksum::of(bytemuck::cast_slice(&[self.version, self.inode])).0)
+    }
+
+    /// The same, with where the links in `path` lead.
+    fn mark_with(&self, path: &Path) -> Option<u64> {
+        let real = path.canonicalize().unwrap_or_default();
+        Some(self.mark()? ^ Checksum::of(real.as_os_str().as_encoded_bytes()).0)
     }
 }
 
@@ -90,7 +96,13 @@ impl Watch {
 
     /// The marks of all that was [looked](Self::look) at, if each has one.
     pub fn marks(&self) -> Option<Vec<(PathBuf, u64)>> {
-        lock(&self.others).iter().map(|(path, state)| Some((path.clone(), state.mark()?))).collect()
+        let mark = |(path, state): &(PathBuf, State)| Some((path.clone(), state.mark_with(path)?));
+        lock(&self.others).iter().map(mark).collect()
+    }
+
+    /// Whether a new look would give those marks.
+    pub fn finds(marks: &[(PathBuf, u64)]) -> bool {
+        marks.par_iter().all(|(path, mark)| State::at(path).mark_with(path) == Some(*mark))
     }
 
     /// Whether the build replaces what is at `path`, or works there.

@@ -108,7 +108,10 @@ impl Fields {
 
     /// Of what was lent.
     pub fn identity(&self) -> u64 {
-        let columns = self.all.iter().map(|Field { column, .. }| (&column.table, &column.shape));
+        let columns = self
+            .all
+            .iter()
+            .map(|Field { column, range }| (&column.table, &column.shape, range.end()));
         let tables = self.tables.values().map(|table| table.checksum());
         Checksum::of_json(&json!([Vec::from_iter(columns), Vec::from_iter(tables)])).0
     }

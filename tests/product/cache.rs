@@ -66,6 +66,8 @@ fn only_a_change_of_content_names_splits_or_options_rebuilds_and_is_named() {
     check("d", Some("added: b, c; removed: a"));
     check("d/c d/b", Some("the inputs are in another order"));
     check("d/b --split test=d/c", Some("in other splits: c"));
+    check("d/b d/b --split test=d/c", Some("given more or less often: b"));
+    check("d/b --split test=d/c", Some("given more or less often: b"));
     check("d --min-count 2", Some("--min-count was 1 and is 2; in other splits: c"));
     assert!(!folder.path("out/test").exists());
     check("d --min-count 2 --view seq", Some("--view seq is new"));
@@ -90,6 +92,11 @@ fn a_dataset_that_is_not_whole_is_built_again() {
     check("tables/vocab.parquet was damaged (it has 3 bytes");
     tamper(&folder, "out/manifest.json", "part-000001", "part-000009");
     check("manifest.json was damaged");
+    // While it still tells which files are the dataset's, it is believed.
+    folder.write("out/manifest.json", folder.read("out/manifest.json") + " ");
+    fs::copy(folder.path("out/tables/vocab.parquet"), folder.path("out/copy.parquet")).unwrap();
+    folder.fails(1, &format!("{call} -o out"), &["copy.parquet", "no part of the dataset"]);
+    fs::remove_file(folder.path("out/copy.parquet")).unwrap();
     folder.write("out/manifest.json", "");
     folder.write("out/tables/mine.parquet", "PAR1");
     folder.fails(1, &format!("{call} -o out"), &["tables/mine.parquet", "no part of the dataset"]);
@@ -146,13 +153,29 @@ fn what_options_and_inputs_lead_to_counts_too() {
     check("compile text in --vocab dict", &add_tree, LENT);
     let replace = || _ = folder.ok("compile text in --max-words 1 -o lender");
     check("compile text in --vocab lender", &replace, LENT);
-    check("compile lattice scp", &|| tamper(&folder, "ark", "40.25", "40.75"), "the archives");
+    check("compile lattice scp", &|| tamper(&folder, "ark", "40.25", "40.75"), "archives");
     // A place that is searched first gains an archive.
     fs::create_dir(folder.path("root")).unwrap();
     let shadow = || folder.write("root/ark", folder.read("ark").replace("12", "13"));
-    check("compile lattice scp --root root", &shadow, "the archives");
+    check("compile lattice scp --root root", &shadow, "archives");
+    // The archive moves, and a link takes its place.
+    let relocate = || {
+        fs::rename(folder.path("root"), folder.path("disk")).unwrap();
+        std::os::unix::fs::symlink("disk", folder.path("root")).unwrap();
+    };
+    check("compile lattice root/ark --index-only", &relocate, "archives");
     let regrow = || _ = folder.ok("compile text dict -o lender");
     check("export lender --view rows", &regrow, "added: dict; removed: in");
+}
+
+#[test]
+fn a_rejection_reads_the_same_wherever_the_inputs_are() {
+    let folder = Folder::with("here/ark", include_bytes!("../../examples/lattices.ark"));
+    folder.write("here/scp", "utt1 ark:5\nutt1 ark:5\nutt2 ark:7\n");
+    folder.ok("compile lattice here/scp --on-error skip -o first");
+    fs::rename(folder.path("here"), folder.path("there")).unwrap();
+    folder.ok("compile lattice there/scp --on-error skip -o out");
+    assert!(folder.counts("train")[3] == 2 && folder.snapshot("first") == folder.snapshot("out"));
 }
 
 #[test]

@@ -222,9 +222,11 @@ fn verify_compares_the_mapping_with_a_parquet_reader() {
 #[test]
 fn commands_name_a_missing_stray_or_damaged_file() {
     let folder = small();
-    folder.write("out/train/.part.crc", "");
-    folder.fails(1, "verify out", &["train/.part.crc", "no shard"]);
-    fs::remove_file(folder.path("out/train/.part.crc")).unwrap();
+    for stray in ["out/train/.part.crc", "out/tables/more.parquet"] {
+        folder.write(stray, "");
+        folder.fails(1, "verify out", &[stray, "no shard or table"]);
+        fs::remove_file(folder.path(stray)).unwrap();
+    }
 
     for (name, call) in
         [(SHARD, "head out"), ("tables/vocab.parquet", "compile text in -o new --vocab out")]

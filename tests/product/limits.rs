@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, FixedSizeListArray, Int32Array, NullArray, RecordBatch};
+use arrow_ipc::writer::StreamWriter;
+use arrow_schema::{DataType, Field};
 use parquet::basic::{Repetition, Type as Physical};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 use shardc::reader::{Batch, Dataset, Loader};
 
-use crate::support::{Folder, gzip, tar, view, zip};
+use crate::support::{Folder, chunk, gzip, tar, view, zip};
 
 #[track_caller]
 fn refuses(folder: &Folder, call: &str, says: &[&str]) {
@@ -50,6 +53,9 @@ fn a_tars_headers_are_bounded_and_its_names_never_reach_the_disk() {
     let folder = Folder::with("long", bomb(header.as_bytes(), b'n', 200));
     refuses(&folder, "text long", &["headers are over the limit of 64 MiB"]);
 
+    folder.write("long", zip(&[(&"a/".repeat(3000), b""), (&("a/".repeat(3000) + "x"), b"a")]));
+    refuses(&folder, "labels long", &["name has over 4096 bytes"]);
+
     let (outside, absolute) = (folder.path("absolute"), folder.path("absolute/x"));
     let members: [(&str, &[u8]); 3] =
         [("../../../up/x", b"a"), (absolute.to_str().unwrap(), b"b"), ("c/x", b"c")];
@@ -69,6 +75,27 @@ fn a_word_has_at_most_16_mib() {
     refuses(&folder, "text in", &["in: line 2", "limit of 16 MiB", "--tokenizer"]);
     folder.write("in", text(16 << 20));
     assert_eq!(folder.compile("in").split("train").unwrap().tokens(), 4);
+}
+
+#[test]
+fn a_record_may_not_take_many_times_its_size() {
+    let folder = Folder::with("in.csv", format!("text,b\na,b\na{}c\n", ",".repeat(2 << 20)));
+    refuses(&folder, "text in.csv", &["in.csv: line 3", "fields"]);
+    folder.write("in.csv", format!("text{}\na\n", ",column".repeat(50_000)));
+    refuses(&folder, "text in.csv", &["limit of 256 KiB for a header"]);
+
+    folder.write("chunk", chunk(&[[&b"\x80\x02"[..], &b"N0".repeat(1 << 23), b"N."].concat()]));
+    refuses(&folder, "recordio chunk", &["limit of 16777216 instructions"]);
+
+    let nulls = Arc::new(NullArray::new(i32::MAX as usize));
+    let item = Arc::new(Field::new("item", DataType::Null, true));
+    let list: ArrayRef = Arc::new(FixedSizeListArray::new(item, i32::MAX, nulls, None));
+    let number: ArrayRef = Arc::new(Int32Array::from(vec![1]));
+    let batch = RecordBatch::try_from_iter([("n", number), ("list", list)]).unwrap();
+    let mut stream = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    stream.write(&batch).unwrap();
+    folder.write("in.arrow", stream.into_inner().unwrap());
+    refuses(&folder, "table in.arrow", &["in.arrow", "values that take no bytes"]);
 }
 
 /// A file without rows, whose second column lies in groups that are this deep with the root.

@@ -11,6 +11,7 @@ mod draws;
 mod embedded;
 mod embeddings;
 mod export;
+mod findings;
 mod holdout;
 mod inputs;
 mod labels;

@@ -1,7 +1,7 @@
 //! What may be replaced, and what a reader sees of that.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::sync::{Arc, Mutex};
 
 use shardc::reader::{Dataset, Error};
@@ -73,6 +73,9 @@ fn the_output_may_be_empty_deep_linked_or_among_the_inputs() {
         assert_eq!(mode(out), mode("in"));
     }
     assert!(folder.path("link").is_symlink());
+    fs::set_permissions(folder.path("empty"), fs::Permissions::from_mode(0o2710)).unwrap();
+    folder.ok("compile text in/a -o empty --force");
+    assert_eq!(fs::metadata(folder.path("empty")).unwrap().mode() & 0o7777, 0o2710);
     assert!(folder.snapshot("").keys().all(|path| !path.to_str().unwrap().contains(".shardc")));
 }
 

@@ -6,17 +6,6 @@ use shardc::{Build, Kind, Options};
 
 use crate::support::*;
 
-/// One uncompressed chunk of the Go container.
-fn chunk<R: AsRef<[u8]>>(records: &[R]) -> Vec<u8> {
-    let framed =
-        |record: &R| [&(record.as_ref().len() as u32).to_le_bytes(), record.as_ref()].concat();
-    let body: Vec<u8> = records.iter().flat_map(framed).collect();
-    let mut crc = flate2::Crc::new();
-    crc.update(&body);
-    let header = [0x0102_0304, crc.sum(), 0, body.len() as u32, records.len() as u32];
-    [header.map(u32::to_le_bytes).as_flattened(), &body].concat()
-}
-
 /// A tuple under protocol 0.
 fn tuple(ids: impl IntoIterator<Item = i64>) -> String {
     format!("({}tp1\n.", ids.into_iter().map(|id| format!("I{id}\n")).collect::<String>())
@@ -131,6 +120,11 @@ fn columns_names_the_fields_and_vocab_checks_their_ids() {
     folder.write("in", chunk(&[tuple([2, 0, 1]), tuple([1, 3, 0])]));
     let says = ["in: record 2 of the chunk at offset 0", "has 3, but the vocabulary has 3 ids"];
     folder.fails(1, "compile recordio in --vocab words -o out", &says);
+    // The table is the same whether the list has this term or gains it, but the ids it allows are not.
+    let call = "recordio in --vocab words --on-error skip";
+    let rows = folder.build(call).0.splits()[0].len();
+    folder.write("words", folder.read("words").trim_end().to_owned() + "\n<unk>\n");
+    assert_eq!(folder.build(call).0.splits()[0].len(), rows + 1);
 }
 
 #[test]

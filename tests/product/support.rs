@@ -287,6 +287,17 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     writer.finish().unwrap().into_inner()
 }
 
+/// One uncompressed chunk of RecordIO, in Go's container.
+pub fn chunk<R: AsRef<[u8]>>(records: &[R]) -> Vec<u8> {
+    let framed =
+        |record: &R| [&(record.as_ref().len() as u32).to_le_bytes(), record.as_ref()].concat();
+    let body: Vec<u8> = records.iter().flat_map(framed).collect();
+    let mut crc = flate2::Crc::new();
+    crc.update(&body);
+    let header = [0x0102_0304, crc.sum(), 0, body.len() as u32, records.len() as u32];
+    [header.map(u32::to_le_bytes).as_flattened(), &body].concat()
+}
+
 /// A tokenizer that splits at white space, and knows these words. The first is its unknown one.
 pub fn tokenizer_json(words: &[&str]) -> String {
     let vocab = BTreeMap::from_iter(words.iter().zip(0..));

@@ -12,16 +12,16 @@ pub(crate) fn position(columns: &[manifest::Column], name: &str) -> Result<usize
     let found = columns.iter().position(|column| column.mapped && column.name == name);
     found.ok_or_else(|| {
         if columns.iter().all(|column| !column.mapped) {
-            return compressed();
+            return unmapped();
         }
         let mapped = columns.iter().filter(|column| column.mapped);
         Error::not_found("mapped column", name, mapped.map(|column| &column.name[..]))
     })
 }
 
-pub(crate) fn compressed() -> Error {
+pub(crate) fn unmapped() -> Error {
     Error::request(
-        "this export is compressed, so it cannot be mapped. Unpack it with \
+        "this dataset has no mapped column. If it is a compressed export, unpack it with \
          `shardc compile table DATASET -o OUT`",
     )
 }

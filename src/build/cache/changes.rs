@@ -42,7 +42,9 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
         changes.extend(of_inputs(&before, &now));
     }
     if changes.is_empty() && old.fingerprint != new.fingerprint {
-        changes.push("the archives or the folders that the inputs lead to have changed".into());
+        changes.push(
+            "something else that it is made of has changed: archives, classes or a source".into(),
+        );
     }
     changes
 }
@@ -52,7 +54,9 @@ fn of_flags(old: &Value, new: &Value) -> Vec<String> {
     let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys());
     let change = |key: &String| {
         let flag = match &key[..] {
-            "vocab" => return "--vocab, --embeddings or --tokenizer gives another vocabulary".into(),
+            "vocab" => {
+                return "--vocab, --embeddings or --tokenizer gives another vocabulary".into();
+            }
             "specials" => "special",
             "spec" => "view",
             "compression" => "compress",
@@ -88,18 +92,26 @@ fn of_inputs(old: &[Listed], new: &[Listed]) -> Vec<String> {
         all
     }
     let (before, now) = (by_name(old), by_name(new));
-    let [mut added, mut changed, mut moved] = [const { BTreeSet::new() }; 3];
+    let [mut added, mut changed, mut moved, mut repeated] = [const { BTreeSet::new() }; 4];
     for (&name, now) in &now {
         match before.get(name) {
             None => _ = added.insert(name),
-            Some(before) if before[0].digest != now[0].digest => _ = changed.insert(name),
+            Some(before) if before.len() != now.len() => _ = repeated.insert(name),
+            Some(before) if before.iter().zip(now).any(|(a, b)| a.digest != b.digest) => {
+                changed.insert(name);
+            }
             Some(before) if before != now => _ = moved.insert(name),
             Some(_) => {}
         }
     }
     let removed = before.keys().copied().filter(|name| !now.contains_key(name)).collect();
-    let all =
-        [(changed, "changed"), (added, "added"), (removed, "removed"), (moved, "in other splits")];
+    let all = [
+        (changed, "changed"),
+        (added, "added"),
+        (removed, "removed"),
+        (moved, "in other splits"),
+        (repeated, "given more or less often"),
+    ];
     let all = all.into_iter().filter(|(names, _)| !names.is_empty());
     let mut changes = Vec::from_iter(all.map(|(names, how)| format!("{how}: {}", listed(names))));
     if changes.is_empty() && old != new {

@@ -5,12 +5,11 @@ use std::fs;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::folder;
 
 use crate::build::VERSION;
-use crate::input::{Input, Listing, State, Watch};
+use crate::input::{Input, Listing, Watch};
 use crate::{Kind, Options};
 
 pub(in crate::build) const STAMP: &str = ".stamp";
@@ -71,8 +70,7 @@ impl Stamp {
     /// The notes of `call`, if it is the one that was stamped and would find all as it was.
     pub fn notes_of(&self, call: Call) -> Option<&[String]> {
         let (own, others) = self.call.as_ref()?;
-        let is_untouched = |(path, mark): &(PathBuf, u64)| State::at(path).mark() == Some(*mark);
-        (*own == call && others.par_iter().all(is_untouched)).then_some(&self.notes)
+        (*own == call && Watch::finds(others)).then_some(&self.notes)
     }
 
     /// Whether `input` still has the bytes of the input with this number.

@@ -51,9 +51,17 @@ impl Claim {
                 }
                 Err(error) if is_race(&error) && races < MAX_RACES => races += 1,
                 Err(error) => {
-                    return Err(error).cannot("work here, beside the output", &claim.work);
+                    return Err(error).cannot(claim.action(), &claim.work);
                 }
             }
+        }
+    }
+
+    /// For an error.
+    fn action(&self) -> &'static str {
+        match self.work.exists() {
+            true => "use this folder of a build, which may be deleted if none is running",
+            false => "make this folder, which a build needs beside its output",
         }
     }
 

@@ -11,8 +11,9 @@
 mod claim;
 mod place;
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind::*};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use shardc_reader::Dataset;
@@ -86,10 +87,17 @@ impl Staging {
         self.scratch.path()
     }
 
-    /// Makes the folder in which the dataset is written.
+    /// Makes the folder in which the dataset is written, with the output's group and mode.
     pub fn begin(&mut self) -> Result<PathBuf> {
         self.denied.take().map_or(Ok(()), Err)?;
-        fs::create_dir(self.dataset()).cannot("write", &self.given).map(|()| self.dataset())
+        let folder = self.dataset();
+        fs::create_dir(&folder).cannot("write", &self.given)?;
+        if let Ok(old) = self.output.metadata() {
+            // Not every user may, and not every file system can.
+            _ = std::os::unix::fs::chown(&folder, None, Some(old.gid()));
+            _ = fs::set_permissions(&folder, Permissions::from_mode(old.mode() | 0o700));
+        }
+        Ok(folder)
     }
 
     /// Adds the card and the manifest to the shards and tables, which are synced, and publishes.

@@ -22,8 +22,12 @@ pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
         }
         match resolved.canonicalize() {
             Ok(real) => resolved = real,
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !resolved.is_symlink() => {}
-            Err(error) => return Err(error),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            Err(error) if resolved.is_symlink() => {
+                let cause = format!("the link {} leads nowhere", resolved.display());
+                return Err(io::Error::new(error.kind(), cause));
+            }
+            Err(_) => {}
         }
     }
     Ok(resolved)
@@ -61,8 +65,10 @@ pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     if manifest.is_none() && !write::is_ours(&output.join(write::table_path(write::INPUTS))) {
         return Err(refuse("its manifest.json is damaged or another program's"));
     }
-    // Without a sound manifest, each file must show for itself that it is ours.
-    let is_damaged = manifest.as_ref().is_none_or(|manifest| manifest.is_altered);
+    // If the manifest's list is lost, each file must show for itself that it is ours.
+    let is_damaged = manifest.as_ref().is_none_or(|manifest| {
+        manifest.is_altered && !manifest.paths().all(|path| output.join(path).exists())
+    });
     let files = manifest.iter().flat_map(Manifest::paths);
     let files = files.chain([manifest::FILE_NAME, card::FILE_NAME, STAMP]);
     let files = files.chain(is_damaged.then_some(write::TOKENIZER));

@@ -45,7 +45,7 @@ impl<'a> Zip<'a> {
                 read.and_then(|mut member| visit(&name, &mut member)).map_err(
                     |error| match error.raw_os_error() {
                         Some(_) => error,
-                        None => io::Error::new(error.kind(), format!("in {name}: {error}")),
+                        None => io::Error::new(error.kind(), format!("in {name:.60}: {error}")),
                     },
                 )?;
             }

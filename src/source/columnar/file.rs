@@ -25,6 +25,7 @@ use crate::{Error, Result};
 /// A file is read by at most this many threads, each of which parses its footer.
 const MAX_RANGES: u64 = 64;
 const RANGE_BYTES: u64 = 2 << 20;
+const MAX_HOLLOW: usize = 1 << 24;
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,6 +180,14 @@ impl<'a> File<'a> {
             let batch = batch.and_then(|b| guarded(|| b.map(|b| b.project(wanted)).transpose()));
             let place = || format!("at or before offset {at}");
             match batch.map_err(|cause| self.input.damaged(&place(), &cause))? {
+                Some(batch) if is_hollow(&batch) => {
+                    let message = format!(
+                        "a batch {} has over the limit of {MAX_HOLLOW} values that take no bytes. \
+                         Write smaller batches, or leave that column out",
+                        place()
+                    );
+                    return Err(Error::input(&self.input.origin, message));
+                }
                 Some(batch) if visit(batch.clone(), &mut row) => {}
                 _ => return Ok(()),
             }
@@ -221,6 +230,16 @@ impl<'a> File<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether nulls or runs in it stand for more values than its size allows.
+fn is_hollow(batch: &RecordBatch) -> bool {
+    let limit = MAX_HOLLOW + 8 * batch.get_array_memory_size();
+    let mut pending = Vec::from_iter(batch.columns().iter().map(|array| array.to_data()));
+    while let Some(data) = pending.pop_if(|data| data.len() <= limit) {
+        pending.extend_from_slice(data.child_data());
+    }
+    !pending.is_empty()
 }
 
 /// How many rows of `group` have about `bytes` bytes in memory.

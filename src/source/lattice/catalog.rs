@@ -43,7 +43,7 @@ impl Catalog {
             });
         let read: Vec<Result<()>> = read.collect();
 
-        set_ids(entries, &found.inputs, options.keys.unwrap_or_default());
+        set_ids(entries, &found.inputs, options);
         for ((own, input), read) in entries.iter_mut().zip(&found.inputs).zip(read) {
             own.tidy();
             read.and_then(|()| own.check(input, skip))?;

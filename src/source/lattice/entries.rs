@@ -8,7 +8,7 @@ use super::window::{Place, SPAN, Window};
 use super::{cntk, kaldi};
 use crate::input::{Digest, Fault, Input, Loading, is_space};
 use crate::printing::quoted;
-use crate::{Error, Options, Result};
+use crate::{Error, OnError, Options, Result};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Record {
@@ -55,10 +55,15 @@ impl Record {
     }
 
     /// Says that `fault` is this record's.
-    pub fn blame(&self, fault: Fault, keys: &str, archive: &Input) -> Fault {
+    pub fn blame(&self, fault: Fault, keys: &str, archive: &str) -> Fault {
         let (key, offset) = (quoted(self.key(keys)), self.offset);
-        fault.at(format!("{key}, at offset {offset} of {}", archive.origin))
+        fault.at(format!("{key}, at offset {offset} of {archive}"))
     }
+}
+
+/// What a fault calls another file. One that is stored must not depend on where the inputs are.
+pub(super) fn called<'a>(file: &'a Input, options: &Options) -> &'a str {
+    if options.on_error == Some(OnError::Skip) { &file.origin.name } else { &file.origin.shown }
 }
 
 impl Entries {
@@ -147,7 +152,9 @@ impl Entries {
             let line = u32::try_from(line + 1).map_err(|_| too_many(archive))?;
             let mut record = *entries.push(&key, line, number, place.offset);
             let bytes = window.record(place, limit, || SPAN, kaldi::size)?;
-            record.set_bytes(bytes.map_err(|f| fail(record.blame(f, &entries.keys, archive)))?);
+            record.set_bytes(
+                bytes.map_err(|f| fail(record.blame(f, &entries.keys, &archive.origin.shown)))?,
+            );
             entries.records[line as usize - 1] = record;
             place.offset += u64::from(record.size);
             if place.offset - reported >= SPAN as u64 {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::entries::{Entries, Origin, Record};
+use super::entries::{Entries, Origin, Record, called};
 use super::extent::bad;
 use super::window::{MISMATCH, Place, SPAN, Window};
 use super::{cntk, kaldi};
@@ -55,7 +55,8 @@ pub(super) fn measure(
             }
             match bytes {
                 Ok(bytes) => records[i].set_bytes(bytes),
-                Err(fault) => faults.push((line, records[i].blame(fault, keys, place.archive))),
+                Err(fault) => faults
+                    .push((line, records[i].blame(fault, keys, called(place.archive, options)))),
             }
             done += u64::from(records[i].size);
         }

@@ -61,6 +61,9 @@ impl Lattices {
             let rows = catalog.entries[inputs.clone()].iter().map(|entries| entries.records.len());
             rows.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows)))
         });
+        // Their names, and the way to them, depend on where links lead.
+        let stored = catalog.archives.all.iter().filter(|archive| !archive.is_copy());
+        stored.for_each(|archive| _ = setting.watch.look(&archive.path));
         let way = || catalog.archives.way_from(setting.output);
         Ok(Self {
             first_rows: first_rows.collect(),
@@ -133,7 +136,7 @@ impl Source for Lattices {
             for &Record { archive, size, checksum, .. } in records {
                 hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
             }
-            faults.iter().for_each(|(line, _)| hasher.write_u32(*line));
+            faults.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
         }
         hasher.finish()
     }

@@ -6,10 +6,10 @@ use shardc_reader::format::Checksum;
 use shardc_reader::format::lattice::{self, Probe};
 
 use super::cntk;
-use super::entries::{Entries, Origin, Record};
-use crate::Keys;
+use super::entries::{Entries, Origin, Record, called};
 use crate::input::{Fault, Input};
 use crate::printing::quoted;
+use crate::{Keys, Options};
 
 /// A record, by the number of its input and its own there.
 type At = (u32, u32);
@@ -23,7 +23,8 @@ fn numeric(key: &str) -> Result<u64, Fault> {
 
 /// Sets the ids. A key may be in several splits, and has one id in all. Inputs are in the order of
 /// their splits.
-pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], mode: Keys) {
+pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) {
+    let mode = options.keys.unwrap_or_default();
     let mut seen: HashTable<At> =
         HashTable::with_capacity(all.iter().map(|e| e.records.len()).sum());
     for input in 0..all.len() {
@@ -59,7 +60,13 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], mode: Keys) {
                     *at = own;
                     return Ok(first.id);
                 }
-                Err(clash([key, other], id, first, all[at.0 as usize].origin, file))
+                Err(clash(
+                    [key, other],
+                    id,
+                    first,
+                    all[at.0 as usize].origin,
+                    called(file, options),
+                ))
             });
             let place = (all[input].origin == Origin::Ark).then_some(record.offset);
             let line = record.line;
@@ -76,10 +83,10 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], mode: Keys) {
 }
 
 #[cold]
-fn clash([key, other]: [&str; 2], id: u64, first: &Record, origin: Origin, file: &Input) -> Fault {
+fn clash([key, other]: [&str; 2], id: u64, first: &Record, origin: Origin, file: &str) -> Fault {
     let place = match origin {
-        Origin::Ark => format!("at offset {} of {}", first.offset, file.origin),
-        _ => format!("on line {} of {}", first.line, file.origin),
+        Origin::Ark => format!("at offset {} of {file}", first.offset),
+        _ => format!("on line {} of {file}", first.line),
     };
     match key == other {
         true => Fault::malformed(

@@ -109,6 +109,8 @@ fn by_split(mut root: Root) -> Result<Vec<Root>> {
 /// told. Returns their datasets, in order.
 fn check_shards(listing: &Listing, watch: &Watch) -> Result<Vec<PathBuf>> {
     let files = listing.files().filter(|file| !file.is_copy());
+    // Where links lead decides which dataset a file is of.
+    let files = files.inspect(|file| _ = watch.look(&file.path));
     let paths = files.map(|file| file.path.canonicalize().cannot("read", &file.path));
     let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
     fn above(path: &Path) -> &Path {

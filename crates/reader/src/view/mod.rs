@@ -163,7 +163,7 @@ impl Split {
             return Err(Error::Unsupported { path: schema.folder.join(FILE_NAME), needs });
         }
         if schema.values().next().is_none() {
-            return Err(crate::table::compressed());
+            return Err(crate::table::unmapped());
         } else if schema.is_export && !matches!(spec, Spec::Rows(_)) {
             return Err(Error::request(format!(
                 "{} is an export, which only the view rows reads. For another, open the dataset \

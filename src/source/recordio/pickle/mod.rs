@@ -19,6 +19,8 @@ use crate::source::number::Number;
 const MAX_DEPTH: usize = 32;
 /// Through its memo a pickle can repeat what it holds. It may grow by this factor.
 const MAX_GROWTH: usize = 256;
+/// Each instruction may take some tens of bytes of memory.
+const MAX_STEPS: usize = 1 << 24;
 
 /// A value. What it has more of than fits here is in the [`Machine`], by range or by number.
 #[derive(Clone, Copy, Debug)]
@@ -121,7 +123,7 @@ impl Machine {
         self.clear();
         self.budget = (pickle.len() * MAX_GROWTH).min(crate::memory::MAX_RECORD);
         let mut rest = Cursor(pickle);
-        loop {
+        for _ in 0..MAX_STEPS {
             let [opcode] = rest.take()?;
             match opcode {
                 b'K' => self.stack.push(Item::Int(rest.number::<1>()? as i64)),
@@ -150,6 +152,7 @@ impl Machine {
                 _ => rest = self.other(opcode, rest, pickle)?,
             }
         }
+        Err(Refusal::Unsupported(format!("has over the limit of {MAX_STEPS} instructions")))
     }
 
     #[inline(always)]
@@ -270,7 +273,8 @@ impl Machine {
     /// Python numbers its memo in order, so no index exceeds the size of the pickle.
     #[inline(always)]
     fn put(&mut self, index: usize, pickle: &[u8]) -> Result {
-        let top = self.stack.last().copied().filter(|_| index <= pickle.len().max(0xff));
+        let top =
+            self.stack.last().copied().filter(|_| index <= pickle.len().clamp(0xff, MAX_STEPS));
         let top = Some(top.ok_or(Refusal::Malformed)?);
         while self.memo.len() < index {
             self.memo.push(None);

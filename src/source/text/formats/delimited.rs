@@ -2,7 +2,7 @@
 
 use super::super::value::{Value, ValueType};
 use super::{Documents, Reader, lacking};
-use crate::input::{Fault, Header, Record, Stream, find_name};
+use crate::input::{Fault, Header, MAX_FIELDS, Record, Stream, find_name};
 use crate::printing::counted;
 
 const QUOTES: &str = "Mend the quotes, or say how they are written with --quotes";
@@ -88,7 +88,10 @@ fn check(header: &Header, record: &Record, text: &[u8], lines: u32) -> Result<()
     } else if header.is_guess && header.dialect.joins_lines(text, columns) {
         Fault::malformed("quotes join lines that are each a whole record", QUOTES)
     } else if !record.fits(text, columns) {
-        let fields = counted(record.fields.len() as u64, "field");
+        let fields = match record.fields.len() {
+            count @ ..MAX_FIELDS => counted(count as u64, "field"),
+            _ => "over a million fields".into(),
+        };
         let cause = format!("the record has {fields}, and the file's first has {columns}");
         Fault::malformed(cause, "Put quotes around a field that holds the delimiter or a line end")
     } else {
