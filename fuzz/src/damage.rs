@@ -1,0 +1,114 @@
+//! Turns a fuzzer's bytes into damage to one of the sample datasets.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+use shardc::reader::format::Checksum;
+
+use crate::samples;
+
+const MANIFEST: &str = "manifest.json";
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+static SOUND: LazyLock<[Files; samples::CALLS.len()]> = LazyLock::new(|| {
+    samples::CALLS.map(|call| {
+        let dataset = samples::compile(call);
+        let read = |name: &str| (name.into(), fs::read(dataset.path().join(name)).unwrap());
+        dataset.manifest().paths().chain([MANIFEST]).map(read).collect()
+    })
+});
+
+/// The first byte chooses the dataset, and each eight after it are an edit. Returns whether files
+/// were changed with no checksum made to fit.
+pub fn write(folder: &Path, bytes: &[u8]) -> bool {
+    let (&choice, edits) = bytes.split_first().unwrap_or((&0, &[]));
+    let sound = &SOUND[usize::from(choice) % SOUND.len()];
+    let (mut files, edits) = (sound.clone(), edits.as_chunks::<8>().0);
+    let mut manifest: Value = serde_json::from_slice(&files[MANIFEST]).unwrap();
+    let is_forged = choice >= 64;
+    for &[how, file, low, high, a, b, c, d] in edits {
+        let (at, value) = (usize::from(u16::from_le_bytes([low, high])), [a, b, c, d]);
+        let name = sound.keys().nth(usize::from(file) % sound.len()).unwrap();
+        let bytes = files.get_mut(name).unwrap();
+        match how % 8 {
+            0 | 1 if is_forged => change_leaf(&mut manifest, at, value),
+            2 | 3 if is_forged => _ = change_layout(&mut manifest, name, bytes, at, value),
+            0 => bytes.truncate(at),
+            1 => bytes.push(a),
+            _ => {
+                let (start, count) = (at % bytes.len().max(1), usize::from(how >> 6) + 1);
+                bytes[start..].iter_mut().zip(&value[..count]).for_each(|(old, new)| *old = *new);
+            }
+        }
+    }
+    if is_forged {
+        files.insert(MANIFEST.into(), manifest.to_string().into());
+    }
+    _ = fs::remove_dir_all(folder);
+    for (name, bytes) in &files {
+        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        fs::write(folder.join(name), bytes).unwrap();
+    }
+    !is_forged && files != *sound
+}
+
+fn leaves(value: &mut Value) -> Vec<&mut Value> {
+    match value {
+        Value::Object(map) => map.values_mut().flat_map(leaves).collect(),
+        Value::Array(list) => list.iter_mut().flat_map(leaves).collect(),
+        leaf => vec![leaf],
+    }
+}
+
+/// Gives one number, string or Boolean another value, or that of another one.
+fn change_leaf(document: &mut Value, at: usize, [how, a, b, c]: [u8; 4]) {
+    let mut leaves = leaves(document);
+    let (count, number) = (leaves.len(), u64::from_le_bytes([a, b, c, 0, 0, 0, 0, 0]));
+    *leaves[at % count] = match how % 6 {
+        0 => json!(a),
+        1 => json!(number << (how >> 2)),
+        2 => json!((u64::MAX >> (b % 64)).wrapping_sub(a.into())),
+        3 => json!(-i64::from(a)),
+        4 => Value::Null,
+        _ => leaves[number as usize % count].clone(),
+    };
+}
+
+/// Appends a changed layout to the file, as its new footer.
+fn change_layout(
+    manifest: &mut Value,
+    name: &str,
+    bytes: &mut Vec<u8>,
+    at: usize,
+    value: [u8; 4],
+) -> Option<()> {
+    let entry = entry(manifest, name)?;
+    let number = |key: &str| Some(entry["footer"][key].as_u64()? as usize);
+    let footer = bytes.get(bytes.len().checked_sub(number("bytes")?)?..)?;
+    let layout = footer.get(number("layout_start")?..)?.get(..number("layout_bytes")?)?;
+    let mut layout: Value = serde_json::from_slice(layout).ok()?;
+    (!leaves(&mut layout).is_empty()).then(|| change_leaf(&mut layout, at, value));
+    let layout = layout.to_string();
+    bytes.extend(layout.as_bytes());
+    let (size, checksum) = (layout.len(), Checksum::of(layout.as_bytes()));
+    entry["bytes"] = json!(bytes.len());
+    entry["footer"] =
+        json!({"bytes": size, "checksum": checksum, "layout_start": 0, "layout_bytes": size});
+    Some(())
+}
+
+/// What the manifest says of the file `name`.
+fn entry<'a>(value: &'a mut Value, name: &str) -> Option<&'a mut Value> {
+    if value["path"] == name {
+        return Some(value);
+    }
+    match value {
+        Value::Object(map) => map.values_mut().find_map(|value| entry(value, name)),
+        Value::Array(list) => list.iter_mut().find_map(|value| entry(value, name)),
+        _ => None,
+    }
+}

@@ -1,0 +1,57 @@
+//! Every call of the reader. A damaged dataset may claim any length, so each loop is bounded.
+
+use std::hint::black_box;
+
+use shardc::reader::view::Spec;
+use shardc::reader::{Batch, Dataset, Loader, LoaderBuilder, Result, Split, concat};
+
+const MOST: usize = 40;
+const VIEWS: [&str; 7] = [
+    "rows",
+    "padded",
+    "embedded:max_len=5",
+    "ngram:n=2",
+    "seq",
+    "packed:length=3,stride=1,tail=pad",
+    "skipgram:unique=true,negatives=1,subsample=0.1,paths=true",
+];
+
+pub fn steps(loader: LoaderBuilder) -> Result<()> {
+    let (loader, mut batch) = (loader.build()?, Batch::new());
+    (0..loader.len().min(MOST)).try_for_each(|step| loader.fill(step, &mut batch))
+}
+
+/// What every sound dataset allows.
+pub fn rows(dataset: &Dataset) -> Result<()> {
+    for name in dataset.table_names() {
+        let table = dataset.table(name)?;
+        for id in table.ids().take(MOST) {
+            black_box((table.id(table.term(id)?)?, table.count(id)?, table.category(id)?));
+            table.has_tree().then(|| table.path(id).and(table.code(id))).transpose()?;
+            table.vector_size().map(|_| table.vector(id)).transpose()?;
+        }
+    }
+    let is_mapped = dataset.manifest().columns.iter().any(|column| column.mapped);
+    dataset.splits().iter().filter(|_| is_mapped).try_for_each(|split| epoch(split, VIEWS[0]))
+}
+
+/// Goes on after an error.
+pub fn everything(dataset: &Dataset) -> Result<()> {
+    for split in dataset.splits() {
+        let some = split.select((0..split.len().min(9)).rev());
+        for split in [Ok(split.clone()), some, concat([split, split])].iter().flatten() {
+            VIEWS.iter().for_each(|view| _ = epoch(split, view));
+            _ = black_box((split.find("absent"), split.chunks(), split.chunk(0)));
+            for row in 0..split.len().min(MOST) {
+                _ = black_box(split.ids(row).map(|ids| ids.to_vec()));
+                _ = black_box(split.record(row).map(<[u8]>::to_vec));
+                _ = black_box(split.key(row).and_then(|key| split.find(key)));
+            }
+        }
+    }
+    rows(dataset)
+}
+
+fn epoch(split: &Split, view: &str) -> Result<()> {
+    steps(Loader::builder(split.view(view.parse::<Spec>()?)?, 3))
+}

@@ -1,0 +1,32 @@
+//! Small sound inputs, and a dataset of each shape.
+
+use std::fs;
+
+use shardc::reader::Dataset;
+
+/// Each is an input, and a call.
+pub const CALLS: [(&str, &str); 7] = [
+    ("sample.txt", "text blank=keep tree shard_size=16"),
+    ("sample.csv", "labels embeddings=sample.vec tree"),
+    ("sample.conllu", "conllu"),
+    ("sample.ark", "lattice"),
+    ("sample.ark", "lattice index_only"),
+    ("sample.txt", "text view=padded"),
+    ("sample.csv", "labels embeddings=sample.vec view=embedded:max_len=3"),
+];
+
+pub(crate) fn write() {
+    let files: [(&str, &[u8]); 5] = [
+        ("sample.txt", "the cat sat\n\non the mat é\nthe end\n".as_bytes()),
+        ("sample.csv", b"text,label\nthe cat,x\nthe end of the cat,y\n"),
+        ("sample.vec", b"the 1 2 3 4 5\ncat 5 4 3 2 1\n"),
+        ("sample.conllu", include_bytes!("../../examples/treebank.conllu")),
+        ("sample.ark", include_bytes!("../../examples/lattices.ark")),
+    ];
+    files.iter().for_each(|(name, bytes)| fs::write(name, bytes).unwrap());
+}
+
+/// Into the folder `sound`.
+pub fn compile((input, call): (&str, &str)) -> Dataset {
+    crate::build(call, input, "sound").run().unwrap().dataset
+}

@@ -1,0 +1,15 @@
+//! JSON Lines and arrays of objects.
+#![no_main]
+
+use shardc_fuzz::{Case, start};
+
+const CALLS: [&str; 4] = [
+    "text",
+    "labels keep=id,meta on_error=skip shard_size=64",
+    "text field=meta.title keep=meta.n on_error=skip lossy",
+    "labels format=jsonl blank=keep holdout=valid=0.5",
+];
+
+libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {
+    Case::new(bytes, &["in.json"]).compile("in.json", &CALLS);
+});
