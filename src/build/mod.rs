@@ -2,6 +2,7 @@
 
 mod cache;
 mod card;
+mod compile;
 mod count;
 mod encode;
 mod export;
@@ -9,6 +10,7 @@ mod ledger;
 mod output;
 mod plan;
 mod progress;
+mod report;
 mod settle;
 mod spill;
 mod tables;
@@ -17,25 +19,24 @@ mod turns;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use shardc_reader::format::manifest::{self, Manifest};
-use shardc_reader::{Dataset, Role};
+use shardc_reader::Dataset;
 
 use crate::error::IoContext;
 use crate::input::{self, Input, Unpacker, Watch};
 use crate::options::TRAIN;
-use crate::printing::counted;
 use crate::source::{Inputs, Setting, Source};
 use crate::{Error, Kind, Options, Result};
 use cache::{Cached, Call, Identity, Stamp};
+use compile::compile;
 pub use export::Export;
 use export::Job;
-use ledger::Ledger;
 use output::Staging;
 pub(crate) use output::resolve;
 use progress::{Meter, Watcher};
 pub use progress::{Progress, Stage};
+use report::Outcome;
+pub use report::Report;
 use settle::{Settled, settle};
-use spill::Spill;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -47,46 +48,6 @@ pub struct Build {
     inputs: Vec<PathBuf>,
     options: Options,
     watcher: Watcher,
-}
-
-/// What a build or an export did.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Report {
-    /// The dataset, opened.
-    pub dataset: Dataset,
-    /// Whether it was there already, so that nothing was written.
-    pub up_to_date: bool,
-    /// Why the dataset that was there had to be replaced, such as "changed: a.txt". Empty if none was
-    /// there, or the build was forced.
-    pub changes: Vec<String>,
-    /// What the user should know, such as files that were passed over. These may quote file names.
-    pub notes: Vec<String>,
-}
-
-/// The same, before the dataset is opened.
-#[derive(Default)]
-struct Outcome {
-    up_to_date: bool,
-    changes: Vec<String>,
-    notes: Vec<String>,
-}
-
-impl Outcome {
-    fn up_to_date(notes: Vec<String>) -> Self {
-        Self { up_to_date: true, notes, ..Self::default() }
-    }
-
-    /// `given` is the dataset's folder as the caller named it.
-    fn report(self, staging: Staging, given: &Path) -> Result<Report> {
-        let (dataset, mut notes) = staging.finish()?;
-        notes.extend(self.notes);
-        if let Some(manifest::Table { file, .. }) = dataset.manifest().tables.get("rejected") {
-            let (records, list) = (counted(file.rows as u64, "record"), given.join(&file.path));
-            notes.push(format!("{records} rejected; {} says which and why", list.display()));
-        }
-        Ok(Report { dataset, up_to_date: self.up_to_date, changes: self.changes, notes })
-    }
 }
 
 /// What every stage knows.
@@ -239,67 +200,6 @@ impl fmt::Debug for Build {
 pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
     pool.map_err(std::io::Error::other).cannot("start its --threads", output)
-}
-
-/// Writes the shards and tables into `folder`.
-fn compile(
-    context: &Context,
-    identity: &Identity,
-    scratch: &Path,
-    folder: &Path,
-    notes: &mut Vec<String>,
-) -> Result<(Manifest, Ledger)> {
-    let pieces = plan::plan(context)?;
-
-    let recipes = context.source.tables();
-    let threads = context.threads.current_num_threads();
-    let bytes = context.input_bytes();
-    let lexicons = recipes.iter().map(|(_, recipe)| recipe.lexicon(threads, bytes));
-    let lexicons: Vec<_> = context.threads.install(|| lexicons.collect());
-    let spill = Spill::new(scratch, threads)?;
-    let counted = count::count(context, &pieces, &lexicons, &spill);
-    context.meter.check()?;
-    let ledger = Ledger::new(context, &pieces, counted)?;
-
-    let (mut vocabularies, mut recoders) = (Vec::new(), Vec::new());
-    for ((name, recipe), lexicon) in recipes.into_iter().zip(lexicons) {
-        let apply = || recipe.apply(lexicon.finish(), ledger.counted_rows);
-        let (vocabulary, recoder) = context.threads.install(apply)?;
-        recoders.push(recoder);
-        vocabularies.push((name, vocabulary));
-    }
-    notes.extend(ledger.notes(context));
-    context.source.finish(&mut vocabularies, notes)?;
-    let mut recoders = recoders.into_iter();
-    let codings = vocabularies.iter().map(|&(name, ref table)| {
-        let unknown = table.specials().get(&Role::Unk).copied();
-        encode::Coding { name, ids: table.len(), unknown, recoder: recoders.next() }
-    });
-    let codings: Vec<_> = codings.collect();
-
-    let (encoded, tables) = std::thread::scope(|scope| {
-        let tables = scope.spawn(|| tables::write(context, &ledger, vocabularies, folder));
-        let encoded = encode::encode(context, &ledger, &codings, spill, folder);
-        (encoded, tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
-    let (columns, splits) = encoded?;
-    let manifest = Manifest {
-        format: manifest::FORMAT.into(),
-        format_version: manifest::FORMAT_VERSION,
-        order_version: manifest::ORDER_VERSION,
-        builder_version: VERSION.into(),
-        required_features: Vec::new(),
-        kind: identity.kind.into(),
-        fingerprint: identity.fingerprint(context, &ledger.digests),
-        options: identity.options.clone(),
-        view: None,
-        archive_folder: context.source.archive_folder().map(String::from),
-        columns,
-        splits,
-        tables: tables?,
-        is_altered: false,
-    };
-    Ok((manifest, ledger))
 }
 
 impl Context<'_> {

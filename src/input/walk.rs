@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rayon::prelude::*;
+use shardc_reader::format::folder::STAMP;
+use shardc_reader::format::manifest;
 use walkdir::WalkDir;
 
 use super::watch::in_output;
@@ -49,6 +51,7 @@ pub(super) fn files(
                 }
             }
             _ if !filter.admits(&name) && (ty.is_ok() || !path.is_dir()) => {}
+            _ if path.ends_with(STAMP) && path.with_file_name(manifest::FILE_NAME).exists() => {}
             _ if litter => passed.push((path, "hidden or litter")),
             Ok(ty) if !ty.is_file() => passed.push((path, "not a regular file")),
             _ if is_link && ours(&path) => return Err(in_output(&path)),

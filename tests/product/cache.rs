@@ -114,6 +114,7 @@ fn a_copy_of_the_project_is_up_to_date_and_notices_its_own_changes() {
     let mut cp = std::process::Command::new("cp");
     assert!(cp.arg("-a").args([folder.path("."), copy.path("")]).status().unwrap().success());
     assert_eq!(rebuilt(&copy, "compile text in"), None);
+    assert_eq!(copy.ok("compile table out -o table").1, "");
     tamper(&copy, "in/a", "a", "c");
     assert_eq!(rebuilt(&copy, "compile text in").unwrap(), "changed: a");
 }

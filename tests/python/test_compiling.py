@@ -104,6 +104,18 @@ def test_other_threads_run_during_a_compile(tmp_path):
     assert len(shardc.compile("text", tmp_path / "pipe", tmp_path / "out")["train"]) == 50_000
 
 
+def test_of_eight_ranks_one_compiles_and_says_why(tmp_path):
+    shardc.compile("text", CORPUS, tmp_path / "out")
+    script = f"""
+        import shardc, sys
+        sys.stderr = sys.stdout
+        print(len(shardc.compile("text", {str(CORPUS)!r}, sys.argv[1], max_words=5).vocab))
+    """
+    ranks = [python(script, tmp_path / "out") for _ in range(8)]
+    said = sorted(rank.communicate(timeout=120)[0] for rank in ranks)
+    assert said == [b"9\n"] * 7 + [b"rebuilt: --max-words was unset and is 5\n9\n"]
+
+
 def read_until(terminal, wanted):
     shown = b""
     while wanted not in shown:
@@ -114,12 +126,11 @@ def read_until(terminal, wanted):
 def test_ctrl_c_stops_a_compile_that_shows_progress_and_leaves_the_old_dataset(tmp_path):
     before = files(shardc.compile("text", CORPUS, tmp_path / "out").path)
     # 100 GB of text, were it read to the end.
-    member = gzip.compress(b"a b c d\n" * 1_000_000)
-    (tmp_path / "in.gz").write_bytes(gzip.compress(member * 1250) * 10)
+    (tmp_path / "in.gz").write_bytes(gzip.compress(b"a b c d\n" * 1_000_000))
     script = """
         import os, sys, shardc
         try:
-            shardc.compile("text", "in.gz", "out", force=True)
+            shardc.compile("text", ["in.gz"] * 12_500, "out", force=True)
         except KeyboardInterrupt:
             print(sorted(os.listdir()))
     """

@@ -14,7 +14,7 @@ use super::export::Job;
 use super::{Context, Stage, VERSION, card, tables};
 use crate::Result;
 pub(super) use fingerprint::Identity;
-pub(super) use stamp::{Call, STAMP, Stamp};
+pub(super) use stamp::{Call, Stamp};
 
 /// The dataset that is in the output.
 pub(super) struct Cached {

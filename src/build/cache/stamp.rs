@@ -6,13 +6,11 @@ use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::folder;
+use shardc_reader::format::folder::{self, STAMP};
 
 use crate::build::VERSION;
 use crate::input::{Input, Listing, Watch};
 use crate::{Kind, Options};
-
-pub(in crate::build) const STAMP: &str = ".stamp";
 
 /// A hash of a call, with the marks of the files that its arguments stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

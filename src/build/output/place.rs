@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::{self, Component, Path, PathBuf};
 use std::{fs, io};
 
+use shardc_reader::format::folder::STAMP;
 use shardc_reader::format::manifest::{self, Manifest};
 use walkdir::WalkDir;
 
-use crate::build::cache::STAMP;
 use crate::build::card;
 use crate::error::IoContext;
 use crate::{Error, Result, write};

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::Checksum;
 
+/// A file in a dataset's folder that is no part of it, and serves the compiler's cache.
+pub const STAMP: &str = ".stamp";
 /// In the [work folder](work), where a dataset waits while a new one takes its place.
 pub const ASIDE: &str = "old";
 

@@ -1,0 +1,50 @@
+//! What the caller learns at the end.
+
+use std::path::Path;
+
+use shardc_reader::Dataset;
+use shardc_reader::format::manifest;
+
+use super::Staging;
+use crate::Result;
+use crate::printing::counted;
+
+/// What a build or an export did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The dataset, opened.
+    pub dataset: Dataset,
+    /// Whether it was there already, so that nothing was written.
+    pub up_to_date: bool,
+    /// Why the dataset that was there had to be replaced, such as "changed: a.txt". Empty if none was
+    /// there, or the build was forced.
+    pub changes: Vec<String>,
+    /// What the user should know, such as files that were passed over. These may quote file names.
+    pub notes: Vec<String>,
+}
+
+/// The same, before the dataset is opened.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub up_to_date: bool,
+    pub changes: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Outcome {
+    pub fn up_to_date(notes: Vec<String>) -> Self {
+        Self { up_to_date: true, notes, ..Self::default() }
+    }
+
+    /// `given` is the dataset's folder as the caller named it.
+    pub fn report(self, staging: Staging, given: &Path) -> Result<Report> {
+        let (dataset, mut notes) = staging.finish()?;
+        notes.extend(self.notes);
+        if let Some(manifest::Table { file, .. }) = dataset.manifest().tables.get("rejected") {
+            let (records, list) = (counted(file.rows as u64, "record"), given.join(&file.path));
+            notes.push(format!("{records} rejected; {} says which and why", list.display()));
+        }
+        Ok(Report { dataset, up_to_date: self.up_to_date, changes: self.changes, notes })
+    }
+}
