@@ -30,9 +30,11 @@ mod error;
 mod examine;
 mod guard;
 mod input;
+mod machine;
 mod memory;
 mod options;
 mod printing;
+mod shelf;
 mod source;
 #[cfg(test)]
 mod testing;
@@ -54,6 +56,7 @@ pub use vocab::{VocabFormat, save_vocab};
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
+    pub use crate::build::{Cluster, Executor, remarks, run_on};
     pub use crate::cli::bar::follower;
     pub use crate::cli::run;
     pub use crate::cli::terminal::printable;

@@ -1,57 +1,65 @@
-//! Plan, count and encode, one after the other.
+//! Plan, count, merge and encode, one after the other.
 
+use std::fs;
 use std::path::Path;
 
-use shardc_reader::Role;
+use shardc_reader::format::folder::PIECES;
 use shardc_reader::format::manifest::{self, Manifest};
 
+use super::count::Chore;
+use super::crew::Crew;
+use super::earlier::Earlier;
+use super::encode::{self, Delivery, Order};
 use super::ledger::Ledger;
-use super::spill::Spill;
-use super::{Context, Identity, VERSION, count, encode, plan, tables};
+use super::plan::Piece;
+use super::stint::{Counted, Encoded, Entry};
+use super::{Context, Identity, VERSION, merge, tables};
 use crate::Result;
+use crate::error::IoContext;
+use crate::input::PassedOver;
+use crate::shelf::{Place, Shelf};
+use crate::write::{self, Schema, ShardWriter};
+
+pub(super) struct Compiled {
+    pub manifest: Manifest,
+    pub passed_over: PassedOver,
+    /// The pieces that were not read.
+    pub reused: usize,
+}
 
 /// Writes the shards and tables into `folder`.
 pub(super) fn compile(
     context: &Context,
     identity: &Identity,
-    scratch: &Path,
+    crew: &dyn Crew,
+    (pieces, mut earlier): (Vec<Piece>, Earlier),
     folder: &Path,
     notes: &mut Vec<String>,
-) -> Result<(Manifest, Ledger)> {
-    let pieces = plan::plan(context)?;
-
-    let recipes = context.source.tables();
-    let threads = context.threads.current_num_threads();
-    let bytes = context.input_bytes();
-    let lexicons = recipes.iter().map(|(_, recipe)| recipe.lexicon(threads, bytes));
-    let lexicons: Vec<_> = context.threads.install(|| lexicons.collect());
-    let spill = Spill::new(scratch, threads)?;
-    let counted = count::count(context, &pieces, &lexicons, &spill);
-    context.meter.check()?;
-    let ledger = Ledger::new(context, &pieces, counted)?;
-
-    let (mut vocabularies, mut recoders) = (Vec::new(), Vec::new());
-    for ((name, recipe), lexicon) in recipes.into_iter().zip(lexicons) {
-        let apply = || recipe.apply(lexicon.finish(), ledger.counted_rows);
-        let (vocabulary, recoder) = context.threads.install(apply)?;
-        recoders.push(recoder);
-        vocabularies.push((name, vocabulary));
-    }
+) -> Result<Compiled> {
+    let chore = |piece: Piece| Chore { earlier: earlier.counted.remove(&piece.key), piece };
+    let chores = Vec::from_iter(pieces.into_iter().map(chore));
+    let mut harvest = crew.count(&chores)?;
+    let (entries, are_earlier): (Vec<_>, Vec<_>) = harvest.entries.drain(..).unzip();
+    let ledger = Ledger::new(context, chores.iter().map(|chore| &chore.piece), entries.iter())?;
     notes.extend(ledger.notes(context));
-    context.source.finish(&mut vocabularies, notes)?;
-    let mut recoders = recoders.into_iter();
-    let codings = vocabularies.iter().map(|&(name, ref table)| {
-        let unknown = table.specials().get(&Role::Unk).copied();
-        encode::Coding { name, ids: table.len(), unknown, recoder: recoders.next() }
-    });
-    let codings: Vec<_> = codings.collect();
+    let (vocabularies, codebook) = merge::merge(context, crew, &ledger, harvest, notes)?;
 
-    let (encoded, tables) = std::thread::scope(|scope| {
+    let fingerprint = identity.fingerprint(context, &ledger.digests);
+    let pieces = chores.into_iter().map(|chore| chore.piece);
+    let mut orders = encode::orders(context, pieces, &ledger, &codebook, &fingerprint);
+    orders.iter_mut().for_each(|order| order.earlier = earlier.encoded.remove(&order.key));
+    let (deliveries, tables) = std::thread::scope(|scope| {
         let tables = scope.spawn(|| tables::write(context, &ledger, vocabularies, folder));
-        let encoded = encode::encode(context, &ledger, &codings, spill, folder);
-        (encoded, tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let deliveries = crew.encode(&codebook, &orders);
+        (deliveries, tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    let (columns, splits) = encoded?;
+    let (deliveries, tables, schema) = (deliveries?, tables?, codebook.form(context).schema);
+    context.meter.check()?;
+
+    let (splits, encoded) = gather(context, &ledger, &orders, &deliveries, &schema, folder)?;
+    if orders.len() > 1 && !context.counts_words() {
+        record(context, &orders, &entries, encoded, folder)?;
+    }
     let manifest = Manifest {
         format: manifest::FORMAT.into(),
         format_version: manifest::FORMAT_VERSION,
@@ -59,14 +67,66 @@ pub(super) fn compile(
         builder_version: VERSION.into(),
         required_features: Vec::new(),
         kind: identity.kind.into(),
-        fingerprint: identity.fingerprint(context, &ledger.digests),
+        fingerprint,
         options: identity.options.clone(),
         view: None,
         archive_folder: context.source.archive_folder().map(String::from),
-        columns,
+        columns: schema.columns().to_vec(),
         splits,
-        tables: tables?,
+        tables,
         is_altered: false,
     };
-    Ok((manifest, ledger))
+    let reused = deliveries.iter().zip(are_earlier).filter(|(made, is)| *is && !made.was_read);
+    Ok(Compiled { manifest, reused: reused.count(), passed_over: ledger.remarks.passed_over })
+}
+
+/// Moves the shards from their stints into `folder`, and gives each split at least one. Returns the
+/// splits, and each order's entry with the new paths.
+fn gather(
+    context: &Context,
+    ledger: &Ledger,
+    orders: &[Order],
+    deliveries: &[Delivery],
+    schema: &Schema,
+    folder: &Path,
+) -> Result<(Vec<manifest::Split>, Vec<Encoded>)> {
+    let (mut splits, mut all) = (Vec::new(), Vec::new());
+    for (name, &counts) in context.splits.iter().zip(&ledger.counts) {
+        write::make_folder(&folder.join(name))?;
+        splits.push(manifest::Split { name: name.into(), counts, shards: Vec::new() });
+    }
+    for (order, Delivery { entry, .. }) in orders.iter().zip(deliveries) {
+        let mut encoded = Encoded::load(entry)?;
+        for (&(split, _), (file, tokens)) in order.shards.iter().zip(&mut encoded.shards) {
+            let (split, old) = (&mut splits[split], entry.folder().join(&file.path));
+            file.path = write::shard_path(&split.name, split.shards.len());
+            fs::rename(&old, folder.join(&file.path)).cannot("find what the build wrote", &old)?;
+            split.counts += *tokens;
+            split.shards.push(file.clone());
+        }
+        all.push(encoded);
+    }
+    for split in splits.iter_mut().filter(|split| split.shards.is_empty()) {
+        let path = write::shard_path(&split.name, 0);
+        split.shards.push(ShardWriter::create(folder, &path, schema)?.finish()?);
+    }
+    Ok((splits, all))
+}
+
+/// Leaves a journal in the dataset, by which a later build can take over its shards.
+fn record(
+    context: &Context,
+    orders: &[Order],
+    counted: &[Place],
+    encoded: Vec<Encoded>,
+    folder: &Path,
+) -> Result<()> {
+    let journal = Shelf::create(folder.join(PIECES))?;
+    for ((order, entry), encoded) in orders.iter().zip(counted).zip(encoded) {
+        let marks = order.piece.marks(context);
+        let counted = Counted { marks, layout: None, ..Counted::load(entry)? };
+        journal.store(&Entry::Counted(counted.into()))?;
+        journal.store(&Entry::Encoded(encoded))?;
+    }
+    Ok(())
 }

@@ -1,20 +1,18 @@
-//! Puts what was counted in order: gives each block its first row and lines, and its place in a
-//! row group and a shard.
+//! Puts the pieces in order: gives each its first rows and line, and adds up what they have shown.
 
-use std::sync::Arc;
-
-use shardc_reader::format::manifest::{Column, Counts, Type};
+use shardc_reader::format::manifest::Counts;
 
 use super::Context;
-use super::count::{CountedBlock, CountedLot};
 use super::plan::Piece;
-use super::spill::Extent;
-use crate::cells::GROUP_VALUES;
-use crate::input::{Digest, Fault, PassedOver, Stream};
+use super::stint::Counted;
+use super::summary::{Rejected, Remarks, Spread, Summary};
+use crate::input::{self, Digest};
 use crate::options::TRAIN;
 use crate::printing::counted;
-use crate::source::{Tally, Unit};
-use crate::{Error, OnError, Result};
+use crate::shelf::Place;
+use crate::source::{Findings, Unit};
+use crate::vocab::{Histogram, Packed};
+use crate::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
@@ -22,162 +20,104 @@ pub(super) struct Ledger {
     pub counts: Vec<Counts>,
     /// The rows of the splits whose words were counted.
     pub counted_rows: u64,
-    /// By split, then in order. Every split has at least one.
-    pub shards: Vec<Shard>,
+    /// One for each piece.
+    pub pieces: Vec<Placed>,
     /// One for each input.
     pub digests: Vec<Digest>,
-    pub rejected: Vec<Rejected>,
-    pub passed_over: PassedOver,
-    empty_files: Vec<Arc<Stream>>,
-    /// Where `--lossy` first replaced something.
-    first_mended: Option<Arc<Stream>>,
-    /// The lines of the current stream so far.
+    pub rejected: Vec<Rejected<u64>>,
+    pub remarks: Remarks,
+    pub spreads: Vec<Spread>,
+    pub findings: Findings,
+    /// By table.
+    pub ids: Vec<Histogram>,
+    first_rejected: Option<Error>,
+    /// The lines of the current file so far.
     lines: u64,
 }
 
+/// A piece, and what depends on those before it.
 #[derive(Debug)]
-pub(super) struct Shard {
-    pub split: usize,
-    pub groups: Vec<Group>,
-}
-
-/// The blocks that make one row group.
-#[derive(Debug, Default)]
-pub(super) struct Group {
-    pub first_row: u64,
-    pub rows: usize,
-    /// The size of its text.
-    pub bytes: u64,
-    /// For each block, an extent for each of the source's columns.
-    pub columns: Vec<Vec<Extent>>,
-    pub lines: Vec<Extent>,
-    pub runs: Vec<Run>,
-    values: usize,
-}
-
-/// Consecutive rows of one stream.
-#[derive(Debug)]
-pub(super) struct Run {
-    pub stream: Arc<Stream>,
-    /// The number of the line that the rows' spilled lines count from.
-    pub first_line: u64,
-    pub rows: u32,
-}
-
-#[derive(Debug)]
-pub(super) struct Rejected {
-    pub stream: Arc<Stream>,
-    pub line: u64,
-    pub fault: Fault,
+pub(super) struct Placed {
+    /// `None` if its rows are not kept.
+    pub layout: Option<Place>,
+    /// Those of its first file.
+    pub lines_before: u64,
+    /// The split and the first row of each shard.
+    pub shards: Vec<(usize, u64)>,
+    /// By table.
+    pub tags: Vec<Packed>,
 }
 
 impl Ledger {
-    /// Fails with the first error in the order of the input.
-    pub fn new(context: &Context, pieces: &[Piece], counted: Vec<Vec<CountedLot>>) -> Result<Self> {
+    /// `entries` are those of the pieces in journals. Fails with the first error in the order of the
+    /// input.
+    pub fn new<'a>(
+        context: &Context,
+        pieces: impl Iterator<Item = &'a Piece>,
+        mut entries: impl Iterator<Item = &'a Place>,
+    ) -> Result<Self> {
         let mut ledger = Self {
             counts: vec![Counts::default(); context.splits.len()],
             digests: vec![Digest::default(); context.inputs.len()],
+            ids: context.source.tables().iter().map(|_| Histogram::default()).collect(),
             ..Self::default()
         };
-        for (piece, counted) in pieces.iter().zip(counted) {
-            ledger.add_piece(context, piece, counted)?;
+        for piece in pieces {
+            // They end early only after a failure, which a retried task may not have found again.
+            let origin = &context.inputs[piece.parts[0].input].origin;
+            let entry = entries.next().ok_or_else(|| input::changed(origin))?;
+            let counted = Counted::load(entry)?;
+            ledger.add(context, piece, counted.layout(entry), counted.summary)?;
+            context.meter.check()?;
         }
-        for (split, counted) in context.counted_splits().into_iter().enumerate() {
-            match ledger.counts[split].rows {
-                0 => ledger.shards.push(Shard { split, groups: Vec::new() }),
-                rows if counted => ledger.counted_rows += rows,
-                _ => {}
-            }
-        }
-        ledger.shards.sort_by_key(|shard| shard.split);
+        let splits = ledger.counts.iter().zip(context.counted_splits());
+        ledger.counted_rows = splits.filter(|(_, is)| *is).map(|(counts, _)| counts.rows).sum();
         match ledger.counts.iter().any(|counts| counts.rows > 0) {
             true => Ok(ledger),
             false => Err(ledger.no_rows(context)),
         }
     }
 
-    fn add_piece(&mut self, context: &Context, piece: &Piece, lots: Vec<CountedLot>) -> Result<()> {
-        // By split: the shard that is being filled, and the bytes of the piece at which it ends. A
-        // compressed piece may unpack to the text of many shards.
-        let (mut bytes, mut open) = (0_u64, vec![(0, 0); context.splits.len()]);
-        for (parts, mut counted) in piece.lots().zip(lots) {
-            counted.blocks.sort_by_key(|(number, _)| *number);
-            for (_, block) in counted.blocks {
-                let block = block?;
-                let first_lines = self.add_lines(&block);
-                let held = block.held.iter().map(|(split, held)| (*split, held));
-                for (split, rows) in [(piece.split, &block)].into_iter().chain(held) {
-                    let first_row = self.counts[split].rows;
-                    let runs = self.add_records(context, split, rows, &first_lines)?;
-                    let (shard, end) = &mut open[split];
-                    if !runs.is_empty() {
-                        if bytes >= *end {
-                            *shard = self.shards.len();
-                            *end = (bytes + 1).next_multiple_of(context.options.shard_bytes());
-                            self.shards.push(Shard { split, groups: Vec::new() });
-                        }
-                        self.shards[*shard].add_block(first_row, rows, runs);
-                    }
-                }
-                bytes += block.bytes as u64;
-            }
-            for (part, result) in parts.iter().zip(counted.parts) {
-                let (digest, passed_over) = result?;
-                self.digests[part.input].append(digest);
-                self.passed_over.merge(passed_over);
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns the number of each segment's first line.
-    fn add_lines(&mut self, block: &CountedBlock) -> Vec<u64> {
-        let first_line = |Tally { segment, lines, .. }: &Tally| {
-            if segment.starts_stream {
-                self.lines = segment.stream.layout.header_lines() as u64;
-                if segment.range.is_empty() && segment.fault.is_none() {
-                    self.empty_files.push(segment.stream.clone());
-                }
-            }
-            self.lines += u64::from(*lines);
-            self.lines - u64::from(*lines) + 1
-        };
-        block.tallies.iter().map(first_line).collect()
-    }
-
-    fn add_records(
+    fn add(
         &mut self,
         context: &Context,
-        split: usize,
-        block: &CountedBlock,
-        first_lines: &[u64],
-    ) -> Result<Vec<Run>> {
-        let skip = context.options.on_error == Some(OnError::Skip);
-        let mut runs = Vec::new();
-        for (tally, &first_line) in block.tallies.iter().zip(first_lines) {
-            let segment = &tally.segment;
-            let stream = || segment.stream.clone();
-            for (line, fault) in tally.rejected.iter().cloned() {
-                let rejected =
-                    Rejected { stream: stream(), line: first_line + u64::from(line), fault };
-                if !skip || !rejected.fault.can_skip() {
-                    return Err(rejected.error(context));
-                }
-                self.rejected.push(rejected);
-            }
-            if tally.rows > 0 {
-                runs.push(Run { stream: stream(), first_line, rows: tally.rows });
-            }
-            let (rows, skipped, rejected) =
-                (tally.rows.into(), tally.skipped.into(), tally.rejected.len() as u64);
-            let (read, replaced) = (rows + skipped + rejected, segment.replaced.into());
-            if replaced > 0 {
-                self.first_mended.get_or_insert_with(stream);
-            }
-            self.counts[split] +=
-                Counts { read, rows, skipped, rejected, replaced, ..Counts::default() };
+        piece: &Piece,
+        layout: Option<Place>,
+        summary: Summary,
+    ) -> Result<()> {
+        let before = if summary.continues { self.lines } else { 0 };
+        if let Some(failure) = summary.failure {
+            return Err(failure.error(before));
         }
-        Ok(runs)
+        self.lines = summary.last_line.after(self.lines);
+        let splits = context.destinations(piece.split);
+        let mut rows = Vec::from_iter(self.counts.iter().map(|counts| counts.rows));
+        let shards = summary.shards.iter().map(|&(destination, own)| {
+            let split = splits[destination];
+            rows[split] += own as u64;
+            (split, rows[split] - own as u64)
+        });
+        let (shards, tags) = (shards.collect(), summary.tags);
+        self.pieces.push(Placed { layout, lines_before: before, shards, tags });
+
+        splits.iter().zip(summary.counts).for_each(|(&split, counts)| self.counts[split] += counts);
+        let parts = piece.parts.iter().zip(summary.digests);
+        parts.for_each(|(part, digest)| self.digests[part.input].append(digest));
+        self.rejected.extend(summary.rejected.into_iter().map(
+            |Rejected { source, line, reason }| Rejected {
+                source,
+                line: line.after(before),
+                reason,
+            },
+        ));
+        if self.first_rejected.is_none() {
+            self.first_rejected = summary.first_rejected.map(|failure| failure.error(before));
+        }
+        self.remarks.merge(summary.remarks);
+        Spread::merge(&mut self.spreads, summary.spreads.into_iter());
+        self.findings.merge(summary.findings);
+        self.ids.iter_mut().zip(summary.ids).for_each(|(all, ids)| all.add(ids));
+        Ok(())
     }
 
     fn no_rows(&self, context: &Context) -> Error {
@@ -185,15 +125,8 @@ impl Ledger {
             [only] => only.origin.to_string(),
             all => format!("{} and {} more", all[0].origin, all.len() - 1),
         };
-        let cause = match (
-            self.rejected.first(),
-            self.counts.iter().map(|counts| counts.skipped).sum(),
-        ) {
-            (Some(first), _) => {
-                let (stream, fault) = (first.stream.clone(), first.fault.clone().for_good());
-                let first = Rejected { stream, fault, ..*first }.error(context);
-                format!("every record is rejected or blank. The first: {first}")
-            }
+        let cause = match (&self.first_rejected, self.counts.iter().map(|c| c.skipped).sum()) {
+            (Some(first), _) => format!("every record is rejected or blank. The first: {first}"),
             (None, 0_u64) if context.source.unit() == Unit::Record => {
                 "the input is empty. Check the path".into()
             }
@@ -210,33 +143,16 @@ impl Ledger {
         Error::corpus(format!("{inputs}: there are no rows: {cause}"))
     }
 
-    /// The source's column with this number, as its values turned out to be.
-    pub fn settle(&self, number: usize, mut column: Column) -> Column {
-        let blocks = self.shards.iter().flat_map(|s| &s.groups).flat_map(|g| &g.columns);
-        let extents = || blocks.clone().filter_map(|extents| extents.get(number));
-        let all_have = |length| extents().all(|extent| extent.length.map(|n| n as usize) == length);
-        if column.shape.is_some() && !all_have(column.length()) {
-            column.shape = None;
-        } else if column.shape.is_some() && !column.is_ids() {
-            // The views of text find the rows of `ids` by their offsets.
-            column.offsets = None;
-        }
-        match (column.ty, extents().map(|extent| extent.width).max()) {
-            (Type::Int32, Some(8)) => column.ty = Type::Int64,
-            (Type::Int32List, width @ Some(8)) => {
-                (column.ty, column.width) = (Type::Int64List, width)
-            }
-            (Type::Int32List, width @ Some(_)) if column.mapped => column.width = width,
-            _ => {}
-        }
-        column
-    }
-
     pub fn notes(&self, context: &Context) -> impl Iterator<Item = String> {
-        let replaced = counted(self.counts.iter().map(|c| c.replaced).sum(), "bad byte sequence");
-        let mended = self.first_mended.as_ref().map(|first| {
-            format!("--lossy replaced {replaced} with U+FFFD, the first in {}", first.origin)
+        let Remarks { empty_files, first_empty, first_mended, .. } = &self.remarks;
+        let empty = first_empty.as_ref().map(|first| match empty_files {
+            1 => format!("1 file is empty: {first}"),
+            n => format!("{n} files are empty, such as {first}"),
         });
+        let replaced = counted(self.counts.iter().map(|c| c.replaced).sum(), "bad byte sequence");
+        let mended = first_mended
+            .as_ref()
+            .map(|first| format!("--lossy replaced {replaced} with U+FFFD, the first in {first}"));
         let options = context.options;
         let is_shared =
             |name: &str| name == TRAIN || options.holdout.iter().any(|(own, _)| own == name);
@@ -244,39 +160,6 @@ impl Ledger {
             context.splits.iter().zip(&self.counts).filter(|_| !options.holdout.is_empty());
         let barren = splits.find(|(name, counts)| counts.rows == 0 && is_shared(name));
         let barren = barren.map(|(name, _)| format!("--holdout leaves the split {name} no row"));
-        self.empty_files_note().into_iter().chain(mended).chain(barren)
-    }
-
-    fn empty_files_note(&self) -> Option<String> {
-        let first = &self.empty_files.first()?.origin;
-        Some(match self.empty_files.len() {
-            1 => format!("1 file is empty: {first}"),
-            n => format!("{n} files are empty, such as {first}"),
-        })
-    }
-}
-
-impl Shard {
-    fn add_block(&mut self, first_row: u64, block: &CountedBlock, runs: Vec<Run>) {
-        let (rows, values) =
-            (runs.iter().map(|run| run.rows as usize).sum::<usize>(), block.weight);
-        if self.groups.last().is_none_or(|group| group.values + values > GROUP_VALUES) {
-            self.groups.push(Group { first_row, ..Group::default() });
-        }
-        let last = self.groups.len() - 1;
-        let group = &mut self.groups[last];
-        group.rows += rows;
-        group.values += values;
-        group.bytes += block.bytes as u64;
-        group.columns.push(block.columns.clone());
-        group.lines.push(block.lines);
-        group.runs.extend(runs);
-    }
-}
-
-impl Rejected {
-    fn error(&self, context: &Context) -> Error {
-        let line = (context.source.unit() == Unit::Line).then_some(self.line);
-        self.fault.error(&self.stream.origin, line)
+        empty.into_iter().chain(mended).chain(barren)
     }
 }

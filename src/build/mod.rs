@@ -1,42 +1,49 @@
-//! The stages of a build, the same for every source: plan, count, encode, commit.
+//! The stages of a build, the same for every source: plan, count, merge, encode, commit.
 
 mod cache;
 mod card;
+mod cluster;
+mod codebook;
 mod compile;
+mod context;
 mod count;
+mod crew;
+mod earlier;
 mod encode;
 mod export;
+mod layout;
 mod ledger;
+mod merge;
 mod output;
 mod plan;
 mod progress;
 mod report;
 mod settle;
 mod spill;
+mod stint;
+mod summary;
 mod tables;
 mod turns;
+mod update;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use shardc_reader::Dataset;
-
 use crate::error::IoContext;
-use crate::input::{self, Input, Unpacker, Watch};
+use crate::input::{Unpacker, Watch};
 use crate::options::TRAIN;
-use crate::source::{Inputs, Setting, Source};
 use crate::{Error, Kind, Options, Result};
-use cache::{Cached, Call, Identity, Stamp};
-use compile::compile;
+use cache::{Cached, Identity};
+pub use cluster::{Cluster, Executor};
+use context::Context;
 pub use export::Export;
-use export::Job;
 use output::Staging;
 pub(crate) use output::resolve;
 use progress::{Meter, Watcher};
 pub use progress::{Progress, Stage};
 use report::Outcome;
-pub use report::Report;
-use settle::{Settled, settle};
+pub use report::{Report, remarks};
+use update::Update;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -48,17 +55,6 @@ pub struct Build {
     inputs: Vec<PathBuf>,
     options: Options,
     watcher: Watcher,
-}
-
-/// What every stage knows.
-struct Context<'a> {
-    options: &'a Options,
-    source: &'a dyn Source,
-    splits: &'a [String],
-    inputs: &'a [Input],
-    unpacker: &'a Unpacker,
-    threads: &'a rayon::ThreadPool,
-    meter: &'a Meter<'a>,
 }
 
 impl Build {
@@ -96,96 +92,40 @@ impl Build {
 
     /// Compiles, unless the output is up to date. While another build has the output, it waits.
     ///
-    /// However it ends, the output is the whole old dataset or the whole new one.
+    /// However it ends, the output is the whole old dataset or the whole new one. If it is stopped or
+    /// killed, the next build goes on from the pieces that this one has finished.
     pub fn run(&self) -> Result<Report> {
-        self.watcher.watch(|meter| self.run_with(meter))
+        self.watcher.watch(|meter| self.run_with(meter, None))
     }
 
-    fn run_with(&self, meter: &Meter) -> Result<Report> {
+    fn run_with(&self, meter: &Meter, cluster: Option<&dyn Cluster>) -> Result<Report> {
         let mut given = self.options.clone();
         given.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
         given.check(self.kind)?;
-        let unpacker = Unpacker::new(self.kind, &given)?;
-        let threads = thread_pool(given.threads, &self.output)?;
+        let (given, kind) = (&given, self.kind);
+        let unpacker = &Unpacker::new(kind, given)?;
+        let threads = &thread_pool(given.threads, &self.output)?;
         let mut staging = Staging::new(&self.output, meter)?;
-        let watch = Watch::new(staging.output());
-        let outcome = self.update(&given, &unpacker, &threads, &mut staging, &watch, meter);
-        // An input that changes under a reader may well look damaged.
-        let outcome = outcome.map_err(|error| match error {
-            Error::Input { .. } | Error::Io { .. } | Error::Dataset(_) => {
-                threads.install(|| watch.check()).err().unwrap_or(error)
+        let watch = &Watch::new(staging.output());
+        let update = Update { kind, given, unpacker, threads, watch, meter, cluster };
+        match update.run(&mut staging) {
+            Ok(outcome) => outcome.report(staging, &self.output),
+            Err(error) if matches!(error, Error::Stopped) || meter.check().is_err() => {
+                staging.kept.is_interrupted = true;
+                Err(Error::Stopped)
             }
-            error => error,
-        });
-        outcome?.report(staging, &self.output)
-    }
-
-    fn update(
-        &self,
-        given: &Options,
-        unpacker: &Unpacker,
-        threads: &rayon::ThreadPool,
-        staging: &mut Staging,
-        watch: &Watch,
-        meter: &Meter,
-    ) -> Result<Outcome> {
-        let (output, scratch) = (&staging.output().to_owned(), &staging.scratch().to_owned());
-        let discover = || input::discover(given, &unpacker.filter, watch, scratch, meter);
-        let listing = threads.install(discover)?;
-        let call = Call::new(self.kind, given, output, &listing);
-        let cached = (staging.is_occupied && !given.force).then(|| Cached::open(output));
-        if let Some(notes) = threads.install(|| cached.as_ref()?.stamp.notes_of(call?)) {
-            return Ok(Outcome::up_to_date(notes.into()));
+            // An input that changes under a reader may well look damaged.
+            Err(error @ (Error::Input { .. } | Error::Io { .. } | Error::Dataset(_))) => {
+                Err(threads.install(|| watch.check()).err().unwrap_or(error))
+            }
+            Err(error) => Err(error),
         }
-
-        let setting = Setting { unpacker, output, scratch, loading: meter, watch };
-        let settled = threads.install(|| settle(self.kind, given, listing, setting))?;
-        let Settled { options, identity, source, found, notes: vocab_notes } = settled;
-        let shard_size = options.shard_bytes();
-        let job = |view| Job { view, seed: 0, epoch: 0, shard_size, compress: None };
-        let export = options.view.as_ref().map(job);
-        let (options, splits, inputs) = (&options, &found.splits, &found.inputs);
-        let context =
-            Context { options, source: &*source, splits, inputs, unpacker, threads, meter };
-        let (mut notes, mut passed_over) = (found.notes, found.passed_over);
-        let first_notes = Vec::from_iter(notes.iter().cloned().chain(passed_over.notes()));
-        let stamp = |fingerprint: &str| {
-            threads.install(|| watch.check())?;
-            Ok::<_, Error>(Stamp::new(fingerprint, call, watch, inputs, first_notes.clone()))
-        };
-
-        let outcome = if let Some(cached) = &cached
-            && let Some(fingerprint) = cached.current(&identity, &context, export)?
-        {
-            let new = stamp(fingerprint)?;
-            if new != cached.stamp {
-                new.write(scratch, output);
-            }
-            Outcome::up_to_date(first_notes)
-        } else {
-            let folder = staging.begin()?;
-            let rows = if export.is_some() { scratch.join("rows") } else { folder.clone() };
-            notes.extend(vocab_notes);
-            let (mut manifest, ledger) = compile(&context, &identity, scratch, &rows, &mut notes)?;
-            notes.extend(settle::misfit_note(&manifest, options));
-            passed_over.merge(ledger.passed_over);
-            if let Some(job) = export {
-                output::describe(&rows, &manifest)?;
-                // The way to any archives starts from the output's place, which may not exist yet.
-                let root = output.join(manifest.archive_folder.unwrap_or_default());
-                let rows = Dataset::open_with_root(rows, resolve(&root).cannot("find", &root)?)?;
-                manifest = job.write(&rows, threads, meter, &folder, &mut notes)?;
-            }
-            notes.extend(passed_over.notes());
-            let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
-            stamp(&manifest.fingerprint)?.write(scratch, &folder);
-            staging.commit(&manifest, meter)?;
-            Outcome { up_to_date: false, changes, notes }
-        };
-        // The caller need not wait while a tokenizer's many strings are freed.
-        threads.spawn(|| drop(source));
-        Ok(outcome)
     }
+}
+
+/// As [`Build::run`], with a `cluster` in place of this process's threads.
+pub fn run_on(build: &Build, cluster: &dyn Cluster) -> Result<Report> {
+    build.watcher.watch(|meter| build.run_with(meter, Some(cluster)))
 }
 
 impl fmt::Debug for Build {
@@ -200,19 +140,4 @@ impl fmt::Debug for Build {
 pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
     pool.map_err(std::io::Error::other).cannot("start its --threads", output)
-}
-
-impl Context<'_> {
-    fn files(&self) -> Inputs<'_> {
-        Inputs { all: self.inputs, unpacker: self.unpacker, options: self.options }
-    }
-
-    fn input_bytes(&self) -> u64 {
-        self.inputs.iter().map(|input| input.size).sum()
-    }
-
-    /// For each split, whether its words count towards the vocabulary.
-    fn counted_splits(&self) -> Vec<bool> {
-        self.splits.iter().map(|name| self.options.counts(name)).collect()
-    }
 }

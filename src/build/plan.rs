@@ -1,21 +1,39 @@
 //! Plan: cuts the input into pieces that can be compiled apart.
 
-use super::Context;
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Identity, VERSION};
 use crate::Result;
 use crate::input::Part;
+use crate::shelf::to_bytes;
+use crate::source::Findings;
 
 const LOT_BYTES: u64 = 2 << 20;
 /// Opening a file takes about as long as compiling this much text.
 const OPENING_BYTES: u64 = 1 << 10;
 
 /// A run of small files, some ranges of a large one, or one large compressed file or archive.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Piece {
+    /// A hash of all that shapes its rows, but for the bytes of its inputs.
+    pub key: u128,
     pub split: usize,
     pub parts: Vec<Part>,
 }
 
 impl Piece {
+    /// As they are stored.
+    pub fn bytes(&self) -> u64 {
+        self.parts.iter().map(|part| part.range.end - part.range.start).sum()
+    }
+
+    /// For each part, the mark of its input.
+    pub fn marks(&self, context: &Context) -> Vec<Option<u64>> {
+        self.parts.iter().map(|part| context.inputs[part.input].state.mark()).collect()
+    }
+
     /// Its parts, in lots that threads read side by side.
     pub fn lots(&self) -> impl Iterator<Item = &[Part]> {
         let mut bytes = 0;
@@ -30,9 +48,21 @@ impl Piece {
     }
 }
 
+pub(super) fn key(value: &impl Serialize) -> u128 {
+    twox_hash::XxHash3_128::oneshot(&to_bytes(value))
+}
+
+/// A hash of how any piece is read.
+pub(super) fn manner(context: &Context, identity: &Identity) -> u128 {
+    let (source, none) = (context.source, &Findings::default());
+    let columns = format!("{:?}", (source.columns(none), source.foreign(none)));
+    let options = identity.options.to_string();
+    key(&(VERSION, identity.kind, options, source.identity(), source.manner(), columns))
+}
+
 /// Goes by sizes, and reads only from each cut in a large file to the end of that record. A piece
 /// never depends on the files after it.
-pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
+pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
     let size = context.options.shard_bytes();
     let mut pieces: Vec<Piece> = Vec::new();
     // What the last piece can still take, if it is a run of small files.
@@ -50,11 +80,21 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
                 while let Some(first) = parts.next() {
                     let (end, mut own) = (first.range.start + size, vec![first]);
                     own.extend(std::iter::from_fn(|| parts.next_if(|part| part.range.start < end)));
-                    pieces.push(Piece { split: input.split, parts: own });
+                    pieces.push(Piece { key: 0, split: input.split, parts: own });
                 }
                 room = size.checked_sub(bytes);
             }
         }
+    }
+    // A file may be given twice, and all pipes have one name.
+    let mut seen = HashMap::<_, u32>::new();
+    for piece in &mut pieces {
+        let parts = Vec::from_iter(piece.parts.iter().map(|Part { input, range }| {
+            let input = &context.inputs[*input];
+            (input.label(), input.origin.class.as_deref(), input.is_named, input.size, range)
+        }));
+        let own = key(&(manner, &context.splits[piece.split], parts));
+        piece.key = key(&(own, seen.entry(own).and_modify(|times| *times += 1).or_default()));
     }
     Ok(pieces)
 }

@@ -15,10 +15,13 @@ pub enum Stage {
     Wait,
     /// Reading word vectors, unpacking archives, or measuring lattices.
     Load,
-    /// Hashing the inputs, to see whether the output is up to date.
+    /// Hashing the inputs, to see whether the output is up to date; or what an earlier build has
+    /// finished, to see whether it is whole.
     Check,
     /// Reading the inputs and counting their words.
     Count,
+    /// Adding up counts that were taken apart.
+    Merge,
     /// Writing the shards.
     Encode,
     /// Writing the examples of a view.
@@ -31,7 +34,8 @@ pub enum Stage {
 pub struct Progress {
     /// What it is doing.
     pub stage: Stage,
-    /// What this stage has dealt with: bytes of input, or examples in [`Stage::Export`].
+    /// What this stage has dealt with: bytes of input, words in [`Stage::Merge`], or examples in
+    /// [`Stage::Export`].
     pub done: u64,
     /// What it will deal with.
     pub total: u64,

@@ -20,15 +20,29 @@ pub struct Report {
     /// Why the dataset that was there had to be replaced, such as "changed: a.txt". Empty if none was
     /// there, or the build was forced.
     pub changes: Vec<String>,
+    /// How many pieces the input was cut into. 0 for an export, or if nothing was written.
+    pub pieces: usize,
+    /// How many of those were not read, because an earlier build had finished them.
+    pub reused_pieces: usize,
     /// What the user should know, such as files that were passed over. These may quote file names.
     pub notes: Vec<String>,
 }
 
-/// The same, before the dataset is opened.
+/// What the command and Python say of the work that a build has done or was spared.
+pub fn remarks(Report { changes, pieces, reused_pieces, .. }: &Report) -> Vec<String> {
+    let rebuilt = (!changes.is_empty()).then(|| format!("rebuilt: {}", changes.join("; ")));
+    let reused = (*reused_pieces > 0)
+        .then(|| format!("reused {reused_pieces} of {}", counted(*pieces as u64, "piece")));
+    rebuilt.into_iter().chain(reused).collect()
+}
+
+/// The same as a report, before the dataset is opened.
 #[derive(Default)]
 pub(super) struct Outcome {
     pub up_to_date: bool,
     pub changes: Vec<String>,
+    pub pieces: usize,
+    pub reused_pieces: usize,
     pub notes: Vec<String>,
 }
 
@@ -45,6 +59,7 @@ impl Outcome {
             let (records, list) = (counted(file.rows as u64, "record"), given.join(&file.path));
             notes.push(format!("{records} rejected; {} says which and why", list.display()));
         }
-        Ok(Report { dataset, up_to_date: self.up_to_date, changes: self.changes, notes })
+        let Self { up_to_date, changes, pieces, reused_pieces, .. } = self;
+        Ok(Report { dataset, up_to_date, changes, pieces, reused_pieces, notes })
     }
 }

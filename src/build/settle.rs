@@ -7,7 +7,7 @@ use shardc_reader::view::Available;
 
 use super::Identity;
 use crate::input::{Found, Listing};
-use crate::source::{Setting, Share, Source};
+use crate::source::{Findings, Setting, Share, Source};
 use crate::vocab::{self, TermList};
 use crate::{Kind, Options, Result, Tree};
 
@@ -27,11 +27,21 @@ pub(super) fn settle(
     listing: Listing,
     setting: Setting,
 ) -> Result<Settled> {
-    let Setting { scratch, loading, watch, .. } = setting;
-    vocab::files(given).iter().for_each(|path| _ = watch.look(path));
+    vocab::files(given).iter().for_each(|path| _ = setting.watch.look(path));
     let held = given.holdout.iter().map(|(name, _)| &name[..]);
-    let mut found = kind.arrange(listing, given, setting)?.finish(held);
+    let found = kind.arrange(listing, given, setting)?.finish(held);
     Share::check(given, &found.splits)?;
+    prepare(kind, given, found, setting)
+}
+
+/// The rest of that, once the inputs are arranged. A cluster's executors do it too.
+pub(super) fn prepare(
+    kind: Kind,
+    given: &Options,
+    mut found: Found,
+    setting: Setting,
+) -> Result<Settled> {
+    let Setting { scratch, loading, watch, .. } = setting;
     let mut imported =
         vocab::import(given, found.datasets.first().map(PathBuf::as_path), scratch, loading)?;
     let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
@@ -42,7 +52,7 @@ pub(super) fn settle(
     let source = kind.source(&options, imported, &mut found, setting)?;
     watch.refuse_output()?;
     // A view that cannot be had is refused before the work, not after it.
-    let columns = source.columns();
+    let columns = source.columns(&Findings::default());
     let ids = columns.iter().find(|column| column.is_ids());
     let available = Available {
         ids: ids.is_some(),

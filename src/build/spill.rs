@@ -7,18 +7,21 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::{Checksum, folder};
 
 use crate::Result;
 use crate::cells::{Cells, Values};
 use crate::error::IoContext;
 use crate::memory::Pool;
+use crate::shelf::spoilt;
 
 /// Writes to one file take turns in the kernel, so threads use several.
 const MAX_FILES: usize = 16;
 /// More integers than this are of a very long row, and are not copied to be narrowed.
 const MAX_NARROWED: usize = 1 << 22;
 
-/// Its files have no names: they vanish with the process.
+/// The files of one stint, for writing.
 #[derive(Debug)]
 pub(super) struct Spill {
     folder: PathBuf,
@@ -28,17 +31,32 @@ pub(super) struct Spill {
 }
 
 /// Where the cells of one column of one block are.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Extent {
     file: usize,
     start: u64,
-    values: usize,
+    pub values: usize,
     lengths: usize,
     strings: usize,
     /// The bytes of one stored value. Integers of 1 and 2 are unsigned, unless they are int8.
     pub width: usize,
     /// The length of its lists, if they all have one. It is then not stored for each.
     pub length: Option<u32>,
+    checksum: u64,
+}
+
+/// The files of one stint, for reading. Each is opened when it is needed.
+struct Reader<'a> {
+    folder: &'a Path,
+    files: [Option<File>; MAX_FILES],
+}
+
+fn file_path(folder: &Path, number: usize) -> PathBuf {
+    folder.join(format!("spill-{number}"))
+}
+
+fn checksum(parts: [&[u8]; 3]) -> u64 {
+    parts.into_iter().fold(0, |sum, part| sum.rotate_left(21) ^ Checksum::of(part).0)
 }
 
 /// The bytes of `values` in the narrowest width that holds them, and that width.
@@ -77,8 +95,10 @@ fn widen<T: Pod + From<u8> + From<u16> + From<i32>>(bytes: &[u8], width: usize, 
 
 impl Spill {
     pub fn new(folder: &Path, threads: usize) -> Result<Self> {
-        let file =
-            |_| Ok((tempfile::tempfile_in(folder).cannot("write", folder)?, AtomicU64::new(0)));
+        let file = |number| {
+            let file = File::create_new(file_path(folder, number)).cannot("write", folder)?;
+            Ok((file, AtomicU64::new(0)))
+        };
         Ok(Self {
             folder: folder.into(),
             files: (0..threads.min(MAX_FILES)).map(file).collect::<Result<_>>()?,
@@ -104,52 +124,82 @@ impl Spill {
                 |at, part: &[u8]| file.write_all_at(part, at).map(|()| at + part.len() as u64);
             parts.into_iter().try_fold(start, write).cannot("write", &self.folder)?;
             let (values, lengths, strings) = (values.len(), lengths.len(), strings.len());
-            Ok(Extent { file: number, start, values, lengths, strings, width, length })
+            let checksum = checksum(parts);
+            Ok(Extent { file: number, start, values, lengths, strings, width, length, checksum })
         })
     }
 
-    /// Frees the space now, which takes time, rather than when the spill is dropped.
+    /// Frees the space now, which takes time, rather than when its folder is removed.
     pub fn release(&self) {
         self.files.iter().for_each(|(file, _)| _ = file.set_len(0));
     }
+}
 
-    /// Replaces `cells` by those of `extents`, joined. None of those is wider than their type.
-    pub fn get(
-        &self,
-        extents: impl Iterator<Item = Extent> + Clone,
-        cells: &mut Cells,
-    ) -> Result<()> {
-        const SIZED: &str = "the cells were sized for all extents";
-        cells.values.resize(extents.clone().map(|extent| extent.values).sum());
-        cells.lengths.resize(extents.clone().map(|extent| extent.lengths).sum(), 0);
-        cells.strings.resize(extents.clone().map(|extent| extent.strings).sum(), 0);
-        let (width, mut buffer) = (cells.values.width(), self.buffers.take());
-        let (mut values, mut lengths) = (cells.values.bytes_mut(), &mut cells.lengths[..]);
-        let mut strings = &mut cells.strings[..];
-        for extent in extents {
-            let mut start = extent.start;
-            let mut read = |target: &mut [u8]| {
-                let at = start;
-                start += target.len() as u64;
-                self.files[extent.file].0.read_exact_at(target, at).cannot("read", &self.folder)
-            };
-            let own = values.split_off_mut(..extent.values * width).expect(SIZED);
-            if extent.width == width {
-                read(own)?;
-            } else {
-                buffer.resize(extent.values * extent.width, 0);
-                read(&mut buffer)?;
-                let widen = if width == 4 { widen::<i32> } else { widen::<i64> };
-                widen(&buffer, extent.width, own);
-            }
-            let own = lengths.split_off_mut(..extent.lengths).expect(SIZED);
-            match extent.length {
-                Some(length) => own.fill(length),
-                None => read(cast_slice_mut(own))?,
-            }
-            read(cast_slice_mut(strings.split_off_mut(..extent.strings).expect(SIZED)))?;
-        }
-        self.buffers.put(buffer);
-        Ok(())
+impl<'a> Reader<'a> {
+    fn new(folder: &'a Path) -> Self {
+        Self { folder, files: Default::default() }
     }
+
+    /// Fills the stored values, lengths and strings of `extent`.
+    fn read(&mut self, extent: &Extent, mut parts: [&mut [u8]; 3]) -> Result<()> {
+        let path = || file_path(self.folder, extent.file);
+        let mut read = || {
+            let file = match &mut self.files[extent.file % MAX_FILES] {
+                Some(file) => file,
+                none => none.insert(folder::open(&path())?),
+            };
+            let read = |at, part: &mut &mut [u8]| {
+                file.read_exact_at(part, at).map(|()| at + part.len() as u64)
+            };
+            parts.iter_mut().try_fold(extent.start, read)?;
+            let is_sound = checksum([parts[0], parts[1], parts[2]]) == extent.checksum;
+            if is_sound { Ok(()) } else { Err(spoilt()) }
+        };
+        read().or_else(|error| Err(error).cannot("read", &path()))
+    }
+}
+
+/// Fails unless the spill in `folder` has the `extents` as they were written.
+pub(super) fn check<'a>(folder: &Path, extents: impl Iterator<Item = &'a Extent>) -> Result<()> {
+    let (mut reader, mut buffers) = (Reader::new(folder), [const { Vec::new() }; 3]);
+    for extent in extents {
+        let lengths = if extent.length.is_some() { 0 } else { extent.lengths };
+        let sizes = [extent.values * extent.width, 4 * lengths, 4 * extent.strings];
+        buffers.iter_mut().zip(sizes).for_each(|(buffer, size)| buffer.resize(size, 0));
+        reader.read(extent, buffers.each_mut().map(|buffer| &mut buffer[..]))?;
+    }
+    Ok(())
+}
+
+/// Replaces `cells` by those of `extents` in the spill in `folder`, joined. None of those is wider than
+/// their type.
+pub(super) fn get(
+    folder: &Path,
+    extents: impl Iterator<Item = Extent> + Clone,
+    cells: &mut Cells,
+) -> Result<()> {
+    const SIZED: &str = "the cells were sized for all extents";
+    cells.values.resize(extents.clone().map(|extent| extent.values).sum());
+    cells.lengths.resize(extents.clone().map(|extent| extent.lengths).sum(), 0);
+    cells.strings.resize(extents.clone().map(|extent| extent.strings).sum(), 0);
+    let (width, mut reader, mut buffer) = (cells.values.width(), Reader::new(folder), Vec::new());
+    let (mut values, mut lengths) = (cells.values.bytes_mut(), &mut cells.lengths[..]);
+    let mut strings = &mut cells.strings[..];
+    for extent in extents {
+        let values = values.split_off_mut(..extent.values * width).expect(SIZED);
+        let mut lengths = lengths.split_off_mut(..extent.lengths).expect(SIZED);
+        let strings = cast_slice_mut(strings.split_off_mut(..extent.strings).expect(SIZED));
+        if let Some(length) = extent.length {
+            std::mem::take(&mut lengths).fill(length);
+        }
+        if extent.width == width {
+            reader.read(&extent, [values, cast_slice_mut(lengths), strings])?;
+        } else {
+            buffer.resize(extent.values * extent.width, 0);
+            reader.read(&extent, [&mut buffer, cast_slice_mut(lengths), strings])?;
+            let widen = if width == 4 { widen::<i32> } else { widen::<i64> };
+            widen(&buffer, extent.width, values);
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,8 @@ use shardc_reader::format::manifest::{self, Manifest, Table, Type};
 use shardc_reader::{Error, Shard, Value};
 
 use super::Context;
-use super::ledger::{Ledger, Rejected};
+use super::ledger::Ledger;
+use super::summary::Rejected;
 use crate::Result;
 use crate::cells::{Cells, GROUP_VALUES};
 use crate::examine::stock;
@@ -27,7 +28,7 @@ pub(super) fn write(
         tables.insert(name.to_string(), vocabulary.write(folder, name)?);
     }
     for Extra { name, columns, groups } in context.source.extras() {
-        tables.insert(name.into(), write::table(folder, name, columns, groups.map(Ok))?);
+        tables.insert(name.into(), write::table(folder, name, columns, groups)?);
     }
     tables.insert(INPUTS.into(), inputs(folder, context, ledger)?);
     if !ledger.rejected.is_empty() {
@@ -51,7 +52,7 @@ fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
             Cells::int64(digests.iter().map(|digest| digest.crc as i64)),
             Cells::strings(inputs.iter().map(|input| &context.splits[input.split])),
         ];
-        Ok((inputs.len(), cells))
+        (inputs.len(), cells)
     });
     write::table(folder, INPUTS, columns.map(|(name, ty)| plain(name, ty)).into(), groups)
 }
@@ -87,7 +88,7 @@ pub(super) fn read_inputs(folder: &Path, manifest: &Manifest) -> Result<Vec<List
     Ok(inputs)
 }
 
-fn rejected(folder: &Path, records: &[Rejected]) -> Result<Table> {
+fn rejected(folder: &Path, records: &[Rejected<u64>]) -> Result<Table> {
     let columns = vec![
         plain("source", Type::String),
         plain("line", Type::Int64),
@@ -95,11 +96,11 @@ fn rejected(folder: &Path, records: &[Rejected]) -> Result<Table> {
     ];
     let groups = records.chunks(GROUP_VALUES).map(|records| {
         let cells = vec![
-            Cells::strings(records.iter().map(|record| &record.stream.origin.name)),
+            Cells::strings(records.iter().map(|record| &record.source)),
             Cells::int64(records.iter().map(|record| record.line as i64)),
-            Cells::strings(records.iter().map(|record| record.fault.to_string())),
+            Cells::strings(records.iter().map(|record| &record.reason)),
         ];
-        Ok((records.len(), cells))
+        (records.len(), cells)
     });
     write::table(folder, "rejected", columns, groups)
 }

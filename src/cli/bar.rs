@@ -10,6 +10,7 @@ use crate::{Progress, Stage};
 
 const BYTES: &str = "{msg:9} [{wide_bar}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
 const WAITING: &str = "{msg} for another build of this output: {elapsed}";
+const WORDS: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} words, {eta} left";
 const EXAMPLES: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} examples, {eta} left";
 
 /// Drawn on standard error, if that is a terminal.
@@ -38,6 +39,7 @@ pub fn follower(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync + use<> {
                 Stage::Load => ("loading", BYTES),
                 Stage::Check => ("checking", BYTES),
                 Stage::Count => ("counting", BYTES),
+                Stage::Merge => ("merging", WORDS),
                 Stage::Encode => ("writing", BYTES),
                 Stage::Export => ("exporting", EXAMPLES),
             };

@@ -162,9 +162,7 @@ fn show_report(
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let manifest = report.dataset.manifest();
-    if !report.changes.is_empty() {
-        say(&format!("rebuilt: {}", report.changes.join("; ")));
-    }
+    crate::build::remarks(report).iter().for_each(|remark| say(remark));
     report.notes.iter().for_each(|note| say(&format!("note: {note}")));
     let output = terminal::printable(&output.to_string_lossy()).into_owned();
     if report.up_to_date {

@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
 use crc_fast::CrcAlgorithm::Crc64Nvme;
+use serde::{Deserialize, Serialize};
 
 use super::Input;
 use super::stored::{OnRead, Reporting};
@@ -13,7 +14,7 @@ use crate::error::IoContext;
 
 /// The size and CRC-64/NVME of some bytes. It is a CRC because those of a file's ranges combine
 /// into the file's: pieces are hashed as they are compiled, anywhere and in any order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Digest {
     pub size: u64,
     pub crc: u64,

@@ -1,14 +1,17 @@
 //! Why a record cannot be read.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Error;
 use crate::memory::MAX_RECORD;
 
 /// A cause of rejection.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "Told")]
 pub(crate) enum Fault {
     /// `column` counts the bytes of the line from 1.
     Utf8 {
@@ -22,12 +25,12 @@ pub(crate) enum Fault {
     /// The record breaks the rules of its source.
     Malformed {
         cause: String,
-        remedy: &'static str,
+        remedy: Cow<'static, str>,
     },
     /// The same, but so that the file's other records cannot be trusted either.
     Fatal {
         cause: String,
-        remedy: &'static str,
+        remedy: Cow<'static, str>,
     },
     // The rest concern a whole file, which then counts as one record.
     Utf16(&'static str),
@@ -39,6 +42,24 @@ pub(crate) enum Fault {
     TooLong,
 }
 
+/// A fault on its way to another process: whether it can be skipped, its cause and its remedy.
+#[derive(Serialize, Deserialize)]
+struct Told(bool, String, String);
+
+impl From<Fault> for Told {
+    fn from(fault: Fault) -> Self {
+        Self(fault.can_skip(), fault.to_string(), fault.for_good().remedy())
+    }
+}
+
+impl<'de> Deserialize<'de> for Fault {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Told(can_skip, cause, remedy) = Told::deserialize(deserializer)?;
+        let fault = Self::Malformed { cause, remedy: remedy.into() };
+        Ok(if can_skip { fault } else { fault.for_good() })
+    }
+}
+
 /// The text, if [`Fault::check`] would find no fault in it. This is quicker, but does not say where.
 pub(crate) fn sound_text(bytes: &[u8]) -> Option<&str> {
     simdutf8::basic::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none())
@@ -46,11 +67,11 @@ pub(crate) fn sound_text(bytes: &[u8]) -> Option<&str> {
 
 impl Fault {
     pub fn malformed(cause: impl Into<String>, remedy: &'static str) -> Self {
-        Self::Malformed { cause: cause.into(), remedy }
+        Self::Malformed { cause: cause.into(), remedy: remedy.into() }
     }
 
     pub fn fatal(cause: impl Into<String>, remedy: &'static str) -> Self {
-        Self::Fatal { cause: cause.into(), remedy }
+        Self::Fatal { cause: cause.into(), remedy: remedy.into() }
     }
 
     /// The same, where skipping a malformed record is no remedy.
@@ -71,7 +92,12 @@ impl Fault {
 
     /// The error that it is in `file`.
     pub fn error(&self, file: impl fmt::Display, line: Option<u64>) -> Error {
-        Error::Input { file: file.to_string(), line, message: format!("{self}. {}", self.remedy()) }
+        Error::Input { file: file.to_string(), line, message: self.message() }
+    }
+
+    /// Its cause and its remedy.
+    pub fn message(&self) -> String {
+        format!("{self}. {}", self.remedy())
     }
 
     /// `text`, which was decoded from `encoding`; or its first fault, and the lines before that.

@@ -36,7 +36,7 @@ pub(crate) struct Root {
 }
 
 /// What a build reads.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Found {
     /// The names of the splits, in the dataset's order.
     pub splits: Vec<String>,

@@ -36,6 +36,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
 
 use crate::error::IoContext;
 use crate::{Error, Result};
@@ -54,7 +55,7 @@ pub(crate) use listing::{Found, Listing, Root, common_folder};
 pub(crate) use select::{Filter, PassedOver, is_litter};
 pub(crate) use stored::{OnRead, Reporting, Stored};
 pub(crate) use unpack::{Part, Unpacker};
-pub(crate) use watch::{State, Watch};
+pub(crate) use watch::{State, Watch, changed};
 pub(crate) use whole::{read_one, read_text, text_of};
 
 /// Shows how far the reading of one file has come, before a build proper.
@@ -66,12 +67,13 @@ pub(crate) trait Loading: Sync {
 }
 
 /// A file to read: text, compressed text or an archive.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Input {
     /// The number of its split.
     pub split: usize,
     pub origin: Origin,
     /// Where its bytes are. For a pipe, that is a copy.
+    #[serde(with = "crate::shelf::absolute")]
     pub path: PathBuf,
     pub size: u64,
     /// That of its file when it was found. A copy has none that could vouch for it.
@@ -133,7 +135,7 @@ impl Input {
 }
 
 /// What a file or an archive's member is called.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Origin {
     /// In the dataset: relative to the inputs' common folder.
     pub name: String,

@@ -1,6 +1,7 @@
 //! Which files of a folder or an archive are read.
 
 use glob::{MatchOptions, Pattern};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -67,7 +68,7 @@ impl Filter {
 }
 
 /// The files that were seen and not read, although no `--include` ruled them out.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PassedOver {
     /// By reason, in order of first use: how many, and the first few.
     reasons: Vec<(String, usize, Vec<String>)>,

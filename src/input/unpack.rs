@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
 
 use super::digest::Digesting;
 use super::layers::{Layers, Peeled};
@@ -16,7 +17,7 @@ use crate::{Kind, Options, Result};
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// A range of an input, as its source cut it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Part {
     /// The number of the input.
     pub input: usize,

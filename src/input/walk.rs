@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rayon::prelude::*;
-use shardc_reader::format::folder::STAMP;
+use shardc_reader::format::folder::{PIECES, STAMP};
 use shardc_reader::format::manifest;
 use walkdir::WalkDir;
 
@@ -51,7 +51,8 @@ pub(super) fn files(
                 }
             }
             _ if !filter.admits(&name) && (ty.is_ok() || !path.is_dir()) => {}
-            _ if path.ends_with(STAMP) && path.with_file_name(manifest::FILE_NAME).exists() => {}
+            _ if (path.ends_with(STAMP) || path.ends_with(PIECES))
+                && path.with_file_name(manifest::FILE_NAME).exists() => {}
             _ if litter => passed.push((path, "hidden or litter")),
             Ok(ty) if !ty.is_file() => passed.push((path, "not a regular file")),
             _ if is_link && ours(&path) => return Err(in_output(&path)),

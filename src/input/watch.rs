@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use shardc_reader::format::{Checksum, folder};
 
 use super::Input;
@@ -21,7 +22,7 @@ const FINE_TICK: Duration = Duration::from_millis(20);
 const COARSE_TICK: Duration = Duration::from_secs(3);
 
 /// What is at a path. The default is that of a pipe, of which nothing can be known.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct State {
     /// A hash of a file's size, mtime and ctime.
     version: u64,
@@ -129,7 +130,7 @@ impl Watch {
     }
 }
 
-pub(super) fn changed(file: impl Display) -> Error {
+pub(crate) fn changed(file: impl Display) -> Error {
     Error::input(file, "it changed during the build. Compile again when nothing writes to it")
 }
 

@@ -112,6 +112,7 @@ impl Options {
         }
         for (flag, number) in [
             ("--shard-size", self.shard_size),
+            ("--memory", self.memory),
             ("--max-words", self.max_words),
             ("--chunk-size", self.chunk_size),
             ("--max-record", self.max_record),

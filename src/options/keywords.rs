@@ -4,11 +4,12 @@ use std::ffi::{OsStr, OsString};
 
 use clap::error::ContextKind;
 use clap::{ArgAction, Args, Command, FromArgMatches};
+use serde::{Deserialize, Serialize};
 
 use super::Options;
 
 /// The value of a keyword.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Keyword {
     /// On or off.
     Switch(bool),

@@ -222,6 +222,12 @@ pub struct Options {
     #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Build")]
     pub(crate) shard_size: Option<u64>,
 
+    /// Counts go to disk when the distinct words take more than this; the output is the same
+    /// [default: half of the machine's or the container's memory]
+    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Build")]
+    #[serde(skip)]
+    pub(crate) memory: Option<u64>,
+
     /// How many threads to use; the output is the same for any number [default: all cores]
     #[arg(long, value_name = "N", help_heading = "Build")]
     #[serde(skip)]
@@ -315,6 +321,9 @@ impl Options {
         preset: Preset,
         /// How many bytes of input go into one shard. Default: 256 MiB.
         shard_size: u64,
+        /// Counts go to disk when the distinct words take more bytes than this. Default: half of the
+        /// machine's or the container's memory.
+        memory: u64,
         /// How many threads to use. Default: all cores.
         threads: usize,
     }

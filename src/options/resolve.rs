@@ -155,6 +155,16 @@ impl Options {
         }
     }
 
+    /// For a process whose working folder is not `folder`. The inputs are left as they are.
+    pub(crate) fn start_paths_from(&mut self, folder: &Path) {
+        let tokenizer = match &mut self.tokenizer {
+            Some(Tokenizer::File(path)) => Some(path),
+            _ => None,
+        };
+        let paths = [self.vocab.as_mut(), self.embeddings.as_mut(), self.root.as_mut(), tokenizer];
+        paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
+    }
+
     /// Under resolved options, whether the words of a split count towards the vocabulary.
     pub(crate) fn counts(&self, split: &str) -> bool {
         self.count_splits.iter().flatten().any(|name| name == split)

@@ -3,18 +3,16 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::Mutex;
 
 use serde_json::json;
 use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
 
-use super::{Batch, Reading, Tally};
+use super::{Batch, Tally};
 use crate::cells::{Cells, Values};
 use crate::input::Fault;
-use crate::memory::lock;
 use crate::printing::{counted, listed, quoted};
-use crate::vocab::{Imported, Tables, Vocabulary};
+use crate::vocab::{Imported, Recipe};
 use crate::{Error, Result};
 
 /// Where there is no `ids`, these hold words, as they do in the views.
@@ -34,9 +32,9 @@ pub(super) struct Fields {
     /// In the source's order.
     pub all: Vec<Field>,
     /// The lent tables that the dataset keeps.
-    tables: Tables,
-    /// If the vocabulary came without counts, those so far.
-    counts: Option<Mutex<Vec<u64>>>,
+    tables: Vec<(String, Recipe)>,
+    /// A hash of what was lent.
+    pub identity: u64,
 }
 
 pub(super) fn holds_integers(column: &Column) -> bool {
@@ -78,9 +76,13 @@ impl Fields {
             };
             Field::new(column, ids)
         };
-        let all = columns.into_iter().map(field).collect();
-        let uncounted = tables.get(VOCAB).filter(|words| words.lacks_counts);
-        Ok(Self { all, counts: uncounted.map(|words| Mutex::new(vec![0; words.len()])), tables })
+        let all = Vec::from_iter(columns.into_iter().map(field));
+        let coded =
+            all.iter().map(|Field { column, range }| (&column.table, &column.shape, range.end()));
+        let checksums = Vec::from_iter(tables.values().map(|table| table.checksum()));
+        let identity = Checksum::of_json(&json!([Vec::from_iter(coded), checksums])).0;
+        let tables = tables.into_iter().map(|(name, list)| (name, Recipe::given(list, None)));
+        Ok(Self { all, tables: tables.collect(), identity })
     }
 
     /// Refuses a vocabulary that would check nothing.
@@ -106,40 +108,16 @@ impl Fields {
         items.into_iter().map(|(_, item)| item).collect()
     }
 
-    /// Of what was lent.
-    pub fn identity(&self) -> u64 {
-        let columns = self
-            .all
-            .iter()
-            .map(|Field { column, range }| (&column.table, &column.shape, range.end()));
-        let tables = self.tables.values().map(|table| table.checksum());
-        Checksum::of_json(&json!([Vec::from_iter(columns), Vec::from_iter(tables)])).0
-    }
-
     /// `cells` are in the source's order.
-    pub fn batch(&self, cells: Vec<Cells>, tallies: Vec<Tally>, reading: Reading) -> Batch {
-        if let Some(counts) = self.counts.as_ref().filter(|_| reading.counted) {
-            let mut counts = lock(counts);
-            for (field, cells) in self.all.iter().zip(&cells) {
-                if let (Values::Int32(ids), true) = (&cells.values, field.column.holds_words()) {
-                    ids.iter().for_each(|&id| counts[id as usize] += 1);
-                }
-            }
-        }
+    pub fn batch(&self, cells: Vec<Cells>, tallies: Vec<Tally>) -> Batch {
         let sizes = cells.iter().map(|cells| cells.values.bytes().len() + 8 * cells.lengths.len());
         let bytes = sizes.sum();
         let batch = Batch::new(self.in_order(cells), Vec::new(), tallies);
         Batch { bytes, weight: bytes / BYTES_PER_VALUE, ..batch }
     }
 
-    pub fn tables(&self) -> impl Iterator<Item = (&str, Vocabulary)> {
-        self.tables.iter().map(|(name, list)| {
-            let mut list = list.clone();
-            if let Some(counts) = self.counts.as_ref().filter(|_| name == VOCAB) {
-                list.set_counts(lock(counts).clone());
-            }
-            (&name[..], list.into())
-        })
+    pub fn tables(&self) -> Vec<(&str, &Recipe)> {
+        self.tables.iter().map(|(name, recipe)| (&name[..], recipe)).collect()
     }
 }
 

@@ -5,6 +5,7 @@ mod blocks;
 mod columnar;
 mod conllu;
 mod fields;
+mod findings;
 mod holdout;
 mod lattice;
 mod number;
@@ -24,9 +25,11 @@ use crate::input::{
     Digest, Fault, Found, Input, Listing, Loading, OnRead, Part, PassedOver, Segment, Unpacker,
     Watch,
 };
+use crate::shelf::{Place, Shelf};
 use crate::vocab::{Imported, Lexicon, Recipe, Vocabulary};
 use crate::write::Foreign;
 use crate::{Kind, Options, Result};
+pub(crate) use findings::Findings;
 pub(crate) use holdout::Share;
 
 /// What a kind has to hand while it prepares.
@@ -40,6 +43,8 @@ pub(crate) struct Setting<'a> {
     pub loading: &'a dyn Loading,
     /// Is told of each file that is looked for, other than those that were listed.
     pub watch: &'a Watch,
+    /// On a cluster's executor, the [survey](Source::survey) that the driver has made.
+    pub survey: Option<&'a Place>,
 }
 
 impl Kind {
@@ -75,7 +80,10 @@ impl Kind {
             Self::Conllu => {
                 Box::new(conllu::Conllu::new(options, imported.tables, &mut found.notes)?)
             }
-            Self::Lattice => Box::new(lattice::Lattices::new(options, found, setting)?),
+            Self::Lattice => Box::new(match setting.survey {
+                Some(survey) => survey.load()?,
+                None => lattice::Lattices::new(options, found, setting)?,
+            }),
             Self::Recordio => Box::new(recordio::Recordio::new(options, imported, found)?),
             Self::Table => Box::new(table::Table::new(options, imported, found)?),
         })
@@ -87,16 +95,17 @@ pub(crate) trait Source: Send + Sync {
     /// `row`; and `source` and `line`, if its records are [lines](Unit::Line).
     ///
     /// A list that has both a shape and offsets keeps its shape only if every row turns out to fit.
-    /// The type of a foreign one may change during the count. A column of int32 becomes one of int64 if a batch gives it a value that needs that.
-    fn columns(&self) -> Vec<Column>;
+    /// The type of a foreign one may depend on the findings. A column of int32 becomes one of int64 if
+    /// a batch gives it a value that needs that.
+    fn columns(&self, findings: &Findings) -> Vec<Column>;
 
     /// The Parquet types of those of its columns that are foreign.
-    fn foreign(&self) -> Vec<Foreign> {
+    fn foreign(&self, _findings: &Findings) -> Vec<Foreign> {
         Vec::new()
     }
 
-    /// The tables for which it gives provisional ids, and how each is made.
-    fn tables(&self) -> Vec<(&'static str, &Recipe)> {
+    /// Its tables of terms, and how each is made.
+    fn tables(&self) -> Vec<(&str, &Recipe)> {
         Vec::new()
     }
 
@@ -105,6 +114,17 @@ pub(crate) trait Source: Send + Sync {
     /// A hash of whatever shapes the output, and is neither an option nor in an input.
     fn identity(&self) -> u64 {
         0
+    }
+
+    /// Whatever else it has learnt from all inputs that shapes the rows of one. A piece is not used
+    /// again if this has changed.
+    fn manner(&self) -> String {
+        String::new()
+    }
+
+    /// If it has read all inputs to prepare, stores what it learnt, so that executors need not.
+    fn survey(&self, _shelf: &Shelf) -> Result<Option<Place>> {
+        Ok(None)
     }
 
     /// Cuts an input into ranges that can be read apart. Together they are its bytes, or those of the
@@ -128,7 +148,13 @@ pub(crate) trait Source: Send + Sync {
 
     /// Fills the columns that its batches left out, which may hold other rows, for these rows of a
     /// split. Or it gives a column the form that only the whole input could decide.
-    fn supply(&self, _split: usize, _rows: Range<usize>, _cells: &mut [Cells]) -> Result<()> {
+    fn supply(
+        &self,
+        _split: usize,
+        _rows: Range<usize>,
+        _findings: &Findings,
+        _cells: &mut [Cells],
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -137,6 +163,7 @@ pub(crate) trait Source: Send + Sync {
     fn finish<'s>(
         &'s self,
         _tables: &mut Vec<(&'s str, Vocabulary)>,
+        _findings: &Findings,
         _notes: &mut Vec<String>,
     ) -> Result<()> {
         Ok(())
@@ -228,14 +255,12 @@ pub(crate) struct Extra<'s> {
 /// What goes with a block.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reading<'a> {
-    /// One for each table. A coded column gets its provisional ids from it.
-    pub lexicons: &'a [Lexicon],
+    /// One for each table that is not [given](Recipe::given). A coded column gets its ids from it.
+    pub lexicons: &'a [&'a Lexicon],
     /// Whether the block's split counts towards the tables.
     pub counted: bool,
     /// The splits that take some of its records. Only the kinds with `--holdout` get any.
     pub shares: &'a [Share],
-    /// Greater for a block that is later in the input. Blocks are parsed in any order.
-    pub order: (usize, usize),
 }
 
 /// The rows of one block.
@@ -253,12 +278,21 @@ pub(crate) struct Batch {
     pub weight: usize,
     /// The rows of each of the block's shares. Their tallies count nothing else.
     pub held: Vec<Batch>,
+    pub findings: Findings,
 }
 
 impl Batch {
     fn new(columns: Vec<Cells>, lines: Vec<u32>, tallies: Vec<Tally>) -> Self {
         let bytes = tallies.iter().map(|tally| tally.segment.range.len()).sum();
-        Self { columns, lines, tallies, bytes, weight: 0, held: Vec::new() }
+        Self {
+            columns,
+            lines,
+            tallies,
+            bytes,
+            weight: 0,
+            held: Vec::new(),
+            findings: Findings::default(),
+        }
     }
 
     /// `rows` makes the batch of each [destination](holdout::destination).

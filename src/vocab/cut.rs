@@ -4,34 +4,65 @@ use std::cmp::Reverse;
 use std::sync::Mutex;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
 
-use super::lexicon::{Census, Word};
-use super::vocabulary::LISTED;
-use super::{TAG_SPECIALS, TermList};
+use super::vocabulary::Words;
+use super::{Census, Recoder, TAG_SPECIALS, TermList, Vocabulary, Word, id_of_others};
 use crate::memory::lock;
-use crate::{Error, Oov, Options, Result, SpacedWords};
+use crate::{Error, Oov, Options, Result, SpacedWords, Tree};
 
-#[derive(Debug)]
-pub(super) struct Cut {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cut {
     min_count: u64,
-    max_words: usize,
+    pub(super) max_words: usize,
     specials: Vec<(Role, String)>,
     count_markers: bool,
-    oov: Oov,
+    pub(super) drops: bool,
     cuts_spaced_words: bool,
     /// A table of tags may have none. The empty tag is no unknown one, and comes last.
     is_of_tags: bool,
+    #[serde(skip)]
+    pub(super) tree: Option<Tree>,
+}
+
+/// What is known of the words that are not kept.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Rest {
+    /// The count of each [special](Cut::special_terms).
+    specials: Vec<u64>,
+    /// That of all others together, and the highest.
+    pub tokens: u64,
+    highest: u64,
+}
+
+/// The specials of a vocabulary, and where they go.
+pub(super) struct Placed {
+    /// In the order of their ids.
+    pub list: TermList,
+    /// For each of those, how many words come before it.
+    pub places: Vec<usize>,
+    /// The id of each [special](Cut::special_terms).
+    pub ids: Vec<i32>,
+}
+
+impl Rest {
+    pub fn merge(&mut self, other: &Self) {
+        self.specials.resize(other.specials.len(), 0);
+        self.specials.iter_mut().zip(&other.specials).for_each(|(own, other)| *own += other);
+        self.tokens += other.tokens;
+        self.highest = self.highest.max(other.highest);
+    }
 }
 
 /// Ids go by count descending, then by bytes.
-fn rank<'a>(word: &Word<'a>) -> (Reverse<u64>, &'a [u8]) {
+pub(super) fn rank<'a>(word: &Word<'a>) -> (Reverse<u64>, &'a [u8]) {
     (Reverse(word.count), word.bytes)
 }
 
 /// The start of a word's rank, above its provisional id. Most comparisons need no more, and every
 /// word may be kept, so it is small.
-fn sort_key(word: &Word) -> u128 {
+pub(super) fn sort_key(word: &Word) -> u128 {
     let prefix = word
         .bytes
         .first_chunk()
@@ -47,6 +78,12 @@ fn sort_key(word: &Word) -> u128 {
     start << 32 | u128::from(word.provisional)
 }
 
+/// The id of the word with this rank among the words, if specials have these `places`.
+#[inline]
+pub(super) fn id_at(rank: usize, places: &[usize]) -> i32 {
+    (rank + places.iter().filter(|&&place| place <= rank).count()) as i32
+}
+
 impl Cut {
     pub fn of_words(options: &Options) -> Self {
         Self {
@@ -54,9 +91,10 @@ impl Cut {
             max_words: options.max_words.map_or(usize::MAX, |n| n as usize),
             specials: options.specials.clone(),
             count_markers: options.count_markers == Some(true),
-            oov: options.oov.unwrap_or_default(),
+            drops: options.oov == Some(Oov::Drop),
             cuts_spaced_words: options.spaced_words == Some(SpacedWords::Unk),
             is_of_tags: false,
+            tree: options.tree,
         }
     }
 
@@ -65,23 +103,53 @@ impl Cut {
         Self { specials, is_of_tags: true, ..Self::of_words(&Options::new()) }
     }
 
-    /// The order of the vocabulary, and its specials. `rows` is the number of rows counted.
-    pub fn apply(&self, census: &Census, rows: u64) -> Result<(Vec<u32>, TermList)> {
-        // Roles may share a term, and then share its entry.
-        let mut specials: Vec<Word> = Vec::new();
+    /// The vocabulary, if all words are in `census`. `rows` is the number of rows counted.
+    pub fn apply(&self, census: Census, rows: u64) -> Result<(Vocabulary, Recoder)> {
+        let (order, rest) = self.kept_words(&census);
+        let words_before =
+            |marker: &Word| Ok(order.partition_point(|&id| rank(&census.word(id)) < rank(marker)));
+        let Placed { list, places, ids } = self.place(&rest, order.len(), rows, words_before)?;
+        let mut final_ids = vec![id_of_others(&list, self.drops); census.absent() as usize + 1];
+        for (rank, &word) in order.iter().enumerate() {
+            final_ids[word as usize] = id_at(rank, &places);
+        }
+        for (term, id) in self.special_terms().into_iter().zip(ids) {
+            final_ids[census.get(term).provisional as usize] = id;
+        }
+        let vocabulary = Vocabulary::new(Words::Held(order, census), list, places);
+        Ok((vocabulary.with_tree(self.tree)?, Recoder { final_ids }))
+    }
+
+    /// Roles may share a term, and then share its entry.
+    pub(super) fn special_terms(&self) -> Vec<&[u8]> {
+        let mut terms = Vec::new();
         for term in self.specials.iter().map(|(_, term)| term.as_bytes()) {
-            if specials.iter().all(|special| special.bytes != term) {
-                specials.push(census.get(term));
+            if !terms.contains(&term) {
+                terms.push(term);
             }
         }
-        specials.extend(self.is_of_tags.then(|| census.get(b"")));
-        let (mut order, cut_tokens) = self.kept_words(census, &specials)?;
+        terms.extend(self.is_of_tags.then_some(&b""[..]));
+        terms
+    }
+
+    /// Places the specials among so many `words`. `words_before` is asked about those with a rank.
+    pub(super) fn place(
+        &self,
+        rest: &Rest,
+        words: usize,
+        rows: u64,
+        words_before: impl Fn(&Word) -> Result<usize>,
+    ) -> Result<Placed> {
+        if words == 0 && !self.is_of_tags {
+            return Err(self.no_words(rest.highest));
+        }
         let (mut ranked, mut last) = (Vec::new(), Vec::new());
-        for mut special in specials {
-            let mut group = &mut last;
-            for role in self.roles_of(special.bytes) {
-                if role == Role::Unk && self.oov == Oov::Unk {
-                    special.count += cut_tokens;
+        let terms = self.special_terms().into_iter().zip(&rest.specials);
+        for (provisional, (bytes, &count)) in (0..).zip(terms) {
+            let (mut special, mut group) = (Word { bytes, count, provisional }, &mut last);
+            for role in self.roles_of(bytes) {
+                if role == Role::Unk && !self.drops {
+                    special.count += rest.tokens;
                 } else if matches!(role, Role::Start | Role::End) && self.count_markers {
                     special.count += rows;
                     group = &mut ranked;
@@ -90,53 +158,50 @@ impl Cut {
             group.push(special);
         }
         ranked.sort_by_key(rank);
-        let words_before =
-            |marker: &Word| order.partition_point(|&id| rank(&census.word(id)) < rank(marker));
-        let places: Vec<_> =
-            ranked.iter().map(words_before).chain(last.iter().map(|_| order.len())).collect();
-        let mut list = TermList::default();
-        for (earlier, (special, place)) in ranked.iter().chain(&last).zip(places).enumerate() {
-            let id = place + earlier;
-            order.insert(id, LISTED);
+        let places = ranked.iter().map(words_before).chain(last.iter().map(|_| Ok(words)));
+        let places = places.collect::<Result<Vec<_>>>()?;
+        let (mut list, mut ids) = (TermList::default(), vec![0; places.len()]);
+        for (earlier, (special, place)) in ranked.iter().chain(&last).zip(&places).enumerate() {
+            let id = (place + earlier) as i32;
+            ids[special.provisional as usize] = id;
             list.push(special.bytes, special.count);
-            list.specials.extend(self.roles_of(special.bytes).map(|role| (role, id as i32)));
+            list.specials.extend(self.roles_of(special.bytes).map(|role| (role, id)));
         }
-        Ok((order, list))
+        Ok(Placed { list, places, ids })
     }
 
-    /// The provisional ids of the words that pass the cut, in order; and the others' total count.
-    fn kept_words(&self, census: &Census, specials: &[Word]) -> Result<(Vec<u32>, u64)> {
+    /// The provisional ids of the words that pass the cut, in order.
+    pub(super) fn kept_words(&self, census: &Census) -> (Vec<u32>, Rest) {
+        let specials = Vec::from_iter(self.special_terms().into_iter().map(|t| census.get(t)));
         let is_ordinary =
             |word: &Word| specials.iter().all(|special| special.provisional != word.provisional);
-        let keys = Mutex::new(Vec::new());
-        let tokens = census.partitions().map(|words| {
-            let (mut kept, mut tokens) = (Vec::new(), 0);
+        let all = Mutex::new((Vec::new(), Rest::default()));
+        census.partitions().for_each(|words| {
+            let (mut kept, mut rest) = (Vec::new(), Rest::default());
             for word in words.filter(is_ordinary) {
                 if word.count >= self.min_count && self.admits(word.bytes) {
                     kept.push(sort_key(&word));
                 } else {
-                    tokens += word.count;
+                    rest.tokens += word.count;
+                    rest.highest = rest.highest.max(word.count);
                 }
             }
-            lock(&keys).append(&mut kept);
-            tokens
+            let mut all = lock(&all);
+            all.0.append(&mut kept);
+            all.1.merge(&rest);
         });
-        let rare: u64 = tokens.sum();
-        let mut keys = std::mem::take(&mut *lock(&keys));
-        if keys.is_empty() && !self.is_of_tags {
-            let words = census.partitions().flatten_iter().filter(is_ordinary);
-            return Err(self.no_words(words.map(|word| word.count).max().unwrap_or(0)));
-        }
+        let (mut keys, mut rest) = std::mem::take(&mut *lock(&all));
         keys.par_sort_unstable();
         keys.par_chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|ties| ties.len() > 1).for_each(
             |ties| {
                 ties.par_sort_unstable_by_key(|&key| rank(&census.word(key as u32)));
             },
         );
-        let mut order = Vec::with_capacity(keys.len().min(self.max_words) + self.specials.len());
-        order.extend(keys.iter().take(self.max_words).map(|&key| key as u32));
+        let order = Vec::from_iter(keys.iter().take(self.max_words).map(|&key| key as u32));
         let surplus = keys[order.len()..].par_iter().map(|&key| census.word(key as u32).count);
-        Ok((order, rare + surplus.sum::<u64>()))
+        rest.tokens += surplus.sum::<u64>();
+        rest.specials = specials.iter().map(|special| special.count).collect();
+        (order, rest)
     }
 
     fn admits(&self, word: &[u8]) -> bool {

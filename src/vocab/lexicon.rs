@@ -7,13 +7,15 @@
 //! The cost is that of waiting for memory. So batches are small enough to stay in the processor's
 //! cache, and every other address is prefetched some words ahead of its use.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
 use super::cache::Cache;
 use super::key::{Hasher, Key};
-use super::partition::{Answers, Partition, Query};
+use super::partition::{Answers, NO_ENTRY, Partition, Query};
+use super::{Packed, Recoder, Word};
 use crate::memory::{Pool, lock};
 use crate::tokenize::Span;
 use crate::{Error, Result};
@@ -31,6 +33,9 @@ pub(crate) struct Lexicon {
     /// A power of two of them.
     partitions: Vec<Mutex<Partition>>,
     workers: Pool<Worker>,
+    bytes: AtomicUsize,
+    /// If its words are fixed, the way to their final ids. The last is that of all other words.
+    fixed: Option<Recoder>,
 }
 
 /// A lexicon whose counts are final.
@@ -38,13 +43,6 @@ pub(crate) struct Lexicon {
 pub(crate) struct Census {
     hasher: Hasher,
     partitions: Vec<Partition>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Word<'a> {
-    pub bytes: &'a [u8],
-    pub count: u64,
-    pub provisional: u32,
 }
 
 /// One thread's cache and working memory.
@@ -89,15 +87,98 @@ fn owe(owed: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
 }
 
 impl Lexicon {
-    /// For this many threads and bytes of input, which only affect its speed.
-    pub fn new(threads: usize, bytes: u64) -> Self {
+    /// For this many threads and words, which only affect its speed.
+    pub fn new(threads: usize, words: usize) -> Self {
         // More partitions mean less waiting for locks, but shorter runs of prefetching.
-        let count = (8 * threads).next_power_of_two().min(256);
-        // A varied corpus has a new word about every hundred bytes, and ever fewer as it goes on.
-        let words = (bytes / 100).min(1 << 21) as usize;
-        let partitions =
-            (0..count).into_par_iter().map(|_| Mutex::new(Partition::new(words / count))).collect();
-        Self { hasher: Hasher::default(), partitions, workers: Pool::default() }
+        Self::with_partitions((8 * threads).next_power_of_two().min(256), words)
+    }
+
+    /// For few words, or for one thread. Its provisional ids count from 0 without a gap.
+    pub fn single(words: usize) -> Self {
+        Self::with_partitions(1, words)
+    }
+
+    /// Without `words` to make room for, it needs no other thread.
+    fn with_partitions(count: usize, words: usize) -> Self {
+        let partition = |_| Mutex::new(Partition::new(words / count));
+        let partitions = match words {
+            0 => (0..count).map(partition).collect(),
+            _ => (0..count).into_par_iter().map(partition).collect(),
+        };
+        let (hasher, workers, bytes) = Default::default();
+        Self { hasher, partitions, workers, bytes, fixed: None }
+    }
+
+    /// One that learns no word, and gives final ids: each of `terms` its number, the last if it has
+    /// several, and any other word `others`.
+    pub(super) fn fixed<'a>(
+        threads: usize,
+        terms: impl Iterator<Item = &'a [u8]>,
+        others: i32,
+    ) -> Result<Self> {
+        let terms = Vec::from_iter(terms);
+        let mut lexicon = Self::new(threads, terms.len());
+        let ids = lexicon.absorb(terms.iter().map(|&term| (term, 0)))?;
+        let mut final_ids = vec![others; ids.iter().max().map_or(1, |&last| last as usize + 2)];
+        (0..).zip(ids).for_each(|(id, provisional)| final_ids[provisional as usize] = id);
+        lexicon.partitions.iter().for_each(|partition| lock(partition).is_closed = true);
+        Ok(Self { fixed: Some(Recoder { final_ids }), ..lexicon })
+    }
+
+    /// About what its words take.
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+
+    /// Adds words that come with their counts, and returns their provisional ids.
+    pub(super) fn absorb<'a>(
+        &mut self,
+        words: impl Iterator<Item = (&'a [u8], u64)>,
+    ) -> Result<Vec<i32>> {
+        let (mut words, mut ids) = (words.peekable(), Vec::new());
+        let (mut text, mut spans, mut counts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut owed = vec![Vec::new(); self.partitions.len()];
+        while words.peek().is_some() {
+            while let Some((word, count)) = words.next_if(|_| text.len() + spans.len() < 8 * BATCH)
+            {
+                spans.push([text.len() as u32, (text.len() + word.len()) as u32]);
+                text.extend_from_slice(word);
+                counts.push(count);
+            }
+            let start = ids.len();
+            self.intern(&text, &spans, false, &mut ids)?;
+            let counted = ids[start..].iter().zip(counts.drain(..));
+            counted.for_each(|(&id, count)| owe(&mut owed, (id as usize, count)));
+            self.partitions.iter().zip(&mut owed).for_each(|(own, owed)| lock(own).settle(owed));
+            text.clear();
+            spans.clear();
+        }
+        Ok(ids)
+    }
+
+    /// Hands `take` the words that it has learnt since the last call with this `known`, without counts.
+    pub fn news(
+        &self,
+        known: &mut Vec<usize>,
+        mut take: impl FnMut(Packed) -> Result<()>,
+    ) -> Result<()> {
+        let count = self.partitions.len();
+        known.resize(count, 0);
+        for (number, known) in known.iter_mut().enumerate() {
+            let end = lock(&self.partitions[number]).len();
+            while *known < end {
+                let (partition, next) = (lock(&self.partitions[number]), end.min(*known + BATCH));
+                let words = Packed::from_iter((*known..next).map(|index| Word {
+                    bytes: partition.get(index).0,
+                    count: 0,
+                    provisional: provisional_id(number, index, count) as u32,
+                }));
+                drop(partition);
+                take(words)?;
+                *known = next;
+            }
+        }
+        Ok(())
     }
 
     /// Appends the provisional id of each word to `ids`, and counts the words if `counted`.
@@ -108,12 +189,14 @@ impl Lexicon {
         counted: bool,
         ids: &mut Vec<i32>,
     ) -> Result<()> {
-        let mut worker = self.workers.take();
+        let (mut worker, counted) = (self.workers.take(), counted || self.fixed.is_some());
         worker.misses.resize(self.partitions.len(), Vec::new());
         worker.owed.resize(self.partitions.len(), Vec::new());
         for words in words.chunks(BATCH) {
             if worker.cache.is_due() {
-                worker.cache.take_hits().for_each(|hits| owe(&mut worker.owed, hits));
+                // A fixed lexicon counts only so that common words stay in the cache.
+                let hits = worker.cache.take_hits().filter(|_| self.fixed.is_none());
+                hits.for_each(|hits| owe(&mut worker.owed, hits));
             }
             let start = ids.len();
             ids.resize(start + words.len(), 0);
@@ -126,6 +209,7 @@ impl Lexicon {
             });
             let word = |query: &Query| slice(text, words[query.place as usize]);
             self.look_up_misses(&mut worker, word, counted, ids)?;
+            self.fixed.iter().for_each(|recoder| recoder.map(ids));
         }
         self.workers.put(worker);
         Ok(())
@@ -143,6 +227,8 @@ impl Lexicon {
         // Threads that went round in step would wait for each other at every lock. So each starts
         // elsewhere, and comes back later to a partition that is taken.
         let first = lookups.wrapping_mul(0x9e37_79b9) >> 8;
+        let other = self.fixed.as_ref().map_or(0, |recoder| recoder.final_ids.len() as i32 - 1);
+        let mut growth = 0;
         for turn in 0..2 * count {
             let number = (first + turn) & (count - 1);
             let queries = &mut misses[number];
@@ -155,16 +241,20 @@ impl Lexicon {
                 Err(_) => lock(&self.partitions[number]),
             };
             partition.settle(&mut owed[number]);
+            let before = partition.bytes();
             partition.count(&self.hasher, queries, counted, &word, answers);
+            growth += partition.bytes() - before;
             if i32::try_from(provisional_id(0, partition.len(), count)).is_err() {
                 return Err(Error::corpus(
-                    "the input has about 2 billion distinct words, which is the limit. \
-                     Use a --tokenizer or --normalize that gives fewer",
+                    "about 2 billion distinct words are in memory, which is the limit. Lower --memory",
                 ));
             }
             drop(partition);
 
-            let id = |&index: &u32| provisional_id(number, index as usize, count) as i32;
+            let id = |&index: &u32| match index {
+                NO_ENTRY => other,
+                _ => provisional_id(number, index as usize, count) as i32,
+            };
             let answered = || queries.iter().zip(&answers.entries);
             answered().for_each(|(query, index)| ids[query.place as usize] = id(index));
             let sample = answered().skip(*lookups % OFFER_EVERY).step_by(OFFER_EVERY);
@@ -174,6 +264,7 @@ impl Lexicon {
             *lookups += queries.len();
             queries.clear();
         }
+        self.bytes.fetch_add(growth, Relaxed);
         Ok(())
     }
 
@@ -201,7 +292,7 @@ impl Census {
         provisional_id(0, longest, self.partitions.len()) as u32
     }
 
-    pub(super) fn words(&self) -> impl Iterator<Item = Word<'_>> {
+    pub fn words(&self) -> impl Iterator<Item = Word<'_>> {
         let partitions = self.partitions.iter().enumerate();
         partitions
             .flat_map(move |(number, words)| (0..words.len()).map(move |i| self.entry(number, i)))

@@ -12,6 +12,10 @@ const LOAD: usize = 9;
 const AHEAD: usize = 16;
 /// Entries are allocated this many at a time. Regrowing one aligned array would copy it.
 const PAGE: usize = 4096;
+/// What a short word takes: 32 bytes here, up to 14 in the buckets, and the rest while it is sorted
+/// or written out.
+pub(crate) const WORD_BYTES: usize = 80;
+pub(super) const NO_ENTRY: u32 = u32::MAX;
 
 /// The words lie apart from the buckets, in order of arrival, so growing moves none of them.
 #[derive(Debug)]
@@ -23,6 +27,7 @@ pub(super) struct Partition {
     len: usize,
     /// The words that are too long for a key.
     long_words: Vec<u8>,
+    pub is_closed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +92,7 @@ impl Partition {
     /// With room for about this many words before it first grows.
     pub fn new(words: usize) -> Self {
         let buckets = vec![Bucket::default(); (words / LOAD).next_power_of_two()];
-        Self { buckets, pages: vec![new_page()], len: 0, long_words: Vec::new() }
+        Self { buckets, pages: vec![new_page()], len: 0, long_words: Vec::new(), is_closed: false }
     }
 
     pub fn len(&self) -> usize {
@@ -106,7 +111,13 @@ impl Partition {
         owed.drain(..).for_each(|(index, count)| self.entry_mut(index).count += count);
     }
 
+    /// About what its words take, up to the end of a build.
+    pub fn bytes(&self) -> usize {
+        WORD_BYTES * self.len + 2 * self.long_words.len()
+    }
+
     /// Finds or adds each word, and counts it if `counted`. `word` gives the whole of a long one.
+    /// Once it is closed, a new word is answered with [`NO_ENTRY`].
     #[inline(never)]
     pub fn count<'a>(
         &mut self,
@@ -123,6 +134,10 @@ impl Partition {
         for &i in &doubts[..doubted] {
             let query = &queries[i as usize];
             let found = self.find(query.hash, &query.key, || word(query));
+            if found.is_none() && self.is_closed {
+                entries[i as usize] = NO_ENTRY;
+                continue;
+            }
             let index = found.unwrap_or_else(|| self.add(hasher, query, || word(query)));
             self.entry_mut(index).count += u64::from(counted);
             entries[i as usize] = index as u32;

@@ -1,36 +1,37 @@
 //! Turns provisional ids into final ones.
 
 use rayon::prelude::*;
-use shardc_reader::prefetch;
+use serde::{Deserialize, Serialize};
+use shardc_reader::{Role, prefetch};
 
-use crate::cells::{Cells, GROUP_VALUES, Values};
+use super::TermList;
+use crate::cells::GROUP_VALUES;
 
 /// Stands for a word that is left out of its row, or for the class of a row that has none.
-pub(super) const NO_ID: i32 = -1;
+const NO_ID: i32 = -1;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Recoder {
     /// By provisional id.
     pub(super) final_ids: Vec<i32>,
-    pub(super) drops: bool,
+}
+
+/// What becomes of the words that a table lacks, if its specials are those of `list`.
+pub(super) fn id_of_others(list: &TermList, drops: bool) -> i32 {
+    list.specials.get(&Role::Unk).copied().filter(|_| !drops).unwrap_or(NO_ID)
 }
 
 impl Recoder {
-    /// Recodes a column in place, and returns how many ids it has left out.
-    pub fn recode(&self, cells: &mut Cells) -> u64 {
-        let Cells { values: Values::Int32(ids), lengths, .. } = cells else {
-            unreachable!("a coded column holds int32");
-        };
-        // Only a very long row makes more than one chunk.
-        ids.par_chunks_mut(GROUP_VALUES).for_each(|ids| self.map(ids));
-        let before = ids.len();
-        if self.drops {
-            compact(ids, lengths);
-        }
-        (before - ids.len()) as u64
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.final_ids[..])
     }
 
-    fn map(&self, ids: &mut [i32]) {
+    pub fn recode(&self, ids: &mut [i32]) {
+        // Only a very long row makes more than one chunk.
+        ids.par_chunks_mut(GROUP_VALUES).for_each(|ids| self.map(ids));
+    }
+
+    pub(super) fn map(&self, ids: &mut [i32]) {
         let final_ids = &self.final_ids[..];
         for i in 0..ids.len() {
             if let Some(&later) = ids.get(i + 128) {
@@ -41,7 +42,8 @@ impl Recoder {
     }
 }
 
-fn compact(ids: &mut Vec<i32>, lengths: &mut [u32]) {
+/// Takes the words without an id out of rows with these `lengths`. Returns how many there were.
+pub(crate) fn drop_missing(ids: &mut Vec<i32>, lengths: &mut [u32]) -> u64 {
     let (mut read, mut written) = (0, 0);
     for length in lengths {
         let row_start = written;
@@ -54,4 +56,5 @@ fn compact(ids: &mut Vec<i32>, lengths: &mut [u32]) {
         *length = (written - row_start) as u32;
     }
     ids.truncate(written);
+    (read - written) as u64
 }

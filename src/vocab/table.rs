@@ -7,52 +7,69 @@ use shardc_reader::format::manifest::{Column, Table, Tokenizer, Type};
 
 use super::{TermList, Vocabulary};
 use crate::Result;
-use crate::cells::{Cells, GROUP_VALUES};
-use crate::write::{self, mapped};
+use crate::cells::{Cells, GROUP_VALUES, Values};
+use crate::write::{self, TableWriter, mapped};
+
+/// The entries of one row group.
+#[derive(Default)]
+struct Group {
+    first: usize,
+    terms: Vec<u8>,
+    lengths: Vec<u32>,
+    counts: Vec<i64>,
+    paths: Vec<i32>,
+    codes: Vec<i8>,
+    depths: Vec<u32>,
+    bytes: usize,
+}
 
 impl Vocabulary {
     /// Writes it as the table `name` of the dataset in `folder`.
     pub fn write(&self, folder: &Path, name: &str) -> Result<Table> {
-        let TermList { tree, vectors, categories, specials, .. } = &self.list;
+        let TermList { tree, vectors, specials, .. } = &self.list;
         let width = vectors.as_ref().map_or(0, |vectors| vectors.width());
-        let mut entries = self.entries().enumerate().peekable();
-        let groups = std::iter::from_fn(|| {
-            let &(first, _) = entries.peek()?;
+        let (mut writer, mut group) =
+            (TableWriter::create(folder, name, self.columns())?, Group::default());
+        self.for_each(|term, count| {
+            let id = group.first + group.counts.len();
+            let Group { paths, codes, .. } = &mut group;
+            let depth = tree.as_ref().map(|tree| tree.append(id, paths, codes));
+            group.depths.extend(depth.map(|depth| depth as u32));
+            group.terms.extend_from_slice(term);
+            group.lengths.push(term.len() as u32);
+            group.counts.push(count as i64);
             // Terms can be of any length, so a row group ends at a size: that of one of int32 ids.
-            let (mut room, mut counts) = (4 * GROUP_VALUES, Vec::new());
-            let (mut paths, mut codes, mut depths) = (Vec::new(), Vec::new(), Vec::new());
-            let terms = Cells::strings(std::iter::from_fn(|| {
-                let (id, (term, count)) = entries.next_if(|_| room > 0)?;
-                let depth = tree.as_ref().map(|tree| tree.append(id, &mut paths, &mut codes));
-                depths.extend(depth.map(|depth| depth as u32));
-                room = room.saturating_sub(term.len() + 24 + 4 * (depth.unwrap_or(0) + width));
-                counts.push(count as i64);
-                Some(term)
-            }));
-            let ids = first..first + counts.len();
-            let mut cells =
-                vec![Cells::int32(ids.clone().map(|id| id as i32)), terms, Cells::int64(counts)];
-            if tree.is_some() {
-                cells.extend([
-                    Cells::lists(paths, depths.clone()),
-                    Cells::int8_lists(codes, depths),
-                ]);
+            group.bytes += term.len() + 24 + 4 * (depth.unwrap_or(0) + width);
+            if group.bytes >= 4 * GROUP_VALUES || id + 1 == self.len() {
+                let full =
+                    std::mem::replace(&mut group, Group { first: id + 1, ..Group::default() });
+                writer.append(full.counts.len(), &self.cells(full)?)?;
             }
-            match vectors.as_ref().map(|vectors| vectors.read(ids.clone())) {
-                Some(Ok(numbers)) => {
-                    cells.push(Cells::float_lists(numbers, vec![width as u32; ids.len()]));
-                }
-                Some(Err(error)) => return Some(Err(error)),
-                None => {}
-            }
-            if let Some(categories) = categories {
-                let tags = cells[1].spans().map(|span| &cells[1].values.bytes()[span]);
-                cells.push(Cells::strings(tags.map(|tag| categories.get(tag).map_or("", |c| c))));
-            }
-            Some(Ok((ids.len(), cells)))
-        });
-        let table = write::table(folder, name, self.columns(), groups)?;
+            Ok(())
+        })?;
+        let table = writer.finish()?;
         Ok(Table { specials: specials.clone(), tokenizer: self.write_tokenizer(folder)?, ..table })
+    }
+
+    fn cells(&self, group: Group) -> Result<Vec<Cells>> {
+        let Group { first, terms, lengths, counts, paths, codes, depths, .. } = group;
+        let TermList { tree, vectors, categories, .. } = &self.list;
+        let ids = first..first + counts.len();
+        let terms = Cells { values: Values::Bytes(terms), lengths, ..Cells::new(Type::String) };
+        let mut cells =
+            vec![Cells::int32(ids.clone().map(|id| id as i32)), terms, Cells::int64(counts)];
+        if tree.is_some() {
+            cells.extend([Cells::lists(paths, depths.clone()), Cells::int8_lists(codes, depths)]);
+        }
+        if let Some(vectors) = vectors {
+            let widths = vec![vectors.width() as u32; ids.len()];
+            cells.push(Cells::float_lists(vectors.read(ids)?, widths));
+        }
+        if let Some(categories) = categories {
+            let tags = cells[1].spans().map(|span| &cells[1].values.bytes()[span]);
+            cells.push(Cells::strings(tags.map(|tag| categories.get(tag).map_or("", |c| c))));
+        }
+        Ok(cells)
     }
 
     fn write_tokenizer(&self, folder: &Path) -> Result<Option<Tokenizer>> {

@@ -1,48 +1,81 @@
 //! A finished vocabulary: what a table of terms holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shardc_reader::Role;
 
-use super::lexicon::{Census, Word};
-use super::{Categories, Paths, TermList};
+use super::merge::Scroll;
+use super::{Categories, Census, Paths, TermList, Word};
 use crate::{Result, Tree};
 
-/// In place of a provisional id: the entry is the next of the term list.
-pub(super) const LISTED: u32 = u32::MAX;
-
-/// Counted words are not copied out of the census: there may be as many as memory holds.
 #[derive(Debug)]
 pub(crate) struct Vocabulary {
-    /// For each id, its word's provisional id, or [`LISTED`].
-    pub(super) order: Vec<u32>,
-    pub(super) census: Census,
+    pub(super) words: Words,
+    /// The entries that were not counted: the specials, or all.
     pub(super) list: TermList,
+    /// For each of those, how many of the `words` come before it. Empty if there are none.
+    pub(super) places: Vec<usize>,
+    /// Of a table of tags, each that the text has, with or without an id. Of a fixed one that
+    /// [wants ids](super::fixed::Fixed::wants_ids), the specials that rows hold.
+    pub seen: BTreeSet<Vec<u8>>,
+}
+
+/// Those that were counted, in order.
+#[derive(Debug)]
+pub(super) enum Words {
+    /// By their provisional ids. They are not copied: there may be as many as memory holds.
+    Held(Vec<u32>, Census),
+    Shelved(Scroll),
 }
 
 impl From<TermList> for Vocabulary {
-    /// One whose ids are not provisional, or that codes no column.
     fn from(list: TermList) -> Self {
-        Self { order: vec![LISTED; list.len()], census: Census::default(), list }
+        Self::new(Words::Held(Vec::new(), Census::default()), list, Vec::new())
     }
 }
 
 impl Vocabulary {
+    pub(super) fn new(words: Words, list: TermList, places: Vec<usize>) -> Self {
+        Self { words, list, places, seen: BTreeSet::new() }
+    }
+
     pub fn len(&self) -> usize {
-        self.order.len()
+        self.list.len()
+            + match &self.words {
+                Words::Held(order, _) => order.len(),
+                Words::Shelved(scroll) => scroll.words,
+            }
     }
 
     pub fn specials(&self) -> &BTreeMap<Role, i32> {
         &self.list.specials
     }
 
+    /// All entries of a fixed table, or of one of tags.
+    pub fn listed(&self) -> &TermList {
+        &self.list
+    }
+
     /// With a tree over its counts, unless it has one.
-    pub fn with_tree(mut self, tree: Tree) -> Result<Self> {
-        if tree != Tree::None && self.list.tree.is_none() {
-            let counts: Vec<u64> = self.entries().map(|(_, count)| count).collect();
+    pub(super) fn with_tree(mut self, tree: Option<Tree>) -> Result<Self> {
+        if let Some(tree) = tree.filter(|&tree| tree != Tree::None && self.list.tree.is_none()) {
+            let mut counts = Vec::with_capacity(self.len());
+            self.for_each(|_, count| {
+                counts.push(count);
+                Ok(())
+            })?;
             self.list.tree = Some(Paths::build(&counts, tree)?);
         }
         Ok(self)
+    }
+
+    pub(super) fn into_list(self) -> Result<TermList> {
+        let mut list = TermList::default().with_specials(self.specials().clone());
+        self.for_each(|term, count| {
+            list.push(term, count);
+            Ok(())
+        })?;
+        Ok(list)
     }
 
     /// Its entries' categories, which a table of tags may be given.
@@ -50,28 +83,27 @@ impl Vocabulary {
         &mut self.list.categories
     }
 
-    /// Every word of the text, in no order, with or without an id. Its count is 0 if only splits
-    /// that are not counted have it.
-    pub fn seen(&self) -> impl Iterator<Item = (&[u8], u64)> {
-        self.census.words().map(|Word { bytes, count, .. }| (bytes, count))
-    }
-
-    /// Each term and its count, in the order of their ids.
-    pub fn entries(&self) -> impl Iterator<Item = (&[u8], u64)> {
-        let mut listed = self.list.iter();
-        self.order.chunks(256).flat_map(move |ids| {
-            let entry = |&id| match id {
-                LISTED => listed.next(),
-                _ => Some(self.census.word(id)).map(|Word { bytes, count, .. }| (bytes, count)),
-            };
-            // Fetched together before any is used, so that the waits for memory overlap.
-            ids.iter().filter_map(entry).collect::<Vec<_>>()
-        })
-    }
-
-    /// For each id, the provisional id that the text's occurrences of its term have.
-    pub(super) fn provisional_ids(&self) -> impl Iterator<Item = u32> {
-        let mut listed = self.list.iter().map(|(term, _)| self.census.get(term).provisional);
-        self.order.iter().filter_map(move |&id| if id == LISTED { listed.next() } else { Some(id) })
+    /// Calls `visit` with each term and its count, in the order of their ids.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
+        let (mut listed, mut places) = (self.list.iter(), self.places.iter().peekable());
+        let mut rank = 0;
+        let mut word = |word: Word| {
+            while let Some((term, count)) = places.next_if_eq(&&rank).and_then(|_| listed.next()) {
+                visit(term, count)?;
+            }
+            rank += 1;
+            visit(word.bytes, word.count)
+        };
+        match &self.words {
+            Words::Held(order, census) => order.chunks(256).try_for_each(|ids| {
+                // Fetched together before any is used, so that the waits for memory overlap.
+                let words = Vec::from_iter(ids.iter().map(|&id| census.word(id)));
+                words.into_iter().try_for_each(&mut word)
+            })?,
+            Words::Shelved(scroll) => {
+                scroll.pages().try_for_each(|page| page?.iter().try_for_each(&mut word))?;
+            }
+        }
+        listed.try_for_each(|(term, count)| visit(term, count))
     }
 }

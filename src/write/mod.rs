@@ -10,20 +10,21 @@ mod page;
 mod plain;
 mod schema;
 mod shard;
+mod table;
 mod writeback;
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use shardc_reader::format::manifest::{Column, Table, Type};
+use shardc_reader::format::manifest::{Column, Type};
 
 use crate::Result;
-use crate::cells::Cells;
 use crate::error::IoContext;
 pub(crate) use foreign::Foreign;
 pub(crate) use schema::{Offsets, RowGroup, Schema};
-pub(crate) use shard::{ShardWriter, is_ours};
+pub(crate) use shard::{ShardWriter, is_ours, make_folder};
+pub(crate) use table::{TableWriter, table};
 
 /// The table that every dataset has.
 pub(crate) const INPUTS: &str = "inputs";
@@ -70,31 +71,6 @@ pub(crate) fn shard_path(split: &str, number: usize) -> String {
 
 pub(crate) fn table_path(name: &str) -> String {
     format!("tables/{name}.parquet")
-}
-
-/// Writes `tables/NAME.parquet`. Each item of `groups` has the cells of one row group.
-pub(crate) fn table(
-    folder: &Path,
-    name: &str,
-    columns: Vec<Column>,
-    groups: impl Iterator<Item = Result<(usize, Vec<Cells>)>>,
-) -> Result<Table> {
-    let schema = Schema::new(columns);
-    let path = table_path(name);
-    let mut writer = ShardWriter::create(folder, &path, &schema)?;
-    let mut offsets = schema.first_offsets();
-    for group in groups {
-        let (rows, cells) = group?;
-        let starts = offsets.advance(&cells);
-        writer
-            .append(schema.encode(rows, &cells, &starts).cannot("write", &folder.join(&path))?)?;
-    }
-    Ok(Table {
-        file: writer.finish()?,
-        columns: schema.columns().to_vec(),
-        specials: Default::default(),
-        tokenizer: None,
-    })
 }
 
 /// Writes a new file, in a new folder if need be, and syncs it.

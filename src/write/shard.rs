@@ -37,6 +37,14 @@ pub(crate) fn is_ours(path: &Path) -> bool {
     end.ends_with(b"PAR1") && memchr::memmem::rfind(&end, b"shardc version ").is_some()
 }
 
+/// Unless it is there.
+pub(crate) fn make_folder(path: &Path) -> Result<()> {
+    match std::fs::create_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made.cannot("write", path),
+    }
+}
+
 pub(crate) struct ShardWriter {
     path: PathBuf,
     relative: String,
@@ -53,7 +61,10 @@ impl ShardWriter {
     /// Creates the file `relative` of the dataset in `folder`, and its own folder if need be.
     pub fn create(folder: &Path, relative: &str, schema: &Schema) -> Result<Self> {
         let path = folder.join(relative);
-        std::fs::create_dir_all(path.parent().unwrap_or(folder)).cannot("write", &path)?;
+        // Not `folder` itself: if that is gone, so is the build that a late task belongs to.
+        if let Some((own, _)) = relative.split_once('/') {
+            make_folder(&folder.join(own))?;
+        }
         let mut writer = Self {
             file: BufWriter::with_capacity(
                 HUGE_PAGE,

@@ -159,12 +159,12 @@ impl Folder {
         reader.into_iter().map(|row| row.unwrap().to_string()).collect()
     }
 
-    /// Every file and folder below `name`, with its bytes. A stamp is no part of a dataset.
+    /// Every file and folder below `name`, with its bytes. The cache's files are no part of a dataset.
     pub fn snapshot(&self, name: &str) -> Snapshot {
         let root = self.path(name);
         let paths =
             walkdir::WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
-        let paths = paths.filter(|path| !path.ends_with(".stamp"));
+        let paths = paths.filter(|path| !path.ends_with(".stamp") && !path.ends_with(".pieces"));
         paths.map(|path| (path.strip_prefix(&root).unwrap().into(), fs::read(&path).ok())).collect()
     }
 }

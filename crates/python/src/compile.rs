@@ -7,8 +7,8 @@ use std::time::Duration;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PySet};
-use shardc::program::{Keyword, KeywordError, follower, from_keywords, printable};
-use shardc::{Build, Kind, Options};
+use shardc::program::{Keyword, KeywordError, follower, from_keywords, printable, remarks};
+use shardc::{Build, Kind, Report};
 
 use crate::arguments::is_bool;
 use crate::dataset::Dataset;
@@ -16,7 +16,9 @@ use crate::errors::{CompileWarning, Failure, Result};
 use crate::task::Task;
 
 /// Time to remove what a stopped build wrote. One that waits for a pipe does not end by itself.
-const GRACE: Duration = Duration::from_secs(5);
+pub const GRACE: Duration = Duration::from_secs(5);
+
+pub type Keywords = Vec<(String, Keyword)>;
 
 /// Compiles `inputs` into the folder `out`, unless it is up to date, and opens the dataset.
 ///
@@ -31,7 +33,7 @@ const GRACE: Duration = Duration::from_secs(5);
 ///
 /// Notes come as a `CompileWarning` each, and bad input as an `InputError`. After an error or Ctrl-C,
 /// `out` is as it was. While another process compiles into `out`, the call waits for it. `quiet` hides
-/// the progress bar, and the line that says why a dataset was rebuilt.
+/// the progress bar, and the lines that say why a dataset was rebuilt and how much was reused.
 #[pyfunction]
 #[pyo3(signature = (kind, inputs, out, *, quiet = false, **options))]
 pub fn compile(
@@ -42,11 +44,29 @@ pub fn compile(
     quiet: bool,
     options: Option<&Bound<PyDict>>,
 ) -> Result<Dataset> {
+    let (build, _) = build(kind, inputs, out, options)?;
+    let report = Task::new("starting", None).quiet(quiet).grace(GRACE).run(py, |handle| {
+        Ok(build.on_progress(follower(&handle.bar)).stop_if(move || handle.is_stopped()).run()?)
+    })?;
+    tell(py, report, quiet, 1)
+}
+
+/// What a call asks for, and the keywords that its options are made of.
+pub fn build(
+    kind: &str,
+    inputs: &Bound<PyAny>,
+    out: &Bound<PyAny>,
+    options: Option<&Bound<PyDict>>,
+) -> Result<(Build, Keywords)> {
     let out = path(out)?.ok_or_else(|| Failure::wrong_type("out must be a path", out))?;
     if out.as_os_str().is_empty() {
         return Err(Failure::new::<PyValueError>("out is empty. Name a folder"));
     }
-    let options = options.map(parse).transpose()?.unwrap_or_default();
+    let keywords = options.map(keywords).transpose()?.unwrap_or_default();
+    let options = from_keywords(keywords.clone()).map_err(|error| match error {
+        KeywordError::Type(message) => Failure::new::<PyTypeError>(message),
+        KeywordError::Value(message) => Failure::new::<PyValueError>(message),
+    })?;
     let build = Build::new(kind.parse::<Kind>()?, out).options(options);
     let input = |input: Bound<PyAny>| {
         path(&input)?.ok_or_else(|| Failure::wrong_type("an input must be a path", &input))
@@ -66,17 +86,18 @@ pub fn compile(
     }
     let build =
         inputs.into_iter().map(input).try_fold(build, |b, path| path.map(|p| b.input(p)))?;
-    let report = Task::new("starting", None).quiet(quiet).grace(GRACE).run(py, |handle| {
-        Ok(build.on_progress(follower(&handle.bar)).stop_if(move || handle.is_stopped()).run()?)
-    })?;
+    Ok((build, keywords))
+}
+
+/// Passes on what a build has to say. Its warnings are for the caller so many frames of Python up.
+pub fn tell(py: Python, report: Report, quiet: bool, level: u8) -> Result<Dataset> {
     let stderr = py.import("sys")?.getattr("stderr")?;
-    if !report.changes.is_empty() && !quiet && !stderr.is_none() {
-        let line = format!("rebuilt: {}\n", printable(&report.changes.join("; ")));
-        stderr.call_method1("write", (line,))?;
+    for remark in remarks(&report).iter().filter(|_| !quiet && !stderr.is_none()) {
+        stderr.call_method1("write", (format!("{}\n", printable(remark)),))?;
     }
     let warn = py.import("warnings")?.getattr("warn")?;
     for note in &report.notes {
-        warn.call1((printable(note), py.get_type::<CompileWarning>()))?;
+        warn.call1((printable(note), py.get_type::<CompileWarning>(), level))?;
     }
     Dataset::new(py, report.dataset, None)
 }
@@ -96,17 +117,14 @@ pub fn path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
     Ok(Some(path))
 }
 
-fn parse(keywords: &Bound<PyDict>) -> Result<Options> {
+fn keywords(keywords: &Bound<PyDict>) -> Result<Keywords> {
     let mut all = Vec::new();
     for (name, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
         let name = name.to_string();
         let keyword = keyword(&name, &value)?;
         all.push((name, keyword));
     }
-    from_keywords(all).map_err(|error| match error {
-        KeywordError::Type(message) => Failure::new::<PyTypeError>(message),
-        KeywordError::Value(message) => Failure::new::<PyValueError>(message),
-    })
+    Ok(all)
 }
 
 fn keyword(name: &str, value: &Bound<PyAny>) -> Result<Keyword> {

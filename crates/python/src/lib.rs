@@ -4,6 +4,7 @@
 
 mod arguments;
 mod arrays;
+mod cluster;
 mod compile;
 mod dataset;
 mod errors;
@@ -23,6 +24,7 @@ mod _native {
     use super::*;
     #[pymodule_export]
     use crate::{
+        cluster::{_Executor, _compile_on},
         compile::compile,
         dataset::{_reopen, Dataset, open},
         loader::Loader,

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -45,6 +45,23 @@ impl Handle {
     }
 }
 
+type Errand = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
+
+/// The thread that Python called, which has the settings that the user has made for it.
+pub struct Caller(Sender<Errand>);
+
+impl Caller {
+    /// Has it run `errand`. What that raises, the task raises, and the work is to stop.
+    pub fn ask<T: Send + 'static>(
+        &self,
+        errand: impl FnOnce(Python) -> PyResult<T> + Send + 'static,
+    ) -> shardc::Result<T> {
+        let (reply, answer) = mpsc::channel();
+        _ = self.0.send(Box::new(move |py| errand(py).map(|result| _ = reply.send(result))));
+        answer.recv().map_err(|_| shardc::Error::Stopped)
+    }
+}
+
 impl Task {
     /// `doing` is such as "indexing". Without a number of `steps`, the time is shown.
     pub fn new(doing: &'static str, steps: Option<usize>) -> Self {
@@ -73,17 +90,25 @@ impl Task {
         py: Python,
         work: impl FnOnce(Handle) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.serve(py, |handle, _| work(handle))
+    }
+
+    /// The same, for work that has errands for the calling thread.
+    pub fn serve<T: Send + 'static>(
+        self,
+        py: Python,
+        work: impl FnOnce(Handle, &Caller) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let handle = Handle { bar: self.bar.clone(), is_stopped: Arc::default() };
-        // Nothing is sent: the channel closes when the work ends, by a panic too.
-        let ((alive, mut ended), own) = (mpsc::channel::<()>(), handle.clone());
-        let worker = thread::Builder::new().name("shardc".into()).spawn(move || {
-            let _alive = alive;
-            work(own)
-        });
+        // The channel closes when the work ends, by a panic too.
+        let ((caller, mut errands), own) = (mpsc::channel(), handle.clone());
+        let work = move || work(own, &Caller(caller));
+        let worker = thread::Builder::new().name("shardc".into()).spawn(work);
         let worker = worker.map_err(PyErr::from)?;
 
         let mut screen = None;
-        let waited = wait(py, &mut ended, Duration::MAX, |elapsed| {
+        let waited = wait(py, &mut errands, Duration::MAX, |errand, elapsed| {
+            errand.map_or(Ok(()), |errand| errand(py))?;
             if self.is_quiet || elapsed < UNSEEN {
                 return Ok(());
             }
@@ -94,7 +119,7 @@ impl Task {
         });
         if waited.is_err() {
             handle.is_stopped.store(true, Relaxed);
-            _ = wait(py, &mut ended, self.grace, |_| Ok(()));
+            _ = wait(py, &mut errands, self.grace, |_, _| Ok(()));
         }
         waited.and(screen.flatten().map_or(Ok(()), |screen| screen.wipe()))?;
         py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -114,18 +139,19 @@ impl Task {
 /// Waits until the channel closes or the time is up. It fails with what a signal's handler raises.
 fn wait(
     py: Python,
-    ended: &mut Receiver<()>,
+    errands: &mut Receiver<Errand>,
     limit: Duration,
-    mut on_tick: impl FnMut(Duration) -> PyResult<()>,
+    mut on_tick: impl FnMut(Option<Errand>, Duration) -> PyResult<()>,
 ) -> PyResult<()> {
     let started = Instant::now();
     while started.elapsed() < limit {
-        let ended = &mut *ended;
-        if py.detach(move || ended.recv_timeout(TICK)) != Err(RecvTimeoutError::Timeout) {
-            break;
-        }
+        let errands = &mut *errands;
+        let errand = match py.detach(move || errands.recv_timeout(TICK)) {
+            Err(RecvTimeoutError::Disconnected) => break,
+            errand => errand.ok(),
+        };
         py.check_signals()?;
-        on_tick(started.elapsed())?;
+        on_tick(errand, started.elapsed())?;
     }
     Ok(())
 }

@@ -43,6 +43,11 @@ impl Cached {
         cached
     }
 
+    /// Its folder and its manifest, whatever has become of its other files.
+    pub fn listing(&self) -> Option<(&Path, &Manifest)> {
+        Some((&self.folder, self.manifest.as_ref()?))
+    }
+
     /// Its manifest, if all its files are there.
     pub fn whole(&self) -> Option<&Manifest> {
         self.manifest.as_ref().filter(|_| self.fault.is_none())

@@ -20,7 +20,8 @@ impl Call {
     /// `None` if a file has no mark.
     pub fn new(kind: Kind, given: &Options, output: &Path, listing: &Listing) -> Option<Self> {
         let mut hasher = twox_hash::XxHash3_64::new();
-        let options = format!("{:?}", Options { threads: None, force: false, ..given.clone() });
+        let options = Options { threads: None, memory: None, force: false, ..given.clone() };
+        let options = format!("{options:?}");
         (VERSION, kind.name(), options, output, std::env::current_dir().ok()).hash(&mut hasher);
         listing.hash(&mut hasher).map(|()| Self(hasher.finish()))
     }

@@ -146,7 +146,7 @@ impl Export {
         let manifest = job.write(&source, &threads, meter, &folder, &mut notes)?;
         let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
         staging.commit(&manifest, meter)?;
-        Outcome { up_to_date: false, changes, notes }.report(staging, &self.output)
+        Outcome { changes, notes, ..Outcome::default() }.report(staging, &self.output)
     }
 }
 

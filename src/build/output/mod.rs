@@ -3,12 +3,14 @@
 //! ```text
 //! .shardc-OUT/lock
 //! .shardc-OUT/build-XXXXXX/new   the new dataset; after an exchange, the old one
+//! .shardc-OUT/kept-XXXXXX        the pieces that a build has finished
 //! .shardc-OUT/old                the old one, whole, where two folders cannot be exchanged
 //! ```
 //!
 //! Nothing is ever deleted under the name `old`, so what has that name can be moved back.
 
 mod claim;
+mod kept;
 mod place;
 
 use std::fs::{self, File, Permissions};
@@ -23,8 +25,9 @@ use tempfile::TempDir;
 
 use super::{Meter, card};
 use crate::error::IoContext;
-use crate::{Error, Result, write};
+use crate::{Error, Result, shelf, write};
 use claim::Claim;
+use kept::Kept;
 pub(crate) use place::resolve;
 use place::{is_occupied, is_vacant};
 
@@ -37,6 +40,7 @@ pub(super) struct Staging {
     output: PathBuf,
     // Dropped in this order.
     scratch: TempDir,
+    pub kept: Kept,
     claim: Option<Claim>,
     /// Without a claim, why there is none.
     denied: Option<Error>,
@@ -70,7 +74,9 @@ impl Staging {
         let work = claim.as_ref().map_or_else(std::env::temp_dir, |claim| claim.work.clone());
         let scratch = tempfile::Builder::new().prefix(SCRATCH).tempdir_in(&work);
         let (given, scratch) = (given.into(), scratch.cannot("write", &work)?);
-        let staging = Self { given, output, scratch, claim, denied, is_occupied, notes };
+        let is_locked = claim.as_ref().is_some_and(|claim| claim.is_locked);
+        let kept = if is_locked { Kept::find(&work) } else { Kept::default() };
+        let staging = Self { given, output, scratch, kept, claim, denied, is_occupied, notes };
         if staging.claim.is_some() {
             staging.discard_aside().cannot("remove", &staging.aside())?;
         }
@@ -92,12 +98,17 @@ impl Staging {
         self.denied.take().map_or(Ok(()), Err)?;
         let folder = self.dataset();
         fs::create_dir(&folder).cannot("write", &self.given)?;
-        if let Ok(old) = self.output.metadata() {
-            // Not every user may, and not every file system can.
-            _ = std::os::unix::fs::chown(&folder, None, Some(old.gid()));
-            _ = fs::set_permissions(&folder, Permissions::from_mode(old.mode() | 0o700));
-        }
-        Ok(folder)
+        Ok(self.like_output(folder))
+    }
+
+    /// Makes the folder in which its shards are written, likewise. It outlasts an interruption if it is
+    /// to be `kept`, and there are locks by which a later build can tell that this one has ended.
+    pub fn stints(&mut self, kept: bool) -> Result<PathBuf> {
+        let folder = match &self.claim {
+            Some(claim) if kept && claim.is_locked => self.kept.begin(&claim.work)?,
+            _ => shelf::new_folder(self.scratch(), "stints-")?,
+        };
+        Ok(self.like_output(folder))
     }
 
     /// Adds the card and the manifest to the shards and tables, which are synced, and publishes.
@@ -130,7 +141,17 @@ impl Staging {
 
     /// Opens the output before another build can replace it.
     pub fn finish(self) -> Result<(Dataset, Vec<String>)> {
+        self.kept.discard_earlier();
         Ok((Dataset::open(&self.output)?, self.notes))
+    }
+
+    fn like_output(&self, folder: PathBuf) -> PathBuf {
+        if let Ok(old) = self.output.metadata() {
+            // Not every user may, and not every file system can.
+            _ = std::os::unix::fs::chown(&folder, None, Some(old.gid()));
+            _ = fs::set_permissions(&folder, Permissions::from_mode(old.mode() | 0o700));
+        }
+        folder
     }
 
     fn dataset(&self) -> PathBuf {

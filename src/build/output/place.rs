@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{self, Component, Path, PathBuf};
 use std::{fs, io};
 
-use shardc_reader::format::folder::STAMP;
+use shardc_reader::format::folder::{PIECES, STAMP};
 use shardc_reader::format::manifest::{self, Manifest};
 use walkdir::WalkDir;
 
@@ -70,7 +70,7 @@ pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
         manifest.is_altered && !manifest.paths().all(|path| output.join(path).exists())
     });
     let files = manifest.iter().flat_map(Manifest::paths);
-    let files = files.chain([manifest::FILE_NAME, card::FILE_NAME, STAMP]);
+    let files = files.chain([manifest::FILE_NAME, card::FILE_NAME, STAMP, PIECES]);
     let files = files.chain(is_damaged.then_some(write::TOKENIZER));
     let ours: HashSet<&Path> = files.flat_map(|file| Path::new(file).ancestors()).collect();
     for entry in WalkDir::new(output).min_depth(1).sort_by_file_name() {

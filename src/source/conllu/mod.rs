@@ -1,11 +1,9 @@
 //! Treebanks: a sentence becomes lists of words, tags and heads, all of one length.
 
-mod categories;
+mod findings;
 mod rows;
 mod sentence;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
@@ -19,7 +17,7 @@ use crate::tokenize::Positions;
 use crate::vocab::{CHAR, DEPREL, LOWER, Recipe, Tables, TermList, UPOS, Vocabulary, XPOS};
 use crate::write::{coded, mapped, plain};
 use crate::{Lower, Normalizer, Options, Result, SpacedWords, Tree};
-use categories::Pairs;
+pub(super) use findings::Findings;
 use rows::Rows;
 use sentence::Sentence;
 
@@ -35,7 +33,6 @@ pub(super) struct Conllu {
     recipes: [Recipe; 5],
     imported_chars: Option<TermList>,
     cuts_spaced_words: bool,
-    pairs: Pairs,
 }
 
 impl Conllu {
@@ -72,7 +69,6 @@ impl Conllu {
                 deprel,
             ],
             imported_chars: imported.remove(CHAR),
-            pairs: Pairs::default(),
         })
     }
 
@@ -107,17 +103,15 @@ impl Conllu {
         }
         Batch::of_shares(reading, |place, reading| {
             let (rows, lines, tallies) = std::mem::take(&mut places[place]);
-            if reading.counted {
-                let pairs = rows.words.iter().map(|word| (word.xpos, word.upos));
-                self.pairs.add(reading.order, pairs);
-            }
-            Ok(Batch::new(rows.columns(&self.steps, reading)?, lines, tallies))
+            let (columns, treebank) = rows.columns(&self.steps, reading)?;
+            let findings = super::Findings { treebank, ..Default::default() };
+            Ok(Batch { findings, ..Batch::new(columns, lines, tallies) })
         })
     }
 }
 
 impl Source for Conllu {
-    fn columns(&self) -> Vec<Column> {
+    fn columns(&self, _: &super::Findings) -> Vec<Column> {
         let lists = CODED.map(|(column, table)| coded(column, Type::Int32List, table));
         let offsets = lists[0].offsets.clone();
         let lists = lists.into_iter().chain([mapped("head", Type::Int32List)]);
@@ -128,7 +122,7 @@ impl Source for Conllu {
             .collect()
     }
 
-    fn tables(&self) -> Vec<(&'static str, &Recipe)> {
+    fn tables(&self) -> Vec<(&str, &Recipe)> {
         CODED.into_iter().map(|(_, table)| table).zip(&self.recipes).collect()
     }
 
@@ -153,27 +147,25 @@ impl Source for Conllu {
     fn finish<'s>(
         &'s self,
         tables: &mut Vec<(&'s str, Vocabulary)>,
+        super::Findings { treebank: findings, .. }: &super::Findings,
         notes: &mut Vec<String>,
     ) -> Result<()> {
         self.blocks.finish();
-        let (categories, conflicts) = self.pairs.finish();
+        let (categories, conflicts) = findings.categories();
         notes.extend(conflicts);
         if let Some((_, tags)) = tables.iter_mut().find(|(name, _)| *name == XPOS) {
             tags.categories().get_or_insert(categories);
         }
         notes.extend(tables[2..].iter().filter_map(|(name, tags)| unseen_note(name, tags)));
 
-        let words = &tables[0].1;
-        let spaced =
-            words.seen().filter(|(word, _)| self.cuts_spaced_words && word.contains(&b' '));
-        if let spaced @ 1.. = spaced.map(|(_, count)| count).sum() {
+        if let (true, spaced @ 1..) = (self.cuts_spaced_words, findings.spaced) {
             notes.push(format!(
                 "{} with a space in the counted splits got the unknown word's id. --spaced-words keep \
                  gives them their own",
                 counted(spaced, "token")
             ));
         }
-        let chars = self.imported_chars.clone().unwrap_or_else(|| chars_of(words));
+        let chars = self.imported_chars.clone().unwrap_or_else(|| findings.chars());
         tables.push((CHAR, chars.into()));
         Ok(())
     }
@@ -181,25 +173,9 @@ impl Source for Conllu {
 
 /// Names the tags of the text that a table lacks.
 fn unseen_note(name: &str, tags: &Vocabulary) -> Option<String> {
-    let mut unseen: BTreeSet<&[u8]> = tags.seen().map(|(tag, _)| tag).collect();
-    tags.entries().for_each(|(tag, _)| _ = unseen.remove(tag));
+    let mut unseen = tags.seen.clone();
+    tags.listed().iter().for_each(|(tag, _)| _ = unseen.remove(tag));
     let shown = unseen.iter().map(quoted);
     (!unseen.is_empty())
         .then(|| format!("the table {name} lacks {}, which got its unknown id", listed(shown)))
-}
-
-/// The characters of all words that were counted, whether they have an id or not, but for the space.
-fn chars_of(words: &Vocabulary) -> TermList {
-    let mut counts = BTreeMap::new();
-    for (word, count) in words.seen().filter(|&(_, count)| count > 0) {
-        for c in String::from_utf8_lossy(word).chars().filter(|&c| c != ' ') {
-            *counts.entry(c).or_insert(0) += count;
-        }
-    }
-    // Code points are in the order of their bytes.
-    let mut ranked = Vec::from_iter(counts);
-    ranked.sort_by_key(|&(_, count)| Reverse(count));
-    let mut chars = TermList::default();
-    ranked.iter().for_each(|&(c, count)| chars.push(c.to_string().as_bytes(), count));
-    chars
 }

@@ -1,5 +1,6 @@
 //! The sentences of a block, column by column.
 
+use super::Findings;
 use super::sentence::{Sentence, Word};
 use crate::cells::Cells;
 use crate::source::Reading;
@@ -22,7 +23,11 @@ impl<'a> Rows<'a> {
     }
 
     /// The source's columns. `steps` has the normalisers of `ids` and of `lower`.
-    pub fn columns(&self, steps: &[Vec<Normalizer>; 2], reading: Reading) -> Result<Vec<Cells>> {
+    pub fn columns(
+        &self,
+        steps: &[Vec<Normalizer>; 2],
+        reading: Reading,
+    ) -> Result<(Vec<Cells>, Findings)> {
         type Field<'a> = fn(&Word<'a>) -> &'a str;
         let coded: [(Field, &[Normalizer]); 5] = [
             (|word| word.form, &steps[0]),
@@ -31,7 +36,7 @@ impl<'a> Rows<'a> {
             (|word| word.xpos, &[]),
             (|word| word.deprel, &[]),
         ];
-        let mut columns = Vec::new();
+        let (mut columns, mut findings) = (Vec::new(), Findings::default());
         let (mut text, mut spans) = (String::new(), Vec::<Span>::new());
         for ((field, steps), lexicon) in coded.into_iter().zip(reading.lexicons) {
             text.clear();
@@ -41,6 +46,10 @@ impl<'a> Rows<'a> {
                 text += field(word);
                 normalize(steps, &mut text, start);
                 spans.push([start as u32, text.len() as u32]);
+            }
+            if reading.counted && columns.is_empty() {
+                findings.add_words(&text, &spans);
+                findings.add_pairs(self.words.iter().map(|word| (word.xpos, word.upos)));
             }
             let mut ids = Vec::with_capacity(spans.len());
             lexicon.intern(text.as_bytes(), &spans, reading.counted, &mut ids)?;
@@ -53,6 +62,6 @@ impl<'a> Rows<'a> {
             strings: self.lengths.clone(),
             ..Cells::strings(self.words.iter().map(field))
         }));
-        Ok(columns)
+        Ok((columns, findings))
     }
 }

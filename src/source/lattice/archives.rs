@@ -3,14 +3,18 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::locate::{Locator, place_of};
 use crate::input::{Fault, Input, common_folder, name_from_bytes};
 use crate::{Error, Options, Result, Sizes};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Archives {
     pub all: Vec<Input>,
+    #[serde(skip)]
     places: Vec<PathBuf>,
+    #[serde(skip)]
     numbers: HashMap<PathBuf, u32>,
 }
 

@@ -1,6 +1,7 @@
 //! All records of a build: where each is, with its size, checksum, id and chunk.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::archives::{Archives, Named};
 use super::content::Content;
@@ -12,6 +13,7 @@ use crate::input::{Digest, Fault, Found, Input};
 use crate::source::Setting;
 use crate::{Error, OnError, Options, Result, Sizes};
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Catalog {
     /// One for each input.
     pub entries: Vec<Entries>,

@@ -1,5 +1,6 @@
 //! The records that one input lists: from the lines of a TOC or an scp, or by a walk through an ark.
 
+use serde::{Deserialize, Serialize};
 use shardc_reader::format::Checksum;
 
 use super::archives::Named;
@@ -10,7 +11,7 @@ use crate::input::{Digest, Fault, Input, Loading, is_space};
 use crate::printing::quoted;
 use crate::{Error, OnError, Options, Result};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {
     /// Where its key lies in those of its input.
     key_start: usize,
@@ -26,7 +27,7 @@ pub(super) struct Record {
     pub chunk: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Origin {
     Toc,
     Scp,
@@ -34,7 +35,7 @@ pub(super) enum Origin {
     Ark,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Entries {
     pub origin: Origin,
     pub keys: String,

@@ -20,15 +20,18 @@ mod window;
 use std::hash::Hasher;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use shardc_reader::format::lattice::{ARCHIVE, KEYS, SIZE, SLOT};
 use shardc_reader::format::manifest::{Column, Type};
 
 use super::{
-    Batch, Emit, Extra, Inputs, Reading, Setting, Source, Tally, Unit, Work, until_failure,
+    Batch, Emit, Extra, Findings, Inputs, Reading, Setting, Source, Tally, Unit, Work,
+    until_failure,
 };
 use crate::cells::{Cells, GROUP_VALUES};
 use crate::input::{Digest, Found, OnRead, Part, PassedOver, Segment, Stream};
 use crate::memory::Pool;
+use crate::shelf::{Place, Shelf};
 use crate::write::mapped;
 use crate::{Options, Result};
 use catalog::Catalog;
@@ -39,6 +42,7 @@ use window::Window;
 /// What a row takes in a shard beside its key and its record.
 const ROW_BYTES: usize = 64;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Lattices {
     catalog: Catalog,
     /// The inputs of each split.
@@ -48,6 +52,7 @@ pub(super) struct Lattices {
     archive_names: Vec<String>,
     /// Present if the records stay in their archives.
     archive_folder: Option<String>,
+    #[serde(skip)]
     windows: Pool<Window>,
 }
 
@@ -119,7 +124,7 @@ impl Lattices {
 }
 
 impl Source for Lattices {
-    fn columns(&self) -> Vec<Column> {
+    fn columns(&self, _: &Findings) -> Vec<Column> {
         rows::columns(self.archive_folder.is_some())
     }
 
@@ -139,6 +144,15 @@ impl Source for Lattices {
             faults.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
         }
         hasher.finish()
+    }
+
+    /// A record's id and chunk depend on the keys of other inputs.
+    fn manner(&self) -> String {
+        format!("{:?}", Vec::from_iter(self.catalog.entries.iter().map(|entries| entries.digest)))
+    }
+
+    fn survey(&self, shelf: &Shelf) -> Result<Option<Place>> {
+        shelf.store(self).map(Some)
     }
 
     fn ranges(&self, _: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
@@ -179,7 +193,13 @@ impl Source for Lattices {
         })
     }
 
-    fn supply(&self, split: usize, rows: Range<usize>, cells: &mut [Cells]) -> Result<()> {
+    fn supply(
+        &self,
+        split: usize,
+        rows: Range<usize>,
+        _: &Findings,
+        cells: &mut [Cells],
+    ) -> Result<()> {
         let inputs = self.splits[split].clone();
         let earlier = self.first_rows[inputs.clone()].partition_point(|&first| first <= rows.start);
         let inputs = (inputs.start + earlier - 1..inputs.end).map(|input| {

@@ -85,7 +85,7 @@ impl<'s, 'e> Blocks<'s, 'e> {
             block.push(run);
             if bytes >= self.target || runs.peek().is_none() {
                 let (buffer, block) = (buffer.clone(), std::mem::take(&mut block));
-                let parse = move |reading: Reading| Ok(source.parse(&buffer, block, reading));
+                let parse = move |_: Reading| Ok(source.parse(&buffer, block));
                 (self.emit)(Work::new(std::mem::take(&mut bytes), parse))?;
             }
         }

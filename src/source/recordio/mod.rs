@@ -19,10 +19,10 @@ use std::ops::Range;
 use shardc_reader::format::manifest::{Column, IDS, VOCAB};
 
 use super::fields::{Fields, holds_integers};
-use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, until_failure};
+use super::{Batch, Emit, Findings, Inputs, Source, Tally, Unit, until_failure};
 use crate::input::{Digest, Found, OnRead, Part, PassedOver};
 use crate::printing::listed;
-use crate::vocab::{Imported, Vocabulary};
+use crate::vocab::{Imported, Recipe};
 use crate::{Options, Result};
 use blocks::{Blocks, Run};
 use container::next_record;
@@ -69,7 +69,7 @@ impl Recordio {
         Ok(Self { payload, shapes, fields })
     }
 
-    fn parse(&self, buffer: &[u8], runs: Vec<Run>, reading: Reading) -> Batch {
+    fn parse(&self, buffer: &[u8], runs: Vec<Run>) -> Batch {
         let mut rows = Rows::new(&self.fields.all, &self.shapes, self.payload);
         let (mut machine, mut tallies) = (Machine::default(), Vec::new());
         for Run { segment, chunk, records } in runs {
@@ -94,12 +94,12 @@ impl Recordio {
             }
             tallies.push(tally);
         }
-        self.fields.batch(rows.cells, tallies, reading)
+        self.fields.batch(rows.cells, tallies)
     }
 }
 
 impl Source for Recordio {
-    fn columns(&self) -> Vec<Column> {
+    fn columns(&self, _: &Findings) -> Vec<Column> {
         self.fields.columns()
     }
 
@@ -108,7 +108,11 @@ impl Source for Recordio {
     }
 
     fn identity(&self) -> u64 {
-        self.fields.identity()
+        self.fields.identity
+    }
+
+    fn manner(&self) -> String {
+        format!("{:?}", (self.payload, &self.shapes))
     }
 
     fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
@@ -129,12 +133,7 @@ impl Source for Recordio {
         results
     }
 
-    fn finish<'s>(
-        &'s self,
-        tables: &mut Vec<(&'s str, Vocabulary)>,
-        _: &mut Vec<String>,
-    ) -> Result<()> {
-        tables.extend(self.fields.tables());
-        Ok(())
+    fn tables(&self) -> Vec<(&str, &Recipe)> {
+        self.fields.tables()
     }
 }

@@ -15,11 +15,11 @@ use shardc_reader::format::manifest::{Column, Type, VOCAB};
 
 use super::columnar::{File, Slice};
 use super::fields::Fields;
-use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, until_failure};
+use super::{Batch, Emit, Findings, Inputs, Source, Tally, Unit, until_failure};
 use crate::cells::Cells;
 use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment};
 use crate::printing::{listed, quoted};
-use crate::vocab::{Imported, Vocabulary};
+use crate::vocab::{Imported, Recipe};
 use crate::write::Foreign;
 use crate::{Error, Options, Result};
 use columns::{Header, Storage, Taken};
@@ -95,7 +95,7 @@ impl Table {
         wanted.retain(|&column| is_taken(schema.field(column).name()));
         // Larger than those of text, as each has pages of its own in every foreign column.
         let target = 4 * inputs.block_bytes();
-        file.emit(&part.range, &wanted, target, on_read, emit, move |slice, reading| {
+        file.emit(&part.range, &wanted, target, on_read, emit, move |slice, _| {
             let Slice { batch, segment, first_row, .. } = slice;
             let folders = self.partitions.columns(input, batch.num_rows());
             let arrays = self.taken.iter().map(|Taken { own_name, .. }| {
@@ -106,7 +106,7 @@ impl Table {
             let arrays = arrays
                 .collect::<Option<_>>()
                 .ok_or_else(|| Error::input(&input.origin, message))?;
-            self.parse(arrays, segment, first_row, reading)
+            self.parse(arrays, segment, first_row)
         })
     }
 
@@ -118,13 +118,7 @@ impl Table {
     }
 
     /// The range of `segment` has an item for each row.
-    fn parse(
-        &self,
-        arrays: Vec<ArrayRef>,
-        segment: Segment,
-        first_row: u64,
-        reading: Reading,
-    ) -> Result<Batch> {
+    fn parse(&self, arrays: Vec<ArrayRef>, segment: Segment, first_row: u64) -> Result<Batch> {
         let mut tally = Tally::new(&segment, segment.range.len());
         let cells = self.convert(&arrays).or_else(|_| {
             let mut is_sound = |row: usize| {
@@ -146,16 +140,16 @@ impl Table {
         });
         let cells = cells.map_err(|fault| fault.error(&segment.stream.origin, None))?;
         tally.rows = tally.lines - tally.rejected.len() as u32;
-        Ok(self.fields.batch(cells, vec![tally], reading))
+        Ok(self.fields.batch(cells, vec![tally]))
     }
 }
 
 impl Source for Table {
-    fn columns(&self) -> Vec<Column> {
+    fn columns(&self, _: &Findings) -> Vec<Column> {
         self.fields.columns()
     }
 
-    fn foreign(&self) -> Vec<Foreign> {
+    fn foreign(&self, _: &Findings) -> Vec<Foreign> {
         let foreign = |taken: &Taken| match &taken.storage {
             Storage::Foreign(foreign, _) => Some(foreign.clone()),
             _ => None,
@@ -168,7 +162,11 @@ impl Source for Table {
     }
 
     fn identity(&self) -> u64 {
-        self.fields.identity()
+        self.fields.identity
+    }
+
+    fn manner(&self) -> String {
+        format!("{:?}", (&self.taken, &self.partitions))
     }
 
     fn ranges(&self, _: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
@@ -185,12 +183,7 @@ impl Source for Table {
         until_failure(parts, |part| self.read_part(inputs, part, on_read, emit))
     }
 
-    fn finish<'s>(
-        &'s self,
-        tables: &mut Vec<(&'s str, Vocabulary)>,
-        _: &mut Vec<String>,
-    ) -> Result<()> {
-        tables.extend(self.fields.tables());
-        Ok(())
+    fn tables(&self) -> Vec<(&str, &Recipe)> {
+        self.fields.tables()
     }
 }

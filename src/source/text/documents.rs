@@ -1,18 +1,15 @@
 //! The records of one block that become rows, and the rules by which they do.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
 use arrow_array::ArrayRef;
 
 use super::value::{Value, ValueType};
-use super::{Classes, Kept};
-use crate::input::{Fault, Layout, Segment, Stream};
-use crate::memory::{MAX_RECORD, Pool, lock};
+use super::{Classes, Findings, Kept};
+use crate::input::{Fault, Segment, Stream};
+use crate::memory::{MAX_RECORD, Pool};
 use crate::printing::quoted;
 use crate::source::{Tally, is_huge};
 use crate::tokenize::{Span, Splitter};
-use crate::{Blank, Options, Quotes, Rows};
+use crate::{Blank, Options, Rows};
 
 /// One for each row, end to end.
 #[derive(Debug, Default)]
@@ -49,6 +46,7 @@ pub(super) struct Documents {
     pub kept: Vec<Strings>,
     /// The same, as Parquet has them: `lines` says where each row's values are.
     pub arrays: Vec<ArrayRef>,
+    pub findings: Findings,
 }
 
 impl Documents {
@@ -111,15 +109,6 @@ impl Documents {
     }
 }
 
-/// What is worth a note about the files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Sight {
-    Plain,
-    Fields,
-    Title,
-    BareQuotes,
-}
-
 /// Decides what becomes of each record.
 pub(super) struct Reader {
     pub unit: Rows,
@@ -129,8 +118,6 @@ pub(super) struct Reader {
     field: String,
     pub classes: Option<Classes>,
     pub kept: Vec<Kept>,
-    /// The first file by name of which each is true.
-    sights: Mutex<BTreeMap<Sight, String>>,
     pool: Pool<Documents>,
 }
 
@@ -144,7 +131,6 @@ impl Reader {
             field: options.text_field().into(),
             classes,
             kept,
-            sights: Mutex::default(),
             pool: Pool::default(),
         }
     }
@@ -201,7 +187,10 @@ impl Reader {
             return Ok(false);
         }
         if let Some(classes) = &self.classes {
-            let of_field = own.get(1).map(|value| classes.of_value(value)).transpose()?;
+            let of_field = own
+                .get(1)
+                .map(|value| classes.of_value(value, &mut documents.findings))
+                .transpose()?;
             let of_file =
                 documents.tallies.last().and_then(|t| t.segment.stream.origin.class.as_deref());
             let Some(class) = of_field.unwrap_or(Some(of_file.unwrap_or(""))) else {
@@ -211,48 +200,8 @@ impl Reader {
         }
         documents.push_text(text, line);
         for ((kept, value), strings) in self.kept.iter().zip(kept).zip(&mut documents.kept) {
-            kept.push(value, strings);
+            kept.push(value, strings, &mut documents.findings);
         }
         Ok(true)
-    }
-
-    /// Takes note of the files that `segments` start. `is_columnar` if those are Parquet.
-    pub fn look_at(&self, segments: &[Segment], is_columnar: bool) {
-        let firsts =
-            segments.iter().filter(|segment| segment.starts_stream && !segment.range.is_empty());
-        let mut sights = lock(&self.sights);
-        for Stream { origin, layout, .. } in firsts.map(|segment| &*segment.stream) {
-            let header = if let Layout::Delimited(header) = layout { Some(header) } else { None };
-            let is_plain = matches!(layout, Layout::Plain) && !is_columnar;
-            let seen = [
-                Some(if is_plain { Sight::Plain } else { Sight::Fields }),
-                header.filter(|header| header.has_title).map(|_| Sight::Title),
-                header
-                    .filter(|h| h.is_guess && h.dialect.quotes == Quotes::None)
-                    .map(|_| Sight::BareQuotes),
-            ];
-            for sight in seen.iter().flatten() {
-                if sights.get(sight).is_none_or(|first| origin.shown < *first) {
-                    sights.insert(*sight, origin.shown.clone());
-                }
-            }
-        }
-    }
-
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        let sights = lock(&self.sights);
-        let mixed = sights.get(&Sight::Plain).zip(sights.get(&Sight::Fields)).map(|(plain, other)| {
-            format!(
-                "{plain} was read as plain text, and {other} as records with fields. If one is no part \
-                 of the corpus, choose files with --include"
-            )
-        });
-        let title = sights.get(&Sight::Title);
-        let title =
-            title.map(|file| format!("the lines above a header were passed over, as in {file}"));
-        let quotes = sights.get(&Sight::BareQuotes).map(|file| {
-            format!("quotes were read as text, as in {file}. If they enclose fields, give --quotes double")
-        });
-        [mixed, title, quotes].into_iter().flatten()
     }
 }

@@ -4,7 +4,6 @@
 //! narrowest type that holds them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use arrow_array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, UInt32Array,
@@ -13,6 +12,7 @@ use arrow_schema::DataType;
 use rayon::prelude::*;
 use shardc_reader::format::manifest::{Column, Type};
 
+use super::Findings;
 use super::documents::{Documents, Strings};
 use super::formats::{find_field, is_scalar};
 use super::value::{Value, ValueType};
@@ -36,12 +36,14 @@ const STRING: u8 = 32;
 /// While a value waits, it follows this. A null is empty.
 const MARK: &str = "=";
 
+#[derive(Debug)]
 pub(super) struct Kept {
+    /// Among the kept fields.
+    number: usize,
     name: String,
     pub field: String,
     /// Its type in Parquet, if it has one and the same in all inputs.
     typed: Option<(Foreign, DataType)>,
-    seen: AtomicU8,
 }
 
 impl Kept {
@@ -59,7 +61,7 @@ impl Kept {
         let kept = options.kept().enumerate().map(|(number, (name, field))| {
             let own = columnar.iter().zip(&types).map(|(&input, types)| (input, &types[number]));
             let typed = common_type(name, own.collect(), columnar.len() == inputs.len())?;
-            Ok(Self { name: name.into(), field: field.into(), typed, seen: AtomicU8::new(0) })
+            Ok(Self { number, name: name.into(), field: field.into(), typed })
         });
         kept.collect()
     }
@@ -69,7 +71,7 @@ impl Kept {
     }
 
     /// Adds one row's value to those that wait.
-    pub fn push(&self, Value { ty, text }: &Value, waiting: &mut Strings) {
+    pub fn push(&self, Value { ty, text }: &Value, waiting: &mut Strings, findings: &mut Findings) {
         let seen = match ty {
             _ if self.is_typed() => return,
             ValueType::Absent => 0,
@@ -85,16 +87,14 @@ impl Kept {
             }
             ValueType::Unknown => STRING,
         };
-        if self.seen.load(Relaxed) & seen != seen {
-            self.seen.fetch_or(seen, Relaxed);
-        }
+        findings.add_sorts(self.number, seen);
         waiting.push(&if seen > NULL { [MARK, text] } else { ["", ""] });
     }
 
-    /// Those of the kept field with this number, for the spill.
-    pub fn cells(&self, documents: &mut Documents, number: usize) -> Result<Cells> {
+    /// For the spill.
+    pub fn cells(&self, documents: &mut Documents) -> Result<Cells> {
         let Some((foreign, _)) = &self.typed else {
-            let Strings { text, spans } = std::mem::take(&mut documents.kept[number]);
+            let Strings { text, spans } = std::mem::take(&mut documents.kept[self.number]);
             let lengths = spans.iter().map(|[start, end]| end - start).collect();
             return Ok(Cells {
                 values: Values::Bytes(text.into()),
@@ -103,13 +103,13 @@ impl Kept {
             });
         };
         let rows = UInt32Array::from(documents.lines.clone());
-        let taken = || arrow_select::take::take(&documents.arrays[number], &rows, None);
+        let taken = || arrow_select::take::take(&documents.arrays[self.number], &rows, None);
         guarded(|| foreign.cells(&taken()?)).map_err(|cause| self.unwritable(&cause))
     }
 
     /// Refuses a field that no row has.
-    pub fn check(&self) -> Result<()> {
-        match self.is_typed() || self.seen.load(Relaxed) != 0 {
+    pub fn check(&self, findings: &Findings) -> Result<()> {
+        match self.is_typed() || findings.sorts(self.number) != 0 {
             true => Ok(()),
             false => Err(Error::corpus(format!(
                 "no record has the field {}. Check --keep",
@@ -118,9 +118,8 @@ impl Kept {
         }
     }
 
-    /// It is final once all records were read.
-    fn data_type(&self) -> DataType {
-        let seen = self.seen.load(Relaxed) & !NULL;
+    fn data_type(&self, findings: &Findings) -> DataType {
+        let seen = findings.sorts(self.number) & !NULL;
         let only = |sorts: u8| seen != 0 && seen & !sorts == 0;
         match &self.typed {
             Some((_, ty)) => ty.clone(),
@@ -131,25 +130,25 @@ impl Kept {
         }
     }
 
-    pub fn column(&self) -> Column {
+    pub fn column(&self, findings: &Findings) -> Column {
         write::plain(
             &self.name,
-            if self.data_type().is_string() { Type::String } else { Type::Other },
+            if self.data_type(findings).is_string() { Type::String } else { Type::Other },
         )
     }
 
-    pub fn foreign(&self) -> Foreign {
-        Foreign::new(&self.name, &self.data_type()).expect("Parquet has this type")
+    pub fn foreign(&self, findings: &Findings) -> Foreign {
+        Foreign::new(&self.name, &self.data_type(findings)).expect("Parquet has this type")
     }
 
     /// Gives the values that waited their type.
-    pub fn settle(&self, cells: &mut Cells) -> Result<()> {
+    pub fn settle(&self, findings: &Findings, cells: &mut Cells) -> Result<()> {
         if self.is_typed() {
             return Ok(());
         }
         let bytes = cells.values.bytes();
         let texts = cells.spans().map(|span| str::from_utf8(&bytes[span]).ok()?.strip_prefix(MARK));
-        let array: ArrayRef = match self.data_type() {
+        let array: ArrayRef = match self.data_type(findings) {
             DataType::Boolean => {
                 Arc::new(BooleanArray::from(Vec::from_iter(texts.map(|text| bool_in(text?)))))
             }
@@ -161,8 +160,8 @@ impl Kept {
             }
             _ => Arc::new(LargeStringArray::from_iter(texts)),
         };
-        *cells =
-            guarded(|| self.foreign().cells(&array)).map_err(|cause| self.unwritable(&cause))?;
+        *cells = guarded(|| self.foreign(findings).cells(&array))
+            .map_err(|cause| self.unwritable(&cause))?;
         Ok(())
     }
 

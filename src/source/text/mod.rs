@@ -3,6 +3,7 @@
 
 mod documents;
 mod files;
+mod findings;
 mod formats;
 mod kept;
 mod labels;
@@ -22,6 +23,7 @@ use crate::write::{self, Foreign};
 use crate::{Kind, Options, Result, Rows};
 use documents::{Documents, Reader};
 pub(super) use files::arrange;
+pub(super) use findings::Findings;
 use kept::Kept;
 use labels::Classes;
 use words::Words;
@@ -80,9 +82,11 @@ impl Text {
         let text = in_place.unwrap_or(&all.text);
         let places = all.texts(text).map(|text| holdout::destination(reading.shares, || text));
         let places: Vec<_> = places.collect();
-        Batch::of_shares(reading, |place, reading| {
+        let mut batch = Batch::of_shares(reading, |place, reading| {
             self.rows(None, &mut all.select(text, place, &places), reading)
-        })
+        })?;
+        batch.findings.text.merge(std::mem::take(&mut all.findings));
+        Ok(batch)
     }
 
     fn rows(
@@ -91,8 +95,9 @@ impl Text {
         documents: &mut Documents,
         reading: Reading,
     ) -> Result<Batch> {
-        let Documents { text, rows, .. } = documents;
-        let (ids, failure) = self.words.encode(in_place.unwrap_or(text), rows, reading)?;
+        let Documents { text, rows, findings, .. } = documents;
+        let (ids, failure) =
+            self.words.encode(in_place.unwrap_or(text), rows, reading, findings)?;
         if let Some((row, fault)) = failure {
             documents.fail(row, fault);
         }
@@ -100,11 +105,13 @@ impl Text {
         if let Some(classes) = &self.reader.classes {
             columns.push(classes.cells(&documents.classes, reading)?);
         }
-        for (number, kept) in self.reader.kept.iter().enumerate() {
-            columns.push(kept.cells(documents, number)?);
+        for kept in &self.reader.kept {
+            columns.push(kept.cells(documents)?);
         }
-        let Documents { lines, tallies, bytes, .. } = documents;
-        Ok(Batch { bytes: *bytes, ..Batch::new(columns, lines.clone(), std::mem::take(tallies)) })
+        let Documents { lines, tallies, bytes, findings, .. } = documents;
+        let findings = super::Findings { text: std::mem::take(findings), ..Default::default() };
+        let batch = Batch::new(columns, lines.clone(), std::mem::take(tallies));
+        Ok(Batch { bytes: *bytes, findings, ..batch })
     }
 
     fn read_columnar<'s>(
@@ -135,23 +142,27 @@ impl Text {
 }
 
 impl Source for Text {
-    fn columns(&self) -> Vec<Column> {
+    fn columns(&self, all: &super::Findings) -> Vec<Column> {
         let label = self.reader.classes.iter().map(|_| write::coded(LABEL, Type::Int32, LABEL));
         let mapped = [write::coded(IDS, Type::Int32List, VOCAB)].into_iter().chain(label);
-        mapped.chain(self.reader.kept.iter().map(Kept::column)).collect()
+        mapped.chain(self.reader.kept.iter().map(|kept| kept.column(&all.text))).collect()
     }
 
-    fn foreign(&self) -> Vec<Foreign> {
-        self.reader.kept.iter().map(Kept::foreign).collect()
+    fn foreign(&self, all: &super::Findings) -> Vec<Foreign> {
+        self.reader.kept.iter().map(|kept| kept.foreign(&all.text)).collect()
     }
 
-    fn tables(&self) -> Vec<(&'static str, &Recipe)> {
+    fn tables(&self) -> Vec<(&str, &Recipe)> {
         let classes = self.reader.classes.iter().map(|classes| (LABEL, &classes.recipe));
-        self.words.recipe().map(|recipe| (VOCAB, recipe)).into_iter().chain(classes).collect()
+        [(VOCAB, &self.words.recipe)].into_iter().chain(classes).collect()
     }
 
     fn unit(&self) -> Unit {
         Unit::Line
+    }
+
+    fn manner(&self) -> String {
+        format!("{:?}", (&self.reader.kept, self.reader.classes.as_ref().map(Classes::manner)))
     }
 
     fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
@@ -183,23 +194,30 @@ impl Source for Text {
         results
     }
 
-    fn supply(&self, _: usize, _: Range<usize>, cells: &mut [Cells]) -> Result<()> {
+    fn supply(
+        &self,
+        _: usize,
+        _: Range<usize>,
+        all: &super::Findings,
+        cells: &mut [Cells],
+    ) -> Result<()> {
         let mut kept = self.reader.kept.iter().rev().zip(cells.iter_mut().rev());
-        kept.try_for_each(|(kept, cells)| kept.settle(cells))
+        kept.try_for_each(|(kept, cells)| kept.settle(&all.text, cells))
     }
 
     fn finish<'s>(
         &'s self,
         tables: &mut Vec<(&'s str, Vocabulary)>,
+        super::Findings { text: findings, .. }: &super::Findings,
         notes: &mut Vec<String>,
     ) -> Result<()> {
         self.blocks.finish();
-        self.reader.kept.iter().try_for_each(Kept::check)?;
-        if let (Some(classes), Some((_, table))) = (&self.reader.classes, tables.last()) {
-            classes.finish(table, notes)?;
+        self.reader.kept.iter().try_for_each(|kept| kept.check(findings))?;
+        if let Some(classes) = &self.reader.classes {
+            classes.finish(&tables[1].1, findings, notes)?;
         }
-        notes.extend(self.reader.notes());
-        tables.extend(self.words.finish(notes)?.map(|table| (VOCAB, table)));
+        notes.extend(findings.notes_on_files());
+        notes.extend(self.words.notes(&tables[0].1, findings));
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! The text of rows becomes ids: provisional ones of words, or a tokenizer's final ones.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use shardc_reader::Role;
 
+use super::Findings;
 use crate::cells::Cells;
 use crate::input::Fault;
 use crate::memory::{Pool, resize};
@@ -13,7 +14,7 @@ use crate::printing::{counted, listed, quoted};
 use crate::source::Reading;
 use crate::tokenize::{Scratch, Span, Splitter, Subwords};
 use crate::vocab::{Lexicon, Recipe, TermList, Vocabulary};
-use crate::{Options, Result, Tree};
+use crate::{Options, Result};
 
 /// This much text is split at a time, so that its words are still in the cache when they are counted.
 const RUN_BYTES: usize = 128 << 10;
@@ -28,42 +29,18 @@ pub(super) type Failure = Option<(usize, Fault)>;
 pub(super) struct Words {
     splitter: Splitter,
     scratch: Pool<Scratch>,
-    ids: Ids,
-}
-
-enum Ids {
-    Provisional(Recipe),
-    Final(Box<Tokens>),
-}
-
-/// A tokenizer, and what it has met.
-struct Tokens {
-    subwords: Arc<Subwords>,
-    terms: TermList,
-    tree: Tree,
-    /// For each id, its occurrences in the splits that do not count, and in those that do.
-    counts: Pool<[Vec<u64>; 2]>,
-    /// The bytes that it has no token for.
-    lacking: AtomicU64,
+    subwords: Option<Arc<Subwords>>,
+    pub recipe: Recipe,
 }
 
 impl Words {
     pub fn new(options: &Options, imported: Option<TermList>) -> Result<Self> {
-        let ids = match (imported.as_ref().and_then(|list| list.tokenizer.clone()), imported) {
-            (Some(subwords), Some(terms)) => Ids::Final(Box::new(Tokens {
-                subwords,
-                terms,
-                tree: options.tree.unwrap_or_default(),
-                counts: Pool::default(),
-                lacking: AtomicU64::new(0),
-            })),
-            (_, imported) => Ids::Provisional(Recipe::words(options, imported)?),
+        let subwords = imported.as_ref().and_then(|list| list.tokenizer.clone());
+        let recipe = match imported {
+            Some(terms) if subwords.is_some() => Recipe::given(terms, options.tree),
+            imported => Recipe::words(options, imported)?,
         };
-        Ok(Self { splitter: Splitter::new(options), scratch: Pool::default(), ids })
-    }
-
-    pub fn recipe(&self) -> Option<&Recipe> {
-        if let Ids::Provisional(recipe) = &self.ids { Some(recipe) } else { None }
+        Ok(Self { splitter: Splitter::new(options), scratch: Pool::default(), subwords, recipe })
     }
 
     /// `rows` lie in `text` as [`Splitter::split`] wants them, and are spoilt.
@@ -72,55 +49,37 @@ impl Words {
         text: &str,
         rows: &mut [Span],
         reading: Reading,
+        findings: &mut Findings,
     ) -> Result<(Cells, Failure)> {
-        let Ids::Final(tokens) = &self.ids else {
-            return self.intern(text, rows, &reading.lexicons[0], reading.counted);
+        let Some(subwords) = &self.subwords else {
+            return self.intern(text, rows, reading.lexicons[0], reading.counted);
         };
         let (mut ids, mut lengths) = (Vec::with_capacity(text.len() / 3), Vec::new());
         let (mut scratch, mut failure) = (self.scratch.take(), None);
         for (row, &[start, end]) in rows.iter().enumerate() {
             let text = self.splitter.normalized(&text[start as usize..end as usize], &mut scratch);
             let before = ids.len();
-            match tokens.subwords.encode(text, &mut ids) {
-                Ok(0) => {}
-                Ok(lacking) => _ = tokens.lacking.fetch_add(lacking as u64, Relaxed),
+            match subwords.encode(text, &mut ids) {
+                Ok(lacking) => findings.lacking += lacking as u64,
                 Err(cause) => _ = failure.get_or_insert_with(|| (row, unencodable(&cause))),
             }
             lengths.push((ids.len() - before) as u32);
         }
         self.scratch.put(scratch);
-        tokens.counts.with(|counts| {
-            let counts = &mut counts[usize::from(reading.counted)];
-            counts.resize(tokens.terms.len(), 0);
-            ids.iter().for_each(|&id| counts[id as usize] += 1);
-        });
         Ok((Cells::lists(ids, lengths), failure))
     }
 
-    /// The vocabulary, unless the recipe makes it.
-    pub fn finish(&self, notes: &mut Vec<String>) -> Result<Option<Vocabulary>> {
-        let Ids::Final(tokens) = &self.ids else { return Ok(None) };
-        let (mut terms, mut totals) =
-            (tokens.terms.clone(), [0, 1].map(|_| vec![0; tokens.terms.len()]));
-        for counts in tokens.counts.drain() {
-            for (totals, counts) in totals.iter_mut().zip(counts) {
-                totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
-            }
-        }
-        notes.extend(tokens.subwords.notes.iter().cloned());
-        notes.extend(markers_note(&terms, |id| totals.iter().any(|totals| totals[id] > 0)));
-        if let lacking @ 1.. = tokens.lacking.load(Relaxed) {
-            notes.push(format!(
+    /// About the tokenizer, if there is one.
+    pub fn notes(&self, table: &Vocabulary, findings: &Findings) -> Vec<String> {
+        let Some(subwords) = &self.subwords else { return Vec::new() };
+        let lacking = (findings.lacking > 0).then(|| {
+            format!(
                 "the --tokenizer has no token for {} of the text. As in its library, such bytes are left \
                  out, or become its unknown token",
-                counted(lacking, "byte")
-            ));
-        }
-        if terms.lacks_counts {
-            let [_, counts] = totals;
-            terms.set_counts(counts);
-        }
-        Vocabulary::from(terms).with_tree(tokens.tree).map(Some)
+                counted(findings.lacking, "byte")
+            )
+        });
+        subwords.notes.iter().cloned().chain(markers_note(table)).chain(lacking).collect()
     }
 
     fn intern(
@@ -189,10 +148,11 @@ fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
 }
 
 /// Names the markers that text has become. T5's model, for one, has them among its ordinary pieces.
-fn markers_note(terms: &TermList, occurs: impl Fn(usize) -> bool) -> Option<String> {
+fn markers_note(table: &Vocabulary) -> Option<String> {
+    let terms = table.listed();
     let is_marker = |role: &Role| terms.specials.get(&Role::Unk) != terms.specials.get(role);
     let roles = terms.special_terms().into_iter().filter(|(role, _)| is_marker(role));
-    let met = roles.filter(|(role, _)| occurs(terms.specials[role] as usize));
+    let met = roles.filter(|(_, term)| table.seen.contains(term.as_bytes()));
     let met = std::collections::BTreeSet::from_iter(met.map(|(_, term)| quoted(term)));
     (!met.is_empty()).then(|| {
         format!(

@@ -8,6 +8,7 @@ A `Dataset` has splits and a `Vocab`. A `Split` lends out rows, a `View` compute
 them, and a `Loader` shuffles those and shares them among ranks.
 """
 
+from shardc import spark
 from shardc._native import (
     Dataset,
     Loader,
@@ -37,6 +38,7 @@ __all__ = [
     "concat",
     "mix",
     "open",
+    "spark",
 ]
 
 

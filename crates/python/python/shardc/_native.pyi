@@ -23,7 +23,9 @@ __all__ = [
     "Split",
     "View",
     "Vocab",
+    "_Executor",
     "__version__",
+    "_compile_on",
     "_reopen",
     "_run",
     "compile",
@@ -39,6 +41,7 @@ class _Array(Protocol):
 
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Paths: TypeAlias = _Path | Iterable[_Path]
+_Kind: TypeAlias = Literal["text", "labels", "conllu", "lattice", "recordio", "table"]
 _Names: TypeAlias = str | Iterable[str]
 _Size: TypeAlias = int | float | str
 _Numbers: TypeAlias = Iterable[SupportsIndex] | _Array | slice
@@ -85,11 +88,12 @@ class _Options(TypedDict, total=False):
     view: str | None
     preset: Literal["imikolov", "paddle-word2vec", "opennlp", "syntaxnet"] | None
     shard_size: _Size | None
+    memory: _Size | None
     threads: SupportsIndex | None
     force: bool | None
 
 def compile(
-    kind: Literal["text", "labels", "conllu", "lattice", "recordio", "table"],
+    kind: _Kind,
     inputs: _Paths,
     out: _Path,
     *,
@@ -101,6 +105,16 @@ def concat(splits: Iterable[Split]) -> Split: ...
 def mix(sources: Iterable[tuple[View, float]], length: SupportsIndex) -> View: ...
 def _reopen(path: _Path, fingerprint: str, root: _Path | None) -> Dataset: ...
 def _run(arguments: list[str]) -> int: ...
+def _compile_on(
+    scheduler: object, kind: _Kind, inputs: _Paths, out: _Path, quiet: bool, options: _Options
+) -> Dataset: ...
+
+@final
+class _Executor:
+    def __new__(cls, job: str, cores: int) -> _Executor: ...
+    def run(self, task: bytes) -> bytes: ...
+    def scatter(self, task: bytes) -> list[tuple[int, bytes]]: ...
+    def gather(self, parcels: list[bytes]) -> bytes: ...
 
 @final
 class Dataset:

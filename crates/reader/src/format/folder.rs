@@ -9,6 +9,8 @@ use super::Checksum;
 
 /// A file in a dataset's folder that is no part of it, and serves the compiler's cache.
 pub const STAMP: &str = ".stamp";
+/// Another, which says what became of each piece of the input.
+pub const PIECES: &str = ".pieces";
 /// In the [work folder](work), where a dataset waits while a new one takes its place.
 pub const ASIDE: &str = "old";
 

@@ -86,7 +86,7 @@ impl Columns {
         let mut arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| {
             Error::input(&segment.stream.origin, format!("it is damaged: {cause}. Write it again"))
         })?;
-        reader.look_at(std::slice::from_ref(&segment), true);
+        documents.findings.look_at(std::slice::from_ref(&segment), true);
         documents.begin(&segment, batch.num_rows());
         documents.bytes = bytes;
         let first_kept = arrays.len() - reader.kept.len();

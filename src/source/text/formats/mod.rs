@@ -17,7 +17,7 @@ pub(super) fn read<'b>(
     block: &'b mut Block,
     documents: &mut Documents,
 ) -> Option<&'b str> {
-    reader.look_at(&block.segments, false);
+    documents.findings.look_at(&block.segments, false);
     let is_plain =
         block.segments.iter().all(|segment| matches!(segment.stream.layout, Layout::Plain));
     if is_plain && reader.kept.is_empty() {

@@ -3,17 +3,15 @@
 mod doubts;
 mod layout;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::collections::{BTreeMap, BTreeSet};
 
 use shardc_reader::format::manifest::LABEL;
 
+use super::Findings;
 use super::documents::Strings;
 use super::value::{Value, ValueType};
 use crate::cells::Cells;
 use crate::input::{Fault, Found, Input};
-use crate::memory::lock;
 use crate::printing::{counted, listed, quoted};
 use crate::source::Reading;
 use crate::vocab::{Recipe, TermList, Vocabulary};
@@ -31,10 +29,6 @@ pub(super) struct Classes {
     /// Those that have files, or that `--labels` names.
     expected: BTreeSet<String>,
     known: Known,
-    /// The rows whose field is null or empty.
-    unlabelled: AtomicU64,
-    /// The records that `--labels` leaves out, and the least of their classes.
-    left_out: Mutex<(u64, BTreeSet<String>)>,
 }
 
 /// The classes that a field may hold.
@@ -93,13 +87,20 @@ impl Classes {
                 .map_or_else(|| Recipe::classes(expected.clone()), |list| Recipe::tags(Some(list))),
             expected,
             known,
-            unlabelled: AtomicU64::new(0),
-            left_out: Mutex::default(),
         })
     }
 
+    /// The classes whose folders change how [`Self::of_value`] reads a field.
+    pub fn manner(&self) -> Vec<&String> {
+        self.expected.iter().filter(|class| class.ends_with(".0")).collect()
+    }
+
     /// The class that a field says, which is empty for none. `None` if the record is to be skipped.
-    pub fn of_value<'a>(&self, value: &'a Value) -> Result<Option<&'a str>, Fault> {
+    pub fn of_value<'a>(
+        &self,
+        value: &'a Value,
+        findings: &mut Findings,
+    ) -> Result<Option<&'a str>, Fault> {
         let class = match value.ty {
             ValueType::Nested => {
                 let cause = format!(
@@ -121,13 +122,9 @@ impl Classes {
             _ => value.text.trim(),
         };
         match &self.known {
-            _ if class.is_empty() => _ = self.unlabelled.fetch_add(1, Relaxed),
+            _ if class.is_empty() => findings.unlabelled += 1,
             Known::Listed if !self.expected.contains(class) => {
-                let (count, classes) = &mut *lock(&self.left_out);
-                *count += 1;
-                if !classes.contains(class) && classes.insert(class.into()) && classes.len() > 5 {
-                    classes.pop_last();
-                }
+                findings.leave_out(class);
                 return Ok(None);
             }
             Known::Lent(known, shown) if !known.contains(class) => {
@@ -145,8 +142,13 @@ impl Classes {
         Ok(Cells::int32(labels))
     }
 
-    pub fn finish(&self, table: &Vocabulary, notes: &mut Vec<String>) -> Result<()> {
-        let classes: Vec<_> = table.entries().map(|(class, _)| class).collect();
+    pub fn finish(
+        &self,
+        table: &Vocabulary,
+        findings: &Findings,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        let classes: Vec<_> = table.listed().iter().map(|(class, _)| class).collect();
         match classes[..] {
             [] => return Err(Error::corpus(format!("no row has a class. {GIVE_CLASSES}"))),
             [only] => notes.push(format!("there is only one class, {}", quoted(only))),
@@ -156,10 +158,10 @@ impl Classes {
             _ => {}
         }
         notes.extend(doubts::about_spelling(&classes));
-        if let rows @ 1.. = self.unlabelled.load(Relaxed) {
+        if let rows @ 1.. = findings.unlabelled {
             notes.push(format!("the label is -1 in {} without a class", counted(rows, "row")));
         }
-        let (count, others) = &*lock(&self.left_out);
+        let (count, others) = &findings.left_out;
         let skipped = format!(
             "skipped {} whose class is not in --labels, such as {}",
             counted(*count, "record"),
@@ -167,8 +169,7 @@ impl Classes {
         );
         notes.extend((*count > 0).then(|| skipped.clone()));
 
-        let seen: HashSet<&[u8]> = table.seen().map(|(class, _)| class).collect();
-        let barren = self.expected.iter().filter(|class| !seen.contains(class.as_bytes()));
+        let barren = self.expected.iter().filter(|class| !table.seen.contains(class.as_bytes()));
         let barren = listed(barren.map(quoted));
         let message = format!(
             "every document is blank or rejected in the class {barren}, if it has any. Name the other \

@@ -1,0 +1,93 @@
+//! What `shardc.spark` is made of: a build whose tasks a Python object runs, and those tasks.
+
+use std::path::{Path, PathBuf};
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyDict;
+use shardc::program::{Cluster, Executor, Keyword, run_on};
+
+use crate::compile::{GRACE, Keywords, build, tell};
+use crate::dataset::Dataset;
+use crate::errors::Result;
+use crate::task::{Caller, Task};
+
+struct Scheduler<'a> {
+    /// It has `map` and `shuffle`, as a [`Cluster`] does.
+    object: std::sync::Arc<Py<PyAny>>,
+    slots: usize,
+    keywords: Keywords,
+    caller: &'a Caller,
+}
+
+impl Cluster for Scheduler<'_> {
+    fn slots(&self) -> usize {
+        self.slots
+    }
+
+    fn keywords(&self) -> &[(String, Keyword)] {
+        &self.keywords
+    }
+
+    fn map(&self, job: &Path, tasks: Vec<Vec<u8>>) -> shardc::Result<Vec<Vec<u8>>> {
+        let (object, job) = (self.object.clone(), job.as_os_str().to_owned());
+        self.caller.ask(move |py| object.call_method1(py, "map", (job, tasks))?.extract(py))
+    }
+
+    fn shuffle(
+        &self,
+        job: &Path,
+        tasks: Vec<Vec<u8>>,
+        shares: usize,
+    ) -> shardc::Result<Vec<Vec<u8>>> {
+        let (object, arguments) =
+            (self.object.clone(), (job.as_os_str().to_owned(), tasks, shares));
+        self.caller.ask(move |py| object.call_method1(py, "shuffle", arguments)?.extract(py))
+    }
+}
+
+/// As `compile`, with `scheduler` in place of this process's threads.
+#[pyfunction]
+pub fn _compile_on(
+    scheduler: Bound<PyAny>,
+    kind: &str,
+    inputs: &Bound<PyAny>,
+    out: &Bound<PyAny>,
+    quiet: bool,
+    options: &Bound<PyDict>,
+) -> Result<Dataset> {
+    let (py, (build, keywords)) = (scheduler.py(), build(kind, inputs, out, Some(options))?);
+    let (slots, object) = (scheduler.getattr("slots")?.extract()?, scheduler.unbind().into());
+    // The scheduler shows its own progress.
+    let report =
+        Task::new("", None).quiet(true).grace(GRACE).serve(py, move |handle, caller| {
+            let scheduler = Scheduler { object, slots, keywords, caller };
+            Ok(run_on(&build.stop_if(move || handle.is_stopped()), &scheduler)?)
+        })?;
+    tell(py, report, quiet, 2)
+}
+
+/// Does the tasks of the job in the file `job`, each with so many `cores`.
+#[pyclass(frozen, module = "shardc._native")]
+pub struct _Executor(Executor);
+
+#[pymethods]
+impl _Executor {
+    #[new]
+    fn new(py: Python, job: PathBuf, cores: usize) -> Result<Self> {
+        Ok(Self(py.detach(|| Executor::open(&job, cores))?))
+    }
+
+    fn run(&self, py: Python, task: &[u8]) -> Result<Vec<u8>> {
+        Ok(py.detach(|| self.0.run(task))?)
+    }
+
+    fn scatter(&self, py: Python, task: &[u8]) -> Result<Vec<(usize, Vec<u8>)>> {
+        Ok(py.detach(|| self.0.scatter(task))?)
+    }
+
+    fn gather(&self, py: Python, parcels: Vec<PyBackedBytes>) -> Result<Vec<u8>> {
+        let parcels = Vec::from_iter(parcels.iter().map(|parcel| &parcel[..]));
+        Ok(py.detach(|| self.0.gather(&parcels))?)
+    }
+}

@@ -1,0 +1,119 @@
+//! The side that plans and commits: it cuts each stage into tasks, and joins their results.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Cluster, FAULTS, Job, Scatter, Sent};
+use crate::build::codebook::Codebook;
+use crate::build::count::{Chore, Harvest};
+use crate::build::crew::Crew;
+use crate::build::encode::{Delivery, Order};
+use crate::build::{Context, VERSION};
+use crate::shelf::{Place, Shelf, from_bytes, to_bytes};
+use crate::vocab::merge::{Pile, Share, Sifted};
+use crate::{Kind, Result, write};
+
+/// About the most input of one task. Each task has a lexicon of its own, so small ones make a large
+/// shuffle.
+const TASK_BYTES: u64 = 1 << 30;
+
+pub(in crate::build) struct Driver<'a> {
+    cluster: &'a dyn Cluster,
+    job: PathBuf,
+}
+
+impl<'a> Driver<'a> {
+    /// `datasets` are those that were found among the inputs.
+    pub fn new(
+        cluster: &'a dyn Cluster,
+        context: &Context,
+        (kind, manner): (Kind, u128),
+        output: &Path,
+        datasets: &[PathBuf],
+    ) -> Result<Self> {
+        let Context { scratch, stints, .. } = *context;
+        write::make_folder(&scratch.join(FAULTS))?;
+        let current = std::env::current_dir().unwrap_or_default();
+        let job = Job {
+            kind: kind.name().into(),
+            keywords: cluster.keywords().into(),
+            folders: [&current, output, scratch, stints].map(Into::into),
+            splits: context.splits.into(),
+            inputs: context.inputs.into(),
+            datasets: datasets.iter().map(|dataset| current.join(dataset).into()).collect(),
+            survey: context.source.survey(&Shelf::create(scratch.join("survey"))?)?,
+            manner,
+        };
+        let file = Shelf::create(scratch.join("job"))?;
+        file.put(VERSION.as_bytes())?;
+        Ok(Self { cluster, job: file.store(&job)?.shelf })
+    }
+
+    /// For what many tasks need.
+    fn store(&self, name: &str, value: &impl Serialize) -> Result<Place> {
+        Shelf::create(self.job.with_file_name(name))?.store(value)
+    }
+
+    /// Cuts `items` into runs of like size, each with the number of its first.
+    fn runs<'t, T>(&self, items: &'t [T], bytes: impl Fn(&T) -> u64) -> Vec<(usize, &'t [T])> {
+        let (total, slots) = (items.iter().map(|item| bytes(item) + 1).sum::<u64>(), self.hands());
+        // Two for each slot, so that one slow machine does not hold up the others for long.
+        let tasks = total.div_ceil(TASK_BYTES).next_multiple_of(slots as u64).max(2 * slots as u64);
+        let (size, mut before) = (total.div_ceil(tasks), 0);
+        let tasks = Vec::from_iter(items.iter().enumerate().map(|(number, item)| {
+            before += bytes(item) + 1;
+            (number, (before - bytes(item) / 2 - 1) / size)
+        }));
+        let runs = tasks.chunk_by(|a, b| a.1 == b.1);
+        runs.map(|run| (run[0].0, &items[run[0].0..][..run.len()])).collect()
+    }
+
+    fn map<'t, R: DeserializeOwned>(
+        &self,
+        tasks: impl Iterator<Item = Sent<'t>>,
+    ) -> Result<Vec<R>> {
+        self.open(self.cluster.map(&self.job, tasks.map(|task| to_bytes(&task)).collect())?)
+    }
+
+    fn open<R: DeserializeOwned>(&self, results: Vec<Vec<u8>>) -> Result<Vec<R>> {
+        results.into_iter().map(|result| from_bytes(&result, &self.job)).collect()
+    }
+}
+
+impl Crew for Driver<'_> {
+    fn hands(&self) -> usize {
+        self.cluster.slots().max(1)
+    }
+
+    fn count(&self, chores: &[Chore]) -> Result<Harvest> {
+        let runs = self.runs(chores, |chore| chore.piece.bytes()).into_iter();
+        let mut all = Harvest::default();
+        for harvest in self.map::<Harvest>(runs.map(|(first, run)| Sent::Count(first, run)))? {
+            all.entries.extend(harvest.entries);
+            all.piles.extend(harvest.piles);
+            if harvest.has_failed {
+                return Ok(Harvest { has_failed: true, ..all });
+            }
+        }
+        Ok(all)
+    }
+
+    fn sift(&self, table: usize, piles: &[Pile], shares: &[Share]) -> Result<Vec<Sifted>> {
+        let (count, shares) = (shares.len(), self.store(&format!("shares-{table}"), &shares)?);
+        let task = |(number, pile): (usize, &Pile)| {
+            to_bytes(&Scatter { table, number, pile: pile.clone(), shares: shares.clone() })
+        };
+        let tasks = piles.iter().enumerate().map(task).collect();
+        self.open(self.cluster.shuffle(&self.job, tasks, count)?)
+    }
+
+    fn encode(&self, codebook: &Codebook, orders: &[Order]) -> Result<Vec<Delivery>> {
+        let codebook = self.store("codebook", codebook)?;
+        let runs = self.runs(orders, |order| order.piece.bytes()).into_iter();
+        let results =
+            self.map::<Vec<_>>(runs.map(|(_, run)| Sent::Encode(codebook.clone(), run)))?;
+        Ok(results.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,152 @@
+//! The side that works: the stages of a local build, on some of the pieces or words.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::{FAULTS, Job, Labelled, Received, Scatter};
+use crate::build::count::{self, Chore, Harvest};
+use crate::build::progress::Watcher;
+use crate::build::settle::{self, Settled};
+use crate::build::stint::Stint;
+use crate::build::{Context, VERSION, encode, plan, thread_pool};
+use crate::input::{Found, Unpacker, Watch};
+use crate::options::from_keywords;
+use crate::shelf::{self, Items, Shelf, from_bytes, to_bytes};
+use crate::source::Setting;
+use crate::vocab::merge::{self, Share};
+use crate::{Error, Result, machine};
+
+/// Does the tasks of one [`Cluster`](super::Cluster)'s job, any number of them.
+pub struct Executor {
+    settled: Settled,
+    unpacker: Unpacker,
+    threads: rayon::ThreadPool,
+    memory: u64,
+    job: PathBuf,
+    scratch: PathBuf,
+    stints: PathBuf,
+}
+
+impl Executor {
+    /// `cores` are those that a task has.
+    pub fn open(path: &Path, cores: usize) -> Result<Self> {
+        let job = read(path)?;
+        let [current, output, scratch, stints] = job.folders();
+        let Job { kind, keywords, splits, inputs, datasets, survey, manner, .. } = job;
+        let mut given = from_keywords(keywords).map_err(|_| unlike("version of shardc"))?;
+        given.start_paths_from(&current);
+        let (kind, cores) = (kind.parse()?, given.threads.unwrap_or(cores).max(1));
+        let (unpacker, threads) =
+            (Unpacker::new(kind, &given)?, thread_pool(Some(cores), &output)?);
+        let all = std::thread::available_parallelism().map_or(1, usize::from).max(cores);
+        let memory =
+            given.memory.unwrap_or_else(|| machine::memory() / 2 / all as u64 * cores as u64);
+
+        let datasets = datasets.into_iter().map(PathBuf::from).collect();
+        let found = Found { splits, inputs, datasets, ..Found::default() };
+        let (watch, local) = (&Watch::new(&output), &std::env::temp_dir());
+        let settled = Watcher::default().watch(|loading| {
+            let (unpacker, output, survey) = (&unpacker, &output, survey.as_ref());
+            let setting = Setting { unpacker, output, scratch: local, loading, watch, survey };
+            threads.install(|| settle::prepare(kind, &given, found, setting))
+        })?;
+        let executor =
+            Self { settled, unpacker, threads, memory, job: path.into(), scratch, stints };
+        match executor.with(|context| Ok(plan::manner(context, &executor.settled.identity)))? {
+            own if own == manner => Ok(executor),
+            _ => Err(unlike("vocabulary, tokenizer or input")),
+        }
+    }
+
+    /// Counts or encodes some pieces.
+    pub fn run(&self, task: &[u8]) -> Result<Vec<u8>> {
+        self.with(|context| match from_bytes(task, &self.job)? {
+            Received::Count(first, chores) => Ok(to_bytes(&self.count(context, first, &chores)?)),
+            Received::Encode(codebook, orders) => {
+                let stint = Stint::new(context)?;
+                let deliveries = encode::encode(context, &stint, &codebook.load()?, &orders)?;
+                Ok(to_bytes(&deliveries))
+            }
+        })
+    }
+
+    /// Cuts one pile of words into parcels, each with the number of its share.
+    pub fn scatter(&self, task: &[u8]) -> Result<Vec<(usize, Vec<u8>)>> {
+        let Scatter { table, number, pile, shares } = from_bytes(task, &self.job)?;
+        let mut parcels = Vec::new();
+        for (share, partitions) in shares.load::<Vec<Share>>()?.iter().enumerate() {
+            let parcel = pile.parcel(number, partitions)?;
+            parcels.extend((parcel.count > 0).then(|| (share, to_bytes(&(table, parcel)))));
+        }
+        Ok(parcels)
+    }
+
+    /// Adds up the parcels of one share, of which there is at least one.
+    pub fn gather(&self, parcels: &[&[u8]]) -> Result<Vec<u8>> {
+        let open = |bytes: &[u8]| from_bytes::<Labelled>(bytes, &self.job);
+        let (table, first) = open(parcels.first().copied().unwrap_or_default())?;
+        let shelf = Shelf::create(shelf::new_folder(&self.scratch, "sifted-")?.join("words"))?;
+        let rest = parcels[1..].iter().map(|bytes| Ok(open(bytes)?.1));
+        let sifted = self.with(|context| {
+            let parcels = [Ok(first)].into_iter().chain(rest);
+            self.threads.install(|| merge::sift(context.cut(table), parcels, &shelf))
+        })?;
+        Ok(to_bytes(&sifted))
+    }
+
+    /// A fault of the input is a result: no retry would mend it. Tasks after it are then not done, but
+    /// those before it are, which gives the first fault and its line.
+    fn count(&self, context: &Context, first: usize, chores: &[Chore]) -> Result<Harvest> {
+        let faults = self.scratch.join(FAULTS);
+        let names = faults.read_dir().into_iter().flatten().flatten().map(|file| file.file_name());
+        if names.filter_map(|name| name.to_str()?.parse().ok()).any(|piece: usize| piece < first) {
+            return Ok(Harvest { has_failed: true, ..Harvest::default() });
+        }
+        let stint = Stint::new(context)?;
+        let harvest = count::count(context, &stint, chores, false)?;
+        if harvest.has_failed {
+            _ = File::create(faults.join(first.to_string()));
+        }
+        Ok(harvest)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        let Self { settled, unpacker, threads, memory, scratch, stints, .. } = self;
+        let Settled { options, source, found: Found { splits, inputs, .. }, .. } = settled;
+        let (source, memory) = (&**source, *memory);
+        Watcher::default().watch(|meter| {
+            work(&Context {
+                options,
+                source,
+                splits,
+                inputs,
+                unpacker,
+                threads,
+                meter,
+                memory,
+                scratch,
+                stints,
+            })
+        })
+    }
+}
+
+fn read(path: &Path) -> Result<Job> {
+    if !path.exists() {
+        let message = "an executor does not see this file, which the driver wrote. Give it an output \
+                       on a file system that every machine has at the same path";
+        return Err(Error::Output { path: path.into(), message: message.into() });
+    }
+    let items = Items::open(path)?;
+    let mut items = items.all().map(|(_, bytes)| bytes);
+    match items.next().unwrap_or_default() == VERSION.as_bytes() {
+        true => from_bytes(&items.next().unwrap_or_default(), path),
+        false => Err(unlike("version of shardc")),
+    }
+}
+
+fn unlike(what: &str) -> Error {
+    Error::usage(format!(
+        "an executor has another {what} than the driver. Give every machine the same, at the same path"
+    ))
+}

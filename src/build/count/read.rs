@@ -1,0 +1,212 @@
+//! Has all threads read pieces. Lots are read in parallel, and so are the blocks of one lot. Whoever
+//! does the last work on a piece enters it in the journal.
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::{Mutex, PoisonError, RwLock};
+
+use super::lexicons::{Lexicons, Own};
+use super::summarize::{CountedBlock, CountedLot, summarize};
+use crate::Result;
+use crate::build::layout::Block;
+use crate::build::plan::Piece;
+use crate::build::stint::{Counted, Entry, Stint};
+use crate::build::{Context, Stage};
+use crate::cells::Cells;
+use crate::input::Part;
+use crate::memory::{Backlog, lock};
+use crate::shelf::Place;
+use crate::source::{Batch, Share, Work};
+
+/// A piece's entry in the journal, and whether it is without a failure. `None` if an earlier piece has
+/// failed, or the build is to stop.
+type Outcome = Option<Result<(Place, bool)>>;
+
+pub(super) fn read(
+    context: &Context,
+    stint: &Stint,
+    pieces: &[&Piece],
+    lexicons: &Lexicons,
+) -> Vec<Outcome> {
+    context.meter.start(Stage::Count, pieces.iter().map(|piece| piece.bytes()).sum());
+    let (mut lots, mut open) = (Vec::new(), Vec::new());
+    for (number, &piece) in pieces.iter().enumerate() {
+        let first = lots.len();
+        lots.extend(piece.lots().map(|parts| Lot {
+            parts,
+            piece: number,
+            result: Mutex::default(),
+        }));
+        open.push(Open {
+            piece,
+            lots: first..lots.len(),
+            pending: AtomicUsize::new(lots.len() - first),
+            own: RwLock::new(Own::new(context)),
+            outcome: Mutex::default(),
+        });
+    }
+    let reader = Reader {
+        context,
+        stint,
+        lexicons,
+        lots,
+        pieces: open,
+        counted: context.counted_splits(),
+        shares: Share::all(context.options, context.splits),
+        backlog: Backlog::new(context.threads.current_num_threads(), 3),
+        first_failure: AtomicUsize::new(usize::MAX),
+    };
+    let next = AtomicUsize::new(0);
+    context.threads.scope(|scope| {
+        for _ in 0..context.threads.current_num_threads() {
+            scope.spawn(|scope| {
+                let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+                for lot in numbers.take_while(|&lot| lot < reader.lots.len()) {
+                    if !reader.is_moot(lot) {
+                        reader.read(lot, scope);
+                    }
+                    reader.tick_off(lot);
+                }
+            });
+        }
+    });
+    reader.pieces.iter().map(|open| lock(&open.outcome).take()).collect()
+}
+
+struct Reader<'a> {
+    context: &'a Context<'a>,
+    stint: &'a Stint,
+    lexicons: &'a Lexicons<'a>,
+    lots: Vec<Lot<'a>>,
+    pieces: Vec<Open<'a>>,
+    /// By split.
+    counted: Vec<bool>,
+    shares: Vec<Vec<Share>>,
+    backlog: Backlog,
+    /// Earlier lots are read on, so that the error reported is the input's first on any number of
+    /// threads, and its line is known.
+    first_failure: AtomicUsize,
+}
+
+struct Lot<'a> {
+    parts: &'a [Part],
+    piece: usize,
+    result: Mutex<CountedLot>,
+}
+
+struct Open<'a> {
+    piece: &'a Piece,
+    lots: Range<usize>,
+    /// Its lots that are not read, and its blocks that are not parsed.
+    pending: AtomicUsize,
+    /// Nobody waits for this: it is written only when nothing is pending.
+    own: RwLock<Own>,
+    outcome: Mutex<Outcome>,
+}
+
+impl Reader<'_> {
+    fn is_moot(&self, lot: usize) -> bool {
+        self.first_failure.load(Relaxed) <= lot
+    }
+
+    fn read<'s>(&'s self, lot: usize, scope: &rayon::Scope<'s>) {
+        let Context { source, meter, .. } = self.context;
+        let (Lot { parts, piece, result }, mut blocks) = (&self.lots[lot], 0);
+        let mut emit = |work: Work<'s>| {
+            let number = blocks;
+            blocks += 1;
+            self.pieces[*piece].pending.fetch_add(1, Relaxed);
+            match work.is_huge() {
+                true => self.parse(lot, number, work),
+                false => self.backlog.hand_over(scope, move || self.parse(lot, number, work)),
+            }
+            if self.is_moot(lot) || meter.check().is_err() {
+                Err(io::Error::other("an earlier record failed, or the build is to stop"))
+            } else {
+                Ok(())
+            }
+        };
+        let parts = source.read(self.context.files(), parts, &|n| meter.advance(n), &mut emit);
+        if parts.last().is_some_and(Result::is_err) {
+            self.first_failure.fetch_min(lot, Relaxed);
+        }
+        lock(result).parts = parts;
+    }
+
+    fn parse(&self, lot: usize, number: usize, work: Work) {
+        let Open { piece, own, .. } = &self.pieces[self.lots[lot].piece];
+        let (counted, shares) = (self.counted[piece.split], &self.shares[piece.split]);
+        let own = own.read().unwrap_or_else(PoisonError::into_inner);
+        let parsed = self.lexicons.parse(work, &own, counted, shares);
+        drop(own);
+        let result = parsed.and_then(|(batch, generation)| self.spill(batch, generation));
+        let is_sound = |block: &CountedBlock| {
+            let mut faults = block.tallies.iter().flat_map(|tally| &tally.rejected);
+            faults.all(|(_, fault)| self.context.skips(fault))
+        };
+        if !result.as_ref().is_ok_and(is_sound) {
+            self.first_failure.fetch_min(lot, Relaxed);
+        }
+        lock(&self.lots[lot].result).blocks.push((number, result));
+        self.tick_off(lot);
+    }
+
+    fn spill(&self, batch: Batch, generation: usize) -> Result<CountedBlock> {
+        let Batch { columns, lines, tallies, bytes, weight, held, findings } = batch;
+        let rows = tallies.iter().map(|tally| tally.rows as usize).sum::<usize>();
+        let (spill, lines) = (&self.stint.spill, Cells::int32(lines.into_iter().map(|n| n as i32)));
+        Ok(CountedBlock {
+            bytes,
+            weight: columns.iter().map(Cells::weight).fold(rows.max(weight), usize::max),
+            block: Block {
+                generation,
+                columns: columns.iter().map(|cells| spill.put(cells)).collect::<Result<_>>()?,
+                lines: spill.put(&lines)?,
+            },
+            tallies,
+            findings,
+            held: held
+                .into_iter()
+                .map(|held| self.spill(held, generation))
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    /// For a lot that is read, or one of its blocks that is parsed.
+    fn tick_off(&self, lot: usize) {
+        let open = &self.pieces[self.lots[lot].piece];
+        if open.pending.fetch_sub(1, AcqRel) > 1 {
+            return;
+        }
+        let lots = self.lots[open.lots.clone()].iter();
+        let lots = Vec::from_iter(lots.map(|lot| std::mem::take(&mut *lock(&lot.result))));
+        let own = std::mem::take(&mut *open.own.write().unwrap_or_else(PoisonError::into_inner));
+        // Either may have ended its reading early.
+        if self.first_failure.load(Relaxed) < open.lots.start || self.context.meter.check().is_err()
+        {
+            return;
+        }
+        let outcome = self.enter(open.piece, lots, own);
+        if outcome.is_err() {
+            self.first_failure.fetch_min(open.lots.end - 1, Relaxed);
+        }
+        *lock(&open.outcome) = Some(outcome);
+    }
+
+    fn enter(&self, piece: &Piece, lots: Vec<CountedLot>, own: Own) -> Result<(Place, bool)> {
+        let (mut summary, mut layout) = summarize(self.context, piece, lots)?;
+        (summary.ids, summary.tags) = own.finish();
+        layout.tags = summary.tags.clone();
+        layout.words_end = self.lexicons.generations.note_all()?;
+        let is_sound = summary.failure.is_none();
+        let counted = Counted {
+            piece: piece.key,
+            marks: piece.marks(self.context),
+            layout: Some(self.stint.layouts.store(&layout)?.at),
+            summary,
+        };
+        Ok((self.stint.journal.store(&Entry::Counted(counted.into()))?, is_sound))
+    }
+}

@@ -1,0 +1,167 @@
+//! Takes over the pieces that an earlier build has counted.
+//!
+//! Its lexicons are lost, and they also counted pieces that it did not finish. So the counts are taken
+//! anew from the spilled ids, which is several times as quick as reading the text.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+use shardc_reader::format::manifest::Type;
+
+use super::generations::Spellings;
+use super::{Chore, Lineage, Piled};
+use crate::Result;
+use crate::build::layout::Layout;
+use crate::build::spill::{self, Extent};
+use crate::build::stint::{Counted, WORDS};
+use crate::build::{Context, Stage};
+use crate::cells::Cells;
+use crate::shelf::{Items, Place, from_bytes};
+use crate::vocab::{Recipe, Word};
+
+/// So many blocks are counted at a time.
+const BLOCKS: usize = 16;
+
+/// What is whole of one stint's shelf of words.
+#[derive(Default)]
+struct Dictionary {
+    /// By generation and table: where its spellings are, and a bound on its provisional ids.
+    lexicons: BTreeMap<(usize, usize), (Vec<u64>, usize)>,
+    end: u64,
+}
+
+/// For each chore, its earlier entry if all that belongs to that is whole. And the words of those.
+pub(super) fn revive<'a>(
+    context: &Context,
+    chores: &'a [Chore],
+) -> Result<(Vec<Option<&'a Place>>, Vec<Piled>)> {
+    let mut stints = BTreeMap::<&Path, Vec<_>>::new();
+    for (number, Chore { earlier, .. }) in chores.iter().enumerate() {
+        earlier.iter().for_each(|at| stints.entry(at.folder()).or_default().push((number, at)));
+    }
+    if !stints.is_empty() {
+        let bytes = stints.values().flatten().map(|&(number, _)| chores[number].piece.bytes());
+        context.meter.start(Stage::Check, bytes.sum());
+    }
+    let (mut revived, mut piles) = (vec![None; chores.len()], Vec::new());
+    for (stint, entries) in stints {
+        let dictionary = Dictionary::read(stint);
+        let check = |&(number, entry): &(usize, &'a Place)| {
+            context.meter.advance(chores[number].piece.bytes()).ok()?;
+            Some((number, entry, whole_layout(context, entry, dictionary.end)?))
+        };
+        let whole: Vec<_> =
+            context.threads.install(|| entries.par_iter().filter_map(check).collect());
+        context.meter.check()?;
+        whole.iter().for_each(|&(number, entry, _)| revived[number] = Some(entry));
+        let layouts = whole.iter().map(|(number, _, layout)| (chores[*number].piece.split, layout));
+        piles.extend(dictionary.piles(context, stint, &Vec::from_iter(layouts))?);
+    }
+    Ok((revived, piles))
+}
+
+/// An entry whose rows are not kept has an empty one. It is of use only if no words are counted.
+fn whole_layout(context: &Context, entry: &Place, words_end: u64) -> Option<Layout> {
+    let Some(place) = Counted::load(entry).ok()?.layout(entry) else {
+        return (!context.counts_words()).then(Layout::default);
+    };
+    let layout = place.load::<Layout>().ok().filter(|layout| layout.words_end <= words_end)?;
+    let blocks = layout.shards.iter().flat_map(|shard| shard.blocks());
+    let extents = blocks.flat_map(|block| block.columns.iter().chain([&block.lines]));
+    spill::check(entry.folder(), extents).ok().map(|()| layout)
+}
+
+impl Dictionary {
+    fn read(stint: &Path) -> Self {
+        let (path, mut dictionary) = (stint.join(WORDS), Self::default());
+        for (range, bytes) in Items::open(&path).iter().flat_map(Items::all) {
+            let Ok(Spellings { generation, table, words }) = from_bytes(&bytes, &path) else {
+                break;
+            };
+            let (places, ids) = dictionary.lexicons.entry((generation, table)).or_default();
+            places.push(range.start);
+            *ids = words.iter().map(|word| word.provisional as usize + 1).fold(*ids, usize::max);
+            dictionary.end = range.end;
+        }
+        dictionary
+    }
+
+    /// One for each lexicon that the `layouts`, each of a piece of some split, have ids of.
+    fn piles(
+        &self,
+        context: &Context,
+        stint: &Path,
+        layouts: &[(usize, &Layout)],
+    ) -> Result<Vec<Piled>> {
+        let (counted, mut piles) = (context.counted_splits(), Vec::new());
+        let mut generations = BTreeMap::<usize, Vec<_>>::new();
+        for &(split, layout) in layouts {
+            let splits = context.destinations(split);
+            for (shard, block) in layout.shards.iter().flat_map(|s| s.blocks().map(move |b| (s, b)))
+            {
+                let blocks = generations.entry(block.generation).or_default();
+                blocks.extend(counted[splits[shard.destination]].then_some(block));
+            }
+        }
+        let tables = context.source.tables();
+        for (&(generation, table), (places, ids)) in &self.lexicons {
+            let (Some(blocks), Some((name, Recipe::Counted(_)))) =
+                (generations.get(&generation), tables.get(table))
+            else {
+                continue;
+            };
+            let columns = context.columns_of(name);
+            let extents = blocks.iter().flat_map(|block| columns.iter().map(|&i| block.columns[i]));
+            let counts = count_ids(context, stint, &Vec::from_iter(extents), *ids)?;
+            let (lineage, shelf) = (Lineage { stint: stint.into(), generation }, stint.join(WORDS));
+            let shelf = Items::open(&shelf)?;
+            piles.push(Piled::write(table, lineage, context.scratch, |push| {
+                for &at in places {
+                    for word in shelf.load::<Spellings>(at)?.words.iter() {
+                        push(Word {
+                            count: counts[word.provisional as usize].load(Relaxed),
+                            ..word
+                        });
+                    }
+                }
+                Ok(())
+            })?);
+        }
+        Ok(piles)
+    }
+}
+
+/// How often each id below `ids` occurs in the spilled `extents`.
+fn count_ids(
+    context: &Context,
+    stint: &Path,
+    extents: &[Extent],
+    ids: usize,
+) -> Result<Vec<AtomicU64>> {
+    let counts = Vec::from_iter((0..ids).map(|_| AtomicU64::new(0)));
+    let add = |(id, count): (u32, u32)| {
+        counts
+            .get(id as usize)
+            .filter(|_| count > 0)
+            .map(|all| all.fetch_add(count.into(), Relaxed));
+    };
+    let count = |cells: &mut Cells, extents: &[Extent]| {
+        spill::get(stint, extents.iter().copied(), cells)?;
+        // Threads would contend for the common words, so the last id in each slot is counted there.
+        let mut recent = vec![(0, 0); 1 << 15];
+        for &id in bytemuck::cast_slice::<_, u32>(cells.values.bytes()) {
+            let slot = &mut recent[(id.wrapping_mul(0x9e37_79b9) >> 17) as usize];
+            if slot.0 != id {
+                add(std::mem::replace(slot, (id, 0)));
+            }
+            slot.1 += 1;
+        }
+        recent.into_iter().for_each(add);
+        context.meter.check()
+    };
+    let (lots, cells) = (extents.par_chunks(BLOCKS), || Cells::new(Type::Int32List));
+    context.threads.install(|| lots.try_for_each_init(cells, count))?;
+    Ok(counts)
+}

@@ -1,0 +1,159 @@
+//! Puts the blocks of one piece in order: gives each its lines, and its place in a row group and a shard.
+
+use shardc_reader::format::manifest::Counts;
+
+use crate::build::Context;
+use crate::build::layout::{Block, Layout, Line, Run, Shard};
+use crate::build::plan::Piece;
+use crate::build::summary::{Failure, Rejected, Spread, Summary};
+use crate::input::{Digest, Fault, PassedOver};
+use crate::source::{Findings, Tally, Unit};
+use crate::{Error, Result};
+
+/// What counting a lot of parts gave. After a failure it is incomplete, but whole up to the first one.
+#[derive(Debug, Default)]
+pub(super) struct CountedLot {
+    /// With their numbers, in no order.
+    pub blocks: Vec<(usize, Result<CountedBlock>)>,
+    /// One for each part, or why the reading ended.
+    pub parts: Vec<Result<(Digest, PassedOver)>>,
+}
+
+#[derive(Debug)]
+pub(super) struct CountedBlock {
+    pub bytes: usize,
+    /// How much of a row group it takes.
+    pub weight: usize,
+    pub block: Block,
+    pub tallies: Vec<Tally>,
+    pub findings: Findings,
+    /// The rows of each share.
+    pub held: Vec<CountedBlock>,
+}
+
+struct Summarizer<'a> {
+    context: &'a Context<'a>,
+    summary: Summary,
+    layout: Layout,
+    /// Those of the blocks so far.
+    bytes: u64,
+    /// By destination: the shard that is being filled, and the bytes of the piece at which it ends. A
+    /// compressed piece may unpack to the text of many shards.
+    open: Vec<(usize, u64)>,
+}
+
+/// Both lack what the piece's tables have to say. The first fault of the input becomes the summary's
+/// failure.
+pub(super) fn summarize(
+    context: &Context,
+    piece: &Piece,
+    lots: Vec<CountedLot>,
+) -> Result<(Summary, Layout)> {
+    let destinations = context.destinations(piece.split).len();
+    let summary = Summary { counts: vec![Counts::default(); destinations], ..Summary::default() };
+    let (layout, open) = (Layout::default(), vec![(0, 0); destinations]);
+    let mut summarizer = Summarizer { context, summary, layout, bytes: 0, open };
+    let added = summarizer.add_lots(lots);
+    let Summarizer { mut summary, layout, .. } = summarizer;
+    summary.failure = match added {
+        Err(Error::Input { file, line, message }) => {
+            let line = line.map(|number| Line { number, is_relative: false });
+            Some(Failure { file, line, message })
+        }
+        other => other?,
+    };
+    summary.shards = layout.shards.iter().map(|shard| (shard.destination, shard.rows())).collect();
+    Ok((summary, layout))
+}
+
+impl Summarizer<'_> {
+    fn add_lots(&mut self, lots: Vec<CountedLot>) -> Result<Option<Failure>> {
+        for CountedLot { mut blocks, parts } in lots {
+            blocks.sort_by_key(|(number, _)| *number);
+            for (_, block) in blocks {
+                if let Err(failure) = self.add_block(block?) {
+                    return Ok(Some(failure));
+                }
+            }
+            for part in parts {
+                let (digest, passed_over) = part?;
+                self.summary.digests.push(digest);
+                self.summary.remarks.passed_over.merge(passed_over);
+            }
+        }
+        Ok(None)
+    }
+
+    fn add_block(&mut self, mut own: CountedBlock) -> Result<(), Failure> {
+        let first_lines = Vec::from_iter(own.tallies.iter().map(|tally| self.add_lines(tally)));
+        let (size, held) = (own.bytes as u64, std::mem::take(&mut own.held));
+        for (destination, rows) in [own].into_iter().chain(held).enumerate() {
+            let CountedBlock { bytes, weight, block, tallies, findings, .. } = rows;
+            self.summary.findings.merge(findings);
+            let mut runs = Vec::new();
+            for (tally, &first_line) in tallies.iter().zip(&first_lines) {
+                runs.extend(self.add_records(destination, tally, first_line)?);
+            }
+            if runs.is_empty() {
+                continue;
+            }
+            let (shard, end) = &mut self.open[destination];
+            if self.bytes >= *end {
+                *shard = self.layout.shards.len();
+                *end = (self.bytes + 1).next_multiple_of(self.context.options.shard_bytes());
+                self.layout.shards.push(Shard { destination, groups: Vec::new() });
+            }
+            Spread::merge(&mut self.summary.spreads, block.columns.iter().map(Spread::of));
+            self.layout.shards[*shard].add(block, runs, bytes, weight);
+        }
+        self.bytes += size;
+        Ok(())
+    }
+
+    /// Returns the segment's first line.
+    fn add_lines(&mut self, Tally { segment, lines, .. }: &Tally) -> Line {
+        let Summary { last_line, continues, remarks, .. } = &mut self.summary;
+        if segment.starts_stream {
+            let number = segment.stream.layout.header_lines() as u64;
+            *last_line = Line { number, is_relative: false };
+            if segment.range.is_empty() && segment.fault.is_none() {
+                remarks.empty_files += 1;
+                remarks.first_empty.get_or_insert_with(|| segment.stream.origin.to_string());
+            }
+        }
+        *continues |= last_line.is_relative;
+        std::mem::replace(last_line, last_line.plus(*lines)).plus(1)
+    }
+
+    fn add_records(
+        &mut self,
+        destination: usize,
+        tally: &Tally,
+        first_line: Line,
+    ) -> Result<Option<Run>, Failure> {
+        let (origin, summary) = (&tally.segment.stream.origin, &mut self.summary);
+        for (line, fault) in &tally.rejected {
+            let line = first_line.plus(*line);
+            let failure = |fault: &Fault| Failure {
+                file: origin.to_string(),
+                line: (self.context.source.unit() == Unit::Line).then_some(line),
+                message: fault.message(),
+            };
+            if !self.context.skips(fault) {
+                return Err(failure(fault));
+            }
+            summary.first_rejected.get_or_insert_with(|| failure(&fault.clone().for_good()));
+            let (source, reason) = (origin.name.clone(), fault.to_string());
+            summary.rejected.push(Rejected { source, line, reason });
+        }
+        let (rows, skipped, rejected) =
+            (tally.rows.into(), tally.skipped.into(), tally.rejected.len() as u64);
+        let (read, replaced) = (rows + skipped + rejected, tally.segment.replaced.into());
+        if replaced > 0 {
+            summary.remarks.first_mended.get_or_insert_with(|| origin.to_string());
+        }
+        summary.counts[destination] +=
+            Counts { read, rows, skipped, rejected, replaced, ..Counts::default() };
+        Ok((rows > 0).then(|| Run { source: origin.name.clone(), first_line, rows: tally.rows }))
+    }
+}

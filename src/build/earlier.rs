@@ -1,0 +1,146 @@
+//! The pieces that earlier builds of the same output have finished.
+//!
+//! Their journals lie in the folders that interrupted builds have left, and in the dataset itself.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use shardc_reader::format::folder::PIECES;
+use shardc_reader::format::manifest::Manifest;
+
+use super::plan::Piece;
+use super::stint::{self, Encoded, Entry};
+use super::{Context, Stage};
+use crate::Result;
+use crate::input::Digest;
+use crate::shelf::{Items, Place, from_bytes};
+
+#[derive(Default)]
+pub(super) struct Earlier {
+    /// By the key of its piece, an entry that was made of the bytes that are there now.
+    pub counted: HashMap<u128, Place>,
+    /// By the key of its order.
+    pub encoded: HashMap<u128, Place>,
+}
+
+/// What one journal says of the pieces of this build.
+#[derive(Default)]
+struct Journal<'a> {
+    /// By the number of the piece.
+    counted: BTreeMap<usize, Account<'a>>,
+    encoded: Vec<(u128, Place)>,
+}
+
+struct Account<'a> {
+    piece: &'a Piece,
+    entry: Place,
+    /// For each part, its digest, and whether its input may have changed since.
+    parts: Vec<(Digest, bool)>,
+}
+
+impl Earlier {
+    /// `kept` are the folders of interrupted builds, and `old` is the dataset. Those of the folders that
+    /// are of no use are removed.
+    pub fn find(
+        context: &Context,
+        pieces: &[Piece],
+        kept: &[PathBuf],
+        old: Option<(&Path, &Manifest)>,
+    ) -> Result<Self> {
+        let keys = pieces.iter().enumerate().map(|(number, piece)| (piece.key, (number, piece)));
+        let (keys, mut journals) = (keys.collect(), Vec::new());
+        if let Some((folder, manifest)) = old {
+            let paths = HashSet::<&str>::from_iter(manifest.paths());
+            let admits = |path: &str| paths.contains(path);
+            journals.push(Journal::read(context, &folder.join(PIECES), &keys, admits));
+        }
+        for journal in kept.iter().flat_map(|folder| stint::journals(folder)) {
+            journals.push(Journal::read(context, &journal, &keys, |path| !path.contains('/')));
+        }
+
+        let touched = Vec::from_iter(journals.iter().map(|journal| journal.touched(context)));
+        let digests = digests(context, touched.iter().flat_map(HashMap::keys))?;
+        let mut earlier = Self::default();
+        // The dataset comes first. It has the surer shards, and the others have the rows.
+        for (Journal { counted, encoded }, touched) in journals.into_iter().zip(touched) {
+            let is_same = |input| touched.get(&input).is_some_and(|old| *old == digests[&input]);
+            for Account { piece, entry, parts } in counted.into_values() {
+                let mut parts = piece.parts.iter().zip(parts);
+                if parts.all(|(part, (_, is_touched))| !is_touched || is_same(part.input)) {
+                    earlier.counted.insert(piece.key, entry);
+                }
+            }
+            for (order, entry) in encoded {
+                earlier.encoded.entry(order).or_insert(entry);
+            }
+        }
+
+        let entries = || earlier.counted.values().chain(earlier.encoded.values());
+        let useless = kept.iter().filter(|kept| !entries().any(|at| at.shelf.starts_with(kept)));
+        useless.for_each(|folder| _ = std::fs::remove_dir_all(folder));
+        Ok(earlier)
+    }
+}
+
+/// Reads those `inputs`, each once.
+fn digests<'a>(
+    context: &Context,
+    inputs: impl Iterator<Item = &'a usize>,
+) -> Result<HashMap<usize, Digest>> {
+    let (inputs, meter) = (HashSet::<usize>::from_iter(inputs.copied()), context.meter);
+    if !inputs.is_empty() {
+        meter.start(Stage::Check, inputs.iter().map(|&number| context.inputs[number].size).sum());
+    }
+    let digest = |&number: &usize| {
+        Ok((number, context.source.digest(context.files(), number, &|n| meter.advance(n))?))
+    };
+    context.threads.install(|| inputs.par_iter().map(digest).collect())
+}
+
+impl<'a> Journal<'a> {
+    /// One that cannot be read is empty. `pieces` are by key, each with its number. `admits` says where
+    /// shards may be.
+    fn read(
+        context: &Context,
+        path: &Path,
+        pieces: &HashMap<u128, (usize, &'a Piece)>,
+        admits: impl Fn(&str) -> bool,
+    ) -> Self {
+        let mut journal = Self::default();
+        for (range, bytes) in Items::open(path).iter().flat_map(Items::all) {
+            let entry = Place { shelf: path.into(), at: range.start };
+            match from_bytes(&bytes, path) {
+                Ok(Entry::Counted(counted)) if counted.summary.failure.is_none() => {
+                    let Some(&(number, piece)) = pieces.get(&counted.piece) else { continue };
+                    let marks = piece.marks(context).into_iter().zip(counted.marks);
+                    let touched = marks.map(|(new, old)| new.is_none() || new != old);
+                    let parts = counted.summary.digests.into_iter().zip(touched).collect();
+                    journal.counted.insert(number, Account { piece, entry, parts });
+                }
+                Ok(Entry::Encoded(Encoded { piece, order, shards }))
+                    if pieces.contains_key(&piece)
+                        && shards.iter().all(|(f, _)| admits(&f.path)) =>
+                {
+                    journal.encoded.push((order, entry));
+                }
+                _ => {}
+            }
+        }
+        journal
+    }
+
+    /// The inputs that may have changed since, each with the digest that it had.
+    ///
+    /// Only those of which it has all parts: the rows of a range also depend on the file's header.
+    fn touched(&self, context: &Context) -> HashMap<usize, Digest> {
+        let mut inputs = HashMap::<usize, Digest>::new();
+        for Account { piece, parts, .. } in self.counted.values() {
+            for (part, &(digest, _)) in piece.parts.iter().zip(parts).filter(|(_, part)| part.1) {
+                inputs.entry(part.input).or_default().append(digest);
+            }
+        }
+        inputs.retain(|&number, digest| digest.size == context.inputs[number].size);
+        inputs
+    }
+}

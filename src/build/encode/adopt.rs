@@ -1,0 +1,57 @@
+//! Takes over the shards that an earlier build has made of a piece.
+
+use std::fs::{self, File};
+use std::hash::Hasher;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use shardc_reader::format::{folder, manifest};
+
+use super::Order;
+use super::shards::file_name;
+use crate::Result;
+use crate::build::Context;
+use crate::build::stint::{Encoded, Entry, Stint};
+use crate::shelf::{Place, spoilt};
+
+/// Gives them names in the stint, if every byte is as it was. `number` is that of the order.
+pub(super) fn adopt(
+    context: &Context,
+    stint: &Stint,
+    number: usize,
+    order: &Order,
+) -> Result<Option<Place>> {
+    let Some(earlier) = &order.earlier else { return Ok(None) };
+    context.meter.advance(order.piece.bytes())?;
+    let Ok(mut encoded) = Encoded::load(earlier) else { return Ok(None) };
+    for (shard, (file, _)) in encoded.shards.iter_mut().enumerate() {
+        let old = earlier.folder().join(&file.path);
+        file.path = format!("old-{}", file_name(number, shard));
+        let new = stint.folder.join(&file.path);
+        if duplicate(&old, &new).and_then(|()| check(&new, file)).is_err() {
+            return Ok(None);
+        }
+    }
+    stint.journal.store(&Entry::Encoded(encoded)).map(Some)
+}
+
+/// No file of a dataset is ever written to again, so two datasets can share one.
+fn duplicate(old: &Path, new: &Path) -> io::Result<()> {
+    let old = old.canonicalize()?;
+    let mut file = folder::open(&old)?;
+    fs::hard_link(&old, new).or_else(|_| {
+        let mut copy = File::create_new(new)?;
+        io::copy(&mut file, &mut copy).and_then(|_| copy.sync_all())
+    })
+}
+
+fn check(path: &Path, file: &manifest::File) -> io::Result<()> {
+    let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
+    let mut hasher = twox_hash::XxHash3_64::new();
+    while let bytes @ [_, ..] = reader.fill_buf()? {
+        hasher.write(bytes);
+        let read = bytes.len();
+        reader.consume(read);
+    }
+    if hasher.finish() == file.checksum.0 { Ok(()) } else { Err(spoilt()) }
+}

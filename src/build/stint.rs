@@ -1,0 +1,108 @@
+//! The folder in which one process works: a local build, or one attempt at a cluster's task.
+//!
+//! ```text
+//! journal        an entry for each piece that is counted, and for each that is encoded
+//! layouts        where the rows of each counted piece are
+//! spill-N        those rows
+//! words          what their provisional ids stand for
+//! N-M.parquet    finished shards
+//! ```
+//!
+//! No two processes write to one stint, so retried tasks cannot disturb each other. Everything in it
+//! has a checksum and none of it a path, so that a later build can go on from it wherever it lies.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::manifest::{Counts, File};
+
+use super::Context;
+use super::spill::Spill;
+use super::summary::Summary;
+use crate::Result;
+use crate::error::IoContext;
+use crate::shelf::{self, Place, Shelf, spoilt};
+
+const JOURNAL: &str = "journal";
+const LAYOUTS: &str = "layouts";
+pub(super) const WORDS: &str = "words";
+
+pub(super) struct Stint {
+    pub folder: PathBuf,
+    pub journal: Shelf,
+    pub layouts: Shelf,
+    /// Only if the stint would outlast an interruption.
+    pub words: Option<Shelf>,
+    pub spill: Spill,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Entry {
+    Counted(Box<Counted>),
+    Encoded(Encoded),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Counted {
+    /// The [key](super::plan::Piece::key) of its piece.
+    pub piece: u128,
+    /// For each part, the mark that its input had.
+    pub marks: Vec<Option<u64>>,
+    /// Its place among the layouts, unless the rows are no longer kept.
+    pub layout: Option<u64>,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Encoded {
+    pub piece: u128,
+    /// The [key](super::encode::Order::key) of its order.
+    pub order: u128,
+    /// Each with the counts of its tokens. Their paths start from the journal's folder.
+    pub shards: Vec<(File, Counts)>,
+}
+
+impl Stint {
+    pub fn new(context: &Context) -> Result<Self> {
+        let folder = shelf::new_folder(context.stints, "stint-")?;
+        let shelf = |name| Shelf::create(folder.join(name));
+        Ok(Self {
+            journal: shelf(JOURNAL)?,
+            layouts: shelf(LAYOUTS)?,
+            words: context.is_kept().then(|| shelf(WORDS)).transpose()?,
+            spill: Spill::new(&folder, context.threads.current_num_threads())?,
+            folder,
+        })
+    }
+}
+
+/// Those of the stints in `folder`, in a fixed order.
+pub(super) fn journals(folder: &Path) -> Vec<PathBuf> {
+    let stints = folder.read_dir().into_iter().flatten().flatten();
+    let mut journals = Vec::from_iter(stints.map(|stint| stint.path().join(JOURNAL)));
+    journals.sort();
+    journals
+}
+
+impl Counted {
+    pub fn load(entry: &Place) -> Result<Self> {
+        match entry.load()? {
+            Entry::Counted(counted) => Ok(*counted),
+            Entry::Encoded(_) => Err(spoilt()).cannot("read", &entry.shelf),
+        }
+    }
+
+    /// `entry` is where this was loaded from.
+    pub fn layout(&self, entry: &Place) -> Option<Place> {
+        Some(Place { at: self.layout?, shelf: entry.folder().join(LAYOUTS) })
+    }
+}
+
+impl Encoded {
+    pub fn load(entry: &Place) -> Result<Self> {
+        match entry.load()? {
+            Entry::Encoded(encoded) => Ok(encoded),
+            Entry::Counted(_) => Err(spoilt()).cannot("read", &entry.shelf),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What counting one piece has shown. It depends on no other piece.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::manifest::{Column, Counts, Type};
+
+use super::layout::Line;
+use super::spill::Extent;
+use crate::Error;
+use crate::input::{Digest, PassedOver};
+use crate::source::Findings;
+use crate::vocab::Packed;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Summary {
+    /// If it is set, the rest is incomplete.
+    pub failure: Option<Failure>,
+    /// One for each part.
+    pub digests: Vec<Digest>,
+    /// The records of each [destination](super::Context::destinations).
+    pub counts: Vec<Counts>,
+    /// The destination and the rows of each shard.
+    pub shards: Vec<(usize, usize)>,
+    /// Whether its first file starts in an earlier piece.
+    pub continues: bool,
+    /// The last of its last file.
+    pub last_line: Line,
+    pub rejected: Vec<Rejected<Line>>,
+    /// The error that the first of those would be.
+    pub first_rejected: Option<Failure>,
+    pub remarks: Remarks,
+    /// One for each spilled column.
+    pub spreads: Vec<Spread>,
+    pub findings: Findings,
+    /// By table: the counts of its final ids, if those are known and wanted.
+    pub ids: Vec<Vec<(u32, u64)>>,
+    /// By table: the tags that occur, if it is one of tags.
+    pub tags: Vec<Packed>,
+}
+
+/// An [`Error::Input`] that waits for the number of its line.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub file: String,
+    pub line: Option<Line>,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Rejected<L> {
+    pub source: String,
+    pub line: L,
+    pub reason: String,
+}
+
+/// What is worth a note, of any kind of input.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Remarks {
+    pub passed_over: PassedOver,
+    pub empty_files: u64,
+    pub first_empty: Option<String>,
+    /// Where `--lossy` first replaced something.
+    pub first_mended: Option<String>,
+}
+
+/// What the values of one column need.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Spread {
+    width: Option<usize>,
+    /// The [lengths](Extent::length) of blocks: one if they all have it, and else any two.
+    lengths: BTreeSet<Option<u32>>,
+}
+
+impl Failure {
+    /// `before` is as in [`Line::after`].
+    pub fn error(self, before: u64) -> Error {
+        let Self { file, line, message } = self;
+        Error::Input { file, line: line.map(|line| line.after(before)), message }
+    }
+}
+
+impl Remarks {
+    pub fn merge(&mut self, later: Self) {
+        self.passed_over.merge(later.passed_over);
+        self.empty_files += later.empty_files;
+        self.first_empty = self.first_empty.take().or(later.first_empty);
+        self.first_mended = self.first_mended.take().or(later.first_mended);
+    }
+}
+
+impl Spread {
+    pub fn of(extent: &Extent) -> Self {
+        Self { width: Some(extent.width), lengths: [extent.length].into() }
+    }
+
+    /// Widens each of `all` by the one of `others` in its place.
+    pub fn merge(all: &mut Vec<Self>, others: impl ExactSizeIterator<Item = Self>) {
+        all.resize(all.len().max(others.len()), Self::default());
+        for (own, other) in all.iter_mut().zip(others) {
+            own.width = own.width.max(other.width);
+            if own.lengths.len() < 2 {
+                own.lengths.extend(other.lengths);
+            }
+        }
+    }
+
+    /// The source's column, as its values turned out to be.
+    pub fn settle(&self, mut column: Column) -> Column {
+        let all_have = |length| self.lengths.iter().all(|own| own.map(|n| n as usize) == length);
+        if column.shape.is_some() && !all_have(column.length()) {
+            column.shape = None;
+        } else if column.shape.is_some() && !column.is_ids() {
+            // The views of text find the rows of `ids` by their offsets.
+            column.offsets = None;
+        }
+        match (column.ty, self.width) {
+            (Type::Int32, Some(8)) => column.ty = Type::Int64,
+            (Type::Int32List, width @ Some(8)) => {
+                (column.ty, column.width) = (Type::Int64List, width)
+            }
+            (Type::Int32List, width @ Some(_)) if column.mapped => column.width = width,
+            _ => {}
+        }
+        column
+    }
+}

@@ -1,0 +1,141 @@
+//! Brings an output up to date: finds the inputs, asks the cache, compiles and commits.
+
+use std::path::{Path, PathBuf};
+
+use shardc_reader::Dataset;
+
+use super::cache::{Call, Stamp};
+use super::cluster::Driver;
+use super::compile::{Compiled, compile};
+use super::crew::{Crew, Threads};
+use super::earlier::Earlier;
+use super::export::Job;
+use super::settle::{self, Settled, settle};
+use super::{Cached, Cluster, Context, Identity, Meter, Outcome, Staging, output, plan};
+use crate::error::IoContext;
+use crate::input::{self, Unpacker, Watch};
+use crate::source::Setting;
+use crate::{Error, Kind, Options, Result, machine, write};
+
+pub(super) struct Update<'a> {
+    pub kind: Kind,
+    pub given: &'a Options,
+    pub unpacker: &'a Unpacker,
+    pub threads: &'a rayon::ThreadPool,
+    pub watch: &'a Watch,
+    pub meter: &'a Meter<'a>,
+    pub cluster: Option<&'a dyn Cluster>,
+}
+
+/// What a compile starts from, beside its context.
+struct Start<'a> {
+    identity: &'a Identity,
+    /// Those that were found among the inputs.
+    datasets: &'a [PathBuf],
+    cached: Option<&'a Cached>,
+}
+
+impl Update<'_> {
+    pub fn run(&self, staging: &mut Staging) -> Result<Outcome> {
+        let &Self { kind, given, unpacker, threads, watch, meter, .. } = self;
+        let (output, scratch) = (&staging.output().to_owned(), &staging.scratch().to_owned());
+        let discover = || input::discover(given, &unpacker.filter, watch, scratch, meter);
+        let listing = threads.install(discover)?;
+        let call = Call::new(kind, given, output, &listing);
+        let cached = (staging.is_occupied && !given.force).then(|| Cached::open(output));
+        if let Some(notes) = threads.install(|| cached.as_ref()?.stamp.notes_of(call?)) {
+            return Ok(Outcome::up_to_date(notes.into()));
+        }
+
+        let setting = Setting { unpacker, output, scratch, loading: meter, watch, survey: None };
+        let settled = threads.install(|| settle(kind, given, listing, setting))?;
+        let Settled { options, identity, source, found, notes: vocab_notes } = settled;
+        let shard_size = options.shard_bytes();
+        let job = |view| Job { view, seed: 0, epoch: 0, shard_size, compress: None };
+        let export = options.view.as_ref().map(job);
+        let context = Context {
+            options: &options,
+            source: &*source,
+            splits: &found.splits,
+            inputs: &found.inputs,
+            unpacker,
+            threads,
+            meter,
+            memory: given.memory.unwrap_or_else(|| machine::memory() / 2),
+            scratch,
+            stints: scratch,
+        };
+        let (mut notes, mut passed_over) = (found.notes, found.passed_over);
+        let first_notes = Vec::from_iter(notes.iter().cloned().chain(passed_over.notes()));
+        let stamp = |fingerprint: &str| {
+            threads.install(|| watch.check())?;
+            Ok::<_, Error>(Stamp::new(fingerprint, call, watch, &found.inputs, first_notes.clone()))
+        };
+
+        let outcome = if let Some(cached) = &cached
+            && let Some(fingerprint) = cached.current(&identity, &context, export)?
+        {
+            let new = stamp(fingerprint)?;
+            if new != cached.stamp {
+                new.write(scratch, output);
+            }
+            Outcome::up_to_date(first_notes)
+        } else {
+            let folder = staging.begin()?;
+            let rows = if export.is_some() { scratch.join("rows") } else { folder.clone() };
+            write::make_folder(&rows)?;
+            notes.extend(vocab_notes);
+            let start =
+                Start { identity: &identity, datasets: &found.datasets, cached: cached.as_ref() };
+            let (compiled, pieces) = self.compile(context, start, staging, &rows, &mut notes)?;
+            let Compiled { mut manifest, passed_over: unpacked, reused: reused_pieces } = compiled;
+            notes.extend(settle::misfit_note(&manifest, &options));
+            passed_over.merge(unpacked);
+            if let Some(job) = export {
+                output::describe(&rows, &manifest)?;
+                // The way to any archives starts from the output's place, which may not exist yet.
+                let root = output.join(manifest.archive_folder.unwrap_or_default());
+                let root = output::resolve(&root).cannot("find", &root)?;
+                let rows = Dataset::open_with_root(rows, root)?;
+                manifest = job.write(&rows, threads, meter, &folder, &mut notes)?;
+            }
+            notes.extend(passed_over.notes());
+            let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
+            stamp(&manifest.fingerprint)?.write(scratch, &folder);
+            staging.commit(&manifest, meter)?;
+            Outcome { up_to_date: false, changes, pieces, reused_pieces, notes }
+        };
+        // The caller need not wait while a tokenizer's many strings are freed.
+        threads.spawn(|| drop(source));
+        Ok(outcome)
+    }
+
+    /// Plans, and compiles into `folder`. Also returns the number of pieces.
+    fn compile(
+        &self,
+        context: Context,
+        Start { identity, datasets, cached }: Start,
+        staging: &mut Staging,
+        folder: &Path,
+        notes: &mut Vec<String>,
+    ) -> Result<(Compiled, usize)> {
+        let manner = plan::manner(&context, identity);
+        let pieces = plan::plan(&context, manner)?;
+        if self.given.force {
+            staging.kept.discard_earlier();
+        }
+        let old = cached.and_then(Cached::listing);
+        let earlier = Earlier::find(&context, &pieces, &staging.kept.earlier, old)?;
+        // A lone piece is not finished until nearly all is, and keeping it has a price.
+        let (count, stints) = (pieces.len(), &staging.stints(pieces.len() > 1)?);
+        let context = &Context { stints, ..context };
+        let crew: Box<dyn Crew> = match self.cluster {
+            Some(cluster) => {
+                let how = (self.kind, manner);
+                Box::new(Driver::new(cluster, context, how, staging.output(), datasets)?)
+            }
+            None => Box::new(Threads::new(context)?),
+        };
+        Ok((compile(context, identity, &*crew, (pieces, earlier), folder, notes)?, count))
+    }
+}

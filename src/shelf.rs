@@ -1,0 +1,179 @@
+//! Files in which the stages of a build leave things for each other, and for later builds.
+//!
+//! A shelf is a row of items, each with its length and checksum in front. It is never synced: what a
+//! crash has lost fails its checksum. Other machines may see nothing of it until it is dropped.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::{Checksum, folder};
+
+use crate::Result;
+use crate::error::IoContext;
+use crate::memory::lock;
+
+const HEAD: u64 = 16;
+
+#[derive(Debug)]
+pub(crate) struct Shelf {
+    path: PathBuf,
+    file: File,
+    end: Mutex<u64>,
+}
+
+/// Where an item is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Place {
+    #[serde(with = "absolute")]
+    pub shelf: PathBuf,
+    pub at: u64,
+}
+
+/// A shelf that is open for reading.
+#[derive(Debug)]
+pub(crate) struct Items {
+    path: PathBuf,
+    file: File,
+    size: u64,
+}
+
+pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("every sequence knows its length")
+}
+
+/// `path` is where the bytes are from.
+pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| spoilt()).cannot("read", path)
+}
+
+/// The error for what is not as it was written.
+pub(crate) fn spoilt() -> io::Error {
+    let cause = "it is not what the build wrote there. Check the disk, and compile again";
+    io::Error::new(io::ErrorKind::InvalidData, cause)
+}
+
+/// Makes a folder in `parent` with a name that no other process takes.
+pub(crate) fn new_folder(parent: &Path, prefix: &str) -> Result<PathBuf> {
+    let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent);
+    Ok(folder.cannot("write", parent)?.keep())
+}
+
+impl Shelf {
+    pub fn create(path: PathBuf) -> Result<Self> {
+        Ok(Self { file: File::create_new(&path).cannot("write", &path)?, path, end: 0.into() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the next item will be.
+    pub fn end(&self) -> u64 {
+        *lock(&self.end)
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<u64> {
+        let head = [bytes.len() as u64, Checksum::of(bytes).0];
+        let item = [bytemuck::bytes_of(&head), bytes].concat();
+        let mut end = lock(&self.end);
+        self.file.write_all_at(&item, *end).cannot("write", &self.path)?;
+        *end += item.len() as u64;
+        Ok(*end - item.len() as u64)
+    }
+
+    pub fn store(&self, value: &impl Serialize) -> Result<Place> {
+        Ok(Place { at: self.put(&to_bytes(value))?, shelf: self.path.clone() })
+    }
+}
+
+impl Place {
+    pub fn load<T: DeserializeOwned>(&self) -> Result<T> {
+        Items::open(&self.shelf)?.load(self.at)
+    }
+
+    /// That of its shelf.
+    pub fn folder(&self) -> &Path {
+        self.shelf.parent().unwrap_or(&self.shelf)
+    }
+}
+
+impl Items {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = folder::open(path).cannot("read", path)?;
+        Ok(Self { size: file.metadata().cannot("read", path)?.len(), file, path: path.into() })
+    }
+
+    pub fn get(&self, at: u64) -> Result<Vec<u8>> {
+        let read = || {
+            let mut head = [0_u64; 2];
+            self.file.read_exact_at(bytemuck::bytes_of_mut(&mut head), at)?;
+            if head[0] > self.size.saturating_sub(at + HEAD) {
+                return Err(spoilt());
+            }
+            let mut bytes = vec![0; head[0] as usize];
+            self.file.read_exact_at(&mut bytes, at + HEAD)?;
+            if Checksum::of(&bytes).0 == head[1] { Ok(bytes) } else { Err(spoilt()) }
+        };
+        read().cannot("read", &self.path)
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, at: u64) -> Result<T> {
+        from_bytes(&self.get(at)?, &self.path)
+    }
+
+    /// Each item up to the first that is not whole, with the range of the file that it takes.
+    pub fn all(&self) -> impl Iterator<Item = (std::ops::Range<u64>, Vec<u8>)> {
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let (at, bytes) = (end, self.get(end).ok()?);
+            end += HEAD + bytes.len() as u64;
+            Some((at..end, bytes))
+        })
+    }
+}
+
+/// For serde: a path, UTF-8 or not, as a process with another working folder needs it.
+pub(crate) mod absolute {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        std::path::absolute(path).as_deref().unwrap_or(path).as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_are_read_up_to_any_cut_or_flipped_byte() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("shelf");
+        let (shelf, items) = (Shelf::create(path.clone()).unwrap(), [&b"one"[..], b"", b"three"]);
+        let ends = items.map(|item| shelf.put(item).map(|_| shelf.end() as usize).unwrap());
+        let whole = std::fs::read(&path).unwrap();
+        for at in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 0x80;
+            let zeroed = [&whole[..at], &vec![0; 64]].concat();
+            let sound = ends.iter().filter(|&&end| end <= at).count();
+            for bytes in [&whole[..at], &flipped, &zeroed] {
+                std::fs::write(&path, bytes).unwrap();
+                let found = Vec::from_iter(Items::open(&path).unwrap().all().map(|item| item.1));
+                assert_eq!(found, items[..sound]);
+            }
+        }
+    }
+}

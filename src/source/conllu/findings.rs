@@ -1,0 +1,97 @@
+//! What a treebank's counted splits show beside their tables: the category (`upos`) that each tag
+//! (`xpos`) is first seen with, and the characters of their words.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::printing::{counted, listed, quoted};
+use crate::tokenize::Span;
+use crate::vocab::{Categories, TermList};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(in crate::source) struct Findings {
+    /// For each tag, its categories in the order of first sight.
+    categories: BTreeMap<String, Vec<String>>,
+    /// Those of all words, whether they get an id or not.
+    chars: BTreeMap<char, u64>,
+    /// The tokens that hold a space.
+    pub(super) spaced: u64,
+}
+
+impl Findings {
+    pub fn merge(&mut self, later: Self) {
+        for (tag, categories) in later.categories {
+            let own = self.categories.entry(tag).or_default();
+            let new = Vec::from_iter(categories.into_iter().filter(|new| !own.contains(new)));
+            own.extend(new);
+        }
+        later.chars.into_iter().for_each(|(c, count)| *self.chars.entry(c).or_default() += count);
+        self.spaced += later.spaced;
+    }
+
+    /// Adds the tags and categories of a block's words, to findings that have none.
+    pub(super) fn add_pairs<'a>(&mut self, words: impl Iterator<Item = (&'a str, &'a str)>) {
+        let mut seen = HashSet::new();
+        for (tag, category) in words.filter(|&pair| seen.insert(pair)) {
+            self.categories.entry(tag.into()).or_default().push(category.into());
+        }
+    }
+
+    /// `words` are all of `text`.
+    pub(super) fn add_words(&mut self, text: &str, words: &[Span]) {
+        // The Latin, Greek, Cyrillic, Hebrew and Arabic letters are below this.
+        let mut common = [0; 0x800];
+        for c in text.chars() {
+            match common.get_mut(c as usize) {
+                Some(count) => *count += 1,
+                None => *self.chars.entry(c).or_default() += 1,
+            }
+        }
+        for (c, &count) in ('\0'..).zip(&common).filter(|(_, count)| **count > 0) {
+            *self.chars.entry(c).or_default() += count;
+        }
+        if common[usize::from(b' ')] > 0 {
+            let is_spaced =
+                |&&[start, end]: &&Span| text[start as usize..end as usize].contains(' ');
+            self.spaced += words.iter().filter(is_spaced).count() as u64;
+        }
+    }
+
+    /// The table of characters, which lacks the space.
+    pub(super) fn chars(&self) -> TermList {
+        // Code points are in the order of their bytes.
+        let mut ranked = Vec::from_iter(self.chars.iter().filter(|(c, _)| **c != ' '));
+        ranked.sort_by_key(|&(_, count)| Reverse(count));
+        let mut chars = TermList::default();
+        ranked.iter().for_each(|&(c, &count)| chars.push(c.to_string().as_bytes(), count));
+        chars
+    }
+
+    /// Each tag's first category, and a note on the tags that have more.
+    pub(super) fn categories(&self) -> (Categories, Option<String>) {
+        let (mut firsts, mut conflicts) = (Categories::new(), Vec::new());
+        for (tag, categories) in &self.categories {
+            firsts.extend(categories.first().map(|first| (tag.clone().into(), first.clone())));
+            if categories.len() > 1 {
+                let [tag, all] = [shown(tag), listed(categories.iter().map(|c| shown(c)))];
+                conflicts.push(format!("{tag} ({all})"));
+            }
+        }
+        let note = (!conflicts.is_empty()).then(|| {
+            format!(
+                "{} with more than one category: {}. Each word keeps its own in upos, and the table \
+                 xpos has one for each tag",
+                counted(conflicts.len() as u64, "tag"),
+                listed(conflicts)
+            )
+        });
+        (firsts, note)
+    }
+}
+
+/// As the treebank has it.
+fn shown(field: &str) -> String {
+    quoted(if field.is_empty() { "_" } else { field })
+}

@@ -1,0 +1,63 @@
+//! A table of words whose ids are known before the text is read. The text adds at most their counts.
+
+use super::{Histogram, Lexicon, TermList, Vocabulary, id_of_others};
+use crate::input::is_space;
+use crate::printing::quoted;
+use crate::{Error, Result, Tree};
+
+#[derive(Debug)]
+pub(crate) struct Fixed {
+    pub(super) list: TermList,
+    pub(super) tree: Option<Tree>,
+    /// Whether the source has words to look up, as against their ids.
+    pub(super) is_spelt: bool,
+    pub(super) drops: bool,
+}
+
+impl Fixed {
+    /// The one in which the source looks its words up, if it does.
+    pub fn lexicon(&self, threads: usize) -> Result<Option<Lexicon>> {
+        let Self { list, drops, .. } = self;
+        // A special without a vector is no more a word than any other token without one.
+        let words = list.vectors.as_ref().filter(|_| *drops).map_or(usize::MAX, |v| v.rows());
+        let terms = list.iter().take(words).map(|(term, _)| term);
+        self.is_spelt
+            .then(|| Lexicon::fixed(threads, terms, id_of_others(list, *drops)))
+            .transpose()
+    }
+
+    /// Whether [`Self::apply`] needs to know which ids the rows hold.
+    pub fn wants_ids(&self) -> bool {
+        self.list.lacks_counts || self.list.tokenizer.is_some()
+    }
+
+    pub fn apply(&self, ids: &Histogram) -> Result<Vocabulary> {
+        let mut list = self.list.clone();
+        if list.lacks_counts {
+            let counts = Vec::from_iter((0..list.len()).map(|id| ids.get(id).unwrap_or(0)));
+            self.check(&counts)?;
+            list.set_counts(counts);
+        }
+        let specials = list.special_terms().into_iter();
+        let seen = specials.filter(|(role, _)| ids.get(list.specials[role] as usize).is_some());
+        let seen = seen.map(|(_, term)| term.into()).collect();
+        Vocabulary { seen, ..list.into() }.with_tree(self.tree)
+    }
+
+    /// Refuses the likes of a corpus or word vectors, whose lines would each be one term.
+    fn check(&self, counts: &[u64]) -> Result<()> {
+        let list = &self.list;
+        if let Some((first, _)) =
+            list.iter().next().filter(|(term, _)| term.iter().any(|&b| is_space(b)))
+            && (self.is_spelt && list.vectors.is_none())
+            && (0..).zip(counts).all(|(id, &n)| n == 0 || list.specials.values().any(|&s| s == id))
+        {
+            return Err(Error::corpus(format!(
+                "no line of the --vocab is a word of the text; the first is {}. Give it one word a \
+                 line, or a word and its count. For word vectors, use --embeddings",
+                quoted(first)
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! How often each id occurs.
+
+/// Adding and emptying take time by the ids that occur, not by those that there are.
+#[derive(Debug, Default)]
+pub(crate) struct Histogram {
+    /// By id: twice its count, plus 1 if it occurs at all.
+    cells: Vec<u64>,
+    /// The first `distinct` of these are the ids that occur.
+    order: Vec<u32>,
+    distinct: usize,
+}
+
+impl Histogram {
+    /// Notes that `ids` occur, and counts them if `counted`. Negative ones stand for no id.
+    pub fn add_all(&mut self, ids: &[i32], counted: bool) {
+        self.make_room(ids.iter().copied().fold(0, i32::max) as usize);
+        ids.iter().filter(|&&id| id >= 0).for_each(|&id| self.note(id as u32, counted.into()));
+    }
+
+    pub fn add(&mut self, counts: impl IntoIterator<Item = (u32, u64)>) {
+        for (id, count) in counts {
+            self.make_room(id as usize);
+            self.note(id, count);
+        }
+    }
+
+    /// `None` if it does not occur. It is 0 if only splits that are not counted have it.
+    pub fn get(&self, id: usize) -> Option<u64> {
+        self.cells.get(id).filter(|&&cell| cell != 0).map(|cell| cell >> 1)
+    }
+
+    /// Each id that occurs, with its count. The iterator must be used up, and leaves it empty.
+    pub fn drain(&mut self) -> impl Iterator<Item = (u32, u64)> {
+        let ids = self.order[..std::mem::take(&mut self.distinct)].iter();
+        ids.map(|&id| (id, std::mem::take(&mut self.cells[id as usize]) >> 1))
+    }
+
+    #[inline]
+    fn make_room(&mut self, id: usize) {
+        if id >= self.cells.len() {
+            self.cells.resize(id + 1, 0);
+            self.order.resize(id + 2, 0);
+        }
+    }
+
+    /// Without a branch on whether the id is new, which cannot be predicted.
+    #[inline(always)]
+    fn note(&mut self, id: u32, count: u64) {
+        let cell = &mut self.cells[id as usize];
+        self.order[self.distinct] = id;
+        self.distinct += usize::from(*cell == 0);
+        *cell = (*cell | 1) + 2 * count;
+    }
+}

@@ -1,0 +1,128 @@
+//! The words of one lexicon on disk, in partitions that are the same in every process.
+//!
+//! The file starts with a [`Bound`] for each partition, and one for its end.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::Checksum;
+
+use crate::Result;
+use crate::error::IoContext;
+use crate::shelf::{absolute, spoilt};
+use crate::vocab::{Packed, Word};
+
+const PARTITIONS: usize = 4096;
+/// The words and the bytes that come before a partition, and the checksum of the one before it.
+type Bound = [u64; 3];
+const HEAD: usize = (PARTITIONS + 1) * size_of::<Bound>();
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Pile {
+    #[serde(with = "absolute")]
+    path: PathBuf,
+    pub words: u64,
+    /// Its provisional ids are below this.
+    pub(super) ids: usize,
+}
+
+/// Some partitions.
+pub(crate) type Share = Range<usize>;
+
+/// The words that one pile has in a share.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Parcel {
+    /// The number of the pile.
+    pub(super) pile: usize,
+    pub count: u64,
+    pub(super) words: Packed,
+}
+
+pub(crate) struct PileWriter {
+    partitions: Vec<(u64, Packed)>,
+    ids: usize,
+}
+
+impl PileWriter {
+    pub fn new() -> Self {
+        Self { partitions: vec![Default::default(); PARTITIONS], ids: 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, word: Word) {
+        let (count, words) = &mut self.partitions[Checksum::of(word.bytes).0 as usize % PARTITIONS];
+        words.push(word);
+        *count += 1;
+        self.ids = self.ids.max(word.provisional as usize + 1);
+    }
+
+    pub fn finish(self, path: PathBuf) -> Result<Pile> {
+        let mut bounds = vec![[0, HEAD as u64, 0]];
+        for (count, words) in &self.partitions {
+            let [before, start, _] = bounds[bounds.len() - 1];
+            bounds.push([before + count, start + words.0.len() as u64, Checksum::of(&words.0).0]);
+        }
+        let write = |file| {
+            let mut file = BufWriter::with_capacity(1 << 20, file);
+            file.write_all(bytemuck::cast_slice(&bounds))?;
+            self.partitions.iter().try_for_each(|(_, words)| file.write_all(&words.0))?;
+            file.flush()
+        };
+        File::create_new(&path).and_then(write).cannot("write", &path)?;
+        Ok(Pile { path, words: bounds[PARTITIONS][0], ids: self.ids })
+    }
+}
+
+impl Pile {
+    /// `number` is its own among the piles of its table.
+    pub fn parcel(&self, number: usize, share: &Share) -> Result<Parcel> {
+        let read = |file: File| {
+            let mut bounds = vec![Bound::default(); share.len() + 1];
+            let at = (share.start * size_of::<Bound>()) as u64;
+            file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), at)?;
+            let ([before, start, _], [after, end, _]) = (bounds[0], bounds[share.len()]);
+            if !bounds.is_sorted_by_key(|bound| bound[1]) || end > file.metadata()?.len() {
+                return Err(spoilt());
+            }
+            let mut words = Packed(vec![0; (end - start) as usize]);
+            file.read_exact_at(&mut words.0, start)?;
+            let is_sound = |pair: &[Bound]| {
+                let [from, to] = [0, 1].map(|i| (pair[i][1] - start) as usize);
+                Checksum::of(&words.0[from..to]).0 == pair[1][2]
+            };
+            match bounds.windows(2).all(is_sound) {
+                true => Ok(Parcel { pile: number, count: after.saturating_sub(before), words }),
+                false => Err(spoilt()),
+            }
+        };
+        File::open(&self.path).and_then(read).cannot("read", &self.path)
+    }
+
+    fn bounds(&self) -> Result<Vec<Bound>> {
+        let mut bounds = vec![Bound::default(); PARTITIONS + 1];
+        let read = |file: File| file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), 0);
+        File::open(&self.path).and_then(read).cannot("read", &self.path).map(|()| bounds)
+    }
+}
+
+/// Cuts the partitions into shares that each take up to `bytes` to sift, if one partition does.
+pub(crate) fn shares<'a>(piles: impl Iterator<Item = &'a Pile>, bytes: u64) -> Result<Vec<Share>> {
+    // What all partitions before each would take.
+    let mut sizes = vec![0; PARTITIONS + 1];
+    for pile in piles {
+        for (size, [words, end, _]) in sizes.iter_mut().zip(pile.bounds()?) {
+            *size += words * crate::vocab::WORD_BYTES as u64 + 2 * end;
+        }
+    }
+    let (mut shares, mut start) = (Vec::new(), 0);
+    while start < PARTITIONS {
+        let fitting = sizes[start + 1..].partition_point(|&size| size <= sizes[start] + bytes);
+        shares.push(start..start + fitting.max(1));
+        start += fitting.max(1);
+    }
+    Ok(shares)
+}

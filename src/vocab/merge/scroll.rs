@@ -1,0 +1,63 @@
+//! Words in order on a shelf, which are written and read a page at a time.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::shelf::{Items, Shelf, absolute};
+use crate::vocab::{Packed, Word};
+
+/// A page of each of up to 4,096 scrolls is in memory at once.
+const PAGE_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::vocab) struct Scroll {
+    #[serde(with = "absolute")]
+    shelf: PathBuf,
+    pages: Vec<u64>,
+    pub words: usize,
+}
+
+pub(super) struct ScrollWriter<'a> {
+    shelf: &'a Shelf,
+    page: Packed,
+    scroll: Scroll,
+}
+
+impl Scroll {
+    /// The shelf is not kept open, as there may be thousands.
+    pub fn pages(&self) -> impl Iterator<Item = Result<Packed>> {
+        self.pages.iter().map(|&at| Items::open(&self.shelf)?.get(at).map(Packed))
+    }
+}
+
+impl<'a> ScrollWriter<'a> {
+    pub fn new(shelf: &'a Shelf) -> Self {
+        let scroll = Scroll { shelf: shelf.path().into(), pages: Vec::new(), words: 0 };
+        Self { shelf, page: Packed::default(), scroll }
+    }
+
+    pub fn words(&self) -> usize {
+        self.scroll.words
+    }
+
+    pub fn push(&mut self, word: Word) -> Result<()> {
+        if self.page.0.len() >= PAGE_BYTES {
+            self.turn()?;
+        }
+        self.page.push(Word { provisional: 0, ..word });
+        self.scroll.words += 1;
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Scroll> {
+        self.turn().map(|()| self.scroll)
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        self.scroll.pages.push(self.shelf.put(&self.page.0)?);
+        self.page.0.clear();
+        Ok(())
+    }
+}

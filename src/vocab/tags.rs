@@ -1,0 +1,81 @@
+//! A table of a few tags or classes. Each piece of the input numbers its own, and reports them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Census, Cut, Lexicon, Packed, Recoder, TermList, Vocabulary, Word, id_of_others};
+use crate::Result;
+
+#[derive(Debug)]
+pub(crate) enum Tags {
+    Counted,
+    Listed(Box<TermList>),
+    /// These, and all others that any split has.
+    Sorted(BTreeSet<String>),
+}
+
+/// The final id of each of some tags: what its table lacks has the unknown id, or else -1.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct TagIds(BTreeMap<Vec<u8>, i32>);
+
+impl Tags {
+    /// `pieces` has the tags of each piece. `rows` is the number of rows counted.
+    pub fn apply<'a>(
+        &self,
+        pieces: impl Iterator<Item = &'a Packed>,
+        rows: u64,
+    ) -> Result<(Vocabulary, TagIds)> {
+        let mut lexicon = Lexicon::single(0);
+        lexicon.absorb(pieces.flat_map(Packed::iter).map(|tag| (tag.bytes, tag.count)))?;
+        let census = lexicon.finish();
+        let seen = BTreeMap::from_iter(census.words().map(|tag| (tag.bytes.to_vec(), tag.count)));
+        let mut list = match self {
+            Self::Counted => Cut::of_tags().apply(census, rows)?.0.into_list()?,
+            Self::Listed(list) => TermList::clone(list),
+            Self::Sorted(folders) => sorted(folders, &census),
+        };
+
+        let known = BTreeMap::from_iter(list.iter().map(|(tag, _)| tag).zip(0..));
+        let id = |tag: &[u8]| known.get(tag).copied().unwrap_or(id_of_others(&list, false));
+        let ids = TagIds(seen.keys().map(|tag| (tag.clone(), id(tag))).collect());
+        if list.lacks_counts {
+            let mut counts = vec![0; list.len()];
+            for (&id, count) in ids.0.values().zip(seen.values()).filter(|(id, _)| **id >= 0) {
+                counts[id as usize] += count;
+            }
+            list.set_counts(counts);
+        }
+        Ok((Vocabulary { seen: seen.into_keys().collect(), ..list.into() }, ids))
+    }
+}
+
+impl TagIds {
+    /// Those of one piece's tags.
+    pub fn of(&self, tags: &Packed) -> Self {
+        let known = tags.iter().filter_map(|tag| self.0.get_key_value(tag.bytes));
+        Self(known.map(|(tag, &id)| (tag.clone(), id)).collect())
+    }
+
+    /// For a piece whose [single](Lexicon::single) lexicon had `tags`, if they are all known.
+    pub fn recoder(&self, tags: &Packed) -> Option<Recoder> {
+        let id = |Word { bytes, .. }| self.0.get(bytes).copied();
+        Some(Recoder { final_ids: tags.iter().map(id).collect::<Option<_>>()? })
+    }
+}
+
+/// By their bytes. Numbers from fields go by value, so that the classes 0 to 11 keep those ids.
+fn sorted(folders: &BTreeSet<String>, census: &Census) -> TermList {
+    let seen = census.words().map(|word| word.bytes).filter(|class| !class.is_empty());
+    let mut classes =
+        Vec::from_iter(BTreeSet::from_iter(seen.chain(folders.iter().map(String::as_bytes))));
+    let value =
+        |class: &[u8]| str::from_utf8(class).ok()?.parse::<f64>().ok().filter(|n| n.is_finite());
+    if folders.is_empty() && classes.iter().all(|class| value(class).is_some()) {
+        classes.sort_by(|a, b| value(a).unwrap_or(0.0).total_cmp(&value(b).unwrap_or(0.0)));
+    }
+    let mut list = TermList::default();
+    classes.into_iter().for_each(|class| list.push(class, 0));
+    list.lacks_counts = true;
+    list
+}

@@ -1,0 +1,49 @@
+//! A file in `tables/`, which one thread writes.
+
+use std::path::{Path, PathBuf};
+
+use shardc_reader::format::manifest::{Column, Table};
+
+use super::{Offsets, Schema, ShardWriter, table_path};
+use crate::Result;
+use crate::cells::Cells;
+use crate::error::IoContext;
+
+pub(crate) struct TableWriter {
+    path: PathBuf,
+    schema: Schema,
+    offsets: Offsets,
+    writer: ShardWriter,
+}
+
+impl TableWriter {
+    /// For `tables/NAME.parquet` of the dataset in `folder`.
+    pub fn create(folder: &Path, name: &str, columns: Vec<Column>) -> Result<Self> {
+        let (schema, path) = (Schema::new(columns), table_path(name));
+        let writer = ShardWriter::create(folder, &path, &schema)?;
+        Ok(Self { path: folder.join(path), offsets: schema.first_offsets(), schema, writer })
+    }
+
+    /// Adds a row group.
+    pub fn append(&mut self, rows: usize, cells: &[Cells]) -> Result<()> {
+        let starts = self.offsets.advance(cells);
+        self.writer.append(self.schema.encode(rows, cells, &starts).cannot("write", &self.path)?)
+    }
+
+    pub fn finish(self) -> Result<Table> {
+        let (file, columns) = (self.writer.finish()?, self.schema.columns().to_vec());
+        Ok(Table { file, columns, specials: Default::default(), tokenizer: None })
+    }
+}
+
+/// Writes a whole table. Each item of `groups` has the rows and the cells of one row group.
+pub(crate) fn table(
+    folder: &Path,
+    name: &str,
+    columns: Vec<Column>,
+    mut groups: impl Iterator<Item = (usize, Vec<Cells>)>,
+) -> Result<Table> {
+    let mut writer = TableWriter::create(folder, name, columns)?;
+    groups.try_for_each(|(rows, cells)| writer.append(rows, &cells))?;
+    writer.finish()
+}
