@@ -69,7 +69,12 @@ fn try_each_step(
         // Even a call that has lost its inputs mends the output.
         assert_eq!(folder.run("compile text gone -o top/out", b"").status.code(), Some(1));
         assert!(found("top/out") == out.or(old.clone()), "{about}");
-        assert!(!folder.path("top/.shardc-out").exists(), "{about}");
+        // All that may be left is finished pieces, which the same call goes on from.
+        if folder.path("top/.shardc-out").exists() {
+            assert!(folder.has_only_kept_pieces("top/.shardc-out"), "{about}");
+            folder.ok(&format!("{CALL} top/out"));
+            assert!(found("top/out") == new && found("top/.shardc-out").is_none(), "{about}");
+        }
         if hit.is_none() {
             return moment;
         }
@@ -122,8 +127,22 @@ fn all_is_synced_before_it_is_published_and_that_before_the_old_is_deleted() {
         Allow
     });
     let (before, after) = steps.split_at(steps.iter().position(|s| s.call == "exchange").unwrap());
-    for name in folder.snapshot("new").keys() {
-        let path = after[0].path.join(name);
+    // Shards are written elsewhere, and moved before any folder is synced.
+    let is_shard = |path: &Path| path.extension().is_some() && !path.starts_with("tables");
+    let is_move = |step: &Step| step.call == "rename" && step.path.extension().is_some();
+    let moves = Vec::from_iter((0..before.len()).filter(|&at| is_move(&before[at])));
+    for &at in &moves {
+        let last = before[..at].iter().rfind(|step| step.path == before[at].path);
+        assert_eq!(last.map(|step| step.call), Some("sync"), "{:?}", before[at]);
+    }
+    let (shards, others): (Vec<_>, Vec<_>) = (folder.snapshot("new").into_keys())
+        .partition(|name| is_shard(name) && name.components().count() == 2);
+    assert_eq!((moves.len(), shards.len()), (2, 2));
+    for split in ["train", "valid"].map(|name| after[0].path.join(name)) {
+        assert!(before[moves[1]..].iter().any(|step| step.call == "sync" && step.path == split));
+    }
+    for name in others {
+        let path = after[0].path.join(&name);
         let is_own = |step: &&Step| step.path == path || step.path.parent() == Some(&path);
         let last = before.iter().filter(|s| s.call != "sync" || s.path == path).rfind(is_own);
         assert_eq!(last.map(|step| step.call), Some("sync"), "{name:?}");

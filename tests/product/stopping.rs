@@ -19,6 +19,10 @@ fn stop_everywhere(folder: &Folder, run: impl Fn(usize) -> Result<Report>) -> us
     let ends = |&moment: &usize| match run(moment) {
         Ok(_) => true,
         Err(Error::Stopped) => {
+            if folder.path(".shardc-out").exists() {
+                assert!(folder.has_only_kept_pieces(".shardc-out"));
+                std::fs::remove_dir_all(folder.path(".shardc-out")).unwrap();
+            }
             assert!(folder.snapshot("") == before, "a stop at {moment} left something");
             false
         }

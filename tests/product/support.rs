@@ -159,6 +159,12 @@ impl Folder {
         reader.into_iter().map(|row| row.unwrap().to_string()).collect()
     }
 
+    /// Whether the work folder `name` holds nothing but what interrupted builds have finished.
+    pub fn has_only_kept_pieces(&self, name: &str) -> bool {
+        let mut entries = fs::read_dir(self.path(name)).unwrap();
+        entries.all(|entry| entry.unwrap().file_name().to_str().unwrap().starts_with("kept-"))
+    }
+
     /// Every file and folder below `name`, with its bytes. The cache's files are no part of a dataset.
     pub fn snapshot(&self, name: &str) -> Snapshot {
         let root = self.path(name);

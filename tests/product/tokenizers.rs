@@ -29,7 +29,7 @@ pub const WORD_PIECE: &str = r###"{
 }
 "###;
 
-fn with_tokenizer() -> Folder {
+pub fn with_tokenizer() -> Folder {
     let folder = Folder::with("model/tokenizer.json", WORD_PIECE);
     folder.write("in", "The cats the cats the cats dog\n[SEP]\né\n");
     folder

@@ -158,7 +158,7 @@ def dataset(request, command, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """A local Spark that listens on the loopback address alone."""
+    """A Spark with two executors, each a process, that listens on the loopback address alone."""
     from pyspark.sql import SparkSession
 
     with pytest.MonkeyPatch.context() as patch:
@@ -171,7 +171,7 @@ def spark(tmp_path_factory):
         # Spark takes relative paths from the folder that it started in.
         patch.chdir(folder := tmp_path_factory.mktemp("spark"))
         settings = {
-            "spark.master": "local[2]",
+            "spark.master": "local-cluster[2,1,1024]",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.host": "127.0.0.1",
             "spark.ui.enabled": "false",
