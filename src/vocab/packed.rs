@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Word<'a> {
+    #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
     pub count: u64,
     pub provisional: u32,
@@ -11,7 +12,7 @@ pub(crate) struct Word<'a> {
 
 /// Words end to end, with their numbers in as few bytes as hold them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Packed(pub Vec<u8>);
+pub(crate) struct Packed(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
 impl Packed {
     #[inline]

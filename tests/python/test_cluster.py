@@ -32,7 +32,7 @@ CALLS = {
     "records": ("labels", "records.jsonl", {"keep": ["n"]}),
     "conllu": ("conllu", "treebank", {"shard_size": "100kB"}),
     "lattice": ("lattice", ["1.ark", "2.ark"], {"chunk_size": "9kB"}),
-    "index": ("lattice", ["1.ark", "2.ark"], {"index_only": True, "keys": "hash"}),
+    "index": ("lattice", ["1.ark", "2.ark"], {"index_only": True, "keys": "hash", "shard_size": 5000}),
     "recordio": ("recordio", "samples", {}),
     "table": ("table", "tables", {}),
     "dataset": ("table", "rows", {}),
@@ -197,7 +197,7 @@ def test_a_task_may_run_twice_at_once_and_again_after_the_commit(check, monkeypa
     check(*CALLS["text"])
     before = sorted(tmp_path.rglob("*"))
     for executor, task in late:
-        with pytest.raises(FileNotFoundError):
+        with pytest.raises(OSError, match="No such file"):
             executor.run(task)
     assert len(late) == 2 and sorted(tmp_path.rglob("*")) == before
 
@@ -217,11 +217,14 @@ def test_a_failed_job_leaves_the_old_dataset_and_its_finished_pieces(
         meddle(patch, "_run", fail)
         check(*CALLS["text"])
     assert files(out) == old
-    if finisher == "local":
-        with pytest.warns(shardc.CompileWarning):
-            shardc.compile("text", "corpus", out, shard_size=SHARD, **TEXT)
-    # After a local build it is up to date, which it is only if the bytes are right too.
-    assert "reused 9 of 9 pieces" in check(*CALLS["text"])
+    if finisher == "spark":
+        assert "reused 9 of 9 pieces" in check(*CALLS["text"])
+        return
+    with pytest.warns(shardc.CompileWarning):
+        for folder in [out, tmp_path / "fresh"]:
+            shardc.compile("text", "corpus", folder, shard_size=SHARD, **TEXT)
+    assert "reused 9 of 9 pieces" in capfd.readouterr().err
+    assert files(out) == files(tmp_path / "fresh")
 
 
 def test_added_files_are_all_that_is_read(check, inputs, tmp_path):

@@ -53,6 +53,7 @@ pub(super) struct Generations<'a> {
     context: &'a Context<'a>,
     stint: &'a Stint,
     current: Mutex<Arc<Generation>>,
+    /// Locked while a generation becomes piles.
     piles: Mutex<Vec<Piled>>,
 }
 
@@ -97,6 +98,10 @@ impl<'a> Generations<'a> {
     /// Lends the current generation to the `work` of one block. Whoever gives a full one back last
     /// makes piles of it.
     pub fn lend<T>(&self, work: impl FnOnce(&Generation) -> Result<T>) -> Result<T> {
+        // Many threads would fill generations faster than one can write them out.
+        if lock(&self.current).bytes() > self.context.memory / 4 {
+            drop(lock(&self.piles));
+        }
         let generation = lock(&self.current).clone();
         let result = work(&generation);
         let mut current = lock(&self.current);
@@ -142,6 +147,7 @@ impl<'a> Generations<'a> {
     }
 
     fn pile(&self, Generation { number, lexicons, .. }: Generation) -> Result<()> {
+        let mut piles = lock(&self.piles);
         for (table, lexicon) in lexicons.into_iter().enumerate() {
             let Some(lexicon) = lexicon else { continue };
             let lineage = Lineage { stint: self.stint.folder.clone(), generation: number };
@@ -149,7 +155,7 @@ impl<'a> Generations<'a> {
                 lexicon.finish().words().for_each(push);
                 Ok(())
             })?;
-            lock(&self.piles).push(piled);
+            piles.push(piled);
         }
         Ok(())
     }
