@@ -19,11 +19,12 @@ from bench_labels import bench_labels
 from bench_loader import bench_loader
 from bench_python import bench_python
 from bench_records import bench_records
+from bench_scale import bench_scale
 from bench_tokens import bench_tokens
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
 
 PEERS = ["compile-arrow", "compile-polars"]
-PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "python"]
+PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "python", "scale"]
 
 
 def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
@@ -98,7 +99,7 @@ def main() -> int:
         "--rounds",
         type=int,
         default=7,
-        help="runs of a job; half in loader and labels, twice in cache and python (7)",
+        help="runs of a job; half in loader, labels and scale, twice in cache and python (7)",
     )
     parser.add_argument("--only", choices=PARTS, help="run one part")
     args = parser.parse_args()
@@ -108,7 +109,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir=TARGET) as folder:
         work = Path(folder)
         parts, targets = [args.only] if args.only else PARTS, []
-        if {"compile", "loader"} & set(parts):
+        if {"compile", "loader", "scale"} & set(parts):
             make_inputs(args.corpus, work)
         if "compile" in parts:
             targets += bench_compile(args.corpus, args.peers, work, args.rounds)
@@ -125,6 +126,8 @@ def main() -> int:
             targets += bench_tokens(args.corpus, work, args.rounds)
         if "python" in parts:
             targets += bench_python(args.corpus, args.peers, work, 2 * args.rounds + 1)
+        if "scale" in parts:
+            targets += bench_scale(work, (args.rounds + 1) // 2)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")
     for target in targets:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"
