@@ -38,7 +38,7 @@ pub use cluster::{Cluster, Executor};
 use context::Context;
 pub use export::Export;
 use output::Staging;
-pub(crate) use output::resolve;
+pub(crate) use output::{kept_pieces, resolve};
 use progress::{Meter, Watcher};
 pub use progress::{Progress, Stage};
 use report::Outcome;

@@ -125,7 +125,16 @@ fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failur
     let build = Build::new(kind, &args.output).options(args.options);
     let build = args.inputs.into_iter().fold(build, Build::input);
     let report = attend(args.quiet, |bar, caught| {
-        build.on_progress(bar::announcer(bar, args.quiet)).stop_if(caught.wants_stop()).run()
+        let build = build.on_progress(bar::announcer(bar, args.quiet));
+        let report = build.stop_if(caught.wants_stop()).run();
+        if matches!(report, Err(Error::Stopped))
+            && let Some(folder) = crate::build::kept_pieces(&args.output)
+        {
+            bar.finish_and_clear();
+            let folder = folder.display();
+            say(&format!("note: the same command goes on from the finished pieces in {folder}"));
+        }
+        report
     });
     show_report(&report?, &args.output, (!args.quiet).then_some(("compiled", started)), out)
 }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use shardc_reader::format::folder;
+
 use crate::Result;
 use crate::build::stint;
 use crate::shelf;
@@ -19,7 +21,7 @@ pub(in crate::build) struct Kept {
 }
 
 impl Kept {
-    /// `work` must be locked.
+    /// They are those of ended builds only while `work` is locked.
     pub(super) fn find(work: &Path) -> Self {
         let entries = work.read_dir().into_iter().flatten().flatten();
         let is_kept = |entry: &fs::DirEntry| {
@@ -39,6 +41,12 @@ impl Kept {
     pub fn discard_earlier(&self) {
         self.earlier.iter().for_each(|folder| _ = fs::remove_dir_all(folder));
     }
+}
+
+/// The folder that holds them, if builds of `output` have left any.
+pub(crate) fn kept_pieces(output: &Path) -> Option<PathBuf> {
+    let work = folder::work(&super::resolve(output).ok()?);
+    (!Kept::find(&work).earlier.is_empty()).then_some(work)
 }
 
 impl Drop for Kept {

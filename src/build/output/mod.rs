@@ -28,6 +28,7 @@ use crate::error::IoContext;
 use crate::{Error, Result, shelf, write};
 use claim::Claim;
 use kept::Kept;
+pub(crate) use kept::kept_pieces;
 pub(crate) use place::resolve;
 use place::{is_occupied, is_vacant};
 
