@@ -16,6 +16,8 @@ from measuring import ROOT, SHARDC, Command, Run, Target, measure, spread
 
 # Ten copies then keep the words that one has five times.
 MIN_COUNT = 50
+# The SQL has no special but the unknown word.
+NO_MARKERS = dict.fromkeys(["start", "end", "pad"])
 WORDS = 50_000_000
 THREADS, PROCESSES = "local[2]", "local-cluster[2,1,1024]"
 ON_SPARK = [sys.executable, str(ROOT / "scripts/spark_jobs.py")]
@@ -66,7 +68,8 @@ def print_times(seconds: dict[str, list[float]]) -> dict[str, float]:
 
 def bench_spark(work: Path, rounds: int) -> list[Target]:
     ten, local, out = work / "ten", work / "local", work / "out"
-    build = compiling(ten, f"--min-count={MIN_COUNT}")
+    specials = (f"--special={role}=" for role in NO_MARKERS)
+    build = compiling(ten, f"--min-count={MIN_COUNT}", *specials)
     seconds: dict[str, list[float]] = defaultdict(list)
     for _ in range(rounds):
         seconds["local"].append(measure(build, local).seconds)

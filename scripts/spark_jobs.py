@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
-from bench_scale import MIN_COUNT
+from bench_scale import MIN_COUNT, NO_MARKERS
 from pyspark.sql import SparkSession
 
 import shardc
@@ -63,7 +63,7 @@ def in_sql(spark: SparkSession, corpus: Path, out: Path, joins: bool) -> None:
 
 
 def by_shardc(spark: SparkSession, corpus: Path, out: Path) -> None:
-    shardc.spark.compile(spark, "text", corpus, out, min_count=MIN_COUNT)
+    shardc.spark.compile(spark, "text", corpus, out, min_count=MIN_COUNT, special=NO_MARKERS)
 
 
 def main() -> None:
