@@ -92,6 +92,7 @@ def bench_spark(work: Path, rounds: int) -> list[Target]:
 def bench_memory(work: Path, rounds: int) -> list[Target]:
     words, free, out = work / "words", work / "free", work / "out"
     with words.open("w") as file:
+        file.write("common " * MIN_COUNT + "\n")
         # An odd factor gives each number another residue.
         for first in range(0, WORDS, 10):
             numbers = (number * 0x9E3779B97F % (1 << 40) for number in range(first, first + 10))
@@ -108,7 +109,7 @@ def bench_memory(work: Path, rounds: int) -> list[Target]:
         print(f"| {job} | {spread([run.seconds for run in runs[job]], 1)} | {peak[job]:.0f} |")
     print(f"\nWith the limit it has {disk(limited, out)}, for {megabytes(words):,.0f} MB of text.")
     times = [on_spark("shardc", PROCESSES, words, out)["seconds"] for _ in range(rounds)]
-    print(f"On {PROCESSES}, where every word is cut, it takes {spread(times, 1)} s.")
+    print(f"On {PROCESSES}, where all words but one are cut, it takes {spread(times, 1)} s.")
     return [Target("50 million words under 512 MiB: peak MB", peak["--memory 512MiB"], 1000)]
 
 

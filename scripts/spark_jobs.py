@@ -39,7 +39,7 @@ select /*+ broadcast(vocab) */ row,
 from (select row, posexplode(words) as (pos, term) from rows) left join vocab using (term)
 group by row"""
 
-# Or the vocabulary is a constant map, which Spark hashes from version 4.2 on. That needs no shuffle.
+# Or the vocabulary is a constant map, which needs no shuffle.
 LOOK_UP = """
 select row, transform(words, word -> coalesce(
     try_element_at(map_from_arrays(split(:terms, ' '), sequence(0, :unknown - 1)), word), :unknown
@@ -49,7 +49,9 @@ TOTALS = "select count(*), sum(len(ids)), sum(list_sum(ids)) from read_parquet(?
 
 
 def in_sql(spark: SparkSession, corpus: Path, out: Path, joins: bool) -> None:
-    spark.read.option("recursiveFileLookup", True).text(str(corpus)).createOrReplaceTempView("lines")
+    spark.read.option("recursiveFileLookup", True).text(str(corpus)).createOrReplaceTempView(
+        "lines"
+    )
     spark.sql(ROWS).createOrReplaceTempView("rows")
     spark.sql(VOCAB).write.parquet(str(out / "vocab"))
     vocab = spark.read.parquet(str(out / "vocab"))

@@ -156,29 +156,36 @@ def dataset(request, command, tmp_path_factory):
     return Compiled(out, width, json.loads((out / "manifest.json").read_text()), words, columns)
 
 
+# Two executors, each a process, that listen on the loopback address alone.
+SPARK = {
+    "spark.master": "local-cluster[2,1,1024]",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": "2",
+}
+
+
+def prepare_spark(patch, python):
+    """Sets the environment for one whose executors run that `python`."""
+    patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    patch.setenv("PYSPARK_PYTHON", str(python))
+    if (java := Path(sys.prefix, "lib/jvm")).is_dir():
+        patch.setenv("JAVA_HOME", str(java))
+    elif not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        lacking("Java")
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """A Spark with two executors, each a process, that listens on the loopback address alone."""
     from pyspark.sql import SparkSession
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        if (java := Path(sys.prefix, "lib/jvm")).is_dir():
-            patch.setenv("JAVA_HOME", str(java))
-        elif not (shutil.which("java") or os.environ.get("JAVA_HOME")):
-            lacking("Java")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        prepare_spark(patch, sys.executable)
         # Spark takes relative paths from the folder that it started in.
         patch.chdir(folder := tmp_path_factory.mktemp("spark"))
-        settings = {
-            "spark.master": "local-cluster[2,1,1024]",
-            "spark.driver.bindAddress": "127.0.0.1",
-            "spark.driver.host": "127.0.0.1",
-            "spark.ui.enabled": "false",
-            "spark.ui.showConsoleProgress": "false",
-            "spark.sql.shuffle.partitions": "2",
-        }
-        session = SparkSession.builder.config(map=settings).getOrCreate()
+        session = SparkSession.builder.config(map=SPARK).getOrCreate()
     session.folder = folder
     yield session
     session.stop()

@@ -32,7 +32,11 @@ CALLS = {
     "records": ("labels", "records.jsonl", {"keep": ["n"]}),
     "conllu": ("conllu", "treebank", {"shard_size": "100kB"}),
     "lattice": ("lattice", ["1.ark", "2.ark"], {"chunk_size": "9kB"}),
-    "index": ("lattice", ["1.ark", "2.ark"], {"index_only": True, "keys": "hash", "shard_size": 5000}),
+    "index": (
+        "lattice",
+        ["1.ark", "2.ark"],
+        {"index_only": True, "keys": "hash", "shard_size": 5000},
+    ),
     "recordio": ("recordio", "samples", {}),
     "table": ("table", "tables", {}),
     "dataset": ("table", "rows", {}),

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 import re
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
-from conftest import ROOT
+from conftest import BIN, ROOT, SPARK, prepare_spark
 
 import shardc
 
@@ -63,6 +64,30 @@ def test_the_packages_pages(page, monkeypatch, tmp_path):
     for _, code in snippets(page):
         exec(code, names)
     assert names["data"].decode(names["batch"]["ids"][0]).split()[0] in names["data"].vocab
+
+
+def test_the_scale_page_ships_the_wheel_to_executors_that_lack_it(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples/corpus", "examples/corpus")
+    [wheel] = ROOT.glob("target/wheels/*-abi3-*.whl")
+    Path(wheel.name).symlink_to(wheel)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
+    prepare_spark(monkeypatch, tmp_path / "bare/bin/python")
+    Path("spark-defaults.conf").write_text("".join(f"{k} {v}\n" for k, v in SPARK.items()))
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    monkeypatch.setenv("PYSPARK_DRIVER_PYTHON", sys.executable)
+    monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
+    [(_, code)] = snippets("docs/scale.md")
+    start = "from pyspark.sql import SparkSession\nspark = SparkSession.builder.getOrCreate()\n"
+    Path("job.py").write_text(start + code)
+
+    said = subprocess.run(["spark-submit", "job.py"], capture_output=True, text=True)
+    assert "an executor's Python has no shardc" in said.stdout + said.stderr
+    # The first line makes the wheel.
+    [script] = re.findall(r"```sh\n.*?\n(.*?)```", (ROOT / "docs/scale.md").read_text(), re.DOTALL)
+    subprocess.run(["sh", "-ec", script], check=True)
+    shardc.compile("text", "examples/corpus", "local", min_count=2)
+    assert Path("on-spark/manifest.json").read_text() == Path("local/manifest.json").read_text()
 
 
 def test_the_stubs_are_true_to_the_module(tmp_path):

@@ -78,10 +78,8 @@ class _Scheduler:
         return _collect(parcels.partitionBy(shares, int).mapPartitions(gather))
 
 
-@functools.lru_cache(maxsize=1)
-def _executor(job: str, cores: int) -> _Executor:
-    """Spark keeps a worker for many tasks, so a tokenizer is loaded once for all of them."""
-    return _Executor(job, cores)
+# Spark keeps a worker for many tasks, so a tokenizer is loaded once for all of them.
+_executor = functools.lru_cache(maxsize=1)(_Executor)
 
 
 def _run(job: str, cores: int, task: bytes) -> bytes:
