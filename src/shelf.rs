@@ -167,7 +167,7 @@ mod tests {
         for at in 0..whole.len() {
             let mut flipped = whole.clone();
             flipped[at] ^= 0x80;
-            let zeroed = [&whole[..at], &vec![0; 64]].concat();
+            let zeroed = [&whole[..at], &[0; 64]].concat();
             let sound = ends.iter().filter(|&&end| end <= at).count();
             for bytes in [&whole[..at], &flipped, &zeroed] {
                 std::fs::write(&path, bytes).unwrap();
