@@ -100,6 +100,21 @@ impl Error {
     }
 }
 
+/// Refuses the likes of `s3://bucket/x` and `dbfs:/x`, unless there is a folder of that name.
+pub(crate) fn refuse_url(path: &Path) -> Result<()> {
+    let text = path.to_string_lossy();
+    let is_scheme = |name: &str| name.len() > 1 && name.bytes().all(|b| b.is_ascii_alphanumeric());
+    match text.split_once(":/") {
+        Some((scheme, _)) if is_scheme(scheme) && !Path::new(&format!("{scheme}:")).exists() => {
+            Err(Error::usage(format!(
+                "{text} is a URL, but shardc reads and writes only files. Mount the storage, or \
+                 copy the files, and give their path"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Gives an I/O error its file.
 pub(crate) trait IoContext<T> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T>;

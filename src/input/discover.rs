@@ -11,7 +11,7 @@ use super::watch::in_output;
 use super::{
     Filter, Input, Listing, Loading, Reporting, Root, State, Watch, name_from_bytes, walk, wildcard,
 };
-use crate::error::IoContext;
+use crate::error::{IoContext, refuse_url};
 use crate::{Error, Options, Result};
 
 /// The argument for standard input, and the name in the dataset of whatever came through a pipe.
@@ -52,6 +52,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn argument(&mut self, split: &str, argument: &Path) -> Result<()> {
+        refuse_url(argument)?;
         let (path, member) = split_member(argument);
         let pattern = path.to_str().filter(|path| wildcard::is_glob(path));
         let Some(pattern) = pattern.filter(|_| !path.exists()) else {

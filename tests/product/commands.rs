@@ -87,6 +87,15 @@ fn results_go_to_standard_output_and_quiet_drops_them() {
 }
 
 #[test]
+fn a_url_is_not_taken_for_a_folder_unless_it_is_one() {
+    let folder = Folder::with("in", "a\n");
+    folder.fails(2, "compile text in -o s3://bucket/out", &["s3://bucket/out is a URL", "Mount"]);
+    folder.fails(2, "compile text dbfs:/in/*.txt -o out", &["dbfs:/in/*.txt is a URL"]);
+    folder.write("notes:/in", "a\n");
+    folder.ok("compile text notes:/in -o notes:/out");
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let folder = Folder::with("in", "word\n".repeat(100_000));
     folder.compile("in");

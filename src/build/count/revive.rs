@@ -1,7 +1,7 @@
 //! Takes over the pieces that an earlier build has counted.
 //!
 //! Its lexicons are lost, and they also counted pieces that it did not finish. So the counts are taken
-//! anew from the spilled ids, which is several times as quick as reading the text.
+//! anew from the spilled ids, which is quicker than reading the text.
 
 use std::collections::BTreeMap;
 use std::path::Path;

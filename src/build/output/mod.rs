@@ -24,7 +24,7 @@ use shardc_reader::format::manifest::{self, Manifest};
 use tempfile::TempDir;
 
 use super::{Meter, card};
-use crate::error::IoContext;
+use crate::error::{IoContext, refuse_url};
 use crate::{Error, Result, shelf, write};
 use claim::Claim;
 use kept::Kept;
@@ -54,6 +54,7 @@ impl Staging {
     /// Waits for other builds, mends what a killed one left, and refuses an output that may not be
     /// replaced.
     pub fn new(given: &Path, meter: &Meter) -> Result<Self> {
+        refuse_url(given)?;
         let output = resolve(given).cannot("write", given)?;
         let (claim, denied) = match Claim::take(&output, meter) {
             Ok(claim) => (Some(claim), None),
