@@ -44,6 +44,13 @@ def command():
     return run
 
 
+@pytest.fixture(scope="session")
+def wheel():
+    """The one that is installed."""
+    [path] = ROOT.glob("target/wheels/*-abi3-*.whl")
+    return path
+
+
 @dataclass
 class Compiled:
     path: Path

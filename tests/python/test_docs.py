@@ -66,10 +66,9 @@ def test_the_packages_pages(page, monkeypatch, tmp_path):
     assert names["data"].decode(names["batch"]["ids"][0]).split()[0] in names["data"].vocab
 
 
-def test_the_scale_page_ships_the_wheel_to_executors_that_lack_it(monkeypatch, tmp_path):
+def test_the_scale_page_ships_the_wheel_to_executors_that_lack_it(wheel, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples/corpus", "examples/corpus")
-    [wheel] = ROOT.glob("target/wheels/*-abi3-*.whl")
     Path(wheel.name).symlink_to(wheel)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     prepare_spark(monkeypatch, tmp_path / "bare/bin/python")
