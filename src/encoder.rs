@@ -2,7 +2,7 @@
 
 use shardc_reader::{Dataset, Role, Vocab};
 
-use crate::build::thread_pool;
+use crate::machine::thread_pool;
 use crate::tokenize::{Scratch, Splitter, Subwords};
 use crate::{Error, Oov, Options, Result, Tokenizer};
 

@@ -36,7 +36,7 @@ pub enum Error {
         /// The cause and the remedy.
         message: String,
     },
-    /// The output may not be written or replaced.
+    /// The output may not be written or replaced, or holds a file that is no part of it.
     #[error("{}: {message}", path.display())]
     #[non_exhaustive]
     Output {
@@ -46,7 +46,7 @@ pub enum Error {
         message: String,
     },
     /// The operating system refused an operation.
-    #[error("{}: cannot {action}: {source}{}", path.display(), remedy(source))]
+    #[error("{}: cannot {action}: {cause}{}", path.display(), remedy(cause))]
     #[non_exhaustive]
     Io {
         /// The file in question.
@@ -54,7 +54,7 @@ pub enum Error {
         /// What was attempted, such as `read`.
         action: &'static str,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// The caller [asked for it](crate::Build::stop_if).
     #[error("stopped on request. The output is as it was")]
@@ -95,23 +95,12 @@ impl Error {
         Self::Input { file: file.to_string(), line: None, message: message.into() }
     }
 
+    pub(crate) fn output(path: &Path, message: impl Into<String>) -> Self {
+        Self::Output { path: path.into(), message: message.into() }
+    }
+
     pub(crate) fn corpus(message: impl Into<String>) -> Self {
         Self::Corpus { message: message.into() }
-    }
-}
-
-/// Refuses the likes of `s3://bucket/x` and `dbfs:/x`, unless there is a folder of that name.
-pub(crate) fn refuse_url(path: &Path) -> Result<()> {
-    let text = path.to_string_lossy();
-    let is_scheme = |name: &str| name.len() > 1 && name.bytes().all(|b| b.is_ascii_alphanumeric());
-    match text.split_once(":/") {
-        Some((scheme, _)) if is_scheme(scheme) && !Path::new(&format!("{scheme}:")).exists() => {
-            Err(Error::usage(format!(
-                "{text} is a URL, but shardc reads and writes only files. Mount the storage, or \
-                 copy the files, and give their path"
-            )))
-        }
-        _ => Ok(()),
     }
 }
 
@@ -122,6 +111,6 @@ pub(crate) trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|source| Error::Io { path: path.into(), action, source: source.into() })
+        self.map_err(|cause| Error::Io { path: path.into(), action, cause: cause.into() })
     }
 }

@@ -33,9 +33,11 @@ mod input;
 mod machine;
 mod memory;
 mod options;
+mod paths;
 mod printing;
 mod shelf;
 mod source;
+mod stock;
 #[cfg(test)]
 mod testing;
 mod tokenize;

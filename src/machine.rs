@@ -1,10 +1,19 @@
-//! How much memory this process may have.
+//! What this process has of the machine: memory and threads.
 
 use std::fs;
 use std::path::Path;
 
+use crate::Result;
+use crate::error::IoContext;
+
 /// Where the system does not say.
 const ASSUMED: u64 = 8 << 30;
+
+/// Without a number, of all cores. An error names `output`.
+pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
+    pool.map_err(std::io::Error::other).cannot("start its --threads", output)
+}
 
 /// The machine's bytes, or the container's if those are fewer.
 pub(crate) fn memory() -> u64 {

@@ -41,7 +41,7 @@ pub fn everything(dataset: &Dataset) -> Result<()> {
         let some = split.select((0..split.len().min(9)).rev());
         for split in [Ok(split.clone()), some, concat([split, split])].iter().flatten() {
             VIEWS.iter().for_each(|view| _ = epoch(split, view));
-            _ = black_box((split.find("absent"), split.chunks(), split.chunk(0)));
+            _ = black_box((split.find("absent"), split.chunk_count(), split.chunk(0)));
             for row in 0..split.len().min(MOST) {
                 _ = black_box(split.ids(row).map(|ids| ids.to_vec()));
                 _ = black_box(split.record(row).map(<[u8]>::to_vec));

@@ -44,7 +44,8 @@ pub(super) fn compile(
     notes.extend(ledger.notes(context));
     let (vocabularies, codebook) = merge::merge(context, crew, &ledger, harvest, notes)?;
 
-    let fingerprint = identity.fingerprint(context, &ledger.digests);
+    let data_fingerprint = identity.data_fingerprint(context, &ledger.digests);
+    let fingerprint = identity.fingerprint(&data_fingerprint);
     let pieces = chores.into_iter().map(|chore| chore.piece);
     let mut orders = encode::orders(context, pieces, &ledger, &codebook, &fingerprint);
     orders.iter_mut().for_each(|order| order.earlier = earlier.encoded.remove(&order.key));
@@ -68,6 +69,7 @@ pub(super) fn compile(
         required_features: Vec::new(),
         kind: identity.kind.into(),
         fingerprint,
+        data_fingerprint,
         options: identity.options.clone(),
         view: None,
         archive_folder: context.source.archive_folder().map(String::from),

@@ -11,6 +11,7 @@ mod crew;
 mod earlier;
 mod encode;
 mod export;
+mod exporting;
 mod layout;
 mod ledger;
 mod merge;
@@ -27,18 +28,18 @@ mod turns;
 mod update;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::error::IoContext;
 use crate::input::{Unpacker, Watch};
+use crate::machine::thread_pool;
 use crate::options::TRAIN;
 use crate::{Error, Kind, Options, Result};
 use cache::{Cached, Identity};
 pub use cluster::{Cluster, Executor};
 use context::Context;
-pub use export::Export;
+pub use exporting::Export;
 use output::Staging;
-pub(crate) use output::{kept_pieces, resolve};
+pub(crate) use output::kept_pieces;
 use progress::{Meter, Watcher};
 pub use progress::{Progress, Stage};
 use report::Outcome;
@@ -137,7 +138,7 @@ impl fmt::Debug for Build {
     }
 }
 
-pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
-    pool.map_err(std::io::Error::other).cannot("start its --threads", output)
+/// A fingerprint of `json`.
+fn digits(json: &serde_json::Value) -> String {
+    format!("{:032x}", twox_hash::XxHash3_128::oneshot(json.to_string().as_bytes()))
 }

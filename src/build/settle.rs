@@ -9,7 +9,7 @@ use super::Identity;
 use crate::input::{Found, Listing};
 use crate::source::{Findings, Setting, Share, Source};
 use crate::vocab::{self, TermList};
-use crate::{Kind, Options, Result, Tree};
+use crate::{Kind, Options, Result, Tokenizer, Tree};
 
 pub(super) struct Settled {
     /// As they take effect.
@@ -79,12 +79,22 @@ fn available(options: &Options, words: Option<&TermList>) -> Available {
     }
 }
 
-/// Says so if an imported vocabulary misses nearly all of the text.
+/// Says so if an imported vocabulary misses nearly all of the text, or vectors miss much of a text that
+/// was taken as it is.
 pub(super) fn misfit_note(manifest: &Manifest, options: &Options) -> Option<String> {
     options.vocab.as_ref().or(options.embeddings.as_ref())?;
     let mut all = Counts::default();
     manifest.splits.iter().for_each(|split| all += split.counts);
     let share = all.unknown_share();
+    let is_raw = options.normalize.as_ref().is_none_or(Vec::is_empty)
+        && options.tokenizer == Some(Tokenizer::Whitespace);
+    if options.embeddings.is_some() && is_raw && (0.2..=0.9).contains(&share) {
+        return Some(format!(
+            "{:.0}% of the tokens are not in the --embeddings. If its words are in small letters and \
+             without punctuation, as GloVe's are, add --normalize lower --tokenizer words",
+            100.0 * share
+        ));
+    }
     (share > 0.9).then(|| {
         let flag = options.lending_flag();
         let layout = options.vocab.as_ref().filter(|path| path.is_file());

@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use shardc_reader::format::manifest::{self, Manifest, Table, Type};
-use shardc_reader::{Error, Shard, Value};
+use shardc_reader::format::manifest::{Table, Type};
 
 use super::Context;
 use super::ledger::Ledger;
 use super::summary::Rejected;
 use crate::Result;
 use crate::cells::{Cells, GROUP_VALUES};
-use crate::examine::stock;
-use crate::input::Digest;
 use crate::source::Extra;
 use crate::vocab::Vocabulary;
 use crate::write::{self, INPUTS, plain};
@@ -55,37 +52,6 @@ fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
         (inputs.len(), cells)
     });
     write::table(folder, INPUTS, columns.map(|(name, ty)| plain(name, ty)).into(), groups)
-}
-
-/// A row of that table.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Listed {
-    pub name: String,
-    pub digest: Digest,
-    pub split: String,
-}
-
-/// Those of the dataset in `folder`.
-pub(super) fn read_inputs(folder: &Path, manifest: &Manifest) -> Result<Vec<Listed>> {
-    let odd = || Error::damaged(&folder.join(manifest::FILE_NAME), "it has no table of inputs");
-    let Table { file, columns, .. } = manifest.tables.get(INPUTS).ok_or_else(odd)?;
-    let (shard, mut inputs) = (Shard::open(folder, file, columns)?, Vec::new());
-    for group in 0..shard.layout().row_groups.len() {
-        for batch in stock::batches(&shard, group, columns, stock::BATCH_ROWS)? {
-            let batch = batch?;
-            let columns = Vec::from_iter(batch.columns().iter().filter_map(|c| stock::values(c)));
-            for row in 0..batch.num_rows() {
-                use Value::{Int, Text};
-                let values = Vec::from_iter(columns.iter().map(|column| column(row)));
-                let [Text(name), Int(size), Int(crc), Text(split)] = values[..] else {
-                    return Err(odd().into());
-                };
-                let digest = Digest { size: size as u64, crc: crc as u64 };
-                inputs.push(Listed { name: name.into(), digest, split: split.into() });
-            }
-        }
-    }
-    Ok(inputs)
 }
 
 fn rejected(folder: &Path, records: &[Rejected<u64>]) -> Result<Table> {

@@ -15,7 +15,7 @@ use super::{Cached, Cluster, Context, Identity, Meter, Outcome, Staging, output,
 use crate::error::IoContext;
 use crate::input::{self, Unpacker, Watch};
 use crate::source::Setting;
-use crate::{Error, Kind, Options, Result, machine, write};
+use crate::{Error, Kind, Options, Result, machine, paths, write};
 
 pub(super) struct Update<'a> {
     pub kind: Kind,
@@ -95,7 +95,7 @@ impl Update<'_> {
                 output::describe(&rows, &manifest)?;
                 // The way to any archives starts from the output's place, which may not exist yet.
                 let root = output.join(manifest.archive_folder.unwrap_or_default());
-                let root = output::resolve(&root).cannot("find", &root)?;
+                let root = paths::resolve(&root).cannot("find", &root)?;
                 let rows = Dataset::open_with_root(rows, root)?;
                 manifest = job.write(&rows, threads, meter, &folder, &mut notes)?;
             }

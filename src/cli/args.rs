@@ -15,7 +15,7 @@ Examples:
   shardc compile text 'crawl/*.jsonl.zst' --tokenizer tokenizer.json --holdout valid=0.01 -o web
   shardc compile text 'news/*.txt.gz' --split valid=dev.txt -o out --normalize lower
   shardc compile text corpus.tgz::data/test.txt -o test --vocab out
-  shardc compile text ptb.train.txt -o grams --preset imikolov --view ngram:n=5";
+  shardc compile text ptb.train.txt --split valid=ptb.valid.txt -o ptb --preset imikolov";
 
 const LABELS: &str = "\
 An INPUT is a folder, or a tar or zip archive, with a folder of documents for each class. Above those
@@ -29,6 +29,8 @@ Examples:
       --embeddings glove.6B.zip::glove.6B.50d.txt";
 
 const CONLLU: &str = "\
+The column head counts words from 0. It is -1 for the root, and -2 if missing.
+
 Examples:
   shardc compile conllu train.conllu --split dev=dev.conllu -o ewt --min-count 2
   shardc compile conllu test.conllu -o test --vocab ewt
@@ -154,7 +156,12 @@ pub(super) enum Source {
 
 /// Hides the options of other kinds. The library refuses them, and says why.
 fn options_of(kind: Kind) -> impl Fn(clap::Arg) -> clap::Arg {
-    move |arg| if kind.has(arg.get_id().as_str()) { arg } else { arg.hide(true) }
+    move |arg| match (kind, arg.get_id().as_str()) {
+        // It can only be the default.
+        (Kind::Conllu, "oov") => arg.hide(true),
+        (_, option) if !kind.has(option) => arg.hide(true),
+        _ => arg,
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -70,7 +70,7 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     match view {
         Some(view) => examine::head_of_view(
             &dataset,
-            &*view,
+            &view,
             [args.draws.seed, args.draws.epoch],
             args.n,
             print,

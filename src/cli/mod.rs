@@ -94,7 +94,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         Command::Vocab { dataset, format, output } => {
             let output = if output == Path::new("-") { "/dev/stdout".into() } else { output };
             match crate::save_vocab(&Dataset::open(dataset)?, format, output) {
-                Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {}
+                Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
                 notes => notes?.iter().for_each(|note| say(&format!("note: {note}"))),
             }
         }

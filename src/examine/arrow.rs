@@ -10,8 +10,8 @@ use arrow_select::take::take_record_batch;
 use shardc_reader::format::manifest::Column;
 use shardc_reader::{Shard, Split};
 
-use super::stock;
 use crate::guard::guarded;
+use crate::stock;
 use crate::{Error, Result};
 
 /// A row group, and those of its rows that the split has, in the split's order.

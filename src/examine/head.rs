@@ -3,8 +3,8 @@
 use shardc_reader::format::manifest::{self, Column, Type};
 use shardc_reader::{Batch, Data, Dataset, Error, Form, Ids, Shard, Value, View};
 
-use super::stock;
 use crate::Result;
+use crate::stock;
 
 /// The names and values of one row's columns, in order.
 pub(crate) type Row<'a> = [(&'a str, Cell<'a>)];
@@ -68,7 +68,7 @@ pub(crate) fn head<E: From<crate::Error>>(
 /// Calls `visit` with each of the first `count` rows that `view` yields.
 pub(crate) fn head_of_view<E: From<crate::Error>>(
     dataset: &Dataset,
-    view: &dyn View,
+    view: &View,
     [seed, epoch]: [u64; 2],
     mut count: usize,
     mut visit: impl FnMut(&Row) -> Result<(), E>,

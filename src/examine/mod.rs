@@ -2,7 +2,6 @@
 
 mod arrow;
 mod head;
-pub(crate) mod stock;
 mod summary;
 mod verify;
 

@@ -190,7 +190,7 @@ fn records(split: &Split) -> Result<Records> {
             samples = samples.saturating_add((size as u64).div_ceil(4));
         }
     }
-    Ok(Records { record_bytes, samples, chunks: split.chunks()? })
+    Ok(Records { record_bytes, samples, chunks: split.chunk_count()? })
 }
 
 fn tree(vocab: &Vocab) -> Result<Tree> {

@@ -8,9 +8,9 @@ use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Column, Counts, LABEL, Manifest};
 use shardc_reader::{Dataset, Error, Ids, Role, Shard, Split, Value};
 
-use super::stock;
 use crate::Result;
 use crate::error::IoContext;
+use crate::stock;
 
 /// Checks a dataset in full, on all cores, and returns the first fault.
 ///
@@ -93,7 +93,7 @@ fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
         if !own.contains(&path) {
             let message = "it is no shard or table of the dataset, but engines may take it for one. \
                            Move it away";
-            return Err(crate::Error::Output { path, message: message.into() });
+            return Err(crate::Error::output(&path, message));
         }
     }
     Ok(())

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
-use bzip2::bufread::MultiBzDecoder;
-use flate2::bufread::MultiGzDecoder;
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
 use liblzma::bufread::XzDecoder;
 
 /// What `zstd --long=31` needs, as large dumps are made. Memory is taken only for the frame's own window.
@@ -40,14 +40,49 @@ impl Compression {
     /// Reads all streams that follow one another, as `cat` and the parallel compressors leave them.
     pub fn decoder<'a>(self, stored: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
-            Self::Gzip => Box::new(MultiGzDecoder::new(stored)),
+            Self::Gzip => Box::new(Streams::new(stored, GzDecoder::new, GzDecoder::into_inner)),
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(stored)?;
                 decoder.window_log_max(ZSTD_WINDOW_LOG)?;
                 Box::new(decoder)
             }
-            Self::Bzip2 => Box::new(MultiBzDecoder::new(stored)),
+            Self::Bzip2 => Box::new(Streams::new(stored, BzDecoder::new, BzDecoder::into_inner)),
             Self::Xz => Box::new(XzDecoder::new_multi_decoder(stored)),
         })
+    }
+}
+
+/// Streams that follow one another, and then perhaps zeros: bsdtar pads what it writes to a pipe.
+struct Streams<R, D> {
+    /// `None` at the end.
+    decoder: Option<D>,
+    open: fn(R) -> D,
+    close: fn(D) -> R,
+}
+
+impl<R, D> Streams<R, D> {
+    fn new(stored: R, open: fn(R) -> D, close: fn(D) -> R) -> Self {
+        Self { decoder: Some(open(stored)), open, close }
+    }
+}
+
+impl<R: BufRead, D: Read> Read for Streams<R, D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = &mut self.decoder {
+            let bytes = decoder.read(buffer)?;
+            let is_over = bytes == 0 && !buffer.is_empty();
+            let Some(mut rest) = self.decoder.take_if(|_| is_over).map(self.close) else {
+                return Ok(bytes);
+            };
+            if rest.fill_buf()?.first().is_some_and(|&byte| byte != 0) {
+                self.decoder = Some((self.open)(rest));
+            } else if rest.bytes().find(|byte| !matches!(byte, Ok(0))).transpose()?.is_some() {
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "zeros between two streams",
+                ));
+            }
+        }
+        Ok(0)
     }
 }

@@ -5,17 +5,16 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{self, Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use super::listing::PIPE;
 use super::watch::in_output;
 use super::{
     Filter, Input, Listing, Loading, Reporting, Root, State, Watch, name_from_bytes, walk, wildcard,
 };
-use crate::error::{IoContext, refuse_url};
+use crate::error::IoContext;
+use crate::paths::{absolute, refuse_url};
 use crate::{Error, Options, Result};
-
-/// The argument for standard input, and the name in the dataset of whatever came through a pipe.
-pub(super) const PIPE: &str = "-";
 
 /// Lists the files of `options.splits`, and has them watched. Pipes are copied into `scratch`.
 pub(crate) fn discover(
@@ -156,16 +155,4 @@ pub(crate) fn split_member(argument: &Path) -> (&Path, Option<String>) {
         }
         None => (argument, None),
     }
-}
-
-/// An absolute path without `..`. Links are not followed: a name should not depend on where they lead.
-pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
-    let mut clean = PathBuf::new();
-    for part in path::absolute(path).cannot("read", path)?.components() {
-        match part {
-            Component::ParentDir => drop(clean.pop()),
-            part => clean.push(part),
-        }
-    }
-    Ok(clean)
 }

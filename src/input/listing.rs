@@ -5,10 +5,13 @@ use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::discover::{PIPE, absolute};
 use super::{Input, PassedOver, name_from_bytes};
 use crate::Result;
 use crate::options::split_order;
+use crate::paths::absolute;
+
+/// The argument for standard input, and the name in the dataset of whatever came through a pipe.
+pub(super) const PIPE: &str = "-";
 
 /// What the arguments stand for. A source may arrange it anew.
 #[derive(Debug, Default)]

@@ -39,7 +39,7 @@ use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
 use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::{Error, Format, Options, Result};
 
 pub(crate) use blocks::{Block, Cutter, Segment};
 pub(crate) use delimited::{MAX_FIELDS, Record};
@@ -120,9 +120,15 @@ impl Input {
         Error::input(&self.origin, message)
     }
 
+    /// Whether its name or `--format` says that its records have fields.
+    pub fn has_fields(&self, options: &Options) -> bool {
+        let format = options.given_format().or_else(|| self.origin.named_format());
+        format.is_some_and(|format| format != Format::Text)
+    }
+
     /// Whether its bytes were unpacked or came through a pipe, and so are gone after the build.
     pub fn is_copy(&self) -> bool {
-        self.spooled_at.is_some() || self.origin.name == discover::PIPE
+        self.spooled_at.is_some() || self.origin.name == listing::PIPE
     }
 
     /// Its name, with the wanted member.

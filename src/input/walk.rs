@@ -14,6 +14,11 @@ use super::{Filter, Input, PassedOver, is_litter, name_from_bytes};
 use crate::Result;
 use crate::error::IoContext;
 
+/// The mark and the checksums that Spark leaves in every folder that it writes.
+fn is_hadoops(name: &str) -> bool {
+    name == "_SUCCESS" || name.starts_with('.') && name.ends_with(".crc")
+}
+
 /// The files, named from `root` and in byte order; and what was passed over. Links are followed. Folders
 /// that are `ours` are left out in silence, and a link to a file of ours is refused.
 pub(super) fn files(
@@ -53,6 +58,7 @@ pub(super) fn files(
             _ if !filter.admits(&name) && (ty.is_ok() || !path.is_dir()) => {}
             _ if (path.ends_with(STAMP) || path.ends_with(PIECES))
                 && path.with_file_name(manifest::FILE_NAME).exists() => {}
+            _ if is_hadoops(name.rsplit('/').next().unwrap_or_default()) => {}
             _ if litter => passed.push((path, "hidden or litter")),
             Ok(ty) if !ty.is_file() => passed.push((path, "not a regular file")),
             _ if is_link && ours(&path) => return Err(in_output(&path)),

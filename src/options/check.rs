@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use clap::ValueEnum;
 use shardc_reader::format::manifest::is_split_name;
 
-use super::{Format, Kind, Options, TRAIN};
+use super::{Format, Kind, Options, TRAIN, Tree};
 use crate::memory::MAX_RECORD;
+use crate::paths::refuse_url;
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
@@ -14,6 +16,7 @@ impl Options {
     pub(crate) fn check(&self, kind: Kind) -> Result<()> {
         kind.check(self)?;
         self.check_splits()?;
+        self.check_paths()?;
         self.check_holdout()?;
         self.check_numbers()?;
         self.check_fields(kind)?;
@@ -58,6 +61,21 @@ impl Options {
             )));
         }
         Ok(())
+    }
+
+    fn check_paths(&self) -> Result<()> {
+        let files = [&self.vocab, &self.embeddings, &self.root].map(Option::as_deref);
+        files.into_iter().chain([self.tokenizer_file()]).flatten().try_for_each(refuse_url)?;
+        let inputs = self.splits.iter().filter(|(_, path)| self.tree.is_some() && !path.exists());
+        match inputs
+            .filter_map(|(_, path)| path.to_str())
+            .find(|s| Tree::from_str(s, false).is_ok())
+        {
+            Some(kind) => {
+                Err(Error::usage(format!("there is no input {kind}. Write --tree={kind}")))
+            }
+            None => Ok(()),
+        }
     }
 
     fn check_holdout(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The kinds of dataset, and which options each has.
 
+use std::fmt;
 use std::str::FromStr;
 
 use super::{Oov, Options};
@@ -73,6 +74,12 @@ impl FromStr for Kind {
             let names = all.map(Self::name).join(", ");
             Error::usage(format!("there is no kind {name:?}. Give one of: {names}"))
         })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 

@@ -92,7 +92,8 @@ pub struct Options {
     #[arg(long, value_name = "NAME", help_heading = "Records")]
     pub(crate) label_field: Option<String>,
 
-    /// Fields to store beside the ids, each as NAME or NEW=NAME
+    /// Fields to store beside the ids, each as NAME or NEW=NAME. They are for Parquet engines, and are
+    /// in no batch
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Records")]
     pub(crate) keep: Option<Vec<String>>,
 
@@ -139,7 +140,7 @@ pub struct Options {
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Words")]
     pub(crate) normalize: Option<Vec<Normalizer>>,
 
-    /// Which letters are made small in the column lower [default: unicode]
+    /// Which letters are made small in the column lower; for ids, see --normalize [default: unicode]
     #[arg(long, help_heading = "Words")]
     pub(crate) lower: Option<Lower>,
 

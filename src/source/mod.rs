@@ -4,6 +4,7 @@
 mod blocks;
 mod columnar;
 mod conllu;
+mod engines;
 mod fields;
 mod findings;
 mod holdout;
@@ -11,6 +12,7 @@ mod lattice;
 mod number;
 mod recordio;
 mod records;
+mod splits;
 mod table;
 mod text;
 
@@ -51,13 +53,16 @@ impl Kind {
     /// Decides which of the files are read, and into which splits. `options` need not be resolved.
     pub(crate) fn arrange(
         self,
-        listing: Listing,
+        mut listing: Listing,
         options: &Options,
         setting: Setting,
     ) -> Result<Listing> {
         match self {
             Self::Text | Self::Labels => text::arrange(self, listing, options, setting),
-            Self::Conllu => Ok(listing),
+            Self::Conllu => {
+                listing.notes.extend(splits::doubt(&listing));
+                Ok(listing)
+            }
             Self::Lattice => lattice::arrange(listing, options, setting),
             Self::Recordio => recordio::arrange(listing, setting),
             Self::Table => table::arrange(listing, setting),

@@ -12,7 +12,7 @@ use super::{Census, Recoder, TAG_SPECIALS, TermList, Vocabulary, Word, id_of_oth
 use crate::memory::lock;
 use crate::{Error, Oov, Options, Result, SpacedWords, Tree};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Cut {
     min_count: u64,
     pub(super) max_words: usize,
@@ -22,7 +22,6 @@ pub(crate) struct Cut {
     cuts_spaced_words: bool,
     /// A table of tags may have none. The empty tag is no unknown one, and comes last.
     is_of_tags: bool,
-    #[serde(skip)]
     pub(super) tree: Option<Tree>,
 }
 

@@ -9,7 +9,7 @@ const BUCKET_SLOTS: usize = 12;
 /// The table doubles when its buckets hold this many words on average.
 const LOAD: usize = 9;
 /// How many words ahead an entry is prefetched. Its bucket is, twice as far.
-const AHEAD: usize = 16;
+const AHEAD: usize = 32;
 /// Entries are allocated this many at a time. Regrowing one aligned array would copy it.
 const PAGE: usize = 4096;
 /// What a short word takes: 32 bytes here, up to 14 in the buckets, and the rest while it is sorted

@@ -45,6 +45,16 @@ pub(crate) fn make_folder(path: &Path) -> Result<()> {
     }
 }
 
+/// Gives each of a footer's `leaves` Parquet's first column order. The `parquet` crate gives floats a newer
+/// one, for which Polars 1 refuses the file. It would only concern statistics, and floats have none.
+fn order_by_type(footer: &mut [u8], leaves: usize) {
+    /// In Thrift's compact form, field 1 of a union, which is an empty struct.
+    const TYPE_ORDER: [u8; 3] = [0x1c, 0, 0];
+    // The orders are the last field. Its struct's end, the footer's length and the magic follow.
+    let end = footer.len() - 9;
+    footer[end - 3 * leaves..end].as_chunks_mut().0.fill(TYPE_ORDER);
+}
+
 pub(crate) struct ShardWriter {
     path: PathBuf,
     relative: String,
@@ -155,6 +165,7 @@ impl ShardWriter {
         let metadata = ParquetMetaData::new(file, std::mem::take(&mut self.groups));
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
+        order_by_type(&mut footer, self.schema.num_columns());
         self.write(&footer)?;
         self.file.flush()?;
         self.file.get_ref().sync_all()?;

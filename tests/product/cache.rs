@@ -63,7 +63,7 @@ fn only_a_change_of_content_names_splits_or_options_rebuilds_and_is_named() {
     check("d", Some("changed: a"));
     rename("d/a", "d/b");
     folder.write("d/c", "c\n");
-    check("d", Some("added: b, c; removed: a"));
+    check("d", Some("added: b, c; no longer read: a"));
     check("d/c d/b", Some("the inputs are in another order"));
     check("d/b --split test=d/c", Some("in other splits: c"));
     check("d/b d/b --split test=d/c", Some("given more or less often: b"));
@@ -166,7 +166,7 @@ fn what_options_and_inputs_lead_to_counts_too() {
     };
     check("compile lattice root/ark --index-only", &relocate, "archives");
     let regrow = || _ = folder.ok("compile text dict -o lender");
-    check("export lender --view rows", &regrow, "added: dict; removed: in");
+    check("export lender --view rows", &regrow, "added: dict; no longer read: in");
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn an_export_and_a_mix_keep_the_tensors_and_their_shapes() {
     let folder = Folder::new();
     let dataset = store(&folder, &[vec![0, 1, 2, 3], vec![9], vec![4, 9]], 5);
     let embedded = view(&dataset.splits()[0], "embedded:max_len=3");
-    let expected = records(&whole(&*embedded, 0, 0));
+    let expected = records(&whole(&embedded, 0, 0));
     assert_eq!(folder.head("out --view embedded:max_len=3"), expected);
     assert_eq!(
         folder.ok("head out --view embedded -n 2").0,
@@ -151,14 +151,14 @@ fn an_export_and_a_mix_keep_the_tensors_and_their_shapes() {
     assert!(notes.contains("1 row cut to 3"), "{notes}");
     let stored = Dataset::open(folder.path("stored")).unwrap();
     shardc::verify(&stored).unwrap();
-    let batch = whole(&*view(&stored.splits()[0], "rows"), 0, 0);
+    let batch = whole(&view(&stored.splits()[0], "rows"), 0, 0);
     assert_eq!(batch.tensor("features").unwrap().shape(), [3, 5, 3]);
     assert_eq!(
         (records(&batch), batch.tensor("label").unwrap().table()),
         (expected.clone(), Some("label"))
     );
 
-    let mixed = whole(&*mix([(embedded.clone(), 1.0), (embedded, 1.0)], 6).unwrap(), 0, 0);
+    let mixed = whole(&mix([(embedded.clone(), 1.0), (embedded, 1.0)], 6).unwrap(), 0, 0);
     assert_eq!(mixed.tensor("labels").unwrap().shape(), [6, 3, 3]);
     for record in records(&mixed) {
         assert_eq!(

@@ -40,7 +40,7 @@ fn an_export_holds_the_rows_that_the_view_yields_and_head_shows() {
         shardc::verify(&export).unwrap();
         assert_eq!((export.kind(), export.splits().len()), ("view", 3));
         for (split, name) in source.splits().iter().map(|split| (split, split.name())) {
-            let mut expected = records(&whole(&*view(split, stored), 3, 1));
+            let mut expected = records(&whole(&view(split, stored), 3, 1));
             assert_eq!(folder.head(&format!("out --split {name} {flags}")), expected, "{spec}");
             let mut rows = folder.head(&format!("export --split {name}"));
             rows.iter_mut().for_each(|row| {
@@ -50,7 +50,7 @@ fn an_export_holds_the_rows_that_the_view_yields_and_head_shows() {
             // Read back, the rows are examples with numbers of their own.
             expected.iter_mut().enumerate().for_each(|(row, record)| record["index"] = row.into());
             assert_eq!(
-                records(&whole(&*view(export.split(name).unwrap(), "rows"), 0, 0)),
+                records(&whole(&view(export.split(name).unwrap(), "rows"), 0, 0)),
                 expected,
                 "{spec}"
             );
@@ -144,7 +144,7 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
         (2, "head out --seed 1", "--view"),
         (2, "compile text binary --view skipgram:paths=true -o new", "--tree"),
         (2, "compile text binary --preset paddle-word2vec --view seq -o new", "--special start="),
-        (2, "export grams --view padded -o new", "only the view rows"),
+        (2, "export grams --view padded -o new", "holds the examples of a view already"),
         (2, "export out --view rows -o new --shard-size 0", "--shard-size"),
         (2, "export out --view padded:max_len=2000000000 -o new", "Lower the view's max_len"),
         (1, "export out --view ngram:n=4 -o new", "Lower n"),

@@ -150,7 +150,7 @@ fn folders_are_splits_only_where_they_hold_classes() {
 fn an_archive_gives_the_rows_of_its_folder_in_whatever_order_it_was_packed() {
     let folder = tree(&REVIEWS);
     let stored = |dataset: &Dataset| {
-        let rows = |split| records(&whole(&*view(split, "rows"), 0, 0));
+        let rows = |split| records(&whole(&view(split, "rows"), 0, 0));
         (terms(dataset, "vocab"), dataset.splits().iter().map(rows).collect::<Vec<_>>())
     };
     let expected = stored(&folder.build("labels in").0);

@@ -35,7 +35,7 @@ fn column(folder: &Folder, name: &str) -> Vec<Value> {
 }
 
 fn chunk_sizes(split: &Split) -> Value {
-    (0..split.chunks().unwrap()).map(|chunk| split.chunk(chunk).unwrap().len()).collect()
+    (0..split.chunk_count().unwrap()).map(|chunk| split.chunk(chunk).unwrap().len()).collect()
 }
 
 /// Compiles `arguments`, whose rows must be `expected`.
@@ -145,7 +145,7 @@ fn records_are_found_by_row_key_and_chunk_across_shards_and_splits() {
         assert_eq!(folder.head("out --split valid")[5]["id"], 705);
 
         let chunks: Vec<_> =
-            (0..train.chunks().unwrap()).map(|i| train.chunk(i).unwrap()).collect();
+            (0..train.chunk_count().unwrap()).map(|i| train.chunk(i).unwrap()).collect();
         assert!(
             chunks.iter().cloned().flatten().eq(0..1400) && chunks.iter().any(|c| c.start == 700)
         );
@@ -163,7 +163,7 @@ fn records_are_found_by_row_key_and_chunk_across_shards_and_splits() {
             [Some(1), Some(2), None]
         );
         assert_eq!((chosen.key(1).unwrap(), chosen.record(1).unwrap()), ("a5", &a[5][..]));
-        refuses(chosen.chunks(), "keep no chunks");
+        refuses(chosen.chunk_count(), "keep no chunks");
 
         let before = folder.snapshot("out");
         folder.build(&format!("{call} --threads 1 --force"));

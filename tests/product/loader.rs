@@ -1,7 +1,7 @@
 //! The order of an epoch, and how ranks share and resume it.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -27,7 +27,7 @@ fn first_rows(len: usize) -> Split {
     ROWS.select(0..len).unwrap()
 }
 
-fn padded(len: usize) -> Arc<dyn View> {
+fn padded(len: usize) -> View {
     view(&first_rows(len), "padded")
 }
 
@@ -184,7 +184,7 @@ fn a_block_shuffle_mixes_few_blocks_at_a_time() {
 #[test]
 fn a_step_is_the_views_examples_whatever_the_batch_held_before() {
     let view = view(&first_rows(40), "skipgram:negatives=2,subsample=0.02");
-    let (expected, mut batch, mut seen) = (records(&whole(&*view, 5, 1)), Batch::new(), Vec::new());
+    let (expected, mut batch, mut seen) = (records(&whole(&view, 5, 1)), Batch::new(), Vec::new());
     let sorted = |seed| Loader::builder(padded(90), 7).bucket(30).seed(seed).build().unwrap();
     let (others, loader) =
         ([sorted(0), sorted(1)], Loader::builder(view, 50).seed(5).epoch(1).build().unwrap());

@@ -1,7 +1,5 @@
 //! Views and splits made from several datasets.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 use shardc::Options;
 use shardc::reader::{Batch, Dataset, Loader, Shuffle, Split, View, concat, mix};
@@ -18,7 +16,7 @@ fn sources(folder: &Folder, lengths: &[i32]) -> Vec<Split> {
     lengths.iter().enumerate().map(source).collect()
 }
 
-fn mixed(splits: &[Split], spec: &str, weights: &[f64], length: usize) -> Arc<dyn View> {
+fn mixed(splits: &[Split], spec: &str, weights: &[f64], length: usize) -> View {
     mix(splits.iter().map(|split| view(split, spec)).zip(weights.iter().copied()), length).unwrap()
 }
 
@@ -30,7 +28,7 @@ fn first_ids(batch: &Batch) -> Vec<usize> {
 fn sources_keep_their_shares_and_run_through_whole_passes_across_epochs() {
     let (folder, lengths, weights) = (Folder::new(), [7, 30, 1, 4], [0.5, 0.3, 0.2, 0.0]);
     let view = mixed(&sources(&folder, &lengths), "rows", &weights, 53);
-    let drawn: Vec<_> = (0..8).flat_map(|epoch| first_ids(&whole(&*view, 1, epoch))).collect();
+    let drawn: Vec<_> = (0..8).flat_map(|epoch| first_ids(&whole(&view, 1, epoch))).collect();
     for (source, (len, weight)) in lengths.into_iter().zip(weights).enumerate() {
         let mut own = Vec::new();
         for (before, &id) in drawn.iter().enumerate() {
@@ -51,14 +49,14 @@ fn sources_keep_their_shares_and_run_through_whole_passes_across_epochs() {
 fn the_schedule_is_that_of_order_version_1() {
     let folder = Folder::new();
     let view = mixed(&sources(&folder, &[3, 5]), "rows", &[1.0, 3.0], 8);
-    assert_eq!(first_ids(&whole(&*view, 7, 1)), [100, 1, 103, 101, 102, 2, 100, 101]);
+    assert_eq!(first_ids(&whole(&view, 7, 1)), [100, 1, 103, 101, 102, 2, 100, 101]);
 }
 
 #[test]
 fn a_mixed_batch_is_its_examples_padded_together() {
     let folder = Folder::new();
     let splits = sources(&folder, &[2, 3]);
-    let rows = records(&whole(&*mixed(&splits, "rows", &[1.0, 2.0], 20), 3, 1));
+    let rows = records(&whole(&mixed(&splits, "rows", &[1.0, 2.0], 20), 3, 1));
     let padded = |row: &Value| {
         let ids = row["ids"].as_array().unwrap();
         let fill = |own: Value, pad| {
@@ -67,7 +65,7 @@ fn a_mixed_batch_is_its_examples_padded_together() {
         json!({ "ids": fill(ids[0].clone(), 403), "mask": fill(json!(1), 0), "length": ids.len(), "index": row["index"] })
     };
     let view = mixed(&splits, "padded", &[1.0, 2.0], 20);
-    assert_eq!(records(&whole(&*view, 3, 1)), rows.iter().map(padded).collect::<Vec<_>>());
+    assert_eq!(records(&whole(&view, 3, 1)), rows.iter().map(padded).collect::<Vec<_>>());
 
     let mut batch = Batch::new();
     Loader::builder(view, 20).bucket(20).build().unwrap().fill(0, &mut batch).unwrap();
@@ -80,7 +78,7 @@ fn a_mixed_batch_is_its_examples_padded_together() {
     let step = |step| loader.fill(step, &mut batch).map(|()| records(&batch)).unwrap();
     let all: Vec<_> = (0..loader.len()).flat_map(step).collect();
     assert!(all.len() > 70 && all.iter().all(|pair| pair["target"] == pair["context"]));
-    assert_eq!(all, records(&whole(&*pairs, 3, 0)));
+    assert_eq!(all, records(&whole(&pairs, 3, 0)));
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn check_ids(ids: &[i32], count: usize, expected: &Value) {
 
 fn check_ngrams(dataset: &Dataset, expected: &Value) {
     for (split, n) in [("train", "5"), ("train", "2"), ("valid", "5"), ("valid", "2")] {
-        let batch = whole(&*view(dataset.split(split).unwrap(), &format!("ngram:n={n}")), 0, 0);
+        let batch = whole(&view(dataset.split(split).unwrap(), &format!("ngram:n={n}")), 0, 0);
         check_ids(batch.values("ids").unwrap(), batch.len(), &expected[split]["ngram"][n]);
     }
 }
@@ -52,7 +52,7 @@ fn seq_gives_paddles_samples_and_counts_the_rows_that_it_leaves_out() {
     for (split, limit) in [("train", "0"), ("train", "20"), ("valid", "0"), ("valid", "20")] {
         let rows = dataset.split(split).unwrap();
         let view = view(rows, &format!("seq:max_len={limit}"));
-        let (batch, mut ids) = (whole(&*view, 0, 0), Vec::new());
+        let (batch, mut ids) = (whole(&view, 0, 0), Vec::new());
         let [src, trg] = ["src", "trg"].map(|name| batch.values::<i32>(name).unwrap());
         let width = src.len() / batch.len();
         for (i, mask) in batch.values::<bool>("mask").unwrap().chunks(width).enumerate() {
@@ -70,7 +70,7 @@ fn one_command_does_what_convert_did() {
     let dataset = folder.compile(&format!("{FILES} --view ngram:n=5 --shard-size 2MB"));
     check_vocabulary(&dataset, &expected["vocab"]);
     for split in dataset.splits() {
-        let batch = whole(&*view(split, "rows"), 0, 0);
+        let batch = whole(&view(split, "rows"), 0, 0);
         check_ids(batch.values("ids").unwrap(), batch.len(), &expected[split.name()]["ngram"]["5"]);
     }
 }

@@ -18,7 +18,7 @@ fn fields(folder: &Folder, names: &[&str]) -> Value {
 }
 
 fn grams(dataset: &Dataset, view_of: &str) -> Vec<i32> {
-    whole(&*view(&dataset.splits()[0], view_of), 0, 0).values("ids").unwrap().into()
+    whole(&view(&dataset.splits()[0], view_of), 0, 0).values("ids").unwrap().into()
 }
 
 #[test]
@@ -91,10 +91,10 @@ fn the_shards_of_convert_are_the_ngram_view_of_their_text() {
     let splits = "--split train=data/ptb/ptb.train.txt --split valid=data/ptb/ptb.valid.txt";
     folder.ok(&format!("compile text {splits} --preset imikolov -o ptb"));
     let text = Dataset::open(folder.path("ptb")).unwrap();
-    let ngrams = whole(&*view(text.split("valid").unwrap(), "ngram:n=5"), 0, 0);
+    let ngrams = whole(&view(text.split("valid").unwrap(), "ngram:n=5"), 0, 0);
 
     let old = folder.build("recordio data/recordio/convert --vocab ptb").0;
-    let rows = whole(&*view(&old.splits()[0], "rows"), 0, 0);
+    let rows = whole(&view(&old.splits()[0], "rows"), 0, 0);
     assert_eq!(rows.tensor("ids").unwrap().shape(), [2001, 5]);
     assert!(rows.values::<i32>("ids").unwrap() == &ngrams.values::<i32>("ids").unwrap()[..10_005]);
     assert_eq!(folder.ok("head out -n 1").0, "0\t<s> consumers may want to\n");

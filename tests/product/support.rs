@@ -5,7 +5,6 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
-use std::sync::Arc;
 
 use parquet::file::reader::SerializedFileReader;
 use proptest::test_runner::{Config, RngSeed};
@@ -203,12 +202,12 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 #[track_caller]
-pub fn view(split: &Split, spec: &str) -> Arc<dyn View> {
+pub fn view(split: &Split, spec: &str) -> View {
     split.view(spec.parse::<Spec>().unwrap()).unwrap()
 }
 
 /// All examples of a view, in order, in one batch.
-pub fn whole(view: &dyn View, seed: u64, epoch: u64) -> Batch {
+pub fn whole(view: &View, seed: u64, epoch: u64) -> Batch {
     let mut batch = Batch::new();
     view.take(&(0..view.len()).collect::<Vec<_>>(), seed, epoch, &mut batch).unwrap();
     batch

@@ -30,8 +30,8 @@ fn a_compressed_export_is_smaller_and_maps_again_to_the_same_batches() {
         assert!(bytes("small/train") < bytes("mapped/train") * 3 / 4, "{spec}");
         assert_eq!(entries(&back), entries(&mapped));
         for split in ["train", "valid"] {
-            let [before, after] = [&mapped, &back]
-                .map(|data| whole(&*view(data.split(split).unwrap(), "rows"), 0, 0));
+            let [before, after] =
+                [&mapped, &back].map(|data| whole(&view(data.split(split).unwrap(), "rows"), 0, 0));
             assert!(before.tensors() == after.tensors(), "{spec}");
             assert_eq!(mapped.split(split).unwrap().tokens(), back.split(split).unwrap().tokens());
         }
@@ -70,7 +70,7 @@ fn stored_rows_come_back_with_every_view_and_table() {
             let back = open(&folder, "back");
             for spec in specs.iter().chain(&["padded", "rows"]) {
                 let [before, after] =
-                    [&first, &back].map(|data| whole(&*view(&data.splits()[0], spec), 3, 1));
+                    [&first, &back].map(|data| whole(&view(&data.splits()[0], spec), 3, 1));
                 let kept = after.tensors().iter().filter(|tensor| tensor.name() != "line");
                 assert!(before.tensors().iter().eq(kept), "{call}: {spec}");
             }
@@ -87,7 +87,7 @@ fn lattices_come_back_with_their_keys_unless_they_were_left_in_their_archives() 
     folder.fails(1, "compile table out -o back", &["in their archives", "export --view rows"]);
     folder.ok("export out --view rows --compress zstd -o small");
     folder.ok("compile table small -o back");
-    let rows = |data: &Dataset| whole(&*view(&data.splits()[0], "rows"), 0, 0);
+    let rows = |data: &Dataset| whole(&view(&data.splits()[0], "rows"), 0, 0);
     assert_eq!(rows(&first).tensors(), rows(&open(&folder, "back")).tensors());
 }
 

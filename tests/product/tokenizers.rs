@@ -75,7 +75,7 @@ fn rows_are_whole_and_bare_and_the_dataset_has_the_tokenizer() {
 fn padded_has_the_template_inside_its_length_and_packed_the_end_token() {
     let folder = with_tokenizer();
     let dataset = folder.compile("in --tokenizer model");
-    let batch = |spec| records(&whole(&*view(dataset.split("train").unwrap(), spec), 0, 0));
+    let batch = |spec| records(&whole(&view(dataset.split("train").unwrap(), spec), 0, 0));
     let cut = batch("padded:max_len=5");
     assert_eq!(column(&cut, "ids"), json!([[1, 4, 5, 6, 2], [1, 8, 10, 9, 2], [1, 7, 2, 3, 3]]));
     assert_eq!(

@@ -169,7 +169,7 @@ fn padded_batches_every_list_with_its_own_padding() {
     let folder = Folder::with("in", conll(&format!("{SAMPLE}\n1 ca _ ADV RB _ 0 root\n")));
     let (dataset, _) = folder.build("conllu in --shard-size 60");
     let (stored, padded) = (folder.head("out"), view(&dataset.splits()[0], "padded:max_len=2"));
-    let batch = whole(&*padded, 0, 0);
+    let batch = whole(&padded, 0, 0);
     let batched = records(&batch);
     for name in ["ids", "lower", "upos", "xpos", "deprel", "head"] {
         let table = batch.tensor(name).unwrap().table();
@@ -186,7 +186,7 @@ fn padded_batches_every_list_with_its_own_padding() {
         folder.ok(&format!("export out --view {spec} -o stored"));
         let export = Dataset::open(folder.path("stored")).unwrap();
         shardc::verify(&export).unwrap();
-        assert_eq!(records(&whole(&*view(&export.splits()[0], "rows"), 0, 0)), expected);
+        assert_eq!(records(&whole(&view(&export.splits()[0], "rows"), 0, 0)), expected);
     }
     folder.write("other", conll(&format!("{SAMPLE}\n1 ca _ X RB _ 0 root\n")));
     folder.ok("compile conllu other -o second");

@@ -169,7 +169,7 @@ fn check_split(split: &Split, rows: &[Vec<i32>], vocab: &Vocab, case: &Case, bat
         }
         let view = split.view(&spec).unwrap();
         assert_eq!(view.len(), expected.len(), "{spec}");
-        assert_eq!(records(&whole(&*view, 0, 0)), expected.concat(), "{spec}");
+        assert_eq!(records(&whole(&view, 0, 0)), expected.concat(), "{spec}");
         let picks = case.picks.iter().filter(|_| !view.is_empty());
         let picks: Vec<_> = picks.map(|pick| pick.index(view.len())).collect();
         view.take(&picks, 0, 0, batch).unwrap();

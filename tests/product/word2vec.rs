@@ -41,7 +41,7 @@ fn a_dictionary_gives_paddles_ids_pairs_paths_and_codes() {
         let pairs = |radius: &str| {
             let spec =
                 format!("skipgram:window={radius},min_window={radius},unique=true,paths=true");
-            records(&whole(&*view(&dataset.splits()[0], &spec), 0, 0))
+            records(&whole(&view(&dataset.splits()[0], &spec), 0, 0))
         };
         for (radius, count) in expected["pair_count_by_radius"].as_object().unwrap() {
             assert_eq!(pairs(radius).len(), *count);

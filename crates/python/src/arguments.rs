@@ -1,6 +1,7 @@
-//! Numbers, indexes and lists of them, from whatever a Python user has them in.
+//! Paths, numbers, indexes and lists of them, from whatever a Python user has them in.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 
 use numpy::{
     Element, PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
@@ -171,4 +172,15 @@ pub fn iterate<'py>(sequence: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyItera
     let numbers = PyRange::new(py, 0, sequence.len()? as isize)?;
     let map = py.import("builtins")?.getattr("map")?;
     map.call1((sequence.getattr("__getitem__")?, numbers))?.try_iter()
+}
+
+/// That of a str, bytes or `os.PathLike`.
+pub fn path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
+    let py = value.py();
+    let path: PathBuf = match py.import("os")?.call_method1("fsdecode", (value,)) {
+        Ok(text) => text.extract()?,
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => return Ok(None),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Some(path))
 }

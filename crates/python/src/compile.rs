@@ -1,7 +1,6 @@
 //! `shardc.compile`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -10,7 +9,7 @@ use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PySet};
 use shardc::program::{Keyword, KeywordError, follower, from_keywords, printable, remarks};
 use shardc::{Build, Kind, Report};
 
-use crate::arguments::is_bool;
+use crate::arguments::{is_bool, path};
 use crate::dataset::Dataset;
 use crate::errors::{CompileWarning, Failure, Result};
 use crate::task::Task;
@@ -104,17 +103,6 @@ pub fn tell(py: Python, report: Report, quiet: bool, level: u8) -> Result<Datase
 
 fn nothing(argument: String) -> Failure {
     Failure::new::<PyValueError>(format!("{argument} is empty. Check the search that gave it"))
-}
-
-/// That of a str, bytes or `os.PathLike`.
-pub fn path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
-    let py = value.py();
-    let path: PathBuf = match py.import("os")?.call_method1("fsdecode", (value,)) {
-        Ok(text) => text.extract()?,
-        Err(error) if error.is_instance_of::<PyTypeError>(py) => return Ok(None),
-        Err(error) => return Err(error.into()),
-    };
-    Ok(Some(path))
 }
 
 fn keywords(keywords: &Bound<PyDict>) -> Result<Keywords> {

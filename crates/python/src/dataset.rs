@@ -9,8 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::{Encoder, reader};
 
-use crate::arguments::Numbered;
-use crate::compile::path;
+use crate::arguments::{Numbered, path};
 use crate::errors::{ChangedError, Failure, Result};
 use crate::split::Split;
 use crate::task::{LOT, Task};
@@ -178,9 +177,15 @@ impl Dataset {
         })
     }
 
-    /// The split called `name`, or None.
-    fn get<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.splits.bind(py).get_item(name)
+    /// The split called `name`, or `default`.
+    #[pyo3(signature = (name, default = None, /))]
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        default: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Ok(self.splits.bind(py).get_item(name)?.or(default))
     }
 
     /// The names of the splits: "train" first, the others in order.

@@ -105,8 +105,8 @@ fn exception(py: Python, error: &shardc::Error) -> PyResult<PyErr> {
         }
         Compiler::Corpus { .. } => InputError::new_err(message),
         Compiler::Output { path, .. } => os_error(errno("EEXIST")?, path),
-        Compiler::Io { path, source, .. }
-        | Compiler::Dataset(reader::Error::Io { path, source, .. }) => {
+        Compiler::Io { path, cause: source, .. }
+        | Compiler::Dataset(reader::Error::Io { path, cause: source, .. }) => {
             os_error(io::Error::raw_os_error(source), path)
         }
         Compiler::Dataset(error) => match error {

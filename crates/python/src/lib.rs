@@ -17,7 +17,8 @@ mod vocab;
 
 use pyo3::prelude::*;
 
-#[pymodule]
+// A fork is safe only because locks are taken under the GIL.
+#[pymodule(gil_used = true)]
 mod _native {
     use std::ffi::OsString;
 

@@ -44,9 +44,10 @@ pub fn shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
         return Ok(if on { Shuffle::Full } else { Shuffle::None });
     }
     let name: &str = value.extract().map_err(|_| Failure::wrong_type(EXPECTED, value))?;
-    // A state spells the other two as "full" and "none".
-    serde_json::from_value(name.into())
-        .map_err(|_| Failure::new::<PyValueError>(format!("{EXPECTED}, not {name:?}")))
+    match name {
+        "block" => Ok(Shuffle::Block),
+        _ => Err(Failure::new::<PyValueError>(format!("{EXPECTED}, not {name:?}"))),
+    }
 }
 
 /// From the argument `resume`.

@@ -10,7 +10,7 @@ use numpy::PyArray1;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyImportError, PyKeyError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyIterator, PyRange, PyTuple};
+use pyo3::types::{PyCapsule, PyDict, PyIterator, PyRange, PyString, PyTuple};
 use shardc::reader::view::{
     Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Stored, Tail,
 };
@@ -136,7 +136,8 @@ impl Split {
     /// The rows of each chunk of lattices.
     #[getter]
     fn chunks<'py>(&self, py: Python<'py>) -> Result<Vec<Bound<'py, PyRange>>> {
-        let all = || (0..self.rows.chunks()?).map(|chunk| Ok(self.rows.chunk(chunk)?)).collect();
+        let all =
+            || (0..self.rows.chunk_count()?).map(|chunk| Ok(self.rows.chunk(chunk)?)).collect();
         let chunks: Result<Vec<Range<usize>>> = py.detach(all);
         let range = |rows: Range<_>| Ok(PyRange::new(py, rows.start as isize, rows.end as isize)?);
         chunks.map_err(Failure::of_attribute)?.into_iter().map(range).collect()
@@ -191,7 +192,8 @@ impl Split {
     /// A view whose example is a row in its tokenizer's template, cut to `max_len`.
     ///
     /// A batch has "ids" and each other list, "mask", "length", and columns such as "label". It is
-    /// padded to its longest row, or to `max_len` if `fixed`.
+    /// padded to its longest row, or to `max_len` if `fixed`. Padding is the column's pad id or, if it has
+    /// none, 0, which is a word too: go by "mask".
     #[pyo3(signature = (max_len = None, *, fixed = false))]
     fn padded(slf: &Bound<Self>, max_len: Option<i128>, fixed: bool) -> Result<View> {
         let max_len = max_len.map(|max_len| whole("max_len", max_len)).transpose()?;
@@ -265,7 +267,11 @@ impl Split {
 
     fn __getitem__<'py>(slf: &Bound<'py, Self>, key: &Bound<PyAny>) -> Result<Bound<'py, PyAny>> {
         let own = slf.get();
-        if is_many(key) {
+        if key.is_instance_of::<PyString>() {
+            let expected = "a lattice's key goes to find(), and a column's name comes after the row, as in \
+                            split[7][\"ids\"]. Rows are numbered by integers";
+            return Err(Failure::wrong_type(expected, key));
+        } else if is_many(key) {
             return Ok(Self::select(slf, key)?.into_bound_py_any(slf.py())?);
         }
         let row = own.numbered().index(key)?;

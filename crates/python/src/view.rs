@@ -1,7 +1,5 @@
 //! `shardc.View` and `shardc.mix`.
 
-use std::sync::Arc;
-
 use indicatif::HumanCount;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
@@ -24,7 +22,7 @@ use crate::task::{LOT, Task};
 /// A slice or a list in place of the 7 is the same as `take`.
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct View {
-    pub examples: Arc<dyn reader::View>,
+    pub examples: reader::View,
     origin: Origin,
 }
 

@@ -73,6 +73,14 @@ impl Vocab {
 
 #[pymethods]
 impl Vocab {
+    /// The term of one id.
+    fn term(&self, id: &Bound<PyAny>) -> Result<&str> {
+        let table = self.table()?;
+        Ok(table.term(
+            Numbered("id", table.len()).many(PyTuple::new(id.py(), [id])?.as_any())?[0] as i32,
+        )?)
+    }
+
     /// The terms of a sequence of ids, or all terms in the order of their ids.
     #[pyo3(signature = (ids = None))]
     fn terms(&self, ids: Option<&Bound<PyAny>>) -> Result<Vec<&str>> {
@@ -94,7 +102,7 @@ impl Vocab {
     #[getter]
     fn specials<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {
         let table = self.table()?;
-        Ok(table.roles().map(|role| (role.to_string(), table.special(role))).into_py_dict(py)?)
+        Ok(table.specials().map(|(role, id)| (role.to_string(), id)).into_py_dict(py)?)
     }
 
     /// How often each term occurred where the vocabulary was counted, as int64.

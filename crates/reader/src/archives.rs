@@ -13,7 +13,7 @@ use crate::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, SIZE};
 use crate::format::manifest::Manifest;
 use crate::mapping::Mapping;
 use crate::table::{Table, position};
-use crate::{Error, Result};
+use crate::{Error, Result, once};
 
 #[derive(Debug)]
 pub(crate) struct Archives {
@@ -71,7 +71,7 @@ impl Archives {
     fn archive(&self, number: usize) -> Result<&Archive> {
         let size = self.table.int(self.listed[1], number)? as u64;
         let all = || (0..self.table.len()).map(|_| OnceLock::new()).collect();
-        let slot = &self.opened.get_or_init(all)[number];
+        let slot = &once::get_or_make(&self.opened, all)[number];
         let archive = match slot.get() {
             Some(archive) => archive,
             None => {

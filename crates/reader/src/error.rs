@@ -14,13 +14,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The operating system refused an operation.
-    #[error("{}: {source}", path.display())]
+    #[error("{}: {cause}", path.display())]
     #[non_exhaustive]
     Io {
         /// The file in question.
         path: PathBuf,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// There is no shardc dataset at this path.
     #[error(
@@ -79,7 +79,7 @@ pub enum Error {
         cause: String,
     },
     /// The dataset has no split, column or table of this name.
-    #[error("the dataset has no {what} {name:?}; it has: {}", known.join(", "))]
+    #[error("the dataset has no {what} {name:?}{}", others(what, known))]
     #[non_exhaustive]
     NotFound {
         /// What was looked for, such as `split`.
@@ -122,6 +122,13 @@ pub enum Error {
     },
 }
 
+fn others(what: &str, known: &[String]) -> String {
+    match (what, known) {
+        ("table", []) => ", nor any other table of terms. Compile with --vocab".into(),
+        _ => format!("; it has: {}", known.join(", ")),
+    }
+}
+
 impl Error {
     #[doc(hidden)]
     #[cold]
@@ -162,8 +169,8 @@ impl Error {
         Self::OutOfRange { what, index: index as i128, len }
     }
 
-    pub(crate) fn io(path: &Path, source: io::Error) -> Self {
-        Self::Io { path: path.into(), source }
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
+        Self::Io { path: path.into(), cause }
     }
 
     pub(crate) fn not_found<'a>(

@@ -46,6 +46,7 @@ mod error;
 pub mod format;
 mod loader;
 mod mapping;
+mod once;
 mod random;
 mod row_index;
 mod shard;

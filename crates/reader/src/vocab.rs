@@ -135,6 +135,7 @@ impl Vocab {
 
     /// In a treebank's table `xpos`, the category that the tag `id` was first seen with. That is
     /// empty if it had none. Other tables give `None`.
+    #[doc(hidden)]
     pub fn category(&self, id: i32) -> Result<Option<&str>> {
         self.categories.map(|column| self.text(column, id)).transpose()
     }
@@ -159,9 +160,9 @@ impl Vocab {
         self.specials.get(&role).copied()
     }
 
-    /// The roles that have an id.
-    pub fn roles(&self) -> impl Iterator<Item = Role> {
-        self.specials.keys().copied()
+    /// The roles that have an id, each with that id.
+    pub fn specials(&self) -> impl Iterator<Item = (Role, i32)> {
+        self.specials.iter().map(|(&role, &id)| (role, id))
     }
 
     /// The length of the longest path. This reads them all.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use shardc_reader::Error;
 use shardc_reader::format::manifest::Manifest;
 
-use crate::build::tables::{Listed, read_inputs};
+use super::inputs::{Listed, read_inputs};
 use crate::printing::listed;
 
 pub(super) fn of_fault(error: &Error, folder: &Path) -> String {
@@ -108,7 +108,7 @@ fn of_inputs(old: &[Listed], new: &[Listed]) -> Vec<String> {
     let all = [
         (changed, "changed"),
         (added, "added"),
-        (removed, "removed"),
+        (removed, "no longer read"),
         (moved, "in other splits"),
         (repeated, "given more or less often"),
     ];

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::build::{Context, VERSION};
+use crate::build::{Context, VERSION, digits};
 use crate::input::Digest;
 use crate::vocab::Imported;
 use crate::{Kind, Options};
@@ -23,14 +23,19 @@ impl Identity {
         Self { kind: kind.name(), options }
     }
 
-    /// `digests` has one for each input.
-    pub fn fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
+    /// That of the whole build, from that of its data.
+    pub fn fingerprint(&self, of_data: &str) -> String {
+        digits(&json!([VERSION, self.options, of_data]))
+    }
+
+    /// `digests` has one for each input. Saved loader states depend on this, so it must stay the same
+    /// in every release: an option that is added must be null unless it is used.
+    pub fn data_fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
+        let options = self.options.as_object().into_iter().flatten();
+        let options = options.filter(|&(name, value)| name != "shard_size" && !value.is_null());
+        let call = json!([self.kind, Vec::from_iter(options), context.source.identity()]);
         let mut hasher = twox_hash::XxHash3_128::new();
-        hasher.write(
-            json!([VERSION, self.kind, self.options, context.source.identity()])
-                .to_string()
-                .as_bytes(),
-        );
+        hasher.write(call.to_string().as_bytes());
         for (input, digest) in context.inputs.iter().zip(digests) {
             let (split, class) = (&context.splits[input.split], input.origin.class.as_deref());
             let input = (split, input.label(), class, digest.size, digest.crc);

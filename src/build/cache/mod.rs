@@ -2,6 +2,7 @@
 
 mod changes;
 mod fingerprint;
+mod inputs;
 mod stamp;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use shardc_reader::Shard;
 use shardc_reader::format::manifest::Manifest;
 
 use super::export::Job;
-use super::{Context, Stage, VERSION, card, tables};
+use super::{Context, Stage, VERSION, card};
 use crate::Result;
 pub(super) use fingerprint::Identity;
 pub(super) use stamp::{Call, Stamp};
@@ -65,7 +66,7 @@ impl Cached {
         let old =
             self.whole().filter(|old| (&*old.builder_version, &old.options, &old.view) == wanted);
         let Some(old) = old else { return Ok(None) };
-        let Ok(listed) = tables::read_inputs(&self.folder, old) else { return Ok(None) };
+        let Ok(listed) = inputs::read_inputs(&self.folder, old) else { return Ok(None) };
         let (inputs, meter) = (context.inputs, context.meter);
         if !inputs.iter().map(|input| input.size).eq(listed.iter().map(|old| old.digest.size)) {
             return Ok(None);
@@ -82,7 +83,8 @@ impl Cached {
             }
         });
         let digests: Vec<Result<_>> = context.threads.install(|| digests.collect());
-        let rows = identity.fingerprint(context, &digests.into_iter().collect::<Result<Vec<_>>>()?);
+        let digests = digests.into_iter().collect::<Result<Vec<_>>>()?;
+        let rows = identity.fingerprint(&identity.data_fingerprint(context, &digests));
         let new = export.map(|job| job.fingerprint(&rows)).unwrap_or(rows);
         Ok(Some(&*old.fingerprint).filter(|old| *old == new))
     }

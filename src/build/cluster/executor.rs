@@ -8,8 +8,9 @@ use crate::build::count::{self, Chore, Harvest};
 use crate::build::progress::Watcher;
 use crate::build::settle::{self, Settled};
 use crate::build::stint::Stint;
-use crate::build::{Context, VERSION, encode, plan, thread_pool};
+use crate::build::{Context, VERSION, encode, plan};
 use crate::input::{Found, Unpacker, Watch};
+use crate::machine::thread_pool;
 use crate::options::from_keywords;
 use crate::shelf::{self, Items, Shelf, from_bytes, to_bytes};
 use crate::source::Setting;
@@ -135,7 +136,7 @@ fn read(path: &Path) -> Result<Job> {
     if !path.exists() {
         let message = "an executor does not see this file, which the driver wrote. Give it an output \
                        on a file system that every machine has at the same path";
-        return Err(Error::Output { path: path.into(), message: message.into() });
+        return Err(Error::output(path, message));
     }
     let items = Items::open(path)?;
     let mut items = items.all().map(|(_, bytes)| bytes);

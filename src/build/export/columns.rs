@@ -50,7 +50,7 @@ fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
 
 impl Columns {
     /// All batches of `view` must have one shape.
-    pub fn new(view: &dyn View, source: &Dataset, compress: Option<Codec>) -> Result<Self> {
+    pub fn new(view: &View, source: &Dataset, compress: Option<Codec>) -> Result<Self> {
         let mut batch = Batch::new();
         view.take(&[], 0, 0, &mut batch)?;
         let given = stored(&batch).map(|(_, tensor)| column(tensor, source));

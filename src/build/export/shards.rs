@@ -19,7 +19,7 @@ use crate::write::{self, Offsets, RowGroup, ShardWriter};
 
 pub(super) struct SplitWriter<'a> {
     pub job: &'a Job<'a>,
-    pub view: &'a dyn View,
+    pub view: &'a View,
     pub columns: &'a Columns,
     pub meter: &'a Meter<'a>,
     pub folder: &'a Path,

@@ -45,7 +45,7 @@ impl Kept {
 
 /// The folder that holds them, if builds of `output` have left any.
 pub(crate) fn kept_pieces(output: &Path) -> Option<PathBuf> {
-    let work = folder::work(&super::resolve(output).ok()?);
+    let work = folder::work(&crate::paths::resolve(output).ok()?);
     (!Kept::find(&work).earlier.is_empty()).then_some(work)
 }
 

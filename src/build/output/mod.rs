@@ -24,12 +24,12 @@ use shardc_reader::format::manifest::{self, Manifest};
 use tempfile::TempDir;
 
 use super::{Meter, card};
-use crate::error::{IoContext, refuse_url};
+use crate::error::IoContext;
+use crate::paths::{refuse_url, resolve};
 use crate::{Error, Result, shelf, write};
 use claim::Claim;
 use kept::Kept;
 pub(crate) use kept::kept_pieces;
-pub(crate) use place::resolve;
 use place::{is_occupied, is_vacant};
 
 const SCRATCH: &str = "build-";
@@ -66,7 +66,7 @@ impl Staging {
         if std::env::current_dir().is_ok_and(|current| current.starts_with(&output)) {
             let message = "a build replaces this folder, but it is the working folder or holds it. \
                            Run shardc from outside it, or give -o a new folder inside";
-            return Err(Error::Output { path: given.into(), message: message.into() });
+            return Err(Error::output(given, message));
         }
         // A dataset that cannot be replaced may still be up to date.
         let denied = match denied {
@@ -129,8 +129,8 @@ impl Staging {
 
         let moved = if occupied { self.replace() } else { fs::rename(&dataset, &self.output) };
         if moved.as_ref().is_err_and(|e| matches!(e.kind(), ResourceBusy | CrossesDevices)) {
-            let message = "a mount point cannot be replaced. Give -o a new folder inside it".into();
-            return Err(Error::Output { path: self.given.clone(), message });
+            let message = "a mount point cannot be replaced. Give -o a new folder inside it";
+            return Err(Error::output(&self.given, message));
         }
         moved.cannot("replace", &self.given)?;
         let made = self.claim.as_ref().map_or(0, |claim| claim.made.len());
@@ -219,7 +219,7 @@ fn recover(claim: &Claim, output: &Path) -> Result<Vec<String>> {
 }
 
 fn is_denial(error: &Error) -> bool {
-    let Error::Io { source, .. } = error else { return false };
+    let Error::Io { cause: source, .. } = error else { return false };
     matches!(source.kind(), PermissionDenied | ReadOnlyFilesystem | StorageFull | QuotaExceeded)
 }
 

@@ -1,7 +1,7 @@
-//! Where an output is, and whether what is there may be replaced.
+//! Whether what is in the place of an output may be replaced.
 
 use std::collections::HashSet;
-use std::path::{self, Component, Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use shardc_reader::format::folder::{PIECES, STAMP};
@@ -11,27 +11,6 @@ use walkdir::WalkDir;
 use crate::build::card;
 use crate::error::IoContext;
 use crate::{Error, Result, write};
-
-/// The canonical form of a path whose last parts may not exist yet.
-pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
-    let mut resolved = PathBuf::new();
-    for part in path::absolute(given)?.components() {
-        match part {
-            Component::ParentDir => drop(resolved.pop()),
-            part => resolved.push(part),
-        }
-        match resolved.canonicalize() {
-            Ok(real) => resolved = real,
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            Err(error) if resolved.is_symlink() => {
-                let cause = format!("the link {} leads nowhere", resolved.display());
-                return Err(io::Error::new(error.kind(), cause));
-            }
-            Err(_) => {}
-        }
-    }
-    Ok(resolved)
-}
 
 /// Whether `output` is absent, or an empty folder.
 pub(super) fn is_vacant(output: &Path) -> io::Result<bool> {
@@ -43,11 +22,9 @@ pub(super) fn is_vacant(output: &Path) -> io::Result<bool> {
 
 /// Whether `output` is a dataset, as against vacant. Anything else is an error.
 pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
-    let refuse = |cause: &str| Error::Output {
-        path: given.into(),
-        message: format!(
-            "{cause}, so it is left as it is. Give -o a new or empty folder, or clear this one"
-        ),
+    let refuse = |cause: &str| {
+        let remedy = "Give -o a new or empty folder, or clear this one";
+        Error::output(given, format!("{cause}, so it is left as it is. {remedy}"))
     };
     if output.is_file() {
         return Err(refuse("it is a file"));

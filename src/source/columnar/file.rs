@@ -108,7 +108,8 @@ impl<'a> File<'a> {
             }
             // A stream that is cut between two batches looks whole, but for this mark.
             Format::ArrowStream if end != *[CONTINUATION, [0; 4]].as_flattened() => {
-                Err("the stream lacks its closing mark".into())
+                Err("the stream lacks its closing mark, which a writer adds when it is closed"
+                    .into())
             }
             Format::ArrowStream => {
                 guarded(|| StreamReader::try_new(start, None)).map(Reader::ArrowStream)

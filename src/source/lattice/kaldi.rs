@@ -181,9 +181,10 @@ fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
         let start = end;
         loop {
             let next = line_end(end)?;
-            match bytes[end..next].trim_ascii().first() {
-                None => end = next,
-                Some(b'0'..=b'9') => {
+            // An arc starts with a state's number. A key may start with a digit too.
+            match bytes[end..next].trim_ascii().split(u8::is_ascii_whitespace).next() {
+                None | Some([]) => end = next,
+                Some(word) if word.iter().all(u8::is_ascii_digit) => {
                     end = next;
                     continue;
                 }

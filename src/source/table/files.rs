@@ -1,23 +1,9 @@
-//! Which files of a folder are the table, and whether they are a dataset's shards.
+//! Which files of a folder are the table.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-
-use rayon::prelude::*;
-use shardc_reader::format::manifest::{self, Manifest};
-use shardc_reader::{Dataset, Shard};
-
-use crate::error::IoContext;
-use crate::input::{Input, Listing, Root, Watch};
-use crate::options::TRAIN;
-use crate::printing::quoted;
-use crate::source::{Setting, columnar};
-use crate::vocab::Tables;
+use super::datasets::{by_split, check_shards};
+use crate::input::{Input, Listing, Root};
+use crate::source::{Setting, columnar, engines};
 use crate::{Error, Format, Result};
-
-/// What Delta, Spark's streams, Hudi and Iceberg keep beside a table's files, to say which of them
-/// are still part of it.
-const LOGS: [&str; 4] = ["_delta_log", "_spark_metadata", ".hoodie", ".metadata.json"];
 
 pub(in crate::source) fn arrange(mut listing: Listing, setting: Setting) -> Result<Listing> {
     let mut roots = Vec::new();
@@ -27,9 +13,10 @@ pub(in crate::source) fn arrange(mut listing: Listing, setting: Setting) -> Resu
     listing.roots = roots;
     listing.unpack(setting.unpacker, setting.scratch, setting.loading)?;
     for root in listing.roots.iter_mut().filter(|root| !root.is_file()) {
+        engines::sift(root, &mut listing.passed_over)?;
         let mut kept = Vec::new();
-        for (number, file) in std::mem::take(&mut root.files).into_iter().enumerate() {
-            match why_not(root, &file, number == 0)? {
+        for file in std::mem::take(&mut root.files) {
+            match why_not(root, &file)? {
                 Some(why) => listing.passed_over.add(&file.origin, why),
                 None => kept.push(file),
             }
@@ -45,16 +32,9 @@ pub(in crate::source) fn arrange(mut listing: Listing, setting: Setting) -> Resu
 }
 
 /// Why a file that was found in a folder is no part of the table.
-fn why_not(root: &Root, file: &Input, is_first: bool) -> Result<Option<&'static str>> {
+fn why_not(root: &Root, file: &Input) -> Result<Option<&'static str>> {
     let path = root.path_of(file);
-    let is_there =
-        |log: &str| path.contains(log) || is_first && Path::new(&root.shown).join(log).is_dir();
-    if let Some(log) = LOGS.into_iter().find(|log| is_there(log)) {
-        let message = format!(
-            "only its {log} says which of its files count. Write it out as plain Parquet first"
-        );
-        return Err(Error::input(&root.shown, message));
-    } else if path.ends_with("tables/inputs.parquet") {
+    if path.ends_with("tables/inputs.parquet") {
         let message = "it holds a dataset. Give that one's own folder, unpacked if need be";
         return Err(Error::input(&root.shown, message));
     }
@@ -65,97 +45,4 @@ fn why_not(root: &Root, file: &Input, is_first: bool) -> Result<Option<&'static 
         false if is_named_so || columnar::Format::of(file)?.is_some() => None,
         false => Some("neither Parquet nor Arrow"),
     })
-}
-
-/// `None` if there is none, or it is another program's.
-fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
-    use shardc_reader::Error::{Damaged, Unsupported};
-    match Manifest::read(folder) {
-        Err(error @ Unsupported { .. }) => Err(error.into()),
-        Err(error @ Damaged { .. }) if folder.join("tables/inputs.parquet").is_file() => {
-            Err(error.into())
-        }
-        manifest => Ok(manifest.ok()),
-    }
-}
-
-/// If `root` is a dataset, one for each of its splits.
-fn by_split(mut root: Root) -> Result<Vec<Root>> {
-    let found = root.files.iter().find(|file| root.path_of(file) == manifest::FILE_NAME);
-    let folder = found.and_then(|file| file.path.parent());
-    let Some(manifest) = folder.map(read_manifest).transpose()?.flatten() else {
-        return Ok(vec![root]);
-    };
-    if root.split != TRAIN {
-        let message = "it is a dataset, with splits of its own. Give --split the folder of one";
-        return Err(Error::input(&root.shown, message));
-    }
-    let files = std::mem::take(&mut root.files);
-    let mut files: HashMap<_, _> =
-        files.into_iter().map(|f| (root.path_of(&f).to_owned(), f)).collect();
-    let splits = manifest.splits.into_iter().map(|split| {
-        let shards = split.shards.iter().map(|shard| {
-            files.remove(&shard.path).ok_or_else(|| {
-                let message = "this shard is missing, or does not match --include. Restore it";
-                Error::input(Path::new(&root.shown).join(&shard.path).display(), message)
-            })
-        });
-        Ok(root.part(split.name, shards.collect::<Result<_>>()?))
-    });
-    splits.collect()
-}
-
-/// Checks those files that are shards against their manifests: in a copy, damage could no longer be
-/// told. Returns their datasets, in order.
-fn check_shards(listing: &Listing, watch: &Watch) -> Result<Vec<PathBuf>> {
-    let files = listing.files().filter(|file| !file.is_copy());
-    // Where links lead decides which dataset a file is of.
-    let files = files.inspect(|file| _ = watch.look(&file.path));
-    let paths = files.map(|file| file.path.canonicalize().cannot("read", &file.path));
-    let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
-    fn above(path: &Path) -> &Path {
-        path.ancestors().nth(2).unwrap_or(path)
-    }
-    for paths in paths.chunk_by(|a, b| above(a) == above(b)) {
-        let folder = above(&paths[0]);
-        watch.look(&folder.join(manifest::FILE_NAME));
-        let Some(manifest) = read_manifest(folder)? else { continue };
-        let shards = manifest.splits.iter().flat_map(|split| &split.shards);
-        let shards: HashMap<_, _> = shards.map(|file| (folder.join(&file.path), file)).collect();
-        let checked = paths.par_iter().filter_map(|path| shards.get(path)).map(|file| {
-            Shard::open(folder, file, &manifest.columns)?.check(file, &manifest.columns)
-        });
-        if checked.collect::<Vec<_>>().into_iter().collect::<Result<Vec<()>, _>>()?.is_empty() {
-            continue;
-        } else if manifest.archive_folder.is_some() {
-            let message = "its records are not in it, but in their archives. Store them first, with \
-                           export --view rows";
-            return Err(Error::input(folder.display(), message));
-        }
-        manifest.check_bytes(folder)?;
-        datasets.push(folder.into());
-    }
-    Ok(datasets)
-}
-
-/// Refuses `tables` if they would give an id of one of `datasets` another term.
-pub(super) fn check_terms(datasets: &[PathBuf], tables: &Tables) -> Result<()> {
-    for folder in datasets {
-        let dataset = Dataset::open(folder)?;
-        for name in dataset.table_names() {
-            let (own, Some(lent)) = (dataset.table(name)?, tables.get(name)) else { continue };
-            for (id, (term, _)) in own.ids().zip(lent.iter()) {
-                if own.term(id)?.as_bytes() != term {
-                    let message = format!(
-                        "id {id} of its table {name} is {}, but {} in the --vocab or the first input. \
-                         Ids are not changed here, so compile all from text with one --vocab",
-                        quoted(own.term(id)?),
-                        quoted(term)
-                    );
-                    return Err(Error::input(folder.display(), message));
-                }
-            }
-        }
-    }
-    Ok(())
 }

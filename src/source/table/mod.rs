@@ -3,6 +3,7 @@
 
 mod columns;
 mod convert;
+mod datasets;
 mod files;
 mod partitions;
 
@@ -17,7 +18,7 @@ use super::columnar::{File, Slice};
 use super::fields::Fields;
 use super::{Batch, Emit, Findings, Inputs, Source, Tally, Unit, until_failure};
 use crate::cells::Cells;
-use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment};
+use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment, changed};
 use crate::printing::{listed, quoted};
 use crate::vocab::{Imported, Recipe};
 use crate::write::Foreign;
@@ -71,7 +72,7 @@ impl Table {
             );
             return Err(Error::input(&found.inputs[0].origin, message));
         }
-        files::check_terms(&found.datasets, &imported.tables)?;
+        datasets::check_terms(&found.datasets, &imported.tables)?;
         let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
         let fields = Fields::new(columns, imported, words)?;
         if options.vocab.is_some() {
@@ -102,10 +103,7 @@ impl Table {
                 let in_folder = || folders.iter().find(|(name, _)| name == own_name).map(|f| &f.1);
                 batch.column_by_name(own_name).or_else(in_folder).cloned()
             });
-            let message = "it changed during the build. Compile again when it is complete";
-            let arrays = arrays
-                .collect::<Option<_>>()
-                .ok_or_else(|| Error::input(&input.origin, message))?;
+            let arrays = arrays.collect::<Option<_>>().ok_or_else(|| changed(&input.origin))?;
             self.parse(arrays, segment, first_row)
         })
     }

@@ -1,15 +1,11 @@
-//! The records of one block that become rows, and the rules by which they do.
+//! The records of one block that become rows.
 
 use arrow_array::ArrayRef;
 
-use super::value::{Value, ValueType};
-use super::{Classes, Findings, Kept};
-use crate::input::{Fault, Segment, Stream};
-use crate::memory::{MAX_RECORD, Pool};
-use crate::printing::quoted;
-use crate::source::{Tally, is_huge};
-use crate::tokenize::{Span, Splitter};
-use crate::{Blank, Options, Rows};
+use super::Findings;
+use crate::input::{Fault, Segment};
+use crate::source::Tally;
+use crate::tokenize::Span;
 
 /// One for each row, end to end.
 #[derive(Debug, Default)]
@@ -66,7 +62,7 @@ impl Documents {
         self.tallies.last_mut().expect("a segment was begun")
     }
 
-    fn push_text(&mut self, text: &str, line: u32) {
+    pub fn push_text(&mut self, text: &str, line: u32) {
         let start = self.text.len();
         self.text.extend([text, "\n"]);
         self.rows.push([start as u32, (start + text.len()) as u32]);
@@ -106,102 +102,5 @@ impl Documents {
             own.tallies.push(tally.share(place, own.rows.len() - before));
         }
         own
-    }
-}
-
-/// Decides what becomes of each record.
-pub(super) struct Reader {
-    pub unit: Rows,
-    pub is_lossy: bool,
-    blank: Blank,
-    splitter: Splitter,
-    field: String,
-    pub classes: Option<Classes>,
-    pub kept: Vec<Kept>,
-    pool: Pool<Documents>,
-}
-
-impl Reader {
-    pub fn new(options: &Options, classes: Option<Classes>, kept: Vec<Kept>) -> Self {
-        Self {
-            unit: options.rows.unwrap_or_default(),
-            is_lossy: options.lossy == Some(true),
-            blank: options.blank.unwrap_or_default(),
-            splitter: Splitter::new(options),
-            field: options.text_field().into(),
-            classes,
-            kept,
-            pool: Pool::default(),
-        }
-    }
-
-    /// None yet, in memory that may have been used before.
-    pub fn documents(&self) -> Documents {
-        let Documents { mut text, mut rows, mut lines, .. } = self.pool.take();
-        text.clear();
-        rows.clear();
-        lines.clear();
-        let kept = self.kept.iter().map(|_| Strings::default()).collect();
-        Documents { text, rows, lines, kept, ..Documents::default() }
-    }
-
-    pub fn recycle(&self, Documents { text, rows, lines, .. }: Documents) {
-        if !is_huge(text.capacity()) {
-            self.pool.put(Documents { text, rows, lines, ..Documents::default() });
-        }
-    }
-
-    /// The fields that are read from the records of `stream`, each with the flag that names it: the
-    /// text, the class unless the file has one, and those that are kept.
-    pub fn fields(&self, stream: &Stream) -> Vec<(&str, &'static str)> {
-        let class = self.classes.iter().filter(|_| stream.origin.class.is_none());
-        let class = class.map(|classes| (&classes.field[..], "--label-field"));
-        let kept = self.kept.iter().map(|kept| (&kept.field[..], "--keep"));
-        [(&self.field[..], "--field")].into_iter().chain(class).chain(kept).collect()
-    }
-
-    #[inline]
-    pub fn skips(&self, text: &[u8]) -> bool {
-        self.blank == Blank::Skip && self.splitter.is_blank(text)
-    }
-
-    /// Adds a record of the current segment, whose values are those of [`Self::fields`].
-    pub fn add(&self, documents: &mut Documents, line: u32, values: Result<&[Value], Fault>) {
-        match values.and_then(|values| self.admit(documents, line, values)) {
-            Ok(true) => documents.tally().rows += 1,
-            Ok(false) => documents.tally().skipped += 1,
-            Err(fault) => documents.tally().rejected.push((line, fault)),
-        }
-    }
-
-    fn admit(&self, documents: &mut Documents, line: u32, values: &[Value]) -> Result<bool, Fault> {
-        let (own, kept) = values.split_at(values.len() - self.kept.len());
-        let Value { ty: ValueType::String | ValueType::Unknown, text } = &own[0] else {
-            let cause =
-                format!("the field {} is {}, not text", quoted(&self.field), own[0].description());
-            return Err(Fault::malformed(cause, "Name the text's field with --field"));
-        };
-        if documents.text.len() + text.len() > 3 * MAX_RECORD || text.len() > MAX_RECORD {
-            return Err(Fault::TooLong);
-        } else if self.skips(text.as_bytes()) {
-            return Ok(false);
-        }
-        if let Some(classes) = &self.classes {
-            let of_field = own
-                .get(1)
-                .map(|value| classes.of_value(value, &mut documents.findings))
-                .transpose()?;
-            let of_file =
-                documents.tallies.last().and_then(|t| t.segment.stream.origin.class.as_deref());
-            let Some(class) = of_field.unwrap_or(Some(of_file.unwrap_or(""))) else {
-                return Ok(false);
-            };
-            documents.classes.push(&[class]);
-        }
-        documents.push_text(text, line);
-        for ((kept, value), strings) in self.kept.iter().zip(kept).zip(&mut documents.kept) {
-            kept.push(value, strings, &mut documents.findings);
-        }
-        Ok(true)
     }
 }

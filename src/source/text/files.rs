@@ -1,10 +1,9 @@
 //! Which files are read, and into which splits.
 
-use super::labels::{self, split_named};
+use super::labels;
 use crate::input::{Input, Listing};
-use crate::options::TRAIN;
-use crate::source::Setting;
-use crate::{Format, Kind, Options, Result};
+use crate::source::{Setting, engines, splits};
+use crate::{Kind, Options, Result};
 
 /// What stands beside the data in a dataset from a hub, or in what Spark wrote.
 const COMPANIONS: [&str; 6] =
@@ -19,13 +18,14 @@ pub(in crate::source) fn arrange(
     if kind == Kind::Labels {
         listing.open_archives(unpacker, scratch, loading)?;
     }
-    let is_data = |file: &Input| has_fields(file, options) && !is_companion(file);
+    let is_data = |file: &Input| file.has_fields(options) && !is_companion(file);
     for root in
         listing.roots.iter_mut().filter(|root| !root.is_file() && root.files.iter().any(is_data))
     {
+        engines::sift(root, &mut listing.passed_over)?;
         // Beside class folders, such a file would be no document either.
         let is_loose =
-            |file: &Input| !has_fields(file, options) && !root.path_of(file).contains('/');
+            |file: &Input| !file.has_fields(options) && !root.path_of(file).contains('/');
         let is_about = |file: &Input| is_companion(file) || kind == Kind::Labels && is_loose(file);
         let is_about = Vec::from_iter(root.files.iter().map(is_about));
         let mut is_about = is_about.into_iter();
@@ -36,34 +36,9 @@ pub(in crate::source) fn arrange(
     if kind == Kind::Labels {
         listing = labels::arrange(listing, options)?;
     }
-    let note = doubt_about_splits(&listing, options);
+    let note = splits::doubt(&listing);
     listing.notes.extend(note);
     Ok(listing)
-}
-
-/// Files of records for training and for testing, by their names or folders, may all go to `train`.
-fn doubt_about_splits(listing: &Listing, options: &Options) -> Option<String> {
-    let roots = listing.roots.iter().filter(|root| root.split == TRAIN);
-    let files = roots.flat_map(|root| root.files.iter().map(move |file| (root, file)));
-    let files = files.filter(|(_, file)| file.origin.class.is_none() && has_fields(file, options));
-    let mut named = files.filter_map(|(root, file)| {
-        let folders = root.path_of(file).rsplit('/').skip(1);
-        Some((
-            &file.origin,
-            stem(file).split(['-', '_']).take(1).chain(folders).find_map(split_named)?,
-        ))
-    });
-    named.clone().find(|&(_, split)| split == TRAIN)?;
-    let (file, split) = named.find(|&(_, split)| split != TRAIN)?;
-    Some(format!("{file} goes to the split train. To keep it apart, write --split {split}={file}"))
-}
-
-/// Whether its name or `--format` says that its records have fields.
-pub(super) fn has_fields(file: &Input, options: &Options) -> bool {
-    options
-        .given_format()
-        .or_else(|| file.origin.named_format())
-        .is_some_and(|format| format != Format::Text)
 }
 
 fn stem(file: &Input) -> &str {

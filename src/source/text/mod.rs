@@ -7,6 +7,7 @@ mod findings;
 mod formats;
 mod kept;
 mod labels;
+mod reader;
 mod value;
 mod words;
 
@@ -21,11 +22,12 @@ use crate::input::{Block, Digest, Found, Framing, OnRead, Part, PassedOver, Unpa
 use crate::vocab::{Recipe, Tables, Vocabulary};
 use crate::write::{self, Foreign};
 use crate::{Kind, Options, Result, Rows};
-use documents::{Documents, Reader};
+use documents::Documents;
 pub(super) use files::arrange;
 pub(super) use findings::Findings;
 use kept::Kept;
 use labels::Classes;
+use reader::Reader;
 use words::Words;
 
 pub(super) struct Text {

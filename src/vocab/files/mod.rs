@@ -74,7 +74,8 @@ fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imp
         return Err(Error::input(path.display(), message));
     }
     let text = read_text(path, options)?;
-    if text.trim_start().starts_with('{') && text.contains("\"added_tokens\"") {
+    let is_json = || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+    if text.trim_start().starts_with('{') && text.contains("\"added_tokens\"") && is_json() {
         return Err(Error::input(path.display(), "it is a tokenizer. Give it to --tokenizer"));
     }
     if syntaxnet::is_map(path, &text) {

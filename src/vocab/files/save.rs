@@ -7,12 +7,13 @@ use shardc_reader::format::manifest::VOCAB;
 use shardc_reader::{Dataset, Vocab};
 
 use super::dataset::checked_table;
-use super::saver::{Saver, is_stream, refuse};
+use super::saver::{Saver, is_stream};
 use super::{paddle, syntaxnet, word_list};
-use crate::Result;
 use crate::options::SPECIALS;
+use crate::paths::refuse_url;
 use crate::printing::quoted;
 use crate::tokenize::is_python2_space;
+use crate::{Error, Result};
 
 /// A form in which a vocabulary is saved. Each lists the entries in the order of their ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -37,6 +38,7 @@ pub fn save_vocab(
     path: impl AsRef<Path>,
 ) -> Result<Vec<String>> {
     let (vocab, path) = (checked_table(dataset, VOCAB)?, path.as_ref());
+    refuse_url(path)?;
     let mut saver = Saver::new(dataset);
     let mut words = Words { saver: &mut saver, vocab };
     let note = match format {
@@ -90,7 +92,7 @@ impl Words<'_, '_> {
                 let message = format!(
                     "the term {term} (id {id}) would not be read back as it is. Use --format text{other}"
                 );
-                return Err(refuse(path, message));
+                return Err(Error::output(path, message));
             }
         }
         let depth = if vocab.has_tree() { vocab.depth()? } else { 0 };
@@ -100,10 +102,10 @@ impl Words<'_, '_> {
         {
             let message = "it would be taken for the tree of this vocabulary, which has none. Delete \
                            it, choose another -o, or compile with --tree";
-            return Err(refuse(stale, message));
+            return Err(Error::output(stale, message));
         }
         if is_stream(path) {
-            return Err(refuse(path, "this format is several files. Give -o a file's name"));
+            return Err(Error::output(path, "this format is several files. Give -o a file's name"));
         }
         let other = io::Error::other;
         self.file(path, |out, id, term| {

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use shardc_reader::Dataset;
 use tempfile::NamedTempFile;
 
-use crate::build::resolve;
 use crate::error::IoContext;
+use crate::paths::resolve;
 use crate::{Error, Result};
 
 pub(in crate::vocab) struct Saver<'a> {
@@ -34,13 +34,13 @@ impl<'a> Saver<'a> {
             fill(&mut out).and_then(|()| out.flush()).cannot("write", given)
         };
         if given.is_dir() {
-            return Err(refuse(given, "it is a folder. Give -o a file's name"));
+            return Err(Error::output(given, "it is a folder. Give -o a file's name"));
         } else if is_stream(given) {
             return write(&File::options().append(true).open(given).cannot("write", given)?);
         }
         let path = resolve(given).cannot("write", given)?;
         if path.starts_with(resolve(self.dataset.path()).cannot("read", self.dataset.path())?) {
-            return Err(refuse(given, "it lies in the dataset. Choose another -o"));
+            return Err(Error::output(given, "it lies in the dataset. Choose another -o"));
         }
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder).cannot("create", folder)?;
@@ -64,8 +64,4 @@ impl<'a> Saver<'a> {
 pub(super) fn is_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
         || fs::metadata(path).is_ok_and(|place| !place.is_file() && !place.is_dir())
-}
-
-pub(super) fn refuse(path: &Path, message: impl Into<String>) -> Error {
-    Error::Output { path: path.into(), message: message.into() }
 }

@@ -1,15 +1,15 @@
 //! The buffers that views fill.
 
 mod merge;
+mod scratch;
 mod tensor;
 
 use std::fmt;
 use std::ops::Range;
 
 use crate::format::manifest::VOCAB;
-use crate::loader::Window;
-use crate::view::{Pick, Piece};
-use crate::{Error, Ids, Result};
+use crate::{Error, Result};
+pub(crate) use scratch::{Pick, Piece, Scratch, Window};
 use tensor::Buffer;
 use tensor::sealed::Sealed;
 pub use tensor::{Data, Element, Form, Tensor};
@@ -34,19 +34,6 @@ pub struct Batch {
     spare_buffers: Vec<Buffer>,
     spare_names: Vec<String>,
     pub(crate) scratch: Scratch,
-}
-
-/// Working memory that views and loaders take, and put back.
-#[derive(Default)]
-pub(crate) struct Scratch {
-    pub examples: Vec<usize>,
-    pub window: Window,
-    pub starts: Vec<Piece>,
-    pub pieces: Vec<Piece>,
-    pub rows: Vec<Ids<'static>>,
-    pub picks: Vec<Pick>,
-    pub drawn: Vec<usize>,
-    pub parts: Vec<Batch>,
 }
 
 impl Batch {

@@ -101,6 +101,7 @@ impl Tensor {
     }
 
     /// If the values are ids, the name of their [table](crate::Dataset::table): `vocab` for words.
+    #[doc(hidden)]
     pub fn table(&self) -> Option<&str> {
         self.table.as_deref()
     }

@@ -35,6 +35,8 @@ pub struct Manifest {
     pub required_features: Vec<String>,
     pub kind: String,
     pub fingerprint: String,
+    /// The same without the builder's version and the shard size. Saved states depend on it.
+    pub data_fingerprint: String,
     pub options: serde_json::Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<Exported>,
@@ -85,7 +87,6 @@ pub struct Counts {
     /// Tokens left out because the vocabulary lacks them.
     pub dropped: u64,
     /// Byte sequences of the input that were replaced with U+FFFD.
-    #[serde(default)]
     pub replaced: u64,
 }
 

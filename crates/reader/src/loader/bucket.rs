@@ -5,18 +5,8 @@ use std::ops::Range;
 use super::order::windows;
 use super::{Loader, State};
 use crate::Result;
-use crate::format::Checksum;
+use crate::batch::Window;
 use crate::view::Request;
-
-/// The window that a batch was last filled from, so that it is sorted once and not for every step.
-#[derive(Default)]
-pub(crate) struct Window {
-    which: Option<(Checksum, usize)>,
-    examples: Vec<usize>,
-    lengths: Vec<usize>,
-    /// Places in `examples`, by length.
-    sorted: Vec<usize>,
-}
 
 impl Loader {
     /// Appends the examples at `positions` of the sorted order. The bucket must not be 0.
@@ -44,7 +34,7 @@ impl Loader {
         examples.clear();
         self.order.append(positions, examples);
         lengths.clear();
-        let read = |ahead| self.view.lengths(Request { examples, seed, epoch, ahead }, lengths);
+        let read = |ahead| self.view.0.lengths(Request { examples, seed, epoch, ahead }, lengths);
         self.view.about().gauge.watch(examples, read)?;
         sorted.clear();
         sorted.extend(0..examples.len());

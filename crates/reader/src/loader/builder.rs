@@ -1,12 +1,11 @@
 //! The settings of a loader, checked against each other and against a saved state.
 
 use std::fmt::Debug;
-use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Loader, Order, Shuffle, State, Window};
-use crate::batch::check_size;
+use super::{Loader, Order, Shuffle, State};
+use crate::batch::{Window, check_size};
 use crate::format::Checksum;
 use crate::format::manifest::ORDER_VERSION;
 use crate::view::setters;
@@ -19,7 +18,7 @@ const MAX_BUCKET: usize = 1 << 24;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LoaderBuilder {
-    view: Arc<dyn View>,
+    view: View,
     batch_size: usize,
     shuffle: Option<Shuffle>,
     block_size: Option<usize>,
@@ -34,7 +33,7 @@ pub struct LoaderBuilder {
 
 impl Loader {
     /// A loader of `view` that gives each rank `batch_size` examples a step.
-    pub fn builder(view: Arc<dyn View>, batch_size: usize) -> LoaderBuilder {
+    pub fn builder(view: View, batch_size: usize) -> LoaderBuilder {
         LoaderBuilder {
             view,
             batch_size,

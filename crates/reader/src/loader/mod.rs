@@ -6,11 +6,9 @@ mod order;
 mod state;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use crate::format::Checksum;
 use crate::{Batch, Error, Result, View};
-pub(crate) use bucket::Window;
 pub use builder::LoaderBuilder;
 use order::Order;
 pub use order::Shuffle;
@@ -42,7 +40,7 @@ pub use state::State;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Loader {
-    view: Arc<dyn View>,
+    view: View,
     order: Order,
     /// A hash of all that decides the order.
     identity: Checksum,

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod ahead;
+mod lists;
 mod shortcuts;
 
 use std::fs::{self, File};
@@ -10,23 +11,27 @@ use std::ops::Deref;
 use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 use memmap2::Mmap;
 
-use crate::{Error, Result};
+use crate::{Error, Result, once};
 pub use ahead::{Ahead, Gauge, prefetch};
+pub(crate) use lists::{ListValues, Lists, Offsets};
 pub(crate) use shortcuts::Shortcuts;
 
 /// The mappings that this crate holds, in the whole process.
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 
 /// Three quarters of the system's limit: at the limit itself, allocation and new threads fail too.
-static LIMIT: LazyLock<usize> = LazyLock::new(|| {
-    let setting = fs::read_to_string("/proc/sys/vm/max_map_count").ok();
-    setting.and_then(|text| text.trim().parse().ok()).unwrap_or(65_530_usize) / 4 * 3
-});
+fn limit() -> usize {
+    static LIMIT: OnceLock<usize> = OnceLock::new();
+    *once::get_or_make(&LIMIT, || {
+        let setting = fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+        setting.and_then(|text| text.trim().parse().ok()).unwrap_or(65_530_usize) / 4 * 3
+    })
+}
 
 /// A whole file, mapped read-only. It holds no descriptor.
 #[derive(Debug)]
@@ -34,8 +39,8 @@ pub(crate) struct Mapping(Mmap);
 
 impl Mapping {
     pub(crate) fn new(file: &File, path: &Path) -> Result<Self> {
-        if LIVE.load(Ordering::Relaxed) >= *LIMIT {
-            return Err(Error::TooManyShards { path: path.into(), limit: *LIMIT });
+        if LIVE.load(Ordering::Relaxed) >= limit() {
+            return Err(Error::TooManyShards { path: path.into(), limit: limit() });
         }
         // SAFETY: a mapping is sound while nobody writes to the file or truncates it. Files of a
         // dataset are written once, under another name, and are only ever renamed or unlinked

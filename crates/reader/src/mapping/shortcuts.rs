@@ -10,8 +10,8 @@ use std::slice::from_raw_parts;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex};
 
+use super::{ListValues, Lists};
 use crate::Ids;
-use crate::array::{ListValues, Lists};
 
 /// The split is cut into this many runs of rows. A run that holds the border between two row
 /// groups serves only one of them, so there should be many more runs than groups.

@@ -107,7 +107,12 @@ impl Split {
                 len: table.len(),
                 tokens: entry.counts.tokens,
                 depth: 0,
-                fingerprint: Checksum::of_json(&json!([manifest.fingerprint, entry.name])),
+                fingerprint: Checksum::of_json(&json!([
+                    manifest.data_fingerprint,
+                    entry.name,
+                    entry.counts.rows,
+                    entry.counts.tokens
+                ])),
                 schema: schema.clone(),
                 shortcuts: Shortcuts::new(table.len()),
                 rows: Rows::Stored(table, keys.next()),

@@ -8,7 +8,7 @@ use super::{Rows, Split};
 use crate::format::lattice::{self, CHUNK, DATA, KEY, KEYS, Probe, SIZE, SLOT};
 use crate::format::manifest::Manifest;
 use crate::table::{Table, position};
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Value, once};
 
 /// One split's part of the stored index.
 #[derive(Debug)]
@@ -103,7 +103,7 @@ impl Split {
             Rows::Stored(shards, Some(keys)) => Ok(Vec::from_iter(keys.find(shards, key)?)),
             Rows::Stored(_, None) => Err(self.no_lattices("keys")),
             Rows::Selected(from, rows, sorted) => {
-                let sorted = sorted.get_or_init(|| {
+                let sorted = once::get_or_make(sorted, || {
                     let mut places: Box<[usize]> = (0..rows.len()).collect();
                     places.sort_by_key(|&place| rows[place]);
                     places
@@ -126,14 +126,14 @@ impl Split {
     }
 
     /// The number of chunks: runs of lattices from one archive, of at most `--chunk-size` bytes.
-    pub fn chunks(&self) -> Result<usize> {
+    pub fn chunk_count(&self) -> Result<usize> {
         let chunk_of = self.chunk_column()?;
         self.len().checked_sub(1).map_or(Ok(0), |last| Ok(chunk_of(last)? + 1))
     }
 
     /// The rows of a chunk.
     pub fn chunk(&self, chunk: usize) -> Result<Range<usize>> {
-        let (chunk_of, chunks) = (self.chunk_column()?, self.chunks()?);
+        let (chunk_of, chunks) = (self.chunk_column()?, self.chunk_count()?);
         if chunk >= chunks {
             return Err(Error::out_of_range("chunk", chunk, chunks));
         }

@@ -1,8 +1,8 @@
 //! Consecutive rows that lie side by side in the mapping, so that a view need not find each one.
 
 use super::{Rows, Split};
-use crate::array::{Array, Lists};
-use crate::mapping::Ahead;
+use crate::array::Array;
+use crate::mapping::{Ahead, Lists};
 use crate::{Ids, Result};
 
 /// Rows of the column `ids`, numbered from 0. Where a method gives `None`, the file is damaged.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wide::f32x4;
 
-use super::padded::{mask, release};
+use super::mask::mask;
 use super::{About, Embedded, Fill, Request};
 use crate::batch::Form;
 use crate::format::manifest::LABEL;
@@ -136,7 +136,7 @@ impl Fill for EmbeddedView {
                 labels_mask[i * steps + last] = true;
             }
         }
-        release(rows, &mut batch.scratch);
+        batch.scratch.release(rows);
         batch.push("features", Form::Matrix(self.width, steps), features);
         batch.push("labels", Form::Matrix(self.classes, steps), labels);
         batch.push("features_mask", Form::Fixed(steps), features_mask);

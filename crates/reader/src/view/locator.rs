@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Request;
-use crate::batch::Scratch;
+use crate::batch::{Piece, Scratch};
 use crate::mapping::Ahead;
 use crate::{Error, Result, Split};
 
@@ -18,17 +18,6 @@ pub(super) trait Rule {
 
     /// How many ids an example reads before the one at its place in the row, and after it.
     fn margins(&self) -> (usize, usize);
-}
-
-/// Consecutive examples of one row.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Piece {
-    /// The first one's number in the view.
-    pub example: usize,
-    pub count: usize,
-    pub row: usize,
-    /// The row's examples before the first.
-    pub skip: usize,
 }
 
 pub(super) struct Locator {

@@ -1,11 +1,11 @@
 //! A view that draws from other views in set proportions.
 
 use std::mem::take;
-use std::sync::Arc;
 
 use serde_json::json;
 
 use super::{About, Fill, Request, View};
+use crate::batch::Pick;
 use crate::format::Checksum;
 use crate::format::manifest::VOCAB;
 use crate::mapping::Gauge;
@@ -20,10 +20,7 @@ use crate::{Batch, Error, Result, Tensor};
 /// ended, so after any epoch the examples of a source have come equally often, give or take one.
 ///
 /// The views must have the same columns, and the same term and role for each id.
-pub fn mix(
-    sources: impl IntoIterator<Item = (Arc<dyn View>, f64)>,
-    length: usize,
-) -> Result<Arc<dyn View>> {
+pub fn mix(sources: impl IntoIterator<Item = (View, f64)>, length: usize) -> Result<View> {
     let mut sources: Vec<_> = sources.into_iter().collect();
     check(&sources)?;
     sources.retain(|&(_, weight)| weight > 0.0);
@@ -47,22 +44,22 @@ pub fn mix(
         tables: sources[0].about().tables.clone(),
         gauge: Gauge::default(),
     };
-    Ok(Arc::new(Mix { about, sources, shares }))
+    Ok(View::new(Mix { about, sources, shares }))
 }
 
-fn check(sources: &[(Arc<dyn View>, f64)]) -> Result<()> {
-    let columns = |view: &dyn View| -> Result<_> {
+fn check(sources: &[(View, f64)]) -> Result<()> {
+    let columns = |view: &View| -> Result<_> {
         let mut batch = Batch::new();
         view.take(&[], 0, 0, &mut batch)?;
         let signatures: Vec<_> = batch.tensors().iter().map(Tensor::signature).collect();
         Ok((signatures.join(", "), batch))
     };
     let Some((first, _)) = sources.first() else { return Ok(()) };
-    let (expected, batch) = columns(&**first)?;
+    let (expected, batch) = columns(first)?;
     let coded = || [VOCAB].into_iter().chain(batch.tensors().iter().filter_map(Tensor::table));
     let has_paths = batch.tensor("path").is_ok();
     for (number, (view, weight)) in sources.iter().enumerate() {
-        let (found, _) = columns(&**view)?;
+        let (found, _) = columns(view)?;
         let cause = if !(0.0..f64::INFINITY).contains(weight) {
             format!("its weight is {weight}. Give it one of 0 or more")
         } else if view.is_empty() && *weight > 0.0 {
@@ -98,22 +95,8 @@ fn split_shares(weights: &[f64], shares: &mut [u64]) {
 #[derive(Debug)]
 struct Mix {
     about: About,
-    sources: Vec<Arc<dyn View>>,
+    sources: Vec<View>,
     shares: Vec<u64>,
-}
-
-/// Where one example of a batch comes from.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Pick {
-    /// Its place in the batch.
-    slot: usize,
-    source: usize,
-    /// How often the source has been used up.
-    pass: u64,
-    /// Its position in that pass.
-    position: usize,
-    /// The number of the batch that was filled from this pass, and its place there.
-    part: (usize, usize),
 }
 
 impl Mix {
@@ -141,7 +124,7 @@ impl Mix {
         request: Request,
         picks: &mut Vec<Pick>,
         examples: &mut Vec<usize>,
-        mut visit: impl FnMut(&dyn View, Request, &mut [Pick]) -> Result<()>,
+        mut visit: impl FnMut(&View, Request, &mut [Pick]) -> Result<()>,
     ) -> Result<()> {
         let length = self.about.len as u64;
         let end = request.epoch.checked_add(1).and_then(|epochs| epochs.checked_mul(length));
@@ -155,7 +138,7 @@ impl Mix {
         }));
         picks.sort_unstable_by_key(|pick| (pick.source, pick.pass));
         for picks in picks.chunk_by_mut(|a, b| (a.source, a.pass) == (b.source, b.pass)) {
-            let (Pick { source, pass, .. }, view) = (picks[0], &*self.sources[picks[0].source]);
+            let (Pick { source, pass, .. }, view) = (picks[0], &self.sources[picks[0].source]);
             let key = Key::new(request.seed, pass, Purpose::Mix).at(source as u64);
             let permutation = Permutation::new(view.len(), key);
             examples.clear();
@@ -193,12 +176,12 @@ impl Fill for Mix {
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        self.sources[0].lengths(Request { examples: &[], ..request }, lengths)?;
+        self.sources[0].0.lengths(Request { examples: &[], ..request }, lengths)?;
         let (first, mut own) = (lengths.len(), Vec::new());
         lengths.resize(first + request.examples.len(), 0);
         self.by_pass(request, &mut Vec::new(), &mut Vec::new(), |view, request, picks| {
             own.clear();
-            view.lengths(request, &mut own)?;
+            view.0.lengths(request, &mut own)?;
             picks.iter().zip(&own).for_each(|(pick, &length)| lengths[first + pick.slot] = length);
             Ok(())
         })

@@ -19,6 +19,7 @@
 
 mod embedded;
 mod locator;
+mod mask;
 mod mix;
 mod ngram;
 mod packed;
@@ -41,10 +42,7 @@ use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, Template, VOCAB};
 use crate::mapping::{Ahead, Gauge};
 use crate::term_tables::TermTables;
 use crate::{Batch, Error, Result, Role, Split};
-pub(crate) use locator::Piece;
-pub(crate) use mix::Pick;
 pub use mix::mix;
-pub(crate) use sealed::{About, Fill, Request};
 #[doc(hidden)]
 pub use spec::Available;
 pub(crate) use spec::setters;
@@ -54,81 +52,87 @@ pub use stored::Stored;
 
 /// A sequence of training examples, any of which can be had at once.
 ///
-/// Only this crate implements it. A [`Loader`](crate::Loader) puts the examples in order and shares
-/// them among ranks.
-pub trait View: Fill + Debug + Send + Sync {
+/// [`Split::view`] and [`mix`] give one, and a clone is cheap. A [`Loader`](crate::Loader) puts the
+/// examples in order and shares them among ranks.
+#[derive(Clone, Debug)]
+pub struct View(pub(crate) Arc<dyn Fill>);
+
+impl View {
+    fn new(view: impl Fill + 'static) -> Self {
+        Self(Arc::new(view))
+    }
+
     /// The number of examples.
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.about().len
     }
 
     /// Whether there are no examples.
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// The rows that give no example: those too short for `ngram`, or too long for `seq`.
-    fn left_out(&self) -> usize {
+    pub fn left_out(&self) -> usize {
         self.about().left_out
     }
 
     /// A hash of the data and of the view's settings.
-    fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self) -> String {
         self.about().fingerprint.to_string()
     }
 
     /// Fills `batch` with these examples, in this order.
     ///
     /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
-    fn take(&self, examples: &[usize], seed: u64, epoch: u64, batch: &mut Batch) -> Result<()> {
+    pub fn take(&self, examples: &[usize], seed: u64, epoch: u64, batch: &mut Batch) -> Result<()> {
         batch.clear();
-        if let Some(&example) = examples.iter().find(|&&example| example >= self.len()) {
-            return Err(Error::out_of_range("example", example, self.len()));
+        let About { len, gauge, .. } = self.about();
+        if let Some(&example) = examples.iter().find(|&example| example >= len) {
+            return Err(Error::out_of_range("example", example, *len));
         }
-        let fill = |ahead| self.fill(Request { examples, seed, epoch, ahead }, batch);
-        self.about().gauge.watch(examples, fill).inspect_err(|_| batch.clear())?;
+        let fill = |ahead| self.0.fill(Request { examples, seed, epoch, ahead }, batch);
+        gauge.watch(examples, fill).inspect_err(|_| batch.clear())?;
         batch.finish(examples);
         Ok(())
     }
+
+    pub(crate) fn about(&self) -> &About {
+        self.0.about()
+    }
 }
 
-impl<V: Fill + Debug + Send + Sync> View for V {}
+/// What each view implements.
+pub(crate) trait Fill: Debug + Send + Sync {
+    fn about(&self) -> &About;
 
-mod sealed {
-    use super::*;
+    /// Adds the view's columns to an empty batch.
+    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()>;
 
-    /// What each view implements.
-    pub trait Fill {
-        fn about(&self) -> &About;
-
-        /// Adds the view's columns to an empty batch.
-        fn fill(&self, request: Request, batch: &mut Batch) -> Result<()>;
-
-        /// Appends each example's length, which is what buckets sort by.
-        fn lengths(&self, _: Request, _: &mut Vec<usize>) -> Result<()> {
-            Err(one_length())
-        }
+    /// Appends each example's length, which is what buckets sort by.
+    fn lengths(&self, _: Request, _: &mut Vec<usize>) -> Result<()> {
+        Err(one_length())
     }
+}
 
-    #[derive(Debug)]
-    pub struct About {
-        pub(crate) len: usize,
-        pub(crate) left_out: usize,
-        /// How many mixes lie between it and a split.
-        pub(crate) depth: usize,
-        pub(crate) fingerprint: Checksum,
-        pub(crate) tables: TermTables,
-        pub(crate) gauge: Gauge,
-    }
+#[derive(Debug)]
+pub(crate) struct About {
+    len: usize,
+    left_out: usize,
+    /// How many mixes lie between it and a split.
+    depth: usize,
+    fingerprint: Checksum,
+    tables: TermTables,
+    pub gauge: Gauge,
+}
 
-    /// Examples that exist, and how to read them.
-    #[derive(Clone, Copy, Debug)]
-    pub struct Request<'a> {
-        pub(crate) examples: &'a [usize],
-        pub(crate) seed: u64,
-        pub(crate) epoch: u64,
-        pub(crate) ahead: Ahead,
-    }
+/// Examples that exist, and how to read them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request<'a> {
+    pub examples: &'a [usize],
+    pub seed: u64,
+    pub epoch: u64,
+    pub ahead: Ahead,
 }
 
 fn one_length() -> Error {
@@ -156,7 +160,7 @@ impl Split {
     ///
     /// `ngram`, `seq` and `skipgram` read every row's offset once, for an index of at most 8 MiB.
     /// `packed` reads every shard's footer.
-    pub fn view(&self, spec: impl Into<Spec>) -> Result<Arc<dyn View>> {
+    pub fn view(&self, spec: impl Into<Spec>) -> Result<View> {
         let (spec, schema) = (spec.into(), self.schema());
         if schema.order_version != ORDER_VERSION {
             let needs = format!("order version {}", schema.order_version);
@@ -166,8 +170,8 @@ impl Split {
             return Err(crate::table::unmapped());
         } else if schema.is_export && !matches!(spec, Spec::Rows(_)) {
             return Err(Error::request(format!(
-                "{} is an export, which only the view rows reads. For another, open the dataset \
-                 that it was made from, or compile without --view",
+                "{} holds the examples of a view already. Read them as they are, with rows(). For \
+                 another view, open the dataset that it was made from, or compile without --view",
                 schema.folder.display()
             )));
         }
@@ -175,7 +179,9 @@ impl Split {
         spec.check(&Available {
             ids: schema.ids.is_some(),
             vocab: schema.ids.is_some_and(|ids| schema.columns[ids].table.is_some()),
-            roles: vocab.map(|vocab| vocab.roles().collect()).unwrap_or_default(),
+            roles: vocab
+                .map(|vocab| vocab.specials().map(|(role, _)| role).collect())
+                .unwrap_or_default(),
             margin: self.template().margin(),
             tree: vocab.is_some_and(|vocab| vocab.has_tree()),
             vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),
@@ -183,13 +189,13 @@ impl Split {
         })?;
         let split = self.clone();
         Ok(match spec {
-            Spec::Rows(spec) => Arc::new(rows::RowsView::new(split, spec)),
-            Spec::Padded(spec) => Arc::new(padded::PaddedView::new(split, spec)?),
-            Spec::Ngram(spec) => Arc::new(ngram::NgramView::new(split, spec)?),
-            Spec::Seq(spec) => Arc::new(padded::SeqView::new(split, spec)?),
-            Spec::Packed(spec) => Arc::new(packed::PackedView::new(split, spec)?),
-            Spec::Skipgram(spec) => Arc::new(skipgram::SkipgramView::new(split, spec)?),
-            Spec::Embedded(spec) => Arc::new(embedded::EmbeddedView::new(split, spec)?),
+            Spec::Rows(spec) => View::new(rows::RowsView::new(split, spec)),
+            Spec::Padded(spec) => View::new(padded::PaddedView::new(split, spec)?),
+            Spec::Ngram(spec) => View::new(ngram::NgramView::new(split, spec)?),
+            Spec::Seq(spec) => View::new(padded::SeqView::new(split, spec)?),
+            Spec::Packed(spec) => View::new(packed::PackedView::new(split, spec)?),
+            Spec::Skipgram(spec) => View::new(skipgram::SkipgramView::new(split, spec)?),
+            Spec::Embedded(spec) => View::new(embedded::EmbeddedView::new(split, spec)?),
         })
     }
 

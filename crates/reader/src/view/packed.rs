@@ -3,8 +3,9 @@
 //! It cuts windows from a *stream*: all rows, each followed by the end marker. A row's place in the
 //! stream is its offset plus its number, so a search in the stored offsets finds any window.
 
-use super::{About, Fill, Packed, Piece, Request, Tail};
+use super::{About, Fill, Packed, Request, Tail};
 use crate::batch::Form;
+use crate::batch::Piece;
 use crate::format::manifest::IDS;
 use crate::row_index::RowIndex;
 use crate::split::Run;

@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use super::locator::{Locator, Rule};
+use super::mask::mask;
 use super::stored::Stored;
 use super::{About, Fill, Padded, Request, Seq};
 use crate::batch::{Form, Scratch};
@@ -17,33 +18,6 @@ const LENGTH: &str = "length";
 fn form(fixed: Option<usize>, longest: usize) -> (usize, impl Fn(i32) -> Form) {
     let form = move |pad| fixed.map_or(Form::Padded(longest, pad), Form::Fixed);
     (fixed.unwrap_or(longest), form)
-}
-
-/// A mask whose rows start with `lengths` trues.
-pub(super) fn mask(
-    batch: &mut Batch,
-    lengths: impl ExactSizeIterator<Item = usize>,
-    width: usize,
-) -> Result<Vec<bool>> {
-    const SHORT: usize = 16;
-    const PATTERN: [[bool; SHORT]; 2] = [[true; SHORT], [false; SHORT]];
-    let mut mask = batch.filled(lengths.len(), width, false)?;
-    for (row, length) in mask.chunks_exact_mut(width.max(1)).zip(lengths) {
-        match row.first_chunk_mut::<SHORT>() {
-            // A window on the pattern. A copy of one size has no branch to guess.
-            Some(start) if length <= SHORT => {
-                start.copy_from_slice(&PATTERN.as_flattened()[SHORT - length..][..SHORT]);
-            }
-            _ => row[..length].fill(true),
-        }
-    }
-    Ok(mask)
-}
-
-/// Hands back the memory of `rows`, which no longer borrows anything.
-pub(super) fn release(mut rows: Vec<Ids>, scratch: &mut Scratch) {
-    rows.clear();
-    scratch.rows = rows.into_iter().map(|_| Ids::U8(&[])).collect();
 }
 
 #[derive(Debug)]
@@ -166,7 +140,7 @@ impl Fill for PaddedView {
             true => self.push_ids::<i64>(&rows, width, form(self.pad), batch)?,
             false => self.push_ids::<i32>(&rows, width, form(self.pad), batch)?,
         }
-        release(rows, &mut batch.scratch);
+        batch.scratch.release(rows);
         batch.code_last(self.table.as_deref());
         self.other_lists(request, longest, batch)?;
         batch.push(MASK, form(0), mask);
@@ -240,7 +214,7 @@ impl Fill for SeqView {
             row.copy_to(&mut src[1..]);
             trg[row.copy_to(trg)] = end;
         }
-        release(rows, &mut batch.scratch);
+        batch.scratch.release(rows);
         batch.push_words("src", form(pad), src);
         batch.push_words("trg", form(pad), trg);
         batch.push(MASK, form(0), mask);

@@ -1,8 +1,10 @@
-//! The view `rows`.
+//! The view `rows`, and the lengths of its examples.
+
+use std::ops::Range;
 
 use super::stored::Stored;
 use super::{About, Fill, Request, Rows};
-use crate::{Batch, Result, Split};
+use crate::{Batch, Error, Result, Split};
 
 #[derive(Debug)]
 pub(super) struct RowsView {
@@ -30,12 +32,35 @@ impl Fill for RowsView {
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        let ragged = self.columns.iter().find(|stored| stored.column.is_ragged());
+        let ragged = Stored::measured(&self.columns).filter(|stored| stored.column.is_ragged());
         let ragged = ragged.ok_or_else(super::one_length)?;
         ragged.ask(&self.split, request)?;
         for &row in request.examples {
             lengths.push(ragged.len(&self.split, row)?);
         }
         Ok(())
+    }
+}
+
+impl Split {
+    /// Appends the length of each of `rows`: that of its `ids` or, without such a column, of its first
+    /// list or binary. This reads offsets, and no values.
+    pub fn lengths(&self, rows: Range<usize>, lengths: &mut Vec<usize>) -> Result<()> {
+        if rows.end > self.len() {
+            return Err(Error::out_of_range("row", rows.end - 1, self.len()));
+        }
+        match Stored::measured(&Stored::all(self)) {
+            None => Err(Error::request("the rows have no mapped column that varies in length")),
+            Some(_) if rows.is_empty() => Ok(()),
+            Some(ids) if ids.column.is_ids() && ids.column.is_ragged() => {
+                self.scan(rows.start, |row, len| {
+                    lengths.push(len);
+                    row + 1 < rows.end
+                })
+            }
+            Some(other) => {
+                rows.into_iter().try_for_each(|row| other.len(self, row).map(|n| lengths.push(n)))
+            }
+        }
     }
 }

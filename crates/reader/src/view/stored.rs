@@ -1,13 +1,11 @@
 //! A stored column in a batch: as it is, or padded.
 
-use std::ops::Range;
-
 use super::Request;
 use crate::batch::{Element, Form, check_size};
 use crate::format::lattice::DATA;
 use crate::format::manifest::{Column, Type};
 use crate::value::{Id, any_width};
-use crate::{Batch, Error, Result, Role, Split, Value};
+use crate::{Batch, Result, Role, Split, Value};
 
 /// A column of the view `rows`.
 #[derive(Debug)]
@@ -39,6 +37,12 @@ impl Stored {
             Self { number, offsets: format!("{}_offset", column.name), pad, column }
         };
         columns.map(stored).collect()
+    }
+
+    /// The one of `all` whose length is a row's: `ids`, or else the first that varies in length.
+    pub(super) fn measured(all: &[Self]) -> Option<&Self> {
+        let ids = all.iter().find(|stored| stored.column.is_ids());
+        ids.or_else(|| all.iter().find(|stored| stored.column.is_ragged()))
     }
 
     /// What it holds in `row` of `split`, which it was made for.
@@ -94,31 +98,6 @@ impl Stored {
             Type::Double | Type::DoubleList => wanted.push(batch, 0_f64),
             Type::String | Type::Binary => wanted.push(batch, 0_u8),
             _ => wanted.push(batch, self.pad),
-        }
-    }
-}
-
-impl Split {
-    /// Appends the length of each of `rows`: that of its `ids` or, without such a column, of its first
-    /// list or binary. This reads offsets, and no values.
-    pub fn lengths(&self, rows: Range<usize>, lengths: &mut Vec<usize>) -> Result<()> {
-        if rows.end > self.len() {
-            return Err(Error::out_of_range("row", rows.end - 1, self.len()));
-        }
-        let all = Stored::all(self);
-        let ids = all.iter().find(|stored| stored.column.is_ids());
-        match ids.or_else(|| all.iter().find(|stored| stored.column.is_ragged())) {
-            None => Err(Error::request("the rows have no mapped column that varies in length")),
-            Some(_) if rows.is_empty() => Ok(()),
-            Some(ids) if ids.column.is_ids() && ids.column.is_ragged() => {
-                self.scan(rows.start, |row, len| {
-                    lengths.push(len);
-                    row + 1 < rows.end
-                })
-            }
-            Some(other) => {
-                rows.into_iter().try_for_each(|row| other.len(self, row).map(|n| lengths.push(n)))
-            }
         }
     }
 }

@@ -96,7 +96,7 @@ impl Spec {
     pub fn group_ends(
         &self,
         split: &Split,
-        view: &dyn View,
+        view: &View,
         width: usize,
         budget: usize,
     ) -> Result<Vec<usize>> {
@@ -134,7 +134,7 @@ impl Spec {
     }
 
     /// What of `split` is in no example of `view`: how many, of what, and why.
-    pub fn loss(&self, split: &Split, view: &dyn View) -> Result<(u64, &'static str, String)> {
+    pub fn loss(&self, split: &Split, view: &View) -> Result<(u64, &'static str, String)> {
         let left_out = view.left_out() as u64;
         let all = split.tokens().saturating_add(split.len() as u64);
         Ok(match *self {

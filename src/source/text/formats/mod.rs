@@ -6,7 +6,8 @@ mod json;
 mod object;
 mod plain;
 
-use super::documents::{Documents, Reader};
+use super::documents::Documents;
+use super::reader::Reader;
 use crate::input::{Block, Fault, Layout};
 use crate::printing::{listed, quoted};
 pub(super) use columns::{Columns, find_field, is_scalar};

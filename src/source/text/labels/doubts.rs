@@ -5,12 +5,11 @@ use std::path::Path;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::layout::split_named;
 use crate::Options;
 use crate::input::Root;
 use crate::options::TRAIN;
 use crate::printing::quoted;
-use crate::source::text::files::has_fields;
+use crate::source::splits::split_named;
 
 /// A folder with the name of a split goes to `train`, as any input without `--split` does.
 pub(super) fn about_split(root: &Root) -> Option<String> {
@@ -22,7 +21,7 @@ pub(super) fn about_split(root: &Root) -> Option<String> {
 
 /// Records in class folders may have a class of their own.
 pub(super) fn about_fields(root: &Root, options: &Options) -> Option<String> {
-    root.files.iter().all(|file| has_fields(file, options)).then(|| {
+    root.files.iter().all(|file| file.has_fields(options)).then(|| {
         format!(
             "the folders in {} are the classes. To take them from a field, give --label-field",
             root.shown

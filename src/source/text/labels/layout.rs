@@ -7,15 +7,8 @@ use super::doubts;
 use crate::input::{Input, Listing, Root};
 use crate::options::TRAIN;
 use crate::printing::{listed, quoted};
-use crate::source::text::files::has_fields;
+use crate::source::splits::split_named;
 use crate::{Error, Options, Result};
-
-const SPLITS: [&str; 6] = [TRAIN, "test", "valid", "validation", "val", "dev"];
-
-/// The split that a folder is named after.
-pub(in crate::source::text) fn split_named(folder: &str) -> Option<&'static str> {
-    SPLITS.into_iter().find(|name| name.eq_ignore_ascii_case(folder))
-}
 
 /// Gives each file its split and its class, and leaves out those that are no documents.
 pub(in crate::source::text) fn arrange(mut listing: Listing, options: &Options) -> Result<Listing> {
@@ -70,7 +63,7 @@ fn has_class_field(root: &Root, options: &Options) -> bool {
         )
     };
     let may_have_fields = |file: &Input| {
-        has_fields(file, options) || root.is_file() && file.origin.named_format().is_none()
+        file.has_fields(options) || root.is_file() && file.origin.named_format().is_none()
     };
     options.label_field.is_some()
         || root

@@ -16,7 +16,7 @@ use crate::printing::{counted, listed, quoted};
 use crate::source::Reading;
 use crate::vocab::{Recipe, TermList, Vocabulary};
 use crate::{Error, Format, Options, Result};
-pub(super) use layout::{arrange, split_named};
+pub(super) use layout::arrange;
 
 const NAME_THEM: &str =
     "Name the classes to read with --labels, the dataset's first and in its order";

@@ -7,11 +7,11 @@ use shardc_reader::Vocab;
 use shardc_reader::format::manifest::VOCAB;
 
 use super::{CATEGORIES, MAPS};
-use crate::Result;
 use crate::printing::quoted;
 use crate::vocab::XPOS;
 use crate::vocab::files::dataset::checked_table;
-use crate::vocab::files::saver::{Saver, refuse};
+use crate::vocab::files::saver::Saver;
+use crate::{Error, Result};
 
 /// Writes a file for each table that the dataset has. Returns what they cannot say.
 pub(in crate::vocab) fn write(
@@ -20,7 +20,10 @@ pub(in crate::vocab) fn write(
     folder: &Path,
 ) -> Result<Option<String>> {
     if folder.exists() && !folder.is_dir() {
-        return Err(refuse(folder, "this format is a folder of files. Give -o a folder's name"));
+        return Err(Error::output(
+            folder,
+            "this format is a folder of files. Give -o a folder's name",
+        ));
     }
     let dataset = saver.dataset;
     let mut files = Vec::new();
@@ -39,7 +42,7 @@ pub(in crate::vocab) fn write(
         } else if path.exists() {
             let message = "it would be taken for a part of this dataset, which has no such table. \
                            Delete it, or choose another -o";
-            return Err(refuse(&path, message));
+            return Err(Error::output(&path, message));
         }
     }
     files
@@ -88,7 +91,10 @@ fn map(table: &Vocab, path: &Path) -> Result<String> {
             continue;
         };
         let term = quoted(term);
-        return Err(refuse(path, format!("the term {term} (id {id}) {cause}. Use --format text")));
+        return Err(Error::output(
+            path,
+            format!("the term {term} (id {id}) {cause}. Use --format text"),
+        ));
     }
     Ok(text)
 }

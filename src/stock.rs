@@ -26,7 +26,7 @@ fn bytes(shard: &Shard) -> Result<Bytes, ParquetError> {
     check_nesting(&bytes).map(|()| bytes).map_err(ParquetError::General)
 }
 
-pub(super) fn open(shard: &Shard) -> Result<ParquetRecordBatchReaderBuilder<Bytes>> {
+pub(crate) fn open(shard: &Shard) -> Result<ParquetRecordBatchReaderBuilder<Bytes>> {
     let opened = guarded(|| ParquetRecordBatchReaderBuilder::try_new(bytes(shard)?));
     Ok(opened.map_err(|cause| Error::damaged(shard.path(), cause))?)
 }
@@ -61,7 +61,7 @@ pub(crate) fn batches(
 
 /// The rows of a column of any type, as JSON. From one that cannot be shown, they are a string that
 /// says so.
-pub(super) fn json(shard: &Shard, column: usize) -> impl FnMut() -> serde_json::Value {
+pub(crate) fn json(shard: &Shard, column: usize) -> impl FnMut() -> serde_json::Value {
     let mut rows = guarded(|| {
         let reader = SerializedFileReader::new(bytes(shard)?)?;
         let schema = reader.metadata().file_metadata().schema();

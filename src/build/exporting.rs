@@ -1,0 +1,155 @@
+//! The call that brings an export up to date.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use shardc_reader::Dataset;
+use shardc_reader::view::Spec;
+
+use super::cache::Cached;
+use super::export::Job;
+use super::output::Staging;
+use super::progress::{Meter, Watcher};
+use super::{Outcome, Progress, Report};
+use crate::error::IoContext;
+use crate::machine::thread_pool;
+use crate::paths::resolve;
+use crate::{Codec, Error, Options, Result};
+
+/// A call of `shardc export`: a view of every split of a dataset, stored with a row for each example.
+///
+/// ```no_run
+/// use shardc::Export;
+/// use shardc::reader::view::Skipgram;
+///
+/// Export::new("corpus", Skipgram::new().negatives(5), "pairs").seed(7).run()?;
+/// # Ok::<(), shardc::Error>(())
+/// ```
+#[must_use]
+pub struct Export {
+    dataset: PathBuf,
+    view: Spec,
+    output: PathBuf,
+    seed: u64,
+    epoch: u64,
+    compress: Option<Codec>,
+    /// Only the shard size, the threads and `force`.
+    options: Options,
+    watcher: Watcher,
+}
+
+impl Export {
+    /// An export into the folder `output`, which may be absent, empty, or a dataset to replace.
+    pub fn new(
+        dataset: impl Into<PathBuf>,
+        view: impl Into<Spec>,
+        output: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            dataset: dataset.into(),
+            view: view.into(),
+            output: output.into(),
+            seed: 0,
+            epoch: 0,
+            compress: None,
+            options: Options::new(),
+            watcher: Watcher::default(),
+        }
+    }
+
+    /// With the epoch, decides the view's random choices, as it does in a loader. Default: 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Default: 0.
+    pub fn epoch(mut self, epoch: u64) -> Self {
+        self.epoch = epoch;
+        self
+    }
+
+    /// Makes the export ordinary Parquet, for storage. A reader cannot map it, but a build of
+    /// [`Kind::Table`](crate::Kind::Table) restores it.
+    pub fn compress(mut self, codec: Codec) -> Self {
+        self.compress = Some(codec);
+        self
+    }
+
+    /// About how many bytes go into one shard. Default: the dataset's own shard size.
+    pub fn shard_size(mut self, bytes: u64) -> Self {
+        self.options.shard_size = Some(bytes);
+        self
+    }
+
+    /// How many threads to use. Default: all cores.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = Some(threads);
+        self
+    }
+
+    /// Writes even if the output is up to date.
+    pub fn force(mut self, force: bool) -> Self {
+        self.options.force = force;
+        self
+    }
+
+    /// Has `report` called as the work advances: often, and from several threads.
+    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.watcher.report = Box::new(report);
+        self
+    }
+
+    /// Has `wants_stop` called as often. Once it says so, the work ends with [`Error::Stopped`].
+    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.watcher.wants_stop = Box::new(wants_stop);
+        self
+    }
+
+    /// Exports, unless the output is up to date. It waits and commits as a
+    /// [build](crate::Build::run) does.
+    pub fn run(&self) -> Result<Report> {
+        self.watcher.watch(|meter| self.run_with(meter))
+    }
+
+    fn run_with(&self, meter: &Meter) -> Result<Report> {
+        self.options.check_numbers()?;
+        let source = Dataset::open(&self.dataset)?;
+        let resolved = |path| resolve(path).cannot("find", path);
+        if resolved(&self.output)?.starts_with(resolved(&self.dataset)?) {
+            let message = "it is the dataset to export, or lies in it. Choose another -o";
+            return Err(Error::output(&self.output, message));
+        }
+        let own_size = || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
+        let shard_size =
+            self.options.shard_size.or_else(own_size).unwrap_or(self.options.shard_bytes());
+        let &Self { ref view, seed, epoch, compress, .. } = self;
+        let job = Job { view, seed, epoch, shard_size, compress };
+        let fingerprint = job.fingerprint(source.fingerprint());
+
+        let mut staging = Staging::new(&self.output, meter)?;
+        let is_wanted = staging.is_occupied && !self.options.force;
+        let cached = is_wanted.then(|| Cached::open(staging.output()));
+        if cached.as_ref().and_then(Cached::whole).is_some_and(|old| old.fingerprint == fingerprint)
+        {
+            return Outcome::up_to_date(Vec::new()).report(staging, &self.output);
+        }
+        let (folder, mut notes) = (staging.begin()?, Vec::new());
+        let threads = thread_pool(self.options.threads, &self.output)?;
+        let manifest = job.write(&source, &threads, meter, &folder, &mut notes)?;
+        let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
+        staging.commit(&manifest, meter)?;
+        Outcome { changes, notes, ..Outcome::default() }.report(staging, &self.output)
+    }
+}
+
+impl fmt::Debug for Export {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut export = f.debug_struct("Export");
+        export
+            .field("dataset", &self.dataset)
+            .field("view", &self.view)
+            .field("output", &self.output);
+        export.field("seed", &self.seed).field("epoch", &self.epoch).finish_non_exhaustive()
+    }
+}

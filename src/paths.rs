@@ -1,0 +1,55 @@
+//! The paths that users give: their absolute forms, and those that are none.
+
+use std::io;
+use std::path::{self, Component, Path, PathBuf};
+
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+/// Refuses the likes of `s3://bucket/x` and `dbfs:/x`, unless there is a folder of that name.
+pub(crate) fn refuse_url(path: &Path) -> Result<()> {
+    let text = path.to_string_lossy();
+    let is_scheme = |name: &str| name.len() > 1 && name.bytes().all(|b| b.is_ascii_alphanumeric());
+    match text.split_once(":/") {
+        Some((scheme, _)) if is_scheme(scheme) && !Path::new(&format!("{scheme}:")).exists() => {
+            Err(Error::usage(format!(
+                "{text} is a URL, but shardc reads and writes only files. Mount the storage, or \
+                 copy the files, and give their path"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The canonical form of a path whose last parts may not exist yet.
+pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in path::absolute(given)?.components() {
+        match part {
+            Component::ParentDir => drop(resolved.pop()),
+            part => resolved.push(part),
+        }
+        match resolved.canonicalize() {
+            Ok(real) => resolved = real,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            Err(error) if resolved.is_symlink() => {
+                let cause = format!("the link {} leads nowhere", resolved.display());
+                return Err(io::Error::new(error.kind(), cause));
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(resolved)
+}
+
+/// An absolute path without `..`. Links are not followed: a name should not depend on where they lead.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
+    let mut clean = PathBuf::new();
+    for part in path::absolute(path).cannot("read", path)?.components() {
+        match part {
+            Component::ParentDir => drop(clean.pop()),
+            part => clean.push(part),
+        }
+    }
+    Ok(clean)
+}
