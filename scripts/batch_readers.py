@@ -4,10 +4,11 @@
   batch_readers.py READER STATE PEERS FOLDER
 
 READER is shardc, numpy, datasets or lance. The last three are those of PEERS (peers.py), on the
-files that its read commands left in FOLDER; shardc's dataset is FOLDER/shardc. STATE is:
+files that its read commands left in FOLDER; shardc's dataset is FOLDER/shardc. The READER copy
+only copies the arrays of a few finished batches, which shows what their bytes cost. STATE is:
 
   fresh    the files are in the page cache as they were written, and every page has been touched.
-           Only for shardc: peers.py times the others so
+           Only for shardc and copy: peers.py times the others so
   cold     they have been dropped from the page cache, and the clock starts before they are opened
   reread   they have been dropped, and then read back by the batches before the clock starts
 """
@@ -65,6 +66,13 @@ def opener(reader: str, peers: dict[str, Any], folder: Path) -> Callable[[], Fet
         data = library.dataset(folder / "lance")
         return lambda i: peers["padded_from_arrow"](data.take(picks[i].tolist())["ids"])
 
+    def with_copy() -> Fetch:
+        view = shardc.open(folder / "shardc")["train"].padded(max_len=peers["MAX_LEN"])
+        batches = [view.take(pick) for pick in picks[:8]]
+        return lambda i: {name: array.copy() for name, array in batches[i % 8].items()}
+
+    if reader == "copy":
+        return with_copy
     library = __import__(reader)
     return dict(zip(FILES, [with_shardc, with_numpy, with_datasets, with_lance], strict=True))[
         reader

@@ -21,9 +21,10 @@ from bench_python import bench_python
 from bench_records import bench_records
 from bench_scale import bench_scale
 from bench_tokens import bench_tokens
+from chart import draw
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
 
-PEERS = ["compile-arrow", "compile-polars"]
+PEERS = {"pyarrow": "compile-arrow", "Polars": "compile-polars"}
 PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "python", "scale"]
 
 
@@ -32,7 +33,8 @@ def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Ta
         return [SHARDC, "compile", "text", source, "--min-count=5", "--quiet", *flags, "-o"]
 
     jobs: dict[str, Command] = {
-        **{peer: [sys.executable, peers, peer, corpus] for peer in PEERS},
+        **{peer: [sys.executable, peers, job, corpus] for peer, job in PEERS.items()},
+        "cp and sync": ["sh", "-c", 'cp -r --reflink=never "$0" "$1" && sync', corpus],
         "shardc, ten copies": shardc(work / "ten"),
         "shardc, as one file": shardc(work / "file"),
         "shardc, one thread": shardc(corpus, "--threads=1"),
@@ -58,8 +60,10 @@ def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Ta
         spread = f"{times[0]:.2f}-{times[-1]:.2f}"
         print(f"| {name} | {seconds[name]:.2f} ({spread}) | {cores:.2f} | {peak[name]:.0f} |")
     fastest = min(seconds[peer] for peer in PEERS)
+    megabytes = sum(file.stat().st_size for file in corpus.glob("*.txt")) / 1e6
+    rates = {name: megabytes / seconds[name] for name in ["shardc", *PEERS]}
     return [
-        Target("speed over the faster peer", fastest / seconds["shardc"], 6, at_least=True),
+        Target("speed over the faster peer", fastest / seconds["shardc"], 12, True, rates),
         Target("peak MB", peak["shardc"], 500),
         Target(
             "time of ten copies over one", seconds["shardc, ten copies"] / seconds["shardc"], 11
@@ -102,6 +106,12 @@ def main() -> int:
         help="runs of a job; half in loader, labels and scale, twice in cache and python (7)",
     )
     parser.add_argument("--only", choices=PARTS, help="run one part")
+    parser.add_argument(
+        "--chart",
+        type=Path,
+        default=TARGET / "speed.svg",
+        help="where a run of all parts draws its chart (target/speed.svg)",
+    )
     args = parser.parse_args()
 
     subprocess.run(["cargo", "build", "--locked", "--release"], cwd=ROOT, check=True)
@@ -133,6 +143,8 @@ def main() -> int:
         bound = f"{'at least' if target.at_least else 'at most'} {target.bound}"
         verdict = "met" if target.met() else "MISSED"
         print(f"| {target.what} | {target.value:.2f} | {bound} | {verdict} |")
+    if not args.only:
+        draw([target.rates for target in targets if target.rates], args.chart)
     return 0 if all(target.met() for target in targets) else 1
 
 

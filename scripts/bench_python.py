@@ -9,7 +9,8 @@ from typing import Any
 
 from measuring import ROOT, SHARDC, Command, Target, output, spread
 
-PEERS = {"numpy": 5, "datasets": 50, "lance": 200}
+PEERS = {"numpy": 10, "datasets": 50, "lance": 200}
+NAMES = {"shardc": "shardc", "numpy": "NumPy memmap", "datasets": "datasets", "lance": "Lance"}
 STATES = ["fresh", "reread", "cold"]
 
 
@@ -46,12 +47,14 @@ def bench_python(corpus: Path, script: Path, work: Path, rounds: int) -> list[Ta
 
     readers = ["shardc", *PEERS]
     runs: dict[tuple[str, str], list[Any]] = {(r, s): [] for s in STATES for r in readers}
+    copies = []
     for _ in range(rounds):
         # As peers.py writes its files anew for each run.
         flags = ["--min-count=5", "--force", "-qo"]
         subprocess.run([SHARDC, "compile", "text", corpus, *flags, folder / "shardc"], check=True)
         for (reader, state), results in runs.items():
             results.append(output(job(reader, state)))
+        copies.append(output(job("copy", "fresh"))["rows_per_s"])
 
     print(
         "\n| thousands of rows a second (range) |", " | ".join(STATES), "| first cold batch, ms |"
@@ -62,7 +65,10 @@ def bench_python(corpus: Path, script: Path, work: Path, rounds: int) -> list[Ta
         first = spread([run["first_ms"] for run in runs[reader, "cold"]], 0)
         print(f"| {reader} | {' | '.join(rates)} | {first} |")
     rate = {r: statistics.median(run["rows_per_s"] for run in runs[r, "fresh"]) for r in readers}
-    return [
+    print(f"| a copy of a finished batch | {spread([rate / 1e3 for rate in copies], 0)} | | | |")
+    targets = [
         Target(f"Python's batches: speed over {peer}", rate["shardc"] / rate[peer], bound, True)
         for peer, bound in PEERS.items()
     ]
+    targets[0].rates = {name: rate[reader] / 1e6 for reader, name in NAMES.items()}
+    return targets

@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ class Target:
     value: float
     bound: float
     at_least: bool = False
+    # For the chart: the rate of each side, if the figure is a headline.
+    rates: dict[str, float] = field(default_factory=dict)
 
     def met(self) -> bool:
         return self.value >= self.bound if self.at_least else self.value <= self.bound
