@@ -1,6 +1,7 @@
 //! Peels compression and archives off a file, down to the files in it.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::io::{self, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
@@ -114,6 +115,8 @@ pub(super) struct Layers<'a> {
     /// What was passed over; or why the input, though sound, is not what was asked for.
     outcome: Result<PassedOver, String>,
     is_zip: bool,
+    /// The hashes of the names of the members so far, unless a name may come again.
+    names: Option<HashSet<u128>>,
 }
 
 impl<'a> Layers<'a> {
@@ -126,7 +129,21 @@ impl<'a> Layers<'a> {
         visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
     ) -> Self {
         let outcome = Ok(PassedOver::default());
-        Self { input, encoding, filter, on_read, visit, outcome, is_zip: false }
+        Self {
+            input,
+            encoding,
+            filter,
+            on_read,
+            visit,
+            outcome,
+            is_zip: false,
+            names: Some(HashSet::new()),
+        }
+    }
+
+    /// For a caller that can take a member back when a later one has its name.
+    pub fn with_repeated_names(self) -> Self {
+        Self { names: None, ..self }
     }
 
     /// `stored` is all of the input.
@@ -209,6 +226,12 @@ impl<'a> Layers<'a> {
         read(&mut members, &mut |name, bytes| {
             if name.len() > MAX_NAME {
                 return Err(io::Error::other(format!("a member's name has over {MAX_NAME} bytes")));
+            }
+            let hash = twox_hash::XxHash3_128::oneshot(name.as_bytes());
+            if self.names.as_mut().is_some_and(|names| !names.insert(hash)) {
+                let cause =
+                    format!("it has {name} twice, as after tar -r, and only the last counts");
+                return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
             }
             self.peel(input.origin.member(name), bytes, sizes, depth + 1, Some(name))
         })?;

@@ -125,8 +125,8 @@ impl Detector {
         // Plain text can start with JSON, so a file that is named as text must have the field too.
         let field = (named == Some(Format::Text) && !needs_fields).then_some(&self.field[..]);
         Ok(match format {
-            Some(Format::Jsonl) => Ok(objects::layout(&start)),
-            None if objects::starts(&start, field) => Ok(objects::layout(&start)),
+            Some(Format::Jsonl) => Ok(json_layout(&start)),
+            None if objects::starts(&start, field) => Ok(json_layout(&start)),
             None if !needs_fields => Ok(Layout::Plain),
             Some(Format::Parquet) => Err(Fault::fatal(
                 "the file is neither Parquet nor Arrow IPC",
@@ -156,5 +156,23 @@ impl Detector {
         (0..header.lines).for_each(|_| _ = Framing::LineEnd.next_cut(&mut body));
         head.drain(..head.len() - body.len());
         Ok(Layout::Delimited(header))
+    }
+}
+
+/// That of a file which is known to be JSON.
+fn json_layout(head: &str) -> Layout {
+    let head = head.trim_start();
+    let is_array =
+        head.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
+    // A broken line must not be taken for the start of a longer object.
+    let is_indented = |object: &str| {
+        object.contains('\n') && serde_json::from_str::<serde_json::Value>(object).is_ok()
+    };
+    let is_indented = head.lines().next().map(str::trim_end) == Some("{")
+        || objects::next(head.as_bytes())
+            .is_some_and(|first| first.start == 0 && is_indented(&head[first]));
+    match is_array || is_indented {
+        true => Layout::JsonObjects { is_array },
+        false => Layout::JsonLines,
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use super::{Layout, find_name};
+use super::find_name;
 
 /// A string of JSON, which is not copied unless it has escapes.
 #[derive(PartialEq, Eq, Hash, serde::Deserialize)]
@@ -32,22 +32,6 @@ pub(super) fn starts(head: &str, field: Option<&str>) -> bool {
         Ok(Value::Object(keys)) => field.is_none_or(|field| has(field, &keys)),
         // Such as a NaN; or a broken record, which is to be reported.
         _ => field.is_none(),
-    }
-}
-
-/// That of a file which is known to be JSON.
-pub(super) fn layout(head: &str) -> Layout {
-    let head = head.trim_start();
-    let is_array =
-        head.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
-    // A broken line must not be taken for the start of a longer object.
-    let is_indented =
-        |object: &str| object.contains('\n') && serde_json::from_str::<Value>(object).is_ok();
-    let is_indented = head.lines().next().map(str::trim_end) == Some("{")
-        || next(head.as_bytes()).is_some_and(|first| first.start == 0 && is_indented(&head[first]));
-    match is_array || is_indented {
-        true => Layout::JsonObjects { is_array },
-        false => Layout::JsonLines,
     }
 }
 

@@ -152,7 +152,8 @@ fn unpack(
         Ok(())
     };
     let on_read = |bytes| loading.advance(bytes);
-    let read = unpacker.layers(packed, &on_read, &mut copy).read(packed.open(packed.whole())?);
+    let layers = unpacker.layers(packed, &on_read, &mut copy).with_repeated_names();
+    let read = layers.read(packed.open(packed.whole())?);
     out.failed.map_or_else(|| out.inner.flush(), Err).cannot("write", &spool)?;
     unpacked.passed_over = read?;
     // As when a tar archive is unpacked, the last member of a name replaces the others.

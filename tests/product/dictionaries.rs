@@ -225,3 +225,10 @@ fn a_tree_deeper_than_paddles_lines_is_written_in_full() {
     folder.compile("in --vocab deep");
     assert!(folder.snapshot("out/tables") == tables);
 }
+
+#[test]
+fn a_word_list_may_look_like_the_start_of_a_tokenizer() {
+    let folder = Folder::with("words", "{\n\"added_tokens\"\n");
+    folder.write("in", "\"added_tokens\" {\n");
+    assert_eq!(ids(&folder.compile("in --vocab words"), "train"), [[1, 0]]);
+}

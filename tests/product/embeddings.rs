@@ -208,3 +208,12 @@ fn a_faulty_file_is_an_error_with_its_line_or_row() {
         folder.fails(2, &call, &[says]);
     }
 }
+
+#[test]
+fn a_note_says_how_raw_text_meets_more_of_the_vectors() {
+    let folder = Folder::with("in", "The cat sat.\n");
+    folder.write("vectors", "the 1 2\ncat 3 4\nsat 5 6\n. 7 8\n");
+    let remedy = "--normalize lower --tokenizer words";
+    assert!(folder.build("text in --embeddings vectors").1.contains(remedy));
+    assert!(!folder.build(&format!("text in --embeddings vectors {remedy}")).1.contains(remedy));
+}

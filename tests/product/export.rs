@@ -158,7 +158,7 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
     assert!(folder.ok("head out --view ngram:n=4").1.contains("Lower n"));
     refuses(
         Dataset::open(folder.path("grams")).unwrap().splits()[0].view(Ngram::new(2)),
-        "is an export",
+        "holds the examples of a view",
     );
 
     // Damage would get fresh checksums.

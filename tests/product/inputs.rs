@@ -262,3 +262,47 @@ fn tokenizers_and_normalisers_do_what_their_help_says() {
         assert_eq!(rows(&folder.compile(&format!("in {flags}")), "train"), [expected], "{flags}");
     }
 }
+
+#[test]
+fn zeros_may_follow_the_last_compressed_stream_but_not_stand_between_two() {
+    let folder = Folder::with("padded", [gzip("a\n"), gzip("b\n"), vec![0; 700]].concat());
+    assert_eq!(rows(&folder.compile("padded"), "train"), ["a", "b"]);
+    folder.write("holed", [gzip("a\n"), vec![0; 700], gzip("b\n")].concat());
+    folder.fails(1, "compile text holed -o out", &["holed", "zeros between two streams"]);
+}
+
+#[test]
+fn a_member_that_was_appended_again_is_not_read_twice() {
+    let folder = Folder::with("in", tar(&[("a", b"old\n"), ("b", b"b\n"), ("./a", b"new\n")]));
+    folder.fails(1, "compile text in -o out", &["it has a twice", "Unpack it first"]);
+    assert_eq!(rows(&folder.compile("in::b"), "train"), ["b"]);
+}
+
+#[test]
+fn only_the_files_that_an_engine_finished_are_rows() {
+    let folder = Folder::with("in/part-0", "done\n");
+    folder.write("in/_SUCCESS", "");
+    folder.write("in/_temporary/0/part-1", "half\n");
+    let (dataset, notes) = folder.build("text in");
+    assert_eq!(rows(&dataset, "train"), ["done"]);
+    assert!(notes.contains("Spark did not finish it") && !notes.contains("_SUCCESS"), "{notes}");
+    folder.write("in/_delta_log/0.json", "{}");
+    folder.fails(1, "compile text in -o out", &["_delta_log"]);
+}
+
+#[test]
+fn a_note_says_when_a_test_file_goes_to_train() {
+    let folder = Folder::with("in/ptb.train.txt", "a\n");
+    folder.write("in/ptb.test.txt", "b\n");
+    assert!(folder.build("text in").1.contains("--split test=in/ptb.test.txt"));
+}
+
+#[test]
+fn an_option_that_names_a_file_refuses_a_url() {
+    let folder = Folder::with("in", "a\n");
+    for flag in ["--vocab", "--embeddings", "--tokenizer"] {
+        let output = folder.run(&format!("compile text in {flag} s3://b/f -o out"), b"");
+        assert!(String::from_utf8(output.stderr).unwrap().contains("is a URL"), "{flag}");
+    }
+    folder.fails(2, "compile text in --tree huffman -o out", &["Write --tree=huffman"]);
+}

@@ -370,3 +370,11 @@ fn opaque_records_are_sized_by_gaps_on_request() {
     folder.build("lattice toc --sizes gap --on-error skip");
     assert_eq!(column(&folder, "key"), ["z"]);
 }
+
+#[test]
+fn an_empty_value_does_not_swallow_keys_that_start_with_a_digit() {
+    let folder = Folder::with("ali.ark", "19-198-0 \n19-198-1 4 5 \n19-198-2 6 \n");
+    let dataset = folder.build("lattice ali.ark").0;
+    let train = &dataset.splits()[0];
+    assert_eq!((train.len(), train.find("19-198-2").unwrap()), (3, Some(2)));
+}

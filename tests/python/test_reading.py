@@ -240,3 +240,7 @@ def test_reprs_say_what_a_thing_holds(numbered):
         '<shardc.View padded:max_len=4 of "train"; examples: 101>',
         '<shardc.Loader padded:max_len=4 of "train"; steps: 7 of 8; epoch 0; rank 0 of 2>',
     ]
+
+
+def test_a_term_by_its_id_and_a_default_for_a_missing_split(numbered):
+    assert numbered.vocab.term(0) == "x" and numbered.get("test", 7) == 7

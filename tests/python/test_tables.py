@@ -14,9 +14,11 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-from conftest import ROOT, head
+from conftest import BIN, ROOT, head
 from test_engines import engines
 from test_format import SCHEMA, closed
+
+import shardc
 
 ROWS = 300
 
@@ -242,3 +244,13 @@ def test_a_large_file_is_read_in_ranges_with_the_same_bytes_on_any_threads(comma
     assert b"up to date" in command("compile", "table", "in", "-o", "out", cwd=tmp_path)
     found = pq.read_table(tmp_path / "out/train")["x"].combine_chunks().flatten()
     assert np.array_equal(found, numbers.ravel())
+
+
+def test_rows_are_bucketed_by_ids_and_an_export_names_a_lost_index(tmp_path):
+    table = pa.table({"tags": [[1], [1, 2], [1, 2, 3]], "ids": [[1, 2, 3], [1, 2], [1]]})
+    pq.write_table(table.append_column("index", [[7, 8, 9]]), tmp_path / "in")
+    train = shardc.compile("table", tmp_path / "in", tmp_path / "out")["train"]
+    assert train.rows().loader(batch_size=3, bucket=3)[0]["index"].tolist() == [2, 1, 0]
+    export = ["export", "out", "--view=rows", "--compress=zstd", "-o", "small"]
+    said = subprocess.run([BIN / "shardc", *export], cwd=tmp_path, capture_output=True, text=True)
+    assert 'the export lacks "index"' in said.stderr

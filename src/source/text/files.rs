@@ -19,10 +19,11 @@ pub(in crate::source) fn arrange(
         listing.open_archives(unpacker, scratch, loading)?;
     }
     let is_data = |file: &Input| file.has_fields(options) && !is_companion(file);
-    for root in
-        listing.roots.iter_mut().filter(|root| !root.is_file() && root.files.iter().any(is_data))
-    {
+    for root in listing.roots.iter_mut().filter(|root| !root.is_file() && !root.files.is_empty()) {
         engines::sift(root, &mut listing.passed_over)?;
+        if !root.files.iter().any(is_data) {
+            continue;
+        }
         // Beside class folders, such a file would be no document either.
         let is_loose =
             |file: &Input| !file.has_fields(options) && !root.path_of(file).contains('/');
