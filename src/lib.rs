@@ -21,6 +21,12 @@
 //! shardc::verify(&data)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Compatibility
+//!
+//! A program written against what is documented here keeps working in every later release. Enums and
+//! reports may gain variants and fields. That [`Options`] and its enums implement traits of `clap` and
+//! `serde` serves the command and the manifest, and is no part of the interface.
 
 mod build;
 mod cells;

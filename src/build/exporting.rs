@@ -18,12 +18,16 @@ use crate::{Codec, Error, Options, Result};
 
 /// A call of `shardc export`: a view of every split of a dataset, stored with a row for each example.
 ///
-/// ```no_run
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
 /// use shardc::Export;
 /// use shardc::reader::view::Skipgram;
 ///
-/// Export::new("corpus", Skipgram::new().negatives(5), "pairs").seed(7).run()?;
-/// # Ok::<(), shardc::Error>(())
+/// # let folder = tempfile::tempdir()?;
+/// # let out = folder.path().join("pairs");
+/// let report = Export::new("text", Skipgram::new().negatives(5), out).seed(7).run()?;
+/// assert_eq!(report.dataset.kind(), "view");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use]
 pub struct Export {

@@ -49,6 +49,18 @@ use update::Update;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A call of the compiler: what to read, how, and where the dataset goes.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
+/// use shardc::{Build, Kind, Options};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (reviews, out) = ("../inputs/reviews.csv", folder.path().join("out"));
+/// let options = Options::new().max_words(10);
+/// let report = Build::new(Kind::Labels, out).input(reviews).options(options).run()?;
+/// assert_eq!(report.dataset.split("train")?.len(), 6);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use]
 pub struct Build {
     kind: Kind,

@@ -32,6 +32,7 @@ mod saving;
 mod shards;
 mod sharing;
 mod stopping;
+mod stored;
 #[cfg(target_os = "linux")]
 mod supervisor;
 mod support;

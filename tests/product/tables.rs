@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use parquet::basic::ColumnOrder;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use shardc::reader::Dataset;
 
 use crate::support::*;
@@ -126,4 +128,15 @@ fn a_damaged_or_missing_shard_is_not_mapped_again() {
     folder.fails(1, "compile table small -o back", &[shard, "missing"]);
     folder.fails(1, "compile table --split valid=out -o back", &["splits of its own"]);
     folder.fails(1, "compile table in -o back", &["in: it is neither Parquet nor Arrow"]);
+}
+
+/// Polars 1 refuses a file with the newer order of floats.
+#[test]
+fn floats_have_the_column_order_that_every_engine_knows() {
+    let folder = Folder::with("in", include_bytes!("../stored/inputs/table.parquet"));
+    folder.build("table in");
+    let shard = folder.path("out/train/part-000000.parquet");
+    let reader = SerializedFileReader::try_from(shard.as_path()).unwrap();
+    let orders = reader.metadata().file_metadata().column_orders().unwrap();
+    assert!(orders.iter().all(|order| matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(_))));
 }

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import jsonschema
 import numpy as np
+import numpy_reader
 import pyarrow.parquet as pq
-import xxhash
 import yaml
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/manifest.schema.json").read_text())
@@ -33,45 +33,26 @@ def test_it_describes_those_of_the_other_kinds_and_where_vectors_lie(kinds):
     for kind in ["labels", "embedded", "conllu", "lattice", "index"]:
         manifest = json.loads((folder / kind / "manifest.json").read_text())
         jsonschema.validate(manifest, closed(SCHEMA))
-    table = folder / "labels/tables/vocab.parquet"
-    groups = json.loads(pq.read_metadata(table).metadata[b"shardc.layout"])["row_groups"]
-    arrays = [group["chunks"][3]["array"] for group in groups]
-    values = [np.fromfile(table, "<f4", a["values"], offset=a["start"]) for a in arrays]
-    assert len(groups) > 1
-    assert np.array_equal(np.concatenate(values).reshape(-1, 130)[:9000], vectors)
+    second = numpy_reader.Dataset(folder / "labels")
+    assert len(second.map(second.tables["vocab"]["file"])[1]) > 1
+    assert np.array_equal(second.table("vocab", "vector")["vector"][:9000], vectors)
 
 
 def test_an_exports_tensors_lie_where_the_specification_says(export):
     path, expected = export
-    manifest = json.loads((path / "manifest.json").read_text())
-    jsonschema.validate(manifest, closed(SCHEMA))
-    for number, column in enumerate(manifest["columns"]):
-        if "shape" not in column:
-            continue
-        kind = "i" if column["type"] == "list<int8>" or column["width"] == 4 else "u"
-        rows = []
-        for shard in sorted((path / "train").iterdir()):
-            for group in json.loads(pq.read_metadata(shard).metadata[b"shardc.layout"])[
-                "row_groups"
-            ]:
-                array = group["chunks"][number]["array"]
-                dtype = f"<{kind}{column['width']}"
-                values = np.fromfile(shard, dtype, array["values"], offset=array["start"])
-                rows += values.reshape(group["rows"], *column["shape"]).tolist()
-        same = rows == expected[column["name"]]
-        assert same, column["name"]
+    second = numpy_reader.Dataset(path)
+    jsonschema.validate(second.manifest, closed(SCHEMA))
+    for name, rows in second.split("train", *expected.keys() - {"index"}).items():
+        same = rows == expected[name]
+        assert same, name
 
 
-def test_keys_and_checksums_are_as_the_specification_says(kinds):
-    rows, ark = pq.read_table(kinds[0] / "index/train").to_pylist(), (kinds[0] / "ark").read_bytes()
-    slots = pq.read_table(kinds[0] / "index/tables/keys.parquet")["slot"].to_numpy().view("u8")
-    assert len(slots) == 2 * len(rows)
-    for row in rows:
-        hashed = xxhash.xxh3_64_intdigest(row["key"].encode())
-        onward = np.roll(slots, -(hashed * len(slots) >> 64)).tolist()
-        assert (hashed % 2**24 << 40) + row["row"] + 1 in onward[: onward.index(0)]
-        record = ark[row["archive_offset"] :][: row["size"]]
-        assert xxhash.xxh3_64_intdigest(record) == row["checksum"] % 2**64
+def test_keys_and_records_are_found_as_the_specification_says(kinds):
+    index, whole = (numpy_reader.Dataset(kinds[0] / name) for name in ["index", "lattice"])
+    for row in range(0, 300, 7):
+        assert index.find("train", f"é{row}") == row
+        assert index.record("train", row) == whole.record("train", row)
+    assert index.find("train", "é300") is None
 
 
 def test_the_card_lists_the_splits_that_have_rows(dataset):
@@ -80,30 +61,13 @@ def test_the_card_lists_the_splits_that_have_rows(dataset):
     assert files == {split: sorted((dataset.path / split).iterdir()) for split in dataset.words}
 
 
-def mapped_rows(path, entry, width):
-    data = path.read_bytes()
-    assert xxhash.xxh3_64_hexdigest(data) == entry["checksum"]
-    footer = data[-entry["footer"]["bytes"] :]
-    assert xxhash.xxh3_64_hexdigest(footer) == entry["footer"]["checksum"]
-    layout = footer[entry["footer"]["layout_start"] :][: entry["footer"]["layout_bytes"]]
-    assert layout == pq.read_metadata(path).metadata[b"shardc.layout"]
-
-    before = 0
-    for group in json.loads(layout)["row_groups"]:
-        for chunk in group["chunks"]:
-            pages = data[chunk["start"] : chunk["start"] + chunk["bytes"]]
-            assert xxhash.xxh3_64_hexdigest(pages) == chunk["checksum"]
-        ids, offsets = (chunk["array"] for chunk in group["chunks"][:2])
-        assert ids["start"] % 64 == offsets["start"] % 64 == 0
-        values = np.frombuffer(data, f"<u{width}", ids["values"], ids["start"])
-        starts = np.frombuffer(data, "<i8", group["rows"], offsets["start"]) - before
-        yield from (row.tolist() for row in np.split(values, starts[1:]))
-        before += ids["values"]
-
-
 def test_arrays_and_checksums_are_where_the_specification_says(dataset):
-    for split in dataset.manifest["splits"]:
-        shards = (mapped_rows(dataset.path / s["path"], s, dataset.width) for s in split["shards"])
-        rows = [row for shard in shards for row in shard]
-        same = rows == dataset.columns.get(split["name"], {"ids": []})["ids"]
-        assert same, split["name"]
+    second = numpy_reader.Dataset(dataset.path)
+    second.verify()
+    for split in second.splits:
+        same = second.split(split, "ids")["ids"] == dataset.columns.get(split, {"ids": []})["ids"]
+        assert same, split
+    for file in second.splits["train"]["shards"]:
+        groups, footer = second.map(file)[1], pq.read_metadata(second.path(file))
+        assert json.loads(footer.metadata[b"shardc.layout"])["row_groups"] == groups
+        assert {c["array"]["start"] % 64 for g in groups for c in g["chunks"][:2]} == {0}

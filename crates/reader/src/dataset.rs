@@ -8,6 +8,16 @@ use crate::term_tables::TermTables;
 use crate::{Error, Result, Split, Vocab};
 
 /// A compiled dataset: its splits, its vocabulary and its other tables.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
+/// let data = shardc_reader::Dataset::open("lattice")?;
+/// let train = data.split("train")?;
+/// let row = train.find("utt2")?.ok_or("no such key")?;
+/// let record: &[u8] = train.record(row)?;
+/// assert_eq!((row, record.len()), (1, 26));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Dataset {
     folder: PathBuf,

@@ -3,19 +3,13 @@
 //! A [`Dataset`] has named [`Split`]s and a [`Vocab`]. A split lends out any row as a slice of the
 //! mapping: nothing is decoded and nothing is copied.
 //!
-//! ```no_run
-//! use shardc_reader::{Dataset, Ids};
-//!
-//! let data = Dataset::open("out")?;
-//! let ids = data.split("train")?.ids(7)?;
-//! if let Ids::U16(slice) = ids {
-//!     println!("{} ids of two bytes each", slice.len());
-//! }
-//! let vocab = data.vocab()?;
-//! for id in ids.iter() {
-//!     println!("{}", vocab.term(id)?);
-//! }
-//! # Ok::<(), shardc_reader::Error>(())
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
+//! let data = shardc_reader::Dataset::open("text")?;
+//! let (ids, vocab) = (data.split("train")?.ids(0)?, data.vocab()?);
+//! let words = ids.iter().map(|id| vocab.term(id)).collect::<Result<Vec<_>, _>>()?;
+//! assert_eq!(words[..3], ["the", "harbour", "wakes"]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! For training, a [`View`] turns a split's rows into examples, such as padded rows or n-grams, and

@@ -13,6 +13,17 @@ use crate::table::{Table, position};
 use crate::{Error, Ids, Result, Role, Shard, Value};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 without gaps.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
+/// use shardc_reader::{Dataset, Role};
+///
+/// let data = Dataset::open("text")?;
+/// let vocab = data.vocab()?;
+/// assert_eq!((vocab.id("the")?, vocab.term(0)?), (Some(0), "the"));
+/// assert_eq!(vocab.special(Role::Pad), vocab.id("<pad>")?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Vocab {
     table: Table,

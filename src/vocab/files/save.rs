@@ -32,6 +32,16 @@ pub enum VocabFormat {
 /// Writes the vocabulary of `dataset` to `path`, and returns what the user should know of it.
 ///
 /// Files that exist are replaced, but only once all are written.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("words.txt");
+/// let data = shardc::reader::Dataset::open("text")?;
+/// shardc::save_vocab(&data, shardc::VocabFormat::Text, &path)?;
+/// assert!(std::fs::read_to_string(path)?.starts_with("the\n"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn save_vocab(
     dataset: &Dataset,
     format: VocabFormat,

@@ -23,20 +23,23 @@ pub use state::State;
 /// The last step is shared as evenly as it goes. A rank that would get nothing gets one repeated
 /// example, whose `index` is -1.
 ///
-/// ```no_run
-/// use shardc_reader::view::Padded;
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
+/// use shardc_reader::view::Ngram;
 /// use shardc_reader::{Batch, Dataset, Loader};
 ///
-/// let view = Dataset::open("out")?.split("train")?.view(Padded::new().max_len(64))?;
-/// let loader = Loader::builder(view.clone(), 256).seed(7).rank(1).world_size(4).build()?;
+/// let view = Dataset::open("text")?.split("train")?.view(Ngram::new(3))?;
+/// let loader = Loader::builder(view.clone(), 8).seed(7).rank(1).world_size(4).build()?;
 /// let mut batch = Batch::new();
-/// for step in 0..120 {
+/// for step in 0..2 {
 ///     loader.fill(step, &mut batch)?;
-///     let (ids, mask) = (batch.values::<i32>("ids")?, batch.values::<bool>("mask")?);
+///     assert_eq!(batch.values::<i32>("ids")?.len(), 8 * 3);
 /// }
+/// let state = loader.state(2)?;
+/// assert_eq!(state.position(), 2 * 8 * 4);
 /// // The rest of the epoch, on other hardware.
-/// let rest = Loader::builder(view, 128).world_size(2).resume(loader.state(120)?).build()?;
-/// # Ok::<(), shardc_reader::Error>(())
+/// let rest = Loader::builder(view, 16).world_size(2).resume(state).build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Loader {

@@ -27,6 +27,16 @@ pub(crate) use run::Run;
 /// [`select`](Self::select) and [`concat()`] took from other splits.
 ///
 /// A clone is cheap, shares the mappings, and may outlive its [`Dataset`](crate::Dataset).
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
+/// let data = shardc_reader::Dataset::open("text")?;
+/// let (train, valid) = (data.split("train")?, data.split("valid")?);
+/// let both = shardc_reader::concat([&train.select([3, 1])?, valid])?;
+/// assert_eq!(both.len(), 2 + valid.len());
+/// assert_eq!(both.ids(0)?.to_vec(), train.ids(3)?.to_vec());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Split(Arc<Inner>);
 

@@ -20,6 +20,17 @@ use crate::{Batch, Error, Result, Tensor};
 /// ended, so after any epoch the examples of a source have come equally often, give or take one.
 ///
 /// The views must have the same columns, and the same term and role for each id.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
+/// use shardc_reader::view::Padded;
+///
+/// let data = shardc_reader::Dataset::open("text")?;
+/// let padded = |name| data.split(name)?.view(Padded::new());
+/// let mixed = shardc_reader::mix([(padded("train")?, 0.7), (padded("valid")?, 0.3)], 1000)?;
+/// assert_eq!(mixed.len(), 1000);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn mix(sources: impl IntoIterator<Item = (View, f64)>, length: usize) -> Result<View> {
     let mut sources: Vec<_> = sources.into_iter().collect();
     check(&sources)?;

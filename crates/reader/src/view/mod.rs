@@ -3,18 +3,19 @@
 //! The structs here say which view is wanted. [`Split::view`] takes any of them, or a [`Spec`]
 //! parsed from the form that the command line uses, and gives a [`View`].
 //!
-//! ```no_run
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
 //! use shardc_reader::view::{Padded, Spec};
 //! use shardc_reader::{Batch, Dataset};
 //!
-//! let data = Dataset::open("out")?;
+//! let data = Dataset::open("text")?;
 //! let padded = data.split("train")?.view(Padded::new().max_len(64))?;
 //! let ngrams = data.split("train")?.view("ngram:n=5".parse::<Spec>()?)?;
 //!
 //! let mut batch = Batch::new();
 //! ngrams.take(&[3, 1, 4], 0, 0, &mut batch)?;
 //! assert_eq!(batch.tensor("ids")?.shape(), [3, 5]);
-//! # Ok::<(), shardc_reader::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod embedded;
