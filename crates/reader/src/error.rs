@@ -4,8 +4,6 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::format::manifest::Manifest;
-
 /// The result of a read.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -134,20 +132,6 @@ impl Error {
     #[cold]
     pub fn damaged(path: &Path, cause: impl Display) -> Self {
         Self::Damaged { path: path.into(), cause: cause.to_string() }
-    }
-
-    /// A file that was found wrong is damaged only if the manifest that is in `folder` now still
-    /// `lists` it.
-    #[cold]
-    pub(crate) fn unless_replaced(self, folder: &Path, lists: impl Fn(&Manifest) -> bool) -> Self {
-        let is_replaced = || match Manifest::read(folder) {
-            Ok(manifest) => !lists(&manifest),
-            Err(error) => matches!(error, Self::NotADataset { .. } | Self::Unsupported { .. }),
-        };
-        match self {
-            Self::Damaged { .. } if is_replaced() => Self::Replaced { path: folder.into() },
-            error => error,
-        }
     }
 
     /// For a file that a manifest lists, and that cannot be opened.

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crate::mapping::Ahead;
-
 /// One row of one mapped column.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -42,20 +40,6 @@ impl Value<'_> {
             Self::Floats(values) => values.len(),
             Self::Int64s(values) => values.len(),
             Self::Doubles(values) => values.len(),
-        }
-    }
-
-    /// Asks for what it borrows.
-    #[inline]
-    pub(crate) fn ask(&self, ahead: Ahead) {
-        match *self {
-            Self::Int(_) | Self::Float(_) | Self::Text(_) => {}
-            Self::Bytes(bytes) => ahead.ask(bytes),
-            Self::Ids(ids) => ids.ask(0..usize::MAX, ahead),
-            Self::Int8s(values) => ahead.ask(values),
-            Self::Floats(values) => ahead.ask(values),
-            Self::Int64s(values) => ahead.ask(values),
-            Self::Doubles(values) => ahead.ask(values),
         }
     }
 }
@@ -143,14 +127,6 @@ impl<'a> Ids<'a> {
         }
         any_width!(self, ids => widen(ids, out));
         self.len().min(out.len())
-    }
-
-    /// Asks for those of the ids in `range` that exist.
-    #[inline(always)]
-    pub(crate) fn ask(self, range: Range<usize>, ahead: Ahead) {
-        if let Some(wanted) = self.get(range.start..range.end.min(self.len())) {
-            any_width!(wanted, ids => ahead.ask(ids));
-        }
     }
 }
 

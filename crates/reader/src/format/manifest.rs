@@ -285,3 +285,19 @@ impl Manifest {
         Ok(())
     }
 }
+
+impl Error {
+    /// A file that was found wrong is damaged only if the manifest that is in `folder` now still
+    /// `lists` it.
+    #[cold]
+    pub(crate) fn unless_replaced(self, folder: &Path, lists: impl Fn(&Manifest) -> bool) -> Self {
+        let is_replaced = || match Manifest::read(folder) {
+            Ok(manifest) => !lists(&manifest),
+            Err(error) => matches!(error, Self::NotADataset { .. } | Self::Unsupported { .. }),
+        };
+        match self {
+            Self::Damaged { .. } if is_replaced() => Self::Replaced { path: folder.into() },
+            error => error,
+        }
+    }
+}

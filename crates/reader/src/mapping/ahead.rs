@@ -1,7 +1,10 @@
 //! Asking for bytes before they are read, so that the waits for a batch's rows overlap.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use crate::value::{Ids, Value, any_width};
 
 /// After a batch that read nothing from disk, this many examples are filled without looking.
 const UNWATCHED: usize = 4096;
@@ -41,6 +44,32 @@ impl Ahead {
     pub(crate) fn ask_at<T>(self, values: &[T], start: usize, count: usize) {
         if let Some(rest) = values.get(start..) {
             self.ask(&rest[..count.min(rest.len())]);
+        }
+    }
+}
+
+impl Value<'_> {
+    /// Asks for what it borrows.
+    #[inline]
+    pub(crate) fn ask(&self, ahead: Ahead) {
+        match *self {
+            Self::Int(_) | Self::Float(_) | Self::Text(_) => {}
+            Self::Bytes(bytes) => ahead.ask(bytes),
+            Self::Ids(ids) => ids.ask(0..usize::MAX, ahead),
+            Self::Int8s(values) => ahead.ask(values),
+            Self::Floats(values) => ahead.ask(values),
+            Self::Int64s(values) => ahead.ask(values),
+            Self::Doubles(values) => ahead.ask(values),
+        }
+    }
+}
+
+impl Ids<'_> {
+    /// Asks for those of the ids in `range` that exist.
+    #[inline(always)]
+    pub(crate) fn ask(self, range: Range<usize>, ahead: Ahead) {
+        if let Some(wanted) = self.get(range.start..range.end.min(self.len())) {
+            any_width!(wanted, ids => ahead.ask(ids));
         }
     }
 }
