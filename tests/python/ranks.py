@@ -5,6 +5,7 @@ import os
 import sys
 
 import torch
+import torch._dynamo  # DistributedDataParallel would import it, and it then holds on to the group.
 import torch.distributed as distributed
 from torch.utils.data import DataLoader
 
@@ -31,4 +32,6 @@ results = [None] * world_size
 distributed.all_gather_object(results, {"steps": steps, "weights": model.module.weight.tolist()})
 if rank == 0:
     print(json.dumps(results))
+# Gloo's threads end with the last hold on the group. One that outlives Python can abort it.
+del model
 distributed.destroy_process_group()
