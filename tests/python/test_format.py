@@ -49,7 +49,8 @@ def test_an_exports_tensors_lie_where_the_specification_says(export):
 
 def test_keys_and_records_are_found_as_the_specification_says(kinds):
     index, whole = (numpy_reader.Dataset(kinds[0] / name) for name in ["index", "lattice"])
-    for row in range(0, 300, 7):
+    assert len(index.table("keys")["slot"]) == 2 * 300
+    for row in range(300):
         assert index.find("train", f"é{row}") == row
         assert index.record("train", row) == whole.record("train", row)
     assert index.find("train", "é300") is None
@@ -64,10 +65,12 @@ def test_the_card_lists_the_splits_that_have_rows(dataset):
 def test_arrays_and_checksums_are_where_the_specification_says(dataset):
     second = numpy_reader.Dataset(dataset.path)
     second.verify()
+    assert second.manifest["columns"][0]["width"] == dataset.width
     for split in second.splits:
         same = second.split(split, "ids")["ids"] == dataset.columns.get(split, {"ids": []})["ids"]
         assert same, split
-    for file in second.splits["train"]["shards"]:
-        groups, footer = second.map(file)[1], pq.read_metadata(second.path(file))
-        assert json.loads(footer.metadata[b"shardc.layout"])["row_groups"] == groups
-        assert {c["array"]["start"] % 64 for g in groups for c in g["chunks"][:2]} == {0}
+    for file in (file for split in second.splits.values() for file in split["shards"]):
+        (data, groups), footer = second.map(file), file["footer"]
+        layout = data[-footer["bytes"] :][footer["layout_start"] :][: footer["layout_bytes"]]
+        assert layout == pq.read_metadata(second.path(file)).metadata[b"shardc.layout"]
+        assert all(c["array"]["start"] % 64 == 0 for g in groups for c in g["chunks"][:2])
