@@ -22,7 +22,7 @@ from bench_records import bench_records
 from bench_scale import bench_scale
 from bench_tokens import bench_tokens
 from chart import draw
-from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure
+from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure, plain_copy
 
 PEERS = {"pyarrow": "compile-arrow", "Polars": "compile-polars"}
 PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "python", "scale"]
@@ -34,7 +34,7 @@ def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Ta
 
     jobs: dict[str, Command] = {
         **{peer: [sys.executable, peers, job, corpus] for peer, job in PEERS.items()},
-        "cp and sync": ["sh", "-c", 'cp -r --reflink=never "$0" "$1" && sync', corpus],
+        "cp and sync": plain_copy(corpus),
         "shardc, ten copies": shardc(work / "ten"),
         "shardc, as one file": shardc(work / "file"),
         "shardc, one thread": shardc(corpus, "--threads=1"),

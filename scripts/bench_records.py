@@ -5,7 +5,17 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from measuring import ROOT, SHARDC, Command, Target, build_harness, measure, output, spread
+from measuring import (
+    ROOT,
+    SHARDC,
+    Command,
+    Target,
+    build_harness,
+    measure,
+    output,
+    plain_copy,
+    spread,
+)
 
 LATTICES = {
     "CNTK TOC, records of 100 kB": ("cntk", "index"),
@@ -26,7 +36,7 @@ def rows(dataset: Path) -> int:
 
 
 def race_lattices(what: str, folder: Path, given: str, out: Path, rounds: int) -> list[Target]:
-    copy: Command = ["sh", "-c", 'cp -r --reflink=never "$0" "$1" && sync', folder]
+    copy = plain_copy(folder)
     compile_: Command = [SHARDC, "compile", "lattice", folder / given, "--quiet", "-o"]
     copies, runs = [], []
     for _ in range(rounds):

@@ -55,6 +55,11 @@ def measure(command: Command, out: Path) -> Run:
     return Run(seconds, (usage.ru_utime + usage.ru_stime) / seconds, peak / 1e6, output)
 
 
+def plain_copy(folder: Path) -> Command:
+    """Copies `folder` to where `measure` says, and waits for the disk."""
+    return ["sh", "-c", 'cp -r --reflink=never "$0" "$1" && sync', folder]
+
+
 def spread(values: list[float], digits: int) -> str:
     low, middle, high = min(values), statistics.median(values), max(values)
     return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"

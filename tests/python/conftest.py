@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -215,3 +216,7 @@ def python(script, *arguments, **keywords):
     """Starts a script in an interpreter of its own."""
     source = ["-c", textwrap.dedent(script), *map(str, arguments)]
     return subprocess.Popen([sys.executable, *source], stdout=subprocess.PIPE, **keywords)
+
+
+def blocks(markdown, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)

@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import cramjam
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import BIN, ROOT
+from conftest import BIN, ROOT, blocks
 from test_recordio import chunk
 from test_tokenizers import fetch
 
@@ -29,10 +28,6 @@ PAGES = [
 ]
 # How the lines that build shardc or start these tests go on here.
 STAND_INS = {"cargo run --release --": "shardc", "\nscripts/test\n": "\n"}
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def write(names, content):
@@ -90,12 +85,12 @@ def folder(monkeypatch, tmp_path):
 def test_the_commands(page, folder, command):
     if page.stem == "tables":
         shardc.compile("text", "dev.txt", "corpus")
-        subprocess.run([sys.executable, "-c", *blocks(page, "python")], check=True)
+        subprocess.run([sys.executable, "-c", *blocks(page.read_text(), "python")], check=True)
     else:
         write("corpus/1.txt", Path("dev.txt").read_text())
     if page.stem == "tokenizers":
         fetch("openai-community/gpt2")
-    for script in blocks(page, "sh"):
+    for script in blocks(page.read_text(), "sh"):
         for line, stand_in in STAND_INS.items():
             script = script.replace(line, stand_in)
         subprocess.run(["sh", "-exc", script], check=True)
@@ -114,7 +109,7 @@ def test_the_rust(folder):
     source += "type Done = std::result::Result<(), Box<dyn std::error::Error>>;"
     calls = []
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for code in blocks(page, "rust"):
+        for code in blocks(page.read_text(), "rust"):
             calls.append(f"f{len(calls)}(0)?;")
             code = code.replace('"out"', '"lattices"') if page.stem == "lattices" else code
             source += f"fn f{len(calls) - 1}(rank: usize) -> Done {{ {code} Ok(()) }}\n"

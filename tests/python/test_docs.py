@@ -12,7 +12,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
-from conftest import BIN, ROOT, SPARK, prepare_spark
+from conftest import BIN, ROOT, SPARK, blocks, prepare_spark
 
 import shardc
 
@@ -20,7 +20,7 @@ import shardc
 def snippets(page):
     """Each block of Python, after the heading that it stands under."""
     for section in (ROOT / page).read_text().split("\n## "):
-        for code in re.findall(r"^```python\n(.*?)^```", section, re.DOTALL | re.MULTILINE):
+        for code in blocks(section, "python"):
             yield section.split("\n")[0], code
 
 
@@ -83,8 +83,8 @@ def test_the_scale_page_ships_the_wheel_to_executors_that_lack_it(wheel, monkeyp
     said = subprocess.run(["spark-submit", "job.py"], capture_output=True, text=True)
     assert "an executor's Python has no shardc" in said.stdout + said.stderr
     # The first line makes the wheel.
-    [script] = re.findall(r"```sh\n.*?\n(.*?)```", (ROOT / "docs/scale.md").read_text(), re.DOTALL)
-    subprocess.run(["sh", "-ec", script], check=True)
+    [script] = blocks((ROOT / "docs/scale.md").read_text(), "sh")
+    subprocess.run(["sh", "-ec", script.split("\n", 1)[1]], check=True)
     shardc.compile("text", "examples/corpus", "local", min_count=2)
     assert Path("on-spark/manifest.json").read_text() == Path("local/manifest.json").read_text()
 

@@ -41,10 +41,8 @@ def test_three_readers_agree_on_every_value(version, name, command):
         for number, stored in enumerate(table.to_pylist()):
             if name == "index":
                 stored["data"] = second.record(split, number)
-            found = {
-                k: memoryview(v).tolist() if k == "data" else v for k, v in rows[number].items()
-            }
-            assert lists(found) == {column: plain(stored)[column] for column in found}
+            found, stored = lists(rows[number]), plain(stored)
+            assert found == {column: stored[column] for column in found}
     for table, entry in second.tables.items():
         mapped = second.table(table)
         stored = pq.read_table(folder / entry["file"]["path"])

@@ -102,18 +102,24 @@ impl Numbered {
         let items = numbers.try_iter().ok().filter(|_| !is_text);
         let mut all = Vec::new();
         for item in items.ok_or_else(|| self.no_sequence(numbers))? {
-            let item = item?;
-            if is_bool(&item) {
-                return Err(Failure::new::<PyTypeError>(
-                    "a mask must be one array of bools, without nulls. Make it with numpy.array",
-                ));
-            } else if all.len() == all.capacity() || all.len() % (1 << 16) == 0 {
+            let number = self.one(&item?)?;
+            if all.len() == all.capacity() || all.len() % (1 << 16) == 0 {
                 numbers.py().check_signals()?;
                 all.try_reserve(1).map_err(Failure::new::<PyMemoryError>)?;
             }
-            all.push(self.check(self.integer(&item)?)?);
+            all.push(number);
         }
         Ok(all)
+    }
+
+    /// One number, by the rules of [`Self::many`].
+    pub fn one(self, number: &Bound<PyAny>) -> Result<usize> {
+        if is_bool(number) {
+            return Err(Failure::new::<PyTypeError>(
+                "a mask must be one array of bools, without nulls. Make it with numpy.array",
+            ));
+        }
+        self.check(self.integer(number)?)
     }
 
     fn integer(self, number: &Bound<PyAny>) -> Result<i64> {

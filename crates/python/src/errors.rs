@@ -105,9 +105,9 @@ fn exception(py: Python, error: &shardc::Error) -> PyResult<PyErr> {
         }
         Compiler::Corpus { .. } => InputError::new_err(message),
         Compiler::Output { path, .. } => os_error(errno("EEXIST")?, path),
-        Compiler::Io { path, cause: source, .. }
-        | Compiler::Dataset(reader::Error::Io { path, cause: source, .. }) => {
-            os_error(io::Error::raw_os_error(source), path)
+        Compiler::Io { path, cause, .. }
+        | Compiler::Dataset(reader::Error::Io { path, cause, .. }) => {
+            os_error(io::Error::raw_os_error(cause), path)
         }
         Compiler::Dataset(error) => match error {
             reader::Error::NotADataset { path, .. } => {

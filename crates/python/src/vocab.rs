@@ -76,9 +76,7 @@ impl Vocab {
     /// The term of one id.
     fn term(&self, id: &Bound<PyAny>) -> Result<&str> {
         let table = self.table()?;
-        Ok(table.term(
-            Numbered("id", table.len()).many(PyTuple::new(id.py(), [id])?.as_any())?[0] as i32,
-        )?)
+        Ok(table.term(Numbered("id", table.len()).one(id)? as i32)?)
     }
 
     /// The terms of a sequence of ids, or all terms in the order of their ids.

@@ -219,8 +219,8 @@ fn recover(claim: &Claim, output: &Path) -> Result<Vec<String>> {
 }
 
 fn is_denial(error: &Error) -> bool {
-    let Error::Io { cause: source, .. } = error else { return false };
-    matches!(source.kind(), PermissionDenied | ReadOnlyFilesystem | StorageFull | QuotaExceeded)
+    let Error::Io { cause, .. } = error else { return false };
+    matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | StorageFull | QuotaExceeded)
 }
 
 /// Writes the card and the manifest.

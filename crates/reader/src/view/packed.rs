@@ -4,8 +4,7 @@
 //! stream is its offset plus its number, so a search in the stored offsets finds any window.
 
 use super::{About, Fill, Packed, Request, Tail};
-use crate::batch::Form;
-use crate::batch::Piece;
+use crate::batch::{Form, Piece};
 use crate::format::manifest::IDS;
 use crate::row_index::RowIndex;
 use crate::split::Run;

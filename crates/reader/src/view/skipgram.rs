@@ -3,8 +3,7 @@
 use super::locator::{Locator, Rule};
 use super::sampling::{Negatives, Subsampler};
 use super::{About, Fill, Request, Skipgram};
-use crate::batch::Piece;
-use crate::batch::{Form, check_size};
+use crate::batch::{Form, Piece, check_size};
 use crate::random::{Key, Purpose};
 use crate::value::{Id, any_width};
 use crate::{Batch, Result, Split};
