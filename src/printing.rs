@@ -32,3 +32,13 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
         more => format!("{} and {more} more", first.join(", ")),
     }
 }
+
+/// `word` as one argument of a POSIX shell, so that a remedy can be pasted.
+pub(crate) fn shell_quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-./:=,+@%".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}

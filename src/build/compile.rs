@@ -73,6 +73,7 @@ pub(super) fn compile(
         options: identity.options.clone(),
         view: None,
         archive_folder: context.source.archive_folder().map(String::from),
+        detected: ledger.remarks.detected,
         columns: schema.columns().to_vec(),
         splits,
         tables,

@@ -87,7 +87,7 @@ impl Ledger {
     ) -> Result<()> {
         let before = if summary.continues { self.lines } else { 0 };
         if let Some(failure) = summary.failure {
-            return Err(failure.error(before));
+            return Err(failure.error(context, before));
         }
         self.lines = summary.last_line.after(self.lines);
         let splits = context.destinations(piece.split);
@@ -111,7 +111,8 @@ impl Ledger {
             },
         ));
         if self.first_rejected.is_none() {
-            self.first_rejected = summary.first_rejected.map(|failure| failure.error(before));
+            self.first_rejected =
+                summary.first_rejected.map(|failure| failure.error(context, before));
         }
         self.remarks.merge(summary.remarks);
         Spread::merge(&mut self.spreads, summary.spreads.into_iter());
@@ -160,6 +161,14 @@ impl Ledger {
             context.splits.iter().zip(&self.counts).filter(|_| !options.holdout.is_empty());
         let barren = splits.find(|(name, counts)| counts.rows == 0 && is_shared(name));
         let barren = barren.map(|(name, _)| format!("--holdout leaves the split {name} no row"));
-        empty.into_iter().chain(mended).chain(barren)
+        let first =
+            |is_plain| self.remarks.detected.iter().find(|d| (d.format == "text") == is_plain);
+        let mixed = first(true).zip(first(false)).map(|(plain, other)| {
+            format!(
+                "{} was read as plain text, and {} as {}",
+                plain.first_file, other.first_file, other.format
+            )
+        });
+        empty.into_iter().chain(mended).chain(barren).chain(mixed)
     }
 }

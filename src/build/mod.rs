@@ -115,6 +115,7 @@ impl Build {
         let mut given = self.options.clone();
         given.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
         given.check(self.kind)?;
+        given.use_stored_split_names();
         let (given, kind) = (&given, self.kind);
         let unpacker = &Unpacker::new(kind, given)?;
         let threads = &thread_pool(given.threads, &self.output)?;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::manifest::{Column, Counts, Type};
+use shardc_reader::format::manifest::{Column, Counts, Detected, Type};
 
+use super::Context;
 use super::layout::Line;
 use super::spill::Extent;
 use crate::Error;
@@ -45,6 +46,9 @@ pub(super) struct Failure {
     pub file: String,
     pub line: Option<Line>,
     pub message: String,
+    /// Whether `message` is only the cause, of bytes that are not UTF-8. The remedy for those depends
+    /// on the other inputs.
+    pub lacks_remedy: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,6 +66,8 @@ pub(super) struct Remarks {
     pub first_empty: Option<String>,
     /// Where `--lossy` first replaced something.
     pub first_mended: Option<String>,
+    /// How the files were read, in the order of first sight.
+    pub detected: Vec<Detected>,
 }
 
 /// What the values of one column need.
@@ -74,8 +80,11 @@ pub(super) struct Spread {
 
 impl Failure {
     /// `before` is as in [`Line::after`].
-    pub fn error(self, before: u64) -> Error {
-        let Self { file, line, message } = self;
+    pub fn error(self, context: &Context, before: u64) -> Error {
+        let Self { file, line, mut message, lacks_remedy } = self;
+        if lacks_remedy {
+            message += &format!(". {}", context.unpacker.encoding_advice(context.inputs, &file));
+        }
         Error::Input { file, line: line.map(|line| line.after(before)), message }
     }
 }
@@ -86,6 +95,14 @@ impl Remarks {
         self.empty_files += later.empty_files;
         self.first_empty = self.first_empty.take().or(later.first_empty);
         self.first_mended = self.first_mended.take().or(later.first_mended);
+        later.detected.into_iter().for_each(|files| self.add_detected(files));
+    }
+
+    pub fn add_detected(&mut self, new: Detected) {
+        match self.detected.iter_mut().rfind(|known| known.is_like(&new)) {
+            Some(known) => known.files += new.files,
+            None => self.detected.push(new),
+        }
     }
 }
 

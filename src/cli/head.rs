@@ -11,6 +11,7 @@ use super::Failure;
 use super::args::Head;
 use super::terminal::{printable, say, write_json};
 use crate::examine::{self, Cell, Row};
+use crate::options::stored_split_name;
 use crate::printing::counted;
 use crate::{Encoder, Error};
 
@@ -20,8 +21,8 @@ const SHOWN: usize = 16;
 pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     let dataset = args.archives.open(&args.dataset)?;
     let manifest = dataset.manifest();
-    let found =
-        manifest.splits.iter().find(|s| args.split.as_ref().is_none_or(|name| *name == s.name));
+    let wanted = args.split.as_deref().map(stored_split_name);
+    let found = manifest.splits.iter().find(|s| wanted.as_ref().is_none_or(|name| *name == s.name));
     let split = found.ok_or_else(|| {
         let names: Vec<_> = manifest.splits.iter().map(|split| &split.name[..]).collect();
         let name = args.split.unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use indicatif::{HumanBytes, HumanCount};
-use shardc_reader::format::manifest::{Column, Exported};
+use shardc_reader::format::manifest::{Column, Detected, Exported};
 
 use super::terminal::{printable, write_table};
 use crate::examine::{Balance, Records, SplitSummary, Summary, Tree};
@@ -50,6 +50,11 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nSplits")?;
     show_splits(&summary.splits, summary.columns, out)?;
 
+    if !summary.detected.is_empty() {
+        writeln!(out, "\nInputs")?;
+        write_table(out, "<<<", &Vec::from_iter(summary.detected.iter().map(describe_inputs)))?;
+    }
+
     writeln!(out, "\nColumns")?;
     show_columns(summary.columns, out)?;
 
@@ -80,6 +85,21 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         write_table(out, ">><", &bins.collect::<Vec<_>>())?;
     }
     Ok(())
+}
+
+/// The split, the files, and how they were read.
+fn describe_inputs(inputs: &Detected) -> Vec<String> {
+    let Detected { split, format, encoding, delimiter, quotes, header, files, first_file } = inputs;
+    let more = (*files > 1).then(|| format!(" and {} more", number(files - 1)));
+    let facts = [
+        Some(format.clone()),
+        encoding.clone(),
+        delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
+        quotes.as_ref().map(|quotes| format!("quotes {quotes}")),
+        header.map(|header| if header { "with a header" } else { "without a header" }.into()),
+    ];
+    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+    vec![split.clone(), first_file.clone() + &more.unwrap_or_default(), facts]
 }
 
 /// A line for each class, with its rows and their share in each split.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use shardc_reader::format::lattice::{KEYS, SIZE};
-use shardc_reader::format::manifest::{self, Column, Counts, Exported, LABEL, VOCAB};
+use shardc_reader::format::manifest::{self, Column, Counts, Detected, Exported, LABEL, VOCAB};
 use shardc_reader::{Dataset, Error, Role, Shard, Split, Value, Vocab};
 
 use crate::Result;
@@ -25,6 +25,7 @@ pub(crate) struct Summary<'a> {
     pub vocab_size: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archive_folder: Option<&'a str>,
+    pub detected: &'a [Detected],
     pub columns: &'a [Column],
     /// The bytes that a stored id takes.
     pub id_width: Option<usize>,
@@ -148,6 +149,7 @@ impl<'a> Summary<'a> {
             fingerprint: &manifest.fingerprint,
             vocab_size: vocab.map_or(0, Vocab::len),
             archive_folder: manifest.archive_folder.as_deref(),
+            detected: &manifest.detected,
             columns: &manifest.columns,
             id_width: ids.and_then(|ids| manifest.columns[ids].width),
             specials: specials.map(|(&role, &id)| Ok((role, entry(id)?))).collect::<Result<_>>()?,

@@ -20,8 +20,7 @@ pub(crate) struct Block {
 #[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub stream: Arc<Stream>,
-    /// Its text in the block: empty, or whole records and, but for objects of JSON, a final LF. It
-    /// holds no CR.
+    /// Its text in the block: empty, or whole records and, but for objects of JSON, a final LF.
     pub range: Range<usize>,
     /// Whether its first line is line 1.
     pub starts_stream: bool,
@@ -69,7 +68,7 @@ impl<'a> Cutter<'a> {
         Self { framing, target, buffers, emit, block, filled: 0 }
     }
 
-    /// Reads `text` to its end. It is all of `stream` or, unless `starts_stream`, a later range.
+    /// Reads `text`, which has LF line ends, to its end. It is all of `stream` or, unless `starts_stream`, a later range.
     pub fn feed(
         &mut self,
         stream: Stream,
@@ -77,8 +76,13 @@ impl<'a> Cutter<'a> {
         text: &mut dyn Read,
     ) -> io::Result<()> {
         let (framing, stream) = (stream.layout.framing(self.framing), Arc::new(stream));
-        let (mut after_cr, mut searched) = (false, 0);
-        while self.fill(text, &mut after_cr)? {
+        let mut searched = 0;
+        loop {
+            match self.fill(text) {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => return self.give_up(&stream, starts_stream, error.downcast()?),
+            }
             let start = self.block.len();
             let pending = &self.block.buffer[start..self.filled];
             // A search from the start is not repeated until a long record has doubled.
@@ -87,10 +91,7 @@ impl<'a> Cutter<'a> {
             }
             let cut = framing.last_cut(pending, searched);
             if cut.is_none() && pending.len() > MAX_RECORD {
-                self.push(&stream, start, starts_stream, Some(Fault::TooLong));
-                self.filled = start;
-                self.flush()?;
-                return Err(io::Error::other("a record is too long"));
+                return self.give_up(&stream, starts_stream, Fault::TooLong);
             }
             if let Some(cut) = cut {
                 self.push(&stream, start + cut, std::mem::take(&mut starts_stream), None);
@@ -114,6 +115,19 @@ impl<'a> Cutter<'a> {
         if self.filled >= self.target { self.flush() } else { Ok(()) }
     }
 
+    /// Ends the reading with `fault`, in place of the text that is not yet part of a segment.
+    fn give_up(
+        &mut self,
+        stream: &Arc<Stream>,
+        starts_stream: bool,
+        fault: Fault,
+    ) -> io::Result<()> {
+        self.filled = self.block.len();
+        self.push(stream, self.filled, starts_stream, Some(fault));
+        self.flush()?;
+        Err(io::Error::other("the rest of the file cannot be read"))
+    }
+
     /// Records that a whole stream cannot be read.
     pub fn reject(&mut self, stream: Stream, fault: Fault) {
         self.push(&Arc::new(stream), self.filled, true, Some(fault));
@@ -129,7 +143,7 @@ impl<'a> Cutter<'a> {
 
     /// Reads up to the next multiple of the target size. Returns whether there may be more; if
     /// not, the buffer has room for another byte.
-    fn fill(&mut self, text: &mut dyn Read, after_cr: &mut bool) -> io::Result<bool> {
+    fn fill(&mut self, text: &mut dyn Read) -> io::Result<bool> {
         let goal = (self.filled / self.target + 1) * self.target;
         if self.block.buffer.len() < goal {
             // By an eighth more once a record has outgrown the block.
@@ -142,7 +156,7 @@ impl<'a> Cutter<'a> {
             let room = &mut self.block.buffer[self.filled..goal];
             match text.read(room) {
                 Ok(0) => return Ok(false),
-                Ok(n) => self.filled += unify_line_ends(&mut room[..n], after_cr),
+                Ok(n) => self.filled += n,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
@@ -171,27 +185,4 @@ impl<'a> Cutter<'a> {
         self.filled = rest.len();
         (self.emit)(std::mem::replace(&mut self.block, Block { buffer, segments: Vec::new() }))
     }
-}
-
-/// Turns CR LF and CR into LF, in place, and returns the new length. `after_cr` carries a CR at
-/// the very end over to the next call.
-pub(super) fn unify_line_ends(bytes: &mut [u8], after_cr: &mut bool) -> usize {
-    let (mut read, mut written) = (0, 0);
-    while read < bytes.len() {
-        if std::mem::take(after_cr) && bytes[read] == b'\n' {
-            read += 1;
-        }
-        let cr = memchr::memchr(b'\r', &bytes[read..]);
-        let length = cr.map_or(bytes.len() - read, |cr| cr + 1);
-        if read != written {
-            bytes.copy_within(read..read + length, written);
-        }
-        read += length;
-        written += length;
-        if cr.is_some() {
-            bytes[written - 1] = b'\n';
-            *after_cr = true;
-        }
-    }
-    written
 }

@@ -109,26 +109,21 @@ impl Dialect {
         (end > 0).then_some(end)
     }
 
-    /// Whether `text`, which was read as one record of `columns` fields, is more likely several:
-    /// a quote that opens one line and a quote that closes another have joined them.
-    pub fn joins_lines(self, text: &[u8], columns: usize) -> bool {
+    /// Whether `record`, which was read from `text`, cannot be a line of TSV whose quotes are plain
+    /// characters. That is so if a quoted field has an escaped quote, or if a line of `text` does not
+    /// have `columns` fields.
+    pub fn needs_quotes(self, record: &Record, text: &[u8], columns: usize) -> bool {
+        let mut quoted = record.fields.iter().filter(|field| field.is_quoted).peekable();
         let is_whole = |line| memchr::memchr_iter(b'\t', line).count() + 1 == columns;
-        let mut lines = text.split_inclusive(|&byte| byte == b'\n');
-        self.delimiter == b'\t' && lines.clone().nth(1).is_some() && lines.all(is_whole)
+        quoted.peek().is_some()
+            && (quoted.any(|field| text[field.range.clone()].contains(&b'"'))
+                || !text.split_inclusive(|&byte| byte == b'\n').all(is_whole))
     }
 }
 
 impl Record {
-    /// Whether it has `columns` fields. Spreadsheets add empty ones at the end.
-    pub fn fits(&self, text: &[u8], columns: usize) -> bool {
-        self.fields.get(columns..).is_some_and(|more| Self::are_blank(more, text))
-    }
-
-    pub fn is_blank(&self, text: &[u8]) -> bool {
-        Self::are_blank(&self.fields, text)
-    }
-
-    fn are_blank(fields: &[Field], text: &[u8]) -> bool {
-        fields.iter().all(|field| is_blank(&text[field.range.clone()]))
+    /// Whether every field from the one with this number on is blank.
+    pub fn is_blank_from(&self, first: usize, text: &[u8]) -> bool {
+        self.fields.iter().skip(first).all(|field| is_blank(&text[field.range.clone()]))
     }
 }

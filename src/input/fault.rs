@@ -66,11 +66,11 @@ pub(crate) fn sound_text(bytes: &[u8]) -> Option<&str> {
 }
 
 impl Fault {
-    pub fn malformed(cause: impl Into<String>, remedy: &'static str) -> Self {
+    pub fn malformed(cause: impl Into<String>, remedy: impl Into<Cow<'static, str>>) -> Self {
         Self::Malformed { cause: cause.into(), remedy: remedy.into() }
     }
 
-    pub fn fatal(cause: impl Into<String>, remedy: &'static str) -> Self {
+    pub fn fatal(cause: impl Into<String>, remedy: impl Into<Cow<'static, str>>) -> Self {
         Self::Fatal { cause: cause.into(), remedy: remedy.into() }
     }
 
@@ -125,8 +125,7 @@ impl Fault {
         match self {
             Self::Utf8 { .. } | Self::Undecodable(_) => {
                 format!(
-                    "Name the file's encoding with --encoding (such as windows-1252), replace bad \
-                     bytes with --lossy, {SKIP}"
+                    "Name the file's encoding with --encoding, replace bad bytes with --lossy, {SKIP}"
                 )
             }
             Self::Nul { .. } => format!("If the file is UTF-16, say so with --encoding, {SKIP}"),
@@ -150,6 +149,8 @@ impl Fault {
         }
     }
 }
+
+impl std::error::Error for Fault {}
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

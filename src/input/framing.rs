@@ -59,8 +59,8 @@ impl Framing {
         line_end.map(|end| end + 1)
     }
 
-    /// The distance to the next cut in `raw`, which may start inside a record and have any line
-    /// ends. `None` if the file ends first, or no cut can be told.
+    /// The distance to the next cut in `raw`, which may start inside a record. A cut follows an LF, so
+    /// a file with CR line ends has none. `None` if the file ends first, or no cut can be told.
     pub fn next_cut(self, raw: &mut impl BufRead) -> io::Result<Option<u64>> {
         if self == Self::FileEnd || self.has_context() {
             return Ok(None);
@@ -73,17 +73,12 @@ impl Framing {
             if bytes.is_empty() {
                 return Ok(None);
             }
-            let end = memchr::memchr2(b'\n', b'\r', bytes);
-            let (text, line_end) = (end.unwrap_or(bytes.len()), end.map(|end| bytes[end]));
-            blank &= is_blank(&bytes[..text]);
-            let used = text + usize::from(end.is_some());
+            let end = memchr::memchr(b'\n', bytes);
+            let used = end.map_or(bytes.len(), |end| end + 1);
+            blank &= is_blank(&bytes[..used]);
             raw.consume(used);
             distance += used as u64;
-            if line_end == Some(b'\r') && raw.fill_buf()?.first() == Some(&b'\n') {
-                raw.consume(1);
-                distance += 1;
-            }
-            if line_end.is_some() {
+            if end.is_some() {
                 if self == Self::LineEnd || blank {
                     return Ok(Some(distance));
                 }

@@ -1,24 +1,65 @@
-//! What the start of a CSV or TSV file says: its header, its delimiter and its quoting.
+//! What the start of a CSV or TSV file says: its header, and the delimiter between its fields.
+
+use std::collections::HashMap;
 
 use super::Fault;
 use super::delimited::{Dialect, Record};
+use super::quoting::Sample;
 use crate::Quotes;
 use crate::printing::{listed, quoted};
 
 /// A title, a note or Excel's `sep=;` may take up to so many lines above the header.
 const TITLE_LINES: usize = 30;
+/// From the rarest in prose to the commonest.
+const DELIMITERS: [u8; 4] = *b"\t;|,";
+/// What headers often call a column.
+pub(super) const COMMON_NAMES: [&str; 16] = [
+    "text",
+    "label",
+    "id",
+    "sentence",
+    "target",
+    "class",
+    "category",
+    "sentiment",
+    "review",
+    "content",
+    "body",
+    "message",
+    "title",
+    "index",
+    "tweet",
+    "question",
+];
 
 #[derive(Debug)]
 pub(crate) struct Header {
     pub dialect: Dialect,
-    /// Whether neither a flag nor any quoted field bears out its quoting.
-    pub is_guess: bool,
-    /// Numbers from 1, if the file has no header.
+    /// Whether tabs divide the fields, or would if there were several. Such a file may have no quoting.
+    pub is_tsv: bool,
+    /// False if the first records leave open whether quotes enclose fields or are text.
+    pub knows_quotes: bool,
+    /// One for each column. They are all empty if the file has no header.
     pub names: Vec<String>,
+    /// How many fields a record has at least. Spreadsheets add columns without a name at the end.
+    pub least_fields: usize,
+    /// The lines above the header.
+    pub title_lines: usize,
     /// The lines above the first record.
     pub lines: usize,
-    /// Whether one of those is neither the header nor blank.
-    pub has_title: bool,
+}
+
+/// What the options and the file's name say.
+#[derive(Clone, Copy)]
+pub(super) struct Hints<'a> {
+    /// The name or the number of the text's column.
+    pub field: &'a str,
+    pub label_field: Option<&'a str>,
+    pub has_header: Option<bool>,
+    pub quotes: Option<Quotes>,
+    /// The delimiter that the file's name or `--format` suggests.
+    pub delimiter: Option<u8>,
+    pub is_sparks: bool,
 }
 
 /// The place of `wanted` among `names`: the last that is spelt so, or else the only one that differs
@@ -36,159 +77,234 @@ pub(crate) fn find_name<'a>(
     exact.or_else(|| similar.next().filter(|_| similar.next().is_none())).map(|(at, _)| at)
 }
 
+/// The column that `field` stands for, from 0, if it is a number from 1.
+fn column_number(field: &str) -> Option<usize> {
+    field.parse::<usize>().ok()?.checked_sub(1)
+}
+
 impl Header {
-    /// `head` has LF line ends, and ends in one. The header is the first line that names `field`; if
-    /// that is a number, there is none. `usual` is the delimiter that the file's name suggests.
-    pub(super) fn find(
-        head: &str,
-        field: &str,
-        usual: Option<u8>,
-        quotes: Option<Quotes>,
-    ) -> Result<Self, Fault> {
-        let delimiters = [usual.unwrap_or(b'\t'), b',', b'\t', b';', b'|'];
-        let starts = [0].into_iter().chain(head.match_indices('\n').map(|(at, _)| at + 1));
-        let lines =
-            starts.take(TITLE_LINES).map(|at| delimiters.map(|one| Line::new(head, at, one)));
-        let Line { start, end, delimiter, names } = match field.bytes().all(|b| b.is_ascii_digit())
-        {
-            true => Line::numbered(head, usual),
-            false => Line::naming(field, lines)?,
+    /// `head` is whole lines from the start of a file, and `is_all` says that the file ends there.
+    pub(super) fn find(head: &str, is_all: bool, hints: Hints) -> Result<Self, Fault> {
+        let is_by_name = |field: &str| !field.bytes().all(|byte| byte.is_ascii_digit());
+        let line = if is_by_name(hints.field) {
+            Line::naming(head, hints)?
+        } else {
+            let has_header =
+                hints.has_header.or(hints.label_field.is_some_and(is_by_name).then_some(true));
+            Line::for_numbers(head, Hints { has_header, ..hints })?
         };
-        // Then no other character divides a record either.
-        let delimiter = if names.len() == 1 { b'\n' } else { delimiter };
-        let (guess, has_quotes) = likeliest_quotes(&head[end..], delimiter, names.len());
-        let is_title =
-            |line: &str| line.chars().any(char::is_alphanumeric) && !line.starts_with("sep=");
-        Ok(Self {
-            dialect: Dialect { delimiter, quotes: quotes.unwrap_or(guess) },
-            is_guess: quotes.is_none() && (guess == Quotes::None || !has_quotes),
+        let Line { start, end, delimiter, names, is_quoted } = line;
+        let is_named = |name: &String| !name.trim().is_empty();
+        let mut header = Self {
+            // With one column, no character divides a record.
+            dialect: Dialect {
+                delimiter: if names.len() == 1 { b'\n' } else { delimiter },
+                quotes: Quotes::Double,
+            },
+            is_tsv: if names.len() == 1 {
+                hints.delimiter != Some(b',')
+            } else {
+                delimiter == b'\t'
+            },
+            knows_quotes: true,
+            least_fields: names.iter().rposition(is_named).map_or(names.len(), |last| last + 1),
             names,
+            title_lines: head[..start].matches('\n').count(),
             lines: head[..end].matches('\n').count(),
-            has_title: head[..start].lines().any(is_title),
-        })
+        };
+        let (body, is_sparks) = (&head.as_bytes()[end..], hints.is_sparks);
+        let sample = Sample { body, is_all, has_quoted_header: is_quoted, is_sparks };
+        match hints.quotes.or_else(|| sample.quotes(&header)) {
+            Some(quotes) => header.dialect.quotes = quotes,
+            None => header.knows_quotes = false,
+        }
+        Ok(header)
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.lines > 0
+    }
+
+    /// The column that has the name `field` or, failing that, that number from 1.
+    pub fn column(&self, field: &str) -> Option<usize> {
+        let by_number = || column_number(field).filter(|&column| column < self.names.len());
+        find_name(self.names.iter().map(String::as_str), field).or_else(by_number)
+    }
+
+    /// Whether `record`, which was read from `text`, has neither too few fields nor too many.
+    pub fn fits(&self, record: &Record, text: &[u8]) -> bool {
+        record.fields.len() >= self.least_fields && record.is_blank_from(self.names.len(), text)
+    }
+
+    /// Whether `head` has records below this header, and at least half of them fit it.
+    pub(super) fn fits_most_of(&self, head: &str) -> bool {
+        let body = head.splitn(self.lines + 1, '\n').last().unwrap_or_default();
+        let widths = Vec::from_iter(Line::all(body, self.dialect).map(|line| line.names.len()));
+        let fitting = widths.iter().filter(|n| (self.least_fields..=self.names.len()).contains(n));
+        2 * fitting.count() >= widths.len().max(1)
     }
 }
 
-/// A record that may be the header.
-#[derive(Clone)]
+/// A record near the start of a file, which may be its header.
+#[derive(Clone, Default)]
 struct Line {
     start: usize,
     end: usize,
     delimiter: u8,
     names: Vec<String>,
+    is_quoted: bool,
 }
 
 impl Line {
-    fn new(head: &str, start: usize, delimiter: u8) -> Self {
-        let (dialect, text) = (Dialect { delimiter, quotes: Quotes::Double }, &head[start..]);
-        let mut record = Record::default();
-        let length = dialect.read(text.as_bytes(), &mut record).filter(|_| !record.has_stray_quote);
-        let fields = record.fields.iter().filter(|_| length.is_some());
-        let mut names = Vec::from_iter(fields.map(|field| dialect.value(text, field).into_owned()));
-        while names.len() > 2 && names.pop_if(|name| name.trim().is_empty()).is_some() {}
-        Self { start, end: start + length.unwrap_or(0), delimiter, names }
+    /// The record at `start`. It has no fields if its quotes are broken.
+    fn at(head: &str, start: usize, dialect: Dialect) -> Self {
+        let (text, mut record) = (&head[start..], Record::default());
+        let Some(length) = dialect.read(text.as_bytes(), &mut record) else {
+            return Self { start, end: head.len(), ..Self::default() };
+        };
+        let fields = record.fields.iter().filter(|_| !record.has_stray_quote);
+        Self {
+            start,
+            end: start + length,
+            delimiter: dialect.delimiter,
+            is_quoted: fields.clone().any(|field| field.is_quoted),
+            names: fields.map(|field| dialect.value(text, field).into_owned()).collect(),
+        }
     }
 
-    /// The first of `lines` that names `field` and is no record. Each comes as every delimiter divides it.
-    fn naming<const N: usize>(
-        field: &str,
-        lines: impl Iterator<Item = [Self; N]>,
-    ) -> Result<Self, Fault> {
-        let has_field = |name: &String| find_name([&name[..]].into_iter(), field).is_some();
-        let mut above: Vec<[Self; N]> = Vec::new();
+    /// The records of `head` that are not blank.
+    fn all(head: &str, dialect: Dialect) -> impl Iterator<Item = Self> {
+        let next =
+            move |line: &Self| (line.end < head.len()).then(|| Self::at(head, line.end, dialect));
+        std::iter::successors(Some(Self::default()), next).filter(|line| line.filled() > 0)
+    }
+
+    fn filled(&self) -> usize {
+        self.names.iter().filter(|name| !name.trim().is_empty()).count()
+    }
+
+    /// The first line that names the text's column, if only a title stands above it.
+    fn naming(head: &str, hints: Hints) -> Result<Self, Fault> {
+        let quotes = hints.quotes.unwrap_or(Quotes::Double);
+        let starts = [0].into_iter().chain(head.match_indices('\n').map(|(at, _)| at + 1));
+        // Each line as every delimiter divides it.
+        let lines = starts.take(TITLE_LINES).map(|start| {
+            DELIMITERS.map(|delimiter| Self::at(head, start, Dialect { delimiter, quotes }))
+        });
+        let has_field = |name: &String| find_name([&name[..]].into_iter(), hints.field).is_some();
+        let rank = |line: &&Self| (line.names.len(), Some(line.delimiter) == hints.delimiter);
+        let mut above = Vec::new();
         for ways in lines {
-            let named = ways.iter().rev().filter(|line| line.names.iter().any(has_field));
-            if let Some(line) = named.max_by_key(|line| line.names.len())
-                && !(0..N).any(|way| ways[way].goes_on_from(above.iter().map(|ways| &ways[way])))
+            let named = ways.iter().filter(|line| line.names.iter().any(has_field));
+            if let Some(line) = named.max_by_key(rank)
+                && line.has_only_title_above(head, &ways, &above)
             {
                 return Ok(line.clone());
             }
             above.push(ways);
         }
-        let widest =
-            above.iter().filter_map(|ways| ways.iter().max_by_key(|line| line.names.len()));
-        let first = widest.clone().find(|line| line.names.len() > 1).or(widest.clone().next());
+        let widest = above.iter().filter_map(|ways| ways.iter().max_by_key(rank));
+        let mut widest = widest.filter(|line| line.filled() > 0);
+        let first = widest.clone().find(|line| line.filled() > 1).or(widest.next());
         let names = listed(first.iter().flat_map(|line| &line.names).map(quoted));
-        let remedy = match names.contains(char::REPLACEMENT_CHARACTER) {
-            true => "Name the file's encoding with --encoding, and the text's column with --field",
-            false => {
-                "Name the text's column with --field, or its number if there is no header. For other \
-                 files, use --include or --format"
+        let remedy = if names.contains(char::REPLACEMENT_CHARACTER) {
+            "Name the file's encoding with --encoding, and the text's column with --field"
+        } else {
+            "Name the text's column with --field, or give its number from 1 if the file has no \
+             header. If the file is no table, use --include or --format"
+        };
+        let cause =
+            format!("there is no field {}; the file's header has {names}", quoted(hints.field));
+        Err(Fault::fatal(cause, remedy))
+    }
+
+    /// Whether the lines `above` this one are a title, and not the start of a table in which this is a
+    /// record. `ways` is this line as every delimiter divides it.
+    fn has_only_title_above(&self, head: &str, ways: &[Self; 4], above: &[[Self; 4]]) -> bool {
+        let title = head[..self.start].lines().filter(|line| !line.starts_with("sep="));
+        let mut title = title.filter(|line| line.contains(char::is_alphanumeric));
+        if self.filled() == 1 && self.names.len() == 1 {
+            // Any line could be a record of one column, so a title must be set apart, and be prose.
+            let is_set_apart = head[..self.start].ends_with("\n\n");
+            return title.next().is_none_or(|first| is_set_apart && first.trim().contains(' '));
+        }
+        // A comma with a space after it is prose, unless the header has spaces there too.
+        let is_spaced = |line: &Self| line.names[1..].iter().any(|name| name.starts_with(' '));
+        let is_record_like = |(line, own): (&Self, &Self)| {
+            own.names.len() > 1
+                && line.filled() > 1
+                && line.filled() >= own.filled()
+                && (!is_spaced(line) || is_spaced(own) || line.delimiter != b',')
+        };
+        !above.iter().any(|lines| lines.iter().zip(ways).any(is_record_like))
+    }
+
+    /// The header of a file whose columns are given by number. If it has none, a line of empty names
+    /// stands for it. The delimiter is the one that divides most records alike.
+    fn for_numbers(head: &str, hints: Hints) -> Result<Self, Fault> {
+        let divide = |delimiter| {
+            let usual = if delimiter == b'\t' { Quotes::None } else { Quotes::Double };
+            let dialect = Dialect { delimiter, quotes: hints.quotes.unwrap_or(usual) };
+            let mut lines = Vec::from_iter(Self::all(head, dialect).take(1000));
+            let count = |width| lines.iter().filter(|line| line.names.len() == width).count();
+            let widths = lines.iter().take(TITLE_LINES).map(|line| line.names.len());
+            let width = widths.rev().max_by_key(|&width| count(width));
+            lines.retain(|line| Some(line.names.len()) == width);
+            lines
+        };
+        let choices = if hints.delimiter == Some(b'\t') { &DELIMITERS[..1] } else { &DELIMITERS };
+        let alike = |lines: &Vec<Self>| lines.iter().filter(|line| line.names.len() > 1).count();
+        let lines = choices.iter().rev().map(|&delimiter| divide(delimiter)).max_by_key(alike);
+        let Some((first, records)) = lines.as_ref().and_then(|lines| lines.split_first()) else {
+            return Ok(Self { names: vec![String::new()], ..Self::default() });
+        };
+        match hints.has_header {
+            Some(true) => {
+                let quotes = hints.quotes.unwrap_or(Quotes::Double);
+                Ok(Self::at(head, first.start, Dialect { delimiter: first.delimiter, quotes }))
             }
-        };
-        Err(Fault::fatal(
-            format!("no header has the column {}; it has {names}", quoted(field)),
-            remedy,
-        ))
-    }
-
-    /// Whether it is a record of a table that began `above`. A title may have a comma too, but it is
-    /// one line with spaces, and a header has no numbers.
-    fn goes_on_from<'a>(&self, above: impl Iterator<Item = &'a Self>) -> bool {
-        let filled = |line: &Self| line.names.iter().filter(|name| !name.trim().is_empty()).count();
-        let has_number = self.names.iter().any(|name| name.trim().parse::<f64>().is_ok());
-        let alike = above.filter(|line| line.names.len() == self.names.len() && filled(line) > 1);
-        match Vec::from_iter(alike)[..] {
-            [] => false,
-            [only] => has_number || !only.names.iter().any(|name| name.contains(' ')),
-            _ => true,
+            None if first.looks_like_header(records, hints) => Err(Fault::fatal(
+                format!(
+                    "the first line looks like a header: {}",
+                    listed(first.names.iter().map(quoted))
+                ),
+                "Add --header to leave it out, or --header=false if it is a record",
+            )),
+            _ => {
+                let names = vec![String::new(); first.names.len()];
+                Ok(Self { delimiter: first.delimiter, names, ..Self::default() })
+            }
         }
     }
 
-    /// In place of a header, the numbers of the fields. Unless the name of the file says tabs, the
-    /// delimiter is the one that divides most records alike; of several, the rarest in prose.
-    fn numbered(head: &str, usual: Option<u8>) -> Self {
-        let widths = |delimiter| {
-            let quotes = if delimiter == b'\t' { Quotes::None } else { Quotes::Double };
-            let (mut rest, mut record) =
-                (head.trim_start_matches('\n').as_bytes(), Record::default());
-            let widths = std::iter::from_fn(|| {
-                rest = &rest[Dialect { delimiter, quotes }.read(rest, &mut record)?..];
-                Some(record.fields.len())
-            });
-            let widths: Vec<_> = widths.collect();
-            let width = commonest(&widths);
-            (widths.iter().filter(|&&other| other == width && width > 1).count(), width, delimiter)
-        };
-        let delimiters =
-            b",|;\t".iter().copied().filter(|&one| usual != Some(b'\t') || one == b'\t');
-        let best = delimiters.map(widths).max_by_key(|&(records, ..)| records);
-        let (_, width, delimiter) = best.unwrap_or_default();
-        let names = (1..=width).map(|number| number.to_string()).collect();
-        Self { start: 0, end: 0, delimiter, names }
-    }
-}
-
-/// Of several, the first.
-fn commonest(numbers: &[usize]) -> usize {
-    let first = &numbers[..numbers.len().min(100)];
-    let count = |number: &&usize| first.iter().filter(|other| other == number).count();
-    first.iter().rev().max_by_key(count).copied().unwrap_or(1)
-}
-
-/// The quoting that the fewest records of `body` speak against, and whether any has a quoted field.
-/// Much TSV has no quoting at all, and holds sentences that start with a quote.
-fn likeliest_quotes(body: &str, delimiter: u8, columns: usize) -> (Quotes, bool) {
-    let mut against_none = 0;
-    let mut against = |quotes| {
-        let (dialect, mut record) = (Dialect { delimiter, quotes }, Record::default());
-        let (mut rest, mut count) = (body.as_bytes(), 0);
-        while let Some(length) = dialect.read(rest, &mut record) {
-            let text = &rest[..length];
-            let is_sound = !record.has_stray_quote
-                && (record.fits(text, columns) || record.is_blank(text))
-                && !dialect.joins_lines(text, columns);
-            // A program that quotes would have quoted this field.
-            let mut bare = record.fields.iter().filter(|field| !field.is_quoted);
-            let has_bare_quote = bare.any(|field| text[field.range.clone()].contains(&b'"'));
-            count += usize::from(!is_sound || has_bare_quote);
-            against_none += usize::from(is_sound && record.fields.iter().any(|f| f.is_quoted));
-            rest = &rest[length..];
+    /// Whether it is made of names, and differs from the `records` below it as a header would.
+    fn looks_like_header(&self, records: &[Self], hints: Hints) -> bool {
+        let is_number = |cell: &str| cell.trim().parse::<f64>().is_ok();
+        let names = Vec::from_iter(self.names.iter().map(|name| name.trim_matches([' ', '"'])));
+        // pandas numbers the columns of a frame without names.
+        let numbered = names.iter().skip_while(|name| name.is_empty()).zip(0..);
+        if numbered.clone().count() > 1 && numbered.clone().all(|(name, n)| name.parse() == Ok(n)) {
+            return true;
         }
-        count + usize::from(!rest.is_empty())
-    };
-    let scores = [Quotes::Double, Quotes::Backslash].map(|quotes| (against(quotes), quotes));
-    let none = b"\t\n".contains(&delimiter).then_some((against_none.div_ceil(2), Quotes::None));
-    let best = scores.into_iter().chain(none).min_by_key(|(count, _)| *count);
-    (best.map_or(Quotes::Double, |(_, quotes)| quotes), against_none > 0)
+        let column = |at: usize| records.iter().map(move |record| record.names[at].trim());
+        let has_common_name = COMMON_NAMES
+            .iter()
+            .any(|&common| names.iter().any(|name| name.eq_ignore_ascii_case(common)));
+        let heads_numbers = |at: usize| !names[at].is_empty() && column(at).all(is_number);
+        let heads_prose =
+            |at: usize| !names[at].contains(' ') && column(at).all(|cell| cell.contains(' '));
+        let heads_classes = |at: usize| {
+            let mut counts = HashMap::<_, usize>::new();
+            column(at).for_each(|class| *counts.entry(class).or_default() += 1);
+            !counts.contains_key(names[at]) && counts.len() > 1 && 2 * counts.len() <= records.len()
+        };
+        let place = |field: Option<&str>| column_number(field?).filter(|&at| at < names.len());
+        let is_terse = names.iter().all(|name| !is_number(name) && name.split(' ').count() <= 3);
+        let is_unlike_records = || {
+            (0..names.len()).any(heads_numbers)
+                || records.len() > 1 && place(Some(hints.field)).is_some_and(heads_prose)
+                || place(hints.label_field).is_some_and(heads_classes)
+        };
+        is_terse && (has_common_name || !records.is_empty() && is_unlike_records())
+    }
 }

@@ -9,6 +9,8 @@ use encoding_rs::{Encoding, UTF_8};
 use super::archive::zip::Zip;
 use super::archive::{Members, Visit, tar};
 use super::decode::Decoding;
+use super::line_ends::{Content, LineEnds};
+use super::nested_array::NestedArray;
 use super::sniff::{Format, sniff};
 use super::stored::{Counting, OnRead, Reporting};
 use super::swelling::Swelling;
@@ -90,10 +92,17 @@ impl<'a> Peeled<'a> {
             true => &mut bytes,
             false => &mut Decoding::new(BufReader::new(bytes), encoding),
         };
+        let content = detector.map_or(Content::List, |detector| detector.content(&origin));
+        let text = &mut LineEnds::new(text, content);
         let layout = detector.map(|detector| detector.detect(&origin, text, &mut start));
-        match layout.unwrap_or(Ok(Ok(Layout::Plain)))? {
-            Ok(layout) => read(Stream { origin, encoding, layout }, Ok(&mut start.chain(text))),
-            Err(fault) => read(Stream::plain(origin), Err(fault)),
+        let layout = match layout.unwrap_or(Ok(Ok(Layout::Plain)))? {
+            Ok(layout) => layout,
+            Err(fault) => return read(Stream::plain(origin), Err(fault)),
+        };
+        let (stream, mut text) = (Stream { origin, encoding, layout }, start.chain(text));
+        match detector.and_then(|detector| detector.records_path(&stream.layout)) {
+            Some(path) => read(stream, Ok(&mut NestedArray::new(text, path))),
+            None => read(stream, Ok(&mut text)),
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::io::{self, Read};
 
-use super::blocks::unify_line_ends;
 use super::compression::Compression;
+use super::header::{COMMON_NAMES, Hints};
+use super::line_ends::Content;
 use super::{Fault, Framing, Header, Input, Origin, objects};
-use crate::{Format, Kind, Options, Quotes, Result};
+use crate::{Format, Kind, Options, Result};
 
-/// Enough to tell JSON from other text.
-const FIRST_BYTES: u64 = 256;
+/// Enough to tell whether a file may be JSON or a table.
+const FIRST_BYTES: u64 = 4 << 10;
 /// How much shows a file's header and its quoting.
 const HEAD_BYTES: u64 = 256 << 10;
 
@@ -23,13 +24,19 @@ pub(crate) enum Layout {
         is_array: bool,
     },
     Delimited(Header),
+    /// CoNLL-U or CoNLL-X, whose first words all have at least so many fields.
+    Treebank {
+        fields: usize,
+    },
+    /// A file in the format of this name, which its source decodes itself.
+    Binary(&'static str),
 }
 
 impl Layout {
     /// What ends its records. `plain` ends those of plain text.
     pub(super) fn framing(&self, plain: Framing) -> Framing {
         match self {
-            Self::Plain => plain,
+            Self::Plain | Self::Treebank { .. } | Self::Binary(_) => plain,
             Self::JsonLines => Framing::LineEnd,
             Self::JsonObjects { .. } => Framing::ObjectEnd,
             Self::Delimited(header) => Framing::RecordEnd(header.dialect),
@@ -44,9 +51,8 @@ impl Layout {
             .then(|| Fault::fatal("the file ends before its array does", "Fetch or write it again"))
     }
 
-    /// The lines above its first record, which are not in its text.
-    pub fn header_lines(&self) -> usize {
-        if let Self::Delimited(header) = self { header.lines } else { 0 }
+    pub fn header(&self) -> Option<&Header> {
+        if let Self::Delimited(header) = self { Some(header) } else { None }
     }
 }
 
@@ -66,35 +72,59 @@ impl Origin {
     }
 }
 
-/// Tells the layout of each file of a corpus.
+/// Tells the layout of each file of a corpus or a treebank.
 #[derive(Debug)]
 pub(crate) struct Detector {
-    /// That of every file.
-    format: Option<Format>,
-    quotes: Option<Quotes>,
-    field: String,
-    names_fields: bool,
+    kind: Kind,
+    /// As they were given.
+    options: Options,
 }
 
 impl Detector {
-    /// `None` for a kind whose files have no fields.
+    /// `None` for a kind that reads no words.
     pub(super) fn new(kind: Kind, options: &Options) -> Option<Self> {
-        kind.has("field").then(|| Self {
-            format: options.given_format(),
-            quotes: options.quotes,
-            field: options.text_field().into(),
-            names_fields: options.names_fields(),
-        })
+        kind.reads_words().then(|| Self { kind, options: options.clone() })
     }
 
     /// Whether it is Parquet or Arrow, and so no stream of text. To spare a million small files a
     /// second opening, the name must say so of one that was found in a folder.
     pub(super) fn is_columnar(&self, input: &Input) -> Result<bool> {
-        let is_named_so = self.format.or(input.origin.named_format()) == Some(Format::Parquet);
+        let format = self.options.given_format();
+        let is_named_so = format.or(input.origin.named_format()) == Some(Format::Parquet);
         Ok((is_named_so || input.is_named)
             && input.member.is_none()
-            && self.format.is_none_or(|format| format == Format::Parquet)
+            && format.is_none_or(|format| format == Format::Parquet)
             && (super::sniff::is_columnar(&input.head(8)?) || is_named_so && !input.is_packed()?))
+    }
+
+    /// The format that a flag or the file's name gives. A `.txt` file may still hold records.
+    fn format(&self, origin: &Origin) -> Option<Format> {
+        let named = origin.named_format().filter(|&named| named != Format::Text);
+        let by_records = self.options.records.as_ref().map(|_| Format::Jsonl);
+        self.options.given_format().or(named).or(by_records)
+    }
+
+    /// Whether a flag names a field that only the file's records can have.
+    fn needs_fields(&self, origin: &Origin) -> bool {
+        let options = &self.options;
+        let mut others =
+            options.label_field.as_deref().into_iter().chain(options.kept().map(|k| k.1));
+        options.field.is_some() || others.any(|field| origin.partition_value(field).is_none())
+    }
+
+    pub(super) fn content(&self, origin: &Origin) -> Content {
+        match self.format(origin) {
+            _ if self.options.ends_lines_at_cr() => Content::AnyLineEnds,
+            _ if self.kind == Kind::Conllu => Content::Corpus,
+            Some(Format::Csv | Format::Tsv) => Content::Table,
+            None if self.needs_fields(origin) => Content::Table,
+            _ => Content::Corpus,
+        }
+    }
+
+    /// The keys that lead to the records of a file with this layout, if `--records` gives them.
+    pub(super) fn records_path(&self, layout: &Layout) -> Option<&str> {
+        self.options.records.as_deref().filter(|_| matches!(layout, Layout::JsonObjects { .. }))
     }
 
     /// Reads the start of `text` into `head`, and leaves there what is still to be cut into records.
@@ -104,59 +134,112 @@ impl Detector {
         text: &mut dyn Read,
         head: &mut Vec<u8>,
     ) -> io::Result<Result<Layout, Fault>> {
-        text.take(FIRST_BYTES).read_to_end(head)?;
-        let named = origin.named_format();
-        let is_empty = head.len() < FIRST_BYTES as usize && head.trim_ascii().is_empty();
-        let needs_fields = self.names_fields;
-        let format = self.format.or(named.filter(|&named| named != Format::Text));
-        let may_be_json =
-            head.trim_ascii_start().first().is_some_and(|first| b"{[".contains(first));
-        if is_empty && format.is_none_or(|format| format == Format::Text)
-            || format.map_or(!needs_fields && !may_be_json, |format| format == Format::Text)
-        {
+        head.reserve(FIRST_BYTES as usize);
+        let is_short = text.take(FIRST_BYTES).read_to_end(head)? < FIRST_BYTES as usize;
+        let (format, needs_fields) = (self.format(origin), self.needs_fields(origin));
+        let is_empty = is_short && head.trim_ascii().is_empty();
+        let is_plain = match format {
+            _ if self.kind == Kind::Conllu => false,
+            Some(format) => format == Format::Text,
+            None => is_empty || !needs_fields && !self.may_have_fields(origin, head),
+        };
+        if is_plain {
             return Ok(Ok(Layout::Plain));
-        } else if is_empty {
-            return Ok(Ok(Layout::JsonLines));
         }
-        let is_all = text.take(HEAD_BYTES).read_to_end(head)? < HEAD_BYTES as usize;
-        let mut start = head.clone();
-        let length = unify_line_ends(&mut start, &mut false);
-        let start = String::from_utf8_lossy(&start[..length]) + if is_all { "\n" } else { "" };
+        let is_all = is_short || text.take(HEAD_BYTES).read_to_end(head)? < HEAD_BYTES as usize;
+        let start = String::from_utf8_lossy(head).into_owned() + if is_all { "\n" } else { "" };
+        let lines = &start[..start.rfind('\n').map_or(0, |last| last + 1)];
         // Plain text can start with JSON, so a file that is named as text must have the field too.
-        let field = (named == Some(Format::Text) && !needs_fields).then_some(&self.field[..]);
+        let is_named_as_text = origin.named_format() == Some(Format::Text) && !needs_fields;
+        let field = is_named_as_text.then(|| self.options.text_field());
         Ok(match format {
+            _ if self.kind == Kind::Conllu => Ok(treebank_layout(lines)),
+            _ if is_empty => Ok(Layout::JsonLines),
+            Some(Format::Jsonl) if self.options.records.is_some() => {
+                Ok(Layout::JsonObjects { is_array: true })
+            }
             Some(Format::Jsonl) => Ok(json_layout(&start)),
             None if objects::starts(&start, field) => Ok(json_layout(&start)),
-            None if !needs_fields => Ok(Layout::Plain),
+            None if !needs_fields => {
+                self.refuse_table(origin, lines, is_all).map(|()| Layout::Plain)
+            }
             Some(Format::Parquet) => Err(Fault::fatal(
                 "the file is neither Parquet nor Arrow IPC",
                 "Say what it is with --format, or choose files with --include",
             )),
-            _ => self.delimited(format, &start, head),
+            _ if lines.is_empty() => Err(Fault::fatal(
+                format!(
+                    "its first line is over the limit of {} KiB for a header",
+                    HEAD_BYTES >> 10
+                ),
+                "Drop columns, or say what the file is with --format",
+            )),
+            _ => Header::find(lines, is_all, self.hints(origin)).map(|header| {
+                let line_ends = memchr::memchr_iter(b'\n', head).chain([head.len() - 1]);
+                let length = line_ends.take(header.lines).last().map_or(0, |last| last + 1);
+                head.drain(..length);
+                Layout::Delimited(header)
+            }),
         })
     }
 
-    fn delimited(
-        &self,
-        format: Option<Format>,
-        start: &str,
-        head: &mut Vec<u8>,
-    ) -> Result<Layout, Fault> {
-        let usual = format.map(|format| if format == Format::Csv { b',' } else { b'\t' });
-        let lines = &start[..start.rfind('\n').map_or(0, |last| last + 1)];
-        if lines.is_empty() {
-            let cause = format!(
-                "its first line is over the limit of {} KiB for a header",
-                HEAD_BYTES >> 10
-            );
-            return Err(Fault::fatal(cause, "Drop columns, or say what the file is with --format"));
-        }
-        let header = Header::find(lines, &self.field, usual, self.quotes)?;
-        let mut body = &head[..];
-        (0..header.lines).for_each(|_| _ = Framing::LineEnd.next_cut(&mut body));
-        head.drain(..head.len() - body.len());
-        Ok(Layout::Delimited(header))
+    /// A quick look at the `head` of a file that nothing says is JSON or a table.
+    fn may_have_fields(&self, origin: &Origin, head: &[u8]) -> bool {
+        let head = head.trim_ascii_start();
+        let first_line = &head[..memchr::memchr(b'\n', head).unwrap_or(head.len())];
+        let mut cells = first_line.split(|byte| b",\t;|\"".contains(byte));
+        head.starts_with(b"{")
+            || head.starts_with(b"[")
+            || origin.is_pipe()
+            || memchr::memmem::find(first_line, b"ext").is_some()
+                && cells.any(|cell| cell.eq_ignore_ascii_case(b"text"))
     }
+
+    fn hints(&self, origin: &Origin) -> Hints<'_> {
+        let options = &self.options;
+        Hints {
+            field: options.text_field(),
+            label_field: options.label_field.as_deref(),
+            has_header: options.header,
+            quotes: options.quotes,
+            delimiter: self
+                .format(origin)
+                .map(|format| if format == Format::Csv { b',' } else { b'\t' }),
+            is_sparks: origin.is_sparks(),
+        }
+    }
+
+    /// Refuses what would be read as plain text, if its first `lines` are a header and its records.
+    fn refuse_table(&self, origin: &Origin, lines: &str, is_all: bool) -> Result<(), Fault> {
+        let fields = if origin.is_pipe() { &COMMON_NAMES[..] } else { &COMMON_NAMES[..1] };
+        let table = fields.iter().find_map(|&field| {
+            let hints = Hints { field, delimiter: Some(b','), ..self.hints(origin) };
+            let header = Header::find(lines, is_all, hints).ok()?;
+            let is_lone_text = origin.is_pipe() && field == "text" && header.title_lines == 0;
+            ((header.names.len() > 1 || is_lone_text) && header.fits_most_of(lines))
+                .then_some(header)
+        });
+        let remedy = match table {
+            None => return Ok(()),
+            Some(header) if header.is_tsv => {
+                "Add --format tsv to read its records, or --format text to read its lines as they are"
+            }
+            Some(_) => {
+                "Add --format csv to read its records, or --format text to read its lines as they are"
+            }
+        };
+        Err(Fault::fatal(
+            "it starts as a table with a header does, but no name says that it is one",
+            remedy,
+        ))
+    }
+}
+
+fn treebank_layout(lines: &str) -> Layout {
+    // The last line may be the one that is cut short.
+    let words = lines.trim_end().lines().rev().skip(1).filter(|line| !line.starts_with('#'));
+    let fields = words.map(|line| line.trim_end().split('\t').count()).filter(|&count| count >= 8);
+    Layout::Treebank { fields: fields.min().unwrap_or(0) }
 }
 
 /// That of a file which is known to be JSON.

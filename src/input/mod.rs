@@ -9,14 +9,19 @@ mod decode;
 mod delimited;
 mod digest;
 mod discover;
+mod encoding_advice;
 mod fault;
 mod framing;
 mod header;
 mod layers;
 mod layout;
+mod line_ends;
 mod listing;
 mod lossy;
+mod nested_array;
 pub(crate) mod objects;
+mod origin;
+mod quoting;
 mod select;
 mod sniff;
 mod spool;
@@ -28,7 +33,6 @@ mod watch;
 mod whole;
 mod wildcard;
 
-use std::fmt;
 use std::fs::Metadata;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -37,12 +41,13 @@ use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
+use shardc_reader::format::manifest::Detected;
 
 use crate::error::IoContext;
 use crate::{Error, Format, Options, Result};
 
 pub(crate) use blocks::{Block, Cutter, Segment};
-pub(crate) use delimited::{MAX_FIELDS, Record};
+pub(crate) use delimited::{Dialect, Field, MAX_FIELDS, Record};
 pub(crate) use digest::{Digest, Digesting};
 pub(crate) use discover::{discover, split_member};
 pub(crate) use fault::{Fault, sound_text};
@@ -52,6 +57,7 @@ pub(crate) use layers::Peeled;
 use layout::Detector;
 pub(crate) use layout::Layout;
 pub(crate) use listing::{Found, Listing, Root, common_folder};
+pub(crate) use origin::Origin;
 pub(crate) use select::{Filter, PassedOver, is_litter};
 pub(crate) use stored::{OnRead, Reporting, Stored};
 pub(crate) use unpack::{Part, Unpacker};
@@ -91,7 +97,13 @@ impl Input {
     pub fn new(name: String, path: PathBuf, metadata: &Metadata) -> Self {
         let shown = name_from_bytes(path.as_os_str().as_bytes());
         let (size, state) = (metadata.len(), State::of(metadata));
-        Self { origin: Origin { name, shown, class: None }, path, size, state, ..Self::default() }
+        Self {
+            origin: Origin { name, shown, ..Origin::default() },
+            path,
+            size,
+            state,
+            ..Self::default()
+        }
     }
 
     pub fn whole(&self) -> Range<u64> {
@@ -140,39 +152,6 @@ impl Input {
     }
 }
 
-/// What a file or an archive's member is called.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    /// In the dataset: relative to the inputs' common folder.
-    pub name: String,
-    /// In messages: as the user gave it.
-    pub shown: String,
-    /// What its place among the inputs says of all its records.
-    pub class: Option<Arc<str>>,
-}
-
-impl Origin {
-    /// The last part of its name.
-    pub fn file_name(&self) -> &str {
-        let name = &self.name;
-        name.rsplit('/').next().and_then(|last| last.rsplit("::").next()).unwrap_or(name)
-    }
-
-    fn member(&self, member: &str) -> Self {
-        Self {
-            name: format!("{}::{member}", self.name),
-            shown: format!("{}::{member}", self.shown),
-            class: self.class.clone(),
-        }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.shown)
-    }
-}
-
 /// One file or member, while it is read.
 #[derive(Debug)]
 pub(crate) struct Stream {
@@ -187,9 +166,35 @@ impl Stream {
         Self { origin, encoding: UTF_8, layout: Layout::Plain }
     }
 
-    /// All of an input that is no text, or that its source decodes itself.
-    pub fn of(input: &Input) -> Arc<Self> {
-        Arc::new(Self::plain(input.origin.clone()))
+    /// All of an input that its source decodes itself, as the `format` of this name.
+    pub fn of(input: &Input, format: &'static str) -> Arc<Self> {
+        Arc::new(Self { layout: Layout::Binary(format), ..Self::plain(input.origin.clone()) })
+    }
+
+    /// What the manifest records of it, as one file of `split`.
+    pub fn detected(&self, split: &str) -> Detected {
+        let header = self.layout.header();
+        let format = match &self.layout {
+            Layout::Plain => "text",
+            Layout::JsonLines => "jsonl",
+            Layout::JsonObjects { .. } => "json",
+            Layout::Delimited(header) if header.is_tsv => "tsv",
+            Layout::Delimited(_) => "csv",
+            Layout::Treebank { .. } => "conllu",
+            Layout::Binary(format) => format,
+        };
+        let is_text = !matches!(self.layout, Layout::Binary(_));
+        let delimiter = header.filter(|header| header.names.len() > 1).map(|h| h.dialect.delimiter);
+        Detected {
+            split: split.into(),
+            format: format.into(),
+            encoding: is_text.then(|| self.encoding.name().to_ascii_lowercase()),
+            delimiter: delimiter.map(char::from),
+            quotes: header.map(|header| header.dialect.quotes.name().into()),
+            header: header.map(Header::has_names),
+            files: 1,
+            first_file: self.origin.name.clone(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads ranges of the inputs, hashes them, and feeds their text to a cutter.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader};
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Digesting;
 use super::layers::{Layers, Peeled};
+use super::line_ends::{Content, LineEnds};
 use super::sniff::Format;
 use super::stored::{OnRead, Reporting};
 use super::{Cutter, Detector, Digest, Filter, Framing, Input, PassedOver, Stream};
 use crate::error::IoContext;
 use crate::{Kind, Options, Result};
-
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// A range of an input, as its source cut it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,13 +95,15 @@ impl Unpacker {
                 passed_over = self.layers(input, on_read, &mut feed).read(&mut stored)?;
             }
             Some(stream) => {
-                let mut text = Reporting(&mut stored, on_read);
+                let content =
+                    self.detector.as_ref().map(|detector| detector.content(&input.origin));
+                let text = LineEnds::new(
+                    Reporting(&mut stored, on_read),
+                    content.unwrap_or(Content::List),
+                );
                 let is_first = range.start == 0;
-                let mark = if is_first && input.head(BOM.len())? == BOM { BOM.len() } else { 0 };
-                let skipped = text.read_exact(&mut [0; BOM.len()][..mark]);
-                skipped
-                    .and_then(|()| cutter.feed(stream, is_first, &mut text))
-                    .cannot("read", shown)?;
+                let mut text = if is_first { text } else { text.after_line_feed() };
+                cutter.feed(stream, is_first, &mut text).cannot("read", shown)?;
             }
         }
         Ok((stored.finish_range(input, range)?, passed_over))

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use clap::ValueEnum;
 use shardc_reader::format::manifest::is_split_name;
 
-use super::{Format, Kind, Options, TRAIN, Tree};
+use super::{Format, Kind, Options, TRAIN, Tree, stored_split_name};
 use crate::memory::MAX_RECORD;
 use crate::paths::refuse_url;
 use crate::{Error, Result};
@@ -47,12 +47,13 @@ impl Options {
         names.sort();
         names.dedup();
         for (i, name) in names.iter().enumerate() {
-            let cause = if !is_split_name(name) {
-                "a name is 1 to 255 letters, digits and _"
-            } else if name.eq_ignore_ascii_case("tables") {
-                "that folder holds the dataset's tables"
-            } else if names[..i].iter().any(|other| other.eq_ignore_ascii_case(name)) {
-                "it differs from another only in case, which some file systems ignore"
+            let is_alike = |other: &&String| {
+                stored_split_name(other).eq_ignore_ascii_case(&stored_split_name(name))
+            };
+            let cause = if let Some(cause) = unfit_split_name(&stored_split_name(name)) {
+                cause
+            } else if names[..i].iter().any(is_alike) {
+                "it differs from another only in case, which some file systems ignore, or in - for _"
             } else {
                 continue;
             };
@@ -100,9 +101,15 @@ impl Options {
         check_names("--field", "text", self.field.as_ref().map(std::slice::from_ref))?;
         check_names("--label-field", "label", self.label_field.as_ref().map(std::slice::from_ref))?;
         check_names("--keep", "id,url", self.keep.as_deref())?;
-        if self.names_fields() && self.format == Some(Format::Text) {
+        check_names("--records", "data", self.records.as_ref().map(std::slice::from_ref))?;
+        if self.format == Some(Format::Text) && (self.field.is_some() || self.records.is_some()) {
             return Err(Error::usage(
-                "--format text has no fields. Leave out --field, --label-field and --keep",
+                "--format text has no fields. Leave out --field and --records",
+            ));
+        }
+        if self.header == Some(false) && self.text_field().parse::<usize>().is_err() {
+            return Err(Error::usage(
+                "without a header, columns have no names. Give the text's number, as in --field 1",
             ));
         }
         let own = ["ids", "ids_offset", "row", "source", "line"].into_iter();
@@ -140,6 +147,19 @@ impl Options {
             }
         }
         Ok(())
+    }
+}
+
+/// Why a dataset cannot store a split of this name, if it cannot.
+pub(crate) fn unfit_split_name(name: &str) -> Option<&'static str> {
+    if !is_split_name(name) {
+        Some("a name is 1 to 255 letters, digits, _ and -")
+    } else if name.eq_ignore_ascii_case("tables") {
+        Some("that folder holds the dataset's tables")
+    } else if name.eq_ignore_ascii_case("all") {
+        Some("to Hugging Face's datasets that name means all splits together")
+    } else {
+        None
     }
 }
 

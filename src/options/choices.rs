@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Rows {
-    /// A line, ended by LF, CR LF or CR
+    /// A line, ended by LF or CR LF, or by CR in a file without LF
     #[default]
     Line,
     /// A run of lines between blank lines
@@ -98,6 +98,17 @@ pub enum Quotes {
     Backslash,
     /// A quote is a character like any other
     None,
+}
+
+impl Quotes {
+    /// As `--quotes` spells it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Double => "double",
+            Self::Backslash => "backslash",
+            Self::None => "none",
+        }
+    }
 }
 
 /// A change to the text before it is split.
@@ -228,8 +239,8 @@ pub enum Preset {
     /// Paddle's Penn Treebank reader: `--min-count 51 --count-splits train,valid --count-markers
     /// --special pad= --blank keep`
     Imikolov,
-    /// Paddle's word2vec preprocessing: `--normalize letters --min-count 6 --oov drop --tree --blank
-    /// keep`, and no specials
+    /// Paddle's word2vec preprocessing: `--cr-ends-line --normalize letters --min-count 6 --oov drop
+    /// --tree --blank keep`, and no specials
     PaddleWord2vec,
     /// OpenNLP's reader of label directories: `--lossy --normalize lower --tokenizer space
     /// --max-words 20000 --oov drop --blank keep`

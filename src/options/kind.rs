@@ -51,15 +51,15 @@ macro_rules! only_for {
 }
 
 only_for! {
-    rows, blank, tokenizer, field, keep, format, quotes => Kind::Text | Kind::Labels,
+    rows, blank, tokenizer, field, keep, format, quotes, header, records => Kind::Text | Kind::Labels,
     labels, label_field => Kind::Labels,
     lower, spaced_words => Kind::Conllu,
-    holdout, lossy, normalize, min_count, max_words, oov, count_markers, embeddings,
+    holdout, lossy, cr_ends_line, normalize, min_count, max_words, oov, count_markers, embeddings,
         embeddings_format, tree, preset => Kind::Text | Kind::Labels | Kind::Conllu,
     encoding => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Lattice,
     vocab, specials, count_splits
         => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Recordio | Kind::Table,
-    keys, sizes, chunk_size, max_record, root, index_only => Kind::Lattice,
+    keys, sizes, chunk_size, max_record, root, check_keys, index_only => Kind::Lattice,
     columns => Kind::Recordio | Kind::Table,
 }
 
@@ -96,7 +96,7 @@ impl Kind {
     }
 
     /// Whether it makes ids of words, as against being given ids.
-    pub(super) fn reads_words(self) -> bool {
+    pub(crate) fn reads_words(self) -> bool {
         self.has("normalize")
     }
 

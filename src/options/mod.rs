@@ -7,6 +7,7 @@ mod kind;
 mod parse;
 mod presets;
 mod resolve;
+mod split_names;
 
 use std::path::PathBuf;
 
@@ -22,7 +23,8 @@ pub use keywords::{Keyword, KeywordError, from_keywords};
 pub use kind::Kind;
 use parse::Switch;
 pub(crate) use parse::size as parse_size;
-pub(crate) use resolve::{Lender, SPECIALS, TRAIN, split_order};
+pub(crate) use resolve::{Lender, SPECIALS};
+pub(crate) use split_names::{TRAIN, split_order, stored_split_name, training_splits};
 
 /// How to compile. Each method is the flag of `shardc compile` with the same name.
 ///
@@ -56,6 +58,10 @@ pub struct Options {
     #[arg(long, switch(), help_heading = "Input")]
     pub(crate) lossy: Option<bool>,
 
+    /// End a line at every CR, as Python does [default: only in a file that has no LF]
+    #[arg(long, switch(), help_heading = "Input")]
+    pub(crate) cr_ends_line: Option<bool>,
+
     /// The classes to read, in the order of their ids [default: all that are found, sorted]
     #[arg(
         long,
@@ -83,8 +89,8 @@ pub struct Options {
     #[arg(long, help_heading = "Input")]
     pub(crate) on_error: Option<OnError>,
 
-    /// The field that holds the text. A.B is the field B inside A; in CSV or TSV without a header, a
-    /// number counts columns from 1 [default: text]
+    /// The field that holds the text. A.B is the field B inside A; in CSV or TSV, a number counts
+    /// columns from 1 [default: text]
     #[arg(long, value_name = "NAME", help_heading = "Records")]
     pub(crate) field: Option<String>,
 
@@ -104,6 +110,16 @@ pub struct Options {
     /// How CSV or TSV quotes a field [default: told by each file's first records]
     #[arg(long, help_heading = "Records")]
     pub(crate) quotes: Option<Quotes>,
+
+    /// Whether the first line of CSV or TSV is a header, when fields are given by number [default: false,
+    /// but a line that looks like a header is refused]
+    #[arg(long, switch(), help_heading = "Records")]
+    pub(crate) header: Option<bool>,
+
+    /// The key of the array that holds the records, if a JSON file is one object. A.B is the key B
+    /// inside A
+    #[arg(long, value_name = "KEY", help_heading = "Records")]
+    pub(crate) records: Option<String>,
 
     /// How a key becomes an id [default: string]
     #[arg(long, help_heading = "Lattices")]
@@ -126,6 +142,12 @@ pub struct Options {
     #[arg(long, value_name = "DIR", help_heading = "Lattices")]
     #[serde(skip)]
     pub(crate) root: Option<PathBuf>,
+
+    /// Check that each key of an scp stands before its offset in the ark. Turn it off if the keys were
+    /// renamed [default: true]
+    #[arg(long, switch(), help_heading = "Lattices")]
+    #[serde(skip)]
+    pub(crate) check_keys: Option<bool>,
 
     /// Leave the records in their archives, which a reader then needs
     #[arg(long, switch(), help_heading = "Lattices")]
@@ -156,7 +178,7 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = "Vocabulary")]
     pub(crate) max_words: Option<u64>,
 
-    /// The splits in which words are counted [default: train if it exists, else all]
+    /// The splits in which words are counted [default: train, or else those that are not for evaluation]
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Vocabulary")]
     pub(crate) count_splits: Option<Vec<String>>,
 
@@ -261,6 +283,8 @@ impl Options {
         encoding: impl Into<String>,
         /// Replaces bytes that are not text with U+FFFD, and counts them.
         lossy: bool,
+        /// Ends a line at every CR, as Python does. Default: only in a file that has no LF.
+        cr_ends_line: bool,
         /// What a row is in plain text. Default: a line, or for [`Kind::Labels`] a file.
         rows: Rows,
         /// What becomes of rows that hold only white space.
@@ -276,6 +300,11 @@ impl Options {
         format: Format,
         /// How CSV or TSV quotes a field. Default: told by each file's first records.
         quotes: Quotes,
+        /// Whether the first line of CSV or TSV is a header, when fields are given by number. Default:
+        /// it is none, and one that looks like a header is refused.
+        header: bool,
+        /// The key of the array that holds the records, if a JSON file is one object.
+        records: impl Into<String>,
         /// How a lattice's key becomes its id.
         keys: Keys,
         /// How the end of a lattice is found.
@@ -286,6 +315,8 @@ impl Options {
         max_record: u64,
         /// The folder in which archives are looked for first.
         root: impl Into<PathBuf>,
+        /// Checks that each key of an scp stands before its offset in the ark. Default: true.
+        check_keys: bool,
         /// Leaves lattices in their archives, which a reader then needs.
         index_only: bool,
         /// How rows are split: by a rule, or by a tokenizer.json, which also gives the vocabulary.
@@ -353,7 +384,8 @@ impl Options {
         self
     }
 
-    /// The splits in which words are counted. Default: `train` if it exists, else all.
+    /// The splits in which words are counted. Default: `train`, or else those whose names do not say
+    /// that they are for evaluation.
     pub fn count_splits(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.count_splits = Some(names.into_iter().map(Into::into).collect());
         self

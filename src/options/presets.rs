@@ -20,6 +20,7 @@ impl Preset {
             Self::PaddleWord2vec => SPECIALS
                 .iter()
                 .fold(Options::new(), |options, &(role, _)| options.special(role, ""))
+                .cr_ends_line(true)
                 .normalize([Normalizer::Letters])
                 .min_count(6)
                 .oov(Oov::Drop)

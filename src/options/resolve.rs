@@ -7,21 +7,17 @@ use encoding_rs::Encoding;
 use shardc_reader::format::manifest;
 use shardc_reader::{Dataset, Role};
 
-use super::{Format, Kind, Normalizer, Oov, Options, Preset, Rows, Tokenizer};
+use super::{
+    Format, Kind, Normalizer, Oov, Options, Preset, Rows, TRAIN, Tokenizer, stored_split_name,
+    training_splits,
+};
 use crate::{Error, Result};
 
-/// The split of the inputs that are given without one.
-pub(crate) const TRAIN: &str = "train";
 const SHARD_SIZE: u64 = 256 << 20;
 const CHUNK_SIZE: u64 = 64 << 20;
 const MAX_LATTICE: u64 = 50_000_000;
 pub(crate) const SPECIALS: [(Role, &str); 4] =
     [(Role::Unk, "<unk>"), (Role::Start, "<s>"), (Role::End, "<e>"), (Role::Pad, "<pad>")];
-
-/// A dataset has `train` first, then the other splits by name.
-pub(crate) fn split_order(name: &str) -> (bool, &str) {
-    (name != TRAIN, name)
-}
 
 /// How a vocabulary from `--vocab`, `--embeddings` or `--tokenizer` bears on the options.
 #[derive(Debug, Default)]
@@ -31,8 +27,8 @@ pub(crate) struct Lender {
     /// Whether its specials have their roles already.
     pub has_roles: bool,
     pub has_counts: bool,
-    /// Its own spelling of the unknown word.
-    pub unknown: Option<&'static str>,
+    /// Its own spellings of specials.
+    pub spellings: Vec<(Role, &'static str)>,
     /// The flags that cut it as it is read.
     pub cuts: &'static [&'static str],
 }
@@ -78,17 +74,18 @@ impl Options {
                 if lender.has_roles {
                     options.specials = Vec::from_iter(BTreeMap::from_iter(self.specials.clone()));
                 } else {
-                    options.resolve_specials(&preset, lender.unknown)?;
+                    options.resolve_specials(&preset, &lender.spellings)?;
                 }
             }
             None => {
                 fall_back!(preset => min_count, max_words, count_markers);
                 options.min_count = Some(options.min_count.unwrap_or(1).max(1));
                 options.count_markers.get_or_insert(false);
-                options.resolve_specials(&preset, None)?;
+                options.resolve_specials(&preset, &[])?;
             }
         }
         options.format = self.given_format();
+        options.cr_ends_line = self.ends_lines_at_cr().then_some(true);
         options.rows.get_or_insert(if kind == Kind::Labels { Rows::File } else { Rows::Line });
         options.blank.get_or_insert_default();
         options.on_error.get_or_insert_default();
@@ -117,6 +114,15 @@ impl Options {
             }
         }
         Ok(options)
+    }
+
+    /// Gives every split that the options name the name that a dataset stores.
+    pub(crate) fn use_stored_split_names(&mut self) {
+        let of_inputs = self.splits.iter_mut().map(|(name, _)| name);
+        let of_holdouts = self.holdout.iter_mut().map(|(name, _)| name);
+        for name in of_inputs.chain(of_holdouts).chain(self.count_splits.iter_mut().flatten()) {
+            *name = stored_split_name(name);
+        }
     }
 
     /// The least count and the most words of a vocabulary that is cut as it is read.
@@ -177,7 +183,8 @@ impl Options {
 
     /// Whether a flag says that the input has fields.
     pub(crate) fn names_fields(&self) -> bool {
-        self.field.is_some() || self.label_field.is_some() || self.keep.is_some()
+        [&self.field, &self.label_field, &self.records].iter().any(|name| name.is_some())
+            || self.keep.is_some()
     }
 
     /// Before they are resolved, that of every file, if a flag says. Only plain text has paragraphs, or is a row as a whole.
@@ -185,6 +192,10 @@ impl Options {
         let is_plain =
             matches!(self.rows, Some(Rows::Paragraph | Rows::File)) && !self.names_fields();
         self.format.or(is_plain.then_some(Format::Text))
+    }
+
+    pub(crate) fn ends_lines_at_cr(&self) -> bool {
+        self.cr_ends_line.or_else(|| self.preset?.options().cr_ends_line) == Some(true)
     }
 
     /// Each column of `--keep`, and its field.
@@ -247,19 +258,19 @@ impl Options {
                 names.join(", ")
             )));
         }
-        let train = vec![TRAIN.to_owned()];
-        let wanted = self.count_splits.as_ref().or(preset.count_splits.as_ref()).unwrap_or(&train);
-        let mut counted = names.to_vec();
-        if counted.iter().any(|name| wanted.contains(name)) {
-            counted.retain(|name| wanted.contains(name));
-        }
-        Ok(counted)
+        let mut wanted = self.count_splits.clone().unwrap_or_else(|| {
+            let of_preset = preset.count_splits.iter().flatten().filter(|&name| name != TRAIN);
+            training_splits(names).into_iter().chain(of_preset.cloned()).collect()
+        });
+        wanted.retain(|name| names.contains(name));
+        let is_counted = |name: &&String| wanted.is_empty() || wanted.contains(name);
+        Ok(names.iter().filter(is_counted).cloned().collect())
     }
 
-    /// `unknown` replaces the default spelling of the unknown word.
-    fn resolve_specials(&mut self, preset: &Options, unknown: Option<&str>) -> Result<()> {
+    /// `spellings` replace the default ones.
+    fn resolve_specials(&mut self, preset: &Options, spellings: &[(Role, &str)]) -> Result<()> {
         let mut specials = BTreeMap::from(SPECIALS.map(|(role, term)| (role, term.to_owned())));
-        specials.extend(unknown.map(|term| (Role::Unk, term.to_owned())));
+        specials.extend(spellings.iter().map(|&(role, term)| (role, term.to_owned())));
         // Who overrides a preset with `--oov unk` gets the unknown word that the preset leaves out.
         let needs_unknown = self.oov.unwrap_or_default() == Oov::Unk;
         let from_preset = preset

@@ -1,7 +1,10 @@
 //! `--holdout`: the split that a record of `train` goes to.
 
+use std::borrow::Cow;
+
 use crate::options::TRAIN;
-use crate::{Error, Options, Result};
+use crate::tokenize::normalize;
+use crate::{Error, Normalizer, Options, Result};
 
 /// A split that takes some of the records of a block.
 #[derive(Clone, Copy, Debug)]
@@ -40,10 +43,18 @@ impl Share {
 }
 
 /// 0 if the record with this text stays in its split, or else the number of its share, from 1.
-pub(super) fn destination<T: AsRef<str>>(shares: &[Share], text: impl FnOnce() -> T) -> usize {
-    if shares.is_empty() {
-        return 0;
+///
+/// The hash is of the text after `steps`, trimmed, with each run of white space as one space. So
+/// `Item 7` and `item  7` go to one split if `steps` makes them lower case.
+pub(super) fn destination(shares: &[Share], steps: &[Normalizer], text: &str) -> usize {
+    let mut text = Cow::from(text);
+    if !steps.is_empty() {
+        normalize(steps, text.to_mut(), 0);
     }
-    let hash = twox_hash::XxHash3_64::oneshot(text().as_ref().as_bytes());
+    let mut words = text.split_whitespace();
+    let mut key = String::with_capacity(text.len());
+    key.extend(words.next());
+    key.extend(words.flat_map(|word| [" ", word]));
+    let hash = twox_hash::XxHash3_64::oneshot(key.as_bytes());
     shares.iter().position(|share| hash < share.end).map_or(0, |at| at + 1)
 }

@@ -281,6 +281,8 @@ pub(crate) struct Batch {
     pub bytes: usize,
     /// It takes at least this much of a row group, whatever its columns hold.
     pub weight: usize,
+    /// The characters that a tokenizer left out of its rows.
+    pub dropped: u64,
     /// The rows of each of the block's shares. Their tallies count nothing else.
     pub held: Vec<Batch>,
     pub findings: Findings,
@@ -295,6 +297,7 @@ impl Batch {
             tallies,
             bytes,
             weight: 0,
+            dropped: 0,
             held: Vec::new(),
             findings: Findings::default(),
         }

@@ -49,6 +49,10 @@ impl Splitter {
         }
     }
 
+    pub fn normalizers(&self) -> &[Normalizer] {
+        &self.normalizers
+    }
+
     /// Whether a row holds only white space: ASCII's, or Unicode's if the tokenizer splits there.
     #[inline]
     pub fn is_blank(&self, row: &[u8]) -> bool {
@@ -199,9 +203,9 @@ mod tests {
             Normalizer::Nfc => row.nfc().collect(),
             Normalizer::Nfkc => row.nfkc().collect(),
             Normalizer::Digits => row.replace(|c: char| c.is_ascii_digit(), "9"),
-            Normalizer::Letters => {
-                row.replace('\n', " ").replace(|c: char| c != ' ' && !c.is_ascii_lowercase(), "")
-            }
+            Normalizer::Letters => row
+                .replace(['\n', '\r'], " ")
+                .replace(|c: char| c != ' ' && !c.is_ascii_lowercase(), ""),
         });
         let words: Vec<&str> = match splitter.tokenizer {
             Tokenizer::Whitespace => row.split([' ', '\t', '\n', '\x0b', '\x0c', '\r']).collect(),

@@ -28,7 +28,7 @@ pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
             kept.extend(row.bytes().filter_map(|byte| match byte {
                 b'a'..=b'z' => Some(char::from(byte)),
                 // Deleting a line end inside a paragraph would join two words.
-                b' ' | b'\n' => Some(' '),
+                b' ' | b'\n' | b'\r' => Some(' '),
                 _ => None,
             }));
             kept

@@ -3,12 +3,22 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use shardc_reader::Role;
 use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{Column, VOCAB};
 
 use super::TermList;
-use crate::options::Lender;
+use crate::options::{Lender, SPECIALS};
 use crate::{Error, Options, Result, Tree};
+
+/// Of two for one role, the later wins.
+const OTHER_SPELLINGS: [(Role, &str); 5] = [
+    (Role::Unk, "[UNK]"),
+    (Role::Unk, "<UNK>"),
+    (Role::Start, "[CLS]"),
+    (Role::End, "[SEP]"),
+    (Role::Pad, "[PAD]"),
+];
 
 /// By name.
 pub(crate) type Tables = BTreeMap<String, TermList>;
@@ -30,11 +40,15 @@ pub(crate) struct Imported {
 }
 
 impl Imported {
-    /// If they have `<UNK>` and no `<unk>`, that is the unknown word.
+    /// A role whose default spelling the words lack goes to `<UNK>`, or to BERT's `[UNK]`, `[CLS]`,
+    /// `[SEP]` or `[PAD]`, if they have that.
     pub(super) fn of_words(words: TermList, lender: Lender) -> Self {
         let has = |term| words.position(term).is_some();
-        let unknown = Some("<UNK>").filter(|&term| has(term) && !has("<unk>"));
-        Self::with_own_spellings(words, Lender { unknown, ..lender })
+        let lacks_default = |role| SPECIALS.iter().any(|&(own, term)| own == role && !has(term));
+        let spellings = OTHER_SPELLINGS.into_iter();
+        let spellings =
+            spellings.filter(|&(role, term)| has(term) && lacks_default(role)).collect();
+        Self::with_own_spellings(words, Lender { spellings, ..lender })
     }
 
     pub(super) fn with_own_spellings(words: TermList, lender: Lender) -> Self {

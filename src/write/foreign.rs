@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, Schema, TimeUnit};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding};
@@ -28,7 +28,21 @@ pub(crate) struct Foreign(SchemaDescriptor, DataType);
 /// Arrow types that differ only in memory are the same.
 impl PartialEq for Foreign {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
+        self.0 == other.0 && units(&self.1) == units(&other.1)
+    }
+}
+
+/// The types inside `ty` that Parquet stores as bare integers, and whose unit its schema does not show.
+fn units(ty: &DataType) -> Vec<&DataType> {
+    use DataType::*;
+    match ty {
+        Duration(_) | Time32(TimeUnit::Second) | Timestamp(TimeUnit::Second, _) => vec![ty],
+        List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => {
+            units(item.data_type())
+        }
+        Struct(fields) => fields.iter().flat_map(|field| units(field.data_type())).collect(),
+        Dictionary(_, values) => units(values),
+        _ => Vec::new(),
     }
 }
 
@@ -41,6 +55,10 @@ impl Foreign {
         // That gives the inner fields of lists and maps the names that the standard asks for.
         let converter = ArrowSchemaConverter::new().with_coerce_types(true);
         Ok(Self(converter.convert(&alone(name, ty))?, ty.clone()))
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.1
     }
 
     /// Whether its type is that of nulls alone.

@@ -124,7 +124,7 @@ fn a_wrong_call_has_status_2_and_names_the_flag() {
         ("", "--split NAME=PATH"),
         ("in --split valid", "NAME=PATH"),
         ("in --split tables=in", "tables"),
-        ("in --split ../x=in", "letters, digits and _"),
+        ("in --split ../x=in", "letters, digits, _ and -"),
         ("in --split Train=in", "only in case"),
         ("in --count-splits valid", "--count-splits"),
         ("in --special unk=", "--oov drop"),

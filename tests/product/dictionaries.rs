@@ -232,3 +232,30 @@ fn a_word_list_may_look_like_the_start_of_a_tokenizer() {
     folder.write("in", "\"added_tokens\" {\n");
     assert_eq!(ids(&folder.compile("in --vocab words"), "train"), [[1, 0]]);
 }
+
+#[test]
+fn words_with_their_ids_are_refused_and_the_remedy_keeps_those_ids() {
+    for (list, due) in [
+        ("the 1\ncat 2\ndog 3\n", [1, 2, 3]),
+        ("cat\t0\r\nthe\t2\r\ndog\t1\r\n", [2, 0, 1]),
+        ("the 4\ncat 5\ndog 6", [4, 5, 6]),
+    ] {
+        let folder = Folder::with("in", "the cat dog\n");
+        folder.write("my words", list);
+        let message = folder.refusal("text in --vocab 'my words'");
+        assert!(folder.sh(message.split_once("writes one: ").unwrap().1).status.success());
+        assert_eq!(ids(&folder.compile("in --vocab words-by-id.txt"), "train"), [due]);
+        folder.write("my words", "{\n  \"the\": 1,\n  \"cat\": 2\n}");
+        assert!(folder.refusal("text in --vocab 'my words'").contains("it is JSON"));
+    }
+}
+
+#[test]
+fn the_specials_of_berts_word_list_have_their_roles() {
+    let folder = Folder::with("vocab.txt", "[PAD]\n[unused0]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nthe\n");
+    folder.write("in", "the cat\n");
+    let dataset = folder.compile("in --vocab vocab.txt");
+    assert_eq!((ids(&dataset, "train"), dataset.vocab().unwrap().len()), (vec![vec![6, 2]], 7));
+    let specials = &dataset.manifest().tables["vocab"].specials;
+    assert!(specials.values().eq(&[2, 3, 4, 0]), "{specials:?}");
+}

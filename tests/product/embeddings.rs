@@ -217,3 +217,12 @@ fn a_note_says_how_raw_text_meets_more_of_the_vectors() {
     assert!(folder.build("text in --embeddings vectors").1.contains(remedy));
     assert!(!folder.build(&format!("text in --embeddings vectors {remedy}")).1.contains(remedy));
 }
+
+#[test]
+fn rows_after_max_words_need_not_be_there() {
+    let folder = Folder::with("vectors", "3 2\na 1 2\nb 5 6\n");
+    folder.write("in", "b a\n");
+    let dataset = folder.compile("in --embeddings vectors --max-words 2");
+    assert_eq!(dataset.vocab().unwrap().vector(1).unwrap(), [5.0, 6.0]);
+    folder.fails(1, "compile text in --embeddings vectors --max-words 3 -o out", &["promises 3"]);
+}

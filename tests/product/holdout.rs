@@ -7,7 +7,7 @@ use crate::support::{Folder, corpus, entries, rows};
 const FLAGS: &str = "--holdout valid=0.2 --holdout test=10%";
 
 fn split_of(text: &str) -> &'static str {
-    match twox_hash::XxHash3_64::oneshot(text.as_bytes()) as f64 / 2_f64.powi(64) {
+    match twox_hash::XxHash3_64::oneshot(text.trim().as_bytes()) as f64 / 2_f64.powi(64) {
         ..0.2 => "valid",
         0.2..0.3 => "test",
         _ => "train",
@@ -86,4 +86,18 @@ fn a_holdout_that_cannot_be_is_refused_and_an_empty_one_is_named() {
     assert!(
         folder.build("text in --holdout valid=1e-9").1.contains("leaves the split valid no row")
     );
+}
+
+#[test]
+fn texts_that_differ_only_in_spaces_or_before_normalising_stay_together() {
+    let copies = |n| format!("Item {n}\nitem {n} \n\titem \u{a0}{n}\n");
+    let folder = Folder::with("in", (0..300).map(copies).collect::<String>());
+    let dataset = folder.compile(&format!(
+        "in {FLAGS} --normalize lower --tokenizer unicode --count-splits train,valid,test"
+    ));
+    for split in ["train", "valid", "test"] {
+        let due = (0..300).filter(|n| split_of(&format!("item {n}")) == split);
+        let due = due.flat_map(|n| vec![format!("item|{n}"); 3]);
+        assert_eq!(rows(&dataset, split), Vec::from_iter(due));
+    }
 }

@@ -306,3 +306,56 @@ fn an_option_that_names_a_file_refuses_a_url() {
     }
     folder.fails(2, "compile text in --tree huffman -o out", &["Write --tree=huffman"]);
 }
+
+#[test]
+fn a_lone_cr_is_text_in_a_file_whose_lines_end_in_lf() {
+    for text in
+        ["one\rstill one\ntwo\n", "one\rstill one\r\ntwo\r", "one\rstill one\r\r\ntwo\r\r\n"]
+    {
+        for flags in ["", "--shard-size 3"] {
+            let folder = Folder::with("in", text);
+            assert_eq!(
+                rows(&folder.compile(&format!("in {flags}")), "train"),
+                ["one|still|one", "two"]
+            );
+            assert_eq!(folder.places(), ["in:1", "in:2"]);
+        }
+    }
+    // As Excel for the Mac saves a cell of two lines.
+    let folder = Folder::with("in.csv", "text,n\r\"a\nb\",1\rc,2\n");
+    assert_eq!(rows(&folder.compile("in.csv"), "train"), ["a|b", "c"]);
+
+    folder.write("in", "old mac\r".repeat(200_000));
+    assert_eq!(folder.compile("in --shard-size 100kB").splits()[0].len(), 200_000);
+    folder.write("in", "old mac\r".repeat(200_000) + "unix\n");
+    assert_eq!(folder.follow("text in", "--cr-ends-line").splits()[0].len(), 200_001);
+}
+
+#[test]
+fn the_byte_order_mark_of_a_file_that_was_appended_is_no_part_of_a_word() {
+    let text = "\u{feff}a b\n\u{feff}a b\n";
+    for bytes in [text.into(), gzip(text), utf16(text, u16::to_le_bytes)] {
+        for flags in ["", "--shard-size 3"] {
+            let folder = Folder::with("in", &bytes);
+            assert_eq!(rows(&folder.compile(&format!("in {flags}")), "train"), ["a|b", "a|b"]);
+        }
+    }
+}
+
+#[test]
+fn the_remedy_for_bad_bytes_does_not_garble_the_good_ones() {
+    let far = ["café\n".as_bytes(), &b"plain\n".repeat(100_000), b"na\xefve\n"].concat();
+    for bytes in [&b"caf\xc3\xa9\nna\xefve\n"[..], &far, &gzip(&far)] {
+        let folder = Folder::with("in", bytes);
+        assert!(!folder.refusal("text in").contains("--encoding"));
+        assert_eq!(rows(&folder.follow("text in", "--lossy"), "train")[0], "café");
+        assert_eq!(rows(&folder.follow("text in", "--on-error skip"), "train")[0], "café");
+    }
+    let folder = Folder::with("d/b", b"na\xefve\n");
+    assert_eq!(rows(&folder.follow("text d", "--encoding windows-1252"), "train"), ["naïve"]);
+    folder.write("d/a", "café\n");
+    let message = folder.refusal("text d");
+    assert!(
+        message.contains("iconv -f windows-1252 -t utf-8 d/b") && !message.contains("--encoding")
+    );
+}

@@ -180,3 +180,43 @@ proptest! {
         }
     }
 }
+
+/// A binary object of numbers that each stand behind their size.
+fn marked(numbers: &[i32]) -> Vec<u8> {
+    let marked = numbers.iter().flat_map(|number| [&[4], &number.to_le_bytes()[..]].concat());
+    b"\0B".iter().copied().chain(marked).collect()
+}
+
+#[test]
+fn a_posterior_is_not_taken_for_a_shorter_alignment() {
+    let weight = 0.5_f32.to_bits() as i32;
+    let folder =
+        Folder::with("a.ark", [&b"u "[..], &marked(&[2, 1, 7, weight, 1, 8, weight])].concat());
+    folder.write("a.scp", "u a.ark:2\n");
+    for input in ["a.scp", "a.ark"] {
+        folder.fails(1, &format!("compile lattice {input} -o out"), &["\"u\"", "posterior"]);
+    }
+}
+
+#[test]
+fn an_scp_whose_ark_has_other_keys_at_its_offsets_is_refused() {
+    for objects in [[marked(&[1, 5]), marked(&[1, 6])], [b"5 \n".into(), b"6 \n".into()]] {
+        let [first, second] = &objects;
+        let folder = Folder::with("a.ark", [b"u2 ", &first[..], b"u1 ", second].concat());
+        folder.write("a.scp", format!("u1 a.ark:3\nu2 a.ark:{}\n", 6 + first.len()));
+        let says = ["a.scp: line 1", "\"u1\"", "another key"];
+        folder.fails(1, "compile lattice a.scp --on-error skip -o out", &says);
+        let renamed = folder.follow("lattice a.scp", "--check-keys=false");
+        assert_eq!(renamed.splits()[0].record(0).unwrap(), first);
+    }
+}
+
+#[test]
+fn an_empty_alignment_before_a_key_of_digits_is_a_record() {
+    for ark in ["101 1 2 \n102 \n103 3 \n", "101 1 2\n102\n103 3\n\n", "101 1 2 \n102 \n103 \n"] {
+        let folder = Folder::with("a.ark", ark);
+        let dataset = folder.build("lattice a.ark").0;
+        let train = &dataset.splits()[0];
+        assert!((0..train.len()).map(|row| train.key(row).unwrap()).eq(["101", "102", "103"]));
+    }
+}

@@ -213,9 +213,9 @@ fn an_offset_may_lie_beyond_4_gib() {
     let (folder, far) = (Folder::new(), (5_u64 << 30) + 2);
     let (record, vector) = (lattice(9, 1), b"\0BFV \x04\x01\0\0\0abcd");
     let sparse = File::create(folder.path("sparse")).unwrap();
-    sparse.write_all_at(&[&record[..], vector].concat(), far).unwrap();
+    sparse.write_all_at(&[&record[..], b"further ", vector].concat(), far).unwrap();
     folder.write("toc", format!("far=sparse[{far}]\n"));
-    folder.write("scp", format!("further sparse:{}\n", far + record.len() as u64));
+    folder.write("scp", format!("further sparse:{}\n", far + record.len() as u64 + 8));
     for flags in ["", "--index-only"] {
         let data = folder.build(&format!("lattice toc scp {flags}")).0;
         assert_eq!(all_records(&data.splits()[0]), [&record[..], vector]);
@@ -299,7 +299,7 @@ fn indexes_and_text_arks_may_be_saved_in_any_way() {
     folder.write("padded.ark", ark.replace('\n', " \t\n").trim_end());
     folder.build("lattice padded.ark");
     assert_eq!(column(&folder, "key"), ["one", "two", "three", "four", "five"]);
-    for text in [&toc[..], "clean.toc\n", "y clean.ark:28\nx\tclean.ark:4\n", ark] {
+    for text in [&toc[..], "clean.toc\n", "two clean.ark:28\none\tclean.ark:4\n", ark] {
         folder.write("in", text);
         let clean = all_records(&folder.build("lattice in").0.splits()[0]);
         let keys = column(&folder, "key");

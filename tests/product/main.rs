@@ -31,6 +31,7 @@ mod resuming;
 mod saving;
 mod shards;
 mod sharing;
+mod splits;
 mod stopping;
 mod stored;
 #[cfg(target_os = "linux")]

@@ -101,7 +101,7 @@ fn a_name_the_content_or_a_flag_tells_the_format() {
     assert_eq!(rows(&dataset, "train"), ["a", "a", "b"]);
     for note in [
         "passed over hub/README.md",
-        "hub/more.txt was read as plain",
+        "more.txt was read as plain",
         "--split test=hub/data/test.jsonl",
     ] {
         assert!(notes.contains(note), "{notes}");
@@ -132,27 +132,171 @@ fn a_table_as_people_save_it_gives_the_rows_of_the_clean_one() {
     assert_eq!(texts("in.csv", "Reviews, of Monday\ntext,n\na,1\n", ""), ["a"]);
 
     let folder = Folder::with("in.csv", saved[1]);
-    assert!(
-        folder.build("text in.csv").1.contains("above a header were passed over, as in in.csv")
-    );
+    folder.compile("in.csv");
     assert_eq!(folder.places(), ["in.csv:4", "in.csv:5"]);
-    assert_eq!(folder.counts("train"), [2, 2, 0, 0]);
+    assert_eq!(folder.counts("train"), [4, 2, 2, 0]);
+    let detected = json!([{
+        "split": "train", "format": "csv", "encoding": "utf-8", "delimiter": ";", "quotes": "double",
+        "header": true, "files": 1, "first_file": "in.csv",
+    }]);
+    assert_eq!(folder.inspect()["detected"], detected);
+    assert!(folder.ok("inspect out").0.contains("csv, utf-8, delimiter ';', quotes double"));
 }
 
 #[test]
-fn quotes_in_tsv_that_has_no_quoting_join_no_lines() {
+fn columns_without_a_name_may_hold_values() {
+    assert_eq!(
+        texts("in.csv", "v1,v2,,,\nham,a,,,\nham,b,c,,\nspam,d\n", "--field v2"),
+        ["a", "b", "d"]
+    );
+}
+
+#[test]
+fn a_record_is_never_taken_for_the_header() {
+    for table in [
+        "sentence\nfirst\nText\nfourth\n",
+        "sentence\nfirst\n\ntext\nfourth\n",
+        "review id,review type\nabc,text\ndef,video\n",
+        "id,type,note\n1,text\n2,video\n",
+    ] {
+        let says = ["in.csv", "there is no field \"text\"", "--field"];
+        Folder::with("in.csv", table).fails(1, "compile text in.csv -o out", &says);
+    }
+    assert_eq!(texts("in.csv", "Export of Monday\n\ntext\na\ntext\n", ""), ["a", "text"]);
+}
+
+#[test]
+fn a_header_above_columns_that_are_given_by_number_is_no_row() {
+    for table in [
+        "label,text\nham,a\nspam,b\n",
+        "v1,v2\nham,a b\nspam,c d\n",
+        "kind,mail\n0,a\n1,b\n",
+        "0,1\nham,a\nspam,b\n",
+        "v1\tv2\nham\ta\nspam\tb\nham\tc\nspam\td\n",
+    ] {
+        let (folder, records) = (Folder::with("in.csv", table), table.lines().count() - 1);
+        let call = "labels in.csv --field 2 --label-field 1";
+        let dataset = folder.follow(call, "--header");
+        let numbered = usize::from(table.starts_with('0'));
+        assert_eq!(dataset.splits()[0].len(), records, "{table}");
+        assert!(numbered == 1 || terms(&dataset, "label").len() == 2, "{table}");
+        assert_eq!(folder.follow(call, "--header=false").splits()[0].len(), records + 1);
+    }
+    assert_eq!(
+        texts("in.csv", "pos,good\nneg,bad\nneg,poor\n", "--field 2"),
+        ["good", "bad", "poor"]
+    );
+}
+
+#[test]
+fn a_quoted_field_of_csv_may_be_longer_than_what_is_read_to_find_the_header() {
+    let folder = Folder::with("in.csv", format!("text\n\"{}\"\n", "a line\n".repeat(60_000)));
+    assert_eq!(folder.compile("in.csv").splits()[0].len(), 1);
+}
+
+#[test]
+fn quotes_in_tsv_are_read_as_the_file_proves_or_are_refused() {
     let sentences = ["\"It opens", "and closes\"", "\"Hi,\" he said", "\"whole\""];
     let table = sentences.map(|text| format!("{text}\t0\n")).concat();
     assert_eq!(texts("in.tsv", &format!("text\tlabel\n{table}"), ""), sentences);
-    let joined = "text\tlabel\n\"It opens\t0\nand closes\"\t1\n";
-    assert_eq!(texts("in.tsv", joined, ""), sentences[..2]);
-    let says = ["in.tsv: line 3", "quotes join lines", "--quotes"];
-    let folder = Folder::with("in.tsv", joined);
-    assert!(folder.build("text in.tsv").1.contains("quotes were read as text, as in in.tsv"));
-    assert_eq!(texts("in.tsv", joined, "--quotes double"), ["It opens\t0\nand closes"]);
-    folder.write("in.tsv", joined.replacen('\n', &format!("\n{}\t0\n", "long ".repeat(60_000)), 1));
-    folder.fails(1, "compile text in.tsv -o out", &says);
-    assert_eq!(texts("in.tsv", "text\n\"a\"\n", "--quotes none"), ["\"a\""]);
+    assert_eq!(texts("in.tsv", "text\tn\n\"a\"\t1\n\"\"\"b\"\"\"\t2\n", ""), ["a", "\"b\""]);
+    assert_eq!(texts("in.tsv", "\"text\"\t\"n\"\n\"a\"\t1\n", ""), ["a"]);
+    assert_eq!(texts("in.tsv", "text\tnote\na\t\"unused\"\n", ""), ["a"]);
+
+    let doubtful = "\"Hello\"\ta\n\"open\tb\nmid\tc\nclose\"\td\n";
+    for before in [0, 60_000] {
+        let table = format!("text\tlabel\n{}{doubtful}", "long\ta\n".repeat(before));
+        let (folder, call) = (Folder::with("in.tsv", table), "text in.tsv --on-error skip");
+        let as_text = rows(&folder.follow(call, "--quotes none"), "train");
+        assert_eq!(as_text[before..], ["\"Hello\"", "\"open", "mid", "close\""]);
+        let enclosed = rows(&folder.follow(call, "--quotes double"), "train");
+        assert_eq!(enclosed[before..], ["Hello", "open|b|mid|c|close"]);
+    }
+    let late = format!("text\tn\n{}\"Hi,\" he said\t1\n", "long\t1\n".repeat(60_000));
+    let folder = Folder::with("in.tsv", late);
+    let dataset = folder.follow("text in.tsv --on-error skip", "--quotes none");
+    assert_eq!(rows(&dataset, "train")[60_000], "\"Hi,\"|he|said");
+}
+
+#[test]
+fn a_backslash_escapes_in_what_spark_wrote_and_nowhere_else() {
+    let table = "id,text\n1,\"x, C:\\\\dir\"\n";
+    assert_eq!(texts("part-00000-1f-c000.csv", table, ""), ["x, C:\\dir"]);
+    assert_eq!(texts("part-0.csv", table, ""), ["x, C:\\\\dir"]);
+    assert_eq!(
+        texts("part-00000.csv", &format!("{table}2,\"\"\"\"\n"), ""),
+        ["x, C:\\\\dir", "\""]
+    );
+
+    let late = format!("id,text\n{}2,\"a \\\"b\\\"\"\n", "1,long\n".repeat(60_000));
+    let folder = Folder::with("in.csv", late);
+    let dataset = folder.follow("text in.csv", "--quotes backslash");
+    assert_eq!(rows(&dataset, "train")[60_000], "a|\"b\"");
+}
+
+#[test]
+fn a_table_without_the_name_of_one_is_not_read_as_plain_text() {
+    let piped = |folder: &Folder, flags: &str| {
+        folder.sh(&format!("cat in | shardc compile text - -o out {flags}"))
+    };
+    for (table, remedy) in [
+        ("id,text\n1,a\n2,b\n", "--format csv"),
+        ("Export of Monday\n\nText\tid\na\t1\nb\t2\n", "--format tsv"),
+        ("text\na\nb\n", "--format csv"),
+    ] {
+        let folder = Folder::with("in", table);
+        let message = String::from_utf8(piped(&folder, "").stderr).unwrap();
+        assert!(message.contains(remedy), "{message}");
+        assert!(piped(&folder, remedy).status.success());
+        assert_eq!(folder.ok("head out").0, "0\ta\n1\tb\n");
+    }
+    assert!(!piped(&Folder::with("in", "sentence,label\na,1\n"), "").status.success());
+    assert!(piped(&Folder::with("in", "Mail, text, or call\nus\ntoday\n"), "").status.success());
+    let folder = Folder::with("in.txt", "id,text\n1,a\n");
+    assert_eq!(rows(&folder.follow("text in.txt", "--format csv"), "train"), ["a"]);
+    assert_eq!(rows(&folder.follow("text in.txt", "--format text"), "train"), ["id,text", "1,a"]);
+}
+
+#[test]
+fn only_what_json_allows_stands_between_records() {
+    for json in
+        ["[A]]],,[A]", "[A][A]", "[A A]", "[A,,A]", "[,A]", "[A,]", "[A]]", "[A,[A]]", "[A],A]"]
+    {
+        let folder = Folder::with("in.json", json.replace('A', r#"{"text":"a"}"#));
+        for flags in ["", "--shard-size 4"] {
+            folder.fails(
+                1,
+                &format!("compile text in.json --on-error skip {flags} -o out"),
+                &["in.json"],
+            );
+        }
+    }
+}
+
+#[test]
+fn records_may_lie_under_a_key_and_a_frame_of_pandas_is_named() {
+    let json = "{\"data\": {\"about\": \"rows: [\\\"\",\n\"rows\": [\n{\"text\":\"a]\"},\n{\"text\":\"b\"}], \"n\": [2]}}";
+    let folder = Folder::with("in.json", json);
+    assert_eq!(rows(&folder.follow("text in.json", "--records data.rows"), "train"), ["a]", "b"]);
+    assert_eq!(folder.places(), ["in.json:3", "in.json:4"]);
+    for (key, says) in
+        [("rows", "no key \"rows\"; the object has \"data\""), ("data", "holds no array")]
+    {
+        folder.fails(1, &format!("compile text in.json --records {key} -o out"), &[says]);
+    }
+    folder.write("in.json", &json[..json.len() - 1]);
+    folder.fails(1, "compile text in.json --records data.rows -o out", &["ends before"]);
+    folder.write("in.json", r#"{"data":[{"text":"a"}]}"#);
+    assert_eq!(rows(&folder.follow("text in.json", "--records data"), "train"), ["a"]);
+
+    for frame in [
+        r#"{"text":{"0":"a"},"label":{"0":1}}"#,
+        r#"{"0":{"text":"a","label":1}}"#,
+        r#"{"columns":["text"],"index":[0],"data":[["a"]]}"#,
+    ] {
+        folder.write("in.json", frame);
+        assert!(folder.refusal("text in.json").contains("orient=\"records\""), "{frame}");
+    }
 }
 
 #[test]
@@ -165,8 +309,8 @@ fn a_broken_table_is_named_and_only_a_record_with_a_sure_end_is_skipped() {
         ("id,text\n1,a\n2,\"b\n3,c\n", "", ["line 3", "before it closes"]),
         ("id,text\n1,a\n2,\"b\n3,\"c\"\n", "", ["line 3", "closing quote"]),
         ("id;body\n1;a\n", "", ["\"id\", \"body\"", "--field"]),
-        ("id,type\n1,text\n2,video\n", "", ["no header", "\"id\", \"type\""]),
-        ("id\tbody\n1\tMail, text, or call\n2\ta, b, c\n", "", ["no header", "\"body\""]),
+        ("id,type\n1,text\n2,video\n", "", ["no field", "\"id\", \"type\""]),
+        ("id\tbody\n1\tMail, text, or call\n2\ta, b, c\n", "", ["no field", "\"body\""]),
         ("id,text\n1,a\n", "--keep url", ["no field \"url\"", "--keep"]),
         ("text,text\na,b\n", "", ["two columns", "Rename"]),
     ];

@@ -9,7 +9,7 @@ use proptest::sample::select;
 use crate::support::{Folder, entries, gzip, ids, seeded};
 
 const SPECIALS: [&str; 4] = ["<unk>", "<s>", "<e>", "<pad>"];
-const SPACES: [char; 5] = [' ', '\t', '\n', '\x0b', '\x0c'];
+const SPACES: [char; 6] = [' ', '\t', '\n', '\r', '\x0b', '\x0c'];
 /// In the generated text, this stands for a byte that is not UTF-8.
 const BAD: &str = "¿";
 
@@ -61,7 +61,9 @@ fn cases() -> impl Strategy<Value = Case> {
 
 /// The text of each record, with its first line.
 fn records(text: &str, unit: &str) -> Vec<(usize, String)> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let end = if text.contains('\n') { '\n' } else { '\r' };
+    let line = |line: &str| line.trim_end_matches(['\r', '\n']).to_owned() + "\n";
+    let text: String = text.split_inclusive(end).map(line).collect();
     let lines: Vec<_> = (1..).zip(text.split_terminator('\n').map(String::from)).collect();
     let has_text = |(_, line): &(usize, String)| !line.trim_matches(SPACES).is_empty();
     match unit {

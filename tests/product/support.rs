@@ -107,6 +107,46 @@ impl Folder {
         (dataset, notes)
     }
 
+    /// Runs a line of the shell here, in which `shardc` is the command.
+    pub fn sh(&self, line: &str) -> Output {
+        let script = format!("shardc() {{ \"$0\" \"$@\"; }}; {line}");
+        Command::new("sh").args(["-c", &script, PROGRAM]).current_dir(&self.0).output().unwrap()
+    }
+
+    /// The message with which `compile` refuses `arguments`, which a shell reads.
+    #[track_caller]
+    pub fn refusal(&self, arguments: &str) -> String {
+        let output = self.sh(&format!("shardc compile {arguments} -o refused"));
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(1), "{arguments}: {message}");
+        assert!(!self.path("refused").exists());
+        message
+    }
+
+    /// Compiles `arguments`, which a shell reads, into `out`, and verifies it.
+    #[track_caller]
+    pub fn build_in_shell(&self, arguments: &str) -> Dataset {
+        let output = self.sh(&format!("shardc compile {arguments} -o out"));
+        assert!(
+            output.status.success(),
+            "{arguments}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let dataset = Dataset::open(self.path("out")).unwrap();
+        shardc::verify(&dataset).unwrap();
+        dataset
+    }
+
+    /// `compile` must refuse `arguments`, and advise `flags` in just that spelling. Returns the dataset
+    /// that it builds once they are pasted after the call.
+    #[track_caller]
+    pub fn follow(&self, arguments: &str, flags: &str) -> Dataset {
+        let message = self.refusal(arguments);
+        let is_advised = [" ", "\n"].iter().any(|end| message.contains(&format!(" {flags}{end}")));
+        assert!(is_advised, "{arguments}: {flags:?} is not in: {message}");
+        self.build_in_shell(&format!("{arguments} {flags}"))
+    }
+
     /// A new folder in which `data` leads to the reference data, if that has `name`; and what is
     /// expected of `name`.
     pub fn beside(name: &str) -> Option<(Self, Value)> {

@@ -206,3 +206,22 @@ fn the_encoder_gives_each_text_the_ids_of_its_row() {
         assert_eq!(encoded, ids(&dataset, "train"), "{flags}");
     }
 }
+
+#[test]
+fn characters_that_get_no_token_count_as_unknown() {
+    let folder = Folder::with("in", "ab aéb\nxx\n");
+    for (step, lacking) in [
+        (json!({"type": "WhitespaceSplit"}), 3),
+        // The space and both bytes of é.
+        (json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true}), 5),
+    ] {
+        let model = json!({"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []});
+        let file = json!({"added_tokens": [], "pre_tokenizer": step, "model": model});
+        folder.write("tokenizer.json", file.to_string());
+        let dataset = folder.compile("in --tokenizer tokenizer.json");
+        assert_eq!(ids(&dataset, "train"), [vec![0, 1, 0, 1], vec![]]);
+        let train = &folder.inspect()["splits"]["train"];
+        assert_eq!(train["dropped"], lacking);
+        assert_eq!(train["unknown_share"], f64::from(lacking) / f64::from(4 + lacking));
+    }
+}

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 use shardc::reader::{Dataset, Role, Value, mix};
 
-use crate::support::{Folder, gzip, records, refuses, sha256, terms, view, whole};
+use crate::support::{Folder, gzip, records, refuses, rows, sha256, terms, view, whole};
 
 /// Spaces become tabs, and `~` a space.
 pub fn conll(text: &str) -> String {
@@ -233,4 +233,26 @@ fn real_treebanks_have_their_forms_tags_and_heads_on_any_threads() {
         folder.build(&format!("{call} --threads 5 --force"));
         assert!(folder.snapshot("out") == bytes);
     }
+}
+
+#[test]
+fn a_file_that_is_cut_in_its_last_line_is_refused() {
+    let word = |id| format!("{id}\ta\t_\tX\t_\t_\t0\troot\t_\t_\n");
+    for cut in [
+        "2\tb\t_\tX\t_\t_\t0\tro",
+        "2\tb\t_\tX\t_\t_\t0\troot\t_\n",
+        "\n1\tb\t_\tX\t_\t_\t0\tro",
+        "2-3\tdu",
+    ] {
+        let folder = Folder::with("in", word(1) + cut);
+        for flags in ["", "--shard-size 8"] {
+            folder.fails(
+                1,
+                &format!("compile conllu in {flags} -o out"),
+                &["in: line", "cut short"],
+            );
+        }
+    }
+    let folder = Folder::with("in", (word(1) + &word(2)).replace("\t_\t_\n", "\n").trim_end());
+    assert_eq!(rows(&folder.build("conllu in").0, "train"), ["a|a"]);
 }

@@ -158,3 +158,19 @@ def test_parquet_that_cannot_be_read_is_named(flags, says, command, tmp_path, ca
     with pytest.raises(subprocess.CalledProcessError):
         command("compile", "text", "in.parquet", *flags, "-o", "out", cwd=tmp_path)
     assert says in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("call", [["table"], ["text", "--keep=wait"]])
+def test_durations_of_several_units_get_the_finest(call, command, tmp_path):
+    for name, unit, count in [("a", "s", 5), ("b", "ms", 5000), ("c", "s", None)]:
+        table = pa.table({"text": ["a"], "n": [1], "wait": pa.array([count], pa.duration(unit))})
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    command("compile", *call, "*.parquet", "-o", "out", cwd=tmp_path)
+    assert pq.read_table(tmp_path / "out/train")["wait"].to_pylist() == [5000, 5000, None]
+
+    for name, unit in [("a", "s"), ("b", "ms"), ("c", "s")]:
+        waits = pa.array([[5]], pa.list_(pa.duration(unit)))
+        table = pa.table({"text": ["a"], "n": [1], "wait": waits})
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    with pytest.raises(subprocess.CalledProcessError):
+        command("compile", *call, "*.parquet", "-o", "out", cwd=tmp_path)

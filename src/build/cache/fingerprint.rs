@@ -32,7 +32,9 @@ impl Identity {
     /// in every release: an option that is added must be null unless it is used.
     pub fn data_fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
         let options = self.options.as_object().into_iter().flatten();
-        let options = options.filter(|&(name, value)| name != "shard_size" && !value.is_null());
+        // A preset sets `cr_ends_line`, and the states that were saved under it must still resume.
+        let is_left_out = |name: &str| ["shard_size", "cr_ends_line"].contains(&name);
+        let options = options.filter(|&(name, value)| !is_left_out(name) && !value.is_null());
         let call = json!([self.kind, Vec::from_iter(options), context.source.identity()]);
         let mut hasher = twox_hash::XxHash3_128::new();
         hasher.write(call.to_string().as_bytes());

@@ -36,6 +36,7 @@ impl Executor {
         let Job { kind, keywords, splits, inputs, datasets, survey, manner, .. } = job;
         let mut given = from_keywords(keywords).map_err(|_| unlike("version of shardc"))?;
         given.start_paths_from(&current);
+        given.use_stored_split_names();
         let (kind, cores) = (kind.parse()?, given.threads.unwrap_or(cores).max(1));
         let (unpacker, threads) =
             (Unpacker::new(kind, &given)?, thread_pool(Some(cores), &output)?);

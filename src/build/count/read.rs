@@ -154,7 +154,7 @@ impl Reader<'_> {
     }
 
     fn spill(&self, batch: Batch, generation: usize) -> Result<CountedBlock> {
-        let Batch { columns, lines, tallies, bytes, weight, held, findings } = batch;
+        let Batch { columns, lines, tallies, bytes, weight, dropped, held, findings } = batch;
         let rows = tallies.iter().map(|tally| tally.rows as usize).sum::<usize>();
         let (spill, lines) = (&self.stint.spill, Cells::int32(lines.into_iter().map(|n| n as i32)));
         Ok(CountedBlock {
@@ -166,6 +166,7 @@ impl Reader<'_> {
                 lines: spill.put(&lines)?,
             },
             tallies,
+            dropped,
             findings,
             held: held
                 .into_iter()

@@ -26,6 +26,8 @@ pub(super) struct CountedBlock {
     pub weight: usize,
     pub block: Block,
     pub tallies: Vec<Tally>,
+    /// The characters that a tokenizer left out of its rows.
+    pub dropped: u64,
     pub findings: Findings,
     /// The rows of each share.
     pub held: Vec<CountedBlock>,
@@ -33,6 +35,8 @@ pub(super) struct CountedBlock {
 
 struct Summarizer<'a> {
     context: &'a Context<'a>,
+    /// The name of the piece's split.
+    split: &'a str,
     summary: Summary,
     layout: Layout,
     /// Those of the blocks so far.
@@ -52,13 +56,14 @@ pub(super) fn summarize(
     let destinations = context.destinations(piece.split).len();
     let summary = Summary { counts: vec![Counts::default(); destinations], ..Summary::default() };
     let (layout, open) = (Layout::default(), vec![(0, 0); destinations]);
-    let mut summarizer = Summarizer { context, summary, layout, bytes: 0, open };
+    let split = &context.splits[piece.split];
+    let mut summarizer = Summarizer { context, split, summary, layout, bytes: 0, open };
     let added = summarizer.add_lots(lots);
     let Summarizer { mut summary, layout, .. } = summarizer;
     summary.failure = match added {
         Err(Error::Input { file, line, message }) => {
             let line = line.map(|number| Line { number, is_relative: false });
-            Some(Failure { file, line, message })
+            Some(Failure { file, line, message, lacks_remedy: false })
         }
         other => other?,
     };
@@ -88,7 +93,8 @@ impl Summarizer<'_> {
         let first_lines = Vec::from_iter(own.tallies.iter().map(|tally| self.add_lines(tally)));
         let (size, held) = (own.bytes as u64, std::mem::take(&mut own.held));
         for (destination, rows) in [own].into_iter().chain(held).enumerate() {
-            let CountedBlock { bytes, weight, block, tallies, findings, .. } = rows;
+            let CountedBlock { bytes, weight, block, tallies, dropped, findings, .. } = rows;
+            self.summary.counts[destination].dropped += dropped;
             self.summary.findings.merge(findings);
             let mut runs = Vec::new();
             for (tally, &first_line) in tallies.iter().zip(&first_lines) {
@@ -112,13 +118,20 @@ impl Summarizer<'_> {
 
     /// Returns the segment's first line.
     fn add_lines(&mut self, Tally { segment, lines, .. }: &Tally) -> Line {
-        let Summary { last_line, continues, remarks, .. } = &mut self.summary;
+        let Summary { last_line, continues, remarks, counts, .. } = &mut self.summary;
         if segment.starts_stream {
-            let number = segment.stream.layout.header_lines() as u64;
+            let header = segment.stream.layout.header();
+            let [number, titles] =
+                header.map_or([0; 2], |h| [h.lines as u64, h.title_lines as u64]);
             *last_line = Line { number, is_relative: false };
-            if segment.range.is_empty() && segment.fault.is_none() {
-                remarks.empty_files += 1;
-                remarks.first_empty.get_or_insert_with(|| segment.stream.origin.to_string());
+            counts[0] += Counts { read: titles, skipped: titles, ..Counts::default() };
+            match (&segment.fault, segment.range.is_empty()) {
+                (Some(_), _) => {}
+                (None, true) => {
+                    remarks.empty_files += 1;
+                    remarks.first_empty.get_or_insert_with(|| segment.stream.origin.to_string());
+                }
+                (None, false) => remarks.add_detected(segment.stream.detected(self.split)),
             }
         }
         *continues |= last_line.is_relative;
@@ -138,9 +151,15 @@ impl Summarizer<'_> {
                 file: origin.to_string(),
                 line: (self.context.source.unit() == Unit::Line).then_some(line),
                 message: fault.message(),
+                lacks_remedy: false,
             };
             if !self.context.skips(fault) {
-                return Err(failure(fault));
+                return Err(match fault {
+                    Fault::Utf8 { .. } => {
+                        Failure { message: fault.to_string(), lacks_remedy: true, ..failure(fault) }
+                    }
+                    _ => failure(fault),
+                });
             }
             summary.first_rejected.get_or_insert_with(|| failure(&fault.clone().for_good()));
             let (source, reason) = (origin.name.clone(), fault.to_string());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{TimestampMillisecondType, TimestampSecondType};
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, Int64Array, make_array};
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 
 /// The type of the values, however they are coded; and one that Parquet has for it.
@@ -31,6 +31,28 @@ pub(crate) fn decode(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         }
         _ => Ok(array.clone()),
     }
+}
+
+/// The finer of two units, if both types are durations.
+pub(crate) fn finer_duration(a: &DataType, b: &DataType) -> Option<DataType> {
+    match (a, b) {
+        (DataType::Duration(a), DataType::Duration(b)) => Some(DataType::Duration(*a.max(b))),
+        _ => None,
+    }
+}
+
+/// Durations in the unit of `wanted`, which is no coarser than their own. Parquet stores them as bare
+/// integers, so those of all files must have one unit. Any other array stays as it is.
+pub(crate) fn in_unit_of(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
+    let (&DataType::Duration(from), &DataType::Duration(to)) = (array.data_type(), wanted) else {
+        return Ok(array.clone());
+    };
+    let factor = 1000_i64.pow(to as u32 - from as u32);
+    let overflow = || ArrowError::ArithmeticOverflow("a duration is out of range".into());
+    let counts =
+        Int64Array::from(array.to_data().into_builder().data_type(DataType::Int64).build()?);
+    let scaled: Int64Array = counts.try_unary(|n| n.checked_mul(factor).ok_or_else(overflow))?;
+    Ok(make_array(scaled.into_data().into_builder().data_type(wanted.clone()).build()?))
 }
 
 /// `array` is of strings or binaries.

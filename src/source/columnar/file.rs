@@ -19,7 +19,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::error::IoContext;
 use crate::guard::{check_nesting, guarded};
-use crate::input::{Input, Stored};
+use crate::input::{Input, Stored, Stream};
 use crate::{Error, Result};
 
 /// A file is read by at most this many threads, each of which parses its footer.
@@ -118,6 +118,11 @@ impl<'a> File<'a> {
         let place =
             format!("at or before offset {}, or with a type that is not Arrow's", input.size);
         Ok(Self { input, stored, reader: reader.map_err(|cause| input.damaged(&place, &cause))? })
+    }
+
+    pub fn stream(&self) -> Arc<Stream> {
+        let is_parquet = matches!(self.reader, Reader::Parquet(_));
+        Stream::of(self.input, if is_parquet { "parquet" } else { "arrow" })
     }
 
     pub fn schema(&self) -> SchemaRef {

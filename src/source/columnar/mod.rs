@@ -8,9 +8,9 @@ use std::ops::Range;
 use arrow_array::RecordBatch;
 
 use super::{Batch, Emit, Reading, Work};
-use crate::input::{Digest, OnRead, PassedOver, Segment, Stream};
+use crate::input::{Digest, OnRead, PassedOver, Segment};
 use crate::{Error, Result};
-pub(super) use arrays::{bytes, decode, decoded};
+pub(super) use arrays::{bytes, decode, decoded, finer_duration, in_unit_of};
 pub(super) use file::{File, Format};
 
 /// The rows of one block.
@@ -36,7 +36,7 @@ impl File<'_> {
         emit: Emit<'s, '_>,
         parse: impl FnOnce(Slice, Reading) -> Result<Batch> + Clone + Send + 's,
     ) -> Result<(Digest, PassedOver)> {
-        let (input, stream, mut goes_on) = (self.input, Stream::of(self.input), true);
+        let (input, stream, mut goes_on) = (self.input, self.stream(), true);
         self.read(range, wanted, target, &mut |batch, first_row| {
             let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
             let bytes: usize = sizes.flatten().sum();

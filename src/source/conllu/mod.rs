@@ -11,7 +11,7 @@ use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 use super::blocks::Blocks;
 use super::records::Records;
 use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, holdout};
-use crate::input::{Block, Digest, Fault, Framing, OnRead, Part, PassedOver};
+use crate::input::{Block, Digest, Fault, Framing, Layout, OnRead, Part, PassedOver};
 use crate::printing::{counted, listed, quoted};
 use crate::tokenize::Positions;
 use crate::vocab::{CHAR, DEPREL, LOWER, Recipe, Tables, TermList, UPOS, Vocabulary, XPOS};
@@ -83,14 +83,25 @@ impl Conllu {
             let line_ends = positions.line_ends(text);
             let (mut tally, mut counts) =
                 (Tally::new(segment, line_ends.len()), vec![0; places.len()]);
+            let fields = match segment.stream.layout {
+                Layout::Treebank { fields } => fields,
+                _ => 0,
+            };
             for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
                 let record = &text[start as usize..end as usize];
+                // Blocks end at blank lines, so a sentence without one after it is the file's last.
+                let is_unclosed = end as usize + 1 == text.len();
                 let text = Fault::check(record, segment.stream.encoding);
-                match text.and_then(|text| sentence.read(text)) {
+                match text.and_then(|text| sentence.read(text, is_unclosed.then_some(fields))) {
                     Err((below, fault)) => tally.rejected.push((line + below, fault)),
                     Ok(()) if sentence.words.is_empty() => tally.skipped += 1,
                     Ok(()) => {
-                        let place = holdout::destination(reading.shares, || sentence.text());
+                        let place = match reading.shares {
+                            [] => 0,
+                            shares => {
+                                holdout::destination(shares, &self.steps[0], &sentence.text())
+                            }
+                        };
                         counts[place] += 1;
                         places[place].1.push(line);
                         places[place].0.push(&mut sentence);

@@ -5,6 +5,8 @@ use crate::printing::{counted, quoted};
 
 const ROOT: i32 = -1;
 const MISSING: i32 = -2;
+/// The fields of a whole line. Some files of CoNLL-X have only the first 8.
+const FIELDS: usize = 10;
 /// The columns that CoNLL-U Plus must start with, if it is to be read as CoNLL-U.
 const COLUMNS: [&str; 8] = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL"];
 
@@ -37,12 +39,15 @@ fn number(field: &str) -> Option<i32> {
 
 impl<'a> Sentence<'a> {
     /// Becomes the sentence in `text`. A fault comes with its line, counted from 0.
-    pub fn read(&mut self, text: &'a str) -> Result<(), (u32, Fault)> {
+    ///
+    /// `final_fields` is given if the file ends here without a blank line, and so may be cut short. It
+    /// is how many fields the file's first words have at least.
+    pub fn read(&mut self, text: &'a str, final_fields: Option<usize>) -> Result<(), (u32, Fault)> {
         self.id = "";
         self.words.clear();
+        final_fields.map_or(Ok(()), |fields| check_last_line(text, fields))?;
         for (number, line) in (0..).zip(text.split('\n')) {
-            // A byte-order mark stays behind where files were joined.
-            let line = line.trim_start_matches([' ', '\u{feff}']).trim_end_matches(' ');
+            let line = line.trim_matches(' ');
             let read = match line.strip_prefix('#') {
                 Some(comment) => self.comment(comment),
                 None if line.is_empty() => Ok(()),
@@ -123,6 +128,17 @@ impl<'a> Sentence<'a> {
         self.words.push(Word { form, lemma, upos, xpos, feats, head, deprel, line });
         Ok(())
     }
+}
+
+/// The last line of `text` must have the `fields` of a whole one.
+fn check_last_line(text: &str, fields: usize) -> Result<(), (u32, Fault)> {
+    let line = text.rsplit('\n').next().unwrap_or(text);
+    let (count, due) = (line.split('\t').count(), fields.min(FIELDS));
+    if line.starts_with('#') || !(2..due).contains(&count) {
+        return Ok(());
+    }
+    let cause = format!("the file is cut short: its last line has {count} fields, not {due}");
+    Err((text.matches('\n').count() as u32, Fault::malformed(cause, "Fetch or write it again")))
 }
 
 fn other_layout(what: &str) -> Fault {

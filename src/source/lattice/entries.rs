@@ -35,6 +35,16 @@ pub(super) enum Origin {
     Ark,
 }
 
+impl Origin {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Toc => "toc",
+            Self::Scp => "scp",
+            Self::Ark => "ark",
+        }
+    }
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Entries {
     pub origin: Origin,

@@ -58,18 +58,17 @@ pub(super) fn key(bytes: &[u8]) -> Result<(&str, usize)> {
     }
 }
 
-/// Whether the text `before` an object ends in a key that starts its line. Text has no other mark
-/// by which to tell a wrong offset.
-pub(super) fn follows_key(before: &[u8]) -> bool {
-    let line = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-    before.is_empty() || key(line).is_ok_and(|(_, object)| object == line.len())
+/// The key that starts the last line of the text `before` an object, if nothing else is on that line.
+pub(super) fn key_before(before: &[u8]) -> Option<&str> {
+    let line = before.rsplit(|&byte| byte == b'\n').next()?;
+    key(line).ok().filter(|&(_, object)| object == line.len()).map(|(key, _)| key)
 }
 
 /// The size of the object that `bytes` begin with. `is_all` says that nothing follows them.
 pub(super) fn size(bytes: &[u8], is_all: bool) -> Result<usize> {
     let mut walk = Walk::new(bytes);
     match bytes.first() {
-        Some(0) => binary(&mut walk)?,
+        Some(0) => binary(&mut walk, is_all)?,
         Some(0xd6) if bytes.get(1).is_none_or(|&next| next == FST_MAGIC[1]) => lattice(&mut walk)?,
         _ => return text(bytes, is_all),
     }
@@ -84,15 +83,18 @@ fn marked_count(walk: &mut Walk, what: &str) -> Result<usize> {
     }
 }
 
-fn binary(walk: &mut Walk) -> Result<()> {
+fn binary(walk: &mut Walk, is_all: bool) -> Result<()> {
     const KNOWN: &str = "a lattice, a matrix, a vector or an alignment";
     if walk.take::<2>()? != BINARY {
         return bad("no object starts there");
     } else if walk.bytes.get(2) == Some(&4) {
         let count = marked_count(walk, "integers")?;
-        return match walk.slice(5 * count)?.iter().step_by(5).all(|&size| size == 4) {
-            true => Ok(()),
-            false => bad(format!("the object is not {KNOWN}, but perhaps a posterior")),
+        let are_marked = walk.slice(5 * count)?.iter().step_by(5).all(|&size| size == 4);
+        // A posterior starts as an alignment does, but goes on with more marked numbers.
+        return match walk.bytes.get(walk.at) {
+            None if !is_all => Err(Unsized::Needs(walk.at + 1)),
+            next if are_marked && next != Some(&4) => Ok(()),
+            _ => bad(format!("the object is not {KNOWN}, but perhaps a posterior")),
         };
     }
     match &walk.take::<3>()? {
@@ -178,24 +180,34 @@ fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
         end = line_end(close)?;
     } else if first.is_empty() && !(is_all && end == bytes.len()) {
         // A lattice has a line for each arc, then an empty one. Without those, the value is empty.
-        let start = end;
-        loop {
-            let next = line_end(end)?;
-            // An arc starts with a state's number. A key may start with a digit too.
-            match bytes[end..next].trim_ascii().split(u8::is_ascii_whitespace).next() {
-                None | Some([]) => end = next,
-                Some(word) if word.iter().all(u8::is_ascii_digit) => {
-                    end = next;
-                    continue;
+        let line = &bytes[end..line_end(end)?];
+        if line.trim_ascii().is_empty() || starts_lattice(line) {
+            loop {
+                let line = &bytes[end..line_end(end)?];
+                end += line.len();
+                if line.trim_ascii().is_empty() {
+                    break;
+                } else if !starts_with_number(line) {
+                    return bad("the text lattice does not end in an empty line");
                 }
-                Some(_) if end == start => {}
-                Some(_) => return bad("the text lattice does not end in an empty line"),
             }
-            break;
         }
     }
     match bytes[..end].iter().fold(false, |any, &byte| any | (byte < b' ' && !is_space(byte))) {
         true => bad("no object starts there"),
         false => Ok(end),
     }
+}
+
+fn starts_with_number(line: &[u8]) -> bool {
+    let word = line.trim_ascii().split(u8::is_ascii_whitespace).next();
+    word.is_some_and(|word| word.iter().all(u8::is_ascii_digit))
+}
+
+/// Whether the line after a bare key is a lattice's first, and not the next record, whose key may be
+/// a number too. Kaldi writes a lattice with tabs and commas, from state 0, and ends a line of
+/// numbers with a space.
+fn starts_lattice(line: &[u8]) -> bool {
+    let is_state_0 = matches!(line, [b'0', b' ' | b'\n', ..]) && !line.ends_with(b" \n");
+    starts_with_number(line) && (memchr2(b'\t', b',', line).is_some() || is_state_0)
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::entries::{Entries, Origin, Record, called};
 use super::extent::bad;
-use super::window::{MISMATCH, Place, SPAN, Window};
+use super::window::{GUESS, MISMATCH, Place, SPAN, Window};
 use super::{cntk, kaldi};
 use crate::input::{Fault, Input, Loading};
 use crate::{Options, Result, Sizes};
@@ -37,6 +37,7 @@ pub(super) fn measure(
     let gaps = (options.sizes == Some(Sizes::Gap)).then(|| gaps(entries, archives));
     let Entries { origin, keys, records, faults, .. } = entries;
     let limit = options.max_record.unwrap_or(u64::MAX);
+    let checks_keys = *origin == Origin::Scp && options.check_keys != Some(false);
     let measure_lot = |window: &mut Window, (lot, records): (usize, &mut [Record])| {
         // The lots after a failure are run too, but must not hold up a stop.
         loading.advance(0)?;
@@ -49,9 +50,15 @@ pub(super) fn measure(
                 (_, Origin::Toc) => cntk::size(bytes),
                 _ => kaldi::size(bytes, is_all),
             };
-            let mut bytes = window.record(place, limit, || ahead(&records[i..]), size)?;
+            let reach = || ahead(&records[i..]);
+            let key = records[i].key(keys);
+            let is_misplaced = checks_keys && follows_other_key(window, place, key, reach)?;
+            let mut bytes = window.record(place, limit, reach, size)?;
             if *origin == Origin::Scp && bytes.as_ref().is_ok_and(|b| !kaldi::is_binary(b)) {
-                bytes = check_text(place)?.and(bytes);
+                bytes = check_text(place, checks_keys.then_some(key))?.and(bytes);
+            }
+            if is_misplaced && bytes.is_ok() {
+                bytes = Err(other_key());
             }
             match bytes {
                 Ok(bytes) => records[i].set_bytes(bytes),
@@ -69,10 +76,43 @@ pub(super) fn measure(
     Ok(())
 }
 
-fn check_text(Place { archive, offset, .. }: Place) -> Result<Result<(), Fault>> {
+/// Whether the object at `place` follows a space, as in an ark, but not `key` and a space. `reach`
+/// says how many bytes of records are read next.
+fn follows_other_key(
+    window: &mut Window,
+    place: Place,
+    key: &str,
+    reach: impl Fn() -> usize,
+) -> Result<bool> {
+    let length = place.offset.min(key.len() as u64 + 1) as usize;
+    if length == 0 || place.offset >= place.archive.size {
+        return Ok(false);
+    }
+    let start = Place { offset: place.offset - length as u64, ..place };
+    let before = &window.bytes(start, length, || length + reach().max(GUESS))?[..length];
+    Ok(matches!(before, [found @ .., b' ' | b'\t'] if found != key.as_bytes()))
+}
+
+fn other_key() -> Fault {
+    Fault::fatal(
+        "the ark has another key before this offset, so the object is another record's",
+        "If the ark was written again, compile it or the scp that was written with it. If only the \
+         keys were renamed, as by Kaldi's copy_data_dir.sh, add --check-keys=false",
+    )
+}
+
+/// Text has no mark at the start of an object, so only its line's key can show a wrong offset.
+fn check_text(
+    Place { archive, offset, .. }: Place,
+    key: Option<&str>,
+) -> Result<Result<(), Fault>> {
     let before = archive.bytes(offset.saturating_sub(kaldi::MAX_KEY as u64)..offset)?;
-    let fault = || Fault::malformed("no object starts there", MISMATCH);
-    Ok(kaldi::follows_key(&before).then_some(()).ok_or_else(fault))
+    Ok(match kaldi::key_before(&before) {
+        _ if before.is_empty() => Ok(()),
+        None => Err(Fault::malformed("no object starts there", MISMATCH)),
+        Some(found) if key.is_some_and(|key| key != found) => Err(other_key()),
+        Some(_) => Ok(()),
+    })
 }
 
 /// CNTK's rule: a record ends at the offset on the next line or, if that is 0 or there is none, at the

@@ -173,8 +173,10 @@ impl Source for Lattices {
         emit: Emit<'s, '_>,
     ) -> Vec<Result<(Digest, PassedOver)>> {
         until_failure(parts, |part| {
-            let Entries { records, keys, faults, digest, .. } = &self.catalog.entries[part.input];
-            let segment = Segment::binary(&Stream::of(&inputs.all[part.input]), true, 0..1);
+            let Entries { origin, records, keys, faults, digest } =
+                &self.catalog.entries[part.input];
+            let stream = Stream::of(&inputs.all[part.input], origin.name());
+            let mut segment = Segment::binary(&stream, true, 0..1);
             let mut rejected = Vec::from_iter(faults.iter().map(|(line, f)| (line - 1, f.clone())));
             let mut sizes = records.iter().map(|record| self.stored_bytes(record, keys)).peekable();
             while sizes.peek().is_some() || !rejected.is_empty() {
@@ -183,6 +185,7 @@ impl Source for Lattices {
                     (tally.rows, bytes) = (tally.rows + 1, bytes + size);
                 }
                 tally.rejected = std::mem::take(&mut rejected);
+                segment.starts_stream = false;
                 let batch = Batch::new(Vec::new(), Vec::new(), vec![tally]);
                 let batch = Batch { bytes, weight: bytes / rows::BYTES_PER_VALUE, ..batch };
                 // That fails only for a failure that is on record.

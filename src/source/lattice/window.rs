@@ -6,7 +6,7 @@ use crate::error::IoContext;
 use crate::input::{Fault, Input, Stored};
 
 /// What is read where nothing says how much is needed.
-const GUESS: usize = 8 << 10;
+pub(super) const GUESS: usize = 8 << 10;
 /// What is read at once where much is needed. It stays in the processor's cache.
 pub(super) const SPAN: usize = 256 << 10;
 

@@ -38,7 +38,8 @@ impl<'s, 'e> Blocks<'s, 'e> {
     pub fn read(&mut self, inputs: Inputs, part: &Part, on_read: OnRead) -> Result<Digest> {
         let (input, range) = (&inputs.all[part.input], &part.range);
         let stored = Digesting::new(Reporting(input.open(range.clone())?, on_read));
-        let (mut chunks, stream) = (Chunks::new(input, stored, range.clone()), Stream::of(input));
+        let (mut chunks, stream) =
+            (Chunks::new(input, stored, range.clone()), Stream::of(input, "recordio"));
         let mut is_first = range.start == 0;
         let mut run = |range, chunk, records| {
             let segment = Segment::binary(&stream, std::mem::take(&mut is_first), range);

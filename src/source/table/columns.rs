@@ -5,7 +5,7 @@ use shardc_reader::format::manifest::{Column, LABEL, Type};
 
 use crate::input::Input;
 use crate::printing::{listed, quoted};
-use crate::source::columnar::decoded;
+use crate::source::columnar::{decoded, finer_duration};
 use crate::source::number::Number;
 use crate::write::{self, Foreign};
 use crate::{Error, Result};
@@ -92,6 +92,12 @@ impl Storage {
                 if untyped.is_null() =>
             {
                 Some(typed.clone())
+            }
+            (Self::Foreign(a, _), Self::Foreign(b, _))
+                if finer_duration(a.data_type(), b.data_type()).is_some() =>
+            {
+                let finer = finer_duration(a.data_type(), b.data_type())?;
+                Some(if finer == *a.data_type() { self } else { other }.clone())
             }
             _ => (self == other).then(|| self.clone()),
         }

@@ -10,7 +10,7 @@ use crate::guard::guarded;
 use crate::input::Fault;
 use crate::memory::MAX_RECORD;
 use crate::printing::quoted;
-use crate::source::columnar::{bytes, decode};
+use crate::source::columnar::{bytes, decode, in_unit_of};
 use crate::source::fields::Field;
 
 /// The cells of all rows, or the fault of one that cannot be stored.
@@ -31,7 +31,8 @@ pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Resul
     };
     let mut array = guarded(|| decode(array)).map_err(unwritable)?;
     if let Storage::Foreign(foreign, _) = storage {
-        return guarded(|| foreign.cells(&array)).map_err(unwritable);
+        let cells = || foreign.cells(&in_unit_of(&array, foreign.data_type())?);
+        return guarded(cells).map_err(unwritable);
     }
     no_nulls(&array, "a null")?;
     let too_long = || Fault::malformed(has("a value of over 1 GiB"), "Split it");

@@ -20,7 +20,7 @@ use crate::cells::{Cells, Values};
 use crate::guard::guarded;
 use crate::input::Input;
 use crate::printing::quoted;
-use crate::source::columnar::File;
+use crate::source::columnar::{File, finer_duration, in_unit_of};
 use crate::write::{self, Foreign};
 use crate::{Error, Options, Result};
 
@@ -93,7 +93,7 @@ impl Kept {
 
     /// For the spill.
     pub fn cells(&self, documents: &mut Documents) -> Result<Cells> {
-        let Some((foreign, _)) = &self.typed else {
+        let Some((foreign, ty)) = &self.typed else {
             let Strings { text, spans } = std::mem::take(&mut documents.kept[self.number]);
             let lengths = spans.iter().map(|[start, end]| end - start).collect();
             return Ok(Cells {
@@ -104,7 +104,8 @@ impl Kept {
         };
         let rows = UInt32Array::from(documents.lines.clone());
         let taken = || arrow_select::take::take(&documents.arrays[self.number], &rows, None);
-        guarded(|| foreign.cells(&taken()?)).map_err(|cause| self.unwritable(&cause))
+        guarded(|| foreign.cells(&in_unit_of(&taken()?, ty)?))
+            .map_err(|cause| self.unwritable(&cause))
     }
 
     /// Refuses a field that no row has.
@@ -181,10 +182,14 @@ fn common_type(
 ) -> Result<Option<(Foreign, DataType)>> {
     // Where a file has only nulls, its writer may not have known the type.
     files.retain(|(_, ty)| !ty.is_null());
-    let foreign = |ty| guarded(|| Foreign::new(name, ty)).ok();
-    let first = files.first().and_then(|&(_, ty)| Some((foreign(ty)?, ty.clone())));
-    let agree =
-        |(first, _): &(Foreign, _)| files.iter().all(|(_, ty)| foreign(ty).as_ref() == Some(first));
+    let foreign = |ty: &DataType| guarded(|| Foreign::new(name, ty)).ok();
+    let types = files.iter().map(|&(_, ty)| ty.clone());
+    let first = types.reduce(|first, ty| finer_duration(&first, &ty).unwrap_or(first));
+    let first = first.and_then(|ty| Some((foreign(&ty)?, ty)));
+    let agree = |(first, own): &(Foreign, DataType)| {
+        let fits = |ty| foreign(ty).as_ref() == Some(first) || finer_duration(own, ty).is_some();
+        files.iter().all(|(_, ty)| fits(ty))
+    };
     match (first.filter(|first| all && agree(first)), files.iter().find(|(_, ty)| !is_scalar(ty))) {
         (None, Some((input, ty))) => {
             let other = files.iter().find(|(_, other)| other != ty);

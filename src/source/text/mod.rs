@@ -82,7 +82,8 @@ impl Text {
             return self.rows(in_place, all, reading);
         }
         let text = in_place.unwrap_or(&all.text);
-        let places = all.texts(text).map(|text| holdout::destination(reading.shares, || text));
+        let steps = self.words.normalizers();
+        let places = all.texts(text).map(|text| holdout::destination(reading.shares, steps, text));
         let places: Vec<_> = places.collect();
         let mut batch = Batch::of_shares(reading, |place, reading| {
             self.rows(None, &mut all.select(text, place, &places), reading)
@@ -100,6 +101,7 @@ impl Text {
         let Documents { text, rows, findings, .. } = documents;
         let (ids, failure) =
             self.words.encode(in_place.unwrap_or(text), rows, reading, findings)?;
+        let dropped = findings.lacking;
         if let Some((row, fault)) = failure {
             documents.fail(row, fault);
         }
@@ -113,7 +115,7 @@ impl Text {
         let Documents { lines, tallies, bytes, findings, .. } = documents;
         let findings = super::Findings { text: std::mem::take(findings), ..Default::default() };
         let batch = Batch::new(columns, lines.clone(), std::mem::take(tallies));
-        Ok(Batch { bytes: *bytes, findings, ..batch })
+        Ok(Batch { bytes: *bytes, dropped, findings, ..batch })
     }
 
     fn read_columnar<'s>(
@@ -218,7 +220,6 @@ impl Source for Text {
         if let Some(classes) = &self.reader.classes {
             classes.finish(&tables[1].1, findings, notes)?;
         }
-        notes.extend(findings.notes_on_files());
         notes.extend(self.words.notes(&tables[0].1, findings));
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::printing::{counted, listed, quoted};
 use crate::source::Reading;
 use crate::tokenize::{Scratch, Span, Splitter, Subwords};
 use crate::vocab::{Lexicon, Recipe, TermList, Vocabulary};
-use crate::{Options, Result};
+use crate::{Normalizer, Options, Result};
 
 /// This much text is split at a time, so that its words are still in the cache when they are counted.
 const RUN_BYTES: usize = 128 << 10;
@@ -41,6 +41,10 @@ impl Words {
             imported => Recipe::words(options, imported)?,
         };
         Ok(Self { splitter: Splitter::new(options), scratch: Pool::default(), subwords, recipe })
+    }
+
+    pub fn normalizers(&self) -> &[Normalizer] {
+        self.splitter.normalizers()
     }
 
     /// `rows` lie in `text` as [`Splitter::split`] wants them, and are spoilt.
@@ -74,9 +78,9 @@ impl Words {
         let Some(subwords) = &self.subwords else { return Vec::new() };
         let lacking = (findings.lacking > 0).then(|| {
             format!(
-                "the --tokenizer has no token for {} of the text. As in its library, such bytes are left \
-                 out, or become its unknown token",
-                counted(findings.lacking, "byte")
+                "the --tokenizer has no unknown token, and no token for {} of the text. As in its \
+                 library they get no id. The split's share of unknown tokens counts them",
+                counted(findings.lacking, "character")
             )
         });
         subwords.notes.iter().cloned().chain(markers_note(table)).chain(lacking).collect()

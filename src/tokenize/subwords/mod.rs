@@ -7,6 +7,7 @@
 mod classic;
 mod fast;
 mod file;
+mod lacking;
 mod roles;
 
 use std::collections::BTreeMap;
@@ -33,6 +34,9 @@ pub(crate) struct Subwords {
     pub notes: Vec<String>,
     stable: tokenizers::Tokenizer,
     fast: Option<Fast>,
+    is_byte_level: bool,
+    /// Whether some character has no token, and the model has no unknown token to give it.
+    may_drop: bool,
 }
 
 impl fmt::Debug for Subwords {
@@ -70,7 +74,10 @@ impl Subwords {
             return Err(format!("its post_processor adds the id {id}, which no token has"));
         }
         let roles = roles::find(&stable, &template, &original);
-        let mut subwords = Self { json, template, roles, notes, stable, fast: None };
+        let is_byte_level = lacking::is_byte_level(&file.settings);
+        let may_drop = lacking::may_drop(&stable, is_byte_level);
+        let mut subwords =
+            Self { json, template, roles, notes, stable, fast: None, is_byte_level, may_drop };
         match fast.and_then(|fast| subwords.try_out(fast)) {
             Ok(fast) => subwords.fast = Some(fast),
             Err(why) => subwords.notes.push(format!(
@@ -107,14 +114,16 @@ impl Subwords {
         }
     }
 
-    /// Appends the ids of `text`, with nothing around them. Returns how many of its bytes are known
-    /// to have no token.
+    /// Appends the ids of `text`, with nothing around them. Returns how many of its characters, or
+    /// for a byte-level model its bytes, were left out for lack of a token.
     pub fn encode(&self, text: &str, ids: &mut Vec<i32>) -> Result<usize, String> {
         match self.fast.as_ref().map(|fast| fast.encode(text, ids)) {
-            Some(Ok(0)) => Ok(0),
-            Some(Ok(lacking)) => self.encode_slowly(text, ids).map(|()| lacking),
-            Some(Err(_)) | None => self.encode_slowly(text, ids).map(|()| 0),
+            // The fast engine notices a byte without a token, but not a character.
+            Some(Ok(0)) if self.is_byte_level => return Ok(0),
+            Some(Ok(0)) => {}
+            _ => self.encode_slowly(text, ids)?,
         }
+        if self.may_drop { guarded(|| lacking::count(&self.stable, text)) } else { Ok(0) }
     }
 
     fn encode_slowly(&self, text: &str, ids: &mut Vec<i32>) -> Result<(), String> {

@@ -75,8 +75,14 @@ fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imp
     }
     let text = read_text(path, options)?;
     let is_json = || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
-    if text.trim_start().starts_with('{') && text.contains("\"added_tokens\"") && is_json() {
-        return Err(Error::input(path.display(), "it is a tokenizer. Give it to --tokenizer"));
+    if text.trim_start().starts_with(['{', '[']) && text.contains('"') && is_json() {
+        let message = if text.contains("\"added_tokens\"") {
+            "it is a tokenizer. Give it to --tokenizer"
+        } else {
+            "it is JSON, not a list of words. Give --vocab a file that has each word on the line of \
+             its id or, for a model's vocab.json, give its tokenizer.json to --tokenizer"
+        };
+        return Err(Error::input(path.display(), message));
     }
     if syntaxnet::is_map(path, &text) {
         return syntaxnet::read_words(path, &text, options);

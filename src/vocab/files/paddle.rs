@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::lines::Lines;
 use crate::input::{is_ascii_space, read_text};
-use crate::printing::quoted;
+use crate::printing::{quoted, shell_quoted};
 use crate::tokenize::is_python2_space;
 use crate::vocab::TermList;
 use crate::vocab::tree::{Listed, Paths};
@@ -19,6 +19,10 @@ pub(super) const CODES: &str = "_pcode";
 pub(super) const IDS: &str = "_word_to_id_";
 /// Paddle pads every path and code to this length.
 pub(super) const WIDTH: usize = 40;
+
+/// A program for `awk` that turns lines of a word and its id into a word list. An id without a word
+/// gets a placeholder.
+const WORDS_BY_ID: &str = r#"{w[$2+0]=$1; if ($2+0>n) n=$2+0} END {for (i=0; i<=n; i++) print (i in w) ? w[i] : "<unused" i ">"}"#;
 
 pub(super) fn beside(dict: &Path, suffix: &str) -> PathBuf {
     let mut path = dict.as_os_str().to_owned();
@@ -78,20 +82,25 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
 fn refuse_others(path: &Path, list: &TermList) -> Result<()> {
     let mut numbers: Vec<u64> = list.iter().map(|(_, count)| count).collect();
     let is_ranked = numbers.is_sorted_by(|a, b| a >= b);
+    let rises = numbers.is_sorted_by(|a, b| a < b);
     numbers.sort_unstable();
-    let are_ids = numbers[0] <= 1 && numbers.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+    let are_consecutive = numbers.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+    // A few counts may rise, or be consecutive, by chance.
+    let has_few_gaps = list.len() >= 8 && numbers[list.len() - 1] < 2 * list.len() as u64;
+    let are_ids =
+        !is_ranked && (are_consecutive && (numbers[0] <= 1 || rises) || rises && has_few_gaps);
     let is_named = |suffix| path.to_string_lossy().ends_with(suffix);
-    let what = if is_named(PATHS) || is_named(CODES) {
-        "steps of a tree"
-    } else if is_named(IDS) || are_ids && list.len() >= 8 && !is_ranked {
-        "ids"
+    let message = if is_named(PATHS) || is_named(CODES) {
+        "its numbers are steps of a tree, not counts. Give --vocab the dictionary itself".into()
+    } else if is_named(IDS) || are_ids {
+        format!(
+            "its numbers are ids, not counts. Give --vocab a list that has each word on the line \
+             of its id. This command writes one: awk '{WORDS_BY_ID}' {} > words-by-id.txt",
+            shell_quoted(&path.to_string_lossy())
+        )
     } else {
         return Ok(());
     };
-    let message = format!(
-        "its numbers are {what}, not counts. Give --vocab the dictionary itself, or a file of the \
-         words alone in the order of their ids"
-    );
     Err(Error::input(path.display(), message))
 }
 

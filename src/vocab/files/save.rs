@@ -11,7 +11,7 @@ use super::saver::{Saver, is_stream};
 use super::{paddle, syntaxnet, word_list};
 use crate::options::SPECIALS;
 use crate::paths::refuse_url;
-use crate::printing::quoted;
+use crate::printing::{quoted, shell_quoted};
 use crate::tokenize::is_python2_space;
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
     for (role, default) in SPECIALS {
         let term = vocab.special(role).map(|id| vocab.term(id)).transpose()?;
         if let Some(term) = term.filter(|&term| term != default) {
-            flags += &format!(" --special {role}='{}'", term.replace('\'', "'\\''"));
+            flags += &format!(" --special {role}={}", shell_quoted(term));
         }
     }
     Ok((!flags.is_empty())

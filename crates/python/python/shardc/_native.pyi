@@ -57,6 +57,7 @@ class _Options(TypedDict, total=False):
     include: _Names | None
     encoding: str | None
     lossy: bool | None
+    cr_ends_line: bool | None
     labels: str | Iterable[str | int] | None
     columns: _Names | Mapping[str, str] | None
     rows: Literal["line", "paragraph", "file"] | None
@@ -67,11 +68,14 @@ class _Options(TypedDict, total=False):
     keep: _Names | Mapping[str, str | int] | None
     format: str | None
     quotes: str | None
+    header: bool | None
+    records: str | None
     keys: Literal["string", "numeric", "hash"] | None
     sizes: Literal["exact", "gap"] | None
     chunk_size: _Size | None
     max_record: _Size | None
     root: _Path | None
+    check_keys: bool | None
     index_only: bool | None
     tokenizer: _Path | None
     normalize: _Names | None

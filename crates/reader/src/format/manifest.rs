@@ -43,12 +43,40 @@ pub struct Manifest {
     /// If records were left in their archives, the way from the dataset's folder to theirs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive_folder: Option<String>,
+    /// How the input files were read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub detected: Vec<Detected>,
     pub columns: Vec<Column>,
     pub splits: Vec<Split>,
     pub tables: BTreeMap<String, Table>,
     /// Whether it was read from a file that fails its checksum.
     #[serde(skip)]
     pub is_altered: bool,
+}
+
+/// The input files of one split that were read in one way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Detected {
+    pub split: String,
+    pub format: String,
+    /// Only for text.
+    pub encoding: Option<String>,
+    /// This and the next two are only for CSV and TSV.
+    pub delimiter: Option<char>,
+    pub quotes: Option<String>,
+    pub header: Option<bool>,
+    pub files: u64,
+    pub first_file: String,
+}
+
+impl Detected {
+    /// Whether the files of `other` are of the same split, and were read in the same way.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.split, &self.format, &self.encoding)
+            == (&other.split, &other.format, &other.encoding)
+            && (self.delimiter, &self.quotes, self.header)
+                == (other.delimiter, &other.quotes, other.header)
+    }
 }
 
 /// What an export holds.

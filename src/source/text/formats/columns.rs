@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Fields};
 use super::super::value::{Value, ValueType};
 use super::{Documents, Reader, lacking};
 use crate::guard::guarded;
-use crate::input::{Fault, Stream, find_name};
+use crate::input::{Fault, find_name};
 use crate::printing::quoted;
 use crate::source::columnar::{self, File, Slice};
 use crate::{Error, Result};
@@ -60,7 +60,7 @@ pub(in crate::source::text) fn is_scalar(ty: &DataType) -> bool {
 impl Columns {
     pub fn new(reader: &Reader, file: &File) -> Result<Self> {
         let (mut paths, mut has_class_ids) = (Vec::new(), false);
-        for (name, flag) in reader.fields(&Stream::of(file.input)) {
+        for (name, flag) in reader.fields(&file.stream()) {
             let (path, ty) = find_field(file, (name, flag))?;
             if flag == "--field" && !is_text(&ty) || flag == "--label-field" && !is_scalar(&ty) {
                 let (name, what) = (quoted(name), if flag == "--field" { "text" } else { "class" });
@@ -86,7 +86,6 @@ impl Columns {
         let mut arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| {
             Error::input(&segment.stream.origin, format!("it is damaged: {cause}. Write it again"))
         })?;
-        documents.findings.look_at(std::slice::from_ref(&segment), true);
         documents.begin(&segment, batch.num_rows());
         documents.bytes = bytes;
         let first_kept = arrays.len() - reader.kept.len();

@@ -2,10 +2,13 @@
 
 use super::super::value::{Value, ValueType};
 use super::{Documents, Reader, lacking};
-use crate::input::{Fault, Header, MAX_FIELDS, Record, Stream, find_name};
+use crate::Quotes;
+use crate::input::{Dialect, Fault, Field, Header, MAX_FIELDS, Record, Stream};
 use crate::printing::counted;
 
-const QUOTES: &str = "Mend the quotes, or say how they are written with --quotes";
+const AS_TEXT: &str = "Add --quotes none if quotes are plain text in this file, or mend the quotes";
+const AMBIGUOUS: &str =
+    "Add --quotes none to keep the quotes as text, or --quotes double to take them off";
 
 pub(super) fn read(
     reader: &Reader,
@@ -23,7 +26,7 @@ pub(super) fn read(
     while !rest.is_empty() {
         let Some(length) = dialect.read(rest, &mut record) else {
             let cause = "a quote opens in this record, and the file ends before it closes";
-            return reader.add(documents, line, Err(Fault::fatal(cause, QUOTES)));
+            return reader.add(documents, line, Err(Fault::fatal(cause, AS_TEXT)));
         };
         let bytes;
         (bytes, rest) = rest.split_at(length);
@@ -32,7 +35,7 @@ pub(super) fn read(
             Err((below, fault)) => reader.add(documents, line + below, Err(fault)),
             Ok(text) if is_no_record(header, &record, text) => documents.tally().skipped += 1,
             Ok(text) => {
-                let checked = check(header, &record, bytes, lines).map(|()| {
+                let checked = check(header, &record, bytes, lines, &columns).map(|()| {
                     let fields = columns.iter().map(|&column| &record.fields[column]);
                     values.clear();
                     values.extend(
@@ -51,10 +54,10 @@ pub(super) fn read(
 fn columns(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<usize>, Fault> {
     let names = header.names.iter().map(String::as_str);
     let place = |field: (&str, &str)| {
-        let column =
-            find_name(names.clone(), field.0).ok_or_else(|| lacking(field, names.clone()))?;
+        let column = header.column(field.0).ok_or_else(|| lacking(field, names.clone()))?;
         match names.clone().filter(|&name| name == header.names[column]).count() {
             1 => Ok(column),
+            _ if field.0.parse::<usize>().is_ok() => Ok(column),
             _ => Err(Fault::fatal(format!("it has two columns {:?}", field.0), "Rename one")),
         }
     };
@@ -68,34 +71,65 @@ fn columns(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<usiz
 
 /// Whether it is a blank line, a spreadsheet's empty row, or the header again, as where files were joined.
 fn is_no_record(header: &Header, record: &Record, text: &str) -> bool {
-    let said = record.fields.iter().map(|field| &text[field.range.clone()]);
-    let is_name = |(said, name): (&str, &String)| {
-        said.trim_start_matches('\u{feff}').trim_matches('"') == name
-    };
-    let is_header = header.lines > 0
-        && header.names.len() > 1
-        && record.fits(text.as_bytes(), header.names.len());
+    let said = record.fields.iter().map(|field| text[field.range.clone()].trim_matches('"'));
+    let may_be_header =
+        header.has_names() && header.names.len() > 1 && header.fits(record, text.as_bytes());
     let is_empty_text = header.names.len() == 1 && record.fields[0].is_quoted;
-    record.is_blank(text.as_bytes()) && !is_empty_text && !record.has_stray_quote
-        || is_header && said.zip(&header.names).all(is_name)
+    record.is_blank_from(0, text.as_bytes()) && !is_empty_text && !record.has_stray_quote
+        || may_be_header && said.zip(&header.names).all(|(said, name)| said == name)
 }
 
-/// Once a quote has gone wrong over several lines, there is no telling where the next record starts.
-fn check(header: &Header, record: &Record, text: &[u8], lines: u32) -> Result<(), Fault> {
-    let columns = header.names.len();
-    let fault = if record.has_stray_quote {
-        Fault::malformed("more follows a closing quote in its field", QUOTES)
-    } else if header.is_guess && header.dialect.joins_lines(text, columns) {
-        Fault::malformed("quotes join lines that are each a whole record", QUOTES)
-    } else if !record.fits(text, columns) {
+/// `record` was read from `text`, which has so many `lines`. Its `columns` are the ones that are used.
+fn check(
+    header: &Header,
+    record: &Record,
+    text: &[u8],
+    lines: u32,
+    columns: &[usize],
+) -> Result<(), Fault> {
+    let has_quotes = record.fields.iter().any(|field| field.is_quoted);
+    let is_in_doubt = has_quotes && !header.knows_quotes;
+    let fault = if record.has_stray_quote || has_quotes && !header.fits(record, text) && is_in_doubt
+    {
+        let cause = if record.has_stray_quote {
+            "more follows a closing quote in its field"
+        } else {
+            "quotes join fields or lines, and the record then has the wrong number of fields"
+        };
+        Fault::malformed(cause, remedy_for_quotes(header, text))
+    } else if !header.fits(record, text) {
         let fields = match record.fields.len() {
             count @ ..MAX_FIELDS => counted(count as u64, "field"),
             _ => "over a million fields".into(),
         };
-        let cause = format!("the record has {fields}, and the file's first has {columns}");
+        let cause =
+            format!("the record has {fields}, and the file's first has {}", header.names.len());
         Fault::malformed(cause, "Put quotes around a field that holds the delimiter or a line end")
+    } else if is_in_doubt && !header.dialect.needs_quotes(record, text, header.names.len()) {
+        let is_enclosed = |field: &Field| field.is_quoted && !field.range.is_empty();
+        if lines == 1 && !columns.iter().filter_map(|&at| record.fields.get(at)).any(is_enclosed) {
+            return Ok(());
+        }
+        Fault::fatal("the quotes in this record may be text, or may enclose a field", AMBIGUOUS)
     } else {
         return Ok(());
     };
-    Err(if lines > 1 { fault.for_good() } else { fault })
+    // Once a quote has gone wrong over several lines, there is no telling where the next record starts.
+    Err(if lines > 1 || is_in_doubt { fault.for_good() } else { fault })
+}
+
+/// Names the way of quoting in which `text` starts with a sound record, if there is one.
+fn remedy_for_quotes(header: &Header, text: &[u8]) -> &'static str {
+    let is_sound = |quotes| {
+        let mut record = Record::default();
+        let length = Dialect { quotes, ..header.dialect }.read(text, &mut record);
+        length.is_some() && !record.has_stray_quote && header.fits(&record, text)
+    };
+    if is_sound(Quotes::Backslash) {
+        "Add --quotes backslash if a backslash escapes quotes in this file, or mend the quotes"
+    } else if is_sound(Quotes::Double) {
+        "Add --quotes double if quotes are doubled in this file, or mend the quotes"
+    } else {
+        AS_TEXT
+    }
 }

@@ -3,15 +3,13 @@
 use super::super::value::{Value, ValueType};
 use super::object::Object;
 use super::{Documents, Reader, lacking};
-use crate::input::{Fault, Stream, is_blank, objects};
-use crate::printing::{listed, quoted};
+use crate::input::{Fault, Segment, Stream, is_blank, objects};
+use crate::printing::{listed, quoted, shell_quoted};
 
 pub(super) fn read_lines(reader: &Reader, stream: &Stream, text: &[u8], documents: &mut Documents) {
     let (fields, mut start) = (reader.fields(stream), 0);
     for (line, end) in (0..).zip(memchr::memchr_iter(b'\n', text)) {
-        // A byte-order mark stays behind where files were joined.
         let record = &text[std::mem::replace(&mut start, end + 1)..end];
-        let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
         match Fault::check(record, stream.encoding) {
             Ok(_) if is_blank(record) => documents.tally().skipped += 1,
             Ok(record) => add(reader, &fields, record, line, documents, |fault| fault),
@@ -20,29 +18,51 @@ pub(super) fn read_lines(reader: &Reader, stream: &Stream, text: &[u8], document
     }
 }
 
+/// Reads the objects of `segment`, whose text is `rest`. They are the items of an array if `is_array`.
 pub(super) fn read_objects(
     reader: &Reader,
-    stream: &Stream,
+    segment: &Segment,
+    is_array: bool,
     mut rest: &[u8],
     documents: &mut Documents,
 ) {
-    let (fields, mut line) = (reader.fields(stream), 0);
+    let stream = &*segment.stream;
+    let (fields, mut line, mut is_first) = (reader.fields(stream), 0, segment.starts_stream);
     let lines = |text: &[u8]| memchr::memchr_iter(b'\n', text).count() as u32;
     loop {
-        let gap = rest.iter().take_while(|byte| b",[] \t\n".contains(byte)).count();
-        line += lines(&rest[..gap]);
-        rest = &rest[gap..];
-        let Some(span) = objects::next(rest).filter(|span| span.start == 0) else {
-            if !rest.is_empty() {
-                let cause =
-                    format!("{} is no whole object of JSON", quoted(&rest[..rest.len().min(200)]));
-                reader.add(
-                    documents,
-                    line,
-                    Err(Fault::fatal(cause, "Mend it, or fetch the file again")),
-                );
-            }
+        let gap;
+        (gap, rest) = rest.split_at(rest.iter().take_while(|b| b",[] \t\r\n".contains(b)).count());
+        line += lines(gap);
+        let marks = gap.iter().filter(|byte| !byte.is_ascii_whitespace());
+        let due = match (is_array, std::mem::take(&mut is_first), rest.is_empty()) {
+            (false, ..) => "",
+            (true, true, true) => "[]",
+            (true, true, false) => "[",
+            (true, false, true) => "]",
+            (true, false, false) => ",",
+        };
+        // A block ends after an object. If the file does, that is a fault of a segment of its own.
+        if rest.is_empty() && marks.clone().all(|&mark| mark == b',') && is_array {
             return;
+        }
+        let cause = match objects::next(rest).filter(|span| span.start == 0) {
+            None if !rest.is_empty() => {
+                Err(format!("{} is no whole object of JSON", quoted(&rest[..rest.len().min(200)])))
+            }
+            _ if !marks.eq(due.as_bytes()) => Err(format!(
+                "the JSON is broken: it has {} between records, where {} is due",
+                quoted(gap.trim_ascii()),
+                if due.is_empty() { "nothing".into() } else { quoted(due) }
+            )),
+            span => Ok(span),
+        };
+        let span = match cause {
+            Ok(Some(span)) => span,
+            Ok(None) => return,
+            Err(cause) => {
+                let fault = Fault::fatal(cause, "Mend it, or fetch the file again");
+                return reader.add(documents, line, Err(fault));
+            }
         };
         let record;
         (record, rest) = rest.split_at(span.end);
@@ -81,6 +101,43 @@ fn add(
         };
         fields.iter().map(value).collect::<Result<Vec<_>, _>>()
     });
+    let has_text = values.as_ref().is_ok_and(|values| values[0].ty == ValueType::String);
+    let many = object.as_ref().ok().filter(|_| !has_text).and_then(|o| holds_many(o, fields[0].0));
+    let values = many.map_or(values, Err);
     documents.tally().segment.replaced += replaced;
     reader.add(documents, line, values.as_deref().map_err(Fault::clone));
+}
+
+/// The fault of an object that is no record but holds many, if it does. `field` is the text's.
+fn holds_many(object: &Object, field: &str) -> Option<Fault> {
+    let text = object.get(field, None).and_then(Result::ok);
+    if let Some(path) = object.array_of_records(field, 2).filter(|_| text.is_none()) {
+        let cause =
+            format!("there is no field {}, but {} holds records", quoted(field), quoted(&path));
+        return Some(Fault::malformed(
+            cause,
+            format!("Add --records {} to read those", shell_quoted(&path)),
+        ));
+    }
+    let has = |key| object.names().any(|name| name == key);
+    let is_by_row = || {
+        object.children().next().is_some_and(|(name, row)| {
+            name.parse::<u64>().is_ok() && row.get(field, None).is_some()
+        })
+    };
+    let is_frame = match text {
+        Some(Value { ty: ValueType::Nested, text }) => text.starts_with('{'),
+        Some(_) => false,
+        None => has("columns") && has("data") || is_by_row(),
+    };
+    is_frame.then(|| {
+        Fault::malformed(
+            format!(
+                "the field {} is not text, and the object looks like a whole table",
+                quoted(field)
+            ),
+            "If pandas wrote it, write it again with to_json(orient=\"records\"). For the field B \
+             inside A, give --field A.B",
+        )
+    })
 }

@@ -18,7 +18,6 @@ pub(super) fn read<'b>(
     block: &'b mut Block,
     documents: &mut Documents,
 ) -> Option<&'b str> {
-    documents.findings.look_at(&block.segments, false);
     let is_plain =
         block.segments.iter().all(|segment| matches!(segment.stream.layout, Layout::Plain));
     if is_plain && reader.kept.is_empty() {
@@ -29,9 +28,13 @@ pub(super) fn read<'b>(
         documents.begin(segment, memchr::memchr_iter(b'\n', text).count());
         match &stream.layout {
             _ if segment.fault.is_some() => {}
-            Layout::Plain => plain::read(reader, stream, text, documents),
+            Layout::Plain | Layout::Treebank { .. } | Layout::Binary(_) => {
+                plain::read(reader, stream, text, documents)
+            }
             Layout::JsonLines => json::read_lines(reader, stream, text, documents),
-            Layout::JsonObjects { .. } => json::read_objects(reader, stream, text, documents),
+            &Layout::JsonObjects { is_array } => {
+                json::read_objects(reader, segment, is_array, text, documents)
+            }
             Layout::Delimited(header) => delimited::read(reader, stream, header, text, documents),
         }
     }

@@ -51,6 +51,32 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// The fields that are objects.
+    pub fn children(&self) -> impl Iterator<Item = (&str, Self)> {
+        self.fields.iter().filter_map(|(name, field)| match field {
+            Field::Json(json) => Some((&name[..], Self::parse(json, None).ok()?)),
+            Field::String(_) => None,
+        })
+    }
+
+    /// The key of an array of objects, as `--records` takes it: one whose first object has the field
+    /// `text` if there is one. It lies at most `depth` objects further in.
+    pub fn array_of_records(&self, text: &str, depth: usize) -> Option<String> {
+        let arrays = self.fields.iter().filter_map(|(name, field)| {
+            let Field::Json(json) = field else { return None };
+            let items = json.strip_prefix('[')?.trim_start();
+            let first = objects::next(items.as_bytes()).filter(|first| first.start == 0)?;
+            let has_text = Self::parse(&items[first], None).ok()?.own(text).is_some();
+            Some(((has_text, json.len()), name.to_string()))
+        });
+        arrays.max().map(|(_, name)| name).or_else(|| {
+            let inside = |(name, child): (&str, Self)| {
+                Some(format!("{name}.{}", child.array_of_records(text, depth.checked_sub(1)?)?))
+            };
+            self.children().find_map(inside)
+        })
+    }
+
     fn own(&self, name: &str) -> Option<&Field<'a>> {
         find_name(self.names(), name).map(|at| &self.fields[at].1)
     }

@@ -127,7 +127,8 @@ impl<'a> Table<'a> {
     /// The words with their vectors, and what the user should know of them.
     pub fn finish(mut self) -> Result<(TermList, Vec<String>)> {
         let rows = self.len() as u64;
-        if let Some(promised) = self.promised.filter(|&promised| promised > rows && !self.is_cut) {
+        let has_enough = self.len() == self.max_rows;
+        if let Some(promised) = self.promised.filter(|&promised| promised > rows && !has_enough) {
             let rows = counted(rows, "row");
             let cause = format!("it ends after {rows}, but its header promises {promised}");
             return Err(self.fault(None, format!("{cause}. Fetch it again. {NO_HEADER}")));

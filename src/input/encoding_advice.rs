@@ -1,0 +1,81 @@
+//! The remedy for bytes that are not UTF-8. `--encoding` applies to every file, and would garble the
+//! text that is UTF-8, so the advice depends on what the inputs hold. It never changes how they are read.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::{Input, Peeled, Unpacker};
+use crate::printing::shell_quoted;
+
+/// How much is read of the file at fault, and of all others together.
+const SAMPLE_BYTES: u64 = 64 << 20;
+const LOSSY: &str =
+    "--lossy to replace each bad byte with U+FFFD, or --on-error skip to leave out their records";
+
+/// The characters beyond ASCII in some bytes.
+#[derive(Default)]
+struct Characters {
+    valid: usize,
+    invalid: usize,
+}
+
+impl Characters {
+    fn count(bytes: impl Read) -> io::Result<Self> {
+        let mut found = Self::default();
+        for line in BufReader::new(bytes).split(b'\n') {
+            for chunk in line?.utf8_chunks() {
+                found.valid += chunk.valid().bytes().filter(|&byte| byte >= 0xc0).count();
+                found.invalid += usize::from(!chunk.invalid().is_empty());
+            }
+        }
+        Ok(found)
+    }
+
+    /// In Chinese and Japanese encodings, up to a fifth of the characters are UTF-8 by chance.
+    fn are_utf8(&self) -> bool {
+        self.valid > 0 && 2 * self.valid >= self.invalid
+    }
+}
+
+impl Unpacker {
+    /// What to do about bad bytes in the file that is shown as `file`, which is in one of `inputs`.
+    pub fn encoding_advice(&self, inputs: &[Input], file: &str) -> String {
+        let (mut own, mut other, mut budget) = (Characters::default(), None, SAMPLE_BYTES);
+        for input in inputs {
+            let holds_file = file.starts_with(&input.origin.shown);
+            if !holds_file && (budget == 0 || other.is_some()) {
+                continue;
+            }
+            let mut look = |peeled: Peeled| {
+                let shown = peeled.origin.shown.clone();
+                if shown == file {
+                    own = Characters::count(peeled.bytes().take(SAMPLE_BYTES))?;
+                    return Err(io::Error::other("the rest is not needed"));
+                } else if other.is_none() && peeled.fault().is_none() {
+                    let mut sample = peeled.bytes().take(budget);
+                    other = Characters::count(&mut sample)?.are_utf8().then_some(shown);
+                    budget = sample.limit().saturating_sub(4096);
+                }
+                Ok(())
+            };
+            // A file that cannot be read has no say.
+            if let Ok(stored) = input.open(input.whole()) {
+                _ = self.layers(input, &|_| Ok(()), &mut look).read(stored);
+            }
+        }
+        match other {
+            _ if own.are_utf8() => format!("The rest of the file is UTF-8. Add {LOSSY}"),
+            Some(other) => format!(
+                "It may have another encoding than {other}, which is UTF-8. Convert it, as with iconv \
+                 -f windows-1252 -t utf-8 {}. Or add {LOSSY}",
+                shell_quoted(file)
+            ),
+            None if own.valid > 0 => format!(
+                "Name the file's encoding with --encoding (such as gbk or shift_jis). Or add {LOSSY}"
+            ),
+            None => format!(
+                "Add --encoding windows-1252 if that is the file's encoding, or name another. Or add \
+                 {LOSSY}"
+            ),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! `--records`: reads the array under a key of a JSON object as if it were the whole file.
+
+use std::io::{self, Read};
+
+use super::Fault;
+use crate::printing::{listed, quoted};
+
+/// A longer key is not the one that is wanted, and is not remembered whole.
+const MAX_KEY: usize = 4096;
+/// How many keys an error can list.
+const MAX_LISTED: usize = 100;
+
+/// Passes on the array, and the line ends around it, so that its records keep their line numbers.
+pub(super) struct NestedArray<'a, R> {
+    json: R,
+    /// The keys that lead from the outermost object to the array.
+    path: Vec<&'a str>,
+    /// How many of those keys lead to the current position.
+    entered: usize,
+    /// How many objects and arrays are open.
+    depth: usize,
+    stage: Stage,
+    string: Position,
+    /// The last string outside the array, with its quotes.
+    last_string: Vec<u8>,
+    /// The keys so far of the object that should have the next key of `path`.
+    keys: Vec<String>,
+    was_found: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Start,
+    Searching,
+    /// After a key of the path and its colon.
+    BeforeValue,
+    InArray,
+    End,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Position {
+    OutsideString,
+    InString,
+    AfterBackslash,
+}
+
+impl<'a, R> NestedArray<'a, R> {
+    /// `path` is a key, or `A.B` for the key `B` inside `A`.
+    pub fn new(json: R, path: &'a str) -> Self {
+        Self {
+            json,
+            path: path.split('.').collect(),
+            entered: 0,
+            depth: 0,
+            stage: Stage::Start,
+            string: Position::OutsideString,
+            last_string: Vec::new(),
+            keys: Vec::new(),
+            was_found: false,
+        }
+    }
+
+    /// Whether `byte`, which comes next, is passed on.
+    #[inline]
+    fn step(&mut self, byte: u8) -> Result<bool, Fault> {
+        let was_in_array = self.stage == Stage::InArray;
+        match (self.string, byte) {
+            (Position::OutsideString, b' ' | b'\t' | b'\r' | b'\n') => {}
+            (Position::OutsideString, _) => self.token(byte)?,
+            (Position::InString, b'"') => self.string = Position::OutsideString,
+            (Position::InString, b'\\') => self.string = Position::AfterBackslash,
+            _ => self.string = Position::InString,
+        }
+        let is_in_string = self.string != Position::OutsideString || byte == b'"';
+        if !was_in_array && is_in_string && self.last_string.len() < MAX_KEY {
+            self.last_string.push(byte);
+        }
+        Ok(was_in_array || self.stage == Stage::InArray || byte == b'\n')
+    }
+
+    /// Takes a byte outside strings that is no white space.
+    fn token(&mut self, byte: u8) -> Result<(), Fault> {
+        let is_last_key = self.entered + 1 == self.path.len();
+        match (self.stage, byte) {
+            (Stage::Start, b'{') => self.stage = Stage::Searching,
+            (Stage::Start | Stage::End, _) => return Err(fault("the file is not one JSON object")),
+            (Stage::BeforeValue, b'[') if is_last_key => self.stage = Stage::InArray,
+            (Stage::BeforeValue, b'{') if !is_last_key => {
+                self.stage = Stage::Searching;
+                self.entered += 1;
+                self.keys.clear();
+            }
+            (Stage::BeforeValue, _) => {
+                let due = if is_last_key { "array" } else { "object" };
+                return Err(fault(format!("{} holds no {due}", quoted(self.path[self.entered]))));
+            }
+            (Stage::Searching, b':') if self.depth == self.entered + 1 => self.key()?,
+            _ => {}
+        }
+        match byte {
+            b'"' => {
+                self.string = Position::InString;
+                self.last_string.clear();
+            }
+            b'{' | b'[' => self.depth += 1,
+            b'}' | b']' => self.close()?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn key(&mut self) -> Result<(), Fault> {
+        let key: String = serde_json::from_slice(&self.last_string).unwrap_or_default();
+        if key == self.path[self.entered] {
+            if self.was_found {
+                return Err(fault(format!("the object has {} twice", quoted(key))));
+            }
+            self.stage = Stage::BeforeValue;
+        } else if self.keys.len() < MAX_LISTED {
+            self.keys.push(key);
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<(), Fault> {
+        self.depth -= 1;
+        if self.stage == Stage::InArray && self.depth == self.entered + 1 {
+            self.stage = Stage::Searching;
+            self.was_found = true;
+        } else if self.depth == self.entered && !self.was_found {
+            let (key, keys) =
+                (quoted(self.path[self.entered]), listed(self.keys.iter().map(quoted)));
+            return Err(fault(format!("there is no key {key}; the object has {keys}")));
+        } else if self.depth == 0 {
+            self.stage = Stage::End;
+        } else if self.depth == self.entered {
+            self.entered -= 1;
+        }
+        Ok(())
+    }
+}
+
+fn fault(cause: impl Into<String>) -> Fault {
+    Fault::fatal(cause, "Give --records the key of an array of records, or leave it out")
+}
+
+impl<R: Read> Read for NestedArray<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.json.read(buffer)?;
+            if count == 0 && !buffer.is_empty() && self.stage != Stage::End {
+                let cause = "the file ends before its object does";
+                return Err(io::Error::other(Fault::fatal(cause, "Fetch or write it again")));
+            }
+            let mut kept = 0;
+            for at in 0..count {
+                buffer[kept] = buffer[at];
+                kept += usize::from(self.step(buffer[at]).map_err(io::Error::other)?);
+            }
+            if kept > 0 || count == 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}

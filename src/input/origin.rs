@@ -1,0 +1,76 @@
+//! What a file or an archive's member is called, and what that name says about it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+use super::find_name;
+use super::listing::PIPE;
+
+/// How Spark and Hive spell a null in the name of a folder.
+const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// In the dataset: relative to the inputs' common folder.
+    pub name: String,
+    /// In messages: as the user gave it.
+    pub shown: String,
+    /// The class that its folder gives all its records. The empty class stands for the label -1.
+    pub class: Option<Arc<str>>,
+    /// Whether it is CSV or TSV in a folder with `_SUCCESS`, which Spark leaves when a job is done.
+    pub has_success_marker: bool,
+}
+
+impl Origin {
+    /// The last part of its name.
+    pub fn file_name(&self) -> &str {
+        let name = &self.name;
+        name.rsplit('/').next().and_then(|last| last.rsplit("::").next()).unwrap_or(name)
+    }
+
+    pub(super) fn member(&self, member: &str) -> Self {
+        Self {
+            name: format!("{}::{member}", self.name),
+            shown: format!("{}::{member}", self.shown),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn is_pipe(&self) -> bool {
+        self.name == PIPE
+    }
+
+    /// Whether Spark wrote it, going by its folder's marker or a name such as `part-00000-….csv`.
+    pub(super) fn is_sparks(&self) -> bool {
+        let number = self.file_name().strip_prefix("part-").and_then(|rest| rest.get(..5));
+        self.has_success_marker || number.is_some_and(|n| n.bytes().all(|b| b.is_ascii_digit()))
+    }
+
+    /// The key and the value of each folder such as `lang=en` in its name. `None` is a null.
+    pub fn partitions(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<Cow<'_, str>>)> {
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+        let above = self.name.rsplit_once('/').map_or("", |(above, _)| above);
+        let pairs =
+            above.split('/').filter_map(|folder| folder.rsplit("::").next()?.split_once('='));
+        pairs.map(move |(key, value)| {
+            (decode(key), (value != NULL_PARTITION).then(|| decode(value)))
+        })
+    }
+
+    /// The value that such a folder gives `field`, which is empty for a null.
+    pub fn partition_value(&self, field: &str) -> Option<Cow<'_, str>> {
+        let own =
+            self.partitions().filter(|(key, _)| find_name([&**key].into_iter(), field).is_some());
+        own.last().map(|(_, value)| value.unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
+    }
+}

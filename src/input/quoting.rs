@@ -1,0 +1,90 @@
+//! Tells how a CSV or TSV file quotes its fields, from what its first records prove.
+
+use super::delimited::{Dialect, Record};
+use super::header::Header;
+use crate::Quotes;
+
+/// What the first records show when they are read with one kind of quotes.
+#[derive(Default)]
+struct Evidence {
+    /// Records that cannot be read that way.
+    broken: usize,
+    /// Whether a field cannot have got its quotes by chance.
+    needs_quotes: bool,
+    /// Whether a quote stands where a program that quotes would not leave one.
+    has_loose_quote: bool,
+    /// Whether a backslash between quotes escapes nothing.
+    has_loose_backslash: bool,
+}
+
+/// The start of a file after its header.
+pub(super) struct Sample<'a> {
+    /// Whole lines.
+    pub body: &'a [u8],
+    /// Whether the file ends there.
+    pub is_all: bool,
+    pub has_quoted_header: bool,
+    /// Spark escapes quotes and backslashes with a backslash, unless it is told otherwise.
+    pub is_sparks: bool,
+}
+
+impl Sample<'_> {
+    /// The quoting of the file that has `header`.
+    ///
+    /// CSV has quotes. TSV has them if a field needs them, and none if a quote is out of place. If
+    /// neither or both holds, the answer is `None`, and each record must speak for itself.
+    pub fn quotes(&self, header: &Header) -> Option<Quotes> {
+        let [double, backslash] = [Quotes::Double, Quotes::Backslash].map(|q| self.read(header, q));
+        let is_as_spark_writes = self.is_sparks && !backslash.has_loose_backslash;
+        let (quotes, evidence) =
+            if backslash.broken < double.broken + usize::from(is_as_spark_writes) {
+                (Quotes::Backslash, backslash)
+            } else {
+                (Quotes::Double, double)
+            };
+        let needs_quotes = evidence.needs_quotes || self.has_quoted_header || is_as_spark_writes;
+        match (needs_quotes, evidence.has_loose_quote) {
+            _ if !header.is_tsv => Some(quotes),
+            (true, false) => Some(quotes),
+            (false, true) => Some(Quotes::None),
+            _ => None,
+        }
+    }
+
+    fn read(&self, header: &Header, quotes: Quotes) -> Evidence {
+        let dialect = Dialect { quotes, ..header.dialect };
+        let (mut rest, mut record, mut evidence) =
+            (self.body, Record::default(), Evidence::default());
+        while let Some(length) = dialect.read(rest, &mut record) {
+            let text;
+            (text, rest) = rest.split_at(length);
+            let has_quotes = record.fields.iter().any(|field| field.is_quoted);
+            if record.has_stray_quote || has_quotes && !header.fits(&record, text) {
+                evidence.broken += 1;
+                evidence.has_loose_quote = true;
+                continue;
+            }
+            evidence.needs_quotes |= dialect.needs_quotes(&record, text, header.names.len());
+            for field in &record.fields {
+                let value = &text[field.range.clone()];
+                evidence.has_loose_quote |= !field.is_quoted && value.contains(&b'"');
+                evidence.has_loose_backslash |= field.is_quoted && has_loose_backslash(value);
+            }
+        }
+        if self.is_all && !rest.is_empty() {
+            evidence.broken += 1;
+            evidence.has_loose_quote = true;
+        }
+        evidence
+    }
+}
+
+fn has_loose_backslash(value: &[u8]) -> bool {
+    let mut bytes = value.iter();
+    while bytes.any(|&byte| byte == b'\\') {
+        if !matches!(bytes.next(), Some(b'\\' | b'"')) {
+            return true;
+        }
+    }
+    false
+}
