@@ -57,6 +57,10 @@ impl Cells {
         Self::of(Values::Int64(values.into_iter().collect()))
     }
 
+    pub fn float32(values: Vec<f32>) -> Self {
+        Self::of(Values::Float32(values))
+    }
+
     pub fn lists(values: Vec<i32>, lengths: Vec<u32>) -> Self {
         Self { lengths, ..Self::of(Values::Int32(values)) }
     }

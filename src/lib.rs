@@ -55,8 +55,8 @@ pub use encoder::Encoder;
 pub use error::{Error, Result};
 pub use examine::verify;
 pub use options::{
-    Blank, Codec, EmbeddingsFormat, Format, Keys, Kind, Lower, Normalizer, OnError, Oov, Options,
-    Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
+    Blank, Codec, EmbeddingsFormat, Format, Keys, Kind, LabelType, Lower, Normalizer, OnError, Oov,
+    Options, Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 pub use shardc_reader as reader;
 pub use vocab::{VocabFormat, save_vocab};

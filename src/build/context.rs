@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Meter;
-use crate::input::{Fault, Input, Unpacker};
+use crate::input::{Fault, Input, Unpacker, Unreadable};
 use crate::source::{Findings, Inputs, Share, Source};
 use crate::vocab::{Cut, Recipe};
 use crate::{OnError, Options};
@@ -14,6 +14,8 @@ pub(super) struct Context<'a> {
     pub source: &'a dyn Source,
     pub splits: &'a [String],
     pub inputs: &'a [Input],
+    /// The files that were rejected unread. An executor needs none.
+    pub unreadable: &'a [Unreadable],
     pub unpacker: &'a Unpacker,
     pub threads: &'a rayon::ThreadPool,
     pub meter: &'a Meter<'a>,

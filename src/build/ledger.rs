@@ -6,7 +6,7 @@ use super::Context;
 use super::plan::Piece;
 use super::stint::Counted;
 use super::summary::{Rejected, Remarks, Spread, Summary};
-use crate::input::{self, Digest};
+use crate::input::{self, Digest, Unreadable};
 use crate::options::TRAIN;
 use crate::printing::counted;
 use crate::shelf::Place;
@@ -62,6 +62,14 @@ impl Ledger {
             ids: context.source.tables().iter().map(|_| Histogram::default()).collect(),
             ..Self::default()
         };
+        for Unreadable { split, name, reason } in context.unreadable {
+            ledger.counts[*split] += Counts { read: 1, rejected: 1, ..Counts::default() };
+            ledger.rejected.push(Rejected {
+                source: name.clone(),
+                line: 1,
+                reason: reason.clone(),
+            });
+        }
         for piece in pieces {
             // They end early only after a failure, which a retried task may not have found again.
             let origin = &context.inputs[piece.parts[0].input].origin;

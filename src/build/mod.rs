@@ -32,7 +32,6 @@ use std::path::PathBuf;
 
 use crate::input::{Unpacker, Watch};
 use crate::machine::thread_pool;
-use crate::options::TRAIN;
 use crate::{Error, Kind, Options, Result};
 use cache::{Cached, Identity};
 pub use cluster::{Cluster, Executor};
@@ -77,8 +76,9 @@ impl Build {
         Self { kind, output: output.into(), inputs, options, watcher: Watcher::default() }
     }
 
-    /// Adds an input to the split `train`: a file, a folder, a glob, a tar or zip archive,
-    /// `ARCHIVE::MEMBER`, or `-` for standard input.
+    /// Adds an input: a file, a folder, a glob, a tar or zip archive, `ARCHIVE::MEMBER`, or `-` for
+    /// standard input. Files such as `train.jsonl` and `test.jsonl` go to the splits that they are
+    /// named after. Any other corpus goes to `train`.
     pub fn input(mut self, input: impl Into<PathBuf>) -> Self {
         self.inputs.push(input.into());
         self
@@ -112,8 +112,7 @@ impl Build {
     }
 
     fn run_with(&self, meter: &Meter, cluster: Option<&dyn Cluster>) -> Result<Report> {
-        let mut given = self.options.clone();
-        given.splits.splice(..0, self.inputs.iter().map(|input| (TRAIN.into(), input.clone())));
+        let mut given = Options { inputs: self.inputs.clone(), ..self.options.clone() };
         given.check(self.kind)?;
         given.use_stored_split_names();
         let (given, kind) = (&given, self.kind);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Context, Identity, VERSION};
 use crate::Result;
-use crate::input::Part;
+use crate::input::{Origin, Part};
 use crate::shelf::to_bytes;
 use crate::source::Findings;
 
@@ -91,7 +91,8 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
     for piece in &mut pieces {
         let parts = Vec::from_iter(piece.parts.iter().map(|Part { input, range }| {
             let input = &context.inputs[*input];
-            (input.label(), input.origin.class.as_deref(), input.is_named, input.size, range)
+            let Origin { class, has_success_marker, .. } = &input.origin;
+            (input.label(), class, has_success_marker, input.is_named, input.size, range)
         }));
         let own = key(&(manner, &context.splits[piece.split], parts));
         piece.key = key(&(own, seen.entry(own).and_modify(|times| *times += 1).or_default()));

@@ -28,8 +28,7 @@ pub(super) fn settle(
     setting: Setting,
 ) -> Result<Settled> {
     vocab::files(given).iter().for_each(|path| _ = setting.watch.look(path));
-    let held = given.holdout.iter().map(|(name, _)| &name[..]);
-    let found = kind.arrange(listing, given, setting)?.finish(held);
+    let found = kind.arrange(listing, given, setting)?;
     Share::check(given, &found.splits)?;
     prepare(kind, given, found, setting)
 }

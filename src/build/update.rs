@@ -58,6 +58,7 @@ impl Update<'_> {
             source: &*source,
             splits: &found.splits,
             inputs: &found.inputs,
+            unreadable: &found.unreadable,
             unpacker,
             threads,
             meter,

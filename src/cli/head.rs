@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use shardc_reader::format::manifest::VOCAB;
+use shardc_reader::format::manifest::{LABEL, VOCAB};
 use shardc_reader::{Batch, Dataset, Value};
 
 use super::Failure;
@@ -122,7 +122,7 @@ impl Decoder<'_> {
                 Value::Int8s(values) => values.iter().map(|&value| value.into()).collect(),
                 Value::Int(id) if table.is_some() => vec![id as i32],
                 _ => {
-                    cells.extend(self.shows_all.then(|| (name, brief(value))));
+                    cells.extend((self.shows_all || name == LABEL).then(|| (name, brief(value))));
                     continue;
                 }
             };

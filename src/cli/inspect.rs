@@ -58,7 +58,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nColumns")?;
     show_columns(summary.columns, out)?;
 
-    show_classes(summary, out)?;
+    show_classes(&summary.labels, &summary.splits, usize::MAX, out)?;
 
     if summary.vocab_size > 0 {
         let imported = summary.options["vocab"]["counts"] == true;
@@ -102,9 +102,14 @@ fn describe_inputs(inputs: &Detected) -> Vec<String> {
     vec![split.clone(), first_file.clone() + &more.unwrap_or_default(), facts]
 }
 
-/// A line for each class, with its rows and their share in each split.
-fn show_classes(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
-    let splits = summary.splits.iter().filter_map(|split| Some((split, split.balance.as_ref()?)));
+/// A line for each of the first `limit` classes, with its rows and their share in each split.
+pub(super) fn show_classes(
+    classes: &[&str],
+    splits: &[SplitSummary],
+    limit: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let splits = splits.iter().filter_map(|split| Some((split, split.balance.as_ref()?)));
     let splits: Vec<_> = splits.collect();
     if splits.is_empty() {
         return Ok(());
@@ -118,14 +123,18 @@ fn show_classes(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     };
     let names = splits.iter().flat_map(|(split, _)| [split.name, ""]);
     let mut lines = vec![["id", "class"].into_iter().chain(names).map(String::from).collect()];
-    for (id, class) in summary.labels.iter().enumerate() {
+    for (id, class) in classes.iter().enumerate().take(limit) {
         lines.push(line(id.to_string(), shown(class), &|balance| balance.labels[id].1));
     }
     if splits.iter().any(|(_, balance)| balance.unlabelled > 0) {
         lines.push(line("-1".into(), "(none)".into(), &|balance| balance.unlabelled));
     }
     writeln!(out, "\nClasses")?;
-    write_table(out, &format!("><{}", ">>".repeat(splits.len())), &lines)
+    write_table(out, &format!("><{}", ">>".repeat(splits.len())), &lines)?;
+    match classes.len().saturating_sub(limit) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {} more, which inspect lists", number(more as u64)),
+    }
 }
 
 /// All but offsets.

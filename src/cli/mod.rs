@@ -16,7 +16,7 @@ use clap::{CommandFactory, Parser};
 use indicatif::ProgressBar;
 use shardc_reader::Dataset;
 
-use crate::examine::{SplitSummary, Summary};
+use crate::examine::{SplitSummary, Summary, class_names};
 use crate::printing::counted;
 use crate::{Build, Error, Export, Kind, Report};
 use args::{Args, Command, Compile, Source};
@@ -25,6 +25,8 @@ use terminal::say;
 
 const BAD_DATA: u8 = 1;
 const WRONG_CALL: u8 = 2;
+/// A build's summary lists at most so many classes. `inspect` lists all.
+const SHOWN_CLASSES: usize = 50;
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -180,8 +182,14 @@ fn show_report(
         let terms = report.dataset.vocab().map(|vocab| counted(vocab.len() as u64, "term"));
         let terms = terms.map(|terms| format!(", with {terms}")).unwrap_or_default();
         writeln!(out, "{output}: {done} in {:.2} s{terms}", started.elapsed().as_secs_f64())?;
-        let splits: Vec<_> = manifest.splits.iter().map(SplitSummary::without_lengths).collect();
+        let classes = class_names(&report.dataset)?;
+        let splits = manifest
+            .splits
+            .iter()
+            .map(|split| SplitSummary::without_lengths(&report.dataset, split, &classes));
+        let splits = splits.collect::<Result<Vec<_>, _>>()?;
         inspect::show_splits(&splits, &manifest.columns, out)?;
+        inspect::show_classes(&classes, &splits, SHOWN_CLASSES, out)?;
         // There the input decides them.
         if [Kind::Recordio, Kind::Table].iter().any(|kind| kind.name() == manifest.kind) {
             writeln!(out)?;

@@ -122,23 +122,18 @@ impl<'a> Summary<'a> {
         let mapped =
             |is: fn(&Column) -> bool| manifest.columns.iter().position(|c| c.mapped && is(c));
         let ids = mapped(Column::is_ids);
-        let classes = dataset.labels().into_iter().flat_map(|t| t.ids().map(|id| t.term(id)));
-        let labels = classes.collect::<Result<Vec<_>, _>>()?;
+        let labels = class_names(dataset)?;
         let others = dataset.table_names().filter(|&name| name != VOCAB);
         let tables =
             others.map(|name| Ok((name, dataset.table(name)?.len()))).collect::<Result<_>>()?;
-        let label = mapped(|column| {
-            column.name == LABEL && column.table.is_some() && column.ty.is_number()
-        });
         let has_keys = manifest.tables.contains_key(KEYS);
         let split = |split: &'a manifest::Split| -> Result<_> {
             let ragged = ids.filter(|&ids| manifest.columns[ids].shape.is_none());
             let lengths = ragged.map(|ids| lengths(dataset, split, ids)).transpose()?;
             Ok(SplitSummary {
                 lengths: lengths.unwrap_or_default(),
-                balance: label.map(|label| balance(dataset, split, label, &labels)).transpose()?,
                 records: has_keys.then(|| records(dataset.split(&split.name)?)).transpose()?,
-                ..SplitSummary::without_lengths(split)
+                ..SplitSummary::without_lengths(dataset, split, &labels)?
             })
         };
         Ok(Self {
@@ -169,19 +164,33 @@ impl<'a> Summary<'a> {
 }
 
 impl<'a> SplitSummary<'a> {
-    /// What the manifest alone tells.
-    pub fn without_lengths(manifest::Split { name, counts, shards }: &'a manifest::Split) -> Self {
-        Self {
+    /// What the manifest and the rows' labels tell. `classes` are the dataset's.
+    pub fn without_lengths(
+        dataset: &Dataset,
+        split: &'a manifest::Split,
+        classes: &[&'a str],
+    ) -> Result<Self> {
+        let manifest::Split { name, counts, shards } = split;
+        let is_label =
+            |c: &Column| c.mapped && c.name == LABEL && c.table.is_some() && c.ty.is_number();
+        let label = dataset.manifest().columns.iter().position(is_label);
+        Ok(Self {
             name,
             counts: *counts,
             shards: shards.len(),
             bytes: shards.iter().fold(0, |sum, file| file.bytes.saturating_add(sum)),
             unknown_share: counts.unknown_share(),
             lengths: Vec::new(),
-            balance: None,
+            balance: label.map(|label| balance(dataset, split, label, classes)).transpose()?,
             records: None,
-        }
+        })
     }
+}
+
+/// In the order of their ids.
+pub(crate) fn class_names(dataset: &Dataset) -> Result<Vec<&str>> {
+    let classes = dataset.labels().into_iter().flat_map(|t| t.ids().map(|id| t.term(id)));
+    Ok(classes.collect::<Result<_, _>>()?)
 }
 
 fn records(split: &Split) -> Result<Records> {

@@ -9,6 +9,43 @@ use liblzma::bufread::XzDecoder;
 /// What `zstd --long=31` needs, as large dumps are made. Memory is taken only for the frame's own window.
 const ZSTD_WINDOW_LOG: u32 = 31;
 
+/// What the names of compressed files end in, and the format that each ending stands for.
+const COMPRESSED: [(&str, &str); 7] = [
+    ("gz", "gzip"),
+    ("gzip", "gzip"),
+    ("zst", "zstd"),
+    ("zstd", "zstd"),
+    ("bz2", "bzip2"),
+    ("bzip2", "bzip2"),
+    ("xz", "xz"),
+];
+const ARCHIVES: [(&str, &str); 5] =
+    [("zip", "zip"), ("tar", "tar"), ("tgz", "gzip"), ("tbz2", "bzip2"), ("txz", "xz")];
+
+/// `name` without its ending, and the format that `endings` has for that.
+fn split_ending<'a>(
+    name: &'a str,
+    endings: &[(&str, &'static str)],
+) -> Option<(&'a str, &'static str)> {
+    let (stem, ending) = name.rsplit_once('.')?;
+    let known = endings.iter().find(|(known, _)| known.eq_ignore_ascii_case(ending));
+    known.map(|&(_, format)| (stem, format))
+}
+
+/// `a.txt` for `a.txt.gz`, and any other name as it is.
+pub(crate) fn without_compression(name: &str) -> &str {
+    split_ending(name, &COMPRESSED).map_or(name, |(stem, _)| without_compression(stem))
+}
+
+pub(crate) fn is_named_as_archive(name: &str) -> bool {
+    split_ending(without_compression(name), &ARCHIVES).is_some()
+}
+
+/// The format of compression or of archive that `name` ends in.
+pub(super) fn promised_packing(name: &str) -> Option<&'static str> {
+    split_ending(name, &COMPRESSED).or_else(|| split_ending(name, &ARCHIVES)).map(|ending| ending.1)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Compression {
     Gzip,
@@ -18,9 +55,6 @@ pub(super) enum Compression {
 }
 
 impl Compression {
-    /// What their files' names end in.
-    pub const EXTENSIONS: [&str; 7] = ["gz", "gzip", "zst", "zstd", "bz2", "bzip2", "xz"];
-
     pub fn of(head: &[u8]) -> Option<Self> {
         Some(match head {
             [0x1f, 0x8b, ..] => Self::Gzip,

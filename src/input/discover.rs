@@ -7,16 +7,20 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::listing::PIPE;
+use rayon::prelude::*;
+use shardc_reader::format::Checksum;
+
+use super::listing::{Argument, PIPE, STANDARD_INPUT};
 use super::watch::in_output;
 use super::{
-    Filter, Input, Listing, Loading, Reporting, Root, State, Watch, name_from_bytes, walk, wildcard,
+    Fault, Filter, Input, Listing, Loading, Reporting, Root, State, Watch, is_litter,
+    is_named_as_archive, name_from_bytes, walk, wildcard,
 };
 use crate::error::IoContext;
 use crate::paths::{absolute, refuse_url};
-use crate::{Error, Options, Result};
+use crate::{Error, OnError, Options, Result};
 
-/// Lists the files of `options.splits`, and has them watched. Pipes are copied into `scratch`.
+/// Lists the files of the options' inputs, and has them watched. Pipes are copied into `scratch`.
 pub(crate) fn discover(
     options: &Options,
     filter: &Filter,
@@ -24,19 +28,43 @@ pub(crate) fn discover(
     scratch: &Path,
     loading: &dyn Loading,
 ) -> Result<Listing> {
-    let mut search = Search {
-        filter,
-        watch,
-        scratch,
-        loading,
-        listing: Listing::default(),
-        pipes: HashMap::new(),
-    };
-    for (split, argument) in &options.splits {
-        search.argument(split, argument)?;
+    let mut search = Search { filter, watch, scratch, loading, pipes: HashMap::new() };
+    let mut listing = Listing::default();
+    for (argument, (split, given)) in (0..).zip(options.arguments()) {
+        refuse_url(given)?;
+        let (path, member) = split_member(given);
+        let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !path.exists());
+        let paths =
+            glob.map_or(Ok(vec![path.into()]), |glob| search.matches(glob, &mut listing))?;
+        for path in paths {
+            let mut root = search.path(&path, member.as_deref(), &mut listing)?;
+            let (position, is_file) = (listing.roots.len() as u32, root.is_file());
+            for file in &mut root.files {
+                file.listed.argument = argument;
+                file.listed.position = position;
+                file.listed.is_chosen = is_file && glob.is_none();
+                file.is_named = is_file;
+            }
+            root.split = split.map(String::from);
+            listing.roots.push(root);
+        }
+        let (split, text) = (split.map(String::from), given.display().to_string());
+        listing.arguments.push(Argument { split, text, is_glob: glob.is_some() });
     }
-    search.listing.files().filter(|file| !file.is_copy()).for_each(|file| watch.add(file));
-    Ok(search.listing)
+    if options.on_error == Some(OnError::Skip) {
+        mark_unreadable(&mut listing);
+    }
+    listing.files().filter(|file| !file.is_copy()).for_each(|file| watch.add(file));
+    Ok(listing)
+}
+
+/// Tries to open every file, so that one which cannot be read is rejected before the build counts on it.
+fn mark_unreadable(listing: &mut Listing) {
+    let files = listing.roots.par_iter_mut().flat_map(|root| &mut root.files);
+    files.filter(|file| file.listed.fault.is_none()).for_each(|file| {
+        file.listed.fault =
+            File::open(&file.path).err().map(|cause| Fault::unreadable(&cause).into());
+    });
 }
 
 struct Search<'a> {
@@ -44,89 +72,77 @@ struct Search<'a> {
     watch: &'a Watch,
     scratch: &'a Path,
     loading: &'a dyn Loading,
-    listing: Listing,
     /// The copy of each pipe. Two members of one piped archive share it.
     pipes: HashMap<PathBuf, PathBuf>,
 }
 
 impl Search<'_> {
-    fn argument(&mut self, split: &str, argument: &Path) -> Result<()> {
-        refuse_url(argument)?;
-        let (path, member) = split_member(argument);
-        let pattern = path.to_str().filter(|path| wildcard::is_glob(path));
-        let Some(pattern) = pattern.filter(|_| !path.exists()) else {
-            return self.path(split, path, member.as_deref());
-        };
-        let mut paths = wildcard::expand(pattern)?;
+    /// What `glob` matches. As in a folder, `--include` narrows that, and litter is passed over unless
+    /// the glob spells it out.
+    fn matches(&self, glob: &str, listing: &mut Listing) -> Result<Vec<PathBuf>> {
+        let asks_for_litter = glob.rsplit('/').next().is_some_and(is_litter);
+        let mut paths = wildcard::expand(glob)?;
         paths.retain(|path| !self.watch.is_output(path));
-        if paths.is_empty() {
-            return Err(Error::input(pattern, "no file matches this glob. Check the path"));
+        let has_matches = !paths.is_empty();
+        paths.retain(|path| {
+            let shown = name_from_bytes(path.as_os_str().as_bytes());
+            let name = shown.rsplit('/').next().unwrap_or_default();
+            if !asks_for_litter && self.filter.rejects_as_litter(name) {
+                listing.passed_over.add(&shown, "hidden or litter");
+                return false;
+            }
+            self.filter.admits(&shown) || is_named_as_archive(name) || path.is_dir()
+        });
+        match (paths.is_empty(), has_matches) {
+            (true, true) => Err(Error::input(glob, self.filter.explain_nothing())),
+            (true, false) => Err(Error::input(glob, "no file matches this glob. Check the path")),
+            (false, _) => Ok(paths),
         }
-        paths.iter().try_for_each(|path| self.path(split, path, member.as_deref()))
     }
 
-    fn path(&mut self, split: &str, path: &Path, member: Option<&str>) -> Result<()> {
-        if path == Path::new(PIPE) {
-            return self.pipe(split, "standard input".as_ref(), member, io::stdin().lock());
-        }
-        let metadata = fs::metadata(path).cannot("read", path)?;
-        if self.watch.is_output(path) {
-            return Err(in_output(path));
-        }
-        if metadata.is_dir() {
-            if member.is_some() {
+    fn path(&mut self, path: &Path, member: Option<&str>, listing: &mut Listing) -> Result<Root> {
+        let mut root = match fs::metadata(path) {
+            _ if path == Path::new(PIPE) => {
+                self.pipe(STANDARD_INPUT.as_ref(), io::stdin().lock())?
+            }
+            Err(cause) if path.is_symlink() => {
+                Root::of_file(Input::unreadable(String::new(), path.into(), &cause))?
+            }
+            Err(cause) => return Err(cause).cannot("read", path),
+            Ok(_) if self.watch.is_output(path) => return Err(in_output(path)),
+            Ok(found) if found.is_dir() && member.is_some() => {
                 return Err(Error::input(
                     path.display(),
                     "a folder has no ::MEMBER. Use / instead",
                 ));
             }
-            self.folder(split, path)
-        } else if metadata.is_file()
-            && !path.starts_with("/dev/fd")
-            && path != Path::new("/dev/stdin")
-        {
-            self.file(
-                Root::of_file(split, Input::new(String::new(), path.into(), &metadata))?,
-                member,
-            );
-            Ok(())
-        } else if self.pipes.contains_key(path) {
-            self.pipe(split, path, member, io::empty())
-        } else {
-            self.pipe(split, path, member, File::open(path).cannot("read", path)?)
-        }
+            Ok(found) if found.is_dir() => return self.folder(path, listing),
+            Ok(found)
+                if found.is_file()
+                    && !path.starts_with("/dev/fd")
+                    && path != Path::new("/dev/stdin") =>
+            {
+                Root::of_file(Input::new(String::new(), path.into(), &found))?
+            }
+            Ok(_) if self.pipes.contains_key(path) => self.pipe(path, io::empty())?,
+            Ok(_) => self.pipe(path, File::open(path).cannot("read", path)?)?,
+        };
+        root.files[0].member = member.map(String::from);
+        Ok(root)
     }
 
-    fn folder(&mut self, split: &str, path: &Path) -> Result<()> {
+    fn folder(&self, path: &Path, listing: &mut Listing) -> Result<Root> {
         let (files, passed_over) =
             walk::files(path, self.filter, |path| self.watch.is_output(path))?;
-        self.listing.passed_over.merge(passed_over);
+        listing.passed_over.merge(passed_over);
         if files.is_empty() {
             return Err(Error::input(path.display(), self.filter.explain_nothing()));
         }
-        self.listing.roots.push(Root {
-            split: split.into(),
-            shown: path.display().to_string(),
-            files,
-            below: Some(0),
-            base: Some(absolute(path)?),
-        });
-        Ok(())
-    }
-
-    fn file(&mut self, mut root: Root, member: Option<&str>) {
-        root.files[0].member = member.map(String::from);
-        self.listing.roots.push(root);
+        Ok(Root::of_folder(path.display().to_string(), absolute(path)?, files))
     }
 
     /// Copies a pipe to a file, which can be cut into pieces and hashed like any other.
-    fn pipe(
-        &mut self,
-        split: &str,
-        shown: &Path,
-        member: Option<&str>,
-        pipe: impl Read,
-    ) -> Result<()> {
+    fn pipe(&mut self, shown: &Path, pipe: impl Read) -> Result<Root> {
         if !self.pipes.contains_key(shown) {
             let copy = self.scratch.join(format!("pipe-{}", self.pipes.len()));
             let mut file = File::create(&copy).cannot("write", &copy)?;
@@ -138,10 +154,9 @@ impl Search<'_> {
         }
         let path = self.pipes[shown].clone();
         let metadata = fs::metadata(&path).cannot("read", &path)?;
-        let named = Input::new(PIPE.into(), shown.into(), &metadata);
-        let file = Input { path, state: State::default(), ..named };
-        self.file(Root::single(split, None, file), member);
-        Ok(())
+        let mut file = Input::new(PIPE.into(), shown.into(), &metadata);
+        file.listed.identity = Checksum::of(path.as_os_str().as_bytes()).0;
+        Ok(Root::single(None, Input { path, state: State::default(), ..file }))
     }
 }
 

@@ -38,6 +38,9 @@ pub(crate) enum Fault {
     NotText(&'static str),
     Columnar,
     Packed(&'static str),
+    /// Its name ends as that of a file in this format does, but it is not one.
+    NotPacked(&'static str),
+    LfsPointer,
     Nested,
     TooLong,
 }
@@ -72,6 +75,14 @@ impl Fault {
 
     pub fn fatal(cause: impl Into<String>, remedy: impl Into<Cow<'static, str>>) -> Self {
         Self::Fatal { cause: cause.into(), remedy: remedy.into() }
+    }
+
+    /// That of a file which cannot be opened.
+    pub fn unreadable(cause: &std::io::Error) -> Self {
+        Self::malformed(
+            format!("cannot read it: {cause}"),
+            "Check its permissions and any link to it",
+        )
     }
 
     /// The same, where skipping a malformed record is no remedy.
@@ -117,7 +128,8 @@ impl Fault {
 
     /// Whether `--on-error skip` can go on past it.
     pub fn can_skip(&self) -> bool {
-        !matches!(self, Self::TooLong | Self::Columnar | Self::Fatal { .. })
+        use Fault::*;
+        !matches!(self, TooLong | Columnar | NotPacked(_) | LfsPointer | Fatal { .. })
     }
 
     fn remedy(&self) -> String {
@@ -141,6 +153,12 @@ impl Fault {
                     .into()
             }
             Self::Packed(_) => "Unpack it first, or pipe its text in as the input -".into(),
+            Self::NotPacked(_) => {
+                "If its download failed, fetch it again. If it is unpacked already, take the ending \
+                 off its name"
+                    .into()
+            }
+            Self::LfsPointer => "Fetch the data with git lfs pull".into(),
             Self::Nested => "Unpack the outer layer first, or choose files with --include".into(),
             Self::TooLong => {
                 "Close any open quote, break it into lines, or choose a smaller unit with --rows"
@@ -171,6 +189,10 @@ impl fmt::Display for Fault {
                     "the file is packed with {format}; shardc reads gzip, zstd, bzip2, xz, tar and zip"
                 )
             }
+            Self::NotPacked(format) => {
+                write!(f, "the file is named as {format}, but is not {format}")
+            }
+            Self::LfsPointer => write!(f, "the file is a pointer of Git LFS, not the data itself"),
             Self::Nested => {
                 write!(f, "the file is an archive in an archive, or compressed many times")
             }

@@ -7,14 +7,14 @@ use std::io::{self, BufReader, Read};
 use encoding_rs::{Encoding, UTF_8};
 
 use super::archive::zip::Zip;
-use super::archive::{Members, Visit, tar};
+use super::archive::{BROKEN_LINK, Members, Remainder, Visit, tar};
 use super::decode::Decoding;
 use super::line_ends::{Content, LineEnds};
 use super::nested_array::NestedArray;
-use super::sniff::{Format, sniff};
+use super::sniff::{Format, sniff, stand_in_fault};
 use super::stored::{Counting, OnRead, Reporting};
 use super::swelling::Swelling;
-use super::{Cutter, Detector, Fault, Filter, Input, Layout, Origin, PassedOver, Stream};
+use super::{Cutter, Detector, Fault, Filter, Input, Layout, Origin, Stream};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -121,10 +121,10 @@ pub(super) struct Layers<'a> {
     filter: &'a Filter,
     on_read: OnRead<'a>,
     visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
-    /// What was passed over; or why the input, though sound, is not what was asked for.
-    outcome: Result<PassedOver, String>,
+    /// What an archive has beside its files; or why the input, though sound, is not what was asked for.
+    outcome: Result<Remainder, String>,
     is_zip: bool,
-    /// The hashes of the names of the members so far, unless a name may come again.
+    /// The hashes of the names of the members so far, unless the caller keeps the members.
     names: Option<HashSet<u128>>,
 }
 
@@ -137,7 +137,7 @@ impl<'a> Layers<'a> {
         on_read: OnRead<'a>,
         visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
     ) -> Self {
-        let outcome = Ok(PassedOver::default());
+        let outcome = Ok(Remainder::default());
         Self {
             input,
             encoding,
@@ -150,18 +150,19 @@ impl<'a> Layers<'a> {
         }
     }
 
-    /// For a caller that can take a member back when a later one has its name.
-    pub fn with_repeated_names(self) -> Self {
+    /// For a caller that keeps the members. It can take one back when a later one has its name, and
+    /// can follow a link.
+    pub fn for_keeping(self) -> Self {
         Self { names: None, ..self }
     }
 
     /// `stored` is all of the input.
-    pub fn read(mut self, stored: impl Read) -> Result<PassedOver> {
+    pub fn read(mut self, stored: impl Read) -> Result<Remainder> {
         let origin = &self.input.origin;
         let mut stored = Counting { inner: Reporting(stored, self.on_read), bytes: 0 };
         let sizes = Sizes { stored: self.input.size.into(), ..Sizes::default() };
         let member = self.input.spooled_at.map(|_| "");
-        match self.peel(origin.clone(), &mut stored, &sizes, 0, member) {
+        match self.peel(origin.clone(), &mut stored, &sizes, 0, member, member.is_none()) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 return Err(Error::input(origin, format!("{error}. Unpack it first")));
             }
@@ -179,6 +180,7 @@ impl<'a> Layers<'a> {
         self.outcome.map_err(|problem| Error::input(origin, problem))
     }
 
+    /// `is_as_named` says that no compression has been taken off `bytes`, so their name should fit them.
     fn peel(
         &mut self,
         origin: Origin,
@@ -186,12 +188,17 @@ impl<'a> Layers<'a> {
         sizes: &Sizes,
         depth: usize,
         member: Option<&str>,
+        is_as_named: bool,
     ) -> io::Result<()> {
         // Of a pipe, the size is what has come.
         let is_pipe = self.input.size == 0;
         let stored = if is_pipe { &sizes.layers[0] } else { &sizes.stored };
         let bytes = &mut Swelling { inner: bytes, unpacked: &sizes.layers[depth], stored };
-        let file = Peeled { member, ..Peeled::new(origin, bytes, self.encoding)? };
+        let mut file = Peeled { member, ..Peeled::new(origin, bytes, self.encoding)? };
+        let stand_in = stand_in_fault(&file.origin.shown, Some(&file.format));
+        if let Some(fault) = stand_in.filter(|_| is_as_named) {
+            file.format = Format::Unreadable(fault);
+        }
         let buffered = |file| BufReader::with_capacity(BUFFER_BYTES, Peeled::bytes(file));
         match file.format {
             Format::Compressed(compression) if depth < MAX_LAYERS => {
@@ -202,6 +209,7 @@ impl<'a> Layers<'a> {
                     sizes,
                     depth + 1,
                     member,
+                    false,
                 )
             }
             Format::Tar if member.is_none() => self.archive(sizes, depth, |members, visit| {
@@ -231,20 +239,29 @@ impl<'a> Layers<'a> {
         read: impl FnOnce(&mut Members, &mut Visit) -> io::Result<()>,
     ) -> io::Result<()> {
         let input = self.input;
+        let hash_of = |name: &str| twox_hash::XxHash3_128::oneshot(name.as_bytes());
         let mut members = Members::new(input, self.filter);
         read(&mut members, &mut |name, bytes| {
             if name.len() > MAX_NAME {
                 return Err(io::Error::other(format!("a member's name has over {MAX_NAME} bytes")));
             }
-            let hash = twox_hash::XxHash3_128::oneshot(name.as_bytes());
-            if self.names.as_mut().is_some_and(|names| !names.insert(hash)) {
+            if self.names.as_mut().is_some_and(|names| !names.insert(hash_of(name))) {
                 let cause =
                     format!("it has {name} twice, as after tar -r, and only the last counts");
                 return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
             }
-            self.peel(input.origin.member(name), bytes, sizes, depth + 1, Some(name))
+            self.peel(input.origin.member(name), bytes, sizes, depth + 1, Some(name), true)
         })?;
         self.outcome = members.finish();
+        let (Ok(remainder), Some(names)) = (&mut self.outcome, &self.names) else { return Ok(()) };
+        // The bytes that a link stands for have gone by.
+        for link in std::mem::take(&mut remainder.links) {
+            if link.is_hard || names.contains(&hash_of(&link.target)) {
+                let cause = format!("its member {} is a link to {}", link.name, link.target);
+                return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+            }
+            remainder.passed_over.add(input.origin.member(&link.name), BROKEN_LINK);
+        }
         Ok(())
     }
 }

@@ -2,10 +2,9 @@
 
 use std::io::{self, Read};
 
-use super::compression::Compression;
 use super::header::{COMMON_NAMES, Hints};
 use super::line_ends::Content;
-use super::{Fault, Framing, Header, Input, Origin, objects};
+use super::{Fault, Framing, Header, Input, Origin, objects, without_compression};
 use crate::{Format, Kind, Options, Result};
 
 /// Enough to tell whether a file may be JSON or a table.
@@ -51,6 +50,17 @@ impl Layout {
             .then(|| Fault::fatal("the file ends before its array does", "Fetch or write it again"))
     }
 
+    /// Whether the header has `field`, or one of the first objects in `text` has.
+    pub(super) fn starts_with_field(&self, text: &mut dyn Read, field: &str) -> io::Result<bool> {
+        let mut head = Vec::new();
+        if let Self::JsonLines | Self::JsonObjects { .. } = self {
+            text.take(HEAD_BYTES).read_to_end(&mut head)?;
+        }
+        Ok(self
+            .header()
+            .map_or_else(|| objects::any_has(&head, field), |h| h.column(field).is_some()))
+    }
+
     pub fn header(&self) -> Option<&Header> {
         if let Self::Delimited(header) = self { Some(header) } else { None }
     }
@@ -59,9 +69,8 @@ impl Layout {
 impl Origin {
     /// The format that its name ends in, but for any compression.
     pub fn named_format(&self) -> Option<Format> {
-        let name = self.file_name().to_ascii_lowercase();
-        let mut extensions = name.split_once('.')?.1.rsplit('.');
-        Some(match extensions.find(|extension| !Compression::EXTENSIONS.contains(extension))? {
+        let (_, extension) = without_compression(self.file_name()).rsplit_once('.')?;
+        Some(match &extension.to_ascii_lowercase()[..] {
             "txt" => Format::Text,
             "jsonl" | "ndjson" | "jsonlines" | "json" => Format::Jsonl,
             "csv" => Format::Csv,

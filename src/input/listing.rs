@@ -1,87 +1,180 @@
-//! The files behind the arguments, before and after they have their names and splits.
+//! The files behind the arguments, while it is decided which of them are read, and into which splits.
 
-use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Input, PassedOver, name_from_bytes};
+use super::members::Archive;
+use super::{Fault, Input, PassedOver, name_from_bytes};
 use crate::Result;
-use crate::options::split_order;
 use crate::paths::absolute;
 
 /// The argument for standard input, and the name in the dataset of whatever came through a pipe.
 pub(super) const PIPE: &str = "-";
+/// What messages call that argument.
+pub(super) const STANDARD_INPUT: &str = "standard input";
 
-/// What the arguments stand for. A source may arrange it anew.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
-    /// In the order of the arguments.
+    pub arguments: Vec<Argument>,
     pub roots: Vec<Root>,
     pub passed_over: PassedOver,
     pub notes: Vec<String>,
     /// The datasets whose shards are among the files.
     pub datasets: Vec<PathBuf>,
+    /// For lattices, every member of an archive: an index may name one that is no input itself.
+    pub members: Vec<Input>,
 }
 
-/// A file, or a folder or an archive with its files.
+/// One input of the call.
+#[derive(Debug)]
+pub(crate) struct Argument {
+    /// The split that `--split` gave it.
+    pub split: Option<String>,
+    pub text: String,
+    pub is_glob: bool,
+}
+
+/// What only the listing knows of a file. A cluster's executors do not get it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Listed {
+    /// The number of its argument.
+    pub argument: u32,
+    /// The files of a split are read in the order of this number, and else in that of their roots.
+    pub position: u32,
+    /// Whether the user gave its very path. Such a file is always data.
+    pub is_chosen: bool,
+    /// The same for all paths to one file, or to one member of an archive.
+    pub identity: u64,
+    /// Why it cannot be read, if that is known already.
+    pub fault: Option<Box<Fault>>,
+    /// The archive that it is a member of.
+    pub archive: Option<Arc<Archive>>,
+}
+
+/// Some files that lie together, and that the rules for splits and classes look at as one folder.
 #[derive(Debug)]
 pub(crate) struct Root {
-    pub split: String,
+    /// `None` until a split is found for it. If none is, its files go to `train`.
+    pub split: Option<String>,
     /// As the user gave it.
     pub shown: String,
+    pub shape: Shape,
     /// Their names are relative to `base`.
     pub files: Vec<Input>,
-    /// Unless the root is a file, how many bytes of each name lead to the root.
-    pub(super) below: Option<usize>,
+    /// The paths of the files that a `--split` has taken out of it.
+    pub taken: Vec<String>,
+    /// Whether the rule for class folders has placed its files.
+    pub has_class_folders: bool,
+    /// How many bytes of each file's name lead to the root.
+    pub(super) below: usize,
     /// An absolute path. A pipe has none.
     pub(super) base: Option<PathBuf>,
 }
 
-/// What a build reads.
-#[derive(Debug, Default)]
-pub(crate) struct Found {
-    /// The names of the splits, in the dataset's order.
-    pub splits: Vec<String>,
-    /// By split, then in the order of the arguments.
-    pub inputs: Vec<Input>,
-    pub passed_over: PassedOver,
-    pub notes: Vec<String>,
-    pub datasets: Vec<PathBuf>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    /// One file or pipe.
+    File,
+    /// The files that were given one by one, or that globs match.
+    Files,
+    /// A folder, on the disk or in an archive.
+    Folder,
+    /// All of an archive.
+    Archive,
 }
 
 impl Root {
     /// A file that was given by its path, and is named by the last part of that.
-    pub fn of_file(split: &str, mut file: Input) -> Result<Self> {
+    pub fn of_file(mut file: Input) -> Result<Self> {
         let mut base = absolute(&file.path)?;
         file.origin.name = name_from_bytes(base.file_name().unwrap_or_default().as_bytes());
         base.pop();
-        Ok(Self::single(split, Some(base), file))
+        Ok(Self::single(Some(base), file))
     }
 
-    pub(super) fn single(split: &str, base: Option<PathBuf>, file: Input) -> Self {
-        let shown = file.origin.shown.clone();
-        Self { split: split.into(), shown, files: vec![file], below: None, base }
+    pub(super) fn single(base: Option<PathBuf>, file: Input) -> Self {
+        let (shown, shape) = (file.origin.shown.clone(), Shape::File);
+        Self {
+            split: None,
+            shown,
+            shape,
+            files: vec![file],
+            taken: Vec::new(),
+            has_class_folders: false,
+            below: 0,
+            base,
+        }
+    }
+
+    pub(super) fn of_folder(shown: String, base: PathBuf, files: Vec<Input>) -> Self {
+        let (shape, base) = (Shape::Folder, Some(base));
+        Self {
+            split: None,
+            shown,
+            shape,
+            files,
+            taken: Vec::new(),
+            has_class_folders: false,
+            below: 0,
+            base,
+        }
     }
 
     pub fn is_file(&self) -> bool {
-        self.below.is_none()
+        self.shape == Shape::File
     }
 
-    /// As against a folder, or a folder in an archive.
-    pub fn is_whole_archive(&self) -> bool {
-        let leads_to_root = |below| self.files.first()?.origin.name.get(..below);
-        self.below.and_then(leads_to_root).is_some_and(|name| name.ends_with("::"))
+    /// Whether it is a folder or an archive, as against files that were given or matched.
+    pub fn is_container(&self) -> bool {
+        matches!(self.shape, Shape::Folder | Shape::Archive)
     }
 
-    /// Where one of its files lies in it, with `/` between the parts.
+    /// Where one of its files lies in it, with `/` after a folder and `::` after an archive.
     pub fn path_of<'a>(&self, file: &'a Input) -> &'a str {
-        self.below.and_then(|below| file.origin.name.get(below..)).unwrap_or_default()
+        &file.origin.name[self.below..]
+    }
+
+    /// How a user would give it as an input.
+    pub fn argument(&self) -> String {
+        self.shown
+            .strip_prefix(STANDARD_INPUT)
+            .map_or(self.shown.clone(), |member| format!("{PIPE}{member}"))
+    }
+
+    /// The same for what lies at `path` in it.
+    pub fn argument_for(&self, path: &str) -> String {
+        let first = self.files[0].origin.argument();
+        format!("{}{path}", first.strip_suffix(self.path_of(&self.files[0])).unwrap_or_default())
+    }
+
+    pub fn paths(&self) -> Vec<&str> {
+        self.files.iter().map(|file| self.path_of(file)).collect()
     }
 
     /// Some of its files, for a split of their own.
-    pub fn part(&self, split: String, files: Vec<Input>) -> Self {
-        Self { split, files, shown: self.shown.clone(), below: self.below, base: self.base.clone() }
+    pub fn part(&self, split: Option<String>, files: Vec<Input>) -> Self {
+        let (shown, base) = (self.shown.clone(), self.base.clone());
+        Self { split, files, shown, base, taken: Vec::new(), ..*self }
+    }
+
+    /// Removes the files for which `reasons`, which has an item for each, says why they are not read.
+    pub fn leave_out(&mut self, reasons: Vec<Option<&str>>, passed_over: &mut PassedOver) {
+        let mut reasons = reasons.into_iter();
+        self.files.retain(|file| {
+            reasons.next().flatten().inspect(|why| passed_over.add(&file.origin, why)).is_none()
+        });
+    }
+
+    /// Names its files from `folder`, which is its base or lies above that.
+    pub(super) fn into_files_from(self, folder: &Path) -> impl Iterator<Item = Input> + use<> {
+        let way = self.base.as_ref().and_then(|base| base.strip_prefix(folder).ok());
+        let way = way.map(|way| name_from_bytes(way.join("").as_os_str().as_bytes()));
+        self.files.into_iter().map(move |mut file| {
+            file.origin.name.insert_str(0, way.as_deref().unwrap_or(""));
+            file
+        })
     }
 }
 
@@ -90,47 +183,40 @@ impl Listing {
         self.roots.iter().flat_map(|root| &root.files)
     }
 
+    pub fn argument_of(&self, file: &Input) -> &Argument {
+        &self.arguments[file.listed.argument as usize]
+    }
+
+    /// Makes one root of the files that were given or matched for each split, and one of those that have
+    /// no split. It starts at the deepest folder that holds them all.
+    pub fn join_files(&mut self) {
+        let is_loose = |root: &Root| root.is_file() && root.base.is_some();
+        while let Some(at) = self.roots.iter().position(is_loose) {
+            let split = self.roots[at].split.clone();
+            let loose = self.roots.extract_if(at.., |root| is_loose(root) && root.split == split);
+            let loose = Vec::from_iter(loose);
+            let base =
+                common_folder(loose.iter().filter_map(|root| root.base.as_deref())).to_owned();
+            let files =
+                Vec::from_iter(loose.into_iter().flat_map(|root| root.into_files_from(&base)));
+            let [first, last] =
+                [&files[0], &files[files.len() - 1]].map(|file| self.argument_of(file));
+            let more = if std::ptr::eq(first, last) { "" } else { " and the files given with it" };
+            let root = Root::of_folder(first.text.clone() + more, base, files);
+            self.roots.insert(at, Root { split, shape: Shape::Files, ..root });
+        }
+    }
+
     /// Adds all that it says to a hash. `None` if a file could change and leave that the same.
     pub fn hash(&self, hasher: &mut impl Hasher) -> Option<()> {
         Vec::from_iter(self.passed_over.notes()).hash(hasher);
         for Root { split, shown, files, base, .. } in &self.roots {
             (split, shown, base, files.len()).hash(hasher);
-            for Input { origin, member, state, .. } in files {
-                (&origin.name, member, state.mark()?).hash(hasher);
+            for Input { origin, member, state, listed, .. } in files {
+                (&origin.name, member, state.mark()?, listed.fault.is_some()).hash(hasher);
             }
         }
         Some(())
-    }
-
-    /// Numbers the splits, among them those that are `held` out, and names each file from the deepest
-    /// folder that holds every argument.
-    pub fn finish<'a>(self, held: impl Iterator<Item = &'a str>) -> Found {
-        let Self { mut roots, passed_over, mut notes, datasets } = self;
-        let bases = roots.iter().filter_map(|root| root.base.as_deref());
-        let common = common_folder(bases).to_owned();
-        roots.sort_by(|a, b| split_order(&a.split).cmp(&split_order(&b.split)));
-
-        let mut splits = Vec::from_iter(held.map(String::from));
-        splits.extend(roots.iter().map(|root| root.split.clone()));
-        splits.sort_by(|a, b| split_order(a).cmp(&split_order(b)));
-        splits.dedup();
-
-        let mut inputs = Vec::new();
-        for Root { split, files, base, below, .. } in roots {
-            let split = splits.iter().take_while(|&name| *name != split).count();
-            let prefix = base.as_ref().and_then(|base| base.strip_prefix(&common).ok());
-            let prefix = prefix.map(|path| name_from_bytes(path.join("").as_os_str().as_bytes()));
-            inputs.extend(files.into_iter().map(|mut file| {
-                file.origin.name.insert_str(0, prefix.as_deref().unwrap_or(""));
-                Input { split, is_named: below.is_none(), ..file }
-            }));
-        }
-        let mut seen = HashSet::with_capacity(inputs.len());
-        let mut files = inputs.iter().filter(|input| input.origin.name != PIPE);
-        if let Some(twice) = files.find(|input| !seen.insert((&input.origin.name, &input.member))) {
-            notes.push(format!("{} is given twice, and is read twice", twice.origin));
-        }
-        Found { splits, inputs, passed_over, notes, datasets }
     }
 }
 

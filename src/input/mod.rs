@@ -11,6 +11,7 @@ mod digest;
 mod discover;
 mod encoding_advice;
 mod fault;
+mod found;
 mod framing;
 mod header;
 mod layers;
@@ -18,6 +19,7 @@ mod layout;
 mod line_ends;
 mod listing;
 mod lossy;
+mod members;
 mod nested_array;
 pub(crate) mod objects;
 mod origin;
@@ -34,6 +36,7 @@ mod whole;
 mod wildcard;
 
 use std::fs::Metadata;
+use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -41,24 +44,29 @@ use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
+use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::Detected;
 
 use crate::error::IoContext;
 use crate::{Error, Format, Options, Result};
 
 pub(crate) use blocks::{Block, Cutter, Segment};
+pub(crate) use compression::{is_named_as_archive, without_compression};
 pub(crate) use delimited::{Dialect, Field, MAX_FIELDS, Record};
 pub(crate) use digest::{Digest, Digesting};
 pub(crate) use discover::{discover, split_member};
 pub(crate) use fault::{Fault, sound_text};
+pub(crate) use found::{Found, Unreadable};
 pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
 pub(crate) use header::{Header, find_name};
 pub(crate) use layers::Peeled;
 use layout::Detector;
 pub(crate) use layout::Layout;
-pub(crate) use listing::{Found, Listing, Root, common_folder};
-pub(crate) use origin::Origin;
-pub(crate) use select::{Filter, PassedOver, is_litter};
+pub(crate) use listing::{Listed, Listing, Root, Shape, common_folder};
+pub(crate) use members::Opening;
+pub(crate) use origin::{Origin, first_part};
+pub(crate) use select::{Filter, PassedOver, is_litter, markers};
+pub(crate) use spool::Spooler;
 pub(crate) use stored::{OnRead, Reporting, Stored};
 pub(crate) use unpack::{Part, Unpacker};
 pub(crate) use watch::{State, Watch, changed};
@@ -86,10 +94,12 @@ pub(crate) struct Input {
     pub state: State,
     /// What follows `::`, if only a part of an archive is wanted.
     pub member: Option<String>,
-    /// Whether it was given by its path, as against found in a folder or an archive.
+    /// Whether its path was given or matches a glob, as against found in a folder or an archive.
     pub is_named: bool,
     /// If it was unpacked into a scratch file, where it starts in `path`.
     spooled_at: Option<u64>,
+    #[serde(skip)]
+    pub listed: Listed,
 }
 
 impl Input {
@@ -97,13 +107,19 @@ impl Input {
     pub fn new(name: String, path: PathBuf, metadata: &Metadata) -> Self {
         let shown = name_from_bytes(path.as_os_str().as_bytes());
         let (size, state) = (metadata.len(), State::of(metadata));
-        Self {
-            origin: Origin { name, shown, ..Origin::default() },
-            path,
-            size,
-            state,
-            ..Self::default()
-        }
+        let listed = Listed { identity: state.identity(), ..Listed::default() };
+        let origin = Origin { name, shown, ..Origin::default() };
+        Self { origin, path, size, state, listed, ..Self::default() }
+    }
+
+    /// A file or a folder that was found, but cannot be read.
+    fn unreadable(name: String, path: PathBuf, cause: &io::Error) -> Self {
+        let shown = name_from_bytes(path.as_os_str().as_bytes());
+        let (state, identity) = (State::at(&path), Checksum::of(shown.as_bytes()).0);
+        let listed =
+            Listed { identity, fault: Some(Fault::unreadable(cause).into()), ..Listed::default() };
+        let origin = Origin { name, shown, ..Origin::default() };
+        Self { origin, path, state, listed, ..Self::default() }
     }
 
     pub fn whole(&self) -> Range<u64> {

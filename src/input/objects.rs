@@ -35,6 +35,17 @@ pub(super) fn starts(head: &str, field: Option<&str>) -> bool {
     }
 }
 
+/// Whether a valid object in `text` has `field`.
+pub(super) fn any_has(mut text: &[u8], field: &str) -> bool {
+    let mut all = std::iter::from_fn(|| {
+        let span = next(text)?;
+        let object = serde_json::from_slice::<Map<_, _>>(&text[span.clone()]).ok();
+        text = &text[span.end..];
+        Some(object.unwrap_or_default())
+    });
+    all.any(|keys| find_name(keys.keys().map(String::as_str), field).is_some())
+}
+
 /// The first object, if `text` has all of it.
 pub(crate) fn next(text: &[u8]) -> Option<Range<usize>> {
     let start = memchr::memchr(b'{', text)?;

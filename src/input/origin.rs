@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::find_name;
-use super::listing::PIPE;
+use super::listing::{PIPE, STANDARD_INPUT};
 
 /// How Spark and Hive spell a null in the name of a folder.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -23,6 +23,19 @@ pub(crate) struct Origin {
     pub class: Option<Arc<str>>,
     /// Whether it is CSV or TSV in a folder with `_SUCCESS`, which Spark leaves when a job is done.
     pub has_success_marker: bool,
+    /// For `compile labels`, its split if that is not for training, and so may be without labels.
+    pub evaluation_split: Option<Arc<str>>,
+}
+
+/// The first part of `path`, and what follows it if that part is a folder or an archive.
+pub(crate) fn first_part(path: &str) -> (&str, Option<&str>) {
+    let end = memchr::memchr2_iter(b'/', b':', path.as_bytes())
+        .find(|&at| path[at..].starts_with('/') || path[at..].starts_with("::"));
+    match end {
+        Some(at) if path[at..].starts_with('/') => (&path[..at], Some(&path[at + 1..])),
+        Some(at) => (&path[..at], Some(&path[at + 2..])),
+        None => (path, None),
+    }
 }
 
 impl Origin {
@@ -30,6 +43,14 @@ impl Origin {
     pub fn file_name(&self) -> &str {
         let name = &self.name;
         name.rsplit('/').next().and_then(|last| last.rsplit("::").next()).unwrap_or(name)
+    }
+
+    /// How a user would give it as an input.
+    pub fn argument(&self) -> Cow<'_, str> {
+        match self.shown.strip_prefix(STANDARD_INPUT) {
+            Some(member) => format!("{PIPE}{member}").into(),
+            None => (&self.shown).into(),
+        }
     }
 
     pub(super) fn member(&self, member: &str) -> Self {
@@ -40,12 +61,12 @@ impl Origin {
         }
     }
 
-    pub(super) fn is_pipe(&self) -> bool {
+    pub fn is_pipe(&self) -> bool {
         self.name == PIPE
     }
 
     /// Whether Spark wrote it, going by its folder's marker or a name such as `part-00000-….csv`.
-    pub(super) fn is_sparks(&self) -> bool {
+    pub fn is_sparks(&self) -> bool {
         let number = self.file_name().strip_prefix("part-").and_then(|rest| rest.get(..5));
         self.has_success_marker || number.is_some_and(|n| n.bytes().all(|b| b.is_ascii_digit()))
     }

@@ -1,11 +1,11 @@
-//! Tells what a stream is from its first bytes. Names say nothing.
+//! Tells what a stream is from its first bytes.
 
 use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::Fault;
-use super::compression::Compression;
+use super::compression::{Compression, promised_packing};
 
 const HEAD_BYTES: usize = 4096;
 
@@ -19,7 +19,8 @@ pub(super) enum Format {
     Unreadable(Fault),
 }
 
-static SIGNATURES: [(&[u8], Fault); 13] = [
+static SIGNATURES: [(&[u8], Fault); 14] = [
+    (b"version https://git-lfs.github.com/spec/", Fault::LfsPointer),
     (b"\x04\x22\x4d\x18", Fault::Packed("lz4")),
     (b"Rar!\x1a\x07", Fault::Packed("rar")),
     (b"7z\xbc\xaf\x27\x1c", Fault::Packed("7z")),
@@ -60,6 +61,18 @@ pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
     } else {
         Format::Unreadable(SIGNATURES.iter().find(|(magic, _)| has(0, magic))?.1.clone())
     })
+}
+
+/// The fault of a file that stands in for the data: a pointer of Git LFS, or the likes of an error
+/// page that was saved as `name.gz`. `format` is what its first bytes say, if they say anything.
+pub(super) fn stand_in_fault(name: &str, format: Option<&Format>) -> Option<Fault> {
+    match format {
+        Some(Format::Unreadable(Fault::LfsPointer)) => Some(Fault::LfsPointer),
+        // The docs of pandas call a Parquet file df.parquet.gzip.
+        Some(Format::Unreadable(Fault::Columnar | Fault::Packed(_))) => None,
+        Some(Format::Compressed(_) | Format::Tar | Format::Zip) => None,
+        _ => promised_packing(name).map(Fault::NotPacked),
+    }
 }
 
 /// Whether it starts as Parquet or Arrow IPC does.

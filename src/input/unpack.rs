@@ -6,6 +6,7 @@ use std::ops::Range;
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
+use super::compression::promised_packing;
 use super::digest::Digesting;
 use super::layers::{Layers, Peeled};
 use super::line_ends::{Content, LineEnds};
@@ -32,7 +33,7 @@ pub(crate) struct Unpacker {
 
 impl Unpacker {
     pub fn new(kind: Kind, options: &Options) -> Result<Self> {
-        let (encoding, filter) = (options.text_encoding()?, Filter::new(&options.include)?);
+        let (encoding, filter) = (options.text_encoding()?, Filter::new(options)?);
         Ok(Self { encoding, filter, detector: Detector::new(kind, options) })
     }
 
@@ -43,6 +44,9 @@ impl Unpacker {
 
     /// What a file is, if it is UTF-8 as it is stored, and so can be read from any place.
     fn bare(&self, input: &Input) -> Result<Option<Stream>> {
+        if input.spooled_at.is_none() && promised_packing(&input.origin.name).is_some() {
+            return Ok(None);
+        }
         let mut stored = input.open(input.whole())?;
         let look = |file: Peeled| match file.format {
             Format::Text(encoding, _) if encoding == UTF_8 && input.member.is_none() => {
@@ -52,6 +56,22 @@ impl Unpacker {
         };
         let file = Peeled::new(input.origin.clone(), &mut stored, self.encoding);
         file.and_then(look).cannot("read", input.origin.shown.as_ref())
+    }
+
+    /// Whether the first records of a file of text have `field`.
+    pub fn starts_with_field(&self, input: &Input, field: &str) -> bool {
+        let mut has_field = false;
+        let mut look = |file: Peeled| {
+            has_field = file.open(self.detector.as_ref(), |stream, text| {
+                text.map_or(Ok(false), |text| stream.layout.starts_with_field(text, field))
+            })?;
+            Err(io::Error::other("the rest is not needed"))
+        };
+        // If the file cannot be read, the build says why when it gets there.
+        if let Ok(stored) = input.open(input.whole()) {
+            _ = self.layers(input, &|_| Ok(()), &mut look).read(stored);
+        }
+        has_field
     }
 
     /// Cuts a plain file into ranges of whole records, each just over `size` bytes. Any other file
@@ -92,7 +112,7 @@ impl Unpacker {
         match (*range != input.whole()).then(|| self.bare(input)).transpose()?.flatten() {
             None => {
                 let mut feed = |file: Peeled| file.feed(cutter, self.detector.as_ref());
-                passed_over = self.layers(input, on_read, &mut feed).read(&mut stored)?;
+                passed_over = self.layers(input, on_read, &mut feed).read(&mut stored)?.passed_over;
             }
             Some(stream) => {
                 let content =

@@ -10,13 +10,13 @@ use shardc_reader::format::manifest;
 use walkdir::WalkDir;
 
 use super::watch::in_output;
-use super::{Filter, Input, PassedOver, is_litter, name_from_bytes};
+use super::{Filter, Input, PassedOver, markers, name_from_bytes};
 use crate::Result;
 use crate::error::IoContext;
 
 /// The mark and the checksums that Spark leaves in every folder that it writes.
 fn is_hadoops(name: &str) -> bool {
-    name == "_SUCCESS" || name.starts_with('.') && name.ends_with(".crc")
+    name == markers::SUCCESS || name.starts_with('.') && name.ends_with(".crc")
 }
 
 /// The files, named from `root` and in byte order; and what was passed over. Links are followed. Folders
@@ -42,8 +42,11 @@ pub(super) fn files(
                 (path, Err(error.into_io_error().unwrap_or_else(looped)))
             }
         };
+        if path == root {
+            return ty.map(drop).cannot("list", root).map(|()| Default::default());
+        }
         let name = name_from_bytes(path.as_os_str().as_bytes().get(prefix..).unwrap_or_default());
-        let litter = name.rsplit('/').next().is_some_and(is_litter);
+        let litter = name.rsplit('/').next().is_some_and(|name| filter.rejects_as_litter(name));
         match ty {
             Ok(ty) if ty.is_dir() => {
                 if ours(&path) {
@@ -71,8 +74,10 @@ pub(super) fn files(
 
     files.par_sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
     let inputs = files.into_par_iter().map(|(name, path, error)| {
-        let metadata = error.map_or_else(|| path.metadata(), Err).cannot("read", &path)?;
-        Ok(Input::new(name, path, &metadata))
+        match error.map_or_else(|| path.metadata(), Err) {
+            Ok(metadata) => Input::new(name, path, &metadata),
+            Err(cause) => Input::unreadable(name, path, &cause),
+        }
     });
-    Ok((inputs.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?, passed_over))
+    Ok((inputs.collect(), passed_over))
 }

@@ -53,13 +53,18 @@ impl State {
         }
     }
 
-    fn at(path: &Path) -> Self {
+    pub(super) fn at(path: &Path) -> Self {
         path.metadata().map_or(Self::NOTHING, |found| Self::of(&found))
+    }
+
+    /// A number that is the same for all paths to one file.
+    pub fn identity(&self) -> u64 {
+        Checksum::of(bytemuck::cast_slice(&[self.version, self.inode])).0
     }
 
     /// A number that stays the same only while the bytes do, if there is one.
     pub fn mark(&self) -> Option<u64> {
-        self.is_settled.then(|| Checksum::of(bytemuck::cast_slice(&[self.version, self.inode])).0)
+        self.is_settled.then(|| self.identity())
     }
 
     /// The same, with where the links in `path` lead.

@@ -31,7 +31,12 @@ pub(crate) fn read_one<T>(
     let mut visit = |file: Peeled| {
         members.extend(file.member.map(String::from));
         if let Some(read) = read.take() {
-            result = Some(read(file)?);
+            result = Some(match file.fault() {
+                Some(fault @ (Fault::LfsPointer | Fault::NotPacked(_))) => {
+                    Err(fault.error(&file.origin, None))
+                }
+                _ => read(file)?,
+            });
         }
         Ok(())
     };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use clap::ValueEnum;
 use shardc_reader::format::manifest::is_split_name;
 
-use super::{Format, Kind, Options, TRAIN, Tree, stored_split_name};
+use super::{Format, Kind, LabelType, Options, TRAIN, Tree, stored_split_name};
 use crate::memory::MAX_RECORD;
 use crate::paths::refuse_url;
 use crate::{Error, Result};
@@ -39,15 +39,15 @@ impl Options {
     }
 
     fn check_splits(&self) -> Result<()> {
-        if self.splits.is_empty() {
+        if self.arguments().next().is_none() {
             return Err(Error::usage("there is no input. Give one, or --split NAME=PATH"));
         }
-        let mut names: Vec<_> = self.splits.iter().map(|(name, _)| name).collect();
-        names.extend(self.holdout.iter().map(|(name, _)| name));
+        let mut names = Vec::from_iter(self.arguments().map(|(name, _)| name.unwrap_or(TRAIN)));
+        names.extend(self.holdout.iter().map(|(name, _)| &name[..]));
         names.sort();
         names.dedup();
         for (i, name) in names.iter().enumerate() {
-            let is_alike = |other: &&String| {
+            let is_alike = |other: &&str| {
                 stored_split_name(other).eq_ignore_ascii_case(&stored_split_name(name))
             };
             let cause = if let Some(cause) = unfit_split_name(&stored_split_name(name)) {
@@ -67,7 +67,7 @@ impl Options {
     fn check_paths(&self) -> Result<()> {
         let files = [&self.vocab, &self.embeddings, &self.root].map(Option::as_deref);
         files.into_iter().chain([self.tokenizer_file()]).flatten().try_for_each(refuse_url)?;
-        let inputs = self.splits.iter().filter(|(_, path)| self.tree.is_some() && !path.exists());
+        let inputs = self.arguments().filter(|(_, path)| self.tree.is_some() && !path.exists());
         match inputs
             .filter_map(|(_, path)| path.to_str())
             .find(|s| Tree::from_str(s, false).is_ok())
@@ -105,6 +105,11 @@ impl Options {
         if self.format == Some(Format::Text) && (self.field.is_some() || self.records.is_some()) {
             return Err(Error::usage(
                 "--format text has no fields. Leave out --field and --records",
+            ));
+        }
+        if self.label_type == Some(LabelType::Number) && self.labels.is_some() {
+            return Err(Error::usage(
+                "--labels names classes, and --label-type number has none. Leave one of them out",
             ));
         }
         if self.header == Some(false) && self.text_field().parse::<usize>().is_err() {

@@ -87,6 +87,17 @@ pub enum Format {
     Parquet,
 }
 
+/// What the column `label` holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LabelType {
+    /// The id of a class. Each spelling is a class of its own
+    Class,
+    /// A number, as a float of 32 bits
+    Number,
+}
+
 /// How CSV or TSV quotes a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

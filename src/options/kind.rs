@@ -52,7 +52,7 @@ macro_rules! only_for {
 
 only_for! {
     rows, blank, tokenizer, field, keep, format, quotes, header, records => Kind::Text | Kind::Labels,
-    labels, label_field => Kind::Labels,
+    labels, label_field, label_type => Kind::Labels,
     lower, spaced_words => Kind::Conllu,
     holdout, lossy, cr_ends_line, normalize, min_count, max_words, oov, count_markers, embeddings,
         embeddings_format, tree, preset => Kind::Text | Kind::Labels | Kind::Conllu,

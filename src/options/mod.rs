@@ -15,16 +15,19 @@ use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
+pub(crate) use check::unfit_split_name;
 pub use choices::{
-    Blank, Codec, EmbeddingsFormat, Format, Keys, Lower, Normalizer, OnError, Oov, Preset, Quotes,
-    Rows, Sizes, SpacedWords, Tokenizer, Tree,
+    Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov,
+    Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 pub use keywords::{Keyword, KeywordError, from_keywords};
 pub use kind::Kind;
 use parse::Switch;
 pub(crate) use parse::size as parse_size;
 pub(crate) use resolve::{Lender, SPECIALS};
-pub(crate) use split_names::{TRAIN, split_order, stored_split_name, training_splits};
+pub(crate) use split_names::{
+    TRAIN, split_order, split_word, split_words, stored_split_name, training_splits,
+};
 
 /// How to compile. Each method is the flag of `shardc compile` with the same name.
 ///
@@ -37,7 +40,12 @@ pub(crate) use split_names::{TRAIN, split_order, stored_split_name, training_spl
 #[serde(default)]
 #[must_use]
 pub struct Options {
-    /// Read PATH into the split NAME. Repeats
+    /// The inputs that were given without a split.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) inputs: Vec<PathBuf>,
+
+    /// Read all of PATH into the split NAME, and leave it out of any other input that holds it. Repeats
     #[arg(long = "split", value_name = "NAME=PATH", value_parser = parse::split(), help_heading = "Input")]
     #[serde(skip)]
     pub(crate) splits: Vec<(String, PathBuf)>,
@@ -94,9 +102,13 @@ pub struct Options {
     #[arg(long, value_name = "NAME", help_heading = "Records")]
     pub(crate) field: Option<String>,
 
-    /// The field that holds the class [default: label, unless the file is in a class folder]
+    /// The field that holds the class [default: label; or the file's folder, if records lack that]
     #[arg(long, value_name = "NAME", help_heading = "Records")]
     pub(crate) label_field: Option<String>,
+
+    /// Whether labels are classes or numbers [default: number if all are numbers and some are not whole]
+    #[arg(long, value_name = "TYPE", help_heading = "Records")]
+    pub(crate) label_type: Option<LabelType>,
 
     /// Fields to store beside the ids, each as NAME or NEW=NAME. They are for Parquet engines, and are
     /// in no batch
@@ -293,9 +305,11 @@ impl Options {
         on_error: OnError,
         /// The field of a record that holds the text. Default: `text`.
         field: impl Into<String>,
-        /// The field of a record that holds the class. Default: `label`, unless the file is in a
-        /// class folder.
+        /// The field of a record that holds the class. Default: `label`; or the file's folder, if records
+        /// lack that.
         label_field: impl Into<String>,
+        /// Whether labels are classes or numbers. Default: numbers if all are, and some are not whole.
+        label_type: LabelType,
         /// What every file holds. Default: told by its name, or else its content.
         format: Format,
         /// How CSV or TSV quotes a field. Default: told by each file's first records.
@@ -360,7 +374,7 @@ impl Options {
         threads: usize,
     }
 
-    /// Adds an input to the split `name`.
+    /// Reads all of `input` into the split `name`, and leaves it out of any other input that holds it.
     pub fn split(mut self, name: impl Into<String>, input: impl Into<PathBuf>) -> Self {
         self.splits.push((name.into(), input.into()));
         self

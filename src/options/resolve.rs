@@ -116,6 +116,12 @@ impl Options {
         Ok(options)
     }
 
+    /// Each input, with its split if `--split` gave it.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = (Option<&str>, &Path)> {
+        let named = self.splits.iter().map(|(name, path)| (Some(&name[..]), &**path));
+        self.inputs.iter().map(|path| (None, &**path)).chain(named)
+    }
+
     /// Gives every split that the options name the name that a dataset stores.
     pub(crate) fn use_stored_split_names(&mut self) {
         let of_inputs = self.splits.iter_mut().map(|(name, _)| name);

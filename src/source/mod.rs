@@ -1,10 +1,10 @@
 //! The kinds of input. Each turns its files into batches of rows, and knows nothing of the stages
 //! around it.
 
+mod arrange;
 mod blocks;
 mod columnar;
 mod conllu;
-mod engines;
 mod fields;
 mod findings;
 mod holdout;
@@ -12,7 +12,6 @@ mod lattice;
 mod number;
 mod recordio;
 mod records;
-mod splits;
 mod table;
 mod text;
 
@@ -24,7 +23,7 @@ use shardc_reader::format::manifest::Column;
 
 use crate::cells::Cells;
 use crate::input::{
-    Digest, Fault, Found, Input, Listing, Loading, OnRead, Part, PassedOver, Segment, Unpacker,
+    Digest, Fault, Found, Input, Loading, OnRead, Part, PassedOver, Segment, Spooler, Unpacker,
     Watch,
 };
 use crate::shelf::{Place, Shelf};
@@ -49,26 +48,13 @@ pub(crate) struct Setting<'a> {
     pub survey: Option<&'a Place>,
 }
 
-impl Kind {
-    /// Decides which of the files are read, and into which splits. `options` need not be resolved.
-    pub(crate) fn arrange(
-        self,
-        mut listing: Listing,
-        options: &Options,
-        setting: Setting,
-    ) -> Result<Listing> {
-        match self {
-            Self::Text | Self::Labels => text::arrange(self, listing, options, setting),
-            Self::Conllu => {
-                listing.notes.extend(splits::doubt(&listing));
-                Ok(listing)
-            }
-            Self::Lattice => lattice::arrange(listing, options, setting),
-            Self::Recordio => recordio::arrange(listing, setting),
-            Self::Table => table::arrange(listing, setting),
-        }
+impl<'a> Setting<'a> {
+    fn spooler(self) -> Spooler<'a> {
+        Spooler { unpacker: self.unpacker, scratch: self.scratch, loading: self.loading }
     }
+}
 
+impl Kind {
     /// The source for resolved options. It takes what it needs of `imported`, and adds its notes to
     /// `found`.
     pub(crate) fn source(
@@ -80,7 +66,7 @@ impl Kind {
     ) -> Result<Box<dyn Source>> {
         Ok(match self {
             Self::Text | Self::Labels => {
-                Box::new(text::Text::new(self, options, imported.tables, found, setting.unpacker)?)
+                Box::new(text::Text::new(self, options, imported, found, setting.unpacker)?)
             }
             Self::Conllu => {
                 Box::new(conllu::Conllu::new(options, imported.tables, &mut found.notes)?)
@@ -103,6 +89,12 @@ pub(crate) trait Source: Send + Sync {
     /// The type of a foreign one may depend on the findings. A column of int32 becomes one of int64 if
     /// a batch gives it a value that needs that.
     fn columns(&self, findings: &Findings) -> Vec<Column>;
+
+    /// Which of a batch's columns holds its column with this number. A source may give a column in two
+    /// forms, and choose one when it has seen all the input.
+    fn batch_column(&self, column: usize, _findings: &Findings) -> usize {
+        column
+    }
 
     /// The Parquet types of those of its columns that are foreign.
     fn foreign(&self, _findings: &Findings) -> Vec<Foreign> {
@@ -163,8 +155,8 @@ pub(crate) trait Source: Send + Sync {
         Ok(())
     }
 
-    /// Sees its finished tables, in order, before they are written. It may add to them, but not
-    /// change an id.
+    /// Sees its finished tables, in order, before they are written. It may add to them or drop the
+    /// last, but not change an id.
     fn finish<'s>(
         &'s self,
         _tables: &mut Vec<(&'s str, Vocabulary)>,

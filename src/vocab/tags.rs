@@ -69,13 +69,15 @@ fn sorted(folders: &BTreeSet<String>, census: &Census) -> TermList {
     let seen = census.words().map(|word| word.bytes).filter(|class| !class.is_empty());
     let mut classes =
         Vec::from_iter(BTreeSet::from_iter(seen.chain(folders.iter().map(String::as_bytes))));
+    // GLUE's test sets hide their labels as -1. Beside 1 alone, it is the other class.
+    let is_hidden = |word: Word| word.bytes == b"-1" && word.count == 0;
+    if folders.is_empty() && census.words().any(is_hidden) && classes != [&b"-1"[..], b"1"] {
+        classes.retain(|class| class != b"-1");
+    }
     let value =
         |class: &[u8]| str::from_utf8(class).ok()?.parse::<f64>().ok().filter(|n| n.is_finite());
     if folders.is_empty() && classes.iter().all(|class| value(class).is_some()) {
         classes.sort_by(|a, b| value(a).unwrap_or(0.0).total_cmp(&value(b).unwrap_or(0.0)));
     }
-    let mut list = TermList::default();
-    classes.into_iter().for_each(|class| list.push(class, 0));
-    list.lacks_counts = true;
-    list
+    TermList::of_classes(classes)
 }

@@ -32,6 +32,13 @@ pub(crate) struct TermList {
 }
 
 impl TermList {
+    /// These classes, whose counts are still to be taken.
+    pub fn of_classes(classes: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut list = Self { lacks_counts: true, ..Self::default() };
+        classes.into_iter().for_each(|class| list.push(class.as_ref(), 0));
+        list
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

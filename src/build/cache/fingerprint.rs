@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::build::{Context, VERSION, digits};
-use crate::input::Digest;
+use crate::input::{Digest, markers};
 use crate::vocab::Imported;
 use crate::{Kind, Options};
 
@@ -40,8 +40,14 @@ impl Identity {
         hasher.write(call.to_string().as_bytes());
         for (input, digest) in context.inputs.iter().zip(digests) {
             let (split, class) = (&context.splits[input.split], input.origin.class.as_deref());
-            let input = (split, input.label(), class, digest.size, digest.crc);
-            hasher.write(&serde_json::to_vec(&input).expect("it has only strings and numbers"));
+            let facts = (split, input.label(), class, digest.size, digest.crc);
+            hasher.write(&serde_json::to_vec(&facts).expect("it has only strings and numbers"));
+            if input.origin.has_success_marker {
+                hasher.write(markers::SUCCESS.as_bytes());
+            }
+        }
+        for file in context.unreadable {
+            hasher.write(json!(file).to_string().as_bytes());
         }
         format!("{:032x}", hasher.finish_128())
     }

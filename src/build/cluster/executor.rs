@@ -122,6 +122,7 @@ impl Executor {
                 source,
                 splits,
                 inputs,
+                unreadable: &[],
                 unpacker,
                 threads,
                 meter,

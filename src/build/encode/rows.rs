@@ -83,6 +83,7 @@ impl<'a> Rows<'a> {
         }
         let spilled = columns.iter().zip(&mut *cells).take(group.blocks[0].columns.len());
         for (i, ((column, table), cells)) in spilled.enumerate() {
+            let i = self.context.source.batch_column(i, &self.codebook.findings);
             spill::get(piece.stint, group.blocks.iter().map(|block| block.columns[i]), cells)?;
             let dropped =
                 table.map_or(Ok(0), |table| self.recode(piece, group, i, table, cells))?;

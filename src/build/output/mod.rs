@@ -226,7 +226,7 @@ fn is_denial(error: &Error) -> bool {
 /// Writes the card and the manifest.
 pub(super) fn describe(dataset: &Path, manifest: &Manifest) -> Result<()> {
     let json = manifest.to_json().cannot("write", dataset)?;
-    write::file(&dataset.join(card::FILE_NAME), card::render(manifest).as_bytes())?;
+    write::file(&dataset.join(card::FILE_NAME), card::render(dataset, manifest)?.as_bytes())?;
     write::file(&dataset.join(manifest::FILE_NAME), json.as_bytes())
 }
 

@@ -3,12 +3,13 @@
 pub(super) mod tar;
 pub(super) mod zip;
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use glob::Pattern;
 
 use super::select::SHELL;
-use super::{Filter, Input, PassedOver, is_litter};
+use super::{Filter, Input, PassedOver, markers};
 
 /// Takes a member's name and its bytes.
 pub(super) type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
@@ -26,13 +27,56 @@ pub(super) fn below<'a>(name: &'a str, wanted: &str) -> Option<&'a str> {
     }
 }
 
+/// What an entry of an archive is, unless a folder.
+pub(super) enum Entry {
+    File,
+    /// Another name for the member of this name.
+    HardLink(String),
+    /// With the path that it holds.
+    SymbolicLink(String),
+    Device,
+}
+
+/// A member that is wanted, and that has the bytes of another.
+#[derive(Debug)]
+pub(super) struct Link {
+    pub name: String,
+    pub target: String,
+    pub is_hard: bool,
+}
+
+/// What the reading of an archive has found, beside the files.
+#[derive(Debug, Default)]
+pub(super) struct Remainder {
+    pub passed_over: PassedOver,
+    pub links: Vec<Link>,
+    /// The paths of the [markers] of engines, among all members.
+    pub markers: BTreeSet<String>,
+}
+
+pub(super) const BROKEN_LINK: &str = "a link that leads to no file of its archive";
+
+/// The member that the symbolic link `name` leads to by `path`, unless that leaves the archive.
+fn follow(name: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::from_iter(name.split('/'));
+    parts.pop();
+    for part in path.split('/') {
+        if part == ".." {
+            parts.pop()?;
+        } else {
+            parts.push(part);
+        }
+    }
+    (!path.starts_with('/')).then(|| tidy(&parts.join("/")))
+}
+
 /// Decides which members are read.
 pub(super) struct Members<'a> {
     input: &'a Input,
     filter: &'a Filter,
     wanted: &'a str,
     glob: Option<Pattern>,
-    passed_over: PassedOver,
+    remainder: Remainder,
     any_read: bool,
     any_matched: bool,
     /// The first few that did not match.
@@ -47,19 +91,20 @@ impl<'a> Members<'a> {
             filter,
             wanted,
             glob: Pattern::new(wanted).ok(),
-            passed_over: PassedOver::default(),
+            remainder: Remainder::default(),
             any_read: false,
             any_matched: wanted.is_empty(),
             others: Vec::new(),
         }
     }
 
-    /// The member's name, if it is to be read. `odd` says what it is, unless a regular file.
-    fn admit(&mut self, stored_name: &str, odd: Option<&str>) -> Option<String> {
+    /// The member's name, if it is a file that is to be read.
+    fn admit(&mut self, stored_name: &str, entry: Entry) -> Option<String> {
+        let name = tidy(stored_name);
+        self.remainder.markers.extend(markers::find(&name).map(String::from));
         if stored_name.ends_with('/') {
             return None;
         }
-        let name = tidy(stored_name);
         let is_match = || self.glob.as_ref().is_some_and(|glob| glob.matches_with(&name, SHELL));
         let Some(below) = below(&name, self.wanted).or_else(|| is_match().then_some("")) else {
             self.others.extend((self.others.len() < 5).then_some(name));
@@ -69,19 +114,28 @@ impl<'a> Members<'a> {
         if !below.is_empty() && !self.filter.admits(&name) {
             return None;
         }
-        let litter = below.split('/').any(|part| part != ".." && is_litter(part));
-        if let Some(why) = litter.then_some("hidden or litter").or(odd) {
-            self.passed_over.add(self.input.origin.member(&name), why);
-            return None;
+        let is_litter = |part| part != ".." && self.filter.rejects_as_litter(part);
+        let is_hard = matches!(entry, Entry::HardLink(_));
+        let target = match entry {
+            _ if below.split('/').any(is_litter) => Err("hidden or litter"),
+            Entry::File => Ok(None),
+            Entry::HardLink(target) => Ok(Some(tidy(&target))),
+            Entry::SymbolicLink(path) => follow(&name, &path).map(Some).ok_or(BROKEN_LINK),
+            Entry::Device => Err("not a regular file"),
+        };
+        self.any_read |= target.is_ok();
+        match target {
+            Ok(None) => return Some(name),
+            Ok(Some(target)) => self.remainder.links.push(Link { name, target, is_hard }),
+            Err(why) => self.remainder.passed_over.add(self.input.origin.member(&name), why),
         }
-        self.any_read = true;
-        Some(name)
+        None
     }
 
-    /// What was passed over or, if nothing was read, why not.
-    pub fn finish(self) -> Result<PassedOver, String> {
+    /// What else was found or, if no member is wanted, why not.
+    pub fn finish(self) -> Result<Remainder, String> {
         match (self.any_read, self.any_matched) {
-            (true, _) => Ok(self.passed_over),
+            (true, _) => Ok(self.remainder),
             (false, true) => Err(self.filter.explain_nothing().into()),
             (false, false) => Err(format!(
                 "the archive has no member {:?}. It begins with {}; tar -tf or unzip -l lists the rest",

@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
-use tar::EntryType::{Continuous, GNUSparse, Regular};
+use tar::EntryType::{Continuous, Directory, GNUSparse, Link, Regular, Symlink};
 
-use super::{Members, Visit};
+use super::{Entry, Members, Visit};
 use crate::input::name_from_bytes;
 
 /// The `tar` crate keeps a member's long name and its attributes in memory, whatever their size.
@@ -45,12 +45,20 @@ pub(in crate::input) fn read(
         limit.set(
             entry.raw_file_position().saturating_add(entry.size()).saturating_add(MAX_HEADERS),
         );
-        let odd = match entry.header().entry_type() {
-            ty if ty.is_dir() || ty.is_pax_global_extensions() => continue,
-            Regular | Continuous | GNUSparse => None,
-            _ => Some("a link or device; unpack the archive to have a link read"),
+        let target = || name_from_bytes(&entry.link_name_bytes().unwrap_or_default());
+        let mut name = name_from_bytes(&entry.path_bytes());
+        let kind = match entry.header().entry_type() {
+            ty if ty.is_pax_global_extensions() => continue,
+            Directory => {
+                name.push('/');
+                Entry::File
+            }
+            Regular | Continuous | GNUSparse => Entry::File,
+            Link => Entry::HardLink(target()),
+            Symlink => Entry::SymbolicLink(target()),
+            _ => Entry::Device,
         };
-        if let Some(name) = members.admit(&name_from_bytes(&entry.path_bytes()), odd) {
+        if let Some(name) = members.admit(&name, kind) {
             visit(&name, &mut entry)?;
         }
     }

@@ -1,14 +1,18 @@
 //! Zip, which lists its members at its end, and so must be a file of its own.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::{Members, Visit};
+use super::{Entry, Members, Visit};
+use crate::input::name_from_bytes;
 use crate::input::stored::{OnRead, Reporting};
+
+/// The longest path that a link may hold on Linux.
+const MAX_PATH: u64 = 4096;
 
 pub(in crate::input) struct Zip<'a>(ZipArchive<BufReader<Reporting<'a, File>>>);
 
@@ -39,8 +43,13 @@ impl<'a> Zip<'a> {
                 Ok(name) => name.replace('\\', "/"),
                 Err(_) => entry.name().map_err(explain)?.replace('\\', "/"),
             };
-            let odd = entry.is_symlink().then_some("a link; unpack the archive to have it read");
-            if let Some(name) = members.admit(&name, odd) {
+            let mut kind = Entry::File;
+            if entry.is_symlink() {
+                let mut path = Vec::new();
+                self.0.by_index(number).map_err(explain)?.take(MAX_PATH).read_to_end(&mut path)?;
+                kind = Entry::SymbolicLink(name_from_bytes(&path));
+            }
+            if let Some(name) = members.admit(&name, kind) {
                 let read = self.0.by_index(number).map_err(explain);
                 read.and_then(|mut member| visit(&name, &mut member)).map_err(
                     |error| match error.raw_os_error() {

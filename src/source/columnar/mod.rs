@@ -3,12 +3,13 @@
 mod arrays;
 mod file;
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use arrow_array::RecordBatch;
 
 use super::{Batch, Emit, Reading, Work};
-use crate::input::{Digest, OnRead, PassedOver, Segment};
+use crate::input::{Digest, OnRead, PassedOver, Segment, find_name};
 use crate::{Error, Result};
 pub(super) use arrays::{bytes, decode, decoded, finer_duration, in_unit_of};
 pub(super) use file::{File, Format};
@@ -25,6 +26,22 @@ pub(super) struct Slice {
 }
 
 impl File<'_> {
+    /// The names of the classes, if Hugging Face's `datasets` wrote the integers of `column` as a
+    /// `ClassLabel`, and each name is its own.
+    pub fn class_names(&self, column: &str) -> Option<Vec<String>> {
+        let schema = self.schema();
+        let field =
+            schema.field(find_name(schema.fields().iter().map(|field| &field.name()[..]), column)?);
+        let described: serde_json::Value = schema.metadata().get("huggingface")?.parse().ok()?;
+        let feature = &described["info"]["features"][field.name()];
+        let names =
+            feature["names"].as_array()?.iter().map(|name| Some(name.as_str()?.trim().to_owned()));
+        let names: Vec<_> = names.collect::<Option<_>>()?;
+        let distinct = HashSet::<_>::from_iter(names.iter().filter(|name| !name.is_empty())).len();
+        let is_sound = feature["_type"] == "ClassLabel" && field.data_type().is_integer();
+        (is_sound && distinct == names.len() && distinct > 0).then_some(names)
+    }
+
     /// Reads `range` as [`Source::read`](super::Source::read) does a part, in slices of about `target`
     /// bytes. They have the columns with the numbers `wanted`, which are sorted.
     pub fn emit<'s>(

@@ -65,7 +65,7 @@ impl Catalog {
         setting: Setting,
         skip: bool,
     ) -> Result<(Self, Vec<Option<u32>>)> {
-        let locator = Locator::new(options, &found.inputs, setting.watch)?;
+        let locator = Locator::new(options, &found.members, setting.watch)?;
         let content = |input| Content::of(input, options, &locator);
         let contents: Vec<_> = found.inputs.par_iter().map(content).collect();
         let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;

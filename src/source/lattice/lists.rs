@@ -2,40 +2,50 @@
 
 use super::content::Content;
 use super::locate::Locator;
-use crate::input::{Fault, Listing, Root};
+use crate::input::{Fault, Input, Listing, Opening, Root};
 use crate::source::Setting;
 use crate::{Options, Result};
 
-pub(in crate::source) fn arrange(
-    mut listing: Listing,
+pub(in crate::source) fn add_listed_files(
+    listing: &mut Listing,
     options: &Options,
-    Setting { unpacker, scratch, loading, watch, .. }: Setting,
-) -> Result<Listing> {
-    listing.unpack(unpacker, scratch, loading)?;
-    let locator = Locator::new(options, &[], watch)?;
-    for root in std::mem::take(&mut listing.roots) {
-        let mut named = Listing::default();
-        if root.is_file() && Content::of(&root.files[0], options, &locator)? == Content::List {
-            let (list, text) = (&root.files[0], root.files[0].text(options)?);
-            for (line, path) in (1..).zip(text.lines()).filter(|(_, path)| !path.trim().is_empty())
-            {
-                let fail =
-                    |cause, remedy| Fault::fatal(cause, remedy).error(&list.origin, Some(line));
-                let file =
-                    locator.find(path.trim_end_matches([' ', '\t']), list).ok_or_else(|| {
-                        fail(locator.missing("TOC", path.trim()), "Mend the path, or give --root")
-                    })?;
-                if !file.is_packed()? && Content::of(&file, options, &locator)? == Content::List {
-                    let cause = format!("{} is no TOC, but looks like a list itself", file.origin);
-                    return Err(fail(cause, "Give each list as an input"));
+    setting: Setting,
+) -> Result<()> {
+    let locator = Locator::new(options, &[], setting.watch)?;
+    let mut listed = Listing::default();
+    for root in &listing.roots {
+        for list in root.files.iter().filter(|file| file.is_named && file.listed.fault.is_none()) {
+            if Content::of(list, options, &locator)? == Content::List {
+                for mut named in files_of(list, options, &locator)? {
+                    named.split = root.split.clone();
+                    listed.roots.push(named);
                 }
-                named.roots.push(Root::of_file(&root.split, file)?);
             }
-            named.unpack(unpacker, scratch, loading)?;
         }
-        listing.roots.push(root);
-        listing.roots.append(&mut named.roots);
-        listing.passed_over.merge(named.passed_over);
     }
-    Ok(listing)
+    listed.open_archives(Opening::Seekable, setting.spooler(), |_| true)?;
+    listing.members.extend(listed.files().filter(|file| file.in_archive().is_some()).cloned());
+    listing.roots.append(&mut listed.roots);
+    listing.passed_over.merge(listed.passed_over);
+    Ok(())
+}
+
+/// A root for each file that `list` names.
+fn files_of(list: &Input, options: &Options, locator: &Locator) -> Result<Vec<Root>> {
+    let text = list.text(options)?;
+    let root = |(line, path): (u64, &str)| {
+        let fail = |cause, remedy| Fault::fatal(cause, remedy).error(&list.origin, Some(line));
+        let found = locator.find(path.trim_end_matches([' ', '\t']), list);
+        let mut file = found.ok_or_else(|| {
+            fail(locator.missing("TOC", path.trim()), "Mend the path, or give --root")
+        })?;
+        if !file.is_packed()? && Content::of(&file, options, locator)? == Content::List {
+            let cause = format!("{} is no TOC, but looks like a list itself", file.origin);
+            return Err(fail(cause, "Give each list as an input"));
+        }
+        (file.listed.argument, file.listed.position) = (list.listed.argument, list.listed.position);
+        file.is_named = true;
+        Root::of_file(file)
+    };
+    (1..).zip(text.lines()).filter(|(_, path)| !path.trim().is_empty()).map(root).collect()
 }

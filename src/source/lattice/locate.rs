@@ -15,13 +15,12 @@ pub(super) struct Locator<'a> {
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(options: &Options, inputs: &[Input], watch: &'a Watch) -> Result<Self> {
+    pub fn new(options: &Options, members: &[Input], watch: &'a Watch) -> Result<Self> {
         if let Some(root) = options.root.as_ref().filter(|root| !root.is_dir()) {
             return Err(Error::input(root.display(), "there is no such folder. Check the --root"));
         }
         let members =
-            inputs.iter().filter(|input| input.is_copy() && input.origin.shown.contains("::"));
-        let members = members.map(|input| (input.origin.shown.clone(), input.clone())).collect();
+            members.iter().map(|input| (input.origin.shown.clone(), input.clone())).collect();
         Ok(Self { watch, root: options.root.clone(), members })
     }
 

@@ -36,7 +36,7 @@ use crate::write::mapped;
 use crate::{Options, Result};
 use catalog::Catalog;
 use entries::{Entries, Record};
-pub(super) use lists::arrange;
+pub(super) use lists::add_listed_files;
 use window::Window;
 
 /// What a row takes in a shard beside its key and its record.

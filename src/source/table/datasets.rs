@@ -9,7 +9,6 @@ use shardc_reader::{Dataset, Shard};
 
 use crate::error::IoContext;
 use crate::input::{Listing, Root, Watch};
-use crate::options::TRAIN;
 use crate::printing::quoted;
 use crate::vocab::Tables;
 use crate::{Error, Result};
@@ -26,17 +25,20 @@ fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
     }
 }
 
-/// If `root` is a dataset, one for each of its splits.
-pub(super) fn by_split(mut root: Root) -> Result<Vec<Root>> {
+/// Replaces each root that is a dataset by the shards of its splits.
+pub(in crate::source) fn split_datasets(listing: &mut Listing) -> Result<()> {
+    for root in std::mem::take(&mut listing.roots) {
+        listing.roots.extend(by_split(root)?);
+    }
+    Ok(())
+}
+
+fn by_split(mut root: Root) -> Result<Vec<Root>> {
     let found = root.files.iter().find(|file| root.path_of(file) == manifest::FILE_NAME);
     let folder = found.and_then(|file| file.path.parent());
     let Some(manifest) = folder.map(read_manifest).transpose()?.flatten() else {
         return Ok(vec![root]);
     };
-    if root.split != TRAIN {
-        let message = "it is a dataset, with splits of its own. Give --split the folder of one";
-        return Err(Error::input(&root.shown, message));
-    }
     let files = std::mem::take(&mut root.files);
     let mut files: HashMap<_, _> =
         files.into_iter().map(|f| (root.path_of(&f).to_owned(), f)).collect();
@@ -47,15 +49,15 @@ pub(super) fn by_split(mut root: Root) -> Result<Vec<Root>> {
                 Error::input(Path::new(&root.shown).join(&shard.path).display(), message)
             })
         });
-        Ok(root.part(split.name, shards.collect::<Result<_>>()?))
+        Ok(root.part(root.split.clone().or(Some(split.name)), shards.collect::<Result<_>>()?))
     });
     splits.collect()
 }
 
 /// Checks those files that are shards against their manifests: in a copy, damage could no longer be
 /// told. Returns their datasets, in order.
-pub(super) fn check_shards(listing: &Listing, watch: &Watch) -> Result<Vec<PathBuf>> {
-    let files = listing.files().filter(|file| !file.is_copy());
+pub(in crate::source) fn check_shards(listing: &Listing, watch: &Watch) -> Result<Vec<PathBuf>> {
+    let files = listing.files().filter(|file| !file.is_copy() && file.listed.fault.is_none());
     // Where links lead decides which dataset a file is of.
     let files = files.inspect(|file| _ = watch.look(&file.path));
     let paths = files.map(|file| file.path.canonicalize().cannot("read", &file.path));

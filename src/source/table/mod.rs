@@ -4,7 +4,6 @@
 mod columns;
 mod convert;
 mod datasets;
-mod files;
 mod partitions;
 
 use std::ops::Range;
@@ -12,7 +11,7 @@ use std::ops::Range;
 use arrow_array::{ArrayRef, BooleanArray};
 use rayon::prelude::*;
 use shardc_reader::format::lattice::{ARCHIVE, KEY};
-use shardc_reader::format::manifest::{Column, Type, VOCAB};
+use shardc_reader::format::manifest::{Column, LABEL, Type, VOCAB};
 
 use super::columnar::{File, Slice};
 use super::fields::Fields;
@@ -20,11 +19,11 @@ use super::{Batch, Emit, Findings, Inputs, Source, Tally, Unit, until_failure};
 use crate::cells::Cells;
 use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment, changed};
 use crate::printing::{listed, quoted};
-use crate::vocab::{Imported, Recipe};
+use crate::vocab::{Imported, Recipe, TermList};
 use crate::write::Foreign;
 use crate::{Error, Options, Result};
 use columns::{Header, Storage, Taken};
-pub(super) use files::arrange;
+pub(super) use datasets::{check_shards, split_datasets};
 use partitions::Partitions;
 
 pub(super) struct Table {
@@ -37,7 +36,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub fn new(options: &Options, imported: Imported, found: &mut Found) -> Result<Self> {
+    pub fn new(options: &Options, mut imported: Imported, found: &mut Found) -> Result<Self> {
         let partitions = Partitions::new(&found.inputs);
         let look = |input: &Input| -> Result<(Header, _)> {
             let file = File::open(input)?;
@@ -73,6 +72,12 @@ impl Table {
             return Err(Error::input(&found.inputs[0].origin, message));
         }
         datasets::check_terms(&found.datasets, &imported.tables)?;
+        if let Some(label) =
+            taken.iter().find(|taken| taken.name == LABEL && !imported.tables.contains_key(LABEL))
+            && let Some(names) = class_names(&found.inputs, &label.own_name)?
+        {
+            imported.tables.insert(LABEL.into(), TermList::of_classes(names));
+        }
         let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
         let fields = Fields::new(columns, imported, words)?;
         if options.vocab.is_some() {
@@ -139,6 +144,29 @@ impl Table {
         let cells = cells.map_err(|fault| fault.error(&segment.stream.origin, None))?;
         tally.rows = tally.lines - tally.rejected.len() as u32;
         Ok(self.fields.batch(cells, vec![tally]))
+    }
+}
+
+/// The names of the classes, if `column` is a `ClassLabel` in any input. Ids are not changed here, so
+/// the inputs must agree on them.
+fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
+    let names = inputs
+        .par_iter()
+        .map(|input| Ok(File::open(input)?.class_names(column).map(|names| (input, names))));
+    let names = names.collect::<Vec<Result<_>>>().into_iter().collect::<Result<Vec<_>>>()?;
+    let mut names = names.into_iter().flatten();
+    let Some((first, own)) = names.next() else { return Ok(None) };
+    match names.find(|(_, other)| *other != own) {
+        None => Ok(Some(own)),
+        Some((input, _)) => Err(Error::input(
+            &input.origin,
+            format!(
+                "its ClassLabel {} has other names than in {}, so the same id means another class. Save \
+                 all files with one ClassLabel",
+                quoted(column),
+                first.origin
+            ),
+        )),
     }
 }
 

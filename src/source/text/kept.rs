@@ -52,15 +52,24 @@ impl Kept {
         let columnar =
             inputs.iter().zip(is_columnar).filter(|(_, is)| **is && options.keep.is_some());
         let columnar: Vec<_> = columnar.map(|(input, _)| input).collect();
-        let types = |input: &&Input| -> Result<Vec<DataType>> {
+        // `None` for a field that a folder such as `lang=en` gives.
+        let types = |input: &&Input| -> Result<Vec<Option<DataType>>> {
             let file = File::open(input)?;
-            options.kept().map(|(_, field)| Ok(find_field(&file, (field, "--keep"))?.1)).collect()
+            let of_field = |(_, field)| match find_field(&file, (field, "--keep")) {
+                Err(_) if input.origin.partition_value(field).is_some() => Ok(None),
+                found => found.map(|(_, ty)| Some(ty)),
+            };
+            options.kept().map(of_field).collect()
         };
         let types: Vec<_> = columnar.par_iter().map(types).collect();
         let types = types.into_iter().collect::<Result<Vec<_>>>()?;
         let kept = options.kept().enumerate().map(|(number, (name, field))| {
-            let own = columnar.iter().zip(&types).map(|(&input, types)| (input, &types[number]));
-            let typed = common_type(name, own.collect(), columnar.len() == inputs.len())?;
+            let own = columnar.iter().zip(&types);
+            let own = Vec::from_iter(
+                own.filter_map(|(&input, types)| Some((input, types[number].as_ref()?))),
+            );
+            let is_in_all = own.len() == inputs.len();
+            let typed = common_type(name, own, is_in_all)?;
             Ok(Self { number, name: name.into(), field: field.into(), typed })
         });
         kept.collect()

@@ -2,7 +2,6 @@
 //! JSON, CSV, TSV and Parquet. Each becomes a list of ids.
 
 mod documents;
-mod files;
 mod findings;
 mod formats;
 mod kept;
@@ -19,12 +18,12 @@ use super::blocks::Blocks;
 use super::{Batch, Emit, Inputs, Reading, Source, Unit, columnar, holdout, until_failure};
 use crate::cells::Cells;
 use crate::input::{Block, Digest, Found, Framing, OnRead, Part, PassedOver, Unpacker};
-use crate::vocab::{Recipe, Tables, Vocabulary};
+use crate::vocab::{Imported, Recipe, Vocabulary};
 use crate::write::{self, Foreign};
 use crate::{Kind, Options, Result, Rows};
 use documents::Documents;
-pub(super) use files::arrange;
 pub(super) use findings::Findings;
+pub(super) use formats::starts_with_field;
 use kept::Kept;
 use labels::Classes;
 use reader::Reader;
@@ -42,14 +41,14 @@ impl Text {
     pub fn new(
         kind: Kind,
         options: &Options,
-        mut imported: Tables,
+        mut imported: Imported,
         found: &mut Found,
         unpacker: &Unpacker,
     ) -> Result<Self> {
         let is_columnar = found.inputs.iter().map(|input| unpacker.is_columnar(input));
         let is_columnar = is_columnar.collect::<Result<Vec<_>>>()?;
-        let lent = imported.remove(LABEL);
-        let classes = (kind == Kind::Labels).then(|| Classes::new(options, lent, found));
+        let classes = (kind == Kind::Labels)
+            .then(|| Classes::new(options, &mut imported, found, &is_columnar));
         let kept = Kept::all(options, &found.inputs, &is_columnar)?;
         Ok(Self {
             blocks: Blocks::new(match options.rows.unwrap_or_default() {
@@ -59,7 +58,7 @@ impl Text {
             }),
             is_columnar,
             reader: Reader::new(options, classes.transpose()?, kept),
-            words: Words::new(options, imported.remove(VOCAB))?,
+            words: Words::new(options, imported.tables.remove(VOCAB))?,
         })
     }
 
@@ -105,13 +104,17 @@ impl Text {
         if let Some((row, fault)) = failure {
             documents.fail(row, fault);
         }
-        let mut columns = vec![ids];
+        let (mut columns, mut numbers) = (vec![ids], None);
         if let Some(classes) = &self.reader.classes {
-            columns.push(classes.cells(&documents.classes, reading)?);
+            let labels;
+            (labels, numbers) =
+                classes.cells(&documents.classes, reading, &mut documents.findings.labels)?;
+            columns.push(labels);
         }
         for kept in &self.reader.kept {
             columns.push(kept.cells(documents)?);
         }
+        columns.extend(numbers);
         let Documents { lines, tallies, bytes, findings, .. } = documents;
         let findings = super::Findings { text: std::mem::take(findings), ..Default::default() };
         let batch = Batch::new(columns, lines.clone(), std::mem::take(tallies));
@@ -147,9 +150,18 @@ impl Text {
 
 impl Source for Text {
     fn columns(&self, all: &super::Findings) -> Vec<Column> {
-        let label = self.reader.classes.iter().map(|_| write::coded(LABEL, Type::Int32, LABEL));
+        let label = self.reader.classes.iter().map(|classes| classes.column(&all.text.labels));
         let mapped = [write::coded(IDS, Type::Int32List, VOCAB)].into_iter().chain(label);
         mapped.chain(self.reader.kept.iter().map(|kept| kept.column(&all.text))).collect()
+    }
+
+    /// Labels that are numbers follow the kept fields.
+    fn batch_column(&self, column: usize, all: &super::Findings) -> usize {
+        let are_numbers = |classes: &Classes| classes.are_numbers(&all.text.labels);
+        match column == 1 && self.reader.classes.as_ref().is_some_and(are_numbers) {
+            true => 2 + self.reader.kept.len(),
+            false => column,
+        }
     }
 
     fn foreign(&self, all: &super::Findings) -> Vec<Foreign> {
@@ -218,7 +230,8 @@ impl Source for Text {
         self.blocks.finish();
         self.reader.kept.iter().try_for_each(|kept| kept.check(findings))?;
         if let Some(classes) = &self.reader.classes {
-            classes.finish(&tables[1].1, findings, notes)?;
+            classes.finish(&tables[1].1, &findings.labels, notes)?;
+            tables.pop_if(|_| classes.are_numbers(&findings.labels));
         }
         notes.extend(self.words.notes(&tables[0].1, findings));
         Ok(())

@@ -61,6 +61,12 @@ impl Reader {
         [(&self.field[..], "--field")].into_iter().chain(class).chain(kept).collect()
     }
 
+    /// The label field, if the records of `stream` must not have it: their folder is their class.
+    pub fn rival_field(&self, stream: &Stream) -> Option<&str> {
+        let classes = self.classes.as_ref().filter(|classes| !classes.prefers_folders());
+        classes.filter(|_| stream.origin.class.is_some()).map(|classes| &classes.field[..])
+    }
+
     #[inline]
     pub fn skips(&self, text: &[u8]) -> bool {
         self.blank == Blank::Skip && self.splitter.is_blank(text)
@@ -90,7 +96,7 @@ impl Reader {
         if let Some(classes) = &self.classes {
             let of_field = own
                 .get(1)
-                .map(|value| classes.of_value(value, &mut documents.findings))
+                .map(|value| classes.of_value(value, &mut documents.findings.labels))
                 .transpose()?;
             let of_file =
                 documents.tallies.last().and_then(|t| t.segment.stream.origin.class.as_deref());

@@ -65,6 +65,7 @@ class _Options(TypedDict, total=False):
     on_error: Literal["fail", "skip"] | None
     field: str | int | None
     label_field: str | int | None
+    label_type: Literal["class", "number"] | None
     keep: _Names | Mapping[str, str | int] | None
     format: str | None
     quotes: str | None

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, downcast_integer_array, types};
-use arrow_schema::{DataType, Field, Fields};
+use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, downcast_integer_array, types};
+use arrow_schema::{DataType, Field, Fields, SchemaRef};
 
 use super::super::value::{Value, ValueType};
-use super::{Documents, Reader, lacking};
+use super::{Documents, Reader, lacking, see_label_column, stand_in, two_labels};
 use crate::guard::guarded;
 use crate::input::{Fault, find_name};
 use crate::printing::quoted;
@@ -19,10 +19,19 @@ use crate::{Error, Result};
 pub(in crate::source::text) struct Columns {
     /// The numbers of their columns, sorted.
     pub roots: Vec<usize>,
-    /// For each field, its place among those, and then in each struct.
-    paths: Arc<[Vec<usize>]>,
-    /// Whether Hugging Face's datasets wrote the class as a `ClassLabel`, where -1 is none.
-    has_class_ids: bool,
+    /// One for each field.
+    places: Arc<[Place]>,
+    /// The classes that the label's numbers stand for, if it is a `ClassLabel`. There -1 is no class.
+    class_names: Option<Arc<[String]>>,
+    schema: SchemaRef,
+}
+
+/// Where the rows have a field.
+enum Place {
+    /// Its place among the columns that are read, and then in each struct.
+    Column(Vec<usize>),
+    /// All have this value.
+    Outside(Value<'static>),
 }
 
 /// The way to a column; or else, for `A.B`, to the field `B` of the struct `A`. `flag` asks for it.
@@ -59,9 +68,21 @@ pub(in crate::source::text) fn is_scalar(ty: &DataType) -> bool {
 
 impl Columns {
     pub fn new(reader: &Reader, file: &File) -> Result<Self> {
-        let (mut paths, mut has_class_ids) = (Vec::new(), false);
-        for (name, flag) in reader.fields(&file.stream()) {
-            let (path, ty) = find_field(file, (name, flag))?;
+        let (origin, stream) = (&file.input.origin, file.stream());
+        if let Some(field) =
+            reader.rival_field(&stream).filter(|&field| find_field(file, (field, "")).is_ok())
+        {
+            return Err(two_labels(field).error(origin, None));
+        }
+        let (mut places, mut roots, mut class_names) = (Vec::new(), Vec::new(), None);
+        for (name, flag) in reader.fields(&stream) {
+            let (path, ty) = match find_field(file, (name, flag)) {
+                Ok(found) => found,
+                Err(error) => {
+                    places.push(Place::Outside(stand_in(origin, (name, flag)).ok_or(error)?));
+                    continue;
+                }
+            };
             if flag == "--field" && !is_text(&ty) || flag == "--label-field" && !is_scalar(&ty) {
                 let (name, what) = (quoted(name), if flag == "--field" { "text" } else { "class" });
                 let message = format!(
@@ -69,25 +90,65 @@ impl Columns {
                 );
                 return Err(Error::input(&file.input.origin, message));
             }
-            has_class_ids |= flag == "--label-field" && is_class_label(file, path[0]);
-            paths.push(path);
+            if flag == "--label-field" {
+                class_names = file.class_names(name);
+            }
+            roots.push(path[0]);
+            places.push(Place::Column(path));
         }
-        let mut roots = Vec::from_iter(paths.iter().map(|path| path[0]));
         roots.sort_unstable();
         roots.dedup();
-        paths.iter_mut().for_each(|path| path[0] = roots.partition_point(|&root| root < path[0]));
-        Ok(Self { roots, paths: paths.into(), has_class_ids })
+        for place in &mut places {
+            if let Place::Column(path) = place {
+                path[0] = roots.partition_point(|&root| root < path[0]);
+            }
+        }
+        Ok(Self {
+            roots,
+            places: places.into(),
+            class_names: class_names.map(Into::into),
+            schema: file.schema(),
+        })
+    }
+
+    /// The class that the number of a `ClassLabel` stands for. Any other label stays as it is.
+    fn named<'a>(&'a self, reader: &Reader, label: Value<'a>) -> Result<Value<'a>, Fault> {
+        let Some(names) = self.class_names.as_ref().filter(|_| label.ty == ValueType::Number)
+        else {
+            return Ok(label);
+        };
+        match label.text.parse().ok().and_then(|id: usize| names.get(id)) {
+            _ if label.text == "-1" => Ok(Value::NULL),
+            _ if !reader.classes.as_ref().is_some_and(|classes| classes.reads_names) => Ok(label),
+            Some(name) => Ok(Value::new(ValueType::String, &name[..])),
+            None => Err(Fault::malformed(
+                format!(
+                    "the label is {}, but its ClassLabel has {} names",
+                    label.text,
+                    names.len()
+                ),
+                "Save the dataset again with the right names",
+            )),
+        }
     }
 
     pub fn read(&self, reader: &Reader, slice: Slice, documents: &mut Documents) -> Result<()> {
         let Slice { batch, segment, bytes, .. } = slice;
-        let arrays =
-            self.paths.iter().map(|path| guarded(|| follow(batch.column(path[0]), &path[1..])));
+        let arrays = self.places.iter().map(|place| match place {
+            Place::Column(path) => guarded(|| follow(batch.column(path[0]), &path[1..])),
+            Place::Outside(_) => Ok(Arc::new(NullArray::new(batch.num_rows())) as ArrayRef),
+        });
         let mut arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| {
             Error::input(&segment.stream.origin, format!("it is damaged: {cause}. Write it again"))
         })?;
         documents.begin(&segment, batch.num_rows());
         documents.bytes = bytes;
+        let has_labels = !matches!(
+            self.places.get(1),
+            Some(Place::Outside(Value { ty: ValueType::Absent, .. }))
+        );
+        let names = self.schema.fields().iter().map(|field| &field.name()[..]);
+        see_label_column(reader, &segment.stream.origin, has_labels, names, documents);
         let first_kept = arrays.len() - reader.kept.len();
         // A kept column that keeps its type is not read by value.
         let is_read =
@@ -97,9 +158,12 @@ impl Columns {
             values.clear();
             let read = arrays.iter().enumerate().try_for_each(|(at, array)| {
                 let replaced = reader.is_lossy.then_some(&mut replaced);
-                let own = if is_read(at) { value(array, row, replaced)? } else { Value::NULL };
-                let is_none = self.has_class_ids && at == 1 && own.text == "-1";
-                values.push(if is_none { Value::NULL } else { own });
+                let own = match &self.places[at] {
+                    Place::Outside(value) => Value::new(value.ty, &*value.text),
+                    Place::Column(_) if is_read(at) => value(array, row, replaced)?,
+                    Place::Column(_) => Value::NULL,
+                };
+                values.push(if at == 1 { self.named(reader, own)? } else { own });
                 Ok(())
             });
             reader.add(documents, row as u32, read.map(|()| &values[..]));
@@ -109,17 +173,6 @@ impl Columns {
         documents.arrays = arrays.split_off(first_kept);
         Ok(())
     }
-}
-
-fn is_class_label(file: &File, column: usize) -> bool {
-    let schema = file.schema();
-    let described = schema
-        .metadata()
-        .get("huggingface")
-        .and_then(|json| json.parse::<serde_json::Value>().ok());
-    described.is_some_and(|all| {
-        all["info"]["features"][schema.field(column).name()]["_type"] == "ClassLabel"
-    })
 }
 
 /// The field at `path` inside `array`, which is null wherever a struct around it is.

@@ -1,7 +1,7 @@
 //! CSV and TSV.
 
 use super::super::value::{Value, ValueType};
-use super::{Documents, Reader, lacking};
+use super::{Documents, Reader, lacking, see_label_column, stand_in, two_labels};
 use crate::Quotes;
 use crate::input::{Dialect, Fault, Field, Header, MAX_FIELDS, Record, Stream};
 use crate::printing::counted;
@@ -17,10 +17,23 @@ pub(super) fn read(
     mut rest: &[u8],
     documents: &mut Documents,
 ) {
-    let columns = match columns(reader, stream, header) {
-        Ok(columns) => columns,
+    let places = match places(reader, stream, header) {
+        Ok(places) => places,
         Err(fault) => return reader.add(documents, 0, Err(fault.for_good())),
     };
+    let has_labels =
+        !matches!(places.get(1), Some(Place::Outside(Value { ty: ValueType::Absent, .. })));
+    see_label_column(
+        reader,
+        &stream.origin,
+        has_labels,
+        header.names.iter().map(String::as_str),
+        documents,
+    );
+    let columns = places
+        .iter()
+        .filter_map(|place| if let Place::Column(at) = place { Some(*at) } else { None });
+    let columns = Vec::from_iter(columns);
     let (dialect, mut record, mut values, mut line) =
         (header.dialect, Record::default(), Vec::new(), 0);
     while !rest.is_empty() {
@@ -36,11 +49,13 @@ pub(super) fn read(
             Ok(text) if is_no_record(header, &record, text) => documents.tally().skipped += 1,
             Ok(text) => {
                 let checked = check(header, &record, bytes, lines, &columns).map(|()| {
-                    let fields = columns.iter().map(|&column| &record.fields[column]);
                     values.clear();
-                    values.extend(
-                        fields.map(|f| Value::new(ValueType::Unknown, dialect.value(text, f))),
-                    );
+                    values.extend(places.iter().map(|place| match place {
+                        Place::Column(at) => {
+                            Value::new(ValueType::Unknown, dialect.value(text, &record.fields[*at]))
+                        }
+                        Place::Outside(value) => Value::new(value.ty, &*value.text),
+                    }));
                     &values[..]
                 });
                 reader.add(documents, line, checked);
@@ -50,14 +65,28 @@ pub(super) fn read(
     }
 }
 
-/// The place of each field that is read.
-fn columns(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<usize>, Fault> {
+/// Where the records have a field.
+enum Place {
+    Column(usize),
+    /// All have this value.
+    Outside(Value<'static>),
+}
+
+/// One for each field that is read.
+fn places(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<Place>, Fault> {
+    if let Some(field) = reader.rival_field(stream).filter(|field| header.column(field).is_some()) {
+        return Err(two_labels(field));
+    }
     let names = header.names.iter().map(String::as_str);
     let place = |field: (&str, &str)| {
-        let column = header.column(field.0).ok_or_else(|| lacking(field, names.clone()))?;
+        let Some(column) = header.column(field.0) else {
+            return stand_in(&stream.origin, field)
+                .map(Place::Outside)
+                .ok_or_else(|| lacking(field, names.clone()));
+        };
         match names.clone().filter(|&name| name == header.names[column]).count() {
-            1 => Ok(column),
-            _ if field.0.parse::<usize>().is_ok() => Ok(column),
+            1 => Ok(Place::Column(column)),
+            _ if field.0.parse::<usize>().is_ok() => Ok(Place::Column(column)),
             _ => Err(Fault::fatal(format!("it has two columns {:?}", field.0), "Rename one")),
         }
     };

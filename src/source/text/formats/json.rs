@@ -2,7 +2,7 @@
 
 use super::super::value::{Value, ValueType};
 use super::object::Object;
-use super::{Documents, Reader, lacking};
+use super::{Documents, Reader, folder_value, lacking, two_labels};
 use crate::input::{Fault, Segment, Stream, is_blank, objects};
 use crate::printing::{listed, quoted, shell_quoted};
 
@@ -12,7 +12,7 @@ pub(super) fn read_lines(reader: &Reader, stream: &Stream, text: &[u8], document
         let record = &text[std::mem::replace(&mut start, end + 1)..end];
         match Fault::check(record, stream.encoding) {
             Ok(_) if is_blank(record) => documents.tally().skipped += 1,
-            Ok(record) => add(reader, &fields, record, line, documents, |fault| fault),
+            Ok(record) => add(reader, stream, &fields, record, line, documents, |fault| fault),
             Err((_, fault)) => reader.add(documents, line, Err(fault)),
         }
     }
@@ -68,7 +68,7 @@ pub(super) fn read_objects(
         (record, rest) = rest.split_at(span.end);
         match Fault::check(record, stream.encoding) {
             // Where one is broken, its end may have been misplaced.
-            Ok(record) => add(reader, &fields, record, line, documents, Fault::for_good),
+            Ok(record) => add(reader, stream, &fields, record, line, documents, Fault::for_good),
             Err((below, fault)) => reader.add(documents, line + below, Err(fault)),
         }
         line += lines(record);
@@ -77,6 +77,7 @@ pub(super) fn read_objects(
 
 fn add(
     reader: &Reader,
+    stream: &Stream,
     fields: &[(&str, &str)],
     record: &str,
     line: u32,
@@ -94,12 +95,23 @@ fn add(
                     Err(Fault::malformed(cause, "Name the text's field with --field"))
                 }
                 Some(value) => value,
+                None if flag == "--field" => Err(lacking((name, flag), object.names())),
                 // Some writers leave out a field that is null.
-                None if flag == "--keep" => Ok(Value::default()),
-                None => Err(lacking((name, flag), object.names())),
+                None => Ok(folder_value(&stream.origin, (name, flag)).unwrap_or_default()),
             }
         };
-        fields.iter().map(value).collect::<Result<Vec<_>, _>>()
+        let values = fields.iter().map(value).collect::<Result<Vec<_>, _>>()?;
+        if let Some(&label) = fields.get(1).filter(|(_, flag)| *flag == "--label-field") {
+            let has_label = values[1].ty != ValueType::Absent;
+            documents
+                .findings
+                .labels
+                .see_field(&stream.origin, has_label, || lacking(label, object.names()));
+        }
+        match reader.rival_field(stream).filter(|field| object.get(field, None).is_some()) {
+            Some(field) => Err(two_labels(field)),
+            None => Ok(values),
+        }
     });
     let has_text = values.as_ref().is_ok_and(|values| values[0].ty == ValueType::String);
     let many = object.as_ref().ok().filter(|_| !has_text).and_then(|o| holds_many(o, fields[0].0));

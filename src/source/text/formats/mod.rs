@@ -8,8 +8,10 @@ mod plain;
 
 use super::documents::Documents;
 use super::reader::Reader;
-use crate::input::{Block, Fault, Layout};
-use crate::printing::{listed, quoted};
+use super::value::{Value, ValueType};
+use crate::input::{Block, Fault, Input, Layout, Origin, Segment, Unpacker};
+use crate::printing::{listed, quoted, shell_quoted};
+use crate::source::columnar::File;
 pub(super) use columns::{Columns, find_field, is_scalar};
 
 /// Adds the records of `block`. Returns their text, if it could stay in the block.
@@ -20,7 +22,11 @@ pub(super) fn read<'b>(
 ) -> Option<&'b str> {
     let is_plain =
         block.segments.iter().all(|segment| matches!(segment.stream.layout, Layout::Plain));
-    if is_plain && reader.kept.is_empty() {
+    let has_label_folder = |segment: &Segment| {
+        let mut classes = reader.classes.iter();
+        classes.any(|classes| segment.stream.origin.partition_value(&classes.field).is_some())
+    };
+    if is_plain && reader.kept.is_empty() && !block.segments.iter().any(has_label_folder) {
         return Some(plain::read_in_place(reader, block, documents));
     }
     for segment in &block.segments {
@@ -41,6 +47,15 @@ pub(super) fn read<'b>(
     None
 }
 
+/// Whether the first records of `file` have `field`. If it cannot be read, the build says why later.
+pub(in crate::source) fn starts_with_field(file: &Input, field: &str, unpacker: &Unpacker) -> bool {
+    match unpacker.is_columnar(file) {
+        Ok(true) => File::open(file).is_ok_and(|file| find_field(&file, (field, "")).is_ok()),
+        Ok(false) => unpacker.starts_with_field(file, field),
+        Err(_) => false,
+    }
+}
+
 /// The fault of a record or a file that has the fields `names`, but not the one that `flag` asks for.
 fn lacking<'a>((field, flag): (&str, &str), names: impl Iterator<Item = &'a str>) -> Fault {
     let names = listed(names.map(quoted));
@@ -51,4 +66,44 @@ fn lacking<'a>((field, flag): (&str, &str), names: impl Iterator<Item = &'a str>
         _ => "Check --keep",
     };
     Fault::malformed(format!("there is no field {}; it has {names}", quoted(field)), remedy)
+}
+
+/// The value that a folder such as `lang=en` gives a field other than the text's.
+fn folder_value(origin: &Origin, (field, flag): (&str, &str)) -> Option<Value<'static>> {
+    let value = origin.partition_value(field).filter(|_| flag != "--field")?;
+    Some(Value::new(ValueType::Unknown, value.into_owned()))
+}
+
+/// What stands for a column that a table lacks: the value of a folder or, outside training, no label.
+fn stand_in(origin: &Origin, field: (&str, &str)) -> Option<Value<'static>> {
+    let may_lack = field.1 == "--label-field" && origin.evaluation_split.is_some();
+    folder_value(origin, field).or(may_lack.then(Value::default))
+}
+
+/// Notes whether a table with the columns `names` has labels, unless it needs none.
+fn see_label_column<'a>(
+    reader: &Reader,
+    origin: &Origin,
+    has_labels: bool,
+    names: impl Iterator<Item = &'a str> + Clone,
+    documents: &mut Documents,
+) {
+    let Some(classes) = reader.classes.as_ref().filter(|_| origin.class.is_none()) else { return };
+    let absence = || lacking((&classes.field, "--label-field"), names.clone());
+    // A header speaks for several records.
+    (0..2).for_each(|_| documents.findings.labels.see_field(origin, has_labels, absence));
+}
+
+/// The fault of a file that has the label field `field`, and lies in a class folder.
+fn two_labels(field: &str) -> Fault {
+    Fault::fatal(
+        format!(
+            "it has a field {}, but the first files have none, and their folders are their classes",
+            quoted(field)
+        ),
+        format!(
+            "Add --label-field {} to take the classes from that field, or name the folders with --labels",
+            shell_quoted(field)
+        ),
+    )
 }

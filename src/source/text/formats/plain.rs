@@ -1,7 +1,7 @@
 //! Plain text: a record is a line, a paragraph or a file.
 
 use super::super::value::{Value, ValueType};
-use super::{Documents, Reader};
+use super::{Documents, Reader, folder_value};
 use crate::input::{Block, Fault, Stream, sound_text};
 use crate::source::records::Records;
 use crate::tokenize::Positions;
@@ -50,7 +50,9 @@ pub(super) fn read_in_place<'b>(
 }
 
 pub(super) fn read(reader: &Reader, stream: &Stream, text: &[u8], documents: &mut Documents) {
-    let mut values = vec![Value::default(); reader.fields(stream).len()];
+    let fields = reader.fields(stream).into_iter();
+    let mut values =
+        Vec::from_iter(fields.map(|field| folder_value(&stream.origin, field).unwrap_or_default()));
     for ([start, end], line) in
         Records::new(reader.unit, text, Positions::default().line_ends(text))
     {

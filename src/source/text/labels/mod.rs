@@ -1,106 +1,166 @@
-//! The class of each document: the folder that its file lies in, or a field of its record.
+//! The label of each document: the folder that its file lies in, or a field of its record.
 
-mod doubts;
-mod layout;
+mod findings;
+mod numbers;
+mod table;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
-use shardc_reader::format::manifest::LABEL;
+use shardc_reader::format::manifest::{Column, LABEL, Type};
+use unicode_normalization::UnicodeNormalization;
 
-use super::Findings;
 use super::documents::Strings;
 use super::value::{Value, ValueType};
 use crate::cells::Cells;
 use crate::input::{Fault, Found, Input};
-use crate::printing::{counted, listed, quoted};
+use crate::options::training_splits;
+use crate::printing::{counted, listed, quoted, shell_quoted};
 use crate::source::Reading;
-use crate::vocab::{Recipe, TermList, Vocabulary};
-use crate::{Error, Format, Options, Result};
-pub(super) use layout::arrange;
+use crate::tokenize::Span;
+use crate::vocab::{Imported, Recipe, Vocabulary};
+use crate::{Error, Format, LabelType, Options, Result, write};
+pub(super) use findings::Findings;
+use numbers::Number;
+use table::{ClassTable, Known};
 
-const NAME_THEM: &str =
-    "Name the classes to read with --labels, the dataset's first and in its order";
 const GIVE_CLASSES: &str = "Give the folder or archive that holds a folder for each class, name the class's \
                             field with --label-field, or use compile text";
 
 pub(super) struct Classes {
     pub field: String,
     pub recipe: Recipe,
-    /// Those that have files, or that `--labels` names.
+    /// Whether a `ClassLabel` of Hugging Face's `datasets` is read as its names, or else as its numbers.
+    pub reads_names: bool,
+    /// Those that have folders, or that `--labels` names.
     expected: BTreeSet<String>,
     known: Known,
-}
-
-/// The classes that a field may hold.
-enum Known {
-    Any,
-    /// Those of `--labels`. Other records are skipped.
-    Listed,
-    /// Those of the `--vocab`, and the first few for a message. Another is an error.
-    Lent(BTreeSet<String>, String),
+    /// `None` if the labels themselves decide.
+    ty: Option<LabelType>,
+    /// Whether the user has said that every spelling is a class.
+    keeps_spellings: bool,
+    /// The splits in which a file may lack the label field.
+    evaluation_splits: Vec<String>,
 }
 
 impl Classes {
-    pub fn new(options: &Options, lent: Option<TermList>, found: &mut Found) -> Result<Self> {
-        let mut splits_by_class: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
-        for run in
-            found.inputs.chunk_by(|a, b| (a.split, &a.origin.class) == (b.split, &b.origin.class))
-        {
-            if let Some(class) = &run[0].origin.class {
-                splits_by_class.entry(class).or_default().insert(run[0].split);
+    /// `is_columnar` has an item for each input. The inputs learn whether they may lack labels.
+    pub fn new(
+        options: &Options,
+        imported: &mut Imported,
+        found: &mut Found,
+        is_columnar: &[bool],
+    ) -> Result<Self> {
+        let field = options.label_field.as_deref().unwrap_or(LABEL);
+        let folders = found.inputs.iter().filter_map(|input| input.origin.class.as_deref());
+        let folders = BTreeSet::from_iter(folders.filter(|class| !class.is_empty()));
+        let mut expected = BTreeSet::from_iter(folders.into_iter().map(String::from));
+
+        let is_lent_number =
+            imported.columns.iter().any(|c| c.name == LABEL && c.ty == Type::Float);
+        let lent_type = (is_lent_number && options.labels.is_none()).then_some(LabelType::Number);
+        let given_type = options.label_type.or(lent_type);
+        let ClassTable { list, known, reads_names } = if given_type == Some(LabelType::Number) {
+            if let Some(folder) = expected.iter().find(|class| !Number::of(class).fits()) {
+                let cause = format!("the folder {} is no number", quoted(folder));
+                return Err(Error::corpus(format!(
+                    "{cause}. Add --label-type class to read it as a class"
+                )));
             }
-        }
-        let mut expected =
-            BTreeSet::from_iter(splits_by_class.keys().map(|&class| class.to_owned()));
-        let (table, known) = match (&options.labels, lent) {
-            (Some(listed), _) => {
-                expected.extend(listed.iter().cloned());
-                (Some(table_of(listed)), Known::Listed)
-            }
-            (None, Some(lent)) => {
-                let classes = lent.iter().map(|(class, _)| String::from_utf8_lossy(class));
-                let classes: Vec<String> = classes.map(Into::into).collect();
-                let (shown, known) =
-                    (listed(classes.iter().map(quoted)), BTreeSet::from_iter(classes));
-                if let Some(new) = expected.difference(&known).next() {
-                    return Err(Error::corpus(format!("{}. {NAME_THEM}", not_lent(new, &shown))));
-                }
-                (Some(lent), Known::Lent(known, shown))
-            }
-            (None, None) => (None, Known::Any),
+            ClassTable::default()
+        } else {
+            let columnar = found.inputs.iter().zip(is_columnar).filter(|(_, is)| **is);
+            let columnar =
+                columnar.map(|(input, _)| input).filter(|input| input.origin.class.is_none());
+            let declared = table::declared_names(columnar.collect(), field)?;
+            ClassTable::new(options, imported.tables.remove(LABEL), declared, &expected)?
         };
-        let format = |input: &Input| options.format.or(input.origin.named_format());
-        let is_plain =
-            |input| format(input).map_or(!input.is_named, |format| format == Format::Text);
-        let has_none = found.inputs.iter().all(is_plain);
-        if table.is_none() && expected.is_empty() && has_none && !options.names_fields() {
-            return Err(Error::input(
-                &found.inputs[0].origin,
-                format!("it lies in no class folder, and nor does any other file. {GIVE_CLASSES}"),
-            ));
+        expected.extend(options.labels.iter().flatten().cloned());
+
+        let is_plain = |input: &Input| {
+            let format = options.format.or(input.origin.named_format());
+            format.map_or(!input.is_named && !input.origin.is_sparks(), |format| {
+                format == Format::Text
+            }) && input.origin.partition_value(field).is_none()
+        };
+        let is_unset = list.is_none() && lent_type.is_none() && expected.is_empty();
+        if is_unset && !options.names_fields() && found.inputs.iter().all(is_plain) {
+            let origin = &found.inputs[0].origin;
+            let message = match origin.partitions().last() {
+                Some((key, _)) => format!(
+                    "a folder named KEY=VALUE is a field, not a class. To take the classes from it, add \
+                     --label-field {}",
+                    shell_quoted(&key)
+                ),
+                None => format!(
+                    "it lies in no class folder, and nor does any other file. {GIVE_CLASSES}"
+                ),
+            };
+            return Err(Error::input(origin, message));
         }
-        let note = uneven_note(&splits_by_class, &found.splits);
-        found.notes.extend(note);
+
+        let training = training_splits(&found.splits);
+        let evaluation_splits =
+            Vec::from_iter(found.splits.iter().filter(|&name| !training.contains(name)).cloned());
+        let shared = Vec::from_iter(
+            found
+                .splits
+                .iter()
+                .map(|name| evaluation_splits.contains(name).then(|| name[..].into())),
+        );
+        for input in &mut found.inputs {
+            input.origin.evaluation_split = shared[input.split].clone();
+        }
         Ok(Self {
-            field: options.label_field.as_deref().unwrap_or(LABEL).into(),
-            recipe: table
+            field: field.into(),
+            ty: given_type.or((list.is_some() || !expected.is_empty()).then_some(LabelType::Class)),
+            recipe: list
                 .map_or_else(|| Recipe::classes(expected.clone()), |list| Recipe::tags(Some(list))),
+            keeps_spellings: options.label_type.is_some(),
+            reads_names,
             expected,
             known,
+            evaluation_splits,
         })
     }
 
-    /// The classes whose folders change how [`Self::of_value`] reads a field.
-    pub fn manner(&self) -> Vec<&String> {
-        self.expected.iter().filter(|class| class.ends_with(".0")).collect()
+    /// What it has learnt from all inputs that changes how one of them is read.
+    pub fn manner(&self) -> String {
+        let spelt_as_floats =
+            Vec::from_iter(self.expected.iter().filter(|class| class.contains(".0")));
+        format!(
+            "{:?}",
+            (spelt_as_floats, self.ty, self.reads_names, &self.known, &self.evaluation_splits)
+        )
     }
 
-    /// The class that a field says, which is empty for none. `None` if the record is to be skipped.
+    /// Whether a label field in a class folder is ignored, as `--labels` has named the folders.
+    pub fn prefers_folders(&self) -> bool {
+        matches!(self.known, Known::Listed)
+    }
+
+    /// Whether each block also stores its labels as floats, in case they turn out to be numbers.
+    pub fn may_be_numbers(&self) -> bool {
+        self.ty != Some(LabelType::Class)
+    }
+
+    pub fn are_numbers(&self, findings: &Findings) -> bool {
+        self.ty.map_or(findings.first_fraction.is_some(), |ty| ty == LabelType::Number)
+    }
+
+    pub fn column(&self, findings: &Findings) -> Column {
+        match self.are_numbers(findings) {
+            true => write::mapped(LABEL, Type::Float),
+            false => write::coded(LABEL, Type::Int32, LABEL),
+        }
+    }
+
+    /// The label that a field says, which is empty for none. `None` if the record is to be skipped.
     pub fn of_value<'a>(
         &self,
         value: &'a Value,
         findings: &mut Findings,
     ) -> Result<Option<&'a str>, Fault> {
+        let text = value.text.trim();
         let class = match value.ty {
             ValueType::Nested => {
                 let cause = format!(
@@ -113,54 +173,99 @@ impl Classes {
                     "Name a field with one class with --label-field",
                 ));
             }
-            _ if self.expected.contains(value.text.trim()) => value.text.trim(),
+            _ if self.expected.contains(text) => text,
             // A column of integers turns into floats in pandas, if it has a gap.
-            ValueType::Number | ValueType::Unknown => {
-                let text = value.text.trim();
-                text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).unwrap_or(text)
-            }
-            _ => value.text.trim(),
+            ValueType::Number | ValueType::Unknown => numbers::without_zero_fraction(text),
+            _ => text,
         };
         match &self.known {
-            _ if class.is_empty() => findings.unlabelled += 1,
+            _ if class.is_empty() => {}
+            Known::Any if self.ty == Some(LabelType::Number) && !Number::of(class).fits() => {
+                let cause = format!("the label {} is no number that a float holds", quoted(class));
+                return Err(Fault::malformed(
+                    cause,
+                    "Mend it, read classes with --label-type class",
+                ));
+            }
             Known::Listed if !self.expected.contains(class) => {
                 findings.leave_out(class);
                 return Ok(None);
             }
-            Known::Lent(known, shown) if !known.contains(class) => {
-                return Err(Fault::fatal(not_lent(class, shown), NAME_THEM));
+            Known::Fixed(fixed) if !fixed.classes.contains(class) => {
+                return if class == "-1" { Ok(Some("")) } else { Err(fixed.fault(class)) };
             }
             _ => {}
         }
         Ok(Some(class))
     }
 
-    /// No class has the empty name, so that gets -1.
-    pub fn cells(&self, Strings { text, spans }: &Strings, reading: Reading) -> Result<Cells> {
-        let (lexicon, mut labels) = (&reading.lexicons[reading.lexicons.len() - 1], Vec::new());
-        lexicon.intern(text.as_bytes(), spans, reading.counted, &mut labels)?;
-        Ok(Cells::int32(labels))
+    /// The ids of the labels and, if they [may be numbers](Self::may_be_numbers), their values. No class
+    /// has the empty name, so that gets -1.
+    pub fn cells(
+        &self,
+        labels: &Strings,
+        reading: Reading,
+        findings: &mut Findings,
+    ) -> Result<(Cells, Option<Cells>)> {
+        let Strings { text, spans } = labels;
+        let (mut spans, mut values) = (spans.clone(), Vec::new());
+        findings.unlabelled += spans.iter().filter(|[start, end]| start == end).count() as u64;
+        for span in spans.iter_mut().filter(|_| self.may_be_numbers()) {
+            let label = &text[span[0] as usize..span[1] as usize];
+            let number = Number::of(label);
+            findings.see_label(label, number);
+            values.push(number.value());
+            // There may be as many numbers as rows, and they get no table.
+            if self.are_numbers(findings) {
+                *span = Span::default();
+            }
+        }
+        let (lexicon, mut ids) = (&reading.lexicons[reading.lexicons.len() - 1], Vec::new());
+        lexicon.intern(text.as_bytes(), &spans, reading.counted, &mut ids)?;
+        Ok((Cells::int32(ids), self.may_be_numbers().then(|| Cells::float32(values))))
     }
 
+    /// Refuses labels that are in doubt, and notes the rows without one.
     pub fn finish(
         &self,
         table: &Vocabulary,
         findings: &Findings,
         notes: &mut Vec<String>,
     ) -> Result<()> {
+        findings.check_field(&self.field)?;
+        let missing = |label| {
+            let rows = counted(findings.unlabelled, "row");
+            (findings.unlabelled > 0).then(|| format!("the label is {label} in {rows} without one"))
+        };
+        if self.are_numbers(findings) {
+            notes.extend(missing("NaN"));
+            return findings.check_numbers();
+        }
         let classes: Vec<_> = table.listed().iter().map(|(class, _)| class).collect();
         match classes[..] {
             [] => return Err(Error::corpus(format!("no row has a class. {GIVE_CLASSES}"))),
             [only] => notes.push(format!("there is only one class, {}", quoted(only))),
-            [b"-1", b"0", ..] if matches!(self.known, Known::Any) => notes.push(
-                "\"-1\" is a class here, with id 0. If it stands for no class, name the others with --labels".into(),
-            ),
             _ => {}
         }
-        notes.extend(doubts::about_spelling(&classes));
-        if let rows @ 1.. = findings.unlabelled {
-            notes.push(format!("the label is -1 in {} without a class", counted(rows, "row")));
+        if matches!(self.known, Known::Any) && !self.keeps_spellings {
+            refuse_near_duplicates(&classes)?;
         }
+        notes.extend(missing("-1"));
+        if table.seen.contains(&b"-1"[..]) && !classes.contains(&&b"-1"[..]) {
+            notes.push(
+                "the label -1 occurs in no split for training, so it stands for no class".into(),
+            );
+        }
+        self.check_expected(table, findings, notes)
+    }
+
+    /// Tells of the records that `--labels` left out, and of the expected classes that have no row.
+    fn check_expected(
+        &self,
+        table: &Vocabulary,
+        findings: &Findings,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
         let (count, others) = &findings.left_out;
         let skipped = format!(
             "skipped {} whose class is not in --labels, such as {}",
@@ -189,39 +294,19 @@ impl Classes {
     }
 }
 
-fn table_of<'a>(classes: impl IntoIterator<Item = &'a String>) -> TermList {
-    let mut table = TermList::default();
-    classes.into_iter().for_each(|class| table.push(class.as_bytes(), 0));
-    table.lacks_counts = true;
-    table
-}
-
-fn not_lent(class: &str, known: &str) -> String {
-    format!("the class {} has no id in the --vocab dataset, which has {known}", quoted(class))
-}
-
-/// Names the classes that some split with classes lacks: such a folder is often no class at all.
-fn uneven_note(by_class: &BTreeMap<&str, BTreeSet<usize>>, splits: &[String]) -> Option<String> {
-    let labelled: BTreeSet<usize> = by_class.values().flatten().copied().collect();
-    let gaps: Vec<_> = by_class
-        .iter()
-        .filter(|(_, own)| **own != labelled)
-        .map(|(class, own)| {
-            let missing: Vec<_> =
-                labelled.difference(own).map(|&split| &splits[split][..]).collect();
-            format!("{} is not in {}", quoted(class), missing.join(" or "))
-        })
-        .collect();
-    let common: Vec<_> =
-        by_class.iter().filter(|(_, own)| **own == labelled).map(|(c, _)| *c).collect();
-    let example = match common.len() {
-        1..=20 => format!(", as in --labels {}", common.join(",")),
-        _ => " with --labels".into(),
-    };
-    (!gaps.is_empty()).then(|| {
-        format!(
-            "not every split has every class: {}. If a folder is no class, name the others{example}",
-            listed(gaps)
-        )
-    })
+/// Classes such as `pos` and `Pos.` were likely typed for one.
+fn refuse_near_duplicates(classes: &[&[u8]]) -> Result<()> {
+    let mut by_letters = HashMap::new();
+    for class in classes {
+        let plain = String::from_iter(String::from_utf8_lossy(class).nfkc()).to_lowercase();
+        if let Some(first) = by_letters.insert(plain.trim_end_matches('.').to_owned(), class) {
+            return Err(Error::corpus(format!(
+                "the labels {} and {} look like one class. Spell it one way or, if they are two, add \
+                 --label-type class",
+                quoted(first),
+                quoted(class)
+            )));
+        }
+    }
+    Ok(())
 }

@@ -1,12 +1,19 @@
-//! The dataset card: a README whose front matter tells Hugging Face datasets the splits.
+//! The dataset card: a README whose front matter tells Hugging Face datasets the splits and the classes.
+
+mod features;
+
+use std::path::Path;
 
 use shardc_reader::format::manifest::{Column, Exported, Manifest, Split};
 
+use crate::Result;
+
 pub(super) const FILE_NAME: &str = "README.md";
 
-/// It quotes none of the user's text but the names of columns, and those of splits, which are letters,
-/// digits and `_`.
-pub(super) fn render(manifest: &Manifest) -> String {
+/// The card of the dataset whose shards and tables are in `folder`. It quotes none of the user's text but
+/// the names of columns, of classes and of splits.
+pub(super) fn render(folder: &Path, manifest: &Manifest) -> Result<String> {
+    let features = features::front_matter(folder, manifest)?;
     let Manifest { kind, builder_version, format_version, fingerprint, .. } = manifest;
     // Hugging Face datasets refuses a split without rows.
     let splits = || manifest.splits.iter().filter(|split| split.counts.rows > 0);
@@ -32,12 +39,12 @@ pub(super) fn render(manifest: &Manifest) -> String {
             + compression.as_ref().map_or("", |_| mapping)
     });
     let view = view.unwrap_or_default();
-    format!(
+    Ok(format!(
         "---
 configs:
 - config_name: default
   data_files:
-{data_files}---
+{data_files}{features}---
 
 # A {kind} dataset
 
@@ -53,7 +60,7 @@ Each split is a folder of Parquet files. `manifest.json` has the options and the
 | table | rows |
 |---|---:|
 {tables}"
-    )
+    ))
 }
 
 fn column(Column { name, ty, table, shape, .. }: &Column) -> String {

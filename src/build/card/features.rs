@@ -1,0 +1,86 @@
+//! The part of the card that makes `label` a `ClassLabel` in Hugging Face's `datasets`.
+
+use std::path::Path;
+
+use arrow_schema::{DataType, Field, TimeUnit};
+use serde_json::{Value, json};
+use shardc_reader::format::manifest::{LABEL, Manifest};
+use shardc_reader::{Shard, Value as Cell};
+
+use crate::printing::is_active;
+use crate::{Result, stock};
+
+/// The key `dataset_info`, which must list every column. It is empty if the dataset has no classes, or
+/// has a column of a type that `datasets` has no name for.
+pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String> {
+    let is_class = |name: &str| {
+        let mut columns = manifest.columns.iter();
+        columns.any(|c| c.name == name && c.ty.is_number() && c.table.as_deref() == Some(LABEL))
+    };
+    let shard = manifest.splits.iter().flat_map(|split| &split.shards).next();
+    let (Some(shard), Some(table), true) = (shard, manifest.tables.get(LABEL), is_class(LABEL))
+    else {
+        return Ok(String::new());
+    };
+    let classes = Shard::open(folder, &table.file, &table.columns)?;
+    let term = table.columns.iter().take_while(|column| column.name != "term").count();
+    let name = |id| Ok(if let Cell::Text(name) = classes.get(term, id)? { name } else { "" });
+    let names = (0..table.file.rows).map(name).collect::<Result<Vec<_>>>()?;
+
+    let schema = stock::open(&Shard::open(folder, shard, &manifest.columns)?)?.schema().clone();
+    let line = |field: &Field| {
+        let feature = match field.name() == LABEL {
+            true => json!({"name": LABEL, "dtype": {"class_label": {"names": names}}}),
+            false => named_feature(field)?,
+        };
+        Some(format!("  - {}\n", as_yaml(feature)))
+    };
+    let lines: Option<String> = schema.fields().iter().map(|field| line(field)).collect();
+    Ok(lines.map(|lines| format!("dataset_info:\n  features:\n{lines}")).unwrap_or_default())
+}
+
+/// JSON is YAML, but for the characters that YAML takes for line ends or does not allow.
+fn as_yaml(mut value: Value) -> String {
+    value.sort_all_objects();
+    let escape =
+        |c: char| match is_active(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '<') {
+            true => format!("\\u{:04x}", u32::from(c)),
+            false => c.into(),
+        };
+    value.to_string().chars().map(escape).collect()
+}
+
+fn named_feature(field: &Field) -> Option<Value> {
+    let mut feature = feature(field.data_type())?;
+    feature["name"] = field.name()[..].into();
+    Some(feature)
+}
+
+fn feature(ty: &DataType) -> Option<Value> {
+    let unit = |unit: &TimeUnit| match unit {
+        TimeUnit::Second => "s",
+        TimeUnit::Millisecond => "ms",
+        TimeUnit::Microsecond => "us",
+        TimeUnit::Nanosecond => "ns",
+    };
+    let name = match ty {
+        DataType::List(item) => return Some(json!({"list": feature(item.data_type())?})),
+        DataType::Struct(fields) => {
+            let fields: Vec<_> =
+                fields.iter().map(|field| named_feature(field)).collect::<Option<_>>()?;
+            return Some(json!({"struct": fields}));
+        }
+        DataType::Utf8 => "string".into(),
+        DataType::Boolean => "bool".into(),
+        DataType::Null | DataType::Binary | DataType::Date32 => ty.to_string().to_lowercase(),
+        _ if ty.is_integer() || ty.is_floating() => ty.to_string().to_lowercase(),
+        DataType::Time32(own) => format!("time32[{}]", unit(own)),
+        DataType::Time64(own) => format!("time64[{}]", unit(own)),
+        DataType::Timestamp(own, None) => format!("timestamp[{}]", unit(own)),
+        DataType::Timestamp(own, Some(zone)) => format!("timestamp[{}, tz={zone}]", unit(own)),
+        DataType::Decimal128(precision, scale) => format!("decimal128({precision}, {scale})"),
+        DataType::Decimal256(precision, scale) => format!("decimal256({precision}, {scale})"),
+        _ => return None,
+    };
+    Some(json!({"dtype": name}))
+}

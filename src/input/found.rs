@@ -1,0 +1,118 @@
+//! The final list of a build's inputs: each with its name, its split and its place in the order.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::listing::Argument;
+use super::{Input, Listing, PassedOver, common_folder};
+use crate::options::{TRAIN, split_order};
+use crate::{Error, OnError, Options, Result};
+
+/// What a build reads.
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    /// The names of the splits, in the dataset's order.
+    pub splits: Vec<String>,
+    /// By split, then in the order of the arguments.
+    pub inputs: Vec<Input>,
+    pub unreadable: Vec<Unreadable>,
+    pub passed_over: PassedOver,
+    pub notes: Vec<String>,
+    /// This and `members` are as in [`Listing`].
+    pub datasets: Vec<PathBuf>,
+    pub members: Vec<Input>,
+}
+
+/// A file that `--on-error skip` rejects, because it cannot be opened.
+#[derive(Debug, Serialize)]
+pub(crate) struct Unreadable {
+    /// The number of its split.
+    pub split: usize,
+    pub name: String,
+    pub reason: String,
+}
+
+impl Listing {
+    /// Numbers the splits, with those of `--holdout`, and names each file from the deepest folder that
+    /// holds every argument.
+    pub fn finish(self, options: &Options) -> Result<Found> {
+        let splits = self.splits(options)?;
+        let Self { arguments, roots, passed_over, mut notes, datasets, members } = self;
+        let common = common_folder(roots.iter().filter_map(|root| root.base.as_deref())).to_owned();
+        let mut inputs = Vec::new();
+        for root in roots {
+            let name = root.split.as_deref().unwrap_or(TRAIN);
+            let split = splits.iter().take_while(|&other| other != name).count();
+            inputs.extend(root.into_files_from(&common).map(|file| Input { split, ..file }));
+        }
+        if !inputs.is_sorted_by_key(|input| (input.split, input.listed.position)) {
+            inputs.sort_by_key(|input| (input.split, input.listed.position));
+        }
+        if arguments.len() > 1 {
+            notes.extend(read_overlaps_once(&mut inputs, &arguments));
+        }
+        let unreadable = take_unreadable(&mut inputs, options)?;
+        Ok(Found { splits, inputs, unreadable, passed_over, notes, datasets, members })
+    }
+
+    fn splits(&self, options: &Options) -> Result<Vec<String>> {
+        let name = |split: &Option<String>| split.clone().unwrap_or_else(|| TRAIN.into());
+        let mut splits = Vec::from_iter(self.roots.iter().map(|root| name(&root.split)));
+        splits.sort();
+        splits.dedup();
+        splits.extend(options.holdout.iter().map(|(name, _)| name.clone()));
+        splits.sort_by_key(|name| name.to_ascii_lowercase());
+        if let Some([first, second]) =
+            splits.windows(2).find(|two| two[0].eq_ignore_ascii_case(&two[1]))
+        {
+            let given = if *first == first.to_ascii_lowercase() { second } else { first };
+            return Err(Error::corpus(format!(
+                "the input has a split {} of its own, so --holdout or --split cannot add {given}. Leave \
+                 that flag out, or give it another name",
+                first.to_ascii_lowercase()
+            )));
+        }
+        splits.sort_by(|a, b| split_order(a).cmp(&split_order(b)));
+        Ok(splits)
+    }
+}
+
+/// Keeps one of the inputs that are one file, as in `corpus/ corpus/a.txt`. An argument that is given
+/// twice is read twice, and the note says so.
+fn read_overlaps_once(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<String> {
+    let (mut first_arguments, mut note) = (HashMap::new(), None);
+    let is_read = |input: &Input| {
+        let own = input.listed.argument as usize;
+        let first = *first_arguments.entry((input.split, input.label())).or_insert(own);
+        let is_twice = first != own && arguments[first].text == arguments[own].text;
+        if is_twice {
+            note.get_or_insert_with(|| {
+                format!("{} is given twice, and is read twice", input.origin)
+            });
+        }
+        // All pipes have one name.
+        first == own
+            || is_twice
+            || input.origin.name.starts_with(super::listing::PIPE) && input.is_copy()
+    };
+    inputs.retain(is_read);
+    note
+}
+
+fn take_unreadable(inputs: &mut Vec<Input>, options: &Options) -> Result<Vec<Unreadable>> {
+    let faulty = Vec::from_iter(inputs.extract_if(.., |input| input.listed.fault.is_some()));
+    let skips = options.on_error == Some(OnError::Skip);
+    let rejected = faulty.into_iter().filter_map(|Input { split, origin, listed, .. }| {
+        let fault = listed.fault?;
+        Some(if !skips || !fault.can_skip() {
+            Err(fault.error(origin, None))
+        } else if inputs.is_empty() {
+            Err(fault.for_good().error(origin, None))
+        } else {
+            Ok(Unreadable { split, name: origin.name, reason: fault.to_string() })
+        })
+    });
+    rejected.collect()
+}

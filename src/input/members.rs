@@ -1,0 +1,238 @@
+//! Makes an archive as good as a folder: its members take its place in the listing, so that the rules for
+//! data files, splits and classes see them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use shardc_reader::format::Checksum;
+
+use super::archive::below;
+use super::spool::{Contents, Copying};
+use super::{Fault, Found, Input, Listing, PassedOver, Peeled, Root, Shape, Spooler, Unpacker};
+use crate::{Error, Format, Result};
+
+/// An archive whose members are in the listing.
+#[derive(Debug)]
+pub(crate) struct Archive {
+    packed: Input,
+    /// The paths of the markers of engines in it.
+    markers: BTreeSet<String>,
+    /// If its members were listed but not unpacked, how many there are, and what was passed over.
+    listed: Option<(usize, PassedOver)>,
+}
+
+/// How a kind of dataset needs the files in an archive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Opening {
+    /// In the archive's order. If they all turn out to be read into one split, they are read straight
+    /// from the archive, which takes no scratch space.
+    Streamed,
+    /// Unpacked, in byte order of their names.
+    Sorted,
+    /// The same, and a compressed file is unpacked too: the kind reads bytes at any place.
+    Seekable,
+}
+
+impl Input {
+    /// If it is a member, its name in its archive, and the paths of the markers of engines there.
+    pub fn in_archive(&self) -> Option<(&str, &BTreeSet<String>)> {
+        self.listed
+            .archive
+            .as_ref()
+            .map(|archive| (self.name_in(&archive.packed), &archive.markers))
+    }
+}
+
+impl Listing {
+    /// Replaces the files that `is_wanted` picks by what they hold, if they are archives.
+    pub fn open_archives(
+        &mut self,
+        opening: Opening,
+        spooler: Spooler,
+        is_wanted: impl Fn(&Input) -> bool + Sync,
+    ) -> Result<()> {
+        let files = self.roots.iter().enumerate().flat_map(|(number, root)| {
+            let may_open =
+                |file: &Input| file.listed.fault.is_none() && file.listed.archive.is_none();
+            let files = root.files.iter().enumerate();
+            let is_wanted = &is_wanted;
+            files
+                .filter(move |(_, file)| may_open(file) && is_wanted(file))
+                .map(move |(at, file)| ((number, at), file))
+        });
+        let files = Vec::from_iter(files);
+        let packings = files.par_iter().map(|(_, file)| file.packing()).collect::<Vec<_>>();
+        let mut packed = Vec::new();
+        let mut outcomes = HashMap::new();
+        for ((place, file), packing) in files.into_iter().zip(packings) {
+            match packing? {
+                Ok(true) => packed.push((place, file)),
+                // A corpus's file may be rejected when it is read.
+                Err(fault) if opening != Opening::Streamed => {
+                    _ = outcomes.insert(place, Err(fault))
+                }
+                _ => {}
+            }
+        }
+        if !packed.is_empty() {
+            spooler.loading.begin(packed.iter().map(|(_, file)| file.size).sum());
+        }
+        let opened: Vec<_> =
+            packed.par_iter().map(|(_, file)| open(file, opening, spooler)).collect();
+        for ((place, _), contents) in packed.into_iter().zip(opened) {
+            outcomes.insert(place, Ok(contents?));
+        }
+        if outcomes.is_empty() {
+            return Ok(());
+        }
+        for (number, root) in self.roots.iter_mut().enumerate() {
+            for (at, mut file) in std::mem::take(&mut root.files).into_iter().enumerate() {
+                match outcomes.remove(&(number, at)) {
+                    Some(Ok(contents)) if !contents.files.is_empty() => {
+                        self.passed_over.merge(root.add_contents(file, contents));
+                        continue;
+                    }
+                    Some(Ok(Contents { fault: Some(fault @ Fault::NotText(_)), .. }))
+                        if opening == Opening::Sorted && file.listed.is_chosen =>
+                    {
+                        let message = format!("{fault}. Give a folder, or a tar or zip archive");
+                        return Err(Error::input(&file.origin, message));
+                    }
+                    Some(Err(fault)) => file.listed.fault = Some(fault.into()),
+                    _ => {}
+                }
+                root.files.push(file);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn open(packed: &Input, opening: Opening, spooler: Spooler) -> Result<Contents> {
+    if opening == Opening::Streamed {
+        let names = spooler.read(packed, Copying::Nothing)?;
+        let is_columnar = |file: &Input| file.origin.named_format() == Some(Format::Parquet);
+        if names.remainder.links.is_empty() && !names.files.iter().any(is_columnar) {
+            return Ok(names);
+        }
+        return spooler.unpack(packed, Copying::Members);
+    }
+    let copying = if opening == Opening::Seekable { Copying::Anything } else { Copying::Members };
+    let mut contents = spooler.unpack(packed, copying)?;
+    contents.files.sort_by(|a, b| a.origin.name.cmp(&b.origin.name));
+    Ok(contents)
+}
+
+impl Root {
+    /// Adds what `packed`, which was one of its files, holds. Returns what is passed over in that.
+    fn add_contents(&mut self, packed: Input, contents: Contents) -> PassedOver {
+        let Contents { mut files, is_archive, remainder, .. } = contents;
+        if !is_archive {
+            self.files
+                .extend(files.into_iter().map(|file| Input { is_named: packed.is_named, ..file }));
+            return remainder.passed_over;
+        }
+        let wanted = packed.member.clone().unwrap_or_default();
+        if self.is_file() {
+            let is_inside = |file: &Input| {
+                below(file.name_in(&packed), &wanted).is_some_and(|rest| !rest.is_empty())
+            };
+            let is_folder = !wanted.is_empty() && files.iter().all(is_inside);
+            let origin =
+                packed.origin.member(&if is_folder { format!("{wanted}/") } else { String::new() });
+            self.shape = if is_folder { Shape::Folder } else { Shape::Archive };
+            self.below = origin.name.len();
+            self.shown = origin.shown.trim_end_matches("::").trim_end_matches('/').to_owned();
+        }
+        let (listed, passed_over) = match files[0].spooled_at {
+            Some(_) => (None, remainder.passed_over),
+            None => (Some((files.len(), remainder.passed_over)), PassedOver::default()),
+        };
+        let archive = Arc::new(Archive { packed, markers: remainder.markers, listed });
+        for file in &mut files {
+            let name = file.name_in(&archive.packed);
+            let (hash, is_chosen) = (Checksum::of(name.as_bytes()).0, name == wanted);
+            file.listed.identity ^= hash;
+            file.listed.is_chosen = is_chosen;
+            file.listed.archive = Some(archive.clone());
+        }
+        self.files.extend(files);
+        passed_over
+    }
+}
+
+impl Found {
+    /// Gives the members that were only listed their bytes. An archive whose members all go to one
+    /// split takes their place again, and any other is unpacked.
+    pub fn close_archives(&mut self, spooler: Spooler) -> Result<()> {
+        let listed_in =
+            |input: &Input| input.listed.archive.clone().filter(|archive| archive.listed.is_some());
+        let mut members = HashMap::<_, Vec<usize>>::new();
+        let mut archives = Vec::new();
+        for (number, archive) in
+            self.inputs.iter().enumerate().filter_map(|(n, i)| Some((n, listed_in(i)?)))
+        {
+            let own = members.entry(Arc::as_ptr(&archive)).or_default();
+            archives.extend(own.is_empty().then_some(archive));
+            own.push(number);
+        }
+        let mut is_dropped = vec![false; self.inputs.len()];
+        for archive in archives {
+            let Archive { packed, listed: Some((count, passed_over)), .. } = &*archive else {
+                continue;
+            };
+            let numbers = &members[&Arc::as_ptr(&archive)];
+            let first = &self.inputs[numbers[0]];
+            if numbers.len() == *count
+                && numbers.iter().all(|&n| self.inputs[n].split == first.split)
+            {
+                let mut whole = Input { split: first.split, ..packed.clone() };
+                let length = first.origin.name.len() - first.name_in(packed).len() - "::".len();
+                whole.origin.name = first.origin.name[..length].into();
+                numbers[1..].iter().for_each(|&number| is_dropped[number] = true);
+                self.inputs[numbers[0]] = whole;
+                continue;
+            }
+            self.passed_over.merge(passed_over.clone());
+            spooler.loading.begin(packed.size);
+            let contents = spooler.unpack(packed, Copying::Members)?;
+            let copies = contents.files.iter().map(|copy| (&copy.origin.shown, copy));
+            let mut copies: HashMap<_, _> = copies.collect();
+            for &number in numbers {
+                let input = &mut self.inputs[number];
+                match copies.remove(&input.origin.shown) {
+                    Some(copy) => {
+                        (input.path, input.size, input.spooled_at) =
+                            (copy.path.clone(), copy.size, copy.spooled_at)
+                    }
+                    // An earlier member has its name.
+                    None => is_dropped[number] = true,
+                }
+            }
+        }
+        let mut is_dropped = is_dropped.into_iter();
+        self.inputs.retain(|_| is_dropped.next() == Some(false));
+        Ok(())
+    }
+}
+
+impl Unpacker {
+    /// The names of the first `count` members of `packed`. None if it is no sound archive.
+    pub fn first_members(&self, packed: &Input, count: usize) -> Vec<String> {
+        let mut names = Vec::new();
+        let mut look = |file: Peeled| {
+            names.extend(file.member.map(String::from));
+            if names.len() < count {
+                Ok(())
+            } else {
+                Err(io::Error::other("the rest is not needed"))
+            }
+        };
+        if let Ok(stored) = packed.open(packed.whole()) {
+            _ = self.layers(packed, &|_| Ok(()), &mut look).read(stored);
+        }
+        names
+    }
+}

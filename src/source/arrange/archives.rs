@@ -1,0 +1,62 @@
+//! Which archives are looked into before the build, so that the other rules see their members.
+
+use std::collections::{HashMap, HashSet};
+
+use super::names::is_documentation;
+use crate::input::{Input, Listing, Opening, Root, Shape, Spooler, is_named_as_archive};
+use crate::{Kind, Result};
+
+pub(super) fn open(kind: Kind, listing: &mut Listing, spooler: Spooler) -> Result<()> {
+    if !kind.reads_words() {
+        listing.open_archives(Opening::Seekable, spooler, |_| true)?;
+        if kind == Kind::Lattice {
+            listing.members =
+                listing.files().filter(|file| file.in_archive().is_some()).cloned().collect();
+        }
+        return Ok(());
+    }
+    let (opening, wanted) = if kind == Kind::Labels {
+        listing.roots =
+            std::mem::take(&mut listing.roots).into_iter().flat_map(separate_archives).collect();
+        let files = listing.roots.iter().filter(|root| root.is_file()).flat_map(|root| &root.files);
+        (Opening::Sorted, files.map(|file| file.listed.identity).collect())
+    } else {
+        (Opening::Streamed, whole_corpora(listing))
+    };
+    // A file that two arguments hold is opened in both, so that `--split` can take its members out.
+    listing.open_archives(opening, spooler, |file| wanted.contains(&file.listed.identity))
+}
+
+fn is_archive(file: &Input) -> bool {
+    is_named_as_archive(file.origin.file_name())
+}
+
+/// The identities of the files that may hold a corpus with splits: those that the user gave, and the only
+/// archive of a folder or a glob. Other archives are parts of a corpus, and are not read twice.
+fn whole_corpora(listing: &Listing) -> HashSet<u64> {
+    let mut lone_archives = HashMap::new();
+    for file in listing.files().filter(|file| is_archive(file)) {
+        lone_archives
+            .entry(file.listed.argument)
+            .and_modify(|lone| *lone = None)
+            .or_insert(Some(file));
+    }
+    let given = listing.files().filter(|file| file.listed.is_chosen || file.member.is_some());
+    given.chain(lone_archives.into_values().flatten()).map(|file| file.listed.identity).collect()
+}
+
+/// A folder that holds only archives, such as `train.zip` and `test.zip`, becomes a root for each file.
+fn separate_archives(mut root: Root) -> Vec<Root> {
+    let fits =
+        |file| !root.path_of(file).contains('/') && (is_archive(file) || is_documentation(file));
+    if root.is_file() || !root.files.iter().all(fits) || !root.files.iter().any(is_archive) {
+        return vec![root];
+    }
+    let files = std::mem::take(&mut root.files).into_iter();
+    let separate = |file| {
+        let mut part = root.part(root.split.clone(), vec![file]);
+        part.shape = Shape::File;
+        part
+    };
+    files.map(separate).collect()
+}

@@ -1,0 +1,260 @@
+//! Tells which folders are splits and which are classes, from the paths of the files alone.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use crate::input::{Root, Shape};
+use crate::options::{TRAIN, split_word, split_words};
+use crate::printing::{listed, shell_quoted};
+use crate::source::arrange::names::is_partition;
+use crate::{Error, Result};
+
+/// The folders in one folder, each with the folders in it.
+type Level<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+pub(super) struct Layout<'a> {
+    /// Those of the files, and then of the files that `--split` took, without folders such as `lang=en`.
+    paths: Vec<Cow<'a, str>>,
+    /// The classes of `--labels`.
+    wanted: Option<&'a HashSet<&'a str>>,
+    /// The folder that holds the splits or the classes, with its `/`.
+    top: String,
+    /// The folders in `top` that are splits, each with its split, and whether it has class folders.
+    splits: BTreeMap<String, (&'static str, bool)>,
+}
+
+/// Where one file lies.
+pub(super) struct Place {
+    pub split: Option<&'static str>,
+    pub class: Option<Arc<str>>,
+    /// Why it is no document, if it is none.
+    pub outside: Option<&'static str>,
+    /// The length of its path below the folder that decides all this.
+    pub below: usize,
+}
+
+impl<'a> Layout<'a> {
+    pub fn of(root: &'a Root, wanted: Option<&'a HashSet<&'a str>>) -> Self {
+        let mut layout =
+            Self { paths: Vec::new(), wanted, top: String::new(), splits: BTreeMap::new() };
+        let paths = root.paths().into_iter().chain(root.taken.iter().map(String::as_str));
+        layout.paths = paths.map(|path| layout.without_partitions(path)).collect();
+        layout.top = layout.find_top(root.shape == Shape::Archive);
+        layout.splits = layout.splits_in(&layout.top);
+        let data = format!("{}data/", layout.top);
+        if layout.splits.is_empty()
+            && !layout.is_wanted("data")
+            && layout.splits_in(&data).len() > 1
+        {
+            (layout.splits, layout.top) = (layout.splits_in(&data), data);
+        }
+        layout.paths.truncate(root.files.len());
+        layout
+    }
+
+    fn without_partitions(&self, path: &'a str) -> Cow<'a, str> {
+        let Some((folders, name)) =
+            path.rsplit_once('/').filter(|(folders, _)| folders.contains('='))
+        else {
+            return path.into();
+        };
+        let counts = |folder: &&str| {
+            !is_partition(folder)
+                || self.is_wanted(folder)
+                || folder.rsplit('=').next().and_then(split_word).is_some()
+        };
+        Vec::from_iter(folders.split('/').filter(counts).chain([name])).join("/").into()
+    }
+
+    fn is_wanted(&self, folder: &str) -> bool {
+        self.wanted.is_some_and(|wanted| wanted.contains(folder))
+    }
+
+    /// The split that is the whole name of `folder`.
+    fn bare_split(&self, folder: &str) -> Option<&'static str> {
+        split_word(folder).filter(|_| !self.is_wanted(folder))
+    }
+
+    /// The level below `prefix`, which is empty or ends in `/`.
+    fn level(&self, prefix: &str) -> Level<'_> {
+        let paths = self.paths.iter().filter_map(|path| path.strip_prefix(prefix));
+        let mut level = Level::new();
+        for (folder, rest) in paths.filter_map(|path| path.split_once('/')) {
+            level.entry(folder).or_default().extend(rest.split_once('/').map(|(inner, _)| inner));
+        }
+        level
+    }
+
+    /// The only folder below `prefix`, unless its name says what it is; and whether it has folders.
+    fn wrapper(&self, prefix: &str) -> Option<(String, bool)> {
+        let level = self.level(prefix);
+        let (only, inner) = level.first_key_value().filter(|_| level.len() == 1)?;
+        let is_named = self.is_wanted(only) || self.bare_split(only).is_some();
+        (!is_named).then(|| (format!("{prefix}{only}/"), !inner.is_empty()))
+    }
+
+    /// An archive mostly wraps its files in one folder, which is no class.
+    fn find_top(&self, is_archive: bool) -> String {
+        let start = is_archive.then(|| self.wrapper("")).flatten().unwrap_or_default().0;
+        let mut top = start.clone();
+        while let Some((folder, has_folders)) = self.wrapper(&top) {
+            if !has_folders {
+                // One class, whose documents may be nested.
+                return start;
+            }
+            top = folder;
+        }
+        top
+    }
+
+    /// The folders below `prefix` that are splits. A class may be called `train` or `test` too, but then
+    /// it is one of several, and mostly has no folders.
+    fn splits_in(&self, prefix: &str) -> BTreeMap<String, (&'static str, bool)> {
+        let level = self.level(prefix);
+        let named_by = |split_of: &dyn Fn(&str) -> Option<&'static str>| {
+            let named = level.iter().filter(|(folder, _)| !self.is_wanted(folder));
+            let named = named.filter_map(|(&folder, inner)| {
+                Some((folder.to_owned(), (split_of(folder)?, !inner.is_empty())))
+            });
+            BTreeMap::from_iter(named)
+        };
+        // As in `20news-bydate-train` and `20news-bydate-test`.
+        let by_word = named_by(&|folder| split_words(folder).last());
+        let words = BTreeSet::from_iter(by_word.values().map(|(split, _)| split));
+        let has_train = by_word.values().any(|&own| own == (TRAIN, true));
+        if has_train && words.len() > 1 && 2 * by_word.len() >= level.len() {
+            return by_word;
+        }
+        let bare = named_by(&split_word);
+        let have_classes = bare.values().any(|&(_, has_classes)| has_classes);
+        let are_splits = have_classes && (bare.len() > 1 || level.len() <= 2) || level.len() == 1;
+        if are_splits { bare } else { BTreeMap::new() }
+    }
+
+    /// The folder that holds the classes of a file, and its split. `None` if the file is in no such folder.
+    fn holder_of<'p>(&self, path: &'p str) -> Option<(Option<&'static str>, &'p str)> {
+        let path = path.strip_prefix(&self.top)?;
+        if self.splits.is_empty() {
+            return Some((None, path));
+        }
+        let (folder, rest) = path.split_once('/')?;
+        self.splits.get(folder).map(|&(split, _)| (Some(split), rest))
+    }
+
+    /// The class folder of the file with this number.
+    pub fn class_of(&self, file: usize) -> Option<&str> {
+        self.holder_of(&self.paths[file])?.1.split_once('/').map(|(class, _)| class)
+    }
+
+    pub fn classes(&self) -> BTreeSet<&str> {
+        (0..self.paths.len()).filter_map(|file| self.class_of(file)).collect()
+    }
+
+    /// Whether the layout is `CLASS/SPLIT/document`.
+    fn has_splits_in_classes(&self) -> bool {
+        let splits = (0..self.paths.len())
+            .filter(|&file| self.class_of(file).is_some())
+            .map(|file| self.inner_split(file));
+        let splits =
+            self.splits.is_empty().then(|| splits.collect::<Option<BTreeSet<_>>>()).flatten();
+        splits.is_some_and(|splits| splits.contains(TRAIN) && splits.len() > 1)
+    }
+
+    /// The split that the folder right inside the file's class folder is named after.
+    fn inner_split(&self, file: usize) -> Option<&'static str> {
+        let (_, below_class) = self.holder_of(&self.paths[file])?.1.split_once('/')?;
+        split_word(below_class.split_once('/')?.0)
+    }
+
+    /// Refuses folders that could as well be read another way.
+    pub fn check(&self, root: &Root) -> Result<()> {
+        if !self.splits.is_empty() || self.wanted.is_some() || self.has_splits_in_classes() {
+            return Ok(());
+        }
+        let level = self.level(&self.top);
+        let names = Vec::from_iter(level.keys().copied());
+        let labels = format!("--labels {}", shell_quoted(&names.join(",")));
+        let labels = if names.len() <= 100 { &labels } else { "--labels" };
+        let path = |folder| root.argument_for(&format!("{}{folder}", self.top));
+        let words = BTreeSet::from_iter(names.iter().map(|name| split_words(name).next()));
+        let is_split = |name: &&str| self.bare_split(name).is_some();
+        let are_splits =
+            names.iter().all(is_split) || words.contains(&Some(TRAIN)) && !words.contains(&None);
+        let holds_classes = |name: &&&str| {
+            is_split(name) && level[**name].iter().any(|inner| level.contains_key(inner))
+        };
+        let message = if names.len() > 1 && words.len() > 1 && are_splits {
+            format!(
+                "its split folders ({}) hold no class folders. Use compile text or, if those are the \
+                 classes, add {labels}",
+                listed(&names)
+            )
+        } else if let Some(name) = names.iter().find(holds_classes) {
+            let flag = shell_quoted(&format!("{}={}", name.to_ascii_lowercase(), path(name)));
+            format!(
+                "its folder {name} holds classes, but lies beside classes. Add --split {flag} to make it \
+                 a split or, if it is a class, add {labels}"
+            )
+        } else if let Some((first, second, shared)) = with_same_folders(&level) {
+            format!(
+                "its folders {first} and {second} both hold {}, so either level may be the classes. For \
+                 the inner folders, give each outer one as an input or with --split NAME=PATH. For the \
+                 outer folders, add {labels}",
+                listed(shared)
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::input(&root.shown, message))
+    }
+
+    /// One for each file of `root`.
+    pub fn places(&self, root: &Root) -> Vec<Place> {
+        let has_classes = (0..self.paths.len()).any(|file| self.class_of(file).is_some());
+        let by_split =
+            HashSet::<_>::from_iter(self.splits.values().filter(|own| own.1).map(|own| own.0));
+        let has_inner_splits = self.has_splits_in_classes();
+        let mut previous: Option<Arc<str>> = None;
+        let place = |(at, path): (usize, &Cow<str>)| {
+            let below_folder = |path: &str| path.split_once('/').map_or(0, |(_, rest)| rest.len());
+            let is_given = root.files[at].listed.is_chosen;
+            let Some((split, rest)) = self.holder_of(path) else {
+                let below = below_folder(path.strip_prefix(&self.top).unwrap_or(path));
+                let why = if below > 0 {
+                    "beside the splits; --split NAME=PATH reads it"
+                } else {
+                    NO_CLASS
+                };
+                return Place {
+                    split: None,
+                    class: None,
+                    outside: (!is_given).then_some(why),
+                    below,
+                };
+            };
+            let class = rest.split_once('/').map(|(class, _)| class);
+            if class.is_some() && previous.as_deref() != class {
+                previous = class.map(Arc::from);
+            }
+            let needs_class =
+                split.map_or(has_classes, |split| by_split.contains(split)) && !is_given;
+            Place {
+                split: if has_inner_splits { self.inner_split(at) } else { split },
+                class: class.and(previous.clone()),
+                outside: (needs_class && class.is_none()).then_some(NO_CLASS),
+                below: below_folder(rest),
+            }
+        };
+        self.paths.iter().enumerate().map(place).collect()
+    }
+}
+
+const NO_CLASS: &str = "in no class folder";
+
+/// Two folders that hold the same folders, if those are several; and those.
+fn with_same_folders<'a>(level: &'a Level) -> Option<(&'a str, &'a str, &'a BTreeSet<&'a str>)> {
+    let mut holders = BTreeMap::new();
+    let mut nested = level.iter().filter(|(_, inner)| inner.len() > 1);
+    nested.find_map(|(&second, inner)| Some((holders.insert(inner, second)?, second, inner)))
+}

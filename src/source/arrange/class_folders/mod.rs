@@ -1,0 +1,194 @@
+//! For `compile labels`: whether the classes are in a field or are folders, and each document's class.
+
+mod layout;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use shardc_reader::format::manifest::LABEL;
+
+use super::names::holds_records;
+use crate::input::{Input, Listing, Root, Unpacker};
+use crate::options::{TRAIN, split_words};
+use crate::printing::{listed, quoted};
+use crate::source::text::starts_with_field;
+use crate::{Error, Kind, Options, Result};
+use layout::{Layout, Place};
+
+/// The folder in which aclImdb keeps its reviews without a class.
+const UNLABELLED: &str = "unsup";
+/// So many files are looked into for a label field.
+const SAMPLED_FILES: usize = 3;
+
+/// Gives the files in class folders their classes and splits, and leaves out those that are no documents.
+pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
+    let roots = std::mem::take(&mut listing.roots);
+    let shown = listed(roots.iter().map(|root| &root.shown));
+    let wanted = options.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
+    let mut classifier =
+        Classifier { listing, wanted, classes: BTreeSet::new(), emptied: Vec::new() };
+    let mut has_label_field = false;
+    for mut root in roots {
+        let layout = Layout::of(&root, classifier.wanted.as_ref());
+        if is_labelled_by_field(&root, &layout, options, unpacker) {
+            has_label_field = true;
+            leave_out_plain_text(&mut root, classifier.listing, options);
+            classifier.listing.roots.push(root);
+        } else {
+            layout.check(&root)?;
+            let places = layout.places(&root);
+            classifier.add(root, places);
+        }
+    }
+    let Classifier { classes, emptied, .. } = classifier;
+    let absent = options.labels.iter().flatten().find(|&label| !classes.contains(&label[..]));
+    if let Some(label) = absent.filter(|_| !has_label_field) {
+        let found = match classes.is_empty() {
+            true => "There is no class folder".into(),
+            false => {
+                format!("The classes are {}", listed(classes.iter().map(|class| quoted(&**class))))
+            }
+        };
+        let message = format!(
+            "the class {} of --labels has no folder here, or no document in it. {found}. Check --labels \
+             and --include. If the classes lie deeper, give their folders with --split NAME=PATH",
+            quoted(label)
+        );
+        return Err(Error::input(shown, message));
+    }
+    for (shown, split, is_whole) in emptied {
+        let message =
+            format!("it gives the split {split} no document, as no folder there is in --labels");
+        if is_whole {
+            return Err(Error::input(shown, format!("{message}. Check their spelling")));
+        }
+        listing.notes.push(format!("{shown}: {message}"));
+    }
+    Ok(())
+}
+
+/// Whether the classes of `root` are in its records, or in folders such as `label=pos`.
+fn is_labelled_by_field(
+    root: &Root,
+    layout: &Layout,
+    options: &Options,
+    unpacker: &Unpacker,
+) -> bool {
+    if options.label_field.is_some()
+        || root.files.iter().any(|file| file.origin.partition_value(LABEL).is_some())
+    {
+        return true;
+    }
+    let is_records = |file: &&Input| holds_records(Kind::Labels, file, options);
+    let classes = layout.classes();
+    if classes.is_empty() {
+        let may_have_fields =
+            |file: &Input| file.listed.is_chosen && file.origin.named_format().is_none();
+        return root.files.iter().any(|file| is_records(&file) || may_have_fields(file));
+    }
+    if options.labels.iter().flatten().any(|label| classes.contains(&label[..])) {
+        return false;
+    }
+    // The file for training is the surest to have labels.
+    let any_has = |files: &[&Input], field: &str| {
+        let for_training =
+            files.iter().find(|file| split_words(root.path_of(file)).any(|word| word == TRAIN));
+        let mut sample = for_training.into_iter().chain(files).take(SAMPLED_FILES);
+        sample.any(|file| starts_with_field(file, field, unpacker))
+    };
+    let loose = root
+        .files
+        .iter()
+        .enumerate()
+        .filter(|&(at, file)| is_records(&file) && layout.class_of(at).is_none());
+    let loose = Vec::from_iter(loose.map(|(_, file)| file));
+    let splits =
+        BTreeSet::from_iter(loose.iter().flat_map(|file| split_words(file.origin.file_name())));
+    if splits.contains(TRAIN) && splits.len() > 1 {
+        // Beside several folders of documents, such files may only list those documents.
+        return classes.len() == 1 || any_has(&loose, options.text_field());
+    }
+    let are_all_records =
+        options.field.is_some() || root.files.iter().all(|file| is_records(&file));
+    classes.len() == 1 && any_has(&loose, LABEL)
+        || are_all_records && any_has(&Vec::from_iter(&root.files), LABEL)
+}
+
+/// Plain text has no label field, so beside files of records it is no data.
+fn leave_out_plain_text(root: &mut Root, listing: &mut Listing, options: &Options) {
+    if !root.files.iter().any(|file| file.has_fields(options)) {
+        return;
+    }
+    let field = options.label_field.as_deref().unwrap_or(LABEL);
+    let is_plain = |file: &Input| {
+        // With --label-field, any file in a folder is read as records, whatever its name.
+        let is_meant = options.label_field.is_some() && root.path_of(file).contains('/');
+        let is_text = file.origin.named_format().is_some() || !root.path_of(file).contains('/');
+        is_text
+            && !is_meant
+            && !file.has_fields(options)
+            && !file.listed.is_chosen
+            && file.origin.partition_value(field).is_none()
+    };
+    let reasons = root.files.iter().map(|file| is_plain(file).then_some("it has no label field"));
+    root.leave_out(reasons.collect(), &mut listing.passed_over);
+}
+
+struct Classifier<'a> {
+    /// With the roots that are done.
+    listing: &'a mut Listing,
+    /// The classes of `--labels`.
+    wanted: Option<HashSet<&'a str>>,
+    /// All that were seen, wanted or not.
+    classes: BTreeSet<Arc<str>>,
+    /// Each root and split that `--labels` leaves no document, and whether that is all of the root.
+    emptied: Vec<(String, String, bool)>,
+}
+
+impl Classifier<'_> {
+    /// `places` has one for each file of `root`.
+    fn add(&mut self, mut root: Root, places: Vec<Place>) {
+        let (mut splits, mut last_left_out) = (BTreeMap::<_, Vec<_>>::new(), String::new());
+        for (mut file, Place { split, class, outside, below }) in
+            std::mem::take(&mut root.files).into_iter().zip(places)
+        {
+            let split = root.split.clone().or(split.map(String::from));
+            let is_unwanted =
+                |class: &str| self.wanted.as_ref().is_some_and(|all| !all.contains(class));
+            let why =
+                outside.or(class.as_deref().is_some_and(is_unwanted).then_some("not in --labels"));
+            if let Some(class) = class.as_ref().filter(|&class| !self.classes.contains(class)) {
+                self.classes.insert(class.clone());
+            }
+            if let Some(why) = why {
+                let shown = &file.origin.shown;
+                let folder = shown.get(..shown.len().saturating_sub(below)).unwrap_or(shown);
+                if folder != last_left_out {
+                    self.listing.passed_over.add(folder, why);
+                    last_left_out = folder.into();
+                }
+                if outside.is_none() {
+                    splits.entry(split).or_default();
+                }
+                continue;
+            }
+            let is_unlabelled = self.wanted.is_none() && class.as_deref() == Some(UNLABELLED);
+            file.origin.class = if is_unlabelled { Some("".into()) } else { class };
+            splits.entry(split).or_default().push(file);
+        }
+        let is_whole = splits.values().all(Vec::is_empty);
+        for (split, files) in splits {
+            if files.is_empty() {
+                self.emptied.push((
+                    root.shown.clone(),
+                    split.unwrap_or_else(|| TRAIN.into()),
+                    is_whole,
+                ));
+                continue;
+            }
+            let mut part = root.part(split, files);
+            part.has_class_folders = true;
+            self.listing.roots.push(part);
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Refuses a folder or a glob that holds the same data twice: packed and unpacked, or in two formats.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use rayon::prelude::*;
+
+use crate::input::{Input, Listing, Unpacker, is_named_as_archive, without_compression};
+use crate::printing::shell_quoted;
+use crate::{Error, Format, Result};
+
+/// An archive is unpacked beside itself if this many of its first members are.
+const COMPARED_MEMBERS: usize = 8;
+/// The most globs that a remedy lists.
+const MAX_GLOBS: usize = 8;
+
+pub(super) fn refuse(listing: &Listing, unpacker: &Unpacker) -> Result<()> {
+    let mut by_argument = BTreeMap::<_, Vec<_>>::new();
+    for file in listing.files().filter(|file| !file.listed.is_chosen) {
+        by_argument.entry(file.listed.argument).or_default().push(file);
+    }
+    for files in by_argument.values() {
+        let mut pairs = other_forms(files);
+        pairs.extend(unpacked_archives(files, unpacker));
+        let Some((first, second)) = pairs.first() else { continue };
+        let [firsts, seconds] = [0, 1].map(|side| pairs.iter().map(move |&(a, b)| [a, b][side]));
+        let flags = include_flags(files, seconds.collect())
+            .or_else(|| include_flags(files, firsts.collect()));
+        let remedy = match flags {
+            Some(flags) => format!("Read one copy with {flags}"),
+            None => "Remove one copy, or choose the files with --include".into(),
+        };
+        let message = format!(
+            "{first} seems to hold the same data, so its rows would be read twice. {remedy}"
+        );
+        return Err(Error::input(second, message));
+    }
+    Ok(())
+}
+
+/// The pairs of paths such as `a.txt` and `a.txt.gz`, or `a.csv` and `a.parquet`.
+fn other_forms<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
+    let ending =
+        |file: &&'a Input| file.origin.file_name().rsplit_once('.').map(|(_, ending)| ending);
+    if files.iter().all(|file| ending(file) == ending(&files[0])) {
+        return Vec::new();
+    }
+    let mut first_forms = HashMap::new();
+    let pairs = files.iter().filter_map(|file| {
+        let (shown, name) = (&file.origin.shown[..], without_compression(&file.origin.shown));
+        let has_records = file.origin.named_format().is_some_and(|format| format != Format::Text);
+        let stem = name.rsplit_once('.').filter(|_| has_records).map_or(name, |(stem, _)| stem);
+        let first = *first_forms.entry((stem, has_records)).or_insert(shown);
+        (first != shown).then_some((first, shown))
+    });
+    pairs.collect()
+}
+
+/// For each archive that is unpacked beside itself, the path of a file from it and its own path.
+fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a str, &'a str)> {
+    let is_packed =
+        |file: &&Input| file.in_archive().is_some() || is_named_as_archive(file.origin.file_name());
+    if files.iter().all(is_packed) || !files.iter().any(is_packed) {
+        return Vec::new();
+    }
+    let closed = files.par_iter().filter(|file| is_packed(file) && file.in_archive().is_none());
+    let closed =
+        closed.map(|file| (&file.origin.shown[..], unpacker.first_members(file, COMPARED_MEMBERS)));
+    let mut archives: BTreeMap<_, _> = closed.collect();
+    for file in files {
+        if let Some((member, _)) = file.in_archive() {
+            let members: &mut Vec<_> = archives.entry(outer_path(file)).or_default();
+            members.extend((members.len() < COMPARED_MEMBERS).then(|| member.into()));
+        }
+    }
+    let paths = HashSet::<&str>::from_iter(files.iter().map(|file| &file.origin.shown[..]));
+    let copy = |(&archive, members): (&&'a str, &Vec<String>)| {
+        let beside = archive.rfind('/').map_or("", |at| &archive[..=at]);
+        let stem = without_compression(archive).rsplit_once('.').map_or(archive, |(stem, _)| stem);
+        [beside.to_owned(), format!("{stem}/")].into_iter().find_map(|folder| {
+            // A README among the members has been left out on the disk.
+            let copies =
+                members.iter().filter_map(|member| paths.get(&format!("{folder}{member}")[..]));
+            let copies = Vec::from_iter(copies);
+            (2 * copies.len() >= members.len()).then_some((**copies.first()?, archive))
+        })
+    };
+    archives.iter().filter_map(copy).collect()
+}
+
+/// The path of `file` or, if it is a member, of its archive.
+fn outer_path(file: &Input) -> &str {
+    let shown = &file.origin.shown;
+    file.in_archive()
+        .and_then(|(member, _)| shown.strip_suffix(member)?.strip_suffix("::"))
+        .unwrap_or(shown)
+}
+
+/// The `--include` flags that keep all of `files` but the `unwanted` paths, if a few do.
+fn include_flags(files: &[&Input], unwanted: HashSet<&str>) -> Option<String> {
+    let is_unwanted = |file: &Input| {
+        unwanted.contains(&file.origin.shown[..]) || unwanted.contains(outer_path(file))
+    };
+    let name = |path: &str| glob::Pattern::escape(path.rsplit(['/', ':']).next().unwrap_or(path));
+    let ending = |path: &str| {
+        name(path).rsplit_once('.').map_or(name(path), |(_, ending)| format!("*.{ending}"))
+    };
+    let spellings: [&dyn Fn(&str) -> String; 2] = [&ending, &name];
+    spellings.into_iter().find_map(|glob| {
+        // An archive in a folder must match as well as its members.
+        let wanted = files.iter().filter(|file| !is_unwanted(file));
+        let globs = BTreeSet::from_iter(
+            wanted.flat_map(|file| [outer_path(file), &file.origin.shown].map(glob)),
+        );
+        let fits =
+            globs.len() <= MAX_GLOBS && unwanted.iter().all(|path| !globs.contains(&glob(path)));
+        fits.then(|| {
+            Vec::from_iter(globs.iter().map(|glob| format!("--include {}", shell_quoted(glob))))
+                .join(" ")
+        })
+    })
+}

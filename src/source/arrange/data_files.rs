@@ -1,0 +1,211 @@
+//! Which files are data. A README, a script or a tool's metadata is not, unless the user asks for it.
+
+use std::collections::HashSet;
+
+use super::names::{extension, folder_of, holds_records, is_documentation, is_partition, wrapping};
+use crate::input::{Filter, Input, Listing, Root, markers};
+use crate::source::columnar;
+use crate::{Error, Format, Kind, Options, Result};
+
+/// What Hugging Face's `datasets`, Kaggle and Parquet's writers store beside the data.
+const METADATA: [&str; 7] = [
+    "dataset_info.json",
+    "dataset_infos.json",
+    "dataset_dict.json",
+    "dataset-metadata.json",
+    "croissant.json",
+    "_metadata",
+    "_common_metadata",
+];
+/// The extensions of scripts, settings, logs and pictures.
+const TOOLING: [&str; 19] = [
+    "py", "ipynb", "sh", "pl", "r", "yaml", "yml", "toml", "cfg", "ini", "lock", "log", "xml",
+    "bib", "pdf", "png", "jpg", "jpeg", "svg",
+];
+const ABOUT: &str = "it is about the data";
+
+/// Leaves out the files that are no data, and lists them.
+pub(super) fn select(
+    kind: Kind,
+    listing: &mut Listing,
+    options: &Options,
+    filter: &Filter,
+) -> Result<()> {
+    for root in &mut listing.roots {
+        root.files
+            .retain(|file| file.listed.is_chosen || file.origin.file_name() != markers::SUCCESS);
+    }
+    let reasons = {
+        let survey = Survey::new(kind, listing, options, filter);
+        listing.roots.iter().map(|root| survey.reasons(root)).collect::<Result<Vec<_>>>()?
+    };
+    for (root, reasons) in listing.roots.iter_mut().zip(reasons) {
+        root.leave_out(reasons, &mut listing.passed_over);
+    }
+    listing.roots.retain(|root| !root.files.is_empty());
+
+    let mut has_data = vec![false; listing.arguments.len()];
+    listing.files().for_each(|file| has_data[file.listed.argument as usize] = true);
+    let Some(empty) = has_data.iter().position(|has| !has) else { return Ok(()) };
+    let data = if kind == Kind::Table { "Parquet or Arrow file" } else { "data" };
+    let notes = String::from_iter(listing.passed_over.notes().map(|note| format!("; {note}")));
+    Err(Error::input(
+        &listing.arguments[empty].text,
+        format!("it holds no {data}{notes}. Check the path"),
+    ))
+}
+
+/// What the rules need to know of all files.
+struct Survey<'a> {
+    kind: Kind,
+    options: &'a Options,
+    filter: &'a Filter,
+    /// The folders that hold files of records, at any depth.
+    record_folders: HashSet<&'a str>,
+    /// The folders with a `feats.scp`.
+    kaldi_folders: HashSet<&'a str>,
+    arrow_folders: HashSet<&'a str>,
+    /// The paths of the files that may have a second form beside them, as `a.conllu` has `a.txt`.
+    originals: HashSet<&'a str>,
+    /// Those of all files that are no documentation.
+    extensions: HashSet<String>,
+}
+
+/// `a/b/`, `a/` and the empty path for `a/b/`.
+fn with_ancestors(folder: &str) -> impl Iterator<Item = &str> + Clone {
+    folder.rmatch_indices(['/', ':']).map(|(at, _)| &folder[..=at]).chain([""])
+}
+
+impl<'a> Survey<'a> {
+    fn new(kind: Kind, listing: &'a Listing, options: &'a Options, filter: &'a Filter) -> Self {
+        let [mut record_folders, mut kaldi_folders, mut arrow_folders, mut originals] =
+            std::array::from_fn(|_| HashSet::new());
+        let mut extensions = HashSet::new();
+        let has_char_form = listing.files().any(|file| file.origin.file_name().contains(".char."));
+        for file in listing.files().filter(|file| !is_documentation(file)) {
+            let (name, folder, extension) =
+                (file.origin.file_name(), folder_of(file), extension(file));
+            let is_records = holds_records(kind, file, options) && !METADATA.contains(&name);
+            if is_records && !record_folders.contains(folder) {
+                record_folders.extend(with_ancestors(folder));
+            }
+            kaldi_folders.extend((kind == Kind::Lattice && name == "feats.scp").then_some(folder));
+            arrow_folders.extend((extension == "arrow").then_some(folder));
+            originals
+                .extend((has_char_form || extension == "conllu").then_some(&file.origin.shown[..]));
+            extensions.insert(extension);
+        }
+        Self {
+            kind,
+            options,
+            filter,
+            record_folders,
+            kaldi_folders,
+            arrow_folders,
+            originals,
+            extensions,
+        }
+    }
+
+    /// For each file of `root`, why it is no data, if it is none.
+    fn reasons(&self, root: &Root) -> Result<Vec<Option<&'static str>>> {
+        let paths = root.paths();
+        let top = wrapping(&paths);
+        let reason = |(file, path): (&Input, &str)| {
+            if file.listed.is_chosen {
+                Ok(None)
+            } else if self.is_metadata(file) {
+                Ok(Some(ABOUT))
+            } else if self.kind == Kind::Table {
+                self.why_no_table(root, file)
+            } else if self.filter.asks_for(path) {
+                Ok(None)
+            } else {
+                Ok(self.why_not(file, &path[top..]))
+            }
+        };
+        root.files.iter().zip(paths).map(reason).collect()
+    }
+
+    /// Only its whole name in `--include` makes such a file data: `*.json` is meant for the records.
+    fn is_metadata(&self, file: &Input) -> bool {
+        let name = file.origin.file_name();
+        (METADATA.contains(&name)
+            || name == "state.json" && self.arrow_folders.contains(folder_of(file)))
+            && !self.options.include.iter().any(|glob| glob.ends_with(name))
+    }
+
+    /// `path` leads to `file` from the top of its root.
+    fn why_not(&self, file: &Input, path: &str) -> Option<&'static str> {
+        let (name, folder) = (file.origin.file_name(), folder_of(file));
+        let is_beside_records =
+            !self.record_folders.is_empty() && self.record_folders.contains(folder);
+        if is_documentation(file) {
+            // Among the documents of a corpus, `license.txt` is one more.
+            let stands_out =
+                self.kind == Kind::Labels || !self.extensions.contains(&extension(file));
+            let is_above_others = path == name && stands_out && !self.extensions.is_empty();
+            return (is_beside_records || is_above_others || !self.kind.reads_words())
+                .then_some(ABOUT);
+        }
+        if is_beside_records
+            && self.options.format.is_none()
+            && TOOLING.contains(&&extension(file)[..])
+        {
+            return Some(ABOUT);
+        }
+        let has_original =
+            |original: String| self.originals.contains(&format!("{folder}{original}")[..]);
+        match self.kind {
+            Kind::Text
+                if name.contains(".char.") && has_original(name.replacen(".char.", ".", 1)) =>
+            {
+                Some("the same text, split into characters")
+            }
+            Kind::Conllu
+                if path.starts_with("not-to-release/") || path.contains("/not-to-release/") =>
+            {
+                Some("a treebank's working files")
+            }
+            Kind::Conllu
+                if name
+                    .strip_suffix(".txt")
+                    .is_some_and(|stem| has_original(format!("{stem}.conllu"))) =>
+            {
+                Some("a treebank's plain text")
+            }
+            Kind::Lattice => {
+                let mut kaldi =
+                    with_ancestors(folder).filter(|above| self.kaldi_folders.contains(above));
+                let is_features = name == "feats.scp" && kaldi.clone().eq([folder]);
+                (!is_features && kaldi.next().is_some())
+                    .then_some("of a Kaldi data folder, feats.scp is read")
+            }
+            _ => None,
+        }
+    }
+
+    fn why_no_table(&self, root: &Root, file: &Input) -> Result<Option<&'static str>> {
+        let path = root.path_of(file);
+        if path.ends_with("tables/inputs.parquet") {
+            let message = "it holds a dataset. Give that one's own folder, unpacked if need be";
+            return Err(Error::input(&root.shown, message));
+        }
+        let is_hidden = path.split('/').any(|part| part.starts_with('_') && !is_partition(part));
+        if is_hidden
+            && !file.is_named
+            && !self
+                .options
+                .include
+                .iter()
+                .any(|glob| glob.contains('_') && self.filter.asks_for(path))
+        {
+            return Ok(Some("its name starts with _"));
+        }
+        // A file that is named as a table and is none is damaged, which reading it will say.
+        let is_table = file.origin.named_format() == Some(Format::Parquet)
+            || file.listed.fault.is_some() && extension(file).is_empty()
+            || file.listed.fault.is_none() && columnar::Format::of(file)?.is_some();
+        Ok((!is_table).then_some("neither Parquet nor Arrow"))
+    }
+}

@@ -1,0 +1,146 @@
+//! Folders that Spark and other engines wrote, in which not every file is part of the table.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::names::{folder_of, is_partition};
+use crate::input::markers::{self, ICEBERG, LOGS, SUCCESS, TEMPORARY};
+use crate::input::{Input, Listing, Root, Watch};
+use crate::paths::absolute;
+use crate::{Error, Format, Result};
+
+/// Refuses a table of which only a log knows the rows, and one whose job did not finish. Leaves out what
+/// failed tasks of a finished job wrote.
+pub(super) fn check(listing: &mut Listing, watch: &Watch) -> Result<()> {
+    for root in &mut listing.roots {
+        let is_one_given_file = matches!(&root.files[..], [file] if file.listed.is_chosen);
+        let (mut checked, mut previous) = (HashMap::new(), None::<(String, bool)>);
+        for at in 0..root.files.len() {
+            let file = &root.files[at];
+            let is_first = at == 0 && root.is_container();
+            if file.origin.is_pipe() || !is_first && !may_be_an_engines(root, file) {
+                continue;
+            }
+            let is_finished = match &previous {
+                Some((folder, is_finished)) if folder == folder_of(file) => *is_finished,
+                _ => {
+                    let mut is_finished = false;
+                    for path in table_folders(root, file)? {
+                        let folder = Folder { file, path: &path };
+                        is_finished |= match checked.get(&folder.key()) {
+                            Some(&is_finished) => is_finished,
+                            None => {
+                                if !is_one_given_file {
+                                    folder
+                                        .check()
+                                        .map_err(|cause| Error::input(&root.shown, cause))?;
+                                }
+                                *checked.entry(folder.key()).or_insert(folder.is_finished(watch))
+                            }
+                        };
+                    }
+                    previous.insert((folder_of(file).into(), is_finished)).1
+                }
+            };
+            root.files[at].origin.has_success_marker = is_finished && needs_marker(file);
+        }
+        let is_unfinished = |file: &Input| {
+            !file.listed.is_chosen && root.path_of(file).split('/').any(|part| part == TEMPORARY)
+        };
+        let reasons =
+            root.files.iter().map(|file| is_unfinished(file).then_some("Spark did not finish it"));
+        root.leave_out(reasons.collect(), &mut listing.passed_over);
+    }
+    Ok(())
+}
+
+fn may_be_an_engines(root: &Root, file: &Input) -> bool {
+    file.origin.named_format().is_some_and(|format| format != Format::Text)
+        || file.origin.file_name().starts_with("part-")
+        || markers::find(root.path_of(file)).is_some()
+}
+
+/// Whether only `_SUCCESS` could tell that the file is CSV in Spark's dialect.
+fn needs_marker(file: &Input) -> bool {
+    matches!(file.origin.named_format(), Some(Format::Csv | Format::Tsv))
+        && !file.origin.is_sparks()
+}
+
+/// The folders that may be the top of the table that `file` is in: those up to its root, and those that
+/// lie around a partition or a folder `data`.
+fn table_folders(root: &Root, file: &Input) -> Result<Vec<PathBuf>> {
+    let path = match file.in_archive() {
+        Some((member, _)) => member.into(),
+        None if file.is_copy() => absolute(file.origin.shown.as_ref())?,
+        None => absolute(&file.path)?,
+    };
+    let (depth, mut folders) = (root.path_of(file).matches('/').count(), Vec::new());
+    for (level, folder) in path.ancestors().skip(1).enumerate() {
+        folders.push(folder.to_owned());
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        if level >= depth && name != "data" && !is_partition(&name) {
+            break;
+        }
+    }
+    Ok(folders)
+}
+
+/// A folder above `file`, on the disk or in the file's archive. A glob or `--include` may have kept its
+/// markers out of the listing.
+struct Folder<'a> {
+    file: &'a Input,
+    path: &'a Path,
+}
+
+impl Folder<'_> {
+    /// The same for all files in it.
+    fn key(&self) -> (Option<String>, PathBuf) {
+        let shown = &self.file.origin.shown;
+        let archive = self.file.in_archive().and_then(|(member, _)| shown.strip_suffix(member));
+        (archive.map(String::from), self.path.into())
+    }
+
+    fn has(&self, marker: &str) -> bool {
+        let path = self.path.join(marker);
+        match self.file.in_archive() {
+            Some((_, markers)) => markers.contains(&*path.to_string_lossy()),
+            None => path.exists(),
+        }
+    }
+
+    fn is_finished(&self, watch: &Watch) -> bool {
+        if needs_marker(self.file) && self.file.in_archive().is_none() {
+            watch.look(&self.path.join(SUCCESS));
+        }
+        self.has(SUCCESS)
+    }
+
+    fn is_icebergs(&self) -> bool {
+        let mut entries = fs::read_dir(self.path.join("metadata")).into_iter().flatten().flatten();
+        match self.file.in_archive() {
+            Some(_) => self.has("metadata"),
+            None => entries.any(|entry| entry.file_name().to_string_lossy().ends_with(ICEBERG)),
+        }
+    }
+
+    /// Says why its files cannot be read as they are, if they cannot.
+    fn check(&self) -> Result<(), String> {
+        let log = LOGS.into_iter().find(|log| self.has(log));
+        if let Some(log) = log.or_else(|| self.is_icebergs().then_some("metadata")) {
+            return Err(format!(
+                "only the log {} says which files still belong to this table, and others may hold \
+                 deleted rows. Write the table out as plain Parquet first",
+                self.path.join(log).display()
+            ));
+        }
+        if self.has(TEMPORARY) && !self.has(SUCCESS) {
+            return Err(format!(
+                "there is a folder {} and no {SUCCESS}, so the job that writes these files has not \
+                 finished. Wait for it, or run it again",
+                self.path.join(TEMPORARY).display()
+            ));
+        }
+        Ok(())
+    }
+}

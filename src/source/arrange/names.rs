@@ -1,0 +1,67 @@
+//! What the parts of a file's path say about it.
+
+use crate::input::{Input, first_part, without_compression};
+use crate::{Kind, Options};
+
+const DOCUMENTATION: [&str; 12] = [
+    "readme",
+    "license",
+    "licence",
+    "licenses",
+    "copying",
+    "copyright",
+    "notice",
+    "authors",
+    "citation",
+    "changelog",
+    "contributing",
+    "code_of_conduct",
+];
+
+/// The last part of a name after a dot, in lower case: `txt` for `a.TXT.gz`, and empty for `README`.
+pub(super) fn extension(file: &Input) -> String {
+    let name = without_compression(file.origin.file_name());
+    name.rsplit_once('.').map_or(String::new(), |(_, extension)| extension.to_ascii_lowercase())
+}
+
+/// The path of the folder or archive that `file` lies in, as the user would write it, with its `/` or `::`.
+pub(super) fn folder_of(file: &Input) -> &str {
+    let shown = &file.origin.shown;
+    shown.strip_suffix(file.origin.file_name()).unwrap_or(shown)
+}
+
+/// Whether it is named as `README.md` or `LICENSE` is. `readme.jsonl` is not.
+pub(super) fn is_documentation(file: &Input) -> bool {
+    let stem = file.origin.file_name().split('.').next().unwrap_or_default();
+    DOCUMENTATION.iter().any(|name| name.eq_ignore_ascii_case(stem))
+        && matches!(&extension(file)[..], "" | "md" | "markdown" | "txt" | "rst" | "cff")
+}
+
+/// Whether its name or `--format` says that it holds records, as against plain text. Every file of a
+/// kind that reads no text does.
+pub(super) fn holds_records(kind: Kind, file: &Input, options: &Options) -> bool {
+    let has_format = match kind {
+        Kind::Text | Kind::Labels => file.has_fields(options),
+        Kind::Conllu => extension(file).starts_with("conll"),
+        _ => true,
+    };
+    has_format && !is_documentation(file)
+}
+
+/// Whether a folder's name is a field and its value, as in `lang=en`.
+pub(super) fn is_partition(folder: &str) -> bool {
+    folder.split_once('=').is_some_and(|(key, _)| !key.is_empty())
+}
+
+/// The length of the lone folders and archives around all of `paths`: 4 for `a/b/x` and `a/b/y/z`.
+pub(super) fn wrapping(paths: &[&str]) -> usize {
+    let mut length = 0;
+    while let Some((_, Some(rest))) = paths.first().map(|first| first_part(&first[length..])) {
+        let prefix = &paths[0][..paths[0].len() - rest.len()];
+        if !paths.iter().all(|path| path.starts_with(prefix)) {
+            break;
+        }
+        length = prefix.len();
+    }
+    length
+}

@@ -1,0 +1,152 @@
+//! Folders that `save_to_disk` of Hugging Face's `datasets` wrote. Their JSON files say which Arrow files
+//! hold the rows, and which folders are the splits.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::names::{extension, folder_of};
+use crate::input::{Input, Listing, Root, Watch, first_part};
+use crate::options::{stored_split_name, unfit_split_name};
+use crate::printing::quoted;
+use crate::{Error, Options, Result};
+
+const STATE: &str = "state.json";
+const DICT: &str = "dataset_dict.json";
+/// A larger file is not one of those.
+const MAX_JSON: usize = 16 << 20;
+
+#[derive(Deserialize)]
+struct State {
+    #[serde(rename = "_data_files")]
+    files: Vec<DataFile>,
+}
+
+#[derive(Deserialize)]
+struct DataFile {
+    filename: String,
+}
+
+#[derive(Deserialize)]
+struct Dict {
+    splits: Vec<String>,
+}
+
+pub(super) fn select(listing: &mut Listing, options: &Options, watch: &Watch) -> Result<()> {
+    for mut root in std::mem::take(&mut listing.roots) {
+        if !root.files.iter().any(is_arrow) {
+            listing.roots.push(root);
+            continue;
+        }
+        let is_whole = root.is_container() && options.include.is_empty();
+        root.leave_out(unlisted(&root, is_whole, watch)?, &mut listing.passed_over);
+        listing.roots.extend(by_split(root)?);
+    }
+    Ok(())
+}
+
+fn is_arrow(file: &Input) -> bool {
+    file.origin.file_name().ends_with("arrow") && extension(file) == "arrow"
+}
+
+/// The JSON file `name` in `folder`, if it is there and has the shape of `T`.
+fn read<T: DeserializeOwned>(
+    root: &Root,
+    folder: &str,
+    name: &str,
+    watch: Option<&Watch>,
+) -> Option<T> {
+    let path = format!("{folder}{name}");
+    let on_disk =
+        || Some(Input::new(String::new(), path.clone().into(), &watch?.look(Path::new(&path))?));
+    let file =
+        root.files.iter().find(|file| file.origin.shown == path).cloned().or_else(on_disk)?;
+    serde_json::from_slice(&file.head(MAX_JSON).ok()?).ok()
+}
+
+/// For each file, why it is no part of its dataset, if it is none. `is_whole` says that the user has not
+/// narrowed the files.
+fn unlisted(root: &Root, is_whole: bool, watch: &Watch) -> Result<Vec<Option<&'static str>>> {
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for (at, file) in root.files.iter().enumerate().filter(|(_, file)| is_arrow(file)) {
+        folders.entry(folder_of(file)).or_default().push((at, file));
+    }
+    let mut reasons = vec![None; root.files.len()];
+    for (folder, files) in folders {
+        let state: Option<State> = read(root, folder, STATE, Some(watch));
+        let listed =
+            state.map(|state| Vec::from_iter(state.files.into_iter().map(|file| file.filename)));
+        let names =
+            HashSet::<&str>::from_iter(files.iter().map(|(_, file)| file.origin.file_name()));
+        if let Some(missing) =
+            listed.iter().flatten().find(|name| is_whole && !names.contains(&name[..]))
+        {
+            let message = format!(
+                "{STATE} lists this file, but it is missing. Fetch or save the dataset again"
+            );
+            return Err(Error::input(format!("{folder}{missing}"), message));
+        }
+        let listed = listed.map(HashSet::<String>::from_iter);
+        for &(at, file) in &files {
+            let name = file.origin.file_name();
+            let is_data = listed.as_ref().map_or(!is_cache(name), |listed| listed.contains(name));
+            if is_data || files.len() == 1 && (file.listed.is_chosen || listed.is_none()) {
+                continue;
+            } else if !file.listed.is_chosen {
+                reasons[at] = Some("a cache or a leftover of Hugging Face's datasets");
+            } else if listed.is_some() {
+                let message = format!(
+                    "the {STATE} beside it does not list it, so it would repeat or alter the dataset's \
+                     rows. Give the folder in place of its files"
+                );
+                return Err(Error::input(&file.origin, message));
+            }
+        }
+    }
+    Ok(reasons)
+}
+
+/// Whether it is named as the results that `map` and `filter` store, such as `cache-0a1b….arrow`.
+fn is_cache(name: &str) -> bool {
+    let hash = name.strip_prefix("cache-").and_then(|rest| rest.get(..16));
+    hash.is_some_and(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// A root for each split, if `root` is a `DatasetDict` of several. Those may have any name.
+fn by_split(mut root: Root) -> Result<Vec<Root>> {
+    let dict = root.files.iter().find(|file| file.origin.file_name() == DICT);
+    let Some(folder) = dict.filter(|_| root.split.is_none()).map(|file| folder_of(file).to_owned())
+    else {
+        return Ok(vec![root]);
+    };
+    let splits = read(&root, &folder, DICT, None).map_or(Vec::new(), |dict: Dict| dict.splits);
+    let split_of = |file: &Input| {
+        let (name, _) = first_part(file.origin.shown.strip_prefix(&folder)?);
+        splits.iter().position(|split| split == name)
+    };
+    if splits.len() < 2 || root.files.iter().any(|file| is_arrow(file) && split_of(file).is_none())
+    {
+        return Ok(vec![root]);
+    }
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
+    for file in std::mem::take(&mut root.files) {
+        parts.entry(split_of(&file)).or_default().push(file);
+    }
+    let part = |(split, files): (Option<usize>, _)| {
+        let name = split.map(|split| stored_split_name(&splits[split]).replace('.', "_"));
+        if let Some((name, cause)) =
+            name.as_ref().and_then(|name| Some((name, unfit_split_name(name)?)))
+        {
+            let message = format!(
+                "a split cannot be called {}: {cause}. Give each split's folder with --split NAME=PATH, \
+                 in place of this input",
+                quoted(name)
+            );
+            return Err(Error::input(&root.shown, message));
+        }
+        Ok(root.part(name, files))
+    };
+    parts.into_iter().map(part).collect()
+}

@@ -1,0 +1,62 @@
+//! Labels that are numbers, such as scores of similarity.
+
+/// What a label is, if it is read as a number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Number {
+    /// It is empty, or NaN.
+    Missing,
+    Whole(f32),
+    Fraction(f32),
+    /// Such as `3,8`, which may be a fraction or two classes.
+    WithComma,
+    /// A word, or a number too large for a float.
+    Other,
+}
+
+impl Number {
+    pub fn of(label: &str) -> Self {
+        let is_digits =
+            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let has_comma = || {
+            label
+                .trim_start_matches('-')
+                .split_once(',')
+                .is_some_and(|(a, b)| is_digits(a) && is_digits(b))
+        };
+        match label.parse::<f64>() {
+            _ if label.is_empty() => Self::Missing,
+            Ok(value) if value.is_nan() => Self::Missing,
+            Ok(value) if (value as f32).is_infinite() => Self::Other,
+            Ok(value) if value.fract() == 0.0 => Self::Whole(value as f32),
+            Ok(value) => Self::Fraction(value as f32),
+            Err(_) if has_comma() => Self::WithComma,
+            Err(_) => Self::Other,
+        }
+    }
+
+    /// Whether a column of floats can hold it.
+    pub fn fits(self) -> bool {
+        !matches!(self, Self::WithComma | Self::Other)
+    }
+
+    pub fn value(self) -> f32 {
+        match self {
+            Self::Whole(value) | Self::Fraction(value) => value,
+            _ => f32::NAN,
+        }
+    }
+}
+
+/// `1` for `1.0` and `1.00`, and any other text as it is.
+pub(super) fn without_zero_fraction(text: &str) -> &str {
+    match text.split_once('.') {
+        Some((whole, zeros))
+            if !zeros.is_empty()
+                && zeros.bytes().all(|byte| byte == b'0')
+                && whole.parse::<i64>().is_ok() =>
+        {
+            whole
+        }
+        _ => text,
+    }
+}
