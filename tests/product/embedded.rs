@@ -179,7 +179,8 @@ fn a_row_without_a_class_has_features_and_no_label_and_the_view_names_what_it_la
     let dataset = store(&folder, &[vec![1]], 1);
     let huge = dataset.splits()[0].view(Embedded::new().max_len(1 << 30)).unwrap();
     refuses(huge.take(&[0], 0, 0, &mut Batch::new()), "max_len");
-    folder.build("labels in --split new=in/0 --embeddings vectors");
+    folder.write("unlabelled/0", "w1");
+    folder.build("labels in --split new=unlabelled --embeddings vectors");
     let expected = json!({
         "features": [11.0, 0.0], "labels": [0.0, 0.0], "features_mask": [1, 0], "labels_mask": [0, 0],
         "label": -1, "index": 0,

@@ -291,13 +291,6 @@ fn only_the_files_that_an_engine_finished_are_rows() {
 }
 
 #[test]
-fn a_note_says_when_a_test_file_goes_to_train() {
-    let folder = Folder::with("in/ptb.train.txt", "a\n");
-    folder.write("in/ptb.test.txt", "b\n");
-    assert!(folder.build("text in").1.contains("--split test=in/ptb.test.txt"));
-}
-
-#[test]
 fn an_option_that_names_a_file_refuses_a_url() {
     let folder = Folder::with("in", "a\n");
     for flag in ["--vocab", "--embeddings", "--tokenizer"] {

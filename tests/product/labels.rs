@@ -1,25 +1,11 @@
 //! `compile labels`: which folders are splits and classes, and what is passed over.
 
 use serde_json::json;
-use shardc::reader::{Dataset, Value, concat};
+use shardc::reader::{Dataset, concat};
 
-use crate::support::{Folder, gzip, records, refuses, rows, tar, terms, view, whole, zip};
-
-/// A file for each path, whose text is its name.
-fn tree(paths: &[&str]) -> Folder {
-    let folder = Folder::new();
-    paths.iter().for_each(|path| folder.write(path, path.rsplit('/').next().unwrap()));
-    folder
-}
-
-fn labels(dataset: &Dataset, split: &str) -> Vec<i64> {
-    let split = dataset.split(split).unwrap();
-    let label = |row| match split.column("label").unwrap().get(row).unwrap() {
-        Value::Int(label) => label,
-        other => panic!("{other:?}"),
-    };
-    (0..split.len()).map(label).collect()
-}
+use crate::support::{
+    Folder, gzip, labels, layout, records, refuses, rows, tar, terms, tree, view, whole, zip,
+};
 
 const REVIEWS: [&str; 8] = [
     "in/README",
@@ -33,21 +19,29 @@ const REVIEWS: [&str; 8] = [
 ];
 
 #[test]
-fn one_table_serves_all_splits_and_a_class_that_one_lacks_is_named() {
+fn one_table_serves_all_splits_and_unsup_is_no_class() {
     let folder = tree(&REVIEWS);
-    let (dataset, notes) = folder.build("labels in");
-    assert_eq!(terms(&dataset, "label"), ["neg", "pos", "unsup"]);
+    let (summary, notes) = folder.ok("compile labels in -o out");
+    let dataset = Dataset::open(folder.path("out")).unwrap();
+    assert_eq!(terms(&dataset, "label"), ["neg", "pos"]);
     assert_eq!(
         (labels(&dataset, "train"), labels(&dataset, "test")),
-        (vec![0, 1, 1, 2], vec![0, 1])
+        (vec![0, 1, 1, -1], vec![0, 1])
     );
-    for said in ["\"unsup\" is not in test", "--labels neg,pos", "in/README, in/train/urls.txt"] {
+    for said in ["in/README", "in/train/urls.txt", "-1 in 1 row"] {
         assert!(notes.contains(said), "{notes}");
     }
+    for shown in [summary, folder.ok("inspect out").0] {
+        let lines = Vec::from_iter(
+            shown.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
+        );
+        for line in ["1 pos 2 50.0% 1 50.0%", "-1 (none) 1 25.0% 0 0.0%"] {
+            assert!(lines.contains(&line.into()), "{shown}");
+        }
+    }
     let summary = folder.inspect();
-    assert_eq!(summary["labels"], json!(["neg", "pos", "unsup"]));
-    assert_eq!(summary["splits"]["test"]["labels"], json!({"neg": 1, "pos": 1, "unsup": 0}));
-    assert!(folder.ok("inspect out").0.contains("   1  pos        2  50.0%     1  50.0%"));
+    assert_eq!(summary["labels"], json!(["neg", "pos"]));
+    assert_eq!(summary["splits"]["test"]["labels"], json!({"neg": 1, "pos": 1}));
     assert_eq!(folder.ok("head out -n 1").0, "0\tids: a\tlabel: neg\n");
 }
 
@@ -59,7 +53,7 @@ fn listed_labels_fix_the_order_and_the_subset() {
     assert_eq!(terms(&dataset, "label"), ["pos", "neg"]);
     assert_eq!(labels(&dataset, "train"), [1, 0, 0]);
     assert_eq!(folder.places(), ["train/neg/a:1", "train/pos/b:1", "train/pos/c:1"]);
-    assert!(notes.contains("in/train/unsup/ (not in --labels)") && !notes.contains("every class"));
+    assert!(notes.contains("in/train/unsup/ (not in --labels)"));
 
     folder.write("in/train/mixed/.DS_Store", "");
     folder.write("in/train/blank/a", " \n");
@@ -72,7 +66,6 @@ fn listed_labels_fix_the_order_and_the_subset() {
     fails(2, "in --labels pos,", &["empty name"]);
     fails(2, "in --lower ascii", &["compile labels has no --lower"]);
     fails(1, "in/test/neg", &["in/test/neg/e", "no class folder"]);
-    fails(1, "in/test --split dev=in", &["split folders of its own: test, train"]);
     folder.fails(2, "compile text in --labels pos -o out", &["compile text has no --labels"]);
 }
 
@@ -177,7 +170,7 @@ fn an_archive_gives_the_rows_of_its_folder_in_whatever_order_it_was_packed() {
 }
 
 #[test]
-fn an_archive_of_one_split_is_that_folder_and_a_doubtful_layout_is_named() {
+fn an_archive_of_one_split_is_that_folder_and_a_doubtful_layout_is_refused() {
     let folder =
         tree(&["in/x/a", "in/y/b", "other/X/c", "news/a-train/x/1", "news/a-test/x/2", "val/x/3"]);
     for (member, label) in [("new/c", -1), ("test/c", -1), ("test/y/c", 1), ("new/y/c", 1)] {
@@ -185,14 +178,9 @@ fn an_archive_of_one_split_is_that_folder_and_a_doubtful_layout_is_named() {
         let (dataset, _) = folder.build("labels in --split test=packed");
         assert_eq!((terms(&dataset, "label").len(), labels(&dataset, "test")), (2, vec![label]));
     }
-    for (inputs, says) in [
-        ("news", "both a-test and a-train hold a folder x"),
-        ("in val", "--split val=val"),
-        ("other", "only one class"),
-    ] {
-        let notes = folder.build(&format!("labels {inputs}")).1;
-        assert!(notes.contains(says), "{notes}");
-    }
+    assert_eq!(labels(&folder.build("labels news").0, "test"), [0]);
+    assert_eq!(labels(&folder.follow("labels in val", "--split val=val"), "val"), [0]);
+    assert!(folder.build("labels other").1.contains("only one class"));
     let call = "compile labels in --split test=other --labels x,y -o out";
     folder.fails(1, call, &["other: it gives the split test no document"]);
     folder.write("packed", b"7z\xbc\xaf\x27\x1c");
@@ -227,7 +215,12 @@ fn a_dataset_lends_its_classes_and_other_classes_cannot_be_joined_to_it() {
         "compile labels c --vocab first -o out",
         &["\"z\"", "\"y\", \"x\"", "--labels"],
     );
-    refuses(join(&folder.build("labels a --vocab first --labels x,y").0), "its own table label");
+    refuses(join(&folder.build("labels c --vocab first --labels z").0), "its own table label");
+
+    let (reordered, _) = folder.build("labels a --vocab first --labels x,y");
+    assert_eq!((labels(&reordered, "train"), join(&reordered).unwrap().len()), (vec![1, 0], 4));
+    let (extended, _) = folder.build("labels b c --vocab first --labels z,y");
+    assert_eq!(terms(&extended, "label"), ["y", "x", "z"]);
 }
 
 #[test]
@@ -236,4 +229,57 @@ fn the_same_names_in_other_classes_are_not_up_to_date() {
     assert_eq!(terms(&folder.build("labels in").0, "label"), ["a", "b"]);
     assert_eq!(terms(&folder.build("labels in/a in/b").0, "label"), ["x", "y"]);
     assert!(folder.ok("compile labels in/a in/b -o out").0.contains("up to date"));
+}
+
+#[test]
+fn folders_that_could_be_read_two_ways_are_refused_with_a_flag_for_each() {
+    let folder = tree(&["in/neg/a", "in/pos/b", "in/test/neg/c", "in/test/pos/d"]);
+    let dataset = folder.follow("labels in", "--split test=in/test");
+    assert_eq!((labels(&dataset, "train"), labels(&dataset, "test")), (vec![0, 1], vec![0, 1]));
+    assert_eq!(labels(&folder.follow("labels in", "--labels neg,pos,test"), "train"), [0, 1, 2, 2]);
+
+    let folder = tree(&["in/en/neg/a", "in/en/pos/b", "in/fr/neg/c", "in/fr/pos/d"]);
+    assert_eq!(labels(&folder.follow("labels in", "--labels en,fr"), "train"), [0, 0, 1, 1]);
+    assert_eq!(labels(&folder.build("labels in/*").0, "train"), [0, 1, 0, 1]);
+
+    let folder = tree(&["in/test/a", "in/train/b"]);
+    assert_eq!(labels(&folder.follow("labels in", "--labels test,train"), "train"), [0, 1]);
+}
+
+#[test]
+fn class_folders_keep_their_splits_however_those_are_given() {
+    let files = ["train/neg/a", "train/pos/b", "test/neg/c", "test/pos/d"];
+    let folder = Folder::new().with_words("a b c d");
+    let members = files.map(|path| (path, &path.as_bytes()[path.len() - 1..]));
+    for (path, text) in members {
+        let [split, class, name] = path.split('/').collect::<Vec<_>>()[..] else { panic!() };
+        folder.write(&format!("in/{path}"), text);
+        folder.write(&format!("by-class/{class}/{split}/{name}"), text);
+        folder.write(&format!("repo/data/{path}"), text);
+        folder.write(&format!("spark/split={split}/lang=en/{class}/{name}"), text);
+    }
+    folder.write("repo/docs/index", "x");
+    folder.write("zips/train.zip", zip(&members[..2]));
+    folder.write("zips/test.zip", zip(&members[2..]));
+    for inputs in [
+        "in",
+        "in/*",
+        "in/*/*/*",
+        "in/test in/train",
+        "in --split test=in/test",
+        "by-class",
+        "repo",
+        "spark",
+        "zips",
+    ] {
+        let (dataset, _) = folder.build(&format!("labels {inputs} --vocab words"));
+        assert_eq!(layout(&dataset), "train: a b; test: c d", "{inputs}");
+        assert_eq!(terms(&dataset, "label"), ["neg", "pos"], "{inputs}");
+        assert_eq!(labels(&dataset, "test"), [0, 1], "{inputs}");
+    }
+    let (dataset, _) = folder.build("labels --split dev=in --vocab words");
+    assert_eq!(
+        (layout(&dataset), labels(&dataset, "dev")),
+        ("dev: c d a b".into(), vec![0, 1, 0, 1])
+    );
 }

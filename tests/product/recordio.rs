@@ -172,17 +172,19 @@ fn shards_go_by_number_and_their_names_are_looked_at() {
         folder.write(&format!("in/train-{number}"), chunk(&[tuple([number])]));
     }
     folder.write("in/test-00000", gzip(chunk(&[tuple([0])])));
-    let (data, notes) = folder.build("recordio in");
-    assert_eq!(ids(&data, "train"), [[0], [99_998], [100_000], [100_001]]);
-    assert!(
-        notes.contains("in/train-99999 is not among") && notes.contains("several sets"),
-        "{notes}"
-    );
+    assert!(folder.refusal("recordio in").contains("in/train-99999: this shard is missing"));
+    let data = folder.follow("recordio in", "--include '*'");
+    assert_eq!(ids(&data, "train"), [[99_998], [100_000], [100_001]]);
+    assert_eq!(ids(&data, "test"), [[0]]);
+
+    folder.write("in/train-99999", chunk(&[tuple([99_999])]));
     folder.write("in/README", "These are shards.");
+    assert_eq!(ids(&folder.build("recordio in").0, "train").len(), 4);
+    folder.write("in/train-notes", "These are shards.");
     folder.fails(
         1,
         "compile recordio in -o out",
-        &["in/README", "not Paddle's RecordIO", "--include"],
+        &["in/train-notes", "not Paddle's RecordIO", "--include"],
     );
 }
 

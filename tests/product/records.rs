@@ -93,17 +93,13 @@ fn a_name_the_content_or_a_flag_tells_the_format() {
         &["\"body\"", "--field", "--format text"],
     );
 
-    let folder = Folder::with("hub/data/train.jsonl", record);
+    let folder = Folder::with("hub/data/0.jsonl", record);
     folder.write("hub/README.md", "About");
-    folder.write("hub/data/test.jsonl", record);
+    folder.write("hub/data/1.jsonl", record);
     folder.write("hub/more.txt", "b");
     let (dataset, notes) = folder.build("text hub");
     assert_eq!(rows(&dataset, "train"), ["a", "a", "b"]);
-    for note in [
-        "passed over hub/README.md",
-        "more.txt was read as plain",
-        "--split test=hub/data/test.jsonl",
-    ] {
+    for note in ["passed over hub/README.md", "more.txt was read as plain"] {
         assert!(notes.contains(note), "{notes}");
     }
     assert!(folder.run("compile text - -o out", record.as_bytes()).status.success());
@@ -393,14 +389,17 @@ fn classes_come_from_a_field_and_numbers_keep_their_order() {
     folder.fails(
         1,
         "compile labels train.jsonl --label-field y -o out",
-        &["line 1", "--label-field"],
+        &["train.jsonl", "no field \"y\"", "\"text\", \"label\"", "--label-field"],
     );
     folder.write("typed.csv", "text,label\na,pos\nb,Pos.\nc, pos \n");
-    assert!(folder.build("labels typed.csv").1.contains("\"Pos.\" and \"pos\" are two classes"));
+    assert_eq!(
+        terms(&folder.follow("labels typed.csv", "--label-type class"), "label"),
+        ["Pos.", "pos"]
+    );
 }
 
 #[test]
-fn folders_are_classes_or_splits_of_records_as_their_names_say() {
+fn the_folders_around_records_with_labels_are_no_classes() {
     let table: &[u8] = b"text,label\na,x\nb,y\n";
     let folder = Folder::with(
         "splits",
@@ -415,15 +414,6 @@ fn folders_are_classes_or_splits_of_records_as_their_names_say() {
     folder.write("hub/data/train-0.csv", table);
     folder.write("hub/load.py", "pass");
     assert_eq!(terms(&folder.build("labels hub").0, "label"), ["x", "y"]);
-
-    folder.write("in/neg/0.csv", table);
-    folder.write("in/pos/0.csv", table);
-    let (dataset, notes) = folder.build("labels in");
-    assert!(
-        terms(&dataset, "label") == ["neg", "pos"] && notes.contains("--label-field"),
-        "{notes}"
-    );
-    assert_eq!(terms(&folder.build("labels in --label-field label").0, "label"), ["x", "y"]);
 }
 
 proptest! {

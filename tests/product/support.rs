@@ -33,6 +33,12 @@ impl Folder {
         folder
     }
 
+    /// Adds the file `words`, a `--vocab` that lets the rows of every split be read back.
+    pub fn with_words(self, words: &str) -> Self {
+        self.write("words", words.replace(' ', "\n"));
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -225,6 +231,29 @@ pub fn rows(dataset: &Dataset, split: &str) -> Vec<String> {
     let decode =
         |ids: Vec<i32>| ids.iter().map(|&id| vocab.term(id).unwrap()).collect::<Vec<_>>().join("|");
     ids(dataset, split).into_iter().map(decode).collect()
+}
+
+/// A file for each path, whose text is its name.
+pub fn tree(paths: &[&str]) -> Folder {
+    let folder = Folder::new();
+    paths.iter().for_each(|path| folder.write(path, path.rsplit('/').next().unwrap()));
+    folder
+}
+
+/// Each split with its rows, as in `train: a b; test: c`. Words outside the vocabulary show as `<unk>`.
+pub fn layout(dataset: &Dataset) -> String {
+    let split =
+        |split: &Split| format!("{}: {}", split.name(), rows(dataset, split.name()).join(" "));
+    Vec::from_iter(dataset.splits().iter().map(split)).join("; ")
+}
+
+pub fn labels(dataset: &Dataset, split: &str) -> Vec<i64> {
+    let split = dataset.split(split).unwrap();
+    let label = |row| match split.column("label").unwrap().get(row).unwrap() {
+        shardc::reader::Value::Int(label) => label,
+        other => panic!("{other:?}"),
+    };
+    (0..split.len()).map(label).collect()
 }
 
 pub fn entries(dataset: &Dataset) -> Vec<(&str, u64)> {

@@ -126,7 +126,6 @@ fn a_damaged_or_missing_shard_is_not_mapped_again() {
     }
     fs::remove_file(folder.path(shard)).unwrap();
     folder.fails(1, "compile table small -o back", &[shard, "missing"]);
-    folder.fails(1, "compile table --split valid=out -o back", &["splits of its own"]);
     folder.fails(1, "compile table in -o back", &["in: it is neither Parquet nor Arrow"]);
 }
 

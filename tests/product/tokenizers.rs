@@ -42,7 +42,8 @@ fn column(rows: &[Value], name: &str) -> Value {
 #[test]
 fn rows_are_whole_and_bare_and_the_dataset_has_the_tokenizer() {
     let folder = with_tokenizer();
-    let dataset = folder.compile("in --split valid=in --tokenizer model/tokenizer.json");
+    folder.write("copy", folder.read("in"));
+    let dataset = folder.compile("in --split valid=copy --tokenizer model/tokenizer.json");
     assert_eq!(
         ids(&dataset, "train"),
         [vec![4, 5, 6, 4, 5, 6, 4, 5, 6, 0], vec![8, 10, 9], vec![7]]

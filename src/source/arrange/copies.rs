@@ -13,7 +13,19 @@ const COMPARED_MEMBERS: usize = 8;
 /// The most globs that a remedy lists.
 const MAX_GLOBS: usize = 8;
 
-pub(super) fn refuse(listing: &Listing, unpacker: &Unpacker) -> Result<()> {
+pub(super) fn refuse(listing: &mut Listing, unpacker: &Unpacker) -> Result<()> {
+    let unwanted = find(listing, unpacker)?;
+    for root in listing.roots.iter_mut().filter(|_| !unwanted.is_empty()) {
+        root.files.retain(|file| file.listed.is_chosen || !unwanted.contains(outer_path(file)));
+    }
+    listing.roots.retain(|root| !root.files.is_empty());
+    Ok(())
+}
+
+/// Fails at the first copy, but returns the archives against which `--include` has decided. A glob keeps
+/// those, as `--include` may be meant for their members.
+fn find(listing: &Listing, unpacker: &Unpacker) -> Result<HashSet<String>> {
+    let mut unwanted = HashSet::new();
     let mut by_argument = BTreeMap::<_, Vec<_>>::new();
     for file in listing.files().filter(|file| !file.listed.is_chosen) {
         by_argument.entry(file.listed.argument).or_default().push(file);
@@ -21,10 +33,15 @@ pub(super) fn refuse(listing: &Listing, unpacker: &Unpacker) -> Result<()> {
     for files in by_argument.values() {
         let mut pairs = other_forms(files);
         pairs.extend(unpacked_archives(files, unpacker));
+        let ruled_out = pairs
+            .extract_if(.., |(_, copy)| !unpacker.filter.admits(copy) && is_named_as_archive(copy));
+        unwanted.extend(ruled_out.map(|(_, archive)| archive.to_owned()));
         let Some((first, second)) = pairs.first() else { continue };
-        let [firsts, seconds] = [0, 1].map(|side| pairs.iter().map(move |&(a, b)| [a, b][side]));
-        let flags = include_flags(files, seconds.collect())
-            .or_else(|| include_flags(files, firsts.collect()));
+        let sides =
+            [pairs.iter().map(|pair| pair.1).collect(), pairs.iter().map(|pair| pair.0).collect()];
+        let flags = [glob_of_ending, glob_of_name].into_iter().find_map(|glob| {
+            sides.iter().find_map(|unwanted| include_flags(files, unwanted, glob))
+        });
         let remedy = match flags {
             Some(flags) => format!("Read one copy with {flags}"),
             None => "Remove one copy, or choose the files with --include".into(),
@@ -34,7 +51,7 @@ pub(super) fn refuse(listing: &Listing, unpacker: &Unpacker) -> Result<()> {
         );
         return Err(Error::input(second, message));
     }
-    Ok(())
+    Ok(unwanted)
 }
 
 /// The pairs of paths such as `a.txt` and `a.txt.gz`, or `a.csv` and `a.parquet`.
@@ -95,27 +112,26 @@ fn outer_path(file: &Input) -> &str {
         .unwrap_or(shown)
 }
 
+fn glob_of_name(path: &str) -> String {
+    glob::Pattern::escape(path.rsplit(['/', ':']).next().unwrap_or(path))
+}
+
+fn glob_of_ending(path: &str) -> String {
+    let name = glob_of_name(path);
+    name.rsplit_once('.').map_or(name.clone(), |(_, ending)| format!("*.{ending}"))
+}
+
 /// The `--include` flags that keep all of `files` but the `unwanted` paths, if a few do.
-fn include_flags(files: &[&Input], unwanted: HashSet<&str>) -> Option<String> {
-    let is_unwanted = |file: &Input| {
-        unwanted.contains(&file.origin.shown[..]) || unwanted.contains(outer_path(file))
-    };
-    let name = |path: &str| glob::Pattern::escape(path.rsplit(['/', ':']).next().unwrap_or(path));
-    let ending = |path: &str| {
-        name(path).rsplit_once('.').map_or(name(path), |(_, ending)| format!("*.{ending}"))
-    };
-    let spellings: [&dyn Fn(&str) -> String; 2] = [&ending, &name];
-    spellings.into_iter().find_map(|glob| {
-        // An archive in a folder must match as well as its members.
-        let wanted = files.iter().filter(|file| !is_unwanted(file));
-        let globs = BTreeSet::from_iter(
-            wanted.flat_map(|file| [outer_path(file), &file.origin.shown].map(glob)),
-        );
-        let fits =
-            globs.len() <= MAX_GLOBS && unwanted.iter().all(|path| !globs.contains(&glob(path)));
-        fits.then(|| {
-            Vec::from_iter(globs.iter().map(|glob| format!("--include {}", shell_quoted(glob))))
-                .join(" ")
-        })
-    })
+fn include_flags(
+    files: &[&Input],
+    unwanted: &HashSet<&str>,
+    glob: fn(&str) -> String,
+) -> Option<String> {
+    // An archive in a folder must match as well as its members.
+    let paths = files.iter().map(|file| [outer_path(file), &file.origin.shown]);
+    let wanted = paths.filter(|paths| !paths.iter().any(|path| unwanted.contains(path)));
+    let globs = BTreeSet::from_iter(wanted.flatten().map(glob));
+    let fits = globs.len() <= MAX_GLOBS && unwanted.iter().all(|path| !globs.contains(&glob(path)));
+    let flags = globs.iter().map(|glob| format!("--include {}", shell_quoted(glob)));
+    fits.then(|| Vec::from_iter(flags).join(" "))
 }

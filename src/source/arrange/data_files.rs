@@ -192,20 +192,16 @@ impl<'a> Survey<'a> {
             return Err(Error::input(&root.shown, message));
         }
         let is_hidden = path.split('/').any(|part| part.starts_with('_') && !is_partition(part));
-        if is_hidden
-            && !file.is_named
-            && !self
-                .options
-                .include
-                .iter()
-                .any(|glob| glob.contains('_') && self.filter.asks_for(path))
-        {
+        let spells_it_out = |glob: &String| glob.split('/').any(|part| part.starts_with('_'));
+        if is_hidden && !file.is_named && !self.options.include.iter().any(spells_it_out) {
             return Ok(Some("its name starts with _"));
         }
         // A file that is named as a table and is none is damaged, which reading it will say.
-        let is_table = file.origin.named_format() == Some(Format::Parquet)
-            || file.listed.fault.is_some() && extension(file).is_empty()
-            || file.listed.fault.is_none() && columnar::Format::of(file)?.is_some();
+        let is_table = match file.listed.fault {
+            _ if file.origin.named_format() == Some(Format::Parquet) => true,
+            Some(_) => !TOOLING.contains(&&extension(file)[..]) && !is_documentation(file),
+            None => columnar::Format::of(file)?.is_some(),
+        };
         Ok((!is_table).then_some("neither Parquet nor Arrow"))
     }
 }

@@ -1,6 +1,6 @@
 //! `--split NAME=PATH` takes all of `PATH`, and takes it out of any other input that holds it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::input::{Input, Listing};
 use crate::options::TRAIN;
@@ -31,34 +31,34 @@ pub(super) fn take_out(listing: &mut Listing) -> Result<()> {
         }
     }
 
-    // For each argument, whether the split that it is meant for gets any of its files.
-    let mut serves_its_split = vec![false; arguments.len()];
     for root in roots.iter_mut() {
         for file in std::mem::take(&mut root.files) {
             let own = &arguments[argument_of(&file)].split;
-            let owner =
-                owners.get(&file.listed.identity).map_or(own, |&owner| &arguments[owner].split);
-            let meant = root.split.as_deref().unwrap_or(TRAIN);
-            serves_its_split[argument_of(&file)] |= owner == own || owner.as_deref() == Some(meant);
-            if owner == own {
-                root.files.push(file);
-            } else {
-                root.taken.push(root.path_of(&file).into());
+            match owners
+                .get(&file.listed.identity)
+                .is_none_or(|&owner| arguments[owner].split == *own)
+            {
+                true => root.files.push(file),
+                false => root.taken.push(root.path_of(&file).into()),
             }
         }
     }
     roots.retain(|root| !root.files.is_empty());
-    let has_train = arguments.iter().any(|argument| argument.split.as_deref() == Some(TRAIN));
-    let mut emptied = arguments.iter().zip(serves_its_split).filter(|(_, serves)| !serves);
-    match emptied.find(|(argument, _)| argument.split.is_some() || !has_train) {
-        None => Ok(()),
-        Some((argument, _)) => Err(Error::input(
-            &argument.text,
-            format!(
-                "--split takes all of it for other splits, which leaves nothing of it for {}. Leave this \
-                 input out, or move a share of its rows with --holdout",
-                argument.split.as_deref().unwrap_or(TRAIN)
-            ),
-        )),
-    }
+
+    let split_of = |argument: usize| arguments[argument].split.as_deref().unwrap_or(TRAIN);
+    let left =
+        HashSet::<_>::from_iter(roots.iter().map(|root| split_of(argument_of(&root.files[0]))));
+    // An input that `--split` divides among several splits has served its purpose.
+    let is_served = |argument: usize| {
+        left.contains(split_of(argument)) || arguments[argument].split.is_none() && left.len() > 1
+    };
+    let Some(emptied) = (0..arguments.len()).find(|&argument| !is_served(argument)) else {
+        return Ok(());
+    };
+    let message = format!(
+        "--split takes all of it for other splits, which leaves nothing for {}. Leave this input out, or \
+         move a share of its rows with --holdout",
+        split_of(emptied)
+    );
+    Err(Error::input(&arguments[emptied].text, message))
 }

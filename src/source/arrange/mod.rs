@@ -34,7 +34,7 @@ impl Kind {
         engines::check(&mut listing, setting.watch)?;
         saved_datasets::select(&mut listing, options, setting.watch)?;
         data_files::select(self, &mut listing, options, &unpacker.filter)?;
-        copies::refuse(&listing, unpacker)?;
+        copies::refuse(&mut listing, unpacker)?;
         numbered_shards::check(self, &mut listing, options)?;
 
         explicit_splits::take_out(&mut listing)?;

@@ -28,6 +28,8 @@ struct Item<'a> {
     file: Option<&'a Input>,
     /// Whether the user gave the path of what has this name.
     is_given: bool,
+    /// Whether the name lies inside a folder or an archive that is an input.
+    is_inside_input: bool,
 }
 
 /// For each item its split, or `None` if it is left out.
@@ -49,9 +51,7 @@ pub(super) fn assign(kind: Kind, listing: &mut Listing, options: &Options) -> Re
     if !is_alone {
         let mut items = Vec::from_iter(listing.roots.iter().map(|root| own_items(listing, root)));
         let lengths = Vec::from_iter(items.iter().map(Vec::len));
-        if listing.roots.iter().any(|root| root.split.is_some() && is_positional(listing, root)) {
-            items.push(vec![Item { name: TRAIN, tail: "", file: None, is_given: false }]);
-        }
+        items.extend(listing.roots.iter().map(|root| items_with_splits(listing, root)));
         let items = items.concat();
         if let Some(plan) = rule.plan(&items)? {
             let mut plan = plan.into_iter();
@@ -59,7 +59,9 @@ pub(super) fn assign(kind: Kind, listing: &mut Listing, options: &Options) -> Re
                 lengths.into_iter().map(|n| (n > 0).then(|| plan.by_ref().take(n).collect()));
             apply(listing, plans.collect());
         } else {
-            refuse_bare_names(&items, None)?;
+            // A `test.txt` in a folder that a glob matches lies deep in a corpus.
+            let is_at_top = |item: &Item| item.is_given || !item.is_inside_input;
+            refuse_bare_names(&Vec::from_iter(items.into_iter().filter(is_at_top)), None)?;
         }
     }
     for root in listing.roots.iter().filter(|root| is_open(root)) {
@@ -86,12 +88,23 @@ fn top_items(root: &Root) -> Vec<Item<'_>> {
     let items = paths.into_iter().enumerate().map(|(at, path)| {
         let (path, file) = (path[top..].trim_start_matches("data/"), root.files.get(at));
         let (name, _) = first_part(path);
-        Item {
+        let is_given = file.is_some_and(|file| file.listed.is_chosen);
+        let top = Item {
             name,
             tail: &path[name.len()..],
             file,
-            is_given: file.is_some_and(|file| file.listed.is_chosen),
-        }
+            is_given,
+            is_inside_input: root.is_container(),
+        };
+        // A file that the user gave goes by its own name, unless it lies in a folder such as `test/`.
+        let own = file
+            .filter(|_| is_given && top.bare_split().is_none())
+            .map(|file| file.origin.file_name());
+        own.filter(|own| split_words(own).next().is_some()).map_or(top, |name| Item {
+            name,
+            tail: "",
+            ..top
+        })
     });
     items.collect()
 }
@@ -112,14 +125,30 @@ fn own_items<'a>(listing: &Listing, root: &'a Root) -> Vec<Item<'a>> {
     if !root.has_class_folders
         && (root.shape == Shape::Files || shares_word && split_words(own).next().is_none())
     {
-        return inner;
+        let as_input = |item: Item<'a>| Item {
+            is_given: item.is_given || is_given && root.is_container(),
+            ..item
+        };
+        return inner.into_iter().map(as_input).collect();
     }
     let item = |file: &'a Input| {
         let tail =
             file.origin.shown.strip_prefix(root.shown.trim_end_matches('/')).unwrap_or_default();
-        Item { name: own, tail, file: Some(file), is_given }
+        Item { name: own, tail, file: Some(file), is_given, is_inside_input: false }
     };
     root.files.iter().map(item).collect()
+}
+
+/// Stand-ins for the files of an input that has been found to have splits. What a glob matches beside it
+/// is then one of their siblings, and any other input goes to `train`.
+fn items_with_splits<'a>(listing: &Listing, root: &'a Root) -> Vec<Item<'a>> {
+    let argument = listing.argument_of(&root.files[0]);
+    let item = |name| Item { name, tail: "", file: None, is_given: false, is_inside_input: false };
+    match root.split.as_deref().filter(|_| argument.split.is_none()) {
+        Some(split) if argument.is_glob => vec![item(split); root.files.len()],
+        Some(_) => vec![item(TRAIN)],
+        None => Vec::new(),
+    }
 }
 
 /// Divides each root that has a plan among its splits.
