@@ -3,11 +3,13 @@
 
 use shardc_fuzz::{Case, start};
 
-const CALLS: [&str; 4] = [
+const CALLS: [&str; 6] = [
     "text",
     "labels keep=id,meta on_error=skip shard_size=64",
     "text field=meta.title keep=meta.n on_error=skip lossy",
     "labels format=jsonl blank=keep holdout=valid=0.5",
+    "text records=data shard_size=64",
+    "labels records=meta.rows on_error=skip",
 ];
 
 libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {

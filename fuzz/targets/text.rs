@@ -3,7 +3,7 @@
 
 use shardc_fuzz::{Case, start};
 
-const CALLS: [&str; 7] = [
+const CALLS: [&str; 8] = [
     "text",
     "text on_error=skip rows=paragraph tokenizer=unicode shard_size=64",
     "text lossy rows=file tokenizer=words normalize=nfkc,lower",
@@ -11,6 +11,7 @@ const CALLS: [&str; 7] = [
     "text tokenizer=python2 normalize=letters,digits tree holdout=valid=0.5",
     "text encoding=utf-16le tokenizer=space lossy",
     "labels on_error=skip",
+    "text cr_ends_line shard_size=64",
 ];
 
 libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {

@@ -19,8 +19,8 @@ Examples:
 
 const LABELS: &str = "\
 An INPUT is a folder, or a tar or zip archive, with a folder of documents for each class. Above those
-it may have split folders: train, test, valid, validation, val, dev. Or it is JSON Lines, CSV, TSV or
-Parquet, with the class in a field.
+it may have split folders, such as train and test. Or it is JSON Lines, CSV, TSV or Parquet, with the
+label in a field.
 
 Examples:
   shardc compile labels reviews/ -o out --normalize lower --min-count 5
@@ -166,8 +166,9 @@ fn options_of(kind: Kind) -> impl Fn(clap::Arg) -> clap::Arg {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Compile {
-    /// For the split train: a file, folder, glob, tar or zip archive, ARCHIVE::MEMBER, or - for standard
-    /// input. Gzip, zstd, bzip2 and xz are found by content
+    /// A file, folder, glob, tar or zip archive, ARCHIVE::MEMBER, or - for standard input. Files such as
+    /// train.jsonl and test.jsonl go to the splits that they are named after, and any other corpus to
+    /// train. Gzip, zstd, bzip2 and xz are found by content
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
     /// The dataset's folder: absent, empty, or a dataset to replace

@@ -115,7 +115,7 @@ def test_datasets_loads_our_labels_as_a_class_label(tmp_path):
     columns = {"text": ["a"] * 5, "label": names} | {name: own * 5 for name, own in kept.items()}
     pq.write_table(pa.table(columns), source := tmp_path / "in.parquet")
     splits = {"train-clean-100": source}
-    shardc.compile("labels", [], tmp_path / "out", splits=splits, keep=list(kept))
+    shardc.compile("labels", [], tmp_path / "out", split=splits, keep=list(kept))
 
     loaded = datasets.load_dataset(str(tmp_path / "out"))["train_clean_100"]
     assert loaded.features["label"].int2str(list(loaded["label"])) == names

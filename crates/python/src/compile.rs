@@ -22,7 +22,8 @@ pub type Keywords = Vec<(String, Keyword)>;
 /// Compiles `inputs` into the folder `out`, unless it is up to date, and opens the dataset.
 ///
 /// `kind` is "text", "labels", "conllu", "lattice", "recordio" or "table". `inputs` is one or several
-/// files, folders, globs or archives, for the split "train".
+/// files, folders, globs or archives. Files such as train.jsonl and test.jsonl go to the splits that
+/// they are named after, and any other corpus to "train".
 ///
 /// Each flag of `shardc compile KIND --help` is a keyword, with _ for -. A switch is True or False,
 /// A,B is a list, and NAME=VALUE is a dict. None is the same as leaving it out.

@@ -27,19 +27,19 @@ pub(super) struct Slice {
 
 impl File<'_> {
     /// The names of the classes, if Hugging Face's `datasets` wrote the integers of `column` as a
-    /// `ClassLabel`, and each name is its own.
+    /// `ClassLabel`. There are none if they would not tell the classes apart.
     pub fn class_names(&self, column: &str) -> Option<Vec<String>> {
         let schema = self.schema();
         let field =
             schema.field(find_name(schema.fields().iter().map(|field| &field.name()[..]), column)?);
         let described: serde_json::Value = schema.metadata().get("huggingface")?.parse().ok()?;
         let feature = &described["info"]["features"][field.name()];
+        let names = feature["names"].as_array().into_iter().flatten();
         let names =
-            feature["names"].as_array()?.iter().map(|name| Some(name.as_str()?.trim().to_owned()));
-        let names: Vec<_> = names.collect::<Option<_>>()?;
+            Vec::from_iter(names.map(|name| name.as_str().unwrap_or_default().trim().to_owned()));
         let distinct = HashSet::<_>::from_iter(names.iter().filter(|name| !name.is_empty())).len();
-        let is_sound = feature["_type"] == "ClassLabel" && field.data_type().is_integer();
-        (is_sound && distinct == names.len() && distinct > 0).then_some(names)
+        let is_class_label = feature["_type"] == "ClassLabel" && field.data_type().is_integer();
+        is_class_label.then(|| if distinct == names.len() { names } else { Vec::new() })
     }
 
     /// Reads `range` as [`Source::read`](super::Source::read) does a part, in slices of about `target`

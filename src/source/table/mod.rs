@@ -154,7 +154,7 @@ fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
         .par_iter()
         .map(|input| Ok(File::open(input)?.class_names(column).map(|names| (input, names))));
     let names = names.collect::<Vec<Result<_>>>().into_iter().collect::<Result<Vec<_>>>()?;
-    let mut names = names.into_iter().flatten();
+    let mut names = names.into_iter().flatten().filter(|(_, names)| !names.is_empty());
     let Some((first, own)) = names.next() else { return Ok(None) };
     match names.find(|(_, other)| *other != own) {
         None => Ok(Some(own)),

@@ -119,6 +119,7 @@ impl Columns {
         };
         match label.text.parse().ok().and_then(|id: usize| names.get(id)) {
             _ if label.text == "-1" => Ok(Value::NULL),
+            _ if names.is_empty() => Ok(label),
             _ if !reader.classes.as_ref().is_some_and(|classes| classes.reads_names) => Ok(label),
             Some(name) => Ok(Value::new(ValueType::String, &name[..])),
             None => Err(Fault::malformed(
