@@ -42,3 +42,9 @@ pub(crate) fn shell_quoted(word: &str) -> String {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
+
+/// `flag` with each of the `values` once, in order, so that a remedy can be pasted.
+pub(crate) fn flags(flag: &str, values: impl IntoIterator<Item = String>) -> String {
+    let values = std::collections::BTreeSet::from_iter(values);
+    Vec::from_iter(values.iter().map(|value| format!("{flag} {}", shell_quoted(value)))).join(" ")
+}

@@ -162,7 +162,7 @@ impl Detector {
         let is_named_as_text = origin.named_format() == Some(Format::Text) && !needs_fields;
         let field = is_named_as_text.then(|| self.options.text_field());
         Ok(match format {
-            _ if self.kind == Kind::Conllu => Ok(treebank_layout(lines)),
+            _ if self.kind == Kind::Conllu => Ok(treebank_layout(lines, origin)),
             _ if is_empty => Ok(Layout::JsonLines),
             Some(Format::Jsonl) if self.options.records.is_some() => {
                 Ok(Layout::JsonObjects { is_array: true })
@@ -244,11 +244,12 @@ impl Detector {
     }
 }
 
-fn treebank_layout(lines: &str) -> Layout {
+fn treebank_layout(lines: &str, origin: &Origin) -> Layout {
     // The last line may be the one that is cut short.
     let words = lines.trim_end().lines().rev().skip(1).filter(|line| !line.starts_with('#'));
     let fields = words.map(|line| line.trim_end().split('\t').count()).filter(|&count| count >= 8);
-    Layout::Treebank { fields: fields.min().unwrap_or(0) }
+    let is_conllu = without_compression(origin.file_name()).ends_with(".conllu");
+    Layout::Treebank { fields: fields.min().unwrap_or(if is_conllu { 10 } else { 0 }) }
 }
 
 /// That of a file which is known to be JSON.

@@ -1,5 +1,6 @@
 //! The files behind the arguments, while it is decided which of them are read, and into which splits.
 
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -63,8 +64,8 @@ pub(crate) struct Root {
     pub shape: Shape,
     /// Their names are relative to `base`.
     pub files: Vec<Input>,
-    /// The paths of the files that a `--split` has taken out of it.
-    pub taken: Vec<String>,
+    /// The path and the identity of each file that a `--split` has taken out of it.
+    pub taken: Vec<(String, u64)>,
     /// Whether the rule for class folders has placed its files.
     pub has_class_folders: bool,
     /// How many bytes of each file's name lead to the root.
@@ -204,6 +205,38 @@ impl Listing {
             let more = if std::ptr::eq(first, last) { "" } else { " and the files given with it" };
             let root = Root::of_folder(first.text.clone() + more, base, files);
             self.roots.insert(at, Root { split, shape: Shape::Files, ..root });
+        }
+    }
+
+    /// Makes one root of the folders that `is_wanted` picks, if they have one parent and one split, and
+    /// there are several. Files that lie beside them join them.
+    pub fn join_folders(&mut self, is_wanted: impl Fn(&Root) -> bool) {
+        let parent = |root: &Root| match root.shape {
+            Shape::Folder if root.below == 0 && is_wanted(root) => {
+                Some(root.base.as_ref()?.parent()?.to_owned())
+            }
+            Shape::Files => root.base.clone(),
+            _ => None,
+        };
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for root in std::mem::take(&mut self.roots) {
+            match parent(&root) {
+                Some(parent) => groups.entry((root.split.clone(), parent)).or_default().push(root),
+                None => self.roots.push(root),
+            }
+        }
+        for ((split, parent), roots) in groups {
+            if roots.iter().filter(|root| root.shape == Shape::Folder).count() < 2 {
+                self.roots.extend(roots);
+                continue;
+            }
+            let shown = format!("{} and the folders given with it", roots[0].shown);
+            let files = roots.into_iter().flat_map(|root| root.into_files_from(&parent)).collect();
+            self.roots.push(Root {
+                split,
+                shape: Shape::Files,
+                ..Root::of_folder(shown, parent, files)
+            });
         }
     }
 

@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use shardc_reader::format::Checksum;
@@ -12,6 +13,10 @@ use super::archive::below;
 use super::spool::{Contents, Copying};
 use super::{Fault, Found, Input, Listing, PassedOver, Peeled, Root, Shape, Spooler, Unpacker};
 use crate::{Error, Format, Result};
+
+/// A quick look into an archive ends after this many members, or stored bytes.
+pub(crate) const FIRST_MEMBERS: usize = 8;
+const FIRST_BYTES: u64 = 1 << 20;
 
 /// An archive whose members are in the listing.
 #[derive(Debug)]
@@ -219,19 +224,22 @@ impl Found {
 }
 
 impl Unpacker {
-    /// The names of the first `count` members of `packed`. None if it is no sound archive.
-    pub fn first_members(&self, packed: &Input, count: usize) -> Vec<String> {
+    /// The names of the first members of `packed`, as far as a quick look shows them. There are none if it
+    /// is no sound archive.
+    pub fn first_members(&self, packed: &Input) -> Vec<String> {
+        let enough = || io::Error::other("the rest is not needed");
         let mut names = Vec::new();
         let mut look = |file: Peeled| {
             names.extend(file.member.map(String::from));
-            if names.len() < count {
-                Ok(())
-            } else {
-                Err(io::Error::other("the rest is not needed"))
-            }
+            if names.len() < FIRST_MEMBERS { Ok(()) } else { Err(enough()) }
+        };
+        let read = AtomicU64::new(0);
+        let on_read = |bytes| match read.fetch_add(bytes, Relaxed) < FIRST_BYTES {
+            true => Ok(()),
+            false => Err(Error::Stopped),
         };
         if let Ok(stored) = packed.open(packed.whole()) {
-            _ = self.layers(packed, &|_| Ok(()), &mut look).read(stored);
+            _ = self.layers(packed, &on_read, &mut look).read(stored);
         }
         names
     }

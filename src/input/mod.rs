@@ -63,7 +63,7 @@ pub(crate) use layers::Peeled;
 use layout::Detector;
 pub(crate) use layout::Layout;
 pub(crate) use listing::{Listed, Listing, Root, Shape, common_folder};
-pub(crate) use members::Opening;
+pub(crate) use members::{FIRST_MEMBERS, Opening};
 pub(crate) use origin::{Origin, first_part};
 pub(crate) use select::{Filter, PassedOver, is_litter, markers};
 pub(crate) use spool::Spooler;

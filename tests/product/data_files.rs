@@ -45,7 +45,14 @@ fn litter_is_read_if_an_option_spells_it_out() {
 #[test]
 fn the_same_data_in_two_forms_is_refused_with_flags_that_read_it_once() {
     let packed = gzip(tar(&[("x/a.txt", b"a"), ("x/b.txt", b"b")]));
-    let cases: [(&[(&str, Vec<u8>)], &str); 5] = [
+    type Files<'a> = &'a [(&'a str, Vec<u8>)];
+    let shards = [
+        ("x-00000-of-00001.txt", "a\nb"),
+        ("x-00000-of-00002.txt", "a"),
+        ("x-00001-of-00002.txt", "b"),
+    ];
+    let cases: [(Files, &str); 6] = [
+        (&shards.map(|(name, text)| (name, text.into())), "--include 'x-*-of-00001.txt'"),
         (
             &[("a.txt", "a".into()), ("a.txt.gz", gzip("a")), ("b.txt", "b".into())],
             "--include '*.txt'",
@@ -197,6 +204,9 @@ fn of_a_kaldi_data_folder_only_the_features_are_read() {
     };
     assert!(folder.build("lattice data/train").1.contains("data/train/cmvn.scp"));
     assert_eq!(keys("train"), ["u1"]);
+    assert!(
+        folder.refusal("lattice data/train/[cf]*.scp").contains("--split cmvn=data/train/cmvn.scp")
+    );
     folder.build("lattice data");
     assert_eq!([keys("train"), keys("test")], [["u1"], ["u2"]]);
 }

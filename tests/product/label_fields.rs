@@ -141,3 +141,10 @@ fn fractions_among_words_are_refused() {
         );
     }
 }
+
+#[test]
+fn a_mark_for_a_missing_value_among_numbers_is_refused() {
+    let folder = Folder::with("in.csv", table(&["0", "NA", "1"]));
+    assert_eq!(labels(&folder.follow("labels in.csv", "--labels=0,1"), "train"), [0, 1]);
+    assert_eq!(labels(&folder.follow("labels in.csv", "--label-type class"), "train"), [0, 2, 1]);
+}

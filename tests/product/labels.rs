@@ -283,3 +283,35 @@ fn class_folders_keep_their_splits_however_those_are_given() {
         ("dev: c d a b".into(), vec![0, 1, 0, 1])
     );
 }
+
+#[test]
+fn a_folder_for_training_is_not_left_out_for_its_name() {
+    let folder = tree(&[
+        "in/test/x/a",
+        "in/training/x/b",
+        "in/training/y/c",
+        "two/testing/x/a",
+        "two/training/x/b",
+    ]);
+    let dataset = folder.follow("labels in", "--split train=in/training");
+    assert_eq!((labels(&dataset, "train"), labels(&dataset, "test")), (vec![0, 1], vec![0]));
+    let dataset =
+        folder.follow("labels two", "--split test=two/testing --split train=two/training");
+    assert_eq!((labels(&dataset, "train"), labels(&dataset, "test")), (vec![0], vec![0]));
+}
+
+#[test]
+fn a_document_has_its_class_however_it_is_given() {
+    let folder =
+        tree(&["in/neg/test.txt", "in/neg/train.txt", "in/pos/test.txt", "in/pos/train.txt"]);
+    for inputs in ["in", "in/*", "in/neg in/pos"] {
+        let (dataset, _) = folder.build(&format!("labels {inputs}"));
+        assert_eq!(
+            (labels(&dataset, "train"), labels(&dataset, "test")),
+            (vec![0, 1], vec![0, 1]),
+            "{inputs}"
+        );
+    }
+    let folder = tree(&["in/neg/a", "in/pos/b", "in/pos/c"]);
+    assert_eq!(labels(&folder.build("labels in --split test=in/pos/c").0, "test"), [1]);
+}

@@ -105,6 +105,8 @@ fn a_clone_of_a_universal_dependencies_treebank() {
         ("UD_X/x_y-ud-train.conllu", &a),
     ]);
     check(&folder, "UD_X", "conllu", "train: a; dev: b; test: c", &[]);
+    check(&folder, "UD_X/*", "conllu --include *.conllu", "train: a; dev: b; test: c", &[]);
+    assert!(folder.refusal("conllu UD_X/*").contains("--split"));
     let folder = folder_of(&[("d/README.md", "About"), ("d/x.conllu", &a)]);
     check(&folder, "d", "conllu", "train: a", &[]);
 }

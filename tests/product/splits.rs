@@ -36,6 +36,10 @@ fn the_names_at_the_top_give_the_splits_in_a_folder_a_glob_and_an_archive() {
         ),
         ("test_set_train test_set_dev test_set_test", "train: 0; dev: 1; test: 2"),
         ("train.txt dev.txt sample_submission.txt original/a", "train: 0; dev: 1"),
+        (
+            "train.jsonl dev.jsonl original/a.jsonl original/b.jsonl original/c.jsonl",
+            "train: 0; dev: 1",
+        ),
         ("split=train/a split=test/a", "train: 0; test: 1"),
         // One corpus.
         ("test.txt", "train: 0"),
@@ -43,6 +47,7 @@ fn the_names_at_the_top_give_the_splits_in_a_folder_a_glob_and_an_archive() {
         ("test/a test/b", "train: 0 1"),
         ("a.txt blood-test.txt latest.txt", "train: 0 1 2"),
         ("a/x b/test/y c/test.txt", "train: 0 1 2"),
+        ("contest.txt restraint.txt", "train: 0 1"),
         ("a b blood-test c night-train", "train: 0 1 2 3 4"),
     ] {
         let folder = numbered(paths);
@@ -114,6 +119,39 @@ fn an_ambiguous_name_is_refused_and_each_remedy_can_be_pasted() {
             "test: 1; valid: 0",
         ),
         ("a b c test train", "d", "--split test=d/test", "train: 0 1 2 4; test: 3"),
+        ("a b c test train", "d", "--include test --include train", "train: 4; test: 3"),
+        ("a b c x_train x_test", "d", "--include x_test --include x_train", "train: 3; test: 4"),
+        ("training_set.txt test_set.txt", "d", "--split test=d/test_set.txt", "train: 0; test: 1"),
+        (
+            "xTrain xTest y",
+            "d",
+            "--include xTest --include xTrain --split test=d/xTest",
+            "train: 0; test: 1",
+        ),
+        (
+            "eng.train eng.testa eng.testb",
+            "d/*",
+            "--split testa=d/eng.testa --split testb=d/eng.testb",
+            "train: 0; testa: 1; testb: 2",
+        ),
+        (
+            "training.1.txt testdata.2.txt",
+            "d",
+            "--split test=d/testdata.2.txt",
+            "train: 0; test: 1",
+        ),
+        (
+            "train-00000-of-00001 holdout-00000-of-00001",
+            "d",
+            "--split holdout=d/holdout-00000-of-00001",
+            "train: 0; holdout: 1",
+        ),
+        (
+            "raw/train.txt raw/test.txt all.txt",
+            "d",
+            "--split 'test=d/*/test.*' --split 'train=d/*/train.*' --include 'test.*' --include 'train.*'",
+            "train: 0; test: 1",
+        ),
         ("a train.txt", "d", "--split train=d", "train: 0 1"),
         ("it's/a it's/test", "d", r"--split 'test=d/it'\''s/test'", "train: 0; test: 1"),
         ("train test extra", "d/*", "--split train=d/extra", "train: 0 2; test: 1"),
@@ -215,4 +253,21 @@ fn a_split_has_a_name_that_hugging_faces_datasets_loads() {
     for flags in ["--split all=a", "a --holdout All=0.1", "--split a-b=a --split a_b=b"] {
         folder.fails(2, &format!("compile text {flags} -o out"), &["cannot be called"]);
     }
+}
+
+#[test]
+fn splits_inside_several_archives_do_not_reach_train() {
+    let folder = Folder::new().with_words("0 1 2 3");
+    folder.write("d/a.zip", zip(&[("train.txt", b"0"), ("test.txt", b"1")]));
+    folder.write("d/b.zip", zip(&[("train.txt", b"2"), ("test.txt", b"3")]));
+    let flags = "--split 'test=d/*.zip::test.*' --split 'train=d/*.zip::train.*'";
+    assert_eq!(layout(&folder.follow("text d --vocab words", flags)), "train: 0 2; test: 1 3");
+    assert_eq!(layout(&folder.compile("d/*.zip --vocab words")), "train: 0 2; test: 1 3");
+}
+
+#[test]
+fn beside_a_data_folder_with_splits_no_other_name_counts() {
+    let folder = numbered("data/x.train.txt data/x.test.txt 1-train/run.sh README.md");
+    assert_eq!(layout(&folder.compile("d --vocab words")), "train: 0; test: 1");
+    assert!(folder.refusal("text d/data d/README.md").contains("give the folder"));
 }

@@ -84,6 +84,12 @@ def test_class_labels_that_differ_between_files_are_matched_by_name(tmp_path):
         shardc.compile("table", tmp_path / "d", tmp_path / "out")
 
 
+def test_numbers_beside_a_class_label_are_its_ids(tmp_path):
+    hub_dataset({"text": ["a"], "label": [0]}).to_parquet(tmp_path / "d/train.parquet")
+    (tmp_path / "d/test.csv").write_text("text,label\nb,2\nc,neu\n")
+    assert contents("labels", tmp_path / "d", tmp_path / "out")["test"]["label"] == [2, 1]
+
+
 def test_a_saved_dataset_dict_after_a_map(tmp_path):
     rows = ROWS | {"unsupervised": {"text": ["h"], "label": [-1]}}
     saved, out = tmp_path / "saved", tmp_path / "out"

@@ -2,8 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use rayon::prelude::*;
+
 use super::names::is_documentation;
-use crate::input::{Input, Listing, Opening, Root, Shape, Spooler, is_named_as_archive};
+use crate::input::{Input, Listing, Opening, Root, Shape, Spooler, Unpacker, is_named_as_archive};
+use crate::options::split_words;
 use crate::{Kind, Result};
 
 pub(super) fn open(kind: Kind, listing: &mut Listing, spooler: Spooler) -> Result<()> {
@@ -21,7 +24,7 @@ pub(super) fn open(kind: Kind, listing: &mut Listing, spooler: Spooler) -> Resul
         let files = listing.roots.iter().filter(|root| root.is_file()).flat_map(|root| &root.files);
         (Opening::Sorted, files.map(|file| file.listed.identity).collect())
     } else {
-        (Opening::Streamed, whole_corpora(listing))
+        (Opening::Streamed, whole_corpora(listing, spooler.unpacker))
     };
     // A file that two arguments hold is opened in both, so that `--split` can take its members out.
     listing.open_archives(opening, spooler, |file| wanted.contains(&file.listed.identity))
@@ -31,18 +34,22 @@ fn is_archive(file: &Input) -> bool {
     is_named_as_archive(file.origin.file_name())
 }
 
-/// The identities of the files that may hold a corpus with splits: those that the user gave, and the only
-/// archive of a folder or a glob. Other archives are parts of a corpus, and are not read twice.
-fn whole_corpora(listing: &Listing) -> HashSet<u64> {
-    let mut lone_archives = HashMap::new();
-    for file in listing.files().filter(|file| is_archive(file)) {
-        lone_archives
-            .entry(file.listed.argument)
-            .and_modify(|lone| *lone = None)
-            .or_insert(Some(file));
+/// The identities of the files that may hold a corpus with splits: those that the user gave, the only
+/// archive of a folder or a glob, and archives whose first members are named as splits. Other archives are
+/// parts of a corpus, and are not read twice.
+fn whole_corpora(listing: &Listing, unpacker: &Unpacker) -> HashSet<u64> {
+    let mut archives = HashMap::<_, Vec<_>>::new();
+    for file in listing.files().filter(|file| is_archive(file) && !file.listed.is_chosen) {
+        archives.entry(file.listed.argument).or_default().push(file);
     }
+    let names_splits = |file: &Input| {
+        unpacker.first_members(file).iter().any(|member| split_words(member).next().is_some())
+    };
+    let found = archives.values().flat_map(|files| -> Vec<&Input> {
+        files.par_iter().copied().filter(|file| files.len() == 1 || names_splits(file)).collect()
+    });
     let given = listing.files().filter(|file| file.listed.is_chosen || file.member.is_some());
-    given.chain(lone_archives.into_values().flatten()).map(|file| file.listed.identity).collect()
+    given.chain(found).map(|file| file.listed.identity).collect()
 }
 
 /// A folder that holds only archives, such as `train.zip` and `test.zip`, becomes a root for each file.

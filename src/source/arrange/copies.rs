@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
 
-use crate::input::{Input, Listing, Unpacker, is_named_as_archive, without_compression};
-use crate::printing::shell_quoted;
-use crate::{Error, Format, Result};
+use super::numbered_shards::Numbered;
+use crate::input::{
+    FIRST_MEMBERS, Input, Listing, Unpacker, is_named_as_archive, without_compression,
+};
+use crate::printing::flags;
+use crate::{Error, Format, Options, Result};
 
-/// An archive is unpacked beside itself if this many of its first members are.
-const COMPARED_MEMBERS: usize = 8;
 /// The most globs that a remedy lists.
 const MAX_GLOBS: usize = 8;
 
-pub(super) fn refuse(listing: &mut Listing, unpacker: &Unpacker) -> Result<()> {
-    let unwanted = find(listing, unpacker)?;
+pub(super) fn refuse(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
+    let unwanted = find(listing, options, unpacker)?;
     for root in listing.roots.iter_mut().filter(|_| !unwanted.is_empty()) {
         root.files.retain(|file| file.listed.is_chosen || !unwanted.contains(outer_path(file)));
     }
@@ -24,14 +25,15 @@ pub(super) fn refuse(listing: &mut Listing, unpacker: &Unpacker) -> Result<()> {
 
 /// Fails at the first copy, but returns the archives against which `--include` has decided. A glob keeps
 /// those, as `--include` may be meant for their members.
-fn find(listing: &Listing, unpacker: &Unpacker) -> Result<HashSet<String>> {
+fn find(listing: &Listing, options: &Options, unpacker: &Unpacker) -> Result<HashSet<String>> {
     let mut unwanted = HashSet::new();
     let mut by_argument = BTreeMap::<_, Vec<_>>::new();
     for file in listing.files().filter(|file| !file.listed.is_chosen) {
         by_argument.entry(file.listed.argument).or_default().push(file);
     }
     for files in by_argument.values() {
-        let mut pairs = other_forms(files);
+        let mut pairs = other_forms(files, options);
+        pairs.extend(other_shard_sets(files));
         pairs.extend(unpacked_archives(files, unpacker));
         let ruled_out = pairs
             .extract_if(.., |(_, copy)| !unpacker.filter.admits(copy) && is_named_as_archive(copy));
@@ -39,7 +41,7 @@ fn find(listing: &Listing, unpacker: &Unpacker) -> Result<HashSet<String>> {
         let Some((first, second)) = pairs.first() else { continue };
         let sides =
             [pairs.iter().map(|pair| pair.1).collect(), pairs.iter().map(|pair| pair.0).collect()];
-        let flags = [glob_of_ending, glob_of_name].into_iter().find_map(|glob| {
+        let flags = [glob_of_ending, glob_of_shards, glob_of_name].into_iter().find_map(|glob| {
             sides.iter().find_map(|unwanted| include_flags(files, unwanted, glob))
         });
         let remedy = match flags {
@@ -55,7 +57,7 @@ fn find(listing: &Listing, unpacker: &Unpacker) -> Result<HashSet<String>> {
 }
 
 /// The pairs of paths such as `a.txt` and `a.txt.gz`, or `a.csv` and `a.parquet`.
-fn other_forms<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
+fn other_forms<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a str)> {
     let ending =
         |file: &&'a Input| file.origin.file_name().rsplit_once('.').map(|(_, ending)| ending);
     if files.iter().all(|file| ending(file) == ending(&files[0])) {
@@ -64,12 +66,42 @@ fn other_forms<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
     let mut first_forms = HashMap::new();
     let pairs = files.iter().filter_map(|file| {
         let (shown, name) = (&file.origin.shown[..], without_compression(&file.origin.shown));
-        let has_records = file.origin.named_format().is_some_and(|format| format != Format::Text);
+        let has_records = file
+            .origin
+            .named_format()
+            .is_some_and(|format| format != Format::Text || options.names_fields());
         let stem = name.rsplit_once('.').filter(|_| has_records).map_or(name, |(stem, _)| stem);
         let first = *first_forms.entry((stem, has_records)).or_insert(shown);
         (first != shown).then_some((first, shown))
     });
     pairs.collect()
+}
+
+/// The pairs of shards from two sets of one name, as when `x-00000-of-00001` was left behind by an earlier
+/// upload than `x-00000-of-00002`. Every shard of such sets is in a pair.
+fn other_shard_sets<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
+    let mut sets = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for (file, shard) in files.iter().filter_map(|&file| Some((file, Numbered::of(file)?))) {
+        let shown = &file.origin.shown[..];
+        let has_hash = shown.rsplit("-of-").next().is_some_and(|rest| rest.contains('-'));
+        if shard.total.is_some() {
+            sets.entry(shard.prefix)
+                .or_default()
+                .entry((shard.total, has_hash))
+                .or_default()
+                .push(shown);
+        }
+    }
+    let mut pairs = Vec::new();
+    for mut forms in sets.into_values().filter(|forms| forms.len() > 1) {
+        let (first, others) = (
+            forms.pop_first().unwrap_or_default().1,
+            Vec::from_iter(forms.into_values().flatten()),
+        );
+        pairs.extend(others.iter().map(|&other| (first[0], other)));
+        pairs.extend(first.iter().map(|&own| (own, others[0])));
+    }
+    pairs
 }
 
 /// For each archive that is unpacked beside itself, the path of a file from it and its own path.
@@ -80,13 +112,12 @@ fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a s
         return Vec::new();
     }
     let closed = files.par_iter().filter(|file| is_packed(file) && file.in_archive().is_none());
-    let closed =
-        closed.map(|file| (&file.origin.shown[..], unpacker.first_members(file, COMPARED_MEMBERS)));
+    let closed = closed.map(|file| (&file.origin.shown[..], unpacker.first_members(file)));
     let mut archives: BTreeMap<_, _> = closed.collect();
     for file in files {
         if let Some((member, _)) = file.in_archive() {
             let members: &mut Vec<_> = archives.entry(outer_path(file)).or_default();
-            members.extend((members.len() < COMPARED_MEMBERS).then(|| member.into()));
+            members.extend((members.len() < FIRST_MEMBERS).then(|| member.into()));
         }
     }
     let paths = HashSet::<&str>::from_iter(files.iter().map(|file| &file.origin.shown[..]));
@@ -116,6 +147,21 @@ fn glob_of_name(path: &str) -> String {
     glob::Pattern::escape(path.rsplit(['/', ':']).next().unwrap_or(path))
 }
 
+/// `x-*-of-00002.csv` for `x-00001-of-00002.csv`.
+fn glob_of_shards(path: &str) -> String {
+    let name = glob_of_name(path);
+    let parts = name
+        .split_once("-of-")
+        .and_then(|(before, after)| Some((before.rsplit_once('-')?.0, after)));
+    match parts {
+        Some((prefix, after)) => match after.split_once('-') {
+            Some((total, _)) => format!("{prefix}-*-of-{total}-*"),
+            None => format!("{prefix}-*-of-{after}"),
+        },
+        None => name,
+    }
+}
+
 fn glob_of_ending(path: &str) -> String {
     let name = glob_of_name(path);
     name.rsplit_once('.').map_or(name.clone(), |(_, ending)| format!("*.{ending}"))
@@ -132,6 +178,5 @@ fn include_flags(
     let wanted = paths.filter(|paths| !paths.iter().any(|path| unwanted.contains(path)));
     let globs = BTreeSet::from_iter(wanted.flatten().map(glob));
     let fits = globs.len() <= MAX_GLOBS && unwanted.iter().all(|path| !globs.contains(&glob(path)));
-    let flags = globs.iter().map(|glob| format!("--include {}", shell_quoted(glob)));
-    fits.then(|| Vec::from_iter(flags).join(" "))
+    fits.then(|| flags("--include", globs))
 }

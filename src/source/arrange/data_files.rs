@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::names::{extension, folder_of, holds_records, is_documentation, is_partition, wrapping};
+use super::split_rule::split_flags;
 use crate::input::{Filter, Input, Listing, Root, markers};
 use crate::source::columnar;
 use crate::{Error, Format, Kind, Options, Result};
@@ -22,6 +23,11 @@ const TOOLING: [&str; 19] = [
     "py", "ipynb", "sh", "pl", "r", "yaml", "yml", "toml", "cfg", "ini", "lock", "log", "xml",
     "bib", "pdf", "png", "jpg", "jpeg", "svg",
 ];
+const TOOLING_NAMES: [&str; 5] =
+    ["requirements.txt", "Makefile", "MD5SUMS", "SHA256SUMS", "checksums.txt"];
+/// The folder in which a treebank of Universal Dependencies keeps its sources.
+const WORKING_FILES: &str = "not-to-release";
+const FEATURES: &str = "feats.scp";
 const ABOUT: &str = "it is about the data";
 
 /// Leaves out the files that are no data, and lists them.
@@ -37,7 +43,13 @@ pub(super) fn select(
     }
     let reasons = {
         let survey = Survey::new(kind, listing, options, filter);
-        listing.roots.iter().map(|root| survey.reasons(root)).collect::<Result<Vec<_>>>()?
+        let is_glob_match =
+            |root: &Root| root.files.first().is_some_and(|file| listing.argument_of(file).is_glob);
+        listing
+            .roots
+            .iter()
+            .map(|root| survey.reasons(root, is_glob_match(root)))
+            .collect::<Result<Vec<_>>>()?
     };
     for (root, reasons) in listing.roots.iter_mut().zip(reasons) {
         root.leave_out(reasons, &mut listing.passed_over);
@@ -55,6 +67,23 @@ pub(super) fn select(
     ))
 }
 
+/// Refuses a split that is given both the features and the statistics of a Kaldi data folder, as `data/*`
+/// gives them.
+pub(super) fn refuse_kaldi_statistics(listing: &Listing) -> Result<()> {
+    for root in &listing.roots {
+        let named = |name| root.files.iter().filter(move |file| file.origin.file_name() == name);
+        let folders = HashSet::<_>::from_iter(named(FEATURES).map(folder_of));
+        if let Some(file) = named("cmvn.scp").find(|file| folders.contains(folder_of(file))) {
+            let flag = split_flags([("cmvn", file.origin.argument().into())]);
+            let message = format!(
+                "it lists statistics, not features. Give {FEATURES} alone, or keep it apart with {flag}"
+            );
+            return Err(Error::input(&file.origin, message));
+        }
+    }
+    Ok(())
+}
+
 /// What the rules need to know of all files.
 struct Survey<'a> {
     kind: Kind,
@@ -69,6 +98,8 @@ struct Survey<'a> {
     originals: HashSet<&'a str>,
     /// Those of all files that are no documentation.
     extensions: HashSet<String>,
+    /// Whether any file lies outside a treebank's working files.
+    has_released: bool,
 }
 
 /// `a/b/`, `a/` and the empty path for `a/b/`.
@@ -89,13 +120,14 @@ impl<'a> Survey<'a> {
             if is_records && !record_folders.contains(folder) {
                 record_folders.extend(with_ancestors(folder));
             }
-            kaldi_folders.extend((kind == Kind::Lattice && name == "feats.scp").then_some(folder));
+            kaldi_folders.extend((kind == Kind::Lattice && name == FEATURES).then_some(folder));
             arrow_folders.extend((extension == "arrow").then_some(folder));
             originals
                 .extend((has_char_form || extension == "conllu").then_some(&file.origin.shown[..]));
             extensions.insert(extension);
         }
         Self {
+            has_released: listing.files().any(|file| !file.origin.shown.contains(WORKING_FILES)),
             kind,
             options,
             filter,
@@ -108,7 +140,7 @@ impl<'a> Survey<'a> {
     }
 
     /// For each file of `root`, why it is no data, if it is none.
-    fn reasons(&self, root: &Root) -> Result<Vec<Option<&'static str>>> {
+    fn reasons(&self, root: &Root, is_glob_match: bool) -> Result<Vec<Option<&'static str>>> {
         let paths = root.paths();
         let top = wrapping(&paths);
         let reason = |(file, path): (&Input, &str)| {
@@ -118,10 +150,11 @@ impl<'a> Survey<'a> {
                 Ok(Some(ABOUT))
             } else if self.kind == Kind::Table {
                 self.why_no_table(root, file)
-            } else if self.filter.asks_for(path) {
-                Ok(None)
+            } else if self.is_about_data(file, &path[top..]) && !self.filter.asks_for(path) {
+                Ok(Some(ABOUT))
             } else {
-                Ok(self.why_not(file, &path[top..]))
+                Ok(self
+                    .why_second_form(file, if is_glob_match { &file.origin.shown } else { path }))
             }
         };
         root.files.iter().zip(paths).map(reason).collect()
@@ -135,54 +168,57 @@ impl<'a> Survey<'a> {
             && !self.options.include.iter().any(|glob| glob.ends_with(name))
     }
 
-    /// `path` leads to `file` from the top of its root.
-    fn why_not(&self, file: &Input, path: &str) -> Option<&'static str> {
-        let (name, folder) = (file.origin.file_name(), folder_of(file));
+    /// Whether it is documentation or tooling. `path` leads to it from the top of its root.
+    fn is_about_data(&self, file: &Input, path: &str) -> bool {
         let is_beside_records =
-            !self.record_folders.is_empty() && self.record_folders.contains(folder);
+            !self.record_folders.is_empty() && self.record_folders.contains(folder_of(file));
         if is_documentation(file) {
             // Among the documents of a corpus, `license.txt` is one more.
             let stands_out =
                 self.kind == Kind::Labels || !self.extensions.contains(&extension(file));
-            let is_above_others = path == name && stands_out && !self.extensions.is_empty();
-            return (is_beside_records || is_above_others || !self.kind.reads_words())
-                .then_some(ABOUT);
+            let is_above_others =
+                path == file.origin.file_name() && stands_out && !self.extensions.is_empty();
+            return is_beside_records || is_above_others || !self.kind.reads_words();
         }
-        if is_beside_records
-            && self.options.format.is_none()
-            && TOOLING.contains(&&extension(file)[..])
-        {
-            return Some(ABOUT);
-        }
-        let has_original =
-            |original: String| self.originals.contains(&format!("{folder}{original}")[..]);
-        match self.kind {
-            Kind::Text
-                if name.contains(".char.") && has_original(name.replacen(".char.", ".", 1)) =>
-            {
-                Some("the same text, split into characters")
+        let is_tooling = || {
+            TOOLING.contains(&&extension(file)[..])
+                || TOOLING_NAMES.contains(&file.origin.file_name())
+        };
+        is_beside_records && self.options.format.is_none() && is_tooling()
+    }
+
+    /// Why it is left out, if it repeats the data in another form. `path` is the part of its path that the
+    /// user has not spelt out.
+    fn why_second_form(&self, file: &Input, path: &str) -> Option<&'static str> {
+        let (name, folder) = (file.origin.file_name(), folder_of(file));
+        let has = |original: String| self.originals.contains(&format!("{folder}{original}")[..]);
+        let (mark, why) = match self.kind {
+            Kind::Text if name.contains(".char.") && has(name.replacen(".char.", ".", 1)) => {
+                ("char", "the same text, split into characters")
             }
             Kind::Conllu
-                if path.starts_with("not-to-release/") || path.contains("/not-to-release/") =>
+                if path.split('/').any(|part| part == WORKING_FILES) && self.has_released =>
             {
-                Some("a treebank's working files")
+                (WORKING_FILES, "a treebank's working files")
             }
             Kind::Conllu
-                if name
-                    .strip_suffix(".txt")
-                    .is_some_and(|stem| has_original(format!("{stem}.conllu"))) =>
+                if name.strip_suffix(".txt").is_some_and(|stem| has(format!("{stem}.conllu"))) =>
             {
-                Some("a treebank's plain text")
+                (".txt", "a treebank's plain text")
             }
             Kind::Lattice => {
                 let mut kaldi =
                     with_ancestors(folder).filter(|above| self.kaldi_folders.contains(above));
-                let is_features = name == "feats.scp" && kaldi.clone().eq([folder]);
-                (!is_features && kaldi.next().is_some())
-                    .then_some("of a Kaldi data folder, feats.scp is read")
+                let is_features = name == FEATURES && kaldi.clone().eq([folder]);
+                kaldi.next().filter(|_| !is_features)?;
+                (
+                    name.split('.').next().filter(|_| name != FEATURES).unwrap_or("/"),
+                    "of a Kaldi data folder, feats.scp is read",
+                )
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        (!self.options.include.iter().any(|glob| glob.contains(mark))).then_some(why)
     }
 
     fn why_no_table(&self, root: &Root, file: &Input) -> Result<Option<&'static str>> {

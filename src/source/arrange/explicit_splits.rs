@@ -39,7 +39,7 @@ pub(super) fn take_out(listing: &mut Listing) -> Result<()> {
                 .is_none_or(|&owner| arguments[owner].split == *own)
             {
                 true => root.files.push(file),
-                false => root.taken.push(root.path_of(&file).into()),
+                false => root.taken.push((root.path_of(&file).into(), file.listed.identity)),
             }
         }
     }

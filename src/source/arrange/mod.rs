@@ -34,7 +34,7 @@ impl Kind {
         engines::check(&mut listing, setting.watch)?;
         saved_datasets::select(&mut listing, options, setting.watch)?;
         data_files::select(self, &mut listing, options, &unpacker.filter)?;
-        copies::refuse(&mut listing, unpacker)?;
+        copies::refuse(&mut listing, options, unpacker)?;
         numbered_shards::check(self, &mut listing, options)?;
 
         explicit_splits::take_out(&mut listing)?;
@@ -44,7 +44,10 @@ impl Kind {
         split_rule::assign(self, &mut listing, options)?;
 
         match self {
-            Self::Lattice => lattice::add_listed_files(&mut listing, options, setting)?,
+            Self::Lattice => {
+                data_files::refuse_kaldi_statistics(&listing)?;
+                lattice::add_listed_files(&mut listing, options, setting)?;
+            }
             Self::Recordio => numbered_shards::sort(&mut listing),
             Self::Table => listing.datasets = table::check_shards(&listing, setting.watch)?,
             _ => {}

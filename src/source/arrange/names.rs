@@ -1,6 +1,7 @@
 //! What the parts of a file's path say about it.
 
 use crate::input::{Input, first_part, without_compression};
+use crate::options::TRAIN;
 use crate::{Kind, Options};
 
 const DOCUMENTATION: [&str; 12] = [
@@ -64,4 +65,43 @@ pub(super) fn wrapping(paths: &[&str]) -> usize {
         length = prefix.len();
     }
     length
+}
+
+/// What may stand for a split in a name, also inside a word, with that split. Longer ones come first.
+const HINTS: [(&str, &str); 13] = [
+    ("training", TRAIN),
+    ("train", TRAIN),
+    ("testing", "test"),
+    ("testa", "testa"),
+    ("testb", "testb"),
+    ("test", "test"),
+    ("validation", "validation"),
+    ("valid", "valid"),
+    ("evaluation", "eval"),
+    ("eval", "eval"),
+    ("holdout", "holdout"),
+    ("dev", "dev"),
+    ("val", "val"),
+];
+
+/// The split that `name` hints at, as `drugsTrain.csv` and `testing` do; and the name without the hint,
+/// and without the numbers of a shard.
+pub(super) fn hinted_split(name: &str) -> Option<(&'static str, String)> {
+    let name = name
+        .split_once("-of-")
+        .and_then(|(before, _)| before.rsplit_once('-'))
+        .map_or(name, |parts| parts.0);
+    let lower = name.to_ascii_lowercase();
+    let is_cut = |at: usize| {
+        let [before, after] = [name[..at].chars().next_back(), name[at..].chars().next()];
+        !before.is_some_and(char::is_alphabetic) || !after.is_some_and(char::is_lowercase)
+    };
+    HINTS.iter().find_map(|&(hint, split)| {
+        let ends = |at: usize| {
+            is_cut(at + hint.len())
+                || ["data", "set"].iter().any(|end| lower[at + hint.len()..].starts_with(end))
+        };
+        let (at, _) = lower.match_indices(hint).find(|&(at, _)| is_cut(at) && ends(at))?;
+        Some((split, format!("{}/{}", &lower[..at], &lower[at + hint.len()..])))
+    })
 }

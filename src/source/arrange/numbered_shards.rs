@@ -9,16 +9,16 @@ use crate::printing::{listed, quoted};
 use crate::{Error, Kind, Options, Result};
 
 /// A name such as `train-00002-of-00004.parquet`, or Paddle's `imdb-00002`.
-struct Numbered<'a> {
+pub(super) struct Numbered<'a> {
     /// The path before the `-` and the number.
-    prefix: &'a str,
+    pub prefix: &'a str,
     digits: &'a str,
     number: u64,
-    total: Option<u64>,
+    pub total: Option<u64>,
 }
 
 impl<'a> Numbered<'a> {
-    fn of(file: &'a Input) -> Option<Self> {
+    pub fn of(file: &'a Input) -> Option<Self> {
         let shown = &file.origin.shown;
         let leading_digits = |text: &'a str| text.split(|c: char| !c.is_ascii_digit()).next();
         let (before, total) =

@@ -7,15 +7,20 @@ use std::sync::Arc;
 use crate::input::{Root, Shape};
 use crate::options::{TRAIN, split_word, split_words};
 use crate::printing::{listed, shell_quoted};
-use crate::source::arrange::names::is_partition;
+use crate::source::arrange::names::{hinted_split, is_partition};
+use crate::source::arrange::split_rule::{BESIDE_SPLITS, split_flags};
 use crate::{Error, Result};
+
+const NO_CLASS: &str = "in no class folder";
 
 /// The folders in one folder, each with the folders in it.
 type Level<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 pub(super) struct Layout<'a> {
-    /// Those of the files, and then of the files that `--split` took, without folders such as `lang=en`.
+    /// Those of the files, without folders such as `lang=en`.
     paths: Vec<Cow<'a, str>>,
+    /// The same for the files that `--split` took.
+    taken: Vec<Cow<'a, str>>,
     /// The classes of `--labels`.
     wanted: Option<&'a HashSet<&'a str>>,
     /// The folder that holds the splits or the classes, with its `/`.
@@ -36,9 +41,14 @@ pub(super) struct Place {
 
 impl<'a> Layout<'a> {
     pub fn of(root: &'a Root, wanted: Option<&'a HashSet<&'a str>>) -> Self {
-        let mut layout =
-            Self { paths: Vec::new(), wanted, top: String::new(), splits: BTreeMap::new() };
-        let paths = root.paths().into_iter().chain(root.taken.iter().map(String::as_str));
+        let mut layout = Self {
+            paths: Vec::new(),
+            taken: Vec::new(),
+            wanted,
+            top: String::new(),
+            splits: BTreeMap::new(),
+        };
+        let paths = root.paths().into_iter().chain(root.taken.iter().map(|(path, _)| &path[..]));
         layout.paths = paths.map(|path| layout.without_partitions(path)).collect();
         layout.top = layout.find_top(root.shape == Shape::Archive);
         layout.splits = layout.splits_in(&layout.top);
@@ -49,7 +59,7 @@ impl<'a> Layout<'a> {
         {
             (layout.splits, layout.top) = (layout.splits_in(&data), data);
         }
-        layout.paths.truncate(root.files.len());
+        layout.taken = layout.paths.split_off(root.files.len());
         layout
     }
 
@@ -151,7 +161,17 @@ impl<'a> Layout<'a> {
         (0..self.paths.len()).filter_map(|file| self.class_of(file)).collect()
     }
 
-    /// Whether the layout is `CLASS/SPLIT/document`.
+    /// The identity and the class of each file that `--split` took from a class that is still here.
+    pub fn taken_classes(&self, root: &Root) -> Vec<(u64, Arc<str>)> {
+        let classes = if self.taken.is_empty() { BTreeSet::new() } else { self.classes() };
+        let class = |(path, &(_, identity)): (&Cow<str>, _)| {
+            let (class, _) = self.holder_of(path)?.1.split_once('/')?;
+            classes.contains(class).then(|| (identity, class.into()))
+        };
+        self.taken.iter().zip(&root.taken).filter_map(class).collect()
+    }
+
+    /// Whether the layout is `CLASS/SPLIT/document`, or `CLASS/SPLIT.txt`.
     fn has_splits_in_classes(&self) -> bool {
         let splits = (0..self.paths.len())
             .filter(|&file| self.class_of(file).is_some())
@@ -161,22 +181,24 @@ impl<'a> Layout<'a> {
         splits.is_some_and(|splits| splits.contains(TRAIN) && splits.len() > 1)
     }
 
-    /// The split that the folder right inside the file's class folder is named after.
+    /// The split that the folder or file right inside the file's class folder is named after.
     fn inner_split(&self, file: usize) -> Option<&'static str> {
         let (_, below_class) = self.holder_of(&self.paths[file])?.1.split_once('/')?;
-        split_word(below_class.split_once('/')?.0)
+        split_word(below_class.split(['/', '.']).next()?)
     }
 
     /// Refuses folders that could as well be read another way.
     pub fn check(&self, root: &Root) -> Result<()> {
-        if !self.splits.is_empty() || self.wanted.is_some() || self.has_splits_in_classes() {
+        let level = self.level(&self.top);
+        let path = |folder: &str| root.argument_for(&format!("{}{folder}", self.top));
+        if !self.splits.is_empty() {
+            return self.check_beside_splits(root, &level, path);
+        } else if self.wanted.is_some() || self.has_splits_in_classes() {
             return Ok(());
         }
-        let level = self.level(&self.top);
         let names = Vec::from_iter(level.keys().copied());
         let labels = format!("--labels {}", shell_quoted(&names.join(",")));
         let labels = if names.len() <= 100 { &labels } else { "--labels" };
-        let path = |folder| root.argument_for(&format!("{}{folder}", self.top));
         let words = BTreeSet::from_iter(names.iter().map(|name| split_words(name).next()));
         let is_split = |name: &&str| self.bare_split(name).is_some();
         let are_splits =
@@ -196,6 +218,12 @@ impl<'a> Layout<'a> {
                 "its folder {name} holds classes, but lies beside classes. Add --split {flag} to make it \
                  a split or, if it is a class, add {labels}"
             )
+        } else if let Some(hinted) = hinted_splits(&level) {
+            let flags =
+                split_flags(hinted.into_iter().map(|(split, folder)| (split, path(folder))));
+            format!(
+                "its folders may be splits. Add {flags} to read them so or, if they are classes, add {labels}"
+            )
         } else if let Some((first, second, shared)) = with_same_folders(&level) {
             format!(
                 "its folders {first} and {second} both hold {}, so either level may be the classes. For \
@@ -206,6 +234,29 @@ impl<'a> Layout<'a> {
         } else {
             return Ok(());
         };
+        Err(Error::input(&root.shown, message))
+    }
+
+    /// Refuses a folder of classes beside splits of which none is `train`: it may be the one for training.
+    fn check_beside_splits(
+        &self,
+        root: &Root,
+        level: &Level,
+        path: impl Fn(&str) -> String,
+    ) -> Result<()> {
+        let classes = self.classes();
+        let has_train = self.splits.values().any(|&(split, _)| split == TRAIN);
+        let mut others =
+            level.iter().filter(|(folder, _)| !has_train && !self.splits.contains_key(**folder));
+        let Some((folder, _)) =
+            others.find(|(_, inner)| inner.iter().any(|class| classes.contains(class)))
+        else {
+            return Ok(());
+        };
+        let flag = split_flags([(TRAIN, path(folder))]);
+        let message = format!(
+            "its folder {folder} holds classes, but is named after no split. Give it one, as with {flag}"
+        );
         Err(Error::input(&root.shown, message))
     }
 
@@ -221,11 +272,7 @@ impl<'a> Layout<'a> {
             let is_given = root.files[at].listed.is_chosen;
             let Some((split, rest)) = self.holder_of(path) else {
                 let below = below_folder(path.strip_prefix(&self.top).unwrap_or(path));
-                let why = if below > 0 {
-                    "beside the splits; --split NAME=PATH reads it"
-                } else {
-                    NO_CLASS
-                };
+                let why = if below > 0 { BESIDE_SPLITS } else { NO_CLASS };
                 return Place {
                     split: None,
                     class: None,
@@ -250,7 +297,14 @@ impl<'a> Layout<'a> {
     }
 }
 
-const NO_CLASS: &str = "in no class folder";
+/// The split of each folder, if all hold folders and hint at splits, as `training` and `testing` do.
+fn hinted_splits<'a>(level: &'a Level) -> Option<Vec<(&'static str, &'a str)>> {
+    let hint = |(&folder, inner): (&&'a str, &BTreeSet<_>)| {
+        Some((hinted_split(folder).filter(|_| !inner.is_empty())?.0, folder))
+    };
+    let hints: Vec<_> = level.iter().map(hint).collect::<Option<_>>()?;
+    hints.iter().any(|hint| hint.0 != hints[0].0).then_some(hints)
+}
 
 /// Two folders that hold the same folders, if those are several; and those.
 fn with_same_folders<'a>(level: &'a Level) -> Option<(&'a str, &'a str, &'a BTreeSet<&'a str>)> {

@@ -2,12 +2,12 @@
 
 mod layout;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use shardc_reader::format::manifest::LABEL;
 
-use super::names::holds_records;
+use super::names::{hinted_split, holds_records};
 use crate::input::{Input, Listing, Root, Unpacker};
 use crate::options::{TRAIN, split_words};
 use crate::printing::{listed, quoted};
@@ -22,12 +22,13 @@ const SAMPLED_FILES: usize = 3;
 
 /// Gives the files in class folders their classes and splits, and leaves out those that are no documents.
 pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
+    let shown = listed(listing.roots.iter().map(|root| &root.shown));
+    listing.join_folders(|root| is_one_class(root, options));
     let roots = std::mem::take(&mut listing.roots);
-    let shown = listed(roots.iter().map(|root| &root.shown));
     let wanted = options.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
     let mut classifier =
         Classifier { listing, wanted, classes: BTreeSet::new(), emptied: Vec::new() };
-    let mut has_label_field = false;
+    let (mut has_label_field, mut taken_classes) = (false, HashMap::new());
     for mut root in roots {
         let layout = Layout::of(&root, classifier.wanted.as_ref());
         if is_labelled_by_field(&root, &layout, options, unpacker) {
@@ -36,11 +37,17 @@ pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpack
             classifier.listing.roots.push(root);
         } else {
             layout.check(&root)?;
+            taken_classes.extend(layout.taken_classes(&root));
             let places = layout.places(&root);
             classifier.add(root, places);
         }
     }
     let Classifier { classes, emptied, .. } = classifier;
+    // A file that `--split` has taken out of a class folder keeps its class.
+    let files = listing.roots.iter_mut().flat_map(|root| &mut root.files);
+    for file in files.filter(|file| file.origin.class.is_none()) {
+        file.origin.class = taken_classes.get(&file.listed.identity).cloned();
+    }
     let absent = options.labels.iter().flatten().find(|&label| !classes.contains(&label[..]));
     if let Some(label) = absent.filter(|_| !has_label_field) {
         let found = match classes.is_empty() {
@@ -65,6 +72,14 @@ pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpack
         listing.notes.push(format!("{shown}: {message}"));
     }
     Ok(())
+}
+
+/// Whether an input may be one class among its siblings, as `reviews/*` gives them: a folder of plain text
+/// that is not named after a split.
+fn is_one_class(root: &Root, options: &Options) -> bool {
+    let name = root.shown.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    let is_document = |file: &Input| !root.path_of(file).contains('/') && !file.has_fields(options);
+    !options.names_fields() && hinted_split(name).is_none() && root.files.iter().all(is_document)
 }
 
 /// Whether the classes of `root` are in its records, or in folders such as `label=pos`.
@@ -121,8 +136,11 @@ fn leave_out_plain_text(root: &mut Root, listing: &mut Listing, options: &Option
     }
     let field = options.label_field.as_deref().unwrap_or(LABEL);
     let is_plain = |file: &Input| {
-        // With --label-field, any file in a folder is read as records, whatever its name.
-        let is_meant = options.label_field.is_some() && root.path_of(file).contains('/');
+        // With --label-field, any file in a folder is read as records. `dev.txt` is a split.
+        let is_meant = match root.path_of(file).contains('/') {
+            true => options.label_field.is_some(),
+            false => split_words(file.origin.file_name()).next().is_some(),
+        };
         let is_text = file.origin.named_format().is_some() || !root.path_of(file).contains('/');
         is_text
             && !is_meant

@@ -61,8 +61,10 @@ fn lacking<'a>((field, flag): (&str, &str), names: impl Iterator<Item = &'a str>
     let names = listed(names.map(quoted));
     let names = if names.is_empty() { "none" } else { &names };
     let remedy = match flag {
-        "--field" => "Name the text's with --field, read plain text with --format text",
-        "--label-field" => "Name the class's with --label-field, compile text without classes",
+        "--field" => "Name the text's field with --field or, for plain text, add --format text",
+        "--label-field" => {
+            "Name the label's field with --label-field or, for no labels, use compile text"
+        }
         _ => "Check --keep",
     };
     Fault::malformed(format!("there is no field {}; it has {names}", quoted(field)), remedy)

@@ -156,7 +156,7 @@ impl Classes {
 
     /// The label that a field says, which is empty for none. `None` if the record is to be skipped.
     pub fn of_value<'a>(
-        &self,
+        &'a self,
         value: &'a Value,
         findings: &mut Findings,
     ) -> Result<Option<&'a str>, Fault> {
@@ -192,7 +192,9 @@ impl Classes {
                 return Ok(None);
             }
             Known::Fixed(fixed) if !fixed.classes.contains(class) => {
-                return if class == "-1" { Ok(Some("")) } else { Err(fixed.fault(class)) };
+                let named = class.parse().ok().and_then(|id: usize| fixed.by_number.get(id));
+                let named = named.map(String::as_str).or((class == "-1").then_some(""));
+                return named.map(Some).ok_or_else(|| fixed.fault(class));
             }
             _ => {}
         }
@@ -249,6 +251,7 @@ impl Classes {
         }
         if matches!(self.known, Known::Any) && !self.keeps_spellings {
             refuse_near_duplicates(&classes)?;
+            refuse_missing_marks(&classes)?;
         }
         notes.extend(missing("-1"));
         if table.seen.contains(&b"-1"[..]) && !classes.contains(&&b"-1"[..]) {
@@ -309,4 +312,23 @@ fn refuse_near_duplicates(classes: &[&[u8]]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Among numbers, `NA` and the like are likely missing values.
+fn refuse_missing_marks(classes: &[&[u8]]) -> Result<()> {
+    let classes = classes.iter().map(|class| String::from_utf8_lossy(class));
+    let (numbers, words): (Vec<_>, Vec<_>) =
+        classes.partition(|class| class.parse::<i64>().is_ok());
+    let is_mark = |word: &str| {
+        ["na", "n/a", "nan", "null", "none"].iter().any(|mark| mark.eq_ignore_ascii_case(word))
+    };
+    if numbers.len() < 2 || words.is_empty() || !words.iter().all(|word| is_mark(word)) {
+        return Ok(());
+    }
+    Err(Error::corpus(format!(
+        "the labels are numbers but for {}, which may mean that a label is missing. Add --labels={} to \
+         skip those records, or --label-type class to make it a class",
+        quoted(&*words[0]),
+        numbers.join(",")
+    )))
 }

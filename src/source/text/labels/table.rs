@@ -33,6 +33,8 @@ pub(super) enum Known {
 #[derive(Debug)]
 pub(super) struct Fixed {
     pub classes: BTreeSet<String>,
+    /// The class that each number stands for, if a `ClassLabel` of words gives them.
+    pub by_number: Vec<String>,
     /// For a message: what fixes them, and the first few.
     described: String,
 }
@@ -40,7 +42,7 @@ pub(super) struct Fixed {
 impl Fixed {
     fn new(whose: &str, classes: &[String]) -> Self {
         let described = format!("{whose}, which has {}", listed(classes.iter().map(quoted)));
-        Self { classes: classes.iter().cloned().collect(), described }
+        Self { classes: classes.iter().cloned().collect(), by_number: Vec::new(), described }
     }
 
     pub fn fault(&self, class: &str) -> Fault {
@@ -54,7 +56,7 @@ impl ClassTable {
     pub fn new(
         options: &Options,
         lent: Option<TermList>,
-        declared: Vec<String>,
+        (declared, is_one_list): (Vec<String>, bool),
         folders: &BTreeSet<String>,
     ) -> Result<Self> {
         let lent_classes = lent
@@ -82,7 +84,10 @@ impl ClassTable {
             }
             (None, None) if declared.is_empty() => (None, Known::Any),
             (None, None) => {
-                let fixed = Fixed::new("the ClassLabel of the other files", &declared);
+                let mut fixed = Fixed::new("the ClassLabel of the other files", &declared);
+                if is_one_list && declared.iter().all(|name| name.parse::<usize>().is_err()) {
+                    fixed.by_number = declared.clone();
+                }
                 (Some(TermList::of_classes(&declared)), Known::Fixed(fixed))
             }
         };
@@ -100,12 +105,15 @@ fn shares_any(these: &[String], those: &[String]) -> bool {
     these.iter().any(|class| those.contains(class))
 }
 
-/// The names that `field` has as a `ClassLabel` in any of `files`, in the order of first sight.
-pub(super) fn declared_names(files: Vec<&Input>, field: &str) -> Result<Vec<String>> {
+/// The names that `field` has as a `ClassLabel` in any of `files`, in the order of first sight; and
+/// whether all those files have the same.
+pub(super) fn declared_names(files: Vec<&Input>, field: &str) -> Result<(Vec<String>, bool)> {
     let of_file = |input: &&Input| Ok(File::open(input)?.class_names(field));
-    let (mut names, mut seen) = (Vec::new(), HashSet::new());
+    let (mut names, mut seen, mut is_one_list) = (Vec::new(), HashSet::new(), true);
     for own in files.par_iter().map(of_file).collect::<Vec<Result<_>>>() {
-        names.extend(own?.into_iter().flatten().filter(|name| seen.insert(name.clone())));
+        let Some(own) = own? else { continue };
+        is_one_list &= names.is_empty() || names == own;
+        names.extend(own.into_iter().filter(|name| seen.insert(name.clone())));
     }
-    Ok(names)
+    Ok((names, is_one_list))
 }

@@ -1,0 +1,139 @@
+//! The names that the rule for splits looks at, one for each file.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::input::{Input, Listing, Root, Shape, first_part, without_compression};
+use crate::options::{TRAIN, split_word, split_words};
+use crate::source::arrange::names::wrapping;
+
+const DATA: &str = "data/";
+
+/// One file, as the rule sees it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Item<'a> {
+    /// The name at the top: that of the file, or of a folder or an archive that holds it.
+    pub name: &'a str,
+    /// The rest of the file's path, such as `/pos/1.txt`.
+    pub tail: &'a str,
+    /// `None` if the file has a split already.
+    pub file: Option<&'a Input>,
+    /// Whether the user gave the path of what has this name.
+    pub is_given: bool,
+    /// Whether the name lies inside a folder or an archive that is an input.
+    pub is_inside_input: bool,
+    /// Whether it lies beside a folder `data/` that has the splits, so that its own name says nothing.
+    is_beside_data: bool,
+}
+
+impl Item<'_> {
+    /// The first split word in its name.
+    pub fn word(&self) -> Option<&'static str> {
+        split_words(self.name).next().filter(|_| !self.is_beside_data)
+    }
+
+    /// The split that its name is nothing but: `test` for `Test.txt` and `test-00000-of-00001.parquet`.
+    pub fn bare_split(&self) -> Option<&'static str> {
+        let name = without_compression(self.name);
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        let is_shard =
+            |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()) && rest.contains("-of-");
+        split_word(
+            stem.split_once('-').filter(|(_, rest)| is_shard(rest)).map_or(stem, |(stem, _)| stem),
+        )
+    }
+
+    /// The path of what has its name, as the user would give it.
+    pub fn path(&self) -> Option<String> {
+        let path = self.file?.origin.argument();
+        Some(path.strip_suffix(self.tail).unwrap_or(&path).into())
+    }
+}
+
+/// An item for each file of `root`, and then for each that `--split` has taken from it.
+pub(super) fn inside(root: &Root) -> Vec<Item<'_>> {
+    let mut paths = root.paths();
+    paths.extend(root.taken.iter().map(|(path, _)| &path[..]));
+    let top = wrapping(&paths);
+    let in_data = paths.iter().filter_map(|path| path[top..].strip_prefix(DATA));
+    let words =
+        BTreeSet::from_iter(in_data.filter_map(|path| split_words(first_part(path).0).next()));
+    let data_has_splits = words.contains(TRAIN) && words.len() > 1;
+
+    let mut items = Vec::with_capacity(paths.len());
+    for (at, path) in paths.into_iter().enumerate() {
+        let (is_in_data, file) = (path[top..].starts_with(DATA), root.files.get(at));
+        let path = path[top..].trim_start_matches(DATA);
+        let name = first_part(path).0;
+        let is_given = file.is_some_and(|file| file.listed.is_chosen);
+        let mut item = Item {
+            name,
+            tail: &path[name.len()..],
+            file,
+            is_given,
+            is_inside_input: root.is_container(),
+            is_beside_data: data_has_splits && !is_in_data && !is_given,
+        };
+        // A file that the user gave goes by its own name, unless it lies in a folder such as `test/`.
+        let own = file.filter(|_| is_given).map_or("", |file| file.origin.file_name());
+        if item.bare_split().is_none() && split_words(own).next().is_some() {
+            (item.name, item.tail) = (own, "");
+        }
+        items.push(item);
+    }
+    items
+}
+
+/// The items of all inputs as one folder, and how many of the first ones belong to each root. The rest
+/// stand for the inputs that have been found to have splits.
+pub(super) fn of_inputs(listing: &Listing) -> (Vec<Item<'_>>, Vec<usize>) {
+    let mut roots_of = vec![0; listing.arguments.len()];
+    listing.roots.iter().for_each(|root| roots_of[root.files[0].listed.argument as usize] += 1);
+    let (mut items, mut lengths, mut with_splits) = (Vec::new(), Vec::new(), Vec::new());
+    for root in &listing.roots {
+        let (argument, before) = (listing.argument_of(&root.files[0]), items.len());
+        let stand_in = |name| Item { name, ..Item::default() };
+        match root.split.as_deref() {
+            None => {
+                let is_whole = roots_of[root.files[0].listed.argument as usize] == 1;
+                items.extend(as_input(root, is_whole && !argument.is_glob));
+            }
+            Some(_) if argument.split.is_some() => {}
+            // What the glob matches beside it is then a sibling of the splits.
+            Some(split) if argument.is_glob => {
+                with_splits.extend(root.files.iter().map(|_| stand_in(split)))
+            }
+            Some(_) => with_splits.push(stand_in(TRAIN)),
+        }
+        lengths.push(items.len() - before);
+    }
+    items.extend(with_splits);
+    (items, lengths)
+}
+
+/// The items of a root that is one of several. A folder goes by its own name or, if that names no split,
+/// by the one that all names in it share.
+fn as_input(root: &Root, is_given: bool) -> Vec<Item<'_>> {
+    let own = root.shown.rsplit("::").next().and_then(|last| Path::new(last).file_name()?.to_str());
+    let own = own.filter(|_| root.is_container()).unwrap_or_default();
+    let mut inner = inside(root);
+    let shares_word =
+        inner.iter().all(|item| item.word().is_some() && item.word() == inner[0].word());
+    let goes_by_content =
+        root.shape == Shape::Files || shares_word && split_words(own).next().is_none();
+    if goes_by_content && !root.has_class_folders {
+        inner.iter_mut().for_each(|item| item.is_given |= is_given && root.is_container());
+        return inner;
+    }
+    let items = root.files.iter().map(|file| {
+        let tail = file.origin.shown.strip_prefix(root.shown.trim_end_matches('/'));
+        Item {
+            name: own,
+            tail: tail.unwrap_or_default(),
+            file: Some(file),
+            is_given,
+            ..Item::default()
+        }
+    });
+    items.collect()
+}

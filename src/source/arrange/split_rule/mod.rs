@@ -1,0 +1,157 @@
+//! Finds the splits that files and folders are named after.
+//!
+//! The rule looks at the names at the top of an input: inside any lone folder around them, and inside
+//! `data/`. If `train` and another split are named there, those are the splits, and a few other files are
+//! left out. Otherwise all is `train`, but a name such as `test.txt` is refused as ambiguous.
+
+mod items;
+mod refusals;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::names::{extension, holds_records, is_documentation};
+use crate::input::{Listing, Root};
+use crate::options::{TRAIN, split_words};
+use crate::{Kind, Options, Result};
+use items::Item;
+pub(super) use refusals::split_flags;
+
+pub(super) const BESIDE_SPLITS: &str = "beside the splits; --split NAME=PATH reads it";
+/// GLUE's tasks keep their sources in this folder.
+const SOURCES: &str = "original";
+
+/// For each item its split, or `None` if it is left out.
+type Plan = Vec<Option<&'static str>>;
+
+pub(super) fn assign(kind: Kind, listing: &mut Listing, options: &Options) -> Result<()> {
+    let rule = Rule { kind, options };
+    let positional =
+        listing.roots.iter().filter(|root| listing.argument_of(&root.files[0]).split.is_none());
+    let is_alone = positional.count() == 1;
+    let mut plans = Vec::new();
+    for root in &listing.roots {
+        let looks_inside = is_open(root) && (is_alone || root.is_container());
+        plans.push(if looks_inside { rule.plan(&items::inside(root))? } else { None });
+    }
+    apply(listing, plans);
+    if !is_alone {
+        assign_among_inputs(&rule, listing)?;
+    }
+    for root in listing.roots.iter().filter(|root| is_open(root)) {
+        let argument = listing.argument_of(&root.files[0]);
+        let is_one_glob = argument.is_glob && root.shown == argument.text;
+        let whole = (root.is_container() || is_one_glob).then(|| root.argument());
+        let items = items::inside(root);
+        refusals::check_top(&items, whole.as_deref())?;
+        refusals::check_deep(root, &items, whole.as_deref())?;
+    }
+    Ok(())
+}
+
+/// Applies the rule to several inputs, as if they lay in one folder.
+fn assign_among_inputs(rule: &Rule, listing: &mut Listing) -> Result<()> {
+    let (mut items, lengths) = items::of_inputs(listing);
+    let Some(plan) = rule.plan(&items)? else {
+        // As after `repository/*`, whose `data/` has the splits.
+        let is_readme = |item: &&Item| item.is_given && item.file.is_some_and(is_documentation);
+        let readmes =
+            Vec::from_iter(items.iter().filter(is_readme).filter(|item| item.tail.is_empty()));
+        if items.iter().any(|item| item.file.is_none()) {
+            refusals::check_unplaced(&readmes)?;
+        }
+        // A `test.txt` in a folder that a glob matches lies deep in a corpus.
+        items.retain(|item| item.is_given || !item.is_inside_input);
+        return refusals::check_top(&items, None);
+    };
+    let mut plan = plan.into_iter();
+    let plans = lengths
+        .into_iter()
+        .map(|length| (length > 0).then(|| plan.by_ref().take(length).collect()));
+    apply(listing, plans.collect());
+    Ok(())
+}
+
+/// Whether the names in `root` are still to be looked at. Those of class folders have their own rule.
+fn is_open(root: &Root) -> bool {
+    root.split.is_none() && !root.has_class_folders
+}
+
+/// Divides each root that has a plan among its splits.
+fn apply(listing: &mut Listing, plans: Vec<Option<Plan>>) {
+    for (mut root, plan) in std::mem::take(&mut listing.roots).into_iter().zip(plans) {
+        let Some(plan) = plan else {
+            listing.roots.push(root);
+            continue;
+        };
+        if root.is_container() && plan.iter().all(Option::is_none) {
+            listing.passed_over.add(&root.shown, BESIDE_SPLITS);
+            continue;
+        }
+        let siblings =
+            items::inside(&root).into_iter().zip(&plan).filter(|(_, split)| split.is_none());
+        for path in BTreeSet::from_iter(siblings.filter_map(|(item, _)| item.path())) {
+            listing.passed_over.add(path, BESIDE_SPLITS);
+        }
+        let mut splits = BTreeMap::<_, Vec<_>>::new();
+        for (file, split) in std::mem::take(&mut root.files).into_iter().zip(plan) {
+            if let Some(split) = split {
+                splits.entry(split).or_default().push(file);
+            }
+        }
+        for (split, files) in splits {
+            listing.roots.push(root.part(Some(split.into()), files));
+        }
+    }
+}
+
+struct Rule<'a> {
+    kind: Kind,
+    options: &'a Options,
+}
+
+impl Rule<'_> {
+    /// `None` if the items are one corpus.
+    fn plan(&self, items: &[Item]) -> Result<Option<Plan>> {
+        let (named, others): (Vec<&Item>, Vec<_>) =
+            items.iter().partition(|item| item.word().is_some());
+        let words = telling_words(named.iter().map(|item| item.name).collect());
+        let has_train = words.values().flatten().any(|&word| word == TRAIN);
+        let is_one_split = HashSet::<_>::from_iter(words.values()).len() < 2;
+        if !has_train || is_one_split || self.count_siblings(&named, &others) > named.len() {
+            return Ok(None);
+        }
+        let with_two_words = named.iter().filter(|item| words[item.name].len() > 1);
+        let unplaced = with_two_words.chain(others.iter().filter(|item| item.is_given));
+        refusals::check_unplaced(&Vec::from_iter(unplaced.copied()))?;
+        Ok(Some(items.iter().map(|item| item.word().map(|_| words[item.name][0])).collect()))
+    }
+
+    /// How many files have no split's name. If the splits are files of records, a folder counts only by
+    /// its files of the same type, and the archives that lattice indexes point into do not count.
+    fn count_siblings(&self, named: &[&Item], others: &[&Item]) -> usize {
+        let files = || named.iter().filter_map(|item| item.file);
+        let are_records = files().all(|file| holds_records(self.kind, file, self.options));
+        let extensions = HashSet::<_>::from_iter(files().map(extension));
+        let counts_alone = |item: &&&Item| {
+            let is_alike = || item.file.is_some_and(|file| extensions.contains(&extension(file)));
+            item.name != SOURCES && (!are_records || is_alike())
+        };
+        let (alone, in_groups): (Vec<_>, Vec<_>) = others.iter().partition(counts_alone);
+        let groups =
+            in_groups.iter().filter(|_| self.kind != Kind::Lattice).map(|item: &&&Item| item.name);
+        alone.len() + HashSet::<_>::from_iter(groups).len()
+    }
+}
+
+/// The split words of each name, without those that all names have: `test` tells nothing apart in
+/// `test_set_train.csv` and `test_set_dev.csv`.
+fn telling_words(names: BTreeSet<&str>) -> BTreeMap<&str, Vec<&'static str>> {
+    let all_words = |name| BTreeSet::from_iter(split_words(name));
+    let common =
+        names.iter().map(|name| all_words(name)).reduce(|a, b| &a & &b).unwrap_or_default();
+    let telling = |name| {
+        let own = &all_words(name) - &common;
+        (name, Vec::from_iter(if own.is_empty() { all_words(name) } else { own }))
+    };
+    names.into_iter().map(telling).collect()
+}

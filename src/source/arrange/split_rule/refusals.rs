@@ -1,0 +1,194 @@
+//! The layouts whose splits are in doubt, and the flags that settle each.
+
+use std::collections::{BTreeSet, HashSet};
+
+use glob::Pattern;
+
+use super::items::Item;
+use crate::input::{Root, first_part};
+use crate::options::{TRAIN, split_word, split_words};
+use crate::printing::flags;
+use crate::source::arrange::names::hinted_split;
+use crate::{Error, Result};
+
+/// A remedy lists this many numbered shards, and a glob for more.
+const MAX_PATHS: usize = 3;
+
+/// Refuses `items` that lie among splits, but name no split or several.
+pub(super) fn check_unplaced(items: &[&Item]) -> Result<()> {
+    let Some(first) = items.iter().find_map(|item| item.path()) else { return Ok(()) };
+    let flags = split_flags(items.iter().filter_map(|item| Some((TRAIN, item.path()?))));
+    let folder = match items.iter().any(|item| item.is_given) {
+        true => {
+            "If it is no data, leave it out, or give the folder in place of its files. If it is data"
+        }
+        false => "If it is no data, choose the other files with --include. If it is data",
+    };
+    let message = format!(
+        "its name does not say which split it belongs to. {folder}, give it a split, as with {flags}"
+    );
+    Err(Error::input(first, message))
+}
+
+/// Refuses a corpus in which a name is nothing but a split's, or whose names hint at splits. `whole` is
+/// the input that holds all items.
+pub(super) fn check_top(items: &[Item], whole: Option<&str>) -> Result<()> {
+    let left = Vec::from_iter(items.iter().filter(|item| item.file.is_some()));
+    // Once `--split` has taken something, the user has seen to the splits, and what is left is `train`.
+    let has_taken = left.len() < items.len();
+    let mut named = hinted(&left);
+    let is_new = |item: &&&Item| named.is_empty() || hinted_split(item.name).is_none();
+    let bare = left.iter().filter(is_new).filter_map(|&item| Some((item.bare_split()?, item)));
+    named.extend(Vec::from_iter(bare.filter(|&(split, _)| split != TRAIN || !has_taken)));
+    let apart = Vec::from_iter(named.iter().copied().filter(|&(split, _)| split != TRAIN));
+    let Some(&(split, first)) = apart.first().or(named.first()) else { return Ok(()) };
+    if left.iter().all(|item| item.word() == Some(split)) {
+        return Ok(());
+    }
+    let mut remedies = vec![match apart.is_empty() {
+        true => "Give the other files their splits with --split NAME=PATH".into(),
+        false => format!("Add {} to keep it apart from train", flags_for(&apart)),
+    }];
+    if whole.is_some() && named.len() < left.len() && apart.len() < named.len() {
+        let globs = named.iter().map(|(_, item)| {
+            shard_glob(item.name) + if item.tail.is_empty() { "" } else { "/**/*" }
+        });
+        let splits =
+            apart.iter().filter(|(split, item)| item.word() != Some(split) || !names_train(&named));
+        let splits = flags_for(&Vec::from_iter(splits.copied()));
+        let flags = format!("{} {splits}", include_flags(globs));
+        remedies.push(format!(
+            "add {} to read only the files that are named as splits",
+            flags.trim_end()
+        ));
+    }
+    let together = match whole {
+        Some(whole) => split_flags([(TRAIN, whole.into())]),
+        None => flags_for(&Vec::from_iter(named.iter().map(|&(_, item)| (TRAIN, item)))),
+    };
+    let message = format!(
+        "it is named as a split, but the names beside it leave the splits in doubt. {}, or read all as \
+         one split with {together}",
+        remedies.join(", or ")
+    );
+    Err(Error::input(first.path().unwrap_or_default(), message))
+}
+
+fn names_train(items: &[(&str, &Item)]) -> bool {
+    items.iter().any(|(_, item)| item.word() == Some(TRAIN))
+}
+
+/// The items whose names hint at splits, if two differ in nothing else, as `xTrain.csv` and `xTest.csv`
+/// do, or if all names hint at one. They must hint at `train` and at another.
+fn hinted<'a>(items: &[&'a Item<'a>]) -> Vec<(&'static str, &'a Item<'a>)> {
+    let hints =
+        Vec::from_iter(items.iter().filter_map(|&item| Some((hinted_split(item.name)?, item))));
+    let frames = |is_train: bool| {
+        let own = hints.iter().filter(|((split, _), _)| (*split == TRAIN) == is_train);
+        HashSet::<_>::from_iter(own.map(|((_, frame), _)| frame))
+    };
+    let (of_train, of_others) = (frames(true), frames(false));
+    let all_hint = hints.len() == items.len() && !of_train.is_empty() && !of_others.is_empty();
+    let is_paired = |frame: &String| of_train.contains(frame) && of_others.contains(frame);
+    let has_pair = of_train.iter().any(|&frame| is_paired(frame));
+    let is_meant = |((_, frame), item): &&((_, String), &Item)| {
+        all_hint || is_paired(frame) || has_pair && item.bare_split().is_some()
+    };
+    hints.iter().filter(is_meant).map(|&((split, _), item)| (split, item)).collect()
+}
+
+/// Refuses a root whose splits lie below its top, as in `en/train.csv`, `en/test.csv` and `fr/train.csv`.
+pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Result<()> {
+    let unnamed = items.iter().filter(|item| split_words(item.name).next().is_none());
+    let deep =
+        Vec::from_iter(unnamed.filter_map(|item| Some((split_words(item.tail).next()?, item))));
+    let splits = BTreeSet::from_iter(deep.iter().map(|&(split, _)| split));
+    if 2 * deep.len() <= root.files.len() || splits.len() < 2 || !splits.contains(TRAIN) {
+        return Ok(());
+    }
+    let globs = BTreeSet::from_iter(
+        deep.iter().filter_map(|&(split, item)| Some((split, deep_glob(item)?))),
+    );
+    let mut apart = split_flags(
+        globs.iter().map(|(split, (above, named))| (*split, format!("{above}{named}"))),
+    );
+    if deep.len() < root.files.len() {
+        apart += &format!(" {}", include_flags(globs.iter().map(|(_, (_, named))| named.clone())));
+    }
+    let together = match whole {
+        Some(whole) => split_flags([(TRAIN, whole.into())]),
+        None => {
+            split_flags(globs.iter().map(|(_, (above, named))| (TRAIN, format!("{above}{named}"))))
+        }
+    };
+    let message = format!(
+        "the folders or archives in it have splits of their own. Give one of those, or add {apart} to \
+         join their splits, or read all as one split with {together}"
+    );
+    Err(Error::input(&root.shown, message))
+}
+
+/// A glob for the files that lie as `item` does, in two parts: what is above the name with the split word,
+/// and the rest. They are `d/*/` and `*-test.*` for `d/en/en-test.txt`.
+fn deep_glob(item: &Item) -> Option<(String, String)> {
+    let mut above = Pattern::escape(item.path()?.strip_suffix(item.name)?);
+    let path = format!("{}{}", item.name, item.tail);
+    let mut path = &path[..];
+    loop {
+        let (name, rest) = first_part(path);
+        if split_words(name).next().is_some() {
+            return Some((above, glob_like(name) + rest.map_or("", |_| "/**/*")));
+        }
+        above += &match name.rsplit_once('.').filter(|_| path[name.len()..].starts_with("::")) {
+            Some((_, ending)) => format!("*.{}::", Pattern::escape(ending)),
+            None => "*/".into(),
+        };
+        path = rest?;
+    }
+}
+
+/// A glob for the names that have their split word where `name` has it: `*-test.*` for `en-test.txt`.
+fn glob_like(name: &str) -> String {
+    let mut start = 0;
+    for word in name.split(|c: char| !c.is_alphabetic()) {
+        let after = name[start + word.len()..].chars().next();
+        if split_word(word).is_some() {
+            let escaped = |c: char| Pattern::escape(&c.to_string());
+            let before = name[..start].chars().next_back().map(|c| format!("*{}", escaped(c)));
+            let after = after.map(|c| format!("{}*", escaped(c)));
+            return format!("{}{word}{}", before.unwrap_or_default(), after.unwrap_or_default());
+        }
+        start += word.len() + after.map_or(0, char::len_utf8);
+    }
+    Pattern::escape(name)
+}
+
+/// `test-*` for `test-00000-of-00004.parquet`, and a glob of just that name for any other.
+fn shard_glob(name: &str) -> String {
+    let prefix = name.split_once("-of-").and_then(|(before, _)| before.rsplit_once('-'));
+    prefix.map_or_else(|| Pattern::escape(name), |(prefix, _)| Pattern::escape(prefix) + "-*")
+}
+
+/// The flags that give the `items` their splits.
+fn flags_for(items: &[(&'static str, &Item)]) -> String {
+    let paths = BTreeSet::from_iter(
+        items.iter().filter_map(|(split, item)| Some((*split, item.path()?, item.name))),
+    );
+    let is_many = paths.len() > MAX_PATHS;
+    split_flags(paths.into_iter().map(|(split, path, name)| match path.strip_suffix(name) {
+        Some(folder) if is_many && name.contains("-of-") => {
+            (split, Pattern::escape(folder) + &shard_glob(name))
+        }
+        _ => (split, path),
+    }))
+}
+
+pub(in crate::source::arrange) fn split_flags(
+    paths: impl IntoIterator<Item = (&'static str, String)>,
+) -> String {
+    flags("--split", paths.into_iter().map(|(split, path)| format!("{split}={path}")))
+}
+
+fn include_flags(globs: impl Iterator<Item = String>) -> String {
+    flags("--include", globs)
+}
