@@ -88,7 +88,8 @@ fn the_same_data_in_two_forms_is_refused_with_flags_that_read_it_once() {
     }
     let folder = Folder::with("a.txt", "a");
     folder.write("a.txt.gz", gzip("b"));
-    assert_eq!(layout(&folder.compile("a.txt a.txt.gz")), "train: a b");
+    let (dataset, notes) = folder.build("text a.txt a.txt.gz");
+    assert!(layout(&dataset) == "train: a b" && notes.contains("both given"), "{notes}");
 }
 
 #[test]

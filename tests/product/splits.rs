@@ -263,6 +263,9 @@ fn splits_inside_several_archives_do_not_reach_train() {
     let flags = "--split 'test=d/*.zip::test.*' --split 'train=d/*.zip::train.*'";
     assert_eq!(layout(&folder.follow("text d --vocab words", flags)), "train: 0 2; test: 1 3");
     assert_eq!(layout(&folder.compile("d/*.zip --vocab words")), "train: 0 2; test: 1 3");
+    folder.write("d/notes.txt", "4");
+    let flags = format!("{flags} --include '*.zip' --include 'test.*' --include 'train.*'");
+    assert_eq!(layout(&folder.follow("text d --vocab words", &flags)), "train: 0 2; test: 1 3");
 }
 
 #[test]

@@ -15,6 +15,11 @@ use crate::{Error, Format, Options, Result};
 const MAX_GLOBS: usize = 8;
 
 pub(super) fn refuse(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
+    let given = Vec::from_iter(listing.files().filter(|file| file.listed.is_chosen));
+    let both = |&(a, b): &(&str, &str)| {
+        format!("{a} and {b} are both given, so both are read. They may hold the same data")
+    };
+    listing.notes.extend(other_forms(&given, options).first().map(both));
     let unwanted = find(listing, options, unpacker)?;
     for root in listing.roots.iter_mut().filter(|_| !unwanted.is_empty()) {
         root.files.retain(|file| file.listed.is_chosen || !unwanted.contains(outer_path(file)));

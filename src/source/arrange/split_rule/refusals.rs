@@ -47,7 +47,9 @@ pub(super) fn check_top(items: &[Item], whole: Option<&str>) -> Result<()> {
     }
     let mut remedies = vec![match apart.is_empty() {
         true => "Give the other files their splits with --split NAME=PATH".into(),
-        false => format!("Add {} to keep it apart from train", flags_for(&apart)),
+        false => {
+            format!("Add {} to keep it apart and read all the rest into train", flags_for(&apart))
+        }
     }];
     if whole.is_some() && named.len() < left.len() && apart.len() < named.len() {
         let globs = named.iter().map(|(_, item)| {
@@ -113,7 +115,13 @@ pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Re
         globs.iter().map(|(split, (above, named))| (*split, format!("{above}{named}"))),
     );
     if deep.len() < root.files.len() {
-        apart += &format!(" {}", include_flags(globs.iter().map(|(_, (_, named))| named.clone())));
+        // An archive in a folder must match as well as its members.
+        let archives = globs
+            .iter()
+            .filter_map(|(_, (above, _))| above.rsplit_once("::")?.0.rsplit('/').next());
+        let archives = archives.filter(|name| name.starts_with('*')).map(String::from);
+        let named = globs.iter().map(|(_, (_, named))| named.clone());
+        apart += &format!(" {}", include_flags(named.chain(archives)));
     }
     let together = match whole {
         Some(whole) => split_flags([(TRAIN, whole.into())]),
