@@ -221,7 +221,8 @@ impl Detector {
     /// Refuses what would be read as plain text, if its first `lines` are a header and its records.
     fn refuse_table(&self, origin: &Origin, lines: &str, is_all: bool) -> Result<(), Fault> {
         let fields = if origin.is_pipe() { &COMMON_NAMES[..] } else { &COMMON_NAMES[..1] };
-        let table = fields.iter().find_map(|&field| {
+        let lower = lines.to_ascii_lowercase();
+        let table = fields.iter().filter(|&field| lower.contains(field)).find_map(|&field| {
             let hints = Hints { field, delimiter: Some(b','), ..self.hints(origin) };
             let header = Header::find(lines, is_all, hints).ok()?;
             let is_lone_text = origin.is_pipe() && field == "text" && header.title_lines == 0;

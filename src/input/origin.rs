@@ -41,8 +41,10 @@ pub(crate) fn first_part(path: &str) -> (&str, Option<&str>) {
 impl Origin {
     /// The last part of its name.
     pub fn file_name(&self) -> &str {
-        let name = &self.name;
-        name.rsplit('/').next().and_then(|last| last.rsplit("::").next()).unwrap_or(name)
+        // Every rule for files asks for this, for each of perhaps a million files.
+        let name = self.name.as_bytes();
+        let ends_folder = |&at: &usize| name[at] == b'/' || name[..=at].ends_with(b"::");
+        &self.name[(0..name.len()).rev().find(ends_folder).map_or(0, |at| at + 1)..]
     }
 
     /// How a user would give it as an input.
@@ -74,7 +76,8 @@ impl Origin {
     /// The key and the value of each folder such as `lang=en` in its name. `None` is a null.
     pub fn partitions(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<Cow<'_, str>>)> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy();
-        let above = self.name.rsplit_once('/').map_or("", |(above, _)| above);
+        let above = self.name.contains('=').then(|| self.name.rsplit_once('/')).flatten();
+        let above = above.map_or("", |(above, _)| above);
         let pairs =
             above.split('/').filter_map(|folder| folder.rsplit("::").next()?.split_once('='));
         pairs.map(move |(key, value)| {

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use rayon::prelude::*;
+
 use super::names::{extension, folder_of, holds_records, is_documentation, is_partition, wrapping};
 use super::split_rule::split_flags;
 use crate::input::{Filter, Input, Listing, Root, markers};
@@ -112,7 +114,8 @@ impl<'a> Survey<'a> {
         let [mut record_folders, mut kaldi_folders, mut arrow_folders, mut originals] =
             std::array::from_fn(|_| HashSet::new());
         let mut extensions = HashSet::new();
-        let has_char_form = listing.files().any(|file| file.origin.file_name().contains(".char."));
+        let has_char_form = kind == Kind::Text
+            && listing.files().any(|file| file.origin.file_name().contains(".char."));
         for file in listing.files().filter(|file| !is_documentation(file)) {
             let (name, folder, extension) =
                 (file.origin.file_name(), folder_of(file), extension(file));
@@ -157,7 +160,7 @@ impl<'a> Survey<'a> {
                     .why_second_form(file, if is_glob_match { &file.origin.shown } else { path }))
             }
         };
-        root.files.iter().zip(paths).map(reason).collect()
+        root.files.par_iter().zip(paths).map(reason).collect::<Vec<_>>().into_iter().collect()
     }
 
     /// Only its whole name in `--include` makes such a file data: `*.json` is meant for the records.

@@ -20,6 +20,9 @@ pub(super) struct Numbered<'a> {
 impl<'a> Numbered<'a> {
     pub fn of(file: &'a Input) -> Option<Self> {
         let shown = &file.origin.shown;
+        if !file.origin.file_name().contains('-') {
+            return None;
+        }
         let leading_digits = |text: &'a str| text.split(|c: char| !c.is_ascii_digit()).next();
         let (before, total) =
             match shown.rsplit_once("-of-").filter(|(_, rest)| !rest.contains('/')) {

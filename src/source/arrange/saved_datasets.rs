@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::names::{extension, folder_of};
+use super::names::folder_of;
 use crate::input::{Input, Listing, Root, Watch, first_part};
 use crate::options::{stored_split_name, unfit_split_name};
 use crate::printing::quoted;
@@ -48,7 +48,7 @@ pub(super) fn select(listing: &mut Listing, options: &Options, watch: &Watch) ->
 }
 
 fn is_arrow(file: &Input) -> bool {
-    file.origin.file_name().ends_with("arrow") && extension(file) == "arrow"
+    file.origin.name.ends_with(".arrow")
 }
 
 /// The JSON file `name` in `folder`, if it is there and has the shape of `T`.

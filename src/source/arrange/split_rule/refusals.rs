@@ -83,6 +83,12 @@ fn names_train(items: &[(&str, &Item)]) -> bool {
 /// The items whose names hint at splits, if two differ in nothing else, as `xTrain.csv` and `xTest.csv`
 /// do, or if all names hint at one. They must hint at `train` and at another.
 fn hinted<'a>(items: &[&'a Item<'a>]) -> Vec<(&'static str, &'a Item<'a>)> {
+    let has_train = |name: &str| {
+        name.as_bytes().windows(TRAIN.len()).any(|part| part.eq_ignore_ascii_case(TRAIN.as_bytes()))
+    };
+    if !items.iter().any(|item| has_train(item.name)) {
+        return Vec::new();
+    }
     let hints =
         Vec::from_iter(items.iter().filter_map(|&item| Some((hinted_split(item.name)?, item))));
     let frames = |is_train: bool| {
