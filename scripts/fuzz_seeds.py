@@ -104,6 +104,7 @@ def seeds() -> dict[str, list[bytes]]:
         "json": [
             (2 * f"{json.dumps(record)}\n").encode(),
             json.dumps(2 * [record], indent=1).encode(),
+            json.dumps({"n": [1], "data": 2 * [record], "meta": {"rows": [record]}}).encode(),
         ],
         "conllu": [(EXAMPLES / "treebank.conllu").read_bytes()],
         "lattice": lattices(),

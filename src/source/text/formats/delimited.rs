@@ -51,8 +51,11 @@ pub(super) fn read(
                 let checked = check(header, &record, bytes, lines, &columns).map(|()| {
                     values.clear();
                     values.extend(places.iter().map(|place| match place {
+                        // A record may end before the columns that have no name.
                         Place::Column(at) => {
-                            Value::new(ValueType::Unknown, dialect.value(text, &record.fields[*at]))
+                            let value =
+                                record.fields.get(*at).map(|field| dialect.value(text, field));
+                            Value::new(ValueType::Unknown, value.unwrap_or_default())
                         }
                         Place::Outside(value) => Value::new(value.ty, &*value.text),
                     }));
