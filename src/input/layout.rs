@@ -196,11 +196,16 @@ impl Detector {
     fn may_have_fields(&self, origin: &Origin, head: &[u8]) -> bool {
         let head = head.trim_ascii_start();
         let first_line = &head[..memchr::memchr(b'\n', head).unwrap_or(head.len())];
+        // Splitting a line is slow, and few lines have the letters "text".
+        let is_in_text = |x: usize| {
+            let around = first_line.get(x.saturating_sub(2)..x + 2);
+            around.is_some_and(|letters| letters.eq_ignore_ascii_case(b"text"))
+        };
         let mut cells = first_line.split(|byte| b",\t;|\"".contains(byte));
         head.starts_with(b"{")
             || head.starts_with(b"[")
             || origin.is_pipe()
-            || memchr::memmem::find(first_line, b"ext").is_some()
+            || memchr::memchr2_iter(b'x', b'X', first_line).any(is_in_text)
                 && cells.any(|cell| cell.eq_ignore_ascii_case(b"text"))
     }
 

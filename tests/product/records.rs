@@ -248,9 +248,11 @@ fn a_table_without_the_name_of_one_is_not_read_as_plain_text() {
     }
     assert!(!piped(&Folder::with("in", "sentence,label\na,1\n"), "").status.success());
     assert!(piped(&Folder::with("in", "Mail, text, or call\nus\ntoday\n"), "").status.success());
-    let folder = Folder::with("in.txt", "id,text\n1,a\n");
-    assert_eq!(rows(&folder.follow("text in.txt", "--format csv"), "train"), ["a"]);
-    assert_eq!(rows(&folder.follow("text in.txt", "--format text"), "train"), ["id,text", "1,a"]);
+    for header in ["id,text", "ID,TEXT"] {
+        let folder = Folder::with("in.txt", format!("{header}\n1,a\n"));
+        assert_eq!(rows(&folder.follow("text in.txt", "--format csv"), "train"), ["a"]);
+        assert_eq!(rows(&folder.follow("text in.txt", "--format text"), "train"), [header, "1,a"]);
+    }
 }
 
 #[test]
