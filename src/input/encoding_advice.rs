@@ -3,7 +3,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::{Input, Peeled, Unpacker};
+use super::{Input, Unpacker};
 use crate::printing::shell_quoted;
 
 /// How much is read of the file at fault, and of all others together.
@@ -45,22 +45,18 @@ impl Unpacker {
             if !holds_file && (budget == 0 || other.is_some()) {
                 continue;
             }
-            let mut look = |peeled: Peeled| {
+            self.peek(input, &|_| Ok(()), |peeled| {
                 let shown = peeled.origin.shown.clone();
                 if shown == file {
                     own = Characters::count(peeled.bytes().take(SAMPLE_BYTES))?;
-                    return Err(io::Error::other("the rest is not needed"));
+                    return Ok(false);
                 } else if other.is_none() && peeled.fault().is_none() {
                     let mut sample = peeled.bytes().take(budget);
                     other = Characters::count(&mut sample)?.are_utf8().then_some(shown);
                     budget = sample.limit().saturating_sub(4096);
                 }
-                Ok(())
-            };
-            // A file that cannot be read has no say.
-            if let Ok(stored) = input.open(input.whole()) {
-                _ = self.layers(input, &|_| Ok(()), &mut look).read(stored);
-            }
+                Ok(true)
+            });
         }
         match other {
             _ if own.are_utf8() => format!("The rest of the file is UTF-8. Add {LOSSY}"),

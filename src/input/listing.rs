@@ -1,5 +1,6 @@
 //! The files behind the arguments, while it is decided which of them are read, and into which splits.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
@@ -96,31 +97,16 @@ impl Root {
     }
 
     pub(super) fn single(base: Option<PathBuf>, file: Input) -> Self {
-        let (shown, shape) = (file.origin.shown.clone(), Shape::File);
-        Self {
-            split: None,
-            shown,
-            shape,
-            files: vec![file],
-            taken: Vec::new(),
-            has_class_folders: false,
-            below: 0,
-            base,
-        }
+        Self::new(file.origin.shown.clone(), Shape::File, base, vec![file])
     }
 
     pub(super) fn of_folder(shown: String, base: PathBuf, files: Vec<Input>) -> Self {
-        let (shape, base) = (Shape::Folder, Some(base));
-        Self {
-            split: None,
-            shown,
-            shape,
-            files,
-            taken: Vec::new(),
-            has_class_folders: false,
-            below: 0,
-            base,
-        }
+        Self::new(shown, Shape::Folder, Some(base), files)
+    }
+
+    fn new(shown: String, shape: Shape, base: Option<PathBuf>, files: Vec<Input>) -> Self {
+        let taken = Vec::new();
+        Self { split: None, shown, shape, files, taken, has_class_folders: false, below: 0, base }
     }
 
     pub fn is_file(&self) -> bool {
@@ -139,12 +125,10 @@ impl Root {
 
     /// How a user would give it as an input.
     pub fn argument(&self) -> String {
-        self.shown
-            .strip_prefix(STANDARD_INPUT)
-            .map_or(self.shown.clone(), |member| format!("{PIPE}{member}"))
+        as_argument(&self.shown).into()
     }
 
-    /// The same for what lies at `path` in it.
+    /// How a user would give the file or folder at `path` in the root as an input.
     pub fn argument_for(&self, path: &str) -> String {
         let first = self.files[0].origin.argument();
         format!("{}{path}", first.strip_suffix(self.path_of(&self.files[0])).unwrap_or_default())
@@ -257,4 +241,9 @@ impl Listing {
 pub(crate) fn common_folder<'a>(folders: impl Iterator<Item = &'a Path>) -> &'a Path {
     let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
     folders.reduce(shared).unwrap_or(Path::new(""))
+}
+
+/// The argument for what messages call `shown`: `-::a.txt` for `standard input::a.txt`.
+pub(super) fn as_argument(shown: &str) -> Cow<'_, str> {
+    shown.strip_prefix(STANDARD_INPUT).map_or(shown.into(), |rest| format!("{PIPE}{rest}").into())
 }

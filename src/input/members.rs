@@ -2,7 +2,6 @@
 //! data files, splits and classes see them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -11,7 +10,7 @@ use shardc_reader::format::Checksum;
 
 use super::archive::below;
 use super::spool::{Contents, Copying};
-use super::{Fault, Found, Input, Listing, PassedOver, Peeled, Root, Shape, Spooler, Unpacker};
+use super::{Fault, Found, Input, Listing, PassedOver, Root, Shape, Spooler, Unpacker};
 use crate::{Error, Format, Result};
 
 /// A quick look into an archive ends after this many members, or stored bytes.
@@ -227,20 +226,16 @@ impl Unpacker {
     /// The names of the first members of `packed`, as far as a quick look shows them. There are none if it
     /// is no sound archive.
     pub fn first_members(&self, packed: &Input) -> Vec<String> {
-        let enough = || io::Error::other("the rest is not needed");
         let mut names = Vec::new();
-        let mut look = |file: Peeled| {
-            names.extend(file.member.map(String::from));
-            if names.len() < FIRST_MEMBERS { Ok(()) } else { Err(enough()) }
-        };
         let read = AtomicU64::new(0);
         let on_read = |bytes| match read.fetch_add(bytes, Relaxed) < FIRST_BYTES {
             true => Ok(()),
             false => Err(Error::Stopped),
         };
-        if let Ok(stored) = packed.open(packed.whole()) {
-            _ = self.layers(packed, &on_read, &mut look).read(stored);
-        }
+        self.peek(packed, &on_read, |file| {
+            names.extend(file.member.map(String::from));
+            Ok(names.len() < FIRST_MEMBERS)
+        });
         names
     }
 }

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::find_name;
-use super::listing::{PIPE, STANDARD_INPUT};
+use super::listing::{PIPE, as_argument};
 
 /// How Spark and Hive spell a null in the name of a folder.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -49,10 +49,7 @@ impl Origin {
 
     /// How a user would give it as an input.
     pub fn argument(&self) -> Cow<'_, str> {
-        match self.shown.strip_prefix(STANDARD_INPUT) {
-            Some(member) => format!("{PIPE}{member}").into(),
-            None => (&self.shown).into(),
-        }
+        as_argument(&self.shown)
     }
 
     pub(super) fn member(&self, member: &str) -> Self {

@@ -92,7 +92,7 @@ impl Filter {
     }
 
     /// Whether `glob` matches the end of `path`: its name, its last two parts, and so on.
-    pub fn matches(glob: &Pattern, path: &str) -> bool {
+    fn matches(glob: &Pattern, path: &str) -> bool {
         let mut tails =
             [path].into_iter().chain(path.match_indices('/').map(|(i, _)| &path[i + 1..]));
         tails.any(|tail| glob.matches_with(tail, SHELL))

@@ -61,17 +61,30 @@ impl Unpacker {
     /// Whether the first records of a file of text have `field`.
     pub fn starts_with_field(&self, input: &Input, field: &str) -> bool {
         let mut has_field = false;
-        let mut look = |file: Peeled| {
+        self.peek(input, &|_| Ok(()), |file| {
             has_field = file.open(self.detector.as_ref(), |stream, text| {
                 text.map_or(Ok(false), |text| stream.layout.starts_with_field(text, field))
             })?;
-            Err(io::Error::other("the rest is not needed"))
-        };
-        // If the file cannot be read, the build says why when it gets there.
-        if let Ok(stored) = input.open(input.whole()) {
-            _ = self.layers(input, &|_| Ok(()), &mut look).read(stored);
-        }
+            Ok(false)
+        });
         has_field
+    }
+
+    /// Shows `look` the file, or each member if it is an archive, until `look` returns false. An error
+    /// only ends the visit: the build reports it when it reads `input`.
+    pub(super) fn peek(
+        &self,
+        input: &Input,
+        on_read: OnRead,
+        mut look: impl FnMut(Peeled) -> io::Result<bool>,
+    ) {
+        let mut visit = |file: Peeled| match look(file)? {
+            true => Ok(()),
+            false => Err(io::Error::other("the rest is not needed")),
+        };
+        if let Ok(stored) = input.open(input.whole()) {
+            _ = self.layers(input, on_read, &mut visit).read(stored);
+        }
     }
 
     /// Cuts a plain file into ranges of whole records, each just over `size` bytes. Any other file

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
 
+use super::names::around_shard_number;
 use super::numbered_shards::Numbered;
 use crate::input::{
     FIRST_MEMBERS, Input, Listing, Unpacker, is_named_as_archive, without_compression,
@@ -155,10 +156,7 @@ fn glob_of_name(path: &str) -> String {
 /// `x-*-of-00002.csv` for `x-00001-of-00002.csv`.
 fn glob_of_shards(path: &str) -> String {
     let name = glob_of_name(path);
-    let parts = name
-        .split_once("-of-")
-        .and_then(|(before, after)| Some((before.rsplit_once('-')?.0, after)));
-    match parts {
+    match around_shard_number(&name) {
         Some((prefix, after)) => match after.split_once('-') {
             Some((total, _)) => format!("{prefix}-*-of-{total}-*"),
             None => format!("{prefix}-*-of-{after}"),

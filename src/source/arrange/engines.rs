@@ -14,32 +14,17 @@ use crate::{Error, Format, Result};
 /// failed tasks of a finished job wrote.
 pub(super) fn check(listing: &mut Listing, watch: &Watch) -> Result<()> {
     for root in &mut listing.roots {
-        let is_one_given_file = matches!(&root.files[..], [file] if file.listed.is_chosen);
         let (mut checked, mut previous) = (HashMap::new(), None::<(String, bool)>);
         for at in 0..root.files.len() {
             let file = &root.files[at];
             let is_first = at == 0 && root.is_container();
-            if file.origin.is_pipe() || !is_first && !may_be_an_engines(root, file) {
+            if file.origin.is_pipe() || !is_first && !may_be_engine_output(root, file) {
                 continue;
             }
             let is_finished = match &previous {
                 Some((folder, is_finished)) if folder == folder_of(file) => *is_finished,
                 _ => {
-                    let mut is_finished = false;
-                    for path in table_folders(root, file)? {
-                        let folder = Folder { file, path: &path };
-                        is_finished |= match checked.get(&folder.key()) {
-                            Some(&is_finished) => is_finished,
-                            None => {
-                                if !is_one_given_file {
-                                    folder
-                                        .check()
-                                        .map_err(|cause| Error::input(&root.shown, cause))?;
-                                }
-                                *checked.entry(folder.key()).or_insert(folder.is_finished(watch))
-                            }
-                        };
-                    }
+                    let is_finished = check_folders(root, file, &mut checked, watch)?;
                     previous.insert((folder_of(file).into(), is_finished)).1
                 }
             };
@@ -55,7 +40,28 @@ pub(super) fn check(listing: &mut Listing, watch: &Watch) -> Result<()> {
     Ok(())
 }
 
-fn may_be_an_engines(root: &Root, file: &Input) -> bool {
+/// Checks each folder that may be the top of the table that `file` is in, and returns whether one of them
+/// has `_SUCCESS`. `checked` keeps that answer for each folder, so that none is checked twice.
+fn check_folders(
+    root: &Root,
+    file: &Input,
+    checked: &mut HashMap<FolderKey, bool>,
+    watch: &Watch,
+) -> Result<bool> {
+    let is_one_given_file = matches!(&root.files[..], [file] if file.listed.is_chosen);
+    let mut is_finished = false;
+    for path in table_folders(root, file)? {
+        let folder = Folder { file, path: &path };
+        let key = folder.key();
+        if !is_one_given_file && !checked.contains_key(&key) {
+            folder.check().map_err(|cause| Error::input(&root.shown, cause))?;
+        }
+        is_finished |= *checked.entry(key).or_insert_with(|| folder.is_finished(watch));
+    }
+    Ok(is_finished)
+}
+
+fn may_be_engine_output(root: &Root, file: &Input) -> bool {
     file.origin.named_format().is_some_and(|format| format != Format::Text)
         || file.origin.file_name().starts_with("part-")
         || markers::find(root.path_of(file)).is_some()
@@ -93,9 +99,11 @@ struct Folder<'a> {
     path: &'a Path,
 }
 
+/// The archive that a folder is in, if any, and the folder's path.
+type FolderKey = (Option<String>, PathBuf);
+
 impl Folder<'_> {
-    /// The same for all files in it.
-    fn key(&self) -> (Option<String>, PathBuf) {
+    fn key(&self) -> FolderKey {
         let shown = &self.file.origin.shown;
         let archive = self.file.in_archive().and_then(|(member, _)| shown.strip_suffix(member));
         (archive.map(String::from), self.path.into())
@@ -116,18 +124,18 @@ impl Folder<'_> {
         self.has(SUCCESS)
     }
 
-    fn is_icebergs(&self) -> bool {
-        let mut entries = fs::read_dir(self.path.join("metadata")).into_iter().flatten().flatten();
-        match self.file.in_archive() {
-            Some(_) => self.has("metadata"),
-            None => entries.any(|entry| entry.file_name().to_string_lossy().ends_with(ICEBERG)),
+    fn has_iceberg_log(&self) -> bool {
+        if self.file.in_archive().is_some() {
+            return self.has("metadata");
         }
+        let mut entries = fs::read_dir(self.path.join("metadata")).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().to_string_lossy().ends_with(ICEBERG))
     }
 
     /// Says why its files cannot be read as they are, if they cannot.
     fn check(&self) -> Result<(), String> {
         let log = LOGS.into_iter().find(|log| self.has(log));
-        if let Some(log) = log.or_else(|| self.is_icebergs().then_some("metadata")) {
+        if let Some(log) = log.or_else(|| self.has_iceberg_log().then_some("metadata")) {
             return Err(format!(
                 "only the log {} says which files still belong to this table, and others may hold \
                  deleted rows. Write the table out as plain Parquet first",

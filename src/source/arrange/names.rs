@@ -67,6 +67,12 @@ pub(super) fn wrapping(paths: &[&str]) -> usize {
     length
 }
 
+/// The parts around a shard's own number: `x` and `00004.csv` for `x-00001-of-00004.csv`.
+pub(super) fn around_shard_number(name: &str) -> Option<(&str, &str)> {
+    let (before, after) = name.split_once("-of-")?;
+    Some((before.rsplit_once('-')?.0, after))
+}
+
 /// What may stand for a split in a name, also inside a word, with that split. Longer ones come first.
 const HINTS: [(&str, &str); 13] = [
     ("training", TRAIN),
@@ -87,10 +93,7 @@ const HINTS: [(&str, &str); 13] = [
 /// The split that `name` hints at, as `drugsTrain.csv` and `testing` do; and the name without the hint,
 /// and without the numbers of a shard.
 pub(super) fn hinted_split(name: &str) -> Option<(&'static str, String)> {
-    let name = name
-        .split_once("-of-")
-        .and_then(|(before, _)| before.rsplit_once('-'))
-        .map_or(name, |parts| parts.0);
+    let name = around_shard_number(name).map_or(name, |(prefix, _)| prefix);
     let lower = name.to_ascii_lowercase();
     let is_cut = |at: usize| {
         let [before, after] = [name[..at].chars().next_back(), name[at..].chars().next()];

@@ -8,7 +8,7 @@ use super::items::Item;
 use crate::input::{Root, first_part};
 use crate::options::{TRAIN, split_word, split_words};
 use crate::printing::flags;
-use crate::source::arrange::names::hinted_split;
+use crate::source::arrange::names::{around_shard_number, hinted_split};
 use crate::{Error, Result};
 
 /// A remedy lists this many numbered shards, and a glob for more.
@@ -179,8 +179,8 @@ fn glob_like(name: &str) -> String {
 
 /// `test-*` for `test-00000-of-00004.parquet`, and a glob of just that name for any other.
 fn shard_glob(name: &str) -> String {
-    let prefix = name.split_once("-of-").and_then(|(before, _)| before.rsplit_once('-'));
-    prefix.map_or_else(|| Pattern::escape(name), |(prefix, _)| Pattern::escape(prefix) + "-*")
+    let parts = around_shard_number(name);
+    parts.map_or_else(|| Pattern::escape(name), |(prefix, _)| Pattern::escape(prefix) + "-*")
 }
 
 /// The flags that give the `items` their splits.
