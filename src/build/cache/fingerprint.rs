@@ -32,7 +32,8 @@ impl Identity {
     /// in every release: an option that is added must be null unless it is used.
     pub fn data_fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
         let options = self.options.as_object().into_iter().flatten();
-        // A preset sets `cr_ends_line`, and the states that were saved under it must still resume.
+        // `cr_ends_line` gives the rows that the first release gave, whose saved states must still
+        // resume. Where it changes the rows, a state notices by the split's numbers of rows and tokens.
         let is_left_out = |name: &str| ["shard_size", "cr_ends_line"].contains(&name);
         let options = options.filter(|&(name, value)| !is_left_out(name) && !value.is_null());
         let call = json!([self.kind, Vec::from_iter(options), context.source.identity()]);

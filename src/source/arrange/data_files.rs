@@ -98,7 +98,7 @@ struct Survey<'a> {
     arrow_folders: HashSet<&'a str>,
     /// The paths of the files that may have a second form beside them, as `a.conllu` has `a.txt`.
     originals: HashSet<&'a str>,
-    /// Those of all files that are no documentation.
+    /// The extensions of the files that are not documentation.
     extensions: HashSet<String>,
     /// Whether any file lies outside a treebank's working files.
     has_released: bool,
@@ -190,8 +190,8 @@ impl<'a> Survey<'a> {
         is_beside_records && self.options.format.is_none() && is_tooling()
     }
 
-    /// Why it is left out, if it repeats the data in another form. `path` is the part of its path that the
-    /// user has not spelt out.
+    /// Why `file` is left out, if it repeats the data in another form. `path` is its path below the folder
+    /// that the user gave, or its whole path if a glob matched it.
     fn why_second_form(&self, file: &Input, path: &str) -> Option<&'static str> {
         let (name, folder) = (file.origin.file_name(), folder_of(file));
         let has = |original: String| self.originals.contains(&format!("{folder}{original}")[..]);

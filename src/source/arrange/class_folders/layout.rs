@@ -17,9 +17,9 @@ const NO_CLASS: &str = "in no class folder";
 type Level<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 pub(super) struct Layout<'a> {
-    /// Those of the files, without folders such as `lang=en`.
+    /// The path of each file in the root, without folders such as `lang=en`.
     paths: Vec<Cow<'a, str>>,
-    /// The same for the files that `--split` took.
+    /// The paths, in that form, of the files that `--split` took out of the root.
     taken: Vec<Cow<'a, str>>,
     /// The classes of `--labels`.
     wanted: Option<&'a HashSet<&'a str>>,
@@ -260,7 +260,7 @@ impl<'a> Layout<'a> {
         Err(Error::input(&root.shown, message))
     }
 
-    /// One for each file of `root`.
+    /// The split and the class of each file of `root`.
     pub fn places(&self, root: &Root) -> Vec<Place> {
         let has_classes = (0..self.paths.len()).any(|file| self.class_of(file).is_some());
         let by_split =

@@ -164,7 +164,7 @@ struct Classifier<'a> {
 }
 
 impl Classifier<'_> {
-    /// `places` has one for each file of `root`.
+    /// Adds the files of `root` to the listing. `places` gives the split and the class of each.
     fn add(&mut self, mut root: Root, places: Vec<Place>) {
         let (mut splits, mut last_left_out) = (BTreeMap::<_, Vec<_>>::new(), String::new());
         for (mut file, Place { split, class, outside, below }) in

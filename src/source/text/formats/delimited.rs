@@ -75,7 +75,7 @@ enum Place {
     Outside(Value<'static>),
 }
 
-/// One for each field that is read.
+/// Where the records have each field that is read.
 fn places(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<Place>, Fault> {
     if let Some(field) = reader.rival_field(stream).filter(|field| header.column(field).is_some()) {
         return Err(two_labels(field));

@@ -184,7 +184,7 @@ impl Classes {
                 let cause = format!("the label {} is no number that a float holds", quoted(class));
                 return Err(Fault::malformed(
                     cause,
-                    "Mend it, read classes with --label-type class",
+                    "Correct the label, or read the labels as classes with --label-type class",
                 ));
             }
             Known::Listed if !self.expected.contains(class) => {
