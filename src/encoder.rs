@@ -38,7 +38,8 @@ impl Encoder {
         dataset.vocab()?;
         let options = Options::of(dataset)?;
         // Not in rayon's global pool: a process that was forked would wait for its threads for ever.
-        let subwords = thread_pool(Some(2), dataset.path())?.install(|| Subwords::of(dataset))?;
+        let subwords =
+            thread_pool(Some(2), dataset.path())?.install(|| Subwords::of(dataset, None))?;
         Ok(Self { dataset: dataset.clone(), splitter: Splitter::new(&options), options, subwords })
     }
 

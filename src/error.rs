@@ -46,7 +46,7 @@ pub enum Error {
         message: String,
     },
     /// The operating system refused an operation.
-    #[error("{}: cannot {action}: {cause}{}", path.display(), remedy(cause))]
+    #[error("{}: cannot {action}: {cause}{}{note}", path.display(), remedy(cause))]
     #[non_exhaustive]
     Io {
         /// The file in question.
@@ -55,6 +55,9 @@ pub enum Error {
         action: &'static str,
         /// What the system said.
         cause: io::Error,
+        /// Further sentences of the message, such as what became of the finished work.
+        #[doc(hidden)]
+        note: String,
     },
     /// The caller [asked for it](crate::Build::stop_if).
     #[error("stopped on request. The output is as it was")]
@@ -99,6 +102,23 @@ impl Error {
         Self::Output { path: path.into(), message: message.into() }
     }
 
+    /// Adds a sentence to the message, if it has one of its own.
+    pub(crate) fn with_note(mut self, note: &str) -> Self {
+        if let Self::Usage { message }
+        | Self::Input { message, .. }
+        | Self::Corpus { message }
+        | Self::Output { message, .. }
+        | Self::Io { note: message, .. } = &mut self
+        {
+            *message += &format!(". Note: {note}");
+        }
+        self
+    }
+
+    pub(crate) fn io(action: &'static str, path: &Path, cause: io::Error) -> Self {
+        Self::Io { path: path.into(), action, cause, note: String::new() }
+    }
+
     pub(crate) fn corpus(message: impl Into<String>) -> Self {
         Self::Corpus { message: message.into() }
     }
@@ -111,6 +131,6 @@ pub(crate) trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Io { path: path.into(), action, cause: cause.into() })
+        self.map_err(|cause| Error::io(action, path, cause.into()))
     }
 }

@@ -21,6 +21,16 @@ pub(crate) fn refuse_url(path: &Path) -> Result<()> {
     }
 }
 
+/// Refuses `-` as the folder of a dataset. Elsewhere it stands for standard output.
+pub(crate) fn refuse_dash(path: &Path) -> Result<()> {
+    match path.as_os_str() == "-" {
+        true => Err(Error::usage(
+            "a dataset is a folder, which cannot go to standard output. Give -o a folder's name; for one called -, write ./-",
+        )),
+        false => Ok(()),
+    }
+}
+
 /// The canonical form of a path whose last parts may not exist yet.
 pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();

@@ -1,16 +1,20 @@
 //! Reads a file as any Parquet engine would: through the `parquet` crate's readers, which know
 //! nothing of the mapped layout.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int8Type, Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::record::reader::RowIter;
-use parquet::schema::types::Type;
+use parquet::record::reader::TreeBuilder;
+use parquet::schema::types::{SchemaDescriptor, Type};
 use shardc_reader::format::manifest::Column;
 use shardc_reader::{Error, Ids, Shard, Value};
 
@@ -59,27 +63,70 @@ pub(crate) fn batches(
     }))
 }
 
-/// The rows of a column of any type, as JSON. From one that cannot be shown, they are a string that
-/// says so.
-pub(crate) fn json(shard: &Shard, column: usize) -> impl FnMut() -> serde_json::Value {
-    let mut rows = guarded(|| {
-        let reader = SerializedFileReader::new(bytes(shard)?)?;
-        let schema = reader.metadata().file_metadata().schema();
-        let alone = schema.get_fields().iter().skip(column).take(1).cloned().collect();
-        let alone = Type::group_type_builder(schema.name()).with_fields(alone).build()?;
-        RowIter::from_file_into(Box::new(reader)).project(Some(alone))
-    });
-    move || {
-        let first =
-            |row: parquet::record::Row| Some(row.get_column_iter().next()?.1.to_json_value());
-        let next = rows.as_mut().map_err(|cause| cause.clone()).and_then(|rows| {
-            guarded(|| rows.next().transpose().map(|row| row.and_then(first).unwrap_or_default()))
-        });
-        next.unwrap_or_else(|cause| {
-            rows = Err(cause);
-            "(a type that head cannot show)".into()
-        })
-    }
+/// Some `rows` of a row group, with the `columns` of these sorted numbers. The caller has checked
+/// their checksums.
+pub(crate) fn rows(
+    shard: &Shard,
+    group: usize,
+    rows: Range<usize>,
+    columns: &[usize],
+) -> Result<RecordBatch> {
+    let builder = open(shard)?;
+    let read = || {
+        let projection = ProjectionMask::roots(builder.parquet_schema(), columns.iter().copied());
+        let builder = builder.with_row_groups(vec![group]).with_projection(projection);
+        let builder = builder.with_offset(rows.start).with_limit(rows.len());
+        Ok::<_, ParquetError>(builder.with_batch_size(rows.len()).build()?.next().transpose()?)
+    };
+    let batch = guarded(read).map_err(|cause| Error::damaged(shard.path(), cause))?;
+    let batch = batch
+        .filter(|batch| (batch.num_rows(), batch.num_columns()) == (rows.len(), columns.len()));
+    let cause = || format!("row group {group} has other rows than listed");
+    Ok(batch.ok_or_else(|| Error::damaged(shard.path(), cause()))?)
+}
+
+/// For each of the `columns` of these numbers, which may have any type, the first `rows` of a row group
+/// as JSON. The caller has checked their checksums.
+pub(crate) fn json(
+    shard: &Shard,
+    group: usize,
+    rows: usize,
+    columns: &[usize],
+) -> Result<Vec<Vec<serde_json::Value>>> {
+    let file = guarded(|| SerializedFileReader::new(bytes(shard)?));
+    let file = file.map_err(|cause| Error::damaged(shard.path(), cause))?;
+    Ok(json_columns(&file, group, rows, columns))
+}
+
+/// A column that the `parquet` crate cannot turn into JSON is found by halving, and has strings that
+/// say so.
+fn json_columns(
+    file: &impl FileReader,
+    group: usize,
+    rows: usize,
+    columns: &[usize],
+) -> Vec<Vec<serde_json::Value>> {
+    let read = || {
+        let schema = file.metadata().file_metadata().schema();
+        let fields = columns.iter().map(|&column| schema.get_fields()[column].clone()).collect();
+        let wanted = Type::group_type_builder(schema.name()).with_fields(fields).build()?;
+        let builder = TreeBuilder::new().with_batch_size(rows.clamp(1, 1024));
+        let wanted = Arc::new(SchemaDescriptor::new(wanted.into()));
+        let mut values = vec![Vec::new(); columns.len()];
+        for row in builder.as_iter(wanted, &*file.get_row_group(group)?)?.take(rows) {
+            for (values, (_, field)) in values.iter_mut().zip(row?.get_column_iter()) {
+                values.push(field.to_json_value());
+            }
+        }
+        Ok::<_, ParquetError>(values)
+    };
+    guarded(read).unwrap_or_else(|_| match columns {
+        [] | [_] => vec![vec!["(a type that head cannot show)".into(); rows]; columns.len()],
+        _ => {
+            let halves = columns.chunks(columns.len().div_ceil(2));
+            halves.flat_map(|half| json_columns(file, group, rows, half)).collect()
+        }
+    })
 }
 
 /// A column of a batch, read by row. `None` if it has nulls, or another type than those of a [`Value`].

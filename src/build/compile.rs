@@ -13,12 +13,15 @@ use super::encode::{self, Delivery, Order};
 use super::ledger::Ledger;
 use super::plan::Piece;
 use super::stint::{Counted, Encoded, Entry};
-use super::{Context, Identity, VERSION, merge, tables};
+use super::{Context, Identity, REVISION, VERSION, merge, rejected, tables};
 use crate::Result;
 use crate::error::IoContext;
 use crate::input::PassedOver;
 use crate::shelf::{Place, Shelf};
 use crate::write::{self, Schema, ShardWriter};
+
+/// A piece with more rejected records is read again by a later build, to keep the journal small.
+const MAX_RECORDED_REJECTIONS: u64 = 10_000;
 
 pub(super) struct Compiled {
     pub manifest: Manifest,
@@ -61,17 +64,19 @@ pub(super) fn compile(
     if orders.len() > 1 && !context.counts_words() {
         record(context, &orders, &entries, encoded, folder)?;
     }
-    let manifest = Manifest {
+    let mut manifest = Manifest {
         format: manifest::FORMAT.into(),
         format_version: manifest::FORMAT_VERSION,
-        order_version: manifest::ORDER_VERSION,
+        order_version: manifest::REQUIRED_ORDER_VERSION,
         builder_version: VERSION.into(),
+        builder_revision: REVISION,
         required_features: Vec::new(),
         kind: identity.kind.into(),
         fingerprint,
         data_fingerprint,
         options: identity.options.clone(),
         view: None,
+        restores_export: context.source.restores_export(),
         archive_folder: context.source.archive_folder().map(String::from),
         detected: ledger.remarks.detected,
         columns: schema.columns().to_vec(),
@@ -79,6 +84,8 @@ pub(super) fn compile(
         tables,
         is_altered: false,
     };
+    manifest.columns = shardc_reader::describe_lists(folder, &manifest)?;
+    manifest.list_required_features();
     let reused = deliveries.iter().zip(are_earlier).filter(|(made, is)| *is && !made.was_read);
     Ok(Compiled { manifest, reused: reused.count(), passed_over: ledger.remarks.passed_over })
 }
@@ -103,7 +110,11 @@ fn gather(
         for (&(split, _), (file, tokens)) in order.shards.iter().zip(&mut encoded.shards) {
             let (split, old) = (&mut splits[split], entry.folder().join(&file.path));
             file.path = write::shard_path(&split.name, split.shards.len());
-            fs::rename(&old, folder.join(&file.path)).cannot("find what the build wrote", &old)?;
+            let new = folder.join(&file.path);
+            // A kept stint goes on holding the shard, in case a later step fails.
+            if !context.is_kept() || fs::hard_link(&old, &new).is_err() {
+                fs::rename(&old, new).cannot("find what the build wrote", &old)?;
+            }
             split.counts += *tokens;
             split.shards.push(file.clone());
         }
@@ -127,7 +138,13 @@ fn record(
     let journal = Shelf::create(folder.join(PIECES))?;
     for ((order, entry), encoded) in orders.iter().zip(counted).zip(encoded) {
         let marks = order.piece.marks(context);
-        let counted = Counted { marks, layout: None, ..Counted::load(entry)? };
+        let mut counted = Counted { marks, layout: None, ..Counted::load(entry)? };
+        if counted.summary.counts.iter().map(|counts| counts.rejected).sum::<u64>()
+            > MAX_RECORDED_REJECTIONS
+        {
+            continue;
+        }
+        rejected::copy(&mut counted.summary.rejected, entry, &journal)?;
         journal.store(&Entry::Counted(counted.into()))?;
         journal.store(&Entry::Encoded(encoded))?;
     }

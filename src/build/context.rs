@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use super::Meter;
-use crate::input::{Fault, Input, Unpacker, Unreadable};
+use super::plan::Piece;
+use crate::input::{Fault, Input, Unpacker, Unreadable, Watch};
 use crate::source::{Findings, Inputs, Share, Source};
 use crate::vocab::{Cut, Recipe};
-use crate::{OnError, Options};
+use crate::{OnError, Options, Result};
 
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
@@ -16,6 +17,8 @@ pub(super) struct Context<'a> {
     pub inputs: &'a [Input],
     /// The files that were rejected unread. An executor needs none.
     pub unreadable: &'a [Unreadable],
+    /// All files that the build depends on. An executor knows only the inputs.
+    pub watch: Option<&'a Watch>,
     pub unpacker: &'a Unpacker,
     pub threads: &'a rayon::ThreadPool,
     pub meter: &'a Meter<'a>,
@@ -35,6 +38,16 @@ impl<'a> Context<'a> {
     /// Whether the stints would outlast an interruption.
     pub fn is_kept(&self) -> bool {
         !self.stints.starts_with(self.scratch)
+    }
+
+    /// Called when `piece` is finished: fails if one of its inputs has changed, and now and then if any
+    /// other file has. A build that keeps no pieces only checks at its end.
+    pub fn check_inputs(&self, piece: &Piece) -> Result<()> {
+        if !self.is_kept() {
+            return Ok(());
+        }
+        piece.parts.iter().try_for_each(|part| self.inputs[part.input].check_unchanged())?;
+        self.watch.map_or(Ok(()), Watch::check_now_and_then)
     }
 
     /// For each split, whether its words count towards the vocabulary.

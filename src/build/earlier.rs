@@ -3,6 +3,7 @@
 //! Their journals lie in the folders that interrupted builds have left, and in the dataset itself.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -13,7 +14,7 @@ use super::plan::Piece;
 use super::stint::{self, Encoded, Entry};
 use super::{Context, Stage};
 use crate::Result;
-use crate::input::Digest;
+use crate::input::{Digest, Part};
 use crate::shelf::{Items, Place, from_bytes};
 
 #[derive(Default)]
@@ -40,8 +41,7 @@ struct Account<'a> {
 }
 
 impl Earlier {
-    /// `kept` are the folders of interrupted builds, and `old` is the dataset. Those of the folders that
-    /// are of no use are removed.
+    /// `kept` are the folders of interrupted builds, and `old` is the dataset.
     pub fn find(
         context: &Context,
         pieces: &[Piece],
@@ -61,13 +61,22 @@ impl Earlier {
 
         let touched = Vec::from_iter(journals.iter().map(|journal| journal.touched(context)));
         let digests = digests(context, touched.iter().flat_map(HashMap::keys))?;
+        let ranges = journals.iter().flat_map(|journal| journal.counted.values());
+        let ranges = ranges.filter(|account| account.piece.stands_alone && account.is_touched());
+        let ranges = range_digests(context, ranges.flat_map(|account| &account.piece.parts))?;
         let mut earlier = Self::default();
         // The dataset comes first. It has the surer shards, and the others have the rows.
         for (Journal { counted, encoded }, touched) in journals.into_iter().zip(touched) {
             let is_same = |input| touched.get(&input).is_some_and(|old| *old == digests[&input]);
             for Account { piece, entry, parts } in counted.into_values() {
-                let mut parts = piece.parts.iter().zip(parts);
-                if parts.all(|(part, (_, is_touched))| !is_touched || is_same(part.input)) {
+                let is_unchanged = |(part, (digest, is_touched)): (&Part, (Digest, bool))| {
+                    match piece.stands_alone {
+                        _ if !is_touched => true,
+                        true => ranges.get(&(part.input, part.range.clone())) == Some(&digest),
+                        false => is_same(part.input),
+                    }
+                };
+                if piece.parts.iter().zip(parts).all(is_unchanged) {
                     earlier.counted.insert(piece.key, entry);
                 }
             }
@@ -76,9 +85,6 @@ impl Earlier {
             }
         }
 
-        let entries = || earlier.counted.values().chain(earlier.encoded.values());
-        let useless = kept.iter().filter(|kept| !entries().any(|at| at.shelf.starts_with(kept)));
-        useless.for_each(|folder| _ = std::fs::remove_dir_all(folder));
         Ok(earlier)
     }
 }
@@ -96,6 +102,29 @@ fn digests<'a>(
         Ok((number, context.source.digest(context.files(), number, &|n| meter.advance(n))?))
     };
     context.threads.install(|| inputs.par_iter().map(digest).collect())
+}
+
+/// Reads those `parts`, each once. The result is by input and range.
+fn range_digests<'a>(
+    context: &Context,
+    parts: impl Iterator<Item = &'a Part>,
+) -> Result<HashMap<(usize, Range<u64>), Digest>> {
+    let parts = HashSet::<_>::from_iter(parts.map(|part| (part.input, part.range.clone())));
+    let meter = context.meter;
+    if !parts.is_empty() {
+        meter.start(Stage::Check, parts.iter().map(|(_, range)| range.end - range.start).sum());
+    }
+    let digest = |(input, range): (usize, Range<u64>)| {
+        let digest = Digest::of_range(&context.inputs[input], &range, &|n| meter.advance(n))?;
+        Ok(((input, range), digest))
+    };
+    context.threads.install(|| parts.into_par_iter().map(digest).collect())
+}
+
+impl Account<'_> {
+    fn is_touched(&self) -> bool {
+        self.parts.iter().any(|&(_, is_touched)| is_touched)
+    }
 }
 
 impl<'a> Journal<'a> {
@@ -132,10 +161,11 @@ impl<'a> Journal<'a> {
 
     /// The inputs that may have changed since, each with the digest that it had.
     ///
-    /// Only those of which it has all parts: the rows of a range also depend on the file's header.
+    /// Only those of which it has all parts, and whose pieces do not [stand alone](Piece::stands_alone).
     fn touched(&self, context: &Context) -> HashMap<usize, Digest> {
         let mut inputs = HashMap::<usize, Digest>::new();
-        for Account { piece, parts, .. } in self.counted.values() {
+        for Account { piece, parts, .. } in self.counted.values().filter(|a| !a.piece.stands_alone)
+        {
             for (part, &(digest, _)) in piece.parts.iter().zip(parts).filter(|(_, part)| part.1) {
                 inputs.entry(part.input).or_default().append(digest);
             }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
-use super::cache::Cached;
+use super::cache::{Cached, Stamp};
 use super::export::Job;
 use super::output::Staging;
 use super::progress::{Meter, Watcher};
@@ -133,16 +133,18 @@ impl Export {
 
         let mut staging = Staging::new(&self.output, meter)?;
         let is_wanted = staging.is_occupied && !self.options.force;
-        let cached = is_wanted.then(|| Cached::open(staging.output()));
-        if cached.as_ref().and_then(Cached::whole).is_some_and(|old| old.fingerprint == fingerprint)
+        let threads = thread_pool(self.options.threads, &self.output)?;
+        let mut cached = is_wanted.then(|| Cached::open(staging.output()));
+        if let Some(cached) = &mut cached
+            && cached.whole().is_some_and(|old| old.fingerprint == fingerprint)
+            && cached.confirm(Stamp::of(&fingerprint), &staging, &threads, meter)?
         {
             return Outcome::up_to_date(Vec::new()).report(staging, &self.output);
         }
         let (folder, mut notes) = (staging.begin()?, Vec::new());
-        let threads = thread_pool(self.options.threads, &self.output)?;
         let manifest = job.write(&source, &threads, meter, &folder, &mut notes)?;
         let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
-        staging.commit(&manifest, meter)?;
+        staging.commit(&manifest, Stamp::of(&fingerprint), meter)?;
         Outcome { changes, notes, ..Outcome::default() }.report(staging, &self.output)
     }
 }

@@ -4,8 +4,9 @@ use shardc_reader::format::manifest::Counts;
 
 use super::Context;
 use super::plan::Piece;
+use super::rejected::Located;
 use super::stint::Counted;
-use super::summary::{Rejected, Remarks, Spread, Summary};
+use super::summary::{Remarks, Spread};
 use crate::input::{self, Digest, Unreadable};
 use crate::options::TRAIN;
 use crate::printing::counted;
@@ -24,7 +25,7 @@ pub(super) struct Ledger {
     pub pieces: Vec<Placed>,
     /// One for each input.
     pub digests: Vec<Digest>,
-    pub rejected: Vec<Rejected<u64>>,
+    pub rejected: Vec<Located>,
     pub remarks: Remarks,
     pub spreads: Vec<Spread>,
     pub findings: Findings,
@@ -62,20 +63,14 @@ impl Ledger {
             ids: context.source.tables().iter().map(|_| Histogram::default()).collect(),
             ..Self::default()
         };
-        for Unreadable { split, name, reason } in context.unreadable {
+        for Unreadable { split, .. } in context.unreadable {
             ledger.counts[*split] += Counts { read: 1, rejected: 1, ..Counts::default() };
-            ledger.rejected.push(Rejected {
-                source: name.clone(),
-                line: 1,
-                reason: reason.clone(),
-            });
         }
         for piece in pieces {
             // They end early only after a failure, which a retried task may not have found again.
             let origin = &context.inputs[piece.parts[0].input].origin;
             let entry = entries.next().ok_or_else(|| input::changed(origin))?;
-            let counted = Counted::load(entry)?;
-            ledger.add(context, piece, counted.layout(entry), counted.summary)?;
+            ledger.add(context, piece, entry)?;
             context.meter.check()?;
         }
         let splits = ledger.counts.iter().zip(context.counted_splits());
@@ -86,13 +81,11 @@ impl Ledger {
         }
     }
 
-    fn add(
-        &mut self,
-        context: &Context,
-        piece: &Piece,
-        layout: Option<Place>,
-        summary: Summary,
-    ) -> Result<()> {
+    fn add(&mut self, context: &Context, piece: &Piece, entry: &Place) -> Result<()> {
+        let counted = Counted::load(entry)?;
+        let layout = counted.layout(entry);
+        let mut summary = counted.summary;
+        summary.restore_paths(context, piece);
         let before = if summary.continues { self.lines } else { 0 };
         if let Some(failure) = summary.failure {
             return Err(failure.error(context, before));
@@ -111,13 +104,7 @@ impl Ledger {
         splits.iter().zip(summary.counts).for_each(|(&split, counts)| self.counts[split] += counts);
         let parts = piece.parts.iter().zip(summary.digests);
         parts.for_each(|(part, digest)| self.digests[part.input].append(digest));
-        self.rejected.extend(summary.rejected.into_iter().map(
-            |Rejected { source, line, reason }| Rejected {
-                source,
-                line: line.after(before),
-                reason,
-            },
-        ));
+        self.rejected.extend(summary.rejected.into_iter().map(|some| some.locate(entry, before)));
         if self.first_rejected.is_none() {
             self.first_rejected =
                 summary.first_rejected.map(|failure| failure.error(context, before));

@@ -13,10 +13,8 @@ use crate::Result;
 use crate::shelf::Shelf;
 use crate::vocab::{Cut, Recipe, Vocabulary, WORD_BYTES, merge};
 
-/// What a word takes while it is sifted, with a spelling of common length.
-const SIFTED_BYTES: u64 = WORD_BYTES as u64 + 32;
 /// Larger shares are slower to sift, and smaller ones to fetch from their piles.
-const SHARE_BYTES: [u64; 2] = [32 << 20, 128 << 20];
+const SHARE_BYTES: [u64; 2] = [16 << 20, 128 << 20];
 
 pub(super) fn merge<'a>(
     context: &Context<'a>,
@@ -72,7 +70,8 @@ fn of_piles(
     let words = piles.iter().map(|pile| pile.words).sum::<u64>();
     context.meter.start(Stage::Merge, words);
 
-    let ([least, most], total) = (SHARE_BYTES, words * SIFTED_BYTES);
+    let [least, most] = SHARE_BYTES;
+    let total = words * WORD_BYTES as u64 + 2 * piles.iter().map(|pile| pile.bytes).sum::<u64>();
     let each = context.memory / context.threads.current_num_threads() as u64;
     let bytes = most.min(each).min(total / crew.hands() as u64).max(least.min(total / 16));
     let sifted = crew.sift(table, &piles, &merge::shares(piles.iter(), bytes)?)?;

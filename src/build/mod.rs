@@ -18,6 +18,7 @@ mod merge;
 mod output;
 mod plan;
 mod progress;
+mod rejected;
 mod report;
 mod settle;
 mod spill;
@@ -46,6 +47,11 @@ pub use report::{Report, remarks};
 use update::Update;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Raise this whenever the same input and options give other bytes than before, so that what an
+/// earlier revision built is not called up to date. `tests/product/revision.rs` fails until it is.
+const REVISION: u32 = 2;
+/// All of the program that decides a build's bytes.
+const BUILDER: (&str, u32) = (VERSION, REVISION);
 
 /// A call of the compiler: what to read, how, and where the dataset goes.
 ///
@@ -105,13 +111,20 @@ impl Build {
 
     /// Compiles, unless the output is up to date. While another build has the output, it waits.
     ///
-    /// However it ends, the output is the whole old dataset or the whole new one. If it is stopped or
+    /// However it ends, the output is the whole old dataset or the whole new one. If it fails or is
     /// killed, the next build goes on from the pieces that this one has finished.
     pub fn run(&self) -> Result<Report> {
         self.watcher.watch(|meter| self.run_with(meter, None))
     }
 
     fn run_with(&self, meter: &Meter, cluster: Option<&dyn Cluster>) -> Result<Report> {
+        self.update(meter, cluster).map_err(|error| match kept_pieces(&self.output) {
+            Some(note) => error.with_note(&note),
+            None => error,
+        })
+    }
+
+    fn update(&self, meter: &Meter, cluster: Option<&dyn Cluster>) -> Result<Report> {
         let mut given = Options { inputs: self.inputs.clone(), ..self.options.clone() };
         given.check(self.kind)?;
         given.use_stored_split_names();
@@ -124,7 +137,6 @@ impl Build {
         match update.run(&mut staging) {
             Ok(outcome) => outcome.report(staging, &self.output),
             Err(error) if matches!(error, Error::Stopped) || meter.check().is_err() => {
-                staging.kept.is_interrupted = true;
                 Err(Error::Stopped)
             }
             // An input that changes under a reader may well look damaged.

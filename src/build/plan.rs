@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Identity, VERSION};
+use super::{BUILDER, Context, Identity};
 use crate::Result;
 use crate::input::{Origin, Part};
 use crate::shelf::to_bytes;
@@ -21,6 +21,9 @@ pub(super) struct Piece {
     pub key: u128,
     pub split: usize,
     pub parts: Vec<Part>,
+    /// Whether it is some ranges of one file, whose rows depend on no other bytes of that file than
+    /// its key covers. It can then be used again although the rest of the file has changed.
+    pub stands_alone: bool,
 }
 
 impl Piece {
@@ -57,7 +60,7 @@ pub(super) fn manner(context: &Context, identity: &Identity) -> u128 {
     let (source, none) = (context.source, &Findings::default());
     let columns = format!("{:?}", (source.columns(none), source.foreign(none)));
     let options = identity.options.to_string();
-    key(&(VERSION, identity.kind, options, source.identity(), source.manner(), columns))
+    key(&(BUILDER, identity.kind, options, source.identity(), source.manner(), columns))
 }
 
 /// Goes by sizes, and reads only from each cut in a large file to the end of that record. A piece
@@ -67,8 +70,11 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
     let mut pieces: Vec<Piece> = Vec::new();
     // What the last piece can still take, if it is a run of small files.
     let mut room = None;
+    let mut layouts = Vec::new();
     for (number, input) in context.inputs.iter().enumerate() {
         let ranges = context.source.ranges(context.files(), number)?;
+        let layout = (ranges.len() > 1).then(|| context.source.layout(context.files(), number));
+        layouts.push(layout.transpose()?.flatten());
         let bytes = ranges.last().map_or(0, |last| last.end);
         let mut parts = ranges.into_iter().map(|range| Part { input: number, range }).peekable();
         match (pieces.last_mut(), &mut room) {
@@ -80,7 +86,12 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
                 while let Some(first) = parts.next() {
                     let (end, mut own) = (first.range.start + size, vec![first]);
                     own.extend(std::iter::from_fn(|| parts.next_if(|part| part.range.start < end)));
-                    pieces.push(Piece { key: 0, split: input.split, parts: own });
+                    pieces.push(Piece {
+                        key: 0,
+                        split: input.split,
+                        parts: own,
+                        stands_alone: false,
+                    });
                 }
                 room = size.checked_sub(bytes);
             }
@@ -89,10 +100,12 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
     // A file may be given twice, and all pipes have one name.
     let mut seen = HashMap::<_, u32>::new();
     for piece in &mut pieces {
+        piece.stands_alone = piece.parts.iter().all(|part| layouts[part.input].is_some());
         let parts = Vec::from_iter(piece.parts.iter().map(|Part { input, range }| {
-            let input = &context.inputs[*input];
+            let (layout, input) = (&layouts[*input], &context.inputs[*input]);
             let Origin { class, has_success_marker, .. } = &input.origin;
-            (input.label(), class, has_success_marker, input.is_named, input.size, range)
+            let size = (layout.is_none() || range.end == input.size).then_some(input.size);
+            (input.label(), class, has_success_marker, input.is_named, size, range, layout)
         }));
         let own = key(&(manner, &context.splits[piece.split], parts));
         piece.key = key(&(own, seen.entry(own).and_modify(|times| *times += 1).or_default()));

@@ -55,7 +55,9 @@ impl Outcome {
     pub fn report(self, staging: Staging, given: &Path) -> Result<Report> {
         let (dataset, mut notes) = staging.finish()?;
         notes.extend(self.notes);
-        if let Some(manifest::Table { file, .. }) = dataset.manifest().tables.get("rejected") {
+        if let Some(manifest::Table { file, .. }) =
+            dataset.manifest().tables.get(super::rejected::TABLE)
+        {
             let (records, list) = (counted(file.rows as u64, "record"), given.join(&file.path));
             notes.push(format!("{records} rejected; {} says which and why", list.display()));
         }

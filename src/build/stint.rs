@@ -1,7 +1,7 @@
 //! The folder in which one process works: a local build, or one attempt at a cluster's task.
 //!
 //! ```text
-//! journal        an entry for each piece that is counted, and for each that is encoded
+//! journal        an entry for each piece that is counted, and for each that is encoded; rejected records
 //! layouts        where the rows of each counted piece are
 //! spill-N        those rows
 //! words          what their provisional ids stand for
@@ -21,7 +21,7 @@ use super::spill::Spill;
 use super::summary::Summary;
 use crate::Result;
 use crate::error::IoContext;
-use crate::shelf::{self, Place, Shelf, spoilt};
+use crate::shelf::{self, Items, Place, Shelf, spoilt};
 
 const JOURNAL: &str = "journal";
 const LAYOUTS: &str = "layouts";
@@ -40,6 +40,8 @@ pub(super) struct Stint {
 pub(super) enum Entry {
     Counted(Box<Counted>),
     Encoded(Encoded),
+    /// Some rejected records of a piece whose entry follows.
+    Rejected(super::rejected::Records),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,11 +86,24 @@ pub(super) fn journals(folder: &Path) -> Vec<PathBuf> {
     journals
 }
 
+/// Whether a stint in `folder` has finished counting or encoding a piece.
+pub(super) fn has_finished_piece(folder: &Path) -> bool {
+    journals(folder).iter().any(|path| {
+        let journal = Items::open(path);
+        journal.iter().flat_map(Items::all).any(|(_, bytes)| {
+            match shelf::from_bytes(&bytes, path) {
+                Ok(Entry::Counted(counted)) => counted.summary.failure.is_none(),
+                entry => matches!(entry, Ok(Entry::Encoded(_))),
+            }
+        })
+    })
+}
+
 impl Counted {
     pub fn load(entry: &Place) -> Result<Self> {
         match entry.load()? {
             Entry::Counted(counted) => Ok(*counted),
-            Entry::Encoded(_) => Err(spoilt()).cannot("read", &entry.shelf),
+            _ => Err(spoilt()).cannot("read", &entry.shelf),
         }
     }
 
@@ -102,7 +117,7 @@ impl Encoded {
     pub fn load(entry: &Place) -> Result<Self> {
         match entry.load()? {
             Entry::Encoded(encoded) => Ok(encoded),
-            Entry::Counted(_) => Err(spoilt()).cannot("read", &entry.shelf),
+            _ => Err(spoilt()).cannot("read", &entry.shelf),
         }
     }
 }

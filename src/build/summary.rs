@@ -7,6 +7,8 @@ use shardc_reader::format::manifest::{Column, Counts, Detected, Type};
 
 use super::Context;
 use super::layout::Line;
+use super::plan::Piece;
+use super::rejected::Rejected;
 use super::spill::Extent;
 use crate::Error;
 use crate::input::{Digest, PassedOver};
@@ -27,7 +29,7 @@ pub(super) struct Summary {
     pub continues: bool,
     /// The last of its last file.
     pub last_line: Line,
-    pub rejected: Vec<Rejected<Line>>,
+    pub rejected: Vec<Rejected>,
     /// The error that the first of those would be.
     pub first_rejected: Option<Failure>,
     pub remarks: Remarks,
@@ -51,13 +53,6 @@ pub(super) struct Failure {
     pub lacks_remedy: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Rejected<L> {
-    pub source: String,
-    pub line: L,
-    pub reason: String,
-}
-
 /// What is worth a note, of any kind of input.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Remarks {
@@ -76,6 +71,45 @@ pub(super) struct Spread {
     width: Option<usize>,
     /// The [lengths](Extent::length) of blocks: one if they all have it, and else any two.
     lengths: BTreeSet<Option<u32>>,
+}
+
+/// Stands on both sides of the number of a part, in place of its input's path.
+const PART: char = '\0';
+
+impl Summary {
+    /// Takes the paths of the inputs out of it. A journal may end up in a dataset that is published,
+    /// and a later call may spell those paths in another way.
+    pub fn hide_paths(&mut self, context: &Context, piece: &Piece) {
+        for name in self.file_names() {
+            let mut inputs = piece.parts.iter().map(|part| &context.inputs[part.input]).enumerate();
+            let hidden = inputs.find_map(|(part, input)| {
+                let member = name.strip_prefix(&input.origin.shown)?;
+                (member.is_empty() || member.starts_with("::"))
+                    .then(|| format!("{PART}{part}{PART}{member}"))
+            });
+            hidden.into_iter().for_each(|hidden| *name = hidden);
+        }
+    }
+
+    /// Undoes [`Self::hide_paths`], with the paths as this call spells them.
+    pub fn restore_paths(&mut self, context: &Context, piece: &Piece) {
+        for name in self.file_names() {
+            let restored = || {
+                let (part, member) = name.strip_prefix(PART)?.split_once(PART)?;
+                let part = piece.parts.get(part.parse::<usize>().ok()?)?;
+                Some(context.inputs[part.input].origin.shown.clone() + member)
+            };
+            restored().into_iter().for_each(|restored| *name = restored);
+        }
+    }
+
+    /// Every file that it names as the call spelt it.
+    fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
+        let Remarks { passed_over, first_empty, first_mended, .. } = &mut self.remarks;
+        let rejected = self.first_rejected.iter_mut().map(|failure| &mut failure.file);
+        let remarks = passed_over.file_names().chain(first_empty).chain(first_mended);
+        remarks.chain(rejected).chain(self.findings.file_names())
+    }
 }
 
 impl Failure {

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use shardc_reader::format::manifest::{Table, Type};
 
-use super::Context;
 use super::ledger::Ledger;
-use super::summary::Rejected;
+use super::{Context, rejected};
 use crate::Result;
 use crate::cells::{Cells, GROUP_VALUES};
 use crate::source::Extra;
@@ -28,8 +27,9 @@ pub(super) fn write(
         tables.insert(name.into(), write::table(folder, name, columns, groups)?);
     }
     tables.insert(INPUTS.into(), inputs(folder, context, ledger)?);
-    if !ledger.rejected.is_empty() {
-        tables.insert("rejected".into(), rejected(folder, &ledger.rejected)?);
+    if !ledger.rejected.is_empty() || !context.unreadable.is_empty() {
+        let table = rejected::write(folder, context.unreadable, &ledger.rejected)?;
+        tables.insert(rejected::TABLE.into(), table);
     }
     Ok(tables)
 }
@@ -52,21 +52,4 @@ fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
         (inputs.len(), cells)
     });
     write::table(folder, INPUTS, columns.map(|(name, ty)| plain(name, ty)).into(), groups)
-}
-
-fn rejected(folder: &Path, records: &[Rejected<u64>]) -> Result<Table> {
-    let columns = vec![
-        plain("source", Type::String),
-        plain("line", Type::Int64),
-        plain("reason", Type::String),
-    ];
-    let groups = records.chunks(GROUP_VALUES).map(|records| {
-        let cells = vec![
-            Cells::strings(records.iter().map(|record| &record.source)),
-            Cells::int64(records.iter().map(|record| record.line as i64)),
-            Cells::strings(records.iter().map(|record| &record.reason)),
-        ];
-        (records.len(), cells)
-    });
-    write::table(folder, "rejected", columns, groups)
 }

@@ -33,6 +33,7 @@ struct Start<'a> {
     /// Those that were found among the inputs.
     datasets: &'a [PathBuf],
     cached: Option<&'a Cached>,
+    call: &'a Call,
 }
 
 impl Update<'_> {
@@ -41,10 +42,17 @@ impl Update<'_> {
         let (output, scratch) = (&staging.output().to_owned(), &staging.scratch().to_owned());
         let discover = || input::discover(given, &unpacker.filter, watch, scratch, meter);
         let listing = threads.install(discover)?;
-        let call = Call::new(kind, given, output, &listing);
-        let cached = (staging.is_occupied && !given.force).then(|| Cached::open(output));
-        if let Some(notes) = threads.install(|| cached.as_ref()?.stamp.notes_of(call?)) {
-            return Ok(Outcome::up_to_date(notes.into()));
+        let call = &Call::new(kind, given, output, &listing);
+        let up_to_date = |staging: &mut Staging, notes| {
+            staging.kept.discard_those_of(call.arguments);
+            Outcome::up_to_date(notes)
+        };
+        let mut cached = (staging.is_occupied && !given.force).then(|| Cached::open(output));
+        if let Some(cached) = &mut cached
+            && let Some(notes) = threads.install(|| cached.stamp.notes_of(call))
+            && cached.confirm(cached.stamp.clone(), staging, threads, meter)?
+        {
+            return Ok(up_to_date(staging, notes));
         }
 
         let setting = Setting { unpacker, output, scratch, loading: meter, watch, survey: None };
@@ -59,6 +67,7 @@ impl Update<'_> {
             splits: &found.splits,
             inputs: &found.inputs,
             unreadable: &found.unreadable,
+            watch: Some(watch),
             unpacker,
             threads,
             meter,
@@ -70,30 +79,31 @@ impl Update<'_> {
         let first_notes = Vec::from_iter(notes.iter().cloned().chain(passed_over.notes()));
         let stamp = |fingerprint: &str| {
             threads.install(|| watch.check())?;
-            Ok::<_, Error>(Stamp::new(fingerprint, call, watch, &found.inputs, first_notes.clone()))
+            Ok::<_, Error>(Stamp::new(fingerprint, call, watch, &found.inputs, &first_notes))
         };
 
-        let outcome = if let Some(cached) = &cached
+        let outcome = if let Some(cached) = &mut cached
             && let Some(fingerprint) = cached.current(&identity, &context, export)?
+            && cached.confirm(stamp(&fingerprint)?, staging, threads, meter)?
         {
-            let new = stamp(fingerprint)?;
-            if new != cached.stamp {
-                new.write(scratch, output);
-            }
-            Outcome::up_to_date(first_notes)
+            up_to_date(staging, first_notes)
         } else {
             let folder = staging.begin()?;
             let rows = if export.is_some() { scratch.join("rows") } else { folder.clone() };
             write::make_folder(&rows)?;
             notes.extend(vocab_notes);
-            let start =
-                Start { identity: &identity, datasets: &found.datasets, cached: cached.as_ref() };
+            let start = Start {
+                identity: &identity,
+                datasets: &found.datasets,
+                cached: cached.as_ref(),
+                call,
+            };
             let (compiled, pieces) = self.compile(context, start, staging, &rows, &mut notes)?;
             let Compiled { mut manifest, passed_over: unpacked, reused: reused_pieces } = compiled;
             notes.extend(settle::misfit_note(&manifest, &options));
             passed_over.merge(unpacked);
             if let Some(job) = export {
-                output::describe(&rows, &manifest)?;
+                output::describe(&rows, &manifest, &[])?;
                 // The way to any archives starts from the output's place, which may not exist yet.
                 let root = output.join(manifest.archive_folder.unwrap_or_default());
                 let root = paths::resolve(&root).cannot("find", &root)?;
@@ -102,8 +112,7 @@ impl Update<'_> {
             }
             notes.extend(passed_over.notes());
             let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
-            stamp(&manifest.fingerprint)?.write(scratch, &folder);
-            staging.commit(&manifest, meter)?;
+            staging.commit(&manifest, stamp(&manifest.fingerprint)?, meter)?;
             Outcome { up_to_date: false, changes, pieces, reused_pieces, notes }
         };
         // The caller need not wait while a tokenizer's many strings are freed.
@@ -115,20 +124,24 @@ impl Update<'_> {
     fn compile(
         &self,
         context: Context,
-        Start { identity, datasets, cached }: Start,
+        Start { identity, datasets, cached, call }: Start,
         staging: &mut Staging,
         folder: &Path,
         notes: &mut Vec<String>,
     ) -> Result<(Compiled, usize)> {
         let manner = plan::manner(&context, identity);
         let pieces = plan::plan(&context, manner)?;
+        let mut parts = pieces.iter().flat_map(|piece| &piece.parts);
+        self.threads.install(|| context.source.check_start(context.files(), &mut parts))?;
         if self.given.force {
-            staging.kept.discard_earlier();
+            staging.kept.discard();
         }
         let old = cached.and_then(Cached::listing);
         let earlier = Earlier::find(&context, &pieces, &staging.kept.earlier, old)?;
-        // A lone piece is not finished until nearly all is, and keeping it has a price.
-        let (count, stints) = (pieces.len(), &staging.stints(pieces.len() > 1)?);
+        // Keeping has a price, and a lone piece of the usual size is quickly done again.
+        let is_kept =
+            pieces.len() > 1 || pieces.iter().any(|p| p.bytes() > context.options.shard_bytes());
+        let (count, stints) = (pieces.len(), &staging.stints(is_kept, call.arguments)?);
         let context = &Context { stints, ..context };
         let crew: Box<dyn Crew> = match self.cluster {
             Some(cluster) => {

@@ -56,17 +56,19 @@ An INPUT may also be a dataset, such as a compressed export. It then lends its s
 
 Examples:
   shardc compile table filtered.parquet --vocab corpus -o out
-  shardc compile table spark-output/ --columns ids=input_ids,label -o out";
+  shardc compile table spark-output/ --columns ids=input_ids,label -o out
+  shardc compile table tokens.parquet --columns ids=input_ids,labels --tokenizer bert/ -o out";
 
 const VIEWS: &str = "\
 A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
   rows                              the stored rows
   padded:max_len=L                  each row in its tokenizer's template, cut and padded to L: its
-                                    columns, mask, length
+                                    columns, mask, length. pad.NAME=V pads the list NAME with V
   ngram:n=5                         n neighbours, with a marker at each end of a row: ids
   seq:max_len=L                     <s> row, and row <e>, of the rows that fit L: src, trg, mask
   packed:length=L,stride=L,tail=drop|pad
-                                    windows on all rows end to end: ids, positions, segments, mask
+                                    windows on all rows end to end: ids and the lists along them,
+                                    positions, segments, mask. It takes pad.NAME=V too
   skipgram:window=5,min_window=1,unique=false,negatives=0,subsample=0,paths=false
                                     word pairs: target, context [, negatives] [, path, code, mask]
   embedded:max_len=256              a labelled row as vectors: features, labels, their masks, label
@@ -93,10 +95,14 @@ pub(super) enum Command {
     #[command(after_help = VIEWS)]
     Export(Export),
     /// Show a dataset's splits, counts, columns, classes, commonest words and row lengths
+    #[command(after_help = VIEWS)]
     Inspect {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
+        /// Also show how many examples this view has, and what it cuts, leaves out and pads
+        #[arg(long)]
+        view: Option<Spec>,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
@@ -123,6 +129,9 @@ pub(super) enum Command {
         /// The file or, for syntaxnet, the folder to write; - is standard output
         #[arg(short, long, value_name = "PATH")]
         output: PathBuf,
+        /// Replace files that exist
+        #[arg(long)]
+        force: bool,
     },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(shardc completions bash)")]
@@ -159,6 +168,10 @@ fn options_of(kind: Kind) -> impl Fn(clap::Arg) -> clap::Arg {
     move |arg| match (kind, arg.get_id().as_str()) {
         // It can only be the default.
         (Kind::Conllu, "oov") => arg.hide(true),
+        (Kind::Recordio | Kind::Table, "tokenizer") => arg
+            .value_name("FILE")
+            .hide_possible_values(true)
+            .help("The tokenizer.json, or its folder, that the ids were made with"),
         (_, option) if !kind.has(option) => arg.hide(true),
         _ => arg,
     }

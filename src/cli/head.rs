@@ -96,26 +96,28 @@ impl Decoder<'_> {
             Cell::Value(value) => Some((*name, *value)),
             Cell::Json(_) => None,
         });
-        let find =
-            |wanted: &str| values.clone().find(|(name, _)| *name == wanted).map(|(_, value)| value);
-        let trues = |name| match find(name) {
+        let by_name: HashMap<_, _> = row.iter().map(|(name, cell)| (*name, cell)).collect();
+        let find = |name: &str| match by_name.get(name)? {
+            Cell::Value(value) => Some(*value),
+            Cell::Json(_) => None,
+        };
+        let trues = |name: &str| match find(name) {
             Some(Value::Int8s(mask)) => Some(mask.iter().filter(|&&flag| flag != 0).count()),
             _ => None,
         };
         // A table's own `mask` may mean anything.
         let is_example = find("index").is_some();
-        let trues = |name| trues(name).filter(|_| is_example);
+        let trues = |name: &str| trues(name).filter(|_| is_example);
         let is_hidden = |name: &str| {
-            let is_offsets =
-                name.strip_suffix("_offset").and_then(|of| row.iter().find(|c| c.0 == of));
-            let is_offsets =
-                is_offsets.is_some_and(|(_, of)| !matches!(of, Cell::Value(Value::Int(_))));
+            let is_offsets = name.strip_suffix("_offset").and_then(|of| by_name.get(of));
+            let is_offsets = is_offsets.is_some_and(|of| !matches!(of, Cell::Value(Value::Int(_))));
+            let is_mask = name == "mask" || name.strip_suffix("_mask").and_then(find).is_some();
             is_offsets
                 || ["row", "index"].contains(&name)
-                || is_example && ["mask", "features_mask", "labels_mask"].contains(&name)
+                || is_example && (is_mask || name == "source_row")
         };
         let mut cells = Vec::from_iter(trues("features_mask").map(|n| ("steps", n.to_string())));
-        for (name, value) in values.clone().filter(|(name, _)| !is_hidden(name)) {
+        for (name, value) in values.filter(|(name, _)| !is_hidden(name)) {
             let table = self.tables.get(name).copied();
             let mut numbers: Vec<i32> = match value {
                 Value::Ids(ids) => ids.to_vec(),
@@ -128,7 +130,9 @@ impl Decoder<'_> {
             };
             // In `skipgram`, the mask is that of the path and the code.
             if !matches!(value, Value::Int(_)) && (table.is_none() || find("path").is_none()) {
-                numbers.truncate(trues("mask").unwrap_or(usize::MAX));
+                numbers.truncate(
+                    trues(&format!("{name}_mask")).or_else(|| trues("mask")).unwrap_or(usize::MAX),
+                );
             }
             cells.push((name, self.text(&numbers, table)?));
         }

@@ -1,5 +1,6 @@
 //! A dataset's summary, for people.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use indicatif::{HumanBytes, HumanCount};
@@ -50,6 +51,10 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nSplits")?;
     show_splits(&summary.splits, summary.columns, out)?;
 
+    if let Some(spec) = &summary.inspected_view {
+        writeln!(out, "\nView {}", printable(spec))?;
+        show_view(&summary.splits, out)?;
+    }
     if !summary.detected.is_empty() {
         writeln!(out, "\nInputs")?;
         write_table(out, "<<<", &Vec::from_iter(summary.detected.iter().map(describe_inputs)))?;
@@ -85,6 +90,23 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         write_table(out, ">><", &bins.collect::<Vec<_>>())?;
     }
     Ok(())
+}
+
+/// For each split, the examples of a view and what it cuts, leaves out and pads.
+fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
+    let header = ["split", "examples", "rows cut", "rows left out", "ids left out", "padding"];
+    let lines = splits.iter().filter_map(|split| {
+        let view = split.view?;
+        let counts = [view.examples, view.rows_cut, view.rows_left_out].map(|n| n as u64);
+        let counts = counts.into_iter().chain([view.ids_left_out]).map(number);
+        let padding = format!("{:.1}%", 100.0 * view.padding_share);
+        Some([split.name.into()].into_iter().chain(counts).chain([padding]).collect())
+    });
+    write_table(
+        out,
+        "<>>>>>",
+        &Vec::from_iter([header.map(String::from).into()].into_iter().chain(lines)),
+    )
 }
 
 /// The split, the files, and how they were read.
@@ -139,14 +161,21 @@ pub(super) fn show_classes(
 
 /// All but offsets.
 pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Result<()> {
-    let is_offsets = |name| columns.iter().any(|other| other.offsets.as_ref() == Some(name));
-    let lines = columns.iter().filter(|column| !is_offsets(&column.name)).map(|column| {
+    let offsets: HashSet<_> = columns.iter().filter_map(|column| column.offsets.as_ref()).collect();
+    let lines = columns.iter().filter(|column| !offsets.contains(&column.name)).map(|column| {
+        let facts = [
+            column.table.as_ref().map(|table| format!("ids of {table}")),
+            column.along.as_ref().map(|sequence| format!("along {}", shown(sequence))),
+            column.pad.filter(|_| column.table.is_none()).map(|pad| format!("padded with {pad}")),
+            column.markers.start.then(|| "with start markers".into()),
+            column.markers.end.then(|| "with end markers".into()),
+        ];
         let shape = column.shape.as_ref().map(|shape| format!(" {shape:?}")).unwrap_or_default();
         vec![
             shown(&column.name),
             format!("{}{shape}", column.ty),
             if column.mapped { "mapped" } else { "plain" }.into(),
-            column.table.as_ref().map(|table| format!("ids of {table}")).unwrap_or_default(),
+            Vec::from_iter(facts.into_iter().flatten()).join(", "),
         ]
     });
     write_table(out, "<<<<", &lines.collect::<Vec<_>>())

@@ -80,9 +80,10 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         Command::Compile(Source::Lattice(args)) => compile(Kind::Lattice, *args, out)?,
         Command::Compile(Source::Recordio(args)) => compile(Kind::Recordio, *args, out)?,
         Command::Compile(Source::Table(args)) => compile(Kind::Table, *args, out)?,
-        Command::Inspect { dataset, json } => {
+        Command::Inspect { dataset, view, json } => {
             let dataset = Dataset::open(dataset)?;
-            let summary = Summary::of(&dataset)?;
+            let mut summary = Summary::of(&dataset)?;
+            view.iter().try_for_each(|spec| summary.add_view(&dataset, spec))?;
             match json {
                 true => terminal::write_json(
                     out,
@@ -93,9 +94,9 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         }
         Command::Export(args) => export(args, out)?,
         Command::Head(args) => head::show(args, out)?,
-        Command::Vocab { dataset, format, output } => {
+        Command::Vocab { dataset, format, output, force } => {
             let output = if output == Path::new("-") { "/dev/stdout".into() } else { output };
-            match crate::save_vocab(&Dataset::open(dataset)?, format, output) {
+            match crate::vocab::save(&Dataset::open(dataset)?, format, &output, force) {
                 Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
                 notes => notes?.iter().for_each(|note| say(&format!("note: {note}"))),
             }
@@ -130,11 +131,10 @@ fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failur
         let build = build.on_progress(bar::announcer(bar, args.quiet));
         let report = build.stop_if(caught.wants_stop()).run();
         if matches!(report, Err(Error::Stopped))
-            && let Some(folder) = crate::build::kept_pieces(&args.output)
+            && let Some(note) = crate::build::kept_pieces(&args.output)
         {
             bar.finish_and_clear();
-            let folder = folder.display();
-            say(&format!("note: the same command goes on from the finished pieces in {folder}"));
+            say(&format!("note: {note}"));
         }
         report
     });

@@ -1,5 +1,7 @@
 //! The first rows of a split or of its view, with every column.
 
+use std::ops::Range;
+
 use shardc_reader::format::manifest::{self, Column, Type};
 use shardc_reader::{Batch, Data, Dataset, Error, Form, Ids, Shard, Value, View};
 
@@ -27,40 +29,57 @@ pub(crate) fn head<E: From<crate::Error>>(
     let columns = &dataset.manifest().columns;
     for file in &split.shards {
         let shard = Shard::open(dataset.path(), file, columns).map_err(crate::Error::from)?;
-        let as_json = |(number, column): (usize, &Column)| {
-            let is_odd = matches!(column.ty, Type::String | Type::StringList | Type::Other);
-            (is_odd && !column.mapped).then(|| stock::json(&shard, number))
-        };
-        let mut json = columns.iter().enumerate().map(as_json).collect::<Vec<_>>();
-        let mut row = 0;
-        for group in 0..shard.layout().row_groups.len() {
-            for batch in stock::batches(&shard, group, columns, stock::BATCH_ROWS)? {
-                let batch = batch?;
-                let decoded: Vec<_> =
-                    batch.columns().iter().map(|array| stock::values(array)).collect();
-                let unknown = || Error::damaged(shard.path(), "a column has an unknown type");
-                for i in 0..batch.num_rows().min(count) {
-                    let cells = columns.iter().zip(&mut json).enumerate().map(
-                        |(number, (column, json))| {
-                            let cell = match json {
-                                _ if column.mapped => Cell::Value(shard.get(number, row + i)?),
-                                Some(next) => Cell::Json(next()),
-                                None => {
-                                    Cell::Value(decoded[number].as_ref().ok_or_else(unknown)?(i))
-                                }
-                            };
-                            Ok((&column.name[..], cell))
-                        },
-                    );
-                    visit(&cells.collect::<Result<Vec<_>>>()?)?;
-                }
-                row += batch.num_rows();
-                count = count.saturating_sub(batch.num_rows());
-                if count == 0 {
-                    return Ok(());
-                }
+        let mut first = 0;
+        for (group, layout) in shard.layout().row_groups.iter().enumerate() {
+            let rows = layout.rows.min(count);
+            head_of_group(&shard, columns, group, first..first + rows, &mut visit)?;
+            first += rows;
+            count -= rows;
+            if count == 0 {
+                return Ok(());
             }
         }
+    }
+    Ok(())
+}
+
+/// `rows` are the first of a row `group`, counted in its `shard`.
+fn head_of_group<E: From<crate::Error>>(
+    shard: &Shard,
+    columns: &[Column],
+    group: usize,
+    rows: Range<usize>,
+    visit: &mut impl FnMut(&Row) -> Result<(), E>,
+) -> Result<(), E> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    shard.check_plain_chunks(group, columns).map_err(crate::Error::from)?;
+    let is_json =
+        |column: &Column| matches!(column.ty, Type::String | Type::StringList | Type::Other);
+    let plain = (0..columns.len()).filter(|&number| !columns[number].mapped);
+    let (as_json, typed): (Vec<_>, Vec<_>) = plain.partition(|&number| is_json(&columns[number]));
+    let json = stock::json(shard, group, rows.len(), &as_json)?;
+    let mut json = Vec::from_iter(json.into_iter().map(Vec::into_iter));
+    let typed = stock::rows(shard, group, 0..rows.len(), &typed)?;
+    let typed =
+        typed.columns().iter().map(|array| stock::values(array)).collect::<Option<Vec<_>>>();
+    let unknown =
+        || crate::Error::from(Error::damaged(shard.path(), "a column has an unknown type"));
+    let typed = typed.ok_or_else(unknown)?;
+    for (in_group, row) in rows.enumerate() {
+        let (mut json, mut typed) = (json.iter_mut(), typed.iter());
+        let cells = columns.iter().enumerate().map(|(number, column)| {
+            let cell = if column.mapped {
+                Some(Cell::Value(shard.get(number, row)?))
+            } else if is_json(column) {
+                json.next().and_then(Iterator::next).map(Cell::Json)
+            } else {
+                typed.next().map(|values| Cell::Value(values(in_group)))
+            };
+            Ok((&column.name[..], cell.ok_or_else(unknown)?))
+        });
+        visit(&cells.collect::<Result<Vec<_>>>()?)?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use shardc_reader::format::lattice::{KEYS, SIZE};
 use shardc_reader::format::manifest::{self, Column, Counts, Detected, Exported, LABEL, VOCAB};
+use shardc_reader::view::{Losses, Spec};
 use shardc_reader::{Dataset, Error, Role, Shard, Split, Value, Vocab};
 
 use crate::Result;
@@ -20,6 +21,9 @@ pub(crate) struct Summary<'a> {
     pub kind: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub view: Option<&'a Exported>,
+    /// The view that was asked about, with the width that its share of padding is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inspected_view: Option<String>,
     pub fingerprint: &'a str,
     /// 0 without a vocabulary.
     pub vocab_size: usize,
@@ -76,6 +80,9 @@ pub(crate) struct SplitSummary<'a> {
     pub balance: Option<Balance<'a>>,
     #[serde(flatten)]
     pub records: Option<Records>,
+    /// What the view that was asked about makes of the rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<Losses>,
 }
 
 /// What the lattices of a split add up to.
@@ -141,6 +148,7 @@ impl<'a> Summary<'a> {
             builder_version: &manifest.builder_version,
             kind: &manifest.kind,
             view: manifest.view.as_ref(),
+            inspected_view: None,
             fingerprint: &manifest.fingerprint,
             vocab_size: vocab.map_or(0, Vocab::len),
             archive_folder: manifest.archive_folder.as_deref(),
@@ -160,6 +168,16 @@ impl<'a> Summary<'a> {
             tables,
             labels,
         })
+    }
+
+    /// Adds what the view `spec` makes of each split. This reads every row's offset again.
+    pub fn add_view(&mut self, dataset: &Dataset, spec: &Spec) -> Result<()> {
+        let spec = spec.with_one_shape(dataset.splits())?;
+        for (summary, split) in self.splits.iter_mut().zip(dataset.splits()) {
+            summary.view = Some(spec.losses(split, &split.view(&spec)?)?);
+        }
+        self.inspected_view = Some(spec.to_string());
+        Ok(())
     }
 }
 
@@ -183,6 +201,7 @@ impl<'a> SplitSummary<'a> {
             lengths: Vec::new(),
             balance: label.map(|label| balance(dataset, split, label, classes)).transpose()?,
             records: None,
+            view: None,
         })
     }
 }
@@ -219,19 +238,18 @@ fn commonest(vocab: &Vocab) -> Result<Vec<i32>> {
     Ok(top.into_iter().map(|(_, id)| id).collect())
 }
 
-/// How many rows of a split fall into each of `bins`, by their value in `column`.
+/// How many rows of a split fall into each of `bins`. `bin_of` gives that of a row of a shard.
 fn histogram(
     dataset: &Dataset,
     split: &manifest::Split,
-    column: usize,
     bins: usize,
-    bin_of: impl Fn(Value) -> Option<usize> + Sync,
+    bin_of: impl Fn(&Shard, usize) -> Result<Option<usize>> + Sync,
 ) -> Result<Vec<u64>> {
     let of_shard = |file: &manifest::File| -> Result<_> {
         let shard = Shard::open(dataset.path(), file, &dataset.manifest().columns)?;
         let mut counts = vec![0; bins];
         for row in 0..file.rows {
-            let bin = bin_of(shard.get(column, row)?).and_then(|bin| counts.get_mut(bin));
+            let bin = bin_of(&shard, row)?.and_then(|bin| counts.get_mut(bin));
             *bin.ok_or_else(|| {
                 Error::damaged(shard.path(), format!("its row {row} has a bad value"))
             })? += 1;
@@ -248,9 +266,11 @@ fn balance<'a>(
     column: usize,
     classes: &[&'a str],
 ) -> Result<Balance<'a>> {
-    let rows = histogram(dataset, split, column, 1 + classes.len(), |label| match label {
-        Value::Int(label) => label.saturating_add(1).try_into().ok(),
-        _ => None,
+    let rows = histogram(dataset, split, 1 + classes.len(), |shard, row| {
+        Ok(match shard.get(column, row)? {
+            Value::Int(label) => label.saturating_add(1).try_into().ok(),
+            _ => None,
+        })
     })?;
     let labels = classes.iter().copied().zip(rows[1..].iter().copied()).collect();
     Ok(Balance { labels, unlabelled: rows[0] })
@@ -258,9 +278,8 @@ fn balance<'a>(
 
 fn lengths(dataset: &Dataset, split: &manifest::Split, column: usize) -> Result<Vec<Bin>> {
     // Bin i holds the lengths of i bits.
-    let bins = histogram(dataset, split, column, 64, |ids| match ids {
-        Value::Ids(ids) => Some(ids.len().checked_ilog2().map_or(0, |log| log as usize + 1)),
-        _ => None,
+    let bins = histogram(dataset, split, 64, |shard, row| {
+        Ok(Some(shard.count(column, row)?.checked_ilog2().map_or(0, |log| log as usize + 1)))
     })?;
     let end = bins.iter().rposition(|&rows| rows > 0).map_or(0, |last| last + 1);
     let bins = (0..end).map(|i| Bin { min: (1 << i) / 2, max: (1 << i) - 1, rows: bins[i] });

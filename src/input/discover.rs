@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -145,7 +146,14 @@ impl Search<'_> {
     fn pipe(&mut self, shown: &Path, pipe: impl Read) -> Result<Root> {
         if !self.pipes.contains_key(shown) {
             let copy = self.scratch.join(format!("pipe-{}", self.pipes.len()));
-            let mut file = File::create(&copy).cannot("write", &copy)?;
+            // The scratch folder is as private as the output, and so is this.
+            let mode = fs::metadata(self.scratch).cannot("read", self.scratch)?.mode() & 0o666;
+            let mut file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(mode)
+                .open(&copy)
+                .cannot("write", &copy)?;
             self.loading.begin(0);
             let on_read = |bytes| self.loading.advance(bytes);
             let mut pipe = BufReader::with_capacity(1 << 16, Reporting(pipe, &on_read));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Fault;
 use super::delimited::{Dialect, Record};
+use super::find_name;
 use super::quoting::Sample;
 use crate::Quotes;
 use crate::printing::{listed, quoted};
@@ -62,21 +63,6 @@ pub(super) struct Hints<'a> {
     pub is_sparks: bool,
 }
 
-/// The place of `wanted` among `names`: the last that is spelt so, or else the only one that differs
-/// in no more than case and the white space around it.
-pub(crate) fn find_name<'a>(
-    names: impl Iterator<Item = &'a str> + Clone,
-    wanted: &str,
-) -> Option<usize> {
-    fn folded(name: &str) -> impl Iterator<Item = char> {
-        name.trim().trim_start_matches('\u{feff}').chars().flat_map(char::to_lowercase)
-    }
-    let names = names.enumerate();
-    let exact = names.clone().filter(|(_, name)| *name == wanted).last();
-    let mut similar = names.filter(|(_, name)| folded(name).eq(folded(wanted)));
-    exact.or_else(|| similar.next().filter(|_| similar.next().is_none())).map(|(at, _)| at)
-}
-
 /// The column that `field` stands for, from 0, if it is a number from 1.
 fn column_number(field: &str) -> Option<usize> {
     field.parse::<usize>().ok()?.checked_sub(1)
@@ -127,8 +113,12 @@ impl Header {
 
     /// The column that has the name `field` or, failing that, that number from 1.
     pub fn column(&self, field: &str) -> Option<usize> {
-        let by_number = || column_number(field).filter(|&column| column < self.names.len());
-        find_name(self.names.iter().map(String::as_str), field).or_else(by_number)
+        find_name(self.names.iter().map(String::as_str), field).or_else(|| self.numbered(field))
+    }
+
+    /// The column that `field` stands for, if it is the number of one.
+    pub fn numbered(&self, field: &str) -> Option<usize> {
+        column_number(field).filter(|&column| column < self.names.len())
     }
 
     /// Whether `record`, which was read from `text`, has neither too few fields nor too many.

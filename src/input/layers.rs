@@ -162,11 +162,12 @@ impl<'a> Layers<'a> {
         let mut stored = Counting { inner: Reporting(stored, self.on_read), bytes: 0 };
         let sizes = Sizes { stored: self.input.size.into(), ..Sizes::default() };
         let member = self.input.spooled_at.map(|_| "");
-        match self.peel(origin.clone(), &mut stored, &sizes, 0, member, member.is_none()) {
+        let read = self.peel(origin.clone(), &mut stored, &sizes, 0, member, member.is_none());
+        match read.map_err(|error| super::stored::take_read_failure().unwrap_or(error)) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 return Err(Error::input(origin, format!("{error}. Unpack it first")));
             }
-            Err(error) if error.raw_os_error().is_none() => {
+            Err(error) if is_from_decoder(&error) => {
                 // The cause may quote a whole header of garbage.
                 let cause: String = error.to_string().chars().take(120).collect();
                 let place = (!self.is_zip).then(|| format!(" at or before byte {}", stored.bytes));
@@ -264,4 +265,11 @@ impl<'a> Layers<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether `error` says that the bytes break their format, as against that they could not be read.
+fn is_from_decoder(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    error.raw_os_error().is_none()
+        && matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof | Other)
 }

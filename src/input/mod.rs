@@ -20,6 +20,7 @@ mod line_ends;
 mod listing;
 mod lossy;
 mod members;
+mod names;
 mod nested_array;
 pub(crate) mod objects;
 mod origin;
@@ -58,12 +59,13 @@ pub(crate) use discover::{discover, split_member};
 pub(crate) use fault::{Fault, sound_text};
 pub(crate) use found::{Found, Unreadable};
 pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
-pub(crate) use header::{Header, find_name};
+pub(crate) use header::Header;
 pub(crate) use layers::Peeled;
 use layout::Detector;
 pub(crate) use layout::Layout;
 pub(crate) use listing::{Listed, Listing, Root, Shape, common_folder};
 pub(crate) use members::{FIRST_MEMBERS, Opening};
+pub(crate) use names::{NameIndex, find_name};
 pub(crate) use origin::{Origin, first_part};
 pub(crate) use select::{Filter, PassedOver, is_litter, markers};
 pub(crate) use spool::Spooler;
@@ -142,8 +144,11 @@ impl Input {
         self.bytes(0..self.size.min(count as u64))
     }
 
-    /// The error for a binary file that breaks its format at `place`.
+    /// The error for a binary file that breaks its format at `place`, unless it could not be read at all.
     pub fn damaged(&self, place: &str, cause: &str) -> Error {
+        if let Some(cause) = stored::take_read_failure() {
+            return Error::io("read", self.origin.shown.as_ref(), cause);
+        }
         let message = format!("damaged or cut short {place}: {cause}. Fetch or write it again");
         Error::input(&self.origin, message)
     }

@@ -148,6 +148,11 @@ impl PassedOver {
         }
     }
 
+    /// The files that it names.
+    pub fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
+        self.reasons.iter_mut().flat_map(|(.., examples)| examples)
+    }
+
     /// One for each reason.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.reasons.iter().map(|(why, count, examples)| {

@@ -1,5 +1,6 @@
 //! Readers of an input's stored bytes.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -7,6 +8,17 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::Input;
+
+thread_local! {
+    /// Why this thread's last read of a file failed, if it did. Decoders pass such an error on as one
+    /// of their own, or as mere text, and it would then be taken for damage.
+    static READ_FAILURE: Cell<Option<io::Error>> = const { Cell::new(None) };
+}
+
+/// The system's error behind a decoder's, if the file could not be read.
+pub(super) fn take_read_failure() -> Option<io::Error> {
+    READ_FAILURE.take()
+}
 
 /// A range of them, read with few system calls: a corpus may be a million files.
 #[derive(Clone, Debug)]
@@ -23,6 +35,7 @@ pub(crate) struct Stored {
 impl Stored {
     pub fn open(input: &Input, Range { start, end }: Range<u64>) -> io::Result<Self> {
         let limit = end + u64::from(end == input.size && input.spooled_at.is_none());
+        READ_FAILURE.set(None);
         let base = input.spooled_at.unwrap_or(0);
         Ok(Self { file: File::open(&input.path)?.into(), base, position: start, end, limit })
     }
@@ -60,7 +73,12 @@ impl Read for Stored {
         if wanted == 0 {
             return Ok(0);
         }
-        let n = self.file.read_at(&mut buffer[..wanted], self.base + self.position)?;
+        let read = self.file.read_at(&mut buffer[..wanted], self.base + self.position);
+        READ_FAILURE.set(read.as_ref().err().map(|error| match error.raw_os_error() {
+            Some(number) => io::Error::from_raw_os_error(number),
+            None => io::Error::new(error.kind(), error.to_string()),
+        }));
+        let n = read?;
         self.position += n as u64;
         if n < wanted && self.position == self.end {
             self.limit = self.end;

@@ -43,7 +43,7 @@ impl Unpacker {
     }
 
     /// What a file is, if it is UTF-8 as it is stored, and so can be read from any place.
-    fn bare(&self, input: &Input) -> Result<Option<Stream>> {
+    pub fn bare(&self, input: &Input) -> Result<Option<Stream>> {
         if input.spooled_at.is_none() && promised_packing(&input.origin.name).is_some() {
             return Ok(None);
         }

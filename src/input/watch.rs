@@ -6,7 +6,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -38,13 +38,23 @@ impl State {
     const FOLDER: Self = Self { version: 2, ..Self::NOTHING };
 
     pub fn of(file: &Metadata) -> Self {
+        Self::settled_since(file, file.ctime(), file.ctime_nsec())
+    }
+
+    /// The same for a file that a build has written. The build's renames give it a fresh ctime, but
+    /// a write would show in the mtime too.
+    pub fn of_output(file: &Metadata) -> Self {
+        Self::settled_since(file, file.mtime(), file.mtime_nsec())
+    }
+
+    fn settled_since(file: &Metadata, seconds: i64, nanoseconds: i64) -> Self {
         if !file.is_file() {
             return if file.is_dir() { Self::FOLDER } else { Self::default() };
         }
         let facts =
             [file.len() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        let changed = Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-        let tick = if file.ctime_nsec() % 10_000_000 == 0 { COARSE_TICK } else { FINE_TICK };
+        let changed = Duration::new(seconds.max(0) as u64, nanoseconds as u32);
+        let tick = if nanoseconds % 10_000_000 == 0 { COARSE_TICK } else { FINE_TICK };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             version: Checksum::of(bytemuck::cast_slice(&facts)).0,
@@ -55,6 +65,11 @@ impl State {
 
     pub(super) fn at(path: &Path) -> Self {
         path.metadata().map_or(Self::NOTHING, |found| Self::of(&found))
+    }
+
+    /// Whether what is at `path` is known to differ by now.
+    fn has_changed(&self, path: &Path) -> bool {
+        self.version != Self::default().version && Self::at(path).version != self.version
     }
 
     /// A number that is the same for all paths to one file.
@@ -82,11 +97,18 @@ pub(crate) struct Watch {
     listed: Mutex<Vec<(PathBuf, State)>>,
     /// What options and inputs lead to: vocabularies, archives, and places where there was none.
     others: Mutex<Vec<(PathBuf, State)>>,
+    /// When [`Self::check_now_and_then`] is next to look.
+    due: Mutex<Instant>,
 }
 
 impl Watch {
     pub fn new(output: &Path) -> Self {
-        Self { output: output.into(), listed: Mutex::default(), others: Mutex::default() }
+        Self {
+            output: output.into(),
+            listed: Mutex::default(),
+            others: Mutex::default(),
+            due: Instant::now().into(),
+        }
     }
 
     pub(super) fn add(&self, file: &Input) {
@@ -129,9 +151,31 @@ impl Watch {
     pub fn check(&self) -> Result<()> {
         let (listed, others) = (lock(&self.listed), lock(&self.others));
         let all = listed.par_iter().chain(others.par_iter());
-        let known = all.filter(|(_, state)| state.version != State::default().version);
-        let other = known.find_first(|(path, state)| State::at(path).version != state.version);
+        let other = all.find_first(|(path, state)| state.has_changed(path));
         other.map_or(Ok(()), |(path, _)| Err(changed(path.display())))
+    }
+
+    /// The same on this thread alone, unless that would take over a twentieth of its time.
+    pub fn check_now_and_then(&self) -> Result<()> {
+        let start = Instant::now();
+        let Some(mut due) = self.due.try_lock().ok().filter(|due| **due <= start) else {
+            return Ok(());
+        };
+        let (listed, others) = (lock(&self.listed), lock(&self.others));
+        let other =
+            listed.iter().chain(others.iter()).find(|(path, state)| state.has_changed(path));
+        *due = start + 20 * start.elapsed();
+        other.map_or(Ok(()), |(path, _)| Err(changed(path.display())))
+    }
+}
+
+impl Input {
+    /// Fails if its file is not as it was found.
+    pub fn check_unchanged(&self) -> Result<()> {
+        match !self.is_copy() && self.state.has_changed(&self.path) {
+            true => Err(changed(self.path.display())),
+            false => Ok(()),
+        }
     }
 }
 

@@ -51,10 +51,12 @@ macro_rules! only_for {
 }
 
 only_for! {
-    rows, blank, tokenizer, field, keep, format, quotes, header, records => Kind::Text | Kind::Labels,
+    tokenizer => Kind::Text | Kind::Labels | Kind::Recordio | Kind::Table,
+    holdout => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Table,
+    rows, blank, parse_specials, field, keep, format, quotes, header, records => Kind::Text | Kind::Labels,
     labels, label_field, label_type => Kind::Labels,
     lower, spaced_words => Kind::Conllu,
-    holdout, lossy, cr_ends_line, normalize, min_count, max_words, oov, count_markers, embeddings,
+    lossy, cr_ends_line, normalize, min_count, max_words, oov, count_markers, embeddings,
         embeddings_format, tree, preset => Kind::Text | Kind::Labels | Kind::Conllu,
     encoding => Kind::Text | Kind::Labels | Kind::Conllu | Kind::Lattice,
     vocab, specials, count_splits
@@ -107,8 +109,15 @@ impl Kind {
                 (option.replace('_', "-").replace("specials", "special"), self.name());
             return Err(Error::usage(format!("compile {kind} has no --{flag}. Leave it out")));
         }
-        if !self.reads_words() && !given.specials.is_empty() && given.vocab.is_none() {
-            return Err(Error::usage("--special needs --vocab. Add it, or leave this out"));
+        if !self.reads_words() && given.tokenizer.is_some() && given.tokenizer_file().is_none() {
+            return Err(Error::usage(format!(
+                "compile {self} splits no text. Give --tokenizer the tokenizer.json that made the ids, or leave it out"
+            )));
+        }
+        if !self.reads_words() && !given.specials.is_empty() && !given.names_vocabulary() {
+            return Err(Error::usage(
+                "--special needs --vocab or --tokenizer. Add one, or leave this out",
+            ));
         }
         let is_slip = |name: &&String| name.contains('=') || name.trim() != *name;
         if let Some(name) = given.columns.iter().flatten().find(is_slip)

@@ -50,7 +50,7 @@ pub struct Options {
     #[serde(skip)]
     pub(crate) splits: Vec<(String, PathBuf)>,
 
-    /// Move this share of train to the split NAME, by a hash of each record's text. Repeats
+    /// Move this share of train to the split NAME, by a hash of each record's text or ids. Repeats
     #[arg(long, value_name = "NAME=0.1", value_parser = parse::share, help_heading = "Input")]
     pub(crate) holdout: Vec<(String, f64)>,
 
@@ -169,6 +169,11 @@ pub struct Options {
     /// [default: whitespace]
     #[arg(long, value_name = "RULE|FILE", value_parser = parse::RuleOrFile, help_heading = "Words")]
     pub(crate) tokenizer: Option<Tokenizer>,
+
+    /// Give text that spells a special token of the --tokenizer, such as <|im_end|>, that token's id
+    /// [default: false, but an input in which most records spell one is refused]
+    #[arg(long, switch(), help_heading = "Words")]
+    pub(crate) parse_specials: Option<bool>,
 
     /// Changes to the text before it is split, in the order given
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Words")]
@@ -335,6 +340,9 @@ impl Options {
         index_only: bool,
         /// How rows are split: by a rule, or by a tokenizer.json, which also gives the vocabulary.
         tokenizer: Tokenizer,
+        /// Gives text that spells a special token of the tokenizer.json that token's id. Default: it stays
+        /// text, but an input in which most records spell one is refused.
+        parse_specials: bool,
         /// Changes to the text before it is split, in order. Default: none.
         normalize: impl Into<Vec<Normalizer>>,
         /// Which letters are made small in a treebank's column `lower`.

@@ -61,7 +61,12 @@ impl Options {
         }
         fall_back!(preset => rows, blank, on_error, lossy, tree);
         for other in [&preset].into_iter().chain(lender.map(|lender| &lender.options)) {
-            fall_back!(other => tokenizer, normalize, oov, lower, spaced_words);
+            fall_back!(other => tokenizer, parse_specials, normalize, oov, lower, spaced_words);
+        }
+        if self.parse_specials.is_some() && options.tokenizer_file().is_none() {
+            return Err(Error::usage(
+                "--parse-specials is for a tokenizer.json. Give one with --tokenizer, or leave this out",
+            ));
         }
         // The other kinds have further tables, which a vocabulary may lack.
         let counts = kind != Kind::Text || lender.is_none_or(|lender| !lender.has_counts);
@@ -105,10 +110,11 @@ impl Options {
         options.index_only.get_or_insert(false);
         options.keep_those_of(kind);
         if !kind.reads_words() {
+            options.tokenizer = self.tokenizer.clone();
             match lender {
                 // They say how new text would get the ids that this dataset was given.
                 Some(lender) => {
-                    fall_back!(lender.options => tokenizer, normalize, oov);
+                    fall_back!(lender.options => tokenizer, parse_specials, normalize, oov);
                 }
                 None => options.specials.clear(),
             }
@@ -158,6 +164,11 @@ impl Options {
             (_, None) if self.tokenizer_file().is_some() => "--tokenizer",
             _ => "--vocab",
         }
+    }
+
+    /// Whether `--vocab` or a `--tokenizer` file says what ids stand for.
+    pub(crate) fn names_vocabulary(&self) -> bool {
+        self.vocab.is_some() || self.tokenizer_file().is_some()
     }
 
     pub(crate) fn tokenizer_file(&self) -> Option<&Path> {

@@ -23,6 +23,10 @@ impl Blocks {
         inputs.unpacker.ranges(&inputs.all[number], self.framing, inputs.options.shard_bytes())
     }
 
+    pub fn layout(&self, inputs: Inputs, number: usize) -> Result<Option<String>> {
+        Ok(inputs.unpacker.bare(&inputs.all[number])?.map(|stream| format!("{:?}", stream.layout)))
+    }
+
     /// `parse` reads the records of a block, whose text it may overwrite.
     pub fn read<'s>(
         &'s self,

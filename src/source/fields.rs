@@ -8,7 +8,7 @@ use serde_json::json;
 use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
 
-use super::{Batch, Tally};
+use super::{BYTES_PER_VALUE, Batch, Tally, bytes_of};
 use crate::cells::{Cells, Values};
 use crate::input::Fault;
 use crate::printing::{counted, listed, quoted};
@@ -17,8 +17,6 @@ use crate::{Error, Result};
 
 /// Where there is no `ids`, these hold words, as they do in the views.
 const WORDS: [&str; 5] = ["src", "trg", "target", "context", "negatives"];
-/// The bytes of all columns that take as much of a row group as one value. This bounds wide rows.
-const BYTES_PER_VALUE: usize = 32;
 
 /// One column, and the integers that it can hold.
 #[derive(Debug)]
@@ -48,10 +46,11 @@ impl Fields {
     pub fn new(mut columns: Vec<Column>, imported: Imported, words: usize) -> Result<Self> {
         check_names(&columns)?;
         let Imported { mut tables, columns: lent, .. } = imported;
+        let lent: HashMap<_, _> = lent.iter().map(|column| (&column.name[..], column)).collect();
         let has_ids = columns.iter().any(|column| column.name == IDS && holds_integers(column));
         for column in columns.iter_mut().filter(|column| column.mapped) {
             let name = &column.name[..];
-            let lent = lent.iter().find(|lent| lent.name == name);
+            let lent = lent.get(name).copied();
             let by_name = match name == IDS || !has_ids && WORDS.contains(&name) {
                 true => VOCAB,
                 false => name,
@@ -92,7 +91,7 @@ impl Fields {
             return Ok(());
         }
         Err(Error::usage(format!(
-            "no column is known to hold ids of the --vocab; there are: {}. {remedy}",
+            "no column is known to hold ids of the vocabulary; there are: {}. {remedy}",
             listed(columns().map(|column| quoted(&column.name)))
         )))
     }
@@ -110,8 +109,7 @@ impl Fields {
 
     /// `cells` are in the source's order.
     pub fn batch(&self, cells: Vec<Cells>, tallies: Vec<Tally>) -> Batch {
-        let sizes = cells.iter().map(|cells| cells.values.bytes().len() + 8 * cells.lengths.len());
-        let bytes = sizes.sum();
+        let bytes = bytes_of(&cells);
         let batch = Batch::new(self.in_order(cells), Vec::new(), tallies);
         Batch { bytes, weight: bytes / BYTES_PER_VALUE, ..batch }
     }
@@ -220,7 +218,7 @@ impl Field {
                 let ids = counted((self.range.end() + 1) as u64, "id");
                 Fault::malformed(
                     format!("{has}, but the {table} has {ids}, from 0"),
-                    "Give --vocab the one that these ids were made with",
+                    "Give --vocab or --tokenizer the one that these ids were made with",
                 )
             }
             None if self.column.is_ids() => Fault::malformed(

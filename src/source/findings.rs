@@ -13,6 +13,11 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
+    /// The files that they name.
+    pub fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
+        self.text.file_names()
+    }
+
     /// Adds those of the input that follows.
     pub fn merge(&mut self, later: Self) {
         self.text.merge(later.text);

@@ -55,6 +55,10 @@ pub(super) fn destination(shares: &[Share], steps: &[Normalizer], text: &str) ->
     let mut key = String::with_capacity(text.len());
     key.extend(words.next());
     key.extend(words.flat_map(|word| [" ", word]));
-    let hash = twox_hash::XxHash3_64::oneshot(key.as_bytes());
+    destination_of_hash(shares, twox_hash::XxHash3_64::oneshot(key.as_bytes()))
+}
+
+/// The same for a record with this `hash`.
+pub(super) fn destination_of_hash(shares: &[Share], hash: u64) -> usize {
     shares.iter().position(|share| hash < share.end).map_or(0, |at| at + 1)
 }

@@ -128,7 +128,23 @@ pub(crate) trait Source: Send + Sync {
     /// records that it lists.
     fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>>;
 
-    /// What the digests of those ranges add up to.
+    /// If the rows of a range depend on nothing but its own bytes and a file's layout, such as its
+    /// header, a description of that layout.
+    fn layout(&self, _inputs: Inputs, _number: usize) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Looks at the first records before the build starts, and may refuse them. `parts` are the input,
+    /// in order.
+    fn check_start(
+        &self,
+        _inputs: Inputs,
+        _parts: &mut (dyn Iterator<Item = &Part> + Send),
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the digests of the ranges of an input add up to.
     fn digest(&self, inputs: Inputs, number: usize, on_read: OnRead) -> Result<Digest> {
         Digest::of(&inputs.all[number], on_read)
     }
@@ -171,6 +187,11 @@ pub(crate) trait Source: Send + Sync {
         Vec::new()
     }
 
+    /// Whether its inputs are the shards of an export.
+    fn restores_export(&self) -> bool {
+        false
+    }
+
     /// If it leaves records in their archives, the way from the dataset's folder to theirs.
     fn archive_folder(&self) -> Option<&str> {
         None
@@ -198,11 +219,26 @@ impl Inputs<'_> {
     /// The size at which a block is full. With its words and ids, such a block stays near the
     /// processor. Shards end where blocks do, so small shards need small blocks.
     fn block_bytes(&self) -> usize {
-        (self.options.shard_bytes() / 4).clamp(1, BLOCK_BYTES as u64) as usize
+        self.block_bytes_for(self.options.keep.as_ref().map_or(0, Vec::len))
+    }
+
+    /// The same for rows of so many `columns`. Each column of a block has a fixed cost, so a block
+    /// grows with them.
+    fn block_bytes_for(&self, columns: usize) -> usize {
+        let most = BLOCK_BYTES.max(columns * COLUMN_BYTES);
+        (self.options.shard_bytes() / 4).clamp(1, most as u64) as usize
     }
 }
 
 const BLOCK_BYTES: usize = 256 << 10;
+const COLUMN_BYTES: usize = 2 << 10;
+/// The bytes of all columns that take as much of a row group as one value. This bounds wide rows.
+const BYTES_PER_VALUE: usize = 32;
+
+/// The bytes that `columns` take in memory.
+fn bytes_of(columns: &[Cells]) -> usize {
+    columns.iter().map(|cells| cells.values.bytes().len() + 8 * cells.lengths.len()).sum()
+}
 
 /// The parsing of one block, which any thread may do.
 pub(crate) struct Work<'s> {

@@ -111,7 +111,7 @@ fn check_for_tokenizer(given: &Options, resolved: &Options) -> Result<()> {
     match (resolved.tokenizer_file(), given.oov) {
         (None, _) => Err(Error::usage(
             "the --vocab dataset has the ids of a tokenizer.json, which fit no words that are split \
-             another way. Compile text or labels, and leave out --tokenizer and --preset",
+             another way. Leave out --tokenizer and --preset; a treebank needs a vocabulary of words",
         )),
         (_, Some(_)) => Err(Error::usage(
             "a tokenizer.json has its own rule for unknown words. Leave out --oov",

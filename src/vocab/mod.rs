@@ -28,7 +28,7 @@ use shardc_reader::Role;
 
 pub(crate) use cut::Cut;
 pub use files::{VocabFormat, save_vocab};
-pub(crate) use files::{files, import};
+pub(crate) use files::{files, import, save};
 pub(crate) use histogram::Histogram;
 pub(crate) use imported::{Imported, Tables};
 pub(crate) use lexicon::{Census, Lexicon};

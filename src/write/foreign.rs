@@ -19,7 +19,10 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, TypePtr};
 use super::chunk::Chunk;
 use crate::cells::Cells;
 
-const CODEC: Compression = Compression::SNAPPY;
+/// The codec of a foreign column in a file whose other plain columns have `others`.
+fn codec(others: Compression) -> Compression {
+    if others == Compression::UNCOMPRESSED { Compression::SNAPPY } else { others }
+}
 
 /// A Parquet schema with one field, and an Arrow type that has it.
 #[derive(Clone, Debug)]
@@ -76,12 +79,17 @@ impl Foreign {
 
     /// Encodes one block.
     pub fn cells(&self, array: &ArrayRef) -> Result<Cells> {
+        self.cells_beside(array, Compression::UNCOMPRESSED)
+    }
+
+    /// The same for a file whose other plain columns have the codec `others`.
+    pub fn cells_beside(&self, array: &ArrayRef, others: Compression) -> Result<Cells> {
         let nulls = array.data_type().is_null().then(|| new_null_array(&self.1, array.len()));
         let array = nulls.as_ref().unwrap_or(array);
         let schema = Arc::new(alone(self.field().name(), array.data_type()));
         let properties = WriterProperties::builder()
             .set_coerce_types(true)
-            .set_compression(CODEC)
+            .set_compression(codec(others))
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_offset_index_disabled(true)
@@ -104,7 +112,11 @@ impl Foreign {
 }
 
 /// Joins the blocks in `cells`.
-pub(super) fn encode<'a>(descriptors: &[ColumnDescPtr], cells: &'a Cells) -> Result<Chunk<'a>> {
+pub(super) fn encode<'a>(
+    descriptors: &[ColumnDescPtr],
+    cells: &'a Cells,
+    others: Compression,
+) -> Result<Chunk<'a>> {
     let (mut parts, mut leaves, mut start) = (Vec::new(), Vec::new(), 0);
     for (number, descriptor) in descriptors.iter().enumerate() {
         let blocks = cells.spans().zip(cells.strings.as_chunks().0);
@@ -116,7 +128,7 @@ pub(super) fn encode<'a>(descriptors: &[ColumnDescPtr], cells: &'a Cells) -> Res
         }
         let leaf = ColumnChunkMetaData::builder(descriptor.clone())
             .set_encodings(vec![Encoding::PLAIN, Encoding::RLE])
-            .set_compression(CODEC)
+            .set_compression(codec(others))
             .set_num_values(values)
             .set_data_page_offset(start)
             .set_total_compressed_size(stored)

@@ -2,6 +2,7 @@
 //!
 //! A [`Schema`] encodes row groups, on any thread. A [`ShardWriter`] puts them in a file, in order.
 
+mod checksums;
 mod chunk;
 mod foreign;
 mod hybrid;
@@ -44,15 +45,7 @@ pub(crate) fn coded(name: &str, ty: Type, table: &str) -> Column {
 
 /// A column for Parquet engines alone.
 pub(crate) fn plain(name: &str, ty: Type) -> Column {
-    Column {
-        name: name.into(),
-        ty,
-        mapped: false,
-        width: None,
-        offsets: None,
-        shape: None,
-        table: None,
-    }
+    Column::plain(name, ty)
 }
 
 /// The bytes that an id takes, given how many there are.

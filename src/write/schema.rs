@@ -1,6 +1,7 @@
 //! A file's columns, and the encoding of one row group of them.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
@@ -18,7 +19,7 @@ pub(crate) struct Schema {
     columns: Vec<Column>,
     /// For each column, where its cells come from.
     fillers: Vec<Filler>,
-    /// That of the plain columns, but for foreign ones.
+    /// That of the plain columns. Foreign ones are compressed even without it.
     codec: Compression,
     pub(super) parquet: SchemaDescPtr,
     /// For the arrays of mapped chunks.
@@ -77,12 +78,14 @@ impl Schema {
 
     /// The same, where some of the `given` columns are `foreign`.
     pub fn with_foreign(given: Vec<Column>, foreign: &[Foreign]) -> Self {
-        let foreign = |column: &Column| foreign.iter().find(|f| f.field().name() == column.name);
+        let foreign: HashMap<_, _> = foreign.iter().map(|f| (f.field().name(), f)).collect();
+        let foreign = |column: &Column| foreign.get(&column.name[..]).copied();
+        let mut named = HashSet::new();
         let mut offsets: Vec<(Column, Filler)> = Vec::new();
         for (number, name) in
             given.iter().enumerate().filter_map(|(i, c)| Some((i, c.offsets.as_ref()?)))
         {
-            if offsets.iter().all(|(column, _)| column.name != *name) {
+            if named.insert(name) {
                 offsets.push((super::mapped(name, Type::Int64), Filler::OffsetsOf(number)));
             }
         }
@@ -111,10 +114,10 @@ impl Schema {
         }
     }
 
-    /// The `given` columns, none of them mapped.
-    pub fn compressed(given: Vec<Column>, codec: Compression) -> Self {
+    /// The `given` columns, none of them mapped. Some are `foreign`.
+    pub fn compressed(given: Vec<Column>, foreign: &[Foreign], codec: Compression) -> Self {
         let plain = |column| Column { mapped: false, width: None, offsets: None, ..column };
-        Self { codec, ..Self::new(given.into_iter().map(plain).collect()) }
+        Self { codec, ..Self::with_foreign(given.into_iter().map(plain).collect(), foreign) }
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -142,7 +145,7 @@ impl Schema {
                     mapped::encode(leaves[0].clone(), column, &cells[given], &self.buffers)
                 }
                 Filler::Given(given) => plain::encode(leaves[0].clone(), &cells[given], self.codec),
-                Filler::Foreign(given, _) => foreign::encode(leaves, &cells[given]),
+                Filler::Foreign(given, _) => foreign::encode(leaves, &cells[given], self.codec),
                 Filler::OffsetsOf(given) => mapped::offsets(
                     leaves[0].clone(),
                     &cells[given],

@@ -13,6 +13,7 @@ use shardc_reader::format::layout::{self, ALIGNMENT, Array, Layout};
 use shardc_reader::format::{Checksum, folder, manifest};
 
 use super::Schema;
+use super::checksums::BlockChecksums;
 use super::schema::RowGroup;
 use super::writeback::Writeback;
 use crate::Result;
@@ -24,6 +25,9 @@ const CREATED_BY: &str = concat!("shardc version ", env!("CARGO_PKG_VERSION"), "
 /// Each write is one whole, aligned page of this size. Linux can then cache and map the file in such
 /// pages, which makes a new dataset's random reads quicker.
 const HUGE_PAGE: usize = 2 << 20;
+
+/// A smaller file gets no checksums for its blocks. A reader checks its chunks at no greater cost.
+const SMALL_FILE: usize = 64 << 10;
 
 /// Whether a file's footer says that some version of shardc wrote it.
 pub(crate) fn is_ours(path: &Path) -> bool {
@@ -63,6 +67,7 @@ pub(crate) struct ShardWriter {
     position: usize,
     writeback: Writeback,
     hasher: twox_hash::XxHash3_64,
+    blocks: BlockChecksums,
     groups: Vec<RowGroupMetaData>,
     layout: Layout,
 }
@@ -86,6 +91,7 @@ impl ShardWriter {
             position: 0,
             writeback: Writeback::default(),
             hasher: twox_hash::XxHash3_64::new(),
+            blocks: BlockChecksums::default(),
             groups: Vec::new(),
             layout: Layout::default(),
         };
@@ -108,6 +114,7 @@ impl ShardWriter {
         for step in [first].into_iter().chain(rest.chunks(HUGE_PAGE)) {
             self.file.write_all(step)?;
             self.hasher.write(step);
+            self.blocks.add(step);
             self.position += step.len();
             self.writeback.keep_up(self.file.get_ref(), self.position)?;
         }
@@ -152,6 +159,13 @@ impl ShardWriter {
 
     fn write_footer(&mut self) -> io::Result<manifest::File> {
         let rows = self.layout.row_groups.iter().map(|group| group.rows).sum();
+        let mut chunks = self.layout.row_groups.iter().flat_map(|group| &group.chunks);
+        if self.position >= SMALL_FILE && chunks.any(|chunk| chunk.array.is_some()) {
+            // Like the gaps between chunks, these bytes are never read by engines.
+            self.layout.block_checksums = Some(self.position);
+            let checksums = std::mem::take(&mut self.blocks).finish();
+            self.write(&checksums)?;
+        }
         let json = serde_json::to_string(&self.layout)?;
         let pairs = vec![KeyValue::new(layout::KEY.into(), json.clone())];
         let file = FileMetaData::new(

@@ -192,7 +192,12 @@ fn the_stamp_spares_reading_what_nobody_touched() {
     };
     settle();
     assert_eq!(stages(labels())[0].0, Stage::Load);
+    // A file of the dataset is not stamped either until it is old enough.
+    settle();
+    labels().run().unwrap();
     assert_eq!(stages(labels()), []);
+    text().run().unwrap();
+    settle();
     text().run().unwrap();
     assert_eq!(stages(text()), []);
     folder.write("in/b", "b\n");
@@ -200,7 +205,13 @@ fn the_stamp_spares_reading_what_nobody_touched() {
     assert_eq!(stages(text()), [(Stage::Check, 2)]);
     assert_eq!(stages(text()), []);
     fs::remove_file(folder.path("out/.stamp")).unwrap();
-    assert_eq!(stages(text()), [(Stage::Check, 6)]);
+    let shards = folder
+        .snapshot("out")
+        .into_iter()
+        .filter(|(path, _)| path.extension() == Some("parquet".as_ref()));
+    let shards = shards.map(|(_, bytes)| bytes.unwrap().len() as u64).sum();
+    assert_eq!(stages(text()), [(Stage::Check, 6), (Stage::Check, shards)]);
+    assert_eq!(stages(text()), []);
 }
 
 #[test]

@@ -85,6 +85,7 @@ fn reference(
         "features_mask": (0..max_len).map(|t| u8::from(t < steps)).collect::<Vec<_>>(),
         "labels_mask": (0..max_len).map(|t| u8::from(t + 1 == steps)).collect::<Vec<_>>(),
         "label": label,
+        "source_row": index,
         "index": index,
     })
 }
@@ -169,7 +170,7 @@ fn an_export_and_a_mix_keep_the_tensors_and_their_shapes() {
     let padded = folder.head("out --view padded:max_len=2");
     assert_eq!(
         padded[1],
-        json!({"ids": [5, 8], "mask": [1, 0], "length": 1, "label": 1, "index": 1})
+        json!({"ids": [5, 8], "mask": [1, 0], "length": 1, "label": 1, "source_row": 1, "index": 1})
     );
 }
 
@@ -183,7 +184,7 @@ fn a_row_without_a_class_has_features_and_no_label_and_the_view_names_what_it_la
     folder.build("labels in --split new=unlabelled --embeddings vectors");
     let expected = json!({
         "features": [11.0, 0.0], "labels": [0.0, 0.0], "features_mask": [1, 0], "labels_mask": [0, 0],
-        "label": -1, "index": 0,
+        "label": -1, "source_row": 0, "index": 0,
     });
     assert_eq!(folder.head("out --split new --view embedded:max_len=2"), [expected]);
     folder.fails(2, "compile labels in --view embedded -o new", &["--embeddings"]);

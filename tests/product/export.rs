@@ -42,9 +42,18 @@ fn an_export_holds_the_rows_that_the_view_yields_and_head_shows() {
         for (split, name) in source.splits().iter().map(|split| (split, split.name())) {
             let mut expected = records(&whole(&view(split, stored), 3, 1));
             assert_eq!(folder.head(&format!("out --split {name} {flags}")), expected, "{spec}");
+            let stored_rows = folder.head(&format!("out --split {name}"));
             let mut rows = folder.head(&format!("export --split {name}"));
             rows.iter_mut().for_each(|row| {
-                row.as_object_mut().unwrap().retain(|key, _| key != "row" && key != "ids_offset")
+                let row = row.as_object_mut().unwrap();
+                if let Some(source_row) = row.get("source_row") {
+                    let stored = &stored_rows[source_row.as_u64().unwrap() as usize];
+                    assert_eq!(
+                        [&row["source"], &row["line"]],
+                        [&stored["source"], &stored["line"]]
+                    );
+                }
+                row.retain(|key, _| !["row", "ids_offset", "source", "line"].contains(&&key[..]))
             });
             assert_eq!(rows, expected, "{spec}");
             // Read back, the rows are examples with numbers of their own.
@@ -166,4 +175,51 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
     shard[64] ^= 1;
     folder.write("out/train/part-000000.parquet", shard);
     folder.fails(1, "export out --view rows -o new", &["part-000000.parquet", "checksum"]);
+}
+
+#[test]
+fn kept_fields_stay_wherever_an_example_is_one_row() {
+    let record = |n: usize| {
+        let weight = if n.is_multiple_of(3) { "null".into() } else { format!("{n}.5") };
+        format!(
+            "{{\"text\": \"{}\", \"id\": {n}, \"w\": {weight}, \"mask\": \"m{n}\"}}\n",
+            "a ".repeat(1 + n % 5)
+        )
+    };
+    let folder = Folder::with("in.jsonl", String::from_iter((0..300).map(record)));
+    folder.compile("in.jsonl --keep id,w,mask --shard-size 4kB");
+    let source = folder.head("out");
+    let check = |name: &str, mask: &str, count: usize| {
+        let rows = folder.head(name);
+        assert_eq!(rows.len(), count, "{name}");
+        for row in rows {
+            let stored = &source[row["source_row"].as_u64().unwrap() as usize];
+            assert_eq!(
+                [&row["id"], &row["w"], &row[mask]],
+                [&stored["id"], &stored["w"], &stored["mask"]]
+            );
+        }
+        folder.ok(&format!("verify {name}"));
+    };
+    folder.ok("export out --view rows --compress zstd -o small");
+    check("small", "mask", 300);
+    folder.ok("compile table small -o back");
+    check("back", "mask", 300);
+    folder.ok("export out --view seq:max_len=3 --shard-size 200 -o short");
+    check("short", "stored_mask", 120);
+    folder.ok("compile text in.jsonl --keep id,w,mask --view padded:max_len=2 -o direct");
+    check("direct", "stored_mask", 300);
+    folder.ok("export out --view ngram:n=2 -o grams");
+    assert!(folder.head("grams")[0].get("id").is_none());
+}
+
+#[test]
+fn one_very_long_row_does_not_set_the_width_of_all() {
+    let folder = Folder::with("in", "a b\n".repeat(2000) + &"a ".repeat(90_000));
+    folder.compile("in");
+    for view in ["padded", "seq"] {
+        let says = ["the longest row has 90,00", &format!("--view {view}:max_len=")];
+        folder.fails(1, &format!("export out --view {view} -o wide"), &says);
+    }
+    folder.ok("export out --view padded:max_len=8 -o narrow");
 }

@@ -82,7 +82,8 @@ proptest! {
     ) {
         let steps = all_ranks(&epoch.builder(batch_size), world_size);
         let (mut seen, full) = (without_repeats(&steps), epoch.len / (batch_size * world_size));
-        prop_assert_eq!(&seen, &order(epoch.builder(1000)));
+        // Buckets are cut to the size of the steps.
+        prop_assert!(epoch.bucket > 0 || seen == order(epoch.builder(1000)));
         seen.sort();
         prop_assert!(seen.into_iter().eq(0..epoch.len as i64));
 
@@ -95,7 +96,7 @@ proptest! {
         }
         let dropped = all_ranks(&epoch.builder(batch_size).drop_last(true), world_size);
         prop_assert_eq!(dropped.len(), full);
-        prop_assert!(epoch.bucket > 0 || dropped == steps[..full]);
+        prop_assert_eq!(&dropped[..], &steps[..full]);
         // Buckets do not decide which examples are dropped: those would be the longest.
         let kept: HashSet<_> = without_repeats(&dropped).into_iter().collect();
         let unsorted = order(epoch.builder(1000).bucket(0));
@@ -119,30 +120,47 @@ proptest! {
             prop_assert_eq!((state.position(), state.epoch()), (seen.len(), 2));
             saved = Some(serde_json::to_string(&state).unwrap());
         }
-        prop_assert_eq!(seen, order(epoch.builder(1000)));
+        prop_assert_eq!(seen, without_repeats(&all_ranks(&epoch.builder(runs[0].0), runs[0].1)));
     }
 
     #[test]
-    fn buckets_are_the_windows_of_the_order_sorted_by_length(epoch in epochs(), bucket in 1..50_usize) {
-        let mut expected = order(epoch.builder(7).bucket(0));
-        expected.chunks_mut(bucket).for_each(|window| window.sort_by_key(|&row| length(row as usize)));
+    fn a_buckets_batches_are_the_runs_of_its_window_sorted_by_length(
+        epoch in epochs(), bucket in 1..50_usize, batch_size in 1..5_usize, world_size in 1..4_usize,
+    ) {
+        let step = batch_size * world_size;
+        let mut sorted = order(epoch.builder(7).bucket(0));
+        sorted.truncate(epoch.len / step * step);
+        let window = bucket.next_multiple_of(step);
+        sorted.chunks_mut(window).for_each(|window| window.sort_by_key(|&row| length(row as usize)));
+        let runs = |order: &[i64]| -> Vec<HashSet<Vec<i64>>> {
+            order.chunks(window).map(|window| window.chunks(batch_size).map(Vec::from).collect()).collect()
+        };
         for spec in ["padded", "seq", "rows"] {
-            let builder = Loader::builder(view(&first_rows(epoch.len), spec), 7).bucket(bucket);
+            let builder = Loader::builder(view(&first_rows(epoch.len), spec), batch_size).bucket(bucket);
             let builder = builder.seed(epoch.seed).epoch(2).shuffle(epoch.shuffle).block_size(epoch.block_size);
-            prop_assert_eq!(&order(builder), &expected);
+            let found = without_repeats(&all_ranks(&builder.drop_last(true), world_size));
+            prop_assert_eq!(runs(&found), runs(&sorted));
+            prop_assert!(epoch.shuffle != Shuffle::None || world_size > 1 || found == sorted);
         }
     }
 }
 
-/// These come from a separate implementation of "Order version 1" in `docs/training.md`.
+/// These come from a separate implementation of `docs/order.md`, which `tests/python/test_order.py` has.
 #[test]
-fn the_orders_are_those_of_order_version_1() {
+fn the_full_shuffle_and_the_block_shuffle_of_version_1_never_change() {
     assert_eq!(order(Loader::builder(padded(10), 4)), [4, 3, 7, 2, 1, 6, 0, 9, 5, 8]);
     let seeded = |len| Loader::builder(padded(len), 4).seed(7).epoch(3);
     assert_eq!(order(seeded(10)), [4, 6, 7, 9, 0, 8, 1, 5, 3, 2]);
     assert_eq!(order(seeded(5003))[..6], [2821, 4313, 2134, 1630, 4324, 3492]);
-    let blocks = order(seeded(5003).shuffle(Shuffle::Block).block_size(10));
+    let state = seeded(5003).shuffle(Shuffle::Block).block_size(10).build().unwrap().state(0);
+    let mut state = serde_json::to_value(state.unwrap()).unwrap();
+    state["order_version"] = 1.into();
+    let old = Loader::builder(padded(5003), 4).resume(serde_json::from_value(state).unwrap());
+    let blocks = order(old.clone());
     assert_eq!([&blocks[..3], &blocks[5000..]].concat(), [1285, 3777, 81, 4322, 1958, 4023]);
+    // The next epoch is one of the present version.
+    let next = order(seeded(5003).shuffle(Shuffle::Block).block_size(10).epoch(4));
+    assert_eq!(steps(&old.build().unwrap().for_epoch(4).unwrap()).concat(), next);
 }
 
 #[test]
@@ -173,11 +191,12 @@ fn an_epoch_begun_with_buckets_and_drop_last_resumes_in_its_order() {
 #[test]
 fn a_block_shuffle_mixes_few_blocks_at_a_time() {
     let blocks = order(Loader::builder(padded(5003), 64).shuffle(Shuffle::Block).block_size(10));
-    for window in blocks.chunks(320) {
+    // The first 11 of the 16 windows have 313 examples.
+    for window in blocks.chunks(313).take(11) {
         let all: HashSet<_> = window.iter().collect();
         let runs = window.iter().filter(|&row| !all.contains(&(row - 1))).count();
         let in_order = window.windows(2).filter(|pair| pair[0] + 1 == pair[1]).count();
-        assert!((15..=33).contains(&runs) && in_order < 8, "{runs} runs, {in_order} in order");
+        assert!((25..=34).contains(&runs) && in_order < 8, "{runs} runs, {in_order} in order");
     }
 }
 
@@ -246,7 +265,7 @@ fn an_impossible_loader_says_what_to_change() {
         builder().resume(edited("\"position\":2", "\"position\":11")).build(),
         "position 11 of 10",
     );
-    refuses(builder().resume(edited("version\":1", "version\":2")).build(), "Upgrade");
+    refuses(builder().resume(edited("version\":2", "version\":3")).build(), "Upgrade");
 
     let vast = Loader::builder(padded(3), usize::MAX).world_size(usize::MAX).rank(usize::MAX - 1);
     assert_eq!(order(vast.shuffle(Shuffle::Block).block_size(usize::MAX)), [-1]);

@@ -2,6 +2,7 @@
 //! One binary, to keep linking short.
 
 mod cache;
+mod checked_reads;
 mod commands;
 #[cfg(target_os = "linux")]
 mod crashes;
@@ -15,11 +16,13 @@ mod export;
 mod findings;
 mod holdout;
 mod inputs;
+mod kept_work;
 mod label_fields;
 mod labels;
 mod lattice_faults;
 mod lattices;
 mod limits;
+mod lists;
 mod loader;
 mod memory;
 mod mixing;
@@ -31,9 +34,11 @@ mod records;
 mod reference;
 mod reference_data;
 mod resuming;
+mod revision;
 mod saving;
 mod shards;
 mod sharing;
+mod shuffles;
 mod splits;
 mod stopping;
 mod stored;

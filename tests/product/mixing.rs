@@ -1,10 +1,12 @@
 //! Views and splits made from several datasets.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value, json};
 use shardc::Options;
 use shardc::reader::{Batch, Dataset, Loader, Shuffle, Split, View, concat, mix};
 
-use crate::support::{Folder, records, refuses, view, whole};
+use crate::support::{Folder, records, refuses, steps, view, whole};
 
 /// Row i of source s repeats the id 100 s + i, from two to five times.
 fn sources(folder: &Folder, lengths: &[i32]) -> Vec<Split> {
@@ -62,7 +64,7 @@ fn a_mixed_batch_is_its_examples_padded_together() {
         let fill = |own: Value, pad| {
             (0..5).map(|i| if i < ids.len() { own.clone() } else { json!(pad) }).collect::<Value>()
         };
-        json!({ "ids": fill(ids[0].clone(), 403), "mask": fill(json!(1), 0), "length": ids.len(), "index": row["index"] })
+        json!({ "ids": fill(ids[0].clone(), 403), "mask": fill(json!(1), 0), "length": ids.len(), "source_row": row["source_row"], "index": row["index"] })
     };
     let view = mixed(&splits, "padded", &[1.0, 2.0], 20);
     assert_eq!(records(&whole(&view, 3, 1)), rows.iter().map(padded).collect::<Vec<_>>());
@@ -114,4 +116,70 @@ fn different_vocabularies_trees_or_columns_are_refused() {
     refuses(mix([], 9), "sum above 0");
     let endless = pair((&a, "rows"), (&b, "rows"), 1.0).unwrap();
     refuses(endless.take(&[0], 0, u64::MAX, &mut Batch::new()), "Lower the epoch");
+}
+
+/// For each source, its rows in the order in which a loader of `ranks` gives them over three epochs.
+fn rows_by_source(view: &View, shuffle: Shuffle, ranks: usize) -> BTreeMap<i32, Vec<i64>> {
+    let (mut all, mut batch) = (BTreeMap::<_, Vec<_>>::new(), Batch::new());
+    for epoch in 0..3 {
+        let builder =
+            Loader::builder(view.clone(), 5).shuffle(shuffle).epoch(epoch).world_size(ranks);
+        let loaders =
+            Vec::from_iter((0..ranks).map(|rank| builder.clone().rank(rank).build().unwrap()));
+        for (step, loader) in
+            (0..loaders[0].len()).flat_map(|s| loaders.iter().map(move |l| (s, l)))
+        {
+            loader.fill(step, &mut batch).unwrap();
+            for row in records(&batch).iter().filter(|row| row["index"] != -1) {
+                let source = row["ids"][0].as_i64().unwrap() as i32 / 100;
+                all.entry(source).or_default().push(row["source_row"].as_i64().unwrap());
+            }
+        }
+    }
+    all
+}
+
+#[test]
+fn a_loader_uses_up_each_source_before_it_repeats_one_of_its_examples() {
+    let folder = Folder::new();
+    let sizes = [37, 90, 11];
+    let splits = sources(&folder, &sizes);
+    let flat = mixed(&splits, "rows", &[1.0, 2.0, 0.5], 333);
+    let inner = mixed(&splits[..2], "rows", &[1.0, 2.0], 101);
+    let nested = mix([(inner, 6.0), (view(&splits[2], "rows"), 1.0)], 333).unwrap();
+    for (view, shuffle, ranks) in
+        [(&flat, Shuffle::Full, 1), (&flat, Shuffle::Block, 3), (&nested, Shuffle::Full, 2)]
+    {
+        let all = rows_by_source(view, shuffle, ranks);
+        assert_eq!(all.values().map(Vec::len).sum::<usize>(), 999);
+        for (rows, size) in all.values().zip(sizes.map(|size| size as usize)) {
+            assert!(rows.len() > 2 * size && rows[..size] != rows[size..2 * size]);
+            assert!(rows.chunks(size).all(|pass| BTreeSet::from_iter(pass).len() == pass.len()));
+        }
+    }
+}
+
+#[test]
+fn every_rank_gets_each_source_of_a_mix_in_its_share() {
+    let folder = Folder::new();
+    let view = mixed(&sources(&folder, &[50, 70]), "rows", &[1.0, 1.0], 4001);
+    // The schedule alternates, which would give each of these ranks one source.
+    for rank in 0..2 {
+        let loader = Loader::builder(view.clone(), 1)
+            .rank(rank)
+            .world_size(2)
+            .drop_last(true)
+            .build()
+            .unwrap();
+        let examples =
+            Vec::from_iter(steps(&loader).concat().into_iter().map(|index| index as usize));
+        let mut batch = Batch::new();
+        view.take(&examples, 0, 0, &mut batch).unwrap();
+        let is_first =
+            Vec::from_iter(records(&batch).iter().map(|row| row["ids"][0].as_i64().unwrap() < 100));
+        let first = is_first.iter().filter(|&&is| is).count();
+        let changes = is_first.windows(2).filter(|pair| pair[0] != pair[1]).count();
+        // Both would be 1000 by chance, with a standard deviation of 22.
+        assert!(first.abs_diff(1000) < 90 && changes.abs_diff(1000) < 90, "{first}, {changes}");
+    }
 }

@@ -68,14 +68,18 @@ fn a_waiting_build_takes_over_from_one_that_is_killed() {
 #[test]
 fn a_signal_ends_a_build_with_a_note_on_any_finished_pieces() {
     let folder = Folder::new();
-    for (journal, notes) in [(".shardc-out/other", 0), (".shardc-out/kept-0/stint-0/journal", 1)] {
-        folder.write(journal, "");
+    folder.write("in/a", "a\n".repeat(9));
+    folder.write("in/b", b"\xff\n");
+    for notes in [0, 1] {
+        if notes == 1 {
+            folder.fails(1, "compile text in --shard-size 10 -o out", &[]);
+        }
         let mut build = holder(&folder, folder.command("compile text - -o out"));
         signal(&build, "TERM");
         let mut pipe = build.stdin.take().unwrap();
         while pipe.write_all(b"b\n").is_ok() {}
         let said = String::from_utf8(build.wait_with_output().unwrap().stderr).unwrap();
-        assert_eq!(said.matches("goes on from the finished pieces in /").count(), notes, "{said}");
+        assert_eq!(said.matches("B) are kept in /").count(), notes, "{said}");
     }
 }
 

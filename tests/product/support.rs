@@ -85,17 +85,25 @@ impl Folder {
         (String::from_utf8(output.stdout).unwrap(), stderr)
     }
 
-    /// The call must fail with this status, say all these things, and change no file.
+    /// The call must fail with this status, say all these things, and change no file, but for
+    /// finished pieces that it says it has kept.
     #[track_caller]
     pub fn fails(&self, status: i32, arguments: &str, says: &[&str]) {
-        let before = self.snapshot("");
+        let mut before = self.snapshot("");
         let output = self.run(arguments, b"");
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(status), "{arguments}: {stderr}");
         for words in says {
             assert!(stderr.contains(words), "{arguments}: {words:?} is not in: {stderr}");
         }
-        assert!(self.snapshot("") == before, "{arguments} changed files");
+        let mut after = self.snapshot("");
+        if stderr.contains("the finished pieces") {
+            let is_work = |path: &PathBuf| path.to_string_lossy().contains(".shardc-");
+            [&mut before, &mut after]
+                .into_iter()
+                .for_each(|files| files.retain(|path, _| !is_work(path)));
+        }
+        assert!(after == before, "{arguments} changed files");
     }
 
     /// Compiles text into `out`, and verifies it.
@@ -392,4 +400,23 @@ pub fn corpus(seed: u64, lines: usize) -> String {
         text.push('\n');
     }
     text
+}
+
+/// A Parquet file that has a column for each name, of these lists.
+pub fn parquet_of_lists(columns: &[(&str, Vec<Vec<i64>>)]) -> Vec<u8> {
+    use arrow_array::types::Int64Type;
+    use arrow_array::{ArrayRef, ListArray, RecordBatch};
+    let arrays = columns.iter().map(|(name, lists)| {
+        let lists = lists.iter().map(|list| Some(list.iter().copied().map(Some)));
+        (
+            name,
+            std::sync::Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists))
+                as ArrayRef,
+        )
+    });
+    let batch = RecordBatch::try_from_iter(arrays).unwrap();
+    let mut writer =
+        parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
 }

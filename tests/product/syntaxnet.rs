@@ -23,14 +23,14 @@ fn the_maps_of_real_treebanks_are_syntaxnets_byte_for_byte() {
     for (name, expected) in expected["corpora"].as_object().unwrap() {
         let file = expected["file"].as_str().unwrap();
         folder.build(&format!("conllu data/conllu/{file} --preset syntaxnet"));
-        folder.ok("vocab out --format syntaxnet -o maps");
+        folder.ok("vocab out --format syntaxnet --force -o maps");
         for (file, _) in FILES {
             let written = folder.read(&format!("maps/{file}"));
             assert_eq!(sha256(written), expected["maps"][file]["sha256"], "{name} {file}");
         }
     }
     folder.build("conllu data/syntaxnet/tiny/corpus.conll --preset syntaxnet");
-    folder.ok("vocab out --format syntaxnet -o maps");
+    folder.ok("vocab out --format syntaxnet --force -o maps");
     for (file, _) in FILES {
         let [ours, theirs] =
             ["maps", "data/syntaxnet/tiny"].map(|f| folder.read(&format!("{f}/{file}")));
@@ -44,7 +44,7 @@ fn real_maps_load_with_and_without_a_minimum_and_are_written_back_unchanged() {
     folder.write("in", conll(SAMPLE));
     for set in ["tiny", "en", "zh", "parsey"] {
         let (dataset, _) = folder.build(&format!("conllu in --vocab data/syntaxnet/{set}"));
-        folder.ok("vocab out --format syntaxnet -o maps");
+        folder.ok("vocab out --format syntaxnet --force -o maps");
         for (file, table) in FILES {
             let Some(expected) = expected["files"].get(format!("{set}/{file}")) else { continue };
             let original = folder.read(&format!("data/syntaxnet/{set}/{file}"));
@@ -73,7 +73,7 @@ fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
         let (dataset, notes) = folder.build(&format!("conllu in {flags}"));
         assert_eq!(notes.contains("1 token with a space"), !flags.is_empty());
         let (rows, tags) = (folder.head("out"), terms(&dataset, "xpos"));
-        folder.ok("vocab out --format syntaxnet -o maps");
+        folder.ok("vocab out --format syntaxnet --force -o maps");
         let (dataset, _) = folder.build("conllu in --vocab maps");
         assert_eq!((folder.head("out"), terms(&dataset, "xpos")), (rows, tags));
         folder.ok("vocab out --format syntaxnet -o again");
@@ -94,11 +94,15 @@ fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
     assert!(notes.contains("the digits 0 to 8"), "{notes}");
 
     folder.build("conllu in --normalize lower");
-    let notes = folder.ok("vocab out --format syntaxnet -o maps").1;
+    let notes = folder.ok("vocab out --format syntaxnet --force -o maps").1;
     assert!(notes.contains("also give --normalize lower --lower unicode"), "{notes}");
 
     folder.compile("in");
-    folder.fails(1, "vocab out --format syntaxnet -o maps", &["maps/lcword-map", "no such table"]);
+    folder.fails(
+        1,
+        "vocab out --format syntaxnet --force -o maps",
+        &["maps/lcword-map", "no such table"],
+    );
     folder.fails(1, "vocab out --format syntaxnet -o in", &["a folder of files"]);
     folder.write("list", "absent\nca\n");
     folder.compile("in --vocab list");

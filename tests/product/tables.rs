@@ -65,8 +65,7 @@ fn stored_rows_come_back_with_every_view_and_table() {
         ("conllu examples/treebank.conllu", &["padded:max_len=3"]),
     ] {
         let first = folder.build(call).0;
-        let notes = folder.ok("export out --view rows --compress zstd -o small").1;
-        assert!(notes.contains("the export lacks \"source\", \"line\""), "{notes}");
+        folder.ok("export out --view rows --compress zstd -o small");
         for input in ["small", "small/train", "out"] {
             folder.ok(&format!("compile table {input} -o back"));
             let back = open(&folder, "back");

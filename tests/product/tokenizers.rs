@@ -73,7 +73,7 @@ fn rows_are_whole_and_bare_and_the_dataset_has_the_tokenizer() {
 }
 
 #[test]
-fn padded_has_the_template_inside_its_length_and_packed_the_end_token() {
+fn padded_has_the_template_inside_its_length_and_packed_both_markers() {
     let folder = with_tokenizer();
     let dataset = folder.compile("in --tokenizer model");
     let batch = |spec| records(&whole(&view(dataset.split("train").unwrap(), spec), 0, 0));
@@ -85,8 +85,8 @@ fn padded_has_the_template_inside_its_length_and_packed_the_end_token() {
     );
     assert_eq!(column(&batch("padded"), "length"), json!([12, 5, 3]));
     assert_eq!(
-        batch("packed:length=17")[0]["ids"],
-        json!([4, 5, 6, 4, 5, 6, 4, 5, 6, 0, 2, 8, 10, 9, 2, 7, 2])
+        batch("packed:length=20")[0]["ids"],
+        json!([1, 4, 5, 6, 4, 5, 6, 4, 5, 6, 0, 2, 1, 8, 10, 9, 2, 1, 7, 2])
     );
 
     assert!(folder.ok("export out --view padded:max_len=11 -o cut").1.contains("1 row cut to 11"));
@@ -114,7 +114,7 @@ fn roles_move_among_its_own_tokens_and_nothing_else_may_shape_its_vocabulary() {
         ("--special end=<e>", "never extended"),
         ("--min-count 2", "--tokenizer takes one as it is"),
         ("--oov drop", "Leave out --oov"),
-        ("--vocab words", "each give a vocabulary"),
+        ("--vocab words", "is not the one that the --vocab"),
         ("--embeddings words", "each give the vocabulary"),
     ];
     for (flags, says) in wrong {
@@ -225,4 +225,69 @@ fn characters_that_get_no_token_count_as_unknown() {
         assert_eq!(train["dropped"], lacking);
         assert_eq!(train["unknown_share"], f64::from(lacking) / f64::from(4 + lacking));
     }
+}
+
+fn roles(dataset: &shardc::reader::Dataset) -> [Option<i32>; 3] {
+    [Role::Start, Role::End, Role::Pad].map(|role| dataset.vocab().unwrap().special(role))
+}
+
+#[test]
+fn the_files_beside_a_tokenizer_say_which_token_has_which_role() {
+    let folder = with_tokenizer();
+    folder.write(
+        "model/special_tokens_map.json",
+        r#"{"eos_token": "cat", "pad_token": {"content": "the"}}"#,
+    );
+    assert_eq!(roles(&folder.compile("in --tokenizer model")), [Some(1), Some(5), Some(4)]);
+    // As an editor on Windows saves it. It also makes the dataset out of date.
+    folder.write(
+        "model/tokenizer_config.json",
+        "\u{feff}{\"eos_token\": \"sep\",\r\n \"bos_token\": null, \"pad_token\": null}",
+    );
+    for path in ["model", "model/tokenizer.json"] {
+        assert_eq!(
+            roles(&folder.compile(&format!("in --tokenizer {path}"))),
+            [None, Some(10), Some(4)]
+        );
+    }
+    folder.write("model/tokenizer_config.json", r#"{"eos_token": "<eos>"}"#);
+    folder.fails(
+        1,
+        "compile text in --tokenizer model -o out",
+        &["tokenizer_config.json", "\"<eos>\"", "--special end="],
+    );
+    assert_eq!(roles(&folder.compile("in --tokenizer model --special end=é"))[1], Some(7));
+    folder.write("model/tokenizer_config.json", "{");
+    folder.fails(
+        1,
+        "compile text in --tokenizer model -o out",
+        &["tokenizer_config.json", "no JSON object"],
+    );
+}
+
+#[test]
+fn records_that_spell_specials_need_a_flag_if_most_do() {
+    let folder = with_tokenizer();
+    folder.write("chats", "[CLS] the [SEP]\n".repeat(501) + &"cat [UNK]\n".repeat(2000));
+    let parsed = folder.follow("text chats --tokenizer model", "--parse-specials");
+    assert_eq!(
+        [&ids(&parsed, "train")[0][..], &ids(&parsed, "train")[501]],
+        [&[1, 4, 2][..], &[5, 0]]
+    );
+    assert_eq!(Encoder::new(&parsed).unwrap().encode("cat[SEP]").unwrap(), [5, 2]);
+    folder.ok("compile text in --vocab out -o lent");
+    assert_eq!(folder.head("lent")[1]["ids"], json!([2]));
+    let as_text = folder.follow("text chats --tokenizer model", "--parse-specials=false");
+    assert_eq!(ids(&as_text, "train")[0], [8, 0, 9, 4, 8, 10, 9]);
+    // Half are not most, and the unknown token does not count.
+    folder.write("crawl", "[SEP]\n".repeat(500) + &"[UNK]\n".repeat(500) + &"[SEP]\n".repeat(2000));
+    assert_eq!(
+        ids(&folder.compile("crawl --tokenizer model --shard-size 2kB"), "train")[0],
+        [8, 10, 9]
+    );
+    folder.fails(2, "compile text in --parse-specials -o other", &["--tokenizer"]);
+    // Views do not add the markers that the text has brought.
+    folder.write("marked", "[CLS] the [SEP]\n");
+    folder.compile("marked --tokenizer model --parse-specials");
+    assert_eq!(folder.head("out --view padded")[0]["ids"], json!([1, 4, 2]));
 }

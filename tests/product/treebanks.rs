@@ -174,9 +174,13 @@ fn padded_batches_every_list_with_its_own_padding() {
     for name in ["ids", "lower", "upos", "xpos", "deprel", "head"] {
         let table = batch.tensor(name).unwrap().table();
         let pad =
-            table.map_or(0, |table| dataset.table(table).unwrap().special(Role::Pad).unwrap());
+            table.map_or(-2, |table| dataset.table(table).unwrap().special(Role::Pad).unwrap());
         assert_eq!(table.is_none(), name == "head");
-        assert_eq!(batched[1][name], json!([stored[1][name][0], stored[1][name][1]]));
+        let kept = |at: usize| match &stored[1][name][at] {
+            head if name == "head" && head.as_i64() >= Some(2) => json!(-2),
+            value => value.clone(),
+        };
+        assert_eq!(batched[1][name], json!([kept(0), kept(1)]));
         assert_eq!(batched[2][name], json!([stored[2][name][0], pad]));
     }
     assert_eq!((&batched[2]["mask"], &batched[2]["length"]), (&json!([1, 0]), &json!(1)));

@@ -14,6 +14,8 @@ type Examples = Vec<Vec<Value>>;
 
 struct Reference<'a> {
     rows: &'a [Vec<i32>],
+    /// The number of each as it is stored.
+    numbers: &'a [usize],
     vocab: &'a Vocab,
     start: i32,
     end: i32,
@@ -29,16 +31,24 @@ fn mask(length: usize, width: usize) -> Vec<i32> {
 }
 
 impl Reference<'_> {
+    fn numbered(&self) -> impl Iterator<Item = (&Vec<i32>, &usize)> {
+        self.rows.iter().zip(self.numbers)
+    }
+
     fn rows(&self) -> Examples {
-        self.rows.iter().map(|row| vec![json!({ "ids": row })]).collect()
+        self.numbered()
+            .map(|(row, number)| vec![json!({ "ids": row, "source_row": number })])
+            .collect()
     }
 
     fn padded(&self, width: usize) -> Examples {
-        let example = |row: &Vec<i32>| {
+        let example = |(row, number): (&Vec<i32>, _)| {
             let (ids, length) = (pad(row, width, self.pad), row.len().min(width));
-            vec![json!({ "ids": ids, "mask": mask(length, width), "length": length })]
+            vec![
+                json!({ "ids": ids, "mask": mask(length, width), "length": length, "source_row": number }),
+            ]
         };
-        self.rows.iter().map(example).collect()
+        self.numbered().map(example).collect()
     }
 
     fn ngram(&self, n: usize) -> Examples {
@@ -52,12 +62,14 @@ impl Reference<'_> {
     }
 
     fn seq(&self, width: usize) -> Examples {
-        let example = |row: &Vec<i32>| {
+        let example = |(row, number): (&Vec<i32>, _)| {
             let src = pad(&[&[self.start][..], row].concat(), width, self.pad);
             let trg = pad(&[row, &[self.end][..]].concat(), width, self.pad);
-            vec![json!({ "src": src, "trg": trg, "mask": mask(row.len() + 1, width) })]
+            vec![
+                json!({ "src": src, "trg": trg, "mask": mask(row.len() + 1, width), "source_row": number }),
+            ]
         };
-        self.rows.iter().filter(|row| row.len() < width).map(example).collect()
+        self.numbered().filter(|(row, _)| row.len() < width).map(example).collect()
     }
 
     fn packed(&self, length: usize, stride: usize, tail: Tail) -> Examples {
@@ -142,10 +154,18 @@ fn cases() -> impl Strategy<Value = Case> {
     )
 }
 
-fn check_split(split: &Split, rows: &[Vec<i32>], vocab: &Vocab, case: &Case, batch: &mut Batch) {
+fn check_split(
+    split: &Split,
+    rows: &[Vec<i32>],
+    numbers: &[usize],
+    vocab: &Vocab,
+    case: &Case,
+    batch: &mut Batch,
+) {
     let (&Case { words, sizes: [a, b], flag, .. }, tail) =
         (case, if case.flag { Tail::Pad } else { Tail::Drop });
-    let plain = Reference { rows, vocab, start: words + 1, end: words + 2, pad: words + 3 };
+    let plain =
+        Reference { rows, numbers, vocab, start: words + 1, end: words + 2, pad: words + 3 };
     assert_eq!((split.len(), split.tokens()), (rows.len(), rows.concat().len() as u64));
     assert!(rows.iter().enumerate().all(|(i, row)| split.ids(i).unwrap().to_vec() == *row));
     let (mut lengths, mut wide) = (Vec::new(), Batch::wide());
@@ -190,15 +210,18 @@ fn check(case: &Case) {
         [0, 1].map(|i| folder.store(&format!("{i}"), &parts[i], case.words, options.clone()));
     // One batch serves every view.
     let (vocab, mut batch) = (first.vocab().unwrap(), Batch::new());
-    check_split(&first.splits()[0], &parts[0], vocab, case, &mut batch);
+    let numbers = Vec::from_iter(0..parts[0].len());
+    check_split(&first.splits()[0], &parts[0], &numbers, vocab, case, &mut batch);
 
     let (joined, all) =
         (concat([&first.splits()[0], &second.splits()[0]]).unwrap(), parts.concat());
     let rows = case.selected.iter().map(|row| row.index(all.len()));
+    let numbers = Vec::from_iter((0..parts[0].len()).chain(0..parts[1].len()));
+    let numbers = Vec::from_iter(rows.clone().map(|row| numbers[row]).chain(numbers.clone()));
     let (selected, chosen) =
         (joined.select(rows.clone()).unwrap(), rows.map(|row| all[row].clone()));
     let rows: Vec<_> = chosen.chain(all.iter().cloned()).collect();
-    check_split(&concat([&selected, &joined]).unwrap(), &rows, vocab, case, &mut batch);
+    check_split(&concat([&selected, &joined]).unwrap(), &rows, &numbers, vocab, case, &mut batch);
 }
 
 proptest! {
@@ -262,7 +285,7 @@ fn an_impossible_request_says_what_to_change() {
     let padded = view(train, "padded");
     padded.take(&[0], 0, 0, &mut batch).unwrap();
     refuses(batch.values::<i64>("ids"), "values::<i32>");
-    refuses(batch.tensor("src"), "ids, mask, length, index");
+    refuses(batch.tensor("src"), "ids, mask, length, source_row, index");
     refuses(padded.take(&[0, usize::MAX], 0, 0, &mut batch), "out of range: there are 1");
     assert!(batch.tensors().is_empty());
     for huge in ["padded:max_len=2000000000,fixed=true", "skipgram:negatives=2000000000"] {
@@ -272,7 +295,7 @@ fn an_impossible_request_says_what_to_change() {
     let manifest = folder.read("out/manifest.json");
     folder.write(
         "out/manifest.json",
-        manifest.replace("\"order_version\": 1", "\"order_version\": 2"),
+        manifest.replace("\"order_version\": 1", "\"order_version\": 3"),
     );
     refuses(Dataset::open(folder.path("out")).unwrap().splits()[0].view(Rows::new()), "Upgrade");
 }

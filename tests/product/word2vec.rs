@@ -76,7 +76,7 @@ fn the_four_files_come_back_as_they_were_and_the_dictionary_alone_gives_either_t
     for (mode, _) in MODES {
         let dict = format!("data/word2vec/{}", expected[mode]["dict"].as_str().unwrap());
         folder.compile(&format!("data/word2vec/corpus --vocab {dict} --preset paddle-word2vec"));
-        folder.ok("vocab out --format paddle -o copy");
+        folder.ok("vocab out --format paddle --force -o copy");
         assert_eq!(fs::read(folder.path("copy")).unwrap(), fs::read(folder.path(&dict)).unwrap());
         for suffix in ["_ptable", "_pcode", "_word_to_id_"] {
             assert_eq!(

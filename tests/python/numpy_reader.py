@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
+FEATURES = {"parsed_specials", "stored_markers"}
+BLOCK = 4096
 NUMBERS = {"int8": "i1", "int32": "<i4", "int64": "<i8", "float": "<f4", "double": "<f8"}
 
 
@@ -55,7 +57,7 @@ class Dataset:
         self.manifest = manifest = json.loads((self.folder / "manifest.json").read_bytes())
         require(manifest.get("format") == "shardc", "not a shardc dataset")
         require(manifest["format_version"] <= 1, "unknown format version")
-        require(not manifest["required_features"], "unknown required feature")
+        require({*manifest["required_features"]} <= FEATURES, "unknown required feature")
         self.splits = {split["name"]: split for split in manifest["splits"]}
         self.tables = manifest["tables"]
 
@@ -65,13 +67,18 @@ class Dataset:
         return self.folder.joinpath(*parts)
 
     def map(self, file):
-        """Return a file's bytes and row groups, having checked its size and footer."""
+        """Return a file's bytes and row groups, having checked its size, footer and blocks."""
         path, footer = self.path(file), file["footer"]
         require(path.stat().st_size == file["bytes"], f"{path}: wrong size")
         data = memoryview(np.memmap(path, mode="r"))
         tail = data[-footer["bytes"] :]
         check(tail, footer["checksum"], f"{path}: footer")
         layout = json.loads(bytes(tail[footer["layout_start"] :][: footer["layout_bytes"]]))
+        if table := layout.get("block_checksums"):
+            starts = range(0, table, BLOCK)
+            sums = [xxh3_64_intdigest(data[:table][at : at + BLOCK]) % 2**32 for at in starts]
+            stored = np.frombuffer(data, "<u4", len(sums), table)
+            require(stored.tolist() == sums, f"{path}: wrong checksum of a block")
         return data, layout["row_groups"]
 
     def read(self, files, columns, names):

@@ -13,7 +13,8 @@ import shardc
 
 STORED = ROOT / "tests/stored"
 MAKE = runpy.run_path(STORED / "make.py")
-versions = pytest.mark.parametrize("version", ["1"])
+versions = pytest.mark.parametrize("version", MAKE["SETS"])
+DATASETS = [(version, name) for version, (names, _) in MAKE["SETS"].items() for name in names]
 
 
 def plain(row):
@@ -21,8 +22,7 @@ def plain(row):
     return {name: list(v) if isinstance(v, bytes) else v for name, v in row.items()}
 
 
-@versions
-@pytest.mark.parametrize("name", MAKE["COMMANDS"])
+@pytest.mark.parametrize(("version", "name"), DATASETS)
 def test_three_readers_agree_on_every_value(version, name, command):
     folder = STORED / version / name
     data, second = shardc.open(folder), numpy_reader.Dataset(folder)
@@ -52,9 +52,8 @@ def test_three_readers_agree_on_every_value(version, name, command):
             assert data.table(table).counts.tolist() == mapped["count"]
 
 
-@versions
-def test_they_still_say_what_their_inputs_did(version):
-    data = {name: shardc.open(STORED / version / name) for name in MAKE["COMMANDS"]}
+def test_they_still_say_what_their_inputs_did():
+    data = {name: shardc.open(STORED / "1" / name) for name in MAKE["KINDS"]}
     lines = filter(None, (STORED / "inputs/harbour.txt").read_text().lower().splitlines())
     assert [data["text"].decode(row["ids"]) for row in data["text"]["train"]] == list(lines)
     assert data["tokens"].encode("The boats").tolist() == [4, 6, 12]
@@ -67,10 +66,33 @@ def test_they_still_say_what_their_inputs_did(version):
         assert b"utt1 " + records[0] + b"utt2 " + records[1] == ark
 
 
+@pytest.mark.parametrize("version", ["1-order-1", "1-order-2"])
+def test_lists_and_markers_are_known_whether_or_not_the_manifest_has_them(version):
+    bare, marked = (shardc.open(STORED / version / name)["train"] for name in ["bare", "marked"])
+    batch = lists(bare.padded()[:2])
+    assert batch["ids"] == marked.padded()[:2]["ids"].tolist() == [[2, 4, 6, 3], [2, 5, 3, 1]]
+    assert batch["labels"] == [[-100, 1, 2, -100], [-100, 0, -100, -100]]
+    assert batch["target_mask"] == [[True, False, False], [True, True, True]]
+    assert marked.packed(7)[0]["ids"].tolist() == [2, 4, 6, 3, 2, 5, 3]
+    assert bare.packed(7)[0]["labels"].tolist() == [-100, 1, 2, -100, -100, 0, -100]
+
+
+def test_each_required_feature_has_a_dataset():
+    manifests = (json.loads(path.read_text()) for path in STORED.glob("*/*/manifest.json"))
+    assert {name for m in manifests for name in m["required_features"]} == numpy_reader.FEATURES
+    assert shardc.open(STORED / "1-order-2/parsed").encode("a[SEP]").tolist() == [10, 3]
+    [shard] = (STORED / "1-order-2/blocks/train").iterdir()
+    assert b"block_checksums" in pq.read_metadata(shard).metadata[b"shardc.layout"]
+
+
 def check_states(version, folder):
-    for name, (view, _) in MAKE["loaders"](folder).items():
+    for name, (view, settings) in MAKE["loaders"](version, folder).items():
         saved = json.loads((STORED / version / f"states/{name}.json").read_text())
-        assert MAKE["batches"](view.loader(batch_size=2, resume=saved["state"])) == saved["rest"]
+        ranks = {key: settings[key] for key in settings.keys() & {"rank", "world_size"}}
+        rest = MAKE["batches"](view.loader(batch_size=2, resume=saved["state"], **ranks))
+        # A batch may have gained columns since.
+        for found, expected in zip(rest, saved["rest"], strict=True):
+            assert {column: found[column] for column in expected} == expected, name
         assert saved["rest"], name
 
 
@@ -82,7 +104,7 @@ def test_saved_states_resume_with_the_same_batches(version):
 @versions
 def test_and_on_the_same_inputs_compiled_again(version, tmp_path):
     shutil.copytree(STORED / "inputs", tmp_path / "inputs")
-    MAKE["compile_all"](tmp_path / "again")
+    MAKE["compile_all"](version, tmp_path / "again")
     check_states(version, tmp_path / "again")
 
 

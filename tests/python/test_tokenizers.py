@@ -12,11 +12,13 @@ from conftest import ROOT, lacking
 from test_format import SCHEMA, closed
 from tokenizers import Tokenizer
 
+import shardc
+
 MODELS = {
     "openai-community/gpt2": "<|endoftext|>",
     "google-bert/bert-base-uncased": "[SEP]",
     "google-t5/t5-small": "</s>",
-    "HuggingFaceTB/SmolLM2-135M-Instruct": "<|endoftext|>",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "<|im_end|>",
 }
 SENTENCES = [
     "The ferry left at 6:45, and nobody'd told the cook.",
@@ -53,9 +55,9 @@ def real_texts(shared):
     return [line[9:] for line in lines] + [file.read_text(encoding="utf-8") for file in reviews]
 
 
-def fetch(model):
+def fetch(model, name="tokenizer.json"):
     try:
-        return Path(huggingface_hub.hf_hub_download(model, "tokenizer.json"))
+        return Path(huggingface_hub.hf_hub_download(model, name))
     except OSError as error:
         lacking(f"{model} ({error})")
 
@@ -80,6 +82,7 @@ def test_a_models_ids_terms_template_and_end_are_its_librarys(
     model, command, own_texts, tmp_path, capfd
 ):
     file = fetch(model)
+    fetch(model, "tokenizer_config.json")
     library = check(command, tmp_path, file, own_texts)
     assert "slower" not in capfd.readouterr().err
     out = tmp_path / "out"
@@ -94,10 +97,8 @@ def test_a_models_ids_terms_template_and_end_are_its_librarys(
     padded, full = first("padded:max_len=64"), library.encode(own_texts[0]).ids
     assert padded["ids"][: padded["length"]] == full
     bare = library.encode(own_texts[0], add_special_tokens=False).ids
-    assert first(f"packed:length={len(bare) + 1}")["ids"] == [
-        *bare,
-        library.token_to_id(MODELS[model]),
-    ]
+    packed = [*full[: full.index(bare[0])], *bare, library.token_to_id(MODELS[model])]
+    assert first(f"packed:length={len(packed)}")["ids"] == packed
     assert command("head", out, "-n1").decode() == f"0\t{library.decode(bare)}\n"
 
 
@@ -166,3 +167,25 @@ def test_other_kinds_of_file_give_its_ids_on_either_engine(
         Tokenizer.from_file(str(file)).save(str(file))
     check(command, tmp_path, file, own_texts)
     assert ("slower" not in capfd.readouterr().err) == is_fast
+
+
+CHAT = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nHello!<|im_end|>\n"
+
+
+def test_a_models_folder_gives_its_roles_and_rendered_chats_need_a_flag(tmp_path):
+    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    folder = fetch(model).parent
+    config = json.loads(fetch(model, "tokenizer_config.json").read_text())
+    library = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    (tmp_path / "in.jsonl").write_text(json.dumps({"text": CHAT}))
+    with pytest.raises(shardc.InputError, match="--parse-specials=false"):
+        shardc.compile("text", tmp_path / "in.jsonl", tmp_path / "out", tokenizer=folder)
+    for parse in [True, False]:
+        data = shardc.compile(
+            "text", tmp_path / "in.jsonl", tmp_path / "out", tokenizer=folder, parse_specials=parse
+        )
+        expected = library.encode(CHAT, add_special_tokens=False, encode_special_tokens=not parse)
+        assert data["train"][0]["ids"].tolist() == data.encode(CHAT).tolist() == expected.ids
+    keys = {"unk": "unk_token", "start": "bos_token", "end": "eos_token", "pad": "pad_token"}
+    assert data.vocab.specials == {role: data.vocab.id(config[key]) for role, key in keys.items()}
+    assert [data.vocab.specials[role] for role in ["end", "start", "pad"]] == [2, 1, 2]

@@ -1,8 +1,9 @@
-"""Writes a dataset of each kind, and loader states with the batches that follow them.
+"""Writes a set of datasets, and loader states with the batches that follow them.
 
-    target/venv/bin/python tests/stored/make.py tests/stored/N
+    target/venv/bin/python tests/stored/make.py tests/stored/SET
 
-Run it once for each format version N. What it wrote is never changed, and nor are its inputs:
+Each set was written once, by the shardc that its entry in SETS names. Add one for each new format
+version, order version or required feature. What it wrote is never changed, and nor are its inputs:
 tests/python/test_stored.py holds every later release against them.
 """
 
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import shardc
 
-COMMANDS = {
+KINDS = {
     "text": "compile text ../inputs/harbour.txt --split valid=../inputs/valid.txt --normalize lower"
     " --tree --on-error skip --shard-size 300",
     "tokens": "compile text ../inputs/harbour.txt --tokenizer ../inputs/tokenizer.json",
@@ -28,9 +29,23 @@ COMMANDS = {
 }
 
 
-def loaders(folder):
-    """By name: a view of the datasets in `folder`, and the settings of a loader."""
-    data = {name: shardc.open(folder / name) for name in COMMANDS}
+WORDS = "compile text ../inputs/harbour.txt --tokenizer ../inputs/tokenizer.json"
+LISTS = {
+    "tokens": WORDS,
+    "bare": "compile table ../inputs/tagged.parquet --columns ids,labels,target --vocab tokens",
+    "marked": "compile table ../inputs/tagged.parquet --columns ids=marked --vocab tokens",
+}
+FEATURES = LISTS | {
+    "parsed": "compile text ../inputs/marked.txt --tokenizer ../inputs/tokenizer.json"
+    " --parse-specials",
+    # Large enough to have checksums of blocks.
+    "blocks": "compile text" + " ../inputs/marked.txt" * 2000 + " --vocab tokens"
+    " --parse-specials=false",
+}
+
+
+def kinds_loaders(data):
+    """By name: a view of the datasets in `data`, and the settings of a loader."""
     train, valid = data["text"]["train"], data["text"]["valid"]
     pairs = train[:2].skipgram(window=2, negatives=2, subsample=0.01, paths=True)
     return {
@@ -47,14 +62,42 @@ def loaders(folder):
     }
 
 
+def orders_loaders(data):
+    """The loaders whose order or examples differ between order versions 1 and 2."""
+    train, marked = data["tokens"]["train"], data["marked"]["train"]
+    inner = shardc.mix([(train.packed(8), 1), (marked.packed(8), 1)], 7)
+    return {
+        "packed": (train.packed(8), {}),
+        "markers": (marked.ngram(3), {}),
+        "blocks": (train.packed(1), {"shuffle": "block", "block_size": 2}),
+        "buckets": (train.padded(), {"bucket": 6, "rank": 1, "world_size": 2}),
+        "mix": (shardc.mix([(inner, 2), (train.packed(8), 1)], 30), {}),
+    }
+
+
+SETS = {
+    # By shardc 0.1.0: each kind of dataset and of view.
+    "1": (KINDS, kinds_loaders),
+    # By shardc 0.1.0: tables whose lists and markers must be inferred, and order version 1.
+    "1-order-1": (LISTS, orders_loaders),
+    # By revision 2: described lists, checksums of blocks, both required features, order version 2.
+    "1-order-2": (FEATURES, orders_loaders),
+}
+
+
+def loaders(name, folder):
+    commands, make = SETS[name]
+    return make({dataset: shardc.open(folder / dataset) for dataset in commands})
+
+
 def batches(loader):
     return [{name: array.tolist() for name, array in batch.items()} for batch in loader]
 
 
-def compile_all(folder):
+def compile_all(name, folder):
     folder.mkdir()
-    for name, command in COMMANDS.items():
-        arguments = [*command.split(), "--quiet", "-o", name]
+    for dataset, command in SETS[name][0].items():
+        arguments = [*command.split(), "--quiet", "-o", dataset]
         subprocess.run([sys.executable, "-m", "shardc", *arguments], cwd=folder, check=True)
     for cached in [*folder.glob("*/.stamp"), *folder.glob("*/.pieces")]:
         cached.unlink()
@@ -62,12 +105,12 @@ def compile_all(folder):
 
 def save_states(folder):
     (folder / "states").mkdir()
-    for name, (view, settings) in loaders(folder).items():
+    for name, (view, settings) in loaders(folder.name, folder).items():
         loader = view.loader(batch_size=2, seed=7, epoch=3, **settings)
         saved = {"state": loader.state(1), "rest": batches(loader)[1:]}
         (folder / f"states/{name}.json").write_text(json.dumps(saved) + "\n")
 
 
 if __name__ == "__main__":
-    compile_all(Path(sys.argv[1]))
+    compile_all(Path(sys.argv[1]).name, Path(sys.argv[1]))
     save_states(Path(sys.argv[1]))

@@ -13,10 +13,11 @@ use shardc::reader::{Batch, Data, Form, Ids, Value};
 use crate::errors::{Failure, Result};
 use crate::split::Split;
 
-/// A row of `split` as a dict. Its arrays are views of the mapping.
+/// A row of `split` as a dict. Its arrays are views of the mapping, or copies for a `DataLoader`.
 #[allow(unsafe_code)]
 pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDict>> {
     let (py, own) = (split.py(), split.get());
+    let copies = crate::torch::wants_writable_rows(py)?;
     macro_rules! lend {
         ($values:expr) => {{
             let (values, base) = (ArrayView1::from($values), split.clone().into_any());
@@ -26,7 +27,7 @@ pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDi
             // as the base has no writable buffer.
             let array = unsafe { PyArray1::borrow_from_array(&values, base) };
             array.try_readwrite().map_err(PyErr::from)?.make_nonwriteable();
-            array.into_any()
+            if copies { array.call_method0("copy")? } else { array.into_any() }
         }};
     }
     let dict = PyDict::new(py);

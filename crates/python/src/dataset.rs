@@ -15,6 +15,9 @@ use crate::split::Split;
 use crate::task::{LOT, Task};
 use crate::vocab::Vocab;
 
+/// Up to so many class names are copied for each caller, as that takes a few microseconds at most.
+const COPIED_LABELS: usize = 1000;
+
 /// What a dataset and its parts share. They do not refer to each other, so they form no cycle.
 pub struct Opened {
     pub dataset: reader::Dataset,
@@ -38,6 +41,7 @@ pub struct Dataset {
     splits: Py<PyDict>,
     tables: Py<PyDict>,
     encoder: OnceLock<Arc<Encoder>>,
+    labels: OnceLock<Py<PyAny>>,
 }
 
 /// Opens the dataset in the folder `path`. This reads its manifest, and no shard.
@@ -95,6 +99,7 @@ impl Dataset {
             splits: splits.unbind(),
             tables: tables.unbind(),
             encoder: OnceLock::new(),
+            labels: OnceLock::new(),
         })
     }
 
@@ -140,11 +145,21 @@ impl Dataset {
         self.table(py, "vocab").map_err(Failure::of_attribute)
     }
 
-    /// The names of the classes, in the order of their ids.
+    /// The names of the classes, in the order of their ids. A list of over 1,000 cannot be changed.
     #[getter]
-    fn labels(&self) -> Result<Vec<&str>> {
-        let labels = self.opened.dataset.labels().map_err(|e| Failure::from(e).of_attribute())?;
-        labels.ids().map(|id| Ok(labels.term(id)?)).collect()
+    fn labels<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        let table = self.opened.dataset.labels().map_err(|e| Failure::from(e).of_attribute())?;
+        let shared = match self.labels.get() {
+            Some(shared) => shared,
+            None => {
+                let names =
+                    table.ids().map(|id| table.term(id)).collect::<reader::Result<Vec<_>>>()?;
+                let shared = py.import("shardc._labels")?.call_method1("SharedLabels", (names,))?;
+                self.labels.get_or_init(|| shared.unbind())
+            }
+        };
+        let shared = shared.bind(py);
+        Ok(if table.len() <= COPIED_LABELS { shared.call_method0("copy")? } else { shared.clone() })
     }
 
     /// The names that `table` takes.

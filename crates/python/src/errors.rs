@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use pyo3::exceptions::{
-    PyAttributeError, PyIndexError, PyKeyError, PyOSError, PyTypeError, PyValueError,
+    PyAttributeError, PyIndexError, PyKeyError, PyMemoryError, PyOSError, PyTypeError, PyValueError,
 };
 use pyo3::prelude::*;
 use pyo3::{PyTypeInfo, import_exception};
@@ -119,6 +119,7 @@ fn exception(py: Python, error: &shardc::Error) -> PyResult<PyErr> {
             }
             reader::Error::NotFound { .. } => PyKeyError::new_err(message),
             reader::Error::OutOfRange { .. } => PyIndexError::new_err(message),
+            reader::Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
             reader::Error::TooManyShards { .. } => PyOSError::new_err(message),
             _ => Error::new_err(message),
         },

@@ -12,10 +12,19 @@ mod loader;
 mod screen;
 mod split;
 mod task;
+mod torch;
 mod view;
 mod vocab;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use pyo3::prelude::*;
+
+/// Only a thread that has the GIL takes such a lock, and runs no Python under it. So none holds it
+/// when Python forks.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 // A fork is safe only because locks are taken under the GIL.
 #[pymodule(gil_used = true)]

@@ -1,6 +1,6 @@
 //! `shardc.Loader`.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use indicatif::HumanCount;
 use pyo3::exceptions::PyValueError;
@@ -9,9 +9,10 @@ use pyo3::types::{PyDict, PyIterator, PyString, PyTuple};
 use shardc::reader::{self, Batch, Shuffle, State};
 
 use crate::arguments::{Numbered, iterate, whole};
-use crate::arrays;
 use crate::errors::{Failure, Result};
+use crate::torch::Epoch;
 use crate::view::View;
+use crate::{arrays, lock};
 
 /// One rank's batches of one epoch. `View.loader` makes one.
 ///
@@ -19,9 +20,14 @@ use crate::view::View;
 /// thread. So PyTorch takes it as it is:
 ///
 ///     DataLoader(loader, batch_size=None, num_workers=4)
+///
+/// To use one `DataLoader` for all epochs, call `loader.set_epoch(epoch)` before each.
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct Loader {
-    steps: reader::Loader,
+    /// As it was made, and for the epoch that was last asked for.
+    first: reader::Loader,
+    current: Mutex<Arc<reader::Loader>>,
+    epoch: Epoch,
     view: Py<View>,
     settings: Settings,
     keys: OnceLock<Vec<Py<PyString>>>,
@@ -61,14 +67,38 @@ pub fn state(value: &Bound<PyAny>) -> Result<State> {
 }
 
 impl Loader {
-    pub fn new(steps: reader::Loader, view: Py<View>, settings: Settings) -> Self {
-        Self { steps, view, settings, keys: OnceLock::new(), spare: Mutex::default() }
+    pub fn new(
+        py: Python,
+        first: reader::Loader,
+        view: Py<View>,
+        settings: Settings,
+    ) -> Result<Self> {
+        Ok(Self {
+            epoch: Epoch::new(py, first.epoch())?,
+            current: Mutex::new(first.clone().into()),
+            first,
+            view,
+            settings,
+            keys: OnceLock::new(),
+            spare: Mutex::default(),
+        })
     }
 
-    /// Only a thread that has the GIL takes the lock, so none holds it when Python forks.
-    fn spare(&self) -> MutexGuard<'_, Vec<Batch>> {
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The steps of its present epoch.
+    fn steps(&self, py: Python) -> Result<Arc<reader::Loader>> {
+        let epoch = self.epoch.get(py)?;
+        let mut current = lock(&self.current).clone();
+        if current.epoch() != epoch {
+            current = py.detach(|| self.first.for_epoch(epoch))?.into();
+            *lock(&self.current) = current.clone();
+        }
+        Ok(current)
     }
+}
+
+fn as_dict<'py>(py: Python<'py>, state: &State) -> PyResult<Bound<'py, PyAny>> {
+    let json = serde_json::to_string(state).expect("it is plain data");
+    py.import("json")?.call_method1("loads", (json,))
 }
 
 #[pymethods]
@@ -78,17 +108,26 @@ impl Loader {
     /// It is a small dict that JSON can hold, and the same on every rank. Give it to `View.loader` as
     /// `resume`. Its keys "epoch" and "position" have the epoch and the examples that all ranks have had.
     fn state<'py>(&self, py: Python<'py>, steps: i128) -> Result<Bound<'py, PyAny>> {
-        let state = serde_json::to_string(&self.steps.state(whole("steps", steps)?)?);
-        Ok(py.import("json")?.call_method1("loads", (state.expect("it is plain data"),))?)
+        Ok(as_dict(py, &self.steps(py)?.state(whole("steps", steps)?)?)?)
+    }
+
+    /// Makes this the loader of `epoch`, as `DistributedSampler.set_epoch` does. Call it before the
+    /// epoch's first batch. It reaches a `DataLoader`'s workers, also persistent ones.
+    ///
+    /// A resumed loader keeps its place in the epoch of its state, and starts any other from step 0.
+    fn set_epoch(&self, py: Python, epoch: i128) -> Result<()> {
+        Ok(self.epoch.set(py, whole("epoch", epoch)?)?)
     }
 
     fn __getitem__<'py>(&self, step: &Bound<'py, PyAny>) -> Result<Bound<'py, PyDict>> {
-        let (py, step) = (step.py(), Numbered("step", self.steps.len()).index(step)?);
-        let mut batch = self.spare().pop().unwrap_or_else(Batch::wide);
-        py.detach(|| self.steps.fill(step, &mut batch))?;
+        let py = step.py();
+        let steps = self.steps(py)?;
+        let step = Numbered("step", steps.len()).index(step)?;
+        let mut batch = lock(&self.spare).pop().unwrap_or_else(Batch::wide);
+        py.detach(|| steps.fill(step, &mut batch))?;
         let arrays =
             arrays::batch(py, self.keys.get_or_init(|| arrays::keys(py, &batch)), &mut batch)?;
-        self.spare().push(batch);
+        lock(&self.spare).push(batch);
         Ok(arrays)
     }
 
@@ -96,16 +135,16 @@ impl Loader {
         iterate(slf)
     }
 
-    fn __len__(&self) -> usize {
-        self.steps.len()
+    fn __len__(&self, py: Python) -> Result<usize> {
+        Ok(self.steps(py)?.len())
     }
 
-    fn __repr__(&self) -> Result<String> {
+    fn __repr__(&self, py: Python) -> Result<String> {
         let Settings { batch_size, rank, world_size, .. } = self.settings;
-        let (view, steps) = (self.view.get().describe(), HumanCount(self.steps.len() as u64));
+        let (view, steps) = (self.view.get().describe(), HumanCount(self.__len__(py)? as u64));
         Ok(format!(
             "<shardc.Loader {view}; steps: {steps} of {batch_size}; epoch {}; rank {rank} of {world_size}>",
-            self.steps.state(0)?.epoch()
+            self.epoch.get(py)?
         ))
     }
 
@@ -115,9 +154,14 @@ impl Loader {
         keywords.set_item("rank", rank)?;
         keywords.set_item("world_size", world_size)?;
         keywords.set_item("drop_last", drop_last)?;
-        keywords.set_item("resume", self.state(py, 0)?)?;
+        keywords.set_item("resume", as_dict(py, &self.first.state(0).map_err(Failure::from)?)?)?;
         let (partial, loader) =
             (py.import("functools")?.getattr("partial")?, self.view.getattr(py, "loader")?);
-        (partial.call((loader,), Some(&keywords))?, (batch_size,)).into_pyobject(py)
+        (partial.call((loader,), Some(&keywords))?, (batch_size,), self.epoch.object(py))
+            .into_pyobject(py)
+    }
+
+    fn __setstate__(&self, epoch: Py<PyAny>) {
+        self.epoch.restore(epoch);
     }
 }

@@ -1,5 +1,6 @@
 //! `shardc.Split` and `shardc.concat`.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -59,6 +60,14 @@ pub fn concat(py: Python, splits: &Bound<PyAny>) -> Result<Split> {
     let rows: Vec<_> = parts.iter().map(|part| part.get().rows.clone()).collect();
     let rows = Task::new("comparing", None).run(py, move |_| Ok(reader::concat(&rows)?))?;
     Ok(Split::new(rows, Origin::Joined(parts)))
+}
+
+/// From the argument `pad`.
+fn pads(pad: Option<&Bound<PyAny>>) -> Result<BTreeMap<String, f64>> {
+    let expected = "pad must be a dict of numbers by the names of lists, such as {\"tags\": -100}";
+    pad.map_or(Ok(BTreeMap::new()), |pad| {
+        pad.extract().map_err(|_| Failure::wrong_type(expected, pad))
+    })
 }
 
 impl Split {
@@ -191,13 +200,25 @@ impl Split {
 
     /// A view whose example is a row in its tokenizer's template, cut to `max_len`.
     ///
-    /// A batch has "ids" and each other list, "mask", "length", and columns such as "label". It is
-    /// padded to its longest row, or to `max_len` if `fixed`. Padding is the column's pad id or, if it has
-    /// none, 0, which is a word too: go by "mask".
-    #[pyo3(signature = (max_len = None, *, fixed = false))]
-    fn padded(slf: &Bound<Self>, max_len: Option<i128>, fixed: bool) -> Result<View> {
+    /// A batch has "ids" and each other list, "mask", "length", "source_row", and columns such as "label".
+    /// It is padded to its longest row, or to `max_len` if `fixed`. A list that is as long as "ids" in every
+    /// row is cut and padded with them; any other has a mask of its own, NAME_mask.
+    ///
+    /// "labels" are padded with -100, "head" with -2, and other lists with their pad id or else 0.
+    /// `pad={"tags": -100}` sets another value.
+    #[pyo3(signature = (max_len = None, *, fixed = false, pad = None))]
+    fn padded(
+        slf: &Bound<Self>,
+        max_len: Option<i128>,
+        fixed: bool,
+        pad: Option<&Bound<PyAny>>,
+    ) -> Result<View> {
         let max_len = max_len.map(|max_len| whole("max_len", max_len)).transpose()?;
-        View::of(slf, max_len.into_iter().fold(Padded::new().fixed(fixed), Padded::max_len))
+        let padded = max_len.into_iter().fold(Padded::new().fixed(fixed), Padded::max_len);
+        View::of(
+            slf,
+            pads(pad)?.into_iter().fold(padded, |view, (name, value)| view.pad(name, value)),
+        )
     }
 
     /// A view whose example is `n` neighbours in a row that has a marker at each end: "ids".
@@ -215,12 +236,20 @@ impl Split {
         View::of(slf, Seq::new().max_len(whole("max_len", max_len.unwrap_or(0))?).fixed(fixed))
     }
 
-    /// A view whose example is `length` ids of all rows end to end, each followed by the end marker.
+    /// A view whose example is `length` ids of all rows end to end, each followed by the end marker, and
+    /// after the start marker if the tokenizer's template has one.
     ///
-    /// A batch has "ids", "positions" (from 0 in each row), "segments" (the window's rows, from 1) and
-    /// "mask". Windows start `stride` apart, by default `length`. `tail="pad"` keeps the last ids.
-    #[pyo3(signature = (length, *, stride = None, tail = "drop"))]
-    fn packed(slf: &Bound<Self>, length: i128, stride: Option<i128>, tail: &str) -> Result<View> {
+    /// A batch has "ids" and the lists that run along them, "positions" (from 0 in each row), "segments"
+    /// (the window's rows, from 1) and "mask". Windows start `stride` apart, by default `length`.
+    /// `tail="pad"` keeps the last ids. `pad` is as in `padded`.
+    #[pyo3(signature = (length, *, stride = None, tail = "drop", pad = None))]
+    fn packed(
+        slf: &Bound<Self>,
+        length: i128,
+        stride: Option<i128>,
+        tail: &str,
+        pad: Option<&Bound<PyAny>>,
+    ) -> Result<View> {
         let tail = match tail {
             "drop" => Tail::Drop,
             "pad" => Tail::Pad,
@@ -231,6 +260,8 @@ impl Split {
             }
         };
         let packed = Packed::new(whole("length", length)?).tail(tail);
+        let packed =
+            pads(pad)?.into_iter().fold(packed, |view, (name, value)| view.pad(name, value));
         View::of(slf, packed.stride(whole("stride", stride.unwrap_or(length))?))
     }
 

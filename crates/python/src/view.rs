@@ -1,6 +1,7 @@
 //! `shardc.View` and `shardc.mix`.
 
 use indicatif::HumanCount;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::reader::view::Spec;
@@ -12,6 +13,7 @@ use crate::errors::{Failure, Result};
 use crate::loader::{Loader, Settings};
 use crate::split::Split;
 use crate::task::{LOT, Task};
+use crate::torch::{self, Epoch};
 
 /// A sequence of training examples, which are computed from a split's rows when they are asked for.
 ///
@@ -24,6 +26,7 @@ use crate::task::{LOT, Task};
 pub struct View {
     pub examples: reader::View,
     origin: Origin,
+    epoch: Epoch,
 }
 
 /// How to make it again from a pickle.
@@ -52,7 +55,7 @@ pub fn mix(py: Python, sources: &Bound<PyAny>, length: i128) -> Result<View> {
     let length = whole("length", length)?;
     let examples =
         Task::new("comparing", None).run(py, move |_| Ok(reader::mix(views, length)?))?;
-    Ok(View { examples, origin: Origin::Mix(sources) })
+    Ok(View { examples, origin: Origin::Mix(sources), epoch: Epoch::new(py, 0)? })
 }
 
 impl View {
@@ -61,7 +64,11 @@ impl View {
         let (rows, wanted) = (split.get().rows.clone(), spec.clone());
         let examples =
             Task::new("indexing", None).run(split.py(), move |_| Ok(rows.view(wanted)?))?;
-        Ok(Self { examples, origin: Origin::Split(split.clone().unbind(), spec) })
+        Ok(Self {
+            examples,
+            origin: Origin::Split(split.clone().unbind(), spec),
+            epoch: Epoch::new(split.py(), 0)?,
+        })
     }
 
     /// Such as `ngram:n=5 of "train"`.
@@ -101,6 +108,20 @@ impl View {
         self.examples.left_out()
     }
 
+    /// The rows that `padded` or `embedded` cuts to its `max_len`. The first use reads every row's offset.
+    #[getter]
+    fn cut(&self, py: Python) -> Result<usize> {
+        let view = self.examples.clone();
+        Task::new("measuring", None).run(py, move |_| Ok(view.cut()?))
+    }
+
+    /// Sets the epoch of `view[i]`, and the default of `take` and `loader`. Random choices, such as
+    /// negatives and the draws of a mix, differ from epoch to epoch. It reaches a `DataLoader`'s workers,
+    /// also persistent ones.
+    fn set_epoch(&self, py: Python, epoch: i128) -> Result<()> {
+        Ok(self.epoch.set(py, whole("epoch", epoch)?)?)
+    }
+
     /// A hash of the data and of the view's settings.
     #[getter]
     fn fingerprint(&self) -> String {
@@ -110,15 +131,16 @@ impl View {
     /// A batch of the examples with these numbers, in this order.
     ///
     /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
-    #[pyo3(signature = (examples, *, seed = 0, epoch = 0))]
+    #[pyo3(signature = (examples, *, seed = 0, epoch = None))]
     fn take<'py>(
         &self,
         examples: &Bound<'py, PyAny>,
         seed: i128,
-        epoch: i128,
+        epoch: Option<i128>,
     ) -> Result<Bound<'py, PyDict>> {
         let (py, examples) = (examples.py(), self.numbered().many(examples)?);
-        let mut batch = self.fill(py, examples, whole("seed", seed)?, whole("epoch", epoch)?)?;
+        let epoch = epoch.map_or_else(|| Ok(self.epoch.get(py)?), |epoch| whole("epoch", epoch))?;
+        let mut batch = self.fill(py, examples, whole("seed", seed)?, epoch)?;
         Ok(arrays::batch(py, &arrays::keys(py, &batch), &mut batch)?)
     }
 
@@ -126,16 +148,17 @@ impl View {
     ///
     /// shuffle: True (the default), False, or "block", which keeps reads local for data that is larger
     ///     than memory. A block has `block_size` examples, by default 1024.
-    /// seed, epoch: decide the order and the view's random choices. Both are 0 by default. Make a
-    ///     loader for each epoch.
+    /// seed, epoch: decide the order and the view's random choices. Both are 0 by default. For another
+    ///     epoch, make another loader or call `set_epoch`.
     /// rank, world_size: each step has `batch_size` examples for each rank. A rank that would get
     ///     nothing in the last one gets a repeated example whose "index" is -1: leave it out of the loss.
+    ///     Both must be given in a job of several processes, such as one of torchrun.
     /// drop_last: leaves out a last step that is not full.
-    /// bucket: sorts each window of this many examples by length, to cut padding.
+    /// bucket: groups each window of this many examples into batches of like length, to cut padding.
     /// resume: what `Loader.state` gave. The loader is then the rest of that epoch, under any batch size
     ///     and world size. It takes shuffle, seed, epoch and bucket from the state.
     #[pyo3(signature = (
-        batch_size, *, shuffle = None, seed = None, epoch = None, rank = 0, world_size = 1,
+        batch_size, *, shuffle = None, seed = None, epoch = None, rank = None, world_size = None,
         drop_last = false, bucket = None, block_size = None, resume = None
     ))]
     #[allow(clippy::too_many_arguments)]
@@ -145,8 +168,8 @@ impl View {
         shuffle: Option<&Bound<PyAny>>,
         seed: Option<i128>,
         epoch: Option<i128>,
-        rank: i128,
-        world_size: i128,
+        rank: Option<i128>,
+        world_size: Option<i128>,
         drop_last: bool,
         bucket: Option<i128>,
         block_size: Option<i128>,
@@ -159,14 +182,27 @@ impl View {
         ) -> Result<impl Iterator<Item = T>> {
             Ok(value.map(|value| whole(name, value)).transpose()?.into_iter())
         }
+        let py = slf.py();
+        let is_stated = matches!((rank, world_size), (Some(_), Some(_)) | (_, Some(1)));
+        if !is_stated && let processes @ 2.. = torch::world_size(py)? {
+            return Err(Failure::new::<PyValueError>(format!(
+                "torch.distributed has {processes} processes, and without rank and world_size each would \
+                 get the same batches. Give the loader both or, to read all examples here, a world_size of 1"
+            )));
+        }
         let settings = Settings {
             batch_size: whole("batch_size", batch_size)?,
-            rank: whole("rank", rank)?,
-            world_size: whole("world_size", world_size)?,
+            rank: whole("rank", rank.unwrap_or(0))?,
+            world_size: whole("world_size", world_size.unwrap_or(1))?,
             drop_last,
         };
         let mut builder = reader::Loader::builder(slf.get().examples.clone(), settings.batch_size);
-        builder = builder.rank(settings.rank).world_size(settings.world_size).drop_last(drop_last);
+        builder = builder.drop_last(drop_last);
+        builder = given("rank", rank)?.fold(builder, Builder::rank);
+        builder = given("world_size", world_size)?.fold(builder, Builder::world_size);
+        if resume.is_none() {
+            builder = builder.epoch(slf.get().epoch.get(py)?);
+        }
         builder = given("seed", seed)?.fold(builder, Builder::seed);
         builder = given("epoch", epoch)?.fold(builder, Builder::epoch);
         builder = given("bucket", bucket)?.fold(builder, Builder::bucket);
@@ -181,15 +217,15 @@ impl View {
             .transpose()?
             .into_iter()
             .fold(builder, Builder::resume);
-        Ok(Loader::new(builder.build()?, slf.clone().unbind(), settings))
+        Loader::new(py, py.detach(|| builder.build())?, slf.clone().unbind(), settings)
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Result<Bound<'py, PyDict>> {
         if is_many(key) {
-            return self.take(key, 0, 0);
+            return self.take(key, 0, None);
         }
         let (py, example) = (key.py(), self.numbered().index(key)?);
-        let mut batch = self.fill(py, vec![example], 0, 0)?;
+        let mut batch = self.fill(py, vec![example], 0, self.epoch.get(py)?)?;
         let convert = if self.has_pairs() { arrays::batch } else { arrays::example };
         Ok(convert(py, &arrays::keys(py, &batch), &mut batch)?)
     }
@@ -202,22 +238,28 @@ impl View {
         self.examples.len()
     }
 
-    fn __repr__(&self) -> String {
-        format!(
-            "<shardc.View {}; examples: {}>",
-            self.describe(),
-            HumanCount(self.__len__() as u64)
-        )
+    fn __repr__(&self, py: Python) -> Result<String> {
+        let mut facts = format!("examples: {}", HumanCount(self.__len__() as u64));
+        for (what, rows) in [("cut", self.cut(py)?), ("left out", self.left_out())] {
+            facts.extend((rows > 0).then(|| format!("; rows {what}: {}", HumanCount(rows as u64))));
+        }
+        Ok(format!("<shardc.View {}; {facts}>", self.describe()))
+    }
+
+    fn __setstate__(&self, epoch: Py<PyAny>) {
+        self.epoch.restore(epoch);
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let epoch = self.epoch.object(py);
         match &self.origin {
             Origin::Split(split, spec) => {
-                (split.getattr(py, "view")?, (spec.to_string(),)).into_pyobject(py)
+                (split.getattr(py, "view")?, (spec.to_string(),), epoch).into_pyobject(py)
             }
             Origin::Mix(sources) => {
                 let sources: Vec<_> = sources.iter().map(|(view, weight)| (view, weight)).collect();
-                (py.import("shardc")?.getattr("mix")?, (sources, self.__len__())).into_pyobject(py)
+                (py.import("shardc")?.getattr("mix")?, (sources, self.__len__()), epoch)
+                    .into_pyobject(py)
             }
         }
     }

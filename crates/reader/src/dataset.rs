@@ -1,6 +1,7 @@
 //! A dataset's folder, opened.
 
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use crate::archives::Archives;
 use crate::format::manifest::{FILE_NAME, LABEL, Manifest, VOCAB};
@@ -21,7 +22,7 @@ use crate::{Error, Result, Split, Vocab};
 #[derive(Clone, Debug)]
 pub struct Dataset {
     folder: PathBuf,
-    manifest: Manifest,
+    manifest: Arc<Manifest>,
     splits: Vec<Split>,
     tables: TermTables,
 }
@@ -39,7 +40,7 @@ impl Dataset {
     }
 
     fn new(given: &Path, root: Option<&Path>) -> Result<Self> {
-        let manifest = Manifest::read(given)?;
+        let manifest = Arc::new(Manifest::read(given)?);
         // Files open later, when the process may have another working folder.
         let absolute = |path| path::absolute(path).map_err(|error| Error::io(path, error));
         let (folder, root) = (absolute(given)?, root.map(absolute).transpose()?);

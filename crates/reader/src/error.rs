@@ -105,6 +105,15 @@ pub enum Error {
         /// Why not, and what to change.
         message: String,
     },
+    /// The system refused the memory for a batch.
+    #[error(
+        "there is no memory for a column of {bytes} bytes. Lower the batch size, or the view's length"
+    )]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// How much was asked for.
+        bytes: usize,
+    },
     /// One more mapping would take the process too near the system's limit.
     #[error(
         "{}: {limit} files are mapped already, which is near the system's limit. \

@@ -20,9 +20,9 @@
 //! # Costs and guarantees
 //!
 //! [`Dataset::open`] reads the manifest and nothing else. A shard is mapped when a row of it is
-//! first asked for; its size and footer are checked against the manifest then. Every offset is
-//! checked as it is used, so a damaged file gives an [`Error`], never a panic or a read out of
-//! bounds. The ids themselves are not checked on each read: `shardc verify` does that.
+//! first asked for; its size and footer are checked against the manifest then. Each block of 4 KiB is
+//! checked against its checksum when a row first touches it, so a changed byte gives
+//! [`Error::Damaged`] and never a wrong id, a panic or a read out of bounds.
 //!
 //! All types are `Send + Sync`. As with any mapping, a shard must not be truncated or written in
 //! place while it is open. `shardc` never does either: it replaces a dataset by renaming. The archives
@@ -61,4 +61,4 @@ pub use value::{Ids, Value};
 pub use view::{View, mix};
 pub use vocab::Vocab;
 #[doc(hidden)]
-pub use {batch::Form, mapping::prefetch, shard::Shard};
+pub use {batch::Form, mapping::prefetch, shard::Shard, split::describe_lists};

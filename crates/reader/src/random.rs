@@ -1,7 +1,7 @@
 //! Random numbers and permutations that are pure functions of a key.
 //!
 //! They are written out here, and not taken from a library, because they may never change: they
-//! are order version 1 of `docs/training.md`.
+//! define the orders in `docs/order.md`.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ pub(crate) enum Purpose {
     Subsample = 2,
     Negatives = 3,
     Mix = 4,
+    Buckets = 5,
 }
 
 /// A random number, and the seed of a wyrand sequence of further ones.

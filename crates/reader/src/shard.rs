@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crate::array::Array;
 use crate::format::layout::Layout;
-use crate::format::manifest::{Column, File};
+use crate::format::manifest::{Column, File, offsets_columns};
 use crate::format::{Checksum, folder};
-use crate::mapping::Mapping;
+use crate::mapping::{CheckedFile, Mapping};
 use crate::row_index::RowIndex;
 use crate::{Error, Result, Value};
 
@@ -17,7 +17,7 @@ use crate::{Error, Result, Value};
 #[derive(Debug)]
 pub struct Shard {
     path: PathBuf,
-    mapping: Arc<Mapping>,
+    file: Arc<CheckedFile>,
     layout: Layout,
     groups: RowIndex,
     /// For each column, an entry for each row group; none if the column is not mapped.
@@ -36,9 +36,9 @@ impl Shard {
         if rows().try_fold(0, usize::checked_add) != Some(entry.rows) {
             return Err(Error::damaged(&path, format!("it should have {} rows", entry.rows)));
         }
-        let mapping = Arc::new(Mapping::new(&file, &path)?);
-        let arrays = (0..columns.len()).map(|index| {
-            Array::of_column(&mapping, &layout, columns, index).ok_or_else(|| {
+        let file = Arc::new(CheckedFile::new(Mapping::new(&file, &path)?, &layout));
+        let arrays = offsets_columns(columns).into_iter().enumerate().map(|(index, offsets)| {
+            Array::of_column(&file, &layout, &columns[index], index, offsets).ok_or_else(|| {
                 let name = &columns[index].name;
                 Error::damaged(&path, format!("its column {name:?} is not as the manifest says"))
             })
@@ -46,7 +46,7 @@ impl Shard {
         Ok(Self {
             arrays: arrays.collect::<Result<_>>()?,
             groups: RowIndex::new(rows()),
-            mapping,
+            file,
             layout,
             path,
         })
@@ -57,23 +57,23 @@ impl Shard {
         &self.path
     }
 
-    /// The whole file.
+    /// The whole file, unchecked.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        self.mapping.bytes()
+        self.file.unchecked()
     }
 
     /// The same, for as long as the result is held.
     pub fn shared_bytes(&self) -> impl AsRef<[u8]> + Send + Sync + 'static {
-        struct Shared(Arc<Mapping>);
+        struct Shared(Arc<CheckedFile>);
 
         impl AsRef<[u8]> for Shared {
             fn as_ref(&self) -> &[u8] {
-                self.0.bytes()
+                self.0.unchecked()
             }
         }
 
-        Shared(self.mapping.clone())
+        Shared(self.file.clone())
     }
 
     /// The row group that holds `row`, and the row's place in it.
@@ -99,8 +99,22 @@ impl Shard {
 
     /// Reads one row group whole, and checks each chunk against its checksum.
     pub fn check_row_group(&self, group: usize, columns: &[Column]) -> Result<()> {
-        for (chunk, Column { name, .. }) in self.layout.row_groups[group].chunks.iter().zip(columns)
-        {
+        self.check_chunks(group, columns, |_| true)
+    }
+
+    /// The same for the chunks that are not mapped. The others are checked as they are read.
+    pub fn check_plain_chunks(&self, group: usize, columns: &[Column]) -> Result<()> {
+        self.check_chunks(group, columns, |column| !column.mapped)
+    }
+
+    fn check_chunks(
+        &self,
+        group: usize,
+        columns: &[Column],
+        wanted: fn(&Column) -> bool,
+    ) -> Result<()> {
+        let chunks = self.layout.row_groups[group].chunks.iter().zip(columns);
+        for (chunk, Column { name, .. }) in chunks.filter(|(_, column)| wanted(column)) {
             let (start, end) = (chunk.start, chunk.start.saturating_add(chunk.bytes));
             if self.bytes().get(start..end).map(Checksum::of) != Some(chunk.checksum) {
                 let place =
@@ -118,6 +132,12 @@ impl Shard {
         value.ok_or_else(|| self.unreadable(row))
     }
 
+    /// How many numbers or bytes a row of a mapped column has. This reads only offsets.
+    pub fn count(&self, column: usize, row: usize) -> Result<usize> {
+        let span = self.find(column, row).and_then(|(array, row)| array.span(row));
+        span.map(|span| span.len()).ok_or_else(|| self.unreadable(row))
+    }
+
     /// The array that holds a row, and the row's place in it.
     #[inline]
     pub(crate) fn find(&self, column: usize, row: usize) -> Option<(&Array, usize)> {
@@ -127,7 +147,13 @@ impl Shard {
 
     #[cold]
     pub(crate) fn unreadable(&self, row: usize) -> Error {
-        Error::damaged(&self.path, format!("its row {row} has a bad offset or value"))
+        let cause = match self.file.failed() {
+            Some(bytes) => {
+                format!("its bytes {} to {} fail their checksum", bytes.start, bytes.end)
+            }
+            None => format!("its row {row} has a bad offset or value"),
+        };
+        Error::damaged(&self.path, cause)
     }
 }
 

@@ -60,10 +60,15 @@ impl<'a> Vectors<'a> {
     pub fn get(self, id: i32) -> Option<&'a [f32]> {
         match self.shard.find(self.column, id as usize)? {
             (Array::Fixed(size, Numbers::F32(values)), row) => {
-                values.get(row * size..)?.get(..*size)
+                values.get(row * size..(row + 1) * size)
             }
             _ => None,
         }
+    }
+
+    /// The error for an `id` whose vector cannot be had.
+    pub fn unreadable(self, id: i32) -> Error {
+        self.shard.unreadable(id as usize)
     }
 }
 

@@ -26,6 +26,11 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
     let (old, new, mut changes) = (old.1, new.1, Vec::new());
     if old.builder_version != new.builder_version {
         changes.push(format!("it was built by shardc {}", old.builder_version));
+    } else if old.builder_revision != new.builder_revision {
+        changes.push(format!(
+            "it was built by revision {} of this version of shardc, and this is revision {}",
+            old.builder_revision, new.builder_revision
+        ));
     }
     match (&old.view, &new.view) {
         (None, None) if old.kind != new.kind => return vec![format!("its kind was {}", old.kind)],

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::build::{Context, VERSION, digits};
+use crate::build::{BUILDER, Context, digits};
 use crate::input::{Digest, markers};
 use crate::vocab::Imported;
 use crate::{Kind, Options};
@@ -25,7 +25,7 @@ impl Identity {
 
     /// That of the whole build, from that of its data.
     pub fn fingerprint(&self, of_data: &str) -> String {
-        digits(&json!([VERSION, self.options, of_data]))
+        digits(&json!([BUILDER, self.options, of_data]))
     }
 
     /// `digests` has one for each input. Saved loader states depend on this, so it must stay the same
@@ -35,7 +35,12 @@ impl Identity {
         // `cr_ends_line` gives the rows that the first release gave, whose saved states must still
         // resume. Where it changes the rows, a state notices by the split's numbers of rows and tokens.
         let is_left_out = |name: &str| ["shard_size", "cr_ends_line"].contains(&name);
-        let options = options.filter(|&(name, value)| !is_left_out(name) && !value.is_null());
+        // `--parse-specials=false` gives the rows of the first release too.
+        let is_unused = |name: &str, value: &Value| {
+            value.is_null() || name == "parse_specials" && value == false
+        };
+        let options =
+            options.filter(|&(name, value)| !is_left_out(name) && !is_unused(name, value));
         let call = json!([self.kind, Vec::from_iter(options), context.source.identity()]);
         let mut hasher = twox_hash::XxHash3_128::new();
         hasher.write(call.to_string().as_bytes());

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use shardc_reader::Shard;
-use shardc_reader::format::manifest::Manifest;
+use shardc_reader::format::manifest::{File, Manifest};
 
 use super::export::Job;
-use super::{Context, Stage, VERSION, card};
+use super::{BUILDER, Context, Meter, Stage, Staging, card};
 use crate::Result;
 pub(super) use fingerprint::Identity;
 pub(super) use stamp::{Call, Stamp};
@@ -21,7 +21,7 @@ pub(super) use stamp::{Call, Stamp};
 pub(super) struct Cached {
     folder: PathBuf,
     manifest: Option<Manifest>,
-    /// Which of its files is missing or damaged, as far as sizes and footers tell.
+    /// Which of its files is missing or damaged. Before [`Self::confirm`], only sizes and footers tell.
     fault: Option<String>,
     pub stamp: Stamp,
 }
@@ -61,10 +61,11 @@ impl Cached {
         identity: &Identity,
         context: &Context,
         export: Option<Job>,
-    ) -> Result<Option<&str>> {
-        let wanted = (VERSION, &identity.options, &export.map(|job| job.record()));
-        let old =
-            self.whole().filter(|old| (&*old.builder_version, &old.options, &old.view) == wanted);
+    ) -> Result<Option<String>> {
+        let wanted = (BUILDER, &identity.options, &export.map(|job| job.record()));
+        let old = self.whole().filter(|old| {
+            ((&*old.builder_version, old.builder_revision), &old.options, &old.view) == wanted
+        });
         let Some(old) = old else { return Ok(None) };
         let Ok(listed) = inputs::read_inputs(&self.folder, old) else { return Ok(None) };
         let (inputs, meter) = (context.inputs, context.meter);
@@ -86,7 +87,42 @@ impl Cached {
         let digests = digests.into_iter().collect::<Result<Vec<_>>>()?;
         let rows = identity.fingerprint(&identity.data_fingerprint(context, &digests));
         let new = export.map(|job| job.fingerprint(&rows)).unwrap_or(rows);
-        Ok(Some(&*old.fingerprint).filter(|old| *old == new))
+        Ok(Some(new).filter(|new| *new == old.fingerprint))
+    }
+
+    /// Whether every byte of the dataset is as it was written, so that it may be called up to date.
+    /// Only files that were touched are read. If so, it gets `stamp`, with the marks of its files.
+    pub fn confirm(
+        &mut self,
+        mut stamp: Stamp,
+        staging: &Staging,
+        threads: &rayon::ThreadPool,
+        meter: &Meter,
+    ) -> Result<bool> {
+        let Some(manifest) = self.whole() else { return Ok(false) };
+        stamp.mark_files(&self.folder, manifest);
+        let is_known = |number: usize| {
+            stamp.files[number].is_some()
+                && self.stamp.files.get(number) == Some(&stamp.files[number])
+        };
+        let touched = manifest.files().enumerate().filter(|&(number, _)| !is_known(number));
+        let touched = Vec::from_iter(touched.map(|(_, file)| file));
+        if !touched.is_empty() {
+            meter.start(Stage::Check, touched.iter().map(|(file, _)| file.bytes).sum());
+        }
+        let fault_in = |&(file, columns): &(&File, _)| {
+            meter.advance(file.bytes).ok()?;
+            Shard::open(&self.folder, file, columns)
+                .and_then(|shard| shard.check(file, columns))
+                .err()
+        };
+        let fault = threads.install(|| touched.par_iter().find_map_first(fault_in));
+        meter.check()?;
+        self.fault = fault.map(|error| changes::of_fault(&error, &self.folder));
+        if self.fault.is_none() && stamp != self.stamp {
+            stamp.write(staging.scratch(), &self.folder);
+        }
+        Ok(self.fault.is_none())
     }
 
     /// Why the dataset `new`, which is in `folder`, takes its place.

@@ -1,63 +1,132 @@
-//! A hidden file in the output that spares reading inputs which nobody has touched. It is no part of
-//! the dataset: without it, or with one that does not fit, the check only takes longer.
+//! A hidden file in the output that spares reading inputs and shards which nobody has touched. It is
+//! no part of the dataset: without it, or with one that does not fit, the check only takes longer.
+//!
+//! The output may be published, so the stamp holds no absolute path.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::folder::{self, STAMP};
+use shardc_reader::format::manifest::Manifest;
 
-use crate::build::VERSION;
-use crate::input::{Input, Listing, Watch};
-use crate::{Kind, Options};
+use crate::build::BUILDER;
+use crate::input::{Input, Listing, State, Watch};
+use crate::{Kind, Options, vocab};
 
-/// A hash of a call, with the marks of the files that its arguments stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::build) struct Call(u64);
+/// One call of the compiler, and the files that its arguments stand for.
+pub(in crate::build) struct Call {
+    /// A hash of its arguments, but for those that cannot change the result.
+    pub arguments: u64,
+    /// A hash of those and of the files' marks. `None` if a file has no mark.
+    with_files: Option<u64>,
+    /// The absolute folders that its paths lead through, each after all that lie in it. In a stamp, a
+    /// folder's number stands for it.
+    folders: Vec<String>,
+}
 
 impl Call {
-    /// `None` if a file has no mark.
-    pub fn new(kind: Kind, given: &Options, output: &Path, listing: &Listing) -> Option<Self> {
+    pub fn new(kind: Kind, given: &Options, output: &Path, listing: &Listing) -> Self {
         let mut hasher = twox_hash::XxHash3_64::new();
         let options = Options { threads: None, memory: None, force: false, ..given.clone() };
-        let options = format!("{options:?}");
-        (VERSION, kind.name(), options, output, std::env::current_dir().ok()).hash(&mut hasher);
-        listing.hash(&mut hasher).map(|()| Self(hasher.finish()))
+        let current = std::env::current_dir().unwrap_or_default();
+        (BUILDER, kind.name(), format!("{options:?}"), output, &current).hash(&mut hasher);
+        let arguments = hasher.finish();
+
+        let others = vocab::files(given);
+        let paths = given.arguments().map(|(_, path)| path).chain(given.root.as_deref());
+        let paths = paths.chain(others.iter().map(PathBuf::as_path)).chain([output, &current]);
+        let folders = paths.filter(|path| path.is_absolute()).flat_map(Path::ancestors);
+        let folders = folders.filter(|folder| folder.parent().is_some()).filter_map(Path::to_str);
+        let folders = BTreeSet::from_iter(folders.map(|folder| folder.trim_end_matches('/')));
+        let folders = folders.into_iter().rev().map(String::from).collect();
+        Self { arguments, with_files: listing.hash(&mut hasher).map(|()| hasher.finish()), folders }
+    }
+
+    /// `text` without its absolute paths. `None` if one of them lies outside the call's folders.
+    fn hide_paths(&self, text: &str) -> Option<String> {
+        let mut hidden = text.to_owned();
+        for (number, folder) in self.folders.iter().enumerate() {
+            if hidden.contains(folder) {
+                hidden = hidden.replace(&format!("{folder}/"), &format!("\0{number}:\0"));
+                hidden = hidden.replace(folder, &format!("\0{number}\0"));
+            }
+        }
+        (!text.contains('\0') && !hidden.starts_with('/') && !hidden.contains(" /"))
+            .then_some(hidden)
+    }
+
+    fn restore_paths(&self, hidden: &str) -> Option<String> {
+        let restore = |(place, part): (usize, &str)| {
+            let folder = || self.folders.get(part.trim_end_matches(':').parse::<usize>().ok()?);
+            Some(match (place % 2, part.ends_with(':')) {
+                (0, _) => part.to_owned(),
+                (_, true) => format!("{}/", folder()?),
+                (_, false) => folder()?.clone(),
+            })
+        };
+        hidden.split('\0').enumerate().map(restore).collect()
     }
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::build) struct Stamp {
     /// That of the dataset which it speaks of.
     fingerprint: String,
-    /// The call that gave this fingerprint, and the marks of the other paths that it looked at.
-    call: Option<(Call, Vec<(PathBuf, u64)>)>,
-    /// What that call had to say before it read its inputs.
-    notes: Vec<String>,
+    /// The call that gave this fingerprint.
+    call: Option<StampedCall>,
     /// A mark for each row of the table `inputs`.
     inputs: Vec<Option<u64>>,
+    /// For each Parquet file of the dataset, a mark from a time when it had its checksum.
+    pub(super) files: Vec<Option<u64>>,
+}
+
+/// Its texts are [without absolute paths](Call::hide_paths).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct StampedCall {
+    hash: u64,
+    /// The paths other than inputs that the call looked at, each with its mark.
+    others: Vec<(String, u64)>,
+    /// What the call had to say before it read its inputs.
+    notes: Vec<String>,
 }
 
 impl Stamp {
+    /// One that vouches for no input, as an export's.
+    pub fn of(fingerprint: &str) -> Self {
+        Self { fingerprint: fingerprint.into(), ..Self::default() }
+    }
+
+    /// That of a build, still without the marks of the dataset's own files.
     pub fn new(
         fingerprint: &str,
-        call: Option<Call>,
+        call: &Call,
         watch: &Watch,
         inputs: &[Input],
-        notes: Vec<String>,
+        notes: &[String],
     ) -> Self {
+        let stamped = || {
+            let hide =
+                |(path, mark): (PathBuf, u64)| Some((call.hide_paths(path.to_str()?)?, mark));
+            Some(StampedCall {
+                hash: call.with_files?,
+                others: watch.marks()?.into_iter().map(hide).collect::<Option<_>>()?,
+                notes: notes.iter().map(|note| call.hide_paths(note)).collect::<Option<_>>()?,
+            })
+        };
         let inputs = inputs.iter().map(|input| input.state.mark()).collect();
-        let is_text = |marks: &Vec<(PathBuf, _)>| marks.iter().all(|m| m.0.to_str().is_some());
-        let call = call.zip(watch.marks().filter(is_text));
-        Self { fingerprint: fingerprint.into(), call, notes, inputs }
+        Self { call: stamped(), inputs, ..Self::of(fingerprint) }
     }
 
     /// That of the dataset in `output`, or one that vouches for nothing.
     pub fn read(output: &Path, fingerprint: &str) -> Self {
         let json = folder::read(&output.join(STAMP)).unwrap_or_default();
         let stamp = serde_json::from_slice::<Self>(&json).ok();
-        stamp.filter(|stamp| stamp.fingerprint == fingerprint).unwrap_or_default()
+        stamp
+            .filter(|stamp| stamp.fingerprint == fingerprint)
+            .unwrap_or_else(|| Self::of(fingerprint))
     }
 
     /// Puts it in `dataset` by way of `scratch`, if that can be done.
@@ -66,10 +135,20 @@ impl Stamp {
         _ = fs::write(&draft, json).and_then(|()| fs::rename(&draft, dataset.join(STAMP)));
     }
 
+    /// Notes the marks that the files of the dataset in `folder` have now.
+    pub fn mark_files(&mut self, folder: &Path, manifest: &Manifest) {
+        let mark = |path: &str| State::of_output(&folder.join(path).metadata().ok()?).mark();
+        self.files = manifest.files().map(|(file, _)| mark(&file.path)).collect();
+    }
+
     /// The notes of `call`, if it is the one that was stamped and would find all as it was.
-    pub fn notes_of(&self, call: Call) -> Option<&[String]> {
-        let (own, others) = self.call.as_ref()?;
-        (*own == call && Watch::finds(others)).then_some(&self.notes)
+    pub fn notes_of(&self, call: &Call) -> Option<Vec<String>> {
+        let stamped = self.call.as_ref().filter(|stamped| Some(stamped.hash) == call.with_files)?;
+        let restore =
+            |(path, mark): &(String, u64)| Some((call.restore_paths(path)?.into(), *mark));
+        let others = stamped.others.iter().map(restore).collect::<Option<Vec<_>>>()?;
+        let notes = stamped.notes.iter().map(|note| call.restore_paths(note));
+        Watch::finds(&others).then(|| notes.collect())?
     }
 
     /// Whether `input` still has the bytes of the input with this number.

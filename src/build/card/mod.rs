@@ -1,18 +1,30 @@
 //! The dataset card: a README whose front matter tells Hugging Face datasets the splits and the classes.
 
 mod features;
+mod merge;
 
+use std::io;
 use std::path::Path;
 
 use shardc_reader::format::manifest::{Column, Exported, Manifest, Split};
 
 use crate::Result;
+use crate::error::IoContext;
 
 pub(super) const FILE_NAME: &str = "README.md";
 
+/// The card in `folder`. It is empty if there is none.
+pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
+    let path = folder.join(FILE_NAME);
+    match shardc_reader::format::folder::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        bytes => bytes.cannot("read", &path),
+    }
+}
+
 /// The card of the dataset whose shards and tables are in `folder`. It quotes none of the user's text but
-/// the names of columns, of classes and of splits.
-pub(super) fn render(folder: &Path, manifest: &Manifest) -> Result<String> {
+/// the names of columns, of classes and of splits. What the user has added to the card `old` stays.
+pub(super) fn render(folder: &Path, manifest: &Manifest, old: &[u8]) -> Result<Vec<u8>> {
     let features = features::front_matter(folder, manifest)?;
     let Manifest { kind, builder_version, format_version, fingerprint, .. } = manifest;
     // Hugging Face datasets refuses a split without rows.
@@ -39,14 +51,9 @@ pub(super) fn render(folder: &Path, manifest: &Manifest) -> Result<String> {
             + compression.as_ref().map_or("", |_| mapping)
     });
     let view = view.unwrap_or_default();
-    Ok(format!(
-        "---
-configs:
-- config_name: default
-  data_files:
-{data_files}{features}---
-
-# A {kind} dataset
+    let keys = format!("configs:\n- config_name: default\n  data_files:\n{data_files}{features}");
+    let section = format!(
+        "# A {kind} dataset
 
 Compiled by shardc {builder_version} in format {format_version}, with fingerprint `{fingerprint}`.
 Each split is a folder of Parquet files. `manifest.json` has the options and the checksums.
@@ -60,7 +67,8 @@ Each split is a folder of Parquet files. `manifest.json` has the options and the
 | table | rows |
 |---|---:|
 {tables}"
-    ))
+    );
+    Ok(merge::merge(old, &keys, &section))
 }
 
 fn column(Column { name, ty, table, shape, .. }: &Column) -> String {

@@ -10,7 +10,7 @@ use crate::build::codebook::Codebook;
 use crate::build::count::{Chore, Harvest};
 use crate::build::crew::Crew;
 use crate::build::encode::{Delivery, Order};
-use crate::build::{Context, VERSION};
+use crate::build::{BUILDER, Context};
 use crate::shelf::{Place, Shelf, from_bytes, to_bytes};
 use crate::vocab::merge::{Pile, Share, Sifted};
 use crate::{Kind, Result, write};
@@ -47,7 +47,7 @@ impl<'a> Driver<'a> {
             manner,
         };
         let file = Shelf::create(scratch.join("job"))?;
-        file.put(VERSION.as_bytes())?;
+        file.store(&BUILDER)?;
         Ok(Self { cluster, job: file.store(&job)?.shelf })
     }
 

@@ -8,7 +8,7 @@ use crate::build::count::{self, Chore, Harvest};
 use crate::build::progress::Watcher;
 use crate::build::settle::{self, Settled};
 use crate::build::stint::Stint;
-use crate::build::{Context, VERSION, encode, plan};
+use crate::build::{BUILDER, Context, encode, plan};
 use crate::input::{Found, Unpacker, Watch};
 use crate::machine::thread_pool;
 use crate::options::from_keywords;
@@ -123,6 +123,7 @@ impl Executor {
                 splits,
                 inputs,
                 unreadable: &[],
+                watch: None,
                 unpacker,
                 threads,
                 meter,
@@ -142,7 +143,7 @@ fn read(path: &Path) -> Result<Job> {
     }
     let items = Items::open(path)?;
     let mut items = items.all().map(|(_, bytes)| bytes);
-    match items.next().unwrap_or_default() == VERSION.as_bytes() {
+    match items.next().unwrap_or_default() == to_bytes(&BUILDER) {
         true => from_bytes(&items.next().unwrap_or_default(), path),
         false => Err(unlike("version of shardc")),
     }

@@ -26,8 +26,7 @@ const FAULTS: &str = "faults";
 
 /// A scheduler. Each of its machines opens an [`Executor`] on the file `job`.
 ///
-/// If it fails, it should return [`Error::Stopped`](crate::Error::Stopped), and keep the cause: the
-/// finished pieces are then kept.
+/// If it fails, it should return [`Error::Stopped`](crate::Error::Stopped), and keep the cause.
 pub trait Cluster {
     /// How many tasks it runs at once.
     fn slots(&self) -> usize;

@@ -1,6 +1,7 @@
 //! Has all threads read pieces. Lots are read in parallel, and so are the blocks of one lot. Whoever
 //! does the last work on a piece enters it in the journal.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
@@ -13,12 +14,12 @@ use crate::Result;
 use crate::build::layout::Block;
 use crate::build::plan::Piece;
 use crate::build::stint::{Counted, Entry, Stint};
-use crate::build::{Context, Stage};
+use crate::build::{Context, Stage, rejected};
 use crate::cells::Cells;
 use crate::input::Part;
 use crate::memory::{Backlog, lock};
 use crate::shelf::Place;
-use crate::source::{Batch, Share, Work};
+use crate::source::{Batch, Share, Tally, Work};
 
 /// A piece's entry in the journal, and whether it is without a failure. `None` if an earlier piece has
 /// failed, or the build is to stop.
@@ -154,7 +155,7 @@ impl Reader<'_> {
     }
 
     fn spill(&self, batch: Batch, generation: usize) -> Result<CountedBlock> {
-        let Batch { columns, lines, tallies, bytes, weight, dropped, held, findings } = batch;
+        let Batch { columns, lines, mut tallies, bytes, weight, dropped, held, findings } = batch;
         let rows = tallies.iter().map(|tally| tally.rows as usize).sum::<usize>();
         let (spill, lines) = (&self.stint.spill, Cells::int32(lines.into_iter().map(|n| n as i32)));
         Ok(CountedBlock {
@@ -165,6 +166,7 @@ impl Reader<'_> {
                 columns: columns.iter().map(|cells| spill.put(cells)).collect::<Result<_>>()?,
                 lines: spill.put(&lines)?,
             },
+            rejected: self.store_rejected(&mut tallies)?,
             tallies,
             dropped,
             findings,
@@ -173,6 +175,26 @@ impl Reader<'_> {
                 .map(|held| self.spill(held, generation))
                 .collect::<Result<_>>()?,
         })
+    }
+
+    /// Moves the rejected records of a block to the journal. The result, and what stays in the
+    /// `tallies`, are as in [`CountedBlock`].
+    fn store_rejected(&self, tallies: &mut [Tally]) -> Result<BTreeMap<usize, (u64, u64)>> {
+        let mut stored = BTreeMap::new();
+        for (number, tally) in
+            tallies.iter_mut().enumerate().filter(|(_, t)| !t.rejected.is_empty())
+        {
+            let all = std::mem::take(&mut tally.rejected);
+            let fatal = all.iter().find(|(_, fault)| !self.context.skips(fault));
+            if fatal.is_none() {
+                stored.insert(
+                    number,
+                    (all.len() as u64, rejected::store(&all, &self.stint.journal)?),
+                );
+            }
+            tally.rejected = all.first().into_iter().chain(fatal).cloned().collect();
+        }
+        Ok(stored)
     }
 
     /// For a lot that is read, or one of its blocks that is parsed.
@@ -190,6 +212,8 @@ impl Reader<'_> {
             return;
         }
         let outcome = self.enter(open.piece, lots, own);
+        let outcome =
+            outcome.and_then(|entry| self.context.check_inputs(open.piece).map(|()| entry));
         if outcome.is_err() {
             self.first_failure.fetch_min(open.lots.end - 1, Relaxed);
         }
@@ -201,6 +225,7 @@ impl Reader<'_> {
         (summary.ids, summary.tags) = own.finish();
         layout.tags = summary.tags.clone();
         layout.words_end = self.lexicons.generations.note_all()?;
+        summary.hide_paths(self.context, piece);
         let is_sound = summary.failure.is_none();
         let counted = Counted {
             piece: piece.key,

@@ -1,11 +1,14 @@
 //! Puts the blocks of one piece in order: gives each its lines, and its place in a row group and a shard.
 
+use std::collections::BTreeMap;
+
 use shardc_reader::format::manifest::Counts;
 
 use crate::build::Context;
 use crate::build::layout::{Block, Layout, Line, Run, Shard};
 use crate::build::plan::Piece;
-use crate::build::summary::{Failure, Rejected, Spread, Summary};
+use crate::build::rejected::Rejected;
+use crate::build::summary::{Failure, Spread, Summary};
 use crate::input::{Digest, Fault, PassedOver};
 use crate::source::{Findings, Tally, Unit};
 use crate::{Error, Result};
@@ -25,7 +28,10 @@ pub(super) struct CountedBlock {
     /// How much of a row group it takes.
     pub weight: usize,
     pub block: Block,
+    /// Of its rejected records, each has only the first, and the first that cannot be skipped.
     pub tallies: Vec<Tally>,
+    /// By the number of a tally, how many records it has rejected, and where the journal lists them.
+    pub rejected: BTreeMap<usize, (u64, u64)>,
     /// The characters that a tokenizer left out of its rows.
     pub dropped: u64,
     pub findings: Findings,
@@ -93,12 +99,19 @@ impl Summarizer<'_> {
         let first_lines = Vec::from_iter(own.tallies.iter().map(|tally| self.add_lines(tally)));
         let (size, held) = (own.bytes as u64, std::mem::take(&mut own.held));
         for (destination, rows) in [own].into_iter().chain(held).enumerate() {
-            let CountedBlock { bytes, weight, block, tallies, dropped, findings, .. } = rows;
+            let CountedBlock { bytes, weight, block, tallies, rejected, dropped, findings, .. } =
+                rows;
             self.summary.counts[destination].dropped += dropped;
             self.summary.findings.merge(findings);
             let mut runs = Vec::new();
-            for (tally, &first_line) in tallies.iter().zip(&first_lines) {
+            for (number, (tally, &first_line)) in tallies.iter().zip(&first_lines).enumerate() {
                 runs.extend(self.add_records(destination, tally, first_line)?);
+                if let Some(&(count, at)) = rejected.get(&number) {
+                    let source = tally.segment.stream.origin.name.clone();
+                    self.summary.rejected.push(Rejected { source, first_line, at });
+                    self.summary.counts[destination] +=
+                        Counts { read: count, rejected: count, ..Counts::default() };
+                }
             }
             if runs.is_empty() {
                 continue;
@@ -162,17 +175,14 @@ impl Summarizer<'_> {
                 });
             }
             summary.first_rejected.get_or_insert_with(|| failure(&fault.clone().for_good()));
-            let (source, reason) = (origin.name.clone(), fault.to_string());
-            summary.rejected.push(Rejected { source, line, reason });
         }
-        let (rows, skipped, rejected) =
-            (tally.rows.into(), tally.skipped.into(), tally.rejected.len() as u64);
-        let (read, replaced) = (rows + skipped + rejected, tally.segment.replaced.into());
+        let (rows, skipped) = (tally.rows.into(), tally.skipped.into());
+        let (read, replaced) = (rows + skipped, tally.segment.replaced.into());
         if replaced > 0 {
             summary.remarks.first_mended.get_or_insert_with(|| origin.to_string());
         }
         summary.counts[destination] +=
-            Counts { read, rows, skipped, rejected, replaced, ..Counts::default() };
+            Counts { read, rows, skipped, replaced, ..Counts::default() };
         Ok((rows > 0).then(|| Run { source: origin.name.clone(), first_line, rows: tally.rows }))
     }
 }

@@ -154,6 +154,6 @@ impl Writer<'_> {
     fn enter(&self, piece: &Piece, shards: Vec<(File, Counts)>) -> Result<()> {
         let encoded = Encoded { piece: piece.order.piece.key, order: piece.order.key, shards };
         *lock(&piece.entry) = Some(self.stint.journal.store(&Entry::Encoded(encoded))?);
-        Ok(())
+        self.context.check_inputs(&piece.order.piece)
     }
 }

@@ -2,20 +2,24 @@
 
 use parquet::basic::Compression;
 use shardc_reader::format::manifest::{Column, Counts, Type};
-use shardc_reader::{Batch, Data, Dataset, Form, Role, Tensor, View};
+use shardc_reader::view::Spec;
+use shardc_reader::{Batch, Data, Dataset, Form, Role, Split, Tensor, View};
 
+use super::plain::PlainColumns;
 use crate::cells::{Cells, Values};
 use crate::write::{self, Schema};
 use crate::{Codec, Result};
 
 pub(super) struct Columns {
-    /// The tensors, then `row`. Batches have their own `index`, so the stored one is plain.
+    /// The tensors, `row`, and the source's plain columns. Batches have their own `index`, so the stored one is plain.
     pub schema: Schema,
     /// The values in a row, without those of variable length.
     pub width: usize,
     /// The columns that the schema was given, as they would be mapped.
     given: Vec<Column>,
     unknown: Option<i32>,
+    pub plain: PlainColumns,
+    codec: Compression,
 }
 
 fn stored(batch: &Batch) -> impl Iterator<Item = (usize, &Tensor)> {
@@ -50,32 +54,47 @@ fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
 
 impl Columns {
     /// All batches of `view` must have one shape.
-    pub fn new(view: &View, source: &Dataset, compress: Option<Codec>) -> Result<Self> {
+    pub fn new(
+        spec: &Spec,
+        view: &View,
+        source: &Dataset,
+        compress: Option<Codec>,
+    ) -> Result<Self> {
         let mut batch = Batch::new();
         view.take(&[], 0, 0, &mut batch)?;
         let given = stored(&batch).map(|(_, tensor)| column(tensor, source));
         let mut given = given.collect::<Result<Vec<_>>>()?;
         given.push(write::plain("row", Type::Int64));
+        let plain = PlainColumns::new(source, spec, &given)?;
+        given.extend_from_slice(&plain.columns);
+        let codec = compress
+            .map_or(Compression::UNCOMPRESSED, |Codec::Zstd| Compression::ZSTD(Default::default()));
         Ok(Self {
             width: given.iter().filter(|c| c.mapped).map(|c| c.length().unwrap_or(1)).sum(),
             unknown: source.vocab().ok().and_then(|vocab| vocab.special(Role::Unk)),
             schema: match compress {
-                Some(Codec::Zstd) => {
-                    Schema::compressed(given.clone(), Compression::ZSTD(Default::default()))
-                }
-                None => Schema::new(given.clone()),
+                Some(_) => Schema::compressed(given.clone(), &plain.foreign, codec),
+                None => Schema::with_foreign(given.clone(), &plain.foreign),
             },
             given,
+            plain,
+            codec,
         })
     }
 
-    /// Copies a batch into `cells`, whose memory is reused, but for the column `row`. Returns its counts.
-    pub fn load(&self, batch: &Batch, cells: &mut Vec<Cells>) -> Counts {
+    /// The number of the column `row`.
+    pub fn row(&self) -> usize {
+        self.given.len() - self.plain.columns.len() - 1
+    }
+
+    /// Copies a batch of `split` into `cells`, whose memory is reused, but for the column `row`. Returns
+    /// its counts.
+    pub fn load(&self, split: &Split, batch: &Batch, cells: &mut Vec<Cells>) -> Result<Counts> {
         let mut counts = Counts { rows: batch.len() as u64, ..Counts::default() };
         if cells.is_empty() {
             cells.extend(self.given.iter().map(|column| Cells::new(column.ty)));
         }
-        for (((number, tensor), cells), column) in stored(batch).zip(cells).zip(&self.given) {
+        for (((number, tensor), cells), column) in stored(batch).zip(&mut *cells).zip(&self.given) {
             match (tensor.data(), &mut cells.values) {
                 (Data::I32(from), Values::Int32(to)) => from.clone_into(to),
                 (Data::I64(from), Values::Int64(to)) => from.clone_into(to),
@@ -94,7 +113,8 @@ impl Columns {
             }
             counts += cells.tokens(column, self.unknown);
         }
-        counts
+        self.plain.load(split, batch, self.codec, &mut cells[self.row() + 1..])?;
+        Ok(counts)
     }
 
     /// The bytes that the values in `cells` take when they are mapped.

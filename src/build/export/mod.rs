@@ -1,6 +1,7 @@
 //! Export: stores a view's examples as a dataset of kind `view`.
 
 mod columns;
+mod plain;
 mod shards;
 
 use std::path::Path;
@@ -9,14 +10,19 @@ use rayon::prelude::*;
 use serde_json::json;
 use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
-use shardc_reader::view::Spec;
+use shardc_reader::view::{Losses, Spec};
 use shardc_reader::{Dataset, Shard};
 
-use super::{Meter, Stage, VERSION, digits};
-use crate::printing::{counted, listed, quoted};
+use super::{BUILDER, Meter, REVISION, Stage, VERSION, digits};
+use crate::printing::counted;
 use crate::{Codec, Error, Result, write};
 use columns::Columns;
 use shards::SplitWriter;
+
+/// Without a `max_len`, an export is refused if it would be padding to over this share, and have over
+/// so many places.
+const MAX_PADDING: f64 = 0.98;
+const FEW_PLACES: f64 = (16 << 20) as f64;
 
 /// All that shapes an export, but for its source.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +43,7 @@ impl Job<'_> {
 
     pub fn fingerprint(&self, of_source: &str) -> String {
         let Exported { spec, seed, epoch, shard_size, compression } = self.record();
-        digits(&json!([VERSION, of_source, spec, seed, epoch, shard_size, compression]))
+        digits(&json!([BUILDER, of_source, spec, seed, epoch, shard_size, compression]))
     }
 
     fn data_fingerprint(&self, of_source: &str) -> String {
@@ -68,33 +74,34 @@ impl Job<'_> {
         let Some(first) = views.iter().find(|view| !view.is_empty()) else {
             return Err(self.nothing());
         };
-        let columns = Columns::new(first, source, self.compress)?;
+        let columns = Columns::new(&spec, first, source, self.compress)?;
+        let losses =
+            source.splits().iter().zip(&views).map(|(split, view)| spec.losses(split, view));
+        let losses = losses.collect::<Result<Vec<_>, _>>()?;
         if let Some(width) =
             columns.schema.columns()[0].length().filter(|_| self.view.lacks_width())
         {
+            self.refuse_vast_padding(width, &losses)?;
             let width = counted(width as u64, "id");
             notes.push(format!("without a max_len, every row is padded to the longest: {width}"));
         }
-        let plain = old.columns.iter().filter(|column| !column.mapped).map(|column| &column.name);
-        let is_made_anew = |name: &str| name == "row" || name == "index" && old.view.is_some();
-        let plain = listed(plain.filter(|name| !is_made_anew(name)).map(quoted));
-        // Whoever compresses rows may mean to delete their source.
-        if self.compress.is_some() && matches!(spec, Spec::Rows(_)) && !plain.is_empty() {
-            notes.push(format!("a view has only mapped columns, so the export lacks {plain}"));
-        }
+
         meter.start(Stage::Export, views.iter().map(|view| view.len() as u64).sum());
         let mut splits = Vec::new();
-        for ((split, view), entry) in source.splits().iter().zip(&views).zip(&old.splits) {
+        for (((split, view), entry), losses) in
+            source.splits().iter().zip(&views).zip(&old.splits).zip(&losses)
+        {
             let name = split.name();
-            let writer = SplitWriter { job: self, view, columns: &columns, meter, folder, name };
-            let ends = spec.group_ends(split, view, columns.width, writer.group_values())?;
+            let writer = SplitWriter { job: self, view, columns: &columns, meter, folder, split };
+            let mut ends = spec.group_ends(split, view, columns.width, writer.group_values())?;
+            columns.plain.add_group_ends(split, view, &mut ends)?;
             let (written, shards) = writer.write(&ends, threads)?;
             let (skipped, rejected) =
                 (entry.counts.skipped + view.left_out() as u64, entry.counts.rejected);
             let (read, replaced) = (written.rows + skipped + rejected, entry.counts.replaced);
             let counts = Counts { read, skipped, rejected, replaced, ..written };
             splits.push(manifest::Split { name: name.into(), counts, shards });
-            if let (count @ 1.., noun, why) = self.view.loss(split, view)? {
+            if let Some((count, noun, why)) = self.view.describe(losses) {
                 notes.push(format!("in {name}, {} {why}", counted(count, noun)));
             }
         }
@@ -113,8 +120,10 @@ impl Job<'_> {
         if let Some(tokenizer) = old.tokenizer() {
             write::file(&folder.join(&tokenizer.path), tokenizer.read(source.path())?.as_bytes())?;
         }
-        Ok(Manifest {
+        let mut manifest = Manifest {
             builder_version: VERSION.into(),
+            builder_revision: REVISION,
+            restores_export: false,
             kind: manifest::VIEW.into(),
             fingerprint: self.fingerprint(&old.fingerprint),
             data_fingerprint: self.data_fingerprint(&old.data_fingerprint),
@@ -124,7 +133,27 @@ impl Job<'_> {
             tables,
             archive_folder: None,
             ..old.clone()
-        })
+        };
+        manifest.list_required_features();
+        Ok(manifest)
+    }
+
+    /// Refuses to pad all rows to the `width` of one that is far longer than the others.
+    fn refuse_vast_padding(&self, width: usize, losses: &[Losses]) -> Result<()> {
+        let places = |split: &Losses| split.examples as f64 * width as f64;
+        let all: f64 = losses.iter().map(places).sum();
+        let padding: f64 = losses.iter().map(|split| split.padding_share * places(split)).sum();
+        if all <= FEW_PLACES || padding <= MAX_PADDING * all {
+            return Ok(());
+        }
+        Err(Error::corpus(format!(
+            "the longest row has {}, so {:.1}% of the export's {} would be padding. Give the view a \
+             max_len, as in --view {}:max_len=512",
+            counted(width as u64, "id"),
+            100.0 * padding / all,
+            counted(all as u64, "id"),
+            if matches!(self.view, Spec::Seq(_)) { "seq" } else { "padded" }
+        )))
     }
 
     fn nothing(&self) -> Error {

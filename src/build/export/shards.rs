@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use shardc_reader::format::manifest::{Counts, File};
-use shardc_reader::{Batch, View};
+use shardc_reader::{Batch, Split, View};
 
 use super::{Columns, Job};
 use crate::Result;
@@ -23,7 +23,7 @@ pub(super) struct SplitWriter<'a> {
     pub columns: &'a Columns,
     pub meter: &'a Meter<'a>,
     pub folder: &'a Path,
-    pub name: &'a str,
+    pub split: &'a Split,
 }
 
 /// Where the next row group goes.
@@ -77,7 +77,11 @@ impl SplitWriter<'_> {
     }
 
     fn create(&self, shard: usize) -> Result<ShardWriter> {
-        ShardWriter::create(self.folder, &write::shard_path(self.name, shard), &self.columns.schema)
+        ShardWriter::create(
+            self.folder,
+            &write::shard_path(self.split.name(), shard),
+            &self.columns.schema,
+        )
     }
 
     /// Returns false if another thread has failed.
@@ -92,7 +96,7 @@ impl SplitWriter<'_> {
         examples.clear();
         examples.extend(wanted);
         self.view.take(examples, self.job.seed, self.job.epoch, batch)?;
-        let (schema, counts) = (&self.columns.schema, self.columns.load(batch, cells));
+        let (schema, counts) = (&self.columns.schema, self.columns.load(self.split, batch, cells)?);
         let place = cursor.take(number, |cursor| {
             if cursor.bytes >= self.job.shard_size && !batch.is_empty() {
                 (cursor.shard, cursor.bytes, cursor.offsets) =
@@ -104,9 +108,9 @@ impl SplitWriter<'_> {
             (cursor.shard, first_row, cursor.offsets.advance(cells))
         });
         let Some((shard, first_row, starts)) = place else { return Ok(false) };
-        cells.last_mut().expect("the last is `row`").count_from(first_row, batch.len());
+        cells[self.columns.row()].count_from(first_row, batch.len());
         let group = (!batch.is_empty()).then(|| schema.encode(batch.len(), cells, &starts));
-        let group = group.transpose().cannot("write", &self.folder.join(self.name))?;
+        let group = group.transpose().cannot("write", &self.folder.join(self.split.name()))?;
         let Some(appended) = files.take(number, |files| self.append(files, shard, group)) else {
             return Ok(false);
         };

@@ -1,9 +1,13 @@
-//! The folders in which finished pieces outlast a build that is stopped or killed.
+//! The folders in which finished pieces outlast a build that fails, is stopped or is killed.
 
+use std::collections::HashMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use indicatif::HumanBytes;
 use shardc_reader::format::folder;
+use walkdir::WalkDir;
 
 use crate::Result;
 use crate::build::stint;
@@ -11,49 +15,74 @@ use crate::shelf;
 
 const PREFIX: &str = "kept-";
 
-/// Dropping it removes its own folder, unless the build was interrupted and has finished something.
+/// Dropping it removes its own folder, unless that holds a finished piece.
 #[derive(Debug, Default)]
 pub(in crate::build) struct Kept {
-    /// Those of earlier builds.
+    /// The folders of earlier builds.
     pub earlier: Vec<PathBuf>,
     own: Option<PathBuf>,
-    pub is_interrupted: bool,
+}
+
+/// How the name of a folder starts, if the call with this hash made it.
+fn prefix(call: u64) -> String {
+    format!("{PREFIX}{call:016x}-")
+}
+
+fn has_prefix(folder: &Path, prefix: &str) -> bool {
+    folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 impl Kept {
     /// They are those of ended builds only while `work` is locked.
     pub(super) fn find(work: &Path) -> Self {
         let entries = work.read_dir().into_iter().flatten().flatten();
-        let is_kept = |entry: &fs::DirEntry| {
-            entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-                && entry.file_type().is_ok_and(|ty| ty.is_dir())
-        };
-        let mut earlier = Vec::from_iter(entries.filter(is_kept).map(|entry| entry.path()));
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|ty| ty.is_dir()));
+        let mut earlier = Vec::from_iter(folders.map(|entry| entry.path()));
+        earlier.retain(|folder| has_prefix(folder, PREFIX));
         earlier.sort();
-        Self { earlier, own: None, is_interrupted: false }
+        Self { earlier, own: None }
     }
 
-    pub(super) fn begin(&mut self, work: &Path) -> Result<PathBuf> {
-        Ok(self.own.insert(shelf::new_folder(work, PREFIX)?).clone())
+    pub(super) fn begin(&mut self, work: &Path, call: u64) -> Result<PathBuf> {
+        Ok(self.own.insert(shelf::new_folder(work, &prefix(call))?).clone())
     }
 
-    /// If that fails, the next build does it.
-    pub fn discard_earlier(&self) {
-        self.earlier.iter().for_each(|folder| _ = fs::remove_dir_all(folder));
+    /// Removes all folders. If that fails, the next build does it.
+    pub fn discard(&mut self) {
+        let all = self.earlier.drain(..).chain(self.own.take());
+        all.for_each(|folder| _ = fs::remove_dir_all(folder));
+    }
+
+    /// Removes the folders of the call with this hash, whose output is up to date. Those of another
+    /// call stay, as that has not succeeded yet.
+    pub fn discard_those_of(&mut self, call: u64) {
+        let own = self.earlier.extract_if(.., |folder| has_prefix(folder, &prefix(call)));
+        own.for_each(|folder| _ = fs::remove_dir_all(folder));
     }
 }
 
-/// The folder that holds them, if builds of `output` have left any.
-pub(crate) fn kept_pieces(output: &Path) -> Option<PathBuf> {
+/// What to tell the user, if builds of `output` have left finished pieces.
+pub(crate) fn kept_pieces(output: &Path) -> Option<String> {
     let work = folder::work(&crate::paths::resolve(output).ok()?);
-    (!Kept::find(&work).earlier.is_empty()).then_some(work)
+    let folders = Kept::find(&work).earlier.clone();
+    folders.iter().any(|folder| stint::has_finished_piece(folder)).then_some(())?;
+    let files = folders
+        .iter()
+        .flat_map(WalkDir::new)
+        .filter_map(|entry| entry.ok()?.path().symlink_metadata().ok());
+    // Several folders may hold links to one shard.
+    let sizes: HashMap<_, _> = files.filter(|f| f.is_file()).map(|f| (f.ino(), f.len())).collect();
+    Some(format!(
+        "the finished pieces ({}) are kept in {}, and the next build with the same options goes on \
+         from them. To drop them, add --force or delete that folder",
+        HumanBytes(sizes.values().sum()),
+        work.display()
+    ))
 }
 
 impl Drop for Kept {
     fn drop(&mut self) {
-        let Some(own) = &self.own else { return };
-        let has_entries = |journal: &PathBuf| journal.metadata().is_ok_and(|file| file.len() > 0);
-        if !(self.is_interrupted && stint::journals(own).iter().any(has_entries)) {
+        if let Some(own) = self.own.as_ref().filter(|own| !stint::has_finished_piece(own)) {
             _ = fs::remove_dir_all(own);
         }
     }

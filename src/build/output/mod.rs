@@ -3,7 +3,7 @@
 //! ```text
 //! .shardc-OUT/lock
 //! .shardc-OUT/build-XXXXXX/new   the new dataset; after an exchange, the old one
-//! .shardc-OUT/kept-XXXXXX        the pieces that a build has finished
+//! .shardc-OUT/kept-CALL-XXXXXX   the pieces that a build has finished
 //! .shardc-OUT/old                the old one, whole, where two folders cannot be exchanged
 //! ```
 //!
@@ -23,9 +23,10 @@ use shardc_reader::format::folder::{self, ASIDE};
 use shardc_reader::format::manifest::{self, Manifest};
 use tempfile::TempDir;
 
+use super::cache::Stamp;
 use super::{Meter, card};
 use crate::error::IoContext;
-use crate::paths::{refuse_url, resolve};
+use crate::paths::{refuse_dash, refuse_url, resolve};
 use crate::{Error, Result, shelf, write};
 use claim::Claim;
 use kept::Kept;
@@ -55,6 +56,7 @@ impl Staging {
     /// replaced.
     pub fn new(given: &Path, meter: &Meter) -> Result<Self> {
         refuse_url(given)?;
+        refuse_dash(given)?;
         let output = resolve(given).cannot("write", given)?;
         let (claim, denied) = match Claim::take(&output, meter) {
             Ok(claim) => (Some(claim), None),
@@ -79,6 +81,8 @@ impl Staging {
         let is_locked = claim.as_ref().is_some_and(|claim| claim.is_locked);
         let kept = if is_locked { Kept::find(&work) } else { Kept::default() };
         let staging = Self { given, output, scratch, kept, claim, denied, is_occupied, notes };
+        // It will hold copies of piped and packed inputs.
+        staging.like_output(staging.scratch().into());
         if staging.claim.is_some() {
             staging.discard_aside().cannot("remove", &staging.aside())?;
         }
@@ -105,18 +109,20 @@ impl Staging {
 
     /// Makes the folder in which its shards are written, likewise. It outlasts an interruption if it is
     /// to be `kept`, and there are locks by which a later build can tell that this one has ended.
-    pub fn stints(&mut self, kept: bool) -> Result<PathBuf> {
+    /// `call` is a hash of the build's arguments.
+    pub fn stints(&mut self, kept: bool, call: u64) -> Result<PathBuf> {
         let folder = match &self.claim {
-            Some(claim) if kept && claim.is_locked => self.kept.begin(&claim.work)?,
+            Some(claim) if kept && claim.is_locked => self.kept.begin(&claim.work, call)?,
             _ => shelf::new_folder(self.scratch(), "stints-")?,
         };
         Ok(self.like_output(folder))
     }
 
     /// Adds the card and the manifest to the shards and tables, which are synced, and publishes.
-    pub fn commit(&self, manifest: &Manifest, meter: &Meter) -> Result<()> {
+    /// Then removes the old dataset and the kept pieces, and adds the `stamp`.
+    pub fn commit(&mut self, manifest: &Manifest, mut stamp: Stamp, meter: &Meter) -> Result<()> {
         let dataset = self.dataset();
-        describe(&dataset, manifest)?;
+        describe(&dataset, manifest, &card::read(&self.output)?)?;
         for name in manifest.splits.iter().map(|split| &split.name[..]).chain(["tables", "."]) {
             sync_folder(&dataset.join(name)).cannot("sync", &dataset.join(name))?;
         }
@@ -138,13 +144,21 @@ impl Staging {
         synced.cannot("sync the new dataset, which is in place", &self.given)?;
         // If that fails, the next build does it.
         _ = self.discard_aside();
+        _ = fs::remove_dir_all(dataset);
+        self.kept.discard();
+        // Removing another link to a shard changes its ctime, so this comes last.
+        stamp.mark_files(&self.output, manifest);
+        stamp.write(self.scratch(), &self.output);
         Ok(())
     }
 
     /// Opens the output before another build can replace it.
     pub fn finish(self) -> Result<(Dataset, Vec<String>)> {
-        self.kept.discard_earlier();
-        Ok((Dataset::open(&self.output)?, self.notes))
+        let mut notes = self.notes;
+        notes.extend(
+            kept_pieces(&self.output).map(|note| format!("another call has not finished: {note}")),
+        );
+        Ok((Dataset::open(&self.output)?, notes))
     }
 
     fn like_output(&self, folder: PathBuf) -> PathBuf {
@@ -223,10 +237,10 @@ fn is_denial(error: &Error) -> bool {
     matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | StorageFull | QuotaExceeded)
 }
 
-/// Writes the card and the manifest.
-pub(super) fn describe(dataset: &Path, manifest: &Manifest) -> Result<()> {
+/// Writes the manifest and the card, which keeps what the user has added to `old_card`.
+pub(super) fn describe(dataset: &Path, manifest: &Manifest, old_card: &[u8]) -> Result<()> {
     let json = manifest.to_json().cannot("write", dataset)?;
-    write::file(&dataset.join(card::FILE_NAME), card::render(dataset, manifest)?.as_bytes())?;
+    write::file(&dataset.join(card::FILE_NAME), &card::render(dataset, manifest, old_card)?)?;
     write::file(&dataset.join(manifest::FILE_NAME), json.as_bytes())
 }
 

@@ -145,6 +145,10 @@ impl Source for Conllu {
         self.blocks.ranges(inputs, number)
     }
 
+    fn layout(&self, inputs: Inputs, number: usize) -> Result<Option<String>> {
+        self.blocks.layout(inputs, number)
+    }
+
     fn read<'s>(
         &'s self,
         inputs: Inputs<'s>,

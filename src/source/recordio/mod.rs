@@ -50,7 +50,7 @@ impl Recordio {
             found.notes.push(note.into());
         }
         let is_unnamed = options.columns.is_none() && columns.iter().all(|c| c.name != IDS);
-        if options.vocab.is_some() && is_unnamed {
+        if options.names_vocabulary() && is_unnamed {
             let lists = columns.iter_mut().filter(|c| holds_integers(c) && c.width.is_some());
             let names = listed(Vec::from_iter(lists.map(|column| {
                 column.table = Some(VOCAB.into());

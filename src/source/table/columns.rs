@@ -1,5 +1,7 @@
 //! Which columns are taken from the files, and what each becomes.
 
+use std::collections::{HashMap, HashSet};
+
 use arrow_schema::DataType;
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 
@@ -11,7 +13,29 @@ use crate::write::{self, Foreign};
 use crate::{Error, Result};
 
 /// The name and the type of each column of one file.
-pub(super) type Header = Vec<(String, DataType)>;
+pub(super) struct Header {
+    columns: Vec<(String, DataType)>,
+    /// The place of each name, and whether a later column has it too.
+    places: HashMap<String, (usize, bool)>,
+}
+
+impl Header {
+    pub fn new(columns: Vec<(String, DataType)>) -> Self {
+        let mut places = HashMap::<_, (usize, bool)>::new();
+        for (at, (name, _)) in columns.iter().enumerate() {
+            places.entry(name.clone()).and_modify(|place| place.1 = true).or_insert((at, false));
+        }
+        Self { columns, places }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|(name, _)| &name[..])
+    }
+
+    fn type_of(&self, name: &str) -> Option<&DataType> {
+        self.places.get(name).map(|&(at, _)| &self.columns[at].1)
+    }
+}
 
 /// How a column is stored.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +76,7 @@ pub(super) fn number_of(ty: &DataType) -> Option<Number> {
 }
 
 impl Storage {
-    fn new(name: &str, ty: &DataType) -> Result<Self, String> {
+    fn new(name: &str, ty: &DataType, stays_plain: bool) -> Result<Self, String> {
         use DataType::*;
         let ty = &decoded(ty);
         let (mut shape, mut item) = (Vec::new(), ty);
@@ -63,7 +87,7 @@ impl Storage {
         let is_text = matches!(ty, Utf8 | LargeUtf8 | Utf8View);
         let mapped = match ty {
             // Every batch has an `index` of its own.
-            _ if name == "index" => None,
+            _ if name == "index" || stays_plain => None,
             Boolean if name != LABEL => None,
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => {
                 Some(Self::Bytes(Type::Binary))
@@ -119,7 +143,7 @@ impl Taken {
 
 /// Whether the build makes such a column anew: `row`, or the offsets of another.
 fn is_made_anew(name: &str, header: &Header) -> bool {
-    let type_of = |wanted| header.iter().find(|(name, _)| name == wanted).map(|(_, ty)| ty);
+    let type_of = |wanted| header.type_of(wanted);
     let has_offsets = |ty: &DataType| !ty.is_primitive() && *ty != DataType::Boolean;
     type_of(name).is_some_and(DataType::is_integer)
         && (name == "row"
@@ -127,21 +151,22 @@ fn is_made_anew(name: &str, header: &Header) -> bool {
 }
 
 /// `headers` has one for each of `inputs`. Without `wanted`, all must have the same columns. Also gives a
-/// note on those that are made anew.
+/// note on those that are made anew. Those that are called `plain` in the files are not mapped.
 pub(super) fn take(
     inputs: &[Input],
     headers: &[Header],
     wanted: Option<&[String]>,
+    plain: &HashSet<&str>,
 ) -> Result<(Vec<Taken>, Option<String>)> {
     let first = &headers[0];
-    let has = |name: &str| first.iter().any(|(own, _)| own == name);
+    let has = |name: &str| first.type_of(name).is_some();
     let names: Vec<(&str, &str)> = match wanted {
         Some(wanted) => Vec::from_iter(wanted.iter().map(|spec| {
             spec.split_once('=')
                 .filter(|(new, _)| !has(spec) && !new.is_empty())
                 .unwrap_or((spec, spec))
         })),
-        None => first.iter().map(|(name, _)| (&name[..], &name[..])).collect(),
+        None => first.names().map(|name| (name, name)).collect(),
     };
     let (anew, names): (Vec<_>, Vec<_>) =
         names.into_iter().partition(|&(new, own)| new == own && is_made_anew(own, first));
@@ -150,7 +175,7 @@ pub(super) fn take(
         format!("not taken, as a dataset has its own rows and offsets: {names}. --columns NEW=NAME keeps one")
     });
     for (input, header) in inputs.iter().zip(headers).filter(|_| wanted.is_none()) {
-        if let Some((name, _)) = header.iter().find(|(n, _)| !has(n) && !is_made_anew(n, header)) {
+        if let Some(name) = header.names().find(|n| !has(n) && !is_made_anew(n, header)) {
             let (name, first) = (quoted(name), &inputs[0].origin);
             let message = format!(
                 "it has a column {name}, which {first} lacks. Name those to take with --columns"
@@ -159,29 +184,34 @@ pub(super) fn take(
         }
     }
     let taken = |(name, own): (&str, &str)| {
-        let storage = storage(inputs, headers, name, own)?;
+        let storage = storage(inputs, headers, name, own, name == own && plain.contains(own))?;
         Ok(Taken { own_name: own.into(), name: name.into(), storage })
     };
     Ok((names.into_iter().map(taken).collect::<Result<_>>()?, note))
 }
 
 /// One for the column `own` of all files.
-fn storage(inputs: &[Input], headers: &[Header], name: &str, own: &str) -> Result<Storage> {
+fn storage(
+    inputs: &[Input],
+    headers: &[Header],
+    name: &str,
+    own: &str,
+    stays_plain: bool,
+) -> Result<Storage> {
     let mut joined: Option<(Storage, &DataType)> = None;
     for (input, header) in inputs.iter().zip(headers) {
         let (shown, fail) = (quoted(own), |message| Error::input(&input.origin, message));
-        let mut found = header.iter().filter(|(name, _)| name == own).map(|(_, ty)| ty);
-        let ty = match (found.next(), found.next()) {
-            (Some(ty), None) => ty,
-            (Some(_), _) => return Err(fail(format!("it has two columns {shown}. Rename one"))),
-            (None, _) => {
-                let all = listed(header.iter().map(|(name, _)| quoted(name)));
+        let ty = match header.places.get(own) {
+            Some(&(at, false)) => &header.columns[at].1,
+            Some(_) => return Err(fail(format!("it has two columns {shown}. Rename one"))),
+            None => {
+                let all = listed(header.names().map(quoted));
                 return Err(fail(format!(
                     "it has no column {shown}; it has: {all}. Name those to take with --columns"
                 )));
             }
         };
-        let storage = Storage::new(name, ty).map_err(|cause| {
+        let storage = Storage::new(name, ty, stays_plain).map_err(|cause| {
             fail(format!(
                 "Parquet cannot hold its column {shown}: {cause}. Leave it out with --columns"
             ))

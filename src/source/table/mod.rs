@@ -4,18 +4,20 @@
 mod columns;
 mod convert;
 mod datasets;
+mod holdout;
 mod partitions;
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, BooleanArray};
 use rayon::prelude::*;
 use shardc_reader::format::lattice::{ARCHIVE, KEY};
-use shardc_reader::format::manifest::{Column, LABEL, Type, VOCAB};
+use shardc_reader::format::manifest::{Column, LABEL, Manifest, Type, VOCAB};
 
 use super::columnar::{File, Slice};
 use super::fields::Fields;
-use super::{Batch, Emit, Findings, Inputs, Source, Tally, Unit, until_failure};
+use super::{Batch, Emit, Findings, Inputs, Reading, Source, Tally, Unit, until_failure};
 use crate::cells::Cells;
 use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment, changed};
 use crate::printing::{listed, quoted};
@@ -33,6 +35,7 @@ pub(super) struct Table {
     partitions: Partitions,
     /// For each input.
     ranges: Vec<Vec<Range<u64>>>,
+    restores_export: bool,
 }
 
 impl Table {
@@ -46,12 +49,17 @@ impl Table {
             folders.retain(|(name, _)| schema.index_of(name).is_err());
             let folders =
                 folders.into_iter().map(|(name, array)| (name, array.data_type().clone()));
-            Ok((own.chain(folders).collect(), file.ranges()))
+            Ok((Header::new(own.chain(folders).collect()), file.ranges()))
         };
         let files: Vec<_> = found.inputs.par_iter().map(look).collect();
         let (headers, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
         let wanted = options.columns.as_deref();
-        let (mut taken, note) = columns::take(&found.inputs, &headers, wanted)?;
+        let source = found.datasets.first().map(|folder| Manifest::read(folder)).transpose()?;
+        let export = source.filter(Manifest::holds_examples);
+        // The kept fields of an export are in none of its batches, and may have nulls.
+        let kept = export.iter().flat_map(|export| &export.columns).filter(|c| c.ty == Type::Other);
+        let kept = kept.map(|column| &column.name[..]).collect();
+        let (mut taken, note) = columns::take(&found.inputs, &headers, wanted, &kept)?;
         if imported.tables.contains_key(ARCHIVE) {
             // The keys of lattices stay mapped.
             let is_key =
@@ -80,10 +88,10 @@ impl Table {
         }
         let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
         let fields = Fields::new(columns, imported, words)?;
-        if options.vocab.is_some() {
+        if options.names_vocabulary() {
             fields.check_vocab("Call the words ids, as in --columns ids=input_ids,label")?;
         }
-        Ok(Self { taken, fields, partitions, ranges })
+        Ok(Self { taken, fields, partitions, ranges, restores_export: export.is_some() })
     }
 
     fn read_part<'s>(
@@ -96,20 +104,24 @@ impl Table {
         let input = &inputs.all[part.input];
         let file = File::open(input)?;
         let schema = file.schema();
-        let is_taken = |name: &str| self.taken.iter().any(|taken| taken.own_name == name);
+        let names: HashSet<_> = self.taken.iter().map(|taken| &taken.own_name).collect();
         let mut wanted: Vec<_> = (0..schema.fields().len()).collect();
-        wanted.retain(|&column| is_taken(schema.field(column).name()));
+        wanted.retain(|&column| names.contains(schema.field(column).name()));
         // Larger than those of text, as each has pages of its own in every foreign column.
-        let target = 4 * inputs.block_bytes();
-        file.emit(&part.range, &wanted, target, on_read, emit, move |slice, _| {
+        let target = 4 * inputs.block_bytes_for(wanted.len() / 2);
+        file.emit(&part.range, &wanted, target, on_read, emit, move |slice, reading| {
             let Slice { batch, segment, first_row, .. } = slice;
             let folders = self.partitions.columns(input, batch.num_rows());
-            let arrays = self.taken.iter().map(|Taken { own_name, .. }| {
-                let in_folder = || folders.iter().find(|(name, _)| name == own_name).map(|f| &f.1);
-                batch.column_by_name(own_name).or_else(in_folder).cloned()
-            });
+            let own =
+                batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns());
+            let by_name: HashMap<_, _> =
+                folders.iter().map(|(name, array)| (name, array)).chain(own).collect();
+            let arrays = self
+                .taken
+                .iter()
+                .map(|taken| by_name.get(&taken.own_name).map(|&array| array.clone()));
             let arrays = arrays.collect::<Option<_>>().ok_or_else(|| changed(&input.origin))?;
-            self.parse(arrays, segment, first_row)
+            self.parse(arrays, segment, first_row, reading)
         })
     }
 
@@ -121,30 +133,65 @@ impl Table {
     }
 
     /// The range of `segment` has an item for each row.
-    fn parse(&self, arrays: Vec<ArrayRef>, segment: Segment, first_row: u64) -> Result<Batch> {
+    fn parse(
+        &self,
+        arrays: Vec<ArrayRef>,
+        segment: Segment,
+        first_row: u64,
+        reading: Reading,
+    ) -> Result<Batch> {
         let mut tally = Tally::new(&segment, segment.range.len());
-        let cells = self.convert(&arrays).or_else(|_| {
-            let mut is_sound = |row: usize| {
-                let mapped = self.fields.all.iter().zip(&self.taken).zip(&arrays);
-                let mut mapped = mapped.filter(|((field, _), _)| field.column.mapped);
-                let checked = mapped.try_for_each(|((field, taken), array)| {
-                    convert::cells(field, &taken.storage, &array.slice(row, 1)).map(drop)
-                });
-                let place = || format!("row {} (counted from 0)", first_row + row as u64);
-                checked
-                    .map_err(|fault| tally.rejected.push((row as u32, fault.at(place()))))
-                    .is_ok()
-            };
-            let sound =
-                BooleanArray::from(Vec::from_iter(segment.range.clone().map(&mut is_sound)));
-            let kept = arrays.iter().map(|array| arrow_select::filter::filter(array, &sound));
-            let kept = kept.collect::<Result<Vec<_>, _>>();
-            self.convert(&kept.map_err(|cause| Fault::fatal(cause.to_string(), "Write it again"))?)
-        });
-        let cells = cells.map_err(|fault| fault.error(&segment.stream.origin, None))?;
+        let fail = |fault: Fault| fault.error(&segment.stream.origin, None);
+        let (arrays, cells) = match self.convert(&arrays) {
+            Ok(cells) => (arrays, cells),
+            Err(_) => {
+                let valid = self.valid_rows(&arrays, first_row, &mut tally);
+                let arrays = filter(&arrays, valid).map_err(fail)?;
+                let cells = self.convert(&arrays).map_err(fail)?;
+                (arrays, cells)
+            }
+        };
         tally.rows = tally.lines - tally.rejected.len() as u32;
-        Ok(self.fields.batch(cells, vec![tally]))
+        if reading.shares.is_empty() {
+            return Ok(self.fields.batch(cells, vec![tally]));
+        }
+        let columns = self.fields.all.iter().map(|field| &field.column);
+        let places = holdout::destinations(
+            reading.shares,
+            columns.zip(&cells).zip(&arrays),
+            tally.rows as usize,
+        );
+        let bytes = super::bytes_of(&cells);
+        let batch = Batch::of_shares(reading, |place, _| {
+            let is_own = Vec::from_iter(places.iter().map(|&other| other == place));
+            let tally = tally.share(place, is_own.iter().filter(|&&is| is).count());
+            let cells = filter(&arrays, is_own).and_then(|arrays| self.convert(&arrays));
+            Ok(self.fields.batch(cells.map_err(fail)?, vec![tally]))
+        })?;
+        Ok(Batch { bytes, ..batch })
     }
+
+    /// For each row of `arrays`, whether it can be stored. The others are rejected in `tally`.
+    fn valid_rows(&self, arrays: &[ArrayRef], first_row: u64, tally: &mut Tally) -> Vec<bool> {
+        let is_valid = |row: u32| {
+            let columns = self.fields.all.iter().zip(&self.taken).zip(arrays);
+            let mut mapped = columns.filter(|((field, _), _)| field.column.mapped);
+            let checked = mapped.try_for_each(|((field, taken), array)| {
+                convert::cells(field, &taken.storage, &array.slice(row as usize, 1)).map(drop)
+            });
+            let place = || format!("row {} (counted from 0)", first_row + u64::from(row));
+            checked.map_err(|fault| tally.rejected.push((row, fault.at(place())))).is_ok()
+        };
+        (0..tally.lines).map(is_valid).collect()
+    }
+}
+
+/// The rows of `arrays` for which `is_kept` is true.
+fn filter(arrays: &[ArrayRef], is_kept: Vec<bool>) -> Result<Vec<ArrayRef>, Fault> {
+    let is_kept = BooleanArray::from(is_kept);
+    let kept = arrays.iter().map(|array| arrow_select::filter::filter(array, &is_kept));
+    kept.collect::<Result<_, _>>()
+        .map_err(|cause| Fault::fatal(cause.to_string(), "Write it again"))
 }
 
 /// The names of the classes, if `column` is a `ClassLabel` in any input. Ids are not changed here, so
@@ -189,6 +236,10 @@ impl Source for Table {
 
     fn identity(&self) -> u64 {
         self.fields.identity
+    }
+
+    fn restores_export(&self) -> bool {
+        self.restores_export
     }
 
     fn manner(&self) -> String {

@@ -20,6 +20,10 @@ impl Findings {
         self.labels.merge(other.labels);
     }
 
+    pub fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
+        self.labels.file_names()
+    }
+
     /// Those of the kept field with this number.
     pub(super) fn sorts(&self, field: usize) -> u8 {
         self.sorts.get(field).copied().unwrap_or(0)

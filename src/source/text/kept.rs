@@ -14,7 +14,7 @@ use shardc_reader::format::manifest::{Column, Type};
 
 use super::Findings;
 use super::documents::{Documents, Strings};
-use super::formats::{find_field, is_scalar};
+use super::formats::{FieldFinder, is_scalar};
 use super::value::{Value, ValueType};
 use crate::cells::{Cells, Values};
 use crate::guard::guarded;
@@ -55,7 +55,8 @@ impl Kept {
         // `None` for a field that a folder such as `lang=en` gives.
         let types = |input: &&Input| -> Result<Vec<Option<DataType>>> {
             let file = File::open(input)?;
-            let of_field = |(_, field)| match find_field(&file, (field, "--keep")) {
+            let mut finder = FieldFinder::new(&file);
+            let of_field = |(_, field)| match finder.find((field, "--keep")) {
                 Err(_) if input.origin.partition_value(field).is_some() => Ok(None),
                 found => found.map(|(_, ty)| Some(ty)),
             };

@@ -7,17 +7,24 @@ mod formats;
 mod kept;
 mod labels;
 mod reader;
+mod spelt_specials;
 mod value;
 mod words;
 
+use std::io;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
 
 use super::blocks::Blocks;
-use super::{Batch, Emit, Inputs, Reading, Source, Unit, columnar, holdout, until_failure};
+use super::{
+    BYTES_PER_VALUE, Batch, Emit, Inputs, Reading, Source, Unit, Work, bytes_of, columnar, holdout,
+    until_failure,
+};
 use crate::cells::Cells;
 use crate::input::{Block, Digest, Found, Framing, OnRead, Part, PassedOver, Unpacker};
+use crate::memory::lock;
 use crate::vocab::{Imported, Recipe, Vocabulary};
 use crate::write::{self, Foreign};
 use crate::{Kind, Options, Result, Rows};
@@ -27,6 +34,7 @@ pub(super) use formats::starts_with_field;
 use kept::Kept;
 use labels::Classes;
 use reader::Reader;
+use spelt_specials::SpeltSpecials;
 use words::Words;
 
 pub(super) struct Text {
@@ -36,6 +44,10 @@ pub(super) struct Text {
     reader: Reader,
     words: Words,
 }
+
+trait ToBatch: Fn(Option<&str>, &mut Documents, Reading) -> Result<Batch> + Copy + Send {}
+
+impl<F: Fn(Option<&str>, &mut Documents, Reading) -> Result<Batch> + Copy + Send> ToBatch for F {}
 
 impl Text {
     pub fn new(
@@ -62,12 +74,36 @@ impl Text {
         })
     }
 
-    fn parse(&self, block: &mut Block, reading: Reading) -> Result<Batch> {
-        let mut documents = self.reader.documents();
-        let in_place = formats::read(&self.reader, block, &mut documents);
-        let batch = self.batch(in_place, &mut documents, reading);
-        self.reader.recycle(documents);
-        batch
+    /// As [`Source::read`], but `to_batch` is given the documents of each block, and their text unless
+    /// they hold it themselves.
+    fn read_documents<'s>(
+        &'s self,
+        inputs: Inputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+        to_batch: impl ToBatch + 's,
+    ) -> Vec<Result<(Digest, PassedOver)>> {
+        let parse = move |block: &mut Block, reading: Reading| {
+            let mut documents = self.reader.documents();
+            let in_place = formats::read(&self.reader, block, &mut documents);
+            let batch = to_batch(in_place, &mut documents, reading);
+            self.reader.recycle(documents);
+            batch
+        };
+        let mut results = Vec::new();
+        for run in parts.chunk_by(|a, b| self.is_columnar[a.input] == self.is_columnar[b.input]) {
+            results.extend(match self.is_columnar[run[0].input] {
+                true => until_failure(run, |part| {
+                    self.read_columnar(inputs, part, on_read, emit, to_batch)
+                }),
+                false => self.blocks.read(inputs, run, on_read, emit, parse),
+            });
+            if results.last().is_some_and(Result::is_err) {
+                break;
+            }
+        }
+        results
     }
 
     /// `in_place` is the text of the documents, unless they hold it themselves.
@@ -117,8 +153,9 @@ impl Text {
         columns.extend(numbers);
         let Documents { lines, tallies, bytes, findings, .. } = documents;
         let findings = super::Findings { text: std::mem::take(findings), ..Default::default() };
+        let weight = bytes_of(&columns[1..]) / BYTES_PER_VALUE;
         let batch = Batch::new(columns, lines.clone(), std::mem::take(tallies));
-        Ok(Batch { bytes: *bytes, dropped, findings, ..batch })
+        Ok(Batch { bytes: *bytes, weight, dropped, findings, ..batch })
     }
 
     fn read_columnar<'s>(
@@ -127,6 +164,7 @@ impl Text {
         part: &Part,
         on_read: OnRead,
         emit: Emit<'s, '_>,
+        to_batch: impl ToBatch + 's,
     ) -> Result<(Digest, PassedOver)> {
         let file = columnar::File::open(&inputs.all[part.input])?;
         let columns = formats::Columns::new(&self.reader, &file)?;
@@ -140,7 +178,7 @@ impl Text {
             move |slice, reading| {
                 let mut documents = self.reader.documents();
                 columns.read(&self.reader, slice, &mut documents)?;
-                let batch = self.batch(None, &mut documents, reading);
+                let batch = to_batch(None, &mut documents, reading);
                 self.reader.recycle(documents);
                 batch
             },
@@ -195,19 +233,41 @@ impl Source for Text {
         on_read: OnRead,
         emit: Emit<'s, '_>,
     ) -> Vec<Result<(Digest, PassedOver)>> {
-        let mut results = Vec::new();
-        for run in parts.chunk_by(|a, b| self.is_columnar[a.input] == self.is_columnar[b.input]) {
-            results.extend(match self.is_columnar[run[0].input] {
-                true => until_failure(run, |part| self.read_columnar(inputs, part, on_read, emit)),
-                false => self
-                    .blocks
-                    .read(inputs, run, on_read, emit, |block, reading| self.parse(block, reading)),
-            });
-            if results.last().is_some_and(Result::is_err) {
-                break;
+        let to_batch = |text: Option<&str>, all: &mut Documents, reading: Reading| {
+            self.batch(text, all, reading)
+        };
+        self.read_documents(inputs, parts, on_read, emit, to_batch)
+    }
+
+    fn layout(&self, inputs: Inputs, number: usize) -> Result<Option<String>> {
+        if self.is_columnar[number] { Ok(None) } else { self.blocks.layout(inputs, number) }
+    }
+
+    fn check_start(
+        &self,
+        inputs: Inputs,
+        parts: &mut (dyn Iterator<Item = &Part> + Send),
+    ) -> Result<()> {
+        let Some(specials) = SpeltSpecials::new(self.words.undecided_specials()) else {
+            return Ok(());
+        };
+        let specials = &Mutex::new(specials);
+        let look = move |in_place: Option<&str>, documents: &mut Documents, _: Reading| {
+            lock(specials).add(documents.texts(in_place.unwrap_or(&documents.text)));
+            Ok(Batch::new(Vec::new(), Vec::new(), Vec::new()))
+        };
+        let mut emit = |work: Work| {
+            _ = (work.parse)(Reading { lexicons: &[], counted: false, shares: &[] });
+            match lock(specials).is_decided() {
+                true => Err(io::Error::other("the rest is not needed")),
+                false => Ok(()),
             }
+        };
+        for part in parts.take_while(|_| !lock(specials).is_decided()) {
+            // The build itself reports any fault of the input.
+            self.read_documents(inputs, std::slice::from_ref(part), &|_| Ok(()), &mut emit, look);
         }
-        results
+        lock(specials).check(&inputs.all[0].origin)
     }
 
     fn supply(

@@ -30,6 +30,8 @@ pub(super) struct Words {
     splitter: Splitter,
     scratch: Pool<Scratch>,
     subwords: Option<Arc<Subwords>>,
+    /// What `--parse-specials` says, if it was given.
+    parse_specials: Option<bool>,
     pub recipe: Recipe,
 }
 
@@ -40,7 +42,13 @@ impl Words {
             Some(terms) if subwords.is_some() => Recipe::given(terms, options.tree),
             imported => Recipe::words(options, imported)?,
         };
-        Ok(Self { splitter: Splitter::new(options), scratch: Pool::default(), subwords, recipe })
+        Ok(Self {
+            splitter: Splitter::new(options),
+            scratch: Pool::default(),
+            subwords,
+            parse_specials: options.parse_specials,
+            recipe,
+        })
     }
 
     pub fn normalizers(&self) -> &[Normalizer] {
@@ -73,6 +81,12 @@ impl Words {
         Ok((Cells::lists(ids, lengths), failure))
     }
 
+    /// The special tokens that text may spell, unless a flag says what becomes of those.
+    pub fn undecided_specials(&self) -> Vec<String> {
+        let subwords = self.subwords.iter().filter(|_| self.parse_specials.is_none());
+        subwords.flat_map(|subwords| subwords.specials()).collect()
+    }
+
     /// About the tokenizer, if there is one.
     pub fn notes(&self, table: &Vocabulary, findings: &Findings) -> Vec<String> {
         let Some(subwords) = &self.subwords else { return Vec::new() };
@@ -83,7 +97,8 @@ impl Words {
                 counted(findings.lacking, "character")
             )
         });
-        subwords.notes.iter().cloned().chain(markers_note(table)).chain(lacking).collect()
+        let markers = markers_note(table).filter(|_| self.parse_specials != Some(true));
+        subwords.notes.iter().cloned().chain(markers).chain(lacking).collect()
     }
 
     fn intern(

@@ -15,13 +15,6 @@ use crate::guard::guarded;
 use crate::input::objects::Borrowed;
 use crate::memory::Pool;
 
-const AS_TEXT: EncodeOptions = EncodeOptions {
-    add_special_tokens: false,
-    encode_special_tokens: true,
-    padding: Override::Off,
-    truncation: Override::Off,
-};
-
 const TRIAL: [&str; 8] = [
     "The ship's 1,204 crates WEREN'T counted; we'll see... (again)?!",
     "  two  spaces,\ttab\n\nline\r\nend \n   indented\u{a0}no-break\u{2003}em\u{200b}zero  ",
@@ -52,6 +45,7 @@ pub(super) fn trial<'a>(
 
 pub(super) struct Fast {
     pipeline: PipelineTokenizer,
+    options: EncodeOptions,
     /// The ids that stand in for bytes without a token. Added tokens have moved up to make room.
     stand_ins: Range<u32>,
     buffers: Pool<Vec<PipelineToken>>,
@@ -59,7 +53,7 @@ pub(super) struct Fast {
 
 impl Fast {
     /// `file` is in the classic form.
-    pub fn new(mut file: File) -> Result<Self, String> {
+    pub fn new(mut file: File, parse_specials: bool) -> Result<Self, String> {
         let settings = &mut file.settings;
         settings["decoder"] = Value::Null;
         each_part(settings, &mut |part| match part["Regex"].as_str() {
@@ -78,7 +72,13 @@ impl Fast {
         // Its own message is advice to programmers.
         let pipeline =
             tokenizers_next::from_json(&json).map_err(|_| "it has a rare step or setting")?;
-        Ok(Self { pipeline, stand_ins, buffers: Pool::default() })
+        let options = EncodeOptions {
+            add_special_tokens: false,
+            encode_special_tokens: !parse_specials,
+            padding: Override::Off,
+            truncation: Override::Off,
+        };
+        Ok(Self { pipeline, options, stand_ins, buffers: Pool::default() })
     }
 
     /// Appends the ids of `text`, and returns 0. Or, if some of its bytes have no token, appends
@@ -86,7 +86,7 @@ impl Fast {
     pub fn encode(&self, text: &str, ids: &mut Vec<i32>) -> Result<usize, String> {
         self.buffers.with(|tokens| {
             tokens.clear();
-            guarded(|| self.pipeline.encode_into(text, &AS_TEXT, tokens))
+            guarded(|| self.pipeline.encode_into(text, &self.options, tokens))
                 .map_err(|_| "it has a rare pattern")?;
             let (tokens, Range { start, end }) =
                 (PipelineToken::cast_slice(tokens), self.stand_ins.clone());

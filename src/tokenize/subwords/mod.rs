@@ -46,16 +46,17 @@ impl fmt::Debug for Subwords {
 }
 
 impl Subwords {
-    /// The one that a dataset stores, if it has one.
-    pub fn of(dataset: &Dataset) -> crate::Result<Option<Self>> {
+    /// The one that a dataset stores, if it has one. `parse_specials` overrides the dataset's own setting.
+    pub fn of(dataset: &Dataset, parse_specials: Option<bool>) -> crate::Result<Option<Self>> {
         let Some(stored) = dataset.manifest().tokenizer() else { return Ok(None) };
         let damaged =
             |cause| shardc_reader::Error::damaged(&dataset.path().join(&stored.path), cause);
-        Ok(Some(Self::new(stored.read(dataset.path())?).map_err(damaged)?))
+        let parse_specials = parse_specials.unwrap_or(dataset.manifest().has_parsed_specials());
+        Ok(Some(Self::new(stored.read(dataset.path())?, parse_specials).map_err(damaged)?))
     }
 
-    /// Fails with the cause.
-    pub fn new(json: String) -> Result<Self, String> {
+    /// With `parse_specials`, text that spells a special token gets its id. Fails with the cause.
+    pub fn new(json: String, parse_specials: bool) -> Result<Self, String> {
         let mut file = File::parse(&json).map_err(|cause| cause.to_string())?;
         let (template, original) = (roles::template(&file.settings)?, file.settings.clone());
         let mut notes = Vec::new();
@@ -64,12 +65,12 @@ impl Subwords {
         }
         guarded(|| classic::convert(&mut file.settings))?;
         let (fast, stable) = rayon::join(
-            || guarded(|| Fast::new(file.clone())),
+            || guarded(|| Fast::new(file.clone(), parse_specials)),
             || guarded(|| file.clone().into_json().parse::<tokenizers::Tokenizer>()),
         );
         // Its place is one in the text that it was given, not in the file.
         let mut stable = stable.map_err(|cause| without_place(&cause).to_owned())?;
-        stable.set_encode_special_tokens(true);
+        stable.set_encode_special_tokens(!parse_specials);
         if let Some(id) = template.ids().find(|&id| stable.id_to_token(id as u32).is_none()) {
             return Err(format!("its post_processor adds the id {id}, which no token has"));
         }
@@ -99,6 +100,19 @@ impl Subwords {
             }
         }
         Ok(fast)
+    }
+
+    /// The id of `token`, if it has one.
+    pub fn id(&self, token: &str) -> Option<i32> {
+        self.stable.token_to_id(token).map(|id| id as i32)
+    }
+
+    /// Its special tokens but for its model's unknown token, which a corpus may spell for rare words.
+    pub fn specials(&self) -> Vec<String> {
+        let unknown = self.roles.get(&Role::Unk).map(|&id| id as u32);
+        let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder()).into_iter();
+        let specials = added.filter(|(id, token)| token.special && Some(*id) != unknown);
+        specials.map(|(_, token)| token.content).filter(|token| !token.trim().is_empty()).collect()
     }
 
     /// The token of each id. It is empty where there is none.

@@ -12,7 +12,7 @@ use crate::vocab::tree::{Listed, Paths};
 use crate::vocab::{Imported, Tables, TermList, Vectors};
 use crate::{Options, Result};
 
-pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
+pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Imported> {
     let dataset = Dataset::open(path)?;
     dataset.manifest().check_bytes(path)?;
     let mut tables = Tables::new();
@@ -22,7 +22,7 @@ pub(super) fn read(path: &Path, scratch: &Path) -> Result<Imported> {
         tables.insert(name.into(), list.with_specials(specials));
     }
     if let Some(words) = tables.get_mut(VOCAB) {
-        words.tokenizer = Subwords::of(&dataset)?.map(Into::into);
+        words.tokenizer = Subwords::of(&dataset, given.parse_specials)?.map(Into::into);
     }
     let (options, columns) = (Options::of(&dataset)?, dataset.manifest().columns.clone());
     let lender = Lender { options, has_roles: true, has_counts: true, ..Lender::default() };

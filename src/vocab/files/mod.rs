@@ -8,6 +8,7 @@ mod save;
 mod saver;
 mod syntaxnet;
 mod tokenizer;
+mod tokenizer_config;
 mod word_list;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use crate::input::{Loading, read_text, split_member};
 use crate::options::Lender;
 use crate::{Error, Options, Result};
 use lines::Lines;
+pub(crate) use save::save;
 pub use save::{VocabFormat, save_vocab};
 pub(super) use syntaxnet::digits_note;
 
@@ -42,14 +44,20 @@ pub(crate) fn import(
     scratch: &Path,
     loading: &dyn Loading,
 ) -> Result<Imported> {
-    match (input, options.tokenizer_file(), &options.vocab) {
-        (Some(path), _, None) => dataset::read(path, scratch),
-        (_, Some(path), None) => tokenizer::read(path, options),
-        (_, Some(path), Some(_)) => {
-            let lent = named(options, scratch, loading)?;
+    let lent = match (input, &options.vocab) {
+        (Some(path), None) => dataset::read(path, options, scratch)?,
+        _ => named(options, scratch, loading)?,
+    };
+    match options.tokenizer_file() {
+        Some(path) if lent.tables.contains_key(VOCAB) => {
             tokenizer::check_same(&lent, path, options).map(|()| lent)
         }
-        _ => named(options, scratch, loading),
+        Some(path) => {
+            let mut own = tokenizer::read(path, options)?;
+            own.tables.extend(lent.tables);
+            Ok(Imported { columns: lent.columns, ..own })
+        }
+        None => Ok(lent),
     }
 }
 
@@ -62,7 +70,7 @@ fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imp
     if syntaxnet::is_folder(path) {
         return syntaxnet::read_folder(path, options);
     } else if path.is_dir() {
-        let imported = dataset::read(path, scratch)?;
+        let imported = dataset::read(path, options, scratch)?;
         let message =
             "this dataset has no vocabulary. Give --vocab one that was compiled from text";
         return match imported.tables.contains_key(VOCAB) {

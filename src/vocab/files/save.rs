@@ -31,7 +31,7 @@ pub enum VocabFormat {
 
 /// Writes the vocabulary of `dataset` to `path`, and returns what the user should know of it.
 ///
-/// Files that exist are replaced, but only once all are written.
+/// Files that exist are replaced, but only once all are written. They keep their permissions.
 ///
 /// ```
 /// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
@@ -47,9 +47,19 @@ pub fn save_vocab(
     format: VocabFormat,
     path: impl AsRef<Path>,
 ) -> Result<Vec<String>> {
-    let (vocab, path) = (checked_table(dataset, VOCAB)?, path.as_ref());
+    save(dataset, format, path.as_ref(), true)
+}
+
+/// The same, but a file that exists is refused unless it `may_replace` it.
+pub(crate) fn save(
+    dataset: &Dataset,
+    format: VocabFormat,
+    path: &Path,
+    may_replace: bool,
+) -> Result<Vec<String>> {
+    let vocab = checked_table(dataset, VOCAB)?;
     refuse_url(path)?;
-    let mut saver = Saver::new(dataset);
+    let mut saver = Saver::new(dataset, may_replace);
     let mut words = Words { saver: &mut saver, vocab };
     let note = match format {
         VocabFormat::Text => words.text(path)?,

@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use shardc_reader::Dataset;
@@ -15,13 +16,14 @@ use crate::{Error, Result};
 pub(in crate::vocab) struct Saver<'a> {
     /// Where the files' contents come from. None may lie in it.
     pub dataset: &'a Dataset,
+    may_replace: bool,
     /// Each with its place.
     written: Vec<(NamedTempFile, PathBuf)>,
 }
 
 impl<'a> Saver<'a> {
-    pub fn new(dataset: &'a Dataset) -> Self {
-        Self { dataset, written: Vec::new() }
+    pub fn new(dataset: &'a Dataset, may_replace: bool) -> Self {
+        Self { dataset, may_replace, written: Vec::new() }
     }
 
     pub fn file(
@@ -36,17 +38,29 @@ impl<'a> Saver<'a> {
         if given.is_dir() {
             return Err(Error::output(given, "it is a folder. Give -o a file's name"));
         } else if is_stream(given) {
-            return write(&File::options().append(true).open(given).cannot("write", given)?);
+            return write(&open_stream(given).cannot("write", given)?);
         }
         let path = resolve(given).cannot("write", given)?;
         if path.starts_with(resolve(self.dataset.path()).cannot("read", self.dataset.path())?) {
             return Err(Error::output(given, "it lies in the dataset. Choose another -o"));
+        }
+        let old = path.metadata().ok();
+        if old.is_some() && !self.may_replace {
+            return Err(Error::output(
+                given,
+                "this file exists. Add --force to replace it, or choose another -o",
+            ));
         }
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder).cannot("create", folder)?;
         let mut builder = tempfile::Builder::new();
         builder.prefix(".shardc-").permissions(Permissions::from_mode(0o666));
         let file = builder.tempfile_in(folder).cannot("write", given)?;
+        if let Some(old) = old {
+            // Not every user may set a file's group.
+            _ = std::os::unix::fs::fchown(file.as_file(), None, Some(old.gid()));
+            file.as_file().set_permissions(old.permissions()).cannot("write", given)?;
+        }
         write(file.as_file())?;
         file.as_file().sync_all().cannot("write", given)?;
         self.written.push((file, path));
@@ -60,8 +74,24 @@ impl<'a> Saver<'a> {
     }
 }
 
+/// Standard output and standard error are not opened anew. In a file, the new descriptor would have a
+/// position of its own, and messages would overwrite the terms.
+fn open_stream(path: &Path) -> io::Result<File> {
+    match path.to_str() {
+        Some("/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1") => {
+            Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+        }
+        Some("/dev/stderr" | "/dev/fd/2" | "/proc/self/fd/2") => {
+            Ok(io::stderr().as_fd().try_clone_to_owned()?.into())
+        }
+        _ => File::options().append(true).open(path),
+    }
+}
+
 /// A pipe, a device or an open descriptor, which is written to and never replaced.
 pub(super) fn is_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|name| path.starts_with(name))
         || fs::metadata(path).is_ok_and(|place| !place.is_file() && !place.is_dir())
 }

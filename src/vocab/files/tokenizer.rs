@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use shardc_reader::format::manifest::VOCAB;
 
+use super::tokenizer_config;
 use crate::input::{read_one, text_of};
 use crate::options::Lender;
 use crate::tokenize::Subwords;
@@ -13,13 +14,24 @@ use crate::{Error, Options, Result};
 const FILE_NAME: &str = "tokenizer.json";
 
 /// Where a model's folder has the file, and where a dataset's does.
-pub(super) fn files(folder: &Path) -> [PathBuf; 2] {
+fn places(folder: &Path) -> [PathBuf; 2] {
     [folder.join(FILE_NAME), folder.join("tables").join(FILE_NAME)]
+}
+
+/// Every path at which [`read`] may look for `path`, but for that itself.
+pub(super) fn files(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let beside = model_folder(path).unwrap_or(path);
+    places(path).into_iter().chain(tokenizer_config::files(beside))
+}
+
+/// The folder in which a model's other files lie, if `file` has the name that a model gives it.
+fn model_folder(file: &Path) -> Option<&Path> {
+    file.parent().filter(|_| file.ends_with(FILE_NAME))
 }
 
 /// `path` is the file, or a folder with it.
 pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
-    let within = files(path);
+    let within = places(path);
     let path = within.iter().find(|file| file.is_file()).map_or(path, |file| file);
     let fail = |cause: &str| {
         let message = format!(
@@ -41,8 +53,12 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     };
     let unusable =
         |cause: String| fail(&format!("it is no tokenizer that shardc can run: {cause}"));
-    let subwords = Subwords::new(json).map_err(unusable)?;
-    let mut words = TermList::default().with_specials(subwords.roles.clone());
+    let subwords = Subwords::new(json, options.parse_specials == Some(true)).map_err(unusable)?;
+    let mut roles = subwords.roles.clone();
+    if let Some(folder) = model_folder(path) {
+        tokenizer_config::apply(folder, &subwords, options, &mut roles)?;
+    }
+    let mut words = TermList::default().with_specials(roles);
     subwords.terms().map_err(unusable)?.iter().for_each(|term| words.push(term.as_bytes(), 0));
     (words.lacks_counts, words.tokenizer) = (true, Some(subwords.into()));
     Ok(Imported::with_own_spellings(words, Lender { has_roles: true, ..Lender::default() }))
@@ -54,8 +70,8 @@ pub(super) fn check_same(lent: &Imported, path: &Path, options: &Options) -> Res
     match json(lent) == json(&read(path, options)?) {
         true => Ok(()),
         false => Err(Error::usage(
-            "the --tokenizer file and --vocab each give a vocabulary, and not the same. Leave one of \
-             them out",
+            "the --tokenizer file is not the one that the --vocab, or the dataset among the inputs, was \
+             made with. Leave one of them out",
         )),
     }
 }

@@ -26,6 +26,8 @@ pub(crate) struct Pile {
     #[serde(with = "absolute")]
     path: PathBuf,
     pub words: u64,
+    /// The size of its words, spelt out.
+    pub bytes: u64,
     /// Its provisional ids are below this.
     pub(super) ids: usize,
 }
@@ -73,7 +75,8 @@ impl PileWriter {
             file.flush()
         };
         File::create_new(&path).and_then(write).cannot("write", &path)?;
-        Ok(Pile { path, words: bounds[PARTITIONS][0], ids: self.ids })
+        let [words, end, _] = bounds[PARTITIONS];
+        Ok(Pile { path, words, bytes: end - HEAD as u64, ids: self.ids })
     }
 }
 

@@ -79,6 +79,7 @@ class _Options(TypedDict, total=False):
     check_keys: bool | None
     index_only: bool | None
     tokenizer: _Path | None
+    parse_specials: bool | None
     normalize: _Names | None
     lower: Literal["unicode", "ascii"] | None
     spaced_words: Literal["keep", "unk"] | None
@@ -191,7 +192,13 @@ class Split:
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
     def view(self, spec: str) -> View: ...
     def rows(self) -> View: ...
-    def padded(self, max_len: SupportsIndex | None = None, *, fixed: bool = False) -> View: ...
+    def padded(
+        self,
+        max_len: SupportsIndex | None = None,
+        *,
+        fixed: bool = False,
+        pad: dict[str, float] | None = None,
+    ) -> View: ...
     def ngram(self, n: SupportsIndex = 5) -> View: ...
     def seq(self, max_len: SupportsIndex | None = None, *, fixed: bool = False) -> View: ...
     def packed(
@@ -200,6 +207,7 @@ class Split:
         *,
         stride: SupportsIndex | None = None,
         tail: Literal["drop", "pad"] = "drop",
+        pad: dict[str, float] | None = None,
     ) -> View: ...
     def skipgram(
         self,
@@ -225,10 +233,13 @@ class View:
     @property
     def left_out(self) -> int: ...
     @property
+    def cut(self) -> int: ...
+    @property
     def fingerprint(self) -> str: ...
     def take(
-        self, examples: _Numbers, *, seed: SupportsIndex = 0, epoch: SupportsIndex = 0
+        self, examples: _Numbers, *, seed: SupportsIndex = 0, epoch: SupportsIndex | None = None
     ) -> _Batch: ...
+    def set_epoch(self, epoch: SupportsIndex) -> None: ...
     def loader(
         self,
         batch_size: SupportsIndex,
@@ -236,8 +247,8 @@ class View:
         shuffle: bool | Literal["block"] | None = None,
         seed: SupportsIndex | None = None,
         epoch: SupportsIndex | None = None,
-        rank: SupportsIndex = 0,
-        world_size: SupportsIndex = 1,
+        rank: SupportsIndex | None = None,
+        world_size: SupportsIndex | None = None,
         drop_last: bool = False,
         bucket: SupportsIndex | None = None,
         block_size: SupportsIndex | None = None,
@@ -250,6 +261,7 @@ class View:
 @final
 class Loader:
     def state(self, steps: SupportsIndex) -> dict[str, Any]: ...
+    def set_epoch(self, epoch: SupportsIndex) -> None: ...
     def __getitem__(self, step: SupportsIndex, /) -> _Batch: ...
     def __iter__(self) -> Iterator[_Batch]: ...
     def __len__(self) -> int: ...

@@ -15,6 +15,7 @@ impl Batch {
     ) -> Result<()> {
         let examples = picks.map(|(part, example)| (&parts[part], parts[part].rows_of(example)));
         for (_, rows) in examples.clone() {
+            super::reserve(&mut self.ends, 1)?;
             self.ends.push(self.rows_ended() + rows.len());
         }
         let rows = examples.flat_map(|(part, rows)| rows.map(move |row| (part, row)));
@@ -23,12 +24,13 @@ impl Batch {
             let widths = parts.iter().filter_map(|part| part.tensors[column].shape().get(1));
             let (form, pad) = match model.form {
                 Form::Padded(_, pad) => (Form::Padded(widths.fold(0, |a, &b| b.max(a)), pad), pad),
-                form => (form, 0),
+                form => (form, 0.0),
             };
             let (name, rows) = (model.name(), rows.clone());
             match model.buffer {
                 _ if form == Form::Offsets => {
-                    let mut offsets = self.filled(1, 1, 0)?;
+                    let mut offsets = self.with_room(self.rows_ended() + 1)?;
+                    offsets.push(0);
                     for (i, (part, row)) in rows.enumerate() {
                         offsets.push(offsets[i] + part.span(column - 1, row).len() as i64);
                     }
@@ -36,10 +38,10 @@ impl Batch {
                 }
                 Buffer::Bool(_) => self.gather(name, form, column, rows, false)?,
                 Buffer::I8(_) => self.gather(name, form, column, rows, pad as i8)?,
-                Buffer::I32(_) => self.gather(name, form, column, rows, pad)?,
-                Buffer::I64(_) => self.gather(name, form, column, rows, i64::from(pad))?,
-                Buffer::F32(_) => self.gather(name, form, column, rows, 0.0_f32)?,
-                Buffer::F64(_) => self.gather(name, form, column, rows, 0.0_f64)?,
+                Buffer::I32(_) => self.gather(name, form, column, rows, pad as i32)?,
+                Buffer::I64(_) => self.gather(name, form, column, rows, pad as i64)?,
+                Buffer::F32(_) => self.gather(name, form, column, rows, pad as f32)?,
+                Buffer::F64(_) => self.gather(name, form, column, rows, pad)?,
                 Buffer::U8(_) => self.gather(name, form, column, rows, 0_u8)?,
             }
             self.code_last(model.table());
@@ -56,11 +58,11 @@ impl Batch {
         pad: T,
     ) -> Result<()> {
         let width = if let Form::Padded(width, _) = form { width } else { 0 };
-        super::check_size(self.rows_ended(), width)?;
-        let mut values = self.buffer();
+        let mut values = self.with_room(super::check_size(self.rows_ended(), width)?)?;
         for (part, row) in rows {
             let own = &T::slice(&part.tensors[column].buffer).unwrap_or_default();
             let own = &own[part.span(column, row)];
+            super::reserve(&mut values, own.len())?;
             values.extend_from_slice(own);
             values.resize(values.len() + width.saturating_sub(own.len()), pad);
         }

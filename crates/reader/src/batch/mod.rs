@@ -9,13 +9,15 @@ use std::ops::Range;
 
 use crate::format::manifest::VOCAB;
 use crate::{Error, Result};
-pub(crate) use scratch::{Pick, Piece, Scratch, Window};
+pub(crate) use scratch::{Pick, Piece, Scratch, Segment, Window};
 use tensor::Buffer;
 use tensor::sealed::Sealed;
 pub use tensor::{Data, Element, Form, Tensor};
 
 /// The column that every batch has last.
 const INDEX: &str = "index";
+/// Where an example is one row, the column that has the row's number as it is stored.
+pub(crate) const SOURCE_ROW: &str = "source_row";
 /// The most values in a padded or computed column. It turns a slip into an error, where the
 /// system would end the process.
 const MAX_VALUES: usize = 1 << 28;
@@ -31,7 +33,8 @@ pub struct Batch {
     pub(crate) ends: Vec<usize>,
     /// Whether columns of `i32` come as `i64`. A view may make them so itself, which saves a copy.
     pub(crate) is_wide: bool,
-    spare_buffers: Vec<Buffer>,
+    /// The buffers of earlier batches, by the type of their values.
+    spare_buffers: [Vec<Buffer>; Buffer::TYPES],
     spare_names: Vec<String>,
     pub(crate) scratch: Scratch,
 }
@@ -103,7 +106,7 @@ impl Batch {
     pub(crate) fn clear(&mut self) {
         self.ends.clear();
         for tensor in self.tensors.drain(..).rev() {
-            self.spare_buffers.push(tensor.buffer);
+            self.spare_buffers[tensor.buffer.type_number()].push(tensor.buffer);
             self.spare_names.extend(tensor.table.into_iter().chain([tensor.name]));
         }
     }
@@ -122,13 +125,16 @@ impl Batch {
         width: usize,
     ) -> Result<Vec<T>> {
         let mut values = self.spare();
-        values.resize(check_size(rows, width)?, T::default());
+        let len = check_size(rows, width)?;
+        let more = len.saturating_sub(values.len());
+        reserve(&mut values, more)?;
+        values.resize(len, T::default());
         Ok(values)
     }
 
     fn spare<T: Element>(&mut self) -> Vec<T> {
-        let spare = self.spare_buffers.iter().rposition(|buffer| T::slice(buffer).is_some());
-        spare.and_then(|at| T::from_buffer(self.spare_buffers.remove(at))).unwrap_or_default()
+        let spare = &mut self.spare_buffers[T::into_buffer(Vec::new()).type_number()];
+        spare.pop().and_then(T::from_buffer).unwrap_or_default()
     }
 
     /// A buffer of `rows` times `width` values.
@@ -139,13 +145,26 @@ impl Batch {
         value: T,
     ) -> Result<Vec<T>> {
         let mut values = self.buffer();
-        values.resize(check_size(rows, width)?, value);
+        refill(&mut values, check_size(rows, width)?, value)?;
         Ok(values)
+    }
+
+    /// An empty buffer with room for `len` values.
+    pub(crate) fn with_room<T: Element>(&mut self, len: usize) -> Result<Vec<T>> {
+        let mut values = self.buffer();
+        reserve(&mut values, len)?;
+        Ok(values)
+    }
+
+    /// Takes out the column called `name`, if there is one.
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.tensors.retain(|tensor| tensor.name != name);
     }
 
     /// Keeps the memory of a buffer that did not become a column.
     pub(crate) fn recycle<T: Element>(&mut self, values: Vec<T>) {
-        self.spare_buffers.push(T::into_buffer(values));
+        let buffer = T::into_buffer(values);
+        self.spare_buffers[buffer.type_number()].push(buffer);
     }
 
     pub(crate) fn push<T: Element>(&mut self, name: &str, form: Form, values: Vec<T>) {
@@ -179,32 +198,38 @@ impl Batch {
     }
 
     /// A value for each row, from one for each example.
-    pub(crate) fn spread<T: Element>(&mut self, values: impl Iterator<Item = T>) -> Vec<T> {
-        let mut spread = self.buffer();
+    pub(crate) fn spread<T: Element>(
+        &mut self,
+        values: impl ExactSizeIterator<Item = T>,
+    ) -> Result<Vec<T>> {
+        let mut spread = self.with_room(self.ends.last().map_or(values.len(), |&rows| rows))?;
         match self.ends.is_empty() {
             true => spread.extend(values),
             false => values.zip(&self.ends).for_each(|(value, &end)| spread.resize(end, value)),
         }
-        spread
+        Ok(spread)
     }
 
     /// Adds the index, and gives each column its shape.
-    pub(crate) fn finish(&mut self, examples: &[usize]) {
-        let index = self.spread(examples.iter().map(|&example| example as i64));
+    pub(crate) fn finish(&mut self, examples: &[usize]) -> Result<()> {
+        let index = self.spread(examples.iter().map(|&example| example as i64))?;
         let rows = index.len();
         self.push(INDEX, Form::Scalar, index);
         self.tensors.iter_mut().for_each(|tensor| tensor.set_rows(rows));
         if self.is_wide {
-            (0..self.tensors.len()).for_each(|column| self.widen(column));
+            (0..self.tensors.len()).try_for_each(|column| self.widen(column))?;
         }
+        Ok(())
     }
 
-    fn widen(&mut self, column: usize) {
-        let Buffer::I32(narrow) = &mut self.tensors[column].buffer else { return };
-        let (narrow, mut wide) = (std::mem::take(narrow), self.buffer());
+    fn widen(&mut self, column: usize) -> Result<()> {
+        let Buffer::I32(narrow) = &mut self.tensors[column].buffer else { return Ok(()) };
+        let narrow = std::mem::take(narrow);
+        let mut wide = self.with_room(narrow.len())?;
         wide.extend(narrow.iter().map(|&value| i64::from(value)));
         self.tensors[column].buffer = Buffer::I64(wide);
         self.recycle(narrow);
+        Ok(())
     }
 
     /// Sets the index to -1.
@@ -213,6 +238,22 @@ impl Batch {
             index.fill(-1);
         }
     }
+}
+
+/// Makes room for `more` values. Growing without it would end the process where memory is short.
+#[inline]
+pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
+    let bytes = values.len().saturating_add(more).saturating_mul(size_of::<T>());
+    values.try_reserve(more).map_err(|_| Error::OutOfMemory { bytes })
+}
+
+/// Replaces `values` by `len` copies of `value`.
+#[inline]
+pub(crate) fn refill<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    values.clear();
+    reserve(values, len)?;
+    values.resize(len, value);
+    Ok(())
 }
 
 /// The number of values in a column, unless it is too large.

@@ -1,5 +1,7 @@
 //! The working memory that a batch keeps for views and loaders.
 
+use std::ops::Range;
+
 use super::Batch;
 use crate::Ids;
 use crate::format::Checksum;
@@ -8,9 +10,13 @@ use crate::format::Checksum;
 #[derive(Default)]
 pub(crate) struct Scratch {
     pub examples: Vec<usize>,
+    pub counts: Vec<usize>,
     pub window: Window,
     pub starts: Vec<Piece>,
     pub pieces: Vec<Piece>,
+    /// Where the steps of `ids` go, and those of another sequence.
+    pub ids_segments: Vec<Segment>,
+    pub segments: Vec<Segment>,
     pub rows: Vec<Ids<'static>>,
     pub picks: Vec<Pick>,
     pub drawn: Vec<usize>,
@@ -36,6 +42,19 @@ pub(crate) struct Piece {
     pub skip: usize,
 }
 
+/// Consecutive steps of one row's sequence, and where they go in a column of a batch.
+#[derive(Clone, Debug)]
+pub(crate) struct Segment {
+    pub row: usize,
+    pub steps: Range<usize>,
+    /// Whether the row has further steps after those.
+    pub is_cut: bool,
+    /// The place of the first step among all values of the column.
+    pub slot: usize,
+    /// How many markers a view has added right before the steps, and right after them.
+    pub markers: [usize; 2],
+}
+
 /// Where one example of a mix comes from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pick {
@@ -58,4 +77,6 @@ pub(crate) struct Window {
     pub lengths: Vec<usize>,
     /// Places in `examples`, by length.
     pub sorted: Vec<usize>,
+    /// The examples in the order in which they are given out.
+    pub dealt: Vec<usize>,
 }

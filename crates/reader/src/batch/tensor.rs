@@ -11,14 +11,14 @@ pub struct Tensor {
 }
 
 /// How a column's values fall into rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     /// One in each.
     Scalar,
     /// This many in each, in every batch.
     Fixed(usize),
     /// This many in each in this batch, padded with this value.
-    Padded(usize, i32),
+    Padded(usize, f64),
     /// This many lines of this many in each, in every batch.
     Matrix(usize, usize),
     /// As the next column says.
@@ -56,6 +56,24 @@ pub enum Buffer {
     F32(Vec<f32>),
     F64(Vec<f64>),
     U8(Vec<u8>),
+}
+
+impl Buffer {
+    pub(super) const TYPES: usize = 7;
+
+    /// A number below [`Self::TYPES`].
+    #[inline]
+    pub(super) fn type_number(&self) -> usize {
+        match self {
+            Self::Bool(_) => 0,
+            Self::I8(_) => 1,
+            Self::I32(_) => 2,
+            Self::I64(_) => 3,
+            Self::F32(_) => 4,
+            Self::F64(_) => 5,
+            Self::U8(_) => 6,
+        }
+    }
 }
 
 impl Tensor {

@@ -1,5 +1,6 @@
 //! What the manifest says of one column.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -24,9 +25,73 @@ pub struct Column {
     /// The table whose ids this column holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
+    /// The sequence, such as `ids`, for each of whose steps this list has one item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub along: Option<String>,
+    /// What pads this list in a batch. The first release stored neither this, nor `along`, nor the
+    /// fields below; [`describe_lists`](crate::describe_lists) infers them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pad: Option<i32>,
+    /// What this list has where a view adds a marker to its sequence, if that is not `pad`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_markers: Option<i32>,
+    /// Whether its values from 0 up are positions in its sequence, as a treebank's heads are.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_positions: bool,
+    /// For `ids`, the markers that most rows have already.
+    #[serde(default, skip_serializing_if = "Markers::is_none")]
+    pub markers: Markers,
+}
+
+/// Which markers rows hold as they are stored. A view does not add those again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Markers {
+    pub start: bool,
+    pub end: bool,
+}
+
+impl Markers {
+    pub fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// For each of `columns`, the number of the column that has its offsets, if it has any.
+pub fn offsets_columns(columns: &[Column]) -> Vec<Option<usize>> {
+    let numbers: HashMap<_, _> = columns.iter().map(|column| &column.name).zip(0..).collect();
+    columns.iter().map(|column| numbers.get(column.offsets.as_ref()?).copied()).collect()
 }
 
 impl Column {
+    /// A column that the reader does not map.
+    pub fn plain(name: &str, ty: Type) -> Self {
+        Self {
+            name: name.into(),
+            ty,
+            mapped: false,
+            width: None,
+            offsets: None,
+            shape: None,
+            table: None,
+            along: None,
+            pad: None,
+            at_markers: None,
+            holds_positions: false,
+            markers: Markers::default(),
+        }
+    }
+
+    /// The column as it is stored, without what it says of sequences and padding.
+    pub fn undescribed(&self) -> Self {
+        let Self { name, ty, mapped, width, offsets, shape, table, .. } = self.clone();
+        Self { mapped, width, offsets, shape, table, ..Self::plain(&name, ty) }
+    }
+
+    /// Whether it is a mapped list of numbers.
+    pub fn is_mapped_list(&self) -> bool {
+        self.mapped && self.ty.width().is_some()
+    }
+
     /// The values in every row, if the column has a shape.
     pub fn length(&self) -> Option<usize> {
         Some(self.shape.as_ref()?.iter().fold(1, |length, &side| side.saturating_mul(length)))

@@ -10,9 +10,22 @@ pub const KEY: &str = "shardc.layout";
 /// The first value of every mapped chunk lies at a multiple of this.
 pub const ALIGNMENT: usize = 64;
 
+/// A file has a checksum for each block of this many bytes, counted from its start.
+pub const BLOCK_BYTES: usize = 4096;
+
+/// The checksum of a block, as it is stored: the low 32 bits of its XXH3.
+#[inline]
+pub fn block_checksum(block: &[u8]) -> [u8; 4] {
+    (Checksum::of(block).0 as u32).to_le_bytes()
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub row_groups: Vec<RowGroup>,
+    /// The position of the blocks' checksums, which cover all bytes before it. A file without them is
+    /// checked by chunk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block_checksums: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

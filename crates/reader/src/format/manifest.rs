@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-pub use super::column::{Column, Type};
+pub use super::column::{Column, Markers, Type, offsets_columns};
 pub use super::tokenizer::{Template, Tokenizer};
 use super::{Checksum, folder, seal};
 use crate::{Error, Result};
@@ -15,8 +15,14 @@ pub const FILE_NAME: &str = "manifest.json";
 /// The value of the key `format`, which tells our manifests from other programs'.
 pub const FORMAT: &str = "shardc";
 pub const FORMAT_VERSION: u32 = 1;
-/// The version of the shuffles and random draws that go with this format.
-pub const ORDER_VERSION: u32 = 1;
+/// The version of the shuffles and random draws in which a new epoch runs.
+pub const ORDER_VERSION: u32 = 2;
+/// The least order version that a reader must know to make views of a new dataset.
+pub const REQUIRED_ORDER_VERSION: u32 = 1;
+/// A required feature: rows hold [`Markers`], which views must not add again.
+pub const STORED_MARKERS: &str = "stored_markers";
+/// A required feature: text that spells a special token got that token's id.
+pub const PARSED_SPECIALS: &str = "parsed_specials";
 /// The column of word ids.
 pub const IDS: &str = "ids";
 /// The table that gives those ids their meaning.
@@ -32,6 +38,9 @@ pub struct Manifest {
     pub format_version: u32,
     pub order_version: u32,
     pub builder_version: String,
+    /// Tells apart builds of one version whose results differ.
+    #[serde(default = "first_revision")]
+    pub builder_revision: u32,
     pub required_features: Vec<String>,
     pub kind: String,
     pub fingerprint: String,
@@ -40,6 +49,9 @@ pub struct Manifest {
     pub options: serde_json::Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<Exported>,
+    /// Whether it is a table that was compiled from an export, so that its rows are a view's examples.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restores_export: bool,
     /// If records were left in their archives, the way from the dataset's folder to theirs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive_folder: Option<String>,
@@ -52,6 +64,10 @@ pub struct Manifest {
     /// Whether it was read from a file that fails its checksum.
     #[serde(skip)]
     pub is_altered: bool,
+}
+
+fn first_revision() -> u32 {
+    1
 }
 
 /// The input files of one split that were read in one way.
@@ -237,7 +253,9 @@ impl Manifest {
             let needs = format!("format version {}", versions.format_version);
             return Err(Error::Unsupported { path, needs });
         }
-        if let Some(feature) = versions.required_features.first() {
+        let is_unknown =
+            |name: &&String| ![STORED_MARKERS, PARSED_SPECIALS].contains(&name.as_str());
+        if let Some(feature) = versions.required_features.iter().find(is_unknown) {
             return Err(Error::Unsupported { path, needs: format!("the feature {feature:?}") });
         }
 
@@ -274,6 +292,24 @@ impl Manifest {
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         let tokenizer = self.tokenizer().map(|tokenizer| &tokenizer.path[..]);
         self.files().map(|(file, _)| &file.path[..]).chain(tokenizer)
+    }
+
+    /// Whether its rows are the examples of a view.
+    pub fn holds_examples(&self) -> bool {
+        self.kind == VIEW || self.restores_export
+    }
+
+    /// Whether it was compiled with `--parse-specials`.
+    pub fn has_parsed_specials(&self) -> bool {
+        self.options["parse_specials"] == true
+    }
+
+    /// Sets `required_features` to those that its columns and options call for.
+    pub fn list_required_features(&mut self) {
+        let has_markers = self.columns.iter().any(|column| !column.markers.is_none());
+        let all = [(PARSED_SPECIALS, self.has_parsed_specials()), (STORED_MARKERS, has_markers)];
+        let used = all.into_iter().filter(|&(_, is_used)| is_used);
+        self.required_features = used.map(|(name, _)| name.into()).collect();
     }
 
     /// Whether there is a column of strings with this name. A batch has them as bytes.

@@ -25,8 +25,8 @@ pub struct LoaderBuilder {
     bucket: Option<usize>,
     seed: Option<u64>,
     epoch: Option<u64>,
-    rank: usize,
-    world_size: usize,
+    rank: Option<usize>,
+    world_size: Option<usize>,
     drop_last: bool,
     resume: Option<State>,
 }
@@ -42,8 +42,8 @@ impl Loader {
             bucket: None,
             seed: None,
             epoch: None,
-            rank: 0,
-            world_size: 1,
+            rank: None,
+            world_size: None,
             drop_last: false,
             resume: None,
         }
@@ -56,8 +56,8 @@ impl LoaderBuilder {
         shuffle: Shuffle,
         /// The examples in a block of [`Shuffle::Block`]. Default: 1024.
         block_size: usize,
-        /// Sorts each window of this many positions by length, so that batches need less padding.
-        /// The default, 0, sorts nothing.
+        /// Groups the examples in each window of this many positions by length, so that batches need
+        /// less padding. It is rounded up to whole steps. The default, 0, groups nothing.
         bucket: usize,
         /// With the epoch, decides the order and the view's random choices. Default: 0.
         seed: u64,
@@ -65,7 +65,8 @@ impl LoaderBuilder {
         epoch: u64,
         /// Which share of each step this loader gives, from 0. Default: 0.
         rank: usize,
-        /// How many ranks share each step. Default: 1.
+        /// How many ranks share each step. Default: 1. If the environment has a `WORLD_SIZE` above 1,
+        /// as under `torchrun`, it must be set.
         world_size: usize,
         /// Leaves out a last step that is not full.
         drop_last: bool,
@@ -76,10 +77,15 @@ impl LoaderBuilder {
 
     /// The loader, or an error that says which setting to change.
     pub fn build(self) -> Result<Loader> {
-        let step_size = self.batch_size.saturating_mul(self.world_size);
-        let start = self.start(step_size)?;
-        let Self { view, batch_size, rank, world_size, drop_last, .. } = self;
-        let State { seed, epoch, shuffle, block_size, bucket, remainder, position, .. } = start;
+        let (rank, world_size) = self.ranks()?;
+        let Self { batch_size, drop_last, .. } = self;
+        let step_size = batch_size.saturating_mul(world_size);
+        let start = self.start(world_size)?;
+        let view = match start.order_version {
+            1 => self.view.in_order_version_1()?,
+            _ => self.view.clone(),
+        };
+        let State { block_size, bucket, position, .. } = start;
         let sizes =
             [("batch_size", batch_size), ("world_size", world_size), ("block_size", block_size)];
         if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
@@ -94,6 +100,13 @@ impl LoaderBuilder {
             return Err(Error::request(format!(
                 "bucket is {bucket}. Make it at most {MAX_BUCKET}"
             )));
+        } else if start.order_version > 1
+            && bucket > 0
+            && start.run_size.min(start.runs_per_step) == 0
+        {
+            return Err(Error::request(
+                "the state has a bucket, but no run_size. Use one that a loader gave",
+            ));
         } else if position > view.len() {
             return Err(Error::request(format!(
                 "the state is at position {position} of {} examples. Use one that a loader gave",
@@ -101,11 +114,11 @@ impl LoaderBuilder {
             )));
         }
         check_size(batch_size.min(view.len()), 1)?;
-        let identity =
-            json!([start.fingerprint, seed, epoch, shuffle, block_size, bucket, remainder]);
+        let identity = json!(State { position: 0, ..start.clone() }).to_string();
         let loader = Loader {
-            order: Order::new(view.len(), shuffle, block_size, seed, epoch),
-            identity: Checksum::of_json(&identity),
+            settings: self,
+            order: Order::new(&view, &start),
+            identity: Checksum::of(identity.as_bytes()),
             step_size,
             view,
             start,
@@ -120,11 +133,32 @@ impl LoaderBuilder {
         Ok(loader)
     }
 
-    fn start(&self, step_size: usize) -> Result<State> {
+    /// The settings for a new epoch that is ordered as that of `state`.
+    pub(super) fn restart(self, state: &State) -> Self {
+        let fresh = Self { resume: None, ..self }.seed(state.seed).shuffle(state.shuffle);
+        fresh.block_size(state.block_size).bucket(state.bucket)
+    }
+
+    /// The rank and the world size. In a job of several processes, their defaults would give every
+    /// process the same batches.
+    fn ranks(&self) -> Result<(usize, usize)> {
+        let is_stated = matches!((self.rank, self.world_size), (Some(_), Some(_)) | (_, Some(1)));
+        let processes = || std::env::var("WORLD_SIZE").ok()?.trim().parse::<usize>().ok();
+        if !is_stated && let Some(processes @ 2..) = processes() {
+            return Err(Error::request(format!(
+                "WORLD_SIZE is {processes}, and without rank and world_size every process would get \
+                 the same batches. Give the loader both or, to read all examples here, a world_size of 1"
+            )));
+        }
+        Ok((self.rank.unwrap_or(0), self.world_size.unwrap_or(1)))
+    }
+
+    fn start(&self, world_size: usize) -> Result<State> {
         let fingerprint = self.view.fingerprint();
         let Some(state) = &self.resume else {
             let len = self.view.len();
-            let dropped = len.checked_rem(step_size).filter(|_| self.drop_last);
+            let in_last_step = len.checked_rem(self.batch_size.saturating_mul(world_size));
+            let bucket = self.bucket.unwrap_or(0);
             return Ok(State {
                 order_version: ORDER_VERSION,
                 fingerprint,
@@ -132,12 +166,14 @@ impl LoaderBuilder {
                 epoch: self.epoch.unwrap_or(0),
                 shuffle: self.shuffle.unwrap_or_default(),
                 block_size: self.block_size.unwrap_or(BLOCK_SIZE),
-                bucket: self.bucket.unwrap_or(0),
-                remainder: len - dropped.unwrap_or(0),
+                bucket,
+                run_size: if bucket > 0 { self.batch_size } else { 0 },
+                runs_per_step: if bucket > 0 { world_size } else { 0 },
+                remainder: len - in_last_step.unwrap_or(0),
                 position: 0,
             });
         };
-        if state.order_version != ORDER_VERSION {
+        if !(1..=ORDER_VERSION).contains(&state.order_version) {
             return Err(Error::request(format!(
                 "the state has order version {}, and this reader {ORDER_VERSION}. Upgrade shardc",
                 state.order_version

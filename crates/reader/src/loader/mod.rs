@@ -1,9 +1,11 @@
 //! One epoch of a view, in steps that ranks share.
 
+mod blocks;
 mod bucket;
 mod builder;
 mod order;
 mod state;
+mod version_1;
 
 use std::ops::Range;
 
@@ -43,6 +45,8 @@ pub use state::State;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Loader {
+    /// What it was built from.
+    settings: LoaderBuilder,
     view: View,
     order: Order,
     /// A hash of all that decides the order.
@@ -79,9 +83,10 @@ impl Loader {
         let positions = if share.is_empty() { first..first + 1 } else { share.clone() };
         let mut examples = std::mem::take(&mut batch.scratch.examples);
         examples.clear();
+        crate::batch::reserve(&mut examples, positions.len())?;
         match self.start.bucket {
             0 => self.order.append(positions, &mut examples),
-            _ => self.append_sorted(positions, &mut batch.scratch.window, &mut examples)?,
+            _ => self.append_bucketed(positions, &mut batch.scratch.window, &mut examples)?,
         }
         self.view.take(&examples, self.start.seed, self.start.epoch, batch)?;
         batch.scratch.examples = examples;
@@ -89,6 +94,21 @@ impl Loader {
             batch.mark_repeated();
         }
         Ok(())
+    }
+
+    /// The epoch that it gives.
+    pub fn epoch(&self) -> u64 {
+        self.start.epoch
+    }
+
+    /// The loader with the same settings for `epoch`, from its start.
+    ///
+    /// For its own epoch this is the loader itself, so a resumed one stays where it is.
+    pub fn for_epoch(&self, epoch: u64) -> Result<Self> {
+        if epoch == self.start.epoch {
+            return Ok(self.clone());
+        }
+        self.settings.clone().restart(&self.start).epoch(epoch).build()
     }
 
     /// The state once all ranks have taken this many of this loader's steps.

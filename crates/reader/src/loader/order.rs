@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::blocks::Blocks;
+use super::{State, version_1};
+use crate::View;
 use crate::random::{Key, Permutation, Purpose};
 
-/// A block shuffle mixes the examples of this many blocks at a time.
-const OPEN_BLOCKS: usize = 32;
+/// A loader shuffles the sources of so many consecutive examples of a mix.
+const MIX_WINDOW: usize = u64::BITS as usize;
 
 /// How a [`Loader`](crate::Loader) orders the examples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,8 +22,8 @@ pub enum Shuffle {
     /// Any example may come anywhere.
     #[default]
     Full,
-    /// Blocks of neighbours come in a random order, and the examples of 32 blocks at a time are
-    /// mixed. That keeps reads local, for data that is larger than memory.
+    /// The examples of up to 32 blocks of neighbours at a time are mixed, with a block from each part
+    /// of the data. That keeps reads local, for data that is larger than memory.
     Block,
 }
 
@@ -28,33 +31,24 @@ pub enum Shuffle {
 pub(super) enum Order {
     Natural,
     Full(Permutation),
-    Block(Blocks),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Blocks {
-    len: usize,
-    size: usize,
-    /// Of the whole blocks. The short one stays last.
-    blocks: Permutation,
-    /// The example at which block 0 starts. It moves the borders, and the short block, each epoch.
-    rotation: usize,
-    within: Key,
+    Block(Box<Blocks>),
+    BlockVersion1(version_1::Blocks),
+    /// A mix has shuffled each of its sources, so only their turns are shuffled. It has the epoch.
+    Mix(View, u64, Key),
 }
 
 impl Order {
-    pub fn new(len: usize, shuffle: Shuffle, block_size: usize, seed: u64, epoch: u64) -> Self {
-        let key = Key::new(seed, epoch, Purpose::Shuffle);
-        match shuffle {
-            Shuffle::None => Self::Natural,
-            Shuffle::Full => Self::Full(Permutation::new(len, key).tabulated()),
-            Shuffle::Block => Self::Block(Blocks {
-                len,
-                size: block_size,
-                blocks: Permutation::new(len / block_size, key.at(0)),
-                rotation: key.at(1).below(len),
-                within: key.at(2),
-            }),
+    pub fn new(view: &View, state: &State) -> Self {
+        let len = view.len();
+        let key = Key::new(state.seed, state.epoch, Purpose::Shuffle);
+        match (state.shuffle, state.order_version) {
+            (Shuffle::None, _) => Self::Natural,
+            (_, 2..) if view.is_mix() => Self::Mix(view.clone(), state.epoch, key),
+            (Shuffle::Full, _) => Self::Full(Permutation::new(len, key).tabulated()),
+            (Shuffle::Block, 2..) => Self::Block(Blocks::new(len, state.block_size, key).into()),
+            (Shuffle::Block, _) => {
+                Self::BlockVersion1(version_1::Blocks::new(len, state.block_size, key))
+            }
         }
     }
 
@@ -68,27 +62,38 @@ impl Order {
                 permutation.apply(&mut examples[first..]);
             }
             Self::Block(blocks) => blocks.append(positions, examples),
+            Self::BlockVersion1(blocks) => blocks.append(positions, examples),
+            Self::Mix(view, epoch, key) => {
+                for (number, window, wanted) in windows(positions, MIX_WINDOW, view.len()) {
+                    let order = shuffle_sources(view, *epoch, window, key.at(number as u64));
+                    examples.extend_from_slice(&order[wanted]);
+                }
+            }
         }
     }
 }
 
-impl Blocks {
-    fn append(&self, positions: Range<usize>, examples: &mut Vec<usize>) {
-        let &Self { len, size, rotation, .. } = self;
-        for (number, window, wanted) in windows(positions, size.saturating_mul(OPEN_BLOCKS), len) {
-            let mut blocks: [usize; OPEN_BLOCKS] =
-                std::array::from_fn(|i| number * OPEN_BLOCKS + i);
-            self.blocks.apply(&mut blocks[..window.len() / size]);
-            let first = examples.len();
-            examples.extend(wanted);
-            Permutation::new(window.len(), self.within.at(number as u64))
-                .apply(&mut examples[first..]);
-            for at in &mut examples[first..] {
-                let example = blocks[*at / size] * size + *at % size;
-                *at = example.checked_sub(len - rotation).unwrap_or_else(|| example + rotation);
-            }
-        }
+/// The examples `window` of a mix, with their sources in a random order. The examples of each source
+/// stay in their own order, so none comes again before the source is used up.
+fn shuffle_sources(mix: &View, epoch: u64, window: Range<usize>, key: Key) -> [usize; MIX_WINDOW] {
+    // For each source: its number, and a bit for each example of the window that it gives.
+    let mut sources = [(0, 0_u64); MIX_WINDOW];
+    let mut known = 0;
+    let mut turns = [0; MIX_WINDOW];
+    for (place, example) in window.clone().enumerate() {
+        let source = mix.0.source_of(example, epoch);
+        let at = sources[..known].iter().position(|&(other, _)| other == source).unwrap_or(known);
+        known = known.max(at + 1);
+        sources[at] = (source, sources[at].1 | 1 << place);
+        turns[place] = at;
+        turns.swap(place, key.at(place as u64).below(place + 1));
     }
+    for turn in &mut turns[..window.len()] {
+        let left = &mut sources[*turn].1;
+        *turn = window.start + left.trailing_zeros() as usize;
+        *left &= *left - 1;
+    }
+    turns
 }
 
 /// Cuts `0..len` into windows of `size`. For each that `positions` reach: its number, its

@@ -19,8 +19,14 @@ pub struct State {
     pub(super) block_size: usize,
     /// 0 for none.
     pub(super) bucket: usize,
-    /// The positions from here on are sorted apart from the others, because `drop_last` leaves them
-    /// out: else it would leave out the longest examples. It is kept on resuming, as is the order.
+    /// The examples in one run of a bucket, and the runs in one step: the batch size and the world
+    /// size with which the epoch began. Both are 0 without buckets, and in order version 1.
+    #[serde(default)]
+    pub(super) run_size: usize,
+    #[serde(default)]
+    pub(super) runs_per_step: usize,
+    /// Where the last step starts, if it is not full. Buckets leave the positions from here on in
+    /// that step, or `drop_last` would leave out the longest examples.
     pub(super) remainder: usize,
     pub(super) position: usize,
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::value::{Ids, Value, any_width};
+use crate::value::{Ids, any_width};
 
 /// After a batch that read nothing from disk, this many examples are filled without looking.
 const UNWATCHED: usize = 4096;
@@ -44,22 +44,6 @@ impl Ahead {
     pub(crate) fn ask_at<T>(self, values: &[T], start: usize, count: usize) {
         if let Some(rest) = values.get(start..) {
             self.ask(&rest[..count.min(rest.len())]);
-        }
-    }
-}
-
-impl Value<'_> {
-    /// Asks for what it borrows.
-    #[inline]
-    pub(crate) fn ask(&self, ahead: Ahead) {
-        match *self {
-            Self::Int(_) | Self::Float(_) | Self::Text(_) => {}
-            Self::Bytes(bytes) => ahead.ask(bytes),
-            Self::Ids(ids) => ids.ask(0..usize::MAX, ahead),
-            Self::Int8s(values) => ahead.ask(values),
-            Self::Floats(values) => ahead.ask(values),
-            Self::Int64s(values) => ahead.ask(values),
-            Self::Doubles(values) => ahead.ask(values),
         }
     }
 }

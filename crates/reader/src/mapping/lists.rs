@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Slice;
+use super::{Ahead, Slice};
 use crate::Ids;
 
 #[derive(Clone, Debug)]
@@ -26,30 +26,67 @@ pub(crate) struct Offsets {
 }
 
 impl Offsets {
-    /// The values of `row`, counted from the group's first. On a damaged file, any range at all.
-    #[inline]
+    /// The values of `row`, counted from the group's first. The caller checks their bounds.
+    #[inline(always)]
     pub(crate) fn span(&self, row: usize) -> Option<Range<usize>> {
-        let start = *self.starts.get(row)?;
-        let end = self.starts.get(row + 1).map_or(self.values.end, |&next| next);
-        let local = |offset: u64| offset.wrapping_sub(self.values.start) as usize;
-        Some(local(start)..local(end))
+        let offsets = self.starts.get(row..self.starts.len().min(row + 2))?;
+        let end = offsets.get(1).map_or(self.values.end, |&next| next);
+        Some(self.local(*offsets.first()?)..self.local(end))
+    }
+
+    /// An offset in the shard, counted from the group's first value instead.
+    #[inline(always)]
+    pub(crate) fn local(&self, offset: u64) -> usize {
+        offset.wrapping_sub(self.values.start) as usize
     }
 }
 
+/// Evaluates an expression that gives an optional slice of any width, and wraps that in [`Ids`].
+macro_rules! as_ids {
+    ($list:expr, $values:ident => $slice:expr) => {
+        match $list {
+            ListValues::U8($values) => $slice.map(Ids::U8),
+            ListValues::U16($values) => $slice.map(Ids::U16),
+            ListValues::I32($values) => $slice.map(Ids::I32),
+        }
+    };
+}
+
+/// Evaluates an expression on the [`Slice`] of any width.
+macro_rules! any_slice {
+    ($list:expr, $values:ident => $body:expr) => {
+        match $list {
+            ListValues::U8($values) => $body,
+            ListValues::U16($values) => $body,
+            ListValues::I32($values) => $body,
+        }
+    };
+}
+
+/// Each method is that of [`Slice`] with the same name.
 impl ListValues {
     #[inline(always)]
-    pub(crate) fn all(&self) -> Ids<'_> {
-        match self {
-            Self::U8(values) => Ids::U8(values),
-            Self::U16(values) => Ids::U16(values),
-            Self::I32(values) => Ids::I32(values),
-        }
+    pub(crate) fn len(&self) -> usize {
+        any_slice!(self, values => values.len())
     }
-}
 
-impl Lists {
-    #[inline]
-    pub(crate) fn get(&self, row: usize) -> Option<Ids<'_>> {
-        self.values.all().get(self.offsets.span(row)?)
+    #[inline(always)]
+    pub(crate) fn get(&self, range: Range<usize>) -> Option<Ids<'_>> {
+        as_ids!(self, values => values.get(range))
+    }
+
+    #[inline(always)]
+    pub(crate) fn get_if_passed(&self, range: Range<usize>) -> Option<Ids<'_>> {
+        as_ids!(self, values => values.get_if_passed(range))
+    }
+
+    #[inline(always)]
+    pub(crate) fn ask(&self, range: Range<usize>, ahead: Ahead) {
+        any_slice!(self, values => values.ask(range, ahead))
+    }
+
+    #[inline(always)]
+    pub(crate) fn all_passed(&self) -> bool {
+        any_slice!(self, values => values.all_passed())
     }
 }

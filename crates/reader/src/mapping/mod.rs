@@ -3,23 +3,23 @@
 #![allow(unsafe_code)]
 
 mod ahead;
+mod checked;
 mod lists;
 mod shortcuts;
+mod slice;
 
 use std::fs::{self, File};
-use std::ops::Deref;
 use std::path::Path;
-use std::ptr::NonNull;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
 
-use bytemuck::Pod;
 use memmap2::Mmap;
 
 use crate::{Error, Result, once};
 pub use ahead::{Ahead, Gauge, prefetch};
 pub(crate) use lists::{ListValues, Lists, Offsets};
 pub(crate) use shortcuts::Shortcuts;
+pub(crate) use {checked::CheckedFile, slice::Slice};
 
 /// The mappings that this crate holds, in the whole process.
 static LIVE: AtomicUsize = AtomicUsize::new(0);
@@ -60,37 +60,5 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         LIVE.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
-/// An array in a mapping, which it keeps alive. Its bounds and alignment are checked once, here.
-#[derive(Clone, Debug)]
-pub(crate) struct Slice<T> {
-    values: NonNull<[T]>,
-    _mapping: Arc<Mapping>,
-}
-
-// SAFETY: it stands for a `&[T]` and an `Arc<Mapping>`, both of which may be sent and shared.
-unsafe impl<T: Sync> Send for Slice<T> {}
-// SAFETY: as above.
-unsafe impl<T: Sync> Sync for Slice<T> {}
-
-impl<T: Pod> Slice<T> {
-    /// `len` values from byte `start`, if the mapping has them there.
-    pub(crate) fn new(mapping: &Arc<Mapping>, start: usize, len: usize) -> Option<Self> {
-        let bytes = mapping.bytes().get(start..)?.get(..len.checked_mul(size_of::<T>())?)?;
-        let values: &[T] = bytemuck::try_cast_slice(bytes).ok()?;
-        Some(Self { values: values.into(), _mapping: mapping.clone() })
-    }
-}
-
-impl<T> Deref for Slice<T> {
-    type Target = [T];
-
-    #[inline(always)]
-    fn deref(&self) -> &[T] {
-        // SAFETY: the pointer was a valid `&[T]` into the mapping, which is read-only, never
-        // moves, and lives as long as `self`.
-        unsafe { self.values.as_ref() }
     }
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ptr;
 use std::slice::from_raw_parts;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::{ListValues, Lists};
@@ -31,6 +31,8 @@ struct Group {
     first_row: usize,
     /// The rows that have an offset after them: all but the last.
     rows: usize,
+    /// The same as `rows` once all offsets and ids have passed their checks, and 0 until then.
+    checked_rows: AtomicUsize,
     starts: *const u64,
     values_before: u64,
     values: *const u8,
@@ -48,6 +50,7 @@ unsafe impl Sync for Group {}
 static NONE: Group = Group {
     first_row: 0,
     rows: 0,
+    checked_rows: AtomicUsize::new(0),
     starts: ptr::null(),
     values_before: 0,
     values: ptr::null(),
@@ -66,15 +69,16 @@ impl Shortcuts {
         }
     }
 
-    /// `None` if there is no shortcut to this row, or its offsets are out of bounds.
+    /// `None` if there is no shortcut to this row, its group is not checked in full, or its offsets
+    /// are out of bounds.
     #[inline(always)]
     pub(crate) fn get(&self, row: usize) -> Option<Ids<'_>> {
         let group = self.group(row);
         let row = row.wrapping_sub(group.first_row);
-        if row >= group.rows {
+        if row >= group.checked_rows.load(Ordering::Relaxed) {
             return None;
         }
-        // SAFETY: `starts` has `rows + 1` offsets.
+        // SAFETY: `starts` has `rows + 1` offsets, and `checked_rows` is at most `rows`.
         let [start, end] = unsafe { *group.starts.add(row).cast::<[u64; 2]>() };
         let (start, end) =
             (start.wrapping_sub(group.values_before), end.wrapping_sub(group.values_before));
@@ -100,6 +104,18 @@ impl Shortcuts {
         let group = self.group(row);
         let row = row.wrapping_sub(group.first_row);
         Some((group.lists.as_ref().filter(|_| row < group.rows)?, row))
+    }
+
+    /// Lets [`Self::get`] serve the group of `row`, if all of it has passed its checks by now.
+    pub(crate) fn open_if_checked(&self, row: usize) {
+        let group = self.group(row);
+        if let Some(Lists { offsets, values }) = &group.lists
+            && values.all_passed()
+            && offsets.starts.all_passed()
+            && group.checked_rows.load(Ordering::Relaxed) == 0
+        {
+            group.checked_rows.store(group.rows, Ordering::Relaxed);
+        }
     }
 
     /// Notes that `row` is in `lists`, which start at `first_row`, unless its run has a shortcut.
@@ -130,14 +146,15 @@ impl Shortcuts {
 impl Group {
     fn new(first_row: usize, lists: &Lists) -> Self {
         let (values, count, log_width) = match &lists.values {
-            ListValues::U8(values) => (values.as_ptr(), values.len(), 0),
-            ListValues::U16(values) => (values.as_ptr().cast(), values.len(), 1),
-            ListValues::I32(values) => (values.as_ptr().cast(), values.len(), 2),
+            ListValues::U8(values) => (values.unchecked().as_ptr(), values.len(), 0),
+            ListValues::U16(values) => (values.unchecked().as_ptr().cast(), values.len(), 1),
+            ListValues::I32(values) => (values.unchecked().as_ptr().cast(), values.len(), 2),
         };
         Self {
             first_row,
             rows: lists.offsets.starts.len().saturating_sub(1),
-            starts: lists.offsets.starts.as_ptr(),
+            checked_rows: AtomicUsize::new(0),
+            starts: lists.offsets.starts.unchecked().as_ptr(),
             values_before: lists.offsets.values.start,
             values,
             count: count as u64,

@@ -39,7 +39,7 @@ impl Split {
             }
             chosen.push(row);
             for &column in &words {
-                tokens += self.value(column, row)?.count() as u64;
+                tokens += self.count(column, row)? as u64;
             }
         }
         let numbers = Checksum::of(bytemuck::cast_slice(&chosen));
@@ -102,11 +102,11 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
 }
 
 fn check(first: &Schema, other: &Schema) -> Result<()> {
-    fn layout(schema: &Schema) -> (bool, u32, Vec<(usize, Column)>) {
+    fn layout(schema: &Schema) -> (bool, Vec<(usize, Column)>) {
         let mapped = schema.columns.iter().enumerate().filter(|(_, column)| column.mapped);
         // Each row is lent in the width that it has.
-        let mapped = mapped.map(|(i, column)| (i, Column { width: None, ..column.clone() }));
-        (schema.is_export, schema.order_version, mapped.collect())
+        let mapped = mapped.map(|(i, column)| (i, Column { width: None, ..column.undescribed() }));
+        (schema.is_export, mapped.collect())
     }
     let coded = first.columns.iter().filter_map(|column| column.table.as_deref());
     let difference = match first.tables.difference(&other.tables, coded, false)? {

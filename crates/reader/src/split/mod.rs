@@ -1,16 +1,19 @@
 //! A named sequence of rows.
 
 mod derive;
+mod lists;
 mod records;
 mod run;
 
+use std::collections::HashSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
 use crate::archives::Archives;
-use crate::array::Array;
+use crate::array::{Array, within};
 use crate::format::Checksum;
 use crate::format::manifest::{self, IDS, Manifest, VOCAB};
 use crate::mapping::{Ahead, Shortcuts};
@@ -20,6 +23,7 @@ use crate::term_tables::TermTables;
 use crate::{Error, Ids, Result, Shard, Value, Vocab};
 pub use derive::concat;
 pub(crate) use derive::deeper;
+pub use lists::describe_lists;
 use records::Keys;
 pub(crate) use run::Run;
 
@@ -58,7 +62,9 @@ struct Inner {
 #[derive(Debug)]
 pub(crate) struct Schema {
     pub folder: PathBuf,
-    pub order_version: u32,
+    pub manifest: Arc<Manifest>,
+    /// The columns with all that the manifest can say of lists, once a view has asked.
+    described: OnceLock<Arc<[manifest::Column]>>,
     pub is_export: bool,
     pub columns: Vec<manifest::Column>,
     pub tables: TermTables,
@@ -71,9 +77,9 @@ pub(crate) struct Schema {
 impl Schema {
     /// The mapped columns that are not offsets, each with its number.
     pub fn values(&self) -> impl Iterator<Item = (usize, &manifest::Column)> {
-        let is_offsets =
-            |name| self.columns.iter().any(|other| other.offsets.as_ref() == Some(name));
-        self.columns.iter().enumerate().filter(move |(_, c)| c.mapped && !is_offsets(&c.name))
+        let offsets = self.columns.iter().filter_map(|column| column.offsets.as_ref());
+        let offsets: HashSet<_> = offsets.collect();
+        self.columns.iter().enumerate().filter(move |(_, c)| c.mapped && !offsets.contains(&c.name))
     }
 }
 
@@ -96,13 +102,14 @@ struct Place<'a> {
 impl Split {
     pub(crate) fn all(
         folder: &Path,
-        manifest: &Manifest,
+        manifest: &Arc<Manifest>,
         tables: TermTables,
         archives: Option<Archives>,
     ) -> Result<Vec<Self>> {
         let schema = Arc::new(Schema {
             folder: folder.into(),
-            order_version: manifest.order_version,
+            manifest: manifest.clone(),
+            described: OnceLock::new(),
             is_export: manifest.kind == manifest::VIEW,
             columns: manifest.columns.clone(),
             tables,
@@ -170,7 +177,7 @@ impl Split {
                 _ => Err(place.unreadable()),
             };
         }
-        self.run(row)?.first_row().ok_or_else(|| self.unreadable(row))
+        self.ids_part(row, 0..usize::MAX)
     }
 
     /// A mapped column, by name. Plain columns, such as `source`, are for Parquet engines only.
@@ -202,6 +209,45 @@ impl Split {
         self.place(column, row)?.value()
     }
 
+    /// The items `part` of a list, or as many of them as it has.
+    #[inline]
+    pub(crate) fn part(&self, column: usize, row: usize, part: Range<usize>) -> Result<Value<'_>> {
+        let place = self.place(column, row)?;
+        place.array.part(place.in_array, part).ok_or_else(|| place.unreadable())
+    }
+
+    /// How many numbers or bytes a value has. This reads only offsets.
+    #[inline]
+    pub(crate) fn count(&self, column: usize, row: usize) -> Result<usize> {
+        Ok(self.place(column, row)?.span()?.len())
+    }
+
+    /// Asks for the numbers or bytes `part` of a value. Returns how many the whole value has.
+    #[inline]
+    pub(crate) fn ask_part(
+        &self,
+        column: usize,
+        row: usize,
+        part: Range<usize>,
+        ahead: Ahead,
+    ) -> Result<usize> {
+        let place = self.place(column, row)?;
+        let span = place.span()?;
+        place.array.ask_values(within(span.clone(), part), ahead);
+        Ok(span.len())
+    }
+
+    /// Whether it is a split of a dataset, as against one from `select` or `concat`.
+    pub(crate) fn is_stored(&self) -> bool {
+        matches!(self.0.rows, Rows::Stored(..))
+    }
+
+    /// The number that `row` has in the split that stores it.
+    #[inline]
+    pub(crate) fn source_row(&self, row: usize) -> Result<usize> {
+        self.stored(row).map(|(.., row)| row)
+    }
+
     /// Asks for what [`Self::value`] reads first in each of `rows`.
     pub(crate) fn ask(&self, column: usize, rows: &[usize], ahead: Ahead) -> Result<()> {
         for &row in rows {
@@ -211,7 +257,7 @@ impl Split {
         Ok(())
     }
 
-    /// The error for a row whose ids, or their offsets, are out of bounds.
+    /// The error for a row whose ids or offsets are damaged.
     #[cold]
     pub(crate) fn unreadable(&self, row: usize) -> Error {
         let place = self.ids_column().and_then(|column| self.place(column, row));
@@ -257,6 +303,11 @@ impl<'a> Place<'a> {
     #[inline]
     fn value(&self) -> Result<Value<'a>> {
         self.array.get(self.in_array).ok_or_else(|| self.unreadable())
+    }
+
+    #[inline]
+    fn span(&self) -> Result<Range<usize>> {
+        self.array.span(self.in_array).ok_or_else(|| self.unreadable())
     }
 
     fn unreadable(&self) -> Error {

@@ -1,8 +1,10 @@
 //! Consecutive rows that lie side by side in the mapping, so that a view need not find each one.
 
+use std::ops::Range;
+
 use super::{Rows, Split};
-use crate::array::Array;
-use crate::mapping::{Ahead, Lists};
+use crate::array::{Array, within};
+use crate::mapping::{Ahead, ListValues, Lists};
 use crate::{Ids, Result};
 
 /// Rows of the column `ids`, numbered from 0. Where a method gives `None`, the file is damaged.
@@ -20,41 +22,100 @@ impl<'a> Run<'a> {
         Self { lists, first, rows: lists.offsets.starts.len() - first }
     }
 
-    /// The ids of row 0.
-    #[inline(always)]
-    pub fn first_row(&self) -> Option<Ids<'a>> {
-        self.lists.get(self.first)
-    }
-
     /// All ids of the row group.
     #[inline(always)]
-    pub fn values(&self) -> Ids<'a> {
-        self.lists.values.all()
+    pub fn values(&self) -> &'a ListValues {
+        &self.lists.values
     }
 
-    /// Where `row` starts in [`Self::values`]; for `rows`, where the last ends. On a damaged file,
-    /// anywhere. The borders of a row group are known without a look at its offsets.
+    /// Where row 0 lies in [`Self::values`].
     #[inline(always)]
-    pub fn start(&self, row: usize) -> usize {
+    pub fn first_span(&self) -> Option<Range<usize>> {
+        let span = self.lists.offsets.span(self.first)?;
+        (span.start <= span.end && span.end <= self.values().len()).then_some(span)
+    }
+
+    /// Where `row` starts in [`Self::values`]; for `rows`, where the last ends. The borders of a row
+    /// group are known without a look at its offsets.
+    #[inline(always)]
+    pub fn start(&self, row: usize) -> Option<usize> {
         let offsets = &self.lists.offsets;
-        let offset = match self.first + row {
+        Some(offsets.local(match self.first + row {
             0 => offsets.values.start,
-            row => offsets.starts.get(row).map_or(offsets.values.end, |&start| start),
-        };
-        offset.wrapping_sub(offsets.values.start) as usize
+            row if row == offsets.starts.len() => offsets.values.end,
+            row => offsets.starts.item(row)?,
+        }))
     }
 
     /// The number of ids in all its rows.
     #[inline(always)]
     pub fn tokens(&self) -> Option<usize> {
-        self.values().get(self.start(0)..self.start(self.rows)).map(|ids| ids.len())
+        let end = self.start(self.rows).filter(|&end| end <= self.values().len())?;
+        end.checked_sub(self.start(0)?)
     }
 
-    /// The offsets that are read for the first `rows` rows.
+    /// The row that holds `place`, if the rows lie end to end with `margin` more places each; and
+    /// how many places come before that row.
+    pub fn find(&self, place: usize, margin: usize) -> Option<(usize, usize)> {
+        let first = self.start(0)?;
+        let before =
+            |start: usize, row: usize| start.wrapping_sub(first).wrapping_add(row * margin);
+        // The search reads unchecked offsets, and its result is confirmed with checked ones.
+        let offsets = &self.lists.offsets;
+        let guesses = &offsets.starts.unchecked()[self.first..];
+        let mut row = 0;
+        let mut rows = self.rows;
+        while rows > 1 {
+            let middle = row + rows / 2;
+            row =
+                if before(offsets.local(guesses[middle]), middle) <= place { middle } else { row };
+            rows -= rows / 2;
+        }
+        let places = before(self.start(row)?, row)..before(self.start(row + 1)?, row + 1);
+        if !places.contains(&place) {
+            // This finds the block that misled the search, for the error's message.
+            offsets.starts.get(self.first..self.first + self.rows)?;
+            return None;
+        }
+        Some((row, places.start))
+    }
+
+    /// Asks for the offsets of the first `rows` rows.
     #[inline(always)]
-    pub fn offsets(&self, rows: usize) -> &'a [u64] {
-        let rest = &self.lists.offsets.starts[self.first..];
-        &rest[..rest.len().min(rows.min(self.rows) + 1)]
+    pub fn ask_offsets(&self, rows: usize, ahead: Ahead) {
+        let starts = &self.lists.offsets.starts;
+        let end = starts.len().min(self.first + rows.min(self.rows) + 1);
+        match ahead {
+            Ahead::Cache => ahead.ask_lines::<3, _>(&starts.unchecked()[self.first..end]),
+            Ahead::Disk => starts.ask(self.first..end, ahead),
+        }
+    }
+
+    /// Calls `visit` with each row and where it lies in [`Self::values`], for as long as it returns
+    /// true. Returns whether it always did.
+    #[inline(always)]
+    pub fn scan(&self, mut visit: impl FnMut(usize, Range<usize>) -> bool) -> Option<bool> {
+        let offsets = &self.lists.offsets;
+        let len = self.values().len();
+        let mut start = self.start(0)?;
+        let mut row = 0;
+        while row < self.rows {
+            let ends = match self.first + row + 1 {
+                next if next < offsets.starts.len() => offsets.starts.get_from(next)?,
+                _ => std::slice::from_ref(&offsets.values.end),
+            };
+            for &end in &ends[..ends.len().min(self.rows - row)] {
+                let end = offsets.local(end);
+                if end < start || end > len {
+                    return None;
+                } else if !visit(row, start..end) {
+                    return Some(false);
+                }
+                start = end;
+                row += 1;
+            }
+        }
+        Some(true)
     }
 }
 
@@ -68,37 +129,89 @@ impl Split {
         }
     }
 
-    /// Appends the ids of `rows`, having asked for all their offsets first. `visit` sees each as it
-    /// is found.
+    /// The array that holds the ids of `row`, and where they lie in it. This reads no id.
+    #[inline(always)]
+    pub(crate) fn ids_span(&self, row: usize) -> Result<(&ListValues, Range<usize>)> {
+        let run = self.run(row)?;
+        Ok((run.values(), run.first_span().ok_or_else(|| self.unreadable(row))?))
+    }
+
+    /// The ids `part` of `row`, or as many of them as it has. Only those are checked.
+    #[inline(never)]
+    pub(crate) fn ids_part(&self, row: usize, part: Range<usize>) -> Result<Ids<'_>> {
+        let (values, span) = self.ids_span(row)?;
+        let ids = values.get(within(span, part)).ok_or_else(|| self.unreadable(row))?;
+        self.0.shortcuts.open_if_checked(row);
+        Ok(ids)
+    }
+
+    /// Asks for the ids `part` of `row`.
+    #[inline(always)]
+    pub(crate) fn ask_ids(&self, row: usize, part: Range<usize>, ahead: Ahead) -> Result<()> {
+        match self.0.shortcuts.get(row) {
+            Some(ids) => ids.ask(part, ahead),
+            None => {
+                let (values, span) = self.ids_span(row)?;
+                values.ask(within(span, part), ahead);
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks for the offsets of the ids of `rows`.
+    #[inline(always)]
+    pub(crate) fn ask_ids_offsets(&self, rows: &[usize], ahead: Ahead) -> Result<()> {
+        for &row in rows {
+            match self.0.shortcuts.lists(row) {
+                Some((lists, row)) if ahead == Ahead::Cache => {
+                    ahead.ask(&lists.offsets.starts.unchecked()[row..row + 2])
+                }
+                _ => self.search_run(row)?.ask_offsets(1, ahead),
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills `all` with the ids of `rows`. Of a row that has more than `limit`, the rest may be left
+    /// out. Returns the greatest length among them.
+    ///
+    /// It asks for all offsets, then for all ids, and only then checks any, so that the waits overlap.
     #[inline(always)]
     pub(crate) fn gather<'a>(
         &'a self,
         rows: &[usize],
+        limit: usize,
         ahead: Ahead,
         all: &mut Vec<Ids<'a>>,
-        mut visit: impl FnMut(Ids<'a>),
-    ) -> Result<()> {
-        let shortcuts = &self.0.shortcuts;
-        for &row in rows {
-            match shortcuts.lists(row) {
-                Some((lists, row)) => ahead.ask(&lists.offsets.starts[row..row + 2]),
-                None => ahead.ask(self.search_run(row)?.offsets(1)),
-            }
-        }
-        let first = all.len();
-        all.resize(first + rows.len(), Ids::U8(&[]));
-        for (slot, &row) in all[first..].iter_mut().zip(rows) {
+    ) -> Result<usize> {
+        self.ask_ids_offsets(rows, ahead)?;
+        crate::batch::refill(all, rows.len(), Ids::U8(&[]))?;
+        let mut longest = 0;
+        let mut unchecked = Vec::new();
+        for (number, (slot, &row)) in all.iter_mut().zip(rows).enumerate() {
             // Not through `ids`, whose result would take a slow detour through memory.
-            let mut found = |ids| {
+            if let Some(ids) = self.0.shortcuts.get(row) {
                 *slot = ids;
-                visit(ids);
-            };
-            match shortcuts.get(row) {
-                Some(ids) => found(ids),
-                None => found(self.search(row)?),
+                ids.ask(0..limit, ahead);
+                longest = longest.max(ids.len());
+                continue;
+            }
+            let (values, span) = self.ids_span(row)?;
+            let span = within(span, 0..limit);
+            values.ask(span.clone(), ahead);
+            longest = longest.max(span.len());
+            match values.get_if_passed(span) {
+                Some(ids) => *slot = ids,
+                None => unchecked.push(number),
+            }
+            if values.all_passed() {
+                self.0.shortcuts.open_if_checked(row);
             }
         }
-        Ok(())
+        for number in unchecked {
+            all[number] = self.ids_part(rows[number], 0..limit)?;
+        }
+        Ok(longest)
     }
 
     #[inline(never)]
@@ -129,20 +242,12 @@ impl Split {
     ) -> Result<()> {
         while first < self.len() {
             let run = self.run(first)?;
-            let (offsets, values) = (&run.lists.offsets, &run.lists.offsets.values);
-            let mut start = offsets.starts[run.first];
-            let ends = offsets.starts[run.first + 1..].iter().chain([&values.end]);
-            if start < values.start {
-                return Err(self.unreadable(first));
-            }
-            for (row, &end) in (first..first + run.rows).zip(ends) {
-                if end < start || end > values.end {
-                    return Err(self.unreadable(row));
-                }
-                if !visit(row, (end - start) as usize) {
-                    return Ok(());
-                }
-                start = end;
+            let goes_on = run.scan(
+                #[inline(always)]
+                |row, span| visit(first + row, span.end - span.start),
+            );
+            if !goes_on.ok_or_else(|| self.unreadable(first))? {
+                break;
             }
             first += run.rows;
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use wide::f32x4;
 
 use super::mask::mask;
+use super::stored::push_source_row;
 use super::{About, Embedded, Fill, Request};
 use crate::batch::Form;
 use crate::format::manifest::LABEL;
@@ -56,13 +57,13 @@ impl EmbeddedView {
     }
 
     /// Sets all of `out`, which has a line of `max_len` steps for each dimension.
-    fn features(&self, row: usize, ids: Ids, out: &mut [f32]) -> Result<()> {
+    fn features(&self, ids: Ids, out: &mut [f32]) -> Result<()> {
         let (table, mut vectors) = (self.vocab.vectors()?, [&[][..]; STEPS]);
         for first in (0..self.max_len).step_by(STEPS) {
             let end = self.max_len.min(first + STEPS);
             let ids = ids.get(first..end.min(ids.len())).unwrap_or(Ids::U8(&[]));
             for (vector, id) in vectors.iter_mut().zip(ids.iter()) {
-                *vector = table.get(id).ok_or_else(|| self.split.unreadable(row))?;
+                *vector = table.get(id).ok_or_else(|| table.unreadable(id))?;
                 vector.chunks(16).for_each(|line| prefetch(line.as_ptr()));
             }
             let (vectors, mut dimension) = (&vectors[..ids.len()], 0);
@@ -116,8 +117,7 @@ impl Fill for EmbeddedView {
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let (mut rows, steps) = (take(&mut batch.scratch.rows), self.max_len);
-        self.split.gather(request.examples, request.ahead, &mut rows, |_| ())?;
-        rows.iter().for_each(|ids| ids.ask(0..steps, request.ahead));
+        self.split.gather(request.examples, usize::MAX, request.ahead, &mut rows)?;
         self.split.ask(self.labels, request.examples, request.ahead)?;
         rows.iter_mut().for_each(|ids| *ids = self.kept(*ids));
 
@@ -127,9 +127,9 @@ impl Fill for EmbeddedView {
         let mut labels = batch.filled(rows.len(), per_labels, 0.0_f32)?;
         let features_mask = mask(batch, rows.iter().map(Ids::len), steps)?;
         let (mut labels_mask, mut label) =
-            (batch.filled(rows.len(), steps, false)?, batch.buffer());
+            (batch.filled(rows.len(), steps, false)?, batch.with_room(rows.len())?);
         for (i, (&row, &ids)) in request.examples.iter().zip(&rows).enumerate() {
-            self.features(row, ids, &mut features[i * per_features..][..per_features])?;
+            self.features(ids, &mut features[i * per_features..][..per_features])?;
             label.push(self.label(row)?);
             if let (Ok(class), Some(last)) = (usize::try_from(label[i]), ids.len().checked_sub(1)) {
                 labels[i * per_labels + class * steps + last] = 1.0;
@@ -143,6 +143,6 @@ impl Fill for EmbeddedView {
         batch.push("labels_mask", Form::Fixed(steps), labels_mask);
         batch.push(LABEL, Form::Scalar, label);
         batch.code_last(Some(LABEL));
-        Ok(())
+        push_source_row(&self.split, request.examples, batch)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Request;
-use crate::batch::{Piece, Scratch};
+use crate::batch::{Piece, Scratch, reserve};
 use crate::mapping::Ahead;
 use crate::{Error, Result, Split};
 
@@ -68,19 +68,25 @@ impl Locator {
         Scratch { starts, pieces, .. }: &mut Scratch,
     ) -> Result<()> {
         starts.clear();
+        reserve(starts, examples.len())?;
         for run in examples.chunk_by(|a, b| a + 1 == *b) {
             Ahead::Cache.ask_at(&self.samples, run[0] >> self.shift, 2);
             starts.push(Piece { example: run[0], count: run.len(), row: 0, skip: 0 });
         }
         for start in starts.iter_mut() {
             let rows = self.move_to_sample(start);
-            ahead.ask_lines::<3, _>(split.run(start.row)?.offsets(rows));
+            split.run(start.row)?.ask_offsets(rows, ahead);
         }
         pieces.clear();
+        reserve(pieces, examples.len())?;
         let (before, after) = rule.margins();
         for &start in starts.iter() {
             let Piece { row, skip, .. } = cut(split, rule, start, pieces)?;
-            split.ids(row)?.ask(skip.saturating_sub(before)..after.saturating_add(skip + 1), ahead);
+            split.ask_ids(
+                row,
+                skip.saturating_sub(before)..after.saturating_add(skip + 1),
+                ahead,
+            )?;
         }
         Ok(())
     }

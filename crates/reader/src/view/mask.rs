@@ -2,6 +2,8 @@
 
 use crate::{Batch, Result};
 
+pub(super) const MASK: &str = "mask";
+
 /// A mask whose rows start with `lengths` trues.
 pub(super) fn mask(
     batch: &mut Batch,

@@ -1,13 +1,14 @@
 //! A view that draws from other views in set proportions.
 
 use std::mem::take;
+use std::sync::OnceLock;
 
 use serde_json::json;
 
-use super::{About, Fill, Request, View};
-use crate::batch::Pick;
+use super::{About, Fill, Origin, Request, View};
+use crate::batch::{Form, Pick, SOURCE_ROW, reserve};
 use crate::format::Checksum;
-use crate::format::manifest::VOCAB;
+use crate::format::manifest::{ORDER_VERSION, VOCAB};
 use crate::mapping::Gauge;
 use crate::random::{Key, Permutation, Purpose};
 use crate::split::deeper;
@@ -16,8 +17,9 @@ use crate::{Batch, Error, Result, Tensor};
 /// A view of `length` examples that come from `sources`, in proportion to their weights.
 ///
 /// A fixed schedule spreads the sources evenly over the examples. Each source is read in a shuffled
-/// order of its own, and in another once it is used up. The next epoch goes on where this one
-/// ended, so after any epoch the examples of a source have come equally often, give or take one.
+/// order of its own, and in another once it is used up. A loader keeps to those orders, so no example
+/// comes again before all of its source have come. The next epoch goes on where this one ended, so
+/// after any epoch the examples of a source have come equally often, give or take one.
 ///
 /// The views must have the same columns, and the same term and role for each id.
 ///
@@ -46,22 +48,19 @@ pub fn mix(sources: impl IntoIterator<Item = (View, f64)>, length: usize) -> Res
     }
     let mut shares = vec![0; sources.len()];
     split_shares(&weights, &mut shares);
-    let fingerprints: Vec<_> = sources.iter().map(|source| source.about().fingerprint).collect();
-    let about = About {
-        len: length,
-        left_out: sources.iter().map(|source| source.left_out()).sum(),
-        depth: deeper(sources.iter().map(|source| source.about().depth))?,
-        fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
-        tables: sources[0].about().tables.clone(),
-        gauge: Gauge::default(),
-    };
-    Ok(View::new(Mix { about, sources, shares }))
+    Mix::view(sources, shares, length, ORDER_VERSION)
+}
+
+/// A batch of `view` without examples, which shows its columns.
+fn empty_batch(view: &View) -> Result<Batch> {
+    let mut batch = Batch::new();
+    view.take(&[], 0, 0, &mut batch).map(|()| batch)
 }
 
 fn check(sources: &[(View, f64)]) -> Result<()> {
     let columns = |view: &View| -> Result<_> {
-        let mut batch = Batch::new();
-        view.take(&[], 0, 0, &mut batch)?;
+        let mut batch = empty_batch(view)?;
+        batch.remove(SOURCE_ROW);
         let signatures: Vec<_> = batch.tensors().iter().map(Tensor::signature).collect();
         Ok((signatures.join(", "), batch))
     };
@@ -70,7 +69,11 @@ fn check(sources: &[(View, f64)]) -> Result<()> {
     let coded = || [VOCAB].into_iter().chain(batch.tensors().iter().filter_map(Tensor::table));
     let has_paths = batch.tensor("path").is_ok();
     for (number, (view, weight)) in sources.iter().enumerate() {
-        let (found, _) = columns(view)?;
+        let (found, own) = columns(view)?;
+        let pad = |tensor: &Tensor| {
+            if let Form::Padded(_, pad) = tensor.form() { pad.to_bits() } else { 0 }
+        };
+        let mut pairs = batch.tensors().iter().zip(own.tensors());
         let cause = if !(0.0..f64::INFINITY).contains(weight) {
             format!("its weight is {weight}. Give it one of 0 or more")
         } else if view.is_empty() && *weight > 0.0 {
@@ -83,6 +86,11 @@ fn check(sources: &[(View, f64)]) -> Result<()> {
             first.about().tables.difference(&view.about().tables, coded(), has_paths)?
         {
             format!("it and the first each have their own {table}")
+        } else if let Some((tensor, _)) = pairs.find(|(first, own)| pad(first) != pad(own)) {
+            format!(
+                "it and the first pad {:?} with different values. Give both one pad",
+                tensor.name()
+            )
         } else {
             continue;
         };
@@ -104,13 +112,50 @@ fn split_shares(weights: &[f64], shares: &mut [u64]) {
 }
 
 #[derive(Debug)]
-struct Mix {
+pub(super) struct Mix {
     about: About,
     sources: Vec<View>,
     shares: Vec<u64>,
+    order_version: u32,
+    /// Whether only some sources have the column `source_row`, so that the mix has none.
+    drops_source_row: bool,
 }
 
 impl Mix {
+    pub fn view(
+        sources: Vec<View>,
+        shares: Vec<u64>,
+        length: usize,
+        order_version: u32,
+    ) -> Result<View> {
+        let fingerprints: Vec<_> =
+            sources.iter().map(|source| source.about().fingerprint).collect();
+        let about = About {
+            len: length,
+            left_out: sources.iter().map(|source| source.left_out()).sum(),
+            cut: OnceLock::new(),
+            origin: Origin::Mix(sources.clone(), shares.clone()),
+            depth: deeper(sources.iter().map(|source| source.about().depth))?,
+            fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
+            tables: sources[0].about().tables.clone(),
+            gauge: Gauge::default(),
+        };
+        let mut drops_source_row = false;
+        for source in &sources {
+            drops_source_row |= empty_batch(source)?.tensor(SOURCE_ROW).is_err();
+        }
+        Ok(View::new(Self { about, sources, shares, order_version, drops_source_row }))
+    }
+
+    /// The source of an example, how often that source was used up before, and the example's position
+    /// in this pass through it.
+    fn draw(&self, example: usize, epoch: u64) -> (usize, u64, usize) {
+        let earlier = epoch.wrapping_mul(self.about.len as u64);
+        let (source, draw) = self.schedule(earlier.wrapping_add(example as u64));
+        let len = self.sources[source].len() as u64;
+        (source, draw / len, (draw % len) as usize)
+    }
+
     /// The source of the draw with this number, and how many draws that source had before.
     fn schedule(&self, mut draw: u64) -> (usize, u64) {
         let mut sources = 0..self.sources.len();
@@ -139,22 +184,26 @@ impl Mix {
     ) -> Result<()> {
         let length = self.about.len as u64;
         let end = request.epoch.checked_add(1).and_then(|epochs| epochs.checked_mul(length));
-        let end =
-            end.ok_or_else(|| Error::request("a mix has at most 2^64 draws. Lower the epoch"))?;
+        end.ok_or_else(|| Error::request("a mix has at most 2^64 draws. Lower the epoch"))?;
         picks.clear();
+        reserve(picks, request.examples.len())?;
         picks.extend(request.examples.iter().enumerate().map(|(slot, &example)| {
-            let (source, draw) = self.schedule(end - length + example as u64);
-            let len = self.sources[source].len() as u64;
-            Pick { slot, source, pass: draw / len, position: (draw % len) as usize, part: (0, 0) }
+            let (source, pass, position) = self.draw(example, request.epoch);
+            Pick { slot, source, pass, position, part: (0, 0) }
         }));
         picks.sort_unstable_by_key(|pick| (pick.source, pick.pass));
         for picks in picks.chunk_by_mut(|a, b| (a.source, a.pass) == (b.source, b.pass)) {
             let (Pick { source, pass, .. }, view) = (picks[0], &self.sources[picks[0].source]);
-            let key = Key::new(request.seed, pass, Purpose::Mix).at(source as u64);
-            let permutation = Permutation::new(view.len(), key);
+            // A mix in a mix shuffles its own sources, and goes on from pass to pass under one seed.
+            let is_in_order = view.is_mix() && self.order_version > 1;
+            let key = Key::new(request.seed, if is_in_order { 0 } else { pass }, Purpose::Mix);
+            let key = key.at(source as u64);
             examples.clear();
+            reserve(examples, picks.len())?;
             examples.extend(picks.iter().map(|pick| pick.position));
-            permutation.apply(examples);
+            if !is_in_order {
+                Permutation::new(view.len(), key).apply(examples);
+            }
             visit(view, Request { examples, seed: key.0, epoch: pass, ..request }, picks)?;
         }
         Ok(())
@@ -181,9 +230,17 @@ impl Fill for Mix {
             Ok(())
         })?;
         picks.sort_unstable_by_key(|pick| pick.slot);
+        if self.drops_source_row {
+            parts[..used].iter_mut().for_each(|part| part.remove(SOURCE_ROW));
+        }
         batch.merge(&parts[..used], picks.iter().map(|pick| pick.part))?;
         (batch.scratch.picks, batch.scratch.parts) = (picks, parts);
         Ok(())
+    }
+
+    fn source_of(&self, example: usize, epoch: u64) -> u64 {
+        let (source, pass, position) = self.draw(example, epoch);
+        Key(self.sources[source].0.source_of(position, pass)).at(source as u64).0
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {

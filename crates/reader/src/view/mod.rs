@@ -19,7 +19,10 @@
 //! ```
 
 mod embedded;
+mod lists;
 mod locator;
+mod losses;
+mod markers;
 mod mask;
 mod mix;
 mod ngram;
@@ -27,6 +30,7 @@ mod packed;
 mod padded;
 mod rows;
 mod sampling;
+mod seq;
 mod skipgram;
 mod spec;
 mod stored;
@@ -34,18 +38,21 @@ mod storing;
 mod text_form;
 
 use std::fmt::Debug;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
 use crate::format::Checksum;
-use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, Template, VOCAB};
+use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
 use crate::mapping::{Ahead, Gauge};
 use crate::term_tables::TermTables;
-use crate::{Batch, Error, Result, Role, Split};
+use crate::{Batch, Error, Result, Split};
+#[doc(hidden)]
+pub use losses::Losses;
 pub use mix::mix;
 #[doc(hidden)]
 pub use spec::Available;
+use spec::Pads;
 pub(crate) use spec::setters;
 pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
 #[doc(hidden)]
@@ -78,6 +85,19 @@ impl View {
         self.about().left_out
     }
 
+    /// The rows that `padded` or `embedded` cuts to its `max_len`. The first call reads every row's offset.
+    pub fn cut(&self) -> Result<usize> {
+        let About { origin, cut, .. } = self.about();
+        if let Some(&cut) = cut.get() {
+            return Ok(cut);
+        }
+        let rows = match origin {
+            Origin::Split(split, spec) => spec.rows_cut(split)?,
+            Origin::Mix(sources, _) => sources.iter().map(Self::cut).sum::<Result<_>>()?,
+        };
+        Ok(*cut.get_or_init(|| rows))
+    }
+
     /// A hash of the data and of the view's settings.
     pub fn fingerprint(&self) -> String {
         self.about().fingerprint.to_string()
@@ -93,9 +113,28 @@ impl View {
             return Err(Error::out_of_range("example", example, *len));
         }
         let fill = |ahead| self.0.fill(Request { examples, seed, epoch, ahead }, batch);
-        gauge.watch(examples, fill).inspect_err(|_| batch.clear())?;
-        batch.finish(examples);
-        Ok(())
+        let filled = gauge.watch(examples, fill);
+        filled.and_then(|()| batch.finish(examples)).inspect_err(|_| batch.clear())
+    }
+
+    /// The view with the examples that it has in an epoch of order version 1.
+    pub(crate) fn in_order_version_1(&self) -> Result<Self> {
+        match &self.about().origin {
+            Origin::Split(split, spec) => {
+                let is_same =
+                    split.added_markers(spec, 1)? == split.added_markers(spec, ORDER_VERSION)?;
+                if is_same { Ok(self.clone()) } else { split.view_in_order(spec.clone(), 1) }
+            }
+            Origin::Mix(sources, shares) => {
+                let sources =
+                    sources.iter().map(Self::in_order_version_1).collect::<Result<_>>()?;
+                mix::Mix::view(sources, shares.clone(), self.len(), 1)
+            }
+        }
+    }
+
+    pub(crate) fn is_mix(&self) -> bool {
+        matches!(self.about().origin, Origin::Mix(..))
     }
 
     pub(crate) fn about(&self) -> &About {
@@ -114,12 +153,27 @@ pub(crate) trait Fill: Debug + Send + Sync {
     fn lengths(&self, _: Request, _: &mut Vec<usize>) -> Result<()> {
         Err(one_length())
     }
+
+    /// For a mix, a number that tells which view of a split gives this example.
+    fn source_of(&self, _example: usize, _epoch: u64) -> u64 {
+        0
+    }
+}
+
+/// What a view was made from.
+#[derive(Debug)]
+enum Origin {
+    Split(Split, Spec),
+    /// The sources of a mix, and their shares.
+    Mix(Vec<View>, Vec<u64>),
 }
 
 #[derive(Debug)]
 pub(crate) struct About {
     len: usize,
     left_out: usize,
+    cut: OnceLock<usize>,
+    origin: Origin,
     /// How many mixes lie between it and a split.
     depth: usize,
     fingerprint: Checksum,
@@ -144,10 +198,13 @@ fn one_length() -> Error {
 
 impl About {
     fn new(split: &Split, spec: impl Into<Spec>, len: usize) -> Self {
-        let identity = json!([split.fingerprint(), spec.into().to_string()]);
+        let spec = spec.into();
+        let identity = json!([split.fingerprint(), spec.to_string()]);
         Self {
             len,
             left_out: 0,
+            cut: OnceLock::new(),
+            origin: Origin::Split(split.clone(), spec),
             depth: 0,
             fingerprint: Checksum::of_json(&identity),
             tables: split.schema().tables.clone(),
@@ -162,9 +219,13 @@ impl Split {
     /// `ngram`, `seq` and `skipgram` read every row's offset once, for an index of at most 8 MiB.
     /// `packed` reads every shard's footer.
     pub fn view(&self, spec: impl Into<Spec>) -> Result<View> {
-        let (spec, schema) = (spec.into(), self.schema());
-        if schema.order_version != ORDER_VERSION {
-            let needs = format!("order version {}", schema.order_version);
+        self.view_in_order(spec.into(), ORDER_VERSION)
+    }
+
+    fn view_in_order(&self, spec: Spec, order_version: u32) -> Result<View> {
+        let schema = self.schema();
+        if schema.manifest.order_version > ORDER_VERSION {
+            let needs = format!("order version {}", schema.manifest.order_version);
             return Err(Error::Unsupported { path: schema.folder.join(FILE_NAME), needs });
         }
         if schema.values().next().is_none() {
@@ -183,32 +244,21 @@ impl Split {
             roles: vocab
                 .map(|vocab| vocab.specials().map(|(role, _)| role).collect())
                 .unwrap_or_default(),
-            margin: self.template().margin(),
+            margin: self.tokenizer_template().margin(),
             tree: vocab.is_some_and(|vocab| vocab.has_tree()),
             vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),
             labels: schema.tables.find(LABEL).is_some(),
         })?;
+        let markers = self.added_markers(&spec, order_version)?;
         let split = self.clone();
         Ok(match spec {
             Spec::Rows(spec) => View::new(rows::RowsView::new(split, spec)),
-            Spec::Padded(spec) => View::new(padded::PaddedView::new(split, spec)?),
-            Spec::Ngram(spec) => View::new(ngram::NgramView::new(split, spec)?),
-            Spec::Seq(spec) => View::new(padded::SeqView::new(split, spec)?),
-            Spec::Packed(spec) => View::new(packed::PackedView::new(split, spec)?),
+            Spec::Padded(spec) => View::new(padded::PaddedView::new(split, spec, markers)?),
+            Spec::Ngram(spec) => View::new(ngram::NgramView::new(split, spec, markers)?),
+            Spec::Seq(spec) => View::new(seq::SeqView::new(split, spec, markers)?),
+            Spec::Packed(spec) => View::new(packed::PackedView::new(split, spec, markers)?),
             Spec::Skipgram(spec) => View::new(skipgram::SkipgramView::new(split, spec)?),
             Spec::Embedded(spec) => View::new(embedded::EmbeddedView::new(split, spec)?),
         })
-    }
-
-    /// What `padded` puts around `ids`: nothing, unless they are a tokenizer's.
-    fn template(&self) -> Template {
-        let vocab = self.schema().tables.find(VOCAB);
-        vocab.map(|vocab| vocab.template.clone()).unwrap_or_default()
-    }
-
-    /// The id of a role, or 0 without one. Only padding may be missing: [`Spec::check`] asks for
-    /// the markers.
-    fn marker(&self, role: Role) -> i32 {
-        self.schema().tables.find(VOCAB).and_then(|vocab| vocab.special(role)).unwrap_or(0)
     }
 }

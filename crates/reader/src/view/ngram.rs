@@ -3,50 +3,58 @@
 use super::locator::{Locator, Rule};
 use super::{About, Fill, Ngram, Request};
 use crate::batch::Form;
-use crate::format::manifest::IDS;
+use crate::format::manifest::{IDS, Template};
 use crate::value::{Id, any_width};
-use crate::{Batch, Result, Role, Split};
+use crate::{Batch, Result, Split};
 
 #[derive(Debug)]
 pub(super) struct NgramView {
     about: About,
     split: Split,
-    spec: Ngram,
+    windows: Windows,
     locator: Locator,
+    /// The start marker and the end marker.
     markers: [i32; 2],
 }
 
-impl Rule for Ngram {
+#[derive(Debug)]
+struct Windows {
+    n: usize,
+    /// How many markers the view adds before a row, and in all.
+    before: usize,
+    margin: usize,
+}
+
+impl Rule for Windows {
     #[inline(always)]
     fn examples(&self, len: usize) -> usize {
-        (len + 3).saturating_sub(self.n)
+        (len + self.margin + 1).saturating_sub(self.n)
     }
 
     fn margins(&self) -> (usize, usize) {
-        (1, self.n.saturating_sub(2))
+        (self.before, self.n.saturating_sub(1 + self.before))
     }
 }
 
 impl NgramView {
-    pub fn new(split: Split, spec: Ngram) -> Result<Self> {
-        let locator = Locator::new(&split, &spec)?;
-        let about = About::new(&split, spec.clone(), locator.examples);
-        let markers = [Role::Start, Role::End].map(|role| split.marker(role));
-        Ok(Self {
-            about: About { left_out: locator.barren, ..about },
-            split,
-            spec,
-            locator,
-            markers,
-        })
+    /// `template` has at most one marker on each side.
+    pub fn new(split: Split, spec: Ngram, template: Template) -> Result<Self> {
+        let windows =
+            Windows { n: spec.n, before: template.before.len(), margin: template.margin() };
+        let locator = Locator::new(&split, &windows)?;
+        let about =
+            About { left_out: locator.barren, ..About::new(&split, spec, locator.examples) };
+        let markers =
+            [template.before, template.after].map(|side| side.first().map_or(0, |&id| id));
+        Ok(Self { about, split, windows, locator, markers })
     }
 
     /// Writes window `first` of the marked row.
     #[inline(always)]
     fn window<T: Id>(&self, row: &[T], first: usize, out: &mut [i32]) {
         for (slot, at) in out.iter_mut().zip(first..) {
-            let marker = self.markers[usize::from(at > 0)];
-            *slot = row.get(at.wrapping_sub(1)).map_or(marker, |&id| id.into());
+            let marker = self.markers[usize::from(at >= self.windows.before)];
+            *slot = row.get(at.wrapping_sub(self.windows.before)).map_or(marker, |&id| id.into());
         }
     }
 }
@@ -57,9 +65,9 @@ impl Fill for NgramView {
     }
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
-        let n = self.spec.n;
+        let n = self.windows.n;
         let mut ids = batch.filled(request.examples.len(), n, 0)?;
-        self.locator.locate(&self.split, &self.spec, request, &mut batch.scratch)?;
+        self.locator.locate(&self.split, &self.windows, request, &mut batch.scratch)?;
         let mut windows = ids.chunks_exact_mut(n);
         for piece in &batch.scratch.pieces {
             let own = (piece.skip..piece.skip + piece.count).zip(&mut windows);

@@ -1,132 +1,264 @@
 //! The view `packed`.
 //!
-//! It cuts windows from a *stream*: all rows, each followed by the end marker. A row's place in the
-//! stream is its offset plus its number, so a search in the stored offsets finds any window.
+//! It cuts windows from a *stream*: all rows end to end, each with its markers. Every row has as many
+//! markers, so a row's place in the stream follows from its offset and its number, and a search in
+//! the stored offsets finds any window.
 
+use std::mem::take;
+use std::ops::Range;
+
+use super::lists::List;
+use super::mask::MASK;
 use super::{About, Fill, Packed, Request, Tail};
-use crate::batch::{Form, Piece};
-use crate::format::manifest::IDS;
+use crate::batch::{Form, Piece, Segment, reserve};
+use crate::format::manifest::{IDS, Template};
 use crate::row_index::RowIndex;
 use crate::split::Run;
 use crate::value::{Id, any_width};
-use crate::{Batch, Result, Role, Split};
+use crate::{Batch, Element, Result, Split};
 
 /// Short runs, such as `select` makes, share an entry of the index until it has this many rows.
 const STRETCH_ROWS: usize = 16;
+const POSITIONS: &str = "positions";
+const SEGMENTS: &str = "segments";
 
 #[derive(Debug)]
 pub(super) struct PackedView {
     about: About,
     split: Split,
-    spec: Packed,
-    end: i32,
+    length: usize,
+    stride: usize,
+    /// The markers that the view adds. At most one follows a row.
+    template: Template,
+    ids: List,
+    /// The lists that run along `ids`.
+    lists: Vec<List>,
     /// The stream, in stretches of whole runs.
     stretches: RowIndex,
     /// The first row of each stretch.
     first_rows: Vec<usize>,
 }
 
-/// The part of a window that is still to be written.
-struct Slots<'a> {
-    ids: &'a mut [i32],
-    positions: &'a mut [i32],
-    segments: &'a mut [i32],
-    /// How many are written.
+/// One window of a batch, while it is written.
+struct Window<'a, T> {
+    ids: &'a mut [T],
+    positions: &'a mut [T],
+    segments: &'a mut [T],
+    /// How many of its places are written.
     filled: usize,
-    segment: i32,
+    /// How many rows those are from.
+    rows: i32,
 }
 
 impl PackedView {
-    pub fn new(split: Split, spec: Packed) -> Result<Self> {
+    pub fn new(split: Split, spec: Packed, template: Template) -> Result<Self> {
+        let (ids, mut lists) =
+            List::all(&split, |column| column.along.as_deref() == Some(IDS), &spec.pads)?;
+        for List { column, .. } in &mut lists {
+            if [POSITIONS, SEGMENTS, MASK].contains(&&column.name[..]) {
+                column.name.insert_str(0, "stored_");
+            }
+        }
         let (mut first_rows, mut lengths, mut row) = (Vec::new(), Vec::new(), 0);
         while row < split.len() {
             let (first, mut length) = (row, 0);
             while row < split.len() && row - first < STRETCH_ROWS {
                 let run = split.run(row)?;
-                length += streamed(&run).ok_or_else(|| split.unreadable(row))?;
+                length += streamed(&run, &template).ok_or_else(|| split.unreadable(row))?;
                 row += run.rows;
             }
             first_rows.push(first);
             lengths.push(length);
         }
         let stretches = RowIndex::new(lengths.into_iter());
-        let (total, Packed { length, stride, tail }) = (stretches.rows(), &spec);
+        let total = stretches.rows();
+        let Packed { length, stride, tail, .. } = spec;
         let windows = match tail {
-            Tail::Drop => total.checked_sub(*length).map_or(0, |rest| rest / stride + 1),
+            Tail::Drop => total.checked_sub(length).map_or(0, |rest| rest / stride + 1),
             Tail::Pad => {
-                let to_reach_the_end = total.saturating_sub(*length).div_ceil(*stride) + 1;
-                to_reach_the_end.min(total.div_ceil(*stride))
+                let to_reach_the_end = total.saturating_sub(length).div_ceil(stride) + 1;
+                to_reach_the_end.min(total.div_ceil(stride))
             }
         };
-        let about = About::new(&split, spec.clone(), windows);
-        Ok(Self { about, end: split.marker(Role::End), split, spec, stretches, first_rows })
+        let about = About::new(&split, spec, windows);
+        Ok(Self { about, split, length, stride, template, ids, lists, stretches, first_rows })
     }
 
-    /// Moves `piece` on to the row in which it starts. Its `skip` counts places of the stream.
-    fn seek(&self, piece: &mut Piece) -> Result<Run<'_>> {
+    /// Moves `piece` on to the row in which it starts, and asks for its ids. Its `skip` counts places
+    /// of the stream.
+    fn seek(&self, piece: &mut Piece, request: Request) -> Result<()> {
         loop {
-            let run = self.split.run(piece.row)?;
-            let length = streamed(&run).ok_or_else(|| self.split.unreadable(piece.row))?;
+            let first = piece.row;
+            let unreadable = || self.split.unreadable(first);
+            let run = self.split.run(first)?;
+            let length = streamed(&run, &self.template).ok_or_else(unreadable)?;
             if piece.skip >= length {
-                (piece.row, piece.skip) = (piece.row + run.rows, piece.skip - length);
+                piece.row += run.rows;
+                piece.skip -= length;
                 continue;
             }
-            let first = run.start(0);
-            let before = |row| run.start(row).wrapping_sub(first).wrapping_add(row);
-            let (mut row, mut rows) = (0, run.rows);
-            while rows > 1 {
-                let middle = row + rows / 2;
-                row = if before(middle) <= piece.skip { middle } else { row };
-                rows -= rows / 2;
-            }
-            (piece.row, piece.skip) = (piece.row + row, piece.skip - before(row));
-            return self.split.run(piece.row);
+            let (row, before) =
+                run.find(piece.skip, self.template.margin()).ok_or_else(unreadable)?;
+            piece.row += row;
+            piece.skip -= before;
+            let skipped_ids = piece.skip.saturating_sub(self.template.before.len());
+            let start = run.start(row).ok_or_else(unreadable)?.saturating_add(skipped_ids);
+            run.values().ask(start..start.saturating_add(self.length), request.ahead);
+            return Ok(());
         }
     }
 
-    fn write(&self, Piece { mut row, mut skip, .. }: Piece, slots: &mut Slots) -> Result<()> {
-        while slots.filled < slots.ids.len() && row < self.split.len() {
+    /// Writes rows from the start of `piece` until `window` is full, and calls `note` for each.
+    fn write<T: Copy + From<i32>>(
+        &self,
+        Piece { mut row, mut skip, .. }: Piece,
+        window: &mut Window<T>,
+        mut note: impl FnMut(Segment),
+    ) -> Result<()> {
+        while window.filled < self.length && row < self.split.len() {
             let run = self.split.run(row)?;
-            any_width!(run.values(), values => slots.write(&run, values, skip, self.end))
-                .map_err(|bad| self.split.unreadable(row + bad))?;
-            (row, skip) = (row + run.rows, 0);
+            let written = self.write_run(&run, take(&mut skip), window, |segment| {
+                note(Segment { row: row + segment.row, ..segment })
+            });
+            written.ok_or_else(|| self.split.unreadable(row))?;
+            row += run.rows;
         }
+        Ok(())
+    }
+
+    /// The same for the rows of one run, without its first `skip` places. `None` if it is damaged.
+    #[inline(always)]
+    fn write_run<T: Copy + From<i32>>(
+        &self,
+        run: &Run,
+        mut skip: usize,
+        window: &mut Window<T>,
+        mut note: impl FnMut(Segment),
+    ) -> Option<()> {
+        let Template { before, after } = &self.template;
+        // All the ids that the window can take are checked at once.
+        let first_row = run.first_span()?;
+        let first = first_row.end.min(first_row.start + skip.saturating_sub(before.len()));
+        let end = run.start(run.rows)?.min(first + self.length - window.filled);
+        any_width!(run.values().get(first..end)?, values => run.scan(
+            #[inline(always)]
+            |row, span| {
+                let before = before.get(take(&mut skip)..).unwrap_or_default();
+                let ids = span.start.max(first) - first..span.end.min(end) - first;
+                let (slots, markers) = window.write_row(before, &values[ids], after);
+                let start = span.start.max(first) - span.start;
+                let steps = start..start + slots.len();
+                note(Segment { row, is_cut: steps.end < span.len(), steps, slot: slots.start, markers });
+                window.filled < self.length
+            }
+        ))?;
+        Some(())
+    }
+
+    fn fill_as<T: Element + Default + From<i32>>(
+        &self,
+        request: Request,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Request { examples, ahead, .. } = request;
+        let rows = examples.len();
+        let length = self.length;
+        let mut ids = batch.stale::<T>(rows, length)?;
+        let mut positions = batch.stale::<T>(rows, length)?;
+        let mut segments = batch.stale::<T>(rows, length)?;
+        let mut mask = batch.filled(rows, length, true)?;
+
+        let mut placed = take(&mut batch.scratch.ids_segments);
+        let pieces = &mut batch.scratch.pieces;
+        placed.clear();
+        pieces.clear();
+        reserve(pieces, rows)?;
+        for &example in examples {
+            let found = self.stretches.find(example * self.stride);
+            let (stretch, skip) = found.expect("every window starts in the stream");
+            let row = self.first_rows[stretch];
+            self.split.run(row)?.ask_offsets(usize::MAX, ahead);
+            pieces.push(Piece { example, count: 1, row, skip });
+        }
+        pieces.iter_mut().try_for_each(|piece| self.seek(piece, request))?;
+        for (number, &piece) in pieces.iter().enumerate() {
+            let own = number * length..(number + 1) * length;
+            let mut window = Window {
+                ids: &mut ids[own.clone()],
+                positions: &mut positions[own.clone()],
+                segments: &mut segments[own.clone()],
+                filled: 0,
+                rows: 0,
+            };
+            if self.lists.is_empty() {
+                self.write(piece, &mut window, |_| ())?;
+            } else {
+                reserve(&mut placed, length)?;
+                self.write(piece, &mut window, |s| {
+                    placed.push(Segment { slot: own.start + s.slot, ..s })
+                })?;
+            }
+            window.pad(self.ids.pad as i32);
+            mask[own][window.filled..].fill(false);
+        }
+
+        let form = Form::Fixed(length);
+        batch.push(IDS, form, ids);
+        batch.code_last(self.ids.column.table.as_deref());
+        self.lists.iter().try_for_each(|list| list.ask(&self.split, &placed, ahead))?;
+        for list in &self.lists {
+            list.push(&self.split, &placed, [rows, length], form, batch)?;
+        }
+        batch.scratch.ids_segments = placed;
+        batch.push(POSITIONS, form, positions);
+        batch.push(SEGMENTS, form, segments);
+        batch.push(MASK, form, mask);
         Ok(())
     }
 }
 
 /// The places of the stream that a run takes.
-fn streamed(run: &Run) -> Option<usize> {
-    Some(run.tokens()? + run.rows)
+fn streamed(run: &Run, template: &Template) -> Option<usize> {
+    Some(run.tokens()? + run.rows * template.margin())
 }
 
-impl Slots<'_> {
-    /// Writes rows of `run` until the window is full. The error is the number of a damaged row.
-    #[inline]
-    fn write<T: Id>(
+impl<T: Copy + From<i32>> Window<'_, T> {
+    /// Writes as much of a row as fits. Returns the places of its `ids`, and how many of the markers
+    /// `before` and `after` them fit.
+    #[inline(always)]
+    fn write_row(
         &mut self,
-        run: &Run,
-        values: &[T],
-        skip: usize,
-        end: i32,
-    ) -> Result<(), usize> {
-        let mut start = run.start(0).wrapping_add(skip);
-        for row in 0..run.rows {
-            let next = run.start(row + 1);
-            let ids = values.get(start..next).ok_or(row)?;
-            let own = self.filled..(self.filled + ids.len() + 1).min(self.ids.len());
-            let out = &mut self.ids[own.clone()];
-            out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = id.into());
-            out.get_mut(ids.len()).into_iter().for_each(|slot| *slot = end);
-            self.positions[own.clone()].iter_mut().zip(0..).for_each(|(slot, at)| *slot = at);
-            self.segment += 1;
-            self.segments[own.clone()].fill(self.segment);
-            (self.filled, start) = (own.end, next);
-            if self.filled == self.ids.len() {
-                break;
-            }
+        before: &[i32],
+        ids: &[impl Id],
+        after: &[i32],
+    ) -> (Range<usize>, [usize; 2]) {
+        let first = self.filled;
+        let start = first + if before.is_empty() { 0 } else { self.put(first, before) };
+        let end = start + self.put(start, ids);
+        self.filled = end;
+        if let (Some(&marker), Some(slot)) = (after.first(), self.ids.get_mut(end)) {
+            *slot = marker.into();
+            self.filled += 1;
         }
-        Ok(())
+        let own = first..self.filled;
+        self.rows += i32::from(!own.is_empty());
+        self.positions[own.clone()].iter_mut().zip(0..).for_each(|(slot, at)| *slot = T::from(at));
+        self.segments[own].fill(self.rows.into());
+        (start..end, [start - first, self.filled - end])
+    }
+
+    /// Copies as many of `ids` as fit from `start` on, and returns their number.
+    #[inline(always)]
+    fn put(&mut self, start: usize, ids: &[impl Id]) -> usize {
+        let out = &mut self.ids[start..];
+        out.iter_mut().zip(ids).for_each(|(slot, &id)| *slot = T::from(id.into()));
+        ids.len().min(out.len())
+    }
+
+    fn pad(&mut self, id: i32) {
+        self.ids[self.filled..].fill(id.into());
+        self.positions[self.filled..].fill(0.into());
+        self.segments[self.filled..].fill(0.into());
     }
 }
 
@@ -135,44 +267,10 @@ impl Fill for PackedView {
         &self.about
     }
 
-    fn fill(&self, Request { examples, ahead, .. }: Request, batch: &mut Batch) -> Result<()> {
-        let (rows, length) = (examples.len(), self.spec.length);
-        let mut ids = batch.filled(rows, length, self.split.marker(Role::Pad))?;
-        let mut positions = batch.filled(rows, length, 0)?;
-        let mut segments = batch.filled(rows, length, 0)?;
-        let mut mask = batch.filled(rows, length, true)?;
-
-        let pieces = &mut batch.scratch.pieces;
-        pieces.clear();
-        for &example in examples {
-            let found = self.stretches.find(example * self.spec.stride);
-            let (stretch, skip) = found.expect("every window starts in the stream");
-            let row = self.first_rows[stretch];
-            ahead.ask(self.split.run(row)?.offsets(usize::MAX));
-            pieces.push(Piece { example, count: 1, row, skip });
+    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
+        match batch.is_wide {
+            true => self.fill_as::<i64>(request, batch),
+            false => self.fill_as::<i32>(request, batch),
         }
-        for piece in pieces.iter_mut() {
-            let run = self.seek(piece)?;
-            let start = run.start(0).saturating_add(piece.skip);
-            run.values().ask(start..start.saturating_add(length), ahead);
-        }
-        for (i, &piece) in pieces.iter().enumerate() {
-            let own = i * length..(i + 1) * length;
-            let mut slots = Slots {
-                ids: &mut ids[own.clone()],
-                positions: &mut positions[own.clone()],
-                segments: &mut segments[own.clone()],
-                filled: 0,
-                segment: 0,
-            };
-            self.write(piece, &mut slots)?;
-            mask[own][slots.filled..].fill(false);
-        }
-        let form = Form::Fixed(length);
-        batch.push_words(IDS, form, ids);
-        batch.push("positions", form, positions);
-        batch.push("segments", form, segments);
-        batch.push("mask", form, mask);
-        Ok(())
     }
 }

@@ -1,24 +1,18 @@
-//! The views whose example is one row, padded: `padded` and `seq`.
+//! The view `padded`.
 
+use std::collections::HashSet;
 use std::mem::take;
 
-use super::locator::{Locator, Rule};
-use super::mask::mask;
-use super::stored::Stored;
-use super::{About, Fill, Padded, Request, Seq};
-use crate::batch::{Form, Scratch};
-use crate::format::manifest::{Column, IDS, Template};
-use crate::{Batch, Element, Error, Ids, Result, Role, Split};
+use super::lists::List;
+use super::mask::{MASK, mask};
+use super::stored::{Stored, adds_source_row, push_source_row};
+use super::{About, Fill, Padded, Request};
+use crate::batch::{Form, Segment, reserve};
+use crate::format::manifest::{IDS, Template};
+use crate::{Batch, Element, Error, Ids, Result, Split};
 
-const MASK: &str = "mask";
 /// It takes the place of a stored column of this name, which a cut would make untrue.
 const LENGTH: &str = "length";
-
-/// The width of a batch whose longest row is `longest`, and the form of its columns.
-fn form(fixed: Option<usize>, longest: usize) -> (usize, impl Fn(i32) -> Form) {
-    let form = move |pad| fixed.map_or(Form::Padded(longest, pad), Form::Fixed);
-    (fixed.unwrap_or(longest), form)
-}
 
 #[derive(Debug)]
 pub(super) struct PaddedView {
@@ -26,57 +20,107 @@ pub(super) struct PaddedView {
     split: Split,
     max_len: usize,
     fixed: bool,
-    pad: i32,
+    /// The markers that the view adds.
     template: Template,
-    /// The table of `ids`.
-    table: Option<String>,
-    /// The lists other than `ids` that vary in length, each with whether it is as long as `ids`.
-    lists: Vec<(Stored, bool)>,
+    /// The end of the tokenizer's template, if rows hold it themselves. A row that is cut keeps it.
+    stored_end: Vec<i32>,
+    ids: List,
+    /// The other lists that are padded, each with the name of its mask if it is a sequence.
+    lists: Vec<(List, Option<String>)>,
     /// The columns that come as they are stored.
     others: Vec<Stored>,
+    adds_source_row: bool,
+}
+
+/// The form of a column that is `width` wide and padded with `pad`.
+pub(super) fn form(fixed: bool, width: usize, pad: f64) -> Form {
+    if fixed { Form::Fixed(width) } else { Form::Padded(width, pad) }
 }
 
 impl PaddedView {
-    pub fn new(split: Split, spec: Padded) -> Result<Self> {
-        let (max_len, fixed) = (spec.max_len.unwrap_or(usize::MAX), spec.fixed);
-        let (about, pad) = (About::new(&split, spec, split.len()), split.marker(Role::Pad));
-        let schema = split.schema();
-        let ids = schema.ids.map(|ids| &schema.columns[ids]);
-        let (mut lists, mut others) = (Vec::new(), Vec::new());
-        for stored in Stored::all(&split) {
-            let column = &stored.column;
-            let follows_ids = ids.is_some_and(|ids| ids.offsets == column.offsets);
-            match &column.name[..] {
-                IDS | LENGTH => {}
-                MASK => {
-                    return Err(Error::request(
-                        "padded makes a mask, and one is stored. Use the view rows, or compile with \
-                         another name for that in --columns",
-                    ));
-                }
-                _ if is_padded(column) => lists.push((stored, follows_ids)),
-                _ => others.push(stored),
-            }
+    pub fn new(split: Split, spec: Padded, template: Template) -> Result<Self> {
+        let mut others = Stored::all(&split);
+        let names: HashSet<_> = others.iter().map(|stored| stored.column.name.clone()).collect();
+        if names.contains(MASK) {
+            return Err(Error::request(
+                "padded makes a mask, and one is stored. Use the view rows, or compile with \
+                 another name for that in --columns",
+            ));
         }
-        let table = ids.and_then(|ids| ids.table.clone());
-        let template = split.template();
-        Ok(Self { about, split, max_len, fixed, pad, template, table, lists, others })
+        let adds_source_row = adds_source_row(&split, &others);
+        let (ids, lists) = List::all(&split, |column| column.name != LENGTH, &spec.pads)?;
+        let padded: HashSet<_> = lists.iter().chain([&ids]).map(|list| Some(list.number)).collect();
+        others.retain(|stored| !padded.contains(&stored.number) && stored.column.name != LENGTH);
+        let with_mask = |list: List| {
+            let mask = format!("{}_{MASK}", list.column.name);
+            let needs_mask = list.column.along.is_none() && !names.contains(&mask);
+            (list, needs_mask.then_some(mask))
+        };
+        let max_len = spec.max_len.unwrap_or(usize::MAX);
+        let mut stored_end = split.tokenizer_template().after;
+        stored_end.retain(|_| template.after.is_empty() && spec.max_len.is_some());
+        Ok(Self {
+            fixed: spec.fixed,
+            about: About::new(&split, spec, split.len()),
+            lists: lists.into_iter().map(with_mask).collect(),
+            split,
+            max_len,
+            template,
+            stored_end,
+            ids,
+            others,
+            adds_source_row,
+        })
     }
 
-    /// That of a row of this many ids with the template around it, once it is cut.
+    /// The length of a row of this many ids with the template around it, once it is cut.
     fn length(&self, ids: usize) -> usize {
         (ids + self.template.margin()).min(self.max_len)
     }
 
+    /// The width of a batch's column whose longest row is `longest`.
+    fn width(&self, longest: usize) -> usize {
+        if self.fixed { self.max_len } else { longest }
+    }
+
+    /// Says where the steps of each of `rows` go, in a column of this `width`.
+    fn place_ids(&self, rows: &[usize], width: usize, segments: &mut Vec<Segment>) -> Result<()> {
+        let markers = [self.template.before.len(), self.template.after.len()];
+        let room = self.max_len - self.template.margin();
+        reserve(segments, 2 * rows.len())?;
+        for (number, &row) in rows.iter().enumerate() {
+            let len = self.split.ids_span(row)?.1.len();
+            let slot = number * width + markers[0];
+            let is_cut = len > room;
+            let mut kept = len.min(room);
+            if is_cut && !self.stored_end.is_empty() {
+                let steps = len - self.stored_end.len()..len;
+                if self.split.ids_part(row, steps.clone())? == Ids::I32(&self.stored_end) {
+                    kept -= steps.len();
+                    segments.push(Segment {
+                        row,
+                        steps,
+                        is_cut: false,
+                        slot: slot + kept,
+                        markers: [0; 2],
+                    });
+                }
+            }
+            segments.push(Segment { row, steps: 0..kept, is_cut, slot, markers });
+        }
+        Ok(())
+    }
+
+    /// `segments` matter only if rows hold their own end.
     #[inline(never)]
     fn push_ids<T: Element + From<i32>>(
         &self,
         rows: &[Ids],
         width: usize,
-        form: Form,
+        segments: &[Segment],
         batch: &mut Batch,
     ) -> Result<()> {
-        let mut ids = batch.filled(rows.len(), width, T::from(self.pad))?;
+        let mut ids = batch.filled(rows.len(), width, T::from(self.ids.pad as i32))?;
         let Template { before, after } = &self.template;
         for (out, row) in ids.chunks_exact_mut(width.max(1)).zip(rows) {
             if self.template.margin() == 0 {
@@ -87,29 +131,74 @@ impl PaddedView {
             let end = start + row.copy_to(&mut out[start..width - after.len()]);
             Ids::I32(after).copy_to(&mut out[end..]);
         }
-        batch.push(IDS, form, ids);
+        for end in segments.iter().filter(|segment| segment.steps.start > 0) {
+            Ids::I32(&self.stored_end).copy_to(&mut ids[end.slot..]);
+        }
+        batch.push(IDS, form(self.fixed, width, self.ids.pad), ids);
+        batch.code_last(self.ids.column.table.as_deref());
         Ok(())
     }
 
-    /// Adds the lists other than `ids`, whose longest is `longest`.
+    /// Adds the lists other than `ids`, whose rows are `width` wide and lie at `segments`.
     #[inline(never)]
-    fn other_lists(&self, request: Request, longest: usize, batch: &mut Batch) -> Result<()> {
-        let Self { split, lists, max_len, .. } = self;
-        lists.iter().try_for_each(|(list, _)| list.ask_values(split, request))?;
-        for (list, follows_ids) in lists {
-            let longer = |longest, &row| Ok(list.len(split, row)?.max(longest));
-            let own = || request.examples.iter().try_fold(0, longer);
-            let longest = if *follows_ids { longest } else { own()? };
-            let (width, form) = form(self.fixed.then_some(*max_len), longest.min(*max_len));
-            list.push(split, request.examples, Some((width, &form)), batch)?;
+    fn push_lists(
+        &self,
+        request: Request,
+        width: usize,
+        segments: &[Segment],
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Self { split, lists, .. } = self;
+        for (list, _) in lists {
+            match list.is_along_ids() {
+                true => list.ask(split, segments, request.ahead)?,
+                false => split.ask(list.number, request.examples, request.ahead)?,
+            }
+        }
+        for (list, mask_name) in lists {
+            if list.is_along_ids() {
+                let shape = [request.examples.len(), width];
+                list.push(split, segments, shape, form(self.fixed, width, list.pad), batch)?;
+            } else {
+                self.push_with_own_length(list, mask_name.as_deref(), request, batch)?;
+            }
         }
         Ok(())
     }
-}
 
-/// Whether `padded` pads this column.
-pub(super) fn is_padded(column: &Column) -> bool {
-    column.is_ids() || column.is_ragged() && !column.ty.is_bytes()
+    /// Adds a list that is not as long as `ids`, and its mask if that has a name.
+    fn push_with_own_length(
+        &self,
+        list: &List,
+        mask_name: Option<&str>,
+        Request { examples, ahead, .. }: Request,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let mut segments = take(&mut batch.scratch.segments);
+        segments.clear();
+        reserve(&mut segments, examples.len())?;
+        for &row in examples {
+            let len = self.split.ask_part(list.number, row, 0..self.max_len, ahead)?;
+            let steps = 0..len.min(self.max_len);
+            segments.push(Segment {
+                row,
+                is_cut: len > steps.end,
+                steps,
+                slot: 0,
+                markers: [0; 2],
+            });
+        }
+        let width = self.width(segments.iter().fold(0, |longest, s| s.steps.end.max(longest)));
+        segments.iter_mut().enumerate().for_each(|(number, s)| s.slot = number * width);
+        let shape = [examples.len(), width];
+        list.push(&self.split, &segments, shape, form(self.fixed, width, list.pad), batch)?;
+        if let Some(name) = mask_name {
+            let mask = mask(batch, segments.iter().map(|segment| segment.steps.end), width)?;
+            batch.push(name, form(self.fixed, width, 0.0), mask);
+        }
+        batch.scratch.segments = segments;
+        Ok(())
+    }
 }
 
 impl Fill for PaddedView {
@@ -118,112 +207,44 @@ impl Fill for PaddedView {
     }
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
-        let (mut rows, max_len) = (take(&mut batch.scratch.rows), self.max_len);
-        let mut longest = 0;
-        self.split.gather(
-            request.examples,
-            request.ahead,
-            &mut rows,
-            #[inline(always)]
-            |row| {
-                row.ask(0..max_len, request.ahead);
-                longest = longest.max(row.len());
-            },
-        )?;
-        let longest = if rows.is_empty() { 0 } else { self.length(longest) };
-        let (width, form) = form(self.fixed.then_some(max_len), longest);
+        let Request { examples, ahead, .. } = request;
+        let mut rows = take(&mut batch.scratch.rows);
+        let longest = self.split.gather(examples, self.max_len, ahead, &mut rows)?;
+        let width = self.width(if rows.is_empty() { 0 } else { self.length(longest) });
+
         // The mask first, while the ids are on their way.
-        let mut lengths = batch.buffer();
+        let mut lengths = batch.with_room(rows.len())?;
         lengths.extend(rows.iter().map(|row| self.length(row.len()) as i32));
         let mask = mask(batch, lengths.iter().map(|&length| length as usize), width)?;
+        let mut segments = take(&mut batch.scratch.ids_segments);
+        segments.clear();
+        if !self.lists.is_empty() || !self.stored_end.is_empty() {
+            self.place_ids(examples, width, &mut segments)?;
+        }
         match batch.is_wide {
-            true => self.push_ids::<i64>(&rows, width, form(self.pad), batch)?,
-            false => self.push_ids::<i32>(&rows, width, form(self.pad), batch)?,
+            true => self.push_ids::<i64>(&rows, width, &segments, batch)?,
+            false => self.push_ids::<i32>(&rows, width, &segments, batch)?,
         }
         batch.scratch.release(rows);
-        batch.code_last(self.table.as_deref());
-        self.other_lists(request, longest, batch)?;
-        batch.push(MASK, form(0), mask);
+        self.push_lists(request, width, &segments, batch)?;
+        batch.scratch.ids_segments = segments;
+        batch.push(MASK, form(self.fixed, width, 0.0), mask);
         batch.push(LENGTH, Form::Scalar, lengths);
         for column in &self.others {
             column.ask(&self.split, request)?;
-            column.push(&self.split, request.examples, None, batch)?;
+            column.push(&self.split, examples, column.ask_values(&self.split, request)?, batch)?;
+        }
+        if self.adds_source_row {
+            push_source_row(&self.split, examples, batch)?;
         }
         Ok(())
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        let add = |row: Ids| lengths.push(self.length(row.len()));
-        self.split.gather(request.examples, request.ahead, &mut Vec::new(), add)
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct SeqView {
-    about: About,
-    split: Split,
-    spec: Seq,
-    locator: Locator,
-}
-
-impl Rule for Seq {
-    #[inline(always)]
-    fn examples(&self, len: usize) -> usize {
-        usize::from(self.max_len == 0 || len < self.max_len)
-    }
-
-    fn margins(&self) -> (usize, usize) {
-        (0, usize::MAX)
-    }
-}
-
-impl SeqView {
-    pub fn new(split: Split, spec: Seq) -> Result<Self> {
-        let locator = Locator::new(&split, &spec)?;
-        let about = About::new(&split, spec.clone(), locator.examples);
-        Ok(Self { about: About { left_out: locator.barren, ..about }, split, spec, locator })
-    }
-
-    fn rows(&self, request: Request, scratch: &mut Scratch) -> Result<Vec<Ids<'_>>> {
-        self.locator.locate(&self.split, &self.spec, request, scratch)?;
-        let mut rows = take(&mut scratch.rows);
-        for piece in &scratch.pieces {
-            rows.push(self.split.ids(piece.row)?);
+        self.split.ask_ids_offsets(request.examples, request.ahead)?;
+        for &row in request.examples {
+            lengths.push(self.length(self.split.ids_span(row)?.1.len()));
         }
-        Ok(rows)
-    }
-}
-
-impl Fill for SeqView {
-    fn about(&self) -> &About {
-        &self.about
-    }
-
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
-        let rows = self.rows(request, &mut batch.scratch)?;
-        let lengths = rows.iter().map(|row| row.len() + 1);
-        let longest = lengths.clone().fold(0, usize::max);
-        let (width, form) = form(self.spec.fixed.then_some(self.spec.max_len), longest);
-        let [start, end, pad] = [Role::Start, Role::End, Role::Pad].map(|r| self.split.marker(r));
-        let mask = mask(batch, lengths, width)?;
-        let mut src = batch.filled(rows.len(), width, pad)?;
-        let mut trg = batch.filled(rows.len(), width, pad)?;
-        for (i, row) in rows.iter().enumerate() {
-            let (src, trg) = (&mut src[i * width..][..width], &mut trg[i * width..][..width]);
-            src[0] = start;
-            row.copy_to(&mut src[1..]);
-            trg[row.copy_to(trg)] = end;
-        }
-        batch.scratch.release(rows);
-        batch.push_words("src", form(pad), src);
-        batch.push_words("trg", form(pad), trg);
-        batch.push(MASK, form(0), mask);
-        Ok(())
-    }
-
-    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        let rows = self.rows(request, &mut Scratch::default())?;
-        lengths.extend(rows.iter().map(|row| row.len() + 1));
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::stored::Stored;
+use super::stored::{Stored, adds_source_row, push_source_row};
 use super::{About, Fill, Request, Rows};
 use crate::{Batch, Error, Result, Split};
 
@@ -11,11 +11,14 @@ pub(super) struct RowsView {
     about: About,
     split: Split,
     columns: Vec<Stored>,
+    adds_source_row: bool,
 }
 
 impl RowsView {
     pub fn new(split: Split, spec: Rows) -> Self {
-        Self { about: About::new(&split, spec, split.len()), columns: Stored::all(&split), split }
+        let about = About::new(&split, spec, split.len());
+        let columns = Stored::all(&split);
+        Self { about, adds_source_row: adds_source_row(&split, &columns), columns, split }
     }
 }
 
@@ -27,8 +30,19 @@ impl Fill for RowsView {
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let Self { split, columns, .. } = self;
         columns.iter().try_for_each(|column| column.ask(split, request))?;
-        columns.iter().try_for_each(|column| column.ask_values(split, request))?;
-        columns.iter().try_for_each(|column| column.push(split, request.examples, None, batch))
+        let mut counts = std::mem::take(&mut batch.scratch.counts);
+        counts.clear();
+        for column in columns {
+            counts.push(column.ask_values(split, request)?);
+        }
+        for (column, &count) in columns.iter().zip(&counts) {
+            column.push(split, request.examples, count, batch)?;
+        }
+        batch.scratch.counts = counts;
+        if self.adds_source_row {
+            push_source_row(split, request.examples, batch)?;
+        }
+        Ok(())
     }
 
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::locator::{Locator, Rule};
 use super::sampling::{Negatives, Subsampler};
 use super::{About, Fill, Request, Skipgram};
-use crate::batch::{Form, Piece, check_size};
+use crate::batch::{Form, Piece, check_size, reserve};
 use crate::random::{Key, Purpose};
 use crate::value::{Id, any_width};
 use crate::{Batch, Result, Split};
@@ -70,6 +70,7 @@ impl SkipgramView {
         for (at, &target) in row.iter().enumerate().skip(piece.skip).take(piece.count) {
             let radius = pairs.radius.at(row_start + at as u64).below(window - min_window + 1);
             let (radius, first) = (min_window + radius, contexts.len());
+            reserve(contexts, row.len().min(2 * radius))?;
             if let Some(subsampler) = &self.subsampler {
                 let draw = |at: usize| pairs.subsample.at(row_start + at as u64);
                 let kept =
@@ -119,7 +120,7 @@ impl SkipgramView {
             }
             start = end;
         }
-        let mut mask = batch.buffer();
+        let mut mask = batch.with_room(codes.len())?;
         mask.extend(codes.iter().map(|&code| code >= 0));
         batch.push("path", Form::Fixed(depth), paths);
         batch.push("code", Form::Fixed(depth), codes);
@@ -163,11 +164,12 @@ impl Fill for SkipgramView {
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         self.locator.locate(&self.split, &self.spec, request, &mut batch.scratch)?;
+        reserve(&mut batch.ends, request.examples.len())?;
         let key = |purpose| Key::new(request.seed, request.epoch, purpose);
         let mut pairs = Pairs {
             radius: key(Purpose::Radius),
             subsample: key(Purpose::Subsample),
-            targets: batch.buffer(),
+            targets: batch.with_room(request.examples.len())?,
             contexts: batch.buffer(),
             ends: &mut batch.ends,
         };
@@ -175,7 +177,7 @@ impl Fill for SkipgramView {
             any_width!(self.split.ids(piece.row)?, row => self.cut(row, piece, &mut pairs))?;
         }
         let Pairs { targets, contexts, .. } = pairs;
-        let spread = batch.spread(targets.iter().copied());
+        let spread = batch.spread(targets.iter().copied())?;
         batch.push_words("target", Form::Scalar, spread);
         batch.push_words("context", Form::Scalar, contexts);
         if let Some(table) = &self.negatives {

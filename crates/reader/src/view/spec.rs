@@ -1,7 +1,12 @@
 //! The settings of each view.
 
+use std::collections::BTreeMap;
+
 use crate::vocab::{no_tree, no_vectors};
 use crate::{Error, Result, Role};
+
+/// The pad values that replace the dataset's own, by the name of their list.
+pub(super) type Pads = BTreeMap<String, f64>;
 
 /// Any view, with its settings.
 ///
@@ -24,6 +29,7 @@ pub enum Spec {
 ///
 /// A column of variable length is its rows' values end to end, then `NAME_offset` (`i64`), which
 /// has each row's start and the last one's end. Binaries and keys are such columns of `u8`.
+/// `source_row` is each row's number as it is stored, also after [`select`](crate::Split::select).
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Rows {}
@@ -31,13 +37,14 @@ pub struct Rows {}
 /// An example is a row, padded to the longest of its batch.
 ///
 /// Columns: `ids` and each other stored list, `mask` (true where they are not padding), `length`,
-/// and the other columns of [`Rows`], such as `label`. A list that is not always as long as `ids` is
-/// padded to its own longest.
+/// and the other columns of [`Rows`], such as `label`. A list that is as long as `ids` in every row is
+/// cut and padded with them. Any other is padded to its own longest, and has a mask `NAME_mask`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Padded {
     pub(super) max_len: Option<usize>,
     pub(super) fixed: bool,
+    pub(super) pads: Pads,
 }
 
 /// An example is `n` neighbours in a row that has the start marker before it and the end marker
@@ -61,16 +68,18 @@ pub struct Seq {
     pub(super) fixed: bool,
 }
 
-/// An example is a window on all rows end to end, each followed by the end marker.
+/// An example is a window on all rows end to end, each followed by the end marker. If the tokenizer's
+/// template starts a text with a marker, each row starts with it too.
 ///
-/// Columns: `ids`, `positions` (from 0 in each row and window), `segments` (the window's rows from
-/// 1; 0 for padding) and `mask`.
+/// Columns: `ids` and the lists that run along them, `positions` (from 0 in each row and window),
+/// `segments` (the window's rows from 1; 0 for padding) and `mask`.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Packed {
     pub(super) length: usize,
     pub(super) stride: usize,
     pub(super) tail: Tail,
+    pub(super) pads: Pads,
 }
 
 /// What becomes of the ids after the last full window of [`Packed`].
@@ -154,6 +163,13 @@ impl Padded {
         /// Pads every batch to `max_len`.
         fixed: bool,
     }
+
+    /// Pads the list `name` with `value`. By default `labels` are padded with -100, `head` with -2,
+    /// and any other list with its table's pad id, or else 0.
+    pub fn pad(mut self, name: impl Into<String>, value: impl Into<f64>) -> Self {
+        self.pads.insert(name.into(), value.into());
+        self
+    }
 }
 
 impl Ngram {
@@ -180,7 +196,7 @@ impl Seq {
 impl Packed {
     /// Windows of `length` ids that do not overlap.
     pub fn new(length: usize) -> Self {
-        Self { length, stride: length, tail: Tail::Drop }
+        Self { length, stride: length, tail: Tail::Drop, pads: Pads::new() }
     }
 
     setters! {
@@ -188,6 +204,13 @@ impl Packed {
         stride: usize,
         /// What becomes of the ids after the last full window.
         tail: Tail,
+    }
+
+    /// Pads the list `name` with `value`. By default `labels` are padded with -100, `head` with -2,
+    /// and any other list with its table's pad id, or else 0.
+    pub fn pad(mut self, name: impl Into<String>, value: impl Into<f64>) -> Self {
+        self.pads.insert(name.into(), value.into());
+        self
     }
 }
 
@@ -301,15 +324,28 @@ impl Spec {
         )))
     }
 
+    /// The pad values, if the view takes any.
+    pub(super) fn pads(&self) -> impl Iterator<Item = &Pads> {
+        match self {
+            Self::Padded(Padded { pads, .. }) | Self::Packed(Packed { pads, .. }) => Some(pads),
+            _ => None,
+        }
+        .into_iter()
+    }
+
     pub(super) fn check_settings(&self) -> Result<()> {
         let refuse = |cause: &str| Err(Error::request(format!("in the view {self}, {cause}")));
         let at_least_1 = |key: &str, value: usize| match i32::try_from(value) {
             Ok(1..) => Ok(()),
             _ => refuse(&format!("{key} must be from 1 to {}", i32::MAX)),
         };
+        let is_unwritable = |name: &&String| name.contains([',', '=']) || name.trim_end() != *name;
+        if let Some(name) = self.pads().flat_map(Pads::keys).find(is_unwritable) {
+            return refuse(&format!("pad cannot name {name:?}. Rename that list with --columns"));
+        }
         match *self {
             Self::Rows(_) => Ok(()),
-            Self::Padded(Padded { max_len: None, fixed: true })
+            Self::Padded(Padded { max_len: None, fixed: true, .. })
             | Self::Seq(Seq { max_len: 0, fixed: true }) => {
                 refuse("fixed needs a max_len. Add one")
             }

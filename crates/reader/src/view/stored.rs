@@ -1,23 +1,21 @@
-//! A stored column in a batch: as it is, or padded.
+//! A stored column in a batch, as it is.
 
 use super::Request;
-use crate::batch::{Element, Form, check_size};
+use crate::batch::{Element, Form, SOURCE_ROW, reserve};
 use crate::format::lattice::DATA;
 use crate::format::manifest::{Column, Type};
-use crate::value::{Id, any_width};
-use crate::{Batch, Result, Role, Split, Value};
+use crate::value::any_width;
+use crate::{Batch, Result, Split, Value};
 
 /// A column of the view `rows`.
 #[derive(Debug)]
 pub struct Stored {
     /// Its place in a shard. `None` for records that lie in their archives.
-    number: Option<usize>,
+    pub(super) number: Option<usize>,
     /// As the manifest has it.
     pub column: Column,
     /// The name of its offsets in a batch.
     offsets: String,
-    /// What pads it: the id for that in its table, or else 0.
-    pad: i32,
 }
 
 impl Stored {
@@ -31,10 +29,10 @@ impl Stored {
         });
         let own = schema.values().filter(|&(number, _)| Some(number) != checksums);
         let columns = records.into_iter().chain(own.map(|(i, column)| (Some(i), column.clone())));
-        let stored = |(number, column): (_, Column)| {
-            let table = column.table.as_ref().and_then(|name| schema.tables.find(name));
-            let pad = table.and_then(|table| table.special(Role::Pad)).unwrap_or(0);
-            Self { number, offsets: format!("{}_offset", column.name), pad, column }
+        let stored = |(number, column): (_, Column)| Self {
+            number,
+            offsets: format!("{}_offset", column.name),
+            column,
         };
         columns.map(stored).collect()
     }
@@ -57,7 +55,7 @@ impl Stored {
     /// How many numbers or bytes `row` has. This reads none of them.
     pub(super) fn len(&self, split: &Split, row: usize) -> Result<usize> {
         match self.number {
-            Some(number) => Ok(split.value(number, row)?.count()),
+            Some(number) => split.count(number, row),
             None => split.record_size(row),
         }
     }
@@ -67,68 +65,63 @@ impl Stored {
         self.number.map_or(Ok(()), |number| split.ask(number, request.examples, request.ahead))
     }
 
-    /// Asks for the values that those offsets lead to.
-    pub(super) fn ask_values(&self, split: &Split, request: Request) -> Result<()> {
-        let Some(number) = self.number.filter(|_| self.column.offsets.is_some()) else {
-            return Ok(());
-        };
-        let ask = |&row| split.value(number, row).map(|value| value.ask(request.ahead));
-        request.examples.iter().try_for_each(ask)
+    /// Asks for the values that those offsets lead to. Returns how many all the examples have.
+    pub(super) fn ask_values(&self, split: &Split, request: Request) -> Result<usize> {
+        if self.column.offsets.is_none() {
+            return Ok(request.examples.len().saturating_mul(self.column.length().unwrap_or(1)));
+        }
+        request.examples.iter().try_fold(0_usize, |sum, &row| {
+            Ok(sum.saturating_add(match self.number {
+                Some(number) => split.ask_part(number, row, 0..usize::MAX, request.ahead)?,
+                None => split.record_size(row)?,
+            }))
+        })
     }
 
-    /// Adds the column as it is stored or, given a form and its width, cut and padded to that.
+    /// Adds the column of `rows`, which have `count` values in all.
     pub(super) fn push(
         &self,
         split: &Split,
         rows: &[usize],
-        padding: Option<(usize, &dyn Fn(i32) -> Form)>,
+        count: usize,
         batch: &mut Batch,
     ) -> Result<()> {
-        let form = match (self.column.shape.as_deref(), self.column.length(), padding) {
-            _ if self.column.ty.is_number() => Form::Scalar,
-            (_, _, Some((_, form))) => form(self.pad),
-            (Some(&[lines, width]), ..) => Form::Matrix(lines, width),
-            (_, length, _) => length.map_or(Form::Ragged, Form::Fixed),
-        };
-        let wanted = Wanted { stored: self, split, rows, form, width: padding.map(|(w, _)| w) };
         match self.column.ty {
-            Type::Int8List => wanted.push(batch, 0_i8),
-            Type::Int64 | Type::Int64List => wanted.push(batch, 0_i64),
-            Type::Float | Type::FloatList => wanted.push(batch, 0_f32),
-            Type::Double | Type::DoubleList => wanted.push(batch, 0_f64),
-            Type::String | Type::Binary => wanted.push(batch, 0_u8),
-            _ => wanted.push(batch, self.pad),
+            Type::Int8List => self.push_as::<i8>(split, rows, count, batch),
+            Type::Int64 | Type::Int64List => self.push_as::<i64>(split, rows, count, batch),
+            Type::Float | Type::FloatList => self.push_as::<f32>(split, rows, count, batch),
+            Type::Double | Type::DoubleList => self.push_as::<f64>(split, rows, count, batch),
+            Type::String | Type::Binary => self.push_as::<u8>(split, rows, count, batch),
+            _ => self.push_as::<i32>(split, rows, count, batch),
         }
     }
-}
 
-struct Wanted<'a> {
-    stored: &'a Stored,
-    split: &'a Split,
-    rows: &'a [usize],
-    form: Form,
-    width: Option<usize>,
-}
-
-impl Wanted<'_> {
-    fn push<T: Append>(&self, batch: &mut Batch, pad: T) -> Result<()> {
-        let Stored { column, offsets, .. } = self.stored;
-        let is_ragged = self.form == Form::Ragged;
-        check_size(self.rows.len(), self.width.unwrap_or(0))?;
-        let (mut values, length) = (batch.buffer(), column.length());
-        let mut ends = is_ragged.then(|| batch.filled(1, 1, 0_i64)).transpose()?;
-        for (i, &row) in self.rows.iter().enumerate() {
-            let value = self.stored.value(self.split, row)?;
-            T::append(value, self.width.unwrap_or(usize::MAX), &mut values);
-            match self.width {
-                Some(width) => values.resize((i + 1) * width, pad),
-                None if length.is_some_and(|length| length != value.count()) => {
-                    return Err(self.split.unreadable(row));
-                }
-                None => ends.iter_mut().for_each(|ends| ends.push(values.len() as i64)),
+    fn push_as<T: Append>(
+        &self,
+        split: &Split,
+        rows: &[usize],
+        count: usize,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Self { column, offsets, .. } = self;
+        let length = column.length();
+        let form = match column.shape.as_deref() {
+            _ if column.ty.is_number() => Form::Scalar,
+            Some(&[lines, width]) => Form::Matrix(lines, width),
+            _ => length.map_or(Form::Ragged, Form::Fixed),
+        };
+        let mut values = batch.with_room(count)?;
+        let mut ends = (form == Form::Ragged).then(|| batch.filled(1, 1, 0_i64)).transpose()?;
+        ends.iter_mut().try_for_each(|ends| reserve(ends, rows.len()))?;
+        for &row in rows {
+            let value = self.value(split, row)?;
+            if length.is_some_and(|length| length != value.count()) {
+                return Err(split.unreadable(row));
             }
+            T::append(value, &mut values);
+            ends.iter_mut().for_each(|ends| ends.push(values.len() as i64));
         }
-        batch.push(&column.name, self.form, values);
+        batch.push(&column.name, form, values);
         batch.code_last(column.table.as_deref());
         if let Some(ends) = ends {
             batch.push(offsets, Form::Offsets, ends);
@@ -137,34 +130,53 @@ impl Wanted<'_> {
     }
 }
 
+/// Whether a view that shows the `stored` columns of `split` adds `source_row`. The rows of an export
+/// are examples already, and have that column if their view had it.
+pub(super) fn adds_source_row(split: &Split, stored: &[Stored]) -> bool {
+    !split.schema().manifest.holds_examples()
+        && stored.iter().all(|stored| stored.column.name != SOURCE_ROW)
+}
+
+/// Adds the column `source_row`.
+pub(super) fn push_source_row(split: &Split, rows: &[usize], batch: &mut Batch) -> Result<()> {
+    let mut numbers = batch.with_room(rows.len())?;
+    if split.is_stored() {
+        numbers.extend(rows.iter().map(|&row| row as i64));
+    } else {
+        for &row in rows {
+            numbers.push(split.source_row(row)? as i64);
+        }
+    }
+    batch.push(SOURCE_ROW, Form::Scalar, numbers);
+    Ok(())
+}
+
 trait Append: Element {
-    /// Copies up to `limit` of the numbers in `value`, which are of this type.
-    fn append(value: Value, limit: usize, out: &mut Vec<Self>);
+    /// Copies the numbers in `value`, which are of this type.
+    fn append(value: Value, out: &mut Vec<Self>);
 }
 
 impl Append for i32 {
     #[inline]
-    fn append(value: Value, limit: usize, out: &mut Vec<Self>) {
+    fn append(value: Value, out: &mut Vec<Self>) {
+        fn widen(ids: &[impl Copy + Into<i32>], out: &mut Vec<i32>) {
+            out.extend(ids.iter().map(|&id| id.into()));
+        }
         match value {
-            Value::Ids(ids) => any_width!(ids, ids => widen(&ids[..limit.min(ids.len())], out)),
+            Value::Ids(ids) => any_width!(ids, ids => widen(ids, out)),
             Value::Int(number) => out.push(number as i32),
             _ => {}
         }
     }
 }
 
-fn widen<T: Id>(ids: &[T], out: &mut Vec<i32>) {
-    out.extend(ids.iter().map(|&id| id.into()));
-}
-
 macro_rules! append {
     ($($ty:ty: $($pattern:pat => $values:expr),+;)*) => {$(
         impl Append for $ty {
             #[inline]
-            fn append(value: Value, limit: usize, out: &mut Vec<Self>) {
-                let mut copy = |all: &[Self]| out.extend_from_slice(&all[..limit.min(all.len())]);
+            fn append(value: Value, out: &mut Vec<Self>) {
                 match value {
-                    $($pattern => copy($values),)+
+                    $($pattern => out.extend_from_slice($values),)+
                     _ => {}
                 }
             }

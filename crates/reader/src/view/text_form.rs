@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
+use super::{Embedded, Ngram, Packed, Padded, Pads, Rows, Seq, Skipgram, Spec, Tail};
 use crate::{Error, Result};
 
+const PAD: &str = "pad.";
 const NAMES: &str = "rows, padded, ngram, seq, packed, skipgram, embedded";
 
 impl FromStr for Spec {
@@ -17,7 +18,8 @@ impl FromStr for Spec {
         let spec: Self = match given.view {
             "rows" => Rows::new().into(),
             "padded" => {
-                Padded { max_len: given.number("max_len")?, fixed: given.flag("fixed")? }.into()
+                let max_len = given.number("max_len")?;
+                Padded { max_len, fixed: given.flag("fixed")?, pads: given.pads()? }.into()
             }
             "ngram" => Ngram::new(given.number("n")?.unwrap_or(5)).into(),
             "seq" => {
@@ -31,12 +33,18 @@ impl FromStr for Spec {
                     "pad" => Some(Tail::Pad),
                     _ => None,
                 })?;
+                let pads = given.pads()?;
                 given.finish()?;
                 let length = length.ok_or_else(|| {
                     Error::request("the view packed needs a length. Write packed:length=512, say")
                 })?;
-                Packed { length, stride: stride.unwrap_or(length), tail: tail.unwrap_or_default() }
-                    .into()
+                Packed {
+                    length,
+                    stride: stride.unwrap_or(length),
+                    tail: tail.unwrap_or_default(),
+                    pads,
+                }
+                .into()
             }
             "skipgram" => {
                 let default = Skipgram::new();
@@ -115,6 +123,20 @@ impl<'a> Given<'a> {
         Ok(flag?.unwrap_or(false))
     }
 
+    /// Takes all settings of the form `pad.NAME=VALUE`.
+    fn pads(&mut self) -> Result<Pads> {
+        self.known.push("pad.NAME");
+        let view = self.view;
+        let given = self.pairs.extract_if(.., |(key, _)| key.starts_with(PAD));
+        let pad = |(key, value): (&str, &str)| match value.parse() {
+            Ok(number) => Ok((key[PAD.len()..].into(), number)),
+            Err(_) => Err(Error::request(format!(
+                "in the view {view}, {key} is {value:?}. After {key}= write a number, such as -100"
+            ))),
+        };
+        given.map(pad).collect()
+    }
+
     fn finish(&self) -> Result<()> {
         let Some((key, _)) = self.pairs.first() else { return Ok(()) };
         let known = match &self.known[..] {
@@ -130,7 +152,7 @@ impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, settings): (_, &[(&str, &dyn fmt::Display, bool)]) = match self {
             Self::Rows(_) => ("rows", &[]),
-            Self::Padded(Padded { max_len, fixed }) => (
+            Self::Padded(Padded { max_len, fixed, .. }) => (
                 "padded",
                 &[("max_len", &max_len.unwrap_or(0), max_len.is_some()), ("fixed", fixed, *fixed)],
             ),
@@ -139,7 +161,7 @@ impl fmt::Display for Spec {
             Self::Seq(Seq { max_len, fixed }) => {
                 ("seq", &[("max_len", max_len, *max_len > 0), ("fixed", fixed, *fixed)])
             }
-            Self::Packed(Packed { length, stride, tail }) => (
+            Self::Packed(Packed { length, stride, tail, .. }) => (
                 "packed",
                 &[
                     ("length", length, true),
@@ -167,8 +189,13 @@ impl fmt::Display for Spec {
             ),
         };
         f.write_str(name)?;
-        for (i, (key, value, _)) in settings.iter().filter(|(.., shown)| *shown).enumerate() {
-            write!(f, "{}{key}={value}", if i == 0 { ':' } else { ',' })?;
+        let mut marks = std::iter::once(':').chain(std::iter::repeat(','));
+        for ((key, value, _), mark) in settings.iter().filter(|(.., shown)| *shown).zip(&mut marks)
+        {
+            write!(f, "{mark}{key}={value}")?;
+        }
+        for ((name, value), mark) in self.pads().flatten().zip(marks) {
+            write!(f, "{mark}{PAD}{name}={value}")?;
         }
         Ok(())
     }
@@ -181,7 +208,12 @@ mod tests {
     #[test]
     fn each_spelling_parses_to_its_settings_and_prints_in_one_way() {
         let skipgram = Skipgram::new().window(6).min_window(2).unique(true).negatives(3);
-        let cases: [(&str, Spec, &str); 8] = [
+        let cases: [(&str, Spec, &str); 9] = [
+            (
+                "padded:pad.w=0.5,pad.tags=-100",
+                Padded::new().pad("tags", -100).pad("w", 0.5).into(),
+                "padded:pad.tags=-100,pad.w=0.5",
+            ),
             ("embedded", Embedded::new().max_len(256).into(), "embedded:max_len=256"),
             ("rows:", Rows::new().into(), "rows"),
             ("ngram", Ngram::new(5).into(), "ngram:n=5"),
@@ -223,6 +255,7 @@ mod tests {
             ("rows:n=2", "It has none"),
             ("padded:max_len=0", "max_len must be from 1"),
             ("padded:fixed=true", "needs a max_len"),
+            ("padded:pad.tags=O", "write a number"),
             ("seq:fixed=yes", "true or false"),
             ("packed", "packed:length="),
             ("packed:len=4", "length, stride, tail"),

@@ -1,15 +1,16 @@
 //! Parquet and Arrow: a record is a row.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, downcast_integer_array, types};
-use arrow_schema::{DataType, Field, Fields, SchemaRef};
+use arrow_schema::{DataType, Fields, SchemaRef};
 
 use super::super::value::{Value, ValueType};
 use super::{Documents, Reader, lacking, see_label_column, stand_in, two_labels};
 use crate::guard::guarded;
-use crate::input::{Fault, find_name};
+use crate::input::{Fault, NameIndex};
 use crate::printing::quoted;
 use crate::source::columnar::{self, File, Slice};
 use crate::{Error, Result};
@@ -34,24 +35,46 @@ enum Place {
     Outside(Value<'static>),
 }
 
-/// The way to a column; or else, for `A.B`, to the field `B` of the struct `A`. `flag` asks for it.
-pub(in crate::source::text) fn find_field(
-    file: &File,
-    (name, flag): (&str, &str),
-) -> Result<(Vec<usize>, DataType)> {
-    fn find(fields: &Fields, path: &str) -> Option<(Vec<usize>, DataType)> {
-        let own = |name| find_name(fields.iter().map(|field| &field.name()[..]), name);
-        own(path).map(|at| (vec![at], columnar::decoded(fields[at].data_type()))).or_else(|| {
-            let (outer, inner) = path.split_once('.')?;
-            let at = own(outer)?;
-            let DataType::Struct(fields) = fields[at].data_type() else { return None };
-            find(fields, inner).map(|(way, ty)| ([&[at], &way[..]].concat(), ty))
+/// Finds the fields of one file by name.
+pub(in crate::source::text) struct FieldFinder<'a> {
+    file: &'a File<'a>,
+    schema: SchemaRef,
+    /// The names of the columns, and those inside each struct that was searched, by the way to it.
+    indexes: HashMap<Vec<usize>, NameIndex<'static>>,
+}
+
+impl<'a> FieldFinder<'a> {
+    pub fn new(file: &'a File) -> Self {
+        Self { file, schema: file.schema(), indexes: HashMap::new() }
+    }
+
+    /// The way to a column; or else, for `A.B`, to the field `B` of the struct `A`. `flag` asks for it.
+    pub fn find(&mut self, (name, flag): (&str, &str)) -> Result<(Vec<usize>, DataType)> {
+        let columns = self.schema.fields().clone();
+        self.find_in(&columns, Vec::new(), name).ok_or_else(|| {
+            let names = columns.iter().map(|field| &field.name()[..]);
+            lacking((name, flag), names).for_good().error(&self.file.input.origin, None)
         })
     }
-    let schema = file.schema();
-    let names = schema.fields().iter().map(|field: &Arc<Field>| &field.name()[..]);
-    find(schema.fields(), name)
-        .ok_or_else(|| lacking((name, flag), names).for_good().error(&file.input.origin, None))
+
+    fn find_in(
+        &mut self,
+        fields: &Fields,
+        mut way: Vec<usize>,
+        path: &str,
+    ) -> Option<(Vec<usize>, DataType)> {
+        let names = fields.iter().map(|field| field.name().clone());
+        let index = self.indexes.entry(way.clone()).or_insert_with(|| NameIndex::new(names));
+        if let Some(at) = index.find(path) {
+            way.push(at);
+            return Some((way, columnar::decoded(fields[at].data_type())));
+        }
+        let (outer, inner) = path.split_once('.')?;
+        let at = index.find(outer)?;
+        let DataType::Struct(fields) = fields[at].data_type() else { return None };
+        way.push(at);
+        self.find_in(fields, way, inner)
+    }
 }
 
 fn is_text(ty: &DataType) -> bool {
@@ -69,14 +92,15 @@ pub(in crate::source::text) fn is_scalar(ty: &DataType) -> bool {
 impl Columns {
     pub fn new(reader: &Reader, file: &File) -> Result<Self> {
         let (origin, stream) = (&file.input.origin, file.stream());
+        let mut finder = FieldFinder::new(file);
         if let Some(field) =
-            reader.rival_field(&stream).filter(|&field| find_field(file, (field, "")).is_ok())
+            reader.rival_field(&stream).filter(|&field| finder.find((field, "")).is_ok())
         {
             return Err(two_labels(field).error(origin, None));
         }
         let (mut places, mut roots, mut class_names) = (Vec::new(), Vec::new(), None);
         for (name, flag) in reader.fields(&stream) {
-            let (path, ty) = match find_field(file, (name, flag)) {
+            let (path, ty) = match finder.find((name, flag)) {
                 Ok(found) => found,
                 Err(error) => {
                     places.push(Place::Outside(stand_in(origin, (name, flag)).ok_or(error)?));

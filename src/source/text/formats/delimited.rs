@@ -3,7 +3,7 @@
 use super::super::value::{Value, ValueType};
 use super::{Documents, Reader, lacking, see_label_column, stand_in, two_labels};
 use crate::Quotes;
-use crate::input::{Dialect, Fault, Field, Header, MAX_FIELDS, Record, Stream};
+use crate::input::{Dialect, Fault, Field, Header, MAX_FIELDS, NameIndex, Record, Stream};
 use crate::printing::counted;
 
 const AS_TEXT: &str = "Add --quotes none if quotes are plain text in this file, or mend the quotes";
@@ -81,13 +81,14 @@ fn places(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<Place
         return Err(two_labels(field));
     }
     let names = header.names.iter().map(String::as_str);
+    let index = NameIndex::new(names.clone());
     let place = |field: (&str, &str)| {
-        let Some(column) = header.column(field.0) else {
+        let Some(column) = index.find(field.0).or_else(|| header.numbered(field.0)) else {
             return stand_in(&stream.origin, field)
                 .map(Place::Outside)
                 .ok_or_else(|| lacking(field, names.clone()));
         };
-        match names.clone().filter(|&name| name == header.names[column]).count() {
+        match index.count(&header.names[column]) {
             1 => Ok(Place::Column(column)),
             _ if field.0.parse::<usize>().is_ok() => Ok(Place::Column(column)),
             _ => Err(Fault::fatal(format!("it has two columns {:?}", field.0), "Rename one")),

@@ -12,7 +12,7 @@ use super::value::{Value, ValueType};
 use crate::input::{Block, Fault, Input, Layout, Origin, Segment, Unpacker};
 use crate::printing::{listed, quoted, shell_quoted};
 use crate::source::columnar::File;
-pub(super) use columns::{Columns, find_field, is_scalar};
+pub(super) use columns::{Columns, FieldFinder, is_scalar};
 
 /// Adds the records of `block`. Returns their text, if it could stay in the block.
 pub(super) fn read<'b>(
@@ -50,7 +50,9 @@ pub(super) fn read<'b>(
 /// Whether the first records of `file` have `field`. If it cannot be read, the build says why later.
 pub(in crate::source) fn starts_with_field(file: &Input, field: &str, unpacker: &Unpacker) -> bool {
     match unpacker.is_columnar(file) {
-        Ok(true) => File::open(file).is_ok_and(|file| find_field(&file, (field, "")).is_ok()),
+        Ok(true) => {
+            File::open(file).is_ok_and(|file| FieldFinder::new(&file).find((field, "")).is_ok())
+        }
         Ok(false) => unpacker.starts_with_field(file, field),
         Err(_) => false,
     }

@@ -1,6 +1,7 @@
 //! One object of JSON, of which only the fields that are asked for are parsed.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::fmt;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
@@ -8,13 +9,19 @@ use serde_json::value::RawValue;
 
 use super::super::value::{Value, ValueType};
 use crate::input::objects::{self, Borrowed};
-use crate::input::{Fault, find_name};
+use crate::input::{Fault, NameIndex, find_name};
 use crate::printing::quoted;
+
+/// In an object with more fields, names are found through an index, unless only the text is wanted.
+const FEW_FIELDS: usize = 32;
 
 pub(super) struct Object<'a> {
     fields: Vec<(Cow<'a, str>, Field<'a>)>,
     /// The name of the field that is parsed at once.
     text: Option<&'a str>,
+    index: OnceCell<NameIndex<'a>>,
+    /// For each field, the object that it is, once a field inside any was asked for.
+    inner: OnceCell<Vec<OnceCell<Option<Self>>>>,
 }
 
 enum Field<'a> {
@@ -34,7 +41,12 @@ impl<'a> Object<'a> {
 
     fn parse(json: &'a str, text: Option<&'a str>) -> serde_json::Result<Self> {
         let mut parser = serde_json::Deserializer::from_str(json);
-        let object = parser.deserialize_map(Self { fields: Vec::new(), text })?;
+        let object = parser.deserialize_map(Self {
+            fields: Vec::new(),
+            text,
+            index: OnceCell::new(),
+            inner: OnceCell::new(),
+        })?;
         parser.end().map(|()| object)
     }
 
@@ -77,16 +89,31 @@ impl<'a> Object<'a> {
         })
     }
 
+    fn position(&self, name: &str) -> Option<usize> {
+        if self.fields.len() <= FEW_FIELDS || self.text == Some(name) {
+            return find_name(self.names(), name);
+        }
+        let names = self.fields.iter().map(|(name, _)| name.clone());
+        self.index.get_or_init(|| NameIndex::new(names)).find(name)
+    }
+
     fn own(&self, name: &str) -> Option<&Field<'a>> {
-        find_name(self.names(), name).map(|at| &self.fields[at].1)
+        self.position(name).map(|at| &self.fields[at].1)
     }
 
     fn json(&self, path: &str) -> Option<&'a str> {
-        let own = |name| if let Field::Json(json) = self.own(name)? { Some(*json) } else { None };
-        own(path).or_else(|| {
+        let json =
+            |at: usize| if let Field::Json(json) = self.fields[at].1 { Some(json) } else { None };
+        self.position(path).and_then(json).or_else(|| {
             let (outer, inner) = path.split_once('.')?;
-            let outer = own(outer)?;
-            if outer == "null" { Some(outer) } else { Self::parse(outer, None).ok()?.json(inner) }
+            let at = self.position(outer)?;
+            let outer = json(at)?;
+            if outer == "null" {
+                return Some(outer);
+            }
+            let all =
+                self.inner.get_or_init(|| self.fields.iter().map(|_| OnceCell::new()).collect());
+            all[at].get_or_init(|| Self::parse(outer, None).ok()).as_ref()?.json(inner)
         })
     }
 }

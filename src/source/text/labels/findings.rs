@@ -48,6 +48,10 @@ impl Findings {
         later.files.into_iter().for_each(|file| self.add_file(file));
     }
 
+    pub fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
+        self.files.iter_mut().map(|file| &mut file.file)
+    }
+
     pub(super) fn leave_out(&mut self, class: &str) {
         self.left_out.0 += 1;
         self.remember(class);

@@ -1,0 +1,105 @@
+"""What it takes to be a well-behaved dataset for PyTorch's DataLoader. This never imports torch."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ctypes import c_uint64
+
+# How many of its callers are searched for a DataLoader, through datasets that wrap a split.
+_CALLERS = 8
+
+
+class Epoch:
+    """The epoch of a view or a loader.
+
+    A DataLoader's persistent workers keep the copy of the dataset that they started with. So when a
+    process is started, the number moves into shared memory, where its workers see every later change.
+    Any other process keeps a number of its own.
+    """
+
+    __slots__ = ("__weakref__", "_is_copy", "_shared", "_value")
+
+    def __init__(self, value: int, shared: c_uint64 | None = None) -> None:
+        self._value = value
+        self._shared = shared
+        self._is_copy = shared is not None
+        _epochs.add(self)
+
+    def get(self) -> int:
+        if self._is_copy and self._shared is not None and _is_worker():
+            return self._shared.value
+        return self._value
+
+    def set(self, value: int) -> None:
+        self._value = value
+        if self._is_copy:
+            self._shared, self._is_copy = None, False
+        elif self._shared is not None:
+            self._shared.value = value
+
+    def share(self) -> c_uint64 | None:
+        """Return the number in shared memory, unless no DataLoader can be at work."""
+        if "torch" in sys.modules and (self._shared is None or self._is_copy):
+            import ctypes
+            from multiprocessing.sharedctypes import RawValue
+
+            self._value = self.get()
+            self._shared, self._is_copy = RawValue(ctypes.c_uint64, self._value), False
+            _lent.append(self._shared)
+        return self._shared
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        context = sys.modules.get("multiprocessing.context")
+        is_spawning = context is not None and context.get_spawning_popen() is not None
+        return Epoch, (self.get(), self.share() if is_spawning else None)
+
+
+_epochs: weakref.WeakSet[Epoch] = weakref.WeakSet()
+# Never freed: another epoch would get the memory while a worker may still read it.
+_lent: list[c_uint64] = []
+
+
+def _before_fork() -> None:
+    for epoch in list(_epochs):
+        epoch.share()
+
+
+def _in_forked_child() -> None:
+    for epoch in _epochs:
+        epoch._is_copy = True
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
+
+
+def _is_worker() -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and data.get_worker_info() is not None
+
+
+def world_size() -> int:
+    """Return the number of processes in torch's default group, or 1 if there is none."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
+        return 1
+    return int(distributed.get_world_size())
+
+
+def wants_writable_rows() -> bool:
+    """Tell whether a DataLoader is fetching single rows, which it turns into tensors as they are.
+
+    A tensor cannot be read-only, and a write to a mapped file would end the process.
+    """
+    frame: Any = sys._getframe()
+    for _ in range(_CALLERS):
+        frame = frame.f_back
+        if frame is None:
+            return False
+        if frame.f_globals.get("__name__") == "torch.utils.data._utils.fetch":
+            return True
+    return False

@@ -1,0 +1,76 @@
+//! The block shuffle.
+//!
+//! The epoch is cut into windows of equal size, give or take one example, and the examples into up
+//! to 32 bands. A band has one block for each window. So every window has the same share of each
+//! part of the data, even if that is sorted by class.
+
+use std::ops::Range;
+
+use crate::random::{Key, Permutation};
+
+/// A window mixes the examples of at most this many blocks.
+pub(super) const OPEN_BLOCKS: usize = 32;
+
+#[derive(Clone, Debug)]
+pub(super) struct Blocks {
+    len: usize,
+    /// The examples in a block. Those of the last band may have fewer.
+    size: usize,
+    windows: usize,
+    /// The order of the blocks in every band, before its shift.
+    blocks: Permutation,
+    /// For each band, how far that order is turned.
+    shifts: [usize; OPEN_BLOCKS],
+    /// The example at which the first band starts. It moves the borders of blocks in each epoch.
+    rotation: usize,
+    within: Key,
+}
+
+impl Blocks {
+    pub fn new(len: usize, size: usize, key: Key) -> Self {
+        let windows = len.div_ceil(size.saturating_mul(OPEN_BLOCKS).max(1)).max(1);
+        Self {
+            len,
+            size,
+            windows,
+            blocks: Permutation::new(windows, key.at(0)),
+            shifts: std::array::from_fn(|band| key.at(3).at(band as u64).below(windows)),
+            rotation: key.at(1).below(len),
+            within: key.at(2),
+        }
+    }
+
+    /// Appends the examples at `positions`.
+    pub fn append(&self, mut positions: Range<usize>, examples: &mut Vec<usize>) {
+        let &Self { len, size, windows, rotation, .. } = self;
+        // Each window has `least` examples, and the first `longer` windows have one more.
+        let least = len / windows;
+        let longer = len % windows;
+        while !positions.is_empty() {
+            let window = match positions.start.checked_sub(longer * (least + 1)) {
+                Some(rest) => longer + rest / least,
+                None => positions.start / (least + 1),
+            };
+            let start = window * least + window.min(longer);
+            let count = least + usize::from(window < longer);
+            let end = positions.end.min(start + count);
+            let first = examples.len();
+            examples.extend(positions.start - start..end - start);
+            Permutation::new(count, self.within.at(window as u64)).apply(&mut examples[first..]);
+            let mut unshifted = [window];
+            self.blocks.apply(&mut unshifted);
+            for at in &mut examples[first..] {
+                let example = if *at == least {
+                    least * windows + window
+                } else {
+                    let band = *at / size;
+                    let block = unshifted[0] + self.shifts[band];
+                    let block = block.min(block.wrapping_sub(windows));
+                    band * size * windows + block * size.min(least - band * size) + *at % size
+                };
+                *at = example.checked_sub(len - rotation).unwrap_or_else(|| example + rotation);
+            }
+            positions.start = end;
+        }
+    }
+}

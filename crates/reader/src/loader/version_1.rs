@@ -1,0 +1,43 @@
+//! The block shuffle of order version 1, in which an epoch that was saved under that version goes on.
+
+use std::ops::Range;
+
+use super::blocks::OPEN_BLOCKS;
+use super::order::windows;
+use crate::random::{Key, Permutation};
+
+#[derive(Clone, Debug)]
+pub(super) struct Blocks {
+    len: usize,
+    size: usize,
+    /// The order of the whole blocks. The short one stays last.
+    blocks: Permutation,
+    /// The example at which block 0 starts.
+    rotation: usize,
+    within: Key,
+}
+
+impl Blocks {
+    pub fn new(len: usize, size: usize, key: Key) -> Self {
+        let blocks = Permutation::new(len / size, key.at(0));
+        Self { len, size, blocks, rotation: key.at(1).below(len), within: key.at(2) }
+    }
+
+    /// Appends the examples at `positions`.
+    pub fn append(&self, positions: Range<usize>, examples: &mut Vec<usize>) {
+        let &Self { len, size, rotation, .. } = self;
+        for (number, window, wanted) in windows(positions, size.saturating_mul(OPEN_BLOCKS), len) {
+            let mut blocks: [usize; OPEN_BLOCKS] =
+                std::array::from_fn(|i| number * OPEN_BLOCKS + i);
+            self.blocks.apply(&mut blocks[..window.len() / size]);
+            let first = examples.len();
+            examples.extend(wanted);
+            Permutation::new(window.len(), self.within.at(number as u64))
+                .apply(&mut examples[first..]);
+            for at in &mut examples[first..] {
+                let example = blocks[*at / size] * size + *at % size;
+                *at = example.checked_sub(len - rotation).unwrap_or_else(|| example + rotation);
+            }
+        }
+    }
+}

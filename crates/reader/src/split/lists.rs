@@ -1,0 +1,179 @@
+//! Which lists run along which sequence, what pads each, and which markers the rows hold.
+//!
+//! A build stores the answers in the manifest. For a dataset of the first release, the same rules
+//! are applied when a view first needs them.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{Rows, Split};
+use crate::format::Checksum;
+use crate::format::manifest::{Column, File, LABEL, Manifest, Markers, VOCAB, offsets_columns};
+use crate::{Error, Result, Role, Shard, Value};
+
+/// The label that PyTorch's losses ignore.
+const IGNORED_LABEL: i32 = -100;
+/// A word's head where it has none. The root's is -1.
+const NO_HEAD: i32 = -2;
+/// About so many rows, spread evenly, tell whether most rows hold markers.
+const SAMPLED_ROWS: usize = 1000;
+
+impl Split {
+    /// The columns of its shards, with all that a manifest can say of lists.
+    pub(crate) fn described_columns(&self) -> Result<Arc<[Column]>> {
+        match &self.0.rows {
+            Rows::Selected(from, ..) => from.described_columns(),
+            Rows::Joined(parts, _) => common_description(parts),
+            Rows::Stored(..) => {
+                let schema = self.schema();
+                if let Some(columns) = schema.described.get() {
+                    return Ok(columns.clone());
+                }
+                let mut lists = schema.columns.iter().filter(|column| column.is_mapped_list());
+                let columns = if schema.is_export || lists.all(|list| list.pad.is_some()) {
+                    schema.columns.clone()
+                } else {
+                    describe_lists(&schema.folder, &schema.manifest)?
+                };
+                Ok(schema.described.get_or_init(|| columns.into()).clone())
+            }
+        }
+    }
+}
+
+/// A list of a concatenation runs along a sequence only if it does so in every part.
+fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
+    let mut common = parts[0].described_columns()?.to_vec();
+    for part in &parts[1..] {
+        for (own, other) in common.iter_mut().zip(part.described_columns()?.iter()) {
+            own.along.take_if(|sequence| other.along.as_ref() != Some(sequence));
+            if own.markers != other.markers {
+                let [first, other] = [&parts[0], part].map(|split| split.schema().folder.display());
+                return Err(Error::request(format!(
+                    "the rows of {first} and {other} do not hold the same start and end markers. \
+                     Make a view of each, and mix those"
+                )));
+            }
+        }
+    }
+    Ok(common.into())
+}
+
+/// The columns of the dataset in `folder`, with `along`, `pad` and the like worked out from its shards.
+pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>> {
+    let mut columns = manifest.columns.clone();
+    let lengths = length_hashes(folder, manifest)?;
+    // Of lists that have the same length in every row, `ids` is the sequence, or else the first.
+    let mut lists =
+        Vec::from_iter(columns.iter_mut().zip(lengths).filter(|(c, _)| c.is_mapped_list()));
+    lists.sort_by_key(|(column, _)| !column.is_ids());
+    let mut sequences = HashMap::new();
+    for (column, lengths) in lists {
+        set_padding(column, manifest);
+        let is_sequence = column.is_ids() || column.is_ragged();
+        match sequences.get(&lengths) {
+            Some(sequence) => column.along = Some(String::clone(sequence)),
+            None if is_sequence => _ = sequences.insert(lengths, column.name.clone()),
+            None => {}
+        }
+    }
+    if let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids()) {
+        columns[ids].markers = stored_markers(folder, manifest, ids)?;
+    }
+    Ok(columns)
+}
+
+/// Sets what the column's table and its name tell.
+fn set_padding(column: &mut Column, manifest: &Manifest) {
+    let name = &column.name[..];
+    let table = column.table.as_ref().and_then(|table| manifest.tables.get(table));
+    let is_head = ["head", "heads"].contains(&name);
+    let is_labels = [LABEL, "labels"].contains(&name) || name.ends_with("_labels");
+    column.pad = Some(match table.and_then(|table| table.specials.get(&Role::Pad)) {
+        _ if is_labels => IGNORED_LABEL,
+        _ if is_head => NO_HEAD,
+        Some(&id) => id,
+        None => 0,
+    });
+    column.at_markers = ["attention_mask", "special_tokens_mask"].contains(&name).then_some(1);
+    column.holds_positions = is_head;
+}
+
+fn shards(manifest: &Manifest) -> impl Iterator<Item = &File> + Clone {
+    manifest.splits.iter().flat_map(|split| &split.shards)
+}
+
+/// For each column, a number that two lists share if they are equally long in every row.
+///
+/// Such lists have the same offsets, so the checksums in the footers tell, and no row is read.
+fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
+    let columns = &manifest.columns;
+    let of_shape = |column: &Column| Checksum::of_json(&json!(column.shape)).0;
+    let mut hashes = Vec::from_iter(columns.iter().map(of_shape));
+    let offsets = offsets_columns(columns).into_iter().enumerate();
+    let ragged =
+        offsets.filter(|&(list, _)| columns[list].is_mapped_list() && columns[list].is_ragged());
+    let ragged = Vec::from_iter(ragged.filter_map(|(list, offsets)| Some((list, offsets?))));
+    if ragged.iter().all(|&(_, offsets)| offsets == ragged[0].1) {
+        // They share one column of offsets. Lists without offsets hash to other numbers.
+        ragged.iter().for_each(|&(list, _)| hashes[list] = 0);
+        return Ok(hashes);
+    }
+    for file in shards(manifest) {
+        for group in &Shard::open(folder, file, columns)?.layout().row_groups {
+            for &(list, offsets) in &ragged {
+                let values = group.chunks[list].array.map_or(0, |array| array.values as u64);
+                let facts = [hashes[list], group.chunks[offsets].checksum.0, values];
+                hashes[list] = Checksum::of(bytemuck::cast_slice(&facts)).0;
+            }
+        }
+    }
+    Ok(hashes)
+}
+
+/// Which markers most rows of the column `ids`, which has this number, start or end with.
+fn stored_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Markers> {
+    let may_have =
+        ["table", "recordio"].contains(&&manifest.kind[..]) || manifest.has_parsed_specials();
+    let Some(vocab) = manifest.tables.get(VOCAB).filter(|_| may_have) else {
+        return Ok(Markers::default());
+    };
+    let template = vocab.tokenizer.as_ref().map(|t| t.template.clone()).unwrap_or_default();
+    let starts = [vocab.specials.get(&Role::Start), template.before.first()];
+    let ends = [vocab.specials.get(&Role::End), template.after.last()];
+    let rows = shards(manifest).fold(0_usize, |sum, file| sum.saturating_add(file.rows));
+    let step = rows.div_ceil(SAMPLED_ROWS).max(1);
+    let [mut sampled, mut starting, mut ending] = [0; 3];
+    let mut row = 0;
+    for file in shards(manifest) {
+        if row < file.rows {
+            let shard = Shard::open(folder, file, &manifest.columns)?;
+            while row < file.rows {
+                if let Some([first, last]) = first_and_last(&shard, ids, row)? {
+                    sampled += 1;
+                    starting += usize::from(starts.contains(&Some(&first)));
+                    // Some programs put the end token before each document.
+                    ending += usize::from(ends.contains(&Some(&last)) || ends[0] == Some(&first));
+                }
+                row += step;
+            }
+        }
+        row -= file.rows;
+    }
+    Ok(Markers { start: 2 * starting > sampled, end: 2 * ending > sampled })
+}
+
+/// The first and the last id of a row, unless it is empty.
+fn first_and_last(shard: &Shard, column: usize, row: usize) -> Result<Option<[i32; 2]>> {
+    let Some(last) = shard.count(column, row)?.checked_sub(1) else { return Ok(None) };
+    let (array, in_array) = shard.find(column, row).ok_or_else(|| shard.unreadable(row))?;
+    let id = |at: usize| match array.part(in_array, at..at + 1)? {
+        Value::Ids(ids) => ids.iter().next(),
+        _ => None,
+    };
+    let ids = id(0).zip(id(last)).ok_or_else(|| shard.unreadable(row))?;
+    Ok(Some(ids.into()))
+}

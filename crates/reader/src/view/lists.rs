@@ -1,0 +1,186 @@
+//! Lists in a batch that is padded or packed: each is cut, placed and padded as its sequence is.
+
+use super::Pads;
+use crate::batch::{Element, Form, Segment};
+use crate::format::manifest::{Column, IDS, Type};
+use crate::mapping::Ahead;
+use crate::{Batch, Error, Result, Split, Value};
+
+/// A stored list, as one view pads it.
+#[derive(Debug)]
+pub(super) struct List {
+    /// Its place in a shard.
+    pub number: usize,
+    /// With the name and the table that it has in a batch.
+    pub column: Column,
+    pub pad: f64,
+}
+
+/// Whether `padded` pads this column: it is a sequence, or runs along one.
+fn is_padded(column: &Column) -> bool {
+    column.is_mapped_list() && (column.is_ids() || column.is_ragged() || column.along.is_some())
+}
+
+impl List {
+    /// The column `ids` of `split`, and those other sequences and lists along one that are `wanted`.
+    /// `pads` replace the manifest's pad values.
+    pub fn all(
+        split: &Split,
+        wanted: fn(&Column) -> bool,
+        pads: &Pads,
+    ) -> Result<(Self, Vec<Self>)> {
+        let columns = split.described_columns()?;
+        let is_taken = |column: &Column| is_padded(column) && (column.is_ids() || wanted(column));
+        let lists = columns.iter().enumerate().filter(|(_, column)| is_taken(column));
+        let lists = lists.map(|(number, column)| Self::new(split, number, column, pads));
+        let mut lists = lists.collect::<Result<Vec<_>>>()?;
+        let names = || lists.iter().map(|list| &list.column.name[..]);
+        if let Some(name) = pads.keys().find(|&name| names().all(|own| own != name)) {
+            let names = Vec::from_iter(names()).join(", ");
+            return Err(Error::request(format!(
+                "pad names {name:?}, but this view pads only: {names}. Name one of those"
+            )));
+        }
+        let ids = lists.iter().position(|list| list.column.is_ids());
+        let ids =
+            ids.ok_or_else(|| Error::request("this view needs a list of integers called ids"))?;
+        Ok((lists.remove(ids), lists))
+    }
+
+    fn new(split: &Split, number: usize, column: &Column, pads: &Pads) -> Result<Self> {
+        let mut column = column.clone();
+        let pad = pads.get(&column.name).copied().unwrap_or(column.pad.unwrap_or(0).into());
+        let bits = match column.ty {
+            Type::Int8List => Some(7),
+            Type::Int32List => Some(31),
+            Type::Int64List => Some(53),
+            _ => None,
+        };
+        if let Some(limit) = bits.map(|bits| (1_i64 << bits) as f64)
+            && !(pad.fract() == 0.0 && (-limit..limit).contains(&pad))
+        {
+            return Err(Error::request(format!(
+                "{:?} is a {}, which cannot be padded with {pad}. Give a whole number that fits",
+                column.name, column.ty
+            )));
+        }
+        // With a pad value such as -100, the batch's column no longer holds only ids of its table.
+        let ids = |table: &str| split.schema().tables.find(table).map_or(0, |table| table.len());
+        column.table.take_if(|table| !(0.0..ids(table) as f64).contains(&pad));
+        Ok(Self { number, column, pad })
+    }
+
+    pub fn is_along_ids(&self) -> bool {
+        self.column.along.as_deref() == Some(IDS)
+    }
+
+    /// Asks for the items that `segments` take.
+    pub fn ask(&self, split: &Split, segments: &[Segment], ahead: Ahead) -> Result<()> {
+        let ask =
+            |s: &Segment| split.ask_part(self.number, s.row, s.steps.clone(), ahead).map(drop);
+        segments.iter().try_for_each(ask)
+    }
+
+    /// Adds a column of `shape`, rows by width, that has `segments` of this list, and padding.
+    pub fn push(
+        &self,
+        split: &Split,
+        segments: &[Segment],
+        shape: [usize; 2],
+        form: Form,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let push = match self.column.ty {
+            Type::Int8List => Self::push_as::<i8>,
+            Type::FloatList => Self::push_as::<f32>,
+            Type::DoubleList => Self::push_as::<f64>,
+            Type::Int32List if !batch.is_wide => Self::push_as::<i32>,
+            _ => Self::push_as::<i64>,
+        };
+        push(self, split, segments, shape, form, batch)
+    }
+
+    fn push_as<T: Item>(
+        &self,
+        split: &Split,
+        segments: &[Segment],
+        [rows, width]: [usize; 2],
+        form: Form,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let pad = T::from_f64(self.pad);
+        let mut values = batch.filled(rows, width, pad)?;
+        for segment in segments {
+            let Segment { row, ref steps, slot, markers: [before, after], .. } = *segment;
+            let end = slot + steps.len();
+            let items = split.part(self.number, row, steps.clone())?;
+            if items.count() != steps.len() {
+                return Err(split.unreadable(row));
+            }
+            T::copy(items, &mut values[slot..end]);
+            if self.column.holds_positions {
+                move_positions(&mut values[slot..end], segment, pad);
+            }
+            if let Some(value) = self.column.at_markers.map(|value| T::from_f64(value.into())) {
+                values[slot - before..slot].fill(value);
+                values[end..end + after].fill(value);
+            }
+        }
+        batch.push(&self.column.name, form, values);
+        batch.code_last(self.column.table.as_deref());
+        Ok(())
+    }
+}
+
+/// Makes positions in the stored row count from the start of `segment`, with its markers. One that
+/// points to a step that was cut off becomes `pad`.
+fn move_positions<T: Item>(positions: &mut [T], segment: &Segment, pad: T) {
+    let first = segment.steps.start as f64;
+    let end = if segment.is_cut { segment.steps.end as f64 } else { f64::INFINITY };
+    for position in positions.iter_mut().filter(|position| position.to_f64() >= 0.0) {
+        *position = match position.to_f64() {
+            old if (first..end).contains(&old) => {
+                T::from_f64(old - first + segment.markers[0] as f64)
+            }
+            _ => pad,
+        };
+    }
+}
+
+/// The type of a list's items in a batch.
+trait Item: Element {
+    fn from_f64(number: f64) -> Self;
+    fn to_f64(self) -> f64;
+    /// Copies the list `items`, which is as long as `out`.
+    fn copy(items: Value, out: &mut [Self]);
+}
+
+macro_rules! items {
+    ($($ty:ty: |$out:ident| $($pattern:pat => $copy:expr),+;)*) => {$(
+        impl Item for $ty {
+            fn from_f64(number: f64) -> Self {
+                number as Self
+            }
+
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+
+            #[inline]
+            fn copy(items: Value, $out: &mut [Self]) {
+                match items {
+                    $($pattern => _ = $copy,)+
+                    _ => {}
+                }
+            }
+        }
+    )*};
+}
+
+items! {
+    i8: |out| Value::Int8s(items) => out.copy_from_slice(items);
+    i32: |out| Value::Ids(items) => items.copy_to(out);
+    i64: |out| Value::Ids(items) => items.copy_to(out), Value::Int64s(items) => out.copy_from_slice(items);
+    f32: |out| Value::Floats(items) => out.copy_from_slice(items);
+    f64: |out| Value::Doubles(items) => out.copy_from_slice(items);
+}

@@ -1,0 +1,146 @@
+//! What a view cuts, leaves out and pads. None of this is a stable interface.
+
+use super::lists::List;
+use super::stored::Stored;
+use super::{Embedded, Packed, Padded, Pads, Seq, Spec, Tail, View};
+use crate::format::manifest::ORDER_VERSION;
+use crate::{Result, Split};
+
+/// How the examples of a view differ from the rows of its split.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[allow(missing_docs)]
+pub struct Losses {
+    pub examples: usize,
+    pub rows_cut: usize,
+    pub rows_left_out: usize,
+    /// The ids and markers that are in no window of `packed`.
+    pub ids_left_out: u64,
+    /// The share of all places that is padding, if every example is as wide as in an export.
+    pub padding_share: f64,
+}
+
+/// Calls `visit` for each row, with its length in each of `columns`.
+pub(super) fn lengths(
+    split: &Split,
+    columns: &[Stored],
+    mut visit: impl FnMut(&[usize]),
+) -> Result<()> {
+    let (schema, mut lengths) = (split.schema(), vec![0; columns.len()]);
+    let of_ids = schema.ids.and_then(|ids| schema.columns[ids].offsets.as_ref());
+    if of_ids.is_some() && columns.iter().all(|stored| stored.column.offsets.as_ref() == of_ids) {
+        return split.scan(0, |_, len| {
+            lengths.fill(len);
+            visit(&lengths);
+            true
+        });
+    }
+    for row in 0..split.len() {
+        for (length, stored) in lengths.iter_mut().zip(columns) {
+            *length = stored.len(split, row)?;
+        }
+        visit(&lengths);
+    }
+    Ok(())
+}
+
+#[doc(hidden)]
+impl Spec {
+    /// Calls `visit` for each row, with the length that its longest sequence has in this view before
+    /// any cut.
+    pub(super) fn widths(&self, split: &Split, mut visit: impl FnMut(usize)) -> Result<()> {
+        let margin = split.added_markers(self, ORDER_VERSION)?.margin();
+        let shift = usize::from(matches!(self, Self::Seq(_)));
+        let (_, others) = List::all(split, |column| column.along.is_none(), &Pads::new())?;
+        let others = if matches!(self, Self::Padded(_)) { &others[..] } else { &[] };
+        if others.is_empty() {
+            return split.scan(0, |_, len| {
+                visit((len + margin).saturating_sub(shift));
+                true
+            });
+        }
+        for row in 0..split.len() {
+            let longer =
+                |longest, list: &List| split.count(list.number, row).map(|n| n.max(longest));
+            visit(others.iter().try_fold(split.ids_span(row)?.1.len() + margin, longer)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn rows_cut(&self, split: &Split) -> Result<usize> {
+        let mut cut = 0;
+        if let Self::Padded(Padded { max_len: Some(max_len), .. })
+        | Self::Embedded(Embedded { max_len }) = *self
+        {
+            self.widths(split, |width| cut += usize::from(width > max_len))?;
+        }
+        Ok(cut)
+    }
+
+    /// `view` is this view of `split`. It must have [one shape](Self::with_one_shape).
+    pub fn losses(&self, split: &Split, view: &View) -> Result<Losses> {
+        let mut losses = Losses {
+            examples: view.len(),
+            rows_cut: view.cut()?,
+            rows_left_out: view.left_out(),
+            ..Losses::default()
+        };
+        let mut filled = 0;
+        let width = match *self {
+            Self::Padded(Padded { max_len: Some(max_len), .. })
+            | Self::Embedded(Embedded { max_len }) => {
+                self.widths(split, |width| filled += width.min(max_len) as u64)?;
+                max_len
+            }
+            Self::Seq(Seq { max_len, .. }) => {
+                self.widths(split, |width| {
+                    filled += if width > max_len { 0 } else { width as u64 }
+                })?;
+                max_len
+            }
+            Self::Packed(Packed { length, stride, tail, .. }) => {
+                let margin = split.added_markers(self, ORDER_VERSION)?.margin();
+                let mut stream = 0;
+                split.scan(0, |_, len| {
+                    stream += (len + margin) as u64;
+                    true
+                })?;
+                let last = view.len().checked_sub(1).map(|last| (last * stride + length) as u64);
+                let padding =
+                    if tail == Tail::Pad { last.unwrap_or(0).saturating_sub(stream) } else { 0 };
+                filled = (view.len() as u64).saturating_mul(length as u64) - padding;
+                let taken = if stride > length { filled } else { last.unwrap_or(0) };
+                losses.ids_left_out = stream.saturating_sub(taken);
+                length
+            }
+            _ => 0,
+        };
+        let places = view.len() as f64 * width as f64;
+        if places > 0.0 {
+            losses.padding_share = 1.0 - filled as f64 / places;
+        }
+        Ok(losses)
+    }
+
+    /// What `losses` say of this view in words: how many, of what, and what became of them.
+    pub fn describe(&self, losses: &Losses) -> Option<(u64, &'static str, String)> {
+        let left_out = losses.rows_left_out as u64;
+        let described = match *self {
+            Self::Ngram(_) => (left_out, "row", "left out: too short for one window".into()),
+            Self::Seq(Seq { max_len, .. }) => {
+                (left_out, "row", format!("left out: longer than {max_len} with the marker"))
+            }
+            Self::Padded(Padded { max_len: Some(max_len), .. })
+            | Self::Embedded(Embedded { max_len }) => {
+                (losses.rows_cut as u64, "row", format!("cut to {max_len} ids"))
+            }
+            Self::Packed(Packed { length, stride, .. }) if stride > length => {
+                (losses.ids_left_out, "id", "left out: stride is greater than length".into())
+            }
+            _ => {
+                let why = "left out after the last full window; tail=pad keeps them";
+                (losses.ids_left_out, "id", why.into())
+            }
+        };
+        Some(described).filter(|(count, ..)| *count > 0)
+    }
+}

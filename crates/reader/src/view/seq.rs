@@ -1,0 +1,112 @@
+//! The view `seq`. `src` is a row with its markers but for the last id, and `trg` but for the first.
+
+use std::mem::take;
+
+use super::locator::{Locator, Rule};
+use super::mask::{MASK, mask};
+use super::padded::form;
+use super::stored::push_source_row;
+use super::{About, Fill, Request, Seq};
+use crate::batch::{Scratch, reserve};
+use crate::format::manifest::Template;
+use crate::{Batch, Ids, Result, Role, Split};
+
+#[derive(Debug)]
+pub(super) struct SeqView {
+    about: About,
+    split: Split,
+    rule: SeqRule,
+    locator: Locator,
+}
+
+#[derive(Debug)]
+struct SeqRule {
+    spec: Seq,
+    /// The markers that the view adds.
+    template: Template,
+}
+
+impl SeqRule {
+    /// The length of `src` for a row of this many ids.
+    #[inline(always)]
+    fn length(&self, ids: usize) -> usize {
+        (ids + self.template.margin()).saturating_sub(1)
+    }
+}
+
+impl Rule for SeqRule {
+    #[inline(always)]
+    fn examples(&self, len: usize) -> usize {
+        usize::from(self.spec.max_len == 0 || self.length(len) <= self.spec.max_len)
+    }
+
+    fn margins(&self) -> (usize, usize) {
+        (0, usize::MAX)
+    }
+}
+
+impl SeqView {
+    pub fn new(split: Split, spec: Seq, template: Template) -> Result<Self> {
+        let rule = SeqRule { spec: spec.clone(), template };
+        let locator = Locator::new(&split, &rule)?;
+        let about = About::new(&split, spec, locator.examples);
+        Ok(Self { about: About { left_out: locator.barren, ..about }, split, rule, locator })
+    }
+
+    /// Fills `out` from `row` with its markers, after the first `skip` ids of those.
+    #[inline(always)]
+    fn write(&self, row: Ids, mut skip: usize, mut out: &mut [i32]) {
+        let Template { before, after } = &self.rule.template;
+        for part in [Ids::I32(before), row, Ids::I32(after)] {
+            let copied = part.get(skip..part.len()).map_or(0, |rest| rest.copy_to(out));
+            skip = skip.saturating_sub(part.len());
+            out = &mut out[copied..];
+        }
+    }
+}
+
+impl Fill for SeqView {
+    fn about(&self) -> &About {
+        &self.about
+    }
+
+    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
+        let scratch = &mut batch.scratch;
+        self.locator.locate(&self.split, &self.rule, request, scratch)?;
+        let mut rows = take(&mut scratch.rows);
+        let mut numbers = take(&mut scratch.counts);
+        numbers.clear();
+        reserve(&mut rows, scratch.pieces.len())?;
+        reserve(&mut numbers, scratch.pieces.len())?;
+        for piece in &scratch.pieces {
+            rows.push(self.split.ids(piece.row)?);
+            numbers.push(piece.row);
+        }
+        let Seq { max_len, fixed } = self.rule.spec;
+        let lengths = rows.iter().map(|row| self.rule.length(row.len()));
+        let width = if fixed { max_len } else { lengths.clone().fold(0, usize::max) };
+        let pad = self.split.marker(Role::Pad);
+        let mask = mask(batch, lengths, width)?;
+        for (name, skip) in [("src", 0), ("trg", 1)] {
+            let mut ids = batch.filled(rows.len(), width, pad)?;
+            for (out, &row) in ids.chunks_exact_mut(width.max(1)).zip(&rows) {
+                self.write(row, skip, &mut out[..self.rule.length(row.len())]);
+            }
+            batch.push_words(name, form(fixed, width, pad.into()), ids);
+        }
+        batch.scratch.release(rows);
+        batch.push(MASK, form(fixed, width, 0.0), mask);
+        push_source_row(&self.split, &numbers, batch)?;
+        batch.scratch.counts = numbers;
+        Ok(())
+    }
+
+    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
+        let mut scratch = Scratch::default();
+        self.locator.locate(&self.split, &self.rule, request, &mut scratch)?;
+        for piece in &scratch.pieces {
+            lengths.push(self.rule.length(self.split.ids_span(piece.row)?.1.len()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Puts shardc's part of a dataset card into a card that the user may have edited.
+//!
+//! This works on bytes, so that text in any 8-bit encoding stays as it is.
+
+/// The keys of the front matter that shardc writes.
+const OWN_KEYS: [&str; 2] = ["configs", "dataset_info"];
+const BEGIN: &str =
+    "<!-- shardc: each build rewrites the lines from here to the closing comment -->";
+const END: &str = "<!-- shardc: end -->";
+/// How the lines start that shardc writes outside its tables.
+const OWN_LINES: [&str; 6] = [
+    "Compiled by shardc ",
+    "Each split is a folder of Parquet files. ",
+    "Its rows are those of the view `",
+    "It is compressed: `shardc compile table` ",
+    BEGIN,
+    END,
+];
+const OWN_TABLES: [&str; 3] =
+    ["| split | rows | tokens | shards |", "| column | type | ids of |", "| table | rows |"];
+
+/// The card `old`, which may be empty, with `keys` and `section` in place of shardc's earlier ones.
+pub(super) fn merge(old: &[u8], keys: &str, section: &str) -> Vec<u8> {
+    let decoded = encoding_rs::Encoding::for_bom(old).map(|(encoding, _)| encoding.decode(old).0);
+    let old = decoded.as_deref().map_or(old, str::as_bytes);
+    let lines = Vec::from_iter(old.split_inclusive(|&byte| byte == b'\n'));
+    let (front_matter, body) = split_front_matter(&lines);
+    let (before, after) = marked_section(body).unwrap_or_else(|| unmarked_section(body));
+
+    let mut card = Vec::new();
+    let mut append = |lines: &[&[u8]]| {
+        card.extend(lines.concat());
+        card.extend(card.last().filter(|&&byte| byte != b'\n').map(|_| b'\n'));
+    };
+    append(&[b"---\n"]);
+    append(&other_keys(front_matter));
+    append(&[keys.as_bytes(), b"---\n"]);
+    append(&before);
+    append(&[format!("{BEGIN}\n{section}\n{END}\n").as_bytes()]);
+    append(&after);
+    card
+}
+
+fn is(line: &[u8], text: &str) -> bool {
+    line.trim_ascii_end() == text.as_bytes()
+}
+
+/// The lines between the opening `---` and the closing one, and the lines after those.
+fn split_front_matter<'a, 'b>(lines: &'a [&'b [u8]]) -> (&'a [&'b [u8]], &'a [&'b [u8]]) {
+    let first = lines.iter().take_while(|line| is(line, "")).count();
+    let has_opening = lines.get(first).is_some_and(|line| is(line, "---"));
+    let rest = lines.get(first + 1..).unwrap_or_default();
+    match rest.iter().position(|line| is(line, "---")).filter(|_| has_opening) {
+        Some(end) => (&rest[..end], &rest[end + 1..]),
+        None => (&[], lines),
+    }
+}
+
+/// The front matter without shardc's keys and their values. Comments stay.
+fn other_keys<'a>(front_matter: &[&'a [u8]]) -> Vec<&'a [u8]> {
+    let mut is_own = false;
+    let is_kept = |line: &&[u8]| match line.first() {
+        Some(b'#') => true,
+        None | Some(b' ' | b'\t' | b'-' | b'\r' | b'\n') => !is_own,
+        Some(_) => {
+            let key =
+                String::from_utf8_lossy(line.split(|&byte| byte == b':').next().unwrap_or(line));
+            is_own = OWN_KEYS.contains(&key.trim_matches(['"', '\'', ' ']));
+            !is_own
+        }
+    };
+    front_matter.iter().copied().filter(is_kept).collect()
+}
+
+type Lines<'a> = Vec<&'a [u8]>;
+
+/// The lines before shardc's section and those after it, if the section has both its comments.
+fn marked_section<'a>(body: &[&'a [u8]]) -> Option<(Lines<'a>, Lines<'a>)> {
+    let end = body.iter().position(|line| is(line, END))?;
+    let begin = body[..end].iter().rposition(|line| is(line, BEGIN))?;
+    Some((body[..begin].into(), body[end + 1..].into()))
+}
+
+/// The same for a card without those comments, as the first release wrote it. There shardc's lines are
+/// known by their text, and the user's may stand between them.
+fn unmarked_section<'a>(body: &[&'a [u8]]) -> (Lines<'a>, Lines<'a>) {
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let mut has_begun = false;
+    let mut is_in_table = false;
+    let mut follows_own = false;
+    for &line in body {
+        is_in_table =
+            is_in_table && line.starts_with(b"|") || OWN_TABLES.iter().any(|head| is(line, head));
+        let kinds = ["text", "labels", "conllu", "lattice", "recordio", "table", "view"];
+        let is_own = is_in_table
+            || kinds.iter().any(|kind| is(line, &format!("# A {kind} dataset")))
+            || OWN_LINES.iter().any(|start| line.starts_with(start.as_bytes()))
+            || follows_own && is(line, "");
+        has_begun |= is_own;
+        follows_own = is_own;
+        if !is_own {
+            if has_begun { &mut after } else { &mut before }.push(line);
+        }
+    }
+    after.splice(0..0, (!after.is_empty()).then_some(&b"\n"[..]));
+    (before, after)
+}

@@ -1,0 +1,130 @@
+//! The source's plain columns, such as kept fields. An export has them if each example is one row.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use arrow_array::UInt32Array;
+use parquet::basic::Compression;
+use shardc_reader::format::manifest::{Column, Type};
+use shardc_reader::view::Spec;
+use shardc_reader::{Batch, Dataset, Split, View};
+
+use crate::cells::Cells;
+use crate::guard::guarded;
+use crate::printing::quoted;
+use crate::write::{self, Foreign};
+use crate::{Error, Result, stock};
+
+#[derive(Default)]
+pub(super) struct PlainColumns {
+    /// Their places in the source's shards.
+    numbers: Vec<usize>,
+    /// As the export has them.
+    pub columns: Vec<Column>,
+    pub foreign: Vec<Foreign>,
+    /// Whether the view leaves out rows, so that an example's number is not that of its row.
+    skips_rows: bool,
+}
+
+impl PlainColumns {
+    /// Those that an export of `spec` takes from `source`. One whose name is among the export's `own`
+    /// columns gets `stored_` before it.
+    pub fn new(source: &Dataset, spec: &Spec, own: &[Column]) -> Result<Self> {
+        let manifest = source.manifest();
+        let mut plain = Self { skips_rows: matches!(spec, Spec::Seq(_)), ..Self::default() };
+        let Some(split) = source.splits().first().filter(|_| spec.is_of_rows()) else {
+            return Ok(plain);
+        };
+        let schema = stock::open(split.first_shard()?)?.schema().clone();
+        // Spark takes names that differ only in case for one.
+        let own = own.iter().flat_map(|column| column.offsets.iter().chain([&column.name]));
+        let mut taken: HashSet<_> = own.map(|name| name.to_lowercase()).collect();
+        let is_made_anew =
+            |name: &str| name == "row" || name == "index" && manifest.holds_examples();
+        for (number, (column, field)) in manifest.columns.iter().zip(schema.fields()).enumerate() {
+            if column.mapped || is_made_anew(&column.name) {
+                continue;
+            }
+            let mut name = column.name.clone();
+            while !taken.insert(name.to_lowercase()) {
+                name.insert_str(0, "stored_");
+            }
+            let foreign = guarded(|| Foreign::new(&name, field.data_type()));
+            plain.foreign.push(foreign.map_err(|cause| unwritable(&name, &cause))?);
+            let ty = if column.ty == Type::String { Type::String } else { Type::Other };
+            plain.columns.push(write::plain(&name, ty));
+            plain.numbers.push(number);
+        }
+        Ok(plain)
+    }
+
+    /// Adds to the `ends` of an export's row groups, so that none has rows of two groups of `split`.
+    /// That bounds the plain values in a group too.
+    pub fn add_group_ends(&self, split: &Split, view: &View, ends: &mut Vec<usize>) -> Result<()> {
+        let mut row = 0;
+        while row < split.len() && !self.columns.is_empty() {
+            let (shard, in_shard, _) = split.locate(row)?;
+            row += shard.layout().row_groups[shard.group_of(in_shard)?.0].rows;
+            ends.push(if self.skips_rows { examples_before(view, row)? } else { row });
+        }
+        ends.sort_unstable();
+        ends.dedup();
+        ends.retain(|&end| end > 0);
+        Ok(())
+    }
+
+    /// Fills `cells`, one for each column, with the rows of `batch`. Those lie in one group of `split`.
+    pub fn load(
+        &self,
+        split: &Split,
+        batch: &Batch,
+        codec: Compression,
+        cells: &mut [Cells],
+    ) -> Result<()> {
+        if self.columns.is_empty() {
+            return Ok(());
+        }
+        let rows = batch.values::<i64>(if self.skips_rows { SOURCE_ROW } else { "index" })?;
+        let Some((&first, &last)) = rows.first().zip(rows.last()) else { return Ok(()) };
+        let (shard, in_shard, _) = split.locate(first as usize)?;
+        let (group, start) = shard.group_of(in_shard)?;
+        let stored =
+            stock::rows(shard, group, start..start + (last - first) as usize + 1, &self.numbers)?;
+        let wanted = UInt32Array::from_iter_values(rows.iter().map(|&row| (row - first) as u32));
+        let columns = self.columns.iter().zip(&self.foreign).zip(stored.columns());
+        for (((column, foreign), array), cells) in columns.zip(cells) {
+            let encode = || match array.len() == wanted.len() {
+                true => foreign.cells_beside(array, codec),
+                false => {
+                    foreign.cells_beside(&arrow_select::take::take(array, &wanted, None)?, codec)
+                }
+            };
+            *cells = guarded(encode).map_err(|cause| unwritable(&column.name, &cause))?;
+        }
+        Ok(())
+    }
+}
+
+const SOURCE_ROW: &str = "source_row";
+
+/// How many examples of `view` come from the rows before `row`.
+fn examples_before(view: &View, row: usize) -> Result<usize> {
+    let mut batch = Batch::new();
+    let Range { mut start, mut end } = 0..view.len();
+    while start < end {
+        let middle = start.midpoint(end);
+        view.take(&[middle], 0, 0, &mut batch)?;
+        match batch.values::<i64>(SOURCE_ROW)?[0] < row as i64 {
+            true => start = middle + 1,
+            false => end = middle,
+        }
+    }
+    Ok(start)
+}
+
+fn unwritable(name: &str, cause: &str) -> Error {
+    Error::corpus(format!(
+        "the column {} cannot be exported: {cause}. Compile the dataset without it",
+        quoted(name)
+    ))
+}

@@ -1,0 +1,129 @@
+//! Rejected records. They wait in a journal, so that memory does not grow with their number, until
+//! they are written to `tables/rejected.parquet`.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::manifest::{Table, Type};
+
+use super::layout::Line;
+use super::stint::Entry;
+use crate::Result;
+use crate::cells::Cells;
+use crate::error::IoContext;
+use crate::input::{Fault, Unreadable};
+use crate::shelf::{Place, Shelf, spoilt};
+use crate::write::{TableWriter, plain};
+
+pub(super) const TABLE: &str = "rejected";
+/// A row group of the table ends at about this many bytes in memory.
+const GROUP_BYTES: usize = 2 << 20;
+
+/// The rejected records of one segment, in order: each reason with the lines in a row that have it.
+/// Lines count from 0 in the segment.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Records(Vec<(String, Vec<u32>)>);
+
+/// Where a journal has the [`Records`] of one segment.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Rejected {
+    pub source: String,
+    pub first_line: Line,
+    pub at: u64,
+}
+
+/// The same, once the line in the file and the journal's path are known.
+#[derive(Debug)]
+pub(super) struct Located {
+    source: String,
+    first_line: u64,
+    place: Place,
+}
+
+/// Puts `faults`, each with its line, in `journal`, and says where.
+pub(super) fn store(faults: &[(u32, Fault)], journal: &Shelf) -> Result<u64> {
+    let runs = faults.chunk_by(|a, b| a.1 == b.1);
+    let runs = runs.map(|run| (run[0].1.to_string(), run.iter().map(|(line, _)| *line).collect()));
+    Ok(journal.store(&Entry::Rejected(Records(runs.collect())))?.at)
+}
+
+/// Copies records from the journal that has `entry` to `journal`.
+pub(super) fn copy(all: &mut [Rejected], entry: &Place, journal: &Shelf) -> Result<()> {
+    for Rejected { at, .. } in all {
+        *at = journal.store(&Place { at: *at, ..entry.clone() }.load::<Entry>()?)?.at;
+    }
+    Ok(())
+}
+
+impl Rejected {
+    /// `entry` is that of its piece, and `before` is as in [`Line::after`].
+    pub fn locate(self, entry: &Place, before: u64) -> Located {
+        let place = Place { at: self.at, ..entry.clone() };
+        Located { source: self.source, first_line: self.first_line.after(before), place }
+    }
+}
+
+/// Writes the table of the dataset in `folder`: the files that could not be read, then the records.
+pub(super) fn write(folder: &Path, files: &[Unreadable], records: &[Located]) -> Result<Table> {
+    let columns = [("source", Type::String), ("line", Type::Int64), ("reason", Type::String)];
+    let writer =
+        TableWriter::create(folder, TABLE, columns.map(|(name, ty)| plain(name, ty)).into())?;
+    let mut table = Writer { writer, runs: Vec::new(), lines: Vec::new(), bytes: 0 };
+    for Unreadable { name, reason, .. } in files {
+        table.push(name, reason.clone(), [1].into_iter())?;
+    }
+    for Located { source, first_line, place } in records {
+        let Entry::Rejected(Records(runs)) = place.load()? else {
+            return Err(spoilt()).cannot("read", &place.shelf);
+        };
+        for (reason, lines) in runs {
+            table.push(
+                source,
+                reason,
+                lines.into_iter().map(|line| first_line + u64::from(line)),
+            )?;
+        }
+    }
+    table.flush()?;
+    table.writer.finish()
+}
+
+/// The table, and the row group that is being filled.
+struct Writer<'a> {
+    writer: TableWriter,
+    /// Each source and reason, and how many rows have them.
+    runs: Vec<(&'a str, String, u32)>,
+    lines: Vec<i64>,
+    bytes: usize,
+}
+
+impl<'a> Writer<'a> {
+    fn push(
+        &mut self,
+        source: &'a str,
+        reason: String,
+        lines: impl ExactSizeIterator<Item = u64>,
+    ) -> Result<()> {
+        self.bytes += source.len() + reason.len() + 8 * lines.len();
+        self.runs.push((source, reason, lines.len() as u32));
+        self.lines.extend(lines.map(|line| line as i64));
+        if self.bytes >= GROUP_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let rows = self.lines.len();
+        if rows == 0 {
+            return Ok(());
+        }
+        let repeated =
+            |cells| Cells { repeats: self.runs.iter().map(|run| run.2).collect(), ..cells };
+        let cells = [
+            repeated(Cells::strings(self.runs.iter().map(|run| run.0))),
+            Cells::int64(self.lines.drain(..)),
+            repeated(Cells::strings(self.runs.iter().map(|run| &run.1))),
+        ];
+        self.runs.clear();
+        self.bytes = 0;
+        self.writer.append(rows, &cells)
+    }
+}

@@ -1,0 +1,42 @@
+//! `--holdout` for a table: rows with the same content go to the same split.
+
+use arrow_array::{Array, ArrayRef};
+use shardc_reader::format::manifest::{Column, Type};
+use twox_hash::XxHash3_64;
+
+use crate::cells::Cells;
+use crate::source::Share;
+use crate::source::columnar::{bytes, decode};
+use crate::source::holdout::destination_of_hash;
+
+/// The [destination](crate::source::holdout::destination) of each of so many `rows`, by a hash of its
+/// `ids`. Without that column, the hash is of all its mapped columns and strings.
+pub(super) fn destinations<'a>(
+    shares: &[Share],
+    columns: impl Iterator<Item = ((&'a Column, &'a Cells), &'a ArrayRef)> + Clone,
+    rows: usize,
+) -> Vec<usize> {
+    let has_ids = columns.clone().any(|((column, _), _)| column.is_ids());
+    let mut hashes = vec![0; rows];
+    for ((column, cells), array) in columns.filter(|((column, _), _)| !has_ids || column.is_ids()) {
+        let mut hashes = hashes.iter_mut();
+        let mut add = |value: &[u8]| {
+            hashes
+                .next()
+                .into_iter()
+                .for_each(|hash| *hash = XxHash3_64::oneshot_with_seed(*hash, value));
+        };
+        let (values, width) = (cells.values.bytes(), cells.values.width());
+        if column.mapped && column.ty.is_number() {
+            values.chunks(width).for_each(add);
+        } else if column.mapped {
+            cells.spans().for_each(|span| add(&values[span.start * width..span.end * width]));
+        } else if let Some(strings) =
+            decode(array).ok().filter(|a| column.ty == Type::String && a.data_type().is_string())
+        {
+            (0..rows)
+                .for_each(|row| add(if strings.is_null(row) { &[] } else { bytes(&strings, row) }));
+        }
+    }
+    hashes.into_iter().map(|hash| destination_of_hash(shares, hash)).collect()
+}

@@ -1,0 +1,71 @@
+//! The roles of a model's special tokens, as `transformers` takes them from the files beside its
+//! tokenizer.json.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use shardc_reader::Role;
+
+use crate::input::read_text;
+use crate::printing::quoted;
+use crate::tokenize::Subwords;
+use crate::{Error, Options, Result};
+
+const KEYS: [(Role, &str); 4] = [
+    (Role::Unk, "unk_token"),
+    (Role::Start, "bos_token"),
+    (Role::End, "eos_token"),
+    (Role::Pad, "pad_token"),
+];
+
+/// The files in a model's `folder` that name its special tokens. The second overrides the first.
+pub(super) fn files(folder: &Path) -> [PathBuf; 2] {
+    ["special_tokens_map.json", "tokenizer_config.json"].map(|name| folder.join(name))
+}
+
+/// Changes `roles`, which are those of `tokenizer` alone, to what the files in its `folder` say.
+pub(super) fn apply(
+    folder: &Path,
+    tokenizer: &Subwords,
+    options: &Options,
+    roles: &mut BTreeMap<Role, i32>,
+) -> Result<()> {
+    let mut named = BTreeMap::new();
+    for path in files(folder).into_iter().filter(|path| path.is_file()) {
+        let settings: serde_json::Map<_, _> =
+            serde_json::from_str(&read_text(&path, &Options::new())?).map_err(|cause| {
+                Error::input(
+                    path.display(),
+                    format!("it is no JSON object: {cause}. Fetch it again"),
+                )
+            })?;
+        for (role, key) in KEYS {
+            match settings.get(key).map(|value| value.get("content").unwrap_or(value)) {
+                Some(Value::String(token)) => {
+                    _ = named.insert(role, Some((token.clone(), key, path.clone())))
+                }
+                Some(Value::Null) => _ = named.entry(role).or_insert(None),
+                _ => {}
+            }
+        }
+    }
+    named.retain(|role, _| options.specials.iter().all(|(given, _)| given != role));
+    for (role, token) in named {
+        let Some((token, key, path)) = token else {
+            // The model's own unknown token stays one, as the tokenizer goes on giving it.
+            roles.retain(|&other, _| other != role || role == Role::Unk);
+            continue;
+        };
+        let id = tokenizer.id(&token).ok_or_else(|| {
+            let message = format!(
+                "its {key} is {}, which the tokenizer.json beside it lacks. Give that role to another \
+                 token with --special {role}=TOKEN, or to none with --special {role}=",
+                quoted(&token)
+            );
+            Error::input(path.display(), message)
+        })?;
+        roles.insert(role, id);
+    }
+    Ok(())
+}
