@@ -20,6 +20,17 @@ pub(crate) fn memory() -> u64 {
     limit(Path::new("/")).unwrap_or(ASSUMED)
 }
 
+/// Gives the memory that has been freed back to the system. glibc would keep it in each thread's heap,
+/// where many long words leave holes that add up to several times `--memory`.
+#[allow(unsafe_code)]
+pub(crate) fn release_freed_memory() {
+    // SAFETY: the call takes no pointer, locks the heaps itself, and touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 fn limit(root: &Path) -> Option<u64> {
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
     let info = read("proc/meminfo".as_ref());

@@ -57,6 +57,7 @@ impl Crew for Threads<'_> {
             });
             let sifted = merge::sift(cut, parcels, &shelf)?;
             lock(&all).push(sifted);
+            crate::machine::release_freed_memory();
             Ok(true)
         };
         share_out(threads, shares.len(), || (), sift)?;

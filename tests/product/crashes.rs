@@ -127,9 +127,9 @@ fn all_is_synced_before_it_is_published_and_that_before_the_old_is_deleted() {
         Allow
     });
     let (before, after) = steps.split_at(steps.iter().position(|s| s.call == "exchange").unwrap());
-    // Shards are written elsewhere, and moved before any folder is synced.
+    // Shards are written elsewhere, and linked into place before any folder is synced.
     let is_shard = |path: &Path| path.extension().is_some() && !path.starts_with("tables");
-    let is_move = |step: &Step| step.call == "rename" && step.path.extension().is_some();
+    let is_move = |step: &Step| step.call == "link" && step.path.extension().is_some();
     let moves = Vec::from_iter((0..before.len()).filter(|&at| is_move(&before[at])));
     for &at in &moves {
         let last = before[..at].iter().rfind(|step| step.path == before[at].path);

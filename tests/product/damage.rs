@@ -234,7 +234,7 @@ fn commands_name_a_missing_stray_or_damaged_file() {
         let mut bytes = fs::read(folder.path("out").join(name)).unwrap();
         bytes[64] ^= 1;
         folder.write(&format!("out/{name}"), bytes);
-        folder.fails(1, call, &[name, "row group 0", "checksum"]);
+        folder.fails(1, call, &[name, "damaged", "checksum"]);
     }
     fs::remove_file(folder.path("out/tables/inputs.parquet")).unwrap();
     folder.fails(1, "verify out", &["inputs.parquet", "missing"]);

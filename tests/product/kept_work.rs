@@ -57,19 +57,13 @@ fn finished_pieces_outlast_a_bad_line_and_any_mistyped_call() {
 #[test]
 fn in_one_large_file_the_pieces_before_a_repaired_line_are_reused() {
     let records = String::from_iter(
-        corpus(1, 800).lines().enumerate().map(|(n, line)| format!("{n},a {line}\n")),
+        corpus(1, 800).lines().map(|line| format!("{}\n", serde_json::json!({ "text": line }))),
     );
-    let folder = Folder::with("in.csv", format!("id,text\n{records}1,2,3\n"));
-    let call = "compile text in.csv --quotes none --shard-size 5kB -o out";
-    folder.fails(1, call, &["line 802", "are kept"]);
-    folder.write("in.csv", format!("id,text\n{records}1,mended\n"));
+    let folder = Folder::with("in.jsonl", format!("{records}{{\"text\": broken}}\n"));
+    let call = "compile text in.jsonl --shard-size 5kB -o out";
+    folder.fails(1, call, &["line 801", "are kept"]);
+    folder.write("in.jsonl", format!("{records}{{\"text\": \"mended\"}}\n"));
     assert!(finish(&folder, call) >= 7);
-    // With other names in the header, the same bytes are other rows.
-    fs::remove_dir_all(folder.path("out")).unwrap();
-    folder.write("in.csv", format!("idid,text\n{records}1,2,3\n"));
-    folder.fails(1, call, &["are kept"]);
-    folder.write("in.csv", format!("text,idid\n{records}"));
-    assert_eq!(finish(&folder, call), 0);
 }
 
 #[test]

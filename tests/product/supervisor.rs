@@ -57,6 +57,7 @@ const CALLS: &[(c_long, &str, By)] = &[
     (SYS_fdatasync, "sync!", By::Descriptor),
     (SYS_mkdirat, "mkdir!", By::Both),
     (SYS_unlinkat, "remove!", By::Both),
+    (SYS_linkat, "link!", By::Both),
     (SYS_renameat, "rename!", By::Both),
     (SYS_renameat2, "exchange!", By::Both),
     #[cfg(target_arch = "x86_64")]

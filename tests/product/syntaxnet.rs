@@ -76,7 +76,7 @@ fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
         folder.ok("vocab out --format syntaxnet --force -o maps");
         let (dataset, _) = folder.build("conllu in --vocab maps");
         assert_eq!((folder.head("out"), terms(&dataset, "xpos")), (rows, tags));
-        folder.ok("vocab out --format syntaxnet -o again");
+        folder.ok("vocab out --format syntaxnet --force -o again");
         assert_eq!(folder.snapshot("again"), folder.snapshot("maps"));
     }
     assert_eq!(folder.read("maps/tag-map"), "4\nRB 3\nMD 2\nCD 1\nNNP 1\n");

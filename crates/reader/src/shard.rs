@@ -77,6 +77,7 @@ impl Shard {
     }
 
     /// The row group that holds `row`, and the row's place in it.
+    #[inline]
     pub fn group_of(&self, row: usize) -> Result<(usize, usize)> {
         self.groups.find(row).ok_or_else(|| self.unreadable(row))
     }
@@ -142,7 +143,12 @@ impl Shard {
     #[inline]
     pub(crate) fn find(&self, column: usize, row: usize) -> Option<(&Array, usize)> {
         let (group, row) = self.groups.find(row)?;
-        Some((self.arrays.get(column)?.get(group)?, row))
+        Some((self.array(column, group)?, row))
+    }
+
+    #[inline(always)]
+    pub(crate) fn array(&self, column: usize, group: usize) -> Option<&Array> {
+        self.arrays.get(column)?.get(group)
     }
 
     #[cold]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::build::Context;
 use crate::build::stint::Stint;
+use crate::machine::release_freed_memory;
 use crate::memory::lock;
 use crate::shelf::{self, absolute};
 use crate::vocab::merge::{Pile, PileWriter};
@@ -157,6 +158,7 @@ impl<'a> Generations<'a> {
             })?;
             piles.push(piled);
         }
+        release_freed_memory();
         Ok(())
     }
 }

@@ -24,8 +24,8 @@ const MAX_VALUES: usize = 1 << 28;
 
 /// Named tensors with a row for each example, or for each pair of `skipgram`.
 ///
-/// Make one, and hand it to every call: once its buffers are large enough, only the sorting of a
-/// bucket allocates. It may serve any view or loader. After an error it is empty.
+/// Make one, and hand it to every call: it keeps the memory of its columns from batch to
+/// batch. It may serve any view or loader. After an error it is empty.
 #[derive(Default)]
 pub struct Batch {
     tensors: Vec<Tensor>,

@@ -86,7 +86,7 @@ impl ListValues {
     }
 
     #[inline(always)]
-    pub(crate) fn all_passed(&self) -> bool {
-        any_slice!(self, values => values.all_passed())
+    pub(crate) fn update_all_passed(&self) -> bool {
+        any_slice!(self, values => values.update_all_passed())
     }
 }

@@ -110,9 +110,9 @@ impl Shortcuts {
     pub(crate) fn open_if_checked(&self, row: usize) {
         let group = self.group(row);
         if let Some(Lists { offsets, values }) = &group.lists
-            && values.all_passed()
-            && offsets.starts.all_passed()
             && group.checked_rows.load(Ordering::Relaxed) == 0
+            && offsets.starts.update_all_passed()
+            && values.update_all_passed()
         {
             group.checked_rows.store(group.rows, Ordering::Relaxed);
         }

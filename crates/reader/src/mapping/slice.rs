@@ -96,14 +96,31 @@ impl<T> Slice<T> {
         self.all_passed.load(Relaxed)
     }
 
+    /// The same, but this looks at the file's bits. Other slices of the file may have set the last ones.
+    pub fn update_all_passed(&self) -> bool {
+        if !self.all_passed() && self.file.has_passed(self.bytes(0..self.len())) {
+            self.all_passed.store(true, Relaxed);
+        }
+        self.all_passed()
+    }
+
     /// Asks for those values in `range` that exist. The disk is also asked for their checksums.
     #[inline(always)]
     pub fn ask(&self, range: Range<usize>, ahead: Ahead) {
         let range = range.start..range.end.min(self.len());
-        let Some(values) = self.unchecked().get(range.clone()) else { return };
-        ahead.ask(values);
-        if ahead == Ahead::Disk {
-            self.file.ask_checksums(self.bytes(range), ahead);
+        match ahead {
+            Ahead::Cache => {
+                self.unchecked().get(range).into_iter().for_each(|values| ahead.ask(values))
+            }
+            Ahead::Disk => self.ask_disk(range),
+        }
+    }
+
+    #[inline(never)]
+    pub fn ask_disk(&self, range: Range<usize>) {
+        if let Some(values) = self.unchecked().get(range.clone()) {
+            Ahead::Disk.ask(values);
+            self.file.ask_checksums(self.bytes(range), Ahead::Disk);
         }
     }
 
@@ -115,9 +132,7 @@ impl<T> Slice<T> {
     #[cold]
     fn check(&self, range: Range<usize>) -> bool {
         let is_valid = self.file.check(self.bytes(range));
-        if self.file.has_passed(self.bytes(0..self.len())) {
-            self.all_passed.store(true, Relaxed);
-        }
+        self.update_all_passed();
         is_valid
     }
 

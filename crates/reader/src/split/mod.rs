@@ -2,21 +2,20 @@
 
 mod derive;
 mod lists;
+mod located;
 mod records;
 mod run;
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
 use crate::archives::Archives;
-use crate::array::{Array, within};
 use crate::format::Checksum;
 use crate::format::manifest::{self, IDS, Manifest, VOCAB};
-use crate::mapping::{Ahead, Shortcuts};
+use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
 use crate::table::{self, Table};
 use crate::term_tables::TermTables;
@@ -24,6 +23,7 @@ use crate::{Error, Ids, Result, Shard, Value, Vocab};
 pub use derive::concat;
 pub(crate) use derive::deeper;
 pub use lists::describe_lists;
+pub(crate) use located::Located;
 use records::Keys;
 pub(crate) use run::Run;
 
@@ -89,14 +89,6 @@ enum Rows {
     /// The chosen rows; and their places in the order of those rows, once a key is looked for.
     Selected(Split, Box<[usize]>, OnceLock<Box<[usize]>>),
     Joined(Vec<Split>, RowIndex),
-}
-
-/// Where a value is stored.
-struct Place<'a> {
-    shard: &'a Shard,
-    in_shard: usize,
-    array: &'a Array,
-    in_array: usize,
 }
 
 impl Split {
@@ -171,8 +163,9 @@ impl Split {
     #[cold]
     fn search(&self, row: usize) -> Result<Ids<'_>> {
         if self.0.schema.is_export {
-            let place = self.place(self.ids_column()?, row)?;
-            return match place.value()? {
+            let column = self.ids_column()?;
+            let place = self.located(row)?;
+            return match place.value(column)? {
                 Value::Ids(ids) => Ok(ids),
                 _ => Err(place.unreadable()),
             };
@@ -206,35 +199,13 @@ impl Split {
 
     #[inline]
     pub(crate) fn value(&self, column: usize, row: usize) -> Result<Value<'_>> {
-        self.place(column, row)?.value()
-    }
-
-    /// The items `part` of a list, or as many of them as it has.
-    #[inline]
-    pub(crate) fn part(&self, column: usize, row: usize, part: Range<usize>) -> Result<Value<'_>> {
-        let place = self.place(column, row)?;
-        place.array.part(place.in_array, part).ok_or_else(|| place.unreadable())
+        self.located(row)?.value(column)
     }
 
     /// How many numbers or bytes a value has. This reads only offsets.
     #[inline]
     pub(crate) fn count(&self, column: usize, row: usize) -> Result<usize> {
-        Ok(self.place(column, row)?.span()?.len())
-    }
-
-    /// Asks for the numbers or bytes `part` of a value. Returns how many the whole value has.
-    #[inline]
-    pub(crate) fn ask_part(
-        &self,
-        column: usize,
-        row: usize,
-        part: Range<usize>,
-        ahead: Ahead,
-    ) -> Result<usize> {
-        let place = self.place(column, row)?;
-        let span = place.span()?;
-        place.array.ask_values(within(span.clone(), part), ahead);
-        Ok(span.len())
+        self.located(row)?.count(column)
     }
 
     /// Whether it is a split of a dataset, as against one from `select` or `concat`.
@@ -248,35 +219,16 @@ impl Split {
         self.stored(row).map(|(.., row)| row)
     }
 
-    /// Asks for what [`Self::value`] reads first in each of `rows`.
-    pub(crate) fn ask(&self, column: usize, rows: &[usize], ahead: Ahead) -> Result<()> {
-        for &row in rows {
-            let place = self.place(column, row)?;
-            place.array.ask(place.in_array, ahead);
-        }
-        Ok(())
-    }
-
     /// The error for a row whose ids or offsets are damaged.
     #[cold]
     pub(crate) fn unreadable(&self, row: usize) -> Error {
-        let place = self.ids_column().and_then(|column| self.place(column, row));
-        place.map_or_else(|error| error, |place| place.unreadable())
+        self.located(row).map_or_else(|error| error, |place| place.unreadable())
     }
 
     fn ids_column(&self) -> Result<usize> {
         let schema = self.schema();
         let no_list = |_| Err(Error::request("ids is no list of integers. Read it with column"));
         schema.ids.map_or_else(|| table::position(&schema.columns, IDS).and_then(no_list), Ok)
-    }
-
-    #[inline]
-    fn place(&self, column: usize, row: usize) -> Result<Place<'_>> {
-        let (_, table, row) = self.stored(row)?;
-        let (shard, in_shard) = table.shard_of(row)?;
-        let (array, in_array) =
-            shard.find(column, in_shard).ok_or_else(|| shard.unreadable(in_shard))?;
-        Ok(Place { shard, in_shard, array, in_array })
     }
 
     /// The dataset and the table that store `row`, and the row's number there.
@@ -296,22 +248,6 @@ impl Split {
                 }
             };
         }
-    }
-}
-
-impl<'a> Place<'a> {
-    #[inline]
-    fn value(&self) -> Result<Value<'a>> {
-        self.array.get(self.in_array).ok_or_else(|| self.unreadable())
-    }
-
-    #[inline]
-    fn span(&self) -> Result<Range<usize>> {
-        self.array.span(self.in_array).ok_or_else(|| self.unreadable())
-    }
-
-    fn unreadable(&self) -> Error {
-        self.shard.unreadable(self.in_shard)
     }
 }
 

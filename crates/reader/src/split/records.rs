@@ -76,8 +76,9 @@ impl Split {
 
     /// The key of the lattice in `row`.
     pub fn key(&self, row: usize) -> Result<&str> {
-        let place = self.place(position(&self.schema().columns, KEY)?, row)?;
-        match place.value()? {
+        let column = position(&self.schema().columns, KEY)?;
+        let place = self.located(row)?;
+        match place.value(column)? {
             Value::Text(key) => Ok(key),
             _ => Err(place.unreadable()),
         }

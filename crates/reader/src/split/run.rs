@@ -87,7 +87,7 @@ impl<'a> Run<'a> {
         let end = starts.len().min(self.first + rows.min(self.rows) + 1);
         match ahead {
             Ahead::Cache => ahead.ask_lines::<3, _>(&starts.unchecked()[self.first..end]),
-            Ahead::Disk => starts.ask(self.first..end, ahead),
+            Ahead::Disk => starts.ask_disk(self.first..end),
         }
     }
 
@@ -96,26 +96,32 @@ impl<'a> Run<'a> {
     #[inline(always)]
     pub fn scan(&self, mut visit: impl FnMut(usize, Range<usize>) -> bool) -> Option<bool> {
         let offsets = &self.lists.offsets;
-        let len = self.values().len();
-        let mut start = self.start(0)?;
-        let mut row = 0;
-        while row < self.rows {
-            let ends = match self.first + row + 1 {
-                next if next < offsets.starts.len() => offsets.starts.get_from(next)?,
-                _ => std::slice::from_ref(&offsets.values.end),
-            };
-            for &end in &ends[..ends.len().min(self.rows - row)] {
-                let end = offsets.local(end);
-                if end < start || end > len {
-                    return None;
-                } else if !visit(row, start..end) {
-                    return Some(false);
-                }
-                start = end;
-                row += 1;
+        let mut known = offsets.starts.get_from(self.first)?;
+        let mut start = offsets.local(*known.split_off_first()?);
+        let len = offsets.local(offsets.values.end);
+        for row in 0..self.rows {
+            if known.is_empty() {
+                known = self.offsets_after(row)?;
             }
+            let end = offsets.local(*known.split_off_first()?);
+            if end < start || end > len {
+                return None;
+            } else if !visit(row, start..end) {
+                return Some(false);
+            }
+            start = end;
         }
         Some(true)
+    }
+
+    /// The checked offsets from the end of `row` on: at least one.
+    #[cold]
+    fn offsets_after(&self, row: usize) -> Option<&'a [u64]> {
+        let offsets = &self.lists.offsets;
+        match self.first + row + 1 {
+            next if next < offsets.starts.len() => offsets.starts.get_from(next),
+            _ => Some(std::slice::from_ref(&offsets.values.end)),
+        }
     }
 }
 
@@ -131,9 +137,18 @@ impl Split {
 
     /// The array that holds the ids of `row`, and where they lie in it. This reads no id.
     #[inline(always)]
-    pub(crate) fn ids_span(&self, row: usize) -> Result<(&ListValues, Range<usize>)> {
+    fn ids_span(&self, row: usize) -> Result<(&ListValues, Range<usize>)> {
         let run = self.run(row)?;
         Ok((run.values(), run.first_span().ok_or_else(|| self.unreadable(row))?))
+    }
+
+    /// The number of ids in `row`. This reads none of them.
+    #[inline(always)]
+    pub(crate) fn ids_len(&self, row: usize) -> Result<usize> {
+        match self.0.shortcuts.get(row) {
+            Some(ids) => Ok(ids.len()),
+            None => Ok(self.ids_span(row)?.1.len()),
+        }
     }
 
     /// The ids `part` of `row`, or as many of them as it has. Only those are checked.
@@ -149,12 +164,18 @@ impl Split {
     #[inline(always)]
     pub(crate) fn ask_ids(&self, row: usize, part: Range<usize>, ahead: Ahead) -> Result<()> {
         match self.0.shortcuts.get(row) {
-            Some(ids) => ids.ask(part, ahead),
-            None => {
-                let (values, span) = self.ids_span(row)?;
-                values.ask(within(span, part), ahead);
+            Some(ids) => {
+                ids.ask(part, ahead);
+                Ok(())
             }
+            None => self.search_and_ask(row, part, ahead),
         }
+    }
+
+    #[inline(never)]
+    fn search_and_ask(&self, row: usize, part: Range<usize>, ahead: Ahead) -> Result<()> {
+        let (values, span) = self.ids_span(row)?;
+        values.ask(within(span, part), ahead);
         Ok(())
     }
 
@@ -190,28 +211,42 @@ impl Split {
         let mut unchecked = Vec::new();
         for (number, (slot, &row)) in all.iter_mut().zip(rows).enumerate() {
             // Not through `ids`, whose result would take a slow detour through memory.
-            if let Some(ids) = self.0.shortcuts.get(row) {
-                *slot = ids;
-                ids.ask(0..limit, ahead);
-                longest = longest.max(ids.len());
-                continue;
-            }
-            let (values, span) = self.ids_span(row)?;
-            let span = within(span, 0..limit);
-            values.ask(span.clone(), ahead);
-            longest = longest.max(span.len());
-            match values.get_if_passed(span) {
-                Some(ids) => *slot = ids,
-                None => unchecked.push(number),
-            }
-            if values.all_passed() {
-                self.0.shortcuts.open_if_checked(row);
-            }
+            let len = match self.0.shortcuts.get(row) {
+                Some(ids) => {
+                    *slot = ids;
+                    ids.ask(0..limit, ahead);
+                    ids.len()
+                }
+                None => self.gather_row(row, limit, ahead, slot, || unchecked.push(number))?,
+            };
+            longest = longest.max(len);
         }
+        rows.first().into_iter().for_each(|&row| self.0.shortcuts.open_if_checked(row));
         for number in unchecked {
             all[number] = self.ids_part(rows[number], 0..limit)?;
         }
         Ok(longest)
+    }
+
+    /// Asks for the first `limit` ids of a row that has no shortcut, and returns their number. They go
+    /// to `slot` if they have passed their check already. If not, it calls `defer`.
+    #[inline(never)]
+    fn gather_row<'a>(
+        &'a self,
+        row: usize,
+        limit: usize,
+        ahead: Ahead,
+        slot: &mut Ids<'a>,
+        defer: impl FnOnce(),
+    ) -> Result<usize> {
+        let (values, span) = self.ids_span(row)?;
+        let span = within(span, 0..limit);
+        values.ask(span.clone(), ahead);
+        match values.get_if_passed(span.clone()) {
+            Some(ids) => *slot = ids,
+            None => defer(),
+        }
+        Ok(span.len())
     }
 
     #[inline(never)]
@@ -227,10 +262,11 @@ impl Split {
             }
             _ => {}
         }
-        let place = self.place(self.ids_column()?, row)?;
-        let Array::Lists(lists) = place.array else { return Err(place.unreadable()) };
-        self.0.shortcuts.add(row, row - place.in_array, lists);
-        Ok(Run::new(lists, place.in_array))
+        let column = self.ids_column()?;
+        let place = self.located(row)?;
+        let Array::Lists(lists) = place.array(column)? else { return Err(place.unreadable()) };
+        self.0.shortcuts.add(row, row - place.in_group, lists);
+        Ok(Run::new(lists, place.in_group))
     }
 
     /// Calls `visit` with each row from `first` on and its length, for as long as it returns true.
@@ -250,6 +286,30 @@ impl Split {
                 break;
             }
             first += run.rows;
+        }
+        Ok(())
+    }
+
+    /// The same, once [`Self::scan`] has checked the offsets of all rows. It need not check them again.
+    #[inline(always)]
+    pub(crate) fn scan_again(
+        &self,
+        mut row: usize,
+        mut visit: impl FnMut(usize, usize) -> bool,
+    ) -> Result<()> {
+        while row < self.len() {
+            let Run { lists: Lists { offsets, .. }, first, rows } = self.run(row)?;
+            let starts = &offsets.starts.unchecked()[first..];
+            let mut start = starts[0];
+            for (row, &end) in
+                (row..row + rows).zip(starts[1..].iter().chain([&offsets.values.end]))
+            {
+                if !visit(row, (end - start) as usize) {
+                    return Ok(());
+                }
+                start = end;
+            }
+            row += rows;
         }
         Ok(())
     }

@@ -118,7 +118,9 @@ impl Fill for EmbeddedView {
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let (mut rows, steps) = (take(&mut batch.scratch.rows), self.max_len);
         self.split.gather(request.examples, usize::MAX, request.ahead, &mut rows)?;
-        self.split.ask(self.labels, request.examples, request.ahead)?;
+        for &row in request.examples {
+            self.split.located(row)?.ask(self.labels, request.ahead);
+        }
         rows.iter_mut().for_each(|ids| *ids = self.kept(*ids));
 
         let [per_features, per_labels] =

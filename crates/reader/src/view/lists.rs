@@ -4,6 +4,7 @@ use super::Pads;
 use crate::batch::{Element, Form, Segment};
 use crate::format::manifest::{Column, IDS, Type};
 use crate::mapping::Ahead;
+use crate::split::Located;
 use crate::{Batch, Error, Result, Split, Value};
 
 /// A stored list, as one view pads it.
@@ -74,17 +75,18 @@ impl List {
         self.column.along.as_deref() == Some(IDS)
     }
 
-    /// Asks for the items that `segments` take.
-    pub fn ask(&self, split: &Split, segments: &[Segment], ahead: Ahead) -> Result<()> {
-        let ask =
-            |s: &Segment| split.ask_part(self.number, s.row, s.steps.clone(), ahead).map(drop);
-        segments.iter().try_for_each(ask)
+    /// Asks for the items that `segments` take. Each is of the one of `rows` in its place.
+    pub fn ask(&self, rows: &[Located], segments: &[Segment], ahead: Ahead) -> Result<()> {
+        let ask = |(row, s): (&Located, &Segment)| {
+            row.ask_part(self.number, s.steps.clone(), ahead).map(drop)
+        };
+        rows.iter().zip(segments).try_for_each(ask)
     }
 
     /// Adds a column of `shape`, rows by width, that has `segments` of this list, and padding.
     pub fn push(
         &self,
-        split: &Split,
+        rows: &[Located],
         segments: &[Segment],
         shape: [usize; 2],
         form: Form,
@@ -97,28 +99,28 @@ impl List {
             Type::Int32List if !batch.is_wide => Self::push_as::<i32>,
             _ => Self::push_as::<i64>,
         };
-        push(self, split, segments, shape, form, batch)
+        push(self, rows, segments, shape, form, batch)
     }
 
     fn push_as<T: Item>(
         &self,
-        split: &Split,
+        rows: &[Located],
         segments: &[Segment],
-        [rows, width]: [usize; 2],
+        [height, width]: [usize; 2],
         form: Form,
         batch: &mut Batch,
     ) -> Result<()> {
         let pad = T::from_f64(self.pad);
-        let mut values = batch.filled(rows, width, pad)?;
-        for segment in segments {
-            let Segment { row, ref steps, slot, markers: [before, after], .. } = *segment;
+        let mut values = batch.filled(height, width, pad)?;
+        for (row, segment) in rows.iter().zip(segments) {
+            let Segment { ref steps, slot, markers: [before, after], .. } = *segment;
             let end = slot + steps.len();
-            let items = split.part(self.number, row, steps.clone())?;
+            let items = row.part(self.number, steps.clone())?;
             if items.count() != steps.len() {
-                return Err(split.unreadable(row));
+                return Err(row.unreadable());
             }
             T::copy(items, &mut values[slot..end]);
-            if self.column.holds_positions {
+            if self.column.holds_positions && (segment.is_cut || steps.start != before) {
                 move_positions(&mut values[slot..end], segment, pad);
             }
             if let Some(value) = self.column.at_markers.map(|value| T::from_f64(value.into())) {

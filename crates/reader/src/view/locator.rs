@@ -108,7 +108,7 @@ impl Locator {
 fn cut(split: &Split, rule: &impl Rule, run: Piece, pieces: &mut Vec<Piece>) -> Result<Piece> {
     let Piece { mut example, count, row, mut skip } = run;
     let (end, first) = (example + count, pieces.len());
-    split.scan(row, |row, len| {
+    split.scan_again(row, |row, len| {
         let own = rule.examples(len);
         if skip >= own {
             skip -= own;

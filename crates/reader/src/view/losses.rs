@@ -61,7 +61,7 @@ impl Spec {
         for row in 0..split.len() {
             let longer =
                 |longest, list: &List| split.count(list.number, row).map(|n| n.max(longest));
-            visit(others.iter().try_fold(split.ids_span(row)?.1.len() + margin, longer)?);
+            visit(others.iter().try_fold(split.ids_len(row)? + margin, longer)?);
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ use crate::{Batch, Element, Result, Split};
 
 /// Short runs, such as `select` makes, share an entry of the index until it has this many rows.
 const STRETCH_ROWS: usize = 16;
+const SHORT: usize = 16;
 const POSITIONS: &str = "positions";
 const SEGMENTS: &str = "segments";
 
@@ -145,7 +146,7 @@ impl PackedView {
             |row, span| {
                 let before = before.get(take(&mut skip)..).unwrap_or_default();
                 let ids = span.start.max(first) - first..span.end.min(end) - first;
-                let (slots, markers) = window.write_row(before, &values[ids], after);
+                let (slots, markers) = window.write_row(before, &values[ids.start..], ids.len(), after);
                 let start = span.start.max(first) - span.start;
                 let steps = start..start + slots.len();
                 note(Segment { row, is_cut: steps.end < span.len(), steps, slot: slots.start, markers });
@@ -205,9 +206,10 @@ impl PackedView {
         let form = Form::Fixed(length);
         batch.push(IDS, form, ids);
         batch.code_last(self.ids.column.table.as_deref());
-        self.lists.iter().try_for_each(|list| list.ask(&self.split, &placed, ahead))?;
+        let located = self.split.all_located(placed.iter().map(|segment| segment.row))?;
+        self.lists.iter().try_for_each(|list| list.ask(&located, &placed, ahead))?;
         for list in &self.lists {
-            list.push(&self.split, &placed, [rows, length], form, batch)?;
+            list.push(&located, &placed, [rows, length], form, batch)?;
         }
         batch.scratch.ids_segments = placed;
         batch.push(POSITIONS, form, positions);
@@ -223,18 +225,29 @@ fn streamed(run: &Run, template: &Template) -> Option<usize> {
 }
 
 impl<T: Copy + From<i32>> Window<'_, T> {
-    /// Writes as much of a row as fits. Returns the places of its `ids`, and how many of the markers
-    /// `before` and `after` them fit.
+    /// Writes as much of a row as fits. Its ids are the first `len` of `ids`. Returns their places, and
+    /// how many of the markers `before` and `after` them fit.
+    ///
+    /// A short row is written as [`SHORT`] values, of which later rows overwrite the excess. A copy of
+    /// one size has no branch to guess.
     #[inline(always)]
     fn write_row(
         &mut self,
         before: &[i32],
         ids: &[impl Id],
+        len: usize,
         after: &[i32],
     ) -> (Range<usize>, [usize; 2]) {
         let first = self.filled;
         let start = first + if before.is_empty() { 0 } else { self.put(first, before) };
-        let end = start + self.put(start, ids);
+        let end = start
+            + match ids.first_chunk::<SHORT>().zip(self.ids[start..].first_chunk_mut()) {
+                Some((ids, out)) if len <= SHORT => {
+                    *out = ids.map(|id| T::from(id.into()));
+                    len
+                }
+                _ => self.put(start, &ids[..len]),
+            };
         self.filled = end;
         if let (Some(&marker), Some(slot)) = (after.first(), self.ids.get_mut(end)) {
             *slot = marker.into();
@@ -242,8 +255,22 @@ impl<T: Copy + From<i32>> Window<'_, T> {
         }
         let own = first..self.filled;
         self.rows += i32::from(!own.is_empty());
-        self.positions[own.clone()].iter_mut().zip(0..).for_each(|(slot, at)| *slot = T::from(at));
-        self.segments[own].fill(self.rows.into());
+        match self.positions[first..]
+            .first_chunk_mut()
+            .zip(self.segments[first..].first_chunk_mut())
+        {
+            Some((positions, segments)) if own.len() <= SHORT => {
+                *positions = std::array::from_fn::<_, SHORT, _>(|at| T::from(at as i32));
+                *segments = [T::from(self.rows); SHORT];
+            }
+            _ => {
+                self.positions[own.clone()]
+                    .iter_mut()
+                    .zip(0..)
+                    .for_each(|(slot, at)| *slot = T::from(at));
+                self.segments[own].fill(self.rows.into());
+            }
+        }
         (start..end, [start - first, self.filled - end])
     }
 

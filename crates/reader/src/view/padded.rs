@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::lists::List;
 use super::mask::{MASK, mask};
-use super::stored::{Stored, adds_source_row, push_source_row};
+use super::stored::{Examples, Stored, adds_source_row, push_source_row};
 use super::{About, Fill, Padded, Request};
 use crate::batch::{Form, Segment, reserve};
 use crate::format::manifest::{IDS, Template};
@@ -89,7 +89,7 @@ impl PaddedView {
         let room = self.max_len - self.template.margin();
         reserve(segments, 2 * rows.len())?;
         for (number, &row) in rows.iter().enumerate() {
-            let len = self.split.ids_span(row)?.1.len();
+            let len = self.split.ids_len(row)?;
             let slot = number * width + markers[0];
             let is_cut = len > room;
             let mut kept = len.min(room);
@@ -149,18 +149,22 @@ impl PaddedView {
         batch: &mut Batch,
     ) -> Result<()> {
         let Self { split, lists, .. } = self;
+        let Request { examples, ahead, .. } = request;
+        let of_segments = split.all_located(segments.iter().map(|segment| segment.row))?;
+        let of_examples =
+            Examples::new(split, request, lists.iter().any(|(list, _)| !list.is_along_ids()))?;
         for (list, _) in lists {
             match list.is_along_ids() {
-                true => list.ask(split, segments, request.ahead)?,
-                false => split.ask(list.number, request.examples, request.ahead)?,
+                true => list.ask(&of_segments, segments, ahead)?,
+                false => of_examples.located.iter().for_each(|row| row.ask(list.number, ahead)),
             }
         }
         for (list, mask_name) in lists {
             if list.is_along_ids() {
-                let shape = [request.examples.len(), width];
-                list.push(split, segments, shape, form(self.fixed, width, list.pad), batch)?;
+                let form = form(self.fixed, width, list.pad);
+                list.push(&of_segments, segments, [examples.len(), width], form, batch)?;
             } else {
-                self.push_with_own_length(list, mask_name.as_deref(), request, batch)?;
+                self.push_with_own_length(list, mask_name.as_deref(), &of_examples, batch)?;
             }
         }
         Ok(())
@@ -171,14 +175,15 @@ impl PaddedView {
         &self,
         list: &List,
         mask_name: Option<&str>,
-        Request { examples, ahead, .. }: Request,
+        rows: &Examples,
         batch: &mut Batch,
     ) -> Result<()> {
+        let located = &rows.located;
         let mut segments = take(&mut batch.scratch.segments);
         segments.clear();
-        reserve(&mut segments, examples.len())?;
-        for &row in examples {
-            let len = self.split.ask_part(list.number, row, 0..self.max_len, ahead)?;
+        reserve(&mut segments, located.len())?;
+        for (row, place) in rows.iter() {
+            let len = place.ask_part(list.number, 0..self.max_len, rows.ahead)?;
             let steps = 0..len.min(self.max_len);
             segments.push(Segment {
                 row,
@@ -190,8 +195,8 @@ impl PaddedView {
         }
         let width = self.width(segments.iter().fold(0, |longest, s| s.steps.end.max(longest)));
         segments.iter_mut().enumerate().for_each(|(number, s)| s.slot = number * width);
-        let shape = [examples.len(), width];
-        list.push(&self.split, &segments, shape, form(self.fixed, width, list.pad), batch)?;
+        let shape = [located.len(), width];
+        list.push(located, &segments, shape, form(self.fixed, width, list.pad), batch)?;
         if let Some(name) = mask_name {
             let mask = mask(batch, segments.iter().map(|segment| segment.steps.end), width)?;
             batch.push(name, form(self.fixed, width, 0.0), mask);
@@ -212,6 +217,9 @@ impl Fill for PaddedView {
         let longest = self.split.gather(examples, self.max_len, ahead, &mut rows)?;
         let width = self.width(if rows.is_empty() { 0 } else { self.length(longest) });
 
+        let located = Examples::new(&self.split, request, !self.others.is_empty())?;
+        self.others.iter().for_each(|column| column.ask(&located));
+
         // The mask first, while the ids are on their way.
         let mut lengths = batch.with_room(rows.len())?;
         lengths.extend(rows.iter().map(|row| self.length(row.len()) as i32));
@@ -226,13 +234,14 @@ impl Fill for PaddedView {
             false => self.push_ids::<i32>(&rows, width, &segments, batch)?,
         }
         batch.scratch.release(rows);
-        self.push_lists(request, width, &segments, batch)?;
+        if !self.lists.is_empty() {
+            self.push_lists(request, width, &segments, batch)?;
+        }
         batch.scratch.ids_segments = segments;
         batch.push(MASK, form(self.fixed, width, 0.0), mask);
         batch.push(LENGTH, Form::Scalar, lengths);
         for column in &self.others {
-            column.ask(&self.split, request)?;
-            column.push(&self.split, examples, column.ask_values(&self.split, request)?, batch)?;
+            column.push(&located, column.ask_values(&located)?, batch)?;
         }
         if self.adds_source_row {
             push_source_row(&self.split, examples, batch)?;
@@ -243,7 +252,7 @@ impl Fill for PaddedView {
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
         self.split.ask_ids_offsets(request.examples, request.ahead)?;
         for &row in request.examples {
-            lengths.push(self.length(self.split.ids_span(row)?.1.len()));
+            lengths.push(self.length(self.split.ids_len(row)?));
         }
         Ok(())
     }

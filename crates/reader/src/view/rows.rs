@@ -1,8 +1,9 @@
 //! The view `rows`, and the lengths of its examples.
 
+use std::mem::take;
 use std::ops::Range;
 
-use super::stored::{Stored, adds_source_row, push_source_row};
+use super::stored::{Examples, Stored, adds_source_row, push_source_row};
 use super::{About, Fill, Request, Rows};
 use crate::{Batch, Error, Result, Split};
 
@@ -29,16 +30,30 @@ impl Fill for RowsView {
 
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let Self { split, columns, .. } = self;
-        columns.iter().try_for_each(|column| column.ask(split, request))?;
-        let mut counts = std::mem::take(&mut batch.scratch.counts);
+        let Request { examples, ahead, .. } = request;
+        // `ids` have a quicker way to their rows than other columns.
+        let is_ids = |stored: &Stored| stored.column.is_ids() && stored.column.is_ragged();
+        let others = || columns.iter().filter(|stored| !is_ids(stored));
+        let located = Examples::new(split, request, others().next().is_some())?;
+        others().for_each(|column| column.ask(&located));
+        let mut rows = take(&mut batch.scratch.rows);
+        if columns.iter().any(is_ids) {
+            split.gather(examples, usize::MAX, ahead, &mut rows)?;
+        }
+        let mut counts = take(&mut batch.scratch.counts);
         counts.clear();
         for column in columns {
-            counts.push(column.ask_values(split, request)?);
+            counts.push(if is_ids(column) { 0 } else { column.ask_values(&located)? });
         }
         for (column, &count) in columns.iter().zip(&counts) {
-            column.push(split, request.examples, count, batch)?;
+            match is_ids(column) {
+                true if batch.is_wide => column.push_ids::<i64>(&rows, batch)?,
+                true => column.push_ids::<i32>(&rows, batch)?,
+                false => column.push(&located, count, batch)?,
+            }
         }
         batch.scratch.counts = counts;
+        batch.scratch.release(rows);
         if self.adds_source_row {
             push_source_row(split, request.examples, batch)?;
         }
@@ -48,7 +63,7 @@ impl Fill for RowsView {
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
         let ragged = Stored::measured(&self.columns).filter(|stored| stored.column.is_ragged());
         let ragged = ragged.ok_or_else(super::one_length)?;
-        ragged.ask(&self.split, request)?;
+        ragged.ask(&Examples::new(&self.split, request, true)?);
         for &row in request.examples {
             lengths.push(ragged.len(&self.split, row)?);
         }

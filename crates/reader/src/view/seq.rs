@@ -22,7 +22,7 @@ pub(super) struct SeqView {
 #[derive(Debug)]
 struct SeqRule {
     spec: Seq,
-    /// The markers that the view adds.
+    /// The markers that the view adds: at most one on each side.
     template: Template,
 }
 
@@ -53,15 +53,23 @@ impl SeqView {
         Ok(Self { about: About { left_out: locator.barren, ..about }, split, rule, locator })
     }
 
-    /// Fills `out` from `row` with its markers, after the first `skip` ids of those.
+    /// Fills `src` and `trg`, which have the row's length, from `row` and its markers.
     #[inline(always)]
-    fn write(&self, row: Ids, mut skip: usize, mut out: &mut [i32]) {
+    fn write(&self, row: Ids, src: &mut [i32], trg: &mut [i32]) {
         let Template { before, after } = &self.rule.template;
-        for part in [Ids::I32(before), row, Ids::I32(after)] {
-            let copied = part.get(skip..part.len()).map_or(0, |rest| rest.copy_to(out));
-            skip = skip.saturating_sub(part.len());
-            out = &mut out[copied..];
-        }
+        let rest = match before.first().zip(src.first_mut()) {
+            Some((&marker, slot)) => {
+                *slot = marker;
+                row.copy_to(&mut src[1..]);
+                row
+            }
+            None => {
+                row.copy_to(src);
+                row.get(1..row.len()).unwrap_or(row)
+            }
+        };
+        rest.copy_to(trg);
+        after.first().zip(trg.last_mut()).into_iter().for_each(|(&marker, slot)| *slot = marker);
     }
 }
 
@@ -87,13 +95,14 @@ impl Fill for SeqView {
         let width = if fixed { max_len } else { lengths.clone().fold(0, usize::max) };
         let pad = self.split.marker(Role::Pad);
         let mask = mask(batch, lengths, width)?;
-        for (name, skip) in [("src", 0), ("trg", 1)] {
-            let mut ids = batch.filled(rows.len(), width, pad)?;
-            for (out, &row) in ids.chunks_exact_mut(width.max(1)).zip(&rows) {
-                self.write(row, skip, &mut out[..self.rule.length(row.len())]);
-            }
-            batch.push_words(name, form(fixed, width, pad.into()), ids);
+        let mut src = batch.filled(rows.len(), width, pad)?;
+        let mut trg = batch.filled(rows.len(), width, pad)?;
+        for (number, &row) in rows.iter().enumerate() {
+            let own = number * width..number * width + self.rule.length(row.len());
+            self.write(row, &mut src[own.clone()], &mut trg[own]);
         }
+        batch.push_words("src", form(fixed, width, pad.into()), src);
+        batch.push_words("trg", form(fixed, width, pad.into()), trg);
         batch.scratch.release(rows);
         batch.push(MASK, form(fixed, width, 0.0), mask);
         push_source_row(&self.split, &numbers, batch)?;
@@ -105,7 +114,7 @@ impl Fill for SeqView {
         let mut scratch = Scratch::default();
         self.locator.locate(&self.split, &self.rule, request, &mut scratch)?;
         for piece in &scratch.pieces {
-            lengths.push(self.rule.length(self.split.ids_span(piece.row)?.1.len()));
+            lengths.push(self.rule.length(self.split.ids_len(piece.row)?));
         }
         Ok(())
     }

@@ -4,8 +4,32 @@ use super::Request;
 use crate::batch::{Element, Form, SOURCE_ROW, reserve};
 use crate::format::lattice::DATA;
 use crate::format::manifest::{Column, Type};
-use crate::value::any_width;
-use crate::{Batch, Result, Split, Value};
+use crate::mapping::Ahead;
+use crate::split::Located;
+use crate::value::{Id, any_width};
+use crate::{Batch, Ids, Result, Split, Value};
+
+/// The examples of a batch, where each is one row.
+pub(super) struct Examples<'a> {
+    split: &'a Split,
+    numbers: &'a [usize],
+    /// Empty if no column needs them.
+    pub located: Vec<Located<'a>>,
+    pub ahead: Ahead,
+}
+
+impl<'a> Examples<'a> {
+    pub fn new(split: &'a Split, request: Request<'a>, is_needed: bool) -> Result<Self> {
+        let Request { examples: numbers, ahead, .. } = request;
+        let located =
+            if is_needed { split.all_located(numbers.iter().copied())? } else { Vec::new() };
+        Ok(Self { split, numbers, located, ahead })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Located<'a>)> {
+        self.numbers.iter().copied().zip(&self.located)
+    }
+}
 
 /// A column of the view `rows`.
 #[derive(Debug)]
@@ -60,49 +84,59 @@ impl Stored {
         }
     }
 
-    /// Asks for the offsets of the examples, or for their values if they have none.
-    pub(super) fn ask(&self, split: &Split, request: Request) -> Result<()> {
-        self.number.map_or(Ok(()), |number| split.ask(number, request.examples, request.ahead))
+    /// Asks for the offsets of `rows`, or for their values if they have none.
+    pub(super) fn ask(&self, rows: &Examples) {
+        self.number
+            .into_iter()
+            .for_each(|column| rows.located.iter().for_each(|row| row.ask(column, rows.ahead)));
     }
 
-    /// Asks for the values that those offsets lead to. Returns how many all the examples have.
-    pub(super) fn ask_values(&self, split: &Split, request: Request) -> Result<usize> {
+    /// Asks for the values that those offsets lead to. Returns how many all `rows` have.
+    pub(super) fn ask_values(&self, rows: &Examples) -> Result<usize> {
         if self.column.offsets.is_none() {
-            return Ok(request.examples.len().saturating_mul(self.column.length().unwrap_or(1)));
+            return Ok(rows.numbers.len().saturating_mul(self.column.length().unwrap_or(1)));
         }
-        request.examples.iter().try_fold(0_usize, |sum, &row| {
+        rows.iter().try_fold(0_usize, |sum, (number, row)| {
             Ok(sum.saturating_add(match self.number {
-                Some(number) => split.ask_part(number, row, 0..usize::MAX, request.ahead)?,
-                None => split.record_size(row)?,
+                Some(column) => row.ask_part(column, 0..usize::MAX, rows.ahead)?,
+                None => rows.split.record_size(number)?,
             }))
         })
     }
 
     /// Adds the column of `rows`, which have `count` values in all.
-    pub(super) fn push(
-        &self,
-        split: &Split,
-        rows: &[usize],
-        count: usize,
-        batch: &mut Batch,
-    ) -> Result<()> {
+    pub(super) fn push(&self, rows: &Examples, count: usize, batch: &mut Batch) -> Result<()> {
         match self.column.ty {
-            Type::Int8List => self.push_as::<i8>(split, rows, count, batch),
-            Type::Int64 | Type::Int64List => self.push_as::<i64>(split, rows, count, batch),
-            Type::Float | Type::FloatList => self.push_as::<f32>(split, rows, count, batch),
-            Type::Double | Type::DoubleList => self.push_as::<f64>(split, rows, count, batch),
-            Type::String | Type::Binary => self.push_as::<u8>(split, rows, count, batch),
-            _ => self.push_as::<i32>(split, rows, count, batch),
+            Type::Int8List => self.push_as::<i8>(rows, count, batch),
+            Type::Int64 | Type::Int64List => self.push_as::<i64>(rows, count, batch),
+            Type::Float | Type::FloatList => self.push_as::<f32>(rows, count, batch),
+            Type::Double | Type::DoubleList => self.push_as::<f64>(rows, count, batch),
+            Type::String | Type::Binary => self.push_as::<u8>(rows, count, batch),
+            _ => self.push_as::<i32>(rows, count, batch),
         }
     }
 
-    fn push_as<T: Append>(
+    /// Adds the column `ids`, whose `rows` have been found.
+    pub(super) fn push_ids<T: Element + From<i32>>(
         &self,
-        split: &Split,
-        rows: &[usize],
-        count: usize,
+        rows: &[Ids],
         batch: &mut Batch,
     ) -> Result<()> {
+        let mut ends = batch.with_room(rows.len() + 1)?;
+        let mut values =
+            batch.with_room(rows.iter().fold(0, |sum, row| row.len().saturating_add(sum)))?;
+        ends.push(0);
+        for &row in rows {
+            any_width!(row, ids => widen::<T>(ids, &mut values));
+            ends.push(values.len() as i64);
+        }
+        batch.push(&self.column.name, Form::Ragged, values);
+        batch.code_last(self.column.table.as_deref());
+        batch.push(&self.offsets, Form::Offsets, ends);
+        Ok(())
+    }
+
+    fn push_as<T: Append>(&self, rows: &Examples, count: usize, batch: &mut Batch) -> Result<()> {
         let Self { column, offsets, .. } = self;
         let length = column.length();
         let form = match column.shape.as_deref() {
@@ -112,11 +146,14 @@ impl Stored {
         };
         let mut values = batch.with_room(count)?;
         let mut ends = (form == Form::Ragged).then(|| batch.filled(1, 1, 0_i64)).transpose()?;
-        ends.iter_mut().try_for_each(|ends| reserve(ends, rows.len()))?;
-        for &row in rows {
-            let value = self.value(split, row)?;
+        ends.iter_mut().try_for_each(|ends| reserve(ends, rows.numbers.len()))?;
+        for (number, row) in rows.iter() {
+            let value = match self.number {
+                Some(column) => row.value(column)?,
+                None => Value::Bytes(rows.split.record(number)?),
+            };
             if length.is_some_and(|length| length != value.count()) {
-                return Err(split.unreadable(row));
+                return Err(row.unreadable());
             }
             T::append(value, &mut values);
             ends.iter_mut().for_each(|ends| ends.push(values.len() as i64));
@@ -151,6 +188,11 @@ pub(super) fn push_source_row(split: &Split, rows: &[usize], batch: &mut Batch) 
     Ok(())
 }
 
+#[inline(always)]
+fn widen<T: From<i32>>(ids: &[impl Id], out: &mut Vec<T>) {
+    out.extend(ids.iter().map(|&id| T::from(id.into())));
+}
+
 trait Append: Element {
     /// Copies the numbers in `value`, which are of this type.
     fn append(value: Value, out: &mut Vec<Self>);
@@ -159,9 +201,6 @@ trait Append: Element {
 impl Append for i32 {
     #[inline]
     fn append(value: Value, out: &mut Vec<Self>) {
-        fn widen(ids: &[impl Copy + Into<i32>], out: &mut Vec<i32>) {
-            out.extend(ids.iter().map(|&id| id.into()));
-        }
         match value {
             Value::Ids(ids) => any_width!(ids, ids => widen(ids, out)),
             Value::Int(number) => out.push(number as i32),
