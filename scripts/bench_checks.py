@@ -2,8 +2,8 @@
 
     target/venv/bin/python scripts/bench_checks.py CORPUS PYTHON
 
-CORPUS is a folder of text. PYTHON is an interpreter that has the other shardc. Each side compiles the
-corpus itself, and the two take turns in processes of their own.
+CORPUS is a folder of text. PYTHON is an interpreter that has the other shardc. Each side compiles
+the corpus itself, and the two take turns in processes of their own.
 """
 
 import json
@@ -36,7 +36,7 @@ def epochs(loader: shardc.Loader) -> list[float]:
 
 
 def cold_kilobytes(folder: Path) -> float:
-    """What the disk gives for each of the first shuffled rows, after the shards left the page cache."""
+    """What the disk gives for each of the first shuffled rows, with nothing in the page cache."""
     for shard in (folder / "train").iterdir():
         with shard.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -72,9 +72,8 @@ def main(corpus: str, other: str) -> None:
     for name, own in sides[0].items():
         peer = sides[1][name]
         ratio = statistics.median(a / b for a, b in zip(own, peer, strict=True))
-        print(
-            f"| {name} | {statistics.median(own):.3f} | {statistics.median(peer):.3f} | {ratio:.3f} |"
-        )
+        figures = [statistics.median(own), statistics.median(peer), ratio]
+        print(f"| {name} |", *(f"{figure:.3f} |" for figure in figures))
 
 
 if __name__ == "__main__":

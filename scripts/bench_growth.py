@@ -21,8 +21,8 @@ ROWS = 5000
 
 def write_table(path: Path, columns: int, of_strings: bool = False) -> None:
     import numpy as np
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    import pyarrow as pa  # type: ignore[import-untyped]
+    import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
     numbers = np.random.default_rng(0).integers(0, 1 << 20, (columns, ROWS), dtype=np.int32)
     arrays = {f"c{i}": pa.array(row) for i, row in enumerate(numbers)}

@@ -114,12 +114,14 @@ def full(work: Path) -> str:
     try:
         ok(compiling(old, disk / "out"))
         before, failures = contents(disk / "out"), 0
+        used = shutil.disk_usage(disk).used
         while True:
-            size = shutil.disk_usage(disk).used + 4096 * failures
+            size = used + 4096 * failures
             ok(["mount", "-o", f"remount,size={size}", disk])
             expect("up to date" in ok(compiling(old, disk / "out")), "a full disk is not usable")
             done = run(compiling(new, disk / "out", "--shard-size=50kB"))
-            expect(list(disk.iterdir()) == [disk / "out"], "something is left")
+            is_tidy = list(disk.iterdir()) == [disk / "out"]
+            expect(is_tidy or "are kept" in done.stderr, "something is left without a word")
             if done.returncode == 0:
                 break
             expect(done.returncode == 1 and "Free some space" in done.stderr, done)

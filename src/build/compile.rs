@@ -85,6 +85,7 @@ pub(super) fn compile(
         is_altered: false,
     };
     manifest.columns = shardc_reader::describe_lists(folder, &manifest)?;
+    super::ragged_labels::check(folder, &manifest)?;
     manifest.list_required_features();
     let reused = deliveries.iter().zip(are_earlier).filter(|(made, is)| *is && !made.was_read);
     Ok(Compiled { manifest, reused: reused.count(), passed_over: ledger.remarks.passed_over })

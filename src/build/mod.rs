@@ -18,6 +18,7 @@ mod merge;
 mod output;
 mod plan;
 mod progress;
+mod ragged_labels;
 mod rejected;
 mod report;
 mod settle;

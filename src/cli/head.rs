@@ -124,7 +124,9 @@ impl Decoder<'_> {
                 Value::Int8s(values) => values.iter().map(|&value| value.into()).collect(),
                 Value::Int(id) if table.is_some() => vec![id as i32],
                 _ => {
-                    cells.extend((self.shows_all || name == LABEL).then(|| (name, brief(value))));
+                    let is_shown =
+                        self.shows_all || name == LABEL || matches!(value, Value::Int64s(_));
+                    cells.extend(is_shown.then(|| (name, brief(value))));
                     continue;
                 }
             };

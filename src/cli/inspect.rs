@@ -94,7 +94,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
 
 /// For each split, the examples of a view and what it cuts, leaves out and pads.
 fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
-    let header = ["split", "examples", "rows cut", "rows left out", "ids left out", "padding"];
+    let header = ["split", "examples", "rows cut", "rows left out", "ids in no window", "padding"];
     let lines = splits.iter().filter_map(|split| {
         let view = split.view?;
         let counts = [view.examples, view.rows_cut, view.rows_left_out].map(|n| n as u64);
@@ -169,6 +169,7 @@ pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Resu
             column.pad.filter(|_| column.table.is_none()).map(|pad| format!("padded with {pad}")),
             column.markers.start.then(|| "with start markers".into()),
             column.markers.end.then(|| "with end markers".into()),
+            column.markers.padding.then(|| "padded already".into()),
         ];
         let shape = column.shape.as_ref().map(|shape| format!(" {shape:?}")).unwrap_or_default();
         vec![

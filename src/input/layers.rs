@@ -273,3 +273,15 @@ fn is_from_decoder(error: &io::Error) -> bool {
     error.raw_os_error().is_none()
         && matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof | Other)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_read_is_not_called_damage_even_without_an_errno() {
+        assert!(!is_from_decoder(&io::ErrorKind::TimedOut.into()));
+        assert!(!is_from_decoder(&io::Error::from_raw_os_error(libc::EINVAL)));
+        assert!(is_from_decoder(&io::Error::other("bad block header")));
+    }
+}

@@ -89,6 +89,24 @@ fn one_row_of_another_length_in_any_shard_makes_a_list_a_sequence_of_its_own() {
 }
 
 #[test]
+fn labels_that_miss_their_ids_in_a_few_rows_are_refused() {
+    let folder = with_tokenizer();
+    let mut labels = vec![vec![1, 1]; 30];
+    labels[17].pop();
+    folder.write(
+        "in.parquet",
+        parquet_of_lists(&[("ids", vec![vec![4, 5]; 30]), ("labels", labels)]),
+    );
+    let call = "compile table in.parquet --tokenizer model -o out";
+    folder.fails(
+        1,
+        call,
+        &["row 18 has 2 ids and 1", "all but 1 of 30 rows", "--columns ids,target=labels"],
+    );
+    folder.ok(&format!("{call} --columns ids,target=labels"));
+}
+
+#[test]
 fn markers_that_most_rows_hold_are_not_added_again() {
     let folder = with_tokenizer();
     let data = table(
@@ -118,6 +136,37 @@ fn markers_that_most_rows_hold_are_not_added_again() {
     assert_eq!(column(&ends, "padded", "ids"), json!([[1, 4, 2], [1, 5, 2]]));
 }
 
+#[test]
+fn a_head_follows_the_end_marker_that_a_cut_row_keeps() {
+    let folder = with_tokenizer();
+    let data = table(&folder, &[("ids", &[&[1, 4, 5, 6, 2]]), ("head", &[&[4, 3, 4, 1, 0]])]);
+    assert_eq!(column(&data, "padded:max_len=4", "head"), json!([[3, -2, 3, 0]]));
+}
+
+#[test]
+fn padding_that_rows_hold_is_never_taken_for_words() {
+    let folder = with_tokenizer();
+    let data = table(
+        &folder,
+        &[
+            ("ids", &[&[1, 4, 2, 3, 3, 3], &[3, 1, 5, 6, 7, 2], &[1, 8, 9, 2, 3, 3]]),
+            ("attention_mask", &[&[1, 1, 1, 0, 0, 0], &[0, 1, 1, 1, 1, 1], &[1, 1, 1, 1, 0, 0]]),
+        ],
+    );
+    let ids = json!([[1, 4, 2, 3, 3], [1, 5, 6, 7, 2], [1, 8, 9, 2, 3]]);
+    assert_eq!(column(&data, "padded", "ids"), ids);
+    assert_eq!(column(&data, "padded", "length"), json!([3, 5, 4]));
+    assert_eq!(column(&data, "padded", "attention_mask"), column(&data, "padded", "mask"));
+    assert_eq!(column(&data, "padded:max_len=3", "ids"), json!([[1, 4, 2], [1, 5, 2], [1, 8, 2]]));
+    assert_eq!(view(&data.splits()[0], "padded:max_len=4").cut().unwrap(), 1);
+    for spec in ["packed:length=4", "seq", "ngram:n=2"] {
+        folder.fails(2, &format!("export out --view {spec} -o export"), &["padded already"]);
+    }
+    // Markers go around the words, not around the padding.
+    let bare = table(&folder, &[("ids", &[&[4, 3, 3], &[5, 6, 3]])]);
+    assert_eq!(column(&bare, "padded", "ids"), json!([[1, 4, 2, 3], [1, 5, 6, 2]]));
+}
+
 /// One place of a window or a padded row: its id, its label, and the step of its head.
 type Step = (i64, i64, Option<usize>);
 
@@ -141,7 +190,8 @@ proptest! {
         length in 2..14_usize, stride in 1..9_usize,
     ) {
         let folder = with_tokenizer();
-        let list = |of: &dyn Fn(&(i64, i64, usize), usize) -> i64| {
+        type Word = (i64, i64, usize);
+        let list = |of: &dyn Fn(&Word, usize) -> i64| {
             Vec::from_iter(rows.iter().map(|row| row.iter().map(|step| of(step, row.len())).collect()))
         };
         let columns = [("ids", list(&|s, _| s.0)), ("labels", list(&|s, _| s.1)), ("head", list(&|s, len| (s.2 % len) as i64))];

@@ -141,7 +141,8 @@ def test_a_changed_byte_reaches_no_row_and_no_batch(numbered, tmp_path):
 TOO_LARGE = """
 import resource, sys, numpy, shardc
 train = shardc.open(sys.argv[1])["train"]
-views = [train.padded(2**26, fixed=True), train.seq(2**26, fixed=True), train.ngram(1), train.rows()]
+views = [train.padded(2**26, fixed=True), train.seq(2**26, fixed=True)]
+views += [train.ngram(1), train.rows()]
 views += [train.packed(2**26, tail="pad"), train.skipgram(2000, min_window=2000, negatives=10**4)]
 views += [shardc.mix([(views[0], 1)], 4)]
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

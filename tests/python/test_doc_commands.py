@@ -69,6 +69,8 @@ def make_records():
     Path("spark-output").mkdir()
     pq.write_table(pa.table({"input_ids": [[1, 2]], "label": [0]}), "spark-output/part-0.parquet")
     pq.write_table(pa.table({"ids": [[0, 1]]}), "filtered.parquet")
+    pq.write_table(pa.table({"input_ids": [[4, 5]], "labels": [[0, 1]]}), "tokens.parquet")
+    write("bert/tokenizer.json", Path("tokenizer.json").read_text())
 
 
 @pytest.fixture

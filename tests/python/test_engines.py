@@ -60,6 +60,9 @@ def test_an_export_has_the_columns_of_its_view(export, read):
     found = read(path / "train")
     assert found.pop("row") == list(range(len(columns["index"])))
     found.pop("ids_offset", None)
+    if "source_row" in found:
+        assert found.pop("line") == [row + 1 for row in found["source_row"]]
+        assert set(found.pop("source")) == {"in"}
     same = found == columns
     assert same
 

@@ -145,8 +145,10 @@ def test_padded_gives_each_list_its_own_width(command, tmp_path):
     assert head(command, tmp_path / "out", "--view=padded") == {
         "ids": [[1, 2, 0], [3, 0, 0]],
         "scores": [[0.5, 0, 0], [1.5, 2.5, 3.5]],
+        "scores_mask": [[1, 0, 0], [1, 1, 1]],
         "mask": [[1, 1, 0], [1, 0, 0]],
         "length": [2, 1],
+        "source_row": [0, 1],
         "w": [0.25, "NaN"],
         "index": [0, 1],
     }
@@ -246,11 +248,11 @@ def test_a_large_file_is_read_in_ranges_with_the_same_bytes_on_any_threads(comma
     assert np.array_equal(found, numbers.ravel())
 
 
-def test_rows_are_bucketed_by_ids_and_an_export_names_a_lost_index(tmp_path):
+def test_rows_are_bucketed_by_ids_and_an_export_keeps_a_stored_index(tmp_path):
     table = pa.table({"tags": [[1], [1, 2], [1, 2, 3]], "ids": [[1, 2, 3], [1, 2], [1]]})
     pq.write_table(table.append_column("index", [[7, 8, 9]]), tmp_path / "in")
     train = shardc.compile("table", tmp_path / "in", tmp_path / "out")["train"]
     assert train.rows().loader(batch_size=3, bucket=3)[0]["index"].tolist() == [2, 1, 0]
     export = ["export", "out", "--view=rows", "--compress=zstd", "-o", "small"]
-    said = subprocess.run([BIN / "shardc", *export], cwd=tmp_path, capture_output=True, text=True)
-    assert 'the export lacks "index"' in said.stderr
+    subprocess.run([BIN / "shardc", *export], cwd=tmp_path, check=True)
+    assert pq.read_table(tmp_path / "small/train")["stored_index"].to_pylist() == [7, 8, 9]

@@ -46,8 +46,10 @@ def test_four_ranks_take_equal_steps_and_every_row_once(numbered, workers):
 @pytest.mark.parametrize("order", [{}, {"shuffle": "block", "block_size": 2}, {"bucket": 16}])
 def test_resuming_twice_under_other_world_sizes_gives_the_unbroken_order(numbered, order):
     view = numbered["train"].padded()
-    unbroken = sum(indexes(view.loader(batch_size=1, seed=2**64 - 1, epoch=3, **order)), [])
     seen, settings = [], {"seed": 2**64 - 1, "epoch": 3, **order}
+    ranks = [view.loader(2, rank=rank, world_size=4, **settings) for rank in range(4)]
+    steps = indexes(batch for step in zip(*ranks, strict=True) for batch in step)
+    unbroken = [example for step in steps for example in step if example >= 0]
     for world_size, batch_size, steps in [(4, 2, 3), (3, 5, 2), (5, 3, 4)]:
         shares = [{"rank": rank, "world_size": world_size} for rank in range(world_size)]
         loaders = [view.loader(batch_size, **share, **settings) for share in shares]

@@ -187,7 +187,8 @@ impl View {
         if !is_stated && let processes @ 2.. = torch::world_size(py)? {
             return Err(Failure::new::<PyValueError>(format!(
                 "torch.distributed has {processes} processes, and without rank and world_size each would \
-                 get the same batches. Give the loader both or, to read all examples here, a world_size of 1"
+                 get the same batches. Give the loader both. To read all examples in this process, give \
+                 rank 0 and world_size 1"
             )));
         }
         let settings = Settings {

@@ -74,7 +74,7 @@ pub(crate) fn kept_pieces(output: &Path) -> Option<String> {
     let sizes: HashMap<_, _> = files.filter(|f| f.is_file()).map(|f| (f.ino(), f.len())).collect();
     Some(format!(
         "the finished pieces ({}) are kept in {}, and the next build with the same options goes on \
-         from them. To drop them, add --force or delete that folder",
+         from them. If you no longer need them, delete that folder",
         HumanBytes(sizes.values().sum()),
         work.display()
     ))

@@ -89,7 +89,9 @@ impl Table {
         let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
         let fields = Fields::new(columns, imported, words)?;
         if options.names_vocabulary() {
-            fields.check_vocab("Call the words ids, as in --columns ids=input_ids,label")?;
+            fields.check_vocab(
+                "Give the column of token ids the name ids, as in --columns ids=input_ids,label",
+            )?;
         }
         Ok(Self { taken, fields, partitions, ranges, restores_export: export.is_some() })
     }

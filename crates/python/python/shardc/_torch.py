@@ -18,8 +18,8 @@ class Epoch:
     """The epoch of a view or a loader.
 
     A DataLoader's persistent workers keep the copy of the dataset that they started with. So when a
-    process is started, the number moves into shared memory, where its workers see every later change.
-    Any other process keeps a number of its own.
+    process is started, the number moves into shared memory, where its workers see every later
+    change. Any other process keeps a number of its own.
     """
 
     __slots__ = ("__weakref__", "_is_copy", "_shared", "_value")

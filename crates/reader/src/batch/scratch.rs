@@ -49,6 +49,8 @@ pub(crate) struct Segment {
     pub steps: Range<usize>,
     /// Whether the row has further steps after those.
     pub is_cut: bool,
+    /// The steps of the row's own end marker, if they come right after `steps` although the row is cut.
+    pub kept_end: Range<usize>,
     /// The place of the first step among all values of the column.
     pub slot: usize,
     /// How many markers a view has added right before the steps, and right after them.

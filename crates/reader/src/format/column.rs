@@ -48,6 +48,9 @@ pub struct Column {
 pub struct Markers {
     pub start: bool,
     pub end: bool,
+    /// Whether rows are padded already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub padding: bool,
 }
 
 impl Markers {

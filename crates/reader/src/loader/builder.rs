@@ -147,7 +147,8 @@ impl LoaderBuilder {
         if !is_stated && let Some(processes @ 2..) = processes() {
             return Err(Error::request(format!(
                 "WORLD_SIZE is {processes}, and without rank and world_size every process would get \
-                 the same batches. Give the loader both or, to read all examples here, a world_size of 1"
+                 the same batches. Give the loader both. To read all examples in this process, give \
+                 rank 0 and world_size 1"
             )));
         }
         Ok((self.rank.unwrap_or(0), self.world_size.unwrap_or(1)))

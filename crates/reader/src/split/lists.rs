@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Rows, Split};
+use super::{Padding, Rows, Split};
 use crate::format::Checksum;
 use crate::format::manifest::{Column, File, LABEL, Manifest, Markers, VOCAB, offsets_columns};
 use crate::{Error, Result, Role, Shard, Value};
@@ -50,7 +50,8 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
     for part in &parts[1..] {
         for (own, other) in common.iter_mut().zip(part.described_columns()?.iter()) {
             own.along.take_if(|sequence| other.along.as_ref() != Some(sequence));
-            if own.markers != other.markers {
+            own.markers.padding |= other.markers.padding;
+            if (own.markers.start, own.markers.end) != (other.markers.start, other.markers.end) {
                 let [first, other] = [&parts[0], part].map(|split| split.schema().folder.display());
                 return Err(Error::request(format!(
                     "the rows of {first} and {other} do not hold the same start and end markers. \
@@ -134,7 +135,8 @@ fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
     Ok(hashes)
 }
 
-/// Which markers most rows of the column `ids`, which has this number, start or end with.
+/// Which markers most rows of the column `ids`, which has this number, start or end with, and whether
+/// more than one row in a hundred is padded.
 fn stored_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Markers> {
     let may_have =
         ["table", "recordio"].contains(&&manifest.kind[..]) || manifest.has_parsed_specials();
@@ -146,14 +148,21 @@ fn stored_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Mark
     let ends = [vocab.specials.get(&Role::End), template.after.last()];
     let rows = shards(manifest).fold(0_usize, |sum, file| sum.saturating_add(file.rows));
     let step = rows.div_ceil(SAMPLED_ROWS).max(1);
-    let [mut sampled, mut starting, mut ending] = [0; 3];
+    let padding = Padding::of(manifest);
+    let [mut sampled, mut starting, mut ending, mut padded] = [0; 4];
     let mut row = 0;
     for file in shards(manifest) {
         if row < file.rows {
             let shard = Shard::open(folder, file, &manifest.columns)?;
             while row < file.rows {
-                if let Some([first, last]) = first_and_last(&shard, ids, row)? {
+                let Value::Ids(all) = shard.get(ids, row)? else {
+                    return Err(shard.unreadable(row));
+                };
+                let content =
+                    padding.and_then(|padding| all.get(padding.content(all))).unwrap_or(all);
+                if let Some((first, last)) = content.iter().next().zip(content.iter().next_back()) {
                     sampled += 1;
+                    padded += usize::from(content.len() < all.len());
                     starting += usize::from(starts.contains(&Some(&first)));
                     // Some programs put the end token before each document.
                     ending += usize::from(ends.contains(&Some(&last)) || ends[0] == Some(&first));
@@ -163,17 +172,9 @@ fn stored_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Mark
         }
         row -= file.rows;
     }
-    Ok(Markers { start: 2 * starting > sampled, end: 2 * ending > sampled })
-}
-
-/// The first and the last id of a row, unless it is empty.
-fn first_and_last(shard: &Shard, column: usize, row: usize) -> Result<Option<[i32; 2]>> {
-    let Some(last) = shard.count(column, row)?.checked_sub(1) else { return Ok(None) };
-    let (array, in_array) = shard.find(column, row).ok_or_else(|| shard.unreadable(row))?;
-    let id = |at: usize| match array.part(in_array, at..at + 1)? {
-        Value::Ids(ids) => ids.iter().next(),
-        _ => None,
-    };
-    let ids = id(0).zip(id(last)).ok_or_else(|| shard.unreadable(row))?;
-    Ok(Some(ids.into()))
+    Ok(Markers {
+        start: 2 * starting > sampled,
+        end: 2 * ending > sampled,
+        padding: 100 * padded > sampled,
+    })
 }

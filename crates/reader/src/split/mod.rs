@@ -3,6 +3,7 @@
 mod derive;
 mod lists;
 mod located;
+mod padding;
 mod records;
 mod run;
 
@@ -24,6 +25,7 @@ pub use derive::concat;
 pub(crate) use derive::deeper;
 pub use lists::describe_lists;
 pub(crate) use located::Located;
+pub(crate) use padding::Padding;
 use records::Keys;
 pub(crate) use run::Run;
 

@@ -113,15 +113,24 @@ impl List {
         let pad = T::from_f64(self.pad);
         let mut values = batch.filled(height, width, pad)?;
         for (row, segment) in rows.iter().zip(segments) {
-            let Segment { ref steps, slot, markers: [before, after], .. } = *segment;
-            let end = slot + steps.len();
-            let items = row.part(self.number, steps.clone())?;
-            if items.count() != steps.len() {
-                return Err(row.unreadable());
+            let Segment { ref steps, ref kept_end, slot, markers: [before, after], .. } = *segment;
+            let mut end = slot;
+            for part in [steps, kept_end].into_iter().filter(|part| !part.is_empty()) {
+                let items = row.part(self.number, part.clone())?;
+                if items.count() != part.len() {
+                    return Err(row.unreadable());
+                }
+                T::copy(items, &mut values[end..end + part.len()]);
+                end += part.len();
             }
-            T::copy(items, &mut values[slot..end]);
             if self.column.holds_positions && (segment.is_cut || steps.start != before) {
-                move_positions(&mut values[slot..end], segment, pad);
+                move_positions(&mut values[slot..end], segment, pad).ok_or_else(|| {
+                    let Column { name, ty, .. } = &self.column;
+                    Error::request(format!(
+                        "{name:?} is a {ty}, which cannot hold a position once markers have moved it. \
+                         Store that column as a list of int32"
+                    ))
+                })?;
             }
             if let Some(value) = self.column.at_markers.map(|value| T::from_f64(value.into())) {
                 values[slot - before..slot].fill(value);
@@ -135,18 +144,23 @@ impl List {
 }
 
 /// Makes positions in the stored row count from the start of `segment`, with its markers. One that
-/// points to a step that was cut off becomes `pad`.
-fn move_positions<T: Item>(positions: &mut [T], segment: &Segment, pad: T) {
-    let first = segment.steps.start as f64;
-    let end = if segment.is_cut { segment.steps.end as f64 } else { f64::INFINITY };
+/// points to a step that was cut off becomes `pad`. `None` if a position outgrows its type.
+fn move_positions<T: Item>(positions: &mut [T], segment: &Segment, pad: T) -> Option<()> {
+    let Segment { steps, kept_end, markers: [before, _], .. } = segment;
+    let end = if segment.is_cut { steps.end } else { usize::MAX };
     for position in positions.iter_mut().filter(|position| position.to_f64() >= 0.0) {
-        *position = match position.to_f64() {
-            old if (first..end).contains(&old) => {
-                T::from_f64(old - first + segment.markers[0] as f64)
+        let new = match position.to_f64() as usize {
+            old if (steps.start..end).contains(&old) => old - steps.start,
+            old if kept_end.contains(&old) => old - kept_end.start + steps.len(),
+            _ => {
+                *position = pad;
+                continue;
             }
-            _ => pad,
         };
+        let new = new.saturating_add(*before) as f64;
+        *position = Some(T::from_f64(new)).filter(|moved| moved.to_f64() == new)?;
     }
+    Some(())
 }
 
 /// The type of a list's items in a batch.

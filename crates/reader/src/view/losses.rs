@@ -52,7 +52,8 @@ impl Spec {
         let shift = usize::from(matches!(self, Self::Seq(_)));
         let (_, others) = List::all(split, |column| column.along.is_none(), &Pads::new())?;
         let others = if matches!(self, Self::Padded(_)) { &others[..] } else { &[] };
-        if others.is_empty() {
+        let padding = split.stored_padding()?.filter(|_| matches!(self, Self::Padded(_)));
+        if others.is_empty() && padding.is_none() {
             return split.scan(0, |_, len| {
                 visit((len + margin).saturating_sub(shift));
                 true
@@ -61,7 +62,8 @@ impl Spec {
         for row in 0..split.len() {
             let longer =
                 |longest, list: &List| split.count(list.number, row).map(|n| n.max(longest));
-            visit(others.iter().try_fold(split.ids_len(row)? + margin, longer)?);
+            let own = split.content(row, padding)?.len() + margin;
+            visit(others.iter().try_fold(own, longer)?);
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The markers that each view puts around a row, such as `[CLS]` and `[SEP]`.
 
-use super::Spec;
+use super::{About, Fill, Request, Spec, View};
 use crate::format::manifest::{Markers, Template, VOCAB};
-use crate::{Result, Role, Split};
+use crate::{Batch, Error, Result, Role, Split};
 
 impl Split {
     /// The id of a role, or 0 without one. Only padding may be missing: [`Spec::check`] asks for
@@ -41,5 +41,24 @@ impl Split {
             added.after.clear();
         }
         Ok(added)
+    }
+}
+
+/// A view that would take the padding in stored rows for words, and so gives no examples.
+///
+/// Making the view is no error, because a loader state of order version 1 must resume on it.
+#[derive(Debug)]
+pub(super) struct OfPaddedRows(pub View);
+
+impl Fill for OfPaddedRows {
+    fn about(&self) -> &About {
+        self.0.about()
+    }
+
+    fn fill(&self, _: Request, _: &mut Batch) -> Result<()> {
+        Err(Error::request(
+            "the stored rows are padded already, and this view would take that padding for words. \
+             Use the view padded, or tokenize the texts again without padding",
+        ))
     }
 }

@@ -121,8 +121,9 @@ impl View {
     pub(crate) fn in_order_version_1(&self) -> Result<Self> {
         match &self.about().origin {
             Origin::Split(split, spec) => {
-                let is_same =
-                    split.added_markers(spec, 1)? == split.added_markers(spec, ORDER_VERSION)?;
+                let is_same = split.added_markers(spec, 1)?
+                    == split.added_markers(spec, ORDER_VERSION)?
+                    && split.stored_padding()?.is_none();
                 if is_same { Ok(self.clone()) } else { split.view_in_order(spec.clone(), 1) }
             }
             Origin::Mix(sources, shares) => {
@@ -251,14 +252,20 @@ impl Split {
         })?;
         let markers = self.added_markers(&spec, order_version)?;
         let split = self.clone();
-        Ok(match spec {
+        let is_as_stored = order_version == 1 || matches!(spec, Spec::Rows(_));
+        let padding = if is_as_stored { None } else { self.stored_padding()? };
+        let would_use_padding = padding.is_some() && !matches!(spec, Spec::Padded(_));
+        let view = match spec {
             Spec::Rows(spec) => View::new(rows::RowsView::new(split, spec)),
-            Spec::Padded(spec) => View::new(padded::PaddedView::new(split, spec, markers)?),
+            Spec::Padded(spec) => {
+                View::new(padded::PaddedView::new(split, spec, markers, padding)?)
+            }
             Spec::Ngram(spec) => View::new(ngram::NgramView::new(split, spec, markers)?),
             Spec::Seq(spec) => View::new(seq::SeqView::new(split, spec, markers)?),
             Spec::Packed(spec) => View::new(packed::PackedView::new(split, spec, markers)?),
             Spec::Skipgram(spec) => View::new(skipgram::SkipgramView::new(split, spec)?),
             Spec::Embedded(spec) => View::new(embedded::EmbeddedView::new(split, spec)?),
-        })
+        };
+        Ok(if would_use_padding { View::new(markers::OfPaddedRows(view)) } else { view })
     }
 }

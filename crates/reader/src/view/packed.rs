@@ -149,7 +149,7 @@ impl PackedView {
                 let (slots, markers) = window.write_row(before, &values[ids.start..], ids.len(), after);
                 let start = span.start.max(first) - span.start;
                 let steps = start..start + slots.len();
-                note(Segment { row, is_cut: steps.end < span.len(), steps, slot: slots.start, markers });
+                note(Segment { row, is_cut: steps.end < span.len(), kept_end: 0..0, steps, slot: slots.start, markers });
                 window.filled < self.length
             }
         ))?;

@@ -9,6 +9,7 @@ use super::stored::{Examples, Stored, adds_source_row, push_source_row};
 use super::{About, Fill, Padded, Request};
 use crate::batch::{Form, Segment, reserve};
 use crate::format::manifest::{IDS, Template};
+use crate::split::Padding;
 use crate::{Batch, Element, Error, Ids, Result, Split};
 
 /// It takes the place of a stored column of this name, which a cut would make untrue.
@@ -24,6 +25,8 @@ pub(super) struct PaddedView {
     template: Template,
     /// The end of the tokenizer's template, if rows hold it themselves. A row that is cut keeps it.
     stored_end: Vec<i32>,
+    /// What the rows are padded with already. The view takes that off before it cuts and pads them.
+    padding: Option<Padding>,
     ids: List,
     /// The other lists that are padded, each with the name of its mask if it is a sequence.
     lists: Vec<(List, Option<String>)>,
@@ -38,7 +41,12 @@ pub(super) fn form(fixed: bool, width: usize, pad: f64) -> Form {
 }
 
 impl PaddedView {
-    pub fn new(split: Split, spec: Padded, template: Template) -> Result<Self> {
+    pub fn new(
+        split: Split,
+        spec: Padded,
+        template: Template,
+        padding: Option<Padding>,
+    ) -> Result<Self> {
         let mut others = Stored::all(&split);
         let names: HashSet<_> = others.iter().map(|stored| stored.column.name.clone()).collect();
         if names.contains(MASK) {
@@ -67,6 +75,7 @@ impl PaddedView {
             max_len,
             template,
             stored_end,
+            padding,
             ids,
             others,
             adds_source_row,
@@ -87,26 +96,20 @@ impl PaddedView {
     fn place_ids(&self, rows: &[usize], width: usize, segments: &mut Vec<Segment>) -> Result<()> {
         let markers = [self.template.before.len(), self.template.after.len()];
         let room = self.max_len - self.template.margin();
-        reserve(segments, 2 * rows.len())?;
+        reserve(segments, rows.len())?;
         for (number, &row) in rows.iter().enumerate() {
-            let len = self.split.ids_len(row)?;
-            let slot = number * width + markers[0];
-            let is_cut = len > room;
-            let mut kept = len.min(room);
+            let content = self.split.content(row, self.padding)?;
+            let is_cut = content.len() > room;
+            let mut kept_end = 0..0;
             if is_cut && !self.stored_end.is_empty() {
-                let steps = len - self.stored_end.len()..len;
-                if self.split.ids_part(row, steps.clone())? == Ids::I32(&self.stored_end) {
-                    kept -= steps.len();
-                    segments.push(Segment {
-                        row,
-                        steps,
-                        is_cut: false,
-                        slot: slot + kept,
-                        markers: [0; 2],
-                    });
+                let last = content.end - self.stored_end.len()..content.end;
+                if self.split.ids_part(row, last.clone())? == Ids::I32(&self.stored_end) {
+                    kept_end = last;
                 }
             }
-            segments.push(Segment { row, steps: 0..kept, is_cut, slot, markers });
+            let steps = content.start..content.start + content.len().min(room) - kept_end.len();
+            let slot = number * width + markers[0];
+            segments.push(Segment { row, steps, is_cut, kept_end, slot, markers });
         }
         Ok(())
     }
@@ -131,8 +134,8 @@ impl PaddedView {
             let end = start + row.copy_to(&mut out[start..width - after.len()]);
             Ids::I32(after).copy_to(&mut out[end..]);
         }
-        for end in segments.iter().filter(|segment| segment.steps.start > 0) {
-            Ids::I32(&self.stored_end).copy_to(&mut ids[end.slot..]);
+        for segment in segments.iter().filter(|segment| !segment.kept_end.is_empty()) {
+            Ids::I32(&self.stored_end).copy_to(&mut ids[segment.slot + segment.steps.len()..]);
         }
         batch.push(IDS, form(self.fixed, width, self.ids.pad), ids);
         batch.code_last(self.ids.column.table.as_deref());
@@ -188,6 +191,7 @@ impl PaddedView {
             segments.push(Segment {
                 row,
                 is_cut: len > steps.end,
+                kept_end: 0..0,
                 steps,
                 slot: 0,
                 markers: [0; 2],
@@ -214,7 +218,12 @@ impl Fill for PaddedView {
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let Request { examples, ahead, .. } = request;
         let mut rows = take(&mut batch.scratch.rows);
-        let longest = self.split.gather(examples, self.max_len, ahead, &mut rows)?;
+        let limit = if self.padding.is_some() { usize::MAX } else { self.max_len };
+        let mut longest = self.split.gather(examples, limit, ahead, &mut rows)?;
+        if let Some(padding) = self.padding {
+            rows.iter_mut().for_each(|row| *row = row.get(padding.content(*row)).unwrap_or(*row));
+            longest = rows.iter().fold(0, |longest, row| row.len().max(longest));
+        }
         let width = self.width(if rows.is_empty() { 0 } else { self.length(longest) });
 
         let located = Examples::new(&self.split, request, !self.others.is_empty())?;
@@ -252,7 +261,7 @@ impl Fill for PaddedView {
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
         self.split.ask_ids_offsets(request.examples, request.ahead)?;
         for &row in request.examples {
-            lengths.push(self.length(self.split.ids_len(row)?));
+            lengths.push(self.length(self.split.content(row, self.padding)?.len()));
         }
         Ok(())
     }

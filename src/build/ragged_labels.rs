@@ -1,0 +1,54 @@
+//! Refuses labels that have one item for each id in nearly all rows, but not in all.
+//!
+//! Views would treat such a list as a sequence of its own, and so shift it against the ids in every row.
+
+use std::path::Path;
+
+use shardc_reader::Shard;
+use shardc_reader::format::manifest::{Column, Manifest};
+
+use crate::printing::{counted, quoted};
+use crate::{Error, Result};
+
+/// `folder` holds the shards of `manifest`, whose lists have been described.
+pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
+    let columns = &manifest.columns;
+    let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids()) else {
+        return Ok(());
+    };
+    // Labels and heads are the lists that are padded with a negative number.
+    let is_doubtful = |column: &Column| {
+        column.pad.is_some_and(|pad| pad < 0) && column.along.is_none() && column.is_ragged()
+    };
+    for (list, column) in columns.iter().enumerate().filter(|(_, column)| is_doubtful(column)) {
+        let (mut rows, mut differing, mut first) = (0_u64, 0_u64, None);
+        for split in &manifest.splits {
+            let mut rows_before = 0;
+            for file in &split.shards {
+                let shard = Shard::open(folder, file, columns)?;
+                for row in 0..file.rows {
+                    let lengths = [shard.count(list, row)?, shard.count(ids, row)?];
+                    if lengths[0] != lengths[1] {
+                        differing += 1;
+                        first.get_or_insert((&split.name, rows_before + row + 1, lengths));
+                    }
+                }
+                rows_before += file.rows;
+            }
+            rows += rows_before as u64;
+        }
+        if let Some((split, row, [own, of_ids])) = first.filter(|_| 10 * differing <= rows) {
+            let message = format!(
+                "row {row} has {of_ids} ids and {own} in the column {}, although those lengths are equal \
+                 in all but {} of {}. Correct or drop the rows that differ. If the column is a sequence of \
+                 its own, rename it, as in --columns ids,target={}",
+                quoted(&column.name),
+                differing,
+                counted(rows, "row"),
+                column.name
+            );
+            return Err(Error::input(format!("the split {split}"), message));
+        }
+    }
+    Ok(())
+}
