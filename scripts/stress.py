@@ -116,7 +116,8 @@ def full(work: Path) -> str:
         before, failures = contents(disk / "out"), 0
         used = shutil.disk_usage(disk).used
         while True:
-            size = used + 4096 * failures
+            # Each failed build keeps a journal of one page, so the disk must grow by more.
+            size = used + 4 * 4096 * failures
             ok(["mount", "-o", f"remount,size={size}", disk])
             expect("up to date" in ok(compiling(old, disk / "out")), "a full disk is not usable")
             done = run(compiling(new, disk / "out", "--shard-size=50kB"))

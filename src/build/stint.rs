@@ -11,6 +11,8 @@
 //! No two processes write to one stint, so retried tasks cannot disturb each other. Everything in it
 //! has a checksum and none of it a path, so that a later build can go on from it wherever it lies.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -97,6 +99,25 @@ pub(super) fn has_finished_piece(folder: &Path) -> bool {
             }
         })
     })
+}
+
+/// Removes the shards in `folder` that no journal lists. They were being written when a build ended,
+/// and would take the space that the user has freed for the next one.
+pub(super) fn remove_unfinished_shards(folder: &Path) {
+    for path in journals(folder) {
+        let (Ok(journal), Some(stint)) = (Items::open(&path), path.parent()) else { continue };
+        let mut finished = HashSet::new();
+        for (_, bytes) in journal.all() {
+            if let Ok(Entry::Encoded(encoded)) = shelf::from_bytes(&bytes, &path) {
+                finished.extend(encoded.shards.iter().map(|(file, _)| stint.join(&file.path)));
+            }
+        }
+        let files = stint.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let shards = files.filter(|file| file.extension().is_some_and(|end| end == "parquet"));
+        shards
+            .filter(|shard| !finished.contains(shard))
+            .for_each(|shard| _ = fs::remove_file(shard));
+    }
 }
 
 impl Counted {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -75,6 +76,15 @@ fn finished_pieces_outlast_a_full_disk() {
     let output = folder.shell("trap '' XFSZ; ulimit -f 1000", &call).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(said.contains("Free some space") && said.contains("are kept in"), "{said}");
+    // A half-written shard would take the space that the user frees, so it goes.
+    let inside = |path: &Path| {
+        let mut entries = path.read_dir().unwrap().map(|entry| entry.unwrap().path());
+        entries.find(|path| path.is_dir()).unwrap()
+    };
+    let unfinished = inside(&inside(&folder.path(".shardc-out"))).join("99-0.parquet");
+    fs::write(&unfinished, "PAR1").unwrap();
+    let output = folder.shell("trap '' XFSZ; ulimit -f 1000", &call).output().unwrap();
+    assert!(!output.status.success() && !unfinished.exists());
     assert_eq!(finish(&folder, &call), 10);
 }
 

@@ -245,7 +245,8 @@ def test_bad_input_is_raised_with_the_first_file_and_line(spark, inputs, tmp_pat
     with pytest.raises(shardc.InputError, match="a: line 3001: invalid UTF-8") as caught:
         shardc.spark.compile(spark, "text", corpus, tmp_path / "out", shard_size=SHARD)
     assert (caught.value.file, caught.value.line) == (str(corpus / "a"), 3001)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["corpus"]
+    # The finished pieces stay.
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".shardc-out", "corpus"]
 
 
 @pytest.mark.parametrize(

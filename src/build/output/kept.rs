@@ -44,6 +44,7 @@ impl Kept {
     }
 
     pub(super) fn begin(&mut self, work: &Path, call: u64) -> Result<PathBuf> {
+        self.earlier.iter().for_each(|folder| stint::remove_unfinished_shards(folder));
         Ok(self.own.insert(shelf::new_folder(work, &prefix(call))?).clone())
     }
 
@@ -82,8 +83,10 @@ pub(crate) fn kept_pieces(output: &Path) -> Option<String> {
 
 impl Drop for Kept {
     fn drop(&mut self) {
-        if let Some(own) = self.own.as_ref().filter(|own| !stint::has_finished_piece(own)) {
-            _ = fs::remove_dir_all(own);
+        match &self.own {
+            Some(own) if stint::has_finished_piece(own) => stint::remove_unfinished_shards(own),
+            Some(own) => _ = fs::remove_dir_all(own),
+            None => {}
         }
     }
 }
