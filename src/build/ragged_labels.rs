@@ -30,7 +30,7 @@ pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
                     let lengths = [shard.count(list, row)?, shard.count(ids, row)?];
                     if lengths[0] != lengths[1] {
                         differing += 1;
-                        first.get_or_insert((&split.name, rows_before + row + 1, lengths));
+                        first.get_or_insert((&split.name, rows_before + row, lengths));
                     }
                 }
                 rows_before += file.rows;
@@ -39,7 +39,7 @@ pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
         }
         if let Some((split, row, [own, of_ids])) = first.filter(|_| 10 * differing <= rows) {
             let message = format!(
-                "row {row} has {of_ids} ids and {own} in the column {}, although those lengths are equal \
+                "row {row} (counted from 0) has {of_ids} ids and {own} in the column {}, although those lengths are equal \
                  in all but {} of {}. Correct or drop the rows that differ. If the column is a sequence of \
                  its own, rename it, as in --columns ids,target={}",
                 quoted(&column.name),

@@ -101,7 +101,11 @@ fn labels_that_miss_their_ids_in_a_few_rows_are_refused() {
     folder.fails(
         1,
         call,
-        &["row 18 has 2 ids and 1", "all but 1 of 30 rows", "--columns ids,target=labels"],
+        &[
+            "row 17 (counted from 0) has 2 ids and 1",
+            "all but 1 of 30 rows",
+            "--columns ids,target=labels",
+        ],
     );
     folder.ok(&format!("{call} --columns ids,target=labels"));
 }
@@ -165,6 +169,19 @@ fn padding_that_rows_hold_is_never_taken_for_words() {
     // Markers go around the words, not around the padding.
     let bare = table(&folder, &[("ids", &[&[4, 3, 3], &[5, 6, 3]])]);
     assert_eq!(column(&bare, "padded", "ids"), json!([[1, 4, 2, 3], [1, 5, 6, 2]]));
+}
+
+#[test]
+fn the_unknown_token_is_padding_only_outside_the_markers() {
+    let folder = with_tokenizer();
+    let rows = vec![vec![1, 4, 2, 0, 0], vec![0, 1, 0, 0, 2], vec![1, 5, 2, 0, 0], vec![1, 6, 0]];
+    folder.write("in.parquet", parquet_of_lists(&[("ids", rows)]));
+    let data = folder.build("table in.parquet --tokenizer model --special pad=[UNK]").0;
+    assert_eq!(column(&data, "padded", "length"), json!([3, 4, 3, 3]));
+    assert_eq!(column(&data, "padded", "ids")[1], json!([1, 0, 0, 2]));
+    let loader = shardc::reader::Loader::builder(view(&data.splits()[0], "seq"), 2).bucket(4);
+    let mut batch = shardc::reader::Batch::new();
+    refuses(loader.build().and_then(|loader| loader.fill(0, &mut batch)), "padded already");
 }
 
 /// One place of a window or a padded row: its id, its label, and the step of its head.

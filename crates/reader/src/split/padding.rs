@@ -12,27 +12,36 @@ pub(crate) struct Padding {
     id: i32,
     /// Whether that id is the end marker too. One of each run of it then belongs to the row.
     is_end_marker: bool,
+    /// The start and end markers, if that id is also the unknown token or the start marker. A run of it
+    /// is then padding only outside those markers.
+    only_outside: Option<[Option<i32>; 2]>,
 }
 
 impl Padding {
-    /// `None` if padding cannot be told from words. Users pad with the end marker where a model has no
-    /// pad token.
+    /// Users pad with the end marker where a model has no pad token. `None` if it has neither.
     pub(super) fn of(manifest: &Manifest) -> Option<Self> {
         let specials = &manifest.tables.get(VOCAB)?.specials;
         let id = *specials.get(&Role::Pad).or(specials.get(&Role::End))?;
         let has_role = |role| specials.get(&role) == Some(&id);
         let is_end_marker = has_role(Role::End);
         let is_content = !is_end_marker && (has_role(Role::Unk) || has_role(Role::Start));
-        (!is_content).then_some(Self { id, is_end_marker })
+        let markers = [Role::Start, Role::End].map(|role| specials.get(&role).copied());
+        Some(Self { id, is_end_marker, only_outside: is_content.then_some(markers) })
     }
 
     /// The steps of a row that are not padding.
     pub fn content(self, ids: Ids) -> Range<usize> {
-        let kept = usize::from(self.is_end_marker);
-        let after = ids.iter().rev().take_while(|&id| id == self.id).count();
-        let end = ids.len() - after.saturating_sub(kept);
-        let before = ids.iter().take(end).take_while(|&id| id == self.id).count();
-        before.saturating_sub(kept)..end
+        let end = ids.len() - self.run(ids.iter().rev(), 1);
+        self.run(ids.iter().take(end), 0)..end
+    }
+
+    /// How many of the first `ids` are padding. `side` is 0 at a row's start, and 1 at its end.
+    fn run(self, mut ids: impl Iterator<Item = i32> + Clone, side: usize) -> usize {
+        let run = ids.clone().take_while(|&id| id == self.id).count();
+        match self.only_outside {
+            Some(markers) if markers[side].is_none() || ids.nth(run) != markers[side] => 0,
+            _ => run.saturating_sub(self.is_end_marker.into()),
+        }
     }
 }
 

@@ -61,4 +61,9 @@ impl Fill for OfPaddedRows {
              Use the view padded, or tokenize the texts again without padding",
         ))
     }
+
+    /// Buckets ask for lengths first, and should end in the error of `fill` too.
+    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
+        self.0.0.lengths(request, lengths)
+    }
 }
