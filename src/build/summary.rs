@@ -87,7 +87,9 @@ impl Summary {
                 (member.is_empty() || member.starts_with("::"))
                     .then(|| format!("{PART}{part}{PART}{member}"))
             });
-            hidden.into_iter().for_each(|hidden| *name = hidden);
+            if let Some(hidden) = hidden {
+                *name = hidden;
+            }
         }
     }
 
@@ -99,7 +101,9 @@ impl Summary {
                 let part = piece.parts.get(part.parse::<usize>().ok()?)?;
                 Some(context.inputs[part.input].origin.shown.clone() + member)
             };
-            restored().into_iter().for_each(|restored| *name = restored);
+            if let Some(restored) = restored() {
+                *name = restored;
+            }
         }
     }
 

@@ -61,4 +61,4 @@ pub use value::{Ids, Value};
 pub use view::{View, mix};
 pub use vocab::Vocab;
 #[doc(hidden)]
-pub use {batch::Form, mapping::prefetch, shard::Shard, split::describe_lists};
+pub use {batch::Form, batch::SOURCE_ROW, mapping::prefetch, shard::Shard, split::describe_lists};

@@ -94,12 +94,12 @@ struct StampedCall {
 }
 
 impl Stamp {
-    /// One that vouches for no input, as an export's.
+    /// A stamp that records no input, such as an export's.
     pub fn of(fingerprint: &str) -> Self {
         Self { fingerprint: fingerprint.into(), ..Self::default() }
     }
 
-    /// That of a build, still without the marks of the dataset's own files.
+    /// The stamp of a build, still without the marks of the dataset's own files.
     pub fn new(
         fingerprint: &str,
         call: &Call,

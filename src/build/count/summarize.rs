@@ -28,7 +28,7 @@ pub(super) struct CountedBlock {
     /// How much of a row group it takes.
     pub weight: usize,
     pub block: Block,
-    /// Of its rejected records, each has only the first, and the first that cannot be skipped.
+    /// Each tally keeps at most two of its rejected records: the first, and the first that cannot be skipped.
     pub tallies: Vec<Tally>,
     /// By the number of a tally, how many records it has rejected, and where the journal lists them.
     pub rejected: BTreeMap<usize, (u64, u64)>,

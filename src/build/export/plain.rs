@@ -7,7 +7,7 @@ use arrow_array::UInt32Array;
 use parquet::basic::Compression;
 use shardc_reader::format::manifest::{Column, Type};
 use shardc_reader::view::Spec;
-use shardc_reader::{Batch, Dataset, Split, View};
+use shardc_reader::{Batch, Dataset, SOURCE_ROW, Split, View};
 
 use crate::cells::Cells;
 use crate::guard::guarded;
@@ -104,8 +104,6 @@ impl PlainColumns {
         Ok(())
     }
 }
-
-const SOURCE_ROW: &str = "source_row";
 
 /// How many examples of `view` come from the rows before `row`.
 fn examples_before(view: &View, row: usize) -> Result<usize> {

@@ -21,10 +21,9 @@ pub(super) fn destinations<'a>(
     for ((column, cells), array) in columns.filter(|((column, _), _)| !has_ids || column.is_ids()) {
         let mut hashes = hashes.iter_mut();
         let mut add = |value: &[u8]| {
-            hashes
-                .next()
-                .into_iter()
-                .for_each(|hash| *hash = XxHash3_64::oneshot_with_seed(*hash, value));
+            if let Some(hash) = hashes.next() {
+                *hash = XxHash3_64::oneshot_with_seed(*hash, value);
+            }
         };
         let (values, width) = (cells.values.bytes(), cells.values.width());
         if column.mapped && column.ty.is_number() {

@@ -17,7 +17,7 @@ pub use tensor::{Data, Element, Form, Tensor};
 /// The column that every batch has last.
 const INDEX: &str = "index";
 /// Where an example is one row, the column that has the row's number as it is stored.
-pub(crate) const SOURCE_ROW: &str = "source_row";
+pub const SOURCE_ROW: &str = "source_row";
 /// The most values in a padded or computed column. It turns a slip into an error, where the
 /// system would end the process.
 const MAX_VALUES: usize = 1 << 28;

@@ -107,13 +107,17 @@ impl CheckedFile {
         true
     }
 
-    /// Asks for the checksums that a check of `bytes` will read.
-    pub fn ask_checksums(&self, bytes: Range<usize>, ahead: Ahead) {
+    /// Asks the disk for the checksums that a check of `bytes` will read.
+    pub fn ask_checksums(&self, bytes: Range<usize>) {
         if let Checksums::Blocks(start) = self.checksums
             && !self.has_passed(bytes.clone())
         {
             let (first, last) = blocks(&bytes);
-            ahead.ask_at(self.unchecked(), start.saturating_add(4 * first), 4 * (last + 1 - first));
+            Ahead::Disk.ask_at(
+                self.unchecked(),
+                start.saturating_add(4 * first),
+                4 * (last + 1 - first),
+            );
         }
     }
 

@@ -59,7 +59,7 @@ impl<T> Slice<T> {
         self.values.len()
     }
 
-    /// All values, checked or not. Nothing that is read here may reach a caller of the crate.
+    /// All values, checked or not. A value may reach a caller of the crate only once it has passed its check.
     #[inline(always)]
     pub fn unchecked(&self) -> &[T] {
         // SAFETY: the pointer was a valid `&[T]` into the mapping, which is read-only, never
@@ -120,7 +120,7 @@ impl<T> Slice<T> {
     pub fn ask_disk(&self, range: Range<usize>) {
         if let Some(values) = self.unchecked().get(range.clone()) {
             Ahead::Disk.ask(values);
-            self.file.ask_checksums(self.bytes(range), Ahead::Disk);
+            self.file.ask_checksums(self.bytes(range));
         }
     }
 

@@ -290,7 +290,7 @@ impl Split {
         Ok(())
     }
 
-    /// The same, once [`Self::scan`] has checked the offsets of all rows. It need not check them again.
+    /// As [`Self::scan`], but without checks. Call it only once `scan` has visited every row.
     #[inline(always)]
     pub(crate) fn scan_again(
         &self,

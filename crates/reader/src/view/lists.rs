@@ -75,7 +75,7 @@ impl List {
         self.column.along.as_deref() == Some(IDS)
     }
 
-    /// Asks for the items that `segments` take. Each is of the one of `rows` in its place.
+    /// Prefetches the items that `segments` take. `rows` has the row of each segment, in the same order.
     pub fn ask(&self, rows: &[Located], segments: &[Segment], ahead: Ahead) -> Result<()> {
         let ask = |(row, s): (&Located, &Segment)| {
             row.ask_part(self.number, s.steps.clone(), ahead).map(drop)

@@ -114,7 +114,7 @@ impl PaddedView {
         Ok(())
     }
 
-    /// `segments` matter only if rows hold their own end.
+    /// Adds the column `ids`. `segments` say which cut rows get their stored end marker back.
     #[inline(never)]
     fn push_ids<T: Element + From<i32>>(
         &self,
