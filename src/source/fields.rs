@@ -1,5 +1,5 @@
-//! What the kinds share whose records are fields of numbers already: which column a field becomes,
-//! which table it holds ids of, and whether a value fits.
+//! Column rules shared by the RecordIO and table sources, whose records are already numeric: which
+//! column a field becomes, which term table its ids refer to, and which values are in range.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -15,23 +15,25 @@ use crate::printing::{counted, listed, quoted};
 use crate::vocab::{Imported, Recipe};
 use crate::{Error, Result};
 
-/// Where there is no `ids`, these hold words, as they do in the views.
+/// The columns that are assumed to hold vocabulary ids when there is no `ids` column. The views use
+/// the same names.
 const WORDS: [&str; 5] = ["src", "trg", "target", "context", "negatives"];
 
-/// One column, and the integers that it can hold.
+/// An output column, with the range of integers that it can hold.
 #[derive(Debug)]
 pub(super) struct Field {
     pub column: Column,
     range: RangeInclusive<i64>,
 }
 
+/// The output columns of a source, and the term tables that they refer to.
 #[derive(Debug)]
 pub(super) struct Fields {
-    /// In the source's order.
+    /// The fields, in input order.
     pub all: Vec<Field>,
-    /// The lent tables that the dataset keeps.
+    /// The inherited tables that are written to the new dataset.
     tables: Vec<(String, Recipe)>,
-    /// A hash of what was lent.
+    /// A hash of the tables' contents and of each column's table, shape and upper bound.
     pub identity: u64,
 }
 
@@ -41,8 +43,8 @@ pub(super) fn holds_integers(column: &Column) -> bool {
 }
 
 impl Fields {
-    /// A column that has a table already keeps it. Others get one by their names. Ids of the
-    /// vocabulary must be below `words`.
+    /// Assigns a table to each column that has none, going by the column's name. Vocabulary ids
+    /// must be below `vocab_size`.
     pub fn new(mut columns: Vec<Column>, imported: Imported, words: usize) -> Result<Self> {
         check_names(&columns)?;
         let Imported { mut tables, columns: lent, .. } = imported;
@@ -56,7 +58,7 @@ impl Fields {
                 false => name,
             };
             let table = lent.and_then(|lent| lent.table.as_deref()).unwrap_or(by_name);
-            // A list called `label` is no row's class.
+            // Only a scalar `label` is a class id; a list of that name is not.
             let fits = holds_integers(column) && (table != LABEL || column.ty.is_number());
             if fits && column.table.is_none() && tables.contains_key(table) {
                 column.table = Some(table.into());
@@ -84,7 +86,7 @@ impl Fields {
         Ok(Self { all, tables: tables.collect(), identity })
     }
 
-    /// Refuses a vocabulary that would check nothing.
+    /// Fails if a vocabulary was given but no column refers to any table.
     pub fn check_vocab(&self, remedy: &str) -> Result<()> {
         let columns = || self.all.iter().map(|field| &field.column);
         if self.tables.is_empty() || columns().any(|column| column.table.is_some()) {
@@ -96,7 +98,7 @@ impl Fields {
         )))
     }
 
-    /// The mapped ones first.
+    /// Returns the output columns, mapped ones first.
     pub fn columns(&self) -> Vec<Column> {
         self.in_order(self.all.iter().map(|field| field.column.clone()))
     }
@@ -107,7 +109,7 @@ impl Fields {
         items.into_iter().map(|(_, item)| item).collect()
     }
 
-    /// `cells` are in the source's order.
+    /// Builds a batch from `buffers`, which are in input order.
     pub fn batch(&self, cells: Vec<Cells>, tallies: Vec<Tally>) -> Batch {
         let bytes = bytes_of(&cells);
         let batch = Batch::new(self.in_order(cells), Vec::new(), tallies);
@@ -119,7 +121,7 @@ impl Fields {
     }
 }
 
-/// Spark takes names that differ only in case for one.
+/// Rejects duplicate and reserved column names. Duplicates are compared ignoring case, as in Spark.
 fn check_names(columns: &[Column]) -> Result<()> {
     let offsets = columns.iter().filter_map(|column| column.offsets.as_deref());
     let mut seen: HashMap<_, _> = offsets.chain(["row"]).map(|n| (n.to_lowercase(), n)).collect();
@@ -138,7 +140,7 @@ fn check_names(columns: &[Column]) -> Result<()> {
 }
 
 impl Field {
-    /// `ids` is the size of its table, if it has one.
+    /// Creates the field. `table_size` is the number of ids in the column's table, if it has one.
     fn new(mut column: Column, ids: Option<usize>) -> Self {
         if ids.is_some() || column.name == IDS && holds_integers(&column) && column.width.is_some()
         {
@@ -157,12 +159,12 @@ impl Field {
         Self { column, range }
     }
 
-    /// The greatest int32 that it holds.
+    /// Returns the largest allowed value, capped at `i32::MAX`.
     pub fn limit(&self) -> i32 {
         i32::try_from(*self.range.end()).unwrap_or(i32::MAX)
     }
 
-    /// Appends integers to the values of this column, which become int64 if int32 is too narrow.
+    /// Range-checks `numbers` and appends them to `values`, widening int32 to int64 if necessary.
     #[inline]
     pub fn extend_ints(
         &self,
@@ -188,7 +190,8 @@ impl Field {
         Ok(())
     }
 
-    /// Appends floats, none of which is rounded. After an error, what was appended is to be dropped.
+    /// Appends floats, and fails if one cannot be stored exactly. After an error, the caller must
+    /// roll back what was appended.
     pub fn extend_floats(
         &self,
         values: &mut Values,
@@ -208,6 +211,7 @@ impl Field {
         misfit.map_or(Ok(()), |number| Err(self.misfit(format!("{number:?}"))))
     }
 
+    /// Returns the error for a `value` that the column cannot hold.
     #[cold]
     pub fn misfit(&self, value: impl std::fmt::Display) -> Fault {
         let Column { name, ty, table, .. } = &self.column;

@@ -1,4 +1,4 @@
-//! `--holdout`: the split that a record of `train` goes to.
+//! Implements `--holdout`: assigns each record of `train` to a split by a hash of its content.
 
 use std::borrow::Cow;
 
@@ -6,18 +6,18 @@ use crate::options::TRAIN;
 use crate::tokenize::normalize;
 use crate::{Error, Normalizer, Options, Result};
 
-/// A split that takes some of the records of a block.
+/// A split that receives a fraction of the records of `train`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     pub split: usize,
-    /// Whether its words count towards the tables.
+    /// Whether the split's words count towards the tables.
     pub counted: bool,
-    /// It takes the hashes below this that no earlier share takes.
+    /// The exclusive end of the split's hash range, which starts where the previous holdout's ends.
     end: u64,
 }
 
 impl Share {
-    /// For each of `splits`, the shares that leave it.
+    /// Returns, for each of `splits`, the holdouts taken from it. Only `train` has any.
     pub fn all(options: &Options, splits: &[String]) -> Vec<Vec<Self>> {
         let shares = options.holdout.iter().scan(0.0, |total, (name, share)| {
             *total += share;
@@ -31,7 +31,7 @@ impl Share {
         splits.iter().map(|name| shares.clone().filter(|_| name == TRAIN).collect()).collect()
     }
 
-    /// Refuses a holdout from nothing.
+    /// Fails if `--holdout` is given but there is no `train` split.
     pub fn check(options: &Options, splits: &[String]) -> Result<()> {
         match options.holdout.is_empty() || splits.iter().any(|name| name == TRAIN) {
             true => Ok(()),
@@ -42,10 +42,11 @@ impl Share {
     }
 }
 
-/// 0 if the record with this text stays in its split, or else the number of its share, from 1.
+/// Returns the destination of the record with this text: 0 if it stays in its split, or else the
+/// 1-based index of its holdout.
 ///
-/// The hash is of the text after `steps`, trimmed, with each run of white space as one space. So
-/// `Item 7` and `item  7` go to one split if `steps` makes them lower case.
+/// The text is normalized by `steps`, trimmed, and its runs of white space are collapsed before it
+/// is hashed. So `Item 7` and `item  7` go to the same split if `steps` lower-cases them.
 pub(super) fn destination(shares: &[Share], steps: &[Normalizer], text: &str) -> usize {
     let mut text = Cow::from(text);
     if !steps.is_empty() {
@@ -58,7 +59,7 @@ pub(super) fn destination(shares: &[Share], steps: &[Normalizer], text: &str) ->
     destination_of_hash(shares, twox_hash::XxHash3_64::oneshot(key.as_bytes()))
 }
 
-/// The same for a record with this `hash`.
+/// Returns the [`destination`] of a record whose content has this `hash`.
 pub(super) fn destination_of_hash(shares: &[Share], hash: u64) -> usize {
     shares.iter().position(|share| hash < share.end).map_or(0, |at| at + 1)
 }

@@ -1,4 +1,5 @@
-//! The types that other programs store numbers in, and the columns that hold each without loss.
+//! The numeric types of NumPy, Paddle and Arrow inputs, and the column type that holds each without
+//! loss.
 
 use half::f16;
 use shardc_reader::format::manifest::{Column, Type};
@@ -10,7 +11,7 @@ use crate::write;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Number {
-    /// One byte.
+    /// A boolean stored in one byte.
     Bool,
     I8,
     I16,
@@ -39,7 +40,7 @@ impl Number {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
-    /// One that holds both, as far as any does.
+    /// Returns a type that holds the values of both types, or the closest one if none does.
     pub fn widest(self, other: Self) -> Self {
         let is_wide = |number: Self| number.bytes() == 8 || number == Self::U32;
         match (self.is_float(), other.is_float()) {
@@ -51,7 +52,7 @@ impl Number {
         }
     }
 
-    /// The mapped column for one such number in a row, or for a list of them.
+    /// Returns the mapped column for a scalar of this type, or for a list of them if `is_list`.
     pub fn column(self, name: &str, is_list: bool) -> Column {
         let (scalar, list) = match self {
             Self::Bool | Self::I8 => (Type::Int32, Type::Int8List),
@@ -63,7 +64,8 @@ impl Number {
         write::mapped(name, if is_list { list } else { scalar })
     }
 
-    /// Appends a little-endian array of such numbers to the values of `field`.
+    /// Decodes `bytes` as a little-endian array of this type, and appends it to the `values` of
+    /// `field`.
     pub fn extend(self, field: &Field, values: &mut Values, bytes: &[u8]) -> Result<(), Fault> {
         macro_rules! all {
             ($ty:ty) => {
@@ -71,7 +73,7 @@ impl Number {
             };
         }
         match (self, &mut *values) {
-            // As they are, so that a NaN keeps its bits.
+            // Copy without converting, so that a NaN keeps its bits.
             (Self::F32, Values::Float32(values)) => values.extend(all!(f32)),
             (Self::F16, _) => field.extend_floats(values, all!(f16).map(f64::from))?,
             (Self::F32, _) => field.extend_floats(values, all!(f32).map(f64::from))?,

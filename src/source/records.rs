@@ -1,10 +1,11 @@
-//! Finds the lines, the paragraphs or the whole of a text.
+//! Splits plain text into records: lines, paragraphs or the whole file.
 
 use crate::Rows;
 use crate::input::is_blank;
 use crate::tokenize::Span;
 
-/// The records of a segment: the span of each without its last line end, and its first line.
+/// An iterator over the records of a segment. Yields each record's span, without the final line
+/// end, and the index of its first line.
 pub(super) struct Records<'a> {
     unit: Rows,
     text: &'a [u8],

@@ -1,4 +1,4 @@
-//! A NumPy array, or one sample's part of a tensor.
+//! A borrowed n-dimensional array: a NumPy array, or one sample's slice of a tensor.
 
 use std::borrow::Cow;
 
@@ -9,13 +9,13 @@ pub(super) struct Array<'a> {
     pub number: Number,
     pub is_big_endian: bool,
     pub is_column_major: bool,
-    /// Empty for one number. Its product is the count of those in `bytes`.
+    /// The dimensions, empty for a scalar. Their product is the number of elements in `bytes`.
     pub shape: &'a [usize],
     pub bytes: &'a [u8],
 }
 
 impl<'a> Array<'a> {
-    /// Its numbers as a little-endian array, with the last index running fastest.
+    /// Returns the elements as little-endian bytes in row-major order.
     pub fn in_order(&self) -> Cow<'a, [u8]> {
         let (width, mut bytes) = (self.number.bytes(), Cow::from(self.bytes));
         if self.is_column_major && self.shape.len() > 1 {
@@ -37,7 +37,7 @@ impl<'a> Array<'a> {
     }
 }
 
-/// The bytes of an array, unless they are too many to count.
+/// Returns the size of an array in bytes, or `None` on overflow.
 pub(super) fn byte_count(number: Number, shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(number.bytes(), |bytes, &side| bytes.checked_mul(side))
 }

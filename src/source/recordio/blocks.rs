@@ -1,4 +1,5 @@
-//! Gathers the records of small chunks into blocks, and cuts those of large ones.
+//! Regroups the records of RecordIO chunks into blocks of a target size: small chunks are combined
+//! and large ones are split.
 
 use std::io;
 use std::ops::Range;
@@ -11,16 +12,17 @@ use crate::Result;
 use crate::input::{Digest, Digesting, OnRead, Part, Reporting, Segment, Stream};
 use crate::source::{Emit, Inputs, Reading, Work};
 
-/// Records that follow each other in one chunk.
+/// Consecutive records of one chunk.
 pub(super) struct Run {
-    /// Its range is theirs in the buffer of their block.
+    /// The segment, whose range locates the records in the block's buffer.
     pub segment: Segment,
-    /// The offset of the chunk.
+    /// The file offset of the chunk.
     pub chunk: u64,
-    /// Their numbers in it, from 0.
+    /// The 0-based indexes of the records within the chunk.
     pub records: Range<u32>,
 }
 
+/// Buffers decompressed records and emits a parse job for each block of them.
 pub(super) struct Blocks<'s, 'e> {
     source: &'s Recordio,
     target: usize,
@@ -30,7 +32,8 @@ pub(super) struct Blocks<'s, 'e> {
 }
 
 impl<'s, 'e> Blocks<'s, 'e> {
-    /// A block is full at `target` bytes. Its parsing goes to `emit`.
+    /// Creates a builder that passes a parse job to `emit` for about every `target_bytes` of
+    /// records.
     pub fn new(source: &'s Recordio, target: usize, emit: Emit<'s, 'e>) -> Self {
         Self { source, target, emit, buffer: Vec::new(), runs: Vec::new() }
     }
@@ -51,7 +54,8 @@ impl<'s, 'e> Blocks<'s, 'e> {
         let mut start = self.buffer.len();
         while let Some((offset, header)) = chunks.next(&mut self.buffer)? {
             let (mut rest, mut first) = (&self.buffer[start..], 0);
-            // The count has no checksum, so the records must use up the chunk exactly.
+            // The header's record count has no checksum, so the records must fill the chunk
+            // exactly.
             let miscount = || {
                 let cause =
                     format!("the chunk does not hold the {} records of its header", header.records);
@@ -75,7 +79,8 @@ impl<'s, 'e> Blocks<'s, 'e> {
         chunks.stored.finish_range(input, range)
     }
 
-    /// Fails only to stop the reading, for a failure that is on record.
+    /// Emits all buffered records. An error only tells the caller to stop reading: the underlying
+    /// failure has already been recorded.
     pub fn flush(&mut self) -> io::Result<()> {
         let (source, next) = (self.source, Vec::with_capacity(self.target * 5 / 4));
         let buffer = Arc::new(std::mem::replace(&mut self.buffer, next));

@@ -1,4 +1,4 @@
-//! Reads the chunks of a file.
+//! Reads the chunks of a RecordIO file, and splits a file into ranges at chunk boundaries.
 
 use std::io::Read;
 use std::ops::Range;
@@ -8,14 +8,14 @@ use crate::error::IoContext;
 use crate::input::Input;
 use crate::{Error, Result};
 
-/// Threads read ranges of about this size side by side.
+/// The approximate size of the ranges that threads read in parallel.
 const RANGE_BYTES: u64 = 1 << 20;
 
 pub(super) struct Chunks<'a, R> {
     input: &'a Input,
-    /// The bytes of `range`.
+    /// The file's raw bytes, positioned at the start of `remaining`.
     pub stored: R,
-    /// What is still to be read.
+    /// The byte range that has not been read yet.
     range: Range<u64>,
     body: Vec<u8>,
 }
@@ -29,7 +29,8 @@ impl<'a, R: Read> Chunks<'a, R> {
         Self { input, stored, range, body: Vec::new() }
     }
 
-    /// Appends the next chunk's records to `out`, and gives its offset and its header.
+    /// Appends the next chunk's records to `out`. Returns the chunk's offset and header, or `None`
+    /// at the end of the range.
     pub fn next(&mut self, out: &mut Vec<u8>) -> Result<Option<(u64, Header)>> {
         let Range { start: offset, end } = self.range;
         if offset == end {
@@ -60,7 +61,8 @@ impl<'a, R: Read> Chunks<'a, R> {
     }
 }
 
-/// Cuts a file between its chunks, going by their headers alone. The last range has any damage.
+/// Splits a file at chunk boundaries, reading only the headers. Everything from the first corrupt
+/// header on stays in the last range.
 pub(super) fn ranges(input: &Input) -> Result<Vec<Range<u64>>> {
     let (mut ranges, mut start) = (Vec::new(), 0);
     if input.size > RANGE_BYTES {

@@ -1,4 +1,5 @@
-//! The two containers that are called RecordIO: that of Paddle's Go library, and fluid's.
+//! Parses and decompresses the chunks of the two container formats called RecordIO: that of
+//! Paddle's Go library, and that of Paddle Fluid.
 
 use std::io::{self, Read};
 
@@ -23,7 +24,7 @@ impl Header {
     pub fn parse(bytes: &[u8; HEADER_BYTES]) -> Result<Self, String> {
         let words: [[u8; 4]; 5] = bytemuck::cast(*bytes);
         let [_, a, b, c, d] = words.map(u32::from_le_bytes);
-        // The fourth word is fluid's compressor, or the size of Go's body, which is never so small.
+        // The fourth word is Fluid's compressor code, or Go's body size, which is never that small.
         let is_fluid = c <= GZIP && (c, d) != (0, 0);
         let header = match is_fluid {
             true => Self { is_fluid, records: a, checksum: b, compressor: c, body_bytes: d },
@@ -38,7 +39,8 @@ impl Header {
         }
     }
 
-    /// Checks the chunk's `body`, and appends its records to `out`, each behind its length.
+    /// Verifies the checksum of the chunk's `body`, and appends its length-prefixed records to
+    /// `out`.
     pub fn unpack(&self, body: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         if crc_fast::checksum(Crc32IsoHdlc, body) != u64::from(self.checksum) {
             return Err("the chunk fails its checksum".into());
@@ -62,7 +64,7 @@ impl Header {
     }
 }
 
-/// Splits off the first record.
+/// Removes the first length-prefixed record from `records` and returns it.
 #[inline]
 pub(super) fn next_record<'a>(records: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (length, rest) = records.split_first_chunk()?;
@@ -71,14 +73,15 @@ pub(super) fn next_record<'a>(records: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(record)
 }
 
-/// One of snappy's blocks, in either framing.
+/// A Snappy block, in either Fluid's framing or the standard one.
 struct Block<'a> {
     is_compressed: bool,
     masked_crc: u32,
     data: &'a [u8],
 }
 
-/// Splits off fluid's next block, or its marker.
+/// Takes the next block in Fluid's framing from `body`. Returns `Some(None)` for the stream
+/// identifier, and `None` if the block is malformed.
 fn fluid_block<'a>(body: &mut &'a [u8]) -> Option<Option<Block<'a>>> {
     let head: [u8; 7] = body.split_off(..7)?.try_into().ok()?;
     let [flag @ (0 | 1), high, low, crc @ ..] = head else {
@@ -88,7 +91,8 @@ fn fluid_block<'a>(body: &mut &'a [u8]) -> Option<Option<Block<'a>>> {
     Some(Some(Block { is_compressed: flag == 1, masked_crc: u32::from_be_bytes(crc), data }))
 }
 
-/// Splits off the next block of the standard frame format, or one that holds no data.
+/// Takes the next block in the standard framing from `body`. Returns `Some(None)` for a block
+/// without data, and `None` if the block is malformed.
 fn standard_block<'a>(body: &mut &'a [u8]) -> Option<Option<Block<'a>>> {
     let head = u32::from_le_bytes(body.split_off(..4)?.try_into().ok()?);
     let (ty, block) = (head as u8, body.split_off(..(head >> 8) as usize)?);
@@ -99,7 +103,7 @@ fn standard_block<'a>(body: &mut &'a [u8]) -> Option<Option<Block<'a>>> {
     Some(Some(Block { is_compressed: ty == 0, masked_crc: u32::from_le_bytes(*crc), data }))
 }
 
-/// Stops once `out` has `limit` bytes.
+/// Decompresses a Snappy stream into `out`, and stops once `out` has at least `limit` bytes.
 fn snappy(mut body: &[u8], is_fluid: bool, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
     let next = if is_fluid { fluid_block } else { standard_block };
     while !body.is_empty() && out.len() < limit {

@@ -1,4 +1,5 @@
-//! Paddle's RecordIO: each sample becomes a row, with a column for each of its fields.
+//! The source for Paddle's RecordIO files. Each sample becomes a row, with a column for each of its
+//! fields.
 
 mod array;
 mod blocks;
@@ -60,7 +61,8 @@ impl Recordio {
                 format!("every list of integers is taken for words: {names}. To choose, name them with --columns")
             }));
         }
-        // An old id that equals one of a special that was added would pass for that special.
+        // Exclude the specials that were added: an input id in their range would be mistaken for
+        // one.
         let words = imported.own_words;
         let fields = Fields::new(columns, imported, words)?;
         fields.check_vocab("Name the field of words ids with --columns")?;

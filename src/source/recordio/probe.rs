@@ -1,4 +1,4 @@
-//! Looks at the first samples, to learn what the records are and which columns they need.
+//! Infers the record format and the columns from the first samples of the input.
 
 use shardc_reader::format::manifest::{Column, IDS};
 
@@ -12,7 +12,8 @@ use crate::printing::{counted, listed};
 use crate::source::number::Number;
 use crate::{Error, OnError, Options, Result};
 
-/// The records that have a say. Among them, integers and floats in one field make it a float.
+/// The number of valid records used for inference. A field that has both integers and floats in
+/// them becomes a float.
 const RECORDS: usize = 1000;
 
 pub(super) struct Probed {
@@ -21,7 +22,8 @@ pub(super) struct Probed {
     pub columns: Vec<Column>,
 }
 
-/// A sample that cannot be a row beside the first is an error here, unless such ones are skipped.
+/// Infers the schema of `inputs`. A sample that is invalid or conflicts with the earlier ones is an
+/// error, unless `--on-error skip` is set.
 pub(super) fn probe(inputs: &[Input], options: &Options) -> Result<Probed> {
     let names = options.columns.as_deref();
     let mut probe = Probe { names: names.map(<[_]>::len), ..Probe::default() };
@@ -56,12 +58,12 @@ pub(super) fn probe(inputs: &[Input], options: &Options) -> Result<Probed> {
 
 #[derive(Default)]
 struct Probe {
-    /// The number of `--columns`.
+    /// The number of names in `--columns`, if it was given.
     names: Option<usize>,
     machine: Machine,
     payload: Option<Payload>,
     shapes: Vec<Shape>,
-    /// The records so far whose samples can be rows.
+    /// The number of records so far whose samples can become rows.
     sound: usize,
 }
 
@@ -69,7 +71,8 @@ impl Probe {
     fn look_at(&mut self, record: &[u8]) -> Result<(), Fault> {
         let payload = match self.payload {
             Some(known) if self.sound > 0 => known,
-            // A pickle that is refused does not say how the others are laid out.
+            // Until a record is valid, detect the format again: a rejected pickle does not show the
+            // layout of the others.
             earlier => match Payload::of(record, self.names) {
                 pickles @ Payload::Pickles { .. } => pickles,
                 other => earlier.unwrap_or(other),

@@ -1,4 +1,4 @@
-//! Turns samples into the cells of their columns.
+//! Appends RecordIO samples to column buffers, one row per sample.
 
 use shardc_reader::format::manifest::Type;
 
@@ -15,7 +15,7 @@ pub(super) struct Rows<'a> {
     flat: Option<Flat>,
     pub cells: Vec<Cells>,
     count: usize,
-    /// The values that those rows have in each column.
+    /// The number of values in each column after the last complete row.
     ends: Vec<usize>,
 }
 
@@ -36,7 +36,8 @@ impl<'a> Rows<'a> {
         Self { fields, shapes, flat, cells, count: 0, ends: vec![0; fields.len()] }
     }
 
-    /// Adds the record in the first `size` of `bytes`, if it is of the commonest kind.
+    /// Tries to add the record in `bytes[..size]` through the fast path, and returns whether it
+    /// did.
     #[inline(always)]
     pub fn push_flat(&mut self, bytes: &[u8], size: usize) -> bool {
         let Some(flat) = &self.flat else { return false };
@@ -45,7 +46,7 @@ impl<'a> Rows<'a> {
         is_pushed
     }
 
-    /// Keeps what was appended since the last row, or drops it.
+    /// Commits the values appended since the last row if `is_kept`, or else rolls them back.
     #[inline(always)]
     fn end_row(&mut self, is_kept: bool) {
         if is_kept {
@@ -59,7 +60,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Adds a row, or nothing.
+    /// Appends `sample` as a row. On error, the buffers are rolled back.
     #[inline(always)]
     pub fn push(&mut self, sample: Sample) -> Result<(), Fault> {
         if sample.fields() != self.fields.len() {
@@ -98,7 +99,8 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// What is wrong with the shape of `sample`, if anything is; else `fault`.
+    /// Rolls back the current row. Returns the error in the shape of `sample` if there is one, or
+    /// else `error`.
     #[cold]
     fn refuse(&mut self, sample: Sample, fault: Fault) -> Fault {
         self.roll_back();
@@ -130,7 +132,8 @@ fn too_large() -> Fault {
     Fault::malformed(format!("the pickle {}", pickle::too_large()), REWRITE)
 }
 
-/// All but numbers and lists of integers. `spend` is told of each length.
+/// Appends any value other than a number or a list of integers. Calls `spend` with each length, to
+/// enforce the size limit.
 #[inline(never)]
 fn push_other(
     field: &Field,

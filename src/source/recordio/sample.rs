@@ -1,4 +1,4 @@
-//! A record's samples and their fields, whatever it is encoded in.
+//! Decodes a record into samples and their fields, whether it is a pickle, tensors or raw bytes.
 
 use super::array::Array;
 use super::pickle::{Item, Machine, Refusal};
@@ -7,46 +7,50 @@ use crate::input::Fault;
 
 pub(super) const REWRITE: &str = "Write such samples again as numbers, strings and flat lists";
 
-/// What the records of a dataset are.
+/// The format of the records inside the chunks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Payload {
-    /// Each is a sample. If `spread`, that is a tuple or list of fields; else it is one field.
+    /// Each record is one pickled sample: a tuple or list of fields if `is_multi_field`, or else a
+    /// single field.
     Pickles { spread: bool },
-    /// Each is a mini-batch.
+    /// Each record is a mini-batch of tensors.
     Tensors,
-    /// Each is one field.
+    /// Each record is a single field of bytes.
     Raw,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Sample<'a> {
     Pickled(&'a Machine, &'a [Item]),
-    /// The tensors of its mini-batch, and its number there.
+    /// The tensors of a mini-batch, and the sample's index in it.
     Batched(&'a [Tensor<'a>], usize),
     Raw(&'a [u8]),
 }
 
+/// The value of one field of a sample.
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {
     Int(i64),
     Float(f64),
     Bytes(&'a [u8]),
     Text(&'a [u8]),
-    /// With whether such a one is likely to have the same length in every sample.
+    /// A list or tuple. The flag, here and in `Array`, says whether its length is likely to be the
+    /// same in every sample.
     List(&'a Machine, &'a [Item], bool),
     Array(Array<'a>, bool),
-    /// What no column can hold.
+    /// A value that no column can hold, with a description for the error message.
     Odd(&'static str),
 }
 
 impl Payload {
-    /// Tells from a dataset's first record. `names` is the number of `--columns`, if it is given.
+    /// Detects the format from the first record. `name_count` is the number of names in
+    /// `--columns`, if it was given.
     pub fn of(record: &[u8], names: Option<usize>) -> Self {
         let mut machine = Machine::default();
         let spread = match machine.run(record) {
             Ok(sample) => is_spread(&machine, sample, names),
             _ if tensors::is_likely(record) => return Self::Tensors,
-            // Many letters are instructions too, so a sentence must not pass for a pickle.
+            // Many letters are also opcodes, so take care not to mistake a sentence for a pickle.
             Err(Refusal::Unsupported(_))
                 if matches!(record, [b'(' | b'c' | b'L' | b']', .., b'.']) =>
             {
@@ -58,7 +62,8 @@ impl Payload {
         Self::Pickles { spread }
     }
 
-    /// Calls `visit` with each sample of `record`, or with why it has none.
+    /// Calls `visit` with each sample of `record`, or with the error if the record cannot be
+    /// decoded.
     #[inline(always)]
     pub fn samples(
         self,
@@ -94,8 +99,8 @@ fn refused(refusal: Refusal) -> Fault {
     }
 }
 
-/// A flat tuple of integers is one field, and so is a list of numbers or strings of one type, unless
-/// there are several names.
+/// Returns whether `sample` is a sequence of fields. A flat tuple of integers is a single field,
+/// and so is a list of only numbers or only strings, unless `--columns` has several names.
 fn is_spread(machine: &Machine, sample: Item, names: Option<usize>) -> bool {
     use Item::{Bytes, Float, Int, List, Text};
     let Some(items) = machine.items(sample) else { return false };
@@ -120,7 +125,8 @@ impl<'a> Sample<'a> {
         }
     }
 
-    /// The field with this number. It may borrow `length`.
+    /// Returns the field with this index. `length` is storage for an array's shape, which the
+    /// result may borrow.
     #[inline(always)]
     pub fn field(self, number: usize, length: &'a mut usize) -> Value<'a> {
         match self {

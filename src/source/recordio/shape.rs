@@ -1,4 +1,4 @@
-//! Which columns the samples need, going by the first of them.
+//! Infers the type and shape of each field from samples, and maps them to columns.
 
 use std::fmt;
 
@@ -10,24 +10,25 @@ use crate::printing::counted;
 use crate::source::number::Number;
 use crate::write;
 
-/// The most fields of a sample.
+/// The maximum number of fields in a sample.
 const MAX_FIELDS: usize = 1024;
 
-/// That of one field.
+/// The type and shape of one field.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Shape {
     Number(Number),
     Bytes,
     Text,
-    /// Of this type, unless it is empty. It may have the same length in every sample.
+    /// A list of numbers: the element type, unless the list is empty, and the length, if that is
+    /// likely to be the same in every sample.
     List(Option<Number>, Option<usize>),
     Texts,
-    /// With two or more dimensions.
+    /// An array with two or more dimensions.
     Array(Number, Vec<usize>),
 }
 
 impl Shape {
-    /// Or what `value` is instead.
+    /// Returns the shape of `value`, or a description of it if no column can hold it.
     pub fn of(value: Value) -> Result<Self, &'static str> {
         Ok(match value {
             Value::Int(_) => Self::Number(Number::I32),
@@ -57,7 +58,7 @@ impl Shape {
         })
     }
 
-    /// Those of all fields.
+    /// Returns the shape of each field of `sample`.
     fn all(sample: Sample) -> Result<Vec<Self>, Fault> {
         if !(1..=MAX_FIELDS).contains(&sample.fields()) {
             let cause = format!("the sample has {} fields, not 1 to {MAX_FIELDS}", sample.fields());
@@ -70,7 +71,7 @@ impl Shape {
         (0..sample.fields()).map(shape).collect()
     }
 
-    /// For each field, one that holds `first` and that of `sample`.
+    /// Merges the shapes of `sample` into `first`, field by field. Fails if they are incompatible.
     pub fn widened(first: &[Self], sample: Sample) -> Result<Vec<Self>, Fault> {
         let changes = |how| {
             let cause = format!("the sample changes shape: {how}");
@@ -90,7 +91,7 @@ impl Shape {
         joined.collect()
     }
 
-    /// One that holds both.
+    /// Returns a shape that holds both `self` and `other`, if there is one.
     pub fn join(&self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.widest(*b))),
@@ -124,7 +125,7 @@ impl Shape {
     }
 }
 
-/// The fault of a sample whose field with this number `is` what no column holds.
+/// Returns the error for a field that no column can hold. `is` describes the field's value.
 pub(super) fn odd(number: usize, is: &str) -> Fault {
     Fault::malformed(format!("the sample's field c{number} is {is}"), REWRITE)
 }

@@ -1,4 +1,4 @@
-//! A record of fluid: a mini-batch, as a list of LoDTensors.
+//! Parses a Paddle Fluid record: a mini-batch stored as a list of LoDTensors.
 
 use super::array::{Array, byte_count};
 use crate::source::number::Number;
@@ -6,7 +6,8 @@ use crate::source::number::Number;
 #[derive(Debug)]
 pub(super) struct Tensor<'a> {
     pub number: Number,
-    /// Each level has offsets into the next. The last has them into the first dimension.
+    /// The "level of detail" offsets. Each level indexes the next, and the last indexes the first
+    /// dimension.
     pub lod: Vec<Vec<usize>>,
     pub dims: Vec<usize>,
     pub bytes: &'a [u8],
@@ -29,7 +30,7 @@ fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
     Some(varint.iter().rev().fold(0, |value, &byte| value << 7 | usize::from(byte & 0x7f)))
 }
 
-/// Whether a record begins as a list of tensors does: with their count, version 0, and a few levels.
+/// Returns whether a record starts like a list of tensors: a count, version 0, and a few levels.
 pub(super) fn is_likely(mut record: &[u8]) -> bool {
     let head = (take_u32(&mut record), take_u32(&mut record), take_u64(&mut record));
     let Some(levels @ 0..=8) = head.2.filter(|_| matches!(head, (Some(1..), Some(0), _))) else {
@@ -39,7 +40,7 @@ pub(super) fn is_likely(mut record: &[u8]) -> bool {
     (0..levels).all(level) && take_u32(&mut record) == Some(0) && record.get(4) == Some(&0x08)
 }
 
-/// The tensors, and the number of samples that each of them has.
+/// Parses a record. Returns its tensors and the number of samples, which is the same in each.
 pub(super) fn parse(mut record: &[u8]) -> Result<(Vec<Tensor<'_>>, usize), String> {
     let (size, mut tensors) = (record.len(), Vec::new());
     for number in 1..=take_u32(&mut record).unwrap_or(0) {
@@ -91,7 +92,8 @@ impl<'a> Tensor<'a> {
         Some(Self { number, bytes: record.split_off(..byte_count(number, &dims)?)?, lod, dims })
     }
 
-    /// Whether each level leads through all of the next.
+    /// Returns whether the tensor has a dimension, and each level's offsets are sorted and cover
+    /// all of the next level.
     fn is_sound(&self) -> bool {
         let inner = self.lod.iter().skip(1).map(|level| level.len().checked_sub(1));
         let mut levels = self.lod.iter().zip(inner.chain([self.dims.first().copied()]));
@@ -105,13 +107,14 @@ impl<'a> Tensor<'a> {
         self.lod.first().map_or(self.dims[0], |level| level.len() - 1)
     }
 
-    /// The part of one sample, whose shape `length` may come to hold; or what it is instead.
+    /// Returns one sample's slice of the tensor, or a description of it if no column can hold it.
+    /// `length` is storage for the slice's shape.
     pub fn sample<'s>(
         &'s self,
         sample: usize,
         length: &'s mut usize,
     ) -> Result<Array<'s>, &'static str> {
-        // fluid has no tensor of plain numbers: they are lists of one.
+        // Fluid has no tensor of scalars: it stores them as lists of one.
         let inner = if self.dims[1..] == [1] { &[] } else { &self.dims[1..] };
         let (rows, shape) = match &self.lod[..] {
             [] => (sample..sample + 1, inner),

@@ -1,4 +1,5 @@
-//! Every reference file, decoded whole, also where its samples cannot be rows.
+//! Decodes every reference file in full and compares it with the original libraries' output,
+//! including files whose samples cannot become rows.
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -17,7 +18,7 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// The name of a type, and the numbers in `bytes`.
+/// Returns NumPy's name for the type, and the numbers in `bytes`.
 fn numbers(number: Number, bytes: &[u8]) -> (&'static str, Vec<Value>) {
     macro_rules! all {
         ($ty:ty) => {
@@ -61,7 +62,7 @@ fn of_tensor(tensors::Tensor { number, lod, dims, bytes }: &tensors::Tensor) -> 
     tensor
 }
 
-/// With bools and NumPy's numbers as the plain numbers that they are stored as.
+/// Converts bools and NumPy scalars in `value` to the plain numbers that they are stored as.
 fn as_stored(value: &Value) -> Value {
     match value {
         Value::Bool(flag) => u8::from(*flag).into(),
@@ -112,7 +113,7 @@ fn every_chunk_and_record_is_as_the_original_libraries_read_it() {
         let records: Vec<_> = std::iter::from_fn(|| next_record(&mut rest)).map(decode).collect();
         assert_eq!(records.len(), expected["record_count"], "{name}");
         match expected.get("records") {
-            // As text, which tells -0.0 from 0.0.
+            // Compare as text, which distinguishes -0.0 from 0.0.
             Some(all) => {
                 assert_eq!(json!(records).to_string(), as_stored(all).to_string(), "{name}")
             }

@@ -1,4 +1,4 @@
-//! Which columns are taken from the files, and what each becomes.
+//! Selects the columns to read from the input tables, and decides how each is stored.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// The name and the type of each column of one file.
 pub(super) struct Header {
     columns: Vec<(String, DataType)>,
-    /// The place of each name, and whether a later column has it too.
+    /// The index of each column name, and whether the name occurs more than once.
     places: HashMap<String, (usize, bool)>,
 }
 
@@ -41,17 +41,18 @@ impl Header {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Storage {
     Number(Number),
-    /// With its shape, if its type has one.
+    /// A list of numbers, with its shape if the Arrow type is a fixed-size list.
     List(Number, Option<Vec<usize>>),
-    /// Binary, or a string.
+    /// A mapped binary or string.
     Bytes(Type),
-    /// With its type in the manifest.
+    /// A column that keeps its Arrow type, with the type that the manifest lists for it.
     Foreign(Foreign, Type),
 }
 
+/// An input column that is copied to the dataset.
 #[derive(Debug)]
 pub(super) struct Taken {
-    /// In the files.
+    /// The column's name in the input files. `name` is its name in the dataset.
     pub own_name: String,
     pub name: String,
     pub storage: Storage,
@@ -86,7 +87,7 @@ impl Storage {
         }
         let is_text = matches!(ty, Utf8 | LargeUtf8 | Utf8View);
         let mapped = match ty {
-            // Every batch has an `index` of its own.
+            // The name `index` is reserved: the reader adds such a column to every batch.
             _ if name == "index" || stays_plain => None,
             Boolean if name != LABEL => None,
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => {
@@ -103,14 +104,14 @@ impl Storage {
         mapped.map_or_else(|| Ok(Self::Foreign(foreign()?, listed_as)), Ok)
     }
 
-    /// One that holds both.
+    /// Returns a storage that holds both `self` and `other`, if there is one.
     fn join(&self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.widest(*b))),
             (Self::List(a, shape), Self::List(b, other)) => {
                 Some(Self::List(a.widest(*b), shape.clone().filter(|_| shape == other)))
             }
-            // Where a file has only nulls, its writer may not have known the type.
+            // If a file has only nulls in a column, its writer may not have known the type.
             (Self::Foreign(untyped, _), typed @ Self::Foreign(..))
             | (typed @ Self::Foreign(..), Self::Foreign(untyped, _))
                 if untyped.is_null() =>
@@ -141,7 +142,7 @@ impl Taken {
     }
 }
 
-/// Whether the build makes such a column anew: `row`, or the offsets of another.
+/// Returns whether the build regenerates this column: `row`, or the offsets of another column.
 fn is_made_anew(name: &str, header: &Header) -> bool {
     let type_of = |wanted| header.type_of(wanted);
     let has_offsets = |ty: &DataType| !ty.is_primitive() && *ty != DataType::Boolean;
@@ -150,8 +151,11 @@ fn is_made_anew(name: &str, header: &Header) -> bool {
             || name.strip_suffix("_offset").and_then(type_of).is_some_and(has_offsets))
 }
 
-/// `headers` has one for each of `inputs`. Without `wanted`, all must have the same columns. Also gives a
-/// note on those that are made anew. Those that are called `plain` in the files are not mapped.
+/// Selects the `wanted` columns or, by default, all of them, in which case all inputs must have the
+/// same ones. Also returns a note that lists the regenerated columns that were left out.
+///
+/// `schemas` is parallel to `inputs`. Columns named in `plain` are not mapped, unless they are
+/// renamed.
 pub(super) fn take(
     inputs: &[Input],
     headers: &[Header],
@@ -190,7 +194,7 @@ pub(super) fn take(
     Ok((names.into_iter().map(taken).collect::<Result<_>>()?, note))
 }
 
-/// One for the column `own` of all files.
+/// Returns a storage that holds the column `input_name` of every input.
 fn storage(
     inputs: &[Input],
     headers: &[Header],

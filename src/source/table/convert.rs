@@ -1,4 +1,4 @@
-//! An Arrow array becomes the cells of its column.
+//! Converts an Arrow array to a column buffer.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, OffsetSizeTrait};
@@ -13,7 +13,7 @@ use crate::printing::quoted;
 use crate::source::columnar::{bytes, decode, in_unit_of};
 use crate::source::fields::Field;
 
-/// The cells of all rows, or the fault of one that cannot be stored.
+/// Converts all rows of `array`. Fails if any row cannot be stored.
 pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Result<Cells, Fault> {
     let has = |what: &str| format!("the column {} has {what}", quoted(&field.column.name));
     let unwritable = |cause| {
@@ -44,7 +44,7 @@ pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Resul
     let (mut cells, mut lengths) = (Cells::new(field.column.ty), None::<Vec<usize>>);
     while let Some((items, own)) = items(&array) {
         no_nulls(&items, "a null in a list")?;
-        // Only lists of fixed size are mapped inside others.
+        // Nested lists are mapped only if they have a fixed size.
         let scaled =
             |outer: Vec<usize>| outer.iter().map(|n| n * own.first().unwrap_or(&0)).collect();
         (array, lengths) = (items, Some(lengths.map(scaled).unwrap_or(own)));
@@ -70,7 +70,7 @@ pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Resul
     Ok(cells)
 }
 
-/// If it is of lists, their items end to end, and how many each has.
+/// If `array` holds lists, returns their flattened items and the length of each list.
 fn items(array: &ArrayRef) -> Option<(ArrayRef, Vec<usize>)> {
     fn by_offsets<O: OffsetSizeTrait>(array: &ArrayRef) -> (ArrayRef, Vec<usize>) {
         let lists = array.as_list::<O>();

@@ -1,4 +1,4 @@
-//! Inputs that are datasets, or shards of one.
+//! Handles inputs that are themselves shardc datasets, or shards of one.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use crate::printing::quoted;
 use crate::vocab::Tables;
 use crate::{Error, Result};
 
-/// `None` if there is none, or it is another program's.
+/// Reads the manifest in `folder`. Returns `None` if there is none, or it belongs to another
+/// program.
 fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
     use shardc_reader::Error::{Damaged, Unsupported};
     match Manifest::read(folder) {
@@ -54,11 +55,11 @@ fn by_split(mut root: Root) -> Result<Vec<Root>> {
     splits.collect()
 }
 
-/// Checks those files that are shards against their manifests: in a copy, damage could no longer be
-/// told. Returns their datasets, in order.
+/// Verifies the inputs that are dataset shards against their manifests, because corruption could no
+/// longer be detected once they are copied. Returns the folders of those datasets, in order.
 pub(in crate::source) fn check_shards(listing: &Listing, watch: &Watch) -> Result<Vec<PathBuf>> {
     let files = listing.files().filter(|file| !file.is_copy() && file.listed.fault.is_none());
-    // Where links lead decides which dataset a file is of.
+    // A symlink's target decides which dataset a file belongs to, so track the path.
     let files = files.inspect(|file| _ = watch.look(&file.path));
     let paths = files.map(|file| file.path.canonicalize().cannot("read", &file.path));
     let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
@@ -87,7 +88,7 @@ pub(in crate::source) fn check_shards(listing: &Listing, watch: &Watch) -> Resul
     Ok(datasets)
 }
 
-/// Refuses `tables` if they would give an id of one of `datasets` another term.
+/// Fails if `tables` map an id to a different term than one of `datasets` does.
 pub(super) fn check_terms(datasets: &[PathBuf], tables: &Tables) -> Result<()> {
     for folder in datasets {
         let dataset = Dataset::open(folder)?;

@@ -1,4 +1,4 @@
-//! `--holdout` for a table: rows with the same content go to the same split.
+//! Implements `--holdout` for tables: rows with the same content go to the same split.
 
 use arrow_array::{Array, ArrayRef};
 use shardc_reader::format::manifest::{Column, Type};
@@ -9,8 +9,8 @@ use crate::source::Share;
 use crate::source::columnar::{bytes, decode};
 use crate::source::holdout::destination_of_hash;
 
-/// The [destination](crate::source::holdout::destination) of each of so many `rows`, by a hash of its
-/// `ids`. Without that column, the hash is of all its mapped columns and strings.
+/// Returns the [destination](crate::source::holdout::destination) of each row, from a hash of its
+/// `ids`. If there is no such column, hashes all mapped columns and strings.
 pub(super) fn destinations<'a>(
     shares: &[Share],
     columns: impl Iterator<Item = ((&'a Column, &'a Cells), &'a ArrayRef)> + Clone,

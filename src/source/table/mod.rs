@@ -1,5 +1,5 @@
-//! Any table in Parquet or Arrow IPC: its numbers, binaries and lists of numbers become mapped
-//! columns, and the rest stays as it is.
+//! The source for Parquet and Arrow IPC tables. Numbers, binaries and lists of numbers become
+//! mapped columns, and all other columns pass through unchanged.
 
 mod columns;
 mod convert;
@@ -29,11 +29,11 @@ pub(super) use datasets::{check_shards, split_datasets};
 use partitions::Partitions;
 
 pub(super) struct Table {
-    /// As in `fields`.
+    /// The selected input columns, parallel to `fields.all`.
     taken: Vec<Taken>,
     fields: Fields,
     partitions: Partitions,
-    /// For each input.
+    /// The independently readable ranges of each input.
     ranges: Vec<Vec<Range<u64>>>,
     restores_export: bool,
 }
@@ -56,12 +56,13 @@ impl Table {
         let wanted = options.columns.as_deref();
         let source = found.datasets.first().map(|folder| Manifest::read(folder)).transpose()?;
         let export = source.filter(Manifest::holds_examples);
-        // The kept fields of an export are in none of its batches, and may have nulls.
+        // An export's passthrough fields are not part of its batches and may have nulls, so do not
+        // map them.
         let kept = export.iter().flat_map(|export| &export.columns).filter(|c| c.ty == Type::Other);
         let kept = kept.map(|column| &column.name[..]).collect();
         let (mut taken, note) = columns::take(&found.inputs, &headers, wanted, &kept)?;
         if imported.tables.contains_key(ARCHIVE) {
-            // The keys of lattices stay mapped.
+            // Lattice keys stay mapped, although they are strings.
             let is_key =
                 |taken: &&mut Taken| taken.name == KEY && taken.column().ty == Type::String;
             taken
@@ -109,7 +110,8 @@ impl Table {
         let names: HashSet<_> = self.taken.iter().map(|taken| &taken.own_name).collect();
         let mut wanted: Vec<_> = (0..schema.fields().len()).collect();
         wanted.retain(|&column| names.contains(schema.field(column).name()));
-        // Larger than those of text, as each has pages of its own in every foreign column.
+        // Use larger blocks than for text, because each block gets separate pages in every
+        // passthrough column.
         let target = 4 * inputs.block_bytes_for(wanted.len() / 2);
         file.emit(&part.range, &wanted, target, on_read, emit, move |slice, reading| {
             let Slice { batch, segment, first_row, .. } = slice;
@@ -134,7 +136,7 @@ impl Table {
             .collect()
     }
 
-    /// The range of `segment` has an item for each row.
+    /// Converts one block of rows. The length of `segment.range` is the number of rows.
     fn parse(
         &self,
         arrays: Vec<ArrayRef>,
@@ -173,7 +175,8 @@ impl Table {
         Ok(Batch { bytes, ..batch })
     }
 
-    /// For each row of `arrays`, whether it can be stored. The others are rejected in `tally`.
+    /// Returns, for each row of `arrays`, whether it can be stored. Records the other rows as
+    /// rejected.
     fn valid_rows(&self, arrays: &[ArrayRef], first_row: u64, tally: &mut Tally) -> Vec<bool> {
         let is_valid = |row: u32| {
             let columns = self.fields.all.iter().zip(&self.taken).zip(arrays);
@@ -188,7 +191,7 @@ impl Table {
     }
 }
 
-/// The rows of `arrays` for which `is_kept` is true.
+/// Returns the rows of `arrays` for which `is_kept` is true.
 fn filter(arrays: &[ArrayRef], is_kept: Vec<bool>) -> Result<Vec<ArrayRef>, Fault> {
     let is_kept = BooleanArray::from(is_kept);
     let kept = arrays.iter().map(|array| arrow_select::filter::filter(array, &is_kept));
@@ -196,8 +199,8 @@ fn filter(arrays: &[ArrayRef], is_kept: Vec<bool>) -> Result<Vec<ArrayRef>, Faul
         .map_err(|cause| Fault::fatal(cause.to_string(), "Write it again"))
 }
 
-/// The names of the classes, if `column` is a `ClassLabel` in any input. Ids are not changed here, so
-/// the inputs must agree on them.
+/// Returns the class names, if `column` is a `ClassLabel` in any input. Ids are copied unchanged,
+/// so all inputs must have the same names.
 fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
     let names = inputs
         .par_iter()

@@ -1,4 +1,4 @@
-//! The columns that engines keep in the names of folders, as in `label=1/part-0.parquet`.
+//! Reads Hive-style partition columns from folder names, as in `label=1/part-0.parquet`.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -10,20 +10,20 @@ use crate::input::Input;
 
 #[derive(Debug)]
 pub(super) struct Partitions {
-    /// The columns in which some value is no integer.
+    /// The partition columns that have a non-integer value in some input.
     strings: BTreeSet<String>,
 }
 
 impl Partitions {
     pub fn new(inputs: &[Input]) -> Self {
-        // Not `007`, which would lose its zeros.
+        // `007` does not count as an integer, because it would lose its zeros.
         let is_integer = |text: &str| text.parse::<i64>().is_ok_and(|n| n.to_string() == text);
         let all = inputs.iter().flat_map(|input| input.origin.partitions());
         let strings = all.filter(|(_, value)| !value.as_deref().is_some_and(is_integer));
         Self { strings: strings.map(|(name, _)| name.into()).collect() }
     }
 
-    /// Those of `input`, for this many rows.
+    /// Returns the partition columns of `input`, each as a constant array of `rows` values.
     pub fn columns(&self, input: &Input, rows: usize) -> Vec<(String, ArrayRef)> {
         let column = |(name, value): (Cow<str>, Option<Cow<str>>)| {
             let array: ArrayRef = match value.as_deref().map(str::parse) {

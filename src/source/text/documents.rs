@@ -1,4 +1,4 @@
-//! The records of one block that become rows.
+//! Holds the documents parsed from one block, before they are tokenized.
 
 use arrow_array::ArrayRef;
 
@@ -7,7 +7,7 @@ use crate::input::{Fault, Segment};
 use crate::source::Tally;
 use crate::tokenize::Span;
 
-/// One for each row, end to end.
+/// A column of strings, one per row, stored end to end.
 #[derive(Debug, Default)]
 pub(super) struct Strings {
     pub text: String,
@@ -27,37 +27,40 @@ impl Strings {
     }
 }
 
+/// The records of one block that become rows, with their labels and `--keep` fields.
 #[derive(Debug, Default)]
 pub(super) struct Documents {
-    /// The rows with an LF after each, unless they were left in their block.
+    /// The text of all rows, each followed by an LF. Empty if the rows were left in the block's
+    /// buffer.
     pub text: String,
     pub rows: Vec<Span>,
-    /// As in [`Batch`](crate::source::Batch).
+    /// The first line of each row, counted from 0 in its segment.
     pub lines: Vec<u32>,
     pub tallies: Vec<Tally>,
     pub bytes: usize,
-    /// The empty class is none.
+    /// The label of each row. An empty string means no label.
     pub classes: Strings,
-    /// For each kept field.
+    /// The values of each `--keep` field, as text.
     pub kept: Vec<Strings>,
-    /// The same, as Parquet has them: `lines` says where each row's values are.
+    /// The `--keep` fields of a Parquet or Arrow input. `lines` gives each row's index in these
+    /// arrays.
     pub arrays: Vec<ArrayRef>,
     pub findings: Findings,
 }
 
 impl Documents {
-    /// `text` is the one that the rows lie in.
+    /// Returns the text of each row. `text` is the buffer that the row spans point into.
     pub fn texts<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
         self.rows.iter().map(move |&[start, end]| &text[start as usize..end as usize])
     }
 
-    /// Starts on a segment that has this many lines.
+    /// Starts a new segment of `lines` lines.
     pub fn begin(&mut self, segment: &Segment, lines: usize) {
         self.tallies.push(Tally::new(segment, lines));
         self.bytes += segment.range.len();
     }
 
-    /// That of the segment which is being read.
+    /// Returns the counts of the current segment.
     pub fn tally(&mut self) -> &mut Tally {
         self.tallies.last_mut().expect("a segment was begun")
     }
@@ -69,7 +72,8 @@ impl Documents {
         self.lines.push(line);
     }
 
-    /// Makes a row the end of the build.
+    /// Records `error` against a row that was already accepted, so that the build fails at its
+    /// line.
     pub fn fail(&mut self, row: usize, fault: Fault) {
         let mut end = 0;
         if let Some(tally) = self.tallies.iter_mut().find(|tally| {
@@ -81,7 +85,8 @@ impl Documents {
         }
     }
 
-    /// The rows whose item in `places` is `place`. Records that are no rows stay with place 0.
+    /// Returns the rows whose entry in `destinations` is `destination`. Skipped and rejected
+    /// records are counted under destination 0.
     pub fn select(&self, text: &str, place: usize, places: &[usize]) -> Self {
         let kept = self.kept.iter().map(|_| Strings::default()).collect();
         let bytes = if place == 0 { self.bytes } else { 0 };

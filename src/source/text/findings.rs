@@ -1,4 +1,5 @@
-//! What documents show beside their words: the types of kept fields, and what is worth a note.
+//! Statistics gathered while scanning documents: the value types of `--keep` fields, the labels,
+//! and the characters that the tokenizer dropped.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,9 +7,9 @@ use super::labels;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(in crate::source) struct Findings {
-    /// For each kept field, a bit for each sort of value.
+    /// For each `--keep` field, a bit mask of the value types seen in it.
     sorts: Vec<u8>,
-    /// The characters that the tokenizer has no token for.
+    /// The number of characters that the tokenizer has no token for.
     pub(super) lacking: u64,
     pub(super) labels: labels::Findings,
 }
@@ -24,7 +25,7 @@ impl Findings {
         self.labels.file_names()
     }
 
-    /// Those of the kept field with this number.
+    /// Returns the bit mask of value types seen in the `--keep` field with this index.
     pub(super) fn sorts(&self, field: usize) -> u8 {
         self.sorts.get(field).copied().unwrap_or(0)
     }

@@ -1,7 +1,7 @@
-//! `--keep`: fields that become plain columns.
+//! Implements `--keep`, which stores extra fields as passthrough columns.
 //!
-//! Parquet's keep their type. Those of JSON and CSV wait as text until all were seen, and then get the
-//! narrowest type that holds them.
+//! Parquet fields keep their type. JSON and CSV fields are spilled as text until all values have
+//! been seen, and then get the narrowest type that holds them.
 
 use std::sync::Arc;
 
@@ -24,35 +24,36 @@ use crate::source::columnar::{File, finer_duration, in_unit_of};
 use crate::write::{self, Foreign};
 use crate::{Error, Options, Result};
 
-// What has been seen in a field.
+// Bit flags for the value types seen in a field.
 const NULL: u8 = 1;
 const BOOL: u8 = 2;
-/// One that a double holds too.
+/// An integer that a double holds exactly.
 const SMALL_INT: u8 = 4;
 const LARGE_INT: u8 = 8;
 const FLOAT: u8 = 16;
 const STRING: u8 = 32;
 
-/// While a value waits, it follows this. A null is empty.
+/// The prefix of each non-null value that is spilled as text. A null is the empty string.
 const MARK: &str = "=";
 
+/// A field named by `--keep`.
 #[derive(Debug)]
 pub(super) struct Kept {
-    /// Among the kept fields.
+    /// The field's index among the `--keep` fields.
     number: usize,
     name: String,
     pub field: String,
-    /// Its type in Parquet, if it has one and the same in all inputs.
+    /// The field's Arrow type, if all inputs are Parquet or Arrow and agree on it.
     typed: Option<(Foreign, DataType)>,
 }
 
 impl Kept {
-    /// `is_columnar` has one for each of `inputs`.
+    /// Returns the `--keep` fields. `is_columnar` is parallel to `inputs`.
     pub fn all(options: &Options, inputs: &[Input], is_columnar: &[bool]) -> Result<Vec<Self>> {
         let columnar =
             inputs.iter().zip(is_columnar).filter(|(_, is)| **is && options.keep.is_some());
         let columnar: Vec<_> = columnar.map(|(input, _)| input).collect();
-        // `None` for a field that a folder such as `lang=en` gives.
+        // A field that comes from a partition folder such as `lang=en` has the type `None`.
         let types = |input: &&Input| -> Result<Vec<Option<DataType>>> {
             let file = File::open(input)?;
             let mut finder = FieldFinder::new(&file);
@@ -80,7 +81,8 @@ impl Kept {
         self.typed.is_some()
     }
 
-    /// Adds one row's value to those that wait.
+    /// Appends one row's value to `pending` as text, and records its type. Does nothing if the
+    /// field is typed.
     pub fn push(&self, Value { ty, text }: &Value, waiting: &mut Strings, findings: &mut Findings) {
         let seen = match ty {
             _ if self.is_typed() => return,
@@ -91,7 +93,7 @@ impl Kept {
             ValueType::String | ValueType::Nested => STRING,
             ValueType::Unknown if text.is_empty() => NULL,
             ValueType::Unknown if bool_in(text).is_some() => BOOL,
-            // JSON's rules keep the likes of `007` and `+1` as they are.
+            // JSON's number syntax leaves values such as `007` and `+1` as strings.
             ValueType::Unknown if text.trim().parse::<serde_json::Number>().is_ok() => {
                 number(text.trim())
             }
@@ -101,7 +103,7 @@ impl Kept {
         waiting.push(&if seen > NULL { [MARK, text] } else { ["", ""] });
     }
 
-    /// For the spill.
+    /// Returns the field's column for the spill: typed values if the type is known, or else text.
     pub fn cells(&self, documents: &mut Documents) -> Result<Cells> {
         let Some((foreign, ty)) = &self.typed else {
             let Strings { text, spans } = std::mem::take(&mut documents.kept[self.number]);
@@ -118,7 +120,7 @@ impl Kept {
             .map_err(|cause| self.unwritable(&cause))
     }
 
-    /// Refuses a field that no row has.
+    /// Fails if no row has the field.
     pub fn check(&self, findings: &Findings) -> Result<()> {
         match self.is_typed() || findings.sorts(self.number) != 0 {
             true => Ok(()),
@@ -152,7 +154,7 @@ impl Kept {
         Foreign::new(&self.name, &self.data_type(findings)).expect("Parquet has this type")
     }
 
-    /// Gives the values that waited their type.
+    /// Converts the values that were spilled as text to the field's final type.
     pub fn settle(&self, findings: &Findings, cells: &mut Cells) -> Result<()> {
         if self.is_typed() {
             return Ok(());
@@ -184,13 +186,14 @@ impl Kept {
     }
 }
 
-/// The type that the column has in each of `files`, if they agree and are `all` the inputs.
+/// Returns the type that the column has in all `files`, if they agree and `is_in_all_inputs`.
+/// Otherwise returns `None` for scalar types, and fails for the rest.
 fn common_type(
     name: &str,
     mut files: Vec<(&Input, &DataType)>,
     all: bool,
 ) -> Result<Option<(Foreign, DataType)>> {
-    // Where a file has only nulls, its writer may not have known the type.
+    // If a file has only nulls in a column, its writer may not have known the type.
     files.retain(|(_, ty)| !ty.is_null());
     let foreign = |ty: &DataType| guarded(|| Foreign::new(name, ty)).ok();
     let types = files.iter().map(|&(_, ty)| ty.clone());
@@ -224,7 +227,7 @@ fn bool_in(text: &str) -> Option<bool> {
         .map(|b| b.0)
 }
 
-/// What a number is, by its spelling. An integer beyond int64 stays text.
+/// Returns the type flag for a numeric literal. An integer beyond int64 stays a string.
 fn number(text: &str) -> u8 {
     match text.parse::<i64>() {
         Ok(number) if number.unsigned_abs() <= 1 << 53 => SMALL_INT,

@@ -1,5 +1,5 @@
-//! Documents, with or without a class: lines, paragraphs or files of plain text, and the records of
-//! JSON, CSV, TSV and Parquet. Each becomes a list of ids.
+//! The source for documents, with or without labels: lines, paragraphs or files of plain text, and
+//! the records of JSON, CSV, TSV and Parquet. Each document becomes a list of ids.
 
 mod documents;
 mod findings;
@@ -45,6 +45,7 @@ pub(super) struct Text {
     words: Words,
 }
 
+/// A function that turns a block's documents into a batch, as [`TextSource::to_batch`] does.
 trait ToBatch: Fn(Option<&str>, &mut Documents, Reading) -> Result<Batch> + Copy + Send {}
 
 impl<F: Fn(Option<&str>, &mut Documents, Reading) -> Result<Batch> + Copy + Send> ToBatch for F {}
@@ -74,8 +75,8 @@ impl Text {
         })
     }
 
-    /// As [`Source::read`], but `to_batch` is given the documents of each block, and their text unless
-    /// they hold it themselves.
+    /// Reads like [`Source::read`], but calls `to_batch` with the documents of each block. Its
+    /// first argument is their text, if that stayed in the block's buffer.
     fn read_documents<'s>(
         &'s self,
         inputs: Inputs<'s>,
@@ -106,7 +107,8 @@ impl Text {
         results
     }
 
-    /// `in_place` is the text of the documents, unless they hold it themselves.
+    /// Encodes a block's documents, and distributes them among the holdout splits. `in_place` is
+    /// their text, if that stayed in the block's buffer.
     fn batch(
         &self,
         in_place: Option<&str>,
@@ -127,6 +129,7 @@ impl Text {
         Ok(batch)
     }
 
+    /// Encodes documents that all go to one split.
     fn rows(
         &self,
         in_place: Option<&str>,
@@ -193,7 +196,7 @@ impl Source for Text {
         mapped.chain(self.reader.kept.iter().map(|kept| kept.column(&all.text))).collect()
     }
 
-    /// Labels that are numbers follow the kept fields.
+    /// In a batch, numeric labels come after the `--keep` fields.
     fn batch_column(&self, column: usize, all: &super::Findings) -> usize {
         let are_numbers = |classes: &Classes| classes.are_numbers(&all.text.labels);
         match column == 1 && self.reader.classes.as_ref().is_some_and(are_numbers) {
@@ -264,7 +267,7 @@ impl Source for Text {
             }
         };
         for part in parts.take_while(|_| !lock(specials).is_decided()) {
-            // The build itself reports any fault of the input.
+            // Ignore input errors here: the scan reports them.
             self.read_documents(inputs, std::slice::from_ref(part), &|_| Ok(()), &mut emit, look);
         }
         lock(specials).check(&inputs.all[0].origin)

@@ -1,4 +1,4 @@
-//! The rules by which records become rows.
+//! Decides, for every format, whether a record becomes a row, is skipped or is rejected.
 
 use super::documents::{Documents, Strings};
 use super::value::{Value, ValueType};
@@ -10,7 +10,7 @@ use crate::source::is_huge;
 use crate::tokenize::Splitter;
 use crate::{Blank, Options, Rows};
 
-/// Decides what becomes of each record.
+/// The rules that turn records into rows: which fields to read, and which records to skip.
 pub(super) struct Reader {
     pub unit: Rows,
     pub is_lossy: bool,
@@ -36,7 +36,7 @@ impl Reader {
         }
     }
 
-    /// None yet, in memory that may have been used before.
+    /// Returns an empty `Documents`, reusing pooled buffers if there are any.
     pub fn documents(&self) -> Documents {
         let Documents { mut text, mut rows, mut lines, .. } = self.pool.take();
         text.clear();
@@ -52,8 +52,8 @@ impl Reader {
         }
     }
 
-    /// The fields that are read from the records of `stream`, each with the flag that names it: the
-    /// text, the class unless the file has one, and those that are kept.
+    /// Returns the fields to read from the records of `stream`, each with the flag that names it:
+    /// the text, the label unless the file's folder gives it, and the `--keep` fields.
     pub fn fields(&self, stream: &Stream) -> Vec<(&str, &'static str)> {
         let class = self.classes.iter().filter(|_| stream.origin.class.is_none());
         let class = class.map(|classes| (&classes.field[..], "--label-field"));
@@ -61,7 +61,8 @@ impl Reader {
         [(&self.field[..], "--field")].into_iter().chain(class).chain(kept).collect()
     }
 
-    /// The label field, if the records of `stream` must not have it: their folder is their class.
+    /// Returns the label field if the records of `stream` must not have it, because their folder
+    /// gives their class.
     pub fn rival_field(&self, stream: &Stream) -> Option<&str> {
         let classes = self.classes.as_ref().filter(|classes| !classes.prefers_folders());
         classes.filter(|_| stream.origin.class.is_some()).map(|classes| &classes.field[..])
@@ -72,7 +73,8 @@ impl Reader {
         self.blank == Blank::Skip && self.splitter.is_blank(text)
     }
 
-    /// Adds a record of the current segment, whose values are those of [`Self::fields`].
+    /// Adds a record of the current segment as a row, or counts it as skipped or rejected. `values`
+    /// is parallel to [`Self::fields`].
     pub fn add(&self, documents: &mut Documents, line: u32, values: Result<&[Value], Fault>) {
         match values.and_then(|values| self.admit(documents, line, values)) {
             Ok(true) => documents.tally().rows += 1,
@@ -81,6 +83,7 @@ impl Reader {
         }
     }
 
+    /// Appends a record as a row. Returns `false` if it is skipped.
     fn admit(&self, documents: &mut Documents, line: u32, values: &[Value]) -> Result<bool, Fault> {
         let (own, kept) = values.split_at(values.len() - self.kept.len());
         let Value { ty: ValueType::String | ValueType::Unknown, text } = &own[0] else {

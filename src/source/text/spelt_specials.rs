@@ -1,13 +1,14 @@
-//! Notices an input whose records spell a tokenizer's special tokens, as rendered chats do.
+//! Detects input whose records contain a tokenizer's special tokens, as rendered chats do.
 //!
-//! A stray `<|endoftext|>` in a crawl is text. If most records have one, the user must say which it is.
+//! A stray `<|endoftext|>` in a crawl is just text. If most records contain a special token, the
+//! user must choose whether to parse them.
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
 use crate::printing::quoted;
 use crate::{Error, Result};
 
-/// So many of the first records are looked at.
+/// The number of leading records that are checked.
 const RECORDS: usize = 1000;
 
 pub(super) struct SpeltSpecials {
@@ -15,12 +16,12 @@ pub(super) struct SpeltSpecials {
     searcher: AhoCorasick,
     seen: usize,
     spelling: usize,
-    /// The number of the first token that was found.
+    /// The index of the first token that was found.
     example: Option<usize>,
 }
 
 impl SpeltSpecials {
-    /// `None` if there are no `tokens` to look for.
+    /// Returns `None` if there are no `tokens` to look for.
     pub fn new(tokens: Vec<String>) -> Option<Self> {
         let searcher =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&tokens).ok()?;
@@ -33,7 +34,7 @@ impl SpeltSpecials {
         })
     }
 
-    /// Looks at the next records' `texts`.
+    /// Checks the `texts` of the next records.
     pub fn add<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
         for text in texts.take(RECORDS - self.seen) {
             let found = self.searcher.find(text).map(|found| found.pattern().as_usize());
@@ -43,12 +44,13 @@ impl SpeltSpecials {
         }
     }
 
-    /// Whether further records could not change the answer.
+    /// Returns whether further records could not change the result.
     pub fn is_decided(&self) -> bool {
         self.seen == RECORDS || 2 * (self.seen - self.spelling) >= RECORDS
     }
 
-    /// Refuses the input, which starts with `file`, if most of its first records spell a token.
+    /// Fails if most of the checked records contain a special token. `file` is the first input, for
+    /// the message.
     pub fn check(&self, file: impl std::fmt::Display) -> Result<()> {
         let Some(example) = self.example.filter(|_| 2 * self.spelling > self.seen) else {
             return Ok(());

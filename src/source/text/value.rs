@@ -1,11 +1,11 @@
-//! The value of a field, whatever format it came in.
+//! The value of a record's field, independent of the input format.
 
 use std::borrow::Cow;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Value<'a> {
     pub ty: ValueType,
-    /// A string's content; or how JSON spells any other value.
+    /// The content of a string, or the JSON text of any other value.
     pub text: Cow<'a, str>,
 }
 
@@ -20,7 +20,7 @@ pub(super) enum ValueType {
     String,
     /// A list or an object.
     Nested,
-    /// From CSV or TSV, which do not say.
+    /// A CSV or TSV field or a partition value, which has no declared type.
     Unknown,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Value<'a> {
         Self { ty, text: text.into() }
     }
 
-    /// As in "it is null".
+    /// Describes the value's type for an error message, such as "null" or "a list".
     pub fn description(&self) -> &'static str {
         match self.ty {
             ValueType::Absent | ValueType::Null => "null",

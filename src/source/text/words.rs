@@ -1,4 +1,5 @@
-//! The text of rows becomes ids: provisional ones of words, or a tokenizer's final ones.
+//! Encodes the text of rows as ids: provisional ids of words, or the final ids of a subword
+//! tokenizer.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,11 +17,13 @@ use crate::tokenize::{Scratch, Span, Splitter, Subwords};
 use crate::vocab::{Lexicon, Recipe, TermList, Vocabulary};
 use crate::{Normalizer, Options, Result};
 
-/// This much text is split at a time, so that its words are still in the cache when they are counted.
+/// The amount of text that is split at a time, so that its words are still in the CPU cache when
+/// they are counted.
 const RUN_BYTES: usize = 128 << 10;
-/// A longer row is shared among threads.
+/// Rows longer than this many bytes are split across threads.
 const LONG_ROW: usize = 1 << 20;
-/// A longer word is no word, and would be copied several times on its way to the vocabulary.
+/// The maximum length of a word in bytes. A longer one is not a real word, and would be copied
+/// several times on its way to the vocabulary.
 const MAX_WORD: u32 = 16 << 20;
 
 /// The first row that cannot be encoded, and why.
@@ -30,7 +33,7 @@ pub(super) struct Words {
     splitter: Splitter,
     scratch: Pool<Scratch>,
     subwords: Option<Arc<Subwords>>,
-    /// What `--parse-specials` says, if it was given.
+    /// The value of `--parse-specials`, if it was given.
     parse_specials: Option<bool>,
     pub recipe: Recipe,
 }
@@ -55,7 +58,8 @@ impl Words {
         self.splitter.normalizers()
     }
 
-    /// `rows` lie in `text` as [`Splitter::split`] wants them, and are spoilt.
+    /// Encodes `rows`, which must lie in `text` as [`Splitter::split`] requires. May overwrite the
+    /// spans in `rows`.
     pub fn encode(
         &self,
         text: &str,
@@ -81,13 +85,14 @@ impl Words {
         Ok((Cells::lists(ids, lengths), failure))
     }
 
-    /// The special tokens that text may spell, unless a flag says what becomes of those.
+    /// Returns the tokenizer's special tokens, or none if `--parse-specials` has decided how to
+    /// treat them.
     pub fn undecided_specials(&self) -> Vec<String> {
         let subwords = self.subwords.iter().filter(|_| self.parse_specials.is_none());
         subwords.flat_map(|subwords| subwords.specials()).collect()
     }
 
-    /// About the tokenizer, if there is one.
+    /// Returns the notes about the subword tokenizer, if there is one.
     pub fn notes(&self, table: &Vocabulary, findings: &Findings) -> Vec<String> {
         let Some(subwords) = &self.subwords else { return Vec::new() };
         let lacking = (findings.lacking > 0).then(|| {
@@ -166,7 +171,8 @@ fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
     places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
 }
 
-/// Names the markers that text has become. T5's model, for one, has them among its ordinary pieces.
+/// Returns a note that lists the markers whose ids the tokenizer gave to ordinary text. T5's model,
+/// for example, has markers among its ordinary pieces.
 fn markers_note(table: &Vocabulary) -> Option<String> {
     let terms = table.listed();
     let is_marker = |role: &Role| terms.specials.get(&Role::Unk) != terms.specials.get(role);

@@ -1,36 +1,38 @@
-//! The short way through the commonest pickles: samples of ids and lists of ids, as Python writes them.
+//! The fast path for the most common pickles: samples of ids and lists of ids, as Python writes
+//! them.
 //!
-//! It goes from the bytes straight to the columns. It gives up at anything else, which the
-//! [`Machine`](super::Machine) then reads; so it only ever agrees with that.
+//! It decodes bytes straight into column buffers. On anything else it gives up, and the general
+//! [`Unpickler`](super::Unpickler) reads the record. For any input that it accepts, the two agree.
 
 use wide::u8x16;
 
 use crate::cells::{Cells, Values};
 
-/// As many ids as 64 bytes are sure to hold.
+/// The number of one- or two-byte ids, each with its opcode, that always fit in 64 bytes.
 const RUN: usize = 21;
 
-/// The samples that it expects.
+/// The fast-path decoder, which holds the sample layout that it expects.
 #[derive(Debug)]
 pub(in crate::source::recordio) struct Flat {
-    /// Whether they are tuples of fields, as against one field.
+    /// Whether a sample is a tuple of fields, rather than a single field.
     pub spread: bool,
-    /// For each field, whether it is a list, and its greatest value.
+    /// For each field, whether it is a list, and its largest allowed value.
     pub fields: Vec<(bool, i32)>,
 }
 
-/// A pickle, and what follows it in memory: reading ahead then needs no care for its end.
+/// A cursor over a pickle. `bytes` continues past the pickle's end, so that look-ahead need not
+/// stop there.
 #[derive(Clone, Copy)]
 struct Scan<'a> {
     bytes: &'a [u8],
     at: usize,
-    /// The greatest value of the field so far.
+    /// The largest value seen so far in the current field.
     greatest: u32,
 }
 
 impl Flat {
-    /// Appends the pickle in the first `size` of `bytes` to `cells`. If it returns `None`, what it has
-    /// appended is to be dropped.
+    /// Decodes the pickle in `bytes[..size]` and appends it to `buffers`. Returns `None` if it
+    /// gives up, and the caller must then roll back what was appended.
     #[inline(always)]
     pub fn push(&self, bytes: &[u8], size: usize, cells: &mut [Cells]) -> Option<()> {
         let mut scan = Scan { bytes, at: 0, greatest: 0 };
@@ -61,7 +63,8 @@ impl Flat {
 }
 
 impl Scan<'_> {
-    /// Passes the next instruction and the bytes of its `argument`, if it is `opcode`.
+    /// Skips the next instruction and its `argument` bytes if it is `opcode`, and returns whether
+    /// it was.
     #[inline(always)]
     fn skip(&mut self, opcode: u8, argument: usize) -> bool {
         let is_next = self.bytes.get(self.at) == Some(&opcode);
@@ -76,7 +79,7 @@ impl Scan<'_> {
         self.skip(opcode, 0).then_some(())
     }
 
-    /// Passes a store to the memo, if one is next. No instruction here loads from it.
+    /// Skips a store to the memo, if one is next. The fast path never loads from the memo.
     #[inline(always)]
     fn put(&mut self) -> Option<()> {
         if !self.skip(b'q', 1) && !self.skip(0x94, 0) && self.skip(b'p', 0) {
@@ -87,12 +90,13 @@ impl Scan<'_> {
         Some(())
     }
 
-    /// The next instruction's integer, if it is one and is not negative.
+    /// Reads the next instruction if it pushes an integer. A negative value fails the caller's
+    /// range check.
     #[inline(always)]
     fn int(&mut self) -> Option<i32> {
         let &[opcode, argument @ ..] = self.bytes.get(self.at..)?.first_chunk::<9>()?;
         let word = u64::from_le_bytes(argument) as u32;
-        // Ids take one byte (`K`) or two (`M`) at random, so there is no branch on that.
+        // Ids take one byte (`K`) or two (`M`) unpredictably, so avoid branching on the width.
         let wide = opcode.wrapping_sub(b'K');
         let (value, used) = match opcode {
             _ if wide & !2 == 0 => (word & (0xffff >> (8 - 4 * wide)), 1 + usize::from(wide / 2)),
@@ -100,14 +104,14 @@ impl Scan<'_> {
             b'J' => (word, 4),
             _ => return None,
         };
-        // A negative one is above any limit as unsigned.
+        // As unsigned, a negative value exceeds every limit.
         self.greatest = self.greatest.max(value);
         self.at += 1 + used;
         Some(value as i32)
     }
 
-    /// Appends the next [`RUN`] integers, if each takes one byte or two. With all the `M`s found at
-    /// once, the place of an id need not wait for the load of the one before it.
+    /// Appends the next [`RUN_IDS`] integers, if each takes one or two bytes. Finding all `M`
+    /// opcodes up front means that an id's position does not depend on loading the previous id.
     #[inline(always)]
     fn run(&mut self, ids: &mut Vec<i32>) -> Option<()> {
         let bytes: &[u8; 68] = self.bytes.get(self.at..)?.first_chunk()?;
@@ -129,10 +133,10 @@ impl Scan<'_> {
         Some(())
     }
 
-    /// Appends all integers that come next, up to `end`, and counts them.
+    /// Appends consecutive integers, up to the offset `end`, and returns their count.
     #[inline(never)]
     fn ints(&mut self, ids: &mut Vec<i32>, end: usize) -> usize {
-        // Copies, which can stay in registers.
+        // Work on local copies, which can stay in registers.
         let (mut scan, mut own) = (*self, std::mem::take(ids));
         let before = own.len();
         while scan.at + 2 * RUN < end && scan.run(&mut own).is_some() {}
@@ -145,7 +149,7 @@ impl Scan<'_> {
         ids.len() - before
     }
 
-    /// A list or a tuple of integers.
+    /// Reads a list or tuple of integers and appends them to `ids`.
     #[inline(always)]
     fn sequence(&mut self, ids: &mut Vec<i32>, end: usize) -> Option<()> {
         let is_marked = self.skip(b'(', 0);
@@ -182,8 +186,9 @@ impl Scan<'_> {
     }
 }
 
-/// A line of up to seven digits at the start of `head`: its value, and its bytes with the LF. This has
-/// no branch on their number, which varies at random from id to id.
+/// Parses a line of up to seven digits at the start of `head`. Returns its value and its length
+/// including the LF. Does not branch on the number of digits, which varies unpredictably between
+/// ids.
 #[inline(always)]
 fn short_decimal(head: [u8; 8]) -> Option<(i32, usize)> {
     const EACH: u64 = u64::MAX / 0xff;
@@ -207,7 +212,7 @@ mod tests {
     use super::super::{Item, Machine};
     use super::*;
 
-    /// The lists of a sample, with a number as a list of one.
+    /// Decodes a sample with the general unpickler. A scalar field becomes a list of one.
     fn by_machine(pickle: &[u8], flat: &Flat) -> Option<Vec<Vec<i64>>> {
         let mut machine = Machine::default();
         let sample = [machine.run(pickle).ok()?];

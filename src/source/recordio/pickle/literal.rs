@@ -1,4 +1,4 @@
-//! Integers and strings, as a pickle spells them.
+//! Parses the integer and string literals of a pickle.
 
 use super::{Refusal, Result};
 
@@ -6,7 +6,7 @@ pub(super) fn too_wide() -> Refusal {
     Refusal::Unsupported("has an integer that does not fit int64".into())
 }
 
-/// Python 2's long ends in `L`. The bools `00` and `01` read as their numbers.
+/// Parses a decimal integer. Python 2's `long` ends in `L`. The bools `00` and `01` become 0 and 1.
 pub(super) fn decimal(line: &[u8]) -> Result<i64> {
     use std::num::IntErrorKind::{NegOverflow, PosOverflow};
     let digits = str::from_utf8(line.strip_suffix(b"L").unwrap_or(line));
@@ -16,7 +16,7 @@ pub(super) fn decimal(line: &[u8]) -> Result<i64> {
     })
 }
 
-/// Two's complement, little-endian, in as few bytes as it needs.
+/// Parses a variable-length, little-endian, two's complement integer.
 pub(super) fn long(bytes: &[u8]) -> Result<i64> {
     let mut wide = [if bytes.last().is_some_and(|&last| last >= 0x80) { 0xff } else { 0 }; 8];
     wide.get_mut(..bytes.len()).ok_or_else(too_wide)?.copy_from_slice(bytes);
@@ -28,7 +28,7 @@ fn take_hex(rest: &mut &[u8], digits: usize) -> Result<u32> {
     rest.split_off(..digits).and_then(|hex| hex.iter().try_fold(0, digit)).ok_or(Refusal::Malformed)
 }
 
-/// Python 2's `repr` of a `str`.
+/// Parses Python 2's `repr` of a `str`.
 pub(super) fn quoted(line: &[u8]) -> Result<Vec<u8>> {
     let mut rest = match line {
         [b'\'', inner @ .., b'\''] | [b'"', inner @ .., b'"'] => inner,
@@ -49,9 +49,9 @@ pub(super) fn quoted(line: &[u8]) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The codec `raw-unicode-escape`: Latin-1, with `\uXXXX` and `\UXXXXXXXX`.
+/// Decodes the codec `raw-unicode-escape`: Latin-1, with `\uXXXX` and `\UXXXXXXXX`.
 pub(super) fn unicode(mut rest: &[u8]) -> Result<String> {
-    // Python 2 on some systems writes a code point above U+FFFF as two.
+    // Some builds of Python 2 write a code point above U+FFFF as a surrogate pair.
     let mut units = Vec::with_capacity(rest.len());
     while let Some(&byte) = rest.split_off_first() {
         match (byte == b'\\').then(|| rest.split_off_first()).flatten() {

@@ -1,8 +1,8 @@
-//! Reads a pickle as data.
+//! Reads a pickle as data, without running any code.
 //!
-//! A pickle is a program for a stack machine. This machine has only the instructions that build
-//! numbers, strings, tuples and lists, and a few names of NumPy's that it matches as patterns. Nothing
-//! is imported or called, nothing recurses, and each instruction adds at most one item.
+//! A pickle is a program for a stack machine. [`Unpickler`] implements only the instructions that
+//! build numbers, strings, tuples and lists, and recognizes a few NumPy globals as patterns.
+//! Nothing is imported or called, nothing recurses, and each instruction adds at most one item.
 
 mod flat;
 mod literal;
@@ -15,17 +15,18 @@ use objects::{Name, Ndarray};
 
 use crate::source::number::Number;
 
-/// The most marks that may be open at once.
+/// The maximum number of marks that may be open at once.
 const MAX_DEPTH: usize = 32;
-/// Through its memo a pickle can repeat what it holds. It may grow by this factor.
+/// The maximum ratio of decoded size to pickle size. A pickle can repeat values through its memo.
 const MAX_GROWTH: usize = 256;
-/// Each instruction may take some tens of bytes of memory.
+/// The maximum number of instructions in a pickle. Each may take tens of bytes of memory.
 const MAX_STEPS: usize = 1 << 24;
 
-/// A value. What it has more of than fits here is in the [`Machine`], by range or by number.
+/// A decoded value. Strings, containers and arrays are stored in the [`Unpickler`], and referred to
+/// by range or index.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Item {
-    /// Also a bool.
+    /// An integer or a bool.
     Int(i64),
     Float(f64),
     None,
@@ -50,15 +51,15 @@ impl Span {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Refusal {
-    /// It is no pickle.
+    /// The bytes are not a valid pickle.
     Malformed,
-    /// It is one, of more than plain data. This says what it does.
+    /// The pickle is more than plain data. The string completes the sentence "the pickle ...".
     Unsupported(String),
 }
 
 type Result<T = (), E = Refusal> = std::result::Result<T, E>;
 
-/// Its memory serves one pickle after another.
+/// A restricted pickle stack machine. Its buffers are reused from one pickle to the next.
 #[derive(Debug, Default)]
 pub(super) struct Machine {
     stack: Vec<Item>,
@@ -66,19 +67,19 @@ pub(super) struct Machine {
     memo: Vec<Option<Item>>,
     /// The items of all tuples.
     tuples: Vec<Item>,
-    /// The first `list_count` are in use.
+    /// The lists, of which only the first `list_count` are in use.
     lists: Vec<Vec<Item>>,
     list_count: usize,
     /// The bytes of all strings.
     strings: Vec<u8>,
-    /// Each with whether it is big-endian.
+    /// The NumPy dtypes, each with whether it is big-endian.
     dtypes: Vec<(Number, bool)>,
     arrays: Vec<Option<Ndarray>>,
-    /// The most bytes or numbers that the sample may have.
+    /// The maximum number of bytes or numbers in the decoded sample.
     pub budget: usize,
 }
 
-/// What is left of a pickle.
+/// The unread bytes of a pickle.
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
@@ -89,7 +90,7 @@ impl<'a> Cursor<'a> {
         Ok(*first)
     }
 
-    /// An unsigned number of `N` bytes.
+    /// Reads a little-endian unsigned integer of `N` bytes.
     #[inline(always)]
     fn number<const N: usize>(&mut self) -> Result<usize> {
         let mut bytes = [0; 8];
@@ -97,7 +98,7 @@ impl<'a> Cursor<'a> {
         Ok(u64::from_le_bytes(bytes) as usize)
     }
 
-    /// Bytes behind their length.
+    /// Reads a byte string that is prefixed by an `N`-byte length.
     fn counted<const N: usize>(&mut self) -> Result<&'a [u8]> {
         let length = self.number::<N>()?;
         self.0.split_off(..length).ok_or(Refusal::Malformed)
@@ -110,14 +111,14 @@ impl<'a> Cursor<'a> {
         Ok(line)
     }
 
-    /// A line that is an integer.
+    /// Reads a line and parses it as an integer.
     fn decimal(&mut self) -> Result<i64> {
         literal::decimal(self.line()?)
     }
 }
 
 impl Machine {
-    /// The value of `pickle`, which holds until the next call.
+    /// Decodes `pickle`. The returned item is valid until the next call.
     #[inline]
     pub fn run(&mut self, pickle: &[u8]) -> Result<Item> {
         self.clear();
@@ -167,7 +168,7 @@ impl Machine {
         self.list_count = 0;
     }
 
-    /// The rarer instructions.
+    /// Executes one of the less common instructions.
     #[inline(never)]
     fn other<'a>(&mut self, opcode: u8, mut rest: Cursor<'a>, pickle: &[u8]) -> Result<Cursor<'a>> {
         let item = match opcode {
@@ -202,7 +203,7 @@ impl Machine {
             b'b' => self.pop().and_then(|[object, state]| self.set_state(object, state))?,
             b'r' => return self.put(rest.number::<4>()?, pickle).map(|()| rest),
             b'0' | b'1' | b's' | b'u' => {
-                // What goes into a dict is of no use: no column holds one.
+                // Dict entries are discarded, because no column can hold a dict.
                 let start = match opcode {
                     b'0' if self.marks.last() != Some(&self.stack.len()) => self.last(1)?,
                     b's' => self.last(2)?,
@@ -217,7 +218,8 @@ impl Machine {
         Ok(rest)
     }
 
-    /// Where the last `count` items start, if they are above the last mark.
+    /// Returns the stack index of the first of the top `count` items. Fails if they reach below the
+    /// last mark.
     #[inline(always)]
     fn last(&self, count: usize) -> Result<usize> {
         let floor = self.marks.last().copied().unwrap_or(0);
@@ -270,7 +272,8 @@ impl Machine {
         Ok(())
     }
 
-    /// Python numbers its memo in order, so no index exceeds the size of the pickle.
+    /// Stores the top of the stack in the memo. Python numbers its memo entries in order, so an
+    /// index beyond the pickle's size (and 255) is malformed.
     #[inline(always)]
     fn put(&mut self, index: usize, pickle: &[u8]) -> Result {
         let top =
@@ -303,7 +306,7 @@ impl Machine {
         &self.strings[span.range()]
     }
 
-    /// Those of a tuple or a list.
+    /// Returns the elements of `item` if it is a tuple or a list.
     #[inline(always)]
     pub fn items(&self, item: Item) -> Option<&[Item]> {
         match item {

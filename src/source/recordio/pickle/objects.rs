@@ -1,5 +1,5 @@
-//! The few calls that a pickle of plain data has, matched as patterns: those that make NumPy's arrays
-//! and numbers, and those by which Python 3 spells bytes under the old protocols.
+//! Recognizes the few calls that occur in a pickle of plain data: those that build NumPy arrays and
+//! scalars, and those that Python 3 uses to write bytes under the old protocols.
 
 use half::f16;
 
@@ -8,6 +8,7 @@ use crate::printing::quoted;
 use crate::source::number::Number;
 use crate::source::recordio::array::{Array, byte_count};
 
+/// A Python global that a pickle is allowed to refer to.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::source::recordio) enum Name {
     Dtype,
@@ -27,7 +28,8 @@ pub(super) struct Ndarray {
 }
 
 impl Name {
-    /// Every name is refused unless it is `only_named`, as against made an instance of.
+    /// Looks up `module.name` among the allowed globals. Always fails unless `is_reference`, which
+    /// is false for `INST`, the instruction that instantiates a class.
     pub(super) fn find(module: &[u8], name: &[u8], only_named: bool) -> Result<Self> {
         let is_multiarray = matches!(module, b"numpy.core.multiarray" | b"numpy._core.multiarray");
         let known = match (module, name) {
@@ -58,7 +60,7 @@ fn unknown_call() -> Refusal {
 }
 
 impl Machine {
-    /// What a call would give.
+    /// Returns the value that calling `name` with `arguments` would produce.
     pub(super) fn call(&mut self, name: Item, arguments: Item) -> Result<Item> {
         let (Item::Name(name), Some(arguments)) = (name, self.items(arguments)) else {
             return Err(unknown_call());
@@ -87,7 +89,7 @@ impl Machine {
         }
     }
 
-    /// Gives `object` its state, and returns it.
+    /// Applies `state` to `object`, as the `BUILD` instruction does, and returns `object`.
     pub(super) fn set_state(&mut self, object: Item, state: Item) -> Result<Item> {
         use Item::{Bytes, Dtype, Int, Text};
         match (object, self.items(state).unwrap_or_default()) {
@@ -113,7 +115,7 @@ impl Machine {
         Ok(object)
     }
 
-    /// `None` if it was never given its state.
+    /// Returns the array with this index, or `None` if its state was never set.
     pub(in crate::source::recordio) fn array(&self, number: u32) -> Option<Array<'_>> {
         let &Ndarray { dtype: (number, is_big_endian), is_column_major, ref shape, bytes } =
             self.arrays[number as usize].as_ref()?;
@@ -143,7 +145,7 @@ fn number_of(code: &[u8]) -> Result<Number> {
     })
 }
 
-/// A NumPy number, as the Python number that equals it.
+/// Converts a NumPy scalar to the equal Python number.
 fn scalar((number, is_big_endian): (Number, bool), bytes: &[u8]) -> Result<Item> {
     if bytes.len() != number.bytes() {
         return Err(Refusal::Malformed);

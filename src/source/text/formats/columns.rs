@@ -1,4 +1,4 @@
-//! Parquet and Arrow: a record is a row.
+//! Reads documents from Parquet and Arrow files, one per row.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,23 +15,23 @@ use crate::printing::quoted;
 use crate::source::columnar::{self, File, Slice};
 use crate::{Error, Result};
 
-/// Where a file has the fields that are read.
+/// Reads the text, label and `--keep` fields from the columns of one file.
 #[derive(Clone)]
 pub(in crate::source::text) struct Columns {
-    /// The numbers of their columns, sorted.
+    /// The sorted indexes of the top-level columns to read.
     pub roots: Vec<usize>,
-    /// One for each field.
+    /// The source of each field, in the order of [`RecordRules::fields`].
     places: Arc<[Place]>,
-    /// The classes that the label's numbers stand for, if it is a `ClassLabel`. There -1 is no class.
+    /// The class names, if the label column is a `ClassLabel`. In such a column, -1 means no class.
     class_names: Option<Arc<[String]>>,
     schema: SchemaRef,
 }
 
-/// Where the rows have a field.
+/// Where a field's value comes from.
 enum Place {
-    /// Its place among the columns that are read, and then in each struct.
+    /// The path to a column: an index into the projected columns, then one into each nested struct.
     Column(Vec<usize>),
-    /// All have this value.
+    /// The same value for every row.
     Outside(Value<'static>),
 }
 
@@ -39,7 +39,8 @@ enum Place {
 pub(in crate::source::text) struct FieldFinder<'a> {
     file: &'a File<'a>,
     schema: SchemaRef,
-    /// The names of the columns, and those inside each struct that was searched, by the way to it.
+    /// A name index for the top-level columns and for each struct searched so far, keyed by its
+    /// path.
     indexes: HashMap<Vec<usize>, NameIndex<'static>>,
 }
 
@@ -48,7 +49,8 @@ impl<'a> FieldFinder<'a> {
         Self { file, schema: file.schema(), indexes: HashMap::new() }
     }
 
-    /// The way to a column; or else, for `A.B`, to the field `B` of the struct `A`. `flag` asks for it.
+    /// Returns the index path and type of the column `name` or else, for `A.B`, of the field `B` of
+    /// the struct `A`. `flag` is the option that named it, for the error message.
     pub fn find(&mut self, (name, flag): (&str, &str)) -> Result<(Vec<usize>, DataType)> {
         let columns = self.schema.fields().clone();
         self.find_in(&columns, Vec::new(), name).ok_or_else(|| {
@@ -82,7 +84,7 @@ fn is_text(ty: &DataType) -> bool {
     matches!(ty, Null | Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView)
 }
 
-/// Whether a [`Value`] can hold it.
+/// Returns whether a [`Value`] can hold a value of type `ty`.
 pub(in crate::source::text) fn is_scalar(ty: &DataType) -> bool {
     is_text(ty)
         || ty.is_integer()
@@ -135,7 +137,7 @@ impl Columns {
         })
     }
 
-    /// The class that the number of a `ClassLabel` stands for. Any other label stays as it is.
+    /// Maps a `ClassLabel` id to its class name. Returns any other label unchanged.
     fn named<'a>(&'a self, reader: &Reader, label: Value<'a>) -> Result<Value<'a>, Fault> {
         let Some(names) = self.class_names.as_ref().filter(|_| label.ty == ValueType::Number)
         else {
@@ -175,7 +177,7 @@ impl Columns {
         let names = self.schema.fields().iter().map(|field| &field.name()[..]);
         see_label_column(reader, &segment.stream.origin, has_labels, names, documents);
         let first_kept = arrays.len() - reader.kept.len();
-        // A kept column that keeps its type is not read by value.
+        // A `--keep` column that retains its Arrow type is copied as an array, not value by value.
         let is_read =
             |at: usize| at.checked_sub(first_kept).is_none_or(|at| !reader.kept[at].is_typed());
         let (mut values, mut replaced) = (Vec::new(), 0);
@@ -200,7 +202,8 @@ impl Columns {
     }
 }
 
-/// The field at `path` inside `array`, which is null wherever a struct around it is.
+/// Returns the struct field at `path` inside `array`. It is null wherever an enclosing struct is
+/// null.
 fn follow(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, arrow_schema::ArrowError> {
     let Some((&first, rest)) = path.split_first() else { return columnar::decode(array) };
     let inner = array.as_struct().column(first);
@@ -212,7 +215,8 @@ fn follow(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, arrow_schema::Ar
     }
 }
 
-/// `array` is of a scalar type. With `replaced`, bad bytes become U+FFFD, and are counted there.
+/// Returns the value at `row` of a scalar `array`. If `replaced` is given, invalid UTF-8 becomes
+/// U+FFFD and is counted there.
 fn value<'a>(
     array: &'a ArrayRef,
     row: usize,

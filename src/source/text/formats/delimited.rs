@@ -1,4 +1,4 @@
-//! CSV and TSV.
+//! Reads documents from CSV and TSV, one per record.
 
 use super::super::value::{Value, ValueType};
 use super::{Documents, Reader, lacking, see_label_column, stand_in, two_labels};
@@ -51,7 +51,7 @@ pub(super) fn read(
                 let checked = check(header, &record, bytes, lines, &columns).map(|()| {
                     values.clear();
                     values.extend(places.iter().map(|place| match place {
-                        // A record may end before the columns that have no name.
+                        // A record may omit trailing columns that have no name.
                         Place::Column(at) => {
                             let value =
                                 record.fields.get(*at).map(|field| dialect.value(text, field));
@@ -68,14 +68,14 @@ pub(super) fn read(
     }
 }
 
-/// Where the records have a field.
+/// Where a field's value comes from.
 enum Place {
     Column(usize),
-    /// All have this value.
+    /// The same value for every record.
     Outside(Value<'static>),
 }
 
-/// Where the records have each field that is read.
+/// Returns the source of each field, in the order of [`RecordRules::fields`].
 fn places(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<Place>, Fault> {
     if let Some(field) = reader.rival_field(stream).filter(|field| header.column(field).is_some()) {
         return Err(two_labels(field));
@@ -102,7 +102,8 @@ fn places(reader: &Reader, stream: &Stream, header: &Header) -> Result<Vec<Place
         .collect()
 }
 
-/// Whether it is a blank line, a spreadsheet's empty row, or the header again, as where files were joined.
+/// Returns whether `record` is a blank line, a spreadsheet's empty row, or a repeated header, as in
+/// concatenated files.
 fn is_no_record(header: &Header, record: &Record, text: &str) -> bool {
     let said = record.fields.iter().map(|field| text[field.range.clone()].trim_matches('"'));
     let may_be_header =
@@ -112,7 +113,8 @@ fn is_no_record(header: &Header, record: &Record, text: &str) -> bool {
         || may_be_header && said.zip(&header.names).all(|(said, name)| said == name)
 }
 
-/// `record` was read from `text`, which has so many `lines`. Its `columns` are the ones that are used.
+/// Validates the quoting and field count of `record`, which was parsed from `text` and spans
+/// `lines` lines. `columns` are the indexes of the columns in use.
 fn check(
     header: &Header,
     record: &Record,
@@ -147,11 +149,13 @@ fn check(
     } else {
         return Ok(());
     };
-    // Once a quote has gone wrong over several lines, there is no telling where the next record starts.
+    // After a quoting error that spans lines, the start of the next record is unknown, so the error
+    // is fatal.
     Err(if lines > 1 || is_in_doubt { fault.for_good() } else { fault })
 }
 
-/// Names the way of quoting in which `text` starts with a sound record, if there is one.
+/// Returns advice that names a quoting style under which `text` starts with a valid record, if
+/// there is one.
 fn remedy_for_quotes(header: &Header, text: &[u8]) -> &'static str {
     let is_sound = |quotes| {
         let mut record = Record::default();

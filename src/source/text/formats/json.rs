@@ -1,4 +1,4 @@
-//! JSON: a record is an object.
+//! Reads documents from JSON Lines, JSON arrays and concatenated JSON objects, one per object.
 
 use super::super::value::{Value, ValueType};
 use super::object::Object;
@@ -41,7 +41,8 @@ pub(super) fn read_objects(
             (true, false, true) => "]",
             (true, false, false) => ",",
         };
-        // A block ends after an object. If the file does, that is a fault of a segment of its own.
+        // A block ends after an object. If the file is truncated there, a separate segment reports
+        // the error.
         if rest.is_empty() && marks.clone().all(|&mark| mark == b',') && is_array {
             return;
         }
@@ -67,7 +68,7 @@ pub(super) fn read_objects(
         let record;
         (record, rest) = rest.split_at(span.end);
         match Fault::check(record, stream.encoding) {
-            // Where one is broken, its end may have been misplaced.
+            // The end of a malformed object may have been misjudged, so a syntax error is fatal.
             Ok(record) => add(reader, stream, &fields, record, line, documents, Fault::for_good),
             Err((below, fault)) => reader.add(documents, line + below, Err(fault)),
         }
@@ -75,6 +76,8 @@ pub(super) fn read_objects(
     }
 }
 
+/// Parses one object and adds it to `documents`. `on_syntax_error` is applied to the error if
+/// `record` is not a valid object.
 fn add(
     reader: &Reader,
     stream: &Stream,
@@ -120,7 +123,8 @@ fn add(
     reader.add(documents, line, values.as_deref().map_err(Fault::clone));
 }
 
-/// The fault of an object that is no record but holds many, if it does. `field` is the text's.
+/// Returns an error if `object` is not a record but a container of records, such as a whole pandas
+/// table. `field` is the name of the text field.
 fn holds_many(object: &Object, field: &str) -> Option<Fault> {
     let text = object.get(field, None).and_then(Result::ok);
     if let Some(path) = object.array_of_records(field, 2).filter(|_| text.is_none()) {

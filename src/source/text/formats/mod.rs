@@ -1,4 +1,5 @@
-//! From each format to documents.
+//! Parses each input format of the text source into [`Documents`], and holds the helpers that the
+//! formats share.
 
 mod columns;
 mod delimited;
@@ -14,7 +15,8 @@ use crate::printing::{listed, quoted, shell_quoted};
 use crate::source::columnar::File;
 pub(super) use columns::{Columns, FieldFinder, is_scalar};
 
-/// Adds the records of `block`. Returns their text, if it could stay in the block.
+/// Adds the records of `block` to `documents`. If their text could stay in the block's buffer,
+/// returns that text.
 pub(super) fn read<'b>(
     reader: &Reader,
     block: &'b mut Block,
@@ -47,7 +49,8 @@ pub(super) fn read<'b>(
     None
 }
 
-/// Whether the first records of `file` have `field`. If it cannot be read, the build says why later.
+/// Returns whether the first records of `file` have `field`. An unreadable file gives `false`, and
+/// the build reports the error later.
 pub(in crate::source) fn starts_with_field(file: &Input, field: &str, unpacker: &Unpacker) -> bool {
     match unpacker.is_columnar(file) {
         Ok(true) => {
@@ -58,7 +61,8 @@ pub(in crate::source) fn starts_with_field(file: &Input, field: &str, unpacker: 
     }
 }
 
-/// The fault of a record or a file that has the fields `names`, but not the one that `flag` asks for.
+/// Returns the error for a record or file that has the fields `names`, but not the one that `flag`
+/// asks for.
 fn lacking<'a>((field, flag): (&str, &str), names: impl Iterator<Item = &'a str>) -> Fault {
     let names = listed(names.map(quoted));
     let names = if names.is_empty() { "none" } else { &names };
@@ -72,19 +76,22 @@ fn lacking<'a>((field, flag): (&str, &str), names: impl Iterator<Item = &'a str>
     Fault::malformed(format!("there is no field {}; it has {names}", quoted(field)), remedy)
 }
 
-/// The value that a folder such as `lang=en` gives a field other than the text's.
+/// Returns the value that a partition folder such as `lang=en` gives to a field. The text field
+/// never gets one.
 fn folder_value(origin: &Origin, (field, flag): (&str, &str)) -> Option<Value<'static>> {
     let value = origin.partition_value(field).filter(|_| flag != "--field")?;
     Some(Value::new(ValueType::Unknown, value.into_owned()))
 }
 
-/// What stands for a column that a table lacks: the value of a folder or, outside training, no label.
+/// Returns the value to use for a column that a table lacks: a partition folder's value or, for the
+/// label in an evaluation split, an absent value.
 fn stand_in(origin: &Origin, field: (&str, &str)) -> Option<Value<'static>> {
     let may_lack = field.1 == "--label-field" && origin.evaluation_split.is_some();
     folder_value(origin, field).or(may_lack.then(Value::default))
 }
 
-/// Notes whether a table with the columns `names` has labels, unless it needs none.
+/// Records whether a table with the columns `names` has the label column. Does nothing if labels
+/// are not read, or the file's folder gives its class.
 fn see_label_column<'a>(
     reader: &Reader,
     origin: &Origin,
@@ -94,11 +101,11 @@ fn see_label_column<'a>(
 ) {
     let Some(classes) = reader.classes.as_ref().filter(|_| origin.class.is_none()) else { return };
     let absence = || lacking((&classes.field, "--label-field"), names.clone());
-    // A header speaks for several records.
+    // Count a header as two records, because a file of one record may lack the field.
     (0..2).for_each(|_| documents.findings.labels.see_field(origin, has_labels, absence));
 }
 
-/// The fault of a file that has the label field `field`, and lies in a class folder.
+/// Returns the error for a file that both lies in a class folder and has the label field `field`.
 fn two_labels(field: &str) -> Fault {
     Fault::fatal(
         format!(

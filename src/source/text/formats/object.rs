@@ -1,4 +1,4 @@
-//! One object of JSON, of which only the fields that are asked for are parsed.
+//! Parses a JSON object lazily: only the fields that are requested are decoded.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -12,15 +12,15 @@ use crate::input::objects::{self, Borrowed};
 use crate::input::{Fault, NameIndex, find_name};
 use crate::printing::quoted;
 
-/// In an object with more fields, names are found through an index, unless only the text is wanted.
+/// Above this number of fields, names other than the text field's are looked up through an index.
 const FEW_FIELDS: usize = 32;
 
 pub(super) struct Object<'a> {
     fields: Vec<(Cow<'a, str>, Field<'a>)>,
-    /// The name of the field that is parsed at once.
+    /// The name of the text field, which is decoded eagerly.
     text: Option<&'a str>,
     index: OnceCell<NameIndex<'a>>,
-    /// For each field, the object that it is, once a field inside any was asked for.
+    /// A cache of the nested objects, with a slot per field. Allocated at the first nested lookup.
     inner: OnceCell<Vec<OnceCell<Option<Self>>>>,
 }
 
@@ -30,8 +30,9 @@ enum Field<'a> {
 }
 
 impl<'a> Object<'a> {
-    /// The field `text` is likely a long string, and so is not passed over first. `spare` holds the
-    /// record if it has to be mended.
+    /// Parses `record`. `text_field` is likely a long string, so it is decoded in the first pass
+    /// instead of being scanned twice. `spare` holds the repaired record if it contains `NaN` or
+    /// `Infinity`.
     pub fn new(record: &'a str, text: &'a str, spare: &'a mut String) -> Result<Self, Fault> {
         Self::parse(record, Some(text)).or_else(|_| Self::parse(record, None)).or_else(|error| {
             *spare = without_nan(record);
@@ -54,8 +55,8 @@ impl<'a> Object<'a> {
         self.fields.iter().map(|(name, _)| &name[..])
     }
 
-    /// The field of this name; or else, for `A.B`, the field `B` of the field `A`. With `replaced`,
-    /// half a surrogate pair becomes U+FFFD, and is counted there.
+    /// Returns the field named `path` or else, for `A.B`, the field `B` of the field `A`. If
+    /// `replaced` is given, a lone surrogate becomes U+FFFD and is counted there.
     pub fn get(&self, path: &str, replaced: Option<&mut u32>) -> Option<Result<Value<'_>, Fault>> {
         match self.own(path) {
             Some(Field::String(text)) => Some(Ok(Value::new(ValueType::String, &text[..]))),
@@ -63,7 +64,7 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// The fields that are objects.
+    /// Returns the fields that are objects.
     pub fn children(&self) -> impl Iterator<Item = (&str, Self)> {
         self.fields.iter().filter_map(|(name, field)| match field {
             Field::Json(json) => Some((&name[..], Self::parse(json, None).ok()?)),
@@ -71,8 +72,8 @@ impl<'a> Object<'a> {
         })
     }
 
-    /// The key of an array of objects, as `--records` takes it: one whose first object has the field
-    /// `text` if there is one. It lies at most `depth` objects further in.
+    /// Returns the key of an array of objects, in the form that `--records` takes. Prefers an array
+    /// whose first object has `text_field`, and descends at most `depth` levels.
     pub fn array_of_records(&self, text: &str, depth: usize) -> Option<String> {
         let arrays = self.fields.iter().filter_map(|(name, field)| {
             let Field::Json(json) = field else { return None };
@@ -150,7 +151,7 @@ fn broken(record: &str, error: &serde_json::Error) -> Fault {
     )
 }
 
-/// Python writes `NaN` and `Infinity`, which JSON lacks. These become null and a number beyond all.
+/// Replaces Python's `NaN` and `Infinity`, which are not JSON, with `null` and `1e999`.
 fn without_nan(mut rest: &str) -> String {
     let mut mended = String::new();
     while !rest.is_empty() {
@@ -188,7 +189,7 @@ fn string<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Cow<'a, str>,
     }
 }
 
-/// Replaces the halves of surrogate pairs in a string, and counts them.
+/// A string visitor that replaces lone surrogates with U+FFFD, and counts them.
 struct Lossy<'c>(&'c mut u32);
 
 impl Visitor<'_> for Lossy<'_> {
@@ -198,7 +199,7 @@ impl Visitor<'_> for Lossy<'_> {
         f.write_str("a string")
     }
 
-    /// These are WTF-8, in which a half takes three bytes and starts with ED.
+    /// Decodes WTF-8, in which a lone surrogate takes three bytes and starts with 0xED.
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
         let mut text = String::new();
         for chunk in bytes.utf8_chunks() {

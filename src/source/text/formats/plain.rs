@@ -1,4 +1,4 @@
-//! Plain text: a record is a line, a paragraph or a file.
+//! Reads documents from plain text, where a record is a line, a paragraph or a file.
 
 use super::super::value::{Value, ValueType};
 use super::{Documents, Reader, folder_value};
@@ -6,7 +6,8 @@ use crate::input::{Block, Fault, Stream, sound_text};
 use crate::source::records::Records;
 use crate::tokenize::Positions;
 
-/// For a block of nothing but plain text. Returns the text that the rows lie in.
+/// Reads a block of only plain text without copying it. Returns the text that the row spans point
+/// into.
 pub(super) fn read_in_place<'b>(
     reader: &Reader,
     block: &'b mut Block,
@@ -42,7 +43,7 @@ pub(super) fn read_in_place<'b>(
             (0..tally.rows).for_each(|_| classes.push(&[class]));
         }
     }
-    // The splitter wants valid text, with only white space between its rows.
+    // Blank out rejected records: the splitter needs valid text with only white space between rows.
     for [start, end] in rejected {
         bytes[start as usize..end as usize].fill(b' ');
     }

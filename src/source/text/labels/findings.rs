@@ -1,4 +1,5 @@
-//! What the labels of all records show: whether they are numbers, and which files lack them.
+//! Statistics gathered about labels during the scan: whether they are numbers, and which files lack
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -9,20 +10,22 @@ use crate::input::{Fault, Origin};
 use crate::printing::quoted;
 use crate::{Error, Result};
 
-/// How many of the classes that were left out are remembered.
+/// The maximum number of excluded classes that are remembered for messages.
 const EXAMPLES: usize = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(in crate::source::text) struct Findings {
-    /// The rows whose label is missing, null or empty.
+    /// The number of rows whose label is missing, null or empty.
     pub(super) unlabelled: u64,
-    /// The records that `--labels` leaves out, and the least of their classes.
+    /// The number of records that `--labels` excludes, and the first few of their classes in sorted
+    /// order.
     pub(super) left_out: (u64, BTreeSet<String>),
     pub(super) first_fraction: Option<String>,
     /// The first label that a float cannot hold.
     first_word: Option<String>,
-    /// The first and the last file, either of which may go on in another block; and between those, for
-    /// each split, the first that has the label field and the first that lacks it.
+    /// A sample of the files: the first and the last, either of which may continue in another
+    /// block, and between them, for each split, the first that has the label field and the first
+    /// that lacks it.
     files: Vec<FieldUse>,
 }
 
@@ -31,10 +34,11 @@ pub(in crate::source::text) struct Findings {
 struct FieldUse {
     file: String,
     evaluation_split: Option<String>,
-    /// If no record has the field, the error that this may be.
+    /// The error message to use if the missing field proves to be an error. `None` if some record
+    /// has the field.
     absence: Option<String>,
-    /// Whether it is too small a part of the data for a missing field to mean anything: one record, or
-    /// one of Spark's parts, whose JSON leaves nulls out.
+    /// Whether a missing field proves nothing: the file has one record, or is a Spark part file,
+    /// whose JSON omits nulls.
     is_excused: bool,
 }
 
@@ -73,7 +77,8 @@ impl Findings {
         }
     }
 
-    /// Notes whether a record of `origin` has the label field. `absence` gives the fault if it has not.
+    /// Records whether a record of `origin` has the label field. `missing_error` builds the error
+    /// for the case that it does not.
     pub fn see_field(&mut self, origin: &Origin, has_field: bool, absence: impl FnOnce() -> Fault) {
         match self.files.last_mut().filter(|last| last.file == origin.shown) {
             Some(last) if has_field => last.absence = None,
@@ -104,7 +109,8 @@ impl Findings {
         self.files.push(next);
     }
 
-    /// Refuses a file without the label field, unless its whole split is without it and not for training.
+    /// Fails on a file without the label field, unless its whole split lacks the field and is not
+    /// for training.
     pub(super) fn check_field(&self, field: &str) -> Result<()> {
         let labelled = || self.files.iter().filter(|file| file.absence.is_none());
         for FieldUse { file, evaluation_split: split, absence, is_excused } in &self.files {
@@ -122,7 +128,7 @@ impl Findings {
         Ok(())
     }
 
-    /// Refuses fractions among words.
+    /// Fails if the labels mix fractions with text.
     pub(super) fn check_numbers(&self) -> Result<()> {
         let (Some(fraction), Some(word)) = (&self.first_fraction, &self.first_word) else {
             return Ok(());

@@ -1,4 +1,5 @@
-//! The label of each document: the folder that its file lies in, or a field of its record.
+//! Assigns each document its label, from the folder that its file is in or from a field of its
+//! record. A label is a class or a number.
 
 mod findings;
 mod numbers;
@@ -26,24 +27,27 @@ use table::{ClassTable, Known};
 const GIVE_CLASSES: &str = "Give the folder or archive that holds a folder for each class, name the class's \
                             field with --label-field, or use compile text";
 
+/// The rules for reading labels, resolved from the options and the inputs.
 pub(super) struct Classes {
     pub field: String,
     pub recipe: Recipe,
-    /// Whether a `ClassLabel` of Hugging Face's `datasets` is read as its names, or else as its numbers.
+    /// Whether a Hugging Face `ClassLabel` is read as class names, rather than as numbers.
     pub reads_names: bool,
-    /// Those that have folders, or that `--labels` names.
+    /// The classes that have a folder or are named by `--labels`.
     expected: BTreeSet<String>,
     known: Known,
-    /// `None` if the labels themselves decide.
+    /// Whether labels are classes or numbers. `None` if that is inferred from the labels.
     ty: Option<LabelType>,
-    /// Whether the user has said that every spelling is a class.
+    /// Whether `--label-type` was given, which turns off the checks for near-duplicate classes and
+    /// missing-value markers.
     keeps_spellings: bool,
     /// The splits in which a file may lack the label field.
     evaluation_splits: Vec<String>,
 }
 
 impl Classes {
-    /// `is_columnar` has an item for each input. The inputs learn whether they may lack labels.
+    /// Resolves the label rules, and marks the inputs in evaluation splits, which may lack labels.
+    /// `is_columnar` is parallel to the inputs.
     pub fn new(
         options: &Options,
         imported: &mut Imported,
@@ -123,7 +127,7 @@ impl Classes {
         })
     }
 
-    /// What it has learnt from all inputs that changes how one of them is read.
+    /// Describes the state, derived from all inputs, that affects how any one input is read.
     pub fn manner(&self) -> String {
         let spelt_as_floats =
             Vec::from_iter(self.expected.iter().filter(|class| class.contains(".0")));
@@ -133,12 +137,14 @@ impl Classes {
         )
     }
 
-    /// Whether a label field in a class folder is ignored, as `--labels` has named the folders.
+    /// Returns whether a label field is ignored in files in class folders, because `--labels` names
+    /// the classes.
     pub fn prefers_folders(&self) -> bool {
         matches!(self.known, Known::Listed)
     }
 
-    /// Whether each block also stores its labels as floats, in case they turn out to be numbers.
+    /// Returns whether the labels may turn out to be numbers. If so, each block also stores them as
+    /// floats.
     pub fn may_be_numbers(&self) -> bool {
         self.ty != Some(LabelType::Class)
     }
@@ -154,7 +160,8 @@ impl Classes {
         }
     }
 
-    /// The label that a field says, which is empty for none. `None` if the record is to be skipped.
+    /// Returns the label in a field's `value`, or `""` for no label. Returns `None` if the record
+    /// is to be skipped.
     pub fn of_value<'a>(
         &'a self,
         value: &'a Value,
@@ -174,7 +181,7 @@ impl Classes {
                 ));
             }
             _ if self.expected.contains(text) => text,
-            // A column of integers turns into floats in pandas, if it has a gap.
+            // pandas turns an integer column into floats if it has a missing value.
             ValueType::Number | ValueType::Unknown => numbers::without_zero_fraction(text),
             _ => text,
         };
@@ -201,8 +208,8 @@ impl Classes {
         Ok(Some(class))
     }
 
-    /// The ids of the labels and, if they [may be numbers](Self::may_be_numbers), their values. No class
-    /// has the empty name, so that gets -1.
+    /// Returns the class ids of `labels` and, if they [may be numbers](Self::may_be_numbers), their
+    /// float values. No class has an empty name, so an empty label gets the id -1.
     pub fn cells(
         &self,
         labels: &Strings,
@@ -217,7 +224,7 @@ impl Classes {
             let number = Number::of(label);
             findings.see_label(label, number);
             values.push(number.value());
-            // There may be as many numbers as rows, and they get no table.
+            // Do not intern numeric labels: there may be one per row, and they get no table.
             if self.are_numbers(findings) {
                 *span = Span::default();
             }
@@ -227,7 +234,8 @@ impl Classes {
         Ok((Cells::int32(ids), self.may_be_numbers().then(|| Cells::float32(values))))
     }
 
-    /// Refuses labels that are in doubt, and notes the rows without one.
+    /// Fails if the labels are ambiguous, and adds notes such as the number of rows without a
+    /// label.
     pub fn finish(
         &self,
         table: &Vocabulary,
@@ -262,7 +270,7 @@ impl Classes {
         self.check_expected(table, findings, notes)
     }
 
-    /// Tells of the records that `--labels` left out, and of the expected classes that have no row.
+    /// Reports the records that `--labels` excluded, and the expected classes that have no row.
     fn check_expected(
         &self,
         table: &Vocabulary,
@@ -297,7 +305,7 @@ impl Classes {
     }
 }
 
-/// Classes such as `pos` and `Pos.` were likely typed for one.
+/// Fails on classes such as `pos` and `Pos.`, which are probably meant to be the same.
 fn refuse_near_duplicates(classes: &[&[u8]]) -> Result<()> {
     let mut by_letters = HashMap::new();
     for class in classes {
@@ -314,7 +322,8 @@ fn refuse_near_duplicates(classes: &[&[u8]]) -> Result<()> {
     Ok(())
 }
 
-/// Among numbers, `NA` and the like are likely missing values.
+/// Fails if integer labels are mixed only with `NA` and the like, which probably mean missing
+/// values.
 fn refuse_missing_marks(classes: &[&[u8]]) -> Result<()> {
     let classes = classes.iter().map(|class| String::from_utf8_lossy(class));
     let (numbers, words): (Vec<_>, Vec<_>) =

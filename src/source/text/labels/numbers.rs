@@ -1,13 +1,13 @@
-//! Labels that are numbers, such as scores of similarity.
+//! Parses labels that are numbers, such as similarity scores.
 
-/// What a label is, if it is read as a number.
+/// The result of parsing a label as a number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Number {
-    /// It is empty, or NaN.
+    /// An empty label, or NaN.
     Missing,
     Whole(f32),
     Fraction(f32),
-    /// Such as `3,8`, which may be a fraction or two classes.
+    /// A label such as `3,8`, which may be a fraction or two classes.
     WithComma,
     /// A word, or a number too large for a float.
     Other,
@@ -34,7 +34,7 @@ impl Number {
         }
     }
 
-    /// Whether a column of floats can hold it.
+    /// Returns whether a float column can hold the label.
     pub fn fits(self) -> bool {
         !matches!(self, Self::WithComma | Self::Other)
     }
@@ -47,7 +47,7 @@ impl Number {
     }
 }
 
-/// `1` for `1.0` and `1.00`, and any other text as it is.
+/// Strips a zero fraction, so that `1.0` and `1.00` become `1`. Returns any other text unchanged.
 pub(super) fn without_zero_fraction(text: &str) -> &str {
     match text.split_once('.') {
         Some((whole, zeros))

@@ -1,5 +1,5 @@
-//! The classes whose ids are known before any record is read: from `--labels`, from the `--vocab`
-//! dataset, or from a `ClassLabel` of Hugging Face's `datasets`.
+//! Resolves the classes whose ids are known before any record is read: from `--labels`, from the
+//! `--vocab` dataset, or from a Hugging Face `ClassLabel`.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -13,29 +13,29 @@ use crate::{Error, Options, Result};
 
 #[derive(Default)]
 pub(super) struct ClassTable {
-    /// `None` if the classes are those that the documents turn out to have.
+    /// The classes in id order, or `None` if they are collected from the documents.
     pub list: Option<TermList>,
     pub known: Known,
     pub reads_names: bool,
 }
 
-/// The classes that a field may hold.
+/// The classes that a label field may hold.
 #[derive(Debug, Default)]
 pub(super) enum Known {
     #[default]
     Any,
-    /// Those of `--labels`. Other records are skipped.
+    /// The classes of `--labels`. Records of other classes are skipped.
     Listed,
-    /// Another class is an error.
+    /// A closed set of classes. Any other class is an error.
     Fixed(Fixed),
 }
 
 #[derive(Debug)]
 pub(super) struct Fixed {
     pub classes: BTreeSet<String>,
-    /// The class that each number stands for, if a `ClassLabel` of words gives them.
+    /// The class name for each id, if one `ClassLabel` with non-numeric names defines the classes.
     pub by_number: Vec<String>,
-    /// For a message: what fixes them, and the first few.
+    /// The origin of the classes and the first few of them, for error messages.
     described: String,
 }
 
@@ -52,7 +52,8 @@ impl Fixed {
 }
 
 impl ClassTable {
-    /// `lent` is the table of the `--vocab` dataset, and `declared` are the names of any `ClassLabel`.
+    /// Builds the table. `inherited` is the `--vocab` dataset's label table, and `declared` holds
+    /// the names of any `ClassLabel`.
     pub fn new(
         options: &Options,
         lent: Option<TermList>,
@@ -105,8 +106,8 @@ fn shares_any(these: &[String], those: &[String]) -> bool {
     these.iter().any(|class| those.contains(class))
 }
 
-/// The names that `field` has as a `ClassLabel` in any of `files`, in the order of first sight; and
-/// whether all those files have the same.
+/// Returns the names that `field` has as a `ClassLabel` in any of `files`, in order of first
+/// appearance, and whether all those files have the same list.
 pub(super) fn declared_names(files: Vec<&Input>, field: &str) -> Result<(Vec<String>, bool)> {
     let of_file = |input: &&Input| Ok(File::open(input)?.class_names(field));
     let (mut names, mut seen, mut is_one_list) = (Vec::new(), HashSet::new(), true);
