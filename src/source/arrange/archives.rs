@@ -1,4 +1,5 @@
-//! Which archives are looked into before the build, so that the other rules see their members.
+//! Decides which archives to expand into their members before the build, so that the rules for
+//! splits and classes can see those members.
 
 use std::collections::{HashMap, HashSet};
 
@@ -26,7 +27,8 @@ pub(super) fn open(kind: Kind, listing: &mut Listing, spooler: Spooler) -> Resul
     } else {
         (Opening::Streamed, whole_corpora(listing, spooler.unpacker))
     };
-    // A file that two arguments hold is opened in both, so that `--split` can take its members out.
+    // A file that two arguments include is expanded in both, so that `--split` can claim its
+    // members.
     listing.open_archives(opening, spooler, |file| wanted.contains(&file.listed.identity))
 }
 
@@ -34,9 +36,9 @@ fn is_archive(file: &Input) -> bool {
     is_named_as_archive(file.origin.file_name())
 }
 
-/// The identities of the files that may hold a corpus with splits: those that the user gave, the only
-/// archive of a folder or a glob, and archives whose first members are named as splits. Other archives are
-/// parts of a corpus, and are not read twice.
+/// Returns the identities of the files that may hold a whole corpus with splits: files that the
+/// user gave, the only archive in a folder or glob, and archives whose first members are named
+/// after splits. Any other archive is one part of a corpus, and is not worth reading twice.
 fn whole_corpora(listing: &Listing, unpacker: &Unpacker) -> HashSet<u64> {
     let mut archives = HashMap::<_, Vec<_>>::new();
     for file in listing.files().filter(|file| is_archive(file) && !file.listed.is_chosen) {
@@ -52,7 +54,8 @@ fn whole_corpora(listing: &Listing, unpacker: &Unpacker) -> HashSet<u64> {
     given.chain(found).map(|file| file.listed.identity).collect()
 }
 
-/// A folder that holds only archives, such as `train.zip` and `test.zip`, becomes a root for each file.
+/// Makes one root per file if `root` is a folder of only archives and documentation, such as
+/// `train.zip` and `test.zip`.
 fn separate_archives(mut root: Root) -> Vec<Root> {
     let fits =
         |file| !root.path_of(file).contains('/') && (is_archive(file) || is_documentation(file));

@@ -1,4 +1,4 @@
-//! Refuses a folder or a glob that holds the same data twice: packed and unpacked, or in two formats.
+//! Rejects a folder or glob that holds the same data twice: packed and unpacked, or in two formats.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -12,9 +12,11 @@ use crate::input::{
 use crate::printing::flags;
 use crate::{Error, Format, Options, Result};
 
-/// The most globs that a remedy lists.
+/// The maximum number of globs that an error message suggests.
 const MAX_GLOBS: usize = 8;
 
+/// Fails if a folder or glob holds duplicate data. Duplicates that the user gave by path only get a
+/// note.
 pub(super) fn refuse(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
     let given = Vec::from_iter(listing.files().filter(|file| file.listed.is_chosen));
     let both = |&(a, b): &(&str, &str)| {
@@ -29,8 +31,9 @@ pub(super) fn refuse(listing: &mut Listing, options: &Options, unpacker: &Unpack
     Ok(())
 }
 
-/// Fails at the first copy, but returns the archives against which `--include` has decided. A glob keeps
-/// those, as `--include` may be meant for their members.
+/// Fails at the first duplicate. Returns the duplicate archives that `--include` does not match,
+/// which are dropped instead. A glob keeps such archives in the listing, because `--include` may be
+/// meant for their members.
 fn find(listing: &Listing, options: &Options, unpacker: &Unpacker) -> Result<HashSet<String>> {
     let mut unwanted = HashSet::new();
     let mut by_argument = BTreeMap::<_, Vec<_>>::new();
@@ -62,7 +65,8 @@ fn find(listing: &Listing, options: &Options, unpacker: &Unpacker) -> Result<Has
     Ok(unwanted)
 }
 
-/// The pairs of paths such as `a.txt` and `a.txt.gz`, or `a.csv` and `a.parquet`.
+/// Returns the pairs of paths that differ only in compression or format, such as `a.txt` and
+/// `a.txt.gz`, or `a.csv` and `a.parquet`.
 fn other_forms<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a str)> {
     let ending =
         |file: &&'a Input| file.origin.file_name().rsplit_once('.').map(|(_, ending)| ending);
@@ -83,8 +87,8 @@ fn other_forms<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a 
     pairs.collect()
 }
 
-/// The pairs of shards from two sets of one name, as when `x-00000-of-00001` was left behind by an earlier
-/// upload than `x-00000-of-00002`. Every shard of such sets is in a pair.
+/// Returns pairs of shards from different sets with the same prefix, as when an earlier upload left
+/// `x-00000-of-00001` beside `x-00000-of-00002`. Every shard of such sets is in some pair.
 fn other_shard_sets<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
     let mut sets = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for (file, shard) in files.iter().filter_map(|&file| Some((file, Numbered::of(file)?))) {
@@ -110,7 +114,8 @@ fn other_shard_sets<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
     pairs
 }
 
-/// For each archive that is unpacked beside itself, the path of a file from it and its own path.
+/// Finds the archives that have been unpacked beside themselves. Returns (an unpacked file, the
+/// archive) for each.
 fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a str, &'a str)> {
     let is_packed =
         |file: &&Input| file.in_archive().is_some() || is_named_as_archive(file.origin.file_name());
@@ -131,7 +136,7 @@ fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a s
         let beside = archive.rfind('/').map_or("", |at| &archive[..=at]);
         let stem = without_compression(archive).rsplit_once('.').map_or(archive, |(stem, _)| stem);
         [beside.to_owned(), format!("{stem}/")].into_iter().find_map(|folder| {
-            // A README among the members has been left out on the disk.
+            // Half of the members are enough, because some, such as a README, are skipped on disk.
             let copies =
                 members.iter().filter_map(|member| paths.get(&format!("{folder}{member}")[..]));
             let copies = Vec::from_iter(copies);
@@ -141,7 +146,7 @@ fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a s
     archives.iter().filter_map(copy).collect()
 }
 
-/// The path of `file` or, if it is a member, of its archive.
+/// Returns the path of `file`, or of its archive if it is a member of one.
 fn outer_path(file: &Input) -> &str {
     let shown = &file.origin.shown;
     file.in_archive()
@@ -153,7 +158,7 @@ fn glob_of_name(path: &str) -> String {
     glob::Pattern::escape(path.rsplit(['/', ':']).next().unwrap_or(path))
 }
 
-/// `x-*-of-00002.csv` for `x-00001-of-00002.csv`.
+/// Returns `x-*-of-00002.csv` for `x-00001-of-00002.csv`.
 fn glob_of_shards(path: &str) -> String {
     let name = glob_of_name(path);
     match around_shard_number(&name) {
@@ -170,13 +175,14 @@ fn glob_of_ending(path: &str) -> String {
     name.rsplit_once('.').map_or(name.clone(), |(_, ending)| format!("*.{ending}"))
 }
 
-/// The `--include` flags that keep all of `files` but the `unwanted` paths, if a few do.
+/// Returns `--include` flags that keep all `files` except the `unwanted` paths, if at most
+/// `MAX_GLOBS` globs can do that.
 fn include_flags(
     files: &[&Input],
     unwanted: &HashSet<&str>,
     glob: fn(&str) -> String,
 ) -> Option<String> {
-    // An archive in a folder must match as well as its members.
+    // An archive in a folder must match a glob too, not only its members.
     let paths = files.iter().map(|file| [outer_path(file), &file.origin.shown]);
     let wanted = paths.filter(|paths| !paths.iter().any(|path| unwanted.contains(path)));
     let globs = BTreeSet::from_iter(wanted.flatten().map(glob));

@@ -1,4 +1,5 @@
-//! Which files are data. A README, a script or a tool's metadata is not, unless the user asks for it.
+//! Decides which files are data. A README, a script or a tool's metadata is skipped unless the user
+//! asks for it.
 
 use std::collections::HashSet;
 
@@ -10,7 +11,8 @@ use crate::input::{Filter, Input, Listing, Root, markers};
 use crate::source::columnar;
 use crate::{Error, Format, Kind, Options, Result};
 
-/// What Hugging Face's `datasets`, Kaggle and Parquet's writers store beside the data.
+/// The metadata files that Hugging Face's `datasets`, Kaggle and Parquet writers store beside the
+/// data.
 const METADATA: [&str; 7] = [
     "dataset_info.json",
     "dataset_infos.json",
@@ -20,19 +22,20 @@ const METADATA: [&str; 7] = [
     "_metadata",
     "_common_metadata",
 ];
-/// The extensions of scripts, settings, logs and pictures.
+/// The extensions of scripts, configuration files, logs and images.
 const TOOLING: [&str; 19] = [
     "py", "ipynb", "sh", "pl", "r", "yaml", "yml", "toml", "cfg", "ini", "lock", "log", "xml",
     "bib", "pdf", "png", "jpg", "jpeg", "svg",
 ];
 const TOOLING_NAMES: [&str; 5] =
     ["requirements.txt", "Makefile", "MD5SUMS", "SHA256SUMS", "checksums.txt"];
-/// The folder in which a treebank of Universal Dependencies keeps its sources.
+/// The folder in which a Universal Dependencies treebank keeps its working files.
 const WORKING_FILES: &str = "not-to-release";
 const FEATURES: &str = "feats.scp";
 const ABOUT: &str = "it is about the data";
 
-/// Leaves out the files that are no data, and lists them.
+/// Removes the files that are not data, and records them as skipped. Fails if that leaves an
+/// argument with no files.
 pub(super) fn select(
     kind: Kind,
     listing: &mut Listing,
@@ -69,8 +72,8 @@ pub(super) fn select(
     ))
 }
 
-/// Refuses a split that is given both the features and the statistics of a Kaldi data folder, as `data/*`
-/// gives them.
+/// Rejects a split that has both the features (`feats.scp`) and the statistics (`cmvn.scp`) of a
+/// Kaldi data folder, as with `data/*`.
 pub(super) fn refuse_kaldi_statistics(listing: &Listing) -> Result<()> {
     for root in &listing.roots {
         let named = |name| root.files.iter().filter(move |file| file.origin.file_name() == name);
@@ -86,7 +89,7 @@ pub(super) fn refuse_kaldi_statistics(listing: &Listing) -> Result<()> {
     Ok(())
 }
 
-/// What the rules need to know of all files.
+/// Decides why a file is skipped, from facts gathered over the whole listing.
 struct Survey<'a> {
     kind: Kind,
     options: &'a Options,
@@ -96,7 +99,7 @@ struct Survey<'a> {
     /// The folders with a `feats.scp`.
     kaldi_folders: HashSet<&'a str>,
     arrow_folders: HashSet<&'a str>,
-    /// The paths of the files that may have a second form beside them, as `a.conllu` has `a.txt`.
+    /// The paths of the files that may have a derived copy beside them, as `a.conllu` has `a.txt`.
     originals: HashSet<&'a str>,
     /// The extensions of the files that are not documentation.
     extensions: HashSet<String>,
@@ -104,7 +107,7 @@ struct Survey<'a> {
     has_released: bool,
 }
 
-/// `a/b/`, `a/` and the empty path for `a/b/`.
+/// Yields `a/b/`, `a/` and the empty path for `a/b/`.
 fn with_ancestors(folder: &str) -> impl Iterator<Item = &str> + Clone {
     folder.rmatch_indices(['/', ':']).map(|(at, _)| &folder[..=at]).chain([""])
 }
@@ -142,7 +145,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// For each file of `root`, why it is no data, if it is none.
+    /// Returns the reason to skip each file of `root`, or `None` for a file that is data.
     fn reasons(&self, root: &Root, is_glob_match: bool) -> Result<Vec<Option<&'static str>>> {
         let paths = root.paths();
         let top = wrapping(&paths);
@@ -163,7 +166,8 @@ impl<'a> Survey<'a> {
         root.files.par_iter().zip(paths).map(reason).collect::<Vec<_>>().into_iter().collect()
     }
 
-    /// Only its whole name in `--include` makes such a file data: `*.json` is meant for the records.
+    /// Whether `file` is a tool's metadata. Only its full name in `--include` overrides this,
+    /// because `*.json` is meant for the records.
     fn is_metadata(&self, file: &Input) -> bool {
         let name = file.origin.file_name();
         (METADATA.contains(&name)
@@ -171,12 +175,12 @@ impl<'a> Survey<'a> {
             && !self.options.include.iter().any(|glob| glob.ends_with(name))
     }
 
-    /// Whether it is documentation or tooling. `path` leads to it from the top of its root.
+    /// Whether `file` is documentation or tooling. `path` is relative to the top of its root.
     fn is_about_data(&self, file: &Input, path: &str) -> bool {
         let is_beside_records =
             !self.record_folders.is_empty() && self.record_folders.contains(folder_of(file));
         if is_documentation(file) {
-            // Among the documents of a corpus, `license.txt` is one more.
+            // Among a corpus's documents of the same type, `license.txt` is just another document.
             let stands_out =
                 self.kind == Kind::Labels || !self.extensions.contains(&extension(file));
             let is_above_others =
@@ -190,8 +194,8 @@ impl<'a> Survey<'a> {
         is_beside_records && self.options.format.is_none() && is_tooling()
     }
 
-    /// Why `file` is left out, if it repeats the data in another form. `path` is its path below the folder
-    /// that the user gave, or its whole path if a glob matched it.
+    /// Returns the reason to skip `file` if it repeats the data in another form. `path` is relative
+    /// to the folder that the user gave, or is the whole path if a glob matched the file.
     fn why_second_form(&self, file: &Input, path: &str) -> Option<&'static str> {
         let (name, folder) = (file.origin.file_name(), folder_of(file));
         let has = |original: String| self.originals.contains(&format!("{folder}{original}")[..]);
@@ -235,7 +239,8 @@ impl<'a> Survey<'a> {
         if is_hidden && !file.is_named && !self.options.include.iter().any(spells_it_out) {
             return Ok(Some("its name starts with _"));
         }
-        // A file that is named as a table and is none is damaged, which reading it will say.
+        // A file named like a table counts as one whatever it holds, so that reading it reports the
+        // damage.
         let is_table = match file.listed.fault {
             _ if file.origin.named_format() == Some(Format::Parquet) => true,
             Some(_) => !TOOLING.contains(&&extension(file)[..]) && !is_documentation(file),

@@ -1,4 +1,5 @@
-//! Folders that Spark and other engines wrote, in which not every file is part of the table.
+//! Checks folders written by Spark and similar engines, in which not every file belongs to the
+//! table.
 
 use std::collections::HashMap;
 use std::fs;
@@ -10,8 +11,8 @@ use crate::input::{Input, Listing, Root, Watch};
 use crate::paths::absolute;
 use crate::{Error, Format, Result};
 
-/// Refuses a table of which only a log knows the rows, and one whose job did not finish. Leaves out what
-/// failed tasks of a finished job wrote.
+/// Rejects a table whose files only a transaction log can identify, and one whose job did not
+/// finish. Skips the files left by failed tasks of a finished job.
 pub(super) fn check(listing: &mut Listing, watch: &Watch) -> Result<()> {
     for root in &mut listing.roots {
         let (mut checked, mut previous) = (HashMap::new(), None::<(String, bool)>);
@@ -40,8 +41,8 @@ pub(super) fn check(listing: &mut Listing, watch: &Watch) -> Result<()> {
     Ok(())
 }
 
-/// Checks each folder that may be the top of the table that `file` is in, and returns whether one of them
-/// has `_SUCCESS`. `checked` keeps that answer for each folder, so that none is checked twice.
+/// Checks each folder that may be the top of `file`'s table, and returns whether any has
+/// `_SUCCESS`. `checked` caches that answer per folder.
 fn check_folders(
     root: &Root,
     file: &Input,
@@ -67,14 +68,14 @@ fn may_be_engine_output(root: &Root, file: &Input) -> bool {
         || markers::find(root.path_of(file)).is_some()
 }
 
-/// Whether only `_SUCCESS` could tell that the file is CSV in Spark's dialect.
+/// Whether `file` is CSV or TSV that only a `_SUCCESS` marker could identify as Spark's dialect.
 fn needs_marker(file: &Input) -> bool {
     matches!(file.origin.named_format(), Some(Format::Csv | Format::Tsv))
         && !file.origin.is_sparks()
 }
 
-/// The folders that may be the top of the table that `file` is in: those up to its root, and those that
-/// lie around a partition or a folder `data`.
+/// Returns the folders that may be the top of `file`'s table: its ancestors up to its root, and
+/// further up past partition folders and folders called `data`.
 fn table_folders(root: &Root, file: &Input) -> Result<Vec<PathBuf>> {
     let path = match file.in_archive() {
         Some((member, _)) => member.into(),
@@ -92,14 +93,14 @@ fn table_folders(root: &Root, file: &Input) -> Result<Vec<PathBuf>> {
     Ok(folders)
 }
 
-/// A folder above `file`, on the disk or in the file's archive. A glob or `--include` may have kept its
-/// markers out of the listing.
+/// A folder above `file`, on disk or in the file's archive. Its markers are looked up directly,
+/// because a glob or `--include` may have kept them out of the listing.
 struct Folder<'a> {
     file: &'a Input,
     path: &'a Path,
 }
 
-/// The archive that a folder is in, if any, and the folder's path.
+/// Identifies a folder: the archive that holds it, if any, and its path.
 type FolderKey = (Option<String>, PathBuf);
 
 impl Folder<'_> {
@@ -132,7 +133,7 @@ impl Folder<'_> {
         entries.any(|entry| entry.file_name().to_string_lossy().ends_with(ICEBERG))
     }
 
-    /// Says why its files cannot be read as they are, if they cannot.
+    /// Fails, with the cause, if the folder has a transaction log or an unfinished job.
     fn check(&self) -> Result<(), String> {
         let log = LOGS.into_iter().find(|log| self.has(log));
         if let Some(log) = log.or_else(|| self.has_iceberg_log().then_some("metadata")) {

@@ -1,4 +1,5 @@
-//! `--split NAME=PATH` takes all of `PATH`, and takes it out of any other input that holds it.
+//! Applies `--split NAME=PATH`, which claims every file of `PATH` and removes it from any other
+//! input that includes it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +7,8 @@ use crate::input::{Input, Listing};
 use crate::options::TRAIN;
 use crate::{Error, Result};
 
-/// Of two `--split` inputs that hold one file, the one with fewer files gets it.
+/// Removes the files that a `--split` claims from the roots of other splits. If two `--split`
+/// inputs include the same file, the one with fewer files gets it.
 pub(super) fn take_out(listing: &mut Listing) -> Result<()> {
     let Listing { arguments, roots, .. } = listing;
     if arguments.len() < 2 || arguments.iter().all(|argument| argument.split.is_none()) {
@@ -48,7 +50,7 @@ pub(super) fn take_out(listing: &mut Listing) -> Result<()> {
     let split_of = |argument: usize| arguments[argument].split.as_deref().unwrap_or(TRAIN);
     let left =
         HashSet::<_>::from_iter(roots.iter().map(|root| split_of(argument_of(&root.files[0]))));
-    // An input that `--split` divides among several splits has served its purpose.
+    // An input may end up empty if `--split` divided it among several splits.
     let is_served = |argument: usize| {
         left.contains(split_of(argument)) || arguments[argument].split.is_none() && left.len() > 1
     };

@@ -1,5 +1,5 @@
-//! Decides which files a build reads, and gives each its split and its class. The rules are the same for
-//! every kind of source, and for folders, globs, archives and lists of files.
+//! Decides which files a build reads, and assigns each its split and its class. The rules are the
+//! same for every kind of source, and for folders, globs, archives and lists of files.
 
 mod archives;
 mod class_folders;
@@ -17,7 +17,8 @@ use crate::input::{Found, Listing};
 use crate::{Kind, Options, Result};
 
 impl Kind {
-    /// Turns all files behind the arguments into the inputs of a build. `options` need not be resolved.
+    /// Turns the listing of all files that the arguments match into the inputs of a build.
+    /// `options` need not be resolved.
     pub(crate) fn arrange(
         self,
         mut listing: Listing,

@@ -1,4 +1,5 @@
-//! What the parts of a file's path say about it.
+//! Classifies files and folders by their names: documentation, records, partitions, shards and
+//! splits.
 
 use crate::input::{Input, first_part, without_compression};
 use crate::options::TRAIN;
@@ -19,27 +20,29 @@ const DOCUMENTATION: [&str; 12] = [
     "code_of_conduct",
 ];
 
-/// The last part of a name after a dot, in lower case: `txt` for `a.TXT.gz`, and empty for `README`.
+/// Returns the lower-case extension, ignoring compression: `txt` for `a.TXT.gz`, and empty for
+/// `README`.
 pub(super) fn extension(file: &Input) -> String {
     let name = without_compression(file.origin.file_name());
     name.rsplit_once('.').map_or(String::new(), |(_, extension)| extension.to_ascii_lowercase())
 }
 
-/// The path of the folder or archive that `file` lies in, as the user would write it, with its `/` or `::`.
+/// Returns the path of the folder or archive that holds `file`, as the user would write it, with
+/// the trailing `/` or `::`.
 pub(super) fn folder_of(file: &Input) -> &str {
     let shown = &file.origin.shown;
     shown.strip_suffix(file.origin.file_name()).unwrap_or(shown)
 }
 
-/// Whether it is named as `README.md` or `LICENSE` is. `readme.jsonl` is not.
+/// Whether `file` has a name such as `README.md` or `LICENSE`. `readme.jsonl` does not count.
 pub(super) fn is_documentation(file: &Input) -> bool {
     let stem = file.origin.file_name().split('.').next().unwrap_or_default();
     DOCUMENTATION.iter().any(|name| name.eq_ignore_ascii_case(stem))
         && matches!(&extension(file)[..], "" | "md" | "markdown" | "txt" | "rst" | "cff")
 }
 
-/// Whether its name or `--format` says that it holds records, as against plain text. Every file of a
-/// kind that reads no text does.
+/// Whether the name of `file` or `--format` says that it holds records rather than plain text. For
+/// a kind that reads no text, every file but documentation does.
 pub(super) fn holds_records(kind: Kind, file: &Input, options: &Options) -> bool {
     let has_format = match kind {
         Kind::Text | Kind::Labels => file.has_fields(options),
@@ -49,12 +52,13 @@ pub(super) fn holds_records(kind: Kind, file: &Input, options: &Options) -> bool
     has_format && !is_documentation(file)
 }
 
-/// Whether a folder's name is a field and its value, as in `lang=en`.
+/// Whether `folder` is a Hive-style partition, such as `lang=en`.
 pub(super) fn is_partition(folder: &str) -> bool {
     folder.split_once('=').is_some_and(|(key, _)| !key.is_empty())
 }
 
-/// The length of the lone folders and archives around all of `paths`: 4 for `a/b/x` and `a/b/y/z`.
+/// Returns the length of the leading folders and archives that all `paths` share: 4 for `a/b/x` and
+/// `a/b/y/z`.
 pub(super) fn wrapping(paths: &[&str]) -> usize {
     let mut length = 0;
     while let Some((_, Some(rest))) = paths.first().map(|first| first_part(&first[length..])) {
@@ -67,13 +71,15 @@ pub(super) fn wrapping(paths: &[&str]) -> usize {
     length
 }
 
-/// The parts around a shard's own number: `x` and `00004.csv` for `x-00001-of-00004.csv`.
+/// Returns the parts before and after a shard's number: `x` and `00004.csv` for
+/// `x-00001-of-00004.csv`.
 pub(super) fn around_shard_number(name: &str) -> Option<(&str, &str)> {
     let (before, after) = name.split_once("-of-")?;
     Some((before.rsplit_once('-')?.0, after))
 }
 
-/// What may stand for a split in a name, also inside a word, with that split. Longer ones come first.
+/// Substrings of a name that hint at a split, each with that split. A hint comes before its own
+/// prefixes.
 const HINTS: [(&str, &str); 13] = [
     ("training", TRAIN),
     ("train", TRAIN),
@@ -90,8 +96,8 @@ const HINTS: [(&str, &str); 13] = [
     ("val", "val"),
 ];
 
-/// The split that `name` hints at, as `drugsTrain.csv` and `testing` do; and the name without the hint,
-/// and without the numbers of a shard.
+/// Returns the split that `name` hints at, as `drugsTrain.csv` and `testing` do, and the rest of
+/// the name: in lower case, with `/` in place of the hint and without shard numbers.
 pub(super) fn hinted_split(name: &str) -> Option<(&'static str, String)> {
     let name = around_shard_number(name).map_or(name, |(prefix, _)| prefix);
     let lower = name.to_ascii_lowercase();

@@ -1,4 +1,4 @@
-//! Files that are numbered parts of one whole: their order, and the numbers that are missing.
+//! Sorts input files that are numbered shards of one set, and detects missing numbers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -8,7 +8,7 @@ use crate::options::TRAIN;
 use crate::printing::{listed, quoted};
 use crate::{Error, Kind, Options, Result};
 
-/// A name such as `train-00002-of-00004.parquet`, or Paddle's `imdb-00002`.
+/// A parsed shard name, such as `train-00002-of-00004.parquet` or Paddle's `imdb-00002`.
 pub(super) struct Numbered<'a> {
     /// The path before the `-` and the number.
     pub prefix: &'a str,
@@ -35,7 +35,8 @@ impl<'a> Numbered<'a> {
     }
 }
 
-/// Refuses a gap among the numbers, unless the user has chosen the shards.
+/// Rejects a gap in the shard numbers, unless the user chose the shards. Adds a note if a set has
+/// fewer shards than its names say.
 pub(super) fn check(kind: Kind, listing: &mut Listing, options: &Options) -> Result<()> {
     let is_picked = |file: &Input| {
         file.listed.is_chosen
@@ -76,7 +77,7 @@ pub(super) fn check(kind: Kind, listing: &mut Listing, options: &Options) -> Res
     Ok(())
 }
 
-/// Puts RecordIO's shards in the order of their numbers. In byte order, 100000 would come before 99999.
+/// Sorts RecordIO shards by number. In byte order, 100000 would come before 99999.
 pub(super) fn sort(listing: &mut Listing) {
     fn prefix(file: &Input) -> Option<&str> {
         Numbered::of(file).map(|shard| shard.prefix)

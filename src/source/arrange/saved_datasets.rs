@@ -1,5 +1,5 @@
-//! Folders that `save_to_disk` of Hugging Face's `datasets` wrote. Their JSON files say which Arrow files
-//! hold the rows, and which folders are the splits.
+//! Handles folders written by `save_to_disk` of Hugging Face's `datasets`. Their JSON files say
+//! which Arrow files hold the rows, and which folders are the splits.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::{Error, Options, Result};
 
 const STATE: &str = "state.json";
 const DICT: &str = "dataset_dict.json";
-/// A larger file is not one of those.
+/// The maximum size of a `state.json` or `dataset_dict.json`.
 const MAX_JSON: usize = 16 << 20;
 
 #[derive(Deserialize)]
@@ -34,6 +34,8 @@ struct Dict {
     splits: Vec<String>,
 }
 
+/// Skips the Arrow files that are not part of a saved dataset, and divides a `DatasetDict` into its
+/// splits.
 pub(super) fn select(listing: &mut Listing, options: &Options, watch: &Watch) -> Result<()> {
     for mut root in std::mem::take(&mut listing.roots) {
         if !root.files.iter().any(is_arrow) {
@@ -51,7 +53,8 @@ fn is_arrow(file: &Input) -> bool {
     file.origin.name.ends_with(".arrow")
 }
 
-/// The JSON file `name` in `folder`, if it is there and has the shape of `T`.
+/// Parses the JSON file `name` in `folder`, if it exists and deserializes as `T`. A file that is
+/// not in `root` is read from disk only if `tracker` is given.
 fn read<T: DeserializeOwned>(
     root: &Root,
     folder: &str,
@@ -66,8 +69,8 @@ fn read<T: DeserializeOwned>(
     serde_json::from_slice(&file.head(MAX_JSON).ok()?).ok()
 }
 
-/// For each file, why it is no part of its dataset, if it is none. `is_whole` says that the user has not
-/// narrowed the files.
+/// Returns the reason to skip each file, or `None` to keep it. If `is_whole`, the user has not
+/// narrowed the files, so a file of `state.json` that is missing is an error.
 fn unlisted(root: &Root, is_whole: bool, watch: &Watch) -> Result<Vec<Option<&'static str>>> {
     let mut folders = BTreeMap::<_, Vec<_>>::new();
     for (at, file) in root.files.iter().enumerate().filter(|(_, file)| is_arrow(file)) {
@@ -108,13 +111,14 @@ fn unlisted(root: &Root, is_whole: bool, watch: &Watch) -> Result<Vec<Option<&'s
     Ok(reasons)
 }
 
-/// Whether it is named as the results that `map` and `filter` store, such as `cache-0a1b….arrow`.
+/// Whether `name` is that of a cached result of `map` or `filter`, such as `cache-0a1b….arrow`.
 fn is_cache(name: &str) -> bool {
     let hash = name.strip_prefix("cache-").and_then(|rest| rest.get(..16));
     hash.is_some_and(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-/// A root for each split, if `root` is a `DatasetDict` of several. Those may have any name.
+/// Returns one root per split if `root` is a `DatasetDict` of several splits, which may have any
+/// names. Otherwise returns `root` unchanged.
 fn by_split(mut root: Root) -> Result<Vec<Root>> {
     let dict = root.files.iter().find(|file| file.origin.file_name() == DICT);
     let Some(folder) = dict.filter(|_| root.split.is_none()).map(|file| folder_of(file).to_owned())

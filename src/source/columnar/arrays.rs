@@ -1,4 +1,5 @@
-//! Arrow's arrays, whatever form they have in memory.
+//! Helpers that hide how an Arrow array is represented: dictionaries, time units, and the variants
+//! of strings and binaries.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use arrow_array::types::{TimestampMillisecondType, TimestampSecondType};
 use arrow_array::{Array, ArrayRef, Int64Array, make_array};
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 
-/// The type of the values, however they are coded; and one that Parquet has for it.
+/// Returns the type that [`decode`] produces: a dictionary's value type, and milliseconds for
+/// timestamps in seconds, which Parquet lacks.
 pub(crate) fn decoded(ty: &DataType) -> DataType {
     match ty {
         DataType::Dictionary(_, values) => decoded(values),
@@ -18,7 +20,8 @@ pub(crate) fn decoded(ty: &DataType) -> DataType {
     }
 }
 
-/// With the type that [`decoded`] gives.
+/// Expands a dictionary and converts timestamps in seconds, to give the type that [`decoded_type`]
+/// returns.
 pub(crate) fn decode(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     match (array.as_any_dictionary_opt(), array.data_type()) {
         (Some(coded), _) => decode(&arrow_select::take::take(coded.values(), coded.keys(), None)?),
@@ -33,7 +36,7 @@ pub(crate) fn decode(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     }
 }
 
-/// The finer of two units, if both types are durations.
+/// Returns the type with the finer unit, if both types are durations.
 pub(crate) fn finer_duration(a: &DataType, b: &DataType) -> Option<DataType> {
     match (a, b) {
         (DataType::Duration(a), DataType::Duration(b)) => Some(DataType::Duration(*a.max(b))),
@@ -41,8 +44,9 @@ pub(crate) fn finer_duration(a: &DataType, b: &DataType) -> Option<DataType> {
     }
 }
 
-/// Durations in the unit of `wanted`, which is no coarser than their own. Parquet stores them as bare
-/// integers, so those of all files must have one unit. Any other array stays as it is.
+/// Converts durations to the unit of `wanted`, which must not be coarser, and returns any other
+/// array unchanged. Parquet stores durations as plain integers, so all files must agree on one
+/// unit.
 pub(crate) fn in_unit_of(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
     let (&DataType::Duration(from), &DataType::Duration(to)) = (array.data_type(), wanted) else {
         return Ok(array.clone());
@@ -55,7 +59,7 @@ pub(crate) fn in_unit_of(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef
     Ok(make_array(scaled.into_data().into_builder().data_type(wanted.clone()).build()?))
 }
 
-/// `array` is of strings or binaries.
+/// Returns the bytes of the value at `row`. `array` must hold strings or binaries.
 pub(crate) fn bytes(array: &dyn Array, row: usize) -> &[u8] {
     match array.data_type() {
         DataType::Binary => array.as_binary::<i32>().value(row),

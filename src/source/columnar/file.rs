@@ -1,4 +1,4 @@
-//! A file of Parquet or Arrow IPC, as record batches.
+//! Reads a Parquet or Arrow IPC file as record batches.
 
 use std::io::BufReader;
 use std::ops::Range;
@@ -22,9 +22,10 @@ use crate::guard::{check_nesting, guarded};
 use crate::input::{Input, Stored, Stream};
 use crate::{Error, Result};
 
-/// A file is read by at most this many threads, each of which parses its footer.
+/// The maximum number of ranges, and so threads, per file. Each one parses the footer again.
 const MAX_RANGES: u64 = 64;
 const RANGE_BYTES: u64 = 2 << 20;
+/// The number of values that a batch may have beyond what its size in memory accounts for.
 const MAX_HOLLOW: usize = 1 << 24;
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
@@ -45,7 +46,7 @@ impl Format {
     }
 }
 
-/// An input that the `parquet` crate can read.
+/// An input and its size, as a `ChunkReader` for the `parquet` crate.
 #[derive(Clone)]
 struct Chunks(Stored, u64);
 
@@ -72,7 +73,7 @@ impl ChunkReader for Chunks {
     }
 }
 
-/// An open file.
+/// An open Parquet or Arrow IPC file.
 pub(crate) struct File<'a> {
     pub input: &'a Input,
     stored: Stored,
@@ -106,7 +107,8 @@ impl<'a> File<'a> {
             Format::ArrowFile => {
                 guarded(|| FileReader::try_new(start, None)).map(Reader::ArrowFile)
             }
-            // A stream that is cut between two batches looks whole, but for this mark.
+            // Without the end-of-stream marker, a stream truncated between two batches would look
+            // complete.
             Format::ArrowStream if end != *[CONTINUATION, [0; 4]].as_flattened() => {
                 Err("the stream lacks its closing mark, which a writer adds when it is closed"
                     .into())
@@ -133,11 +135,14 @@ impl<'a> File<'a> {
         }
     }
 
-    /// Each row group stands for an equal share of the file's bytes. This is where one's starts.
+    /// Returns the nominal offset of row group `group`, as if all `groups` divided the file's bytes
+    /// equally.
     fn share(&self, group: usize, groups: usize) -> u64 {
         (u128::from(self.input.size) * group as u128 / groups.max(1) as u128) as u64
     }
 
+    /// Divides the file into ranges of whole row groups, by their nominal offsets. An Arrow file is
+    /// one range.
     pub fn ranges(&self) -> Vec<Range<u64>> {
         let groups = match &self.reader {
             Reader::Parquet(metadata) => metadata.metadata().num_row_groups().max(1),
@@ -148,9 +153,9 @@ impl<'a> File<'a> {
         (0..ranges).map(|range| start(range)..start(range + 1)).collect()
     }
 
-    /// Calls `visit` with the batches in `range` and the number of each one's first row, while it
-    /// returns true. They have the columns with the numbers `wanted`, which are sorted, and where
-    /// the format allows it about `bytes` bytes.
+    /// Calls `visit` with each batch in `range` and the index of its first row, until `visit`
+    /// returns false. A batch has the columns at the sorted indices `wanted` and, for Parquet,
+    /// about `bytes` bytes.
     pub(super) fn read(
         self,
         range: &Range<u64>,
@@ -238,7 +243,8 @@ impl<'a> File<'a> {
     }
 }
 
-/// Whether nulls or runs in it stand for more values than its size allows.
+/// Whether null or run-end arrays in `batch` claim far more values than its size in memory accounts
+/// for.
 fn is_hollow(batch: &RecordBatch) -> bool {
     let limit = MAX_HOLLOW + 8 * batch.get_array_memory_size();
     let mut pending = Vec::from_iter(batch.columns().iter().map(|array| array.to_data()));
@@ -248,7 +254,7 @@ fn is_hollow(batch: &RecordBatch) -> bool {
     !pending.is_empty()
 }
 
-/// How many rows of `group` have about `bytes` bytes in memory.
+/// Returns how many rows of `group` take about `bytes` bytes in memory.
 fn batch_rows(group: &RowGroupMetaData, columns: &ProjectionMask, bytes: usize) -> usize {
     let leaves =
         group.columns().iter().enumerate().filter(|&(leaf, _)| columns.leaf_included(leaf));
@@ -259,8 +265,8 @@ fn batch_rows(group: &RowGroupMetaData, columns: &ProjectionMask, bytes: usize) 
     ((bytes as f64 * group.num_rows() as f64 / sizes.sum::<f64>()) as usize).clamp(1, 1 << 16)
 }
 
-/// Spark's timestamps are INT96. As nanoseconds, which they are read as unless told, they may
-/// overflow, and Spark would not read them back.
+/// Loads the Parquet metadata, with Spark's INT96 timestamps typed as microseconds. As nanoseconds,
+/// the default, they could overflow, and Spark could not read them back.
 fn metadata(file: &Chunks) -> Result<ArrowReaderMetadata, ParquetError> {
     let metadata = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
     let mut leaves = metadata.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());

@@ -1,4 +1,5 @@
-//! What the kinds that read Parquet and Arrow IPC share: their files become slices of rows.
+//! Reads Parquet and Arrow IPC files as slices of record batches, for every kind of source that
+//! accepts them.
 
 mod arrays;
 mod file;
@@ -14,20 +15,20 @@ use crate::{Error, Result};
 pub(super) use arrays::{bytes, decode, decoded, finer_duration, in_unit_of};
 pub(super) use file::{File, Format};
 
-/// The rows of one block.
+/// A slice of a record batch: the rows of one block.
 pub(super) struct Slice {
     pub batch: RecordBatch,
-    /// Its range has an item for each row.
+    /// The block's only segment. Its range counts rows, not bytes.
     pub segment: Segment,
-    /// In the file, from 0.
+    /// The index of the slice's first row in the file, from 0.
     pub first_row: u64,
-    /// In memory.
+    /// The estimated size in memory.
     pub bytes: usize,
 }
 
 impl File<'_> {
-    /// The names of the classes, if Hugging Face's `datasets` wrote the integers of `column` as a
-    /// `ClassLabel`. There are none if they would not tell the classes apart.
+    /// Returns the class names if Hugging Face's `datasets` wrote `column` as an integer
+    /// `ClassLabel`. The list is empty if any name is blank or repeated.
     pub fn class_names(&self, column: &str) -> Option<Vec<String>> {
         let schema = self.schema();
         let field =
@@ -42,8 +43,8 @@ impl File<'_> {
         is_class_label.then(|| if distinct == names.len() { names } else { Vec::new() })
     }
 
-    /// Reads `range` as [`Source::read`](super::Source::read) does a part, in slices of about `target`
-    /// bytes. They have the columns with the numbers `wanted`, which are sorted.
+    /// Reads `range` for [`Source::read`](super::Source::read), and emits a parse job for each
+    /// slice of about `target` bytes. A slice has the columns at the sorted indices `wanted`.
     pub fn emit<'s>(
         self,
         range: &Range<u64>,

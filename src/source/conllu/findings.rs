@@ -1,5 +1,5 @@
-//! What a treebank's counted splits show beside their tables: the category (`upos`) that each tag
-//! (`xpos`) is first seen with, and the characters of their words.
+//! Statistics of a treebank's counted splits (`--count-splits`) beyond the word counts: the
+//! categories (`upos`) that each tag (`xpos`) occurs with, and the characters of the words.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -12,11 +12,11 @@ use crate::vocab::{Categories, TermList};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(in crate::source) struct Findings {
-    /// For each tag, its categories in the order of first sight.
+    /// The categories of each tag, in order of first occurrence.
     categories: BTreeMap<String, Vec<String>>,
-    /// Those of all words, whether they get an id or not.
+    /// The count of each character over all words, including words that get no id.
     chars: BTreeMap<char, u64>,
-    /// The tokens that hold a space.
+    /// The number of tokens that contain a space.
     pub(super) spaced: u64,
 }
 
@@ -31,7 +31,8 @@ impl Findings {
         self.spaced += later.spaced;
     }
 
-    /// Adds the tags and categories of a block's words, to findings that have none.
+    /// Records the distinct (tag, category) pairs of a block's words. No pairs may have been
+    /// recorded before.
     pub(super) fn add_pairs<'a>(&mut self, words: impl Iterator<Item = (&'a str, &'a str)>) {
         let mut seen = HashSet::new();
         for (tag, category) in words.filter(|&pair| seen.insert(pair)) {
@@ -39,9 +40,10 @@ impl Findings {
         }
     }
 
-    /// `words` are all of `text`.
+    /// Counts the characters of `text`, and the words that contain a space. The spans in `words`
+    /// must cover all of `text`.
     pub(super) fn add_words(&mut self, text: &str, words: &[Span]) {
-        // The Latin, Greek, Cyrillic, Hebrew and Arabic letters are below this.
+        // The Latin, Greek, Cyrillic, Hebrew and Arabic letters are all below U+0800.
         let mut common = [0; 0x800];
         for c in text.chars() {
             match common.get_mut(c as usize) {
@@ -59,9 +61,9 @@ impl Findings {
         }
     }
 
-    /// The table of characters, which lacks the space.
+    /// Returns the table of characters, most frequent first, without the space.
     pub(super) fn chars(&self) -> TermList {
-        // Code points are in the order of their bytes.
+        // The stable sort leaves ties in code point order, which is also UTF-8 byte order.
         let mut ranked = Vec::from_iter(self.chars.iter().filter(|(c, _)| **c != ' '));
         ranked.sort_by_key(|&(_, count)| Reverse(count));
         let mut chars = TermList::default();
@@ -69,7 +71,7 @@ impl Findings {
         chars
     }
 
-    /// Each tag's first category, and a note on the tags that have more.
+    /// Returns the first category of each tag, and a note about the tags that have several.
     pub(super) fn categories(&self) -> (Categories, Option<String>) {
         let (mut firsts, mut conflicts) = (Categories::new(), Vec::new());
         for (tag, categories) in &self.categories {
@@ -91,7 +93,7 @@ impl Findings {
     }
 }
 
-/// As the treebank has it.
+/// Quotes a field as the treebank writes it, with `_` for an empty one.
 fn shown(field: &str) -> String {
     quoted(if field.is_empty() { "_" } else { field })
 }

@@ -1,4 +1,5 @@
-//! Treebanks: a sentence becomes lists of words, tags and heads, all of one length.
+//! The source for CoNLL-U and CoNLL-X treebanks. Each sentence becomes a row with lists of words,
+//! tags and heads, all of the same length.
 
 mod findings;
 mod rows;
@@ -21,7 +22,7 @@ pub(super) use findings::Findings;
 use rows::Rows;
 use sentence::Sentence;
 
-/// Each coded column, and its table.
+/// The columns that hold ids, each with the name of its table.
 const CODED: [(&str, &str); 5] =
     [(IDS, VOCAB), (LOWER, LOWER), (UPOS, UPOS), (XPOS, XPOS), (DEPREL, DEPREL)];
 
@@ -29,7 +30,7 @@ pub(super) struct Conllu {
     blocks: Blocks,
     /// The normalisers of `ids` and of `lower`.
     steps: [Vec<Normalizer>; 2],
-    /// As in [`CODED`].
+    /// How to make each table, in the order of [`CODED`].
     recipes: [Recipe; 5],
     imported_chars: Option<TermList>,
     cuts_spaced_words: bool,
@@ -43,13 +44,13 @@ impl Conllu {
             notes.push(format!("counted anew, as the --vocab has no table for them: {missing}"));
         }
         let words = imported.remove(VOCAB);
-        // `lower` has the specials of the words, but no tree.
+        // `lower` has the same specials as the words, but no tree.
         let specials = words.as_ref().map_or(options.specials.clone(), TermList::special_terms);
         let mut lower = imported.remove(LOWER);
         lower.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
         let mut of_lower = Options { specials, tree: Some(Tree::None), ..options.clone() };
         if words.is_some() {
-            // Those limits are for what is imported.
+            // With imported words, these limits are meant for the imported table only.
             (of_lower.min_count, of_lower.max_words) = (None, None);
         }
 
@@ -73,7 +74,8 @@ impl Conllu {
     }
 
     fn parse(&self, block: &Block, reading: Reading) -> Result<Batch> {
-        // For each destination: its rows, their lines, and its tallies.
+        // The sentences, line numbers and segment counts of each destination: the block's own
+        // split, then each holdout.
         let mut places = Vec::from_iter(
             (0..=reading.shares.len()).map(|_| (Rows::default(), Vec::new(), Vec::new())),
         );
@@ -89,7 +91,8 @@ impl Conllu {
             };
             for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
                 let record = &text[start as usize..end as usize];
-                // Blocks end at blank lines, so a sentence without one after it is the file's last.
+                // Blocks end at blank lines, so a sentence with no blank line after it is the last
+                // of its file.
                 let is_unclosed = end as usize + 1 == text.len();
                 let text = Fault::check(record, segment.stream.encoding);
                 match text.and_then(|text| sentence.read(text, is_unclosed.then_some(fields))) {
@@ -186,7 +189,7 @@ impl Source for Conllu {
     }
 }
 
-/// Names the tags of the text that a table lacks.
+/// Returns a note that lists the tags which occur in the input but are missing from the table.
 fn unseen_note(name: &str, tags: &Vocabulary) -> Option<String> {
     let mut unseen = tags.seen.clone();
     tags.listed().iter().for_each(|(tag, _)| _ = unseen.remove(tag));

@@ -1,4 +1,4 @@
-//! The sentences of a block, column by column.
+//! Collects the sentences of a block and converts them to columns.
 
 use super::Findings;
 use super::sentence::{Sentence, Word};
@@ -15,14 +15,15 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    /// Takes the words out of `sentence`.
+    /// Appends `sentence`, and moves its words out of it.
     pub fn push(&mut self, sentence: &mut Sentence<'a>) {
         self.ids.push(sentence.id);
         self.lengths.push(sentence.words.len() as u32);
         self.words.append(&mut sentence.words);
     }
 
-    /// The source's columns. `steps` has the normalisers of `ids` and of `lower`.
+    /// Returns the source's columns and the block's statistics. `normalizers` has those of `ids`
+    /// and of `lower`.
     pub fn columns(
         &self,
         steps: &[Vec<Normalizer>; 2],

@@ -1,23 +1,23 @@
-//! The lines of one sentence in CoNLL-U or CoNLL-X.
+//! Parses the lines of one CoNLL-U or CoNLL-X sentence.
 
 use crate::input::Fault;
 use crate::printing::{counted, quoted};
 
 const ROOT: i32 = -1;
 const MISSING: i32 = -2;
-/// The fields of a whole line. Some files of CoNLL-X have only the first 8.
+/// The number of fields in a complete line. Some CoNLL-X files have only the first 8.
 const FIELDS: usize = 10;
-/// The columns that CoNLL-U Plus must start with, if it is to be read as CoNLL-U.
+/// The columns that a CoNLL-U Plus file must start with to be read as CoNLL-U.
 const COLUMNS: [&str; 8] = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL"];
 
 #[derive(Debug, Default)]
 pub(super) struct Sentence<'a> {
-    /// Empty if it has none.
+    /// The `sent_id`, or empty if the sentence has none.
     pub id: &'a str,
     pub words: Vec<Word<'a>>,
 }
 
-/// A field that the file gives as `_` is empty, but for the form.
+/// One word line. A field that the file gives as `_` is empty here, except for `form`.
 #[derive(Debug)]
 pub(super) struct Word<'a> {
     pub form: &'a str,
@@ -25,23 +25,24 @@ pub(super) struct Word<'a> {
     pub upos: &'a str,
     pub xpos: &'a str,
     pub feats: &'a str,
-    /// From 0; or [`ROOT`] or [`MISSING`].
+    /// The index of the head word, from 0, or [`ROOT`] or [`MISSING`].
     pub head: i32,
     pub deprel: &'a str,
     line: u32,
 }
 
-/// Decimal digits alone.
+/// Parses a field that holds only decimal digits.
 fn number(field: &str) -> Option<i32> {
     let is_number = !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
     field.parse().ok().filter(|_| is_number)
 }
 
 impl<'a> Sentence<'a> {
-    /// Becomes the sentence in `text`. A fault comes with its line, counted from 0.
+    /// Parses `text` into `self`, replacing the previous sentence. An error comes with its line in
+    /// `text`, counted from 0.
     ///
-    /// `final_fields` is given if the file ends here without a blank line, and so may be cut short. It
-    /// is how many fields the file's first words have at least.
+    /// `final_fields` is given if the file ends here without a blank line, and so may be truncated.
+    /// Its value is the smallest number of fields in the file's first word lines.
     pub fn read(&mut self, text: &'a str, final_fields: Option<usize>) -> Result<(), (u32, Fault)> {
         self.id = "";
         self.words.clear();
@@ -66,13 +67,13 @@ impl<'a> Sentence<'a> {
         }
     }
 
-    /// Its forms, with spaces between them.
+    /// Returns the word forms, joined by spaces.
     pub fn text(&self) -> String {
         Vec::from_iter(self.words.iter().map(|word| word.form)).join(" ")
     }
 
     fn comment(&mut self, comment: &'a str) -> Result<(), Fault> {
-        // Before version 2 there was no `=`.
+        // CoNLL-U before version 2 has no `=`.
         let value_of = |key| {
             let rest = comment.trim_ascii().strip_prefix(key)?;
             rest.starts_with([' ', '\t', '='])
@@ -94,7 +95,7 @@ impl<'a> Sentence<'a> {
         }
         let [id, form, lemma, upos, xpos, feats, head, deprel, ninth, _, eleventh] = fields;
         let is_pair = |(a, b)| number(a).and(number(b)).is_some();
-        // A range of words that are written as one, or an empty node.
+        // Skip multiword tokens (`1-2`) and empty nodes (`1.1`).
         if id.split_once(['-', '.']).is_some_and(is_pair) {
             return Ok(());
         }
@@ -130,7 +131,7 @@ impl<'a> Sentence<'a> {
     }
 }
 
-/// The last line of `text` must have the `fields` of a whole one.
+/// Fails if the last line of `text` has fewer than `fields` fields, which shows a truncated file.
 fn check_last_line(text: &str, fields: usize) -> Result<(), (u32, Fault)> {
     let line = text.rsplit('\n').next().unwrap_or(text);
     let (count, due) = (line.split('\t').count(), fields.min(FIELDS));

@@ -1,4 +1,4 @@
-//! The archives that hold the records, numbered in the order of first sight.
+//! Tracks the archives that hold the records, numbered in order of first use.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -19,6 +19,7 @@ pub(super) struct Archives {
 }
 
 impl Archives {
+    /// Returns the number of `archive`, adding it if it is new.
     pub fn number(&mut self, archive: &Input) -> u32 {
         *self.numbers.entry(place_of(archive)).or_insert_with_key(|place| {
             self.places.push(place.clone());
@@ -31,12 +32,12 @@ impl Archives {
         self.numbers.contains_key(&place_of(file))
     }
 
-    /// The deepest folder that holds them all.
+    /// Returns the deepest folder that holds all archives.
     fn folder(&self) -> &Path {
         common_folder(self.places.iter().filter_map(|place| place.parent()))
     }
 
-    /// The way to each from that folder.
+    /// Returns the path of each archive, relative to their common folder.
     pub fn names(&self) -> Vec<String> {
         let folder = self.folder();
         let name = |place: &PathBuf| {
@@ -47,7 +48,8 @@ impl Archives {
         self.places.iter().map(name).collect()
     }
 
-    /// The way to that folder from `output`, for a reader that maps them.
+    /// Returns the path from `output` to the archives' common folder, for `--index-only`. Fails if
+    /// a reader could not map one of the archives.
     pub fn way_from(&self, output: &Path) -> Result<String> {
         for (archive, place) in self.all.iter().zip(&self.places) {
             let cause = match (archive.is_copy(), place.to_str()) {
@@ -68,17 +70,20 @@ impl Archives {
     }
 }
 
-/// The archives that one TOC or scp names.
+/// Resolves the archive paths in one TOC or scp to archive numbers.
 pub(super) struct Named<'a> {
     pub index: &'a Input,
     pub options: &'a Options,
     pub locator: &'a Locator<'a>,
     pub archives: &'a mut Archives,
-    /// The number for each path as it is written, and the first such path for each number.
+    /// Two maps: from each path, as written, to its archive number, and from each number to the
+    /// first such path.
     pub known: (HashMap<&'a str, u32>, HashMap<u32, &'a str>),
 }
 
 impl<'a> Named<'a> {
+    /// Returns the number of the archive that the index calls `written`. The inner error belongs to
+    /// the index's line.
     pub fn number(&mut self, written: &'a str) -> Result<Result<u32, Fault>> {
         if let Some(&number) = self.known.0.get(written) {
             return Ok(Ok(number));
@@ -100,7 +105,7 @@ impl<'a> Named<'a> {
         }
         let number = self.archives.number(&archive);
         let first = *self.known.1.entry(number).or_insert(written);
-        // Under a --root, the ends of two paths may be the same.
+        // Under a --root, two different paths with the same suffix can resolve to one file.
         let is_end = |a: &str, b: &str| Path::new(a).ends_with(b.trim_start_matches("./"));
         if self.options.root.is_some() && !is_end(first, written) && !is_end(written, first) {
             let cause = format!("{first:?} and {written:?} both lead to {}", archive.origin);

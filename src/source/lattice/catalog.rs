@@ -1,4 +1,4 @@
-//! All records of a build: where each is, with its size, checksum, id and chunk.
+//! Builds the catalog of all records: the location, size, checksum, id and chunk of each.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -15,13 +15,14 @@ use crate::{Error, OnError, Options, Result, Sizes};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Catalog {
-    /// One for each input.
+    /// The records of each input, in input order.
     pub entries: Vec<Entries>,
     pub archives: Archives,
 }
 
 impl Catalog {
-    /// Reads every record once. Of the files in folders, it passes over those that an index names.
+    /// Builds the catalog by reading every record once. A file found in a folder is removed from
+    /// the inputs if an index points into it.
     pub fn new(options: &Options, found: &mut Found, setting: Setting) -> Result<Self> {
         let skip = options.on_error == Some(OnError::Skip);
         let (mut catalog, arks) = Self::read_indexes(options, found, setting, skip)?;
@@ -58,7 +59,8 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// Also gives, for each input that is an ark, its number among the archives.
+    /// Parses the TOCs and scps, and drops the inputs that are skipped. Also returns the archive
+    /// number of each input that is an ark.
     fn read_indexes(
         options: &Options,
         found: &mut Found,
@@ -70,7 +72,7 @@ impl Catalog {
         let contents: Vec<_> = found.inputs.par_iter().map(content).collect();
         let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;
 
-        // The indexes first, to learn which files they name.
+        // Parse the indexes first, to learn which files they point into.
         let (mut archives, mut parsed) = (Archives::default(), Vec::new());
         for (index, &content) in found.inputs.iter().zip(&contents) {
             let origin = match content {
@@ -133,7 +135,7 @@ impl Catalog {
     }
 }
 
-/// Why a file is not read as an input of its own.
+/// Returns the reason why a file is not read as an input of its own, if there is one.
 fn why_not(input: &Input, content: Content, is_archive: bool) -> Option<&'static str> {
     match content {
         _ if input.is_named => None,

@@ -1,4 +1,4 @@
-//! CNTK's formats: the lines of a TOC, the layout of a lattice, and the hash of a key.
+//! Parses CNTK's formats: TOC lines and the layout of a lattice. Also has CNTK's hash of a key.
 
 use super::extent::{Result, Walk, bad};
 use crate::input::Fault;
@@ -7,12 +7,13 @@ use crate::printing::quoted;
 const MAGIC: &[u8; 4] = b"LAT ";
 const MEND: &str = "Write it as KEY=ARCHIVE[OFFSET]";
 
-/// Whether a file that begins so is an archive of lattices.
+/// Whether `head`, the start of a file, is that of a lattice archive.
 pub(super) fn is_archive(head: &[u8]) -> bool {
     head.starts_with(MAGIC) && head.get(5..8) == Some(&[0; 3])
 }
 
-/// The key, the path and the offset of a line. The path may be known though the offset is not.
+/// Parses a `KEY=ARCHIVE[OFFSET]` line. The offset has its own result, so that a line with a bad
+/// offset still gives its path.
 pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, Parsed), Fault> {
     let lacks = |mark| Fault::malformed(format!("{} has no {mark}", quoted(line)), MEND);
     let (key, rest) = line.split_once('=').ok_or_else(|| lacks("= sign"))?;
@@ -29,7 +30,7 @@ pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, Parsed), Fau
 
 pub(super) type Parsed = std::result::Result<u64, Fault>;
 
-/// The size of the lattice that `bytes` begin with.
+/// Returns the size of the lattice at the start of `bytes`.
 pub(super) fn size(bytes: &[u8]) -> Result<usize> {
     let mut walk = Walk::new(bytes);
     if walk.take()? != *MAGIC {
@@ -64,7 +65,7 @@ fn tag(walk: &mut Walk, tag: &str) -> Result<()> {
     }
 }
 
-/// Passes a tag and the count after it.
+/// Reads the tag `name`, and returns the item count after it.
 fn section(walk: &mut Walk, name: &str, expected: Option<usize>) -> Result<usize> {
     tag(walk, name)?;
     let count = walk.count("items")?;
@@ -74,7 +75,7 @@ fn section(walk: &mut Walk, name: &str, expected: Option<usize>) -> Result<usize
     }
 }
 
-/// Its bytes are signed, as `char` is where CNTK runs.
+/// Returns CNTK's hash of `key`. Bytes are sign-extended, because `char` is signed where CNTK runs.
 pub(super) fn hash(key: &str) -> u64 {
     key.bytes().fold(5381, |hash, byte| hash.wrapping_mul(33) ^ byte as i8 as u64)
 }

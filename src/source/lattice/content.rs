@@ -1,4 +1,4 @@
-//! Tells a TOC, a list, an scp and an ark apart by their first bytes.
+//! Detects from its first bytes whether a file is a TOC, a list, an scp or an ark.
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
@@ -9,21 +9,22 @@ use crate::{Options, Result};
 
 const HEAD_BYTES: usize = 2 * kaldi::MAX_KEY;
 
+/// The detected type of an input file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
     Toc,
     Scp,
     List,
     Ark,
-    /// An ark of text that was saved with a byte-order mark, with other line ends than LF, or without
-    /// its last.
+    /// A text ark that was saved with a byte-order mark, with line ends other than LF, or without
+    /// its final line end.
     ResavedArk,
-    /// One of CNTK's, which has no keys.
+    /// A CNTK archive, which has no keys.
     Archive,
     Empty,
-    /// As a job of Kaldi's that had nothing to do leaves it.
+    /// An empty ark, as left by a Kaldi job that had nothing to do.
     EmptyArk,
-    /// None of those, or an scp whose first file is missing.
+    /// Text in none of the other formats, or an scp whose first file is missing.
     Text,
     Unknown,
 }
@@ -59,17 +60,20 @@ impl Content {
     }
 }
 
-/// For the files whose content does not tell: `x.ark`, or `lat.1.gz`.
+/// Whether the name suggests an ark, as `x.ark` and `lat.1.gz` do. Used when the content is
+/// ambiguous.
 fn is_named_as_ark(input: &Input) -> bool {
     input.origin.file_name().split('.').skip(1).any(|ending| ending == "ark" || ending == "gz")
 }
 
-/// A matrix shows that it is whole, even if its line end is missing.
+/// Whether the file ends in `]`, which shows that its last matrix is complete even without a line
+/// end.
 fn ends_in_bracket(input: &Input) -> Result<bool> {
     Ok(input.bytes(input.size - 1..input.size)? == b"]")
 }
 
-/// `is_meant` says that there is no doubt that the file is an input.
+/// Classifies a text file by its first two lines. `is_intended` says that the file is certainly
+/// meant as an input.
 fn of_text(
     first: &str,
     second: Option<&str>,
@@ -80,7 +84,7 @@ fn of_text(
         let is_number = |word: &str| {
             word.split([',', '_']).all(|part| part.is_empty() || part.parse::<f64>().is_ok())
         };
-        // The head may end inside a number.
+        // The sampled bytes may end in the middle of a number.
         let mut words = text.trim_end_matches(['e', '-', '+']).split([' ', '\t', '[', ']']);
         words.all(is_number) && text.contains(|c: char| c.is_ascii_digit())
     };
@@ -92,13 +96,13 @@ fn of_text(
     let ends_in_offset = line.rsplit_once(':').is_some_and(|(_, end)| end.parse::<u64>().is_ok());
     let is_matrix =
         |value: &str| value == "[" || value.starts_with(' ') && value.trim_start().starts_with('[');
-    // After a key and its space.
+    // Kaldi leaves a space after a key that is alone on its line.
     let is_ark =
         |next: &str| line != first && (next.is_empty() || value_of(next).is_some_and(is_numbers));
     match value {
         _ if is_file(line) => Content::List,
         Some(value) if is_matrix(value) => Content::Ark,
-        // A data folder has many such files, like `utt2num_frames`.
+        // A Kaldi data folder has many files of keys and numbers, such as `utt2num_frames`.
         Some(value) if is_numbers(value) && !is_meant => Content::Text,
         Some(value) if is_numbers(value) => Content::Ark,
         None if second.is_some_and(|next| is_numbers(next) || is_ark(next)) => Content::Ark,

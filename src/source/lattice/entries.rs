@@ -1,4 +1,4 @@
-//! The records that one input lists: from the lines of a TOC or an scp, or by a walk through an ark.
+//! Lists the records of one input, by parsing the lines of a TOC or an scp, or by scanning an ark.
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::Checksum;
@@ -13,14 +13,14 @@ use crate::{Error, OnError, Options, Result};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {
-    /// Where its key lies in those of its input.
+    /// The start of the record's key in [`Entries::keys`].
     key_start: usize,
     key_bytes: u32,
-    /// Its line, or its number in its ark, from 1.
+    /// The record's line in its index, or its number in its ark, counted from 1.
     pub line: u32,
     pub archive: u32,
     pub offset: u64,
-    /// 0 until it is known.
+    /// The size in bytes, or 0 until it has been measured.
     pub size: u32,
     pub checksum: u64,
     pub id: u64,
@@ -45,14 +45,17 @@ impl Origin {
     }
 }
 
+/// The records of one input.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Entries {
     pub origin: Origin,
+    /// The keys of all records, concatenated.
     pub keys: String,
     pub records: Vec<Record>,
-    /// Each with its line. Those records are not among the others, once that is [tidied](Self::tidy).
+    /// The errors, each with its line. [`Self::drop_rejected`] removes their records from
+    /// `records`.
     pub faults: Vec<(u32, Fault)>,
-    /// That of the input.
+    /// The digest of the input file.
     pub digest: Digest,
 }
 
@@ -65,14 +68,15 @@ impl Record {
         (self.size, self.checksum) = (bytes.len() as u32, Checksum::of(bytes).0);
     }
 
-    /// Says that `fault` is this record's.
+    /// Adds the record's key, offset and archive to `error`.
     pub fn blame(&self, fault: Fault, keys: &str, archive: &str) -> Fault {
         let (key, offset) = (quoted(self.key(keys)), self.offset);
         fault.at(format!("{key}, at offset {offset} of {archive}"))
     }
 }
 
-/// What a fault calls another file. One that is stored must not depend on where the inputs are.
+/// Returns the name by which an error refers to another file. Under `--on-error skip` errors are
+/// stored, so the name must not depend on where the inputs are.
 pub(super) fn called<'a>(file: &'a Input, options: &Options) -> &'a str {
     if options.on_error == Some(OnError::Skip) { &file.origin.name } else { &file.origin.shown }
 }
@@ -92,7 +96,8 @@ impl Entries {
         &mut self.records[last]
     }
 
-    /// Reads a TOC or an scp. It stops at the first fault, unless that is one to `skip`.
+    /// Parses a TOC or an scp. Stops at the first error, unless `skip` is set and the error can be
+    /// skipped.
     pub fn of_index<'a>(
         origin: Origin,
         text: &'a str,
@@ -106,7 +111,8 @@ impl Entries {
                 _ => kaldi::entry(text).map(|(key, path, offset)| (key, path, Ok(offset))),
             };
             let entry = match parsed {
-                // The line may have named another archive for those after it.
+                // The bad line may have named a new archive, so later lines must not inherit the
+                // old one.
                 Err(fault) => Err(fault).inspect_err(|_| last = None),
                 Ok((key, path, offset)) => {
                     let archive = match last {
@@ -137,7 +143,7 @@ impl Entries {
         Ok(entries)
     }
 
-    /// Walks through an ark, which is the archive with this number.
+    /// Lists and measures the records of the ark `archive`, whose archive number is `number`.
     pub fn of_ark(
         archive: &Input,
         number: u32,
@@ -147,7 +153,7 @@ impl Entries {
         let (mut entries, mut window) = (Self::default(), Window::default());
         let (mut place, mut reported) = (Place { number, archive, offset: 0 }, 0);
         let limit = options.max_record.unwrap_or(u64::MAX);
-        // Where one object's end is not known, the next one's start is not either.
+        // No error can be skipped: without the end of one object, the start of the next is unknown.
         let fail = |fault: Fault| fault.for_good().error(&archive.origin, None);
         while place.offset < archive.size {
             if is_space(window.bytes(place, 1, || SPAN)?[0]) {
@@ -175,7 +181,7 @@ impl Entries {
         Ok(entries)
     }
 
-    /// Puts the faults in order, and takes their records out.
+    /// Sorts the errors by line, and removes their records.
     pub fn tidy(&mut self) {
         if !self.faults.is_empty() {
             self.faults.sort_by_key(|&(line, _)| line);
@@ -185,7 +191,7 @@ impl Entries {
         }
     }
 
-    /// The first fault, unless all are ones to `skip`.
+    /// Fails with the first error, ignoring those that can be skipped if `skip` is set.
     pub fn check(&self, input: &Input, skip: bool) -> Result<()> {
         match self.faults.iter().find(|(_, fault)| !skip || !fault.can_skip()) {
             Some((line, fault)) => {

@@ -1,11 +1,11 @@
-//! Finding where a record ends, from the bytes at its start.
+//! The cursor and the error type for finding a record's size from its first bytes.
 
-/// Why the size of a record is not known.
+/// The reason why the size of a record could not be determined.
 #[derive(Debug, PartialEq)]
 pub(super) enum Unsized {
-    /// It has at least this many bytes, which is more than were given.
+    /// The record has at least this many bytes, which is more than were given.
     Needs(usize),
-    /// What is there instead of a record.
+    /// The bytes are not a valid record, for this reason.
     Bad(String),
 }
 
@@ -15,7 +15,7 @@ pub(super) fn bad<T>(cause: impl Into<String>) -> Result<T> {
     Err(Unsized::Bad(cause.into()))
 }
 
-/// A place in the first bytes of a record. It may be beyond them.
+/// A read position in the first bytes of a record. Skipping may move it past their end.
 pub(super) struct Walk<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
@@ -44,7 +44,8 @@ impl<'a> Walk<'a> {
         self.at = self.at.saturating_add(count.saturating_mul(each));
     }
 
-    /// An int32 that says how many there are of `what`.
+    /// Reads an int32 count, and rejects a negative one. `what` names the counted items in the
+    /// error.
     #[inline(always)]
     pub fn count(&mut self, what: &str) -> Result<usize> {
         let count = i32::from_le_bytes(self.take()?);

@@ -1,4 +1,4 @@
-//! Kaldi's formats: the lines of an scp, and the layout of the objects in an ark.
+//! Parses Kaldi's formats: scp lines, and the layout of the objects in an ark.
 
 use memchr::{memchr, memchr2};
 
@@ -8,14 +8,14 @@ use crate::printing::quoted;
 
 const FST_MAGIC: [u8; 4] = [0xd6, 0xfd, 0xb2, 0x7e];
 const BINARY: &[u8] = b"\0B";
-/// The longest key in an ark.
+/// The maximum length of a key in an ark, in bytes.
 pub(super) const MAX_KEY: usize = 4096;
 
 pub(super) fn is_binary(object: &[u8]) -> bool {
     object.starts_with(BINARY) || object.starts_with(&FST_MAGIC)
 }
 
-/// The key, the path and the offset of a line.
+/// Parses a `KEY ARK:OFFSET` line into its key, path and offset. A missing offset is 0.
 pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, u64), Fault> {
     const COPY: &str = "Have Kaldi write these objects to an ark, and compile that";
     let Some((key, rest)) = line.trim_matches(is_ascii_space).split_once(is_ascii_space) else {
@@ -41,7 +41,7 @@ pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, u64), Fault>
     }
 }
 
-/// The key that `bytes` begin with, and where its object starts.
+/// Returns the key at the start of `bytes`, and the offset at which its object starts.
 pub(super) fn key(bytes: &[u8]) -> Result<(&str, usize)> {
     let Some(end) = bytes.iter().take(MAX_KEY).position(|&byte| byte <= b' ') else {
         return match bytes.len() < MAX_KEY {
@@ -51,20 +51,22 @@ pub(super) fn key(bytes: &[u8]) -> Result<(&str, usize)> {
     };
     match (str::from_utf8(&bytes[..end]), bytes[end]) {
         (Ok(key), b' ' | b'\t') if end > 0 => Ok((key, end + 1)),
-        // An editor has taken the space off the end of the line.
+        // An editor has removed the trailing space.
         (Ok(key), b'\n') if end > 0 => Ok((key, end)),
         (Err(_), b' ') => bad("the key is not UTF-8, or no key starts there"),
         _ => bad("no key starts there"),
     }
 }
 
-/// The key that starts the last line of the text `before` an object, if nothing else is on that line.
+/// Returns the key on the last line of `before`, the text that precedes an object, if nothing else
+/// is on that line.
 pub(super) fn key_before(before: &[u8]) -> Option<&str> {
     let line = before.rsplit(|&byte| byte == b'\n').next()?;
     key(line).ok().filter(|&(_, object)| object == line.len()).map(|(key, _)| key)
 }
 
-/// The size of the object that `bytes` begin with. `is_all` says that nothing follows them.
+/// Returns the size of the object at the start of `bytes`. `at_eof` says that the archive ends with
+/// `bytes`.
 pub(super) fn size(bytes: &[u8], is_all: bool) -> Result<usize> {
     let mut walk = Walk::new(bytes);
     match bytes.first() {
@@ -75,7 +77,7 @@ pub(super) fn size(bytes: &[u8], is_all: bool) -> Result<usize> {
     Ok(walk.at)
 }
 
-/// An int32 behind its size.
+/// Reads an int32 count that is preceded by its size byte, 4.
 fn marked_count(walk: &mut Walk, what: &str) -> Result<usize> {
     match walk.take()? {
         [4] => walk.count(what),
@@ -90,7 +92,7 @@ fn binary(walk: &mut Walk, is_all: bool) -> Result<()> {
     } else if walk.bytes.get(2) == Some(&4) {
         let count = marked_count(walk, "integers")?;
         let are_marked = walk.slice(5 * count)?.iter().step_by(5).all(|&size| size == 4);
-        // A posterior starts as an alignment does, but goes on with more marked numbers.
+        // A posterior starts like an alignment, but continues with more size-prefixed numbers.
         return match walk.bytes.get(walk.at) {
             None if !is_all => Err(Unsized::Needs(walk.at + 1)),
             next if are_marked && next != Some(&4) => Ok(()),
@@ -116,7 +118,7 @@ fn binary(walk: &mut Walk, is_all: bool) -> Result<()> {
     Ok(())
 }
 
-/// An OpenFst vector FST.
+/// Advances past a binary lattice, which is an OpenFst vector FST.
 fn lattice(walk: &mut Walk) -> Result<()> {
     if walk.take()? != FST_MAGIC {
         return bad("no object starts there");
@@ -179,7 +181,8 @@ fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
         }
         end = line_end(close)?;
     } else if first.is_empty() && !(is_all && end == bytes.len()) {
-        // A lattice has a line for each arc, then an empty one. Without those, the value is empty.
+        // A lattice has one line per arc, then an empty line. If no such lines follow, the value is
+        // empty.
         let line = &bytes[end..line_end(end)?];
         if line.trim_ascii().is_empty() || starts_lattice(line) {
             loop {
@@ -204,9 +207,9 @@ fn starts_with_number(line: &[u8]) -> bool {
     word.is_some_and(|word| word.iter().all(u8::is_ascii_digit))
 }
 
-/// Whether the line after a bare key is a lattice's first, and not the next record, whose key may be
-/// a number too. Kaldi writes a lattice with tabs and commas, from state 0, and ends a line of
-/// numbers with a space.
+/// Whether `line`, which follows a bare key, starts a lattice rather than the next record, whose
+/// key may be a number too. Kaldi writes a lattice with tabs and commas, starting from state 0, and
+/// ends a plain line of numbers with a space.
 fn starts_lattice(line: &[u8]) -> bool {
     let is_state_0 = matches!(line, [b'0', b' ' | b'\n', ..]) && !line.ends_with(b" \n");
     starts_with_number(line) && (memchr2(b'\t', b',', line).is_some() || is_state_0)

@@ -1,4 +1,4 @@
-//! Puts the files that a list names among the inputs, after that list.
+//! Expands list files: adds the files that a list names to the inputs, right after the list.
 
 use super::content::Content;
 use super::locate::Locator;
@@ -30,7 +30,7 @@ pub(in crate::source) fn add_listed_files(
     Ok(())
 }
 
-/// A root for each file that `list` names.
+/// Returns a root for each file that `list` names.
 fn files_of(list: &Input, options: &Options, locator: &Locator) -> Result<Vec<Root>> {
     let text = list.text(options)?;
     let root = |(line, path): (u64, &str)| {

@@ -1,4 +1,4 @@
-//! Finds the files that a list, a TOC or an scp names.
+//! Resolves the paths in a list, a TOC or an scp to files.
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::{Error, Options, Result};
 pub(super) struct Locator<'a> {
     watch: &'a Watch,
     root: Option<PathBuf>,
-    /// The inputs that were unpacked from a tar or zip archive, by how they are shown.
+    /// The inputs that were unpacked from a tar or zip archive, by displayed path (`a.tar::b.ark`).
     members: HashMap<String, Input>,
 }
 
@@ -24,9 +24,10 @@ impl<'a> Locator<'a> {
         Ok(Self { watch, root: options.root.clone(), members })
     }
 
-    /// The file that `index` means by `written`.
+    /// Finds the file for the path `written` in `index`. Looks under `--root`, then beside `index`,
+    /// then in the working folder.
     pub fn find(&self, written: &str, index: &Input) -> Option<Input> {
-        // CNTK is at home on Windows.
+        // CNTK's paths often come from Windows, with backslashes.
         let spellings = [written.into(), written.trim().replace('\\', "/")];
         spellings.iter().find_map(|path: &String| self.find_path(path.as_ref(), index))
     }
@@ -47,7 +48,7 @@ impl<'a> Locator<'a> {
         rooted.next().or_else(|| self.member(path, index)).or_else(others)
     }
 
-    /// The one beside `index` in its own archive.
+    /// Resolves `path` relative to `index` inside the tar or zip archive that holds `index`.
     fn member(&self, path: &Path, index: &Input) -> Option<Input> {
         let (archive, own) = index.origin.shown.split_once("::")?;
         let mut member = Path::new(own).parent()?.to_owned();
@@ -61,7 +62,7 @@ impl<'a> Locator<'a> {
         self.members.get(&format!("{archive}::{}", member.display())).cloned()
     }
 
-    /// The cause for a fault.
+    /// Returns the error message for a path that [`Self::find`] could not resolve.
     pub fn missing(&self, what: &str, written: &str) -> String {
         let rooted = if self.root.is_some() { "under the --root, " } else { "" };
         let name = if written.len() < 1000 { format!("{written:?}") } else { quoted(written) };
@@ -71,7 +72,8 @@ impl<'a> Locator<'a> {
     }
 }
 
-/// One absolute path for all the ways to a file. Of a link to it, the name is kept.
+/// Returns an absolute path that identifies `input`. Links to folders are resolved, but a link to
+/// the file itself keeps its name.
 pub(super) fn place_of(input: &Input) -> PathBuf {
     let (path, member) = match input.origin.shown.split_once("::") {
         _ if !input.is_copy() => (&*input.path, None),

@@ -1,4 +1,4 @@
-//! Reads the records that a TOC or an scp points at, for their sizes and checksums.
+//! Reads the records that a TOC or an scp points to, to find their sizes and checksums.
 
 use rayon::prelude::*;
 
@@ -9,15 +9,16 @@ use super::{cntk, kaldi};
 use crate::input::{Fault, Input, Loading};
 use crate::{Options, Result, Sizes};
 
-/// The records that a thread takes at a time.
+/// The number of records that a thread takes at a time.
 const LOT: usize = 256;
 
-/// How many bytes from the first of `records` on reach those that follow it closely.
+/// Returns how many bytes to read from the first of `records` to reach the records that follow it
+/// closely.
 pub(super) fn ahead(records: &[Record]) -> usize {
     let (first, mut bytes) = (&records[0], 0);
     for pair in records.windows(2).take_while(|pair| pair[1].archive == first.archive) {
         let gap = pair[1].offset.wrapping_sub(pair[0].offset);
-        // Sizes are not known while they are measured.
+        // A size is 0 until it has been measured, so allow a wider gap then.
         let is_close =
             gap <= u64::from(pair[0].size) + if pair[0].size > 0 { 4096 } else { SPAN as u64 };
         if !is_close || bytes >= SPAN {
@@ -28,6 +29,7 @@ pub(super) fn ahead(records: &[Record]) -> usize {
     bytes
 }
 
+/// Sets the size and the checksum of each record, and adds an error for each invalid one.
 pub(super) fn measure(
     entries: &mut Entries,
     archives: &[Input],
@@ -39,7 +41,7 @@ pub(super) fn measure(
     let limit = options.max_record.unwrap_or(u64::MAX);
     let checks_keys = *origin == Origin::Scp && options.check_keys != Some(false);
     let measure_lot = |window: &mut Window, (lot, records): (usize, &mut [Record])| {
-        // The lots after a failure are run too, but must not hold up a stop.
+        // Rayon still runs the tasks after a failure, so each first checks for a stop.
         loading.advance(0)?;
         let (mut faults, mut done) = (Vec::new(), 0);
         for i in 0..records.len() {
@@ -76,8 +78,8 @@ pub(super) fn measure(
     Ok(())
 }
 
-/// Whether the object at `place` follows a space, as in an ark, but not `key` and a space. `reach`
-/// says how many bytes of records are read next.
+/// Whether the object at `position` follows a space, as in an ark, but not `key` and a space.
+/// `prefetch` returns how many bytes of records will be read next.
 fn follows_other_key(
     window: &mut Window,
     place: Place,
@@ -101,7 +103,8 @@ fn other_key() -> Fault {
     )
 }
 
-/// Text has no mark at the start of an object, so only its line's key can show a wrong offset.
+/// Checks that a text object starts right after a key, which must be `key` if that is given. Text
+/// objects have no magic bytes, so only the key can reveal a wrong offset.
 fn check_text(
     Place { archive, offset, .. }: Place,
     key: Option<&str>,
@@ -115,8 +118,8 @@ fn check_text(
     })
 }
 
-/// CNTK's rule: a record ends at the offset on the next line or, if that is 0 or there is none, at the
-/// end of its archive.
+/// Returns the record sizes by CNTK's rule: a record ends at the next line's offset or, if that is
+/// 0 or there is no next line, at the end of its archive.
 fn gaps(entries: &Entries, archives: &[Input]) -> Vec<Result<usize, String>> {
     let records = &entries.records;
     let gap = |(i, record): (usize, &Record)| {

@@ -1,7 +1,8 @@
-//! Lattices and other keyed records, from CNTK's TOCs or from Kaldi's scp and ark files.
+//! The source for lattices and other keyed records, from CNTK's TOCs or Kaldi's scp and ark files.
 //!
-//! Ids, chunks and the index of keys each depend on all earlier records, so a [`Catalog`] of them is
-//! made first. The records' bytes are not spilled: they go from their archives to the shards.
+//! Ids, chunks and the key index each depend on all earlier records, so a [`Catalog`] of the
+//! records is built first. The records' bytes are not spilled: they are copied from their archives
+//! to the shards.
 
 mod archives;
 mod catalog;
@@ -39,18 +40,19 @@ use entries::{Entries, Record};
 pub(super) use lists::add_listed_files;
 use window::Window;
 
-/// What a row takes in a shard beside its key and its record.
+/// The bytes that a row takes in a shard, apart from its key and its record.
 const ROW_BYTES: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lattices {
     catalog: Catalog,
-    /// The inputs of each split.
+    /// The range of input indices of each split.
     splits: Vec<Range<usize>>,
-    /// For each input, the number of its first row in its split.
+    /// The index of each input's first row within its split.
     first_rows: Vec<usize>,
     archive_names: Vec<String>,
-    /// Present if the records stay in their archives.
+    /// The path from the dataset to the archives' folder, if the records stay in their archives
+    /// (`--index-only`).
     archive_folder: Option<String>,
     #[serde(skip)]
     windows: Pool<Window>,
@@ -66,7 +68,7 @@ impl Lattices {
             let rows = catalog.entries[inputs.clone()].iter().map(|entries| entries.records.len());
             rows.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows)))
         });
-        // Their names, and the way to them, depend on where links lead.
+        // Track the archives: their names and relative path depend on where links point.
         let stored = catalog.archives.all.iter().filter(|archive| !archive.is_copy());
         stored.for_each(|archive| _ = setting.watch.look(&archive.path));
         let way = || catalog.archives.way_from(setting.output);
@@ -80,7 +82,7 @@ impl Lattices {
         })
     }
 
-    /// What a record takes in a shard.
+    /// Returns the bytes that a record's row takes in a shard.
     fn stored_bytes(&self, record: &Record, keys: &str) -> usize {
         let own = if self.archive_folder.is_some() { 0 } else { record.size as usize };
         own + record.key(keys).len() + ROW_BYTES
@@ -146,7 +148,7 @@ impl Source for Lattices {
         hasher.finish()
     }
 
-    /// A record's id and chunk depend on the keys of other inputs.
+    /// Covers all inputs, because a record's id and chunk depend on the keys of other inputs.
     fn manner(&self) -> String {
         format!("{:?}", Vec::from_iter(self.catalog.entries.iter().map(|entries| entries.digest)))
     }
@@ -188,7 +190,7 @@ impl Source for Lattices {
                 segment.starts_stream = false;
                 let batch = Batch::new(Vec::new(), Vec::new(), vec![tally]);
                 let batch = Batch { bytes, weight: bytes / rows::BYTES_PER_VALUE, ..batch };
-                // That fails only for a failure that is on record.
+                // `emit` fails only for an error that is already recorded.
                 _ = emit(Work::new(0, move |_: Reading| Ok(batch)));
             }
             on_read(part.range.end)?;

@@ -1,4 +1,4 @@
-//! Gives the records their ids and chunks, and each split the index of its keys.
+//! Assigns ids and chunks to the records, and builds the key index of each split.
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -11,7 +11,7 @@ use crate::input::{Fault, Input};
 use crate::printing::quoted;
 use crate::{Keys, Options};
 
-/// A record, by the number of its input and its own there.
+/// The index of a record's input, and the record's index within that input.
 type At = (u32, u32);
 
 fn numeric(key: &str) -> Result<u64, Fault> {
@@ -21,8 +21,8 @@ fn numeric(key: &str) -> Result<u64, Fault> {
     })
 }
 
-/// Sets the ids. A key may be in several splits, and has one id in all. Inputs are in the order of
-/// their splits.
+/// Assigns the ids, and adds an error for each duplicate. A key may occur in several splits, and
+/// has the same id in all. `inputs` must be sorted by split.
 pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) {
     let mode = options.keys.unwrap_or_default();
     let mut seen: HashTable<At> =
@@ -40,7 +40,7 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) 
                 Keys::Numeric => numeric(key),
                 Keys::Hash => Ok(cntk::hash(key)),
             };
-            // Two records clash if their ids do, which for strings means their keys.
+            // Two records collide if their ids are equal or, with string keys, if their keys are.
             let hash = |key: &str, id: u64| match mode {
                 Keys::String => Checksum::of(key.as_bytes()).0,
                 _ => Checksum::of(&id.to_le_bytes()).0,
@@ -100,7 +100,8 @@ fn clash([key, other]: [&str; 2], id: u64, first: &Record, origin: Origin, file:
     }
 }
 
-/// Sets the chunks of one split's records, from 0.
+/// Numbers the chunks of one split, from 0. A chunk ends at each new input or archive, and before
+/// it would exceed `limit` bytes.
 pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
     let mut chunks = 0_u32;
     for entries in split {
@@ -115,7 +116,7 @@ pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
     }
 }
 
-/// The hash table of one split's keys.
+/// Builds the open-addressing hash table of one split's keys.
 pub(super) fn slots(split: &[Entries]) -> Vec<i64> {
     let mut slots = vec![0; lattice::slots(split.iter().map(|e| e.records.len()).sum())];
     let keys = split.iter().flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)));

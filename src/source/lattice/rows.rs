@@ -1,4 +1,4 @@
-//! The columns of a shard of lattices.
+//! Declares the columns of a lattice shard, and fills them from the catalog and the archives.
 
 use shardc_reader::format::Checksum;
 use shardc_reader::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, CHUNK, DATA, KEY, SIZE};
@@ -12,7 +12,7 @@ use crate::input::Input;
 use crate::write::{coded, mapped};
 use crate::{Error, Result};
 
-/// This many bytes take as much of a row group as one value.
+/// The number of record bytes that count as one value towards the size of a row group.
 pub(super) const BYTES_PER_VALUE: usize = 4;
 
 pub(super) fn columns(is_index: bool) -> Vec<Column> {
@@ -28,8 +28,9 @@ pub(super) fn columns(is_index: bool) -> Vec<Column> {
     ]
 }
 
-/// Each of `runs` has the keys of an input, and some of its records. Their bytes are copied if there
-/// are `archives`.
+/// Fills `buffers` with the records of `runs`. Each run has the keys of one input and some of its
+/// records. If `archives` is given, copies the records' bytes and verifies their checksums.
+/// Otherwise stores only the checksums.
 pub(super) fn fill(
     runs: &[(&str, &[Record])],
     archives: Option<&[Input]>,

@@ -1,28 +1,29 @@
-//! Reads archives through one buffer, in few calls where records lie close together.
+//! Reads records from archives through one buffer, with few system calls when the records are close
+//! together.
 
 use super::extent::Unsized;
 use crate::Result;
 use crate::error::IoContext;
 use crate::input::{Fault, Input, Stored};
 
-/// What is read where nothing says how much is needed.
+/// The read size when the size of a record is unknown.
 pub(super) const GUESS: usize = 8 << 10;
-/// What is read at once where much is needed. It stays in the processor's cache.
+/// The read size for long sequential reads, small enough to stay in the CPU cache.
 pub(super) const SPAN: usize = 256 << 10;
 
 pub(super) const MISMATCH: &str = "Check that the archive is sound, and that any index is its own";
 
 #[derive(Default)]
 pub(super) struct Window {
-    /// The number of the archive that is open.
+    /// The open archive, with its number.
     open: Option<(u32, Stored)>,
-    /// The buffer has `filled` of its bytes, from `start` on.
+    /// The first `filled` bytes hold the open archive's bytes from offset `start`.
     buffer: Vec<u8>,
     start: u64,
     filled: usize,
 }
 
-/// Where a record starts.
+/// An offset in an archive, usually the start of a record.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
     pub number: u32,
@@ -31,8 +32,8 @@ pub(super) struct Place<'a> {
 }
 
 impl Window {
-    /// At least `needed` bytes from `place`, which the archive has. If any must be read, so are as
-    /// many as `ahead` gives.
+    /// Returns at least `needed` bytes from `position`, which the archive must have. If they are
+    /// not all buffered, reads up to `prefetch()` bytes, when that is more.
     pub fn bytes(
         &mut self,
         Place { number, archive, offset }: Place,
@@ -60,8 +61,9 @@ impl Window {
         Ok(&self.buffer[skipped..self.filled])
     }
 
-    /// The bytes at `place` that `size` takes for a record. It is given more of them until it can tell,
-    /// and whether those are all. A record has fewer than `limit`.
+    /// Returns the bytes of the record at `position`. Calls `size` with more and more bytes, and
+    /// with whether they reach the end of the archive, until it finds the record's size. A record
+    /// must have fewer than `limit` bytes.
     pub fn record(
         &mut self,
         place: Place,

@@ -1,4 +1,4 @@
-//! Tells which folders are splits and which are classes, from the paths of the files alone.
+//! Detects which folders are splits and which are classes, from the file paths alone.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -13,29 +13,30 @@ use crate::{Error, Result};
 
 const NO_CLASS: &str = "in no class folder";
 
-/// The folders in one folder, each with the folders in it.
+/// The subfolders of one folder, each mapped to its own subfolders.
 type Level<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
+/// The folder structure of one root of a labelled corpus, such as `train/pos/1.txt`.
 pub(super) struct Layout<'a> {
-    /// The path of each file in the root, without folders such as `lang=en`.
+    /// The path of each file in the root, without partition folders such as `lang=en`.
     paths: Vec<Cow<'a, str>>,
-    /// The paths, in that form, of the files that `--split` took out of the root.
+    /// The paths of the files that `--split` moved out of the root, also without partition folders.
     taken: Vec<Cow<'a, str>>,
     /// The classes of `--labels`.
     wanted: Option<&'a HashSet<&'a str>>,
-    /// The folder that holds the splits or the classes, with its `/`.
+    /// The folder that holds the splits or the classes. Empty, or ends in `/`.
     top: String,
-    /// The folders in `top` that are splits, each with its split, and whether it has class folders.
+    /// The split folders in `top`: folder name -> (split, whether it has class folders).
     splits: BTreeMap<String, (&'static str, bool)>,
 }
 
-/// Where one file lies.
+/// The split and the class that a file's path gives it.
 pub(super) struct Place {
     pub split: Option<&'static str>,
     pub class: Option<Arc<str>>,
-    /// Why it is no document, if it is none.
+    /// The reason to skip the file, if it is not a document.
     pub outside: Option<&'static str>,
-    /// The length of its path below the folder that decides all this.
+    /// The length of the part of the path below the folder that decided this placement.
     pub below: usize,
 }
 
@@ -81,12 +82,12 @@ impl<'a> Layout<'a> {
         self.wanted.is_some_and(|wanted| wanted.contains(folder))
     }
 
-    /// The split that is the whole name of `folder`.
+    /// Returns the split if `folder` is exactly a split name and is not a class of `--labels`.
     fn bare_split(&self, folder: &str) -> Option<&'static str> {
         split_word(folder).filter(|_| !self.is_wanted(folder))
     }
 
-    /// The level below `prefix`, which is empty or ends in `/`.
+    /// Returns the two levels of folders below `prefix`, which is empty or ends in `/`.
     fn level(&self, prefix: &str) -> Level<'_> {
         let paths = self.paths.iter().filter_map(|path| path.strip_prefix(prefix));
         let mut level = Level::new();
@@ -96,7 +97,9 @@ impl<'a> Layout<'a> {
         level
     }
 
-    /// The only folder below `prefix`, unless its name says what it is; and whether it has folders.
+    /// Returns the path of the only folder below `prefix`, and whether it has subfolders. Returns
+    /// `None` if there are several, or if the folder is named after a split or a class of
+    /// `--labels`.
     fn wrapper(&self, prefix: &str) -> Option<(String, bool)> {
         let level = self.level(prefix);
         let (only, inner) = level.first_key_value().filter(|_| level.len() == 1)?;
@@ -104,13 +107,14 @@ impl<'a> Layout<'a> {
         (!is_named).then(|| (format!("{prefix}{only}/"), !inner.is_empty()))
     }
 
-    /// An archive mostly wraps its files in one folder, which is no class.
+    /// Finds the folder that holds the splits or the classes, by descending through lone folders.
+    /// An archive usually wraps its files in one folder, which is not a class.
     fn find_top(&self, is_archive: bool) -> String {
         let start = is_archive.then(|| self.wrapper("")).flatten().unwrap_or_default().0;
         let mut top = start.clone();
         while let Some((folder, has_folders)) = self.wrapper(&top) {
             if !has_folders {
-                // One class, whose documents may be nested.
+                // The lone folder is a single class, whose documents may be nested.
                 return start;
             }
             top = folder;
@@ -118,8 +122,8 @@ impl<'a> Layout<'a> {
         top
     }
 
-    /// The folders below `prefix` that are splits. A class may be called `train` or `test` too, but then
-    /// it is one of several, and mostly has no folders.
+    /// Returns the folders below `prefix` that are splits. A class may also be called `train` or
+    /// `test`, but it is then one of several, and usually has no subfolders.
     fn splits_in(&self, prefix: &str) -> BTreeMap<String, (&'static str, bool)> {
         let level = self.level(prefix);
         let named_by = |split_of: &dyn Fn(&str) -> Option<&'static str>| {
@@ -129,7 +133,7 @@ impl<'a> Layout<'a> {
             });
             BTreeMap::from_iter(named)
         };
-        // As in `20news-bydate-train` and `20news-bydate-test`.
+        // The name may only contain the split: `20news-bydate-train`, `20news-bydate-test`.
         let by_word = named_by(&|folder| split_words(folder).last());
         let words = BTreeSet::from_iter(by_word.values().map(|(split, _)| split));
         let has_train = by_word.values().any(|&own| own == (TRAIN, true));
@@ -142,7 +146,8 @@ impl<'a> Layout<'a> {
         if are_splits { bare } else { BTreeMap::new() }
     }
 
-    /// The folder that holds the classes of a file, and its split. `None` if the file is in no such folder.
+    /// Returns the split folder's split, if any, and the rest of the path: `train` and `pos/1.txt`
+    /// for `train/pos/1.txt`. Returns `None` for a file outside `top` or outside all split folders.
     fn holder_of<'p>(&self, path: &'p str) -> Option<(Option<&'static str>, &'p str)> {
         let path = path.strip_prefix(&self.top)?;
         if self.splits.is_empty() {
@@ -152,7 +157,7 @@ impl<'a> Layout<'a> {
         self.splits.get(folder).map(|&(split, _)| (Some(split), rest))
     }
 
-    /// The class folder of the file with this number.
+    /// Returns the class folder of the file at index `file`.
     pub fn class_of(&self, file: usize) -> Option<&str> {
         self.holder_of(&self.paths[file])?.1.split_once('/').map(|(class, _)| class)
     }
@@ -161,7 +166,8 @@ impl<'a> Layout<'a> {
         (0..self.paths.len()).filter_map(|file| self.class_of(file)).collect()
     }
 
-    /// The identity and the class of each file that `--split` took from a class that is still here.
+    /// Returns the identity and the class of each file that `--split` moved out of a class that
+    /// still has files in `root`.
     pub fn taken_classes(&self, root: &Root) -> Vec<(u64, Arc<str>)> {
         let classes = if self.taken.is_empty() { BTreeSet::new() } else { self.classes() };
         let class = |(path, &(_, identity)): (&Cow<str>, _)| {
@@ -181,13 +187,14 @@ impl<'a> Layout<'a> {
         splits.is_some_and(|splits| splits.contains(TRAIN) && splits.len() > 1)
     }
 
-    /// The split that the folder or file right inside the file's class folder is named after.
+    /// Returns the split that the folder or file directly inside the file's class folder is named
+    /// after.
     fn inner_split(&self, file: usize) -> Option<&'static str> {
         let (_, below_class) = self.holder_of(&self.paths[file])?.1.split_once('/')?;
         split_word(below_class.split(['/', '.']).next()?)
     }
 
-    /// Refuses folders that could as well be read another way.
+    /// Rejects an ambiguous layout, with a message that names the flags for each interpretation.
     pub fn check(&self, root: &Root) -> Result<()> {
         let level = self.level(&self.top);
         let path = |folder: &str| root.argument_for(&format!("{}{folder}", self.top));
@@ -237,7 +244,8 @@ impl<'a> Layout<'a> {
         Err(Error::input(&root.shown, message))
     }
 
-    /// Refuses a folder of classes beside splits of which none is `train`: it may be the one for training.
+    /// Rejects a folder of classes that lies beside splits of which none is `train`, because it may
+    /// be the training data.
     fn check_beside_splits(
         &self,
         root: &Root,
@@ -260,7 +268,7 @@ impl<'a> Layout<'a> {
         Err(Error::input(&root.shown, message))
     }
 
-    /// The split and the class of each file of `root`.
+    /// Returns the split and the class of each file of `root`.
     pub fn places(&self, root: &Root) -> Vec<Place> {
         let has_classes = (0..self.paths.len()).any(|file| self.class_of(file).is_some());
         let by_split =
@@ -297,7 +305,8 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// The split of each folder, if all hold folders and hint at splits, as `training` and `testing` do.
+/// Returns the split of each folder, if all have subfolders and names that hint at splits, such as
+/// `training` and `testing`.
 fn hinted_splits<'a>(level: &'a Level) -> Option<Vec<(&'static str, &'a str)>> {
     let hint = |(&folder, inner): (&&'a str, &BTreeSet<_>)| {
         Some((hinted_split(folder).filter(|_| !inner.is_empty())?.0, folder))
@@ -306,7 +315,8 @@ fn hinted_splits<'a>(level: &'a Level) -> Option<Vec<(&'static str, &'a str)>> {
     hints.iter().any(|hint| hint.0 != hints[0].0).then_some(hints)
 }
 
-/// Two folders that hold the same folders, if those are several; and those.
+/// Finds two folders that have the same two or more subfolders. Returns both names and the
+/// subfolders.
 fn with_same_folders<'a>(level: &'a Level) -> Option<(&'a str, &'a str, &'a BTreeSet<&'a str>)> {
     let mut holders = BTreeMap::new();
     let mut nested = level.iter().filter(|(_, inner)| inner.len() > 1);

@@ -1,4 +1,5 @@
-//! For `compile labels`: whether the classes are in a field or are folders, and each document's class.
+//! For `compile labels`, decides whether the classes come from a field or from folder names, and
+//! assigns each document in a class folder its class.
 
 mod layout;
 
@@ -17,10 +18,11 @@ use layout::{Layout, Place};
 
 /// The folder in which aclImdb keeps its reviews without a class.
 const UNLABELLED: &str = "unsup";
-/// So many files are looked into for a label field.
+/// The number of files to sample when looking for a label field.
 const SAMPLED_FILES: usize = 3;
 
-/// Gives the files in class folders their classes and splits, and leaves out those that are no documents.
+/// Assigns a class and a split to each file in a class folder, and skips files that are not
+/// documents.
 pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
     let shown = listed(listing.roots.iter().map(|root| &root.shown));
     listing.join_folders(|root| is_one_class(root, options));
@@ -43,7 +45,7 @@ pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpack
         }
     }
     let Classifier { classes, emptied, .. } = classifier;
-    // A file that `--split` has taken out of a class folder keeps its class.
+    // A file that `--split` moved out of a class folder keeps its class.
     let files = listing.roots.iter_mut().flat_map(|root| &mut root.files);
     for file in files.filter(|file| file.origin.class.is_none()) {
         file.origin.class = taken_classes.get(&file.listed.identity).cloned();
@@ -74,15 +76,16 @@ pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpack
     Ok(())
 }
 
-/// Whether an input may be one class among its siblings, as `reviews/*` gives them: a folder of plain text
-/// that is not named after a split.
+/// Whether `root` may be the folder of one class, as each match of `reviews/*` is: a flat folder of
+/// plain text that is not named after a split.
 fn is_one_class(root: &Root, options: &Options) -> bool {
     let name = root.shown.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     let is_document = |file: &Input| !root.path_of(file).contains('/') && !file.has_fields(options);
     !options.names_fields() && hinted_split(name).is_none() && root.files.iter().all(is_document)
 }
 
-/// Whether the classes of `root` are in its records, or in folders such as `label=pos`.
+/// Whether the classes of `root` come from a field of its records, or from partition folders such
+/// as `label=pos`.
 fn is_labelled_by_field(
     root: &Root,
     layout: &Layout,
@@ -104,7 +107,7 @@ fn is_labelled_by_field(
     if options.labels.iter().flatten().any(|label| classes.contains(&label[..])) {
         return false;
     }
-    // The file for training is the surest to have labels.
+    // The training file is the most likely to have labels, so it is sampled first.
     let any_has = |files: &[&Input], field: &str| {
         let for_training =
             files.iter().find(|file| split_words(root.path_of(file)).any(|word| word == TRAIN));
@@ -120,7 +123,8 @@ fn is_labelled_by_field(
     let splits =
         BTreeSet::from_iter(loose.iter().flat_map(|file| split_words(file.origin.file_name())));
     if splits.contains(TRAIN) && splits.len() > 1 {
-        // Beside several folders of documents, such files may only list those documents.
+        // Next to several folders of documents, files such as `train.csv` may only be lists of
+        // those documents.
         return classes.len() == 1 || any_has(&loose, options.text_field());
     }
     let are_all_records =
@@ -129,14 +133,15 @@ fn is_labelled_by_field(
         || are_all_records && any_has(&Vec::from_iter(&root.files), LABEL)
 }
 
-/// Plain text has no label field, so beside files of records it is no data.
+/// Skips plain text files that lie beside files of records, because they have no label field.
 fn leave_out_plain_text(root: &mut Root, listing: &mut Listing, options: &Options) {
     if !root.files.iter().any(|file| file.has_fields(options)) {
         return;
     }
     let field = options.label_field.as_deref().unwrap_or(LABEL);
     let is_plain = |file: &Input| {
-        // With --label-field, any file in a folder is read as records. `dev.txt` is a split.
+        // With --label-field, any file in a subfolder is read as records. A top-level file such as
+        // `dev.txt` is a split.
         let is_meant = match root.path_of(file).contains('/') {
             true => options.label_field.is_some(),
             false => split_words(file.origin.file_name()).next().is_some(),
@@ -152,19 +157,22 @@ fn leave_out_plain_text(root: &mut Root, listing: &mut Listing, options: &Option
     root.leave_out(reasons.collect(), &mut listing.passed_over);
 }
 
+/// Collects the roots whose classes are folders.
 struct Classifier<'a> {
-    /// With the roots that are done.
+    /// The listing, with the roots that have been processed so far.
     listing: &'a mut Listing,
     /// The classes of `--labels`.
     wanted: Option<HashSet<&'a str>>,
-    /// All that were seen, wanted or not.
+    /// Every class seen, including those not in `--labels`.
     classes: BTreeSet<Arc<str>>,
-    /// Each root and split that `--labels` leaves no document, and whether that is all of the root.
+    /// The splits that `--labels` leaves without documents: (root, split, whether the whole root is
+    /// empty).
     emptied: Vec<(String, String, bool)>,
 }
 
 impl Classifier<'_> {
-    /// Adds the files of `root` to the listing. `places` gives the split and the class of each.
+    /// Adds the files of `root` to the listing, as one root per split. `placements` has an entry
+    /// for each file.
     fn add(&mut self, mut root: Root, places: Vec<Place>) {
         let (mut splits, mut last_left_out) = (BTreeMap::<_, Vec<_>>::new(), String::new());
         for (mut file, Place { split, class, outside, below }) in

@@ -1,4 +1,4 @@
-//! The names that the rule for splits looks at, one for each file.
+//! Finds, for each file, the name in its path that split detection looks at.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -9,30 +9,32 @@ use crate::source::arrange::names::wrapping;
 
 const DATA: &str = "data/";
 
-/// One file, as the rule sees it.
+/// One file, as split detection sees it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Item<'a> {
-    /// The name at the top: that of the file, or of a folder or an archive that holds it.
+    /// The top-level name: that of the file, or of a folder or an archive that holds it.
     pub name: &'a str,
-    /// The rest of the file's path, such as `/pos/1.txt`.
+    /// The file's path after `name`, such as `/pos/1.txt`.
     pub tail: &'a str,
-    /// `None` if the file has a split already.
+    /// The file, or `None` for a placeholder that stands for data which already has a split.
     pub file: Option<&'a Input>,
-    /// Whether the user gave the path of what has this name.
+    /// Whether the user gave the path of the file or folder called `name`.
     pub is_given: bool,
-    /// Whether the name lies inside a folder or an archive that is an input.
+    /// Whether `name` is inside a folder or an archive that is an input.
     pub is_inside_input: bool,
-    /// Whether it lies beside a folder `data/` that has the splits, so that its own name says nothing.
+    /// Whether the file lies beside a `data/` folder that has the splits. Its own name is then
+    /// ignored.
     is_beside_data: bool,
 }
 
 impl Item<'_> {
-    /// The first split word in its name.
+    /// Returns the first split word in `name`.
     pub fn word(&self) -> Option<&'static str> {
         split_words(self.name).next().filter(|_| !self.is_beside_data)
     }
 
-    /// The split that its name is nothing but: `test` for `Test.txt` and `test-00000-of-00001.parquet`.
+    /// Returns the split if `name` is only a split name: `test` for `Test.txt` and for
+    /// `test-00000-of-00001.parquet`.
     pub fn bare_split(&self) -> Option<&'static str> {
         let name = without_compression(self.name);
         let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
@@ -43,14 +45,15 @@ impl Item<'_> {
         )
     }
 
-    /// The path of what has its name, as the user would give it.
+    /// Returns the path of the file or folder called `name`, as the user would give it.
     pub fn path(&self) -> Option<String> {
         let path = self.file?.origin.argument();
         Some(path.strip_suffix(self.tail).unwrap_or(&path).into())
     }
 }
 
-/// An item for each file of `root`, and then for each that `--split` has taken from it.
+/// Returns an item for each file of `root`, followed by a placeholder for each file that `--split`
+/// moved out of it.
 pub(super) fn inside(root: &Root) -> Vec<Item<'_>> {
     let mut paths = root.paths();
     paths.extend(root.taken.iter().map(|(path, _)| &path[..]));
@@ -74,7 +77,7 @@ pub(super) fn inside(root: &Root) -> Vec<Item<'_>> {
             is_inside_input: root.is_container(),
             is_beside_data: data_has_splits && !is_in_data && !is_given,
         };
-        // A file that the user gave goes by its own name, unless it lies in a folder such as `test/`.
+        // A file that the user gave uses its own name, unless it is in a folder such as `test/`.
         let own = file.filter(|_| is_given).map_or("", |file| file.origin.file_name());
         if item.bare_split().is_none() && split_words(own).next().is_some() {
             (item.name, item.tail) = (own, "");
@@ -84,8 +87,8 @@ pub(super) fn inside(root: &Root) -> Vec<Item<'_>> {
     items
 }
 
-/// The items of all inputs as one folder, and how many of the first ones belong to each root. The rest
-/// stand for the inputs that have been found to have splits.
+/// Returns the items of all inputs, as if they were one folder, and the number of items of each
+/// root. After the roots' items come placeholders for the inputs whose splits are already detected.
 pub(super) fn of_inputs(listing: &Listing) -> (Vec<Item<'_>>, Vec<usize>) {
     let mut roots_of = vec![0; listing.arguments.len()];
     listing.roots.iter().for_each(|root| roots_of[root.files[0].listed.argument as usize] += 1);
@@ -99,7 +102,7 @@ pub(super) fn of_inputs(listing: &Listing) -> (Vec<Item<'_>>, Vec<usize>) {
                 items.extend(as_input(root, is_whole && !argument.is_glob));
             }
             Some(_) if argument.split.is_some() => {}
-            // What the glob matches beside it is then a sibling of the splits.
+            // Anything else that the glob matches is then a sibling of the splits.
             Some(split) if argument.is_glob => {
                 with_splits.extend(root.files.iter().map(|_| stand_in(split)))
             }
@@ -111,8 +114,8 @@ pub(super) fn of_inputs(listing: &Listing) -> (Vec<Item<'_>>, Vec<usize>) {
     (items, lengths)
 }
 
-/// The items of a root that is one of several. A folder goes by its own name or, if that names no split,
-/// by the one that all names in it share.
+/// Returns the items of a root that is one of several inputs. A folder uses its own name or, if
+/// that names no split, the split word that all names in it share.
 fn as_input(root: &Root, is_given: bool) -> Vec<Item<'_>> {
     let own = root.shown.rsplit("::").next().and_then(|last| Path::new(last).file_name()?.to_str());
     let own = own.filter(|_| root.is_container()).unwrap_or_default();

@@ -1,8 +1,9 @@
-//! Finds the splits that files and folders are named after.
+//! Detects the splits that files and folders are named after.
 //!
-//! The rule looks at the names at the top of an input: inside any lone folder around them, and inside
-//! `data/`. If `train` and another split are named there, those are the splits, and a few other files are
-//! left out. Otherwise all is `train`, but a name such as `test.txt` is refused as ambiguous.
+//! The rule looks at the top-level names of an input, after descending through lone folders and
+//! `data/`. If those name `train` and another split, they are the splits, and a few other files may
+//! be skipped. Otherwise everything goes to `train`, but a name such as `test.txt` is rejected as
+//! ambiguous.
 
 mod items;
 mod refusals;
@@ -20,9 +21,10 @@ pub(super) const BESIDE_SPLITS: &str = "beside the splits; --split NAME=PATH rea
 /// GLUE's tasks keep their sources in this folder.
 const SOURCES: &str = "original";
 
-/// For each item its split, or `None` if it is left out.
+/// The split of each item, or `None` for an item that is skipped.
 type Plan = Vec<Option<&'static str>>;
 
+/// Assigns splits to the roots that have none, and rejects ambiguous layouts.
 pub(super) fn assign(kind: Kind, listing: &mut Listing, options: &Options) -> Result<()> {
     let rule = Rule { kind, options };
     let positional =
@@ -48,18 +50,18 @@ pub(super) fn assign(kind: Kind, listing: &mut Listing, options: &Options) -> Re
     Ok(())
 }
 
-/// Applies the rule to several inputs, as if they lay in one folder.
+/// Applies the rule to several inputs, as if they were in one folder.
 fn assign_among_inputs(rule: &Rule, listing: &mut Listing) -> Result<()> {
     let (mut items, lengths) = items::of_inputs(listing);
     let Some(plan) = rule.plan(&items)? else {
-        // As after `repository/*`, whose `data/` has the splits.
+        // For example `repository/*`, where `data/` has the splits and a README lies beside it.
         let is_readme = |item: &&Item| item.is_given && item.file.is_some_and(is_documentation);
         let readmes =
             Vec::from_iter(items.iter().filter(is_readme).filter(|item| item.tail.is_empty()));
         if items.iter().any(|item| item.file.is_none()) {
             refusals::check_unplaced(&readmes)?;
         }
-        // A `test.txt` in a folder that a glob matches lies deep in a corpus.
+        // Ignore a `test.txt` in a folder that a glob matched: it is deep inside a corpus.
         items.retain(|item| item.is_given || !item.is_inside_input);
         return refusals::check_top(&items, None);
     };
@@ -71,12 +73,12 @@ fn assign_among_inputs(rule: &Rule, listing: &mut Listing) -> Result<()> {
     Ok(())
 }
 
-/// Whether the names in `root` are still to be looked at. Those of class folders have their own rule.
+/// Whether the split of `root` is still to be detected. Class folders have their own rule.
 fn is_open(root: &Root) -> bool {
     root.split.is_none() && !root.has_class_folders
 }
 
-/// Divides each root that has a plan among its splits.
+/// Divides each root that has an assignment among its splits.
 fn apply(listing: &mut Listing, plans: Vec<Option<Plan>>) {
     for (mut root, plan) in std::mem::take(&mut listing.roots).into_iter().zip(plans) {
         let Some(plan) = plan else {
@@ -110,7 +112,7 @@ struct Rule<'a> {
 }
 
 impl Rule<'_> {
-    /// `None` if the items are one corpus.
+    /// Returns the split of each item, or `None` if the items are one corpus without splits.
     fn plan(&self, items: &[Item]) -> Result<Option<Plan>> {
         let (named, others): (Vec<&Item>, Vec<_>) =
             items.iter().partition(|item| item.word().is_some());
@@ -126,8 +128,9 @@ impl Rule<'_> {
         Ok(Some(items.iter().map(|item| item.word().map(|_| words[item.name][0])).collect()))
     }
 
-    /// How many files have no split's name. If the splits are files of records, a folder counts only by
-    /// its files of the same type, and the archives that lattice indexes point into do not count.
+    /// Counts the files that are not named after a split. If the splits are files of records, files
+    /// of other types count only once per top-level name, and for lattices not at all, because they
+    /// are the archives that the indexes point into.
     fn count_siblings(&self, named: &[&Item], others: &[&Item]) -> usize {
         let files = || named.iter().filter_map(|item| item.file);
         let are_records = files().all(|file| holds_records(self.kind, file, self.options));
@@ -143,8 +146,8 @@ impl Rule<'_> {
     }
 }
 
-/// The split words of each name, without those that all names have: `test` tells nothing apart in
-/// `test_set_train.csv` and `test_set_dev.csv`.
+/// Returns the split words of each name, without those that all names share: `test` does not
+/// distinguish `test_set_train.csv` from `test_set_dev.csv`.
 fn telling_words(names: BTreeSet<&str>) -> BTreeMap<&str, Vec<&'static str>> {
     let all_words = |name| BTreeSet::from_iter(split_words(name));
     let common =

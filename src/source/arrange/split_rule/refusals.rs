@@ -1,4 +1,5 @@
-//! The layouts whose splits are in doubt, and the flags that settle each.
+//! Rejects layouts whose splits are ambiguous, with messages that suggest the flags to resolve
+//! them.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -11,10 +12,11 @@ use crate::printing::flags;
 use crate::source::arrange::names::{around_shard_number, hinted_split};
 use crate::{Error, Result};
 
-/// A remedy lists this many numbered shards, and a glob for more.
+/// The maximum number of paths that a message lists before it uses globs for numbered shards.
 const MAX_PATHS: usize = 3;
 
-/// Refuses `items` that lie among splits, but name no split or several.
+/// Rejects `items`, which lie among splits but name no split or several. Succeeds if none is a
+/// file.
 pub(super) fn check_unplaced(items: &[&Item]) -> Result<()> {
     let Some(first) = items.iter().find_map(|item| item.path()) else { return Ok(()) };
     let flags = split_flags(items.iter().filter_map(|item| Some((TRAIN, item.path()?))));
@@ -30,11 +32,11 @@ pub(super) fn check_unplaced(items: &[&Item]) -> Result<()> {
     Err(Error::input(first, message))
 }
 
-/// Refuses a corpus in which a name is nothing but a split's, or whose names hint at splits. `whole` is
-/// the input that holds all items.
+/// Rejects a corpus in which a top-level name is only a split name, or whose names hint at splits.
+/// `whole` is the input that holds all items, if there is one.
 pub(super) fn check_top(items: &[Item], whole: Option<&str>) -> Result<()> {
     let left = Vec::from_iter(items.iter().filter(|item| item.file.is_some()));
-    // Once `--split` has taken something, the user has seen to the splits, and what is left is `train`.
+    // If `--split` moved a file out, the user has dealt with the splits, and the rest is `train`.
     let has_taken = left.len() < items.len();
     let mut named = hinted(&left);
     let is_new = |item: &&&Item| named.is_empty() || hinted_split(item.name).is_none();
@@ -80,8 +82,9 @@ fn names_train(items: &[(&str, &Item)]) -> bool {
     items.iter().any(|(_, item)| item.word() == Some(TRAIN))
 }
 
-/// The items whose names hint at splits, if two differ in nothing else, as `xTrain.csv` and `xTest.csv`
-/// do, or if all names hint at one. They must hint at `train` and at another.
+/// Returns the items whose names hint at splits, if two names differ only in the hint
+/// (`xTrain.csv`, `xTest.csv`) or if every name has a hint. The hints must include `train` and
+/// another split.
 fn hinted<'a>(items: &[&'a Item<'a>]) -> Vec<(&'static str, &'a Item<'a>)> {
     let has_train = |name: &str| {
         name.as_bytes().windows(TRAIN.len()).any(|part| part.eq_ignore_ascii_case(TRAIN.as_bytes()))
@@ -105,7 +108,8 @@ fn hinted<'a>(items: &[&'a Item<'a>]) -> Vec<(&'static str, &'a Item<'a>)> {
     hints.iter().filter(is_meant).map(|&((split, _), item)| (split, item)).collect()
 }
 
-/// Refuses a root whose splits lie below its top, as in `en/train.csv`, `en/test.csv` and `fr/train.csv`.
+/// Rejects a root whose splits are below its top level, as in `en/train.csv`, `en/test.csv` and
+/// `fr/train.csv`.
 pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Result<()> {
     let unnamed = items.iter().filter(|item| split_words(item.name).next().is_none());
     let deep =
@@ -121,7 +125,7 @@ pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Re
         globs.iter().map(|(split, (above, named))| (*split, format!("{above}{named}"))),
     );
     if deep.len() < root.files.len() {
-        // An archive in a folder must match as well as its members.
+        // An archive in a folder must match a glob too, not only its members.
         let archives = globs
             .iter()
             .filter_map(|(_, (above, _))| above.rsplit_once("::")?.0.rsplit('/').next());
@@ -142,8 +146,8 @@ pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Re
     Err(Error::input(&root.shown, message))
 }
 
-/// A glob for the files that lie as `item` does, in two parts: what is above the name with the split word,
-/// and the rest. They are `d/*/` and `*-test.*` for `d/en/en-test.txt`.
+/// Returns a glob for the files whose paths are shaped like that of `item`, in two parts, divided
+/// before the name with the split word: `d/*/` and `*-test.*` for `d/en/en-test.txt`.
 fn deep_glob(item: &Item) -> Option<(String, String)> {
     let mut above = Pattern::escape(item.path()?.strip_suffix(item.name)?);
     let path = format!("{}{}", item.name, item.tail);
@@ -161,7 +165,8 @@ fn deep_glob(item: &Item) -> Option<(String, String)> {
     }
 }
 
-/// A glob for the names that have their split word where `name` has it: `*-test.*` for `en-test.txt`.
+/// Returns a glob for names that have the split word in the same place as `name`: `*-test.*` for
+/// `en-test.txt`.
 fn glob_like(name: &str) -> String {
     let mut start = 0;
     for word in name.split(|c: char| !c.is_alphabetic()) {
@@ -177,13 +182,14 @@ fn glob_like(name: &str) -> String {
     Pattern::escape(name)
 }
 
-/// `test-*` for `test-00000-of-00004.parquet`, and a glob of just that name for any other.
+/// Returns `test-*` for `test-00000-of-00004.parquet`, and a literal glob for a name that is not a
+/// shard's.
 fn shard_glob(name: &str) -> String {
     let parts = around_shard_number(name);
     parts.map_or_else(|| Pattern::escape(name), |(prefix, _)| Pattern::escape(prefix) + "-*")
 }
 
-/// The flags that give the `items` their splits.
+/// Returns the `--split` flags that assign each item the split paired with it.
 fn flags_for(items: &[(&'static str, &Item)]) -> String {
     let paths = BTreeSet::from_iter(
         items.iter().filter_map(|(split, item)| Some((*split, item.path()?, item.name))),
