@@ -1,4 +1,5 @@
-//! The values of one column over some rows: what sources produce and the writer stores.
+//! [`ColumnBuffer`]: the values of one column for a range of rows. Sources produce these buffers,
+//! and the writer stores them.
 
 use std::ops::Range;
 
@@ -6,18 +7,23 @@ use shardc_reader::format::manifest::{Column, Counts, Type};
 
 use crate::memory::resize;
 
-/// About this many values make a row group: the size at which engines need least memory.
+/// The target number of values in a row group: the size at which query engines need the least
+/// memory.
 pub(crate) const GROUP_VALUES: usize = 1 << 20;
 
-/// A [foreign](crate::write::Foreign) column keeps its pages in these fields instead.
+/// The values of one column for a range of rows, stored flat.
+///
+/// A [passthrough](crate::write::PassthroughColumn) column reuses these fields for its encoded
+/// pages.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cells {
     pub values: Values,
-    /// The numbers in each list, or the bytes in each string. Empty for a number.
+    /// The number of items in each list, or of bytes in each string. Empty for a scalar column.
     pub lengths: Vec<u32>,
-    /// For a list of strings, how many each row has.
+    /// For a column of string lists, the number of strings in each row.
     pub strings: Vec<u32>,
-    /// For a plain string, how many rows in a run each string fills. Empty means one each.
+    /// For a plain string column, the number of consecutive rows that each string fills. Empty
+    /// means one row each.
     pub repeats: Vec<u32>,
 }
 
@@ -82,7 +88,7 @@ impl Cells {
         Self { lengths, ..Self::of(Values::Bytes(bytes)) }
     }
 
-    /// Makes a column of int64 hold `count` numbers from `first` up.
+    /// Replaces the values of an int64 column with `first..first + count`.
     pub fn count_from(&mut self, first: i64, count: usize) {
         if let Values::Int64(numbers) = &mut self.values {
             numbers.clear();
@@ -90,7 +96,7 @@ impl Cells {
         }
     }
 
-    /// How much of a row group's [`GROUP_VALUES`] they take.
+    /// Returns how much this buffer counts towards a row group's [`GROUP_VALUES`].
     pub fn weight(&self) -> usize {
         match &self.values {
             Values::Bytes(bytes) => self.lengths.len().max(bytes.len() / 8),
@@ -98,7 +104,8 @@ impl Cells {
         }
     }
 
-    /// What they add to a split's counts as rows of `column`, in whose table `unknown` has that role.
+    /// Counts the tokens, unknown tokens and empty rows in this buffer, if `column` holds words.
+    /// `unknown` is the id of the unknown word in the column's table.
     pub fn tokens(&self, column: &Column, unknown: Option<i32>) -> Counts {
         let (Values::Int32(ids), true) = (&self.values, column.holds_words()) else {
             return Counts::default();
@@ -113,7 +120,7 @@ impl Cells {
         }
     }
 
-    /// The values of each list or string, as ranges.
+    /// Returns the range of each list or string in `values`.
     pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         let mut end = 0;
         self.lengths.iter().map(move |&length| {
@@ -143,7 +150,7 @@ impl Values {
         any_type!(self, values => values.len())
     }
 
-    /// The bytes of one value.
+    /// Returns the size of one value in bytes.
     pub fn width(&self) -> usize {
         fn width<T>(_: &[T]) -> usize {
             size_of::<T>()
@@ -155,7 +162,7 @@ impl Values {
         any_type!(self, values => resize(values, len))
     }
 
-    /// The values as a little-endian array.
+    /// Returns the values as little-endian bytes.
     pub fn bytes(&self) -> &[u8] {
         any_type!(self, values => bytemuck::cast_slice(values))
     }

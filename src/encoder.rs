@@ -1,4 +1,4 @@
-//! New text, as a dataset's rows were encoded; and ids as text again.
+//! Encodes new text to ids in the same way as a dataset's rows, and decodes ids to text.
 
 use shardc_reader::{Dataset, Role, Vocab};
 
@@ -6,8 +6,8 @@ use crate::machine::thread_pool;
 use crate::tokenize::{Scratch, Splitter, Subwords};
 use crate::{Error, Oov, Options, Result, Tokenizer};
 
-/// Gives text the ids that it would have had as a row of a dataset: by the dataset's normalisers, its
-/// tokenizer and its rule for unknown words. Threads can share one.
+/// Converts text to the ids that it would have had as a row of a dataset, using the dataset's
+/// normalisers, tokenizer and rule for unknown words. Threads can share an encoder.
 ///
 /// ```
 /// use shardc::{Build, Encoder, Kind, Normalizer, Options};
@@ -25,7 +25,7 @@ use crate::{Error, Oov, Options, Result, Tokenizer};
 /// ```
 #[derive(Debug)]
 pub struct Encoder {
-    /// A handle of its own, so that it need not borrow.
+    /// An owned handle, so that the encoder has no lifetime parameter.
     dataset: Dataset,
     options: Options,
     splitter: Splitter,
@@ -33,17 +33,18 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// For a dataset that has a vocabulary. Loading its tokenizer.json, if it has one, takes a moment.
+    /// Creates an encoder for a dataset, which must have a vocabulary. Loading its tokenizer.json,
+    /// if it has one, takes a moment.
     pub fn new(dataset: &Dataset) -> Result<Self> {
         dataset.vocab()?;
         let options = Options::of(dataset)?;
-        // Not in rayon's global pool: a process that was forked would wait for its threads for ever.
+        // Avoid rayon's global pool: a forked process would wait for its threads forever.
         let subwords =
             thread_pool(Some(2), dataset.path())?.install(|| Subwords::of(dataset, None))?;
         Ok(Self { dataset: dataset.clone(), splitter: Splitter::new(&options), options, subwords })
     }
 
-    /// The ids of `text` as one row, without markers or a template.
+    /// Returns the ids of `text` as one row, without markers or a template.
     pub fn encode(&self, text: &str) -> Result<Vec<i32>> {
         if text.len() > crate::memory::MAX_RECORD {
             return Err(Error::usage("the text is longer than a row can be, 1 GiB. Split it"));
@@ -69,8 +70,8 @@ impl Encoder {
         })
     }
 
-    /// What a tokenizer.json makes of `ids`, with its specials spelt out. Without one, their terms
-    /// with spaces between them; for characters, with nothing.
+    /// Converts `ids` to text. With a tokenizer.json, uses its decoder and keeps special tokens.
+    /// Otherwise joins the terms with spaces, or with nothing for the character tokenizer.
     pub fn decode(&self, ids: &[i32]) -> Result<String> {
         let vocab = self.dataset.vocab()?;
         let terms = ids.iter().map(|&id| vocab.term(id)).collect::<Result<Vec<_>, _>>()?;

@@ -1,4 +1,4 @@
-//! The ways in which compiling fails.
+//! The compiler's error type, and helpers that add context to errors.
 
 use std::fmt::Display;
 use std::io;
@@ -53,13 +53,13 @@ pub enum Error {
         path: PathBuf,
         /// What was attempted, such as `read`.
         action: &'static str,
-        /// What the system said.
+        /// The operating system's error.
         cause: io::Error,
         /// Further sentences of the message, such as what became of the finished work.
         #[doc(hidden)]
         note: String,
     },
-    /// The caller [asked for it](crate::Build::stop_if).
+    /// The caller [cancelled the work](crate::Build::stop_if).
     #[error("stopped on request. The output is as it was")]
     Stopped,
     /// A dataset could not be read.
@@ -102,7 +102,7 @@ impl Error {
         Self::Output { path: path.into(), message: message.into() }
     }
 
-    /// Adds a sentence to the message, if it has one of its own.
+    /// Appends a note to the message. Leaves `Stopped` and `Dataset` errors unchanged.
     pub(crate) fn with_note(mut self, note: &str) -> Self {
         if let Self::Usage { message }
         | Self::Input { message, .. }
@@ -124,7 +124,7 @@ impl Error {
     }
 }
 
-/// Gives an I/O error its file.
+/// Converts an I/O error to [`Error::Io`], adding the path and the attempted action.
 pub(crate) trait IoContext<T> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T>;
 }

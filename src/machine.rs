@@ -1,4 +1,4 @@
-//! What this process has of the machine: memory and threads.
+//! The memory and threads that are available to this process.
 
 use std::fs;
 use std::path::Path;
@@ -6,22 +6,22 @@ use std::path::Path;
 use crate::Result;
 use crate::error::IoContext;
 
-/// Where the system does not say.
+/// The memory size to assume if the system does not report one.
 const ASSUMED: u64 = 8 << 30;
 
-/// Without a number, of all cores. An error names `output`.
+/// Creates a pool of `threads` threads, or of one per core. `output` is only named in the error.
 pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
     pool.map_err(std::io::Error::other).cannot("start its --threads", output)
 }
 
-/// The machine's bytes, or the container's if those are fewer.
+/// Returns the machine's memory in bytes, or the container's limit if that is lower.
 pub(crate) fn memory() -> u64 {
     limit(Path::new("/")).unwrap_or(ASSUMED)
 }
 
-/// Gives the memory that has been freed back to the system. glibc would keep it in each thread's heap,
-/// where many long words leave holes that add up to several times `--memory`.
+/// Returns freed memory to the system. glibc would keep it in each thread's heap, where many long
+/// words leave holes that add up to several times `--memory`.
 #[allow(unsafe_code)]
 pub(crate) fn release_freed_memory() {
     // SAFETY: the call takes no pointer, locks the heaps itself, and touches only memory that is free.
@@ -37,14 +37,15 @@ fn limit(root: &Path) -> Option<u64> {
     let kibibytes =
         info.lines().find_map(|line| line.strip_prefix("MemTotal:")?.strip_suffix("kB"));
     let mut limits = Vec::from_iter(kibibytes.and_then(number).map(|total| total << 10));
-    // Each line is NUMBER:CONTROLLERS:PATH. Version 2 of control groups names no controller.
+    // Each line is NUMBER:CONTROLLERS:PATH. With cgroup v2, CONTROLLERS is empty.
     for line in read("proc/self/cgroup".as_ref()).lines() {
         let (folder, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
             [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
             [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
             _ => continue,
         };
-        // Any group above may set the limit, and a container may see its own as the topmost.
+        // Any ancestor cgroup may set the limit, and a container may see its own cgroup as the
+        // root.
         let groups = Path::new(group.trim_start_matches('/')).ancestors();
         limits.extend(groups.filter_map(|g| number(&read(&Path::new(folder).join(g).join(file)))));
     }

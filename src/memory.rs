@@ -1,15 +1,17 @@
-//! Working memory that threads share: locks, pools, a bounded queue, and buffers that grow.
+//! Helpers for working memory that threads share: locks, object pools, a bounded task queue, and
+//! parallel buffer growth.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
-/// The longest record, which is in memory whole. It keeps positions in a block within 32 bits.
+/// The maximum size of a record in bytes. A record is held in memory whole, and this limit keeps
+/// offsets in a block within 32 bits.
 pub(crate) const MAX_RECORD: usize = 1 << 30;
 
-/// [`Vec::resize`] with zeros. Fresh memory costs a fault for each page, so all threads share a
-/// large growth, such as a very long row needs.
+/// Resizes like [`Vec::resize`] with zeros. Fresh memory costs a page fault per page, so a large
+/// growth, as for a very long row, is done on all threads.
 pub(crate) fn resize<T: Copy + Default + Send>(buffer: &mut Vec<T>, len: usize) {
     match len.saturating_sub(buffer.len()) {
         more if more > 1 << 21 => buffer.par_extend(rayon::iter::repeat_n(T::default(), more)),
@@ -17,17 +19,17 @@ pub(crate) fn resize<T: Copy + Default + Send>(buffer: &mut Vec<T>, len: usize) 
     }
 }
 
-/// Locks a mutex. If its last holder panicked, that panic ends the call in any case.
+/// Locks a mutex, ignoring poisoning: the panic that poisoned it fails the whole call anyway.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Items that threads borrow and hand back, so that each is allocated once.
+/// A pool of reusable objects that threads take and put back, to avoid allocating them again.
 #[derive(Debug, Default)]
 pub(crate) struct Pool<T>(Mutex<Vec<T>>);
 
 impl<T: Default> Pool<T> {
-    /// The item that was handed back last, or a new one.
+    /// Takes the most recently returned item, or creates a new one.
     pub fn take(&self) -> T {
         lock(&self.0).pop().unwrap_or_default()
     }
@@ -48,7 +50,7 @@ impl<T: Default> Pool<T> {
     }
 }
 
-/// The work that a reader has handed to other threads, and that none has taken up yet.
+/// Bounds the number of tasks that a reading thread has spawned and no other thread has started.
 #[derive(Debug)]
 pub(crate) struct Backlog {
     queued: AtomicUsize,
@@ -56,12 +58,12 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    /// With room for `each` items for every one of `threads` but the reader.
+    /// Allows `per_thread` waiting tasks for each of `threads`, not counting the reading thread.
     pub fn new(threads: usize, each: usize) -> Self {
         Self { queued: AtomicUsize::new(0), limit: each * (threads - 1) }
     }
 
-    /// When the others have enough to do, the caller works itself, which bounds memory.
+    /// Spawns `work`, or runs it on the calling thread if the backlog is full, which bounds memory.
     pub fn hand_over<'s>(&'s self, scope: &rayon::Scope<'s>, work: impl FnOnce() + Send + 's) {
         if self.queued.load(Relaxed) >= self.limit {
             return work();

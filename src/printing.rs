@@ -1,20 +1,20 @@
-//! What messages, the terminal and written lists agree on about text.
+//! Text formatting that is shared by error messages, terminal output and written word lists.
 
 use indicatif::HumanCount;
 
 const LISTED: usize = 6;
 
-/// Control characters, and those that end a line or reorder the text around them.
+/// Returns whether `c` is a control character, a line separator, or a bidirectional override.
 pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Such as "1 row" or "2,000 rows".
+/// Formats a count with its noun, such as "1 row" or "2,000 rows".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-/// Enough of a text to know it by.
+/// Quotes `text` for a message, truncated to 60 characters.
 pub(crate) fn quoted(text: impl AsRef<[u8]>) -> String {
     let text = String::from_utf8_lossy(text.as_ref());
     match text.char_indices().nth(60) {
@@ -23,7 +23,7 @@ pub(crate) fn quoted(text: impl AsRef<[u8]>) -> String {
     }
 }
 
-/// The first few of `items` with commas between them, and how many more there are.
+/// Joins the first few `items` with commas, and says how many more there are.
 pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     let mut items = items.into_iter();
     let first: Vec<_> = items.by_ref().take(LISTED).map(|item| item.to_string()).collect();
@@ -33,7 +33,7 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
-/// `word` as one argument of a POSIX shell, so that a remedy can be pasted.
+/// Quotes `word` as one argument of a POSIX shell, so that a suggested command can be pasted.
 pub(crate) fn shell_quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "_-./:=,+@%".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {
@@ -43,7 +43,7 @@ pub(crate) fn shell_quoted(word: &str) -> String {
     }
 }
 
-/// `flag` with each of the `values` once, in order, so that a remedy can be pasted.
+/// Repeats `flag` for each distinct value, sorted and shell-quoted: `--flag a --flag 'b c'`.
 pub(crate) fn flags(flag: &str, values: impl IntoIterator<Item = String>) -> String {
     let values = std::collections::BTreeSet::from_iter(values);
     Vec::from_iter(values.iter().map(|value| format!("{flag} {}", shell_quoted(value)))).join(" ")

@@ -21,10 +21,11 @@ use shardc_reader::{Error, Ids, Shard, Value};
 use crate::Result;
 use crate::guard::{check_nesting, guarded};
 
-/// The rows that are decoded at a time, where they need not be kept.
+/// The number of rows to decode at a time when streaming.
 pub(crate) const BATCH_ROWS: usize = 8192;
 
-/// From the mapping, as the file at its path may be another by now.
+/// Returns the shard's bytes, after checking its schema's depth. They come from the mapping, as the
+/// file at the shard's path may have been replaced.
 fn bytes(shard: &Shard) -> Result<Bytes, ParquetError> {
     let bytes = Bytes::from_owner(shard.shared_bytes());
     check_nesting(&bytes).map(|()| bytes).map_err(ParquetError::General)
@@ -35,7 +36,8 @@ pub(crate) fn open(shard: &Shard) -> Result<ParquetRecordBatchReaderBuilder<Byte
     Ok(opened.map_err(|cause| Error::damaged(shard.path(), cause))?)
 }
 
-/// The rows of one row group, with the given columns. Its checksums are checked first.
+/// Checks the checksums of one row group, and returns its rows in batches. Fails if the file's
+/// columns are not `columns`.
 pub(crate) fn batches(
     shard: &Shard,
     group: usize,
@@ -63,8 +65,8 @@ pub(crate) fn batches(
     }))
 }
 
-/// Some `rows` of a row group, with the `columns` of these sorted numbers. The caller has checked
-/// their checksums.
+/// Reads some `rows` of a row group. `columns` are sorted column indexes. The caller must have
+/// checked their checksums.
 pub(crate) fn rows(
     shard: &Shard,
     group: usize,
@@ -85,8 +87,8 @@ pub(crate) fn rows(
     Ok(batch.ok_or_else(|| Error::damaged(shard.path(), cause()))?)
 }
 
-/// For each of the `columns` of these numbers, which may have any type, the first `rows` of a row group
-/// as JSON. The caller has checked their checksums.
+/// Reads the first `rows` of a row group as JSON, one vector per column. `columns` are column
+/// indexes, and may be of any type. The caller must have checked their checksums.
 pub(crate) fn json(
     shard: &Shard,
     group: usize,
@@ -98,8 +100,8 @@ pub(crate) fn json(
     Ok(json_columns(&file, group, rows, columns))
 }
 
-/// A column that the `parquet` crate cannot turn into JSON is found by halving, and has strings that
-/// say so.
+/// Converts `columns` to JSON. If the `parquet` crate fails, finds the unsupported columns by
+/// bisection and fills them with a placeholder string.
 fn json_columns(
     file: &impl FileReader,
     group: usize,
@@ -129,7 +131,8 @@ fn json_columns(
     })
 }
 
-/// A column of a batch, read by row. `None` if it has nulls, or another type than those of a [`Value`].
+/// Returns a function from a row number to its value in `array`. Returns `None` if the array has
+/// nulls, or a type that [`Value`] cannot hold.
 pub(crate) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
     macro_rules! by_row {
         ($array:expr, $variant:expr) => {{

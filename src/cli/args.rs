@@ -163,10 +163,11 @@ pub(super) enum Source {
     Table(Box<Compile>),
 }
 
-/// Hides the options of other kinds. The library refuses them, and says why.
+/// Hides the options that do not apply to `kind` from `--help`. The library rejects them, and says
+/// why.
 fn options_of(kind: Kind) -> impl Fn(clap::Arg) -> clap::Arg {
     move |arg| match (kind, arg.get_id().as_str()) {
-        // It can only be the default.
+        // For CoNLL-U, only the default value is allowed.
         (Kind::Conllu, "oov") => arg.hide(true),
         (Kind::Recordio | Kind::Table, "tokenizer") => arg
             .value_name("FILE")

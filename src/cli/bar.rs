@@ -1,4 +1,4 @@
-//! The progress bar.
+//! Draws the progress bar of a build or an export.
 
 use std::sync::{Mutex, Once};
 
@@ -13,12 +13,13 @@ const WAITING: &str = "{msg} for another build of this output: {elapsed}";
 const WORDS: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} words, {eta} left";
 const EXAMPLES: &str = "{msg:9} [{wide_bar}] {human_pos}/{human_len} examples, {eta} left";
 
-/// Drawn on standard error, if that is a terminal.
+/// Creates a bar that is drawn on standard error, if `wanted` and if that is a terminal.
 pub(super) fn new(wanted: bool) -> ProgressBar {
     if wanted { ProgressBar::no_length() } else { ProgressBar::hidden() }
 }
 
-/// As [`follower`]. Where no bar can be drawn, as in a log, a line says why the build waits.
+/// Returns a callback like [`progress_callback`]. If the bar cannot be drawn, as in a log file, the
+/// callback also prints one line when the build waits for another.
 pub(super) fn announcer(bar: &ProgressBar, quiet: bool) -> impl Fn(Progress) + Send + Sync + use<> {
     let (follow, is_wanted, once) = (follower(bar), bar.is_hidden() && !quiet, Once::new());
     move |progress| {
@@ -29,7 +30,7 @@ pub(super) fn announcer(bar: &ProgressBar, quiet: bool) -> impl Fn(Progress) + S
     }
 }
 
-/// Shows a build's progress on `bar`.
+/// Returns a callback that shows a build's progress on `bar`.
 pub fn follower(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync + use<> {
     let (bar, shown) = (bar.clone(), Mutex::new(None));
     move |Progress { stage, done, total }| {

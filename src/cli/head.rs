@@ -1,4 +1,4 @@
-//! The first rows of a split or of its view, as words or as JSON.
+//! The `head` command: prints the first rows of a split or of its view, as text or as JSON.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ use crate::options::stored_split_name;
 use crate::printing::counted;
 use crate::{Encoder, Error};
 
-/// A list of wide numbers, or a binary, is shown whole up to this length.
+/// The longest list of floats or int64s, or binary value, that is shown in full.
 const SHOWN: usize = 16;
 
 pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
@@ -56,7 +56,7 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     };
     let has_words = !args.json && dataset.table_names().any(|name| name == VOCAB);
     let words = has_words.then(|| Encoder::new(&dataset)).transpose()?;
-    // The columns of the other kinds are known, and some are not worth showing.
+    // Text, labels and CoNLL-U have known columns, some of which are not worth showing.
     let shows_all = !["text", "labels", "conllu"].contains(&dataset.kind())
         && !manifest.columns.iter().any(|column| manifest.view.is_some() && column.holds_words());
     let decoder = Decoder { dataset: &dataset, words, tables, shows_all };
@@ -80,17 +80,19 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     }
 }
 
+/// Formats rows as text, turning ids into terms.
 struct Decoder<'a> {
     dataset: &'a Dataset,
     words: Option<Encoder>,
-    /// The table of each coded column.
+    /// The name of the term table of each column of ids.
     tables: HashMap<&'a str, &'a str>,
     /// Whether to show the mapped columns that are neither terms nor lists of small integers.
     shows_all: bool,
 }
 
 impl Decoder<'_> {
-    /// The row's number, then its terms and lists without their padding, named if there are several.
+    /// Formats a row: its number, then its terms and lists without padding. Columns are named if
+    /// there are several.
     fn line(&self, row: &Row) -> Result<String, Failure> {
         let values = row.iter().filter_map(|(name, cell)| match cell {
             Cell::Value(value) => Some((*name, *value)),
@@ -105,7 +107,8 @@ impl Decoder<'_> {
             Some(Value::Int8s(mask)) => Some(mask.iter().filter(|&&flag| flag != 0).count()),
             _ => None,
         };
-        // A table's own `mask` may mean anything.
+        // Masks apply only to a view's examples. A compiled table's own `mask` column may mean
+        // anything.
         let is_example = find("index").is_some();
         let trues = |name: &str| trues(name).filter(|_| is_example);
         let is_hidden = |name: &str| {
@@ -130,7 +133,7 @@ impl Decoder<'_> {
                     continue;
                 }
             };
-            // In `skipgram`, the mask is that of the path and the code.
+            // In `skipgram`, the mask applies only to `path` and `code`.
             if !matches!(value, Value::Int(_)) && (table.is_none() || find("path").is_none()) {
                 numbers.truncate(
                     trues(&format!("{name}_mask")).or_else(|| trues("mask")).unwrap_or(usize::MAX),
@@ -150,7 +153,8 @@ impl Decoder<'_> {
         Ok(line)
     }
 
-    /// No class and the empty tag are `_`.
+    /// Formats `numbers` as terms of `table`, or as integers without one. A missing class (-1) or
+    /// an empty tag is shown as `_`.
     fn text(&self, numbers: &[i32], table: Option<&str>) -> Result<String, Failure> {
         let Some(name) = table else {
             return Ok(numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(" "));
@@ -165,7 +169,7 @@ impl Decoder<'_> {
     }
 }
 
-/// Enough of a value to know it by.
+/// Formats a value, abbreviating long lists and binaries.
 fn brief(value: Value) -> String {
     fn first<T: std::fmt::Debug>(values: &[T]) -> String {
         let shown = Vec::from_iter(values.iter().take(SHOWN).map(|value| format!("{value:?}")));
@@ -185,7 +189,7 @@ fn brief(value: Value) -> String {
     }
 }
 
-/// JSON has no number for one that is not finite.
+/// Converts a float to JSON. Infinities and NaN become strings, as JSON has no numbers for them.
 fn float(number: f64) -> serde_json::Value {
     match number {
         f64::INFINITY => "Infinity".into(),

@@ -1,4 +1,4 @@
-//! A dataset's summary, for people.
+//! The `inspect` command: prints a dataset's summary in human-readable form.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -92,7 +92,8 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// For each split, the examples of a view and what it cuts, leaves out and pads.
+/// Prints, for each split, the view's number of examples and what it truncates, leaves out and
+/// pads.
 fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
     let header = ["split", "examples", "rows cut", "rows left out", "ids in no window", "padding"];
     let lines = splits.iter().filter_map(|split| {
@@ -109,7 +110,7 @@ fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
     )
 }
 
-/// The split, the files, and how they were read.
+/// Returns a table row for a group of inputs: the split, the files, and their detected format.
 fn describe_inputs(inputs: &Detected) -> Vec<String> {
     let Detected { split, format, encoding, delimiter, quotes, header, files, first_file } = inputs;
     let more = (*files > 1).then(|| format!(" and {} more", number(files - 1)));
@@ -124,7 +125,7 @@ fn describe_inputs(inputs: &Detected) -> Vec<String> {
     vec![split.clone(), first_file.clone() + &more.unwrap_or_default(), facts]
 }
 
-/// A line for each of the first `limit` classes, with its rows and their share in each split.
+/// Prints the first `limit` classes, with the number and percentage of their rows in each split.
 pub(super) fn show_classes(
     classes: &[&str],
     splits: &[SplitSummary],
@@ -159,7 +160,7 @@ pub(super) fn show_classes(
     }
 }
 
-/// All but offsets.
+/// Prints a table of all columns except offset columns.
 pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Result<()> {
     let offsets: HashSet<_> = columns.iter().filter_map(|column| column.offsets.as_ref()).collect();
     let lines = columns.iter().filter(|column| !offsets.contains(&column.name)).map(|column| {
@@ -182,7 +183,7 @@ pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Resu
     write_table(out, "<<<<", &lines.collect::<Vec<_>>())
 }
 
-/// With the figures that a dataset of these columns has.
+/// Prints a table of the splits, with the figures that apply to a dataset of these `columns`.
 pub(super) fn show_splits(
     splits: &[SplitSummary],
     columns: &[Column],
@@ -221,7 +222,7 @@ fn number(count: u64) -> String {
     HumanCount(count).to_string()
 }
 
-/// A term, cut to a readable length, and quoted if it could not be seen otherwise.
+/// Formats a term: truncated if it is long, or else quoted if it contains whitespace.
 fn shown(term: &str) -> String {
     match term.char_indices().nth(TERM_CHARS) {
         Some((end, _)) => format!("{}...", &term[..end]),

@@ -1,4 +1,5 @@
-//! The command line: arguments in; reports, messages and an exit status out.
+//! The command line: parses the arguments, runs the command, prints reports and messages, and
+//! returns the exit status.
 
 mod args;
 pub(crate) mod bar;
@@ -25,7 +26,7 @@ use terminal::say;
 
 const BAD_DATA: u8 = 1;
 const WRONG_CALL: u8 = 2;
-/// A build's summary lists at most so many classes. `inspect` lists all.
+/// The maximum number of classes in a build's summary. `inspect` lists all.
 const SHOWN_CLASSES: usize = 50;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +48,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let args = match Args::try_parse_from(arguments) {
         Ok(args) => args,
         Err(error) if error.use_stderr() => {
-            // It may quote an argument, such as a file name from a shell's glob.
+            // The message may quote an untrusted argument, such as a file name from a shell glob.
             error.to_string().lines().for_each(say);
             return WRONG_CALL;
         }
@@ -59,7 +60,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let mut out = BufWriter::new(io::stdout().lock());
     match execute(args.command, &mut out).and_then(|()| Ok(out.flush()?)) {
         Ok(()) => 0,
-        // Whoever read our output has seen enough.
+        // The reader closed the pipe, as `| head` does, which is not a failure.
         Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,
         Err(failure) => {
             say(&format!("error: {failure}"));
@@ -114,7 +115,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
             )?;
         }
         Command::Completions { shell } => {
-            // Into memory first: the generator panics if a write fails.
+            // Generate into memory first: the generator panics if a write fails.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "shardc", &mut script);
             out.write_all(&script)?;
@@ -154,10 +155,11 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     show_report(&report?, &args.output, (!args.quiet).then_some(("exported", started)), out)
 }
 
-/// Runs a build or an export under a progress bar. A signal stops it, and then ends the process.
+/// Runs a build or an export with a progress bar. A signal cancels the work, and then ends the
+/// process.
 fn attend<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &Caught) -> T) -> T {
     let (bar, caught) = (bar::new(!quiet), Caught::default());
-    // If that fails, a signal ends the build as a kill does.
+    // If the handlers cannot be installed, a signal simply kills the build.
     _ = caught.listen();
     let result = run(&bar, &caught);
     bar.finish_and_clear();
@@ -165,7 +167,8 @@ fn attend<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &Caught) -> T) -> T {
     result
 }
 
-/// `summary` says what was done, and since when, if that is to be shown.
+/// Prints the outcome of a build or an export. `summary` is a verb such as "compiled" and the start
+/// time, or `None` to omit the summary.
 fn show_report(
     report: &Report,
     output: &Path,
@@ -190,7 +193,7 @@ fn show_report(
         let splits = splits.collect::<Result<Vec<_>, _>>()?;
         inspect::show_splits(&splits, &manifest.columns, out)?;
         inspect::show_classes(&classes, &splits, SHOWN_CLASSES, out)?;
-        // There the input decides them.
+        // For these kinds the input determines the columns, so list them.
         if [Kind::Recordio, Kind::Table].iter().any(|kind| kind.name() == manifest.kind) {
             writeln!(out)?;
             inspect::show_columns(&manifest.columns, out)?;

@@ -1,4 +1,4 @@
-//! Lets a build tidy up before Ctrl-C, or a request to end, takes effect.
+//! Catches Ctrl-C and termination signals, so that a build can clean up before the process ends.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -10,16 +10,17 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 
-/// A build that waits for a pipe does not end by itself. What it leaves, the next one clears.
+/// How long a build has to stop before the signal kills it. A build that is blocked on a pipe never
+/// stops by itself; the next build removes its leftovers.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// The signal that has come, or 0.
+/// Records the number of the signal received, or 0 if there was none.
 #[derive(Clone, Default)]
 pub(super) struct Caught(Arc<AtomicUsize>);
 
 impl Caught {
     pub fn listen(&self) -> io::Result<()> {
-        // A write past `ulimit -f` is then an error like a full disk.
+        // With SIGXFSZ handled, a write past `ulimit -f` fails with an error, like a full disk.
         flag::register(SIGXFSZ, Arc::default())?;
         let wanted = Vec::from_iter([SIGINT, SIGTERM, SIGHUP].into_iter().filter(is_heeded));
         let mut signals = Signals::new(&wanted)?;
@@ -38,7 +39,8 @@ impl Caught {
         move || signal.load(SeqCst) != 0
     }
 
-    /// Ends the process by the signal, if one has come, so that a shell's loop ends too.
+    /// Re-raises the received signal, if any, with its default action, so that a calling shell loop
+    /// stops too.
     pub fn pass_on(&self) {
         if let signal @ 1.. = self.0.load(SeqCst) {
             _ = low_level::emulate_default_handler(signal as c_int);
@@ -46,7 +48,8 @@ impl Caught {
     }
 }
 
-/// False under `nohup`, and for Ctrl-C in a script's background job.
+/// Returns false if the process ignores `signal`, as with SIGHUP under `nohup`, or SIGINT in a
+/// script's background job.
 #[allow(unsafe_code)]
 fn is_heeded(&signal: &c_int) -> bool {
     // SAFETY: all zeros is a valid `sigaction`. With no new action, the call only fills it in.

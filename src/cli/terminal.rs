@@ -1,4 +1,5 @@
-//! Text for a terminal. Whatever comes from a corpus or a file name is shown, never obeyed.
+//! Terminal output. Control characters from a corpus or a file name are escaped, so that the
+//! terminal never interprets them.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -21,18 +22,18 @@ fn escape(text: &str, escaped: fn(char) -> Option<String>) -> Cow<'_, str> {
     safe.into()
 }
 
-/// `text`, with escapes for the characters that a terminal would obey.
+/// Returns `text` with the characters that a terminal would interpret escaped.
 pub fn printable(text: &str) -> Cow<'_, str> {
     escape(text, |c| Some(c.escape_default().collect()))
 }
 
-/// Prints JSON with the same value. Its writer has escaped what is below U+0020 in strings, and
-/// left the other active characters.
+/// Prints `json` without changing its value, escaping the terminal control characters that the
+/// serializer left. The serializer has already escaped those below U+0020 in strings.
 pub(super) fn write_json(out: &mut impl Write, json: &str) -> io::Result<()> {
     writeln!(out, "{}", escape(json, |c| (c > ' ').then(|| format!("\\u{:04x}", u32::from(c)))))
 }
 
-/// Prints a line on standard error. If that fails, there is nowhere left to say so.
+/// Prints an escaped line on standard error. Ignores failure, as there is nowhere to report it.
 pub(super) fn say(message: &str) {
     _ = writeln!(io::stderr(), "{}", printable(message));
 }

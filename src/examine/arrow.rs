@@ -1,4 +1,4 @@
-//! All columns of a split, plain ones included, as Arrow arrays in memory.
+//! Reads all columns of a split, plain ones included, into Arrow record batches.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::guard::guarded;
 use crate::stock;
 use crate::{Error, Result};
 
-/// A row group, and those of its rows that the split has, in the split's order.
+/// A row group, and the rows that the split selects from it, in the split's order.
 struct Group<'a> {
     shard: &'a Shard,
     columns: &'a [Column],
@@ -22,10 +22,11 @@ struct Group<'a> {
     rows: Vec<u32>,
 }
 
-/// The schema and the rows of `split`. Their column `row` counts from 0, also after `select` and `concat`.
+/// Returns the schema and the rows of `split`. The column `row` is renumbered from 0, even after
+/// `select` and `concat`.
 ///
-/// Only the row groups that hold them are checked and decoded. `advance` is told of each number of
-/// rows that were, and its error ends the work.
+/// Only the row groups that hold those rows are checked and decoded. `advance` is called with the
+/// number of newly decoded rows, and can cancel the work by returning an error.
 pub fn to_arrow(
     split: &Split,
     advance: impl Fn(usize) -> Result<()>,
@@ -60,7 +61,7 @@ pub fn to_arrow(
     Ok((schema, parts))
 }
 
-/// Consecutive rows of the split that lie in one group: its place among the groups, and how many.
+/// Consecutive rows of the split that lie in one row group: (index among the groups, row count).
 type Run = (usize, usize);
 
 fn find(
@@ -105,7 +106,7 @@ impl Group<'_> {
     }
 }
 
-/// As many batches as `parts`, with their rows in the order of `runs`.
+/// Rearranges the rows of `parts` into the order of `runs`, in at most as many batches.
 fn reorder(
     parts: &[RecordBatch],
     runs: &[Run],

@@ -1,4 +1,4 @@
-//! The first rows of a split or of its view, with every column.
+//! Reads the first rows of a split or of its view, with every column.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ pub(crate) type Row<'a> = [(&'a str, Cell<'a>)];
 #[derive(Debug)]
 pub(crate) enum Cell<'a> {
     Value(Value<'a>),
-    /// Of a plain column that may be null, or of any type.
+    /// A value of a plain column, which may be null or of any type.
     Json(serde_json::Value),
 }
 
@@ -43,7 +43,8 @@ pub(crate) fn head<E: From<crate::Error>>(
     Ok(())
 }
 
-/// `rows` are the first of a row `group`, counted in its `shard`.
+/// Calls `visit` with the leading `rows` of row group `group`. The rows are numbered within
+/// `shard`.
 fn head_of_group<E: From<crate::Error>>(
     shard: &Shard,
     columns: &[Column],

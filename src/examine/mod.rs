@@ -1,4 +1,5 @@
-//! Looks at a finished dataset: its summary, its first rows or all, and whether it is sound.
+//! Examines a finished dataset: summarises it, reads its first rows, converts a split to Arrow, and
+//! verifies its integrity.
 
 mod arrow;
 mod head;

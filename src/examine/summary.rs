@@ -1,4 +1,5 @@
-//! The figures that `inspect` shows. Serialised, they are its JSON.
+//! Computes the figures that `inspect` shows. Serialised, these structs are the output of `inspect
+//! --json`.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -21,30 +22,30 @@ pub(crate) struct Summary<'a> {
     pub kind: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub view: Option<&'a Exported>,
-    /// The view that was asked about, with the width that its share of padding is for.
+    /// The spec given to `inspect --view`, with the fixed width that `padding_share` assumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspected_view: Option<String>,
     pub fingerprint: &'a str,
-    /// 0 without a vocabulary.
+    /// The number of terms in the vocabulary, or 0 without one.
     pub vocab_size: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archive_folder: Option<&'a str>,
     pub detected: &'a [Detected],
     pub columns: &'a [Column],
-    /// The bytes that a stored id takes.
+    /// The size of a stored id in bytes.
     pub id_width: Option<usize>,
     pub specials: BTreeMap<Role, Entry<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Tree>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vector_size: Option<usize>,
-    /// The entries of each table of terms but the vocabulary.
+    /// The number of entries in each term table other than the vocabulary.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tables: BTreeMap<&'a str, usize>,
     /// The classes, in the order of their ids.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<&'a str>,
-    /// By the vocabulary's counts, without the specials.
+    /// The most frequent words by the vocabulary's counts, excluding specials.
     pub commonest: Vec<Entry<'a>>,
     #[serde(serialize_with = "by_name")]
     pub splits: Vec<SplitSummary<'a>>,
@@ -74,18 +75,18 @@ pub(crate) struct SplitSummary<'a> {
     pub shards: usize,
     pub bytes: u64,
     pub unknown_share: f64,
-    /// From the shortest row's bin to the longest's.
+    /// The histogram of row lengths, from the shortest row's bin to the longest's.
     pub lengths: Vec<Bin>,
     #[serde(flatten)]
     pub balance: Option<Balance<'a>>,
     #[serde(flatten)]
     pub records: Option<Records>,
-    /// What the view that was asked about makes of the rows.
+    /// The statistics of the view given to `inspect --view`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub view: Option<Losses>,
 }
 
-/// What the lattices of a split add up to.
+/// Totals over the lattice records of a split.
 #[derive(Debug, Serialize)]
 pub(crate) struct Records {
     pub record_bytes: u64,
@@ -93,16 +94,16 @@ pub(crate) struct Records {
     pub chunks: usize,
 }
 
-/// How a split's rows fall into classes.
+/// The number of a split's rows in each class.
 #[derive(Debug, Serialize)]
 pub(crate) struct Balance<'a> {
-    /// In the order of their ids.
+    /// The name and row count of each class, in the order of their ids.
     #[serde(serialize_with = "as_map")]
     pub labels: Vec<(&'a str, u64)>,
     pub unlabelled: u64,
 }
 
-/// The rows with `min` to `max` ids. Bins double in width.
+/// A histogram bin: the number of rows with `min` to `max` ids. Bins double in width.
 #[derive(Debug, Serialize)]
 pub(crate) struct Bin {
     pub min: u64,
@@ -119,7 +120,7 @@ fn by_name<S: Serializer>(splits: &[SplitSummary], out: S) -> Result<S::Ok, S::E
 }
 
 impl<'a> Summary<'a> {
-    /// Reads the vocabulary and every row's offset and label, but no ids.
+    /// Summarises `dataset`. Reads the vocabulary and every row's offset and label, but no ids.
     pub fn of(dataset: &'a Dataset) -> Result<Self> {
         let (manifest, vocab) = (dataset.manifest(), dataset.vocab().ok());
         let entry = |id| -> Result<_> {
@@ -170,7 +171,7 @@ impl<'a> Summary<'a> {
         })
     }
 
-    /// Adds what the view `spec` makes of each split. This reads every row's offset again.
+    /// Adds the statistics of the view `spec` to each split. Reads every row's offset again.
     pub fn add_view(&mut self, dataset: &Dataset, spec: &Spec) -> Result<()> {
         let spec = spec.with_one_shape(dataset.splits())?;
         for (summary, split) in self.splits.iter_mut().zip(dataset.splits()) {
@@ -182,7 +183,8 @@ impl<'a> Summary<'a> {
 }
 
 impl<'a> SplitSummary<'a> {
-    /// What the manifest and the rows' labels tell. `classes` are the dataset's.
+    /// Summarises a split from the manifest and the rows' labels alone. `classes` are the dataset's
+    /// class names.
     pub fn without_lengths(
         dataset: &Dataset,
         split: &'a manifest::Split,
@@ -206,7 +208,7 @@ impl<'a> SplitSummary<'a> {
     }
 }
 
-/// In the order of their ids.
+/// Returns the names of the classes, in the order of their ids.
 pub(crate) fn class_names(dataset: &Dataset) -> Result<Vec<&str>> {
     let classes = dataset.labels().into_iter().flat_map(|t| t.ids().map(|id| t.term(id)));
     Ok(classes.collect::<Result<_, _>>()?)
@@ -238,7 +240,8 @@ fn commonest(vocab: &Vocab) -> Result<Vec<i32>> {
     Ok(top.into_iter().map(|(_, id)| id).collect())
 }
 
-/// How many rows of a split fall into each of `bins`. `bin_of` gives that of a row of a shard.
+/// Counts the rows of a split in each of `bins` bins. `bin_of` maps a shard's row to its bin, or to
+/// `None` if the value is invalid.
 fn histogram(
     dataset: &Dataset,
     split: &manifest::Split,
@@ -277,7 +280,7 @@ fn balance<'a>(
 }
 
 fn lengths(dataset: &Dataset, split: &manifest::Split, column: usize) -> Result<Vec<Bin>> {
-    // Bin i holds the lengths of i bits.
+    // Bin i holds the lengths that have i significant bits.
     let bins = histogram(dataset, split, 64, |shard, row| {
         Ok(Some(shard.count(column, row)?.checked_ilog2().map_or(0, |log| log as usize + 1)))
     })?;

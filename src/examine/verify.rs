@@ -1,4 +1,5 @@
-//! Reads every byte of a dataset, and checks it against the manifest and a second reader.
+//! Reads every byte of a dataset, and checks it against the manifest and an independent Parquet
+//! reader.
 
 use std::collections::HashSet;
 use std::fs;
@@ -12,16 +13,17 @@ use crate::Result;
 use crate::error::IoContext;
 use crate::stock;
 
-/// Checks a dataset in full, on all cores, and returns the first fault.
+/// Checks a dataset in full, on all cores, and returns the first error.
 ///
-/// The manifest, every shard and table, and the tokenizer must have their checksums. Every mapped
-/// value must be what the `arrow` Parquet reader decodes, and every id must be in its table. The manifest's counts of rows and
-/// tokens must be true, and the folders of the splits and tables must hold nothing else. Every lattice must be
-/// found by its key and, if it was left in its archive, be unchanged there.
+/// The manifest, every shard and table, and the tokenizer must match their checksums. Every mapped
+/// value must equal what the `arrow` Parquet reader decodes, and every id must be in its table. The
+/// manifest's counts of rows and tokens must be correct, and the folders of the splits and tables
+/// must hold no other files. Every lattice must be found by its key and, if it was left in its
+/// archive, be unchanged there.
 pub fn verify(dataset: &Dataset) -> Result<()> {
     let manifest = dataset.manifest();
     manifest.check_bytes(dataset.path())?;
-    // It may have been opened long ago.
+    // Check the file on disk too: the dataset may have been opened long ago.
     Manifest::read(dataset.path())?.check_bytes(dataset.path())?;
     for table in manifest.tables.values() {
         check_file(dataset, &table.file, &table.columns, 0)?;
@@ -58,7 +60,7 @@ fn check_records(dataset: &Dataset, keys: &manifest::Table, split: &Split) -> Re
     first_fault.map_or(Ok(()), |error| Err(error.into()))
 }
 
-/// Floats by their bits, as a NaN equals nothing.
+/// Compares two values. Floats are compared by their bits, as NaN does not equal itself.
 fn is_same(a: Value, b: Value) -> bool {
     fn bits<T: bytemuck::Pod>(values: &[T]) -> &[u8] {
         bytemuck::cast_slice(values)
@@ -75,7 +77,7 @@ fn first_rows(lengths: impl Iterator<Item = usize>) -> impl Iterator<Item = usiz
     lengths.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows)))
 }
 
-/// The total, or the first error in order.
+/// Returns the sum of `results`, or the first error in their order.
 fn sum(results: impl ParallelIterator<Item = Result<Counts>>) -> Result<Counts> {
     let mut total = Counts::default();
     for counts in results.collect::<Vec<_>>() {
@@ -84,7 +86,8 @@ fn sum(results: impl ParallelIterator<Item = Result<Counts>>) -> Result<Counts> 
     Ok(total)
 }
 
-/// Engines read every file in a split's folder, so a stray one changes their rows.
+/// Fails if a folder has a file that the manifest does not list. Query engines read every file in a
+/// split's folder, so a stray one would change their results.
 fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
     let folder = dataset.path().join(name);
     let own: HashSet<_> = dataset.manifest().paths().map(|p| dataset.path().join(p)).collect();

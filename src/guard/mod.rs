@@ -1,4 +1,5 @@
-//! Calls into the `parquet`, `arrow` and `tokenizers` crates, which panic on some damaged files and rare types.
+//! Turns panics into errors for calls into the `parquet`, `arrow` and `tokenizers` crates, which
+//! panic on some corrupt files and rare types.
 
 mod nesting;
 
@@ -12,7 +13,8 @@ thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The result of `call`, or what its error or its panic said. After a panic, drop what it worked on.
+/// Runs `call`, and returns its value or the message of its error or panic. After a panic, the
+/// caller must drop whatever `call` was working on.
 pub(crate) fn guarded<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
     let before = IS_GUARDED.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(call));
@@ -25,11 +27,12 @@ pub(crate) fn guarded<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Res
             Err(panic) => panic.downcast_ref::<&str>().copied().unwrap_or_default().into(),
         },
     };
-    // It may quote a whole page of garbage.
+    // The message may quote a whole page of garbage.
     Err(message.chars().take(200).collect())
 }
 
-/// Keeps the panics that become errors off standard error. That is for a program to decide.
+/// Installs a panic hook that keeps the panics caught by `catch_panic` off standard error. The hook
+/// is global, so only a program should call this, not a library.
 pub fn silence() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {

@@ -1,12 +1,13 @@
-//! How deep a Parquet schema goes. The `parquet` crate follows one by recursion, and an overflow of
-//! the stack cannot be caught. So its place in the footer, which is compact Thrift, is walked first.
+//! Rejects Parquet schemas that nest too deeply. The `parquet` crate parses a schema recursively,
+//! and a stack overflow cannot be caught, so this module first scans the schema in the footer's
+//! compact Thrift.
 
 use bytes::Bytes;
 use parquet::file::reader::ChunkReader;
 
-/// A struct is one level, and a list or a map two.
+/// The maximum depth of a schema. A struct counts as one level, and a list or a map as two.
 const MAX_LEVELS: usize = 100;
-/// Of Thrift's own structs, as in the crate.
+/// The maximum nesting of the Thrift values that are skipped, as in the `parquet` crate.
 const MAX_SKIPPED: u8 = 64;
 const SCHEMA_FIELD: i64 = 2;
 const CHILDREN_FIELD: i64 = 5;
@@ -17,9 +18,10 @@ fn footer(file: &impl ChunkReader) -> Option<Bytes> {
     file.get_bytes(end.checked_sub(length.into())?, length as usize).ok()
 }
 
-/// A file that is malformed passes: the crate says what is wrong with it.
+/// Fails if the schema nests deeper than [`MAX_LEVELS`]. A malformed file passes, so that the
+/// `parquet` crate can report what is wrong with it.
 pub(crate) fn check_nesting(file: &impl ChunkReader) -> Result<(), String> {
-    // For each group that is open, the children that it still lacks.
+    // The number of children still to come in each open group.
     let (mut open, mut deepest) = (Vec::new(), 0);
     Thrift(&footer(file).unwrap_or_default()).schema(|children| {
         if let Some(lacking) = open.last_mut() {
@@ -37,10 +39,11 @@ pub(crate) fn check_nesting(file: &impl ChunkReader) -> Result<(), String> {
     }
 }
 
+/// A minimal reader of Thrift's compact protocol. Methods return `None` on malformed input.
 struct Thrift<'a>(&'a [u8]);
 
 impl Thrift<'_> {
-    /// Calls `visit` with the number of children of each element, depth first.
+    /// Calls `visit` with the number of children of each schema element, depth first.
     fn schema(&mut self, mut visit: impl FnMut(i64)) -> Option<()> {
         let mut id = 0;
         while let Some(ty) = self.field(&mut id)? {
@@ -63,7 +66,8 @@ impl Thrift<'_> {
         Some(children)
     }
 
-    /// The type of a struct's next field, if it has one. `id` goes from the last one's to this one's.
+    /// Reads a field header, updates `id` to that field's id, and returns its type. Returns
+    /// `Some(None)` at the end of the struct.
     fn field(&mut self, id: &mut i64) -> Option<Option<u8>> {
         let head = *self.0.split_off_first()?;
         *id = match (head >> 4, head & 15) {
@@ -74,7 +78,7 @@ impl Thrift<'_> {
         Some(Some(head & 15))
     }
 
-    /// Its length, and the type of its items.
+    /// Reads a list header, and returns the length and the item type.
     fn list(&mut self) -> Option<(u64, u8)> {
         let head = *self.0.split_off_first()?;
         Some((if head >> 4 == 15 { self.unsigned()? } else { (head >> 4).into() }, head & 15))
@@ -82,7 +86,7 @@ impl Thrift<'_> {
 
     fn skip(&mut self, ty: u8, depth: u8) -> Option<()> {
         let (depth, mut id) = (depth.checked_sub(1)?, 0);
-        // A field's type holds a Boolean, but an item has a byte for it.
+        // A Boolean field is stored in its type code, but a Boolean item takes a byte.
         let item = |own: &mut Self, ty: u8| own.skip(ty.max(3), depth);
         match ty {
             1 | 2 => {}

@@ -1,4 +1,4 @@
-//! One batch from the examples of several that have the same columns.
+//! Merges examples from several batches with the same columns into one batch, for `mix`.
 
 use std::ops::Range;
 
@@ -6,8 +6,8 @@ use super::{Batch, Buffer, Element, Form};
 use crate::Result;
 
 impl Batch {
-    /// Fills this batch, but for its index. Each of `picks` is the number of a part and of an
-    /// example in it. There is at least one part.
+    /// Fills this batch from `parts`, except for the `index` column. Each pick is a pair (index
+    /// into `parts`, example in that part). `parts` must not be empty.
     pub(crate) fn merge(
         &mut self,
         parts: &[Batch],
@@ -70,6 +70,7 @@ impl Batch {
         Ok(())
     }
 
+    /// Returns the batch rows that belong to `example`.
     fn rows_of(&self, example: usize) -> Range<usize> {
         match self.ends.get(example) {
             Some(&end) => example.checked_sub(1).map_or(0, |before| self.ends[before])..end,

@@ -1,4 +1,4 @@
-//! The buffers that views fill.
+//! [`Batch`]: the reusable set of named tensors that views and loaders fill.
 
 mod merge;
 mod scratch;
@@ -14,12 +14,12 @@ use tensor::Buffer;
 use tensor::sealed::Sealed;
 pub use tensor::{Data, Element, Form, Tensor};
 
-/// The column that every batch has last.
+/// The name of every batch's last column, which holds the example numbers.
 const INDEX: &str = "index";
-/// Where an example is one row, the column that has the row's number as it is stored.
+/// The name of the column of stored row numbers, in views where an example is one row.
 pub const SOURCE_ROW: &str = "source_row";
-/// The most values in a padded or computed column. It turns a slip into an error, where the
-/// system would end the process.
+/// The maximum number of values in a padded or computed column. The limit turns a mistaken setting
+/// into an error instead of an out-of-memory kill.
 const MAX_VALUES: usize = 1 << 28;
 
 /// Named tensors with a row for each example, or for each pair of `skipgram`.
@@ -29,51 +29,51 @@ const MAX_VALUES: usize = 1 << 28;
 #[derive(Default)]
 pub struct Batch {
     tensors: Vec<Tensor>,
-    /// The rows up to and with each example. Empty if each has one.
+    /// The exclusive end row of each example. Empty if every example has exactly one row.
     pub(crate) ends: Vec<usize>,
-    /// Whether columns of `i32` come as `i64`. A view may make them so itself, which saves a copy.
+    /// Whether `i32` columns are widened to `i64`. A view may write `i64` directly to save a copy.
     pub(crate) is_wide: bool,
-    /// The buffers of earlier batches, by the type of their values.
+    /// Reusable buffers from earlier batches, indexed by element type.
     spare_buffers: [Vec<Buffer>; Buffer::TYPES],
     spare_names: Vec<String>,
     pub(crate) scratch: Scratch,
 }
 
 impl Batch {
-    /// An empty batch.
+    /// Creates an empty batch.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// An empty batch that has `i64` where others have `i32`, as PyTorch wants indexes.
+    /// Creates an empty batch whose `i32` columns are widened to `i64`, PyTorch's index type.
     pub fn wide() -> Self {
         Self { is_wide: true, ..Self::default() }
     }
 
-    /// Gives away the values of the column with this number, if they are of this type. The batch must
-    /// be filled again before that column is read.
+    /// Moves the values out of `column`, or returns `None` if they are not of type `T`. The batch
+    /// must be refilled before that column is read again.
     #[doc(hidden)]
     pub fn take_values<T: Element>(&mut self, column: usize) -> Option<Vec<T>> {
         let buffer = &mut self.tensors[column].buffer;
         T::from_buffer(std::mem::replace(buffer, T::into_buffer(Vec::new())))
     }
 
-    /// The number of rows.
+    /// Returns the number of rows.
     pub fn len(&self) -> usize {
         self.tensors.last().map_or(0, |index| index.shape()[0])
     }
 
-    /// Whether there are no rows. Examples of `skipgram` may yield none.
+    /// Returns whether there are no rows. Examples of `skipgram` may yield none.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// All columns, in the view's order; `index` is the last.
+    /// Returns all columns, in the view's order; `index` is the last.
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors
     }
 
-    /// The column called `name`.
+    /// Returns the column called `name`.
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
         self.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(|| {
             let names: Vec<_> = self.tensors.iter().map(Tensor::name).collect();
@@ -81,7 +81,7 @@ impl Batch {
         })
     }
 
-    /// The values of the column called `name`, row after row.
+    /// Returns the values of the column called `name`, in row-major order.
     pub fn values<T: Element>(&self, name: &str) -> Result<&[T]> {
         let buffer = &self.tensor(name)?.buffer;
         T::slice(buffer).ok_or_else(|| {
@@ -89,7 +89,7 @@ impl Batch {
         })
     }
 
-    /// Where a row lies in the values of the column with this number.
+    /// Returns the range that `row` occupies in the values of `column`.
     #[doc(hidden)]
     pub fn span(&self, column: usize, row: usize) -> Range<usize> {
         match self.tensors[column].form {
@@ -111,14 +111,15 @@ impl Batch {
         }
     }
 
-    /// An empty buffer, with the memory of an earlier column if there was one.
+    /// Returns an empty buffer, reusing an earlier column's allocation if there is one.
     pub(crate) fn buffer<T: Element>(&mut self) -> Vec<T> {
         let mut values = self.spare();
         values.clear();
         values
     }
 
-    /// A buffer of `rows` times `width` values, which may be those of an earlier batch.
+    /// Returns a buffer of `rows * width` values that may hold leftovers from an earlier batch. The
+    /// caller must overwrite all of them.
     pub(crate) fn stale<T: Element + Default>(
         &mut self,
         rows: usize,
@@ -137,7 +138,7 @@ impl Batch {
         spare.pop().and_then(T::from_buffer).unwrap_or_default()
     }
 
-    /// A buffer of `rows` times `width` values.
+    /// Returns a buffer of `rows * width` copies of `value`.
     pub(crate) fn filled<T: Element>(
         &mut self,
         rows: usize,
@@ -149,19 +150,19 @@ impl Batch {
         Ok(values)
     }
 
-    /// An empty buffer with room for `len` values.
+    /// Returns an empty buffer with capacity for `len` values.
     pub(crate) fn with_room<T: Element>(&mut self, len: usize) -> Result<Vec<T>> {
         let mut values = self.buffer();
         reserve(&mut values, len)?;
         Ok(values)
     }
 
-    /// Takes out the column called `name`, if there is one.
+    /// Removes the column called `name`, if there is one.
     pub(crate) fn remove(&mut self, name: &str) {
         self.tensors.retain(|tensor| tensor.name != name);
     }
 
-    /// Keeps the memory of a buffer that did not become a column.
+    /// Keeps a buffer that did not become a column for reuse.
     pub(crate) fn recycle<T: Element>(&mut self, values: Vec<T>) {
         let buffer = T::into_buffer(values);
         self.spare_buffers[buffer.type_number()].push(buffer);
@@ -172,7 +173,7 @@ impl Batch {
         self.tensors.push(Tensor::new(name, form, values));
     }
 
-    /// Says whose ids the last column holds.
+    /// Records which term table the ids in the last column refer to.
     pub(crate) fn code_last(&mut self, table: Option<&str>) {
         let table = table.map(|table| self.owned(table));
         if let Some(last) = self.tensors.last_mut() {
@@ -186,18 +187,18 @@ impl Batch {
         owned
     }
 
-    /// Adds a column that holds ids of the vocabulary.
+    /// Adds a column of vocabulary ids.
     pub(crate) fn push_words(&mut self, name: &str, form: Form, ids: Vec<i32>) {
         self.push(name, form, ids);
         self.code_last(Some(VOCAB));
     }
 
-    /// The rows that `ends` has so far.
+    /// Returns the number of rows recorded in `row_ends` so far.
     pub(crate) fn rows_ended(&self) -> usize {
         self.ends.last().map_or(0, |&end| end)
     }
 
-    /// A value for each row, from one for each example.
+    /// Expands one value per example to one value per row.
     pub(crate) fn spread<T: Element>(
         &mut self,
         values: impl ExactSizeIterator<Item = T>,
@@ -210,7 +211,7 @@ impl Batch {
         Ok(spread)
     }
 
-    /// Adds the index, and gives each column its shape.
+    /// Adds the `index` column, sets each column's shape, and widens `i32` columns if required.
     pub(crate) fn finish(&mut self, examples: &[usize]) -> Result<()> {
         let index = self.spread(examples.iter().map(|&example| example as i64))?;
         let rows = index.len();
@@ -232,7 +233,7 @@ impl Batch {
         Ok(())
     }
 
-    /// Sets the index to -1.
+    /// Marks all examples as repeats by setting `index` to -1.
     pub(crate) fn mark_repeated(&mut self) {
         if let Some(Tensor { buffer: Buffer::I64(index), .. }) = self.tensors.last_mut() {
             index.fill(-1);
@@ -240,7 +241,8 @@ impl Batch {
     }
 }
 
-/// Makes room for `more` values. Growing without it would end the process where memory is short.
+/// Reserves capacity for `more` values. Returns an error when out of memory, where growing the
+/// `Vec` normally would abort.
 #[inline]
 pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
     let bytes = values.len().saturating_add(more).saturating_mul(size_of::<T>());
@@ -256,7 +258,7 @@ pub(crate) fn refill<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Res
     Ok(())
 }
 
-/// The number of values in a column, unless it is too large.
+/// Returns `rows * width`, or an error if that exceeds [`MAX_VALUES`].
 #[inline]
 pub(crate) fn check_size(rows: usize, width: usize) -> Result<usize> {
     rows.checked_mul(width).filter(|&values| values <= MAX_VALUES).ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! The working memory that a batch keeps for views and loaders.
+//! Working memory that a batch keeps, so that views and loaders do not allocate on every step.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use super::Batch;
 use crate::Ids;
 use crate::format::Checksum;
 
-/// They take what they need, and put it back.
+/// Reusable buffers. A view or loader takes out the ones it needs and puts them back afterwards.
 #[derive(Default)]
 pub(crate) struct Scratch {
     pub examples: Vec<usize>,
@@ -14,7 +14,7 @@ pub(crate) struct Scratch {
     pub window: Window,
     pub starts: Vec<Piece>,
     pub pieces: Vec<Piece>,
-    /// Where the steps of `ids` go, and those of another sequence.
+    /// The placements of the column `ids`. `placements` is for any other sequence.
     pub ids_segments: Vec<Segment>,
     pub segments: Vec<Segment>,
     pub rows: Vec<Ids<'static>>,
@@ -24,61 +24,64 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    /// Takes back the memory of `rows`, which no longer borrows anything.
+    /// Keeps the allocation of `rows` for reuse. Emptying the vector ends its borrows.
     pub fn release(&mut self, mut rows: Vec<Ids>) {
         rows.clear();
         self.rows = rows.into_iter().map(|_| Ids::U8(&[])).collect();
     }
 }
 
-/// Consecutive examples of one row.
+/// Consecutive examples that come from one row.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Piece {
-    /// The first one's number in the view.
+    /// The first example's number in the view.
     pub example: usize,
     pub count: usize,
     pub row: usize,
-    /// The row's examples before the first.
+    /// The number of the row's examples that precede this run.
     pub skip: usize,
 }
 
-/// Consecutive steps of one row's sequence, and where they go in a column of a batch.
+/// A slice of one row's sequence, and its destination in a batch column.
 #[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub row: usize,
     pub steps: Range<usize>,
-    /// Whether the row has further steps after those.
+    /// Whether the row continues after `steps`.
     pub is_cut: bool,
-    /// The steps of the row's own end marker, if they come right after `steps` although the row is cut.
+    /// The steps of the stored end marker, which a truncated row keeps right after `steps`. Empty
+    /// otherwise.
     pub kept_end: Range<usize>,
-    /// The place of the first step among all values of the column.
+    /// The index of the first step in the column's flat values.
     pub slot: usize,
-    /// How many markers a view has added right before the steps, and right after them.
+    /// The number of markers that the view adds before the steps, and after them.
     pub markers: [usize; 2],
 }
 
 /// Where one example of a mix comes from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pick {
-    /// Its place in the batch.
+    /// The example's position in the batch.
     pub slot: usize,
     pub source: usize,
-    /// How often the source has been used up.
+    /// The number of completed passes over the source.
     pub pass: u64,
-    /// Its position in that pass.
+    /// The example's position in the current pass.
     pub position: usize,
-    /// The number of the batch that was filled from this pass, and its place there.
+    /// The index of the partial batch filled from this pass, and the example's position in it.
     pub part: (usize, usize),
 }
 
-/// The window that a batch was last filled from, so that it is sorted once and not for every step.
+/// The length-bucketing window that a batch was last filled from, cached so that it is sorted once
+/// and not at every step.
 #[derive(Default)]
 pub(crate) struct Window {
+    /// The loader's identity and the window's number.
     pub which: Option<(Checksum, usize)>,
     pub examples: Vec<usize>,
     pub lengths: Vec<usize>,
-    /// Places in `examples`, by length.
+    /// Indexes into `examples`, sorted by length.
     pub sorted: Vec<usize>,
-    /// The examples in the order in which they are given out.
+    /// The examples in the order in which the loader yields them.
     pub dealt: Vec<usize>,
 }

@@ -1,6 +1,6 @@
-//! One column of a batch.
+//! [`Tensor`], one column of a batch, and its element types.
 
-/// One column of a [`Batch`](crate::Batch): values of one type, row after row.
+/// One column of a [`Batch`](crate::Batch): values of one type, in row-major order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tensor {
     pub(super) name: String,
@@ -10,20 +10,20 @@ pub struct Tensor {
     pub(super) buffer: Buffer,
 }
 
-/// How a column's values fall into rows.
+/// How a column's flat values are divided into rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
-    /// One in each.
+    /// One value per row.
     Scalar,
-    /// This many in each, in every batch.
+    /// The given number of values per row, the same in every batch.
     Fixed(usize),
-    /// This many in each in this batch, padded with this value.
+    /// `(width, pad value)`: rows are padded to a width that varies from batch to batch.
     Padded(usize, f64),
-    /// This many lines of this many in each, in every batch.
+    /// `(lines, width)`: a matrix per row, of the same shape in every batch.
     Matrix(usize, usize),
-    /// As the next column says.
+    /// Variable-length rows. The next column holds their offsets.
     Ragged,
-    /// Where each row of the column before starts, and where the last ends.
+    /// The start of each row of the preceding ragged column, then the end of the last row.
     Offsets,
 }
 
@@ -33,13 +33,13 @@ pub enum Form {
 pub enum Data<'a> {
     /// A mask.
     Bool(&'a [bool]),
-    /// Codes, or a mask that an export stores.
+    /// Huffman codes, or a mask that an export stores.
     I8(&'a [i8]),
     /// Ids, paths, lengths, positions or segments.
     I32(&'a [i32]),
     /// An index, offsets, or a stored column of int64.
     I64(&'a [i64]),
-    /// Features, or labels as ones among zeros.
+    /// Features, or one-hot labels.
     F32(&'a [f32]),
     /// A stored column of doubles.
     F64(&'a [f64]),
@@ -61,7 +61,7 @@ pub enum Buffer {
 impl Buffer {
     pub(super) const TYPES: usize = 7;
 
-    /// A number below [`Self::TYPES`].
+    /// Returns the index of the element type, which is below [`Self::TYPES`].
     #[inline]
     pub(super) fn type_number(&self) -> usize {
         match self {
@@ -90,13 +90,13 @@ impl Tensor {
         }
     }
 
-    /// The column's name.
+    /// Returns the column's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// `[rows]`, `[rows, width]` or `[rows, lines, width]`. A variable-length column of the view
-    /// `rows` is `[values]`, and its offsets are `[rows + 1]`.
+    /// Returns `[rows]`, `[rows, width]` or `[rows, lines, width]`. A variable-length column of the
+    /// view `rows` is `[values]`, and its offsets are `[rows + 1]`.
     pub fn shape(&self) -> &[usize] {
         match self.form {
             Form::Matrix(..) => &self.shape,
@@ -105,7 +105,7 @@ impl Tensor {
         }
     }
 
-    /// The values.
+    /// Returns the values.
     pub fn data(&self) -> Data<'_> {
         match &self.buffer {
             Buffer::Bool(values) => Data::Bool(values),
@@ -118,7 +118,8 @@ impl Tensor {
         }
     }
 
-    /// If the values are ids, the name of their [table](crate::Dataset::table): `vocab` for words.
+    /// Returns the name of the [table](crate::Dataset::table) that the values are ids of, if any:
+    /// `vocab` for words.
     #[doc(hidden)]
     pub fn table(&self) -> Option<&str> {
         self.table.as_deref()
@@ -129,7 +130,7 @@ impl Tensor {
         self.form
     }
 
-    /// The name, type and form, without what differs from batch to batch.
+    /// Describes the name, type and form, omitting what varies between batches: `ids i32[longest]`.
     pub(crate) fn signature(&self) -> String {
         let width = match self.form {
             Form::Scalar | Form::Offsets => String::new(),

@@ -1,4 +1,4 @@
-//! The view `embedded`.
+//! The view `embedded`: each labelled row becomes a matrix of word vectors and a one-hot label.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::format::manifest::LABEL;
 use crate::table::position;
 use crate::{Batch, Ids, Result, Role, Split, Value, Vocab, prefetch};
 
-/// The words whose vectors are looked up before any is copied.
+/// The number of words whose vectors are looked up and prefetched before any is copied.
 const STEPS: usize = 256;
 
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub(super) struct EmbeddedView {
     max_len: usize,
     width: usize,
     classes: usize,
-    /// The number of the column `label`.
+    /// The index of the column `label`.
     labels: usize,
 }
 
@@ -42,7 +42,7 @@ impl EmbeddedView {
         })
     }
 
-    /// What a row gives a step each: nothing if no word of it is known.
+    /// Truncates a row to `max_len` ids. Returns no ids if all its words are unknown.
     fn kept<'a>(&self, ids: Ids<'a>) -> Ids<'a> {
         let unknown = self.vocab.special(Role::Unk);
         let steps = if ids.iter().all(|id| Some(id) == unknown) { 0 } else { self.max_len };
@@ -56,7 +56,8 @@ impl EmbeddedView {
         }
     }
 
-    /// Sets all of `out`, which has a line of `max_len` steps for each dimension.
+    /// Writes the transposed vectors of `ids` to `out`, which has a line of `max_len` steps for
+    /// each dimension. Overwrites all of `out`.
     fn features(&self, ids: Ids, out: &mut [f32]) -> Result<()> {
         let (table, mut vectors) = (self.vocab.vectors()?, [&[][..]; STEPS]);
         for first in (0..self.max_len).step_by(STEPS) {
@@ -84,7 +85,7 @@ impl EmbeddedView {
     }
 }
 
-/// Gives `line` the number `dimension` of each vector, and zeros after those.
+/// Fills `line` with component `dimension` of each vector, followed by zeros.
 #[inline(always)]
 fn one_line(vectors: &[&[f32]], dimension: usize, line: &mut [f32]) {
     let (steps, padding) = line.split_at_mut(vectors.len());
@@ -92,7 +93,7 @@ fn one_line(vectors: &[&[f32]], dimension: usize, line: &mut [f32]) {
     padding.fill(0.0);
 }
 
-/// The same for four dimensions in a row, in squares of four by four.
+/// Does the work of [`transpose_one`] for four consecutive dimensions, with 4x4 SIMD transposes.
 #[inline(never)]
 fn four_lines(vectors: &[&[f32]], dimension: usize, lines: [&mut [f32]; 4]) {
     fn fours(line: &mut [f32]) -> std::slice::IterMut<'_, [f32; 4]> {

@@ -1,4 +1,5 @@
-//! Lists in a batch that is padded or packed: each is cut, placed and padded as its sequence is.
+//! List columns in the views `padded` and `packed`. Each list is truncated, placed and padded like
+//! the sequence that it runs along.
 
 use super::Pads;
 use crate::batch::{Element, Form, Segment};
@@ -7,24 +8,25 @@ use crate::mapping::Ahead;
 use crate::split::Located;
 use crate::{Batch, Error, Result, Split, Value};
 
-/// A stored list, as one view pads it.
+/// A stored list column, and the value that a view pads it with.
 #[derive(Debug)]
 pub(super) struct List {
-    /// Its place in a shard.
+    /// The column's index in a shard.
     pub number: usize,
-    /// With the name and the table that it has in a batch.
+    /// The column's description, with the name and table that it has in a batch.
     pub column: Column,
     pub pad: f64,
 }
 
-/// Whether `padded` pads this column: it is a sequence, or runs along one.
+/// Returns whether the view `padded` pads this column: true for a sequence, or a list that runs
+/// along one.
 fn is_padded(column: &Column) -> bool {
     column.is_mapped_list() && (column.is_ids() || column.is_ragged() || column.along.is_some())
 }
 
 impl List {
-    /// The column `ids` of `split`, and those other sequences and lists along one that are `wanted`.
-    /// `pads` replace the manifest's pad values.
+    /// Returns the column `ids` of `split`, and the other paddable lists that `wanted` accepts.
+    /// `pads` overrides the manifest's pad values.
     pub fn all(
         split: &Split,
         wanted: fn(&Column) -> bool,
@@ -75,7 +77,7 @@ impl List {
         self.column.along.as_deref() == Some(IDS)
     }
 
-    /// Prefetches the items that `segments` take. `rows` has the row of each segment, in the same order.
+    /// Prefetches the items that `placements` select. `rows[i]` is the row of `placements[i]`.
     pub fn ask(&self, rows: &[Located], segments: &[Segment], ahead: Ahead) -> Result<()> {
         let ask = |(row, s): (&Located, &Segment)| {
             row.ask_part(self.number, s.steps.clone(), ahead).map(drop)
@@ -83,7 +85,8 @@ impl List {
         rows.iter().zip(segments).try_for_each(ask)
     }
 
-    /// Adds a column of `shape`, rows by width, that has `segments` of this list, and padding.
+    /// Adds a column of `shape` (rows, width) that holds the `placements` of this list, and padding
+    /// elsewhere.
     pub fn push(
         &self,
         rows: &[Located],
@@ -143,8 +146,9 @@ impl List {
     }
 }
 
-/// Makes positions in the stored row count from the start of `segment`, with its markers. One that
-/// points to a step that was cut off becomes `pad`. `None` if a position outgrows its type.
+/// Rebases stored positions, such as dependency heads, to the start of `placement`, counting its
+/// markers. A position that points to a truncated step becomes `pad`. Returns `None` if a position
+/// overflows its type.
 fn move_positions<T: Item>(positions: &mut [T], segment: &Segment, pad: T) -> Option<()> {
     let Segment { steps, kept_end, markers: [before, _], .. } = segment;
     let end = if segment.is_cut { steps.end } else { usize::MAX };
@@ -167,7 +171,7 @@ fn move_positions<T: Item>(positions: &mut [T], segment: &Segment, pad: T) -> Op
 trait Item: Element {
     fn from_f64(number: f64) -> Self;
     fn to_f64(self) -> f64;
-    /// Copies the list `items`, which is as long as `out`.
+    /// Copies the list `items` to `out`, which has the same length.
     fn copy(items: Value, out: &mut [Self]);
 }
 

@@ -1,4 +1,4 @@
-//! Finds the row of an example, in views whose rows give any number of them.
+//! Maps example numbers to rows, for views in which a row yields any number of examples.
 
 use std::fmt;
 
@@ -7,26 +7,29 @@ use crate::batch::{Piece, Scratch, reserve};
 use crate::mapping::Ahead;
 use crate::{Error, Result, Split};
 
-/// With more examples than this, only every second, fourth, ... is sampled. That bounds memory, and
-/// keeps the samples in the processor's cache.
+/// The maximum size of the index. With more examples, only every second, fourth, ... is sampled.
+/// This bounds memory and keeps the samples in the CPU cache.
 const MAX_SAMPLES: usize = 1 << 20;
 
-/// How a view gets its examples from a row.
+/// How a view derives examples from a row.
 pub(super) trait Rule {
-    /// The examples in a row of `len` ids.
+    /// Returns the number of examples in a row of `len` ids.
     fn examples(&self, len: usize) -> usize;
 
-    /// How many ids an example reads before the one at its place in the row, and after it.
+    /// Returns how many ids an example reads before its own position in the row, and how many
+    /// after.
     fn margins(&self) -> (usize, usize);
 }
 
+/// A sparse index from example numbers to rows.
 pub(super) struct Locator {
-    /// The row of example `i << shift`, above `skip_bits` for its skip.
+    /// Entry `i` locates example `i << shift`: its row in the high bits, and its index within that
+    /// row in the low `skip_bits` bits.
     samples: Vec<usize>,
     shift: u32,
     skip_bits: u32,
     pub examples: usize,
-    /// The rows that have none.
+    /// The number of rows that yield no example.
     pub barren: usize,
 }
 
@@ -57,9 +60,10 @@ impl Locator {
         Ok(Self { samples, shift, skip_bits, examples, barren })
     }
 
-    /// Leaves the examples in `scratch.pieces`, in order, and asks for their ids.
+    /// Finds the rows of the requested examples and prefetches their ids. The result is left in
+    /// `scratch.example_runs`, in request order.
     ///
-    /// Each step is taken for the whole batch before the next, so that its waits overlap.
+    /// Each step runs for the whole batch before the next starts, so that its cache misses overlap.
     pub fn locate(
         &self,
         split: &Split,
@@ -91,8 +95,8 @@ impl Locator {
         Ok(())
     }
 
-    /// Gives `start` the row of the sample before it, and the examples to skip from there. Returns
-    /// the number of rows among which it is.
+    /// Points `start` at the row of the nearest sample at or before it, with the number of examples
+    /// to skip from there. Returns the number of rows that may contain the example.
     #[inline(always)]
     fn move_to_sample(&self, start: &mut Piece) -> usize {
         let (number, bits) = (start.example >> self.shift, self.skip_bits);
@@ -103,7 +107,7 @@ impl Locator {
     }
 }
 
-/// Appends the examples of `run`, cut at the ends of rows, and returns the first piece.
+/// Splits `run` at row boundaries, appends the parts to `example_runs`, and returns the first.
 #[inline(always)]
 fn cut(split: &Split, rule: &impl Rule, run: Piece, pieces: &mut Vec<Piece>) -> Result<Piece> {
     let Piece { mut example, count, row, mut skip } = run;

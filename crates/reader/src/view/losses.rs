@@ -1,4 +1,4 @@
-//! What a view cuts, leaves out and pads. None of this is a stable interface.
+//! Statistics on what a view truncates, leaves out and pads. None of this is a stable interface.
 
 use super::lists::List;
 use super::stored::Stored;
@@ -13,9 +13,9 @@ pub struct Losses {
     pub examples: usize,
     pub rows_cut: usize,
     pub rows_left_out: usize,
-    /// The ids and markers that are in no window of `packed`.
+    /// The number of ids and markers that fall in no window of `packed`.
     pub ids_left_out: u64,
-    /// The share of all places that is padding, if every example is as wide as in an export.
+    /// The fraction of all positions that is padding, if every example is as wide as in an export.
     pub padding_share: f64,
 }
 
@@ -45,8 +45,8 @@ pub(super) fn lengths(
 
 #[doc(hidden)]
 impl Spec {
-    /// Calls `visit` for each row, with the length that its longest sequence has in this view before
-    /// any cut.
+    /// Calls `visit` for each row, with the length of its longest sequence in this view, before
+    /// truncation.
     pub(super) fn widths(&self, split: &Split, mut visit: impl FnMut(usize)) -> Result<()> {
         let margin = split.added_markers(self, ORDER_VERSION)?.margin();
         let shift = usize::from(matches!(self, Self::Seq(_)));
@@ -78,7 +78,8 @@ impl Spec {
         Ok(cut)
     }
 
-    /// `view` is this view of `split`. It must have [one shape](Self::with_one_shape).
+    /// Computes the statistics of `view`, which must be this spec applied to `split`. The spec must
+    /// have a [fixed shape](Self::with_fixed_shape).
     pub fn losses(&self, split: &Split, view: &View) -> Result<Losses> {
         let mut losses = Losses {
             examples: view.len(),
@@ -123,7 +124,8 @@ impl Spec {
         Ok(losses)
     }
 
-    /// What `losses` say of this view in words: how many, of what, and what became of them.
+    /// Describes the data that this view drops, if any, as (count, noun, explanation). For example,
+    /// `(3, "row", "cut to 64 ids")`.
     pub fn describe(&self, losses: &Losses) -> Option<(u64, &'static str, String)> {
         let left_out = losses.rows_left_out as u64;
         let described = match *self {

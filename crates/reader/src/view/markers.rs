@@ -5,22 +5,22 @@ use crate::format::manifest::{Markers, Template, VOCAB};
 use crate::{Batch, Error, Result, Role, Split};
 
 impl Split {
-    /// The id of a role, or 0 without one. Only padding may be missing: [`Spec::check`] asks for
-    /// the markers.
+    /// Returns the id of the special with this role, or 0 if there is none. Only padding may be
+    /// missing: [`Spec::check`] requires the markers.
     pub(super) fn marker(&self, role: Role) -> i32 {
         self.schema().tables.find(VOCAB).and_then(|vocab| vocab.special(role)).unwrap_or(0)
     }
 
-    /// What the tokenizer puts around a text: nothing, unless the ids are a tokenizer's.
+    /// Returns the markers that the tokenizer puts around a text. Empty without a tokenizer.json.
     pub(super) fn tokenizer_template(&self) -> Template {
         let vocab = self.schema().tables.find(VOCAB);
         vocab.map(|vocab| vocab.template.clone()).unwrap_or_default()
     }
 
-    /// What the view `spec` adds to each row, in an epoch of this order version.
+    /// Returns the markers that the view `spec` adds to each row under `order_version`.
     ///
-    /// Version 1 starts no packed row with a marker, and adds markers to rows that hold them already.
-    /// An epoch that was saved under it needs those examples to go on.
+    /// Version 1 adds no start marker to packed rows, and adds markers even to rows that already
+    /// contain them. An epoch saved under version 1 needs the same examples to resume.
     pub(super) fn added_markers(&self, spec: &Spec, order_version: u32) -> Result<Template> {
         let [start, end] = [Role::Start, Role::End].map(|role| vec![self.marker(role)]);
         let mut added = match spec {
@@ -44,9 +44,10 @@ impl Split {
     }
 }
 
-/// A view that would take the padding in stored rows for words, and so gives no examples.
+/// Wraps a view that would mistake the padding in stored rows for words, and fails on every `fill`.
 ///
-/// Making the view is no error, because a loader state of order version 1 must resume on it.
+/// Creating the view is not an error, because a loader state of order version 1 must be able to
+/// resume on it.
 #[derive(Debug)]
 pub(super) struct OfPaddedRows(pub View);
 
@@ -62,7 +63,8 @@ impl Fill for OfPaddedRows {
         ))
     }
 
-    /// Buckets ask for lengths first, and should end in the error of `fill` too.
+    /// Delegates to the wrapped view. Bucketing reads lengths first, and should go on to fail with
+    /// the error of `fill`.
     fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
         self.0.0.lengths(request, lengths)
     }

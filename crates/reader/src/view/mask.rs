@@ -1,10 +1,10 @@
-//! The column `mask` of the views that pad.
+//! Builds the column `mask` for the views that pad.
 
 use crate::{Batch, Result};
 
 pub(super) const MASK: &str = "mask";
 
-/// A mask whose rows start with `lengths` trues.
+/// Returns a mask of `width` columns in which row `i` starts with `lengths[i]` trues.
 pub(super) fn mask(
     batch: &mut Batch,
     lengths: impl ExactSizeIterator<Item = usize>,
@@ -15,7 +15,7 @@ pub(super) fn mask(
     let mut mask = batch.filled(lengths.len(), width, false)?;
     for (row, length) in mask.chunks_exact_mut(width.max(1)).zip(lengths) {
         match row.first_chunk_mut::<SHORT>() {
-            // A window on the pattern. A copy of one size has no branch to guess.
+            // Copy a sliding window of the pattern: a fixed-size copy has no branch to mispredict.
             Some(start) if length <= SHORT => {
                 start.copy_from_slice(&PATTERN.as_flattened()[SHORT - length..][..SHORT]);
             }

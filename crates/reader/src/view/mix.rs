@@ -14,12 +14,13 @@ use crate::random::{Key, Permutation, Purpose};
 use crate::split::deeper;
 use crate::{Batch, Error, Result, Tensor};
 
-/// A view of `length` examples that come from `sources`, in proportion to their weights.
+/// Returns a view of `length` examples drawn from `sources` in proportion to their weights.
 ///
-/// A fixed schedule spreads the sources evenly over the examples. Each source is read in a shuffled
-/// order of its own, and in another once it is used up. A loader keeps to those orders, so no example
-/// comes again before all of its source have come. The next epoch goes on where this one ended, so
-/// after any epoch the examples of a source have come equally often, give or take one.
+/// A fixed schedule spreads the sources evenly over the examples. Each source is read in its own
+/// shuffled order, and reshuffled once it is used up. A loader preserves those orders, so no
+/// example repeats before its whole source has been read. Each epoch continues where the previous
+/// one ended, so after any epoch the examples of a source have appeared equally often, give or take
+/// one.
 ///
 /// The views must have the same columns, and the same term and role for each id.
 ///
@@ -51,7 +52,7 @@ pub fn mix(sources: impl IntoIterator<Item = (View, f64)>, length: usize) -> Res
     Mix::view(sources, shares, length, ORDER_VERSION)
 }
 
-/// A batch of `view` without examples, which shows its columns.
+/// Returns a batch of `view` with no examples, to inspect its columns.
 fn empty_batch(view: &View) -> Result<Batch> {
     let mut batch = Batch::new();
     view.take(&[], 0, 0, &mut batch).map(|()| batch)
@@ -99,8 +100,8 @@ fn check(sources: &[(View, f64)]) -> Result<()> {
     Ok(())
 }
 
-/// Halves the sources again and again. Where the second half starts, `shares` gets the first
-/// half's part of their weight, out of 2^64.
+/// Builds the schedule's binary tree by halving the sources recursively. At each split,
+/// `shares[middle]` is set to the first half's fraction of the weight, scaled by 2^64.
 fn split_shares(weights: &[f64], shares: &mut [u64]) {
     let middle = weights.len() / 2;
     if middle > 0 {
@@ -117,7 +118,7 @@ pub(super) struct Mix {
     sources: Vec<View>,
     shares: Vec<u64>,
     order_version: u32,
-    /// Whether only some sources have the column `source_row`, so that the mix has none.
+    /// Whether the mix omits the column `source_row`, because some source lacks it.
     drops_source_row: bool,
 }
 
@@ -147,8 +148,8 @@ impl Mix {
         Ok(View::new(Self { about, sources, shares, order_version, drops_source_row }))
     }
 
-    /// The source of an example, how often that source was used up before, and the example's position
-    /// in this pass through it.
+    /// Returns an example's source, the number of completed passes over that source, and the
+    /// example's position in the current pass.
     fn draw(&self, example: usize, epoch: u64) -> (usize, u64, usize) {
         let earlier = epoch.wrapping_mul(self.about.len as u64);
         let (source, draw) = self.schedule(earlier.wrapping_add(example as u64));
@@ -156,7 +157,7 @@ impl Mix {
         (source, draw / len, (draw % len) as usize)
     }
 
-    /// The source of the draw with this number, and how many draws that source had before.
+    /// Returns the source of draw number `draw`, and the number of earlier draws from that source.
     fn schedule(&self, mut draw: u64) -> (usize, u64) {
         let mut sources = 0..self.sources.len();
         while sources.len() > 1 {
@@ -173,8 +174,8 @@ impl Mix {
         (sources.start, draw)
     }
 
-    /// Fills `picks`, and calls `visit` with each pass of a source that has any: its view, what to
-    /// read there, and its picks.
+    /// Fills `picks` and groups them by source and pass. Calls `visit` for each group, with the
+    /// source view, the request to make of it, and the group's picks.
     fn by_pass(
         &self,
         request: Request,
@@ -194,7 +195,7 @@ impl Mix {
         picks.sort_unstable_by_key(|pick| (pick.source, pick.pass));
         for picks in picks.chunk_by_mut(|a, b| (a.source, a.pass) == (b.source, b.pass)) {
             let (Pick { source, pass, .. }, view) = (picks[0], &self.sources[picks[0].source]);
-            // A mix in a mix shuffles its own sources, and goes on from pass to pass under one seed.
+            // A nested mix shuffles its own sources, and keeps one seed across passes.
             let is_in_order = view.is_mix() && self.order_version > 1;
             let key = Key::new(request.seed, if is_in_order { 0 } else { pass }, Purpose::Mix);
             let key = key.at(source as u64);
@@ -218,7 +219,7 @@ impl Fill for Mix {
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let scratch = &mut batch.scratch;
         let (mut picks, mut parts) = (take(&mut scratch.picks), take(&mut scratch.parts));
-        // This part has no examples, and gives the columns even if no other does.
+        // Part 0 is empty. It provides the columns even if the request has no examples.
         parts.resize_with(parts.len().max(1), Batch::new);
         self.sources[0].take(&[], 0, 0, &mut parts[0])?;
         let mut used = 1;

@@ -1,7 +1,7 @@
 //! Views: the training examples that are computed from stored rows.
 //!
-//! The structs here say which view is wanted. [`Split::view`] takes any of them, or a [`Spec`]
-//! parsed from the form that the command line uses, and gives a [`View`].
+//! Each struct here holds the settings of one kind of view. [`Split::view`] takes any of them, or a
+//! [`Spec`] parsed from the command line's syntax, and returns a [`View`].
 //!
 //! ```
 //! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/stored/1"))?;
@@ -58,10 +58,10 @@ pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail}
 #[doc(hidden)]
 pub use stored::Stored;
 
-/// A sequence of training examples, any of which can be had at once.
+/// A random-access sequence of training examples.
 ///
-/// [`Split::view`] and [`mix`] give one, and a clone is cheap. A [`Loader`](crate::Loader) puts the
-/// examples in order and shares them among ranks.
+/// [`Split::view`] and [`mix`] return one, and a clone is cheap. A [`Loader`](crate::Loader) orders
+/// the examples and distributes them among ranks.
 #[derive(Clone, Debug)]
 pub struct View(pub(crate) Arc<dyn Fill>);
 
@@ -70,22 +70,24 @@ impl View {
         Self(Arc::new(view))
     }
 
-    /// The number of examples.
+    /// Returns the number of examples.
     pub fn len(&self) -> usize {
         self.about().len
     }
 
-    /// Whether there are no examples.
+    /// Returns whether there are no examples.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The rows that give no example: those too short for `ngram`, or too long for `seq`.
+    /// Returns the number of rows that yield no example: too short for `ngram`, or too long for
+    /// `seq`.
     pub fn left_out(&self) -> usize {
         self.about().left_out
     }
 
-    /// The rows that `padded` or `embedded` cuts to its `max_len`. The first call reads every row's offset.
+    /// Returns the number of rows that `padded` or `embedded` truncates to its `max_len`. The first
+    /// call reads every row's offset.
     pub fn cut(&self) -> Result<usize> {
         let About { origin, cut, .. } = self.about();
         if let Some(&cut) = cut.get() {
@@ -98,7 +100,7 @@ impl View {
         Ok(*cut.get_or_init(|| rows))
     }
 
-    /// A hash of the data and of the view's settings.
+    /// Returns a hash of the data and of the view's settings.
     pub fn fingerprint(&self) -> String {
         self.about().fingerprint.to_string()
     }
@@ -117,7 +119,8 @@ impl View {
         filled.and_then(|()| batch.finish(examples)).inspect_err(|_| batch.clear())
     }
 
-    /// The view with the examples that it has in an epoch of order version 1.
+    /// Returns this view as order version 1 defines it, to resume an epoch saved under that
+    /// version.
     pub(crate) fn in_order_version_1(&self) -> Result<Self> {
         match &self.about().origin {
             Origin::Split(split, spec) => {
@@ -143,19 +146,20 @@ impl View {
     }
 }
 
-/// What each view implements.
+/// The interface that each kind of view implements.
 pub(crate) trait Fill: Debug + Send + Sync {
     fn about(&self) -> &About;
 
     /// Adds the view's columns to an empty batch.
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()>;
 
-    /// Appends each example's length, which is what buckets sort by.
+    /// Appends each example's length, which bucketing sorts by.
     fn lengths(&self, _: Request, _: &mut Vec<usize>) -> Result<()> {
         Err(one_length())
     }
 
-    /// For a mix, a number that tells which view of a split gives this example.
+    /// For a mix, returns a key that identifies the underlying view of this example. Returns 0
+    /// otherwise.
     fn source_of(&self, _example: usize, _epoch: u64) -> u64 {
         0
     }
@@ -165,24 +169,25 @@ pub(crate) trait Fill: Debug + Send + Sync {
 #[derive(Debug)]
 enum Origin {
     Split(Split, Spec),
-    /// The sources of a mix, and their shares.
+    /// The sources of a mix, and their shares in its schedule.
     Mix(Vec<View>, Vec<u64>),
 }
 
+/// Metadata that every view has.
 #[derive(Debug)]
 pub(crate) struct About {
     len: usize,
     left_out: usize,
     cut: OnceLock<usize>,
     origin: Origin,
-    /// How many mixes lie between it and a split.
+    /// The nesting depth of mixes: 0 for a view of a split.
     depth: usize,
     fingerprint: Checksum,
     tables: TermTables,
     pub gauge: Gauge,
 }
 
-/// Examples that exist, and how to read them.
+/// The examples to put in a batch, already bounds-checked, and how to read them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Request<'a> {
     pub examples: &'a [usize],

@@ -1,4 +1,4 @@
-//! The view `ngram`.
+//! The view `ngram`: each example is `n` consecutive ids of a row with its markers.
 
 use super::locator::{Locator, Rule};
 use super::{About, Fill, Ngram, Request};
@@ -20,7 +20,7 @@ pub(super) struct NgramView {
 #[derive(Debug)]
 struct Windows {
     n: usize,
-    /// How many markers the view adds before a row, and in all.
+    /// The number of markers added before a row. `margin` counts both sides.
     before: usize,
     margin: usize,
 }
@@ -37,7 +37,7 @@ impl Rule for Windows {
 }
 
 impl NgramView {
-    /// `template` has at most one marker on each side.
+    /// Creates the view. `template` must have at most one marker on each side.
     pub fn new(split: Split, spec: Ngram, template: Template) -> Result<Self> {
         let windows =
             Windows { n: spec.n, before: template.before.len(), margin: template.margin() };
@@ -49,7 +49,7 @@ impl NgramView {
         Ok(Self { about, split, windows, locator, markers })
     }
 
-    /// Writes window `first` of the marked row.
+    /// Writes the window that starts at position `first` of the row, counting its markers.
     #[inline(always)]
     fn window<T: Id>(&self, row: &[T], first: usize, out: &mut [i32]) {
         for (slot, at) in out.iter_mut().zip(first..) {

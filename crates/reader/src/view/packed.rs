@@ -1,8 +1,8 @@
-//! The view `packed`.
+//! The view `packed`: fixed-length windows over a *stream* of all rows concatenated, each with its
+//! markers.
 //!
-//! It cuts windows from a *stream*: all rows end to end, each with its markers. Every row has as many
-//! markers, so a row's place in the stream follows from its offset and its number, and a search in
-//! the stored offsets finds any window.
+//! Every row has the same number of markers, so a row's position in the stream follows from its
+//! offset and its number, and a search of the stored offsets finds any window.
 
 use std::mem::take;
 use std::ops::Range;
@@ -17,7 +17,7 @@ use crate::split::Run;
 use crate::value::{Id, any_width};
 use crate::{Batch, Element, Result, Split};
 
-/// Short runs, such as `select` makes, share an entry of the index until it has this many rows.
+/// The minimum number of rows per index entry. Short runs, such as `select` makes, share an entry.
 const STRETCH_ROWS: usize = 16;
 const SHORT: usize = 16;
 const POSITIONS: &str = "positions";
@@ -34,20 +34,20 @@ pub(super) struct PackedView {
     ids: List,
     /// The lists that run along `ids`.
     lists: Vec<List>,
-    /// The stream, in stretches of whole runs.
+    /// The index from stream positions to stretches. A stretch is one or more whole runs.
     stretches: RowIndex,
     /// The first row of each stretch.
     first_rows: Vec<usize>,
 }
 
-/// One window of a batch, while it is written.
+/// One window of a batch that is being written.
 struct Window<'a, T> {
     ids: &'a mut [T],
     positions: &'a mut [T],
     segments: &'a mut [T],
-    /// How many of its places are written.
+    /// The number of positions written so far.
     filled: usize,
-    /// How many rows those are from.
+    /// The number of rows written so far.
     rows: i32,
 }
 
@@ -85,8 +85,8 @@ impl PackedView {
         Ok(Self { about, split, length, stride, template, ids, lists, stretches, first_rows })
     }
 
-    /// Moves `piece` on to the row in which it starts, and asks for its ids. Its `skip` counts places
-    /// of the stream.
+    /// Advances `cursor` to the row in which its window begins, and prefetches the window's ids.
+    /// Here `cursor.skip` counts stream positions.
     fn seek(&self, piece: &mut Piece, request: Request) -> Result<()> {
         loop {
             let first = piece.row;
@@ -109,7 +109,8 @@ impl PackedView {
         }
     }
 
-    /// Writes rows from the start of `piece` until `window` is full, and calls `note` for each.
+    /// Writes rows, from the given row and offset on, until `window` is full. Calls `on_row` for
+    /// each.
     fn write<T: Copy + From<i32>>(
         &self,
         Piece { mut row, mut skip, .. }: Piece,
@@ -127,7 +128,8 @@ impl PackedView {
         Ok(())
     }
 
-    /// The same for the rows of one run, without its first `skip` places. `None` if it is damaged.
+    /// Writes the rows of one run to `window`, omitting the first `skip` positions. Returns `None`
+    /// if the run is corrupt.
     #[inline(always)]
     fn write_run<T: Copy + From<i32>>(
         &self,
@@ -137,7 +139,7 @@ impl PackedView {
         mut note: impl FnMut(Segment),
     ) -> Option<()> {
         let Template { before, after } = &self.template;
-        // All the ids that the window can take are checked at once.
+        // Check all the ids that can fit in the window at once.
         let first_row = run.first_span()?;
         let first = first_row.end.min(first_row.start + skip.saturating_sub(before.len()));
         let end = run.start(run.rows)?.min(first + self.length - window.filled);
@@ -219,17 +221,17 @@ impl PackedView {
     }
 }
 
-/// The places of the stream that a run takes.
+/// Returns the number of stream positions that `run` occupies.
 fn streamed(run: &Run, template: &Template) -> Option<usize> {
     Some(run.tokens()? + run.rows * template.margin())
 }
 
 impl<T: Copy + From<i32>> Window<'_, T> {
-    /// Writes as much of a row as fits. Its ids are the first `len` of `ids`. Returns their places, and
-    /// how many of the markers `before` and `after` them fit.
+    /// Writes as much of a row as fits. The row's ids are `ids[..len]`. Returns their range in the
+    /// window, and how many of the markers `before` and `after` fit.
     ///
-    /// A short row is written as [`SHORT`] values, of which later rows overwrite the excess. A copy of
-    /// one size has no branch to guess.
+    /// A short row is written as [`SHORT`] values, and later rows overwrite the excess: a
+    /// fixed-size copy has no branch to mispredict.
     #[inline(always)]
     fn write_row(
         &mut self,
@@ -274,7 +276,7 @@ impl<T: Copy + From<i32>> Window<'_, T> {
         (start..end, [start - first, self.filled - end])
     }
 
-    /// Copies as many of `ids` as fit from `start` on, and returns their number.
+    /// Copies as many of `ids` as fit from `start` on, and returns how many.
     #[inline(always)]
     fn put(&mut self, start: usize, ids: &[impl Id]) -> usize {
         let out = &mut self.ids[start..];

@@ -1,4 +1,5 @@
-//! The view `padded`.
+//! The view `padded`: each example is one row with its markers, truncated and padded to a common
+//! width.
 
 use std::collections::HashSet;
 use std::mem::take;
@@ -12,7 +13,8 @@ use crate::format::manifest::{IDS, Template};
 use crate::split::Padding;
 use crate::{Batch, Element, Error, Ids, Result, Split};
 
-/// It takes the place of a stored column of this name, which a cut would make untrue.
+/// The name of the computed length column. It replaces a stored column of this name, which
+/// truncation would make wrong.
 const LENGTH: &str = "length";
 
 #[derive(Debug)]
@@ -23,19 +25,21 @@ pub(super) struct PaddedView {
     fixed: bool,
     /// The markers that the view adds.
     template: Template,
-    /// The end of the tokenizer's template, if rows hold it themselves. A row that is cut keeps it.
+    /// The end markers of the tokenizer's template, if the stored rows contain them. A truncated
+    /// row keeps them.
     stored_end: Vec<i32>,
-    /// What the rows are padded with already. The view takes that off before it cuts and pads them.
+    /// The padding that the stored rows already have. The view strips it before truncating and
+    /// padding.
     padding: Option<Padding>,
     ids: List,
-    /// The other lists that are padded, each with the name of its mask if it is a sequence.
+    /// The other padded lists, each with the name of its mask if it is a separate sequence.
     lists: Vec<(List, Option<String>)>,
-    /// The columns that come as they are stored.
+    /// The columns that are copied unchanged.
     others: Vec<Stored>,
     adds_source_row: bool,
 }
 
-/// The form of a column that is `width` wide and padded with `pad`.
+/// Returns the form of a column that is `width` wide and padded with `pad`.
 pub(super) fn form(fixed: bool, width: usize, pad: f64) -> Form {
     if fixed { Form::Fixed(width) } else { Form::Padded(width, pad) }
 }
@@ -82,17 +86,17 @@ impl PaddedView {
         })
     }
 
-    /// The length of a row of this many ids with the template around it, once it is cut.
+    /// Returns the length of a row of `ids` ids after adding the markers and truncating.
     fn length(&self, ids: usize) -> usize {
         (ids + self.template.margin()).min(self.max_len)
     }
 
-    /// The width of a batch's column whose longest row is `longest`.
+    /// Returns the width of a batch column whose longest row is `longest`.
     fn width(&self, longest: usize) -> usize {
         if self.fixed { self.max_len } else { longest }
     }
 
-    /// Says where the steps of each of `rows` go, in a column of this `width`.
+    /// Appends the placement of each of `rows` in a column of this `width`.
     fn place_ids(&self, rows: &[usize], width: usize, segments: &mut Vec<Segment>) -> Result<()> {
         let markers = [self.template.before.len(), self.template.after.len()];
         let room = self.max_len - self.template.margin();
@@ -114,7 +118,7 @@ impl PaddedView {
         Ok(())
     }
 
-    /// Adds the column `ids`. `segments` say which cut rows get their stored end marker back.
+    /// Adds the column `ids`. `placements` tells which truncated rows keep their stored end marker.
     #[inline(never)]
     fn push_ids<T: Element + From<i32>>(
         &self,
@@ -142,7 +146,7 @@ impl PaddedView {
         Ok(())
     }
 
-    /// Adds the lists other than `ids`, whose rows are `width` wide and lie at `segments`.
+    /// Adds the lists other than `ids`. `width` and `placements` are those of `ids`.
     #[inline(never)]
     fn push_lists(
         &self,
@@ -173,7 +177,7 @@ impl PaddedView {
         Ok(())
     }
 
-    /// Adds a list that is not as long as `ids`, and its mask if that has a name.
+    /// Adds a list whose length is independent of `ids`, and its mask if `mask_name` is given.
     fn push_with_own_length(
         &self,
         list: &List,
@@ -229,7 +233,7 @@ impl Fill for PaddedView {
         let located = Examples::new(&self.split, request, !self.others.is_empty())?;
         self.others.iter().for_each(|column| column.ask(&located));
 
-        // The mask first, while the ids are on their way.
+        // Build the mask first, while the ids are being prefetched.
         let mut lengths = batch.with_room(rows.len())?;
         lengths.extend(rows.iter().map(|row| self.length(row.len()) as i32));
         let mask = mask(batch, lengths.iter().map(|&length| length as usize), width)?;

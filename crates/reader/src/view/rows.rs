@@ -1,4 +1,4 @@
-//! The view `rows`, and the lengths of its examples.
+//! The view `rows`, whose examples are the stored rows unchanged, and `Split::lengths`.
 
 use std::mem::take;
 use std::ops::Range;
@@ -31,7 +31,7 @@ impl Fill for RowsView {
     fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
         let Self { split, columns, .. } = self;
         let Request { examples, ahead, .. } = request;
-        // `ids` have a quicker way to their rows than other columns.
+        // `ids` has a faster lookup path than the other columns.
         let is_ids = |stored: &Stored| stored.column.is_ids() && stored.column.is_ragged();
         let others = || columns.iter().filter(|stored| !is_ids(stored));
         let located = Examples::new(split, request, others().next().is_some())?;
@@ -72,8 +72,8 @@ impl Fill for RowsView {
 }
 
 impl Split {
-    /// Appends the length of each of `rows`: that of its `ids` or, without such a column, of its first
-    /// list or binary. This reads offsets, and no values.
+    /// Appends the length of each of `rows`: the length of `ids` or, without such a column, of the
+    /// first list or binary column. Reads offsets only, no values.
     pub fn lengths(&self, rows: Range<usize>, lengths: &mut Vec<usize>) -> Result<()> {
         if rows.end > self.len() {
             return Err(Error::out_of_range("row", rows.end - 1, self.len()));

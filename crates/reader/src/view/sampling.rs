@@ -1,16 +1,17 @@
-//! The two draws of word2vec that follow a vocabulary's counts.
+//! word2vec's subsampling and negative sampling, both driven by the vocabulary's counts.
 //!
-//! Their tables are made with sums, products, quotients and square roots, which IEEE 754 rounds in
-//! one way, so that they are the same on every machine.
+//! The tables use only sums, products, quotients and square roots, whose rounding IEEE 754 fixes,
+//! so they are the same on every machine.
 
 use std::fmt;
 
 use crate::random::Key;
 use crate::{Error, Result, Vocab};
 
+/// Probability 1, on the scale of a 32-bit draw.
 const ONE: f64 = (1_u64 << 32) as f64;
 
-/// For each id, the greatest 32-bit draw with which it is kept.
+/// Drops frequent words at random. Holds, for each id, the greatest 32-bit draw that keeps it.
 pub(super) struct Subsampler(Vec<u32>);
 
 impl Subsampler {
@@ -30,12 +31,12 @@ impl Subsampler {
     }
 }
 
-/// Draws words by count to the power 0.75, in constant time: Walker's alias method.
+/// Draws words in proportion to count^0.75, in constant time, by Walker's alias method.
 pub(super) struct Negatives(Vec<Cell>);
 
 #[derive(Clone, Copy)]
 struct Cell {
-    /// The 32-bit draws below this give the first id.
+    /// A 32-bit draw below this limit selects `ids[0]`, and any other `ids[1]`.
     limit: u32,
     ids: [i32; 2],
 }

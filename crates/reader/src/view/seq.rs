@@ -1,4 +1,5 @@
-//! The view `seq`. `src` is a row with its markers but for the last id, and `trg` but for the first.
+//! The view `seq`, for language models. Given a row with its markers, `src` omits the last id and
+//! `trg` omits the first.
 
 use std::mem::take;
 
@@ -27,7 +28,7 @@ struct SeqRule {
 }
 
 impl SeqRule {
-    /// The length of `src` for a row of this many ids.
+    /// Returns the length of `src` for a row of `ids` ids.
     #[inline(always)]
     fn length(&self, ids: usize) -> usize {
         (ids + self.template.margin()).saturating_sub(1)
@@ -53,7 +54,8 @@ impl SeqView {
         Ok(Self { about: About { left_out: locator.barren, ..about }, split, rule, locator })
     }
 
-    /// Fills `src` and `trg`, which have the row's length, from `row` and its markers.
+    /// Fills `src` and `trg` from `row` and its markers. Both slices must have the example's
+    /// length.
     #[inline(always)]
     fn write(&self, row: Ids, src: &mut [i32], trg: &mut [i32]) {
         let Template { before, after } = &self.rule.template;

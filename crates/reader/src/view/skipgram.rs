@@ -1,4 +1,5 @@
-//! The view `skipgram`. An example's number is its word's position in the split.
+//! The view `skipgram`: word2vec's (target, context) pairs. An example's number is its target
+//! word's position in the split.
 
 use super::locator::{Locator, Rule};
 use super::sampling::{Negatives, Subsampler};
@@ -8,7 +9,7 @@ use crate::random::{Key, Purpose};
 use crate::value::{Id, any_width};
 use crate::{Batch, Result, Split};
 
-/// The contexts of a radius of 8.
+/// The most contexts that `keep_distinct` handles without sorting: enough for a radius of 8.
 const FEW: usize = 16;
 
 #[derive(Debug)]
@@ -19,15 +20,15 @@ pub(super) struct SkipgramView {
     locator: Locator,
     subsampler: Option<Subsampler>,
     negatives: Option<Negatives>,
-    /// The longest path, if paths are wanted.
+    /// The length of the longest path in the Huffman tree, if paths were requested.
     depth: Option<usize>,
 }
 
-/// The pairs of a batch, while they are cut.
+/// The (target, context) pairs of a batch that is being filled.
 struct Pairs<'a> {
     radius: Key,
     subsample: Key,
-    /// One for each example.
+    /// The target word of each example.
     targets: Vec<i32>,
     contexts: Vec<i32>,
     ends: &'a mut Vec<usize>,
@@ -129,13 +130,13 @@ impl SkipgramView {
     }
 }
 
-/// Sorts `ids[first..]`, and keeps one of each.
+/// Sorts `ids[first..]` and removes its duplicates.
 #[inline]
 fn keep_distinct(ids: &mut Vec<i32>, first: usize) {
     let (own, mut kept) = (&mut ids[first..], 0);
     if own.len() <= FEW {
-        // An id's place is the number of smaller ones, so equal ids share it. Unlike a sort, counting
-        // them has no branch to guess.
+        // An id's rank is the number of smaller ids, so duplicates share one. Unlike sorting,
+        // counting has no branch to mispredict.
         let (mut all, mut sorted, mut places) = ([i32::MAX; FEW], [0; FEW], 0_u32);
         all[..own.len()].copy_from_slice(own);
         for &id in &*own {

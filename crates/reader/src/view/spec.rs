@@ -1,17 +1,17 @@
-//! The settings of each view.
+//! The settings of each kind of view, and their validation.
 
 use std::collections::BTreeMap;
 
 use crate::vocab::{no_tree, no_vectors};
 use crate::{Error, Result, Role};
 
-/// The pad values that replace the dataset's own, by the name of their list.
+/// Pad values that override the dataset's, keyed by list name.
 pub(super) type Pads = BTreeMap<String, f64>;
 
-/// Any view, with its settings.
+/// Any kind of view, with its settings.
 ///
-/// It parses from `NAME` or `NAME:KEY=VALUE,...`, and prints in that form. The keys are the names
-/// of the structs' methods.
+/// A spec parses from `NAME` or `NAME:KEY=VALUE,...`, and prints in that form. The keys are the
+/// names of the structs' methods.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -25,20 +25,21 @@ pub enum Spec {
     Embedded(Embedded),
 }
 
-/// An example is a stored row, with its mapped columns.
+/// Each example is a stored row, with its mapped columns.
 ///
-/// A column of variable length is its rows' values end to end, then `NAME_offset` (`i64`), which
-/// has each row's start and the last one's end. Binaries and keys are such columns of `u8`.
-/// `source_row` is each row's number as it is stored, also after [`select`](crate::Split::select).
+/// A variable-length column is its rows' values concatenated, followed by `NAME_offset` (`i64`),
+/// which has each row's start and the last row's end. Binaries and keys are such columns of `u8`.
+/// `source_row` is each row's stored number, even after [`select`](crate::Split::select).
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Rows {}
 
-/// An example is a row, padded to the longest of its batch.
+/// Each example is a row, padded to the longest of its batch.
 ///
-/// Columns: `ids` and each other stored list, `mask` (true where they are not padding), `length`,
-/// and the other columns of [`Rows`], such as `label`. A list that is as long as `ids` in every row is
-/// cut and padded with them. Any other is padded to its own longest, and has a mask `NAME_mask`.
+/// Columns: `ids` and every other stored list, `mask` (false for padding), `length`, and the other
+/// columns of [`Rows`], such as `label`. A list that is as long as `ids` in every row is truncated
+/// and padded with `ids`. Any other list is padded to its own longest row, and has a mask
+/// `NAME_mask`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Padded {
@@ -47,8 +48,8 @@ pub struct Padded {
     pub(super) pads: Pads,
 }
 
-/// An example is `n` neighbours in a row that has the start marker before it and the end marker
-/// after it.
+/// Each example is `n` consecutive ids of a row, with the start marker added before the row and the
+/// end marker after it.
 ///
 /// Column: `ids`.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +58,7 @@ pub struct Ngram {
     pub(super) n: usize,
 }
 
-/// An example is a row, as the input and the target of a language model.
+/// Each example is a row, as the input and the target of a language model.
 ///
 /// Columns: `src` (the start marker and the row), `trg` (the row and the end marker) and `mask`,
 /// padded to the longest of the batch.
@@ -68,11 +69,11 @@ pub struct Seq {
     pub(super) fixed: bool,
 }
 
-/// An example is a window on all rows end to end, each followed by the end marker. If the tokenizer's
-/// template starts a text with a marker, each row starts with it too.
+/// Each example is a window over all rows concatenated, each followed by the end marker. If the
+/// tokenizer's template starts a text with a marker, each row starts with it too.
 ///
 /// Columns: `ids` and the lists that run along them, `positions` (from 0 in each row and window),
-/// `segments` (the window's rows from 1; 0 for padding) and `mask`.
+/// `segments` (numbers the window's rows from 1; 0 for padding) and `mask`.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Packed {
@@ -82,18 +83,18 @@ pub struct Packed {
     pub(super) pads: Pads,
 }
 
-/// What becomes of the ids after the last full window of [`Packed`].
+/// What to do with the ids after the last full window of [`Packed`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Tail {
-    /// They are left out.
+    /// Leaves the remaining ids out.
     #[default]
     Drop,
-    /// They get one more window, which is padded.
+    /// Puts the remaining ids in one more window, and pads it.
     Pad,
 }
 
-/// An example is one word. It yields a row for each word of its row within a random radius.
+/// Each example is one word, and yields a batch row for each neighbour within a random radius.
 ///
 /// Columns: `target` (the word) and `context`; `negatives`, `path`, `code` and `mask` on request.
 #[derive(Clone, Debug, PartialEq)]
@@ -107,26 +108,26 @@ pub struct Skipgram {
     pub(super) paths: bool,
 }
 
-/// An example is a labelled row as vectors, with time as the last axis, as OpenNLP has it.
+/// Each example is a labelled row as word vectors, with time as the last axis, as in OpenNLP.
 ///
-/// Columns: `features` (`[rows, vector size, max_len]`), `labels` (`[rows, classes, max_len]`, with a
-/// 1 at the row's class and last step), `features_mask`, `labels_mask` and `label`. A row without a
-/// known word has no steps, and one without a class has no 1.
+/// Columns: `features` (`[rows, vector size, max_len]`), `labels` (`[rows, classes, max_len]`, with
+/// a 1 at the row's class and last step), `features_mask`, `labels_mask` and `label`. A row without
+/// a known word has no steps, and one without a class has no 1.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Embedded {
     pub(super) max_len: usize,
 }
 
-/// What a dataset has of the things that views need.
+/// Which of the things that views may require a dataset has.
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Available {
     pub ids: bool,
-    /// Whether `ids` are those of a vocabulary.
+    /// Whether the column `ids` refers to a vocabulary.
     pub vocab: bool,
     pub roles: Vec<Role>,
-    /// How many ids the tokenizer's template has.
+    /// The number of ids in the tokenizer's template.
     pub margin: usize,
     pub tree: bool,
     pub vectors: bool,
@@ -145,20 +146,20 @@ macro_rules! setters {
 pub(crate) use setters;
 
 impl Rows {
-    /// The view has no settings.
+    /// Creates the view, which has no settings.
     pub fn new() -> Self {
         Self {}
     }
 }
 
 impl Padded {
-    /// Whole rows.
+    /// Creates the default settings: rows are not truncated.
     pub fn new() -> Self {
         Self::default()
     }
 
     setters! {
-        /// Cuts rows to this many ids.
+        /// Truncates rows to this many ids.
         max_len: usize,
         /// Pads every batch to `max_len`.
         fixed: bool,
@@ -173,14 +174,14 @@ impl Padded {
 }
 
 impl Ngram {
-    /// Windows of `n` ids.
+    /// Creates the settings for windows of `n` ids.
     pub fn new(n: usize) -> Self {
         Self { n }
     }
 }
 
 impl Seq {
-    /// All rows.
+    /// Creates the default settings: no row is left out.
     pub fn new() -> Self {
         Self::default()
     }
@@ -194,7 +195,7 @@ impl Seq {
 }
 
 impl Packed {
-    /// Windows of `length` ids that do not overlap.
+    /// Creates the settings for non-overlapping windows of `length` ids.
     pub fn new(length: usize) -> Self {
         Self { length, stride: length, tail: Tail::Drop, pads: Pads::new() }
     }
@@ -202,7 +203,7 @@ impl Packed {
     setters! {
         /// The distance between the starts of two windows. Default: the length.
         stride: usize,
-        /// What becomes of the ids after the last full window.
+        /// What to do with the ids after the last full window.
         tail: Tail,
     }
 
@@ -221,22 +222,23 @@ impl Default for Skipgram {
 }
 
 impl Skipgram {
-    /// A radius from 1 to 5, and nothing else.
+    /// Creates the default settings: a radius from 1 to 5, with every other option off.
     pub fn new() -> Self {
         Self::default()
     }
 
     setters! {
-        /// The greatest radius. Default: 5.
+        /// The maximum radius. Default: 5.
         window: usize,
-        /// The least radius. Default: 1.
+        /// The minimum radius. Default: 1.
         min_window: usize,
         /// Yields each distinct context once, in the order of the ids.
         unique: bool,
         /// Draws this many words for each pair, by count to the power 0.75. Specials are not drawn.
         negatives: usize,
-        /// With a threshold `t`, such as 1e-4, keeps a word that is the share `f` of the text with
-        /// probability `sqrt(t / f) + t / f`, before windows are cut. The default, 0, keeps all.
+        /// With a threshold `t`, such as 1e-4, keeps a word of relative frequency `f` with
+        /// probability `sqrt(t / f) + t / f`, before windows are formed. The default, 0, keeps all
+        /// words.
         subsample: f64,
         /// Adds the target's `path` and `code`, padded with -1 to the tree's depth, and their `mask`.
         paths: bool,
@@ -250,13 +252,13 @@ impl Default for Embedded {
 }
 
 impl Embedded {
-    /// Rows of 256 steps.
+    /// Creates the default settings: 256 steps per row.
     pub fn new() -> Self {
         Self::default()
     }
 
     setters! {
-        /// Cuts and pads every row to this many steps. Default: 256.
+        /// Truncates or pads every row to this many steps. Default: 256.
         max_len: usize,
     }
 }
@@ -324,7 +326,7 @@ impl Spec {
         )))
     }
 
-    /// The pad values, if the view takes any.
+    /// Yields the pad values, if this kind of view takes any.
     pub(super) fn pads(&self) -> impl Iterator<Item = &Pads> {
         match self {
             Self::Padded(Padded { pads, .. }) | Self::Packed(Packed { pads, .. }) => Some(pads),

@@ -1,4 +1,4 @@
-//! A stored column in a batch, as it is.
+//! Copies stored columns into a batch unchanged.
 
 use super::Request;
 use crate::batch::{Element, Form, SOURCE_ROW, reserve};
@@ -9,11 +9,11 @@ use crate::split::Located;
 use crate::value::{Id, any_width};
 use crate::{Batch, Ids, Result, Split, Value};
 
-/// The examples of a batch, where each is one row.
+/// The rows of a batch, for views in which each example is one row.
 pub(super) struct Examples<'a> {
     split: &'a Split,
     numbers: &'a [usize],
-    /// Empty if no column needs them.
+    /// The location of each row. Empty if no column needs it.
     pub located: Vec<Located<'a>>,
     pub ahead: Ahead,
 }
@@ -34,16 +34,16 @@ impl<'a> Examples<'a> {
 /// A column of the view `rows`.
 #[derive(Debug)]
 pub struct Stored {
-    /// Its place in a shard. `None` for records that lie in their archives.
+    /// The column's index in a shard. `None` for records that were left in their archives.
     pub(super) number: Option<usize>,
-    /// As the manifest has it.
+    /// The column's description, as in the manifest.
     pub column: Column,
-    /// The name of its offsets in a batch.
+    /// The name of the column's offsets in a batch.
     offsets: String,
 }
 
 impl Stored {
-    /// The columns of the view `rows`. They are the same with and without `--index-only`.
+    /// Returns the columns of the view `rows`, which are the same with and without `--index-only`.
     pub fn all(split: &Split) -> Vec<Self> {
         let schema = split.schema();
         let checksums = schema.archives.as_ref().map(|archives| archives.columns[3]);
@@ -61,13 +61,13 @@ impl Stored {
         columns.map(stored).collect()
     }
 
-    /// The one of `all` whose length is a row's: `ids`, or else the first that varies in length.
+    /// Returns the column that defines a row's length: `ids`, or else the first ragged column.
     pub(super) fn measured(all: &[Self]) -> Option<&Self> {
         let ids = all.iter().find(|stored| stored.column.is_ids());
         ids.or_else(|| all.iter().find(|stored| stored.column.is_ragged()))
     }
 
-    /// What it holds in `row` of `split`, which it was made for.
+    /// Returns the value in `row`. `split` must be the split that this column came from.
     #[inline]
     pub fn value<'a>(&self, split: &'a Split, row: usize) -> Result<Value<'a>> {
         match self.number {
@@ -76,7 +76,7 @@ impl Stored {
         }
     }
 
-    /// How many numbers or bytes `row` has. This reads none of them.
+    /// Returns the number of items or bytes in `row`, without reading them.
     pub(super) fn len(&self, split: &Split, row: usize) -> Result<usize> {
         match self.number {
             Some(number) => split.count(number, row),
@@ -84,14 +84,15 @@ impl Stored {
         }
     }
 
-    /// Asks for the offsets of `rows`, or for their values if they have none.
+    /// Prefetches the offsets of `rows`, or their values if the column has no offsets.
     pub(super) fn ask(&self, rows: &Examples) {
         self.number
             .into_iter()
             .for_each(|column| rows.located.iter().for_each(|row| row.ask(column, rows.ahead)));
     }
 
-    /// Asks for the values that those offsets lead to. Returns how many all `rows` have.
+    /// Prefetches the values that the offsets of `rows` point to. Returns the total number of
+    /// values.
     pub(super) fn ask_values(&self, rows: &Examples) -> Result<usize> {
         if self.column.offsets.is_none() {
             return Ok(rows.numbers.len().saturating_mul(self.column.length().unwrap_or(1)));
@@ -104,7 +105,7 @@ impl Stored {
         })
     }
 
-    /// Adds the column of `rows`, which have `count` values in all.
+    /// Adds this column for `rows`, which have `count` values in total.
     pub(super) fn push(&self, rows: &Examples, count: usize, batch: &mut Batch) -> Result<()> {
         match self.column.ty {
             Type::Int8List => self.push_as::<i8>(rows, count, batch),
@@ -116,7 +117,7 @@ impl Stored {
         }
     }
 
-    /// Adds the column `ids`, whose `rows` have been found.
+    /// Adds the column `ids` from `rows` that have already been looked up.
     pub(super) fn push_ids<T: Element + From<i32>>(
         &self,
         rows: &[Ids],
@@ -167,8 +168,8 @@ impl Stored {
     }
 }
 
-/// Whether a view that shows the `stored` columns of `split` adds `source_row`. The rows of an export
-/// are examples already, and have that column if their view had it.
+/// Returns whether a view of the `stored` columns of `split` adds `source_row`. The rows of an
+/// export are examples already, and have that column if their view had it.
 pub(super) fn adds_source_row(split: &Split, stored: &[Stored]) -> bool {
     !split.schema().manifest.holds_examples()
         && stored.iter().all(|stored| stored.column.name != SOURCE_ROW)
@@ -194,7 +195,7 @@ fn widen<T: From<i32>>(ids: &[impl Id], out: &mut Vec<T>) {
 }
 
 trait Append: Element {
-    /// Copies the numbers in `value`, which are of this type.
+    /// Appends the numbers in `value`, which must be of this type.
     fn append(value: Value, out: &mut Vec<Self>);
 }
 

@@ -1,4 +1,5 @@
-//! What the compiler must know of a view to store it. None of this is a stable interface.
+//! What the compiler needs to know about a view in order to export it. None of this is a stable
+//! interface.
 
 use super::losses::lengths;
 use super::stored::Stored;
@@ -7,7 +8,8 @@ use crate::{Result, Split};
 
 #[doc(hidden)]
 impl Spec {
-    /// The view with one width for all batches of `splits`: `max_len`, or else the longest row's.
+    /// Returns this spec with one width for all batches of `splits`: `max_len`, or else the length
+    /// of the longest row.
     pub fn with_one_shape(&self, splits: &[Split]) -> Result<Self> {
         let longest = || -> Result<usize> {
             let mut longest = 0;
@@ -17,7 +19,7 @@ impl Spec {
             Ok(longest)
         };
         Ok(match *self {
-            // No view but `rows` reads these, and `Split::view` says so.
+            // Only the view `rows` can read such splits. `Split::view` reports the error.
             _ if splits.iter().map(Split::schema).any(|s| s.is_export || s.ids.is_none()) => {
                 self.clone()
             }
@@ -34,12 +36,13 @@ impl Spec {
         })
     }
 
-    /// Whether each of its examples is one stored row.
+    /// Returns whether each example is one stored row.
     pub fn is_of_rows(&self) -> bool {
         matches!(self, Self::Rows(_) | Self::Padded(_) | Self::Seq(_) | Self::Embedded(_))
     }
 
-    /// Whether [`Self::with_one_shape`] pads to the longest row.
+    /// Returns whether the view has no `max_len`, so that [`Self::with_fixed_shape`] pads to the
+    /// longest row.
     pub fn lacks_width(&self) -> bool {
         matches!(
             self,
@@ -47,7 +50,7 @@ impl Spec {
         )
     }
 
-    /// Why this view may yield no row, and what to do about it.
+    /// Explains why this view may yield no rows, and what to do about it.
     pub fn why_empty(&self) -> &'static str {
         match self {
             Self::Ngram(_) => "every row is too short. Lower n",
@@ -63,8 +66,9 @@ impl Spec {
         }
     }
 
-    /// Cuts the examples of `view`, which is this view of `split`, into runs of about `budget`
-    /// values, and gives the end of each. A row of a batch has `width` values besides its ragged ones.
+    /// Divides the examples of `view` into row groups of about `budget` values, and returns the end
+    /// of each. `view` must be this spec applied to `split`. `width` is the number of values in a
+    /// batch row, not counting ragged columns.
     pub fn group_ends(
         &self,
         split: &Split,

@@ -1,4 +1,4 @@
-//! A view as text: `NAME` or `NAME:KEY=VALUE,...`.
+//! Parses and prints a view's spec in the form `NAME` or `NAME:KEY=VALUE,...`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -75,7 +75,7 @@ impl FromStr for Spec {
     }
 }
 
-/// The settings of one view that are not yet taken, and the keys that were asked for.
+/// The `KEY=VALUE` pairs of one spec that are not yet consumed, and the keys looked up so far.
 struct Given<'a> {
     view: &'a str,
     pairs: Vec<(&'a str, &'a str)>,
@@ -137,6 +137,7 @@ impl<'a> Given<'a> {
         given.map(pad).collect()
     }
 
+    /// Fails if a setting was not consumed, which means that its key is unknown.
     fn finish(&self) -> Result<()> {
         let Some((key, _)) = self.pairs.first() else { return Ok(()) };
         let known = match &self.known[..] {
@@ -147,7 +148,7 @@ impl<'a> Given<'a> {
     }
 }
 
-/// Settings at their defaults are left out, so that a new one changes no view's fingerprint.
+/// Omits optional settings at their defaults, so that adding one changes no view's fingerprint.
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, settings): (_, &[(&str, &dyn fmt::Display, bool)]) = match self {
