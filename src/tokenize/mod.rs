@@ -12,20 +12,20 @@ pub(crate) use scan::Positions;
 use scan::{Separators, WordScanner};
 pub(crate) use subwords::Subwords;
 
-/// A start and an end, as byte positions in some text.
+/// The start and end of a substring, as byte offsets.
 pub(crate) type Span = [u32; 2];
 
-/// Where Python 2's `unicode.split` splits.
+/// Returns whether Python 2's `unicode.split` splits at `c`.
 pub(crate) fn is_python2_space(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{1c}'..='\u{1f}' | '\u{180e}')
 }
 
-/// Normalises `text[from..]`.
+/// Applies the normalisers in `steps` to `text[from..]`, in order.
 pub(crate) fn normalize(steps: &[Normalizer], text: &mut String, from: usize) {
     steps.iter().for_each(|&step| normalize::apply(step, text, from));
 }
 
-/// A tokenizer with its normalisers.
+/// Normalises rows and splits them into words with one of the built-in tokenizers.
 #[derive(Clone, Debug)]
 pub(crate) struct Splitter {
     tokenizer: Tokenizer,
@@ -53,7 +53,8 @@ impl Splitter {
         &self.normalizers
     }
 
-    /// Whether a row holds only white space: ASCII's, or Unicode's if the tokenizer splits there.
+    /// Returns whether a row holds only white space: ASCII's, or Unicode's if the tokenizer splits
+    /// on Unicode white space.
     #[inline]
     pub fn is_blank(&self, row: &[u8]) -> bool {
         match self.tokenizer {
@@ -67,15 +68,16 @@ impl Splitter {
         }
     }
 
-    /// White space, for the tokenizers that know more of it than ASCII's.
+    /// Returns the white-space test of the tokenizers that split on more than ASCII's.
     fn is_separator(&self) -> fn(char) -> bool {
         if self.tokenizer == Tokenizer::Python2 { is_python2_space } else { char::is_whitespace }
     }
 
-    /// Splits `rows`, which lie in `text` in order, with only line ends and blank rows between them.
+    /// Splits `rows` into words. The rows must lie in `text` in order, with only line ends and
+    /// blank rows between them.
     ///
-    /// Appends the number of words in each row to `lengths`. Returns the words, and the text that
-    /// they lie in.
+    /// Appends each row's number of words to `lengths`. Returns the text that the words' spans
+    /// refer to (`text` or a normalised copy), and those spans.
     pub fn split<'a>(
         &self,
         text: &'a str,
@@ -109,7 +111,7 @@ impl Splitter {
         (text, scanner.split(text.as_bytes(), separators, rows, lengths))
     }
 
-    /// One row, for a tokenizer.json to split.
+    /// Normalises one row without splitting it, as input for a tokenizer.json.
     pub fn normalized<'a>(&self, row: &'a str, scratch: &'a mut Scratch) -> &'a str {
         if self.normalizers.is_empty() {
             return row;
@@ -135,7 +137,8 @@ impl Splitter {
         }
     }
 
-    /// Cuts a long row into parts of about `size` bytes whose words, joined, are the row's.
+    /// Divides a long row into parts of about `size` bytes. Splitting the parts one by one gives
+    /// the same words as splitting the whole row.
     pub fn parts<'a>(&self, mut row: &'a str, size: usize) -> Vec<&'a str> {
         let uses = |normalizer| self.normalizers.contains(&normalizer);
         let only_spaces = self.tokenizer == Tokenizer::Space || uses(Normalizer::Letters);
@@ -158,6 +161,8 @@ impl Splitter {
     }
 }
 
+/// Splits each row with `split`. Fills `words` with the spans, and appends each row's number of
+/// words to `lengths`.
 fn split_rows<'a, 't, I: Iterator<Item = &'t str>>(
     text: &'t str,
     rows: &[Span],

@@ -1,4 +1,5 @@
-//! The normalisers. Each rewrites the end of a string, and leaves it alone where it can.
+//! The text normalisers, such as lower-casing and NFC. Each rewrites the tail of a string, and
+//! avoids a copy when nothing changes.
 
 use encoding_rs::Encoding;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfkc_quick};
@@ -37,13 +38,14 @@ pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {
     text.replace_range(from.., &rewritten);
 }
 
-/// Whether Unicode may give `c` a lower case: capitals, and the few letters in title case.
+/// Returns whether `c` may have a lower-case form: capitals, and the few title-case letters.
 fn may_have_lower(c: char) -> bool {
     c.is_uppercase() || matches!(c, '\u{1c5}'..='\u{1f2}' | '\u{1f88}'..='\u{1ffc}')
 }
 
-/// [`str::to_lowercase`] of a text without A-Z, or `None` if that is the text itself. The standard
-/// library goes by characters once it has met one that is not ASCII, and searches a table for each.
+/// Does [`str::to_lowercase`] on a text without A-Z, or returns `None` if nothing would change. The
+/// standard library is slower: after the first non-ASCII character, it searches a table for every
+/// character.
 fn lower_beyond_ascii(text: &str) -> Option<String> {
     let (mut lower, mut copied, mut at) = (String::new(), 0, 0);
     loop {
@@ -53,7 +55,7 @@ fn lower_beyond_ascii(text: &str) -> Option<String> {
         }
         for c in text[at..].chars().take_while(|c| !c.is_ascii()) {
             if c == 'Σ' {
-                // Its lower case depends on its neighbours.
+                // The lower case of Σ depends on its neighbours.
                 return Some(text.to_lowercase());
             } else if may_have_lower(c) {
                 lower += &text[copied..at];
@@ -65,7 +67,7 @@ fn lower_beyond_ascii(text: &str) -> Option<String> {
     }
 }
 
-/// Turns the separators in `text[from..]` that are not ASCII white space into U+0020.
+/// Replaces the separators in `text[from..]` that are not ASCII white space with U+0020.
 pub(super) fn plain_spaces(text: &mut String, from: usize, is_separator: fn(char) -> bool) {
     let is_odd = |c: char| !matches!(c, '\t'..='\r' | ' '..='~') && is_separator(c);
     let row = &text[from..];

@@ -1,15 +1,15 @@
 //! Finds words and line ends 64 bytes at a time.
 //!
-//! Each window of text becomes a 64-bit mask of its separators; all else is arithmetic on masks.
-//! The masks come from AVX2 where the processor has it, and from a scalar twin elsewhere.
+//! Each window of text becomes a 64-bit mask of its separators; the rest is arithmetic on masks.
+//! The masks come from AVX2 if the processor has it, and from a scalar fallback otherwise.
 
 use super::Span;
 
-/// A set of bytes: a range, and one more.
+/// A set of separator bytes: the range `first..=first + range_width`, plus `other`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Separators {
     first: u8,
-    /// How many bytes follow `first` in the range.
+    /// The number of bytes that follow `first` in the range.
     more: u8,
     other: u8,
 }
@@ -22,9 +22,9 @@ impl Separators {
 
 type Window = [u8; 64];
 
-/// A way to classify the bytes of a window.
+/// A way to compute a window's mask: scalar or AVX2.
 trait Masks: Copy {
-    /// Bit `i` is set if byte `i` is in `set`.
+    /// Returns a mask in which bit `i` is set if byte `i` is in `set`.
     fn of(self, window: &Window, set: Separators) -> u64;
 }
 
@@ -43,7 +43,7 @@ impl Masks for Scalar {
     }
 }
 
-/// A loop over windows, which is compiled once for each kind of [`Masks`].
+/// A loop over windows, which is compiled once for each [`Classifier`].
 trait Kernel {
     fn run(self, masks: impl Masks);
 }
@@ -108,7 +108,8 @@ mod avx2 {
     }
 }
 
-/// The windows of `text`, and a last one that holds the rest and at least one added space.
+/// Returns the full windows of `text`, and a last one with the remainder padded by at least one
+/// space.
 #[inline(always)]
 fn windows(text: &[u8]) -> (&[Window], Window) {
     let (windows, rest) = text.as_chunks();
@@ -120,19 +121,20 @@ fn windows(text: &[u8]) -> (&[Window], Window) {
 /// The positions of the set bits of a series of masks.
 #[derive(Debug, Default)]
 pub(crate) struct Positions {
-    /// `len` positions, then spare room.
+    /// The first `len` items are positions; the rest is spare capacity.
     buffer: Vec<u32>,
     len: usize,
 }
 
 impl Positions {
-    /// The positions of the LFs in `text`.
+    /// Returns the positions of the LFs in `text`.
     pub fn line_ends(&mut self, text: &[u8]) -> &[u32] {
         run_fastest(LineEnds { text, found: self });
         &self.buffer[..self.len]
     }
 
-    /// Room for the positions of one mask, and for eight more.
+    /// Reserves a slot for each set bit of `mask`. Returns 72 slots, starting with those, so that
+    /// callers can write past the last one.
     #[inline(always)]
     fn room(&mut self, mask: u64) -> &mut [u32] {
         let start = self.len;
@@ -143,8 +145,8 @@ impl Positions {
         &mut self.buffer[start..start + 72]
     }
 
-    /// For masks with few bits. Writes four positions at a time, needed or not, so that the loop's
-    /// branch is predictable.
+    /// Appends the positions of a mask with few set bits. Writes four at a time, needed or not, so
+    /// that the loop's branch is predictable.
     #[inline(always)]
     fn push_sparse(&mut self, window: usize, mut mask: u64) {
         for step in self.room(mask).chunks_exact_mut(4) {
@@ -158,7 +160,8 @@ impl Positions {
         }
     }
 
-    /// For masks with many bits. Each byte of the mask is one vector from a table, and no branch.
+    /// Appends the positions of a mask with many set bits, with one table lookup for each byte of
+    /// the mask and no branch.
     #[inline(always)]
     fn push_dense(&mut self, window: usize, mask: u64) {
         let (room, mut at) = (self.room(mask), 0);
@@ -170,7 +173,7 @@ impl Positions {
     }
 }
 
-/// For each byte, the numbers of its set bits, then filler.
+/// For each byte value, the indices of its set bits, followed by filler.
 static BITS: [[u32; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut i = 0_usize;
@@ -200,14 +203,15 @@ impl Kernel for LineEnds<'_> {
 
 #[derive(Debug, Default)]
 pub(super) struct WordScanner {
-    /// Where words start and end, in turn.
+    /// The start and the end of each word, alternating.
     edges: Positions,
     /// For each window, its mask of edges and the number of edges before it.
     ranks: Vec<(u64, u32)>,
 }
 
 impl WordScanner {
-    /// The words of `text`, all of which lie in `rows`. Appends each row's share to `lengths`.
+    /// Returns the words of `text`, all of which must lie in `rows`. Appends each row's number of
+    /// words to `lengths`.
     pub fn split(
         &mut self,
         text: &[u8],
@@ -247,7 +251,7 @@ impl Kernel for Words<'_> {
             ranks.push((mask, edges.len as u32));
             edges.push_dense(i, mask);
         }
-        // The words of a row are counted, not walked: its length costs no branch.
+        // A row's length is a population count of edges, so there is no loop over its words.
         let mut words_before = 0;
         for &[_, end] in self.rows {
             let (mask, before) = ranks[end as usize / 64];

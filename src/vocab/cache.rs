@@ -1,19 +1,20 @@
-//! One thread's cache of common words, which spares them the shared table and its locks.
+//! A per-thread cache of common words, so that they skip the shared hash table and its locks.
 
 use super::key::Key;
 use crate::tokenize::Span;
 use shardc_reader::prefetch;
 
 const SLOTS: usize = 1 << 15;
-/// A word keeps its slot for as long as it has a hit in each period of this many words.
+/// The length of a period, in words looked up. A cached word cannot be evicted in a period in which
+/// it has had a hit.
 const PERIOD: usize = 1 << 19;
-/// How many words are hashed and prefetched before any of them is compared.
+/// The number of words that are hashed and prefetched before any of them is compared.
 const STEP: usize = u64::BITS as usize;
 
 #[derive(Debug)]
 pub(super) struct Cache {
     slots: Box<[Cached; SLOTS]>,
-    /// The words seen in this period.
+    /// The number of words looked up in this period.
     seen: usize,
 }
 
@@ -22,7 +23,7 @@ pub(super) struct Cache {
 struct Cached {
     key: Key,
     id: i32,
-    /// The occurrences that the word's partition does not know of yet.
+    /// The occurrences that have not been added to the word's partition yet.
     hits: u32,
 }
 
@@ -34,8 +35,8 @@ impl Default for Cache {
 }
 
 impl Cache {
-    /// Sets the id of each word that it knows, and counts the hit if `counted`. Calls `miss` with
-    /// the number and key of each other word.
+    /// Sets the id of each cached word, and counts the hit if `counted`. Calls `miss` with the
+    /// index and key of every other word.
     #[inline(never)]
     pub fn look_up(
         &mut self,
@@ -54,7 +55,7 @@ impl Cache {
                 *hash = key.quick_hash();
                 prefetch(&slots[usize::from(*hash) % SLOTS]);
             }
-            // No branch depends on whether a word is known, as none could be predicted.
+            // Nothing branches on whether a word is cached, as that cannot be predicted.
             let mut missed = 0_u64;
             for ((key, &hash), id) in keys.iter().zip(&hashes).zip(ids) {
                 let cached = &mut slots[usize::from(hash) % SLOTS];
@@ -80,12 +81,13 @@ impl Cache {
         }
     }
 
-    /// Whether the period is over, and the hits should be taken.
+    /// Returns whether the period is over, so that [`Self::take_hits`] should be called.
     pub fn is_due(&self) -> bool {
         self.seen >= PERIOD
     }
 
-    /// The id and hits of each word that has any. The hits are then zero.
+    /// Starts a new period. Yields the id and hits of each word that has any, and resets them to
+    /// zero.
     pub fn take_hits(&mut self) -> impl Iterator<Item = (usize, u64)> {
         self.seen = 0;
         self.slots.iter_mut().filter_map(Cached::take_hits)

@@ -1,4 +1,5 @@
-//! A counted vocabulary: which words get an id, and in what order.
+//! Prunes counted words into a vocabulary: decides which words get an id, in what order, and where
+//! the specials go.
 
 use std::cmp::Reverse;
 use std::sync::Mutex;
@@ -12,34 +13,38 @@ use super::{Census, Recoder, TAG_SPECIALS, TermList, Vocabulary, Word, id_of_oth
 use crate::memory::lock;
 use crate::{Error, Oov, Options, Result, SpacedWords, Tree};
 
+/// The rules that turn word counts into a vocabulary, such as `--min-count` and `--max-words`.
 #[derive(Clone, Debug)]
 pub(crate) struct Cut {
     min_count: u64,
     pub(super) max_words: usize,
     specials: Vec<(Role, String)>,
     count_markers: bool,
+    /// Whether words without an id are dropped from their rows (`--oov drop`).
     pub(super) drops: bool,
     cuts_spaced_words: bool,
-    /// A table of tags may have none. The empty tag is no unknown one, and comes last.
+    /// Whether this prunes a table of tags. Such a table may be empty, and the empty tag gets its
+    /// own id, the last, instead of the unknown id.
     is_of_tags: bool,
     pub(super) tree: Option<Tree>,
 }
 
-/// What is known of the words that are not kept.
+/// The counts of everything but the kept words: the specials and the pruned words.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Rest {
     /// The count of each [special](Cut::special_terms).
     specials: Vec<u64>,
-    /// That of all others together, and the highest.
+    /// The total count of the pruned words.
     pub tokens: u64,
+    /// The highest count of a word that was pruned by `--min-count` or for its content.
     highest: u64,
 }
 
-/// The specials of a vocabulary, and where they go.
+/// The specials of a vocabulary, and their positions in it.
 pub(super) struct Placed {
-    /// In the order of their ids.
+    /// The specials, in id order.
     pub list: TermList,
-    /// For each of those, how many words come before it.
+    /// For each special in `list`, the number of ordinary words before it.
     pub places: Vec<usize>,
     /// The id of each [special](Cut::special_terms).
     pub ids: Vec<i32>,
@@ -54,20 +59,21 @@ impl Rest {
     }
 }
 
-/// Ids go by count descending, then by bytes.
+/// Returns the key that orders a vocabulary: count descending, then bytes.
 pub(super) fn rank<'a>(word: &Word<'a>) -> (Reverse<u64>, &'a [u8]) {
     (Reverse(word.count), word.bytes)
 }
 
-/// The start of a word's rank, above its provisional id. Most comparisons need no more, and every
-/// word may be kept, so it is small.
+/// Packs a prefix of the word's [`order_key`] (the count and the first 8 bytes) above its 32-bit
+/// provisional id. The prefix decides most comparisons, and is small because every word may need
+/// one.
 pub(super) fn sort_key(word: &Word) -> u128 {
     let prefix = word
         .bytes
         .first_chunk()
         .copied()
         .unwrap_or_else(|| std::array::from_fn(|i| word.bytes.get(i).copied().unwrap_or(0)));
-    // Words whose counts do not fit all tie, in front.
+    // Words whose counts do not fit in 32 bits all tie, and sort first.
     let start = match u32::try_from(word.count + 1) {
         Ok(count) => {
             u128::from(count.wrapping_neg()) << 64 | u128::from(u64::from_be_bytes(prefix))
@@ -77,7 +83,8 @@ pub(super) fn sort_key(word: &Word) -> u128 {
     start << 32 | u128::from(word.provisional)
 }
 
-/// The id of the word with this rank among the words, if specials have these `places`.
+/// Returns the final id of the ordinary word at `rank`, skipping the ids of the specials at
+/// `positions`.
 #[inline]
 pub(super) fn id_at(rank: usize, places: &[usize]) -> i32 {
     (rank + places.iter().filter(|&&place| place <= rank).count()) as i32
@@ -102,7 +109,8 @@ impl Cut {
         Self { specials, is_of_tags: true, ..Self::of_words(&Options::new()) }
     }
 
-    /// The vocabulary, if all words are in `census`. `rows` is the number of rows counted.
+    /// Builds the vocabulary and its recoder when all word counts are in memory. `rows` is the
+    /// number of rows counted.
     pub fn apply(&self, census: Census, rows: u64) -> Result<(Vocabulary, Recoder)> {
         let (order, rest) = self.kept_words(&census);
         let words_before =
@@ -119,7 +127,8 @@ impl Cut {
         Ok((vocabulary.with_tree(self.tree)?, Recoder { final_ids }))
     }
 
-    /// Roles may share a term, and then share its entry.
+    /// Returns the distinct special terms, and for a table of tags the empty tag. Roles that share
+    /// a term share its entry.
     pub(super) fn special_terms(&self) -> Vec<&[u8]> {
         let mut terms = Vec::new();
         for term in self.specials.iter().map(|(_, term)| term.as_bytes()) {
@@ -131,7 +140,9 @@ impl Cut {
         terms
     }
 
-    /// Places the specials among so many `words`. `words_before` is asked about those with a rank.
+    /// Assigns ids to the specials in a vocabulary of `words` ordinary words. Specials go last,
+    /// except counted start and end markers, which are ranked by count: `words_before` gives their
+    /// positions.
     pub(super) fn place(
         &self,
         rest: &Rest,
@@ -169,7 +180,8 @@ impl Cut {
         Ok(Placed { list, places, ids })
     }
 
-    /// The provisional ids of the words that pass the cut, in order.
+    /// Returns the provisional ids of the words that survive pruning, in vocabulary order, and the
+    /// counts of everything else.
     pub(super) fn kept_words(&self, census: &Census) -> (Vec<u32>, Rest) {
         let specials = Vec::from_iter(self.special_terms().into_iter().map(|t| census.get(t)));
         let is_ordinary =

@@ -1,4 +1,4 @@
-//! A table of words whose ids are known before the text is read. The text adds at most their counts.
+//! A vocabulary whose ids are known before the text is read. The text adds at most their counts.
 
 use super::{Histogram, Lexicon, TermList, Vocabulary, id_of_others};
 use crate::input::is_space;
@@ -9,16 +9,18 @@ use crate::{Error, Result, Tree};
 pub(crate) struct Fixed {
     pub(super) list: TermList,
     pub(super) tree: Option<Tree>,
-    /// Whether the source has words to look up, as against their ids.
+    /// Whether the source yields words to look up, rather than final ids.
     pub(super) is_spelt: bool,
+    /// Whether words without an id are dropped from their rows (`--oov drop`).
     pub(super) drops: bool,
 }
 
 impl Fixed {
-    /// The one in which the source looks its words up, if it does.
+    /// Returns the counter in which the source looks up its words, or `None` if it yields final
+    /// ids.
     pub fn lexicon(&self, threads: usize) -> Result<Option<Lexicon>> {
         let Self { list, drops, .. } = self;
-        // A special without a vector is no more a word than any other token without one.
+        // With `--oov drop`, a special without a vector is dropped like any other word without one.
         let words = list.vectors.as_ref().filter(|_| *drops).map_or(usize::MAX, |v| v.rows());
         let terms = list.iter().take(words).map(|(term, _)| term);
         self.is_spelt
@@ -26,7 +28,7 @@ impl Fixed {
             .transpose()
     }
 
-    /// Whether [`Self::apply`] needs to know which ids the rows hold.
+    /// Returns whether [`Self::apply`] needs a histogram of the ids in the rows.
     pub fn wants_ids(&self) -> bool {
         self.list.lacks_counts || self.list.tokenizer.is_some()
     }
@@ -44,7 +46,8 @@ impl Fixed {
         Vocabulary { seen, ..list.into() }.with_tree(self.tree)
     }
 
-    /// Refuses the likes of a corpus or word vectors, whose lines would each be one term.
+    /// Rejects a file such as a corpus or word vectors that was read as a word list, with each
+    /// whole line as a term.
     fn check(&self, counts: &[u64]) -> Result<()> {
         let list = &self.list;
         if let Some((first, _)) =

@@ -1,17 +1,19 @@
-//! How often each id occurs.
+//! Counts how often each id occurs.
 
-/// Adding and emptying take time by the ids that occur, not by those that there are.
+/// A count for each id. Adding and draining take time in proportion to the ids that occur, not to
+/// the vocabulary's size.
 #[derive(Debug, Default)]
 pub(crate) struct Histogram {
-    /// By id: twice its count, plus 1 if it occurs at all.
+    /// For each id: twice its count, plus 1 if it occurs at all.
     cells: Vec<u64>,
-    /// The first `distinct` of these are the ids that occur.
+    /// The ids that occur, in the first `distinct` items.
     order: Vec<u32>,
     distinct: usize,
 }
 
 impl Histogram {
-    /// Notes that `ids` occur, and counts them if `counted`. Negative ones stand for no id.
+    /// Records that `ids` occur, and counts them if `counted`. Skips negative ids, which mean no
+    /// id.
     pub fn add_all(&mut self, ids: &[i32], counted: bool) {
         self.make_room(ids.iter().copied().fold(0, i32::max) as usize);
         ids.iter().filter(|&&id| id >= 0).for_each(|&id| self.note(id as u32, counted.into()));
@@ -24,12 +26,14 @@ impl Histogram {
         }
     }
 
-    /// `None` if it does not occur. It is 0 if only splits that are not counted have it.
+    /// Returns the count of `id`: `None` if it does not occur, and 0 if only uncounted splits have
+    /// it.
     pub fn get(&self, id: usize) -> Option<u64> {
         self.cells.get(id).filter(|&&cell| cell != 0).map(|cell| cell >> 1)
     }
 
-    /// Each id that occurs, with its count. The iterator must be used up, and leaves it empty.
+    /// Yields each id that occurs, with its count, and empties the histogram. The iterator must be
+    /// fully consumed.
     pub fn drain(&mut self) -> impl Iterator<Item = (u32, u64)> {
         let ids = self.order[..std::mem::take(&mut self.distinct)].iter();
         ids.map(|&id| (id, std::mem::take(&mut self.cells[id as usize]) >> 1))
@@ -43,7 +47,7 @@ impl Histogram {
         }
     }
 
-    /// Without a branch on whether the id is new, which cannot be predicted.
+    /// Adds `count` to `id`, without an unpredictable branch on whether the id is new.
     #[inline(always)]
     fn note(&mut self, id: u32, count: u64) {
         let cell = &mut self.cells[id as usize];

@@ -1,4 +1,4 @@
-//! The tables that a build is given, in place of counting them.
+//! The tables that a build imports instead of counting them.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use super::TermList;
 use crate::options::{Lender, SPECIALS};
 use crate::{Error, Options, Result, Tree};
 
-/// Of two for one role, the later wins.
+/// Other common terms for each role. If a vocabulary has two for one role, the later wins.
 const OTHER_SPELLINGS: [(Role, &str); 5] = [
     (Role::Unk, "[UNK]"),
     (Role::Unk, "<UNK>"),
@@ -20,28 +20,30 @@ const OTHER_SPELLINGS: [(Role, &str); 5] = [
     (Role::Pad, "[PAD]"),
 ];
 
-/// By name.
+/// Term lists by table name.
 pub(crate) type Tables = BTreeMap<String, TermList>;
 
-/// Empty without `--vocab`, `--embeddings` and a `--tokenizer` file. With one of them, it has a table of words.
+/// The imported tables and their settings. With `--vocab`, `--embeddings` or a `--tokenizer` file,
+/// there is always a table of words; with nothing to import, there are no tables.
 #[derive(Debug, Default)]
 pub(crate) struct Imported {
     pub tables: Tables,
     pub lender: Option<Lender>,
-    /// If it is a dataset, the columns of that.
+    /// The columns of the dataset that the tables come from, if they come from one.
     pub columns: Vec<Column>,
-    /// How many words it has, without the specials that were added.
+    /// The number of imported words, without the specials that were appended.
     pub own_words: usize,
     pub(super) notes: Vec<String>,
-    /// Whether it is Paddle's dictionary.
+    /// Whether the words come from a Paddle dictionary.
     pub(super) is_paddle: bool,
-    /// Whether its words show that they were made with or without `--normalize digits`.
+    /// Whether every digit in the words is a 9, as after `--normalize digits`. `None` if they have
+    /// no digits, or do not come from a SyntaxNet map.
     pub(super) has_only_nines: Option<bool>,
 }
 
 impl Imported {
-    /// A role whose default spelling the words lack goes to `<UNK>`, or to BERT's `[UNK]`, `[CLS]`,
-    /// `[SEP]` or `[PAD]`, if they have that.
+    /// Wraps a table of words. A role whose default term is missing goes to `<UNK>`, or to BERT's
+    /// `[UNK]`, `[CLS]`, `[SEP]` or `[PAD]`, if the table has it.
     pub(super) fn of_words(words: TermList, lender: Lender) -> Self {
         let has = |term| words.position(term).is_some();
         let lacks_default = |role| SPECIALS.iter().any(|&(own, term)| own == role && !has(term));
@@ -51,13 +53,14 @@ impl Imported {
         Self::with_own_spellings(words, Lender { spellings, ..lender })
     }
 
+    /// Wraps a table of words without looking for [`ALTERNATIVE_SPECIALS`].
     pub(super) fn with_own_spellings(words: TermList, lender: Lender) -> Self {
         let lender = Some(Lender { has_counts: !words.lacks_counts, ..lender });
         Self { tables: [(VOCAB.into(), words)].into(), lender, ..Self::default() }
     }
 
-    /// Gives the words the specials and the tree that are asked for. Returns what the user should
-    /// know of the tables.
+    /// Applies the options' specials and `--tree=none` to the table of words. Returns notes about
+    /// the tables for the user.
     pub fn adapt(&mut self, given: &Options, resolved: &Options) -> Result<Vec<String>> {
         let mut notes = std::mem::take(&mut self.notes);
         let Some(words) = self.tables.get_mut(VOCAB) else { return Ok(notes) };
@@ -96,7 +99,8 @@ impl Imported {
         Ok(notes)
     }
 
-    /// What the manifest records of it. That does not depend on how its files were saved.
+    /// Returns the manifest's record of the imported tables. It depends on their content, not on
+    /// how their files were saved.
     pub fn identity(&self) -> Value {
         let Some(words) = self.tables.get(VOCAB) else { return Value::Null };
         let tables: Vec<_> =

@@ -1,20 +1,21 @@
-//! A word as 24 bytes, and its hash.
+//! The hash table's key, which holds a word in 24 bytes, and its hash functions.
 
 use std::hash::{BuildHasher, RandomState};
 
 use crate::tokenize::Span;
 
 const BYTES: usize = 24;
-/// The longest word that a key holds whole.
+/// The length of the longest word that fits in a key. Longer words are called long.
 const INLINE: usize = BYTES - 1;
 
-/// A word's first bytes, padded with zeros, then its length; 24 stands for any greater length.
+/// A word's first 23 bytes, padded with zeros, then its length; 24 stands for any greater length.
 ///
-/// With a count or an id beside it, that is half a line of the processor's cache.
+/// With a count or an id beside it, a key fills half a cache line.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Key([u64; 3]);
 
-/// For each length, the bytes that belong to the word, and the length in its place.
+/// For each length: three masks that select the word's bytes, then the length shifted into the last
+/// byte.
 static MASKS: [[u64; 4]; BYTES + 1] = {
     let mut masks = [[0; 4]; BYTES + 1];
     let mut length = 1;
@@ -30,7 +31,7 @@ static MASKS: [[u64; 4]; BYTES + 1] = {
 };
 
 impl Key {
-    /// The key of no word.
+    /// A key that equals no word's key.
     pub const NONE: Self = Self([u64::MAX; 3]);
 
     #[inline(always)]
@@ -44,7 +45,8 @@ impl Key {
         }
     }
 
-    /// In place of a long word's first bytes, where it is stored.
+    /// Makes the key of a long word, which holds the word's position in separate storage instead of
+    /// its first bytes.
     pub fn stored_at(start: usize, length: usize) -> Self {
         Self([start as u64, length as u64, (BYTES as u64) << 56])
     }
@@ -54,7 +56,7 @@ impl Key {
         self.length() > INLINE
     }
 
-    /// The word of a short key, or of one from [`Self::stored_at`].
+    /// Returns the word of a short key, or of a key from [`Self::stored_at`].
     #[inline(always)]
     pub fn word<'a>(&'a self, stored: &'a [u8]) -> &'a [u8] {
         match self.is_long() {
@@ -63,7 +65,7 @@ impl Key {
         }
     }
 
-    /// A weak hash, for a cache: a collision there costs one miss and no more.
+    /// Returns a weak hash for the cache, where a collision only costs a miss.
     #[inline(always)]
     pub fn quick_hash(&self) -> u16 {
         ((self.0[0] ^ self.0[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
@@ -76,7 +78,7 @@ impl Key {
 }
 
 impl PartialEq for Key {
-    /// Without a branch, as the outcome is hard to predict.
+    /// Compares without a branch, as the outcome is hard to predict.
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         (self.0[0] ^ other.0[0]) | (self.0[1] ^ other.0[1]) | (self.0[2] ^ other.0[2]) == 0
@@ -90,7 +92,8 @@ fn padded(rest: &[u8]) -> [u64; 3] {
     bytemuck::cast(window)
 }
 
-/// Seeded anew for each build, so that no corpus can be made to collide. No output depends on it.
+/// The word table's hash function. It is seeded anew for each build, so that no corpus can be
+/// crafted to collide. No output depends on the seed.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Hasher([u64; 4]);
 
@@ -102,7 +105,7 @@ impl Default for Hasher {
 }
 
 impl Hasher {
-    /// The hash of a word, which is only looked at if its key is long.
+    /// Hashes a word. Calls `word` only if the key is long.
     #[inline(always)]
     pub fn hash<'a>(&self, key: &Key, word: impl FnOnce() -> &'a [u8]) -> u64 {
         if key.is_long() { self.long(word()) } else { self.mix(0, key.0) }

@@ -1,11 +1,11 @@
-//! Every distinct word of a corpus, counted by all threads together.
+//! Counts every distinct word of a corpus in one hash table that all threads share.
 //!
 //! There is one copy of each word, whatever the number of threads. The words are spread by hash
 //! over partitions, each behind its own lock. A thread first tries its own cache of common words.
-//! It sorts the misses by partition, and looks up each partition's share under one lock.
+//! It then groups the misses by partition, and looks up each group under one lock.
 //!
-//! The cost is that of waiting for memory. So batches are small enough to stay in the processor's
-//! cache, and every other address is prefetched some words ahead of its use.
+//! Memory latency dominates the cost. So batches are small enough to stay in the CPU cache, and all
+//! other addresses are prefetched some words before they are used.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -20,25 +20,27 @@ use crate::memory::{Pool, lock};
 use crate::tokenize::Span;
 use crate::{Error, Result};
 
-/// The words that go through the cache before its misses are looked up.
+/// The number of words that go through the cache before its misses are looked up.
 const BATCH: usize = 1 << 14;
 /// One miss in this many is offered to the cache, so that free slots go to common words.
 const OFFER_EVERY: usize = 8;
 
-/// A provisional id is a word's number in its partition, above the partition's number. It depends
-/// on the timing of threads, and never reaches the output.
+/// A concurrent table that counts words and gives each a provisional id.
+///
+/// A provisional id has the word's index within its partition in the high bits, and the partition's
+/// number in the low bits. It depends on the timing of threads, and never reaches the output.
 #[derive(Debug)]
 pub(crate) struct Lexicon {
     hasher: Hasher,
-    /// A power of two of them.
+    /// The partitions, whose number is a power of two.
     partitions: Vec<Mutex<Partition>>,
     workers: Pool<Worker>,
     bytes: AtomicUsize,
-    /// If its words are fixed, the way to their final ids. The last is that of all other words.
+    /// For a fixed vocabulary, the map to final ids. Its last entry is the id of all unknown words.
     fixed: Option<Recoder>,
 }
 
-/// A lexicon whose counts are final.
+/// The final counts of a [`WordCounter`], read-only and without locks.
 #[derive(Debug, Default)]
 pub(crate) struct Census {
     hasher: Hasher,
@@ -49,10 +51,10 @@ pub(crate) struct Census {
 #[derive(Debug, Default)]
 struct Worker {
     cache: Cache,
-    /// By partition, the words that the cache did not know.
+    /// For each partition, the words that missed the cache.
     misses: Vec<Vec<Query>>,
     answers: Answers,
-    /// By partition, the cache's hits that the partition does not know of yet.
+    /// For each partition, the cache hits that are still to be added to it, as (entry index, hits).
     owed: Vec<Vec<(usize, u64)>>,
     lookups: usize,
 }
@@ -62,13 +64,13 @@ fn partition_of(hash: u64, partitions: usize) -> usize {
     (hash >> 48) as usize & (partitions - 1)
 }
 
-/// The provisional id of entry `index` in partition `number`.
+/// Returns the provisional id of entry `index` in partition `number`.
 #[inline(always)]
 fn provisional_id(number: usize, index: usize, partitions: usize) -> usize {
     index * partitions + number
 }
 
-/// The partition and the entry that a provisional id stands for.
+/// Splits a provisional id into its partition's number and its entry's index.
 #[inline(always)]
 fn locate(id: usize, partitions: usize) -> (usize, usize) {
     (id & (partitions - 1), id >> partitions.ilog2())
@@ -79,7 +81,7 @@ fn slice(text: &[u8], [start, end]: Span) -> &[u8] {
     &text[start as usize..end as usize]
 }
 
-/// Notes a word's hits in a cache, for the next time that its partition is locked.
+/// Queues a word's hits, to be added the next time that its partition is locked.
 #[inline]
 fn owe(owed: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
     let (number, index) = locate(id, owed.len());
@@ -87,18 +89,19 @@ fn owe(owed: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
 }
 
 impl Lexicon {
-    /// For this many threads and words, which only affect its speed.
+    /// Creates a counter sized for this many threads and words. Both only affect its speed.
     pub fn new(threads: usize, words: usize) -> Self {
         // More partitions mean less waiting for locks, but shorter runs of prefetching.
         Self::with_partitions((8 * threads).next_power_of_two().min(256), words)
     }
 
-    /// For few words, or for one thread. Its provisional ids count from 0 without a gap.
+    /// Creates a counter with one partition, for few words or one thread. Its provisional ids count
+    /// from 0 without a gap.
     pub fn single(words: usize) -> Self {
         Self::with_partitions(1, words)
     }
 
-    /// Without `words` to make room for, it needs no other thread.
+    /// Creates `count` partitions. They are allocated on the thread pool only if `words` is not 0.
     fn with_partitions(count: usize, words: usize) -> Self {
         let partition = |_| Mutex::new(Partition::new(words / count));
         let partitions = match words {
@@ -109,8 +112,8 @@ impl Lexicon {
         Self { hasher, partitions, workers, bytes, fixed: None }
     }
 
-    /// One that learns no word, and gives final ids: each of `terms` its number, the last if it has
-    /// several, and any other word `others`.
+    /// Creates a counter that adds no new words and gives final ids. A term's id is its index in
+    /// `terms` (the last, if it is repeated), and any other word gets `unknown_id`.
     pub(super) fn fixed<'a>(
         threads: usize,
         terms: impl Iterator<Item = &'a [u8]>,
@@ -125,7 +128,7 @@ impl Lexicon {
         Ok(Self { fixed: Some(Recoder { final_ids }), ..lexicon })
     }
 
-    /// About what its words take.
+    /// Estimates the memory that the words need, in bytes.
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
     }
@@ -156,7 +159,8 @@ impl Lexicon {
         Ok(ids)
     }
 
-    /// Hands `take` the words that it has learnt since the last call with this `known`, without counts.
+    /// Passes `emit` the words that were added since the last call with this `cursor`, without
+    /// their counts.
     pub fn news(
         &self,
         known: &mut Vec<usize>,
@@ -194,7 +198,7 @@ impl Lexicon {
         worker.owed.resize(self.partitions.len(), Vec::new());
         for words in words.chunks(BATCH) {
             if worker.cache.is_due() {
-                // A fixed lexicon counts only so that common words stay in the cache.
+                // A fixed counter counts hits only so that common words stay in the cache.
                 let hits = worker.cache.take_hits().filter(|_| self.fixed.is_none());
                 hits.for_each(|hits| owe(&mut worker.owed, hits));
             }
@@ -224,8 +228,8 @@ impl Lexicon {
     ) -> Result<()> {
         let Worker { cache, misses, answers, owed, lookups } = worker;
         let count = self.partitions.len();
-        // Threads that went round in step would wait for each other at every lock. So each starts
-        // elsewhere, and comes back later to a partition that is taken.
+        // Threads that visit the partitions in the same order would wait for each other at every
+        // lock. So each starts at a different one, and leaves a locked partition for a second pass.
         let first = lookups.wrapping_mul(0x9e37_79b9) >> 8;
         let other = self.fixed.as_ref().map_or(0, |recoder| recoder.final_ids.len() as i32 - 1);
         let mut growth = 0;
@@ -286,7 +290,8 @@ impl Lexicon {
 }
 
 impl Census {
-    /// A provisional id above every word's. It stands for terms that the text never spells.
+    /// Returns a provisional id above every word's, which stands for terms that the text does not
+    /// contain.
     pub(super) fn absent(&self) -> u32 {
         let longest = self.partitions.iter().map(Partition::len).max().unwrap_or(0);
         provisional_id(0, longest, self.partitions.len()) as u32
@@ -298,7 +303,7 @@ impl Census {
             .flat_map(move |(number, words)| (0..words.len()).map(move |i| self.entry(number, i)))
     }
 
-    /// All words, in groups.
+    /// Iterates over all words in parallel, one partition at a time.
     pub(super) fn partitions(
         &self,
     ) -> impl ParallelIterator<Item = impl Iterator<Item = Word<'_>>> {

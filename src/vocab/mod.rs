@@ -1,8 +1,8 @@
-//! From the words of a corpus to their ids.
+//! Turns the words of a corpus into ids.
 //!
-//! While the text is read, a [`Lexicon`] counts each distinct word and gives it a provisional id.
-//! A [`Cut`] then makes the [`Vocabulary`], and a [`Recoder`] from provisional ids to final ones. Words
-//! that are not all in one lexicon go through [`merge`].
+//! During the scan, a [`WordCounter`] counts each distinct word and gives it a provisional id.
+//! [`Pruning`] then makes the [`Vocabulary`], and a [`Recoder`] from provisional ids to final ones.
+//! Counts that are spread over several counters go through [`merge`].
 
 mod cache;
 mod cut;
@@ -43,12 +43,13 @@ use tree::Paths;
 use vectors::Vectors;
 pub(crate) use vocabulary::Vocabulary;
 
-// The tables of a treebank, beside the vocabulary.
+// The names of a treebank's tables, other than the vocabulary.
 pub(crate) const LOWER: &str = "lower";
 pub(crate) const UPOS: &str = "upos";
 pub(crate) const XPOS: &str = "xpos";
 pub(crate) const DEPREL: &str = "deprel";
 pub(crate) const CHAR: &str = "char";
 
-/// They follow the tags of a table, as SyntaxNet's ids for an unknown tag and for none do.
+/// The specials of a table of tags. They follow the tags, as SyntaxNet's ids for an unknown tag and
+/// for no tag do.
 const TAG_SPECIALS: [(Role, &str); 2] = [(Role::Unk, "<unk>"), (Role::Pad, "<pad>")];

@@ -1,7 +1,8 @@
-//! Words on their way to a disk or to another process.
+//! A compact serialisation of counted words, for spills and for sending to another process.
 
 use serde::{Deserialize, Serialize};
 
+/// A word with its count and its provisional id.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Word<'a> {
     #[serde(with = "serde_bytes")]
@@ -10,7 +11,7 @@ pub(crate) struct Word<'a> {
     pub provisional: u32,
 }
 
-/// Words end to end, with their numbers in as few bytes as hold them.
+/// Serialised [`Word`]s, end to end, with their numbers as varints.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Packed(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
@@ -21,7 +22,7 @@ impl Packed {
         self.0 = bytes.expect("a vector has room");
     }
 
-    /// The word that starts at byte `at`, and where the next does.
+    /// Returns the word that starts at byte `at`, and the offset of the next.
     #[inline]
     pub fn word_at(&self, at: usize) -> Option<(Word<'_>, usize)> {
         let (word, rest) = postcard::take_from_bytes(&self.0[at..]).ok()?;

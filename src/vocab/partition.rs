@@ -1,4 +1,5 @@
-//! The words whose hashes begin alike: one hash table, with their counts.
+//! One partition of the word counter: a hash table of the words whose hashes share some high bits,
+//! with their counts.
 
 use wide::u8x16;
 
@@ -8,25 +9,27 @@ use shardc_reader::prefetch;
 const BUCKET_SLOTS: usize = 12;
 /// The table doubles when its buckets hold this many words on average.
 const LOAD: usize = 9;
-/// How many words ahead an entry is prefetched. Its bucket is, twice as far.
+/// The prefetch distance for entries, in words. Buckets are prefetched twice as far ahead.
 const AHEAD: usize = 32;
 /// Entries are allocated this many at a time. Regrowing one aligned array would copy it.
 const PAGE: usize = 4096;
-/// What a short word takes: 32 bytes here, up to 14 in the buckets, and the rest while it is sorted
-/// or written out.
+/// The memory budget for a short word: 32 bytes for its entry, up to 14 in the buckets, and the
+/// rest for sorting or spilling it.
 pub(crate) const WORD_BYTES: usize = 80;
 pub(super) const NO_ENTRY: u32 = u32::MAX;
 
-/// The words lie apart from the buckets, in order of arrival, so growing moves none of them.
+/// A hash table of words and counts. Entries are stored apart from the buckets, in insertion order,
+/// so growing moves none of them.
 #[derive(Debug)]
 pub(super) struct Partition {
-    /// A power of two of them. A word whose bucket is full goes to the next.
+    /// The buckets, whose number is a power of two. A word whose bucket is full goes to the next.
     buckets: Vec<Bucket>,
-    /// Never empty.
+    /// The entries, in at least one page.
     pages: Vec<Box<[Entry; PAGE]>>,
     len: usize,
-    /// The words that are too long for a key.
+    /// The bytes of the words that are too long for a key.
     long_words: Vec<u8>,
+    /// Whether new words are refused, as for a fixed vocabulary.
     pub is_closed: bool,
 }
 
@@ -37,11 +40,12 @@ struct Entry {
     count: u64,
 }
 
-/// One line of the processor's cache.
+/// Twelve slots of the hash table, which fill one cache line.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(64))]
 struct Bucket {
-    /// A byte of each word's hash, never 0; 0 for a free slot. The last byte counts the taken ones.
+    /// For each slot, a non-zero byte of its word's hash, or 0 if it is free. The last byte counts
+    /// the used slots.
     tags: [u8; 16],
     entries: [u32; BUCKET_SLOTS],
 }
@@ -50,18 +54,18 @@ struct Bucket {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Query {
     pub key: Key,
-    /// The low half of its hash. The high half chose the partition.
+    /// The low half of the word's hash. The high half chose the partition.
     pub hash: u32,
-    /// For the caller: which word this is.
+    /// The word's position in the caller's batch.
     pub place: u32,
 }
 
 /// The result of [`Partition::count`], and its working memory.
 #[derive(Debug, Default)]
 pub(super) struct Answers {
-    /// For each query, the number of its word's entry.
+    /// For each query, the index of its word's entry.
     pub entries: Vec<u32>,
-    /// The queries that the first try did not settle.
+    /// The indices of the queries that the fast path did not resolve.
     doubts: Vec<u32>,
 }
 
@@ -76,7 +80,7 @@ impl Bucket {
         usize::from(self.tags[15]) >= BUCKET_SLOTS
     }
 
-    /// A bit for each slot that has the tag of `hash`.
+    /// Returns a mask with a bit for each slot that has the tag of `hash`.
     #[inline(always)]
     fn matches(&self, hash: u32) -> u32 {
         let equal = u8x16::new(self.tags).simd_eq(u8x16::splat(tag(hash)));
@@ -89,7 +93,7 @@ fn new_page() -> Box<[Entry; PAGE]> {
 }
 
 impl Partition {
-    /// With room for about this many words before it first grows.
+    /// Creates a partition with room for about this many words before it first grows.
     pub fn new(words: usize) -> Self {
         let buckets = vec![Bucket::default(); (words / LOAD).next_power_of_two()];
         Self { buckets, pages: vec![new_page()], len: 0, long_words: Vec::new(), is_closed: false }
@@ -99,25 +103,25 @@ impl Partition {
         self.len
     }
 
-    /// The word of an entry, and its count.
+    /// Returns an entry's word and count.
     #[inline(always)]
     pub fn get(&self, index: usize) -> (&[u8], u64) {
         let Entry { key, count } = self.entry(index);
         (key.word(&self.long_words), *count)
     }
 
-    /// Adds counts to entries, given by number, and forgets them.
+    /// Drains (entry index, count) pairs, and adds each count to its entry.
     pub fn settle(&mut self, owed: &mut Vec<(usize, u64)>) {
         owed.drain(..).for_each(|(index, count)| self.entry_mut(index).count += count);
     }
 
-    /// About what its words take, up to the end of a build.
+    /// Estimates the memory that the words need up to the end of a build, in bytes.
     pub fn bytes(&self) -> usize {
         WORD_BYTES * self.len + 2 * self.long_words.len()
     }
 
-    /// Finds or adds each word, and counts it if `counted`. `word` gives the whole of a long one.
-    /// Once it is closed, a new word is answered with [`NO_ENTRY`].
+    /// Finds or adds each word, and counts it if `counted`. `word` returns the full bytes of a long
+    /// word. In a frozen partition, a new word gets [`NO_ENTRY`].
     #[inline(never)]
     pub fn count<'a>(
         &mut self,
@@ -144,8 +148,9 @@ impl Partition {
         }
     }
 
-    /// Tries the first entry with the right tag, without a branch on the outcome. Lists the queries
-    /// that this does not settle in `doubts`, and returns their number. Their memory is at hand then.
+    /// Tries only the first entry with the right tag, without branching on the outcome. Lists the
+    /// queries that this misses in `unresolved`, and returns their number. Their memory is then in
+    /// the CPU cache for the slow path.
     #[inline(never)]
     fn count_likely(
         &mut self,
@@ -164,7 +169,8 @@ impl Partition {
             let i = step.wrapping_sub(AHEAD);
             if let Some(query) = queries.get(i) {
                 let (bucket, matches) = (bucket(query), bucket(query).matches(query.hash));
-                // Without a match this is entry 0, or else a word of another tag: no harm either way.
+                // Without a match this is entry 0 or a word with another tag. The key comparison
+                // below makes either harmless.
                 let index = bucket.entries
                     [(matches | 1 << (BUCKET_SLOTS - 1)).trailing_zeros() as usize]
                     as usize;
@@ -190,7 +196,7 @@ impl Partition {
         doubted
     }
 
-    /// The number of a word's entry.
+    /// Returns the index of a word's entry.
     #[inline(always)]
     pub fn find<'a>(&self, hash: u32, key: &Key, word: impl Fn() -> &'a [u8]) -> Option<usize> {
         let mut at = self.wrap(hash as usize);
@@ -215,7 +221,7 @@ impl Partition {
         }
     }
 
-    /// Adds a new word, and returns the number of its entry.
+    /// Adds a new word, and returns the index of its entry.
     #[inline(always)]
     fn add<'a>(&mut self, hasher: &Hasher, query: &Query, word: impl Fn() -> &'a [u8]) -> usize {
         let (index, mut key) = (self.len, query.key);

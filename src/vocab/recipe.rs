@@ -1,4 +1,4 @@
-//! Where a table's terms come from.
+//! Says where a table's terms come from: counted words, a fixed vocabulary, or tags.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ pub(crate) enum Recipe {
 }
 
 impl Recipe {
-    /// A table of words, under resolved options.
+    /// Chooses the source for a table of words. `options` must be resolved.
     pub fn words(options: &Options, imported: Option<TermList>) -> Result<Self> {
         let drops = options.oov == Some(Oov::Drop);
         match imported {
@@ -35,22 +35,22 @@ impl Recipe {
         }
     }
 
-    /// A table whose ids the source has without a lexicon.
+    /// Makes a fixed table for a source that yields final ids itself, without a word counter.
     pub fn given(list: TermList, tree: Option<Tree>) -> Self {
         Self::Fixed(Fixed { list, tree, is_spelt: false, drops: false }.into())
     }
 
-    /// A table of a few tags or classes: those of `list`, or else all that are counted.
+    /// Makes a table of a few tags or classes: those of `list`, or else all that are counted.
     pub fn tags(list: Option<TermList>) -> Self {
         Self::Tags(list.map_or(Tags::Counted, |list| Tags::Listed(list.into())))
     }
 
-    /// A table of the classes that have folders, and of those that fields hold.
+    /// Makes a table of classes: the names of `folders`, plus the classes found in label fields.
     pub fn classes(folders: BTreeSet<String>) -> Self {
         Self::Tags(Tags::Sorted(folders))
     }
 
-    /// Whether words that it lacks are left out of their rows.
+    /// Returns whether words that the table lacks are dropped from their rows.
     pub fn drops(&self) -> bool {
         match self {
             Self::Counted(cut) => cut.drops,

@@ -7,16 +7,17 @@ use shardc_reader::{Role, prefetch};
 use super::TermList;
 use crate::cells::GROUP_VALUES;
 
-/// Stands for a word that is left out of its row, or for the class of a row that has none.
+/// The id of a word that is dropped from its row, or of the class of a row that has none.
 const NO_ID: i32 = -1;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Recoder {
-    /// By provisional id.
+    /// The final id of each provisional id.
     pub(super) final_ids: Vec<i32>,
 }
 
-/// What becomes of the words that a table lacks, if its specials are those of `list`.
+/// Returns the id for words that a table lacks: the unknown id among the specials of `list`, or
+/// [`NO_ID`] if there is none or such words are dropped.
 pub(super) fn id_of_others(list: &TermList, drops: bool) -> i32 {
     list.specials.get(&Role::Unk).copied().filter(|_| !drops).unwrap_or(NO_ID)
 }
@@ -42,7 +43,8 @@ impl Recoder {
     }
 }
 
-/// Takes the words without an id out of rows with these `lengths`. Returns how many there were.
+/// Removes the words without an id from rows with these `lengths`, and updates the lengths. Returns
+/// how many were removed.
 pub(crate) fn drop_missing(ids: &mut Vec<i32>, lengths: &mut [u32]) -> u64 {
     let (mut read, mut written) = (0, 0);
     for length in lengths {

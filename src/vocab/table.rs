@@ -1,4 +1,4 @@
-//! A vocabulary as a file in `tables/`.
+//! Writes a vocabulary as a Parquet file in `tables/`.
 
 use std::path::Path;
 
@@ -24,7 +24,7 @@ struct Group {
 }
 
 impl Vocabulary {
-    /// Writes it as the table `name` of the dataset in `folder`.
+    /// Writes the vocabulary as the table `name` of the dataset in `folder`.
     pub fn write(&self, folder: &Path, name: &str) -> Result<Table> {
         let TermList { tree, vectors, specials, .. } = &self.list;
         let width = vectors.as_ref().map_or(0, |vectors| vectors.width());
@@ -38,7 +38,8 @@ impl Vocabulary {
             group.terms.extend_from_slice(term);
             group.lengths.push(term.len() as u32);
             group.counts.push(count as i64);
-            // Terms can be of any length, so a row group ends at a size: that of one of int32 ids.
+            // Terms can be of any length, so a row group ends at a byte size: that of a row group
+            // of int32 ids.
             group.bytes += term.len() + 24 + 4 * (depth.unwrap_or(0) + width);
             if group.bytes >= 4 * GROUP_VALUES || id + 1 == self.len() {
                 let full =

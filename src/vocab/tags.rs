@@ -1,4 +1,5 @@
-//! A table of a few tags or classes. Each piece of the input numbers its own, and reports them all.
+//! Builds a table of a few tags or classes. Each piece of the input numbers its own tags and
+//! reports them all, and this module gives them final ids.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,20 +8,21 @@ use serde::{Deserialize, Serialize};
 use super::{Census, Cut, Lexicon, Packed, Recoder, TermList, Vocabulary, Word, id_of_others};
 use crate::Result;
 
+/// Which tags a table has, and in what order.
 #[derive(Debug)]
 pub(crate) enum Tags {
     Counted,
     Listed(Box<TermList>),
-    /// These, and all others that any split has.
+    /// The given classes plus all others that any split has, in sorted order.
     Sorted(BTreeSet<String>),
 }
 
-/// The final id of each of some tags: what its table lacks has the unknown id, or else -1.
+/// The final id of each tag. A tag that the table lacks has the unknown id, or -1 if there is none.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct TagIds(BTreeMap<Vec<u8>, i32>);
 
 impl Tags {
-    /// `pieces` has the tags of each piece. `rows` is the number of rows counted.
+    /// Builds the table from the tags of each piece. `rows` is the number of rows counted.
     pub fn apply<'a>(
         &self,
         pieces: impl Iterator<Item = &'a Packed>,
@@ -51,25 +53,28 @@ impl Tags {
 }
 
 impl TagIds {
-    /// Those of one piece's tags.
+    /// Returns only the ids of one piece's `tags`.
     pub fn of(&self, tags: &Packed) -> Self {
         let known = tags.iter().filter_map(|tag| self.0.get_key_value(tag.bytes));
         Self(known.map(|(tag, &id)| (tag.clone(), id)).collect())
     }
 
-    /// For a piece whose [single](Lexicon::single) lexicon had `tags`, if they are all known.
+    /// Returns the recoder for a piece whose [single](WordCounter::single) counter had `tags`, or
+    /// `None` if one is missing here.
     pub fn recoder(&self, tags: &Packed) -> Option<Recoder> {
         let id = |Word { bytes, .. }| self.0.get(bytes).copied();
         Some(Recoder { final_ids: tags.iter().map(id).collect::<Option<_>>()? })
     }
 }
 
-/// By their bytes. Numbers from fields go by value, so that the classes 0 to 11 keep those ids.
+/// Lists the classes in byte order. If all are numbers from fields, they are sorted by value, so
+/// that the classes 0 to 11 keep those ids.
 fn sorted(folders: &BTreeSet<String>, census: &Census) -> TermList {
     let seen = census.words().map(|word| word.bytes).filter(|class| !class.is_empty());
     let mut classes =
         Vec::from_iter(BTreeSet::from_iter(seen.chain(folders.iter().map(String::as_bytes))));
-    // GLUE's test sets hide their labels as -1. Beside 1 alone, it is the other class.
+    // GLUE's test sets hide their labels as -1. But if the only other class is 1, then -1 is a real
+    // class.
     let is_hidden = |word: Word| word.bytes == b"-1" && word.count == 0;
     if folders.is_empty() && census.words().any(is_hidden) && classes != [&b"-1"[..], b"1"] {
         classes.retain(|class| class != b"-1");

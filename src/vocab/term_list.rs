@@ -1,4 +1,5 @@
-//! Terms whose spelling does not come from the text: specials, or an imported vocabulary.
+//! An in-memory list of terms that do not come from counting the text: specials, or an imported
+//! vocabulary.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hasher;
@@ -32,7 +33,7 @@ pub(crate) struct TermList {
 }
 
 impl TermList {
-    /// These classes, whose counts are still to be taken.
+    /// Makes a list of `classes`, whose counts are still to be taken.
     pub fn of_classes(classes: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut list = Self { lacks_counts: true, ..Self::default() };
         classes.into_iter().for_each(|class| list.push(class.as_ref(), 0));
@@ -63,20 +64,19 @@ impl TermList {
         Self { specials, ..self }
     }
 
-    /// The id of `term`; its last, if it has several.
+    /// Returns the id of `term`, or its last id if it is repeated.
     pub fn position(&self, term: &str) -> Option<usize> {
         let ids = self.iter().enumerate().filter(|(_, (other, _))| *other == term.as_bytes());
         ids.last().map(|(id, _)| id)
     }
 
-    /// Each role, and the term that has it.
+    /// Returns each role with its term.
     pub fn special_terms(&self) -> Vec<(Role, String)> {
         let term = |id: i32| Some(String::from_utf8_lossy(self.iter().nth(id as usize)?.0).into());
         self.specials.iter().filter_map(|(&role, &id)| Some((role, term(id)?))).collect()
     }
 
-    /// Gives each role its term's id. The terms that are not there go after all others, and are
-    /// returned.
+    /// Gives each role its term's id. Appends the terms that are missing, and returns them.
     pub fn add_specials<'a>(&mut self, specials: &'a [(Role, String)]) -> Result<Vec<&'a str>> {
         if self.tokenizer.is_some() {
             return self.move_roles(specials).map(|()| Vec::new());
@@ -98,7 +98,8 @@ impl TermList {
         Ok(added)
     }
 
-    /// The same for a tokenizer, which is never extended, and whose ids do not depend on the roles.
+    /// Reassigns roles among a tokenizer's tokens. A tokenizer is never extended, and its ids do
+    /// not depend on the roles.
     fn move_roles(&mut self, specials: &[(Role, String)]) -> Result<()> {
         for (role, term) in specials {
             match self.position(term) {
@@ -119,7 +120,7 @@ impl TermList {
         Ok(())
     }
 
-    /// Of all that it holds, so that it does not depend on how a file was saved.
+    /// Hashes the list's content, so that the result does not depend on how a file was saved.
     pub fn checksum(&self) -> Checksum {
         let mut hasher = twox_hash::XxHash3_64::new();
         hasher.write(&[self.lacks_counts.into(), self.tree.is_some().into()]);

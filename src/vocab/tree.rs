@@ -1,4 +1,5 @@
-//! The tree of hierarchical softmax: for each word, a path of inner nodes and a code.
+//! Builds the tree for hierarchical softmax. Each word has a path (the inner nodes from the root)
+//! and a code (the branch taken at each).
 
 use std::cmp::Reverse;
 
@@ -11,22 +12,24 @@ const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Paths {
-    /// For each id and each inner node: twice its parent, plus the branch that leads to it.
+    /// A tree that was built here. Each leaf and inner node holds twice its parent's number, plus
+    /// the branch that leads to it.
     Built { leaves: Vec<u32>, inner: Vec<u32> },
-    /// As a dataset or a dictionary has them, which need not be a tree that we would build.
+    /// Paths imported from a dataset or a dictionary, which need not form a tree that shardc would
+    /// build.
     Listed(Listed),
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Listed {
-    /// For each id, where its steps start and end.
+    /// For each id, its range in `nodes` and `branches`.
     spans: Vec<(usize, usize)>,
     nodes: Vec<i32>,
     branches: Vec<i8>,
 }
 
 impl Listed {
-    /// Gives the next id these steps. The two have one length.
+    /// Appends the path and code of the next id. The two must be equally long.
     pub fn push(&mut self, path: &[i32], code: &[i8]) {
         self.spans.push((self.nodes.len(), self.nodes.len() + path.len()));
         self.nodes.extend_from_slice(path);
@@ -35,14 +38,14 @@ impl Listed {
 }
 
 impl Paths {
-    /// The tree of the ids whose count is above 0, numbered as Paddle does: inner nodes from
-    /// 0 as they are made, and branch 0 to the child that was picked first.
+    /// Builds the tree of the ids whose count is above 0. Numbers it as Paddle does: inner nodes
+    /// from 0 in order of creation, and branch 0 to the child that was picked first.
     ///
-    /// Of two equal counts the later id is picked first, and an inner node before a leaf.
+    /// Among equal counts the later id is picked first, and an inner node before a leaf.
     pub fn build(counts: &[u64], tree: Tree) -> Result<Self> {
         let mut queue: Vec<u32> =
             (0..counts.len() as u32).filter(|&id| counts[id as usize] > 0).collect();
-        // Paddle runs Huffman's algorithm on a queue that is the wrong way round.
+        // Paddle runs Huffman's algorithm on a queue that is sorted in reverse.
         let turn = if tree == Tree::Paddle { u64::MAX } else { 0 };
         queue.par_sort_unstable_by_key(|&id| (counts[id as usize] ^ turn, Reverse(id)));
         let nodes = queue.len().checked_sub(1).ok_or_else(|| {
@@ -73,7 +76,7 @@ impl Paths {
         Ok(Self::Built { leaves, inner })
     }
 
-    /// Appends the steps of `id`, from the root down, and returns their number.
+    /// Appends the path and code of `id`, from the root down, and returns their length.
     pub fn append(&self, id: usize, path: &mut Vec<i32>, code: &mut Vec<i8>) -> usize {
         let start = path.len();
         match self {
@@ -88,7 +91,7 @@ impl Paths {
                 code[start..].reverse();
             }
             Self::Listed(Listed { spans, nodes, branches }) => {
-                // Specials that were added later have none.
+                // Specials that were appended after the import have no path.
                 let (from, to) = spans.get(id).copied().unwrap_or_default();
                 path.extend_from_slice(&nodes[from..to]);
                 code.extend_from_slice(&branches[from..to]);

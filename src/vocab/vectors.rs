@@ -1,4 +1,5 @@
-//! Word vectors on their way to the vocabulary's table. They wait on disk: there may be gigabytes.
+//! Spills word vectors to a temporary file until the vocabulary's table is written, as there may be
+//! gigabytes.
 
 use std::fs::File;
 use std::io::Write;
@@ -16,13 +17,13 @@ pub(crate) struct Vectors {
     width: usize,
     numbers: usize,
     digest: Digest,
-    /// It has no name, and vanishes with the process.
+    /// An unnamed temporary file, which vanishes with the process.
     file: File,
     folder: PathBuf,
 }
 
 impl Vectors {
-    /// For vectors of `width` numbers, which is at least 1.
+    /// Creates an empty spill for vectors of `width` numbers, which must be at least 1.
     pub(super) fn new(width: usize, scratch: &Path) -> Result<Self> {
         let file = tempfile::tempfile_in(scratch).cannot("write", scratch)?;
         let digest = Digest::new(CrcAlgorithm::Crc64Nvme);
@@ -47,7 +48,8 @@ impl Vectors {
         self.digest.finalize()
     }
 
-    /// The vectors of these ids, end to end. Specials that were added after the rows have zeros.
+    /// Reads the vectors of `ids`, end to end. Specials that were appended after the rows get
+    /// zeros.
     pub(super) fn read(&self, ids: Range<usize>) -> Result<Vec<f32>> {
         let (start, mut numbers) = (ids.start * self.width, vec![0.0; ids.len() * self.width]);
         let stored = self.numbers.saturating_sub(start).min(numbers.len());

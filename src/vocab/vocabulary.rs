@@ -1,4 +1,4 @@
-//! A finished vocabulary: what a table of terms holds.
+//! A finished vocabulary: the terms of one table, in id order, with their counts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,19 +11,21 @@ use crate::{Result, Tree};
 #[derive(Debug)]
 pub(crate) struct Vocabulary {
     pub(super) words: Words,
-    /// The entries that were not counted: the specials, or all.
+    /// The entries other than the counted `words`: the specials, or all entries of a fixed table or
+    /// a table of tags.
     pub(super) list: TermList,
-    /// For each of those, how many of the `words` come before it. Empty if there are none.
+    /// For each entry of `list`, the number of `words` before it. Empty if `list` has all entries.
     pub(super) places: Vec<usize>,
-    /// Of a table of tags, each that the text has, with or without an id. Of a fixed one that
-    /// [wants ids](super::fixed::Fixed::wants_ids), the specials that rows hold.
+    /// For a table of tags, every tag in the text, with or without an id. For a fixed table that
+    /// [needs a histogram](super::fixed::FixedVocab::needs_histogram), the specials that occur in
+    /// rows.
     pub seen: BTreeSet<Vec<u8>>,
 }
 
-/// Those that were counted, in order.
+/// The counted words that survived pruning, in vocabulary order.
 #[derive(Debug)]
 pub(super) enum Words {
-    /// By their provisional ids. They are not copied: there may be as many as memory holds.
+    /// Provisional ids into the counts. The words are not copied, as they may fill the memory.
     Held(Vec<u32>, Census),
     Shelved(Scroll),
 }
@@ -51,12 +53,12 @@ impl Vocabulary {
         &self.list.specials
     }
 
-    /// All entries of a fixed table, or of one of tags.
+    /// Returns the entries of a fixed table or a table of tags.
     pub fn listed(&self) -> &TermList {
         &self.list
     }
 
-    /// With a tree over its counts, unless it has one.
+    /// Builds `tree` from the counts, unless the vocabulary already has one.
     pub(super) fn with_tree(mut self, tree: Option<Tree>) -> Result<Self> {
         if let Some(tree) = tree.filter(|&tree| tree != Tree::None && self.list.tree.is_none()) {
             let mut counts = Vec::with_capacity(self.len());
@@ -78,12 +80,12 @@ impl Vocabulary {
         Ok(list)
     }
 
-    /// Its entries' categories, which a table of tags may be given.
+    /// Returns the entries' categories, which may be set for a table of tags.
     pub fn categories(&mut self) -> &mut Option<Categories> {
         &mut self.list.categories
     }
 
-    /// Calls `visit` with each term and its count, in the order of their ids.
+    /// Calls `visit` with each term and its count, in id order.
     pub(super) fn for_each(&self, mut visit: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
         let (mut listed, mut places) = (self.list.iter(), self.places.iter().peekable());
         let mut rank = 0;
@@ -96,7 +98,7 @@ impl Vocabulary {
         };
         match &self.words {
             Words::Held(order, census) => order.chunks(256).try_for_each(|ids| {
-                // Fetched together before any is used, so that the waits for memory overlap.
+                // Fetched together before any is used, so that the cache misses overlap.
                 let words = Vec::from_iter(ids.iter().map(|&id| census.word(id)));
                 words.into_iter().try_for_each(&mut word)
             })?,

@@ -1,17 +1,18 @@
-//! The checksum of each block of a file, by which a reader checks just the bytes that it uses.
+//! Computes a checksum for each block of a file, so that a reader can verify just the bytes that it
+//! uses.
 
 use shardc_reader::format::layout::{BLOCK_BYTES, block_checksum};
 
 #[derive(Default)]
 pub(super) struct BlockChecksums {
-    /// Those of the blocks that are full, as they are stored.
+    /// The checksums of the full blocks, in their stored form.
     checksums: Vec<u8>,
     /// The bytes of the block that is not full yet.
     last: Vec<u8>,
 }
 
 impl BlockChecksums {
-    /// Takes the next bytes of the file.
+    /// Adds the next bytes of the file.
     pub fn add(&mut self, mut bytes: &[u8]) {
         if !self.last.is_empty() {
             let (first, rest) = bytes.split_at(bytes.len().min(BLOCK_BYTES - self.last.len()));
@@ -28,7 +29,7 @@ impl BlockChecksums {
         self.last.extend_from_slice(rest);
     }
 
-    /// The checksums end to end. The last may be of a shorter block.
+    /// Returns the checksums end to end. The last may cover a shorter block.
     pub fn finish(mut self) -> Vec<u8> {
         if !self.last.is_empty() {
             self.checksums.extend(block_checksum(&self.last));

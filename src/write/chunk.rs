@@ -1,4 +1,4 @@
-//! One column of one row group, as bytes with their description.
+//! A Parquet column chunk (one column of one row group), as encoded bytes and metadata.
 
 use std::borrow::Cow;
 use std::hash::Hasher;
@@ -13,30 +13,31 @@ use shardc_reader::format::layout::Array;
 
 use super::page;
 
-/// All positions count from the chunk's first byte.
+/// An encoded column chunk. All offsets are relative to its first byte.
 #[derive(Debug)]
 pub(super) struct Chunk<'a> {
     pub parts: Vec<Cow<'a, [u8]>>,
-    /// One for each of Parquet's leaf columns. Only a foreign column has several.
+    /// The metadata of each Parquet leaf column. Only a passthrough column can have several.
     pub leaves: Vec<ColumnChunkMetaData>,
     pub checksum: Checksum,
-    /// Present if the column is mapped.
+    /// The position of the values that the reader maps, if the column is mapped.
     pub array: Option<Array>,
 }
 
-/// The pages of a chunk that is encoded here: one data page, perhaps behind a dictionary.
+/// The pages of a chunk that shardc encodes itself: one data page, after an optional dictionary
+/// page.
 #[derive(Debug, Default)]
 pub(super) struct Pages<'a> {
-    /// The number of entries, and their plain encoding.
+    /// The dictionary's number of entries, and their PLAIN encoding.
     pub dictionary: Option<(usize, Vec<u8>)>,
-    /// The data page's values, and one for each empty list.
+    /// The data page's `num_values`: one for each value, and one for each empty list.
     pub entries: usize,
-    /// What comes before the values in the data page, such as levels.
+    /// The bytes before the values in the data page, such as levels.
     pub prefix: Vec<u8>,
     pub values: Cow<'a, [u8]>,
-    /// That of the values, unless they are plain or indices of the dictionary.
+    /// The encoding of the values, unless they are PLAIN or dictionary indices.
     pub encoding: Option<Encoding>,
-    /// If the column is mapped, the number of values.
+    /// The number of values, if the column is mapped.
     pub mapped: Option<usize>,
     pub statistics: Option<Statistics>,
 }

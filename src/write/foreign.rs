@@ -1,8 +1,9 @@
-//! Foreign columns: plain ones of any type that Parquet has, which a table brings along.
+//! Encodes passthrough columns: unmapped columns of any Parquet type, which are copied from an
+//! input table.
 //!
-//! Each block is encoded once, into pages that need no dictionary. A chunk is those pages end to end.
-//! In between they wait in [`Cells`]: for each block and each of Parquet's leaf columns, a string
-//! of pages, and in `strings` their number of values and their size before compression.
+//! Each block is encoded once, into pages without a dictionary, and a chunk is those pages end to
+//! end. In between, the pages are kept in a [`ColumnBuffer`]: one byte string for each block and
+//! leaf column, with its number of values and its uncompressed size in `strings`.
 
 use std::sync::Arc;
 
@@ -19,23 +20,26 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, TypePtr};
 use super::chunk::Chunk;
 use crate::cells::Cells;
 
-/// The codec of a foreign column in a file whose other plain columns have `others`.
+/// Returns the codec for passthrough columns: `others`, the codec of the file's other plain
+/// columns, or Snappy if those are uncompressed.
 fn codec(others: Compression) -> Compression {
     if others == Compression::UNCOMPRESSED { Compression::SNAPPY } else { others }
 }
 
-/// A Parquet schema with one field, and an Arrow type that has it.
+/// The type of a passthrough column, as a Parquet schema with one field and as the matching Arrow
+/// type.
 #[derive(Clone, Debug)]
 pub(crate) struct Foreign(SchemaDescriptor, DataType);
 
-/// Arrow types that differ only in memory are the same.
+/// Arrow types that differ only in their in-memory layout are equal.
 impl PartialEq for Foreign {
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0 && units(&self.1) == units(&other.1)
     }
 }
 
-/// The types inside `ty` that Parquet stores as bare integers, and whose unit its schema does not show.
+/// Returns the time types inside `ty` that Parquet stores as bare integers, so that its schema does
+/// not show their unit.
 fn units(ty: &DataType) -> Vec<&DataType> {
     use DataType::*;
     match ty {
@@ -55,7 +59,8 @@ fn alone(name: &str, ty: &DataType) -> Schema {
 
 impl Foreign {
     pub fn new(name: &str, ty: &DataType) -> Result<Self> {
-        // That gives the inner fields of lists and maps the names that the standard asks for.
+        // Coercion gives the inner fields of lists and maps the names that the Parquet standard
+        // requires.
         let converter = ArrowSchemaConverter::new().with_coerce_types(true);
         Ok(Self(converter.convert(&alone(name, ty))?, ty.clone()))
     }
@@ -64,7 +69,7 @@ impl Foreign {
         &self.1
     }
 
-    /// Whether its type is that of nulls alone.
+    /// Returns whether the column has Arrow's null type.
     pub fn is_null(&self) -> bool {
         self.1.is_null()
     }
@@ -77,12 +82,12 @@ impl Foreign {
         self.0.num_columns()
     }
 
-    /// Encodes one block.
+    /// Encodes one block, for a file whose other plain columns are uncompressed.
     pub fn cells(&self, array: &ArrayRef) -> Result<Cells> {
         self.cells_beside(array, Compression::UNCOMPRESSED)
     }
 
-    /// The same for a file whose other plain columns have the codec `others`.
+    /// Encodes one block, for a file whose other plain columns have the codec `others`.
     pub fn cells_beside(&self, array: &ArrayRef, others: Compression) -> Result<Cells> {
         let nulls = array.data_type().is_null().then(|| new_null_array(&self.1, array.len()));
         let array = nulls.as_ref().unwrap_or(array);
@@ -111,7 +116,7 @@ impl Foreign {
     }
 }
 
-/// Joins the blocks in `cells`.
+/// Concatenates the encoded blocks in `buffer` into a chunk.
 pub(super) fn encode<'a>(
     descriptors: &[ColumnDescPtr],
     cells: &'a Cells,

@@ -1,4 +1,4 @@
-//! Parquet's hybrid of run-length and bit-packed encoding, for levels and dictionary indices.
+//! Writes Parquet's RLE/bit-packed hybrid encoding, for levels and dictionary indices.
 
 pub(super) fn varint(out: &mut Vec<u8>, mut value: usize) {
     while value >= 0x80 {
@@ -8,7 +8,8 @@ pub(super) fn varint(out: &mut Vec<u8>, mut value: usize) {
     out.push(value as u8);
 }
 
-/// `count` times one value, given as the little-endian bytes that its width needs.
+/// Writes an RLE run of `count` copies of `value`, which is given as the little-endian bytes that
+/// its bit width needs.
 pub(super) fn run(out: &mut Vec<u8>, count: usize, value: &[u8]) {
     if count > 0 {
         varint(out, count << 1);
@@ -16,12 +17,13 @@ pub(super) fn run(out: &mut Vec<u8>, count: usize, value: &[u8]) {
     }
 }
 
-/// Announces `count` bit-packed values. The caller writes them, padded to a multiple of eight.
+/// Writes the header of `count` bit-packed values. The caller writes the values, padded to a
+/// multiple of eight.
 pub(super) fn packed_header(out: &mut Vec<u8>, count: usize) {
     varint(out, count.div_ceil(8) << 1 | 1);
 }
 
-/// Writes the repetition and definition levels of lists, each behind its length, and returns the
+/// Writes the repetition and definition levels of lists, each with a length prefix. Returns the
 /// number of level entries: one for each value, and one for each empty row.
 pub(super) fn list_levels(out: &mut Vec<u8>, lengths: &[u32], values: usize) -> usize {
     let empty = lengths.iter().filter(|&&length| length == 0).count();

@@ -1,4 +1,5 @@
-//! Mapped chunks: valid Parquet pages whose values are also one little-endian array.
+//! Encodes the chunks of mapped columns: valid Parquet pages whose values are also one
+//! little-endian array, which the reader maps into memory.
 
 use parquet::errors::Result;
 use parquet::file::statistics::Statistics;
@@ -57,8 +58,9 @@ pub(super) fn encode<'a>(
     Chunk::from_pages(descriptor, pages)
 }
 
-/// Under a dictionary whose entry i has the bytes of i, one bit-packed run of indices is the array.
-/// Adds that dictionary and the run's header, and returns the bytes of the run.
+/// Prepares a chunk of 1- or 2-byte values. If dictionary entry i is the value with the bytes of i,
+/// then one bit-packed run of indices is the array itself. Adds that dictionary and the run's
+/// header to `pages`, and returns the run's size in bytes.
 fn narrow(
     pages: &mut Pages,
     entries: impl Iterator<Item = i32>,
@@ -72,7 +74,7 @@ fn narrow(
     count.next_multiple_of(8) * width
 }
 
-/// This many zeros. Memory that is used again costs no page faults.
+/// Returns `bytes` zeros in a pooled buffer. Reused memory costs no page faults.
 fn room(buffers: &Pool<Vec<u8>>, bytes: usize) -> Vec<u8> {
     let mut buffer = buffers.take();
     buffer.clear();
@@ -80,7 +82,8 @@ fn room(buffers: &Pool<Vec<u8>>, bytes: usize) -> Vec<u8> {
     buffer
 }
 
-/// Where each row of `cells` starts, if the first does at `start`.
+/// Encodes an offsets column: where each row of `buffer` starts, given that the first does at
+/// `start`.
 pub(super) fn offsets(
     descriptor: ColumnDescPtr,
     cells: &Cells,
@@ -104,7 +107,7 @@ pub(super) fn offsets(
     Chunk::from_pages(descriptor, pages)
 }
 
-/// Only integer scalars get a minimum and a maximum.
+/// Returns min and max statistics, for integer scalars only.
 fn statistics(ty: Type, values: &Values) -> Option<Statistics> {
     fn range<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
         let first = *values.first()?;

@@ -1,6 +1,7 @@
-//! The one writer of shards and tables. `docs/format.md` describes what it writes.
+//! Writes all Parquet files, both shards and tables. `docs/format.md` describes the format.
 //!
-//! A [`Schema`] encodes row groups, on any thread. A [`ShardWriter`] puts them in a file, in order.
+//! A [`Schema`] encodes row groups, on any thread. A [`ShardWriter`] appends them to a file, in
+//! order.
 
 mod checksums;
 mod chunk;
@@ -27,28 +28,28 @@ pub(crate) use schema::{Offsets, RowGroup, Schema};
 pub(crate) use shard::{ShardWriter, is_ours, make_folder};
 pub(crate) use table::{TableWriter, table};
 
-/// The table that every dataset has.
+/// The name of the table of input files, which every dataset has.
 pub(crate) const INPUTS: &str = "inputs";
-/// Where a dataset keeps its tokenizer.
+/// The path of the tokenizer within a dataset.
 pub(crate) const TOKENIZER: &str = "tables/tokenizer.json";
 
-/// A column that the reader maps.
+/// Declares a column that the reader maps into memory.
 pub(crate) fn mapped(name: &str, ty: Type) -> Column {
     let offsets = (!ty.is_number()).then(|| format!("{name}_offset"));
     Column { mapped: true, width: ty.width(), offsets, ..plain(name, ty) }
 }
 
-/// A mapped column that holds ids of `table`.
+/// Declares a mapped column that holds ids of `table`.
 pub(crate) fn coded(name: &str, ty: Type, table: &str) -> Column {
     Column { table: Some(table.into()), ..mapped(name, ty) }
 }
 
-/// A column for Parquet engines alone.
+/// Declares a plain column: one that the reader does not map, and only Parquet engines read.
 pub(crate) fn plain(name: &str, ty: Type) -> Column {
     Column::plain(name, ty)
 }
 
-/// The bytes that an id takes, given how many there are.
+/// Returns the bytes that an id needs in a table of `ids` entries.
 pub(crate) fn id_width(ids: usize) -> usize {
     match ids {
         ..=0x100 => 1,
@@ -57,7 +58,7 @@ pub(crate) fn id_width(ids: usize) -> usize {
     }
 }
 
-/// Where a shard lies in its dataset.
+/// Returns the path of a shard within its dataset.
 pub(crate) fn shard_path(split: &str, number: usize) -> String {
     format!("{split}/part-{number:06}.parquet")
 }
@@ -66,7 +67,7 @@ pub(crate) fn table_path(name: &str) -> String {
     format!("tables/{name}.parquet")
 }
 
-/// Writes a new file, in a new folder if need be, and syncs it.
+/// Writes and syncs a new file, creating its folder if needed.
 pub(crate) fn file(path: &Path, bytes: &[u8]) -> Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all).cannot("write", path)?;
     let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());

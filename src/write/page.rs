@@ -1,6 +1,8 @@
-//! The two page headers that we write: `PageHeader` of `parquet.thrift`, in Thrift's compact protocol.
+//! Writes the headers of data and dictionary pages: `PageHeader` of `parquet.thrift`, in Thrift's
+//! compact protocol.
 //!
-//! The `parquet` crate writes a header only with its body in one buffer, at a copy of every id.
+//! The `parquet` crate writes a header only together with a body in one buffer, which would cost a
+//! copy of every id.
 
 use parquet::basic::{Encoding, PageType};
 
@@ -19,7 +21,8 @@ pub(super) fn dictionary_header(out: &mut Vec<u8>, bytes: usize, entries: usize)
     header(out, PageType::DICTIONARY_PAGE, bytes, 7, &[entries, Encoding::PLAIN as usize]);
 }
 
-/// Fields 1 to 3 are the type and the two sizes. The struct for that type has the number `field`.
+/// Writes a `PageHeader`. Fields 1 to 3 are the page type and the two sizes; `field` is the id of
+/// that type's struct, which holds `inner`.
 fn header(out: &mut Vec<u8>, ty: PageType, bytes: usize, field: u8, inner: &[usize]) {
     integers(out, &[ty as usize, bytes, bytes]);
     out.push((field - 3) << 4 | STRUCT);
@@ -27,7 +30,8 @@ fn header(out: &mut Vec<u8>, ty: PageType, bytes: usize, field: u8, inner: &[usi
     out.extend([STOP, STOP]);
 }
 
-/// Consecutive fields: each is its distance from the last, its type, and its value in zigzag form.
+/// Writes consecutive i32 fields. Each is a field id delta of 1, its type, and its value in zigzag
+/// form.
 fn integers(out: &mut Vec<u8>, values: &[usize]) {
     for value in values {
         out.push(1 << 4 | I32);

@@ -1,4 +1,5 @@
-//! Plain chunks: ordinary Parquet, as small as it comes without a codec, or compressed.
+//! Encodes the chunks of plain (unmapped) columns as ordinary Parquet: compressed with a codec, or
+//! else as small as Parquet's encodings allow.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -39,12 +40,13 @@ fn counts_up(numbers: &[i64]) -> bool {
     })
 }
 
-/// Numbers that count up by one, as `row` does, in the form that the `parquet` crate takes far longer
-/// to find: delta encoding in which every block has the least delta 1, and no bits beyond that.
+/// Encodes consecutive numbers, such as the `row` column, as deltas: every block has the minimum
+/// delta 1 and a bit width of 0. The `parquet` crate takes far longer to reach this form.
 fn counting(descriptor: ColumnDescPtr, first: i64, count: usize) -> Result<Chunk<'static>> {
     const BLOCK: usize = 256;
     let mut body = Vec::new();
-    // The first number is in zigzag form, and so is the delta. A block has four widths.
+    // The first number and the delta are in zigzag form. A block has four miniblocks, each with a
+    // bit width.
     [BLOCK, 4, count, 2 * first as usize].into_iter().for_each(|n| hybrid::varint(&mut body, n));
     body.extend([2, 0, 0, 0, 0].repeat((count - 1).div_ceil(BLOCK)));
     let last = first + count as i64 - 1;
@@ -104,7 +106,7 @@ fn with_stock_writer(
     Ok(Chunk::new(vec![sink.into_inner()?.into()], vec![metadata], None))
 }
 
-/// The definition and repetition levels of lists that have these lengths.
+/// Returns the definition and repetition levels of lists with these lengths.
 fn levels(lengths: &[u32]) -> [Vec<i16>; 2] {
     let (mut defined, mut repeated) = (Vec::new(), Vec::new());
     for &length in lengths {
@@ -116,8 +118,8 @@ fn levels(lengths: &[u32]) -> [Vec<i16>; 2] {
     [defined, repeated]
 }
 
-/// A dictionary and runs of its indices. The `parquet` crate's writer would hash the string of
-/// every row; this hashes one for each run.
+/// Encodes strings as a dictionary and RLE runs of its indices. The `parquet` crate's writer would
+/// hash the string of every row; this hashes one for each run.
 fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chunk<'static>> {
     let (mut indices, mut dictionary) = (HashMap::new(), Vec::new());
     let mut runs: Vec<(u32, usize)> = Vec::new();
@@ -149,7 +151,7 @@ fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chun
     )
 }
 
-/// Parquet's plain encoding of a string.
+/// Appends a string in Parquet's PLAIN encoding.
 pub(super) fn push_string(out: &mut Vec<u8>, string: &[u8]) {
     out.extend((string.len() as u32).to_le_bytes());
     out.extend_from_slice(string);

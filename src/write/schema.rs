@@ -1,4 +1,4 @@
-//! A file's columns, and the encoding of one row group of them.
+//! Defines a file's columns and Parquet schema, and encodes row groups of them.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -17,31 +17,33 @@ use crate::memory::Pool;
 #[derive(Debug)]
 pub(crate) struct Schema {
     columns: Vec<Column>,
-    /// For each column, where its cells come from.
+    /// For each column, where its values come from.
     fillers: Vec<Filler>,
-    /// That of the plain columns. Foreign ones are compressed even without it.
+    /// The codec of the plain columns. Passthrough columns are compressed even if this is
+    /// `UNCOMPRESSED`.
     codec: Compression,
     pub(super) parquet: SchemaDescPtr,
-    /// For the arrays of mapped chunks.
+    /// Reusable memory for the arrays of mapped chunks.
     buffers: Pool<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Filler {
-    /// The caller's cells of this number.
+    /// The caller's column buffer at this index.
     Given(usize),
-    /// The pages in those cells, for this many of Parquet's leaf columns.
+    /// The encoded pages in the buffer at this index, and the column's number of Parquet leaf
+    /// columns.
     Foreign(usize, usize),
-    /// The offsets of those cells' rows.
+    /// The row offsets of the buffer at this index.
     OffsetsOf(usize),
 }
 
-/// For each of the caller's columns, how many values a file holds so far.
+/// For each of the caller's columns, the number of values in the file so far.
 #[derive(Clone, Debug)]
 pub(crate) struct Offsets(Vec<i64>);
 
 impl Offsets {
-    /// Moves past a row group, and returns where it starts.
+    /// Advances past a row group, and returns the offsets at which it starts.
     pub fn advance(&mut self, cells: &[Cells]) -> Self {
         let starts = self.clone();
         self.0.iter_mut().zip(cells).for_each(|(end, cells)| *end += cells.values.len() as i64);
@@ -49,7 +51,7 @@ impl Offsets {
     }
 }
 
-/// An encoded row group, which does not know its place in the file yet.
+/// An encoded row group that has no position in a file yet.
 #[derive(Debug)]
 pub(crate) struct RowGroup<'a> {
     pub(super) rows: usize,
@@ -60,7 +62,7 @@ pub(crate) struct RowGroup<'a> {
 impl Drop for RowGroup<'_> {
     fn drop(&mut self) {
         for chunk in self.chunks.iter_mut().filter(|chunk| chunk.array.is_some()).rev() {
-            // A very long row's memory is not kept.
+            // The buffer of a very long row is not pooled.
             if let Some(Cow::Owned(array)) = chunk.parts.pop()
                 && array.capacity() <= 16 * GROUP_VALUES
             {
@@ -71,12 +73,13 @@ impl Drop for RowGroup<'_> {
 }
 
 impl Schema {
-    /// The `given` columns, with the offset columns that they name after the last mapped one.
+    /// Makes a schema of the `given` columns, and inserts the offset columns that they name after
+    /// the last mapped one.
     pub fn new(given: Vec<Column>) -> Self {
         Self::with_foreign(given, &[])
     }
 
-    /// The same, where some of the `given` columns are `foreign`.
+    /// Does what [`Self::new`] does, where some of the `given` columns are passthrough columns.
     pub fn with_foreign(given: Vec<Column>, foreign: &[Foreign]) -> Self {
         let foreign: HashMap<_, _> = foreign.iter().map(|f| (f.field().name(), f)).collect();
         let foreign = |column: &Column| foreign.get(&column.name[..]).copied();
@@ -114,7 +117,8 @@ impl Schema {
         }
     }
 
-    /// The `given` columns, none of them mapped. Some are `foreign`.
+    /// Makes a schema in which all `given` columns are plain or passthrough, and compressed with
+    /// `codec`.
     pub fn compressed(given: Vec<Column>, foreign: &[Foreign], codec: Compression) -> Self {
         let plain = |column| Column { mapped: false, width: None, offsets: None, ..column };
         Self { codec, ..Self::with_foreign(given.into_iter().map(plain).collect(), foreign) }
@@ -128,7 +132,8 @@ impl Schema {
         Offsets(vec![0; self.columns.len()])
     }
 
-    /// Encodes one or more rows. `cells` has an item for each column given to [`Self::new`].
+    /// Encodes a row group of at least one row. `data` has a buffer for each column given to
+    /// [`Self::new`].
     pub fn encode<'a>(
         &'a self,
         rows: usize,

@@ -1,4 +1,5 @@
-//! A Parquet file: row groups with aligned arrays, and a footer that says where those are.
+//! Writes one Parquet file: row groups with aligned arrays, and a footer that records where the
+//! arrays are.
 
 use std::fs::File;
 use std::hash::Hasher;
@@ -19,20 +20,22 @@ use super::writeback::Writeback;
 use crate::Result;
 use crate::error::IoContext;
 
-/// In the form that parquet-java parses, or it warns of every file.
+/// The footer's `created_by`. It has the form that parquet-java parses, which otherwise warns about
+/// every file.
 const CREATED_BY: &str = concat!("shardc version ", env!("CARGO_PKG_VERSION"), " (build 0)");
 
-/// Each write is one whole, aligned page of this size. Linux can then cache and map the file in such
-/// pages, which makes a new dataset's random reads quicker.
+/// The size and alignment of each write. Linux can then cache and map the file in huge pages, which
+/// speeds up random reads of a new dataset.
 const HUGE_PAGE: usize = 2 << 20;
 
-/// A smaller file gets no checksums for its blocks. A reader checks its chunks at no greater cost.
+/// The size below which a file gets no block checksums. A reader verifies its chunks at no greater
+/// cost.
 const SMALL_FILE: usize = 64 << 10;
 
-/// Whether a file's footer says that some version of shardc wrote it.
+/// Returns whether a file's footer says that some version of shardc wrote it.
 pub(crate) fn is_ours(path: &Path) -> bool {
     let read_end = |mut file: File| {
-        // Only three bytes for each column follow the name.
+        // `created_by` is near the end: only three bytes for each column follow it.
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
         let mut end = Vec::new();
         file.read_to_end(&mut end).map(|_| end)
@@ -41,7 +44,7 @@ pub(crate) fn is_ours(path: &Path) -> bool {
     end.ends_with(b"PAR1") && memchr::memmem::rfind(&end, b"shardc version ").is_some()
 }
 
-/// Unless it is there.
+/// Creates a folder, but not its parents, unless it exists.
 pub(crate) fn make_folder(path: &Path) -> Result<()> {
     match std::fs::create_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -49,12 +52,14 @@ pub(crate) fn make_folder(path: &Path) -> Result<()> {
     }
 }
 
-/// Gives each of a footer's `leaves` Parquet's first column order. The `parquet` crate gives floats a newer
-/// one, for which Polars 1 refuses the file. It would only concern statistics, and floats have none.
+/// Sets the column order of all `leaves` in a serialised footer to `TYPE_ORDER`. The `parquet`
+/// crate gives floats a newer order, for which Polars 1 rejects the file. The order only affects
+/// statistics, and floats have none.
 fn order_by_type(footer: &mut [u8], leaves: usize) {
     /// In Thrift's compact form, field 1 of a union, which is an empty struct.
     const TYPE_ORDER: [u8; 3] = [0x1c, 0, 0];
-    // The orders are the last field. Its struct's end, the footer's length and the magic follow.
+    // The orders are the last field. The struct's stop byte, the footer's length and the magic
+    // follow.
     let end = footer.len() - 9;
     footer[end - 3 * leaves..end].as_chunks_mut().0.fill(TYPE_ORDER);
 }
@@ -73,10 +78,11 @@ pub(crate) struct ShardWriter {
 }
 
 impl ShardWriter {
-    /// Creates the file `relative` of the dataset in `folder`, and its own folder if need be.
+    /// Creates the file `relative` of the dataset in `folder`, and its subfolder if needed.
     pub fn create(folder: &Path, relative: &str, schema: &Schema) -> Result<Self> {
         let path = folder.join(relative);
-        // Not `folder` itself: if that is gone, so is the build that a late task belongs to.
+        // `folder` itself is never created: if it is gone, this is a late task of a build that has
+        // ended.
         if let Some((own, _)) = relative.split_once('/') {
             make_folder(&folder.join(own))?;
         }
@@ -109,7 +115,8 @@ impl ShardWriter {
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        // In steps, also so that the disk starts on a very long row before all of it is written.
+        // Writes in page-aligned steps, which also lets syncing start before a very long row is
+        // fully written.
         let (first, rest) = bytes.split_at(bytes.len().min(HUGE_PAGE - self.position % HUGE_PAGE));
         for step in [first].into_iter().chain(rest.chunks(HUGE_PAGE)) {
             self.file.write_all(step)?;

@@ -1,4 +1,4 @@
-//! A file in `tables/`, which one thread writes.
+//! Writes a Parquet file in `tables/`, on one thread.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ pub(crate) struct TableWriter {
 }
 
 impl TableWriter {
-    /// For `tables/NAME.parquet` of the dataset in `folder`.
+    /// Creates `tables/NAME.parquet` in the dataset in `folder`.
     pub fn create(folder: &Path, name: &str, columns: Vec<Column>) -> Result<Self> {
         let (schema, path) = (Schema::new(columns), table_path(name));
         let writer = ShardWriter::create(folder, &path, &schema)?;
@@ -36,7 +36,8 @@ impl TableWriter {
     }
 }
 
-/// Writes a whole table. Each item of `groups` has the rows and the cells of one row group.
+/// Writes a whole table. Each item of `groups` is one row group: its number of rows, and its column
+/// buffers.
 pub(crate) fn table(
     folder: &Path,
     name: &str,

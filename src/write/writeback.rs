@@ -1,14 +1,15 @@
-//! Has the disk work while later row groups are encoded, so that the final sync finds little to do.
+//! Syncs a file in the background while later row groups are encoded, so that the final sync has
+//! little to do.
 
 use std::fs::File;
 use std::io;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
-/// How much is written from one request for a sync to the next.
+/// The number of bytes written between requests for a sync.
 const INTERVAL: usize = 4 << 20;
 
-/// A thread that syncs a file again and again as it grows. A small file gets none.
+/// A thread that repeatedly syncs a file as it grows. No thread is started for a small file.
 #[derive(Debug, Default)]
 pub(super) struct Writeback {
     thread: Option<(SyncSender<()>, JoinHandle<io::Result<()>>)>,
@@ -17,7 +18,8 @@ pub(super) struct Writeback {
 }
 
 impl Writeback {
-    /// Tells it that `file` now has `bytes`.
+    /// Requests a sync if `file`, now `bytes` long, has grown by [`INTERVAL`] since the last
+    /// request.
     pub fn keep_up(&mut self, file: &File, bytes: usize) -> io::Result<()> {
         if bytes < self.requested + INTERVAL {
             return Ok(());
@@ -31,12 +33,14 @@ impl Writeback {
                 self.thread.insert((request, thread::Builder::new().spawn(sync)?))
             }
         };
-        // If this fails, a request is waiting already, or `wait` has an error to tell.
+        // If this fails, a request is already queued, or the thread has an error that `wait`
+        // reports.
         _ = request.try_send(());
         Ok(())
     }
 
-    /// The system reports a failed write to one sync only, so the thread's result matters.
+    /// Stops the thread and returns its error, if any. The OS reports a failed write to only one
+    /// sync, so this result must be checked.
     pub fn wait(&mut self) -> io::Result<()> {
         let Some((request, thread)) = self.thread.take() else { return Ok(()) };
         drop(request);

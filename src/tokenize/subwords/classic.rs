@@ -1,5 +1,5 @@
-//! Brings a tokenizer.json into the one form that both engines start from: version 1.0, with nothing
-//! that adds ids, cuts them off or draws them at random.
+//! Converts a tokenizer.json to the "classic" form that both engines load: version 1.0, without the
+//! post-processor, padding, truncation or dropout.
 
 use serde_json::{Value, json};
 use tokenizers_next::utils::byte_level::GPT2_REGEX_STR;
@@ -24,8 +24,8 @@ pub(super) fn convert(file: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
-/// Whether Oniguruma, which the stable engine has, and fancy-regex may read it differently: it has an
-/// anchor, or a `+` after a count.
+/// Returns whether Oniguruma (the stable engine's regex library) and fancy-regex may read `pattern`
+/// differently: it has an anchor, or a `+` after a repeat count such as `{1,3}`.
 pub(super) fn depends_on_syntax(pattern: &str) -> bool {
     let bare =
         ["\\\\", "\\$", "\\^", "[^"].iter().fold(pattern.into(), |p: String, s| p.replace(s, ""));
@@ -33,7 +33,7 @@ pub(super) fn depends_on_syntax(pattern: &str) -> bool {
     bare.contains(['^', '$']) || bare.match_indices("}+").any(|(at, _)| is_count(&bare[..at]))
 }
 
-/// Calls `visit` with every object among the steps before and after the model.
+/// Calls `visit` on every JSON object in the normalizer, the pre-tokenizer and the decoder.
 pub(super) fn each_part(
     file: &mut Value,
     visit: &mut dyn FnMut(&mut Value) -> Result<(), String>,
@@ -54,7 +54,7 @@ pub(super) fn each_part(
     Ok(())
 }
 
-/// As Python's `tokenizers` saves it from release 1.0 on.
+/// Converts version 2.0, which Python's `tokenizers` saves from its release 1.0 on, to version 1.0.
 fn from_version_2(file: &mut Value) -> Result<(), String> {
     each_part(file, &mut |part| {
         if let Some(pattern) = part["Regex"]["pattern"].as_str() {
@@ -117,14 +117,15 @@ fn metaspace(piece: &Value, split: &Value) -> Option<Value> {
     }
 }
 
-/// True if the pre-tokenizer `step` is this split, false if there is none, and else `None`.
+/// Returns `Some(true)` if the pre-tokenizer `step` is a split with this pattern and behaviour,
+/// `Some(false)` if `step` is null, and `None` for any other pre-tokenizer.
 fn splits_at(step: &Value, pattern: Value, behavior: &str) -> Option<bool> {
     let is_it =
         step["pattern"] == pattern && step["behavior"] == behavior && step["invert"] == false;
     (is_it || step.is_null()).then_some(is_it)
 }
 
-/// The pre-tokenizers `first`, of which there may be none or several, and then `last`.
+/// Returns a pre-tokenizer that runs `first` (null, one step or a sequence) and then `last`.
 fn then(mut first: Value, last: Value) -> Value {
     let mut steps = match first.get_mut("pretokenizers").map(Value::take) {
         Some(Value::Array(steps)) => steps,

@@ -1,4 +1,5 @@
-//! The fast engine, and what it takes to give it the files that it would refuse.
+//! Wraps the fast engine (the release candidate of `tokenizers`), and rewrites the files that it
+//! would otherwise refuse.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -25,17 +26,17 @@ const TRIAL: [&str; 8] = [
     "\nx",
     " ",
 ];
-/// So many added tokens of each sort are tried.
+/// The number of special tokens, and of other added tokens, that the probe texts include.
 const TRIED_TOKENS: usize = 100;
 
-/// Texts on which the two engines must agree.
+/// Returns the texts on which the two engines must agree.
 pub(super) fn trial<'a>(
     added: impl Iterator<Item = &'a AddedToken>,
 ) -> impl Iterator<Item = String> {
     let (specials, others): (Vec<_>, Vec<_>) = added.partition(|token| token.special);
     let tokens =
         [specials, others].into_iter().flat_map(|sort| sort.into_iter().take(TRIED_TOKENS));
-    // Each beside words, beside itself and beside the one before it.
+    // Puts each token beside words, beside itself and beside the previous token.
     let in_context = tokens.scan("", |before, AddedToken { content: t, .. }| {
         let other = std::mem::replace(before, t);
         Some(format!("{t}a {t} b{t}c  {t}{t} {other}{t} {t}{other}"))
@@ -46,13 +47,15 @@ pub(super) fn trial<'a>(
 pub(super) struct Fast {
     pipeline: PipelineTokenizer,
     options: EncodeOptions,
-    /// The ids that stand in for bytes without a token. Added tokens have moved up to make room.
+    /// Placeholder ids for bytes that have no token. The ids of added tokens are shifted up to make
+    /// room, and `encode` shifts them back.
     stand_ins: Range<u32>,
     buffers: Pool<Vec<PipelineToken>>,
 }
 
 impl Fast {
-    /// `file` is in the classic form.
+    /// Loads `file`, which must be in the classic form. The error says why the engine cannot take
+    /// it.
     pub fn new(mut file: File, parse_specials: bool) -> Result<Self, String> {
         let settings = &mut file.settings;
         settings["decoder"] = Value::Null;
@@ -69,7 +72,7 @@ impl Fast {
             is_byte_level.then(|| add_stand_ins(&mut file.vocab)).flatten().unwrap_or(0..0);
         file.merges = file.merges.map(|merges| as_pairs(&merges).map_or(merges, Cow::Owned));
         let json = file.into_json();
-        // Its own message is advice to programmers.
+        // The crate's error message is meant for programmers, so it is replaced.
         let pipeline =
             tokenizers_next::from_json(&json).map_err(|_| "it has a rare step or setting")?;
         let options = EncodeOptions {
@@ -81,8 +84,8 @@ impl Fast {
         Ok(Self { pipeline, options, stand_ins, buffers: Pool::default() })
     }
 
-    /// Appends the ids of `text`, and returns 0. Or, if some of its bytes have no token, appends
-    /// nothing and returns how many they are.
+    /// Appends the ids of `text` and returns 0. If some bytes have no token, appends nothing and
+    /// returns how many there are.
     pub fn encode(&self, text: &str, ids: &mut Vec<i32>) -> Result<usize, String> {
         self.buffers.with(|tokens| {
             tokens.clear();
@@ -102,7 +105,8 @@ impl Fast {
     }
 }
 
-/// It refuses a `ByteLevel` that adds a space. A `Metaspace` whose mark is the space does the same.
+/// Replaces the `add_prefix_space` of a `ByteLevel`, which the fast engine refuses, with a
+/// `Metaspace` normalizer that prepends a space.
 fn move_prefix_space(file: &mut Value) {
     let step = &file["pre_tokenizer"];
     if step["type"] == "ByteLevel" && step["add_prefix_space"] == true {
@@ -118,8 +122,8 @@ fn move_prefix_space(file: &mut Value) {
     }
 }
 
-/// It refuses a byte-level vocabulary that lacks a byte, as SmolLM2's does. This gives those bytes
-/// ids after the others, and returns them.
+/// Adds placeholder tokens for the bytes that a byte-level vocabulary lacks, as SmolLM2's does,
+/// because the fast engine refuses it otherwise. Returns their ids, which follow the others.
 fn add_stand_ins(json: &mut Cow<str>) -> Option<Range<u32>> {
     let vocab: HashMap<Borrowed, u32> = serde_json::from_str(json).ok()?;
     let start = vocab.len() as u32;
@@ -131,7 +135,8 @@ fn add_stand_ins(json: &mut Cow<str>) -> Option<Range<u32>> {
     Some(start..start + entries.len() as u32)
 }
 
-/// It wants each merge as a pair. `None` unless they are strings with a space, as in older files.
+/// Converts merges from the older form `"a b"` to the pairs `["a", "b"]` that the fast engine
+/// needs. Returns `None` if they are not in the older form.
 fn as_pairs(merges: &str) -> Option<String> {
     let merges: Vec<Borrowed> = serde_json::from_str(merges).ok()?;
     let merges = merges.iter().filter(|merge| !merge.0.starts_with("#version"));

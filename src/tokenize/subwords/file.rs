@@ -1,5 +1,5 @@
-//! A tokenizer.json, with its vocabulary and its merges left as text. As a tree of values, those would
-//! take as long to build and to write out again as an engine takes to load them.
+//! Parses a tokenizer.json but leaves its vocabulary and merges as raw JSON text. Parsing and
+//! re-serialising those two would take as long as loading the engine.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ type Parts<'a> = BTreeMap<String, &'a RawValue>;
 
 #[derive(Clone)]
 pub(super) struct File<'a> {
-    /// In place of the model's `vocab` and `merges`, it has empty ones.
+    /// The whole file, but with empty values for the model's `vocab` and `merges`.
     pub settings: Value,
     pub vocab: Cow<'a, str>,
     pub merges: Option<Cow<'a, str>>,

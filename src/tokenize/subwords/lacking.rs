@@ -1,5 +1,5 @@
-//! Counts the characters that a BPE model without an unknown token leaves out. The `tokenizers` crate
-//! drops them and does not say so.
+//! Counts the characters that a BPE model without an unknown token drops. The `tokenizers` crate
+//! drops them silently.
 
 use serde_json::Value;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
@@ -18,7 +18,7 @@ fn has_byte_token(model: &BPE, byte: u8) -> bool {
     model.byte_fallback && model.token_to_id(&format!("<{byte:#04X}>")).is_some()
 }
 
-/// Whether the model sees each byte of a text as one character. `settings` are those of a
+/// Returns whether the model sees each byte of a text as one character. `settings` is the parsed
 /// tokenizer.json.
 pub(super) fn is_byte_level(settings: &Value) -> bool {
     let step = &settings["pre_tokenizer"];
@@ -26,7 +26,7 @@ pub(super) fn is_byte_level(settings: &Value) -> bool {
     steps.any(|step| step["type"] == "ByteLevel")
 }
 
-/// Whether there is any text of which `tokenizer` would leave out a character.
+/// Returns whether there is any character that `tokenizer` would drop.
 pub(super) fn may_drop(tokenizer: &Tokenizer, is_byte_level: bool) -> bool {
     model_without_unknown(tokenizer).is_some_and(|model| {
         let has_token = |c: &char| model.token_to_id(&c.to_string()).is_some();
@@ -35,7 +35,7 @@ pub(super) fn may_drop(tokenizer: &Tokenizer, is_byte_level: bool) -> bool {
     })
 }
 
-/// How many characters of `text` get no token. For a byte-level model those are bytes.
+/// Counts the characters of `text` that get no token. For a byte-level model, counts bytes.
 pub(super) fn count(tokenizer: &Tokenizer, text: &str) -> tokenizers::Result<usize> {
     let Some(model) = model_without_unknown(tokenizer) else { return Ok(0) };
     let added = tokenizer.get_added_vocabulary();

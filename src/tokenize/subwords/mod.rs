@@ -1,8 +1,9 @@
-//! A tokenizer.json, run by Hugging Face's `tokenizers`.
+//! Runs a tokenizer.json with Hugging Face's `tokenizers`.
 //!
-//! Two versions of that crate share the work. The stable one reads every file. The next one, a
-//! release candidate, is up to fifty times as fast, but refuses some files and misreads others. So it runs
-//! only once it has agreed with the stable one on a trial, and hands over the texts that it cannot encode.
+//! Two versions of that crate serve as engines. The stable engine reads every file. The fast
+//! engine, a release candidate, is up to fifty times as fast, but refuses some files and misreads
+//! others. So it is used only if it agrees with the stable engine on a set of probe texts, and any
+//! text that it cannot encode falls back to the stable engine.
 
 mod classic;
 mod fast;
@@ -21,16 +22,17 @@ use crate::input::objects::without_place;
 use fast::Fast;
 use file::File;
 
-/// A table has a row for every id, even for one that no token has.
+/// The limit on ids. The vocabulary table has a row for every id, even an unused one.
 const MAX_IDS: u32 = 1 << 24;
 
+/// A loaded tokenizer.json.
 pub(crate) struct Subwords {
-    /// The file.
+    /// The text of the tokenizer.json.
     pub json: String,
     pub template: Template,
-    /// Those that its own tokens have.
+    /// The id of each role (unknown, start, end, pad), going by the tokenizer.json alone.
     pub roles: BTreeMap<Role, i32>,
-    /// What the user should know of it.
+    /// Notes about this tokenizer to show to the user.
     pub notes: Vec<String>,
     stable: tokenizers::Tokenizer,
     fast: Option<Fast>,
@@ -46,7 +48,8 @@ impl fmt::Debug for Subwords {
 }
 
 impl Subwords {
-    /// The one that a dataset stores, if it has one. `parse_specials` overrides the dataset's own setting.
+    /// Loads the tokenizer that a dataset stores, if any. `parse_specials` overrides the dataset's
+    /// setting.
     pub fn of(dataset: &Dataset, parse_specials: Option<bool>) -> crate::Result<Option<Self>> {
         let Some(stored) = dataset.manifest().tokenizer() else { return Ok(None) };
         let damaged =
@@ -55,7 +58,8 @@ impl Subwords {
         Ok(Some(Self::new(stored.read(dataset.path())?, parse_specials).map_err(damaged)?))
     }
 
-    /// With `parse_specials`, text that spells a special token gets its id. Fails with the cause.
+    /// Loads a tokenizer.json. With `parse_specials`, a special token that appears in a text gets
+    /// its special id. The error is the cause, to be put in a message.
     pub fn new(json: String, parse_specials: bool) -> Result<Self, String> {
         let mut file = File::parse(&json).map_err(|cause| cause.to_string())?;
         let (template, original) = (roles::template(&file.settings)?, file.settings.clone());
@@ -68,7 +72,7 @@ impl Subwords {
             || guarded(|| Fast::new(file.clone(), parse_specials)),
             || guarded(|| file.clone().into_json().parse::<tokenizers::Tokenizer>()),
         );
-        // Its place is one in the text that it was given, not in the file.
+        // The error's line and column refer to the rewritten JSON, not to the user's file.
         let mut stable = stable.map_err(|cause| without_place(&cause).to_owned())?;
         stable.set_encode_special_tokens(!parse_specials);
         if let Some(id) = template.ids().find(|&id| stable.id_to_token(id as u32).is_none()) {
@@ -89,11 +93,12 @@ impl Subwords {
         Ok(subwords)
     }
 
+    /// Returns `fast` if it gives the same ids as the stable engine on the probe texts.
     fn try_out(&self, fast: Fast) -> Result<Fast, String> {
         let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder());
         for text in fast::trial(added.values()) {
             let (mut own, mut due) = (Vec::new(), Vec::new());
-            // Either may fail at a text: with no unknown token, say.
+            // Either engine may fail on a text, for example if there is no unknown token.
             let Ok(()) = self.encode_slowly(&text, &mut due) else { continue };
             if fast.encode(&text, &mut own)? == 0 && own != due {
                 return Err("it gives other ids on a trial".into());
@@ -102,12 +107,13 @@ impl Subwords {
         Ok(fast)
     }
 
-    /// The id of `token`, if it has one.
+    /// Returns the id of `token`, if it has one.
     pub fn id(&self, token: &str) -> Option<i32> {
         self.stable.token_to_id(token).map(|id| id as i32)
     }
 
-    /// Its special tokens but for its model's unknown token, which a corpus may spell for rare words.
+    /// Returns the special tokens, except the model's unknown token, which a corpus may contain in
+    /// place of rare words.
     pub fn specials(&self) -> Vec<String> {
         let unknown = self.roles.get(&Role::Unk).map(|&id| id as u32);
         let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder()).into_iter();
@@ -115,7 +121,7 @@ impl Subwords {
         specials.map(|(_, token)| token.content).filter(|token| !token.trim().is_empty()).collect()
     }
 
-    /// The token of each id. It is empty where there is none.
+    /// Returns the token of each id, with an empty string for an unused id.
     pub fn terms(&self) -> Result<Vec<String>, String> {
         match self.stable.get_vocab(true).into_values().max() {
             None => Err("it has no tokens".into()),
@@ -128,11 +134,11 @@ impl Subwords {
         }
     }
 
-    /// Appends the ids of `text`, with nothing around them. Returns how many of its characters, or
-    /// for a byte-level model its bytes, were left out for lack of a token.
+    /// Appends the ids of `text`, without the template's start and end tokens. Returns how many
+    /// characters (bytes, for a byte-level model) were dropped for lack of a token.
     pub fn encode(&self, text: &str, ids: &mut Vec<i32>) -> Result<usize, String> {
         match self.fast.as_ref().map(|fast| fast.encode(text, ids)) {
-            // The fast engine notices a byte without a token, but not a character.
+            // The fast engine detects a byte without a token, but not a character without one.
             Some(Ok(0)) if self.is_byte_level => return Ok(0),
             Some(Ok(0)) => {}
             _ => self.encode_slowly(text, ids)?,
@@ -146,7 +152,7 @@ impl Subwords {
         Ok(())
     }
 
-    /// Specials are spelt out.
+    /// Turns ids back into text, including special tokens.
     pub fn decode(&self, ids: &[i32]) -> Result<String, String> {
         guarded(|| self.stable.decode(bytemuck::cast_slice(ids), false))
     }

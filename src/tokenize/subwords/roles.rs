@@ -1,4 +1,5 @@
-//! What a tokenizer.json says of its specials: the template around a text, and their roles.
+//! Finds a tokenizer.json's special tokens: which ones its template puts around a text, and which
+//! has each role.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,8 @@ use shardc_reader::Role;
 use shardc_reader::format::manifest::Template;
 use tokenizers::Tokenizer;
 
-/// How the common families spell a role. Of those that are specials of a tokenizer, the first has it.
+/// The tokens that common model families use for each role. The first that is a special token of
+/// the tokenizer gets the role.
 const SPELLINGS: [(Role, &[&str]); 3] = [
     (Role::Start, &["<s>", "<bos>", "[BOS]", "<|begin_of_text|>", "<|startoftext|>", "[CLS]"]),
     (
@@ -25,6 +27,7 @@ const SPELLINGS: [(Role, &[&str]); 3] = [
     (Role::Pad, &["<pad>", "[PAD]", "<|pad|>", "<|padding|>"]),
 ];
 
+/// Returns the ids that the post-processor puts before and after a single text.
 pub(super) fn template(file: &Value) -> Result<Template, String> {
     let (mut steps, mut template) = (file["post_processor"].clone(), Template::default());
     tokenizers_next::canonicalize_post_processor(&mut steps).map_err(|cause| cause.to_string())?;
@@ -45,7 +48,8 @@ pub(super) fn template(file: &Value) -> Result<Template, String> {
     if texts == 1 { Ok(template) } else { Err(unknown()) }
 }
 
-/// By what the file says in so many words, else by the template, else by spelling.
+/// Finds the id of each role: from the file's explicit settings, else from the template, else from
+/// [`COMMON_TOKENS`].
 pub(super) fn find(
     tokenizer: &Tokenizer,
     template: &Template,
@@ -66,6 +70,6 @@ pub(super) fn find(
     let spelt = SPELLINGS
         .map(|(role, all)| (role, all.iter().find(is_special).and_then(|token| id(token))));
     let all = named.chain(ends.map(|(role, id)| (role, id.copied()))).chain(spelt);
-    // In a map, the last stays.
+    // Reversed, because the last entry for a key wins when collecting into a map.
     all.rev().filter_map(|(role, id)| Some((role, id?))).collect()
 }

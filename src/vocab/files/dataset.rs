@@ -1,4 +1,4 @@
-//! The tables of another dataset.
+//! Imports the vocabulary and the other tables of an existing dataset.
 
 use std::path::Path;
 
@@ -29,7 +29,8 @@ pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Impor
     Ok(Imported { tables, lender: Some(lender), columns, ..Imported::default() })
 }
 
-/// A table, with its checksums checked: in a copy, damage could no longer be told.
+/// Opens a table and verifies its checksums. Once the table is copied, corruption could no longer
+/// be detected.
 pub(super) fn checked_table<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a Vocab> {
     let vocab = dataset.table(name)?;
     let table = &dataset.manifest().tables[name];
@@ -56,7 +57,7 @@ fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
     Ok(list)
 }
 
-/// Without the zeros of the specials that were added after the rows.
+/// Copies a table's vectors, without the zero vectors of specials that were appended to it.
 fn copy_vectors(table: &Vocab, mut vectors: Vectors) -> Result<Vectors> {
     let (end, mut numbers) = (table.own_vectors()?, Vec::new());
     for id in 0..end {

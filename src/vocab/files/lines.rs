@@ -1,4 +1,4 @@
-//! A file with an entry on each line.
+//! Parses vocabulary files that have one entry on each line.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ pub(super) fn trim(text: &str) -> &str {
     text.trim_matches(is_ascii_space)
 }
 
-/// The lines of a file with an entry on each, without the white space around them.
+/// The lines of a vocabulary file, trimmed of white space.
 pub(super) struct Lines<'a> {
     pub path: &'a Path,
     pub lines: Vec<&'a str>,
@@ -28,7 +28,8 @@ impl<'a> Lines<'a> {
         Ok(Self { path, lines })
     }
 
-    /// Makes an entry of each line, whose number is its id.
+    /// Parses each line into a term and a count. A line's index is its id, so blank lines and
+    /// duplicates are errors.
     pub fn entries<T: AsRef<str>>(
         &self,
         parse: impl Fn(&'a str) -> Result<(T, u64), String>,
@@ -54,7 +55,7 @@ impl<'a> Lines<'a> {
         Ok(list)
     }
 
-    /// `number` counts from 0.
+    /// Makes an error for the line `number`, which counts from 0.
     pub fn fault(&self, number: usize, message: String) -> Error {
         Error::Input {
             file: self.path.display().to_string(),

@@ -1,4 +1,5 @@
-//! Vocabularies outside a build: what `--vocab`, `--embeddings` and `--tokenizer` read, and `shardc vocab` writes.
+//! Imports and exports vocabulary files: what `--vocab`, `--embeddings` and `--tokenizer` read, and
+//! what `shardc vocab` writes.
 
 mod dataset;
 mod embeddings;
@@ -24,7 +25,7 @@ pub(crate) use save::save;
 pub use save::{VocabFormat, save_vocab};
 pub(super) use syntaxnet::digits_note;
 
-/// Every path at which [`import`] may look, whether or not a file is there.
+/// Returns every path that [`import`] may look at, whether or not it exists.
 pub(crate) fn files(options: &Options) -> Vec<PathBuf> {
     let named = [options.vocab.as_deref(), options.embeddings.as_deref(), options.tokenizer_file()];
     let mut files = Vec::from_iter(named.iter().flatten().map(|path| split_member(path).0.into()));
@@ -36,8 +37,9 @@ pub(crate) fn files(options: &Options) -> Vec<PathBuf> {
     files
 }
 
-/// Reads what `options`, which need not be resolved, name; and what the dataset lends whose shards are
-/// the input, if there is one. Vectors wait in the folder `scratch`.
+/// Imports the tables that `options` name; the options need not be resolved. Without `--vocab`,
+/// inherits the tables of `input`, the dataset whose shards are the input, if any. Vectors are
+/// spilled to the folder `scratch`.
 pub(crate) fn import(
     options: &Options,
     input: Option<&Path>,
@@ -61,6 +63,7 @@ pub(crate) fn import(
     }
 }
 
+/// Imports the file or folder of `--vocab` or `--embeddings`, and detects its format.
 fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imported> {
     let path = match (&options.vocab, &options.embeddings) {
         (Some(path), _) => path,

@@ -1,5 +1,5 @@
-//! The dictionary of Paddle's word2vec: `dict`, and beside it `dict_ptable`, `dict_pcode` and
-//! `dict_word_to_id_`.
+//! Reads and writes the dictionary of Paddle's word2vec: `dict`, and beside it `dict_ptable`,
+//! `dict_pcode` and `dict_word_to_id_`.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -34,20 +34,21 @@ fn fields(line: &str) -> impl Iterator<Item = &str> {
     line.split(is_ascii_space).filter(|field| !field.is_empty())
 }
 
-/// The word and the count of a line. Paddle ignores any further fields.
+/// Parses a line's word and count. Paddle ignores any further fields.
 pub(super) fn entry(line: &str) -> Option<(&str, u64)> {
     let mut fields = fields(line);
     let (word, count) = (fields.next()?, fields.next()?.parse::<i64>().ok()?);
     Some((word, count.try_into().ok()?))
 }
 
-/// Half of the lines decide, so that a damaged dictionary is refused, and not taken for a word list.
+/// Returns whether at least half of the lines are a word and a count. Half is enough so that a
+/// corrupt dictionary is rejected, not read as a word list.
 pub(super) fn is_dictionary(file: &Lines) -> bool {
     let lines = || file.lines.iter().filter(|line| !line.is_empty());
     2 * lines().filter(|line| entry(line).is_some()).count() >= lines().count()
 }
 
-/// Whether Paddle's reader would get the term back.
+/// Returns whether Paddle's reader would read `term` back unchanged.
 pub(super) fn can_hold(term: &str) -> bool {
     !term.is_empty() && !term.starts_with('\u{feff}') && !term.contains(is_python2_space)
 }
@@ -78,7 +79,8 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
     Ok(list)
 }
 
-/// Words with their ids, paths or codes read as a dictionary would, and would give other ids.
+/// Rejects a file of words with their ids, paths or codes. It would parse as a dictionary, and give
+/// the wrong ids.
 fn refuse_others(path: &Path, list: &TermList) -> Result<()> {
     let mut numbers: Vec<u64> = list.iter().map(|(_, count)| count).collect();
     let is_ranked = numbers.is_sorted_by(|a, b| a >= b);
@@ -104,7 +106,8 @@ fn refuse_others(path: &Path, list: &TermList) -> Result<()> {
     Err(Error::input(path.display(), message))
 }
 
-/// Joins the two files to the dictionary by word: each may have its own order.
+/// Reads the path and code files, and joins them to the dictionary by word: each may have its own
+/// order.
 fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options) -> Result<Paths> {
     let ids: HashMap<&[u8], usize> = list.iter().map(|(term, _)| term).zip(0..).collect();
     let texts = [read_text(files[0], options)?, read_text(files[1], options)?];
@@ -130,7 +133,7 @@ fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options
     Ok(Paths::Listed(steps))
 }
 
-/// For each id, its line in `file`.
+/// Returns the index of each id's line in `file`.
 fn lines_by_id(dict: &Lines, ids: &HashMap<&[u8], usize>, file: &Lines) -> Result<Vec<usize>> {
     const REMEDY: &str = "Use files that were written together";
     let mut lines = vec![None; ids.len()];
@@ -150,7 +153,7 @@ fn lines_by_id(dict: &Lines, ids: &HashMap<&[u8], usize>, file: &Lines) -> Resul
     lines.iter().enumerate().map(|(id, line)| line.ok_or_else(|| missing(id))).collect()
 }
 
-/// The numbers after a line's word, without their padding.
+/// Parses the numbers after a line's word, without the `-1` padding.
 fn numbers(file: &Lines, line: usize, greatest: i32, expected: &str) -> Result<Vec<i32>> {
     let mut fields: Vec<_> = fields(file.lines[line]).skip(1).collect();
     fields.truncate(fields.iter().rposition(|&field| field != "-1").map_or(0, |last| last + 1));

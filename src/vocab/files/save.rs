@@ -50,7 +50,7 @@ pub fn save_vocab(
     save(dataset, format, path.as_ref(), true)
 }
 
-/// The same, but a file that exists is refused unless it `may_replace` it.
+/// Does what [`save_vocab`] does, but fails on an existing file unless `may_replace` is set.
 pub(crate) fn save(
     dataset: &Dataset,
     format: VocabFormat,
@@ -70,7 +70,8 @@ pub(crate) fn save(
     Ok(note.into_iter().chain(roles_note(vocab)?).collect())
 }
 
-/// No format holds roles, so a special with a spelling of its own needs a flag to get it back.
+/// Returns a note with the `--special` flags that restore the roles of non-default specials, as no
+/// format stores roles.
 fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
     let mut flags = String::new();
     for (role, default) in SPECIALS {
@@ -151,7 +152,7 @@ impl Words<'_, '_> {
         }))
     }
 
-    /// Writes a line for each id and its term.
+    /// Writes a file by calling `line` with each id and its term.
     fn file(
         &mut self,
         given: &Path,

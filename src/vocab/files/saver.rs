@@ -1,4 +1,4 @@
-//! Files that replace their namesakes only once all are written.
+//! Writes a set of files under temporary names, and renames them into place once all are written.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
@@ -14,10 +14,10 @@ use crate::paths::resolve;
 use crate::{Error, Result};
 
 pub(in crate::vocab) struct Saver<'a> {
-    /// Where the files' contents come from. None may lie in it.
+    /// The dataset that is being exported. No file may be written inside it.
     pub dataset: &'a Dataset,
     may_replace: bool,
-    /// Each with its place.
+    /// Each temporary file, with its final path.
     written: Vec<(NamedTempFile, PathBuf)>,
 }
 
@@ -74,8 +74,9 @@ impl<'a> Saver<'a> {
     }
 }
 
-/// Standard output and standard error are not opened anew. In a file, the new descriptor would have a
-/// position of its own, and messages would overwrite the terms.
+/// Opens a stream for appending. Standard output and standard error are duplicated, not reopened:
+/// if redirected to a file, a new descriptor would have its own position, and messages would
+/// overwrite the terms.
 fn open_stream(path: &Path) -> io::Result<File> {
     match path.to_str() {
         Some("/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1") => {
@@ -88,7 +89,8 @@ fn open_stream(path: &Path) -> io::Result<File> {
     }
 }
 
-/// A pipe, a device or an open descriptor, which is written to and never replaced.
+/// Returns whether `path` is a pipe, a device or an open descriptor. Those are written to, never
+/// replaced.
 pub(super) fn is_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
         .iter()

@@ -1,4 +1,4 @@
-//! The vocabulary of a tokenizer.json.
+//! Imports the vocabulary of a tokenizer.json.
 
 use std::path::{Path, PathBuf};
 
@@ -13,23 +13,23 @@ use crate::{Error, Options, Result};
 
 const FILE_NAME: &str = "tokenizer.json";
 
-/// Where a model's folder has the file, and where a dataset's does.
+/// Returns the paths of the tokenizer.json in a model's folder and in a dataset's.
 fn places(folder: &Path) -> [PathBuf; 2] {
     [folder.join(FILE_NAME), folder.join("tables").join(FILE_NAME)]
 }
 
-/// Every path at which [`read`] may look for `path`, but for that itself.
+/// Returns every path that [`read`] may look at, other than `path` itself.
 pub(super) fn files(path: &Path) -> impl Iterator<Item = PathBuf> {
     let beside = model_folder(path).unwrap_or(path);
     places(path).into_iter().chain(tokenizer_config::files(beside))
 }
 
-/// The folder in which a model's other files lie, if `file` has the name that a model gives it.
+/// Returns the folder with the model's other files, if `file` is named tokenizer.json.
 fn model_folder(file: &Path) -> Option<&Path> {
     file.parent().filter(|_| file.ends_with(FILE_NAME))
 }
 
-/// `path` is the file, or a folder with it.
+/// Imports the tokenizer at `path`, which is a tokenizer.json or a folder that has one.
 pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     let within = places(path);
     let path = within.iter().find(|file| file.is_file()).map_or(path, |file| file);
@@ -46,7 +46,7 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
         return Err(fail("there is no such file"));
     }
     let (origin, bytes) = read_one(path, None, |file| file.whole())?;
-    // The dataset stores the very bytes, if the library can read those.
+    // The dataset stores the file's exact bytes, if `tokenizers` can read them as they are.
     let json = match str::from_utf8(&bytes) {
         Ok(json) if json.starts_with('{') => json.into(),
         _ => text_of(&origin, &bytes, options)?,

@@ -1,5 +1,5 @@
-//! The roles of a model's special tokens, as `transformers` takes them from the files beside its
-//! tokenizer.json.
+//! Reads the roles of a model's special tokens from the files beside its tokenizer.json, as
+//! `transformers` does.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,12 +19,13 @@ const KEYS: [(Role, &str); 4] = [
     (Role::Pad, "pad_token"),
 ];
 
-/// The files in a model's `folder` that name its special tokens. The second overrides the first.
+/// Returns the files in a model's `folder` that name its special tokens. The second overrides the
+/// first.
 pub(super) fn files(folder: &Path) -> [PathBuf; 2] {
     ["special_tokens_map.json", "tokenizer_config.json"].map(|name| folder.join(name))
 }
 
-/// Changes `roles`, which are those of `tokenizer` alone, to what the files in its `folder` say.
+/// Overrides `roles`, which come from `tokenizer` alone, with what the files in `folder` say.
 pub(super) fn apply(
     folder: &Path,
     tokenizer: &Subwords,
@@ -53,7 +54,8 @@ pub(super) fn apply(
     named.retain(|role, _| options.specials.iter().all(|(given, _)| given != role));
     for (role, token) in named {
         let Some((token, key, path)) = token else {
-            // The model's own unknown token stays one, as the tokenizer goes on giving it.
+            // A null removes the role, except for the unknown token, which the tokenizer still
+            // emits.
             roles.retain(|&other, _| other != role || role == Role::Unk);
             continue;
         };

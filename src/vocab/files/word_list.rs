@@ -1,4 +1,4 @@
-//! A word list: one term a line, in the order of their ids.
+//! Reads and writes word lists: one term on each line, in id order.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -9,8 +9,8 @@ use crate::Result;
 use crate::printing::is_active;
 use crate::vocab::TermList;
 
-/// Starts a line whose rest is a JSON string. It has a space, so that it starts no token of any text:
-/// in a list from elsewhere, backslashes and quotes mean themselves.
+/// The prefix of a line whose term is a JSON string. It contains a space, so no token of a text
+/// starts with it. On all other lines, backslashes and quotes are literal.
 const ESCAPED: &str = "escaped: \"";
 
 pub(super) fn read(file: &Lines) -> Result<TermList> {

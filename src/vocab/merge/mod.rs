@@ -1,10 +1,10 @@
-//! One vocabulary from counts that were taken apart: on several machines, in several builds, or as
-//! memory ran out. No step holds more than a share of the words.
+//! Builds one vocabulary from partial counts: those of several machines, of several builds, or
+//! spilled when memory ran out. No step holds all words in memory.
 //!
-//! 1. Each lexicon becomes a [`Pile`], in which a word's hash decides its partition.
-//! 2. [`sift`] adds up some partitions of all piles. It cuts their words, and sorts those that stay.
-//! 3. [`rank`] merges those lists into the vocabulary.
-//! 4. The [`Ranking`] then gives the final ids for any one lexicon.
+//! 1. Each word counter is written to a [`CountSpill`], partitioned by the words' hashes.
+//! 2. [`reduce()`] sums a range of partitions over all spills, prunes the words and sorts the rest.
+//! 3. [`rank()`] merges those sorted runs into the vocabulary.
+//! 4. The [`Ranking`] then maps any one counter's provisional ids to final ids.
 
 mod pile;
 mod rank;

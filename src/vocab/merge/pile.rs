@@ -1,6 +1,6 @@
-//! The words of one lexicon on disk, in partitions that are the same in every process.
+//! Spills a word counter's words to disk, in hash partitions that are the same in every process.
 //!
-//! The file starts with a [`Bound`] for each partition, and one for its end.
+//! The file starts with a [`Boundary`] for each partition, and one for the end of the file.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -17,28 +17,30 @@ use crate::shelf::{absolute, spoilt};
 use crate::vocab::{Packed, Word};
 
 const PARTITIONS: usize = 4096;
-/// The words and the bytes that come before a partition, and the checksum of the one before it.
+/// A header entry: the number of words before a partition, its byte offset in the file, and the
+/// checksum of the previous partition.
 type Bound = [u64; 3];
 const HEAD: usize = (PARTITIONS + 1) * size_of::<Bound>();
 
+/// A handle to a file of spilled word counts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Pile {
     #[serde(with = "absolute")]
     path: PathBuf,
     pub words: u64,
-    /// The size of its words, spelt out.
+    /// The size of the packed words, without the header.
     pub bytes: u64,
-    /// Its provisional ids are below this.
+    /// One more than the highest provisional id in the spill.
     pub(super) ids: usize,
 }
 
-/// Some partitions.
+/// A range of hash partitions: the unit of work of the reduce step.
 pub(crate) type Share = Range<usize>;
 
-/// The words that one pile has in a share.
+/// The words that one spill has in one partition range.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Parcel {
-    /// The number of the pile.
+    /// The index of the spill among its table's spills.
     pub(super) pile: usize,
     pub count: u64,
     pub(super) words: Packed,
@@ -81,7 +83,8 @@ impl PileWriter {
 }
 
 impl Pile {
-    /// `number` is its own among the piles of its table.
+    /// Reads and verifies the words in a partition range. `number` is this spill's index among its
+    /// table's spills.
     pub fn parcel(&self, number: usize, share: &Share) -> Result<Parcel> {
         let read = |file: File| {
             let mut bounds = vec![Bound::default(); share.len() + 1];
@@ -112,9 +115,10 @@ impl Pile {
     }
 }
 
-/// Cuts the partitions into shares that each take up to `bytes` to sift, if one partition does.
+/// Groups the partitions into ranges that each need at most `bytes` of memory to reduce. A
+/// partition that needs more gets a range to itself.
 pub(crate) fn shares<'a>(piles: impl Iterator<Item = &'a Pile>, bytes: u64) -> Result<Vec<Share>> {
-    // What all partitions before each would take.
+    // Prefix sums of the memory that the partitions need.
     let mut sizes = vec![0; PARTITIONS + 1];
     for pile in piles {
         for (size, [words, end, _]) in sizes.iter_mut().zip(pile.bounds()?) {

@@ -1,4 +1,5 @@
-//! Merges the words that each share has kept, and so gives them their ids.
+//! Merges the sorted runs of all partition ranges, which gives each kept word its rank and final
+//! id.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -17,33 +18,34 @@ use crate::vocab::vocabulary::Words;
 use crate::vocab::{Cut, Packed, Recoder, Vocabulary, Word, id_of_others};
 use crate::{Error, Result};
 
-/// The ranks that each share gathers before it writes them.
+/// The number of ranks that are buffered for each partition range before they are written.
 const RANKS: usize = 4096;
 /// Ids are int32, and the specials need some.
 const MAX_WORDS: usize = 2_000_000_000;
 
-/// The way from the provisional ids of any pile to final ones.
+/// Maps the provisional ids of any spill to final ids, using pages that stay on disk.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Ranking {
     #[serde(with = "absolute")]
     shelf: PathBuf,
-    /// For each share, its [`Links`]; and where on the shelf the ranks of its kept words are.
+    /// For each partition range: the position of its [`Links`], and the offsets in the log of the
+    /// pages with its kept words' ranks.
     shares: Vec<(Place, Vec<u64>)>,
-    /// As in [`Placed`].
+    /// For each special, the number of ordinary words before it.
     places: Vec<usize>,
     specials: Vec<i32>,
     others: i32,
 }
 
-/// The next word of one share.
+/// The current word of one sorted run during the merge.
 struct Head {
     share: usize,
     page: Packed,
-    /// The start of its rank.
+    /// The word's [`sort_key`].
     key: u128,
     count: u64,
     term: Vec<u8>,
-    /// Where the word after it starts in the page.
+    /// The offset of the next word in the page.
     next: usize,
 }
 
@@ -52,7 +54,7 @@ impl Head {
         Word { bytes: &self.term, count: self.count, provisional: 0 }
     }
 
-    /// Returns false if there is no other word.
+    /// Moves to the next word. Returns false at the end of the run.
     fn advance(&mut self, pages: &mut impl Iterator<Item = Result<Packed>>) -> Result<bool> {
         loop {
             if let Some((word, next)) = self.page.word_at(self.next) {
@@ -66,7 +68,7 @@ impl Head {
     }
 }
 
-/// The first in the vocabulary is the greatest.
+/// Reversed, so that a max-heap yields the words in vocabulary order.
 impl Ord for Head {
     fn cmp(&self, other: &Self) -> Ordering {
         other
@@ -90,8 +92,8 @@ impl PartialEq for Head {
 
 impl Eq for Head {}
 
-/// `sifted` has all shares, and `rows` is the number of rows counted. The result is on `shelf`.
-/// `check` is called often, and fails if the work is to stop.
+/// Merges the reduced runs of all partition ranges into a vocabulary, which is written to the log.
+/// `rows` is the number of rows counted. `check` is polled often, and cancels the work by failing.
 pub(crate) fn rank(
     cut: &Cut,
     sifted: &[Sifted],
@@ -159,7 +161,7 @@ pub(crate) fn rank(
 }
 
 impl Ranking {
-    /// For the lexicon that some of the `piles` are from.
+    /// Builds the recoder for one word counter, whose spills have the indices `spill_indices`.
     pub fn recoder(&self, piles: &[Pile], own: Range<usize>) -> Result<Recoder> {
         let ids = piles[own.clone()].iter().map(|pile| pile.ids).max().unwrap_or(0);
         let (mut final_ids, ranks) = (vec![self.others; ids], Items::open(&self.shelf)?);

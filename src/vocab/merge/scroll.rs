@@ -1,4 +1,4 @@
-//! Words in order on a shelf, which are written and read a page at a time.
+//! A sorted run of words in a log file, written and read a page at a time.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use crate::Result;
 use crate::shelf::{Items, Shelf, absolute};
 use crate::vocab::{Packed, Word};
 
-/// A page of each of up to 4,096 scrolls is in memory at once.
+/// The target size of a page. It is small because a merge holds a page of each of up to 4,096 runs.
 const PAGE_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub(super) struct ScrollWriter<'a> {
 }
 
 impl Scroll {
-    /// The shelf is not kept open, as there may be thousands.
+    /// Reads the pages in order. Reopens the log for each, as there may be thousands of runs.
     pub fn pages(&self) -> impl Iterator<Item = Result<Packed>> {
         self.pages.iter().map(|&at| Items::open(&self.shelf)?.get(at).map(Packed))
     }

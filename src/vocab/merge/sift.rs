@@ -1,4 +1,5 @@
-//! Adds up one share of the words, and cuts it.
+//! The reduce step: sums the counts of one partition range over all spills, then prunes and sorts
+//! its words.
 
 use std::collections::BTreeMap;
 
@@ -11,20 +12,23 @@ use crate::shelf::{Place, Shelf};
 use crate::vocab::cut::Rest;
 use crate::vocab::{Cut, Lexicon};
 
+/// The result of reducing one partition range.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Sifted {
-    /// In the vocabulary's order.
+    /// The words that survive pruning, in vocabulary order.
     pub(super) kept: Scroll,
     pub(super) rest: Rest,
-    /// Of [`Links`].
+    /// The position of the range's [`Links`].
     pub(super) links: Place,
 }
 
-/// By the number of a pile, where on the same shelf its links are: for each word that stays, its
-/// provisional id, and its number among the specials and then the kept words.
+/// For each spill's index, the offset of its links in the same log. A link is a pair for one kept
+/// word or special: its provisional id in that spill, and its index in the list of the specials
+/// followed by the kept words.
 pub(super) type Links = BTreeMap<usize, u64>;
 
-/// `parcels` are those of one share, in any order. The result is on `shelf`.
+/// Reduces the shuffle blocks of one partition range, given in any order, and writes the result to
+/// the log.
 pub(crate) fn sift(
     cut: &Cut,
     parcels: impl Iterator<Item = Result<Parcel>>,
@@ -43,7 +47,7 @@ pub(crate) fn sift(
 
     let mut kept = ScrollWriter::new(shelf);
     for ids in order.chunks(256) {
-        // Fetched together, so that the waits for memory overlap.
+        // Fetched together, so that the cache misses overlap.
         let words = Vec::from_iter(ids.iter().map(|&id| census.word(id)));
         words.into_iter().try_for_each(|word| kept.push(word))?;
     }

@@ -1,4 +1,5 @@
-//! word2vec's binary format: a header, then each word, a space, its floats, and perhaps a line end.
+//! Reads word2vec's binary format: a header, then for each row a word, a space, its floats, and
+//! perhaps a line end.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -15,8 +16,8 @@ pub(super) fn read(bytes: impl Read, table: &mut Table) -> io::Result<Result<()>
     file.failure.map_or(Ok(read), Err)
 }
 
-/// The word with what follows it, if its numbers start as a second word would. Some do by chance, so
-/// that is a fault only if garbage comes of it.
+/// Returns the quoted two-word phrase if the bytes of `numbers` start like a second word. Valid
+/// floats can do so by chance, so it is an error only if garbage follows.
 fn as_phrase(word: &[u8], numbers: &[f32]) -> Option<String> {
     let bytes: &[u8] = bytemuck::cast_slice(numbers);
     let end =
@@ -27,7 +28,7 @@ fn as_phrase(word: &[u8], numbers: &[f32]) -> Option<String> {
 
 struct Binary<R> {
     bytes: BufReader<R>,
-    /// Why the bytes ended early.
+    /// The I/O error that ended the input early, if any.
     failure: Option<io::Error>,
 }
 
@@ -48,7 +49,7 @@ impl<R: Read> Binary<R> {
             if (word.is_empty() && !has_space) || !table.wants_another(None)? {
                 return table.push_numbers(&numbers);
             }
-            // By count: floats may hold the bytes of a space or a line end.
+            // Floats are read by count, as they may contain the byte of a space or a line end.
             let start = numbers.len();
             numbers.resize(start + header.width, 0.0_f32);
             let is_whole = has_space && self.exactly(&mut numbers[start..]);
@@ -86,7 +87,7 @@ impl<R: Read> Binary<R> {
         }
     }
 
-    /// Reads `field` up to and with `end`, and returns whether it found that.
+    /// Reads into `field` up to and including the byte `end`. Returns whether `end` was found.
     fn until(&mut self, end: u8, field: &mut Vec<u8>) -> bool {
         field.clear();
         let read = (&mut self.bytes).take(MAX_WORD_BYTES).read_until(end, field);
@@ -94,6 +95,7 @@ impl<R: Read> Binary<R> {
         field.last() == Some(&end)
     }
 
+    /// Reads floats into `numbers`. Returns whether there were enough to fill it.
     fn exactly(&mut self, numbers: &mut [f32]) -> bool {
         let mut room: &mut [u8] = bytemuck::cast_slice_mut(numbers);
         let copied = io::copy(&mut (&mut self.bytes).take(room.len() as u64), &mut room);

@@ -1,4 +1,4 @@
-//! Files of word vectors: GloVe's, word2vec's in text and binary, and fastText's `.vec`.
+//! Reads files of word vectors: GloVe, word2vec (text and binary), and fastText's `.vec`.
 
 mod binary;
 mod table;
@@ -13,7 +13,7 @@ use crate::{EmbeddingsFormat, Error, Options, Result};
 use table::Table;
 
 const FASTTEXT_MODEL: &[u8] = b"\xba\x16\x4f\x2f";
-/// How much of a file tells text from binary.
+/// The number of leading bytes that are used to tell text from binary.
 const HEAD_BYTES: usize = 64 << 10;
 const MAX_WIDTH: usize = 1 << 20;
 
@@ -59,8 +59,8 @@ pub(super) fn read(
     })
 }
 
-/// Whether a header is followed by something other than a row of text. A faulty row of text is still
-/// text, or its characters would be taken for floats.
+/// Returns whether `head` has a header followed by something other than a text row. A malformed
+/// text row still counts as text, or its characters would be read as floats.
 fn is_binary(head: &[u8]) -> bool {
     let mut lines = head.split(|&byte| byte == b'\n');
     let Some(header) = lines.next().and_then(Header::parse) else { return false };

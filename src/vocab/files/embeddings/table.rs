@@ -1,4 +1,5 @@
-//! The rows of a file of vectors as they arrive, and what is odd about them.
+//! Collects the rows of a word-vector file as they are read, validates them, and notes anomalies
+//! for the user.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -17,20 +18,20 @@ pub(super) const NO_HEADER: &str =
 pub(super) struct Table<'a> {
     file: String,
     max_rows: usize,
-    /// For words that are not UTF-8.
+    /// The fallback encoding for words that are not UTF-8.
     encoding: &'static Encoding,
     scratch: &'a Path,
     promised: Option<u64>,
     words: TermList,
     vectors: Option<Vectors>,
-    /// Whether there are rows after the last that is wanted.
+    /// Whether the file has more than `max_rows` rows.
     is_cut: bool,
     mended: Oddity,
-    /// The rows whose words end in a number.
+    /// The rows whose word ends in a number, which suggests one number too many.
     pub overlong: Oddity,
 }
 
-/// How many rows have it, and the number and word of the first.
+/// One kind of suspicious row: how many there are, and the id and word of the first.
 #[derive(Debug, Default)]
 pub(super) struct Oddity {
     count: u64,
@@ -70,7 +71,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Must come before the rows. `line` is where the width was found.
+    /// Sets the vectors' width; must be called before any row is pushed. `line` is where the width
+    /// was found.
     pub fn start(&mut self, width: usize, header: Option<Header>, line: u64) -> Result<()> {
         if !(1..=MAX_WIDTH).contains(&width) {
             let remedy = if header.is_some() {
@@ -90,7 +92,8 @@ impl<'a> Table<'a> {
         self.words.len()
     }
 
-    /// To be asked when another row is in sight, on `line`: whether it is wanted.
+    /// Returns whether to take the next row, which is on `line`. Call only if there is such a row:
+    /// this fails if the header declared fewer.
     pub fn wants_another(&mut self, line: Option<u64>) -> Result<bool> {
         self.is_cut = self.len() == self.max_rows;
         if !self.is_cut && self.promised == Some(self.len() as u64) {
@@ -103,7 +106,8 @@ impl<'a> Table<'a> {
     }
 
     pub fn push_word(&mut self, word: &[u8]) {
-        // word2vec cuts long words at a number of bytes. Their rows stay, so that no id moves.
+        // word2vec truncates long words, even within a character. Such rows are kept, so that no id
+        // moves.
         let term = std::str::from_utf8(word).map(Cow::from).ok().or_else(|| {
             self.encoding
                 .output_encoding()
@@ -124,7 +128,7 @@ impl<'a> Table<'a> {
         Error::Input { file: self.file.clone(), line, message }
     }
 
-    /// The words with their vectors, and what the user should know of them.
+    /// Returns the words with their vectors, and notes for the user.
     pub fn finish(mut self) -> Result<(TermList, Vec<String>)> {
         let rows = self.len() as u64;
         let has_enough = self.len() == self.max_rows;
@@ -136,7 +140,7 @@ impl<'a> Table<'a> {
         let Some(vectors) = self.vectors.take().filter(|_| rows > 0) else {
             return Err(self.fault(None, "it has no rows. Check the --embeddings".into()));
         };
-        // Without a header the first row sets the width, and so cannot have more.
+        // Without a header the first row sets the width, so it cannot be overlong.
         if 2 * self.overlong.count > rows - u64::from(self.promised.is_none()) {
             let width = counted(vectors.width() as u64, "number");
             let (_, word) = self.overlong.first.take().unwrap_or_default();

@@ -1,5 +1,5 @@
-//! Vectors as text: a word and its numbers on each line. Blocks of lines are parsed in parallel, and
-//! join the table in order.
+//! Reads word vectors as text: a word and its numbers on each line. Blocks of lines are parsed in
+//! parallel, and appended to the table in order.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -52,19 +52,20 @@ pub(super) fn read(
     end.map_or_else(|| fed.map(Ok), Ok)
 }
 
+/// Appends parsed blocks to the table in file order, whatever order they arrive in.
 struct Joiner<'a, 'b> {
     table: &'a mut Table<'b>,
     has_header: bool,
-    /// The lines of the blocks that have joined.
+    /// The number of lines in the blocks appended so far.
     lines: u64,
     next: usize,
     waiting: BTreeMap<usize, Rows>,
-    /// Set at the first fault, or when enough rows are there.
+    /// The result of the read, set at the first error or when there are enough rows.
     end: Option<Result<()>>,
 }
 
 impl Joiner<'_, '_> {
-    /// Refuses a block that is no text. Takes the width from the first line that is not blank, and
+    /// Rejects a block that is not text. Takes the width from the file's first non-blank line, and
     /// blanks that line if it is a header.
     fn begin(
         &mut self,
@@ -92,7 +93,8 @@ impl Joiner<'_, '_> {
                 let message = "it is no header of two numbers. Give --embeddings-format glove";
                 return Err(self.table.fault(Some(number), message.into()));
             }
-            // From its first number on. A fault among them shows when the line is parsed.
+            // Counts the fields from the first number on. A bad field is reported when the line is
+            // parsed.
             None => fields(line).skip(1).skip_while(|field| number_in(field).is_none()).count(),
         };
         (self.has_header, *width) = (header.is_some(), Some(found));
@@ -107,7 +109,7 @@ impl Joiner<'_, '_> {
         }
     }
 
-    /// Returns whether more rows are wanted.
+    /// Appends a block's rows to the table. Returns whether more rows are wanted.
     fn join(&mut self, rows: Rows) -> Result<bool> {
         let (table, first_line) = (&mut *self.table, self.lines + 1);
         self.lines += rows.lines;
@@ -135,12 +137,12 @@ impl Joiner<'_, '_> {
     }
 }
 
-/// The rows of a block, up to its first fault. Lines count from 0.
+/// The parsed rows of one block, up to its first error. Lines count from 0.
 #[derive(Default)]
 struct Rows {
     width: usize,
     lines: u64,
-    /// Each with its line, as a range of `text`.
+    /// Each word's line, and its range in `text`.
     words: Vec<(u64, Range<usize>)>,
     text: Vec<u8>,
     numbers: Vec<f32>,
@@ -185,15 +187,15 @@ fn number_in(field: &[u8]) -> Option<f32> {
     fast_float2::parse(field).ok().filter(|number: &f32| number.is_finite())
 }
 
-/// Appends the last `width` fields of a line without white space at its end, and returns the rest,
-/// which is the word: large published files have words that hold spaces.
+/// Appends the last `width` fields of `line` to `numbers`, and returns the rest as the word: large
+/// published files have words with spaces. `line` must have no trailing white space.
 pub(super) fn parse_row<'a>(
     line: &'a [u8],
     width: usize,
     numbers: &mut Vec<f32>,
 ) -> Result<&'a [u8], String> {
     let start = numbers.len();
-    // Most rows are one word, and numbers behind single spaces.
+    // Fast path: one word, then numbers separated by single spaces.
     let (word, mut rest) = line.split_at(line.iter().position(is_gap).unwrap_or(0));
     while let [b' ', text @ ..] = rest
         && let Ok((number, length)) = fast_float2::parse_partial::<f32, _>(text)

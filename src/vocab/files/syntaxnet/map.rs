@@ -1,4 +1,5 @@
-//! A term-frequency map: the number of terms, then a term and its count on each line, commonest first.
+//! Reads a SyntaxNet term-frequency map: the number of terms, then a term and its count on each
+//! line, most frequent first.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -10,7 +11,7 @@ use crate::vocab::TermList;
 use crate::vocab::files::lines::trim;
 use crate::{Error, Result};
 
-/// The term and the count of a line. Real terms hold spaces, and even end in one.
+/// Splits a line into its term and count. Real terms contain spaces, and even end in one.
 fn entry(line: &str) -> Option<(&str, &str)> {
     line.trim_end_matches(is_ascii_space).rsplit_once(' ')
 }
@@ -19,7 +20,8 @@ pub(super) fn terms(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter_map(entry).map(|(term, _)| term)
 }
 
-/// Whether it is named as a map, or starts with a number and half of its other lines end in one.
+/// Returns whether the file has a map's name, or starts with a number and at least half of its
+/// other lines end in one.
 pub(in crate::vocab) fn is_map(path: &Path, text: &str) -> bool {
     let mut lines = text.lines().filter(|line| !trim(line).is_empty());
     let is_number = |text: &str| trim(text).parse::<i64>().is_ok();

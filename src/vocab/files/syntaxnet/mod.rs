@@ -1,4 +1,5 @@
-//! SyntaxNet's lexicon: a term-frequency map for each table, and `tag-to-category`.
+//! Reads and writes SyntaxNet's lexicon: a folder with a term-frequency map for each table, and
+//! `tag-to-category`.
 
 mod map;
 mod write;
@@ -16,7 +17,7 @@ pub(super) use map::is_map;
 pub(super) use write::write;
 
 const WORD_MAP: &str = "word-map";
-/// Each table, and its file.
+/// Each table's name, with the name of its map file.
 const MAPS: [(&str, &str); 6] = [
     (VOCAB, WORD_MAP),
     (LOWER, "lcword-map"),
@@ -27,7 +28,7 @@ const MAPS: [(&str, &str); 6] = [
 ];
 const CATEGORIES: &str = "tag-to-category";
 
-/// The files that a `folder` of maps may have.
+/// Returns the paths of the files that a `folder` of maps may have.
 pub(super) fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     MAPS.iter().map(|(_, file)| *file).chain([CATEGORIES]).map(|file| folder.join(file))
 }
@@ -45,7 +46,7 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
         let message = "no word of it is left. Check the --vocab, and --min-count";
         return Err(Error::input(path.display(), message));
     }
-    // By the whole file, so that no cut changes how the text is read.
+    // Looks at the whole file, so that pruning does not change how the text is normalised.
     let has = |last| map::terms(text).any(|term| term.contains(|c| ('0'..=last).contains(&c)));
     let has_only_nines = has('9').then(|| !has('8'));
     let mut lender = Lender { cuts: &["--min-count", "--max-words"], ..Lender::default() };
@@ -53,7 +54,7 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
     Ok(Imported { notes, has_only_nines, ..Imported::with_own_spellings(words, lender) })
 }
 
-/// Reads the maps that a folder has. Only those of words are cut.
+/// Reads the maps in a folder. Only `word-map` and `lcword-map` are pruned.
 pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> {
     let path = folder.join(WORD_MAP);
     let words = read_text(&path, options)?;
@@ -66,7 +67,7 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
         let cuts = if name == LOWER { options.cuts() } else { (1, usize::MAX) };
         let text = read_text(&path, options)?;
         let mut list = map::read(&path, &text, cuts, &mut imported.notes)?;
-        // SyntaxNet leaves capitals beyond A-Z in lcword-map. One that shardc wrote may have none.
+        // SyntaxNet leaves non-ASCII capitals in lcword-map. A map that shardc wrote may have none.
         if name == LOWER && has_wide_capitals(&words) && !has_wide_capitals(&text) {
             lower = Lower::Unicode;
         }
@@ -97,7 +98,7 @@ fn has_wide_capitals(text: &str) -> bool {
     text.contains(|c: char| !c.is_ascii() && c.to_lowercase().ne([c]))
 }
 
-/// Of two lines for one tag, the last counts.
+/// Parses `tag-to-category`. If a tag has two lines, the last wins.
 fn read_categories(path: &Path, text: &str) -> Result<Categories> {
     let lines = (1..).zip(text.lines());
     let lines = lines.filter(|(_, line)| !line.trim_matches(' ').is_empty());
@@ -114,7 +115,8 @@ fn read_categories(path: &Path, text: &str) -> Result<Categories> {
     lines.map(entry).collect()
 }
 
-/// What to say if the words of a map do or do not have every digit as a 9.
+/// Returns a note if `--normalize digits` (every digit becomes 9) was inferred from the map, or
+/// does not match its words.
 pub(in crate::vocab) fn digits_note(
     has_only_nines: bool,
     given: &Options,

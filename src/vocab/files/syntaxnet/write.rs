@@ -1,4 +1,4 @@
-//! A dataset's tables as SyntaxNet's lexicon builder writes them.
+//! Writes a dataset's tables as SyntaxNet's lexicon builder would.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,7 +13,8 @@ use crate::vocab::files::dataset::checked_table;
 use crate::vocab::files::saver::Saver;
 use crate::{Error, Result};
 
-/// Writes a file for each table that the dataset has. Returns what they cannot say.
+/// Writes a file for each table that the dataset has. Returns a note on the options that the files
+/// cannot record.
 pub(in crate::vocab) fn write(
     saver: &mut Saver,
     vocab: &Vocab,
@@ -27,7 +28,7 @@ pub(in crate::vocab) fn write(
     }
     let dataset = saver.dataset;
     let mut files = Vec::new();
-    // The vocabulary, which may hold gigabytes of vectors, comes checked.
+    // The caller has verified the vocabulary, which may hold gigabytes of vectors.
     let mut tables = BTreeMap::from([(VOCAB, vocab)]);
     for &(name, _) in &MAPS[1..] {
         if dataset.table_names().any(|other| other == name) {
@@ -51,7 +52,8 @@ pub(in crate::vocab) fn write(
     Ok(options_note(&dataset.manifest().options))
 }
 
-/// Maps are taken to be made as SyntaxNet makes them, but for what their digits and capitals show.
+/// Returns a note with the flags that are needed to import the maps again. An import assumes
+/// SyntaxNet's settings, apart from what it infers from digits and capitals.
 fn options_note(options: &serde_json::Value) -> Option<String> {
     let steps = options["normalize"].as_array().into_iter().flatten().filter_map(|s| s.as_str());
     let steps = steps.collect::<Vec<_>>().join(",");
@@ -67,7 +69,7 @@ fn options_note(options: &serde_json::Value) -> Option<String> {
     })
 }
 
-/// The number of entries before the specials and the empty tag that end a table. A map has neither.
+/// Counts the entries before the specials and the empty tag that end a table. A map has neither.
 fn terms(table: &Vocab) -> Result<i32> {
     let mut end = table.len() as i32;
     while end > 0 && (table.is_special(end - 1) || table.term(end - 1)?.is_empty()) {
@@ -99,7 +101,7 @@ fn map(table: &Vocab, path: &Path) -> Result<String> {
     Ok(text)
 }
 
-/// The empty tag has a line too, if it was seen.
+/// Formats `tag-to-category`. The empty tag gets a line too, if it was seen.
 fn categories(tags: &Vocab) -> Result<String> {
     let mut lines = Vec::new();
     for id in tags.ids().filter(|&id| !tags.is_special(id)) {
