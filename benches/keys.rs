@@ -1,6 +1,7 @@
-//! `Split::find` beside a `HashMap`, on the dataset of lattices whose folder is the argument.
+//! Benchmarks `Split::find` against a `HashMap`, on the lattice dataset whose folder is the
+//! argument.
 //!
-//! It prints one JSON object. `scripts/bench_records.py` runs it.
+//! Prints one JSON object. `scripts/bench_records.py` runs this benchmark.
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 use std::collections::HashMap;
@@ -8,7 +9,8 @@ use std::time::Instant;
 
 use shardc::reader::Dataset;
 
-/// The two take many short turns, because on a shared machine the speed of memory changes by the second.
+/// The two lookups alternate in many short rounds, because memory speed on a shared machine varies
+/// from second to second.
 const TURNS: usize = 101;
 const PICKS: usize = 20_000;
 
@@ -26,7 +28,7 @@ fn main() {
     let map: HashMap<String, usize> = (0..split.len()).map(|row| (key(row), row)).collect();
 
     let mut random = fastrand::Rng::with_seed(0);
-    // A copy of the keys that neither side reads, so that drawing one warms nothing for them.
+    // Draw keys from a copy that neither side reads, so that drawing one warms neither's cache.
     let keys: Vec<_> = (0..split.len()).map(key).collect();
     let mut nanoseconds = |count: usize, find: &dyn Fn(&str) -> usize| {
         let rows: Vec<_> = (0..count).map(|_| random.usize(..keys.len())).collect();

@@ -1,4 +1,4 @@
-//! The reader beside a flat `Vec`, and the cost of opening.
+//! Benchmarks the reader against a flat `Vec`, and the cost of opening a dataset.
 //!
 //! Random rows come from the dataset at `SHARDC_BENCH_DATASET`, or else from a generated one.
 #![allow(missing_docs)]
@@ -11,7 +11,8 @@ use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_m
 use shardc::reader::{Dataset, Ids};
 use shardc::{Build, Kind};
 
-/// The rows that one iteration reads. They are never the same twice, so caches do not flatter.
+/// The number of rows that one iteration reads. Each iteration reads different rows, so that CPU
+/// caches do not inflate the result.
 const PICKS: usize = 4096;
 
 fn generate(folder: &Path, rows: usize) -> Dataset {
@@ -55,7 +56,7 @@ fn random_row(criterion: &mut Criterion) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut picks = || -> Vec<usize> { (0..PICKS).map(|_| random.usize(..split.len())).collect() };
     let size = criterion::BatchSize::PerIteration;
-    // In many short turns, because on a shared machine the speed of memory changes by the second.
+    // Alternate in short rounds: memory speed on a shared machine varies from second to second.
     for round in 1..=41 {
         group.bench_function(BenchmarkId::new("flat_vec", round), |bencher| {
             let read = |&row: &usize| _ = black_box(sum(&values[offsets[row]..offsets[row + 1]]));

@@ -23,7 +23,7 @@ class GPT(nn.Module):
 
     def forward(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
         ids, segments = batch["ids"], batch["segments"]
-        # A word sees those before it in its own row, and predicts the next one of that row.
+        # Each word attends to earlier words of its own row, and predicts the row's next word.
         sees = (segments[:, :, None] == segments[:, None, :]).tril().repeat_interleave(HEADS, dim=0)
         states = self.layer(self.words(ids) + self.places(batch["positions"]), src_mask=~sees)
         goes_on = segments[:, :-1] == segments[:, 1:]

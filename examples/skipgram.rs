@@ -53,7 +53,7 @@ fn run(corpus: &Path, words: &[String]) -> Result<(), Box<dyn Error>> {
         }
     }
     if words.is_empty() {
-        // Ten that are spread over the thousand commonest.
+        // Pick ten words spread over the thousand most frequent.
         let counted = vocab.ids().filter(|&id| vocab.count(id).is_ok_and(|count| count > 0));
         ids.extend(counted.step_by(vocab.len().min(1000).div_ceil(10)).take(10));
     }
@@ -69,7 +69,7 @@ fn compile(corpus: &Path, scratch: &Path) -> shardc::Result<Dataset> {
     Ok(Build::new(Kind::Text, scratch.join("out")).input(corpus).options(options).run()?.dataset)
 }
 
-/// A vector of length 1 for each id that was counted, and zeros for the others.
+/// Returns a unit vector for each id that was counted, and zeros for the others.
 fn train(data: &Dataset) -> Result<Vec<Vector>> {
     let view = data.split("train")?.view(Skipgram::new().negatives(NEGATIVES).subsample(1e-3))?;
     let (vocab, mut random) = (data.vocab()?, fastrand::Rng::with_seed(0));
@@ -102,7 +102,7 @@ fn train(data: &Dataset) -> Result<Vec<Vector>> {
     Ok(inputs)
 }
 
-/// One step of logistic regression on whether each word is a true context. Returns the loss.
+/// Takes one step of logistic regression on whether each word is a true context. Returns the loss.
 fn descend<'a>(
     input: &mut Vector,
     outputs: &mut [Vector],
@@ -126,7 +126,7 @@ fn dot(a: &Vector, b: &Vector) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// The five other ids with the greatest cosine.
+/// Returns the five other ids with the highest cosine similarity to `id`.
 fn nearest(vectors: &[Vector], id: i32) -> Vec<i32> {
     let others =
         (0..).zip(vectors).filter(|&(other, vector)| other != id && dot(vector, vector) > 0.0);

@@ -26,7 +26,7 @@ def main(treebank: str, out: str) -> None:
     unseen = data["valid"].padded().loader(batch_size=1024)
     before = nn.functional.cross_entropy(*scores_and_tags(unseen, 0)).item()
     for epoch in range(5):
-        # Buckets put sentences of like length into a batch, so that little of it is padding.
+        # Buckets put sentences of similar length into a batch, so that little of it is padding.
         loader = data["train"].padded().loader(batch_size=32, epoch=epoch, bucket=512)
         for step in range(len(loader)):
             nn.functional.cross_entropy(*scores_and_tags(loader, step)).backward()

@@ -25,7 +25,7 @@ def main(corpus: str, out: str) -> None:
         batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
         if len(batch["target"]) == 0:
             continue
-        # From the context, take each turn on the way to the target. Paths are padded with -1.
+        # Predict each branch on the target's tree path from the context. Paths are padded with -1.
         mask = batch["mask"]
         contexts = batch["context"][:, None].expand_as(mask)[mask]
         turns = (words(contexts) * nodes(batch["path"][mask])).sum(dim=1)

@@ -8,7 +8,7 @@ files that its read commands left in FOLDER; shardc's dataset is FOLDER/shardc. 
 only copies the arrays of a few finished batches, which shows what their bytes cost. STATE is:
 
   fresh    the files are in the page cache as they were written, and every page has been touched.
-           Only for shardc and copy: peers.py times the others so
+           Only for shardc and copy: peers.py times the others in this state
   cold     they have been dropped from the page cache, and the clock starts before they are opened
   reread   they have been dropped, and then read back by the batches before the clock starts
 """
@@ -27,7 +27,7 @@ import numpy as np
 import shardc
 
 Fetch = Callable[[int], object]
-# Batches of other rows than those that are timed: enough to touch every page.
+# The number of untimed warm-up batches, which use other rows: enough to touch every page.
 WARM_UP = 1500
 FILES = {
     "shardc": "shardc/train/*",
@@ -38,7 +38,7 @@ FILES = {
 
 
 def opener(reader: str, peers: dict[str, Any], folder: Path) -> Callable[[], Fetch]:
-    """Does the imports, and draws the peers' rows. shardc is timed for its own shuffle."""
+    """Imports the reader and draws the peers' rows, untimed. shardc's time includes its shuffle."""
     rows = len(np.load(folder / "offsets.npy", mmap_mode="r")) - 1
     picks = np.random.default_rng(0).integers(
         rows, size=(peers["BATCHES"] + WARM_UP, peers["BATCH"])

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `shardc compile`, the reader and the loader beside their peers.
+"""Times `shardc compile`, the reader and the loader against their peers (other tools).
 
 Run it with target/venv/bin/python, which has the peers' packages. It prints Markdown, and exits
 with status 1 if a target is missed. docs/benchmarks.md has the method.
@@ -115,7 +115,7 @@ def main() -> int:
     args = parser.parse_args()
 
     subprocess.run(["cargo", "build", "--locked", "--release"], cwd=ROOT, check=True)
-    # Not in /tmp, which may be memory, where a sync is free.
+    # Avoid /tmp: it may be a tmpfs, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=TARGET) as folder:
         work = Path(folder)
         parts, targets = [args.only] if args.only else PARTS, []

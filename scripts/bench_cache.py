@@ -1,4 +1,4 @@
-"""Times the check that a dataset is up to date, and `verify`, beside the build."""
+"""Times the check that a dataset is up to date, and `verify`, against a full build."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Measures what checked reads cost, beside shardc 0.1.0, which checks no value.
+"""Measures what checked reads cost, against shardc 0.1.0, which checks no value.
 
     target/venv/bin/python scripts/bench_checks.py CORPUS PYTHON
 
@@ -25,7 +25,7 @@ COLD_BATCHES, BATCH = 4, 256
 
 
 def epochs(loader: shardc.Loader) -> list[float]:
-    """The seconds of a first epoch, in which each block is checked, and of a second."""
+    """Times the first epoch, in which each block is checked, and the second."""
     times = []
     for _ in range(2):
         start = time.perf_counter()
@@ -36,7 +36,7 @@ def epochs(loader: shardc.Loader) -> list[float]:
 
 
 def cold_kilobytes(folder: Path) -> float:
-    """What the disk gives for each of the first shuffled rows, with nothing in the page cache."""
+    """Returns the kB read from disk per row for the first shuffled rows, with a cold page cache."""
     for shard in (folder / "train").iterdir():
         with shard.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

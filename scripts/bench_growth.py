@@ -83,7 +83,7 @@ class Job:
     ending: str
     write: Callable[[Path, int], None]
     arguments: Callable[[int], list[str]]
-    # Whether the job is `head` of the dataset, and not its build.
+    # Whether the job times `head` on the dataset instead of the build.
     is_head: bool = False
 
 
@@ -117,7 +117,7 @@ JOBS = [
 def prepare(job: Job, size: int, work: Path) -> Command:
     """Writes the job's input, and returns its command without the last argument."""
     source = work / f"{size}.{job.ending}"
-    # In another process: a child's peak memory starts from this process's.
+    # Write in another process, because a child's peak memory includes this process's.
     writer = multiprocessing.Process(target=job.write, args=(source, size))
     writer.start()
     writer.join()

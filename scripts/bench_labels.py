@@ -1,4 +1,4 @@
-"""Labels, vectors and `embedded` beside Python, gensim and NumPy. `bench.py` calls this."""
+"""Times labels, vectors and `embedded` against Python, gensim and NumPy, for `bench.py`."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Views and the loader beside Python generators and a flat Vec. `bench.py` calls this."""
+"""Times views and the loader against Python generators and a flat Vec, for `bench.py`."""
 
 import statistics
 import subprocess
@@ -46,7 +46,7 @@ def bench_epochs(harness: str, corpus: Path, data: Path, rounds: int) -> list[Ta
         for name, command in jobs.items():
             runs[name].append(output(command))
     rows = {name: runs[name][0]["rows"] for name in jobs}
-    # The radii are random, so the numbers of pairs agree only closely.
+    # The radii are random, so the numbers of pairs agree only approximately.
     if (
         rows["5-grams"] != rows["5-grams, Python"]
         or abs(rows["pairs"] / rows["pairs, Python"] - 1) > 1e-3

@@ -1,4 +1,4 @@
-"""Padded batches from Python, beside NumPy, datasets and Lance. `bench.py` calls this."""
+"""Times padded batches from Python against NumPy, datasets and Lance, for `bench.py`."""
 
 import runpy
 import statistics
@@ -15,8 +15,8 @@ STATES = ["fresh", "reread", "cold"]
 
 
 def compile_and_compare(corpus: Path, script: Path, folder: Path) -> None:
-    """Both sides must make the same batch of the same rows, but for the id that pads."""
-    # Only now is the release build installed.
+    """Checks that both sides make the same batch from the same rows, apart from the pad id."""
+    # Imported late, after the release build has been installed.
     import numpy as np
 
     import shardc
@@ -49,7 +49,7 @@ def bench_python(corpus: Path, script: Path, work: Path, rounds: int) -> list[Ta
     runs: dict[tuple[str, str], list[Any]] = {(r, s): [] for s in STATES for r in readers}
     copies = []
     for _ in range(rounds):
-        # As peers.py writes its files anew for each run.
+        # Rebuild for each run, as peers.py does.
         flags = ["--min-count=5", "--force", "-qo"]
         subprocess.run([SHARDC, "compile", "text", corpus, *flags, folder / "shardc"], check=True)
         for (reader, state), results in runs.items():

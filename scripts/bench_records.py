@@ -1,4 +1,4 @@
-"""Lattices beside `cp`, keys beside a `HashMap`, RecordIO beside `pickle`. For `bench.py`."""
+"""Times lattices against `cp`, keys against a `HashMap`, and RecordIO against `pickle`."""
 
 import subprocess
 import sys
@@ -78,7 +78,7 @@ def bench_records(corpus: Path, work: Path, rounds: int) -> list[Target]:
     for what, (folder, given) in LATTICES.items():
         targets += race_lattices(what, work / folder, given, out, rounds)
 
-    # The last of them has over a million keys.
+    # The last lattice dataset has over a million keys.
     keys = output([harness, out])
     print("\n| keys | find, ns | HashMap, ns | opening and one find, µs |\n|---:|---:|---:|---:|")
     print(f"| {keys['keys']} | {keys['find']:.0f} | {keys['hash_map']:.0f} | {keys['open']:.0f} |")

@@ -1,4 +1,4 @@
-"""Times a build on Spark beside Spark SQL, one past its memory, and ones that reuse pieces."""
+"""Times builds on Spark (against Spark SQL), builds that spill, and builds that reuse pieces."""
 
 import filecmp
 import json
@@ -14,7 +14,7 @@ from typing import Any
 
 from measuring import ROOT, SHARDC, Command, Run, Target, measure, spread
 
-# Ten copies then keep the words that one has five times.
+# With ten copies of the corpus, this keeps the words that occur five times in one copy.
 MIN_COUNT = 50
 # The SQL has no special but the unknown word.
 NO_MARKERS = dict.fromkeys(["start", "end", "pad"])
@@ -36,20 +36,20 @@ def on_spark(job: str, master: str, source: Path, out: Path) -> Any:
 
 
 def expect_same(one: Path, other: Path) -> None:
-    """The manifest has the checksum of every file."""
+    """Compares two datasets by their manifests, which have the checksum of every file."""
     subprocess.run([SHARDC, "verify", other], check=True, stdout=subprocess.DEVNULL)
     if not filecmp.cmp(one / "manifest.json", other / "manifest.json", shallow=False):
         sys.exit(f"{one} and {other} differ")
 
 
 def megabytes(folder: Path) -> float:
-    """Files may come and go meanwhile."""
+    """Returns the size of `folder`, in which files may be created and deleted meanwhile."""
     said = subprocess.run(["du", "-sk", folder], capture_output=True, text=True).stdout
     return int(said.split()[0]) * 1024 / 1e6 if said else 0
 
 
 def disk(command: Command, out: Path) -> str:
-    """The most that a build has on disk, and what it leaves."""
+    """Reports a build's peak and final disk usage."""
     shutil.rmtree(out, ignore_errors=True)
     peak = 0.0
     with subprocess.Popen([*command, out]) as build:
@@ -114,7 +114,7 @@ def bench_memory(work: Path, rounds: int) -> list[Target]:
 
 
 def bench_append(work: Path, rounds: int) -> None:
-    """The tenth copy is added to a dataset of nine, which has the vocabulary of all."""
+    """Times adding a tenth copy to a dataset of nine that already has the whole vocabulary."""
     ten, fresh, out = work / "ten", work / "fresh", work / "out"
     measure(compiling(ten / "0", "--min-count=5"), work / "vocab")
     build = compiling(ten, "--vocab", work / "vocab")

@@ -1,4 +1,4 @@
-"""JSON Lines to GPT-2's ids, beside `tokenizers` and `datasets`. `bench.py` calls this."""
+"""Times JSON Lines to GPT-2's ids against `tokenizers` and `datasets`, for `bench.py`."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from measuring import ROOT, SHARDC, Command, Run, Target, measure, output, spread
 
 PEER: Command = [sys.executable, ROOT / "scripts/tokenizer_peers.py"]
-# In processes of their own: a child's peak memory starts from this one's.
+# These run in separate processes, because a child's peak memory includes this process's.
 FETCH = "import huggingface_hub as h; print(h.hf_hub_download(*__import__('sys').argv[1:]))"
 COMPRESS = "import pyarrow as a, sys, shutil; shutil.copyfileobj(open(sys.argv[1], 'rb'), \
 out := a.output_stream(sys.argv[2])); out.close()"

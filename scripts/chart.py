@@ -1,4 +1,4 @@
-"""The README's chart. `bench.py` calls this."""
+"""Draws the README's chart, for `bench.py`."""
 
 from pathlib import Path
 
@@ -9,8 +9,8 @@ PANELS = [
 
 
 def draw(panels: list[dict[str, float]], path: Path) -> None:
-    """Takes the rates of each panel by name."""
-    # Not at the top: a child's peak memory starts from this process's.
+    """Draws the chart. Each of `panels` maps a tool's name to its rate."""
+    # Imported late, because a child's peak memory includes this process's.
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

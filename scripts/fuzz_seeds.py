@@ -1,4 +1,4 @@
-"""Writes small sound inputs for each fuzz target into a folder of its name."""
+"""Writes small valid inputs for each fuzz target into a folder of its name."""
 
 import bz2
 import gzip
@@ -73,7 +73,7 @@ def samples() -> list[list[bytes]]:
 
 
 def containers() -> list[bytes]:
-    """Without their checksums, which the target fills in."""
+    """Returns RecordIO files without checksums, which the fuzz target fills in."""
     body = b"".join(struct.pack("<I", len(record)) + record for record in samples()[1])
     framed = bytes(cramjam.snappy.compress(body))
     size, crc = int.from_bytes(framed[11:14], "little") - 4, framed[14:18]
@@ -144,7 +144,7 @@ def main(folder: Path) -> None:
     choices = [*range(CALLS)]
     cases = {"words": [text.encode() for text in words()]}
     for target, contents in seeds().items():
-        # From 64 on, a dataset's checksums are forged.
+        # A first byte of 64 or more makes the `dataset` target forge checksums.
         firsts = choices + [64 + choice for choice in choices if target == "dataset"]
         cases[target] = [bytes([first]) + content for first in firsts for content in contents]
     for target, contents in cases.items():

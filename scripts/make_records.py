@@ -1,6 +1,6 @@
 """Writes the lattice archives and the RecordIO shards that `bench_records.py` compiles.
 
-It is a process of its own, because a child's peak memory starts from its parent's.
+It runs as a separate process, because a child's peak memory includes its parent's.
 """
 
 import itertools
@@ -33,7 +33,7 @@ def cntk_lattice(rng: random.Random, size: int) -> bytes:
 
 
 def kaldi_lattice(rng: random.Random, size: int) -> bytes:
-    """Two arcs a state, with some 20 transition ids each, as in a decoder's compact lattices."""
+    """Builds a compact lattice like a decoder's: two arcs per state, of about 20 transition ids."""
 
     def weight(symbols: int) -> bytes:
         return rng.randbytes(8) + struct.pack("<i", symbols) + rng.randbytes(4 * symbols)
@@ -49,7 +49,7 @@ def kaldi_lattice(rng: random.Random, size: int) -> bytes:
 
 
 def archives(folder: Path, make: Callable[[random.Random, int], bytes], size: int) -> None:
-    """A gigabyte in four archives, of records of about `size` bytes; and their index."""
+    """Writes a gigabyte of records of about `size` bytes into four archives, with an index."""
     rng, is_kaldi = random.Random(0), make is kaldi_lattice
     records = [make(rng, rng.randrange(size // 4, size * 7 // 4)) for _ in range(500)]
     keys = (f"speaker{i // 50:05}-chapter{i // 7:06}-{i:07}" for i in itertools.count())
@@ -70,7 +70,7 @@ def archives(folder: Path, make: Callable[[random.Random, int], bytes], size: in
 
 
 def shards(folder: Path, samples: Iterator[object], protocol: int, each: int) -> None:
-    """As `convert` writes them: one chunk of snappy in each file."""
+    """Writes shards as Paddle's `convert` does, with one snappy chunk in each file."""
     folder.mkdir()
     for number in itertools.count():
         records = [pickle.dumps(sample, protocol) for sample in itertools.islice(samples, each)]

@@ -1,4 +1,4 @@
-"""What the benchmarks share: their inputs, timing a process, and targets."""
+"""Helpers shared by the benchmarks: their inputs, timing a process, and performance targets."""
 
 import json
 import os
@@ -29,6 +29,8 @@ class Run:
 
 @dataclass
 class Target:
+    """A measured value, and the bound that it must meet."""
+
     what: str
     value: float
     bound: float
@@ -41,7 +43,7 @@ class Target:
 
 
 def measure(command: Command, out: Path) -> Run:
-    """Runs a whole process into an absent folder, with no earlier writes left for the disk."""
+    """Times `command` with `out` as its last argument, after removing `out` and syncing."""
     shutil.rmtree(out, ignore_errors=True)
     os.sync()
     start = time.perf_counter()
@@ -56,7 +58,7 @@ def measure(command: Command, out: Path) -> Run:
 
 
 def plain_copy(folder: Path) -> Command:
-    """Copies `folder` to where `measure` says, and waits for the disk."""
+    """Returns a command for `measure` that copies `folder` and syncs."""
     return ["sh", "-c", 'cp -r --reflink=never "$0" "$1" && sync', folder]
 
 
@@ -66,12 +68,12 @@ def spread(values: list[float], digits: int) -> str:
 
 
 def make_inputs(corpus: Path, work: Path) -> None:
-    """The corpus ten times over, as one file, and cut to one long line."""
+    """Writes three inputs: ten copies of the corpus, the corpus as one file, and one long line."""
     files = sorted(corpus.glob("*.txt"))
     for copy in range(10):
         shutil.copytree(corpus, work / "ten" / str(copy))
     with (work / "file").open("wb") as whole, (work / "line").open("wb") as line:
-        # Line by line: a child's peak memory starts from this process's.
+        # Copy line by line, because a child's peak memory includes this process's.
         for file in files:
             with file.open("rb") as lines:
                 for text in lines:

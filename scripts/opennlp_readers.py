@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What people use in place of `compile labels`, `--embeddings` and the view `embedded`.
+"""Python baselines for `compile labels`, `--embeddings` and the view `embedded`.
 
     opennlp_readers.py count REVIEWS OUT
     opennlp_readers.py look-up REVIEWS VECTORS OUT
@@ -65,7 +65,7 @@ def store(rows: Iterable[tuple[list[int], int]], out: str) -> Result:
 
 
 def count(reviews: str, out: str) -> Result:
-    """Ids by count, for words seen five times. It reads twice, which beats keeping the tokens."""
+    """Assigns ids by count to words seen five times. Reading twice beats keeping the tokens."""
     files = documents(f"{reviews}/train")
     counts: Counter[str] = Counter()
     for path, _ in files:
@@ -77,7 +77,7 @@ def count(reviews: str, out: str) -> Result:
 
 
 def look_up(reviews: str, vectors: str, out: str) -> Result:
-    """Ids from the vectors, without the other words: one pass."""
+    """Takes ids from the vectors in one pass, dropping words that have no vector."""
     index, _ = read_vectors(vectors)
     files = documents(f"{reviews}/train")
     return store((([index[t] for t in tokens(p) if t in index], label) for p, label in files), out)
@@ -92,7 +92,7 @@ def gensim(vectors: str, _out: str) -> Result:
 
 
 def batches(reviews: str, vectors: str) -> Result:
-    """A shuffled epoch in which, as in OpenNLP, each file is read and split when its turn comes."""
+    """Runs a shuffled epoch that reads and tokenizes each file on demand, as OpenNLP does."""
     import numpy as np
 
     index, numbers = read_vectors(vectors)

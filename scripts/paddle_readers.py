@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""One epoch from a plain Python generator with the logic of Paddle's readers, timed.
+"""Times one epoch of a plain Python generator with the logic of Paddle's readers.
 
     paddle_readers.py ngram|skipgram CORPUS WORD_LIST
 

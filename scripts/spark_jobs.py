@@ -1,4 +1,4 @@
-"""Text to a vocabulary and ids on Spark, in plain SQL or by shardc. Prints one JSON object."""
+"""Builds a vocabulary and ids on Spark, in plain SQL or with shardc. Prints one JSON object."""
 
 import argparse
 import json
@@ -94,7 +94,7 @@ def main() -> None:
         "spark.ui.showConsoleProgress": False,
     }
     spark = SparkSession.builder.config(map=settings).getOrCreate()
-    # The session is started and warm before the clock is.
+    # Warm up the session before timing.
     jobs[args.job](spark, args.small, args.out)
     shutil.rmtree(args.out)
     start = time.perf_counter()

@@ -2,7 +2,7 @@
 """Tries the release build on what is too slow or large for the tests: kills, a full disk, sizes.
 
 Run it with target/venv/bin/python, after scripts/install. It needs 8 GB of disk, and ends at the
-first promise that is broken.
+first failed check.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def expect(holds: bool, what: object) -> None:
 
 
 def run(command: Command, limit: str = "") -> subprocess.CompletedProcess[str]:
-    """`limit` is what to give `ulimit` first."""
+    """Runs `command`, under `ulimit` with the arguments `limit` if there are any."""
     script = f'ulimit {limit}; exec "$@"' if limit else 'exec "$@"'
     return subprocess.run(["sh", "-c", script, "-", *command], capture_output=True, text=True)
 
@@ -70,7 +70,7 @@ def contents(dataset: Path) -> str:
 
 
 def kills(work: Path) -> str:
-    """Each build replaces one of two datasets by the other, and meets what the last one left."""
+    """Kills builds that replace one dataset by another. Each starts from what the last one left."""
     out, rng, calls, known = work / "top/out", random.Random(0), [], []
     for seed in range(2):
         (work / str(seed)).write_text(text(seed, 50_000))
@@ -104,7 +104,7 @@ def kills(work: Path) -> str:
 
 
 def full(work: Path) -> str:
-    """The disk is a tmpfs of every size from too small for anything to large enough."""
+    """Builds on a tmpfs of every size, from too small for anything to large enough."""
     disk, old, new = work / "disk", work / "old.txt", work / "new.txt"
     disk.mkdir()
     old.write_text(text(0, 1000))
@@ -135,7 +135,7 @@ def full(work: Path) -> str:
 
 
 def large(work: Path) -> str:
-    """3 GiB in one file, of which every reader must give the last row."""
+    """Compiles 3 GiB in one file, and checks that every reader gives the last row."""
     block, last = text(0, 100_000).encode(), ["the", "very", "last", "row"]
     copies = (3 << 30) // len(block) + 1
     with (work / "text").open("wb") as file:
@@ -171,7 +171,7 @@ def shards(work: Path) -> str:
 
 
 def rows(work: Path) -> str:
-    """A row of 8 GiB, in a file that unpacks at a ratio within the limit."""
+    """Tries a row of 8 GiB, in a file that unpacks at a ratio within the limit."""
     (work / "row").write_bytes(gzip.compress(b"a b " * (1 << 16)) * (1 << 15))
     results = []
     for memory, says in [(2_000_000, "limit of 1 GiB"), (800_000, "allow more memory")]:

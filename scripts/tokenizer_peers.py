@@ -1,4 +1,4 @@
-"""What people tokenize JSON Lines with today. Each job prints its seconds, rows and tokens as JSON.
+"""Baselines for tokenizing JSON Lines. Each job prints its seconds, rows and tokens as JSON.
 
 usage: tokenizer_peers.py bare|datasets SETTING TOKENIZER_JSON DOCUMENTS_JSONL OUT
 """
@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 
 def bare(batch: int, tokenizer: Any, documents: str, _: str) -> tuple[float, int, int]:
-    """Only `encode_batch` is timed, on `batch` documents at a time, or on all."""
+    """Times only `encode_batch`, on `batch` documents at a time, or on all."""
     with open(documents, encoding="utf-8") as lines:
         texts = [json.loads(line)["text"] for line in lines]
     seconds, tokens, step = 0.0, 0, batch or len(texts)
@@ -28,7 +28,7 @@ def bare(batch: int, tokenizer: Any, documents: str, _: str) -> tuple[float, int
 
 
 def mapped(processes: int, tokenizer: Any, documents: str, out: str) -> tuple[float, int, int]:
-    """The ids reach Arrow as arrays of 16 bits, and never as Python's integers."""
+    """Times `datasets.map`. Ids reach Arrow as 16-bit arrays, never as Python integers."""
     import datasets  # type: ignore[import-untyped]
     import pyarrow as pa  # type: ignore[import-untyped]
 
@@ -49,7 +49,7 @@ def mapped(processes: int, tokenizer: Any, documents: str, out: str) -> tuple[fl
         batched=True,
         remove_columns=["text"],
         num_proc=processes or None,
-        # It would otherwise hash the tokenizer.
+        # Without this, `datasets` would hash the tokenizer.
         new_fingerprint="tokenized",
     )
     seconds = time.perf_counter() - start

@@ -1,6 +1,6 @@
-//! The peer: the same batches, filled from one vector of ids and one of offsets.
+//! The baseline for the loader: fills the same batches from one vector of ids and one of offsets.
 //!
-//! It works as the reader does, a step at a time for the whole batch and with prefetches.
+//! Like the reader, it runs each step for the whole batch before the next, and prefetches.
 
 use shardc::reader::{Batch, Dataset, Role, prefetch};
 

@@ -1,4 +1,5 @@
-//! Views and the loader, on one thread. `scripts/bench.py` runs this beside the Python peers.
+//! Benchmarks views and the loader on one thread. `scripts/bench.py` compares the results with
+//! Python baselines.
 //!
 //! ```text
 //! cargo bench --bench loader -- epoch DATASET VIEW none|full|block
@@ -46,14 +47,14 @@ fn main() -> Result<()> {
     Ok(writeln!(io::stdout(), "{result}")?)
 }
 
-/// The process's private memory, which leaves out the mapped files.
+/// Returns the process's private memory, which excludes mapped files.
 fn anonymous_kb() -> Result<u64> {
     let status = fs::read_to_string("/proc/self/status")?;
     let line = status.lines().find(|line| line.starts_with("RssAnon:"));
     Ok(line.and_then(|line| line.split_whitespace().nth(1)).ok_or("no RssAnon")?.parse()?)
 }
 
-/// All of an epoch, from opening the dataset on.
+/// Times a whole epoch, including opening the dataset.
 fn epoch(path: &str, spec: Spec, shuffle: Shuffle) -> Result<Value> {
     let (at_start, start) = (anonymous_kb()?, Instant::now());
     let view = Dataset::open(path)?.split("train")?.view(spec)?;
@@ -73,7 +74,7 @@ fn epoch(path: &str, spec: Spec, shuffle: Shuffle) -> Result<Value> {
     }))
 }
 
-/// A shuffled epoch of OpenNLP's batches. A second one, which is not timed, sums them.
+/// Times a shuffled epoch of OpenNLP's batches. A second, untimed epoch sums their values.
 fn embedded(path: &str) -> Result<Value> {
     let start = Instant::now();
     let view = Dataset::open(path)?.split("train")?.view(Embedded::new())?;
@@ -90,7 +91,7 @@ fn embedded(path: &str) -> Result<Value> {
     Ok(json!({ "seconds": seconds, "rows": view.len(), "sum": sum }))
 }
 
-/// Shuffled batches from the loader and from flat vectors, in nanoseconds an example.
+/// Times shuffled batches from the loader and from flat vectors, in nanoseconds per example.
 fn beside_flat(path: &str) -> Result<Value> {
     let data = Dataset::open(path)?;
     let (train, flat) = (data.split("train")?, Flat::new(&data)?);
@@ -102,8 +103,9 @@ fn beside_flat(path: &str) -> Result<Value> {
     }))
 }
 
-/// The peer is handed its shuffled examples for nothing, and must give the loader's values. The two
-/// then take short turns on different steps, as the speed of memory changes by the second.
+/// Times `loader` against the baseline `peer`, after checking that both give the same values. The
+/// baseline is not charged for shuffling. The two alternate in short rounds on different steps,
+/// because memory speed varies from second to second.
 fn race(loader: &Loader, peer: impl Fn(&[usize], &mut Tensors)) -> Result<Value> {
     let (mut batch, mut tensors, mut steps) = (Batch::new(), Tensors::default(), Vec::new());
     for step in 0..loader.len() {
@@ -136,7 +138,8 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The first shuffled rows after the shards have left the page cache, in microseconds a row.
+/// Times the first shuffled rows after evicting the shards from the page cache, in microseconds per
+/// row.
 fn cold(path: &str) -> Result<Value> {
     const STEPS: usize = 4;
     let evicted = || -> Result<Dataset> {

@@ -22,8 +22,10 @@ static SOUND: LazyLock<[Files; samples::CALLS.len()]> = LazyLock::new(|| {
     })
 });
 
-/// The first byte chooses the dataset, and each eight after it are an edit. Returns whether files
-/// were changed with no checksum made to fit.
+/// Writes a damaged sample dataset to `folder`. The first of `bytes` chooses the dataset, and each
+/// following group of eight is an edit.
+///
+/// Returns true if files were changed and no checksum was forged to match.
 pub fn write(folder: &Path, bytes: &[u8]) -> bool {
     let (&choice, edits) = bytes.split_first().unwrap_or((&0, &[]));
     let sound = &SOUND[usize::from(choice) % SOUND.len()];
@@ -64,7 +66,7 @@ fn leaves(value: &mut Value) -> Vec<&mut Value> {
     }
 }
 
-/// Gives one number, string or Boolean another value, or that of another one.
+/// Replaces one JSON scalar with a generated value, or with the value of another scalar.
 fn change_leaf(document: &mut Value, at: usize, [how, a, b, c]: [u8; 4]) {
     let mut leaves = leaves(document);
     let (count, number) = (leaves.len(), u64::from_le_bytes([a, b, c, 0, 0, 0, 0, 0]));
@@ -78,7 +80,7 @@ fn change_leaf(document: &mut Value, at: usize, [how, a, b, c]: [u8; 4]) {
     };
 }
 
-/// Appends a changed layout to the file, as its new footer.
+/// Appends a changed layout to the file as its new footer, and updates the manifest to match.
 fn change_layout(
     manifest: &mut Value,
     name: &str,
@@ -101,7 +103,7 @@ fn change_layout(
     Some(())
 }
 
-/// What the manifest says of the file `name`.
+/// Returns the manifest's entry for the file `name`.
 fn entry<'a>(value: &'a mut Value, name: &str) -> Option<&'a mut Value> {
     if value["path"] == name {
         return Some(value);

@@ -1,5 +1,5 @@
-//! What the fuzz targets share. Each drives the product through its public interface: a file may be
-//! refused, but a dataset that is written must verify and read whole.
+//! Helpers shared by the fuzz targets, which drive shardc through its public interface. An input
+//! may be refused, but any dataset that is written must verify and be fully readable.
 
 pub mod damage;
 pub mod reading;
@@ -15,26 +15,27 @@ use shardc::program::{Keyword, from_keywords};
 use shardc::reader::format::Checksum;
 use shardc::{Build, Options, Stage};
 
-/// Stands between the files of a case.
+/// Separates the files of a case.
 const BORDER: &[u8] = b"\n====\n";
 
-/// Moves to a folder of this process's own, below `TMPDIR`, which has the samples.
+/// Changes to a new temporary folder below `TMPDIR`, and writes the sample inputs there.
 pub fn start() {
-    // A library's panic that the product turns into an error is no finding.
+    // A dependency's panic is not a bug if shardc turns it into an error.
     shardc::program::silence();
     env::set_current_dir(tempfile::tempdir().unwrap().keep()).unwrap();
     samples::write();
 }
 
-/// The fuzzer's bytes: the first chooses a call, and the rest are files.
+/// One fuzz input. The first byte chooses a call, and the rest is the content of the files.
 pub struct Case {
     choice: usize,
-    /// Writing and reading take most of the time, so seven cases of eight stop once they are parsed.
+    /// Whether the build runs to the end. Writing and reading take most of the time, so seven cases
+    /// in eight stop after parsing.
     is_written: bool,
 }
 
 impl Case {
-    /// Writes the files, and removes those of `names` that are left over.
+    /// Writes the files in `bytes` under `names`, and removes any of `names` that gets no content.
     pub fn new(bytes: &[u8], names: &[&str]) -> Self {
         let (&choice, rest) = bytes.split_first().unwrap_or((&0, &[]));
         let mut parts = parts(rest);
@@ -78,7 +79,7 @@ fn parts(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// `call` is a kind, and [`keywords`].
+/// Creates the build for `call`: a kind, followed by options in the syntax of [`keywords`].
 fn build(call: &str, input: &str, output: &str) -> Build {
     static PARSED: Mutex<BTreeMap<String, Options>> = Mutex::new(BTreeMap::new());
     let (kind, words) = call.split_once(' ').unwrap_or((call, ""));
@@ -87,7 +88,7 @@ fn build(call: &str, input: &str, output: &str) -> Build {
     Build::new(kind.parse().expect(call), output).input(input).options(options.clone().threads(1))
 }
 
-/// The options that are spelt `name=value switch`.
+/// Parses options written as `name=value switch`.
 pub fn keywords(words: &str) -> Option<Options> {
     let keyword = |word: &str| match word.split_once('=') {
         Some((name, value)) => (name.into(), Keyword::One(value.into())),

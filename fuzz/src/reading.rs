@@ -1,4 +1,4 @@
-//! Every call of the reader. A damaged dataset may claim any length, so each loop is bounded.
+//! Exercises the reader's API. A damaged dataset may claim any length, so each loop is bounded.
 
 use std::hint::black_box;
 
@@ -21,7 +21,7 @@ pub fn steps(loader: LoaderBuilder) -> Result<()> {
     (0..loader.len().min(MOST)).try_for_each(|step| loader.fill(step, &mut batch))
 }
 
-/// What every sound dataset allows.
+/// Reads the tables and rows, which must succeed for every valid dataset.
 pub fn rows(dataset: &Dataset) -> Result<()> {
     for name in dataset.table_names() {
         let table = dataset.table(name)?;
@@ -35,7 +35,8 @@ pub fn rows(dataset: &Dataset) -> Result<()> {
     dataset.splits().iter().filter(|_| is_mapped).try_for_each(|split| epoch(split, VIEWS[0]))
 }
 
-/// Goes on after an error.
+/// Reads every split in every view and by every accessor, ignoring errors. Then returns the result
+/// of [`rows`].
 pub fn everything(dataset: &Dataset) -> Result<()> {
     for split in dataset.splits() {
         let some = split.select((0..split.len().min(9)).rev());

@@ -8,7 +8,7 @@ fn crc(body: &[u8]) -> u32 {
     crc_fast::checksum(Crc32IsoHdlc, body) as u32
 }
 
-/// One plain chunk, with a record for each part of `bytes`.
+/// Builds one uncompressed chunk, with a record for each part of `bytes`.
 pub fn chunk(bytes: &[u8]) -> Vec<u8> {
     let record = |part: &[u8]| [&(part.len() as u32).to_le_bytes(), part].concat();
     let records: Vec<_> = crate::parts(bytes).map(record).collect();
@@ -17,12 +17,12 @@ pub fn chunk(bytes: &[u8]) -> Vec<u8> {
     [header.map(u32::to_le_bytes).concat(), body].concat()
 }
 
-/// The same file, in which each whole chunk has its checksum.
+/// Returns a copy of the file in which each complete chunk has the correct checksum.
 pub fn mend_checksums(bytes: &[u8]) -> Vec<u8> {
     let (mut bytes, mut start) = (bytes.to_vec(), 0);
     while let Some(header) = bytes.get(start..start + HEADER_BYTES) {
         let word = |i: usize| u32::from_le_bytes(header.as_chunks().0[i]) as usize;
-        // Fluid's header, or Go's.
+        // The fields' positions differ between Fluid's header and Go's.
         let (place, size) = if word(3) <= 2 { (8, word(4)) } else { (4, word(3)) };
         let Some(body) = bytes[start + HEADER_BYTES..].get(..size) else { break };
         let checksum = crc(body).to_le_bytes();

@@ -1,10 +1,10 @@
-//! Small sound inputs, and a dataset of each shape.
+//! Small valid inputs, and a sample dataset of each shape.
 
 use std::fs;
 
 use shardc::reader::Dataset;
 
-/// Each is an input, and a call.
+/// The input file and the call that build each sample dataset.
 pub const CALLS: [(&str, &str); 7] = [
     ("sample.txt", "text blank=keep tree shard_size=16"),
     ("sample.csv", "labels embeddings=sample.vec tree"),
@@ -26,7 +26,7 @@ pub(crate) fn write() {
     files.iter().for_each(|(name, bytes)| fs::write(name, bytes).unwrap());
 }
 
-/// Into the folder `sound`.
+/// Compiles one of [`CALLS`] into the folder `sound`.
 pub fn compile((input, call): (&str, &str)) -> Dataset {
     crate::build(call, input, "sound").run().unwrap().dataset
 }

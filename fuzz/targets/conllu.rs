@@ -1,4 +1,4 @@
-//! Treebanks.
+//! Fuzzes CoNLL-U treebanks.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

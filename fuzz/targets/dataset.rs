@@ -1,4 +1,4 @@
-//! Opening and reading a damaged dataset, also one whose checksums were made to fit.
+//! Fuzzes opening and reading a damaged dataset, including one with forged checksums.
 #![no_main]
 
 use shardc::reader::Dataset;

@@ -1,4 +1,4 @@
-//! CSV and TSV, with their headers and kinds of quotes.
+//! Fuzzes CSV and TSV, with their headers and quoting styles.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

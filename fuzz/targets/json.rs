@@ -1,4 +1,4 @@
-//! JSON Lines and arrays of objects.
+//! Fuzzes JSON Lines and arrays of objects.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

@@ -1,4 +1,4 @@
-//! An ark; or a list, a TOC or an scp, with the files that it names.
+//! Fuzzes lattice inputs: an ark, or a list, TOC or scp with the files that it names.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

@@ -1,4 +1,4 @@
-//! RecordIO's two containers, and their framings of snappy.
+//! Fuzzes RecordIO's two container formats and their snappy framings.
 #![no_main]
 
 use shardc_fuzz::{Case, recordio, start};

@@ -1,4 +1,4 @@
-//! The records in RecordIO: pickles, NumPy's arrays and fluid's tensors.
+//! Fuzzes the records inside RecordIO: pickles, NumPy arrays and Fluid tensors.
 #![no_main]
 
 use shardc_fuzz::{Case, recordio, start};

@@ -1,4 +1,4 @@
-//! Parquet and Arrow: the walk of a schema's nesting, and the columns that the libraries decode.
+//! Fuzzes Parquet and Arrow input: the check of a schema's nesting, and the decoding of columns.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

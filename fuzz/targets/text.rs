@@ -1,4 +1,4 @@
-//! Plain text in any encoding, and the compression and archives around it.
+//! Fuzzes plain text in any encoding, and the compression and archives around it.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

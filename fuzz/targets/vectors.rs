@@ -1,4 +1,4 @@
-//! Word vectors, in text and in binary.
+//! Fuzzes word vectors, in text and binary formats.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

@@ -1,4 +1,4 @@
-//! Word lists, Paddle's dictionaries and trees, and SyntaxNet's maps.
+//! Fuzzes word lists, Paddle's dictionaries and trees, and SyntaxNet's maps.
 #![no_main]
 
 use shardc_fuzz::{Case, start};

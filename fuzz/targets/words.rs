@@ -1,4 +1,4 @@
-//! What users type: a view, and the values of options; and a loader's saved state.
+//! Fuzzes the parsing of view specs, option values and a loader's saved state.
 #![no_main]
 
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! When a dataset is up to date, and what a build says when it is not.
+//! Tests when a dataset counts as up to date, and which reasons a rebuild reports.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -9,7 +9,7 @@ use shardc::{Build, Kind, Options, Stage};
 
 use crate::support::{Folder, corpus, tar, tokenizer_json};
 
-/// `None` if the call finds `out` up to date, and else the reasons that it gives.
+/// Runs `call`. Returns its reasons for rebuilding `out`, or `None` if `out` was up to date.
 fn rebuilt(folder: &Folder, call: &str) -> Option<String> {
     let inode = || fs::metadata(folder.path("out/manifest.json")).map(|file| file.ino()).ok();
     let before = inode();
@@ -19,12 +19,12 @@ fn rebuilt(folder: &Folder, call: &str) -> Option<String> {
     (inode() != before).then(|| reasons.unwrap_or_default().into())
 }
 
-/// Until the files that were just written are old enough for a stamp.
+/// Sleeps until the files that were just written are old enough to be stamped.
 fn settle() {
     std::thread::sleep(Duration::from_millis(30));
 }
 
-/// Replaces text by text of its length, and puts the file's time back.
+/// Replaces `from` by `to`, which has the same length, and restores the file's modification time.
 fn tamper(folder: &Folder, name: &str, from: &str, to: &str) {
     let modified = folder.path(name).metadata().unwrap().modified().unwrap();
     assert!(from.len() == to.len() && folder.read(name).contains(from));
@@ -32,7 +32,7 @@ fn tamper(folder: &Folder, name: &str, from: &str, to: &str) {
     File::open(folder.path(name)).unwrap().set_modified(modified).unwrap();
 }
 
-/// The stages that a build goes through, each with its size.
+/// Runs `build`, and returns the stages that it went through, each with its size.
 fn stages(build: Build) -> Vec<(Stage, u64)> {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let sink = seen.clone();
@@ -92,7 +92,7 @@ fn a_dataset_that_is_not_whole_is_built_again() {
     check("tables/vocab.parquet was damaged (it has 3 bytes");
     tamper(&folder, "out/manifest.json", "part-000001", "part-000009");
     check("manifest.json was damaged");
-    // While it still tells which files are the dataset's, it is believed.
+    // A damaged manifest is trusted to list the dataset's files as long as it still can.
     folder.write("out/manifest.json", folder.read("out/manifest.json") + " ");
     fs::copy(folder.path("out/tables/vocab.parquet"), folder.path("out/copy.parquet")).unwrap();
     folder.fails(1, &format!("{call} -o out"), &["copy.parquet", "no part of the dataset"]);
@@ -155,7 +155,7 @@ fn what_options_and_inputs_lead_to_counts_too() {
     let replace = || _ = folder.ok("compile text in --max-words 1 -o lender");
     check("compile text in --vocab lender", &replace, LENT);
     check("compile lattice scp", &|| tamper(&folder, "ark", "40.25", "40.75"), "archives");
-    // A place that is searched first gains an archive.
+    // An archive appears in a folder that is searched earlier.
     fs::create_dir(folder.path("root")).unwrap();
     let shadow = || folder.write("root/ark", folder.read("ark").replace("12", "13"));
     check("compile lattice scp --root root", &shadow, "archives");

@@ -1,4 +1,4 @@
-//! A changed byte of a shard gives an error, and never reaches a row or a batch.
+//! Tests that a corrupt byte in a shard gives an error, and never reaches a row or a batch.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::support::{Folder, corpus, records};
 
 const SHARD: &str = "out/train/part-000000.parquet";
 
-/// What each way of reading gives of the dataset in `path`, on a fresh mapping.
+/// Reads the dataset at `path` by row and through each view in `specs`, opening it anew each time.
 fn readings(path: &Path, specs: &[&str]) -> Vec<reader::Result<Value>> {
     let split = || Ok::<_, Error>(Dataset::open(path)?.splits()[0].clone());
     let rows = || {
@@ -29,7 +29,8 @@ fn readings(path: &Path, specs: &[&str]) -> Vec<reader::Result<Value>> {
     [rows()].into_iter().chain(specs.iter().map(of_view)).collect()
 }
 
-/// Changes a byte at each of `places` in turn. Returns how many readings failed, and how many passed.
+/// Flips a bit at each offset in `places` in turn. Returns how many reads failed and how many
+/// passed.
 fn change_each(folder: &Folder, specs: &[&str], places: impl Iterator<Item = usize>) -> [usize; 2] {
     let read = || readings(&folder.path("out"), specs);
     let (bytes, expected) = (fs::read(folder.path(SHARD)).unwrap(), read());
@@ -81,7 +82,7 @@ fn only_the_rows_in_a_changed_block_fail_and_compile_repairs_them() {
     let calls = [("compile text in -o out", "out"), ("export out --view rows -o export", "export")];
     for (call, name) in calls {
         assert!(folder.ok(call).0.contains("up to date"));
-        // The same size and the same time of change, as a careful copy would have.
+        // Keep the size and modification time, as a careful copy would.
         let path = folder.path(&SHARD.replace("out", name));
         let (mut bytes, time) =
             (fs::read(&path).unwrap(), path.metadata().unwrap().modified().unwrap());

@@ -1,4 +1,4 @@
-//! What the commands print, and how they refuse a wrong call.
+//! Tests what the commands print, and how they report invalid arguments.
 
 use std::process::{Command, Stdio};
 

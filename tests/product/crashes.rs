@@ -1,4 +1,4 @@
-//! A build whose file system fails, or that is killed, at each step in turn.
+//! Tests builds that fail or are killed at each file system call in turn.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::support::{Folder, Snapshot, gzip};
 
 const CALL: &str = "compile text in --split valid=v --vocab words --threads 1 -o";
 
-/// With the datasets `old` and `new`, and the inputs of the second.
+/// Returns a folder with the datasets `old` and `new`, and the inputs of `new`.
 fn prepared() -> Folder {
     let folder = Folder::with("in/a", "a b\n");
     folder.write("in/b", gzip("b c\n"));
@@ -23,7 +23,7 @@ fn prepared() -> Folder {
     folder
 }
 
-/// Makes `top` hold nothing but `top/out`, if that is given.
+/// Empties `top`, then restores `top/out` from the snapshot `out`, if there is one.
 fn reset(folder: &Folder, out: Option<&Snapshot>) {
     _ = fs::remove_dir_all(folder.path("top"));
     for (path, bytes) in out.into_iter().flatten() {
@@ -31,11 +31,13 @@ fn reset(folder: &Folder, out: Option<&Snapshot>) {
     }
 }
 
+/// Simulates NFS, which cannot exchange two folders atomically.
 fn as_nfs(step: &Step) -> Verdict {
     if step.call == "exchange" { Fail(EINVAL) } else { Allow }
 }
 
-/// Gives each step that `counts` the verdict `fault`, in a run of its own. Returns how many there are.
+/// Injects `failure` at each step that `is_eligible` accepts, one step per run. Returns the number
+/// of such steps.
 fn try_each_step(
     replaces: bool,
     system: fn(&Step) -> Verdict,
@@ -66,10 +68,10 @@ fn try_each_step(
                 assert!(fault == Kill && (out == old || out == new || is_aside), "{about}");
             }
         }
-        // Even a call that has lost its inputs mends the output.
+        // Even a call whose inputs are missing repairs the output.
         assert_eq!(folder.run("compile text gone -o top/out", b"").status.code(), Some(1));
         assert!(found("top/out") == out.or(old.clone()), "{about}");
-        // All that may be left is finished pieces, which the same call goes on from.
+        // Only finished pieces may remain, and repeating the call resumes from them.
         if folder.path("top/.shardc-out").exists() {
             assert!(folder.has_only_kept_pieces("top/.shardc-out"), "{about}");
             folder.ok(&format!("{CALL} top/out"));

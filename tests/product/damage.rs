@@ -1,4 +1,5 @@
-//! Damaged datasets: `verify` finds the damage, and the reader gives errors, not panics.
+//! Tests damaged datasets: `verify` finds the damage, and the reader returns errors instead of
+//! panicking.
 
 use std::fs;
 use std::io::Write;
@@ -33,7 +34,7 @@ fn read_views(split: &Split) -> Result<(), Error> {
         .collect()
 }
 
-/// Makes every call of the reader, and returns the first error.
+/// Calls every reader method, and returns the first error.
 fn read_all(dataset: &Dataset) -> Result<(), Error> {
     for split in dataset.splits().iter().filter(|_| dataset.kind() == "lattice") {
         (0..split.len())
@@ -94,13 +95,13 @@ fn ten_thousand_random_flips_and_cuts_are_all_found_and_never_panic() {
     }
 }
 
-/// Without emptying it first, after which ext4 would wait for the disk.
+/// Overwrites a file without emptying it first, which would make ext4 wait for the disk.
 fn overwrite(path: &Path, bytes: &[u8]) {
     let mut file = fs::File::options().write(true).open(path).unwrap();
     file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)).unwrap();
 }
 
-/// The JSON pointer of every number, string and Boolean.
+/// Returns the JSON pointer of every number, string and Boolean.
 fn leaves(value: &Value, at: &str) -> Vec<String> {
     match value {
         Value::Object(map) => {
@@ -120,7 +121,7 @@ fn edit_manifest(folder: &Folder, edit: impl FnOnce(&mut Value)) {
     write_manifest(folder, manifest);
 }
 
-/// With a checksum that fits, as `docs/format.md` has it.
+/// Writes `manifest` with a matching checksum, as `docs/format.md` specifies.
 fn write_manifest(folder: &Folder, mut manifest: Value) {
     manifest.as_object_mut().unwrap().remove("checksum");
     let body = format!("{},\"checksum\": \"", manifest.to_string().strip_suffix('}').unwrap());
@@ -166,7 +167,7 @@ fn try_wrong_values(folder: &Folder) {
         let before = std::mem::replace(manifest.pointer_mut(leaf).unwrap(), value.clone());
         write_manifest(folder, manifest);
         let noticed = Dataset::open(folder.path("out")).map_or(true, |dataset| {
-            // Of an export, the other views are always refused.
+            // An export always refuses the other views, so that error does not count.
             let is_damage = |error| !matches!(error, Error::Request { .. });
             read_all(&dataset).is_err_and(is_damage) | shardc::verify(&dataset).is_err()
         });

@@ -1,4 +1,4 @@
-//! Which files of a folder, a glob or an archive are data.
+//! Tests which files of a folder, a glob or an archive count as data.
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -1,4 +1,4 @@
-//! Word lists and Paddle dictionaries: `--vocab` reads them, and `shardc vocab` writes them.
+//! Tests word lists and Paddle dictionaries, which `--vocab` reads and `shardc vocab` writes.
 
 use std::fs;
 
@@ -6,7 +6,8 @@ use shardc::reader::Role;
 
 use crate::support::{Folder, entries, gzip, ids};
 
-/// A corpus, and a dictionary whose tree files each have an order of their own.
+/// Returns a folder with a corpus, and a dictionary whose tree files each list the words in a
+/// different order.
 fn with_dictionary() -> Folder {
     let folder = Folder::with("in", "b a z c b\n");
     folder.write("dict", "c 3\na 9\nb 5\n");
@@ -93,7 +94,7 @@ fn files_as_people_save_them_give_the_same_dataset_and_a_changed_one_is_noticed(
     folder.write("dict_pcode", "b\t1 0\nc\t0\na\t1 1\n");
     assert_eq!(folder.compile("in --vocab dict").vocab().unwrap().code(1).unwrap(), [1, 1]);
 
-    // The corpus's encoding applies to a list only if that is not UTF-8.
+    // The corpus's encoding applies to a word list only if the list is not UTF-8.
     folder.write("in", b"caf\xe9");
     for list in [&b"x\ncaf\xe9"[..], "x\ncafé".as_bytes()] {
         folder.write("list", list);

@@ -1,4 +1,4 @@
-//! The random choices of `skipgram`, against the distributions that they should follow.
+//! Tests that the random draws of `skipgram` follow their intended distributions.
 
 use shardc::Options;
 use shardc::reader::{Batch, Split};
@@ -8,21 +8,21 @@ use crate::support::{Folder, view, whole};
 const COUNTS: [usize; 6] = [24_000, 10_000, 4000, 1500, 450, 50];
 const TOKENS: usize = 40_000;
 
-/// One shuffled row of the words 0 to 5, and that row.
+/// Compiles one shuffled row of the words 0 to 5. Returns the split and the row.
 fn corpus(folder: &Folder) -> (Split, Vec<i32>) {
     let mut row: Vec<i32> = (0..6).flat_map(|id| vec![id; COUNTS[id as usize]]).collect();
     fastrand::Rng::with_seed(0).shuffle(&mut row);
     (folder.store("out", &[row.clone()], 6, Options::new()).splits()[0].clone(), row)
 }
 
-/// Each example's number and its contexts.
+/// Returns each example's number and its contexts.
 fn contexts(batch: &Batch) -> Vec<(usize, &[i32])> {
     let mut rest = batch.values::<i32>("context").unwrap();
     let examples = batch.values::<i64>("index").unwrap().chunk_by(|a, b| a == b);
     examples.map(|pairs| (pairs[0] as usize, rest.split_off(..pairs.len()).unwrap())).collect()
 }
 
-/// Within four standard deviations of the binomial mean.
+/// Asserts that `found` is within four standard deviations of the binomial mean.
 #[track_caller]
 fn assert_likely(found: usize, trials: usize, chance: f64) {
     let mean = trials as f64 * chance;
@@ -70,7 +70,7 @@ fn negatives_follow_counts_to_the_power_three_quarters_without_specials() {
             chance,
         );
     }
-    // The next pair has draws of its own.
+    // Consecutive pairs draw their negatives independently.
     let same = negatives.chunks_exact(10).filter(|two| two[0] == two[5]).count();
     assert_likely(same, negatives.len() / 10, chances.iter().map(|chance| chance * chance).sum());
 }

@@ -1,4 +1,4 @@
-//! The view `embedded`, against OpenNLP's reader and a plain implementation.
+//! Tests the `embedded` view against OpenNLP's reader and a reference implementation.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -54,7 +54,7 @@ fn reviews_have_opennlps_ids_and_features() {
                     json!([file["label_id"], file["label_step"]])
                 );
             }
-            // The original loses a document when one is left for the last batch.
+            // OpenNLP loses a document when only one is left for the last batch.
             let mut seen = steps(&Loader::builder(view, 499).build().unwrap()).concat();
             seen.sort();
             assert!(seen.into_iter().eq(0..500));
@@ -64,7 +64,7 @@ fn reviews_have_opennlps_ids_and_features() {
 
 const WORDS: usize = 5;
 
-/// Number `dimension` of a word's vector. Other words are unknown, and have zeros.
+/// Returns one component of a word's vector. Unknown words have zeros.
 fn number(word: usize, dimension: usize) -> f32 {
     if word < WORDS { (1 + word * 10 + dimension) as f32 } else { 0.0 }
 }
@@ -90,7 +90,7 @@ fn reference(
     })
 }
 
-/// Document `i` has class `i`.
+/// Compiles `documents`, giving document `i` the class `i`.
 fn store(folder: &Folder, documents: &[Vec<usize>], width: usize) -> Dataset {
     for (class, words) in documents.iter().enumerate() {
         folder.write(

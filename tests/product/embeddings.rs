@@ -1,4 +1,5 @@
-//! `--embeddings`: every layout gives the file's words and numbers, or an error with its place.
+//! Tests `--embeddings`: every layout gives the file's words and vectors, or an error with a
+//! location.
 
 use std::fs;
 
@@ -10,7 +11,7 @@ use crate::support::{Folder, entries, gzip, ids, refuses, seeded, sha256, terms,
 
 type Rows = Vec<(String, Vec<f32>)>;
 
-/// The entries before the four specials.
+/// Returns the dataset's words and vectors, without the four specials at the end.
 fn stored(dataset: &Dataset) -> Rows {
     let vocab = dataset.vocab().unwrap();
     let row = |id| (vocab.term(id).unwrap().into(), vocab.vector(id).unwrap().into());
@@ -76,7 +77,7 @@ fn every_reference_file_has_its_words_and_vectors() {
 }
 
 fn any_rows() -> impl Strategy<Value = Rows> {
-    // The bytes of a space and a line end, which a binary file must not be split at.
+    // This float contains the bytes of a space and a newline, which must not split a binary file.
     let awkward = prop::sample::select(vec![f32::from_bits(0x3f20_0a20), 0.0, 1e-5]);
     let number = prop_oneof![prop::num::f32::NORMAL, -1.0..1.0_f32, awkward];
     let row = move |width| ("[a-zé.\u{a0}]{1,4}", prop::collection::vec(number.clone(), width));
@@ -154,7 +155,7 @@ fn the_last_row_of_a_word_counts_and_specials_follow_with_zeros() {
     );
     refuses(vocab.vector(9), "out of range");
 
-    // `<s>` has no vector, so it is dropped as any such token is; also when a dataset lends them.
+    // `<s>` has no vector, so it is dropped like any such token, even with inherited vectors.
     assert_eq!(ids(&folder.compile("in --embeddings v --oov drop"), "train"), [[4, 4]]);
     fs::rename(folder.path("out"), folder.path("first")).unwrap();
     assert_eq!(ids(&folder.compile("in --vocab first"), "train"), [[4, 4]]);

@@ -1,4 +1,4 @@
-//! `export`, `compile --view` and `head --view`.
+//! Tests `export`, `compile --view` and `head --view`.
 
 use std::fs;
 
@@ -56,7 +56,7 @@ fn an_export_holds_the_rows_that_the_view_yields_and_head_shows() {
                 row.retain(|key, _| !["row", "ids_offset", "source", "line"].contains(&&key[..]))
             });
             assert_eq!(rows, expected, "{spec}");
-            // Read back, the rows are examples with numbers of their own.
+            // When an export is read back, each row is an example, numbered by its position.
             expected.iter_mut().enumerate().for_each(|(row, record)| record["index"] = row.into());
             assert_eq!(
                 records(&whole(&view(export.split(name).unwrap(), "rows"), 0, 0)),
@@ -144,7 +144,7 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
     let folder = Folder::with("in", "a\nb\n");
     folder.compile("in");
     folder.ok("export out --view ngram:n=2 -o grams");
-    // Its fault would come first, if it were read before the view is checked.
+    // This file's error would come first if it were read before the view is checked.
     folder.write("binary", b"\xff");
     for (status, call, says) in [
         (2, "export out --view ngram:n=0 -o new", "n must be from 1"),
@@ -170,7 +170,7 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
         "holds the examples of a view",
     );
 
-    // Damage would get fresh checksums.
+    // Exporting a damaged shard would give the damage valid checksums.
     let mut shard = fs::read(folder.path("out/train/part-000000.parquet")).unwrap();
     shard[64] ^= 1;
     folder.write("out/train/part-000000.parquet", shard);

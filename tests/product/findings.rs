@@ -1,4 +1,4 @@
-//! What the fuzz targets have found, each in its smallest form.
+//! Regression tests for bugs that the fuzz targets found, each with a minimal input.
 
 use shardc::reader::view::Rows;
 

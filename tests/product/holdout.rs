@@ -1,4 +1,4 @@
-//! `--holdout`, against a plain reading of its rule.
+//! Tests `--holdout` against a reference implementation of its rule.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Files as people save, pack and name them.
+//! Tests the input layer: encodings, line ends, compression, archives and file selection.
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -314,7 +314,7 @@ fn a_lone_cr_is_text_in_a_file_whose_lines_end_in_lf() {
             assert_eq!(folder.places(), ["in:1", "in:2"]);
         }
     }
-    // As Excel for the Mac saves a cell of two lines.
+    // Excel for the Mac saves a two-line cell like this.
     let folder = Folder::with("in.csv", "text,n\r\"a\nb\",1\rc,2\n");
     assert_eq!(rows(&folder.compile("in.csv"), "train"), ["a|b", "c"]);
 

@@ -1,4 +1,5 @@
-//! What a build must not lose or leak: finished pieces, an edited card, other files, and paths.
+//! Tests what a build must not lose or leak: finished pieces, an edited card, other files, and
+//! paths.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -12,15 +13,15 @@ use crate::support::{Folder, corpus, gzip, tar};
 
 const CALL: &str = "compile text in --shard-size 5kB -o out";
 
-/// Ten files of one piece each.
+/// Returns a folder with ten files of one piece each.
 fn ten_files() -> Folder {
     let folder = Folder::new();
     (0..10).for_each(|file| folder.write(&format!("in/{file}.txt"), corpus(file, 80)));
     folder
 }
 
-/// The call must succeed with the bytes of a fresh build, and leave nothing behind. Returns how many
-/// pieces it has reused.
+/// Runs `call`, and asserts that it writes the same bytes as a fresh build and leaves nothing
+/// behind. Returns the number of reused pieces.
 #[track_caller]
 fn finish(folder: &Folder, call: &str) -> usize {
     let said = folder.ok(call).1;
@@ -76,7 +77,7 @@ fn finished_pieces_outlast_a_full_disk() {
     let output = folder.shell("trap '' XFSZ; ulimit -f 1000", &call).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(said.contains("Free some space") && said.contains("are kept in"), "{said}");
-    // A half-written shard would take the space that the user frees, so it goes.
+    // A half-written shard would use up the space that the user frees, so it is removed.
     let inside = |path: &Path| {
         let mut entries = path.read_dir().unwrap().map(|entry| entry.unwrap().path());
         entries.find(|path| path.is_dir()).unwrap()
@@ -99,7 +100,7 @@ fn a_touched_input_is_noticed_at_the_next_piece_and_costs_none() {
         progress.store(if at.stage == Stage::Count { tenths } else { 99 }, Relaxed);
         if tenths >= 3 && !is_touched.swap(true, Relaxed) {
             seen.write("in/0.txt", seen.read("in/0.txt"));
-            // All files are looked at in at most a twentieth of the time.
+            // Wait for the next check of all files: checks take at most 5% of the time.
             std::thread::sleep(std::time::Duration::from_millis(500));
         }
     });
@@ -185,7 +186,7 @@ fn no_output_replaces_a_file_unasked_or_lands_in_a_surprising_place() {
 #[test]
 fn the_copy_of_a_pipe_is_as_private_as_the_output() {
     let folder = Folder::new();
-    // The pipe stays open until the copy is there.
+    // Keep the pipe open until its copy exists.
     let script = "umask 022; mkdir -m 700 out; (echo secret; until test -s .shardc-out/build-*/pipe-0; do sleep 0.01; done; \
                   ls -ld .shardc-out/build-* .shardc-out/build-*/pipe-0 > modes) | shardc compile text - -o out";
     assert!(folder.sh(script).status.success());
@@ -221,7 +222,7 @@ fn no_file_of_a_dataset_has_an_absolute_path() {
                 "{path:?}"
             );
         }
-        // The stamp still answers at once, and its notes have their paths.
+        // The stamp still shows that the output is up to date, and the notes keep their paths.
         assert!(folder.read("out/.stamp").contains("\"others\":[["));
         let (said, again) = folder.ok(&call);
         assert!(

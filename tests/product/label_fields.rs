@@ -1,4 +1,4 @@
-//! Labels that come from a field: missing ones, numbers, and folders such as `lang=en`.
+//! Tests labels that come from a field: missing ones, numbers, and folders such as `lang=en`.
 
 use serde_json::{Value, json};
 
@@ -72,7 +72,7 @@ fn only_a_whole_split_that_is_not_for_training_may_lack_the_label_field() {
         folder.write(&format!("d/train-2.{ending}"), &bare);
         assert!(folder.refusal("labels d").contains("d/train-2"));
     }
-    // Spark leaves out a null, and so may a whole block or part.
+    // Spark omits null fields, so a whole block or part may lack the label.
     let folder =
         Folder::with("d/a.jsonl", [bare.repeat(50), labelled.into(), bare.repeat(50)].concat());
     folder.write("d/part-00001.json", bare.repeat(2));

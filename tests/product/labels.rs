@@ -1,4 +1,4 @@
-//! `compile labels`: which folders are splits and classes, and what is passed over.
+//! Tests `compile labels`: which folders are splits and classes, and what is skipped.
 
 use serde_json::json;
 use shardc::reader::{Dataset, concat};

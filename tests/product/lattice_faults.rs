@@ -1,4 +1,4 @@
-//! What `compile lattice` refuses.
+//! Tests the invalid inputs that `compile lattice` refuses.
 
 use std::fs;
 
@@ -52,7 +52,7 @@ fn an_scp_entry_that_is_no_place_in_a_file_is_refused_and_never_run() {
         ("ark:4", "at offset 4 of ark: no object starts there"),
         ("ark.gz:2", "is packed"),
     ] {
-        // `fails` would notice a new file.
+        // If the command in the entry ran, `fails` would notice the file that it creates.
         for (before, line) in [("", "line 1"), ("a ark:2\n", "line 2")] {
             folder.write("scp", format!("{before}key {entry}\n"));
             folder.fails(1, "compile lattice scp -o out", &[line, cause]);
@@ -181,7 +181,7 @@ proptest! {
     }
 }
 
-/// A binary object of numbers that each stand behind their size.
+/// Builds a Kaldi binary object in which each number is preceded by its size.
 fn marked(numbers: &[i32]) -> Vec<u8> {
     let marked = numbers.iter().flat_map(|number| [&[4], &number.to_le_bytes()[..]].concat());
     b"\0B".iter().copied().chain(marked).collect()

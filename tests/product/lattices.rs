@@ -1,4 +1,4 @@
-//! `compile lattice`, and reading its records.
+//! Tests `compile lattice`, and reading the records that it stores.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -8,7 +8,7 @@ use shardc::reader::{Dataset, Loader, Split, concat};
 
 use crate::support::*;
 
-/// A CNTK lattice of 68 + 4 * `tokens` bytes.
+/// Builds a CNTK lattice of 68 + 4 * `tokens` bytes.
 pub fn lattice(tokens: usize, fill: u8) -> Vec<u8> {
     let tokens = [&(tokens as u32).to_le_bytes()[..], &vec![fill; 4 * tokens]].concat();
     [&b"LAT \x02"[..], &[0; 35], b"NODS\0\0\0\0EDGS\0\0\0\0ALNS", &tokens, b"END "].concat()
@@ -38,7 +38,7 @@ fn chunk_sizes(split: &Split) -> Value {
     (0..split.chunk_count().unwrap()).map(|chunk| split.chunk(chunk).unwrap().len()).collect()
 }
 
-/// Compiles `arguments`, whose rows must be `expected`.
+/// Compiles `arguments`, and asserts that the rows are `expected`.
 fn check(folder: &Folder, arguments: &str, expected: &[&Value]) -> Dataset {
     let dataset = folder.build(&format!("lattice {arguments}")).0;
     let (split, rows) = (dataset.split("train").unwrap(), folder.head("out"));

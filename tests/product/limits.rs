@@ -1,4 +1,4 @@
-//! Input that is past a stated limit is refused, within 2 GB of address space.
+//! Tests that input beyond a documented limit is refused, within 2 GB of address space.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 1).unwrap()
 }
 
-/// Frames of zstd that hold `start`, then this many MiB of `byte`.
+/// Returns zstd frames that decompress to `start`, followed by `mebibytes` MiB of `byte`.
 fn bomb(start: &[u8], byte: u8, mebibytes: usize) -> Vec<u8> {
     [zstd(start), zstd(&vec![byte; 1 << 20]).repeat(mebibytes)].concat()
 }
@@ -98,7 +98,8 @@ fn a_record_may_not_take_many_times_its_size() {
     refuses(&folder, "table in.arrow", &["in.arrow", "values that take no bytes"]);
 }
 
-/// A file without rows, whose second column lies in groups that are this deep with the root.
+/// Builds a Parquet file without rows, whose second column is nested `levels` groups deep, counting
+/// the root.
 fn nested(levels: usize) -> Vec<u8> {
     let write = move || {
         let leaf = Type::primitive_type_builder("n", Physical::INT32).build().unwrap();

@@ -1,4 +1,5 @@
-//! Lists that run along a sequence, their padding, and markers that rows hold already.
+//! Tests list columns that are aligned with the ids, their padding, and rows that already contain
+//! markers.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -61,7 +62,7 @@ fn labels_stay_with_their_ids_and_another_sequence_has_its_own_mask() {
     let split = &data.splits()[0];
     refuses(split.view(Padded::new().pad("label", -1)), "pads only: target, ids, labels");
     refuses(split.view(Padded::new().pad("labels", 0.5)), "whole number");
-    // An export stores a pad value that is no id of the vocabulary.
+    // An export can store a pad value that is not an id of the vocabulary.
     folder.ok("export out --view padded:pad.ids=-1 -o export");
     assert_eq!(folder.head("export")[1]["ids"], json!([1, 6, 2, -1]));
     folder.ok("verify export");
@@ -130,7 +131,7 @@ fn markers_that_most_rows_hold_are_not_added_again() {
         [&column(&data, "seq", "src")[0], &column(&data, "seq", "trg")[0]],
         [&json!([1, 4, 5, 6]), &json!([4, 5, 6, 2])]
     );
-    // A row that is cut keeps its end, as it does inside a template.
+    // A truncated row keeps its end marker, as it does inside a template.
     assert_eq!(column(&data, "padded:max_len=3", "ids")[0], json!([1, 4, 2]));
     assert_eq!(column(&data, "padded:max_len=3", "labels")[0], json!([-100, 1, -7]));
 
@@ -184,10 +185,11 @@ fn the_unknown_token_is_padding_only_outside_the_markers() {
     refuses(loader.build().and_then(|loader| loader.fill(0, &mut batch)), "padded already");
 }
 
-/// One place of a window or a padded row: its id, its label, and the step of its head.
+/// One position in a window or a padded row: its id, its label, and the position of its head.
 type Step = (i64, i64, Option<usize>);
 
-/// The ids, labels and heads of `steps`, which are those of one row from its step `first` on.
+/// Returns the id, label and head of each of `steps`, a slice of a row that starts at position
+/// `first`.
 fn lay_out(steps: &[Step], first: usize) -> Vec<[i64; 3]> {
     let head = |head: Option<usize>| {
         let inside = head

@@ -1,4 +1,4 @@
-//! The order of an epoch, and how ranks share and resume it.
+//! Tests the order of an epoch, and how ranks divide and resume it.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -14,13 +14,13 @@ fn length(row: usize) -> usize {
     row * row % 23
 }
 
-/// The first `len` of 5003 rows.
+/// Returns the first `len` rows of a shared dataset of 5003.
 fn first_rows(len: usize) -> Split {
     static ROWS: LazyLock<Split> = LazyLock::new(|| {
         let rows: Vec<_> = (0..5003).map(|row| vec![row as i32 % 9; length(row)]).collect();
         let folder = Folder::new();
         let dataset = folder.store("out", &rows, 9, Options::new());
-        // Mapped now, so that the files outlive their folder.
+        // Map the files now, so that they outlive their folder.
         dataset.vocab().unwrap().term(dataset.splits()[0].ids(1).unwrap().to_vec()[0]).unwrap();
         dataset.splits()[0].clone()
     });
@@ -59,7 +59,7 @@ impl Epoch {
     }
 }
 
-/// For each step, each rank's indices. All ranks must take the same number of steps.
+/// Returns each rank's indices for each step. Asserts that all ranks take the same number of steps.
 fn all_ranks(builder: &LoaderBuilder, world_size: usize) -> Vec<Vec<Vec<i64>>> {
     let rank = |rank| steps(&builder.clone().rank(rank).world_size(world_size).build().unwrap());
     let ranks: Vec<_> = (0..world_size).map(rank).collect();
@@ -82,7 +82,7 @@ proptest! {
     ) {
         let steps = all_ranks(&epoch.builder(batch_size), world_size);
         let (mut seen, full) = (without_repeats(&steps), epoch.len / (batch_size * world_size));
-        // Buckets are cut to the size of the steps.
+        // With buckets, the order depends on the size of a step.
         prop_assert!(epoch.bucket > 0 || seen == order(epoch.builder(1000)));
         seen.sort();
         prop_assert!(seen.into_iter().eq(0..epoch.len as i64));
@@ -97,7 +97,7 @@ proptest! {
         let dropped = all_ranks(&epoch.builder(batch_size).drop_last(true), world_size);
         prop_assert_eq!(dropped.len(), full);
         prop_assert_eq!(&dropped[..], &steps[..full]);
-        // Buckets do not decide which examples are dropped: those would be the longest.
+        // Buckets must not decide which examples are dropped, or the longest would be.
         let kept: HashSet<_> = without_repeats(&dropped).into_iter().collect();
         let unsorted = order(epoch.builder(1000).bucket(0));
         prop_assert_eq!(kept, unsorted[..epoch.len - left].iter().copied().collect());
@@ -145,7 +145,8 @@ proptest! {
     }
 }
 
-/// These come from a separate implementation of `docs/order.md`, which `tests/python/test_order.py` has.
+/// The expected orders come from the separate implementation of `docs/order.md` in
+/// `tests/python/test_order.py`.
 #[test]
 fn the_full_shuffle_and_the_block_shuffle_of_version_1_never_change() {
     assert_eq!(order(Loader::builder(padded(10), 4)), [4, 3, 7, 2, 1, 6, 0, 9, 5, 8]);
@@ -158,7 +159,7 @@ fn the_full_shuffle_and_the_block_shuffle_of_version_1_never_change() {
     let old = Loader::builder(padded(5003), 4).resume(serde_json::from_value(state).unwrap());
     let blocks = order(old.clone());
     assert_eq!([&blocks[..3], &blocks[5000..]].concat(), [1285, 3777, 81, 4322, 1958, 4023]);
-    // The next epoch is one of the present version.
+    // The next epoch uses the current order version.
     let next = order(seeded(5003).shuffle(Shuffle::Block).block_size(10).epoch(4));
     assert_eq!(steps(&old.build().unwrap().for_epoch(4).unwrap()).concat(), next);
 }

@@ -1,5 +1,5 @@
-//! The product as a user drives it: the `shardc` command, and the reader on what it wrote.
-//! One binary, to keep linking short.
+//! End-to-end tests of the `shardc` command, and of the reader on its output. They form one binary,
+//! to keep linking short.
 
 mod cache;
 mod checked_reads;

@@ -1,4 +1,4 @@
-//! `--memory`: words that outgrow it go to disk, and the dataset is the same.
+//! Tests `--memory`: word counts that exceed it spill to disk, and the dataset stays the same.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use shardc::{Build, Kind, Options, Stage};
 
 use crate::support::{Folder, entries, gzip};
 
-/// Common words, rare ones, long ones with a shared start, and some that spell a special.
+/// Generates text with common words, rare ones, long ones with a shared prefix, and some that equal
+/// a special.
 pub fn varied(seed: u64, rows: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut word = || {
@@ -71,7 +72,8 @@ fn words_are_merged_only_if_they_outgrow_it_and_then_count_as_in_a_plain_map() {
         });
         let dataset = build.run().unwrap().dataset;
         assert_eq!(entries(&dataset)[..expected.len()], expected);
-        // A word is in each pile whose blocks have it.
+        // A word can be in several count spills, so a merge reads more entries than there are
+        // words.
         assert_eq!(merged.load(Relaxed) > expected.len() as u64, is_merged);
     }
 }

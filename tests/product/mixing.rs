@@ -1,4 +1,4 @@
-//! Views and splits made from several datasets.
+//! Tests views and splits that combine several datasets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,8 @@ use shardc::reader::{Batch, Dataset, Loader, Shuffle, Split, View, concat, mix};
 
 use crate::support::{Folder, records, refuses, steps, view, whole};
 
-/// Row i of source s repeats the id 100 s + i, from two to five times.
+/// Builds a split for each of `lengths`. Row `i` of source `s` repeats the id `100 * s + i` two to
+/// five times.
 fn sources(folder: &Folder, lengths: &[i32]) -> Vec<Split> {
     let source = |(s, &len): (usize, &i32)| {
         let rows: Vec<_> =
@@ -46,7 +47,7 @@ fn sources_keep_their_shares_and_run_through_whole_passes_across_epochs() {
     }
 }
 
-/// From a separate implementation of "Order version 1" in `docs/training.md`.
+/// The expected schedule comes from a separate implementation of order version 1.
 #[test]
 fn the_schedule_is_that_of_order_version_1() {
     let folder = Folder::new();
@@ -118,7 +119,8 @@ fn different_vocabularies_trees_or_columns_are_refused() {
     refuses(endless.take(&[0], 0, u64::MAX, &mut Batch::new()), "Lower the epoch");
 }
 
-/// For each source, its rows in the order in which a loader of `ranks` gives them over three epochs.
+/// Returns each source's rows, in the order in which a loader with `ranks` ranks yields them over
+/// three epochs.
 fn rows_by_source(view: &View, shuffle: Shuffle, ranks: usize) -> BTreeMap<i32, Vec<i64>> {
     let (mut all, mut batch) = (BTreeMap::<_, Vec<_>>::new(), Batch::new());
     for epoch in 0..3 {
@@ -179,7 +181,7 @@ fn every_rank_gets_each_source_of_a_mix_in_its_share() {
             Vec::from_iter(records(&batch).iter().map(|row| row["ids"][0].as_i64().unwrap() < 100));
         let first = is_first.iter().filter(|&&is| is).count();
         let changes = is_first.windows(2).filter(|pair| pair[0] != pair[1]).count();
-        // Both would be 1000 by chance, with a standard deviation of 22.
+        // In a random order, both counts have a mean of 1000 and a standard deviation of 22.
         assert!(first.abs_diff(1000) < 90 && changes.abs_diff(1000) < 90, "{first}, {changes}");
     }
 }

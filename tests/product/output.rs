@@ -1,4 +1,4 @@
-//! What may be replaced, and what a reader sees of that.
+//! Tests which output folders a build may replace, and what an open reader sees when it does.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
@@ -29,7 +29,7 @@ fn a_foreign_output_is_refused_untouched() {
     folder.write("links/a", "a\n");
     symlink("../out/README.md", folder.path("links/b")).unwrap();
     folder.fails(1, "compile text links -o out", &["links/b", "output folder"]);
-    // What is left in a work folder gets deleted.
+    // A build deletes the leftovers in its work folder, so that folder must not be a link.
     symlink("notes", folder.path(".shardc-new")).unwrap();
     folder.fails(1, "compile text in -o new", &[".shardc-new", "it is a link"]);
     folder.write("out/train/model.bin", "weeks of work");

@@ -1,4 +1,4 @@
-//! The Penn Treebank, against what Paddle's own reader makes of it.
+//! Tests the Penn Treebank against the output of Paddle's reader.
 
 use std::fs;
 

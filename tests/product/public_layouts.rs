@@ -1,5 +1,5 @@
-//! Small stand-ins with the layouts of public datasets. Each compiles into its own splits and classes.
-//! Those that need Hugging Face's `datasets` or Spark to write them are in `tests/python/test_layouts.py`.
+//! Tests that miniatures of public datasets compile into the right splits and classes. Layouts that
+//! need Hugging Face's `datasets` or Spark to write them are in `tests/python/test_layouts.py`.
 
 use crate::support::*;
 
@@ -13,8 +13,8 @@ fn folder_of(files: &[(&str, &str)]) -> Folder {
     folder
 }
 
-/// Compiles the folder `name` and its archive, which must both give the `splits`, and for each of those the
-/// classes of its rows.
+/// Compiles the folder `name` and an archive of it. Asserts that both give `splits`, whose rows
+/// have the given `classes`.
 #[track_caller]
 fn check(folder: &Folder, name: &str, call: &str, splits: &str, classes: &[&[&str]]) {
     for input in [name, "all.tar.gz"] {

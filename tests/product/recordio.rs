@@ -1,4 +1,5 @@
-//! `compile recordio`. Pickles that Python itself writes are in `tests/python/test_recordio.py`.
+//! Tests `compile recordio`. Pickles that Python itself writes are in
+//! `tests/python/test_recordio.py`.
 
 use serde_json::{Value, json};
 use shardc::reader::Dataset;
@@ -6,12 +7,12 @@ use shardc::{Build, Kind, Options};
 
 use crate::support::*;
 
-/// A tuple under protocol 0.
+/// Pickles `ids` as a tuple, in protocol 0.
 fn tuple(ids: impl IntoIterator<Item = i64>) -> String {
     format!("({}tp1\n.", ids.into_iter().map(|id| format!("I{id}\n")).collect::<String>())
 }
 
-/// The fields of each row of `out`.
+/// Returns the fields `names` of each row of `out`.
 fn fields(folder: &Folder, names: &[&str]) -> Value {
     let fields = |row: &Value| Value::from_iter(names.iter().map(|&name| row[name].clone()));
     folder.head("out").iter().map(fields).collect()
@@ -120,7 +121,8 @@ fn columns_names_the_fields_and_vocab_checks_their_ids() {
     folder.write("in", chunk(&[tuple([2, 0, 1]), tuple([1, 3, 0])]));
     let says = ["in: record 2 of the chunk at offset 0", "has 3, but the vocabulary has 3 ids"];
     folder.fails(1, "compile recordio in --vocab words -o out", &says);
-    // The table is the same whether the list has this term or gains it, but the ids it allows are not.
+    // The table is the same whether the list has this term or the build adds it, but the valid ids
+    // differ.
     let call = "recordio in --vocab words --on-error skip";
     let rows = folder.build(call).0.splits()[0].len();
     folder.write("words", folder.read("words").trim_end().to_owned() + "\n<unk>\n");
@@ -232,14 +234,14 @@ fn a_pickle_is_never_run_and_cannot_grow_without_bound() {
         (b"\x80\x03K\x01r\xff\xff\xff\xff.".into(), "no whole pickle"),
     ] {
         folder.write("in", chunk(&[pickle]));
-        // `fails` would notice a new file.
+        // If the pickle ran, `fails` would notice the file that it creates.
         folder.fails(
             1,
             "compile recordio in -o out",
             &["in: record 1 of the chunk at offset 0", cause],
         );
     }
-    // Some of these letters are instructions.
+    // Some of these letters are pickle opcodes.
     for sentence in ["once upon a time.", "No.", "cats sleep.", "I am.", "(a note)."] {
         folder.write("in", chunk(&[sentence]));
         let data = folder.build("recordio in").0;

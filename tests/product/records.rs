@@ -1,4 +1,5 @@
-//! Corpora whose records have fields: JSON, CSV and TSV. Other programs write Parquet in `tests/python`.
+//! Tests corpora whose records have fields: JSON, CSV and TSV. Parquet input is tested in
+//! `tests/python`, where other programs write it.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};

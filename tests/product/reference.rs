@@ -1,4 +1,4 @@
-//! Whole builds against a plain implementation, on awkward text and with tiny shards.
+//! Tests whole builds against a reference implementation, on awkward text and with tiny shards.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -10,12 +10,12 @@ use crate::support::{Folder, entries, gzip, ids, seeded};
 
 const SPECIALS: [&str; 4] = ["<unk>", "<s>", "<e>", "<pad>"];
 const SPACES: [char; 6] = [' ', '\t', '\n', '\r', '\x0b', '\x0c'];
-/// In the generated text, this stands for a byte that is not UTF-8.
+/// A placeholder in the generated text for a byte that is not UTF-8.
 const BAD: &str = "¿";
 
 #[derive(Clone, Debug)]
 struct Case {
-    /// Each with whether it is stored compressed.
+    /// Each file's text, and whether the file is compressed.
     files: Vec<(String, bool)>,
     rows: &'static str,
     keep_blank: bool,
@@ -52,14 +52,14 @@ fn cases() -> impl Strategy<Value = Case> {
     let numbers = (1..3_u64, 1..30_usize, select(vec![7, 40, 150, 1 << 20]), 1..4_usize);
     (files, select(vec!["line", "paragraph", "file"]), any::<[bool; 2]>(), numbers).prop_map(
         |(mut files, rows, [keep_blank, drop], (min_count, max_words, shard_size, threads))| {
-            // So that some word always passes the cut.
+            // Make sure that some word survives pruning.
             files.push(("a a".into(), false));
             Case { files, rows, keep_blank, drop, min_count, max_words, shard_size, threads }
         },
     )
 }
 
-/// The text of each record, with its first line.
+/// Returns the first line number and the text of each record.
 fn records(text: &str, unit: &str) -> Vec<(usize, String)> {
     let end = if text.contains('\n') { '\n' } else { '\r' };
     let line = |line: &str| line.trim_end_matches(['\r', '\n']).to_owned() + "\n";

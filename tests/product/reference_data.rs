@@ -1,10 +1,10 @@
-//! The way to the real corpora. The tests beside the code use this file too.
+//! Locates the real corpora. The unit tests include this file too.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-/// A folder of the reference data, which is not part of the repository. Without it a test says
-/// that it is skipped, or fails if `CI` is `true`.
+/// Returns the folder `name` of the reference data, which is not part of the repository. If the
+/// folder is missing, reports the test as skipped and returns `None`, or panics if `CI` is `true`.
 pub fn reference_data(name: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(name);
     if path.is_dir() {

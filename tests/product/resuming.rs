@@ -1,4 +1,5 @@
-//! Builds that go on from what an interrupted one has finished, or from the dataset that they replace.
+//! Tests builds that reuse the finished pieces of an interrupted build, or of the dataset that they
+//! replace.
 
 use std::fs;
 use std::path::PathBuf;
@@ -22,7 +23,7 @@ impl Call<'_> {
         Build::new(*kind, folder.path(out)).input(folder.path("in")).options(options)
     }
 
-    /// Stops it when `stage` has done this share of its work.
+    /// Runs the build, and stops it when `stage` has done `fraction` of its work.
     fn interrupt(&self, stage: Stage, share: f64) {
         let is_due = Arc::new(AtomicBool::new(false));
         let seen = is_due.clone();
@@ -36,7 +37,8 @@ impl Call<'_> {
         assert!(matches!(build.run(), Err(Error::Stopped)));
     }
 
-    /// The result must be that of a fresh build. Returns the bytes that it counted, and encoded.
+    /// Runs the build to the end, and asserts that the result equals a fresh build's. Returns the
+    /// report, and the bytes that the scan and write stages processed.
     #[track_caller]
     fn finish(&self) -> (Report, [u64; 2]) {
         let work = Arc::new([const { AtomicU64::new(0) }; 2]);
@@ -56,7 +58,8 @@ impl Call<'_> {
     }
 }
 
-/// A file of several pieces, and small ones. Some lines are rejected.
+/// Writes a file of several pieces and some small files, with a few invalid lines. Returns their
+/// total size.
 fn corpus(folder: &Folder) -> u64 {
     let bad = |seed, rows| [varied(seed, rows).as_bytes(), b"caf\xe9\n"].concat();
     folder.write("in/a", [bad(1, 200), bad(2, 200)].concat());
@@ -67,7 +70,7 @@ fn corpus(folder: &Folder) -> u64 {
     folder.snapshot("in").values().flatten().map(|bytes| bytes.len() as u64).sum()
 }
 
-/// Until the times of what was written can vouch for it.
+/// Sleeps until the files that were just written are old enough for their timestamps to be trusted.
 fn settle() {
     std::thread::sleep(std::time::Duration::from_millis(30));
 }
@@ -96,7 +99,7 @@ fn an_interrupted_build_does_only_what_is_left() {
         assert!(counted > 0 && counted < size * 6 / 10 && encoded == size, "{counted} of {size}");
         assert!((1..report.pieces).contains(&report.reused_pieces));
 
-        // Three times, so that the last build has the work of each.
+        // Interrupt three times, so that the last build reuses work from each attempt.
         fs::remove_dir_all(folder.path("out")).unwrap();
         call.interrupt(Stage::Count, 0.3);
         call.interrupt(Stage::Count, 0.6);
@@ -166,7 +169,7 @@ fn what_has_changed_or_is_damaged_since_is_done_again() {
         }
     }
 
-    // The same size. Other files are only touched.
+    // Change one file without changing its size, and only touch the others.
     interrupted();
     let mut files = folder.snapshot("in");
     files.get_mut(&PathBuf::from("d09")).unwrap().as_mut().unwrap()[0] = b'Z';
@@ -210,7 +213,7 @@ fn with_fixed_ids_only_the_last_piece_and_new_files_are_read() {
         assert_eq!(report.changes, ["added: e, f"]);
         assert!(work.iter().all(|&bytes| bytes <= SHARD + new.len() as u64), "{work:?}");
 
-        // One shard has rotted, and one file gets more rows, which moves all after it.
+        // Corrupt one shard, and add rows to one file, which shifts all later rows.
         let shard = folder.path("out/train/part-000001.parquet");
         let mut bytes = fs::read(&shard).unwrap();
         bytes[100] ^= 1;

@@ -1,4 +1,5 @@
-//! One input layer: however a file of text is saved, every kind and every option reads the same from it.
+//! Tests that every kind and every option reads the same text from a file, however the file is
+//! encoded or compressed.
 
 use std::io::Write;
 
@@ -23,7 +24,7 @@ fn xz(bytes: &[u8]) -> Vec<u8> {
 type Codec = fn(&[u8]) -> Vec<u8>;
 const CODECS: [Codec; 4] = [|bytes| gzip(bytes), zstd, bzip2, xz];
 
-/// Each with the flags that it needs.
+/// Returns `text` saved in several ways, each with the flags needed to read it.
 fn savings(text: &str) -> Vec<(Vec<u8>, &'static str)> {
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 =
@@ -35,7 +36,7 @@ fn savings(text: &str) -> Vec<(Vec<u8>, &'static str)> {
         marked.clone().into(),
         utf16(u16::to_le_bytes),
         xz(&utf16(u16::to_be_bytes)),
-        // As `pzstd` starts a file.
+        // `pzstd` starts a file with a skippable frame.
         [b"\x50\x2a\x4d\x18\x04\0\0\0size", &zstd(text.as_bytes())[..]].concat(),
     ];
     all.extend(CODECS.map(|pack| [pack(first), pack(b""), pack(second)].concat()));
@@ -69,7 +70,7 @@ fn every_kind_of_text_file_gives_the_same_shards_and_tables_however_it_is_saved(
             )
         };
         let clean = built(text.as_bytes(), "");
-        // `--encoding` is that of the corpus too, which must then mean the same.
+        // `--encoding` also applies to the corpus, whose text must stay the same.
         for (bytes, flags) in savings(text) {
             folder.write(
                 "corpus",

@@ -1,4 +1,4 @@
-//! The files of a dataset: their bytes, widths and schemas.
+//! Tests the files of a dataset: their bytes, id widths and schemas.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Several processes at one output, and signals from outside.
+//! Tests several processes that build the same output, and how builds handle signals.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -9,7 +9,7 @@ use shardc::reader::Dataset;
 
 use crate::support::{Folder, corpus, rows};
 
-/// A build of `out` that has the lock, and waits for its standard input to end.
+/// Starts a build of `out` that holds the lock until its standard input ends.
 fn holder(folder: &Folder, mut command: Command) -> Child {
     let child = command.spawn().unwrap();
     let has_begun = || {
@@ -22,7 +22,7 @@ fn holder(folder: &Folder, mut command: Command) -> Child {
     child
 }
 
-/// A build of `out` that has said that it waits.
+/// Starts a build of `out`, and returns once it reports that it is waiting for the lock.
 fn waiter(folder: &Folder, call: &str) -> Child {
     let (mut child, mut line) = (folder.command(call).spawn().unwrap(), String::new());
     BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();

@@ -1,24 +1,24 @@
-//! How well each shuffle mixes data that is sorted by class or by length, in each part of an epoch and
-//! on each rank. The limits are about five standard deviations of a uniform shuffle.
+//! Tests how well each shuffle mixes data that is sorted by class or by length, in each part of an
+//! epoch and on each rank. The limits are about five standard deviations of a uniform shuffle.
 
 use shardc::Options;
 use shardc::reader::{Loader, LoaderBuilder, Shuffle, View};
 
 use crate::support::{Folder, steps, view};
 
-/// A view with `len` examples, which need no rows: a window on each id of one long row.
+/// Returns a view with `len` examples, made cheaply as one window per id of a single long row.
 fn examples(folder: &Folder, len: usize) -> View {
     let dataset = folder.store(&format!("out{len}"), &[vec![0; len - 1]], 1, Options::new());
     view(&dataset.splits()[0], "packed:length=1")
 }
 
-/// For each rank, the examples of each of its steps.
+/// Returns the examples of each step, for each rank.
 fn ranks(builder: &LoaderBuilder, world_size: usize) -> Vec<Vec<Vec<i64>>> {
     let builder = builder.clone().world_size(world_size);
     (0..world_size).map(|rank| steps(&builder.clone().rank(rank).build().unwrap())).collect()
 }
 
-/// Each of `classes`, which are equal parts of `0..len`, must have its share of `examples`.
+/// Asserts that `examples` are spread evenly over the classes, which are equal ranges of `0..len`.
 #[track_caller]
 fn assert_balanced(examples: &[i64], len: usize, classes: usize, slack: f64, what: &str) {
     let mut counts = vec![0.0; classes];
@@ -47,7 +47,8 @@ fn classes_are_mixed_to_the_last_step_on_every_rank() {
                 .shuffle(shuffle)
                 .block_size(block_size)
                 .seed(seed);
-            // A window has a block from each band, and a class's border may cut through two of 17 bands.
+            // A window has a block from each band, and two of the 17 bands may straddle a class
+            // boundary.
             let slack = if shuffle == Shuffle::Block { 1.0 / 17.0 } else { 0.0 };
             for (rank, steps) in ranks(&builder, 3).iter().enumerate() {
                 let what = format!("{len} {shuffle:?} {seed}, rank {rank}");
@@ -72,7 +73,7 @@ fn blocks_meet_other_blocks_in_each_epoch() {
             Loader::builder(view.clone(), 320).shuffle(Shuffle::Block).block_size(10).epoch(epoch);
         ranks(&builder, 1)[0].iter().any(|window| window.contains(&5) && window.contains(&2005))
     };
-    // They share one of the 10 windows in a tenth of the epochs.
+    // The two blocks share one of the 10 windows in a tenth of the epochs.
     assert!((8..=35).contains(&(0..200).filter(|&epoch| together(epoch)).count()));
 }
 
@@ -122,7 +123,8 @@ fn buckets_cut_padding_with_even_ranks_and_no_trend() {
         let waste = padded.sum::<f64>() / tokens.iter().sum::<f64>();
         assert!(waste < if bucket >= 1000 { 1.2 } else { 1.8 }, "{what}: {waste}");
 
-        // Neither within a window nor from step to step does a rank's length follow the step's number.
+        // A rank's lengths must not correlate with the step number, within a window or across
+        // steps.
         let per_window = bucket.div_ceil(batch_size * world_size);
         for steps in &all {
             let means = Vec::from_iter(

@@ -1,10 +1,10 @@
-//! Which split each file goes to, and what splits may be called.
+//! Tests which split each file goes to, and which split names are allowed.
 
 use crate::lattices::{all_records, archive};
 use crate::support::*;
 
-/// A folder `d` with a file for each of the `paths`, which are parted by spaces. The first holds the word
-/// `0`, the second `1`, and so on. It is also packed as `d.tgz` and `d.zip`.
+/// Creates a folder `d` with a file for each of the space-separated `paths`, and packs it as
+/// `d.tgz` and `d.zip`. The first file contains the word `0`, the second `1`, and so on.
 fn numbered(paths: &str) -> Folder {
     let files = paths.split(' ').enumerate().map(|(n, path)| {
         let text = if path.contains(".json") {

@@ -1,4 +1,4 @@
-//! A build or an export that its caller stops.
+//! Tests builds and exports that their caller cancels.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -7,13 +7,14 @@ use shardc::{Build, Error, Export, Kind, OnError, Options, Report, Result};
 
 use crate::support::{Folder, corpus, gzip, tar, zip};
 
-/// Says yes once only, when it is asked for this time.
+/// Returns a stop callback that is true only on call number `moment`, counted from 0.
 fn at(moment: usize) -> impl Fn() -> bool + Send + Sync {
     let asked = AtomicUsize::new(0);
     move || asked.fetch_add(1, Relaxed) == moment
 }
 
-/// Stops `run` at each moment in turn, until it is over before that moment. Returns how many there were.
+/// Stops `run` at each moment in turn, until it finishes before being stopped. Returns the number
+/// of moments.
 fn stop_everywhere(folder: &Folder, run: impl Fn(usize) -> Result<Report>) -> usize {
     let before = folder.snapshot("");
     let ends = |&moment: &usize| match run(moment) {
@@ -56,7 +57,7 @@ fn a_stop_at_any_moment_leaves_the_old_dataset_even_where_errors_are_skipped() {
         build("whole").run().unwrap();
         assert!(stop_everywhere(&folder, |moment| build("out").stop_if(at(moment)).run()) > 3);
         assert_eq!(folder.read("out/manifest.json"), folder.read("whole/manifest.json"));
-        // And while it checks that the output is up to date.
+        // A build can also be stopped while it checks whether the output is up to date.
         std::fs::remove_file(folder.path("out/.stamp")).unwrap();
         assert!(stop_everywhere(&folder, |moment| build("out").stop_if(at(moment)).run()) > 0);
     }

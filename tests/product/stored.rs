@@ -1,4 +1,5 @@
-//! What earlier releases wrote, in `tests/stored/`. The Python tests compare every value.
+//! Tests the datasets and states that earlier releases wrote, in `tests/stored/`. The Python tests
+//! compare every value.
 
 use std::fs;
 use std::path::Path;

@@ -1,5 +1,5 @@
-//! Runs a command with each of its calls to the file system held up for a verdict, through seccomp's
-//! notifications. The product is the one that users get, with no hooks.
+//! Runs a command under seccomp notifications, so that a test can allow each file system call, fail
+//! it, or kill the process. The command is the unmodified binary, with no test hooks.
 
 #![allow(unsafe_code)]
 
@@ -14,19 +14,20 @@ use std::{io, thread};
 
 use libc::*;
 
+/// One intercepted file system call.
 #[derive(Debug)]
 pub struct Step {
     pub call: &'static str,
-    /// The first file that it names, from the command's folder.
+    /// The first file that the call names, relative to the command's working folder.
     pub path: PathBuf,
-    /// Whether it changes what is on the disk.
+    /// Whether the call changes what is on the disk.
     pub is_change: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Allow,
-    /// With this `errno`.
+    /// Fails the call with this `errno`.
     Fail(i32),
     Kill,
 }
@@ -40,7 +41,7 @@ enum By {
     Both,
 }
 
-/// The name of each call that changes something ends in `!`.
+/// The system calls to intercept. The name of each call that changes something ends in `!`.
 const CALLS: &[(c_long, &str, By)] = &[
     (SYS_openat, "open", By::Both),
     (SYS_statx, "stat", By::Both),
@@ -72,12 +73,12 @@ const CALLS: &[(c_long, &str, By)] = &[
     (SYS_rename, "rename!", By::Name),
 ];
 
-/// `judge` is asked about each step in the folder in which `command` runs.
+/// Runs `command`, and asks `judge` about each call that touches the command's working folder.
 pub fn supervise(mut command: Command, mut judge: impl FnMut(Step) -> Verdict) -> Output {
     let folder = command.get_current_dir().unwrap().canonicalize().unwrap();
     let listener = OnceLock::new();
     thread::scope(|scope| {
-        // A filter holds for its thread alone, and for the processes that this starts.
+        // A seccomp filter applies only to its thread, and to the processes that the thread starts.
         let parent = scope.spawn(|| {
             let is_filtered = listener.get_or_init(filter).is_ok();
             is_filtered.then(|| command.output().unwrap())
@@ -95,7 +96,7 @@ pub fn supervise(mut command: Command, mut judge: impl FnMut(Step) -> Verdict) -
 fn filter() -> io::Result<OwnedFd> {
     let op =
         |code: u32, k: u32, jt: usize| sock_filter { code: code as u16, jt: jt as u8, jf: 0, k };
-    // Load the call's number, and jump to the last instruction if it is one of ours.
+    // Load the call's number, and jump to the last instruction if the call is in `CALLS`.
     let mut program = vec![op(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
     let tests = CALLS.iter().enumerate();
     program.extend(tests.map(|(i, call)| op(BPF_JMP | BPF_JEQ, call.0 as u32, CALLS.len() - i)));

@@ -1,4 +1,5 @@
-//! A scratch folder to run `shardc` in, and ways to look at the result.
+//! Shared test helpers: a scratch folder to run `shardc` in, builders of inputs, and functions that
+//! inspect the result.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -18,8 +19,10 @@ pub use crate::reference_data::reference_data;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_shardc");
 
+/// The contents of a folder by relative path. Subfolders map to `None`.
 pub type Snapshot = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
+/// A temporary folder in which a test writes inputs and runs `shardc`.
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -33,7 +36,8 @@ impl Folder {
         folder
     }
 
-    /// Adds the file `words`, a `--vocab` that lets the rows of every split be read back.
+    /// Adds the file `words`, a word list for `--vocab` that lets the rows of every split be
+    /// decoded.
     pub fn with_words(self, words: &str) -> Self {
         self.write("words", words.replace(' ', "\n"));
         self
@@ -52,12 +56,14 @@ impl Folder {
         fs::write(self.path(name), bytes).unwrap();
     }
 
-    /// `shardc`, to be run here with pipes. The arguments are split at spaces.
+    /// Returns a `shardc` command that runs in this folder with piped I/O. `arguments` is split at
+    /// spaces.
     pub fn command(&self, arguments: &str) -> Command {
         self.here(Command::new(PROGRAM), arguments)
     }
 
-    /// The same after a shell's `setup`, such as a `ulimit`.
+    /// Returns a command like [`Self::command`] that first runs the shell code `setup`, such as a
+    /// `ulimit`.
     pub fn shell(&self, setup: &str, arguments: &str) -> Command {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), PROGRAM]);
@@ -76,7 +82,7 @@ impl Folder {
         child.wait_with_output().unwrap()
     }
 
-    /// Standard output and standard error of a call that must succeed.
+    /// Runs `shardc` and asserts that it succeeds. Returns its standard output and standard error.
     #[track_caller]
     pub fn ok(&self, arguments: &str) -> (String, String) {
         let output = self.run(arguments, b"");
@@ -85,8 +91,8 @@ impl Folder {
         (String::from_utf8(output.stdout).unwrap(), stderr)
     }
 
-    /// The call must fail with this status, say all these things, and change no file, but for
-    /// finished pieces that it says it has kept.
+    /// Asserts that the call exits with `status`, prints every string in `says`, and changes no
+    /// file, except for finished pieces that it reports keeping.
     #[track_caller]
     pub fn fails(&self, status: i32, arguments: &str, says: &[&str]) {
         let mut before = self.snapshot("");
@@ -106,13 +112,14 @@ impl Folder {
         assert!(after == before, "{arguments} changed files");
     }
 
-    /// Compiles text into `out`, and verifies it.
+    /// Runs `compile text` into `out`, and verifies the dataset.
     #[track_caller]
     pub fn compile(&self, arguments: &str) -> Dataset {
         self.build(&format!("text {arguments}")).0
     }
 
-    /// The same for any kind, which is the first argument. Returns the notes too.
+    /// Compiles into `out` and verifies the dataset. The first argument is the kind. Returns the
+    /// dataset and the notes.
     #[track_caller]
     pub fn build(&self, arguments: &str) -> (Dataset, String) {
         let (_, notes) = self.ok(&format!("compile {arguments} -o out"));
@@ -121,13 +128,13 @@ impl Folder {
         (dataset, notes)
     }
 
-    /// Runs a line of the shell here, in which `shardc` is the command.
+    /// Runs a shell command line in this folder, with `shardc` defined as the binary under test.
     pub fn sh(&self, line: &str) -> Output {
         let script = format!("shardc() {{ \"$0\" \"$@\"; }}; {line}");
         Command::new("sh").args(["-c", &script, PROGRAM]).current_dir(&self.0).output().unwrap()
     }
 
-    /// The message with which `compile` refuses `arguments`, which a shell reads.
+    /// Asserts that `compile` refuses `arguments`, which a shell parses. Returns the error message.
     #[track_caller]
     pub fn refusal(&self, arguments: &str) -> String {
         let output = self.sh(&format!("shardc compile {arguments} -o refused"));
@@ -137,7 +144,7 @@ impl Folder {
         message
     }
 
-    /// Compiles `arguments`, which a shell reads, into `out`, and verifies it.
+    /// Compiles `arguments`, which a shell parses, into `out`, and verifies the dataset.
     #[track_caller]
     pub fn build_in_shell(&self, arguments: &str) -> Dataset {
         let output = self.sh(&format!("shardc compile {arguments} -o out"));
@@ -151,8 +158,8 @@ impl Folder {
         dataset
     }
 
-    /// `compile` must refuse `arguments`, and advise `flags` in just that spelling. Returns the dataset
-    /// that it builds once they are pasted after the call.
+    /// Asserts that `compile` refuses `arguments` and suggests exactly `flags`. Then compiles with
+    /// `flags` appended, and returns the dataset.
     #[track_caller]
     pub fn follow(&self, arguments: &str, flags: &str) -> Dataset {
         let message = self.refusal(arguments);
@@ -161,8 +168,8 @@ impl Folder {
         self.build_in_shell(&format!("{arguments} {flags}"))
     }
 
-    /// A new folder in which `data` leads to the reference data, if that has `name`; and what is
-    /// expected of `name`.
+    /// Returns a new folder in which `data` links to the reference data, and the `expected.json` of
+    /// the corpus `name`. Returns `None` if that corpus is missing.
     pub fn beside(name: &str) -> Option<(Self, Value)> {
         let (data, folder) = (reference_data(name)?, Self::new());
         std::os::unix::fs::symlink(data.parent()?, folder.path("data")).unwrap();
@@ -184,13 +191,13 @@ impl Folder {
         build.options(options).run().unwrap().dataset
     }
 
-    /// What `head --json` prints of a whole split.
+    /// Returns the rows that `head --json` prints for a whole split.
     pub fn head(&self, arguments: &str) -> Vec<Value> {
         let lines = self.ok(&format!("head {arguments} --json -n 1000000")).0;
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// Read, rows, skipped and rejected of a split of `out`.
+    /// Returns `[read, rows, skipped, rejected]` for a split of `out`.
     pub fn counts(&self, split: &str) -> [u64; 4] {
         let split = &self.inspect()["splits"][split];
         ["read", "rows", "skipped", "rejected"].map(|key| split[key].as_u64().unwrap())
@@ -200,25 +207,25 @@ impl Folder {
         serde_json::from_str(&self.ok("inspect out --json").0).unwrap()
     }
 
-    /// `SOURCE:LINE` for each row of the first split of `out`.
+    /// Returns `SOURCE:LINE` for each row of the first split of `out`.
     pub fn places(&self) -> Vec<String> {
         let place = |row: &Value| format!("{}:{}", row["source"].as_str().unwrap(), row["line"]);
         self.head("out").iter().map(place).collect()
     }
 
-    /// The rows of a Parquet file, as the `parquet` crate's row reader prints them.
+    /// Returns the rows of a Parquet file, as the `parquet` crate's row reader prints them.
     pub fn table(&self, name: &str) -> Vec<String> {
         let reader = SerializedFileReader::try_from(self.path(name).as_path()).unwrap();
         reader.into_iter().map(|row| row.unwrap().to_string()).collect()
     }
 
-    /// Whether the work folder `name` holds nothing but what interrupted builds have finished.
+    /// Returns whether the work folder `name` contains only finished pieces of interrupted builds.
     pub fn has_only_kept_pieces(&self, name: &str) -> bool {
         let mut entries = fs::read_dir(self.path(name)).unwrap();
         entries.all(|entry| entry.unwrap().file_name().to_str().unwrap().starts_with("kept-"))
     }
 
-    /// Every file and folder below `name`, with its bytes. The cache's files are no part of a dataset.
+    /// Reads every file and folder below `name`, except the cache files `.stamp` and `.pieces`.
     pub fn snapshot(&self, name: &str) -> Snapshot {
         let root = self.path(name);
         let paths =
@@ -233,7 +240,7 @@ pub fn ids(dataset: &Dataset, split: &str) -> Vec<Vec<i32>> {
     (0..split.len()).map(|row| split.ids(row).unwrap().to_vec()).collect()
 }
 
-/// Each row as its terms, with `|` between them.
+/// Returns each row as its terms, joined by `|`.
 pub fn rows(dataset: &Dataset, split: &str) -> Vec<String> {
     let vocab = dataset.vocab().unwrap();
     let decode =
@@ -241,14 +248,15 @@ pub fn rows(dataset: &Dataset, split: &str) -> Vec<String> {
     ids(dataset, split).into_iter().map(decode).collect()
 }
 
-/// A file for each path, whose text is its name.
+/// Creates a folder with a file at each of `paths`. Each file contains its own name.
 pub fn tree(paths: &[&str]) -> Folder {
     let folder = Folder::new();
     paths.iter().for_each(|path| folder.write(path, path.rsplit('/').next().unwrap()));
     folder
 }
 
-/// Each split with its rows, as in `train: a b; test: c`. Words outside the vocabulary show as `<unk>`.
+/// Formats each split with its rows, as in `train: a b; test: c`. Words outside the vocabulary show
+/// as `<unk>`.
 pub fn layout(dataset: &Dataset) -> String {
     let split =
         |split: &Split| format!("{}: {}", split.name(), rows(dataset, split.name()).join(" "));
@@ -283,14 +291,14 @@ pub fn view(split: &Split, spec: &str) -> View {
     split.view(spec.parse::<Spec>().unwrap()).unwrap()
 }
 
-/// All examples of a view, in order, in one batch.
+/// Returns all examples of a view, in order, in one batch.
 pub fn whole(view: &View, seed: u64, epoch: u64) -> Batch {
     let mut batch = Batch::new();
     view.take(&(0..view.len()).collect::<Vec<_>>(), seed, epoch, &mut batch).unwrap();
     batch
 }
 
-/// Each row of a batch as `head --json` would print it, going by its shapes and offsets alone.
+/// Returns each row of a batch as `head --json` would print it, using only shapes and offsets.
 pub fn records(batch: &Batch) -> Vec<Value> {
     let mut records = vec![json!({}); batch.len()];
     let is_offsets =
@@ -320,7 +328,7 @@ pub fn records(batch: &Batch) -> Vec<Value> {
     records
 }
 
-/// The column `index` of each step.
+/// Returns the `index` column of each step's batch.
 pub fn steps(loader: &Loader) -> Vec<Vec<i64>> {
     let mut batch = Batch::new();
     let step = |step| {
@@ -330,7 +338,7 @@ pub fn steps(loader: &Loader) -> Vec<Vec<i64>> {
     (0..loader.len()).map(step).collect()
 }
 
-/// The call must fail, and say this.
+/// Asserts that `result` is an error whose message contains `says`.
 #[track_caller]
 pub fn refuses<T>(result: shardc::reader::Result<T>, says: &str) {
     let message = result.err().expect("an error").to_string();
@@ -347,7 +355,7 @@ pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// The names are stored as they are, a leading `./` included.
+/// Builds a tar archive. Names are stored verbatim, including a leading `./`.
 pub fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
     for (name, bytes) in members {
@@ -369,7 +377,7 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     writer.finish().unwrap().into_inner()
 }
 
-/// One uncompressed chunk of RecordIO, in Go's container.
+/// Builds one uncompressed RecordIO chunk in Go's container format.
 pub fn chunk<R: AsRef<[u8]>>(records: &[R]) -> Vec<u8> {
     let framed =
         |record: &R| [&(record.as_ref().len() as u32).to_le_bytes(), record.as_ref()].concat();
@@ -380,7 +388,8 @@ pub fn chunk<R: AsRef<[u8]>>(records: &[R]) -> Vec<u8> {
     [header.map(u32::to_le_bytes).as_flattened(), &body].concat()
 }
 
-/// A tokenizer that splits at white space, and knows these words. The first is its unknown one.
+/// Returns a tokenizer.json that splits at white space and knows `words`. The first word is the
+/// unknown token.
 pub fn tokenizer_json(words: &[&str]) -> String {
     let vocab = BTreeMap::from_iter(words.iter().zip(0..));
     let model = json!({"type": "WordLevel", "vocab": vocab, "unk_token": words[0]});
@@ -388,7 +397,7 @@ pub fn tokenizer_json(words: &[&str]) -> String {
         .to_string()
 }
 
-/// Lines of words from a long-tailed distribution, the same for the same seed.
+/// Generates lines of words from a long-tailed distribution. The same seed gives the same text.
 pub fn corpus(seed: u64, lines: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut text = String::new();
@@ -402,7 +411,7 @@ pub fn corpus(seed: u64, lines: usize) -> String {
     text
 }
 
-/// A Parquet file that has a column for each name, of these lists.
+/// Builds a Parquet file with the given list columns.
 pub fn parquet_of_lists(columns: &[(&str, Vec<Vec<i64>>)]) -> Vec<u8> {
     use arrow_array::types::Int64Type;
     use arrow_array::{ArrayRef, ListArray, RecordBatch};

@@ -1,4 +1,4 @@
-//! SyntaxNet's maps, written and read.
+//! Tests writing and reading SyntaxNet's maps.
 
 use serde_json::json;
 use shardc::reader::Role;
@@ -6,7 +6,7 @@ use shardc::reader::Role;
 use crate::support::{Folder, entries, sha256, terms};
 use crate::treebanks::{SAMPLE, conll, decoded};
 
-/// Each file, and its table.
+/// Each map's file name, and the table that it holds.
 const FILES: [(&str, &str); 7] = [
     ("word-map", "vocab"),
     ("lcword-map", "lower"),

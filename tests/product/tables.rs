@@ -1,4 +1,5 @@
-//! `export --compress` and the way back. Tables that engines write are in `tests/python/test_tables.py`.
+//! Tests `export --compress`, and compiling its output back with `compile table`. Tables that
+//! engines write are in `tests/python/test_tables.py`.
 
 use std::fs;
 

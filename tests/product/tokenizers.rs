@@ -1,4 +1,5 @@
-//! What a dataset does with a tokenizer.json. `tests/python` compares real ones with their library.
+//! Tests datasets built with a tokenizer.json. `tests/python` compares real tokenizers with the
+//! `tokenizers` library.
 
 use serde_json::{Value, json};
 use shardc::Encoder;
@@ -6,7 +7,7 @@ use shardc::reader::{Dataset, Role};
 
 use crate::support::{Folder, corpus, entries, ids, records, view, whole};
 
-/// Saved with truncation and padding, which a build turns off.
+/// A WordPiece tokenizer saved with truncation and padding, which a build turns off.
 pub const WORD_PIECE: &str = r###"{
   "version": "1.0",
   "truncation": {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0},
@@ -213,7 +214,7 @@ fn characters_that_get_no_token_count_as_unknown() {
     let folder = Folder::with("in", "ab aéb\nxx\n");
     for (step, lacking) in [
         (json!({"type": "WhitespaceSplit"}), 3),
-        // The space and both bytes of é.
+        // The unknown characters now include the space and both bytes of é.
         (json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true}), 5),
     ] {
         let model = json!({"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []});
@@ -239,7 +240,7 @@ fn the_files_beside_a_tokenizer_say_which_token_has_which_role() {
         r#"{"eos_token": "cat", "pad_token": {"content": "the"}}"#,
     );
     assert_eq!(roles(&folder.compile("in --tokenizer model")), [Some(1), Some(5), Some(4)]);
-    // As an editor on Windows saves it. It also makes the dataset out of date.
+    // Write the file as a Windows editor saves it. The change also makes the dataset out of date.
     folder.write(
         "model/tokenizer_config.json",
         "\u{feff}{\"eos_token\": \"sep\",\r\n \"bos_token\": null, \"pad_token\": null}",
@@ -279,14 +280,14 @@ fn records_that_spell_specials_need_a_flag_if_most_do() {
     assert_eq!(folder.head("lent")[1]["ids"], json!([2]));
     let as_text = folder.follow("text chats --tokenizer model", "--parse-specials=false");
     assert_eq!(ids(&as_text, "train")[0], [8, 0, 9, 4, 8, 10, 9]);
-    // Half are not most, and the unknown token does not count.
+    // Exactly half is not a majority, and the unknown token does not count.
     folder.write("crawl", "[SEP]\n".repeat(500) + &"[UNK]\n".repeat(500) + &"[SEP]\n".repeat(2000));
     assert_eq!(
         ids(&folder.compile("crawl --tokenizer model --shard-size 2kB"), "train")[0],
         [8, 10, 9]
     );
     folder.fails(2, "compile text in --parse-specials -o other", &["--tokenizer"]);
-    // Views do not add the markers that the text has brought.
+    // Views do not add markers that the text already contains.
     folder.write("marked", "[CLS] the [SEP]\n");
     folder.compile("marked --tokenizer model --parse-specials");
     assert_eq!(folder.head("out --view padded")[0]["ids"], json!([1, 4, 2]));

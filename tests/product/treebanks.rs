@@ -1,4 +1,4 @@
-//! `compile conllu`: sentences, their tables, and batches of them.
+//! Tests `compile conllu`: sentences, their tables, and batches of them.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use shardc::reader::{Dataset, Role, Value, mix};
 
 use crate::support::{Folder, gzip, records, refuses, rows, sha256, terms, view, whole};
 
-/// Spaces become tabs, and `~` a space.
+/// Converts shorthand to CoNLL-U: spaces become tabs, and `~` becomes a space.
 pub fn conll(text: &str) -> String {
     let line =
         |line: &str| if line.starts_with('#') { line.into() } else { line.replace(' ', "\t") };
@@ -29,7 +29,7 @@ pub const SAMPLE: &str = "\
 3 _ _ ADV RB _ 1 dep
 ";
 
-/// Each row of a column as its terms.
+/// Returns each row of a column as its terms.
 pub fn decoded(dataset: &Dataset, split: &str, column: &str) -> Vec<String> {
     let table = dataset.table(if column == "ids" { "vocab" } else { column }).unwrap();
     let split = dataset.split(split).unwrap();
@@ -157,7 +157,8 @@ fn a_tag_that_training_never_saw_is_unknown_in_another_split_and_under_lent_tabl
     let notes = folder.build("conllu new --vocab first --preset syntaxnet").1;
     assert!(notes.contains("the --preset has another --lower"), "{notes}");
 
-    // Words alone are lent by a text, whose way with unknown ones would break a sentence.
+    // A text dataset provides only the words. Its `--oov drop` would break a sentence, so is
+    // ignored.
     folder.ok("compile text in -o text --oov drop");
     let (third, notes) = folder.build("conllu new --vocab text");
     assert_eq!(columns(&third, "train"), ["<unk>|<unk>", "ca|7", "INTJ|AUX", "RB|UH"]);
@@ -217,7 +218,7 @@ fn real_treebanks_have_their_forms_tags_and_heads_on_any_threads() {
         let text: String = rows.iter().map(|row| forms(row).join("\t") + "\n").collect();
         assert_eq!(sha256(&text), expected["forms_sha256"]);
         assert!(decoded(&dataset, "train", "ids").join("\n") + "\n" == text.replace('\t', "|"));
-        // The original takes a missing head for the root.
+        // The reference output treats a missing head as the root.
         let heads = rows.iter().flat_map(|row| row["head"].as_array().unwrap());
         assert_eq!(
             heads.map(|head| head.as_i64().unwrap().max(-1)).sum::<i64>(),

@@ -1,4 +1,5 @@
-//! Each view against a plain implementation, over many small shards and in every id width.
+//! Tests each view against a reference implementation, over many small shards and in every id
+//! width.
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -14,7 +15,7 @@ type Examples = Vec<Vec<Value>>;
 
 struct Reference<'a> {
     rows: &'a [Vec<i32>],
-    /// The number of each as it is stored.
+    /// The stored row number of each of `rows`.
     numbers: &'a [usize],
     vocab: &'a Vocab,
     start: i32,
@@ -124,7 +125,7 @@ impl Reference<'_> {
 
 #[derive(Clone, Debug)]
 struct Case {
-    /// Two datasets, as steps down from the last word.
+    /// The rows of two datasets. Each value counts down from the last word's id.
     parts: [Vec<Vec<i32>>; 2],
     words: i32,
     shard_size: u64,

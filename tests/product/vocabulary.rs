@@ -1,4 +1,4 @@
-//! Which words get which ids.
+//! Tests which words get which ids.
 
 use shardc::reader::{Error, Role};
 
@@ -50,7 +50,7 @@ fn specials_can_be_renamed_shared_left_out_and_ranked() {
         [Some(1), Some(2), Some(2), None]
     );
 
-    // Markers survive a cut that their counts would not pass.
+    // Markers survive pruning even if their counts are too low.
     let dataset = folder.compile("t --preset imikolov --min-count 3");
     assert_eq!(entries(&dataset), [("b", 3), ("<e>", 2), ("<s>", 2), ("<unk>", 4)]);
     let dataset = folder.compile("t --count-markers");

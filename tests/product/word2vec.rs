@@ -1,4 +1,4 @@
-//! Paddle's word2vec samples, in both of its modes, against what its own programs made of them.
+//! Tests both modes of Paddle's word2vec against the output of Paddle's own programs.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,7 +14,7 @@ const MODES: [(&str, &str); 2] = [
     ("other_dict", "--preset paddle-word2vec --tokenizer python2 --normalize none --oov unk"),
 ];
 
-/// The numbers on each word's line.
+/// Reads a file that has a word and its numbers on each line.
 fn numbers(path: impl AsRef<Path>) -> BTreeMap<String, Vec<i64>> {
     let line = |line: &str| {
         let mut fields = line.split([' ', '\t']);

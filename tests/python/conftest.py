@@ -1,4 +1,4 @@
-"""What the tests share: the command, Spark, and datasets of each kind and id width."""
+"""Shared fixtures and helpers: the command, Spark, and datasets of each kind and id width."""
 
 import gzip
 import json
@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 
 
-def lacking(what):
+def skip_missing(what):
+    """Skips the test because `what` is missing, or fails it in CI."""
     if os.environ.get("CI") == "true":
         pytest.fail(f"{what} is needed in CI")
     pytest.skip(f"{what} is not there")
@@ -32,7 +33,7 @@ def lacking(what):
 def shared():
     """The real data, which is kept beside the repository."""
     data = ROOT.parent / "shared/data"
-    return data if data.is_dir() else lacking(data)
+    return data if data.is_dir() else skip_missing(data)
 
 
 @pytest.fixture(scope="session")
@@ -47,7 +48,7 @@ def command():
 
 @pytest.fixture(scope="session")
 def wheel():
-    """The one that is installed."""
+    """The path of the installed wheel."""
     [path] = ROOT.glob("target/wheels/*-abi3-*.whl")
     return path
 
@@ -176,13 +177,13 @@ SPARK = {
 
 
 def prepare_spark(patch, python):
-    """Sets the environment for one whose executors run that `python`."""
+    """Sets the environment for a Spark session whose executors run `python`."""
     patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     patch.setenv("PYSPARK_PYTHON", str(python))
     if (java := Path(sys.prefix, "lib/jvm")).is_dir():
         patch.setenv("JAVA_HOME", str(java))
     elif not (shutil.which("java") or os.environ.get("JAVA_HOME")):
-        lacking("Java")
+        skip_missing("Java")
 
 
 @pytest.fixture(scope="session")
@@ -208,7 +209,7 @@ def numbered(tmp_path_factory):
 
 
 def lists(arrays):
-    """A row or a batch in a form that == compares."""
+    """Converts a row or a batch to plain lists, so that == can compare it."""
     return {name: np.asarray(array).tolist() for name, array in arrays.items()}
 
 

@@ -1,4 +1,4 @@
-"""One rank of two under torchrun. It trains on an epoch, and rank 0 prints what each has had."""
+"""One rank of two under torchrun. Trains for an epoch; rank 0 prints what each rank received."""
 
 import json
 import os
@@ -22,7 +22,7 @@ steps = []
 loader = data["train"].padded().loader(batch_size=2, seed=7, rank=rank, world_size=world_size)
 for batch in DataLoader(loader, batch_size=None, num_workers=1):
     counts = batch["mask"] & (batch["index"] >= 0)[:, None]
-    # The ranks meet in each backward pass, so one with a step more would wait for ever.
+    # The ranks synchronise in each backward pass, so a rank with an extra step would hang.
     model(batch["ids"])[counts].square().sum().backward()
     optimizer.step()
     optimizer.zero_grad()
@@ -32,6 +32,6 @@ results = [None] * world_size
 distributed.all_gather_object(results, {"steps": steps, "weights": model.module.weight.tolist()})
 if rank == 0:
     print(json.dumps(results))
-# Gloo's threads end with the last hold on the group. One that outlives Python can abort it.
+# Gloo's threads end with the last reference to the group. One that outlives Python can abort it.
 del model
 distributed.destroy_process_group()

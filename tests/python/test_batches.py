@@ -1,4 +1,4 @@
-"""What reaches a model from Python: its labels, its epoch, its share of the data, and errors."""
+"""Tests what a model receives from Python: labels, epochs, each rank's data, and errors."""
 
 import multiprocessing
 import pickle
@@ -46,7 +46,7 @@ def test_the_loss_of_a_padded_or_packed_batch_is_that_of_its_rows(tmp_path):
         train.padded(pad=-100)
 
 
-def test_a_view_shows_what_it_cuts_and_leaves_out(numbered):
+def test_a_view_shows_what_it_truncates_and_leaves_out(numbered):
     train = numbered["train"]
     long, short = int((train.lengths > 5).sum()), int((train.lengths < 3).sum())
     assert train.padded(5).cut == long > 0 and f"rows cut: {long}>" in repr(train.padded(5))

@@ -1,4 +1,4 @@
-"""`shardc.spark.compile` gives the bytes of a local build, whatever becomes of its tasks."""
+"""Tests that `shardc.spark.compile` matches a local build, even if tasks fail or run twice."""
 
 import gzip
 import json
@@ -86,7 +86,7 @@ def inputs(kinds, tmp_path_factory):
 
 @pytest.fixture
 def check(spark, inputs, tmp_path, monkeypatch, capfd):
-    """Compiles on Spark and locally, from relative paths. Returns what the first said."""
+    """Compiles on Spark and locally, from relative paths. Returns the Spark build's stderr."""
     monkeypatch.chdir(inputs)
 
     def build(compile, out, kind, paths, options):
@@ -112,14 +112,14 @@ def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
-def meddle(monkeypatch, name, meddler):
-    """Has executors call `meddler(work, nth)` in place of a task, where `work` does the task and
+def wrap_tasks(monkeypatch, name, wrapper):
+    """Makes executors call `wrapper(work, nth)` in place of a task, where `work` runs the task and
     `nth` counts the jobs from 0."""
     jobs, collect = [], shardc.spark._collect
 
     def task(job, cores, task):
         task = task if isinstance(task, bytes) else list(task)
-        return meddler(lambda: getattr(shardc.spark, name)(job, cores, task), len(jobs) - 1)
+        return wrapper(lambda: getattr(shardc.spark, name)(job, cores, task), len(jobs) - 1)
 
     monkeypatch.setattr(shardc.spark, name, task)
     monkeypatch.setattr(shardc.spark, "_collect", lambda rdd: jobs.append(0) or collect(rdd))
@@ -156,7 +156,7 @@ def test_every_task_may_fail_once_after_its_work(check, monkeypatch, tmp_path, n
             raise OSError("a passing fault")
         return result
 
-    meddle(monkeypatch, name, fail)
+    wrap_tasks(monkeypatch, name, fail)
     check(*CALLS["text"])
     assert len(list(tmp_path.glob("failed-*"))) == (2 if name == "_run" else 1)
 
@@ -168,7 +168,7 @@ def test_an_executor_may_be_killed(check, monkeypatch, tmp_path, name, job):
 
         result, task = work(), TaskContext.get()
         if (nth, task.partitionId()) == (job, 1) and not (tmp_path / "killed").exists():
-            # This worker's parent is a daemon, and that one's is the executor.
+            # This worker's parent is a daemon, whose parent is the executor.
             stat = Path(f"/proc/{os.getppid()}/stat").read_text()
             executor = int(stat.rpartition(")")[2].split()[1])
             assert b"ExecutorBackend" in Path(f"/proc/{executor}/cmdline").read_bytes()
@@ -177,7 +177,7 @@ def test_an_executor_may_be_killed(check, monkeypatch, tmp_path, name, job):
             os._exit(1)
         return result
 
-    meddle(monkeypatch, name, kill)
+    wrap_tasks(monkeypatch, name, kill)
     check(*CALLS["text"])
     assert (tmp_path / "killed").exists()
 
@@ -196,7 +196,7 @@ def test_a_task_may_run_twice_at_once_and_again_after_the_commit(check, monkeypa
         late.append((shardc.spark._Executor(job, 1), tasks[0]))
         return run(self, job, tasks)
 
-    meddle(monkeypatch, "_run", twice)
+    wrap_tasks(monkeypatch, "_run", twice)
     monkeypatch.setattr(shardc.spark._Scheduler, "map", remember)
     check(*CALLS["text"])
     before = sorted(tmp_path.rglob("*"))
@@ -218,7 +218,7 @@ def test_a_failed_job_leaves_the_old_dataset_and_its_finished_pieces(
     out = shardc.compile("text", "valid", tmp_path / "out").path
     old = files(out)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Exception, match="a lasting fault"):
-        meddle(patch, "_run", fail)
+        wrap_tasks(patch, "_run", fail)
         check(*CALLS["text"])
     assert files(out) == old
     if finisher == "spark":
@@ -279,7 +279,7 @@ def test_what_an_executor_lacks_is_raised_without_java(
     assert caught.value.__context__ is None and "Traceback" not in str(caught.value)
 
 
-def test_it_needs_a_session_and_shardc_does_not_need_pyspark():
+def test_compile_needs_a_session_and_shardc_does_not_need_pyspark():
     with pytest.raises(TypeError, match="SparkSession, not str"):
         shardc.spark.compile("text", "corpus", "out", "more")
     script = "import shardc, sys; print(shardc.spark.compile.__name__, 'pyspark' in sys.modules)"

@@ -1,4 +1,4 @@
-"""`shardc.compile`: keywords, notes, progress and Ctrl-C."""
+"""Tests `shardc.compile`: keywords, notes, progress and Ctrl-C."""
 
 import gzip
 import os
@@ -81,7 +81,7 @@ def test_a_path_may_be_any_bytes_and_an_up_to_date_output_is_left_alone(tmp_path
     assert os.stat(out).st_ino != before
 
 
-def test_notes_are_warnings_that_a_terminal_does_not_obey(tmp_path, capfd):
+def test_notes_are_warnings_without_control_characters(tmp_path, capfd):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/a").write_bytes(b"a\n\xff\n")
     (tmp_path / "in/.\x1b[2J").write_text("b\n")
@@ -125,7 +125,7 @@ def read_until(terminal, wanted):
 
 def test_ctrl_c_stops_a_compile_that_shows_progress_and_leaves_the_old_dataset(tmp_path):
     before = files(shardc.compile("text", CORPUS, tmp_path / "out").path)
-    # 100 GB of text, were it read to the end.
+    # The inputs would be 100 GB of text if read to the end.
     (tmp_path / "in.gz").write_bytes(gzip.compress(b"a b c d\n" * 1_000_000))
     script = """
         import os, sys, shardc
@@ -148,7 +148,7 @@ def test_ctrl_c_stops_a_compile_that_shows_progress_and_leaves_the_old_dataset(t
 
 
 def default_sigint():
-    """A job that a shell starts in the background ignores SIGINT, and so do its children."""
+    """Restores SIGINT, which a shell's background jobs and their children ignore."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 

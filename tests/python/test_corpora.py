@@ -1,4 +1,4 @@
-"""Corpora as other programs write them, and the kept fields as engines read them."""
+"""Tests corpora as other programs write them, and the kept fields as engines read them."""
 
 import csv
 import datetime

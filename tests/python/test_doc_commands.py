@@ -1,4 +1,4 @@
-"""The manual's commands and its Rust run, among small files of the names that they use."""
+"""Runs the manual's commands and Rust snippets, on small files with the names that they use."""
 
 import json
 import os
@@ -26,8 +26,8 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```sh" in page.read_text() and page.stem not in {"scale", "benchmarks"}
 ]
-# How the lines that build shardc or start these tests go on here.
-STAND_INS = {"cargo run --release --": "shardc", "\nscripts/test\n": "\n"}
+# Replacements for the commands that would build shardc or start these tests.
+REPLACEMENTS = {"cargo run --release --": "shardc", "\nscripts/test\n": "\n"}
 
 
 def write(names, content):
@@ -93,7 +93,7 @@ def test_the_commands(page, folder, command):
     if page.stem == "tokenizers":
         fetch("openai-community/gpt2")
     for script in blocks(page.read_text(), "sh"):
-        for line, stand_in in STAND_INS.items():
+        for line, stand_in in REPLACEMENTS.items():
             script = script.replace(line, stand_in)
         subprocess.run(["sh", "-exc", script], check=True)
     datasets = [manifest.parent for manifest in Path().rglob("manifest.json")]

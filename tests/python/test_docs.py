@@ -1,4 +1,4 @@
-"""The manual's snippets run and give the right results; the stubs and docstrings are whole."""
+"""Tests the manual's snippets, and that the stubs and docstrings are complete."""
 
 import ast
 import inspect
@@ -18,7 +18,7 @@ import shardc
 
 
 def snippets(page):
-    """Each block of Python, after the heading that it stands under."""
+    """Yields each Python block of `page` as (heading, code)."""
     for section in (ROOT / page).read_text().split("\n## "):
         for code in blocks(section, "python"):
             yield section.split("\n")[0], code
@@ -89,7 +89,7 @@ def test_the_scale_page_ships_the_wheel_to_executors_that_lack_it(wheel, monkeyp
     assert Path("on-spark/manifest.json").read_text() == Path("local/manifest.json").read_text()
 
 
-def test_the_stubs_are_true_to_the_module(tmp_path):
+def test_the_stubs_match_the_module(tmp_path):
     subprocess.run([sys.executable, "-m", "mypy.stubtest", "shardc"], cwd=tmp_path, check=True)
 
 

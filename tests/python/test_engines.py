@@ -1,4 +1,4 @@
-"""pyarrow, Polars, pandas and DuckDB read the values that shardc's reader does."""
+"""Tests that pyarrow, Polars, pandas and DuckDB read the values that shardc's reader does."""
 
 import duckdb
 import numpy as np

@@ -1,4 +1,4 @@
-"""Each wrong call and each fault of data raises its own exception."""
+"""Tests which exception each invalid call and each kind of bad data raises."""
 
 import itertools
 import json
@@ -130,7 +130,7 @@ def test_a_wrong_call_raises_what_python_would(error, call, numbered, tmp_path):
     assert not isinstance(raised.value, shardc.Error) and not out.exists()
 
 
-def test_a_slip_in_a_keyword_is_corrected(tmp_path):
+def test_a_misspelt_keyword_gets_a_suggestion(tmp_path):
     with pytest.raises(TypeError, match='"mincount". Did you mean min_count'):
         shardc.compile("text", "in", tmp_path, mincount=1)
 
@@ -150,7 +150,7 @@ def test_bad_input_names_its_file_and_line(tmp_path):
     (tmp_path / "\x1bin").write_bytes(b"a\nb\xff\n")
     with pytest.raises(shardc.InputError, match=r"u\{1b\}in: line 2: .*--encoding") as raised:
         shardc.compile("text", tmp_path / "\x1bin", tmp_path / "out")
-    # As it would come back from a worker.
+    # Pickle the error, as a worker process would.
     error = pickle.loads(pickle.dumps(raised.value))
     assert (error.file, error.line) == (str(tmp_path / "\x1bin"), 2)
 
@@ -165,7 +165,7 @@ def two_shards(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda old: old[:-1], lambda old: old[:-9] + b"\xff" * 9, None])
-def test_a_damaged_shard_is_told_from_a_replaced_one(two_shards, damage):
+def test_a_damaged_shard_is_distinguished_from_a_replaced_one(two_shards, damage):
     data = two_shards("a")
     shard = data.path / "train/part-000001.parquet"
     shard.write_bytes(damage(shard.read_bytes())) if damage else shard.unlink()

@@ -1,4 +1,4 @@
-"""Real output against schemas/ and docs/format.md, read without shardc's code."""
+"""Tests real output against schemas/ and docs/format.md, read without shardc's code."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/manifest.schema.json")
 
 
 def closed(schema):
-    """The schema, refusing keys that it does not describe."""
+    """Returns a copy of `schema` that rejects keys that it does not describe."""
     if not isinstance(schema, dict):
         return schema
     strict = {"additionalProperties": False} if "properties" in schema else {}
@@ -28,7 +28,7 @@ def test_the_schema_describes_every_key_of_the_manifest(dataset, command, tmp_pa
     jsonschema.validate(json.loads((tmp_path / "manifest.json").read_text()), closed(SCHEMA))
 
 
-def test_it_describes_those_of_the_other_kinds_and_where_vectors_lie(kinds):
+def test_the_schema_describes_the_other_kinds_and_where_vectors_lie(kinds):
     folder, vectors = kinds
     for kind in ["labels", "embedded", "conllu", "lattice", "index"]:
         manifest = json.loads((folder / kind / "manifest.json").read_text())

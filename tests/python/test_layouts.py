@@ -1,4 +1,4 @@
-"""Datasets as Hugging Face's `datasets` and Spark write them, and ours as `datasets` loads them."""
+"""Tests input written by Hugging Face's `datasets` and Spark, and loading output in `datasets`."""
 
 import datetime
 import decimal

@@ -1,4 +1,4 @@
-"""The loader's orders against a second implementation, which follows docs/order.md."""
+"""Tests the loader's orders against a second implementation, which follows docs/order.md."""
 
 import pytest
 

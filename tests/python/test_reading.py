@@ -1,4 +1,4 @@
-"""The package's rows, tables and batches, against pyarrow, the command and plain NumPy."""
+"""Tests the package's rows, tables and batches, against pyarrow, the command and plain NumPy."""
 
 import gc
 import json

@@ -1,4 +1,4 @@
-"""RecordIO of what Python and NumPy themselves pickle, read back by pyarrow."""
+"""Tests RecordIO files of real Python and NumPy pickles, reading the result with pyarrow."""
 
 import gzip
 import pickle
@@ -29,7 +29,7 @@ def plain(value):
 
 def check(command, folder, samples, protocol, *flags):
     records = [pickle.dumps(sample, protocol) for sample in samples]
-    # Without the stores to the memo that nothing loads.
+    # Strip unused memo stores from every third pickle.
     records[::3] = map(pickletools.optimize, records[::3])
     parts = [records[i : i + 7] for i in range(0, len(records), 7)]
     (folder / "in").write_bytes(b"".join(chunk(part, i % 3) for i, part in enumerate(parts)))

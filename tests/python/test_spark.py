@@ -1,4 +1,4 @@
-"""Spark reads every kind of dataset and export with the values that shardc's reader gives."""
+"""Tests that Spark and shardc's reader get the same values from every dataset and export."""
 
 import json
 import pickle
@@ -19,7 +19,7 @@ def plain(value):
 
 
 def check(spark, path, mapped=None):
-    """Mapped columns against the mapping, or that of `mapped`; all else against pyarrow."""
+    """Checks mapped columns against shardc's reader (on `mapped`, if given), others by pyarrow."""
     for name, split in shardc.open(mapped or path).items():
         rows = sorted(spark.read.parquet(f"{path}/{name}").collect(), key=lambda row: row["row"])
         assert len(rows) == len(split)

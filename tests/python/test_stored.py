@@ -1,4 +1,4 @@
-"""What earlier releases wrote, in tests/stored/, still opens whole, and its states resume."""
+"""Tests that earlier releases' datasets, in tests/stored/, still open and their states resume."""
 
 import json
 import runpy
@@ -18,7 +18,7 @@ DATASETS = [(version, name) for version, (names, _) in MAKE["SETS"].items() for 
 
 
 def plain(row):
-    """With a binary as a list of bytes, as the package gives it."""
+    """Converts binary values to lists of bytes, as the package gives them."""
     return {name: list(v) if isinstance(v, bytes) else v for name, v in row.items()}
 
 
@@ -52,7 +52,7 @@ def test_three_readers_agree_on_every_value(version, name, command):
             assert data.table(table).counts.tolist() == mapped["count"]
 
 
-def test_they_still_say_what_their_inputs_did():
+def test_stored_datasets_still_match_their_inputs():
     data = {name: shardc.open(STORED / "1" / name) for name in MAKE["KINDS"]}
     lines = filter(None, (STORED / "inputs/harbour.txt").read_text().lower().splitlines())
     assert [data["text"].decode(row["ids"]) for row in data["text"]["train"]] == list(lines)
@@ -102,7 +102,7 @@ def test_saved_states_resume_with_the_same_batches(version):
 
 
 @versions
-def test_and_on_the_same_inputs_compiled_again(version, tmp_path):
+def test_saved_states_resume_on_the_same_inputs_compiled_again(version, tmp_path):
     shutil.copytree(STORED / "inputs", tmp_path / "inputs")
     MAKE["compile_all"](version, tmp_path / "again")
     check_states(version, tmp_path / "again")

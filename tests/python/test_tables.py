@@ -1,4 +1,4 @@
-"""`compile table` on what pyarrow, Polars, pandas and DuckDB write."""
+"""Tests `compile table` on what pyarrow, Polars, pandas and DuckDB write."""
 
 import datetime as dt
 import decimal
@@ -23,7 +23,7 @@ import shardc
 ROWS = 300
 
 
-def made():
+def sample_table():
     numbers = range(ROWS)
     lists = [list(range(i % 5)) for i in numbers]
     mapped = {
@@ -87,7 +87,7 @@ def refuses(command, capfd, folder, arguments, *says):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_value_of_any_writer_is_kept(command, tmp_path, writer):
-    table, mapped = made()
+    table, mapped = sample_table()
     WRITERS[writer](table, tmp_path / "in")
     columns = compile_table(command, tmp_path, "in", "--shard-size=16kB")
     assert {n for n, c in columns.items() if c["mapped"] and "_offset" not in n} == mapped
@@ -103,7 +103,7 @@ def test_every_value_of_any_writer_is_kept(command, tmp_path, writer):
 
 @engines
 def test_every_engine_reads_the_result_and_its_compressed_export(command, tmp_path, read):
-    table, mapped = made()
+    table, mapped = sample_table()
     table = table.drop_columns("nested")
     pq.write_table(table, tmp_path / "in")
     compile_table(command, tmp_path, "in")
@@ -168,8 +168,8 @@ def test_a_folder_as_spark_writes_it(command, tmp_path, capfd):
     table = pa.table({"x": [1, 2, 3], "at": times, "label": [0, 0, 1], "lang": ["a/b", "c", None]})
     options = {"partition_cols": ["label", "lang"], "use_deprecated_int96_timestamps": True}
     pq.write_to_dataset(table, tmp_path / "in", store_schema=False, **options)
-    for litter in ["_SUCCESS", "._SUCCESS.crc", "notes.json"]:
-        (tmp_path / "in" / litter).write_text("")
+    for junk in ["_SUCCESS", "._SUCCESS.crc", "notes.json"]:
+        (tmp_path / "in" / junk).write_text("")
     assert compile_table(command, tmp_path, "in")["label"]["mapped"]
     assert (
         pq.read_table(tmp_path / "out/train").drop_columns("row").to_pylist() == table.to_pylist()
@@ -213,7 +213,9 @@ def test_files_may_differ_in_order_width_and_coding_but_not_in_columns(command, 
         ("x", 0, 2**63, pa.uint64(), f"has {2**63}, which does not fit"),
     ],
 )
-def test_a_null_or_a_misfit_names_its_row(command, tmp_path, capfd, column, good, bad, type_, says):
+def test_a_null_or_an_invalid_value_names_its_row(
+    command, tmp_path, capfd, column, good, bad, type_, says
+):
     values = pa.array([bad if i == 57 else good for i in range(90)], type_)
     table = pa.table({"ids": [[1]] * 90, "tag": list(map(str, range(90)))} | {column: values})
     pq.write_table(table, tmp_path / "in", row_group_size=25)
@@ -225,8 +227,8 @@ def test_a_null_or_a_misfit_names_its_row(command, tmp_path, capfd, column, good
 
 
 @pytest.mark.parametrize("writer", ["zstd", "feather", "stream"])
-def test_a_cut_file_is_an_error_with_an_offset(command, tmp_path, capfd, writer):
-    WRITERS[writer](made()[0], tmp_path / "in")
+def test_a_truncated_file_is_an_error_with_an_offset(command, tmp_path, capfd, writer):
+    WRITERS[writer](sample_table()[0], tmp_path / "in")
     whole = (tmp_path / "in").read_bytes()
     for end in [0, 3, 100, len(whole) // 2, len(whole) - 8, len(whole) - 1]:
         (tmp_path / "in").write_bytes(whole[:end])

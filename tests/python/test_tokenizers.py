@@ -1,4 +1,4 @@
-"""shardc's ids against those of Python's tokenizers, for real models and other kinds of file."""
+"""Tests shardc's ids against Python's `tokenizers`, for real models and other kinds of file."""
 
 import json
 import random
@@ -8,7 +8,7 @@ import huggingface_hub
 import jsonschema
 import pyarrow.parquet as pq
 import pytest
-from conftest import ROOT, lacking
+from conftest import ROOT, skip_missing
 from test_format import SCHEMA, closed
 from tokenizers import Tokenizer
 
@@ -34,7 +34,7 @@ SENTENCES = [
 
 
 @pytest.fixture(scope="module")
-def own_texts():
+def local_texts():
     """Sentences in many scripts, this project's code and prose, and a jumble of the sentences."""
     rng = random.Random(0)
     files = ["src/input/blocks.rs", "scripts/bench.py", "Cargo.toml", "docs/tokenizers.md"]
@@ -59,7 +59,7 @@ def fetch(model, name="tokenizer.json"):
     try:
         return Path(huggingface_hub.hf_hub_download(model, name))
     except OSError as error:
-        lacking(f"{model} ({error})")
+        skip_missing(f"{model} ({error})")
 
 
 def check(command, folder, file, texts):
@@ -79,11 +79,11 @@ def check(command, folder, file, texts):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_models_ids_terms_template_and_end_are_its_librarys(
-    model, command, own_texts, tmp_path, capfd
+    model, command, local_texts, tmp_path, capfd
 ):
     file = fetch(model)
     fetch(model, "tokenizer_config.json")
-    library = check(command, tmp_path, file, own_texts)
+    library = check(command, tmp_path, file, local_texts)
     assert "slower" not in capfd.readouterr().err
     out = tmp_path / "out"
     assert (out / "tables/tokenizer.json").read_bytes() == file.read_bytes()
@@ -94,21 +94,21 @@ def test_a_models_ids_terms_template_and_end_are_its_librarys(
     def first(view):
         return json.loads(command("head", out, "--view", view, "-n1", "--json"))
 
-    padded, full = first("padded:max_len=64"), library.encode(own_texts[0]).ids
+    padded, full = first("padded:max_len=64"), library.encode(local_texts[0]).ids
     assert padded["ids"][: padded["length"]] == full
-    bare = library.encode(own_texts[0], add_special_tokens=False).ids
+    bare = library.encode(local_texts[0], add_special_tokens=False).ids
     packed = [*full[: full.index(bare[0])], *bare, library.token_to_id(MODELS[model])]
     assert first(f"packed:length={len(packed)}")["ids"] == packed
     assert command("head", out, "-n1").decode() == f"0\t{library.decode(bare)}\n"
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_so_are_those_of_real_text_with_the_file_as_the_library_saves_it(
-    model, command, real_texts, own_texts, tmp_path, capfd
+def test_real_text_gets_the_librarys_ids_with_the_file_as_the_library_saves_it(
+    model, command, real_texts, local_texts, tmp_path, capfd
 ):
     Tokenizer.from_file(str(fetch(model))).save(str(tmp_path / "saved.json"))
     assert json.loads((tmp_path / "saved.json").read_text(encoding="utf-8"))["version"] == "2.0"
-    check(command, tmp_path, tmp_path / "saved.json", real_texts + own_texts)
+    check(command, tmp_path, tmp_path / "saved.json", real_texts + local_texts)
     assert "slower" not in capfd.readouterr().err
 
 
@@ -146,7 +146,7 @@ KINDS = {
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_other_kinds_of_file_give_its_ids_on_either_engine(
-    kind, version, command, own_texts, tmp_path, capfd
+    kind, version, command, local_texts, tmp_path, capfd
 ):
     is_bytes, steps, words, is_fast = KINDS[kind]
     # Most bytes have no token here.
@@ -165,7 +165,7 @@ def test_other_kinds_of_file_give_its_ids_on_either_engine(
     file.write_text(json.dumps({"version": "1.0", "added_tokens": added, "model": model, **steps}))
     if version == "2.0":
         Tokenizer.from_file(str(file)).save(str(file))
-    check(command, tmp_path, file, own_texts)
+    check(command, tmp_path, file, local_texts)
     assert ("slower" not in capfd.readouterr().err) == is_fast
 
 

@@ -1,4 +1,4 @@
-"""Loaders under PyTorch: workers, ranks, pickles and resuming; and the examples."""
+"""Tests loaders under PyTorch (workers, ranks, pickles and resuming), and the examples."""
 
 import copy
 import itertools
@@ -157,7 +157,7 @@ def test_a_shuffled_epoch_finishes_with_more_shards_than_descriptors(tmp_path):
 
 
 def test_two_real_ranks_finish_together_with_every_example_once(numbered, tmp_path):
-    # They meet through files, as torch's TCP store would listen on every address.
+    # The ranks rendezvous through files, as torch's TCP store would listen on every address.
     meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     script = [Path(__file__).with_name("ranks.py"), numbered.path, tmp_path / "ranks"]
@@ -195,7 +195,7 @@ def made_up(tmp_path_factory):
 
 
 def run_example(name, arguments, capsys):
-    """The loss before and after."""
+    """Runs an example, and returns its loss before and after training."""
     runpy.run_path(ROOT / "examples" / f"{name}.py")["main"](*map(str, arguments))
     return map(float, re.search(r"loss (\S+) -> (\S+)", capsys.readouterr().out).groups())
 

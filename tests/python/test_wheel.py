@@ -1,4 +1,4 @@
-"""The wheel in an environment that has nothing else."""
+"""Tests the wheel in an environment that has nothing else."""
 
 import subprocess
 

@@ -4,8 +4,8 @@
     for batch in data["train"].padded(max_len=64).loader(batch_size=256, seed=7):
         batch["ids"], batch["mask"]  # NumPy arrays
 
-A `Dataset` has splits and a `Vocab`. A `Split` lends out rows, a `View` computes examples from
-them, and a `Loader` shuffles those and shares them among ranks.
+A `Dataset` has splits and a `Vocab`. A `Split` gives access to rows, a `View` computes examples
+from the rows, and a `Loader` shuffles the examples and divides them among ranks.
 """
 
 from shardc import spark
@@ -43,26 +43,26 @@ __all__ = [
 
 
 class Error(Exception):
-    """A fault of data. A wrong call, or a file that cannot be had, raises a built-in exception.
+    """The base class of errors in data. Invalid arguments and I/O errors raise built-in exceptions.
 
-    It is raised itself for a dataset that needs a newer shardc.
+    `Error` itself is raised for a dataset that needs a newer shardc.
     """
 
 
 class InputError(Error, ValueError):
-    """An input cannot be compiled. `file` and `line`, from 1, say where, if one is at fault."""
+    """An input cannot be compiled. `file` and `line` (from 1) give the location, if any."""
 
     file: str | None = None
     line: int | None = None
 
 
 class DamagedError(Error):
-    """A file of a dataset is missing, or is not what its manifest says."""
+    """A file of a dataset is missing, or does not match the manifest."""
 
 
 class ChangedError(Error):
-    """A dataset was replaced since it was opened or pickled, or an archive that it indexes was."""
+    """A dataset, or an archive that it indexes, was replaced after being opened or pickled."""
 
 
 class CompileWarning(UserWarning):
-    """What `shardc compile` prints as a note, such as files that it passed over."""
+    """A note that `shardc compile` would print, such as a list of skipped files."""

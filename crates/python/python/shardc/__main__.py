@@ -7,7 +7,7 @@ from shardc import _native
 
 
 def main() -> int:
-    # Python's own handler would only leave a note for after the command.
+    # Python's handler would defer Ctrl-C until the native command has returned.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native._run(["shardc", *sys.argv[1:]])

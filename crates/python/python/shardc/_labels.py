@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 
 class SharedLabels(list[str]):
-    """A read-only list that every caller gets, so that `data.labels[i]` copies nothing."""
+    """A read-only list shared by all callers, so that `data.labels[i]` copies nothing."""
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError("the dataset's labels cannot be changed. Change a copy: list(data.labels)")

@@ -1,4 +1,4 @@
-"""What it takes to be a well-behaved dataset for PyTorch's DataLoader. This never imports torch."""
+"""Support for PyTorch's DataLoader. This module never imports torch."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ctypes import c_uint64
 
-# How many of its callers are searched for a DataLoader, through datasets that wrap a split.
-_CALLERS = 8
+# How many stack frames to search for a DataLoader, allowing for datasets that wrap a split.
+_MAX_FRAMES = 8
 
 
 class Epoch:
@@ -43,14 +43,14 @@ class Epoch:
             self._shared.value = value
 
     def share(self) -> c_uint64 | None:
-        """Return the number in shared memory, unless no DataLoader can be at work."""
+        """Return the number in shared memory, moving it there if torch has been imported."""
         if "torch" in sys.modules and (self._shared is None or self._is_copy):
             import ctypes
             from multiprocessing.sharedctypes import RawValue
 
             self._value = self.get()
             self._shared, self._is_copy = RawValue(ctypes.c_uint64, self._value), False
-            _lent.append(self._shared)
+            _shared_values.append(self._shared)
         return self._shared
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,7 +61,7 @@ class Epoch:
 
 _epochs: weakref.WeakSet[Epoch] = weakref.WeakSet()
 # Never freed: another epoch would get the memory while a worker may still read it.
-_lent: list[c_uint64] = []
+_shared_values: list[c_uint64] = []
 
 
 def _before_fork() -> None:
@@ -91,12 +91,12 @@ def world_size() -> int:
 
 
 def wants_writable_rows() -> bool:
-    """Tell whether a DataLoader is fetching single rows, which it turns into tensors as they are.
+    """Return whether a DataLoader is fetching single rows, which become tensors without a copy.
 
-    A tensor cannot be read-only, and a write to a mapped file would end the process.
+    A tensor cannot be read-only, and a write to a mapped file would crash the process.
     """
     frame: Any = sys._getframe()
-    for _ in range(_CALLERS):
+    for _ in range(_MAX_FRAMES):
         frame = frame.f_back
         if frame is None:
             return False

@@ -1,6 +1,6 @@
 """Compiles on a Spark cluster. It needs `pip install shardc[spark]`, and shardc on every executor.
 
-Spark schedules the stages of a local build. Their tasks and results are bytes that only Rust reads.
+Spark runs the same stages as a local build. Tasks and results are bytes that only Rust reads.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 __all__ = ["compile"]
 
-# Of an executor's exception, the driver gets only a traceback's text. This comes before its facts.
-_MARK = "shardc-error:"
+# The driver gets only the text of an executor's exception. This marks the serialized error in it.
+_ERROR_PREFIX = "shardc-error:"
 
 
 def compile(
@@ -39,13 +39,13 @@ def compile(
     quiet: bool = False,
     **options: Unpack[_Options],
 ) -> Dataset:
-    """As `shardc.compile`, with the work done by the executors of `spark`. The bytes are the same.
+    """Compiles like `shardc.compile`, on the executors of `spark`. The output is identical.
 
     The inputs and the folder that holds `out` must be on a file system that the driver and every
-    executor have at the same path. `threads` and `memory` are those of each task.
+    executor have at the same path. `threads` and `memory` apply to each task.
 
-    Bad input raises an `InputError` with its file and line. However the call fails, `out` is as it
-    was. After a failure of Spark's or Ctrl-C, the same call goes on from the finished pieces.
+    Bad input raises an `InputError` with its file and line. A failed call leaves `out` unchanged.
+    After a Spark failure or Ctrl-C, repeating the call resumes from the finished pieces.
     """
     return _compile_on(_Scheduler(_context(spark)), kind, inputs, out, quiet, options)
 
@@ -71,11 +71,11 @@ class _Scheduler:
         run = functools.partial(_run, job, self.cores)
         return _collect(self.context.parallelize(tasks, len(tasks)).map(run))
 
-    def shuffle(self, job: str, tasks: list[bytes], shares: int) -> list[bytes]:
-        piles = self.context.parallelize(tasks, min(len(tasks), 4 * self.slots))
-        parcels = piles.flatMap(functools.partial(_scatter, job, self.cores))
+    def shuffle(self, job: str, tasks: list[bytes], partitions: int) -> list[bytes]:
+        count_spills = self.context.parallelize(tasks, min(len(tasks), 4 * self.slots))
+        blocks = count_spills.flatMap(functools.partial(_scatter, job, self.cores))
         gather = functools.partial(_gather, job, self.cores)
-        return _collect(parcels.partitionBy(shares, int).mapPartitions(gather))
+        return _collect(blocks.partitionBy(partitions, int).mapPartitions(gather))
 
 
 # Spark keeps a worker for many tasks, so a tokenizer is loaded once for all of them.
@@ -83,37 +83,39 @@ _executor = functools.lru_cache(maxsize=1)(_Executor)
 
 
 def _run(job: str, cores: int, task: bytes) -> bytes:
-    with _told():
+    with _serialize_errors():
         return _executor(job, cores).run(task)
 
 
 def _scatter(job: str, cores: int, task: bytes) -> list[tuple[int, bytes]]:
-    with _told():
+    with _serialize_errors():
         return _executor(job, cores).scatter(task)
 
 
-def _gather(job: str, cores: int, share: Iterable[tuple[int, bytes]]) -> list[bytes]:
-    parcels = [parcel for _, parcel in share]
-    with _told():
-        return [_executor(job, cores).gather(parcels)] if parcels else []
+def _gather(job: str, cores: int, partition: Iterable[tuple[int, bytes]]) -> list[bytes]:
+    blocks = [block for _, block in partition]
+    with _serialize_errors():
+        return [_executor(job, cores).gather(blocks)] if blocks else []
 
 
 @contextmanager
-def _told() -> Iterator[None]:
-    """Fails the task, which Spark may try again, in a way that `_collect` can read."""
+def _serialize_errors() -> Iterator[None]:
+    """Re-raises an error in a form that `_collect` can parse. Spark may retry the failed task."""
     try:
         yield
     except (shardc.Error, OSError, ValueError) as error:
-        facts = json.dumps([type(error).__name__, error.__reduce__()[1], vars(error)], default=str)
-        raise RuntimeError(f"{error}\n{_MARK}{facts.encode().hex()}") from None
+        details = json.dumps(
+            [type(error).__name__, error.__reduce__()[1], vars(error)], default=str
+        )
+        raise RuntimeError(f"{error}\n{_ERROR_PREFIX}{details.encode().hex()}") from None
 
 
 def _collect(results: RDD[bytes]) -> list[bytes]:
-    """If a task's error has failed the job, raises what it would be in a local build."""
+    """Collects `results`. If a task's error fails the job, raises it as a local build would."""
     try:
         return results.collect()
     except Exception as failure:
-        found = re.search(f"{_MARK}([0-9a-f]+)", str(failure))
+        found = re.search(f"{_ERROR_PREFIX}([0-9a-f]+)", str(failure))
         if not found:
             if "No module named 'shardc" in str(failure):
                 raise ModuleNotFoundError(
