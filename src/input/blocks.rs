@@ -1,6 +1,6 @@
-//! Cuts streams of text into blocks of whole records: the unit of parallel work.
+//! Splits streams of text into blocks of whole records, the unit of parallel work.
 //!
-//! The cuts depend on the bytes alone, never on threads or on how reads happen to return.
+//! The split points depend only on the bytes, never on threads or on how much each read returns.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -9,55 +9,59 @@ use std::sync::Arc;
 use super::{Fault, Framing, Stream};
 use crate::memory::{MAX_RECORD, Pool, resize};
 
-/// Some records of one stream, or the records of several small ones.
+/// A run of records from one stream, or the records of several small streams.
 #[derive(Debug, Default)]
 pub(crate) struct Block {
-    /// The segments' text, then spare room.
+    /// The text of all segments, followed by spare room.
     pub buffer: Vec<u8>,
     pub segments: Vec<Segment>,
 }
 
+/// The part of a [`Block`] that comes from one stream.
 #[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub stream: Arc<Stream>,
-    /// Its text in the block: empty, or whole records and, but for objects of JSON, a final LF.
+    /// The segment's text in the block's buffer: whole records, or nothing. Ends in LF, except for
+    /// multi-line JSON.
     pub range: Range<usize>,
-    /// Whether its first line is line 1.
+    /// Whether the segment begins at line 1 of its stream.
     pub starts_stream: bool,
-    /// If set, there is no text, and this is why.
+    /// Why the stream cannot be read any further. A segment with an error has no text.
     pub fault: Option<Fault>,
-    /// How many bad sequences in it were replaced.
+    /// The number of invalid sequences that `--lossy` replaced.
     pub replaced: u32,
 }
 
 impl Segment {
-    /// One that stands for some bytes of a binary file, which its source keeps.
+    /// Creates a segment for a range of a binary file. The source keeps the bytes itself.
     pub fn binary(stream: &Arc<Stream>, starts_stream: bool, range: Range<usize>) -> Self {
         Self { stream: stream.clone(), range, starts_stream, fault: None, replaced: 0 }
     }
 }
 
 impl Block {
-    /// The bytes of text.
+    /// Returns the length of the text in bytes.
     pub fn len(&self) -> usize {
         self.segments.last().map_or(0, |segment| segment.range.end)
     }
 }
 
+/// Collects the text of streams into [`Block`]s, and emits each block when it is full.
 pub(crate) struct Cutter<'a> {
-    /// That of plain text.
+    /// The framing for plain text. JSON and CSV have their own.
     framing: Framing,
-    /// The size at which a block is full. It grows past that to finish a record.
+    /// The size at which a block is full. A block grows past this size to finish a record.
     target: usize,
     buffers: &'a Pool<Vec<u8>>,
     emit: &'a mut dyn FnMut(Block) -> io::Result<()>,
     block: Block,
-    /// The bytes of text in the block, with those that are not yet part of a segment.
+    /// The bytes of text in the block, including those not yet in a segment.
     filled: usize,
 }
 
 impl<'a> Cutter<'a> {
-    /// Each full block goes to `emit`, whose error ends the reading.
+    /// Creates a splitter that passes each full block to `emit`. An error from `emit` stops the
+    /// reading.
     pub fn new(
         framing: Framing,
         target: usize,
@@ -68,7 +72,8 @@ impl<'a> Cutter<'a> {
         Self { framing, target, buffers, emit, block, filled: 0 }
     }
 
-    /// Reads `text`, which has LF line ends, to its end. It is all of `stream` or, unless `starts_stream`, a later range.
+    /// Reads `text`, which has LF line ends, to its end. `starts_stream` is false if `text` is a
+    /// later range of `stream`.
     pub fn feed(
         &mut self,
         stream: Stream,
@@ -85,7 +90,8 @@ impl<'a> Cutter<'a> {
             }
             let start = self.block.len();
             let pending = &self.block.buffer[start..self.filled];
-            // A search from the start is not repeated until a long record has doubled.
+            // A stateful search restarts from the beginning, so repeat it only once a long record
+            // has doubled.
             if framing.has_context() && pending.len() <= MAX_RECORD.min(2 * searched) {
                 continue;
             }
@@ -115,7 +121,7 @@ impl<'a> Cutter<'a> {
         if self.filled >= self.target { self.flush() } else { Ok(()) }
     }
 
-    /// Ends the reading with `fault`, in place of the text that is not yet part of a segment.
+    /// Drops the text that is not yet in a segment, emits `error` in its place, and fails.
     fn give_up(
         &mut self,
         stream: &Arc<Stream>,
@@ -141,12 +147,12 @@ impl<'a> Cutter<'a> {
         Ok(())
     }
 
-    /// Reads up to the next multiple of the target size. Returns whether there may be more; if
-    /// not, the buffer has room for another byte.
+    /// Reads up to the next multiple of the target size. Returns false at the end of `text`, in
+    /// which case the buffer has room for another byte.
     fn fill(&mut self, text: &mut dyn Read) -> io::Result<bool> {
         let goal = (self.filled / self.target + 1) * self.target;
         if self.block.buffer.len() < goal {
-            // By an eighth more once a record has outgrown the block.
+            // Reserve an eighth more once a record has outgrown the block.
             let (buffer, len) = (&mut self.block.buffer, goal + (goal - self.target) / 8);
             let reserved = buffer.try_reserve_exact(len - buffer.len());
             reserved.map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;

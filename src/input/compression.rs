@@ -1,4 +1,4 @@
-//! The formats that compress one stream.
+//! Detects and decompresses gzip, zstd, bzip2 and xz, and recognises their file extensions.
 
 use std::io::{self, BufRead, Read};
 
@@ -6,10 +6,11 @@ use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
 use liblzma::bufread::XzDecoder;
 
-/// What `zstd --long=31` needs, as large dumps are made. Memory is taken only for the frame's own window.
+/// The window that `zstd --long=31` needs, which large dumps use. Only a frame's actual window is
+/// allocated.
 const ZSTD_WINDOW_LOG: u32 = 31;
 
-/// What the names of compressed files end in, and the format that each ending stands for.
+/// The extensions of compressed files, each with its format.
 const COMPRESSED: [(&str, &str); 7] = [
     ("gz", "gzip"),
     ("gzip", "gzip"),
@@ -22,7 +23,7 @@ const COMPRESSED: [(&str, &str); 7] = [
 const ARCHIVES: [(&str, &str); 5] =
     [("zip", "zip"), ("tar", "tar"), ("tgz", "gzip"), ("tbz2", "bzip2"), ("txz", "xz")];
 
-/// `name` without its ending, and the format that `endings` has for that.
+/// Returns `name` without its extension, and the format that `extensions` gives for the extension.
 fn split_ending<'a>(
     name: &'a str,
     endings: &[(&str, &'static str)],
@@ -32,7 +33,7 @@ fn split_ending<'a>(
     known.map(|&(_, format)| (stem, format))
 }
 
-/// `a.txt` for `a.txt.gz`, and any other name as it is.
+/// Strips compression extensions: `a.txt.gz` becomes `a.txt`.
 pub(crate) fn without_compression(name: &str) -> &str {
     split_ending(name, &COMPRESSED).map_or(name, |(stem, _)| without_compression(stem))
 }
@@ -41,7 +42,7 @@ pub(crate) fn is_named_as_archive(name: &str) -> bool {
     split_ending(without_compression(name), &ARCHIVES).is_some()
 }
 
-/// The format of compression or of archive that `name` ends in.
+/// Returns the compression or archive format that the extension of `name` indicates.
 pub(super) fn promised_packing(name: &str) -> Option<&'static str> {
     split_ending(name, &COMPRESSED).or_else(|| split_ending(name, &ARCHIVES)).map(|ending| ending.1)
 }
@@ -60,7 +61,7 @@ impl Compression {
             [0x1f, 0x8b, ..] => Self::Gzip,
             // A skippable frame comes first in what `pzstd` writes.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
-            // Its magic could be text, so the mark of a block or of the end must follow.
+            // The magic `BZh` could be text, so the signature of a block or of the end must follow.
             [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
                 if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17rE8P\x90") =>
             {
@@ -71,7 +72,8 @@ impl Compression {
         })
     }
 
-    /// Reads all streams that follow one another, as `cat` and the parallel compressors leave them.
+    /// Returns a decoder that reads all concatenated streams, as `cat` and parallel compressors
+    /// produce them.
     pub fn decoder<'a>(self, stored: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
             Self::Gzip => Box::new(Streams::new(stored, GzDecoder::new, GzDecoder::into_inner)),
@@ -86,9 +88,10 @@ impl Compression {
     }
 }
 
-/// Streams that follow one another, and then perhaps zeros: bsdtar pads what it writes to a pipe.
+/// Decodes concatenated streams. Allows trailing zeros, because bsdtar pads what it writes to a
+/// pipe.
 struct Streams<R, D> {
-    /// `None` at the end.
+    /// The decoder of the current stream, or `None` after the last.
     decoder: Option<D>,
     open: fn(R) -> D,
     close: fn(D) -> R,

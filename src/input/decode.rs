@@ -1,4 +1,4 @@
-//! Text in another encoding, read as UTF-8.
+//! Converts text in another encoding to UTF-8 as it is read.
 
 use std::io::{self, BufRead, Read};
 
@@ -6,13 +6,13 @@ use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 const BUFFER_BYTES: usize = 32 << 10;
 
-/// Stands for a malformed sequence. UTF-8 never holds it, so its record is rejected with the
-/// right line, where U+FFFD would hide the loss.
+/// The byte written for a malformed sequence. It is never valid UTF-8, so the record is rejected
+/// with the right line number, whereas U+FFFD would hide the loss.
 const MALFORMED: u8 = 0xff;
 
 pub(super) struct Decoding<R> {
     inner: R,
-    /// `None` once the end has been decoded.
+    /// The decoder, or `None` once the end has been decoded.
     decoder: Option<Decoder>,
     decoded: io::Cursor<Vec<u8>>,
 }

@@ -1,7 +1,7 @@
-//! One record of CSV or TSV.
+//! Parses one record of CSV or TSV.
 //!
-//! The `csv` crate reads on past a quote that is out of place, and so joins records without a word.
-//! This says when that happens.
+//! The `csv` crate reads past a misplaced quote, and so silently joins records. This parser reports
+//! such quotes.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -11,17 +11,18 @@ use memchr::{memchr, memchr2};
 use super::is_blank;
 use crate::Quotes;
 
-/// No header has so many. Of a record's further fields, only the first that is not blank is kept.
+/// The most fields kept for a record, which is more than any header has. Beyond these, only the
+/// first non-blank field is kept.
 pub(crate) const MAX_FIELDS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dialect {
-    /// LF if there is only one column.
+    /// The field separator, or LF if there is only one column.
     pub delimiter: u8,
     pub quotes: Quotes,
 }
 
-/// Where a field lies in its record, without any quotes around it.
+/// The position of a field in its record, without enclosing quotes.
 #[derive(Clone, Debug)]
 pub(crate) struct Field {
     pub range: Range<usize>,
@@ -31,13 +32,13 @@ pub(crate) struct Field {
 #[derive(Debug, Default)]
 pub(crate) struct Record {
     pub fields: Vec<Field>,
-    /// Whether more follows a closing quote in its field.
+    /// Whether text follows the closing quote of a field, as in `"a"b`.
     pub has_stray_quote: bool,
 }
 
 impl Dialect {
-    /// Reads the record that `text` starts with. Returns its length with its LF, or `None` if the text
-    /// ends first.
+    /// Parses the first record of `text`. Returns its length including the LF, or `None` if the
+    /// record is incomplete.
     pub fn read(self, text: &[u8], record: &mut Record) -> Option<usize> {
         record.fields.clear();
         record.has_stray_quote = false;
@@ -86,7 +87,7 @@ impl Dialect {
         }
     }
 
-    /// What `field` of the record `text` says.
+    /// Returns the unescaped value of `field` in the record `text`.
     pub fn value<'a>(self, text: &'a str, field: &Field) -> Cow<'a, str> {
         let (mut rest, mut value) = (&text[field.range.clone()], Cow::Borrowed(""));
         while let Some(at) =
@@ -100,7 +101,7 @@ impl Dialect {
         value + rest
     }
 
-    /// The end of the last whole record in `text`.
+    /// Returns the end of the last complete record in `text`.
     pub(super) fn last_cut(self, text: &[u8]) -> Option<usize> {
         let (mut record, mut end) = (Record::default(), 0);
         while let Some(length) = self.read(&text[end..], &mut record) {
@@ -109,9 +110,9 @@ impl Dialect {
         (end > 0).then_some(end)
     }
 
-    /// Whether `record`, which was read from `text`, cannot be a line of TSV whose quotes are plain
-    /// characters. That is so if a quoted field has an escaped quote, or if a line of `text` does not
-    /// have `columns` fields.
+    /// Returns whether `record`, parsed from `text`, cannot be TSV with literal quote characters:
+    /// it has a quoted field, and either such a field holds an escaped quote or a line of `text`
+    /// does not have `columns` fields.
     pub fn needs_quotes(self, record: &Record, text: &[u8], columns: usize) -> bool {
         let mut quoted = record.fields.iter().filter(|field| field.is_quoted).peekable();
         let is_whole = |line| memchr::memchr_iter(b'\t', line).count() + 1 == columns;
@@ -122,7 +123,7 @@ impl Dialect {
 }
 
 impl Record {
-    /// Whether every field from the one with this number on is blank.
+    /// Returns whether all fields from index `first` on are blank.
     pub fn is_blank_from(&self, first: usize, text: &[u8]) -> bool {
         self.fields.iter().skip(first).all(|field| is_blank(&text[field.range.clone()]))
     }

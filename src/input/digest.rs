@@ -1,4 +1,4 @@
-//! The content hash of an input.
+//! Computes the content hash of an input.
 
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
@@ -12,8 +12,8 @@ use super::watch::changed;
 use crate::Result;
 use crate::error::IoContext;
 
-/// The size and CRC-64/NVME of some bytes. It is a CRC because those of a file's ranges combine
-/// into the file's: pieces are hashed as they are compiled, anywhere and in any order.
+/// The size and CRC-64/NVME of some bytes. The CRCs of a file's ranges combine into the CRC of the
+/// file, so pieces can be hashed as they are compiled, anywhere and in any order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Digest {
     pub size: u64,
@@ -29,7 +29,7 @@ impl Digest {
         Digesting::new(Reporting(input.open(range.clone())?, on_read)).finish_range(input, range)
     }
 
-    /// Extends this by the bytes that follow.
+    /// Extends this digest with the digest of the bytes that follow.
     pub fn append(&mut self, next: Self) {
         self.crc = match self.size {
             0 => next.crc,
@@ -50,7 +50,8 @@ impl<R: Read> Digesting<R> {
         Self { inner, crc: crc_fast::Digest::new(Crc64Nvme) }
     }
 
-    /// Reads whatever is left of a range of `input`, which is what this was opened on.
+    /// Reads the rest of `range`, on which this reader was opened, and returns the digest. Fails if
+    /// the size of `input` has changed.
     pub fn finish_range(self, input: &Input, range: &Range<u64>) -> Result<Digest> {
         let digest = self.finish().cannot("read", input.origin.shown.as_ref())?;
         if digest.size != range.end - range.start {
@@ -60,7 +61,8 @@ impl<R: Read> Digesting<R> {
     }
 
     fn finish(mut self) -> io::Result<Digest> {
-        // Mostly nothing is, and a small file takes less time than the buffer would.
+        // Usually nothing is left, and allocating the buffer would take longer than reading a small
+        // file.
         if io::copy(&mut (&mut self).take(1), &mut io::sink())? > 0 {
             io::copy(&mut BufReader::with_capacity(64 << 10, &mut self), &mut io::sink())?;
         }

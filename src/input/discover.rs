@@ -21,7 +21,8 @@ use crate::error::IoContext;
 use crate::paths::{absolute, refuse_url};
 use crate::{Error, OnError, Options, Result};
 
-/// Lists the files of the options' inputs, and has them watched. Pipes are copied into `scratch`.
+/// Lists the input files that `options` names, and registers them with `tracker`. Copies pipes into
+/// `scratch`.
 pub(crate) fn discover(
     options: &Options,
     filter: &Filter,
@@ -59,7 +60,7 @@ pub(crate) fn discover(
     Ok(listing)
 }
 
-/// Tries to open every file, so that one which cannot be read is rejected before the build counts on it.
+/// Tries to open every file, so that an unreadable one is rejected before the build depends on it.
 fn mark_unreadable(listing: &mut Listing) {
     let files = listing.roots.par_iter_mut().flat_map(|root| &mut root.files);
     files.filter(|file| file.listed.fault.is_none()).for_each(|file| {
@@ -73,13 +74,13 @@ struct Search<'a> {
     watch: &'a Watch,
     scratch: &'a Path,
     loading: &'a dyn Loading,
-    /// The copy of each pipe. Two members of one piped archive share it.
+    /// The scratch copy of each pipe. Two members of one piped archive share a copy.
     pipes: HashMap<PathBuf, PathBuf>,
 }
 
 impl Search<'_> {
-    /// What `glob` matches. As in a folder, `--include` narrows that, and litter is passed over unless
-    /// the glob spells it out.
+    /// Returns the paths that match `glob` and pass `--include`. Skips junk files unless the glob
+    /// names them explicitly.
     fn matches(&self, glob: &str, listing: &mut Listing) -> Result<Vec<PathBuf>> {
         let asks_for_litter = glob.rsplit('/').next().is_some_and(is_litter);
         let mut paths = wildcard::expand(glob)?;
@@ -142,11 +143,12 @@ impl Search<'_> {
         Ok(Root::of_folder(path.display().to_string(), absolute(path)?, files))
     }
 
-    /// Copies a pipe to a file, which can be cut into pieces and hashed like any other.
+    /// Copies a pipe to a file, which can be split into pieces and hashed like any other.
     fn pipe(&mut self, shown: &Path, pipe: impl Read) -> Result<Root> {
         if !self.pipes.contains_key(shown) {
             let copy = self.scratch.join(format!("pipe-{}", self.pipes.len()));
-            // The scratch folder is as private as the output, and so is this.
+            // Give the copy the permissions of the scratch folder, which is as private as the
+            // output.
             let mode = fs::metadata(self.scratch).cannot("read", self.scratch)?.mode() & 0o666;
             let mut file = File::options()
                 .write(true)
@@ -168,7 +170,7 @@ impl Search<'_> {
     }
 }
 
-/// Splits `ARCHIVE::MEMBER`, unless a file has that very name.
+/// Splits `ARCHIVE::MEMBER`, unless a file has exactly that name.
 pub(crate) fn split_member(argument: &Path) -> (&Path, Option<String>) {
     let bytes = argument.as_os_str().as_bytes();
     match memchr::memmem::find(bytes, b"::").filter(|_| !argument.exists()) {

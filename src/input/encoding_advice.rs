@@ -1,17 +1,18 @@
-//! The remedy for bytes that are not UTF-8. `--encoding` applies to every file, and would garble the
-//! text that is UTF-8, so the advice depends on what the inputs hold. It never changes how they are read.
+//! Chooses the advice for invalid UTF-8. `--encoding` applies to every file and would garble those
+//! that are UTF-8, so the advice depends on a sample of the inputs. It never changes how they are
+//! read.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::{Input, Unpacker};
 use crate::printing::shell_quoted;
 
-/// How much is read of the file at fault, and of all others together.
+/// How much is sampled from the failing file, and from all other files together.
 const SAMPLE_BYTES: u64 = 64 << 20;
 const LOSSY: &str =
     "--lossy to replace each bad byte with U+FFFD, or --on-error skip to leave out their records";
 
-/// The characters beyond ASCII in some bytes.
+/// The numbers of valid non-ASCII characters and of invalid UTF-8 sequences in a sample.
 #[derive(Default)]
 struct Characters {
     valid: usize,
@@ -30,14 +31,16 @@ impl Characters {
         Ok(found)
     }
 
-    /// In Chinese and Japanese encodings, up to a fifth of the characters are UTF-8 by chance.
+    /// Returns whether the sample is probably UTF-8. In Chinese and Japanese encodings, up to a
+    /// fifth of the characters are valid UTF-8 by chance.
     fn are_utf8(&self) -> bool {
         self.valid > 0 && 2 * self.valid >= self.invalid
     }
 }
 
 impl Unpacker {
-    /// What to do about bad bytes in the file that is shown as `file`, which is in one of `inputs`.
+    /// Returns advice on the invalid bytes in `file`, the display name of one of `inputs` or of a
+    /// member of one.
     pub fn encoding_advice(&self, inputs: &[Input], file: &str) -> String {
         let (mut own, mut other, mut budget) = (Characters::default(), None, SAMPLE_BYTES);
         for input in inputs {

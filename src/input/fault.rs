@@ -1,4 +1,4 @@
-//! Why a record cannot be read.
+//! Defines the reasons why a record or a file cannot be read, with the message and remedy for each.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,11 +9,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::Error;
 use crate::memory::MAX_RECORD;
 
-/// A cause of rejection.
+/// The reason why a record, or a whole file, is rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(into = "Told")]
 pub(crate) enum Fault {
-    /// `column` counts the bytes of the line from 1.
+    /// Invalid UTF-8. `column` is the byte position in the line, from 1.
     Utf8 {
         column: u32,
         byte: u8,
@@ -27,25 +27,28 @@ pub(crate) enum Fault {
         cause: String,
         remedy: Cow<'static, str>,
     },
-    /// The same, but so that the file's other records cannot be trusted either.
+    /// The record is malformed in a way that makes the file's other records unreliable too. Cannot
+    /// be skipped.
     Fatal {
         cause: String,
         remedy: Cow<'static, str>,
     },
-    // The rest concern a whole file, which then counts as one record.
+    // The remaining variants concern a whole file, which then counts as one record.
     Utf16(&'static str),
     Utf32,
     NotText(&'static str),
     Columnar,
     Packed(&'static str),
-    /// Its name ends as that of a file in this format does, but it is not one.
+    /// The file's extension indicates this compression or archive format, but its content does not
+    /// match.
     NotPacked(&'static str),
     LfsPointer,
     Nested,
     TooLong,
 }
 
-/// A fault on its way to another process: whether it can be skipped, its cause and its remedy.
+/// A [`RecordError`] as it is sent to another process: whether it can be skipped, its cause and its
+/// remedy.
 #[derive(Serialize, Deserialize)]
 struct Told(bool, String, String);
 
@@ -63,7 +66,8 @@ impl<'de> Deserialize<'de> for Fault {
     }
 }
 
-/// The text, if [`Fault::check`] would find no fault in it. This is quicker, but does not say where.
+/// Returns `bytes` as text if they are valid UTF-8 without NUL. Faster than
+/// [`RecordError::validate_text`], but does not locate the error.
 pub(crate) fn sound_text(bytes: &[u8]) -> Option<&str> {
     simdutf8::basic::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none())
 }
@@ -77,7 +81,6 @@ impl Fault {
         Self::Fatal { cause: cause.into(), remedy: remedy.into() }
     }
 
-    /// That of a file which cannot be opened.
     pub fn unreadable(cause: &std::io::Error) -> Self {
         Self::malformed(
             format!("cannot read it: {cause}"),
@@ -85,7 +88,7 @@ impl Fault {
         )
     }
 
-    /// The same, where skipping a malformed record is no remedy.
+    /// Turns `Malformed` into `Fatal`, for cases where skipping the record does not help.
     pub fn for_good(self) -> Self {
         match self {
             Self::Malformed { cause, remedy } => Self::Fatal { cause, remedy },
@@ -93,7 +96,7 @@ impl Fault {
         }
     }
 
-    /// Puts `place` before the cause of a malformed record.
+    /// Prefixes the cause of a `Malformed` or `Fatal` error with `place`.
     pub fn at(mut self, place: impl fmt::Display) -> Self {
         if let Self::Malformed { cause, .. } | Self::Fatal { cause, .. } = &mut self {
             *cause = format!("{place}: {cause}");
@@ -101,17 +104,18 @@ impl Fault {
         self
     }
 
-    /// The error that it is in `file`.
+    /// Converts this to an [`Error`] at `file` and `line`.
     pub fn error(&self, file: impl fmt::Display, line: Option<u64>) -> Error {
         Error::Input { file: file.to_string(), line, message: self.message() }
     }
 
-    /// Its cause and its remedy.
+    /// Returns the cause followed by the remedy.
     pub fn message(&self) -> String {
         format!("{self}. {}", self.remedy())
     }
 
-    /// `text`, which was decoded from `encoding`; or its first fault, and the lines before that.
+    /// Checks that `text`, which was decoded from `encoding`, is valid UTF-8 without NUL. On
+    /// failure, returns the number of lines before the first error, and the error.
     pub fn check<'a>(text: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, (u32, Self)> {
         let decoded = simdutf8::compat::from_utf8(text);
         let valid = decoded.map_or_else(|error| error.valid_up_to(), str::len);
@@ -126,7 +130,7 @@ impl Fault {
         Err((memchr::memchr_iter(b'\n', &text[..at]).count() as u32, fault))
     }
 
-    /// Whether `--on-error skip` can go on past it.
+    /// Returns whether `--on-error skip` can continue past this error.
     pub fn can_skip(&self) -> bool {
         use Fault::*;
         !matches!(self, TooLong | Columnar | NotPacked(_) | LfsPointer | Fatal { .. })

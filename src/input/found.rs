@@ -1,4 +1,4 @@
-//! The final list of a build's inputs: each with its name, its split and its place in the order.
+//! Turns a listing into the final list of a build's inputs, each with its name, split and position.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -10,33 +10,34 @@ use super::{Input, Listing, PassedOver, common_folder};
 use crate::options::{TRAIN, split_order};
 use crate::{Error, OnError, Options, Result};
 
-/// What a build reads.
+/// The files that a build reads, and those that it skips.
 #[derive(Debug, Default)]
 pub(crate) struct Found {
     /// The names of the splits, in the dataset's order.
     pub splits: Vec<String>,
-    /// By split, then in the order of the arguments.
+    /// The files, ordered by split and then by argument.
     pub inputs: Vec<Input>,
     pub unreadable: Vec<Unreadable>,
     pub passed_over: PassedOver,
     pub notes: Vec<String>,
-    /// This and `members` are as in [`Listing`].
+    /// See [`Listing::datasets`].
     pub datasets: Vec<PathBuf>,
+    /// See [`Listing::members`].
     pub members: Vec<Input>,
 }
 
 /// A file that `--on-error skip` rejects, because it cannot be opened.
 #[derive(Debug, Serialize)]
 pub(crate) struct Unreadable {
-    /// The number of its split.
+    /// The index of the file's split.
     pub split: usize,
     pub name: String,
     pub reason: String,
 }
 
 impl Listing {
-    /// Numbers the splits, with those of `--holdout`, and names each file from the deepest folder that
-    /// holds every argument.
+    /// Numbers the splits, including those of `--holdout`, and names each file relative to the
+    /// deepest folder that holds every argument.
     pub fn finish(self, options: &Options) -> Result<Found> {
         let splits = self.splits(options)?;
         let Self { arguments, roots, passed_over, mut notes, datasets, members } = self;
@@ -79,8 +80,8 @@ impl Listing {
     }
 }
 
-/// Keeps one of the inputs that are one file, as in `corpus/ corpus/a.txt`. An argument that is given
-/// twice is read twice, and the note says so.
+/// Removes files that overlapping arguments list again, as in `corpus/ corpus/a.txt`. An argument
+/// that is repeated exactly is read twice, and the returned note says so.
 fn read_overlaps_once(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<String> {
     let (mut first_arguments, mut note) = (HashMap::new(), None);
     let is_read = |input: &Input| {
@@ -92,7 +93,7 @@ fn read_overlaps_once(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option
                 format!("{} is given twice, and is read twice", input.origin)
             });
         }
-        // All pipes have one name.
+        // All pipes have the same name, so they are never duplicates.
         first == own
             || is_twice
             || input.origin.name.starts_with(super::listing::PIPE) && input.is_copy()

@@ -1,24 +1,24 @@
-//! Where text may be cut without splitting a record.
+//! Finds record boundaries, the positions at which text can be split without breaking a record.
 
 use std::io::{self, BufRead};
 
 use super::delimited::Dialect;
 use super::objects;
 
-/// ASCII white space: 09 to 0D, and 20.
+/// Returns whether `byte` is ASCII white space: 09 to 0D, or 20.
 #[inline]
 pub(crate) fn is_space(byte: u8) -> bool {
     matches!(byte, b'\t'..=b'\r' | b' ')
 }
 
-/// [`is_space`], as a pattern for text.
+/// Applies [`is_space`] to a `char`, for use as a string pattern.
 pub(crate) fn is_ascii_space(c: char) -> bool {
     u8::try_from(c).is_ok_and(is_space)
 }
 
 #[inline]
 pub(crate) fn is_blank(line: &[u8]) -> bool {
-    // From the end, as lines are often indented.
+    // Check from the end, as lines are often indented.
     line.iter().rev().all(|&byte| is_space(byte))
 }
 
@@ -30,18 +30,18 @@ pub(crate) enum Framing {
     FileEnd,
     /// A line end outside quotes.
     RecordEnd(Dialect),
-    /// The brace that closes an object of JSON.
+    /// The brace that closes a JSON object.
     ObjectEnd,
 }
 
 impl Framing {
-    /// Whether a cut can be told only by reading on from an earlier one.
+    /// Returns whether a boundary can be found only by parsing from an earlier boundary.
     pub fn has_context(self) -> bool {
         matches!(self, Self::RecordEnd(_) | Self::ObjectEnd)
     }
 
-    /// The last cut in `text`, which starts at one and has LF line ends. `text[..searched]` is known to
-    /// have none.
+    /// Returns the last record boundary in `text`, which starts at a boundary and has LF line ends.
+    /// `text[..searched]` is known to have none.
     pub fn last_cut(self, text: &[u8], searched: usize) -> Option<usize> {
         let mut line_ends = memchr::memrchr_iter(b'\n', &text[searched..]).map(|at| searched + at);
         let line_end = match self {
@@ -59,8 +59,9 @@ impl Framing {
         line_end.map(|end| end + 1)
     }
 
-    /// The distance to the next cut in `raw`, which may start inside a record. A cut follows an LF, so
-    /// a file with CR line ends has none. `None` if the file ends first, or no cut can be told.
+    /// Returns the distance to the next record boundary in `raw`, which may start inside a record.
+    /// Returns `None` if the file ends first, or the framing is stateful. A boundary follows an LF,
+    /// so a file with CR line ends has none.
     pub fn next_cut(self, raw: &mut impl BufRead) -> io::Result<Option<u64>> {
         if self == Self::FileEnd || self.has_context() {
             return Ok(None);

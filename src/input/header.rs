@@ -1,4 +1,4 @@
-//! What the start of a CSV or TSV file says: its header, and the delimiter between its fields.
+//! Detects the header and the delimiter of a CSV or TSV file from its first lines.
 
 use std::collections::HashMap;
 
@@ -9,11 +9,12 @@ use super::quoting::Sample;
 use crate::Quotes;
 use crate::printing::{listed, quoted};
 
-/// A title, a note or Excel's `sep=;` may take up to so many lines above the header.
+/// How many lines are searched for the header. A title, a note or Excel's `sep=;` may stand above
+/// it.
 const TITLE_LINES: usize = 30;
-/// From the rarest in prose to the commonest.
+/// The candidate delimiters, from the rarest in prose to the most common.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
-/// What headers often call a column.
+/// Column names that often appear in headers.
 pub(super) const COMMON_NAMES: [&str; 16] = [
     "text",
     "label",
@@ -33,27 +34,31 @@ pub(super) const COMMON_NAMES: [&str; 16] = [
     "question",
 ];
 
+/// The columns and the dialect of a CSV or TSV file.
 #[derive(Debug)]
 pub(crate) struct Header {
     pub dialect: Dialect,
-    /// Whether tabs divide the fields, or would if there were several. Such a file may have no quoting.
+    /// Whether the delimiter is a tab, or would be if there were several columns. Such a file may
+    /// have no quoting.
     pub is_tsv: bool,
-    /// False if the first records leave open whether quotes enclose fields or are text.
+    /// Whether the quoting is known. False if the first records do not show whether quotes enclose
+    /// fields or are text.
     pub knows_quotes: bool,
-    /// One for each column. They are all empty if the file has no header.
+    /// The name of each column. All are empty if the file has no header.
     pub names: Vec<String>,
-    /// How many fields a record has at least. Spreadsheets add columns without a name at the end.
+    /// The minimum number of fields in a record. Spreadsheets add unnamed columns at the end, which
+    /// a record may lack.
     pub least_fields: usize,
-    /// The lines above the header.
+    /// The number of lines above the header.
     pub title_lines: usize,
-    /// The lines above the first record.
+    /// The number of lines above the first record.
     pub lines: usize,
 }
 
-/// What the options and the file's name say.
+/// What the options and the file's name say about a header.
 #[derive(Clone, Copy)]
 pub(super) struct Hints<'a> {
-    /// The name or the number of the text's column.
+    /// The name or the number of the text column.
     pub field: &'a str,
     pub label_field: Option<&'a str>,
     pub has_header: Option<bool>,
@@ -63,13 +68,13 @@ pub(super) struct Hints<'a> {
     pub is_sparks: bool,
 }
 
-/// The column that `field` stands for, from 0, if it is a number from 1.
+/// Parses `field` as a column number from 1, and returns the index from 0.
 fn column_number(field: &str) -> Option<usize> {
     field.parse::<usize>().ok()?.checked_sub(1)
 }
 
 impl Header {
-    /// `head` is whole lines from the start of a file, and `is_all` says that the file ends there.
+    /// Detects the header in `head`, which holds whole lines from the start of a file.
     pub(super) fn find(head: &str, is_all: bool, hints: Hints) -> Result<Self, Fault> {
         let is_by_name = |field: &str| !field.bytes().all(|byte| byte.is_ascii_digit());
         let line = if is_by_name(hints.field) {
@@ -82,7 +87,7 @@ impl Header {
         let Line { start, end, delimiter, names, is_quoted } = line;
         let is_named = |name: &String| !name.trim().is_empty();
         let mut header = Self {
-            // With one column, no character divides a record.
+            // With one column, no character separates fields.
             dialect: Dialect {
                 delimiter: if names.len() == 1 { b'\n' } else { delimiter },
                 quotes: Quotes::Double,
@@ -111,22 +116,22 @@ impl Header {
         self.lines > 0
     }
 
-    /// The column that has the name `field` or, failing that, that number from 1.
+    /// Returns the index of the column named `field` or, failing that, numbered `field` from 1.
     pub fn column(&self, field: &str) -> Option<usize> {
         find_name(self.names.iter().map(String::as_str), field).or_else(|| self.numbered(field))
     }
 
-    /// The column that `field` stands for, if it is the number of one.
+    /// Returns the index of the column numbered `field` from 1, if there is one.
     pub fn numbered(&self, field: &str) -> Option<usize> {
         column_number(field).filter(|&column| column < self.names.len())
     }
 
-    /// Whether `record`, which was read from `text`, has neither too few fields nor too many.
+    /// Returns whether `record`, parsed from `text`, has neither too few fields nor too many.
     pub fn fits(&self, record: &Record, text: &[u8]) -> bool {
         record.fields.len() >= self.least_fields && record.is_blank_from(self.names.len(), text)
     }
 
-    /// Whether `head` has records below this header, and at least half of them fit it.
+    /// Returns whether `head` has records below this header, and at least half of them fit it.
     pub(super) fn fits_most_of(&self, head: &str) -> bool {
         let body = head.splitn(self.lines + 1, '\n').last().unwrap_or_default();
         let widths = Vec::from_iter(Line::all(body, self.dialect).map(|line| line.names.len()));
@@ -146,7 +151,7 @@ struct Line {
 }
 
 impl Line {
-    /// The record at `start`. It has no fields if its quotes are broken.
+    /// Parses the record at `start`. The result has no fields if its quotes are broken.
     fn at(head: &str, start: usize, dialect: Dialect) -> Self {
         let (text, mut record) = (&head[start..], Record::default());
         let Some(length) = dialect.read(text.as_bytes(), &mut record) else {
@@ -162,7 +167,7 @@ impl Line {
         }
     }
 
-    /// The records of `head` that are not blank.
+    /// Parses the non-blank records of `head`.
     fn all(head: &str, dialect: Dialect) -> impl Iterator<Item = Self> {
         let next =
             move |line: &Self| (line.end < head.len()).then(|| Self::at(head, line.end, dialect));
@@ -173,11 +178,11 @@ impl Line {
         self.names.iter().filter(|name| !name.trim().is_empty()).count()
     }
 
-    /// The first line that names the text's column, if only a title stands above it.
+    /// Finds the first line that names the text column and has nothing but a title above it.
     fn naming(head: &str, hints: Hints) -> Result<Self, Fault> {
         let quotes = hints.quotes.unwrap_or(Quotes::Double);
         let starts = [0].into_iter().chain(head.match_indices('\n').map(|(at, _)| at + 1));
-        // Each line as every delimiter divides it.
+        // Parse each line with every delimiter.
         let lines = starts.take(TITLE_LINES).map(|start| {
             DELIMITERS.map(|delimiter| Self::at(head, start, Dialect { delimiter, quotes }))
         });
@@ -208,8 +213,8 @@ impl Line {
         Err(Fault::fatal(cause, remedy))
     }
 
-    /// Whether the lines `above` this one are a title, and not the start of a table in which this is a
-    /// record. `ways` is this line as every delimiter divides it.
+    /// Returns whether the lines `above` this one are a title, and not the start of a table in
+    /// which this line is a record. `parses` is this line parsed with each delimiter.
     fn has_only_title_above(&self, head: &str, ways: &[Self; 4], above: &[[Self; 4]]) -> bool {
         let title = head[..self.start].lines().filter(|line| !line.starts_with("sep="));
         let mut title = title.filter(|line| line.contains(char::is_alphanumeric));
@@ -229,8 +234,8 @@ impl Line {
         !above.iter().any(|lines| lines.iter().zip(ways).any(is_record_like))
     }
 
-    /// The header of a file whose columns are given by number. If it has none, a line of empty names
-    /// stands for it. The delimiter is the one that divides most records alike.
+    /// Finds the header of a file whose columns are given by number, or returns empty names if it
+    /// has none. Picks the delimiter that gives the most records the same number of fields.
     fn for_numbers(head: &str, hints: Hints) -> Result<Self, Fault> {
         let divide = |delimiter| {
             let usual = if delimiter == b'\t' { Quotes::None } else { Quotes::Double };
@@ -267,7 +272,8 @@ impl Line {
         }
     }
 
-    /// Whether it is made of names, and differs from the `records` below it as a header would.
+    /// Returns whether this line consists of names, and differs from the `records` below it as a
+    /// header would.
     fn looks_like_header(&self, records: &[Self], hints: Hints) -> bool {
         let is_number = |cell: &str| cell.trim().parse::<f64>().is_ok();
         let names = Vec::from_iter(self.names.iter().map(|name| name.trim_matches([' ', '"'])));

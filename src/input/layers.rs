@@ -1,4 +1,4 @@
-//! Peels compression and archives off a file, down to the files in it.
+//! Unpacks the layers of compression and archiving around an input, and yields the files inside.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -18,25 +18,27 @@ use super::{Cutter, Detector, Fault, Filter, Input, Layout, Origin, Stream};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
-/// Enough for a compressed member of a twice-compressed archive, and an end to files that hold themselves.
+/// The nesting limit. It allows a compressed member of a twice-compressed archive, and stops files
+/// that contain themselves.
 const MAX_LAYERS: usize = 4;
-/// As much as a path may have on Linux.
+/// The longest member name: the limit for a path on Linux.
 const MAX_NAME: usize = 4096;
 const BUFFER_BYTES: usize = 32 << 10;
 
-/// A file or a member, with nothing around it.
+/// A file or an archive member, with all compression removed.
 pub(crate) struct Peeled<'a> {
     pub origin: Origin,
-    /// Its name in its archive.
+    /// The member's name in its archive.
     pub(super) member: Option<&'a str>,
     pub(super) format: Format,
-    /// The bytes that were read to tell its format.
+    /// The bytes that were read to detect the file type.
     head: Vec<u8>,
     rest: &'a mut dyn Read,
 }
 
 impl<'a> Peeled<'a> {
-    /// Text without a byte-order mark is taken to be in `encoding`.
+    /// Reads the first bytes of `rest` and detects the file type. Text without a byte-order mark is
+    /// assumed to be in `encoding`.
     pub(super) fn new(
         origin: Origin,
         rest: &'a mut dyn Read,
@@ -46,18 +48,18 @@ impl<'a> Peeled<'a> {
         Ok(Self { origin, member: None, format, head, rest })
     }
 
-    /// Its first `count` bytes, or all if it has fewer. They are still to be read.
+    /// Returns at least the first `count` bytes, or all if there are fewer, without consuming them.
     pub fn peek(&mut self, count: usize) -> io::Result<&[u8]> {
         self.rest.take(count.saturating_sub(self.head.len()) as u64).read_to_end(&mut self.head)?;
         Ok(&self.head)
     }
 
-    /// Its bytes, as they are.
+    /// Returns a reader of the raw bytes, without text decoding.
     pub fn bytes(self) -> impl Read + 'a {
         io::Cursor::new(self.head).chain(self.rest)
     }
 
-    /// Why it is no text, if its first bytes tell.
+    /// Returns an error if the first bytes show that the file is not text.
     pub fn fault(&self) -> Option<Fault> {
         match &self.format {
             Format::Text(..) => None,
@@ -66,7 +68,8 @@ impl<'a> Peeled<'a> {
         }
     }
 
-    /// Hands its text to `cutter`, or why it has none. Without a `detector`, the text is plain.
+    /// Passes the file's text to the block splitter, or an error if it is not text. Without a
+    /// `detector`, the text is treated as plain.
     pub fn feed(self, cutter: &mut Cutter, detector: Option<&Detector>) -> io::Result<()> {
         self.open(detector, |stream, text| match text {
             Ok(text) => cutter.feed(stream, true, text),
@@ -77,7 +80,8 @@ impl<'a> Peeled<'a> {
         })
     }
 
-    /// Calls `read` with its text in UTF-8, or with why it has none.
+    /// Calls `read` with the file's text in UTF-8, or with the reason why it cannot be read as
+    /// text.
     pub(super) fn open<T>(
         self,
         detector: Option<&Detector>,
@@ -107,29 +111,32 @@ impl<'a> Peeled<'a> {
     }
 }
 
-/// The bytes that are stored, and those that each layer has given.
+/// The input's stored size, and the bytes that each layer has produced, for [`ExpansionLimit`].
 #[derive(Default)]
 struct Sizes {
     stored: Cell<u64>,
     layers: [Cell<u64>; MAX_LAYERS + 2],
 }
 
-/// The state of reading one input.
+/// Reads one input through all its layers.
 pub(super) struct Layers<'a> {
     input: &'a Input,
     encoding: &'static Encoding,
     filter: &'a Filter,
     on_read: OnRead<'a>,
     visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
-    /// What an archive has beside its files; or why the input, though sound, is not what was asked for.
+    /// The archive's links, markers and skipped files; or why the input, though valid, is not what
+    /// was asked for.
     outcome: Result<Remainder, String>,
     is_zip: bool,
-    /// The hashes of the names of the members so far, unless the caller keeps the members.
+    /// The hashes of the member names seen so far, to detect duplicates. `None` if duplicates are
+    /// allowed.
     names: Option<HashSet<u128>>,
 }
 
 impl<'a> Layers<'a> {
-    /// `visit` gets the input's one file, or each member that is wanted.
+    /// Creates a reader that calls `visit` with the input's only file, or with each selected
+    /// member.
     pub fn new(
         input: &'a Input,
         encoding: &'static Encoding,
@@ -150,13 +157,13 @@ impl<'a> Layers<'a> {
         }
     }
 
-    /// For a caller that keeps the members. It can take one back when a later one has its name, and
-    /// can follow a link.
+    /// Accepts duplicate member names and links. The caller must keep the members, so that it can
+    /// replace an earlier one and follow links.
     pub fn for_keeping(self) -> Self {
         Self { names: None, ..self }
     }
 
-    /// `stored` is all of the input.
+    /// Unpacks `stored`, which must yield the whole input.
     pub fn read(mut self, stored: impl Read) -> Result<Remainder> {
         let origin = &self.input.origin;
         let mut stored = Counting { inner: Reporting(stored, self.on_read), bytes: 0 };
@@ -181,7 +188,8 @@ impl<'a> Layers<'a> {
         self.outcome.map_err(|problem| Error::input(origin, problem))
     }
 
-    /// `is_as_named` says that no compression has been taken off `bytes`, so their name should fit them.
+    /// Unpacks one layer, and recurses. `check_extension` is set while no compression has been
+    /// removed from `bytes`, so their extension should match them.
     fn peel(
         &mut self,
         origin: Origin,
@@ -191,7 +199,7 @@ impl<'a> Layers<'a> {
         member: Option<&str>,
         is_as_named: bool,
     ) -> io::Result<()> {
-        // Of a pipe, the size is what has come.
+        // A pipe has no size, so use the bytes read so far.
         let is_pipe = self.input.size == 0;
         let stored = if is_pipe { &sizes.layers[0] } else { &sizes.stored };
         let bytes = &mut Swelling { inner: bytes, unpacked: &sizes.layers[depth], stored };
@@ -255,7 +263,7 @@ impl<'a> Layers<'a> {
         })?;
         self.outcome = members.finish();
         let (Ok(remainder), Some(names)) = (&mut self.outcome, &self.names) else { return Ok(()) };
-        // The bytes that a link stands for have gone by.
+        // The bytes of a link's target have already been streamed, and cannot be read again.
         for link in std::mem::take(&mut remainder.links) {
             if link.is_hard || names.contains(&hash_of(&link.target)) {
                 let cause = format!("its member {} is a link to {}", link.name, link.target);
@@ -267,7 +275,7 @@ impl<'a> Layers<'a> {
     }
 }
 
-/// Whether `error` says that the bytes break their format, as against that they could not be read.
+/// Returns whether `error` reports corrupt data rather than a failed read.
 fn is_from_decoder(error: &io::Error) -> bool {
     use io::ErrorKind::*;
     error.raw_os_error().is_none()

@@ -1,4 +1,4 @@
-//! How the records of a corpus lie in a stream of text, and how that is told.
+//! Detects the record format of a stream of text: plain, JSON, CSV, TSV or treebank.
 
 use std::io::{self, Read};
 
@@ -7,32 +7,33 @@ use super::line_ends::Content;
 use super::{Fault, Framing, Header, Input, Origin, objects, without_compression};
 use crate::{Format, Kind, Options, Result};
 
-/// Enough to tell whether a file may be JSON or a table.
+/// How much is read to decide whether a file may be JSON or a table.
 const FIRST_BYTES: u64 = 4 << 10;
-/// How much shows a file's header and its quoting.
+/// How much is read to detect a file's header and quoting.
 const HEAD_BYTES: u64 = 256 << 10;
 
+/// How the records of a file are written.
 #[derive(Debug, Default)]
 pub(crate) enum Layout {
-    /// Its source knows what ends a record.
+    /// Plain text, whose source decides what ends a record.
     #[default]
     Plain,
     JsonLines,
-    /// In an array, or each over several lines.
+    /// JSON objects in an array, or objects that span several lines.
     JsonObjects {
         is_array: bool,
     },
     Delimited(Header),
-    /// CoNLL-U or CoNLL-X, whose first words all have at least so many fields.
+    /// CoNLL-U or CoNLL-X, whose first word lines all have at least `fields` fields.
     Treebank {
         fields: usize,
     },
-    /// A file in the format of this name, which its source decodes itself.
+    /// A binary format with this name, which its source decodes itself.
     Binary(&'static str),
 }
 
 impl Layout {
-    /// What ends its records. `plain` ends those of plain text.
+    /// Returns what ends a record in this format. `plain` is the framing for plain text.
     pub(super) fn framing(&self, plain: Framing) -> Framing {
         match self {
             Self::Plain | Self::Treebank { .. } | Self::Binary(_) => plain,
@@ -42,7 +43,7 @@ impl Layout {
         }
     }
 
-    /// Why it cannot end in `tail`, which starts at a cut.
+    /// Returns an error if `tail`, the text after a file's last boundary, leaves a JSON array open.
     pub(super) fn fault_of_end(&self, tail: &[u8]) -> Option<Fault> {
         let is_open = matches!(self, Self::JsonObjects { is_array: true })
             && !tail.trim_ascii_end().ends_with(b"]");
@@ -50,7 +51,7 @@ impl Layout {
             .then(|| Fault::fatal("the file ends before its array does", "Fetch or write it again"))
     }
 
-    /// Whether the header has `field`, or one of the first objects in `text` has.
+    /// Returns whether the header, or one of the first JSON objects in `text`, has `field`.
     pub(super) fn starts_with_field(&self, text: &mut dyn Read, field: &str) -> io::Result<bool> {
         let mut head = Vec::new();
         if let Self::JsonLines | Self::JsonObjects { .. } = self {
@@ -67,7 +68,7 @@ impl Layout {
 }
 
 impl Origin {
-    /// The format that its name ends in, but for any compression.
+    /// Returns the format that the file's extension indicates, ignoring compression extensions.
     pub fn named_format(&self) -> Option<Format> {
         let (_, extension) = without_compression(self.file_name()).rsplit_once('.')?;
         Some(match &extension.to_ascii_lowercase()[..] {
@@ -81,22 +82,23 @@ impl Origin {
     }
 }
 
-/// Tells the layout of each file of a corpus or a treebank.
+/// Detects the record format of each file of a corpus or a treebank.
 #[derive(Debug)]
 pub(crate) struct Detector {
     kind: Kind,
-    /// As they were given.
+    /// The options as the user gave them, before they are resolved.
     options: Options,
 }
 
 impl Detector {
-    /// `None` for a kind that reads no words.
+    /// Returns `None` for a kind that reads no words.
     pub(super) fn new(kind: Kind, options: &Options) -> Option<Self> {
         kind.reads_words().then(|| Self { kind, options: options.clone() })
     }
 
-    /// Whether it is Parquet or Arrow, and so no stream of text. To spare a million small files a
-    /// second opening, the name must say so of one that was found in a folder.
+    /// Returns whether `input` is Parquet or Arrow rather than text. A file found in a folder is
+    /// checked only if its name or `--format` says so, to avoid opening a million small files
+    /// twice.
     pub(super) fn is_columnar(&self, input: &Input) -> Result<bool> {
         let format = self.options.given_format();
         let is_named_so = format.or(input.origin.named_format()) == Some(Format::Parquet);
@@ -106,14 +108,16 @@ impl Detector {
             && (super::sniff::is_columnar(&input.head(8)?) || is_named_so && !input.is_packed()?))
     }
 
-    /// The format that a flag or the file's name gives. A `.txt` file may still hold records.
+    /// Returns the format that a flag or the extension gives. Ignores `.txt`, as such a file may
+    /// still hold records.
     fn format(&self, origin: &Origin) -> Option<Format> {
         let named = origin.named_format().filter(|&named| named != Format::Text);
         let by_records = self.options.records.as_ref().map(|_| Format::Jsonl);
         self.options.given_format().or(named).or(by_records)
     }
 
-    /// Whether a flag names a field that only the file's records can have.
+    /// Returns whether a flag names a field that must come from the file's records, not from a
+    /// partition folder.
     fn needs_fields(&self, origin: &Origin) -> bool {
         let options = &self.options;
         let mut others =
@@ -131,12 +135,13 @@ impl Detector {
         }
     }
 
-    /// The keys that lead to the records of a file with this layout, if `--records` gives them.
+    /// Returns the key path of `--records`, if it is given and applies to this record format.
     pub(super) fn records_path(&self, layout: &Layout) -> Option<&str> {
         self.options.records.as_deref().filter(|_| matches!(layout, Layout::JsonObjects { .. }))
     }
 
-    /// Reads the start of `text` into `head`, and leaves there what is still to be cut into records.
+    /// Detects the record format from the start of `text`. Leaves the bytes that were read in
+    /// `head`, without any CSV header.
     pub(super) fn detect(
         &self,
         origin: &Origin,
@@ -192,7 +197,7 @@ impl Detector {
         })
     }
 
-    /// A quick look at the `head` of a file that nothing says is JSON or a table.
+    /// Checks quickly whether a file with no declared format may be JSON or a table.
     fn may_have_fields(&self, origin: &Origin, head: &[u8]) -> bool {
         let head = head.trim_ascii_start();
         let first_line = &head[..memchr::memchr(b'\n', head).unwrap_or(head.len())];
@@ -223,7 +228,8 @@ impl Detector {
         }
     }
 
-    /// Refuses what would be read as plain text, if its first `lines` are a header and its records.
+    /// Fails if a file that would be read as plain text starts with a header and records that fit
+    /// it.
     fn refuse_table(&self, origin: &Origin, lines: &str, is_all: bool) -> Result<(), Fault> {
         let fields = if origin.is_pipe() { &COMMON_NAMES[..] } else { &COMMON_NAMES[..1] };
         let lower = lines.to_ascii_lowercase();
@@ -251,14 +257,14 @@ impl Detector {
 }
 
 fn treebank_layout(lines: &str, origin: &Origin) -> Layout {
-    // The last line may be the one that is cut short.
+    // Skip the last line, which may be truncated.
     let words = lines.trim_end().lines().rev().skip(1).filter(|line| !line.starts_with('#'));
     let fields = words.map(|line| line.trim_end().split('\t').count()).filter(|&count| count >= 8);
     let is_conllu = without_compression(origin.file_name()).ends_with(".conllu");
     Layout::Treebank { fields: fields.min().unwrap_or(if is_conllu { 10 } else { 0 }) }
 }
 
-/// That of a file which is known to be JSON.
+/// Tells JSON Lines from multi-line JSON, for a file that is known to be JSON.
 fn json_layout(head: &str) -> Layout {
     let head = head.trim_start();
     let is_array =

@@ -1,7 +1,7 @@
-//! Gives text LF line ends, whatever it was saved with.
+//! Converts line ends to LF.
 //!
-//! CR LF becomes LF. A lone CR ends a line only in a file that uses no LF for that. In any other file
-//! it is text, so that line numbers agree with `wc -l`.
+//! CR LF becomes LF. A lone CR ends a line only in a file that has no LF line ends. In any other
+//! file it is text, so that line numbers agree with `wc -l`.
 
 use std::io::{self, BufRead, Cursor, Read};
 
@@ -10,7 +10,7 @@ use memchr::{memchr, memchr2_iter, memmem};
 use super::Fault;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
-/// How far past a file's first CR an LF is looked for.
+/// How far to search for an LF after a file's first CR.
 const LOOKAHEAD: usize = 1 << 20;
 
 /// What a CR means if no LF follows it.
@@ -22,7 +22,7 @@ enum LoneCr {
     LineEnd,
 }
 
-/// What kind of text is read.
+/// The kind of text, which decides how line ends and byte-order marks are treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
     /// A list of words or of files, in which U+FEFF may be part of a word.
@@ -36,6 +36,7 @@ pub(super) enum Content {
     AnyLineEnds,
 }
 
+/// A reader that converts line ends to LF, and drops byte-order marks as [`TextKind`] says.
 pub(super) struct LineEnds<R> {
     inner: R,
     content: Content,
@@ -54,7 +55,7 @@ impl<R: Read> LineEnds<R> {
         Self { inner, content, lone_cr, at_line_start: true, ready, raw }
     }
 
-    /// For a range of a file that starts right after an LF.
+    /// Declares that the input starts right after an LF, in the middle of a file.
     pub fn after_line_feed(mut self) -> Self {
         if self.lone_cr == LoneCr::Undecided {
             self.lone_cr = LoneCr::Text;
@@ -67,7 +68,8 @@ impl<R: Read> LineEnds<R> {
         Ok((&mut self.inner).take(count as u64).read_to_end(&mut self.raw)? > 0)
     }
 
-    /// Looks ahead from the file's first CR, which is at `cr` in `raw`.
+    /// Decides what a lone CR means, by looking ahead from the file's first CR, at index `cr` in
+    /// `raw`.
     fn decide(&mut self, cr: usize) -> io::Result<LoneCr> {
         loop {
             let missing = (cr + LOOKAHEAD).saturating_sub(self.raw.len());
@@ -91,7 +93,8 @@ impl<R: Read> LineEnds<R> {
         })
     }
 
-    /// Converts `raw`, with as many more bytes as it takes to tell what its last ones are.
+    /// Converts `raw` into `ready`. Reads more bytes first if `raw` ends inside a CR LF or a
+    /// byte-order mark.
     fn convert(&mut self) -> io::Result<()> {
         if self.lone_cr == LoneCr::Undecided
             && let Some(cr) = memchr(b'\r', &self.raw)
@@ -134,7 +137,7 @@ impl<R: Read> LineEnds<R> {
     }
 }
 
-/// Whether `text` ends in what may be the start of a CR LF or of a byte-order mark.
+/// Returns whether `text` ends in what may be the start of a CR LF or of a byte-order mark.
 fn is_unfinished(text: &[u8]) -> bool {
     text.ends_with(b"\r") || text.ends_with(&BOM[..1]) || text.ends_with(&BOM[..2])
 }

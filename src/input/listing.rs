@@ -1,4 +1,5 @@
-//! The files behind the arguments, while it is decided which of them are read, and into which splits.
+//! Holds the files that the arguments expand to, while the build decides which are read and into
+//! which splits.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -12,11 +13,12 @@ use super::{Fault, Input, PassedOver, name_from_bytes};
 use crate::Result;
 use crate::paths::absolute;
 
-/// The argument for standard input, and the name in the dataset of whatever came through a pipe.
+/// The argument for standard input, and the name in the dataset of anything read from a pipe.
 pub(super) const PIPE: &str = "-";
-/// What messages call that argument.
+/// The name of standard input in messages.
 pub(super) const STANDARD_INPUT: &str = "standard input";
 
+/// The candidate input files, grouped into roots. [`Listing::finish`] makes the final list.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
     pub arguments: Vec<Argument>,
@@ -25,53 +27,55 @@ pub(crate) struct Listing {
     pub notes: Vec<String>,
     /// The datasets whose shards are among the files.
     pub datasets: Vec<PathBuf>,
-    /// For lattices, every member of an archive: an index may name one that is no input itself.
+    /// For lattices, every member of each archive. An index may refer to a member that is not an
+    /// input itself.
     pub members: Vec<Input>,
 }
 
-/// One input of the call.
+/// One input argument of the command or call.
 #[derive(Debug)]
 pub(crate) struct Argument {
-    /// The split that `--split` gave it.
+    /// The split name, if the argument came from `--split`.
     pub split: Option<String>,
     pub text: String,
     pub is_glob: bool,
 }
 
-/// What only the listing knows of a file. A cluster's executors do not get it.
+/// Facts about a file that only the listing stage uses. They are not sent to a cluster's executors.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Listed {
-    /// The number of its argument.
+    /// The file's index into [`Listing::arguments`].
     pub argument: u32,
-    /// The files of a split are read in the order of this number, and else in that of their roots.
+    /// The sort key of the file within its split. Ties keep the order of the roots.
     pub position: u32,
-    /// Whether the user gave its very path. Such a file is always data.
+    /// Whether the user gave the file's exact path, not a glob or a folder. Such a file is always
+    /// data.
     pub is_chosen: bool,
-    /// The same for all paths to one file, or to one member of an archive.
+    /// A hash that is equal for all paths to one file, or to one member of an archive.
     pub identity: u64,
-    /// Why it cannot be read, if that is known already.
+    /// Why the file cannot be read, if that is already known.
     pub fault: Option<Box<Fault>>,
-    /// The archive that it is a member of.
+    /// The archive that contains the file.
     pub archive: Option<Arc<Archive>>,
 }
 
-/// Some files that lie together, and that the rules for splits and classes look at as one folder.
+/// A group of files that the rules for splits and classes treat as one folder.
 #[derive(Debug)]
 pub(crate) struct Root {
-    /// `None` until a split is found for it. If none is, its files go to `train`.
+    /// The split of the files, once one is assigned. Files without a split go to `train`.
     pub split: Option<String>,
-    /// As the user gave it.
+    /// The root's name in messages, as the user gave it.
     pub shown: String,
     pub shape: Shape,
-    /// Their names are relative to `base`.
+    /// The files, whose names are relative to `base`.
     pub files: Vec<Input>,
-    /// The path and the identity of each file that a `--split` has taken out of it.
+    /// The path and the identity of each file that a `--split` has moved out of this root.
     pub taken: Vec<(String, u64)>,
-    /// Whether the rule for class folders has placed its files.
+    /// Whether the rule for class folders has been applied to the files.
     pub has_class_folders: bool,
-    /// How many bytes of each file's name lead to the root.
+    /// The length of the prefix of each file's name that leads to the root.
     pub(super) below: usize,
-    /// An absolute path. A pipe has none.
+    /// The absolute path that the files' names are relative to. `None` for a pipe.
     pub(super) base: Option<PathBuf>,
 }
 
@@ -83,12 +87,13 @@ pub(crate) enum Shape {
     Files,
     /// A folder, on the disk or in an archive.
     Folder,
-    /// All of an archive.
+    /// A whole archive.
     Archive,
 }
 
 impl Root {
-    /// A file that was given by its path, and is named by the last part of that.
+    /// Creates a root for a file that was given by its path, and names the file by the last
+    /// component.
     pub fn of_file(mut file: Input) -> Result<Self> {
         let mut base = absolute(&file.path)?;
         file.origin.name = name_from_bytes(base.file_name().unwrap_or_default().as_bytes());
@@ -113,22 +118,24 @@ impl Root {
         self.shape == Shape::File
     }
 
-    /// Whether it is a folder or an archive, as against files that were given or matched.
+    /// Returns whether the root is a folder or an archive, rather than files that were given or
+    /// matched.
     pub fn is_container(&self) -> bool {
         matches!(self.shape, Shape::Folder | Shape::Archive)
     }
 
-    /// Where one of its files lies in it, with `/` after a folder and `::` after an archive.
+    /// Returns the path of `file` within the root, with `/` after a folder and `::` after an
+    /// archive.
     pub fn path_of<'a>(&self, file: &'a Input) -> &'a str {
         &file.origin.name[self.below..]
     }
 
-    /// How a user would give it as an input.
+    /// Returns the input argument that would select this root.
     pub fn argument(&self) -> String {
         as_argument(&self.shown).into()
     }
 
-    /// How a user would give the file or folder at `path` in the root as an input.
+    /// Returns the input argument that would select the file or folder at `path` in this root.
     pub fn argument_for(&self, path: &str) -> String {
         let first = self.files[0].origin.argument();
         format!("{}{path}", first.strip_suffix(self.path_of(&self.files[0])).unwrap_or_default())
@@ -138,13 +145,14 @@ impl Root {
         self.files.iter().map(|file| self.path_of(file)).collect()
     }
 
-    /// Some of its files, for a split of their own.
+    /// Returns a copy of this root that holds only `files`, assigned to `split`.
     pub fn part(&self, split: Option<String>, files: Vec<Input>) -> Self {
         let (shown, base) = (self.shown.clone(), self.base.clone());
         Self { split, files, shown, base, taken: Vec::new(), ..*self }
     }
 
-    /// Removes the files for which `reasons`, which has an item for each, says why they are not read.
+    /// Removes each file whose entry in `reasons` is `Some`, and records it as skipped for that
+    /// reason.
     pub fn leave_out(&mut self, reasons: Vec<Option<&str>>, passed_over: &mut PassedOver) {
         let mut reasons = reasons.into_iter();
         self.files.retain(|file| {
@@ -152,7 +160,7 @@ impl Root {
         });
     }
 
-    /// Names its files from `folder`, which is its base or lies above that.
+    /// Returns the files, renamed relative to `folder`, which is `base` or one of its ancestors.
     pub(super) fn into_files_from(self, folder: &Path) -> impl Iterator<Item = Input> + use<> {
         let way = self.base.as_ref().and_then(|base| base.strip_prefix(folder).ok());
         let way = way.map(|way| name_from_bytes(way.join("").as_os_str().as_bytes()));
@@ -172,8 +180,8 @@ impl Listing {
         &self.arguments[file.listed.argument as usize]
     }
 
-    /// Makes one root of the files that were given or matched for each split, and one of those that have
-    /// no split. It starts at the deepest folder that holds them all.
+    /// Merges the single-file roots into one root per split, and one for the files without a split.
+    /// Each starts at the deepest folder that holds all its files.
     pub fn join_files(&mut self) {
         let is_loose = |root: &Root| root.is_file() && root.base.is_some();
         while let Some(at) = self.roots.iter().position(is_loose) {
@@ -192,8 +200,8 @@ impl Listing {
         }
     }
 
-    /// Makes one root of the folders that `is_wanted` picks, if they have one parent and one split, and
-    /// there are several. Files that lie beside them join them.
+    /// Merges two or more folders that `is_wanted` picks into one root, if they share a parent and
+    /// a split. Listed files in the parent folder join them.
     pub fn join_folders(&mut self, is_wanted: impl Fn(&Root) -> bool) {
         let parent = |root: &Root| match root.shape {
             Shape::Folder if root.below == 0 && is_wanted(root) => {
@@ -224,7 +232,8 @@ impl Listing {
         }
     }
 
-    /// Adds all that it says to a hash. `None` if a file could change and leave that the same.
+    /// Hashes the whole listing. Returns `None` if a file has no version tag, and so could change
+    /// without changing the hash.
     pub fn hash(&self, hasher: &mut impl Hasher) -> Option<()> {
         Vec::from_iter(self.passed_over.notes()).hash(hasher);
         for Root { split, shown, files, base, .. } in &self.roots {
@@ -237,13 +246,13 @@ impl Listing {
     }
 }
 
-/// The deepest folder that is or holds each of `folders`.
+/// Returns the deepest common ancestor of `folders`, which may be one of them.
 pub(crate) fn common_folder<'a>(folders: impl Iterator<Item = &'a Path>) -> &'a Path {
     let shared = |a, b: &Path| Path::ancestors(a).find(|a| b.starts_with(a)).unwrap_or(a);
     folders.reduce(shared).unwrap_or(Path::new(""))
 }
 
-/// The argument for what messages call `shown`: `-::a.txt` for `standard input::a.txt`.
+/// Converts a display name to an input argument: `standard input::a.txt` becomes `-::a.txt`.
 pub(super) fn as_argument(shown: &str) -> Cow<'_, str> {
     shown.strip_prefix(STANDARD_INPUT).map_or(shown.into(), |rest| format!("{PIPE}{rest}").into())
 }

@@ -1,11 +1,11 @@
-//! `--lossy`: bytes that are not text become U+FFFD.
+//! Implements `--lossy`, which replaces bytes that are not valid text with U+FFFD.
 
 use super::{Block, sound_text};
 
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
 impl Block {
-    /// Replaces each NUL and each invalid sequence, and counts them in their segments.
+    /// Replaces each NUL and each invalid sequence, and counts the replacements in each segment.
     pub fn replace_bad_bytes(&mut self) {
         let text = &self.buffer[..self.len()];
         if sound_text(text).is_some() {

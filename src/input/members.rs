@@ -1,5 +1,5 @@
-//! Makes an archive as good as a folder: its members take its place in the listing, so that the rules for
-//! data files, splits and classes see them.
+//! Replaces an archive in the listing with its members, so that the rules for data files, splits
+//! and classes treat it like a folder.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,34 +13,36 @@ use super::spool::{Contents, Copying};
 use super::{Fault, Found, Input, Listing, PassedOver, Root, Shape, Spooler, Unpacker};
 use crate::{Error, Format, Result};
 
-/// A quick look into an archive ends after this many members, or stored bytes.
+/// The most members that [`InputReader::first_members`] lists.
 pub(crate) const FIRST_MEMBERS: usize = 8;
+/// The most stored bytes that [`InputReader::first_members`] reads.
 const FIRST_BYTES: u64 = 1 << 20;
 
 /// An archive whose members are in the listing.
 #[derive(Debug)]
 pub(crate) struct Archive {
     packed: Input,
-    /// The paths of the markers of engines in it.
+    /// The paths of the table markers in the archive, such as `_SUCCESS`.
     markers: BTreeSet<String>,
-    /// If its members were listed but not unpacked, how many there are, and what was passed over.
+    /// The number of members and the skipped files, if the members were listed but not unpacked.
     listed: Option<(usize, PassedOver)>,
 }
 
-/// How a kind of dataset needs the files in an archive.
+/// How a kind of dataset needs to access the files in an archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Opening {
-    /// In the archive's order. If they all turn out to be read into one split, they are read straight
-    /// from the archive, which takes no scratch space.
+    /// In the archive's order. If all members end up in one split, they are read straight from the
+    /// archive, which takes no scratch space.
     Streamed,
     /// Unpacked, in byte order of their names.
     Sorted,
-    /// The same, and a compressed file is unpacked too: the kind reads bytes at any place.
+    /// Like `Sorted`, but a single compressed file is unpacked too, for random access.
     Seekable,
 }
 
 impl Input {
-    /// If it is a member, its name in its archive, and the paths of the markers of engines there.
+    /// Returns a member's name in its archive, and the paths of the archive's table markers.
+    /// Returns `None` for any other file.
     pub fn in_archive(&self) -> Option<(&str, &BTreeSet<String>)> {
         self.listed
             .archive
@@ -50,7 +52,7 @@ impl Input {
 }
 
 impl Listing {
-    /// Replaces the files that `is_wanted` picks by what they hold, if they are archives.
+    /// Replaces each archive that `is_wanted` picks with its members.
     pub fn open_archives(
         &mut self,
         opening: Opening,
@@ -73,7 +75,7 @@ impl Listing {
         for ((place, file), packing) in files.into_iter().zip(packings) {
             match packing? {
                 Ok(true) => packed.push((place, file)),
-                // A corpus's file may be rejected when it is read.
+                // With streamed access, the file is instead rejected later, when it is read.
                 Err(fault) if opening != Opening::Streamed => {
                     _ = outcomes.insert(place, Err(fault))
                 }
@@ -130,7 +132,8 @@ fn open(packed: &Input, opening: Opening, spooler: Spooler) -> Result<Contents> 
 }
 
 impl Root {
-    /// Adds what `packed`, which was one of its files, holds. Returns what is passed over in that.
+    /// Adds the contents of `packed`, which was one of this root's files. Returns the skipped
+    /// members.
     fn add_contents(&mut self, packed: Input, contents: Contents) -> PassedOver {
         let Contents { mut files, is_archive, remainder, .. } = contents;
         if !is_archive {
@@ -168,8 +171,8 @@ impl Root {
 }
 
 impl Found {
-    /// Gives the members that were only listed their bytes. An archive whose members all go to one
-    /// split takes their place again, and any other is unpacked.
+    /// Makes the members that were only listed readable. If all members of an archive go to one
+    /// split, the archive replaces them and is streamed. Otherwise it is unpacked.
     pub fn close_archives(&mut self, spooler: Spooler) -> Result<()> {
         let listed_in =
             |input: &Input| input.listed.archive.clone().filter(|archive| archive.listed.is_some());
@@ -211,7 +214,7 @@ impl Found {
                         (input.path, input.size, input.spooled_at) =
                             (copy.path.clone(), copy.size, copy.spooled_at)
                     }
-                    // An earlier member has its name.
+                    // An earlier member with the same name has taken the copy.
                     None => is_dropped[number] = true,
                 }
             }
@@ -223,8 +226,8 @@ impl Found {
 }
 
 impl Unpacker {
-    /// The names of the first members of `packed`, as far as a quick look shows them. There are none if it
-    /// is no sound archive.
+    /// Returns the names of the first few members of `packed`, or none if it is not a valid
+    /// archive.
     pub fn first_members(&self, packed: &Input) -> Vec<String> {
         let mut names = Vec::new();
         let read = AtomicU64::new(0);

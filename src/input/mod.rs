@@ -1,6 +1,7 @@
-//! Bytes in: from paths, through compression, archives and encodings, to blocks of records.
+//! Finds the input files and reads them, through compression, archives and encodings, into blocks
+//! of records.
 //!
-//! Whatever text was saved as, a source sees it as UTF-8 with LF line ends and no byte-order mark.
+//! A source always sees text as UTF-8 with LF line ends and no byte-order mark.
 
 mod archive;
 mod blocks;
@@ -74,38 +75,38 @@ pub(crate) use unpack::{Part, Unpacker};
 pub(crate) use watch::{State, Watch, changed};
 pub(crate) use whole::{read_one, read_text, text_of};
 
-/// Shows how far the reading of one file has come, before a build proper.
+/// Reports progress in reading a single file, before the scan starts.
 pub(crate) trait Loading: Sync {
-    /// Of a file of this many bytes, or 0 if that is not known.
+    /// Starts on a file of `size` bytes, or of unknown size if `size` is 0.
     fn begin(&self, size: u64);
-    /// Fails if the build is to stop.
+    /// Reports that `bytes` more were read. Fails if the build was cancelled.
     fn advance(&self, bytes: u64) -> Result<()>;
 }
 
 /// A file to read: text, compressed text or an archive.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Input {
-    /// The number of its split.
+    /// The index of the input's split.
     pub split: usize,
     pub origin: Origin,
-    /// Where its bytes are. For a pipe, that is a copy.
+    /// The file that holds the bytes. For a pipe or an unpacked member, this is a scratch copy.
     #[serde(with = "crate::shelf::absolute")]
     pub path: PathBuf,
     pub size: u64,
-    /// That of its file when it was found. A copy has none that could vouch for it.
+    /// The version of the file when it was listed. Unknown for a scratch copy.
     pub state: State,
-    /// What follows `::`, if only a part of an archive is wanted.
+    /// The text after `::`, if only part of an archive is wanted.
     pub member: Option<String>,
-    /// Whether its path was given or matches a glob, as against found in a folder or an archive.
+    /// Whether the path was given or matches a glob, rather than found in a folder or an archive.
     pub is_named: bool,
-    /// If it was unpacked into a scratch file, where it starts in `path`.
+    /// The input's offset in `path`, if it was unpacked into a scratch file.
     spooled_at: Option<u64>,
     #[serde(skip)]
     pub listed: Listed,
 }
 
 impl Input {
-    /// A whole file, shown by its path.
+    /// Creates an input for a whole file, with its path as the display name.
     pub fn new(name: String, path: PathBuf, metadata: &Metadata) -> Self {
         let shown = name_from_bytes(path.as_os_str().as_bytes());
         let (size, state) = (metadata.len(), State::of(metadata));
@@ -114,7 +115,7 @@ impl Input {
         Self { origin, path, size, state, listed, ..Self::default() }
     }
 
-    /// A file or a folder that was found, but cannot be read.
+    /// Creates an input for a file or folder that was found but cannot be read.
     fn unreadable(name: String, path: PathBuf, cause: &io::Error) -> Self {
         let shown = name_from_bytes(path.as_os_str().as_bytes());
         let (state, identity) = (State::at(&path), Checksum::of(shown.as_bytes()).0);
@@ -132,19 +133,20 @@ impl Input {
         Stored::open(self, range).cannot("read", self.origin.shown.as_ref())
     }
 
-    /// Its bytes in `range`, all of which it must have.
+    /// Reads the bytes in `range`. Fails if the file is too short.
     pub fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         let read = self.open(self.whole())?.read_at(range.start, &mut bytes);
         read.cannot("read", self.origin.shown.as_ref()).map(|()| bytes)
     }
 
-    /// Its first `count` bytes, or all if it has fewer.
+    /// Reads the first `count` bytes, or all if there are fewer.
     pub fn head(&self, count: usize) -> Result<Vec<u8>> {
         self.bytes(0..self.size.min(count as u64))
     }
 
-    /// The error for a binary file that breaks its format at `place`, unless it could not be read at all.
+    /// Returns the error for a binary file that is corrupt at `place`, or the I/O error if a failed
+    /// read was the real cause.
     pub fn damaged(&self, place: &str, cause: &str) -> Error {
         if let Some(cause) = stored::take_read_failure() {
             return Error::io("read", self.origin.shown.as_ref(), cause);
@@ -153,18 +155,19 @@ impl Input {
         Error::input(&self.origin, message)
     }
 
-    /// Whether its name or `--format` says that its records have fields.
+    /// Returns whether the extension or `--format` says that the records have fields.
     pub fn has_fields(&self, options: &Options) -> bool {
         let format = options.given_format().or_else(|| self.origin.named_format());
         format.is_some_and(|format| format != Format::Text)
     }
 
-    /// Whether its bytes were unpacked or came through a pipe, and so are gone after the build.
+    /// Returns whether the bytes were unpacked or came through a pipe, and so are gone after the
+    /// build.
     pub fn is_copy(&self) -> bool {
         self.spooled_at.is_some() || self.origin.name == listing::PIPE
     }
 
-    /// Its name, with the wanted member.
+    /// Returns the name, followed by `::MEMBER` if a member was given.
     pub fn label(&self) -> String {
         match &self.member {
             Some(member) => self.origin.member(member).name,
@@ -173,11 +176,11 @@ impl Input {
     }
 }
 
-/// One file or member, while it is read.
+/// A file or archive member that is being read, with its detected encoding and record format.
 #[derive(Debug)]
 pub(crate) struct Stream {
     pub origin: Origin,
-    /// What its bytes were decoded from.
+    /// The encoding that the text was decoded from.
     pub encoding: &'static Encoding,
     pub layout: Layout,
 }
@@ -187,12 +190,13 @@ impl Stream {
         Self { origin, encoding: UTF_8, layout: Layout::Plain }
     }
 
-    /// All of an input that its source decodes itself, as the `format` of this name.
+    /// Creates the stream for a binary input that its source decodes itself. `format` is the name
+    /// of the format.
     pub fn of(input: &Input, format: &'static str) -> Arc<Self> {
         Arc::new(Self { layout: Layout::Binary(format), ..Self::plain(input.origin.clone()) })
     }
 
-    /// What the manifest records of it, as one file of `split`.
+    /// Returns the manifest's record of what was detected, for this one file of `split`.
     pub fn detected(&self, split: &str) -> Detected {
         let header = self.layout.header();
         let format = match &self.layout {
@@ -219,7 +223,8 @@ impl Stream {
     }
 }
 
-/// A file name as text. Bytes that are not UTF-8 become `\xNN`, so that names stay distinct.
+/// Converts a file name to text. Bytes that are not UTF-8 become `\xNN`, so that names stay
+/// distinct.
 pub(crate) fn name_from_bytes(bytes: &[u8]) -> String {
     if let Ok(name) = std::str::from_utf8(bytes) {
         return name.into();

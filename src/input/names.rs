@@ -1,7 +1,7 @@
 //! Finds a field or a column by its name.
 //!
-//! The last that has exactly this name is taken. Without one, so is the only name that differs from it
-//! in case, in white space around it, or in a byte-order mark.
+//! The last exact match wins. Without one, a name matches if it differs only in case, surrounding
+//! white space or a byte-order mark, provided that no other name does.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -11,7 +11,7 @@ fn folded(name: &str) -> impl Iterator<Item = char> {
     name.trim().trim_start_matches('\u{feff}').chars().flat_map(char::to_lowercase)
 }
 
-/// The number of the name `wanted` among `names`.
+/// Returns the index of `wanted` in `names`: the last exact match, or else the only loose match.
 pub(crate) fn find_name<'a>(
     names: impl Iterator<Item = &'a str> + Clone,
     wanted: &str,
@@ -22,11 +22,11 @@ pub(crate) fn find_name<'a>(
     exact.or_else(|| similar.next().filter(|_| similar.next().is_none())).map(|(at, _)| at)
 }
 
-/// Gives the answers of [`find_name`] in constant time, for where many names are looked for.
+/// An index that gives the results of [`find_name`] in constant time, for many look-ups.
 pub(crate) struct NameIndex<'a> {
-    /// The last place of each name, and how many have it.
+    /// The last index of each name, and its number of occurrences.
     exact: HashMap<Cow<'a, str>, (usize, usize)>,
-    /// The place of each folded name. `None` if several have it.
+    /// The index of each folded name, or `None` if several names fold to it.
     similar: OnceCell<HashMap<String, Option<usize>>>,
 }
 
@@ -55,7 +55,7 @@ impl<'a> NameIndex<'a> {
         self.exact.get(wanted).map(|&(at, _)| at).or_else(similar)
     }
 
-    /// How many have exactly this name.
+    /// Returns how often exactly this name occurs.
     pub fn count(&self, name: &str) -> usize {
         self.exact.get(name).map_or(0, |&(_, count)| count)
     }

@@ -1,29 +1,31 @@
-//! `--records`: reads the array under a key of a JSON object as if it were the whole file.
+//! Implements `--records`, which reads the array under a key of a JSON object as if it were the
+//! whole file.
 
 use std::io::{self, Read};
 
 use super::Fault;
 use crate::printing::{listed, quoted};
 
-/// A longer key is not the one that is wanted, and is not remembered whole.
+/// The most bytes that are kept of a key. A longer key never matches.
 const MAX_KEY: usize = 4096;
 /// How many keys an error can list.
 const MAX_LISTED: usize = 100;
 
-/// Passes on the array, and the line ends around it, so that its records keep their line numbers.
+/// A reader that yields only the array, and the line ends around it, so that records keep their
+/// line numbers.
 pub(super) struct NestedArray<'a, R> {
     json: R,
     /// The keys that lead from the outermost object to the array.
     path: Vec<&'a str>,
-    /// How many of those keys lead to the current position.
+    /// The number of keys of `path` that lead to the current position.
     entered: usize,
-    /// How many objects and arrays are open.
+    /// The number of open objects and arrays.
     depth: usize,
     stage: Stage,
     string: Position,
     /// The last string outside the array, with its quotes.
     last_string: Vec<u8>,
-    /// The keys so far of the object that should have the next key of `path`.
+    /// The keys seen so far in the object being searched, for the error message.
     keys: Vec<String>,
     was_found: bool,
 }
@@ -46,7 +48,7 @@ enum Position {
 }
 
 impl<'a, R> NestedArray<'a, R> {
-    /// `path` is a key, or `A.B` for the key `B` inside `A`.
+    /// Creates a reader for the array at `path`: a key, or `A.B` for the key `B` inside `A`.
     pub fn new(json: R, path: &'a str) -> Self {
         Self {
             json,
@@ -61,7 +63,7 @@ impl<'a, R> NestedArray<'a, R> {
         }
     }
 
-    /// Whether `byte`, which comes next, is passed on.
+    /// Processes the next byte, and returns whether it belongs in the output.
     #[inline]
     fn step(&mut self, byte: u8) -> Result<bool, Fault> {
         let was_in_array = self.stage == Stage::InArray;
@@ -79,7 +81,7 @@ impl<'a, R> NestedArray<'a, R> {
         Ok(was_in_array || self.stage == Stage::InArray || byte == b'\n')
     }
 
-    /// Takes a byte outside strings that is no white space.
+    /// Processes a byte that is outside strings and is not white space.
     fn token(&mut self, byte: u8) -> Result<(), Fault> {
         let is_last_key = self.entered + 1 == self.path.len();
         match (self.stage, byte) {

@@ -1,4 +1,5 @@
-//! JSON below its grammar: where objects and strings end, and what its parsers share.
+//! Finds where JSON objects and strings end without parsing them, and holds helpers that the JSON
+//! parsers share.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -7,17 +8,17 @@ use serde_json::{Map, Value};
 
 use super::find_name;
 
-/// A string of JSON, which is not copied unless it has escapes.
+/// A JSON string that is borrowed from the input unless it has escapes.
 #[derive(PartialEq, Eq, Hash, serde::Deserialize)]
 pub(crate) struct Borrowed<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-/// What an error of `serde_json` says, but for its line and column.
+/// Strips the line and column from a `serde_json` error message.
 pub(crate) fn without_place(error: &str) -> &str {
     error.rsplit_once(" at line ").map_or(error, |(cause, _)| cause)
 }
 
-/// Whether `head` starts with an object, alone or in an array. If the whole of that is in `head`, it
-/// must be valid, and have `field` if that is given.
+/// Returns whether `head` starts with a JSON object, alone or in an array. If `field` is given and
+/// `head` holds the whole object, the object must be valid and have that field.
 pub(super) fn starts(head: &str, field: Option<&str>) -> bool {
     let head = head.trim_start();
     let object = head.strip_prefix('[').unwrap_or(head).trim_start();
@@ -30,12 +31,11 @@ pub(super) fn starts(head: &str, field: Option<&str>) -> bool {
     let has = |field, keys: &Map<_, _>| find_name(keys.keys().map(String::as_str), field).is_some();
     match serde_json::from_str(&object[span]) {
         Ok(Value::Object(keys)) => field.is_none_or(|field| has(field, &keys)),
-        // Such as a NaN; or a broken record, which is to be reported.
+        // Invalid JSON: a NaN, for example, or a broken record that should be reported.
         _ => field.is_none(),
     }
 }
 
-/// Whether a valid object in `text` has `field`.
 pub(super) fn any_has(mut text: &[u8], field: &str) -> bool {
     let mut all = std::iter::from_fn(|| {
         let span = next(text)?;
@@ -46,7 +46,7 @@ pub(super) fn any_has(mut text: &[u8], field: &str) -> bool {
     all.any(|keys| find_name(keys.keys().map(String::as_str), field).is_some())
 }
 
-/// The first object, if `text` has all of it.
+/// Returns the range of the first object, or `None` if `text` has no complete one.
 pub(crate) fn next(text: &[u8]) -> Option<Range<usize>> {
     let start = memchr::memchr(b'{', text)?;
     let (mut at, mut depth) = (start, 0_usize);
@@ -61,7 +61,7 @@ pub(crate) fn next(text: &[u8]) -> Option<Range<usize>> {
     }
 }
 
-/// The place after the quote that closes the string which is open at `at`.
+/// Returns the position after the closing quote of the string that is open at `at`.
 pub(crate) fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += memchr::memchr2(b'"', b'\\', text.get(at..)?)? + 1;
@@ -72,7 +72,7 @@ pub(crate) fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// The end of the last whole object.
+/// Returns the end of the last complete object.
 pub(super) fn last_cut(text: &[u8]) -> Option<usize> {
     let mut end = 0;
     while let Some(span) = next(&text[end..]) {

@@ -1,4 +1,5 @@
-//! What a file or an archive's member is called, and what that name says about it.
+//! Holds the names of a file or an archive member, and derives facts from them, such as Hive
+//! partitions.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,24 +11,28 @@ use serde::{Deserialize, Serialize};
 use super::find_name;
 use super::listing::{PIPE, as_argument};
 
-/// How Spark and Hive spell a null in the name of a folder.
+/// The value that Spark and Hive write for a null in the name of a partition folder.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
+/// Where some records come from: a file or an archive member.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Origin {
-    /// In the dataset: relative to the inputs' common folder.
+    /// The name stored in the dataset, relative to the inputs' common folder.
     pub name: String,
-    /// In messages: as the user gave it.
+    /// The name used in messages, as the user gave it.
     pub shown: String,
-    /// The class that its folder gives all its records. The empty class stands for the label -1.
+    /// The class that the file's folder gives all its records. The empty class stands for the label
+    /// -1.
     pub class: Option<Arc<str>>,
-    /// Whether it is CSV or TSV in a folder with `_SUCCESS`, which Spark leaves when a job is done.
+    /// Whether the file is CSV or TSV in a folder with `_SUCCESS`, which Spark leaves when a job is
+    /// done.
     pub has_success_marker: bool,
-    /// For `compile labels`, its split if that is not for training, and so may be without labels.
+    /// For `compile labels`, the file's split if it is not a training split, and so may lack
+    /// labels.
     pub evaluation_split: Option<Arc<str>>,
 }
 
-/// The first part of `path`, and what follows it if that part is a folder or an archive.
+/// Splits `path` at its first `/` or `::` into the first component and the rest, if any.
 pub(crate) fn first_part(path: &str) -> (&str, Option<&str>) {
     let end = memchr::memchr2_iter(b'/', b':', path.as_bytes())
         .find(|&at| path[at..].starts_with('/') || path[at..].starts_with("::"));
@@ -39,15 +44,15 @@ pub(crate) fn first_part(path: &str) -> (&str, Option<&str>) {
 }
 
 impl Origin {
-    /// The last part of its name.
+    /// Returns the last component of the name.
     pub fn file_name(&self) -> &str {
-        // Every rule for files asks for this, for each of perhaps a million files.
+        // This must be fast: every file rule calls it, for perhaps a million files.
         let name = self.name.as_bytes();
         let ends_folder = |&at: &usize| name[at] == b'/' || name[..=at].ends_with(b"::");
         &self.name[(0..name.len()).rev().find(ends_folder).map_or(0, |at| at + 1)..]
     }
 
-    /// How a user would give it as an input.
+    /// Returns the input argument that would select this file.
     pub fn argument(&self) -> Cow<'_, str> {
         as_argument(&self.shown)
     }
@@ -64,13 +69,15 @@ impl Origin {
         self.name == PIPE
     }
 
-    /// Whether Spark wrote it, going by its folder's marker or a name such as `part-00000-….csv`.
+    /// Returns whether Spark wrote the file, judging by its folder's marker or a name such as
+    /// `part-00000-….csv`.
     pub fn is_sparks(&self) -> bool {
         let number = self.file_name().strip_prefix("part-").and_then(|rest| rest.get(..5));
         self.has_success_marker || number.is_some_and(|n| n.bytes().all(|b| b.is_ascii_digit()))
     }
 
-    /// The key and the value of each folder such as `lang=en` in its name. `None` is a null.
+    /// Returns the key and value of each partition folder in the name, such as `lang=en`. A null
+    /// value is `None`.
     pub fn partitions(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<Cow<'_, str>>)> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy();
         let above = self.name.contains('=').then(|| self.name.rsplit_once('/')).flatten();
@@ -82,7 +89,7 @@ impl Origin {
         })
     }
 
-    /// The value that such a folder gives `field`, which is empty for a null.
+    /// Returns the value that a partition folder gives `field`. A null is the empty string.
     pub fn partition_value(&self, field: &str) -> Option<Cow<'_, str>> {
         let own =
             self.partitions().filter(|(key, _)| find_name([&**key].into_iter(), field).is_some());

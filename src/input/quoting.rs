@@ -1,17 +1,17 @@
-//! Tells how a CSV or TSV file quotes its fields, from what its first records prove.
+//! Detects how a CSV or TSV file quotes its fields, from its first records.
 
 use super::delimited::{Dialect, Record};
 use super::header::Header;
 use crate::Quotes;
 
-/// What the first records show when they are read with one kind of quotes.
+/// What the first records show when they are parsed with one quoting style.
 #[derive(Default)]
 struct Evidence {
-    /// Records that cannot be read that way.
+    /// The number of records that fail to parse in this style.
     broken: usize,
-    /// Whether a field cannot have got its quotes by chance.
+    /// Whether some field's quotes cannot be literal text.
     needs_quotes: bool,
-    /// Whether a quote stands where a program that quotes would not leave one.
+    /// Whether a quote stands where a CSV writer would not put one.
     has_loose_quote: bool,
     /// Whether a backslash between quotes escapes nothing.
     has_loose_backslash: bool,
@@ -19,20 +19,21 @@ struct Evidence {
 
 /// The start of a file after its header.
 pub(super) struct Sample<'a> {
-    /// Whole lines.
+    /// Whole lines of the file.
     pub body: &'a [u8],
-    /// Whether the file ends there.
+    /// Whether `body` reaches the end of the file.
     pub is_all: bool,
     pub has_quoted_header: bool,
-    /// Spark escapes quotes and backslashes with a backslash, unless it is told otherwise.
+    /// Whether Spark wrote the file. By default, Spark escapes quotes and backslashes with a
+    /// backslash.
     pub is_sparks: bool,
 }
 
 impl Sample<'_> {
-    /// The quoting of the file that has `header`.
+    /// Detects the quoting style of the file that has `header`.
     ///
-    /// CSV has quotes. TSV has them if a field needs them, and none if a quote is out of place. If
-    /// neither or both holds, the answer is `None`, and each record must speak for itself.
+    /// CSV always has quoting. TSV has it if a field needs quotes, and has none if a quote is out
+    /// of place. If neither or both hold, returns `None`, and each record is judged separately.
     pub fn quotes(&self, header: &Header) -> Option<Quotes> {
         let [double, backslash] = [Quotes::Double, Quotes::Backslash].map(|q| self.read(header, q));
         let is_as_spark_writes = self.is_sparks && !backslash.has_loose_backslash;

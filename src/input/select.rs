@@ -1,11 +1,11 @@
-//! Which files of a folder or an archive are read.
+//! Decides which files of a folder or an archive are read, and records those that are skipped.
 
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Options, Result};
 
-/// As in a shell: `*` stops at `/` and skips hidden names.
+/// Glob options that match as a shell does: `*` stops at `/` and skips hidden names.
 pub(super) const SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
@@ -28,7 +28,8 @@ const LITTER: [&str; 12] = [
 ];
 const LITTER_ENDINGS: [&str; 6] = ["~", ".swp", ".swo", ".bak", ".orig", ":Zone.Identifier"];
 
-/// Whether a file or folder is hidden, or what an editor, archiver or desktop left behind.
+/// Returns whether a file or folder is hidden, or was left behind by an editor, archiver or
+/// desktop.
 pub(crate) fn is_litter(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
@@ -37,18 +38,20 @@ pub(crate) fn is_litter(name: &str) -> bool {
         || LITTER.iter().any(|litter| litter.eq_ignore_ascii_case(name))
 }
 
-/// The names that engines leave in a table's folder, beside its rows.
+/// Table markers: the names that engines such as Spark leave in a table's folder, beside the data
+/// files.
 pub(crate) mod markers {
-    /// The folders in which Delta, Spark's streams and Hudi say which files are still part of a table.
+    /// The folders in which Delta, Spark's streams and Hudi record which files are still part of a
+    /// table.
     pub const LOGS: [&str; 3] = ["_delta_log", "_spark_metadata", ".hoodie"];
-    /// Iceberg says so in files of the folder `metadata` that end in this.
+    /// The suffix of the files in the folder `metadata` in which Iceberg records a table's files.
     pub const ICEBERG: &str = ".metadata.json";
     /// The folder in which Spark's tasks write until their job is done.
     pub const TEMPORARY: &str = "_temporary";
     /// The empty file that Spark adds when a job is done.
     pub const SUCCESS: &str = "_SUCCESS";
 
-    /// The start of `path` up to and with its first marker, if it has one.
+    /// Returns the prefix of `path` up to and including its first marker, if it has one.
     pub fn find(path: &str) -> Option<&str> {
         let is_marker = |part| LOGS.contains(&part) || [TEMPORARY, SUCCESS].contains(&part);
         let is_icebergs = path.ends_with(ICEBERG);
@@ -60,12 +63,13 @@ pub(crate) mod markers {
     }
 }
 
-/// What the user's options say about the files in folders and archives.
+/// Selects files in folders and archives by `--include` and the rules for junk files.
 #[derive(Debug, Default)]
 pub(crate) struct Filter {
-    /// Those of `--include`.
+    /// The globs of `--include`.
     globs: Vec<Pattern>,
-    /// The parts of those globs that spell out litter, such as `*.orig`; and such classes of `--labels`.
+    /// Junk names that the user asked for: components of `--include` globs such as `*.orig`, and
+    /// classes of `--labels`.
     wanted_litter: Vec<Pattern>,
 }
 
@@ -85,13 +89,14 @@ impl Filter {
         })
     }
 
-    /// Admits every file, litter too.
+    /// Returns a filter that accepts every file, even junk.
     pub(super) fn everything() -> Self {
         let wanted_litter = ["*", ".*"].into_iter().filter_map(|glob| Pattern::new(glob).ok());
         Self { globs: Vec::new(), wanted_litter: wanted_litter.collect() }
     }
 
-    /// Whether `glob` matches the end of `path`: its name, its last two parts, and so on.
+    /// Returns whether `glob` matches a suffix of `path`: its name, its last two components, and so
+    /// on.
     fn matches(glob: &Pattern, path: &str) -> bool {
         let mut tails =
             [path].into_iter().chain(path.match_indices('/').map(|(i, _)| &path[i + 1..]));
@@ -102,17 +107,17 @@ impl Filter {
         self.globs.is_empty() || self.globs.iter().any(|glob| Self::matches(glob, path))
     }
 
-    /// Whether a glob asks for this very file, or for all that have its ending.
+    /// Returns whether a glob that does not end in `*` matches `path`, and so asks for the file by
+    /// name or extension.
     pub fn asks_for(&self, path: &str) -> bool {
         self.globs.iter().any(|glob| !glob.as_str().ends_with('*') && Self::matches(glob, path))
     }
 
-    /// Whether a file or folder of this name is litter that no option asks for.
+    /// Returns whether a file or folder with this name is junk that no option asks for.
     pub fn rejects_as_litter(&self, name: &str) -> bool {
         is_litter(name) && !self.wanted_litter.iter().any(|glob| glob.matches_with(name, SHELL))
     }
 
-    /// What to tell someone whose folder or archive gave no file.
     pub fn explain_nothing(&self) -> &'static str {
         match self.globs.is_empty() {
             true => "it holds no file to read (hidden files are passed over). Check the path",
@@ -121,10 +126,10 @@ impl Filter {
     }
 }
 
-/// The files that were seen and not read, although no `--include` ruled them out.
+/// The files that were found but not read, other than those that `--include` ruled out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PassedOver {
-    /// By reason, in order of first use: how many, and the first few.
+    /// Each reason, in order of first use, with its number of files and the first few names.
     reasons: Vec<(String, usize, Vec<String>)>,
 }
 
@@ -148,12 +153,12 @@ impl PassedOver {
         }
     }
 
-    /// The files that it names.
+    /// Returns the names of the example files, for editing in place.
     pub fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
         self.reasons.iter_mut().flat_map(|(.., examples)| examples)
     }
 
-    /// One for each reason.
+    /// Returns one note for each reason.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.reasons.iter().map(|(why, count, examples)| {
             let more = match count - examples.len() {

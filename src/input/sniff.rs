@@ -1,4 +1,4 @@
-//! Tells what a stream is from its first bytes.
+//! Detects the file type of a stream from its first bytes.
 
 use std::io::{self, Read};
 
@@ -14,7 +14,7 @@ pub(super) enum Format {
     Compressed(Compression),
     Tar,
     Zip,
-    /// Text in this encoding, behind a byte-order mark of this length.
+    /// Text in this encoding, after a byte-order mark of this length.
     Text(&'static Encoding, usize),
     Unreadable(Fault),
 }
@@ -36,7 +36,8 @@ static SIGNATURES: [(&[u8], Fault); 14] = [
     (b"\0\0\xfe\xff", Fault::Utf32),
 ];
 
-/// Reads the head of `stream`. Text without a byte-order mark is taken to be in `encoding`.
+/// Reads the head of `stream`, and returns the file type and the bytes read. Text without a
+/// byte-order mark is assumed to be in `encoding`.
 pub(super) fn sniff(
     stream: &mut dyn Read,
     encoding: &'static Encoding,
@@ -46,10 +47,10 @@ pub(super) fn sniff(
     Ok((identify(&head, encoding), head))
 }
 
-/// Enough of a head for [`by_signature`].
+/// The number of bytes that [`by_signature`] needs.
 pub(super) const SIGNATURE_BYTES: usize = 265;
 
-/// The format of a file that is no text, and says what it is.
+/// Returns the file type if `head` has a known signature (magic number).
 pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
     let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
     Some(if let Some(compression) = Compression::of(head) {
@@ -63,8 +64,8 @@ pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
     })
 }
 
-/// The fault of a file that stands in for the data: a pointer of Git LFS, or the likes of an error
-/// page that was saved as `name.gz`. `format` is what its first bytes say, if they say anything.
+/// Returns an error if a file is a placeholder for the data: a Git LFS pointer or, say, an error
+/// page that was saved as `name.gz`. `file_type` is what the first bytes show, if anything.
 pub(super) fn stand_in_fault(name: &str, format: Option<&Format>) -> Option<Fault> {
     match format {
         Some(Format::Unreadable(Fault::LfsPointer)) => Some(Fault::LfsPointer),
@@ -75,7 +76,6 @@ pub(super) fn stand_in_fault(name: &str, format: Option<&Format>) -> Option<Faul
     }
 }
 
-/// Whether it starts as Parquet or Arrow IPC does.
 pub(super) fn is_columnar(head: &[u8]) -> bool {
     by_signature(head) == Some(Format::Unreadable(Fault::Columnar))
 }
@@ -92,7 +92,8 @@ fn identify(head: &[u8], encoding: &'static Encoding) -> Format {
     }
 }
 
-/// Whether NUL bytes condemn the whole file. A stray one in text only spoils its own row.
+/// Returns an error if the NUL bytes show that the whole file is UTF-16 or binary. A stray NUL in
+/// text only invalidates its own row.
 fn explain_nul(head: &[u8]) -> Option<Fault> {
     let nuls = |parity| head.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count();
     let units = head.len() / 2;

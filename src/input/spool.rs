@@ -1,5 +1,5 @@
-//! Unpacks an archive or a compressed file into one scratch file, so that its content can be read from
-//! any place, in any order and in parallel.
+//! Unpacks an archive or a compressed file into one scratch file, so that its content can be read
+//! at any offset, in any order and in parallel.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -13,10 +13,10 @@ use super::{Fault, Filter, Input, Listed, Loading, Peeled, Unpacker};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
-/// A longer chain of links is taken for a loop.
+/// The longest chain of links that is followed. A longer one is treated as a loop.
 const MAX_LINKS: usize = 8;
 
-/// What it takes to unpack.
+/// Unpacks inputs into scratch files.
 #[derive(Clone, Copy)]
 pub(crate) struct Spooler<'a> {
     pub unpacker: &'a Unpacker,
@@ -25,13 +25,13 @@ pub(crate) struct Spooler<'a> {
     pub loading: &'a dyn Loading,
 }
 
-/// What one file holds.
+/// The contents of an archive or a compressed file.
 #[derive(Default)]
 pub(super) struct Contents {
-    /// In the order in which they are stored.
+    /// The files, in the order in which they are stored.
     pub files: Vec<Input>,
     pub is_archive: bool,
-    /// If it is no archive and was not copied, why it is no text either.
+    /// Why the input is not text, if it is not an archive and was not copied.
     pub fault: Option<Fault>,
     pub remainder: Remainder,
 }
@@ -39,30 +39,33 @@ pub(super) struct Contents {
 /// Which bytes are copied to the scratch file.
 #[derive(Clone, Copy)]
 pub(super) enum Copying<'a> {
-    /// None: an archive's members are only listed.
+    /// Copies nothing, and only lists an archive's members.
     Nothing,
-    /// The members of an archive. Any other file is left alone.
+    /// Copies the members of an archive. Any other file is left alone.
     Members,
-    /// The same, or else the file's content.
+    /// Copies the members of an archive, or the unpacked content of any other file.
     Anything,
-    /// The members of these names, whether or not the options ask for them.
+    /// Copies the members with these names, whether or not the options select them.
     Only(&'a HashSet<&'a str>),
 }
 
 impl Input {
-    /// The same input with other bytes, which are kept in the folder `scratch`.
+    /// Returns a copy of this input whose content is `bytes`, written to a file in the folder
+    /// `scratch`.
     pub fn with_bytes(&self, bytes: &[u8], scratch: &Path) -> Result<Self> {
         let (mut file, path) = create(scratch)?;
         file.write_all(bytes).cannot("write", &path)?;
         Ok(Self { path, size: bytes.len() as u64, spooled_at: Some(0), ..self.clone() })
     }
 
-    /// Whether it is compressed or an archive, or is said to have a member.
+    /// Returns whether the input is compressed or an archive. Fails if it can be neither unpacked
+    /// nor read as it is.
     pub fn is_packed(&self) -> Result<bool> {
         self.packing()?.map_err(|fault| fault.error(&self.origin, None))
     }
 
-    /// The same, or the fault of a file that can be neither unpacked nor read as it is.
+    /// Like [`Self::is_packed`], but keeps errors in the content (inner) apart from I/O errors
+    /// (outer).
     pub(super) fn packing(&self) -> Result<Result<bool, Fault>> {
         let format = by_signature(&self.head(SIGNATURE_BYTES)?);
         let name = if self.spooled_at.is_some() { "" } else { &self.origin.name };
@@ -79,7 +82,7 @@ impl Input {
         })
     }
 
-    /// Its name in the archive `packed`, if it is a member of that.
+    /// Returns the name of this member in the archive `packed`.
     pub(super) fn name_in(&self, packed: &Input) -> &str {
         self.origin.shown.get(packed.origin.shown.len() + "::".len()..).unwrap_or_default()
     }
@@ -91,8 +94,8 @@ fn create(scratch: &Path) -> Result<(File, PathBuf)> {
 }
 
 impl Spooler<'_> {
-    /// The files in `packed`. A link stands right after the member whose bytes it has. As when a tar
-    /// archive is unpacked, the last member of a name replaces the others.
+    /// Unpacks the files in `packed`, and places each link right after its target. As with `tar
+    /// -x`, the last member with a given name replaces the earlier ones.
     pub(super) fn unpack(self, packed: &Input, copying: Copying) -> Result<Contents> {
         let mut contents = self.read(packed, copying)?;
         let Contents { files, remainder: Remainder { passed_over, .. }, .. } = &mut contents;
@@ -109,7 +112,7 @@ impl Spooler<'_> {
         Ok(contents)
     }
 
-    /// The files in `packed` as it stores them, without following links.
+    /// Reads the files in `packed` as they are stored, without following links.
     pub(super) fn read(self, packed: &Input, copying: Copying) -> Result<Contents> {
         let mut out = Spool { scratch: self.scratch, file: None, end: 0, failure: None };
         let mut contents = Contents::default();
@@ -149,7 +152,8 @@ impl Spooler<'_> {
         Ok(Contents { remainder: read?, ..contents })
     }
 
-    /// Adds a file for each link. If its target was not wanted itself, the archive is read again.
+    /// Adds a file for each link. Reads the archive again if a link's target was not selected
+    /// itself.
     fn follow_links(self, packed: &Input, contents: &mut Contents) -> Result<()> {
         let mut links = std::mem::take(&mut contents.remainder.links);
         let has: HashSet<_> = contents.files.iter().map(|file| file.name_in(packed)).collect();
@@ -182,8 +186,8 @@ impl Spooler<'_> {
     }
 }
 
-/// The scratch file, which is made when it is first needed. It keeps a failure to write apart from a
-/// failure to read.
+/// The scratch file, which is created on first use. Remembers a write error, so that it is not
+/// mistaken for a read error.
 struct Spool<'a> {
     scratch: &'a Path,
     file: Option<(BufWriter<File>, PathBuf)>,

@@ -1,4 +1,5 @@
-//! Readers of an input's stored bytes.
+//! Reads the raw bytes of an input, as they are stored, with adapters that count them and report
+//! progress.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -10,25 +11,26 @@ use std::sync::Arc;
 use super::Input;
 
 thread_local! {
-    /// Why this thread's last read of a file failed, if it did. Decoders pass such an error on as one
-    /// of their own, or as mere text, and it would then be taken for damage.
+    /// The error of this thread's last file read, if it failed. Decoders wrap such an error in
+    /// their own, or turn it into text, and it would then be mistaken for corrupt data.
     static READ_FAILURE: Cell<Option<io::Error>> = const { Cell::new(None) };
 }
 
-/// The system's error behind a decoder's, if the file could not be read.
+/// Takes the I/O error behind a decoder's error, if this thread's last read failed.
 pub(super) fn take_read_failure() -> Option<io::Error> {
     READ_FAILURE.take()
 }
 
-/// A range of them, read with few system calls: a corpus may be a million files.
+/// Reads a byte range of an input with few system calls, as a corpus may have a million files.
 #[derive(Clone, Debug)]
 pub(crate) struct Stored {
     file: Arc<File>,
-    /// Where the input starts in the file.
+    /// The input's offset in the file.
     base: u64,
     position: u64,
     end: u64,
-    /// One byte past the end, if that is the file's: reading it shows that the file has grown.
+    /// Where reading stops: `end`, or one byte later at the end of the file, to detect that the
+    /// file has grown.
     limit: u64,
 }
 
@@ -87,7 +89,6 @@ impl Read for Stored {
     }
 }
 
-/// Knows how much was read through it.
 pub(super) struct Counting<R> {
     pub inner: R,
     pub bytes: u64,
@@ -99,10 +100,11 @@ impl<R: Read> Read for Counting<R> {
     }
 }
 
-/// Is told of each number of stored bytes that were read. It fails if the reading is to stop.
+/// A callback that receives the number of stored bytes of each read. It returns an error to stop
+/// the reading.
 pub(crate) type OnRead<'a> = &'a dyn Fn(u64) -> crate::Result<()>;
 
-/// Reports how much is read through it.
+/// Reports the size of each read to a callback.
 pub(crate) struct Reporting<'a, R>(pub R, pub OnRead<'a>);
 
 impl<R: Read> Read for Reporting<'_, R> {

@@ -1,19 +1,20 @@
-//! The limit on what a file may unpack to.
+//! Limits how much a file may expand when it is unpacked, to stop decompression bombs.
 
 use std::cell::Cell;
 use std::io::{self, Read};
 
-/// Text shrinks to a third or a tenth, and very regular logs to a hundredth.
+/// The highest compression ratio allowed. Text shrinks to a third or a tenth, and very regular logs
+/// to a hundredth.
 const MAX_RATIO: u64 = 500;
-/// Any file may unpack to this much more.
+/// The bytes that any file may unpack to on top of [`MAX_RATIO`].
 const ALLOWANCE: u64 = 256 << 20;
 
-/// Reads one layer of a file, and fails once that layer has grown too much.
+/// Reads one layer of a file, and fails once that layer has expanded too much.
 pub(super) struct Swelling<'a, R> {
     pub inner: R,
-    /// What the layer has given so far, in all the members of an archive.
+    /// The bytes that the layer has produced so far, over all members of an archive.
     pub unpacked: &'a Cell<u64>,
-    /// The file's size; of a pipe, what has come.
+    /// The file's size or, for a pipe, the bytes read so far.
     pub stored: &'a Cell<u64>,
 }
 

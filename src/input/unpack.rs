@@ -1,4 +1,4 @@
-//! Reads ranges of the inputs, hashes them, and feeds their text to a cutter.
+//! Reads ranges of the inputs, hashes them, and feeds their text to a block splitter.
 
 use std::io::{self, BufReader};
 use std::ops::Range;
@@ -16,14 +16,15 @@ use super::{Cutter, Detector, Digest, Filter, Framing, Input, PassedOver, Stream
 use crate::error::IoContext;
 use crate::{Kind, Options, Result};
 
-/// A range of an input, as its source cut it.
+/// A byte range of one input, as chosen by its source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Part {
-    /// The number of the input.
+    /// The index of the input.
     pub input: usize,
     pub range: Range<u64>,
 }
 
+/// Reads inputs with the encoding, file filter and format detection that the options give.
 #[derive(Debug)]
 pub(crate) struct Unpacker {
     encoding: &'static Encoding,
@@ -37,12 +38,13 @@ impl Unpacker {
         Ok(Self { encoding, filter, detector: Detector::new(kind, options) })
     }
 
-    /// Whether a corpus's file is Parquet or Arrow.
+    /// Returns whether a corpus file is Parquet or Arrow.
     pub fn is_columnar(&self, input: &Input) -> Result<bool> {
         self.detector.as_ref().map_or(Ok(false), |detector| detector.is_columnar(input))
     }
 
-    /// What a file is, if it is UTF-8 as it is stored, and so can be read from any place.
+    /// Returns the stream's description if the input is stored as uncompressed UTF-8, and so can be
+    /// read from any offset.
     pub fn bare(&self, input: &Input) -> Result<Option<Stream>> {
         if input.spooled_at.is_none() && promised_packing(&input.origin.name).is_some() {
             return Ok(None);
@@ -58,7 +60,6 @@ impl Unpacker {
         file.and_then(look).cannot("read", input.origin.shown.as_ref())
     }
 
-    /// Whether the first records of a file of text have `field`.
     pub fn starts_with_field(&self, input: &Input, field: &str) -> bool {
         let mut has_field = false;
         self.peek(input, &|_| Ok(()), |file| {
@@ -70,8 +71,8 @@ impl Unpacker {
         has_field
     }
 
-    /// Shows `look` the file, or each member if it is an archive, until `look` returns false. An error
-    /// only ends the visit: the build reports it when it reads `input`.
+    /// Calls `look` with the file, or with each member of an archive, until it returns false. An
+    /// error only ends the visit: the build reports it when it reads `input`.
     pub(super) fn peek(
         &self,
         input: &Input,
@@ -87,8 +88,8 @@ impl Unpacker {
         }
     }
 
-    /// Cuts a plain file into ranges of whole records, each just over `size` bytes. Any other file
-    /// is one range.
+    /// Splits an uncompressed UTF-8 file into ranges of whole records, each just over `size` bytes.
+    /// Any other file is one range.
     pub fn ranges(&self, input: &Input, framing: Framing, size: u64) -> Result<Vec<Range<u64>>> {
         let Some(stream) = (input.size > size).then(|| self.bare(input)).transpose()?.flatten()
         else {
@@ -110,7 +111,8 @@ impl Unpacker {
         Ok(cuts.windows(2).map(|pair| pair[0]..pair[1]).collect())
     }
 
-    /// Feeds the text in a range of `input` to `cutter`, and hashes the range's stored bytes.
+    /// Feeds the text in a range of `input` to the block splitter, and hashes the range's stored
+    /// bytes.
     pub fn read(
         &self,
         input: &Input,
@@ -121,7 +123,8 @@ impl Unpacker {
         let shown = input.origin.shown.as_ref();
         let mut stored = Digesting::new(input.open(range.clone())?);
         let mut passed_over = PassedOver::default();
-        // A range may be too short to tell the layout by.
+        // A range may be too short to detect the record format, so detect it from the start of the
+        // file.
         match (*range != input.whole()).then(|| self.bare(input)).transpose()?.flatten() {
             None => {
                 let mut feed = |file: Peeled| file.feed(cutter, self.detector.as_ref());

@@ -1,4 +1,4 @@
-//! The files below a folder.
+//! Lists the files below a folder, recursively.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -14,13 +14,15 @@ use super::{Filter, Input, PassedOver, markers, name_from_bytes};
 use crate::Result;
 use crate::error::IoContext;
 
-/// The mark and the checksums that Spark leaves in every folder that it writes.
+/// Returns whether `name` is the marker or a checksum file that Spark leaves in every folder that
+/// it writes.
 fn is_hadoops(name: &str) -> bool {
     name == markers::SUCCESS || name.starts_with('.') && name.ends_with(".crc")
 }
 
-/// The files, named from `root` and in byte order; and what was passed over. Links are followed. Folders
-/// that are `ours` are left out in silence, and a link to a file of ours is refused.
+/// Returns the files, in byte order and named relative to `root`, and the skipped files. Follows
+/// links. Silently leaves out folders for which `is_output` is true, and fails on a link to such a
+/// file.
 pub(super) fn files(
     root: &Path,
     filter: &Filter,

@@ -1,5 +1,5 @@
-//! What the file system says of the files that a build depends on, by which a change shows without
-//! reading them.
+//! Tracks the metadata of the files that a build depends on, to detect changes without reading the
+//! files.
 
 use std::fmt::Display;
 use std::fs::Metadata;
@@ -16,33 +16,35 @@ use super::Input;
 use crate::memory::lock;
 use crate::{Error, Result};
 
-/// Times go in ticks, so a write may get those of the write before it. These outlast a tick of the
-/// kernel, and one of a file system that has no fractions of a second.
+/// File times advance in ticks, so two writes may get the same time. This duration outlasts a tick
+/// of the kernel.
 const FINE_TICK: Duration = Duration::from_millis(20);
+/// A duration that outlasts a tick of a file system whose times have no fractions of a second.
 const COARSE_TICK: Duration = Duration::from_secs(3);
 
-/// What is at a path. The default is that of a pipe, of which nothing can be known.
+/// Identifies the version of whatever is at a path. The default means unknown, as for a pipe.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct State {
     /// A hash of a file's size, mtime and ctime.
     version: u64,
-    /// Some file systems make up a new one now and then, so it is not asked to hold during a build.
+    /// The inode number. Some file systems make up a new one now and then, so it is not compared
+    /// during a build.
     inode: u64,
-    /// Whether any later change will show.
+    /// Whether the last change is over a tick old, so that any later change will show in the times.
     is_settled: bool,
 }
 
 impl State {
     const NOTHING: Self = Self { version: 1, inode: 0, is_settled: true };
-    /// What it holds is watched by name.
+    /// The version of any folder. The files in a folder are tracked separately, by name.
     const FOLDER: Self = Self { version: 2, ..Self::NOTHING };
 
     pub fn of(file: &Metadata) -> Self {
         Self::settled_since(file, file.ctime(), file.ctime_nsec())
     }
 
-    /// The same for a file that a build has written. The build's renames give it a fresh ctime, but
-    /// a write would show in the mtime too.
+    /// Returns the version of a file that a build has written. Judges its age by mtime, because the
+    /// build's renames give it a fresh ctime, while a write would change the mtime too.
     pub fn of_output(file: &Metadata) -> Self {
         Self::settled_since(file, file.mtime(), file.mtime_nsec())
     }
@@ -67,37 +69,40 @@ impl State {
         path.metadata().map_or(Self::NOTHING, |found| Self::of(&found))
     }
 
-    /// Whether what is at `path` is known to differ by now.
+    /// Returns whether `path` is known to have changed since this version.
     fn has_changed(&self, path: &Path) -> bool {
         self.version != Self::default().version && Self::at(path).version != self.version
     }
 
-    /// A number that is the same for all paths to one file.
+    /// Returns a hash that is equal for all paths to one file.
     pub fn identity(&self) -> u64 {
         Checksum::of(bytemuck::cast_slice(&[self.version, self.inode])).0
     }
 
-    /// A number that stays the same only while the bytes do, if there is one.
+    /// Returns a version tag, which changes whenever the bytes do. Returns `None` if a change could
+    /// go unnoticed.
     pub fn mark(&self) -> Option<u64> {
         self.is_settled.then(|| self.identity())
     }
 
-    /// The same, with where the links in `path` lead.
+    /// Returns the version tag combined with the canonical form of `path`, so that it also changes
+    /// when a link is redirected.
     fn mark_with(&self, path: &Path) -> Option<u64> {
         let real = path.canonicalize().unwrap_or_default();
         Some(self.mark()? ^ Checksum::of(real.as_os_str().as_encoded_bytes()).0)
     }
 }
 
-/// The paths that a build has looked at, each with what was there before it was read.
+/// The paths that a build depends on, each with its version from before it was read.
 #[derive(Debug)]
 pub(crate) struct Watch {
-    /// A canonical path.
+    /// The canonical path of the output folder.
     output: PathBuf,
     listed: Mutex<Vec<(PathBuf, State)>>,
-    /// What options and inputs lead to: vocabularies, archives, and places where there was none.
+    /// The paths that options and inputs refer to: vocabularies, archives, and places where such a
+    /// file was missing.
     others: Mutex<Vec<(PathBuf, State)>>,
-    /// When [`Self::check_now_and_then`] is next to look.
+    /// The time from which [`Self::check_throttled`] checks again.
     due: Mutex<Instant>,
 }
 
@@ -115,39 +120,40 @@ impl Watch {
         lock(&self.listed).push((file.path.clone(), file.state));
     }
 
-    /// What is at `path`, which is watched from now on.
+    /// Starts tracking `path`, and returns its metadata if it exists.
     pub fn look(&self, path: &Path) -> Option<Metadata> {
         let found = path.metadata().ok();
         lock(&self.others).push((path.into(), found.as_ref().map_or(State::NOTHING, State::of)));
         found
     }
 
-    /// The marks of all that was [looked](Self::look) at, if each has one.
+    /// Returns the version tags of all paths passed to [`Self::track`], or `None` if one has no
+    /// tag.
     pub fn marks(&self) -> Option<Vec<(PathBuf, u64)>> {
         let mark = |(path, state): &(PathBuf, State)| Some((path.clone(), state.mark_with(path)?));
         lock(&self.others).iter().map(mark).collect()
     }
 
-    /// Whether a new look would give those marks.
+    /// Returns whether every path still has the given version tag.
     pub fn finds(marks: &[(PathBuf, u64)]) -> bool {
         marks.par_iter().all(|(path, mark)| State::at(path).mark_with(path) == Some(*mark))
     }
 
-    /// Whether the build replaces what is at `path`, or works there.
+    /// Returns whether `path` is in the output folder or in the build's work folder.
     pub(super) fn is_output(&self, path: &Path) -> bool {
         path.canonicalize().is_ok_and(|path| {
             path.starts_with(&self.output) || path.starts_with(folder::work(&self.output))
         })
     }
 
-    /// Fails if the build would replace something that was [looked](Self::look) at.
+    /// Fails if the build would replace a path that was passed to [`Self::track`].
     pub fn refuse_output(&self) -> Result<()> {
         let others = lock(&self.others);
         let within = others.par_iter().find_first(|(path, _)| self.is_output(path));
         within.map_or(Ok(()), |(path, _)| Err(in_output(path)))
     }
 
-    /// Fails if anything is not as it was.
+    /// Fails if any tracked path has changed.
     pub fn check(&self) -> Result<()> {
         let (listed, others) = (lock(&self.listed), lock(&self.others));
         let all = listed.par_iter().chain(others.par_iter());
@@ -155,7 +161,8 @@ impl Watch {
         other.map_or(Ok(()), |(path, _)| Err(changed(path.display())))
     }
 
-    /// The same on this thread alone, unless that would take over a twentieth of its time.
+    /// Like [`Self::check`], but on this thread only, and skipped as needed to use at most a
+    /// twentieth of the time.
     pub fn check_now_and_then(&self) -> Result<()> {
         let start = Instant::now();
         let Some(mut due) = self.due.try_lock().ok().filter(|due| **due <= start) else {
@@ -170,7 +177,7 @@ impl Watch {
 }
 
 impl Input {
-    /// Fails if its file is not as it was found.
+    /// Fails if the file has changed since it was listed.
     pub fn check_unchanged(&self) -> Result<()> {
         match !self.is_copy() && self.state.has_changed(&self.path) {
             true => Err(changed(self.path.display())),

@@ -1,4 +1,5 @@
-//! A file that is needed whole, such as a dictionary, through the same layers as a corpus.
+//! Reads a whole file at once, such as a dictionary, with the same unpacking and decoding as a
+//! corpus.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -16,8 +17,9 @@ use crate::{Error, Options, Result};
 
 const BLOCK_BYTES: usize = 1 << 20;
 
-/// Calls `read` with the file or pipe at `argument`, or with the only member that it stands for.
-/// Its outer error is one of reading; its inner one is about what it read.
+/// Calls `read` with the file or pipe at `argument`, or with the one archive member that it
+/// selects. `read` returns I/O errors in the outer result, and errors in the content in the inner
+/// one.
 pub(crate) fn read_one<T>(
     argument: &Path,
     loading: Option<&dyn Loading>,
@@ -55,9 +57,10 @@ pub(crate) fn read_one<T>(
     }
 }
 
-/// The text of a file or pipe, with LF line ends.
+/// Reads the text of a file or pipe, with LF line ends.
 ///
-/// `--encoding` applies only if it is not UTF-8: a dictionary need not share the corpus's.
+/// `--encoding` applies only if the file is not UTF-8, as a dictionary need not have the corpus's
+/// encoding.
 pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
     read_one(path, None, |file| {
         Ok(file.whole()?.and_then(|(origin, bytes)| text_of(&origin, &bytes, options)))
@@ -77,13 +80,13 @@ impl Peeled<'_> {
 }
 
 impl Input {
-    /// As [`read_text`], for one that is not packed.
+    /// Like [`read_text`], for an input that is neither compressed nor an archive.
     pub fn text(&self, options: &Options) -> Result<String> {
         text_of(&self.origin, &self.head(usize::MAX)?, options)
     }
 }
 
-/// As [`read_text`], for bytes that were read.
+/// Decodes `bytes` as [`read_text`] does: as UTF-8 or, failing that, with `--encoding`.
 pub(crate) fn text_of(origin: &Origin, bytes: &[u8], options: &Options) -> Result<String> {
     let encoding = options.text_encoding()?;
     decode(origin, bytes, UTF_8).or_else(|_| decode(origin, bytes, encoding))

@@ -18,7 +18,7 @@ pub(super) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
-/// The files and folders that match, in byte order, without those inside a folder that matches.
+/// Returns the matching files and folders in byte order, without those inside a matching folder.
 pub(super) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::new()];
     for part in Path::new(glob).iter().filter_map(|part| part.to_str()) {

@@ -1,4 +1,4 @@
-//! What can be told of the given options before any input is read.
+//! Validates the given options, as far as is possible before any input is read.
 
 use std::collections::HashSet;
 
@@ -119,7 +119,7 @@ impl Options {
         }
         let own = ["ids", "ids_offset", "row", "source", "line"].into_iter();
         let own = own.chain((kind == Kind::Labels).then_some("label"));
-        // Spark takes names that differ only in case for one.
+        // Spark treats names that differ only in case as the same column.
         let mut taken: HashSet<_> = own.map(String::from).collect();
         match self.kept().find(|(column, _)| !taken.insert(column.to_lowercase())) {
             None => Ok(()),
@@ -155,7 +155,7 @@ impl Options {
     }
 }
 
-/// Why a dataset cannot store a split of this name, if it cannot.
+/// Returns the reason why a dataset cannot store a split with this name, if there is one.
 pub(crate) fn unfit_split_name(name: &str) -> Option<&'static str> {
     if !is_split_name(name) {
         Some("a name is 1 to 255 letters, digits, _ and -")

@@ -1,4 +1,5 @@
-//! Options from the keywords of a call in Python. They are spelt as flags, and parsed as those are.
+//! Builds [`Options`] from the keyword arguments of a Python call, by writing them as flags and
+//! parsing those.
 
 use std::ffi::{OsStr, OsString};
 
@@ -11,24 +12,24 @@ use super::Options;
 /// The value of a keyword.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Keyword {
-    /// On or off.
+    /// `True` or `False`.
     Switch(bool),
-    /// As the flag would have it.
+    /// A single value, written as on the command line.
     One(OsString),
-    /// The values of a flag that repeats or takes a list. A comma in one of them is only a comma.
+    /// The values of a flag that repeats or takes a list. A comma inside a value does not split it.
     Many(Vec<OsString>),
 }
 
-/// Why keywords give no options.
+/// Why keywords could not be converted to options.
 #[derive(Debug)]
 pub enum KeywordError {
     /// There is no such keyword, or it takes no value of this type.
     Type(String),
-    /// It has a value that it does not take.
+    /// The keyword's value is invalid.
     Value(String),
 }
 
-/// Each name is that of a flag, with `_` for `-`.
+/// Parses keywords into options. Each name is the name of a flag, with `_` for `-`.
 pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, KeywordError> {
     let command = Command::new("compile").no_binary_name(true).disable_help_flag(true);
     let (mut command, mut words) = (Options::augment_args(command), Vec::new());
@@ -54,7 +55,7 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
                     command = command.mut_arg(id, |arg| {
                         arg.value_delimiter(None).allow_hyphen_values(false).num_args(0..)
                     });
-                    // Even an empty list takes the place of a preset's.
+                    // Even an empty list overrides the preset's list.
                     words.extend(values.is_empty().then(|| format!("--{flag}").into()));
                 }
                 words.extend(values.iter().map(|value| with(value)));
@@ -72,7 +73,7 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
     })
 }
 
-/// `refusal` is what clap says of that flag.
+/// Returns the error for an unknown keyword. `clap_error` may suggest a similar flag.
 fn unknown(name: &str, refusal: Option<clap::Error>) -> KeywordError {
     let similar = refusal.as_ref().and_then(|error| error.get(ContextKind::SuggestedArg));
     let remedy = match similar.map(ToString::to_string) {

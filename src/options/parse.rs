@@ -1,4 +1,4 @@
-//! The written forms of options that are more than a name or a number.
+//! Parses and serialises the option values that are more than a name or a number.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +13,8 @@ use shardc_reader::Role;
 use super::Tokenizer;
 
 pub(super) trait Switch {
-    /// `--flag` turns it on, and `--flag=false` off again after a preset.
+    /// Makes a boolean flag: `--flag` turns it on, and `--flag=false` overrides a preset that turns
+    /// it on.
     fn switch(self) -> Self;
 }
 
@@ -24,7 +25,7 @@ impl Switch for clap::Arg {
     }
 }
 
-/// `NAME=PATH`. The path need not be UTF-8.
+/// Returns a parser for `NAME=PATH`. The path need not be UTF-8.
 pub(super) fn split() -> impl TypedValueParser<Value = (String, PathBuf)> {
     OsStringValueParser::new().try_map(|argument| {
         let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
@@ -37,7 +38,7 @@ pub(super) fn split() -> impl TypedValueParser<Value = (String, PathBuf)> {
     })
 }
 
-/// `NAME=0.1` or `NAME=10%`.
+/// Parses a `--holdout` value: `NAME=0.1` or `NAME=10%`.
 pub(super) fn share(argument: &str) -> Result<(String, f64), &'static str> {
     let parsed = argument.split_once('=').and_then(|(name, share)| {
         let (number, whole) = share.strip_suffix('%').map_or((share, 1.0), |n| (n, 100.0));
@@ -46,7 +47,7 @@ pub(super) fn share(argument: &str) -> Result<(String, f64), &'static str> {
     parsed.ok_or("write NAME=SHARE, such as valid=0.1")
 }
 
-/// The name of a [`Tokenizer`], or else a path.
+/// Parses a `--tokenizer` value: the name of a built-in [`Tokenizer`], or else a path.
 #[derive(Clone)]
 pub(super) struct RuleOrFile;
 
@@ -59,7 +60,8 @@ impl TypedValueParser for RuleOrFile {
         arg: Option<&clap::Arg>,
         value: &OsStr,
     ) -> Result<Tokenizer, clap::Error> {
-        // A bare word that is no file is more likely a slip, for which clap suggests the rule.
+        // A bare word that is not a file is more likely a typo, for which clap suggests the right
+        // name.
         let is_path = value.as_bytes().iter().any(|byte| b"./".contains(byte));
         match EnumValueParser::new().parse_ref(command, arg, value) {
             Err(_) if is_path || Path::new(value).exists() => Ok(Tokenizer::File(value.into())),
@@ -77,7 +79,7 @@ impl TypedValueParser for RuleOrFile {
     }
 }
 
-/// The path of a file that the dataset stores is recorded as `file`.
+/// Serialises the path of a file that the dataset stores as the fixed word `file`.
 pub(super) mod stored_file {
     use std::path::{Path, PathBuf};
 
@@ -102,8 +104,8 @@ pub(super) fn special(argument: &str) -> Result<(Role, String), &'static str> {
     parsed.ok_or("write ROLE=TERM, where ROLE is unk, start, end or pad")
 }
 
-/// A number of bytes, with an optional unit: `kB`, `MB`, ... count in 1000s; `KiB`, `MiB`, ... and
-/// a bare `K`, `M`, ... in 1024s, as in GNU's tools.
+/// Parses a number of bytes, with an optional unit: `kB`, `MB`, ... count in 1000s; `KiB`, `MiB`,
+/// ... and a bare `K`, `M`, ... in 1024s, as in GNU's tools.
 pub(crate) fn size(argument: &str) -> Result<u64, &'static str> {
     const HELP: &str = "write a number of bytes, such as 1000000, 64MiB or 1.5GB";
     let argument = argument.to_ascii_lowercase();

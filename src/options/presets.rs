@@ -1,4 +1,4 @@
-//! The options that each preset stands for.
+//! Defines the options that each preset stands for.
 
 use shardc_reader::Role;
 

@@ -19,30 +19,30 @@ const MAX_LATTICE: u64 = 50_000_000;
 pub(crate) const SPECIALS: [(Role, &str); 4] =
     [(Role::Unk, "<unk>"), (Role::Start, "<s>"), (Role::End, "<e>"), (Role::Pad, "<pad>")];
 
-/// How a vocabulary from `--vocab`, `--embeddings` or `--tokenizer` bears on the options.
+/// What a vocabulary from `--vocab`, `--embeddings` or `--tokenizer` contributes to the options.
 #[derive(Debug, Default)]
 pub(crate) struct Lender {
-    /// How its words were made, as far as that is known.
+    /// The options that the vocabulary was built with, as far as they are known.
     pub options: Options,
-    /// Whether its specials have their roles already.
+    /// Whether the vocabulary's specials already have their roles.
     pub has_roles: bool,
     pub has_counts: bool,
-    /// Its own spellings of specials.
+    /// The vocabulary's own terms for specials, which replace the default terms.
     pub spellings: Vec<(Role, &'static str)>,
-    /// The flags that cut it as it is read.
+    /// The flags that may prune the vocabulary as it is read.
     pub cuts: &'static [&'static str],
 }
 
 impl Options {
-    /// Those that its manifest records.
+    /// Returns the options that the manifest of `dataset` records.
     pub(crate) fn of(dataset: &Dataset) -> Result<Self> {
         let path = dataset.path().join(manifest::FILE_NAME);
         let options = serde_json::from_value(dataset.manifest().options.clone());
         Ok(options.map_err(|cause| shardc_reader::Error::damaged(&path, cause))?)
     }
 
-    /// Every option with the value that it takes effect with, so that two spellings of one build
-    /// have one fingerprint.
+    /// Returns the options with every effective value filled in, so that equivalent commands have
+    /// the same fingerprint.
     pub(crate) fn resolve(
         &self,
         kind: Kind,
@@ -68,7 +68,7 @@ impl Options {
                 "--parse-specials is for a tokenizer.json. Give one with --tokenizer, or leave this out",
             ));
         }
-        // The other kinds have further tables, which a vocabulary may lack.
+        // Kinds other than text have further tables to count, which the vocabulary may lack.
         let counts = kind != Kind::Text || lender.is_none_or(|lender| !lender.has_counts);
         if counts {
             options.count_splits = Some(self.resolve_count_splits(splits, &preset)?);
@@ -112,7 +112,7 @@ impl Options {
         if !kind.reads_words() {
             options.tokenizer = self.tokenizer.clone();
             match lender {
-                // They say how new text would get the ids that this dataset was given.
+                // Record how new text must be tokenized to get the ids in this dataset.
                 Some(lender) => {
                     fall_back!(lender.options => tokenizer, parse_specials, normalize, oov);
                 }
@@ -122,13 +122,13 @@ impl Options {
         Ok(options)
     }
 
-    /// Each input, with its split if `--split` gave it.
+    /// Returns each input argument, with its split name if it came from `--split`.
     pub(crate) fn arguments(&self) -> impl Iterator<Item = (Option<&str>, &Path)> {
         let named = self.splits.iter().map(|(name, path)| (Some(&name[..]), &**path));
         self.inputs.iter().map(|path| (None, &**path)).chain(named)
     }
 
-    /// Gives every split that the options name the name that a dataset stores.
+    /// Converts every split name in the options to the form that a dataset stores.
     pub(crate) fn use_stored_split_names(&mut self) {
         let of_inputs = self.splits.iter_mut().map(|(name, _)| name);
         let of_holdouts = self.holdout.iter_mut().map(|(name, _)| name);
@@ -137,14 +137,16 @@ impl Options {
         }
     }
 
-    /// The least count and the most words of a vocabulary that is cut as it is read.
+    /// Returns the minimum count and the maximum number of words, for pruning a vocabulary as it is
+    /// read.
     pub(crate) fn cuts(&self) -> (u64, usize) {
         let preset = self.of_preset();
         let max_words = self.max_words.or(preset.max_words).map_or(usize::MAX, |n| n as usize);
         (self.min_count.or(preset.min_count).unwrap_or(1), max_words)
     }
 
-    /// The first flag that shapes words, was not `given`, and has another value here than in `lent`.
+    /// Returns the first tokenization flag that was not `given`, and whose resolved value differs
+    /// from the inherited one.
     pub(crate) fn overridden(&self, given: &Self, lent: &Self) -> Option<&'static str> {
         fn differs<T: PartialEq>(own: &Option<T>, given: &Option<T>, lent: &Option<T>) -> bool {
             given.is_none() && own.is_some() && lent.is_some() && own != lent
@@ -157,7 +159,7 @@ impl Options {
         flags.into_iter().find_map(|(flag, differs)| differs.then_some(flag))
     }
 
-    /// The flag that gives the vocabulary, if one does.
+    /// Returns the flag that supplies the vocabulary. Defaults to `--vocab`.
     pub(crate) fn lending_flag(&self) -> &'static str {
         match (&self.embeddings, &self.vocab) {
             (Some(_), _) => "--embeddings",
@@ -166,7 +168,7 @@ impl Options {
         }
     }
 
-    /// Whether `--vocab` or a `--tokenizer` file says what ids stand for.
+    /// Returns whether `--vocab` or a `--tokenizer` file says what ids stand for.
     pub(crate) fn names_vocabulary(&self) -> bool {
         self.vocab.is_some() || self.tokenizer_file().is_some()
     }
@@ -178,7 +180,8 @@ impl Options {
         }
     }
 
-    /// For a process whose working folder is not `folder`. The inputs are left as they are.
+    /// Resolves relative paths against `folder`, for a process with another working folder. Leaves
+    /// the inputs as they are.
     pub(crate) fn start_paths_from(&mut self, folder: &Path) {
         let tokenizer = match &mut self.tokenizer {
             Some(Tokenizer::File(path)) => Some(path),
@@ -188,23 +191,24 @@ impl Options {
         paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
     }
 
-    /// Under resolved options, whether the words of a split count towards the vocabulary.
+    /// Returns whether the words of `split` count towards the vocabulary. The options must be
+    /// resolved.
     pub(crate) fn counts(&self, split: &str) -> bool {
         self.count_splits.iter().flatten().any(|name| name == split)
     }
 
-    /// The field of a record that holds its text.
     pub(crate) fn text_field(&self) -> &str {
         self.field.as_deref().unwrap_or("text")
     }
 
-    /// Whether a flag says that the input has fields.
+    /// Returns whether a flag implies that the input has fields.
     pub(crate) fn names_fields(&self) -> bool {
         [&self.field, &self.label_field, &self.records].iter().any(|name| name.is_some())
             || self.keep.is_some()
     }
 
-    /// Before they are resolved, that of every file, if a flag says. Only plain text has paragraphs, or is a row as a whole.
+    /// Returns the format that the flags set for every file, if any. `--rows paragraph` and `--rows
+    /// file` imply plain text unless a flag names fields. The options must not be resolved yet.
     pub(crate) fn given_format(&self) -> Option<Format> {
         let is_plain =
             matches!(self.rows, Some(Rows::Paragraph | Rows::File)) && !self.names_fields();
@@ -215,7 +219,7 @@ impl Options {
         self.cr_ends_line.or_else(|| self.preset?.options().cr_ends_line) == Some(true)
     }
 
-    /// Each column of `--keep`, and its field.
+    /// Returns the column name and the field name of each `--keep` entry.
     pub(crate) fn kept(&self) -> impl Iterator<Item = (&str, &str)> {
         self.keep.iter().flatten().map(|spec| {
             let renamed = spec.split_once('=').filter(|(new, _)| !new.is_empty());
@@ -234,7 +238,7 @@ impl Options {
 
     pub(crate) fn text_encoding(&self) -> Result<&'static Encoding> {
         let label = self.encoding.as_deref().unwrap_or("utf-8");
-        // Python spells some labels with other marks: `latin-1`, `utf_16_le`.
+        // Python writes some labels with other punctuation: `latin-1`, `utf_16_le`.
         let spellings = [
             label.into(),
             label.replace(['-', '_'], ""),
@@ -284,11 +288,12 @@ impl Options {
         Ok(names.iter().filter(is_counted).cloned().collect())
     }
 
-    /// `spellings` replace the default ones.
+    /// Fills in the specials: the defaults, overridden in turn by `special_terms`, the preset and
+    /// the given options.
     fn resolve_specials(&mut self, preset: &Options, spellings: &[(Role, &str)]) -> Result<()> {
         let mut specials = BTreeMap::from(SPECIALS.map(|(role, term)| (role, term.to_owned())));
         specials.extend(spellings.iter().map(|&(role, term)| (role, term.to_owned())));
-        // Who overrides a preset with `--oov unk` gets the unknown word that the preset leaves out.
+        // If `--oov unk` overrides a preset that has no unknown word, keep the default one.
         let needs_unknown = self.oov.unwrap_or_default() == Oov::Unk;
         let from_preset = preset
             .specials

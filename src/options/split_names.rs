@@ -1,29 +1,30 @@
-//! What the name of a split, or of a file, says about its use.
+//! Recognises, orders and normalises split names such as `train` and `test`.
 
 /// The split that models are trained on.
 pub(crate) const TRAIN: &str = "train";
 
-/// The words that give a file or a folder its split.
+/// The words in a file or folder name that assign it to a split.
 const SPLIT_WORDS: [&str; 7] = [TRAIN, "test", "valid", "validation", "val", "dev", "eval"];
 
-/// The split that `word` spells, in any case.
+/// Returns the split word that equals `word`, ignoring case.
 pub(crate) fn split_word(word: &str) -> Option<&'static str> {
     SPLIT_WORDS.into_iter().find(|split| split.eq_ignore_ascii_case(word))
 }
 
-/// The split words that stand in `name` between non-letters: `test` in `ptb.test.txt`, but not in
-/// `latest.txt`.
+/// Returns the split words that stand in `name` between non-letters: `test` in `ptb.test.txt`, but
+/// not in `latest.txt`.
 pub(crate) fn split_words(name: &str) -> impl Iterator<Item = &'static str> {
     name.split(|c: char| !c.is_alphabetic()).filter_map(split_word)
 }
 
-/// A dataset has `train` first, then the other splits by name.
+/// Returns the sort key of a split: `train` comes first, then the others by name.
 pub(crate) fn split_order(name: &str) -> (bool, &str) {
     (name != TRAIN, name)
 }
 
-/// Those of `splits` that are for training: `train`; or else names such as `training` and
-/// `train_clean_100`; or else all but the likes of `test` and `dev_other`. There may be none.
+/// Returns the training splits among `splits`, which may be none: `train`; or else names such as
+/// `training` and `train_clean_100`; or else all but evaluation splits such as `test` and
+/// `dev_other`.
 pub(crate) fn training_splits(splits: &[String]) -> Vec<String> {
     fn is_for_evaluation(name: &str) -> bool {
         let mut words = name.split(|c: char| !c.is_alphabetic());
@@ -44,8 +45,8 @@ pub(crate) fn training_splits(splits: &[String]) -> Vec<String> {
         .unwrap_or_default()
 }
 
-/// `name` as a dataset stores it. Hugging Face's `datasets` loads no split with a `-` in its name, so
-/// `train-clean-100` becomes `train_clean_100`.
+/// Returns `name` as a dataset stores it. Hugging Face's `datasets` loads no split with a `-` in
+/// its name, so `train-clean-100` becomes `train_clean_100`.
 pub(crate) fn stored_split_name(name: &str) -> String {
     name.replace('-', "_")
 }

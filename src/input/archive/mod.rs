@@ -1,4 +1,5 @@
-//! The members of an archive that are wanted, in the order in which it stores them.
+//! Selects the members of a tar or zip archive that are to be read, in the order in which the
+//! archive stores them.
 
 pub(super) mod tar;
 pub(super) mod zip;
@@ -11,15 +12,15 @@ use glob::Pattern;
 use super::select::SHELL;
 use super::{Filter, Input, PassedOver, markers};
 
-/// Takes a member's name and its bytes.
+/// A callback that receives a member's name and bytes.
 pub(super) type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
 
-/// A member's name without `./`, doubled slashes, or a slash at either end.
+/// Removes `./`, doubled slashes, and a slash at either end from a member's name.
 pub(super) fn tidy(name: &str) -> String {
     name.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
 }
 
-/// The part of `name` that the user did not spell out, if it is `wanted` or lies below it.
+/// Returns `name` relative to `wanted`, or `None` unless it equals `wanted` or lies below it.
 pub(super) fn below<'a>(name: &'a str, wanted: &str) -> Option<&'a str> {
     match name.strip_prefix(wanted)? {
         rest if wanted.is_empty() || rest.is_empty() => Some(rest),
@@ -27,17 +28,17 @@ pub(super) fn below<'a>(name: &'a str, wanted: &str) -> Option<&'a str> {
     }
 }
 
-/// What an entry of an archive is, unless a folder.
+/// The type of an archive entry. Folders are recognised by the `/` that ends their names instead.
 pub(super) enum Entry {
     File,
-    /// Another name for the member of this name.
+    /// A hard link, with the name of its target.
     HardLink(String),
-    /// With the path that it holds.
+    /// A symbolic link, with its target path.
     SymbolicLink(String),
     Device,
 }
 
-/// A member that is wanted, and that has the bytes of another.
+/// A selected member that is a hard or symbolic link to another member.
 #[derive(Debug)]
 pub(super) struct Link {
     pub name: String,
@@ -45,18 +46,19 @@ pub(super) struct Link {
     pub is_hard: bool,
 }
 
-/// What the reading of an archive has found, beside the files.
+/// What was found in an archive besides the selected regular files.
 #[derive(Debug, Default)]
 pub(super) struct Remainder {
     pub passed_over: PassedOver,
     pub links: Vec<Link>,
-    /// The paths of the [markers] of engines, among all members.
+    /// The paths of the table [markers] among all members, selected or not.
     pub markers: BTreeSet<String>,
 }
 
 pub(super) const BROKEN_LINK: &str = "a link that leads to no file of its archive";
 
-/// The member that the symbolic link `name` leads to by `path`, unless that leaves the archive.
+/// Returns the member that the symbolic link `name` points to through `path`, or `None` if the path
+/// leaves the archive.
 fn follow(name: &str, path: &str) -> Option<String> {
     let mut parts = Vec::from_iter(name.split('/'));
     parts.pop();
@@ -70,7 +72,7 @@ fn follow(name: &str, path: &str) -> Option<String> {
     (!path.starts_with('/')).then(|| tidy(&parts.join("/")))
 }
 
-/// Decides which members are read.
+/// Decides which members of an archive are read.
 pub(super) struct Members<'a> {
     input: &'a Input,
     filter: &'a Filter,
@@ -79,7 +81,7 @@ pub(super) struct Members<'a> {
     remainder: Remainder,
     any_read: bool,
     any_matched: bool,
-    /// The first few that did not match.
+    /// The first few names that did not match, for the error message.
     others: Vec<String>,
 }
 
@@ -98,7 +100,8 @@ impl<'a> Members<'a> {
         }
     }
 
-    /// The member's name, if it is a file that is to be read.
+    /// Returns the member's normalised name if it is a regular file to read. Records links and
+    /// skipped files.
     fn admit(&mut self, stored_name: &str, entry: Entry) -> Option<String> {
         let name = tidy(stored_name);
         self.remainder.markers.extend(markers::find(&name).map(String::from));
@@ -132,7 +135,7 @@ impl<'a> Members<'a> {
         None
     }
 
-    /// What else was found or, if no member is wanted, why not.
+    /// Returns the links, markers and skipped files, or an error message if no member was selected.
     pub fn finish(self) -> Result<Remainder, String> {
         match (self.any_read, self.any_matched) {
             (true, _) => Ok(self.remainder),

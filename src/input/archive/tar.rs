@@ -1,4 +1,4 @@
-//! Tar, which is read as a stream.
+//! Reads a tar archive as a stream.
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -8,10 +8,11 @@ use tar::EntryType::{Continuous, Directory, GNUSparse, Link, Regular, Symlink};
 use super::{Entry, Members, Visit};
 use crate::input::name_from_bytes;
 
-/// The `tar` crate keeps a member's long name and its attributes in memory, whatever their size.
+/// The limit on one member's headers. The `tar` crate keeps long names and attributes in memory,
+/// whatever their size.
 const MAX_HEADERS: u64 = 64 << 20;
 
-/// Knows how much was read through it, and fails past `limit`.
+/// Counts the bytes read, and fails once they exceed `limit`.
 struct Bounded<'a> {
     tar: &'a mut dyn Read,
     bytes: u64,
@@ -36,7 +37,7 @@ pub(in crate::input) fn read(
 ) -> io::Result<()> {
     let limit = Cell::new(MAX_HEADERS);
     let mut archive = tar::Archive::new(Bounded { tar, bytes: 0, limit: &limit });
-    // Otherwise a second archive appended to the first would be lost in silence.
+    // Otherwise a second archive appended to the first would be silently lost.
     archive.set_ignore_zeros(true);
     let mut end = 0;
     for entry in archive.entries()? {
@@ -62,7 +63,8 @@ pub(in crate::input) fn read(
             visit(&name, &mut entry)?;
         }
     }
-    // An archive cut between two members looks whole, but for its closing blocks of zeros.
+    // An archive truncated between two members looks complete, except that its closing blocks of
+    // zeros are missing.
     if archive.into_inner().bytes <= end.next_multiple_of(512) {
         return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the archive's end is missing"));
     }

@@ -1,4 +1,5 @@
-//! Zip, which lists its members at its end, and so must be a file of its own.
+//! Reads a zip archive. Zip lists its members at the end, so the archive must be a seekable file,
+//! not a pipe or a member of another archive.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -29,7 +30,8 @@ impl<'a> Zip<'a> {
         Ok(Self(archive))
     }
 
-    /// Office Open XML, OpenDocument and EPUB files are zip archives of markup.
+    /// Returns whether this is an Office Open XML, OpenDocument or EPUB file. These are zip
+    /// archives of markup.
     pub fn is_document(&self) -> bool {
         self.0.index_for_name("[Content_Types].xml").is_some()
             || self.0.index_for_name("mimetype") == Some(0)
