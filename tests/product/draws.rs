@@ -94,7 +94,7 @@ fn subsampling_keeps_words_as_word2vec_does_and_windows_close_over_the_others() 
     }
 }
 
-/// The radii and the kept words come from a separate implementation of "Order version 1" in `docs/training.md`.
+/// The expected radii and kept words come from a separate implementation of order version 1.
 #[test]
 fn the_draws_are_those_of_order_version_1() {
     let folder = Folder::new();
