@@ -1,4 +1,4 @@
-//! Paths, numbers, indexes and lists of them, from whatever a Python user has them in.
+//! Converts Python arguments to paths, integers, indexes and lists of indexes.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -13,26 +13,28 @@ use pyo3::types::{PyBool, PyBytes, PyInt, PyIterator, PyRange, PySlice, PyString
 
 use crate::errors::{Failure, Result};
 
-/// The value of the argument `name`, which has no sign.
+/// Converts the argument `name` to an unsigned integer, or raises `ValueError`.
 pub fn whole<T: TryFrom<i128>>(name: &str, value: i128) -> Result<T> {
     let bound = if value < 0 { "0 or more" } else { "below 2**64" };
     T::try_from(value)
         .map_err(|_| Failure::new::<PyValueError>(format!("{name} is {value}. Make it {bound}")))
 }
 
-/// An empty vector with room for `count` items. Without that room, Rust would end the process.
+/// Returns an empty vector with capacity for `count` items. Raises `MemoryError` where
+/// `Vec::with_capacity` would abort the process.
 pub fn room<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     items.try_reserve_exact(count).map_err(Failure::new::<PyMemoryError>)?;
     Ok(items)
 }
 
-/// Things that are numbered from 0: what one is called, and how many there are.
+/// Validates indexes into a collection. Holds the item's name for error messages, such as "row",
+/// and the collection's length.
 #[derive(Clone, Copy)]
 pub struct Numbered(pub &'static str, pub usize);
 
 impl Numbered {
-    /// An index, which counts from the end if it is negative.
+    /// Parses one index. A negative index counts from the end.
     pub fn index(self, index: &Bound<PyAny>) -> Result<usize> {
         let number = self.integer(index)?;
         let from_end = || self.1.checked_sub(number.unsigned_abs() as usize);
@@ -40,8 +42,8 @@ impl Numbered {
         number.filter(|&number| number < self.1).ok_or_else(|| self.out_of_range(index))
     }
 
-    /// The numbers in an array, a series, a tensor or any iterable; or those of a slice, or where a
-    /// mask is true. None may be negative: -1 stands for "none" in batches.
+    /// Parses the indexes in an array, series, tensor or any iterable, or those selected by a slice
+    /// or a boolean mask. Rejects negative indexes, because -1 means "none" in batches.
     pub fn many(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
         let (py, what) = (numbers.py(), self.0);
         if let Ok(slice) = numbers.cast::<PySlice>() {
@@ -55,7 +57,7 @@ impl Numbered {
             return self.of_iterable(numbers);
         }
         let numpy = py.import(intern!(py, "numpy"))?;
-        // That is how DuckDB gives nulls, and `asarray` would drop the mask.
+        // DuckDB returns nulls as a masked array, and `asarray` would drop the mask.
         if numbers.hasattr(intern!(py, "filled"))?
             && py.import("numpy.ma")?.call_method1("is_masked", (numbers,))?.is_truthy()?
         {
@@ -112,7 +114,7 @@ impl Numbered {
         Ok(all)
     }
 
-    /// One number, by the rules of [`Self::many`].
+    /// Parses one index, and rejects bools and negative numbers as [`Self::indexes`] does.
     pub fn one(self, number: &Bound<PyAny>) -> Result<usize> {
         if is_bool(number) {
             return Err(Failure::new::<PyTypeError>(
@@ -155,7 +157,8 @@ impl Numbered {
     }
 }
 
-/// Python's, NumPy's or PyTorch's. The first and the last pass for the integers 0 and 1.
+/// Returns whether `value` is a Python, NumPy or PyTorch bool. Python's and PyTorch's would
+/// otherwise be accepted as the integers 0 and 1.
 pub fn is_bool(value: &Bound<PyAny>) -> bool {
     if value.is_instance_of::<PyInt>() {
         return value.is_instance_of::<PyBool>();
@@ -164,15 +167,15 @@ pub fn is_bool(value: &Bound<PyAny>) -> bool {
     item.is_ok_and(|item| item.is_instance_of::<PyBool>())
 }
 
-/// Whether a subscript stands for several items.
+/// Returns whether a subscript selects several items, as a slice or a list does.
 pub fn is_many(key: &Bound<PyAny>) -> bool {
     !key.is_instance_of::<PyInt>()
         && !key.is_instance_of::<PyString>()
         && (key.is_instance_of::<PySlice>() || key.len().is_ok())
 }
 
-/// Iterates over `sequence[0]`, `sequence[1]`, ... Python's own way would end in silence at any
-/// `IndexError`.
+/// Iterates over `sequence[0]`, `sequence[1]`, ... Python's fallback iteration would stop silently
+/// at any `IndexError`.
 pub fn iterate<'py>(sequence: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyIterator>> {
     let py = sequence.py();
     let numbers = PyRange::new(py, 0, sequence.len()? as isize)?;
@@ -180,7 +183,7 @@ pub fn iterate<'py>(sequence: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyItera
     map.call1((sequence.getattr("__getitem__")?, numbers))?.try_iter()
 }
 
-/// That of a str, bytes or `os.PathLike`.
+/// Converts a str, bytes or `os.PathLike` to a path. Returns `None` for other types.
 pub fn path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
     let py = value.py();
     let path: PathBuf = match py.import("os")?.call_method1("fsdecode", (value,)) {

@@ -1,4 +1,4 @@
-//! Rows and batches as NumPy arrays.
+//! Converts rows and batches to NumPy arrays.
 
 use std::sync::OnceLock;
 
@@ -13,7 +13,8 @@ use shardc::reader::{Batch, Data, Form, Ids, Value};
 use crate::errors::{Failure, Result};
 use crate::split::Split;
 
-/// A row of `split` as a dict. Its arrays are views of the mapping, or copies for a `DataLoader`.
+/// Returns a row of `split` as a dict. The arrays are views of the mapped file, or copies when a
+/// `DataLoader` is the caller.
 #[allow(unsafe_code)]
 pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDict>> {
     let (py, own) = (split.py(), split.get());
@@ -21,10 +22,10 @@ pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDi
     macro_rules! lend {
         ($values:expr) => {{
             let (values, base) = (ArrayView1::from($values), split.clone().into_any());
-            // SAFETY: the values are borrowed from `own.rows`, which never moves or drops a mapping
-            // while it lives. It is frozen inside `split`, and the array holds that as its base.
-            // The array is read-only before Python sees it, and NumPy does not let that be undone,
-            // as the base has no writable buffer.
+            // SAFETY: the values are borrowed from `inner.rows`, which never moves or drops a
+            // mapping while it lives. `inner` is frozen inside `split`, and the array holds `split`
+            // as its base. The array is made read-only before Python sees it, and NumPy does not
+            // allow undoing that, because the base has no writable buffer.
             let array = unsafe { PyArray1::borrow_from_array(&values, base) };
             array.try_readwrite().map_err(PyErr::from)?.make_nonwriteable();
             if copies { array.call_method0("copy")? } else { array.into_any() }
@@ -54,12 +55,13 @@ pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDi
     Ok(dict)
 }
 
-/// A read-only array that is made when it is first asked for.
+/// A read-only NumPy array that is computed on first use.
 #[derive(Default)]
 pub struct Cached(OnceLock<Py<PyAny>>);
 
 impl Cached {
-    /// `make` gives the shape and the values. It runs under no lock, as it lets go of the GIL.
+    /// Returns the array. On first use, calls `make` for its shape and values. `make` runs under no
+    /// lock, because it releases the GIL.
     pub fn get<'py, T: Element>(
         &self,
         py: Python<'py>,
@@ -74,17 +76,17 @@ impl Cached {
                 self.0.get_or_init(|| array.into_any().unbind())
             }
         };
-        // Even a read-only array lets its shape be set.
+        // Return a new view, because callers can set the shape even of a read-only array.
         Ok(array.bind(py).call_method0("view")?)
     }
 }
 
-/// The names of a batch's columns. They are the same in all batches of a view.
+/// Returns the names of a batch's columns, which are the same in all batches of a view.
 pub fn keys(py: Python, batch: &Batch) -> Vec<Py<PyString>> {
     batch.tensors().iter().map(|tensor| PyString::intern(py, tensor.name()).unbind()).collect()
 }
 
-/// The columns of a wide batch as a dict. NumPy takes over their memory.
+/// Converts a batch made with `Batch::wide` to a dict of arrays. NumPy takes over their memory.
 pub fn batch<'py>(
     py: Python<'py>,
     keys: &[Py<PyString>],
@@ -97,7 +99,7 @@ pub fn batch<'py>(
     Ok(dict)
 }
 
-/// The same for a batch of one row, without the axis of rows.
+/// Converts a batch of one row to a dict of arrays without the batch axis.
 pub fn example<'py>(
     py: Python<'py>,
     keys: &[Py<PyString>],
@@ -144,9 +146,11 @@ fn shaped<T: Element, S: IntoDimension>(
     Array::from_shape_vec(shape, values).expect("the shape is that of the values").into_pyarray(py)
 }
 
-/// glibc gives freed memory back to the system once there is 128 kB of it, so that each batch would
-/// fault its pages in again, which costs as much as filling them. After it has freed a larger block, it
-/// waits for twice that size. This block is never touched.
+/// Stops glibc from returning freed batch memory to the system.
+///
+/// By default glibc does so once 128 kB are free, so each batch would fault its pages in again,
+/// which costs as much as filling them. After freeing a larger block, glibc raises the threshold to
+/// twice that block's size. The block allocated here is never touched.
 pub fn keep_freed_memory() {
     std::hint::black_box(Vec::<u8>::with_capacity(16 << 20));
 }

@@ -1,4 +1,5 @@
-//! What `shardc.spark` is made of: a build whose tasks a Python object runs, and those tasks.
+//! The native half of `shardc.spark`: a build whose tasks are scheduled by a Python object, and the
+//! executor that runs those tasks.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ use crate::errors::Result;
 use crate::task::{Caller, Task};
 
 struct Scheduler<'a> {
-    /// It has `map` and `shuffle`, as a [`Cluster`] does.
+    /// A Python object with the `map` and `shuffle` methods of a [`Cluster`].
     object: std::sync::Arc<Py<PyAny>>,
     slots: usize,
     keywords: Keywords,
@@ -46,7 +47,7 @@ impl Cluster for Scheduler<'_> {
     }
 }
 
-/// As `compile`, with `scheduler` in place of this process's threads.
+/// Compiles like `compile`, but runs the tasks on `scheduler` instead of this process's threads.
 #[pyfunction]
 pub fn _compile_on(
     scheduler: Bound<PyAny>,
@@ -67,7 +68,7 @@ pub fn _compile_on(
     tell(py, report, quiet, 2)
 }
 
-/// Does the tasks of the job in the file `job`, each with so many `cores`.
+/// Runs the tasks of the job described in the file `job`, each on `cores` cores.
 #[pyclass(frozen, module = "shardc._native")]
 pub struct _Executor(Executor);
 

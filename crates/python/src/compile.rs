@@ -1,4 +1,5 @@
-//! `shardc.compile`.
+//! Implements `shardc.compile`: converts the keywords to options, runs the build and prints its
+//! report.
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -14,26 +15,28 @@ use crate::dataset::Dataset;
 use crate::errors::{CompileWarning, Failure, Result};
 use crate::task::Task;
 
-/// Time to remove what a stopped build wrote. One that waits for a pipe does not end by itself.
+/// How long to wait after Ctrl-C for a build to remove what it wrote. The wait is limited because a
+/// build that is blocked on a pipe never ends by itself.
 pub const GRACE: Duration = Duration::from_secs(5);
 
 pub type Keywords = Vec<(String, Keyword)>;
 
 /// Compiles `inputs` into the folder `out`, unless it is up to date, and opens the dataset.
 ///
-/// `kind` is "text", "labels", "conllu", "lattice", "recordio" or "table". `inputs` is one or several
-/// files, folders, globs or archives. Files such as train.jsonl and test.jsonl go to the splits that
-/// they are named after, and any other corpus to "train".
+/// `kind` is "text", "labels", "conllu", "lattice", "recordio" or "table". `inputs` is one or
+/// several files, folders, globs or archives. Files such as train.jsonl and test.jsonl go to the
+/// splits that they are named after, and any other corpus to "train".
 ///
 /// Each flag of `shardc compile KIND --help` is a keyword, with _ for -. A switch is True or False,
-/// A,B is a list, and NAME=VALUE is a dict. None is the same as leaving it out.
+/// A,B is a list, and NAME=VALUE is a dict. None is the same as leaving the keyword out.
 ///
 ///     shardc.compile("text", "corpus/", "out", min_count=5, normalize=["nfc", "lower"],
 ///                    split={"valid": "dev.txt"}, tree=True)
 ///
-/// Notes come as a `CompileWarning` each, and bad input as an `InputError`. After an error or Ctrl-C,
-/// `out` is as it was. While another process compiles into `out`, the call waits for it. `quiet` hides
-/// the progress bar, and the lines that say why a dataset was rebuilt and how much was reused.
+/// Each note of the build is issued as a `CompileWarning`, and bad input raises `InputError`. After
+/// an error or Ctrl-C, `out` is unchanged. While another process compiles into `out`, the call
+/// waits for it. `quiet` hides the progress bar, and the lines that say why a dataset was rebuilt
+/// and how much was reused.
 #[pyfunction]
 #[pyo3(signature = (kind, inputs, out, *, quiet = false, **options))]
 pub fn compile(
@@ -51,7 +54,8 @@ pub fn compile(
     tell(py, report, quiet, 1)
 }
 
-/// What a call asks for, and the keywords that its options are made of.
+/// Converts the arguments of `compile` to a `Build`. Also returns the keywords that its options
+/// were parsed from.
 pub fn build(
     kind: &str,
     inputs: &Bound<PyAny>,
@@ -71,14 +75,15 @@ pub fn build(
     let input = |input: Bound<PyAny>| {
         path(&input)?.ok_or_else(|| Failure::wrong_type("an input must be a path", &input))
     };
-    // Both would iterate as text.
+    // An open file or a data frame would iterate as strings, which would be taken for paths.
     if inputs.hasattr("read")? || inputs.hasattr("columns")? {
         return Err(Failure::wrong_type(
             "inputs must be the paths of files, such as Parquet for a table",
             inputs,
         ));
     }
-    // An empty list says that `split` has all inputs. An empty iterator is a search that failed.
+    // An empty list means that the `split` option has all inputs. An empty iterator is probably a
+    // search that found nothing.
     let is_iterator = inputs.hasattr("__next__")?;
     let inputs = items("inputs", inputs)?.unwrap_or_else(|| vec![inputs.clone()]);
     if inputs.is_empty() && is_iterator {
@@ -89,7 +94,8 @@ pub fn build(
     Ok((build, keywords))
 }
 
-/// Passes on what a build has to say. Its warnings are for the caller so many frames of Python up.
+/// Prints a build's remarks to stderr, issues its notes as warnings, and returns the dataset.
+/// `level` is the `stacklevel` of `warnings.warn`.
 pub fn tell(py: Python, report: Report, quiet: bool, level: u8) -> Result<Dataset> {
     let stderr = py.import("sys")?.getattr("stderr")?;
     for remark in remarks(&report).iter().filter(|_| !quiet && !stderr.is_none()) {
@@ -143,7 +149,7 @@ fn keyword(name: &str, value: &Bound<PyAny>) -> Result<Keyword> {
     Ok(Keyword::Many(pairs))
 }
 
-/// Those of a list or another iterable. `None` for one value.
+/// Returns the items of a list or another iterable, or `None` if `value` is a single value.
 fn items<'py>(name: &str, value: &Bound<'py, PyAny>) -> Result<Option<Vec<Bound<'py, PyAny>>>> {
     let is_set = value.is_instance_of::<PySet>() || value.is_instance_of::<PyFrozenSet>();
     if is_set || value.cast::<PyMapping>().is_ok() {
@@ -157,7 +163,7 @@ fn items<'py>(name: &str, value: &Bound<'py, PyAny>) -> Result<Option<Vec<Bound<
     Ok(value.try_iter().ok().map(Iterator::collect::<PyResult<_>>).transpose()?)
 }
 
-/// One value as the command line spells it.
+/// Formats one value as a command-line argument.
 fn word(name: &str, value: &Bound<PyAny>) -> Result<OsString> {
     if let Some(path) = path(value)? {
         Ok(path.into())

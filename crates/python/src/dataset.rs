@@ -1,4 +1,4 @@
-//! `shardc.Dataset` and `shardc.open`.
+//! Implements `shardc.Dataset` and `shardc.open`.
 
 use std::path::{self, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -15,17 +15,19 @@ use crate::split::Split;
 use crate::task::{LOT, Task};
 use crate::vocab::Vocab;
 
-/// Up to so many class names are copied for each caller, as that takes a few microseconds at most.
+/// The longest list of class names that is copied for each caller. Copying that many takes a few
+/// microseconds at most.
 const COPIED_LABELS: usize = 1000;
 
-/// What a dataset and its parts share. They do not refer to each other, so they form no cycle.
+/// The state shared by a Python dataset, its splits and its vocabularies. They all refer to this
+/// state, so they form no reference cycle.
 pub struct Opened {
     pub dataset: reader::Dataset,
     root: Option<PathBuf>,
 }
 
 impl Opened {
-    /// An equal of the dataset's object, for a pickle.
+    /// Creates an equivalent Python `Dataset`, for pickling.
     pub fn object<'py>(self: &Arc<Self>, py: Python<'py>) -> PyResult<Bound<'py, Dataset>> {
         Bound::new(py, Dataset::of(py, self.clone())?)
     }
@@ -33,8 +35,8 @@ impl Opened {
 
 /// A compiled dataset: its splits by name, as in a dict, and its vocabulary.
 ///
-/// `shardc.open` and `shardc.compile` give one. It pickles as its path and fingerprint, and stands for
-/// that path, as in `vocab=data`.
+/// `shardc.open` and `shardc.compile` return one. It pickles as its path and fingerprint, and can
+/// be passed wherever that path can, as in `vocab=data`.
 #[pyclass(frozen, mapping, module = "shardc")]
 pub struct Dataset {
     opened: Arc<Opened>,
@@ -44,9 +46,10 @@ pub struct Dataset {
     labels: OnceLock<Py<PyAny>>,
 }
 
-/// Opens the dataset in the folder `path`. This reads its manifest, and no shard.
+/// Opens the dataset in the folder `path`. This reads the manifest but no shard.
 ///
-/// `root` is the folder of the archives, if the dataset is `index_only` and has moved away from them.
+/// `root` is the folder of the archives, if the dataset is `index_only` and has moved away from
+/// them.
 #[pyfunction]
 #[pyo3(signature = (path, *, root = None))]
 pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset> {
@@ -81,7 +84,8 @@ pub fn _reopen(
 
 impl Dataset {
     pub fn new(py: Python, dataset: reader::Dataset, root: Option<PathBuf>) -> Result<Self> {
-        // Every array comes from a dataset. The crate `numpy` would panic if its own import failed.
+        // Every array comes from a dataset, so import NumPy here. The `numpy` crate would panic if
+        // its own import failed.
         py.import("numpy")?;
         Ok(Self::of(py, Arc::new(Opened { dataset, root }))?)
     }
@@ -127,7 +131,8 @@ impl Dataset {
         self.opened.dataset.path()
     }
 
-    /// What it was compiled from, such as "text"; or "view" for an export.
+    /// The kind of input that the dataset was compiled from, such as "text", or "view" for an
+    /// export.
     #[getter]
     fn kind(&self) -> &str {
         self.opened.dataset.kind()
@@ -145,7 +150,7 @@ impl Dataset {
         self.table(py, "vocab").map_err(Failure::of_attribute)
     }
 
-    /// The names of the classes, in the order of their ids. A list of over 1,000 cannot be changed.
+    /// The class names, in id order. A list of more than 1,000 names is read-only.
     #[getter]
     fn labels<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let table = self.opened.dataset.labels().map_err(|e| Failure::from(e).of_attribute())?;
@@ -162,19 +167,20 @@ impl Dataset {
         Ok(if table.len() <= COPIED_LABELS { shared.call_method0("copy")? } else { shared.clone() })
     }
 
-    /// The names that `table` takes.
+    /// The names that `table` accepts.
     #[getter]
     fn table_names(&self) -> Vec<&str> {
         self.opened.dataset.table_names().collect()
     }
 
-    /// The `Vocab` of a coded column, such as "upos" in a treebank.
+    /// Returns the `Vocab` of a coded column, such as "upos" in a treebank.
     fn table<'py>(&self, py: Python<'py>, name: &str) -> Result<Bound<'py, PyAny>> {
         self.opened.dataset.table(name)?;
         Ok(self.tables.bind(py).as_any().get_item(name)?)
     }
 
-    /// The ids that `text` would have had as a row, without markers or a template, as int64.
+    /// Returns the ids that `text` would have had as a row, without markers or a template, as
+    /// int64.
     fn encode<'py>(&self, py: Python<'py>, text: String) -> Result<Bound<'py, PyArray1<i64>>> {
         let encoder = self.encoder(py)?;
         let ids = Task::run_unless(text.len() < LOT, "encoding", py, move || {
@@ -183,7 +189,7 @@ impl Dataset {
         Ok(PyArray1::from_vec(py, ids))
     }
 
-    /// The text of a sequence of ids. Specials are spelt out, padding too.
+    /// Returns the text of a sequence of ids. Special tokens are written out, including padding.
     fn decode(&self, py: Python, ids: &Bound<PyAny>) -> Result<String> {
         let encoder = self.encoder(py)?;
         let ids = Numbered("id", self.opened.dataset.vocab()?.len()).many(ids)?;
@@ -192,7 +198,7 @@ impl Dataset {
         })
     }
 
-    /// The split called `name`, or `default`.
+    /// Returns the split called `name`, or `default`.
     #[pyo3(signature = (name, default = None, /))]
     fn get<'py>(
         &self,
@@ -203,17 +209,17 @@ impl Dataset {
         Ok(self.splits.bind(py).get_item(name)?.or(default))
     }
 
-    /// The names of the splits: "train" first, the others in order.
+    /// Returns the names of the splits: "train" first, then the others sorted.
     fn keys<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.splits.bind(py).copy()?.call_method0("keys")
     }
 
-    /// The splits.
+    /// Returns the splits.
     fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.splits.bind(py).copy()?.call_method0("values")
     }
 
-    /// The splits, each after its name.
+    /// Returns the (name, split) pairs.
     fn items<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.splits.bind(py).copy()?.call_method0("items")
     }

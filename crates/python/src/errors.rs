@@ -1,4 +1,5 @@
-//! Rust's errors as Python's exceptions. `__init__.py` defines the package's own.
+//! Converts Rust errors to Python exceptions. The package's own exception classes are defined in
+//! `__init__.py`.
 
 use std::fmt::Display;
 use std::io;
@@ -18,7 +19,7 @@ import_exception!(shardc, DamagedError);
 import_exception!(shardc, ChangedError);
 import_exception!(shardc, CompileWarning);
 
-/// An error that `?` makes from Rust's and from Python's. It needs no interpreter until it is raised.
+/// A Rust or Python error, so that `?` works on both. Needs no interpreter until it is raised.
 #[derive(Debug)]
 pub enum Failure {
     Rust(Box<shardc::Error>),
@@ -46,18 +47,20 @@ impl From<PyErr> for Failure {
 }
 
 impl Failure {
-    /// A traceback goes to a terminal, and a message may quote a corpus.
+    /// Creates an exception of type `E`. Makes the message printable, because it may quote a corpus
+    /// and a traceback goes to a terminal.
     pub fn new<E: PyTypeInfo>(message: impl Display) -> Self {
         PyErr::new::<E, _>(printable(&message.to_string()).into_owned()).into()
     }
 
-    /// `expected` says what the argument must be.
+    /// Creates a `TypeError`. `expected` says what the argument must be, such as "out must be a
+    /// path".
     pub fn wrong_type(expected: impl Display, found: &Bound<PyAny>) -> Self {
         let name = found.get_type().name().map(|name| name.to_string()).unwrap_or_default();
         Self::new::<PyTypeError>(format!("{expected}, not {name}"))
     }
 
-    /// For a property: what a dataset lacks is an attribute that it lacks.
+    /// Converts usage and not-found errors to `AttributeError`, for use in property getters.
     pub fn of_attribute(self) -> Self {
         use shardc::Error::{Dataset, Usage};
         match &self {

@@ -1,6 +1,6 @@
-//! The extension module `shardc._native`: Python's values in, NumPy's arrays out.
+//! The extension module `shardc._native`, which takes Python values and returns NumPy arrays.
 //!
-//! Doc comments on what Python sees are its docstrings. `_native.pyi` has the types.
+//! Doc comments on items that Python sees become their docstrings. `_native.pyi` has the types.
 
 mod arguments;
 mod arrays;
@@ -20,8 +20,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 
-/// Only a thread that has the GIL takes such a lock, and runs no Python under it. So none holds it
-/// when Python forks.
+/// Locks `mutex`, ignoring poisoning. The caller must hold the GIL and must run no Python code
+/// under the lock, so that no thread holds the lock when Python forks.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

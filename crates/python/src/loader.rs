@@ -1,4 +1,4 @@
-//! `shardc.Loader`.
+//! Implements `shardc.Loader`.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -14,28 +14,29 @@ use crate::torch::Epoch;
 use crate::view::View;
 use crate::{arrays, lock};
 
-/// One rank's batches of one epoch. `View.loader` makes one.
+/// One rank's batches for one epoch. `View.loader` creates one.
 ///
-/// It is a sequence and keeps no position: `loader[5]` is the batch of step 5, in any process or
-/// thread. So PyTorch takes it as it is:
+/// A loader is a sequence and keeps no position: `loader[5]` is the batch of step 5, in any process
+/// or thread. So PyTorch accepts it directly:
 ///
 ///     DataLoader(loader, batch_size=None, num_workers=4)
 ///
 /// To use one `DataLoader` for all epochs, call `loader.set_epoch(epoch)` before each.
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct Loader {
-    /// As it was made, and for the epoch that was last asked for.
+    /// The loader as it was created.
     first: reader::Loader,
+    /// The loader for the most recently used epoch.
     current: Mutex<Arc<reader::Loader>>,
     epoch: Epoch,
     view: Py<View>,
     settings: Settings,
     keys: OnceLock<Vec<Py<PyString>>>,
-    /// The working memory and the sorted bucket of earlier steps.
+    /// Batches from earlier steps, kept to reuse their working memory and sorted bucket.
     spare: Mutex<Vec<Batch>>,
 }
 
-/// Those that a state does not hold.
+/// The loader settings that a saved [`State`] does not include.
 pub struct Settings {
     pub batch_size: usize,
     pub rank: usize,
@@ -43,7 +44,7 @@ pub struct Settings {
     pub drop_last: bool,
 }
 
-/// From the argument `shuffle`.
+/// Parses the argument `shuffle`.
 pub fn shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
     const EXPECTED: &str = "shuffle must be True, False or \"block\"";
     if let Ok(on) = value.extract() {
@@ -56,7 +57,7 @@ pub fn shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
     }
 }
 
-/// From the argument `resume`.
+/// Parses the argument `resume`.
 pub fn state(value: &Bound<PyAny>) -> Result<State> {
     const EXPECTED: &str = "resume must be the dict that loader.state() gave";
     value.cast::<PyDict>().map_err(|_| Failure::wrong_type(EXPECTED, value))?;
@@ -84,7 +85,7 @@ impl Loader {
         })
     }
 
-    /// The steps of its present epoch.
+    /// Returns the reader's loader for the current epoch.
     fn steps(&self, py: Python) -> Result<Arc<reader::Loader>> {
         let epoch = self.epoch.get(py)?;
         let mut current = lock(&self.current).clone();
@@ -103,18 +104,20 @@ fn as_dict<'py>(py: Python<'py>, state: &State) -> PyResult<Bound<'py, PyAny>> {
 
 #[pymethods]
 impl Loader {
-    /// Where the epoch stands once all ranks have taken this many of this loader's steps.
+    /// Returns the position in the epoch after all ranks have taken `steps` of this loader's steps.
     ///
-    /// It is a small dict that JSON can hold, and the same on every rank. Give it to `View.loader` as
-    /// `resume`. Its keys "epoch" and "position" have the epoch and the examples that all ranks have had.
+    /// The result is a small dict that can be saved as JSON, and is the same on every rank. Pass it
+    /// to `View.loader` as `resume`. Its key "epoch" has the epoch, and "position" the number of
+    /// examples that all ranks together have consumed.
     fn state<'py>(&self, py: Python<'py>, steps: i128) -> Result<Bound<'py, PyAny>> {
         Ok(as_dict(py, &self.steps(py)?.state(whole("steps", steps)?)?)?)
     }
 
-    /// Makes this the loader of `epoch`, as `DistributedSampler.set_epoch` does. Call it before the
-    /// epoch's first batch. It reaches a `DataLoader`'s workers, also persistent ones.
+    /// Switches the loader to `epoch`, as `DistributedSampler.set_epoch` does. Call it before the
+    /// epoch's first batch. The change reaches a `DataLoader`'s workers, including persistent ones.
     ///
-    /// A resumed loader keeps its place in the epoch of its state, and starts any other from step 0.
+    /// A resumed loader keeps its position in the epoch of its state, and starts any other epoch at
+    /// step 0.
     fn set_epoch(&self, py: Python, epoch: i128) -> Result<()> {
         Ok(self.epoch.set(py, whole("epoch", epoch)?)?)
     }

@@ -1,4 +1,4 @@
-//! A progress bar on `sys.stderr`, if that is a terminal or a notebook's cell.
+//! Draws a progress bar on `sys.stderr`, if that is a terminal or a notebook cell.
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use indicatif::{ProgressDrawTarget, TermLike};
 use pyo3::prelude::*;
 
-/// What the bar draws on, from any thread. Only the thread that Python called hands that to Python.
+/// An in-memory terminal that the bar draws on, from any thread. Only the thread that Python called
+/// copies its text to `sys.stderr`.
 #[derive(Clone, Debug)]
 struct Canvas {
     width: u16,
@@ -25,7 +26,7 @@ impl Canvas {
     }
 }
 
-/// A bar has one line, so the cursor has nowhere to go.
+/// The bar has only one line, so cursor movements are ignored.
 impl TermLike for Canvas {
     fn width(&self) -> u16 {
         self.width
@@ -73,7 +74,7 @@ pub struct Screen<'py> {
 }
 
 impl<'py> Screen<'py> {
-    /// `None` if nobody is watching.
+    /// Returns `None` unless `sys.stderr` is a terminal or a notebook cell.
     pub fn find(py: Python<'py>) -> Option<Self> {
         let stream = py.import("sys").and_then(|sys| sys.getattr("stderr")).ok()?;
         let is_cell = stream.get_type().module().ok()?.to_cow().ok()?.starts_with("ipykernel");
@@ -87,7 +88,7 @@ impl<'py> Screen<'py> {
                 .get_item(0)?
                 .extract()
         };
-        // The last column stays free, so that no terminal starts another line.
+        // Leave the last column free, so that no terminal wraps the line.
         let width = columns().ok().filter(|&columns| columns > 1).unwrap_or(80) - 1;
         Some(Self { stream, canvas: Canvas { width, lines: Arc::default() } })
     }
@@ -107,7 +108,8 @@ impl<'py> Screen<'py> {
         self.write(&format!("\r{:1$}\r", "", self.canvas.width.into()))
     }
 
-    /// A stream that fails is no reason to stop the work, but a Ctrl-C that arrives in it is.
+    /// Writes to the stream and ignores its errors. Only exceptions such as `KeyboardInterrupt`,
+    /// which are not an `Exception`, are passed on.
     fn write(&self, text: &str) -> PyResult<()> {
         match self
             .stream

@@ -1,4 +1,4 @@
-//! `shardc.Split` and `shardc.concat`.
+//! Implements `shardc.Split` and `shardc.concat`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -24,13 +24,15 @@ use crate::errors::{Failure, Result};
 use crate::task::{Handle, LOT, Task};
 use crate::view::View;
 
-/// The rows of a split such as "train", or those that `select` or `shardc.concat` took from others.
+/// The rows of a split such as "train", or rows that `select` or `shardc.concat` took from other
+/// splits.
 ///
 /// `split[7]` is a dict of the row's mapped columns. Lists and binaries are read-only views of the
-/// mapped file, which they keep open. Ids are uint8, uint16 or int32, as they are stored.
-/// A slice, a list or a mask in place of the 7 is the same as `select`.
+/// mapped file, which they keep open. Ids are uint8, uint16 or int32, as they are stored. Indexing
+/// with a slice, a list or a mask is the same as calling `select`.
 ///
-/// `rows`, `padded`, `ngram`, `seq`, `packed`, `skipgram` and `embedded` each give a `View` for training.
+/// `rows`, `padded`, `ngram`, `seq`, `packed`, `skipgram` and `embedded` each return a `View` for
+/// training.
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct Split {
     pub rows: reader::Split,
@@ -39,16 +41,17 @@ pub struct Split {
     lengths: Cached,
 }
 
-/// How to make it again from a pickle.
+/// How a split was created, so that a pickle can recreate it.
 enum Origin {
     Stored(Arc<Opened>),
     Selected(Py<Split>),
     Joined(Vec<Py<Split>>),
 }
 
-/// A split of the rows of all `splits`, one after the other.
+/// Returns a split with the rows of all `splits`, in order.
 ///
-/// They must have the same mapped columns and the same vocabulary: compile them with one `vocab`.
+/// The splits must have the same mapped columns and the same vocabulary: compile them with one
+/// `vocab`.
 #[pyfunction]
 pub fn concat(py: Python, splits: &Bound<PyAny>) -> Result<Split> {
     let expected = "concat takes a list of splits, such as data[\"train\"]";
@@ -62,7 +65,7 @@ pub fn concat(py: Python, splits: &Bound<PyAny>) -> Result<Split> {
     Ok(Split::new(rows, Origin::Joined(parts)))
 }
 
-/// From the argument `pad`.
+/// Parses the argument `pad`.
 fn pads(pad: Option<&Bound<PyAny>>) -> Result<BTreeMap<String, f64>> {
     let expected = "pad must be a dict of numbers by the names of lists, such as {\"tags\": -100}";
     pad.map_or(Ok(BTreeMap::new()), |pad| {
@@ -86,25 +89,26 @@ impl Split {
 
 #[pymethods]
 impl Split {
-    /// Its name.
+    /// The split's name.
     #[getter]
     fn name(&self) -> &str {
         self.rows.name()
     }
 
-    /// The names of the mapped columns, which a row has. `to_arrow` also has the plain ones.
+    /// The names of the mapped columns, which are the keys of a row. `to_arrow` also has the plain
+    /// columns.
     #[getter]
     fn columns(&self) -> Vec<&str> {
         self.columns.iter().map(|stored| &stored.column.name[..]).collect()
     }
 
-    /// The number of word ids in all rows. In an export, that counts padding.
+    /// The number of word ids in all rows. In an export, this includes padding.
     #[getter]
     fn tokens(&self) -> u64 {
         self.rows.tokens()
     }
 
-    /// Each row's number of stored ids, or a lattice's of bytes, as a read-only array of int64.
+    /// The length of each row, as a read-only int64 array: its stored ids, or a lattice's bytes.
     #[getter]
     fn lengths<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let (rows, len) = (self.rows.clone(), self.rows.len());
@@ -119,9 +123,9 @@ impl Split {
         self.lengths.get(py, || Task::new("measuring", Some(len)).run(py, read))
     }
 
-    /// A split of these rows, in this order. A row may come more than once.
+    /// Returns a split of the given rows, in the given order. A row may appear more than once.
     ///
-    /// `rows` is any sequence of their numbers, such as the column "row" of a data frame, or an array
+    /// `rows` is any sequence of row numbers, such as the column "row" of a data frame, or an array
     /// with a bool for each row. The numbers are kept in memory, and in a pickle.
     fn select(slf: &Bound<Self>, rows: &Bound<PyAny>) -> Result<Self> {
         let (split, numbers) = (slf.get().rows.clone(), slf.get().numbered().many(rows)?);
@@ -132,17 +136,18 @@ impl Split {
         Ok(Self::new(chosen, Origin::Selected(slf.clone().unbind())))
     }
 
-    /// The row of the lattice that has this key, or KeyError. The index is stored, so nothing is scanned.
+    /// Returns the row of the lattice that has this key, or raises KeyError. The index is stored,
+    /// so nothing is scanned.
     fn find<'py>(slf: &Bound<'py, Self>, key: &str) -> Result<Bound<'py, PyDict>> {
         arrays::row(slf, slf.get().row_of(slf.py(), key)?)
     }
 
-    /// The number of the row that `find` gives.
+    /// Returns the number of the row that `find` returns.
     fn row_of(&self, py: Python, key: &str) -> Result<usize> {
         Ok(py.detach(|| self.rows.find(key))?.ok_or_else(|| PyKeyError::new_err(key.to_owned()))?)
     }
 
-    /// The rows of each chunk of lattices.
+    /// The range of rows in each chunk of lattices.
     #[getter]
     fn chunks<'py>(&self, py: Python<'py>) -> Result<Vec<Bound<'py, PyRange>>> {
         let all =
@@ -152,9 +157,11 @@ impl Split {
         chunks.map_err(Failure::of_attribute)?.into_iter().map(range).collect()
     }
 
-    /// All columns, plain ones included, as a `pyarrow.Table` in memory. This needs pyarrow.
+    /// Returns all columns, plain ones included, as a `pyarrow.Table` in memory. This needs
+    /// pyarrow.
     ///
-    /// Its column "row" counts from 0 also after `select` and `concat`, so it suits this split's `select`.
+    /// The column "row" counts from 0 even after `select` and `concat`, so its values can be passed
+    /// to this split's `select`.
     fn to_arrow<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         let py = slf.py();
         let pyarrow = py.import("pyarrow").map_err(|error| {
@@ -168,7 +175,7 @@ impl Split {
         pyarrow.call_method1("table", (slf,))
     }
 
-    /// The table of `to_arrow` for any library that takes Arrow's C streams, such as Polars.
+    /// Exports the table of `to_arrow` to any library that accepts Arrow C streams, such as Polars.
     #[pyo3(signature = (requested_schema = None))]
     fn __arrow_c_stream__<'py>(
         &self,
@@ -185,24 +192,26 @@ impl Split {
         Ok(PyCapsule::new_with_value(py, stream, c"arrow_array_stream")?)
     }
 
-    /// The view that `spec` names as the command line does, such as "ngram:n=5".
+    /// Returns the view that `spec` describes in command-line syntax, such as "ngram:n=5".
     fn view(slf: &Bound<Self>, spec: &str) -> Result<View> {
         View::of(slf, spec.parse::<Spec>()?)
     }
 
-    /// A view whose example is a stored row.
+    /// Returns a view in which each example is a stored row.
     ///
-    /// In a batch, a column of variable length is its rows end to end. NAME_offset has each row's start,
-    /// and the last one's end.
+    /// In a batch, the rows of a variable-length column are concatenated. NAME_offset has the start
+    /// of each row, followed by the end of the last.
     fn rows(slf: &Bound<Self>) -> Result<View> {
         View::of(slf, Rows::new())
     }
 
-    /// A view whose example is a row in its tokenizer's template, cut to `max_len`.
+    /// Returns a view in which each example is a row in its tokenizer's template, truncated to
+    /// `max_len`.
     ///
-    /// A batch has "ids" and each other list, "mask", "length", "source_row", and columns such as "label".
-    /// It is padded to its longest row, or to `max_len` if `fixed`. A list that is as long as "ids" in every
-    /// row is cut and padded with them; any other has a mask of its own, NAME_mask.
+    /// A batch has "ids" and each other list, "mask", "length", "source_row", and columns such as
+    /// "label". It is padded to its longest row, or to `max_len` if `fixed`. A list that is as long
+    /// as "ids" in every row is truncated and padded with them; any other has a mask of its own,
+    /// NAME_mask.
     ///
     /// "labels" are padded with -100, "head" with -2, and other lists with their pad id or else 0.
     /// `pad={"tags": -100}` sets another value.
@@ -221,14 +230,15 @@ impl Split {
         )
     }
 
-    /// A view whose example is `n` neighbours in a row that has a marker at each end: "ids".
+    /// Returns a view in which each example is `n` consecutive ids of a row that has a marker at
+    /// each end. A batch has "ids".
     #[pyo3(signature = (n = 5))]
     fn ngram(slf: &Bound<Self>, n: i128) -> Result<View> {
         View::of(slf, Ngram::new(whole("n", n)?))
     }
 
-    /// A view for a language model: "src" is the start marker and a row, and "trg" the row and the
-    /// end marker; with "mask".
+    /// Returns a view for a language model. A batch has "src" (the start marker, then the row),
+    /// "trg" (the row, then the end marker) and "mask".
     ///
     /// Rows whose "src" would exceed `max_len` are left out. `fixed` pads every batch to `max_len`.
     #[pyo3(signature = (max_len = None, *, fixed = false))]
@@ -236,12 +246,13 @@ impl Split {
         View::of(slf, Seq::new().max_len(whole("max_len", max_len.unwrap_or(0))?).fixed(fixed))
     }
 
-    /// A view whose example is `length` ids of all rows end to end, each followed by the end marker, and
-    /// after the start marker if the tokenizer's template has one.
+    /// Returns a view in which each example is a window of `length` ids from all rows concatenated.
+    /// Each row is followed by the end marker, and preceded by the start marker if the tokenizer's
+    /// template has one.
     ///
-    /// A batch has "ids" and the lists that run along them, "positions" (from 0 in each row), "segments"
-    /// (the window's rows, from 1) and "mask". Windows start `stride` apart, by default `length`.
-    /// `tail="pad"` keeps the last ids. `pad` is as in `padded`.
+    /// A batch has "ids" and the lists aligned with them, "positions" (from 0 in each row),
+    /// "segments" (numbers the window's rows from 1) and "mask". Windows start `stride` apart, by
+    /// default `length`. `tail="pad"` keeps the last ids. `pad` works as in `padded`.
     #[pyo3(signature = (length, *, stride = None, tail = "drop", pad = None))]
     fn packed(
         slf: &Bound<Self>,
@@ -265,12 +276,13 @@ impl Split {
         View::of(slf, packed.stride(whole("stride", stride.unwrap_or(length))?))
     }
 
-    /// A view whose example is one word. It yields a pair of "target" and "context" for each word
-    /// within a radius drawn from `min_window` to `window`, so batches vary in size and may be empty.
+    /// Returns a view in which each example is one word. The word yields a "target" and "context"
+    /// pair for each word within a radius drawn from `min_window` to `window`, so batches vary in
+    /// size and may be empty.
     ///
-    /// `unique` yields each distinct context once. `negatives` adds that many draws for each pair.
-    /// `subsample`, such as 1e-4, removes common words first, as word2vec does. `paths` adds the
-    /// target's "path", "code" and "mask" in the vocabulary's tree.
+    /// `unique` yields each distinct context once. `negatives` adds that many negative samples for
+    /// each pair. `subsample`, such as 1e-4, removes common words first, as word2vec does. `paths`
+    /// adds the target's "path", "code" and "mask" in the vocabulary's tree.
     #[pyo3(signature = (window = 5, *, min_window = 1, unique = false, negatives = 0, subsample = 0.0, paths = false))]
     fn skipgram(
         slf: &Bound<Self>,
@@ -287,7 +299,8 @@ impl Split {
         View::of(slf, pairs.negatives(whole("negatives", negatives)?))
     }
 
-    /// A view whose example is a labelled row as vectors, cut and padded to `max_len` steps.
+    /// Returns a view in which each example is a labelled row as vectors, truncated and padded to
+    /// `max_len` steps.
     ///
     /// A batch has "features" [rows, vector size, steps], "labels" [rows, classes, steps],
     /// "features_mask", "labels_mask" and "label".
@@ -307,7 +320,7 @@ impl Split {
         }
         let row = own.numbered().index(key)?;
         if own.columns.is_empty() {
-            // That says why.
+            // Creating the view fails with an error that explains why there are no columns.
             own.rows.view(Rows::new())?;
         }
         Ok(arrays::row(slf, row)?.into_any())

@@ -1,5 +1,5 @@
-//! Calls that may be long. Each runs on a thread of its own, while the calling thread lets go of the
-//! GIL, shows progress and looks for Ctrl-C.
+//! Runs calls that may take long. Each runs on its own thread, while the calling thread releases
+//! the GIL, shows progress and checks for Ctrl-C.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,9 +14,10 @@ use crate::errors::Result;
 use crate::screen::Screen;
 
 const TICK: Duration = Duration::from_millis(50);
-/// A call that ends before this draws nothing.
+/// How long a call must run before its progress bar appears.
 const UNSEEN: Duration = Duration::from_millis(250);
-/// The rows or examples that are worth a thread, and that work takes on between two looks at its handle.
+/// The number of rows or examples that justifies a worker thread, and that a worker processes
+/// between two calls of [`TaskHandle::advance`].
 pub const LOT: usize = 1 << 16;
 
 #[must_use]
@@ -26,7 +27,7 @@ pub struct Task {
     grace: Duration,
 }
 
-/// The work's side of a task.
+/// The worker thread's handle on a task, for reporting progress and noticing cancellation.
 #[derive(Clone)]
 pub struct Handle {
     pub bar: ProgressBar,
@@ -38,7 +39,7 @@ impl Handle {
         self.is_stopped.load(Relaxed)
     }
 
-    /// Counts steps as done, and fails if nobody waits for the result any more.
+    /// Adds `steps` to the progress bar. Fails if the task was cancelled.
     pub fn advance(&self, steps: usize) -> shardc::Result<()> {
         self.bar.inc(steps as u64);
         if self.is_stopped() { Err(shardc::Error::Stopped) } else { Ok(()) }
@@ -47,11 +48,12 @@ impl Handle {
 
 type Errand = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
 
-/// The thread that Python called, which has the settings that the user has made for it.
+/// Sends calls to the thread that Python called, which has the user's thread-local settings.
 pub struct Caller(Sender<Errand>);
 
 impl Caller {
-    /// Has it run `errand`. What that raises, the task raises, and the work is to stop.
+    /// Runs a closure on the main thread and waits for its result. If the closure raises, the task
+    /// raises the same exception, and this returns `Stopped`.
     pub fn ask<T: Send + 'static>(
         &self,
         errand: impl FnOnce(Python) -> PyResult<T> + Send + 'static,
@@ -63,7 +65,8 @@ impl Caller {
 }
 
 impl Task {
-    /// `doing` is such as "indexing". Without a number of `steps`, the time is shown.
+    /// Creates a task with a label such as "indexing". Without a number of `steps`, it shows the
+    /// elapsed time instead of a bar.
     pub fn new(doing: &'static str, steps: Option<usize>) -> Self {
         let template = match steps {
             Some(_) => "{msg:9} [{wide_bar}] {human_pos}/{human_len}, {eta} left",
@@ -79,8 +82,8 @@ impl Task {
         Self { is_quiet, ..self }
     }
 
-    /// After Ctrl-C, waits this long for the work to tidy up, or for another Ctrl-C. Work that is
-    /// not waited for ends by itself.
+    /// Sets how long to wait after Ctrl-C for the worker to clean up. A second Ctrl-C ends the
+    /// wait. A worker that is still running then finishes in the background.
     pub fn grace(self, grace: Duration) -> Self {
         Self { grace, ..self }
     }
@@ -93,14 +96,14 @@ impl Task {
         self.serve(py, |handle, _| work(handle))
     }
 
-    /// The same, for work that has errands for the calling thread.
+    /// Runs `work` like [`Self::run`], and also lets it make calls on the main thread.
     pub fn serve<T: Send + 'static>(
         self,
         py: Python,
         work: impl FnOnce(Handle, &Caller) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let handle = Handle { bar: self.bar.clone(), is_stopped: Arc::default() };
-        // The channel closes when the work ends, by a panic too.
+        // The channel closes when the work ends, even by a panic.
         let ((caller, mut errands), own) = (mpsc::channel(), handle.clone());
         let work = move || work(own, &Caller(caller));
         let worker = thread::Builder::new().name("shardc".into()).spawn(work);
@@ -125,7 +128,7 @@ impl Task {
         py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// On the calling thread if the work `is_short`.
+    /// Runs `work` on the calling thread if `is_short`, and otherwise as a task.
     pub fn run_unless<T: Send + 'static>(
         is_short: bool,
         doing: &'static str,
@@ -136,7 +139,8 @@ impl Task {
     }
 }
 
-/// Waits until the channel closes or the time is up. It fails with what a signal's handler raises.
+/// Waits until the channel closes or `limit` has elapsed. Fails with any exception that a signal
+/// handler or `on_tick` raises.
 fn wait(
     py: Python,
     errands: &mut Receiver<Errand>,

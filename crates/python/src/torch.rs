@@ -1,4 +1,4 @@
-//! The calls into `shardc/_torch.py`, which says why each is needed.
+//! Calls into `shardc/_torch.py`, which explains why each call is needed.
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -10,7 +10,7 @@ fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("shardc._torch").map(Bound::unbind))?.bind(py))
 }
 
-/// The epoch of a view or a loader, which a `DataLoader`'s workers follow.
+/// The epoch of a view or a loader, shared with a `DataLoader`'s workers.
 pub struct Epoch(std::sync::Mutex<Py<PyAny>>);
 
 impl Epoch {
@@ -26,24 +26,24 @@ impl Epoch {
         self.object(py).call_method1("set", (value,)).map(drop)
     }
 
-    /// What a pickle holds of it.
+    /// Returns the Python `Epoch` object, which is what a pickle stores.
     pub fn object<'py>(&self, py: Python<'py>) -> Bound<'py, PyAny> {
         crate::lock(&self.0).bind(py).clone()
     }
 
-    /// Takes the object from a pickle.
+    /// Replaces the Python object with one from a pickle.
     pub fn restore(&self, object: Py<PyAny>) {
         let old = std::mem::replace(&mut *crate::lock(&self.0), object);
         drop(old);
     }
 }
 
-/// The processes in torch's default group, or 1.
+/// Returns the number of processes in torch's default group, or 1 if there is none.
 pub fn world_size(py: Python) -> PyResult<usize> {
     module(py)?.call_method0("world_size")?.extract()
 }
 
-/// Whether a row must be a copy, as a `DataLoader` asks for it.
+/// Returns whether rows must be copied, because a `DataLoader` is reading them.
 pub fn wants_writable_rows(py: Python) -> PyResult<bool> {
     static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
     let has_torch = MODULES.import(py, "sys", "modules")?.contains(intern!(py, "torch"))?;

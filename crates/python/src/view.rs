@@ -1,4 +1,4 @@
-//! `shardc.View` and `shardc.mix`.
+//! Implements `shardc.View` and `shardc.mix`.
 
 use indicatif::HumanCount;
 use pyo3::exceptions::PyValueError;
@@ -15,13 +15,14 @@ use crate::split::Split;
 use crate::task::{LOT, Task};
 use crate::torch::{self, Epoch};
 
-/// A sequence of training examples, which are computed from a split's rows when they are asked for.
+/// A sequence of training examples, which are computed on demand from a split's rows.
 ///
-/// `loader` gives shuffled batches, and `take` a batch of any examples. A batch is a dict of NumPy
-/// arrays that are yours to change: ids are int64, masks bool, and "index" has each example's number.
+/// `loader` returns shuffled batches, and `take` a batch of any examples. A batch is a dict of
+/// NumPy arrays that you may modify: ids are int64, masks bool, and "index" has each example's
+/// number.
 ///
-/// `view[7]` is one example, without the axis of the batch; for `skipgram` it is the word's pairs.
-/// A slice or a list in place of the 7 is the same as `take`.
+/// `view[7]` is one example, without the batch axis; for `skipgram` it is the word's pairs.
+/// Indexing with a slice or a list is the same as calling `take`.
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct View {
     pub examples: reader::View,
@@ -29,16 +30,16 @@ pub struct View {
     epoch: Epoch,
 }
 
-/// How to make it again from a pickle.
+/// How a view was created, so that a pickle can recreate it.
 enum Origin {
     Split(Py<Split>, Spec),
     Mix(Vec<(Py<View>, f64)>),
 }
 
-/// A view of `length` examples that come from several views, in proportion to their weights.
+/// Returns a view of `length` examples drawn from several views, in proportion to their weights.
 ///
-/// `sources` has pairs of a view and its weight. Each view is read in shuffles of its own, and goes on
-/// where it was in the next epoch. They must have the same columns and the same vocabulary.
+/// `sources` has (view, weight) pairs. Each view is shuffled separately, and continues in the next
+/// epoch where it stopped. The views must have the same columns and the same vocabulary.
 #[pyfunction]
 pub fn mix(py: Python, sources: &Bound<PyAny>, length: i128) -> Result<View> {
     let expected = "mix takes a list of (view, weight), with views such as split.padded()";
@@ -71,7 +72,7 @@ impl View {
         })
     }
 
-    /// Such as `ngram:n=5 of "train"`.
+    /// Returns a description such as `ngram:n=5 of "train"`.
     pub fn describe(&self) -> String {
         match &self.origin {
             Origin::Split(split, spec) => format!("{spec} of {:?}", split.get().rows.name()),
@@ -102,13 +103,15 @@ impl View {
 
 #[pymethods]
 impl View {
-    /// The rows that give no example: those too short for `ngram`, or too long for `seq`.
+    /// The number of rows that yield no example: those too short for `ngram`, or too long for
+    /// `seq`.
     #[getter]
     fn left_out(&self) -> usize {
         self.examples.left_out()
     }
 
-    /// The rows that `padded` or `embedded` cuts to its `max_len`. The first use reads every row's offset.
+    /// The number of rows that `padded` or `embedded` truncates to `max_len`. The first use reads
+    /// every row's offset.
     #[getter]
     fn cut(&self, py: Python) -> Result<usize> {
         let view = self.examples.clone();
@@ -116,8 +119,8 @@ impl View {
     }
 
     /// Sets the epoch of `view[i]`, and the default of `take` and `loader`. Random choices, such as
-    /// negatives and the draws of a mix, differ from epoch to epoch. It reaches a `DataLoader`'s workers,
-    /// also persistent ones.
+    /// negatives and the draws of a mix, differ from epoch to epoch. The change reaches a
+    /// `DataLoader`'s workers, including persistent ones.
     fn set_epoch(&self, py: Python, epoch: i128) -> Result<()> {
         Ok(self.epoch.set(py, whole("epoch", epoch)?)?)
     }
@@ -128,7 +131,7 @@ impl View {
         self.examples.fingerprint()
     }
 
-    /// A batch of the examples with these numbers, in this order.
+    /// Returns a batch of the examples with the given numbers, in the given order.
     ///
     /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
     #[pyo3(signature = (examples, *, seed = 0, epoch = None))]
@@ -144,19 +147,20 @@ impl View {
         Ok(arrays::batch(py, &arrays::keys(py, &batch), &mut batch)?)
     }
 
-    /// One rank's batches of one epoch, as a `Loader`.
+    /// Returns a `Loader` with one rank's batches for one epoch.
     ///
-    /// shuffle: True (the default), False, or "block", which keeps reads local for data that is larger
-    ///     than memory. A block has `block_size` examples, by default 1024.
-    /// seed, epoch: decide the order and the view's random choices. Both are 0 by default. For another
-    ///     epoch, make another loader or call `set_epoch`.
+    /// shuffle: True (the default), False, or "block", which keeps reads local for data that is
+    ///     larger than memory. A block has `block_size` examples, by default 1024.
+    /// seed, epoch: determine the order and the view's random choices. Both are 0 by default. For
+    ///     another epoch, make another loader or call `set_epoch`.
     /// rank, world_size: each step has `batch_size` examples for each rank. A rank that would get
-    ///     nothing in the last one gets a repeated example whose "index" is -1: leave it out of the loss.
-    ///     Both must be given in a job of several processes, such as one of torchrun.
+    ///     nothing in the last step gets a repeated example whose "index" is -1: leave it out of
+    ///     the loss. Both must be given in a job of several processes, such as under torchrun.
     /// drop_last: leaves out a last step that is not full.
-    /// bucket: groups each window of this many examples into batches of like length, to cut padding.
-    /// resume: what `Loader.state` gave. The loader is then the rest of that epoch, under any batch size
-    ///     and world size. It takes shuffle, seed, epoch and bucket from the state.
+    /// bucket: groups each window of this many examples into batches of similar length, to reduce
+    ///     padding.
+    /// resume: the result of `Loader.state`. The loader then yields the rest of that epoch, with
+    ///     any batch size and world size. It takes shuffle, seed, epoch and bucket from the state.
     #[pyo3(signature = (
         batch_size, *, shuffle = None, seed = None, epoch = None, rank = None, world_size = None,
         drop_last = false, bucket = None, block_size = None, resume = None

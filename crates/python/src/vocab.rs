@@ -1,4 +1,4 @@
-//! `shardc.Vocab`.
+//! Implements `shardc.Vocab`.
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ use crate::task::{Handle, Task};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 to `len(vocab) - 1`.
 ///
-/// `in` and iteration go by term. Its arrays have a row for each id.
-/// Each is read into memory when it is first used, and is read-only.
+/// `in` and iteration work on terms. The arrays, such as `counts`, have a row for each id. Each is
+/// read into memory on first use, and is read-only.
 #[pyclass(frozen, module = "shardc")]
 pub struct Vocab {
     opened: Arc<Opened>,
@@ -29,7 +29,7 @@ pub struct Vocab {
     codes: Cached,
 }
 
-/// Appends an entry's values.
+/// A function that appends one id's values to an array.
 type Append<T> = fn(&reader::Vocab, i32, &mut Vec<T>) -> reader::Result<()>;
 
 impl Vocab {
@@ -42,7 +42,8 @@ impl Vocab {
         Ok(self.opened.dataset.table(&self.name)?)
     }
 
-    /// The array in `slot`, which is filled first if need be. Its rows are padded with -1 to the `width`, if there is one.
+    /// Returns the array in `slot`, and fills it on first use. If `width` returns a width, the
+    /// array has two dimensions and its rows are padded with -1.
     fn array<'py, T: Element + From<i8> + Copy + 'static>(
         &self,
         py: Python<'py>,
@@ -53,7 +54,8 @@ impl Vocab {
         let (opened, name) = (self.opened.clone(), self.name.clone());
         let read = move |handle: Handle| {
             let table = opened.dataset.table(&name)?;
-            // The file first: only then are the manifest's numbers fit to size an allocation.
+            // Read from the file first. That validates the manifest's numbers before they size an
+            // allocation.
             table.ids().take(1).try_for_each(|id| append(table, id, &mut Vec::new()))?;
             let shape = Vec::from_iter([table.len()].into_iter().chain(width(table)?));
             let width = shape.get(1).map_or(1, |&width| width);
@@ -73,13 +75,13 @@ impl Vocab {
 
 #[pymethods]
 impl Vocab {
-    /// The term of one id.
+    /// Returns the term of one id.
     fn term(&self, id: &Bound<PyAny>) -> Result<&str> {
         let table = self.table()?;
         Ok(table.term(Numbered("id", table.len()).one(id)? as i32)?)
     }
 
-    /// The terms of a sequence of ids, or all terms in the order of their ids.
+    /// Returns the terms of a sequence of ids, or all terms in id order.
     #[pyo3(signature = (ids = None))]
     fn terms(&self, ids: Option<&Bound<PyAny>>) -> Result<Vec<&str>> {
         let table = self.table()?;
@@ -90,20 +92,22 @@ impl Vocab {
         }
     }
 
-    /// The id of `term`, or KeyError. The term is not normalised: `Dataset.encode` does that.
+    /// Returns the id of `term`, or raises KeyError. The term is not normalised: `Dataset.encode`
+    /// does that.
     fn id(&self, py: Python, term: &str) -> Result<i32> {
         let table = self.table()?;
         Ok(py.detach(|| table.id(term))?.ok_or_else(|| PyKeyError::new_err(term.to_owned()))?)
     }
 
-    /// The ids of those of the roles "unk", "start", "end" and "pad" that have one.
+    /// A dict from role to id, for each of the roles "unk", "start", "end" and "pad" that has an
+    /// id.
     #[getter]
     fn specials<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {
         let table = self.table()?;
         Ok(table.specials().map(|(role, id)| (role.to_string(), id)).into_py_dict(py)?)
     }
 
-    /// How often each term occurred where the vocabulary was counted, as int64.
+    /// How often each term occurred in the data that the vocabulary was counted from, as int64.
     #[getter]
     fn counts<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         self.array(

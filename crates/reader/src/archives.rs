@@ -1,7 +1,7 @@
-//! The archives in which `--index-only` left a dataset's records.
+//! Reads the records of an `--index-only` dataset from the archives that still hold them.
 //!
-//! They are other programs' files, so nothing is taken on trust: each read checks the archive's size
-//! and the record's checksum.
+//! Other programs own those files, so each read checks the archive's size and the record's
+//! checksum.
 
 use std::fs::{self, File};
 use std::io;
@@ -19,11 +19,11 @@ use crate::{Error, Result, once};
 pub(crate) struct Archives {
     root: PathBuf,
     table: Table,
-    /// The columns of `table` that hold names and sizes.
+    /// The indexes of the columns of `table` that hold each archive's name and size.
     listed: [usize; 2],
-    /// The columns of a shard that hold a record's archive, offset, size and checksum.
+    /// The indexes of the shard columns that hold a record's archive, offset, size and checksum.
     pub columns: [usize; 4],
-    /// One for each archive, once `table` has shown that it has that many.
+    /// A slot for each archive. Allocated only after a read of `table` has validated its row count.
     opened: OnceLock<Box<[OnceLock<Archive>]>>,
 }
 
@@ -34,7 +34,7 @@ struct Archive {
 }
 
 impl Archives {
-    /// `None` if the dataset holds its records itself.
+    /// Returns `None` if the dataset stores its records in its own shards.
     pub fn new(folder: &Path, manifest: &Manifest, root: Option<PathBuf>) -> Result<Option<Self>> {
         let Some(way) = &manifest.archive_folder else { return Ok(None) };
         let missing = || Error::not_found("table", ARCHIVE, manifest.tables.keys().map(|t| &t[..]));
@@ -42,7 +42,8 @@ impl Archives {
         let column = |name| position(&manifest.columns, name);
         let root = root.unwrap_or_else(|| folder.join(way));
         Ok(Some(Self {
-            // Without the way through the dataset's folder, which a build may replace.
+            // Canonicalise, so that the path does not lead through the dataset's folder, which a
+            // build may replace.
             root: root.canonicalize().unwrap_or(root),
             table: Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)),
             listed: [position(&entry.columns, "term")?, position(&entry.columns, SIZE)?],
@@ -51,7 +52,7 @@ impl Archives {
         }))
     }
 
-    /// The record in `row` of `shards`.
+    /// Returns the record that `row` of `shards` points to.
     pub fn record(&self, shards: &Table, row: usize) -> Result<&[u8]> {
         let [number, offset, size, checksum] = self.columns.map(|column| shards.int(column, row));
         let number = number? as usize;
@@ -83,7 +84,7 @@ impl Archives {
                 slot.get_or_init(|| Archive { path, mapping })
             }
         };
-        // Each time, as touching the mapping of a file that was cut short ends the process.
+        // Check on every call, because touching the mapping of a truncated file kills the process.
         check_size(&archive.path, size).map(|()| archive)
     }
 }

@@ -1,4 +1,4 @@
-//! One mapped column of one row group, and how a row is found in it.
+//! Gives access by row to one mapped column of one row group.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,15 +10,15 @@ use crate::mapping::{Ahead, CheckedFile, ListValues, Lists, Offsets, Slice};
 
 #[derive(Debug)]
 pub(crate) enum Array {
-    /// One in each row.
+    /// One number in each row.
     Scalars(Numbers),
-    /// Each string or binary stands behind its 4-byte length, which offsets do not count.
+    /// Strings or binaries. Each is preceded by its 4-byte length, which the offsets do not count.
     Bytes { offsets: Offsets, bytes: Slice<u8>, is_text: bool },
     /// Lists of int32 that have offsets.
     Lists(Lists),
-    /// Other lists that have offsets.
+    /// Lists of other numbers that have offsets.
     Ragged(Offsets, Numbers),
-    /// Lists that all have this length.
+    /// Lists that all have the given length.
     Fixed(usize, Numbers),
 }
 
@@ -83,13 +83,15 @@ impl Numbers {
     }
 }
 
-/// The items `part` of the list at `span`, or as many of them as it has.
+/// Returns the positions of the items `part` of the list at `span`, clamped to that list. For
+/// example, `1..9` of `10..14` is `11..14`.
 #[inline(always)]
 pub(crate) fn within(span: Range<usize>, part: Range<usize>) -> Range<usize> {
     span.start + part.start.min(span.len())..span.start + part.end.min(span.len())
 }
 
-/// Where a method gives `None`, the file is damaged.
+/// For a valid row, a method returns `None` only if the file is damaged or the array is of another
+/// kind.
 impl Array {
     #[inline]
     pub(crate) fn get(&self, row: usize) -> Option<Value<'_>> {
@@ -101,7 +103,7 @@ impl Array {
         }
     }
 
-    /// Some items of a list. The others are neither read nor checked.
+    /// Returns the items `part` of a list. The other items are neither read nor checked.
     #[inline]
     pub(crate) fn part(&self, row: usize, part: Range<usize>) -> Option<Value<'_>> {
         let span = within(self.span(row)?, part);
@@ -112,14 +114,14 @@ impl Array {
         }
     }
 
-    /// A string or a binary.
+    /// Returns the bytes of a string or a binary.
     #[inline]
     pub(crate) fn bytes(&self, row: usize) -> Option<&[u8]> {
         let Self::Bytes { bytes, .. } = self else { return None };
         bytes.get(self.span(row)?)
     }
 
-    /// Where the numbers or bytes of a row lie in the array. This reads only offsets.
+    /// Returns the range of a row's numbers or bytes in the array. Reads only offsets.
     #[inline]
     pub(crate) fn span(&self, row: usize) -> Option<Range<usize>> {
         let (offsets, skipped) = match self {
@@ -133,7 +135,8 @@ impl Array {
         is_inside.then(|| start + skipped..end + skipped)
     }
 
-    /// Asks for what `get` reads first: the row's offsets if it has any, else its values.
+    /// Prefetches what [`Self::get`] reads first: the row's offsets if it has any, otherwise its
+    /// values.
     #[inline]
     pub(crate) fn ask(&self, row: usize, ahead: Ahead) {
         match self {
@@ -145,7 +148,7 @@ impl Array {
         }
     }
 
-    /// Asks for the values at `span`.
+    /// Prefetches the values at `span`.
     #[inline]
     pub(crate) fn ask_values(&self, span: Range<usize>, ahead: Ahead) {
         match self {
@@ -157,8 +160,10 @@ impl Array {
         }
     }
 
-    /// The array of each row group; none if the column is plain. `None` if the layout does not fit
-    /// the columns or the file. `offsets` is the number of the column's offsets, if it has any.
+    /// Returns a column's array for each row group, or no arrays if the column is not mapped.
+    /// Returns `None` if the layout does not match the column or the file.
+    ///
+    /// `number` is the column's index, and `offsets` the index of its offsets column, if any.
     pub(crate) fn of_column(
         file: &Arc<CheckedFile>,
         layout: &Layout,
@@ -198,11 +203,12 @@ impl Array {
     }
 }
 
-/// The array of `chunk`, if it has `len` values of this type.
+/// Returns the values of `chunk`, if it holds `len` values of type `T`.
 fn slice<T: bytemuck::Pod>(file: &Arc<CheckedFile>, chunk: &Chunk, len: usize) -> Option<Slice<T>> {
     let start = chunk.array?.start;
     let slice = Slice::new(file, start, len)?;
-    // An array ends its chunk, but for the padding of a narrow one to eight values.
+    // The array must end where its chunk does, except that narrow values are padded to a multiple
+    // of eight.
     let spare = chunk.start.checked_add(chunk.bytes)?.checked_sub(start + len * size_of::<T>())?;
     (start >= chunk.start && spare < 8 * size_of::<T>()).then_some(slice)
 }

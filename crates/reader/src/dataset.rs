@@ -1,4 +1,4 @@
-//! A dataset's folder, opened.
+//! Opens a dataset's folder, and gives access to its splits and tables.
 
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
@@ -28,20 +28,20 @@ pub struct Dataset {
 }
 
 impl Dataset {
-    /// Opens the dataset in `folder`. This reads the manifest, and no shard.
+    /// Opens the dataset in `folder`. This reads the manifest but no shard.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         Self::new(folder.as_ref(), None)
     }
 
-    /// The same for a dataset that was compiled with `--index-only`, and has moved away from its
-    /// archives. The names in its table `archive` lead to them from `root`.
+    /// Opens a dataset that was compiled with `--index-only` and has moved away from its archives.
+    /// The paths in its table `archive` are resolved against `root`.
     pub fn open_with_root(folder: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Self> {
         Self::new(folder.as_ref(), Some(root.as_ref()))
     }
 
     fn new(given: &Path, root: Option<&Path>) -> Result<Self> {
         let manifest = Arc::new(Manifest::read(given)?);
-        // Files open later, when the process may have another working folder.
+        // Files are opened later, when the process may have changed its working directory.
         let absolute = |path| path::absolute(path).map_err(|error| Error::io(path, error));
         let (folder, root) = (absolute(given)?, root.map(absolute).transpose()?);
         let damaged = |cause| Error::damaged(&given.join(FILE_NAME), cause);
@@ -51,48 +51,49 @@ impl Dataset {
         Ok(Self { folder, manifest, splits, tables })
     }
 
-    /// The dataset's folder, as an absolute path.
+    /// Returns the dataset's folder, as an absolute path.
     pub fn path(&self) -> &Path {
         &self.folder
     }
 
-    /// What it was compiled from, such as `text`.
+    /// Returns the kind of input that the dataset was compiled from, such as `text`.
     pub fn kind(&self) -> &str {
         &self.manifest.kind
     }
 
-    /// A hash of the inputs, the options and the compiler's version.
+    /// Returns a hash of the inputs, the options and the compiler's version.
     pub fn fingerprint(&self) -> &str {
         &self.manifest.fingerprint
     }
 
-    /// All splits: `train` first, the others by name.
+    /// Returns all splits: `train` first, then the others sorted by name.
     pub fn splits(&self) -> &[Split] {
         &self.splits
     }
 
-    /// The split called `name`.
+    /// Returns the split called `name`.
     pub fn split(&self, name: &str) -> Result<&Split> {
         let found = self.splits.iter().find(|split| split.name() == name);
         found.ok_or_else(|| Error::not_found("split", name, self.splits.iter().map(Split::name)))
     }
 
-    /// The vocabulary of the column `ids`.
+    /// Returns the vocabulary of the column `ids`.
     pub fn vocab(&self) -> Result<&Vocab> {
         self.table(VOCAB)
     }
 
-    /// The classes of the column `label`.
+    /// Returns the classes of the column `label`.
     pub fn labels(&self) -> Result<&Vocab> {
         self.table(LABEL)
     }
 
-    /// A table of terms by name: `vocab`, or that of a coded column, such as `label` or `upos`.
+    /// Returns a table of terms by name: `vocab`, or the table of a coded column, such as `label`
+    /// or `upos`.
     pub fn table(&self, name: &str) -> Result<&Vocab> {
         self.tables.get(name).map(|table| &**table)
     }
 
-    /// The names of those tables, sorted.
+    /// Returns the names that [`table`](Self::table) accepts, sorted.
     pub fn table_names(&self) -> impl Iterator<Item = &str> {
         self.tables.names()
     }

@@ -1,4 +1,4 @@
-//! The ways in which reading a dataset fails.
+//! The errors that reading a dataset can return.
 
 use std::fmt::Display;
 use std::io;
@@ -17,7 +17,7 @@ pub enum Error {
     Io {
         /// The file in question.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
         cause: io::Error,
     },
     /// There is no shardc dataset at this path.
@@ -48,12 +48,12 @@ pub enum Error {
     )]
     #[non_exhaustive]
     Damaged {
-        /// The file at fault.
+        /// The damaged file.
         path: PathBuf,
         /// What was expected, and what was found.
         cause: String,
     },
-    /// The dataset that was opened is no longer in its folder, and a file of it was needed.
+    /// The dataset was replaced or removed after it was opened, and a read needed one of its files.
     #[error(
         "{}: the dataset was replaced or removed since it was opened. Open it again",
         path.display()
@@ -63,7 +63,7 @@ pub enum Error {
         /// The dataset's folder.
         path: PathBuf,
     },
-    /// An archive that holds the records of an index-only dataset is not as it was compiled.
+    /// An archive that holds the records of an index-only dataset has changed or moved.
     #[error(
         "{}: this archive has changed or moved since the dataset was compiled: {cause}. \
          Put it back, or compile the dataset again",
@@ -87,22 +87,22 @@ pub enum Error {
         /// The names that exist.
         known: Vec<String>,
     },
-    /// There is no row, id, example or step of this number.
+    /// A row, id, example or step number is out of range.
     #[error("{what} {index} is out of range: there are {len}, numbered from 0")]
     #[non_exhaustive]
     OutOfRange {
-        /// What was numbered, such as `row` or `id`.
+        /// The kind of item, such as `row` or `id`.
         what: &'static str,
         /// The number that was asked for.
         index: i128,
-        /// How many there are.
+        /// The number of items.
         len: usize,
     },
-    /// A view or a loader cannot be made as it was asked for.
+    /// The request is invalid, as when a view or a loader has impossible settings.
     #[error("{message}")]
     #[non_exhaustive]
     Request {
-        /// Why not, and what to change.
+        /// What is wrong, and what to change.
         message: String,
     },
     /// The system refused the memory for a batch.
@@ -111,7 +111,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     OutOfMemory {
-        /// How much was asked for.
+        /// The size of the refused allocation.
         bytes: usize,
     },
     /// One more mapping would take the process too near the system's limit.
@@ -124,7 +124,7 @@ pub enum Error {
     TooManyShards {
         /// The shard that was not mapped.
         path: PathBuf,
-        /// How many mappings this crate allows itself.
+        /// The number of mappings that this crate allows itself.
         limit: usize,
     },
 }
@@ -143,7 +143,7 @@ impl Error {
         Self::Damaged { path: path.into(), cause: cause.to_string() }
     }
 
-    /// For a file that a manifest lists, and that cannot be opened.
+    /// Creates the error for a file that a manifest lists but that cannot be opened.
     pub(crate) fn opening(path: &Path, source: io::Error) -> Self {
         match source.kind() {
             io::ErrorKind::NotFound => Self::damaged(path, "the file is missing"),

@@ -1,6 +1,6 @@
 //! Reads a dataset that `shardc` compiled, straight from memory-mapped Parquet.
 //!
-//! A [`Dataset`] has named [`Split`]s and a [`Vocab`]. A split lends out any row as a slice of the
+//! A [`Dataset`] has named [`Split`]s and a [`Vocab`]. A split returns any row as a slice of the
 //! mapping: nothing is decoded and nothing is copied.
 //!
 //! ```

@@ -1,11 +1,12 @@
 //! Random numbers and permutations that are pure functions of a key.
 //!
-//! They are written out here, and not taken from a library, because they may never change: they
+//! They are implemented here rather than taken from a library because they must never change: they
 //! define the orders in `docs/order.md`.
 
 use std::sync::Arc;
 
-/// What random numbers are for. Each use has its own, so that none is correlated with another.
+/// What a stream of random numbers is used for. Each use has its own stream, so that none is
+/// correlated with another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Purpose {
     Shuffle = 0,
@@ -25,7 +26,7 @@ impl Key {
         Self(0).at(seed).at(epoch).at(purpose as u64)
     }
 
-    /// Item `number` of the sequence.
+    /// Derives the key at index `number` of this key's sequence.
     #[inline(always)]
     pub fn at(self, number: u64) -> Self {
         let state = self.0.wrapping_add(number.wrapping_add(1).wrapping_mul(0x2d35_8dcc_aa6c_78a5));
@@ -33,18 +34,19 @@ impl Key {
         Self(product as u64 ^ (product >> 64) as u64)
     }
 
-    /// The number, scaled to `0..bound`.
+    /// Returns the random number scaled to `0..bound`.
     #[inline(always)]
     pub fn below(self, bound: usize) -> usize {
         ((u128::from(self.0) * bound as u128) >> 64) as usize
     }
 }
 
-/// Few examples need more rounds to mix, as each round has few inputs.
+/// The length below which a permutation uses `SMALL_ROUNDS`. Short permutations need more rounds to
+/// mix, because each round has few inputs.
 const SMALL: usize = 1 << 12;
 const SMALL_ROUNDS: usize = 12;
 const ROUNDS: usize = 3;
-/// The most steps in a table. Each then fits 16 bits.
+/// The maximum size of the table of precomputed steps. Each step then fits in 16 bits.
 const MAX_STEPS: usize = 1 << 16;
 
 /// A permutation of `0..len`: a Feistel network on a grid that is barely larger than `len`, applied
@@ -52,9 +54,9 @@ const MAX_STEPS: usize = 1 << 16;
 #[derive(Clone, Debug)]
 pub(crate) struct Permutation {
     len: usize,
-    /// Those of each round: for each column, then for each row.
+    /// The precomputed steps of each round: one for each column, then one for each row.
     steps: Option<Arc<[u16]>>,
-    /// The grid has `1 << bits` columns.
+    /// The base-2 logarithm of the number of columns in the grid.
     bits: u32,
     rows: usize,
     rounds: usize,
@@ -74,8 +76,8 @@ impl Permutation {
         }
     }
 
-    /// Works out each round's steps beforehand, if there are few enough to stay in the processor's
-    /// cache. The order is the same.
+    /// Precomputes each round's steps, if they are few enough to stay in the CPU cache. The
+    /// permutation does not change.
     pub fn tabulated(mut self) -> Self {
         let columns = 1 << self.bits;
         if self.rounds * (self.rows + columns) <= MAX_STEPS {
@@ -90,7 +92,7 @@ impl Permutation {
         self
     }
 
-    /// Replaces each position, which must be below the length, with its item.
+    /// Replaces each position, which must be below `len`, with its permuted value.
     pub fn apply(&self, positions: &mut [usize]) {
         let (columns, per_round) = (1 << self.bits, self.rows + (1 << self.bits));
         match self.steps.as_deref() {
@@ -107,13 +109,13 @@ impl Permutation {
         }
     }
 
-    /// What a round adds to the row.
+    /// Returns the step that `round` adds to the row, given the column.
     #[inline(always)]
     fn down(&self, round: usize, column: usize) -> usize {
         self.keys[round][0].at(column as u64).below(self.rows)
     }
 
-    /// What it then adds to the column. Only the low bits count.
+    /// Returns the step that `round` adds to the column, given the row. Only the low bits matter.
     #[inline(always)]
     fn across(&self, round: usize, row: usize) -> usize {
         self.keys[round][1].at(row as u64).0 as usize
@@ -121,7 +123,8 @@ impl Permutation {
 
     #[inline(always)]
     fn apply_with(&self, positions: &mut [usize], down: impl Step, across: impl Step) {
-        // Four at a time, as each is one long chain of dependent instructions.
+        // Process four positions at a time, because each is one long chain of dependent
+        // instructions.
         let (fours, rest) = positions.as_chunks_mut::<4>();
         fours.iter_mut().for_each(|four| *four = self.network(*four, down, across));
         rest.iter_mut().for_each(|at| [*at] = self.network([*at], down, across));
@@ -154,7 +157,7 @@ impl Permutation {
     }
 }
 
-/// From a round, and a column or a row.
+/// A function from a round and a column or row to the step that the round adds.
 trait Step: Fn(usize, usize) -> usize + Copy {}
 impl<F: Fn(usize, usize) -> usize + Copy> Step for F {}
 
@@ -176,8 +179,8 @@ mod tests {
         (0..len).map(move |position| permutation.get(position))
     }
 
-    /// Pearson's statistic against `cells` equally likely outcomes must be within five standard
-    /// deviations of its mean.
+    /// Asserts that Pearson's statistic against `cells` equally likely outcomes is within five
+    /// standard deviations of its mean.
     #[track_caller]
     fn assert_uniform(outcomes: impl Iterator<Item = usize>, cells: usize, what: &str) {
         let mut counts = HashMap::new();

@@ -1,19 +1,19 @@
 //! Finds the shard or row group that holds a row.
 
-/// Consecutive runs of rows, with a table that points close to the run of any row.
+/// An index over consecutive runs of rows, with a table of hints that point close to any row's run.
 ///
 /// A binary search would put a chain of dependent loads before every row's own cache misses.
 #[derive(Debug)]
 pub(crate) struct RowIndex {
-    /// The first row of each run, then the number of rows.
+    /// The first row of each run, followed by the total number of rows.
     starts: Vec<usize>,
-    /// The run that holds row `i << shift`.
+    /// For each `i`, the run that holds row `i << shift`.
     hints: Vec<u32>,
     shift: u32,
 }
 
 impl RowIndex {
-    /// The lengths must have a sum that does not overflow.
+    /// Builds the index from the runs' lengths, whose sum must not overflow.
     pub(crate) fn new(lengths: impl Iterator<Item = usize>) -> Self {
         let mut starts = vec![0];
         let mut rows = 0;
@@ -31,7 +31,7 @@ impl RowIndex {
         self.starts[self.starts.len() - 1]
     }
 
-    /// The run that holds `row`, and the row's place in it.
+    /// Returns the run that holds `row`, and the row's index in that run.
     #[inline]
     pub(crate) fn find(&self, row: usize) -> Option<(usize, usize)> {
         let mut run = *self.hints.get(row >> self.shift)? as usize;

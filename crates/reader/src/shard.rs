@@ -1,4 +1,4 @@
-//! One mapped Parquet file.
+//! Maps one Parquet file, validates it against the manifest, and reads its rows.
 
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
@@ -20,7 +20,7 @@ pub struct Shard {
     file: Arc<CheckedFile>,
     layout: Layout,
     groups: RowIndex,
-    /// For each column, an entry for each row group; none if the column is not mapped.
+    /// For each column, an array for each row group. Empty for a column that is not mapped.
     arrays: Vec<Vec<Array>>,
 }
 
@@ -52,18 +52,18 @@ impl Shard {
         })
     }
 
-    /// The file's path.
+    /// Returns the file's path.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The whole file, unchecked.
+    /// Returns the whole file, without verifying it.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         self.file.unchecked()
     }
 
-    /// The same, for as long as the result is held.
+    /// Returns the whole unverified file, as an owned handle that keeps it mapped.
     pub fn shared_bytes(&self) -> impl AsRef<[u8]> + Send + Sync + 'static {
         struct Shared(Arc<CheckedFile>);
 
@@ -76,13 +76,13 @@ impl Shard {
         Shared(self.file.clone())
     }
 
-    /// The row group that holds `row`, and the row's place in it.
+    /// Returns the row group that holds `row`, and the row's index in that group.
     #[inline]
     pub fn group_of(&self, row: usize) -> Result<(usize, usize)> {
         self.groups.find(row).ok_or_else(|| self.unreadable(row))
     }
 
-    /// Where the file's chunks lie.
+    /// Returns the positions of the file's chunks.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -103,7 +103,8 @@ impl Shard {
         self.check_chunks(group, columns, |_| true)
     }
 
-    /// The same for the chunks that are not mapped. The others are checked as they are read.
+    /// Checks the unmapped chunks of one row group against their checksums. Mapped chunks are
+    /// checked as they are read.
     pub fn check_plain_chunks(&self, group: usize, columns: &[Column]) -> Result<()> {
         self.check_chunks(group, columns, |column| !column.mapped)
     }
@@ -126,20 +127,20 @@ impl Shard {
         Ok(())
     }
 
-    /// A row of a mapped column. Both are given by number and must exist.
+    /// Returns the value at `row` of a mapped column. Both indexes must be valid.
     #[inline]
     pub fn get(&self, column: usize, row: usize) -> Result<Value<'_>> {
         let value = self.find(column, row).and_then(|(array, row)| array.get(row));
         value.ok_or_else(|| self.unreadable(row))
     }
 
-    /// How many numbers or bytes a row of a mapped column has. This reads only offsets.
+    /// Returns the number of numbers or bytes at `row` of a mapped column. Reads only offsets.
     pub fn count(&self, column: usize, row: usize) -> Result<usize> {
         let span = self.find(column, row).and_then(|(array, row)| array.span(row));
         span.map(|span| span.len()).ok_or_else(|| self.unreadable(row))
     }
 
-    /// The array that holds a row, and the row's place in it.
+    /// Returns the array that holds a row, and the row's index in that array.
     #[inline]
     pub(crate) fn find(&self, column: usize, row: usize) -> Option<(&Array, usize)> {
         let (group, row) = self.groups.find(row)?;
@@ -163,7 +164,8 @@ impl Shard {
     }
 }
 
-/// Reads the footer through the descriptor: for many shards that is far cheaper than the mapping.
+/// Opens a file, checks its size and footer, and parses its layout. Reads the footer through the
+/// descriptor, which for many shards is far cheaper than through the mapping.
 fn read_layout(path: &Path, entry: &File) -> Result<(fs::File, Layout)> {
     let mut file = folder::open(path).map_err(|error| Error::opening(path, error))?;
     let io = |error| Error::io(path, error);

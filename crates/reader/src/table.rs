@@ -1,4 +1,4 @@
-//! Rows that run through several files, each mapped when it is first needed.
+//! A sequence of rows stored in one or more Parquet files, each of which is mapped on first use.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -7,7 +7,7 @@ use crate::format::manifest::{self, File};
 use crate::row_index::RowIndex;
 use crate::{Error, Result, Shard, Value};
 
-/// The number of the mapped column `name`.
+/// Returns the index of the mapped column `name`.
 pub(crate) fn position(columns: &[manifest::Column], name: &str) -> Result<usize> {
     let found = columns.iter().position(|column| column.mapped && column.name == name);
     found.ok_or_else(|| {
@@ -50,7 +50,7 @@ impl Table {
         self.index.rows()
     }
 
-    /// A row of the mapped column with this number, which holds integers.
+    /// Returns the value at `row` of a mapped integer column.
     #[inline]
     pub(crate) fn int(&self, column: usize, row: usize) -> Result<i64> {
         let (shard, row) = self.shard_of(row)?;
@@ -60,7 +60,7 @@ impl Table {
         }
     }
 
-    /// A row of one that holds strings or binaries.
+    /// Returns the value at `row` of a mapped string or binary column.
     #[inline]
     pub(crate) fn bytes(&self, column: usize, row: usize) -> Result<&[u8]> {
         let (shard, row) = self.shard_of(row)?;
@@ -68,7 +68,7 @@ impl Table {
         bytes.ok_or_else(|| shard.unreadable(row))
     }
 
-    /// The shard that holds `row`, and the row's place in it.
+    /// Returns the shard that holds `row`, and the row's index in that shard.
     #[inline]
     pub(crate) fn shard_of(&self, row: usize) -> Result<(&Shard, usize)> {
         let out_of_range = || Error::out_of_range("row", row, self.len());

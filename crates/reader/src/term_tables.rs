@@ -1,4 +1,4 @@
-//! The tables that give the ids of a dataset's columns their meaning.
+//! The tables that map the ids in a dataset's columns to terms.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -36,8 +36,8 @@ impl TermTables {
         self.find(name).ok_or_else(|| Error::not_found("table", name, self.names()))
     }
 
-    /// What differs and what to do about it, if in one of the tables `names` an id has another term or role than in `other`;
-    /// with `tree`, or another path.
+    /// Compares the tables `names` with those of `other`. If an id has a different term or role, or
+    /// with `tree` a different path, returns a message that names the table and suggests a fix.
     pub fn difference<'a>(
         &self,
         other: &Self,

@@ -1,4 +1,4 @@
-//! What a row holds, borrowed from the mapping.
+//! The types of a row's values, which are borrowed from the mapping.
 
 use std::ops::Range;
 
@@ -27,7 +27,7 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// How many numbers or bytes it has.
+    /// Returns the number of numbers or bytes in the value.
     #[doc(hidden)]
     #[inline]
     pub fn count(&self) -> usize {
@@ -46,16 +46,16 @@ impl Value<'_> {
 
 /// A list of ids, in the width in which it is stored.
 ///
-/// The width is the least that the column's table allows or, without one, its values. It is the same
-/// throughout a dataset. Two lists are equal if their ids are, whatever their widths.
+/// The width is the smallest that fits the column's table or, without a table, its values. It is
+/// the same throughout a dataset. Two lists are equal if their ids are, whatever their widths.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Ids<'a> {
-    /// Each below 256, as those of a vocabulary of that size are.
+    /// Ids below 256.
     U8(&'a [u8]),
-    /// Each below 65,536.
+    /// Ids below 65,536.
     U16(&'a [u16]),
-    /// From a larger vocabulary.
+    /// Ids that need more than 16 bits, or may be negative.
     I32(&'a [i32]),
 }
 
@@ -76,7 +76,7 @@ macro_rules! any_width {
 pub(crate) use any_width;
 
 impl<'a> Ids<'a> {
-    /// The number of ids.
+    /// Returns the number of ids.
     #[inline]
     pub fn len(&self) -> usize {
         match self {
@@ -86,13 +86,13 @@ impl<'a> Ids<'a> {
         }
     }
 
-    /// Whether there are no ids.
+    /// Returns whether there are no ids.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The ids as `i32`, whatever their width.
+    /// Iterates over the ids as `i32`, whatever their width.
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = i32> + Clone + use<'a> {
         // A chain folds each part in a loop of its own, so sums and copies vectorise.
@@ -105,7 +105,7 @@ impl<'a> Ids<'a> {
         bytes.chain(shorts.iter().map(|&id| i32::from(id))).chain(ints.iter().copied())
     }
 
-    /// A copy of the ids as `i32`.
+    /// Returns a copy of the ids as `i32`.
     pub fn to_vec(&self) -> Vec<i32> {
         self.iter().collect()
     }

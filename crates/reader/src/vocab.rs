@@ -1,4 +1,4 @@
-//! Terms and their ids, both ways.
+//! Looks up terms by id and ids by term, along with each term's count, tree path and vector.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -29,9 +29,9 @@ pub struct Vocab {
     table: Table,
     terms: usize,
     counts: usize,
-    /// The columns `path` and `code`.
+    /// The indexes of the columns `path` and `code`.
     tree: Option<(usize, usize)>,
-    /// The column `vector`, and the length of its lists.
+    /// The index of the column `vector`, and the length of its lists.
     vectors: Option<(usize, usize)>,
     categories: Option<usize>,
     checksum: Checksum,
@@ -66,7 +66,7 @@ impl<'a> Vectors<'a> {
         }
     }
 
-    /// The error for an `id` whose vector cannot be had.
+    /// Returns the error for an `id` whose vector cannot be read.
     pub fn unreadable(self, id: i32) -> Error {
         self.shard.unreadable(id as usize)
     }
@@ -92,22 +92,23 @@ impl Vocab {
         })
     }
 
-    /// The number of entries, specials included.
+    /// Returns the number of entries, specials included.
     pub fn len(&self) -> usize {
         self.table.len()
     }
 
-    /// Whether there are no entries.
+    /// Returns whether there are no entries.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The term that `id` stands for, borrowed from the mapping.
+    /// Returns the term that `id` stands for, borrowed from the mapping.
     pub fn term(&self, id: i32) -> Result<&str> {
         self.text(self.terms, id)
     }
 
-    /// How often the term of `id` occurred where the vocabulary was counted.
+    /// Returns how often the term of `id` occurred in the data that the vocabulary was counted
+    /// from.
     pub fn count(&self, id: i32) -> Result<u64> {
         self.read(self.counts, id, |value| match value {
             Value::Int(count) => count.try_into().ok(),
@@ -115,12 +116,13 @@ impl Vocab {
         })
     }
 
-    /// Whether the entries have paths and codes, as `--tree` gives them.
+    /// Returns whether the entries have the paths and codes that `--tree` adds.
     pub fn has_tree(&self) -> bool {
         self.tree.is_some()
     }
 
-    /// The tree's inner nodes, from the root to the parent of `id`. Empty if `id` is not in the tree.
+    /// Returns the tree's inner nodes from the root to the parent of `id`. The path is empty if
+    /// `id` is not in the tree.
     pub fn path(&self, id: i32) -> Result<&[i32]> {
         self.read(self.tree.ok_or_else(no_tree)?.0, id, |value| match value {
             Value::Ids(Ids::I32(path)) => Some(path),
@@ -128,7 +130,7 @@ impl Vocab {
         })
     }
 
-    /// For each node of the [path](Self::path), the branch taken out of it: 0 or 1.
+    /// Returns the branch, 0 or 1, taken at each node of the [path](Self::path).
     pub fn code(&self, id: i32) -> Result<&[i8]> {
         self.read(self.tree.ok_or_else(no_tree)?.1, id, |value| match value {
             Value::Int8s(code) => Some(code),
@@ -136,12 +138,13 @@ impl Vocab {
         })
     }
 
-    /// How many numbers a vector has, if the entries have vectors, as `--embeddings` gives them.
+    /// Returns the length of a vector, if the entries have the vectors that `--embeddings` adds.
     pub fn vector_size(&self) -> Option<usize> {
         self.vectors.map(|(_, size)| size)
     }
 
-    /// The vector of `id`, borrowed from the mapping. A special that the embeddings lack has zeros.
+    /// Returns the vector of `id`, borrowed from the mapping. A special that the embeddings lack
+    /// has zeros.
     pub fn vector(&self, id: i32) -> Result<&[f32]> {
         self.read(self.vectors.ok_or_else(no_vectors)?.0, id, |value| match value {
             Value::Floats(vector) => Some(vector),
@@ -149,16 +152,18 @@ impl Vocab {
         })
     }
 
-    /// In a treebank's table `xpos`, the category that the tag `id` was first seen with. That is
-    /// empty if it had none. Other tables give `None`.
+    /// Returns the category that the tag `id` was first seen with, in a treebank's table `xpos`.
+    /// The string is empty if the tag had none. Returns `None` for other tables.
     #[doc(hidden)]
     pub fn category(&self, id: i32) -> Result<Option<&str>> {
         self.categories.map(|column| self.text(column, id)).transpose()
     }
 
-    /// The id of `term`, or `None` if it has none. The first call indexes the whole vocabulary.
+    /// Returns the id of `term`, or `None` if it has none. The first call indexes the whole
+    /// vocabulary.
     ///
-    /// A word that its embeddings have twice has two ids. This is the last, which rows hold.
+    /// A word that appears twice in the embeddings has two ids. This returns the last, which is the
+    /// one that rows use.
     pub fn id(&self, term: &str) -> Result<Option<i32>> {
         let by_term = match self.by_term.get() {
             Some(by_term) => by_term,
@@ -171,17 +176,17 @@ impl Vocab {
         Ok(by_term.find(self.hasher.hash_one(term), is_term).copied())
     }
 
-    /// The id that has this role, if one does.
+    /// Returns the id that has this role, if any.
     pub fn special(&self, role: Role) -> Option<i32> {
         self.specials.get(&role).copied()
     }
 
-    /// The roles that have an id, each with that id.
+    /// Returns the roles that have an id, each with that id.
     pub fn specials(&self) -> impl Iterator<Item = (Role, i32)> {
         self.specials.iter().map(|(&role, &id)| (role, id))
     }
 
-    /// The length of the longest path. This reads them all.
+    /// Returns the length of the longest path. Reads all paths.
     #[doc(hidden)]
     pub fn depth(&self) -> Result<usize> {
         self.ids().try_fold(0, |depth, id| Ok(self.path(id)?.len().max(depth)))
@@ -192,7 +197,8 @@ impl Vocab {
         self.specials.values().any(|&special| special == id)
     }
 
-    /// The first id from which on there are only specials that were added to the embeddings.
+    /// Returns the number of entries without the trailing specials that were added to the
+    /// embeddings, which have zero vectors.
     #[doc(hidden)]
     pub fn own_vectors(&self) -> Result<i32> {
         let mut end = self.len() as i32;
@@ -205,12 +211,13 @@ impl Vocab {
         Ok(end)
     }
 
-    /// Every id, in order.
+    /// Returns every id, in order.
     pub fn ids(&self) -> impl Iterator<Item = i32> + use<> {
         (0..=i32::MAX).take(self.len())
     }
 
-    /// Whether each id has the same term and role in both, and with `tree` the same path and code.
+    /// Returns whether each id has the same term and role in both vocabularies, and with `tree` the
+    /// same path and code.
     pub(crate) fn agrees_with(&self, other: &Self, tree: bool) -> Result<bool> {
         if (self.len(), &self.specials, &self.template)
             != (other.len(), &other.specials, &other.template)
@@ -231,7 +238,8 @@ impl Vocab {
     }
 
     fn index(&self) -> Result<HashTable<i32>> {
-        // Read every term first: only then is the manifest's length fit to size an allocation.
+        // Read every term first. That validates the manifest's length before it sizes an
+        // allocation.
         let hashes = self.ids().map(|id| Ok(self.hasher.hash_one(self.term(id)?)));
         let hashes = hashes.collect::<Result<Vec<u64>>>()?;
         let mut by_term = HashTable::with_capacity(hashes.len());
@@ -244,7 +252,7 @@ impl Vocab {
         Ok(by_term)
     }
 
-    /// The way to many vectors.
+    /// Returns a reader for fast lookups of many vectors.
     pub(crate) fn vectors(&self) -> Result<Vectors<'_>> {
         let (column, _) = self.vectors.ok_or_else(no_vectors)?;
         Ok(Vectors { shard: self.table.shard_of(0)?.0, column })

@@ -1,4 +1,4 @@
-//! What the manifest says of one column.
+//! The manifest's description of one column.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,37 +13,41 @@ pub struct Column {
     #[serde(rename = "type")]
     pub ty: Type,
     pub mapped: bool,
-    /// The bytes that one value of a mapped list takes: 1, 2, 4 or 8.
+    /// The stored size of one value of a mapped list, in bytes: 1, 2, 4 or 8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub width: Option<usize>,
-    /// The column that says where each row of this one starts.
+    /// The name of the column that holds the start offset of each row of this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offsets: Option<String>,
-    /// The shape of the tensor that every row's list holds, flattened. It then needs no offsets.
+    /// The shape of the flattened tensor in every row. A column with a shape needs no offsets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<Vec<usize>>,
     /// The table whose ids this column holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
-    /// The sequence, such as `ids`, for each of whose steps this list has one item.
+    /// The sequence column, such as `ids`, that this list is aligned with: the list has one item
+    /// for each of its steps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub along: Option<String>,
-    /// What pads this list in a batch. The first release stored neither this, nor `along`, nor the
-    /// fields below; [`describe_lists`](crate::describe_lists) infers them.
+    /// The value that pads this list in a batch. Older datasets lack this field, `along`,
+    /// `at_markers`, `holds_positions` and `markers`; [`describe_lists`](crate::describe_lists)
+    /// infers them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pad: Option<i32>,
-    /// What this list has where a view adds a marker to its sequence, if that is not `pad`.
+    /// The value that this list gets where a view adds a marker to its sequence, if that is not
+    /// `pad`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at_markers: Option<i32>,
-    /// Whether its values from 0 up are positions in its sequence, as a treebank's heads are.
+    /// Whether the list's non-negative values are positions in its sequence, as a treebank's heads
+    /// are.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_positions: bool,
-    /// For `ids`, the markers that most rows have already.
+    /// For `ids`, the markers that most stored rows already contain.
     #[serde(default, skip_serializing_if = "Markers::is_none")]
     pub markers: Markers,
 }
 
-/// Which markers rows hold as they are stored. A view does not add those again.
+/// The markers that stored rows already contain. A view does not add them again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Markers {
     pub start: bool,
@@ -59,14 +63,14 @@ impl Markers {
     }
 }
 
-/// For each of `columns`, the number of the column that has its offsets, if it has any.
+/// Returns, for each of `columns`, the index of its offsets column, if it has one.
 pub fn offsets_columns(columns: &[Column]) -> Vec<Option<usize>> {
     let numbers: HashMap<_, _> = columns.iter().map(|column| &column.name).zip(0..).collect();
     columns.iter().map(|column| numbers.get(column.offsets.as_ref()?).copied()).collect()
 }
 
 impl Column {
-    /// A column that the reader does not map.
+    /// Creates a column that the reader does not map.
     pub fn plain(name: &str, ty: Type) -> Self {
         Self {
             name: name.into(),
@@ -84,33 +88,33 @@ impl Column {
         }
     }
 
-    /// The column as it is stored, without what it says of sequences and padding.
+    /// Returns a copy with only the storage fields, without those about sequences and padding.
     pub fn undescribed(&self) -> Self {
         let Self { name, ty, mapped, width, offsets, shape, table, .. } = self.clone();
         Self { mapped, width, offsets, shape, table, ..Self::plain(&name, ty) }
     }
 
-    /// Whether it is a mapped list of numbers.
+    /// Returns whether the column is a mapped list of numbers.
     pub fn is_mapped_list(&self) -> bool {
         self.mapped && self.ty.width().is_some()
     }
 
-    /// The values in every row, if the column has a shape.
+    /// Returns the number of values in every row, if the column has a shape.
     pub fn length(&self) -> Option<usize> {
         Some(self.shape.as_ref()?.iter().fold(1, |length, &side| side.saturating_mul(length)))
     }
 
-    /// Whether its rows differ in length.
+    /// Returns whether the column's rows can differ in length.
     pub fn is_ragged(&self) -> bool {
         self.offsets.is_some() && self.shape.is_none()
     }
 
-    /// Whether it is the column that the views of text read.
+    /// Returns whether this is the `ids` column, which the text views read.
     pub fn is_ids(&self) -> bool {
         self.name == IDS && self.ty == Type::Int32List
     }
 
-    /// Whether its values count as tokens: it is `ids`, or holds ids of the vocabulary.
+    /// Returns whether the column's values count as tokens: it is `ids`, or holds vocabulary ids.
     pub fn holds_words(&self) -> bool {
         self.is_ids() || self.table.as_deref() == Some(VOCAB)
     }
@@ -135,10 +139,10 @@ pub enum Type {
     FloatList,
     #[serde(rename = "list<double>")]
     DoubleList,
-    /// Never mapped.
+    /// A list of strings, which is never mapped.
     #[serde(rename = "list<string>")]
     StringList,
-    /// Never mapped. The files' Parquet schema says what it is.
+    /// Any other type, which is never mapped. The files' Parquet schema has the details.
     Other,
 }
 
@@ -151,7 +155,8 @@ impl Type {
         matches!(self, Self::String | Self::Binary)
     }
 
-    /// For a list of numbers, the bytes of one, unless it is stored narrow.
+    /// Returns the full size in bytes of one item of a list of numbers. A column may store its
+    /// items narrower.
     pub fn width(self) -> Option<usize> {
         match self {
             Self::Int8List => Some(1),

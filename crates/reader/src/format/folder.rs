@@ -1,4 +1,4 @@
-//! A dataset's place on the disk.
+//! Names the auxiliary files and folders of a dataset, and opens files safely.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -7,17 +7,19 @@ use std::path::{Path, PathBuf};
 
 use super::Checksum;
 
-/// A file in a dataset's folder that is no part of it, and serves the compiler's cache.
+/// The file in a dataset's folder that the compiler's cache uses. It is not part of the dataset.
 pub const STAMP: &str = ".stamp";
-/// Another, which says what became of each piece of the input.
+/// The journal in a dataset's folder that records the result of each input piece. It is not part of
+/// the dataset.
 pub const PIECES: &str = ".pieces";
-/// In the [work folder](work), where a dataset waits while a new one takes its place.
+/// The subfolder of the [work folder](work_folder) that holds the old dataset while a new one
+/// replaces it.
 pub const ASIDE: &str = "old";
 
-/// The hidden folder beside `dataset` in which its builds work.
+/// Returns the hidden folder next to `dataset` that its builds work in.
 pub fn work(dataset: &Path) -> PathBuf {
     let (own, mut name) = (dataset.file_name().unwrap_or_default(), OsString::from(".shardc-"));
-    // File systems take names of up to 255 bytes, and encrypted ones of 143.
+    // File names are limited to 255 bytes, or to 143 on encrypted file systems.
     match own.len() {
         ..=128 => name.push(own),
         _ => name.push(Checksum::of(own.as_encoded_bytes()).to_string()),
@@ -25,7 +27,7 @@ pub fn work(dataset: &Path) -> PathBuf {
     dataset.with_file_name(name)
 }
 
-/// Opens a regular file. A pipe or a device in its place could keep a reader waiting for ever.
+/// Opens a regular file. Refuses a pipe or a device, which could block a reader for ever.
 pub fn open(path: &Path) -> io::Result<File> {
     match fs::metadata(path)?.is_file() {
         true => File::open(path),
@@ -33,7 +35,7 @@ pub fn open(path: &Path) -> io::Result<File> {
     }
 }
 
-/// All of a regular file.
+/// Reads a whole regular file.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     open(path)?.read_to_end(&mut bytes).map(|_| bytes)

@@ -1,4 +1,5 @@
-//! `manifest.json`: what a dataset holds. `schemas/manifest.schema.json` describes each key.
+//! Reads, validates and writes `manifest.json`, which describes a dataset.
+//! `schemas/manifest.schema.json` documents each key.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
@@ -12,24 +13,24 @@ use super::{Checksum, folder, seal};
 use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "manifest.json";
-/// The value of the key `format`, which tells our manifests from other programs'.
+/// The value of the key `format`, which distinguishes shardc's manifests from other programs'.
 pub const FORMAT: &str = "shardc";
 pub const FORMAT_VERSION: u32 = 1;
-/// The version of the shuffles and random draws in which a new epoch runs.
+/// The version of the shuffles and random draws that a new epoch uses.
 pub const ORDER_VERSION: u32 = 2;
-/// The least order version that a reader must know to make views of a new dataset.
+/// The lowest order version that a reader must support to make views of a new dataset.
 pub const REQUIRED_ORDER_VERSION: u32 = 1;
-/// A required feature: rows hold [`Markers`], which views must not add again.
+/// A required feature: stored rows contain [`Markers`], which views must not add again.
 pub const STORED_MARKERS: &str = "stored_markers";
-/// A required feature: text that spells a special token got that token's id.
+/// A required feature: the text of a special token was encoded as that token's id.
 pub const PARSED_SPECIALS: &str = "parsed_specials";
 /// The column of word ids.
 pub const IDS: &str = "ids";
-/// The table that gives those ids their meaning.
+/// The table that maps word ids to terms.
 pub const VOCAB: &str = "vocab";
 /// The column of classes, and its table.
 pub const LABEL: &str = "label";
-/// The kind of an export.
+/// The `kind` of an exported view.
 pub const VIEW: &str = "view";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,21 +39,23 @@ pub struct Manifest {
     pub format_version: u32,
     pub order_version: u32,
     pub builder_version: String,
-    /// Tells apart builds of one version whose results differ.
+    /// A number that distinguishes builders of the same version whose output differs.
     #[serde(default = "first_revision")]
     pub builder_revision: u32,
     pub required_features: Vec<String>,
     pub kind: String,
     pub fingerprint: String,
-    /// The same without the builder's version and the shard size. Saved states depend on it.
+    /// The fingerprint without the builder's version and the shard size. Saved loader states depend
+    /// on it.
     pub data_fingerprint: String,
     pub options: serde_json::Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<Exported>,
-    /// Whether it is a table that was compiled from an export, so that its rows are a view's examples.
+    /// Whether the dataset is a table that was compiled from an export, so that its rows are a
+    /// view's examples.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restores_export: bool,
-    /// If records were left in their archives, the way from the dataset's folder to theirs.
+    /// If records were left in their archives, the archives' folder relative to the dataset's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive_folder: Option<String>,
     /// How the input files were read.
@@ -61,7 +64,7 @@ pub struct Manifest {
     pub columns: Vec<Column>,
     pub splits: Vec<Split>,
     pub tables: BTreeMap<String, Table>,
-    /// Whether it was read from a file that fails its checksum.
+    /// Whether the manifest was read from a file that fails its checksum.
     #[serde(skip)]
     pub is_altered: bool,
 }
@@ -70,14 +73,14 @@ fn first_revision() -> u32 {
     1
 }
 
-/// The input files of one split that were read in one way.
+/// A group of one split's input files that were read with the same format and settings.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Detected {
     pub split: String,
     pub format: String,
-    /// Only for text.
+    /// The text encoding, for text formats only.
     pub encoding: Option<String>,
-    /// This and the next two are only for CSV and TSV.
+    /// The field delimiter. Only CSV and TSV have `delimiter`, `quotes` and `header`.
     pub delimiter: Option<char>,
     pub quotes: Option<String>,
     pub header: Option<bool>,
@@ -86,7 +89,7 @@ pub struct Detected {
 }
 
 impl Detected {
-    /// Whether the files of `other` are of the same split, and were read in the same way.
+    /// Returns whether the files of `other` belong to the same split and were read in the same way.
     pub fn is_like(&self, other: &Self) -> bool {
         (&self.split, &self.format, &self.encoding)
             == (&other.split, &other.format, &other.encoding)
@@ -95,14 +98,14 @@ impl Detected {
     }
 }
 
-/// What an export holds.
+/// The view and the settings that an export was made with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exported {
     pub spec: String,
     pub seed: u64,
     pub epoch: u64,
     pub shard_size: u64,
-    /// The codec, if it is compressed. No column is mapped then.
+    /// The codec, if the export is compressed. A compressed export has no mapped columns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compression: Option<String>,
 }
@@ -115,7 +118,7 @@ pub struct Split {
     pub shards: Vec<File>,
 }
 
-/// What became of a split's records and tokens. `read = rows + skipped + rejected`.
+/// A split's record and token counts. `read = rows + skipped + rejected`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub read: u64,
@@ -124,9 +127,9 @@ pub struct Counts {
     pub rejected: u64,
     /// Rows without ids.
     pub empty: u64,
-    /// Ids of the vocabulary stored.
+    /// Vocabulary ids stored.
     pub tokens: u64,
-    /// Stored ids that are the unknown word's.
+    /// Stored ids that are the id of the unknown word.
     pub unknown: u64,
     /// Tokens left out because the vocabulary lacks them.
     pub dropped: u64,
@@ -135,7 +138,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// The share of the text's tokens that were stored as unknown or dropped.
+    /// Returns the fraction of the text's tokens that were stored as unknown or dropped.
     pub fn unknown_share(&self) -> f64 {
         let dropped = self.dropped as f64;
         (self.unknown as f64 + dropped) / (self.tokens as f64 + dropped).max(1.0)
@@ -169,7 +172,7 @@ pub struct Table {
 /// One Parquet file: a shard or a table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
-    /// Relative to the dataset's folder, with `/` between the parts.
+    /// The path relative to the dataset's folder, with `/` as the separator.
     pub path: String,
     pub rows: usize,
     pub bytes: u64,
@@ -182,12 +185,12 @@ pub struct File {
 pub struct Footer {
     pub bytes: usize,
     pub checksum: Checksum,
-    /// Where the layout document lies in the footer, so that a reader need not parse Thrift.
+    /// The offset of the layout document in the footer, so that a reader need not parse Thrift.
     pub layout_start: usize,
     pub layout_bytes: usize,
 }
 
-/// What a special entry of the vocabulary is for.
+/// The purpose of a special entry in the vocabulary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -198,7 +201,7 @@ pub enum Role {
     Start,
     /// Marks the end of a row.
     End,
-    /// Fills a batch.
+    /// Pads the rows of a batch.
     Pad,
 }
 
@@ -208,7 +211,8 @@ impl fmt::Display for Role {
     }
 }
 
-/// The keys that every format version keeps, read first so that a newer one is not taken for damage.
+/// The keys that every format version has. They are read first, so that a newer version is not
+/// mistaken for damage.
 #[derive(Deserialize)]
 struct Versions {
     #[serde(default)]
@@ -219,7 +223,8 @@ struct Versions {
     required_features: Vec<String>,
 }
 
-/// Whether it is 1 to 255 ASCII letters, digits and `_`, and so fit to be a folder.
+/// Returns whether `name` is 1 to 255 ASCII letters, digits and `_`, and so is safe as a folder
+/// name.
 pub fn is_split_name(name: &str) -> bool {
     (1..=255).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
@@ -264,47 +269,47 @@ impl Manifest {
         Ok(Self { is_altered: !seal::holds(&json), ..manifest })
     }
 
-    /// Fails unless it has the bytes that were written. A reader does not ask: it ignores keys that
-    /// others have added.
+    /// Fails if the manifest file failed its checksum. The reader does not call this, because it
+    /// tolerates keys that other tools have added.
     pub fn check_bytes(&self, folder: &Path) -> Result<()> {
         let altered = || Error::damaged(&folder.join(FILE_NAME), "it fails its checksum");
         if self.is_altered { Err(altered()) } else { Ok(()) }
     }
 
-    /// The text of its file.
+    /// Returns the text of the manifest file, including its checksum.
     pub fn to_json(&self) -> serde_json::Result<String> {
         serde_json::to_string_pretty(self).map(|object| seal::add(&object))
     }
 
-    /// Every Parquet file of the dataset, with its columns.
+    /// Returns every Parquet file of the dataset, with its columns.
     pub fn files(&self) -> impl Iterator<Item = (&File, &[Column])> {
         let shards = self.splits.iter().flat_map(|split| &split.shards);
         let tables = self.tables.values().map(|table| (&table.file, &table.columns[..]));
         shards.map(|file| (file, &self.columns[..])).chain(tables)
     }
 
-    /// That of the vocabulary, if it is a tokenizer's.
+    /// Returns the vocabulary's tokenizer, if it came from a tokenizer.json.
     pub fn tokenizer(&self) -> Option<&Tokenizer> {
         self.tables.get(VOCAB)?.tokenizer.as_ref()
     }
 
-    /// Those of all the files that it describes.
+    /// Returns the paths of all files that the manifest lists.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         let tokenizer = self.tokenizer().map(|tokenizer| &tokenizer.path[..]);
         self.files().map(|(file, _)| &file.path[..]).chain(tokenizer)
     }
 
-    /// Whether its rows are the examples of a view.
+    /// Returns whether the dataset's rows are the examples of a view.
     pub fn holds_examples(&self) -> bool {
         self.kind == VIEW || self.restores_export
     }
 
-    /// Whether it was compiled with `--parse-specials`.
+    /// Returns whether the dataset was compiled with `--parse-specials`.
     pub fn has_parsed_specials(&self) -> bool {
         self.options["parse_specials"] == true
     }
 
-    /// Sets `required_features` to those that its columns and options call for.
+    /// Sets `required_features` from the manifest's columns and options.
     pub fn list_required_features(&mut self) {
         let has_markers = self.columns.iter().any(|column| !column.markers.is_none());
         let all = [(PARSED_SPECIALS, self.has_parsed_specials()), (STORED_MARKERS, has_markers)];
@@ -312,7 +317,7 @@ impl Manifest {
         self.required_features = used.map(|(name, _)| name.into()).collect();
     }
 
-    /// Whether there is a column of strings with this name. A batch has them as bytes.
+    /// Returns whether `name` is a string column. A batch holds such a column as bytes.
     pub fn is_text(&self, name: &str) -> bool {
         self.columns.iter().any(|column| column.name == name && column.ty == Type::String)
     }
@@ -351,8 +356,8 @@ impl Manifest {
 }
 
 impl Error {
-    /// A file that was found wrong is damaged only if the manifest that is in `folder` now still
-    /// `lists` it.
+    /// Turns `Damaged` into `Replaced` if the dataset has been replaced or removed. `still_lists`
+    /// says whether the manifest that is now in `folder` still lists the file.
     #[cold]
     pub(crate) fn unless_replaced(self, folder: &Path, lists: impl Fn(&Manifest) -> bool) -> Self {
         let is_replaced = || match Manifest::read(folder) {

@@ -26,7 +26,8 @@ impl Checksum {
         Self(twox_hash::XxHash3_64::oneshot(bytes))
     }
 
-    /// Of the compact text of `json`, which has no objects: their keys have no fixed order.
+    /// Hashes the compact text of `json`. The value must contain no objects, because their keys
+    /// have no fixed order.
     pub fn of_json(json: &serde_json::Value) -> Self {
         Self::of(json.to_string().as_bytes())
     }

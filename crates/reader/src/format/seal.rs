@@ -1,4 +1,5 @@
-//! The manifest's own checksum: its last key, whose value covers every byte before it.
+//! Writes and verifies the manifest's own checksum. The checksum is the last key, and covers every
+//! byte before its value.
 
 use super::Checksum;
 
@@ -8,7 +9,8 @@ fn ending(body: &[u8]) -> String {
     format!("{}\"\n}}\n", Checksum::of(body))
 }
 
-/// `object` is JSON with at least one key.
+/// Adds the checksum as the last key of `object`, which must be a JSON object with at least one
+/// key.
 pub(super) fn add(object: &str) -> String {
     let body = [object.strip_suffix('}').unwrap_or(object).trim_end(), KEY].concat();
     let ending = ending(body.as_bytes());

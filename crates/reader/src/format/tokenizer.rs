@@ -1,4 +1,4 @@
-//! What the manifest says of the tokenizer.json that made a vocabulary's ids.
+//! The manifest's description of the tokenizer.json that produced a vocabulary's ids.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tokenizer {
-    /// Relative to the dataset's folder.
+    /// The path relative to the dataset's folder.
     pub path: String,
     pub checksum: Checksum,
     pub template: Template,
@@ -23,7 +23,7 @@ pub struct Template {
 }
 
 impl Template {
-    /// How many ids it adds.
+    /// Returns the number of ids that the template adds to a row.
     pub fn margin(&self) -> usize {
         self.before.len() + self.after.len()
     }
@@ -34,7 +34,7 @@ impl Template {
 }
 
 impl Tokenizer {
-    /// The file's text, if it has its checksum. `folder` is the dataset's.
+    /// Reads the tokenizer.json of the dataset in `folder`, and verifies its checksum.
     pub fn read(&self, folder: &Path) -> Result<String> {
         let path = folder.join(&self.path);
         let read = || {

@@ -1,27 +1,28 @@
-//! The block shuffle.
+//! The block shuffle, which keeps reads local.
 //!
-//! The epoch is cut into windows of equal size, give or take one example, and the examples into up
-//! to 32 bands. A band has one block for each window. So every window has the same share of each
-//! part of the data, even if that is sorted by class.
+//! The epoch is divided into windows of equal size, give or take one example. The examples are
+//! divided into up to 32 contiguous bands, and each band has one block for each window. So every
+//! window draws equally from each part of the data, even if the data is sorted by class.
 
 use std::ops::Range;
 
 use crate::random::{Key, Permutation};
 
-/// A window mixes the examples of at most this many blocks.
+/// The maximum number of blocks whose examples one window mixes.
 pub(super) const OPEN_BLOCKS: usize = 32;
 
 #[derive(Clone, Debug)]
 pub(super) struct Blocks {
     len: usize,
-    /// The examples in a block. Those of the last band may have fewer.
+    /// The number of examples in a block. Blocks of the last band may have fewer.
     size: usize,
     windows: usize,
-    /// The order of the blocks in every band, before its shift.
+    /// The order of the blocks in every band, before the band's shift is applied.
     blocks: Permutation,
-    /// For each band, how far that order is turned.
+    /// For each band, how far the block order is rotated.
     shifts: [usize; OPEN_BLOCKS],
-    /// The example at which the first band starts. It moves the borders of blocks in each epoch.
+    /// The example at which the first band starts. It varies by epoch, which moves the block
+    /// boundaries.
     rotation: usize,
     within: Key,
 }

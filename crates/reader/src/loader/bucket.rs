@@ -1,8 +1,8 @@
-//! Buckets: windows of the order whose examples are grouped by length.
+//! Length bucketing: groups the examples in each window of the epoch's order by length.
 //!
-//! A window is sorted, and cut into *runs* of one batch each. Neighbouring runs make a step, so that
-//! no rank waits long for another. The steps come shuffled, and the ranks take turns at a step's
-//! longer runs.
+//! A window is sorted and divided into *runs* of one batch each. Adjacent runs form a step, so that
+//! no rank waits long for another. The steps are shuffled, and the ranks take turns at getting a
+//! step's longer runs.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use crate::random::{Key, Permutation, Purpose};
 use crate::view::Request;
 
 impl Loader {
-    /// Appends the examples at `positions` of the bucketed order. The bucket must not be 0.
+    /// Appends the examples at `positions` of the bucketed order. The bucket size must not be 0.
     pub(super) fn append_bucketed(
         &self,
         positions: Range<usize>,
@@ -35,7 +35,8 @@ impl Loader {
         Ok(())
     }
 
-    /// The positions in the runs of one step, as the epoch began. Order version 1 has no runs.
+    /// Returns the number of positions in one step, with the batch size and world size that the
+    /// epoch began with. Returns 1 for order version 1, which has no runs.
     fn step_of_runs(&self) -> usize {
         self.start.run_size.saturating_mul(self.start.runs_per_step).max(1)
     }
@@ -53,7 +54,7 @@ impl Loader {
         let read = |ahead| self.view.0.lengths(Request { examples, seed, epoch, ahead }, lengths);
         self.view.about().gauge.watch(examples, read)?;
         sorted.extend(0..examples.len());
-        // Sorted, a last step that is not full would give its longest rows to the highest rank.
+        // Do not sort a partial last step: that would give its longest rows to the highest rank.
         let is_sorted =
             |place| place < remainder || order_version == 1 || self.start.runs_per_step == 1;
         sorted.sort_unstable_by_key(|&place| {
@@ -62,7 +63,7 @@ impl Loader {
         Ok(())
     }
 
-    /// Puts the sorted window `number` in its final order. Its places from `remainder` on stay last.
+    /// Puts the sorted window `number` in its final order. Positions from `remainder` on stay last.
     fn deal(&self, number: usize, remainder: usize, window: &mut Window) -> Result<()> {
         let Window { examples, sorted, dealt, .. } = window;
         let State { seed, epoch, shuffle, run_size, runs_per_step, order_version, .. } = self.start;

@@ -1,4 +1,4 @@
-//! The settings of a loader, checked against each other and against a saved state.
+//! Builds a loader, and checks its settings against each other and against a saved state.
 
 use std::fmt::Debug;
 
@@ -32,7 +32,7 @@ pub struct LoaderBuilder {
 }
 
 impl Loader {
-    /// A loader of `view` that gives each rank `batch_size` examples a step.
+    /// Starts building a loader that gives each rank `batch_size` examples of `view` per step.
     pub fn builder(view: View, batch_size: usize) -> LoaderBuilder {
         LoaderBuilder {
             view,
@@ -54,28 +54,31 @@ impl LoaderBuilder {
     setters! {
         /// How the examples are ordered. Default: [`Shuffle::Full`].
         shuffle: Shuffle,
-        /// The examples in a block of [`Shuffle::Block`]. Default: 1024.
+        /// The number of examples in a block of [`Shuffle::Block`]. Default: 1024.
         block_size: usize,
-        /// Groups the examples in each window of this many positions by length, so that batches need
-        /// less padding. It is rounded up to whole steps. The default, 0, groups nothing.
+        /// Groups the examples in each window of this many positions by length, so that batches
+        /// need less padding. The window is rounded up to whole steps. The default, 0, turns
+        /// grouping off.
         bucket: usize,
-        /// With the epoch, decides the order and the view's random choices. Default: 0.
-        seed: u64,
+        /// The seed, which with the epoch determines the order and the view's random choices.
         /// Default: 0.
+        seed: u64,
+        /// The epoch. Default: 0.
         epoch: u64,
-        /// Which share of each step this loader gives, from 0. Default: 0.
+        /// This loader's rank, from 0, which selects its part of each step. Default: 0.
         rank: usize,
         /// How many ranks share each step. Default: 1. If the environment has a `WORLD_SIZE` above 1,
         /// as under `torchrun`, it must be set.
         world_size: usize,
         /// Leaves out a last step that is not full.
         drop_last: bool,
-        /// Gives only the rest of the state's epoch. The shuffle, block size, bucket, seed and epoch
-        /// are the state's; to set another is an error.
+        /// Resumes a saved state, so that the loader gives only the rest of that epoch. The
+        /// shuffle, block size, bucket, seed and epoch come from the state; setting a different
+        /// value is an error.
         resume: State,
     }
 
-    /// The loader, or an error that says which setting to change.
+    /// Builds the loader, or returns an error that says which setting to change.
     pub fn build(self) -> Result<Loader> {
         let (rank, world_size) = self.ranks()?;
         let Self { batch_size, drop_last, .. } = self;
@@ -127,20 +130,21 @@ impl LoaderBuilder {
             drop_last,
         };
         if bucket > 0 {
-            // A view without lengths says so now.
+            // Fail early if the view has no lengths to sort by.
             loader.sort(0..0, &mut Window::default())?;
         }
         Ok(loader)
     }
 
-    /// The settings for a new epoch that is ordered as that of `state`.
+    /// Returns the settings for a new epoch with the seed, shuffle, block size and bucket of
+    /// `state`.
     pub(super) fn restart(self, state: &State) -> Self {
         let fresh = Self { resume: None, ..self }.seed(state.seed).shuffle(state.shuffle);
         fresh.block_size(state.block_size).bucket(state.bucket)
     }
 
-    /// The rank and the world size. In a job of several processes, their defaults would give every
-    /// process the same batches.
+    /// Returns the rank and the world size. Fails if they are unset in a job of several processes,
+    /// where the defaults would give every process the same batches.
     fn ranks(&self) -> Result<(usize, usize)> {
         let is_stated = matches!((self.rank, self.world_size), (Some(_), Some(_)) | (_, Some(1)));
         let processes = || std::env::var("WORLD_SIZE").ok()?.trim().parse::<usize>().ok();

@@ -1,4 +1,4 @@
-//! One epoch of a view, in steps that ranks share.
+//! Divides one epoch of a view into steps, and each step among the ranks.
 
 mod blocks;
 mod bucket;
@@ -16,13 +16,13 @@ use order::Order;
 pub use order::Shuffle;
 pub use state::State;
 
-/// One rank's batches of one epoch: a sequence, in which any step can be had at once.
+/// One rank's batches for one epoch, with random access to any step.
 ///
-/// An epoch is a permutation of the view's examples that is computed position by position, and never
-/// held in memory. A step takes the next `batch_size * world_size` positions, and each rank its
-/// share of them. So ranks never overlap, and all take the same number of steps.
+/// An epoch is a permutation of the view's examples that is computed position by position, and
+/// never held in memory. A step takes the next `batch_size * world_size` positions, and each rank
+/// takes its part of them. So ranks never overlap, and all take the same number of steps.
 ///
-/// The last step is shared as evenly as it goes. A rank that would get nothing gets one repeated
+/// The last step is divided as evenly as possible. A rank that would get nothing gets one repeated
 /// example, whose `index` is -1.
 ///
 /// ```
@@ -45,15 +45,15 @@ pub use state::State;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Loader {
-    /// What it was built from.
+    /// The builder that this loader was built from.
     settings: LoaderBuilder,
     view: View,
     order: Order,
-    /// A hash of all that decides the order.
+    /// A hash of everything that determines the order.
     identity: Checksum,
     /// The state before step 0.
     start: State,
-    /// The positions in a full step of all ranks.
+    /// The number of positions in a full step, over all ranks.
     step_size: usize,
     rank: usize,
     world_size: usize,
@@ -61,18 +61,18 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// The number of steps, which is the same on every rank.
+    /// Returns the number of steps, which is the same on every rank.
     pub fn len(&self) -> usize {
         let left = self.view.len() - self.start.position;
         if self.drop_last { left / self.step_size } else { left.div_ceil(self.step_size) }
     }
 
-    /// Whether there are no steps.
+    /// Returns whether there are no steps.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Fills `batch` with this rank's share of a step. Steps may be taken in any order, and by any
+    /// Fills `batch` with this rank's part of a step. Steps may be taken in any order, and by any
     /// number of threads.
     pub fn fill(&self, step: usize, batch: &mut Batch) -> Result<()> {
         batch.clear();
@@ -96,14 +96,14 @@ impl Loader {
         Ok(())
     }
 
-    /// The epoch that it gives.
+    /// Returns the loader's epoch.
     pub fn epoch(&self) -> u64 {
         self.start.epoch
     }
 
-    /// The loader with the same settings for `epoch`, from its start.
+    /// Returns a loader with the same settings for `epoch`, from its start.
     ///
-    /// For its own epoch this is the loader itself, so a resumed one stays where it is.
+    /// For the loader's own epoch this returns a clone, so a resumed loader keeps its position.
     pub fn for_epoch(&self, epoch: u64) -> Result<Self> {
         if epoch == self.start.epoch {
             return Ok(self.clone());
@@ -111,7 +111,7 @@ impl Loader {
         self.settings.clone().restart(&self.start).epoch(epoch).build()
     }
 
-    /// The state once all ranks have taken this many of this loader's steps.
+    /// Returns the state after all ranks have taken `steps` of this loader's steps.
     pub fn state(&self, steps: usize) -> Result<State> {
         if steps > self.len() {
             return Err(Error::request(format!(
@@ -123,12 +123,12 @@ impl Loader {
         Ok(State { position: self.position(steps), ..self.start.clone() })
     }
 
-    /// Where a step starts.
+    /// Returns the position in the epoch at which `step` starts.
     fn position(&self, step: usize) -> usize {
         step.saturating_mul(self.step_size).saturating_add(self.start.position).min(self.view.len())
     }
 
-    /// This rank's positions in a step.
+    /// Returns this rank's positions in a step.
     fn share(&self, step: usize) -> Range<usize> {
         let (first, end) = (self.position(step), self.position(step + 1));
         let (each, extra) = ((end - first) / self.world_size, (end - first) % self.world_size);

@@ -1,4 +1,4 @@
-//! The order of an epoch: which example stands at each position.
+//! Computes the order of an epoch: which example is at each position.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use super::{State, version_1};
 use crate::View;
 use crate::random::{Key, Permutation, Purpose};
 
-/// A loader shuffles the sources of so many consecutive examples of a mix.
+/// The number of consecutive examples of a mix within which a loader shuffles the sources.
 const MIX_WINDOW: usize = u64::BITS as usize;
 
 /// How a [`Loader`](crate::Loader) orders the examples.
@@ -17,13 +17,13 @@ const MIX_WINDOW: usize = u64::BITS as usize;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Shuffle {
-    /// As they are numbered.
+    /// The examples come in their natural order.
     None,
     /// Any example may come anywhere.
     #[default]
     Full,
-    /// The examples of up to 32 blocks of neighbours at a time are mixed, with a block from each part
-    /// of the data. That keeps reads local, for data that is larger than memory.
+    /// Mixes the examples of up to 32 contiguous blocks at a time, one from each part of the data.
+    /// This keeps reads local, for data that is larger than memory.
     Block,
 }
 
@@ -33,7 +33,8 @@ pub(super) enum Order {
     Full(Permutation),
     Block(Box<Blocks>),
     BlockVersion1(version_1::Blocks),
-    /// A mix has shuffled each of its sources, so only their turns are shuffled. It has the epoch.
+    /// The order of a mix, with the epoch. A mix already shuffles each source, so only the
+    /// interleaving of the sources is shuffled.
     Mix(View, u64, Key),
 }
 
@@ -73,10 +74,10 @@ impl Order {
     }
 }
 
-/// The examples `window` of a mix, with their sources in a random order. The examples of each source
-/// stay in their own order, so none comes again before the source is used up.
+/// Returns the examples `window` of a mix, with their sources randomly interleaved. Each source's
+/// examples keep their order, so none repeats before the source is used up.
 fn shuffle_sources(mix: &View, epoch: u64, window: Range<usize>, key: Key) -> [usize; MIX_WINDOW] {
-    // For each source: its number, and a bit for each example of the window that it gives.
+    // For each source: its number, and a bit for each example of the window that comes from it.
     let mut sources = [(0, 0_u64); MIX_WINDOW];
     let mut known = 0;
     let mut turns = [0; MIX_WINDOW];
@@ -96,8 +97,8 @@ fn shuffle_sources(mix: &View, epoch: u64, window: Range<usize>, key: Key) -> [u
     turns
 }
 
-/// Cuts `0..len` into windows of `size`. For each that `positions` reach: its number, its
-/// positions, and those of `positions` counted from its start.
+/// Divides `0..len` into windows of `size`. For each window that overlaps `positions`, yields its
+/// number, its range, and the overlap relative to the window's start.
 pub(super) fn windows(
     positions: Range<usize>,
     size: usize,

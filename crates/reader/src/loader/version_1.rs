@@ -1,4 +1,5 @@
-//! The block shuffle of order version 1, in which an epoch that was saved under that version goes on.
+//! The block shuffle of order version 1, used only to resume an epoch that was saved under that
+//! version.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use crate::random::{Key, Permutation};
 pub(super) struct Blocks {
     len: usize,
     size: usize,
-    /// The order of the whole blocks. The short one stays last.
+    /// The order of the full blocks. A final partial block stays last.
     blocks: Permutation,
     /// The example at which block 0 starts.
     rotation: usize,

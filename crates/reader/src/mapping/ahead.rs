@@ -1,4 +1,5 @@
-//! Asking for bytes before they are read, so that the waits for a batch's rows overlap.
+//! Prefetches bytes before they are read, so that the memory or disk waits for a batch's rows
+//! overlap.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,26 +7,29 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::value::{Ids, any_width};
 
-/// After a batch that read nothing from disk, this many examples are filled without looking.
+/// After a batch that read nothing from disk, the number of examples to fill before checking for
+/// disk reads again.
 const UNWATCHED: usize = 4096;
 
-/// Whom to ask.
+/// How to prefetch: from memory into the CPU cache, or from disk into memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ahead {
-    /// The processor, for pages that are in memory.
+    /// With a CPU prefetch instruction, for pages that are in memory.
     Cache,
-    /// The system. That is a call for each request, which pays only while pages are missing.
+    /// With `madvise`. That costs a system call per request, which pays off only while pages are
+    /// missing.
     Disk,
 }
 
 impl Ahead {
-    /// Asks for `values`. The processor is told of their ends, and finds the rest itself.
+    /// Prefetches `values`. In `Cache` mode, requests only the first and last cache lines, and
+    /// leaves the rest to the hardware prefetcher.
     #[inline(always)]
     pub(crate) fn ask<T>(self, values: &[T]) {
         self.ask_lines::<1, T>(values);
     }
 
-    /// The same, but the processor is told of the first `LINES` cache lines.
+    /// Prefetches `values`. In `Cache` mode, requests the first `LINES` cache lines and the last.
     #[inline(always)]
     pub(crate) fn ask_lines<const LINES: usize, T>(self, values: &[T]) {
         let (start, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values));
@@ -39,7 +43,7 @@ impl Ahead {
         }
     }
 
-    /// Asks for as many of `count` values from `start` as exist.
+    /// Prefetches `count` values from `start`, clamped to the slice.
     #[inline(always)]
     pub(crate) fn ask_at<T>(self, values: &[T], start: usize, count: usize) {
         if let Some(rest) = values.get(start..) {
@@ -49,7 +53,7 @@ impl Ahead {
 }
 
 impl Ids<'_> {
-    /// Asks for those of the ids in `range` that exist.
+    /// Prefetches the ids in `range`, clamped to the list.
     #[inline(always)]
     pub(crate) fn ask(self, range: Range<usize>, ahead: Ahead) {
         if let Some(wanted) = self.get(range.start..range.end.min(self.len())) {
@@ -71,19 +75,20 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
-/// Notices whether a view's reads go to the disk. Threads may race on it: it only decides speed.
+/// Chooses a view's [`PrefetchMode`] by detecting whether its reads go to the disk. Threads may
+/// race on it, which affects only speed.
 #[derive(Debug, Default)]
 pub struct Gauge {
     is_warm: AtomicBool,
-    /// The examples left until the next look.
+    /// The number of examples left until the next check for disk reads.
     unwatched: AtomicUsize,
 }
 
 impl Gauge {
-    /// Calls `read`, which reads `examples`, and tells it whom to ask.
+    /// Calls `read`, which reads `examples`, with the prefetch mode to use.
     #[inline]
     pub(crate) fn watch<R>(&self, examples: &[usize], read: impl FnOnce(Ahead) -> R) -> R {
-        // The system's own read-ahead serves examples that come in order.
+        // The kernel's own read-ahead handles sequential examples.
         if examples.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
             return read(Ahead::Cache);
         }
@@ -118,7 +123,7 @@ mod system {
         }
     }
 
-    /// Grows whenever this thread waits for a page, or has blocks read for it.
+    /// Returns counters that grow whenever this thread waits for a page or causes a disk read.
     pub fn disk_reads() -> (libc::c_long, libc::c_long) {
         let mut usage = MaybeUninit::<libc::rusage>::zeroed();
         // SAFETY: the pointer is valid for one `rusage`, whose fields are all integers, so that it
@@ -131,7 +136,7 @@ mod system {
     }
 }
 
-/// Other systems are not asked.
+/// Disk prefetching does nothing on systems other than Linux.
 #[cfg(not(target_os = "linux"))]
 mod system {
     pub fn will_need(_: *const u8, _: usize) {}

@@ -14,16 +14,16 @@ use crate::format::layout::{BLOCK_BYTES, Layout, block_checksum};
 pub(crate) struct CheckedFile {
     mapping: Mapping,
     checksums: Checksums,
-    /// A bit for each block of the file, set once the block has passed its check.
+    /// A bit for each block of the file, set once the block has been verified.
     passed: Box<[AtomicU64]>,
-    /// The first bytes that failed a check.
+    /// The first byte range that failed its checksum.
     failed: OnceLock<Range<usize>>,
 }
 
 enum Checksums {
-    /// One for each block, stored from this position on.
+    /// A checksum for each block, stored from this file offset on.
     Blocks(usize),
-    /// One for each mapped chunk, in the order of the file.
+    /// A checksum for each mapped chunk, in file order.
     Chunks(Vec<Chunk>),
 }
 
@@ -33,7 +33,7 @@ struct Chunk {
     has_passed: AtomicBool,
 }
 
-/// The first and the last block that hold any of `bytes`, which are not empty.
+/// Returns the first and the last block that overlap `bytes`, which must not be empty.
 #[inline(always)]
 fn blocks(bytes: &Range<usize>) -> (usize, usize) {
     (bytes.start / BLOCK_BYTES, (bytes.end - 1) / BLOCK_BYTES)
@@ -61,18 +61,18 @@ impl CheckedFile {
         }
     }
 
-    /// The whole file, checked or not.
+    /// Returns the whole file, without verifying it.
     #[inline]
     pub fn unchecked(&self) -> &[u8] {
         self.mapping.bytes()
     }
 
-    /// The first bytes that failed a check, if any have.
+    /// Returns the first byte range that failed its checksum, if any.
     pub fn failed(&self) -> Option<&Range<usize>> {
         self.failed.get()
     }
 
-    /// Whether `bytes`, which lie in the file, have passed their check already.
+    /// Returns whether `bytes`, which must lie in the file, have been verified already.
     #[inline(always)]
     pub fn has_passed(&self, bytes: Range<usize>) -> bool {
         if bytes.is_empty() {
@@ -89,7 +89,8 @@ impl CheckedFile {
         word == last / 64 && bits << (63 - last % 64) == 0
     }
 
-    /// Checks the blocks that hold `bytes`, which lie in the file and are not empty.
+    /// Verifies the blocks that overlap `bytes`, and returns whether all are valid. The range must
+    /// lie in the file and must not be empty.
     pub fn check(&self, bytes: Range<usize>) -> bool {
         let (first, last) = blocks(&bytes);
         for block in first..=last {
@@ -107,7 +108,7 @@ impl CheckedFile {
         true
     }
 
-    /// Asks the disk for the checksums that a check of `bytes` will read.
+    /// Prefetches from disk the checksums that verifying `bytes` will read.
     pub fn ask_checksums(&self, bytes: Range<usize>) {
         if let Checksums::Blocks(start) = self.checksums
             && !self.has_passed(bytes.clone())
@@ -121,7 +122,7 @@ impl CheckedFile {
         }
     }
 
-    /// Fails with the bytes whose checksum is wrong.
+    /// Verifies one block. The error is the byte range whose checksum is wrong.
     fn check_block(&self, block: usize) -> Result<(), Range<usize>> {
         let file = self.unchecked();
         let start = block * BLOCK_BYTES;

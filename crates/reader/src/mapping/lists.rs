@@ -1,4 +1,4 @@
-//! Lists of ids in a mapping, with their offsets.
+//! Lists of ids in a mapped file, with their offsets.
 
 use std::ops::Range;
 
@@ -21,12 +21,13 @@ pub(crate) enum ListValues {
 #[derive(Clone, Debug)]
 pub(crate) struct Offsets {
     pub starts: Slice<u64>,
-    /// The values of the shard that the row group holds.
+    /// The range of the shard's values that this row group holds.
     pub values: Range<u64>,
 }
 
 impl Offsets {
-    /// The values of `row`, counted from the group's first. The caller checks their bounds.
+    /// Returns the range of the values of `row`, relative to the row group's first value. The
+    /// caller must check its bounds.
     #[inline(always)]
     pub(crate) fn span(&self, row: usize) -> Option<Range<usize>> {
         let offsets = self.starts.get(row..self.starts.len().min(row + 2))?;
@@ -34,7 +35,7 @@ impl Offsets {
         Some(self.local(*offsets.first()?)..self.local(end))
     }
 
-    /// An offset in the shard, counted from the group's first value instead.
+    /// Converts an offset in the shard to one relative to the row group's first value.
     #[inline(always)]
     pub(crate) fn local(&self, offset: u64) -> usize {
         offset.wrapping_sub(self.values.start) as usize
@@ -63,7 +64,7 @@ macro_rules! any_slice {
     };
 }
 
-/// Each method is that of [`Slice`] with the same name.
+/// Each method forwards to the [`Slice`] method of the same name.
 impl ListValues {
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {

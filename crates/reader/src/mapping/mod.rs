@@ -1,4 +1,5 @@
-//! Memory mapping, and pointers into it: the crate's only `unsafe`.
+//! Memory-maps files and holds pointers into them. All of the crate's `unsafe` code is in this
+//! module.
 
 #![allow(unsafe_code)]
 
@@ -21,10 +22,11 @@ pub(crate) use lists::{ListValues, Lists, Offsets};
 pub(crate) use shortcuts::Shortcuts;
 pub(crate) use {checked::CheckedFile, slice::Slice};
 
-/// The mappings that this crate holds, in the whole process.
+/// The number of mappings that this crate holds, in the whole process.
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 
-/// Three quarters of the system's limit: at the limit itself, allocation and new threads fail too.
+/// Returns the maximum number of mappings: three quarters of the system's limit, because at the
+/// limit itself allocation and thread creation fail too.
 fn limit() -> usize {
     static LIMIT: OnceLock<usize> = OnceLock::new();
     *once::get_or_make(&LIMIT, || {
@@ -33,7 +35,7 @@ fn limit() -> usize {
     })
 }
 
-/// A whole file, mapped read-only. It holds no descriptor.
+/// A whole file, mapped read-only. It keeps no file descriptor open.
 #[derive(Debug)]
 pub(crate) struct Mapping(Mmap);
 
@@ -44,8 +46,8 @@ impl Mapping {
         }
         // SAFETY: a mapping is sound while nobody writes to the file or truncates it. Files of a
         // dataset are written once, under another name, and are only ever renamed or unlinked
-        // afterwards, neither of which affects a mapping. The crate's front page asks the same of
-        // other programs, for those files and for the archives of an index-only dataset.
+        // afterwards, neither of which affects a mapping. The crate's documentation requires the
+        // same of other programs, for those files and for the archives of an index-only dataset.
         let map = unsafe { Mmap::map(file) }.map_err(|error| Error::io(path, error))?;
         LIVE.fetch_add(1, Ordering::Relaxed);
         Ok(Self(map))

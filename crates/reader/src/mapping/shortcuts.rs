@@ -1,8 +1,9 @@
-//! The way to most rows of a split in some twenty instructions.
+//! A lookup table from row number to row group, which reaches most rows of a split in about twenty
+//! instructions.
 //!
-//! A random row is two waits for memory, and the processor overlaps those of several rows only if
-//! few instructions lie between them. Searching for shard and row group, in safe code, made a row
-//! cost over twice as much as one from a flat `Vec` in `benches/reader.rs`.
+//! A random row costs two cache misses, and the processor overlaps those of several rows only if
+//! few instructions lie between them. Searching for the shard and the row group in safe code costs
+//! over twice as much per row as a flat `Vec` in `benches/reader.rs`.
 
 use std::collections::BTreeMap;
 use std::ptr;
@@ -13,38 +14,38 @@ use std::sync::{Arc, Mutex};
 use super::{ListValues, Lists};
 use crate::Ids;
 
-/// The split is cut into this many runs of rows. A run that holds the border between two row
-/// groups serves only one of them, so there should be many more runs than groups.
+/// The number of slots in the table. Each slot covers an equal range of rows. A slot that spans two
+/// row groups serves only one of them, so there should be many more slots than groups.
 const RUNS: usize = 2048;
 
 pub(crate) struct Shortcuts {
-    /// For each run, a row group that was used in it: `NONE`, or one of `groups`.
+    /// For each slot, a row group that was read in its range: `NONE`, or one of `groups`.
     runs: Box<[AtomicPtr<Group>; RUNS]>,
-    /// A run has `1 << shift` rows.
+    /// The base-2 logarithm of the number of rows per slot.
     shift: u32,
-    /// By first row. Nothing is ever removed or replaced.
+    /// The row groups, keyed by first row. Nothing is ever removed or replaced.
     groups: Mutex<BTreeMap<usize, Arc<Group>>>,
 }
 
-/// The arrays of `lists`, taken apart.
+/// One row group's `lists`, with raw pointers to their offsets and values.
 struct Group {
     first_row: usize,
-    /// The rows that have an offset after them: all but the last.
+    /// The number of rows whose end is a stored offset: all but the last.
     rows: usize,
-    /// The same as `rows` once all offsets and ids have passed their checks, and 0 until then.
+    /// Equal to `rows` once all offsets and ids have been verified, and 0 until then.
     checked_rows: AtomicUsize,
     starts: *const u64,
     values_before: u64,
     values: *const u8,
     count: u64,
-    /// A value has `1 << log_width` bytes.
+    /// The base-2 logarithm of a value's size in bytes.
     log_width: u8,
     lists: Option<Lists>,
 }
 
 // SAFETY: the pointers stand for shared slices of `lists`, which may be sent and shared.
 unsafe impl Send for Group {}
-// SAFETY: as above.
+// SAFETY: the pointers stand for shared slices of `lists`, which may be shared.
 unsafe impl Sync for Group {}
 
 static NONE: Group = Group {
@@ -69,8 +70,8 @@ impl Shortcuts {
         }
     }
 
-    /// `None` if there is no shortcut to this row, its group is not checked in full, or its offsets
-    /// are out of bounds.
+    /// Returns the ids of `row`. Returns `None` if the row has no shortcut, its group is not fully
+    /// verified, or its offsets are out of bounds.
     #[inline(always)]
     pub(crate) fn get(&self, row: usize) -> Option<Ids<'_>> {
         let group = self.group(row);
@@ -98,7 +99,7 @@ impl Shortcuts {
         })
     }
 
-    /// The lists that hold `row`, and its place in them, if there is a shortcut to it.
+    /// Returns the lists that hold `row` and the row's index in them, if the row has a shortcut.
     #[inline(always)]
     pub(crate) fn lists(&self, row: usize) -> Option<(&Lists, usize)> {
         let group = self.group(row);
@@ -106,7 +107,7 @@ impl Shortcuts {
         Some((group.lists.as_ref().filter(|_| row < group.rows)?, row))
     }
 
-    /// Lets [`Self::get`] serve the group of `row`, if all of it has passed its checks by now.
+    /// Lets [`Self::get`] serve the group of `row`, if the whole group has been verified by now.
     pub(crate) fn open_if_checked(&self, row: usize) {
         let group = self.group(row);
         if let Some(Lists { offsets, values }) = &group.lists
@@ -118,7 +119,8 @@ impl Shortcuts {
         }
     }
 
-    /// Notes that `row` is in `lists`, which start at `first_row`, unless its run has a shortcut.
+    /// Records that `row` is in `lists`, which start at `first_row`, unless the row's slot is
+    /// taken.
     pub(crate) fn add(&self, row: usize, first_row: usize, lists: &Lists) {
         let run = self.run(row);
         if !ptr::eq(run.load(Ordering::Relaxed), &NONE) {
@@ -133,7 +135,7 @@ impl Shortcuts {
 
     #[inline(always)]
     fn group(&self, row: usize) -> &Group {
-        // SAFETY: a run points to `NONE` or into `groups`, whose items live as long as `self`.
+        // SAFETY: a slot points to `NONE` or into `groups`, whose items live as long as `self`.
         unsafe { &*self.run(row).load(Ordering::Acquire) }
     }
 

@@ -1,4 +1,5 @@
-//! A typed array in a mapped file, which lends out only values that have passed their check.
+//! A typed array in a mapped file that verifies values against their checksums before returning
+//! them.
 
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -10,18 +11,21 @@ use bytemuck::Pod;
 use super::{Ahead, CheckedFile};
 use crate::format::layout::BLOCK_BYTES;
 
-/// An array in a file, which it keeps mapped. Its bounds and alignment are checked once, here.
+/// An array in a file, which it keeps mapped. Its bounds and alignment are checked once, on
+/// creation.
 #[derive(Debug)]
 pub(crate) struct Slice<T> {
     values: NonNull<[T]>,
     /// The position of the first value in the file.
     start: usize,
-    /// Set once all values have passed their check. A read then need not look at the file's bits.
+    /// Whether all values are known to be verified. Reads then skip the file's bitmap of verified
+    /// blocks.
     all_passed: AtomicBool,
     file: Arc<CheckedFile>,
 }
 
-// SAFETY: it stands for a `&[T]`, an atomic and an `Arc<CheckedFile>`, which may be sent and shared.
+// SAFETY: a `Slice` stands for a `&[T]`, an atomic and an `Arc<CheckedFile>`, which may be sent and
+// shared.
 unsafe impl<T: Sync> Send for Slice<T> {}
 // SAFETY: as for `Send`.
 unsafe impl<T: Sync> Sync for Slice<T> {}
@@ -34,7 +38,8 @@ impl<T> Clone for Slice<T> {
 }
 
 impl<T: Pod> Slice<T> {
-    /// `len` values from byte `start`, if the file has them there.
+    /// Returns the array of `len` values at byte `start`, or `None` if that is out of bounds or
+    /// misaligned.
     pub fn new(file: &Arc<CheckedFile>, start: usize, len: usize) -> Option<Self> {
         let bytes = file.unchecked().get(start..)?.get(..len.checked_mul(size_of::<T>())?)?;
         let values: &[T] = bytemuck::try_cast_slice(bytes).ok()?;
@@ -46,7 +51,7 @@ impl<T: Pod> Slice<T> {
         })
     }
 
-    /// The value at `index`. `None` if there is none, or it fails its check.
+    /// Returns the value at `index`, or `None` if it is out of bounds or fails its checksum.
     #[inline(always)]
     pub fn item(&self, index: usize) -> Option<T> {
         self.get(index..index.wrapping_add(1))?.first().copied()
@@ -59,7 +64,8 @@ impl<T> Slice<T> {
         self.values.len()
     }
 
-    /// All values, checked or not. A value may reach a caller of the crate only once it has passed its check.
+    /// Returns all values without verifying them. A value must be verified before it reaches a
+    /// caller of the crate.
     #[inline(always)]
     pub fn unchecked(&self) -> &[T] {
         // SAFETY: the pointer was a valid `&[T]` into the mapping, which is read-only, never
@@ -67,20 +73,20 @@ impl<T> Slice<T> {
         unsafe { self.values.as_ref() }
     }
 
-    /// The values in `range`. `None` if they are out of bounds, or fail their check.
+    /// Returns the values in `range`, or `None` if they are out of bounds or fail their checksum.
     #[inline(always)]
     pub fn get(&self, range: Range<usize>) -> Option<&[T]> {
         let values = self.unchecked().get(range.clone())?;
         (self.has_passed(range.clone()) || self.check(range)).then_some(values)
     }
 
-    /// The same, but this reads nothing: it also gives `None` if the values are not checked yet.
+    /// Returns the values in `range` only if they have been verified already. Reads none of them.
     #[inline(always)]
     pub fn get_if_passed(&self, range: Range<usize>) -> Option<&[T]> {
         self.unchecked().get(range.clone()).filter(|_| self.has_passed(range))
     }
 
-    /// The values from `start` on: all, or at least those in the same block.
+    /// Returns verified values from `start` on: all of them, or at least those in the same block.
     #[inline(always)]
     pub fn get_from(&self, start: usize) -> Option<&[T]> {
         if self.all_passed() {
@@ -90,13 +96,14 @@ impl<T> Slice<T> {
         self.get(start..self.len().min(start + room.div_ceil(size_of::<T>())))
     }
 
-    /// Whether every value is known to have passed its check.
+    /// Returns whether all values are known to be verified.
     #[inline(always)]
     pub fn all_passed(&self) -> bool {
         self.all_passed.load(Relaxed)
     }
 
-    /// The same, but this looks at the file's bits. Other slices of the file may have set the last ones.
+    /// Refreshes `all_verified` from the file's bitmap, and returns it. Other slices of the file
+    /// may have verified the remaining blocks.
     pub fn update_all_passed(&self) -> bool {
         if !self.all_passed() && self.file.has_passed(self.bytes(0..self.len())) {
             self.all_passed.store(true, Relaxed);
@@ -104,7 +111,8 @@ impl<T> Slice<T> {
         self.all_passed()
     }
 
-    /// Asks for those values in `range` that exist. The disk is also asked for their checksums.
+    /// Prefetches the values in `range`, clamped to the array. In `Disk` mode, also prefetches
+    /// their checksums.
     #[inline(always)]
     pub fn ask(&self, range: Range<usize>, ahead: Ahead) {
         let range = range.start..range.end.min(self.len());
@@ -136,7 +144,7 @@ impl<T> Slice<T> {
         is_valid
     }
 
-    /// Where the values in `range` lie in the file.
+    /// Returns the file's byte range for the values in `range`.
     #[inline(always)]
     fn bytes(&self, range: Range<usize>) -> Range<usize> {
         self.start + range.start * size_of::<T>()..self.start + range.end * size_of::<T>()

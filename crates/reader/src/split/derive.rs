@@ -1,4 +1,4 @@
-//! Splits made from other splits.
+//! Implements `select` and `concat`, which make splits from other splits.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,10 +11,11 @@ use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
 use crate::{Error, Result, Shard};
 
-/// Reading and dropping are recursive, and must fit any thread's stack.
+/// The nesting limit of `select`, `concat` and `mix`. Reading and dropping are recursive, and must
+/// fit any thread's stack.
 const MAX_DEPTH: usize = 200;
 
-/// The depth of what is made from parts of these depths.
+/// Returns one more than the greatest of `depths`, or an error if that exceeds [`MAX_DEPTH`].
 pub(crate) fn deeper(depths: impl IntoIterator<Item = usize>) -> Result<usize> {
     match depths.into_iter().fold(0, usize::max) {
         MAX_DEPTH => Err(Error::request(format!(
@@ -25,10 +26,10 @@ pub(crate) fn deeper(depths: impl IntoIterator<Item = usize>) -> Result<usize> {
 }
 
 impl Split {
-    /// A split of these rows, in this order. A row may come more than once.
+    /// Returns a split of the given rows, in the given order. A row may appear more than once.
     ///
-    /// The numbers are those of the column `row`, so an engine's result can choose them. They are
-    /// kept in memory, and each row's length is read.
+    /// Row numbers match the column `row`, so the result of a query engine can select them. The
+    /// numbers are kept in memory, and each row's length is read.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
         let columns = self.schema().columns.iter().enumerate();
         let words: Vec<usize> = columns.filter(|(_, c)| c.holds_words()).map(|(i, _)| i).collect();
@@ -55,13 +56,15 @@ impl Split {
         })))
     }
 
-    /// The rows that [`select`](Self::select) made it from.
+    /// Returns the row numbers that were passed to [`select`](Self::select), if that made this
+    /// split.
     #[doc(hidden)]
     pub fn selection(&self) -> Option<&[usize]> {
         if let Rows::Selected(_, rows, _) = &self.0.rows { Some(rows) } else { None }
     }
 
-    /// The first shard of the first stored split that it comes from, even if it has no row there.
+    /// Returns the first shard of the first underlying stored split, even if this split has no row
+    /// in that shard.
     #[doc(hidden)]
     pub fn first_shard(&self) -> Result<&Shard> {
         match &self.0.rows {
@@ -72,10 +75,10 @@ impl Split {
     }
 }
 
-/// A split of the rows of all `splits`, one after the other.
+/// Returns a split with the rows of all `splits`, in order.
 ///
-/// They must have the same mapped columns, and the same term and role for each id. Where a view
-/// needs the vocabulary's counts, tree or vectors, it takes those of the first.
+/// The splits must have the same mapped columns, and the same term and role for each id. A view
+/// that needs the vocabulary's counts, tree or vectors takes them from the first split.
 pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> {
     let parts: Vec<Split> = splits.into_iter().cloned().collect();
     let first = parts.first().ok_or_else(|| Error::request("concat needs at least one split"))?;
@@ -104,7 +107,7 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
 fn check(first: &Schema, other: &Schema) -> Result<()> {
     fn layout(schema: &Schema) -> (bool, Vec<(usize, Column)>) {
         let mapped = schema.columns.iter().enumerate().filter(|(_, column)| column.mapped);
-        // Each row is lent in the width that it has.
+        // Widths may differ, because each row is returned in its own stored width.
         let mapped = mapped.map(|(i, column)| (i, Column { width: None, ..column.undescribed() }));
         (schema.is_export, mapped.collect())
     }

@@ -1,7 +1,8 @@
-//! Which lists run along which sequence, what pads each, and which markers the rows hold.
+//! Infers the metadata of list columns: which sequence each is aligned with, what pads it, and
+//! which markers the rows contain.
 //!
-//! A build stores the answers in the manifest. For a dataset of the first release, the same rules
-//! are applied when a view first needs them.
+//! A build stores the results in the manifest. If an older manifest lacks them, they are inferred
+//! when a view first needs them.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -16,13 +17,14 @@ use crate::{Error, Result, Role, Shard, Value};
 
 /// The label that PyTorch's losses ignore.
 const IGNORED_LABEL: i32 = -100;
-/// A word's head where it has none. The root's is -1.
+/// The padding of a head column, where there is no head. The root's head is -1.
 const NO_HEAD: i32 = -2;
-/// About so many rows, spread evenly, tell whether most rows hold markers.
+/// The approximate number of evenly spaced rows that are sampled to detect markers.
 const SAMPLED_ROWS: usize = 1000;
 
 impl Split {
-    /// The columns of its shards, with all that a manifest can say of lists.
+    /// Returns the split's columns with their list metadata, which is inferred if the manifest
+    /// lacks it.
     pub(crate) fn described_columns(&self) -> Result<Arc<[Column]>> {
         match &self.0.rows {
             Rows::Selected(from, ..) => from.described_columns(),
@@ -44,7 +46,8 @@ impl Split {
     }
 }
 
-/// A list of a concatenation runs along a sequence only if it does so in every part.
+/// Merges the list metadata of the parts of a concatenation. A list is aligned with a sequence only
+/// if it is in every part.
 fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
     let mut common = parts[0].described_columns()?.to_vec();
     for part in &parts[1..] {
@@ -63,11 +66,12 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
     Ok(common.into())
 }
 
-/// The columns of the dataset in `folder`, with `along`, `pad` and the like worked out from its shards.
+/// Returns the columns of the dataset in `folder`, with `along`, `pad` and the other list metadata
+/// inferred from its shards.
 pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>> {
     let mut columns = manifest.columns.clone();
     let lengths = length_hashes(folder, manifest)?;
-    // Of lists that have the same length in every row, `ids` is the sequence, or else the first.
+    // Among lists that have the same length in every row, the sequence is `ids`, or else the first.
     let mut lists =
         Vec::from_iter(columns.iter_mut().zip(lengths).filter(|(c, _)| c.is_mapped_list()));
     lists.sort_by_key(|(column, _)| !column.is_ids());
@@ -87,7 +91,7 @@ pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>>
     Ok(columns)
 }
 
-/// Sets what the column's table and its name tell.
+/// Sets `pad`, `at_markers` and `holds_positions` from the column's name and table.
 fn set_padding(column: &mut Column, manifest: &Manifest) {
     let name = &column.name[..];
     let table = column.table.as_ref().and_then(|table| manifest.tables.get(table));
@@ -107,9 +111,10 @@ fn shards(manifest: &Manifest) -> impl Iterator<Item = &File> + Clone {
     manifest.splits.iter().flat_map(|split| &split.shards)
 }
 
-/// For each column, a number that two lists share if they are equally long in every row.
+/// Returns a hash for each column. Two lists have the same hash if they are equally long in every
+/// row.
 ///
-/// Such lists have the same offsets, so the checksums in the footers tell, and no row is read.
+/// Such lists have identical offsets, so the checksums in the footers suffice, and no row is read.
 fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
     let columns = &manifest.columns;
     let of_shape = |column: &Column| Checksum::of_json(&json!(column.shape)).0;
@@ -119,7 +124,7 @@ fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
         offsets.filter(|&(list, _)| columns[list].is_mapped_list() && columns[list].is_ragged());
     let ragged = Vec::from_iter(ragged.filter_map(|(list, offsets)| Some((list, offsets?))));
     if ragged.iter().all(|&(_, offsets)| offsets == ragged[0].1) {
-        // They share one column of offsets. Lists without offsets hash to other numbers.
+        // All ragged lists share one offsets column. Lists without offsets hash to other numbers.
         ragged.iter().for_each(|&(list, _)| hashes[list] = 0);
         return Ok(hashes);
     }
@@ -135,8 +140,8 @@ fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
     Ok(hashes)
 }
 
-/// Which markers most rows of the column `ids`, which has this number, start or end with, and whether
-/// more than one row in a hundred is padded.
+/// Detects which markers most rows start or end with, and whether more than one row in a hundred is
+/// padded. `ids` is the index of the column `ids`.
 fn stored_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Markers> {
     let may_have =
         ["table", "recordio"].contains(&&manifest.kind[..]) || manifest.has_parsed_specials();

@@ -1,4 +1,5 @@
-//! A row that has been found in its shard, so that each of its columns is one step away.
+//! Looks up a row's shard and row group once, so that each of its columns can be read without
+//! another search.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use crate::batch::reserve;
 use crate::mapping::Ahead;
 use crate::{Error, Result, Shard, Value};
 
-/// Its methods take the number of a mapped column.
+/// A row whose shard and row group are known. The methods take the index of a mapped column.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Located<'a> {
     shard: &'a Shard,
@@ -50,19 +51,19 @@ impl<'a> Located<'a> {
         self.array(column)?.get(self.in_group).ok_or_else(|| self.unreadable())
     }
 
-    /// The items `part` of a list, or as many of them as it has.
+    /// Returns the items `part` of a list, clamped to the list's length.
     #[inline]
     pub fn part(&self, column: usize, part: Range<usize>) -> Result<Value<'a>> {
         self.array(column)?.part(self.in_group, part).ok_or_else(|| self.unreadable())
     }
 
-    /// How many numbers or bytes a value has. This reads only offsets.
+    /// Returns the number of numbers or bytes in a value. Reads only offsets.
     #[inline]
     pub fn count(&self, column: usize) -> Result<usize> {
         Ok(self.array(column)?.span(self.in_group).ok_or_else(|| self.unreadable())?.len())
     }
 
-    /// Asks for what [`Self::value`] reads first: offsets, or else the value.
+    /// Prefetches what [`Self::value`] reads first: the offsets, or else the value.
     #[inline]
     pub fn ask(&self, column: usize, ahead: Ahead) {
         self.shard
@@ -71,7 +72,7 @@ impl<'a> Located<'a> {
             .for_each(|array| array.ask(self.in_group, ahead));
     }
 
-    /// Asks for the numbers or bytes `part` of a value. Returns how many the whole value has.
+    /// Prefetches the numbers or bytes `part` of a value. Returns the length of the whole value.
     #[inline]
     pub fn ask_part(&self, column: usize, part: Range<usize>, ahead: Ahead) -> Result<usize> {
         let array = self.array(column)?;

@@ -1,4 +1,4 @@
-//! A named sequence of rows.
+//! Defines [`Split`], a named sequence of rows, and resolves its row numbers to shards.
 
 mod derive;
 mod lists;
@@ -51,33 +51,33 @@ struct Inner {
     name: String,
     len: usize,
     tokens: u64,
-    /// How many calls of `select` and `concat` lie between it and stored rows.
+    /// The number of `select` and `concat` calls between this split and stored rows.
     depth: usize,
     fingerprint: Checksum,
     schema: Arc<Schema>,
     rows: Rows,
-    /// Only stored rows get any.
+    /// The fast path to rows. Only a stored split fills it.
     shortcuts: Shortcuts,
 }
 
-/// What the splits of a dataset have in common.
+/// The metadata that all splits of a dataset share.
 #[derive(Debug)]
 pub(crate) struct Schema {
     pub folder: PathBuf,
     pub manifest: Arc<Manifest>,
-    /// The columns with all that the manifest can say of lists, once a view has asked.
+    /// The columns with their list metadata, cached when a view first needs them.
     described: OnceLock<Arc<[manifest::Column]>>,
     pub is_export: bool,
     pub columns: Vec<manifest::Column>,
     pub tables: TermTables,
-    /// The number of the column `ids`, if there is one.
+    /// The index of the column `ids`, if there is one.
     pub ids: Option<usize>,
-    /// Where the records are, if the shards do not hold them.
+    /// The archives that hold the records, if the shards do not.
     pub archives: Option<Archives>,
 }
 
 impl Schema {
-    /// The mapped columns that are not offsets, each with its number.
+    /// Returns the mapped columns that are not offsets, each with its index.
     pub fn values(&self) -> impl Iterator<Item = (usize, &manifest::Column)> {
         let offsets = self.columns.iter().filter_map(|column| column.offsets.as_ref());
         let offsets: HashSet<_> = offsets.collect();
@@ -88,7 +88,8 @@ impl Schema {
 #[derive(Debug)]
 enum Rows {
     Stored(Table, Option<Keys>),
-    /// The chosen rows; and their places in the order of those rows, once a key is looked for.
+    /// The source split and the selected rows. The last field has the selection's indexes sorted by
+    /// source row, and is built at the first key lookup.
     Selected(Split, Box<[usize]>, OnceLock<Box<[usize]>>),
     Joined(Vec<Split>, RowIndex),
 }
@@ -132,28 +133,28 @@ impl Split {
         Ok(manifest.splits.iter().map(split).collect())
     }
 
-    /// The split's name.
+    /// Returns the split's name.
     pub fn name(&self) -> &str {
         &self.0.name
     }
 
-    /// The number of rows.
+    /// Returns the number of rows.
     #[inline]
     pub fn len(&self) -> usize {
         self.0.len
     }
 
-    /// Whether there are no rows.
+    /// Returns whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The number of word ids in all rows.
+    /// Returns the number of word ids in all rows.
     pub fn tokens(&self) -> u64 {
         self.0.tokens
     }
 
-    /// The word ids of `row`, borrowed from the mapping.
+    /// Returns the word ids of `row`, borrowed from the mapping.
     #[inline(always)]
     pub fn ids(&self, row: usize) -> Result<Ids<'_>> {
         match self.0.shortcuts.get(row) {
@@ -175,12 +176,14 @@ impl Split {
         self.ids_part(row, 0..usize::MAX)
     }
 
-    /// A mapped column, by name. Plain columns, such as `source`, are for Parquet engines only.
+    /// Returns a mapped column by name. Plain columns, such as `source`, are for Parquet engines
+    /// only.
     pub fn column(&self, name: &str) -> Result<Column<'_>> {
         Ok(Column { split: self, position: table::position(&self.0.schema.columns, name)? })
     }
 
-    /// The shard that stores `row`, the row's number there, and the shard's columns.
+    /// Returns the shard that stores `row`, the row's number in that shard, and the shard's
+    /// columns.
     #[doc(hidden)]
     pub fn locate(&self, row: usize) -> Result<(&Shard, usize, &[manifest::Column])> {
         let (schema, table, row) = self.stored(row)?;
@@ -204,24 +207,24 @@ impl Split {
         self.located(row)?.value(column)
     }
 
-    /// How many numbers or bytes a value has. This reads only offsets.
+    /// Returns the number of numbers or bytes in a value. Reads only offsets.
     #[inline]
     pub(crate) fn count(&self, column: usize, row: usize) -> Result<usize> {
         self.located(row)?.count(column)
     }
 
-    /// Whether it is a split of a dataset, as against one from `select` or `concat`.
+    /// Returns whether the split is stored in a dataset, rather than made by `select` or `concat`.
     pub(crate) fn is_stored(&self) -> bool {
         matches!(self.0.rows, Rows::Stored(..))
     }
 
-    /// The number that `row` has in the split that stores it.
+    /// Returns the number of `row` in the split that stores it.
     #[inline]
     pub(crate) fn source_row(&self, row: usize) -> Result<usize> {
         self.stored(row).map(|(.., row)| row)
     }
 
-    /// The error for a row whose ids or offsets are damaged.
+    /// Returns the error for a row whose ids or offsets are damaged.
     #[cold]
     pub(crate) fn unreadable(&self, row: usize) -> Error {
         self.located(row).map_or_else(|error| error, |place| place.unreadable())
@@ -233,7 +236,8 @@ impl Split {
         schema.ids.map_or_else(|| table::position(&schema.columns, IDS).and_then(no_list), Ok)
     }
 
-    /// The dataset and the table that store `row`, and the row's number there.
+    /// Follows `select` and `concat` down to the schema and the table that store `row`, and returns
+    /// them with the row's number in that table.
     #[inline]
     fn stored(&self, mut row: usize) -> Result<(&Schema, &Table, usize)> {
         let mut split = &*self.0;
@@ -261,7 +265,7 @@ pub struct Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    /// The column's value in `row`.
+    /// Returns the column's value in `row`.
     pub fn get(&self, row: usize) -> Result<Value<'a>> {
         self.split.value(self.position, row)
     }

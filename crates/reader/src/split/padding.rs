@@ -1,4 +1,5 @@
-//! Padding that rows hold as they are stored, as a tokenizer with `padding="max_length"` leaves it.
+//! Finds padding that is already in stored rows, such as a tokenizer with `padding="max_length"`
+//! adds.
 
 use std::ops::Range;
 
@@ -6,19 +7,22 @@ use super::Split;
 use crate::format::manifest::{Manifest, VOCAB};
 use crate::{Ids, Result, Role};
 
-/// The id with which another program has padded rows, on either side.
+/// The id that another program has padded rows with, on either side, and the rules for stripping
+/// it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Padding {
     id: i32,
-    /// Whether that id is the end marker too. One of each run of it then belongs to the row.
+    /// Whether the pad id is also the end marker. One id of each run of padding then belongs to the
+    /// row.
     is_end_marker: bool,
-    /// The start and end markers, if that id is also the unknown token or the start marker. A run of it
-    /// is then padding only outside those markers.
+    /// The start and end markers, if the pad id is also the unknown token or the start marker. A
+    /// run of the pad id then counts as padding only outside those markers.
     only_outside: Option<[Option<i32>; 2]>,
 }
 
 impl Padding {
-    /// Users pad with the end marker where a model has no pad token. `None` if it has neither.
+    /// Uses the vocabulary's pad id, or else its end marker, which users pad with when a model has
+    /// no pad token. Returns `None` if the vocabulary has neither.
     pub(super) fn of(manifest: &Manifest) -> Option<Self> {
         let specials = &manifest.tables.get(VOCAB)?.specials;
         let id = *specials.get(&Role::Pad).or(specials.get(&Role::End))?;
@@ -29,13 +33,14 @@ impl Padding {
         Some(Self { id, is_end_marker, only_outside: is_content.then_some(markers) })
     }
 
-    /// The steps of a row that are not padding.
+    /// Returns the range of `ids` that is not padding.
     pub fn content(self, ids: Ids) -> Range<usize> {
         let end = ids.len() - self.run(ids.iter().rev(), 1);
         self.run(ids.iter().take(end), 0)..end
     }
 
-    /// How many of the first `ids` are padding. `side` is 0 at a row's start, and 1 at its end.
+    /// Returns how many of the leading `ids` are padding. `side` is 0 at a row's start, and 1 at
+    /// its end.
     fn run(self, mut ids: impl Iterator<Item = i32> + Clone, side: usize) -> usize {
         let run = ids.clone().take_while(|&id| id == self.id).count();
         match self.only_outside {
@@ -46,14 +51,15 @@ impl Padding {
 }
 
 impl Split {
-    /// The padding of its rows, if they hold any.
+    /// Returns the padding of the split's stored rows, if they contain any.
     pub(crate) fn stored_padding(&self) -> Result<Option<Padding>> {
         let Some(ids) = self.schema().ids else { return Ok(None) };
         let has_padding = self.described_columns()?[ids].markers.padding;
         Ok(Padding::of(&self.schema().manifest).filter(|_| has_padding))
     }
 
-    /// The steps of `row` without its `padding`. Only with padding does this read the ids.
+    /// Returns the range of the ids of `row` that is not `padding`. Reads the ids only if `padding`
+    /// is set.
     #[inline]
     pub(crate) fn content(&self, row: usize, padding: Option<Padding>) -> Result<Range<usize>> {
         Ok(match padding {

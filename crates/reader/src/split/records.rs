@@ -1,4 +1,4 @@
-//! The records of a dataset of lattices: by row, by key and by chunk.
+//! Looks up the records of a lattice dataset by row, by key and by chunk.
 
 use std::ops::Range;
 use std::path::Path;
@@ -10,17 +10,17 @@ use crate::format::manifest::Manifest;
 use crate::table::{Table, position};
 use crate::{Error, Result, Value, once};
 
-/// One split's part of the stored index.
+/// One split's part of the stored key index.
 #[derive(Debug)]
 pub(super) struct Keys {
     table: Arc<Table>,
     slots: Range<usize>,
-    /// The number of the column `slot` in `table`, and that of `key` in a shard.
+    /// The index of the column `slot` in `table`, and of the column `key` in a shard.
     columns: [usize; 2],
 }
 
 impl Keys {
-    /// One for each split, or none.
+    /// Returns the key index of each split, or an empty vector if the dataset has none.
     pub fn all(folder: &Path, manifest: &Manifest) -> Result<Vec<Self>> {
         let Some(entry) = manifest.tables.get(KEYS) else { return Ok(Vec::new()) };
         let table = Arc::new(Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)));
@@ -56,10 +56,11 @@ impl Keys {
 }
 
 impl Split {
-    /// The bytes of the lattice in `row`, borrowed from the mapping of its shard.
+    /// Returns the bytes of the lattice in `row`, borrowed from the mapping of its shard.
     ///
-    /// After `--index-only` they are borrowed from the mapping of its archive. Each call then checks
-    /// that archive's size and the record's checksum, and gives [`Error::Changed`] if one is wrong.
+    /// With `--index-only`, the bytes are borrowed from the mapping of its archive. Each call then
+    /// checks the archive's size and the record's checksum, and returns [`Error::Changed`] if
+    /// either is wrong.
     pub fn record(&self, row: usize) -> Result<&[u8]> {
         let (schema, shards, row) = self.stored(row)?;
         match &schema.archives {
@@ -68,13 +69,13 @@ impl Split {
         }
     }
 
-    /// The size of a record that lies in its archive.
+    /// Returns the size of a record that is stored in an archive.
     pub(crate) fn record_size(&self, row: usize) -> Result<usize> {
         let (schema, shards, row) = self.stored(row)?;
         Ok(shards.int(position(&schema.columns, SIZE)?, row)? as u32 as usize)
     }
 
-    /// The key of the lattice in `row`.
+    /// Returns the key of the lattice in `row`.
     pub fn key(&self, row: usize) -> Result<&str> {
         let column = position(&self.schema().columns, KEY)?;
         let place = self.located(row)?;
@@ -84,11 +85,11 @@ impl Split {
         }
     }
 
-    /// The row of the lattice that has this key, or `None`.
+    /// Returns the row of the lattice that has this key, or `None`.
     ///
     /// The index is stored with the dataset, so nothing is built or scanned. A split from
-    /// [`select`](Self::select) sorts its choice at the first call. There and after
-    /// [`concat()`](crate::concat) a key may have several rows, of which this is one.
+    /// [`select`](Self::select) sorts its selection at the first call. After `select` or
+    /// [`concat()`](crate::concat), a key may have several rows, and this returns one of them.
     #[inline]
     pub fn find(&self, key: &str) -> Result<Option<usize>> {
         match &self.0.rows {
@@ -97,7 +98,7 @@ impl Split {
         }
     }
 
-    /// All rows that have this key.
+    /// Returns all rows that have this key.
     #[inline(never)]
     fn find_in_parts(&self, key: &str) -> Result<Vec<usize>> {
         match &self.0.rows {
@@ -126,13 +127,14 @@ impl Split {
         }
     }
 
-    /// The number of chunks: runs of lattices from one archive, of at most `--chunk-size` bytes.
+    /// Returns the number of chunks. A chunk is a run of lattices from one archive, of at most
+    /// `--chunk-size` bytes.
     pub fn chunk_count(&self) -> Result<usize> {
         let chunk_of = self.chunk_column()?;
         self.len().checked_sub(1).map_or(Ok(0), |last| Ok(chunk_of(last)? + 1))
     }
 
-    /// The rows of a chunk.
+    /// Returns the rows of a chunk.
     pub fn chunk(&self, chunk: usize) -> Result<Range<usize>> {
         let (chunk_of, chunks) = (self.chunk_column()?, self.chunk_count()?);
         if chunk >= chunks {

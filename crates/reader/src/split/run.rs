@@ -1,4 +1,5 @@
-//! Consecutive rows that lie side by side in the mapping, so that a view need not find each one.
+//! Reads, scans and prefetches ids in runs of rows that are contiguous in the mapping, so that a
+//! view need not look up each row.
 
 use std::ops::Range;
 
@@ -7,12 +8,13 @@ use crate::array::{Array, within};
 use crate::mapping::{Ahead, ListValues, Lists};
 use crate::{Ids, Result};
 
-/// Rows of the column `ids`, numbered from 0. Where a method gives `None`, the file is damaged.
+/// Consecutive rows of the column `ids` within one row group, numbered from 0. A method returns
+/// `None` if the file is damaged.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Run<'a> {
     lists: &'a Lists,
     first: usize,
-    /// At least 1.
+    /// The number of rows, at least 1.
     pub rows: usize,
 }
 
@@ -22,21 +24,21 @@ impl<'a> Run<'a> {
         Self { lists, first, rows: lists.offsets.starts.len() - first }
     }
 
-    /// All ids of the row group.
+    /// Returns all ids of the row group.
     #[inline(always)]
     pub fn values(&self) -> &'a ListValues {
         &self.lists.values
     }
 
-    /// Where row 0 lies in [`Self::values`].
+    /// Returns the range of row 0 in [`Self::values`].
     #[inline(always)]
     pub fn first_span(&self) -> Option<Range<usize>> {
         let span = self.lists.offsets.span(self.first)?;
         (span.start <= span.end && span.end <= self.values().len()).then_some(span)
     }
 
-    /// Where `row` starts in [`Self::values`]; for `rows`, where the last ends. The borders of a row
-    /// group are known without a look at its offsets.
+    /// Returns where `row` starts in [`Self::values`]; for `row == self.rows`, where the last row
+    /// ends. Reads no offset at the boundaries of the row group.
     #[inline(always)]
     pub fn start(&self, row: usize) -> Option<usize> {
         let offsets = &self.lists.offsets;
@@ -47,15 +49,15 @@ impl<'a> Run<'a> {
         }))
     }
 
-    /// The number of ids in all its rows.
+    /// Returns the number of ids in all rows of the run.
     #[inline(always)]
     pub fn tokens(&self) -> Option<usize> {
         let end = self.start(self.rows).filter(|&end| end <= self.values().len())?;
         end.checked_sub(self.start(0)?)
     }
 
-    /// The row that holds `place`, if the rows lie end to end with `margin` more places each; and
-    /// how many places come before that row.
+    /// Finds the row that holds `position` when the rows are concatenated with `margin` extra ids
+    /// each. Returns that row and the position at which it starts.
     pub fn find(&self, place: usize, margin: usize) -> Option<(usize, usize)> {
         let first = self.start(0)?;
         let before =
@@ -73,14 +75,15 @@ impl<'a> Run<'a> {
         }
         let places = before(self.start(row)?, row)..before(self.start(row + 1)?, row + 1);
         if !places.contains(&place) {
-            // This finds the block that misled the search, for the error's message.
+            // Verify the offsets, so that the error message can name the block that misled the
+            // search.
             offsets.starts.get(self.first..self.first + self.rows)?;
             return None;
         }
         Some((row, places.start))
     }
 
-    /// Asks for the offsets of the first `rows` rows.
+    /// Prefetches the offsets of the first `rows` rows.
     #[inline(always)]
     pub fn ask_offsets(&self, rows: usize, ahead: Ahead) {
         let starts = &self.lists.offsets.starts;
@@ -91,8 +94,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Calls `visit` with each row and where it lies in [`Self::values`], for as long as it returns
-    /// true. Returns whether it always did.
+    /// Calls `visit` with each row and its range in [`Self::values`], until `visit` returns false.
+    /// Returns whether it always returned true.
     #[inline(always)]
     pub fn scan(&self, mut visit: impl FnMut(usize, Range<usize>) -> bool) -> Option<bool> {
         let offsets = &self.lists.offsets;
@@ -114,7 +117,7 @@ impl<'a> Run<'a> {
         Some(true)
     }
 
-    /// The checked offsets from the end of `row` on: at least one.
+    /// Returns at least one verified offset, starting with the end of `row`.
     #[cold]
     fn offsets_after(&self, row: usize) -> Option<&'a [u64]> {
         let offsets = &self.lists.offsets;
@@ -126,7 +129,7 @@ impl<'a> Run<'a> {
 }
 
 impl Split {
-    /// The run that starts at `row`. This reads no offset.
+    /// Returns the run that starts at `row`. Reads no offsets.
     #[inline(always)]
     pub(crate) fn run(&self, row: usize) -> Result<Run<'_>> {
         match self.0.shortcuts.lists(row) {
@@ -135,14 +138,14 @@ impl Split {
         }
     }
 
-    /// The array that holds the ids of `row`, and where they lie in it. This reads no id.
+    /// Returns the array that holds the ids of `row`, and their range in it. Reads no ids.
     #[inline(always)]
     fn ids_span(&self, row: usize) -> Result<(&ListValues, Range<usize>)> {
         let run = self.run(row)?;
         Ok((run.values(), run.first_span().ok_or_else(|| self.unreadable(row))?))
     }
 
-    /// The number of ids in `row`. This reads none of them.
+    /// Returns the number of ids in `row`, without reading them.
     #[inline(always)]
     pub(crate) fn ids_len(&self, row: usize) -> Result<usize> {
         match self.0.shortcuts.get(row) {
@@ -151,7 +154,7 @@ impl Split {
         }
     }
 
-    /// The ids `part` of `row`, or as many of them as it has. Only those are checked.
+    /// Returns the ids `part` of `row`, clamped to the row's length. Verifies only those ids.
     #[inline(never)]
     pub(crate) fn ids_part(&self, row: usize, part: Range<usize>) -> Result<Ids<'_>> {
         let (values, span) = self.ids_span(row)?;
@@ -160,7 +163,7 @@ impl Split {
         Ok(ids)
     }
 
-    /// Asks for the ids `part` of `row`.
+    /// Prefetches the ids `part` of `row`.
     #[inline(always)]
     pub(crate) fn ask_ids(&self, row: usize, part: Range<usize>, ahead: Ahead) -> Result<()> {
         match self.0.shortcuts.get(row) {
@@ -179,7 +182,7 @@ impl Split {
         Ok(())
     }
 
-    /// Asks for the offsets of the ids of `rows`.
+    /// Prefetches the offsets of the ids of `rows`.
     #[inline(always)]
     pub(crate) fn ask_ids_offsets(&self, rows: &[usize], ahead: Ahead) -> Result<()> {
         for &row in rows {
@@ -193,10 +196,10 @@ impl Split {
         Ok(())
     }
 
-    /// Fills `all` with the ids of `rows`. Of a row that has more than `limit`, the rest may be left
-    /// out. Returns the greatest length among them.
+    /// Fills `all` with the ids of `rows`, and returns the greatest length among them. A row longer
+    /// than `limit` may be truncated to `limit`.
     ///
-    /// It asks for all offsets, then for all ids, and only then checks any, so that the waits overlap.
+    /// Prefetches all offsets, then all ids, and only then verifies any, so that the waits overlap.
     #[inline(always)]
     pub(crate) fn gather<'a>(
         &'a self,
@@ -210,7 +213,7 @@ impl Split {
         let mut longest = 0;
         let mut unchecked = Vec::new();
         for (number, (slot, &row)) in all.iter_mut().zip(rows).enumerate() {
-            // Not through `ids`, whose result would take a slow detour through memory.
+            // Avoid `Self::ids`, whose `Result` would take a slow detour through memory.
             let len = match self.0.shortcuts.get(row) {
                 Some(ids) => {
                     *slot = ids;
@@ -228,8 +231,8 @@ impl Split {
         Ok(longest)
     }
 
-    /// Asks for the first `limit` ids of a row that has no shortcut, and returns their number. They go
-    /// to `slot` if they have passed their check already. If not, it calls `defer`.
+    /// Prefetches the first `limit` ids of a row that has no shortcut, and returns their number.
+    /// Stores them in `slot` if they are verified already, and otherwise calls `defer`.
     #[inline(never)]
     fn gather_row<'a>(
         &'a self,
@@ -269,7 +272,7 @@ impl Split {
         Ok(Run::new(lists, place.in_group))
     }
 
-    /// Calls `visit` with each row from `first` on and its length, for as long as it returns true.
+    /// Calls `visit` with each row from `first` on and its length, until `visit` returns false.
     #[inline(always)]
     pub(crate) fn scan(
         &self,
@@ -290,7 +293,8 @@ impl Split {
         Ok(())
     }
 
-    /// As [`Self::scan`], but without checks. Call it only once `scan` has visited every row.
+    /// Works like [`Self::scan`], but verifies nothing. Call it only after `scan` has visited every
+    /// row.
     #[inline(always)]
     pub(crate) fn scan_again(
         &self,
