@@ -1,7 +1,8 @@
-//! Files in which the stages of a build leave things for each other, and for later builds.
+//! Append-only log files, in which the stages of a build leave data for each other and for later
+//! builds.
 //!
-//! A shelf is a row of items, each with its length and checksum in front. It is never synced: what a
-//! crash has lost fails its checksum. Other machines may see nothing of it until it is dropped.
+//! Each item is preceded by its length and checksum. A log is never synced: an item lost in a crash
+//! fails its checksum. Other machines may see none of a log until its writer is dropped.
 
 use std::fs::File;
 use std::io;
@@ -26,7 +27,7 @@ pub(crate) struct Shelf {
     end: Mutex<u64>,
 }
 
-/// Where an item is.
+/// The position of an item: a log file and an offset in it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Place {
     #[serde(with = "absolute")]
@@ -34,7 +35,6 @@ pub(crate) struct Place {
     pub at: u64,
 }
 
-/// A shelf that is open for reading.
 #[derive(Debug)]
 pub(crate) struct Items {
     path: PathBuf,
@@ -46,18 +46,18 @@ pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("every sequence knows its length")
 }
 
-/// `path` is where the bytes are from.
+/// Deserialises a value. `path` names the bytes' origin in errors.
 pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|_| spoilt()).cannot("read", path)
 }
 
-/// The error for what is not as it was written.
+/// Returns the error for data that differs from what the build wrote.
 pub(crate) fn spoilt() -> io::Error {
     let cause = "it is not what the build wrote there. Check the disk, and compile again";
     io::Error::new(io::ErrorKind::InvalidData, cause)
 }
 
-/// Makes a folder in `parent` with a name that no other process takes.
+/// Creates a uniquely named folder in `parent`.
 pub(crate) fn new_folder(parent: &Path, prefix: &str) -> Result<PathBuf> {
     let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent);
     Ok(folder.cannot("write", parent)?.keep())
@@ -72,7 +72,7 @@ impl Shelf {
         &self.path
     }
 
-    /// Where the next item will be.
+    /// Returns the offset of the next item.
     pub fn end(&self) -> u64 {
         *lock(&self.end)
     }
@@ -96,7 +96,7 @@ impl Place {
         Items::open(&self.shelf)?.load(self.at)
     }
 
-    /// That of its shelf.
+    /// Returns the folder that holds the log.
     pub fn folder(&self) -> &Path {
         self.shelf.parent().unwrap_or(&self.shelf)
     }
@@ -126,7 +126,8 @@ impl Items {
         from_bytes(&self.get(at)?, &self.path)
     }
 
-    /// Each item up to the first that is not whole, with the range of the file that it takes.
+    /// Iterates over the items and their byte ranges, stopping at the first truncated or corrupt
+    /// one.
     pub fn all(&self) -> impl Iterator<Item = (std::ops::Range<u64>, Vec<u8>)> {
         let mut end = 0;
         std::iter::from_fn(move || {
@@ -137,7 +138,8 @@ impl Items {
     }
 }
 
-/// For serde: a path, UTF-8 or not, as a process with another working folder needs it.
+/// Serde helpers that store a path, UTF-8 or not, as absolute, for processes with another working
+/// folder.
 pub(crate) mod absolute {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};

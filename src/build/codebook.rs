@@ -1,4 +1,5 @@
-//! All that encoding a piece needs to know of the other pieces, but for its first rows and line.
+//! The write plan: the dataset-wide facts needed to write any piece, such as column types and final
+//! ids.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,31 +19,33 @@ use crate::write::{self, Schema};
 pub(super) struct Codebook {
     pub findings: Findings,
     pub spreads: Vec<Spread>,
-    /// By table.
+    /// The encoding of each table.
     pub codings: Vec<Coding>,
 }
 
-/// A table, and the way to its ids.
+/// How to encode the columns that hold ids of one table of terms.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Coding {
     pub name: String,
-    /// How many ids there are.
+    /// The number of terms in the table.
     pub ids: usize,
     pub unknown: Option<i32>,
-    /// Whether words that it lacks are left out of their rows.
+    /// Whether words that are not in the table are dropped from their rows.
     pub drops: bool,
     pub numbering: Numbering,
 }
 
-/// What the spilled ids of a table are.
+/// How a table's spilled ids map to its final ids.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Numbering {
+    /// The spilled ids are already final.
     Final,
-    /// Each piece's own.
+    /// Each piece numbered its tags independently.
     Tags(TagIds),
-    /// Those of one lexicon.
+    /// One word counter assigned all provisional ids, and its map is in memory.
     Held(Arc<Recoder>),
-    /// Those of several. Each pile has a lineage, and they are in the order of those.
+    /// Several generations assigned provisional ids, and their maps are loaded on demand. The list
+    /// of spills is parallel to the sorted list of generation ids.
     Shelved {
         ranking: Ranking,
         piles: Vec<Pile>,
@@ -53,9 +56,9 @@ pub(super) enum Numbering {
 /// The columns of the shards.
 pub(super) struct Form {
     pub schema: Schema,
-    /// The source's, each with the number of its table.
+    /// The source's columns, each with the index of its table.
     pub columns: Vec<(Column, Option<usize>)>,
-    /// The places of `row`, and of `source` and `line` if there are those, among them.
+    /// The schema positions of `row` and, if present, `source` and `line`.
     pub provenance: Range<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! Who does the stages of a build: the threads of this process, or the executors of a cluster.
+//! The backends that run a build's stages: this process's threads, or a cluster's executors.
 
 use std::sync::Mutex;
 
@@ -14,15 +14,16 @@ use crate::shelf::Shelf;
 use crate::vocab::merge::{self, Pile, Share, Sifted};
 
 pub(super) trait Crew {
-    /// How many tasks it does at once.
+    /// Returns how many tasks the backend runs at once.
     fn hands(&self) -> usize;
 
     fn count(&self, chores: &[Chore]) -> Result<Harvest>;
 
-    /// The `shares` of the `piles` of a table of counted words, in any order.
+    /// Adds up one table's spilled word counts. Returns a result for each partition range, in any
+    /// order.
     fn sift(&self, table: usize, piles: &[Pile], shares: &[Share]) -> Result<Vec<Sifted>>;
 
-    /// Returns a delivery for each order.
+    /// Writes the shards. Returns an output for each task.
     fn encode(&self, codebook: &Codebook, orders: &[Order]) -> Result<Vec<Delivery>>;
 }
 

@@ -1,6 +1,6 @@
-//! The pieces that earlier builds of the same output have finished.
+//! Finds the pieces that earlier builds of the same output finished.
 //!
-//! Their journals lie in the folders that interrupted builds have left, and in the dataset itself.
+//! Their journals are in the folders left by interrupted builds, and in the dataset itself.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -19,16 +19,16 @@ use crate::shelf::{Items, Place, from_bytes};
 
 #[derive(Default)]
 pub(super) struct Earlier {
-    /// By the key of its piece, an entry that was made of the bytes that are there now.
+    /// The scan entries whose input bytes are unchanged, by piece key.
     pub counted: HashMap<u128, Place>,
-    /// By the key of its order.
+    /// The write entries, by task key.
     pub encoded: HashMap<u128, Place>,
 }
 
-/// What one journal says of the pieces of this build.
+/// The entries of one journal that concern this build's pieces.
 #[derive(Default)]
 struct Journal<'a> {
-    /// By the number of the piece.
+    /// The scan entries, by piece index.
     counted: BTreeMap<usize, Account<'a>>,
     encoded: Vec<(u128, Place)>,
 }
@@ -36,12 +36,12 @@ struct Journal<'a> {
 struct Account<'a> {
     piece: &'a Piece,
     entry: Place,
-    /// For each part, its digest, and whether its input may have changed since.
+    /// For each part: its recorded digest, and whether its input may have changed since.
     parts: Vec<(Digest, bool)>,
 }
 
 impl Earlier {
-    /// `kept` are the folders of interrupted builds, and `old` is the dataset.
+    /// Searches the folders of interrupted builds and the `old` dataset for reusable work.
     pub fn find(
         context: &Context,
         pieces: &[Piece],
@@ -65,7 +65,9 @@ impl Earlier {
         let ranges = ranges.filter(|account| account.piece.stands_alone && account.is_touched());
         let ranges = range_digests(context, ranges.flat_map(|account| &account.piece.parts))?;
         let mut earlier = Self::default();
-        // The dataset comes first. It has the surer shards, and the others have the rows.
+        // The dataset's journal comes first. The first write entry wins, as the dataset's shards
+        // are the most reliable. The last scan entry wins, as only the other journals have spilled
+        // rows.
         for (Journal { counted, encoded }, touched) in journals.into_iter().zip(touched) {
             let is_same = |input| touched.get(&input).is_some_and(|old| *old == digests[&input]);
             for Account { piece, entry, parts } in counted.into_values() {
@@ -89,7 +91,7 @@ impl Earlier {
     }
 }
 
-/// Reads those `inputs`, each once.
+/// Hashes each of `inputs` once.
 fn digests<'a>(
     context: &Context,
     inputs: impl Iterator<Item = &'a usize>,
@@ -104,7 +106,7 @@ fn digests<'a>(
     context.threads.install(|| inputs.par_iter().map(digest).collect())
 }
 
-/// Reads those `parts`, each once. The result is by input and range.
+/// Hashes each of `parts` once. The result is keyed by input and byte range.
 fn range_digests<'a>(
     context: &Context,
     parts: impl Iterator<Item = &'a Part>,
@@ -128,8 +130,8 @@ impl Account<'_> {
 }
 
 impl<'a> Journal<'a> {
-    /// One that cannot be read is empty. `pieces` are by key, each with its number. `admits` says where
-    /// shards may be.
+    /// Reads the journal at `path`, or nothing if it is unreadable. `pieces` maps keys to indices
+    /// and pieces. Ignores a write entry if a shard's path fails `is_allowed`.
     fn read(
         context: &Context,
         path: &Path,
@@ -159,9 +161,10 @@ impl<'a> Journal<'a> {
         journal
     }
 
-    /// The inputs that may have changed since, each with the digest that it had.
+    /// Returns the inputs that may have changed, with their recorded digests.
     ///
-    /// Only those of which it has all parts, and whose pieces do not [stand alone](Piece::stands_alone).
+    /// Includes only inputs that the journal covers completely, and whose pieces are not
+    /// [self-contained](Piece::is_self_contained).
     fn touched(&self, context: &Context) -> HashMap<usize, Digest> {
         let mut inputs = HashMap::<usize, Digest>::new();
         for Account { piece, parts, .. } in self.counted.values().filter(|a| !a.piece.stands_alone)

@@ -1,4 +1,4 @@
-//! The call that brings an export up to date.
+//! The public [`Export`] builder, which writes an export unless it is up to date.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -37,13 +37,14 @@ pub struct Export {
     seed: u64,
     epoch: u64,
     compress: Option<Codec>,
-    /// Only the shard size, the threads and `force`.
+    /// Only `shard_size`, `threads` and `force` are used.
     options: Options,
     watcher: Watcher,
 }
 
 impl Export {
-    /// An export into the folder `output`, which may be absent, empty, or a dataset to replace.
+    /// Creates an export into the folder `output`, which may be absent, empty, or a dataset to
+    /// replace.
     pub fn new(
         dataset: impl Into<PathBuf>,
         view: impl Into<Spec>,
@@ -61,32 +62,33 @@ impl Export {
         }
     }
 
-    /// With the epoch, decides the view's random choices, as it does in a loader. Default: 0.
+    /// Sets the seed. With the epoch, it decides the view's random choices, as in a loader.
+    /// Default: 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
         self
     }
 
-    /// Default: 0.
+    /// Sets the epoch, which varies the view's random choices. Default: 0.
     pub fn epoch(mut self, epoch: u64) -> Self {
         self.epoch = epoch;
         self
     }
 
-    /// Makes the export ordinary Parquet, for storage. A reader cannot map it, but a build of
+    /// Writes ordinary compressed Parquet, for storage. The reader cannot map it, but a build of
     /// [`Kind::Table`](crate::Kind::Table) restores it.
     pub fn compress(mut self, codec: Codec) -> Self {
         self.compress = Some(codec);
         self
     }
 
-    /// About how many bytes go into one shard. Default: the dataset's own shard size.
+    /// Sets the approximate size of a shard in bytes. Default: the dataset's own shard size.
     pub fn shard_size(mut self, bytes: u64) -> Self {
         self.options.shard_size = Some(bytes);
         self
     }
 
-    /// How many threads to use. Default: all cores.
+    /// Sets the number of threads. Default: all cores.
     pub fn threads(mut self, threads: usize) -> Self {
         self.options.threads = Some(threads);
         self
@@ -98,19 +100,20 @@ impl Export {
         self
     }
 
-    /// Has `report` called as the work advances: often, and from several threads.
+    /// Calls `report` as the export advances: often, and from several threads.
     pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.watcher.report = Box::new(report);
         self
     }
 
-    /// Has `wants_stop` called as often. Once it says so, the work ends with [`Error::Stopped`].
+    /// Polls `wants_stop` as the export advances, and ends it with [`Error::Stopped`] when that
+    /// returns true.
     pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.watcher.wants_stop = Box::new(wants_stop);
         self
     }
 
-    /// Exports, unless the output is up to date. It waits and commits as a
+    /// Exports, unless the output is up to date. Waits for the output's lock and commits as a
     /// [build](crate::Build::run) does.
     pub fn run(&self) -> Result<Report> {
         self.watcher.watch(|meter| self.run_with(meter))

@@ -1,4 +1,4 @@
-//! Where the spilled rows of one piece are, and which row groups and shards they make.
+//! Describes where one piece's spilled rows are, and how they form row groups and shards.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,30 +6,30 @@ use super::spill::Extent;
 use crate::cells::GROUP_VALUES;
 use crate::vocab::Packed;
 
-/// It lies in the [stint](super::stint) whose spill and words it speaks of.
+/// The layout of one piece. Stored in the attempt folder whose spill and word log it refers to.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Layout {
     pub shards: Vec<Shard>,
-    /// By table: the piece's tags, in the order of their provisional ids.
+    /// For each table, the piece's tags in the order of their provisional ids.
     pub tags: Vec<Packed>,
-    /// How much of the stint's shelf of words it takes to spell its provisional ids.
+    /// The length of the word log prefix that defines all of the piece's provisional ids.
     pub words_end: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Shard {
-    /// Its place among the piece's [destinations](super::Context::destinations).
+    /// An index into the piece's [destinations](super::Context::destinations).
     pub destination: usize,
     pub groups: Vec<Group>,
 }
 
-/// The blocks that make one row group.
+/// The blocks that form one row group.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Group {
-    /// In its shard.
+    /// The index of the group's first row within its shard.
     pub first_row: usize,
     pub rows: usize,
-    /// The size of its text.
+    /// The size of the group's input text.
     pub bytes: u64,
     pub blocks: Vec<Block>,
     pub runs: Vec<Run>,
@@ -38,9 +38,9 @@ pub(super) struct Group {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Block {
-    /// That of the lexicons which gave its words their provisional ids.
+    /// The generation that assigned the block's provisional ids.
     pub generation: usize,
-    /// One for each of the source's columns, but for those that it supplies later.
+    /// An extent for each source column, except those that the source fills in at write time.
     pub columns: Vec<Extent>,
     pub lines: Extent,
 }
@@ -49,16 +49,17 @@ pub(super) struct Block {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Run {
     pub source: String,
-    /// The line that the rows' spilled lines count from.
+    /// The line number to which the rows' spilled line offsets are added.
     pub first_line: Line,
     pub rows: u32,
 }
 
-/// The number of a line, as far as one piece can tell it.
+/// A line number, which may be relative to the start of its piece.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Line {
     pub number: u64,
-    /// Whether its file starts in an earlier piece, so that it counts from the start of this one.
+    /// Whether the file starts in an earlier piece, so that `number` counts from the start of this
+    /// one.
     pub is_relative: bool,
 }
 
@@ -67,7 +68,8 @@ impl Line {
         Self { number: self.number + u64::from(lines), ..self }
     }
 
-    /// `before` is the number of lines that earlier pieces have of the piece's first file.
+    /// Returns the line number in the file. `before` is the number of lines of the piece's first
+    /// file that are in earlier pieces.
     pub fn after(self, before: u64) -> u64 {
         self.number + if self.is_relative { before } else { 0 }
     }
@@ -88,7 +90,8 @@ impl Shard {
         self.groups.iter().flat_map(|group| &group.blocks)
     }
 
-    /// The block has so many `bytes` of text, and takes so many of a row group's `values`.
+    /// Appends a block, starting a new row group if the last has no room for `values` more. `bytes`
+    /// is the size of the block's text.
     pub fn add(&mut self, block: Block, runs: Vec<Run>, bytes: usize, values: usize) {
         if self.groups.last().is_none_or(|group| group.values + values > GROUP_VALUES) {
             self.groups.push(Group { first_row: self.rows(), ..Group::default() });

@@ -1,4 +1,5 @@
-//! Puts the pieces in order: gives each its first rows and line, and adds up what they have shown.
+//! The totals stage: adds up the pieces' summaries in input order, which fixes each piece's first
+//! row and line numbers.
 
 use shardc_reader::format::manifest::Counts;
 
@@ -17,41 +18,39 @@ use crate::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
-    /// By split: its records. Tokens are counted as they are encoded.
+    /// The record counts of each split. Tokens are counted later, in the write stage.
     pub counts: Vec<Counts>,
-    /// The rows of the splits whose words were counted.
+    /// The number of rows in the splits whose words were counted.
     pub counted_rows: u64,
-    /// One for each piece.
     pub pieces: Vec<Placed>,
-    /// One for each input.
+    /// The digest of each input.
     pub digests: Vec<Digest>,
     pub rejected: Vec<Located>,
     pub remarks: Remarks,
     pub spreads: Vec<Spread>,
     pub findings: Findings,
-    /// By table.
+    /// The counts of each table's final ids.
     pub ids: Vec<Histogram>,
     first_rejected: Option<Error>,
-    /// The lines of the current file so far.
+    /// The number of lines of the current file so far.
     lines: u64,
 }
 
-/// A piece, and what depends on those before it.
+/// Where a piece starts in the dataset, which depends on the pieces before it.
 #[derive(Debug)]
 pub(super) struct Placed {
-    /// `None` if its rows are not kept.
+    /// The position of the piece's layout. `None` if its spilled rows were not kept.
     pub layout: Option<Place>,
-    /// Those of its first file.
+    /// The number of lines of the piece's first file that are in earlier pieces.
     pub lines_before: u64,
     /// The split and the first row of each shard.
     pub shards: Vec<(usize, u64)>,
-    /// By table.
+    /// The piece's tags for each table.
     pub tags: Vec<Packed>,
 }
 
 impl Ledger {
-    /// `entries` are those of the pieces in journals. Fails with the first error in the order of the
-    /// input.
+    /// Adds up the pieces' journal `entries`. Fails with the first error in input order.
     pub fn new<'a>(
         context: &Context,
         pieces: impl Iterator<Item = &'a Piece>,
@@ -67,7 +66,8 @@ impl Ledger {
             ledger.counts[*split] += Counts { read: 1, rejected: 1, ..Counts::default() };
         }
         for piece in pieces {
-            // They end early only after a failure, which a retried task may not have found again.
+            // Entries are missing only after a failure, which a retried task may not have hit
+            // again.
             let origin = &context.inputs[piece.parts[0].input].origin;
             let entry = entries.next().ok_or_else(|| input::changed(origin))?;
             ledger.add(context, piece, entry)?;

@@ -1,4 +1,5 @@
-//! Merge: makes each table of terms from what all pieces have counted.
+//! The merge stage: builds each table of terms from the counts of all pieces, and returns the write
+//! plan.
 
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use crate::Result;
 use crate::shelf::Shelf;
 use crate::vocab::{Cut, Recipe, Vocabulary, WORD_BYTES, merge};
 
-/// Larger shares are slower to sift, and smaller ones to fetch from their piles.
+/// The minimum and maximum size of a partition range. Larger ranges are slower to reduce, and
+/// smaller ones are slower to fetch from the spills.
 const SHARE_BYTES: [u64; 2] = [16 << 20, 128 << 20];
 
 pub(super) fn merge<'a>(

@@ -1,4 +1,4 @@
-//! Plan: cuts the input into pieces that can be compiled apart.
+//! The plan stage: divides the input into pieces that can be compiled independently.
 
 use std::collections::HashMap;
 
@@ -17,27 +17,27 @@ const OPENING_BYTES: u64 = 1 << 10;
 /// A run of small files, some ranges of a large one, or one large compressed file or archive.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Piece {
-    /// A hash of all that shapes its rows, but for the bytes of its inputs.
+    /// A hash of everything that determines the piece's rows, except the bytes of its inputs.
     pub key: u128,
     pub split: usize,
     pub parts: Vec<Part>,
-    /// Whether it is some ranges of one file, whose rows depend on no other bytes of that file than
-    /// its key covers. It can then be used again although the rest of the file has changed.
+    /// Whether the piece is ranges of one file, whose rows depend only on those ranges and on what
+    /// `key` covers. Such a piece can be reused even if the rest of the file has changed.
     pub stands_alone: bool,
 }
 
 impl Piece {
-    /// As they are stored.
+    /// Returns the piece's size on disk, before unpacking.
     pub fn bytes(&self) -> u64 {
         self.parts.iter().map(|part| part.range.end - part.range.start).sum()
     }
 
-    /// For each part, the mark of its input.
+    /// Returns the version tag of each part's input.
     pub fn marks(&self, context: &Context) -> Vec<Option<u64>> {
         self.parts.iter().map(|part| context.inputs[part.input].state.mark()).collect()
     }
 
-    /// Its parts, in lots that threads read side by side.
+    /// Groups the parts into read groups, which threads read in parallel.
     pub fn lots(&self) -> impl Iterator<Item = &[Part]> {
         let mut bytes = 0;
         self.parts.split_inclusive(move |part| {
@@ -55,7 +55,7 @@ pub(super) fn key(value: &impl Serialize) -> u128 {
     twox_hash::XxHash3_128::oneshot(&to_bytes(value))
 }
 
-/// A hash of how any piece is read.
+/// Hashes the configuration that determines how every piece is read.
 pub(super) fn manner(context: &Context, identity: &Identity) -> u128 {
     let (source, none) = (context.source, &Findings::default());
     let columns = format!("{:?}", (source.columns(none), source.foreign(none)));
@@ -63,12 +63,12 @@ pub(super) fn manner(context: &Context, identity: &Identity) -> u128 {
     key(&(BUILDER, identity.kind, options, source.identity(), source.manner(), columns))
 }
 
-/// Goes by sizes, and reads only from each cut in a large file to the end of that record. A piece
-/// never depends on the files after it.
+/// Divides the inputs into pieces by size. Reads a large file only from each split point to the
+/// next record boundary. A piece never depends on the files after it.
 pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
     let size = context.options.shard_bytes();
     let mut pieces: Vec<Piece> = Vec::new();
-    // What the last piece can still take, if it is a run of small files.
+    // The bytes left in the last piece, if it is a run of small files.
     let mut room = None;
     let mut layouts = Vec::new();
     for (number, input) in context.inputs.iter().enumerate() {
@@ -97,7 +97,7 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
             }
         }
     }
-    // A file may be given twice, and all pipes have one name.
+    // Equal keys are numbered apart: a file may be given twice, and all pipes have the same name.
     let mut seen = HashMap::<_, u32>::new();
     for piece in &mut pieces {
         piece.stands_alone = piece.parts.iter().all(|part| layouts[part.input].is_some());

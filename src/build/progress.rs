@@ -1,4 +1,4 @@
-//! How far a build has come, and whether it is to stop.
+//! Progress reporting and cancellation.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -7,7 +7,7 @@ use crate::input::Loading;
 use crate::memory::lock;
 use crate::{Error, Result};
 
-/// A part of a build that takes time.
+/// A stage of a build, as shown in progress reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
@@ -15,12 +15,12 @@ pub enum Stage {
     Wait,
     /// Reading word vectors, unpacking archives, or measuring lattices.
     Load,
-    /// Hashing the inputs, to see whether the output is up to date; or what an earlier build has
-    /// finished, to see whether it is whole.
+    /// Hashing the inputs to see whether the output is up to date, or verifying an earlier build's
+    /// work.
     Check,
     /// Reading the inputs and counting their words.
     Count,
-    /// Adding up counts that were taken apart.
+    /// Adding up word counts that were spilled to disk or made on several machines.
     Merge,
     /// Writing the shards.
     Encode,
@@ -28,20 +28,20 @@ pub enum Stage {
     Export,
 }
 
-/// A moment in a build.
+/// A snapshot of a build's progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// What it is doing.
+    /// The current stage.
     pub stage: Stage,
-    /// What this stage has dealt with: bytes of input, words in [`Stage::Merge`], or examples in
+    /// The work done in this stage: bytes of input, words in [`Stage::Merge`], or examples in
     /// [`Stage::Export`].
     pub done: u64,
-    /// What it will deal with.
+    /// The total work of this stage, in the same unit as `done`.
     pub total: u64,
 }
 
-/// The caller's part in a build.
+/// The caller's callbacks for progress and cancellation.
 pub(super) struct Watcher {
     pub report: Box<dyn Fn(Progress) + Send + Sync>,
     pub wants_stop: Box<dyn Fn() -> bool + Send + Sync>,
@@ -54,10 +54,10 @@ impl Default for Watcher {
 }
 
 impl Watcher {
-    /// Runs `work` with a meter.
+    /// Runs `work` with a progress tracker.
     ///
-    /// A stop travels as a failed read, which the layers above take for bad input, and may even
-    /// skip. So it holds once it is seen, takes the place of any other error, and bars the commit.
+    /// Cancellation travels as a failed read, which the layers above may take for bad input and
+    /// even skip. So once seen it stays set, replaces any other error, and prevents the commit.
     pub fn watch<T>(&self, work: impl FnOnce(&Meter) -> Result<T>) -> Result<T> {
         let progress = Mutex::new(Progress { stage: Stage::Count, done: 0, total: 0 });
         let meter = Meter { watcher: self, progress, is_stopped: AtomicBool::new(false) };
@@ -78,7 +78,8 @@ impl Meter<'_> {
         (self.watcher.report)(*progress);
     }
 
-    /// Reports under the lock, so that reports never go backwards. Then [checks](Self::check).
+    /// Adds to the work done, then [checks for cancellation](Self::check_cancelled). Reports under
+    /// the lock, so that progress never goes backwards.
     pub fn advance(&self, bytes: u64) -> Result<()> {
         let mut progress = lock(&self.progress);
         progress.done = progress.total.min(progress.done + bytes);
@@ -86,7 +87,7 @@ impl Meter<'_> {
         self.check()
     }
 
-    /// Fails if the build is to stop.
+    /// Fails with [`Error::Stopped`] if the build has been cancelled.
     pub fn check(&self) -> Result<()> {
         if self.is_stopped.load(Relaxed) || (self.watcher.wants_stop)() {
             self.is_stopped.store(true, Relaxed);

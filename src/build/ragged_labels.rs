@@ -1,6 +1,7 @@
-//! Refuses labels that have one item for each id in nearly all rows, but not in all.
+//! Refuses a label column that has one label per id in at least 90% of the rows, but not in all.
 //!
-//! Views would treat such a list as a sequence of its own, and so shift it against the ids in every row.
+//! Views would treat such a column as an independent sequence, and so misalign it with the ids in
+//! every row.
 
 use std::path::Path;
 
@@ -10,7 +11,8 @@ use shardc_reader::format::manifest::{Column, Manifest};
 use crate::printing::{counted, quoted};
 use crate::{Error, Result};
 
-/// `folder` holds the shards of `manifest`, whose lists have been described.
+/// Checks the shards in `folder`. `describe_lists` must already have filled in the manifest's
+/// columns.
 pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
     let columns = &manifest.columns;
     let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids()) else {

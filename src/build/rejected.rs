@@ -1,5 +1,5 @@
-//! Rejected records. They wait in a journal, so that memory does not grow with their number, until
-//! they are written to `tables/rejected.parquet`.
+//! Stores rejected records in a journal, so that memory does not grow with their number, and
+//! finally writes them to `tables/rejected.parquet`.
 
 use std::path::Path;
 
@@ -19,12 +19,12 @@ pub(super) const TABLE: &str = "rejected";
 /// A row group of the table ends at about this many bytes in memory.
 const GROUP_BYTES: usize = 2 << 20;
 
-/// The rejected records of one segment, in order: each reason with the lines in a row that have it.
-/// Lines count from 0 in the segment.
+/// The rejected records of one segment, as runs of a reason and the lines that have it. Lines count
+/// from 0 in the segment.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Records(Vec<(String, Vec<u32>)>);
 
-/// Where a journal has the [`Records`] of one segment.
+/// A reference to one segment's [`RejectedRecords`], by their offset in a journal.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Rejected {
     pub source: String,
@@ -32,7 +32,7 @@ pub(super) struct Rejected {
     pub at: u64,
 }
 
-/// The same, once the line in the file and the journal's path are known.
+/// A [`RejectedRef`] with its absolute line number and the journal's path.
 #[derive(Debug)]
 pub(super) struct Located {
     source: String,
@@ -40,14 +40,14 @@ pub(super) struct Located {
     place: Place,
 }
 
-/// Puts `faults`, each with its line, in `journal`, and says where.
+/// Appends `errors`, each with its line, to `journal`, and returns their offset.
 pub(super) fn store(faults: &[(u32, Fault)], journal: &Shelf) -> Result<u64> {
     let runs = faults.chunk_by(|a, b| a.1 == b.1);
     let runs = runs.map(|run| (run[0].1.to_string(), run.iter().map(|(line, _)| *line).collect()));
     Ok(journal.store(&Entry::Rejected(Records(runs.collect())))?.at)
 }
 
-/// Copies records from the journal that has `entry` to `journal`.
+/// Copies the records from the journal that holds `entry` to `journal`, and updates their offsets.
 pub(super) fn copy(all: &mut [Rejected], entry: &Place, journal: &Shelf) -> Result<()> {
     for Rejected { at, .. } in all {
         *at = journal.store(&Place { at: *at, ..entry.clone() }.load::<Entry>()?)?.at;
@@ -56,14 +56,15 @@ pub(super) fn copy(all: &mut [Rejected], entry: &Place, journal: &Shelf) -> Resu
 }
 
 impl Rejected {
-    /// `entry` is that of its piece, and `before` is as in [`Line::after`].
+    /// Resolves the reference, given its piece's journal `entry`. For `before`, see
+    /// [`LineNumber::absolute`].
     pub fn locate(self, entry: &Place, before: u64) -> Located {
         let place = Place { at: self.at, ..entry.clone() };
         Located { source: self.source, first_line: self.first_line.after(before), place }
     }
 }
 
-/// Writes the table of the dataset in `folder`: the files that could not be read, then the records.
+/// Writes the `rejected` table into `folder`: first the unreadable files, then the records.
 pub(super) fn write(folder: &Path, files: &[Unreadable], records: &[Located]) -> Result<Table> {
     let columns = [("source", Type::String), ("line", Type::Int64), ("reason", Type::String)];
     let writer =
@@ -88,10 +89,10 @@ pub(super) fn write(folder: &Path, files: &[Unreadable], records: &[Located]) ->
     table.writer.finish()
 }
 
-/// The table, and the row group that is being filled.
+/// Writes the `rejected` table, buffering one row group.
 struct Writer<'a> {
     writer: TableWriter,
-    /// Each source and reason, and how many rows have them.
+    /// Runs of (source, reason, row count).
     runs: Vec<(&'a str, String, u32)>,
     lines: Vec<i64>,
     bytes: usize,

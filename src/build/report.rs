@@ -1,4 +1,4 @@
-//! What the caller learns at the end.
+//! The report that a build or an export returns.
 
 use std::path::Path;
 
@@ -15,20 +15,21 @@ use crate::printing::counted;
 pub struct Report {
     /// The dataset, opened.
     pub dataset: Dataset,
-    /// Whether it was there already, so that nothing was written.
+    /// Whether the dataset was already up to date, so that nothing was written.
     pub up_to_date: bool,
-    /// Why the dataset that was there had to be replaced, such as "changed: a.txt". Empty if none was
-    /// there, or the build was forced.
+    /// Why the previous dataset was replaced, such as "changed: a.txt". Empty if there was none, or
+    /// the build was forced.
     pub changes: Vec<String>,
-    /// How many pieces the input was cut into. 0 for an export, or if nothing was written.
+    /// The number of pieces that the input was divided into. 0 for an export, or if nothing was
+    /// written.
     pub pieces: usize,
-    /// How many of those were not read, because an earlier build had finished them.
+    /// The number of pieces that were not read, because an earlier build had finished them.
     pub reused_pieces: usize,
-    /// What the user should know, such as files that were passed over. These may quote file names.
+    /// Notes for the user, such as which files were skipped. They may quote file names.
     pub notes: Vec<String>,
 }
 
-/// What the command and Python say of the work that a build has done or was spared.
+/// Returns the "rebuilt: ..." and "reused ..." lines that the command and Python print.
 pub fn remarks(Report { changes, pieces, reused_pieces, .. }: &Report) -> Vec<String> {
     let rebuilt = (!changes.is_empty()).then(|| format!("rebuilt: {}", changes.join("; ")));
     let reused = (*reused_pieces > 0)
@@ -36,7 +37,7 @@ pub fn remarks(Report { changes, pieces, reused_pieces, .. }: &Report) -> Vec<St
     rebuilt.into_iter().chain(reused).collect()
 }
 
-/// The same as a report, before the dataset is opened.
+/// A [`Report`] whose dataset has not been opened yet.
 #[derive(Default)]
 pub(super) struct Outcome {
     pub up_to_date: bool,
@@ -51,7 +52,8 @@ impl Outcome {
         Self { up_to_date: true, notes, ..Self::default() }
     }
 
-    /// `given` is the dataset's folder as the caller named it.
+    /// Opens the dataset and completes the report. `given` is the output path as the caller wrote
+    /// it.
     pub fn report(self, staging: Staging, given: &Path) -> Result<Report> {
         let (dataset, mut notes) = staging.finish()?;
         notes.extend(self.notes);

@@ -1,5 +1,6 @@
-//! Keeps rows on disk between count and encode, so that the input is read once and memory does not
-//! follow the corpus. Integers wait in the fewest bytes that hold those of their block.
+//! Keeps rows on disk between the scan and write stages, so that the input is read once and memory
+//! does not grow with the corpus. Each block's integers are stored in the narrowest width that
+//! fits.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -16,21 +17,21 @@ use crate::error::IoContext;
 use crate::memory::Pool;
 use crate::shelf::spoilt;
 
-/// Writes to one file take turns in the kernel, so threads use several.
+/// The kernel serialises writes to one file, so threads use several.
 const MAX_FILES: usize = 16;
-/// More integers than this are of a very long row, and are not copied to be narrowed.
+/// More int32 values than this come from one very long row, and are not narrowed, to avoid a copy.
 const MAX_NARROWED: usize = 1 << 22;
 
-/// The files of one stint, for writing.
+/// Writes the spill files of one attempt.
 #[derive(Debug)]
 pub(super) struct Spill {
     folder: PathBuf,
     files: Vec<(File, AtomicU64)>,
-    /// For integers in their narrow form.
+    /// Reusable buffers for narrowed integers.
     buffers: Pool<Vec<u8>>,
 }
 
-/// Where the cells of one column of one block are.
+/// The location of one block's column in the spill.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Extent {
     file: usize,
@@ -38,14 +39,15 @@ pub(super) struct Extent {
     pub values: usize,
     lengths: usize,
     strings: usize,
-    /// The bytes of one stored value. Integers of 1 and 2 are unsigned, unless they are int8.
+    /// The size of a stored value in bytes. Integers of 1 or 2 bytes are unsigned, except in int8
+    /// columns.
     pub width: usize,
-    /// The length of its lists, if they all have one. It is then not stored for each.
+    /// The length of every list, if all are equal. The lengths are then not stored.
     pub length: Option<u32>,
     checksum: u64,
 }
 
-/// The files of one stint, for reading. Each is opened when it is needed.
+/// Reads the spill files of one attempt, opening each on first use.
 struct Reader<'a> {
     folder: &'a Path,
     files: [Option<File>; MAX_FILES],
@@ -59,7 +61,7 @@ fn checksum(parts: [&[u8]; 3]) -> u64 {
     parts.into_iter().fold(0, |sum, part| sum.rotate_left(21) ^ Checksum::of(part).0)
 }
 
-/// The bytes of `values` in the narrowest width that holds them, and that width.
+/// Returns the bytes of `values` in the narrowest width that fits, and that width.
 fn narrow<'a, T: Pod + Into<i64>>(values: &'a [T], buffer: &'a mut Vec<u8>) -> (&'a [u8], usize) {
     fn cut<T: Pod + Into<i64>, const N: usize>(values: &[T], buffer: &mut Vec<u8>) {
         buffer.resize(values.len() * N, 0);
@@ -129,7 +131,7 @@ impl Spill {
         })
     }
 
-    /// Frees the space now, which takes time, rather than when its folder is removed.
+    /// Frees the disk space now, which is slow, rather than when the folder is removed.
     pub fn release(&self) {
         self.files.iter().for_each(|(file, _)| _ = file.set_len(0));
     }
@@ -140,7 +142,7 @@ impl<'a> Reader<'a> {
         Self { folder, files: Default::default() }
     }
 
-    /// Fills the stored values, lengths and strings of `extent`.
+    /// Reads the values, lengths and strings of `extent` into `parts`, and verifies their checksum.
     fn read(&mut self, extent: &Extent, mut parts: [&mut [u8]; 3]) -> Result<()> {
         let path = || file_path(self.folder, extent.file);
         let mut read = || {
@@ -159,7 +161,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Fails unless the spill in `folder` has the `extents` as they were written.
+/// Verifies the checksums of `extents` in the spill in `folder`.
 pub(super) fn check<'a>(folder: &Path, extents: impl Iterator<Item = &'a Extent>) -> Result<()> {
     let (mut reader, mut buffers) = (Reader::new(folder), [const { Vec::new() }; 3]);
     for extent in extents {
@@ -171,8 +173,8 @@ pub(super) fn check<'a>(folder: &Path, extents: impl Iterator<Item = &'a Extent>
     Ok(())
 }
 
-/// Replaces `cells` by those of `extents` in the spill in `folder`, joined. None of those is wider than
-/// their type.
+/// Replaces the contents of `column` with the concatenated `extents` of the spill in `folder`. No
+/// extent may be wider than the column's type.
 pub(super) fn get(
     folder: &Path,
     extents: impl Iterator<Item = Extent> + Clone,

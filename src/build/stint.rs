@@ -1,15 +1,16 @@
-//! The folder in which one process works: a local build, or one attempt at a cluster's task.
+//! The attempt folder, in which one local build or one attempt at a cluster task works.
 //!
 //! ```text
-//! journal        an entry for each piece that is counted, and for each that is encoded; rejected records
-//! layouts        where the rows of each counted piece are
-//! spill-N        those rows
-//! words          what their provisional ids stand for
+//! journal        an entry for each scanned piece and each written piece; rejected records
+//! layouts        where the rows of each scanned piece are
+//! spill-N        the spilled rows
+//! words          the word log: the word for each provisional id
 //! N-M.parquet    finished shards
 //! ```
 //!
-//! No two processes write to one stint, so retried tasks cannot disturb each other. Everything in it
-//! has a checksum and none of it a path, so that a later build can go on from it wherever it lies.
+//! No two processes write to one attempt folder, so retried tasks cannot disturb each other. Its
+//! contents have checksums and no absolute paths, so a later build can resume from it even if it
+//! has moved.
 
 use std::collections::HashSet;
 use std::fs;
@@ -33,7 +34,7 @@ pub(super) struct Stint {
     pub folder: PathBuf,
     pub journal: Shelf,
     pub layouts: Shelf,
-    /// Only if the stint would outlast an interruption.
+    /// The word log. Written only if the folder would survive an interruption.
     pub words: Option<Shelf>,
     pub spill: Spill,
 }
@@ -48,11 +49,11 @@ pub(super) enum Entry {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Counted {
-    /// The [key](super::plan::Piece::key) of its piece.
+    /// The piece's [key](super::plan::Piece::key).
     pub piece: u128,
-    /// For each part, the mark that its input had.
+    /// The version tag of each part's input at the time of the scan.
     pub marks: Vec<Option<u64>>,
-    /// Its place among the layouts, unless the rows are no longer kept.
+    /// The piece's offset in the `layouts` file. `None` if its spilled rows are no longer kept.
     pub layout: Option<u64>,
     pub summary: Summary,
 }
@@ -60,9 +61,9 @@ pub(super) struct Counted {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Encoded {
     pub piece: u128,
-    /// The [key](super::encode::Order::key) of its order.
+    /// The write task's [key](super::encode::WriteTask::key).
     pub order: u128,
-    /// Each with the counts of its tokens. Their paths start from the journal's folder.
+    /// The shards with their token counts. Paths are relative to the journal's folder.
     pub shards: Vec<(File, Counts)>,
 }
 
@@ -80,7 +81,7 @@ impl Stint {
     }
 }
 
-/// Those of the stints in `folder`, in a fixed order.
+/// Returns the journal paths of the attempts in `folder`, sorted.
 pub(super) fn journals(folder: &Path) -> Vec<PathBuf> {
     let stints = folder.read_dir().into_iter().flatten().flatten();
     let mut journals = Vec::from_iter(stints.map(|stint| stint.path().join(JOURNAL)));
@@ -88,7 +89,7 @@ pub(super) fn journals(folder: &Path) -> Vec<PathBuf> {
     journals
 }
 
-/// Whether a stint in `folder` has finished counting or encoding a piece.
+/// Returns whether any attempt in `folder` has finished scanning or writing a piece.
 pub(super) fn has_finished_piece(folder: &Path) -> bool {
     journals(folder).iter().any(|path| {
         let journal = Items::open(path);
@@ -101,8 +102,8 @@ pub(super) fn has_finished_piece(folder: &Path) -> bool {
     })
 }
 
-/// Removes the shards in `folder` that no journal lists. They were being written when a build ended,
-/// and would take the space that the user has freed for the next one.
+/// Removes the shards in `folder` that no journal lists. They were half-written when a build ended,
+/// and would use up the space that the user has freed for the next one.
 pub(super) fn remove_unfinished_shards(folder: &Path) {
     for path in journals(folder) {
         let (Ok(journal), Some(stint)) = (Items::open(&path), path.parent()) else { continue };
@@ -128,7 +129,8 @@ impl Counted {
         }
     }
 
-    /// `entry` is where this was loaded from.
+    /// Returns the position of the piece's layout. `entry` is the position that `self` was loaded
+    /// from.
     pub fn layout(&self, entry: &Place) -> Option<Place> {
         Some(Place { at: self.layout?, shelf: entry.folder().join(LAYOUTS) })
     }

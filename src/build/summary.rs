@@ -1,4 +1,4 @@
-//! What counting one piece has shown. It depends on no other piece.
+//! The summary of scanning one piece. It does not depend on any other piece.
 
 use std::collections::BTreeSet;
 
@@ -17,68 +17,69 @@ use crate::vocab::Packed;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Summary {
-    /// If it is set, the rest is incomplete.
+    /// The piece's first fatal error. If set, the other fields are incomplete.
     pub failure: Option<Failure>,
-    /// One for each part.
+    /// The digest of each part.
     pub digests: Vec<Digest>,
-    /// The records of each [destination](super::Context::destinations).
+    /// The record counts of each [destination](super::Context::destinations).
     pub counts: Vec<Counts>,
-    /// The destination and the rows of each shard.
+    /// The destination and row count of each shard.
     pub shards: Vec<(usize, usize)>,
-    /// Whether its first file starts in an earlier piece.
+    /// Whether the piece's first file starts in an earlier piece.
     pub continues: bool,
-    /// The last of its last file.
+    /// The last line of the piece's last file.
     pub last_line: Line,
     pub rejected: Vec<Rejected>,
-    /// The error that the first of those would be.
+    /// The first rejected record, as an error.
     pub first_rejected: Option<Failure>,
     pub remarks: Remarks,
-    /// One for each spilled column.
+    /// The statistics of each spilled column.
     pub spreads: Vec<Spread>,
     pub findings: Findings,
-    /// By table: the counts of its final ids, if those are known and wanted.
+    /// For each table, the counts of its final ids, if they are known and needed.
     pub ids: Vec<Vec<(u32, u64)>>,
-    /// By table: the tags that occur, if it is one of tags.
+    /// For each table of tags, the tags that occur in the piece.
     pub tags: Vec<Packed>,
 }
 
-/// An [`Error::Input`] that waits for the number of its line.
+/// An [`Error::Input`] whose absolute line number is not known yet.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Failure {
     pub file: String,
     pub line: Option<Line>,
     pub message: String,
-    /// Whether `message` is only the cause, of bytes that are not UTF-8. The remedy for those depends
-    /// on the other inputs.
+    /// Whether `message` reports invalid UTF-8 and still lacks its advice, which depends on the
+    /// other inputs.
     pub lacks_remedy: bool,
 }
 
-/// What is worth a note, of any kind of input.
+/// Facts about the input that become notes for the user.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Remarks {
     pub passed_over: PassedOver,
     pub empty_files: u64,
     pub first_empty: Option<String>,
-    /// Where `--lossy` first replaced something.
+    /// The first file in which `--lossy` replaced bytes.
     pub first_mended: Option<String>,
-    /// How the files were read, in the order of first sight.
+    /// The detected file formats, in order of first appearance.
     pub detected: Vec<Detected>,
 }
 
-/// What the values of one column need.
+/// The value width and list lengths seen in one column, which decide its final type and shape.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Spread {
     width: Option<usize>,
-    /// The [lengths](Extent::length) of blocks: one if they all have it, and else any two.
+    /// The blocks' [list lengths](Extent::fixed_length): one entry if all agree, otherwise at least
+    /// two.
     lengths: BTreeSet<Option<u32>>,
 }
 
-/// Stands on both sides of the number of a part, in place of its input's path.
+/// Delimits the part index that replaces an input's path in a stored summary.
 const PART: char = '\0';
 
 impl Summary {
-    /// Takes the paths of the inputs out of it. A journal may end up in a dataset that is published,
-    /// and a later call may spell those paths in another way.
+    /// Replaces input paths with part indices. A journal may end up in a published dataset, and a
+    /// later build may write the same paths differently.
     pub fn hide_paths(&mut self, context: &Context, piece: &Piece) {
         for name in self.file_names() {
             let mut inputs = piece.parts.iter().map(|part| &context.inputs[part.input]).enumerate();
@@ -93,7 +94,7 @@ impl Summary {
         }
     }
 
-    /// Undoes [`Self::hide_paths`], with the paths as this call spells them.
+    /// Undoes [`Self::hide_paths`], using the paths as this build was given them.
     pub fn restore_paths(&mut self, context: &Context, piece: &Piece) {
         for name in self.file_names() {
             let restored = || {
@@ -107,7 +108,7 @@ impl Summary {
         }
     }
 
-    /// Every file that it names as the call spelt it.
+    /// Returns every file name in the summary that is written as the user gave it.
     fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
         let Remarks { passed_over, first_empty, first_mended, .. } = &mut self.remarks;
         let rejected = self.first_rejected.iter_mut().map(|failure| &mut failure.file);
@@ -117,7 +118,7 @@ impl Summary {
 }
 
 impl Failure {
-    /// `before` is as in [`Line::after`].
+    /// Converts to an [`Error::Input`]. For `before`, see [`LineNumber::absolute`].
     pub fn error(self, context: &Context, before: u64) -> Error {
         let Self { file, line, mut message, lacks_remedy } = self;
         if lacks_remedy {
@@ -149,7 +150,7 @@ impl Spread {
         Self { width: Some(extent.width), lengths: [extent.length].into() }
     }
 
-    /// Widens each of `all` by the one of `others` in its place.
+    /// Merges each of `others` into the element of `all` at the same index.
     pub fn merge(all: &mut Vec<Self>, others: impl ExactSizeIterator<Item = Self>) {
         all.resize(all.len().max(others.len()), Self::default());
         for (own, other) in all.iter_mut().zip(others) {
@@ -160,13 +161,13 @@ impl Spread {
         }
     }
 
-    /// The source's column, as its values turned out to be.
+    /// Adjusts the source's declared `column` to the values that were seen.
     pub fn settle(&self, mut column: Column) -> Column {
         let all_have = |length| self.lengths.iter().all(|own| own.map(|n| n as usize) == length);
         if column.shape.is_some() && !all_have(column.length()) {
             column.shape = None;
         } else if column.shape.is_some() && !column.is_ids() {
-            // The views of text find the rows of `ids` by their offsets.
+            // Only `ids` keeps its offsets, because text views use them to find its rows.
             column.offsets = None;
         }
         match (column.ty, self.width) {

@@ -1,4 +1,5 @@
-//! The files in `tables/`.
+//! Writes the files in `tables/`: the tables of terms, the source's extra tables, `inputs` and
+//! `rejected`.
 
 use std::collections::BTreeMap;
 use std::path::Path;

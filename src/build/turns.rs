@@ -1,4 +1,4 @@
-//! Lets threads that work in parallel pass one point in a fixed order.
+//! Runs numbered tasks in parallel, while letting them pass chosen points in order.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Barrier, Condvar, Mutex, PoisonError};
@@ -6,10 +6,11 @@ use std::sync::{Barrier, Condvar, Mutex, PoisonError};
 use crate::Result;
 use crate::memory::lock;
 
-/// Has all threads call `work` with the numbers below `tasks`, in order, and with working memory of
-/// their own. A thread stops if it returns false.
+/// Calls `work` for `0..tasks` on all threads, starting the tasks in order. Each thread has its own
+/// reusable `B`, and stops when `work` returns false.
 ///
-/// If one fails or panics, `abandon` must release those that would wait for ever for its turn.
+/// If `work` fails or panics, `abandon` is called, and must release the threads that wait for its
+/// turn.
 pub(super) fn share_out<B: Default>(
     threads: &rayon::ThreadPool,
     tasks: usize,
@@ -29,8 +30,8 @@ pub(super) fn share_out<B: Default>(
         next.store(tasks, Ordering::Relaxed);
         abandon();
     };
-    // No thread starts before all have: one that helped with another's long row, and only then
-    // took up this work, would wait for a turn that it holds up itself.
+    // No thread starts before all have. Otherwise a thread could pick up this work while helping
+    // with another's long row, and deadlock waiting for a turn that it is itself blocking.
     let started = Barrier::new(threads.current_num_threads());
     let results = threads.broadcast(|_| {
         started.wait();
@@ -47,9 +48,10 @@ pub(super) fn share_out<B: Default>(
     results.into_iter().collect()
 }
 
+/// A mutex that numbered turns acquire in order: 0, 1, 2 and so on.
 #[derive(Debug)]
 pub(super) struct Turns<T> {
-    /// Whose turn it is, and what each turn works on.
+    /// The next turn, and the guarded value.
     state: Mutex<(usize, T)>,
     changed: Condvar,
     abandoned: AtomicBool,
@@ -64,7 +66,7 @@ impl<T> Turns<T> {
         }
     }
 
-    /// Waits until all earlier turns are taken, then works. `None` if they never will be.
+    /// Waits for all earlier turns, then runs `work`. Returns `None` if they were abandoned.
     pub fn take<R>(&self, turn: usize, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let must_wait =
             |state: &mut (usize, T)| state.0 != turn && !self.abandoned.load(Ordering::Relaxed);
@@ -83,7 +85,7 @@ impl<T> Turns<T> {
         self.state.into_inner().unwrap_or_else(PoisonError::into_inner).1
     }
 
-    /// Releases all who wait, now or later.
+    /// Releases all current and future waiters.
     pub fn abandon(&self) {
         // Under the lock, so that no thread is between its check and its wait.
         let _state = lock(&self.state);

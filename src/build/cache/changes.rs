@@ -1,4 +1,4 @@
-//! What differs between two datasets, in the words of the call that made them.
+//! Describes why a dataset was rebuilt: how the old and the new one differ in flags and inputs.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -19,7 +19,7 @@ pub(super) fn of_fault(error: &Error, folder: &Path) -> String {
     }
 }
 
-/// Each dataset is given by its folder and its manifest.
+/// Lists the differences between two datasets, each given as its folder and manifest.
 pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<String> {
     let [inputs_before, inputs] =
         [old, new].map(|(folder, manifest)| read_inputs(folder, manifest));
@@ -40,7 +40,7 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
         (None, Some(view)) => changes.push(format!("--view {} is new", view.spec)),
     }
     changes.extend(of_flags(&old.options, &new.options));
-    // A view has a shard size too.
+    // Removes duplicates: both the options and the view report a changed shard size.
     let mut said = BTreeSet::new();
     changes.retain(|change| said.insert(change.clone()));
     if let (Ok(before), Ok(now)) = (inputs_before, inputs) {
@@ -54,7 +54,7 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
     changes
 }
 
-/// Both are objects, whose keys are named much as flags are.
+/// Compares two JSON objects key by key, and reports each key as its command-line flag.
 fn of_flags(old: &Value, new: &Value) -> Vec<String> {
     let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys());
     let change = |key: &String| {

@@ -1,4 +1,4 @@
-//! What a build is a function of.
+//! Computes a build's fingerprints: hashes of everything that determines its output.
 
 use serde_json::{Value, json};
 
@@ -7,10 +7,10 @@ use crate::input::{Digest, markers};
 use crate::vocab::Imported;
 use crate::{Kind, Options};
 
-/// All that shapes the output, but for the inputs.
+/// Everything but the inputs that determines a build's output.
 pub(in crate::build) struct Identity {
     pub kind: &'static str,
-    /// As the manifest records them. They hold no path, so that a project can move.
+    /// The options as the manifest records them. They contain no paths, so that a project can move.
     pub options: Value,
 }
 
@@ -23,17 +23,20 @@ impl Identity {
         Self { kind: kind.name(), options }
     }
 
-    /// That of the whole build, from that of its data.
+    /// Returns the fingerprint of the whole build, given its data fingerprint.
     pub fn fingerprint(&self, of_data: &str) -> String {
         digits(&json!([BUILDER, self.options, of_data]))
     }
 
-    /// `digests` has one for each input. Saved loader states depend on this, so it must stay the same
-    /// in every release: an option that is added must be null unless it is used.
+    /// Hashes the inputs (one digest each) and the options that affect the rows.
+    ///
+    /// Saved loader states depend on this hash, so it must stay the same in every release: a new
+    /// option must be null unless it is used.
     pub fn data_fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
         let options = self.options.as_object().into_iter().flatten();
-        // `cr_ends_line` gives the rows that the first release gave, whose saved states must still
-        // resume. Where it changes the rows, a state notices by the split's numbers of rows and tokens.
+        // `cr_ends_line` reproduces the rows of the first release, whose saved states must still
+        // resume. If it changes the rows, a state detects that from the split's row and token
+        // counts.
         let is_left_out = |name: &str| ["shard_size", "cr_ends_line"].contains(&name);
         // `--parse-specials=false` gives the rows of the first release too.
         let is_unused = |name: &str, value: &Value| {

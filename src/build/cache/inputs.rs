@@ -1,4 +1,4 @@
-//! What a dataset says that it was compiled from.
+//! Reads a dataset's `inputs` table, which lists the files that it was compiled from.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::input::Digest;
 use crate::write::INPUTS;
 use crate::{Result, stock};
 
-/// A row of its table `inputs`.
+/// A row of the `inputs` table.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Listed {
     pub name: String,
@@ -17,7 +17,7 @@ pub(super) struct Listed {
     pub split: String,
 }
 
-/// Those of the dataset in `folder`.
+/// Reads the `inputs` table of the dataset in `folder`.
 pub(super) fn read_inputs(folder: &Path, manifest: &Manifest) -> Result<Vec<Listed>> {
     let odd = || Error::damaged(&folder.join(manifest::FILE_NAME), "it has no table of inputs");
     let Table { file, columns, .. } = manifest.tables.get(INPUTS).ok_or_else(odd)?;

@@ -1,4 +1,4 @@
-//! Whether the output is what a build would write, and if not, why.
+//! Decides whether the existing output is up to date, and explains why if it is not.
 
 mod changes;
 mod fingerprint;
@@ -17,11 +17,12 @@ use crate::Result;
 pub(super) use fingerprint::Identity;
 pub(super) use stamp::{Call, Stamp};
 
-/// The dataset that is in the output.
+/// The dataset that is already in the output folder.
 pub(super) struct Cached {
     folder: PathBuf,
     manifest: Option<Manifest>,
-    /// Which of its files is missing or damaged. Before [`Self::confirm`], only sizes and footers tell.
+    /// A description of the first missing or damaged file. Until [`Self::verify_files`] runs, only
+    /// sizes and footers have been checked.
     fault: Option<String>,
     pub stamp: Stamp,
 }
@@ -44,18 +45,19 @@ impl Cached {
         cached
     }
 
-    /// Its folder and its manifest, whatever has become of its other files.
+    /// Returns the folder and manifest, even if other files are damaged.
     pub fn listing(&self) -> Option<(&Path, &Manifest)> {
         Some((&self.folder, self.manifest.as_ref()?))
     }
 
-    /// Its manifest, if all its files are there.
+    /// Returns the manifest, unless a file is known to be missing or damaged.
     pub fn whole(&self) -> Option<&Manifest> {
         self.manifest.as_ref().filter(|_| self.fault.is_none())
     }
 
-    /// Its fingerprint, if that is the one of this build, followed by `export`. Only inputs that were
-    /// touched are hashed, and only if all else agrees.
+    /// Returns the dataset's fingerprint if this build, followed by `export`, would give the same
+    /// one. Hashes only the inputs whose version tags have changed, and only if everything else
+    /// matches.
     pub fn current(
         &self,
         identity: &Identity,
@@ -90,8 +92,8 @@ impl Cached {
         Ok(Some(new).filter(|new| *new == old.fingerprint))
     }
 
-    /// Whether every byte of the dataset is as it was written, so that it may be called up to date.
-    /// Only files that were touched are read. If so, it gets `stamp`, with the marks of its files.
+    /// Returns whether the dataset's files are undamaged, reading only those whose version tags
+    /// have changed. If they are, saves `stamp` with their current version tags.
     pub fn confirm(
         &mut self,
         mut stamp: Stamp,
@@ -125,7 +127,7 @@ impl Cached {
         Ok(self.fault.is_none())
     }
 
-    /// Why the dataset `new`, which is in `folder`, takes its place.
+    /// Lists the reasons why the dataset `new`, in `folder`, replaces this one.
     pub fn changes(&self, folder: &Path, new: &Manifest) -> Vec<String> {
         let old = self.manifest.as_ref();
         let found = old.map(|old| changes::between((&self.folder, old), (folder, new)));

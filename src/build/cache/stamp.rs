@@ -1,7 +1,7 @@
-//! A hidden file in the output that spares reading inputs and shards which nobody has touched. It is
-//! no part of the dataset: without it, or with one that does not fit, the check only takes longer.
+//! The stamp: a hidden file in the output that lets the up-to-date check skip unchanged inputs and
+//! shards. It is not part of the dataset: if it is missing or stale, the check only takes longer.
 //!
-//! The output may be published, so the stamp holds no absolute path.
+//! The output may be published, so the stamp contains no absolute paths.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,14 +16,14 @@ use crate::build::BUILDER;
 use crate::input::{Input, Listing, State, Watch};
 use crate::{Kind, Options, vocab};
 
-/// One call of the compiler, and the files that its arguments stand for.
+/// Identifies one invocation of the compiler by its arguments and the files that they match.
 pub(in crate::build) struct Call {
-    /// A hash of its arguments, but for those that cannot change the result.
+    /// A hash of the arguments, except those that cannot change the result.
     pub arguments: u64,
-    /// A hash of those and of the files' marks. `None` if a file has no mark.
+    /// A hash of the arguments and the files' version tags. `None` if a file has no version tag.
     with_files: Option<u64>,
-    /// The absolute folders that its paths lead through, each after all that lie in it. In a stamp, a
-    /// folder's number stands for it.
+    /// The ancestors of all absolute paths in the arguments, children before parents. The stamp
+    /// stores an index into this list in place of a folder.
     folders: Vec<String>,
 }
 
@@ -45,7 +45,8 @@ impl Call {
         Self { arguments, with_files: listing.hash(&mut hasher).map(|()| hasher.finish()), folders }
     }
 
-    /// `text` without its absolute paths. `None` if one of them lies outside the call's folders.
+    /// Replaces the folders of absolute paths in `text` with their indices. Returns `None` if a
+    /// path is outside `self.folders`.
     fn hide_paths(&self, text: &str) -> Option<String> {
         let mut hidden = text.to_owned();
         for (number, folder) in self.folders.iter().enumerate() {
@@ -73,33 +74,33 @@ impl Call {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::build) struct Stamp {
-    /// That of the dataset which it speaks of.
+    /// The fingerprint of the dataset that the stamp describes.
     fingerprint: String,
-    /// The call that gave this fingerprint.
+    /// The invocation that produced the dataset.
     call: Option<StampedCall>,
-    /// A mark for each row of the table `inputs`.
+    /// A version tag for each row of the `inputs` table.
     inputs: Vec<Option<u64>>,
-    /// For each Parquet file of the dataset, a mark from a time when it had its checksum.
+    /// The version tag of each Parquet file, from when its checksum was last known to match.
     pub(super) files: Vec<Option<u64>>,
 }
 
-/// Its texts are [without absolute paths](Call::hide_paths).
+/// An invocation as the stamp stores it, [without absolute paths](Invocation::hide_paths).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct StampedCall {
     hash: u64,
-    /// The paths other than inputs that the call looked at, each with its mark.
+    /// The paths other than inputs that the build looked at, with their version tags.
     others: Vec<(String, u64)>,
-    /// What the call had to say before it read its inputs.
+    /// The notes that the build produced before it read its inputs.
     notes: Vec<String>,
 }
 
 impl Stamp {
-    /// A stamp that records no input, such as an export's.
+    /// Creates a stamp that records no inputs, such as an export's.
     pub fn of(fingerprint: &str) -> Self {
         Self { fingerprint: fingerprint.into(), ..Self::default() }
     }
 
-    /// The stamp of a build, still without the marks of the dataset's own files.
+    /// Creates a build's stamp, still without the version tags of the dataset's own files.
     pub fn new(
         fingerprint: &str,
         call: &Call,
@@ -120,7 +121,8 @@ impl Stamp {
         Self { call: stamped(), inputs, ..Self::of(fingerprint) }
     }
 
-    /// That of the dataset in `output`, or one that vouches for nothing.
+    /// Reads the stamp in `output`. Returns an empty one if it is unreadable or has another
+    /// fingerprint.
     pub fn read(output: &Path, fingerprint: &str) -> Self {
         let json = folder::read(&output.join(STAMP)).unwrap_or_default();
         let stamp = serde_json::from_slice::<Self>(&json).ok();
@@ -129,19 +131,20 @@ impl Stamp {
             .unwrap_or_else(|| Self::of(fingerprint))
     }
 
-    /// Puts it in `dataset` by way of `scratch`, if that can be done.
+    /// Writes the stamp to `scratch` and renames it into `dataset`. Ignores errors.
     pub fn write(&self, scratch: &Path, dataset: &Path) {
         let (json, draft) = (serde_json::to_vec(self).unwrap_or_default(), scratch.join(STAMP));
         _ = fs::write(&draft, json).and_then(|()| fs::rename(&draft, dataset.join(STAMP)));
     }
 
-    /// Notes the marks that the files of the dataset in `folder` have now.
+    /// Records the current version tags of the files of the dataset in `folder`.
     pub fn mark_files(&mut self, folder: &Path, manifest: &Manifest) {
         let mark = |path: &str| State::of_output(&folder.join(path).metadata().ok()?).mark();
         self.files = manifest.files().map(|(file, _)| mark(&file.path)).collect();
     }
 
-    /// The notes of `call`, if it is the one that was stamped and would find all as it was.
+    /// Returns the stored notes if `call` is the stamped invocation and none of its files has
+    /// changed.
     pub fn notes_of(&self, call: &Call) -> Option<Vec<String>> {
         let stamped = self.call.as_ref().filter(|stamped| Some(stamped.hash) == call.with_files)?;
         let restore =
@@ -151,7 +154,7 @@ impl Stamp {
         Watch::finds(&others).then(|| notes.collect())?
     }
 
-    /// Whether `input` still has the bytes of the input with this number.
+    /// Returns whether `input` has the version tag that was recorded for input `number`.
     pub fn vouches_for(&self, number: usize, input: &Input) -> bool {
         self.inputs.get(number).is_some_and(|mark| mark.is_some() && *mark == input.state.mark())
     }

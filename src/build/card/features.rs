@@ -1,4 +1,5 @@
-//! The part of the card that makes `label` a `ClassLabel` in Hugging Face's `datasets`.
+//! Writes the part of the dataset card that makes `label` a `ClassLabel` in Hugging Face
+//! `datasets`.
 
 use std::path::Path;
 
@@ -10,8 +11,8 @@ use shardc_reader::{Shard, Value as Cell};
 use crate::printing::is_active;
 use crate::{Result, stock};
 
-/// The key `dataset_info`, which must list every column. It is empty if the dataset has no classes, or
-/// has a column of a type that `datasets` has no name for.
+/// Renders the YAML key `dataset_info`, which must list every column. Returns an empty string if
+/// the dataset has no classes, or has a column type that `datasets` cannot name.
 pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String> {
     let is_class = |name: &str| {
         let mut columns = manifest.columns.iter();
@@ -39,7 +40,8 @@ pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String>
     Ok(lines.map(|lines| format!("dataset_info:\n  features:\n{lines}")).unwrap_or_default())
 }
 
-/// JSON is YAML, but for the characters that YAML takes for line ends or does not allow.
+/// Renders `value` as JSON that is also valid YAML, by escaping the characters that YAML forbids or
+/// treats as line breaks.
 fn as_yaml(mut value: Value) -> String {
     value.sort_all_objects();
     let escape =

@@ -1,13 +1,13 @@
-//! Puts shardc's part of a dataset card into a card that the user may have edited.
+//! Merges the generated part of a dataset card into a card that the user may have edited.
 //!
-//! This works on bytes, so that text in any 8-bit encoding stays as it is.
+//! Works on bytes, so that text in any 8-bit encoding is preserved.
 
 /// The keys of the front matter that shardc writes.
 const OWN_KEYS: [&str; 2] = ["configs", "dataset_info"];
 const BEGIN: &str =
     "<!-- shardc: each build rewrites the lines from here to the closing comment -->";
 const END: &str = "<!-- shardc: end -->";
-/// How the lines start that shardc writes outside its tables.
+/// The prefixes of the lines that shardc writes outside its tables.
 const OWN_LINES: [&str; 6] = [
     "Compiled by shardc ",
     "Each split is a folder of Parquet files. ",
@@ -19,7 +19,8 @@ const OWN_LINES: [&str; 6] = [
 const OWN_TABLES: [&str; 3] =
     ["| split | rows | tokens | shards |", "| column | type | ids of |", "| table | rows |"];
 
-/// The card `old`, which may be empty, with `keys` and `section` in place of shardc's earlier ones.
+/// Returns the card `old`, which may be empty, with its generated parts replaced by `keys` and
+/// `section`.
 pub(super) fn merge(old: &[u8], keys: &str, section: &str) -> Vec<u8> {
     let decoded = encoding_rs::Encoding::for_bom(old).map(|(encoding, _)| encoding.decode(old).0);
     let old = decoded.as_deref().map_or(old, str::as_bytes);
@@ -45,7 +46,7 @@ fn is(line: &[u8], text: &str) -> bool {
     line.trim_ascii_end() == text.as_bytes()
 }
 
-/// The lines between the opening `---` and the closing one, and the lines after those.
+/// Returns the lines between the opening and the closing `---`, and the lines after them.
 fn split_front_matter<'a, 'b>(lines: &'a [&'b [u8]]) -> (&'a [&'b [u8]], &'a [&'b [u8]]) {
     let first = lines.iter().take_while(|line| is(line, "")).count();
     let has_opening = lines.get(first).is_some_and(|line| is(line, "---"));
@@ -56,7 +57,7 @@ fn split_front_matter<'a, 'b>(lines: &'a [&'b [u8]]) -> (&'a [&'b [u8]], &'a [&'
     }
 }
 
-/// The front matter without shardc's keys and their values. Comments stay.
+/// Returns the front matter without the generated keys and their values. Keeps comments.
 fn other_keys<'a>(front_matter: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let mut is_own = false;
     let is_kept = |line: &&[u8]| match line.first() {
@@ -74,15 +75,16 @@ fn other_keys<'a>(front_matter: &[&'a [u8]]) -> Vec<&'a [u8]> {
 
 type Lines<'a> = Vec<&'a [u8]>;
 
-/// The lines before shardc's section and those after it, if the section has both its comments.
+/// Returns the lines before and after the generated section, if it has both `BEGIN` and `END`.
 fn marked_section<'a>(body: &[&'a [u8]]) -> Option<(Lines<'a>, Lines<'a>)> {
     let end = body.iter().position(|line| is(line, END))?;
     let begin = body[..end].iter().rposition(|line| is(line, BEGIN))?;
     Some((body[..begin].into(), body[end + 1..].into()))
 }
 
-/// The same for a card without those comments, as the first release wrote it. There shardc's lines are
-/// known by their text, and the user's may stand between them.
+/// Returns the user's lines before and after the start of the generated text, in a card without
+/// `BEGIN` and `END`, as the first release wrote it. Generated lines are recognised by their text,
+/// and the user's may be between them.
 fn unmarked_section<'a>(body: &[&'a [u8]]) -> (Lines<'a>, Lines<'a>) {
     let (mut before, mut after) = (Vec::new(), Vec::new());
     let mut has_begun = false;

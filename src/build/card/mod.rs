@@ -1,4 +1,5 @@
-//! The dataset card: a README whose front matter tells Hugging Face datasets the splits and the classes.
+//! Writes the dataset card: a README whose front matter tells Hugging Face `datasets` the splits
+//! and the classes.
 
 mod features;
 mod merge;
@@ -13,7 +14,7 @@ use crate::error::IoContext;
 
 pub(super) const FILE_NAME: &str = "README.md";
 
-/// The card in `folder`. It is empty if there is none.
+/// Reads the card in `folder`. Returns no bytes if there is none.
 pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     let path = folder.join(FILE_NAME);
     match shardc_reader::format::folder::read(&path) {
@@ -22,8 +23,8 @@ pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     }
 }
 
-/// The card of the dataset whose shards and tables are in `folder`. It quotes none of the user's text but
-/// the names of columns, of classes and of splits. What the user has added to the card `old` stays.
+/// Renders the card of the dataset in `folder`, keeping what the user added to the card `old`. The
+/// only user data that it quotes are the names of columns, classes and splits.
 pub(super) fn render(folder: &Path, manifest: &Manifest, old: &[u8]) -> Result<Vec<u8>> {
     let features = features::front_matter(folder, manifest)?;
     let Manifest { kind, builder_version, format_version, fingerprint, .. } = manifest;
@@ -72,7 +73,7 @@ Each split is a folder of Parquet files. `manifest.json` has the options and the
 }
 
 fn column(Column { name, ty, table, shape, .. }: &Column) -> String {
-    // A table's columns may have any name. As references, marks mean nothing to Markdown or HTML.
+    // A column may have any name. Character references stop Markdown and HTML from interpreting it.
     let name = match name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         true => format!("`{name}`"),
         false => name.chars().map(|c| format!("&#{};", u32::from(c))).collect(),

@@ -1,4 +1,4 @@
-//! The side that plans and commits: it cuts each stage into tasks, and joins their results.
+//! The driver side of a cluster build: divides each stage into tasks and joins their results.
 
 use std::path::{Path, PathBuf};
 
@@ -15,8 +15,8 @@ use crate::shelf::{Place, Shelf, from_bytes, to_bytes};
 use crate::vocab::merge::{Pile, Share, Sifted};
 use crate::{Kind, Result, write};
 
-/// About the most input of one task. Each task has a lexicon of its own, so small ones make a large
-/// shuffle.
+/// The approximate maximum input of one task. Each task has its own word counter, so small tasks
+/// make the shuffle large.
 const TASK_BYTES: u64 = 1 << 30;
 
 pub(in crate::build) struct Driver<'a> {
@@ -25,7 +25,7 @@ pub(in crate::build) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    /// `datasets` are those that were found among the inputs.
+    /// Writes the job file for the executors. `datasets` are the shardc datasets among the inputs.
     pub fn new(
         cluster: &'a dyn Cluster,
         context: &Context,
@@ -51,15 +51,16 @@ impl<'a> Driver<'a> {
         Ok(Self { cluster, job: file.store(&job)?.shelf })
     }
 
-    /// For what many tasks need.
+    /// Writes a value that many tasks need to a file beside the job file.
     fn store(&self, name: &str, value: &impl Serialize) -> Result<Place> {
         Shelf::create(self.job.with_file_name(name))?.store(value)
     }
 
-    /// Cuts `items` into runs of like size, each with the number of its first.
+    /// Divides `items` into runs of similar size in bytes, each with the index of its first item.
     fn runs<'t, T>(&self, items: &'t [T], bytes: impl Fn(&T) -> u64) -> Vec<(usize, &'t [T])> {
         let (total, slots) = (items.iter().map(|item| bytes(item) + 1).sum::<u64>(), self.hands());
-        // Two for each slot, so that one slow machine does not hold up the others for long.
+        // At least two tasks per slot, so that one slow machine does not hold up the others for
+        // long.
         let tasks = total.div_ceil(TASK_BYTES).next_multiple_of(slots as u64).max(2 * slots as u64);
         let (size, mut before) = (total.div_ceil(tasks), 0);
         let tasks = Vec::from_iter(items.iter().enumerate().map(|(number, item)| {

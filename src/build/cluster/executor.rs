@@ -1,4 +1,5 @@
-//! The side that works: the stages of a local build, on some of the pieces or words.
+//! The executor side of a cluster build: runs the stages of a local build on some of the pieces or
+//! words.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use crate::source::Setting;
 use crate::vocab::merge::{self, Share};
 use crate::{Error, Result, machine};
 
-/// Does the tasks of one [`Cluster`](super::Cluster)'s job, any number of them.
+/// Runs any number of tasks of one [`Cluster`](super::Cluster) job.
 pub struct Executor {
     settled: Settled,
     unpacker: Unpacker,
@@ -29,7 +30,7 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// `cores` are those that a task has.
+    /// Opens the job file at `path`. `cores` is the number of cores available to a task.
     pub fn open(path: &Path, cores: usize) -> Result<Self> {
         let job = read(path)?;
         let [current, output, scratch, stints] = job.folders();
@@ -60,7 +61,7 @@ impl Executor {
         }
     }
 
-    /// Counts or encodes some pieces.
+    /// Runs a scan task or a write task, and returns its serialised result.
     pub fn run(&self, task: &[u8]) -> Result<Vec<u8>> {
         self.with(|context| match from_bytes(task, &self.job)? {
             Received::Count(first, chores) => Ok(to_bytes(&self.count(context, first, &chores)?)),
@@ -72,7 +73,8 @@ impl Executor {
         })
     }
 
-    /// Cuts one pile of words into parcels, each with the number of its share.
+    /// The map side of the shuffle: splits one count spill into shuffle blocks, each with the index
+    /// of its partition range.
     pub fn scatter(&self, task: &[u8]) -> Result<Vec<(usize, Vec<u8>)>> {
         let Scatter { table, number, pile, shares } = from_bytes(task, &self.job)?;
         let mut parcels = Vec::new();
@@ -83,7 +85,8 @@ impl Executor {
         Ok(parcels)
     }
 
-    /// Adds up the parcels of one share, of which there is at least one.
+    /// The reduce side of the shuffle: adds up the blocks of one partition range. Needs at least
+    /// one.
     pub fn gather(&self, parcels: &[&[u8]]) -> Result<Vec<u8>> {
         let open = |bytes: &[u8]| from_bytes::<Labelled>(bytes, &self.job);
         let (table, first) = open(parcels.first().copied().unwrap_or_default())?;
@@ -96,8 +99,9 @@ impl Executor {
         Ok(to_bytes(&sifted))
     }
 
-    /// A fault of the input is a result: no retry would mend it. Tasks after it are then not done, but
-    /// those before it are, which gives the first fault and its line.
+    /// Scans pieces, starting at piece `first`. Bad input is returned as a result, because a retry
+    /// would not help. Later tasks are then skipped, but earlier ones still run, so that the first
+    /// error and its line number are found.
     fn count(&self, context: &Context, first: usize, chores: &[Chore]) -> Result<Harvest> {
         let faults = self.scratch.join(FAULTS);
         let names = faults.read_dir().into_iter().flatten().flatten().map(|file| file.file_name());

@@ -1,7 +1,7 @@
-//! A build whose stages a cluster's scheduler runs, on a file system that all its machines share.
+//! Runs a build's stages on a cluster whose machines share a file system.
 //!
-//! The scheduler moves only bytes that mean nothing to it. Any task may run twice, even at once: each
-//! attempt writes to a folder of its own, and only the result that comes back says which one counts.
+//! The scheduler only moves opaque bytes. Any task may run twice, even concurrently: each attempt
+//! writes to its own folder, and the result that comes back names the one to use.
 
 mod driver;
 mod executor;
@@ -21,54 +21,57 @@ use crate::vocab::merge::{Parcel, Pile};
 pub(super) use driver::Driver;
 pub use executor::Executor;
 
-/// In the scratch folder: a file for each piece whose count has found a fault.
+/// A folder in the scratch folder, with a file for each scan task that hit bad input. The file's
+/// name is the index of the task's first piece.
 const FAULTS: &str = "faults";
 
-/// A scheduler. Each of its machines opens an [`Executor`] on the file `job`.
+/// A cluster scheduler, such as Spark. Each machine opens an [`Executor`] on the file `job`.
 ///
-/// If it fails, it should return [`Error::Stopped`](crate::Error::Stopped), and keep the cause.
+/// On failure, a method should return [`Error::Stopped`](crate::Error::Stopped) and keep the cause
+/// itself.
 pub trait Cluster {
-    /// How many tasks it runs at once.
+    /// Returns how many tasks the cluster runs at once.
     fn slots(&self) -> usize;
 
-    /// The keywords that the build's options were made of.
+    /// Returns the keyword arguments that the build's options were parsed from.
     fn keywords(&self) -> &[(String, Keyword)];
 
-    /// The results of [`Executor::run`] on `tasks`, in order.
+    /// Calls [`Executor::run`] on each task, and returns the results in order.
     fn map(&self, job: &Path, tasks: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
 
-    /// Has each task [scattered](Executor::scatter), and the parcels that have the same number, which is
-    /// below `shares`, [gathered](Executor::gather). Returns those results, in any order.
+    /// Calls [`Executor::scatter`] on each task, groups the blocks by their key, which is below
+    /// `ranges`, and calls [`Executor::gather`] on each group. Returns the results in any order.
     fn shuffle(&self, job: &Path, tasks: Vec<Vec<u8>>, shares: usize) -> Result<Vec<Vec<u8>>>;
 }
 
-/// What an executor needs to get the driver's context. In its file it follows the version.
+/// What an executor needs to recreate the driver's context. Stored in the job file, after the
+/// builder version.
 #[derive(Serialize, Deserialize)]
 struct Job {
     kind: String,
     keywords: Vec<(String, Keyword)>,
-    /// The driver's working folder, and the folders of the build.
+    /// The driver's working, output, scratch and attempts folders.
     folders: [OsString; 4],
     splits: Vec<String>,
     inputs: Vec<Input>,
     datasets: Vec<OsString>,
     survey: Option<Place>,
-    /// The [manner](super::plan::manner) that the executor must arrive at.
+    /// The driver's [config hash](super::plan::config_hash), which the executor's must equal.
     manner: u128,
 }
 
 #[derive(Serialize, Deserialize)]
 enum Task<C, O> {
-    /// With the number of the first piece.
+    /// The index of the first piece, and the scan tasks.
     Count(usize, C),
-    /// With the codebook.
+    /// The position of the write plan, and the write tasks.
     Encode(Place, O),
 }
 
 type Sent<'a> = Task<&'a [Chore], &'a [Order]>;
 type Received = Task<Vec<Chore>, Vec<Order>>;
 
-/// A pile to be cut into parcels.
+/// A task that splits one count spill into shuffle blocks.
 #[derive(Serialize, Deserialize)]
 struct Scatter {
     table: usize,
@@ -77,7 +80,7 @@ struct Scatter {
     shares: Place,
 }
 
-/// With the number of its table.
+/// A shuffle block with the index of its table.
 type Labelled = (usize, Parcel);
 
 impl Job {

@@ -1,5 +1,5 @@
-//! The lexicons of the tables whose words are counted. When they outgrow `--memory`, their words go to
-//! piles on disk, and a new generation starts empty.
+//! Keeps word counting within `--memory`. When the word counters outgrow it, their counts are
+//! spilled to disk and a new, empty generation of counters starts.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -15,11 +15,11 @@ use crate::shelf::{self, absolute};
 use crate::vocab::merge::{Pile, PileWriter};
 use crate::vocab::{Census, Lexicon, Packed, Recipe, WORD_BYTES, Word};
 
-/// Room is made at the start for a distinct word in every so many bytes of input, up to a limit.
+/// Counters start with room for one distinct word per this many input bytes, up to `MAX_EXPECTED`.
 const BYTES_PER_WORD: u64 = 100;
 const MAX_EXPECTED: u64 = 2 << 20;
 
-/// Names a generation among those of all stints.
+/// Identifies a generation across all attempts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(in crate::build) struct Lineage {
     #[serde(with = "absolute")]
@@ -27,6 +27,7 @@ pub(in crate::build) struct Lineage {
     pub generation: usize,
 }
 
+/// The word counts of one table in one generation, spilled to disk.
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::build) struct Piled {
     pub table: usize,
@@ -34,7 +35,7 @@ pub(in crate::build) struct Piled {
     pub pile: Pile,
 }
 
-/// An item on a stint's shelf of words.
+/// An item in an attempt's word log: a batch of new words with their provisional ids.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Spellings {
     pub generation: usize,
@@ -42,11 +43,12 @@ pub(super) struct Spellings {
     pub words: Packed,
 }
 
+/// A set of word counters. Provisional ids have meaning only within their generation.
 pub(super) struct Generation {
     pub number: usize,
-    /// By table.
+    /// A counter for each table whose words are counted.
     pub lexicons: Vec<Option<Lexicon>>,
-    /// By table, how far its words are on the stint's shelf.
+    /// For each table, how many of its words are already in the attempt's word log.
     noted: Mutex<Vec<Vec<usize>>>,
 }
 
@@ -54,7 +56,7 @@ pub(super) struct Generations<'a> {
     context: &'a Context<'a>,
     stint: &'a Stint,
     current: Mutex<Arc<Generation>>,
-    /// Locked while a generation becomes piles.
+    /// The finished spills. Locked while a generation is being spilled.
     piles: Mutex<Vec<Piled>>,
 }
 
@@ -88,7 +90,7 @@ impl Generation {
 }
 
 impl<'a> Generations<'a> {
-    /// For so many `bytes` of input.
+    /// Starts the first generation, sized for `bytes` of input.
     pub fn new(context: &'a Context, stint: &'a Stint, bytes: u64) -> Self {
         let fitting = context.memory / WORD_BYTES as u64;
         let words = (bytes / BYTES_PER_WORD).min(MAX_EXPECTED).min(fitting);
@@ -96,10 +98,11 @@ impl<'a> Generations<'a> {
         Self { context, stint, current, piles: Mutex::default() }
     }
 
-    /// Lends the current generation to the `work` of one block. Whoever gives a full one back last
-    /// makes piles of it.
+    /// Runs `work`, for one block, with the current generation. The last thread to release a full
+    /// generation spills it.
     pub fn lend<T>(&self, work: impl FnOnce(&Generation) -> Result<T>) -> Result<T> {
-        // Many threads would fill generations faster than one can write them out.
+        // Waits for a spill in progress: many threads could fill generations faster than one writes
+        // them.
         if lock(&self.current).bytes() > self.context.memory / 4 {
             drop(lock(&self.piles));
         }
@@ -117,13 +120,15 @@ impl<'a> Generations<'a> {
         ended.map_or(Ok(()), |generation| self.pile(generation)).and(result)
     }
 
-    /// Puts the words of all blocks that are done on the stint's shelf, and says where that ends.
+    /// Appends the new words of all finished blocks to the word log, and returns the log's end
+    /// offset.
     pub fn note_all(&self) -> Result<u64> {
         self.note(&lock(&self.current))?;
         Ok(self.stint.words.as_ref().map_or(0, |shelf| shelf.end()))
     }
 
-    /// The censuses by table, if it `may_hold` them and they have all words; and else piles.
+    /// Returns each table's word counts if `keep_in_memory` is set and one generation has all
+    /// words. Otherwise spills the last generation and returns all spills.
     pub fn finish(self, may_hold: bool) -> Result<(Vec<Option<Census>>, Vec<Piled>)> {
         let last =
             std::mem::replace(&mut *lock(&self.current), Generation::new(self.context, 0, 0));

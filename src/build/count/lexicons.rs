@@ -1,4 +1,5 @@
-//! Gives each block the lexicons of its source's tables, and counts the ids that are final already.
+//! Provides the word counters that each block is parsed with, and counts ids that are already
+//! final.
 
 use std::sync::Mutex;
 
@@ -11,17 +12,17 @@ use crate::memory::{Pool, lock};
 use crate::source::{Batch, Reading, Share, Work};
 use crate::vocab::{Histogram, Lexicon, Packed, Recipe};
 
-/// Those that all pieces share.
+/// The word counters that all pieces share.
 pub(super) struct Lexicons<'a> {
     pub generations: Generations<'a>,
-    /// By table.
+    /// For each table with a fixed vocabulary, the counter that looks up its ids.
     fixed: Vec<Option<Lexicon>>,
-    /// The columns whose ids are to be counted, each with its table.
+    /// The (column, table) pairs whose final ids are to be counted.
     counted: Vec<(usize, usize)>,
     histograms: Pool<Histogram>,
 }
 
-/// What one piece has to itself, by table.
+/// One piece's own tag counters and id histograms, indexed by table.
 #[derive(Default)]
 pub(super) struct Own {
     tags: Vec<Option<Lexicon>>,
@@ -29,7 +30,7 @@ pub(super) struct Own {
 }
 
 impl<'a> Lexicons<'a> {
-    /// For so many `bytes` of input.
+    /// Creates counters sized for `bytes` of input.
     pub fn new(context: &'a Context, stint: &'a Stint, bytes: u64) -> Result<Self> {
         let (mut fixed, mut counted) = (Vec::new(), Vec::new());
         for (table, (name, recipe)) in context.source.tables().into_iter().enumerate() {
@@ -43,8 +44,8 @@ impl<'a> Lexicons<'a> {
         Ok(Self { generations, fixed, counted, histograms: Pool::default() })
     }
 
-    /// Returns the rows, and the generation that numbered their words. `counted` and `shares` are as in
-    /// [`Reading`].
+    /// Parses one block. Returns its rows and the generation that assigned their provisional ids.
+    /// The last two arguments are passed on in the [`ParseContext`].
     pub fn parse(
         &self,
         work: Work,
@@ -83,7 +84,7 @@ impl Own {
         }
     }
 
-    /// The `ids` and the `tags` of a [summary](crate::build::summary::Summary).
+    /// Returns the `id_counts` and `tags` of a [summary](crate::build::summary::PieceSummary).
     pub fn finish(self) -> (Vec<Vec<(u32, u64)>>, Vec<Packed>) {
         let ids = self.ids.iter().map(|histogram| lock(histogram).drain().collect());
         let pack = |lexicon: Lexicon| lexicon.finish().words().collect();

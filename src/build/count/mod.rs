@@ -1,4 +1,4 @@
-//! Count: reads each piece once, counts its words, lines and rows, and spills the rows.
+//! The scan stage: reads each piece once, counts its words, lines and rows, and spills the rows.
 
 mod generations;
 mod lexicons;
@@ -20,24 +20,25 @@ use lexicons::Lexicons;
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Chore {
     pub piece: Piece,
-    /// An entry in the journal of an earlier build, which read the same bytes.
+    /// The journal entry of an earlier build that scanned the same bytes.
     pub earlier: Option<Place>,
 }
 
-/// What became of some chores.
+/// The result of some scan tasks.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Harvest {
-    /// For each, an entry in a journal, and whether an earlier build made it.
+    /// For each task, its journal entry and whether that was restored from a checkpoint.
     pub entries: Vec<(Place, bool)>,
-    /// Whether the entries end early, or with one that tells of a failure.
+    /// Whether the scan stopped early. `entries` is then incomplete, or ends with a failed piece.
     pub has_failed: bool,
     pub piles: Vec<Piled>,
-    /// By table: all its words, if they are counted and in no pile.
+    /// Each table's word counts, if they stayed in memory. Empty if they were spilled.
     #[serde(skip)]
     pub held: Vec<Option<Census>>,
 }
 
-/// Unless it `may_hold` them, the words end in piles even if they fit in memory.
+/// Scans the pieces that cannot be restored from a checkpoint. Spills the word counts to disk
+/// unless `keep_in_memory` is set and they fit.
 pub(super) fn count(
     context: &Context,
     stint: &Stint,

@@ -1,5 +1,5 @@
-//! Has all threads read pieces. Lots are read in parallel, and so are the blocks of one lot. Whoever
-//! does the last work on a piece enters it in the journal.
+//! Reads pieces on all threads. Read groups run in parallel, and so do the blocks of one read
+//! group. The thread that finishes a piece records it in the journal.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -21,8 +21,8 @@ use crate::memory::{Backlog, lock};
 use crate::shelf::Place;
 use crate::source::{Batch, Share, Tally, Work};
 
-/// A piece's entry in the journal, and whether it is without a failure. `None` if an earlier piece has
-/// failed, or the build is to stop.
+/// A piece's journal entry, and whether the piece was valid. `None` if an earlier piece failed or
+/// the build was cancelled.
 type Outcome = Option<Result<(Place, bool)>>;
 
 pub(super) fn read(
@@ -82,12 +82,12 @@ struct Reader<'a> {
     lexicons: &'a Lexicons<'a>,
     lots: Vec<Lot<'a>>,
     pieces: Vec<Open<'a>>,
-    /// By split.
+    /// For each split, whether its words count towards the vocabulary.
     counted: Vec<bool>,
     shares: Vec<Vec<Share>>,
     backlog: Backlog,
-    /// Earlier lots are read on, so that the error reported is the input's first on any number of
-    /// threads, and its line is known.
+    /// The index of the first read group that failed. Earlier groups still finish, so that with any
+    /// number of threads the reported error is the first in the input, and its line is known.
     first_failure: AtomicUsize,
 }
 
@@ -100,9 +100,10 @@ struct Lot<'a> {
 struct Open<'a> {
     piece: &'a Piece,
     lots: Range<usize>,
-    /// Its lots that are not read, and its blocks that are not parsed.
+    /// The number of unread read groups plus unparsed blocks.
     pending: AtomicUsize,
-    /// Nobody waits for this: it is written only when nothing is pending.
+    /// The piece's own counters. The lock is uncontended: it is written only when nothing is
+    /// pending.
     own: RwLock<Own>,
     outcome: Mutex<Outcome>,
 }
@@ -177,8 +178,8 @@ impl Reader<'_> {
         })
     }
 
-    /// Moves the rejected records of a block to the journal. The result, and what stays in the
-    /// `tallies`, are as in [`CountedBlock`].
+    /// Moves a block's rejected records to the journal. Returns [`ScannedBlock::rejected`], and
+    /// leaves only the first and the first fatal record of each segment in memory.
     fn store_rejected(&self, tallies: &mut [Tally]) -> Result<BTreeMap<usize, (u64, u64)>> {
         let mut stored = BTreeMap::new();
         for (number, tally) in
@@ -197,7 +198,8 @@ impl Reader<'_> {
         Ok(stored)
     }
 
-    /// For a lot that is read, or one of its blocks that is parsed.
+    /// Marks a read group as read, or one of its blocks as parsed. Records the piece if that was
+    /// its last pending work.
     fn tick_off(&self, lot: usize) {
         let open = &self.pieces[self.lots[lot].piece];
         if open.pending.fetch_sub(1, AcqRel) > 1 {
@@ -206,7 +208,7 @@ impl Reader<'_> {
         let lots = self.lots[open.lots.clone()].iter();
         let lots = Vec::from_iter(lots.map(|lot| std::mem::take(&mut *lock(&lot.result))));
         let own = std::mem::take(&mut *open.own.write().unwrap_or_else(PoisonError::into_inner));
-        // Either may have ended its reading early.
+        // An earlier failure or a cancellation may have cut this piece's reading short.
         if self.first_failure.load(Relaxed) < open.lots.start || self.context.meter.check().is_err()
         {
             return;

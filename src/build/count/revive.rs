@@ -1,7 +1,7 @@
-//! Takes over the pieces that an earlier build has counted.
+//! Restores the pieces that an earlier build scanned.
 //!
-//! Its lexicons are lost, and they also counted pieces that it did not finish. So the counts are taken
-//! anew from the spilled ids, which is quicker than reading the text.
+//! That build's word counters are lost, and they also included pieces that it did not finish. So
+//! the words are recounted from the spilled ids, which is faster than reading the text again.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,18 +21,19 @@ use crate::cells::Cells;
 use crate::shelf::{Items, Place, from_bytes};
 use crate::vocab::{Recipe, Word};
 
-/// So many blocks are counted at a time.
 const BLOCKS: usize = 16;
 
-/// What is whole of one stint's shelf of words.
+/// An index of the valid prefix of one attempt's word log.
 #[derive(Default)]
 struct Dictionary {
-    /// By generation and table: where its spellings are, and a bound on its provisional ids.
+    /// By (generation, table): the offsets of its log items, and an upper bound on its provisional
+    /// ids.
     lexicons: BTreeMap<(usize, usize), (Vec<u64>, usize)>,
     end: u64,
 }
 
-/// For each chore, its earlier entry if all that belongs to that is whole. And the words of those.
+/// Returns each task's checkpoint entry, if all of its data is valid, and the word counts of the
+/// restored pieces.
 pub(super) fn revive<'a>(
     context: &Context,
     chores: &'a [Chore],
@@ -62,7 +63,8 @@ pub(super) fn revive<'a>(
     Ok((revived, piles))
 }
 
-/// An entry whose rows are not kept has an empty one. It is of use only if no words are counted.
+/// Loads an entry's layout and verifies its spilled rows. An entry whose rows were not kept gets an
+/// empty layout, and is usable only if no words are counted.
 fn whole_layout(context: &Context, entry: &Place, words_end: u64) -> Option<Layout> {
     let Some(place) = Counted::load(entry).ok()?.layout(entry) else {
         return (!context.counts_words()).then(Layout::default);
@@ -88,7 +90,8 @@ impl Dictionary {
         dictionary
     }
 
-    /// One for each lexicon that the `layouts`, each of a piece of some split, have ids of.
+    /// Recounts the words of `layouts`, each given with its piece's split. Returns a spill for each
+    /// generation and table that they use.
     fn piles(
         &self,
         context: &Context,
@@ -133,7 +136,7 @@ impl Dictionary {
     }
 }
 
-/// How often each id below `ids` occurs in the spilled `extents`.
+/// Counts how often each id below `ids` occurs in the spilled `extents`.
 fn count_ids(
     context: &Context,
     stint: &Path,
@@ -149,7 +152,8 @@ fn count_ids(
     };
     let count = |cells: &mut Cells, extents: &[Extent]| {
         spill::get(stint, extents.iter().copied(), cells)?;
-        // Threads would contend for the common words, so the last id in each slot is counted there.
+        // A small direct-mapped cache of counts, so that threads do not contend for the common
+        // words.
         let mut recent = vec![(0, 0); 1 << 15];
         for &id in bytemuck::cast_slice::<_, u32>(cells.values.bytes()) {
             let slot = &mut recent[(id.wrapping_mul(0x9e37_79b9) >> 17) as usize];

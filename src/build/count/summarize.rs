@@ -1,4 +1,5 @@
-//! Puts the blocks of one piece in order: gives each its lines, and its place in a row group and a shard.
+//! Puts the blocks of one piece in order, numbers their lines, and assigns them to row groups and
+//! shards.
 
 use std::collections::BTreeMap;
 
@@ -13,29 +14,30 @@ use crate::input::{Digest, Fault, PassedOver};
 use crate::source::{Findings, Tally, Unit};
 use crate::{Error, Result};
 
-/// What counting a lot of parts gave. After a failure it is incomplete, but whole up to the first one.
+/// The result of scanning one read group. Complete only up to the first failure.
 #[derive(Debug, Default)]
 pub(super) struct CountedLot {
-    /// With their numbers, in no order.
+    /// The blocks with their sequence numbers, unordered.
     pub blocks: Vec<(usize, Result<CountedBlock>)>,
-    /// One for each part, or why the reading ended.
+    /// Each part's digest and skipped files, or the error that ended the reading.
     pub parts: Vec<Result<(Digest, PassedOver)>>,
 }
 
 #[derive(Debug)]
 pub(super) struct CountedBlock {
     pub bytes: usize,
-    /// How much of a row group it takes.
+    /// How much of a row group's capacity the block takes.
     pub weight: usize,
     pub block: Block,
-    /// Each tally keeps at most two of its rejected records: the first, and the first that cannot be skipped.
+    /// The counts of each segment. Each keeps at most two rejected records: the first, and the
+    /// first that cannot be skipped.
     pub tallies: Vec<Tally>,
-    /// By the number of a tally, how many records it has rejected, and where the journal lists them.
+    /// By segment index: the number of rejected records, and their offset in the journal.
     pub rejected: BTreeMap<usize, (u64, u64)>,
-    /// The characters that a tokenizer left out of its rows.
+    /// The number of characters that the tokenizer dropped.
     pub dropped: u64,
     pub findings: Findings,
-    /// The rows of each share.
+    /// The rows that go to each holdout split.
     pub held: Vec<CountedBlock>,
 }
 
@@ -45,15 +47,15 @@ struct Summarizer<'a> {
     split: &'a str,
     summary: Summary,
     layout: Layout,
-    /// Those of the blocks so far.
+    /// The total size of the blocks added so far.
     bytes: u64,
-    /// By destination: the shard that is being filled, and the bytes of the piece at which it ends. A
-    /// compressed piece may unpack to the text of many shards.
+    /// For each destination: the shard being filled, and the value of `bytes` at which it ends. One
+    /// compressed piece may unpack to many shards.
     open: Vec<(usize, u64)>,
 }
 
-/// Both lack what the piece's tables have to say. The first fault of the input becomes the summary's
-/// failure.
+/// Builds a piece's summary and layout, except for their id counts, tags and `words_end`. The first
+/// input error becomes the summary's `failure`.
 pub(super) fn summarize(
     context: &Context,
     piece: &Piece,
@@ -129,7 +131,7 @@ impl Summarizer<'_> {
         Ok(())
     }
 
-    /// Returns the segment's first line.
+    /// Advances the line count past a segment, and returns the segment's first line.
     fn add_lines(&mut self, Tally { segment, lines, .. }: &Tally) -> Line {
         let Summary { last_line, continues, remarks, counts, .. } = &mut self.summary;
         if segment.starts_stream {

@@ -1,4 +1,4 @@
-//! Takes over the shards that an earlier build has made of a piece.
+//! Reuses the shards that an earlier build wrote for a piece.
 
 use std::fs::{self, File};
 use std::hash::Hasher;
@@ -14,7 +14,8 @@ use crate::build::Context;
 use crate::build::stint::{Encoded, Entry, Stint};
 use crate::shelf::{Place, spoilt};
 
-/// Gives them names in the stint, if every byte is as it was. `number` is that of the order.
+/// Links the task's old shards into the attempt folder, and returns their new journal entry.
+/// Returns `None` if there are none or one is damaged. `number` is the task's index.
 pub(super) fn adopt(
     context: &Context,
     stint: &Stint,
@@ -35,7 +36,8 @@ pub(super) fn adopt(
     stint.journal.store(&Entry::Encoded(encoded)).map(Some)
 }
 
-/// No file of a dataset is ever written to again, so two datasets can share one.
+/// Hard-links `old` to `new`, or copies it if that fails. Dataset files are never modified, so two
+/// datasets can share one.
 fn duplicate(old: &Path, new: &Path) -> io::Result<()> {
     let old = old.canonicalize()?;
     let mut file = folder::open(&old)?;

@@ -1,4 +1,4 @@
-//! Encode: turns pieces into shards, or takes those that an earlier build has made of them.
+//! The write stage: turns scanned pieces into shards, or reuses the shards of an earlier build.
 
 mod adopt;
 mod rows;
@@ -17,18 +17,18 @@ use crate::Result;
 use crate::input::{self, Digest};
 use crate::shelf::Place;
 
-/// The layouts of so many pieces are in memory at once.
+/// The number of pieces whose layouts are in memory at once.
 const PIECES: usize = 256;
 
-/// What is to be made of one piece.
+/// The task of writing one piece's shards.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Order {
     pub piece: Piece,
-    /// A hash of all that shapes its shards.
+    /// A hash of everything that determines the shards.
     pub key: u128,
-    /// An entry with that key in the journal of an earlier build.
+    /// An earlier build's journal entry with the same `key`.
     pub earlier: Option<Place>,
-    /// As in [`Placed`].
+    /// The position of the piece's layout. This and the next two fields come from [`PieceOffsets`].
     layout: Option<Place>,
     lines_before: u64,
     pub shards: Vec<(usize, u64)>,
@@ -36,13 +36,13 @@ pub(super) struct Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Delivery {
-    /// In a journal, beside which the shards lie.
+    /// The journal entry that lists the shards, which are in the journal's folder.
     pub entry: Place,
-    /// Whether the piece had to be read for them.
+    /// Whether the piece had to be scanned again to write the shards.
     pub was_read: bool,
 }
 
-/// One for each piece, without earlier entries.
+/// Creates a task for each piece, with `checkpoint` unset.
 pub(super) fn orders(
     context: &Context,
     pieces: impl Iterator<Item = Piece>,
@@ -52,7 +52,7 @@ pub(super) fn orders(
 ) -> Vec<Order> {
     let form = codebook.form(context);
     let foreign = context.source.foreign(&codebook.findings);
-    // Counted words owe their ids to all of the input.
+    // The ids of counted words depend on the whole input.
     let words = context.counts_words().then_some(fingerprint);
     let unknown = Vec::from_iter(codebook.codings.iter().map(|coding| coding.unknown));
     let common = plan::key(&(format!("{:?}", (form.schema.columns(), foreign)), words, unknown));
@@ -73,7 +73,7 @@ pub(super) fn orders(
     pieces.zip(&ledger.pieces).map(order).collect()
 }
 
-/// Puts the shards in the stint's folder. Returns a delivery for each order.
+/// Writes or reuses each task's shards in the attempt folder. Returns an output for each task.
 pub(super) fn encode(
     context: &Context,
     stint: &Stint,
@@ -111,7 +111,8 @@ pub(super) fn encode(
     Ok(entries.into_iter().enumerate().filter_map(deliver).collect())
 }
 
-/// The layouts of pieces whose rows were not kept, and whose old shards will not do.
+/// Scans again the pieces that have neither spilled rows nor reusable shards. Returns the positions
+/// of their layouts.
 fn recount<'a>(
     context: &Context,
     stint: &Stint,

@@ -1,4 +1,5 @@
-//! Fetches a row group from the spill, and gives it its final ids, rows and lines.
+//! Loads a row group from the spill, maps its ids to final ids, and adds the `row`, `source` and
+//! `line` columns.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -22,23 +23,23 @@ pub(super) struct Rows<'a> {
     context: &'a Context<'a>,
     codebook: &'a Codebook,
     pub form: Form,
-    /// Those of shelved numberings that were used last, each with its table and lineage.
+    /// An LRU cache of the recoders of on-disk id mappings, keyed by table and generation.
     recoders: Mutex<VecDeque<(usize, Lineage, Arc<Recoder>)>>,
 }
 
-/// One piece in the spill.
+/// A piece whose spilled rows are ready to load.
 pub(super) struct Spilled<'a> {
     order: &'a Order,
     stint: &'a Path,
     pub layout: Layout,
-    /// By table, if it is one of tags.
+    /// A recoder for each table of tags.
     tags: Vec<Option<Arc<Recoder>>>,
-    /// The bytes that it has as it is stored, for each byte of its text.
+    /// The piece's size on disk divided by the size of its unpacked text.
     stored: f64,
 }
 
 impl Spilled<'_> {
-    /// About how many of its stored bytes have gone into `group`.
+    /// Estimates how many on-disk input bytes went into `group`.
     pub fn share_of(&self, group: &Group) -> u64 {
         (group.bytes as f64 * self.stored).ceil() as u64
     }
@@ -51,7 +52,7 @@ impl<'a> Rows<'a> {
 
     pub fn open<'p>(&self, order: &'p Order, place: &'p Place) -> Result<Spilled<'p>> {
         let layout: Layout = place.load()?;
-        // The piece may have been read again since it was counted.
+        // The piece may have been scanned a second time, after its input changed.
         let changed = || input::changed(&self.context.inputs[order.piece.parts[0].input].origin);
         if layout.shards.len() != order.shards.len() {
             return Err(changed());
@@ -66,8 +67,8 @@ impl<'a> Rows<'a> {
         Ok(Spilled { order, stint: place.folder(), layout, tags, stored })
     }
 
-    /// Fills `cells` with the columns of a group of the piece's `shard`, reusing their memory. Returns
-    /// the counts of its tokens.
+    /// Loads a row group of the piece's `shard` into `buffers`, reusing their memory. Returns its
+    /// token counts.
     pub fn load(
         &self,
         piece: &Spilled,
@@ -104,7 +105,8 @@ impl<'a> Rows<'a> {
         Ok(tokens)
     }
 
-    /// Gives the `cells` of a group's `column` the ids of `table`. Returns how many it left out.
+    /// Maps the spilled ids of a group's `column` to the final ids of `table`. Returns how many it
+    /// dropped.
     fn recode(
         &self,
         piece: &Spilled,
@@ -150,7 +152,8 @@ impl<'a> Rows<'a> {
             }
         };
         let mut room = (self.context.memory / 2).saturating_sub(recoder.bytes() as u64);
-        // Threads are seldom more than a generation apart, in each of two tables.
+        // Always keeps four: threads are seldom more than a generation apart, in each of two
+        // tables.
         let fitting = recent.iter().enumerate().take_while(|(age, (.., recoder))| {
             room = room.saturating_sub(recoder.bytes() as u64);
             *age < 3 || room > 0 && *age < 64
@@ -162,7 +165,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// The columns `source` and `line`.
+/// Builds the `source` and `line` columns of a row group.
 fn places(piece: &Spilled, group: &Group) -> Result<[Cells; 2]> {
     let mut sources = Cells::strings(group.runs.iter().map(|run| &run.source));
     sources.repeats = group.runs.iter().map(|run| run.rows).collect();

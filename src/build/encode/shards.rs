@@ -1,7 +1,7 @@
 //! Writes the shards of some pieces.
 //!
-//! Threads take row groups in order. Each waits its turn twice: to learn the group's offsets, and
-//! to append it. So a thread holds one row group, however slow the disk.
+//! Threads take row groups in order. Each waits for its turn twice: to learn the group's offsets,
+//! and to append it. So a thread holds only one row group, however slow the disk is.
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
@@ -23,7 +23,7 @@ use crate::shelf::Place;
 use crate::write::{Offsets, ShardWriter};
 
 pub(super) struct Job<'a> {
-    /// That of its order, which no other in the stint has.
+    /// The task's index, which is unique within the attempt.
     pub number: usize,
     pub order: &'a Order,
     pub layout: Place,
@@ -33,21 +33,22 @@ struct Writer<'a> {
     context: &'a Context<'a>,
     stint: &'a Stint,
     rows: &'a Rows<'a>,
-    /// The row groups that are still to be read from the spill, or more if it is needed afterwards.
+    /// The number of row groups still to be read from the spill, plus one if the spill is needed
+    /// afterwards.
     unread: AtomicUsize,
 }
 
 struct Piece<'a> {
     order: &'a Order,
     spilled: Spilled<'a>,
-    /// Each shard, once it is finished, and the counts of its tokens.
+    /// Each shard's file, once it is finished, and its token counts.
     shards: Mutex<Vec<(Option<File>, Counts)>>,
     entry: Mutex<Option<Place>>,
 }
 
 struct Shard<'a> {
     piece: &'a Piece<'a>,
-    /// In its piece.
+    /// The shard's index in its piece.
     number: usize,
     name: String,
     groups: &'a [Group],
@@ -59,7 +60,8 @@ pub(super) fn file_name(order: usize, shard: usize) -> String {
     format!("{order}-{shard}.parquet")
 }
 
-/// Returns an entry in the journal for each job. `is_last` if the stint has no others to do.
+/// Writes the jobs' shards, and returns a journal entry for each job. `is_last` means that the
+/// attempt has no more jobs.
 pub(super) fn write(
     context: &Context,
     stint: &Stint,
@@ -121,7 +123,7 @@ impl Writer<'_> {
             let mut writer = match slot.take() {
                 Some(writer) => writer,
                 None if number == 0 => ShardWriter::create(folder, &shard.name, schema)?,
-                // The turn before this one failed, and its thread reports why.
+                // The previous turn failed, and its thread reports the error.
                 None => return Ok(None),
             };
             writer.append(encoded)?;
@@ -138,7 +140,7 @@ impl Writer<'_> {
 
     fn close(&self, shard: &Shard, writer: ShardWriter) -> Result<()> {
         if self.unread.load(Acquire) == 0 {
-            // While the disk catches up.
+            // Frees the spill while the shard is still being flushed to disk.
             self.stint.spill.release();
         }
         let file = writer.finish()?;

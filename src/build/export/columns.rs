@@ -1,4 +1,4 @@
-//! How the tensors of a batch become the columns of a shard.
+//! Converts the tensors of a batch to the columns of an exported shard.
 
 use parquet::basic::Compression;
 use shardc_reader::format::manifest::{Column, Counts, Type};
@@ -11,11 +11,12 @@ use crate::write::{self, Schema};
 use crate::{Codec, Result};
 
 pub(super) struct Columns {
-    /// The tensors, `row`, and the source's plain columns. Batches have their own `index`, so the stored one is plain.
+    /// The tensors, then `row`, then the source's plain columns. Batches have their own `index`, so
+    /// the stored `index` is a plain column.
     pub schema: Schema,
-    /// The values in a row, without those of variable length.
+    /// The number of mapped values in a row. A variable-length column counts as one.
     pub width: usize,
-    /// The columns that the schema was given, as they would be mapped.
+    /// The columns that the schema was built from, as they would be without compression.
     given: Vec<Column>,
     unknown: Option<i32>,
     pub plain: PlainColumns,
@@ -53,7 +54,7 @@ fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
 }
 
 impl Columns {
-    /// All batches of `view` must have one shape.
+    /// Derives the columns from an empty batch of `view`, all of whose batches must have one shape.
     pub fn new(
         spec: &Spec,
         view: &View,
@@ -82,13 +83,13 @@ impl Columns {
         })
     }
 
-    /// The number of the column `row`.
+    /// Returns the index of the `row` column.
     pub fn row(&self) -> usize {
         self.given.len() - self.plain.columns.len() - 1
     }
 
-    /// Copies a batch of `split` into `cells`, whose memory is reused, but for the column `row`. Returns
-    /// its counts.
+    /// Copies a batch of `split` into `buffers`, reusing their memory, and returns its counts. Does
+    /// not fill the `row` column.
     pub fn load(&self, split: &Split, batch: &Batch, cells: &mut Vec<Cells>) -> Result<Counts> {
         let mut counts = Counts { rows: batch.len() as u64, ..Counts::default() };
         if cells.is_empty() {
@@ -117,7 +118,7 @@ impl Columns {
         Ok(counts)
     }
 
-    /// The bytes that the values in `cells` take when they are mapped.
+    /// Returns the uncompressed size of the mapped columns in `buffers`.
     pub fn bytes(&self, cells: &[Cells]) -> u64 {
         let mapped = cells.iter().zip(&self.given).filter(|(_, column)| column.mapped);
         let bytes = |(Cells { values, .. }, column): (&Cells, &Column)| {

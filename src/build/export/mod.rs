@@ -1,4 +1,4 @@
-//! Export: stores a view's examples as a dataset of kind `view`.
+//! Stores the examples of a view as a dataset of kind `view`.
 
 mod columns;
 mod plain;
@@ -19,12 +19,12 @@ use crate::{Codec, Error, Result, write};
 use columns::Columns;
 use shards::SplitWriter;
 
-/// Without a `max_len`, an export is refused if it would be padding to over this share, and have over
-/// so many places.
+/// An export without a `max_len` is refused if more than this fraction of it would be padding, and
+/// it would have more than `SMALL_EXPORT_IDS` ids.
 const MAX_PADDING: f64 = 0.98;
 const FEW_PLACES: f64 = (16 << 20) as f64;
 
-/// All that shapes an export, but for its source.
+/// Everything but the source dataset that determines an export.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Job<'a> {
     pub view: &'a Spec,
@@ -60,7 +60,8 @@ impl Job<'_> {
         notes: &mut Vec<String>,
     ) -> Result<Manifest> {
         let old = source.manifest();
-        // Damage would spread to the export, under fresh checksums.
+        // Verifies the source first, or its damage would be copied to the export under valid
+        // checksums.
         old.check_bytes(source.path())?;
         let files: Vec<_> = old.files().collect();
         let check =
@@ -138,7 +139,7 @@ impl Job<'_> {
         Ok(manifest)
     }
 
-    /// Refuses to pad all rows to the `width` of one that is far longer than the others.
+    /// Fails if padding every row to `width` would make a large export almost all padding.
     fn refuse_vast_padding(&self, width: usize, losses: &[Losses]) -> Result<()> {
         let places = |split: &Losses| split.examples as f64 * width as f64;
         let all: f64 = losses.iter().map(places).sum();

@@ -1,4 +1,5 @@
-//! The source's plain columns, such as kept fields. An export has them if each example is one row.
+//! Copies the source dataset's plain (unmapped) columns, such as kept fields, into an export.
+//! Applies only if each example is one row.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -17,18 +18,18 @@ use crate::{Error, Result, stock};
 
 #[derive(Default)]
 pub(super) struct PlainColumns {
-    /// Their places in the source's shards.
+    /// The columns' indices in the source's shards.
     numbers: Vec<usize>,
-    /// As the export has them.
+    /// The columns as they appear in the export.
     pub columns: Vec<Column>,
     pub foreign: Vec<Foreign>,
-    /// Whether the view leaves out rows, so that an example's number is not that of its row.
+    /// Whether the view skips rows, so that an example's index may differ from its row's.
     skips_rows: bool,
 }
 
 impl PlainColumns {
-    /// Those that an export of `spec` takes from `source`. One whose name is among the export's `own`
-    /// columns gets `stored_` before it.
+    /// Selects the columns that an export of `spec` copies from `source`. A name that is already in
+    /// `existing` gets the prefix `stored_`.
     pub fn new(source: &Dataset, spec: &Spec, own: &[Column]) -> Result<Self> {
         let manifest = source.manifest();
         let mut plain = Self { skips_rows: matches!(spec, Spec::Seq(_)), ..Self::default() };
@@ -36,7 +37,7 @@ impl PlainColumns {
             return Ok(plain);
         };
         let schema = stock::open(split.first_shard()?)?.schema().clone();
-        // Spark takes names that differ only in case for one.
+        // Spark treats names that differ only in case as equal.
         let own = own.iter().flat_map(|column| column.offsets.iter().chain([&column.name]));
         let mut taken: HashSet<_> = own.map(|name| name.to_lowercase()).collect();
         let is_made_anew =
@@ -58,8 +59,8 @@ impl PlainColumns {
         Ok(plain)
     }
 
-    /// Adds to the `ends` of an export's row groups, so that none has rows of two groups of `split`.
-    /// That bounds the plain values in a group too.
+    /// Adds row group boundaries to `ends`, so that no exported group spans two groups of `split`.
+    /// This also bounds the size of a group's plain values.
     pub fn add_group_ends(&self, split: &Split, view: &View, ends: &mut Vec<usize>) -> Result<()> {
         let mut row = 0;
         while row < split.len() && !self.columns.is_empty() {
@@ -73,7 +74,8 @@ impl PlainColumns {
         Ok(())
     }
 
-    /// Fills `cells`, one for each column, with the rows of `batch`. Those lie in one group of `split`.
+    /// Fills one buffer per column with the rows of `batch`, which must all be in one row group of
+    /// `split`.
     pub fn load(
         &self,
         split: &Split,
@@ -105,7 +107,7 @@ impl PlainColumns {
     }
 }
 
-/// How many examples of `view` come from the rows before `row`.
+/// Returns how many examples of `view` come from the rows before `row`.
 fn examples_before(view: &View, row: usize) -> Result<usize> {
     let mut batch = Batch::new();
     let Range { mut start, mut end } = 0..view.len();

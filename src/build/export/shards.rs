@@ -1,7 +1,7 @@
-//! Writes the examples of one split.
+//! Writes the exported shards of one split.
 //!
-//! As in a build, threads take row groups in order, and each waits its turn twice: to learn the
-//! group's place, and to append it. How many rows a group has is known only once it is filled.
+//! As in a build, threads take row groups in order, and each waits for its turn twice: to learn the
+//! group's position, and to append it. A group's row count is known only once it is filled.
 
 use std::ops::Range;
 use std::path::Path;
@@ -26,7 +26,7 @@ pub(super) struct SplitWriter<'a> {
     pub split: &'a Split,
 }
 
-/// Where the next row group goes.
+/// The position at which the next row group goes.
 struct Cursor {
     counts: Counts,
     shard: usize,
@@ -34,7 +34,7 @@ struct Cursor {
     offsets: Offsets,
 }
 
-/// The shards that are finished, and the one after them.
+/// The finished shards, and the one being written.
 struct Files {
     finished: Vec<File>,
     open: Option<ShardWriter>,
@@ -49,12 +49,13 @@ struct Buffers {
 }
 
 impl SplitWriter<'_> {
-    /// Shards end where row groups do, so small shards need small groups.
+    /// Returns the target number of values in a row group. Shards end at row group boundaries, so
+    /// small shards need small groups.
     pub fn group_values(&self) -> usize {
         (self.job.shard_size / 4).clamp(1, GROUP_VALUES as u64) as usize
     }
 
-    /// `ends` has the example at which each row group ends.
+    /// Writes the split. `ends` has the index of the example at which each row group ends.
     pub fn write(
         &self,
         ends: &[usize],
@@ -118,7 +119,7 @@ impl SplitWriter<'_> {
     }
 
     fn append(&self, files: &mut Files, shard: usize, group: Option<RowGroup>) -> Result<bool> {
-        // If there is none, the turn before this one failed, and its thread reports why.
+        // If no shard is open, the previous turn failed, and its thread reports the error.
         let Some(mut writer) = files.open.take() else { return Ok(false) };
         if shard > files.finished.len() {
             files.finished.push(writer.finish()?);

@@ -1,6 +1,7 @@
-//! The right to build one output: a lock in the work folder beside it.
+//! The lock that lets one build at a time write an output. It is a file in the work folder beside
+//! the output.
 //!
-//! The system drops the lock when its process ends, however that happens.
+//! The operating system releases the lock when its process ends, however that happens.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind::*};
@@ -16,23 +17,23 @@ use crate::error::IoContext;
 
 const LOCK: &str = "lock";
 const PAUSE: Duration = Duration::from_millis(20);
-/// A build that ends removes the work folder, and so may foil the start of another. If that seems to
-/// happen this often in a row, the cause is another.
+/// A finishing build removes the work folder, which can make another's attempt to lock fail. After
+/// this many such failures in a row, the cause must be something else.
 const MAX_RACES: usize = 100;
 
-/// Dropping it removes the folders that it made, if they are empty.
+/// A held lock. Dropping it removes the folders that it created, if they are empty.
 #[derive(Debug)]
 pub(super) struct Claim {
     pub work: PathBuf,
-    /// The folders above `work` that were missing, the deepest first.
+    /// The ancestors of `work_dir` that had to be created, deepest first.
     pub made: Vec<PathBuf>,
-    /// False where the file system has no locks.
+    /// False if the file system does not support locks.
     pub is_locked: bool,
     file: Option<File>,
 }
 
 impl Claim {
-    /// Waits while another build has it. `output` is a canonical path.
+    /// Takes the lock, waiting while another build holds it. `output` is a canonical path.
     pub fn take(output: &Path, meter: &Meter) -> Result<Self> {
         let missing = output.ancestors().skip(1).take_while(|folder| !folder.exists());
         let (work, made) = (folder::work(output), missing.map(PathBuf::from).collect());
@@ -57,7 +58,7 @@ impl Claim {
         }
     }
 
-    /// For an error.
+    /// Describes what could not be done, for an error message.
     fn action(&self) -> &'static str {
         match self.work.exists() {
             true => "use this folder of a build, which may be deleted if none is running",
@@ -67,7 +68,7 @@ impl Claim {
 
     fn try_lock(&mut self) -> io::Result<bool> {
         fs::create_dir_all(&self.work)?;
-        // What is left in it gets deleted.
+        // Leftovers in the work folder get deleted, so it must not be a link to somewhere else.
         if self.work.symlink_metadata()?.is_symlink() {
             return Err(io::Error::other("it is a link. Remove it"));
         }
@@ -80,7 +81,7 @@ impl Claim {
             Err(TryLockError::Error(error)) if has_no_locks(&error) => false,
             Err(TryLockError::Error(error)) => return Err(error),
         };
-        // Its last holder may have deleted it since it was opened.
+        // The previous holder may have deleted the file since it was opened.
         if file.metadata()?.ino() != path.metadata()?.ino() {
             return Err(NotFound.into());
         }
@@ -91,7 +92,8 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        // It is deleted before it is let go, and closed before its folder goes, as NFS needs.
+        // Deletes the file before unlocking it, and closes it before removing its folder, as NFS
+        // needs.
         if let Some(_held) = self.file.take() {
             _ = fs::remove_file(self.work.join(LOCK));
         }

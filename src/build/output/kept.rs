@@ -1,4 +1,5 @@
-//! The folders in which finished pieces outlast a build that fails, is stopped or is killed.
+//! Manages the checkpoint folders, in which finished pieces survive a build that fails, is stopped
+//! or is killed.
 
 use std::collections::HashMap;
 use std::fs;
@@ -15,7 +16,8 @@ use crate::shelf;
 
 const PREFIX: &str = "kept-";
 
-/// Dropping it removes its own folder, unless that holds a finished piece.
+/// The checkpoint folders of one output. Dropping it removes this build's folder, unless that holds
+/// a finished piece.
 #[derive(Debug, Default)]
 pub(in crate::build) struct Kept {
     /// The folders of earlier builds.
@@ -23,7 +25,7 @@ pub(in crate::build) struct Kept {
     own: Option<PathBuf>,
 }
 
-/// How the name of a folder starts, if the call with this hash made it.
+/// Returns the name prefix of the folders made by builds with this argument hash.
 fn prefix(call: u64) -> String {
     format!("{PREFIX}{call:016x}-")
 }
@@ -33,7 +35,8 @@ fn has_prefix(folder: &Path, prefix: &str) -> bool {
 }
 
 impl Kept {
-    /// They are those of ended builds only while `work` is locked.
+    /// Lists the checkpoint folders in `work`. Call it with the lock held, or they may belong to a
+    /// running build.
     pub(super) fn find(work: &Path) -> Self {
         let entries = work.read_dir().into_iter().flatten().flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|ty| ty.is_dir()));
@@ -48,21 +51,21 @@ impl Kept {
         Ok(self.own.insert(shelf::new_folder(work, &prefix(call))?).clone())
     }
 
-    /// Removes all folders. If that fails, the next build does it.
+    /// Removes all checkpoint folders. If that fails, the next build does it.
     pub fn discard(&mut self) {
         let all = self.earlier.drain(..).chain(self.own.take());
         all.for_each(|folder| _ = fs::remove_dir_all(folder));
     }
 
-    /// Removes the folders of the call with this hash, whose output is up to date. Those of another
-    /// call stay, as that has not succeeded yet.
+    /// Removes the folders of builds with this argument hash, whose output is up to date. Builds
+    /// with other arguments have not succeeded yet, so their folders stay.
     pub fn discard_those_of(&mut self, call: u64) {
         let own = self.earlier.extract_if(.., |folder| has_prefix(folder, &prefix(call)));
         own.for_each(|folder| _ = fs::remove_dir_all(folder));
     }
 }
 
-/// What to tell the user, if builds of `output` have left finished pieces.
+/// Returns a note for the user if builds of `output` have left finished pieces.
 pub(crate) fn kept_pieces(output: &Path) -> Option<String> {
     let work = folder::work(&crate::paths::resolve(output).ok()?);
     let folders = Kept::find(&work).earlier.clone();

@@ -1,13 +1,14 @@
-//! Commit: a dataset is written beside its place, synced, and renamed into it.
+//! The commit stage: a dataset is written beside the output, synced, and renamed into place.
 //!
 //! ```text
 //! .shardc-OUT/lock
-//! .shardc-OUT/build-XXXXXX/new   the new dataset; after an exchange, the old one
-//! .shardc-OUT/kept-CALL-XXXXXX   the pieces that a build has finished
-//! .shardc-OUT/old                the old one, whole, where two folders cannot be exchanged
+//! .shardc-OUT/build-XXXXXX/new   the new dataset; after an atomic exchange, the old one
+//! .shardc-OUT/kept-CALL-XXXXXX   a checkpoint: the pieces that a build has finished
+//! .shardc-OUT/old                the old dataset, if the file system cannot exchange folders
 //! ```
 //!
-//! Nothing is ever deleted under the name `old`, so what has that name can be moved back.
+//! `old` is renamed before it is deleted, so a folder with that name is always complete and can be
+//! moved back.
 
 mod claim;
 mod kept;
@@ -35,24 +36,24 @@ use place::{is_occupied, is_vacant};
 
 const SCRATCH: &str = "build-";
 
-/// An output that no other build touches, and a folder to work in. Dropping it removes that folder.
+/// A locked output and a scratch folder to work in. Dropping it removes the scratch folder.
 #[derive(Debug)]
 pub(super) struct Staging {
     given: PathBuf,
     output: PathBuf,
-    // Dropped in this order.
+    // The next three fields must be dropped in this order.
     scratch: TempDir,
     pub kept: Kept,
     claim: Option<Claim>,
-    /// Without a claim, why there is none.
+    /// The reason why the lock could not be taken, if it was not.
     denied: Option<Error>,
-    /// Whether the output is a dataset.
+    /// Whether the output already holds a dataset.
     pub is_occupied: bool,
     pub notes: Vec<String>,
 }
 
 impl Staging {
-    /// Waits for other builds, mends what a killed one left, and refuses an output that may not be
+    /// Waits for other builds, cleans up after a killed one, and refuses an output that must not be
     /// replaced.
     pub fn new(given: &Path, meter: &Meter) -> Result<Self> {
         refuse_url(given)?;
@@ -81,7 +82,7 @@ impl Staging {
         let is_locked = claim.as_ref().is_some_and(|claim| claim.is_locked);
         let kept = if is_locked { Kept::find(&work) } else { Kept::default() };
         let staging = Self { given, output, scratch, kept, claim, denied, is_occupied, notes };
-        // It will hold copies of piped and packed inputs.
+        // The scratch folder will hold copies of piped and packed inputs.
         staging.like_output(staging.scratch().into());
         if staging.claim.is_some() {
             staging.discard_aside().cannot("remove", &staging.aside())?;
@@ -89,17 +90,17 @@ impl Staging {
         Ok(staging)
     }
 
-    /// Where the dataset will be, as a canonical path.
+    /// Returns the canonical path of the output.
     pub fn output(&self) -> &Path {
         &self.output
     }
 
-    /// A folder for temporary files.
+    /// Returns the folder for temporary files.
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
     }
 
-    /// Makes the folder in which the dataset is written, with the output's group and mode.
+    /// Creates the folder in which the dataset is written, with the output's group and mode.
     pub fn begin(&mut self) -> Result<PathBuf> {
         self.denied.take().map_or(Ok(()), Err)?;
         let folder = self.dataset();
@@ -107,9 +108,9 @@ impl Staging {
         Ok(self.like_output(folder))
     }
 
-    /// Makes the folder in which its shards are written, likewise. It outlasts an interruption if it is
-    /// to be `kept`, and there are locks by which a later build can tell that this one has ended.
-    /// `call` is a hash of the build's arguments.
+    /// Creates the parent of the attempt folders, with the output's group and mode. It survives an
+    /// interruption if `keep_checkpoint` is set and the file system has locks, by which a later
+    /// build can tell that this one has ended.
     pub fn stints(&mut self, kept: bool, call: u64) -> Result<PathBuf> {
         let folder = match &self.claim {
             Some(claim) if kept && claim.is_locked => self.kept.begin(&claim.work, call)?,
@@ -118,15 +119,15 @@ impl Staging {
         Ok(self.like_output(folder))
     }
 
-    /// Adds the card and the manifest to the shards and tables, which are synced, and publishes.
-    /// Then removes the old dataset and the kept pieces, and adds the `stamp`.
+    /// Adds the card and the manifest to the already synced shards and tables, and moves the
+    /// dataset into place. Then removes the old dataset and the checkpoints, and writes `stamp`.
     pub fn commit(&mut self, manifest: &Manifest, mut stamp: Stamp, meter: &Meter) -> Result<()> {
         let dataset = self.dataset();
         describe(&dataset, manifest, &card::read(&self.output)?)?;
         for name in manifest.splits.iter().map(|split| &split.name[..]).chain(["tables", "."]) {
             sync_folder(&dataset.join(name)).cannot("sync", &dataset.join(name))?;
         }
-        // A long build leaves time for someone to clear its folder, or to put files in the output.
+        // During a long build, someone may have cleared the work folder or put files in the output.
         for path in manifest.paths().map(|path| dataset.join(path)) {
             path.metadata().cannot("find what the build wrote", &path)?;
         }
@@ -142,7 +143,7 @@ impl Staging {
         let made = self.claim.as_ref().map_or(0, |claim| claim.made.len());
         let synced = self.output.ancestors().skip(1).take(made + 1).try_for_each(sync_folder);
         synced.cannot("sync the new dataset, which is in place", &self.given)?;
-        // If that fails, the next build does it.
+        // If this cleanup fails, the next build does it.
         _ = self.discard_aside();
         _ = fs::remove_dir_all(dataset);
         self.kept.discard();
@@ -152,7 +153,7 @@ impl Staging {
         Ok(())
     }
 
-    /// Opens the output before another build can replace it.
+    /// Opens the dataset while the lock is still held, so that no other build can replace it first.
     pub fn finish(self) -> Result<(Dataset, Vec<String>)> {
         let mut notes = self.notes;
         notes.extend(
@@ -163,7 +164,7 @@ impl Staging {
 
     fn like_output(&self, folder: PathBuf) -> PathBuf {
         if let Ok(old) = self.output.metadata() {
-            // Not every user may, and not every file system can.
+            // Best effort: the user may lack permission, or the file system support.
             _ = std::os::unix::fs::chown(&folder, None, Some(old.gid()));
             _ = fs::set_permissions(&folder, Permissions::from_mode(old.mode() | 0o700));
         }
@@ -178,7 +179,7 @@ impl Staging {
         folder::work(&self.output).join(ASIDE)
     }
 
-    /// Swaps the new dataset for the old one, in one step where the file system can.
+    /// Replaces the old dataset with the new one, atomically if the file system can.
     fn replace(&self) -> io::Result<()> {
         #[cfg(any(target_os = "linux", target_vendor = "apple"))]
         {
@@ -195,7 +196,7 @@ impl Staging {
             .inspect_err(|_| _ = fs::rename(&aside, &self.output))
     }
 
-    /// Only once the output is a dataset.
+    /// Deletes the backup of the old dataset. Call it only once the output holds a dataset.
     fn discard_aside(&self) -> io::Result<()> {
         let discarded = self.scratch().join("discarded");
         match fs::rename(self.aside(), &discarded) {
@@ -206,7 +207,8 @@ impl Staging {
     }
 }
 
-/// Moves back a dataset that was left aside, and deletes what killed builds wrote. Returns notes.
+/// Restores a dataset that was left as a backup, and deletes killed builds' scratch folders.
+/// Returns notes for the user.
 fn recover(claim: &Claim, output: &Path) -> Result<Vec<String>> {
     let (work, mut notes) = (&claim.work, Vec::new());
     for entry in fs::read_dir(work).cannot("list", work)? {

@@ -1,4 +1,4 @@
-//! Whether what is in the place of an output may be replaced.
+//! Checks whether whatever is at the output path may be replaced.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,7 +12,7 @@ use crate::build::card;
 use crate::error::IoContext;
 use crate::{Error, Result, write};
 
-/// Whether `output` is absent, or an empty folder.
+/// Returns whether `output` is absent or an empty folder.
 pub(super) fn is_vacant(output: &Path) -> io::Result<bool> {
     match fs::read_dir(output) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
@@ -20,7 +20,8 @@ pub(super) fn is_vacant(output: &Path) -> io::Result<bool> {
     }
 }
 
-/// Whether `output` is a dataset, as against vacant. Anything else is an error.
+/// Returns true if `output` holds a dataset and nothing else, and false if it is vacant. Fails
+/// otherwise.
 pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     let refuse = |cause: &str| {
         let remedy = "Give -o a new or empty folder, or clear this one";
@@ -42,7 +43,7 @@ pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     if manifest.is_none() && !write::is_ours(&output.join(write::table_path(write::INPUTS))) {
         return Err(refuse("its manifest.json is damaged or another program's"));
     }
-    // If the manifest's list is lost, each file must show for itself that it is ours.
+    // Without a usable list of files in the manifest, each file must be recognisable as shardc's.
     let is_damaged = manifest.as_ref().is_none_or(|manifest| {
         manifest.is_altered && !manifest.paths().all(|path| output.join(path).exists())
     });
