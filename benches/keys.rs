@@ -11,8 +11,8 @@ use shardc::reader::Dataset;
 
 /// The two lookups alternate in many short rounds, because memory speed on a shared machine varies
 /// from second to second.
-const TURNS: usize = 101;
-const PICKS: usize = 20_000;
+const ROUNDS: usize = 101;
+const LOOKUPS_PER_ROUND: usize = 20_000;
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
@@ -40,9 +40,9 @@ fn main() {
         elapsed.as_secs_f64() * 1e9 / count as f64
     };
     let (mut ours, mut theirs, mut opening) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..TURNS {
-        ours.push(nanoseconds(PICKS, &|key| split.find(key).unwrap().unwrap()));
-        theirs.push(nanoseconds(PICKS, &|key| map[key]));
+    for _ in 0..ROUNDS {
+        ours.push(nanoseconds(LOOKUPS_PER_ROUND, &|key| split.find(key).unwrap().unwrap()));
+        theirs.push(nanoseconds(LOOKUPS_PER_ROUND, &|key| map[key]));
         let afresh = |key: &str| Dataset::open(&folder).unwrap().splits()[0].find(key).unwrap();
         opening.push(nanoseconds(1, &|key| afresh(key).unwrap()) / 1e3);
     }

@@ -13,7 +13,7 @@ use shardc::{Build, Kind};
 
 /// The number of rows that one iteration reads. Each iteration reads different rows, so that CPU
 /// caches do not inflate the result.
-const PICKS: usize = 4096;
+const ROWS_PER_ITERATION: usize = 4096;
 
 fn generate(folder: &Path, rows: usize) -> Dataset {
     let mut random = fastrand::Rng::with_seed(0);
@@ -52,9 +52,10 @@ fn random_row(criterion: &mut Criterion) {
     }
 
     let mut group = criterion.benchmark_group("random_row");
-    group.throughput(Throughput::Elements(PICKS as u64));
+    group.throughput(Throughput::Elements(ROWS_PER_ITERATION as u64));
     let mut random = fastrand::Rng::with_seed(1);
-    let mut picks = || -> Vec<usize> { (0..PICKS).map(|_| random.usize(..split.len())).collect() };
+    let mut picks =
+        || -> Vec<usize> { (0..ROWS_PER_ITERATION).map(|_| random.usize(..split.len())).collect() };
     let size = criterion::BatchSize::PerIteration;
     // Alternate in short rounds: memory speed on a shared machine varies from second to second.
     for round in 1..=41 {

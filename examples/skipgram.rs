@@ -89,7 +89,7 @@ fn train(data: &Dataset) -> Result<Vec<Vector>> {
             for ((&target, context), negatives) in targets.iter().zip(contexts).zip(negatives) {
                 let labelled = negatives.iter().map(|word| (word, false)).chain([(context, true)]);
                 let rate = LEARNING_RATE * (1.0 - progress);
-                loss += descend(&mut inputs[target as usize], &mut outputs, labelled, rate);
+                loss += gradient_step(&mut inputs[target as usize], &mut outputs, labelled, rate);
             }
             pairs += batch.len();
         }
@@ -103,7 +103,7 @@ fn train(data: &Dataset) -> Result<Vec<Vector>> {
 }
 
 /// Takes one step of logistic regression on whether each word is a true context. Returns the loss.
-fn descend<'a>(
+fn gradient_step<'a>(
     input: &mut Vector,
     outputs: &mut [Vector],
     labelled: impl Iterator<Item = (&'a i32, bool)>,

@@ -21,7 +21,7 @@ pub(crate) struct Cells {
     /// The number of items in each list, or of bytes in each string. Empty for a scalar column.
     pub lengths: Vec<u32>,
     /// For a column of string lists, the number of strings in each row.
-    pub strings: Vec<u32>,
+    pub string_counts: Vec<u32>,
     /// For a plain string column, the number of consecutive rows that each string fills. Empty
     /// means one row each.
     pub repeats: Vec<u32>,
@@ -39,7 +39,7 @@ pub(crate) enum Values {
 
 impl Cells {
     pub fn new(ty: Type) -> Self {
-        Self::of(match ty {
+        Self::from_values(match ty {
             Type::Int32 | Type::Int32List => Values::Int32(Vec::new()),
             Type::Int8List => Values::Int8(Vec::new()),
             Type::Int64 | Type::Int64List => Values::Int64(Vec::new()),
@@ -51,32 +51,32 @@ impl Cells {
         })
     }
 
-    fn of(values: Values) -> Self {
-        Self { values, lengths: Vec::new(), strings: Vec::new(), repeats: Vec::new() }
+    fn from_values(values: Values) -> Self {
+        Self { values, lengths: Vec::new(), string_counts: Vec::new(), repeats: Vec::new() }
     }
 
     pub fn int32(values: impl IntoIterator<Item = i32>) -> Self {
-        Self::of(Values::Int32(values.into_iter().collect()))
+        Self::from_values(Values::Int32(values.into_iter().collect()))
     }
 
     pub fn int64(values: impl IntoIterator<Item = i64>) -> Self {
-        Self::of(Values::Int64(values.into_iter().collect()))
+        Self::from_values(Values::Int64(values.into_iter().collect()))
     }
 
     pub fn float32(values: Vec<f32>) -> Self {
-        Self::of(Values::Float32(values))
+        Self::from_values(Values::Float32(values))
     }
 
     pub fn lists(values: Vec<i32>, lengths: Vec<u32>) -> Self {
-        Self { lengths, ..Self::of(Values::Int32(values)) }
+        Self { lengths, ..Self::from_values(Values::Int32(values)) }
     }
 
     pub fn float_lists(values: Vec<f32>, lengths: Vec<u32>) -> Self {
-        Self { lengths, ..Self::of(Values::Float32(values)) }
+        Self { lengths, ..Self::from_values(Values::Float32(values)) }
     }
 
     pub fn int8_lists(values: Vec<i8>, lengths: Vec<u32>) -> Self {
-        Self { lengths, ..Self::of(Values::Int8(values)) }
+        Self { lengths, ..Self::from_values(Values::Int8(values)) }
     }
 
     pub fn strings<S: AsRef<[u8]>>(strings: impl IntoIterator<Item = S>) -> Self {
@@ -85,11 +85,11 @@ impl Cells {
             bytes.extend_from_slice(string.as_ref());
             lengths.push(string.as_ref().len() as u32);
         }
-        Self { lengths, ..Self::of(Values::Bytes(bytes)) }
+        Self { lengths, ..Self::from_values(Values::Bytes(bytes)) }
     }
 
     /// Replaces the values of an int64 column with `first..first + count`.
-    pub fn count_from(&mut self, first: i64, count: usize) {
+    pub fn set_sequence(&mut self, first: i64, count: usize) {
         if let Values::Int64(numbers) = &mut self.values {
             numbers.clear();
             numbers.extend(first..first + count as i64);
@@ -106,7 +106,7 @@ impl Cells {
 
     /// Counts the tokens, unknown tokens and empty rows in this buffer, if `column` holds words.
     /// `unknown` is the id of the unknown word in the column's table.
-    pub fn tokens(&self, column: &Column, unknown: Option<i32>) -> Counts {
+    pub fn token_counts(&self, column: &Column, unknown: Option<i32>) -> Counts {
         let (Values::Int32(ids), true) = (&self.values, column.holds_words()) else {
             return Counts::default();
         };

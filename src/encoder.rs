@@ -3,7 +3,7 @@
 use shardc_reader::{Dataset, Role, Vocab};
 
 use crate::machine::thread_pool;
-use crate::tokenize::{Scratch, Splitter, Subwords};
+use crate::tokenize::{Scratch, Splitter, SubwordTokenizer};
 use crate::{Error, Oov, Options, Result, Tokenizer};
 
 /// Converts text to the ids that it would have had as a row of a dataset, using the dataset's
@@ -29,7 +29,7 @@ pub struct Encoder {
     dataset: Dataset,
     options: Options,
     splitter: Splitter,
-    subwords: Option<Subwords>,
+    subwords: Option<SubwordTokenizer>,
 }
 
 impl Encoder {
@@ -37,10 +37,10 @@ impl Encoder {
     /// if it has one, takes a moment.
     pub fn new(dataset: &Dataset) -> Result<Self> {
         dataset.vocab()?;
-        let options = Options::of(dataset)?;
+        let options = Options::from_manifest(dataset)?;
         // Avoid rayon's global pool: a forked process would wait for its threads forever.
-        let subwords =
-            thread_pool(Some(2), dataset.path())?.install(|| Subwords::of(dataset, None))?;
+        let subwords = thread_pool(Some(2), dataset.path())?
+            .install(|| SubwordTokenizer::from_dataset(dataset, None))?;
         Ok(Self { dataset: dataset.clone(), splitter: Splitter::new(&options), options, subwords })
     }
 
@@ -52,7 +52,9 @@ impl Encoder {
         let (mut ids, mut scratch) = (Vec::new(), Scratch::default());
         if let Some(subwords) = &self.subwords {
             let encoded = subwords.encode(self.splitter.normalized(text, &mut scratch), &mut ids);
-            return encoded.map(|_| ids).map_err(|cause| failure("encode this text", &cause));
+            return encoded
+                .map(|_| ids)
+                .map_err(|cause| tokenizer_error("encode this text", &cause));
         }
         let (vocab, row) = (self.dataset.vocab()?, [[0, text.len() as u32]]);
         let (text, words) = self.splitter.split(text, &row, &mut scratch, &mut Vec::new());
@@ -64,7 +66,7 @@ impl Encoder {
 
     fn id(&self, vocab: &Vocab, word: &str) -> Result<Option<i32>> {
         Ok(match (vocab.id(word)?, self.options.oov == Some(Oov::Drop)) {
-            (Some(id), true) if id >= vocab.own_vectors()? => None,
+            (Some(id), true) if id >= vocab.len_without_added_specials()? => None,
             (None, false) => vocab.special(Role::Unk),
             (id, _) => id,
         })
@@ -77,7 +79,7 @@ impl Encoder {
         let terms = ids.iter().map(|&id| vocab.term(id)).collect::<Result<Vec<_>, _>>()?;
         match &self.subwords {
             Some(subwords) => {
-                subwords.decode(ids).map_err(|cause| failure("decode these ids", &cause))
+                subwords.decode(ids).map_err(|cause| tokenizer_error("decode these ids", &cause))
             }
             None if self.options.tokenizer == Some(Tokenizer::Chars) => Ok(terms.concat()),
             None => Ok(terms.join(" ")),
@@ -85,6 +87,6 @@ impl Encoder {
     }
 }
 
-fn failure(task: &str, cause: &str) -> Error {
+fn tokenizer_error(task: &str, cause: &str) -> Error {
     Error::corpus(format!("the dataset's tokenizer cannot {task}: {cause}"))
 }

@@ -126,11 +126,11 @@ impl Error {
 
 /// Converts an I/O error to [`Error::Io`], adding the path and the attempted action.
 pub(crate) trait IoContext<T> {
-    fn cannot(self, action: &'static str, path: &Path) -> Result<T>;
+    fn io_context(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
-    fn cannot(self, action: &'static str, path: &Path) -> Result<T> {
+    fn io_context(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|cause| Error::io(action, path, cause.into()))
     }
 }

@@ -64,11 +64,11 @@ pub use vocab::{VocabFormat, save_vocab};
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
-    pub use crate::build::{Cluster, Executor, remarks, run_on};
-    pub use crate::cli::bar::follower;
+    pub use crate::build::{Cluster, Executor, rebuild_messages, run_on};
+    pub use crate::cli::bar::progress_callback;
     pub use crate::cli::run;
     pub use crate::cli::terminal::printable;
     pub use crate::examine::to_arrow;
-    pub use crate::guard::silence;
+    pub use crate::guard::silence_caught_panics;
     pub use crate::options::{Keyword, KeywordError, from_keywords};
 }

@@ -7,17 +7,17 @@ use crate::Result;
 use crate::error::IoContext;
 
 /// The memory size to assume if the system does not report one.
-const ASSUMED: u64 = 8 << 30;
+const DEFAULT_MEMORY: u64 = 8 << 30;
 
 /// Creates a pool of `threads` threads, or of one per core. `output` is only named in the error.
 pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
-    pool.map_err(std::io::Error::other).cannot("start its --threads", output)
+    pool.map_err(std::io::Error::other).io_context("start its --threads", output)
 }
 
 /// Returns the machine's memory in bytes, or the container's limit if that is lower.
-pub(crate) fn memory() -> u64 {
-    limit(Path::new("/")).unwrap_or(ASSUMED)
+pub(crate) fn available_memory() -> u64 {
+    memory_limit(Path::new("/")).unwrap_or(DEFAULT_MEMORY)
 }
 
 /// Returns freed memory to the system. glibc would keep it in each thread's heap, where many long
@@ -31,7 +31,7 @@ pub(crate) fn release_freed_memory() {
     }
 }
 
-fn limit(root: &Path) -> Option<u64> {
+fn memory_limit(root: &Path) -> Option<u64> {
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
     let info = read("proc/meminfo".as_ref());
     let kibibytes =
@@ -65,7 +65,7 @@ mod tests {
         for (path, text) in files {
             crate::write::file(&root.path().join(path), text.as_bytes()).unwrap();
         }
-        limit(root.path())
+        memory_limit(root.path())
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The `shardc` command.
 
 fn main() -> std::process::ExitCode {
-    shardc::program::silence();
+    shardc::program::silence_caught_panics();
     shardc::program::run(std::env::args_os()).into()
 }

@@ -59,12 +59,12 @@ pub(crate) struct Backlog {
 
 impl Backlog {
     /// Allows `per_thread` waiting tasks for each of `threads`, not counting the reading thread.
-    pub fn new(threads: usize, each: usize) -> Self {
-        Self { queued: AtomicUsize::new(0), limit: each * (threads - 1) }
+    pub fn new(threads: usize, per_thread: usize) -> Self {
+        Self { queued: AtomicUsize::new(0), limit: per_thread * (threads - 1) }
     }
 
     /// Spawns `work`, or runs it on the calling thread if the backlog is full, which bounds memory.
-    pub fn hand_over<'s>(&'s self, scope: &rayon::Scope<'s>, work: impl FnOnce() + Send + 's) {
+    pub fn spawn_or_run<'s>(&'s self, scope: &rayon::Scope<'s>, work: impl FnOnce() + Send + 's) {
         if self.queued.load(Relaxed) >= self.limit {
             return work();
         }

@@ -55,7 +55,7 @@ pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
 /// An absolute path without `..`. Links are not followed: a name should not depend on where they lead.
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     let mut clean = PathBuf::new();
-    for part in path::absolute(path).cannot("read", path)?.components() {
+    for part in path::absolute(path).io_context("read", path)?.components() {
         match part {
             Component::ParentDir => drop(clean.pop()),
             part => clean.push(part),

@@ -18,7 +18,7 @@ use crate::Result;
 use crate::error::IoContext;
 use crate::memory::lock;
 
-const HEAD: u64 = 16;
+const HEADER_BYTES: u64 = 16;
 
 #[derive(Debug)]
 pub(crate) struct Shelf {
@@ -32,7 +32,7 @@ pub(crate) struct Shelf {
 pub(crate) struct Place {
     #[serde(with = "absolute")]
     pub shelf: PathBuf,
-    pub at: u64,
+    pub offset: u64,
 }
 
 #[derive(Debug)]
@@ -48,7 +48,7 @@ pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
 
 /// Deserialises a value. `path` names the bytes' origin in errors.
 pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|_| spoilt()).cannot("read", path)
+    postcard::from_bytes(bytes).map_err(|_| spoilt()).io_context("read", path)
 }
 
 /// Returns the error for data that differs from what the build wrote.
@@ -58,14 +58,14 @@ pub(crate) fn spoilt() -> io::Error {
 }
 
 /// Creates a uniquely named folder in `parent`.
-pub(crate) fn new_folder(parent: &Path, prefix: &str) -> Result<PathBuf> {
+pub(crate) fn create_unique_folder(parent: &Path, prefix: &str) -> Result<PathBuf> {
     let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent);
-    Ok(folder.cannot("write", parent)?.keep())
+    Ok(folder.io_context("write", parent)?.keep())
 }
 
 impl Shelf {
     pub fn create(path: PathBuf) -> Result<Self> {
-        Ok(Self { file: File::create_new(&path).cannot("write", &path)?, path, end: 0.into() })
+        Ok(Self { file: File::create_new(&path).io_context("write", &path)?, path, end: 0.into() })
     }
 
     pub fn path(&self) -> &Path {
@@ -77,23 +77,23 @@ impl Shelf {
         *lock(&self.end)
     }
 
-    pub fn put(&self, bytes: &[u8]) -> Result<u64> {
+    pub fn append_bytes(&self, bytes: &[u8]) -> Result<u64> {
         let head = [bytes.len() as u64, Checksum::of(bytes).0];
         let item = [bytemuck::bytes_of(&head), bytes].concat();
         let mut end = lock(&self.end);
-        self.file.write_all_at(&item, *end).cannot("write", &self.path)?;
+        self.file.write_all_at(&item, *end).io_context("write", &self.path)?;
         *end += item.len() as u64;
         Ok(*end - item.len() as u64)
     }
 
-    pub fn store(&self, value: &impl Serialize) -> Result<Place> {
-        Ok(Place { at: self.put(&to_bytes(value))?, shelf: self.path.clone() })
+    pub fn append(&self, value: &impl Serialize) -> Result<Place> {
+        Ok(Place { offset: self.append_bytes(&to_bytes(value))?, shelf: self.path.clone() })
     }
 }
 
 impl Place {
     pub fn load<T: DeserializeOwned>(&self) -> Result<T> {
-        Items::open(&self.shelf)?.load(self.at)
+        Items::open(&self.shelf)?.load(self.offset)
     }
 
     /// Returns the folder that holds the log.
@@ -104,36 +104,36 @@ impl Place {
 
 impl Items {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = folder::open(path).cannot("read", path)?;
-        Ok(Self { size: file.metadata().cannot("read", path)?.len(), file, path: path.into() })
+        let file = folder::open(path).io_context("read", path)?;
+        Ok(Self { size: file.metadata().io_context("read", path)?.len(), file, path: path.into() })
     }
 
-    pub fn get(&self, at: u64) -> Result<Vec<u8>> {
+    pub fn read_bytes(&self, offset: u64) -> Result<Vec<u8>> {
         let read = || {
             let mut head = [0_u64; 2];
-            self.file.read_exact_at(bytemuck::bytes_of_mut(&mut head), at)?;
-            if head[0] > self.size.saturating_sub(at + HEAD) {
+            self.file.read_exact_at(bytemuck::bytes_of_mut(&mut head), offset)?;
+            if head[0] > self.size.saturating_sub(offset + HEADER_BYTES) {
                 return Err(spoilt());
             }
             let mut bytes = vec![0; head[0] as usize];
-            self.file.read_exact_at(&mut bytes, at + HEAD)?;
+            self.file.read_exact_at(&mut bytes, offset + HEADER_BYTES)?;
             if Checksum::of(&bytes).0 == head[1] { Ok(bytes) } else { Err(spoilt()) }
         };
-        read().cannot("read", &self.path)
+        read().io_context("read", &self.path)
     }
 
-    pub fn load<T: DeserializeOwned>(&self, at: u64) -> Result<T> {
-        from_bytes(&self.get(at)?, &self.path)
+    pub fn load<T: DeserializeOwned>(&self, offset: u64) -> Result<T> {
+        from_bytes(&self.read_bytes(offset)?, &self.path)
     }
 
     /// Iterates over the items and their byte ranges, stopping at the first truncated or corrupt
     /// one.
-    pub fn all(&self) -> impl Iterator<Item = (std::ops::Range<u64>, Vec<u8>)> {
+    pub fn items(&self) -> impl Iterator<Item = (std::ops::Range<u64>, Vec<u8>)> {
         let mut end = 0;
         std::iter::from_fn(move || {
-            let (at, bytes) = (end, self.get(end).ok()?);
-            end += HEAD + bytes.len() as u64;
-            Some((at..end, bytes))
+            let (offset, bytes) = (end, self.read_bytes(end).ok()?);
+            end += HEADER_BYTES + bytes.len() as u64;
+            Some((offset..end, bytes))
         })
     }
 }
@@ -164,17 +164,18 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("shelf");
         let (shelf, items) = (Shelf::create(path.clone()).unwrap(), [&b"one"[..], b"", b"three"]);
-        let ends = items.map(|item| shelf.put(item).map(|_| shelf.end() as usize).unwrap());
+        let ends =
+            items.map(|item| shelf.append_bytes(item).map(|_| shelf.end() as usize).unwrap());
         let whole = std::fs::read(&path).unwrap();
-        for at in 0..whole.len() {
+        for offset in 0..whole.len() {
             let mut flipped = whole.clone();
-            flipped[at] ^= 0x80;
-            let zeroed = [&whole[..at], &[0; 64]].concat();
-            let sound = ends.iter().filter(|&&end| end <= at).count();
-            for bytes in [&whole[..at], &flipped, &zeroed] {
+            flipped[offset] ^= 0x80;
+            let zeroed = [&whole[..offset], &[0; 64]].concat();
+            let valid = ends.iter().filter(|&&end| end <= offset).count();
+            for bytes in [&whole[..offset], &flipped, &zeroed] {
                 std::fs::write(&path, bytes).unwrap();
-                let found = Vec::from_iter(Items::open(&path).unwrap().all().map(|item| item.1));
-                assert_eq!(found, items[..sound]);
+                let found = Vec::from_iter(Items::open(&path).unwrap().items().map(|item| item.1));
+                assert_eq!(found, items[..valid]);
             }
         }
     }

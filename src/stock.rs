@@ -19,7 +19,7 @@ use shardc_reader::format::manifest::Column;
 use shardc_reader::{Error, Ids, Shard, Value};
 
 use crate::Result;
-use crate::guard::{check_nesting, guarded};
+use crate::guard::{catch_panic, check_nesting};
 
 /// The number of rows to decode at a time when streaming.
 pub(crate) const BATCH_ROWS: usize = 8192;
@@ -32,13 +32,13 @@ fn bytes(shard: &Shard) -> Result<Bytes, ParquetError> {
 }
 
 pub(crate) fn open(shard: &Shard) -> Result<ParquetRecordBatchReaderBuilder<Bytes>> {
-    let opened = guarded(|| ParquetRecordBatchReaderBuilder::try_new(bytes(shard)?));
+    let opened = catch_panic(|| ParquetRecordBatchReaderBuilder::try_new(bytes(shard)?));
     Ok(opened.map_err(|cause| Error::damaged(shard.path(), cause))?)
 }
 
 /// Checks the checksums of one row group, and returns its rows in batches. Fails if the file's
 /// columns are not `columns`.
-pub(crate) fn batches(
+pub(crate) fn read_batches(
     shard: &Shard,
     group: usize,
     columns: &[Column],
@@ -47,12 +47,12 @@ pub(crate) fn batches(
     shard.check_row_group(group, columns)?;
     let path = shard.path();
     let reader = open(shard)?.with_row_groups(vec![group]).with_batch_size(batch_rows);
-    let reader = guarded(|| reader.build()).map_err(|cause| Error::damaged(path, cause))?;
+    let reader = catch_panic(|| reader.build()).map_err(|cause| Error::damaged(path, cause))?;
     let mut reader = Some(reader);
     let batches = std::iter::from_fn(move || {
-        let mut sound = reader.take()?;
-        let batch = guarded(|| sound.next().transpose()).transpose()?;
-        reader = batch.is_ok().then_some(sound);
+        let mut current = reader.take()?;
+        let batch = catch_panic(|| current.next().transpose()).transpose()?;
+        reader = batch.is_ok().then_some(current);
         Some(batch)
     });
     Ok(batches.map(move |batch| {
@@ -67,7 +67,7 @@ pub(crate) fn batches(
 
 /// Reads some `rows` of a row group. `columns` are sorted column indexes. The caller must have
 /// checked their checksums.
-pub(crate) fn rows(
+pub(crate) fn read_rows(
     shard: &Shard,
     group: usize,
     rows: Range<usize>,
@@ -80,7 +80,7 @@ pub(crate) fn rows(
         let builder = builder.with_offset(rows.start).with_limit(rows.len());
         Ok::<_, ParquetError>(builder.with_batch_size(rows.len()).build()?.next().transpose()?)
     };
-    let batch = guarded(read).map_err(|cause| Error::damaged(shard.path(), cause))?;
+    let batch = catch_panic(read).map_err(|cause| Error::damaged(shard.path(), cause))?;
     let batch = batch
         .filter(|batch| (batch.num_rows(), batch.num_columns()) == (rows.len(), columns.len()));
     let cause = || format!("row group {group} has other rows than listed");
@@ -89,13 +89,13 @@ pub(crate) fn rows(
 
 /// Reads the first `rows` of a row group as JSON, one vector per column. `columns` are column
 /// indexes, and may be of any type. The caller must have checked their checksums.
-pub(crate) fn json(
+pub(crate) fn read_json(
     shard: &Shard,
     group: usize,
     rows: usize,
     columns: &[usize],
 ) -> Result<Vec<Vec<serde_json::Value>>> {
-    let file = guarded(|| SerializedFileReader::new(bytes(shard)?));
+    let file = catch_panic(|| SerializedFileReader::new(bytes(shard)?));
     let file = file.map_err(|cause| Error::damaged(shard.path(), cause))?;
     Ok(json_columns(&file, group, rows, columns))
 }
@@ -122,7 +122,7 @@ fn json_columns(
         }
         Ok::<_, ParquetError>(values)
     };
-    guarded(read).unwrap_or_else(|_| match columns {
+    catch_panic(read).unwrap_or_else(|_| match columns {
         [] | [_] => vec![vec!["(a type that head cannot show)".into(); rows]; columns.len()],
         _ => {
             let halves = columns.chunks(columns.len().div_ceil(2));
@@ -133,7 +133,9 @@ fn json_columns(
 
 /// Returns a function from a row number to its value in `array`. Returns `None` if the array has
 /// nulls, or a type that [`Value`] cannot hold.
-pub(crate) fn values<'a>(array: &'a dyn Array) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
+pub(crate) fn value_accessor<'a>(
+    array: &'a dyn Array,
+) -> Option<Box<dyn Fn(usize) -> Value<'a> + 'a>> {
     macro_rules! by_row {
         ($array:expr, $variant:expr) => {{
             let array = $array;

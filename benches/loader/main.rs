@@ -40,7 +40,7 @@ fn main() -> Result<()> {
             epoch(dataset, view.parse()?, serde_json::from_value(json!(shuffle))?)?
         }
         ["embedded", dataset] => embedded(dataset)?,
-        ["flat", dataset] => beside_flat(dataset)?,
+        ["flat", dataset] => compare_with_flat(dataset)?,
         ["cold", dataset] => cold(dataset)?,
         _ => json!("this benchmark needs a corpus: run scripts/bench.py"),
     };
@@ -92,21 +92,21 @@ fn embedded(path: &str) -> Result<Value> {
 }
 
 /// Times shuffled batches from the loader and from flat vectors, in nanoseconds per example.
-fn beside_flat(path: &str) -> Result<Value> {
+fn compare_with_flat(path: &str) -> Result<Value> {
     let data = Dataset::open(path)?;
     let (train, flat) = (data.split("train")?, Flat::new(&data)?);
     let padded = Loader::builder(train.view(Padded::new().max_len(MAX_LEN))?, BATCH).build()?;
     let packed = Loader::builder(train.view(Packed::new(PACKED_LENGTH))?, PACKED_BATCH).build()?;
     Ok(json!({
-        "padded": race(&padded, |rows, out| flat.padded(rows, MAX_LEN, out))?,
-        "packed": race(&packed, |windows, out| flat.packed(windows, PACKED_LENGTH, out))?,
+        "padded": time_against(&padded, |rows, out| flat.padded(rows, MAX_LEN, out))?,
+        "packed": time_against(&packed, |windows, out| flat.packed(windows, PACKED_LENGTH, out))?,
     }))
 }
 
 /// Times `loader` against the baseline `peer`, after checking that both give the same values. The
 /// baseline is not charged for shuffling. The two alternate in short rounds on different steps,
 /// because memory speed varies from second to second.
-fn race(loader: &Loader, peer: impl Fn(&[usize], &mut Tensors)) -> Result<Value> {
+fn time_against(loader: &Loader, peer: impl Fn(&[usize], &mut Tensors)) -> Result<Value> {
     let (mut batch, mut tensors, mut steps) = (Batch::new(), Tensors::default(), Vec::new());
     for step in 0..loader.len() {
         loader.fill(step, &mut batch)?;
@@ -118,10 +118,10 @@ fn race(loader: &Loader, peer: impl Fn(&[usize], &mut Tensors)) -> Result<Value>
     let turn = (steps.len() / 16).max(1);
     let mut times = [Vec::new(), Vec::new()];
     for round in 0..202 {
-        let own = (round * turn..(round + 1) * turn).map(|step| step % steps.len());
+        let round_steps = (round * turn..(round + 1) * turn).map(|step| step % steps.len());
         let (examples, start) =
-            (own.clone().map(|step| steps[step].len()).sum::<usize>(), Instant::now());
-        for step in own {
+            (round_steps.clone().map(|step| steps[step].len()).sum::<usize>(), Instant::now());
+        for step in round_steps {
             match round % 2 {
                 0 => loader.fill(step, black_box(&mut batch))?,
                 _ => peer(&steps[step], black_box(&mut tensors)),

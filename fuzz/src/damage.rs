@@ -14,7 +14,7 @@ const MANIFEST: &str = "manifest.json";
 
 type Files = BTreeMap<String, Vec<u8>>;
 
-static SOUND: LazyLock<[Files; samples::CALLS.len()]> = LazyLock::new(|| {
+static VALID_DATASETS: LazyLock<[Files; samples::CALLS.len()]> = LazyLock::new(|| {
     samples::CALLS.map(|call| {
         let dataset = samples::compile(call);
         let read = |name: &str| (name.into(), fs::read(dataset.path().join(name)).unwrap());
@@ -28,13 +28,13 @@ static SOUND: LazyLock<[Files; samples::CALLS.len()]> = LazyLock::new(|| {
 /// Returns true if files were changed and no checksum was forged to match.
 pub fn write(folder: &Path, bytes: &[u8]) -> bool {
     let (&choice, edits) = bytes.split_first().unwrap_or((&0, &[]));
-    let sound = &SOUND[usize::from(choice) % SOUND.len()];
-    let (mut files, edits) = (sound.clone(), edits.as_chunks::<8>().0);
+    let valid = &VALID_DATASETS[usize::from(choice) % VALID_DATASETS.len()];
+    let (mut files, edits) = (valid.clone(), edits.as_chunks::<8>().0);
     let mut manifest: Value = serde_json::from_slice(&files[MANIFEST]).unwrap();
     let is_forged = choice >= 64;
     for &[how, file, low, high, a, b, c, d] in edits {
         let (at, value) = (usize::from(u16::from_le_bytes([low, high])), [a, b, c, d]);
-        let name = sound.keys().nth(usize::from(file) % sound.len()).unwrap();
+        let name = valid.keys().nth(usize::from(file) % valid.len()).unwrap();
         let bytes = files.get_mut(name).unwrap();
         match how % 8 {
             0 | 1 if is_forged => change_leaf(&mut manifest, at, value),
@@ -55,7 +55,7 @@ pub fn write(folder: &Path, bytes: &[u8]) -> bool {
         fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
         fs::write(folder.join(name), bytes).unwrap();
     }
-    !is_forged && files != *sound
+    !is_forged && files != *valid
 }
 
 fn leaves(value: &mut Value) -> Vec<&mut Value> {

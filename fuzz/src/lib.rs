@@ -16,7 +16,7 @@ use shardc::reader::format::Checksum;
 use shardc::{Build, Options, Stage};
 
 /// Separates the files of a case.
-const BORDER: &[u8] = b"\n====\n";
+const FILE_SEPARATOR: &[u8] = b"\n====\n";
 
 /// Changes to a new temporary folder below `TMPDIR`, and writes the sample inputs there.
 pub fn start() {
@@ -31,7 +31,7 @@ pub struct Case {
     choice: usize,
     /// Whether the build runs to the end. Writing and reading take most of the time, so seven cases
     /// in eight stop after parsing.
-    is_written: bool,
+    runs_to_end: bool,
 }
 
 impl Case {
@@ -46,7 +46,7 @@ impl Case {
                 None => _ = fs::remove_file(name),
             }),
         }
-        Self { choice: choice.into(), is_written: Checksum::of(bytes).0.is_multiple_of(8) }
+        Self { choice: choice.into(), runs_to_end: Checksum::of(bytes).0.is_multiple_of(8) }
     }
 
     pub fn rewrite(&self, name: &str, change: fn(&[u8]) -> Vec<u8>) {
@@ -55,7 +55,7 @@ impl Case {
 
     pub fn compile(&self, input: &str, calls: &[&str]) {
         let build = build(calls[self.choice % calls.len()], input, "out");
-        if !self.is_written {
+        if !self.runs_to_end {
             let is_parsed = Arc::new(AtomicBool::new(false));
             let seen = is_parsed.clone();
             let build =
@@ -73,8 +73,8 @@ fn parts(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = Some(bytes);
     std::iter::from_fn(move || {
         let bytes = rest?;
-        let end = bytes.windows(BORDER.len()).position(|window| window == BORDER);
-        rest = end.map(|end| &bytes[end + BORDER.len()..]);
+        let end = bytes.windows(FILE_SEPARATOR.len()).position(|window| window == FILE_SEPARATOR);
+        rest = end.map(|end| &bytes[end + FILE_SEPARATOR.len()..]);
         Some(&bytes[..end.unwrap_or(bytes.len())])
     })
 }

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use shardc::reader::view::Spec;
 use shardc::reader::{Batch, Dataset, Loader, LoaderBuilder, Result, Split, concat};
 
-const MOST: usize = 40;
+const MAX_ITERATIONS: usize = 40;
 const VIEWS: [&str; 7] = [
     "rows",
     "padded",
@@ -18,14 +18,14 @@ const VIEWS: [&str; 7] = [
 
 pub fn steps(loader: LoaderBuilder) -> Result<()> {
     let (loader, mut batch) = (loader.build()?, Batch::new());
-    (0..loader.len().min(MOST)).try_for_each(|step| loader.fill(step, &mut batch))
+    (0..loader.len().min(MAX_ITERATIONS)).try_for_each(|step| loader.fill(step, &mut batch))
 }
 
 /// Reads the tables and rows, which must succeed for every valid dataset.
 pub fn rows(dataset: &Dataset) -> Result<()> {
     for name in dataset.table_names() {
         let table = dataset.table(name)?;
-        for id in table.ids().take(MOST) {
+        for id in table.ids().take(MAX_ITERATIONS) {
             black_box((table.id(table.term(id)?)?, table.count(id)?, table.category(id)?));
             table.has_tree().then(|| table.path(id).and(table.code(id))).transpose()?;
             table.vector_size().map(|_| table.vector(id)).transpose()?;
@@ -43,7 +43,7 @@ pub fn everything(dataset: &Dataset) -> Result<()> {
         for split in [Ok(split.clone()), some, concat([split, split])].iter().flatten() {
             VIEWS.iter().for_each(|view| _ = epoch(split, view));
             _ = black_box((split.find("absent"), split.chunk_count(), split.chunk(0)));
-            for row in 0..split.len().min(MOST) {
+            for row in 0..split.len().min(MAX_ITERATIONS) {
                 _ = black_box(split.ids(row).map(|ids| ids.to_vec()));
                 _ = black_box(split.record(row).map(<[u8]>::to_vec));
                 _ = black_box(split.key(row).and_then(|key| split.find(key)));

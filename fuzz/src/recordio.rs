@@ -18,7 +18,7 @@ pub fn chunk(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Returns a copy of the file in which each complete chunk has the correct checksum.
-pub fn mend_checksums(bytes: &[u8]) -> Vec<u8> {
+pub fn repair_checksums(bytes: &[u8]) -> Vec<u8> {
     let (mut bytes, mut start) = (bytes.to_vec(), 0);
     while let Some(header) = bytes.get(start..start + HEADER_BYTES) {
         let word = |i: usize| u32::from_le_bytes(header.as_chunks().0[i]) as usize;

@@ -26,7 +26,7 @@ pub(crate) fn write() {
     files.iter().for_each(|(name, bytes)| fs::write(name, bytes).unwrap());
 }
 
-/// Compiles one of [`CALLS`] into the folder `sound`.
+/// Compiles one of [`CALLS`] into the folder `valid`.
 pub fn compile((input, call): (&str, &str)) -> Dataset {
-    crate::build(call, input, "sound").run().unwrap().dataset
+    crate::build(call, input, "valid").run().unwrap().dataset
 }

@@ -9,7 +9,7 @@ use shardc_reader::format::manifest::{Column, Type};
 
 use super::Context;
 use super::count::Lineage;
-use super::summary::Spread;
+use super::summary::ColumnStats;
 use crate::source::{Findings, Unit};
 use crate::vocab::merge::{Pile, Ranking};
 use crate::vocab::{Recoder, TagIds};
@@ -18,43 +18,39 @@ use crate::write::{self, Schema};
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Codebook {
     pub findings: Findings,
-    pub spreads: Vec<Spread>,
+    pub column_stats: Vec<ColumnStats>,
     /// The encoding of each table.
-    pub codings: Vec<Coding>,
+    pub encodings: Vec<TableEncoding>,
 }
 
 /// How to encode the columns that hold ids of one table of terms.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Coding {
+pub(super) struct TableEncoding {
     pub name: String,
     /// The number of terms in the table.
-    pub ids: usize,
-    pub unknown: Option<i32>,
+    pub id_count: usize,
+    pub unknown_id: Option<i32>,
     /// Whether words that are not in the table are dropped from their rows.
-    pub drops: bool,
-    pub numbering: Numbering,
+    pub drops_unknown: bool,
+    pub id_mapping: IdMapping,
 }
 
 /// How a table's spilled ids map to its final ids.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Numbering {
+pub(super) enum IdMapping {
     /// The spilled ids are already final.
     Final,
     /// Each piece numbered its tags independently.
     Tags(TagIds),
     /// One word counter assigned all provisional ids, and its map is in memory.
-    Held(Arc<Recoder>),
+    InMemory(Arc<Recoder>),
     /// Several generations assigned provisional ids, and their maps are loaded on demand. The list
     /// of spills is parallel to the sorted list of generation ids.
-    Shelved {
-        ranking: Ranking,
-        piles: Vec<Pile>,
-        lineages: Vec<Lineage>,
-    },
+    OnDisk { ranking: Ranking, piles: Vec<Pile>, lineages: Vec<Lineage> },
 }
 
 /// The columns of the shards.
-pub(super) struct Form {
+pub(super) struct ShardSchema {
     pub schema: Schema,
     /// The source's columns, each with the index of its table.
     pub columns: Vec<(Column, Option<usize>)>,
@@ -63,18 +59,19 @@ pub(super) struct Form {
 }
 
 impl Codebook {
-    pub fn form(&self, context: &Context) -> Form {
-        let spreads = self.spreads.iter().cloned().chain(std::iter::repeat_with(Spread::default));
-        let settled = |(column, spread): (Column, Spread)| {
-            let mut column = spread.settle(column);
-            let table = self.codings.iter().position(|c| column.table.as_ref() == Some(&c.name));
+    pub fn shard_schema(&self, context: &Context) -> ShardSchema {
+        let column_stats =
+            self.column_stats.iter().cloned().chain(std::iter::repeat_with(ColumnStats::default));
+        let resolve_column = |(column, column_stat): (Column, ColumnStats)| {
+            let mut column = column_stat.resolve(column);
+            let table = self.encodings.iter().position(|c| column.table.as_ref() == Some(&c.name));
             if let (Some(table), Some(width)) = (table, &mut column.width) {
-                *width = write::id_width(self.codings[table].ids);
+                *width = write::id_width(self.encodings[table].id_count);
             }
             (column, table)
         };
-        let columns = context.source.columns(&self.findings).into_iter().zip(spreads);
-        let columns = Vec::from_iter(columns.map(settled));
+        let columns = context.source.columns(&self.findings).into_iter().zip(column_stats);
+        let columns = Vec::from_iter(columns.map(resolve_column));
         let provenance = [("row", Type::Int64), ("source", Type::String), ("line", Type::Int64)];
         let added = provenance.into_iter().map(|(name, ty)| write::plain(name, ty));
         let added = added.take(if context.source.unit() == Unit::Line { 3 } else { 1 });
@@ -83,6 +80,6 @@ impl Codebook {
         let provenance = at..at + added.len();
         all.splice(at..at, added);
         let schema = Schema::with_foreign(all, &context.source.foreign(&self.findings));
-        Form { schema, columns, provenance }
+        ShardSchema { schema, columns, provenance }
     }
 }

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
-use super::cache::{Cached, Stamp};
-use super::export::Job;
+use super::cache::{CachedDataset, Stamp};
+use super::export::ExportJob;
 use super::output::Staging;
-use super::progress::{Meter, Watcher};
-use super::{Outcome, Progress, Report};
+use super::progress::{Callbacks, Meter};
+use super::{PendingReport, Progress, Report};
 use crate::error::IoContext;
 use crate::machine::thread_pool;
 use crate::paths::resolve;
@@ -39,7 +39,7 @@ pub struct Export {
     compress: Option<Codec>,
     /// Only `shard_size`, `threads` and `force` are used.
     options: Options,
-    watcher: Watcher,
+    callbacks: Callbacks,
 }
 
 impl Export {
@@ -58,7 +58,7 @@ impl Export {
             epoch: 0,
             compress: None,
             options: Options::new(),
-            watcher: Watcher::default(),
+            callbacks: Callbacks::default(),
         }
     }
 
@@ -102,53 +102,58 @@ impl Export {
 
     /// Calls `report` as the export advances: often, and from several threads.
     pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.watcher.report = Box::new(report);
+        self.callbacks.on_progress = Box::new(report);
         self
     }
 
     /// Polls `wants_stop` as the export advances, and ends it with [`Error::Stopped`] when that
     /// returns true.
     pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.watcher.wants_stop = Box::new(wants_stop);
+        self.callbacks.wants_stop = Box::new(wants_stop);
         self
     }
 
     /// Exports, unless the output is up to date. Waits for the output's lock and commits as a
     /// [build](crate::Build::run) does.
     pub fn run(&self) -> Result<Report> {
-        self.watcher.watch(|meter| self.run_with(meter))
+        self.callbacks.with_progress(|meter| self.run_with(meter))
     }
 
     fn run_with(&self, meter: &Meter) -> Result<Report> {
         self.options.check_numbers()?;
         let source = Dataset::open(&self.dataset)?;
-        let resolved = |path| resolve(path).cannot("find", path);
+        let resolved = |path| resolve(path).io_context("find", path);
         if resolved(&self.output)?.starts_with(resolved(&self.dataset)?) {
             let message = "it is the dataset to export, or lies in it. Choose another -o";
             return Err(Error::output(&self.output, message));
         }
-        let own_size = || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
-        let shard_size =
-            self.options.shard_size.or_else(own_size).unwrap_or(self.options.shard_bytes());
+        let source_shard_size =
+            || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
+        let shard_size = self
+            .options
+            .shard_size
+            .or_else(source_shard_size)
+            .unwrap_or(self.options.shard_bytes());
         let &Self { ref view, seed, epoch, compress, .. } = self;
-        let job = Job { view, seed, epoch, shard_size, compress };
+        let job = ExportJob { view, seed, epoch, shard_size, compress };
         let fingerprint = job.fingerprint(source.fingerprint());
 
         let mut staging = Staging::new(&self.output, meter)?;
-        let is_wanted = staging.is_occupied && !self.options.force;
+        let may_reuse = staging.is_occupied && !self.options.force;
         let threads = thread_pool(self.options.threads, &self.output)?;
-        let mut cached = is_wanted.then(|| Cached::open(staging.output()));
+        let mut cached = may_reuse.then(|| CachedDataset::open(staging.output()));
         if let Some(cached) = &mut cached
-            && cached.whole().is_some_and(|old| old.fingerprint == fingerprint)
-            && cached.confirm(Stamp::of(&fingerprint), &staging, &threads, meter)?
+            && cached.intact_manifest().is_some_and(|old| old.fingerprint == fingerprint)
+            && cached.verify_files(Stamp::empty(&fingerprint), &staging, &threads, meter)?
         {
-            return Outcome::up_to_date(Vec::new()).report(staging, &self.output);
+            return PendingReport::up_to_date(Vec::new()).into_report(staging, &self.output);
         }
-        let (folder, mut notes) = (staging.begin()?, Vec::new());
+        let (folder, mut notes) = (staging.create_dataset_dir()?, Vec::new());
         let manifest = job.write(&source, &threads, meter, &folder, &mut notes)?;
         let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
-        staging.commit(&manifest, Stamp::of(&fingerprint), meter)?;
-        Outcome { changes, notes, ..Outcome::default() }.report(staging, &self.output)
+        staging.commit(&manifest, Stamp::empty(&fingerprint), meter)?;
+        PendingReport { changes, notes, ..PendingReport::default() }
+            .into_report(staging, &self.output)
     }
 }
 

@@ -5,15 +5,15 @@ use shardc_reader::format::manifest::Counts;
 
 use super::Context;
 use super::plan::Piece;
-use super::rejected::Located;
-use super::stint::Counted;
-use super::summary::{Remarks, Spread};
-use crate::input::{self, Digest, Unreadable};
+use super::rejected::ResolvedRejectedRef;
+use super::stint::ScannedPiece;
+use super::summary::{ColumnStats, InputNotes};
+use crate::input::{self, Digest, UnreadableFile};
 use crate::options::TRAIN;
-use crate::printing::counted;
+use crate::printing::pluralize;
 use crate::shelf::Place;
 use crate::source::{Findings, Unit};
-use crate::vocab::{Histogram, Packed};
+use crate::vocab::{Histogram, PackedWords};
 use crate::{Error, Result};
 
 #[derive(Debug, Default)]
@@ -22,15 +22,15 @@ pub(super) struct Ledger {
     pub counts: Vec<Counts>,
     /// The number of rows in the splits whose words were counted.
     pub counted_rows: u64,
-    pub pieces: Vec<Placed>,
+    pub pieces: Vec<PieceOffsets>,
     /// The digest of each input.
     pub digests: Vec<Digest>,
-    pub rejected: Vec<Located>,
-    pub remarks: Remarks,
-    pub spreads: Vec<Spread>,
+    pub rejected: Vec<ResolvedRejectedRef>,
+    pub input_notes: InputNotes,
+    pub column_stats: Vec<ColumnStats>,
     pub findings: Findings,
     /// The counts of each table's final ids.
-    pub ids: Vec<Histogram>,
+    pub id_counts: Vec<Histogram>,
     first_rejected: Option<Error>,
     /// The number of lines of the current file so far.
     lines: u64,
@@ -38,7 +38,7 @@ pub(super) struct Ledger {
 
 /// Where a piece starts in the dataset, which depends on the pieces before it.
 #[derive(Debug)]
-pub(super) struct Placed {
+pub(super) struct PieceOffsets {
     /// The position of the piece's layout. `None` if its spilled rows were not kept.
     pub layout: Option<Place>,
     /// The number of lines of the piece's first file that are in earlier pieces.
@@ -46,7 +46,7 @@ pub(super) struct Placed {
     /// The split and the first row of each shard.
     pub shards: Vec<(usize, u64)>,
     /// The piece's tags for each table.
-    pub tags: Vec<Packed>,
+    pub tags: Vec<PackedWords>,
 }
 
 impl Ledger {
@@ -59,64 +59,64 @@ impl Ledger {
         let mut ledger = Self {
             counts: vec![Counts::default(); context.splits.len()],
             digests: vec![Digest::default(); context.inputs.len()],
-            ids: context.source.tables().iter().map(|_| Histogram::default()).collect(),
+            id_counts: context.source.tables().iter().map(|_| Histogram::default()).collect(),
             ..Self::default()
         };
-        for Unreadable { split, .. } in context.unreadable {
+        for UnreadableFile { split, .. } in context.unreadable {
             ledger.counts[*split] += Counts { read: 1, rejected: 1, ..Counts::default() };
         }
         for piece in pieces {
             // Entries are missing only after a failure, which a retried task may not have hit
             // again.
             let origin = &context.inputs[piece.parts[0].input].origin;
-            let entry = entries.next().ok_or_else(|| input::changed(origin))?;
+            let entry = entries.next().ok_or_else(|| input::changed_error(origin))?;
             ledger.add(context, piece, entry)?;
-            context.meter.check()?;
+            context.meter.check_cancelled()?;
         }
         let splits = ledger.counts.iter().zip(context.counted_splits());
         ledger.counted_rows = splits.filter(|(_, is)| *is).map(|(counts, _)| counts.rows).sum();
         match ledger.counts.iter().any(|counts| counts.rows > 0) {
             true => Ok(ledger),
-            false => Err(ledger.no_rows(context)),
+            false => Err(ledger.no_rows_error(context)),
         }
     }
 
     fn add(&mut self, context: &Context, piece: &Piece, entry: &Place) -> Result<()> {
-        let counted = Counted::load(entry)?;
-        let layout = counted.layout(entry);
-        let mut summary = counted.summary;
+        let scanned = ScannedPiece::load(entry)?;
+        let layout = scanned.layout_position(entry);
+        let mut summary = scanned.summary;
         summary.restore_paths(context, piece);
-        let before = if summary.continues { self.lines } else { 0 };
+        let before = if summary.continues_file { self.lines } else { 0 };
         if let Some(failure) = summary.failure {
-            return Err(failure.error(context, before));
+            return Err(failure.into_error(context, before));
         }
-        self.lines = summary.last_line.after(self.lines);
+        self.lines = summary.last_line.absolute(self.lines);
         let splits = context.destinations(piece.split);
         let mut rows = Vec::from_iter(self.counts.iter().map(|counts| counts.rows));
-        let shards = summary.shards.iter().map(|&(destination, own)| {
+        let shards = summary.shards.iter().map(|&(destination, shard_rows)| {
             let split = splits[destination];
-            rows[split] += own as u64;
-            (split, rows[split] - own as u64)
+            rows[split] += shard_rows as u64;
+            (split, rows[split] - shard_rows as u64)
         });
         let (shards, tags) = (shards.collect(), summary.tags);
-        self.pieces.push(Placed { layout, lines_before: before, shards, tags });
+        self.pieces.push(PieceOffsets { layout, lines_before: before, shards, tags });
 
         splits.iter().zip(summary.counts).for_each(|(&split, counts)| self.counts[split] += counts);
         let parts = piece.parts.iter().zip(summary.digests);
         parts.for_each(|(part, digest)| self.digests[part.input].append(digest));
-        self.rejected.extend(summary.rejected.into_iter().map(|some| some.locate(entry, before)));
+        self.rejected.extend(summary.rejected.into_iter().map(|some| some.resolve(entry, before)));
         if self.first_rejected.is_none() {
             self.first_rejected =
-                summary.first_rejected.map(|failure| failure.error(context, before));
+                summary.first_rejected.map(|failure| failure.into_error(context, before));
         }
-        self.remarks.merge(summary.remarks);
-        Spread::merge(&mut self.spreads, summary.spreads.into_iter());
+        self.input_notes.merge(summary.input_notes);
+        ColumnStats::merge(&mut self.column_stats, summary.column_stats.into_iter());
         self.findings.merge(summary.findings);
-        self.ids.iter_mut().zip(summary.ids).for_each(|(all, ids)| all.add(ids));
+        self.id_counts.iter_mut().zip(summary.id_counts).for_each(|(all, ids)| all.add(ids));
         Ok(())
     }
 
-    fn no_rows(&self, context: &Context) -> Error {
+    fn no_rows_error(&self, context: &Context) -> Error {
         let inputs = match context.inputs {
             [only] => only.origin.to_string(),
             all => format!("{} and {} more", all[0].origin, all.len() - 1),
@@ -140,30 +140,33 @@ impl Ledger {
     }
 
     pub fn notes(&self, context: &Context) -> impl Iterator<Item = String> {
-        let Remarks { empty_files, first_empty, first_mended, .. } = &self.remarks;
+        let InputNotes { empty_files, first_empty, first_repaired, .. } = &self.input_notes;
         let empty = first_empty.as_ref().map(|first| match empty_files {
             1 => format!("1 file is empty: {first}"),
             n => format!("{n} files are empty, such as {first}"),
         });
-        let replaced = counted(self.counts.iter().map(|c| c.replaced).sum(), "bad byte sequence");
-        let mended = first_mended
+        let replaced = pluralize(self.counts.iter().map(|c| c.replaced).sum(), "bad byte sequence");
+        let repaired = first_repaired
             .as_ref()
             .map(|first| format!("--lossy replaced {replaced} with U+FFFD, the first in {first}"));
         let options = context.options;
-        let is_shared =
-            |name: &str| name == TRAIN || options.holdout.iter().any(|(own, _)| own == name);
+        let is_holdout_or_train = |name: &str| {
+            name == TRAIN || options.holdout.iter().any(|(holdout, _)| holdout == name)
+        };
         let mut splits =
             context.splits.iter().zip(&self.counts).filter(|_| !options.holdout.is_empty());
-        let barren = splits.find(|(name, counts)| counts.rows == 0 && is_shared(name));
-        let barren = barren.map(|(name, _)| format!("--holdout leaves the split {name} no row"));
+        let empty_split =
+            splits.find(|(name, counts)| counts.rows == 0 && is_holdout_or_train(name));
+        let empty_split =
+            empty_split.map(|(name, _)| format!("--holdout leaves the split {name} no row"));
         let first =
-            |is_plain| self.remarks.detected.iter().find(|d| (d.format == "text") == is_plain);
+            |is_plain| self.input_notes.detected.iter().find(|d| (d.format == "text") == is_plain);
         let mixed = first(true).zip(first(false)).map(|(plain, other)| {
             format!(
                 "{} was read as plain text, and {} as {}",
                 plain.first_file, other.first_file, other.format
             )
         });
-        empty.into_iter().chain(mended).chain(barren).chain(mixed)
+        empty.into_iter().chain(repaired).chain(empty_split).chain(mixed)
     }
 }

@@ -35,16 +35,16 @@ use std::path::PathBuf;
 use crate::input::{Unpacker, Watch};
 use crate::machine::thread_pool;
 use crate::{Error, Kind, Options, Result};
-use cache::{Cached, Identity};
+use cache::{CachedDataset, Fingerprinter};
 pub use cluster::{Cluster, Executor};
 use context::Context;
 pub use exporting::Export;
 use output::Staging;
-pub(crate) use output::kept_pieces;
-use progress::{Meter, Watcher};
+pub(crate) use output::checkpoint_note;
+use progress::{Callbacks, Meter};
 pub use progress::{Progress, Stage};
-use report::Outcome;
-pub use report::{Report, remarks};
+use report::PendingReport;
+pub use report::{Report, rebuild_messages};
 use update::Update;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -73,14 +73,14 @@ pub struct Build {
     output: PathBuf,
     inputs: Vec<PathBuf>,
     options: Options,
-    watcher: Watcher,
+    watcher: Callbacks,
 }
 
 impl Build {
     /// A build into the folder `output`, which may be absent, empty, or a dataset to replace.
     pub fn new(kind: Kind, output: impl Into<PathBuf>) -> Self {
         let (inputs, options) = (Vec::new(), Options::new());
-        Self { kind, output: output.into(), inputs, options, watcher: Watcher::default() }
+        Self { kind, output: output.into(), inputs, options, watcher: Callbacks::default() }
     }
 
     /// Adds an input: a file, a folder, a glob, a tar or zip archive, `ARCHIVE::MEMBER`, or `-` for
@@ -99,7 +99,7 @@ impl Build {
 
     /// Has `report` called as the work advances: often, and from several threads.
     pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.watcher.report = Box::new(report);
+        self.watcher.on_progress = Box::new(report);
         self
     }
 
@@ -115,11 +115,11 @@ impl Build {
     /// However it ends, the output is the whole old dataset or the whole new one. If it fails or is
     /// killed, the next build goes on from the pieces that this one has finished.
     pub fn run(&self) -> Result<Report> {
-        self.watcher.watch(|meter| self.run_with(meter, None))
+        self.watcher.with_progress(|meter| self.run_with(meter, None))
     }
 
     fn run_with(&self, meter: &Meter, cluster: Option<&dyn Cluster>) -> Result<Report> {
-        self.update(meter, cluster).map_err(|error| match kept_pieces(&self.output) {
+        self.update(meter, cluster).map_err(|error| match checkpoint_note(&self.output) {
             Some(note) => error.with_note(&note),
             None => error,
         })
@@ -136,8 +136,8 @@ impl Build {
         let watch = &Watch::new(staging.output());
         let update = Update { kind, given, unpacker, threads, watch, meter, cluster };
         match update.run(&mut staging) {
-            Ok(outcome) => outcome.report(staging, &self.output),
-            Err(error) if matches!(error, Error::Stopped) || meter.check().is_err() => {
+            Ok(outcome) => outcome.into_report(staging, &self.output),
+            Err(error) if matches!(error, Error::Stopped) || meter.check_cancelled().is_err() => {
                 Err(Error::Stopped)
             }
             // An input that changes under a reader may well look damaged.
@@ -151,7 +151,7 @@ impl Build {
 
 /// As [`Build::run`], with a `cluster` in place of this process's threads.
 pub fn run_on(build: &Build, cluster: &dyn Cluster) -> Result<Report> {
-    build.watcher.watch(|meter| build.run_with(meter, Some(cluster)))
+    build.watcher.with_progress(|meter| build.run_with(meter, Some(cluster)))
 }
 
 impl fmt::Debug for Build {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BUILDER, Context, Identity};
+use super::{BUILDER, Context, Fingerprinter};
 use crate::Result;
 use crate::input::{Origin, Part};
 use crate::shelf::to_bytes;
@@ -12,7 +12,7 @@ use crate::source::Findings;
 
 const LOT_BYTES: u64 = 2 << 20;
 /// Opening a file takes about as long as compiling this much text.
-const OPENING_BYTES: u64 = 1 << 10;
+const FILE_OPEN_COST: u64 = 1 << 10;
 
 /// A run of small files, some ranges of a large one, or one large compressed file or archive.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub(super) struct Piece {
     pub parts: Vec<Part>,
     /// Whether the piece is ranges of one file, whose rows depend only on those ranges and on what
     /// `key` covers. Such a piece can be reused even if the rest of the file has changed.
-    pub stands_alone: bool,
+    pub is_self_contained: bool,
 }
 
 impl Piece {
@@ -33,7 +33,7 @@ impl Piece {
     }
 
     /// Returns the version tag of each part's input.
-    pub fn marks(&self, context: &Context) -> Vec<Option<u64>> {
+    pub fn version_tags(&self, context: &Context) -> Vec<Option<u64>> {
         self.parts.iter().map(|part| context.inputs[part.input].state.mark()).collect()
     }
 
@@ -41,7 +41,7 @@ impl Piece {
     pub fn lots(&self) -> impl Iterator<Item = &[Part]> {
         let mut bytes = 0;
         self.parts.split_inclusive(move |part| {
-            bytes += part.range.end - part.range.start + OPENING_BYTES;
+            bytes += part.range.end - part.range.start + FILE_OPEN_COST;
             let is_full = bytes >= LOT_BYTES;
             if is_full {
                 bytes = 0;
@@ -51,16 +51,16 @@ impl Piece {
     }
 }
 
-pub(super) fn key(value: &impl Serialize) -> u128 {
+pub(super) fn hash_of(value: &impl Serialize) -> u128 {
     twox_hash::XxHash3_128::oneshot(&to_bytes(value))
 }
 
 /// Hashes the configuration that determines how every piece is read.
-pub(super) fn manner(context: &Context, identity: &Identity) -> u128 {
+pub(super) fn manner(context: &Context, fingerprinter: &Fingerprinter) -> u128 {
     let (source, none) = (context.source, &Findings::default());
     let columns = format!("{:?}", (source.columns(none), source.foreign(none)));
-    let options = identity.options.to_string();
-    key(&(BUILDER, identity.kind, options, source.identity(), source.manner(), columns))
+    let options = fingerprinter.options.to_string();
+    hash_of(&(BUILDER, fingerprinter.kind, options, source.identity(), source.manner(), columns))
 }
 
 /// Divides the inputs into pieces by size. Reads a large file only from each split point to the
@@ -72,8 +72,9 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
     let mut room = None;
     let mut layouts = Vec::new();
     for (number, input) in context.inputs.iter().enumerate() {
-        let ranges = context.source.ranges(context.files(), number)?;
-        let layout = (ranges.len() > 1).then(|| context.source.layout(context.files(), number));
+        let ranges = context.source.ranges(context.source_inputs(), number)?;
+        let layout =
+            (ranges.len() > 1).then(|| context.source.layout(context.source_inputs(), number));
         layouts.push(layout.transpose()?.flatten());
         let bytes = ranges.last().map_or(0, |last| last.end);
         let mut parts = ranges.into_iter().map(|range| Part { input: number, range }).peekable();
@@ -84,13 +85,15 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
             }
             _ => {
                 while let Some(first) = parts.next() {
-                    let (end, mut own) = (first.range.start + size, vec![first]);
-                    own.extend(std::iter::from_fn(|| parts.next_if(|part| part.range.start < end)));
+                    let (end, mut piece_parts) = (first.range.start + size, vec![first]);
+                    piece_parts.extend(std::iter::from_fn(|| {
+                        parts.next_if(|part| part.range.start < end)
+                    }));
                     pieces.push(Piece {
                         key: 0,
                         split: input.split,
-                        parts: own,
-                        stands_alone: false,
+                        parts: piece_parts,
+                        is_self_contained: false,
                     });
                 }
                 room = size.checked_sub(bytes);
@@ -100,15 +103,24 @@ pub(super) fn plan(context: &Context, manner: u128) -> Result<Vec<Piece>> {
     // Equal keys are numbered apart: a file may be given twice, and all pipes have the same name.
     let mut seen = HashMap::<_, u32>::new();
     for piece in &mut pieces {
-        piece.stands_alone = piece.parts.iter().all(|part| layouts[part.input].is_some());
+        piece.is_self_contained = piece.parts.iter().all(|part| layouts[part.input].is_some());
         let parts = Vec::from_iter(piece.parts.iter().map(|Part { input, range }| {
             let (layout, input) = (&layouts[*input], &context.inputs[*input]);
             let Origin { class, has_success_marker, .. } = &input.origin;
             let size = (layout.is_none() || range.end == input.size).then_some(input.size);
-            (input.label(), class, has_success_marker, input.is_named, size, range, layout)
+            (
+                input.name_with_member(),
+                class,
+                has_success_marker,
+                input.is_explicit,
+                size,
+                range,
+                layout,
+            )
         }));
-        let own = key(&(manner, &context.splits[piece.split], parts));
-        piece.key = key(&(own, seen.entry(own).and_modify(|times| *times += 1).or_default()));
+        let base_key = hash_of(&(manner, &context.splits[piece.split], parts));
+        piece.key =
+            hash_of(&(base_key, seen.entry(base_key).and_modify(|times| *times += 1).or_default()));
     }
     Ok(pieces)
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::input::Loading;
+use crate::input::LoadProgress;
 use crate::memory::lock;
 use crate::{Error, Result};
 
@@ -42,31 +42,31 @@ pub struct Progress {
 }
 
 /// The caller's callbacks for progress and cancellation.
-pub(super) struct Watcher {
-    pub report: Box<dyn Fn(Progress) + Send + Sync>,
+pub(super) struct Callbacks {
+    pub on_progress: Box<dyn Fn(Progress) + Send + Sync>,
     pub wants_stop: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
-impl Default for Watcher {
+impl Default for Callbacks {
     fn default() -> Self {
-        Self { report: Box::new(|_| ()), wants_stop: Box::new(|| false) }
+        Self { on_progress: Box::new(|_| ()), wants_stop: Box::new(|| false) }
     }
 }
 
-impl Watcher {
+impl Callbacks {
     /// Runs `work` with a progress tracker.
     ///
     /// Cancellation travels as a failed read, which the layers above may take for bad input and
     /// even skip. So once seen it stays set, replaces any other error, and prevents the commit.
-    pub fn watch<T>(&self, work: impl FnOnce(&Meter) -> Result<T>) -> Result<T> {
+    pub fn with_progress<T>(&self, work: impl FnOnce(&Meter) -> Result<T>) -> Result<T> {
         let progress = Mutex::new(Progress { stage: Stage::Count, done: 0, total: 0 });
-        let meter = Meter { watcher: self, progress, is_stopped: AtomicBool::new(false) };
-        work(&meter).map_err(|error| meter.check().err().unwrap_or(error))
+        let meter = Meter { callbacks: self, progress, is_stopped: AtomicBool::new(false) };
+        work(&meter).map_err(|error| meter.check_cancelled().err().unwrap_or(error))
     }
 }
 
 pub(super) struct Meter<'a> {
-    watcher: &'a Watcher,
+    callbacks: &'a Callbacks,
     progress: Mutex<Progress>,
     is_stopped: AtomicBool,
 }
@@ -75,7 +75,7 @@ impl Meter<'_> {
     pub fn start(&self, stage: Stage, total: u64) {
         let mut progress = lock(&self.progress);
         *progress = Progress { stage, done: 0, total };
-        (self.watcher.report)(*progress);
+        (self.callbacks.on_progress)(*progress);
     }
 
     /// Adds to the work done, then [checks for cancellation](Self::check_cancelled). Reports under
@@ -83,13 +83,13 @@ impl Meter<'_> {
     pub fn advance(&self, bytes: u64) -> Result<()> {
         let mut progress = lock(&self.progress);
         progress.done = progress.total.min(progress.done + bytes);
-        (self.watcher.report)(*progress);
-        self.check()
+        (self.callbacks.on_progress)(*progress);
+        self.check_cancelled()
     }
 
     /// Fails with [`Error::Stopped`] if the build has been cancelled.
-    pub fn check(&self) -> Result<()> {
-        if self.is_stopped.load(Relaxed) || (self.watcher.wants_stop)() {
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.is_stopped.load(Relaxed) || (self.callbacks.wants_stop)() {
             self.is_stopped.store(true, Relaxed);
             return Err(Error::Stopped);
         }
@@ -97,7 +97,7 @@ impl Meter<'_> {
     }
 }
 
-impl Loading for Meter<'_> {
+impl LoadProgress for Meter<'_> {
     fn begin(&self, size: u64) {
         self.start(Stage::Load, size);
     }

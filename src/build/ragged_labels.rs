@@ -8,7 +8,7 @@ use std::path::Path;
 use shardc_reader::Shard;
 use shardc_reader::format::manifest::{Column, Manifest};
 
-use crate::printing::{counted, quoted};
+use crate::printing::{pluralize, quote_excerpt};
 use crate::{Error, Result};
 
 /// Checks the shards in `folder`. `describe_lists` must already have filled in the manifest's
@@ -19,17 +19,18 @@ pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
         return Ok(());
     };
     // Labels and heads are the lists that are padded with a negative number.
-    let is_doubtful = |column: &Column| {
+    let may_be_misaligned = |column: &Column| {
         column.pad.is_some_and(|pad| pad < 0) && column.along.is_none() && column.is_ragged()
     };
-    for (list, column) in columns.iter().enumerate().filter(|(_, column)| is_doubtful(column)) {
+    for (list, column) in columns.iter().enumerate().filter(|(_, column)| may_be_misaligned(column))
+    {
         let (mut rows, mut differing, mut first) = (0_u64, 0_u64, None);
         for split in &manifest.splits {
             let mut rows_before = 0;
             for file in &split.shards {
                 let shard = Shard::open(folder, file, columns)?;
                 for row in 0..file.rows {
-                    let lengths = [shard.count(list, row)?, shard.count(ids, row)?];
+                    let lengths = [shard.value_len(list, row)?, shard.value_len(ids, row)?];
                     if lengths[0] != lengths[1] {
                         differing += 1;
                         first.get_or_insert((&split.name, rows_before + row, lengths));
@@ -39,14 +40,16 @@ pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
             }
             rows += rows_before as u64;
         }
-        if let Some((split, row, [own, of_ids])) = first.filter(|_| 10 * differing <= rows) {
+        if let Some((split, row, [label_count, id_count])) =
+            first.filter(|_| 10 * differing <= rows)
+        {
             let message = format!(
-                "row {row} (counted from 0) has {of_ids} ids and {own} in the column {}, although those lengths are equal \
+                "row {row} (counted from 0) has {id_count} ids and {label_count} in the column {}, although those lengths are equal \
                  in all but {} of {}. Correct or drop the rows that differ. If the column is a sequence of \
                  its own, rename it, as in --columns ids,target={}",
-                quoted(&column.name),
+                quote_excerpt(&column.name),
                 differing,
-                counted(rows, "row"),
+                pluralize(rows, "row"),
                 column.name
             );
             return Err(Error::input(format!("the split {split}"), message));

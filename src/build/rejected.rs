@@ -6,12 +6,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::manifest::{Table, Type};
 
-use super::layout::Line;
-use super::stint::Entry;
+use super::layout::LineNumber;
+use super::stint::JournalEntry;
 use crate::Result;
 use crate::cells::Cells;
 use crate::error::IoContext;
-use crate::input::{Fault, Unreadable};
+use crate::input::{Fault, UnreadableFile};
 use crate::shelf::{Place, Shelf, spoilt};
 use crate::write::{TableWriter, plain};
 
@@ -22,60 +22,70 @@ const GROUP_BYTES: usize = 2 << 20;
 /// The rejected records of one segment, as runs of a reason and the lines that have it. Lines count
 /// from 0 in the segment.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Records(Vec<(String, Vec<u32>)>);
+pub(super) struct RejectedRecords(Vec<(String, Vec<u32>)>);
 
 /// A reference to one segment's [`RejectedRecords`], by their offset in a journal.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Rejected {
+pub(super) struct RejectedRef {
     pub source: String,
-    pub first_line: Line,
-    pub at: u64,
+    pub first_line: LineNumber,
+    pub offset: u64,
 }
 
 /// A [`RejectedRef`] with its absolute line number and the journal's path.
 #[derive(Debug)]
-pub(super) struct Located {
+pub(super) struct ResolvedRejectedRef {
     source: String,
     first_line: u64,
-    place: Place,
+    position: Place,
 }
 
 /// Appends `errors`, each with its line, to `journal`, and returns their offset.
-pub(super) fn store(faults: &[(u32, Fault)], journal: &Shelf) -> Result<u64> {
-    let runs = faults.chunk_by(|a, b| a.1 == b.1);
+pub(super) fn store(errors: &[(u32, Fault)], journal: &Shelf) -> Result<u64> {
+    let runs = errors.chunk_by(|a, b| a.1 == b.1);
     let runs = runs.map(|run| (run[0].1.to_string(), run.iter().map(|(line, _)| *line).collect()));
-    Ok(journal.store(&Entry::Rejected(Records(runs.collect())))?.at)
+    Ok(journal.append(&JournalEntry::Rejected(RejectedRecords(runs.collect())))?.offset)
 }
 
 /// Copies the records from the journal that holds `entry` to `journal`, and updates their offsets.
-pub(super) fn copy(all: &mut [Rejected], entry: &Place, journal: &Shelf) -> Result<()> {
-    for Rejected { at, .. } in all {
-        *at = journal.store(&Place { at: *at, ..entry.clone() }.load::<Entry>()?)?.at;
+pub(super) fn copy(all: &mut [RejectedRef], entry: &Place, journal: &Shelf) -> Result<()> {
+    for RejectedRef { offset, .. } in all {
+        *offset = journal
+            .append(&Place { offset: *offset, ..entry.clone() }.load::<JournalEntry>()?)?
+            .offset;
     }
     Ok(())
 }
 
-impl Rejected {
+impl RejectedRef {
     /// Resolves the reference, given its piece's journal `entry`. For `before`, see
     /// [`LineNumber::absolute`].
-    pub fn locate(self, entry: &Place, before: u64) -> Located {
-        let place = Place { at: self.at, ..entry.clone() };
-        Located { source: self.source, first_line: self.first_line.after(before), place }
+    pub fn resolve(self, entry: &Place, before: u64) -> ResolvedRejectedRef {
+        let position = Place { offset: self.offset, ..entry.clone() };
+        ResolvedRejectedRef {
+            source: self.source,
+            first_line: self.first_line.absolute(before),
+            position,
+        }
     }
 }
 
 /// Writes the `rejected` table into `folder`: first the unreadable files, then the records.
-pub(super) fn write(folder: &Path, files: &[Unreadable], records: &[Located]) -> Result<Table> {
+pub(super) fn write(
+    folder: &Path,
+    files: &[UnreadableFile],
+    records: &[ResolvedRejectedRef],
+) -> Result<Table> {
     let columns = [("source", Type::String), ("line", Type::Int64), ("reason", Type::String)];
     let writer =
         TableWriter::create(folder, TABLE, columns.map(|(name, ty)| plain(name, ty)).into())?;
-    let mut table = Writer { writer, runs: Vec::new(), lines: Vec::new(), bytes: 0 };
-    for Unreadable { name, reason, .. } in files {
+    let mut table = RejectedWriter { writer, runs: Vec::new(), lines: Vec::new(), bytes: 0 };
+    for UnreadableFile { name, reason, .. } in files {
         table.push(name, reason.clone(), [1].into_iter())?;
     }
-    for Located { source, first_line, place } in records {
-        let Entry::Rejected(Records(runs)) = place.load()? else {
-            return Err(spoilt()).cannot("read", &place.shelf);
+    for ResolvedRejectedRef { source, first_line, position } in records {
+        let JournalEntry::Rejected(RejectedRecords(runs)) = position.load()? else {
+            return Err(spoilt()).io_context("read", &position.shelf);
         };
         for (reason, lines) in runs {
             table.push(
@@ -90,7 +100,7 @@ pub(super) fn write(folder: &Path, files: &[Unreadable], records: &[Located]) ->
 }
 
 /// Writes the `rejected` table, buffering one row group.
-struct Writer<'a> {
+struct RejectedWriter<'a> {
     writer: TableWriter,
     /// Runs of (source, reason, row count).
     runs: Vec<(&'a str, String, u32)>,
@@ -98,7 +108,7 @@ struct Writer<'a> {
     bytes: usize,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> RejectedWriter<'a> {
     fn push(
         &mut self,
         source: &'a str,
@@ -117,14 +127,14 @@ impl<'a> Writer<'a> {
             return Ok(());
         }
         let repeated =
-            |cells| Cells { repeats: self.runs.iter().map(|run| run.2).collect(), ..cells };
-        let cells = [
+            |buffer| Cells { repeats: self.runs.iter().map(|run| run.2).collect(), ..buffer };
+        let buffers = [
             repeated(Cells::strings(self.runs.iter().map(|run| run.0))),
             Cells::int64(self.lines.drain(..)),
             repeated(Cells::strings(self.runs.iter().map(|run| &run.1))),
         ];
         self.runs.clear();
         self.bytes = 0;
-        self.writer.append(rows, &cells)
+        self.writer.append(rows, &buffers)
     }
 }

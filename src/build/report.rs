@@ -7,7 +7,7 @@ use shardc_reader::format::manifest;
 
 use super::Staging;
 use crate::Result;
-use crate::printing::counted;
+use crate::printing::pluralize;
 
 /// What a build or an export did.
 #[derive(Debug)]
@@ -30,16 +30,16 @@ pub struct Report {
 }
 
 /// Returns the "rebuilt: ..." and "reused ..." lines that the command and Python print.
-pub fn remarks(Report { changes, pieces, reused_pieces, .. }: &Report) -> Vec<String> {
+pub fn rebuild_messages(Report { changes, pieces, reused_pieces, .. }: &Report) -> Vec<String> {
     let rebuilt = (!changes.is_empty()).then(|| format!("rebuilt: {}", changes.join("; ")));
     let reused = (*reused_pieces > 0)
-        .then(|| format!("reused {reused_pieces} of {}", counted(*pieces as u64, "piece")));
+        .then(|| format!("reused {reused_pieces} of {}", pluralize(*pieces as u64, "piece")));
     rebuilt.into_iter().chain(reused).collect()
 }
 
 /// A [`Report`] whose dataset has not been opened yet.
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct PendingReport {
     pub up_to_date: bool,
     pub changes: Vec<String>,
     pub pieces: usize,
@@ -47,20 +47,20 @@ pub(super) struct Outcome {
     pub notes: Vec<String>,
 }
 
-impl Outcome {
+impl PendingReport {
     pub fn up_to_date(notes: Vec<String>) -> Self {
         Self { up_to_date: true, notes, ..Self::default() }
     }
 
     /// Opens the dataset and completes the report. `given` is the output path as the caller wrote
     /// it.
-    pub fn report(self, staging: Staging, given: &Path) -> Result<Report> {
+    pub fn into_report(self, staging: Staging, given: &Path) -> Result<Report> {
         let (dataset, mut notes) = staging.finish()?;
         notes.extend(self.notes);
         if let Some(manifest::Table { file, .. }) =
             dataset.manifest().tables.get(super::rejected::TABLE)
         {
-            let (records, list) = (counted(file.rows as u64, "record"), given.join(&file.path));
+            let (records, list) = (pluralize(file.rows as u64, "record"), given.join(&file.path));
             notes.push(format!("{records} rejected; {} says which and why", list.display()));
         }
         let Self { up_to_date, changes, pieces, reused_pieces, .. } = self;

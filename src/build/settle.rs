@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use shardc_reader::format::manifest::{Counts, LABEL, Manifest, VOCAB};
-use shardc_reader::view::Available;
+use shardc_reader::view::DatasetCapabilities;
 
-use super::Identity;
+use super::Fingerprinter;
 use crate::input::{Found, Listing};
 use crate::source::{Findings, Setting, Share, Source};
 use crate::vocab::{self, TermList};
@@ -14,7 +14,7 @@ use crate::{Kind, Options, Result, Tokenizer, Tree};
 pub(super) struct Settled {
     /// As they take effect.
     pub options: Options,
-    pub identity: Identity,
+    pub identity: Fingerprinter,
     pub source: Box<dyn Source>,
     pub found: Found,
     /// About the imported tables.
@@ -27,7 +27,7 @@ pub(super) fn settle(
     listing: Listing,
     setting: Setting,
 ) -> Result<Settled> {
-    vocab::files(given).iter().for_each(|path| _ = setting.watch.look(path));
+    vocab::import_paths(given).iter().for_each(|path| _ = setting.watch.track(path));
     let found = kind.arrange(listing, given, setting)?;
     Share::check(given, &found.splits)?;
     prepare(kind, given, found, setting)
@@ -44,16 +44,16 @@ pub(super) fn prepare(
     let mut imported =
         vocab::import(given, found.datasets.first().map(PathBuf::as_path), scratch, loading)?;
     let options = given.resolve(kind, &found.splits, imported.lender.as_ref())?;
-    let notes = imported.adapt(given, &options)?;
-    let identity = Identity::new(kind, &options, &imported);
+    let notes = imported.apply_options(given, &options)?;
+    let identity = Fingerprinter::new(kind, &options, &imported);
 
     let available = available(&options, imported.tables.get(VOCAB));
     let source = kind.source(&options, imported, &mut found, setting)?;
-    watch.refuse_output()?;
+    watch.check_outside_output()?;
     // A view that cannot be had is refused before the work, not after it.
     let columns = source.columns(&Findings::default());
     let ids = columns.iter().find(|column| column.is_ids());
-    let available = Available {
+    let available = DatasetCapabilities {
         ids: ids.is_some(),
         vocab: ids.is_some_and(|ids| ids.table.is_some()),
         labels: columns.iter().any(|column| column.table.as_deref() == Some(LABEL)),
@@ -64,17 +64,19 @@ pub(super) fn prepare(
 }
 
 /// But for what the columns tell.
-fn available(options: &Options, words: Option<&TermList>) -> Available {
-    Available {
+fn available(options: &Options, words: Option<&TermList>) -> DatasetCapabilities {
+    DatasetCapabilities {
         roles: match words {
             Some(list) => list.specials.keys().copied().collect(),
             None => options.specials.iter().map(|(role, _)| *role).collect(),
         },
-        margin: words.and_then(|list| list.tokenizer.as_ref()).map_or(0, |t| t.template.margin()),
+        template_len: words
+            .and_then(|list| list.tokenizer.as_ref())
+            .map_or(0, |t| t.template.margin()),
         tree: words.is_some_and(|list| list.tree.is_some())
             || options.tree.is_some_and(|tree| tree != Tree::None),
         vectors: words.is_some_and(|list| list.vectors.is_some()),
-        ..Available::default()
+        ..DatasetCapabilities::default()
     }
 }
 
@@ -95,7 +97,7 @@ pub(super) fn misfit_note(manifest: &Manifest, options: &Options) -> Option<Stri
         ));
     }
     (share > 0.9).then(|| {
-        let flag = options.lending_flag();
+        let flag = options.vocab_flag();
         let layout = options.vocab.as_ref().filter(|path| path.is_file());
         format!(
             "{:.0}% of the tokens are not in the {flag}. Check that {}its words were split and \

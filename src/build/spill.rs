@@ -36,19 +36,19 @@ pub(super) struct Spill {
 pub(super) struct Extent {
     file: usize,
     start: u64,
-    pub values: usize,
-    lengths: usize,
-    strings: usize,
+    pub value_count: usize,
+    length_count: usize,
+    string_count: usize,
     /// The size of a stored value in bytes. Integers of 1 or 2 bytes are unsigned, except in int8
     /// columns.
     pub width: usize,
     /// The length of every list, if all are equal. The lengths are then not stored.
-    pub length: Option<u32>,
+    pub fixed_length: Option<u32>,
     checksum: u64,
 }
 
 /// Reads the spill files of one attempt, opening each on first use.
-struct Reader<'a> {
+struct SpillReader<'a> {
     folder: &'a Path,
     files: [Option<File>; MAX_FILES],
 }
@@ -63,7 +63,7 @@ fn checksum(parts: [&[u8]; 3]) -> u64 {
 
 /// Returns the bytes of `values` in the narrowest width that fits, and that width.
 fn narrow<'a, T: Pod + Into<i64>>(values: &'a [T], buffer: &'a mut Vec<u8>) -> (&'a [u8], usize) {
-    fn cut<T: Pod + Into<i64>, const N: usize>(values: &[T], buffer: &mut Vec<u8>) {
+    fn pack<T: Pod + Into<i64>, const N: usize>(values: &[T], buffer: &mut Vec<u8>) {
         buffer.resize(values.len() * N, 0);
         for (bytes, &value) in buffer.as_chunks_mut::<N>().0.iter_mut().zip(values) {
             bytes.copy_from_slice(&value.into().to_le_bytes()[..N]);
@@ -75,9 +75,9 @@ fn narrow<'a, T: Pod + Into<i64>>(values: &'a [T], buffer: &'a mut Vec<u8>) -> (
     let bits = values.iter().fold(0, |bits, &value| bits | value.into() as u64);
     let is_int32 = |&value: &T| i32::try_from(value.into()).is_ok();
     match bits {
-        0..=0xff => cut::<T, 1>(values, buffer),
-        0x100..=0xffff => cut::<T, 2>(values, buffer),
-        _ if size_of::<T>() == 8 && values.iter().all(is_int32) => cut::<T, 4>(values, buffer),
+        0..=0xff => pack::<T, 1>(values, buffer),
+        0x100..=0xffff => pack::<T, 2>(values, buffer),
+        _ if size_of::<T>() == 8 && values.iter().all(is_int32) => pack::<T, 4>(values, buffer),
         _ => return (cast_slice(values), size_of::<T>()),
     }
     (buffer, buffer.len().checked_div(values.len()).unwrap_or(1))
@@ -98,7 +98,7 @@ fn widen<T: Pod + From<u8> + From<u16> + From<i32>>(bytes: &[u8], width: usize, 
 impl Spill {
     pub fn new(folder: &Path, threads: usize) -> Result<Self> {
         let file = |number| {
-            let file = File::create_new(file_path(folder, number)).cannot("write", folder)?;
+            let file = File::create_new(file_path(folder, number)).io_context("write", folder)?;
             Ok((file, AtomicU64::new(0)))
         };
         Ok(Self {
@@ -108,36 +108,47 @@ impl Spill {
         })
     }
 
-    pub fn put(&self, Cells { values, lengths, strings, .. }: &Cells) -> Result<Extent> {
+    pub fn append(&self, Cells { values, lengths, string_counts, .. }: &Cells) -> Result<Extent> {
         let number = rayon::current_thread_index().unwrap_or(0) % self.files.len();
         let (file, end) = &self.files[number];
-        let length = lengths.first().copied().filter(|first| lengths.iter().all(|n| n == first));
+        let fixed_length =
+            lengths.first().copied().filter(|first| lengths.iter().all(|n| n == first));
         self.buffers.with(|buffer| {
             let (bytes, width) = match values {
                 Values::Int32(values) => narrow(values, buffer),
                 Values::Int64(values) => narrow(values, buffer),
                 other => (other.bytes(), other.width()),
             };
-            let stored_lengths = if length.is_some() { &[] } else { &lengths[..] };
-            let parts = [bytes, cast_slice(stored_lengths), cast_slice(strings)];
+            let stored_lengths = if fixed_length.is_some() { &[] } else { &lengths[..] };
+            let parts = [bytes, cast_slice(stored_lengths), cast_slice(string_counts)];
             let bytes: usize = parts.iter().map(|part| part.len()).sum();
             let start = end.fetch_add(bytes as u64, Ordering::Relaxed);
             let write =
                 |at, part: &[u8]| file.write_all_at(part, at).map(|()| at + part.len() as u64);
-            parts.into_iter().try_fold(start, write).cannot("write", &self.folder)?;
-            let (values, lengths, strings) = (values.len(), lengths.len(), strings.len());
+            parts.into_iter().try_fold(start, write).io_context("write", &self.folder)?;
+            let (value_count, length_count, string_count) =
+                (values.len(), lengths.len(), string_counts.len());
             let checksum = checksum(parts);
-            Ok(Extent { file: number, start, values, lengths, strings, width, length, checksum })
+            Ok(Extent {
+                file: number,
+                start,
+                value_count,
+                length_count,
+                string_count,
+                width,
+                fixed_length,
+                checksum,
+            })
         })
     }
 
     /// Frees the disk space now, which is slow, rather than when the folder is removed.
-    pub fn release(&self) {
+    pub fn truncate(&self) {
         self.files.iter().for_each(|(file, _)| _ = file.set_len(0));
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SpillReader<'a> {
     fn new(folder: &'a Path) -> Self {
         Self { folder, files: Default::default() }
     }
@@ -154,19 +165,19 @@ impl<'a> Reader<'a> {
                 file.read_exact_at(part, at).map(|()| at + part.len() as u64)
             };
             parts.iter_mut().try_fold(extent.start, read)?;
-            let is_sound = checksum([parts[0], parts[1], parts[2]]) == extent.checksum;
-            if is_sound { Ok(()) } else { Err(spoilt()) }
+            let is_valid = checksum([parts[0], parts[1], parts[2]]) == extent.checksum;
+            if is_valid { Ok(()) } else { Err(spoilt()) }
         };
-        read().or_else(|error| Err(error).cannot("read", &path()))
+        read().or_else(|error| Err(error).io_context("read", &path()))
     }
 }
 
 /// Verifies the checksums of `extents` in the spill in `folder`.
 pub(super) fn check<'a>(folder: &Path, extents: impl Iterator<Item = &'a Extent>) -> Result<()> {
-    let (mut reader, mut buffers) = (Reader::new(folder), [const { Vec::new() }; 3]);
+    let (mut reader, mut buffers) = (SpillReader::new(folder), [const { Vec::new() }; 3]);
     for extent in extents {
-        let lengths = if extent.length.is_some() { 0 } else { extent.lengths };
-        let sizes = [extent.values * extent.width, 4 * lengths, 4 * extent.strings];
+        let lengths = if extent.fixed_length.is_some() { 0 } else { extent.length_count };
+        let sizes = [extent.value_count * extent.width, 4 * lengths, 4 * extent.string_count];
         buffers.iter_mut().zip(sizes).for_each(|(buffer, size)| buffer.resize(size, 0));
         reader.read(extent, buffers.each_mut().map(|buffer| &mut buffer[..]))?;
     }
@@ -175,29 +186,30 @@ pub(super) fn check<'a>(folder: &Path, extents: impl Iterator<Item = &'a Extent>
 
 /// Replaces the contents of `column` with the concatenated `extents` of the spill in `folder`. No
 /// extent may be wider than the column's type.
-pub(super) fn get(
+pub(super) fn read_into(
     folder: &Path,
     extents: impl Iterator<Item = Extent> + Clone,
-    cells: &mut Cells,
+    column: &mut Cells,
 ) -> Result<()> {
     const SIZED: &str = "the cells were sized for all extents";
-    cells.values.resize(extents.clone().map(|extent| extent.values).sum());
-    cells.lengths.resize(extents.clone().map(|extent| extent.lengths).sum(), 0);
-    cells.strings.resize(extents.clone().map(|extent| extent.strings).sum(), 0);
-    let (width, mut reader, mut buffer) = (cells.values.width(), Reader::new(folder), Vec::new());
-    let (mut values, mut lengths) = (cells.values.bytes_mut(), &mut cells.lengths[..]);
-    let mut strings = &mut cells.strings[..];
+    column.values.resize(extents.clone().map(|extent| extent.value_count).sum());
+    column.lengths.resize(extents.clone().map(|extent| extent.length_count).sum(), 0);
+    column.string_counts.resize(extents.clone().map(|extent| extent.string_count).sum(), 0);
+    let (width, mut reader, mut buffer) =
+        (column.values.width(), SpillReader::new(folder), Vec::new());
+    let (mut values, mut lengths) = (column.values.bytes_mut(), &mut column.lengths[..]);
+    let mut strings = &mut column.string_counts[..];
     for extent in extents {
-        let values = values.split_off_mut(..extent.values * width).expect(SIZED);
-        let mut lengths = lengths.split_off_mut(..extent.lengths).expect(SIZED);
-        let strings = cast_slice_mut(strings.split_off_mut(..extent.strings).expect(SIZED));
-        if let Some(length) = extent.length {
+        let values = values.split_off_mut(..extent.value_count * width).expect(SIZED);
+        let mut lengths = lengths.split_off_mut(..extent.length_count).expect(SIZED);
+        let strings = cast_slice_mut(strings.split_off_mut(..extent.string_count).expect(SIZED));
+        if let Some(length) = extent.fixed_length {
             std::mem::take(&mut lengths).fill(length);
         }
         if extent.width == width {
             reader.read(&extent, [values, cast_slice_mut(lengths), strings])?;
         } else {
-            buffer.resize(extent.values * extent.width, 0);
+            buffer.resize(extent.value_count * extent.width, 0);
             reader.read(&extent, [&mut buffer, cast_slice_mut(lengths), strings])?;
             let widen = if width == 4 { widen::<i32> } else { widen::<i64> };
             widen(&buffer, extent.width, values);

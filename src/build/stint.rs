@@ -21,7 +21,7 @@ use shardc_reader::format::manifest::{Counts, File};
 
 use super::Context;
 use super::spill::Spill;
-use super::summary::Summary;
+use super::summary::PieceSummary;
 use crate::Result;
 use crate::error::IoContext;
 use crate::shelf::{self, Items, Place, Shelf, spoilt};
@@ -40,41 +40,41 @@ pub(super) struct Stint {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Entry {
-    Counted(Box<Counted>),
-    Encoded(Encoded),
+pub(super) enum JournalEntry {
+    Scanned(Box<ScannedPiece>),
+    Written(WrittenPiece),
     /// Some rejected records of a piece whose entry follows.
-    Rejected(super::rejected::Records),
+    Rejected(super::rejected::RejectedRecords),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Counted {
+pub(super) struct ScannedPiece {
     /// The piece's [key](super::plan::Piece::key).
-    pub piece: u128,
+    pub piece_key: u128,
     /// The version tag of each part's input at the time of the scan.
-    pub marks: Vec<Option<u64>>,
+    pub version_tags: Vec<Option<u64>>,
     /// The piece's offset in the `layouts` file. `None` if its spilled rows are no longer kept.
-    pub layout: Option<u64>,
-    pub summary: Summary,
+    pub layout_offset: Option<u64>,
+    pub summary: PieceSummary,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Encoded {
-    pub piece: u128,
+pub(super) struct WrittenPiece {
+    pub piece_key: u128,
     /// The write task's [key](super::encode::WriteTask::key).
-    pub order: u128,
+    pub task_key: u128,
     /// The shards with their token counts. Paths are relative to the journal's folder.
     pub shards: Vec<(File, Counts)>,
 }
 
 impl Stint {
     pub fn new(context: &Context) -> Result<Self> {
-        let folder = shelf::new_folder(context.stints, "stint-")?;
+        let folder = shelf::create_unique_folder(context.stints, "stint-")?;
         let shelf = |name| Shelf::create(folder.join(name));
         Ok(Self {
             journal: shelf(JOURNAL)?,
             layouts: shelf(LAYOUTS)?,
-            words: context.is_kept().then(|| shelf(WORDS)).transpose()?,
+            words: context.keeps_checkpoint().then(|| shelf(WORDS)).transpose()?,
             spill: Spill::new(&folder, context.threads.current_num_threads())?,
             folder,
         })
@@ -93,10 +93,10 @@ pub(super) fn journals(folder: &Path) -> Vec<PathBuf> {
 pub(super) fn has_finished_piece(folder: &Path) -> bool {
     journals(folder).iter().any(|path| {
         let journal = Items::open(path);
-        journal.iter().flat_map(Items::all).any(|(_, bytes)| {
+        journal.iter().flat_map(Items::items).any(|(_, bytes)| {
             match shelf::from_bytes(&bytes, path) {
-                Ok(Entry::Counted(counted)) => counted.summary.failure.is_none(),
-                entry => matches!(entry, Ok(Entry::Encoded(_))),
+                Ok(JournalEntry::Scanned(scanned)) => scanned.summary.failure.is_none(),
+                entry => matches!(entry, Ok(JournalEntry::Written(_))),
             }
         })
     })
@@ -108,9 +108,9 @@ pub(super) fn remove_unfinished_shards(folder: &Path) {
     for path in journals(folder) {
         let (Ok(journal), Some(stint)) = (Items::open(&path), path.parent()) else { continue };
         let mut finished = HashSet::new();
-        for (_, bytes) in journal.all() {
-            if let Ok(Entry::Encoded(encoded)) = shelf::from_bytes(&bytes, &path) {
-                finished.extend(encoded.shards.iter().map(|(file, _)| stint.join(&file.path)));
+        for (_, bytes) in journal.items() {
+            if let Ok(JournalEntry::Written(written)) = shelf::from_bytes(&bytes, &path) {
+                finished.extend(written.shards.iter().map(|(file, _)| stint.join(&file.path)));
             }
         }
         let files = stint.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
@@ -121,26 +121,26 @@ pub(super) fn remove_unfinished_shards(folder: &Path) {
     }
 }
 
-impl Counted {
+impl ScannedPiece {
     pub fn load(entry: &Place) -> Result<Self> {
         match entry.load()? {
-            Entry::Counted(counted) => Ok(*counted),
-            _ => Err(spoilt()).cannot("read", &entry.shelf),
+            JournalEntry::Scanned(scanned) => Ok(*scanned),
+            _ => Err(spoilt()).io_context("read", &entry.shelf),
         }
     }
 
     /// Returns the position of the piece's layout. `entry` is the position that `self` was loaded
     /// from.
-    pub fn layout(&self, entry: &Place) -> Option<Place> {
-        Some(Place { at: self.layout?, shelf: entry.folder().join(LAYOUTS) })
+    pub fn layout_position(&self, entry: &Place) -> Option<Place> {
+        Some(Place { offset: self.layout_offset?, shelf: entry.folder().join(LAYOUTS) })
     }
 }
 
-impl Encoded {
+impl WrittenPiece {
     pub fn load(entry: &Place) -> Result<Self> {
         match entry.load()? {
-            Entry::Encoded(encoded) => Ok(encoded),
-            _ => Err(spoilt()).cannot("read", &entry.shelf),
+            JournalEntry::Written(written) => Ok(written),
+            _ => Err(spoilt()).io_context("read", &entry.shelf),
         }
     }
 }

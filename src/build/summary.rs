@@ -6,19 +6,19 @@ use serde::{Deserialize, Serialize};
 use shardc_reader::format::manifest::{Column, Counts, Detected, Type};
 
 use super::Context;
-use super::layout::Line;
+use super::layout::LineNumber;
 use super::plan::Piece;
-use super::rejected::Rejected;
+use super::rejected::RejectedRef;
 use super::spill::Extent;
 use crate::Error;
 use crate::input::{Digest, PassedOver};
 use crate::source::Findings;
-use crate::vocab::Packed;
+use crate::vocab::PackedWords;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Summary {
+pub(super) struct PieceSummary {
     /// The piece's first fatal error. If set, the other fields are incomplete.
-    pub failure: Option<Failure>,
+    pub failure: Option<DeferredError>,
     /// The digest of each part.
     pub digests: Vec<Digest>,
     /// The record counts of each [destination](super::Context::destinations).
@@ -26,48 +26,48 @@ pub(super) struct Summary {
     /// The destination and row count of each shard.
     pub shards: Vec<(usize, usize)>,
     /// Whether the piece's first file starts in an earlier piece.
-    pub continues: bool,
+    pub continues_file: bool,
     /// The last line of the piece's last file.
-    pub last_line: Line,
-    pub rejected: Vec<Rejected>,
+    pub last_line: LineNumber,
+    pub rejected: Vec<RejectedRef>,
     /// The first rejected record, as an error.
-    pub first_rejected: Option<Failure>,
-    pub remarks: Remarks,
+    pub first_rejected: Option<DeferredError>,
+    pub input_notes: InputNotes,
     /// The statistics of each spilled column.
-    pub spreads: Vec<Spread>,
+    pub column_stats: Vec<ColumnStats>,
     pub findings: Findings,
     /// For each table, the counts of its final ids, if they are known and needed.
-    pub ids: Vec<Vec<(u32, u64)>>,
+    pub id_counts: Vec<Vec<(u32, u64)>>,
     /// For each table of tags, the tags that occur in the piece.
-    pub tags: Vec<Packed>,
+    pub tags: Vec<PackedWords>,
 }
 
 /// An [`Error::Input`] whose absolute line number is not known yet.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Failure {
+pub(super) struct DeferredError {
     pub file: String,
-    pub line: Option<Line>,
+    pub line: Option<LineNumber>,
     pub message: String,
     /// Whether `message` reports invalid UTF-8 and still lacks its advice, which depends on the
     /// other inputs.
-    pub lacks_remedy: bool,
+    pub needs_encoding_advice: bool,
 }
 
 /// Facts about the input that become notes for the user.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Remarks {
+pub(super) struct InputNotes {
     pub passed_over: PassedOver,
     pub empty_files: u64,
     pub first_empty: Option<String>,
     /// The first file in which `--lossy` replaced bytes.
-    pub first_mended: Option<String>,
+    pub first_repaired: Option<String>,
     /// The detected file formats, in order of first appearance.
     pub detected: Vec<Detected>,
 }
 
 /// The value width and list lengths seen in one column, which decide its final type and shape.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Spread {
+pub(super) struct ColumnStats {
     width: Option<usize>,
     /// The blocks' [list lengths](Extent::fixed_length): one entry if all agree, otherwise at least
     /// two.
@@ -77,14 +77,14 @@ pub(super) struct Spread {
 /// Delimits the part index that replaces an input's path in a stored summary.
 const PART: char = '\0';
 
-impl Summary {
+impl PieceSummary {
     /// Replaces input paths with part indices. A journal may end up in a published dataset, and a
     /// later build may write the same paths differently.
     pub fn hide_paths(&mut self, context: &Context, piece: &Piece) {
         for name in self.file_names() {
             let mut inputs = piece.parts.iter().map(|part| &context.inputs[part.input]).enumerate();
             let hidden = inputs.find_map(|(part, input)| {
-                let member = name.strip_prefix(&input.origin.shown)?;
+                let member = name.strip_prefix(&input.origin.display_name)?;
                 (member.is_empty() || member.starts_with("::"))
                     .then(|| format!("{PART}{part}{PART}{member}"))
             });
@@ -100,7 +100,7 @@ impl Summary {
             let restored = || {
                 let (part, member) = name.strip_prefix(PART)?.split_once(PART)?;
                 let part = piece.parts.get(part.parse::<usize>().ok()?)?;
-                Some(context.inputs[part.input].origin.shown.clone() + member)
+                Some(context.inputs[part.input].origin.display_name.clone() + member)
             };
             if let Some(restored) = restored() {
                 *name = restored;
@@ -110,60 +110,60 @@ impl Summary {
 
     /// Returns every file name in the summary that is written as the user gave it.
     fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
-        let Remarks { passed_over, first_empty, first_mended, .. } = &mut self.remarks;
+        let InputNotes { passed_over, first_empty, first_repaired, .. } = &mut self.input_notes;
         let rejected = self.first_rejected.iter_mut().map(|failure| &mut failure.file);
-        let remarks = passed_over.file_names().chain(first_empty).chain(first_mended);
-        remarks.chain(rejected).chain(self.findings.file_names())
+        let input_notes = passed_over.file_names().chain(first_empty).chain(first_repaired);
+        input_notes.chain(rejected).chain(self.findings.file_names())
     }
 }
 
-impl Failure {
+impl DeferredError {
     /// Converts to an [`Error::Input`]. For `before`, see [`LineNumber::absolute`].
-    pub fn error(self, context: &Context, before: u64) -> Error {
-        let Self { file, line, mut message, lacks_remedy } = self;
-        if lacks_remedy {
+    pub fn into_error(self, context: &Context, before: u64) -> Error {
+        let Self { file, line, mut message, needs_encoding_advice } = self;
+        if needs_encoding_advice {
             message += &format!(". {}", context.unpacker.encoding_advice(context.inputs, &file));
         }
-        Error::Input { file, line: line.map(|line| line.after(before)), message }
+        Error::Input { file, line: line.map(|line| line.absolute(before)), message }
     }
 }
 
-impl Remarks {
+impl InputNotes {
     pub fn merge(&mut self, later: Self) {
         self.passed_over.merge(later.passed_over);
         self.empty_files += later.empty_files;
         self.first_empty = self.first_empty.take().or(later.first_empty);
-        self.first_mended = self.first_mended.take().or(later.first_mended);
+        self.first_repaired = self.first_repaired.take().or(later.first_repaired);
         later.detected.into_iter().for_each(|files| self.add_detected(files));
     }
 
     pub fn add_detected(&mut self, new: Detected) {
-        match self.detected.iter_mut().rfind(|known| known.is_like(&new)) {
+        match self.detected.iter_mut().rfind(|known| known.is_same_group(&new)) {
             Some(known) => known.files += new.files,
             None => self.detected.push(new),
         }
     }
 }
 
-impl Spread {
+impl ColumnStats {
     pub fn of(extent: &Extent) -> Self {
-        Self { width: Some(extent.width), lengths: [extent.length].into() }
+        Self { width: Some(extent.width), lengths: [extent.fixed_length].into() }
     }
 
     /// Merges each of `others` into the element of `all` at the same index.
     pub fn merge(all: &mut Vec<Self>, others: impl ExactSizeIterator<Item = Self>) {
         all.resize(all.len().max(others.len()), Self::default());
-        for (own, other) in all.iter_mut().zip(others) {
-            own.width = own.width.max(other.width);
-            if own.lengths.len() < 2 {
-                own.lengths.extend(other.lengths);
+        for (merged, other) in all.iter_mut().zip(others) {
+            merged.width = merged.width.max(other.width);
+            if merged.lengths.len() < 2 {
+                merged.lengths.extend(other.lengths);
             }
         }
     }
 
     /// Adjusts the source's declared `column` to the values that were seen.
-    pub fn settle(&self, mut column: Column) -> Column {
-        let all_have = |length| self.lengths.iter().all(|own| own.map(|n| n as usize) == length);
+    pub fn resolve(&self, mut column: Column) -> Column {
+        let all_have = |length| self.lengths.iter().all(|seen| seen.map(|n| n as usize) == length);
         if column.shape.is_some() && !all_have(column.length()) {
             column.shape = None;
         } else if column.shape.is_some() && !column.is_ids() {

@@ -27,7 +27,7 @@ pub(super) fn write(
     for Extra { name, columns, groups } in context.source.extras() {
         tables.insert(name.into(), write::table(folder, name, columns, groups)?);
     }
-    tables.insert(INPUTS.into(), inputs(folder, context, ledger)?);
+    tables.insert(INPUTS.into(), write_inputs_table(folder, context, ledger)?);
     if !ledger.rejected.is_empty() || !context.unreadable.is_empty() {
         let table = rejected::write(folder, context.unreadable, &ledger.rejected)?;
         tables.insert(rejected::TABLE.into(), table);
@@ -35,7 +35,7 @@ pub(super) fn write(
     Ok(tables)
 }
 
-fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
+fn write_inputs_table(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
     let columns = [
         ("name", Type::String),
         ("size", Type::Int64),
@@ -44,13 +44,13 @@ fn inputs(folder: &Path, context: &Context, ledger: &Ledger) -> Result<Table> {
     ];
     let groups = context.inputs.chunks(GROUP_VALUES).zip(ledger.digests.chunks(GROUP_VALUES));
     let groups = groups.map(|(inputs, digests)| {
-        let cells = vec![
-            Cells::strings(inputs.iter().map(|input| input.label())),
+        let buffers = vec![
+            Cells::strings(inputs.iter().map(|input| input.name_with_member())),
             Cells::int64(digests.iter().map(|digest| digest.size as i64)),
             Cells::int64(digests.iter().map(|digest| digest.crc as i64)),
             Cells::strings(inputs.iter().map(|input| &context.splits[input.split])),
         ];
-        (inputs.len(), cells)
+        (inputs.len(), buffers)
     });
     write::table(folder, INPUTS, columns.map(|(name, ty)| plain(name, ty)).into(), groups)
 }

@@ -11,7 +11,7 @@ use crate::memory::lock;
 ///
 /// If `work` fails or panics, `abandon` is called, and must release the threads that wait for its
 /// turn.
-pub(super) fn share_out<B: Default>(
+pub(super) fn for_each_in_order<B: Default>(
     threads: &rayon::ThreadPool,
     tasks: usize,
     abandon: impl Fn() + Sync,
@@ -67,7 +67,7 @@ impl<T> Turns<T> {
     }
 
     /// Waits for all earlier turns, then runs `work`. Returns `None` if they were abandoned.
-    pub fn take<R>(&self, turn: usize, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+    pub fn run_in_turn<R>(&self, turn: usize, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let must_wait =
             |state: &mut (usize, T)| state.0 != turn && !self.abandoned.load(Ordering::Relaxed);
         let state = self.changed.wait_while(lock(&self.state), must_wait);
@@ -102,7 +102,8 @@ mod tests {
     fn turns_are_taken_in_order_and_a_gap_is_not_waited_for_once_abandoned() {
         let turns = &Turns::new(Vec::new());
         std::thread::scope(|scope| {
-            let take = |turn| scope.spawn(move || turns.take(turn, |taken| taken.push(turn)));
+            let take =
+                |turn| scope.spawn(move || turns.run_in_turn(turn, |taken| taken.push(turn)));
             let [stranded, rest @ ..] = [4, 2, 1, 0].map(take);
             rest.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
             turns.abandon();

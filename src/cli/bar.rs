@@ -4,7 +4,7 @@ use std::sync::{Mutex, Once};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::terminal::say;
+use super::terminal::print_stderr;
 use crate::memory::lock;
 use crate::{Progress, Stage};
 
@@ -20,18 +20,22 @@ pub(super) fn new(wanted: bool) -> ProgressBar {
 
 /// Returns a callback like [`progress_callback`]. If the bar cannot be drawn, as in a log file, the
 /// callback also prints one line when the build waits for another.
-pub(super) fn announcer(bar: &ProgressBar, quiet: bool) -> impl Fn(Progress) + Send + Sync + use<> {
-    let (follow, is_wanted, once) = (follower(bar), bar.is_hidden() && !quiet, Once::new());
+pub(super) fn callback_with_wait_notice(
+    bar: &ProgressBar,
+    quiet: bool,
+) -> impl Fn(Progress) + Send + Sync + use<> {
+    let (follow, is_wanted, once) =
+        (progress_callback(bar), bar.is_hidden() && !quiet, Once::new());
     move |progress| {
         if progress.stage == Stage::Wait && is_wanted {
-            once.call_once(|| say("waiting for another build of this output"));
+            once.call_once(|| print_stderr("waiting for another build of this output"));
         }
         follow(progress);
     }
 }
 
 /// Returns a callback that shows a build's progress on `bar`.
-pub fn follower(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync + use<> {
+pub fn progress_callback(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync + use<> {
     let (bar, shown) = (bar.clone(), Mutex::new(None));
     move |Progress { stage, done, total }| {
         if lock(&shown).replace((stage, total)) != Some((stage, total)) {

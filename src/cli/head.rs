@@ -9,14 +9,14 @@ use shardc_reader::{Batch, Dataset, Value};
 
 use super::Failure;
 use super::args::Head;
-use super::terminal::{printable, say, write_json};
+use super::terminal::{print_stderr, printable, write_json};
 use crate::examine::{self, Cell, Row};
 use crate::options::stored_split_name;
-use crate::printing::counted;
+use crate::printing::pluralize;
 use crate::{Encoder, Error};
 
 /// The longest list of floats or int64s, or binary value, that is shown in full.
-const SHOWN: usize = 16;
+const MAX_SHOWN_ITEMS: usize = 16;
 
 pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     let dataset = args.archives.open(&args.dataset)?;
@@ -33,14 +33,18 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     })?;
     let view = match &args.view {
         Some(spec) => {
-            Some(dataset.split(&split.name)?.view(spec.with_one_shape(dataset.splits())?)?)
+            Some(dataset.split(&split.name)?.view(spec.with_fixed_shape(dataset.splits())?)?)
         }
         None => None,
     };
     if let Some(spec) = args.view.as_ref().filter(|_| split.counts.rows > 0)
         && view.as_ref().is_some_and(|view| view.is_empty())
     {
-        say(&format!("note: the view has no examples in {}: {}", split.name, spec.why_empty()));
+        print_stderr(&format!(
+            "note: the view has no examples in {}: {}",
+            split.name,
+            spec.why_empty()
+        ));
     }
     let mut batch = Batch::new();
     let tables = match &view {
@@ -59,12 +63,12 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     // Text, labels and CoNLL-U have known columns, some of which are not worth showing.
     let shows_all = !["text", "labels", "conllu"].contains(&dataset.kind())
         && !manifest.columns.iter().any(|column| manifest.view.is_some() && column.holds_words());
-    let decoder = Decoder { dataset: &dataset, words, tables, shows_all };
+    let formatter = RowFormatter { dataset: &dataset, words, tables, shows_all };
     let print = |row: &Row| -> Result<(), Failure> {
         if args.json {
             write_json(out, &serde_json::to_string(&JsonRow(row)).map_err(io::Error::from)?)?;
         } else {
-            writeln!(out, "{}", decoder.line(row)?)?;
+            writeln!(out, "{}", formatter.format_row(row)?)?;
         }
         Ok(())
     };
@@ -81,7 +85,7 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
 }
 
 /// Formats rows as text, turning ids into terms.
-struct Decoder<'a> {
+struct RowFormatter<'a> {
     dataset: &'a Dataset,
     words: Option<Encoder>,
     /// The name of the term table of each column of ids.
@@ -90,10 +94,10 @@ struct Decoder<'a> {
     shows_all: bool,
 }
 
-impl Decoder<'_> {
+impl RowFormatter<'_> {
     /// Formats a row: its number, then its terms and lists without padding. Columns are named if
     /// there are several.
-    fn line(&self, row: &Row) -> Result<String, Failure> {
+    fn format_row(&self, row: &Row) -> Result<String, Failure> {
         let values = row.iter().filter_map(|(name, cell)| match cell {
             Cell::Value(value) => Some((*name, *value)),
             Cell::Json(_) => None,
@@ -129,7 +133,7 @@ impl Decoder<'_> {
                 _ => {
                     let is_shown =
                         self.shows_all || name == LABEL || matches!(value, Value::Int64s(_));
-                    cells.extend(is_shown.then(|| (name, brief(value))));
+                    cells.extend(is_shown.then(|| (name, abbreviate(value))));
                     continue;
                 }
             };
@@ -139,7 +143,7 @@ impl Decoder<'_> {
                     trues(&format!("{name}_mask")).or_else(|| trues("mask")).unwrap_or(usize::MAX),
                 );
             }
-            cells.push((name, self.text(&numbers, table)?));
+            cells.push((name, self.format_ids(&numbers, table)?));
         }
         let mut line = match find("index").or(find("row")) {
             Some(Value::Int(number)) => number.to_string(),
@@ -155,7 +159,7 @@ impl Decoder<'_> {
 
     /// Formats `numbers` as terms of `table`, or as integers without one. A missing class (-1) or
     /// an empty tag is shown as `_`.
-    fn text(&self, numbers: &[i32], table: Option<&str>) -> Result<String, Failure> {
+    fn format_ids(&self, numbers: &[i32], table: Option<&str>) -> Result<String, Failure> {
         let Some(name) = table else {
             return Ok(numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(" "));
         };
@@ -170,18 +174,22 @@ impl Decoder<'_> {
 }
 
 /// Formats a value, abbreviating long lists and binaries.
-fn brief(value: Value) -> String {
+fn abbreviate(value: Value) -> String {
     fn first<T: std::fmt::Debug>(values: &[T]) -> String {
-        let shown = Vec::from_iter(values.iter().take(SHOWN).map(|value| format!("{value:?}")));
-        let more = (values.len() > SHOWN).then(|| format!(" ... ({} in all)", values.len()));
+        let shown =
+            Vec::from_iter(values.iter().take(MAX_SHOWN_ITEMS).map(|value| format!("{value:?}")));
+        let more =
+            (values.len() > MAX_SHOWN_ITEMS).then(|| format!(" ... ({} in all)", values.len()));
         shown.join(" ") + &more.unwrap_or_default()
     }
     match value {
         Value::Int(number) => number.to_string(),
         Value::Float(number) => first(&[number]),
         Value::Text(text) => text.into(),
-        Value::Bytes(bytes) if bytes.len() <= SHOWN => format!("\"{}\"", bytes.escape_ascii()),
-        Value::Bytes(bytes) => counted(bytes.len() as u64, "byte"),
+        Value::Bytes(bytes) if bytes.len() <= MAX_SHOWN_ITEMS => {
+            format!("\"{}\"", bytes.escape_ascii())
+        }
+        Value::Bytes(bytes) => pluralize(bytes.len() as u64, "byte"),
         Value::Floats(values) => first(values),
         Value::Doubles(values) => first(values),
         Value::Int64s(values) => first(values),
@@ -190,7 +198,7 @@ fn brief(value: Value) -> String {
 }
 
 /// Converts a float to JSON. Infinities and NaN become strings, as JSON has no numbers for them.
-fn float(number: f64) -> serde_json::Value {
+fn float_to_json(number: f64) -> serde_json::Value {
     match number {
         f64::INFINITY => "Infinity".into(),
         f64::NEG_INFINITY => "-Infinity".into(),
@@ -215,9 +223,13 @@ impl Serialize for JsonRow<'_> {
                 Cell::Value(Value::Ids(ids)) => ids.iter().collect(),
                 Cell::Value(Value::Int8s(values)) => values.into(),
                 Cell::Value(Value::Int64s(values)) => values.into(),
-                Cell::Value(Value::Float(number)) => float(number),
-                Cell::Value(Value::Floats(all)) => all.iter().map(|&x| float(x.into())).collect(),
-                Cell::Value(Value::Doubles(all)) => all.iter().copied().map(float).collect(),
+                Cell::Value(Value::Float(number)) => float_to_json(number),
+                Cell::Value(Value::Floats(all)) => {
+                    all.iter().map(|&x| float_to_json(x.into())).collect()
+                }
+                Cell::Value(Value::Doubles(all)) => {
+                    all.iter().copied().map(float_to_json).collect()
+                }
                 Cell::Value(Value::Bytes(bytes)) => hex(bytes).into(),
                 Cell::Json(ref json) => json.clone(),
                 _ => serde_json::Value::Null,

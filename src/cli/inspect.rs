@@ -7,15 +7,16 @@ use indicatif::{HumanBytes, HumanCount};
 use shardc_reader::format::manifest::{Column, Detected, Exported};
 
 use super::terminal::{printable, write_table};
-use crate::examine::{Balance, Records, SplitSummary, Summary, Tree};
-use crate::printing::counted;
+use crate::examine::{ClassCounts, RecordTotals, SplitSummary, Summary, TreeSummary};
+use crate::printing::pluralize;
 
 const BAR_WIDTH: u64 = 40;
 const TERM_CHARS: usize = 40;
 
 pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let Summary { kind, format_version, builder_version, fingerprint, .. } = summary;
-    let width = summary.id_width.map(|width| format!(", {} an id", counted(width as u64, "byte")));
+    let width =
+        summary.id_width.map(|width| format!(", {} an id", pluralize(width as u64, "byte")));
     let specials = summary
         .specials
         .iter()
@@ -24,12 +25,14 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         let codec = compression.iter().map(|codec| format!(", compressed with {codec}"));
         format!("{spec} (seed {seed}, epoch {epoch}){}", codec.collect::<String>())
     });
-    let terms = counted(summary.vocab_size as u64, "term") + &width.unwrap_or_default();
-    let tree = summary.tree.as_ref().map(|Tree { depth, weighted_length }| {
+    let terms = pluralize(summary.vocab_size as u64, "term") + &width.unwrap_or_default();
+    let tree = summary.tree.as_ref().map(|TreeSummary { depth, weighted_length }| {
         format!("{depth} deep, of weighted length {weighted_length}")
     });
-    let tables =
-        summary.tables.iter().map(|(name, &terms)| format!("{name} ({})", number(terms as u64)));
+    let tables = summary
+        .tables
+        .iter()
+        .map(|(name, &terms)| format!("{name} ({})", format_count(terms as u64)));
     let facts = [
         ("kind", format!("{kind} (format {format_version}, written by shardc {builder_version})")),
         ("view", view.unwrap_or_default()),
@@ -40,7 +43,10 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         ("tree", tree.unwrap_or_default()),
         (
             "vectors",
-            summary.vector_size.map(|n| counted(n as u64, "number") + " each").unwrap_or_default(),
+            summary
+                .vector_size
+                .map(|n| pluralize(n as u64, "number") + " each")
+                .unwrap_or_default(),
         ),
         ("tables", tables.collect::<Vec<_>>().join(", ")),
     ];
@@ -69,7 +75,10 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         let imported = summary.options["vocab"]["counts"] == true;
         let whose = if imported { " (where the --vocab was counted)" } else { "" };
         writeln!(out, "\nCommonest words{whose}")?;
-        let words = summary.commonest.iter().map(|word| vec![number(word.count), shown(word.term)]);
+        let words = summary
+            .commonest
+            .iter()
+            .map(|word| vec![format_count(word.count), format_term(word.term)]);
         write_table(out, "><", &words.collect::<Vec<_>>())?;
     }
 
@@ -78,12 +87,12 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         let most = split.lengths.iter().map(|bin| bin.rows).fold(1, u64::max);
         let bins = split.lengths.iter().map(|bin| {
             let range = match bin.min == bin.max {
-                true => number(bin.min),
-                false => format!("{}-{}", number(bin.min), number(bin.max)),
+                true => format_count(bin.min),
+                false => format!("{}-{}", format_count(bin.min), format_count(bin.max)),
             };
             vec![
                 range,
-                number(bin.rows),
+                format_count(bin.rows),
                 "#".repeat((bin.rows * BAR_WIDTH).div_ceil(most) as usize),
             ]
         });
@@ -99,7 +108,7 @@ fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
     let lines = splits.iter().filter_map(|split| {
         let view = split.view?;
         let counts = [view.examples, view.rows_cut, view.rows_left_out].map(|n| n as u64);
-        let counts = counts.into_iter().chain([view.ids_left_out]).map(number);
+        let counts = counts.into_iter().chain([view.ids_left_out]).map(format_count);
         let padding = format!("{:.1}%", 100.0 * view.padding_share);
         Some([split.name.into()].into_iter().chain(counts).chain([padding]).collect())
     });
@@ -113,7 +122,7 @@ fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
 /// Returns a table row for a group of inputs: the split, the files, and their detected format.
 fn describe_inputs(inputs: &Detected) -> Vec<String> {
     let Detected { split, format, encoding, delimiter, quotes, header, files, first_file } = inputs;
-    let more = (*files > 1).then(|| format!(" and {} more", number(files - 1)));
+    let more = (*files > 1).then(|| format!(" and {} more", format_count(files - 1)));
     let facts = [
         Some(format.clone()),
         encoding.clone(),
@@ -137,17 +146,17 @@ pub(super) fn show_classes(
     if splits.is_empty() {
         return Ok(());
     }
-    let line = |id: String, class: String, rows_of: &dyn Fn(&Balance) -> u64| {
+    let line = |id: String, class: String, rows_of: &dyn Fn(&ClassCounts) -> u64| {
         let cells = splits.iter().flat_map(|(split, balance)| {
             let share = rows_of(balance) as f64 / split.counts.rows.max(1) as f64;
-            [number(rows_of(balance)), format!("{:.1}%", 100.0 * share)]
+            [format_count(rows_of(balance)), format!("{:.1}%", 100.0 * share)]
         });
         [id, class].into_iter().chain(cells).collect::<Vec<_>>()
     };
     let names = splits.iter().flat_map(|(split, _)| [split.name, ""]);
     let mut lines = vec![["id", "class"].into_iter().chain(names).map(String::from).collect()];
     for (id, class) in classes.iter().enumerate().take(limit) {
-        lines.push(line(id.to_string(), shown(class), &|balance| balance.labels[id].1));
+        lines.push(line(id.to_string(), format_term(class), &|balance| balance.labels[id].1));
     }
     if splits.iter().any(|(_, balance)| balance.unlabelled > 0) {
         lines.push(line("-1".into(), "(none)".into(), &|balance| balance.unlabelled));
@@ -156,7 +165,7 @@ pub(super) fn show_classes(
     write_table(out, &format!("><{}", ">>".repeat(splits.len())), &lines)?;
     match classes.len().saturating_sub(limit) {
         0 => Ok(()),
-        more => writeln!(out, "  and {} more, which inspect lists", number(more as u64)),
+        more => writeln!(out, "  and {} more, which inspect lists", format_count(more as u64)),
     }
 }
 
@@ -166,7 +175,7 @@ pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Resu
     let lines = columns.iter().filter(|column| !offsets.contains(&column.name)).map(|column| {
         let facts = [
             column.table.as_ref().map(|table| format!("ids of {table}")),
-            column.along.as_ref().map(|sequence| format!("along {}", shown(sequence))),
+            column.along.as_ref().map(|sequence| format!("along {}", format_term(sequence))),
             column.pad.filter(|_| column.table.is_none()).map(|pad| format!("padded with {pad}")),
             column.markers.start.then(|| "with start markers".into()),
             column.markers.end.then(|| "with end markers".into()),
@@ -174,7 +183,7 @@ pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Resu
         ];
         let shape = column.shape.as_ref().map(|shape| format!(" {shape:?}")).unwrap_or_default();
         vec![
-            shown(&column.name),
+            format_term(&column.name),
             format!("{}{shape}", column.ty),
             if column.mapped { "mapped" } else { "plain" }.into(),
             Vec::from_iter(facts.into_iter().flatten()).join(", "),
@@ -190,25 +199,26 @@ pub(super) fn show_splits(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let figures = |split: &SplitSummary| {
-        let mut figures = vec![("split", split.name.into()), ("rows", number(split.counts.rows))];
+        let mut figures =
+            vec![("split", split.name.into()), ("rows", format_count(split.counts.rows))];
         if columns.iter().any(Column::holds_words) {
             figures.extend([
-                ("tokens", number(split.counts.tokens)),
+                ("tokens", format_count(split.counts.tokens)),
                 ("unknown", format!("{:.2}%", 100.0 * split.unknown_share)),
-                ("empty", number(split.counts.empty)),
+                ("empty", format_count(split.counts.empty)),
             ]);
         }
-        if let Some(Records { record_bytes, samples, chunks }) = split.records {
+        if let Some(RecordTotals { record_bytes, samples, chunks }) = split.records {
             figures.extend([
                 ("records", HumanBytes(record_bytes).to_string()),
-                ("samples", number(samples)),
-                ("chunks", number(chunks as u64)),
+                ("samples", format_count(samples)),
+                ("chunks", format_count(chunks as u64)),
             ]);
         }
         figures.extend([
-            ("skipped", number(split.counts.skipped)),
-            ("rejected", number(split.counts.rejected)),
-            ("shards", number(split.shards as u64)),
+            ("skipped", format_count(split.counts.skipped)),
+            ("rejected", format_count(split.counts.rejected)),
+            ("shards", format_count(split.shards as u64)),
             ("size", HumanBytes(split.bytes).to_string()),
         ]);
         figures.into_iter().map(|(name, figure)| (name.to_owned(), figure)).unzip()
@@ -218,12 +228,12 @@ pub(super) fn show_splits(
     write_table(out, &align, &Vec::from_iter(headers.into_iter().take(1).chain(lines)))
 }
 
-fn number(count: u64) -> String {
+fn format_count(count: u64) -> String {
     HumanCount(count).to_string()
 }
 
 /// Formats a term: truncated if it is long, or else quoted if it contains whitespace.
-fn shown(term: &str) -> String {
+fn format_term(term: &str) -> String {
     match term.char_indices().nth(TERM_CHARS) {
         Some((end, _)) => format!("{}...", &term[..end]),
         None if term.contains(char::is_whitespace) => format!("{term:?}"),

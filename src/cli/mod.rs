@@ -18,14 +18,14 @@ use indicatif::ProgressBar;
 use shardc_reader::Dataset;
 
 use crate::examine::{SplitSummary, Summary, class_names};
-use crate::printing::counted;
+use crate::printing::pluralize;
 use crate::{Build, Error, Export, Kind, Report};
 use args::{Args, Command, Compile, Source};
-use signals::Caught;
-use terminal::say;
+use signals::SignalHandler;
+use terminal::print_stderr;
 
-const BAD_DATA: u8 = 1;
-const WRONG_CALL: u8 = 2;
+const EXIT_FAILURE: u8 = 1;
+const EXIT_USAGE: u8 = 2;
 /// The maximum number of classes in a build's summary. `inspect` lists all.
 const SHOWN_CLASSES: usize = 50;
 
@@ -49,8 +49,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(args) => args,
         Err(error) if error.use_stderr() => {
             // The message may quote an untrusted argument, such as a file name from a shell glob.
-            error.to_string().lines().for_each(say);
-            return WRONG_CALL;
+            error.to_string().lines().for_each(print_stderr);
+            return EXIT_USAGE;
         }
         Err(help) => {
             _ = help.print();
@@ -63,11 +63,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         // The reader closed the pipe, as `| head` does, which is not a failure.
         Err(Failure::Stdout(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,
         Err(failure) => {
-            say(&format!("error: {failure}"));
+            print_stderr(&format!("error: {failure}"));
             if matches!(failure, Failure::Library(Error::Usage { .. })) {
-                WRONG_CALL
+                EXIT_USAGE
             } else {
-                BAD_DATA
+                EXIT_FAILURE
             }
         }
     }
@@ -99,15 +99,15 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
             let output = if output == Path::new("-") { "/dev/stdout".into() } else { output };
             match crate::vocab::save(&Dataset::open(dataset)?, format, &output, force) {
                 Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
-                notes => notes?.iter().for_each(|note| say(&format!("note: {note}"))),
+                notes => notes?.iter().for_each(|note| print_stderr(&format!("note: {note}"))),
             }
         }
         Command::Verify { dataset: path, archives } => {
             let dataset = archives.open(&path)?;
             crate::verify(&dataset)?;
-            let files = counted(dataset.manifest().paths().count() as u64, "file");
+            let files = pluralize(dataset.manifest().paths().count() as u64, "file");
             let rows =
-                counted(dataset.splits().iter().map(|split| split.len() as u64).sum(), "row");
+                pluralize(dataset.splits().iter().map(|split| split.len() as u64).sum(), "row");
             writeln!(
                 out,
                 "{}: ok ({files}, {rows})",
@@ -128,14 +128,14 @@ fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failur
     let started = Instant::now();
     let build = Build::new(kind, &args.output).options(args.options);
     let build = args.inputs.into_iter().fold(build, Build::input);
-    let report = attend(args.quiet, |bar, caught| {
-        let build = build.on_progress(bar::announcer(bar, args.quiet));
-        let report = build.stop_if(caught.wants_stop()).run();
+    let report = run_interruptible(args.quiet, |bar, signals| {
+        let build = build.on_progress(bar::callback_with_wait_notice(bar, args.quiet));
+        let report = build.stop_if(signals.wants_stop()).run();
         if matches!(report, Err(Error::Stopped))
-            && let Some(note) = crate::build::kept_pieces(&args.output)
+            && let Some(note) = crate::build::checkpoint_note(&args.output)
         {
             bar.finish_and_clear();
-            say(&format!("note: {note}"));
+            print_stderr(&format!("note: {note}"));
         }
         report
     });
@@ -149,21 +149,24 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let export = args.shard_size.into_iter().fold(export, Export::shard_size);
     let export = args.compress.into_iter().fold(export, Export::compress);
     let export = args.threads.into_iter().fold(export, Export::threads);
-    let report = attend(args.quiet, |bar, caught| {
-        export.on_progress(bar::announcer(bar, args.quiet)).stop_if(caught.wants_stop()).run()
+    let report = run_interruptible(args.quiet, |bar, signals| {
+        export
+            .on_progress(bar::callback_with_wait_notice(bar, args.quiet))
+            .stop_if(signals.wants_stop())
+            .run()
     });
     show_report(&report?, &args.output, (!args.quiet).then_some(("exported", started)), out)
 }
 
 /// Runs a build or an export with a progress bar. A signal cancels the work, and then ends the
 /// process.
-fn attend<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &Caught) -> T) -> T {
-    let (bar, caught) = (bar::new(!quiet), Caught::default());
+fn run_interruptible<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &SignalHandler) -> T) -> T {
+    let (bar, signals) = (bar::new(!quiet), SignalHandler::default());
     // If the handlers cannot be installed, a signal simply kills the build.
-    _ = caught.listen();
-    let result = run(&bar, &caught);
+    _ = signals.install();
+    let result = run(&bar, &signals);
     bar.finish_and_clear();
-    caught.pass_on();
+    signals.reraise();
     result
 }
 
@@ -176,13 +179,13 @@ fn show_report(
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let manifest = report.dataset.manifest();
-    crate::build::remarks(report).iter().for_each(|remark| say(remark));
-    report.notes.iter().for_each(|note| say(&format!("note: {note}")));
+    crate::build::rebuild_messages(report).iter().for_each(|remark| print_stderr(remark));
+    report.notes.iter().for_each(|note| print_stderr(&format!("note: {note}")));
     let output = terminal::printable(&output.to_string_lossy()).into_owned();
     if report.up_to_date {
         writeln!(out, "{output}: up to date")?;
     } else if let Some((done, started)) = summary {
-        let terms = report.dataset.vocab().map(|vocab| counted(vocab.len() as u64, "term"));
+        let terms = report.dataset.vocab().map(|vocab| pluralize(vocab.len() as u64, "term"));
         let terms = terms.map(|terms| format!(", with {terms}")).unwrap_or_default();
         writeln!(out, "{output}: {done} in {:.2} s{terms}", started.elapsed().as_secs_f64())?;
         let classes = class_names(&report.dataset)?;

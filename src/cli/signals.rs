@@ -12,21 +12,21 @@ use signal_hook::{flag, low_level};
 
 /// How long a build has to stop before the signal kills it. A build that is blocked on a pipe never
 /// stops by itself; the next build removes its leftovers.
-const GRACE: Duration = Duration::from_secs(3);
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 
 /// Records the number of the signal received, or 0 if there was none.
 #[derive(Clone, Default)]
-pub(super) struct Caught(Arc<AtomicUsize>);
+pub(super) struct SignalHandler(Arc<AtomicUsize>);
 
-impl Caught {
-    pub fn listen(&self) -> io::Result<()> {
+impl SignalHandler {
+    pub fn install(&self) -> io::Result<()> {
         // With SIGXFSZ handled, a write past `ulimit -f` fails with an error, like a full disk.
         flag::register(SIGXFSZ, Arc::default())?;
-        let wanted = Vec::from_iter([SIGINT, SIGTERM, SIGHUP].into_iter().filter(is_heeded));
+        let wanted = Vec::from_iter([SIGINT, SIGTERM, SIGHUP].into_iter().filter(is_not_ignored));
         let mut signals = Signals::new(&wanted)?;
         thread::Builder::new().spawn(move || {
             if let Some(signal) = signals.forever().next() {
-                thread::sleep(GRACE);
+                thread::sleep(GRACE_PERIOD);
                 _ = low_level::emulate_default_handler(signal);
             }
         })?;
@@ -41,7 +41,7 @@ impl Caught {
 
     /// Re-raises the received signal, if any, with its default action, so that a calling shell loop
     /// stops too.
-    pub fn pass_on(&self) {
+    pub fn reraise(&self) {
         if let signal @ 1.. = self.0.load(SeqCst) {
             _ = low_level::emulate_default_handler(signal as c_int);
         }
@@ -51,7 +51,7 @@ impl Caught {
 /// Returns false if the process ignores `signal`, as with SIGHUP under `nohup`, or SIGINT in a
 /// script's background job.
 #[allow(unsafe_code)]
-fn is_heeded(&signal: &c_int) -> bool {
+fn is_not_ignored(&signal: &c_int) -> bool {
     // SAFETY: all zeros is a valid `sigaction`. With no new action, the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();

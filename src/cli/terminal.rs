@@ -6,15 +6,15 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::printing::is_active;
+use crate::printing::is_terminal_control;
 
 fn escape(text: &str, escaped: fn(char) -> Option<String>) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    if !text.contains(is_terminal_control) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        match Some(c).filter(|&c| is_active(c)).and_then(escaped) {
+        match Some(c).filter(|&c| is_terminal_control(c)).and_then(escaped) {
             Some(escaped) => safe.push_str(&escaped),
             None => safe.push(c),
         }
@@ -34,7 +34,7 @@ pub(super) fn write_json(out: &mut impl Write, json: &str) -> io::Result<()> {
 }
 
 /// Prints an escaped line on standard error. Ignores failure, as there is nowhere to report it.
-pub(super) fn say(message: &str) {
+pub(super) fn print_stderr(message: &str) {
     _ = writeln!(io::stderr(), "{}", printable(message));
 }
 

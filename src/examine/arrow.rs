@@ -10,12 +10,12 @@ use arrow_select::take::take_record_batch;
 use shardc_reader::format::manifest::Column;
 use shardc_reader::{Shard, Split};
 
-use crate::guard::guarded;
+use crate::guard::catch_panic;
 use crate::stock;
 use crate::{Error, Result};
 
 /// A row group, and the rows that the split selects from it, in the split's order.
-struct Group<'a> {
+struct SelectedGroup<'a> {
     shard: &'a Shard,
     columns: &'a [Column],
     number: usize,
@@ -33,7 +33,7 @@ pub fn to_arrow(
 ) -> Result<(SchemaRef, Vec<RecordBatch>)> {
     let first = split.first_shard()?;
     let schema = stock::open(first)?.schema().clone();
-    let (groups, runs) = find(split, &advance)?;
+    let (groups, runs) = find_row_groups(split, &advance)?;
     let mut parts = Vec::new();
     for group in groups {
         let part = group.decode()?;
@@ -55,7 +55,7 @@ pub fn to_arrow(
         let (mut columns, first) = (part.columns().to_vec(), next);
         next += part.num_rows() as i64;
         row.inspect(|&row| columns[row] = Arc::new(Int64Array::from_iter_values(first..next)));
-        attempt(|| RecordBatch::try_new(schema.clone(), columns))
+        try_arrow(|| RecordBatch::try_new(schema.clone(), columns))
     };
     let parts = parts.into_iter().map(number).collect::<Result<_>>()?;
     Ok((schema, parts))
@@ -64,11 +64,11 @@ pub fn to_arrow(
 /// Consecutive rows of the split that lie in one row group: (index among the groups, row count).
 type Run = (usize, usize);
 
-fn find(
+fn find_row_groups(
     split: &Split,
     advance: impl Fn(usize) -> Result<()>,
-) -> Result<(Vec<Group<'_>>, Vec<Run>)> {
-    let (mut groups, mut runs) = (Vec::<Group>::new(), Vec::<Run>::new());
+) -> Result<(Vec<SelectedGroup<'_>>, Vec<Run>)> {
+    let (mut groups, mut runs) = (Vec::<SelectedGroup>::new(), Vec::<Run>::new());
     let (mut places, mut last) = (HashMap::new(), None);
     for row in 0..split.len() {
         let (shard, in_shard, columns) = split.locate(row)?;
@@ -76,7 +76,7 @@ fn find(
         let key = (std::ptr::from_ref(shard), number);
         if last.replace(key) != Some(key) {
             let place = *places.entry(key).or_insert_with(|| {
-                groups.push(Group { shard, columns, number, rows: Vec::new() });
+                groups.push(SelectedGroup { shard, columns, number, rows: Vec::new() });
                 groups.len() - 1
             });
             runs.push((place, 0));
@@ -91,17 +91,17 @@ fn find(
     Ok((groups, runs))
 }
 
-impl Group<'_> {
+impl SelectedGroup<'_> {
     fn decode(&self) -> Result<RecordBatch> {
         let &Self { shard, columns, number, ref rows } = self;
         let count = shard.layout().row_groups[number].rows;
-        let whole = stock::batches(shard, number, columns, count)?.next().transpose()?;
+        let whole = stock::read_batches(shard, number, columns, count)?.next().transpose()?;
         let cause = || format!("row group {number} has other rows than listed");
         let whole = whole.filter(|whole| whole.num_rows() == count);
         let whole = whole.ok_or_else(|| shardc_reader::Error::damaged(shard.path(), cause()))?;
         match rows.iter().copied().eq(0..count as u32) {
             true => Ok(whole),
-            false => attempt(|| take_record_batch(&whole, &UInt32Array::from(rows.clone()))),
+            false => try_arrow(|| take_record_batch(&whole, &UInt32Array::from(rows.clone()))),
         }
     }
 }
@@ -119,12 +119,12 @@ fn reorder(
     });
     let picks: Vec<_> = picks.collect();
     let batch =
-        |picks| advance(0).and_then(|()| attempt(|| interleave_record_batch(&parts, picks)));
+        |picks| advance(0).and_then(|()| try_arrow(|| interleave_record_batch(&parts, picks)));
     picks.chunks(picks.len().div_ceil(parts.len())).map(batch).collect()
 }
 
-fn attempt(call: impl FnOnce() -> Result<RecordBatch, ArrowError>) -> Result<RecordBatch> {
-    guarded(call).map_err(|cause| {
+fn try_arrow(call: impl FnOnce() -> Result<RecordBatch, ArrowError>) -> Result<RecordBatch> {
+    catch_panic(call).map_err(|cause| {
         Error::usage(format!("Arrow cannot hold these rows: {cause}. Select fewer at a time"))
     })
 }

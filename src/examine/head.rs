@@ -60,11 +60,14 @@ fn head_of_group<E: From<crate::Error>>(
         |column: &Column| matches!(column.ty, Type::String | Type::StringList | Type::Other);
     let plain = (0..columns.len()).filter(|&number| !columns[number].mapped);
     let (as_json, typed): (Vec<_>, Vec<_>) = plain.partition(|&number| is_json(&columns[number]));
-    let json = stock::json(shard, group, rows.len(), &as_json)?;
+    let json = stock::read_json(shard, group, rows.len(), &as_json)?;
     let mut json = Vec::from_iter(json.into_iter().map(Vec::into_iter));
-    let typed = stock::rows(shard, group, 0..rows.len(), &typed)?;
-    let typed =
-        typed.columns().iter().map(|array| stock::values(array)).collect::<Option<Vec<_>>>();
+    let typed = stock::read_rows(shard, group, 0..rows.len(), &typed)?;
+    let typed = typed
+        .columns()
+        .iter()
+        .map(|array| stock::value_accessor(array))
+        .collect::<Option<Vec<_>>>();
     let unknown =
         || crate::Error::from(Error::damaged(shard.path(), "a column has an unknown type"));
     let typed = typed.ok_or_else(unknown)?;

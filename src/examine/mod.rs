@@ -8,5 +8,7 @@ mod verify;
 
 pub use arrow::to_arrow;
 pub(crate) use head::{Cell, Row, head, head_of_view};
-pub(crate) use summary::{Balance, Records, SplitSummary, Summary, Tree, class_names};
+pub(crate) use summary::{
+    ClassCounts, RecordTotals, SplitSummary, Summary, TreeSummary, class_names,
+};
 pub use verify::verify;

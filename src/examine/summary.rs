@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use shardc_reader::format::lattice::{KEYS, SIZE};
 use shardc_reader::format::manifest::{self, Column, Counts, Detected, Exported, LABEL, VOCAB};
-use shardc_reader::view::{Losses, Spec};
+use shardc_reader::view::{Spec, ViewStats};
 use shardc_reader::{Dataset, Error, Role, Shard, Split, Value, Vocab};
 
 use crate::Result;
@@ -36,7 +36,7 @@ pub(crate) struct Summary<'a> {
     pub id_width: Option<usize>,
     pub specials: BTreeMap<Role, Entry<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tree: Option<Tree>,
+    pub tree: Option<TreeSummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vector_size: Option<usize>,
     /// The number of entries in each term table other than the vocabulary.
@@ -53,7 +53,7 @@ pub(crate) struct Summary<'a> {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Tree {
+pub(crate) struct TreeSummary {
     pub depth: usize,
     /// The sum of each entry's count times its depth.
     pub weighted_length: u128,
@@ -76,19 +76,19 @@ pub(crate) struct SplitSummary<'a> {
     pub bytes: u64,
     pub unknown_share: f64,
     /// The histogram of row lengths, from the shortest row's bin to the longest's.
-    pub lengths: Vec<Bin>,
+    pub lengths: Vec<LengthBin>,
     #[serde(flatten)]
-    pub balance: Option<Balance<'a>>,
+    pub balance: Option<ClassCounts<'a>>,
     #[serde(flatten)]
-    pub records: Option<Records>,
+    pub records: Option<RecordTotals>,
     /// The statistics of the view given to `inspect --view`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub view: Option<Losses>,
+    pub view: Option<ViewStats>,
 }
 
 /// Totals over the lattice records of a split.
 #[derive(Debug, Serialize)]
-pub(crate) struct Records {
+pub(crate) struct RecordTotals {
     pub record_bytes: u64,
     pub samples: u64,
     pub chunks: usize,
@@ -96,7 +96,7 @@ pub(crate) struct Records {
 
 /// The number of a split's rows in each class.
 #[derive(Debug, Serialize)]
-pub(crate) struct Balance<'a> {
+pub(crate) struct ClassCounts<'a> {
     /// The name and row count of each class, in the order of their ids.
     #[serde(serialize_with = "as_map")]
     pub labels: Vec<(&'a str, u64)>,
@@ -105,7 +105,7 @@ pub(crate) struct Balance<'a> {
 
 /// A histogram bin: the number of rows with `min` to `max` ids. Bins double in width.
 #[derive(Debug, Serialize)]
-pub(crate) struct Bin {
+pub(crate) struct LengthBin {
     pub min: u64,
     pub max: u64,
     pub rows: u64,
@@ -137,10 +137,12 @@ impl<'a> Summary<'a> {
         let has_keys = manifest.tables.contains_key(KEYS);
         let split = |split: &'a manifest::Split| -> Result<_> {
             let ragged = ids.filter(|&ids| manifest.columns[ids].shape.is_none());
-            let lengths = ragged.map(|ids| lengths(dataset, split, ids)).transpose()?;
+            let lengths = ragged.map(|ids| length_histogram(dataset, split, ids)).transpose()?;
             Ok(SplitSummary {
                 lengths: lengths.unwrap_or_default(),
-                records: has_keys.then(|| records(dataset.split(&split.name)?)).transpose()?,
+                records: has_keys
+                    .then(|| record_totals(dataset.split(&split.name)?))
+                    .transpose()?,
                 ..SplitSummary::without_lengths(dataset, split, &labels)?
             })
         };
@@ -157,7 +159,7 @@ impl<'a> Summary<'a> {
             columns: &manifest.columns,
             id_width: ids.and_then(|ids| manifest.columns[ids].width),
             specials: specials.map(|(&role, &id)| Ok((role, entry(id)?))).collect::<Result<_>>()?,
-            tree: vocab.filter(|vocab| vocab.has_tree()).map(tree).transpose()?,
+            tree: vocab.filter(|vocab| vocab.has_tree()).map(tree_summary).transpose()?,
             commonest: vocab
                 .map_or(Ok(Vec::new()), commonest)?
                 .into_iter()
@@ -173,9 +175,9 @@ impl<'a> Summary<'a> {
 
     /// Adds the statistics of the view `spec` to each split. Reads every row's offset again.
     pub fn add_view(&mut self, dataset: &Dataset, spec: &Spec) -> Result<()> {
-        let spec = spec.with_one_shape(dataset.splits())?;
+        let spec = spec.with_fixed_shape(dataset.splits())?;
         for (summary, split) in self.splits.iter_mut().zip(dataset.splits()) {
-            summary.view = Some(spec.losses(split, &split.view(&spec)?)?);
+            summary.view = Some(spec.stats(split, &split.view(&spec)?)?);
         }
         self.inspected_view = Some(spec.to_string());
         Ok(())
@@ -201,7 +203,7 @@ impl<'a> SplitSummary<'a> {
             bytes: shards.iter().fold(0, |sum, file| file.bytes.saturating_add(sum)),
             unknown_share: counts.unknown_share(),
             lengths: Vec::new(),
-            balance: label.map(|label| balance(dataset, split, label, classes)).transpose()?,
+            balance: label.map(|label| class_counts(dataset, split, label, classes)).transpose()?,
             records: None,
             view: None,
         })
@@ -214,7 +216,7 @@ pub(crate) fn class_names(dataset: &Dataset) -> Result<Vec<&str>> {
     Ok(classes.collect::<Result<_, _>>()?)
 }
 
-fn records(split: &Split) -> Result<Records> {
+fn record_totals(split: &Split) -> Result<RecordTotals> {
     let (sizes, mut record_bytes, mut samples) = (split.column(SIZE)?, 0_u64, 0_u64);
     for row in 0..split.len() {
         if let Value::Int(size) = sizes.get(row)? {
@@ -222,12 +224,15 @@ fn records(split: &Split) -> Result<Records> {
             samples = samples.saturating_add((size as u64).div_ceil(4));
         }
     }
-    Ok(Records { record_bytes, samples, chunks: split.chunk_count()? })
+    Ok(RecordTotals { record_bytes, samples, chunks: split.chunk_count()? })
 }
 
-fn tree(vocab: &Vocab) -> Result<Tree> {
+fn tree_summary(vocab: &Vocab) -> Result<TreeSummary> {
     let weight = |id| Ok(u128::from(vocab.count(id)?) * vocab.path(id)?.len() as u128);
-    Ok(Tree { depth: vocab.depth()?, weighted_length: vocab.ids().map(weight).sum::<Result<_>>()? })
+    Ok(TreeSummary {
+        depth: vocab.depth()?,
+        weighted_length: vocab.ids().map(weight).sum::<Result<_>>()?,
+    })
 }
 
 fn commonest(vocab: &Vocab) -> Result<Vec<i32>> {
@@ -263,12 +268,12 @@ fn histogram(
     split.shards.par_iter().map(of_shard).try_reduce(|| vec![0; bins], add)
 }
 
-fn balance<'a>(
+fn class_counts<'a>(
     dataset: &Dataset,
     split: &manifest::Split,
     column: usize,
     classes: &[&'a str],
-) -> Result<Balance<'a>> {
+) -> Result<ClassCounts<'a>> {
     let rows = histogram(dataset, split, 1 + classes.len(), |shard, row| {
         Ok(match shard.get(column, row)? {
             Value::Int(label) => label.saturating_add(1).try_into().ok(),
@@ -276,15 +281,19 @@ fn balance<'a>(
         })
     })?;
     let labels = classes.iter().copied().zip(rows[1..].iter().copied()).collect();
-    Ok(Balance { labels, unlabelled: rows[0] })
+    Ok(ClassCounts { labels, unlabelled: rows[0] })
 }
 
-fn lengths(dataset: &Dataset, split: &manifest::Split, column: usize) -> Result<Vec<Bin>> {
+fn length_histogram(
+    dataset: &Dataset,
+    split: &manifest::Split,
+    column: usize,
+) -> Result<Vec<LengthBin>> {
     // Bin i holds the lengths that have i significant bits.
     let bins = histogram(dataset, split, 64, |shard, row| {
-        Ok(Some(shard.count(column, row)?.checked_ilog2().map_or(0, |log| log as usize + 1)))
+        Ok(Some(shard.value_len(column, row)?.checked_ilog2().map_or(0, |log| log as usize + 1)))
     })?;
     let end = bins.iter().rposition(|&rows| rows > 0).map_or(0, |last| last + 1);
-    let bins = (0..end).map(|i| Bin { min: (1 << i) / 2, max: (1 << i) - 1, rows: bins[i] });
+    let bins = (0..end).map(|i| LengthBin { min: (1 << i) / 2, max: (1 << i) - 1, rows: bins[i] });
     Ok(bins.skip_while(|bin| bin.rows == 0).collect())
 }

@@ -22,9 +22,9 @@ use crate::stock;
 /// archive, be unchanged there.
 pub fn verify(dataset: &Dataset) -> Result<()> {
     let manifest = dataset.manifest();
-    manifest.check_bytes(dataset.path())?;
+    manifest.verify_checksum(dataset.path())?;
     // Check the file on disk too: the dataset may have been opened long ago.
-    Manifest::read(dataset.path())?.check_bytes(dataset.path())?;
+    Manifest::read(dataset.path())?.verify_checksum(dataset.path())?;
     for table in manifest.tables.values() {
         check_file(dataset, &table.file, &table.columns, 0)?;
     }
@@ -56,8 +56,8 @@ fn check_records(dataset: &Dataset, keys: &manifest::Table, split: &Split) -> Re
         let found = split.find(split.key(row)?)?.filter(|&found| found == row);
         found.ok_or_else(|| Error::damaged(&dataset.path().join(&keys.file.path), lost()))
     };
-    let first_fault = (0..split.len()).into_par_iter().find_map_first(|row| check(row).err());
-    first_fault.map_or(Ok(()), |error| Err(error.into()))
+    let first_error = (0..split.len()).into_par_iter().find_map_first(|row| check(row).err());
+    first_error.map_or(Ok(()), |error| Err(error.into()))
 }
 
 /// Compares two values. Floats are compared by their bits, as NaN does not equal itself.
@@ -90,10 +90,10 @@ fn sum(results: impl ParallelIterator<Item = Result<Counts>>) -> Result<Counts> 
 /// split's folder, so a stray one would change their results.
 fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
     let folder = dataset.path().join(name);
-    let own: HashSet<_> = dataset.manifest().paths().map(|p| dataset.path().join(p)).collect();
-    for entry in fs::read_dir(&folder).cannot("list", &folder)? {
-        let path = entry.cannot("list", &folder)?.path();
-        if !own.contains(&path) {
+    let expected: HashSet<_> = dataset.manifest().paths().map(|p| dataset.path().join(p)).collect();
+    for entry in fs::read_dir(&folder).io_context("list", &folder)? {
+        let path = entry.io_context("list", &folder)?.path();
+        if !expected.contains(&path) {
             let message = "it is no shard or table of the dataset, but engines may take it for one. \
                            Move it away";
             return Err(crate::Error::output(&path, message));
@@ -111,9 +111,9 @@ fn check_file(
     let shard = Shard::open(dataset.path(), file, columns)?;
     let rows = shard.layout().row_groups.iter().map(|group| group.rows);
     let groups: Vec<_> = first_rows(rows).enumerate().collect();
-    let check = FileCheck { dataset, shard: &shard, columns, first_row };
+    let check = FileChecker { dataset, shard: &shard, columns, first_row };
     let (counts, checked) = rayon::join(
-        || sum(groups.par_iter().map(|&(group, start)| check.row_group(group, start))),
+        || sum(groups.par_iter().map(|&(group, start)| check.check_row_group(group, start))),
         || shard.check(file, columns),
     );
     let counts = counts?;
@@ -121,7 +121,7 @@ fn check_file(
     Ok(counts)
 }
 
-struct FileCheck<'a> {
+struct FileChecker<'a> {
     dataset: &'a Dataset,
     shard: &'a Shard,
     columns: &'a [Column],
@@ -129,19 +129,19 @@ struct FileCheck<'a> {
     first_row: usize,
 }
 
-impl FileCheck<'_> {
-    fn row_group(&self, group: usize, mut start: usize) -> Result<Counts> {
+impl FileChecker<'_> {
+    fn check_row_group(&self, group: usize, mut start: usize) -> Result<Counts> {
         let end = start + self.shard.layout().row_groups[group].rows;
         let mut counts = Counts::default();
-        for batch in stock::batches(self.shard, group, self.columns, stock::BATCH_ROWS)? {
+        for batch in stock::read_batches(self.shard, group, self.columns, stock::BATCH_ROWS)? {
             let batch = batch?;
             let is_checked =
                 |column: &Column| column.mapped || column.holds_words() || column.name == "row";
             let arrays = batch.columns().iter().enumerate();
             for (number, array) in arrays.filter(|&(number, _)| is_checked(&self.columns[number])) {
-                let decoded = stock::values(array)
-                    .ok_or_else(|| self.fault(number, start, "has an unknown type"))?;
-                self.column(number, start, (0..array.len()).map(decoded), &mut counts)?;
+                let decoded = stock::value_accessor(array)
+                    .ok_or_else(|| self.column_error(number, start, "has an unknown type"))?;
+                self.check_column(number, start, (0..array.len()).map(decoded), &mut counts)?;
             }
             start += batch.num_rows();
         }
@@ -155,7 +155,7 @@ impl FileCheck<'_> {
         Ok(counts)
     }
 
-    fn column<'v>(
+    fn check_column<'v>(
         &self,
         number: usize,
         start: usize,
@@ -172,14 +172,14 @@ impl FileCheck<'_> {
         let holds_words = column.holds_words();
         for (row, value) in (start..).zip(decoded) {
             if column.mapped && !is_same(self.shard.get(number, row)?, value) {
-                return Err(self.fault(
+                return Err(self.column_error(
                     number,
                     row,
                     "differs between the mapping and a Parquet reader",
                 ));
             }
             if is_row && value != Value::Int((self.first_row + row) as i64) {
-                return Err(self.fault(number, row, "is not the row's number in its split"));
+                return Err(self.column_error(number, row, "is not the row's number in its split"));
             }
             let single;
             let ids = match value {
@@ -194,7 +194,7 @@ impl FileCheck<'_> {
             if limit
                 .is_some_and(|limit| ids.iter().fold(false, |bad, id| bad | (id as usize >= limit)))
             {
-                return Err(self.fault(number, row, "has an id that its table lacks"));
+                return Err(self.column_error(number, row, "has an id that its table lacks"));
             }
             if holds_words {
                 counts.tokens += ids.len() as u64;
@@ -205,7 +205,7 @@ impl FileCheck<'_> {
         Ok(())
     }
 
-    fn fault(&self, column: usize, row: usize, what: &str) -> crate::Error {
+    fn column_error(&self, column: usize, row: usize, what: &str) -> crate::Error {
         let name = &self.columns[column].name;
         Error::damaged(self.shard.path(), format!("in row {row}, column {name:?} {what}")).into()
     }

@@ -15,7 +15,7 @@ thread_local! {
 
 /// Runs `call`, and returns its value or the message of its error or panic. After a panic, the
 /// caller must drop whatever `call` was working on.
-pub(crate) fn guarded<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+pub(crate) fn catch_panic<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
     let before = IS_GUARDED.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(call));
     IS_GUARDED.set(before);
@@ -33,7 +33,7 @@ pub(crate) fn guarded<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Res
 
 /// Installs a panic hook that keeps the panics caught by `catch_panic` off standard error. The hook
 /// is global, so only a program should call this, not a library.
-pub fn silence() {
+pub fn silence_caught_panics() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if !IS_GUARDED.get() {

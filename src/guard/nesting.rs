@@ -8,7 +8,7 @@ use parquet::file::reader::ChunkReader;
 /// The maximum depth of a schema. A struct counts as one level, and a list or a map as two.
 const MAX_LEVELS: usize = 100;
 /// The maximum nesting of the Thrift values that are skipped, as in the `parquet` crate.
-const MAX_SKIPPED: u8 = 64;
+const MAX_SKIP_DEPTH: u8 = 64;
 const SCHEMA_FIELD: i64 = 2;
 const CHILDREN_FIELD: i64 = 5;
 
@@ -23,15 +23,15 @@ fn footer(file: &impl ChunkReader) -> Option<Bytes> {
 pub(crate) fn check_nesting(file: &impl ChunkReader) -> Result<(), String> {
     // The number of children still to come in each open group.
     let (mut open, mut deepest) = (Vec::new(), 0);
-    Thrift(&footer(file).unwrap_or_default()).schema(|children| {
-        if let Some(lacking) = open.last_mut() {
-            *lacking -= 1;
+    ThriftReader(&footer(file).unwrap_or_default()).schema(|children| {
+        if let Some(remaining) = open.last_mut() {
+            *remaining -= 1;
         }
         if children > 0 {
             open.push(children);
         }
         deepest = deepest.max(open.len());
-        while open.pop_if(|lacking| *lacking == 0).is_some() {}
+        while open.pop_if(|remaining| *remaining == 0).is_some() {}
     });
     match deepest > MAX_LEVELS {
         true => Err(format!("its columns nest deeper than the limit of {MAX_LEVELS} levels")),
@@ -40,9 +40,9 @@ pub(crate) fn check_nesting(file: &impl ChunkReader) -> Result<(), String> {
 }
 
 /// A minimal reader of Thrift's compact protocol. Methods return `None` on malformed input.
-struct Thrift<'a>(&'a [u8]);
+struct ThriftReader<'a>(&'a [u8]);
 
-impl Thrift<'_> {
+impl ThriftReader<'_> {
     /// Calls `visit` with the number of children of each schema element, depth first.
     fn schema(&mut self, mut visit: impl FnMut(i64)) -> Option<()> {
         let mut id = 0;
@@ -50,7 +50,7 @@ impl Thrift<'_> {
             if id == SCHEMA_FIELD {
                 return (0..self.list()?.0).try_for_each(|_| self.children().map(&mut visit));
             }
-            self.skip(ty, MAX_SKIPPED)?;
+            self.skip(ty, MAX_SKIP_DEPTH)?;
         }
         None
     }
@@ -60,7 +60,7 @@ impl Thrift<'_> {
         while let Some(ty) = self.field(&mut id)? {
             match id {
                 CHILDREN_FIELD => children = self.signed()?,
-                _ => self.skip(ty, MAX_SKIPPED)?,
+                _ => self.skip(ty, MAX_SKIP_DEPTH)?,
             }
         }
         Some(children)
@@ -87,13 +87,13 @@ impl Thrift<'_> {
     fn skip(&mut self, ty: u8, depth: u8) -> Option<()> {
         let (depth, mut id) = (depth.checked_sub(1)?, 0);
         // A Boolean field is stored in its type code, but a Boolean item takes a byte.
-        let item = |own: &mut Self, ty: u8| own.skip(ty.max(3), depth);
+        let item = |reader: &mut Self, ty: u8| reader.skip(ty.max(3), depth);
         match ty {
             1 | 2 => {}
-            3 => self.pass(1)?,
+            3 => self.skip_bytes(1)?,
             4..=6 => _ = self.unsigned()?,
-            7 => self.pass(8)?,
-            8 => self.unsigned().and_then(|bytes| self.pass(bytes))?,
+            7 => self.skip_bytes(8)?,
+            8 => self.unsigned().and_then(|bytes| self.skip_bytes(bytes))?,
             9 | 10 => self.list().and_then(|(n, ty)| (0..n).try_for_each(|_| item(self, ty)))?,
             11 => {
                 let pairs = self.unsigned()?;
@@ -105,13 +105,13 @@ impl Thrift<'_> {
                     self.skip(ty, depth)?;
                 }
             }
-            13 => self.pass(16)?,
+            13 => self.skip_bytes(16)?,
             _ => return None,
         }
         Some(())
     }
 
-    fn pass(&mut self, bytes: u64) -> Option<()> {
+    fn skip_bytes(&mut self, bytes: u64) -> Option<()> {
         self.0.split_off(..usize::try_from(bytes).ok()?).map(drop)
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct Segment {
     /// Whether the segment begins at line 1 of its stream.
     pub starts_stream: bool,
     /// Why the stream cannot be read any further. A segment with an error has no text.
-    pub fault: Option<Fault>,
+    pub error: Option<Fault>,
     /// The number of invalid sequences that `--lossy` replaced.
     pub replaced: u32,
 }
@@ -35,7 +35,7 @@ pub(crate) struct Segment {
 impl Segment {
     /// Creates a segment for a range of a binary file. The source keeps the bytes itself.
     pub fn binary(stream: &Arc<Stream>, starts_stream: bool, range: Range<usize>) -> Self {
-        Self { stream: stream.clone(), range, starts_stream, fault: None, replaced: 0 }
+        Self { stream: stream.clone(), range, starts_stream, error: None, replaced: 0 }
     }
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Cutter<'a> {
     /// The framing for plain text. JSON and CSV have their own.
     framing: Framing,
     /// The size at which a block is full. A block grows past this size to finish a record.
-    target: usize,
+    target_size: usize,
     buffers: &'a Pool<Vec<u8>>,
     emit: &'a mut dyn FnMut(Block) -> io::Result<()>,
     block: Block,
@@ -64,12 +64,12 @@ impl<'a> Cutter<'a> {
     /// reading.
     pub fn new(
         framing: Framing,
-        target: usize,
+        target_size: usize,
         buffers: &'a Pool<Vec<u8>>,
         emit: &'a mut dyn FnMut(Block) -> io::Result<()>,
     ) -> Self {
         let block = Block { buffer: buffers.take(), segments: Vec::new() };
-        Self { framing, target, buffers, emit, block, filled: 0 }
+        Self { framing, target_size, buffers, emit, block, filled: 0 }
     }
 
     /// Reads `text`, which has LF line ends, to its end. `starts_stream` is false if `text` is a
@@ -80,27 +80,27 @@ impl<'a> Cutter<'a> {
         mut starts_stream: bool,
         text: &mut dyn Read,
     ) -> io::Result<()> {
-        let (framing, stream) = (stream.layout.framing(self.framing), Arc::new(stream));
+        let (framing, stream) = (stream.record_format.framing(self.framing), Arc::new(stream));
         let mut searched = 0;
         loop {
             match self.fill(text) {
                 Ok(true) => {}
                 Ok(false) => break,
-                Err(error) => return self.give_up(&stream, starts_stream, error.downcast()?),
+                Err(error) => return self.fail_stream(&stream, starts_stream, error.downcast()?),
             }
             let start = self.block.len();
             let pending = &self.block.buffer[start..self.filled];
             // A stateful search restarts from the beginning, so repeat it only once a long record
             // has doubled.
-            if framing.has_context() && pending.len() <= MAX_RECORD.min(2 * searched) {
+            if framing.is_stateful() && pending.len() <= MAX_RECORD.min(2 * searched) {
                 continue;
             }
-            let cut = framing.last_cut(pending, searched);
-            if cut.is_none() && pending.len() > MAX_RECORD {
-                return self.give_up(&stream, starts_stream, Fault::TooLong);
+            let boundary = framing.last_boundary(pending, searched);
+            if boundary.is_none() && pending.len() > MAX_RECORD {
+                return self.fail_stream(&stream, starts_stream, Fault::TooLong);
             }
-            if let Some(cut) = cut {
-                self.push(&stream, start + cut, std::mem::take(&mut starts_stream), None);
+            if let Some(boundary) = boundary {
+                self.push(&stream, start + boundary, std::mem::take(&mut starts_stream), None);
             }
             if !self.block.segments.is_empty() {
                 self.flush()?;
@@ -111,32 +111,34 @@ impl<'a> Cutter<'a> {
             self.block.buffer[self.filled] = b'\n';
             self.filled += 1;
         }
-        let fault = stream.layout.fault_of_end(&self.block.buffer[self.block.len()..self.filled]);
+        let error = stream
+            .record_format
+            .truncation_error(&self.block.buffer[self.block.len()..self.filled]);
         if starts_stream || self.filled > self.block.len() {
             self.push(&stream, self.filled, starts_stream, None);
         }
-        if fault.is_some() {
-            self.push(&stream, self.filled, false, fault);
+        if error.is_some() {
+            self.push(&stream, self.filled, false, error);
         }
-        if self.filled >= self.target { self.flush() } else { Ok(()) }
+        if self.filled >= self.target_size { self.flush() } else { Ok(()) }
     }
 
     /// Drops the text that is not yet in a segment, emits `error` in its place, and fails.
-    fn give_up(
+    fn fail_stream(
         &mut self,
         stream: &Arc<Stream>,
         starts_stream: bool,
-        fault: Fault,
+        error: Fault,
     ) -> io::Result<()> {
         self.filled = self.block.len();
-        self.push(stream, self.filled, starts_stream, Some(fault));
+        self.push(stream, self.filled, starts_stream, Some(error));
         self.flush()?;
         Err(io::Error::other("the rest of the file cannot be read"))
     }
 
     /// Records that a whole stream cannot be read.
-    pub fn reject(&mut self, stream: Stream, fault: Fault) {
-        self.push(&Arc::new(stream), self.filled, true, Some(fault));
+    pub fn reject(&mut self, stream: Stream, error: Fault) {
+        self.push(&Arc::new(stream), self.filled, true, Some(error));
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -150,10 +152,10 @@ impl<'a> Cutter<'a> {
     /// Reads up to the next multiple of the target size. Returns false at the end of `text`, in
     /// which case the buffer has room for another byte.
     fn fill(&mut self, text: &mut dyn Read) -> io::Result<bool> {
-        let goal = (self.filled / self.target + 1) * self.target;
+        let goal = (self.filled / self.target_size + 1) * self.target_size;
         if self.block.buffer.len() < goal {
             // Reserve an eighth more once a record has outgrown the block.
-            let (buffer, len) = (&mut self.block.buffer, goal + (goal - self.target) / 8);
+            let (buffer, len) = (&mut self.block.buffer, goal + (goal - self.target_size) / 8);
             let reserved = buffer.try_reserve_exact(len - buffer.len());
             reserved.map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
             resize(buffer, len);
@@ -175,11 +177,11 @@ impl<'a> Cutter<'a> {
         stream: &Arc<Stream>,
         end: usize,
         starts_stream: bool,
-        fault: Option<Fault>,
+        error: Option<Fault>,
     ) {
         let range = self.block.len()..end;
         let stream = stream.clone();
-        self.block.segments.push(Segment { stream, range, starts_stream, fault, replaced: 0 });
+        self.block.segments.push(Segment { stream, range, starts_stream, error, replaced: 0 });
     }
 
     /// Emits the segments, and starts the next block with the text after them.

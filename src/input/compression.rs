@@ -11,7 +11,7 @@ use liblzma::bufread::XzDecoder;
 const ZSTD_WINDOW_LOG: u32 = 31;
 
 /// The extensions of compressed files, each with its format.
-const COMPRESSED: [(&str, &str); 7] = [
+const COMPRESSION_EXTENSIONS: [(&str, &str); 7] = [
     ("gz", "gzip"),
     ("gzip", "gzip"),
     ("zst", "zstd"),
@@ -20,31 +20,34 @@ const COMPRESSED: [(&str, &str); 7] = [
     ("bzip2", "bzip2"),
     ("xz", "xz"),
 ];
-const ARCHIVES: [(&str, &str); 5] =
+const ARCHIVE_EXTENSIONS: [(&str, &str); 5] =
     [("zip", "zip"), ("tar", "tar"), ("tgz", "gzip"), ("tbz2", "bzip2"), ("txz", "xz")];
 
 /// Returns `name` without its extension, and the format that `extensions` gives for the extension.
-fn split_ending<'a>(
+fn split_extension<'a>(
     name: &'a str,
-    endings: &[(&str, &'static str)],
+    extensions: &[(&str, &'static str)],
 ) -> Option<(&'a str, &'static str)> {
-    let (stem, ending) = name.rsplit_once('.')?;
-    let known = endings.iter().find(|(known, _)| known.eq_ignore_ascii_case(ending));
+    let (stem, extension) = name.rsplit_once('.')?;
+    let known = extensions.iter().find(|(known, _)| known.eq_ignore_ascii_case(extension));
     known.map(|&(_, format)| (stem, format))
 }
 
 /// Strips compression extensions: `a.txt.gz` becomes `a.txt`.
 pub(crate) fn without_compression(name: &str) -> &str {
-    split_ending(name, &COMPRESSED).map_or(name, |(stem, _)| without_compression(stem))
+    split_extension(name, &COMPRESSION_EXTENSIONS)
+        .map_or(name, |(stem, _)| without_compression(stem))
 }
 
 pub(crate) fn is_named_as_archive(name: &str) -> bool {
-    split_ending(without_compression(name), &ARCHIVES).is_some()
+    split_extension(without_compression(name), &ARCHIVE_EXTENSIONS).is_some()
 }
 
 /// Returns the compression or archive format that the extension of `name` indicates.
-pub(super) fn promised_packing(name: &str) -> Option<&'static str> {
-    split_ending(name, &COMPRESSED).or_else(|| split_ending(name, &ARCHIVES)).map(|ending| ending.1)
+pub(super) fn packing_from_extension(name: &str) -> Option<&'static str> {
+    split_extension(name, &COMPRESSION_EXTENSIONS)
+        .or_else(|| split_extension(name, &ARCHIVE_EXTENSIONS))
+        .map(|extension| extension.1)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +59,7 @@ pub(super) enum Compression {
 }
 
 impl Compression {
-    pub fn of(head: &[u8]) -> Option<Self> {
+    pub fn detect(head: &[u8]) -> Option<Self> {
         Some(match head {
             [0x1f, 0x8b, ..] => Self::Gzip,
             // A skippable frame comes first in what `pzstd` writes.
@@ -76,13 +79,17 @@ impl Compression {
     /// produce them.
     pub fn decoder<'a>(self, stored: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
-            Self::Gzip => Box::new(Streams::new(stored, GzDecoder::new, GzDecoder::into_inner)),
+            Self::Gzip => {
+                Box::new(MultiStreamDecoder::new(stored, GzDecoder::new, GzDecoder::into_inner))
+            }
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(stored)?;
                 decoder.window_log_max(ZSTD_WINDOW_LOG)?;
                 Box::new(decoder)
             }
-            Self::Bzip2 => Box::new(Streams::new(stored, BzDecoder::new, BzDecoder::into_inner)),
+            Self::Bzip2 => {
+                Box::new(MultiStreamDecoder::new(stored, BzDecoder::new, BzDecoder::into_inner))
+            }
             Self::Xz => Box::new(XzDecoder::new_multi_decoder(stored)),
         })
     }
@@ -90,20 +97,20 @@ impl Compression {
 
 /// Decodes concatenated streams. Allows trailing zeros, because bsdtar pads what it writes to a
 /// pipe.
-struct Streams<R, D> {
+struct MultiStreamDecoder<R, D> {
     /// The decoder of the current stream, or `None` after the last.
     decoder: Option<D>,
     open: fn(R) -> D,
     close: fn(D) -> R,
 }
 
-impl<R, D> Streams<R, D> {
+impl<R, D> MultiStreamDecoder<R, D> {
     fn new(stored: R, open: fn(R) -> D, close: fn(D) -> R) -> Self {
         Self { decoder: Some(open(stored)), open, close }
     }
 }
 
-impl<R: BufRead, D: Read> Read for Streams<R, D> {
+impl<R: BufRead, D: Read> Read for MultiStreamDecoder<R, D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(decoder) = &mut self.decoder {
             let bytes = decoder.read(buffer)?;

@@ -10,21 +10,21 @@ const BUFFER_BYTES: usize = 32 << 10;
 /// with the right line number, whereas U+FFFD would hide the loss.
 const MALFORMED: u8 = 0xff;
 
-pub(super) struct Decoding<R> {
+pub(super) struct DecodingReader<R> {
     inner: R,
     /// The decoder, or `None` once the end has been decoded.
     decoder: Option<Decoder>,
     decoded: io::Cursor<Vec<u8>>,
 }
 
-impl<R: BufRead> Decoding<R> {
+impl<R: BufRead> DecodingReader<R> {
     pub fn new(inner: R, encoding: &'static Encoding) -> Self {
         let decoder = Some(encoding.new_decoder_without_bom_handling());
         Self { inner, decoder, decoded: io::Cursor::default() }
     }
 }
 
-impl<R: BufRead> Read for Decoding<R> {
+impl<R: BufRead> Read for DecodingReader<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         while self.decoded.fill_buf()?.is_empty() {
             let Some(decoder) = &mut self.decoder else { break };

@@ -56,9 +56,9 @@ impl Dialect {
             } else {
                 end_from(start).map(|end| (start..end, end))?
             };
-            let is_telling =
+            let is_first_extra =
                 || record.fields.len() == MAX_FIELDS && !is_blank(&text[range.clone()]);
-            if record.fields.len() < MAX_FIELDS || is_telling() {
+            if record.fields.len() < MAX_FIELDS || is_first_extra() {
                 record.fields.push(Field { range, is_quoted });
             }
             start = end + 1;
@@ -102,7 +102,7 @@ impl Dialect {
     }
 
     /// Returns the end of the last complete record in `text`.
-    pub(super) fn last_cut(self, text: &[u8]) -> Option<usize> {
+    pub(super) fn last_boundary(self, text: &[u8]) -> Option<usize> {
         let (mut record, mut end) = (Record::default(), 0);
         while let Some(length) = self.read(&text[end..], &mut record) {
             end += length;

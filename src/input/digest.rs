@@ -7,8 +7,8 @@ use crc_fast::CrcAlgorithm::Crc64Nvme;
 use serde::{Deserialize, Serialize};
 
 use super::Input;
-use super::stored::{OnRead, Reporting};
-use super::watch::changed;
+use super::stored::{OnRead, ReportingReader};
+use super::watch::changed_error;
 use crate::Result;
 use crate::error::IoContext;
 
@@ -22,11 +22,12 @@ pub(crate) struct Digest {
 
 impl Digest {
     pub fn of(input: &Input, on_read: OnRead) -> Result<Self> {
-        Self::of_range(input, &input.whole(), on_read)
+        Self::of_range(input, &input.full_range(), on_read)
     }
 
     pub fn of_range(input: &Input, range: &Range<u64>, on_read: OnRead) -> Result<Self> {
-        Digesting::new(Reporting(input.open(range.clone())?, on_read)).finish_range(input, range)
+        HashingReader::new(ReportingReader(input.open(range.clone())?, on_read))
+            .finish_range(input, range)
     }
 
     /// Extends this digest with the digest of the bytes that follow.
@@ -40,12 +41,12 @@ impl Digest {
 }
 
 /// Hashes what is read through it.
-pub(crate) struct Digesting<R> {
+pub(crate) struct HashingReader<R> {
     inner: R,
     crc: crc_fast::Digest,
 }
 
-impl<R: Read> Digesting<R> {
+impl<R: Read> HashingReader<R> {
     pub fn new(inner: R) -> Self {
         Self { inner, crc: crc_fast::Digest::new(Crc64Nvme) }
     }
@@ -53,9 +54,9 @@ impl<R: Read> Digesting<R> {
     /// Reads the rest of `range`, on which this reader was opened, and returns the digest. Fails if
     /// the size of `input` has changed.
     pub fn finish_range(self, input: &Input, range: &Range<u64>) -> Result<Digest> {
-        let digest = self.finish().cannot("read", input.origin.shown.as_ref())?;
+        let digest = self.finish().io_context("read", input.origin.display_name.as_ref())?;
         if digest.size != range.end - range.start {
-            return Err(changed(&input.origin));
+            return Err(changed_error(&input.origin));
         }
         Ok(digest)
     }
@@ -70,7 +71,7 @@ impl<R: Read> Digesting<R> {
     }
 }
 
-impl<R: Read> Read for Digesting<R> {
+impl<R: Read> Read for HashingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let n = self.inner.read(buffer)?;
         self.crc.update(&buffer[..n]);
@@ -84,7 +85,7 @@ mod tests {
 
     #[test]
     fn ranges_combine_into_the_catalogued_check_value() {
-        let digest = |bytes: &[u8]| Digesting::new(bytes).finish().unwrap();
+        let digest = |bytes: &[u8]| HashingReader::new(bytes).finish().unwrap();
         for cut in 0..=9 {
             let (head, tail) = b"123456789".split_at(cut);
             let mut whole = digest(head);

@@ -12,10 +12,10 @@ use rayon::prelude::*;
 use shardc_reader::format::Checksum;
 
 use super::listing::{Argument, PIPE, STANDARD_INPUT};
-use super::watch::in_output;
+use super::watch::in_output_error;
 use super::{
-    Fault, Filter, Input, Listing, Loading, Reporting, Root, State, Watch, is_litter,
-    is_named_as_archive, name_from_bytes, walk, wildcard,
+    Fault, FileFilter, Input, Listing, LoadProgress, ReportingReader, Root, State, Watch,
+    is_litter, is_named_as_archive, name_from_bytes, walk, wildcard,
 };
 use crate::error::IoContext;
 use crate::paths::{absolute, refuse_url};
@@ -25,27 +25,27 @@ use crate::{Error, OnError, Options, Result};
 /// `scratch`.
 pub(crate) fn discover(
     options: &Options,
-    filter: &Filter,
+    filter: &FileFilter,
     watch: &Watch,
     scratch: &Path,
-    loading: &dyn Loading,
+    loading: &dyn LoadProgress,
 ) -> Result<Listing> {
-    let mut search = Search { filter, watch, scratch, loading, pipes: HashMap::new() };
+    let mut lister = Lister { filter, watch, scratch, loading, pipes: HashMap::new() };
     let mut listing = Listing::default();
     for (argument, (split, given)) in (0..).zip(options.arguments()) {
         refuse_url(given)?;
         let (path, member) = split_member(given);
         let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !path.exists());
         let paths =
-            glob.map_or(Ok(vec![path.into()]), |glob| search.matches(glob, &mut listing))?;
+            glob.map_or(Ok(vec![path.into()]), |glob| lister.expand_glob(glob, &mut listing))?;
         for path in paths {
-            let mut root = search.path(&path, member.as_deref(), &mut listing)?;
+            let mut root = lister.list_path(&path, member.as_deref(), &mut listing)?;
             let (position, is_file) = (listing.roots.len() as u32, root.is_file());
             for file in &mut root.files {
                 file.listed.argument = argument;
                 file.listed.position = position;
-                file.listed.is_chosen = is_file && glob.is_none();
-                file.is_named = is_file;
+                file.listed.is_exact_path = is_file && glob.is_none();
+                file.is_explicit = is_file;
             }
             root.split = split.map(String::from);
             listing.roots.push(root);
@@ -56,32 +56,32 @@ pub(crate) fn discover(
     if options.on_error == Some(OnError::Skip) {
         mark_unreadable(&mut listing);
     }
-    listing.files().filter(|file| !file.is_copy()).for_each(|file| watch.add(file));
+    listing.files().filter(|file| !file.is_copy()).for_each(|file| watch.add_input(file));
     Ok(listing)
 }
 
 /// Tries to open every file, so that an unreadable one is rejected before the build depends on it.
 fn mark_unreadable(listing: &mut Listing) {
     let files = listing.roots.par_iter_mut().flat_map(|root| &mut root.files);
-    files.filter(|file| file.listed.fault.is_none()).for_each(|file| {
-        file.listed.fault =
+    files.filter(|file| file.listed.error.is_none()).for_each(|file| {
+        file.listed.error =
             File::open(&file.path).err().map(|cause| Fault::unreadable(&cause).into());
     });
 }
 
-struct Search<'a> {
-    filter: &'a Filter,
+struct Lister<'a> {
+    filter: &'a FileFilter,
     watch: &'a Watch,
     scratch: &'a Path,
-    loading: &'a dyn Loading,
+    loading: &'a dyn LoadProgress,
     /// The scratch copy of each pipe. Two members of one piped archive share a copy.
     pipes: HashMap<PathBuf, PathBuf>,
 }
 
-impl Search<'_> {
+impl Lister<'_> {
     /// Returns the paths that match `glob` and pass `--include`. Skips junk files unless the glob
     /// names them explicitly.
-    fn matches(&self, glob: &str, listing: &mut Listing) -> Result<Vec<PathBuf>> {
+    fn expand_glob(&self, glob: &str, listing: &mut Listing) -> Result<Vec<PathBuf>> {
         let asks_for_litter = glob.rsplit('/').next().is_some_and(is_litter);
         let mut paths = wildcard::expand(glob)?;
         paths.retain(|path| !self.watch.is_output(path));
@@ -93,32 +93,37 @@ impl Search<'_> {
                 listing.passed_over.add(&shown, "hidden or litter");
                 return false;
             }
-            self.filter.admits(&shown) || is_named_as_archive(name) || path.is_dir()
+            self.filter.accepts(&shown) || is_named_as_archive(name) || path.is_dir()
         });
         match (paths.is_empty(), has_matches) {
-            (true, true) => Err(Error::input(glob, self.filter.explain_nothing())),
+            (true, true) => Err(Error::input(glob, self.filter.no_files_message())),
             (true, false) => Err(Error::input(glob, "no file matches this glob. Check the path")),
             (false, _) => Ok(paths),
         }
     }
 
-    fn path(&mut self, path: &Path, member: Option<&str>, listing: &mut Listing) -> Result<Root> {
+    fn list_path(
+        &mut self,
+        path: &Path,
+        member: Option<&str>,
+        listing: &mut Listing,
+    ) -> Result<Root> {
         let mut root = match fs::metadata(path) {
             _ if path == Path::new(PIPE) => {
-                self.pipe(STANDARD_INPUT.as_ref(), io::stdin().lock())?
+                self.copy_pipe(STANDARD_INPUT.as_ref(), io::stdin().lock())?
             }
             Err(cause) if path.is_symlink() => {
                 Root::of_file(Input::unreadable(String::new(), path.into(), &cause))?
             }
-            Err(cause) => return Err(cause).cannot("read", path),
-            Ok(_) if self.watch.is_output(path) => return Err(in_output(path)),
+            Err(cause) => return Err(cause).io_context("read", path),
+            Ok(_) if self.watch.is_output(path) => return Err(in_output_error(path)),
             Ok(found) if found.is_dir() && member.is_some() => {
                 return Err(Error::input(
                     path.display(),
                     "a folder has no ::MEMBER. Use / instead",
                 ));
             }
-            Ok(found) if found.is_dir() => return self.folder(path, listing),
+            Ok(found) if found.is_dir() => return self.list_folder(path, listing),
             Ok(found)
                 if found.is_file()
                     && !path.starts_with("/dev/fd")
@@ -126,44 +131,44 @@ impl Search<'_> {
             {
                 Root::of_file(Input::new(String::new(), path.into(), &found))?
             }
-            Ok(_) if self.pipes.contains_key(path) => self.pipe(path, io::empty())?,
-            Ok(_) => self.pipe(path, File::open(path).cannot("read", path)?)?,
+            Ok(_) if self.pipes.contains_key(path) => self.copy_pipe(path, io::empty())?,
+            Ok(_) => self.copy_pipe(path, File::open(path).io_context("read", path)?)?,
         };
         root.files[0].member = member.map(String::from);
         Ok(root)
     }
 
-    fn folder(&self, path: &Path, listing: &mut Listing) -> Result<Root> {
+    fn list_folder(&self, path: &Path, listing: &mut Listing) -> Result<Root> {
         let (files, passed_over) =
-            walk::files(path, self.filter, |path| self.watch.is_output(path))?;
+            walk::list_files(path, self.filter, |path| self.watch.is_output(path))?;
         listing.passed_over.merge(passed_over);
         if files.is_empty() {
-            return Err(Error::input(path.display(), self.filter.explain_nothing()));
+            return Err(Error::input(path.display(), self.filter.no_files_message()));
         }
         Ok(Root::of_folder(path.display().to_string(), absolute(path)?, files))
     }
 
     /// Copies a pipe to a file, which can be split into pieces and hashed like any other.
-    fn pipe(&mut self, shown: &Path, pipe: impl Read) -> Result<Root> {
+    fn copy_pipe(&mut self, shown: &Path, pipe: impl Read) -> Result<Root> {
         if !self.pipes.contains_key(shown) {
             let copy = self.scratch.join(format!("pipe-{}", self.pipes.len()));
             // Give the copy the permissions of the scratch folder, which is as private as the
             // output.
-            let mode = fs::metadata(self.scratch).cannot("read", self.scratch)?.mode() & 0o666;
+            let mode = fs::metadata(self.scratch).io_context("read", self.scratch)?.mode() & 0o666;
             let mut file = File::options()
                 .write(true)
                 .create_new(true)
                 .mode(mode)
                 .open(&copy)
-                .cannot("write", &copy)?;
+                .io_context("write", &copy)?;
             self.loading.begin(0);
             let on_read = |bytes| self.loading.advance(bytes);
-            let mut pipe = BufReader::with_capacity(1 << 16, Reporting(pipe, &on_read));
-            io::copy(&mut pipe, &mut file).cannot("copy it to the output's disk", shown)?;
+            let mut pipe = BufReader::with_capacity(1 << 16, ReportingReader(pipe, &on_read));
+            io::copy(&mut pipe, &mut file).io_context("copy it to the output's disk", shown)?;
             self.pipes.insert(shown.into(), copy);
         }
         let path = self.pipes[shown].clone();
-        let metadata = fs::metadata(&path).cannot("read", &path)?;
+        let metadata = fs::metadata(&path).io_context("read", &path)?;
         let mut file = Input::new(PIPE.into(), shown.into(), &metadata);
         file.listed.identity = Checksum::of(path.as_os_str().as_bytes()).0;
         Ok(Root::single(None, Input { path, state: State::default(), ..file }))
@@ -176,7 +181,10 @@ pub(crate) fn split_member(argument: &Path) -> (&Path, Option<String>) {
     match memchr::memmem::find(bytes, b"::").filter(|_| !argument.exists()) {
         Some(at) => {
             let member = name_from_bytes(&bytes[at + 2..]);
-            (OsStr::from_bytes(&bytes[..at]).as_ref(), Some(super::archive::tidy(&member)))
+            (
+                OsStr::from_bytes(&bytes[..at]).as_ref(),
+                Some(super::archive::normalize_name(&member)),
+            )
         }
         None => (argument, None),
     }

@@ -14,12 +14,12 @@ const LOSSY: &str =
 
 /// The numbers of valid non-ASCII characters and of invalid UTF-8 sequences in a sample.
 #[derive(Default)]
-struct Characters {
+struct Utf8Counts {
     valid: usize,
     invalid: usize,
 }
 
-impl Characters {
+impl Utf8Counts {
     fn count(bytes: impl Read) -> io::Result<Self> {
         let mut found = Self::default();
         for line in BufReader::new(bytes).split(b'\n') {
@@ -33,7 +33,7 @@ impl Characters {
 
     /// Returns whether the sample is probably UTF-8. In Chinese and Japanese encodings, up to a
     /// fifth of the characters are valid UTF-8 by chance.
-    fn are_utf8(&self) -> bool {
+    fn looks_like_utf8(&self) -> bool {
         self.valid > 0 && 2 * self.valid >= self.invalid
     }
 }
@@ -42,33 +42,33 @@ impl Unpacker {
     /// Returns advice on the invalid bytes in `file`, the display name of one of `inputs` or of a
     /// member of one.
     pub fn encoding_advice(&self, inputs: &[Input], file: &str) -> String {
-        let (mut own, mut other, mut budget) = (Characters::default(), None, SAMPLE_BYTES);
+        let (mut failing, mut other, mut budget) = (Utf8Counts::default(), None, SAMPLE_BYTES);
         for input in inputs {
-            let holds_file = file.starts_with(&input.origin.shown);
+            let holds_file = file.starts_with(&input.origin.display_name);
             if !holds_file && (budget == 0 || other.is_some()) {
                 continue;
             }
             self.peek(input, &|_| Ok(()), |peeled| {
-                let shown = peeled.origin.shown.clone();
+                let shown = peeled.origin.display_name.clone();
                 if shown == file {
-                    own = Characters::count(peeled.bytes().take(SAMPLE_BYTES))?;
+                    failing = Utf8Counts::count(peeled.bytes().take(SAMPLE_BYTES))?;
                     return Ok(false);
-                } else if other.is_none() && peeled.fault().is_none() {
+                } else if other.is_none() && peeled.error().is_none() {
                     let mut sample = peeled.bytes().take(budget);
-                    other = Characters::count(&mut sample)?.are_utf8().then_some(shown);
+                    other = Utf8Counts::count(&mut sample)?.looks_like_utf8().then_some(shown);
                     budget = sample.limit().saturating_sub(4096);
                 }
                 Ok(true)
             });
         }
         match other {
-            _ if own.are_utf8() => format!("The rest of the file is UTF-8. Add {LOSSY}"),
+            _ if failing.looks_like_utf8() => format!("The rest of the file is UTF-8. Add {LOSSY}"),
             Some(other) => format!(
                 "It may have another encoding than {other}, which is UTF-8. Convert it, as with iconv \
                  -f windows-1252 -t utf-8 {}. Or add {LOSSY}",
                 shell_quoted(file)
             ),
-            None if own.valid > 0 => format!(
+            None if failing.valid > 0 => format!(
                 "Name the file's encoding with --encoding (such as gbk or shift_jis). Or add {LOSSY}"
             ),
             None => format!(

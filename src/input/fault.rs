@@ -11,7 +11,7 @@ use crate::memory::MAX_RECORD;
 
 /// The reason why a record, or a whole file, is rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "Told")]
+#[serde(into = "SerializedError")]
 pub(crate) enum Fault {
     /// Invalid UTF-8. `column` is the byte position in the line, from 1.
     Utf8 {
@@ -38,37 +38,37 @@ pub(crate) enum Fault {
     Utf32,
     NotText(&'static str),
     Columnar,
-    Packed(&'static str),
+    UnsupportedPacking(&'static str),
     /// The file's extension indicates this compression or archive format, but its content does not
     /// match.
-    NotPacked(&'static str),
+    WrongExtension(&'static str),
     LfsPointer,
-    Nested,
+    NestedArchive,
     TooLong,
 }
 
 /// A [`RecordError`] as it is sent to another process: whether it can be skipped, its cause and its
 /// remedy.
 #[derive(Serialize, Deserialize)]
-struct Told(bool, String, String);
+struct SerializedError(bool, String, String);
 
-impl From<Fault> for Told {
-    fn from(fault: Fault) -> Self {
-        Self(fault.can_skip(), fault.to_string(), fault.for_good().remedy())
+impl From<Fault> for SerializedError {
+    fn from(error: Fault) -> Self {
+        Self(error.can_skip(), error.to_string(), error.into_fatal().remedy())
     }
 }
 
 impl<'de> Deserialize<'de> for Fault {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Told(can_skip, cause, remedy) = Told::deserialize(deserializer)?;
-        let fault = Self::Malformed { cause, remedy: remedy.into() };
-        Ok(if can_skip { fault } else { fault.for_good() })
+        let SerializedError(can_skip, cause, remedy) = SerializedError::deserialize(deserializer)?;
+        let error = Self::Malformed { cause, remedy: remedy.into() };
+        Ok(if can_skip { error } else { error.into_fatal() })
     }
 }
 
 /// Returns `bytes` as text if they are valid UTF-8 without NUL. Faster than
 /// [`RecordError::validate_text`], but does not locate the error.
-pub(crate) fn sound_text(bytes: &[u8]) -> Option<&str> {
+pub(crate) fn valid_text(bytes: &[u8]) -> Option<&str> {
     simdutf8::basic::from_utf8(bytes).ok().filter(|_| memchr::memchr(0, bytes).is_none())
 }
 
@@ -89,7 +89,7 @@ impl Fault {
     }
 
     /// Turns `Malformed` into `Fatal`, for cases where skipping the record does not help.
-    pub fn for_good(self) -> Self {
+    pub fn into_fatal(self) -> Self {
         match self {
             Self::Malformed { cause, remedy } => Self::Fatal { cause, remedy },
             other => other,
@@ -97,7 +97,7 @@ impl Fault {
     }
 
     /// Prefixes the cause of a `Malformed` or `Fatal` error with `place`.
-    pub fn at(mut self, place: impl fmt::Display) -> Self {
+    pub fn with_location(mut self, place: impl fmt::Display) -> Self {
         if let Self::Malformed { cause, .. } | Self::Fatal { cause, .. } = &mut self {
             *cause = format!("{place}: {cause}");
         }
@@ -105,7 +105,7 @@ impl Fault {
     }
 
     /// Converts this to an [`Error`] at `file` and `line`.
-    pub fn error(&self, file: impl fmt::Display, line: Option<u64>) -> Error {
+    pub fn to_error(&self, file: impl fmt::Display, line: Option<u64>) -> Error {
         Error::Input { file: file.to_string(), line, message: self.message() }
     }
 
@@ -116,24 +116,27 @@ impl Fault {
 
     /// Checks that `text`, which was decoded from `encoding`, is valid UTF-8 without NUL. On
     /// failure, returns the number of lines before the first error, and the error.
-    pub fn check<'a>(text: &'a [u8], encoding: &'static Encoding) -> Result<&'a str, (u32, Self)> {
+    pub fn validate_text<'a>(
+        text: &'a [u8],
+        encoding: &'static Encoding,
+    ) -> Result<&'a str, (u32, Self)> {
         let decoded = simdutf8::compat::from_utf8(text);
         let valid = decoded.map_or_else(|error| error.valid_up_to(), str::len);
         let at = memchr::memchr(0, &text[..valid]).unwrap_or(valid);
         let Some(&byte) = text.get(at) else { return Ok(decoded.unwrap_or_default()) };
         let column = (at - memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1)) as u32 + 1;
-        let fault = match byte {
+        let error = match byte {
             0 => Self::Nul { column },
             _ if encoding == UTF_8 => Self::Utf8 { column, byte },
             _ => Self::Undecodable(encoding),
         };
-        Err((memchr::memchr_iter(b'\n', &text[..at]).count() as u32, fault))
+        Err((memchr::memchr_iter(b'\n', &text[..at]).count() as u32, error))
     }
 
     /// Returns whether `--on-error skip` can continue past this error.
     pub fn can_skip(&self) -> bool {
         use Fault::*;
-        !matches!(self, TooLong | Columnar | NotPacked(_) | LfsPointer | Fatal { .. })
+        !matches!(self, TooLong | Columnar | WrongExtension(_) | LfsPointer | Fatal { .. })
     }
 
     fn remedy(&self) -> String {
@@ -156,14 +159,14 @@ impl Fault {
                 "For text and labels, unpack it if it is packed, and name it *.parquet or *.arrow"
                     .into()
             }
-            Self::Packed(_) => "Unpack it first, or pipe its text in as the input -".into(),
-            Self::NotPacked(_) => {
+            Self::UnsupportedPacking(_) => "Unpack it first, or pipe its text in as the input -".into(),
+            Self::WrongExtension(_) => {
                 "If its download failed, fetch it again. If it is unpacked already, take the ending \
                  off its name"
                     .into()
             }
             Self::LfsPointer => "Fetch the data with git lfs pull".into(),
-            Self::Nested => "Unpack the outer layer first, or choose files with --include".into(),
+            Self::NestedArchive => "Unpack the outer layer first, or choose files with --include".into(),
             Self::TooLong => {
                 "Close any open quote, break it into lines, or choose a smaller unit with --rows"
                     .into()
@@ -187,17 +190,17 @@ impl fmt::Display for Fault {
             Self::Utf32 => write!(f, "the file is UTF-32, which shardc does not decode"),
             Self::NotText(what) => write!(f, "the file is {what}, not text"),
             Self::Columnar => write!(f, "the file is Parquet or Arrow, not text"),
-            Self::Packed(format) => {
+            Self::UnsupportedPacking(format) => {
                 write!(
                     f,
                     "the file is packed with {format}; shardc reads gzip, zstd, bzip2, xz, tar and zip"
                 )
             }
-            Self::NotPacked(format) => {
+            Self::WrongExtension(format) => {
                 write!(f, "the file is named as {format}, but is not {format}")
             }
             Self::LfsPointer => write!(f, "the file is a pointer of Git LFS, not the data itself"),
-            Self::Nested => {
+            Self::NestedArchive => {
                 write!(f, "the file is an archive in an archive, or compressed many times")
             }
             Self::TooLong => {

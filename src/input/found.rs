@@ -17,7 +17,7 @@ pub(crate) struct Found {
     pub splits: Vec<String>,
     /// The files, ordered by split and then by argument.
     pub inputs: Vec<Input>,
-    pub unreadable: Vec<Unreadable>,
+    pub unreadable: Vec<UnreadableFile>,
     pub passed_over: PassedOver,
     pub notes: Vec<String>,
     /// See [`Listing::datasets`].
@@ -28,7 +28,7 @@ pub(crate) struct Found {
 
 /// A file that `--on-error skip` rejects, because it cannot be opened.
 #[derive(Debug, Serialize)]
-pub(crate) struct Unreadable {
+pub(crate) struct UnreadableFile {
     /// The index of the file's split.
     pub split: usize,
     pub name: String,
@@ -46,13 +46,13 @@ impl Listing {
         for root in roots {
             let name = root.split.as_deref().unwrap_or(TRAIN);
             let split = splits.iter().take_while(|&other| other != name).count();
-            inputs.extend(root.into_files_from(&common).map(|file| Input { split, ..file }));
+            inputs.extend(root.into_files_relative_to(&common).map(|file| Input { split, ..file }));
         }
         if !inputs.is_sorted_by_key(|input| (input.split, input.listed.position)) {
             inputs.sort_by_key(|input| (input.split, input.listed.position));
         }
         if arguments.len() > 1 {
-            notes.extend(read_overlaps_once(&mut inputs, &arguments));
+            notes.extend(remove_overlaps(&mut inputs, &arguments));
         }
         let unreadable = take_unreadable(&mut inputs, options)?;
         Ok(Found { splits, inputs, unreadable, passed_over, notes, datasets, members })
@@ -82,19 +82,20 @@ impl Listing {
 
 /// Removes files that overlapping arguments list again, as in `corpus/ corpus/a.txt`. An argument
 /// that is repeated exactly is read twice, and the returned note says so.
-fn read_overlaps_once(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<String> {
+fn remove_overlaps(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<String> {
     let (mut first_arguments, mut note) = (HashMap::new(), None);
     let is_read = |input: &Input| {
-        let own = input.listed.argument as usize;
-        let first = *first_arguments.entry((input.split, input.label())).or_insert(own);
-        let is_twice = first != own && arguments[first].text == arguments[own].text;
+        let current = input.listed.argument as usize;
+        let first =
+            *first_arguments.entry((input.split, input.name_with_member())).or_insert(current);
+        let is_twice = first != current && arguments[first].text == arguments[current].text;
         if is_twice {
             note.get_or_insert_with(|| {
                 format!("{} is given twice, and is read twice", input.origin)
             });
         }
         // All pipes have the same name, so they are never duplicates.
-        first == own
+        first == current
             || is_twice
             || input.origin.name.starts_with(super::listing::PIPE) && input.is_copy()
     };
@@ -102,17 +103,17 @@ fn read_overlaps_once(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option
     note
 }
 
-fn take_unreadable(inputs: &mut Vec<Input>, options: &Options) -> Result<Vec<Unreadable>> {
-    let faulty = Vec::from_iter(inputs.extract_if(.., |input| input.listed.fault.is_some()));
+fn take_unreadable(inputs: &mut Vec<Input>, options: &Options) -> Result<Vec<UnreadableFile>> {
+    let failed = Vec::from_iter(inputs.extract_if(.., |input| input.listed.error.is_some()));
     let skips = options.on_error == Some(OnError::Skip);
-    let rejected = faulty.into_iter().filter_map(|Input { split, origin, listed, .. }| {
-        let fault = listed.fault?;
-        Some(if !skips || !fault.can_skip() {
-            Err(fault.error(origin, None))
+    let rejected = failed.into_iter().filter_map(|Input { split, origin, listed, .. }| {
+        let error = listed.error?;
+        Some(if !skips || !error.can_skip() {
+            Err(error.to_error(origin, None))
         } else if inputs.is_empty() {
-            Err(fault.for_good().error(origin, None))
+            Err(error.into_fatal().to_error(origin, None))
         } else {
-            Ok(Unreadable { split, name: origin.name, reason: fault.to_string() })
+            Ok(UnreadableFile { split, name: origin.name, reason: error.to_string() })
         })
     });
     rejected.collect()

@@ -36,13 +36,13 @@ pub(crate) enum Framing {
 
 impl Framing {
     /// Returns whether a boundary can be found only by parsing from an earlier boundary.
-    pub fn has_context(self) -> bool {
+    pub fn is_stateful(self) -> bool {
         matches!(self, Self::RecordEnd(_) | Self::ObjectEnd)
     }
 
     /// Returns the last record boundary in `text`, which starts at a boundary and has LF line ends.
     /// `text[..searched]` is known to have none.
-    pub fn last_cut(self, text: &[u8], searched: usize) -> Option<usize> {
+    pub fn last_boundary(self, text: &[u8], searched: usize) -> Option<usize> {
         let mut line_ends = memchr::memrchr_iter(b'\n', &text[searched..]).map(|at| searched + at);
         let line_end = match self {
             Self::LineEnd => line_ends.next(),
@@ -53,8 +53,8 @@ impl Framing {
                     .is_none_or(|&byte| byte == b'\n')
             }),
             Self::FileEnd => None,
-            Self::RecordEnd(dialect) => return dialect.last_cut(text),
-            Self::ObjectEnd => return objects::last_cut(text),
+            Self::RecordEnd(dialect) => return dialect.last_boundary(text),
+            Self::ObjectEnd => return objects::last_boundary(text),
         };
         line_end.map(|end| end + 1)
     }
@@ -62,8 +62,8 @@ impl Framing {
     /// Returns the distance to the next record boundary in `raw`, which may start inside a record.
     /// Returns `None` if the file ends first, or the framing is stateful. A boundary follows an LF,
     /// so a file with CR line ends has none.
-    pub fn next_cut(self, raw: &mut impl BufRead) -> io::Result<Option<u64>> {
-        if self == Self::FileEnd || self.has_context() {
+    pub fn next_boundary(self, raw: &mut impl BufRead) -> io::Result<Option<u64>> {
+        if self == Self::FileEnd || self.is_stateful() {
             return Ok(None);
         }
         let mut distance = 0;

@@ -7,14 +7,14 @@ use std::io::{self, BufReader, Read};
 use encoding_rs::{Encoding, UTF_8};
 
 use super::archive::zip::Zip;
-use super::archive::{BROKEN_LINK, Members, Remainder, Visit, tar};
-use super::decode::Decoding;
-use super::line_ends::{Content, LineEnds};
-use super::nested_array::NestedArray;
-use super::sniff::{Format, sniff, stand_in_fault};
-use super::stored::{Counting, OnRead, Reporting};
+use super::archive::{ArchiveExtras, BROKEN_LINK, MemberSelector, VisitMember, tar};
+use super::decode::DecodingReader;
+use super::line_ends::{LineEndNormalizer, TextKind};
+use super::nested_array::NestedArrayReader;
+use super::sniff::{FileType, placeholder_error, sniff};
+use super::stored::{CountingReader, OnRead, ReportingReader};
 use super::swelling::Swelling;
-use super::{Cutter, Detector, Fault, Filter, Input, Layout, Origin, Stream};
+use super::{Cutter, Fault, FileFilter, FormatDetector, Input, Origin, RecordFormat, Stream};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -30,7 +30,7 @@ pub(crate) struct Peeled<'a> {
     pub origin: Origin,
     /// The member's name in its archive.
     pub(super) member: Option<&'a str>,
-    pub(super) format: Format,
+    pub(super) file_type: FileType,
     /// The bytes that were read to detect the file type.
     head: Vec<u8>,
     rest: &'a mut dyn Read,
@@ -44,8 +44,8 @@ impl<'a> Peeled<'a> {
         rest: &'a mut dyn Read,
         encoding: &'static Encoding,
     ) -> io::Result<Self> {
-        let (format, head) = sniff(rest, encoding)?;
-        Ok(Self { origin, member: None, format, head, rest })
+        let (file_type, head) = sniff(rest, encoding)?;
+        Ok(Self { origin, member: None, file_type, head, rest })
     }
 
     /// Returns at least the first `count` bytes, or all if there are fewer, without consuming them.
@@ -60,21 +60,21 @@ impl<'a> Peeled<'a> {
     }
 
     /// Returns an error if the first bytes show that the file is not text.
-    pub fn fault(&self) -> Option<Fault> {
-        match &self.format {
-            Format::Text(..) => None,
-            Format::Compressed(_) | Format::Tar | Format::Zip => Some(Fault::Nested),
-            Format::Unreadable(fault) => Some(fault.clone()),
+    pub fn error(&self) -> Option<Fault> {
+        match &self.file_type {
+            FileType::Text(..) => None,
+            FileType::Compressed(_) | FileType::Tar | FileType::Zip => Some(Fault::NestedArchive),
+            FileType::Unreadable(error) => Some(error.clone()),
         }
     }
 
     /// Passes the file's text to the block splitter, or an error if it is not text. Without a
     /// `detector`, the text is treated as plain.
-    pub fn feed(self, cutter: &mut Cutter, detector: Option<&Detector>) -> io::Result<()> {
-        self.open(detector, |stream, text| match text {
+    pub fn feed(self, cutter: &mut Cutter, detector: Option<&FormatDetector>) -> io::Result<()> {
+        self.with_text(detector, |stream, text| match text {
             Ok(text) => cutter.feed(stream, true, text),
-            Err(fault) => {
-                cutter.reject(stream, fault);
+            Err(error) => {
+                cutter.reject(stream, error);
                 Ok(())
             }
         })
@@ -82,30 +82,30 @@ impl<'a> Peeled<'a> {
 
     /// Calls `read` with the file's text in UTF-8, or with the reason why it cannot be read as
     /// text.
-    pub(super) fn open<T>(
+    pub(super) fn with_text<T>(
         self,
-        detector: Option<&Detector>,
+        detector: Option<&FormatDetector>,
         read: impl FnOnce(Stream, Result<&mut dyn Read, Fault>) -> io::Result<T>,
     ) -> io::Result<T> {
-        let (fault, Self { origin, format, head, rest, .. }) = (self.fault(), self);
-        let Format::Text(encoding, mark) = format else {
-            return read(Stream::plain(origin), Err(fault.unwrap_or(Fault::Nested)));
+        let (error, Self { origin, file_type, head, rest, .. }) = (self.error(), self);
+        let FileType::Text(encoding, bom_length) = file_type else {
+            return read(Stream::plain(origin), Err(error.unwrap_or(Fault::NestedArchive)));
         };
-        let (mut bytes, mut start) = (head[mark..].chain(rest), Vec::new());
+        let (mut bytes, mut start) = (head[bom_length..].chain(rest), Vec::new());
         let text: &mut dyn Read = match encoding == UTF_8 {
             true => &mut bytes,
-            false => &mut Decoding::new(BufReader::new(bytes), encoding),
+            false => &mut DecodingReader::new(BufReader::new(bytes), encoding),
         };
-        let content = detector.map_or(Content::List, |detector| detector.content(&origin));
-        let text = &mut LineEnds::new(text, content);
-        let layout = detector.map(|detector| detector.detect(&origin, text, &mut start));
-        let layout = match layout.unwrap_or(Ok(Ok(Layout::Plain)))? {
-            Ok(layout) => layout,
-            Err(fault) => return read(Stream::plain(origin), Err(fault)),
+        let text_kind = detector.map_or(TextKind::List, |detector| detector.text_kind(&origin));
+        let text = &mut LineEndNormalizer::new(text, text_kind);
+        let record_format = detector.map(|detector| detector.detect(&origin, text, &mut start));
+        let record_format = match record_format.unwrap_or(Ok(Ok(RecordFormat::Plain)))? {
+            Ok(record_format) => record_format,
+            Err(error) => return read(Stream::plain(origin), Err(error)),
         };
-        let (stream, mut text) = (Stream { origin, encoding, layout }, start.chain(text));
-        match detector.and_then(|detector| detector.records_path(&stream.layout)) {
-            Some(path) => read(stream, Ok(&mut NestedArray::new(text, path))),
+        let (stream, mut text) = (Stream { origin, encoding, record_format }, start.chain(text));
+        match detector.and_then(|detector| detector.records_path(&stream.record_format)) {
+            Some(path) => read(stream, Ok(&mut NestedArrayReader::new(text, path))),
             None => read(stream, Ok(&mut text)),
         }
     }
@@ -113,38 +113,38 @@ impl<'a> Peeled<'a> {
 
 /// The input's stored size, and the bytes that each layer has produced, for [`ExpansionLimit`].
 #[derive(Default)]
-struct Sizes {
+struct LayerSizes {
     stored: Cell<u64>,
     layers: [Cell<u64>; MAX_LAYERS + 2],
 }
 
 /// Reads one input through all its layers.
-pub(super) struct Layers<'a> {
+pub(super) struct LayerReader<'a> {
     input: &'a Input,
     encoding: &'static Encoding,
-    filter: &'a Filter,
+    filter: &'a FileFilter,
     on_read: OnRead<'a>,
     visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
     /// The archive's links, markers and skipped files; or why the input, though valid, is not what
     /// was asked for.
-    outcome: Result<Remainder, String>,
+    outcome: Result<ArchiveExtras, String>,
     is_zip: bool,
     /// The hashes of the member names seen so far, to detect duplicates. `None` if duplicates are
     /// allowed.
     names: Option<HashSet<u128>>,
 }
 
-impl<'a> Layers<'a> {
+impl<'a> LayerReader<'a> {
     /// Creates a reader that calls `visit` with the input's only file, or with each selected
     /// member.
     pub fn new(
         input: &'a Input,
         encoding: &'static Encoding,
-        filter: &'a Filter,
+        filter: &'a FileFilter,
         on_read: OnRead<'a>,
         visit: &'a mut dyn FnMut(Peeled) -> io::Result<()>,
     ) -> Self {
-        let outcome = Ok(Remainder::default());
+        let outcome = Ok(ArchiveExtras::default());
         Self {
             input,
             encoding,
@@ -159,17 +159,17 @@ impl<'a> Layers<'a> {
 
     /// Accepts duplicate member names and links. The caller must keep the members, so that it can
     /// replace an earlier one and follow links.
-    pub fn for_keeping(self) -> Self {
+    pub fn allow_duplicates_and_links(self) -> Self {
         Self { names: None, ..self }
     }
 
     /// Unpacks `stored`, which must yield the whole input.
-    pub fn read(mut self, stored: impl Read) -> Result<Remainder> {
+    pub fn read(mut self, stored: impl Read) -> Result<ArchiveExtras> {
         let origin = &self.input.origin;
-        let mut stored = Counting { inner: Reporting(stored, self.on_read), bytes: 0 };
-        let sizes = Sizes { stored: self.input.size.into(), ..Sizes::default() };
+        let mut stored = CountingReader { inner: ReportingReader(stored, self.on_read), bytes: 0 };
+        let sizes = LayerSizes { stored: self.input.size.into(), ..LayerSizes::default() };
         let member = self.input.spooled_at.map(|_| "");
-        let read = self.peel(origin.clone(), &mut stored, &sizes, 0, member, member.is_none());
+        let read = self.unpack(origin.clone(), &mut stored, &sizes, 0, member, member.is_none());
         match read.map_err(|error| super::stored::take_read_failure().unwrap_or(error)) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 return Err(Error::input(origin, format!("{error}. Unpack it first")));
@@ -183,36 +183,36 @@ impl<'a> Layers<'a> {
                     format!("damaged or cut short{place}: {cause}. Fetch or pack it again");
                 return Err(Error::input(origin, message));
             }
-            read => read.cannot("read", origin.shown.as_ref())?,
+            read => read.io_context("read", origin.display_name.as_ref())?,
         }
         self.outcome.map_err(|problem| Error::input(origin, problem))
     }
 
     /// Unpacks one layer, and recurses. `check_extension` is set while no compression has been
     /// removed from `bytes`, so their extension should match them.
-    fn peel(
+    fn unpack(
         &mut self,
         origin: Origin,
         bytes: &mut dyn Read,
-        sizes: &Sizes,
+        sizes: &LayerSizes,
         depth: usize,
         member: Option<&str>,
-        is_as_named: bool,
+        check_extension: bool,
     ) -> io::Result<()> {
         // A pipe has no size, so use the bytes read so far.
         let is_pipe = self.input.size == 0;
         let stored = if is_pipe { &sizes.layers[0] } else { &sizes.stored };
         let bytes = &mut Swelling { inner: bytes, unpacked: &sizes.layers[depth], stored };
         let mut file = Peeled { member, ..Peeled::new(origin, bytes, self.encoding)? };
-        let stand_in = stand_in_fault(&file.origin.shown, Some(&file.format));
-        if let Some(fault) = stand_in.filter(|_| is_as_named) {
-            file.format = Format::Unreadable(fault);
+        let placeholder = placeholder_error(&file.origin.display_name, Some(&file.file_type));
+        if let Some(error) = placeholder.filter(|_| check_extension) {
+            file.file_type = FileType::Unreadable(error);
         }
         let buffered = |file| BufReader::with_capacity(BUFFER_BYTES, Peeled::bytes(file));
-        match file.format {
-            Format::Compressed(compression) if depth < MAX_LAYERS => {
+        match file.file_type {
+            FileType::Compressed(compression) if depth < MAX_LAYERS => {
                 let origin = file.origin.clone();
-                self.peel(
+                self.unpack(
                     origin,
                     &mut compression.decoder(buffered(file))?,
                     sizes,
@@ -221,19 +221,22 @@ impl<'a> Layers<'a> {
                     false,
                 )
             }
-            Format::Tar if member.is_none() => self.archive(sizes, depth, |members, visit| {
-                tar::read(&mut buffered(file), members, visit)
-            }),
-            Format::Zip if member.is_none() && depth == 0 => {
+            FileType::Tar if member.is_none() => {
+                self.read_archive(sizes, depth, |members, visit| {
+                    tar::read(&mut buffered(file), members, visit)
+                })
+            }
+            FileType::Zip if member.is_none() && depth == 0 => {
                 self.is_zip = true;
                 let zip = Zip::open(&self.input.path, self.on_read)?;
                 if zip.is_document() && self.input.member.is_none() {
-                    let format = Format::Unreadable(Fault::NotText("an office document or e-book"));
-                    return (self.visit)(Peeled { format, ..file });
+                    let file_type =
+                        FileType::Unreadable(Fault::NotText("an office document or e-book"));
+                    return (self.visit)(Peeled { file_type, ..file });
                 }
-                self.archive(sizes, depth, |members, visit| zip.read(members, visit))
+                self.read_archive(sizes, depth, |members, visit| zip.read(members, visit))
             }
-            Format::Text(..) if self.input.member.is_some() && member.is_none() => {
+            FileType::Text(..) if self.input.member.is_some() && member.is_none() => {
                 self.outcome = Err("it is not a tar or zip archive. Leave out ::MEMBER".into());
                 Ok(())
             }
@@ -241,15 +244,15 @@ impl<'a> Layers<'a> {
         }
     }
 
-    fn archive(
+    fn read_archive(
         &mut self,
-        sizes: &Sizes,
+        sizes: &LayerSizes,
         depth: usize,
-        read: impl FnOnce(&mut Members, &mut Visit) -> io::Result<()>,
+        read: impl FnOnce(&mut MemberSelector, &mut VisitMember) -> io::Result<()>,
     ) -> io::Result<()> {
         let input = self.input;
         let hash_of = |name: &str| twox_hash::XxHash3_128::oneshot(name.as_bytes());
-        let mut members = Members::new(input, self.filter);
+        let mut members = MemberSelector::new(input, self.filter);
         read(&mut members, &mut |name, bytes| {
             if name.len() > MAX_NAME {
                 return Err(io::Error::other(format!("a member's name has over {MAX_NAME} bytes")));
@@ -259,17 +262,17 @@ impl<'a> Layers<'a> {
                     format!("it has {name} twice, as after tar -r, and only the last counts");
                 return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
             }
-            self.peel(input.origin.member(name), bytes, sizes, depth + 1, Some(name), true)
+            self.unpack(input.origin.member(name), bytes, sizes, depth + 1, Some(name), true)
         })?;
         self.outcome = members.finish();
-        let (Ok(remainder), Some(names)) = (&mut self.outcome, &self.names) else { return Ok(()) };
+        let (Ok(extras), Some(names)) = (&mut self.outcome, &self.names) else { return Ok(()) };
         // The bytes of a link's target have already been streamed, and cannot be read again.
-        for link in std::mem::take(&mut remainder.links) {
+        for link in std::mem::take(&mut extras.links) {
             if link.is_hard || names.contains(&hash_of(&link.target)) {
                 let cause = format!("its member {} is a link to {}", link.name, link.target);
                 return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
             }
-            remainder.passed_over.add(input.origin.member(&link.name), BROKEN_LINK);
+            extras.passed_over.add(input.origin.member(&link.name), BROKEN_LINK);
         }
         Ok(())
     }

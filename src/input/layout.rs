@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use super::header::{COMMON_NAMES, Hints};
-use super::line_ends::Content;
+use super::header::{COMMON_COLUMN_NAMES, HeaderHints};
+use super::line_ends::TextKind;
 use super::{Fault, Framing, Header, Input, Origin, objects, without_compression};
 use crate::{Format, Kind, Options, Result};
 
@@ -14,7 +14,7 @@ const HEAD_BYTES: u64 = 256 << 10;
 
 /// How the records of a file are written.
 #[derive(Debug, Default)]
-pub(crate) enum Layout {
+pub(crate) enum RecordFormat {
     /// Plain text, whose source decides what ends a record.
     #[default]
     Plain,
@@ -32,7 +32,7 @@ pub(crate) enum Layout {
     Binary(&'static str),
 }
 
-impl Layout {
+impl RecordFormat {
     /// Returns what ends a record in this format. `plain` is the framing for plain text.
     pub(super) fn framing(&self, plain: Framing) -> Framing {
         match self {
@@ -44,7 +44,7 @@ impl Layout {
     }
 
     /// Returns an error if `tail`, the text after a file's last boundary, leaves a JSON array open.
-    pub(super) fn fault_of_end(&self, tail: &[u8]) -> Option<Fault> {
+    pub(super) fn truncation_error(&self, tail: &[u8]) -> Option<Fault> {
         let is_open = matches!(self, Self::JsonObjects { is_array: true })
             && !tail.trim_ascii_end().ends_with(b"]");
         is_open
@@ -52,14 +52,18 @@ impl Layout {
     }
 
     /// Returns whether the header, or one of the first JSON objects in `text`, has `field`.
-    pub(super) fn starts_with_field(&self, text: &mut dyn Read, field: &str) -> io::Result<bool> {
+    pub(super) fn first_records_have_field(
+        &self,
+        text: &mut dyn Read,
+        field: &str,
+    ) -> io::Result<bool> {
         let mut head = Vec::new();
         if let Self::JsonLines | Self::JsonObjects { .. } = self {
             text.take(HEAD_BYTES).read_to_end(&mut head)?;
         }
         Ok(self
             .header()
-            .map_or_else(|| objects::any_has(&head, field), |h| h.column(field).is_some()))
+            .map_or_else(|| objects::any_has_field(&head, field), |h| h.column(field).is_some()))
     }
 
     pub fn header(&self) -> Option<&Header> {
@@ -69,7 +73,7 @@ impl Layout {
 
 impl Origin {
     /// Returns the format that the file's extension indicates, ignoring compression extensions.
-    pub fn named_format(&self) -> Option<Format> {
+    pub fn format_from_extension(&self) -> Option<Format> {
         let (_, extension) = without_compression(self.file_name()).rsplit_once('.')?;
         Some(match &extension.to_ascii_lowercase()[..] {
             "txt" => Format::Text,
@@ -84,13 +88,13 @@ impl Origin {
 
 /// Detects the record format of each file of a corpus or a treebank.
 #[derive(Debug)]
-pub(crate) struct Detector {
+pub(crate) struct FormatDetector {
     kind: Kind,
     /// The options as the user gave them, before they are resolved.
     options: Options,
 }
 
-impl Detector {
+impl FormatDetector {
     /// Returns `None` for a kind that reads no words.
     pub(super) fn new(kind: Kind, options: &Options) -> Option<Self> {
         kind.reads_words().then(|| Self { kind, options: options.clone() })
@@ -101,17 +105,18 @@ impl Detector {
     /// twice.
     pub(super) fn is_columnar(&self, input: &Input) -> Result<bool> {
         let format = self.options.given_format();
-        let is_named_so = format.or(input.origin.named_format()) == Some(Format::Parquet);
-        Ok((is_named_so || input.is_named)
+        let is_named_so = format.or(input.origin.format_from_extension()) == Some(Format::Parquet);
+        Ok((is_named_so || input.is_explicit)
             && input.member.is_none()
             && format.is_none_or(|format| format == Format::Parquet)
-            && (super::sniff::is_columnar(&input.head(8)?) || is_named_so && !input.is_packed()?))
+            && (super::sniff::is_columnar(&input.read_head(8)?)
+                || is_named_so && !input.is_packed()?))
     }
 
     /// Returns the format that a flag or the extension gives. Ignores `.txt`, as such a file may
     /// still hold records.
-    fn format(&self, origin: &Origin) -> Option<Format> {
-        let named = origin.named_format().filter(|&named| named != Format::Text);
+    fn declared_format(&self, origin: &Origin) -> Option<Format> {
+        let named = origin.format_from_extension().filter(|&named| named != Format::Text);
         let by_records = self.options.records.as_ref().map(|_| Format::Jsonl);
         self.options.given_format().or(named).or(by_records)
     }
@@ -121,23 +126,26 @@ impl Detector {
     fn needs_fields(&self, origin: &Origin) -> bool {
         let options = &self.options;
         let mut others =
-            options.label_field.as_deref().into_iter().chain(options.kept().map(|k| k.1));
+            options.label_field.as_deref().into_iter().chain(options.kept_columns().map(|k| k.1));
         options.field.is_some() || others.any(|field| origin.partition_value(field).is_none())
     }
 
-    pub(super) fn content(&self, origin: &Origin) -> Content {
-        match self.format(origin) {
-            _ if self.options.ends_lines_at_cr() => Content::AnyLineEnds,
-            _ if self.kind == Kind::Conllu => Content::Corpus,
-            Some(Format::Csv | Format::Tsv) => Content::Table,
-            None if self.needs_fields(origin) => Content::Table,
-            _ => Content::Corpus,
+    pub(super) fn text_kind(&self, origin: &Origin) -> TextKind {
+        match self.declared_format(origin) {
+            _ if self.options.ends_lines_at_cr() => TextKind::AnyLineEnds,
+            _ if self.kind == Kind::Conllu => TextKind::Corpus,
+            Some(Format::Csv | Format::Tsv) => TextKind::Table,
+            None if self.needs_fields(origin) => TextKind::Table,
+            _ => TextKind::Corpus,
         }
     }
 
     /// Returns the key path of `--records`, if it is given and applies to this record format.
-    pub(super) fn records_path(&self, layout: &Layout) -> Option<&str> {
-        self.options.records.as_deref().filter(|_| matches!(layout, Layout::JsonObjects { .. }))
+    pub(super) fn records_path(&self, record_format: &RecordFormat) -> Option<&str> {
+        self.options
+            .records
+            .as_deref()
+            .filter(|_| matches!(record_format, RecordFormat::JsonObjects { .. }))
     }
 
     /// Detects the record format from the start of `text`. Leaves the bytes that were read in
@@ -147,10 +155,10 @@ impl Detector {
         origin: &Origin,
         text: &mut dyn Read,
         head: &mut Vec<u8>,
-    ) -> io::Result<Result<Layout, Fault>> {
+    ) -> io::Result<Result<RecordFormat, Fault>> {
         head.reserve(FIRST_BYTES as usize);
         let is_short = text.take(FIRST_BYTES).read_to_end(head)? < FIRST_BYTES as usize;
-        let (format, needs_fields) = (self.format(origin), self.needs_fields(origin));
+        let (format, needs_fields) = (self.declared_format(origin), self.needs_fields(origin));
         let is_empty = is_short && head.trim_ascii().is_empty();
         let is_plain = match format {
             _ if self.kind == Kind::Conllu => false,
@@ -158,24 +166,27 @@ impl Detector {
             None => is_empty || !needs_fields && !self.may_have_fields(origin, head),
         };
         if is_plain {
-            return Ok(Ok(Layout::Plain));
+            return Ok(Ok(RecordFormat::Plain));
         }
-        let is_all = is_short || text.take(HEAD_BYTES).read_to_end(head)? < HEAD_BYTES as usize;
-        let start = String::from_utf8_lossy(head).into_owned() + if is_all { "\n" } else { "" };
+        let is_whole_file =
+            is_short || text.take(HEAD_BYTES).read_to_end(head)? < HEAD_BYTES as usize;
+        let start =
+            String::from_utf8_lossy(head).into_owned() + if is_whole_file { "\n" } else { "" };
         let lines = &start[..start.rfind('\n').map_or(0, |last| last + 1)];
         // Plain text can start with JSON, so a file that is named as text must have the field too.
-        let is_named_as_text = origin.named_format() == Some(Format::Text) && !needs_fields;
+        let is_named_as_text =
+            origin.format_from_extension() == Some(Format::Text) && !needs_fields;
         let field = is_named_as_text.then(|| self.options.text_field());
         Ok(match format {
-            _ if self.kind == Kind::Conllu => Ok(treebank_layout(lines, origin)),
-            _ if is_empty => Ok(Layout::JsonLines),
+            _ if self.kind == Kind::Conllu => Ok(treebank_format(lines, origin)),
+            _ if is_empty => Ok(RecordFormat::JsonLines),
             Some(Format::Jsonl) if self.options.records.is_some() => {
-                Ok(Layout::JsonObjects { is_array: true })
+                Ok(RecordFormat::JsonObjects { is_array: true })
             }
-            Some(Format::Jsonl) => Ok(json_layout(&start)),
-            None if objects::starts(&start, field) => Ok(json_layout(&start)),
+            Some(Format::Jsonl) => Ok(json_format(&start)),
+            None if objects::starts_with_object(&start, field) => Ok(json_format(&start)),
             None if !needs_fields => {
-                self.refuse_table(origin, lines, is_all).map(|()| Layout::Plain)
+                self.refuse_table(origin, lines, is_whole_file).map(|()| RecordFormat::Plain)
             }
             Some(Format::Parquet) => Err(Fault::fatal(
                 "the file is neither Parquet nor Arrow IPC",
@@ -188,11 +199,11 @@ impl Detector {
                 ),
                 "Drop columns, or say what the file is with --format",
             )),
-            _ => Header::find(lines, is_all, self.hints(origin)).map(|header| {
+            _ => Header::detect(lines, is_whole_file, self.hints(origin)).map(|header| {
                 let line_ends = memchr::memchr_iter(b'\n', head).chain([head.len() - 1]);
                 let length = line_ends.take(header.lines).last().map_or(0, |last| last + 1);
                 head.drain(..length);
-                Layout::Delimited(header)
+                RecordFormat::Delimited(header)
             }),
         })
     }
@@ -214,28 +225,29 @@ impl Detector {
                 && cells.any(|cell| cell.eq_ignore_ascii_case(b"text"))
     }
 
-    fn hints(&self, origin: &Origin) -> Hints<'_> {
+    fn hints(&self, origin: &Origin) -> HeaderHints<'_> {
         let options = &self.options;
-        Hints {
+        HeaderHints {
             field: options.text_field(),
             label_field: options.label_field.as_deref(),
             has_header: options.header,
             quotes: options.quotes,
             delimiter: self
-                .format(origin)
+                .declared_format(origin)
                 .map(|format| if format == Format::Csv { b',' } else { b'\t' }),
-            is_sparks: origin.is_sparks(),
+            is_spark_output: origin.is_spark_output(),
         }
     }
 
     /// Fails if a file that would be read as plain text starts with a header and records that fit
     /// it.
-    fn refuse_table(&self, origin: &Origin, lines: &str, is_all: bool) -> Result<(), Fault> {
-        let fields = if origin.is_pipe() { &COMMON_NAMES[..] } else { &COMMON_NAMES[..1] };
+    fn refuse_table(&self, origin: &Origin, lines: &str, is_whole_file: bool) -> Result<(), Fault> {
+        let fields =
+            if origin.is_pipe() { &COMMON_COLUMN_NAMES[..] } else { &COMMON_COLUMN_NAMES[..1] };
         let lower = lines.to_ascii_lowercase();
         let table = fields.iter().filter(|&field| lower.contains(field)).find_map(|&field| {
-            let hints = Hints { field, delimiter: Some(b','), ..self.hints(origin) };
-            let header = Header::find(lines, is_all, hints).ok()?;
+            let hints = HeaderHints { field, delimiter: Some(b','), ..self.hints(origin) };
+            let header = Header::detect(lines, is_whole_file, hints).ok()?;
             let is_lone_text = origin.is_pipe() && field == "text" && header.title_lines == 0;
             ((header.names.len() > 1 || is_lone_text) && header.fits_most_of(lines))
                 .then_some(header)
@@ -256,16 +268,16 @@ impl Detector {
     }
 }
 
-fn treebank_layout(lines: &str, origin: &Origin) -> Layout {
+fn treebank_format(lines: &str, origin: &Origin) -> RecordFormat {
     // Skip the last line, which may be truncated.
     let words = lines.trim_end().lines().rev().skip(1).filter(|line| !line.starts_with('#'));
     let fields = words.map(|line| line.trim_end().split('\t').count()).filter(|&count| count >= 8);
     let is_conllu = without_compression(origin.file_name()).ends_with(".conllu");
-    Layout::Treebank { fields: fields.min().unwrap_or(if is_conllu { 10 } else { 0 }) }
+    RecordFormat::Treebank { fields: fields.min().unwrap_or(if is_conllu { 10 } else { 0 }) }
 }
 
 /// Tells JSON Lines from multi-line JSON, for a file that is known to be JSON.
-fn json_layout(head: &str) -> Layout {
+fn json_format(head: &str) -> RecordFormat {
     let head = head.trim_start();
     let is_array =
         head.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
@@ -274,10 +286,10 @@ fn json_layout(head: &str) -> Layout {
         object.contains('\n') && serde_json::from_str::<serde_json::Value>(object).is_ok()
     };
     let is_indented = head.lines().next().map(str::trim_end) == Some("{")
-        || objects::next(head.as_bytes())
+        || objects::next_object(head.as_bytes())
             .is_some_and(|first| first.start == 0 && is_indented(&head[first]));
     match is_array || is_indented {
-        true => Layout::JsonObjects { is_array },
-        false => Layout::JsonLines,
+        true => RecordFormat::JsonObjects { is_array },
+        false => RecordFormat::JsonLines,
     }
 }

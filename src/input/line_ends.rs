@@ -24,7 +24,7 @@ enum LoneCr {
 
 /// The kind of text, which decides how line ends and byte-order marks are treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Content {
+pub(super) enum TextKind {
     /// A list of words or of files, in which U+FEFF may be part of a word.
     List,
     /// Documents. A byte-order mark at the start of a line is dropped: `cat` leaves one there when it
@@ -37,9 +37,9 @@ pub(super) enum Content {
 }
 
 /// A reader that converts line ends to LF, and drops byte-order marks as [`TextKind`] says.
-pub(super) struct LineEnds<R> {
+pub(super) struct LineEndNormalizer<R> {
     inner: R,
-    content: Content,
+    text_kind: TextKind,
     lone_cr: LoneCr,
     at_line_start: bool,
     /// Converted text that the caller has not taken yet.
@@ -47,12 +47,12 @@ pub(super) struct LineEnds<R> {
     raw: Vec<u8>,
 }
 
-impl<R: Read> LineEnds<R> {
-    pub fn new(inner: R, content: Content) -> Self {
+impl<R: Read> LineEndNormalizer<R> {
+    pub fn new(inner: R, text_kind: TextKind) -> Self {
         let (ready, raw) = Default::default();
         let lone_cr =
-            if content == Content::AnyLineEnds { LoneCr::LineEnd } else { LoneCr::Undecided };
-        Self { inner, content, lone_cr, at_line_start: true, ready, raw }
+            if text_kind == TextKind::AnyLineEnds { LoneCr::LineEnd } else { LoneCr::Undecided };
+        Self { inner, text_kind, lone_cr, at_line_start: true, ready, raw }
     }
 
     /// Declares that the input starts right after an LF, in the middle of a file.
@@ -70,7 +70,7 @@ impl<R: Read> LineEnds<R> {
 
     /// Decides what a lone CR means, by looking ahead from the file's first CR, at index `cr` in
     /// `raw`.
-    fn decide(&mut self, cr: usize) -> io::Result<LoneCr> {
+    fn detect_lone_cr(&mut self, cr: usize) -> io::Result<LoneCr> {
         loop {
             let missing = (cr + LOOKAHEAD).saturating_sub(self.raw.len());
             let has_more = self.read_more(missing.min(self.raw.len().max(4096)))?;
@@ -83,7 +83,7 @@ impl<R: Read> LineEnds<R> {
     }
 
     fn has_line_feed(&self, text: &[u8]) -> bool {
-        if self.content != Content::Table {
+        if self.text_kind != TextKind::Table {
             return memchr(b'\n', text).is_some();
         }
         let mut is_quoted = false;
@@ -99,7 +99,7 @@ impl<R: Read> LineEnds<R> {
         if self.lone_cr == LoneCr::Undecided
             && let Some(cr) = memchr(b'\r', &self.raw)
         {
-            self.lone_cr = self.decide(cr)?;
+            self.lone_cr = self.detect_lone_cr(cr)?;
         }
         let (limit, mut is_end) = (self.raw.len() + LOOKAHEAD, false);
         while is_unfinished(&self.raw) && self.raw.len() < limit && !is_end {
@@ -108,7 +108,7 @@ impl<R: Read> LineEnds<R> {
         let (mut rest, text) = (&self.raw[..], self.ready.get_mut());
         text.clear();
         while !rest.is_empty() {
-            while self.at_line_start && self.content != Content::List && rest.starts_with(BOM) {
+            while self.at_line_start && self.text_kind != TextKind::List && rest.starts_with(BOM) {
                 rest = &rest[BOM.len()..];
             }
             let length = memchr::memchr2(b'\r', b'\n', rest).unwrap_or(rest.len());
@@ -120,7 +120,7 @@ impl<R: Read> LineEnds<R> {
             let (byte, count) = match self.lone_cr {
                 _ if rest.is_empty() => break,
                 LoneCr::LineEnd
-                    if has_lf && matches!(self.content, Content::List | Content::Corpus) =>
+                    if has_lf && matches!(self.text_kind, TextKind::List | TextKind::Corpus) =>
                 {
                     return Err(io::Error::other(mixed_line_ends()));
                 }
@@ -149,14 +149,14 @@ fn mixed_line_ends() -> Fault {
     )
 }
 
-impl<R: Read> Read for LineEnds<R> {
+impl<R: Read> Read for LineEndNormalizer<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.ready.fill_buf()?.is_empty() {
             let count = self.inner.read(buffer)?;
             let text = &buffer[..count];
             let Some(&last) = text.last() else { return Ok(0) };
             let is_clean = (self.lone_cr != LoneCr::LineEnd
-                || self.content == Content::AnyLineEnds)
+                || self.text_kind == TextKind::AnyLineEnds)
                 && memchr(b'\r', text).is_none()
                 && !is_unfinished(text)
                 && memmem::find(text, BOM).is_none();
@@ -202,7 +202,7 @@ mod tests {
             text in "[a\r\r\n\u{feff}\u{fefe}]{0,14}",
             size in 1..9_usize,
         ) {
-            let mut lines = LineEnds::new(text.as_bytes(), Content::Corpus);
+            let mut lines = LineEndNormalizer::new(text.as_bytes(), TextKind::Corpus);
             let (mut found, mut buffer) = (Vec::new(), vec![0; size]);
             while let count @ 1.. = lines.read(&mut buffer).unwrap() {
                 found.extend_from_slice(&buffer[..count]);

@@ -43,18 +43,18 @@ pub(crate) struct Argument {
 
 /// Facts about a file that only the listing stage uses. They are not sent to a cluster's executors.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Listed {
+pub(crate) struct ListingInfo {
     /// The file's index into [`Listing::arguments`].
     pub argument: u32,
     /// The sort key of the file within its split. Ties keep the order of the roots.
     pub position: u32,
     /// Whether the user gave the file's exact path, not a glob or a folder. Such a file is always
     /// data.
-    pub is_chosen: bool,
+    pub is_exact_path: bool,
     /// A hash that is equal for all paths to one file, or to one member of an archive.
     pub identity: u64,
     /// Why the file cannot be read, if that is already known.
-    pub fault: Option<Box<Fault>>,
+    pub error: Option<Box<Fault>>,
     /// The archive that contains the file.
     pub archive: Option<Arc<Archive>>,
 }
@@ -65,22 +65,22 @@ pub(crate) struct Root {
     /// The split of the files, once one is assigned. Files without a split go to `train`.
     pub split: Option<String>,
     /// The root's name in messages, as the user gave it.
-    pub shown: String,
-    pub shape: Shape,
+    pub display_name: String,
+    pub kind: RootKind,
     /// The files, whose names are relative to `base`.
     pub files: Vec<Input>,
     /// The path and the identity of each file that a `--split` has moved out of this root.
-    pub taken: Vec<(String, u64)>,
+    pub moved_out: Vec<(String, u64)>,
     /// Whether the rule for class folders has been applied to the files.
     pub has_class_folders: bool,
     /// The length of the prefix of each file's name that leads to the root.
-    pub(super) below: usize,
+    pub(super) prefix_len: usize,
     /// The absolute path that the files' names are relative to. `None` for a pipe.
     pub(super) base: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shape {
+pub(crate) enum RootKind {
     /// One file or pipe.
     File,
     /// The files that were given one by one, or that globs match.
@@ -102,37 +102,46 @@ impl Root {
     }
 
     pub(super) fn single(base: Option<PathBuf>, file: Input) -> Self {
-        Self::new(file.origin.shown.clone(), Shape::File, base, vec![file])
+        Self::new(file.origin.display_name.clone(), RootKind::File, base, vec![file])
     }
 
-    pub(super) fn of_folder(shown: String, base: PathBuf, files: Vec<Input>) -> Self {
-        Self::new(shown, Shape::Folder, Some(base), files)
+    pub(super) fn of_folder(display_name: String, base: PathBuf, files: Vec<Input>) -> Self {
+        Self::new(display_name, RootKind::Folder, Some(base), files)
     }
 
-    fn new(shown: String, shape: Shape, base: Option<PathBuf>, files: Vec<Input>) -> Self {
-        let taken = Vec::new();
-        Self { split: None, shown, shape, files, taken, has_class_folders: false, below: 0, base }
+    fn new(display_name: String, kind: RootKind, base: Option<PathBuf>, files: Vec<Input>) -> Self {
+        let moved_out = Vec::new();
+        Self {
+            split: None,
+            display_name,
+            kind,
+            files,
+            moved_out,
+            has_class_folders: false,
+            prefix_len: 0,
+            base,
+        }
     }
 
     pub fn is_file(&self) -> bool {
-        self.shape == Shape::File
+        self.kind == RootKind::File
     }
 
     /// Returns whether the root is a folder or an archive, rather than files that were given or
     /// matched.
     pub fn is_container(&self) -> bool {
-        matches!(self.shape, Shape::Folder | Shape::Archive)
+        matches!(self.kind, RootKind::Folder | RootKind::Archive)
     }
 
     /// Returns the path of `file` within the root, with `/` after a folder and `::` after an
     /// archive.
     pub fn path_of<'a>(&self, file: &'a Input) -> &'a str {
-        &file.origin.name[self.below..]
+        &file.origin.name[self.prefix_len..]
     }
 
     /// Returns the input argument that would select this root.
     pub fn argument(&self) -> String {
-        as_argument(&self.shown).into()
+        as_argument(&self.display_name).into()
     }
 
     /// Returns the input argument that would select the file or folder at `path` in this root.
@@ -146,14 +155,14 @@ impl Root {
     }
 
     /// Returns a copy of this root that holds only `files`, assigned to `split`.
-    pub fn part(&self, split: Option<String>, files: Vec<Input>) -> Self {
-        let (shown, base) = (self.shown.clone(), self.base.clone());
-        Self { split, files, shown, base, taken: Vec::new(), ..*self }
+    pub fn subset(&self, split: Option<String>, files: Vec<Input>) -> Self {
+        let (display_name, base) = (self.display_name.clone(), self.base.clone());
+        Self { split, files, display_name, base, moved_out: Vec::new(), ..*self }
     }
 
     /// Removes each file whose entry in `reasons` is `Some`, and records it as skipped for that
     /// reason.
-    pub fn leave_out(&mut self, reasons: Vec<Option<&str>>, passed_over: &mut PassedOver) {
+    pub fn skip_files(&mut self, reasons: Vec<Option<&str>>, passed_over: &mut PassedOver) {
         let mut reasons = reasons.into_iter();
         self.files.retain(|file| {
             reasons.next().flatten().inspect(|why| passed_over.add(&file.origin, why)).is_none()
@@ -161,11 +170,14 @@ impl Root {
     }
 
     /// Returns the files, renamed relative to `folder`, which is `base` or one of its ancestors.
-    pub(super) fn into_files_from(self, folder: &Path) -> impl Iterator<Item = Input> + use<> {
-        let way = self.base.as_ref().and_then(|base| base.strip_prefix(folder).ok());
-        let way = way.map(|way| name_from_bytes(way.join("").as_os_str().as_bytes()));
+    pub(super) fn into_files_relative_to(
+        self,
+        folder: &Path,
+    ) -> impl Iterator<Item = Input> + use<> {
+        let prefix = self.base.as_ref().and_then(|base| base.strip_prefix(folder).ok());
+        let prefix = prefix.map(|prefix| name_from_bytes(prefix.join("").as_os_str().as_bytes()));
         self.files.into_iter().map(move |mut file| {
-            file.origin.name.insert_str(0, way.as_deref().unwrap_or(""));
+            file.origin.name.insert_str(0, prefix.as_deref().unwrap_or(""));
             file
         })
     }
@@ -182,7 +194,7 @@ impl Listing {
 
     /// Merges the single-file roots into one root per split, and one for the files without a split.
     /// Each starts at the deepest folder that holds all its files.
-    pub fn join_files(&mut self) {
+    pub fn merge_file_roots(&mut self) {
         let is_loose = |root: &Root| root.is_file() && root.base.is_some();
         while let Some(at) = self.roots.iter().position(is_loose) {
             let split = self.roots[at].split.clone();
@@ -190,24 +202,25 @@ impl Listing {
             let loose = Vec::from_iter(loose);
             let base =
                 common_folder(loose.iter().filter_map(|root| root.base.as_deref())).to_owned();
-            let files =
-                Vec::from_iter(loose.into_iter().flat_map(|root| root.into_files_from(&base)));
+            let files = Vec::from_iter(
+                loose.into_iter().flat_map(|root| root.into_files_relative_to(&base)),
+            );
             let [first, last] =
                 [&files[0], &files[files.len() - 1]].map(|file| self.argument_of(file));
             let more = if std::ptr::eq(first, last) { "" } else { " and the files given with it" };
             let root = Root::of_folder(first.text.clone() + more, base, files);
-            self.roots.insert(at, Root { split, shape: Shape::Files, ..root });
+            self.roots.insert(at, Root { split, kind: RootKind::Files, ..root });
         }
     }
 
     /// Merges two or more folders that `is_wanted` picks into one root, if they share a parent and
     /// a split. Listed files in the parent folder join them.
-    pub fn join_folders(&mut self, is_wanted: impl Fn(&Root) -> bool) {
-        let parent = |root: &Root| match root.shape {
-            Shape::Folder if root.below == 0 && is_wanted(root) => {
+    pub fn merge_sibling_folders(&mut self, is_wanted: impl Fn(&Root) -> bool) {
+        let parent = |root: &Root| match root.kind {
+            RootKind::Folder if root.prefix_len == 0 && is_wanted(root) => {
                 Some(root.base.as_ref()?.parent()?.to_owned())
             }
-            Shape::Files => root.base.clone(),
+            RootKind::Files => root.base.clone(),
             _ => None,
         };
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -218,16 +231,17 @@ impl Listing {
             }
         }
         for ((split, parent), roots) in groups {
-            if roots.iter().filter(|root| root.shape == Shape::Folder).count() < 2 {
+            if roots.iter().filter(|root| root.kind == RootKind::Folder).count() < 2 {
                 self.roots.extend(roots);
                 continue;
             }
-            let shown = format!("{} and the folders given with it", roots[0].shown);
-            let files = roots.into_iter().flat_map(|root| root.into_files_from(&parent)).collect();
+            let display_name = format!("{} and the folders given with it", roots[0].display_name);
+            let files =
+                roots.into_iter().flat_map(|root| root.into_files_relative_to(&parent)).collect();
             self.roots.push(Root {
                 split,
-                shape: Shape::Files,
-                ..Root::of_folder(shown, parent, files)
+                kind: RootKind::Files,
+                ..Root::of_folder(display_name, parent, files)
             });
         }
     }
@@ -236,10 +250,10 @@ impl Listing {
     /// without changing the hash.
     pub fn hash(&self, hasher: &mut impl Hasher) -> Option<()> {
         Vec::from_iter(self.passed_over.notes()).hash(hasher);
-        for Root { split, shown, files, base, .. } in &self.roots {
-            (split, shown, base, files.len()).hash(hasher);
+        for Root { split, display_name, files, base, .. } in &self.roots {
+            (split, display_name, base, files.len()).hash(hasher);
             for Input { origin, member, state, listed, .. } in files {
-                (&origin.name, member, state.mark()?, listed.fault.is_some()).hash(hasher);
+                (&origin.name, member, state.mark()?, listed.error.is_some()).hash(hasher);
             }
         }
         Some(())
@@ -253,6 +267,8 @@ pub(crate) fn common_folder<'a>(folders: impl Iterator<Item = &'a Path>) -> &'a 
 }
 
 /// Converts a display name to an input argument: `standard input::a.txt` becomes `-::a.txt`.
-pub(super) fn as_argument(shown: &str) -> Cow<'_, str> {
-    shown.strip_prefix(STANDARD_INPUT).map_or(shown.into(), |rest| format!("{PIPE}{rest}").into())
+pub(super) fn as_argument(display_name: &str) -> Cow<'_, str> {
+    display_name
+        .strip_prefix(STANDARD_INPUT)
+        .map_or(display_name.into(), |rest| format!("{PIPE}{rest}").into())
 }

@@ -1,6 +1,6 @@
 //! Implements `--lossy`, which replaces bytes that are not valid text with U+FFFD.
 
-use super::{Block, sound_text};
+use super::{Block, valid_text};
 
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
@@ -8,24 +8,24 @@ impl Block {
     /// Replaces each NUL and each invalid sequence, and counts the replacements in each segment.
     pub fn replace_bad_bytes(&mut self) {
         let text = &self.buffer[..self.len()];
-        if sound_text(text).is_some() {
+        if valid_text(text).is_some() {
             return;
         }
-        let mut mended = Vec::with_capacity(self.buffer.len());
+        let mut repaired = Vec::with_capacity(self.buffer.len());
         for segment in &mut self.segments {
-            let start = mended.len();
+            let start = repaired.len();
             for chunk in text[segment.range.clone()].utf8_chunks() {
-                let after_fault = (!chunk.invalid().is_empty()).then_some("");
-                for (number, sound) in chunk.valid().split('\0').chain(after_fault).enumerate() {
+                let after_invalid = (!chunk.invalid().is_empty()).then_some("");
+                for (number, valid) in chunk.valid().split('\0').chain(after_invalid).enumerate() {
                     if number > 0 {
-                        mended.extend_from_slice(REPLACEMENT);
+                        repaired.extend_from_slice(REPLACEMENT);
                         segment.replaced += 1;
                     }
-                    mended.extend_from_slice(sound.as_bytes());
+                    repaired.extend_from_slice(valid.as_bytes());
                 }
             }
-            segment.range = start..mended.len();
+            segment.range = start..repaired.len();
         }
-        self.buffer = mended;
+        self.buffer = repaired;
     }
 }

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rayon::prelude::*;
 use shardc_reader::format::Checksum;
 
-use super::archive::below;
-use super::spool::{Contents, Copying};
-use super::{Fault, Found, Input, Listing, PassedOver, Root, Shape, Spooler, Unpacker};
+use super::archive::relative_to;
+use super::spool::{Contents, CopyMode};
+use super::{Fault, Found, Input, Listing, PassedOver, Root, RootKind, Spooler, Unpacker};
 use crate::{Error, Format, Result};
 
 /// The most members that [`InputReader::first_members`] lists.
@@ -25,12 +25,12 @@ pub(crate) struct Archive {
     /// The paths of the table markers in the archive, such as `_SUCCESS`.
     markers: BTreeSet<String>,
     /// The number of members and the skipped files, if the members were listed but not unpacked.
-    listed: Option<(usize, PassedOver)>,
+    listed_only: Option<(usize, PassedOver)>,
 }
 
 /// How a kind of dataset needs to access the files in an archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Opening {
+pub(crate) enum ArchiveAccess {
     /// In the archive's order. If all members end up in one split, they are read straight from the
     /// archive, which takes no scratch space.
     Streamed,
@@ -53,15 +53,15 @@ impl Input {
 
 impl Listing {
     /// Replaces each archive that `is_wanted` picks with its members.
-    pub fn open_archives(
+    pub fn expand_archives(
         &mut self,
-        opening: Opening,
+        access: ArchiveAccess,
         spooler: Spooler,
         is_wanted: impl Fn(&Input) -> bool + Sync,
     ) -> Result<()> {
         let files = self.roots.iter().enumerate().flat_map(|(number, root)| {
             let may_open =
-                |file: &Input| file.listed.fault.is_none() && file.listed.archive.is_none();
+                |file: &Input| file.listed.error.is_none() && file.listed.archive.is_none();
             let files = root.files.iter().enumerate();
             let is_wanted = &is_wanted;
             files
@@ -69,15 +69,15 @@ impl Listing {
                 .map(move |(at, file)| ((number, at), file))
         });
         let files = Vec::from_iter(files);
-        let packings = files.par_iter().map(|(_, file)| file.packing()).collect::<Vec<_>>();
+        let packings = files.par_iter().map(|(_, file)| file.check_packed()).collect::<Vec<_>>();
         let mut packed = Vec::new();
         let mut outcomes = HashMap::new();
         for ((place, file), packing) in files.into_iter().zip(packings) {
             match packing? {
                 Ok(true) => packed.push((place, file)),
                 // With streamed access, the file is instead rejected later, when it is read.
-                Err(fault) if opening != Opening::Streamed => {
-                    _ = outcomes.insert(place, Err(fault))
+                Err(error) if access != ArchiveAccess::Streamed => {
+                    _ = outcomes.insert(place, Err(error))
                 }
                 _ => {}
             }
@@ -86,7 +86,7 @@ impl Listing {
             spooler.loading.begin(packed.iter().map(|(_, file)| file.size).sum());
         }
         let opened: Vec<_> =
-            packed.par_iter().map(|(_, file)| open(file, opening, spooler)).collect();
+            packed.par_iter().map(|(_, file)| list_or_unpack(file, access, spooler)).collect();
         for ((place, _), contents) in packed.into_iter().zip(opened) {
             outcomes.insert(place, Ok(contents?));
         }
@@ -100,13 +100,13 @@ impl Listing {
                         self.passed_over.merge(root.add_contents(file, contents));
                         continue;
                     }
-                    Some(Ok(Contents { fault: Some(fault @ Fault::NotText(_)), .. }))
-                        if opening == Opening::Sorted && file.listed.is_chosen =>
+                    Some(Ok(Contents { error: Some(error @ Fault::NotText(_)), .. }))
+                        if access == ArchiveAccess::Sorted && file.listed.is_exact_path =>
                     {
-                        let message = format!("{fault}. Give a folder, or a tar or zip archive");
+                        let message = format!("{error}. Give a folder, or a tar or zip archive");
                         return Err(Error::input(&file.origin, message));
                     }
-                    Some(Err(fault)) => file.listed.fault = Some(fault.into()),
+                    Some(Err(error)) => file.listed.error = Some(error.into()),
                     _ => {}
                 }
                 root.files.push(file);
@@ -116,17 +116,19 @@ impl Listing {
     }
 }
 
-fn open(packed: &Input, opening: Opening, spooler: Spooler) -> Result<Contents> {
-    if opening == Opening::Streamed {
-        let names = spooler.read(packed, Copying::Nothing)?;
-        let is_columnar = |file: &Input| file.origin.named_format() == Some(Format::Parquet);
-        if names.remainder.links.is_empty() && !names.files.iter().any(is_columnar) {
+fn list_or_unpack(packed: &Input, access: ArchiveAccess, spooler: Spooler) -> Result<Contents> {
+    if access == ArchiveAccess::Streamed {
+        let names = spooler.read(packed, CopyMode::ListOnly)?;
+        let is_columnar =
+            |file: &Input| file.origin.format_from_extension() == Some(Format::Parquet);
+        if names.extras.links.is_empty() && !names.files.iter().any(is_columnar) {
             return Ok(names);
         }
-        return spooler.unpack(packed, Copying::Members);
+        return spooler.unpack(packed, CopyMode::Members);
     }
-    let copying = if opening == Opening::Seekable { Copying::Anything } else { Copying::Members };
-    let mut contents = spooler.unpack(packed, copying)?;
+    let mode =
+        if access == ArchiveAccess::Seekable { CopyMode::MembersOrFile } else { CopyMode::Members };
+    let mut contents = spooler.unpack(packed, mode)?;
     contents.files.sort_by(|a, b| a.origin.name.cmp(&b.origin.name));
     Ok(contents)
 }
@@ -135,34 +137,36 @@ impl Root {
     /// Adds the contents of `packed`, which was one of this root's files. Returns the skipped
     /// members.
     fn add_contents(&mut self, packed: Input, contents: Contents) -> PassedOver {
-        let Contents { mut files, is_archive, remainder, .. } = contents;
+        let Contents { mut files, is_archive, extras, .. } = contents;
         if !is_archive {
-            self.files
-                .extend(files.into_iter().map(|file| Input { is_named: packed.is_named, ..file }));
-            return remainder.passed_over;
+            self.files.extend(
+                files.into_iter().map(|file| Input { is_explicit: packed.is_explicit, ..file }),
+            );
+            return extras.passed_over;
         }
         let wanted = packed.member.clone().unwrap_or_default();
         if self.is_file() {
             let is_inside = |file: &Input| {
-                below(file.name_in(&packed), &wanted).is_some_and(|rest| !rest.is_empty())
+                relative_to(file.name_in(&packed), &wanted).is_some_and(|rest| !rest.is_empty())
             };
             let is_folder = !wanted.is_empty() && files.iter().all(is_inside);
             let origin =
                 packed.origin.member(&if is_folder { format!("{wanted}/") } else { String::new() });
-            self.shape = if is_folder { Shape::Folder } else { Shape::Archive };
-            self.below = origin.name.len();
-            self.shown = origin.shown.trim_end_matches("::").trim_end_matches('/').to_owned();
+            self.kind = if is_folder { RootKind::Folder } else { RootKind::Archive };
+            self.prefix_len = origin.name.len();
+            self.display_name =
+                origin.display_name.trim_end_matches("::").trim_end_matches('/').to_owned();
         }
-        let (listed, passed_over) = match files[0].spooled_at {
-            Some(_) => (None, remainder.passed_over),
-            None => (Some((files.len(), remainder.passed_over)), PassedOver::default()),
+        let (listed_only, passed_over) = match files[0].spooled_at {
+            Some(_) => (None, extras.passed_over),
+            None => (Some((files.len(), extras.passed_over)), PassedOver::default()),
         };
-        let archive = Arc::new(Archive { packed, markers: remainder.markers, listed });
+        let archive = Arc::new(Archive { packed, markers: extras.markers, listed_only });
         for file in &mut files {
             let name = file.name_in(&archive.packed);
-            let (hash, is_chosen) = (Checksum::of(name.as_bytes()).0, name == wanted);
+            let (hash, is_exact_path) = (Checksum::of(name.as_bytes()).0, name == wanted);
             file.listed.identity ^= hash;
-            file.listed.is_chosen = is_chosen;
+            file.listed.is_exact_path = is_exact_path;
             file.listed.archive = Some(archive.clone());
         }
         self.files.extend(files);
@@ -173,21 +177,22 @@ impl Root {
 impl Found {
     /// Makes the members that were only listed readable. If all members of an archive go to one
     /// split, the archive replaces them and is streamed. Otherwise it is unpacked.
-    pub fn close_archives(&mut self, spooler: Spooler) -> Result<()> {
-        let listed_in =
-            |input: &Input| input.listed.archive.clone().filter(|archive| archive.listed.is_some());
+    pub fn resolve_listed_members(&mut self, spooler: Spooler) -> Result<()> {
+        let listed_in = |input: &Input| {
+            input.listed.archive.clone().filter(|archive| archive.listed_only.is_some())
+        };
         let mut members = HashMap::<_, Vec<usize>>::new();
         let mut archives = Vec::new();
         for (number, archive) in
             self.inputs.iter().enumerate().filter_map(|(n, i)| Some((n, listed_in(i)?)))
         {
-            let own = members.entry(Arc::as_ptr(&archive)).or_default();
-            archives.extend(own.is_empty().then_some(archive));
-            own.push(number);
+            let indices = members.entry(Arc::as_ptr(&archive)).or_default();
+            archives.extend(indices.is_empty().then_some(archive));
+            indices.push(number);
         }
         let mut is_dropped = vec![false; self.inputs.len()];
         for archive in archives {
-            let Archive { packed, listed: Some((count, passed_over)), .. } = &*archive else {
+            let Archive { packed, listed_only: Some((count, passed_over)), .. } = &*archive else {
                 continue;
             };
             let numbers = &members[&Arc::as_ptr(&archive)];
@@ -204,12 +209,12 @@ impl Found {
             }
             self.passed_over.merge(passed_over.clone());
             spooler.loading.begin(packed.size);
-            let contents = spooler.unpack(packed, Copying::Members)?;
-            let copies = contents.files.iter().map(|copy| (&copy.origin.shown, copy));
+            let contents = spooler.unpack(packed, CopyMode::Members)?;
+            let copies = contents.files.iter().map(|copy| (&copy.origin.display_name, copy));
             let mut copies: HashMap<_, _> = copies.collect();
             for &number in numbers {
                 let input = &mut self.inputs[number];
-                match copies.remove(&input.origin.shown) {
+                match copies.remove(&input.origin.display_name) {
                     Some(copy) => {
                         (input.path, input.size, input.spooled_at) =
                             (copy.path.clone(), copy.size, copy.spooled_at)

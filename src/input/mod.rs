@@ -55,28 +55,28 @@ use crate::{Error, Format, Options, Result};
 pub(crate) use blocks::{Block, Cutter, Segment};
 pub(crate) use compression::{is_named_as_archive, without_compression};
 pub(crate) use delimited::{Dialect, Field, MAX_FIELDS, Record};
-pub(crate) use digest::{Digest, Digesting};
+pub(crate) use digest::{Digest, HashingReader};
 pub(crate) use discover::{discover, split_member};
-pub(crate) use fault::{Fault, sound_text};
-pub(crate) use found::{Found, Unreadable};
+pub(crate) use fault::{Fault, valid_text};
+pub(crate) use found::{Found, UnreadableFile};
 pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
 pub(crate) use header::Header;
 pub(crate) use layers::Peeled;
-use layout::Detector;
-pub(crate) use layout::Layout;
-pub(crate) use listing::{Listed, Listing, Root, Shape, common_folder};
-pub(crate) use members::{FIRST_MEMBERS, Opening};
+use layout::FormatDetector;
+pub(crate) use layout::RecordFormat;
+pub(crate) use listing::{Listing, ListingInfo, Root, RootKind, common_folder};
+pub(crate) use members::{ArchiveAccess, FIRST_MEMBERS};
 pub(crate) use names::{NameIndex, find_name};
-pub(crate) use origin::{Origin, first_part};
-pub(crate) use select::{Filter, PassedOver, is_litter, markers};
+pub(crate) use origin::{Origin, first_component};
+pub(crate) use select::{FileFilter, PassedOver, is_litter, markers};
 pub(crate) use spool::Spooler;
-pub(crate) use stored::{OnRead, Reporting, Stored};
+pub(crate) use stored::{OnRead, ReportingReader, Stored};
 pub(crate) use unpack::{Part, Unpacker};
-pub(crate) use watch::{State, Watch, changed};
-pub(crate) use whole::{read_one, read_text, text_of};
+pub(crate) use watch::{State, Watch, changed_error};
+pub(crate) use whole::{decode_text, read_one, read_text};
 
 /// Reports progress in reading a single file, before the scan starts.
-pub(crate) trait Loading: Sync {
+pub(crate) trait LoadProgress: Sync {
     /// Starts on a file of `size` bytes, or of unknown size if `size` is 0.
     fn begin(&self, size: u64);
     /// Reports that `bytes` more were read. Fails if the build was cancelled.
@@ -98,58 +98,61 @@ pub(crate) struct Input {
     /// The text after `::`, if only part of an archive is wanted.
     pub member: Option<String>,
     /// Whether the path was given or matches a glob, rather than found in a folder or an archive.
-    pub is_named: bool,
+    pub is_explicit: bool,
     /// The input's offset in `path`, if it was unpacked into a scratch file.
     spooled_at: Option<u64>,
     #[serde(skip)]
-    pub listed: Listed,
+    pub listed: ListingInfo,
 }
 
 impl Input {
     /// Creates an input for a whole file, with its path as the display name.
     pub fn new(name: String, path: PathBuf, metadata: &Metadata) -> Self {
-        let shown = name_from_bytes(path.as_os_str().as_bytes());
+        let display_name = name_from_bytes(path.as_os_str().as_bytes());
         let (size, state) = (metadata.len(), State::of(metadata));
-        let listed = Listed { identity: state.identity(), ..Listed::default() };
-        let origin = Origin { name, shown, ..Origin::default() };
+        let listed = ListingInfo { identity: state.identity(), ..ListingInfo::default() };
+        let origin = Origin { name, display_name, ..Origin::default() };
         Self { origin, path, size, state, listed, ..Self::default() }
     }
 
     /// Creates an input for a file or folder that was found but cannot be read.
     fn unreadable(name: String, path: PathBuf, cause: &io::Error) -> Self {
-        let shown = name_from_bytes(path.as_os_str().as_bytes());
-        let (state, identity) = (State::at(&path), Checksum::of(shown.as_bytes()).0);
-        let listed =
-            Listed { identity, fault: Some(Fault::unreadable(cause).into()), ..Listed::default() };
-        let origin = Origin { name, shown, ..Origin::default() };
+        let display_name = name_from_bytes(path.as_os_str().as_bytes());
+        let (state, identity) = (State::at(&path), Checksum::of(display_name.as_bytes()).0);
+        let listed = ListingInfo {
+            identity,
+            error: Some(Fault::unreadable(cause).into()),
+            ..ListingInfo::default()
+        };
+        let origin = Origin { name, display_name, ..Origin::default() };
         Self { origin, path, state, listed, ..Self::default() }
     }
 
-    pub fn whole(&self) -> Range<u64> {
+    pub fn full_range(&self) -> Range<u64> {
         0..self.size
     }
 
     pub fn open(&self, range: Range<u64>) -> Result<Stored> {
-        Stored::open(self, range).cannot("read", self.origin.shown.as_ref())
+        Stored::open(self, range).io_context("read", self.origin.display_name.as_ref())
     }
 
     /// Reads the bytes in `range`. Fails if the file is too short.
-    pub fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
+    pub fn read_range(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        let read = self.open(self.whole())?.read_at(range.start, &mut bytes);
-        read.cannot("read", self.origin.shown.as_ref()).map(|()| bytes)
+        let read = self.open(self.full_range())?.read_at(range.start, &mut bytes);
+        read.io_context("read", self.origin.display_name.as_ref()).map(|()| bytes)
     }
 
     /// Reads the first `count` bytes, or all if there are fewer.
-    pub fn head(&self, count: usize) -> Result<Vec<u8>> {
-        self.bytes(0..self.size.min(count as u64))
+    pub fn read_head(&self, count: usize) -> Result<Vec<u8>> {
+        self.read_range(0..self.size.min(count as u64))
     }
 
     /// Returns the error for a binary file that is corrupt at `place`, or the I/O error if a failed
     /// read was the real cause.
-    pub fn damaged(&self, place: &str, cause: &str) -> Error {
+    pub fn corruption_error(&self, place: &str, cause: &str) -> Error {
         if let Some(cause) = stored::take_read_failure() {
-            return Error::io("read", self.origin.shown.as_ref(), cause);
+            return Error::io("read", self.origin.display_name.as_ref(), cause);
         }
         let message = format!("damaged or cut short {place}: {cause}. Fetch or write it again");
         Error::input(&self.origin, message)
@@ -157,7 +160,7 @@ impl Input {
 
     /// Returns whether the extension or `--format` says that the records have fields.
     pub fn has_fields(&self, options: &Options) -> bool {
-        let format = options.given_format().or_else(|| self.origin.named_format());
+        let format = options.given_format().or_else(|| self.origin.format_from_extension());
         format.is_some_and(|format| format != Format::Text)
     }
 
@@ -168,7 +171,7 @@ impl Input {
     }
 
     /// Returns the name, followed by `::MEMBER` if a member was given.
-    pub fn label(&self) -> String {
+    pub fn name_with_member(&self) -> String {
         match &self.member {
             Some(member) => self.origin.member(member).name,
             None => self.origin.name.clone(),
@@ -182,33 +185,36 @@ pub(crate) struct Stream {
     pub origin: Origin,
     /// The encoding that the text was decoded from.
     pub encoding: &'static Encoding,
-    pub layout: Layout,
+    pub record_format: RecordFormat,
 }
 
 impl Stream {
     fn plain(origin: Origin) -> Self {
-        Self { origin, encoding: UTF_8, layout: Layout::Plain }
+        Self { origin, encoding: UTF_8, record_format: RecordFormat::Plain }
     }
 
     /// Creates the stream for a binary input that its source decodes itself. `format` is the name
     /// of the format.
-    pub fn of(input: &Input, format: &'static str) -> Arc<Self> {
-        Arc::new(Self { layout: Layout::Binary(format), ..Self::plain(input.origin.clone()) })
+    pub fn binary(input: &Input, format: &'static str) -> Arc<Self> {
+        Arc::new(Self {
+            record_format: RecordFormat::Binary(format),
+            ..Self::plain(input.origin.clone())
+        })
     }
 
     /// Returns the manifest's record of what was detected, for this one file of `split`.
     pub fn detected(&self, split: &str) -> Detected {
-        let header = self.layout.header();
-        let format = match &self.layout {
-            Layout::Plain => "text",
-            Layout::JsonLines => "jsonl",
-            Layout::JsonObjects { .. } => "json",
-            Layout::Delimited(header) if header.is_tsv => "tsv",
-            Layout::Delimited(_) => "csv",
-            Layout::Treebank { .. } => "conllu",
-            Layout::Binary(format) => format,
+        let header = self.record_format.header();
+        let format = match &self.record_format {
+            RecordFormat::Plain => "text",
+            RecordFormat::JsonLines => "jsonl",
+            RecordFormat::JsonObjects { .. } => "json",
+            RecordFormat::Delimited(header) if header.is_tsv => "tsv",
+            RecordFormat::Delimited(_) => "csv",
+            RecordFormat::Treebank { .. } => "conllu",
+            RecordFormat::Binary(format) => format,
         };
-        let is_text = !matches!(self.layout, Layout::Binary(_));
+        let is_text = !matches!(self.record_format, RecordFormat::Binary(_));
         let delimiter = header.filter(|header| header.names.len() > 1).map(|h| h.dialect.delimiter);
         Detected {
             split: split.into(),

@@ -4,7 +4,7 @@
 use std::io::{self, Read};
 
 use super::Fault;
-use crate::printing::{listed, quoted};
+use crate::printing::{join_truncated, quote_excerpt};
 
 /// The most bytes that are kept of a key. A longer key never matches.
 const MAX_KEY: usize = 4096;
@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 100;
 
 /// A reader that yields only the array, and the line ends around it, so that records keep their
 /// line numbers.
-pub(super) struct NestedArray<'a, R> {
+pub(super) struct NestedArrayReader<'a, R> {
     json: R,
     /// The keys that lead from the outermost object to the array.
     path: Vec<&'a str>,
@@ -22,7 +22,7 @@ pub(super) struct NestedArray<'a, R> {
     /// The number of open objects and arrays.
     depth: usize,
     stage: Stage,
-    string: Position,
+    string: StringState,
     /// The last string outside the array, with its quotes.
     last_string: Vec<u8>,
     /// The keys seen so far in the object being searched, for the error message.
@@ -41,13 +41,13 @@ enum Stage {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Position {
+enum StringState {
     OutsideString,
     InString,
     AfterBackslash,
 }
 
-impl<'a, R> NestedArray<'a, R> {
+impl<'a, R> NestedArrayReader<'a, R> {
     /// Creates a reader for the array at `path`: a key, or `A.B` for the key `B` inside `A`.
     pub fn new(json: R, path: &'a str) -> Self {
         Self {
@@ -56,7 +56,7 @@ impl<'a, R> NestedArray<'a, R> {
             entered: 0,
             depth: 0,
             stage: Stage::Start,
-            string: Position::OutsideString,
+            string: StringState::OutsideString,
             last_string: Vec::new(),
             keys: Vec::new(),
             was_found: false,
@@ -68,13 +68,13 @@ impl<'a, R> NestedArray<'a, R> {
     fn step(&mut self, byte: u8) -> Result<bool, Fault> {
         let was_in_array = self.stage == Stage::InArray;
         match (self.string, byte) {
-            (Position::OutsideString, b' ' | b'\t' | b'\r' | b'\n') => {}
-            (Position::OutsideString, _) => self.token(byte)?,
-            (Position::InString, b'"') => self.string = Position::OutsideString,
-            (Position::InString, b'\\') => self.string = Position::AfterBackslash,
-            _ => self.string = Position::InString,
+            (StringState::OutsideString, b' ' | b'\t' | b'\r' | b'\n') => {}
+            (StringState::OutsideString, _) => self.token(byte)?,
+            (StringState::InString, b'"') => self.string = StringState::OutsideString,
+            (StringState::InString, b'\\') => self.string = StringState::AfterBackslash,
+            _ => self.string = StringState::InString,
         }
-        let is_in_string = self.string != Position::OutsideString || byte == b'"';
+        let is_in_string = self.string != StringState::OutsideString || byte == b'"';
         if !was_in_array && is_in_string && self.last_string.len() < MAX_KEY {
             self.last_string.push(byte);
         }
@@ -86,7 +86,9 @@ impl<'a, R> NestedArray<'a, R> {
         let is_last_key = self.entered + 1 == self.path.len();
         match (self.stage, byte) {
             (Stage::Start, b'{') => self.stage = Stage::Searching,
-            (Stage::Start | Stage::End, _) => return Err(fault("the file is not one JSON object")),
+            (Stage::Start | Stage::End, _) => {
+                return Err(records_error("the file is not one JSON object"));
+            }
             (Stage::BeforeValue, b'[') if is_last_key => self.stage = Stage::InArray,
             (Stage::BeforeValue, b'{') if !is_last_key => {
                 self.stage = Stage::Searching;
@@ -94,15 +96,18 @@ impl<'a, R> NestedArray<'a, R> {
                 self.keys.clear();
             }
             (Stage::BeforeValue, _) => {
-                let due = if is_last_key { "array" } else { "object" };
-                return Err(fault(format!("{} holds no {due}", quoted(self.path[self.entered]))));
+                let expected = if is_last_key { "array" } else { "object" };
+                return Err(records_error(format!(
+                    "{} holds no {expected}",
+                    quote_excerpt(self.path[self.entered])
+                )));
             }
             (Stage::Searching, b':') if self.depth == self.entered + 1 => self.key()?,
             _ => {}
         }
         match byte {
             b'"' => {
-                self.string = Position::InString;
+                self.string = StringState::InString;
                 self.last_string.clear();
             }
             b'{' | b'[' => self.depth += 1,
@@ -116,7 +121,7 @@ impl<'a, R> NestedArray<'a, R> {
         let key: String = serde_json::from_slice(&self.last_string).unwrap_or_default();
         if key == self.path[self.entered] {
             if self.was_found {
-                return Err(fault(format!("the object has {} twice", quoted(key))));
+                return Err(records_error(format!("the object has {} twice", quote_excerpt(key))));
             }
             self.stage = Stage::BeforeValue;
         } else if self.keys.len() < MAX_LISTED {
@@ -131,9 +136,11 @@ impl<'a, R> NestedArray<'a, R> {
             self.stage = Stage::Searching;
             self.was_found = true;
         } else if self.depth == self.entered && !self.was_found {
-            let (key, keys) =
-                (quoted(self.path[self.entered]), listed(self.keys.iter().map(quoted)));
-            return Err(fault(format!("there is no key {key}; the object has {keys}")));
+            let (key, keys) = (
+                quote_excerpt(self.path[self.entered]),
+                join_truncated(self.keys.iter().map(quote_excerpt)),
+            );
+            return Err(records_error(format!("there is no key {key}; the object has {keys}")));
         } else if self.depth == 0 {
             self.stage = Stage::End;
         } else if self.depth == self.entered {
@@ -143,11 +150,11 @@ impl<'a, R> NestedArray<'a, R> {
     }
 }
 
-fn fault(cause: impl Into<String>) -> Fault {
+fn records_error(cause: impl Into<String>) -> Fault {
     Fault::fatal(cause, "Give --records the key of an array of records, or leave it out")
 }
 
-impl<R: Read> Read for NestedArray<'_, R> {
+impl<R: Read> Read for NestedArrayReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.json.read(buffer)?;

@@ -10,22 +10,22 @@ use super::find_name;
 
 /// A JSON string that is borrowed from the input unless it has escapes.
 #[derive(PartialEq, Eq, Hash, serde::Deserialize)]
-pub(crate) struct Borrowed<'a>(#[serde(borrow)] pub Cow<'a, str>);
+pub(crate) struct JsonStr<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// Strips the line and column from a `serde_json` error message.
-pub(crate) fn without_place(error: &str) -> &str {
+pub(crate) fn without_position(error: &str) -> &str {
     error.rsplit_once(" at line ").map_or(error, |(cause, _)| cause)
 }
 
 /// Returns whether `head` starts with a JSON object, alone or in an array. If `field` is given and
 /// `head` holds the whole object, the object must be valid and have that field.
-pub(super) fn starts(head: &str, field: Option<&str>) -> bool {
+pub(super) fn starts_with_object(head: &str, field: Option<&str>) -> bool {
     let head = head.trim_start();
     let object = head.strip_prefix('[').unwrap_or(head).trim_start();
     if !object.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
         return false;
     }
-    let Some(span) = next(object.as_bytes()) else {
+    let Some(span) = next_object(object.as_bytes()) else {
         return field.is_none() || !head.ends_with('\n');
     };
     let has = |field, keys: &Map<_, _>| find_name(keys.keys().map(String::as_str), field).is_some();
@@ -36,9 +36,9 @@ pub(super) fn starts(head: &str, field: Option<&str>) -> bool {
     }
 }
 
-pub(super) fn any_has(mut text: &[u8], field: &str) -> bool {
+pub(super) fn any_has_field(mut text: &[u8], field: &str) -> bool {
     let mut all = std::iter::from_fn(|| {
-        let span = next(text)?;
+        let span = next_object(text)?;
         let object = serde_json::from_slice::<Map<_, _>>(&text[span.clone()]).ok();
         text = &text[span.end..];
         Some(object.unwrap_or_default())
@@ -47,7 +47,7 @@ pub(super) fn any_has(mut text: &[u8], field: &str) -> bool {
 }
 
 /// Returns the range of the first object, or `None` if `text` has no complete one.
-pub(crate) fn next(text: &[u8]) -> Option<Range<usize>> {
+pub(crate) fn next_object(text: &[u8]) -> Option<Range<usize>> {
     let start = memchr::memchr(b'{', text)?;
     let (mut at, mut depth) = (start, 0_usize);
     loop {
@@ -73,9 +73,9 @@ pub(crate) fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
 }
 
 /// Returns the end of the last complete object.
-pub(super) fn last_cut(text: &[u8]) -> Option<usize> {
+pub(super) fn last_boundary(text: &[u8]) -> Option<usize> {
     let mut end = 0;
-    while let Some(span) = next(&text[end..]) {
+    while let Some(span) = next_object(&text[end..]) {
         end += span.end;
     }
     (end > 0).then_some(end)

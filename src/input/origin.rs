@@ -20,7 +20,7 @@ pub(crate) struct Origin {
     /// The name stored in the dataset, relative to the inputs' common folder.
     pub name: String,
     /// The name used in messages, as the user gave it.
-    pub shown: String,
+    pub display_name: String,
     /// The class that the file's folder gives all its records. The empty class stands for the label
     /// -1.
     pub class: Option<Arc<str>>,
@@ -33,7 +33,7 @@ pub(crate) struct Origin {
 }
 
 /// Splits `path` at its first `/` or `::` into the first component and the rest, if any.
-pub(crate) fn first_part(path: &str) -> (&str, Option<&str>) {
+pub(crate) fn first_component(path: &str) -> (&str, Option<&str>) {
     let end = memchr::memchr2_iter(b'/', b':', path.as_bytes())
         .find(|&at| path[at..].starts_with('/') || path[at..].starts_with("::"));
     match end {
@@ -54,13 +54,13 @@ impl Origin {
 
     /// Returns the input argument that would select this file.
     pub fn argument(&self) -> Cow<'_, str> {
-        as_argument(&self.shown)
+        as_argument(&self.display_name)
     }
 
     pub(super) fn member(&self, member: &str) -> Self {
         Self {
             name: format!("{}::{member}", self.name),
-            shown: format!("{}::{member}", self.shown),
+            display_name: format!("{}::{member}", self.display_name),
             ..self.clone()
         }
     }
@@ -71,7 +71,7 @@ impl Origin {
 
     /// Returns whether Spark wrote the file, judging by its folder's marker or a name such as
     /// `part-00000-….csv`.
-    pub fn is_sparks(&self) -> bool {
+    pub fn is_spark_output(&self) -> bool {
         let number = self.file_name().strip_prefix("part-").and_then(|rest| rest.get(..5));
         self.has_success_marker || number.is_some_and(|n| n.bytes().all(|b| b.is_ascii_digit()))
     }
@@ -91,14 +91,14 @@ impl Origin {
 
     /// Returns the value that a partition folder gives `field`. A null is the empty string.
     pub fn partition_value(&self, field: &str) -> Option<Cow<'_, str>> {
-        let own =
+        let matching =
             self.partitions().filter(|(key, _)| find_name([&**key].into_iter(), field).is_some());
-        own.last().map(|(_, value)| value.unwrap_or_default())
+        matching.last().map(|(_, value)| value.unwrap_or_default())
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.shown)
+        f.write_str(&self.display_name)
     }
 }

@@ -22,11 +22,11 @@ pub(super) struct Sample<'a> {
     /// Whole lines of the file.
     pub body: &'a [u8],
     /// Whether `body` reaches the end of the file.
-    pub is_all: bool,
+    pub is_whole_file: bool,
     pub has_quoted_header: bool,
     /// Whether Spark wrote the file. By default, Spark escapes quotes and backslashes with a
     /// backslash.
-    pub is_sparks: bool,
+    pub is_spark_output: bool,
 }
 
 impl Sample<'_> {
@@ -34,9 +34,10 @@ impl Sample<'_> {
     ///
     /// CSV always has quoting. TSV has it if a field needs quotes, and has none if a quote is out
     /// of place. If neither or both hold, returns `None`, and each record is judged separately.
-    pub fn quotes(&self, header: &Header) -> Option<Quotes> {
-        let [double, backslash] = [Quotes::Double, Quotes::Backslash].map(|q| self.read(header, q));
-        let is_as_spark_writes = self.is_sparks && !backslash.has_loose_backslash;
+    pub fn detect_quotes(&self, header: &Header) -> Option<Quotes> {
+        let [double, backslash] =
+            [Quotes::Double, Quotes::Backslash].map(|q| self.gather_evidence(header, q));
+        let is_as_spark_writes = self.is_spark_output && !backslash.has_loose_backslash;
         let (quotes, evidence) =
             if backslash.broken < double.broken + usize::from(is_as_spark_writes) {
                 (Quotes::Backslash, backslash)
@@ -52,7 +53,7 @@ impl Sample<'_> {
         }
     }
 
-    fn read(&self, header: &Header, quotes: Quotes) -> Evidence {
+    fn gather_evidence(&self, header: &Header, quotes: Quotes) -> Evidence {
         let dialect = Dialect { quotes, ..header.dialect };
         let (mut rest, mut record, mut evidence) =
             (self.body, Record::default(), Evidence::default());
@@ -72,7 +73,7 @@ impl Sample<'_> {
                 evidence.has_loose_backslash |= field.is_quoted && has_loose_backslash(value);
             }
         }
-        if self.is_all && !rest.is_empty() {
+        if self.is_whole_file && !rest.is_empty() {
             evidence.broken += 1;
             evidence.has_loose_quote = true;
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Options, Result};
 
 /// Glob options that match as a shell does: `*` stops at `/` and skips hidden names.
-pub(super) const SHELL: MatchOptions = MatchOptions {
+pub(super) const SHELL_MATCHING: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
     require_literal_leading_dot: true,
@@ -65,7 +65,7 @@ pub(crate) mod markers {
 
 /// Selects files in folders and archives by `--include` and the rules for junk files.
 #[derive(Debug, Default)]
-pub(crate) struct Filter {
+pub(crate) struct FileFilter {
     /// The globs of `--include`.
     globs: Vec<Pattern>,
     /// Junk names that the user asked for: components of `--include` globs such as `*.orig`, and
@@ -73,7 +73,7 @@ pub(crate) struct Filter {
     wanted_litter: Vec<Pattern>,
 }
 
-impl Filter {
+impl FileFilter {
     pub fn new(options: &Options) -> Result<Self> {
         let pattern = |glob: &str| {
             Pattern::new(glob.trim_start_matches("./")).map_err(|error| {
@@ -90,7 +90,7 @@ impl Filter {
     }
 
     /// Returns a filter that accepts every file, even junk.
-    pub(super) fn everything() -> Self {
+    pub(super) fn accept_all() -> Self {
         let wanted_litter = ["*", ".*"].into_iter().filter_map(|glob| Pattern::new(glob).ok());
         Self { globs: Vec::new(), wanted_litter: wanted_litter.collect() }
     }
@@ -100,25 +100,26 @@ impl Filter {
     fn matches(glob: &Pattern, path: &str) -> bool {
         let mut tails =
             [path].into_iter().chain(path.match_indices('/').map(|(i, _)| &path[i + 1..]));
-        tails.any(|tail| glob.matches_with(tail, SHELL))
+        tails.any(|tail| glob.matches_with(tail, SHELL_MATCHING))
     }
 
-    pub fn admits(&self, path: &str) -> bool {
+    pub fn accepts(&self, path: &str) -> bool {
         self.globs.is_empty() || self.globs.iter().any(|glob| Self::matches(glob, path))
     }
 
     /// Returns whether a glob that does not end in `*` matches `path`, and so asks for the file by
     /// name or extension.
-    pub fn asks_for(&self, path: &str) -> bool {
+    pub fn includes_explicitly(&self, path: &str) -> bool {
         self.globs.iter().any(|glob| !glob.as_str().ends_with('*') && Self::matches(glob, path))
     }
 
     /// Returns whether a file or folder with this name is junk that no option asks for.
     pub fn rejects_as_litter(&self, name: &str) -> bool {
-        is_litter(name) && !self.wanted_litter.iter().any(|glob| glob.matches_with(name, SHELL))
+        is_litter(name)
+            && !self.wanted_litter.iter().any(|glob| glob.matches_with(name, SHELL_MATCHING))
     }
 
-    pub fn explain_nothing(&self) -> &'static str {
+    pub fn no_files_message(&self) -> &'static str {
         match self.globs.is_empty() {
             true => "it holds no file to read (hidden files are passed over). Check the path",
             false => "no file in it matches --include. Check the glob, or add another",

@@ -5,12 +5,12 @@ use std::io::{self, Read};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::Fault;
-use super::compression::{Compression, promised_packing};
+use super::compression::{Compression, packing_from_extension};
 
 const HEAD_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Format {
+pub(super) enum FileType {
     Compressed(Compression),
     Tar,
     Zip,
@@ -21,9 +21,9 @@ pub(super) enum Format {
 
 static SIGNATURES: [(&[u8], Fault); 14] = [
     (b"version https://git-lfs.github.com/spec/", Fault::LfsPointer),
-    (b"\x04\x22\x4d\x18", Fault::Packed("lz4")),
-    (b"Rar!\x1a\x07", Fault::Packed("rar")),
-    (b"7z\xbc\xaf\x27\x1c", Fault::Packed("7z")),
+    (b"\x04\x22\x4d\x18", Fault::UnsupportedPacking("lz4")),
+    (b"Rar!\x1a\x07", Fault::UnsupportedPacking("rar")),
+    (b"7z\xbc\xaf\x27\x1c", Fault::UnsupportedPacking("7z")),
     (b"\x89PNG\r\n", Fault::NotText("a PNG image")),
     (b"\xff\xd8\xff", Fault::NotText("a JPEG image")),
     (b"%PDF-1.", Fault::NotText("a PDF document")),
@@ -41,7 +41,7 @@ static SIGNATURES: [(&[u8], Fault); 14] = [
 pub(super) fn sniff(
     stream: &mut dyn Read,
     encoding: &'static Encoding,
-) -> io::Result<(Format, Vec<u8>)> {
+) -> io::Result<(FileType, Vec<u8>)> {
     let mut head = Vec::with_capacity(HEAD_BYTES);
     stream.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
     Ok((identify(&head, encoding), head))
@@ -51,50 +51,50 @@ pub(super) fn sniff(
 pub(super) const SIGNATURE_BYTES: usize = 265;
 
 /// Returns the file type if `head` has a known signature (magic number).
-pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
+pub(super) fn by_signature(head: &[u8]) -> Option<FileType> {
     let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    Some(if let Some(compression) = Compression::of(head) {
-        Format::Compressed(compression)
+    Some(if let Some(compression) = Compression::detect(head) {
+        FileType::Compressed(compression)
     } else if has(257, b"ustar\0") || has(257, b"ustar  \0") {
-        Format::Tar
+        FileType::Tar
     } else if has(0, b"PK\x03\x04") || has(0, b"PK\x05\x06") {
-        Format::Zip
+        FileType::Zip
     } else {
-        Format::Unreadable(SIGNATURES.iter().find(|(magic, _)| has(0, magic))?.1.clone())
+        FileType::Unreadable(SIGNATURES.iter().find(|(magic, _)| has(0, magic))?.1.clone())
     })
 }
 
 /// Returns an error if a file is a placeholder for the data: a Git LFS pointer or, say, an error
 /// page that was saved as `name.gz`. `file_type` is what the first bytes show, if anything.
-pub(super) fn stand_in_fault(name: &str, format: Option<&Format>) -> Option<Fault> {
-    match format {
-        Some(Format::Unreadable(Fault::LfsPointer)) => Some(Fault::LfsPointer),
+pub(super) fn placeholder_error(name: &str, file_type: Option<&FileType>) -> Option<Fault> {
+    match file_type {
+        Some(FileType::Unreadable(Fault::LfsPointer)) => Some(Fault::LfsPointer),
         // The docs of pandas call a Parquet file df.parquet.gzip.
-        Some(Format::Unreadable(Fault::Columnar | Fault::Packed(_))) => None,
-        Some(Format::Compressed(_) | Format::Tar | Format::Zip) => None,
-        _ => promised_packing(name).map(Fault::NotPacked),
+        Some(FileType::Unreadable(Fault::Columnar | Fault::UnsupportedPacking(_))) => None,
+        Some(FileType::Compressed(_) | FileType::Tar | FileType::Zip) => None,
+        _ => packing_from_extension(name).map(Fault::WrongExtension),
     }
 }
 
 pub(super) fn is_columnar(head: &[u8]) -> bool {
-    by_signature(head) == Some(Format::Unreadable(Fault::Columnar))
+    by_signature(head) == Some(FileType::Unreadable(Fault::Columnar))
 }
 
-fn identify(head: &[u8], encoding: &'static Encoding) -> Format {
-    if let Some(format) = by_signature(head) {
-        format
+fn identify(head: &[u8], encoding: &'static Encoding) -> FileType {
+    if let Some(file_type) = by_signature(head) {
+        file_type
     } else if let Some((marked, length)) = Encoding::for_bom(head) {
-        Format::Text(marked, length)
+        FileType::Text(marked, length)
     } else if encoding == UTF_16LE || encoding == UTF_16BE || !head.contains(&0) {
-        Format::Text(encoding, 0)
+        FileType::Text(encoding, 0)
     } else {
-        explain_nul(head).map_or(Format::Text(encoding, 0), Format::Unreadable)
+        diagnose_nuls(head).map_or(FileType::Text(encoding, 0), FileType::Unreadable)
     }
 }
 
 /// Returns an error if the NUL bytes show that the whole file is UTF-16 or binary. A stray NUL in
 /// text only invalidates its own row.
-fn explain_nul(head: &[u8]) -> Option<Fault> {
+fn diagnose_nuls(head: &[u8]) -> Option<Fault> {
     let nuls = |parity| head.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count();
     let units = head.len() / 2;
     for (label, high, line_feed) in [("utf-16le", 1, b"\n\0"), ("utf-16be", 0, b"\0\n")] {

@@ -6,10 +6,10 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::archive::{BROKEN_LINK, Link, Remainder};
-use super::layers::Layers;
-use super::sniff::{Format, SIGNATURE_BYTES, by_signature, stand_in_fault};
-use super::{Fault, Filter, Input, Listed, Loading, Peeled, Unpacker};
+use super::archive::{ArchiveExtras, BROKEN_LINK, Link};
+use super::layers::LayerReader;
+use super::sniff::{FileType, SIGNATURE_BYTES, by_signature, placeholder_error};
+use super::{Fault, FileFilter, Input, ListingInfo, LoadProgress, Peeled, Unpacker};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ pub(crate) struct Spooler<'a> {
     pub unpacker: &'a Unpacker,
     /// A folder for temporary files.
     pub scratch: &'a Path,
-    pub loading: &'a dyn Loading,
+    pub loading: &'a dyn LoadProgress,
 }
 
 /// The contents of an archive or a compressed file.
@@ -32,19 +32,19 @@ pub(super) struct Contents {
     pub files: Vec<Input>,
     pub is_archive: bool,
     /// Why the input is not text, if it is not an archive and was not copied.
-    pub fault: Option<Fault>,
-    pub remainder: Remainder,
+    pub error: Option<Fault>,
+    pub extras: ArchiveExtras,
 }
 
 /// Which bytes are copied to the scratch file.
 #[derive(Clone, Copy)]
-pub(super) enum Copying<'a> {
+pub(super) enum CopyMode<'a> {
     /// Copies nothing, and only lists an archive's members.
-    Nothing,
+    ListOnly,
     /// Copies the members of an archive. Any other file is left alone.
     Members,
     /// Copies the members of an archive, or the unpacked content of any other file.
-    Anything,
+    MembersOrFile,
     /// Copies the members with these names, whether or not the options select them.
     Only(&'a HashSet<&'a str>),
 }
@@ -53,27 +53,27 @@ impl Input {
     /// Returns a copy of this input whose content is `bytes`, written to a file in the folder
     /// `scratch`.
     pub fn with_bytes(&self, bytes: &[u8], scratch: &Path) -> Result<Self> {
-        let (mut file, path) = create(scratch)?;
-        file.write_all(bytes).cannot("write", &path)?;
+        let (mut file, path) = create_scratch_file(scratch)?;
+        file.write_all(bytes).io_context("write", &path)?;
         Ok(Self { path, size: bytes.len() as u64, spooled_at: Some(0), ..self.clone() })
     }
 
     /// Returns whether the input is compressed or an archive. Fails if it can be neither unpacked
     /// nor read as it is.
     pub fn is_packed(&self) -> Result<bool> {
-        self.packing()?.map_err(|fault| fault.error(&self.origin, None))
+        self.check_packed()?.map_err(|error| error.to_error(&self.origin, None))
     }
 
     /// Like [`Self::is_packed`], but keeps errors in the content (inner) apart from I/O errors
     /// (outer).
-    pub(super) fn packing(&self) -> Result<Result<bool, Fault>> {
-        let format = by_signature(&self.head(SIGNATURE_BYTES)?);
+    pub(super) fn check_packed(&self) -> Result<Result<bool, Fault>> {
+        let file_type = by_signature(&self.read_head(SIGNATURE_BYTES)?);
         let name = if self.spooled_at.is_some() { "" } else { &self.origin.name };
-        Ok(match (stand_in_fault(name, format.as_ref()), format) {
-            (Some(fault), _) => Err(fault),
-            (_, Some(Format::Compressed(_) | Format::Tar | Format::Zip)) => Ok(true),
-            (_, Some(Format::Unreadable(fault @ Fault::Packed(_)))) => {
-                Err(Fault::fatal(fault.to_string(), "Unpack it first"))
+        Ok(match (placeholder_error(name, file_type.as_ref()), file_type) {
+            (Some(error), _) => Err(error),
+            (_, Some(FileType::Compressed(_) | FileType::Tar | FileType::Zip)) => Ok(true),
+            (_, Some(FileType::Unreadable(error @ Fault::UnsupportedPacking(_)))) => {
+                Err(Fault::fatal(error.to_string(), "Unpack it first"))
             }
             _ if self.member.is_some() => {
                 Err(Fault::fatal("it is not a tar or zip archive", "Leave out ::MEMBER"))
@@ -84,21 +84,24 @@ impl Input {
 
     /// Returns the name of this member in the archive `packed`.
     pub(super) fn name_in(&self, packed: &Input) -> &str {
-        self.origin.shown.get(packed.origin.shown.len() + "::".len()..).unwrap_or_default()
+        self.origin
+            .display_name
+            .get(packed.origin.display_name.len() + "::".len()..)
+            .unwrap_or_default()
     }
 }
 
-fn create(scratch: &Path) -> Result<(File, PathBuf)> {
+fn create_scratch_file(scratch: &Path) -> Result<(File, PathBuf)> {
     let spool = tempfile::Builder::new().prefix("unpacked-").tempfile_in(scratch);
-    spool.and_then(|spool| Ok(spool.keep()?)).cannot("write", scratch)
+    spool.and_then(|spool| Ok(spool.keep()?)).io_context("write", scratch)
 }
 
 impl Spooler<'_> {
     /// Unpacks the files in `packed`, and places each link right after its target. As with `tar
     /// -x`, the last member with a given name replaces the earlier ones.
-    pub(super) fn unpack(self, packed: &Input, copying: Copying) -> Result<Contents> {
-        let mut contents = self.read(packed, copying)?;
-        let Contents { files, remainder: Remainder { passed_over, .. }, .. } = &mut contents;
+    pub(super) fn unpack(self, packed: &Input, mode: CopyMode) -> Result<Contents> {
+        let mut contents = self.read(packed, mode)?;
+        let Contents { files, extras: ArchiveExtras { passed_over, .. }, .. } = &mut contents;
         let mut names = HashSet::new();
         let is_last =
             Vec::from_iter(files.iter().rev().map(|file| names.insert(&file.origin.name)));
@@ -106,32 +109,32 @@ impl Spooler<'_> {
         for file in files.extract_if(.., |_| is_last.next() == Some(false)) {
             passed_over.add(&file.origin, "a later member has its name");
         }
-        if !contents.remainder.links.is_empty() {
+        if !contents.extras.links.is_empty() {
             self.follow_links(packed, &mut contents)?;
         }
         Ok(contents)
     }
 
     /// Reads the files in `packed` as they are stored, without following links.
-    pub(super) fn read(self, packed: &Input, copying: Copying) -> Result<Contents> {
+    pub(super) fn read(self, packed: &Input, mode: CopyMode) -> Result<Contents> {
         let mut out = Spool { scratch: self.scratch, file: None, end: 0, failure: None };
         let mut contents = Contents::default();
         let mut copy = |file: Peeled| {
             contents.is_archive |= file.member.is_some();
-            match (file.member, copying) {
-                (None, Copying::Anything) => {}
+            match (file.member, mode) {
+                (None, CopyMode::MembersOrFile) => {}
                 (None, _) => {
-                    contents.fault = file.fault();
+                    contents.error = file.error();
                     return Ok(());
                 }
-                (Some(name), Copying::Only(names)) if !names.contains(name) => return Ok(()),
+                (Some(name), CopyMode::Only(names)) if !names.contains(name) => return Ok(()),
                 (Some(_), _) => {}
             }
-            let fault =
-                file.fault().filter(|f| matches!(f, Fault::LfsPointer | Fault::NotPacked(_)));
-            let listed = Listed { fault: fault.map(Box::new), ..packed.listed.clone() };
+            let error =
+                file.error().filter(|f| matches!(f, Fault::LfsPointer | Fault::WrongExtension(_)));
+            let listed = ListingInfo { error: error.map(Box::new), ..packed.listed.clone() };
             let mut input = Input { origin: file.origin.clone(), listed, ..Input::default() };
-            if !matches!(copying, Copying::Nothing) {
+            if !matches!(mode, CopyMode::ListOnly) {
                 input.spooled_at = Some(out.end);
                 input.path = out.open()?.1.clone();
                 input.size = io::copy(&mut file.bytes(), &mut out)?;
@@ -140,28 +143,29 @@ impl Spooler<'_> {
             Ok(())
         };
         let on_read = |bytes| self.loading.advance(bytes);
-        let (whole, everything) = (Input { member: None, ..packed.clone() }, Filter::everything());
-        let layers = match copying {
-            Copying::Only(_) => {
-                Layers::new(&whole, encoding_rs::UTF_8, &everything, &on_read, &mut copy)
+        let (whole, everything) =
+            (Input { member: None, ..packed.clone() }, FileFilter::accept_all());
+        let layers = match mode {
+            CopyMode::Only(_) => {
+                LayerReader::new(&whole, encoding_rs::UTF_8, &everything, &on_read, &mut copy)
             }
-            _ => self.unpacker.layers(packed, &on_read, &mut copy),
+            _ => self.unpacker.layer_reader(packed, &on_read, &mut copy),
         };
-        let read = layers.for_keeping().read(packed.open(packed.whole())?);
+        let read = layers.allow_duplicates_and_links().read(packed.open(packed.full_range())?);
         out.finish()?;
-        Ok(Contents { remainder: read?, ..contents })
+        Ok(Contents { extras: read?, ..contents })
     }
 
     /// Adds a file for each link. Reads the archive again if a link's target was not selected
     /// itself.
     fn follow_links(self, packed: &Input, contents: &mut Contents) -> Result<()> {
-        let mut links = std::mem::take(&mut contents.remainder.links);
+        let mut links = std::mem::take(&mut contents.extras.links);
         let has: HashSet<_> = contents.files.iter().map(|file| file.name_in(packed)).collect();
         let mut others = Contents::default();
         let missing: HashSet<_> =
             links.iter().map(|link| &link.target[..]).filter(|t| !has.contains(t)).collect();
         if !missing.is_empty() {
-            others = self.read(packed, Copying::Only(&missing))?;
+            others = self.read(packed, CopyMode::Only(&missing))?;
         }
         let files = others.files.iter().chain(&contents.files);
         let files: HashMap<_, _> = files.map(|file| (file.name_in(packed), file)).collect();
@@ -173,14 +177,14 @@ impl Spooler<'_> {
             let origin = packed.origin.member(&name);
             match chain.take(MAX_LINKS).find_map(|name| files.get(&name[..])) {
                 Some(&file) => linked.push(Input { origin, ..file.clone() }),
-                None => contents.remainder.passed_over.add(origin, BROKEN_LINK),
+                None => contents.extras.passed_over.add(origin, BROKEN_LINK),
             }
         }
         contents.files.extend(linked);
         contents.files.sort_by_key(|file| file.spooled_at);
         contents.is_archive = true;
         match contents.files.is_empty() {
-            true => Err(Error::input(&packed.origin, self.unpacker.filter.explain_nothing())),
+            true => Err(Error::input(&packed.origin, self.unpacker.filter.no_files_message())),
             false => Ok(()),
         }
     }
@@ -199,7 +203,7 @@ impl Spool<'_> {
     fn open(&mut self) -> io::Result<&mut (BufWriter<File>, PathBuf)> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => match create(self.scratch) {
+            None => match create_scratch_file(self.scratch) {
                 Ok((file, path)) => (BufWriter::with_capacity(1 << 20, file), path),
                 Err(error) => return Err(self.fail(error)),
             },
@@ -215,7 +219,7 @@ impl Spool<'_> {
     fn finish(self) -> Result<()> {
         match (self.failure, self.file) {
             (Some(error), _) => Err(error),
-            (_, Some((mut file, path))) => file.flush().cannot("write", &path),
+            (_, Some((mut file, path))) => file.flush().io_context("write", &path),
             _ => Ok(()),
         }
     }
@@ -224,7 +228,7 @@ impl Spool<'_> {
 impl Write for Spool<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let (file, path) = self.open()?;
-        file.write_all(bytes).cannot("write", path).map_err(|error| self.fail(error))?;
+        file.write_all(bytes).io_context("write", path).map_err(|error| self.fail(error))?;
         self.end += bytes.len() as u64;
         Ok(bytes.len())
     }

@@ -89,12 +89,12 @@ impl Read for Stored {
     }
 }
 
-pub(super) struct Counting<R> {
+pub(super) struct CountingReader<R> {
     pub inner: R,
     pub bytes: u64,
 }
 
-impl<R: Read> Read for Counting<R> {
+impl<R: Read> Read for CountingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.inner.read(buffer).inspect(|&n| self.bytes += n as u64)
     }
@@ -105,9 +105,9 @@ impl<R: Read> Read for Counting<R> {
 pub(crate) type OnRead<'a> = &'a dyn Fn(u64) -> crate::Result<()>;
 
 /// Reports the size of each read to a callback.
-pub(crate) struct Reporting<'a, R>(pub R, pub OnRead<'a>);
+pub(crate) struct ReportingReader<'a, R>(pub R, pub OnRead<'a>);
 
-impl<R: Read> Read for Reporting<'_, R> {
+impl<R: Read> Read for ReportingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let n = self.0.read(buffer)?;
         if n > 0 {
@@ -117,7 +117,7 @@ impl<R: Read> Read for Reporting<'_, R> {
     }
 }
 
-impl<R: Seek> Seek for Reporting<'_, R> {
+impl<R: Seek> Seek for ReportingReader<'_, R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.0.seek(to)
     }

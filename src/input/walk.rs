@@ -9,27 +9,27 @@ use shardc_reader::format::folder::{PIECES, STAMP};
 use shardc_reader::format::manifest;
 use walkdir::WalkDir;
 
-use super::watch::in_output;
-use super::{Filter, Input, PassedOver, markers, name_from_bytes};
+use super::watch::in_output_error;
+use super::{FileFilter, Input, PassedOver, markers, name_from_bytes};
 use crate::Result;
 use crate::error::IoContext;
 
 /// Returns whether `name` is the marker or a checksum file that Spark leaves in every folder that
 /// it writes.
-fn is_hadoops(name: &str) -> bool {
+fn is_hadoop_metadata(name: &str) -> bool {
     name == markers::SUCCESS || name.starts_with('.') && name.ends_with(".crc")
 }
 
 /// Returns the files, in byte order and named relative to `root`, and the skipped files. Follows
 /// links. Silently leaves out folders for which `is_output` is true, and fails on a link to such a
 /// file.
-pub(super) fn files(
+pub(super) fn list_files(
     root: &Path,
-    filter: &Filter,
-    ours: impl Fn(&Path) -> bool,
+    filter: &FileFilter,
+    is_output: impl Fn(&Path) -> bool,
 ) -> Result<(Vec<Input>, PassedOver)> {
     let prefix = root.join("").as_os_str().len();
-    let (mut files, mut passed) = (Vec::new(), Vec::new());
+    let (mut files, mut skipped) = (Vec::new(), Vec::new());
     let mut walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
     while let Some(entry) = walk.next() {
         let is_link = entry.as_ref().is_ok_and(|entry| entry.path_is_symlink());
@@ -45,34 +45,34 @@ pub(super) fn files(
             }
         };
         if path == root {
-            return ty.map(drop).cannot("list", root).map(|()| Default::default());
+            return ty.map(drop).io_context("list", root).map(|()| Default::default());
         }
         let name = name_from_bytes(path.as_os_str().as_bytes().get(prefix..).unwrap_or_default());
         let litter = name.rsplit('/').next().is_some_and(|name| filter.rejects_as_litter(name));
         match ty {
             Ok(ty) if ty.is_dir() => {
-                if ours(&path) {
+                if is_output(&path) {
                     walk.skip_current_dir();
                 } else if litter {
                     walk.skip_current_dir();
-                    passed.push((path, "hidden or litter"));
+                    skipped.push((path, "hidden or litter"));
                 } else if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-                    passed.push((path, "an empty folder"));
+                    skipped.push((path, "an empty folder"));
                 }
             }
-            _ if !filter.admits(&name) && (ty.is_ok() || !path.is_dir()) => {}
+            _ if !filter.accepts(&name) && (ty.is_ok() || !path.is_dir()) => {}
             _ if (path.ends_with(STAMP) || path.ends_with(PIECES))
                 && path.with_file_name(manifest::FILE_NAME).exists() => {}
-            _ if is_hadoops(name.rsplit('/').next().unwrap_or_default()) => {}
-            _ if litter => passed.push((path, "hidden or litter")),
-            Ok(ty) if !ty.is_file() => passed.push((path, "not a regular file")),
-            _ if is_link && ours(&path) => return Err(in_output(&path)),
+            _ if is_hadoop_metadata(name.rsplit('/').next().unwrap_or_default()) => {}
+            _ if litter => skipped.push((path, "hidden or litter")),
+            Ok(ty) if !ty.is_file() => skipped.push((path, "not a regular file")),
+            _ if is_link && is_output(&path) => return Err(in_output_error(&path)),
             ty => files.push((name, path, ty.err())),
         }
     }
-    passed.sort();
+    skipped.sort();
     let mut passed_over = PassedOver::default();
-    passed.iter().for_each(|(path, why)| passed_over.add(path.display(), why));
+    skipped.iter().for_each(|(path, why)| passed_over.add(path.display(), why));
 
     files.par_sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
     let inputs = files.into_par_iter().map(|(name, path, error)| {

@@ -31,11 +31,11 @@ pub(crate) struct State {
     /// during a build.
     inode: u64,
     /// Whether the last change is over a tick old, so that any later change will show in the times.
-    is_settled: bool,
+    is_stable: bool,
 }
 
 impl State {
-    const NOTHING: Self = Self { version: 1, inode: 0, is_settled: true };
+    const NOTHING: Self = Self { version: 1, inode: 0, is_stable: true };
     /// The version of any folder. The files in a folder are tracked separately, by name.
     const FOLDER: Self = Self { version: 2, ..Self::NOTHING };
 
@@ -61,7 +61,7 @@ impl State {
         Self {
             version: Checksum::of(bytemuck::cast_slice(&facts)).0,
             inode: file.ino(),
-            is_settled: now.saturating_sub(changed) > tick,
+            is_stable: now.saturating_sub(changed) > tick,
         }
     }
 
@@ -82,7 +82,7 @@ impl State {
     /// Returns a version tag, which changes whenever the bytes do. Returns `None` if a change could
     /// go unnoticed.
     pub fn mark(&self) -> Option<u64> {
-        self.is_settled.then(|| self.identity())
+        self.is_stable.then(|| self.identity())
     }
 
     /// Returns the version tag combined with the canonical form of `path`, so that it also changes
@@ -103,7 +103,7 @@ pub(crate) struct Watch {
     /// file was missing.
     others: Mutex<Vec<(PathBuf, State)>>,
     /// The time from which [`Self::check_throttled`] checks again.
-    due: Mutex<Instant>,
+    next_check: Mutex<Instant>,
 }
 
 impl Watch {
@@ -112,16 +112,16 @@ impl Watch {
             output: output.into(),
             listed: Mutex::default(),
             others: Mutex::default(),
-            due: Instant::now().into(),
+            next_check: Instant::now().into(),
         }
     }
 
-    pub(super) fn add(&self, file: &Input) {
+    pub(super) fn add_input(&self, file: &Input) {
         lock(&self.listed).push((file.path.clone(), file.state));
     }
 
     /// Starts tracking `path`, and returns its metadata if it exists.
-    pub fn look(&self, path: &Path) -> Option<Metadata> {
+    pub fn track(&self, path: &Path) -> Option<Metadata> {
         let found = path.metadata().ok();
         lock(&self.others).push((path.into(), found.as_ref().map_or(State::NOTHING, State::of)));
         found
@@ -129,28 +129,28 @@ impl Watch {
 
     /// Returns the version tags of all paths passed to [`Self::track`], or `None` if one has no
     /// tag.
-    pub fn marks(&self) -> Option<Vec<(PathBuf, u64)>> {
-        let mark = |(path, state): &(PathBuf, State)| Some((path.clone(), state.mark_with(path)?));
-        lock(&self.others).iter().map(mark).collect()
+    pub fn tags(&self) -> Option<Vec<(PathBuf, u64)>> {
+        let tag = |(path, state): &(PathBuf, State)| Some((path.clone(), state.mark_with(path)?));
+        lock(&self.others).iter().map(tag).collect()
     }
 
     /// Returns whether every path still has the given version tag.
-    pub fn finds(marks: &[(PathBuf, u64)]) -> bool {
-        marks.par_iter().all(|(path, mark)| State::at(path).mark_with(path) == Some(*mark))
+    pub fn tags_match(tags: &[(PathBuf, u64)]) -> bool {
+        tags.par_iter().all(|(path, tag)| State::at(path).mark_with(path) == Some(*tag))
     }
 
     /// Returns whether `path` is in the output folder or in the build's work folder.
     pub(super) fn is_output(&self, path: &Path) -> bool {
         path.canonicalize().is_ok_and(|path| {
-            path.starts_with(&self.output) || path.starts_with(folder::work(&self.output))
+            path.starts_with(&self.output) || path.starts_with(folder::work_folder(&self.output))
         })
     }
 
     /// Fails if the build would replace a path that was passed to [`Self::track`].
-    pub fn refuse_output(&self) -> Result<()> {
+    pub fn check_outside_output(&self) -> Result<()> {
         let others = lock(&self.others);
         let within = others.par_iter().find_first(|(path, _)| self.is_output(path));
-        within.map_or(Ok(()), |(path, _)| Err(in_output(path)))
+        within.map_or(Ok(()), |(path, _)| Err(in_output_error(path)))
     }
 
     /// Fails if any tracked path has changed.
@@ -158,21 +158,23 @@ impl Watch {
         let (listed, others) = (lock(&self.listed), lock(&self.others));
         let all = listed.par_iter().chain(others.par_iter());
         let other = all.find_first(|(path, state)| state.has_changed(path));
-        other.map_or(Ok(()), |(path, _)| Err(changed(path.display())))
+        other.map_or(Ok(()), |(path, _)| Err(changed_error(path.display())))
     }
 
     /// Like [`Self::check`], but on this thread only, and skipped as needed to use at most a
     /// twentieth of the time.
-    pub fn check_now_and_then(&self) -> Result<()> {
+    pub fn check_throttled(&self) -> Result<()> {
         let start = Instant::now();
-        let Some(mut due) = self.due.try_lock().ok().filter(|due| **due <= start) else {
+        let Some(mut next_check) =
+            self.next_check.try_lock().ok().filter(|next_check| **next_check <= start)
+        else {
             return Ok(());
         };
         let (listed, others) = (lock(&self.listed), lock(&self.others));
         let other =
             listed.iter().chain(others.iter()).find(|(path, state)| state.has_changed(path));
-        *due = start + 20 * start.elapsed();
-        other.map_or(Ok(()), |(path, _)| Err(changed(path.display())))
+        *next_check = start + 20 * start.elapsed();
+        other.map_or(Ok(()), |(path, _)| Err(changed_error(path.display())))
     }
 }
 
@@ -180,17 +182,17 @@ impl Input {
     /// Fails if the file has changed since it was listed.
     pub fn check_unchanged(&self) -> Result<()> {
         match !self.is_copy() && self.state.has_changed(&self.path) {
-            true => Err(changed(self.path.display())),
+            true => Err(changed_error(self.path.display())),
             false => Ok(()),
         }
     }
 }
 
-pub(crate) fn changed(file: impl Display) -> Error {
+pub(crate) fn changed_error(file: impl Display) -> Error {
     Error::input(file, "it changed during the build. Compile again when nothing writes to it")
 }
 
-pub(super) fn in_output(path: &Path) -> Error {
+pub(super) fn in_output_error(path: &Path) -> Error {
     let message = "it lies in the output folder, which a build replaces. Choose another -o";
     Error::input(path.display(), message)
 }

@@ -8,11 +8,11 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 
 use super::discover::split_member;
-use super::layers::Layers;
-use super::{Block, Cutter, Fault, Filter, Framing, Input, Loading, Origin, Peeled};
+use super::layers::LayerReader;
+use super::{Block, Cutter, Fault, FileFilter, Framing, Input, LoadProgress, Origin, Peeled};
 use crate::error::IoContext;
 use crate::memory::{MAX_RECORD, Pool};
-use crate::printing::listed;
+use crate::printing::join_truncated;
 use crate::{Error, Options, Result};
 
 const BLOCK_BYTES: usize = 1 << 20;
@@ -22,20 +22,20 @@ const BLOCK_BYTES: usize = 1 << 20;
 /// one.
 pub(crate) fn read_one<T>(
     argument: &Path,
-    loading: Option<&dyn Loading>,
+    loading: Option<&dyn LoadProgress>,
     read: impl FnOnce(Peeled) -> io::Result<Result<T>>,
 ) -> Result<T> {
     let (path, member) = split_member(argument);
-    let file = File::open(path).cannot("read", path)?;
-    let metadata = file.metadata().cannot("read", path)?;
+    let file = File::open(path).io_context("read", path)?;
+    let metadata = file.metadata().io_context("read", path)?;
     let input = Input { member, ..Input::new(String::new(), path.into(), &metadata) };
     let (mut read, mut result, mut members) = (Some(read), None, Vec::new());
     let mut visit = |file: Peeled| {
         members.extend(file.member.map(String::from));
         if let Some(read) = read.take() {
-            result = Some(match file.fault() {
-                Some(fault @ (Fault::LfsPointer | Fault::NotPacked(_))) => {
-                    Err(fault.error(&file.origin, None))
+            result = Some(match file.error() {
+                Some(error @ (Fault::LfsPointer | Fault::WrongExtension(_))) => {
+                    Err(error.to_error(&file.origin, None))
                 }
                 _ => read(file)?,
             });
@@ -44,11 +44,11 @@ pub(crate) fn read_one<T>(
     };
     loading.inspect(|loading| loading.begin(input.size));
     let on_read = |bytes| loading.map_or(Ok(()), |loading| loading.advance(bytes));
-    Layers::new(&input, UTF_8, &Filter::default(), &on_read, &mut visit).read(file)?;
+    LayerReader::new(&input, UTF_8, &FileFilter::default(), &on_read, &mut visit).read(file)?;
     match result {
         Some(result) if members.len() <= 1 => result,
         _ => {
-            let (archive, members) = (input.origin, listed(members));
+            let (archive, members) = (input.origin, join_truncated(members));
             let message = format!(
                 "it is an archive of several files: {members}. Name one as {archive}::MEMBER"
             );
@@ -63,12 +63,12 @@ pub(crate) fn read_one<T>(
 /// encoding.
 pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
     read_one(path, None, |file| {
-        Ok(file.whole()?.and_then(|(origin, bytes)| text_of(&origin, &bytes, options)))
+        Ok(file.read_all()?.and_then(|(origin, bytes)| decode_text(&origin, &bytes, options)))
     })
 }
 
 impl Peeled<'_> {
-    pub fn whole(self) -> io::Result<Result<(Origin, Vec<u8>)>> {
+    pub fn read_all(self) -> io::Result<Result<(Origin, Vec<u8>)>> {
         let (origin, mut bytes) = (self.origin.clone(), Vec::new());
         if self.bytes().take(MAX_RECORD as u64 + 1).read_to_end(&mut bytes)? > MAX_RECORD {
             let limit = MAX_RECORD >> 30;
@@ -81,32 +81,34 @@ impl Peeled<'_> {
 
 impl Input {
     /// Like [`read_text`], for an input that is neither compressed nor an archive.
-    pub fn text(&self, options: &Options) -> Result<String> {
-        text_of(&self.origin, &self.head(usize::MAX)?, options)
+    pub fn read_text(&self, options: &Options) -> Result<String> {
+        decode_text(&self.origin, &self.read_head(usize::MAX)?, options)
     }
 }
 
 /// Decodes `bytes` as [`read_text`] does: as UTF-8 or, failing that, with `--encoding`.
-pub(crate) fn text_of(origin: &Origin, bytes: &[u8], options: &Options) -> Result<String> {
+pub(crate) fn decode_text(origin: &Origin, bytes: &[u8], options: &Options) -> Result<String> {
     let encoding = options.text_encoding()?;
     decode(origin, bytes, UTF_8).or_else(|_| decode(origin, bytes, encoding))
 }
 
 fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
-    let (mut text, mut first_fault) = (String::new(), None);
+    let (mut text, mut first_error) = (String::new(), None);
     let mut collect = |block: Block| {
         for segment in block.segments {
             match (
-                segment.fault,
-                Fault::check(&block.buffer[segment.range], segment.stream.encoding),
+                segment.error,
+                Fault::validate_text(&block.buffer[segment.range], segment.stream.encoding),
             ) {
-                _ if first_fault.is_some() => {}
-                (Some(fault), _) => first_fault = Some((None, fault)),
-                (_, Err((below, fault))) => {
-                    first_fault =
-                        Some((Some(text.lines().count() as u64 + u64::from(below) + 1), fault));
+                _ if first_error.is_some() => {}
+                (Some(error), _) => first_error = Some((None, error)),
+                (_, Err((lines_before, error))) => {
+                    first_error = Some((
+                        Some(text.lines().count() as u64 + u64::from(lines_before) + 1),
+                        error,
+                    ));
                 }
-                (_, Ok(own)) => text += own,
+                (_, Ok(valid)) => text += valid,
             }
         }
         Ok(())
@@ -115,8 +117,8 @@ fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Res
     let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, &buffers, &mut collect);
     let fed =
         Peeled::new(origin.clone(), &mut bytes, encoding).and_then(|f| f.feed(&mut cutter, None));
-    fed.and_then(|()| cutter.finish()).cannot("read", origin.shown.as_ref())?;
-    let Some((line, fault)) = first_fault else { return Ok(text) };
-    let message = format!("{fault}. Save it as UTF-8 text, or name its encoding with --encoding");
+    fed.and_then(|()| cutter.finish()).io_context("read", origin.display_name.as_ref())?;
+    let Some((line, error)) = first_error else { return Ok(text) };
+    let message = format!("{error}. Save it as UTF-8 text, or name its encoding with --encoding");
     Err(Error::Input { file: origin.to_string(), line, message })
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 
 use super::name_from_bytes;
-use super::select::SHELL;
+use super::select::SHELL_MATCHING;
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -55,9 +55,9 @@ fn children(path: &Path, pattern: &Pattern) -> Result<Vec<PathBuf>> {
     let folder = Path::new(".").join(path);
     let mut children = Vec::new();
     if folder.is_dir() {
-        for entry in fs::read_dir(&folder).cannot("list", &folder)? {
-            let name = entry.cannot("list", &folder)?.file_name();
-            if pattern.matches_with(&name_from_bytes(name.as_bytes()), SHELL) {
+        for entry in fs::read_dir(&folder).io_context("list", &folder)? {
+            let name = entry.io_context("list", &folder)?.file_name();
+            if pattern.matches_with(&name_from_bytes(name.as_bytes()), SHELL_MATCHING) {
                 children.push(path.join(name));
             }
         }

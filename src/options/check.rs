@@ -50,7 +50,7 @@ impl Options {
             let is_alike = |other: &&str| {
                 stored_split_name(other).eq_ignore_ascii_case(&stored_split_name(name))
             };
-            let cause = if let Some(cause) = unfit_split_name(&stored_split_name(name)) {
+            let cause = if let Some(cause) = split_name_error(&stored_split_name(name)) {
                 cause
             } else if names[..i].iter().any(is_alike) {
                 "it differs from another only in case, which some file systems ignore, or in - for _"
@@ -117,11 +117,11 @@ impl Options {
                 "without a header, columns have no names. Give the text's number, as in --field 1",
             ));
         }
-        let own = ["ids", "ids_offset", "row", "source", "line"].into_iter();
-        let own = own.chain((kind == Kind::Labels).then_some("label"));
+        let built_in = ["ids", "ids_offset", "row", "source", "line"].into_iter();
+        let built_in = built_in.chain((kind == Kind::Labels).then_some("label"));
         // Spark treats names that differ only in case as the same column.
-        let mut taken: HashSet<_> = own.map(String::from).collect();
-        match self.kept().find(|(column, _)| !taken.insert(column.to_lowercase())) {
+        let mut taken: HashSet<_> = built_in.map(String::from).collect();
+        match self.kept_columns().find(|(column, _)| !taken.insert(column.to_lowercase())) {
             None => Ok(()),
             Some((column, field)) => Err(Error::usage(format!(
                 "--keep cannot store a column {column:?}: the dataset has another of that name. \
@@ -156,7 +156,7 @@ impl Options {
 }
 
 /// Returns the reason why a dataset cannot store a split with this name, if there is one.
-pub(crate) fn unfit_split_name(name: &str) -> Option<&'static str> {
+pub(crate) fn split_name_error(name: &str) -> Option<&'static str> {
     if !is_split_name(name) {
         Some("a name is 1 to 255 letters, digits, _ and -")
     } else if name.eq_ignore_ascii_case("tables") {

@@ -37,7 +37,10 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
         let flag = name.replace('_', "-");
         let with = |value: &OsStr| [format!("--{flag}=").as_ref(), value].join("".as_ref());
         let Some(arg) = command.get_arguments().find(|arg| arg.get_long() == Some(&flag)) else {
-            return Err(unknown(&name, command.try_get_matches_from([with("".as_ref())]).err()));
+            return Err(unknown_keyword(
+                &name,
+                command.try_get_matches_from([with("".as_ref())]).err(),
+            ));
         };
         let (action, is_switch) = (arg.get_action(), arg.is_require_equals_set());
         let (id, is_list) = (arg.get_id().clone(), arg.get_value_delimiter().is_some());
@@ -74,8 +77,8 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
 }
 
 /// Returns the error for an unknown keyword. `clap_error` may suggest a similar flag.
-fn unknown(name: &str, refusal: Option<clap::Error>) -> KeywordError {
-    let similar = refusal.as_ref().and_then(|error| error.get(ContextKind::SuggestedArg));
+fn unknown_keyword(name: &str, clap_error: Option<clap::Error>) -> KeywordError {
+    let similar = clap_error.as_ref().and_then(|error| error.get(ContextKind::SuggestedArg));
     let remedy = match similar.map(ToString::to_string) {
         Some(flag) => format!("Did you mean {}?", flag.trim_start_matches('-').replace('-', "_")),
         None => "Each flag of `shardc compile KIND --help` is one, with _ for -".into(),

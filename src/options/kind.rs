@@ -114,7 +114,7 @@ impl Kind {
                 "compile {self} splits no text. Give --tokenizer the tokenizer.json that made the ids, or leave it out"
             )));
         }
-        if !self.reads_words() && !given.specials.is_empty() && !given.names_vocabulary() {
+        if !self.reads_words() && !given.specials.is_empty() && !given.specifies_vocab() {
             return Err(Error::usage(
                 "--special needs --vocab or --tokenizer. Add one, or leave this out",
             ));

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
-pub(crate) use check::unfit_split_name;
+pub(crate) use check::split_name_error;
 pub use choices::{
     Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov,
     Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,

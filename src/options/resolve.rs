@@ -28,14 +28,14 @@ pub(crate) struct Lender {
     pub has_roles: bool,
     pub has_counts: bool,
     /// The vocabulary's own terms for specials, which replace the default terms.
-    pub spellings: Vec<(Role, &'static str)>,
+    pub special_terms: Vec<(Role, &'static str)>,
     /// The flags that may prune the vocabulary as it is read.
-    pub cuts: &'static [&'static str],
+    pub pruning_flags: &'static [&'static str],
 }
 
 impl Options {
     /// Returns the options that the manifest of `dataset` records.
-    pub(crate) fn of(dataset: &Dataset) -> Result<Self> {
+    pub(crate) fn from_manifest(dataset: &Dataset) -> Result<Self> {
         let path = dataset.path().join(manifest::FILE_NAME);
         let options = serde_json::from_value(dataset.manifest().options.clone());
         Ok(options.map_err(|cause| shardc_reader::Error::damaged(&path, cause))?)
@@ -49,7 +49,7 @@ impl Options {
         splits: &[String],
         lender: Option<&Lender>,
     ) -> Result<Self> {
-        let preset = self.of_preset();
+        let preset = self.preset_options();
         let mut options = self.clone();
         macro_rules! fall_back {
             ($other:expr => $($name:ident),*) => {
@@ -69,17 +69,17 @@ impl Options {
             ));
         }
         // Kinds other than text have further tables to count, which the vocabulary may lack.
-        let counts = kind != Kind::Text || lender.is_none_or(|lender| !lender.has_counts);
-        if counts {
+        let needs_counts = kind != Kind::Text || lender.is_none_or(|lender| !lender.has_counts);
+        if needs_counts {
             options.count_splits = Some(self.resolve_count_splits(splits, &preset)?);
         }
         match lender {
             Some(lender) => {
-                self.refuse_counting(lender, counts)?;
+                self.reject_counting_flags(lender, needs_counts)?;
                 if lender.has_roles {
                     options.specials = Vec::from_iter(BTreeMap::from_iter(self.specials.clone()));
                 } else {
-                    options.resolve_specials(&preset, &lender.spellings)?;
+                    options.resolve_specials(&preset, &lender.special_terms)?;
                 }
             }
             None => {
@@ -139,17 +139,21 @@ impl Options {
 
     /// Returns the minimum count and the maximum number of words, for pruning a vocabulary as it is
     /// read.
-    pub(crate) fn cuts(&self) -> (u64, usize) {
-        let preset = self.of_preset();
+    pub(crate) fn pruning_limits(&self) -> (u64, usize) {
+        let preset = self.preset_options();
         let max_words = self.max_words.or(preset.max_words).map_or(usize::MAX, |n| n as usize);
         (self.min_count.or(preset.min_count).unwrap_or(1), max_words)
     }
 
     /// Returns the first tokenization flag that was not `given`, and whose resolved value differs
     /// from the inherited one.
-    pub(crate) fn overridden(&self, given: &Self, lent: &Self) -> Option<&'static str> {
-        fn differs<T: PartialEq>(own: &Option<T>, given: &Option<T>, lent: &Option<T>) -> bool {
-            given.is_none() && own.is_some() && lent.is_some() && own != lent
+    pub(crate) fn overridden_flag(&self, given: &Self, lent: &Self) -> Option<&'static str> {
+        fn differs<T: PartialEq>(
+            resolved: &Option<T>,
+            given: &Option<T>,
+            lent: &Option<T>,
+        ) -> bool {
+            given.is_none() && resolved.is_some() && lent.is_some() && resolved != lent
         }
         let flags = [
             ("--tokenizer", differs(&self.tokenizer, &given.tokenizer, &lent.tokenizer)),
@@ -160,7 +164,7 @@ impl Options {
     }
 
     /// Returns the flag that supplies the vocabulary. Defaults to `--vocab`.
-    pub(crate) fn lending_flag(&self) -> &'static str {
+    pub(crate) fn vocab_flag(&self) -> &'static str {
         match (&self.embeddings, &self.vocab) {
             (Some(_), _) => "--embeddings",
             (_, None) if self.tokenizer_file().is_some() => "--tokenizer",
@@ -169,7 +173,7 @@ impl Options {
     }
 
     /// Returns whether `--vocab` or a `--tokenizer` file says what ids stand for.
-    pub(crate) fn names_vocabulary(&self) -> bool {
+    pub(crate) fn specifies_vocab(&self) -> bool {
         self.vocab.is_some() || self.tokenizer_file().is_some()
     }
 
@@ -182,7 +186,7 @@ impl Options {
 
     /// Resolves relative paths against `folder`, for a process with another working folder. Leaves
     /// the inputs as they are.
-    pub(crate) fn start_paths_from(&mut self, folder: &Path) {
+    pub(crate) fn rebase_paths(&mut self, folder: &Path) {
         let tokenizer = match &mut self.tokenizer {
             Some(Tokenizer::File(path)) => Some(path),
             _ => None,
@@ -193,7 +197,7 @@ impl Options {
 
     /// Returns whether the words of `split` count towards the vocabulary. The options must be
     /// resolved.
-    pub(crate) fn counts(&self, split: &str) -> bool {
+    pub(crate) fn counts_split(&self, split: &str) -> bool {
         self.count_splits.iter().flatten().any(|name| name == split)
     }
 
@@ -202,7 +206,7 @@ impl Options {
     }
 
     /// Returns whether a flag implies that the input has fields.
-    pub(crate) fn names_fields(&self) -> bool {
+    pub(crate) fn specifies_fields(&self) -> bool {
         [&self.field, &self.label_field, &self.records].iter().any(|name| name.is_some())
             || self.keep.is_some()
     }
@@ -211,7 +215,7 @@ impl Options {
     /// file` imply plain text unless a flag names fields. The options must not be resolved yet.
     pub(crate) fn given_format(&self) -> Option<Format> {
         let is_plain =
-            matches!(self.rows, Some(Rows::Paragraph | Rows::File)) && !self.names_fields();
+            matches!(self.rows, Some(Rows::Paragraph | Rows::File)) && !self.specifies_fields();
         self.format.or(is_plain.then_some(Format::Text))
     }
 
@@ -220,7 +224,7 @@ impl Options {
     }
 
     /// Returns the column name and the field name of each `--keep` entry.
-    pub(crate) fn kept(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn kept_columns(&self) -> impl Iterator<Item = (&str, &str)> {
         self.keep.iter().flatten().map(|spec| {
             let renamed = spec.split_once('=').filter(|(new, _)| !new.is_empty());
             let (column, field) = renamed.unwrap_or((spec, spec));
@@ -228,7 +232,7 @@ impl Options {
         })
     }
 
-    fn of_preset(&self) -> Self {
+    fn preset_options(&self) -> Self {
         self.preset.map(Preset::options).unwrap_or_default()
     }
 
@@ -255,17 +259,17 @@ impl Options {
         })
     }
 
-    fn refuse_counting(&self, lender: &Lender, counts: bool) -> Result<()> {
+    fn reject_counting_flags(&self, lender: &Lender, needs_counts: bool) -> Result<()> {
         let given = [
             ("--min-count", self.min_count.is_some()),
             ("--max-words", self.max_words.is_some()),
-            ("--count-splits", self.count_splits.is_some() && !counts),
+            ("--count-splits", self.count_splits.is_some() && !needs_counts),
             ("--count-markers", self.count_markers.is_some()),
         ];
-        match given.iter().find(|(flag, given)| *given && !lender.cuts.contains(flag)) {
+        match given.iter().find(|(flag, given)| *given && !lender.pruning_flags.contains(flag)) {
             Some((flag, _)) => Err(Error::usage(format!(
                 "{flag} shapes a new vocabulary, but {} takes one as it is. Leave one of them out",
-                self.lending_flag()
+                self.vocab_flag()
             ))),
             None => Ok(()),
         }
@@ -290,9 +294,9 @@ impl Options {
 
     /// Fills in the specials: the defaults, overridden in turn by `special_terms`, the preset and
     /// the given options.
-    fn resolve_specials(&mut self, preset: &Options, spellings: &[(Role, &str)]) -> Result<()> {
+    fn resolve_specials(&mut self, preset: &Options, special_terms: &[(Role, &str)]) -> Result<()> {
         let mut specials = BTreeMap::from(SPECIALS.map(|(role, term)| (role, term.to_owned())));
-        specials.extend(spellings.iter().map(|&(role, term)| (role, term.to_owned())));
+        specials.extend(special_terms.iter().map(|&(role, term)| (role, term.to_owned())));
         // If `--oov unk` overrides a preset that has no unknown word, keep the default one.
         let needs_unknown = self.oov.unwrap_or_default() == Oov::Unk;
         let from_preset = preset

@@ -24,7 +24,10 @@ impl Blocks {
     }
 
     pub fn layout(&self, inputs: Inputs, number: usize) -> Result<Option<String>> {
-        Ok(inputs.unpacker.bare(&inputs.all[number])?.map(|stream| format!("{:?}", stream.layout)))
+        Ok(inputs
+            .unpacker
+            .seekable_stream(&inputs.all[number])?
+            .map(|stream| format!("{:?}", stream.record_format)))
     }
 
     /// `parse` reads the records of a block, whose text it may overwrite.

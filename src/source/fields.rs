@@ -11,13 +11,13 @@ use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
 use super::{BYTES_PER_VALUE, Batch, Tally, bytes_of};
 use crate::cells::{Cells, Values};
 use crate::input::Fault;
-use crate::printing::{counted, listed, quoted};
+use crate::printing::{join_truncated, pluralize, quote_excerpt};
 use crate::vocab::{Imported, Recipe};
 use crate::{Error, Result};
 
 /// The columns that are assumed to hold vocabulary ids when there is no `ids` column. The views use
 /// the same names.
-const WORDS: [&str; 5] = ["src", "trg", "target", "context", "negatives"];
+const WORD_COLUMNS: [&str; 5] = ["src", "trg", "target", "context", "negatives"];
 
 /// An output column, with the range of integers that it can hold.
 #[derive(Debug)]
@@ -45,7 +45,7 @@ pub(super) fn holds_integers(column: &Column) -> bool {
 impl Fields {
     /// Assigns a table to each column that has none, going by the column's name. Vocabulary ids
     /// must be below `vocab_size`.
-    pub fn new(mut columns: Vec<Column>, imported: Imported, words: usize) -> Result<Self> {
+    pub fn new(mut columns: Vec<Column>, imported: Imported, vocab_size: usize) -> Result<Self> {
         check_names(&columns)?;
         let Imported { mut tables, columns: lent, .. } = imported;
         let lent: HashMap<_, _> = lent.iter().map(|column| (&column.name[..], column)).collect();
@@ -53,7 +53,7 @@ impl Fields {
         for column in columns.iter_mut().filter(|column| column.mapped) {
             let name = &column.name[..];
             let lent = lent.get(name).copied();
-            let by_name = match name == IDS || !has_ids && WORDS.contains(&name) {
+            let by_name = match name == IDS || !has_ids && WORD_COLUMNS.contains(&name) {
                 true => VOCAB,
                 false => name,
             };
@@ -72,7 +72,7 @@ impl Fields {
         });
         let field = |column: Column| {
             let ids = match column.table.as_deref() {
-                Some(VOCAB) => Some(words),
+                Some(VOCAB) => Some(vocab_size),
                 table => table.and_then(|name| tables.get(name)).map(|table| table.len()),
             };
             Field::new(column, ids)
@@ -82,7 +82,8 @@ impl Fields {
             all.iter().map(|Field { column, range }| (&column.table, &column.shape, range.end()));
         let checksums = Vec::from_iter(tables.values().map(|table| table.checksum()));
         let identity = Checksum::of_json(&json!([Vec::from_iter(coded), checksums])).0;
-        let tables = tables.into_iter().map(|(name, list)| (name, Recipe::given(list, None)));
+        let tables =
+            tables.into_iter().map(|(name, list)| (name, Recipe::with_final_ids(list, None)));
         Ok(Self { all, tables: tables.collect(), identity })
     }
 
@@ -94,25 +95,25 @@ impl Fields {
         }
         Err(Error::usage(format!(
             "no column is known to hold ids of the vocabulary; there are: {}. {remedy}",
-            listed(columns().map(|column| quoted(&column.name)))
+            join_truncated(columns().map(|column| quote_excerpt(&column.name)))
         )))
     }
 
     /// Returns the output columns, mapped ones first.
     pub fn columns(&self) -> Vec<Column> {
-        self.in_order(self.all.iter().map(|field| field.column.clone()))
+        self.mapped_first(self.all.iter().map(|field| field.column.clone()))
     }
 
-    fn in_order<T>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+    fn mapped_first<T>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
         let mut items: Vec<_> = self.all.iter().zip(items).collect();
         items.sort_by_key(|(field, _)| !field.column.mapped);
         items.into_iter().map(|(_, item)| item).collect()
     }
 
     /// Builds a batch from `buffers`, which are in input order.
-    pub fn batch(&self, cells: Vec<Cells>, tallies: Vec<Tally>) -> Batch {
-        let bytes = bytes_of(&cells);
-        let batch = Batch::new(self.in_order(cells), Vec::new(), tallies);
+    pub fn batch(&self, buffers: Vec<Cells>, tallies: Vec<Tally>) -> Batch {
+        let bytes = bytes_of(&buffers);
+        let batch = Batch::new(self.mapped_first(buffers), Vec::new(), tallies);
         Batch { bytes, weight: bytes / BYTES_PER_VALUE, ..batch }
     }
 
@@ -127,13 +128,13 @@ fn check_names(columns: &[Column]) -> Result<()> {
     let mut seen: HashMap<_, _> = offsets.chain(["row"]).map(|n| (n.to_lowercase(), n)).collect();
     for Column { name, mapped, .. } in columns {
         let cause = match seen.insert(name.to_lowercase(), name) {
-            Some(other) => format!("the dataset has another called {}", quoted(other)),
+            Some(other) => format!("the dataset has another called {}", quote_excerpt(other)),
             None if *mapped && name == "index" => "every batch has one of that name".into(),
             None => continue,
         };
         return Err(Error::usage(format!(
             "a column cannot be called {}: {cause}. Give it another name with --columns",
-            quoted(name)
+            quote_excerpt(name)
         )));
     }
     Ok(())
@@ -141,14 +142,15 @@ fn check_names(columns: &[Column]) -> Result<()> {
 
 impl Field {
     /// Creates the field. `table_size` is the number of ids in the column's table, if it has one.
-    fn new(mut column: Column, ids: Option<usize>) -> Self {
-        if ids.is_some() || column.name == IDS && holds_integers(&column) && column.width.is_some()
+    fn new(mut column: Column, table_size: Option<usize>) -> Self {
+        if table_size.is_some()
+            || column.name == IDS && holds_integers(&column) && column.width.is_some()
         {
             column.ty = if column.ty.is_number() { Type::Int32 } else { Type::Int32List };
             column.width = column.ty.width();
         }
         let is_class = column.table.as_deref() == Some(LABEL) && column.ty.is_number();
-        let range = match (ids, column.ty) {
+        let range = match (table_size, column.ty) {
             (Some(ids), _) => -i64::from(is_class)..=ids as i64 - 1,
             (_, Type::Int8List) => i8::MIN.into()..=i8::MAX.into(),
             _ if column.is_ids() => i32::MIN.into()..=i32::MAX.into(),
@@ -160,7 +162,7 @@ impl Field {
     }
 
     /// Returns the largest allowed value, capped at `i32::MAX`.
-    pub fn limit(&self) -> i32 {
+    pub fn max_i32(&self) -> i32 {
         i32::try_from(*self.range.end()).unwrap_or(i32::MAX)
     }
 
@@ -174,7 +176,7 @@ impl Field {
         let bounds = |(low, high), number: i64| (number.min(low), number.max(high));
         let (low, high) = numbers.clone().fold((i64::MAX, i64::MIN), bounds);
         if low < *self.range.start() || high > *self.range.end() {
-            return Err(self.misfit(if high > *self.range.end() { high } else { low }));
+            return Err(self.range_error(if high > *self.range.end() { high } else { low }));
         }
         match values {
             Values::Int32(narrow) if low < i32::MIN.into() || high > i32::MAX.into() => {
@@ -208,18 +210,18 @@ impl Field {
             }
             _ => numbers.next(),
         };
-        misfit.map_or(Ok(()), |number| Err(self.misfit(format!("{number:?}"))))
+        misfit.map_or(Ok(()), |number| Err(self.range_error(format!("{number:?}"))))
     }
 
     /// Returns the error for a `value` that the column cannot hold.
     #[cold]
-    pub fn misfit(&self, value: impl std::fmt::Display) -> Fault {
+    pub fn range_error(&self, value: impl std::fmt::Display) -> Fault {
         let Column { name, ty, table, .. } = &self.column;
-        let has = format!("the column {} has {value}", quoted(name));
+        let has = format!("the column {} has {value}", quote_excerpt(name));
         match table.as_deref() {
             Some(table) => {
                 let table = if table == VOCAB { "vocabulary" } else { &format!("table {table}") };
-                let ids = counted((self.range.end() + 1) as u64, "id");
+                let ids = pluralize((self.range.end() + 1) as u64, "id");
                 Fault::malformed(
                     format!("{has}, but the {table} has {ids}, from 0"),
                     "Give --vocab or --tokenizer the one that these ids were made with",

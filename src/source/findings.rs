@@ -8,8 +8,8 @@ use super::{conllu, text};
 /// that pieces can be read in other processes, or by earlier builds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Findings {
-    pub(super) text: text::Findings,
-    pub(super) treebank: conllu::Findings,
+    pub(super) text: text::TextStats,
+    pub(super) treebank: conllu::TreebankStats,
 }
 
 impl Findings {

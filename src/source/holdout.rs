@@ -13,22 +13,22 @@ pub(crate) struct Share {
     /// Whether the split's words count towards the tables.
     pub counted: bool,
     /// The exclusive end of the split's hash range, which starts where the previous holdout's ends.
-    end: u64,
+    hash_end: u64,
 }
 
 impl Share {
     /// Returns, for each of `splits`, the holdouts taken from it. Only `train` has any.
-    pub fn all(options: &Options, splits: &[String]) -> Vec<Vec<Self>> {
-        let shares = options.holdout.iter().scan(0.0, |total, (name, share)| {
+    pub fn per_split(options: &Options, splits: &[String]) -> Vec<Vec<Self>> {
+        let holdouts = options.holdout.iter().scan(0.0, |total, (name, share)| {
             *total += share;
             let split = splits.iter().position(|other| other == name)?;
             Some(Self {
                 split,
-                counted: options.counts(name),
-                end: (*total * 2_f64.powi(64)) as u64,
+                counted: options.counts_split(name),
+                hash_end: (*total * 2_f64.powi(64)) as u64,
             })
         });
-        splits.iter().map(|name| shares.clone().filter(|_| name == TRAIN).collect()).collect()
+        splits.iter().map(|name| holdouts.clone().filter(|_| name == TRAIN).collect()).collect()
     }
 
     /// Fails if `--holdout` is given but there is no `train` split.
@@ -47,7 +47,7 @@ impl Share {
 ///
 /// The text is normalized by `steps`, trimmed, and its runs of white space are collapsed before it
 /// is hashed. So `Item 7` and `item  7` go to the same split if `steps` lower-cases them.
-pub(super) fn destination(shares: &[Share], steps: &[Normalizer], text: &str) -> usize {
+pub(super) fn destination(holdouts: &[Share], steps: &[Normalizer], text: &str) -> usize {
     let mut text = Cow::from(text);
     if !steps.is_empty() {
         normalize(steps, text.to_mut(), 0);
@@ -56,10 +56,10 @@ pub(super) fn destination(shares: &[Share], steps: &[Normalizer], text: &str) ->
     let mut key = String::with_capacity(text.len());
     key.extend(words.next());
     key.extend(words.flat_map(|word| [" ", word]));
-    destination_of_hash(shares, twox_hash::XxHash3_64::oneshot(key.as_bytes()))
+    destination_of_hash(holdouts, twox_hash::XxHash3_64::oneshot(key.as_bytes()))
 }
 
 /// Returns the [`destination`] of a record whose content has this `hash`.
-pub(super) fn destination_of_hash(shares: &[Share], hash: u64) -> usize {
-    shares.iter().position(|share| hash < share.end).map_or(0, |at| at + 1)
+pub(super) fn destination_of_hash(holdouts: &[Share], hash: u64) -> usize {
+    holdouts.iter().position(|share| hash < share.hash_end).map_or(0, |at| at + 1)
 }

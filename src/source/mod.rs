@@ -23,8 +23,8 @@ use shardc_reader::format::manifest::Column;
 
 use crate::cells::Cells;
 use crate::input::{
-    Digest, Fault, Found, Input, Loading, OnRead, Part, PassedOver, Segment, Spooler, Unpacker,
-    Watch,
+    Digest, Fault, Found, Input, LoadProgress, OnRead, Part, PassedOver, Segment, Spooler,
+    Unpacker, Watch,
 };
 use crate::shelf::{Place, Shelf};
 use crate::vocab::{Imported, Lexicon, Recipe, Vocabulary};
@@ -41,7 +41,7 @@ pub(crate) struct Setting<'a> {
     pub output: &'a Path,
     /// A folder for temporary files.
     pub scratch: &'a Path,
-    pub loading: &'a dyn Loading,
+    pub loading: &'a dyn LoadProgress,
     /// Is told of each file that is looked for, other than those that were listed.
     pub watch: &'a Watch,
     /// On a cluster's executor, the [survey](Source::survey) that the driver has made.
@@ -66,7 +66,7 @@ impl Kind {
     ) -> Result<Box<dyn Source>> {
         Ok(match self {
             Self::Text | Self::Labels => {
-                Box::new(text::Text::new(self, options, imported, found, setting.unpacker)?)
+                Box::new(text::TextSource::new(self, options, imported, found, setting.unpacker)?)
             }
             Self::Conllu => {
                 Box::new(conllu::Conllu::new(options, imported.tables, &mut found.notes)?)
@@ -76,7 +76,7 @@ impl Kind {
                 None => lattice::Lattices::new(options, found, setting)?,
             }),
             Self::Recordio => Box::new(recordio::Recordio::new(options, imported, found)?),
-            Self::Table => Box::new(table::Table::new(options, imported, found)?),
+            Self::Table => Box::new(table::TableSource::new(options, imported, found)?),
         })
     }
 }
@@ -359,7 +359,7 @@ pub(crate) struct Tally {
 impl Tally {
     /// Before any record. A segment that has a fault in place of text is one rejected record.
     fn new(segment: &Segment, lines: usize) -> Self {
-        let rejected = segment.fault.iter().map(|fault| (0, fault.clone())).collect();
+        let rejected = segment.error.iter().map(|fault| (0, fault.clone())).collect();
         Self { segment: segment.clone(), lines: lines as u32, rows: 0, skipped: 0, rejected }
     }
 

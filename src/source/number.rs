@@ -10,7 +10,7 @@ use crate::input::Fault;
 use crate::write;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Number {
+pub(super) enum NumberType {
     /// A boolean stored in one byte.
     Bool,
     I8,
@@ -26,8 +26,8 @@ pub(super) enum Number {
     F64,
 }
 
-impl Number {
-    pub fn bytes(self) -> usize {
+impl NumberType {
+    pub fn byte_width(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
             Self::I16 | Self::U16 | Self::F16 => 2,
@@ -41,8 +41,8 @@ impl Number {
     }
 
     /// Returns a type that holds the values of both types, or the closest one if none does.
-    pub fn widest(self, other: Self) -> Self {
-        let is_wide = |number: Self| number.bytes() == 8 || number == Self::U32;
+    pub fn promote(self, other: Self) -> Self {
+        let is_wide = |number: Self| number.byte_width() == 8 || number == Self::U32;
         match (self.is_float(), other.is_float()) {
             _ if self == other => self,
             (false, false) if is_wide(self) || is_wide(other) => Self::I64,
@@ -87,7 +87,7 @@ impl Number {
             (Self::U16, _) => field.extend_ints(values, all!(u16).map(i64::from))?,
             (Self::U32, _) => field.extend_ints(values, all!(u32).map(i64::from))?,
             (Self::U64, _) => match all!(u64).find(|&number| number > i64::MAX as u64) {
-                Some(number) => return Err(field.misfit(number)),
+                Some(number) => return Err(field.range_error(number)),
                 None => field.extend_ints(values, all!(i64))?,
             },
         }

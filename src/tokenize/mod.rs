@@ -10,7 +10,7 @@ use crate::input::{is_blank, is_space};
 use crate::{Normalizer, Options, Tokenizer};
 pub(crate) use scan::Positions;
 use scan::{Separators, WordScanner};
-pub(crate) use subwords::Subwords;
+pub(crate) use subwords::SubwordTokenizer;
 
 /// The start and end of a substring, as byte offsets.
 pub(crate) type Span = [u32; 2];
@@ -62,14 +62,14 @@ impl Splitter {
                 if !row.last().is_some_and(u8::is_ascii_graphic) =>
             {
                 simdutf8::basic::from_utf8(row)
-                    .is_ok_and(|row| row.chars().rev().all(self.is_separator()))
+                    .is_ok_and(|row| row.chars().rev().all(self.separator_test()))
             }
             _ => is_blank(row),
         }
     }
 
     /// Returns the white-space test of the tokenizers that split on more than ASCII's.
-    fn is_separator(&self) -> fn(char) -> bool {
+    fn separator_test(&self) -> fn(char) -> bool {
         if self.tokenizer == Tokenizer::Python2 { is_python2_space } else { char::is_whitespace }
     }
 
@@ -91,7 +91,7 @@ impl Splitter {
                 scratch.scanner.split(text.as_bytes(), Separators::WHITESPACE, rows, lengths),
             );
         }
-        self.gather(text, rows, scratch);
+        self.copy_normalized(text, rows, scratch);
         let Scratch { text, rows, words, scanner } = scratch;
         let separators = match self.tokenizer {
             Tokenizer::Whitespace | Tokenizer::Unicode | Tokenizer::Python2 => {
@@ -122,7 +122,7 @@ impl Splitter {
     }
 
     /// Copies the rows into `scratch`, normalised, with a space after each.
-    fn gather(&self, text: &str, rows: &[Span], scratch: &mut Scratch) {
+    fn copy_normalized(&self, text: &str, rows: &[Span], scratch: &mut Scratch) {
         scratch.text.clear();
         scratch.rows.clear();
         for &[start, end] in rows {
@@ -130,7 +130,7 @@ impl Splitter {
             scratch.text.push_str(&text[start as usize..end as usize]);
             normalize(&self.normalizers, &mut scratch.text, at);
             if matches!(self.tokenizer, Tokenizer::Unicode | Tokenizer::Python2) {
-                normalize::plain_spaces(&mut scratch.text, at, self.is_separator());
+                normalize::separators_to_spaces(&mut scratch.text, at, self.separator_test());
             }
             scratch.rows.push([at as u32, scratch.text.len() as u32]);
             scratch.text.push(' ');
@@ -139,25 +139,25 @@ impl Splitter {
 
     /// Divides a long row into parts of about `size` bytes. Splitting the parts one by one gives
     /// the same words as splitting the whole row.
-    pub fn parts<'a>(&self, mut row: &'a str, size: usize) -> Vec<&'a str> {
+    pub fn row_parts<'a>(&self, mut row: &'a str, size: usize) -> Vec<&'a str> {
         let uses = |normalizer| self.normalizers.contains(&normalizer);
         let only_spaces = self.tokenizer == Tokenizer::Space || uses(Normalizer::Letters);
         let has_context =
             [Normalizer::Lower, Normalizer::Nfc, Normalizer::Nfkc].into_iter().any(uses);
         let anywhere = self.tokenizer == Tokenizer::Chars && !has_context;
         // No normaliser looks across ASCII white space, though `letters` deletes most of it.
-        let may_cut = |row: &str, at: usize| match row.as_bytes()[at] {
+        let is_split_point = |row: &str, at: usize| match row.as_bytes()[at] {
             b' ' => true,
             byte => (anywhere && row.is_char_boundary(at)) || (!only_spaces && is_space(byte)),
         };
-        let mut parts = Vec::new();
-        while let Some(at) = (size..row.len()).find(|&at| may_cut(row, at)) {
+        let mut row_parts = Vec::new();
+        while let Some(at) = (size..row.len()).find(|&at| is_split_point(row, at)) {
             let (part, rest) = row.split_at(at);
-            parts.push(part);
+            row_parts.push(part);
             row = rest;
         }
-        parts.push(row);
-        parts
+        row_parts.push(row);
+        row_parts
     }
 }
 
@@ -241,8 +241,8 @@ mod tests {
             let splitter = Splitter { tokenizer, normalizers };
             let expected = reference(&splitter, &row);
             prop_assert_eq!(&words(&splitter, &row), &expected);
-            let parts = splitter.parts(&row, size);
-            let joined: Vec<_> = parts.iter().flat_map(|part| words(&splitter, part)).collect();
+            let row_parts = splitter.row_parts(&row, size);
+            let joined: Vec<_> = row_parts.iter().flat_map(|part| words(&splitter, part)).collect();
             prop_assert_eq!(joined, expected);
         }
     }

@@ -68,7 +68,7 @@ fn lower_beyond_ascii(text: &str) -> Option<String> {
 }
 
 /// Replaces the separators in `text[from..]` that are not ASCII white space with U+0020.
-pub(super) fn plain_spaces(text: &mut String, from: usize, is_separator: fn(char) -> bool) {
+pub(super) fn separators_to_spaces(text: &mut String, from: usize, is_separator: fn(char) -> bool) {
     let is_odd = |c: char| !matches!(c, '\t'..='\r' | ' '..='~') && is_separator(c);
     let row = &text[from..];
     let may_have_any =

@@ -10,32 +10,33 @@ use super::Span;
 pub(super) struct Separators {
     first: u8,
     /// The number of bytes that follow `first` in the range.
-    more: u8,
+    range_width: u8,
     other: u8,
 }
 
 impl Separators {
-    pub const WHITESPACE: Self = Self { first: b'\t', more: b'\r' - b'\t', other: b' ' };
-    pub const SPACE: Self = Self { first: b' ', more: 0, other: b' ' };
-    const LINE_FEED: Self = Self { first: b'\n', more: 0, other: b'\n' };
+    pub const WHITESPACE: Self = Self { first: b'\t', range_width: b'\r' - b'\t', other: b' ' };
+    pub const SPACE: Self = Self { first: b' ', range_width: 0, other: b' ' };
+    const LINE_FEED: Self = Self { first: b'\n', range_width: 0, other: b'\n' };
 }
 
 type Window = [u8; 64];
 
 /// A way to compute a window's mask: scalar or AVX2.
-trait Masks: Copy {
+trait Classifier: Copy {
     /// Returns a mask in which bit `i` is set if byte `i` is in `set`.
-    fn of(self, window: &Window, set: Separators) -> u64;
+    fn mask(self, window: &Window, set: Separators) -> u64;
 }
 
 #[derive(Clone, Copy)]
 struct Scalar;
 
-impl Masks for Scalar {
+impl Classifier for Scalar {
     #[inline(always)]
-    fn of(self, window: &Window, set: Separators) -> u64 {
-        let flags = window
-            .map(|byte| u8::from((byte.wrapping_sub(set.first) <= set.more) | (byte == set.other)));
+    fn mask(self, window: &Window, set: Separators) -> u64 {
+        let flags = window.map(|byte| {
+            u8::from((byte.wrapping_sub(set.first) <= set.range_width) | (byte == set.other))
+        });
         // The product gathers the low bits of eight bytes in its top byte.
         let gather =
             |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
@@ -45,7 +46,7 @@ impl Masks for Scalar {
 
 /// A loop over windows, which is compiled once for each [`Classifier`].
 trait Kernel {
-    fn run(self, masks: impl Masks);
+    fn run(self, classifier: impl Classifier);
 }
 
 fn run_fastest(kernel: impl Kernel) {
@@ -61,7 +62,7 @@ fn run_fastest(kernel: impl Kernel) {
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{Kernel, Masks, Separators, Window};
+    use super::{Classifier, Kernel, Separators, Window};
 
     /// Proof that the processor has AVX2, BMI1 and POPCNT: only `detect` makes one.
     #[derive(Clone, Copy)]
@@ -77,24 +78,24 @@ mod avx2 {
 
         pub fn run(self, kernel: impl Kernel) {
             #[target_feature(enable = "avx2,bmi1,popcnt")]
-            fn with_features(masks: Avx2, kernel: impl Kernel) {
-                kernel.run(masks);
+            fn with_features(classifier: Avx2, kernel: impl Kernel) {
+                kernel.run(classifier);
             }
             // SAFETY: `self` proves that the processor has these features.
             unsafe { with_features(self, kernel) }
         }
     }
 
-    impl Masks for Avx2 {
+    impl Classifier for Avx2 {
         #[inline(always)]
-        fn of(self, window: &Window, set: Separators) -> u64 {
+        fn mask(self, window: &Window, set: Separators) -> u64 {
             let halves: [__m256i; 2] = bytemuck::cast(*window);
             let mut mask = 0;
             for (i, half) in halves.into_iter().enumerate() {
                 // SAFETY: `self` proves that the processor has AVX2, and no memory is accessed.
                 let bits = unsafe {
                     let above = _mm256_sub_epi8(half, _mm256_set1_epi8(set.first as i8));
-                    let capped = _mm256_min_epu8(above, _mm256_set1_epi8(set.more as i8));
+                    let capped = _mm256_min_epu8(above, _mm256_set1_epi8(set.range_width as i8));
                     let is_other = _mm256_cmpeq_epi8(half, _mm256_set1_epi8(set.other as i8));
                     _mm256_movemask_epi8(_mm256_or_si256(
                         _mm256_cmpeq_epi8(above, capped),
@@ -129,14 +130,14 @@ pub(crate) struct Positions {
 impl Positions {
     /// Returns the positions of the LFs in `text`.
     pub fn line_ends(&mut self, text: &[u8]) -> &[u32] {
-        run_fastest(LineEnds { text, found: self });
+        run_fastest(LineEndKernel { text, found: self });
         &self.buffer[..self.len]
     }
 
     /// Reserves a slot for each set bit of `mask`. Returns 72 slots, starting with those, so that
     /// callers can write past the last one.
     #[inline(always)]
-    fn room(&mut self, mask: u64) -> &mut [u32] {
+    fn reserve(&mut self, mask: u64) -> &mut [u32] {
         let start = self.len;
         if self.buffer.len() < start + 72 {
             self.buffer.resize(start + 4096, 0);
@@ -149,7 +150,7 @@ impl Positions {
     /// that the loop's branch is predictable.
     #[inline(always)]
     fn push_sparse(&mut self, window: usize, mut mask: u64) {
-        for step in self.room(mask).chunks_exact_mut(4) {
+        for step in self.reserve(mask).chunks_exact_mut(4) {
             for position in step {
                 *position = window as u32 * 64 + mask.trailing_zeros();
                 mask &= mask.wrapping_sub(1);
@@ -164,17 +165,17 @@ impl Positions {
     /// the mask and no branch.
     #[inline(always)]
     fn push_dense(&mut self, window: usize, mask: u64) {
-        let (room, mut at) = (self.room(mask), 0);
+        let (room, mut at) = (self.reserve(mask), 0);
         for (i, byte) in mask.to_le_bytes().into_iter().enumerate() {
             let base = (window * 64 + i * 8) as u32;
-            room[at..at + 8].copy_from_slice(&BITS[usize::from(byte)].map(|bit| base + bit));
+            room[at..at + 8].copy_from_slice(&SET_BITS[usize::from(byte)].map(|bit| base + bit));
             at += byte.count_ones() as usize;
         }
     }
 }
 
 /// For each byte value, the indices of its set bits, followed by filler.
-static BITS: [[u32; 8]; 256] = {
+static SET_BITS: [[u32; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut i = 0_usize;
     while i < 256 * 8 {
@@ -185,18 +186,18 @@ static BITS: [[u32; 8]; 256] = {
     table
 };
 
-struct LineEnds<'a> {
+struct LineEndKernel<'a> {
     text: &'a [u8],
     found: &'a mut Positions,
 }
 
-impl Kernel for LineEnds<'_> {
+impl Kernel for LineEndKernel<'_> {
     #[inline(always)]
-    fn run(self, masks: impl Masks) {
+    fn run(self, classifier: impl Classifier) {
         self.found.len = 0;
         let (windows, last) = windows(self.text);
         for (i, window) in windows.iter().chain([&last]).enumerate() {
-            self.found.push_sparse(i, masks.of(window, Separators::LINE_FEED));
+            self.found.push_sparse(i, classifier.mask(window, Separators::LINE_FEED));
         }
     }
 }
@@ -219,7 +220,7 @@ impl WordScanner {
         rows: &[Span],
         lengths: &mut Vec<u32>,
     ) -> &[Span] {
-        run_fastest(Words { text, separators, rows, lengths, scanner: self });
+        run_fastest(WordKernel { text, separators, rows, lengths, scanner: self });
         self.words()
     }
 
@@ -228,7 +229,7 @@ impl WordScanner {
     }
 }
 
-struct Words<'a> {
+struct WordKernel<'a> {
     text: &'a [u8],
     separators: Separators,
     rows: &'a [Span],
@@ -236,16 +237,16 @@ struct Words<'a> {
     scanner: &'a mut WordScanner,
 }
 
-impl Kernel for Words<'_> {
+impl Kernel for WordKernel<'_> {
     #[inline(always)]
-    fn run(self, masks: impl Masks) {
+    fn run(self, classifier: impl Classifier) {
         let WordScanner { edges, ranks } = self.scanner;
         edges.len = 0;
         ranks.clear();
         let (windows, last) = windows(self.text);
         let mut after_separator = 1;
         for (i, window) in windows.iter().chain([&last]).enumerate() {
-            let separators = masks.of(window, self.separators);
+            let separators = classifier.mask(window, self.separators);
             let mask = separators ^ (separators << 1 | after_separator);
             after_separator = separators >> 63;
             ranks.push((mask, edges.len as u32));
@@ -285,7 +286,7 @@ mod tests {
             let expected: Vec<u32> = (0..text.len() as u32).filter(|&i| text[i as usize] == b'\n').collect();
             let mut found = Positions::default();
             prop_assert_eq!(found.line_ends(&text), &expected);
-            LineEnds { text: &text, found: &mut found }.run(Scalar);
+            LineEndKernel { text: &text, found: &mut found }.run(Scalar);
             prop_assert_eq!(&found.buffer[..found.len], &expected);
         }
 
@@ -311,7 +312,7 @@ mod tests {
             prop_assert_eq!(&lengths, &expected);
 
             lengths.clear();
-            Words { text: &text, separators, rows: &spans, lengths: &mut lengths, scanner: &mut scanner }.run(Scalar);
+            WordKernel { text: &text, separators, rows: &spans, lengths: &mut lengths, scanner: &mut scanner }.run(Scalar);
             prop_assert_eq!(scanner.words(), words(&text));
             prop_assert_eq!(&lengths, &expected);
         }

@@ -13,14 +13,14 @@ const STEP: usize = u64::BITS as usize;
 
 #[derive(Debug)]
 pub(super) struct Cache {
-    slots: Box<[Cached; SLOTS]>,
+    slots: Box<[Slot; SLOTS]>,
     /// The number of words looked up in this period.
     seen: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
 #[repr(align(32))]
-struct Cached {
+struct Slot {
     key: Key,
     id: i32,
     /// The occurrences that have not been added to the word's partition yet.
@@ -29,7 +29,7 @@ struct Cached {
 
 impl Default for Cache {
     fn default() -> Self {
-        let free = Cached { key: Key::NONE, id: 0, hits: 0 };
+        let free = Slot { key: Key::NONE, id: 0, hits: 0 };
         Self { slots: vec![free; SLOTS].try_into().expect("the length is the same"), seen: 0 }
     }
 }
@@ -77,12 +77,12 @@ impl Cache {
     pub fn offer(&mut self, key: &Key, id: i32) {
         let cached = &mut self.slots[usize::from(key.quick_hash()) % SLOTS];
         if cached.hits == 0 {
-            *cached = Cached { key: *key, id, hits: 0 };
+            *cached = Slot { key: *key, id, hits: 0 };
         }
     }
 
     /// Returns whether the period is over, so that [`Self::take_hits`] should be called.
-    pub fn is_due(&self) -> bool {
+    pub fn is_period_over(&self) -> bool {
         self.seen >= PERIOD
     }
 
@@ -90,11 +90,11 @@ impl Cache {
     /// zero.
     pub fn take_hits(&mut self) -> impl Iterator<Item = (usize, u64)> {
         self.seen = 0;
-        self.slots.iter_mut().filter_map(Cached::take_hits)
+        self.slots.iter_mut().filter_map(Slot::take_hits)
     }
 }
 
-impl Cached {
+impl Slot {
     fn take_hits(&mut self) -> Option<(usize, u64)> {
         (self.hits > 0).then(|| (self.id as usize, std::mem::take(&mut self.hits).into()))
     }

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
 
-use super::vocabulary::Words;
-use super::{Census, Recoder, TAG_SPECIALS, TermList, Vocabulary, Word, id_of_others};
+use super::vocabulary::KeptWords;
+use super::{Census, Recoder, TAG_SPECIALS, TermList, Vocabulary, Word, id_for_unknown_words};
 use crate::memory::lock;
 use crate::{Error, Oov, Options, Result, SpacedWords, Tree};
 
@@ -21,46 +21,46 @@ pub(crate) struct Cut {
     specials: Vec<(Role, String)>,
     count_markers: bool,
     /// Whether words without an id are dropped from their rows (`--oov drop`).
-    pub(super) drops: bool,
-    cuts_spaced_words: bool,
+    pub(super) drops_unknown: bool,
+    prunes_spaced_words: bool,
     /// Whether this prunes a table of tags. Such a table may be empty, and the empty tag gets its
     /// own id, the last, instead of the unknown id.
-    is_of_tags: bool,
+    is_tag_table: bool,
     pub(super) tree: Option<Tree>,
 }
 
 /// The counts of everything but the kept words: the specials and the pruned words.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Rest {
+pub(super) struct LeftoverCounts {
     /// The count of each [special](Cut::special_terms).
     specials: Vec<u64>,
     /// The total count of the pruned words.
-    pub tokens: u64,
+    pub pruned_tokens: u64,
     /// The highest count of a word that was pruned by `--min-count` or for its content.
     highest: u64,
 }
 
 /// The specials of a vocabulary, and their positions in it.
-pub(super) struct Placed {
+pub(super) struct PlacedSpecials {
     /// The specials, in id order.
     pub list: TermList,
     /// For each special in `list`, the number of ordinary words before it.
-    pub places: Vec<usize>,
+    pub positions: Vec<usize>,
     /// The id of each [special](Cut::special_terms).
     pub ids: Vec<i32>,
 }
 
-impl Rest {
+impl LeftoverCounts {
     pub fn merge(&mut self, other: &Self) {
         self.specials.resize(other.specials.len(), 0);
         self.specials.iter_mut().zip(&other.specials).for_each(|(own, other)| *own += other);
-        self.tokens += other.tokens;
+        self.pruned_tokens += other.pruned_tokens;
         self.highest = self.highest.max(other.highest);
     }
 }
 
 /// Returns the key that orders a vocabulary: count descending, then bytes.
-pub(super) fn rank<'a>(word: &Word<'a>) -> (Reverse<u64>, &'a [u8]) {
+pub(super) fn order_key<'a>(word: &Word<'a>) -> (Reverse<u64>, &'a [u8]) {
     (Reverse(word.count), word.bytes)
 }
 
@@ -86,44 +86,47 @@ pub(super) fn sort_key(word: &Word) -> u128 {
 /// Returns the final id of the ordinary word at `rank`, skipping the ids of the specials at
 /// `positions`.
 #[inline]
-pub(super) fn id_at(rank: usize, places: &[usize]) -> i32 {
-    (rank + places.iter().filter(|&&place| place <= rank).count()) as i32
+pub(super) fn id_of_rank(rank: usize, positions: &[usize]) -> i32 {
+    (rank + positions.iter().filter(|&&place| place <= rank).count()) as i32
 }
 
 impl Cut {
-    pub fn of_words(options: &Options) -> Self {
+    pub fn for_words(options: &Options) -> Self {
         Self {
             min_count: options.min_count.unwrap_or(1),
             max_words: options.max_words.map_or(usize::MAX, |n| n as usize),
             specials: options.specials.clone(),
             count_markers: options.count_markers == Some(true),
-            drops: options.oov == Some(Oov::Drop),
-            cuts_spaced_words: options.spaced_words == Some(SpacedWords::Unk),
-            is_of_tags: false,
+            drops_unknown: options.oov == Some(Oov::Drop),
+            prunes_spaced_words: options.spaced_words == Some(SpacedWords::Unk),
+            is_tag_table: false,
             tree: options.tree,
         }
     }
 
-    pub fn of_tags() -> Self {
+    pub fn for_tags() -> Self {
         let specials = TAG_SPECIALS.map(|(role, term)| (role, term.into())).into();
-        Self { specials, is_of_tags: true, ..Self::of_words(&Options::new()) }
+        Self { specials, is_tag_table: true, ..Self::for_words(&Options::new()) }
     }
 
     /// Builds the vocabulary and its recoder when all word counts are in memory. `rows` is the
     /// number of rows counted.
     pub fn apply(&self, census: Census, rows: u64) -> Result<(Vocabulary, Recoder)> {
-        let (order, rest) = self.kept_words(&census);
-        let words_before =
-            |marker: &Word| Ok(order.partition_point(|&id| rank(&census.word(id)) < rank(marker)));
-        let Placed { list, places, ids } = self.place(&rest, order.len(), rows, words_before)?;
-        let mut final_ids = vec![id_of_others(&list, self.drops); census.absent() as usize + 1];
+        let (order, leftover) = self.kept_words(&census);
+        let words_before = |marker: &Word| {
+            Ok(order.partition_point(|&id| order_key(&census.word(id)) < order_key(marker)))
+        };
+        let PlacedSpecials { list, positions, ids } =
+            self.place_specials(&leftover, order.len(), rows, words_before)?;
+        let mut final_ids =
+            vec![id_for_unknown_words(&list, self.drops_unknown); census.absent_id() as usize + 1];
         for (rank, &word) in order.iter().enumerate() {
-            final_ids[word as usize] = id_at(rank, &places);
+            final_ids[word as usize] = id_of_rank(rank, &positions);
         }
         for (term, id) in self.special_terms().into_iter().zip(ids) {
             final_ids[census.get(term).provisional as usize] = id;
         }
-        let vocabulary = Vocabulary::new(Words::Held(order, census), list, places);
+        let vocabulary = Vocabulary::new(KeptWords::InMemory(order, census), list, positions);
         Ok((vocabulary.with_tree(self.tree)?, Recoder { final_ids }))
     }
 
@@ -136,30 +139,30 @@ impl Cut {
                 terms.push(term);
             }
         }
-        terms.extend(self.is_of_tags.then_some(&b""[..]));
+        terms.extend(self.is_tag_table.then_some(&b""[..]));
         terms
     }
 
     /// Assigns ids to the specials in a vocabulary of `words` ordinary words. Specials go last,
     /// except counted start and end markers, which are ranked by count: `words_before` gives their
     /// positions.
-    pub(super) fn place(
+    pub(super) fn place_specials(
         &self,
-        rest: &Rest,
+        leftover: &LeftoverCounts,
         words: usize,
         rows: u64,
         words_before: impl Fn(&Word) -> Result<usize>,
-    ) -> Result<Placed> {
-        if words == 0 && !self.is_of_tags {
-            return Err(self.no_words(rest.highest));
+    ) -> Result<PlacedSpecials> {
+        if words == 0 && !self.is_tag_table {
+            return Err(self.no_words_error(leftover.highest));
         }
         let (mut ranked, mut last) = (Vec::new(), Vec::new());
-        let terms = self.special_terms().into_iter().zip(&rest.specials);
+        let terms = self.special_terms().into_iter().zip(&leftover.specials);
         for (provisional, (bytes, &count)) in (0..).zip(terms) {
             let (mut special, mut group) = (Word { bytes, count, provisional }, &mut last);
             for role in self.roles_of(bytes) {
-                if role == Role::Unk && !self.drops {
-                    special.count += rest.tokens;
+                if role == Role::Unk && !self.drops_unknown {
+                    special.count += leftover.pruned_tokens;
                 } else if matches!(role, Role::Start | Role::End) && self.count_markers {
                     special.count += rows;
                     group = &mut ranked;
@@ -167,56 +170,56 @@ impl Cut {
             }
             group.push(special);
         }
-        ranked.sort_by_key(rank);
-        let places = ranked.iter().map(words_before).chain(last.iter().map(|_| Ok(words)));
-        let places = places.collect::<Result<Vec<_>>>()?;
-        let (mut list, mut ids) = (TermList::default(), vec![0; places.len()]);
-        for (earlier, (special, place)) in ranked.iter().chain(&last).zip(&places).enumerate() {
+        ranked.sort_by_key(order_key);
+        let positions = ranked.iter().map(words_before).chain(last.iter().map(|_| Ok(words)));
+        let positions = positions.collect::<Result<Vec<_>>>()?;
+        let (mut list, mut ids) = (TermList::default(), vec![0; positions.len()]);
+        for (earlier, (special, place)) in ranked.iter().chain(&last).zip(&positions).enumerate() {
             let id = (place + earlier) as i32;
             ids[special.provisional as usize] = id;
             list.push(special.bytes, special.count);
             list.specials.extend(self.roles_of(special.bytes).map(|role| (role, id)));
         }
-        Ok(Placed { list, places, ids })
+        Ok(PlacedSpecials { list, positions, ids })
     }
 
     /// Returns the provisional ids of the words that survive pruning, in vocabulary order, and the
     /// counts of everything else.
-    pub(super) fn kept_words(&self, census: &Census) -> (Vec<u32>, Rest) {
+    pub(super) fn kept_words(&self, census: &Census) -> (Vec<u32>, LeftoverCounts) {
         let specials = Vec::from_iter(self.special_terms().into_iter().map(|t| census.get(t)));
         let is_ordinary =
             |word: &Word| specials.iter().all(|special| special.provisional != word.provisional);
-        let all = Mutex::new((Vec::new(), Rest::default()));
+        let all = Mutex::new((Vec::new(), LeftoverCounts::default()));
         census.partitions().for_each(|words| {
-            let (mut kept, mut rest) = (Vec::new(), Rest::default());
+            let (mut kept, mut leftover) = (Vec::new(), LeftoverCounts::default());
             for word in words.filter(is_ordinary) {
-                if word.count >= self.min_count && self.admits(word.bytes) {
+                if word.count >= self.min_count && self.is_eligible(word.bytes) {
                     kept.push(sort_key(&word));
                 } else {
-                    rest.tokens += word.count;
-                    rest.highest = rest.highest.max(word.count);
+                    leftover.pruned_tokens += word.count;
+                    leftover.highest = leftover.highest.max(word.count);
                 }
             }
             let mut all = lock(&all);
             all.0.append(&mut kept);
-            all.1.merge(&rest);
+            all.1.merge(&leftover);
         });
-        let (mut keys, mut rest) = std::mem::take(&mut *lock(&all));
+        let (mut keys, mut leftover) = std::mem::take(&mut *lock(&all));
         keys.par_sort_unstable();
         keys.par_chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|ties| ties.len() > 1).for_each(
             |ties| {
-                ties.par_sort_unstable_by_key(|&key| rank(&census.word(key as u32)));
+                ties.par_sort_unstable_by_key(|&key| order_key(&census.word(key as u32)));
             },
         );
         let order = Vec::from_iter(keys.iter().take(self.max_words).map(|&key| key as u32));
         let surplus = keys[order.len()..].par_iter().map(|&key| census.word(key as u32).count);
-        rest.tokens += surplus.sum::<u64>();
-        rest.specials = specials.iter().map(|special| special.count).collect();
-        (order, rest)
+        leftover.pruned_tokens += surplus.sum::<u64>();
+        leftover.specials = specials.iter().map(|special| special.count).collect();
+        (order, leftover)
     }
 
-    fn admits(&self, word: &[u8]) -> bool {
-        !(word.is_empty() || self.cuts_spaced_words && word.contains(&b' '))
+    fn is_eligible(&self, word: &[u8]) -> bool {
+        !(word.is_empty() || self.prunes_spaced_words && word.contains(&b' '))
     }
 
     fn roles_of(&self, term: &[u8]) -> impl Iterator<Item = Role> {
@@ -224,7 +227,7 @@ impl Cut {
         specials.map(|(role, _)| *role)
     }
 
-    fn no_words(&self, highest_count: u64) -> Error {
+    fn no_words_error(&self, highest_count: u64) -> Error {
         Error::corpus(match highest_count {
             0 => "there are no words to count: the counted splits are empty or blank, or lose all \
                   their text to --normalize. Check the inputs and --count-splits"
@@ -255,7 +258,7 @@ mod tests {
             |count, term: &'static str| Word { bytes: term.as_bytes(), count, provisional: 0 };
         let mut words: Vec<_> =
             counts.iter().flat_map(|&n| terms.map(|term| word(n, term))).collect();
-        words.sort_by_key(rank);
+        words.sort_by_key(order_key);
         assert!(words.iter().map(sort_key).is_sorted());
     }
 }

@@ -1,35 +1,36 @@
 //! A vocabulary whose ids are known before the text is read. The text adds at most their counts.
 
-use super::{Histogram, Lexicon, TermList, Vocabulary, id_of_others};
+use super::{Histogram, Lexicon, TermList, Vocabulary, id_for_unknown_words};
 use crate::input::is_space;
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 use crate::{Error, Result, Tree};
 
 #[derive(Debug)]
-pub(crate) struct Fixed {
+pub(crate) struct FixedVocab {
     pub(super) list: TermList,
     pub(super) tree: Option<Tree>,
     /// Whether the source yields words to look up, rather than final ids.
-    pub(super) is_spelt: bool,
+    pub(super) needs_lookup: bool,
     /// Whether words without an id are dropped from their rows (`--oov drop`).
-    pub(super) drops: bool,
+    pub(super) drops_unknown: bool,
 }
 
-impl Fixed {
+impl FixedVocab {
     /// Returns the counter in which the source looks up its words, or `None` if it yields final
     /// ids.
     pub fn lexicon(&self, threads: usize) -> Result<Option<Lexicon>> {
-        let Self { list, drops, .. } = self;
+        let Self { list, drops_unknown, .. } = self;
         // With `--oov drop`, a special without a vector is dropped like any other word without one.
-        let words = list.vectors.as_ref().filter(|_| *drops).map_or(usize::MAX, |v| v.rows());
+        let words =
+            list.vectors.as_ref().filter(|_| *drops_unknown).map_or(usize::MAX, |v| v.rows());
         let terms = list.iter().take(words).map(|(term, _)| term);
-        self.is_spelt
-            .then(|| Lexicon::fixed(threads, terms, id_of_others(list, *drops)))
+        self.needs_lookup
+            .then(|| Lexicon::fixed(threads, terms, id_for_unknown_words(list, *drops_unknown)))
             .transpose()
     }
 
     /// Returns whether [`Self::apply`] needs a histogram of the ids in the rows.
-    pub fn wants_ids(&self) -> bool {
+    pub fn needs_histogram(&self) -> bool {
         self.list.lacks_counts || self.list.tokenizer.is_some()
     }
 
@@ -52,13 +53,13 @@ impl Fixed {
         let list = &self.list;
         if let Some((first, _)) =
             list.iter().next().filter(|(term, _)| term.iter().any(|&b| is_space(b)))
-            && (self.is_spelt && list.vectors.is_none())
+            && (self.needs_lookup && list.vectors.is_none())
             && (0..).zip(counts).all(|(id, &n)| n == 0 || list.specials.values().any(|&s| s == id))
         {
             return Err(Error::corpus(format!(
                 "no line of the --vocab is a word of the text; the first is {}. Give it one word a \
                  line, or a word and its count. For word vectors, use --embeddings",
-                quoted(first)
+                quote_excerpt(first)
             )));
         }
         Ok(())

@@ -5,7 +5,7 @@
 #[derive(Debug, Default)]
 pub(crate) struct Histogram {
     /// For each id: twice its count, plus 1 if it occurs at all.
-    cells: Vec<u64>,
+    slots: Vec<u64>,
     /// The ids that occur, in the first `distinct` items.
     order: Vec<u32>,
     distinct: usize,
@@ -16,43 +16,43 @@ impl Histogram {
     /// id.
     pub fn add_all(&mut self, ids: &[i32], counted: bool) {
         self.make_room(ids.iter().copied().fold(0, i32::max) as usize);
-        ids.iter().filter(|&&id| id >= 0).for_each(|&id| self.note(id as u32, counted.into()));
+        ids.iter().filter(|&&id| id >= 0).for_each(|&id| self.record(id as u32, counted.into()));
     }
 
     pub fn add(&mut self, counts: impl IntoIterator<Item = (u32, u64)>) {
         for (id, count) in counts {
             self.make_room(id as usize);
-            self.note(id, count);
+            self.record(id, count);
         }
     }
 
     /// Returns the count of `id`: `None` if it does not occur, and 0 if only uncounted splits have
     /// it.
     pub fn get(&self, id: usize) -> Option<u64> {
-        self.cells.get(id).filter(|&&cell| cell != 0).map(|cell| cell >> 1)
+        self.slots.get(id).filter(|&&slot| slot != 0).map(|slot| slot >> 1)
     }
 
     /// Yields each id that occurs, with its count, and empties the histogram. The iterator must be
     /// fully consumed.
     pub fn drain(&mut self) -> impl Iterator<Item = (u32, u64)> {
         let ids = self.order[..std::mem::take(&mut self.distinct)].iter();
-        ids.map(|&id| (id, std::mem::take(&mut self.cells[id as usize]) >> 1))
+        ids.map(|&id| (id, std::mem::take(&mut self.slots[id as usize]) >> 1))
     }
 
     #[inline]
     fn make_room(&mut self, id: usize) {
-        if id >= self.cells.len() {
-            self.cells.resize(id + 1, 0);
+        if id >= self.slots.len() {
+            self.slots.resize(id + 1, 0);
             self.order.resize(id + 2, 0);
         }
     }
 
     /// Adds `count` to `id`, without an unpredictable branch on whether the id is new.
     #[inline(always)]
-    fn note(&mut self, id: u32, count: u64) {
-        let cell = &mut self.cells[id as usize];
+    fn record(&mut self, id: u32, count: u64) {
+        let slot = &mut self.slots[id as usize];
         self.order[self.distinct] = id;
-        self.distinct += usize::from(*cell == 0);
-        *cell = (*cell | 1) + 2 * count;
+        self.distinct += usize::from(*slot == 0);
+        *slot = (*slot | 1) + 2 * count;
     }
 }

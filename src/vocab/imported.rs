@@ -12,7 +12,7 @@ use crate::options::{Lender, SPECIALS};
 use crate::{Error, Options, Result, Tree};
 
 /// Other common terms for each role. If a vocabulary has two for one role, the later wins.
-const OTHER_SPELLINGS: [(Role, &str); 5] = [
+const ALTERNATIVE_SPECIALS: [(Role, &str); 5] = [
     (Role::Unk, "[UNK]"),
     (Role::Unk, "<UNK>"),
     (Role::Start, "[CLS]"),
@@ -32,7 +32,7 @@ pub(crate) struct Imported {
     /// The columns of the dataset that the tables come from, if they come from one.
     pub columns: Vec<Column>,
     /// The number of imported words, without the specials that were appended.
-    pub own_words: usize,
+    pub word_count: usize,
     pub(super) notes: Vec<String>,
     /// Whether the words come from a Paddle dictionary.
     pub(super) is_paddle: bool,
@@ -44,31 +44,32 @@ pub(crate) struct Imported {
 impl Imported {
     /// Wraps a table of words. A role whose default term is missing goes to `<UNK>`, or to BERT's
     /// `[UNK]`, `[CLS]`, `[SEP]` or `[PAD]`, if the table has it.
-    pub(super) fn of_words(words: TermList, lender: Lender) -> Self {
+    pub(super) fn from_words(words: TermList, lender: Lender) -> Self {
         let has = |term| words.position(term).is_some();
-        let lacks_default = |role| SPECIALS.iter().any(|&(own, term)| own == role && !has(term));
-        let spellings = OTHER_SPELLINGS.into_iter();
-        let spellings =
+        let lacks_default =
+            |role| SPECIALS.iter().any(|&(other, term)| other == role && !has(term));
+        let spellings = ALTERNATIVE_SPECIALS.into_iter();
+        let special_terms =
             spellings.filter(|&(role, term)| has(term) && lacks_default(role)).collect();
-        Self::with_own_spellings(words, Lender { spellings, ..lender })
+        Self::from_words_as_is(words, Lender { special_terms, ..lender })
     }
 
     /// Wraps a table of words without looking for [`ALTERNATIVE_SPECIALS`].
-    pub(super) fn with_own_spellings(words: TermList, lender: Lender) -> Self {
+    pub(super) fn from_words_as_is(words: TermList, lender: Lender) -> Self {
         let lender = Some(Lender { has_counts: !words.lacks_counts, ..lender });
         Self { tables: [(VOCAB.into(), words)].into(), lender, ..Self::default() }
     }
 
     /// Applies the options' specials and `--tree=none` to the table of words. Returns notes about
     /// the tables for the user.
-    pub fn adapt(&mut self, given: &Options, resolved: &Options) -> Result<Vec<String>> {
+    pub fn apply_options(&mut self, given: &Options, resolved: &Options) -> Result<Vec<String>> {
         let mut notes = std::mem::take(&mut self.notes);
         let Some(words) = self.tables.get_mut(VOCAB) else { return Ok(notes) };
         if words.tokenizer.is_some() {
             check_for_tokenizer(given, resolved)?;
         }
         let (first, added) = (words.len(), words.add_specials(&resolved.specials)?);
-        self.own_words = first;
+        self.word_count = first;
         if !added.is_empty() {
             notes.push(format!(
                 "the {} lacks {}, now added from id {first} on. --special ROLE=TERM gives a role to \
@@ -78,7 +79,7 @@ impl Imported {
             ));
         }
         if let Some(Lender { options: own, has_roles: true, .. }) = &self.lender
-            && let Some(flag) = resolved.overridden(given, own)
+            && let Some(flag) = resolved.overridden_flag(given, own)
         {
             notes.push(format!(
                 "the --preset has another {flag} than the --vocab dataset was made with, so words may \

@@ -108,7 +108,7 @@ impl Hasher {
     /// Hashes a word. Calls `word` only if the key is long.
     #[inline(always)]
     pub fn hash<'a>(&self, key: &Key, word: impl FnOnce() -> &'a [u8]) -> u64 {
-        if key.is_long() { self.long(word()) } else { self.mix(0, key.0) }
+        if key.is_long() { self.hash_long(word()) } else { self.mix(0, key.0) }
     }
 
     #[inline(always)]
@@ -116,7 +116,7 @@ impl Hasher {
         fold(fold(a ^ self.0[0], b ^ self.0[1] ^ hash) ^ self.0[2], c ^ self.0[3])
     }
 
-    fn long(&self, word: &[u8]) -> u64 {
+    fn hash_long(&self, word: &[u8]) -> u64 {
         let windows = word.as_chunks::<BYTES>().0.iter().chain(word.last_chunk());
         windows.fold(word.len() as u64, |hash, window| self.mix(hash, bytemuck::cast(*window)))
     }

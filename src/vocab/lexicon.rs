@@ -14,8 +14,8 @@ use rayon::prelude::*;
 
 use super::cache::Cache;
 use super::key::{Hasher, Key};
-use super::partition::{Answers, NO_ENTRY, Partition, Query};
-use super::{Packed, Recoder, Word};
+use super::partition::{LookupResults, NO_ENTRY, Partition, Query};
+use super::{PackedWords, Recoder, Word};
 use crate::memory::{Pool, lock};
 use crate::tokenize::Span;
 use crate::{Error, Result};
@@ -53,9 +53,9 @@ struct Worker {
     cache: Cache,
     /// For each partition, the words that missed the cache.
     misses: Vec<Vec<Query>>,
-    answers: Answers,
+    results: LookupResults,
     /// For each partition, the cache hits that are still to be added to it, as (entry index, hits).
-    owed: Vec<Vec<(usize, u64)>>,
+    pending_hits: Vec<Vec<(usize, u64)>>,
     lookups: usize,
 }
 
@@ -83,9 +83,9 @@ fn slice(text: &[u8], [start, end]: Span) -> &[u8] {
 
 /// Queues a word's hits, to be added the next time that its partition is locked.
 #[inline]
-fn owe(owed: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
-    let (number, index) = locate(id, owed.len());
-    owed[number].push((index, hits));
+fn queue_hits(pending_hits: &mut [Vec<(usize, u64)>], (id, hits): (usize, u64)) {
+    let (number, index) = locate(id, pending_hits.len());
+    pending_hits[number].push((index, hits));
 }
 
 impl Lexicon {
@@ -117,14 +117,14 @@ impl Lexicon {
     pub(super) fn fixed<'a>(
         threads: usize,
         terms: impl Iterator<Item = &'a [u8]>,
-        others: i32,
+        unknown_id: i32,
     ) -> Result<Self> {
         let terms = Vec::from_iter(terms);
         let mut lexicon = Self::new(threads, terms.len());
-        let ids = lexicon.absorb(terms.iter().map(|&term| (term, 0)))?;
-        let mut final_ids = vec![others; ids.iter().max().map_or(1, |&last| last as usize + 2)];
+        let ids = lexicon.add_counts(terms.iter().map(|&term| (term, 0)))?;
+        let mut final_ids = vec![unknown_id; ids.iter().max().map_or(1, |&last| last as usize + 2)];
         (0..).zip(ids).for_each(|(id, provisional)| final_ids[provisional as usize] = id);
-        lexicon.partitions.iter().for_each(|partition| lock(partition).is_closed = true);
+        lexicon.partitions.iter().for_each(|partition| lock(partition).is_frozen = true);
         Ok(Self { fixed: Some(Recoder { final_ids }), ..lexicon })
     }
 
@@ -134,13 +134,13 @@ impl Lexicon {
     }
 
     /// Adds words that come with their counts, and returns their provisional ids.
-    pub(super) fn absorb<'a>(
+    pub(super) fn add_counts<'a>(
         &mut self,
         words: impl Iterator<Item = (&'a [u8], u64)>,
     ) -> Result<Vec<i32>> {
         let (mut words, mut ids) = (words.peekable(), Vec::new());
         let (mut text, mut spans, mut counts) = (Vec::new(), Vec::new(), Vec::new());
-        let mut owed = vec![Vec::new(); self.partitions.len()];
+        let mut pending_hits = vec![Vec::new(); self.partitions.len()];
         while words.peek().is_some() {
             while let Some((word, count)) = words.next_if(|_| text.len() + spans.len() < 8 * BATCH)
             {
@@ -151,8 +151,11 @@ impl Lexicon {
             let start = ids.len();
             self.intern(&text, &spans, false, &mut ids)?;
             let counted = ids[start..].iter().zip(counts.drain(..));
-            counted.for_each(|(&id, count)| owe(&mut owed, (id as usize, count)));
-            self.partitions.iter().zip(&mut owed).for_each(|(own, owed)| lock(own).settle(owed));
+            counted.for_each(|(&id, count)| queue_hits(&mut pending_hits, (id as usize, count)));
+            self.partitions
+                .iter()
+                .zip(&mut pending_hits)
+                .for_each(|(partition, pending_hits)| lock(partition).add_hits(pending_hits));
             text.clear();
             spans.clear();
         }
@@ -161,25 +164,25 @@ impl Lexicon {
 
     /// Passes `emit` the words that were added since the last call with this `cursor`, without
     /// their counts.
-    pub fn news(
+    pub fn emit_new_words(
         &self,
-        known: &mut Vec<usize>,
-        mut take: impl FnMut(Packed) -> Result<()>,
+        cursor: &mut Vec<usize>,
+        mut emit: impl FnMut(PackedWords) -> Result<()>,
     ) -> Result<()> {
         let count = self.partitions.len();
-        known.resize(count, 0);
-        for (number, known) in known.iter_mut().enumerate() {
+        cursor.resize(count, 0);
+        for (number, cursor) in cursor.iter_mut().enumerate() {
             let end = lock(&self.partitions[number]).len();
-            while *known < end {
-                let (partition, next) = (lock(&self.partitions[number]), end.min(*known + BATCH));
-                let words = Packed::from_iter((*known..next).map(|index| Word {
+            while *cursor < end {
+                let (partition, next) = (lock(&self.partitions[number]), end.min(*cursor + BATCH));
+                let words = PackedWords::from_iter((*cursor..next).map(|index| Word {
                     bytes: partition.get(index).0,
                     count: 0,
                     provisional: provisional_id(number, index, count) as u32,
                 }));
                 drop(partition);
-                take(words)?;
-                *known = next;
+                emit(words)?;
+                *cursor = next;
             }
         }
         Ok(())
@@ -195,25 +198,25 @@ impl Lexicon {
     ) -> Result<()> {
         let (mut worker, counted) = (self.workers.take(), counted || self.fixed.is_some());
         worker.misses.resize(self.partitions.len(), Vec::new());
-        worker.owed.resize(self.partitions.len(), Vec::new());
+        worker.pending_hits.resize(self.partitions.len(), Vec::new());
         for words in words.chunks(BATCH) {
-            if worker.cache.is_due() {
+            if worker.cache.is_period_over() {
                 // A fixed counter counts hits only so that common words stay in the cache.
                 let hits = worker.cache.take_hits().filter(|_| self.fixed.is_none());
-                hits.for_each(|hits| owe(&mut worker.owed, hits));
+                hits.for_each(|hits| queue_hits(&mut worker.pending_hits, hits));
             }
             let start = ids.len();
             ids.resize(start + words.len(), 0);
             let ids = &mut ids[start..];
             let misses = &mut worker.misses[..];
-            worker.cache.look_up(text, words, counted, ids, |place, &key| {
-                let hash = self.hasher.hash(&key, || slice(text, words[place]));
-                let query = Query { key, hash: hash as u32, place: place as u32 };
+            worker.cache.look_up(text, words, counted, ids, |position, &key| {
+                let hash = self.hasher.hash(&key, || slice(text, words[position]));
+                let query = Query { key, hash: hash as u32, position: position as u32 };
                 misses[partition_of(hash, misses.len())].push(query);
             });
-            let word = |query: &Query| slice(text, words[query.place as usize]);
+            let word = |query: &Query| slice(text, words[query.position as usize]);
             self.look_up_misses(&mut worker, word, counted, ids)?;
-            self.fixed.iter().for_each(|recoder| recoder.map(ids));
+            self.fixed.iter().for_each(|recoder| recoder.recode_serial(ids));
         }
         self.workers.put(worker);
         Ok(())
@@ -226,7 +229,7 @@ impl Lexicon {
         counted: bool,
         ids: &mut [i32],
     ) -> Result<()> {
-        let Worker { cache, misses, answers, owed, lookups } = worker;
+        let Worker { cache, misses, results, pending_hits, lookups } = worker;
         let count = self.partitions.len();
         // Threads that visit the partitions in the same order would wait for each other at every
         // lock. So each starts at a different one, and leaves a locked partition for a second pass.
@@ -236,7 +239,7 @@ impl Lexicon {
         for turn in 0..2 * count {
             let number = (first + turn) & (count - 1);
             let queries = &mut misses[number];
-            if queries.is_empty() && owed[number].is_empty() {
+            if queries.is_empty() && pending_hits[number].is_empty() {
                 continue;
             }
             let mut partition = match self.partitions[number].try_lock() {
@@ -244,9 +247,9 @@ impl Lexicon {
                 Err(_) if turn < count => continue,
                 Err(_) => lock(&self.partitions[number]),
             };
-            partition.settle(&mut owed[number]);
+            partition.add_hits(&mut pending_hits[number]);
             let before = partition.bytes();
-            partition.count(&self.hasher, queries, counted, &word, answers);
+            partition.count(&self.hasher, queries, counted, &word, results);
             growth += partition.bytes() - before;
             if i32::try_from(provisional_id(0, partition.len(), count)).is_err() {
                 return Err(Error::corpus(
@@ -259,8 +262,8 @@ impl Lexicon {
                 NO_ENTRY => other,
                 _ => provisional_id(number, index as usize, count) as i32,
             };
-            let answered = || queries.iter().zip(&answers.entries);
-            answered().for_each(|(query, index)| ids[query.place as usize] = id(index));
+            let answered = || queries.iter().zip(&results.entries);
+            answered().for_each(|(query, index)| ids[query.position as usize] = id(index));
             let sample = answered().skip(*lookups % OFFER_EVERY).step_by(OFFER_EVERY);
             for (query, index) in sample.filter(|(query, _)| !query.key.is_long()) {
                 cache.offer(&query.key, id(index));
@@ -278,12 +281,12 @@ impl Lexicon {
             .into_iter()
             .map(|p| p.into_inner().unwrap_or_else(PoisonError::into_inner));
         let mut partitions: Vec<_> = partitions.collect();
-        for Worker { mut cache, mut owed, .. } in self.workers.drain() {
-            cache.take_hits().for_each(|hits| owe(&mut owed, hits));
+        for Worker { mut cache, mut pending_hits, .. } in self.workers.drain() {
+            cache.take_hits().for_each(|hits| queue_hits(&mut pending_hits, hits));
             partitions
                 .iter_mut()
-                .zip(&mut owed)
-                .for_each(|(partition, owed)| partition.settle(owed));
+                .zip(&mut pending_hits)
+                .for_each(|(partition, pending_hits)| partition.add_hits(pending_hits));
         }
         Census { hasher: self.hasher, partitions }
     }
@@ -292,7 +295,7 @@ impl Lexicon {
 impl Census {
     /// Returns a provisional id above every word's, which stands for terms that the text does not
     /// contain.
-    pub(super) fn absent(&self) -> u32 {
+    pub(super) fn absent_id(&self) -> u32 {
         let longest = self.partitions.iter().map(Partition::len).max().unwrap_or(0);
         provisional_id(0, longest, self.partitions.len()) as u32
     }
@@ -317,7 +320,7 @@ impl Census {
         let number = partition_of(hash, self.partitions.len());
         match self.partitions[number].find(hash as u32, &key, || bytes) {
             Some(index) => self.entry(number, index),
-            None => Word { bytes, count: 0, provisional: self.absent() },
+            None => Word { bytes, count: 0, provisional: self.absent_id() },
         }
     }
 
@@ -359,11 +362,11 @@ mod tests {
         let batches: Vec<_> = (0..250).map(|seed| (batch(seed), seed % 5 != 0)).collect();
         let lexicon = Lexicon::new(2, 0);
         let intern = |(words, counted): &(Vec<String>, bool)| {
-            let cells = crate::cells::Cells::strings(words);
+            let buffer = crate::cells::Cells::strings(words);
             let spans: Vec<Span> =
-                cells.spans().map(|span| [span.start as u32, span.end as u32]).collect();
+                buffer.spans().map(|span| [span.start as u32, span.end as u32]).collect();
             let mut ids = Vec::new();
-            lexicon.intern(cells.values.bytes(), &spans, *counted, &mut ids).unwrap();
+            lexicon.intern(buffer.values.bytes(), &spans, *counted, &mut ids).unwrap();
             ids
         };
         let ids: Vec<Vec<i32>> = batches.par_iter().map(intern).collect();
@@ -385,6 +388,6 @@ mod tests {
                 .collect::<HashMap<_, _>>(),
             expected
         );
-        assert_eq!(census.get(b"absent").provisional, census.absent());
+        assert_eq!(census.get(b"absent").provisional, census.absent_id());
     }
 }

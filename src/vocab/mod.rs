@@ -28,18 +28,18 @@ use shardc_reader::Role;
 
 pub(crate) use cut::Cut;
 pub use files::{VocabFormat, save_vocab};
-pub(crate) use files::{files, import, save};
+pub(crate) use files::{import, import_paths, save};
 pub(crate) use histogram::Histogram;
 pub(crate) use imported::{Imported, Tables};
 pub(crate) use lexicon::{Census, Lexicon};
-pub(crate) use packed::{Packed, Word};
+pub(crate) use packed::{PackedWords, Word};
 pub(crate) use partition::WORD_BYTES;
 pub(crate) use recipe::Recipe;
-use recoder::id_of_others;
+use recoder::id_for_unknown_words;
 pub(crate) use recoder::{Recoder, drop_missing};
 pub(crate) use tags::TagIds;
 pub(crate) use term_list::{Categories, TermList};
-use tree::Paths;
+use tree::TreePaths;
 use vectors::Vectors;
 pub(crate) use vocabulary::Vocabulary;
 

@@ -13,9 +13,9 @@ pub(crate) struct Word<'a> {
 
 /// Serialised [`Word`]s, end to end, with their numbers as varints.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Packed(#[serde(with = "serde_bytes")] pub Vec<u8>);
+pub(crate) struct PackedWords(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
-impl Packed {
+impl PackedWords {
     #[inline]
     pub fn push(&mut self, word: Word) {
         let bytes = postcard::to_extend(&word, std::mem::take(&mut self.0));
@@ -34,7 +34,7 @@ impl Packed {
     }
 }
 
-impl<'a> FromIterator<Word<'a>> for Packed {
+impl<'a> FromIterator<Word<'a>> for PackedWords {
     fn from_iter<I: IntoIterator<Item = Word<'a>>>(words: I) -> Self {
         let mut packed = Self::default();
         words.into_iter().for_each(|word| packed.push(word));

@@ -10,7 +10,7 @@ const BUCKET_SLOTS: usize = 12;
 /// The table doubles when its buckets hold this many words on average.
 const LOAD: usize = 9;
 /// The prefetch distance for entries, in words. Buckets are prefetched twice as far ahead.
-const AHEAD: usize = 32;
+const PREFETCH_DISTANCE: usize = 32;
 /// Entries are allocated this many at a time. Regrowing one aligned array would copy it.
 const PAGE: usize = 4096;
 /// The memory budget for a short word: 32 bytes for its entry, up to 14 in the buckets, and the
@@ -30,7 +30,7 @@ pub(super) struct Partition {
     /// The bytes of the words that are too long for a key.
     long_words: Vec<u8>,
     /// Whether new words are refused, as for a fixed vocabulary.
-    pub is_closed: bool,
+    pub is_frozen: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,16 +57,16 @@ pub(super) struct Query {
     /// The low half of the word's hash. The high half chose the partition.
     pub hash: u32,
     /// The word's position in the caller's batch.
-    pub place: u32,
+    pub position: u32,
 }
 
 /// The result of [`Partition::count`], and its working memory.
 #[derive(Debug, Default)]
-pub(super) struct Answers {
+pub(super) struct LookupResults {
     /// For each query, the index of its word's entry.
     pub entries: Vec<u32>,
     /// The indices of the queries that the fast path did not resolve.
-    doubts: Vec<u32>,
+    unresolved: Vec<u32>,
 }
 
 #[inline(always)]
@@ -96,7 +96,7 @@ impl Partition {
     /// Creates a partition with room for about this many words before it first grows.
     pub fn new(words: usize) -> Self {
         let buckets = vec![Bucket::default(); (words / LOAD).next_power_of_two()];
-        Self { buckets, pages: vec![new_page()], len: 0, long_words: Vec::new(), is_closed: false }
+        Self { buckets, pages: vec![new_page()], len: 0, long_words: Vec::new(), is_frozen: false }
     }
 
     pub fn len(&self) -> usize {
@@ -111,8 +111,8 @@ impl Partition {
     }
 
     /// Drains (entry index, count) pairs, and adds each count to its entry.
-    pub fn settle(&mut self, owed: &mut Vec<(usize, u64)>) {
-        owed.drain(..).for_each(|(index, count)| self.entry_mut(index).count += count);
+    pub fn add_hits(&mut self, hits: &mut Vec<(usize, u64)>) {
+        hits.drain(..).for_each(|(index, count)| self.entry_mut(index).count += count);
     }
 
     /// Estimates the memory that the words need up to the end of a build, in bytes.
@@ -129,16 +129,16 @@ impl Partition {
         queries: &[Query],
         counted: bool,
         word: impl Fn(&Query) -> &'a [u8],
-        answers: &mut Answers,
+        results: &mut LookupResults,
     ) {
-        let Answers { entries, doubts } = answers;
+        let LookupResults { entries, unresolved } = results;
         entries.resize(queries.len(), 0);
-        doubts.resize(queries.len(), 0);
-        let doubted = self.count_likely(queries, counted, entries, doubts);
-        for &i in &doubts[..doubted] {
+        unresolved.resize(queries.len(), 0);
+        let unresolved_count = self.count_fast_path(queries, counted, entries, unresolved);
+        for &i in &unresolved[..unresolved_count] {
             let query = &queries[i as usize];
             let found = self.find(query.hash, &query.key, || word(query));
-            if found.is_none() && self.is_closed {
+            if found.is_none() && self.is_frozen {
                 entries[i as usize] = NO_ENTRY;
                 continue;
             }
@@ -152,21 +152,21 @@ impl Partition {
     /// queries that this misses in `unresolved`, and returns their number. Their memory is then in
     /// the CPU cache for the slow path.
     #[inline(never)]
-    fn count_likely(
+    fn count_fast_path(
         &mut self,
         queries: &[Query],
         counted: bool,
         entries: &mut [u32],
-        doubts: &mut [u32],
+        unresolved: &mut [u32],
     ) -> usize {
         let (buckets, pages) = (&self.buckets[..], &mut self.pages[..]);
         let bucket = |query: &Query| &buckets[query.hash as usize & (buckets.len() - 1)];
-        let mut doubted = 0;
-        for step in 0..queries.len() + 2 * AHEAD {
+        let mut unresolved_count = 0;
+        for step in 0..queries.len() + 2 * PREFETCH_DISTANCE {
             if let Some(query) = queries.get(step) {
                 prefetch(bucket(query));
             }
-            let i = step.wrapping_sub(AHEAD);
+            let i = step.wrapping_sub(PREFETCH_DISTANCE);
             if let Some(query) = queries.get(i) {
                 let (bucket, matches) = (bucket(query), bucket(query).matches(query.hash));
                 // Without a match this is entry 0 or a word with another tag. The key comparison
@@ -183,17 +183,17 @@ impl Partition {
                     entry,
                 ));
             }
-            let i = step.wrapping_sub(2 * AHEAD);
+            let i = step.wrapping_sub(2 * PREFETCH_DISTANCE);
             if let Some(query) = queries.get(i) {
                 let index = entries[i] as usize;
                 let entry = &mut pages[index / PAGE][index % PAGE];
                 let found = (entry.key == query.key) & !query.key.is_long();
                 entry.count += u64::from(found & counted);
-                doubts[doubted] = i as u32;
-                doubted += usize::from(!found);
+                unresolved[unresolved_count] = i as u32;
+                unresolved_count += usize::from(!found);
             }
         }
-        doubted
+        unresolved_count
     }
 
     /// Returns the index of a word's entry.
@@ -237,12 +237,12 @@ impl Partition {
         }
         self.entry_mut(index).key = key;
         self.len += 1;
-        self.place(query.hash, index);
+        self.insert_in_bucket(query.hash, index);
         index
     }
 
     #[inline(always)]
-    fn place(&mut self, hash: u32, index: usize) {
+    fn insert_in_bucket(&mut self, hash: u32, index: usize) {
         let mut at = self.wrap(hash as usize);
         while self.buckets[at].is_full() {
             at = self.wrap(at + 1);
@@ -257,7 +257,10 @@ impl Partition {
     fn grow(&mut self, hasher: &Hasher) {
         self.buckets = vec![Bucket::default(); 2 * self.buckets.len()];
         for index in 0..self.len {
-            self.place(hasher.hash(&self.entry(index).key, || self.get(index).0) as u32, index);
+            self.insert_in_bucket(
+                hasher.hash(&self.entry(index).key, || self.get(index).0) as u32,
+                index,
+            );
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use shardc_reader::Role;
 
-use super::fixed::Fixed;
+use super::fixed::FixedVocab;
 use super::tags::Tags;
 use super::{Cut, TermList};
 use crate::{Error, Oov, Options, Result, Tree};
@@ -14,7 +14,7 @@ pub(crate) enum Recipe {
     /// The words of the text, which may be more than memory holds.
     Counted(Cut),
     /// Words whose ids are known before the text is read.
-    Fixed(Box<Fixed>),
+    Fixed(Box<FixedVocab>),
     /// A few tags or classes.
     Tags(Tags),
 }
@@ -22,22 +22,24 @@ pub(crate) enum Recipe {
 impl Recipe {
     /// Chooses the source for a table of words. `options` must be resolved.
     pub fn words(options: &Options, imported: Option<TermList>) -> Result<Self> {
-        let drops = options.oov == Some(Oov::Drop);
+        let drops_unknown = options.oov == Some(Oov::Drop);
         match imported {
-            Some(list) if !drops && !list.specials.contains_key(&Role::Unk) => Err(Error::usage(
-                "the --vocab has no id for unknown words. Add one with --special unk='<unk>', or \
+            Some(list) if !drops_unknown && !list.specials.contains_key(&Role::Unk) => {
+                Err(Error::usage(
+                    "the --vocab has no id for unknown words. Add one with --special unk='<unk>', or \
                  compile text with --oov drop",
-            )),
-            Some(list) => {
-                Ok(Self::Fixed(Fixed { list, tree: options.tree, is_spelt: true, drops }.into()))
+                ))
             }
-            None => Ok(Self::Counted(Cut::of_words(options))),
+            Some(list) => Ok(Self::Fixed(
+                FixedVocab { list, tree: options.tree, needs_lookup: true, drops_unknown }.into(),
+            )),
+            None => Ok(Self::Counted(Cut::for_words(options))),
         }
     }
 
     /// Makes a fixed table for a source that yields final ids itself, without a word counter.
-    pub fn given(list: TermList, tree: Option<Tree>) -> Self {
-        Self::Fixed(Fixed { list, tree, is_spelt: false, drops: false }.into())
+    pub fn with_final_ids(list: TermList, tree: Option<Tree>) -> Self {
+        Self::Fixed(FixedVocab { list, tree, needs_lookup: false, drops_unknown: false }.into())
     }
 
     /// Makes a table of a few tags or classes: those of `list`, or else all that are counted.
@@ -51,10 +53,10 @@ impl Recipe {
     }
 
     /// Returns whether words that the table lacks are dropped from their rows.
-    pub fn drops(&self) -> bool {
+    pub fn drops_unknown(&self) -> bool {
         match self {
-            Self::Counted(cut) => cut.drops,
-            Self::Fixed(fixed) => fixed.drops,
+            Self::Counted(pruning) => pruning.drops_unknown,
+            Self::Fixed(fixed) => fixed.drops_unknown,
             Self::Tags(_) => false,
         }
     }

@@ -18,8 +18,8 @@ pub(crate) struct Recoder {
 
 /// Returns the id for words that a table lacks: the unknown id among the specials of `list`, or
 /// [`NO_ID`] if there is none or such words are dropped.
-pub(super) fn id_of_others(list: &TermList, drops: bool) -> i32 {
-    list.specials.get(&Role::Unk).copied().filter(|_| !drops).unwrap_or(NO_ID)
+pub(super) fn id_for_unknown_words(list: &TermList, drops_unknown: bool) -> i32 {
+    list.specials.get(&Role::Unk).copied().filter(|_| !drops_unknown).unwrap_or(NO_ID)
 }
 
 impl Recoder {
@@ -29,10 +29,10 @@ impl Recoder {
 
     pub fn recode(&self, ids: &mut [i32]) {
         // Only a very long row makes more than one chunk.
-        ids.par_chunks_mut(GROUP_VALUES).for_each(|ids| self.map(ids));
+        ids.par_chunks_mut(GROUP_VALUES).for_each(|ids| self.recode_serial(ids));
     }
 
-    pub(super) fn map(&self, ids: &mut [i32]) {
+    pub(super) fn recode_serial(&self, ids: &mut [i32]) {
         let final_ids = &self.final_ids[..];
         for i in 0..ids.len() {
             if let Some(&later) = ids.get(i + 128) {

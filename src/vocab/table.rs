@@ -12,7 +12,7 @@ use crate::write::{self, TableWriter, mapped};
 
 /// The entries of one row group.
 #[derive(Default)]
-struct Group {
+struct PendingGroup {
     first: usize,
     terms: Vec<u8>,
     lengths: Vec<u32>,
@@ -29,10 +29,10 @@ impl Vocabulary {
         let TermList { tree, vectors, specials, .. } = &self.list;
         let width = vectors.as_ref().map_or(0, |vectors| vectors.width());
         let (mut writer, mut group) =
-            (TableWriter::create(folder, name, self.columns())?, Group::default());
+            (TableWriter::create(folder, name, self.columns())?, PendingGroup::default());
         self.for_each(|term, count| {
             let id = group.first + group.counts.len();
-            let Group { paths, codes, .. } = &mut group;
+            let PendingGroup { paths, codes, .. } = &mut group;
             let depth = tree.as_ref().map(|tree| tree.append(id, paths, codes));
             group.depths.extend(depth.map(|depth| depth as u32));
             group.terms.extend_from_slice(term);
@@ -42,9 +42,11 @@ impl Vocabulary {
             // of int32 ids.
             group.bytes += term.len() + 24 + 4 * (depth.unwrap_or(0) + width);
             if group.bytes >= 4 * GROUP_VALUES || id + 1 == self.len() {
-                let full =
-                    std::mem::replace(&mut group, Group { first: id + 1, ..Group::default() });
-                writer.append(full.counts.len(), &self.cells(full)?)?;
+                let full = std::mem::replace(
+                    &mut group,
+                    PendingGroup { first: id + 1, ..PendingGroup::default() },
+                );
+                writer.append(full.counts.len(), &self.column_buffers(full)?)?;
             }
             Ok(())
         })?;
@@ -52,25 +54,25 @@ impl Vocabulary {
         Ok(Table { specials: specials.clone(), tokenizer: self.write_tokenizer(folder)?, ..table })
     }
 
-    fn cells(&self, group: Group) -> Result<Vec<Cells>> {
-        let Group { first, terms, lengths, counts, paths, codes, depths, .. } = group;
+    fn column_buffers(&self, group: PendingGroup) -> Result<Vec<Cells>> {
+        let PendingGroup { first, terms, lengths, counts, paths, codes, depths, .. } = group;
         let TermList { tree, vectors, categories, .. } = &self.list;
         let ids = first..first + counts.len();
         let terms = Cells { values: Values::Bytes(terms), lengths, ..Cells::new(Type::String) };
-        let mut cells =
+        let mut buffers =
             vec![Cells::int32(ids.clone().map(|id| id as i32)), terms, Cells::int64(counts)];
         if tree.is_some() {
-            cells.extend([Cells::lists(paths, depths.clone()), Cells::int8_lists(codes, depths)]);
+            buffers.extend([Cells::lists(paths, depths.clone()), Cells::int8_lists(codes, depths)]);
         }
         if let Some(vectors) = vectors {
             let widths = vec![vectors.width() as u32; ids.len()];
-            cells.push(Cells::float_lists(vectors.read(ids)?, widths));
+            buffers.push(Cells::float_lists(vectors.read(ids)?, widths));
         }
         if let Some(categories) = categories {
-            let tags = cells[1].spans().map(|span| &cells[1].values.bytes()[span]);
-            cells.push(Cells::strings(tags.map(|tag| categories.get(tag).map_or("", |c| c))));
+            let tags = buffers[1].spans().map(|span| &buffers[1].values.bytes()[span]);
+            buffers.push(Cells::strings(tags.map(|tag| categories.get(tag).map_or("", |c| c))));
         }
-        Ok(cells)
+        Ok(buffers)
     }
 
     fn write_tokenizer(&self, folder: &Path) -> Result<Option<Tokenizer>> {

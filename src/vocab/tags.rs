@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Census, Cut, Lexicon, Packed, Recoder, TermList, Vocabulary, Word, id_of_others};
+use super::{
+    Census, Cut, Lexicon, PackedWords, Recoder, TermList, Vocabulary, Word, id_for_unknown_words,
+};
 use crate::Result;
 
 /// Which tags a table has, and in what order.
@@ -25,21 +27,21 @@ impl Tags {
     /// Builds the table from the tags of each piece. `rows` is the number of rows counted.
     pub fn apply<'a>(
         &self,
-        pieces: impl Iterator<Item = &'a Packed>,
+        pieces: impl Iterator<Item = &'a PackedWords>,
         rows: u64,
     ) -> Result<(Vocabulary, TagIds)> {
         let mut lexicon = Lexicon::single(0);
-        lexicon.absorb(pieces.flat_map(Packed::iter).map(|tag| (tag.bytes, tag.count)))?;
+        lexicon.add_counts(pieces.flat_map(PackedWords::iter).map(|tag| (tag.bytes, tag.count)))?;
         let census = lexicon.finish();
         let seen = BTreeMap::from_iter(census.words().map(|tag| (tag.bytes.to_vec(), tag.count)));
         let mut list = match self {
-            Self::Counted => Cut::of_tags().apply(census, rows)?.0.into_list()?,
+            Self::Counted => Cut::for_tags().apply(census, rows)?.0.into_list()?,
             Self::Listed(list) => TermList::clone(list),
-            Self::Sorted(folders) => sorted(folders, &census),
+            Self::Sorted(folders) => sorted_classes(folders, &census),
         };
 
         let known = BTreeMap::from_iter(list.iter().map(|(tag, _)| tag).zip(0..));
-        let id = |tag: &[u8]| known.get(tag).copied().unwrap_or(id_of_others(&list, false));
+        let id = |tag: &[u8]| known.get(tag).copied().unwrap_or(id_for_unknown_words(&list, false));
         let ids = TagIds(seen.keys().map(|tag| (tag.clone(), id(tag))).collect());
         if list.lacks_counts {
             let mut counts = vec![0; list.len()];
@@ -54,14 +56,14 @@ impl Tags {
 
 impl TagIds {
     /// Returns only the ids of one piece's `tags`.
-    pub fn of(&self, tags: &Packed) -> Self {
+    pub fn subset(&self, tags: &PackedWords) -> Self {
         let known = tags.iter().filter_map(|tag| self.0.get_key_value(tag.bytes));
         Self(known.map(|(tag, &id)| (tag.clone(), id)).collect())
     }
 
     /// Returns the recoder for a piece whose [single](WordCounter::single) counter had `tags`, or
     /// `None` if one is missing here.
-    pub fn recoder(&self, tags: &Packed) -> Option<Recoder> {
+    pub fn recoder(&self, tags: &PackedWords) -> Option<Recoder> {
         let id = |Word { bytes, .. }| self.0.get(bytes).copied();
         Some(Recoder { final_ids: tags.iter().map(id).collect::<Option<_>>()? })
     }
@@ -69,7 +71,7 @@ impl TagIds {
 
 /// Lists the classes in byte order. If all are numbers from fields, they are sorted by value, so
 /// that the classes 0 to 11 keep those ids.
-fn sorted(folders: &BTreeSet<String>, census: &Census) -> TermList {
+fn sorted_classes(folders: &BTreeSet<String>, census: &Census) -> TermList {
     let seen = census.words().map(|word| word.bytes).filter(|class| !class.is_empty());
     let mut classes =
         Vec::from_iter(BTreeSet::from_iter(seen.chain(folders.iter().map(String::as_bytes))));
@@ -84,5 +86,5 @@ fn sorted(folders: &BTreeSet<String>, census: &Census) -> TermList {
     if folders.is_empty() && classes.iter().all(|class| value(class).is_some()) {
         classes.sort_by(|a, b| value(a).unwrap_or(0.0).total_cmp(&value(b).unwrap_or(0.0)));
     }
-    TermList::of_classes(classes)
+    TermList::from_classes(classes)
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use shardc_reader::Role;
 use shardc_reader::format::Checksum;
 
-use super::{Paths, Vectors};
-use crate::printing::{listed, quoted};
-use crate::tokenize::Subwords;
+use super::{TreePaths, Vectors};
+use crate::printing::{join_truncated, quote_excerpt};
+use crate::tokenize::SubwordTokenizer;
 use crate::{Error, Result};
 
 /// The category of each tag.
@@ -25,16 +25,16 @@ pub(crate) struct TermList {
     pub lacks_counts: bool,
     /// The id of each role in the whole vocabulary.
     pub specials: BTreeMap<Role, i32>,
-    pub tree: Option<Paths>,
+    pub tree: Option<TreePaths>,
     pub vectors: Option<Arc<Vectors>>,
     pub categories: Option<Categories>,
     /// The tokenizer whose tokens these are.
-    pub tokenizer: Option<Arc<Subwords>>,
+    pub tokenizer: Option<Arc<SubwordTokenizer>>,
 }
 
 impl TermList {
     /// Makes a list of `classes`, whose counts are still to be taken.
-    pub fn of_classes(classes: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+    pub fn from_classes(classes: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut list = Self { lacks_counts: true, ..Self::default() };
         classes.into_iter().for_each(|class| list.push(class.as_ref(), 0));
         list
@@ -79,7 +79,7 @@ impl TermList {
     /// Gives each role its term's id. Appends the terms that are missing, and returns them.
     pub fn add_specials<'a>(&mut self, specials: &'a [(Role, String)]) -> Result<Vec<&'a str>> {
         if self.tokenizer.is_some() {
-            return self.move_roles(specials).map(|()| Vec::new());
+            return self.reassign_roles(specials).map(|()| Vec::new());
         }
         let mut added = Vec::new();
         for (role, term) in specials {
@@ -100,15 +100,17 @@ impl TermList {
 
     /// Reassigns roles among a tokenizer's tokens. A tokenizer is never extended, and its ids do
     /// not depend on the roles.
-    fn move_roles(&mut self, specials: &[(Role, String)]) -> Result<()> {
+    fn reassign_roles(&mut self, specials: &[(Role, String)]) -> Result<()> {
         for (role, term) in specials {
             match self.position(term) {
                 _ if term.is_empty() => self.specials.remove(role),
                 Some(id) => self.specials.insert(*role, id as i32),
                 None => {
-                    let own = BTreeSet::from_iter(self.special_terms().into_iter().map(|s| s.1));
-                    let such = (!own.is_empty())
-                        .then(|| format!(", such as {}", listed(own.iter().map(quoted))));
+                    let current =
+                        BTreeSet::from_iter(self.special_terms().into_iter().map(|s| s.1));
+                    let such = (!current.is_empty()).then(|| {
+                        format!(", such as {}", join_truncated(current.iter().map(quote_excerpt)))
+                    });
                     return Err(Error::usage(format!(
                         "--special {role}={term} is no token of the tokenizer, which is never \
                          extended. Give one of its own{}",

@@ -11,24 +11,24 @@ use crate::{Error, Result, Tree};
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Paths {
+pub(crate) enum TreePaths {
     /// A tree that was built here. Each leaf and inner node holds twice its parent's number, plus
     /// the branch that leads to it.
     Built { leaves: Vec<u32>, inner: Vec<u32> },
     /// Paths imported from a dataset or a dictionary, which need not form a tree that shardc would
     /// build.
-    Listed(Listed),
+    Listed(ListedPaths),
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Listed {
+pub(crate) struct ListedPaths {
     /// For each id, its range in `nodes` and `branches`.
     spans: Vec<(usize, usize)>,
     nodes: Vec<i32>,
     branches: Vec<i8>,
 }
 
-impl Listed {
+impl ListedPaths {
     /// Appends the path and code of the next id. The two must be equally long.
     pub fn push(&mut self, path: &[i32], code: &[i8]) {
         self.spans.push((self.nodes.len(), self.nodes.len() + path.len()));
@@ -37,7 +37,7 @@ impl Listed {
     }
 }
 
-impl Paths {
+impl TreePaths {
     /// Builds the tree of the ids whose count is above 0. Numbers it as Paddle does: inner nodes
     /// from 0 in order of creation, and branch 0 to the child that was picked first.
     ///
@@ -46,8 +46,8 @@ impl Paths {
         let mut queue: Vec<u32> =
             (0..counts.len() as u32).filter(|&id| counts[id as usize] > 0).collect();
         // Paddle runs Huffman's algorithm on a queue that is sorted in reverse.
-        let turn = if tree == Tree::Paddle { u64::MAX } else { 0 };
-        queue.par_sort_unstable_by_key(|&id| (counts[id as usize] ^ turn, Reverse(id)));
+        let flip = if tree == Tree::Paddle { u64::MAX } else { 0 };
+        queue.par_sort_unstable_by_key(|&id| (counts[id as usize] ^ flip, Reverse(id)));
         let nodes = queue.len().checked_sub(1).ok_or_else(|| {
             Error::corpus(
                 "--tree needs counts, but no entry of the vocabulary has one. Check that the \
@@ -90,7 +90,7 @@ impl Paths {
                 path[start..].reverse();
                 code[start..].reverse();
             }
-            Self::Listed(Listed { spans, nodes, branches }) => {
+            Self::Listed(ListedPaths { spans, nodes, branches }) => {
                 // Specials that were appended after the import have no path.
                 let (from, to) = spans.get(id).copied().unwrap_or_default();
                 path.extend_from_slice(&nodes[from..to]);
@@ -111,7 +111,7 @@ mod tests {
     use crate::testing::seeded;
 
     fn steps(counts: &[u64]) -> Vec<(Vec<i32>, Vec<i8>)> {
-        let tree = Paths::build(counts, Tree::Huffman).unwrap();
+        let tree = TreePaths::build(counts, Tree::Huffman).unwrap();
         let of = |id| {
             let (mut path, mut code) = (Vec::new(), Vec::new());
             tree.append(id, &mut path, &mut code);
@@ -133,7 +133,7 @@ mod tests {
         ];
         assert_eq!(steps(&[9, 5, 3, 3, 1, 0]), expected);
         assert_eq!(steps(&[0, 7]), [(vec![], vec![]), (vec![], vec![])]);
-        assert!(Paths::build(&[0, 0], Tree::Huffman).is_err());
+        assert!(TreePaths::build(&[0, 0], Tree::Huffman).is_err());
     }
 
     proptest! {

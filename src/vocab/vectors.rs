@@ -25,7 +25,7 @@ pub(crate) struct Vectors {
 impl Vectors {
     /// Creates an empty spill for vectors of `width` numbers, which must be at least 1.
     pub(super) fn new(width: usize, scratch: &Path) -> Result<Self> {
-        let file = tempfile::tempfile_in(scratch).cannot("write", scratch)?;
+        let file = tempfile::tempfile_in(scratch).io_context("write", scratch)?;
         let digest = Digest::new(CrcAlgorithm::Crc64Nvme);
         Ok(Self { width, numbers: 0, digest, file, folder: scratch.into() })
     }
@@ -33,7 +33,7 @@ impl Vectors {
     pub(super) fn append(&mut self, numbers: &[f32]) -> Result<()> {
         self.numbers += numbers.len();
         self.digest.update(bytemuck::cast_slice(numbers));
-        self.file.write_all(bytemuck::cast_slice(numbers)).cannot("write", &self.folder)
+        self.file.write_all(bytemuck::cast_slice(numbers)).io_context("write", &self.folder)
     }
 
     pub(super) fn width(&self) -> usize {
@@ -54,7 +54,7 @@ impl Vectors {
         let (start, mut numbers) = (ids.start * self.width, vec![0.0; ids.len() * self.width]);
         let stored = self.numbers.saturating_sub(start).min(numbers.len());
         let bytes = bytemuck::cast_slice_mut(&mut numbers[..stored]);
-        self.file.read_exact_at(bytes, 4 * start as u64).cannot("read", &self.folder)?;
+        self.file.read_exact_at(bytes, 4 * start as u64).io_context("read", &self.folder)?;
         Ok(numbers)
     }
 }

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use shardc_reader::Role;
 
 use super::merge::Scroll;
-use super::{Categories, Census, Paths, TermList, Word};
+use super::{Categories, Census, TermList, TreePaths, Word};
 use crate::{Result, Tree};
 
 #[derive(Debug)]
 pub(crate) struct Vocabulary {
-    pub(super) words: Words,
+    pub(super) words: KeptWords,
     /// The entries other than the counted `words`: the specials, or all entries of a fixed table or
     /// a table of tags.
     pub(super) list: TermList,
     /// For each entry of `list`, the number of `words` before it. Empty if `list` has all entries.
-    pub(super) places: Vec<usize>,
+    pub(super) positions: Vec<usize>,
     /// For a table of tags, every tag in the text, with or without an id. For a fixed table that
     /// [needs a histogram](super::fixed::FixedVocab::needs_histogram), the specials that occur in
     /// rows.
@@ -24,28 +24,28 @@ pub(crate) struct Vocabulary {
 
 /// The counted words that survived pruning, in vocabulary order.
 #[derive(Debug)]
-pub(super) enum Words {
+pub(super) enum KeptWords {
     /// Provisional ids into the counts. The words are not copied, as they may fill the memory.
-    Held(Vec<u32>, Census),
-    Shelved(Scroll),
+    InMemory(Vec<u32>, Census),
+    OnDisk(Scroll),
 }
 
 impl From<TermList> for Vocabulary {
     fn from(list: TermList) -> Self {
-        Self::new(Words::Held(Vec::new(), Census::default()), list, Vec::new())
+        Self::new(KeptWords::InMemory(Vec::new(), Census::default()), list, Vec::new())
     }
 }
 
 impl Vocabulary {
-    pub(super) fn new(words: Words, list: TermList, places: Vec<usize>) -> Self {
-        Self { words, list, places, seen: BTreeSet::new() }
+    pub(super) fn new(words: KeptWords, list: TermList, positions: Vec<usize>) -> Self {
+        Self { words, list, positions, seen: BTreeSet::new() }
     }
 
     pub fn len(&self) -> usize {
         self.list.len()
             + match &self.words {
-                Words::Held(order, _) => order.len(),
-                Words::Shelved(scroll) => scroll.words,
+                KeptWords::InMemory(order, _) => order.len(),
+                KeptWords::OnDisk(scroll) => scroll.words,
             }
     }
 
@@ -54,7 +54,7 @@ impl Vocabulary {
     }
 
     /// Returns the entries of a fixed table or a table of tags.
-    pub fn listed(&self) -> &TermList {
+    pub fn term_list(&self) -> &TermList {
         &self.list
     }
 
@@ -66,7 +66,7 @@ impl Vocabulary {
                 counts.push(count);
                 Ok(())
             })?;
-            self.list.tree = Some(Paths::build(&counts, tree)?);
+            self.list.tree = Some(TreePaths::build(&counts, tree)?);
         }
         Ok(self)
     }
@@ -81,28 +81,29 @@ impl Vocabulary {
     }
 
     /// Returns the entries' categories, which may be set for a table of tags.
-    pub fn categories(&mut self) -> &mut Option<Categories> {
+    pub fn categories_mut(&mut self) -> &mut Option<Categories> {
         &mut self.list.categories
     }
 
     /// Calls `visit` with each term and its count, in id order.
     pub(super) fn for_each(&self, mut visit: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
-        let (mut listed, mut places) = (self.list.iter(), self.places.iter().peekable());
+        let (mut listed, mut positions) = (self.list.iter(), self.positions.iter().peekable());
         let mut rank = 0;
         let mut word = |word: Word| {
-            while let Some((term, count)) = places.next_if_eq(&&rank).and_then(|_| listed.next()) {
+            while let Some((term, count)) = positions.next_if_eq(&&rank).and_then(|_| listed.next())
+            {
                 visit(term, count)?;
             }
             rank += 1;
             visit(word.bytes, word.count)
         };
         match &self.words {
-            Words::Held(order, census) => order.chunks(256).try_for_each(|ids| {
+            KeptWords::InMemory(order, census) => order.chunks(256).try_for_each(|ids| {
                 // Fetched together before any is used, so that the cache misses overlap.
                 let words = Vec::from_iter(ids.iter().map(|&id| census.word(id)));
                 words.into_iter().try_for_each(&mut word)
             })?,
-            Words::Shelved(scroll) => {
+            KeptWords::OnDisk(scroll) => {
                 scroll.pages().try_for_each(|page| page?.iter().try_for_each(&mut word))?;
             }
         }

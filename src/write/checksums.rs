@@ -8,31 +8,32 @@ pub(super) struct BlockChecksums {
     /// The checksums of the full blocks, in their stored form.
     checksums: Vec<u8>,
     /// The bytes of the block that is not full yet.
-    last: Vec<u8>,
+    partial_block: Vec<u8>,
 }
 
 impl BlockChecksums {
     /// Adds the next bytes of the file.
     pub fn add(&mut self, mut bytes: &[u8]) {
-        if !self.last.is_empty() {
-            let (first, rest) = bytes.split_at(bytes.len().min(BLOCK_BYTES - self.last.len()));
-            self.last.extend_from_slice(first);
-            if self.last.len() < BLOCK_BYTES {
+        if !self.partial_block.is_empty() {
+            let (first, rest) =
+                bytes.split_at(bytes.len().min(BLOCK_BYTES - self.partial_block.len()));
+            self.partial_block.extend_from_slice(first);
+            if self.partial_block.len() < BLOCK_BYTES {
                 return;
             }
-            self.checksums.extend(block_checksum(&self.last));
-            self.last.clear();
+            self.checksums.extend(block_checksum(&self.partial_block));
+            self.partial_block.clear();
             bytes = rest;
         }
         let (blocks, rest) = bytes.as_chunks::<BLOCK_BYTES>();
         self.checksums.extend(blocks.iter().flat_map(|block| block_checksum(block)));
-        self.last.extend_from_slice(rest);
+        self.partial_block.extend_from_slice(rest);
     }
 
     /// Returns the checksums end to end. The last may cover a shorter block.
     pub fn finish(mut self) -> Vec<u8> {
-        if !self.last.is_empty() {
-            self.checksums.extend(block_checksum(&self.last));
+        if !self.partial_block.is_empty() {
+            self.checksums.extend(block_checksum(&self.partial_block));
         }
         self.checksums
     }

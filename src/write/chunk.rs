@@ -38,7 +38,7 @@ pub(super) struct Pages<'a> {
     /// The encoding of the values, unless they are PLAIN or dictionary indices.
     pub encoding: Option<Encoding>,
     /// The number of values, if the column is mapped.
-    pub mapped: Option<usize>,
+    pub mapped_values: Option<usize>,
     pub statistics: Option<Statistics>,
 }
 
@@ -54,7 +54,8 @@ impl<'a> Chunk<'a> {
     }
 
     pub fn from_pages(descriptor: ColumnDescPtr, pages: Pages<'a>) -> Result<Self> {
-        let Pages { dictionary, entries, prefix, values, encoding, mapped, statistics } = pages;
+        let Pages { dictionary, entries, prefix, values, encoding, mapped_values, statistics } =
+            pages;
         let bytes = prefix.len() + values.len();
         if bytes.max(entries) > i32::MAX as usize - 1024 {
             let cause =
@@ -84,7 +85,7 @@ impl<'a> Chunk<'a> {
             .set_total_compressed_size(size)
             .set_total_uncompressed_size(size)
             .build()?;
-        let array = mapped.map(|values| Array { start, values });
+        let array = mapped_values.map(|values| Array { start, values });
         Ok(Self::new(vec![head.into(), prefix.into(), values], vec![metadata], array))
     }
 }

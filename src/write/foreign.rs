@@ -34,26 +34,28 @@ pub(crate) struct Foreign(SchemaDescriptor, DataType);
 /// Arrow types that differ only in their in-memory layout are equal.
 impl PartialEq for Foreign {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0 && units(&self.1) == units(&other.1)
+        self.0 == other.0 && bare_time_types(&self.1) == bare_time_types(&other.1)
     }
 }
 
 /// Returns the time types inside `ty` that Parquet stores as bare integers, so that its schema does
 /// not show their unit.
-fn units(ty: &DataType) -> Vec<&DataType> {
+fn bare_time_types(ty: &DataType) -> Vec<&DataType> {
     use DataType::*;
     match ty {
         Duration(_) | Time32(TimeUnit::Second) | Timestamp(TimeUnit::Second, _) => vec![ty],
         List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => {
-            units(item.data_type())
+            bare_time_types(item.data_type())
         }
-        Struct(fields) => fields.iter().flat_map(|field| units(field.data_type())).collect(),
-        Dictionary(_, values) => units(values),
+        Struct(fields) => {
+            fields.iter().flat_map(|field| bare_time_types(field.data_type())).collect()
+        }
+        Dictionary(_, values) => bare_time_types(values),
         _ => Vec::new(),
     }
 }
 
-fn alone(name: &str, ty: &DataType) -> Schema {
+fn single_field_schema(name: &str, ty: &DataType) -> Schema {
     Schema::new(vec![Field::new(name, ty.clone(), true)])
 }
 
@@ -62,7 +64,7 @@ impl Foreign {
         // Coercion gives the inner fields of lists and maps the names that the Parquet standard
         // requires.
         let converter = ArrowSchemaConverter::new().with_coerce_types(true);
-        Ok(Self(converter.convert(&alone(name, ty))?, ty.clone()))
+        Ok(Self(converter.convert(&single_field_schema(name, ty))?, ty.clone()))
     }
 
     pub fn data_type(&self) -> &DataType {
@@ -78,20 +80,20 @@ impl Foreign {
         &self.0.root_schema().get_fields()[0]
     }
 
-    pub(super) fn leaves(&self) -> usize {
+    pub(super) fn leaf_count(&self) -> usize {
         self.0.num_columns()
     }
 
     /// Encodes one block, for a file whose other plain columns are uncompressed.
-    pub fn cells(&self, array: &ArrayRef) -> Result<Cells> {
-        self.cells_beside(array, Compression::UNCOMPRESSED)
+    pub fn encode_block(&self, array: &ArrayRef) -> Result<Cells> {
+        self.encode_block_with(array, Compression::UNCOMPRESSED)
     }
 
     /// Encodes one block, for a file whose other plain columns have the codec `others`.
-    pub fn cells_beside(&self, array: &ArrayRef, others: Compression) -> Result<Cells> {
+    pub fn encode_block_with(&self, array: &ArrayRef, others: Compression) -> Result<Cells> {
         let nulls = array.data_type().is_null().then(|| new_null_array(&self.1, array.len()));
         let array = nulls.as_ref().unwrap_or(array);
-        let schema = Arc::new(alone(self.field().name(), array.data_type()));
+        let schema = Arc::new(single_field_schema(self.field().name(), array.data_type()));
         let properties = WriterProperties::builder()
             .set_coerce_types(true)
             .set_compression(codec(others))
@@ -110,7 +112,7 @@ impl Foreign {
         let too_large = |_| ParquetError::General("a value has over 2 GiB".into());
         let pages = leaves.map(ColumnChunkMetaData::byte_range);
         Ok(Cells {
-            strings: strings.collect::<Result<_, _>>().map_err(too_large)?,
+            string_counts: strings.collect::<Result<_, _>>().map_err(too_large)?,
             ..Cells::strings(pages.map(|(start, bytes)| &file[start as usize..][..bytes as usize]))
         })
     }
@@ -119,17 +121,17 @@ impl Foreign {
 /// Concatenates the encoded blocks in `buffer` into a chunk.
 pub(super) fn encode<'a>(
     descriptors: &[ColumnDescPtr],
-    cells: &'a Cells,
+    buffer: &'a Cells,
     others: Compression,
 ) -> Result<Chunk<'a>> {
     let (mut parts, mut leaves, mut start) = (Vec::new(), Vec::new(), 0);
     for (number, descriptor) in descriptors.iter().enumerate() {
-        let blocks = cells.spans().zip(cells.strings.as_chunks().0);
+        let blocks = buffer.spans().zip(buffer.string_counts.as_chunks().0);
         let (mut stored, mut values, mut plain) = (0, 0, 0);
         for (span, &[count, size]) in blocks.skip(number).step_by(descriptors.len()) {
             stored += span.len() as i64;
             (values, plain) = (values + i64::from(count), plain + i64::from(size));
-            parts.push(cells.values.bytes()[span].into());
+            parts.push(buffer.values.bytes()[span].into());
         }
         let leaf = ColumnChunkMetaData::builder(descriptor.clone())
             .set_encodings(vec![Encoding::PLAIN, Encoding::RLE])

@@ -10,7 +10,7 @@ pub(super) fn varint(out: &mut Vec<u8>, mut value: usize) {
 
 /// Writes an RLE run of `count` copies of `value`, which is given as the little-endian bytes that
 /// its bit width needs.
-pub(super) fn run(out: &mut Vec<u8>, count: usize, value: &[u8]) {
+pub(super) fn rle_run(out: &mut Vec<u8>, count: usize, value: &[u8]) {
     if count > 0 {
         varint(out, count << 1);
         out.extend_from_slice(value);
@@ -29,11 +29,11 @@ pub(super) fn list_levels(out: &mut Vec<u8>, lengths: &[u32], values: usize) -> 
     let empty = lengths.iter().filter(|&&length| length == 0).count();
     let entries = values + empty;
     // Repetition is 0 where a row starts. Runs take about five bytes a row, packing a bit an entry.
-    behind_length(out, |out| {
+    with_length_prefix(out, |out| {
         if entries / 8 > lengths.len() * 5 {
             for &length in lengths {
-                run(out, 1, &[0]);
-                run(out, (length as usize).saturating_sub(1), &[1]);
+                rle_run(out, 1, &[0]);
+                rle_run(out, (length as usize).saturating_sub(1), &[1]);
             }
             return;
         }
@@ -47,21 +47,21 @@ pub(super) fn list_levels(out: &mut Vec<u8>, lengths: &[u32], values: usize) -> 
         }
     });
     // Definition is 0 for an empty row.
-    behind_length(out, |out| {
+    with_length_prefix(out, |out| {
         if empty == 0 {
-            return run(out, values, &[1]);
+            return rle_run(out, values, &[1]);
         }
         for rows in lengths.chunk_by(|a, b| (*a == 0) == (*b == 0)) {
             match rows[0] {
-                0 => run(out, rows.len(), &[0]),
-                _ => run(out, rows.iter().map(|&length| length as usize).sum(), &[1]),
+                0 => rle_run(out, rows.len(), &[0]),
+                _ => rle_run(out, rows.iter().map(|&length| length as usize).sum(), &[1]),
             }
         }
     });
     entries
 }
 
-fn behind_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+fn with_length_prefix(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.extend([0; 4]);
     write(out);

@@ -14,21 +14,21 @@ use crate::memory::Pool;
 pub(super) fn encode<'a>(
     descriptor: ColumnDescPtr,
     column: &Column,
-    cells: &'a Cells,
-    buffers: &Pool<Vec<u8>>,
+    buffer: &'a Cells,
+    pool: &Pool<Vec<u8>>,
 ) -> Result<Chunk<'a>> {
-    let count = cells.values.len();
-    let statistics = statistics(column.ty, &cells.values);
-    let mut pages = Pages { mapped: Some(count), statistics, ..Pages::default() };
+    let count = buffer.values.len();
+    let statistics = statistics(column.ty, &buffer.values);
+    let mut pages = Pages { mapped_values: Some(count), statistics, ..Pages::default() };
     pages.entries = match column.ty {
         ty if ty.is_number() => count,
-        ty if ty.is_bytes() => cells.lengths.len(),
-        _ => hybrid::list_levels(&mut pages.prefix, &cells.lengths, count),
+        ty if ty.is_bytes() => buffer.lengths.len(),
+        _ => hybrid::list_levels(&mut pages.prefix, &buffer.lengths, count),
     };
-    pages.values = match (&cells.values, column.width) {
+    pages.values = match (&buffer.values, column.width) {
         (Values::Int32(ids), Some(width @ (1 | 2))) if count > 0 => {
             let entries = 0..=ids.iter().copied().fold(0, i32::max);
-            let mut run = room(buffers, narrow(&mut pages, entries, width, count));
+            let mut run = zeroed(pool, add_identity_dictionary(&mut pages, entries, width, count));
             match width {
                 1 => run.iter_mut().zip(ids).for_each(|(byte, &id)| *byte = id as u8),
                 _ => run
@@ -43,14 +43,14 @@ pub(super) fn encode<'a>(
         (Values::Int8(values), _) if count > 0 => {
             let bytes: &[u8] = bytemuck::cast_slice(values);
             let entries = (0..=bytes.iter().copied().fold(0, u8::max)).map(|i| i32::from(i as i8));
-            let mut run = room(buffers, narrow(&mut pages, entries, 1, count));
+            let mut run = zeroed(pool, add_identity_dictionary(&mut pages, entries, 1, count));
             run[..count].copy_from_slice(bytes);
             run.into()
         }
         (Values::Bytes(text), _) => {
-            let mut strings = room(buffers, 0);
-            strings.reserve(count + 4 * cells.lengths.len());
-            cells.spans().for_each(|span| super::plain::push_string(&mut strings, &text[span]));
+            let mut strings = zeroed(pool, 0);
+            strings.reserve(count + 4 * buffer.lengths.len());
+            buffer.spans().for_each(|span| super::plain::push_string(&mut strings, &text[span]));
             strings.into()
         }
         (values, _) => values.bytes().into(),
@@ -61,7 +61,7 @@ pub(super) fn encode<'a>(
 /// Prepares a chunk of 1- or 2-byte values. If dictionary entry i is the value with the bytes of i,
 /// then one bit-packed run of indices is the array itself. Adds that dictionary and the run's
 /// header to `pages`, and returns the run's size in bytes.
-fn narrow(
+fn add_identity_dictionary(
     pages: &mut Pages,
     entries: impl Iterator<Item = i32>,
     width: usize,
@@ -75,8 +75,8 @@ fn narrow(
 }
 
 /// Returns `bytes` zeros in a pooled buffer. Reused memory costs no page faults.
-fn room(buffers: &Pool<Vec<u8>>, bytes: usize) -> Vec<u8> {
-    let mut buffer = buffers.take();
+fn zeroed(pool: &Pool<Vec<u8>>, bytes: usize) -> Vec<u8> {
+    let mut buffer = pool.take();
     buffer.clear();
     buffer.resize(bytes, 0);
     buffer
@@ -84,15 +84,15 @@ fn room(buffers: &Pool<Vec<u8>>, bytes: usize) -> Vec<u8> {
 
 /// Encodes an offsets column: where each row of `buffer` starts, given that the first does at
 /// `start`.
-pub(super) fn offsets(
+pub(super) fn encode_offsets(
     descriptor: ColumnDescPtr,
-    cells: &Cells,
+    buffer: &Cells,
     start: i64,
-    buffers: &Pool<Vec<u8>>,
+    pool: &Pool<Vec<u8>>,
 ) -> Result<Chunk<'static>> {
-    let rows = cells.lengths.len();
-    let (mut bytes, mut last) = (room(buffers, 8 * rows), start);
-    for (offset, span) in bytes.as_chunks_mut().0.iter_mut().zip(cells.spans()) {
+    let rows = buffer.lengths.len();
+    let (mut bytes, mut last) = (zeroed(pool, 8 * rows), start);
+    for (offset, span) in bytes.as_chunks_mut().0.iter_mut().zip(buffer.spans()) {
         last = start + span.start as i64;
         *offset = last.to_le_bytes();
     }
@@ -100,7 +100,7 @@ pub(super) fn offsets(
     let pages = Pages {
         entries: rows,
         values: bytes.into(),
-        mapped: Some(rows),
+        mapped_values: Some(rows),
         statistics,
         ..Pages::default()
     };

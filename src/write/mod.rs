@@ -25,7 +25,7 @@ use crate::Result;
 use crate::error::IoContext;
 pub(crate) use foreign::Foreign;
 pub(crate) use schema::{Offsets, RowGroup, Schema};
-pub(crate) use shard::{ShardWriter, is_ours, make_folder};
+pub(crate) use shard::{ShardWriter, is_written_by_shardc, make_folder};
 pub(crate) use table::{TableWriter, table};
 
 /// The name of the table of input files, which every dataset has.
@@ -69,7 +69,7 @@ pub(crate) fn table_path(name: &str) -> String {
 
 /// Writes and syncs a new file, creating its folder if needed.
 pub(crate) fn file(path: &Path, bytes: &[u8]) -> Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).cannot("write", path)?;
+    path.parent().map_or(Ok(()), fs::create_dir_all).io_context("write", path)?;
     let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());
-    File::create_new(path).and_then(write).cannot("write", path)
+    File::create_new(path).and_then(write).io_context("write", path)
 }

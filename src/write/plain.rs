@@ -19,30 +19,38 @@ use crate::cells::{Cells, Values};
 
 pub(super) fn encode(
     descriptor: ColumnDescPtr,
-    cells: &Cells,
+    buffer: &Cells,
     codec: Compression,
 ) -> Result<Chunk<'static>> {
-    match &cells.values {
+    match &buffer.values {
         Values::Bytes(text) if codec == Compression::UNCOMPRESSED => {
-            strings(descriptor, text, cells)
+            encode_strings(descriptor, text, buffer)
         }
-        Values::Int64(numbers) if descriptor.max_rep_level() == 0 && counts_up(numbers) => {
-            counting(descriptor, numbers[0], numbers.len())
+        Values::Int64(numbers) if descriptor.max_rep_level() == 0 && is_consecutive(numbers) => {
+            encode_consecutive(descriptor, numbers[0], numbers.len())
         }
-        _ => with_stock_writer(descriptor, cells, codec),
+        _ => encode_with_parquet_crate(descriptor, buffer, codec),
     }
 }
 
-fn counts_up(numbers: &[i64]) -> bool {
+fn is_consecutive(numbers: &[i64]) -> bool {
     let Some(&first @ 0..=0xffff_ffff_ffff) = numbers.first() else { return false };
     numbers.chunks(1024).zip((first..).step_by(1024)).all(|(numbers, first)| {
-        numbers.iter().zip(first..).fold(0, |odd, (number, due)| odd | number ^ due) == 0
+        numbers
+            .iter()
+            .zip(first..)
+            .fold(0, |mismatch, (number, expected)| mismatch | number ^ expected)
+            == 0
     })
 }
 
 /// Encodes consecutive numbers, such as the `row` column, as deltas: every block has the minimum
 /// delta 1 and a bit width of 0. The `parquet` crate takes far longer to reach this form.
-fn counting(descriptor: ColumnDescPtr, first: i64, count: usize) -> Result<Chunk<'static>> {
+fn encode_consecutive(
+    descriptor: ColumnDescPtr,
+    first: i64,
+    count: usize,
+) -> Result<Chunk<'static>> {
     const BLOCK: usize = 256;
     let mut body = Vec::new();
     // The first number and the delta are in zigzag form. A block has four miniblocks, each with a
@@ -60,9 +68,9 @@ fn counting(descriptor: ColumnDescPtr, first: i64, count: usize) -> Result<Chunk
     Chunk::from_pages(descriptor, pages)
 }
 
-fn with_stock_writer(
+fn encode_with_parquet_crate(
     descriptor: ColumnDescPtr,
-    cells: &Cells,
+    buffer: &Cells,
     codec: Compression,
 ) -> Result<Chunk<'static>> {
     let is_list = descriptor.max_rep_level() > 0;
@@ -81,14 +89,14 @@ fn with_stock_writer(
         }
         _ => properties.set_dictionary_enabled(is_integer),
     };
-    let levels = is_list.then(|| levels(&cells.lengths));
+    let levels = is_list.then(|| levels(&buffer.lengths));
     let (defined, repeated) = levels.as_ref().map(|[a, b]| (&a[..], &b[..])).unzip();
 
     let mut sink = TrackedWrite::new(Vec::new());
     let pages = Box::new(SerializedPageWriter::new(&mut sink));
     let mut writer = get_column_writer(descriptor, Arc::new(properties.build()), pages);
     use ColumnWriter::*;
-    match (&mut writer, &cells.values) {
+    match (&mut writer, &buffer.values) {
         (Int32ColumnWriter(to), Values::Int8(from)) => {
             to.write_batch(&Vec::from_iter(from.iter().map(|&v| v.into())), defined, repeated)
         }
@@ -97,7 +105,7 @@ fn with_stock_writer(
         (FloatColumnWriter(to), Values::Float32(from)) => to.write_batch(from, defined, repeated),
         (DoubleColumnWriter(to), Values::Float64(from)) => to.write_batch(from, defined, repeated),
         (ByteArrayColumnWriter(to), Values::Bytes(from)) => {
-            let rows = cells.spans().map(|span| ByteArray::from(&from[span]));
+            let rows = buffer.spans().map(|span| ByteArray::from(&from[span]));
             to.write_batch(&Vec::from_iter(rows), None, None)
         }
         _ => unreachable!("cells have the type of their column"),
@@ -120,16 +128,20 @@ fn levels(lengths: &[u32]) -> [Vec<i16>; 2] {
 
 /// Encodes strings as a dictionary and RLE runs of its indices. The `parquet` crate's writer would
 /// hash the string of every row; this hashes one for each run.
-fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chunk<'static>> {
+fn encode_strings(
+    descriptor: ColumnDescPtr,
+    text: &[u8],
+    buffer: &Cells,
+) -> Result<Chunk<'static>> {
     let (mut indices, mut dictionary) = (HashMap::new(), Vec::new());
     let mut runs: Vec<(u32, usize)> = Vec::new();
-    for (i, span) in cells.spans().enumerate() {
+    for (i, span) in buffer.spans().enumerate() {
         let (string, next) = (&text[span], indices.len() as u32);
         let index = *indices.entry(string).or_insert_with(|| {
             push_string(&mut dictionary, string);
             next
         });
-        let rows = cells.repeats.get(i).map_or(1, |&rows| rows as usize);
+        let rows = buffer.repeats.get(i).map_or(1, |&rows| rows as usize);
         match runs.last_mut() {
             Some((last, count)) if *last == index => *count += rows,
             _ => runs.push((index, rows)),
@@ -138,11 +150,11 @@ fn strings(descriptor: ColumnDescPtr, text: &[u8], cells: &Cells) -> Result<Chun
     let bits = indices.len().next_power_of_two().ilog2().max(1);
     let mut body = vec![bits as u8];
     for &(index, rows) in &runs {
-        hybrid::run(&mut body, rows, &index.to_le_bytes()[..bits.div_ceil(8) as usize]);
+        hybrid::rle_run(&mut body, rows, &index.to_le_bytes()[..bits.div_ceil(8) as usize]);
     }
     let (mut entries, mut prefix) = (runs.iter().map(|(_, rows)| rows).sum(), Vec::new());
     if descriptor.max_rep_level() > 0 {
-        entries = hybrid::list_levels(&mut prefix, &cells.strings, entries);
+        entries = hybrid::list_levels(&mut prefix, &buffer.string_counts, entries);
     }
     let dictionary = Some((indices.len(), dictionary));
     Chunk::from_pages(

@@ -18,19 +18,19 @@ use crate::memory::Pool;
 pub(crate) struct Schema {
     columns: Vec<Column>,
     /// For each column, where its values come from.
-    fillers: Vec<Filler>,
+    sources: Vec<ColumnSource>,
     /// The codec of the plain columns. Passthrough columns are compressed even if this is
     /// `UNCOMPRESSED`.
     codec: Compression,
     pub(super) parquet: SchemaDescPtr,
     /// Reusable memory for the arrays of mapped chunks.
-    buffers: Pool<Vec<u8>>,
+    pool: Pool<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Filler {
+enum ColumnSource {
     /// The caller's column buffer at this index.
-    Given(usize),
+    Buffer(usize),
     /// The encoded pages in the buffer at this index, and the column's number of Parquet leaf
     /// columns.
     Foreign(usize, usize),
@@ -44,9 +44,9 @@ pub(crate) struct Offsets(Vec<i64>);
 
 impl Offsets {
     /// Advances past a row group, and returns the offsets at which it starts.
-    pub fn advance(&mut self, cells: &[Cells]) -> Self {
+    pub fn advance(&mut self, data: &[Cells]) -> Self {
         let starts = self.clone();
-        self.0.iter_mut().zip(cells).for_each(|(end, cells)| *end += cells.values.len() as i64);
+        self.0.iter_mut().zip(data).for_each(|(end, data)| *end += data.values.len() as i64);
         starts
     }
 }
@@ -56,7 +56,7 @@ impl Offsets {
 pub(crate) struct RowGroup<'a> {
     pub(super) rows: usize,
     pub(super) chunks: Vec<Chunk<'a>>,
-    buffers: &'a Pool<Vec<u8>>,
+    pool: &'a Pool<Vec<u8>>,
 }
 
 impl Drop for RowGroup<'_> {
@@ -66,7 +66,7 @@ impl Drop for RowGroup<'_> {
             if let Some(Cow::Owned(array)) = chunk.parts.pop()
                 && array.capacity() <= 16 * GROUP_VALUES
             {
-                self.buffers.put(array);
+                self.pool.put(array);
             }
         }
     }
@@ -84,37 +84,32 @@ impl Schema {
         let foreign: HashMap<_, _> = foreign.iter().map(|f| (f.field().name(), f)).collect();
         let foreign = |column: &Column| foreign.get(&column.name[..]).copied();
         let mut named = HashSet::new();
-        let mut offsets: Vec<(Column, Filler)> = Vec::new();
+        let mut offsets: Vec<(Column, ColumnSource)> = Vec::new();
         for (number, name) in
             given.iter().enumerate().filter_map(|(i, c)| Some((i, c.offsets.as_ref()?)))
         {
             if named.insert(name) {
-                offsets.push((super::mapped(name, Type::Int64), Filler::OffsetsOf(number)));
+                offsets.push((super::mapped(name, Type::Int64), ColumnSource::OffsetsOf(number)));
             }
         }
         let at = given.iter().rposition(|column| column.mapped).map_or(0, |last| last + 1);
-        let with_filler = |(number, column): (usize, Column)| match foreign(&column) {
-            Some(foreign) => (column, Filler::Foreign(number, foreign.leaves())),
-            None => (column, Filler::Given(number)),
+        let with_source = |(number, column): (usize, Column)| match foreign(&column) {
+            Some(foreign) => (column, ColumnSource::Foreign(number, foreign.leaf_count())),
+            None => (column, ColumnSource::Buffer(number)),
         };
-        let mut all: Vec<_> = given.into_iter().enumerate().map(with_filler).collect();
+        let mut all: Vec<_> = given.into_iter().enumerate().map(with_source).collect();
         all.splice(at..at, offsets);
-        let (columns, fillers): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+        let (columns, sources): (Vec<_>, Vec<_>) = all.into_iter().unzip();
 
-        let field =
-            |column| foreign(column).map_or_else(|| field(column), |f| Ok(f.field().clone()));
+        let field = |column| {
+            foreign(column).map_or_else(|| parquet_field(column), |f| Ok(f.field().clone()))
+        };
         let fields = columns.iter().map(field).collect::<Result<_>>();
         let message =
             fields.and_then(|all| Field::group_type_builder("shardc").with_fields(all).build());
         let message = message.expect("each logical type fits its physical one");
         let parquet = Arc::new(SchemaDescriptor::new(Arc::new(message)));
-        Self {
-            columns,
-            fillers,
-            codec: Compression::UNCOMPRESSED,
-            parquet,
-            buffers: Pool::default(),
-        }
+        Self { columns, sources, codec: Compression::UNCOMPRESSED, parquet, pool: Pool::default() }
     }
 
     /// Makes a schema in which all `given` columns are plain or passthrough, and compressed with
@@ -128,7 +123,7 @@ impl Schema {
         &self.columns
     }
 
-    pub fn first_offsets(&self) -> Offsets {
+    pub fn initial_offsets(&self) -> Offsets {
         Offsets(vec![0; self.columns.len()])
     }
 
@@ -137,33 +132,37 @@ impl Schema {
     pub fn encode<'a>(
         &'a self,
         rows: usize,
-        cells: &'a [Cells],
+        data: &'a [Cells],
         starts: &Offsets,
     ) -> Result<RowGroup<'a>> {
         let mut rest = self.parquet.columns();
-        let chunks = self.columns.iter().zip(&self.fillers).map(|(column, &filler)| {
-            let count = if let Filler::Foreign(_, leaves) = filler { leaves } else { 1 };
+        let chunks = self.columns.iter().zip(&self.sources).map(|(column, &source)| {
+            let count = if let ColumnSource::Foreign(_, leaves) = source { leaves } else { 1 };
             let leaves;
             (leaves, rest) = rest.split_at(count);
-            match filler {
-                Filler::Given(given) if column.mapped => {
-                    mapped::encode(leaves[0].clone(), column, &cells[given], &self.buffers)
+            match source {
+                ColumnSource::Buffer(given) if column.mapped => {
+                    mapped::encode(leaves[0].clone(), column, &data[given], &self.pool)
                 }
-                Filler::Given(given) => plain::encode(leaves[0].clone(), &cells[given], self.codec),
-                Filler::Foreign(given, _) => foreign::encode(leaves, &cells[given], self.codec),
-                Filler::OffsetsOf(given) => mapped::offsets(
+                ColumnSource::Buffer(given) => {
+                    plain::encode(leaves[0].clone(), &data[given], self.codec)
+                }
+                ColumnSource::Foreign(given, _) => {
+                    foreign::encode(leaves, &data[given], self.codec)
+                }
+                ColumnSource::OffsetsOf(given) => mapped::encode_offsets(
                     leaves[0].clone(),
-                    &cells[given],
+                    &data[given],
                     starts.0[given],
-                    &self.buffers,
+                    &self.pool,
                 ),
             }
         });
-        Ok(RowGroup { rows, chunks: chunks.collect::<Result<_>>()?, buffers: &self.buffers })
+        Ok(RowGroup { rows, chunks: chunks.collect::<Result<_>>()?, pool: &self.pool })
     }
 }
 
-fn field(Column { name, ty, .. }: &Column) -> Result<TypePtr> {
+fn parquet_field(Column { name, ty, .. }: &Column) -> Result<TypePtr> {
     let value = |name, physical, logical| {
         let value = Field::primitive_type_builder(name, physical).with_logical_type(logical);
         value.with_repetition(Repetition::REQUIRED).build().map(Arc::new)

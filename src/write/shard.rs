@@ -33,7 +33,7 @@ const HUGE_PAGE: usize = 2 << 20;
 const SMALL_FILE: usize = 64 << 10;
 
 /// Returns whether a file's footer says that some version of shardc wrote it.
-pub(crate) fn is_ours(path: &Path) -> bool {
+pub(crate) fn is_written_by_shardc(path: &Path) -> bool {
     let read_end = |mut file: File| {
         // `created_by` is near the end: only three bytes for each column follow it.
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
@@ -48,14 +48,14 @@ pub(crate) fn is_ours(path: &Path) -> bool {
 pub(crate) fn make_folder(path: &Path) -> Result<()> {
     match std::fs::create_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        made => made.cannot("write", path),
+        made => made.io_context("write", path),
     }
 }
 
 /// Sets the column order of all `leaves` in a serialised footer to `TYPE_ORDER`. The `parquet`
 /// crate gives floats a newer order, for which Polars 1 rejects the file. The order only affects
 /// statistics, and floats have none.
-fn order_by_type(footer: &mut [u8], leaves: usize) {
+fn force_type_order(footer: &mut [u8], leaves: usize) {
     /// In Thrift's compact form, field 1 of a union, which is an empty struct.
     const TYPE_ORDER: [u8; 3] = [0x1c, 0, 0];
     // The orders are the last field. The struct's stop byte, the footer's length and the magic
@@ -83,13 +83,13 @@ impl ShardWriter {
         let path = folder.join(relative);
         // `folder` itself is never created: if it is gone, this is a late task of a build that has
         // ended.
-        if let Some((own, _)) = relative.split_once('/') {
-            make_folder(&folder.join(own))?;
+        if let Some((subfolder, _)) = relative.split_once('/') {
+            make_folder(&folder.join(subfolder))?;
         }
         let mut writer = Self {
             file: BufWriter::with_capacity(
                 HUGE_PAGE,
-                File::create_new(&path).cannot("write", &path)?,
+                File::create_new(&path).io_context("write", &path)?,
             ),
             path,
             relative: relative.into(),
@@ -101,17 +101,17 @@ impl ShardWriter {
             groups: Vec::new(),
             layout: Layout::default(),
         };
-        writer.write(b"PAR1").cannot("write", &writer.path)?;
+        writer.write(b"PAR1").io_context("write", &writer.path)?;
         Ok(writer)
     }
 
     pub fn append(&mut self, group: RowGroup) -> Result<()> {
-        self.write_group(group).cannot("write", &self.path)
+        self.write_group(group).io_context("write", &self.path)
     }
 
     /// Writes the footer, and syncs the file.
     pub fn finish(mut self) -> Result<manifest::File> {
-        self.write_footer().cannot("write", &self.path)
+        self.write_footer().io_context("write", &self.path)
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -123,7 +123,7 @@ impl ShardWriter {
             self.hasher.write(step);
             self.blocks.add(step);
             self.position += step.len();
-            self.writeback.keep_up(self.file.get_ref(), self.position)?;
+            self.writeback.sync_if_due(self.file.get_ref(), self.position)?;
         }
         Ok(())
     }
@@ -186,7 +186,7 @@ impl ShardWriter {
         let metadata = ParquetMetaData::new(file, std::mem::take(&mut self.groups));
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
-        order_by_type(&mut footer, self.schema.num_columns());
+        force_type_order(&mut footer, self.schema.num_columns());
         self.write(&footer)?;
         self.file.flush()?;
         self.file.get_ref().sync_all()?;

@@ -21,13 +21,14 @@ impl TableWriter {
     pub fn create(folder: &Path, name: &str, columns: Vec<Column>) -> Result<Self> {
         let (schema, path) = (Schema::new(columns), table_path(name));
         let writer = ShardWriter::create(folder, &path, &schema)?;
-        Ok(Self { path: folder.join(path), offsets: schema.first_offsets(), schema, writer })
+        Ok(Self { path: folder.join(path), offsets: schema.initial_offsets(), schema, writer })
     }
 
     /// Adds a row group.
-    pub fn append(&mut self, rows: usize, cells: &[Cells]) -> Result<()> {
-        let starts = self.offsets.advance(cells);
-        self.writer.append(self.schema.encode(rows, cells, &starts).cannot("write", &self.path)?)
+    pub fn append(&mut self, rows: usize, buffers: &[Cells]) -> Result<()> {
+        let starts = self.offsets.advance(buffers);
+        self.writer
+            .append(self.schema.encode(rows, buffers, &starts).io_context("write", &self.path)?)
     }
 
     pub fn finish(self) -> Result<Table> {
@@ -45,6 +46,6 @@ pub(crate) fn table(
     mut groups: impl Iterator<Item = (usize, Vec<Cells>)>,
 ) -> Result<Table> {
     let mut writer = TableWriter::create(folder, name, columns)?;
-    groups.try_for_each(|(rows, cells)| writer.append(rows, &cells))?;
+    groups.try_for_each(|(rows, buffers)| writer.append(rows, &buffers))?;
     writer.finish()
 }

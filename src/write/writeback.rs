@@ -20,7 +20,7 @@ pub(super) struct Writeback {
 impl Writeback {
     /// Requests a sync if `file`, now `bytes` long, has grown by [`INTERVAL`] since the last
     /// request.
-    pub fn keep_up(&mut self, file: &File, bytes: usize) -> io::Result<()> {
+    pub fn sync_if_due(&mut self, file: &File, bytes: usize) -> io::Result<()> {
         if bytes < self.requested + INTERVAL {
             return Ok(());
         }

@@ -10,7 +10,7 @@ use shardc::{Build, Kind, Options, Stage};
 use crate::support::{Folder, corpus, tar, tokenizer_json};
 
 /// Runs `call`. Returns its reasons for rebuilding `out`, or `None` if `out` was up to date.
-fn rebuilt(folder: &Folder, call: &str) -> Option<String> {
+fn rebuild_reasons(folder: &Folder, call: &str) -> Option<String> {
     let inode = || fs::metadata(folder.path("out/manifest.json")).map(|file| file.ino()).ok();
     let before = inode();
     let (said, notes) = folder.ok(&format!("{call} -o out"));
@@ -20,7 +20,7 @@ fn rebuilt(folder: &Folder, call: &str) -> Option<String> {
 }
 
 /// Sleeps until the files that were just written are old enough to be stamped.
-fn settle() {
+fn wait_until_stampable() {
     std::thread::sleep(Duration::from_millis(30));
 }
 
@@ -47,9 +47,9 @@ fn stages(build: Build) -> Vec<(Stage, u64)> {
 fn only_a_change_of_content_names_splits_or_options_rebuilds_and_is_named() {
     let folder = Folder::with("in/a", corpus(1, 50));
     let check = |arguments: &str, reasons: Option<&str>| {
-        settle();
+        wait_until_stampable();
         let call = format!("compile text {arguments} --shard-size 500");
-        assert_eq!(rebuilt(&folder, &call).as_deref(), reasons, "{arguments}");
+        assert_eq!(rebuild_reasons(&folder, &call).as_deref(), reasons, "{arguments}");
     };
     let rename = |from, to| fs::rename(folder.path(from), folder.path(to)).unwrap();
     check("in", Some(""));
@@ -76,14 +76,14 @@ fn only_a_change_of_content_names_splits_or_options_rebuilds_and_is_named() {
 }
 
 #[test]
-fn a_dataset_that_is_not_whole_is_built_again() {
+fn a_damaged_dataset_is_rebuilt() {
     let folder = Folder::with("in", corpus(1, 50));
     let call = "compile text in --shard-size 500";
-    settle();
-    rebuilt(&folder, call);
+    wait_until_stampable();
+    rebuild_reasons(&folder, call);
     let whole = folder.snapshot("out");
     let check = |says: &str| {
-        let reasons = rebuilt(&folder, call).unwrap();
+        let reasons = rebuild_reasons(&folder, call).unwrap();
         assert!(reasons.contains(says) && folder.snapshot("out") == whole, "{reasons}");
     };
     fs::remove_file(folder.path("out/train/part-000001.parquet")).unwrap();
@@ -103,25 +103,25 @@ fn a_dataset_that_is_not_whole_is_built_again() {
     fs::remove_file(folder.path("out/tables/mine.parquet")).unwrap();
     check("manifest.json was damaged");
     folder.write("out/.stamp", "{\"fingerprint\"");
-    assert_eq!(rebuilt(&folder, call), None);
+    assert_eq!(rebuild_reasons(&folder, call), None);
 }
 
 #[test]
 fn a_copy_of_the_project_is_up_to_date_and_notices_its_own_changes() {
     let (folder, copy) = (Folder::with("in/a", "a b\n"), Folder::new());
-    settle();
-    rebuilt(&folder, "compile text in");
+    wait_until_stampable();
+    rebuild_reasons(&folder, "compile text in");
     let mut cp = std::process::Command::new("cp");
     assert!(cp.arg("-a").args([folder.path("."), copy.path("")]).status().unwrap().success());
-    assert_eq!(rebuilt(&copy, "compile text in"), None);
+    assert_eq!(rebuild_reasons(&copy, "compile text in"), None);
     assert_eq!(copy.ok("compile table out -o table").1, "");
     tamper(&copy, "in/a", "a", "c");
-    assert_eq!(rebuilt(&copy, "compile text in").unwrap(), "changed: a");
+    assert_eq!(rebuild_reasons(&copy, "compile text in").unwrap(), "changed: a");
 }
 
 #[test]
-fn what_options_and_inputs_lead_to_counts_too() {
-    const LENT: &str = "--vocab, --embeddings or --tokenizer gives another vocabulary";
+fn a_change_to_an_indirectly_read_file_rebuilds() {
+    const VOCAB_CHANGED: &str = "--vocab, --embeddings or --tokenizer gives another vocabulary";
     let folder = Folder::with("in", "a b\n");
     folder.write("model/tokenizer.json", tokenizer_json(&["a", "b", "zz"]));
     folder.write("vectors", "a 1 2\n");
@@ -131,11 +131,11 @@ fn what_options_and_inputs_lead_to_counts_too() {
     folder.write("scp", "utt1 ark:5\n");
     folder.ok("compile text in -o lender");
     let check = |call: &str, change: &dyn Fn(), says: &str| {
-        settle();
-        rebuilt(&folder, call);
-        assert_eq!(rebuilt(&folder, call), None);
+        wait_until_stampable();
+        rebuild_reasons(&folder, call);
+        assert_eq!(rebuild_reasons(&folder, call), None);
         change();
-        let reasons = rebuilt(&folder, call).expect(call);
+        let reasons = rebuild_reasons(&folder, call).expect(call);
         assert!(reasons.contains(says), "{call}: {reasons}");
     };
     for (flag, file, from, to) in [
@@ -145,15 +145,19 @@ fn what_options_and_inputs_lead_to_counts_too() {
         ("--vocab dict", "dict", "2", "3"),
         ("--vocab maps", "maps/word-map", "b", "c"),
     ] {
-        check(&format!("compile text in {flag}"), &|| tamper(&folder, file, from, to), LENT);
+        check(
+            &format!("compile text in {flag}"),
+            &|| tamper(&folder, file, from, to),
+            VOCAB_CHANGED,
+        );
     }
     let add_tree = || {
         folder.write("dict_ptable", "a\t0\nb\t0\n");
         folder.write("dict_pcode", "a\t0\nb\t1\n");
     };
-    check("compile text in --vocab dict", &add_tree, LENT);
+    check("compile text in --vocab dict", &add_tree, VOCAB_CHANGED);
     let replace = || _ = folder.ok("compile text in --max-words 1 -o lender");
-    check("compile text in --vocab lender", &replace, LENT);
+    check("compile text in --vocab lender", &replace, VOCAB_CHANGED);
     check("compile lattice scp", &|| tamper(&folder, "ark", "40.25", "40.75"), "archives");
     // An archive appears in a folder that is searched earlier.
     fs::create_dir(folder.path("root")).unwrap();
@@ -176,11 +180,13 @@ fn a_rejection_reads_the_same_wherever_the_inputs_are() {
     folder.ok("compile lattice here/scp --on-error skip -o first");
     fs::rename(folder.path("here"), folder.path("there")).unwrap();
     folder.ok("compile lattice there/scp --on-error skip -o out");
-    assert!(folder.counts("train")[3] == 2 && folder.snapshot("first") == folder.snapshot("out"));
+    assert!(
+        folder.record_counts("train")[3] == 2 && folder.snapshot("first") == folder.snapshot("out")
+    );
 }
 
 #[test]
-fn the_stamp_spares_reading_what_nobody_touched() {
+fn the_stamp_avoids_reading_unchanged_files() {
     let folder = Folder::with("in/a", "aaa\n");
     folder.write("in/b", "b\n");
     folder.write("reviews", tar(&[("neg/1", b"a"), ("pos/1", b"b")]));
@@ -190,18 +196,18 @@ fn the_stamp_spares_reading_what_nobody_touched() {
         let options = Options::new().embeddings(folder.path("vectors"));
         Build::new(Kind::Labels, folder.path("out")).input(folder.path("reviews")).options(options)
     };
-    settle();
+    wait_until_stampable();
     assert_eq!(stages(labels())[0].0, Stage::Load);
     // A file of the dataset is not stamped either until it is old enough.
-    settle();
+    wait_until_stampable();
     labels().run().unwrap();
     assert_eq!(stages(labels()), []);
     text().run().unwrap();
-    settle();
+    wait_until_stampable();
     text().run().unwrap();
     assert_eq!(stages(text()), []);
     folder.write("in/b", "b\n");
-    settle();
+    wait_until_stampable();
     assert_eq!(stages(text()), [(Stage::Check, 2)]);
     assert_eq!(stages(text()), []);
     fs::remove_file(folder.path("out/.stamp")).unwrap();
@@ -218,7 +224,7 @@ fn the_stamp_spares_reading_what_nobody_touched() {
 fn a_file_that_changes_during_the_build_is_an_error() {
     let folder = Arc::new(Folder::with("in", corpus(1, 50)));
     folder.write("words", "w1\nw2\n");
-    folder.compile("words");
+    folder.compile_text("words");
     let old = folder.snapshot("out");
     for (name, stage) in [("in", Stage::Count), ("in", Stage::Encode), ("words", Stage::Encode)] {
         let changes: [fn(&Folder, &str); 3] = [
@@ -227,8 +233,8 @@ fn a_file_that_changes_during_the_build_is_an_error() {
             |folder, name| fs::remove_file(folder.path(name)).unwrap(),
         ];
         for change in changes {
-            let (own, once, sound) = (folder.clone(), Once::new(), folder.read(name));
-            settle();
+            let (own, once, original) = (folder.clone(), Once::new(), folder.read(name));
+            wait_until_stampable();
             let build = Build::new(Kind::Text, folder.path("out")).input(folder.path("in"));
             let build = build.options(Options::new().vocab(folder.path("words")));
             let build = build.on_progress(move |progress| {
@@ -239,7 +245,7 @@ fn a_file_that_changes_during_the_build_is_an_error() {
             let error = build.run().unwrap_err().to_string();
             assert!(error.contains(&format!("{name}: it changed during the build")), "{error}");
             assert!(folder.snapshot("out") == old);
-            folder.write(name, sound);
+            folder.write(name, original);
         }
     }
 }

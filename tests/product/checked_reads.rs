@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use shardc::reader::view::Spec;
 use shardc::reader::{self, Batch, Dataset, Error};
 
-use crate::support::{Folder, corpus, records};
+use crate::support::{Folder, batch_to_json, corpus};
 
 const SHARD: &str = "out/train/part-000000.parquet";
 
 /// Reads the dataset at `path` by row and through each view in `specs`, opening it anew each time.
-fn readings(path: &Path, specs: &[&str]) -> Vec<reader::Result<Value>> {
+fn read_every_way(path: &Path, specs: &[&str]) -> Vec<reader::Result<Value>> {
     let split = || Ok::<_, Error>(Dataset::open(path)?.splits()[0].clone());
     let rows = || {
         let split = split()?;
@@ -24,15 +24,19 @@ fn readings(path: &Path, specs: &[&str]) -> Vec<reader::Result<Value>> {
         let examples = Vec::from_iter((0..view.len()).step_by(view.len() / 12 + 1).rev());
         let mut batch = Batch::new();
         view.take(&examples, 0, 0, &mut batch)?;
-        Ok(json!(records(&batch)))
+        Ok(json!(batch_to_json(&batch)))
     };
     [rows()].into_iter().chain(specs.iter().map(of_view)).collect()
 }
 
 /// Flips a bit at each offset in `places` in turn. Returns how many reads failed and how many
 /// passed.
-fn change_each(folder: &Folder, specs: &[&str], places: impl Iterator<Item = usize>) -> [usize; 2] {
-    let read = || readings(&folder.path("out"), specs);
+fn corrupt_each_byte(
+    folder: &Folder,
+    specs: &[&str],
+    places: impl Iterator<Item = usize>,
+) -> [usize; 2] {
+    let read = || read_every_way(&folder.path("out"), specs);
     let (bytes, expected) = (fs::read(folder.path(SHARD)).unwrap(), read());
     let mut outcomes = [0, 0];
     for place in places {
@@ -56,10 +60,10 @@ const VIEWS: [&str; 6] =
 #[test]
 fn every_view_gives_the_right_values_or_an_error() {
     let folder = Folder::with("in", corpus(1, 3000));
-    folder.compile("in");
+    folder.compile_text("in");
     let size = fs::metadata(folder.path(SHARD)).unwrap().len() as usize;
     assert!(size > 100_000);
-    let [failed, passed] = change_each(&folder, &VIEWS, (0..size).step_by(1009));
+    let [failed, passed] = corrupt_each_byte(&folder, &VIEWS, (0..size).step_by(1009));
     assert!(failed > 100 && passed > 100, "{failed}, {passed}");
 }
 
@@ -69,13 +73,15 @@ fn a_shard_of_the_first_release_is_checked_by_chunk() {
     let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1/conllu");
     assert!(folder.sh(&format!("cp -r '{stored}' out")).status.success());
     let size = fs::metadata(folder.path(SHARD)).unwrap().len() as usize;
-    assert!(change_each(&folder, &["padded", "packed:length=4"], (0..size).step_by(7))[0] > 100);
+    assert!(
+        corrupt_each_byte(&folder, &["padded", "packed:length=4"], (0..size).step_by(7))[0] > 100
+    );
 }
 
 #[test]
 fn only_the_rows_in_a_changed_block_fail_and_compile_repairs_them() {
     let folder = Folder::with("in", corpus(1, 20_000));
-    let good = folder.compile("in").splits()[0].clone();
+    let good = folder.compile_text("in").splits()[0].clone();
     let expected = Vec::from_iter((0..good.len()).map(|row| good.ids(row).unwrap().to_vec()));
     folder.ok("export out --view rows -o export");
     std::thread::sleep(std::time::Duration::from_millis(30));

@@ -9,7 +9,7 @@ use crate::support::Folder;
 fn compiled() -> Folder {
     let folder = Folder::with("t.txt", "a b a\n\nb a c d e\na\n");
     folder.write("v.txt", "b z\n");
-    folder.compile("t.txt --split valid=v.txt --min-count 2");
+    folder.compile_text("t.txt --split valid=v.txt --min-count 2");
     folder
 }
 
@@ -47,7 +47,7 @@ fn head_decodes_rows_or_prints_their_columns() {
     assert_eq!(folder.ok("head out --split valid --json").0.trim_end(), row);
     folder.fails(2, "head out --split test", &["\"test\"", "train, valid"]);
 
-    folder.compile("v.txt --tokenizer chars");
+    folder.compile_text("v.txt --tokenizer chars");
     assert_eq!(folder.ok("head out").0, "0\tb z\n");
 }
 
@@ -55,7 +55,7 @@ fn head_decodes_rows_or_prints_their_columns() {
 fn control_characters_never_reach_the_terminal() {
     let term = "\x1b[2J\u{9b}1m\u{202e}\x7f";
     let folder = Folder::with(&format!("in/{term}"), term);
-    folder.compile("in");
+    folder.compile_text("in");
     folder.write(&format!("in/{term}2"), b"\xff");
     let stray = format!("verify out {term}");
     for call in [
@@ -98,7 +98,7 @@ fn a_url_is_not_taken_for_a_folder_unless_it_is_one() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     let folder = Folder::with("in", "word\n".repeat(100_000));
-    folder.compile("in");
+    folder.compile_text("in");
     let mut head = Command::new(env!("CARGO_BIN_EXE_shardc"));
     head.args(["head", "-n", "100000"]).arg(folder.path("out"));
     let mut child = head.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -41,8 +41,8 @@ fn as_nfs(step: &Step) -> Verdict {
 fn try_each_step(
     replaces: bool,
     system: fn(&Step) -> Verdict,
-    counts: fn(&Step) -> bool,
-    fault: Verdict,
+    is_eligible: fn(&Step) -> bool,
+    failure: Verdict,
 ) -> usize {
     let folder = prepared();
     let (old, new) = (replaces.then(|| folder.snapshot("old")), Some(folder.snapshot("new")));
@@ -51,21 +51,21 @@ fn try_each_step(
         reset(&folder, old.as_ref());
         let (mut passed, mut hit) = (0, None);
         let run = supervise(folder.command(&format!("{CALL} top/out")), |step| {
-            passed += usize::from(counts(&step) && system(&step) == Allow);
+            passed += usize::from(is_eligible(&step) && system(&step) == Allow);
             if passed <= moment || hit.is_some() {
                 return system(&step);
             }
             hit = Some(step);
-            fault
+            failure
         });
         let said = String::from_utf8(run.stderr).unwrap();
-        let (out, about) = (found("top/out"), format!("{fault:?} at {hit:?}: {said}"));
+        let (out, about) = (found("top/out"), format!("{failure:?} at {hit:?}: {said}"));
         match run.status.code() {
             Some(0) => assert!(out == new, "{about}"),
             Some(1) => assert!(said.contains("error: ") && (out == old || out == new), "{about}"),
             _ => {
                 let is_aside = out.is_none() && found("top/.shardc-out/old") == old;
-                assert!(fault == Kill && (out == old || out == new || is_aside), "{about}");
+                assert!(failure == Kill && (out == old || out == new || is_aside), "{about}");
             }
         }
         // Even a call whose inputs are missing repairs the output.
@@ -100,10 +100,10 @@ fn a_kill_may_come_before_any_change() {
 }
 
 #[test]
-fn where_folders_cannot_be_exchanged_the_old_dataset_waits_aside() {
-    for fault in [Kill, Fail(EIO)] {
+fn without_atomic_exchange_the_old_dataset_is_moved_aside() {
+    for failure in [Kill, Fail(EIO)] {
         let is_late = |step: &Step| ["rename", "remove", "sync"].contains(&step.call);
-        assert!(try_each_step(true, as_nfs, is_late, fault) > 20);
+        assert!(try_each_step(true, as_nfs, is_late, failure) > 20);
     }
     // Neither the new dataset nor the old one can be moved into place.
     let folder = prepared();

@@ -16,7 +16,7 @@ const SHARD: &str = "train/part-000000.parquet";
 
 fn small() -> Folder {
     let folder = Folder::with("in", "the cat sat\n\non the mat é\nthe end\n");
-    folder.compile("in --blank keep --tree");
+    folder.compile_text("in --blank keep --tree");
     folder
 }
 
@@ -55,7 +55,7 @@ fn read_all(dataset: &Dataset) -> Result<(), Error> {
 }
 
 #[test]
-fn ten_thousand_random_flips_and_cuts_are_all_found_and_never_panic() {
+fn ten_thousand_random_corruptions_are_all_found_and_never_panic() {
     let folder = Folder::with("in/x/a", "the cat sat");
     folder.write("in/y/b", "the end");
     folder.write("vectors", "the 1 2 3\ncat 5 4 3\n");
@@ -75,12 +75,12 @@ fn ten_thousand_random_flips_and_cuts_are_all_found_and_never_panic() {
         for _ in 0..2000 {
             let name = names[random.usize(..names.len())];
             let path = dataset.path().join(name);
-            let sound = fs::read(&path).unwrap();
-            let (mut bytes, at) = (sound.clone(), random.usize(..sound.len()));
+            let original = fs::read(&path).unwrap();
+            let (mut bytes, at) = (original.clone(), random.usize(..original.len()));
             match random.u8(..8) {
                 0 => bytes.truncate(at),
                 1 => _ = bytes.remove(at),
-                2 => bytes.insert(random.usize(..=sound.len()), b' '),
+                2 => bytes.insert(random.usize(..=original.len()), b' '),
                 _ => bytes[at] ^= 1 << random.u8(..8),
             }
             overwrite(&path, &bytes);
@@ -90,7 +90,7 @@ fn ten_thousand_random_flips_and_cuts_are_all_found_and_never_panic() {
             });
             let error = verified.expect_err(name).to_string();
             assert!(error.contains(name), "{call}: byte {at} of {name}: {error}");
-            overwrite(&path, &sound);
+            overwrite(&path, &original);
         }
     }
 }
@@ -133,12 +133,12 @@ fn write_manifest(folder: &Folder, mut manifest: Value) {
 fn no_value_in_the_manifest_makes_the_reader_panic() {
     let folder = small();
     try_wrong_values(&folder);
-    folder.compile("in --view padded --force");
+    folder.compile_text("in --view padded --force");
     try_wrong_values(&folder);
 }
 
 #[test]
-fn nor_does_one_in_the_manifest_of_labels_with_vectors() {
+fn no_value_in_a_manifest_with_labels_and_vectors_makes_the_reader_panic() {
     let folder = Folder::with("in/x/a", "the cat sat");
     folder.write("in/y/b", "the end");
     folder.write("vectors", "the 1 2 3 4 5\ncat 5 4 3 2 1\n");
@@ -149,7 +149,7 @@ fn nor_does_one_in_the_manifest_of_labels_with_vectors() {
 }
 
 fn try_wrong_values(folder: &Folder) {
-    let sound: Value =
+    let original: Value =
         serde_json::from_slice(&fs::read(folder.path("out/manifest.json")).unwrap()).unwrap();
     let wrong = [
         json!(0),
@@ -161,9 +161,9 @@ fn try_wrong_values(folder: &Folder) {
         json!(false),
     ];
     for (leaf, value) in
-        leaves(&sound, "").iter().flat_map(|leaf| wrong.iter().map(move |v| (leaf, v)))
+        leaves(&original, "").iter().flat_map(|leaf| wrong.iter().map(move |v| (leaf, v)))
     {
-        let mut manifest = sound.clone();
+        let mut manifest = original.clone();
         let before = std::mem::replace(manifest.pointer_mut(leaf).unwrap(), value.clone());
         write_manifest(folder, manifest);
         let noticed = Dataset::open(folder.path("out")).map_or(true, |dataset| {
@@ -176,7 +176,7 @@ fn try_wrong_values(folder: &Folder) {
         let is_width = leaf.ends_with("/width");
         assert!(noticed || !(locates_rows || is_width) || before == *value, "{leaf} = {value}");
     }
-    write_manifest(folder, sound);
+    write_manifest(folder, original);
     folder.ok("verify out");
 }
 
@@ -215,7 +215,7 @@ fn a_manifest_cannot_point_outside_its_dataset() {
 fn verify_compares_the_mapping_with_a_parquet_reader() {
     // Every checksum holds, but the mapping would read two-byte ids from an array of bytes.
     let folder = Folder::with("in", "a b c\n");
-    folder.compile("in");
+    folder.compile_text("in");
     edit_manifest(&folder, |manifest| manifest["columns"][0]["width"] = json!(2));
     folder.fails(1, "verify out", &[SHARD, "differs between the mapping and a Parquet reader"]);
 }

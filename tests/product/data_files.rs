@@ -5,7 +5,8 @@ use std::os::unix::fs::symlink;
 
 use crate::support::*;
 
-const POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a21\nsize 12345\n";
+const LFS_POINTER: &str =
+    "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a21\nsize 12345\n";
 
 fn record(text: &str) -> String {
     format!("{{\"text\":\"{text}\"}}\n")
@@ -13,32 +14,51 @@ fn record(text: &str) -> String {
 
 #[test]
 fn documentation_and_metadata_are_left_out_unless_they_are_named() {
-    let folder =
-        tree(&["d/README.md", "d/LICENSE.txt", "d/load.py", "d/dataset_info.json", "d/_SUCCESS"]);
+    let folder = folder_with_files(&[
+        "d/README.md",
+        "d/LICENSE.txt",
+        "d/load.py",
+        "d/dataset_info.json",
+        "d/_SUCCESS",
+    ]);
     folder.write("d/a.jsonl", record("a"));
     folder.write("d/readme.jsonl", record("b"));
     folder.write("d/license.csv", "text\nc\n");
     assert!(folder.sh("tar czf d.tgz --sort=name d").status.success());
     for input in ["d", "d/*", "d.tgz", "d --include *.json* --include *.csv"] {
         let (dataset, notes) = folder.build(&format!("text {input}"));
-        assert_eq!(layout(&dataset), "train: a c b", "{input}");
+        assert_eq!(describe_splits(&dataset), "train: a c b", "{input}");
         assert!(notes.contains("dataset_info.json"), "{notes}");
     }
-    assert_eq!(layout(&folder.compile("d/a.jsonl d/README.md")), "train: a README.md");
-    assert_eq!(layout(&folder.compile("d --include a.* --include *.py")), "train: a load.py");
+    assert_eq!(
+        describe_splits(&folder.compile_text("d/a.jsonl d/README.md")),
+        "train: a README.md"
+    );
+    assert_eq!(
+        describe_splits(&folder.compile_text("d --include a.* --include *.py")),
+        "train: a load.py"
+    );
 
     // In a corpus of plain text, only a file that stands out is documentation.
-    let folder =
-        tree(&["d/README.md", "d/license.txt", "d/red.hoodie.txt", "d/x/README", "d/y.py"]);
-    assert_eq!(layout(&folder.compile("d")), "train: license.txt red.hoodie.txt README y.py");
-    assert_eq!(layout(&folder.compile("d/x")), "train: README");
+    let folder = folder_with_files(&[
+        "d/README.md",
+        "d/license.txt",
+        "d/red.hoodie.txt",
+        "d/x/README",
+        "d/y.py",
+    ]);
+    assert_eq!(
+        describe_splits(&folder.compile_text("d")),
+        "train: license.txt red.hoodie.txt README y.py"
+    );
+    assert_eq!(describe_splits(&folder.compile_text("d/x")), "train: README");
 }
 
 #[test]
-fn litter_is_read_if_an_option_spells_it_out() {
-    let folder = tree(&["d/a.orig", "d/b.txt", "c/.NET/x", "c/Go/y", "c/.git/z"]);
-    assert_eq!(layout(&folder.compile("d --include *.orig")), "train: a.orig");
-    assert_eq!(layout(&folder.compile("d/*.orig")), "train: a.orig");
+fn junk_is_read_if_an_option_names_it() {
+    let folder = folder_with_files(&["d/a.orig", "d/b.txt", "c/.NET/x", "c/Go/y", "c/.git/z"]);
+    assert_eq!(describe_splits(&folder.compile_text("d --include *.orig")), "train: a.orig");
+    assert_eq!(describe_splits(&folder.compile_text("d/*.orig")), "train: a.orig");
     assert_eq!(labels(&folder.build("labels c --labels .NET,Go").0, "train"), [0, 1]);
 }
 
@@ -83,13 +103,17 @@ fn the_same_data_in_two_forms_is_refused_with_flags_that_read_it_once() {
         let folder = Folder::new();
         files.iter().for_each(|(name, bytes)| folder.write(&format!("d/{name}"), bytes));
         for input in ["text d", "text 'd/*'"] {
-            assert_eq!(layout(&folder.follow(input, flags)), "train: a b", "{input} {flags}");
+            assert_eq!(
+                describe_splits(&folder.follow_advice(input, flags)),
+                "train: a b",
+                "{input} {flags}"
+            );
         }
     }
     let folder = Folder::with("a.txt", "a");
     folder.write("a.txt.gz", gzip("b"));
     let (dataset, notes) = folder.build("text a.txt a.txt.gz");
-    assert!(layout(&dataset) == "train: a b" && notes.contains("both given"), "{notes}");
+    assert!(describe_splits(&dataset) == "train: a b" && notes.contains("both given"), "{notes}");
 }
 
 #[test]
@@ -115,14 +139,14 @@ fn a_table_with_a_log_and_an_unfinished_job_are_refused_however_they_are_given()
             "t.tar::t/day=1",
         ] {
             for kind in ["text", "labels", "table"] {
-                let message = folder.refusal(&format!("{kind} {input}"));
+                let message = folder.compile_error(&format!("{kind} {input}"));
                 assert!(message.contains(says), "{kind} {input}: {message}");
             }
         }
-        assert_eq!(layout(&folder.compile("t/day=1/part-00001.json")), "train: b");
+        assert_eq!(describe_splits(&folder.compile_text("t/day=1/part-00001.json")), "train: b");
         if says.contains("_SUCCESS") {
             folder.write("t/_SUCCESS", "");
-            assert_eq!(layout(&folder.compile("t")), "train: a b");
+            assert_eq!(describe_splits(&folder.compile_text("t")), "train: a b");
         }
     }
 }
@@ -130,44 +154,46 @@ fn a_table_with_a_log_and_an_unfinished_job_are_refused_however_they_are_given()
 #[test]
 fn csv_beside_sparks_marker_has_sparks_escapes() {
     let folder = Folder::with("d/a.csv", "text,n\n\"x,C:\\\\dir\",1\n");
-    assert_eq!(layout(&folder.compile("d")), r"train: x,C:\\dir");
+    assert_eq!(describe_splits(&folder.compile_text("d")), r"train: x,C:\\dir");
     folder.write("d/_SUCCESS", "");
-    assert_eq!(layout(&folder.compile("d")), r"train: x,C:\dir");
+    assert_eq!(describe_splits(&folder.compile_text("d")), r"train: x,C:\dir");
 }
 
 #[test]
 fn a_missing_shard_is_refused() {
     let folder = Folder::with("d/x-00000-of-00003.jsonl", record("a"));
     folder.write("d/x-00002-of-00003.jsonl", record("c"));
-    assert!(folder.refusal("text d").contains("d/x-00001-of-00003.jsonl: this shard is missing"));
-    assert_eq!(layout(&folder.follow("text 'd/*'", "--include '*'")), "train: a c");
+    assert!(
+        folder.compile_error("text d").contains("d/x-00001-of-00003.jsonl: this shard is missing")
+    );
+    assert_eq!(describe_splits(&folder.follow_advice("text 'd/*'", "--include '*'")), "train: a c");
 }
 
 #[test]
 fn each_link_to_a_document_in_an_archive_is_a_row() {
-    let folder = tree(&["d/neg/a", "d/pos/c"]);
+    let folder = folder_with_files(&["d/neg/a", "d/pos/c"]);
     fs::hard_link(folder.path("d/neg/a"), folder.path("d/neg/b")).unwrap();
     symlink("c", folder.path("d/pos/d")).unwrap();
     assert!(folder.sh("tar czf d.tgz --sort=name d").status.success());
     for input in ["text d", "text d.tgz", "labels d.tgz"] {
-        assert_eq!(layout(&folder.build(input).0), "train: a a c c", "{input}");
+        assert_eq!(describe_splits(&folder.build(input).0), "train: a a c c", "{input}");
     }
 }
 
 #[test]
-fn a_stand_in_for_the_data_is_refused_under_every_kind() {
+fn a_placeholder_file_is_refused_for_every_kind() {
     for (name, bytes, says) in [
-        ("x.txt", POINTER, "Git LFS"),
-        ("x", POINTER, "Git LFS"),
-        ("x.parquet", POINTER, "Git LFS"),
-        ("x.txt.gz", POINTER, "Git LFS"),
+        ("x.txt", LFS_POINTER, "Git LFS"),
+        ("x", LFS_POINTER, "Git LFS"),
+        ("x.parquet", LFS_POINTER, "Git LFS"),
+        ("x.txt.gz", LFS_POINTER, "Git LFS"),
         ("x.txt.gz", "<html>404</html>", "gzip"),
     ] {
         let folder = Folder::with(&format!("d/c/{name}"), bytes);
         folder.write("d.tar", tar(&[(&format!("d/c/{name}"), bytes.as_bytes())]));
         for kind in ["text", "labels", "conllu", "lattice", "recordio", "table"] {
             for input in ["d", "d.tar", "d/c/*", "d --on-error skip"] {
-                let message = folder.refusal(&format!("{kind} {input}"));
+                let message = folder.compile_error(&format!("{kind} {input}"));
                 assert!(message.contains(says), "{kind} {input} with {name}: {message}");
             }
         }
@@ -176,16 +202,16 @@ fn a_stand_in_for_the_data_is_refused_under_every_kind() {
 
 #[test]
 fn a_file_that_cannot_be_read_is_rejected_and_listed_when_skipping() {
-    let folder = tree(&["d/x/a", "d/y/c"]);
+    let folder = folder_with_files(&["d/x/a", "d/y/c"]);
     symlink("gone", folder.path("d/x/b")).unwrap();
     for input in ["text d", "text d/*/*", "labels d"] {
-        assert!(folder.refusal(input).contains("d/x/b: cannot read it"));
-        assert_eq!(layout(&folder.follow(input, "--on-error skip")), "train: a c");
-        assert_eq!(folder.counts("train"), [3, 2, 0, 1]);
-        assert!(folder.table("out/tables/rejected.parquet")[0].contains("x/b"));
+        assert!(folder.compile_error(input).contains("d/x/b: cannot read it"));
+        assert_eq!(describe_splits(&folder.follow_advice(input, "--on-error skip")), "train: a c");
+        assert_eq!(folder.record_counts("train"), [3, 2, 0, 1]);
+        assert!(folder.parquet_rows("out/tables/rejected.parquet")[0].contains("x/b"));
     }
     folder.write("d/x/gone", "b");
-    assert_eq!(layout(&folder.build("labels d --on-error skip").0), "train: a b b c");
+    assert_eq!(describe_splits(&folder.build("labels d --on-error skip").0), "train: a b b c");
 }
 
 #[test]
@@ -206,7 +232,9 @@ fn of_a_kaldi_data_folder_only_the_features_are_read() {
     assert!(folder.build("lattice data/train").1.contains("data/train/cmvn.scp"));
     assert_eq!(keys("train"), ["u1"]);
     assert!(
-        folder.refusal("lattice data/train/[cf]*.scp").contains("--split cmvn=data/train/cmvn.scp")
+        folder
+            .compile_error("lattice data/train/[cf]*.scp")
+            .contains("--split cmvn=data/train/cmvn.scp")
     );
     folder.build("lattice data");
     assert_eq!([keys("train"), keys("test")], [["u1"], ["u2"]]);

@@ -4,7 +4,7 @@ use std::fs;
 
 use shardc::reader::Role;
 
-use crate::support::{Folder, entries, gzip, ids};
+use crate::support::{Folder, gzip, ids, vocab_entries};
 
 /// Returns a folder with a corpus, and a dictionary whose tree files each list the words in a
 /// different order.
@@ -21,7 +21,7 @@ fn a_word_list_keeps_its_ids_and_gets_the_counts_of_the_text_and_the_missing_spe
     let folder = Folder::with("in", "b a z b y \"\\n\"\n");
     folder.write("v", "a a\n");
     folder.write("list", "<pad>\nunseen\nnew york\na\nb\n\"\\n\"\n");
-    let dataset = folder.compile("in --split valid=v --vocab list --special start= --tree");
+    let dataset = folder.compile_text("in --split valid=v --vocab list --special start= --tree");
     let expected = [
         ("<pad>", 0),
         ("unseen", 0),
@@ -32,7 +32,7 @@ fn a_word_list_keeps_its_ids_and_gets_the_counts_of_the_text_and_the_missing_spe
         ("<unk>", 2),
         ("<e>", 0),
     ];
-    assert_eq!(entries(&dataset), expected);
+    assert_eq!(vocab_entries(&dataset), expected);
     assert_eq!(ids(&dataset, "train"), [[4, 3, 6, 4, 6, 5]]);
     let vocab = dataset.vocab().unwrap();
     assert_eq!(vocab.special(Role::Pad), Some(0));
@@ -40,19 +40,20 @@ fn a_word_list_keeps_its_ids_and_gets_the_counts_of_the_text_and_the_missing_spe
         vocab.ids().all(|id| vocab.path(id).unwrap().is_empty() == (vocab.count(id).unwrap() == 0))
     );
     assert_eq!(
-        entries(&folder.compile("in --split valid=v --vocab list --count-splits valid"))[3],
+        vocab_entries(&folder.compile_text("in --split valid=v --vocab list --count-splits valid"))
+            [3],
         ("a", 2)
     );
     folder.fails(2, "compile text in -o out --vocab list --min-count 2", &["--min-count"]);
 }
 
 #[test]
-fn a_dictionary_keeps_its_ids_counts_and_tree_which_a_dataset_lends_on() {
+fn a_dictionary_keeps_its_ids_counts_and_tree_also_when_inherited() {
     let folder = with_dictionary();
     folder.ok("compile text in -o lender --vocab dict");
     for source in ["dict", "dict --tree", "lender"] {
-        let dataset = folder.compile(&format!("in --vocab {source}"));
-        assert_eq!(entries(&dataset)[..4], [("c", 3), ("a", 9), ("b", 5), ("<unk>", 0)]);
+        let dataset = folder.compile_text(&format!("in --vocab {source}"));
+        assert_eq!(vocab_entries(&dataset)[..4], [("c", 3), ("a", 9), ("b", 5), ("<unk>", 0)]);
         assert_eq!(ids(&dataset, "train"), [[2, 1, 3, 0, 2]]);
         let vocab = dataset.vocab().unwrap();
         let steps = [0, 1, 2, 3]
@@ -68,7 +69,10 @@ fn paddles_unknown_word_is_recognised_and_a_flag_overrides_the_preset() {
     let overridden = "--preset paddle-word2vec --normalize none --oov unk";
     for flags in ["", overridden] {
         assert_eq!(
-            ids(&folder.compile(&format!("in --vocab dict --tokenizer python2 {flags}")), "train"),
+            ids(
+                &folder.compile_text(&format!("in --vocab dict --tokenizer python2 {flags}")),
+                "train"
+            ),
             [[1, 0, 1]]
         );
     }
@@ -77,7 +81,7 @@ fn paddles_unknown_word_is_recognised_and_a_flag_overrides_the_preset() {
 #[test]
 fn files_as_people_save_them_give_the_same_dataset_and_a_changed_one_is_noticed() {
     let folder = with_dictionary();
-    folder.compile("in --vocab dict");
+    folder.compile_text("in --vocab dict");
     let saved: [fn(String) -> Vec<u8>; 5] = [
         |text| format!("\u{feff}{}", text.replace('\n', " \r\n")).into(),
         |text| text.trim_end().replace(' ', "\t").replace('\n', "\r").into(),
@@ -92,13 +96,13 @@ fn files_as_people_save_them_give_the_same_dataset_and_a_changed_one_is_noticed(
         assert!(folder.ok("compile text in -o out --vocab other").0.contains("up to date"));
     }
     folder.write("dict_pcode", "b\t1 0\nc\t0\na\t1 1\n");
-    assert_eq!(folder.compile("in --vocab dict").vocab().unwrap().code(1).unwrap(), [1, 1]);
+    assert_eq!(folder.compile_text("in --vocab dict").vocab().unwrap().code(1).unwrap(), [1, 1]);
 
     // The corpus's encoding applies to a word list only if the list is not UTF-8.
     folder.write("in", b"caf\xe9");
     for list in [&b"x\ncaf\xe9"[..], "x\ncafé".as_bytes()] {
         folder.write("list", list);
-        assert_eq!(ids(&folder.compile("in --vocab list --encoding latin1"), "train"), [[1]]);
+        assert_eq!(ids(&folder.compile_text("in --vocab list --encoding latin1"), "train"), [[1]]);
     }
 }
 
@@ -129,7 +133,7 @@ fn a_file_that_would_shift_ids_is_refused_with_its_line() {
     }
     let folder = with_dictionary();
     folder.fails(1, "compile text in -o out --vocab dict_ptable", &["the dictionary itself"]);
-    assert!(!folder.compile("in --vocab dict --tree=none").vocab().unwrap().has_tree());
+    assert!(!folder.compile_text("in --vocab dict --tree=none").vocab().unwrap().has_tree());
     folder.fails(1, "compile text in -o x --vocab out/tables/vocab.parquet", &["dataset's folder"]);
     fs::remove_file(folder.path("dict_pcode")).unwrap();
     folder.fails(1, "compile text in -o out --vocab dict", &["dict_pcode: it is missing"]);
@@ -163,7 +167,7 @@ fn any_term_survives_a_word_list_and_no_later_id_moves() {
     let folder = Folder::with("in", "z\n");
     let line = |term: &&str| format!("escaped: {}\n", serde_json::json!(term));
     folder.write("given", terms.iter().map(line).collect::<String>());
-    folder.compile("in --vocab given");
+    folder.compile_text("in --vocab given");
     assert!(folder.ok("vocab out --format text -o list").1.contains("9 of the terms"));
     let list = folder.read("list");
     assert_eq!(
@@ -171,15 +175,18 @@ fn any_term_survives_a_word_list_and_no_later_id_moves() {
         ["escaped: \" \"", "a b", "a\u{a0}b", "escaped: \"\\n\""]
     );
     assert_eq!(folder.ok("vocab out -o -").0, list);
-    let dataset = folder.compile("in --vocab list");
-    assert_eq!(entries(&dataset).iter().map(|entry| entry.0).collect::<Vec<_>>()[..14], terms);
-    assert_eq!((entries(&dataset).len(), ids(&dataset, "train")), (18, vec![vec![13]]));
+    let dataset = folder.compile_text("in --vocab list");
+    assert_eq!(
+        vocab_entries(&dataset).iter().map(|entry| entry.0).collect::<Vec<_>>()[..14],
+        terms
+    );
+    assert_eq!((vocab_entries(&dataset).len(), ids(&dataset, "train")), (18, vec![vec![13]]));
 }
 
 #[test]
 fn added_specials_are_announced_and_saving_tells_how_to_get_the_roles_back() {
     let folder = Folder::with("in", "a a z\n");
-    let expected = ids(&folder.compile("in --min-count 2 --special unk=?"), "train");
+    let expected = ids(&folder.compile_text("in --min-count 2 --special unk=?"), "train");
     assert!(folder.ok("vocab out -o list").1.ends_with("also give --special unk='?'\n"));
     assert!(
         folder
@@ -188,13 +195,13 @@ fn added_specials_are_announced_and_saving_tells_how_to_get_the_roles_back() {
             .contains("lacks <unk>, now added from id 5")
     );
     assert_eq!(folder.ok("compile text in -o new --vocab list --special unk=?").1, "");
-    assert_eq!(ids(&folder.compile("in --vocab list --special unk=?"), "train"), expected);
+    assert_eq!(ids(&folder.compile_text("in --vocab list --special unk=?"), "train"), expected);
 }
 
 #[test]
 fn paddles_files_are_written_whole_or_refused() {
     let folder = Folder::with("in", "a b a c\n");
-    folder.compile("in --preset paddle-word2vec --min-count 1");
+    folder.compile_text("in --preset paddle-word2vec --min-count 1");
     folder.ok("vocab out --format paddle -o new/d");
     assert_eq!(
         [folder.read("new/d"), folder.read("new/d_word_to_id_")],
@@ -209,10 +216,10 @@ fn paddles_files_are_written_whole_or_refused() {
     folder.fails(1, "vocab out --format paddle -o -", &["several files"]);
     folder.fails(1, "vocab out -o new", &["a folder"]);
 
-    folder.compile("in");
+    folder.compile_text("in");
     folder.fails(1, "vocab out --format paddle -o new/d", &["d_ptable", "--tree"]);
     folder.write("in", "a b\u{a0}c\n");
-    folder.compile("in");
+    folder.compile_text("in");
     folder.fails(1, "vocab out --format paddle -o d", &["(id 1)", "--format text"]);
 }
 
@@ -220,10 +227,10 @@ fn paddles_files_are_written_whole_or_refused() {
 fn a_tree_deeper_than_paddles_lines_is_written_in_full() {
     let folder = Folder::with("in", "w0 w1\n");
     folder.write("dict", (0..45).map(|i| format!("w{i} {}\n", 1_u64 << i)).collect::<String>());
-    folder.compile("in --vocab dict --tree");
+    folder.compile_text("in --vocab dict --tree");
     assert!(folder.ok("vocab out --format paddle -o deep").1.contains("44 deep"));
     let tables = folder.snapshot("out/tables");
-    folder.compile("in --vocab deep");
+    folder.compile_text("in --vocab deep");
     assert!(folder.snapshot("out/tables") == tables);
 }
 
@@ -231,7 +238,7 @@ fn a_tree_deeper_than_paddles_lines_is_written_in_full() {
 fn a_word_list_may_look_like_the_start_of_a_tokenizer() {
     let folder = Folder::with("words", "{\n\"added_tokens\"\n");
     folder.write("in", "\"added_tokens\" {\n");
-    assert_eq!(ids(&folder.compile("in --vocab words"), "train"), [[1, 0]]);
+    assert_eq!(ids(&folder.compile_text("in --vocab words"), "train"), [[1, 0]]);
 }
 
 #[test]
@@ -243,11 +250,11 @@ fn words_with_their_ids_are_refused_and_the_remedy_keeps_those_ids() {
     ] {
         let folder = Folder::with("in", "the cat dog\n");
         folder.write("my words", list);
-        let message = folder.refusal("text in --vocab 'my words'");
+        let message = folder.compile_error("text in --vocab 'my words'");
         assert!(folder.sh(message.split_once("writes one: ").unwrap().1).status.success());
-        assert_eq!(ids(&folder.compile("in --vocab words-by-id.txt"), "train"), [due]);
+        assert_eq!(ids(&folder.compile_text("in --vocab words-by-id.txt"), "train"), [due]);
         folder.write("my words", "{\n  \"the\": 1,\n  \"cat\": 2\n}");
-        assert!(folder.refusal("text in --vocab 'my words'").contains("it is JSON"));
+        assert!(folder.compile_error("text in --vocab 'my words'").contains("it is JSON"));
     }
 }
 
@@ -255,7 +262,7 @@ fn words_with_their_ids_are_refused_and_the_remedy_keeps_those_ids() {
 fn the_specials_of_berts_word_list_have_their_roles() {
     let folder = Folder::with("vocab.txt", "[PAD]\n[unused0]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nthe\n");
     folder.write("in", "the cat\n");
-    let dataset = folder.compile("in --vocab vocab.txt");
+    let dataset = folder.compile_text("in --vocab vocab.txt");
     assert_eq!((ids(&dataset, "train"), dataset.vocab().unwrap().len()), (vec![vec![6, 2]], 7));
     let specials = &dataset.manifest().tables["vocab"].specials;
     assert!(specials.values().eq(&[2, 3, 4, 0]), "{specials:?}");

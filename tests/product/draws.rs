@@ -3,7 +3,7 @@
 use shardc::Options;
 use shardc::reader::{Batch, Split};
 
-use crate::support::{Folder, view, whole};
+use crate::support::{Folder, view, whole_batch};
 
 const COUNTS: [usize; 6] = [24_000, 10_000, 4000, 1500, 450, 50];
 const TOKENS: usize = 40_000;
@@ -12,7 +12,7 @@ const TOKENS: usize = 40_000;
 fn corpus(folder: &Folder) -> (Split, Vec<i32>) {
     let mut row: Vec<i32> = (0..6).flat_map(|id| vec![id; COUNTS[id as usize]]).collect();
     fastrand::Rng::with_seed(0).shuffle(&mut row);
-    (folder.store("out", &[row.clone()], 6, Options::new()).splits()[0].clone(), row)
+    (folder.compile_ids("out", &[row.clone()], 6, Options::new()).splits()[0].clone(), row)
 }
 
 /// Returns each example's number and its contexts.
@@ -37,7 +37,7 @@ fn the_radius_is_uniform_and_independent_of_its_neighbour_the_seed_and_the_epoch
     let folder = Folder::new();
     let view = view(&corpus(&folder).0, "skipgram:min_window=2,window=6");
     let radii = |seed, epoch| -> Vec<usize> {
-        contexts(&whole(&view, seed, epoch))[6..TOKENS - 6]
+        contexts(&whole_batch(&view, seed, epoch))[6..TOKENS - 6]
             .iter()
             .map(|(_, near)| near.len() / 2)
             .collect()
@@ -57,8 +57,8 @@ fn negatives_follow_counts_to_the_power_three_quarters_without_specials() {
         "in",
         "a ".repeat(8100) + &"b ".repeat(1600) + &"c ".repeat(100) + "d d e <s> <s>",
     );
-    let dataset = folder.compile("in --min-count 2");
-    let batch = whole(&view(&dataset.splits()[0], "skipgram:window=1,negatives=5"), 0, 0);
+    let dataset = folder.compile_text("in --min-count 2");
+    let batch = whole_batch(&view(&dataset.splits()[0], "skipgram:window=1,negatives=5"), 0, 0);
     let negatives = batch.values::<i32>("negatives").unwrap();
     let weights =
         [8100.0, 1600.0, 100.0, 2.0, 0.0, 0.0, 0.0, 0.0].map(|count: f64| count.powf(0.75));
@@ -79,7 +79,7 @@ fn negatives_follow_counts_to_the_power_three_quarters_without_specials() {
 fn subsampling_keeps_words_as_word2vec_does_and_windows_close_over_the_others() {
     let folder = Folder::new();
     let (split, row) = corpus(&folder);
-    let batch = whole(&view(&split, "skipgram:min_window=3,window=3,subsample=0.01"), 4, 2);
+    let batch = whole_batch(&view(&split, "skipgram:min_window=3,window=3,subsample=0.01"), 4, 2);
     let kept: Vec<i32> = contexts(&batch).iter().map(|&(at, _)| row[at]).collect();
     for (id, count) in (0..).zip(COUNTS) {
         let threshold = 0.01 * TOKENS as f64;
@@ -99,8 +99,8 @@ fn subsampling_keeps_words_as_word2vec_does_and_windows_close_over_the_others() 
 fn the_draws_are_those_of_order_version_1() {
     let folder = Folder::new();
     let row = [0, 1, 0, 2, 0, 1, 3, 0, 0, 1, 0, 2, 0, 1, 4, 0, 0, 1, 0, 2].to_vec();
-    let dataset = folder.store("out", &[row], 5, Options::new());
-    let batch = |spec| whole(&view(&dataset.splits()[0], spec), 7, 3);
+    let dataset = folder.compile_ids("out", &[row], 5, Options::new());
+    let batch = |spec| whole_batch(&view(&dataset.splits()[0], spec), 7, 3);
     let radii: Vec<_> =
         contexts(&batch("skipgram"))[5..15].iter().map(|(_, near)| near.len() / 2).collect();
     assert_eq!(radii, [5, 4, 1, 2, 5, 5, 1, 3, 1, 3]);

@@ -6,11 +6,13 @@ use shardc::reader::view::Embedded;
 use shardc::reader::{Batch, Dataset, Loader, mix};
 use shardc::{Blank, Build, Kind, Options};
 
-use crate::support::{Folder, records, refuses, seeded, sha256, steps, view, whole};
+use crate::support::{
+    Folder, assert_error, batch_to_json, seeded, sha256, step_indices, view, whole_batch,
+};
 
 #[test]
 fn reviews_have_opennlps_ids_and_features() {
-    let Some((folder, expected)) = Folder::beside("labels") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("labels") else { return };
     for run in ["default", "short"].map(|name| &expected["runs"][name]) {
         let max_len = run["max_len"].as_u64().unwrap() as usize;
         let (dataset, _) = folder.build(&format!(
@@ -55,7 +57,7 @@ fn reviews_have_opennlps_ids_and_features() {
                 );
             }
             // OpenNLP loses a document when only one is left for the last batch.
-            let mut seen = steps(&Loader::builder(view, 499).build().unwrap()).concat();
+            let mut seen = step_indices(&Loader::builder(view, 499).build().unwrap()).concat();
             seen.sort();
             assert!(seen.into_iter().eq(0..500));
         }
@@ -65,7 +67,7 @@ fn reviews_have_opennlps_ids_and_features() {
 const WORDS: usize = 5;
 
 /// Returns one component of a word's vector. Unknown words have zeros.
-fn number(word: usize, dimension: usize) -> f32 {
+fn vector_component(word: usize, dimension: usize) -> f32 {
     if word < WORDS { (1 + word * 10 + dimension) as f32 } else { 0.0 }
 }
 
@@ -80,7 +82,7 @@ fn reference(
         (0..lines * max_len).map(|at| value(at / max_len, at % max_len)).collect()
     };
     json!({
-        "features": grid(width, &|d, t| if t < steps { number(words[t], d) } else { 0.0 }),
+        "features": grid(width, &|d, t| if t < steps { vector_component(words[t], d) } else { 0.0 }),
         "labels": grid(classes, &|class, t| f32::from(class == label && t + 1 == steps)),
         "features_mask": (0..max_len).map(|t| u8::from(t < steps)).collect::<Vec<_>>(),
         "labels_mask": (0..max_len).map(|t| u8::from(t + 1 == steps)).collect::<Vec<_>>(),
@@ -91,7 +93,7 @@ fn reference(
 }
 
 /// Compiles `documents`, giving document `i` the class `i`.
-fn store(folder: &Folder, documents: &[Vec<usize>], width: usize) -> Dataset {
+fn compile_documents(folder: &Folder, documents: &[Vec<usize>], width: usize) -> Dataset {
     for (class, words) in documents.iter().enumerate() {
         folder.write(
             &format!("in/{class}/a"),
@@ -99,7 +101,8 @@ fn store(folder: &Folder, documents: &[Vec<usize>], width: usize) -> Dataset {
         );
     }
     let row = |word| {
-        (0..width).fold(format!("w{word}"), |row, d| format!("{row} {}", number(word, d))) + "\n"
+        (0..width).fold(format!("w{word}"), |row, d| format!("{row} {}", vector_component(word, d)))
+            + "\n"
     };
     folder.write("vectors", (0..WORDS).map(row).collect::<String>());
     let options = Options::new().embeddings(folder.path("vectors")).blank(Blank::Keep).threads(1);
@@ -121,7 +124,7 @@ proptest! {
         lengths in prop::collection::vec(prop_oneof![1..10_usize, 255..265_usize], 2),
     ) {
         let (folder, mut batch) = (Folder::new(), Batch::new());
-        let dataset = store(&folder, &documents, width);
+        let dataset = compile_documents(&folder, &documents, width);
         let forward: Vec<usize> = (0..documents.len()).collect();
         let backward: Vec<usize> = forward.iter().rev().copied().collect();
         for max_len in lengths {
@@ -130,7 +133,7 @@ proptest! {
                 view.take(rows, 0, 0, &mut batch).unwrap();
                 let shape = [width, documents.len(), max_len];
                 let expected = rows.iter().map(|&row| reference(row, &documents[row], row, shape));
-                prop_assert!(records(&batch).into_iter().eq(expected));
+                prop_assert!(batch_to_json(&batch).into_iter().eq(expected));
             }
         }
     }
@@ -139,9 +142,9 @@ proptest! {
 #[test]
 fn an_export_and_a_mix_keep_the_tensors_and_their_shapes() {
     let folder = Folder::new();
-    let dataset = store(&folder, &[vec![0, 1, 2, 3], vec![9], vec![4, 9]], 5);
+    let dataset = compile_documents(&folder, &[vec![0, 1, 2, 3], vec![9], vec![4, 9]], 5);
     let embedded = view(&dataset.splits()[0], "embedded:max_len=3");
-    let expected = records(&whole(&embedded, 0, 0));
+    let expected = batch_to_json(&whole_batch(&embedded, 0, 0));
     assert_eq!(folder.head("out --view embedded:max_len=3"), expected);
     assert_eq!(
         folder.ok("head out --view embedded -n 2").0,
@@ -152,16 +155,16 @@ fn an_export_and_a_mix_keep_the_tensors_and_their_shapes() {
     assert!(notes.contains("1 row cut to 3"), "{notes}");
     let stored = Dataset::open(folder.path("stored")).unwrap();
     shardc::verify(&stored).unwrap();
-    let batch = whole(&view(&stored.splits()[0], "rows"), 0, 0);
+    let batch = whole_batch(&view(&stored.splits()[0], "rows"), 0, 0);
     assert_eq!(batch.tensor("features").unwrap().shape(), [3, 5, 3]);
     assert_eq!(
-        (records(&batch), batch.tensor("label").unwrap().table()),
+        (batch_to_json(&batch), batch.tensor("label").unwrap().table()),
         (expected.clone(), Some("label"))
     );
 
-    let mixed = whole(&mix([(embedded.clone(), 1.0), (embedded, 1.0)], 6).unwrap(), 0, 0);
+    let mixed = whole_batch(&mix([(embedded.clone(), 1.0), (embedded, 1.0)], 6).unwrap(), 0, 0);
     assert_eq!(mixed.tensor("labels").unwrap().shape(), [6, 3, 3]);
-    for record in records(&mixed) {
+    for record in batch_to_json(&mixed) {
         assert_eq!(
             record["features"],
             expected[record["label"].as_u64().unwrap() as usize]["features"]
@@ -177,9 +180,9 @@ fn an_export_and_a_mix_keep_the_tensors_and_their_shapes() {
 #[test]
 fn a_row_without_a_class_has_features_and_no_label_and_the_view_names_what_it_lacks() {
     let folder = Folder::new();
-    let dataset = store(&folder, &[vec![1]], 1);
+    let dataset = compile_documents(&folder, &[vec![1]], 1);
     let huge = dataset.splits()[0].view(Embedded::new().max_len(1 << 30)).unwrap();
-    refuses(huge.take(&[0], 0, 0, &mut Batch::new()), "max_len");
+    assert_error(huge.take(&[0], 0, 0, &mut Batch::new()), "max_len");
     folder.write("unlabelled/0", "w1");
     folder.build("labels in --split new=unlabelled --embeddings vectors");
     let expected = json!({
@@ -193,5 +196,5 @@ fn a_row_without_a_class_has_features_and_no_label_and_the_view_names_what_it_la
         "compile text in --embeddings vectors --view embedded -o new",
         &["compile labels"],
     );
-    refuses(folder.build("labels in").0.splits()[0].view(Embedded::new()), "--embeddings");
+    assert_error(folder.build("labels in").0.splits()[0].view(Embedded::new()), "--embeddings");
 }

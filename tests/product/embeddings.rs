@@ -7,29 +7,29 @@ use proptest::prelude::*;
 use shardc::reader::{Dataset, Role};
 use shardc::{Build, Kind, Options};
 
-use crate::support::{Folder, entries, gzip, ids, refuses, seeded, sha256, terms, zip};
+use crate::support::{Folder, assert_error, gzip, ids, seeded, sha256, terms, vocab_entries, zip};
 
-type Rows = Vec<(String, Vec<f32>)>;
+type WordVectors = Vec<(String, Vec<f32>)>;
 
 /// Returns the dataset's words and vectors, without the four specials at the end.
-fn stored(dataset: &Dataset) -> Rows {
+fn stored(dataset: &Dataset) -> WordVectors {
     let vocab = dataset.vocab().unwrap();
     let row = |id| (vocab.term(id).unwrap().into(), vocab.vector(id).unwrap().into());
     vocab.ids().take(vocab.len() - 4).map(row).collect()
 }
 
-fn as_text(rows: &Rows, end: &str) -> String {
+fn as_text(rows: &WordVectors, end: &str) -> String {
     let line = |(word, vector): &(String, Vec<f32>)| {
         vector.iter().fold(word.clone(), |line, number| format!("{line} {number:?}")) + end
     };
     rows.iter().map(line).collect()
 }
 
-fn header(rows: &Rows) -> String {
+fn header(rows: &WordVectors) -> String {
     format!("{} {}\n", rows.len(), rows[0].1.len())
 }
 
-fn as_binary(rows: &Rows, end: &[u8]) -> Vec<u8> {
+fn as_binary(rows: &WordVectors, end: &[u8]) -> Vec<u8> {
     let row = |(word, vector): &(String, Vec<f32>)| {
         [word.as_bytes(), b" ", bytemuck::cast_slice(vector), end].concat()
     };
@@ -38,7 +38,7 @@ fn as_binary(rows: &Rows, end: &[u8]) -> Vec<u8> {
 
 #[test]
 fn every_reference_file_has_its_words_and_vectors() {
-    let Some((folder, expected)) = Folder::beside("embeddings") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("embeddings") else { return };
     folder.write("in", "the\n");
     for (name, expected) in expected["files"].as_object().unwrap() {
         let flags = format!("in --embeddings data/embeddings/{name}");
@@ -76,7 +76,7 @@ fn every_reference_file_has_its_words_and_vectors() {
     }
 }
 
-fn any_rows() -> impl Strategy<Value = Rows> {
+fn any_rows() -> impl Strategy<Value = WordVectors> {
     // This float contains the bytes of a space and a newline, which must not split a binary file.
     let awkward = prop::sample::select(vec![f32::from_bits(0x3f20_0a20), 0.0, 1e-5]);
     let number = prop_oneof![prop::num::f32::NORMAL, -1.0..1.0_f32, awkward];
@@ -88,7 +88,7 @@ proptest! {
     #![proptest_config(seeded(40))]
 
     #[test]
-    fn all_layouts_of_a_table_are_told_apart_and_give_one_dataset(rows in any_rows()) {
+    fn every_layout_is_detected_and_gives_the_same_dataset(rows in any_rows()) {
         let glove = as_text(&rows, "\n");
         let utf16 = format!("\u{feff}{}{glove}", header(&rows));
         let files = [
@@ -114,17 +114,17 @@ proptest! {
 #[test]
 fn a_table_of_many_blocks_and_row_groups_keeps_its_order_and_its_lines() {
     let row = |i| (format!("w{i}"), (0..100).map(|j| (i * 100 + j) as f32).collect());
-    let rows: Rows = (0..12_000).map(row).collect();
+    let rows: WordVectors = (0..12_000).map(row).collect();
     let (text, folder) = (as_text(&rows, "\n"), Folder::with("in", "w11999 w0\n"));
     folder.write("vectors", &text);
-    let dataset = folder.compile("in --embeddings vectors --threads 4");
+    let dataset = folder.compile_text("in --embeddings vectors --threads 4");
     assert!(stored(&dataset) == rows);
     assert_eq!(ids(&dataset, "train"), [[11_999, 0]]);
     let vector = dataset.vocab().unwrap().vector(0).unwrap();
     assert_eq!(vector.as_ptr().addr() % 64, 0, "it is borrowed from the mapping");
 
     fs::rename(folder.path("out"), folder.path("first")).unwrap();
-    assert!(stored(&folder.compile("in --vocab first")) == rows);
+    assert!(stored(&folder.compile_text("in --vocab first")) == rows);
 
     folder.write("vectors", text.replace("w9000 900000.0", "w9000").replace("w11000 ", "w11000 x"));
     folder.fails(
@@ -144,7 +144,7 @@ fn the_last_row_of_a_word_counts_and_specials_follow_with_zeros() {
     let vocab = dataset.vocab().unwrap();
     assert_eq!(ids(&dataset, "train"), [[4, 6, 5, 5, 4]]);
     assert_eq!(
-        entries(&dataset)[..6],
+        vocab_entries(&dataset)[..6],
         [("a", 0), ("route 66", 0), (". . .", 0), ("c", 0), ("a", 2), ("<unk>", 2)]
     );
     assert_eq!((vocab.id("a").unwrap(), vocab.vector_size()), (Some(4), Some(2)));
@@ -153,21 +153,21 @@ fn the_last_row_of_a_word_counts_and_specials_follow_with_zeros() {
         notes.contains("\"a\" (id 4), the word has an earlier row")
             && notes.contains("\"route 66\"")
     );
-    refuses(vocab.vector(9), "out of range");
+    assert_error(vocab.vector(9), "out of range");
 
     // `<s>` has no vector, so it is dropped like any such token, even with inherited vectors.
-    assert_eq!(ids(&folder.compile("in --embeddings v --oov drop"), "train"), [[4, 4]]);
+    assert_eq!(ids(&folder.compile_text("in --embeddings v --oov drop"), "train"), [[4, 4]]);
     fs::rename(folder.path("out"), folder.path("first")).unwrap();
-    assert_eq!(ids(&folder.compile("in --vocab first"), "train"), [[4, 4]]);
+    assert_eq!(ids(&folder.compile_text("in --vocab first"), "train"), [[4, 4]]);
     assert_eq!(
-        ids(&folder.compile("in --embeddings v --oov drop --max-words 4"), "train"),
+        ids(&folder.compile_text("in --embeddings v --oov drop --max-words 4"), "train"),
         [[0, 0]]
     );
-    refuses(folder.compile("in").vocab().unwrap().vector(0), "--embeddings");
+    assert_error(folder.compile_text("in").vocab().unwrap().vector(0), "--embeddings");
 }
 
 #[test]
-fn a_faulty_file_is_an_error_with_its_line_or_row() {
+fn an_invalid_file_is_an_error_with_its_line_or_row() {
     let binary =
         as_binary(&vec![("a".into(), vec![1.0, 2.0]), ("b".into(), vec![3.0, f32::NAN])], b"");
     let phrase = as_binary(&["new york", "a"].map(|word| (word.into(), vec![0.5; 3])).into(), b"");
@@ -200,7 +200,7 @@ fn a_faulty_file_is_an_error_with_its_line_or_row() {
 
     folder.write("v", zip(&[("50d", b"3 1\na 2\n"), ("README", b"Vectors")]));
     folder.fails(1, "compile text in -o out --embeddings v", &["50d, README", "v::MEMBER"]);
-    let dataset = folder.compile("in --embeddings v::50d --embeddings-format glove");
+    let dataset = folder.compile_text("in --embeddings v::50d --embeddings-format glove");
     assert_eq!(terms(&dataset, "vocab")[..2], ["3", "a"]);
     for (flags, says) in [("--vocab out", "each give"), ("--min-count 2", "--embeddings takes one")]
     {
@@ -211,7 +211,7 @@ fn a_faulty_file_is_an_error_with_its_line_or_row() {
 }
 
 #[test]
-fn a_note_says_how_raw_text_meets_more_of_the_vectors() {
+fn a_note_suggests_how_to_match_more_words_to_vectors() {
     let folder = Folder::with("in", "The cat sat.\n");
     folder.write("vectors", "the 1 2\ncat 3 4\nsat 5 6\n. 7 8\n");
     let remedy = "--normalize lower --tokenizer words";
@@ -223,7 +223,7 @@ fn a_note_says_how_raw_text_meets_more_of_the_vectors() {
 fn rows_after_max_words_need_not_be_there() {
     let folder = Folder::with("vectors", "3 2\na 1 2\nb 5 6\n");
     folder.write("in", "b a\n");
-    let dataset = folder.compile("in --embeddings vectors --max-words 2");
+    let dataset = folder.compile_text("in --embeddings vectors --max-words 2");
     assert_eq!(dataset.vocab().unwrap().vector(1).unwrap(), [5.0, 6.0]);
     folder.fails(1, "compile text in --embeddings vectors --max-words 3 -o out", &["promises 3"]);
 }

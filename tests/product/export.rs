@@ -5,7 +5,7 @@ use std::fs;
 use shardc::reader::Dataset;
 use shardc::reader::view::Ngram;
 
-use crate::support::{Folder, corpus, records, refuses, view, whole};
+use crate::support::{Folder, assert_error, batch_to_json, corpus, view, whole_batch};
 
 const SOURCE: &str = "t --split valid=v --split none=n --tree --blank keep";
 
@@ -13,7 +13,7 @@ fn compiled() -> Folder {
     let folder = Folder::with("t", corpus(1, 60));
     folder.write("v", "w1\nw0 w1 w2\n");
     folder.write("n", "");
-    folder.compile(SOURCE);
+    folder.compile_text(SOURCE);
     folder
 }
 
@@ -40,7 +40,7 @@ fn an_export_holds_the_rows_that_the_view_yields_and_head_shows() {
         shardc::verify(&export).unwrap();
         assert_eq!((export.kind(), export.splits().len()), ("view", 3));
         for (split, name) in source.splits().iter().map(|split| (split, split.name())) {
-            let mut expected = records(&whole(&view(split, stored), 3, 1));
+            let mut expected = batch_to_json(&whole_batch(&view(split, stored), 3, 1));
             assert_eq!(folder.head(&format!("out --split {name} {flags}")), expected, "{spec}");
             let stored_rows = folder.head(&format!("out --split {name}"));
             let mut rows = folder.head(&format!("export --split {name}"));
@@ -59,7 +59,7 @@ fn an_export_holds_the_rows_that_the_view_yields_and_head_shows() {
             // When an export is read back, each row is an example, numbered by its position.
             expected.iter_mut().enumerate().for_each(|(row, record)| record["index"] = row.into());
             assert_eq!(
-                records(&whole(&view(export.split(name).unwrap(), "rows"), 0, 0)),
+                batch_to_json(&whole_batch(&view(export.split(name).unwrap(), "rows"), 0, 0)),
                 expected,
                 "{spec}"
             );
@@ -74,7 +74,7 @@ fn compile_with_a_view_is_compile_then_export_on_any_number_of_threads() {
     let folder = compiled();
     let (source, view) =
         (format!("{SOURCE} --shard-size 900"), "--view skipgram:negatives=1,subsample=0.001");
-    folder.compile(&source);
+    folder.compile_text(&source);
     folder.ok(&format!("export out {view} -o first --threads 1"));
     folder.ok(&format!("export out {view} -o second --threads 5"));
     folder.ok(&format!("compile text {source} {view} -o third"));
@@ -115,7 +115,7 @@ fn what_a_view_leaves_out_is_reported_and_counted() {
             folder.ok(&format!("compile text in -o out --on-error skip --view {spec}"));
         assert!(notes.contains(note) && notes.contains("1 record rejected"), "{notes}");
         assert_eq!(
-            (folder.counts("train"), folder.inspect()["view"]["spec"].as_str()),
+            (folder.record_counts("train"), folder.inspect()["view"]["spec"].as_str()),
             (counts, Some(spec))
         );
     }
@@ -124,7 +124,7 @@ fn what_a_view_leaves_out_is_reported_and_counted() {
 #[test]
 fn head_shows_words_without_padding() {
     let folder = Folder::with("in", "a b a\nb\n");
-    folder.compile("in --tree");
+    folder.compile_text("in --tree");
     for (spec, expected) in [
         ("ngram:n=3", "0\t<s> a b\n1\ta b a\n"),
         ("seq", "0\tsrc: <s> a b a\ttrg: a b a <e>\n1\tsrc: <s> b\ttrg: b <e>\n"),
@@ -142,7 +142,7 @@ fn head_shows_words_without_padding() {
 #[test]
 fn an_impossible_export_says_what_to_change_and_writes_nothing() {
     let folder = Folder::with("in", "a\nb\n");
-    folder.compile("in");
+    folder.compile_text("in");
     folder.ok("export out --view ngram:n=2 -o grams");
     // This file's error would come first if it were read before the view is checked.
     folder.write("binary", b"\xff");
@@ -165,7 +165,7 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
         folder.fails(status, call, &[says]);
     }
     assert!(folder.ok("head out --view ngram:n=4").1.contains("Lower n"));
-    refuses(
+    assert_error(
         Dataset::open(folder.path("grams")).unwrap().splits()[0].view(Ngram::new(2)),
         "holds the examples of a view",
     );
@@ -187,7 +187,7 @@ fn kept_fields_stay_wherever_an_example_is_one_row() {
         )
     };
     let folder = Folder::with("in.jsonl", String::from_iter((0..300).map(record)));
-    folder.compile("in.jsonl --keep id,w,mask --shard-size 4kB");
+    folder.compile_text("in.jsonl --keep id,w,mask --shard-size 4kB");
     let source = folder.head("out");
     let check = |name: &str, mask: &str, count: usize| {
         let rows = folder.head(name);
@@ -216,7 +216,7 @@ fn kept_fields_stay_wherever_an_example_is_one_row() {
 #[test]
 fn one_very_long_row_does_not_set_the_width_of_all() {
     let folder = Folder::with("in", "a b\n".repeat(2000) + &"a ".repeat(90_000));
-    folder.compile("in");
+    folder.compile_text("in");
     for view in ["padded", "seq"] {
         let says = ["the longest row has 90,00", &format!("--view {view}:max_len=")];
         folder.fails(1, &format!("export out --view {view} -o wide"), &says);

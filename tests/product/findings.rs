@@ -2,18 +2,18 @@
 
 use shardc::reader::view::Rows;
 
-use crate::support::{Folder, chunk, refuses};
+use crate::support::{Folder, assert_error, recordio_chunk};
 
 #[test]
 fn samples_of_text_alone_are_not_taken_for_a_compressed_export() {
-    let folder = Folder::with("in", chunk(&[b"\x8c\x01a\x8c\x01b\x86."]));
+    let folder = Folder::with("in", recordio_chunk(&[b"\x8c\x01a\x8c\x01b\x86."]));
     let (dataset, _) = folder.build("recordio in");
-    refuses(dataset.splits()[0].view(Rows::new()), "no mapped column");
+    assert_error(dataset.splits()[0].view(Rows::new()), "no mapped column");
 }
 
 #[test]
 fn a_column_without_a_name_is_empty_in_a_record_that_ends_before_it() {
     let folder = Folder::with("in.csv", "id,\n1,a\n2,b\n3\n");
-    folder.compile("in.csv --field 2 --header");
-    assert_eq!(folder.counts("train"), [3, 2, 1, 0]);
+    folder.compile_text("in.csv --field 2 --header");
+    assert_eq!(folder.record_counts("train"), [3, 2, 1, 0]);
 }

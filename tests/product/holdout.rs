@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, corpus, entries, rows};
+use crate::support::{Folder, corpus, decoded_rows, vocab_entries};
 
 const FLAGS: &str = "--holdout valid=0.2 --holdout test=10%";
 
@@ -15,7 +15,7 @@ fn split_of(text: &str) -> &'static str {
 }
 
 #[test]
-fn a_record_goes_by_its_text_with_its_class_and_fields_and_only_train_is_counted() {
+fn a_record_is_assigned_by_its_text_keeps_its_fields_and_only_train_is_counted() {
     let text = corpus(3, 1500);
     let record = |(n, text)| format!("{}\n", json!({"text": text, "label": n % 3, "n": n}));
     let folder = Folder::with("in.txt", &text);
@@ -27,12 +27,12 @@ fn a_record_goes_by_its_text_with_its_class_and_fields_and_only_train_is_counted
         "kept.txt",
         text.lines().filter(|text| split_of(text) == "train").collect::<Vec<_>>().join("\n"),
     );
-    let counted = format!("{:?}", entries(&folder.compile("kept.txt")));
+    let counted = format!("{:?}", vocab_entries(&folder.compile_text("kept.txt")));
     let blank = text.lines().filter(|line| line.is_empty()).count() as u64;
 
     for arguments in ["text in.txt", "labels in.jsonl --keep n --shard-size 9kB"] {
         let dataset = folder.build(&format!("{arguments} {FLAGS}")).0;
-        assert_eq!(format!("{:?}", entries(&dataset)), counted);
+        assert_eq!(format!("{:?}", vocab_entries(&dataset)), counted);
         for split in ["train", "valid", "test"] {
             let due = text
                 .lines()
@@ -41,7 +41,7 @@ fn a_record_goes_by_its_text_with_its_class_and_fields_and_only_train_is_counted
             let (found, rows) =
                 (folder.head(&format!("out --split {split}")), due.clone().count() as u64);
             let skipped = if split == "train" { blank } else { 0 };
-            assert_eq!(folder.counts(split), [rows + skipped, rows, skipped, 0]);
+            assert_eq!(folder.record_counts(split), [rows + skipped, rows, skipped, 0]);
             for ((row, (text, line)), number) in found.iter().zip(due).zip(0..) {
                 assert_eq!((&row["line"], &row["row"]), (&line.into(), &number.into()));
                 assert_eq!(row["ids"].as_array().unwrap().len(), text.split_whitespace().count());
@@ -57,18 +57,18 @@ fn a_record_goes_by_its_text_with_its_class_and_fields_and_only_train_is_counted
 }
 
 #[test]
-fn a_sentence_of_a_treebank_goes_by_its_forms() {
+fn a_treebank_sentence_is_assigned_by_its_forms() {
     let sentence = |n| format!("1\ta\t_\tX\t_\t_\t0\troot\n2\t{n}\t_\tX\t_\t_\t1\tdep\n\n");
     let folder = Folder::with("in", (0..60).map(sentence).collect::<String>());
     let dataset = folder.build(&format!("conllu in {FLAGS} --count-splits train,valid,test")).0;
     for split in ["train", "valid", "test"] {
         let due = (0..60).filter(|n| split_of(&format!("a {n}")) == split);
-        assert_eq!(rows(&dataset, split), Vec::from_iter(due.map(|n| format!("a|{n}"))));
+        assert_eq!(decoded_rows(&dataset, split), Vec::from_iter(due.map(|n| format!("a|{n}"))));
     }
 }
 
 #[test]
-fn a_holdout_that_cannot_be_is_refused_and_an_empty_one_is_named() {
+fn an_invalid_holdout_is_refused_and_an_empty_one_is_reported() {
     let folder = Folder::with("in", "a\n");
     let wrong = [
         ("in --holdout valid=1", "out of range"),
@@ -92,12 +92,12 @@ fn a_holdout_that_cannot_be_is_refused_and_an_empty_one_is_named() {
 fn texts_that_differ_only_in_spaces_or_before_normalising_stay_together() {
     let copies = |n| format!("Item {n}\nitem {n} \n\titem \u{a0}{n}\n");
     let folder = Folder::with("in", (0..300).map(copies).collect::<String>());
-    let dataset = folder.compile(&format!(
+    let dataset = folder.compile_text(&format!(
         "in {FLAGS} --normalize lower --tokenizer unicode --count-splits train,valid,test"
     ));
     for split in ["train", "valid", "test"] {
         let due = (0..300).filter(|n| split_of(&format!("item {n}")) == split);
         let due = due.flat_map(|n| vec![format!("item|{n}"); 3]);
-        assert_eq!(rows(&dataset, split), Vec::from_iter(due));
+        assert_eq!(decoded_rows(&dataset, split), Vec::from_iter(due));
     }
 }

@@ -4,17 +4,17 @@ use std::os::unix::ffi::OsStrExt;
 
 use shardc::reader::Dataset;
 
-use crate::support::{Folder, corpus, gzip, rows, tar, zip};
+use crate::support::{Folder, corpus, decoded_rows, gzip, tar, zip};
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(bytes).collect()
 }
 
 #[test]
-fn marks_line_ends_and_packing_do_not_change_a_shard() {
+fn byte_order_marks_line_ends_and_packing_do_not_change_a_shard() {
     let shard = |bytes: &[u8]| {
         let folder = Folder::with("in", bytes);
-        assert_eq!(rows(&folder.compile("in"), "train"), ["a|é", "c"], "{bytes:?}");
+        assert_eq!(decoded_rows(&folder.compile_text("in"), "train"), ["a|é", "c"], "{bytes:?}");
         folder.snapshot("out/train")
     };
     let clean = shard("a é\nc\n".as_bytes());
@@ -37,7 +37,10 @@ fn marks_line_ends_and_packing_do_not_change_a_shard() {
 #[test]
 fn only_cr_and_lf_end_a_line() {
     let folder = Folder::with("in", "a\u{2028}b\u{2029}c\u{85}\x0cd\ne\n");
-    assert_eq!(rows(&folder.compile("in"), "train"), ["a\u{2028}b\u{2029}c\u{85}|d", "e"]);
+    assert_eq!(
+        decoded_rows(&folder.compile_text("in"), "train"),
+        ["a\u{2028}b\u{2029}c\u{85}|d", "e"]
+    );
 }
 
 #[test]
@@ -46,14 +49,14 @@ fn invalid_utf8_fails_is_skipped_or_is_decoded() {
     let says = ["in.txt: line 2", "byte 4 (0xE9)", "--encoding", "--on-error skip"];
     folder.fails(1, "compile text in.txt -o out", &says);
 
-    assert_eq!(rows(&folder.compile("in.txt --on-error skip"), "train"), ["ok", "ok"]);
-    assert_eq!(folder.counts("train"), [3, 2, 0, 1]);
+    assert_eq!(decoded_rows(&folder.compile_text("in.txt --on-error skip"), "train"), ["ok", "ok"]);
+    assert_eq!(folder.record_counts("train"), [3, 2, 0, 1]);
     let listed = r#"{source: "in.txt", line: 2, reason: "invalid UTF-8 at byte 4 (0xE9)"}"#;
-    assert_eq!(folder.table("out/tables/rejected.parquet"), [listed]);
+    assert_eq!(folder.parquet_rows("out/tables/rejected.parquet"), [listed]);
 
     for label in ["windows-1252", "latin-1", "CP1252"] {
         assert_eq!(
-            rows(&folder.compile(&format!("in.txt --encoding {label}")), "train")[1],
+            decoded_rows(&folder.compile_text(&format!("in.txt --encoding {label}")), "train")[1],
             "café"
         );
     }
@@ -79,7 +82,7 @@ fn the_first_error_is_reported_whatever_the_threads_and_pieces() {
 }
 
 #[test]
-fn what_is_not_text_is_named() {
+fn a_file_that_is_not_text_is_reported() {
     let cases: [(&[u8], &str); 7] = [
         (&utf16("a b\nc\n", u16::to_le_bytes), "--encoding utf-16le"),
         (&utf16("a b\nc\n", u16::to_be_bytes), "--encoding utf-16be"),
@@ -93,11 +96,14 @@ fn what_is_not_text_is_named() {
         let folder = Folder::with("in/b", bytes);
         folder.write("in/a", "text\n");
         folder.fails(1, "compile text in -o out", &["in/b: line 1", cause]);
-        assert_eq!(rows(&folder.compile("in --on-error skip"), "train"), ["text"]);
-        assert_eq!(folder.counts("train"), [2, 1, 0, 1]);
+        assert_eq!(decoded_rows(&folder.compile_text("in --on-error skip"), "train"), ["text"]);
+        assert_eq!(folder.record_counts("train"), [2, 1, 0, 1]);
     }
     let folder = Folder::with("in", cases[0].0);
-    assert_eq!(rows(&folder.compile("in --encoding utf_16_le"), "train"), ["a|b", "c"]);
+    assert_eq!(
+        decoded_rows(&folder.compile_text("in --encoding utf_16_le"), "train"),
+        ["a|b", "c"]
+    );
 }
 
 #[test]
@@ -111,8 +117,8 @@ fn empty_and_blank_files_are_counted_among_others_and_refused_alone() {
     folder.write("in/text", "a\n");
     let (_, notes) = folder.ok("compile text in -o out");
     assert!(notes.contains("1 file is empty: in/empty"), "{notes}");
-    assert_eq!(folder.counts("train"), [3, 1, 2, 0]);
-    assert_eq!(folder.table("out/tables/inputs.parquet").len(), 3);
+    assert_eq!(folder.record_counts("train"), [3, 1, 2, 0]);
+    assert_eq!(folder.parquet_rows("out/tables/inputs.parquet").len(), 3);
 }
 
 #[test]
@@ -123,11 +129,11 @@ fn a_missing_input_is_named() {
     folder.fails(1, "compile text in --include *.md -o out", &["in:", "--include"]);
     std::os::unix::fs::symlink("gone", folder.path("in/link.md")).unwrap();
     folder.fails(1, "compile text in -o out", &["in/link.md", "No such file"]);
-    assert_eq!(rows(&folder.compile("in --include *.txt"), "train"), ["a"]);
+    assert_eq!(decoded_rows(&folder.compile_text("in --include *.txt"), "train"), ["a"]);
 }
 
 #[test]
-fn folders_are_read_in_byte_order_without_their_litter() {
+fn folders_are_read_in_byte_order_without_junk_files() {
     let folder = Folder::new();
     for name in
         ["b.txt", "a/z.txt", "B.md", "a.txt", "é", ".git/HEAD", "a/._z.txt", "b.txt~", "Thumbs.db"]
@@ -140,7 +146,10 @@ fn folders_are_read_in_byte_order_without_their_litter() {
         notes.contains("passed over in/.git, in/Thumbs.db, in/a/._z.txt, in/b.txt~"),
         "{notes}"
     );
-    assert_eq!(folder.places(), ["B.md:1", "a.txt:1", "a/z.txt:1", "b.txt:1", "caf\\xe9:1", "é:1"]);
+    assert_eq!(
+        folder.source_lines(),
+        ["B.md:1", "a.txt:1", "a/z.txt:1", "b.txt:1", "caf\\xe9:1", "é:1"]
+    );
 
     for (arguments, expected) in [
         ("in --include *.md --include a/*", &["B.md:1", "a/z.txt:1"][..]),
@@ -149,8 +158,8 @@ fn folders_are_read_in_byte_order_without_their_litter() {
         ("**/a/**/*", &["z.txt:1"]),
         ("in/b.txt in/a/../.git/HEAD", &["b.txt:1", ".git/HEAD:1"]),
     ] {
-        folder.compile(arguments);
-        assert_eq!(folder.places(), expected, "{arguments}");
+        folder.compile_text(arguments);
+        assert_eq!(folder.source_lines(), expected, "{arguments}");
     }
 }
 
@@ -162,10 +171,10 @@ fn standard_input_may_be_packed_too() {
         [("-", &b"a b\n"[..]), ("--split train=-::t --split valid=-::v", &archive)]
     {
         assert!(folder.run(&format!("compile text {arguments} -o out"), stdin).status.success());
-        assert_eq!(rows(&Dataset::open(folder.path("out")).unwrap(), "train"), ["a|b"]);
+        assert_eq!(decoded_rows(&Dataset::open(folder.path("out")).unwrap(), "train"), ["a|b"]);
     }
-    assert_eq!(folder.places(), ["-::t:1"]);
-    assert_eq!(folder.counts("valid"), [1, 1, 0, 0]);
+    assert_eq!(folder.source_lines(), ["-::t:1"]);
+    assert_eq!(folder.record_counts("valid"), [1, 1, 0, 0]);
     folder.fails(1, "compile text - -o out", &["standard input", "no rows"]);
 }
 
@@ -180,9 +189,9 @@ fn members_are_chosen_by_name_folder_glob_or_include() {
         ("x.tgz::*/*.txt", &["b", "c"]),
         ("x.tgz --include *.gz", &["a"]),
     ] {
-        assert_eq!(rows(&folder.compile(arguments), "train"), expected, "{arguments}");
+        assert_eq!(decoded_rows(&folder.compile_text(arguments), "train"), expected, "{arguments}");
     }
-    assert_eq!(folder.places(), ["x.tgz::d/a.gz:1"]);
+    assert_eq!(folder.source_lines(), ["x.tgz::d/a.gz:1"]);
     folder.fails(
         1,
         "compile text x.tgz::b.txt -o out",
@@ -198,9 +207,9 @@ fn a_zip_archive_is_read_as_a_tar_is_but_an_office_document_is_no_text() {
     let archive =
         zip(&[("d/é", b"b\r\n"), ("d/.x", b"\0"), ("a", &gzip("a")), ("z", text.as_bytes())]);
     let folder = Folder::with("x", &archive);
-    assert_eq!(rows(&folder.compile("x"), "train")[..2], ["b", "a"]);
-    folder.compile("x::d");
-    assert_eq!(folder.places(), ["x::d/é:1"]);
+    assert_eq!(decoded_rows(&folder.compile_text("x"), "train")[..2], ["b", "a"]);
+    folder.compile_text("x::d");
+    assert_eq!(folder.source_lines(), ["x::d/é:1"]);
 
     folder.write("x", &archive[..archive.len() - 30]);
     folder.fails(1, "compile text x -o out", &["x: damaged or cut short"]);
@@ -219,14 +228,17 @@ fn lossy_replaces_each_bad_sequence_and_counts_it() {
     folder.write("in/b", b"\xff\xfea\0\0\xd8\n\0");
     let (dataset, notes) = folder.build("text in --lossy");
     let expected = String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}").replace(' ', "|");
-    assert_eq!(rows(&dataset, "train"), expected.lines().chain(["a\u{fffd}"]).collect::<Vec<_>>());
+    assert_eq!(
+        decoded_rows(&dataset, "train"),
+        expected.lines().chain(["a\u{fffd}"]).collect::<Vec<_>>()
+    );
     assert_eq!(folder.inspect()["splits"]["train"]["replaced"], 6);
     assert!(notes.contains("6 bad byte sequences with U+FFFD, the first in in/a"), "{notes}");
     folder.fails(1, "compile text in -o out --preset opennlp --lossy=false", &["in/a: line 2"]);
 }
 
 #[test]
-fn a_cut_or_damaged_archive_is_an_error_even_when_skipping() {
+fn a_truncated_or_damaged_archive_is_an_error_even_when_skipping() {
     let text = corpus(2, 100);
     let (packed, archive) = (gzip(&text), tar(&[("a", b"a\n"), ("b", text.as_bytes())]));
     let mut bad_crc = gzip(&archive);
@@ -259,14 +271,18 @@ fn tokenizers_and_normalisers_do_what_their_help_says() {
         ("--normalize letters,lower", "ontpay"),
         ("--tokenizer chars --normalize lower,letters", "d|o|n|t|p|a|y| | |e"),
     ] {
-        assert_eq!(rows(&folder.compile(&format!("in {flags}")), "train"), [expected], "{flags}");
+        assert_eq!(
+            decoded_rows(&folder.compile_text(&format!("in {flags}")), "train"),
+            [expected],
+            "{flags}"
+        );
     }
 }
 
 #[test]
 fn zeros_may_follow_the_last_compressed_stream_but_not_stand_between_two() {
     let folder = Folder::with("padded", [gzip("a\n"), gzip("b\n"), vec![0; 700]].concat());
-    assert_eq!(rows(&folder.compile("padded"), "train"), ["a", "b"]);
+    assert_eq!(decoded_rows(&folder.compile_text("padded"), "train"), ["a", "b"]);
     folder.write("holed", [gzip("a\n"), vec![0; 700], gzip("b\n")].concat());
     folder.fails(1, "compile text holed -o out", &["holed", "zeros between two streams"]);
 }
@@ -275,7 +291,7 @@ fn zeros_may_follow_the_last_compressed_stream_but_not_stand_between_two() {
 fn a_member_that_was_appended_again_is_not_read_twice() {
     let folder = Folder::with("in", tar(&[("a", b"old\n"), ("b", b"b\n"), ("./a", b"new\n")]));
     folder.fails(1, "compile text in -o out", &["it has a twice", "Unpack it first"]);
-    assert_eq!(rows(&folder.compile("in::b"), "train"), ["b"]);
+    assert_eq!(decoded_rows(&folder.compile_text("in::b"), "train"), ["b"]);
 }
 
 #[test]
@@ -284,7 +300,7 @@ fn only_the_files_that_an_engine_finished_are_rows() {
     folder.write("in/_SUCCESS", "");
     folder.write("in/_temporary/0/part-1", "half\n");
     let (dataset, notes) = folder.build("text in");
-    assert_eq!(rows(&dataset, "train"), ["done"]);
+    assert_eq!(decoded_rows(&dataset, "train"), ["done"]);
     assert!(notes.contains("Spark did not finish it") && !notes.contains("_SUCCESS"), "{notes}");
     folder.write("in/_delta_log/0.json", "{}");
     folder.fails(1, "compile text in -o out", &["_delta_log"]);
@@ -308,20 +324,20 @@ fn a_lone_cr_is_text_in_a_file_whose_lines_end_in_lf() {
         for flags in ["", "--shard-size 3"] {
             let folder = Folder::with("in", text);
             assert_eq!(
-                rows(&folder.compile(&format!("in {flags}")), "train"),
+                decoded_rows(&folder.compile_text(&format!("in {flags}")), "train"),
                 ["one|still|one", "two"]
             );
-            assert_eq!(folder.places(), ["in:1", "in:2"]);
+            assert_eq!(folder.source_lines(), ["in:1", "in:2"]);
         }
     }
     // Excel for the Mac saves a two-line cell like this.
     let folder = Folder::with("in.csv", "text,n\r\"a\nb\",1\rc,2\n");
-    assert_eq!(rows(&folder.compile("in.csv"), "train"), ["a|b", "c"]);
+    assert_eq!(decoded_rows(&folder.compile_text("in.csv"), "train"), ["a|b", "c"]);
 
     folder.write("in", "old mac\r".repeat(200_000));
-    assert_eq!(folder.compile("in --shard-size 100kB").splits()[0].len(), 200_000);
+    assert_eq!(folder.compile_text("in --shard-size 100kB").splits()[0].len(), 200_000);
     folder.write("in", "old mac\r".repeat(200_000) + "unix\n");
-    assert_eq!(folder.follow("text in", "--cr-ends-line").splits()[0].len(), 200_001);
+    assert_eq!(folder.follow_advice("text in", "--cr-ends-line").splits()[0].len(), 200_001);
 }
 
 #[test]
@@ -330,7 +346,10 @@ fn the_byte_order_mark_of_a_file_that_was_appended_is_no_part_of_a_word() {
     for bytes in [text.into(), gzip(text), utf16(text, u16::to_le_bytes)] {
         for flags in ["", "--shard-size 3"] {
             let folder = Folder::with("in", &bytes);
-            assert_eq!(rows(&folder.compile(&format!("in {flags}")), "train"), ["a|b", "a|b"]);
+            assert_eq!(
+                decoded_rows(&folder.compile_text(&format!("in {flags}")), "train"),
+                ["a|b", "a|b"]
+            );
         }
     }
 }
@@ -340,14 +359,20 @@ fn the_remedy_for_bad_bytes_does_not_garble_the_good_ones() {
     let far = ["café\n".as_bytes(), &b"plain\n".repeat(100_000), b"na\xefve\n"].concat();
     for bytes in [&b"caf\xc3\xa9\nna\xefve\n"[..], &far, &gzip(&far)] {
         let folder = Folder::with("in", bytes);
-        assert!(!folder.refusal("text in").contains("--encoding"));
-        assert_eq!(rows(&folder.follow("text in", "--lossy"), "train")[0], "café");
-        assert_eq!(rows(&folder.follow("text in", "--on-error skip"), "train")[0], "café");
+        assert!(!folder.compile_error("text in").contains("--encoding"));
+        assert_eq!(decoded_rows(&folder.follow_advice("text in", "--lossy"), "train")[0], "café");
+        assert_eq!(
+            decoded_rows(&folder.follow_advice("text in", "--on-error skip"), "train")[0],
+            "café"
+        );
     }
     let folder = Folder::with("d/b", b"na\xefve\n");
-    assert_eq!(rows(&folder.follow("text d", "--encoding windows-1252"), "train"), ["naïve"]);
+    assert_eq!(
+        decoded_rows(&folder.follow_advice("text d", "--encoding windows-1252"), "train"),
+        ["naïve"]
+    );
     folder.write("d/a", "café\n");
-    let message = folder.refusal("text d");
+    let message = folder.compile_error("text d");
     assert!(
         message.contains("iconv -f windows-1252 -t utf-8 d/b") && !message.contains("--encoding")
     );

@@ -74,7 +74,7 @@ fn finished_pieces_outlast_a_full_disk() {
     // Everything but the vocabulary's file is smaller than this.
     folder.write("words", String::from_iter((0..90_000).map(|n| format!("w{n}\n"))));
     let call = format!("{CALL} --vocab words");
-    let output = folder.shell("trap '' XFSZ; ulimit -f 1000", &call).output().unwrap();
+    let output = folder.command_with_setup("trap '' XFSZ; ulimit -f 1000", &call).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(said.contains("Free some space") && said.contains("are kept in"), "{said}");
     // A half-written shard would use up the space that the user frees, so it is removed.
@@ -84,13 +84,13 @@ fn finished_pieces_outlast_a_full_disk() {
     };
     let unfinished = inside(&inside(&folder.path(".shardc-out"))).join("99-0.parquet");
     fs::write(&unfinished, "PAR1").unwrap();
-    let output = folder.shell("trap '' XFSZ; ulimit -f 1000", &call).output().unwrap();
+    let output = folder.command_with_setup("trap '' XFSZ; ulimit -f 1000", &call).output().unwrap();
     assert!(!output.status.success() && !unfinished.exists());
     assert_eq!(finish(&folder, &call), 10);
 }
 
 #[test]
-fn a_touched_input_is_noticed_at_the_next_piece_and_costs_none() {
+fn a_touched_input_is_noticed_at_the_next_piece_and_no_piece_is_lost() {
     let folder = Arc::new(ten_files());
     let (seen, counted) = (folder.clone(), Arc::new(AtomicU64::new(0)));
     let (progress, is_touched) = (counted.clone(), AtomicBool::new(false));
@@ -119,7 +119,7 @@ fn a_rebuild_keeps_what_the_user_has_added_to_the_card() {
     let first_release =
         fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1/labels/README.md"))
             .unwrap();
-    folder.compile("in");
+    folder.compile_text("in");
     for (card, line_end) in [
         (folder.read("out/README.md"), "\n"),
         (first_release.clone(), "\n"),
@@ -160,7 +160,7 @@ fn a_rebuild_keeps_what_the_user_has_added_to_the_card() {
 #[test]
 fn no_output_replaces_a_file_unasked_or_lands_in_a_surprising_place() {
     let folder = Folder::with("in", corpus(1, 50));
-    let terms = folder.compile("in --special pad=PAD").vocab().unwrap().len();
+    let terms = folder.compile_text("in --special pad=PAD").vocab().unwrap().len();
     folder.write("secret", "old");
     fs::set_permissions(folder.path("secret"), PermissionsExt::from_mode(0o600)).unwrap();
     folder.fails(1, "vocab out -o secret", &["secret: this file exists", "--force"]);
@@ -236,10 +236,10 @@ fn no_file_of_a_dataset_has_an_absolute_path() {
 fn rejected_records_are_listed_in_order_however_many_they_are() {
     let line = |n: usize| -> &[u8] { [&b"\xff\n"[..], b"\xff\n", b"a\xfe\n", b"a\n"][n % 4] };
     let folder = Folder::with("in", Vec::from_iter((0..100_000).flat_map(line).copied()));
-    folder.compile("in --on-error skip --shard-size 100kB");
+    folder.compile_text("in --on-error skip --shard-size 100kB");
     let expected = (0..100_000).filter(|n| n % 4 < 3).map(|n| {
         let reason = if n % 4 < 2 { "1 (0xFF)" } else { "2 (0xFE)" };
         format!("{{source: \"in\", line: {}, reason: \"invalid UTF-8 at byte {reason}\"}}", n + 1)
     });
-    assert!(folder.table("out/tables/rejected.parquet").into_iter().eq(expected));
+    assert!(folder.parquet_rows("out/tables/rejected.parquet").into_iter().eq(expected));
 }

@@ -31,7 +31,7 @@ fn a_label_column_comes_before_folders() {
         .for_each(|name| folder.write(&format!("r/{name}.csv"), "text\nx\n"));
     assert_eq!(terms(&folder.build("labels r").0, "label"), ["a", "b"]);
     folder.write("r/b/2.csv", table(&["x"]));
-    assert!(folder.refusal("labels r").contains("r/b/2.csv"));
+    assert!(folder.compile_error("labels r").contains("r/b/2.csv"));
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn folders_named_key_and_value_give_fields() {
         folder.build("text d --keep lang,year");
         assert_eq!(column(&folder, "train", "lang"), json!(["en", "pt/BR"]));
         assert_eq!(column(&folder, "train", "year"), json!([2023, null]));
-        assert!(folder.refusal("labels d").contains("--label-field"));
+        assert!(folder.compile_error("labels d").contains("--label-field"));
         assert_eq!(terms(&folder.build("labels d --label-field lang").0, "label"), ["en", "pt/BR"]);
 
         folder.write(&format!("e/label=1/{name}"), file);
@@ -67,10 +67,10 @@ fn only_a_whole_split_that_is_not_for_training_may_lack_the_label_field() {
         assert!(notes.contains("-1 in 2 rows"), "{notes}");
 
         folder.write(&format!("d/test-2.{ending}"), &labelled);
-        assert!(folder.refusal("labels d").contains("d/test-1"));
+        assert!(folder.compile_error("labels d").contains("d/test-1"));
         folder.write(&format!("d/test-1.{ending}"), &labelled);
         folder.write(&format!("d/train-2.{ending}"), &bare);
-        assert!(folder.refusal("labels d").contains("d/train-2"));
+        assert!(folder.compile_error("labels d").contains("d/train-2"));
     }
     // Spark omits null fields, so a whole block or part may lack the label.
     let folder =
@@ -102,7 +102,7 @@ fn labels_with_a_fraction_are_floats() {
         let (dataset, _) = folder.build(&format!("labels d {flags}"));
         assert_eq!(column(&folder, "train", "label"), json!(expected), "{flags}");
         assert!(dataset.labels().is_err());
-        let batch = whole(&view(dataset.split("test").unwrap(), "padded"), 0, 0);
+        let batch = whole_batch(&view(dataset.split("test").unwrap(), "padded"), 0, 0);
         assert_eq!(batch.values::<f32>("label").unwrap(), [5.0]);
     }
     assert_eq!(folder.ok("head out --split test").0, "0\tids: <unk>\tlabel: 5.0\n");
@@ -131,20 +131,23 @@ fn fractions_among_words_are_refused() {
     for odd in ["unsure", "3,8"] {
         let folder = Folder::with("in.csv", table(&["0.5", odd]));
         assert_eq!(
-            terms(&folder.follow("labels in.csv", "--label-type class"), "label"),
+            terms(&folder.follow_advice("labels in.csv", "--label-type class"), "label"),
             ["0.5", odd]
         );
-        folder.follow("labels in.csv", "--label-type number --on-error skip");
+        folder.follow_advice("labels in.csv", "--label-type number --on-error skip");
         assert_eq!(
-            (column(&folder, "train", "label"), folder.counts("train")),
+            (column(&folder, "train", "label"), folder.record_counts("train")),
             (json!([0.5]), [2, 1, 0, 1])
         );
     }
 }
 
 #[test]
-fn a_mark_for_a_missing_value_among_numbers_is_refused() {
+fn a_placeholder_for_a_missing_value_among_numbers_is_refused() {
     let folder = Folder::with("in.csv", table(&["0", "NA", "1"]));
-    assert_eq!(labels(&folder.follow("labels in.csv", "--labels=0,1"), "train"), [0, 1]);
-    assert_eq!(labels(&folder.follow("labels in.csv", "--label-type class"), "train"), [0, 2, 1]);
+    assert_eq!(labels(&folder.follow_advice("labels in.csv", "--labels=0,1"), "train"), [0, 1]);
+    assert_eq!(
+        labels(&folder.follow_advice("labels in.csv", "--label-type class"), "train"),
+        [0, 2, 1]
+    );
 }

@@ -4,7 +4,8 @@ use serde_json::json;
 use shardc::reader::{Dataset, concat};
 
 use crate::support::{
-    Folder, gzip, labels, layout, records, refuses, rows, tar, terms, tree, view, whole, zip,
+    Folder, assert_error, batch_to_json, decoded_rows, describe_splits, folder_with_files, gzip,
+    labels, tar, terms, view, whole_batch, zip,
 };
 
 const REVIEWS: [&str; 8] = [
@@ -20,7 +21,7 @@ const REVIEWS: [&str; 8] = [
 
 #[test]
 fn one_table_serves_all_splits_and_unsup_is_no_class() {
-    let folder = tree(&REVIEWS);
+    let folder = folder_with_files(&REVIEWS);
     let (summary, notes) = folder.ok("compile labels in -o out");
     let dataset = Dataset::open(folder.path("out")).unwrap();
     assert_eq!(terms(&dataset, "label"), ["neg", "pos"]);
@@ -47,12 +48,12 @@ fn one_table_serves_all_splits_and_unsup_is_no_class() {
 
 #[test]
 fn listed_labels_fix_the_order_and_the_subset() {
-    let folder = tree(&REVIEWS);
+    let folder = folder_with_files(&REVIEWS);
     folder.write("in/train/unsup/broken", b"\xff");
     let (dataset, notes) = folder.build("labels in --labels pos,neg");
     assert_eq!(terms(&dataset, "label"), ["pos", "neg"]);
     assert_eq!(labels(&dataset, "train"), [1, 0, 0]);
-    assert_eq!(folder.places(), ["train/neg/a:1", "train/pos/b:1", "train/pos/c:1"]);
+    assert_eq!(folder.source_lines(), ["train/neg/a:1", "train/pos/b:1", "train/pos/c:1"]);
     assert!(notes.contains("in/train/unsup/ (not in --labels)"));
 
     folder.write("in/train/mixed/.DS_Store", "");
@@ -70,8 +71,8 @@ fn listed_labels_fix_the_order_and_the_subset() {
 }
 
 #[test]
-fn litter_is_no_class_and_no_row_but_any_other_file_is_a_document() {
-    let folder = tree(&[
+fn junk_is_skipped_but_any_other_file_is_a_document() {
+    let folder = folder_with_files(&[
         "in/.ipynb_checkpoints/a-checkpoint",
         "in/__MACOSX/neg/._a",
         "in/@eaDir/x",
@@ -86,7 +87,7 @@ fn litter_is_no_class_and_no_row_but_any_other_file_is_a_document() {
     std::fs::create_dir(folder.path("in/none")).unwrap();
     let (dataset, notes) = folder.build("labels in");
     assert_eq!(terms(&dataset, "label"), ["neg", "pos"]);
-    assert_eq!(rows(&dataset, "train"), ["a", "b.md", "c.TXT"]);
+    assert_eq!(decoded_rows(&dataset, "train"), ["a", "b.md", "c.TXT"]);
     assert!(
         notes.contains(".ipynb_checkpoints") && notes.contains("and 2 more (hidden or litter)")
     );
@@ -128,7 +129,7 @@ fn folders_are_splits_only_where_they_hold_classes() {
         (&["in/x/a", "in/x y/b", "in/x.z/c"], "", &["x", "x y", "x.z"], &[("train", &[1, 2, 0])]),
     ];
     for (paths, flags, classes, splits) in cases {
-        let folder = tree(paths);
+        let folder = folder_with_files(paths);
         let (dataset, _) = folder.build(&format!("labels in {flags}"));
         assert_eq!(terms(&dataset, "label"), classes, "{paths:?}");
         for (split, expected) in splits {
@@ -136,14 +137,18 @@ fn folders_are_splits_only_where_they_hold_classes() {
         }
         assert_eq!(dataset.splits().len(), splits.len(), "{paths:?}");
     }
-    tree(&["in/test/a", "in/train/b"]).fails(1, "compile labels in -o out", &["no class folders"]);
+    folder_with_files(&["in/test/a", "in/train/b"]).fails(
+        1,
+        "compile labels in -o out",
+        &["no class folders"],
+    );
 }
 
 #[test]
 fn an_archive_gives_the_rows_of_its_folder_in_whatever_order_it_was_packed() {
-    let folder = tree(&REVIEWS);
+    let folder = folder_with_files(&REVIEWS);
     let stored = |dataset: &Dataset| {
-        let rows = |split| records(&whole(&view(split, "rows"), 0, 0));
+        let rows = |split| batch_to_json(&whole_batch(&view(split, "rows"), 0, 0));
         (terms(dataset, "vocab"), dataset.splits().iter().map(rows).collect::<Vec<_>>())
     };
     let expected = stored(&folder.build("labels in").0);
@@ -161,7 +166,7 @@ fn an_archive_gives_the_rows_of_its_folder_in_whatever_order_it_was_packed() {
     folder.write("packed", zip(&members));
     let (dataset, _) = folder.build("labels packed::in/test --shard-size 1");
     assert_eq!(labels(&dataset, "train"), [0, 1]);
-    assert_eq!(folder.places(), ["packed::in/test/neg/e:1", "packed::in/test/pos/f:1"]);
+    assert_eq!(folder.source_lines(), ["packed::in/test/neg/e:1", "packed::in/test/pos/f:1"]);
 
     folder.write("packed", tar(&[("in/x/a", b"a\nb\n\xff")]));
     folder.fails(1, "compile labels packed -o out", &["packed::in/x/a: line 3", "--lossy"]);
@@ -170,16 +175,22 @@ fn an_archive_gives_the_rows_of_its_folder_in_whatever_order_it_was_packed() {
 }
 
 #[test]
-fn an_archive_of_one_split_is_that_folder_and_a_doubtful_layout_is_refused() {
-    let folder =
-        tree(&["in/x/a", "in/y/b", "other/X/c", "news/a-train/x/1", "news/a-test/x/2", "val/x/3"]);
+fn an_archive_of_one_split_is_that_folder_and_an_ambiguous_layout_is_refused() {
+    let folder = folder_with_files(&[
+        "in/x/a",
+        "in/y/b",
+        "other/X/c",
+        "news/a-train/x/1",
+        "news/a-test/x/2",
+        "val/x/3",
+    ]);
     for (member, label) in [("new/c", -1), ("test/c", -1), ("test/y/c", 1), ("new/y/c", 1)] {
         folder.write("packed", zip(&[(member, b"c")]));
         let (dataset, _) = folder.build("labels in --split test=packed");
         assert_eq!((terms(&dataset, "label").len(), labels(&dataset, "test")), (2, vec![label]));
     }
     assert_eq!(labels(&folder.build("labels news").0, "test"), [0]);
-    assert_eq!(labels(&folder.follow("labels in val", "--split val=val"), "val"), [0]);
+    assert_eq!(labels(&folder.follow_advice("labels in val", "--split val=val"), "val"), [0]);
     assert!(folder.build("labels other").1.contains("only one class"));
     let call = "compile labels in --split test=other --labels x,y -o out";
     folder.fails(1, call, &["other: it gives the split test no document"]);
@@ -202,20 +213,20 @@ fn many_files_give_the_same_bytes_on_any_threads_and_the_first_error() {
 }
 
 #[test]
-fn a_dataset_lends_its_classes_and_other_classes_cannot_be_joined_to_it() {
-    let folder = tree(&["a/x/1", "a/y/2", "b/y/1", "c/z/1", "loose/1"]);
+fn classes_are_inherited_and_splits_with_other_classes_cannot_be_joined() {
+    let folder = folder_with_files(&["a/x/1", "a/y/2", "b/y/1", "c/z/1", "loose/1"]);
     folder.ok("compile labels a -o first --labels y,x");
     let first = Dataset::open(folder.path("first")).unwrap();
     let join = |other: &Dataset| concat([&first.splits()[0], &other.splits()[0]]);
-    let (lent, _) = folder.build("labels b --split new=loose --vocab first");
-    assert_eq!((labels(&lent, "train"), labels(&lent, "new")), (vec![0], vec![-1]));
-    assert_eq!(join(&lent).unwrap().len(), 3);
+    let (inherited, _) = folder.build("labels b --split new=loose --vocab first");
+    assert_eq!((labels(&inherited, "train"), labels(&inherited, "new")), (vec![0], vec![-1]));
+    assert_eq!(join(&inherited).unwrap().len(), 3);
     folder.fails(
         1,
         "compile labels c --vocab first -o out",
         &["\"z\"", "\"y\", \"x\"", "--labels"],
     );
-    refuses(join(&folder.build("labels c --vocab first --labels z").0), "its own table label");
+    assert_error(join(&folder.build("labels c --vocab first --labels z").0), "its own table label");
 
     let (reordered, _) = folder.build("labels a --vocab first --labels x,y");
     assert_eq!((labels(&reordered, "train"), join(&reordered).unwrap().len()), (vec![1, 0], 4));
@@ -225,7 +236,7 @@ fn a_dataset_lends_its_classes_and_other_classes_cannot_be_joined_to_it() {
 
 #[test]
 fn the_same_names_in_other_classes_are_not_up_to_date() {
-    let folder = tree(&["in/a/x/1", "in/b/y/2"]);
+    let folder = folder_with_files(&["in/a/x/1", "in/b/y/2"]);
     assert_eq!(terms(&folder.build("labels in").0, "label"), ["a", "b"]);
     assert_eq!(terms(&folder.build("labels in/a in/b").0, "label"), ["x", "y"]);
     assert!(folder.ok("compile labels in/a in/b -o out").0.contains("up to date"));
@@ -233,17 +244,20 @@ fn the_same_names_in_other_classes_are_not_up_to_date() {
 
 #[test]
 fn folders_that_could_be_read_two_ways_are_refused_with_a_flag_for_each() {
-    let folder = tree(&["in/neg/a", "in/pos/b", "in/test/neg/c", "in/test/pos/d"]);
-    let dataset = folder.follow("labels in", "--split test=in/test");
+    let folder = folder_with_files(&["in/neg/a", "in/pos/b", "in/test/neg/c", "in/test/pos/d"]);
+    let dataset = folder.follow_advice("labels in", "--split test=in/test");
     assert_eq!((labels(&dataset, "train"), labels(&dataset, "test")), (vec![0, 1], vec![0, 1]));
-    assert_eq!(labels(&folder.follow("labels in", "--labels neg,pos,test"), "train"), [0, 1, 2, 2]);
+    assert_eq!(
+        labels(&folder.follow_advice("labels in", "--labels neg,pos,test"), "train"),
+        [0, 1, 2, 2]
+    );
 
-    let folder = tree(&["in/en/neg/a", "in/en/pos/b", "in/fr/neg/c", "in/fr/pos/d"]);
-    assert_eq!(labels(&folder.follow("labels in", "--labels en,fr"), "train"), [0, 0, 1, 1]);
+    let folder = folder_with_files(&["in/en/neg/a", "in/en/pos/b", "in/fr/neg/c", "in/fr/pos/d"]);
+    assert_eq!(labels(&folder.follow_advice("labels in", "--labels en,fr"), "train"), [0, 0, 1, 1]);
     assert_eq!(labels(&folder.build("labels in/*").0, "train"), [0, 1, 0, 1]);
 
-    let folder = tree(&["in/test/a", "in/train/b"]);
-    assert_eq!(labels(&folder.follow("labels in", "--labels test,train"), "train"), [0, 1]);
+    let folder = folder_with_files(&["in/test/a", "in/train/b"]);
+    assert_eq!(labels(&folder.follow_advice("labels in", "--labels test,train"), "train"), [0, 1]);
 }
 
 #[test]
@@ -273,37 +287,41 @@ fn class_folders_keep_their_splits_however_those_are_given() {
         "zips",
     ] {
         let (dataset, _) = folder.build(&format!("labels {inputs} --vocab words"));
-        assert_eq!(layout(&dataset), "train: a b; test: c d", "{inputs}");
+        assert_eq!(describe_splits(&dataset), "train: a b; test: c d", "{inputs}");
         assert_eq!(terms(&dataset, "label"), ["neg", "pos"], "{inputs}");
         assert_eq!(labels(&dataset, "test"), [0, 1], "{inputs}");
     }
     let (dataset, _) = folder.build("labels --split dev=in --vocab words");
     assert_eq!(
-        (layout(&dataset), labels(&dataset, "dev")),
+        (describe_splits(&dataset), labels(&dataset, "dev")),
         ("dev: c d a b".into(), vec![0, 1, 0, 1])
     );
 }
 
 #[test]
 fn a_folder_for_training_is_not_left_out_for_its_name() {
-    let folder = tree(&[
+    let folder = folder_with_files(&[
         "in/test/x/a",
         "in/training/x/b",
         "in/training/y/c",
         "two/testing/x/a",
         "two/training/x/b",
     ]);
-    let dataset = folder.follow("labels in", "--split train=in/training");
+    let dataset = folder.follow_advice("labels in", "--split train=in/training");
     assert_eq!((labels(&dataset, "train"), labels(&dataset, "test")), (vec![0, 1], vec![0]));
     let dataset =
-        folder.follow("labels two", "--split test=two/testing --split train=two/training");
+        folder.follow_advice("labels two", "--split test=two/testing --split train=two/training");
     assert_eq!((labels(&dataset, "train"), labels(&dataset, "test")), (vec![0], vec![0]));
 }
 
 #[test]
 fn a_document_has_its_class_however_it_is_given() {
-    let folder =
-        tree(&["in/neg/test.txt", "in/neg/train.txt", "in/pos/test.txt", "in/pos/train.txt"]);
+    let folder = folder_with_files(&[
+        "in/neg/test.txt",
+        "in/neg/train.txt",
+        "in/pos/test.txt",
+        "in/pos/train.txt",
+    ]);
     for inputs in ["in", "in/*", "in/neg in/pos"] {
         let (dataset, _) = folder.build(&format!("labels {inputs}"));
         assert_eq!(
@@ -312,6 +330,6 @@ fn a_document_has_its_class_however_it_is_given() {
             "{inputs}"
         );
     }
-    let folder = tree(&["in/neg/a", "in/pos/b", "in/pos/c"]);
+    let folder = folder_with_files(&["in/neg/a", "in/pos/b", "in/pos/c"]);
     assert_eq!(labels(&folder.build("labels in --split test=in/pos/c").0, "test"), [1]);
 }

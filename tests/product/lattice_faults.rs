@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[test]
 fn every_broken_toc_and_list_is_an_error_with_its_line() {
-    let Some((folder, expected)) = Folder::beside("lattice") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("lattice") else { return };
     let causes = [
         ("no = sign", "no = sign"),
         ("no closing bracket", "no closing bracket"),
@@ -40,7 +40,7 @@ fn every_broken_toc_and_list_is_an_error_with_its_line() {
 }
 
 #[test]
-fn an_scp_entry_that_is_no_place_in_a_file_is_refused_and_never_run() {
+fn an_scp_entry_that_is_not_a_file_offset_is_refused_and_never_run() {
     let folder = Folder::with("ark", "a 1 2\n");
     folder.write("ark.gz", gzip("a 1 2\n"));
     for (entry, cause) in [
@@ -100,15 +100,15 @@ fn a_record_must_be_smaller_than_the_limit() {
 }
 
 #[test]
-fn bad_entries_may_be_skipped_but_a_cut_archive_may_not() {
+fn bad_entries_may_be_skipped_but_a_truncated_archive_may_not() {
     let folder = Folder::new();
     let (records, _) = archive(&folder, "a", 3);
     // After line 5 it is not known which archive is meant.
     folder.write("toc", "p=a[0]\nq=[1]\np=[68]\nr=[68]\ns b[0]\nt=[0]\nu=a[164]\n");
     let data = folder.build("lattice toc --on-error skip").0;
     assert_eq!(all_records(&data.splits()[0]), records);
-    assert_eq!(folder.counts("train"), [7, 3, 0, 4]);
-    let lines = folder.table("out/tables/rejected.parquet");
+    assert_eq!(folder.record_counts("train"), [7, 3, 0, 4]);
+    let lines = folder.parquet_rows("out/tables/rejected.parquet");
     assert!(
         lines.iter().zip([2, 3, 5, 6]).all(|(row, line)| row.contains(&format!("line: {line},")))
     );
@@ -123,7 +123,7 @@ fn bad_entries_may_be_skipped_but_a_cut_archive_may_not() {
 }
 
 #[test]
-fn an_ark_that_is_cut_inside_any_kind_of_object_is_an_error_with_its_offset() {
+fn an_ark_truncated_inside_any_kind_of_object_is_an_error_with_its_offset() {
     let int = |number: i32| number.to_le_bytes();
     let weight = [&[0; 8][..], &int(1), &int(7)].concat();
     let state = [&weight[..], &1_i64.to_le_bytes(), &[0; 8], &weight, &int(0)].concat();
@@ -182,7 +182,7 @@ proptest! {
 }
 
 /// Builds a Kaldi binary object in which each number is preceded by its size.
-fn marked(numbers: &[i32]) -> Vec<u8> {
+fn size_prefixed(numbers: &[i32]) -> Vec<u8> {
     let marked = numbers.iter().flat_map(|number| [&[4], &number.to_le_bytes()[..]].concat());
     b"\0B".iter().copied().chain(marked).collect()
 }
@@ -190,8 +190,10 @@ fn marked(numbers: &[i32]) -> Vec<u8> {
 #[test]
 fn a_posterior_is_not_taken_for_a_shorter_alignment() {
     let weight = 0.5_f32.to_bits() as i32;
-    let folder =
-        Folder::with("a.ark", [&b"u "[..], &marked(&[2, 1, 7, weight, 1, 8, weight])].concat());
+    let folder = Folder::with(
+        "a.ark",
+        [&b"u "[..], &size_prefixed(&[2, 1, 7, weight, 1, 8, weight])].concat(),
+    );
     folder.write("a.scp", "u a.ark:2\n");
     for input in ["a.scp", "a.ark"] {
         folder.fails(1, &format!("compile lattice {input} -o out"), &["\"u\"", "posterior"]);
@@ -200,13 +202,15 @@ fn a_posterior_is_not_taken_for_a_shorter_alignment() {
 
 #[test]
 fn an_scp_whose_ark_has_other_keys_at_its_offsets_is_refused() {
-    for objects in [[marked(&[1, 5]), marked(&[1, 6])], [b"5 \n".into(), b"6 \n".into()]] {
+    for objects in
+        [[size_prefixed(&[1, 5]), size_prefixed(&[1, 6])], [b"5 \n".into(), b"6 \n".into()]]
+    {
         let [first, second] = &objects;
         let folder = Folder::with("a.ark", [b"u2 ", &first[..], b"u1 ", second].concat());
         folder.write("a.scp", format!("u1 a.ark:3\nu2 a.ark:{}\n", 6 + first.len()));
         let says = ["a.scp: line 1", "\"u1\"", "another key"];
         folder.fails(1, "compile lattice a.scp --on-error skip -o out", &says);
-        let renamed = folder.follow("lattice a.scp", "--check-keys=false");
+        let renamed = folder.follow_advice("lattice a.scp", "--check-keys=false");
         assert_eq!(renamed.splits()[0].record(0).unwrap(), first);
     }
 }

@@ -57,7 +57,7 @@ fn check(folder: &Folder, arguments: &str, expected: &[&Value]) -> Dataset {
 
 #[test]
 fn every_toc_and_list_has_the_expected_records_chunks_and_ids() {
-    let Some((folder, expected)) = Folder::beside("lattice") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("lattice") else { return };
     let cntk = &expected["cntk"];
     let record = |key: &Value| {
         cntk["records"].as_array().unwrap().iter().find(|r| r["key"] == *key).unwrap()
@@ -107,7 +107,7 @@ fn every_toc_and_list_has_the_expected_records_chunks_and_ids() {
 
 #[test]
 fn every_scp_and_its_ark_have_the_expected_records() {
-    let Some((folder, expected)) = Folder::beside("lattice") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("lattice") else { return };
     for (name, records) in expected["kaldi"].as_object().unwrap() {
         let records = Vec::from_iter(records.as_array().unwrap());
         check(&folder, &format!("data/lattice/kaldi/{name}"), &records);
@@ -155,7 +155,7 @@ fn records_are_found_by_row_key_and_chunk_across_shards_and_splits() {
             assert!(5000 >= bytes(chunk.clone()));
             assert!(chunk.end % 700 == 0 || 5000_usize < bytes(chunk.start..chunk.end + 1));
         }
-        refuses(train.chunk(chunks.len()), "out of range");
+        assert_error(train.chunk(chunks.len()), "out of range");
 
         let chosen = concat([train, valid]).unwrap().select([9, 1405, 2]).unwrap();
         assert_eq!(
@@ -163,14 +163,14 @@ fn records_are_found_by_row_key_and_chunk_across_shards_and_splits() {
             [Some(1), Some(2), None]
         );
         assert_eq!((chosen.key(1).unwrap(), chosen.record(1).unwrap()), ("a5", &a[5][..]));
-        refuses(chosen.chunk_count(), "keep no chunks");
+        assert_error(chosen.chunk_count(), "keep no chunks");
 
         let before = folder.snapshot("out");
         folder.build(&format!("{call} --threads 1 --force"));
         assert!(before == folder.snapshot("out"));
     }
     folder.write("text", "a");
-    refuses(folder.compile("text").splits()[0].find("a"), "has no keys");
+    assert_error(folder.compile_text("text").splits()[0].find("a"), "has no keys");
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn the_loader_batches_records_alike_from_shards_archives_and_an_export() {
         let mut batch = shardc::reader::Batch::new();
         let rows = (0..loader.len()).flat_map(|step| {
             loader.fill(step, &mut batch).unwrap();
-            records(&batch)
+            batch_to_json(&batch)
         });
         rows.collect::<Vec<_>>()
     });
@@ -238,7 +238,7 @@ fn a_reader_notices_an_archive_that_has_changed_or_moved() {
 
     let file = File::options().write(true).open(folder.path("moved/data/a")).unwrap();
     file.write_all_at(b"x", 68 + 70).unwrap();
-    refuses(split.record(1), "the 96 bytes at offset 68 fail their checksum");
+    assert_error(split.record(1), "the 96 bytes at offset 68 fail their checksum");
     assert_eq!(split.record(2).unwrap(), records[2]);
     folder.fails(1, "verify moved/out", &["data/a", "has changed"]);
     folder.fails(1, "export moved/out --view rows -o export", &["has changed"]);
@@ -248,7 +248,7 @@ fn a_reader_notices_an_archive_that_has_changed_or_moved() {
     folder.fails(1, "verify alone", &["no such file"]);
     folder.ok("verify alone --root moved/data");
     file.set_len(0).unwrap();
-    refuses(split.record(2), "it has 0 bytes, not 288");
+    assert_error(split.record(2), "it has 0 bytes, not 288");
 }
 
 #[test]

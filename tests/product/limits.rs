@@ -10,12 +10,12 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 use shardc::reader::{Batch, Dataset, Loader};
 
-use crate::support::{Folder, chunk, gzip, tar, view, zip};
+use crate::support::{Folder, gzip, recordio_chunk, tar, view, zip};
 
 #[track_caller]
 fn refuses(folder: &Folder, call: &str, says: &[&str]) {
     let call = format!("compile {call} --threads 2 -o out");
-    let run = folder.shell("ulimit -v 2000000", &call).output().unwrap();
+    let run = folder.command_with_setup("ulimit -v 2000000", &call).output().unwrap();
     let said = String::from_utf8(run.stderr).unwrap();
     assert!(run.status.code() == Some(1) && says.iter().all(|s| said.contains(s)), "{said}");
     assert!(!folder.path("out").exists() && !folder.path(".shardc-out").exists());
@@ -74,7 +74,7 @@ fn a_word_has_at_most_16_mib() {
     let folder = Folder::with("in", text((16 << 20) + 1));
     refuses(&folder, "text in", &["in: line 2", "limit of 16 MiB", "--tokenizer"]);
     folder.write("in", text(16 << 20));
-    assert_eq!(folder.compile("in").split("train").unwrap().tokens(), 4);
+    assert_eq!(folder.compile_text("in").split("train").unwrap().tokens(), 4);
 }
 
 #[test]
@@ -84,7 +84,10 @@ fn a_record_may_not_take_many_times_its_size() {
     folder.write("in.csv", format!("text{}\na\n", ",column".repeat(50_000)));
     refuses(&folder, "text in.csv", &["limit of 256 KiB for a header"]);
 
-    folder.write("chunk", chunk(&[[&b"\x80\x02"[..], &b"N0".repeat(1 << 23), b"N."].concat()]));
+    folder.write(
+        "chunk",
+        recordio_chunk(&[[&b"\x80\x02"[..], &b"N0".repeat(1 << 23), b"N."].concat()]),
+    );
     refuses(&folder, "recordio chunk", &["limit of 16777216 instructions"]);
 
     let nulls = Arc::new(NullArray::new(i32::MAX as usize));
@@ -127,7 +130,7 @@ fn nesting_never_overflows_the_stack() {
     folder.write("in.jsonl", format!("{{\"text\": \"a\", \"deep\": {deep}}}\n"));
     folder.write("tokenizer.json", format!("{{\"model\": {deep}}}"));
     refuses(&folder, "text in.jsonl --tokenizer tokenizer.json", &["tokenizer.json"]);
-    assert_eq!(folder.compile("in.jsonl --keep deep").split("train").unwrap().len(), 1);
+    assert_eq!(folder.compile_text("in.jsonl --keep deep").split("train").unwrap().len(), 1);
 }
 
 #[test]
@@ -135,7 +138,7 @@ fn there_may_be_more_shards_than_open_files() {
     let folder = Folder::with("in", String::from_iter((0..300).map(|i| format!("{i:03}\n"))));
     let build = "compile text in --shard-size 4 -o out";
     for call in [build, build, "verify out", "export out --view rows -o rows", "head out -n 300"] {
-        let run = folder.shell("ulimit -n 48", call).output().unwrap();
+        let run = folder.command_with_setup("ulimit -n 48", call).output().unwrap();
         assert!(run.status.success(), "{call}: {run:?}");
     }
     assert_eq!(folder.inspect()["splits"]["train"]["shards"], 300);

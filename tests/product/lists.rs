@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use shardc::reader::view::Padded;
 use shardc::reader::{Dataset, concat};
 
-use crate::support::{Folder, ids, parquet_of_lists, records, refuses, seeded, view, whole};
+use crate::support::{
+    Folder, assert_error, batch_to_json, ids, parquet_of_lists, seeded, view, whole_batch,
+};
 use crate::tokenizers::with_tokenizer;
 
 type Lists<'a> = &'a [(&'a str, &'a [&'a [i64]])];
@@ -20,7 +22,7 @@ fn table(folder: &Folder, columns: Lists) -> Dataset {
 }
 
 fn column(dataset: &Dataset, spec: &str, name: &str) -> Value {
-    let batch = records(&whole(&view(&dataset.splits()[0], spec), 0, 0));
+    let batch = batch_to_json(&whole_batch(&view(&dataset.splits()[0], spec), 0, 0));
     batch.iter().map(|row| row[name].clone()).collect()
 }
 
@@ -60,8 +62,8 @@ fn labels_stay_with_their_ids_and_another_sequence_has_its_own_mask() {
         inspected.contains("along ids, padded with -100") && inspected.contains("along target")
     );
     let split = &data.splits()[0];
-    refuses(split.view(Padded::new().pad("label", -1)), "pads only: target, ids, labels");
-    refuses(split.view(Padded::new().pad("labels", 0.5)), "whole number");
+    assert_error(split.view(Padded::new().pad("label", -1)), "pads only: target, ids, labels");
+    assert_error(split.view(Padded::new().pad("labels", 0.5)), "whole number");
     // An export can store a pad value that is not an id of the vocabulary.
     folder.ok("export out --view padded:pad.ids=-1 -o export");
     assert_eq!(folder.head("export")[1]["ids"], json!([1, 6, 2, -1]));
@@ -86,11 +88,14 @@ fn one_row_of_another_length_in_any_shard_makes_a_list_a_sequence_of_its_own() {
     assert_eq!(column(&along, "padded", "other")[0], json!([0, 1, 1, 0]));
     assert_eq!(column(&apart, "padded", "other_mask")[299], json!([1, 0]));
     let both = concat([&along.splits()[0], &apart.splits()[0]]).unwrap();
-    assert_eq!(records(&whole(&view(&both, "padded"), 0, 0))[0]["other"], json!([1, 1]));
+    assert_eq!(
+        batch_to_json(&whole_batch(&view(&both, "padded"), 0, 0))[0]["other"],
+        json!([1, 1])
+    );
 }
 
 #[test]
-fn labels_that_miss_their_ids_in_a_few_rows_are_refused() {
+fn labels_misaligned_with_their_ids_in_a_few_rows_are_refused() {
     let folder = with_tokenizer();
     let mut labels = vec![vec![1, 1]; 30];
     labels[17].pop();
@@ -142,14 +147,14 @@ fn markers_that_most_rows_hold_are_not_added_again() {
 }
 
 #[test]
-fn a_head_follows_the_end_marker_that_a_cut_row_keeps() {
+fn a_head_follows_the_end_marker_that_a_truncated_row_keeps() {
     let folder = with_tokenizer();
     let data = table(&folder, &[("ids", &[&[1, 4, 5, 6, 2]]), ("head", &[&[4, 3, 4, 1, 0]])]);
     assert_eq!(column(&data, "padded:max_len=4", "head"), json!([[3, -2, 3, 0]]));
 }
 
 #[test]
-fn padding_that_rows_hold_is_never_taken_for_words() {
+fn stored_padding_is_never_taken_for_words() {
     let folder = with_tokenizer();
     let data = table(
         &folder,
@@ -182,7 +187,7 @@ fn the_unknown_token_is_padding_only_outside_the_markers() {
     assert_eq!(column(&data, "padded", "ids")[1], json!([1, 0, 0, 2]));
     let loader = shardc::reader::Loader::builder(view(&data.splits()[0], "seq"), 2).bucket(4);
     let mut batch = shardc::reader::Batch::new();
-    refuses(loader.build().and_then(|loader| loader.fill(0, &mut batch)), "padded already");
+    assert_error(loader.build().and_then(|loader| loader.fill(0, &mut batch)), "padded already");
 }
 
 /// One position in a window or a padded row: its id, its label, and the position of its head.
@@ -197,7 +202,7 @@ fn lay_out(steps: &[Step], first: usize) -> Vec<[i64; 3]> {
             .filter(|&at| steps.get(at).is_some_and(|s| s.0 > 3));
         inside.map_or(-2, |at| at as i64)
     };
-    steps.iter().map(|&(id, label, own)| [id, label, head(own)]).collect()
+    steps.iter().map(|&(id, label, row_head)| [id, label, head(row_head)]).collect()
 }
 
 proptest! {
@@ -270,9 +275,9 @@ fn a_holdout_of_a_table_keeps_rows_with_the_same_ids_together() {
 }
 
 #[test]
-fn inspect_says_what_a_view_cuts_leaves_out_and_pads() {
+fn inspect_says_what_a_view_truncates_leaves_out_and_pads() {
     let folder = Folder::with("in", "a\na b c\na b c d e\n");
-    let data = folder.compile("in");
+    let data = folder.compile_text("in");
     let losses = |spec: &str| {
         let summary: Value =
             serde_json::from_str(&folder.ok(&format!("inspect out --json --view {spec}")).0)

@@ -8,7 +8,9 @@ use proptest::sample::select;
 use shardc::Options;
 use shardc::reader::{Batch, Loader, LoaderBuilder, Shuffle, Split, State, View};
 
-use crate::support::{Folder, records, refuses, seeded, steps, view, whole};
+use crate::support::{
+    Folder, assert_error, batch_to_json, seeded, step_indices, view, whole_batch,
+};
 
 fn length(row: usize) -> usize {
     row * row % 23
@@ -19,7 +21,7 @@ fn first_rows(len: usize) -> Split {
     static ROWS: LazyLock<Split> = LazyLock::new(|| {
         let rows: Vec<_> = (0..5003).map(|row| vec![row as i32 % 9; length(row)]).collect();
         let folder = Folder::new();
-        let dataset = folder.store("out", &rows, 9, Options::new());
+        let dataset = folder.compile_ids("out", &rows, 9, Options::new());
         // Map the files now, so that they outlive their folder.
         dataset.vocab().unwrap().term(dataset.splits()[0].ids(1).unwrap().to_vec()[0]).unwrap();
         dataset.splits()[0].clone()
@@ -32,7 +34,7 @@ fn padded(len: usize) -> View {
 }
 
 fn order(builder: LoaderBuilder) -> Vec<i64> {
-    steps(&builder.build().unwrap()).concat()
+    step_indices(&builder.build().unwrap()).concat()
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +63,8 @@ impl Epoch {
 
 /// Returns each rank's indices for each step. Asserts that all ranks take the same number of steps.
 fn all_ranks(builder: &LoaderBuilder, world_size: usize) -> Vec<Vec<Vec<i64>>> {
-    let rank = |rank| steps(&builder.clone().rank(rank).world_size(world_size).build().unwrap());
+    let rank =
+        |rank| step_indices(&builder.clone().rank(rank).world_size(world_size).build().unwrap());
     let ranks: Vec<_> = (0..world_size).map(rank).collect();
     assert!(ranks.iter().all(|steps| steps.len() == ranks[0].len()));
     (0..ranks[0].len())
@@ -161,7 +164,7 @@ fn the_full_shuffle_and_the_block_shuffle_of_version_1_never_change() {
     assert_eq!([&blocks[..3], &blocks[5000..]].concat(), [1285, 3777, 81, 4322, 1958, 4023]);
     // The next epoch uses the current order version.
     let next = order(seeded(5003).shuffle(Shuffle::Block).block_size(10).epoch(4));
-    assert_eq!(steps(&old.build().unwrap().for_epoch(4).unwrap()).concat(), next);
+    assert_eq!(step_indices(&old.build().unwrap().for_epoch(4).unwrap()).concat(), next);
 }
 
 #[test]
@@ -183,8 +186,8 @@ fn a_state_saved_in_order_version_1_resumes() {
 fn an_epoch_begun_with_buckets_and_drop_last_resumes_in_its_order() {
     let first = Loader::builder(padded(50), 8).bucket(20).drop_last(true).build().unwrap();
     let rest = order(Loader::builder(padded(50), 3).resume(first.state(5).unwrap()));
-    let mut all = [&steps(&first)[..5].concat()[..], &rest].concat();
-    assert_eq!(all[..48], steps(&first).concat());
+    let mut all = [&step_indices(&first)[..5].concat()[..], &rest].concat();
+    assert_eq!(all[..48], step_indices(&first).concat());
     all.sort();
     assert!(all.into_iter().eq(0..50));
 }
@@ -204,16 +207,17 @@ fn a_block_shuffle_mixes_few_blocks_at_a_time() {
 #[test]
 fn a_step_is_the_views_examples_whatever_the_batch_held_before() {
     let view = view(&first_rows(40), "skipgram:negatives=2,subsample=0.02");
-    let (expected, mut batch, mut seen) = (records(&whole(&view, 5, 1)), Batch::new(), Vec::new());
+    let (expected, mut batch, mut seen) =
+        (batch_to_json(&whole_batch(&view, 5, 1)), Batch::new(), Vec::new());
     let sorted = |seed| Loader::builder(padded(90), 7).bucket(30).seed(seed).build().unwrap();
     let (others, loader) =
         ([sorted(0), sorted(1)], Loader::builder(view, 50).seed(5).epoch(1).build().unwrap());
     for step in (0..loader.len()).rev() {
         loader.fill(step, &mut batch).unwrap();
-        seen.extend(records(&batch));
+        seen.extend(batch_to_json(&batch));
         for other in &others {
             other.fill(step, &mut batch).unwrap();
-            assert_eq!(batch.values::<i64>("index").unwrap(), steps(other)[step]);
+            assert_eq!(batch.values::<i64>("index").unwrap(), step_indices(other)[step]);
         }
     }
     seen.sort_by_key(|pair| pair["index"].as_i64());
@@ -234,27 +238,27 @@ fn a_batch_keeps_its_buffers() {
 #[test]
 fn an_impossible_loader_says_what_to_change() {
     let builder = || Loader::builder(padded(10), 2);
-    refuses(builder().rank(4).world_size(4).build(), "ranks are 0 to 3");
-    refuses(builder().world_size(0).build(), "world_size is 0");
-    refuses(Loader::builder(padded(10), 0).build(), "batch_size is 0");
-    refuses(
+    assert_error(builder().rank(4).world_size(4).build(), "ranks are 0 to 3");
+    assert_error(builder().world_size(0).build(), "world_size is 0");
+    assert_error(Loader::builder(padded(10), 0).build(), "batch_size is 0");
+    assert_error(
         Loader::builder(view(&first_rows(10), "ngram"), 2).bucket(4).build(),
         "Leave bucket out",
     );
     let loader = builder().seed(1).build().unwrap();
-    refuses(loader.fill(5, &mut Batch::new()), "step 5 is out of range");
-    refuses(loader.state(6), "this loader has 5");
+    assert_error(loader.fill(5, &mut Batch::new()), "step 5 is out of range");
+    assert_error(loader.state(6), "this loader has 5");
 
     let state = loader.state(1).unwrap();
     let resumed = || builder().resume(state.clone());
     assert_eq!(resumed().seed(1).build().unwrap().len(), 4);
-    refuses(resumed().seed(2).build(), "seed is 2, but the state was saved with 1");
-    refuses(resumed().epoch(1).build(), "Leave epoch out");
-    refuses(resumed().shuffle(Shuffle::None).build(), "Leave shuffle out");
-    refuses(resumed().bucket(4).build(), "Leave bucket out");
+    assert_error(resumed().seed(2).build(), "seed is 2, but the state was saved with 1");
+    assert_error(resumed().epoch(1).build(), "Leave epoch out");
+    assert_error(resumed().shuffle(Shuffle::None).build(), "Leave shuffle out");
+    assert_error(resumed().bucket(4).build(), "Leave bucket out");
     let reversed = first_rows(10).select((0..10).rev()).unwrap();
     for other in [view(&reversed, "padded"), view(&first_rows(10), "padded:max_len=99")] {
-        refuses(
+        assert_error(
             Loader::builder(other, 2).resume(state.clone()).build(),
             "other data or another view",
         );
@@ -262,11 +266,11 @@ fn an_impossible_loader_says_what_to_change() {
     let edited = |from, to| -> State {
         serde_json::from_str(&serde_json::to_string(&state).unwrap().replace(from, to)).unwrap()
     };
-    refuses(
+    assert_error(
         builder().resume(edited("\"position\":2", "\"position\":11")).build(),
         "position 11 of 10",
     );
-    refuses(builder().resume(edited("version\":2", "version\":3")).build(), "Upgrade");
+    assert_error(builder().resume(edited("version\":2", "version\":3")).build(), "Upgrade");
 
     let vast = Loader::builder(padded(3), usize::MAX).world_size(usize::MAX).rank(usize::MAX - 1);
     assert_eq!(order(vast.shuffle(Shuffle::Block).block_size(usize::MAX)), [-1]);

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use shardc::{Build, Kind, Options, Stage};
 
-use crate::support::{Folder, entries, gzip};
+use crate::support::{Folder, gzip, vocab_entries};
 
 /// Generates text with common words, rare ones, long ones with a shared prefix, and some that equal
 /// a special.
-pub fn varied(seed: u64, rows: usize) -> String {
+pub fn varied_text(seed: u64, rows: usize) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut word = || {
         let limit = 1 << random.u32(1..13);
@@ -25,15 +25,17 @@ pub fn varied(seed: u64, rows: usize) -> String {
 }
 
 #[test]
-fn every_cut_gives_the_same_bytes_with_any_memory() {
-    let folder = Folder::with("in/a", varied(1, 1500));
-    folder.write("in/b.gz", gzip(varied(2, 1500)));
-    folder.write("valid", varied(3, 200));
+fn every_pruning_gives_the_same_bytes_with_any_memory_limit() {
+    let folder = Folder::with("in/a", varied_text(1, 1500));
+    folder.write("in/b.gz", gzip(varied_text(2, 1500)));
+    folder.write("valid", varied_text(3, 200));
     let tree = |n| format!("1\tW{}\t_\tU{}\tX{}\t_\t0\troot\t_\t_\n\n", n * n % 401, n % 3, n % 7);
     folder.write("trees", String::from_iter((0..2000).map(tree)));
     let record = |(n, row)| format!("{{\"text\": \"{row}\", \"label\": {}}}\n", n % 12);
-    folder
-        .write("records.jsonl", String::from_iter(varied(4, 900).lines().enumerate().map(record)));
+    folder.write(
+        "records.jsonl",
+        String::from_iter(varied_text(4, 900).lines().enumerate().map(record)),
+    );
     for call in [
         "text in --split valid=valid",
         "text in --min-count 3 --count-markers --tree --holdout test=0.2",
@@ -52,8 +54,8 @@ fn every_cut_gives_the_same_bytes_with_any_memory() {
 }
 
 #[test]
-fn words_are_merged_only_if_they_outgrow_it_and_then_count_as_in_a_plain_map() {
-    let text = varied(5, 4000).replace('<', "");
+fn counts_are_merged_only_above_the_limit_and_match_a_plain_map() {
+    let text = varied_text(5, 4000).replace('<', "");
     let folder = Folder::with("in", &text);
     let mut counts = HashMap::<_, u64>::new();
     text.split_whitespace().for_each(|word| *counts.entry(word).or_default() += 1);
@@ -71,7 +73,7 @@ fn words_are_merged_only_if_they_outgrow_it_and_then_count_as_in_a_plain_map() {
             }
         });
         let dataset = build.run().unwrap().dataset;
-        assert_eq!(entries(&dataset)[..expected.len()], expected);
+        assert_eq!(vocab_entries(&dataset)[..expected.len()], expected);
         // A word can be in several count spills, so a merge reads more entries than there are
         // words.
         assert_eq!(merged.load(Relaxed) > expected.len() as u64, is_merged);
@@ -79,9 +81,9 @@ fn words_are_merged_only_if_they_outgrow_it_and_then_count_as_in_a_plain_map() {
 }
 
 #[test]
-fn it_is_no_part_of_what_is_built_and_no_word_left_is_still_an_error() {
-    let folder = Folder::with("in", varied(6, 100));
-    folder.compile("in");
+fn the_limit_does_not_affect_the_dataset_and_an_empty_vocabulary_is_still_an_error() {
+    let folder = Folder::with("in", varied_text(6, 100));
+    folder.compile_text("in");
     assert!(folder.ok("compile text in --memory 1 -o out").0.contains("up to date"));
     folder.fails(2, "compile text in --memory 0 -o out", &["--memory"]);
     folder.fails(1, "compile text in --memory 1 --min-count 999 -o out", &["Lower --min-count"]);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use shardc::Options;
 use shardc::reader::{Batch, Dataset, Loader, Shuffle, Split, View, concat, mix};
 
-use crate::support::{Folder, records, refuses, steps, view, whole};
+use crate::support::{Folder, assert_error, batch_to_json, step_indices, view, whole_batch};
 
 /// Builds a split for each of `lengths`. Row `i` of source `s` repeats the id `100 * s + i` two to
 /// five times.
@@ -14,7 +14,7 @@ fn sources(folder: &Folder, lengths: &[i32]) -> Vec<Split> {
     let source = |(s, &len): (usize, &i32)| {
         let rows: Vec<_> =
             (0..len).map(|i| vec![100 * s as i32 + i; 2 + (s + i as usize) % 4]).collect();
-        folder.store(&format!("{s}"), &rows, 400, Options::new()).splits()[0].clone()
+        folder.compile_ids(&format!("{s}"), &rows, 400, Options::new()).splits()[0].clone()
     };
     lengths.iter().enumerate().map(source).collect()
 }
@@ -24,14 +24,14 @@ fn mixed(splits: &[Split], spec: &str, weights: &[f64], length: usize) -> View {
 }
 
 fn first_ids(batch: &Batch) -> Vec<usize> {
-    records(batch).iter().map(|row| row["ids"][0].as_u64().unwrap() as usize).collect()
+    batch_to_json(batch).iter().map(|row| row["ids"][0].as_u64().unwrap() as usize).collect()
 }
 
 #[test]
 fn sources_keep_their_shares_and_run_through_whole_passes_across_epochs() {
     let (folder, lengths, weights) = (Folder::new(), [7, 30, 1, 4], [0.5, 0.3, 0.2, 0.0]);
     let view = mixed(&sources(&folder, &lengths), "rows", &weights, 53);
-    let drawn: Vec<_> = (0..8).flat_map(|epoch| first_ids(&whole(&view, 1, epoch))).collect();
+    let drawn: Vec<_> = (0..8).flat_map(|epoch| first_ids(&whole_batch(&view, 1, epoch))).collect();
     for (source, (len, weight)) in lengths.into_iter().zip(weights).enumerate() {
         let mut own = Vec::new();
         for (before, &id) in drawn.iter().enumerate() {
@@ -52,14 +52,14 @@ fn sources_keep_their_shares_and_run_through_whole_passes_across_epochs() {
 fn the_schedule_is_that_of_order_version_1() {
     let folder = Folder::new();
     let view = mixed(&sources(&folder, &[3, 5]), "rows", &[1.0, 3.0], 8);
-    assert_eq!(first_ids(&whole(&view, 7, 1)), [100, 1, 103, 101, 102, 2, 100, 101]);
+    assert_eq!(first_ids(&whole_batch(&view, 7, 1)), [100, 1, 103, 101, 102, 2, 100, 101]);
 }
 
 #[test]
 fn a_mixed_batch_is_its_examples_padded_together() {
     let folder = Folder::new();
     let splits = sources(&folder, &[2, 3]);
-    let rows = records(&whole(&mixed(&splits, "rows", &[1.0, 2.0], 20), 3, 1));
+    let rows = batch_to_json(&whole_batch(&mixed(&splits, "rows", &[1.0, 2.0], 20), 3, 1));
     let padded = |row: &Value| {
         let ids = row["ids"].as_array().unwrap();
         let fill = |own: Value, pad| {
@@ -68,7 +68,10 @@ fn a_mixed_batch_is_its_examples_padded_together() {
         json!({ "ids": fill(ids[0].clone(), 403), "mask": fill(json!(1), 0), "length": ids.len(), "source_row": row["source_row"], "index": row["index"] })
     };
     let view = mixed(&splits, "padded", &[1.0, 2.0], 20);
-    assert_eq!(records(&whole(&view, 3, 1)), rows.iter().map(padded).collect::<Vec<_>>());
+    assert_eq!(
+        batch_to_json(&whole_batch(&view, 3, 1)),
+        rows.iter().map(padded).collect::<Vec<_>>()
+    );
 
     let mut batch = Batch::new();
     Loader::builder(view, 20).bucket(20).build().unwrap().fill(0, &mut batch).unwrap();
@@ -78,10 +81,10 @@ fn a_mixed_batch_is_its_examples_padded_together() {
     let pairs = mixed(&splits, "skipgram:negatives=2", &[1.0, 2.0], 30);
     let pairs = mix([(pairs.clone(), 1.0), (pairs, 1.0)], 70).unwrap();
     let loader = Loader::builder(pairs.clone(), 3).shuffle(Shuffle::None).seed(3).build().unwrap();
-    let step = |step| loader.fill(step, &mut batch).map(|()| records(&batch)).unwrap();
+    let step = |step| loader.fill(step, &mut batch).map(|()| batch_to_json(&batch)).unwrap();
     let all: Vec<_> = (0..loader.len()).flat_map(step).collect();
     assert!(all.len() > 70 && all.iter().all(|pair| pair["target"] == pair["context"]));
-    assert_eq!(all, records(&whole(&pairs, 3, 0)));
+    assert_eq!(all, batch_to_json(&whole_batch(&pairs, 3, 0)));
 }
 
 #[test]
@@ -96,27 +99,27 @@ fn different_vocabularies_trees_or_columns_are_refused() {
     let (a, b) = (split("a", "a --vocab list --tree"), split("b", "b --vocab list --tree"));
     let (other, stored) = (split("c", "b"), split("d", "a --vocab list --view ngram:n=2"));
     assert_eq!(concat([&a, &b]).unwrap().len(), 2);
-    refuses(concat([&a, &other]), "--vocab");
-    refuses(concat([&a, &stored]), "different columns");
-    refuses(concat([]), "at least one");
+    assert_error(concat([&a, &other]), "--vocab");
+    assert_error(concat([&a, &stored]), "different columns");
+    assert_error(concat([]), "at least one");
 
     let pair = |x: (&Split, &str), y: (&Split, &str), weight| {
         mix([(view(x.0, x.1), 1.0), (view(y.0, y.1), weight)], 9)
     };
     assert_eq!(pair((&a, "ngram:n=2"), (&stored, "rows"), 1.0).unwrap().len(), 9);
-    refuses(pair((&a, "padded"), (&other, "padded"), 1.0), "--vocab");
-    refuses(pair((&a, "skipgram:paths=true"), (&b, "skipgram:paths=true"), 1.0), "--vocab");
-    refuses(
+    assert_error(pair((&a, "padded"), (&other, "padded"), 1.0), "--vocab");
+    assert_error(pair((&a, "skipgram:paths=true"), (&b, "skipgram:paths=true"), 1.0), "--vocab");
+    assert_error(
         pair((&a, "ngram:n=2"), (&b, "ngram:n=3"), 1.0),
         "ids i32[3], index i64, but the first has ids i32[2]",
     );
-    refuses(pair((&a, "seq"), (&b, "seq:max_len=2"), 1.0), "no examples");
+    assert_error(pair((&a, "seq"), (&b, "seq:max_len=2"), 1.0), "no examples");
     for weight in [-1.0, f64::NAN, f64::INFINITY] {
-        refuses(pair((&a, "rows"), (&b, "rows"), weight), "its weight is");
+        assert_error(pair((&a, "rows"), (&b, "rows"), weight), "its weight is");
     }
-    refuses(mix([], 9), "sum above 0");
+    assert_error(mix([], 9), "sum above 0");
     let endless = pair((&a, "rows"), (&b, "rows"), 1.0).unwrap();
-    refuses(endless.take(&[0], 0, u64::MAX, &mut Batch::new()), "Lower the epoch");
+    assert_error(endless.take(&[0], 0, u64::MAX, &mut Batch::new()), "Lower the epoch");
 }
 
 /// Returns each source's rows, in the order in which a loader with `ranks` ranks yields them over
@@ -132,7 +135,7 @@ fn rows_by_source(view: &View, shuffle: Shuffle, ranks: usize) -> BTreeMap<i32, 
             (0..loaders[0].len()).flat_map(|s| loaders.iter().map(move |l| (s, l)))
         {
             loader.fill(step, &mut batch).unwrap();
-            for row in records(&batch).iter().filter(|row| row["index"] != -1) {
+            for row in batch_to_json(&batch).iter().filter(|row| row["index"] != -1) {
                 let source = row["ids"][0].as_i64().unwrap() as i32 / 100;
                 all.entry(source).or_default().push(row["source_row"].as_i64().unwrap());
             }
@@ -174,11 +177,12 @@ fn every_rank_gets_each_source_of_a_mix_in_its_share() {
             .build()
             .unwrap();
         let examples =
-            Vec::from_iter(steps(&loader).concat().into_iter().map(|index| index as usize));
+            Vec::from_iter(step_indices(&loader).concat().into_iter().map(|index| index as usize));
         let mut batch = Batch::new();
         view.take(&examples, 0, 0, &mut batch).unwrap();
-        let is_first =
-            Vec::from_iter(records(&batch).iter().map(|row| row["ids"][0].as_i64().unwrap() < 100));
+        let is_first = Vec::from_iter(
+            batch_to_json(&batch).iter().map(|row| row["ids"][0].as_i64().unwrap() < 100),
+        );
         let first = is_first.iter().filter(|&&is| is).count();
         let changes = is_first.windows(2).filter(|pair| pair[0] != pair[1]).count();
         // In a random order, both counts have a mean of 1000 and a standard deviation of 22.

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use shardc::reader::{Dataset, Error};
 use shardc::{Build, Kind, Options, Stage};
 
-use crate::support::{Folder, corpus, rows};
+use crate::support::{Folder, corpus, decoded_rows};
 
 #[test]
-fn a_foreign_output_is_refused_untouched() {
+fn an_output_with_unrelated_files_is_refused_and_untouched() {
     let folder = Folder::with("in", "a\n");
     folder.write("notes/todo.txt", "keep me");
     folder.write("app/manifest.json", r#"{"name": "app"}"#);
@@ -23,7 +23,7 @@ fn a_foreign_output_is_refused_untouched() {
     folder.fails(1, "compile text in -o notes/todo.txt", &["todo.txt", "it is a file"]);
     folder.fails(1, "compile text in -o .", &["neither empty nor"]);
 
-    folder.compile("in");
+    folder.compile_text("in");
     folder.fails(1, "compile text out/README.md -o out", &["out/README.md", "output folder"]);
     folder.fails(1, "compile text in --vocab out -o out", &["out", "output folder"]);
     folder.write("links/a", "a\n");
@@ -43,7 +43,7 @@ fn a_foreign_output_is_refused_untouched() {
 #[test]
 fn a_failed_build_leaves_the_old_dataset() {
     let folder = Folder::with("in", "a\n");
-    folder.compile("in");
+    folder.compile_text("in");
     folder.write("in", b"a\n\xff\n");
     folder.fails(1, "compile text in -o out", &["line 2"]);
 }
@@ -53,7 +53,8 @@ fn a_failed_write_is_an_error_and_leaves_nothing() {
     for (text, file) in [("a\n".repeat(20_000), ".shardc-"), ("a".repeat(200_000), "vocab.parquet")]
     {
         let folder = Folder::with("in", text);
-        let output = folder.shell("ulimit -f 100", "compile text in -o out").output().unwrap();
+        let output =
+            folder.command_with_setup("ulimit -f 100", "compile text in -o out").output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(1), "{stderr}");
         assert!(stderr.contains(file) && stderr.contains("Free some space"), "{stderr}");
@@ -68,7 +69,11 @@ fn the_output_may_be_empty_deep_linked_or_among_the_inputs() {
     symlink("empty", folder.path("link")).unwrap();
     for out in [&"n".repeat(255), "empty/", "link", "new/deep/out", "in/out", "in/out"] {
         folder.ok(&format!("compile text in -o {out} --force"));
-        assert_eq!(rows(&Dataset::open(folder.path(out)).unwrap(), "train"), ["a"], "{out}");
+        assert_eq!(
+            decoded_rows(&Dataset::open(folder.path(out)).unwrap(), "train"),
+            ["a"],
+            "{out}"
+        );
         let mode = |name| fs::metadata(folder.path(name)).unwrap().mode();
         assert_eq!(mode(out), mode("in"));
     }
@@ -82,17 +87,17 @@ fn the_output_may_be_empty_deep_linked_or_among_the_inputs() {
 #[test]
 fn an_open_dataset_gives_old_rows_or_an_error_once_it_is_replaced() {
     let folder = Folder::with("in", "a a\nb b\n");
-    let dataset = folder.compile("in --shard-size 4");
+    let dataset = folder.compile_text("in --shard-size 4");
     let train = dataset.split("train").unwrap();
     let first = train.ids(0).unwrap();
     folder.write("in", "b b\na a\n");
-    folder.compile("in --shard-size 4");
+    folder.compile_text("in --shard-size 4");
     assert_eq!(first.to_vec(), [0, 0]);
     assert!(matches!(train.ids(1), Err(Error::Replaced { .. })));
     fs::remove_dir_all(folder.path("out")).unwrap();
     assert!(matches!(train.ids(1), Err(Error::Replaced { .. })));
     folder.write("in", "a a\nb b\n");
-    folder.compile("in --shard-size 4");
+    folder.compile_text("in --shard-size 4");
     assert_eq!(train.ids(1).unwrap().to_vec(), [1, 1]);
 }
 
@@ -100,7 +105,7 @@ fn an_open_dataset_gives_old_rows_or_an_error_once_it_is_replaced() {
 fn the_library_builds_what_the_command_does_and_reports_progress() {
     let folder = Folder::with("in", corpus(1, 500));
     folder.write("v", "w1\n");
-    folder.compile("in --split valid=v --max-words 9 --shard-size 5000");
+    folder.compile_text("in --split valid=v --max-words 9 --shard-size 5000");
     let reports = Arc::new(Mutex::new(Vec::new()));
     let sink = reports.clone();
     let build = Build::new(Kind::Text, folder.path("library"))

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 use shardc::reader::{Dataset, Role};
 
-use crate::support::{Folder, entries, gzip, reference_data, sha256, tar, view, whole};
+use crate::support::{Folder, gzip, reference_data, sha256, tar, view, vocab_entries, whole_batch};
 
 const FILES: &str = "train.txt --split valid=valid.txt --preset imikolov";
 
@@ -25,7 +25,7 @@ fn set_up() -> Option<(Folder, Value)> {
 }
 
 fn check_vocabulary(dataset: &Dataset, expected: &Value) {
-    let terms: Vec<_> = entries(dataset).into_iter().map(|(term, _)| term).collect();
+    let terms: Vec<_> = vocab_entries(dataset).into_iter().map(|(term, _)| term).collect();
     assert_eq!(terms.len(), expected["size"]);
     assert_eq!(sha256(terms.join("\n")), expected["sha256"]);
     for (role, term) in [(Role::Start, "<s>"), (Role::End, "<e>"), (Role::Unk, "<unk>")] {
@@ -40,7 +40,8 @@ fn check_ids(ids: &[i32], count: usize, expected: &Value) {
 
 fn check_ngrams(dataset: &Dataset, expected: &Value) {
     for (split, n) in [("train", "5"), ("train", "2"), ("valid", "5"), ("valid", "2")] {
-        let batch = whole(&view(dataset.split(split).unwrap(), &format!("ngram:n={n}")), 0, 0);
+        let batch =
+            whole_batch(&view(dataset.split(split).unwrap(), &format!("ngram:n={n}")), 0, 0);
         check_ids(batch.values("ids").unwrap(), batch.len(), &expected[split]["ngram"][n]);
     }
 }
@@ -48,11 +49,11 @@ fn check_ngrams(dataset: &Dataset, expected: &Value) {
 #[test]
 fn seq_gives_paddles_samples_and_counts_the_rows_that_it_leaves_out() {
     let Some((folder, expected)) = set_up() else { return };
-    let dataset = folder.compile(FILES);
+    let dataset = folder.compile_text(FILES);
     for (split, limit) in [("train", "0"), ("train", "20"), ("valid", "0"), ("valid", "20")] {
         let rows = dataset.split(split).unwrap();
         let view = view(rows, &format!("seq:max_len={limit}"));
-        let (batch, mut ids) = (whole(&view, 0, 0), Vec::new());
+        let (batch, mut ids) = (whole_batch(&view, 0, 0), Vec::new());
         let [src, trg] = ["src", "trg"].map(|name| batch.values::<i32>(name).unwrap());
         let width = src.len() / batch.len();
         for (i, mask) in batch.values::<bool>("mask").unwrap().chunks(width).enumerate() {
@@ -65,12 +66,12 @@ fn seq_gives_paddles_samples_and_counts_the_rows_that_it_leaves_out() {
 }
 
 #[test]
-fn one_command_does_what_convert_did() {
+fn one_command_does_what_paddles_convert_did() {
     let Some((folder, expected)) = set_up() else { return };
-    let dataset = folder.compile(&format!("{FILES} --view ngram:n=5 --shard-size 2MB"));
+    let dataset = folder.compile_text(&format!("{FILES} --view ngram:n=5 --shard-size 2MB"));
     check_vocabulary(&dataset, &expected["vocab"]);
     for split in dataset.splits() {
-        let batch = whole(&view(split, "rows"), 0, 0);
+        let batch = whole_batch(&view(split, "rows"), 0, 0);
         check_ids(batch.values("ids").unwrap(), batch.len(), &expected[split.name()]["ngram"]["5"]);
     }
 }
@@ -78,7 +79,7 @@ fn one_command_does_what_convert_did() {
 #[test]
 fn the_word2vec_preset_gives_paddles_words_in_a_true_huffman_tree() {
     let Some((folder, _)) = set_up() else { return };
-    let dataset = folder.compile("train.txt --preset paddle-word2vec");
+    let dataset = folder.compile_text("train.txt --preset paddle-word2vec");
     let vocab = dataset.vocab().unwrap();
     assert_eq!((vocab.len(), dataset.splits()[0].tokens()), (9484, 843_845));
     let weight = |id| vocab.count(id).unwrap() * vocab.code(id).unwrap().len() as u64;
@@ -89,16 +90,16 @@ fn the_word2vec_preset_gives_paddles_words_in_a_true_huffman_tree() {
 #[test]
 fn plain_files_give_paddles_vocabulary_and_ngrams() {
     let Some((folder, expected)) = set_up() else { return };
-    let dataset = folder.compile(FILES);
+    let dataset = folder.compile_text(FILES);
     check_vocabulary(&dataset, &expected["vocab"]);
     check_ngrams(&dataset, &expected);
-    assert_eq!(entries(&dataset)[..3], [("the", 54_892), ("<e>", 45_438), ("<s>", 45_438)]);
+    assert_eq!(vocab_entries(&dataset)[..3], [("the", 54_892), ("<e>", 45_438), ("<s>", 45_438)]);
 }
 
 #[test]
 fn members_of_the_tgz_give_the_same_with_or_without_a_leading_dot() {
     let Some((folder, expected)) = set_up() else { return };
-    let dataset = folder.compile(
+    let dataset = folder.compile_text(
         "ptb.tgz::./simple-examples/data/ptb.train.txt --preset imikolov --shard-size 1MB \
          --split valid=ptb.tgz::simple-examples/data/ptb.valid.txt",
     );
@@ -107,10 +108,10 @@ fn members_of_the_tgz_give_the_same_with_or_without_a_leading_dot() {
 }
 
 #[test]
-fn a_flag_overrides_the_presets_cut() {
+fn a_flag_overrides_the_presets_pruning() {
     let Some((folder, expected)) = set_up() else { return };
     for (min_count, min_word_freq) in [(1, "0"), (50, "49")] {
-        let dataset = folder.compile(&format!("{FILES} --min-count {min_count}"));
+        let dataset = folder.compile_text(&format!("{FILES} --min-count {min_count}"));
         check_vocabulary(&dataset, &expected["vocab_other_cuts"][min_word_freq]);
     }
 }

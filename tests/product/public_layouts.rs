@@ -19,7 +19,7 @@ fn folder_of(files: &[(&str, &str)]) -> Folder {
 fn check(folder: &Folder, name: &str, call: &str, splits: &str, classes: &[&[&str]]) {
     for input in [name, "all.tar.gz"] {
         let (dataset, _) = folder.build(&format!("{call} {input} --vocab words"));
-        assert_eq!(layout(&dataset), splits, "{input}");
+        assert_eq!(describe_splits(&dataset), splits, "{input}");
         for (split, expected) in dataset.splits().iter().zip(classes) {
             let names = terms(&dataset, "label");
             let name = |id: i64| usize::try_from(id).map_or("", |id| &names[id]);
@@ -44,7 +44,7 @@ fn glue_sst_2() {
     let (folder, splits) = (folder_of(&files), "train: dull fine; dev: good; test: odd");
     check(&folder, "SST-2", "labels --field sentence", splits, &[&["0", "1"], &["1"], &[""]]);
     check(&folder, "SST-2", "text --field sentence", splits, &[]);
-    assert!(folder.refusal("labels SST-2").contains("--field"));
+    assert!(folder.compile_error("labels SST-2").contains("--field"));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_clone_of_a_universal_dependencies_treebank() {
     ]);
     check(&folder, "UD_X", "conllu", "train: a; dev: b; test: c", &[]);
     check(&folder, "UD_X/*", "conllu --include *.conllu", "train: a; dev: b; test: c", &[]);
-    assert!(folder.refusal("conllu UD_X/*").contains("--split"));
+    assert!(folder.compile_error("conllu UD_X/*").contains("--split"));
     let folder = folder_of(&[("d/README.md", "About"), ("d/x.conllu", &a)]);
     check(&folder, "d", "conllu", "train: a", &[]);
 }

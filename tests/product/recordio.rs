@@ -19,12 +19,12 @@ fn fields(folder: &Folder, names: &[&str]) -> Value {
 }
 
 fn grams(dataset: &Dataset, view_of: &str) -> Vec<i32> {
-    whole(&view(&dataset.splits()[0], view_of), 0, 0).values("ids").unwrap().into()
+    whole_batch(&view(&dataset.splits()[0], view_of), 0, 0).values("ids").unwrap().into()
 }
 
 #[test]
 fn every_reference_file_gives_its_samples_or_is_refused_by_name() {
-    let Some((folder, expected)) = Folder::beside("recordio") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("recordio") else { return };
     for (name, file) in expected["files"].as_object().unwrap() {
         let call = format!("recordio data/recordio/{name}");
         let refused = |says: &[&str]| {
@@ -88,14 +88,14 @@ fn every_reference_file_gives_its_samples_or_is_refused_by_name() {
 
 #[test]
 fn the_shards_of_convert_are_the_ngram_view_of_their_text() {
-    let Some((folder, _)) = Folder::beside("ptb") else { return };
+    let Some((folder, _)) = Folder::with_reference_data("ptb") else { return };
     let splits = "--split train=data/ptb/ptb.train.txt --split valid=data/ptb/ptb.valid.txt";
     folder.ok(&format!("compile text {splits} --preset imikolov -o ptb"));
     let text = Dataset::open(folder.path("ptb")).unwrap();
-    let ngrams = whole(&view(text.split("valid").unwrap(), "ngram:n=5"), 0, 0);
+    let ngrams = whole_batch(&view(text.split("valid").unwrap(), "ngram:n=5"), 0, 0);
 
     let old = folder.build("recordio data/recordio/convert --vocab ptb").0;
-    let rows = whole(&view(&old.splits()[0], "rows"), 0, 0);
+    let rows = whole_batch(&view(&old.splits()[0], "rows"), 0, 0);
     assert_eq!(rows.tensor("ids").unwrap().shape(), [2001, 5]);
     assert!(rows.values::<i32>("ids").unwrap() == &ngrams.values::<i32>("ids").unwrap()[..10_005]);
     assert_eq!(folder.ok("head out -n 1").0, "0\t<s> consumers may want to\n");
@@ -103,13 +103,13 @@ fn the_shards_of_convert_are_the_ngram_view_of_their_text() {
 
 #[test]
 fn columns_names_the_fields_and_vocab_checks_their_ids() {
-    let folder = Folder::with("in", chunk(&[tuple([2, 0, 1]), tuple([1, 1, 0])]));
+    let folder = Folder::with("in", recordio_chunk(&[tuple([2, 0, 1]), tuple([1, 1, 0])]));
     folder.write("words", "a\nb\nc\n");
     folder.build("recordio in --columns x,y,z");
     assert_eq!(fields(&folder, &["x", "z"]), json!([[2, 1], [1, 0]]));
     let data = folder.build("recordio in --vocab words").0;
-    assert_eq!(rows(&data, "train"), ["c|a|b", "b|b|a"]);
-    assert_eq!(entries(&data)[..4], [("a", 2), ("b", 3), ("c", 1), ("<unk>", 0)]);
+    assert_eq!(decoded_rows(&data, "train"), ["c|a|b", "b|b|a"]);
+    assert_eq!(vocab_entries(&data)[..4], [("a", 2), ("b", 3), ("c", 1), ("<unk>", 0)]);
     assert_eq!(grams(&data, "packed:length=4"), [2, 0, 1, 5, 1, 1, 0, 5]);
 
     folder.fails(2, "compile recordio in --columns ids=c0 -o out", &["a bare name"]);
@@ -118,7 +118,7 @@ fn columns_names_the_fields_and_vocab_checks_their_ids() {
     folder.fails(2, "compile recordio in --columns x,y,z --vocab words -o out", &["--columns"]);
     folder.fails(2, "compile recordio in --view ngram -o out", &["--vocab"]);
     // The id that `<unk>` gets here meant something else in the old dictionary.
-    folder.write("in", chunk(&[tuple([2, 0, 1]), tuple([1, 3, 0])]));
+    folder.write("in", recordio_chunk(&[tuple([2, 0, 1]), tuple([1, 3, 0])]));
     let says = ["in: record 2 of the chunk at offset 0", "has 3, but the vocabulary has 3 ids"];
     folder.fails(1, "compile recordio in --vocab words -o out", &says);
     // The table is the same whether the list has this term or the build adds it, but the valid ids
@@ -134,8 +134,9 @@ fn types_and_shapes_follow_all_samples_on_any_number_of_threads() {
     let sample =
         |i: i64| format!("(I{}\n{}t.", i.pow(3), tuple(0..2 + i / 2999).trim_end_matches('.'));
     let samples: Vec<_> = (0..3000).map(sample).collect();
-    let folder = Folder::with("in", samples.chunks(700).flat_map(chunk).collect::<Vec<_>>());
-    folder.write("few", chunk(&samples[..1200]));
+    let folder =
+        Folder::with("in", samples.chunks(700).flat_map(recordio_chunk).collect::<Vec<_>>());
+    folder.write("few", recordio_chunk(&samples[..1200]));
     let columns = |call: &str| {
         folder.build(call);
         let columns = folder.inspect()["columns"].clone();
@@ -153,33 +154,33 @@ fn types_and_shapes_follow_all_samples_on_any_number_of_threads() {
 }
 
 #[test]
-fn a_large_file_is_read_in_ranges_and_its_faults_keep_their_places() {
+fn a_large_file_is_read_in_ranges_and_its_errors_keep_their_positions() {
     let record = |i: usize| format!("({}t.", format!("I{i}\n").repeat(500));
     let mut records: Vec<_> = (0..1000).map(record).collect();
     records[777] = "(Nt.".into();
-    let chunks: Vec<_> = records.chunks(10).map(chunk).collect();
+    let chunks: Vec<_> = records.chunks(10).map(recordio_chunk).collect();
     let folder = Folder::with("in", chunks.concat());
     let place = format!("record 8 of the chunk at offset {}", chunks[..77].concat().len());
     folder.fails(1, "compile recordio in -o out", &[&place, "None"]);
     let data = folder.build("recordio in --on-error skip").0;
     assert!(ids(&data, "train").iter().map(|row| row[499]).eq((0..1000).filter(|&i| i != 777)));
-    assert!(folder.table("out/tables/rejected.parquet")[0].contains("line: 778,"));
+    assert!(folder.parquet_rows("out/tables/rejected.parquet")[0].contains("line: 778,"));
     assert!(folder.ok("compile recordio in --on-error skip -o out").0.contains("up to date"));
 }
 
 #[test]
-fn shards_go_by_number_and_their_names_are_looked_at() {
+fn shards_are_ordered_by_number_and_their_names_are_checked() {
     let folder = Folder::new();
     for number in [99_998, 100_000, 100_001] {
-        folder.write(&format!("in/train-{number}"), chunk(&[tuple([number])]));
+        folder.write(&format!("in/train-{number}"), recordio_chunk(&[tuple([number])]));
     }
-    folder.write("in/test-00000", gzip(chunk(&[tuple([0])])));
-    assert!(folder.refusal("recordio in").contains("in/train-99999: this shard is missing"));
-    let data = folder.follow("recordio in", "--include '*'");
+    folder.write("in/test-00000", gzip(recordio_chunk(&[tuple([0])])));
+    assert!(folder.compile_error("recordio in").contains("in/train-99999: this shard is missing"));
+    let data = folder.follow_advice("recordio in", "--include '*'");
     assert_eq!(ids(&data, "train"), [[99_998], [100_000], [100_001]]);
     assert_eq!(ids(&data, "test"), [[0]]);
 
-    folder.write("in/train-99999", chunk(&[tuple([99_999])]));
+    folder.write("in/train-99999", recordio_chunk(&[tuple([99_999])]));
     folder.write("in/README", "These are shards.");
     assert_eq!(ids(&folder.build("recordio in").0, "train").len(), 4);
     folder.write("in/train-notes", "These are shards.");
@@ -191,9 +192,9 @@ fn shards_go_by_number_and_their_names_are_looked_at() {
 }
 
 #[test]
-fn any_cut_inside_a_chunk_and_any_changed_bit_is_an_error_with_its_offset() {
-    let first = chunk(&[tuple([1, 2]), tuple([3, 4])]);
-    let (folder, file) = (Folder::new(), [&first[..], &chunk(&[tuple([5, 6])])].concat());
+fn any_truncated_chunk_or_flipped_bit_is_an_error_with_its_offset() {
+    let first = recordio_chunk(&[tuple([1, 2]), tuple([3, 4])]);
+    let (folder, file) = (Folder::new(), [&first[..], &recordio_chunk(&[tuple([5, 6])])].concat());
     let build = Build::new(Kind::Recordio, folder.path("out")).input(folder.path("in"));
     let build = build.options(Options::new().threads(1).on_error(shardc::OnError::Skip));
     for at in 0..file.len() {
@@ -233,7 +234,7 @@ fn a_pickle_is_never_run_and_cannot_grow_without_bound() {
         (b"\x80\x03B\xff\xff\xff\xffabc.".into(), "no whole pickle"),
         (b"\x80\x03K\x01r\xff\xff\xff\xff.".into(), "no whole pickle"),
     ] {
-        folder.write("in", chunk(&[pickle]));
+        folder.write("in", recordio_chunk(&[pickle]));
         // If the pickle ran, `fails` would notice the file that it creates.
         folder.fails(
             1,
@@ -243,7 +244,7 @@ fn a_pickle_is_never_run_and_cannot_grow_without_bound() {
     }
     // Some of these letters are pickle opcodes.
     for sentence in ["once upon a time.", "No.", "cats sleep.", "I am.", "(a note)."] {
-        folder.write("in", chunk(&[sentence]));
+        folder.write("in", recordio_chunk(&[sentence]));
         let data = folder.build("recordio in").0;
         let stored = data.splits()[0].column("c0").unwrap().get(0).unwrap();
         assert_eq!(stored, shardc::reader::Value::Bytes(sentence.as_bytes()));

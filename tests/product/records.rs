@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use shardc::{Build, Encoder, Kind, Options, Tokenizer};
 
-use crate::support::{Folder, ids, rows, seeded, terms, zip};
+use crate::support::{Folder, decoded_rows, ids, seeded, terms, zip};
 
 fn column(folder: &Folder, name: &str) -> Value {
     folder.head("out").iter().map(|row| row[name].clone()).collect()
@@ -14,7 +14,7 @@ fn column(folder: &Folder, name: &str) -> Value {
 #[track_caller]
 fn texts(name: &str, text: &str, flags: &str) -> Vec<String> {
     let folder = Folder::with(name, text);
-    let dataset = folder.compile(&format!("{name} --tokenizer chars {flags}"));
+    let dataset = folder.compile_text(&format!("{name} --tokenizer chars {flags}"));
     let encoder = Encoder::new(&dataset).unwrap();
     ids(&dataset, "train").iter().map(|ids| encoder.decode(ids).unwrap()).collect()
 }
@@ -22,7 +22,7 @@ fn texts(name: &str, text: &str, flags: &str) -> Vec<String> {
 #[test]
 fn blank_text_is_skipped_and_a_broken_record_is_named_or_listed() {
     let good = "{\"text\":\"\"}\n{\"text\":\"a\"}\n\n";
-    let faults = [
+    let bad_records = [
         (r#"{"body":"b","id":1}"#, r#"no field "text"; it has "body", "id""#),
         (r#"{"text":null,"id":1}"#, r#"is null; the record has "text", "id""#),
         (r#"{"text":["b"]}"#, "is a list, not text"),
@@ -32,17 +32,20 @@ fn blank_text_is_skipped_and_a_broken_record_is_named_or_listed() {
         (r#""b""#, "no JSON object"),
         (r#"{"text":"\ud83d"}"#, "half of a surrogate pair"),
     ];
-    for (record, says) in faults {
+    for (record, says) in bad_records {
         let folder = Folder::with("in.jsonl", format!("{good}{record}\n{{\"text\":\"z\"}}"));
         folder.fails(
             1,
             "compile text in.jsonl -o out",
             &["in.jsonl: line 4", says, "--on-error skip"],
         );
-        assert_eq!(rows(&folder.compile("in.jsonl --on-error skip"), "train"), ["a", "z"]);
-        assert_eq!(folder.counts("train"), [5, 2, 2, 1]);
-        assert_eq!(folder.places(), ["in.jsonl:2", "in.jsonl:5"]);
-        let [listed] = &folder.table("out/tables/rejected.parquet")[..] else { panic!() };
+        assert_eq!(
+            decoded_rows(&folder.compile_text("in.jsonl --on-error skip"), "train"),
+            ["a", "z"]
+        );
+        assert_eq!(folder.record_counts("train"), [5, 2, 2, 1]);
+        assert_eq!(folder.source_lines(), ["in.jsonl:2", "in.jsonl:5"]);
+        let [listed] = &folder.parquet_rows("out/tables/rejected.parquet")[..] else { panic!() };
         assert!(
             listed.starts_with(r#"{source: "in.jsonl", line: 4, "#) && listed.contains(says),
             "{listed}"
@@ -60,7 +63,10 @@ fn json_is_read_as_programs_write_it() {
     assert_eq!(texts("in.json", "{\n\"text\":\"a\"\n}\n{\n\"text\":\"b\"\n}", ""), ["a", "b"]);
 
     let folder = Folder::with("in.jsonl", r#"{"text":"a\ud83d b\ude00"}"#);
-    assert_eq!(rows(&folder.compile("in.jsonl --lossy"), "train"), ["a\u{fffd}|b\u{fffd}"]);
+    assert_eq!(
+        decoded_rows(&folder.compile_text("in.jsonl --lossy"), "train"),
+        ["a\u{fffd}|b\u{fffd}"]
+    );
     assert_eq!(folder.inspect()["splits"]["train"]["replaced"], 2);
     assert_eq!(texts("in.json", "{ \"text\": \"a\",\n  \"n\": 1 }", ""), ["a"]);
     let arrays = [
@@ -78,7 +84,7 @@ fn json_is_read_as_programs_write_it() {
 }
 
 #[test]
-fn a_name_the_content_or_a_flag_tells_the_format() {
+fn the_format_comes_from_the_name_the_content_or_a_flag() {
     let (record, other) = (r#"{"text":"a"}"#, r#"{"body":"a"}"#);
     for name in ["in", "in.txt", "IN.NDJSON"] {
         assert_eq!(texts(name, record, ""), ["a"]);
@@ -99,7 +105,7 @@ fn a_name_the_content_or_a_flag_tells_the_format() {
     folder.write("hub/data/1.jsonl", record);
     folder.write("hub/more.txt", "b");
     let (dataset, notes) = folder.build("text hub");
-    assert_eq!(rows(&dataset, "train"), ["a", "a", "b"]);
+    assert_eq!(decoded_rows(&dataset, "train"), ["a", "a", "b"]);
     for note in ["passed over hub/README.md", "more.txt was read as plain"] {
         assert!(notes.contains(note), "{notes}");
     }
@@ -129,9 +135,9 @@ fn a_table_as_people_save_it_gives_the_rows_of_the_clean_one() {
     assert_eq!(texts("in.csv", "Reviews, of Monday\ntext,n\na,1\n", ""), ["a"]);
 
     let folder = Folder::with("in.csv", saved[1]);
-    folder.compile("in.csv");
-    assert_eq!(folder.places(), ["in.csv:4", "in.csv:5"]);
-    assert_eq!(folder.counts("train"), [4, 2, 2, 0]);
+    folder.compile_text("in.csv");
+    assert_eq!(folder.source_lines(), ["in.csv:4", "in.csv:5"]);
+    assert_eq!(folder.record_counts("train"), [4, 2, 2, 0]);
     let detected = json!([{
         "split": "train", "format": "csv", "encoding": "utf-8", "delimiter": ";", "quotes": "double",
         "header": true, "files": 1, "first_file": "in.csv",
@@ -173,11 +179,11 @@ fn a_header_above_columns_that_are_given_by_number_is_no_row() {
     ] {
         let (folder, records) = (Folder::with("in.csv", table), table.lines().count() - 1);
         let call = "labels in.csv --field 2 --label-field 1";
-        let dataset = folder.follow(call, "--header");
+        let dataset = folder.follow_advice(call, "--header");
         let numbered = usize::from(table.starts_with('0'));
         assert_eq!(dataset.splits()[0].len(), records, "{table}");
         assert!(numbered == 1 || terms(&dataset, "label").len() == 2, "{table}");
-        assert_eq!(folder.follow(call, "--header=false").splits()[0].len(), records + 1);
+        assert_eq!(folder.follow_advice(call, "--header=false").splits()[0].len(), records + 1);
     }
     assert_eq!(
         texts("in.csv", "pos,good\nneg,bad\nneg,poor\n", "--field 2"),
@@ -188,7 +194,7 @@ fn a_header_above_columns_that_are_given_by_number_is_no_row() {
 #[test]
 fn a_quoted_field_of_csv_may_be_longer_than_what_is_read_to_find_the_header() {
     let folder = Folder::with("in.csv", format!("text\n\"{}\"\n", "a line\n".repeat(60_000)));
-    assert_eq!(folder.compile("in.csv").splits()[0].len(), 1);
+    assert_eq!(folder.compile_text("in.csv").splits()[0].len(), 1);
 }
 
 #[test]
@@ -204,15 +210,15 @@ fn quotes_in_tsv_are_read_as_the_file_proves_or_are_refused() {
     for before in [0, 60_000] {
         let table = format!("text\tlabel\n{}{doubtful}", "long\ta\n".repeat(before));
         let (folder, call) = (Folder::with("in.tsv", table), "text in.tsv --on-error skip");
-        let as_text = rows(&folder.follow(call, "--quotes none"), "train");
+        let as_text = decoded_rows(&folder.follow_advice(call, "--quotes none"), "train");
         assert_eq!(as_text[before..], ["\"Hello\"", "\"open", "mid", "close\""]);
-        let enclosed = rows(&folder.follow(call, "--quotes double"), "train");
+        let enclosed = decoded_rows(&folder.follow_advice(call, "--quotes double"), "train");
         assert_eq!(enclosed[before..], ["Hello", "open|b|mid|c|close"]);
     }
     let late = format!("text\tn\n{}\"Hi,\" he said\t1\n", "long\t1\n".repeat(60_000));
     let folder = Folder::with("in.tsv", late);
-    let dataset = folder.follow("text in.tsv --on-error skip", "--quotes none");
-    assert_eq!(rows(&dataset, "train")[60_000], "\"Hi,\"|he|said");
+    let dataset = folder.follow_advice("text in.tsv --on-error skip", "--quotes none");
+    assert_eq!(decoded_rows(&dataset, "train")[60_000], "\"Hi,\"|he|said");
 }
 
 #[test]
@@ -227,12 +233,12 @@ fn a_backslash_escapes_in_what_spark_wrote_and_nowhere_else() {
 
     let late = format!("id,text\n{}2,\"a \\\"b\\\"\"\n", "1,long\n".repeat(60_000));
     let folder = Folder::with("in.csv", late);
-    let dataset = folder.follow("text in.csv", "--quotes backslash");
-    assert_eq!(rows(&dataset, "train")[60_000], "a|\"b\"");
+    let dataset = folder.follow_advice("text in.csv", "--quotes backslash");
+    assert_eq!(decoded_rows(&dataset, "train")[60_000], "a|\"b\"");
 }
 
 #[test]
-fn a_table_without_the_name_of_one_is_not_read_as_plain_text() {
+fn a_table_without_a_table_extension_is_not_read_as_plain_text() {
     let piped = |folder: &Folder, flags: &str| {
         folder.sh(&format!("cat in | shardc compile text - -o out {flags}"))
     };
@@ -251,8 +257,14 @@ fn a_table_without_the_name_of_one_is_not_read_as_plain_text() {
     assert!(piped(&Folder::with("in", "Mail, text, or call\nus\ntoday\n"), "").status.success());
     for header in ["id,text", "ID,TEXT"] {
         let folder = Folder::with("in.txt", format!("{header}\n1,a\n"));
-        assert_eq!(rows(&folder.follow("text in.txt", "--format csv"), "train"), ["a"]);
-        assert_eq!(rows(&folder.follow("text in.txt", "--format text"), "train"), [header, "1,a"]);
+        assert_eq!(
+            decoded_rows(&folder.follow_advice("text in.txt", "--format csv"), "train"),
+            ["a"]
+        );
+        assert_eq!(
+            decoded_rows(&folder.follow_advice("text in.txt", "--format text"), "train"),
+            [header, "1,a"]
+        );
     }
 }
 
@@ -276,8 +288,11 @@ fn only_what_json_allows_stands_between_records() {
 fn records_may_lie_under_a_key_and_a_frame_of_pandas_is_named() {
     let json = "{\"data\": {\"about\": \"rows: [\\\"\",\n\"rows\": [\n{\"text\":\"a]\"},\n{\"text\":\"b\"}], \"n\": [2]}}";
     let folder = Folder::with("in.json", json);
-    assert_eq!(rows(&folder.follow("text in.json", "--records data.rows"), "train"), ["a]", "b"]);
-    assert_eq!(folder.places(), ["in.json:3", "in.json:4"]);
+    assert_eq!(
+        decoded_rows(&folder.follow_advice("text in.json", "--records data.rows"), "train"),
+        ["a]", "b"]
+    );
+    assert_eq!(folder.source_lines(), ["in.json:3", "in.json:4"]);
     for (key, says) in
         [("rows", "no key \"rows\"; the object has \"data\""), ("data", "holds no array")]
     {
@@ -286,7 +301,10 @@ fn records_may_lie_under_a_key_and_a_frame_of_pandas_is_named() {
     folder.write("in.json", &json[..json.len() - 1]);
     folder.fails(1, "compile text in.json --records data.rows -o out", &["ends before"]);
     folder.write("in.json", r#"{"data":[{"text":"a"}]}"#);
-    assert_eq!(rows(&folder.follow("text in.json", "--records data"), "train"), ["a"]);
+    assert_eq!(
+        decoded_rows(&folder.follow_advice("text in.json", "--records data"), "train"),
+        ["a"]
+    );
 
     for frame in [
         r#"{"text":{"0":"a"},"label":{"0":1}}"#,
@@ -294,7 +312,7 @@ fn records_may_lie_under_a_key_and_a_frame_of_pandas_is_named() {
         r#"{"columns":["text"],"index":[0],"data":[["a"]]}"#,
     ] {
         folder.write("in.json", frame);
-        assert!(folder.refusal("text in.json").contains("orient=\"records\""), "{frame}");
+        assert!(folder.compile_error("text in.json").contains("orient=\"records\""), "{frame}");
     }
 }
 
@@ -302,8 +320,8 @@ fn records_may_lie_under_a_key_and_a_frame_of_pandas_is_named() {
 fn a_broken_table_is_named_and_only_a_record_with_a_sure_end_is_skipped() {
     let folder = Folder::with("in.csv", "id,text\n1,\"a\nb\"\n2,c,d\n3\n4,\"e\"f\n5,g\n");
     folder.fails(1, "compile text in.csv -o out", &["in.csv: line 4", "3 fields"]);
-    assert_eq!(rows(&folder.compile("in.csv --on-error skip"), "train"), ["a|b", "g"]);
-    assert_eq!(folder.counts("train"), [5, 2, 0, 3]);
+    assert_eq!(decoded_rows(&folder.compile_text("in.csv --on-error skip"), "train"), ["a|b", "g"]);
+    assert_eq!(folder.record_counts("train"), [5, 2, 0, 3]);
     let cases = [
         ("id,text\n1,a\n2,\"b\n3,c\n", "", ["line 3", "before it closes"]),
         ("id,text\n1,a\n2,\"b\n3,\"c\"\n", "", ["line 3", "closing quote"]),
@@ -333,7 +351,7 @@ fn kept_fields_get_the_narrowest_type_that_holds_all_their_values() {
     );
     for file in ["in.csv", "in.jsonl"] {
         // Each record is a block of its own.
-        folder.compile(&format!("{file} --keep n,x,b,zip,big --shard-size 8"));
+        folder.compile_text(&format!("{file} --keep n,x,b,zip,big --shard-size 8"));
         let found = ["n", "x", "b", "zip", "big"].map(|name| column(&folder, name));
         let due = json!([
             [1, null],
@@ -344,7 +362,7 @@ fn kept_fields_get_the_narrowest_type_that_holds_all_their_values() {
         ]);
         assert_eq!(json!(found), due, "{file}");
     }
-    folder.compile("in.jsonl --keep m,k=m.k,origin=source,text");
+    folder.compile_text("in.jsonl --keep m,k=m.k,origin=source,text");
     let found = ["m", "k", "origin", "text"].map(|name| column(&folder, name));
     assert_eq!(
         json!(found),
@@ -381,7 +399,7 @@ fn classes_come_from_a_field_and_numbers_keep_their_order() {
 
     let notes = folder.build("labels train.jsonl --labels 2,10").1;
     assert_eq!(
-        (column(&folder, "label"), folder.counts("train")),
+        (column(&folder, "label"), folder.record_counts("train")),
         (json!([1, 0, -1]), [4, 3, 1, 0])
     );
     assert!(
@@ -396,7 +414,7 @@ fn classes_come_from_a_field_and_numbers_keep_their_order() {
     );
     folder.write("typed.csv", "text,label\na,pos\nb,Pos.\nc, pos \n");
     assert_eq!(
-        terms(&folder.follow("labels typed.csv", "--label-type class"), "label"),
+        terms(&folder.follow_advice("labels typed.csv", "--label-type class"), "label"),
         ["Pos.", "pos"]
     );
 }
@@ -410,7 +428,7 @@ fn the_folders_around_records_with_labels_are_no_classes() {
     );
     let dataset = folder.build("labels splits").0;
     assert_eq!(
-        (terms(&dataset, "label"), folder.counts("test")),
+        (terms(&dataset, "label"), folder.record_counts("test")),
         (vec!["x".into(), "y".into()], [2, 2, 0, 0])
     );
 

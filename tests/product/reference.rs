@@ -6,12 +6,12 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::{Folder, entries, gzip, ids, seeded};
+use crate::support::{Folder, gzip, ids, seeded, vocab_entries};
 
 const SPECIALS: [&str; 4] = ["<unk>", "<s>", "<e>", "<pad>"];
 const SPACES: [char; 6] = [' ', '\t', '\n', '\r', '\x0b', '\x0c'];
 /// A placeholder in the generated text for a byte that is not UTF-8.
-const BAD: &str = "¿";
+const INVALID_BYTE: &str = "¿";
 
 #[derive(Clone, Debug)]
 struct Case {
@@ -46,7 +46,7 @@ fn cases() -> impl Strategy<Value = Case> {
         "\u{2028}",
         "\u{a0}",
     ];
-    let piece = prop_oneof![60 => select(pieces.to_vec()), 1 => Just(BAD)];
+    let piece = prop_oneof![60 => select(pieces.to_vec()), 1 => Just(INVALID_BYTE)];
     let text = prop::collection::vec(piece, 0..120).prop_map(|pieces| pieces.concat());
     let files = prop::collection::vec((text, prop::bool::weighted(0.3)), 1..4);
     let numbers = (1..3_u64, 1..30_usize, select(vec![7, 40, 150, 1 << 20]), 1..4_usize);
@@ -79,12 +79,12 @@ fn check(case: &Case) {
     let folder = Folder::new();
     let (mut rows, mut places, mut rejected, mut skipped) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for (number, (text, compressed)) in case.files.iter().enumerate() {
-        let bytes = text.split(BAD).map(str::as_bytes).collect::<Vec<_>>().join(&0xe9);
+        let bytes = text.split(INVALID_BYTE).map(str::as_bytes).collect::<Vec<_>>().join(&0xe9);
         folder.write(&format!("in/{number}"), if *compressed { gzip(bytes) } else { bytes });
         for (line, record) in records(text, case.rows) {
             let words: Vec<_> =
                 record.split(SPACES).filter(|w| !w.is_empty()).map(String::from).collect();
-            if let Some((before, _)) = record.split_once(BAD) {
+            if let Some((before, _)) = record.split_once(INVALID_BYTE) {
                 let line = line + before.matches('\n').count();
                 rejected.push(format!("{{source: \"{number}\", line: {line},"));
             } else if words.is_empty() && !case.keep_blank {
@@ -111,19 +111,22 @@ fn check(case: &Case) {
     let uses = |id| expected.iter().flatten().filter(|&&other| other == id).count() as u64;
 
     let Case { rows: unit, min_count, max_words, shard_size, threads, .. } = case;
-    let dataset = folder.compile(&format!(
+    let dataset = folder.compile_text(&format!(
         "in --on-error skip --rows {unit} --min-count {min_count} --max-words {max_words} \
          --shard-size {shard_size} --threads {threads} --blank {} --oov {}",
         if case.keep_blank { "keep" } else { "skip" },
         if case.drop { "drop" } else { "unk" },
     ));
-    assert_eq!(entries(&dataset), terms.iter().copied().zip((0..).map(uses)).collect::<Vec<_>>());
+    assert_eq!(
+        vocab_entries(&dataset),
+        terms.iter().copied().zip((0..).map(uses)).collect::<Vec<_>>()
+    );
     assert_eq!(ids(&dataset, "train"), expected);
-    assert_eq!(folder.places(), places);
+    assert_eq!(folder.source_lines(), places);
     let (kept, bad) = (rows.len() as u64, rejected.len() as u64);
-    assert_eq!(folder.counts("train"), [kept + skipped + bad, kept, skipped, bad]);
+    assert_eq!(folder.record_counts("train"), [kept + skipped + bad, kept, skipped, bad]);
     if bad > 0 {
-        let table = folder.table("out/tables/rejected.parquet");
+        let table = folder.parquet_rows("out/tables/rejected.parquet");
         assert_eq!(table.len(), rejected.len());
         assert!(
             table.iter().zip(&rejected).all(|(row, start)| row.starts_with(start)),

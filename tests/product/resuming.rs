@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use shardc::{Build, Error, Kind, OnError, Options, Report, Stage};
 
-use crate::memory::varied;
+use crate::memory::varied_text;
 use crate::support::{Folder, gzip};
 use crate::tokenizers::with_tokenizer;
 
@@ -24,13 +24,13 @@ impl Call<'_> {
     }
 
     /// Runs the build, and stops it when `stage` has done `fraction` of its work.
-    fn interrupt(&self, stage: Stage, share: f64) {
+    fn interrupt(&self, stage: Stage, fraction: f64) {
         let is_due = Arc::new(AtomicBool::new(false));
         let seen = is_due.clone();
         let build =
             self.build("out").stop_if(move || is_due.load(Relaxed)).on_progress(move |at| {
                 seen.fetch_or(
-                    at.stage == stage && at.done as f64 >= share * at.total as f64,
+                    at.stage == stage && at.done as f64 >= fraction * at.total as f64,
                     Relaxed,
                 );
             });
@@ -61,17 +61,17 @@ impl Call<'_> {
 /// Writes a file of several pieces and some small files, with a few invalid lines. Returns their
 /// total size.
 fn corpus(folder: &Folder) -> u64 {
-    let bad = |seed, rows| [varied(seed, rows).as_bytes(), b"caf\xe9\n"].concat();
+    let bad = |seed, rows| [varied_text(seed, rows).as_bytes(), b"caf\xe9\n"].concat();
     folder.write("in/a", [bad(1, 200), bad(2, 200)].concat());
     folder.write("in/b.gz", gzip(bad(3, 200)));
     folder.write("in/c", "");
     (4..16).for_each(|seed| folder.write(&format!("in/d{seed:02}"), bad(seed, 30)));
-    settle();
+    wait_until_stampable();
     folder.snapshot("in").values().flatten().map(|bytes| bytes.len() as u64).sum()
 }
 
 /// Sleeps until the files that were just written are old enough for their timestamps to be trusted.
-fn settle() {
+fn wait_until_stampable() {
     std::thread::sleep(std::time::Duration::from_millis(30));
 }
 
@@ -111,14 +111,14 @@ fn an_interrupted_build_does_only_what_is_left() {
 }
 
 #[test]
-fn so_does_one_of_every_other_kind() {
+fn an_interrupted_build_of_every_other_kind_does_only_what_is_left() {
     let folder = Folder::new();
     let tree = |n| format!("1\tW{}\t_\tU{}\tX{}\t_\t0\troot\t_\t_\n\n", n % 41, n % 3, n / 70);
     let record =
         |n| format!("{{\"text\": \"w{}\", \"label\": \"c{}\", \"n\": {n}}}\n", n % 9, n / 90);
     let lattice = |n: u32| [format!("key{n} \0BFV \x04").as_bytes(), &[0; 4]].concat();
-    let sample = |n| crate::support::chunk(&[format!("(I{n}\nI7\nt.")]);
-    folder.write("rows", varied(1, 3000));
+    let sample = |n| crate::support::recordio_chunk(&[format!("(I{n}\nI7\nt.")]);
+    folder.write("rows", varied_text(1, 3000));
     folder.ok("compile text rows --shard-size 20kB -o table");
     for kind in [Kind::Conllu, Kind::Labels, Kind::Lattice, Kind::Recordio, Kind::Table] {
         ["in", "out"].iter().for_each(|name| _ = fs::remove_dir_all(folder.path(name)));
@@ -186,9 +186,9 @@ fn what_has_changed_or_is_damaged_since_is_done_again() {
 }
 
 #[test]
-fn a_fault_after_reused_pieces_has_its_line() {
-    let folder = Folder::with("in", [varied(1, 700).as_bytes(), b"\xff\n"].concat());
-    settle();
+fn an_error_after_reused_pieces_has_its_line() {
+    let folder = Folder::with("in", [varied_text(1, 700).as_bytes(), b"\xff\n"].concat());
+    wait_until_stampable();
     let call = Call(&folder, Kind::Text, Options::new());
     call.interrupt(Stage::Count, 0.5);
     assert!(matches!(call.build("out").run(), Err(Error::Input { line: Some(701), .. })));
@@ -206,9 +206,9 @@ fn with_fixed_ids_only_the_last_piece_and_new_files_are_read() {
         let call = Call(&folder, Kind::Text, options.holdout("test", 0.2));
         assert_eq!(call.finish().1, [size; 2]);
 
-        let new = varied(20, 5) + &varied(21, 300);
-        folder.write("in/e", varied(20, 5));
-        folder.write("in/f", varied(21, 300));
+        let new = varied_text(20, 5) + &varied_text(21, 300);
+        folder.write("in/e", varied_text(20, 5));
+        folder.write("in/f", varied_text(21, 300));
         let (report, work) = call.finish();
         assert_eq!(report.changes, ["added: e, f"]);
         assert!(work.iter().all(|&bytes| bytes <= SHARD + new.len() as u64), "{work:?}");
@@ -218,7 +218,7 @@ fn with_fixed_ids_only_the_last_piece_and_new_files_are_read() {
         let mut bytes = fs::read(&shard).unwrap();
         bytes[100] ^= 1;
         fs::write(shard, bytes).unwrap();
-        folder.write("in/d12", varied(12, 31));
+        folder.write("in/d12", varied_text(12, 31));
         let report = call.finish().0;
         assert!((5..report.pieces - 4).contains(&report.reused_pieces), "{}", report.reused_pieces);
 
@@ -229,7 +229,7 @@ fn with_fixed_ids_only_the_last_piece_and_new_files_are_read() {
 }
 
 #[test]
-fn old_shards_are_not_taken_if_new_files_change_a_class_or_a_type() {
+fn old_shards_are_not_reused_if_new_files_change_a_class_or_a_type() {
     let folder = Folder::with("words", "a\n");
     let write = |name, class: &str, value: &str| {
         let record = format!("{{\"text\": \"a\", \"label\": \"{class}\", \"n\": {value}}}\n");

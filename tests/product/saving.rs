@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use crate::lattices::archive;
-use crate::support::{Folder, corpus, gzip, rows, tar};
+use crate::support::{Folder, corpus, decoded_rows, gzip, tar};
 use crate::tokenizers::WORD_PIECE;
 
 fn zstd(bytes: &[u8]) -> Vec<u8> {
@@ -25,7 +25,7 @@ type Codec = fn(&[u8]) -> Vec<u8>;
 const CODECS: [Codec; 4] = [|bytes| gzip(bytes), zstd, bzip2, xz];
 
 /// Returns `text` saved in several ways, each with the flags needed to read it.
-fn savings(text: &str) -> Vec<(Vec<u8>, &'static str)> {
+fn saved_variants(text: &str) -> Vec<(Vec<u8>, &'static str)> {
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 =
         |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
@@ -71,7 +71,7 @@ fn every_kind_of_text_file_gives_the_same_shards_and_tables_however_it_is_saved(
         };
         let clean = built(text.as_bytes(), "");
         // `--encoding` also applies to the corpus, whose text must stay the same.
-        for (bytes, flags) in savings(text) {
+        for (bytes, flags) in saved_variants(text) {
             folder.write(
                 "corpus",
                 if flags.is_empty() { "cafe the é\n".as_bytes() } else { b"cafe the \xe9\n" },
@@ -83,7 +83,7 @@ fn every_kind_of_text_file_gives_the_same_shards_and_tables_however_it_is_saved(
 }
 
 #[test]
-fn a_compressed_file_that_is_cut_or_damaged_is_an_error_even_when_skipping() {
+fn a_truncated_or_damaged_compressed_file_is_an_error_even_when_skipping() {
     let text = corpus(1, 2000);
     for pack in CODECS {
         let whole = pack(text.as_bytes());
@@ -105,8 +105,8 @@ fn archives_and_their_members_may_have_any_codec() {
     for (outer, inner) in CODECS.into_iter().zip(CODECS.into_iter().rev()) {
         let members = [("a.jsonl.xz", &inner(b"{\"text\": \"a\"}")[..]), ("b.csv", b"n,text\n1,b")];
         let folder = Folder::with("in", outer(&tar(&members)));
-        assert_eq!(rows(&folder.compile("in"), "train"), ["a", "b"]);
-        assert_eq!(folder.places(), ["in::a.jsonl.xz:1", "in::b.csv:2"]);
+        assert_eq!(decoded_rows(&folder.compile_text("in"), "train"), ["a", "b"]);
+        assert_eq!(folder.source_lines(), ["in::a.jsonl.xz:1", "in::b.csv:2"]);
     }
 }
 
@@ -117,5 +117,5 @@ fn a_long_window_of_zstd_is_read() {
     encoder.write_all(b"a b\n").unwrap();
     encoder.flush().unwrap();
     let folder = Folder::with("in", encoder.finish().unwrap());
-    assert_eq!(rows(&folder.compile("in"), "train"), ["a|b"]);
+    assert_eq!(decoded_rows(&folder.compile_text("in"), "train"), ["a|b"]);
 }

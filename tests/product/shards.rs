@@ -6,7 +6,7 @@ use std::path::Path;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use shardc::reader::{Batch, Column, Dataset, Error, Ids, Loader, Split, Value, Vocab};
 
-use crate::support::{Folder, corpus, gzip, ids, rows};
+use crate::support::{Folder, corpus, decoded_rows, gzip, ids};
 
 fn open(path: &Path) -> SerializedFileReader<fs::File> {
     SerializedFileReader::try_from(path).unwrap()
@@ -43,7 +43,7 @@ fn the_bytes_are_the_same_on_any_threads_and_from_any_folder() {
 fn rows_in_any_order_are_the_lines_across_row_groups_and_shards() {
     let text = corpus(5, 150_000);
     let folder = Folder::with("in", &text);
-    let dataset = folder.compile("in --blank keep --shard-size 6MB");
+    let dataset = folder.compile_text("in --blank keep --shard-size 6MB");
     assert!(open(&folder.path("out/train/part-000000.parquet")).num_row_groups() > 1);
     assert_eq!(folder.inspect()["splits"]["train"]["shards"], 2);
     let (train, vocab) = (dataset.split("train").unwrap(), dataset.vocab().unwrap());
@@ -64,8 +64,9 @@ fn ids_take_the_least_width_and_come_back_unchanged() {
         let text: String =
             (0..words).map(|i| format!("{i:05}{}", if i % 7 == 6 { '\n' } else { ' ' })).collect();
         let folder = Folder::with("in", text);
-        let dataset = folder
-            .compile("in --oov drop --special unk= --special start= --special end= --special pad=");
+        let dataset = folder.compile_text(
+            "in --oov drop --special unk= --special start= --special end= --special pad=",
+        );
         assert_eq!(ids(&dataset, "train").concat(), (0..words).collect::<Vec<_>>());
         let (found, address) = match dataset.split("train").unwrap().ids(0).unwrap() {
             Ids::U8(ids) => (1, ids.as_ptr().addr()),
@@ -81,16 +82,16 @@ fn ids_take_the_least_width_and_come_back_unchanged() {
 fn a_line_that_threads_share_is_one_row() {
     let line = corpus(3, 150_000).replace('\n', "");
     let folder = Folder::with("in", format!("first\n{line}\nlast\n"));
-    let dataset = folder.compile("in --shard-size 1MB --threads 3");
+    let dataset = folder.compile_text("in --shard-size 1MB --threads 3");
     let expected = line.split_whitespace().collect::<Vec<_>>().join("|");
-    assert!(rows(&dataset, "train") == ["first", &expected, "last"]);
+    assert!(decoded_rows(&dataset, "train") == ["first", &expected, "last"]);
 }
 
 #[test]
 fn a_compressed_file_is_sharded_by_its_text() {
     let text = corpus(4, 2000);
     let folder = Folder::with("in", gzip(&text));
-    folder.compile(&format!("in --shard-size {}", text.len() / 10 + 1));
+    folder.compile_text(&format!("in --shard-size {}", text.len() / 10 + 1));
     assert_eq!(folder.inspect()["splits"]["train"]["shards"], 10);
 }
 
@@ -98,7 +99,7 @@ fn a_compressed_file_is_sharded_by_its_text() {
 fn files_have_the_published_schemas() {
     let folder = Folder::with("in", b"a\n\xff\n");
     folder.write("empty", "");
-    let dataset = folder.compile("in --split none=empty --on-error skip");
+    let dataset = folder.compile_text("in --split none=empty --on-error skip");
     let check = |file: &str, schema: &str| {
         let schema =
             fs::read_to_string(format!("{}/schemas/{schema}.schema", env!("CARGO_MANIFEST_DIR")));
@@ -122,7 +123,7 @@ fn files_have_the_published_schemas() {
     for view in
         ["rows", "padded", "ngram", "seq", "packed:length=2", "skipgram:negatives=1,paths=true"]
     {
-        folder.compile(&format!("in --tree --view {view}"));
+        folder.compile_text(&format!("in --tree --view {view}"));
         check("train/part-000000", &format!("views/{}", view.split(':').next().unwrap()));
         check("tables/vocab", "tables/vocab-tree");
     }
@@ -159,11 +160,11 @@ fn the_reader_is_shared_by_threads_and_names_what_it_lacks() {
     is_shareable::<(Dataset, Split, Vocab, Column, Ids, Error, Loader, Batch)>();
 
     let folder = Folder::with("in", "a b\nc\n".repeat(50));
-    let dataset = folder.compile("in --shard-size 60");
+    let dataset = folder.compile_text("in --shard-size 60");
     let train = dataset.split("train").unwrap();
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| assert_eq!(rows(&dataset, "train"), ["a|b", "c"].repeat(50)));
+            scope.spawn(|| assert_eq!(decoded_rows(&dataset, "train"), ["a|b", "c"].repeat(50)));
         }
     });
     assert_eq!((train.len(), train.tokens()), (100, 150));

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use shardc::reader::Dataset;
 
-use crate::support::{Folder, corpus, rows};
+use crate::support::{Folder, corpus, decoded_rows};
 
 /// Starts a build of `out` that holds the lock until its standard input ends.
-fn holder(folder: &Folder, mut command: Command) -> Child {
+fn spawn_lock_holder(folder: &Folder, mut command: Command) -> Child {
     let child = command.spawn().unwrap();
     let has_begun = || {
         let work = walkdir::WalkDir::new(folder.path(".shardc-out")).into_iter();
@@ -23,7 +23,7 @@ fn holder(folder: &Folder, mut command: Command) -> Child {
 }
 
 /// Starts a build of `out`, and returns once it reports that it is waiting for the lock.
-fn waiter(folder: &Folder, call: &str) -> Child {
+fn spawn_lock_waiter(folder: &Folder, call: &str) -> Child {
     let (mut child, mut line) = (folder.command(call).spawn().unwrap(), String::new());
     BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
     assert_eq!(line, "waiting for another build of this output\n");
@@ -52,16 +52,18 @@ fn of_eight_ranks_one_builds_and_the_others_use_that() {
 #[test]
 fn a_waiting_build_takes_over_from_one_that_is_killed() {
     let folder = Folder::with("in", "a\n");
-    let mut first = holder(&folder, folder.command("compile text - -o out"));
-    let (mut second, mut third) =
-        (waiter(&folder, "compile text in -o out"), waiter(&folder, "compile text in -o out"));
+    let mut first = spawn_lock_holder(&folder, folder.command("compile text - -o out"));
+    let (mut second, mut third) = (
+        spawn_lock_waiter(&folder, "compile text in -o out"),
+        spawn_lock_waiter(&folder, "compile text in -o out"),
+    );
     signal(&third, "TERM");
     assert_eq!(third.wait().unwrap().signal(), Some(libc::SIGTERM));
     assert!(folder.path(".shardc-out/lock").exists());
     first.kill().unwrap();
     first.wait().unwrap();
     assert!(second.wait().unwrap().success());
-    assert_eq!(rows(&Dataset::open(folder.path("out")).unwrap(), "train"), ["a"]);
+    assert_eq!(decoded_rows(&Dataset::open(folder.path("out")).unwrap(), "train"), ["a"]);
     assert!(!folder.path(".shardc-out").exists());
 }
 
@@ -74,7 +76,7 @@ fn a_signal_ends_a_build_with_a_note_on_any_finished_pieces() {
         if notes == 1 {
             folder.fails(1, "compile text in --shard-size 10 -o out", &[]);
         }
-        let mut build = holder(&folder, folder.command("compile text - -o out"));
+        let mut build = spawn_lock_holder(&folder, folder.command("compile text - -o out"));
         signal(&build, "TERM");
         let mut pipe = build.stdin.take().unwrap();
         while pipe.write_all(b"b\n").is_ok() {}
@@ -86,16 +88,19 @@ fn a_signal_ends_a_build_with_a_note_on_any_finished_pieces() {
 #[test]
 fn a_signal_ends_a_build_after_it_has_tidied_up_unless_it_is_ignored() {
     let folder = Folder::with("in", "a\n");
-    folder.compile("in");
+    folder.compile_text("in");
     let before = folder.snapshot("");
-    let mut build = holder(&folder, folder.command("compile text - -o out"));
+    let mut build = spawn_lock_holder(&folder, folder.command("compile text - -o out"));
     signal(&build, "TERM");
     let mut pipe = build.stdin.take().unwrap();
     while pipe.write_all(b"b\n").is_ok() {}
     assert_eq!(build.wait().unwrap().signal(), Some(libc::SIGTERM));
     assert!(folder.snapshot("") == before);
 
-    let mut build = holder(&folder, folder.shell("trap '' HUP", "compile text - -o out"));
+    let mut build = spawn_lock_holder(
+        &folder,
+        folder.command_with_setup("trap '' HUP", "compile text - -o out"),
+    );
     signal(&build, "HUP");
     build.stdin.take().unwrap().write_all(b"c\n").unwrap();
     assert!(build.wait().unwrap().success());

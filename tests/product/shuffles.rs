@@ -4,18 +4,18 @@
 use shardc::Options;
 use shardc::reader::{Loader, LoaderBuilder, Shuffle, View};
 
-use crate::support::{Folder, steps, view};
+use crate::support::{Folder, step_indices, view};
 
 /// Returns a view with `len` examples, made cheaply as one window per id of a single long row.
 fn examples(folder: &Folder, len: usize) -> View {
-    let dataset = folder.store(&format!("out{len}"), &[vec![0; len - 1]], 1, Options::new());
+    let dataset = folder.compile_ids(&format!("out{len}"), &[vec![0; len - 1]], 1, Options::new());
     view(&dataset.splits()[0], "packed:length=1")
 }
 
 /// Returns the examples of each step, for each rank.
 fn ranks(builder: &LoaderBuilder, world_size: usize) -> Vec<Vec<Vec<i64>>> {
     let builder = builder.clone().world_size(world_size);
-    (0..world_size).map(|rank| steps(&builder.clone().rank(rank).build().unwrap())).collect()
+    (0..world_size).map(|rank| step_indices(&builder.clone().rank(rank).build().unwrap())).collect()
 }
 
 /// Asserts that `examples` are spread evenly over the classes, which are equal ranges of `0..len`.
@@ -86,13 +86,13 @@ fn correlation(pairs: &[(f64, f64)]) -> f64 {
 }
 
 #[test]
-fn buckets_cut_padding_with_even_ranks_and_no_trend() {
+fn buckets_reduce_padding_with_balanced_ranks_and_no_trend() {
     // Sorted by length, with a long tail.
     let len = 20_011;
     let length = |row: usize| (1.0 - 12.0 * (1.0 - row as f64 / len as f64).ln()) as usize;
     let folder = Folder::new();
     let rows = Vec::from_iter((0..len).map(|row| vec![0; length(row)]));
-    let view = view(&folder.store("out", &rows, 1, Options::new()).splits()[0], "padded");
+    let view = view(&folder.compile_ids("out", &rows, 1, Options::new()).splits()[0], "padded");
     for (shuffle, batch_size, world_size, bucket) in [
         (Shuffle::Full, 32, 8, 1024_usize),
         (Shuffle::Full, 16, 1, 1024),

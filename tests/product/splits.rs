@@ -53,7 +53,7 @@ fn the_names_at_the_top_give_the_splits_in_a_folder_a_glob_and_an_archive() {
         let folder = numbered(paths);
         for input in ["d", "'d/*'", "'d/**/*'", "d.tgz", "d.zip", "d.tgz::d", "- < d.tgz"] {
             assert_eq!(
-                layout(&folder.build_in_shell(&format!("text {input} --vocab words"))),
+                describe_splits(&folder.build_in_shell(&format!("text {input} --vocab words"))),
                 expected,
                 "{input} of {paths}"
             );
@@ -76,7 +76,7 @@ fn several_inputs_count_as_one_folder() {
         ("d/test", "train: 1"),
     ] {
         assert_eq!(
-            layout(&folder.compile(&format!("{inputs} --vocab words"))),
+            describe_splits(&folder.compile_text(&format!("{inputs} --vocab words"))),
             expected,
             "{inputs}"
         );
@@ -171,8 +171,8 @@ fn an_ambiguous_name_is_refused_and_each_remedy_can_be_pasted() {
         ),
     ] {
         let folder = numbered(paths);
-        let dataset = folder.follow(&format!("text {input} --vocab words"), flags);
-        assert_eq!(layout(&dataset), expected, "{input} {flags}");
+        let dataset = folder.follow_advice(&format!("text {input} --vocab words"), flags);
+        assert_eq!(describe_splits(&dataset), expected, "{input} {flags}");
     }
 }
 
@@ -189,14 +189,18 @@ fn a_split_that_is_given_takes_all_of_its_path_out_of_other_inputs() {
         ("--split train=d.tgz --split test=d.tgz::d/t*st.jsonl", "train: 2 0; test: 1"),
     ] {
         assert_eq!(
-            layout(&folder.compile(&format!("{inputs} --vocab words"))),
+            describe_splits(&folder.compile_text(&format!("{inputs} --vocab words"))),
             expected,
             "{inputs}"
         );
     }
-    assert!(folder.refusal("text --split a=d --split b=link").contains("to both a and b"));
-    assert!(folder.refusal("text d/dev.jsonl --split b=d/dev.jsonl").contains("nothing for train"));
-    assert!(folder.refusal("text d --holdout test=0.5").contains("a split test of its own"));
+    assert!(folder.compile_error("text --split a=d --split b=link").contains("to both a and b"));
+    assert!(
+        folder
+            .compile_error("text d/dev.jsonl --split b=d/dev.jsonl")
+            .contains("nothing for train")
+    );
+    assert!(folder.compile_error("text d --holdout test=0.5").contains("a split test of its own"));
 }
 
 #[test]
@@ -221,8 +225,8 @@ fn lattices_and_recordio_have_the_same_splits() {
         assert_eq!(all_records(dataset.split("test").unwrap()), records[2..], "{input}");
     }
 
-    folder.write("r/imdb_train-00000", chunk(&["(I1\ntp1\n."]));
-    folder.write("r/imdb_test-00000", chunk(&["(I2\ntp1\n."]));
+    folder.write("r/imdb_train-00000", recordio_chunk(&["(I1\ntp1\n."]));
+    folder.write("r/imdb_test-00000", recordio_chunk(&["(I2\ntp1\n."]));
     let (dataset, _) = folder.build("recordio r");
     assert_eq!((ids(&dataset, "train"), ids(&dataset, "test")), (vec![vec![1]], vec![vec![2]]));
 }
@@ -238,7 +242,7 @@ fn words_are_counted_in_the_splits_for_training_whatever_they_are_called() {
         ("train=a train_more=b", &["a"]),
         ("valid=a test=b", &["a", "b"]),
     ] {
-        let dataset = folder.compile(&format!("--split {}", splits.replace(' ', " --split ")));
+        let dataset = folder.compile_text(&format!("--split {}", splits.replace(' ', " --split ")));
         assert_eq!(terms(&dataset, "vocab")[..words.len() + 1], [words, &["<unk>"]].concat());
     }
 }
@@ -247,8 +251,8 @@ fn words_are_counted_in_the_splits_for_training_whatever_they_are_called() {
 fn a_split_has_a_name_that_hugging_faces_datasets_loads() {
     let folder = Folder::with("a", "a");
     folder.write("b", "b");
-    let dataset = folder.compile("--split train-clean-100=a --count-splits train-clean-100");
-    assert_eq!(rows(&dataset, "train_clean_100"), ["a"]);
+    let dataset = folder.compile_text("--split train-clean-100=a --count-splits train-clean-100");
+    assert_eq!(decoded_rows(&dataset, "train_clean_100"), ["a"]);
     assert_eq!(folder.ok("head out --split train-clean-100").0, "0\ta\n");
     for flags in ["--split all=a", "a --holdout All=0.1", "--split a-b=a --split a_b=b"] {
         folder.fails(2, &format!("compile text {flags} -o out"), &["cannot be called"]);
@@ -261,16 +265,25 @@ fn splits_inside_several_archives_do_not_reach_train() {
     folder.write("d/a.zip", zip(&[("train.txt", b"0"), ("test.txt", b"1")]));
     folder.write("d/b.zip", zip(&[("train.txt", b"2"), ("test.txt", b"3")]));
     let flags = "--split 'test=d/*.zip::test.*' --split 'train=d/*.zip::train.*'";
-    assert_eq!(layout(&folder.follow("text d --vocab words", flags)), "train: 0 2; test: 1 3");
-    assert_eq!(layout(&folder.compile("d/*.zip --vocab words")), "train: 0 2; test: 1 3");
+    assert_eq!(
+        describe_splits(&folder.follow_advice("text d --vocab words", flags)),
+        "train: 0 2; test: 1 3"
+    );
+    assert_eq!(
+        describe_splits(&folder.compile_text("d/*.zip --vocab words")),
+        "train: 0 2; test: 1 3"
+    );
     folder.write("d/notes.txt", "4");
     let flags = format!("{flags} --include '*.zip' --include 'test.*' --include 'train.*'");
-    assert_eq!(layout(&folder.follow("text d --vocab words", &flags)), "train: 0 2; test: 1 3");
+    assert_eq!(
+        describe_splits(&folder.follow_advice("text d --vocab words", &flags)),
+        "train: 0 2; test: 1 3"
+    );
 }
 
 #[test]
 fn beside_a_data_folder_with_splits_no_other_name_counts() {
     let folder = numbered("data/x.train.txt data/x.test.txt 1-train/run.sh README.md");
-    assert_eq!(layout(&folder.compile("d --vocab words")), "train: 0; test: 1");
-    assert!(folder.refusal("text d/data d/README.md").contains("give the folder"));
+    assert_eq!(describe_splits(&folder.compile_text("d --vocab words")), "train: 0; test: 1");
+    assert!(folder.compile_error("text d/data d/README.md").contains("give the folder"));
 }

@@ -8,7 +8,7 @@ use shardc::{Build, Error, Export, Kind, OnError, Options, Report, Result};
 use crate::support::{Folder, corpus, gzip, tar, zip};
 
 /// Returns a stop callback that is true only on call number `moment`, counted from 0.
-fn at(moment: usize) -> impl Fn() -> bool + Send + Sync {
+fn stop_at(moment: usize) -> impl Fn() -> bool + Send + Sync {
     let asked = AtomicUsize::new(0);
     move || asked.fetch_add(1, Relaxed) == moment
 }
@@ -53,14 +53,14 @@ fn a_stop_at_any_moment_leaves_the_old_dataset_even_where_errors_are_skipped() {
         let build = |out| {
             Build::new(kind, folder.path(out)).input(folder.path(input)).options(options.clone())
         };
-        folder.compile("old");
+        folder.compile_text("old");
         build("whole").run().unwrap();
-        assert!(stop_everywhere(&folder, |moment| build("out").stop_if(at(moment)).run()) > 3);
+        assert!(stop_everywhere(&folder, |moment| build("out").stop_if(stop_at(moment)).run()) > 3);
         assert_eq!(folder.read("out/manifest.json"), folder.read("whole/manifest.json"));
         // A build can also be stopped while it checks whether the output is up to date.
         std::fs::remove_file(folder.path("out/.stamp")).unwrap();
-        assert!(stop_everywhere(&folder, |moment| build("out").stop_if(at(moment)).run()) > 0);
+        assert!(stop_everywhere(&folder, |moment| build("out").stop_if(stop_at(moment)).run()) > 0);
     }
     let export = || Export::new(folder.path("rows"), Ngram::new(3), folder.path("out"));
-    assert!(stop_everywhere(&folder, |moment| export().stop_if(at(moment)).run()) > 1);
+    assert!(stop_everywhere(&folder, |moment| export().stop_if(stop_at(moment)).run()) > 1);
 }

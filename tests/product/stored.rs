@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 use shardc::reader::{Dataset, Loader, State};
 
-use crate::support::{steps, view};
+use crate::support::{step_indices, view};
 
 const FIRST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1");
 
@@ -35,5 +35,5 @@ fn a_saved_state_resumes() {
     let dataset = Dataset::open(Path::new(FIRST).join("text")).unwrap();
     let rest = Loader::builder(view(dataset.split("train").unwrap(), "padded"), 2).resume(state);
     let expected = saved["rest"].as_array().unwrap().iter().map(|batch| batch["index"].clone());
-    assert_eq!(Value::from(steps(&rest.build().unwrap())), Value::from_iter(expected));
+    assert_eq!(Value::from(step_indices(&rest.build().unwrap())), Value::from_iter(expected));
 }

@@ -34,7 +34,7 @@ pub enum Verdict {
 
 /// How a call's first arguments name its file.
 #[derive(Clone, Copy)]
-enum By {
+enum PathArgument {
     Descriptor,
     #[cfg(target_arch = "x86_64")]
     Name,
@@ -42,35 +42,35 @@ enum By {
 }
 
 /// The system calls to intercept. The name of each call that changes something ends in `!`.
-const CALLS: &[(c_long, &str, By)] = &[
-    (SYS_openat, "open", By::Both),
-    (SYS_statx, "stat", By::Both),
-    (SYS_newfstatat, "stat", By::Both),
-    (SYS_readlinkat, "readlink", By::Both),
-    (SYS_getdents64, "list", By::Descriptor),
-    (SYS_read, "read", By::Descriptor),
-    (SYS_pread64, "read", By::Descriptor),
-    (SYS_flock, "lock!", By::Descriptor),
-    (SYS_write, "write!", By::Descriptor),
-    (SYS_pwrite64, "write!", By::Descriptor),
-    (SYS_ftruncate, "truncate!", By::Descriptor),
-    (SYS_fsync, "sync!", By::Descriptor),
-    (SYS_fdatasync, "sync!", By::Descriptor),
-    (SYS_mkdirat, "mkdir!", By::Both),
-    (SYS_unlinkat, "remove!", By::Both),
-    (SYS_linkat, "link!", By::Both),
-    (SYS_renameat, "rename!", By::Both),
-    (SYS_renameat2, "exchange!", By::Both),
+const CALLS: &[(c_long, &str, PathArgument)] = &[
+    (SYS_openat, "open", PathArgument::Both),
+    (SYS_statx, "stat", PathArgument::Both),
+    (SYS_newfstatat, "stat", PathArgument::Both),
+    (SYS_readlinkat, "readlink", PathArgument::Both),
+    (SYS_getdents64, "list", PathArgument::Descriptor),
+    (SYS_read, "read", PathArgument::Descriptor),
+    (SYS_pread64, "read", PathArgument::Descriptor),
+    (SYS_flock, "lock!", PathArgument::Descriptor),
+    (SYS_write, "write!", PathArgument::Descriptor),
+    (SYS_pwrite64, "write!", PathArgument::Descriptor),
+    (SYS_ftruncate, "truncate!", PathArgument::Descriptor),
+    (SYS_fsync, "sync!", PathArgument::Descriptor),
+    (SYS_fdatasync, "sync!", PathArgument::Descriptor),
+    (SYS_mkdirat, "mkdir!", PathArgument::Both),
+    (SYS_unlinkat, "remove!", PathArgument::Both),
+    (SYS_linkat, "link!", PathArgument::Both),
+    (SYS_renameat, "rename!", PathArgument::Both),
+    (SYS_renameat2, "exchange!", PathArgument::Both),
     #[cfg(target_arch = "x86_64")]
-    (SYS_readlink, "readlink", By::Name),
+    (SYS_readlink, "readlink", PathArgument::Name),
     #[cfg(target_arch = "x86_64")]
-    (SYS_mkdir, "mkdir!", By::Name),
+    (SYS_mkdir, "mkdir!", PathArgument::Name),
     #[cfg(target_arch = "x86_64")]
-    (SYS_unlink, "remove!", By::Name),
+    (SYS_unlink, "remove!", PathArgument::Name),
     #[cfg(target_arch = "x86_64")]
-    (SYS_rmdir, "remove!", By::Name),
+    (SYS_rmdir, "remove!", PathArgument::Name),
     #[cfg(target_arch = "x86_64")]
-    (SYS_rename, "rename!", By::Name),
+    (SYS_rename, "rename!", PathArgument::Name),
 ];
 
 /// Runs `command`, and asks `judge` about each call that touches the command's working folder.
@@ -153,10 +153,10 @@ fn step(call: &seccomp_notif, folder: &Path) -> Option<Step> {
     };
     let &(_, kind, by) = CALLS.iter().find(|known| known.0 == c_long::from(call.data.nr))?;
     let path = match by {
-        By::Descriptor => opened()?,
+        PathArgument::Descriptor => opened()?,
         #[cfg(target_arch = "x86_64")]
-        By::Name => folder.join(name(args[0])?),
-        By::Both => opened()?.join(name(args[1])?),
+        PathArgument::Name => folder.join(name(args[0])?),
+        PathArgument::Both => opened()?.join(name(args[1])?),
     };
     let is_change = kind.ends_with('!') || kind == "open" && args[2] as i32 & O_ACCMODE != O_RDONLY;
     let path = path.strip_prefix(folder).ok()?.into();

@@ -59,18 +59,18 @@ impl Folder {
     /// Returns a `shardc` command that runs in this folder with piped I/O. `arguments` is split at
     /// spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        self.here(Command::new(PROGRAM), arguments)
+        self.configure(Command::new(PROGRAM), arguments)
     }
 
     /// Returns a command like [`Self::command`] that first runs the shell code `setup`, such as a
     /// `ulimit`.
-    pub fn shell(&self, setup: &str, arguments: &str) -> Command {
+    pub fn command_with_setup(&self, setup: &str, arguments: &str) -> Command {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), PROGRAM]);
-        self.here(shell, arguments)
+        self.configure(shell, arguments)
     }
 
-    fn here(&self, mut command: Command, arguments: &str) -> Command {
+    fn configure(&self, mut command: Command, arguments: &str) -> Command {
         command.args(arguments.split_whitespace()).current_dir(&self.0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -114,7 +114,7 @@ impl Folder {
 
     /// Runs `compile text` into `out`, and verifies the dataset.
     #[track_caller]
-    pub fn compile(&self, arguments: &str) -> Dataset {
+    pub fn compile_text(&self, arguments: &str) -> Dataset {
         self.build(&format!("text {arguments}")).0
     }
 
@@ -136,7 +136,7 @@ impl Folder {
 
     /// Asserts that `compile` refuses `arguments`, which a shell parses. Returns the error message.
     #[track_caller]
-    pub fn refusal(&self, arguments: &str) -> String {
+    pub fn compile_error(&self, arguments: &str) -> String {
         let output = self.sh(&format!("shardc compile {arguments} -o refused"));
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(1), "{arguments}: {message}");
@@ -161,8 +161,8 @@ impl Folder {
     /// Asserts that `compile` refuses `arguments` and suggests exactly `flags`. Then compiles with
     /// `flags` appended, and returns the dataset.
     #[track_caller]
-    pub fn follow(&self, arguments: &str, flags: &str) -> Dataset {
-        let message = self.refusal(arguments);
+    pub fn follow_advice(&self, arguments: &str, flags: &str) -> Dataset {
+        let message = self.compile_error(arguments);
         let is_advised = [" ", "\n"].iter().any(|end| message.contains(&format!(" {flags}{end}")));
         assert!(is_advised, "{arguments}: {flags:?} is not in: {message}");
         self.build_in_shell(&format!("{arguments} {flags}"))
@@ -170,7 +170,7 @@ impl Folder {
 
     /// Returns a new folder in which `data` links to the reference data, and the `expected.json` of
     /// the corpus `name`. Returns `None` if that corpus is missing.
-    pub fn beside(name: &str) -> Option<(Self, Value)> {
+    pub fn with_reference_data(name: &str) -> Option<(Self, Value)> {
         let (data, folder) = (reference_data(name)?, Self::new());
         std::os::unix::fs::symlink(data.parent()?, folder.path("data")).unwrap();
         Some((
@@ -181,7 +181,13 @@ impl Folder {
 
     /// Compiles `rows` into the folder `name`, with a vocabulary in which the word `i` has id `i`.
     /// The four specials follow its `words` words.
-    pub fn store(&self, name: &str, rows: &[Vec<i32>], words: i32, options: Options) -> Dataset {
+    pub fn compile_ids(
+        &self,
+        name: &str,
+        rows: &[Vec<i32>],
+        words: i32,
+        options: Options,
+    ) -> Dataset {
         let line =
             |row: &Vec<i32>| row.iter().map(|id| format!("{id} ")).collect::<String>() + "\n";
         self.write("rows", rows.iter().map(line).collect::<String>());
@@ -198,7 +204,7 @@ impl Folder {
     }
 
     /// Returns `[read, rows, skipped, rejected]` for a split of `out`.
-    pub fn counts(&self, split: &str) -> [u64; 4] {
+    pub fn record_counts(&self, split: &str) -> [u64; 4] {
         let split = &self.inspect()["splits"][split];
         ["read", "rows", "skipped", "rejected"].map(|key| split[key].as_u64().unwrap())
     }
@@ -208,13 +214,13 @@ impl Folder {
     }
 
     /// Returns `SOURCE:LINE` for each row of the first split of `out`.
-    pub fn places(&self) -> Vec<String> {
+    pub fn source_lines(&self) -> Vec<String> {
         let place = |row: &Value| format!("{}:{}", row["source"].as_str().unwrap(), row["line"]);
         self.head("out").iter().map(place).collect()
     }
 
     /// Returns the rows of a Parquet file, as the `parquet` crate's row reader prints them.
-    pub fn table(&self, name: &str) -> Vec<String> {
+    pub fn parquet_rows(&self, name: &str) -> Vec<String> {
         let reader = SerializedFileReader::try_from(self.path(name).as_path()).unwrap();
         reader.into_iter().map(|row| row.unwrap().to_string()).collect()
     }
@@ -241,7 +247,7 @@ pub fn ids(dataset: &Dataset, split: &str) -> Vec<Vec<i32>> {
 }
 
 /// Returns each row as its terms, joined by `|`.
-pub fn rows(dataset: &Dataset, split: &str) -> Vec<String> {
+pub fn decoded_rows(dataset: &Dataset, split: &str) -> Vec<String> {
     let vocab = dataset.vocab().unwrap();
     let decode =
         |ids: Vec<i32>| ids.iter().map(|&id| vocab.term(id).unwrap()).collect::<Vec<_>>().join("|");
@@ -249,7 +255,7 @@ pub fn rows(dataset: &Dataset, split: &str) -> Vec<String> {
 }
 
 /// Creates a folder with a file at each of `paths`. Each file contains its own name.
-pub fn tree(paths: &[&str]) -> Folder {
+pub fn folder_with_files(paths: &[&str]) -> Folder {
     let folder = Folder::new();
     paths.iter().for_each(|path| folder.write(path, path.rsplit('/').next().unwrap()));
     folder
@@ -257,9 +263,10 @@ pub fn tree(paths: &[&str]) -> Folder {
 
 /// Formats each split with its rows, as in `train: a b; test: c`. Words outside the vocabulary show
 /// as `<unk>`.
-pub fn layout(dataset: &Dataset) -> String {
-    let split =
-        |split: &Split| format!("{}: {}", split.name(), rows(dataset, split.name()).join(" "));
+pub fn describe_splits(dataset: &Dataset) -> String {
+    let split = |split: &Split| {
+        format!("{}: {}", split.name(), decoded_rows(dataset, split.name()).join(" "))
+    };
     Vec::from_iter(dataset.splits().iter().map(split)).join("; ")
 }
 
@@ -272,7 +279,7 @@ pub fn labels(dataset: &Dataset, split: &str) -> Vec<i64> {
     (0..split.len()).map(label).collect()
 }
 
-pub fn entries(dataset: &Dataset) -> Vec<(&str, u64)> {
+pub fn vocab_entries(dataset: &Dataset) -> Vec<(&str, u64)> {
     let vocab = dataset.vocab().unwrap();
     (0..vocab.len() as i32).map(|id| (vocab.term(id).unwrap(), vocab.count(id).unwrap())).collect()
 }
@@ -292,14 +299,14 @@ pub fn view(split: &Split, spec: &str) -> View {
 }
 
 /// Returns all examples of a view, in order, in one batch.
-pub fn whole(view: &View, seed: u64, epoch: u64) -> Batch {
+pub fn whole_batch(view: &View, seed: u64, epoch: u64) -> Batch {
     let mut batch = Batch::new();
     view.take(&(0..view.len()).collect::<Vec<_>>(), seed, epoch, &mut batch).unwrap();
     batch
 }
 
 /// Returns each row of a batch as `head --json` would print it, using only shapes and offsets.
-pub fn records(batch: &Batch) -> Vec<Value> {
+pub fn batch_to_json(batch: &Batch) -> Vec<Value> {
     let mut records = vec![json!({}); batch.len()];
     let is_offsets =
         |tensor: &Tensor| tensor.name().ends_with("_offset") && tensor.shape() != [batch.len()];
@@ -329,7 +336,7 @@ pub fn records(batch: &Batch) -> Vec<Value> {
 }
 
 /// Returns the `index` column of each step's batch.
-pub fn steps(loader: &Loader) -> Vec<Vec<i64>> {
+pub fn step_indices(loader: &Loader) -> Vec<Vec<i64>> {
     let mut batch = Batch::new();
     let step = |step| {
         loader.fill(step, &mut batch).unwrap();
@@ -340,7 +347,7 @@ pub fn steps(loader: &Loader) -> Vec<Vec<i64>> {
 
 /// Asserts that `result` is an error whose message contains `says`.
 #[track_caller]
-pub fn refuses<T>(result: shardc::reader::Result<T>, says: &str) {
+pub fn assert_error<T>(result: shardc::reader::Result<T>, says: &str) {
     let message = result.err().expect("an error").to_string();
     assert!(message.contains(says), "{says:?} is not in: {message}");
 }
@@ -378,7 +385,7 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 /// Builds one uncompressed RecordIO chunk in Go's container format.
-pub fn chunk<R: AsRef<[u8]>>(records: &[R]) -> Vec<u8> {
+pub fn recordio_chunk<R: AsRef<[u8]>>(records: &[R]) -> Vec<u8> {
     let framed =
         |record: &R| [&(record.as_ref().len() as u32).to_le_bytes(), record.as_ref()].concat();
     let body: Vec<u8> = records.iter().flat_map(framed).collect();

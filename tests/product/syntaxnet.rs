@@ -3,7 +3,7 @@
 use serde_json::json;
 use shardc::reader::Role;
 
-use crate::support::{Folder, entries, sha256, terms};
+use crate::support::{Folder, sha256, terms, vocab_entries};
 use crate::treebanks::{SAMPLE, conll, decoded};
 
 /// Each map's file name, and the table that it holds.
@@ -19,7 +19,7 @@ const FILES: [(&str, &str); 7] = [
 
 #[test]
 fn the_maps_of_real_treebanks_are_syntaxnets_byte_for_byte() {
-    let Some((folder, expected)) = Folder::beside("conllu") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("conllu") else { return };
     for (name, expected) in expected["corpora"].as_object().unwrap() {
         let file = expected["file"].as_str().unwrap();
         folder.build(&format!("conllu data/conllu/{file} --preset syntaxnet"));
@@ -40,7 +40,7 @@ fn the_maps_of_real_treebanks_are_syntaxnets_byte_for_byte() {
 
 #[test]
 fn real_maps_load_with_and_without_a_minimum_and_are_written_back_unchanged() {
-    let Some((folder, expected)) = Folder::beside("syntaxnet") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("syntaxnet") else { return };
     folder.write("in", conll(SAMPLE));
     for set in ["tiny", "en", "zh", "parsey"] {
         let (dataset, _) = folder.build(&format!("conllu in --vocab data/syntaxnet/{set}"));
@@ -56,15 +56,16 @@ fn real_maps_load_with_and_without_a_minimum_and_are_written_back_unchanged() {
     }
     let maps = expected["files"].as_object().unwrap().iter();
     for (name, expected) in maps.filter(|(_, map)| map["count_sum"].as_u64() > Some(0)) {
-        let dataset = folder.compile(&format!("in --vocab data/syntaxnet/{name} --min-count 5"));
-        let entries = entries(&dataset);
+        let dataset =
+            folder.compile_text(&format!("in --vocab data/syntaxnet/{name} --min-count 5"));
+        let entries = vocab_entries(&dataset);
         assert_eq!(entries.len() - 4, expected["entries_min_frequency_5"], "{name}");
         assert_eq!(json!(entries[0]), expected["first"]);
     }
 }
 
 #[test]
-fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
+fn written_maps_give_the_same_ids_again_and_their_limits_prune_only_words() {
     let folder = Folder::with(
         "in",
         conll(&format!("{SAMPLE}\n1 12 _ NUM CD _ 0 root\n2 ca _ X MD _ 1 dep\n")),
@@ -97,7 +98,7 @@ fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
     let notes = folder.ok("vocab out --format syntaxnet --force -o maps").1;
     assert!(notes.contains("also give --normalize lower --lower unicode"), "{notes}");
 
-    folder.compile("in");
+    folder.compile_text("in");
     folder.fails(
         1,
         "vocab out --format syntaxnet --force -o maps",
@@ -105,16 +106,16 @@ fn written_maps_give_the_same_ids_again_and_their_limits_cut_only_words() {
     );
     folder.fails(1, "vocab out --format syntaxnet -o in", &["a folder of files"]);
     folder.write("list", "absent\nca\n");
-    folder.compile("in --vocab list");
+    folder.compile_text("in --vocab list");
     folder.fails(1, "vocab out --format syntaxnet -o new", &["\"absent\" (id 0)", "count of 0"]);
 }
 
 #[test]
-fn a_faulty_map_is_an_error_with_its_file_and_line() {
+fn an_invalid_map_is_an_error_with_its_file_and_line() {
     let folder = Folder::with("in", conll(SAMPLE));
     folder.write("maps/word-map", "\u{feff}3\r\nz 2\r\na b  2 \r\n7 1\r\nbeyond the header\r\n");
     let (dataset, notes) = folder.build("conllu in --vocab maps");
-    assert_eq!(entries(&dataset)[..4], [("z", 2), ("a b ", 2), ("7", 1), ("<unk>", 0)]);
+    assert_eq!(vocab_entries(&dataset)[..4], [("z", 2), ("a b ", 2), ("7", 1), ("<unk>", 0)]);
     assert!(notes.contains("maps/word-map: ignored 1 line"), "{notes}");
     for (map, says) in [
         ("two\na 1\n", "line 1: \"two\" is not the number of terms"),
@@ -136,12 +137,15 @@ fn a_faulty_map_is_an_error_with_its_file_and_line() {
         );
     }
     folder.write("renamed", "3\n<UNK> 2\n9 1\n7 1\n");
-    let dataset = folder.compile("in --vocab renamed --max-words 2");
+    let dataset = folder.compile_text("in --vocab renamed --max-words 2");
     assert_eq!(dataset.vocab().unwrap().special(Role::Unk), Some(2));
     assert_eq!(folder.inspect()["options"]["normalize"], json!([]));
     folder.write("renamed", "2\na 1\nb 2\n");
     folder.fails(1, "compile text in --vocab renamed -o out", &["renamed: line 3", "not sorted"]);
-    assert_eq!(entries(&folder.compile("in --vocab renamed --max-words 1"))[0], ("a", 1));
+    assert_eq!(
+        vocab_entries(&folder.compile_text("in --vocab renamed --max-words 1"))[0],
+        ("a", 1)
+    );
 
     folder.write("maps/tag-map", "2\nRB 1\nMD 1\n");
     folder.write("maps/tag-to-category", "RB\tX\n\nRB\tY\n");

@@ -19,7 +19,7 @@ fn open(folder: &Folder, name: &str) -> Dataset {
 fn a_compressed_export_is_smaller_and_maps_again_to_the_same_batches() {
     let folder = Folder::with("in", corpus(1, 1500));
     folder.write("dev", corpus(2, 100));
-    folder.compile("in --split valid=dev --tree --blank keep --min-count 2 --shard-size 30kB");
+    folder.compile_text("in --split valid=dev --tree --blank keep --min-count 2 --shard-size 30kB");
     for spec in
         ["rows", "padded:max_len=30", "seq", "packed:length=64", "skipgram:window=1,paths=true"]
     {
@@ -31,17 +31,17 @@ fn a_compressed_export_is_smaller_and_maps_again_to_the_same_batches() {
             folder.snapshot(name).into_values().flatten().map(|b| b.len()).sum::<usize>()
         };
         assert!(bytes("small/train") < bytes("mapped/train") * 3 / 4, "{spec}");
-        assert_eq!(entries(&back), entries(&mapped));
+        assert_eq!(vocab_entries(&back), vocab_entries(&mapped));
         for split in ["train", "valid"] {
-            let [before, after] =
-                [&mapped, &back].map(|data| whole(&view(data.split(split).unwrap(), "rows"), 0, 0));
+            let [before, after] = [&mapped, &back]
+                .map(|data| whole_batch(&view(data.split(split).unwrap(), "rows"), 0, 0));
             assert!(before.tensors() == after.tensors(), "{spec}");
             assert_eq!(mapped.split(split).unwrap().tokens(), back.split(split).unwrap().tokens());
         }
         let head = |name| folder.ok(&format!("head {name} -n 20")).0;
         assert_eq!(head("small"), head("mapped"), "{spec}");
-        refuses(small.splits()[0].view(shardc::reader::view::Rows::new()), "compile table");
-        refuses(small.splits()[0].ids(0), "compile table");
+        assert_error(small.splits()[0].view(shardc::reader::view::Rows::new()), "compile table");
+        assert_error(small.splits()[0].ids(0), "compile table");
         if spec.starts_with("padded") {
             folder.fails(2, "head back --view padded", &["one is stored", "view rows"]);
         }
@@ -72,7 +72,7 @@ fn stored_rows_come_back_with_every_view_and_table() {
             let back = open(&folder, "back");
             for spec in specs.iter().chain(&["padded", "rows"]) {
                 let [before, after] =
-                    [&first, &back].map(|data| whole(&view(&data.splits()[0], spec), 3, 1));
+                    [&first, &back].map(|data| whole_batch(&view(&data.splits()[0], spec), 3, 1));
                 let kept = after.tensors().iter().filter(|tensor| tensor.name() != "line");
                 assert!(before.tensors().iter().eq(kept), "{call}: {spec}");
             }
@@ -89,7 +89,7 @@ fn lattices_come_back_with_their_keys_unless_they_were_left_in_their_archives() 
     folder.fails(1, "compile table out -o back", &["in their archives", "export --view rows"]);
     folder.ok("export out --view rows --compress zstd -o small");
     folder.ok("compile table small -o back");
-    let rows = |data: &Dataset| whole(&view(&data.splits()[0], "rows"), 0, 0);
+    let rows = |data: &Dataset| whole_batch(&view(&data.splits()[0], "rows"), 0, 0);
     assert_eq!(rows(&first).tensors(), rows(&open(&folder, "back")).tensors());
 }
 
@@ -100,7 +100,7 @@ fn the_ids_of_a_dataset_never_get_other_terms() {
     for call in ["a -o all/first", "b -o other", "b --vocab all/first -o same"] {
         folder.ok(&format!("compile text {call}"));
     }
-    assert_eq!(rows(&folder.build("table all/first same").0, "train"), ["x|x|y", "x|y|y"]);
+    assert_eq!(decoded_rows(&folder.build("table all/first same").0, "train"), ["x|x|y", "x|y|y"]);
     for call in ["all/first other", "other/train --vocab same"] {
         folder.fails(
             1,
@@ -114,7 +114,7 @@ fn the_ids_of_a_dataset_never_get_other_terms() {
 #[test]
 fn a_damaged_or_missing_shard_is_not_mapped_again() {
     let folder = Folder::with("in", corpus(1, 300));
-    folder.compile("in --shard-size 2kB");
+    folder.compile_text("in --shard-size 2kB");
     folder.ok("export out --view rows --compress zstd -o small");
     let shard = "small/train/part-000001.parquet";
     let mut bytes = fs::read(folder.path(shard)).unwrap();

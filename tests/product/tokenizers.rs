@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use shardc::Encoder;
 use shardc::reader::{Dataset, Role};
 
-use crate::support::{Folder, corpus, entries, ids, records, view, whole};
+use crate::support::{Folder, batch_to_json, corpus, ids, view, vocab_entries, whole_batch};
 
 /// A WordPiece tokenizer saved with truncation and padding, which a build turns off.
 pub const WORD_PIECE: &str = r###"{
@@ -44,13 +44,13 @@ fn column(rows: &[Value], name: &str) -> Value {
 fn rows_are_whole_and_bare_and_the_dataset_has_the_tokenizer() {
     let folder = with_tokenizer();
     folder.write("copy", folder.read("in"));
-    let dataset = folder.compile("in --split valid=copy --tokenizer model/tokenizer.json");
+    let dataset = folder.compile_text("in --split valid=copy --tokenizer model/tokenizer.json");
     assert_eq!(
         ids(&dataset, "train"),
         [vec![4, 5, 6, 4, 5, 6, 4, 5, 6, 0], vec![8, 10, 9], vec![7]]
     );
     assert_eq!(
-        entries(&dataset)[..6],
+        vocab_entries(&dataset)[..6],
         [("[UNK]", 1), ("[CLS]", 0), ("[SEP]", 0), ("[PAD]", 0), ("the", 3), ("cat", 3)]
     );
     let roles = [Role::Unk, Role::Start, Role::End, Role::Pad]
@@ -76,8 +76,9 @@ fn rows_are_whole_and_bare_and_the_dataset_has_the_tokenizer() {
 #[test]
 fn padded_has_the_template_inside_its_length_and_packed_both_markers() {
     let folder = with_tokenizer();
-    let dataset = folder.compile("in --tokenizer model");
-    let batch = |spec| records(&whole(&view(dataset.split("train").unwrap(), spec), 0, 0));
+    let dataset = folder.compile_text("in --tokenizer model");
+    let batch =
+        |spec| batch_to_json(&whole_batch(&view(dataset.split("train").unwrap(), spec), 0, 0));
     let cut = batch("padded:max_len=5");
     assert_eq!(column(&cut, "ids"), json!([[1, 4, 5, 6, 2], [1, 8, 10, 9, 2], [1, 7, 2, 3, 3]]));
     assert_eq!(
@@ -103,7 +104,7 @@ fn padded_has_the_template_inside_its_length_and_packed_both_markers() {
 fn roles_move_among_its_own_tokens_and_nothing_else_may_shape_its_vocabulary() {
     let folder = with_tokenizer();
     let dataset =
-        folder.compile("in --tokenizer model --special end=[PAD] --special start= --tree");
+        folder.compile_text("in --tokenizer model --special end=[PAD] --special start= --tree");
     let vocab = dataset.vocab().unwrap();
     assert_eq!(
         (vocab.special(Role::End), vocab.special(Role::Start), vocab.len()),
@@ -156,9 +157,9 @@ fn roles_move_among_its_own_tokens_and_nothing_else_may_shape_its_vocabulary() {
 }
 
 #[test]
-fn a_dataset_lends_its_tokenizer_to_text_and_to_a_table() {
+fn text_and_tables_inherit_a_datasets_tokenizer() {
     let folder = with_tokenizer();
-    let first = ids(&folder.compile("in --tokenizer model"), "train");
+    let first = ids(&folder.compile_text("in --tokenizer model"), "train");
     std::fs::rename(folder.path("out"), folder.path("first")).unwrap();
     for arguments in
         ["text in --vocab first", "text in --vocab first --tokenizer model", "table first"]
@@ -202,7 +203,7 @@ fn the_encoder_gives_each_text_the_ids_of_its_row() {
         "--tokenizer model --normalize letters",
     ];
     for flags in builds {
-        let dataset = folder.compile(&format!("in --blank keep {flags}"));
+        let dataset = folder.compile_text(&format!("in --blank keep {flags}"));
         let encoder = Encoder::new(&dataset).unwrap();
         let encoded: Vec<_> = text.lines().map(|line| encoder.encode(line).unwrap()).collect();
         assert_eq!(encoded, ids(&dataset, "train"), "{flags}");
@@ -220,7 +221,7 @@ fn characters_that_get_no_token_count_as_unknown() {
         let model = json!({"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []});
         let file = json!({"added_tokens": [], "pre_tokenizer": step, "model": model});
         folder.write("tokenizer.json", file.to_string());
-        let dataset = folder.compile("in --tokenizer tokenizer.json");
+        let dataset = folder.compile_text("in --tokenizer tokenizer.json");
         assert_eq!(ids(&dataset, "train"), [vec![0, 1, 0, 1], vec![]]);
         let train = &folder.inspect()["splits"]["train"];
         assert_eq!(train["dropped"], lacking);
@@ -239,7 +240,7 @@ fn the_files_beside_a_tokenizer_say_which_token_has_which_role() {
         "model/special_tokens_map.json",
         r#"{"eos_token": "cat", "pad_token": {"content": "the"}}"#,
     );
-    assert_eq!(roles(&folder.compile("in --tokenizer model")), [Some(1), Some(5), Some(4)]);
+    assert_eq!(roles(&folder.compile_text("in --tokenizer model")), [Some(1), Some(5), Some(4)]);
     // Write the file as a Windows editor saves it. The change also makes the dataset out of date.
     folder.write(
         "model/tokenizer_config.json",
@@ -247,7 +248,7 @@ fn the_files_beside_a_tokenizer_say_which_token_has_which_role() {
     );
     for path in ["model", "model/tokenizer.json"] {
         assert_eq!(
-            roles(&folder.compile(&format!("in --tokenizer {path}"))),
+            roles(&folder.compile_text(&format!("in --tokenizer {path}"))),
             [None, Some(10), Some(4)]
         );
     }
@@ -257,7 +258,7 @@ fn the_files_beside_a_tokenizer_say_which_token_has_which_role() {
         "compile text in --tokenizer model -o out",
         &["tokenizer_config.json", "\"<eos>\"", "--special end="],
     );
-    assert_eq!(roles(&folder.compile("in --tokenizer model --special end=é"))[1], Some(7));
+    assert_eq!(roles(&folder.compile_text("in --tokenizer model --special end=é"))[1], Some(7));
     folder.write("model/tokenizer_config.json", "{");
     folder.fails(
         1,
@@ -267,10 +268,10 @@ fn the_files_beside_a_tokenizer_say_which_token_has_which_role() {
 }
 
 #[test]
-fn records_that_spell_specials_need_a_flag_if_most_do() {
+fn a_flag_is_needed_if_most_records_contain_specials() {
     let folder = with_tokenizer();
     folder.write("chats", "[CLS] the [SEP]\n".repeat(501) + &"cat [UNK]\n".repeat(2000));
-    let parsed = folder.follow("text chats --tokenizer model", "--parse-specials");
+    let parsed = folder.follow_advice("text chats --tokenizer model", "--parse-specials");
     assert_eq!(
         [&ids(&parsed, "train")[0][..], &ids(&parsed, "train")[501]],
         [&[1, 4, 2][..], &[5, 0]]
@@ -278,17 +279,17 @@ fn records_that_spell_specials_need_a_flag_if_most_do() {
     assert_eq!(Encoder::new(&parsed).unwrap().encode("cat[SEP]").unwrap(), [5, 2]);
     folder.ok("compile text in --vocab out -o lent");
     assert_eq!(folder.head("lent")[1]["ids"], json!([2]));
-    let as_text = folder.follow("text chats --tokenizer model", "--parse-specials=false");
+    let as_text = folder.follow_advice("text chats --tokenizer model", "--parse-specials=false");
     assert_eq!(ids(&as_text, "train")[0], [8, 0, 9, 4, 8, 10, 9]);
     // Exactly half is not a majority, and the unknown token does not count.
     folder.write("crawl", "[SEP]\n".repeat(500) + &"[UNK]\n".repeat(500) + &"[SEP]\n".repeat(2000));
     assert_eq!(
-        ids(&folder.compile("crawl --tokenizer model --shard-size 2kB"), "train")[0],
+        ids(&folder.compile_text("crawl --tokenizer model --shard-size 2kB"), "train")[0],
         [8, 10, 9]
     );
     folder.fails(2, "compile text in --parse-specials -o other", &["--tokenizer"]);
     // Views do not add markers that the text already contains.
     folder.write("marked", "[CLS] the [SEP]\n");
-    folder.compile("marked --tokenizer model --parse-specials");
+    folder.compile_text("marked --tokenizer model --parse-specials");
     assert_eq!(folder.head("out --view padded")[0]["ids"], json!([1, 4, 2]));
 }

@@ -5,7 +5,9 @@ use std::fs;
 use serde_json::json;
 use shardc::reader::{Dataset, Role, Value, mix};
 
-use crate::support::{Folder, gzip, records, refuses, rows, sha256, terms, view, whole};
+use crate::support::{
+    Folder, assert_error, batch_to_json, decoded_rows, gzip, sha256, terms, view, whole_batch,
+};
 
 /// Converts shorthand to CoNLL-U: spaces become tabs, and `~` becomes a space.
 pub fn conll(text: &str) -> String {
@@ -62,7 +64,7 @@ fn ranges_and_empty_nodes_are_no_words_and_each_word_keeps_its_category() {
     assert_eq!(column("lemma"), json!([["Émile", "can", "not"], ["#", "", ""]]));
     assert_eq!(column("feats"), json!([["Number=Sing", "", ""], ["", "", ""]]));
     assert_eq!((column("sent_id"), column("line")), (json!(["one", ""]), json!([1, 10])));
-    assert_eq!(folder.counts("train"), [3, 2, 1, 0]);
+    assert_eq!(folder.record_counts("train"), [3, 2, 1, 0]);
 
     assert_eq!(terms(&dataset, "xpos"), ["RB", "MD", "NNP", "<unk>", "<pad>", ""]);
     assert_eq!(dataset.table("xpos").unwrap().category(0).unwrap(), Some("PART"));
@@ -99,7 +101,7 @@ fn a_treebank_as_people_save_it_has_the_same_rows() {
 }
 
 #[test]
-fn a_faulty_sentence_is_an_error_with_its_line_or_is_rejected_whole() {
+fn an_invalid_sentence_is_an_error_with_its_line_or_is_rejected_whole() {
     let word = |id: &str, head: &str| format!("{id} bad _ BAD _ _ {head} _ _ _\n");
     let cases = [
         (
@@ -118,7 +120,7 @@ fn a_faulty_sentence_is_an_error_with_its_line_or_is_rejected_whole() {
         let folder = Folder::with("in", conll(&format!("1 a _ X _ _ 0 _\n\n{sentence}")));
         folder.fails(1, "compile conllu in -o out", &[&format!("in: {says}"), "--on-error skip"]);
         let (dataset, _) = folder.build("conllu in --on-error skip");
-        assert_eq!(folder.counts("train"), [2, 1, 0, 1]);
+        assert_eq!(folder.record_counts("train"), [2, 1, 0, 1]);
         assert_eq!(terms(&dataset, "upos"), ["X", "<unk>", "<pad>", ""]);
     }
     for other in ["1 a a a X X _ _ 0 0 ROOT ROOT _ _\n", "# global.columns = ID FORM UPOS\n1 a X\n"]
@@ -132,7 +134,7 @@ fn a_faulty_sentence_is_an_error_with_its_line_or_is_rejected_whole() {
 }
 
 #[test]
-fn a_tag_that_training_never_saw_is_unknown_in_another_split_and_under_lent_tables() {
+fn a_tag_that_training_never_saw_is_unknown_in_another_split_and_with_inherited_tables() {
     let folder = Folder::with("in", conll(SAMPLE));
     folder.write("new", conll("1 CA _ INTJ RB _ 0 root\n2 7 _ AUX UH _ 1 dep\n"));
     let (first, notes) = folder.build("conllu in --split test=new --normalize digits");
@@ -170,8 +172,8 @@ fn padded_batches_every_list_with_its_own_padding() {
     let folder = Folder::with("in", conll(&format!("{SAMPLE}\n1 ca _ ADV RB _ 0 root\n")));
     let (dataset, _) = folder.build("conllu in --shard-size 60");
     let (stored, padded) = (folder.head("out"), view(&dataset.splits()[0], "padded:max_len=2"));
-    let batch = whole(&padded, 0, 0);
-    let batched = records(&batch);
+    let batch = whole_batch(&padded, 0, 0);
+    let batched = batch_to_json(&batch);
     for name in ["ids", "lower", "upos", "xpos", "deprel", "head"] {
         let table = batch.tensor(name).unwrap().table();
         let pad =
@@ -191,18 +193,18 @@ fn padded_batches_every_list_with_its_own_padding() {
         folder.ok(&format!("export out --view {spec} -o stored"));
         let export = Dataset::open(folder.path("stored")).unwrap();
         shardc::verify(&export).unwrap();
-        assert_eq!(records(&whole(&view(&export.splits()[0], "rows"), 0, 0)), expected);
+        assert_eq!(batch_to_json(&whole_batch(&view(&export.splits()[0], "rows"), 0, 0)), expected);
     }
     folder.write("other", conll(&format!("{SAMPLE}\n1 ca _ X RB _ 0 root\n")));
     folder.ok("compile conllu other -o second");
     let other =
         view(&Dataset::open(folder.path("second")).unwrap().splits()[0], "padded:max_len=2");
-    refuses(mix([(padded, 1.0), (other, 1.0)], 4), "each have their own table upos");
+    assert_error(mix([(padded, 1.0), (other, 1.0)], 4), "each have their own table upos");
 }
 
 #[test]
 fn real_treebanks_have_their_forms_tags_and_heads_on_any_threads() {
-    let Some((folder, expected)) = Folder::beside("conllu") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("conllu") else { return };
     for expected in expected["corpora"].as_object().unwrap().values() {
         let call =
             format!("conllu data/conllu/{} --shard-size 300kB", expected["file"].as_str().unwrap());
@@ -241,7 +243,7 @@ fn real_treebanks_have_their_forms_tags_and_heads_on_any_threads() {
 }
 
 #[test]
-fn a_file_that_is_cut_in_its_last_line_is_refused() {
+fn a_file_truncated_in_its_last_line_is_refused() {
     let word = |id| format!("{id}\ta\t_\tX\t_\t_\t0\troot\t_\t_\n");
     for cut in [
         "2\tb\t_\tX\t_\t_\t0\tro",
@@ -259,5 +261,5 @@ fn a_file_that_is_cut_in_its_last_line_is_refused() {
         }
     }
     let folder = Folder::with("in", (word(1) + &word(2)).replace("\t_\t_\n", "\n").trim_end());
-    assert_eq!(rows(&folder.build("conllu in").0, "train"), ["a|a"]);
+    assert_eq!(decoded_rows(&folder.build("conllu in").0, "train"), ["a|a"]);
 }

@@ -8,7 +8,7 @@ use shardc::reader::view::{Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tai
 use shardc::reader::{Batch, Data, Dataset, Split, Vocab, concat};
 use shardc::{Options, Tree};
 
-use crate::support::{Folder, records, refuses, seeded, view, whole};
+use crate::support::{Folder, assert_error, batch_to_json, seeded, view, whole_batch};
 
 /// For each example, the rows that it yields.
 type Examples = Vec<Vec<Value>>;
@@ -190,14 +190,14 @@ fn check_split(
         }
         let view = split.view(&spec).unwrap();
         assert_eq!(view.len(), expected.len(), "{spec}");
-        assert_eq!(records(&whole(&view, 0, 0)), expected.concat(), "{spec}");
+        assert_eq!(batch_to_json(&whole_batch(&view, 0, 0)), expected.concat(), "{spec}");
         let picks = case.picks.iter().filter(|_| !view.is_empty());
         let picks: Vec<_> = picks.map(|pick| pick.index(view.len())).collect();
         view.take(&picks, 0, 0, batch).unwrap();
         let expected: Vec<_> = picks.iter().flat_map(|&pick| expected[pick].clone()).collect();
-        assert_eq!(records(batch), expected, "{spec} at {picks:?}");
+        assert_eq!(batch_to_json(batch), expected, "{spec} at {picks:?}");
         view.take(&picks, 0, 0, &mut wide).unwrap();
-        assert_eq!(records(&wide), expected, "{spec} in 64 bits");
+        assert_eq!(batch_to_json(&wide), expected, "{spec} in 64 bits");
         assert!(wide.tensors().iter().all(|tensor| !matches!(tensor.data(), Data::I32(_))));
     }
 }
@@ -208,7 +208,7 @@ fn check(case: &Case) {
     let parts = case.parts.each_ref().map(|rows| rows.iter().map(ids).collect::<Vec<_>>());
     let options = Options::new().shard_size(case.shard_size).tree(Tree::Huffman);
     let [first, second] =
-        [0, 1].map(|i| folder.store(&format!("{i}"), &parts[i], case.words, options.clone()));
+        [0, 1].map(|i| folder.compile_ids(&format!("{i}"), &parts[i], case.words, options.clone()));
     // One batch serves every view.
     let (vocab, mut batch) = (first.vocab().unwrap(), Batch::new());
     let numbers = Vec::from_iter(0..parts[0].len());
@@ -237,7 +237,7 @@ proptest! {
 #[test]
 fn a_batch_is_as_wide_as_its_longest_row_and_pads_with_0_without_a_pad_id() {
     let folder = Folder::with("in", "a b c a\nb\na b\n");
-    let dataset = folder.compile("in --special pad=");
+    let dataset = folder.compile_text("in --special pad=");
     let take = |spec, examples: &[usize]| {
         let mut batch = Batch::new();
         view(&dataset.splits()[0], spec).take(examples, 0, 0, &mut batch).unwrap();
@@ -259,7 +259,7 @@ fn examples_are_found_once_the_index_holds_only_samples() {
     let long = (0..4_200_000_i64).map(|i| (i * i % 1009 % 10) as i32).collect();
     let rows: Vec<Vec<i32>> = short.clone().chain([long]).chain(short).collect();
     let folder = Folder::new();
-    let dataset = folder.store("out", &rows, 10, Options::new());
+    let dataset = folder.compile_ids("out", &rows, 10, Options::new());
     let (view, ids, mut batch) =
         (view(&dataset.splits()[0], "ngram:n=3"), rows.concat(), Batch::new());
     let mut random = fastrand::Rng::with_seed(0);
@@ -274,23 +274,23 @@ fn examples_are_found_once_the_index_holds_only_samples() {
 #[test]
 fn an_impossible_request_says_what_to_change() {
     let folder = Folder::with("in", "a b\n");
-    let dataset = folder.compile("in --special start= --special end=");
+    let dataset = folder.compile_text("in --special start= --special end=");
     let (train, mut batch) = (&dataset.splits()[0], Batch::new());
-    refuses(train.view(Skipgram::new().paths(true)), "--tree");
-    refuses(dataset.vocab().unwrap().path(0), "--tree");
-    refuses(train.view(Ngram::new(0)), "n must be from 1");
-    refuses(train.view(Seq::new()), "--special start='<s>' --special end='<e>'");
-    refuses(train.view(Packed::new(4)), "with --special end='<e>'");
-    refuses(train.select([0, 1]), "row 1 is out of range");
+    assert_error(train.view(Skipgram::new().paths(true)), "--tree");
+    assert_error(dataset.vocab().unwrap().path(0), "--tree");
+    assert_error(train.view(Ngram::new(0)), "n must be from 1");
+    assert_error(train.view(Seq::new()), "--special start='<s>' --special end='<e>'");
+    assert_error(train.view(Packed::new(4)), "with --special end='<e>'");
+    assert_error(train.select([0, 1]), "row 1 is out of range");
 
     let padded = view(train, "padded");
     padded.take(&[0], 0, 0, &mut batch).unwrap();
-    refuses(batch.values::<i64>("ids"), "values::<i32>");
-    refuses(batch.tensor("src"), "ids, mask, length, source_row, index");
-    refuses(padded.take(&[0, usize::MAX], 0, 0, &mut batch), "out of range: there are 1");
+    assert_error(batch.values::<i64>("ids"), "values::<i32>");
+    assert_error(batch.tensor("src"), "ids, mask, length, source_row, index");
+    assert_error(padded.take(&[0, usize::MAX], 0, 0, &mut batch), "out of range: there are 1");
     assert!(batch.tensors().is_empty());
     for huge in ["padded:max_len=2000000000,fixed=true", "skipgram:negatives=2000000000"] {
-        refuses(view(train, huge).take(&[0], 0, 0, &mut batch), "Lower the view's max_len");
+        assert_error(view(train, huge).take(&[0], 0, 0, &mut batch), "Lower the view's max_len");
     }
 
     let manifest = folder.read("out/manifest.json");
@@ -298,5 +298,8 @@ fn an_impossible_request_says_what_to_change() {
         "out/manifest.json",
         manifest.replace("\"order_version\": 1", "\"order_version\": 3"),
     );
-    refuses(Dataset::open(folder.path("out")).unwrap().splits()[0].view(Rows::new()), "Upgrade");
+    assert_error(
+        Dataset::open(folder.path("out")).unwrap().splits()[0].view(Rows::new()),
+        "Upgrade",
+    );
 }

@@ -2,7 +2,7 @@
 
 use shardc::reader::{Error, Role};
 
-use crate::support::{Folder, entries, ids, rows};
+use crate::support::{Folder, decoded_rows, ids, vocab_entries};
 
 fn two_splits() -> Folder {
     let folder = Folder::with("t", "b a b\nc <unk> b a\n");
@@ -13,16 +13,19 @@ fn two_splits() -> Folder {
 #[test]
 fn train_is_counted_unless_other_splits_are_named_or_it_is_absent() {
     let folder = two_splits();
-    let dataset = folder.compile("t --split valid=v --min-count 2");
+    let dataset = folder.compile_text("t --split valid=v --min-count 2");
     assert_eq!(
-        entries(&dataset),
+        vocab_entries(&dataset),
         [("b", 3), ("a", 2), ("<unk>", 2), ("<s>", 0), ("<e>", 0), ("<pad>", 0)]
     );
     assert_eq!(ids(&dataset, "valid"), [vec![2, 2, 2, 2, 1], vec![2]]);
     assert_eq!(folder.inspect()["splits"]["valid"]["unknown"], 5);
 
     for arguments in ["t --split valid=v --count-splits valid,train", "--split y=t --split x=v"] {
-        assert_eq!(entries(&folder.compile(arguments))[..3], [("z", 5), ("a", 3), ("b", 3)]);
+        assert_eq!(
+            vocab_entries(&folder.compile_text(arguments))[..3],
+            [("z", 5), ("a", 3), ("b", 3)]
+        );
     }
 }
 
@@ -30,7 +33,7 @@ fn train_is_counted_unless_other_splits_are_named_or_it_is_absent() {
 fn a_row_that_loses_all_its_words_stays_and_is_reported() {
     let folder = two_splits();
     assert_eq!(
-        rows(&folder.compile("t --split valid=v --oov drop --special unk="), "valid"),
+        decoded_rows(&folder.compile_text("t --split valid=v --oov drop --special unk="), "valid"),
         ["a", ""]
     );
     let valid = &folder.inspect()["splits"]["valid"];
@@ -40,10 +43,10 @@ fn a_row_that_loses_all_its_words_stays_and_is_reported() {
 #[test]
 fn specials_can_be_renamed_shared_left_out_and_ranked() {
     let folder = two_splits();
-    let dataset = folder.compile(
+    let dataset = folder.compile_text(
         "t --max-words 1 --special unk=? --special start=c --special end=c --special pad=",
     );
-    assert_eq!(entries(&dataset), [("b", 3), ("?", 3), ("c", 1)]);
+    assert_eq!(vocab_entries(&dataset), [("b", 3), ("?", 3), ("c", 1)]);
     let roles = [Role::Unk, Role::Start, Role::End, Role::Pad];
     assert_eq!(
         roles.map(|role| dataset.vocab().unwrap().special(role)),
@@ -51,29 +54,29 @@ fn specials_can_be_renamed_shared_left_out_and_ranked() {
     );
 
     // Markers survive pruning even if their counts are too low.
-    let dataset = folder.compile("t --preset imikolov --min-count 3");
-    assert_eq!(entries(&dataset), [("b", 3), ("<e>", 2), ("<s>", 2), ("<unk>", 4)]);
-    let dataset = folder.compile("t --count-markers");
+    let dataset = folder.compile_text("t --preset imikolov --min-count 3");
+    assert_eq!(vocab_entries(&dataset), [("b", 3), ("<e>", 2), ("<s>", 2), ("<unk>", 4)]);
+    let dataset = folder.compile_text("t --count-markers");
     assert_eq!(ids(&dataset, "train"), [vec![0, 3, 0], vec![4, 5, 0, 3]]);
-    let dataset = folder.compile("t --preset imikolov --min-count 3 --count-markers=false");
-    assert_eq!(entries(&dataset), [("b", 3), ("<unk>", 4), ("<s>", 0), ("<e>", 0)]);
+    let dataset = folder.compile_text("t --preset imikolov --min-count 3 --count-markers=false");
+    assert_eq!(vocab_entries(&dataset), [("b", 3), ("<unk>", 4), ("<s>", 0), ("<e>", 0)]);
 }
 
 #[test]
-fn a_lent_vocabulary_comes_with_its_tokenizer_and_keeps_every_id() {
+fn an_inherited_vocabulary_comes_with_its_tokenizer_and_keeps_every_id() {
     let folder = Folder::with("old", "A\tB x\u{a0}y x\u{a0}y z\n");
     folder.write("new", "Z new A\tB X\u{a0}Y\n");
     folder.ok("compile text old -o lender --tokenizer space --normalize lower");
-    let dataset = folder.compile("new --vocab lender");
+    let dataset = folder.compile_text("new --vocab lender");
     assert_eq!(ids(&dataset, "train"), [[2, 3, 1, 0]]);
     assert!(
         folder.snapshot("out/tables/vocab.parquet")
             == folder.snapshot("lender/tables/vocab.parquet")
     );
-    assert_eq!(ids(&folder.compile("new --vocab lender --oov drop"), "train"), [[2, 1, 0]]);
+    assert_eq!(ids(&folder.compile_text("new --vocab lender --oov drop"), "train"), [[2, 1, 0]]);
 
     folder.ok("compile text new -o lender --oov drop --special unk=");
-    assert_eq!(rows(&folder.compile("old --vocab lender"), "train"), ["A|B"]);
+    assert_eq!(decoded_rows(&folder.compile_text("old --vocab lender"), "train"), ["A|B"]);
     folder.fails(2, "compile text old -o out --vocab lender --oov unk", &["--oov drop"]);
     folder.fails(
         2,
@@ -82,15 +85,15 @@ fn a_lent_vocabulary_comes_with_its_tokenizer_and_keeps_every_id() {
     );
     folder.fails(1, "compile text old -o out --vocab out/train", &["not a shardc dataset"]);
     folder.fails(2, "compile text old -o out --vocab lender --special end=z", &["--special end=z"]);
-    let dataset = folder.compile("old --vocab lender --special unk=? --oov unk");
-    assert_eq!(rows(&dataset, "train"), ["A|B|?|?|?"]);
+    let dataset = folder.compile_text("old --vocab lender --special unk=? --oov unk");
+    assert_eq!(decoded_rows(&dataset, "train"), ["A|B|?|?|?"]);
 }
 
 #[test]
 fn the_reader_maps_terms_and_ids_both_ways() {
     let words: Vec<String> = (0..3000).map(|i| format!("{}{i}", "é".repeat(i % 40))).collect();
     let folder = Folder::with("in", words.join(" "));
-    let dataset = folder.compile("in");
+    let dataset = folder.compile_text("in");
     let vocab = dataset.vocab().unwrap();
     for (word, id) in words.iter().zip(&ids(&dataset, "train")[0]) {
         assert_eq!((vocab.term(*id).unwrap(), vocab.id(word).unwrap()), (&word[..], Some(*id)));
@@ -102,7 +105,7 @@ fn the_reader_maps_terms_and_ids_both_ways() {
 }
 
 #[test]
-fn a_cut_that_leaves_nothing_says_how_far_to_lower_it() {
+fn pruning_that_leaves_nothing_says_how_far_to_lower_the_threshold() {
     two_splits().fails(
         1,
         "compile text t -o out --min-count 9",

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, entries, ids, records, view, whole};
+use crate::support::{Folder, batch_to_json, ids, view, vocab_entries, whole_batch};
 
 /// The name of each mode in `expected.json`, and the flags that give it.
 const MODES: [(&str, &str); 2] = [
@@ -25,13 +25,13 @@ fn numbers(path: impl AsRef<Path>) -> BTreeMap<String, Vec<i64>> {
 
 #[test]
 fn a_dictionary_gives_paddles_ids_pairs_paths_and_codes() {
-    let Some((folder, expected)) = Folder::beside("word2vec") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("word2vec") else { return };
     for (mode, flags) in MODES {
         let (expected, dict) = (
             &expected[mode],
             format!("data/word2vec/{}", expected[mode]["dict"].as_str().unwrap()),
         );
-        let dataset = folder.compile(&format!("data/word2vec/corpus --vocab {dict} {flags}"));
+        let dataset = folder.compile_text(&format!("data/word2vec/corpus --vocab {dict} {flags}"));
         let lines = expected["lines"].as_array().unwrap();
         assert_eq!(
             json!(ids(&dataset, "train")),
@@ -41,7 +41,7 @@ fn a_dictionary_gives_paddles_ids_pairs_paths_and_codes() {
         let pairs = |radius: &str| {
             let spec =
                 format!("skipgram:window={radius},min_window={radius},unique=true,paths=true");
-            records(&whole(&view(&dataset.splits()[0], &spec), 0, 0))
+            batch_to_json(&whole_batch(&view(&dataset.splits()[0], &spec), 0, 0))
         };
         for (radius, count) in expected["pair_count_by_radius"].as_object().unwrap() {
             assert_eq!(pairs(radius).len(), *count);
@@ -72,10 +72,11 @@ fn a_dictionary_gives_paddles_ids_pairs_paths_and_codes() {
 
 #[test]
 fn the_four_files_come_back_as_they_were_and_the_dictionary_alone_gives_either_tree() {
-    let Some((folder, expected)) = Folder::beside("word2vec") else { return };
+    let Some((folder, expected)) = Folder::with_reference_data("word2vec") else { return };
     for (mode, _) in MODES {
         let dict = format!("data/word2vec/{}", expected[mode]["dict"].as_str().unwrap());
-        folder.compile(&format!("data/word2vec/corpus --vocab {dict} --preset paddle-word2vec"));
+        folder
+            .compile_text(&format!("data/word2vec/corpus --vocab {dict} --preset paddle-word2vec"));
         folder.ok("vocab out --format paddle --force -o copy");
         assert_eq!(fs::read(folder.path("copy")).unwrap(), fs::read(folder.path(&dict)).unwrap());
         for suffix in ["_ptable", "_pcode", "_word_to_id_"] {
@@ -103,9 +104,10 @@ fn the_four_files_come_back_as_they_were_and_the_dictionary_alone_gives_either_t
 
 #[test]
 fn the_preset_counts_as_paddle_does() {
-    let Some((folder, _)) = Folder::beside("word2vec") else { return };
-    let dataset = folder.compile("data/word2vec/corpus --preset paddle-word2vec --min-count 3");
+    let Some((folder, _)) = Folder::with_reference_data("word2vec") else { return };
+    let dataset =
+        folder.compile_text("data/word2vec/corpus --preset paddle-word2vec --min-count 3");
     let counts =
-        entries(&dataset).into_iter().map(|(term, count)| (term.into(), vec![count as i64]));
+        vocab_entries(&dataset).into_iter().map(|(term, count)| (term.into(), vec![count as i64]));
     assert_eq!(counts.collect::<BTreeMap<_, _>>(), numbers(folder.path("data/word2vec/dict")));
 }

@@ -14,7 +14,7 @@ use pyo3::types::{PyBool, PyBytes, PyInt, PyIterator, PyRange, PySlice, PyString
 use crate::errors::{Failure, Result};
 
 /// Converts the argument `name` to an unsigned integer, or raises `ValueError`.
-pub fn whole<T: TryFrom<i128>>(name: &str, value: i128) -> Result<T> {
+pub fn unsigned<T: TryFrom<i128>>(name: &str, value: i128) -> Result<T> {
     let bound = if value < 0 { "0 or more" } else { "below 2**64" };
     T::try_from(value)
         .map_err(|_| Failure::new::<PyValueError>(format!("{name} is {value}. Make it {bound}")))
@@ -22,7 +22,7 @@ pub fn whole<T: TryFrom<i128>>(name: &str, value: i128) -> Result<T> {
 
 /// Returns an empty vector with capacity for `count` items. Raises `MemoryError` where
 /// `Vec::with_capacity` would abort the process.
-pub fn room<T>(count: usize) -> Result<Vec<T>> {
+pub fn try_with_capacity<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     items.try_reserve_exact(count).map_err(Failure::new::<PyMemoryError>)?;
     Ok(items)
@@ -31,11 +31,11 @@ pub fn room<T>(count: usize) -> Result<Vec<T>> {
 /// Validates indexes into a collection. Holds the item's name for error messages, such as "row",
 /// and the collection's length.
 #[derive(Clone, Copy)]
-pub struct Numbered(pub &'static str, pub usize);
+pub struct IndexParser(pub &'static str, pub usize);
 
-impl Numbered {
+impl IndexParser {
     /// Parses one index. A negative index counts from the end.
-    pub fn index(self, index: &Bound<PyAny>) -> Result<usize> {
+    pub fn signed_index(self, index: &Bound<PyAny>) -> Result<usize> {
         let number = self.integer(index)?;
         let from_end = || self.1.checked_sub(number.unsigned_abs() as usize);
         let number = usize::try_from(number).ok().or_else(from_end);
@@ -44,67 +44,68 @@ impl Numbered {
 
     /// Parses the indexes in an array, series, tensor or any iterable, or those selected by a slice
     /// or a boolean mask. Rejects negative indexes, because -1 means "none" in batches.
-    pub fn many(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
+    pub fn indexes(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
         let (py, what) = (numbers.py(), self.0);
         if let Ok(slice) = numbers.cast::<PySlice>() {
             let slice = slice.indices(isize::try_from(self.1).unwrap_or(isize::MAX))?;
-            let mut all = room(slice.slicelength)?;
+            let mut all = try_with_capacity(slice.slicelength)?;
             all.extend(
                 (0..slice.slicelength as isize).map(|i| (slice.start + i * slice.step) as usize),
             );
             return Ok(all);
         } else if !numbers.hasattr(intern!(py, "__array__"))? {
-            return self.of_iterable(numbers);
+            return self.iterable_indexes(numbers);
         }
         let numpy = py.import(intern!(py, "numpy"))?;
         // DuckDB returns nulls as a masked array, and `asarray` would drop the mask.
         if numbers.hasattr(intern!(py, "filled"))?
             && py.import("numpy.ma")?.call_method1("is_masked", (numbers,))?.is_truthy()?
         {
-            return Err(self.no_integers("masked values"));
+            return Err(self.not_integers_error("masked values"));
         }
         let array = numpy.call_method1(intern!(py, "asarray"), (numbers,))?;
         let array = array.cast_into::<PyUntypedArray>().map_err(PyErr::from)?;
         match (array.shape(), array.dtype().kind()) {
-            ([], _) => Err(self.no_sequence(numbers)),
+            ([], _) => Err(self.not_a_sequence_error(numbers)),
             ([0], _) => Ok(Vec::new()),
-            ([_], b'i') => self.of_array::<i64>(&numpy, &array),
-            ([_], b'u') => self.of_array::<u64>(&numpy, &array),
-            ([_], b'O') => self.of_iterable(&array),
+            ([_], b'i') => self.array_indexes::<i64>(&numpy, &array),
+            ([_], b'u') => self.array_indexes::<u64>(&numpy, &array),
+            ([_], b'O') => self.iterable_indexes(&array),
             (&[len], b'b') if len == self.1 => {
-                self.of_array::<i64>(&numpy, &numpy.call_method1("flatnonzero", (array,))?)
+                self.array_indexes::<i64>(&numpy, &numpy.call_method1("flatnonzero", (array,))?)
             }
             ([len], b'b') => Err(Failure::new::<PyIndexError>(format!(
                 "the mask has {len} values, but there are {} {what}s",
                 self.1
             ))),
-            ([_], _) => Err(self.no_integers(array.dtype())),
+            ([_], _) => Err(self.not_integers_error(array.dtype())),
             (shape, _) => Err(Failure::new::<PyValueError>(format!(
                 "the {what}s must have one dimension, not the shape {shape:?}. Give one row or column"
             ))),
         }
     }
 
-    fn of_array<T>(self, numpy: &Bound<PyModule>, array: &Bound<PyAny>) -> Result<Vec<usize>>
+    fn array_indexes<T>(self, numpy: &Bound<PyModule>, array: &Bound<PyAny>) -> Result<Vec<usize>>
     where
         T: Element + Copy + Display + TryInto<usize>,
     {
         let py = numpy.py();
         let array = numpy.call_method1(intern!(py, "require"), (array, T::get_dtype(py), "CA"))?;
         let array = array.cast_into::<PyArray1<T>>().map_err(PyErr::from)?;
-        let (array, mut all) = (array.try_readonly().map_err(PyErr::from)?, room(array.len())?);
+        let (array, mut all) =
+            (array.try_readonly().map_err(PyErr::from)?, try_with_capacity(array.len())?);
         for &number in array.as_array() {
             all.push(self.check(number)?);
         }
         Ok(all)
     }
 
-    fn of_iterable(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
+    fn iterable_indexes(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
         let is_text = numbers.is_instance_of::<PyString>() || numbers.is_instance_of::<PyBytes>();
         let items = numbers.try_iter().ok().filter(|_| !is_text);
         let mut all = Vec::new();
-        for item in items.ok_or_else(|| self.no_sequence(numbers))? {
-            let number = self.one(&item?)?;
+        for item in items.ok_or_else(|| self.not_a_sequence_error(numbers))? {
+            let number = self.unsigned_index(&item?)?;
             if all.len() == all.capacity() || all.len() % (1 << 16) == 0 {
                 numbers.py().check_signals()?;
                 all.try_reserve(1).map_err(Failure::new::<PyMemoryError>)?;
@@ -115,7 +116,7 @@ impl Numbered {
     }
 
     /// Parses one index, and rejects bools and negative numbers as [`Self::indexes`] does.
-    pub fn one(self, number: &Bound<PyAny>) -> Result<usize> {
+    pub fn unsigned_index(self, number: &Bound<PyAny>) -> Result<usize> {
         if is_bool(number) {
             return Err(Failure::new::<PyTypeError>(
                 "a mask must be one array of bools, without nulls. Make it with numpy.array",
@@ -145,14 +146,14 @@ impl Numbered {
         ))
     }
 
-    fn no_integers(self, found: impl Display) -> Failure {
+    fn not_integers_error(self, found: impl Display) -> Failure {
         Failure::new::<PyTypeError>(format!(
             "{}s are numbered by integers without nulls, not by {found}",
             self.0
         ))
     }
 
-    fn no_sequence(self, found: &Bound<PyAny>) -> Failure {
+    fn not_a_sequence_error(self, found: &Bound<PyAny>) -> Failure {
         Failure::wrong_type(format!("the {}s must be a sequence of integers", self.0), found)
     }
 }
@@ -168,7 +169,7 @@ pub fn is_bool(value: &Bound<PyAny>) -> bool {
 }
 
 /// Returns whether a subscript selects several items, as a slice or a list does.
-pub fn is_many(key: &Bound<PyAny>) -> bool {
+pub fn selects_many(key: &Bound<PyAny>) -> bool {
     !key.is_instance_of::<PyInt>()
         && !key.is_instance_of::<PyString>()
         && (key.is_instance_of::<PySlice>() || key.len().is_ok())

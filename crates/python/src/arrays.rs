@@ -17,9 +17,9 @@ use crate::split::Split;
 /// `DataLoader` is the caller.
 #[allow(unsafe_code)]
 pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDict>> {
-    let (py, own) = (split.py(), split.get());
+    let (py, inner) = (split.py(), split.get());
     let copies = crate::torch::wants_writable_rows(py)?;
-    macro_rules! lend {
+    macro_rules! borrow_array {
         ($values:expr) => {{
             let (values, base) = (ArrayView1::from($values), split.clone().into_any());
             // SAFETY: the values are borrowed from `inner.rows`, which never moves or drops a
@@ -32,18 +32,18 @@ pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDi
         }};
     }
     let dict = PyDict::new(py);
-    for stored in &own.columns {
-        let value = match stored.value(&own.rows, row)? {
+    for stored in &inner.columns {
+        let value = match stored.value(&inner.rows, row)? {
             Value::Int(number) => number.into_bound_py_any(py)?,
             Value::Float(number) => number.into_bound_py_any(py)?,
             Value::Text(text) => text.into_bound_py_any(py)?,
-            Value::Bytes(values) | Value::Ids(Ids::U8(values)) => lend!(values),
-            Value::Ids(Ids::U16(values)) => lend!(values),
-            Value::Ids(Ids::I32(values)) => lend!(values),
-            Value::Int8s(values) => lend!(values),
-            Value::Int64s(values) => lend!(values),
-            Value::Floats(values) => lend!(values),
-            Value::Doubles(values) => lend!(values),
+            Value::Bytes(values) | Value::Ids(Ids::U8(values)) => borrow_array!(values),
+            Value::Ids(Ids::U16(values)) => borrow_array!(values),
+            Value::Ids(Ids::I32(values)) => borrow_array!(values),
+            Value::Int8s(values) => borrow_array!(values),
+            Value::Int64s(values) => borrow_array!(values),
+            Value::Floats(values) => borrow_array!(values),
+            Value::Doubles(values) => borrow_array!(values),
             _ => return Err(PyNotImplementedError::new_err(stored.column.ty.to_string()).into()),
         };
         let value = match &stored.column.shape {
@@ -57,9 +57,9 @@ pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDi
 
 /// A read-only NumPy array that is computed on first use.
 #[derive(Default)]
-pub struct Cached(OnceLock<Py<PyAny>>);
+pub struct LazyArray(OnceLock<Py<PyAny>>);
 
-impl Cached {
+impl LazyArray {
     /// Returns the array. On first use, calls `make` for its shape and values. `make` runs under no
     /// lock, because it releases the GIL.
     pub fn get<'py, T: Element>(
@@ -70,7 +70,7 @@ impl Cached {
         let array = match self.0.get() {
             Some(array) => array,
             None => {
-                let (shape, values) = make().map_err(Failure::of_attribute)?;
+                let (shape, values) = make().map_err(Failure::into_attribute_error)?;
                 let array = shaped(py, shape, values);
                 array.try_readwrite().map_err(PyErr::from)?.make_nonwriteable();
                 self.0.get_or_init(|| array.into_any().unbind())

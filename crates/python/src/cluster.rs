@@ -8,17 +8,17 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
 use shardc::program::{Cluster, Executor, Keyword, run_on};
 
-use crate::compile::{GRACE, Keywords, build, tell};
+use crate::compile::{GRACE_PERIOD, Keywords, build, emit_report};
 use crate::dataset::Dataset;
 use crate::errors::Result;
-use crate::task::{Caller, Task};
+use crate::task::{MainThread, Task};
 
 struct Scheduler<'a> {
     /// A Python object with the `map` and `shuffle` methods of a [`Cluster`].
     object: std::sync::Arc<Py<PyAny>>,
     slots: usize,
     keywords: Keywords,
-    caller: &'a Caller,
+    caller: &'a MainThread,
 }
 
 impl Cluster for Scheduler<'_> {
@@ -32,7 +32,7 @@ impl Cluster for Scheduler<'_> {
 
     fn map(&self, job: &Path, tasks: Vec<Vec<u8>>) -> shardc::Result<Vec<Vec<u8>>> {
         let (object, job) = (self.object.clone(), job.as_os_str().to_owned());
-        self.caller.ask(move |py| object.call_method1(py, "map", (job, tasks))?.extract(py))
+        self.caller.call(move |py| object.call_method1(py, "map", (job, tasks))?.extract(py))
     }
 
     fn shuffle(
@@ -43,7 +43,7 @@ impl Cluster for Scheduler<'_> {
     ) -> shardc::Result<Vec<Vec<u8>>> {
         let (object, arguments) =
             (self.object.clone(), (job.as_os_str().to_owned(), tasks, shares));
-        self.caller.ask(move |py| object.call_method1(py, "shuffle", arguments)?.extract(py))
+        self.caller.call(move |py| object.call_method1(py, "shuffle", arguments)?.extract(py))
     }
 }
 
@@ -60,12 +60,14 @@ pub fn _compile_on(
     let (py, (build, keywords)) = (scheduler.py(), build(kind, inputs, out, Some(options))?);
     let (slots, object) = (scheduler.getattr("slots")?.extract()?, scheduler.unbind().into());
     // The scheduler shows its own progress.
-    let report =
-        Task::new("", None).quiet(true).grace(GRACE).serve(py, move |handle, caller| {
+    let report = Task::new("", None).quiet(true).grace_period(GRACE_PERIOD).run_with_main_thread(
+        py,
+        move |handle, caller| {
             let scheduler = Scheduler { object, slots, keywords, caller };
             Ok(run_on(&build.stop_if(move || handle.is_stopped()), &scheduler)?)
-        })?;
-    tell(py, report, quiet, 2)
+        },
+    )?;
+    emit_report(py, report, quiet, 2)
 }
 
 /// Runs the tasks of the job described in the file `job`, each on `cores` cores.

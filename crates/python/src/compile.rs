@@ -7,7 +7,9 @@ use std::time::Duration;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PySet};
-use shardc::program::{Keyword, KeywordError, follower, from_keywords, printable, remarks};
+use shardc::program::{
+    Keyword, KeywordError, from_keywords, printable, progress_callback, rebuild_messages,
+};
 use shardc::{Build, Kind, Report};
 
 use crate::arguments::{is_bool, path};
@@ -17,7 +19,7 @@ use crate::task::Task;
 
 /// How long to wait after Ctrl-C for a build to remove what it wrote. The wait is limited because a
 /// build that is blocked on a pipe never ends by itself.
-pub const GRACE: Duration = Duration::from_secs(5);
+pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 pub type Keywords = Vec<(String, Keyword)>;
 
@@ -48,10 +50,14 @@ pub fn compile(
     options: Option<&Bound<PyDict>>,
 ) -> Result<Dataset> {
     let (build, _) = build(kind, inputs, out, options)?;
-    let report = Task::new("starting", None).quiet(quiet).grace(GRACE).run(py, |handle| {
-        Ok(build.on_progress(follower(&handle.bar)).stop_if(move || handle.is_stopped()).run()?)
-    })?;
-    tell(py, report, quiet, 1)
+    let report =
+        Task::new("starting", None).quiet(quiet).grace_period(GRACE_PERIOD).run(py, |handle| {
+            Ok(build
+                .on_progress(progress_callback(&handle.bar))
+                .stop_if(move || handle.is_stopped())
+                .run()?)
+        })?;
+    emit_report(py, report, quiet, 1)
 }
 
 /// Converts the arguments of `compile` to a `Build`. Also returns the keywords that its options
@@ -87,7 +93,7 @@ pub fn build(
     let is_iterator = inputs.hasattr("__next__")?;
     let inputs = items("inputs", inputs)?.unwrap_or_else(|| vec![inputs.clone()]);
     if inputs.is_empty() && is_iterator {
-        return Err(nothing("inputs".into()));
+        return Err(empty_argument_error("inputs".into()));
     }
     let build =
         inputs.into_iter().map(input).try_fold(build, |b, path| path.map(|p| b.input(p)))?;
@@ -96,9 +102,9 @@ pub fn build(
 
 /// Prints a build's remarks to stderr, issues its notes as warnings, and returns the dataset.
 /// `level` is the `stacklevel` of `warnings.warn`.
-pub fn tell(py: Python, report: Report, quiet: bool, level: u8) -> Result<Dataset> {
+pub fn emit_report(py: Python, report: Report, quiet: bool, level: u8) -> Result<Dataset> {
     let stderr = py.import("sys")?.getattr("stderr")?;
-    for remark in remarks(&report).iter().filter(|_| !quiet && !stderr.is_none()) {
+    for remark in rebuild_messages(&report).iter().filter(|_| !quiet && !stderr.is_none()) {
         stderr.call_method1("write", (format!("{}\n", printable(remark)),))?;
     }
     let warn = py.import("warnings")?.getattr("warn")?;
@@ -108,7 +114,7 @@ pub fn tell(py: Python, report: Report, quiet: bool, level: u8) -> Result<Datase
     Dataset::new(py, report.dataset, None)
 }
 
-fn nothing(argument: String) -> Failure {
+fn empty_argument_error(argument: String) -> Failure {
     Failure::new::<PyValueError>(format!("{argument} is empty. Check the search that gave it"))
 }
 
@@ -129,9 +135,9 @@ fn keyword(name: &str, value: &Bound<PyAny>) -> Result<Keyword> {
     let Ok(mapping) = value.cast::<PyMapping>() else {
         return Ok(match items(name, value)? {
             Some(items) => {
-                Keyword::Many(items.iter().map(|v| word(name, v)).collect::<Result<_>>()?)
+                Keyword::Many(items.iter().map(|v| flag_value(name, v)).collect::<Result<_>>()?)
             }
-            None => Keyword::One(word(name, value)?),
+            None => Keyword::One(flag_value(name, value)?),
         });
     };
     let mut pairs = Vec::new();
@@ -139,11 +145,11 @@ fn keyword(name: &str, value: &Bound<PyAny>) -> Result<Keyword> {
         let (key, values): (Bound<PyAny>, Bound<PyAny>) = pair.extract()?;
         let values = items(name, &values)?.unwrap_or_else(|| vec![values]);
         if values.is_empty() {
-            return Err(nothing(format!("{name}[{}]", key.repr()?)));
+            return Err(empty_argument_error(format!("{name}[{}]", key.repr()?)));
         }
         for value in values {
-            let value = if value.is_none() { OsString::new() } else { word(name, &value)? };
-            pairs.push([word(name, &key)?, value].join("=".as_ref()));
+            let value = if value.is_none() { OsString::new() } else { flag_value(name, &value)? };
+            pairs.push([flag_value(name, &key)?, value].join("=".as_ref()));
         }
     }
     Ok(Keyword::Many(pairs))
@@ -164,7 +170,7 @@ fn items<'py>(name: &str, value: &Bound<'py, PyAny>) -> Result<Option<Vec<Bound<
 }
 
 /// Formats one value as a command-line argument.
-fn word(name: &str, value: &Bound<PyAny>) -> Result<OsString> {
+fn flag_value(name: &str, value: &Bound<PyAny>) -> Result<OsString> {
     if let Some(path) = path(value)? {
         Ok(path.into())
     } else if is_bool(value) {

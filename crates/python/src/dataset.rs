@@ -9,27 +9,27 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::{Encoder, reader};
 
-use crate::arguments::{Numbered, path};
+use crate::arguments::{IndexParser, path};
 use crate::errors::{ChangedError, Failure, Result};
 use crate::split::Split;
-use crate::task::{LOT, Task};
+use crate::task::{Task, WORK_CHUNK};
 use crate::vocab::Vocab;
 
 /// The longest list of class names that is copied for each caller. Copying that many takes a few
 /// microseconds at most.
-const COPIED_LABELS: usize = 1000;
+const MAX_COPIED_LABELS: usize = 1000;
 
 /// The state shared by a Python dataset, its splits and its vocabularies. They all refer to this
 /// state, so they form no reference cycle.
-pub struct Opened {
+pub struct SharedDataset {
     pub dataset: reader::Dataset,
     root: Option<PathBuf>,
 }
 
-impl Opened {
+impl SharedDataset {
     /// Creates an equivalent Python `Dataset`, for pickling.
-    pub fn object<'py>(self: &Arc<Self>, py: Python<'py>) -> PyResult<Bound<'py, Dataset>> {
-        Bound::new(py, Dataset::of(py, self.clone())?)
+    pub fn to_python<'py>(self: &Arc<Self>, py: Python<'py>) -> PyResult<Bound<'py, Dataset>> {
+        Bound::new(py, Dataset::from_shared(py, self.clone())?)
     }
 }
 
@@ -39,7 +39,7 @@ impl Opened {
 /// be passed wherever that path can, as in `vocab=data`.
 #[pyclass(frozen, mapping, module = "shardc")]
 pub struct Dataset {
-    opened: Arc<Opened>,
+    shared_dataset: Arc<SharedDataset>,
     splits: Py<PyDict>,
     tables: Py<PyDict>,
     encoder: OnceLock<Arc<Encoder>>,
@@ -87,19 +87,19 @@ impl Dataset {
         // Every array comes from a dataset, so import NumPy here. The `numpy` crate would panic if
         // its own import failed.
         py.import("numpy")?;
-        Ok(Self::of(py, Arc::new(Opened { dataset, root }))?)
+        Ok(Self::from_shared(py, Arc::new(SharedDataset { dataset, root }))?)
     }
 
-    fn of(py: Python, opened: Arc<Opened>) -> PyResult<Self> {
+    fn from_shared(py: Python, shared_dataset: Arc<SharedDataset>) -> PyResult<Self> {
         let (splits, tables) = (PyDict::new(py), PyDict::new(py));
-        for split in opened.dataset.splits() {
-            splits.set_item(split.name(), Split::stored(split, &opened))?;
+        for split in shared_dataset.dataset.splits() {
+            splits.set_item(split.name(), Split::stored(split, &shared_dataset))?;
         }
-        for name in opened.dataset.table_names() {
-            tables.set_item(name, Vocab::new(name, &opened))?;
+        for name in shared_dataset.dataset.table_names() {
+            tables.set_item(name, Vocab::new(name, &shared_dataset))?;
         }
         Ok(Self {
-            opened,
+            shared_dataset,
             splits: splits.unbind(),
             tables: tables.unbind(),
             encoder: OnceLock::new(),
@@ -111,10 +111,10 @@ impl Dataset {
         if let Some(encoder) = self.encoder.get() {
             return Ok(encoder.clone());
         }
-        let opened = self.opened.clone();
+        let shared_dataset = self.shared_dataset.clone();
         let encoder =
-            Task::new("loading", None).run(py, move |_| match opened.dataset.vocab() {
-                Ok(_) => Ok(Encoder::new(&opened.dataset)?),
+            Task::new("loading", None).run(py, move |_| match shared_dataset.dataset.vocab() {
+                Ok(_) => Ok(Encoder::new(&shared_dataset.dataset)?),
                 Err(_) => Err(Failure::new::<pyo3::exceptions::PyValueError>(
                     "the dataset has no vocabulary, so it has no text",
                 )),
@@ -128,32 +128,36 @@ impl Dataset {
     /// The dataset's folder, as an absolute path.
     #[getter]
     fn path(&self) -> &path::Path {
-        self.opened.dataset.path()
+        self.shared_dataset.dataset.path()
     }
 
     /// The kind of input that the dataset was compiled from, such as "text", or "view" for an
     /// export.
     #[getter]
     fn kind(&self) -> &str {
-        self.opened.dataset.kind()
+        self.shared_dataset.dataset.kind()
     }
 
     /// A hash of the inputs, the options and the compiler's version.
     #[getter]
     fn fingerprint(&self) -> &str {
-        self.opened.dataset.fingerprint()
+        self.shared_dataset.dataset.fingerprint()
     }
 
     /// The `Vocab` of the column "ids".
     #[getter]
     fn vocab<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        self.table(py, "vocab").map_err(Failure::of_attribute)
+        self.table(py, "vocab").map_err(Failure::into_attribute_error)
     }
 
     /// The class names, in id order. A list of more than 1,000 names is read-only.
     #[getter]
     fn labels<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        let table = self.opened.dataset.labels().map_err(|e| Failure::from(e).of_attribute())?;
+        let table = self
+            .shared_dataset
+            .dataset
+            .labels()
+            .map_err(|e| Failure::from(e).into_attribute_error())?;
         let shared = match self.labels.get() {
             Some(shared) => shared,
             None => {
@@ -164,18 +168,22 @@ impl Dataset {
             }
         };
         let shared = shared.bind(py);
-        Ok(if table.len() <= COPIED_LABELS { shared.call_method0("copy")? } else { shared.clone() })
+        Ok(if table.len() <= MAX_COPIED_LABELS {
+            shared.call_method0("copy")?
+        } else {
+            shared.clone()
+        })
     }
 
     /// The names that `table` accepts.
     #[getter]
     fn table_names(&self) -> Vec<&str> {
-        self.opened.dataset.table_names().collect()
+        self.shared_dataset.dataset.table_names().collect()
     }
 
     /// Returns the `Vocab` of a coded column, such as "upos" in a treebank.
     fn table<'py>(&self, py: Python<'py>, name: &str) -> Result<Bound<'py, PyAny>> {
-        self.opened.dataset.table(name)?;
+        self.shared_dataset.dataset.table(name)?;
         Ok(self.tables.bind(py).as_any().get_item(name)?)
     }
 
@@ -183,7 +191,7 @@ impl Dataset {
     /// int64.
     fn encode<'py>(&self, py: Python<'py>, text: String) -> Result<Bound<'py, PyArray1<i64>>> {
         let encoder = self.encoder(py)?;
-        let ids = Task::run_unless(text.len() < LOT, "encoding", py, move || {
+        let ids = Task::run_inline_if(text.len() < WORK_CHUNK, "encoding", py, move || {
             Ok(encoder.encode(&text)?.into_iter().map(i64::from).collect())
         })?;
         Ok(PyArray1::from_vec(py, ids))
@@ -192,8 +200,8 @@ impl Dataset {
     /// Returns the text of a sequence of ids. Special tokens are written out, including padding.
     fn decode(&self, py: Python, ids: &Bound<PyAny>) -> Result<String> {
         let encoder = self.encoder(py)?;
-        let ids = Numbered("id", self.opened.dataset.vocab()?.len()).many(ids)?;
-        Task::run_unless(ids.len() < LOT, "decoding", py, move || {
+        let ids = IndexParser("id", self.shared_dataset.dataset.vocab()?.len()).indexes(ids)?;
+        Task::run_inline_if(ids.len() < WORK_CHUNK, "decoding", py, move || {
             Ok(encoder.decode(&Vec::from_iter(ids.into_iter().map(|id| id as i32)))?)
         })
     }
@@ -227,7 +235,7 @@ impl Dataset {
     fn __getitem__<'py>(&self, name: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
         let expected = "a dataset holds splits by name, as in data[\"train\"][0]: give a str";
         let split: String = name.extract().map_err(|_| Failure::wrong_type(expected, name))?;
-        self.opened.dataset.split(&split)?;
+        self.shared_dataset.dataset.split(&split)?;
         Ok(self.splits.bind(name.py()).as_any().get_item(split)?)
     }
 
@@ -244,11 +252,11 @@ impl Dataset {
     }
 
     fn __len__(&self) -> usize {
-        self.opened.dataset.splits().len()
+        self.shared_dataset.dataset.splits().len()
     }
 
     fn __repr__(&self) -> String {
-        let dataset = &self.opened.dataset;
+        let dataset = &self.shared_dataset.dataset;
         let count =
             |split: &reader::Split| format!("{} {}", split.name(), HumanCount(split.len() as u64));
         let splits: Vec<_> = dataset.splits().iter().map(count).collect();
@@ -259,7 +267,7 @@ impl Dataset {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let root = self.opened.root.as_ref().map(|root| root.as_os_str());
+        let root = self.shared_dataset.root.as_ref().map(|root| root.as_os_str());
         let reopen = py.import("shardc._native")?.getattr("_reopen")?;
         (reopen, (self.path().as_os_str(), self.fingerprint(), root)).into_pyobject(py)
     }

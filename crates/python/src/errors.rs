@@ -61,7 +61,7 @@ impl Failure {
     }
 
     /// Converts usage and not-found errors to `AttributeError`, for use in property getters.
-    pub fn of_attribute(self) -> Self {
+    pub fn into_attribute_error(self) -> Self {
         use shardc::Error::{Dataset, Usage};
         match &self {
             Self::Rust(error)

@@ -52,7 +52,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         // The hook belongs to this library's own copy of Rust's runtime.
-        shardc::program::silence();
+        shardc::program::silence_caught_panics();
         arrays::keep_freed_memory();
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyString, PyTuple};
 use shardc::reader::{self, Batch, Shuffle, State};
 
-use crate::arguments::{Numbered, iterate, whole};
+use crate::arguments::{IndexParser, iterate, unsigned};
 use crate::errors::{Failure, Result};
 use crate::torch::Epoch;
 use crate::view::View;
@@ -25,7 +25,7 @@ use crate::{arrays, lock};
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct Loader {
     /// The loader as it was created.
-    first: reader::Loader,
+    initial: reader::Loader,
     /// The loader for the most recently used epoch.
     current: Mutex<Arc<reader::Loader>>,
     epoch: Epoch,
@@ -33,7 +33,7 @@ pub struct Loader {
     settings: Settings,
     keys: OnceLock<Vec<Py<PyString>>>,
     /// Batches from earlier steps, kept to reuse their working memory and sorted bucket.
-    spare: Mutex<Vec<Batch>>,
+    spare_batches: Mutex<Vec<Batch>>,
 }
 
 /// The loader settings that a saved [`State`] does not include.
@@ -45,7 +45,7 @@ pub struct Settings {
 }
 
 /// Parses the argument `shuffle`.
-pub fn shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
+pub fn parse_shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
     const EXPECTED: &str = "shuffle must be True, False or \"block\"";
     if let Ok(on) = value.extract() {
         return Ok(if on { Shuffle::Full } else { Shuffle::None });
@@ -58,7 +58,7 @@ pub fn shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
 }
 
 /// Parses the argument `resume`.
-pub fn state(value: &Bound<PyAny>) -> Result<State> {
+pub fn parse_state(value: &Bound<PyAny>) -> Result<State> {
     const EXPECTED: &str = "resume must be the dict that loader.state() gave";
     value.cast::<PyDict>().map_err(|_| Failure::wrong_type(EXPECTED, value))?;
     let json: String = value.py().import("json")?.call_method1("dumps", (value,))?.extract()?;
@@ -70,27 +70,27 @@ pub fn state(value: &Bound<PyAny>) -> Result<State> {
 impl Loader {
     pub fn new(
         py: Python,
-        first: reader::Loader,
+        initial: reader::Loader,
         view: Py<View>,
         settings: Settings,
     ) -> Result<Self> {
         Ok(Self {
-            epoch: Epoch::new(py, first.epoch())?,
-            current: Mutex::new(first.clone().into()),
-            first,
+            epoch: Epoch::new(py, initial.epoch())?,
+            current: Mutex::new(initial.clone().into()),
+            initial,
             view,
             settings,
             keys: OnceLock::new(),
-            spare: Mutex::default(),
+            spare_batches: Mutex::default(),
         })
     }
 
     /// Returns the reader's loader for the current epoch.
-    fn steps(&self, py: Python) -> Result<Arc<reader::Loader>> {
+    fn current_loader(&self, py: Python) -> Result<Arc<reader::Loader>> {
         let epoch = self.epoch.get(py)?;
         let mut current = lock(&self.current).clone();
         if current.epoch() != epoch {
-            current = py.detach(|| self.first.for_epoch(epoch))?.into();
+            current = py.detach(|| self.initial.for_epoch(epoch))?.into();
             *lock(&self.current) = current.clone();
         }
         Ok(current)
@@ -110,7 +110,7 @@ impl Loader {
     /// to `View.loader` as `resume`. Its key "epoch" has the epoch, and "position" the number of
     /// examples that all ranks together have consumed.
     fn state<'py>(&self, py: Python<'py>, steps: i128) -> Result<Bound<'py, PyAny>> {
-        Ok(as_dict(py, &self.steps(py)?.state(whole("steps", steps)?)?)?)
+        Ok(as_dict(py, &self.current_loader(py)?.state(unsigned("steps", steps)?)?)?)
     }
 
     /// Switches the loader to `epoch`, as `DistributedSampler.set_epoch` does. Call it before the
@@ -119,18 +119,18 @@ impl Loader {
     /// A resumed loader keeps its position in the epoch of its state, and starts any other epoch at
     /// step 0.
     fn set_epoch(&self, py: Python, epoch: i128) -> Result<()> {
-        Ok(self.epoch.set(py, whole("epoch", epoch)?)?)
+        Ok(self.epoch.set(py, unsigned("epoch", epoch)?)?)
     }
 
     fn __getitem__<'py>(&self, step: &Bound<'py, PyAny>) -> Result<Bound<'py, PyDict>> {
         let py = step.py();
-        let steps = self.steps(py)?;
-        let step = Numbered("step", steps.len()).index(step)?;
-        let mut batch = lock(&self.spare).pop().unwrap_or_else(Batch::wide);
+        let steps = self.current_loader(py)?;
+        let step = IndexParser("step", steps.len()).signed_index(step)?;
+        let mut batch = lock(&self.spare_batches).pop().unwrap_or_else(Batch::wide);
         py.detach(|| steps.fill(step, &mut batch))?;
         let arrays =
             arrays::batch(py, self.keys.get_or_init(|| arrays::keys(py, &batch)), &mut batch)?;
-        lock(&self.spare).push(batch);
+        lock(&self.spare_batches).push(batch);
         Ok(arrays)
     }
 
@@ -139,7 +139,7 @@ impl Loader {
     }
 
     fn __len__(&self, py: Python) -> Result<usize> {
-        Ok(self.steps(py)?.len())
+        Ok(self.current_loader(py)?.len())
     }
 
     fn __repr__(&self, py: Python) -> Result<String> {
@@ -157,7 +157,8 @@ impl Loader {
         keywords.set_item("rank", rank)?;
         keywords.set_item("world_size", world_size)?;
         keywords.set_item("drop_last", drop_last)?;
-        keywords.set_item("resume", as_dict(py, &self.first.state(0).map_err(Failure::from)?)?)?;
+        keywords
+            .set_item("resume", as_dict(py, &self.initial.state(0).map_err(Failure::from)?)?)?;
         let (partial, loader) =
             (py.import("functools")?.getattr("partial")?, self.view.getattr(py, "loader")?);
         (partial.call((loader,), Some(&keywords))?, (batch_size,), self.epoch.object(py))

@@ -16,8 +16,8 @@ struct Canvas {
 
 #[derive(Debug, Default)]
 struct Lines {
-    begun: String,
-    finished: String,
+    pending: String,
+    flushed: String,
 }
 
 impl Canvas {
@@ -53,7 +53,7 @@ impl TermLike for Canvas {
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {
-        self.lines().begun.push_str(text);
+        self.lines().pending.push_str(text);
         Ok(())
     }
 
@@ -63,7 +63,7 @@ impl TermLike for Canvas {
 
     fn flush(&self) -> io::Result<()> {
         let mut lines = self.lines();
-        lines.finished = std::mem::take(&mut lines.begun);
+        lines.flushed = std::mem::take(&mut lines.pending);
         Ok(())
     }
 }
@@ -75,7 +75,7 @@ pub struct Screen<'py> {
 
 impl<'py> Screen<'py> {
     /// Returns `None` unless `sys.stderr` is a terminal or a notebook cell.
-    pub fn find(py: Python<'py>) -> Option<Self> {
+    pub fn detect(py: Python<'py>) -> Option<Self> {
         let stream = py.import("sys").and_then(|sys| sys.getattr("stderr")).ok()?;
         let is_cell = stream.get_type().module().ok()?.to_cow().ok()?.starts_with("ipykernel");
         if !is_cell && !stream.call_method0("isatty").ok()?.is_truthy().ok()? {
@@ -100,11 +100,11 @@ impl<'py> Screen<'py> {
     /// Shows what the bar drew last.
     pub fn refresh(&self) -> PyResult<()> {
         let line =
-            self.canvas.lines().finished.chars().take(self.canvas.width.into()).collect::<String>();
+            self.canvas.lines().flushed.chars().take(self.canvas.width.into()).collect::<String>();
         self.write(&format!("\r{line}"))
     }
 
-    pub fn wipe(&self) -> PyResult<()> {
+    pub fn clear(&self) -> PyResult<()> {
         self.write(&format!("\r{:1$}\r", "", self.canvas.width.into()))
     }
 

@@ -13,15 +13,15 @@ use pyo3::exceptions::{PyImportError, PyKeyError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyRange, PyString, PyTuple};
 use shardc::reader::view::{
-    Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Stored, Tail,
+    Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, StoredColumn, Tail,
 };
 use shardc::reader::{self};
 
-use crate::arguments::{Numbered, is_many, iterate, room, whole};
-use crate::arrays::{self, Cached};
-use crate::dataset::Opened;
+use crate::arguments::{IndexParser, iterate, selects_many, try_with_capacity, unsigned};
+use crate::arrays::{self, LazyArray};
+use crate::dataset::SharedDataset;
 use crate::errors::{Failure, Result};
-use crate::task::{Handle, LOT, Task};
+use crate::task::{Task, TaskHandle, WORK_CHUNK};
 use crate::view::View;
 
 /// The rows of a split such as "train", or rows that `select` or `shardc.concat` took from other
@@ -36,14 +36,14 @@ use crate::view::View;
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct Split {
     pub rows: reader::Split,
-    pub columns: Vec<Stored>,
+    pub columns: Vec<StoredColumn>,
     origin: Origin,
-    lengths: Cached,
+    lengths: LazyArray,
 }
 
 /// How a split was created, so that a pickle can recreate it.
 enum Origin {
-    Stored(Arc<Opened>),
+    Stored(Arc<SharedDataset>),
     Selected(Py<Split>),
     Joined(Vec<Py<Split>>),
 }
@@ -66,7 +66,7 @@ pub fn concat(py: Python, splits: &Bound<PyAny>) -> Result<Split> {
 }
 
 /// Parses the argument `pad`.
-fn pads(pad: Option<&Bound<PyAny>>) -> Result<BTreeMap<String, f64>> {
+fn parse_pad(pad: Option<&Bound<PyAny>>) -> Result<BTreeMap<String, f64>> {
     let expected = "pad must be a dict of numbers by the names of lists, such as {\"tags\": -100}";
     pad.map_or(Ok(BTreeMap::new()), |pad| {
         pad.extract().map_err(|_| Failure::wrong_type(expected, pad))
@@ -74,16 +74,16 @@ fn pads(pad: Option<&Bound<PyAny>>) -> Result<BTreeMap<String, f64>> {
 }
 
 impl Split {
-    pub fn stored(rows: &reader::Split, opened: &Arc<Opened>) -> Self {
-        Self::new(rows.clone(), Origin::Stored(opened.clone()))
+    pub fn stored(rows: &reader::Split, shared_dataset: &Arc<SharedDataset>) -> Self {
+        Self::new(rows.clone(), Origin::Stored(shared_dataset.clone()))
     }
 
     fn new(rows: reader::Split, origin: Origin) -> Self {
-        Self { columns: Stored::all(&rows), rows, origin, lengths: Cached::default() }
+        Self { columns: StoredColumn::all(&rows), rows, origin, lengths: LazyArray::default() }
     }
 
-    fn numbered(&self) -> Numbered {
-        Numbered("row", self.rows.len())
+    fn index_parser(&self) -> IndexParser {
+        IndexParser("row", self.rows.len())
     }
 }
 
@@ -112,11 +112,11 @@ impl Split {
     #[getter]
     fn lengths<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let (rows, len) = (self.rows.clone(), self.rows.len());
-        let read = move |handle: Handle| {
-            let mut lengths = room(len)?;
-            for start in (0..len).step_by(LOT) {
-                rows.lengths(start..len.min(start + LOT), &mut lengths)?;
-                handle.advance(LOT)?;
+        let read = move |handle: TaskHandle| {
+            let mut lengths = try_with_capacity(len)?;
+            for start in (0..len).step_by(WORK_CHUNK) {
+                rows.lengths(start..len.min(start + WORK_CHUNK), &mut lengths)?;
+                handle.advance(WORK_CHUNK)?;
             }
             Ok((vec![len], lengths.into_iter().map(|length| length as i64).collect()))
         };
@@ -128,10 +128,11 @@ impl Split {
     /// `rows` is any sequence of row numbers, such as the column "row" of a data frame, or an array
     /// with a bool for each row. The numbers are kept in memory, and in a pickle.
     fn select(slf: &Bound<Self>, rows: &Bound<PyAny>) -> Result<Self> {
-        let (split, numbers) = (slf.get().rows.clone(), slf.get().numbered().many(rows)?);
+        let (split, numbers) = (slf.get().rows.clone(), slf.get().index_parser().indexes(rows)?);
         let chosen = Task::new("selecting", Some(numbers.len())).run(slf.py(), move |handle| {
-            let lots = numbers.chunks(LOT).take_while(|lot| handle.advance(lot.len()).is_ok());
-            Ok(split.select(lots.flatten().copied())?)
+            let chunks =
+                numbers.chunks(WORK_CHUNK).take_while(|chunk| handle.advance(chunk.len()).is_ok());
+            Ok(split.select(chunks.flatten().copied())?)
         })?;
         Ok(Self::new(chosen, Origin::Selected(slf.clone().unbind())))
     }
@@ -154,7 +155,7 @@ impl Split {
             || (0..self.rows.chunk_count()?).map(|chunk| Ok(self.rows.chunk(chunk)?)).collect();
         let chunks: Result<Vec<Range<usize>>> = py.detach(all);
         let range = |rows: Range<_>| Ok(PyRange::new(py, rows.start as isize, rows.end as isize)?);
-        chunks.map_err(Failure::of_attribute)?.into_iter().map(range).collect()
+        chunks.map_err(Failure::into_attribute_error)?.into_iter().map(range).collect()
     }
 
     /// Returns all columns, plain ones included, as a `pyarrow.Table` in memory. This needs
@@ -222,11 +223,11 @@ impl Split {
         fixed: bool,
         pad: Option<&Bound<PyAny>>,
     ) -> Result<View> {
-        let max_len = max_len.map(|max_len| whole("max_len", max_len)).transpose()?;
+        let max_len = max_len.map(|max_len| unsigned("max_len", max_len)).transpose()?;
         let padded = max_len.into_iter().fold(Padded::new().fixed(fixed), Padded::max_len);
         View::of(
             slf,
-            pads(pad)?.into_iter().fold(padded, |view, (name, value)| view.pad(name, value)),
+            parse_pad(pad)?.into_iter().fold(padded, |view, (name, value)| view.pad(name, value)),
         )
     }
 
@@ -234,7 +235,7 @@ impl Split {
     /// each end. A batch has "ids".
     #[pyo3(signature = (n = 5))]
     fn ngram(slf: &Bound<Self>, n: i128) -> Result<View> {
-        View::of(slf, Ngram::new(whole("n", n)?))
+        View::of(slf, Ngram::new(unsigned("n", n)?))
     }
 
     /// Returns a view for a language model. A batch has "src" (the start marker, then the row),
@@ -243,7 +244,7 @@ impl Split {
     /// Rows whose "src" would exceed `max_len` are left out. `fixed` pads every batch to `max_len`.
     #[pyo3(signature = (max_len = None, *, fixed = false))]
     fn seq(slf: &Bound<Self>, max_len: Option<i128>, fixed: bool) -> Result<View> {
-        View::of(slf, Seq::new().max_len(whole("max_len", max_len.unwrap_or(0))?).fixed(fixed))
+        View::of(slf, Seq::new().max_len(unsigned("max_len", max_len.unwrap_or(0))?).fixed(fixed))
     }
 
     /// Returns a view in which each example is a window of `length` ids from all rows concatenated.
@@ -270,10 +271,10 @@ impl Split {
                 )));
             }
         };
-        let packed = Packed::new(whole("length", length)?).tail(tail);
+        let packed = Packed::new(unsigned("length", length)?).tail(tail);
         let packed =
-            pads(pad)?.into_iter().fold(packed, |view, (name, value)| view.pad(name, value));
-        View::of(slf, packed.stride(whole("stride", stride.unwrap_or(length))?))
+            parse_pad(pad)?.into_iter().fold(packed, |view, (name, value)| view.pad(name, value));
+        View::of(slf, packed.stride(unsigned("stride", stride.unwrap_or(length))?))
     }
 
     /// Returns a view in which each example is one word. The word yields a "target" and "context"
@@ -294,9 +295,10 @@ impl Split {
         paths: bool,
     ) -> Result<View> {
         let pairs = Skipgram::new().unique(unique).subsample(subsample).paths(paths);
-        let pairs =
-            pairs.window(whole("window", window)?).min_window(whole("min_window", min_window)?);
-        View::of(slf, pairs.negatives(whole("negatives", negatives)?))
+        let pairs = pairs
+            .window(unsigned("window", window)?)
+            .min_window(unsigned("min_window", min_window)?);
+        View::of(slf, pairs.negatives(unsigned("negatives", negatives)?))
     }
 
     /// Returns a view in which each example is a labelled row as vectors, truncated and padded to
@@ -306,22 +308,22 @@ impl Split {
     /// "features_mask", "labels_mask" and "label".
     #[pyo3(signature = (max_len = 256))]
     fn embedded(slf: &Bound<Self>, max_len: i128) -> Result<View> {
-        View::of(slf, Embedded::new().max_len(whole("max_len", max_len)?))
+        View::of(slf, Embedded::new().max_len(unsigned("max_len", max_len)?))
     }
 
     fn __getitem__<'py>(slf: &Bound<'py, Self>, key: &Bound<PyAny>) -> Result<Bound<'py, PyAny>> {
-        let own = slf.get();
+        let inner = slf.get();
         if key.is_instance_of::<PyString>() {
             let expected = "a lattice's key goes to find(), and a column's name comes after the row, as in \
                             split[7][\"ids\"]. Rows are numbered by integers";
             return Err(Failure::wrong_type(expected, key));
-        } else if is_many(key) {
+        } else if selects_many(key) {
             return Ok(Self::select(slf, key)?.into_bound_py_any(slf.py())?);
         }
-        let row = own.numbered().index(key)?;
-        if own.columns.is_empty() {
+        let row = inner.index_parser().signed_index(key)?;
+        if inner.columns.is_empty() {
             // Creating the view fails with an error that explains why there are no columns.
-            own.rows.view(Rows::new())?;
+            inner.rows.view(Rows::new())?;
         }
         Ok(arrays::row(slf, row)?.into_any())
     }
@@ -348,8 +350,8 @@ impl Split {
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let getitem = py.import("operator")?.getattr("getitem")?;
         match &self.origin {
-            Origin::Stored(opened) => {
-                (getitem, (opened.object(py)?, self.name())).into_pyobject(py)
+            Origin::Stored(shared_dataset) => {
+                (getitem, (shared_dataset.to_python(py)?, self.name())).into_pyobject(py)
             }
             Origin::Selected(from) => {
                 let rows = PyArray1::from_slice(py, self.rows.selection().unwrap_or_default());

@@ -15,26 +15,26 @@ use crate::screen::Screen;
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long a call must run before its progress bar appears.
-const UNSEEN: Duration = Duration::from_millis(250);
+const PROGRESS_DELAY: Duration = Duration::from_millis(250);
 /// The number of rows or examples that justifies a worker thread, and that a worker processes
 /// between two calls of [`TaskHandle::advance`].
-pub const LOT: usize = 1 << 16;
+pub const WORK_CHUNK: usize = 1 << 16;
 
 #[must_use]
 pub struct Task {
     bar: ProgressBar,
     is_quiet: bool,
-    grace: Duration,
+    grace_period: Duration,
 }
 
 /// The worker thread's handle on a task, for reporting progress and noticing cancellation.
 #[derive(Clone)]
-pub struct Handle {
+pub struct TaskHandle {
     pub bar: ProgressBar,
     is_stopped: Arc<AtomicBool>,
 }
 
-impl Handle {
+impl TaskHandle {
     pub fn is_stopped(&self) -> bool {
         self.is_stopped.load(Relaxed)
     }
@@ -49,12 +49,12 @@ impl Handle {
 type Errand = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
 
 /// Sends calls to the thread that Python called, which has the user's thread-local settings.
-pub struct Caller(Sender<Errand>);
+pub struct MainThread(Sender<Errand>);
 
-impl Caller {
+impl MainThread {
     /// Runs a closure on the main thread and waits for its result. If the closure raises, the task
     /// raises the same exception, and this returns `Stopped`.
-    pub fn ask<T: Send + 'static>(
+    pub fn call<T: Send + 'static>(
         &self,
         errand: impl FnOnce(Python) -> PyResult<T> + Send + 'static,
     ) -> shardc::Result<T> {
@@ -67,15 +67,15 @@ impl Caller {
 impl Task {
     /// Creates a task with a label such as "indexing". Without a number of `steps`, it shows the
     /// elapsed time instead of a bar.
-    pub fn new(doing: &'static str, steps: Option<usize>) -> Self {
+    pub fn new(label: &'static str, steps: Option<usize>) -> Self {
         let template = match steps {
             Some(_) => "{msg:9} [{wide_bar}] {human_pos}/{human_len}, {eta} left",
             None => "{msg:9} {elapsed}",
         };
         let style = ProgressStyle::with_template(template).expect("it is well formed");
-        let bar = ProgressBar::hidden().with_style(style.progress_chars("=> ")).with_message(doing);
+        let bar = ProgressBar::hidden().with_style(style.progress_chars("=> ")).with_message(label);
         steps.inspect(|&steps| bar.set_length(steps as u64));
-        Self { bar, is_quiet: false, grace: Duration::ZERO }
+        Self { bar, is_quiet: false, grace_period: Duration::ZERO }
     }
 
     pub fn quiet(self, is_quiet: bool) -> Self {
@@ -84,58 +84,58 @@ impl Task {
 
     /// Sets how long to wait after Ctrl-C for the worker to clean up. A second Ctrl-C ends the
     /// wait. A worker that is still running then finishes in the background.
-    pub fn grace(self, grace: Duration) -> Self {
-        Self { grace, ..self }
+    pub fn grace_period(self, grace_period: Duration) -> Self {
+        Self { grace_period, ..self }
     }
 
     pub fn run<T: Send + 'static>(
         self,
         py: Python,
-        work: impl FnOnce(Handle) -> Result<T> + Send + 'static,
+        work: impl FnOnce(TaskHandle) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.serve(py, |handle, _| work(handle))
+        self.run_with_main_thread(py, |handle, _| work(handle))
     }
 
     /// Runs `work` like [`Self::run`], and also lets it make calls on the main thread.
-    pub fn serve<T: Send + 'static>(
+    pub fn run_with_main_thread<T: Send + 'static>(
         self,
         py: Python,
-        work: impl FnOnce(Handle, &Caller) -> Result<T> + Send + 'static,
+        work: impl FnOnce(TaskHandle, &MainThread) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let handle = Handle { bar: self.bar.clone(), is_stopped: Arc::default() };
+        let handle = TaskHandle { bar: self.bar.clone(), is_stopped: Arc::default() };
         // The channel closes when the work ends, even by a panic.
-        let ((caller, mut errands), own) = (mpsc::channel(), handle.clone());
-        let work = move || work(own, &Caller(caller));
+        let ((main_thread, mut errands), worker_handle) = (mpsc::channel(), handle.clone());
+        let work = move || work(worker_handle, &MainThread(main_thread));
         let worker = thread::Builder::new().name("shardc".into()).spawn(work);
         let worker = worker.map_err(PyErr::from)?;
 
         let mut screen = None;
         let waited = wait(py, &mut errands, Duration::MAX, |errand, elapsed| {
             errand.map_or(Ok(()), |errand| errand(py))?;
-            if self.is_quiet || elapsed < UNSEEN {
+            if self.is_quiet || elapsed < PROGRESS_DELAY {
                 return Ok(());
             }
-            let find = || Screen::find(py).inspect(|new| self.bar.set_draw_target(new.target()));
+            let find = || Screen::detect(py).inspect(|new| self.bar.set_draw_target(new.target()));
             let Some(screen) = screen.get_or_insert_with(find) else { return Ok(()) };
             self.bar.tick();
             screen.refresh()
         });
         if waited.is_err() {
             handle.is_stopped.store(true, Relaxed);
-            _ = wait(py, &mut errands, self.grace, |_, _| Ok(()));
+            _ = wait(py, &mut errands, self.grace_period, |_, _| Ok(()));
         }
-        waited.and(screen.flatten().map_or(Ok(()), |screen| screen.wipe()))?;
+        waited.and(screen.flatten().map_or(Ok(()), |screen| screen.clear()))?;
         py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     /// Runs `work` on the calling thread if `is_short`, and otherwise as a task.
-    pub fn run_unless<T: Send + 'static>(
+    pub fn run_inline_if<T: Send + 'static>(
         is_short: bool,
-        doing: &'static str,
+        label: &'static str,
         py: Python,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if is_short { py.detach(work) } else { Self::new(doing, None).run(py, |_| work()) }
+        if is_short { py.detach(work) } else { Self::new(label, None).run(py, |_| work()) }
     }
 }
 

@@ -7,12 +7,12 @@ use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::reader::view::Spec;
 use shardc::reader::{self, Batch};
 
-use crate::arguments::{Numbered, is_many, iterate, whole};
+use crate::arguments::{IndexParser, iterate, selects_many, unsigned};
 use crate::arrays;
 use crate::errors::{Failure, Result};
 use crate::loader::{Loader, Settings};
 use crate::split::Split;
-use crate::task::{LOT, Task};
+use crate::task::{Task, WORK_CHUNK};
 use crate::torch::{self, Epoch};
 
 /// A sequence of training examples, which are computed on demand from a split's rows.
@@ -53,7 +53,7 @@ pub fn mix(py: Python, sources: &Bound<PyAny>, length: i128) -> Result<View> {
     let sources: Vec<(Py<View>, f64)> = sources.try_iter()?.map(source).collect::<Result<_>>()?;
     let views: Vec<_> =
         sources.iter().map(|(view, weight)| (view.get().examples.clone(), *weight)).collect();
-    let length = whole("length", length)?;
+    let length = unsigned("length", length)?;
     let examples =
         Task::new("comparing", None).run(py, move |_| Ok(reader::mix(views, length)?))?;
     Ok(View { examples, origin: Origin::Mix(sources), epoch: Epoch::new(py, 0)? })
@@ -87,13 +87,13 @@ impl View {
         }
     }
 
-    fn numbered(&self) -> Numbered {
-        Numbered("example", self.examples.len())
+    fn index_parser(&self) -> IndexParser {
+        IndexParser("example", self.examples.len())
     }
 
     fn fill(&self, py: Python, examples: Vec<usize>, seed: u64, epoch: u64) -> Result<Batch> {
         let view = self.examples.clone();
-        Task::run_unless(examples.len() < LOT, "filling", py, move || {
+        Task::run_inline_if(examples.len() < WORK_CHUNK, "filling", py, move || {
             let mut batch = Batch::wide();
             view.take(&examples, seed, epoch, &mut batch)?;
             Ok(batch)
@@ -122,7 +122,7 @@ impl View {
     /// negatives and the draws of a mix, differ from epoch to epoch. The change reaches a
     /// `DataLoader`'s workers, including persistent ones.
     fn set_epoch(&self, py: Python, epoch: i128) -> Result<()> {
-        Ok(self.epoch.set(py, whole("epoch", epoch)?)?)
+        Ok(self.epoch.set(py, unsigned("epoch", epoch)?)?)
     }
 
     /// A hash of the data and of the view's settings.
@@ -141,9 +141,10 @@ impl View {
         seed: i128,
         epoch: Option<i128>,
     ) -> Result<Bound<'py, PyDict>> {
-        let (py, examples) = (examples.py(), self.numbered().many(examples)?);
-        let epoch = epoch.map_or_else(|| Ok(self.epoch.get(py)?), |epoch| whole("epoch", epoch))?;
-        let mut batch = self.fill(py, examples, whole("seed", seed)?, epoch)?;
+        let (py, examples) = (examples.py(), self.index_parser().indexes(examples)?);
+        let epoch =
+            epoch.map_or_else(|| Ok(self.epoch.get(py)?), |epoch| unsigned("epoch", epoch))?;
+        let mut batch = self.fill(py, examples, unsigned("seed", seed)?, epoch)?;
         Ok(arrays::batch(py, &arrays::keys(py, &batch), &mut batch)?)
     }
 
@@ -184,7 +185,7 @@ impl View {
             name: &str,
             value: Option<i128>,
         ) -> Result<impl Iterator<Item = T>> {
-            Ok(value.map(|value| whole(name, value)).transpose()?.into_iter())
+            Ok(value.map(|value| unsigned(name, value)).transpose()?.into_iter())
         }
         let py = slf.py();
         let is_stated = matches!((rank, world_size), (Some(_), Some(_)) | (_, Some(1)));
@@ -196,9 +197,9 @@ impl View {
             )));
         }
         let settings = Settings {
-            batch_size: whole("batch_size", batch_size)?,
-            rank: whole("rank", rank.unwrap_or(0))?,
-            world_size: whole("world_size", world_size.unwrap_or(1))?,
+            batch_size: unsigned("batch_size", batch_size)?,
+            rank: unsigned("rank", rank.unwrap_or(0))?,
+            world_size: unsigned("world_size", world_size.unwrap_or(1))?,
             drop_last,
         };
         let mut builder = reader::Loader::builder(slf.get().examples.clone(), settings.batch_size);
@@ -213,12 +214,12 @@ impl View {
         builder = given("bucket", bucket)?.fold(builder, Builder::bucket);
         builder = given("block_size", block_size)?.fold(builder, Builder::block_size);
         builder = shuffle
-            .map(crate::loader::shuffle)
+            .map(crate::loader::parse_shuffle)
             .transpose()?
             .into_iter()
             .fold(builder, Builder::shuffle);
         builder = resume
-            .map(crate::loader::state)
+            .map(crate::loader::parse_state)
             .transpose()?
             .into_iter()
             .fold(builder, Builder::resume);
@@ -226,10 +227,10 @@ impl View {
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Result<Bound<'py, PyDict>> {
-        if is_many(key) {
+        if selects_many(key) {
             return self.take(key, 0, None);
         }
-        let (py, example) = (key.py(), self.numbered().index(key)?);
+        let (py, example) = (key.py(), self.index_parser().signed_index(key)?);
         let mut batch = self.fill(py, vec![example], 0, self.epoch.get(py)?)?;
         let convert = if self.has_pairs() { arrays::batch } else { arrays::example };
         Ok(convert(py, &arrays::keys(py, &batch), &mut batch)?)

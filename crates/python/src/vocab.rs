@@ -9,11 +9,11 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyIterator, PyTuple};
 use shardc::reader;
 
-use crate::arguments::{Numbered, room};
-use crate::arrays::Cached;
-use crate::dataset::Opened;
+use crate::arguments::{IndexParser, try_with_capacity};
+use crate::arrays::LazyArray;
+use crate::dataset::SharedDataset;
 use crate::errors::Result;
-use crate::task::{Handle, Task};
+use crate::task::{Task, TaskHandle};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 to `len(vocab) - 1`.
 ///
@@ -21,25 +21,32 @@ use crate::task::{Handle, Task};
 /// read into memory on first use, and is read-only.
 #[pyclass(frozen, module = "shardc")]
 pub struct Vocab {
-    opened: Arc<Opened>,
+    shared_dataset: Arc<SharedDataset>,
     name: String,
-    counts: Cached,
-    vectors: Cached,
-    paths: Cached,
-    codes: Cached,
+    counts: LazyArray,
+    vectors: LazyArray,
+    paths: LazyArray,
+    codes: LazyArray,
 }
 
 /// A function that appends one id's values to an array.
 type Append<T> = fn(&reader::Vocab, i32, &mut Vec<T>) -> reader::Result<()>;
 
 impl Vocab {
-    pub fn new(name: &str, opened: &Arc<Opened>) -> Self {
+    pub fn new(name: &str, shared_dataset: &Arc<SharedDataset>) -> Self {
         let [counts, vectors, paths, codes] = Default::default();
-        Self { opened: opened.clone(), name: name.into(), counts, vectors, paths, codes }
+        Self {
+            shared_dataset: shared_dataset.clone(),
+            name: name.into(),
+            counts,
+            vectors,
+            paths,
+            codes,
+        }
     }
 
     fn table(&self) -> Result<&reader::Vocab> {
-        Ok(self.opened.dataset.table(&self.name)?)
+        Ok(self.shared_dataset.dataset.table(&self.name)?)
     }
 
     /// Returns the array in `slot`, and fills it on first use. If `width` returns a width, the
@@ -47,19 +54,19 @@ impl Vocab {
     fn array<'py, T: Element + From<i8> + Copy + 'static>(
         &self,
         py: Python<'py>,
-        slot: &Cached,
+        slot: &LazyArray,
         width: fn(&reader::Vocab) -> reader::Result<Option<usize>>,
         append: Append<T>,
     ) -> Result<Bound<'py, PyAny>> {
-        let (opened, name) = (self.opened.clone(), self.name.clone());
-        let read = move |handle: Handle| {
-            let table = opened.dataset.table(&name)?;
+        let (shared_dataset, name) = (self.shared_dataset.clone(), self.name.clone());
+        let read = move |handle: TaskHandle| {
+            let table = shared_dataset.dataset.table(&name)?;
             // Read from the file first. That validates the manifest's numbers before they size an
             // allocation.
             table.ids().take(1).try_for_each(|id| append(table, id, &mut Vec::new()))?;
             let shape = Vec::from_iter([table.len()].into_iter().chain(width(table)?));
             let width = shape.get(1).map_or(1, |&width| width);
-            let mut values = room(table.len().saturating_mul(width))?;
+            let mut values = try_with_capacity(table.len().saturating_mul(width))?;
             for id in table.ids() {
                 append(table, id, &mut values)?;
                 values.resize((id as usize + 1) * width, T::from(-1));
@@ -78,7 +85,7 @@ impl Vocab {
     /// Returns the term of one id.
     fn term(&self, id: &Bound<PyAny>) -> Result<&str> {
         let table = self.table()?;
-        Ok(table.term(Numbered("id", table.len()).one(id)? as i32)?)
+        Ok(table.term(IndexParser("id", table.len()).unsigned_index(id)? as i32)?)
     }
 
     /// Returns the terms of a sequence of ids, or all terms in id order.
@@ -86,7 +93,7 @@ impl Vocab {
     fn terms(&self, ids: Option<&Bound<PyAny>>) -> Result<Vec<&str>> {
         let table = self.table()?;
         let term = |id| Ok(table.term(id)?);
-        match ids.map(|ids| Numbered("id", table.len()).many(ids)).transpose()? {
+        match ids.map(|ids| IndexParser("id", table.len()).indexes(ids)).transpose()? {
             Some(ids) => ids.into_iter().map(|id| term(id as i32)).collect(),
             None => table.ids().map(term).collect(),
         }
@@ -180,6 +187,6 @@ impl Vocab {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        (self.opened.object(py)?.getattr("table")?, (&self.name,)).into_pyobject(py)
+        (self.shared_dataset.to_python(py)?.getattr("table")?, (&self.name,)).into_pyobject(py)
     }
 }

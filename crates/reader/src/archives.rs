@@ -12,7 +12,7 @@ use crate::format::Checksum;
 use crate::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, SIZE};
 use crate::format::manifest::Manifest;
 use crate::mapping::Mapping;
-use crate::table::{Table, position};
+use crate::table::{Table, column_index};
 use crate::{Error, Result, once};
 
 #[derive(Debug)]
@@ -20,7 +20,7 @@ pub(crate) struct Archives {
     root: PathBuf,
     table: Table,
     /// The indexes of the columns of `table` that hold each archive's name and size.
-    listed: [usize; 2],
+    table_columns: [usize; 2],
     /// The indexes of the shard columns that hold a record's archive, offset, size and checksum.
     pub columns: [usize; 4],
     /// A slot for each archive. Allocated only after a read of `table` has validated its row count.
@@ -36,17 +36,20 @@ struct Archive {
 impl Archives {
     /// Returns `None` if the dataset stores its records in its own shards.
     pub fn new(folder: &Path, manifest: &Manifest, root: Option<PathBuf>) -> Result<Option<Self>> {
-        let Some(way) = &manifest.archive_folder else { return Ok(None) };
+        let Some(relative_path) = &manifest.archive_folder else { return Ok(None) };
         let missing = || Error::not_found("table", ARCHIVE, manifest.tables.keys().map(|t| &t[..]));
         let entry = manifest.tables.get(ARCHIVE).ok_or_else(missing)?;
-        let column = |name| position(&manifest.columns, name);
-        let root = root.unwrap_or_else(|| folder.join(way));
+        let column = |name| column_index(&manifest.columns, name);
+        let root = root.unwrap_or_else(|| folder.join(relative_path));
         Ok(Some(Self {
             // Canonicalise, so that the path does not lead through the dataset's folder, which a
             // build may replace.
             root: root.canonicalize().unwrap_or(root),
             table: Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)),
-            listed: [position(&entry.columns, "term")?, position(&entry.columns, SIZE)?],
+            table_columns: [
+                column_index(&entry.columns, "term")?,
+                column_index(&entry.columns, SIZE)?,
+            ],
             columns: [column(ARCHIVE)?, column(ARCHIVE_OFFSET)?, column(SIZE)?, column(CHECKSUM)?],
             opened: OnceLock::new(),
         }))
@@ -58,7 +61,7 @@ impl Archives {
         let number = number? as usize;
         if number >= self.table.len() {
             let (shard, row) = shards.shard_of(row)?;
-            return Err(shard.unreadable(row));
+            return Err(shard.damage_error(row));
         }
         let (archive, offset, size) = (self.archive(number)?, offset? as usize, size? as usize);
         let expected = Checksum(checksum? as u64);
@@ -70,13 +73,14 @@ impl Archives {
     }
 
     fn archive(&self, number: usize) -> Result<&Archive> {
-        let size = self.table.int(self.listed[1], number)? as u64;
+        let size = self.table.int(self.table_columns[1], number)? as u64;
         let all = || (0..self.table.len()).map(|_| OnceLock::new()).collect();
-        let slot = &once::get_or_make(&self.opened, all)[number];
+        let slot = &once::get_or_init_racy(&self.opened, all)[number];
         let archive = match slot.get() {
             Some(archive) => archive,
             None => {
-                let name = String::from_utf8_lossy(self.table.bytes(self.listed[0], number)?);
+                let name =
+                    String::from_utf8_lossy(self.table.bytes(self.table_columns[0], number)?);
                 let path = self.root.join(&*name);
                 check_size(&path, size)?;
                 let file = File::open(&path).map_err(|error| Error::io(&path, error))?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::Value;
 use crate::format::layout::{Chunk, Layout};
 use crate::format::manifest::{Column, Type};
-use crate::mapping::{Ahead, CheckedFile, ListValues, Lists, Offsets, Slice};
+use crate::mapping::{CheckedFile, ListValues, Lists, Offsets, PrefetchMode, Slice};
 
 #[derive(Debug)]
 pub(crate) enum Array {
@@ -50,7 +50,7 @@ impl Numbers {
     }
 
     #[inline]
-    fn one(&self, at: usize) -> Option<Value<'_>> {
+    fn scalar(&self, at: usize) -> Option<Value<'_>> {
         Some(match self {
             Self::I32(ListValues::I32(values)) => Value::Int(values.item(at)?.into()),
             Self::I64(values) => Value::Int(values.item(at)?),
@@ -72,13 +72,13 @@ impl Numbers {
     }
 
     #[inline]
-    fn ask(&self, span: Range<usize>, ahead: Ahead) {
+    fn prefetch(&self, span: Range<usize>, mode: PrefetchMode) {
         match self {
-            Self::I8(values) => values.ask(span, ahead),
-            Self::I32(values) => values.ask(span, ahead),
-            Self::I64(values) => values.ask(span, ahead),
-            Self::F32(values) => values.ask(span, ahead),
-            Self::F64(values) => values.ask(span, ahead),
+            Self::I8(values) => values.prefetch(span, mode),
+            Self::I32(values) => values.prefetch(span, mode),
+            Self::I64(values) => values.prefetch(span, mode),
+            Self::F32(values) => values.prefetch(span, mode),
+            Self::F64(values) => values.prefetch(span, mode),
         }
     }
 }
@@ -86,7 +86,7 @@ impl Numbers {
 /// Returns the positions of the items `part` of the list at `span`, clamped to that list. For
 /// example, `1..9` of `10..14` is `11..14`.
 #[inline(always)]
-pub(crate) fn within(span: Range<usize>, part: Range<usize>) -> Range<usize> {
+pub(crate) fn subrange(span: Range<usize>, part: Range<usize>) -> Range<usize> {
     span.start + part.start.min(span.len())..span.start + part.end.min(span.len())
 }
 
@@ -96,7 +96,7 @@ impl Array {
     #[inline]
     pub(crate) fn get(&self, row: usize) -> Option<Value<'_>> {
         match self {
-            Self::Scalars(numbers) => numbers.one(row),
+            Self::Scalars(numbers) => numbers.scalar(row),
             Self::Bytes { is_text: false, .. } => self.bytes(row).map(Value::Bytes),
             Self::Bytes { .. } => std::str::from_utf8(self.bytes(row)?).ok().map(Value::Text),
             _ => self.part(row, 0..usize::MAX),
@@ -106,7 +106,7 @@ impl Array {
     /// Returns the items `part` of a list. The other items are neither read nor checked.
     #[inline]
     pub(crate) fn part(&self, row: usize, part: Range<usize>) -> Option<Value<'_>> {
-        let span = within(self.span(row)?, part);
+        let span = subrange(self.span(row)?, part);
         match self {
             Self::Lists(lists) => lists.values.get(span).map(Value::Ids),
             Self::Ragged(_, numbers) | Self::Fixed(_, numbers) => numbers.list(span),
@@ -138,24 +138,26 @@ impl Array {
     /// Prefetches what [`Self::get`] reads first: the row's offsets if it has any, otherwise its
     /// values.
     #[inline]
-    pub(crate) fn ask(&self, row: usize, ahead: Ahead) {
+    pub(crate) fn prefetch(&self, row: usize, mode: PrefetchMode) {
         match self {
-            Self::Scalars(numbers) => numbers.ask(row..row + 1, ahead),
+            Self::Scalars(numbers) => numbers.prefetch(row..row + 1, mode),
             Self::Bytes { offsets, .. }
             | Self::Lists(Lists { offsets, .. })
-            | Self::Ragged(offsets, _) => offsets.starts.ask(row..row + 2, ahead),
-            Self::Fixed(length, numbers) => numbers.ask(row * length..(row + 1) * length, ahead),
+            | Self::Ragged(offsets, _) => offsets.starts.prefetch(row..row + 2, mode),
+            Self::Fixed(length, numbers) => {
+                numbers.prefetch(row * length..(row + 1) * length, mode)
+            }
         }
     }
 
     /// Prefetches the values at `span`.
     #[inline]
-    pub(crate) fn ask_values(&self, span: Range<usize>, ahead: Ahead) {
+    pub(crate) fn prefetch_values(&self, span: Range<usize>, mode: PrefetchMode) {
         match self {
-            Self::Bytes { bytes, .. } => bytes.ask(span, ahead),
-            Self::Lists(lists) => lists.values.ask(span, ahead),
+            Self::Bytes { bytes, .. } => bytes.prefetch(span, mode),
+            Self::Lists(lists) => lists.values.prefetch(span, mode),
             Self::Scalars(numbers) | Self::Ragged(_, numbers) | Self::Fixed(_, numbers) => {
-                numbers.ask(span, ahead)
+                numbers.prefetch(span, mode)
             }
         }
     }
@@ -164,7 +166,7 @@ impl Array {
     /// Returns `None` if the layout does not match the column or the file.
     ///
     /// `number` is the column's index, and `offsets` the index of its offsets column, if any.
-    pub(crate) fn of_column(
+    pub(crate) fn for_column(
         file: &Arc<CheckedFile>,
         layout: &Layout,
         column: &Column,

@@ -77,7 +77,7 @@ pub enum Error {
         cause: String,
     },
     /// The dataset has no split, column or table of this name.
-    #[error("the dataset has no {what} {name:?}{}", others(what, known))]
+    #[error("the dataset has no {what} {name:?}{}", known_names_hint(what, known))]
     #[non_exhaustive]
     NotFound {
         /// What was looked for, such as `split`.
@@ -129,7 +129,7 @@ pub enum Error {
     },
 }
 
-fn others(what: &str, known: &[String]) -> String {
+fn known_names_hint(what: &str, known: &[String]) -> String {
     match (what, known) {
         ("table", []) => ", nor any other table of terms. Compile with --vocab".into(),
         _ => format!("; it has: {}", known.join(", ")),
@@ -144,7 +144,7 @@ impl Error {
     }
 
     /// Creates the error for a file that a manifest lists but that cannot be opened.
-    pub(crate) fn opening(path: &Path, source: io::Error) -> Self {
+    pub(crate) fn open_failed(path: &Path, source: io::Error) -> Self {
         match source.kind() {
             io::ErrorKind::NotFound => Self::damaged(path, "the file is missing"),
             io::ErrorKind::InvalidData => Self::damaged(path, source),

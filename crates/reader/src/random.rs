@@ -23,12 +23,12 @@ pub(crate) struct Key(pub u64);
 
 impl Key {
     pub fn new(seed: u64, epoch: u64, purpose: Purpose) -> Self {
-        Self(0).at(seed).at(epoch).at(purpose as u64)
+        Self(0).derive(seed).derive(epoch).derive(purpose as u64)
     }
 
     /// Derives the key at index `number` of this key's sequence.
     #[inline(always)]
-    pub fn at(self, number: u64) -> Self {
+    pub fn derive(self, number: u64) -> Self {
         let state = self.0.wrapping_add(number.wrapping_add(1).wrapping_mul(0x2d35_8dcc_aa6c_78a5));
         let product = u128::from(state) * u128::from(state ^ 0x8bb8_4b93_962e_acc9);
         Self(product as u64 ^ (product >> 64) as u64)
@@ -72,7 +72,9 @@ impl Permutation {
             bits,
             rows: len.max(16).div_ceil(1 << bits),
             rounds: if len < SMALL { SMALL_ROUNDS } else { ROUNDS },
-            keys: std::array::from_fn(|round| [0, 1].map(|half| key.at(2 * round as u64 + half))),
+            keys: std::array::from_fn(|round| {
+                [0, 1].map(|half| key.derive(2 * round as u64 + half))
+            }),
         }
     }
 
@@ -112,13 +114,13 @@ impl Permutation {
     /// Returns the step that `round` adds to the row, given the column.
     #[inline(always)]
     fn down(&self, round: usize, column: usize) -> usize {
-        self.keys[round][0].at(column as u64).below(self.rows)
+        self.keys[round][0].derive(column as u64).below(self.rows)
     }
 
     /// Returns the step that `round` adds to the column, given the row. Only the low bits matter.
     #[inline(always)]
     fn across(&self, round: usize, row: usize) -> usize {
-        self.keys[round][1].at(row as u64).0 as usize
+        self.keys[round][1].derive(row as u64).0 as usize
     }
 
     #[inline(always)]
@@ -206,7 +208,7 @@ mod tests {
     #[test]
     fn a_key_gives_the_sequence_of_another_implementation_of_wyrand() {
         let mut other = fastrand::Rng::with_seed(1_234_567);
-        assert!((0..100).all(|number| Key(1_234_567).at(number).0 == other.u64(..)));
+        assert!((0..100).all(|number| Key(1_234_567).derive(number).0 == other.u64(..)));
     }
 
     #[test]

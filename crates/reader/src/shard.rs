@@ -38,7 +38,7 @@ impl Shard {
         }
         let file = Arc::new(CheckedFile::new(Mapping::new(&file, &path)?, &layout));
         let arrays = offsets_columns(columns).into_iter().enumerate().map(|(index, offsets)| {
-            Array::of_column(&file, &layout, &columns[index], index, offsets).ok_or_else(|| {
+            Array::for_column(&file, &layout, &columns[index], index, offsets).ok_or_else(|| {
                 let name = &columns[index].name;
                 Error::damaged(&path, format!("its column {name:?} is not as the manifest says"))
             })
@@ -79,7 +79,7 @@ impl Shard {
     /// Returns the row group that holds `row`, and the row's index in that group.
     #[inline]
     pub fn group_of(&self, row: usize) -> Result<(usize, usize)> {
-        self.groups.find(row).ok_or_else(|| self.unreadable(row))
+        self.groups.find(row).ok_or_else(|| self.damage_error(row))
     }
 
     /// Returns the positions of the file's chunks.
@@ -131,13 +131,13 @@ impl Shard {
     #[inline]
     pub fn get(&self, column: usize, row: usize) -> Result<Value<'_>> {
         let value = self.find(column, row).and_then(|(array, row)| array.get(row));
-        value.ok_or_else(|| self.unreadable(row))
+        value.ok_or_else(|| self.damage_error(row))
     }
 
     /// Returns the number of numbers or bytes at `row` of a mapped column. Reads only offsets.
-    pub fn count(&self, column: usize, row: usize) -> Result<usize> {
+    pub fn value_len(&self, column: usize, row: usize) -> Result<usize> {
         let span = self.find(column, row).and_then(|(array, row)| array.span(row));
-        span.map(|span| span.len()).ok_or_else(|| self.unreadable(row))
+        span.map(|span| span.len()).ok_or_else(|| self.damage_error(row))
     }
 
     /// Returns the array that holds a row, and the row's index in that array.
@@ -153,8 +153,8 @@ impl Shard {
     }
 
     #[cold]
-    pub(crate) fn unreadable(&self, row: usize) -> Error {
-        let cause = match self.file.failed() {
+    pub(crate) fn damage_error(&self, row: usize) -> Error {
+        let cause = match self.file.failed_range() {
             Some(bytes) => {
                 format!("its bytes {} to {} fail their checksum", bytes.start, bytes.end)
             }
@@ -167,7 +167,7 @@ impl Shard {
 /// Opens a file, checks its size and footer, and parses its layout. Reads the footer through the
 /// descriptor, which for many shards is far cheaper than through the mapping.
 fn read_layout(path: &Path, entry: &File) -> Result<(fs::File, Layout)> {
-    let mut file = folder::open(path).map_err(|error| Error::opening(path, error))?;
+    let mut file = folder::open(path).map_err(|error| Error::open_failed(path, error))?;
     let io = |error| Error::io(path, error);
     let size = file.metadata().map_err(io)?.len();
     if size != entry.bytes {

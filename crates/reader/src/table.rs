@@ -8,18 +8,18 @@ use crate::row_index::RowIndex;
 use crate::{Error, Result, Shard, Value};
 
 /// Returns the index of the mapped column `name`.
-pub(crate) fn position(columns: &[manifest::Column], name: &str) -> Result<usize> {
+pub(crate) fn column_index(columns: &[manifest::Column], name: &str) -> Result<usize> {
     let found = columns.iter().position(|column| column.mapped && column.name == name);
     found.ok_or_else(|| {
         if columns.iter().all(|column| !column.mapped) {
-            return unmapped();
+            return no_mapped_columns_error();
         }
         let mapped = columns.iter().filter(|column| column.mapped);
         Error::not_found("mapped column", name, mapped.map(|column| &column.name[..]))
     })
 }
 
-pub(crate) fn unmapped() -> Error {
+pub(crate) fn no_mapped_columns_error() -> Error {
     Error::request(
         "this dataset has no mapped column. If it is a compressed export, unpack it with \
          `shardc compile table DATASET -o OUT`",
@@ -56,7 +56,7 @@ impl Table {
         let (shard, row) = self.shard_of(row)?;
         match shard.find(column, row).and_then(|(array, row)| array.get(row)) {
             Some(Value::Int(number)) => Ok(number),
-            _ => Err(shard.unreadable(row)),
+            _ => Err(shard.damage_error(row)),
         }
     }
 
@@ -65,7 +65,7 @@ impl Table {
     pub(crate) fn bytes(&self, column: usize, row: usize) -> Result<&[u8]> {
         let (shard, row) = self.shard_of(row)?;
         let bytes = shard.find(column, row).and_then(|(array, row)| array.bytes(row));
-        bytes.ok_or_else(|| shard.unreadable(row))
+        bytes.ok_or_else(|| shard.damage_error(row))
     }
 
     /// Returns the shard that holds `row`, and the row's index in that shard.

@@ -46,7 +46,9 @@ impl TermTables {
     ) -> Result<Option<String>> {
         for name in names {
             let agree = match (self.find(name), other.find(name)) {
-                (Some(a), Some(b)) => a.agrees_with(b, tree && a.has_tree() && b.has_tree())?,
+                (Some(a), Some(b)) => {
+                    a.is_compatible_with(b, tree && a.has_tree() && b.has_tree())?
+                }
                 (a, b) => a.is_none() && b.is_none(),
             };
             if !agree {

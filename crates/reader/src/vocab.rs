@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 
 use crate::array::{Array, Numbers};
 use crate::format::{Checksum, manifest};
-use crate::table::{Table, position};
+use crate::table::{Table, column_index};
 use crate::{Error, Ids, Result, Role, Shard, Value};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 without gaps.
@@ -67,15 +67,15 @@ impl<'a> Vectors<'a> {
     }
 
     /// Returns the error for an `id` whose vector cannot be read.
-    pub fn unreadable(self, id: i32) -> Error {
-        self.shard.unreadable(id as usize)
+    pub fn damage_error(self, id: i32) -> Error {
+        self.shard.damage_error(id as usize)
     }
 }
 
 impl Vocab {
     pub(crate) fn new(folder: &Path, entry: &manifest::Table) -> Result<Self> {
         let table = Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file));
-        let column = |name| position(&entry.columns, name);
+        let column = |name| column_index(&entry.columns, name);
         let size = |column: &manifest::Column| column.length().filter(|&size| size > 0);
         Ok(Self {
             terms: column("term")?,
@@ -168,7 +168,7 @@ impl Vocab {
         let by_term = match self.by_term.get() {
             Some(by_term) => by_term,
             None => {
-                let by_term = self.index()?;
+                let by_term = self.build_index()?;
                 self.by_term.get_or_init(|| by_term)
             }
         };
@@ -200,7 +200,7 @@ impl Vocab {
     /// Returns the number of entries without the trailing specials that were added to the
     /// embeddings, which have zero vectors.
     #[doc(hidden)]
-    pub fn own_vectors(&self) -> Result<i32> {
+    pub fn len_without_added_specials(&self) -> Result<i32> {
         let mut end = self.len() as i32;
         while self.vectors.is_some()
             && self.is_special(end - 1)
@@ -218,7 +218,7 @@ impl Vocab {
 
     /// Returns whether each id has the same term and role in both vocabularies, and with `tree` the
     /// same path and code.
-    pub(crate) fn agrees_with(&self, other: &Self, tree: bool) -> Result<bool> {
+    pub(crate) fn is_compatible_with(&self, other: &Self, tree: bool) -> Result<bool> {
         if (self.len(), &self.specials, &self.template)
             != (other.len(), &other.specials, &other.template)
         {
@@ -237,7 +237,7 @@ impl Vocab {
         Ok(true)
     }
 
-    fn index(&self) -> Result<HashTable<i32>> {
+    fn build_index(&self) -> Result<HashTable<i32>> {
         // Read every term first. That validates the manifest's length before it sizes an
         // allocation.
         let hashes = self.ids().map(|id| Ok(self.hasher.hash_one(self.term(id)?)));
@@ -275,6 +275,6 @@ impl Vocab {
         let row = usize::try_from(id).ok().filter(|&row| row < len);
         let row = row.ok_or(Error::OutOfRange { what: "id", index: id.into(), len })?;
         let (shard, row) = self.table.shard_of(row)?;
-        pick(shard.get(column, row)?).ok_or_else(|| shard.unreadable(row))
+        pick(shard.get(column, row)?).ok_or_else(|| shard.damage_error(row))
     }
 }

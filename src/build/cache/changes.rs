@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use shardc_reader::Error;
 use shardc_reader::format::manifest::Manifest;
 
-use super::inputs::{Listed, read_inputs};
-use crate::printing::listed;
+use super::inputs::{RecordedInput, read_inputs};
+use crate::printing::join_truncated;
 
-pub(super) fn of_fault(error: &Error, folder: &Path) -> String {
+pub(super) fn describe_damage(error: &Error, folder: &Path) -> String {
     match error {
         Error::Damaged { path, cause, .. } => {
             format!("{} was damaged ({cause})", path.strip_prefix(folder).unwrap_or(path).display())
@@ -35,16 +35,16 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
     match (&old.view, &new.view) {
         (None, None) if old.kind != new.kind => return vec![format!("its kind was {}", old.kind)],
         (None, None) => {}
-        (Some(_), Some(_)) => changes.extend(of_flags(&json!(old.view), &json!(new.view))),
+        (Some(_), Some(_)) => changes.extend(flag_changes(&json!(old.view), &json!(new.view))),
         (Some(view), None) => changes.push(format!("--view was {}", view.spec)),
         (None, Some(view)) => changes.push(format!("--view {} is new", view.spec)),
     }
-    changes.extend(of_flags(&old.options, &new.options));
+    changes.extend(flag_changes(&old.options, &new.options));
     // Removes duplicates: both the options and the view report a changed shard size.
-    let mut said = BTreeSet::new();
-    changes.retain(|change| said.insert(change.clone()));
+    let mut seen = BTreeSet::new();
+    changes.retain(|change| seen.insert(change.clone()));
     if let (Ok(before), Ok(now)) = (inputs_before, inputs) {
-        changes.extend(of_inputs(&before, &now));
+        changes.extend(input_changes(&before, &now));
     }
     if changes.is_empty() && old.fingerprint != new.fingerprint {
         changes.push(
@@ -55,7 +55,7 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
 }
 
 /// Compares two JSON objects key by key, and reports each key as its command-line flag.
-fn of_flags(old: &Value, new: &Value) -> Vec<String> {
+fn flag_changes(old: &Value, new: &Value) -> Vec<String> {
     let keys = [old, new].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys());
     let change = |key: &String| {
         let flag = match &key[..] {
@@ -67,16 +67,21 @@ fn of_flags(old: &Value, new: &Value) -> Vec<String> {
             "compression" => "compress",
             key => key,
         };
-        format!("--{} was {} and is {}", flag.replace('_', "-"), shown(&old[key]), shown(&new[key]))
+        format!(
+            "--{} was {} and is {}",
+            flag.replace('_', "-"),
+            format_value(&old[key]),
+            format_value(&new[key])
+        )
     };
     BTreeSet::from_iter(keys).into_iter().filter(|&key| old[key] != new[key]).map(change).collect()
 }
 
-fn shown(value: &Value) -> String {
-    let pair = |(name, value): (&String, &Value)| format!("{name}={}", shown(value));
+fn format_value(value: &Value) -> String {
+    let pair = |(name, value): (&String, &Value)| format!("{name}={}", format_value(value));
     let item = |item: &Value| match item.as_array() {
-        Some(pair) => Vec::from_iter(pair.iter().map(shown)).join("="),
-        None => shown(item),
+        Some(pair) => Vec::from_iter(pair.iter().map(format_value)).join("="),
+        None => format_value(item),
     };
     match value {
         Value::String(text) => text.clone(),
@@ -89,9 +94,9 @@ fn shown(value: &Value) -> String {
     }
 }
 
-fn of_inputs(old: &[Listed], new: &[Listed]) -> Vec<String> {
+fn input_changes(old: &[RecordedInput], new: &[RecordedInput]) -> Vec<String> {
     // A file may be given several times.
-    fn by_name(inputs: &[Listed]) -> HashMap<&str, Vec<&Listed>> {
+    fn by_name(inputs: &[RecordedInput]) -> HashMap<&str, Vec<&RecordedInput>> {
         let mut all = HashMap::<_, Vec<_>>::new();
         inputs.iter().for_each(|input| all.entry(&*input.name).or_default().push(input));
         all
@@ -118,7 +123,8 @@ fn of_inputs(old: &[Listed], new: &[Listed]) -> Vec<String> {
         (repeated, "given more or less often"),
     ];
     let all = all.into_iter().filter(|(names, _)| !names.is_empty());
-    let mut changes = Vec::from_iter(all.map(|(names, how)| format!("{how}: {}", listed(names))));
+    let mut changes =
+        Vec::from_iter(all.map(|(names, how)| format!("{how}: {}", join_truncated(names))));
     if changes.is_empty() && old != new {
         changes.push("the inputs are in another order".into());
     }

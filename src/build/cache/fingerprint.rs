@@ -8,13 +8,13 @@ use crate::vocab::Imported;
 use crate::{Kind, Options};
 
 /// Everything but the inputs that determines a build's output.
-pub(in crate::build) struct Identity {
+pub(in crate::build) struct Fingerprinter {
     pub kind: &'static str,
     /// The options as the manifest records them. They contain no paths, so that a project can move.
     pub options: Value,
 }
 
-impl Identity {
+impl Fingerprinter {
     pub fn new(kind: Kind, options: &Options, imported: &Imported) -> Self {
         let mut options = json!(options);
         options["vocab"] = imported.identity();
@@ -24,8 +24,8 @@ impl Identity {
     }
 
     /// Returns the fingerprint of the whole build, given its data fingerprint.
-    pub fn fingerprint(&self, of_data: &str) -> String {
-        digits(&json!([BUILDER, self.options, of_data]))
+    pub fn fingerprint(&self, data_fingerprint: &str) -> String {
+        digits(&json!([BUILDER, self.options, data_fingerprint]))
     }
 
     /// Hashes the inputs (one digest each) and the options that affect the rows.
@@ -49,7 +49,7 @@ impl Identity {
         hasher.write(call.to_string().as_bytes());
         for (input, digest) in context.inputs.iter().zip(digests) {
             let (split, class) = (&context.splits[input.split], input.origin.class.as_deref());
-            let facts = (split, input.label(), class, digest.size, digest.crc);
+            let facts = (split, input.name_with_member(), class, digest.size, digest.crc);
             hasher.write(&serde_json::to_vec(&facts).expect("it has only strings and numbers"));
             if input.origin.has_success_marker {
                 hasher.write(markers::SUCCESS.as_bytes());

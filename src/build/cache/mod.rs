@@ -11,98 +11,100 @@ use rayon::prelude::*;
 use shardc_reader::Shard;
 use shardc_reader::format::manifest::{File, Manifest};
 
-use super::export::Job;
+use super::export::ExportJob;
 use super::{BUILDER, Context, Meter, Stage, Staging, card};
 use crate::Result;
-pub(super) use fingerprint::Identity;
-pub(super) use stamp::{Call, Stamp};
+pub(super) use fingerprint::Fingerprinter;
+pub(super) use stamp::{Invocation, Stamp};
 
 /// The dataset that is already in the output folder.
-pub(super) struct Cached {
+pub(super) struct CachedDataset {
     folder: PathBuf,
     manifest: Option<Manifest>,
     /// A description of the first missing or damaged file. Until [`Self::verify_files`] runs, only
     /// sizes and footers have been checked.
-    fault: Option<String>,
+    damage: Option<String>,
     pub stamp: Stamp,
 }
 
-impl Cached {
+impl CachedDataset {
     pub fn open(folder: &Path) -> Self {
-        let (manifest, fault) = match Manifest::read(folder) {
-            Ok(manifest) if manifest.is_altered => (None, manifest.check_bytes(folder).err()),
+        let (manifest, damage) = match Manifest::read(folder) {
+            Ok(manifest) if manifest.is_altered => (None, manifest.verify_checksum(folder).err()),
             Ok(manifest) => {
-                let fault = check_files(folder, &manifest).err();
-                (Some(manifest), fault)
+                let damage = check_files(folder, &manifest).err();
+                (Some(manifest), damage)
             }
             Err(error) => (None, Some(error)),
         };
-        let fault = fault.map(|error| changes::of_fault(&error, folder));
-        let mut cached = Self { folder: folder.into(), manifest, fault, stamp: Stamp::default() };
-        if let Some(manifest) = cached.whole() {
+        let damage = damage.map(|error| changes::describe_damage(&error, folder));
+        let mut cached = Self { folder: folder.into(), manifest, damage, stamp: Stamp::default() };
+        if let Some(manifest) = cached.intact_manifest() {
             cached.stamp = Stamp::read(folder, &manifest.fingerprint);
         }
         cached
     }
 
     /// Returns the folder and manifest, even if other files are damaged.
-    pub fn listing(&self) -> Option<(&Path, &Manifest)> {
+    pub fn folder_and_manifest(&self) -> Option<(&Path, &Manifest)> {
         Some((&self.folder, self.manifest.as_ref()?))
     }
 
     /// Returns the manifest, unless a file is known to be missing or damaged.
-    pub fn whole(&self) -> Option<&Manifest> {
-        self.manifest.as_ref().filter(|_| self.fault.is_none())
+    pub fn intact_manifest(&self) -> Option<&Manifest> {
+        self.manifest.as_ref().filter(|_| self.damage.is_none())
     }
 
     /// Returns the dataset's fingerprint if this build, followed by `export`, would give the same
     /// one. Hashes only the inputs whose version tags have changed, and only if everything else
     /// matches.
-    pub fn current(
+    pub fn matching_fingerprint(
         &self,
-        identity: &Identity,
+        fingerprinter: &Fingerprinter,
         context: &Context,
-        export: Option<Job>,
+        export: Option<ExportJob>,
     ) -> Result<Option<String>> {
-        let wanted = (BUILDER, &identity.options, &export.map(|job| job.record()));
-        let old = self.whole().filter(|old| {
+        let wanted = (BUILDER, &fingerprinter.options, &export.map(|job| job.manifest_entry()));
+        let old = self.intact_manifest().filter(|old| {
             ((&*old.builder_version, old.builder_revision), &old.options, &old.view) == wanted
         });
         let Some(old) = old else { return Ok(None) };
-        let Ok(listed) = inputs::read_inputs(&self.folder, old) else { return Ok(None) };
+        let Ok(recorded) = inputs::read_inputs(&self.folder, old) else { return Ok(None) };
         let (inputs, meter) = (context.inputs, context.meter);
-        if !inputs.iter().map(|input| input.size).eq(listed.iter().map(|old| old.digest.size)) {
+        if !inputs.iter().map(|input| input.size).eq(recorded.iter().map(|old| old.digest.size)) {
             return Ok(None);
         }
 
-        let is_known = |number: usize| self.stamp.vouches_for(number, &inputs[number]);
+        let is_known = |number: usize| self.stamp.is_input_unchanged(number, &inputs[number]);
         let touched = (0..inputs.len()).filter(|&number| !is_known(number));
         meter.start(Stage::Check, touched.map(|number| inputs[number].size).sum());
         let digests = (0..inputs.len()).into_par_iter().map(|number| {
-            meter.check()?;
+            meter.check_cancelled()?;
             match is_known(number) {
-                true => Ok(listed[number].digest),
-                false => context.source.digest(context.files(), number, &|n| meter.advance(n)),
+                true => Ok(recorded[number].digest),
+                false => {
+                    context.source.digest(context.source_inputs(), number, &|n| meter.advance(n))
+                }
             }
         });
         let digests: Vec<Result<_>> = context.threads.install(|| digests.collect());
         let digests = digests.into_iter().collect::<Result<Vec<_>>>()?;
-        let rows = identity.fingerprint(&identity.data_fingerprint(context, &digests));
+        let rows = fingerprinter.fingerprint(&fingerprinter.data_fingerprint(context, &digests));
         let new = export.map(|job| job.fingerprint(&rows)).unwrap_or(rows);
         Ok(Some(new).filter(|new| *new == old.fingerprint))
     }
 
     /// Returns whether the dataset's files are undamaged, reading only those whose version tags
     /// have changed. If they are, saves `stamp` with their current version tags.
-    pub fn confirm(
+    pub fn verify_files(
         &mut self,
         mut stamp: Stamp,
         staging: &Staging,
         threads: &rayon::ThreadPool,
         meter: &Meter,
     ) -> Result<bool> {
-        let Some(manifest) = self.whole() else { return Ok(false) };
-        stamp.mark_files(&self.folder, manifest);
+        let Some(manifest) = self.intact_manifest() else { return Ok(false) };
+        stamp.record_version_tags(&self.folder, manifest);
         let is_known = |number: usize| {
             stamp.files[number].is_some()
                 && self.stamp.files.get(number) == Some(&stamp.files[number])
@@ -112,26 +114,26 @@ impl Cached {
         if !touched.is_empty() {
             meter.start(Stage::Check, touched.iter().map(|(file, _)| file.bytes).sum());
         }
-        let fault_in = |&(file, columns): &(&File, _)| {
+        let find_damage = |&(file, columns): &(&File, _)| {
             meter.advance(file.bytes).ok()?;
             Shard::open(&self.folder, file, columns)
                 .and_then(|shard| shard.check(file, columns))
                 .err()
         };
-        let fault = threads.install(|| touched.par_iter().find_map_first(fault_in));
-        meter.check()?;
-        self.fault = fault.map(|error| changes::of_fault(&error, &self.folder));
-        if self.fault.is_none() && stamp != self.stamp {
+        let damage = threads.install(|| touched.par_iter().find_map_first(find_damage));
+        meter.check_cancelled()?;
+        self.damage = damage.map(|error| changes::describe_damage(&error, &self.folder));
+        if self.damage.is_none() && stamp != self.stamp {
             stamp.write(staging.scratch(), &self.folder);
         }
-        Ok(self.fault.is_none())
+        Ok(self.damage.is_none())
     }
 
     /// Lists the reasons why the dataset `new`, in `folder`, replaces this one.
     pub fn changes(&self, folder: &Path, new: &Manifest) -> Vec<String> {
         let old = self.manifest.as_ref();
         let found = old.map(|old| changes::between((&self.folder, old), (folder, new)));
-        let mut changes = Vec::from_iter(found.into_iter().flatten().chain(self.fault.clone()));
+        let mut changes = Vec::from_iter(found.into_iter().flatten().chain(self.damage.clone()));
         if changes.is_empty() {
             changes.push("its table of inputs was damaged".into());
         }

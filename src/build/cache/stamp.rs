@@ -17,32 +17,36 @@ use crate::input::{Input, Listing, State, Watch};
 use crate::{Kind, Options, vocab};
 
 /// Identifies one invocation of the compiler by its arguments and the files that they match.
-pub(in crate::build) struct Call {
+pub(in crate::build) struct Invocation {
     /// A hash of the arguments, except those that cannot change the result.
-    pub arguments: u64,
+    pub args_hash: u64,
     /// A hash of the arguments and the files' version tags. `None` if a file has no version tag.
-    with_files: Option<u64>,
+    args_and_files_hash: Option<u64>,
     /// The ancestors of all absolute paths in the arguments, children before parents. The stamp
     /// stores an index into this list in place of a folder.
     folders: Vec<String>,
 }
 
-impl Call {
+impl Invocation {
     pub fn new(kind: Kind, given: &Options, output: &Path, listing: &Listing) -> Self {
         let mut hasher = twox_hash::XxHash3_64::new();
         let options = Options { threads: None, memory: None, force: false, ..given.clone() };
         let current = std::env::current_dir().unwrap_or_default();
         (BUILDER, kind.name(), format!("{options:?}"), output, &current).hash(&mut hasher);
-        let arguments = hasher.finish();
+        let args_hash = hasher.finish();
 
-        let others = vocab::files(given);
+        let others = vocab::import_paths(given);
         let paths = given.arguments().map(|(_, path)| path).chain(given.root.as_deref());
         let paths = paths.chain(others.iter().map(PathBuf::as_path)).chain([output, &current]);
         let folders = paths.filter(|path| path.is_absolute()).flat_map(Path::ancestors);
         let folders = folders.filter(|folder| folder.parent().is_some()).filter_map(Path::to_str);
         let folders = BTreeSet::from_iter(folders.map(|folder| folder.trim_end_matches('/')));
         let folders = folders.into_iter().rev().map(String::from).collect();
-        Self { arguments, with_files: listing.hash(&mut hasher).map(|()| hasher.finish()), folders }
+        Self {
+            args_hash,
+            args_and_files_hash: listing.hash(&mut hasher).map(|()| hasher.finish()),
+            folders,
+        }
     }
 
     /// Replaces the folders of absolute paths in `text` with their indices. Returns `None` if a
@@ -96,29 +100,30 @@ struct StampedCall {
 
 impl Stamp {
     /// Creates a stamp that records no inputs, such as an export's.
-    pub fn of(fingerprint: &str) -> Self {
+    pub fn empty(fingerprint: &str) -> Self {
         Self { fingerprint: fingerprint.into(), ..Self::default() }
     }
 
     /// Creates a build's stamp, still without the version tags of the dataset's own files.
     pub fn new(
         fingerprint: &str,
-        call: &Call,
+        call: &Invocation,
         watch: &Watch,
         inputs: &[Input],
         notes: &[String],
     ) -> Self {
         let stamped = || {
-            let hide =
-                |(path, mark): (PathBuf, u64)| Some((call.hide_paths(path.to_str()?)?, mark));
+            let hide = |(path, version_tag): (PathBuf, u64)| {
+                Some((call.hide_paths(path.to_str()?)?, version_tag))
+            };
             Some(StampedCall {
-                hash: call.with_files?,
-                others: watch.marks()?.into_iter().map(hide).collect::<Option<_>>()?,
+                hash: call.args_and_files_hash?,
+                others: watch.tags()?.into_iter().map(hide).collect::<Option<_>>()?,
                 notes: notes.iter().map(|note| call.hide_paths(note)).collect::<Option<_>>()?,
             })
         };
         let inputs = inputs.iter().map(|input| input.state.mark()).collect();
-        Self { call: stamped(), inputs, ..Self::of(fingerprint) }
+        Self { call: stamped(), inputs, ..Self::empty(fingerprint) }
     }
 
     /// Reads the stamp in `output`. Returns an empty one if it is unreadable or has another
@@ -128,7 +133,7 @@ impl Stamp {
         let stamp = serde_json::from_slice::<Self>(&json).ok();
         stamp
             .filter(|stamp| stamp.fingerprint == fingerprint)
-            .unwrap_or_else(|| Self::of(fingerprint))
+            .unwrap_or_else(|| Self::empty(fingerprint))
     }
 
     /// Writes the stamp to `scratch` and renames it into `dataset`. Ignores errors.
@@ -138,24 +143,28 @@ impl Stamp {
     }
 
     /// Records the current version tags of the files of the dataset in `folder`.
-    pub fn mark_files(&mut self, folder: &Path, manifest: &Manifest) {
-        let mark = |path: &str| State::of_output(&folder.join(path).metadata().ok()?).mark();
-        self.files = manifest.files().map(|(file, _)| mark(&file.path)).collect();
+    pub fn record_version_tags(&mut self, folder: &Path, manifest: &Manifest) {
+        let version_tag = |path: &str| State::of_output(&folder.join(path).metadata().ok()?).mark();
+        self.files = manifest.files().map(|(file, _)| version_tag(&file.path)).collect();
     }
 
     /// Returns the stored notes if `call` is the stamped invocation and none of its files has
     /// changed.
-    pub fn notes_of(&self, call: &Call) -> Option<Vec<String>> {
-        let stamped = self.call.as_ref().filter(|stamped| Some(stamped.hash) == call.with_files)?;
-        let restore =
-            |(path, mark): &(String, u64)| Some((call.restore_paths(path)?.into(), *mark));
+    pub fn notes_if_unchanged(&self, call: &Invocation) -> Option<Vec<String>> {
+        let stamped =
+            self.call.as_ref().filter(|stamped| Some(stamped.hash) == call.args_and_files_hash)?;
+        let restore = |(path, version_tag): &(String, u64)| {
+            Some((call.restore_paths(path)?.into(), *version_tag))
+        };
         let others = stamped.others.iter().map(restore).collect::<Option<Vec<_>>>()?;
         let notes = stamped.notes.iter().map(|note| call.restore_paths(note));
-        Watch::finds(&others).then(|| notes.collect())?
+        Watch::tags_match(&others).then(|| notes.collect())?
     }
 
     /// Returns whether `input` has the version tag that was recorded for input `number`.
-    pub fn vouches_for(&self, number: usize, input: &Input) -> bool {
-        self.inputs.get(number).is_some_and(|mark| mark.is_some() && *mark == input.state.mark())
+    pub fn is_input_unchanged(&self, number: usize, input: &Input) -> bool {
+        self.inputs
+            .get(number)
+            .is_some_and(|version_tag| version_tag.is_some() && *version_tag == input.state.mark())
     }
 }

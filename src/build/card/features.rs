@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use shardc_reader::format::manifest::{LABEL, Manifest};
 use shardc_reader::{Shard, Value as Cell};
 
-use crate::printing::is_active;
+use crate::printing::is_terminal_control;
 use crate::{Result, stock};
 
 /// Renders the YAML key `dataset_info`, which must list every column. Returns an empty string if
@@ -44,11 +44,12 @@ pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String>
 /// treats as line breaks.
 fn as_yaml(mut value: Value) -> String {
     value.sort_all_objects();
-    let escape =
-        |c: char| match is_active(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '<') {
-            true => format!("\\u{:04x}", u32::from(c)),
-            false => c.into(),
-        };
+    let escape = |c: char| match is_terminal_control(c)
+        || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '<')
+    {
+        true => format!("\\u{:04x}", u32::from(c)),
+        false => c.into(),
+    };
     value.to_string().chars().map(escape).collect()
 }
 
@@ -76,10 +77,12 @@ fn feature(ty: &DataType) -> Option<Value> {
         DataType::Boolean => "bool".into(),
         DataType::Null | DataType::Binary | DataType::Date32 => ty.to_string().to_lowercase(),
         _ if ty.is_integer() || ty.is_floating() => ty.to_string().to_lowercase(),
-        DataType::Time32(own) => format!("time32[{}]", unit(own)),
-        DataType::Time64(own) => format!("time64[{}]", unit(own)),
-        DataType::Timestamp(own, None) => format!("timestamp[{}]", unit(own)),
-        DataType::Timestamp(own, Some(zone)) => format!("timestamp[{}, tz={zone}]", unit(own)),
+        DataType::Time32(time_unit) => format!("time32[{}]", unit(time_unit)),
+        DataType::Time64(time_unit) => format!("time64[{}]", unit(time_unit)),
+        DataType::Timestamp(time_unit, None) => format!("timestamp[{}]", unit(time_unit)),
+        DataType::Timestamp(time_unit, Some(zone)) => {
+            format!("timestamp[{}, tz={zone}]", unit(time_unit))
+        }
         DataType::Decimal128(precision, scale) => format!("decimal128({precision}, {scale})"),
         DataType::Decimal256(precision, scale) => format!("decimal256({precision}, {scale})"),
         _ => return None,

@@ -3,12 +3,12 @@
 //! Works on bytes, so that text in any 8-bit encoding is preserved.
 
 /// The keys of the front matter that shardc writes.
-const OWN_KEYS: [&str; 2] = ["configs", "dataset_info"];
+const GENERATED_KEYS: [&str; 2] = ["configs", "dataset_info"];
 const BEGIN: &str =
     "<!-- shardc: each build rewrites the lines from here to the closing comment -->";
 const END: &str = "<!-- shardc: end -->";
 /// The prefixes of the lines that shardc writes outside its tables.
-const OWN_LINES: [&str; 6] = [
+const GENERATED_LINES: [&str; 6] = [
     "Compiled by shardc ",
     "Each split is a folder of Parquet files. ",
     "Its rows are those of the view `",
@@ -16,7 +16,7 @@ const OWN_LINES: [&str; 6] = [
     BEGIN,
     END,
 ];
-const OWN_TABLES: [&str; 3] =
+const GENERATED_TABLES: [&str; 3] =
     ["| split | rows | tokens | shards |", "| column | type | ids of |", "| table | rows |"];
 
 /// Returns the card `old`, which may be empty, with its generated parts replaced by `keys` and
@@ -34,7 +34,7 @@ pub(super) fn merge(old: &[u8], keys: &str, section: &str) -> Vec<u8> {
         card.extend(card.last().filter(|&&byte| byte != b'\n').map(|_| b'\n'));
     };
     append(&[b"---\n"]);
-    append(&other_keys(front_matter));
+    append(&user_keys(front_matter));
     append(&[keys.as_bytes(), b"---\n"]);
     append(&before);
     append(&[format!("{BEGIN}\n{section}\n{END}\n").as_bytes()]);
@@ -42,32 +42,32 @@ pub(super) fn merge(old: &[u8], keys: &str, section: &str) -> Vec<u8> {
     card
 }
 
-fn is(line: &[u8], text: &str) -> bool {
+fn line_equals(line: &[u8], text: &str) -> bool {
     line.trim_ascii_end() == text.as_bytes()
 }
 
 /// Returns the lines between the opening and the closing `---`, and the lines after them.
 fn split_front_matter<'a, 'b>(lines: &'a [&'b [u8]]) -> (&'a [&'b [u8]], &'a [&'b [u8]]) {
-    let first = lines.iter().take_while(|line| is(line, "")).count();
-    let has_opening = lines.get(first).is_some_and(|line| is(line, "---"));
+    let first = lines.iter().take_while(|line| line_equals(line, "")).count();
+    let has_opening = lines.get(first).is_some_and(|line| line_equals(line, "---"));
     let rest = lines.get(first + 1..).unwrap_or_default();
-    match rest.iter().position(|line| is(line, "---")).filter(|_| has_opening) {
+    match rest.iter().position(|line| line_equals(line, "---")).filter(|_| has_opening) {
         Some(end) => (&rest[..end], &rest[end + 1..]),
         None => (&[], lines),
     }
 }
 
 /// Returns the front matter without the generated keys and their values. Keeps comments.
-fn other_keys<'a>(front_matter: &[&'a [u8]]) -> Vec<&'a [u8]> {
-    let mut is_own = false;
+fn user_keys<'a>(front_matter: &[&'a [u8]]) -> Vec<&'a [u8]> {
+    let mut is_generated = false;
     let is_kept = |line: &&[u8]| match line.first() {
         Some(b'#') => true,
-        None | Some(b' ' | b'\t' | b'-' | b'\r' | b'\n') => !is_own,
+        None | Some(b' ' | b'\t' | b'-' | b'\r' | b'\n') => !is_generated,
         Some(_) => {
             let key =
                 String::from_utf8_lossy(line.split(|&byte| byte == b':').next().unwrap_or(line));
-            is_own = OWN_KEYS.contains(&key.trim_matches(['"', '\'', ' ']));
-            !is_own
+            is_generated = GENERATED_KEYS.contains(&key.trim_matches(['"', '\'', ' ']));
+            !is_generated
         }
     };
     front_matter.iter().copied().filter(is_kept).collect()
@@ -77,8 +77,8 @@ type Lines<'a> = Vec<&'a [u8]>;
 
 /// Returns the lines before and after the generated section, if it has both `BEGIN` and `END`.
 fn marked_section<'a>(body: &[&'a [u8]]) -> Option<(Lines<'a>, Lines<'a>)> {
-    let end = body.iter().position(|line| is(line, END))?;
-    let begin = body[..end].iter().rposition(|line| is(line, BEGIN))?;
+    let end = body.iter().position(|line| line_equals(line, END))?;
+    let begin = body[..end].iter().rposition(|line| line_equals(line, BEGIN))?;
     Some((body[..begin].into(), body[end + 1..].into()))
 }
 
@@ -89,18 +89,18 @@ fn unmarked_section<'a>(body: &[&'a [u8]]) -> (Lines<'a>, Lines<'a>) {
     let (mut before, mut after) = (Vec::new(), Vec::new());
     let mut has_begun = false;
     let mut is_in_table = false;
-    let mut follows_own = false;
+    let mut follows_generated = false;
     for &line in body {
-        is_in_table =
-            is_in_table && line.starts_with(b"|") || OWN_TABLES.iter().any(|head| is(line, head));
+        is_in_table = is_in_table && line.starts_with(b"|")
+            || GENERATED_TABLES.iter().any(|head| line_equals(line, head));
         let kinds = ["text", "labels", "conllu", "lattice", "recordio", "table", "view"];
-        let is_own = is_in_table
-            || kinds.iter().any(|kind| is(line, &format!("# A {kind} dataset")))
-            || OWN_LINES.iter().any(|start| line.starts_with(start.as_bytes()))
-            || follows_own && is(line, "");
-        has_begun |= is_own;
-        follows_own = is_own;
-        if !is_own {
+        let is_generated = is_in_table
+            || kinds.iter().any(|kind| line_equals(line, &format!("# A {kind} dataset")))
+            || GENERATED_LINES.iter().any(|start| line.starts_with(start.as_bytes()))
+            || follows_generated && line_equals(line, "");
+        has_begun |= is_generated;
+        follows_generated = is_generated;
+        if !is_generated {
             if has_begun { &mut after } else { &mut before }.push(line);
         }
     }

@@ -19,7 +19,7 @@ pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     let path = folder.join(FILE_NAME);
     match shardc_reader::format::folder::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        bytes => bytes.cannot("read", &path),
+        bytes => bytes.io_context("read", &path),
     }
 }
 
@@ -40,7 +40,7 @@ pub(super) fn render(folder: &Path, manifest: &Manifest, old: &[u8]) -> Result<V
             format!("| `{name}` | {} | {} | {} |\n", counts.rows, counts.tokens, shards.len())
         })
         .collect();
-    let columns: String = manifest.columns.iter().map(column).collect();
+    let columns: String = manifest.columns.iter().map(column_row).collect();
     let tables: String = manifest
         .tables
         .values()
@@ -72,7 +72,7 @@ Each split is a folder of Parquet files. `manifest.json` has the options and the
     Ok(merge::merge(old, &keys, &section))
 }
 
-fn column(Column { name, ty, table, shape, .. }: &Column) -> String {
+fn column_row(Column { name, ty, table, shape, .. }: &Column) -> String {
     // A column may have any name. Character references stop Markdown and HTML from interpreting it.
     let name = match name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         true => format!("`{name}`"),

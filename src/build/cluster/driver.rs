@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Cluster, FAULTS, Job, Scatter, Sent};
+use super::{BorrowedTask, Cluster, ClusterJob, FAILURES_DIR, ScatterTask};
 use crate::build::codebook::Codebook;
 use crate::build::count::{Chore, Harvest};
 use crate::build::crew::Crew;
-use crate::build::encode::{Delivery, Order};
+use crate::build::encode::{Delivery, WriteTask};
 use crate::build::{BUILDER, Context};
 use crate::shelf::{Place, Shelf, from_bytes, to_bytes};
 use crate::vocab::merge::{Pile, Share, Sifted};
@@ -34,31 +34,36 @@ impl<'a> Driver<'a> {
         datasets: &[PathBuf],
     ) -> Result<Self> {
         let Context { scratch, stints, .. } = *context;
-        write::make_folder(&scratch.join(FAULTS))?;
+        write::make_folder(&scratch.join(FAILURES_DIR))?;
         let current = std::env::current_dir().unwrap_or_default();
-        let job = Job {
+        let job = ClusterJob {
             kind: kind.name().into(),
             keywords: cluster.keywords().into(),
             folders: [&current, output, scratch, stints].map(Into::into),
             splits: context.splits.into(),
             inputs: context.inputs.into(),
             datasets: datasets.iter().map(|dataset| current.join(dataset).into()).collect(),
-            survey: context.source.survey(&Shelf::create(scratch.join("survey"))?)?,
+            broadcast_state: context.source.survey(&Shelf::create(scratch.join("survey"))?)?,
             manner,
         };
         let file = Shelf::create(scratch.join("job"))?;
-        file.store(&BUILDER)?;
-        Ok(Self { cluster, job: file.store(&job)?.shelf })
+        file.append(&BUILDER)?;
+        Ok(Self { cluster, job: file.append(&job)?.shelf })
     }
 
     /// Writes a value that many tasks need to a file beside the job file.
-    fn store(&self, name: &str, value: &impl Serialize) -> Result<Place> {
-        Shelf::create(self.job.with_file_name(name))?.store(value)
+    fn broadcast(&self, name: &str, value: &impl Serialize) -> Result<Place> {
+        Shelf::create(self.job.with_file_name(name))?.append(value)
     }
 
     /// Divides `items` into runs of similar size in bytes, each with the index of its first item.
-    fn runs<'t, T>(&self, items: &'t [T], bytes: impl Fn(&T) -> u64) -> Vec<(usize, &'t [T])> {
-        let (total, slots) = (items.iter().map(|item| bytes(item) + 1).sum::<u64>(), self.hands());
+    fn split_into_tasks<'t, T>(
+        &self,
+        items: &'t [T],
+        bytes: impl Fn(&T) -> u64,
+    ) -> Vec<(usize, &'t [T])> {
+        let (total, slots) =
+            (items.iter().map(|item| bytes(item) + 1).sum::<u64>(), self.parallelism());
         // At least two tasks per slot, so that one slow machine does not hold up the others for
         // long.
         let tasks = total.div_ceil(TASK_BYTES).next_multiple_of(slots as u64).max(2 * slots as u64);
@@ -73,25 +78,29 @@ impl<'a> Driver<'a> {
 
     fn map<'t, R: DeserializeOwned>(
         &self,
-        tasks: impl Iterator<Item = Sent<'t>>,
+        tasks: impl Iterator<Item = BorrowedTask<'t>>,
     ) -> Result<Vec<R>> {
-        self.open(self.cluster.map(&self.job, tasks.map(|task| to_bytes(&task)).collect())?)
+        self.deserialize_all(
+            self.cluster.map(&self.job, tasks.map(|task| to_bytes(&task)).collect())?,
+        )
     }
 
-    fn open<R: DeserializeOwned>(&self, results: Vec<Vec<u8>>) -> Result<Vec<R>> {
+    fn deserialize_all<R: DeserializeOwned>(&self, results: Vec<Vec<u8>>) -> Result<Vec<R>> {
         results.into_iter().map(|result| from_bytes(&result, &self.job)).collect()
     }
 }
 
 impl Crew for Driver<'_> {
-    fn hands(&self) -> usize {
+    fn parallelism(&self) -> usize {
         self.cluster.slots().max(1)
     }
 
-    fn count(&self, chores: &[Chore]) -> Result<Harvest> {
-        let runs = self.runs(chores, |chore| chore.piece.bytes()).into_iter();
+    fn scan(&self, chores: &[Chore]) -> Result<Harvest> {
+        let runs = self.split_into_tasks(chores, |chore| chore.piece.bytes()).into_iter();
         let mut all = Harvest::default();
-        for harvest in self.map::<Harvest>(runs.map(|(first, run)| Sent::Count(first, run)))? {
+        for harvest in
+            self.map::<Harvest>(runs.map(|(first, run)| BorrowedTask::Scan(first, run)))?
+        {
             all.entries.extend(harvest.entries);
             all.piles.extend(harvest.piles);
             if harvest.has_failed {
@@ -101,20 +110,20 @@ impl Crew for Driver<'_> {
         Ok(all)
     }
 
-    fn sift(&self, table: usize, piles: &[Pile], shares: &[Share]) -> Result<Vec<Sifted>> {
-        let (count, shares) = (shares.len(), self.store(&format!("shares-{table}"), &shares)?);
+    fn sift(&self, table: usize, piles: &[Pile], ranges: &[Share]) -> Result<Vec<Sifted>> {
+        let (count, shares) = (ranges.len(), self.broadcast(&format!("shares-{table}"), &ranges)?);
         let task = |(number, pile): (usize, &Pile)| {
-            to_bytes(&Scatter { table, number, pile: pile.clone(), shares: shares.clone() })
+            to_bytes(&ScatterTask { table, number, pile: pile.clone(), ranges: shares.clone() })
         };
         let tasks = piles.iter().enumerate().map(task).collect();
-        self.open(self.cluster.shuffle(&self.job, tasks, count)?)
+        self.deserialize_all(self.cluster.shuffle(&self.job, tasks, count)?)
     }
 
-    fn encode(&self, codebook: &Codebook, orders: &[Order]) -> Result<Vec<Delivery>> {
-        let codebook = self.store("codebook", codebook)?;
-        let runs = self.runs(orders, |order| order.piece.bytes()).into_iter();
+    fn write(&self, codebook: &Codebook, write_tasks: &[WriteTask]) -> Result<Vec<Delivery>> {
+        let codebook = self.broadcast("codebook", codebook)?;
+        let runs = self.split_into_tasks(write_tasks, |task| task.piece.bytes()).into_iter();
         let results =
-            self.map::<Vec<_>>(runs.map(|(_, run)| Sent::Encode(codebook.clone(), run)))?;
+            self.map::<Vec<_>>(runs.map(|(_, run)| BorrowedTask::Write(codebook.clone(), run)))?;
         Ok(results.into_iter().flatten().collect())
     }
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::count::Chore;
-use super::encode::Order;
+use super::encode::WriteTask;
 use crate::Result;
 use crate::input::Input;
 use crate::options::Keyword;
@@ -23,7 +23,7 @@ pub use executor::Executor;
 
 /// A folder in the scratch folder, with a file for each scan task that hit bad input. The file's
 /// name is the index of the task's first piece.
-const FAULTS: &str = "faults";
+const FAILURES_DIR: &str = "faults";
 
 /// A cluster scheduler, such as Spark. Each machine opens an [`Executor`] on the file `job`.
 ///
@@ -41,13 +41,13 @@ pub trait Cluster {
 
     /// Calls [`Executor::scatter`] on each task, groups the blocks by their key, which is below
     /// `ranges`, and calls [`Executor::gather`] on each group. Returns the results in any order.
-    fn shuffle(&self, job: &Path, tasks: Vec<Vec<u8>>, shares: usize) -> Result<Vec<Vec<u8>>>;
+    fn shuffle(&self, job: &Path, tasks: Vec<Vec<u8>>, ranges: usize) -> Result<Vec<Vec<u8>>>;
 }
 
 /// What an executor needs to recreate the driver's context. Stored in the job file, after the
 /// builder version.
 #[derive(Serialize, Deserialize)]
-struct Job {
+struct ClusterJob {
     kind: String,
     keywords: Vec<(String, Keyword)>,
     /// The driver's working, output, scratch and attempts folders.
@@ -55,7 +55,7 @@ struct Job {
     splits: Vec<String>,
     inputs: Vec<Input>,
     datasets: Vec<OsString>,
-    survey: Option<Place>,
+    broadcast_state: Option<Place>,
     /// The driver's [config hash](super::plan::config_hash), which the executor's must equal.
     manner: u128,
 }
@@ -63,27 +63,27 @@ struct Job {
 #[derive(Serialize, Deserialize)]
 enum Task<C, O> {
     /// The index of the first piece, and the scan tasks.
-    Count(usize, C),
+    Scan(usize, C),
     /// The position of the write plan, and the write tasks.
-    Encode(Place, O),
+    Write(Place, O),
 }
 
-type Sent<'a> = Task<&'a [Chore], &'a [Order]>;
-type Received = Task<Vec<Chore>, Vec<Order>>;
+type BorrowedTask<'a> = Task<&'a [Chore], &'a [WriteTask]>;
+type OwnedTask = Task<Vec<Chore>, Vec<WriteTask>>;
 
 /// A task that splits one count spill into shuffle blocks.
 #[derive(Serialize, Deserialize)]
-struct Scatter {
+struct ScatterTask {
     table: usize,
     number: usize,
     pile: Pile,
-    shares: Place,
+    ranges: Place,
 }
 
 /// A shuffle block with the index of its table.
-type Labelled = (usize, Parcel);
+type TableShuffleBlock = (usize, Parcel);
 
-impl Job {
+impl ClusterJob {
     fn folders(&self) -> [PathBuf; 4] {
         self.folders.clone().map(PathBuf::from)
     }

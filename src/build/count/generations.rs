@@ -13,7 +13,7 @@ use crate::machine::release_freed_memory;
 use crate::memory::lock;
 use crate::shelf::{self, absolute};
 use crate::vocab::merge::{Pile, PileWriter};
-use crate::vocab::{Census, Lexicon, Packed, Recipe, WORD_BYTES, Word};
+use crate::vocab::{Census, Lexicon, PackedWords, Recipe, WORD_BYTES, Word};
 
 /// Counters start with room for one distinct word per this many input bytes, up to `MAX_EXPECTED`.
 const BYTES_PER_WORD: u64 = 100;
@@ -29,7 +29,7 @@ pub(in crate::build) struct Lineage {
 
 /// The word counts of one table in one generation, spilled to disk.
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::build) struct Piled {
+pub(in crate::build) struct GenerationSpill {
     pub table: usize,
     pub lineage: Lineage,
     pub pile: Pile,
@@ -37,10 +37,10 @@ pub(in crate::build) struct Piled {
 
 /// An item in an attempt's word log: a batch of new words with their provisional ids.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Spellings {
+pub(super) struct LoggedWords {
     pub generation: usize,
     pub table: usize,
-    pub words: Packed,
+    pub words: PackedWords,
 }
 
 /// A set of word counters. Provisional ids have meaning only within their generation.
@@ -49,7 +49,7 @@ pub(super) struct Generation {
     /// A counter for each table whose words are counted.
     pub lexicons: Vec<Option<Lexicon>>,
     /// For each table, how many of its words are already in the attempt's word log.
-    noted: Mutex<Vec<Vec<usize>>>,
+    logged: Mutex<Vec<Vec<usize>>>,
 }
 
 pub(super) struct Generations<'a> {
@@ -57,10 +57,10 @@ pub(super) struct Generations<'a> {
     stint: &'a Stint,
     current: Mutex<Arc<Generation>>,
     /// The finished spills. Locked while a generation is being spilled.
-    piles: Mutex<Vec<Piled>>,
+    piles: Mutex<Vec<GenerationSpill>>,
 }
 
-impl Piled {
+impl GenerationSpill {
     pub(super) fn write(
         table: usize,
         lineage: Lineage,
@@ -69,7 +69,7 @@ impl Piled {
     ) -> Result<Self> {
         let mut writer = PileWriter::new();
         fill(&mut |word| writer.push(word))?;
-        let pile = writer.finish(shelf::new_folder(scratch, "pile-")?.join("words"))?;
+        let pile = writer.finish(shelf::create_unique_folder(scratch, "pile-")?.join("words"))?;
         Ok(Self { table, lineage, pile })
     }
 }
@@ -80,8 +80,8 @@ impl Generation {
         let lexicon = |(_, recipe): &(_, &Recipe)| {
             matches!(recipe, Recipe::Counted(_)).then(|| Lexicon::new(threads, words))
         };
-        let noted = Mutex::new(vec![Vec::new(); tables.len()]);
-        Arc::new(Self { number, lexicons: tables.iter().map(lexicon).collect(), noted })
+        let logged = Mutex::new(vec![Vec::new(); tables.len()]);
+        Arc::new(Self { number, lexicons: tables.iter().map(lexicon).collect(), logged })
     }
 
     fn bytes(&self) -> u64 {
@@ -100,7 +100,7 @@ impl<'a> Generations<'a> {
 
     /// Runs `work`, for one block, with the current generation. The last thread to release a full
     /// generation spills it.
-    pub fn lend<T>(&self, work: impl FnOnce(&Generation) -> Result<T>) -> Result<T> {
+    pub fn with_current<T>(&self, work: impl FnOnce(&Generation) -> Result<T>) -> Result<T> {
         // Waits for a spill in progress: many threads could fill generations faster than one writes
         // them.
         if lock(&self.current).bytes() > self.context.memory / 4 {
@@ -113,55 +113,58 @@ impl<'a> Generations<'a> {
             *current = Generation::new(self.context, generation.number + 1, 0);
         }
         if !Arc::ptr_eq(&current, &generation) {
-            self.note(&generation)?;
+            self.log_generation(&generation)?;
         }
         let ended = Arc::into_inner(generation);
         drop(current);
-        ended.map_or(Ok(()), |generation| self.pile(generation)).and(result)
+        ended.map_or(Ok(()), |generation| self.spill_generation(generation)).and(result)
     }
 
     /// Appends the new words of all finished blocks to the word log, and returns the log's end
     /// offset.
-    pub fn note_all(&self) -> Result<u64> {
-        self.note(&lock(&self.current))?;
+    pub fn log_new_words(&self) -> Result<u64> {
+        self.log_generation(&lock(&self.current))?;
         Ok(self.stint.words.as_ref().map_or(0, |shelf| shelf.end()))
     }
 
     /// Returns each table's word counts if `keep_in_memory` is set and one generation has all
     /// words. Otherwise spills the last generation and returns all spills.
-    pub fn finish(self, may_hold: bool) -> Result<(Vec<Option<Census>>, Vec<Piled>)> {
+    pub fn finish(
+        self,
+        keep_in_memory: bool,
+    ) -> Result<(Vec<Option<Census>>, Vec<GenerationSpill>)> {
         let last =
             std::mem::replace(&mut *lock(&self.current), Generation::new(self.context, 0, 0));
         let last = Arc::into_inner(last).expect("every block has given it back");
-        if may_hold && last.number == 0 {
-            let held = last.lexicons.into_iter().map(|lexicon| lexicon.map(Lexicon::finish));
-            return Ok((held.collect(), Vec::new()));
+        if keep_in_memory && last.number == 0 {
+            let counts = last.lexicons.into_iter().map(|lexicon| lexicon.map(Lexicon::finish));
+            return Ok((counts.collect(), Vec::new()));
         }
-        self.pile(last)?;
+        self.spill_generation(last)?;
         Ok((Vec::new(), std::mem::take(&mut lock(&self.piles))))
     }
 
-    fn note(&self, generation: &Generation) -> Result<()> {
+    fn log_generation(&self, generation: &Generation) -> Result<()> {
         let Some(shelf) = &self.stint.words else { return Ok(()) };
-        let Generation { number, lexicons, noted } = generation;
-        for (table, (lexicon, noted)) in lexicons.iter().zip(&mut *lock(noted)).enumerate() {
+        let Generation { number, lexicons, logged } = generation;
+        for (table, (lexicon, logged)) in lexicons.iter().zip(&mut *lock(logged)).enumerate() {
             let put =
-                |words| shelf.store(&Spellings { generation: *number, table, words }).map(drop);
-            lexicon.as_ref().map_or(Ok(()), |lexicon| lexicon.news(noted, put))?;
+                |words| shelf.append(&LoggedWords { generation: *number, table, words }).map(drop);
+            lexicon.as_ref().map_or(Ok(()), |lexicon| lexicon.emit_new_words(logged, put))?;
         }
         Ok(())
     }
 
-    fn pile(&self, Generation { number, lexicons, .. }: Generation) -> Result<()> {
+    fn spill_generation(&self, Generation { number, lexicons, .. }: Generation) -> Result<()> {
         let mut piles = lock(&self.piles);
         for (table, lexicon) in lexicons.into_iter().enumerate() {
             let Some(lexicon) = lexicon else { continue };
             let lineage = Lineage { stint: self.stint.folder.clone(), generation: number };
-            let piled = Piled::write(table, lineage, self.context.scratch, |push| {
+            let spill = GenerationSpill::write(table, lineage, self.context.scratch, |push| {
                 lexicon.finish().words().for_each(push);
                 Ok(())
             })?;
-            piles.push(piled);
+            piles.push(spill);
         }
         release_freed_memory();
         Ok(())

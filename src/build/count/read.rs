@@ -8,12 +8,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
-use super::lexicons::{Lexicons, Own};
-use super::summarize::{CountedBlock, CountedLot, summarize};
+use super::lexicons::{PieceCounters, SharedCounters};
+use super::summarize::{ScannedBlock, ScannedReadGroup, summarize};
 use crate::Result;
-use crate::build::layout::Block;
+use crate::build::layout::SpilledBlock;
 use crate::build::plan::Piece;
-use crate::build::stint::{Counted, Entry, Stint};
+use crate::build::stint::{JournalEntry, ScannedPiece, Stint};
 use crate::build::{Context, Stage, rejected};
 use crate::cells::Cells;
 use crate::input::Part;
@@ -23,14 +23,14 @@ use crate::source::{Batch, Share, Tally, Work};
 
 /// A piece's journal entry, and whether the piece was valid. `None` if an earlier piece failed or
 /// the build was cancelled.
-type Outcome = Option<Result<(Place, bool)>>;
+type PieceResult = Option<Result<(Place, bool)>>;
 
 pub(super) fn read(
     context: &Context,
     stint: &Stint,
     pieces: &[&Piece],
-    lexicons: &Lexicons,
-) -> Vec<Outcome> {
+    lexicons: &SharedCounters,
+) -> Vec<PieceResult> {
     context.meter.start(Stage::Count, pieces.iter().map(|piece| piece.bytes()).sum());
     let (mut lots, mut open) = (Vec::new(), Vec::new());
     for (number, &piece) in pieces.iter().enumerate() {
@@ -40,22 +40,22 @@ pub(super) fn read(
             piece: number,
             result: Mutex::default(),
         }));
-        open.push(Open {
+        open.push(PieceState {
             piece,
             lots: first..lots.len(),
             pending: AtomicUsize::new(lots.len() - first),
-            own: RwLock::new(Own::new(context)),
+            piece_counters: RwLock::new(PieceCounters::new(context)),
             outcome: Mutex::default(),
         });
     }
-    let reader = Reader {
+    let scanner = Scanner {
         context,
         stint,
         lexicons,
         lots,
         pieces: open,
-        counted: context.counted_splits(),
-        shares: Share::all(context.options, context.splits),
+        counted_splits: context.counted_splits(),
+        holdouts: Share::per_split(context.options, context.splits),
         backlog: Backlog::new(context.threads.current_num_threads(), 3),
         first_failure: AtomicUsize::new(usize::MAX),
     };
@@ -64,27 +64,27 @@ pub(super) fn read(
         for _ in 0..context.threads.current_num_threads() {
             scope.spawn(|scope| {
                 let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-                for lot in numbers.take_while(|&lot| lot < reader.lots.len()) {
-                    if !reader.is_moot(lot) {
-                        reader.read(lot, scope);
+                for lot in numbers.take_while(|&lot| lot < scanner.lots.len()) {
+                    if !scanner.is_cancelled(lot) {
+                        scanner.read(lot, scope);
                     }
-                    reader.tick_off(lot);
+                    scanner.finish_work(lot);
                 }
             });
         }
     });
-    reader.pieces.iter().map(|open| lock(&open.outcome).take()).collect()
+    scanner.pieces.iter().map(|open| lock(&open.outcome).take()).collect()
 }
 
-struct Reader<'a> {
+struct Scanner<'a> {
     context: &'a Context<'a>,
     stint: &'a Stint,
-    lexicons: &'a Lexicons<'a>,
+    lexicons: &'a SharedCounters<'a>,
     lots: Vec<Lot<'a>>,
-    pieces: Vec<Open<'a>>,
+    pieces: Vec<PieceState<'a>>,
     /// For each split, whether its words count towards the vocabulary.
-    counted: Vec<bool>,
-    shares: Vec<Vec<Share>>,
+    counted_splits: Vec<bool>,
+    holdouts: Vec<Vec<Share>>,
     backlog: Backlog,
     /// The index of the first read group that failed. Earlier groups still finish, so that with any
     /// number of threads the reported error is the first in the input, and its line is known.
@@ -94,22 +94,22 @@ struct Reader<'a> {
 struct Lot<'a> {
     parts: &'a [Part],
     piece: usize,
-    result: Mutex<CountedLot>,
+    result: Mutex<ScannedReadGroup>,
 }
 
-struct Open<'a> {
+struct PieceState<'a> {
     piece: &'a Piece,
     lots: Range<usize>,
     /// The number of unread read groups plus unparsed blocks.
     pending: AtomicUsize,
     /// The piece's own counters. The lock is uncontended: it is written only when nothing is
     /// pending.
-    own: RwLock<Own>,
-    outcome: Mutex<Outcome>,
+    piece_counters: RwLock<PieceCounters>,
+    outcome: Mutex<PieceResult>,
 }
 
-impl Reader<'_> {
-    fn is_moot(&self, lot: usize) -> bool {
+impl Scanner<'_> {
+    fn is_cancelled(&self, lot: usize) -> bool {
         self.first_failure.load(Relaxed) <= lot
     }
 
@@ -122,15 +122,16 @@ impl Reader<'_> {
             self.pieces[*piece].pending.fetch_add(1, Relaxed);
             match work.is_huge() {
                 true => self.parse(lot, number, work),
-                false => self.backlog.hand_over(scope, move || self.parse(lot, number, work)),
+                false => self.backlog.spawn_or_run(scope, move || self.parse(lot, number, work)),
             }
-            if self.is_moot(lot) || meter.check().is_err() {
+            if self.is_cancelled(lot) || meter.check_cancelled().is_err() {
                 Err(io::Error::other("an earlier record failed, or the build is to stop"))
             } else {
                 Ok(())
             }
         };
-        let parts = source.read(self.context.files(), parts, &|n| meter.advance(n), &mut emit);
+        let parts =
+            source.read(self.context.source_inputs(), parts, &|n| meter.advance(n), &mut emit);
         if parts.last().is_some_and(Result::is_err) {
             self.first_failure.fetch_min(lot, Relaxed);
         }
@@ -138,42 +139,54 @@ impl Reader<'_> {
     }
 
     fn parse(&self, lot: usize, number: usize, work: Work) {
-        let Open { piece, own, .. } = &self.pieces[self.lots[lot].piece];
-        let (counted, shares) = (self.counted[piece.split], &self.shares[piece.split]);
-        let own = own.read().unwrap_or_else(PoisonError::into_inner);
-        let parsed = self.lexicons.parse(work, &own, counted, shares);
-        drop(own);
+        let PieceState { piece, piece_counters, .. } = &self.pieces[self.lots[lot].piece];
+        let (counted, holdouts) = (self.counted_splits[piece.split], &self.holdouts[piece.split]);
+        let piece_counters = piece_counters.read().unwrap_or_else(PoisonError::into_inner);
+        let parsed = self.lexicons.parse(work, &piece_counters, counted, holdouts);
+        drop(piece_counters);
         let result = parsed.and_then(|(batch, generation)| self.spill(batch, generation));
-        let is_sound = |block: &CountedBlock| {
-            let mut faults = block.tallies.iter().flat_map(|tally| &tally.rejected);
-            faults.all(|(_, fault)| self.context.skips(fault))
+        let is_valid = |block: &ScannedBlock| {
+            let mut errors = block.tallies.iter().flat_map(|tally| &tally.rejected);
+            errors.all(|(_, error)| self.context.skips_record(error))
         };
-        if !result.as_ref().is_ok_and(is_sound) {
+        if !result.as_ref().is_ok_and(is_valid) {
             self.first_failure.fetch_min(lot, Relaxed);
         }
         lock(&self.lots[lot].result).blocks.push((number, result));
-        self.tick_off(lot);
+        self.finish_work(lot);
     }
 
-    fn spill(&self, batch: Batch, generation: usize) -> Result<CountedBlock> {
-        let Batch { columns, lines, mut tallies, bytes, weight, dropped, held, findings } = batch;
+    fn spill(&self, batch: Batch, generation: usize) -> Result<ScannedBlock> {
+        let Batch {
+            columns,
+            lines,
+            mut tallies,
+            bytes,
+            weight,
+            dropped,
+            held: holdout_rows,
+            findings,
+        } = batch;
         let rows = tallies.iter().map(|tally| tally.rows as usize).sum::<usize>();
         let (spill, lines) = (&self.stint.spill, Cells::int32(lines.into_iter().map(|n| n as i32)));
-        Ok(CountedBlock {
+        Ok(ScannedBlock {
             bytes,
             weight: columns.iter().map(Cells::weight).fold(rows.max(weight), usize::max),
-            block: Block {
+            block: SpilledBlock {
                 generation,
-                columns: columns.iter().map(|cells| spill.put(cells)).collect::<Result<_>>()?,
-                lines: spill.put(&lines)?,
+                columns: columns
+                    .iter()
+                    .map(|buffer| spill.append(buffer))
+                    .collect::<Result<_>>()?,
+                lines: spill.append(&lines)?,
             },
             rejected: self.store_rejected(&mut tallies)?,
             tallies,
             dropped,
             findings,
-            held: held
+            holdout_blocks: holdout_rows
                 .into_iter()
-                .map(|held| self.spill(held, generation))
+                .map(|holdout_rows| self.spill(holdout_rows, generation))
                 .collect::<Result<_>>()?,
         })
     }
@@ -186,7 +199,7 @@ impl Reader<'_> {
             tallies.iter_mut().enumerate().filter(|(_, t)| !t.rejected.is_empty())
         {
             let all = std::mem::take(&mut tally.rejected);
-            let fatal = all.iter().find(|(_, fault)| !self.context.skips(fault));
+            let fatal = all.iter().find(|(_, error)| !self.context.skips_record(error));
             if fatal.is_none() {
                 stored.insert(
                     number,
@@ -200,41 +213,49 @@ impl Reader<'_> {
 
     /// Marks a read group as read, or one of its blocks as parsed. Records the piece if that was
     /// its last pending work.
-    fn tick_off(&self, lot: usize) {
+    fn finish_work(&self, lot: usize) {
         let open = &self.pieces[self.lots[lot].piece];
         if open.pending.fetch_sub(1, AcqRel) > 1 {
             return;
         }
         let lots = self.lots[open.lots.clone()].iter();
         let lots = Vec::from_iter(lots.map(|lot| std::mem::take(&mut *lock(&lot.result))));
-        let own = std::mem::take(&mut *open.own.write().unwrap_or_else(PoisonError::into_inner));
+        let piece_counters = std::mem::take(
+            &mut *open.piece_counters.write().unwrap_or_else(PoisonError::into_inner),
+        );
         // An earlier failure or a cancellation may have cut this piece's reading short.
-        if self.first_failure.load(Relaxed) < open.lots.start || self.context.meter.check().is_err()
+        if self.first_failure.load(Relaxed) < open.lots.start
+            || self.context.meter.check_cancelled().is_err()
         {
             return;
         }
-        let outcome = self.enter(open.piece, lots, own);
-        let outcome =
-            outcome.and_then(|entry| self.context.check_inputs(open.piece).map(|()| entry));
+        let outcome = self.record_piece(open.piece, lots, piece_counters);
+        let outcome = outcome
+            .and_then(|entry| self.context.check_inputs_unchanged(open.piece).map(|()| entry));
         if outcome.is_err() {
             self.first_failure.fetch_min(open.lots.end - 1, Relaxed);
         }
         *lock(&open.outcome) = Some(outcome);
     }
 
-    fn enter(&self, piece: &Piece, lots: Vec<CountedLot>, own: Own) -> Result<(Place, bool)> {
+    fn record_piece(
+        &self,
+        piece: &Piece,
+        lots: Vec<ScannedReadGroup>,
+        piece_counters: PieceCounters,
+    ) -> Result<(Place, bool)> {
         let (mut summary, mut layout) = summarize(self.context, piece, lots)?;
-        (summary.ids, summary.tags) = own.finish();
+        (summary.id_counts, summary.tags) = piece_counters.finish();
         layout.tags = summary.tags.clone();
-        layout.words_end = self.lexicons.generations.note_all()?;
+        layout.words_end = self.lexicons.generations.log_new_words()?;
         summary.hide_paths(self.context, piece);
-        let is_sound = summary.failure.is_none();
-        let counted = Counted {
-            piece: piece.key,
-            marks: piece.marks(self.context),
-            layout: Some(self.stint.layouts.store(&layout)?.at),
+        let is_valid = summary.failure.is_none();
+        let scanned = ScannedPiece {
+            piece_key: piece.key,
+            version_tags: piece.version_tags(self.context),
+            layout_offset: Some(self.stint.layouts.append(&layout)?.offset),
             summary,
         };
-        Ok((self.stint.journal.store(&Entry::Counted(counted.into()))?, is_sound))
+        Ok((self.stint.journal.append(&JournalEntry::Scanned(scanned.into()))?, is_valid))
     }
 }

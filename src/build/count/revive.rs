@@ -10,94 +10,94 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rayon::prelude::*;
 use shardc_reader::format::manifest::Type;
 
-use super::generations::Spellings;
-use super::{Chore, Lineage, Piled};
+use super::generations::LoggedWords;
+use super::{Chore, GenerationSpill, Lineage};
 use crate::Result;
-use crate::build::layout::Layout;
+use crate::build::layout::PieceLayout;
 use crate::build::spill::{self, Extent};
-use crate::build::stint::{Counted, WORDS};
+use crate::build::stint::{ScannedPiece, WORDS};
 use crate::build::{Context, Stage};
 use crate::cells::Cells;
 use crate::shelf::{Items, Place, from_bytes};
 use crate::vocab::{Recipe, Word};
 
-const BLOCKS: usize = 16;
+const EXTENTS_PER_CHUNK: usize = 16;
 
 /// An index of the valid prefix of one attempt's word log.
 #[derive(Default)]
-struct Dictionary {
+struct WordLogIndex {
     /// By (generation, table): the offsets of its log items, and an upper bound on its provisional
     /// ids.
-    lexicons: BTreeMap<(usize, usize), (Vec<u64>, usize)>,
+    items: BTreeMap<(usize, usize), (Vec<u64>, usize)>,
     end: u64,
 }
 
 /// Returns each task's checkpoint entry, if all of its data is valid, and the word counts of the
 /// restored pieces.
-pub(super) fn revive<'a>(
+pub(super) fn restore<'a>(
     context: &Context,
     chores: &'a [Chore],
-) -> Result<(Vec<Option<&'a Place>>, Vec<Piled>)> {
+) -> Result<(Vec<Option<&'a Place>>, Vec<GenerationSpill>)> {
     let mut stints = BTreeMap::<&Path, Vec<_>>::new();
-    for (number, Chore { earlier, .. }) in chores.iter().enumerate() {
-        earlier.iter().for_each(|at| stints.entry(at.folder()).or_default().push((number, at)));
+    for (number, Chore { checkpoint, .. }) in chores.iter().enumerate() {
+        checkpoint.iter().for_each(|at| stints.entry(at.folder()).or_default().push((number, at)));
     }
     if !stints.is_empty() {
         let bytes = stints.values().flatten().map(|&(number, _)| chores[number].piece.bytes());
         context.meter.start(Stage::Check, bytes.sum());
     }
-    let (mut revived, mut piles) = (vec![None; chores.len()], Vec::new());
+    let (mut restored, mut piles) = (vec![None; chores.len()], Vec::new());
     for (stint, entries) in stints {
-        let dictionary = Dictionary::read(stint);
+        let word_log = WordLogIndex::read(stint);
         let check = |&(number, entry): &(usize, &'a Place)| {
             context.meter.advance(chores[number].piece.bytes()).ok()?;
-            Some((number, entry, whole_layout(context, entry, dictionary.end)?))
+            Some((number, entry, load_valid_layout(context, entry, word_log.end)?))
         };
-        let whole: Vec<_> =
+        let valid: Vec<_> =
             context.threads.install(|| entries.par_iter().filter_map(check).collect());
-        context.meter.check()?;
-        whole.iter().for_each(|&(number, entry, _)| revived[number] = Some(entry));
-        let layouts = whole.iter().map(|(number, _, layout)| (chores[*number].piece.split, layout));
-        piles.extend(dictionary.piles(context, stint, &Vec::from_iter(layouts))?);
+        context.meter.check_cancelled()?;
+        valid.iter().for_each(|&(number, entry, _)| restored[number] = Some(entry));
+        let layouts = valid.iter().map(|(number, _, layout)| (chores[*number].piece.split, layout));
+        piles.extend(word_log.recount_words(context, stint, &Vec::from_iter(layouts))?);
     }
-    Ok((revived, piles))
+    Ok((restored, piles))
 }
 
 /// Loads an entry's layout and verifies its spilled rows. An entry whose rows were not kept gets an
 /// empty layout, and is usable only if no words are counted.
-fn whole_layout(context: &Context, entry: &Place, words_end: u64) -> Option<Layout> {
-    let Some(place) = Counted::load(entry).ok()?.layout(entry) else {
-        return (!context.counts_words()).then(Layout::default);
+fn load_valid_layout(context: &Context, entry: &Place, words_end: u64) -> Option<PieceLayout> {
+    let Some(place) = ScannedPiece::load(entry).ok()?.layout_position(entry) else {
+        return (!context.has_counted_vocab()).then(PieceLayout::default);
     };
-    let layout = place.load::<Layout>().ok().filter(|layout| layout.words_end <= words_end)?;
+    let layout = place.load::<PieceLayout>().ok().filter(|layout| layout.words_end <= words_end)?;
     let blocks = layout.shards.iter().flat_map(|shard| shard.blocks());
     let extents = blocks.flat_map(|block| block.columns.iter().chain([&block.lines]));
     spill::check(entry.folder(), extents).ok().map(|()| layout)
 }
 
-impl Dictionary {
+impl WordLogIndex {
     fn read(stint: &Path) -> Self {
-        let (path, mut dictionary) = (stint.join(WORDS), Self::default());
-        for (range, bytes) in Items::open(&path).iter().flat_map(Items::all) {
-            let Ok(Spellings { generation, table, words }) = from_bytes(&bytes, &path) else {
+        let (path, mut word_log) = (stint.join(WORDS), Self::default());
+        for (range, bytes) in Items::open(&path).iter().flat_map(Items::items) {
+            let Ok(LoggedWords { generation, table, words }) = from_bytes(&bytes, &path) else {
                 break;
             };
-            let (places, ids) = dictionary.lexicons.entry((generation, table)).or_default();
-            places.push(range.start);
+            let (offsets, ids) = word_log.items.entry((generation, table)).or_default();
+            offsets.push(range.start);
             *ids = words.iter().map(|word| word.provisional as usize + 1).fold(*ids, usize::max);
-            dictionary.end = range.end;
+            word_log.end = range.end;
         }
-        dictionary
+        word_log
     }
 
     /// Recounts the words of `layouts`, each given with its piece's split. Returns a spill for each
     /// generation and table that they use.
-    fn piles(
+    fn recount_words(
         &self,
         context: &Context,
         stint: &Path,
-        layouts: &[(usize, &Layout)],
-    ) -> Result<Vec<Piled>> {
+        layouts: &[(usize, &PieceLayout)],
+    ) -> Result<Vec<GenerationSpill>> {
         let (counted, mut piles) = (context.counted_splits(), Vec::new());
         let mut generations = BTreeMap::<usize, Vec<_>>::new();
         for &(split, layout) in layouts {
@@ -109,20 +109,20 @@ impl Dictionary {
             }
         }
         let tables = context.source.tables();
-        for (&(generation, table), (places, ids)) in &self.lexicons {
+        for (&(generation, table), (offsets, ids)) in &self.items {
             let (Some(blocks), Some((name, Recipe::Counted(_)))) =
                 (generations.get(&generation), tables.get(table))
             else {
                 continue;
             };
-            let columns = context.columns_of(name);
+            let columns = context.columns_using_table(name);
             let extents = blocks.iter().flat_map(|block| columns.iter().map(|&i| block.columns[i]));
             let counts = count_ids(context, stint, &Vec::from_iter(extents), *ids)?;
             let (lineage, shelf) = (Lineage { stint: stint.into(), generation }, stint.join(WORDS));
             let shelf = Items::open(&shelf)?;
-            piles.push(Piled::write(table, lineage, context.scratch, |push| {
-                for &at in places {
-                    for word in shelf.load::<Spellings>(at)?.words.iter() {
+            piles.push(GenerationSpill::write(table, lineage, context.scratch, |push| {
+                for &at in offsets {
+                    for word in shelf.load::<LoggedWords>(at)?.words.iter() {
                         push(Word {
                             count: counts[word.provisional as usize].load(Relaxed),
                             ..word
@@ -150,12 +150,12 @@ fn count_ids(
             .filter(|_| count > 0)
             .map(|all| all.fetch_add(count.into(), Relaxed));
     };
-    let count = |cells: &mut Cells, extents: &[Extent]| {
-        spill::get(stint, extents.iter().copied(), cells)?;
+    let count = |buffer: &mut Cells, extents: &[Extent]| {
+        spill::read_into(stint, extents.iter().copied(), buffer)?;
         // A small direct-mapped cache of counts, so that threads do not contend for the common
         // words.
         let mut recent = vec![(0, 0); 1 << 15];
-        for &id in bytemuck::cast_slice::<_, u32>(cells.values.bytes()) {
+        for &id in bytemuck::cast_slice::<_, u32>(buffer.values.bytes()) {
             let slot = &mut recent[(id.wrapping_mul(0x9e37_79b9) >> 17) as usize];
             if slot.0 != id {
                 add(std::mem::replace(slot, (id, 0)));
@@ -163,9 +163,10 @@ fn count_ids(
             slot.1 += 1;
         }
         recent.into_iter().for_each(add);
-        context.meter.check()
+        context.meter.check_cancelled()
     };
-    let (lots, cells) = (extents.par_chunks(BLOCKS), || Cells::new(Type::Int32List));
-    context.threads.install(|| lots.try_for_each_init(cells, count))?;
+    let (chunks, new_buffer) =
+        (extents.par_chunks(EXTENTS_PER_CHUNK), || Cells::new(Type::Int32List));
+    context.threads.install(|| chunks.try_for_each_init(new_buffer, count))?;
     Ok(counts)
 }

@@ -6,29 +6,29 @@ use std::collections::BTreeMap;
 use shardc_reader::format::manifest::Counts;
 
 use crate::build::Context;
-use crate::build::layout::{Block, Layout, Line, Run, Shard};
+use crate::build::layout::{LineNumber, PieceLayout, ShardLayout, SourceRun, SpilledBlock};
 use crate::build::plan::Piece;
-use crate::build::rejected::Rejected;
-use crate::build::summary::{Failure, Spread, Summary};
+use crate::build::rejected::RejectedRef;
+use crate::build::summary::{ColumnStats, DeferredError, PieceSummary};
 use crate::input::{Digest, Fault, PassedOver};
 use crate::source::{Findings, Tally, Unit};
 use crate::{Error, Result};
 
 /// The result of scanning one read group. Complete only up to the first failure.
 #[derive(Debug, Default)]
-pub(super) struct CountedLot {
+pub(super) struct ScannedReadGroup {
     /// The blocks with their sequence numbers, unordered.
-    pub blocks: Vec<(usize, Result<CountedBlock>)>,
+    pub blocks: Vec<(usize, Result<ScannedBlock>)>,
     /// Each part's digest and skipped files, or the error that ended the reading.
     pub parts: Vec<Result<(Digest, PassedOver)>>,
 }
 
 #[derive(Debug)]
-pub(super) struct CountedBlock {
+pub(super) struct ScannedBlock {
     pub bytes: usize,
     /// How much of a row group's capacity the block takes.
     pub weight: usize,
-    pub block: Block,
+    pub block: SpilledBlock,
     /// The counts of each segment. Each keeps at most two rejected records: the first, and the
     /// first that cannot be skipped.
     pub tallies: Vec<Tally>,
@@ -38,20 +38,20 @@ pub(super) struct CountedBlock {
     pub dropped: u64,
     pub findings: Findings,
     /// The rows that go to each holdout split.
-    pub held: Vec<CountedBlock>,
+    pub holdout_blocks: Vec<ScannedBlock>,
 }
 
 struct Summarizer<'a> {
     context: &'a Context<'a>,
     /// The name of the piece's split.
     split: &'a str,
-    summary: Summary,
-    layout: Layout,
+    summary: PieceSummary,
+    layout: PieceLayout,
     /// The total size of the blocks added so far.
     bytes: u64,
     /// For each destination: the shard being filled, and the value of `bytes` at which it ends. One
     /// compressed piece may unpack to many shards.
-    open: Vec<(usize, u64)>,
+    open_shards: Vec<(usize, u64)>,
 }
 
 /// Builds a piece's summary and layout, except for their id counts, tags and `words_end`. The first
@@ -59,19 +59,20 @@ struct Summarizer<'a> {
 pub(super) fn summarize(
     context: &Context,
     piece: &Piece,
-    lots: Vec<CountedLot>,
-) -> Result<(Summary, Layout)> {
+    lots: Vec<ScannedReadGroup>,
+) -> Result<(PieceSummary, PieceLayout)> {
     let destinations = context.destinations(piece.split).len();
-    let summary = Summary { counts: vec![Counts::default(); destinations], ..Summary::default() };
-    let (layout, open) = (Layout::default(), vec![(0, 0); destinations]);
+    let summary =
+        PieceSummary { counts: vec![Counts::default(); destinations], ..PieceSummary::default() };
+    let (layout, open_shards) = (PieceLayout::default(), vec![(0, 0); destinations]);
     let split = &context.splits[piece.split];
-    let mut summarizer = Summarizer { context, split, summary, layout, bytes: 0, open };
+    let mut summarizer = Summarizer { context, split, summary, layout, bytes: 0, open_shards };
     let added = summarizer.add_lots(lots);
     let Summarizer { mut summary, layout, .. } = summarizer;
     summary.failure = match added {
         Err(Error::Input { file, line, message }) => {
-            let line = line.map(|number| Line { number, is_relative: false });
-            Some(Failure { file, line, message, lacks_remedy: false })
+            let line = line.map(|number| LineNumber { number, is_relative: false });
+            Some(DeferredError { file, line, message, needs_encoding_advice: false })
         }
         other => other?,
     };
@@ -80,8 +81,8 @@ pub(super) fn summarize(
 }
 
 impl Summarizer<'_> {
-    fn add_lots(&mut self, lots: Vec<CountedLot>) -> Result<Option<Failure>> {
-        for CountedLot { mut blocks, parts } in lots {
+    fn add_lots(&mut self, lots: Vec<ScannedReadGroup>) -> Result<Option<DeferredError>> {
+        for ScannedReadGroup { mut blocks, parts } in lots {
             blocks.sort_by_key(|(number, _)| *number);
             for (_, block) in blocks {
                 if let Err(failure) = self.add_block(block?) {
@@ -91,26 +92,28 @@ impl Summarizer<'_> {
             for part in parts {
                 let (digest, passed_over) = part?;
                 self.summary.digests.push(digest);
-                self.summary.remarks.passed_over.merge(passed_over);
+                self.summary.input_notes.passed_over.merge(passed_over);
             }
         }
         Ok(None)
     }
 
-    fn add_block(&mut self, mut own: CountedBlock) -> Result<(), Failure> {
-        let first_lines = Vec::from_iter(own.tallies.iter().map(|tally| self.add_lines(tally)));
-        let (size, held) = (own.bytes as u64, std::mem::take(&mut own.held));
-        for (destination, rows) in [own].into_iter().chain(held).enumerate() {
-            let CountedBlock { bytes, weight, block, tallies, rejected, dropped, findings, .. } =
+    fn add_block(&mut self, mut main_block: ScannedBlock) -> Result<(), DeferredError> {
+        let first_lines =
+            Vec::from_iter(main_block.tallies.iter().map(|tally| self.add_lines(tally)));
+        let (size, holdout_blocks) =
+            (main_block.bytes as u64, std::mem::take(&mut main_block.holdout_blocks));
+        for (destination, rows) in [main_block].into_iter().chain(holdout_blocks).enumerate() {
+            let ScannedBlock { bytes, weight, block, tallies, rejected, dropped, findings, .. } =
                 rows;
             self.summary.counts[destination].dropped += dropped;
             self.summary.findings.merge(findings);
             let mut runs = Vec::new();
             for (number, (tally, &first_line)) in tallies.iter().zip(&first_lines).enumerate() {
                 runs.extend(self.add_records(destination, tally, first_line)?);
-                if let Some(&(count, at)) = rejected.get(&number) {
+                if let Some(&(count, offset)) = rejected.get(&number) {
                     let source = tally.segment.stream.origin.name.clone();
-                    self.summary.rejected.push(Rejected { source, first_line, at });
+                    self.summary.rejected.push(RejectedRef { source, first_line, offset });
                     self.summary.counts[destination] +=
                         Counts { read: count, rejected: count, ..Counts::default() };
                 }
@@ -118,13 +121,16 @@ impl Summarizer<'_> {
             if runs.is_empty() {
                 continue;
             }
-            let (shard, end) = &mut self.open[destination];
+            let (shard, end) = &mut self.open_shards[destination];
             if self.bytes >= *end {
                 *shard = self.layout.shards.len();
                 *end = (self.bytes + 1).next_multiple_of(self.context.options.shard_bytes());
-                self.layout.shards.push(Shard { destination, groups: Vec::new() });
+                self.layout.shards.push(ShardLayout { destination, groups: Vec::new() });
             }
-            Spread::merge(&mut self.summary.spreads, block.columns.iter().map(Spread::of));
+            ColumnStats::merge(
+                &mut self.summary.column_stats,
+                block.columns.iter().map(ColumnStats::of),
+            );
             self.layout.shards[*shard].add(block, runs, bytes, weight);
         }
         self.bytes += size;
@@ -132,24 +138,26 @@ impl Summarizer<'_> {
     }
 
     /// Advances the line count past a segment, and returns the segment's first line.
-    fn add_lines(&mut self, Tally { segment, lines, .. }: &Tally) -> Line {
-        let Summary { last_line, continues, remarks, counts, .. } = &mut self.summary;
+    fn add_lines(&mut self, Tally { segment, lines, .. }: &Tally) -> LineNumber {
+        let PieceSummary { last_line, continues_file, input_notes, counts, .. } = &mut self.summary;
         if segment.starts_stream {
-            let header = segment.stream.layout.header();
+            let header = segment.stream.record_format.header();
             let [number, titles] =
                 header.map_or([0; 2], |h| [h.lines as u64, h.title_lines as u64]);
-            *last_line = Line { number, is_relative: false };
+            *last_line = LineNumber { number, is_relative: false };
             counts[0] += Counts { read: titles, skipped: titles, ..Counts::default() };
-            match (&segment.fault, segment.range.is_empty()) {
+            match (&segment.error, segment.range.is_empty()) {
                 (Some(_), _) => {}
                 (None, true) => {
-                    remarks.empty_files += 1;
-                    remarks.first_empty.get_or_insert_with(|| segment.stream.origin.to_string());
+                    input_notes.empty_files += 1;
+                    input_notes
+                        .first_empty
+                        .get_or_insert_with(|| segment.stream.origin.to_string());
                 }
-                (None, false) => remarks.add_detected(segment.stream.detected(self.split)),
+                (None, false) => input_notes.add_detected(segment.stream.detected(self.split)),
             }
         }
-        *continues |= last_line.is_relative;
+        *continues_file |= last_line.is_relative;
         std::mem::replace(last_line, last_line.plus(*lines)).plus(1)
     }
 
@@ -157,34 +165,40 @@ impl Summarizer<'_> {
         &mut self,
         destination: usize,
         tally: &Tally,
-        first_line: Line,
-    ) -> Result<Option<Run>, Failure> {
+        first_line: LineNumber,
+    ) -> Result<Option<SourceRun>, DeferredError> {
         let (origin, summary) = (&tally.segment.stream.origin, &mut self.summary);
-        for (line, fault) in &tally.rejected {
+        for (line, error) in &tally.rejected {
             let line = first_line.plus(*line);
-            let failure = |fault: &Fault| Failure {
+            let failure = |error: &Fault| DeferredError {
                 file: origin.to_string(),
                 line: (self.context.source.unit() == Unit::Line).then_some(line),
-                message: fault.message(),
-                lacks_remedy: false,
+                message: error.message(),
+                needs_encoding_advice: false,
             };
-            if !self.context.skips(fault) {
-                return Err(match fault {
-                    Fault::Utf8 { .. } => {
-                        Failure { message: fault.to_string(), lacks_remedy: true, ..failure(fault) }
-                    }
-                    _ => failure(fault),
+            if !self.context.skips_record(error) {
+                return Err(match error {
+                    Fault::Utf8 { .. } => DeferredError {
+                        message: error.to_string(),
+                        needs_encoding_advice: true,
+                        ..failure(error)
+                    },
+                    _ => failure(error),
                 });
             }
-            summary.first_rejected.get_or_insert_with(|| failure(&fault.clone().for_good()));
+            summary.first_rejected.get_or_insert_with(|| failure(&error.clone().into_fatal()));
         }
         let (rows, skipped) = (tally.rows.into(), tally.skipped.into());
         let (read, replaced) = (rows + skipped, tally.segment.replaced.into());
         if replaced > 0 {
-            summary.remarks.first_mended.get_or_insert_with(|| origin.to_string());
+            summary.input_notes.first_repaired.get_or_insert_with(|| origin.to_string());
         }
         summary.counts[destination] +=
             Counts { read, rows, skipped, replaced, ..Counts::default() };
-        Ok((rows > 0).then(|| Run { source: origin.name.clone(), first_line, rows: tally.rows }))
+        Ok((rows > 0).then(|| SourceRun {
+            source: origin.name.clone(),
+            first_line,
+            rows: tally.rows,
+        }))
     }
 }

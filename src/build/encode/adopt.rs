@@ -7,38 +7,38 @@ use std::path::Path;
 
 use shardc_reader::format::{folder, manifest};
 
-use super::Order;
+use super::WriteTask;
 use super::shards::file_name;
 use crate::Result;
 use crate::build::Context;
-use crate::build::stint::{Encoded, Entry, Stint};
+use crate::build::stint::{JournalEntry, Stint, WrittenPiece};
 use crate::shelf::{Place, spoilt};
 
 /// Links the task's old shards into the attempt folder, and returns their new journal entry.
 /// Returns `None` if there are none or one is damaged. `number` is the task's index.
-pub(super) fn adopt(
+pub(super) fn reuse_shards(
     context: &Context,
     stint: &Stint,
     number: usize,
-    order: &Order,
+    task: &WriteTask,
 ) -> Result<Option<Place>> {
-    let Some(earlier) = &order.earlier else { return Ok(None) };
-    context.meter.advance(order.piece.bytes())?;
-    let Ok(mut encoded) = Encoded::load(earlier) else { return Ok(None) };
-    for (shard, (file, _)) in encoded.shards.iter_mut().enumerate() {
-        let old = earlier.folder().join(&file.path);
+    let Some(checkpoint) = &task.checkpoint else { return Ok(None) };
+    context.meter.advance(task.piece.bytes())?;
+    let Ok(mut written) = WrittenPiece::load(checkpoint) else { return Ok(None) };
+    for (shard, (file, _)) in written.shards.iter_mut().enumerate() {
+        let old = checkpoint.folder().join(&file.path);
         file.path = format!("old-{}", file_name(number, shard));
         let new = stint.folder.join(&file.path);
-        if duplicate(&old, &new).and_then(|()| check(&new, file)).is_err() {
+        if link_or_copy(&old, &new).and_then(|()| verify_checksum(&new, file)).is_err() {
             return Ok(None);
         }
     }
-    stint.journal.store(&Entry::Encoded(encoded)).map(Some)
+    stint.journal.append(&JournalEntry::Written(written)).map(Some)
 }
 
 /// Hard-links `old` to `new`, or copies it if that fails. Dataset files are never modified, so two
 /// datasets can share one.
-fn duplicate(old: &Path, new: &Path) -> io::Result<()> {
+fn link_or_copy(old: &Path, new: &Path) -> io::Result<()> {
     let old = old.canonicalize()?;
     let mut file = folder::open(&old)?;
     fs::hard_link(&old, new).or_else(|_| {
@@ -47,7 +47,7 @@ fn duplicate(old: &Path, new: &Path) -> io::Result<()> {
     })
 }
 
-fn check(path: &Path, file: &manifest::File) -> io::Result<()> {
+fn verify_checksum(path: &Path, file: &manifest::File) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
     let mut hasher = twox_hash::XxHash3_64::new();
     while let bytes @ [_, ..] = reader.fill_buf()? {

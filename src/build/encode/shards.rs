@@ -9,55 +9,55 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use shardc_reader::format::manifest::{Counts, File};
 
-use super::Order;
-use super::rows::{Rows, Spilled};
+use super::WriteTask;
+use super::rows::{RowGroupLoader, SpilledPiece};
 use crate::Result;
 use crate::build::Context;
-use crate::build::layout::Group;
-use crate::build::stint::{Encoded, Entry, Stint};
-use crate::build::turns::{Turns, share_out};
+use crate::build::layout::RowGroupLayout;
+use crate::build::stint::{JournalEntry, Stint, WrittenPiece};
+use crate::build::turns::{Turns, for_each_in_order};
 use crate::cells::Cells;
 use crate::error::IoContext;
 use crate::memory::lock;
 use crate::shelf::Place;
 use crate::write::{Offsets, ShardWriter};
 
-pub(super) struct Job<'a> {
+pub(super) struct WriteJob<'a> {
     /// The task's index, which is unique within the attempt.
     pub number: usize,
-    pub order: &'a Order,
+    pub write_task: &'a WriteTask,
     pub layout: Place,
 }
 
-struct Writer<'a> {
+struct PieceWriter<'a> {
     context: &'a Context<'a>,
     stint: &'a Stint,
-    rows: &'a Rows<'a>,
+    loader: &'a RowGroupLoader<'a>,
     /// The number of row groups still to be read from the spill, plus one if the spill is needed
     /// afterwards.
-    unread: AtomicUsize,
+    unread_groups: AtomicUsize,
 }
 
-struct Piece<'a> {
-    order: &'a Order,
-    spilled: Spilled<'a>,
+struct PieceState<'a> {
+    write_task: &'a WriteTask,
+    spilled: SpilledPiece<'a>,
     /// Each shard's file, once it is finished, and its token counts.
     shards: Mutex<Vec<(Option<File>, Counts)>>,
     entry: Mutex<Option<Place>>,
 }
 
-struct Shard<'a> {
-    piece: &'a Piece<'a>,
+struct ShardState<'a> {
+    piece: &'a PieceState<'a>,
     /// The shard's index in its piece.
     number: usize,
     name: String,
-    groups: &'a [Group],
+    groups: &'a [RowGroupLayout],
     offsets: Turns<Offsets>,
     writer: Turns<Option<ShardWriter>>,
 }
 
-pub(super) fn file_name(order: usize, shard: usize) -> String {
-    format!("{order}-{shard}.parquet")
+pub(super) fn file_name(write_task: usize, shard: usize) -> String {
+    format!("{write_task}-{shard}.parquet")
 }
 
 /// Writes the jobs' shards, and returns a journal entry for each job. `is_last` means that the
@@ -65,61 +65,67 @@ pub(super) fn file_name(order: usize, shard: usize) -> String {
 pub(super) fn write(
     context: &Context,
     stint: &Stint,
-    rows: &Rows,
-    jobs: &[Job],
+    loader: &RowGroupLoader,
+    jobs: &[WriteJob],
     is_last: bool,
 ) -> Result<Vec<Place>> {
-    let pieces = jobs.iter().map(|Job { order, layout, .. }| {
-        let spilled = rows.open(order, layout)?;
-        let shards = Mutex::new(vec![Default::default(); order.shards.len()]);
-        Ok(Piece { order, spilled, shards, entry: Mutex::default() })
+    let pieces = jobs.iter().map(|WriteJob { write_task, layout, .. }| {
+        let spilled = loader.open(write_task, layout)?;
+        let shards = Mutex::new(vec![Default::default(); write_task.shards.len()]);
+        Ok(PieceState { write_task, spilled, shards, entry: Mutex::default() })
     });
     let pieces = pieces.collect::<Result<Vec<_>>>()?;
     let shards = Vec::from_iter(jobs.iter().zip(&pieces).flat_map(|(job, piece)| {
-        piece.spilled.layout.shards.iter().enumerate().map(move |(number, shard)| Shard {
+        piece.spilled.layout.shards.iter().enumerate().map(move |(number, shard)| ShardState {
             piece,
             number,
             name: file_name(job.number, number),
             groups: &shard.groups,
-            offsets: Turns::new(rows.form.schema.first_offsets()),
+            offsets: Turns::new(loader.shard_schema.schema.initial_offsets()),
             writer: Turns::new(None),
         })
     }));
     let tasks =
         Vec::from_iter(shards.iter().flat_map(|s| (0..s.groups.len()).map(move |i| (s, i))));
-    let is_needed = context.is_kept() || !is_last;
-    let unread = AtomicUsize::new(tasks.len() + usize::from(is_needed));
-    let writer = Writer { context, stint, rows, unread };
+    let is_needed = context.keeps_checkpoint() || !is_last;
+    let unread_groups = AtomicUsize::new(tasks.len() + usize::from(is_needed));
+    let writer = PieceWriter { context, stint, loader, unread_groups };
     pieces
         .iter()
-        .filter(|p| p.order.shards.is_empty())
-        .try_for_each(|p| writer.enter(p, vec![]))?;
+        .filter(|p| p.write_task.shards.is_empty())
+        .try_for_each(|p| writer.record_piece(p, vec![]))?;
     let abandon = || {
         for shard in &shards {
             shard.offsets.abandon();
             shard.writer.abandon();
         }
     };
-    share_out(context.threads, tasks.len(), abandon, |task, cells| {
-        writer.write_group(tasks[task].0, tasks[task].1, cells)
+    for_each_in_order(context.threads, tasks.len(), abandon, |task, buffers| {
+        writer.write_group(tasks[task].0, tasks[task].1, buffers)
     })?;
     Ok(pieces.iter().filter_map(|piece| lock(&piece.entry).take()).collect())
 }
 
-impl Writer<'_> {
+impl PieceWriter<'_> {
     /// Returns false if another thread has failed.
-    fn write_group(&self, shard: &Shard, number: usize, cells: &mut Vec<Cells>) -> Result<bool> {
+    fn write_group(
+        &self,
+        shard: &ShardState,
+        number: usize,
+        buffers: &mut Vec<Cells>,
+    ) -> Result<bool> {
         let (piece, group) = (shard.piece, &shard.groups[number]);
-        let (folder, schema) = (&self.stint.folder, &self.rows.form.schema);
-        let tokens = self.rows.load(&piece.spilled, shard.number, group, cells)?;
-        self.unread.fetch_sub(1, Release);
+        let (folder, schema) = (&self.stint.folder, &self.loader.shard_schema.schema);
+        let tokens = self.loader.load(&piece.spilled, shard.number, group, buffers)?;
+        self.unread_groups.fetch_sub(1, Release);
         lock(&piece.shards)[shard.number].1 += tokens;
-        let Some(starts) = shard.offsets.take(number, |offsets| offsets.advance(cells)) else {
+        let Some(starts) = shard.offsets.run_in_turn(number, |offsets| offsets.advance(buffers))
+        else {
             return Ok(false);
         };
-        let encoded = schema.encode(group.rows, cells, &starts);
-        let encoded = encoded.cannot("write", &folder.join(&shard.name))?;
-        let appended = shard.writer.take(number, |slot| -> Result<_> {
+        let encoded = schema.encode(group.rows, buffers, &starts);
+        let encoded = encoded.io_context("write", &folder.join(&shard.name))?;
+        let appended = shard.writer.run_in_turn(number, |slot| -> Result<_> {
             let mut writer = match slot.take() {
                 Some(writer) => writer,
                 None if number == 0 => ShardWriter::create(folder, &shard.name, schema)?,
@@ -134,14 +140,14 @@ impl Writer<'_> {
         if let Some(writer) = appended? {
             self.close(shard, writer)?;
         }
-        self.context.meter.advance(piece.spilled.share_of(group))?;
+        self.context.meter.advance(piece.spilled.input_bytes_of(group))?;
         Ok(true)
     }
 
-    fn close(&self, shard: &Shard, writer: ShardWriter) -> Result<()> {
-        if self.unread.load(Acquire) == 0 {
+    fn close(&self, shard: &ShardState, writer: ShardWriter) -> Result<()> {
+        if self.unread_groups.load(Acquire) == 0 {
             // Frees the spill while the shard is still being flushed to disk.
-            self.stint.spill.release();
+            self.stint.spill.truncate();
         }
         let file = writer.finish()?;
         let mut shards = lock(&shard.piece.shards);
@@ -150,12 +156,16 @@ impl Writer<'_> {
             return Ok(());
         }
         let shards = shards.drain(..).filter_map(|(file, counts)| Some((file?, counts)));
-        self.enter(shard.piece, shards.collect())
+        self.record_piece(shard.piece, shards.collect())
     }
 
-    fn enter(&self, piece: &Piece, shards: Vec<(File, Counts)>) -> Result<()> {
-        let encoded = Encoded { piece: piece.order.piece.key, order: piece.order.key, shards };
-        *lock(&piece.entry) = Some(self.stint.journal.store(&Entry::Encoded(encoded))?);
-        self.context.check_inputs(&piece.order.piece)
+    fn record_piece(&self, piece: &PieceState, shards: Vec<(File, Counts)>) -> Result<()> {
+        let written = WrittenPiece {
+            piece_key: piece.write_task.piece.key,
+            task_key: piece.write_task.key,
+            shards,
+        };
+        *lock(&piece.entry) = Some(self.stint.journal.append(&JournalEntry::Written(written))?);
+        self.context.check_inputs_unchanged(&piece.write_task.piece)
     }
 }

@@ -10,24 +10,24 @@ use crate::cells::{Cells, Values};
 use crate::write::{self, Schema};
 use crate::{Codec, Result};
 
-pub(super) struct Columns {
+pub(super) struct ExportColumns {
     /// The tensors, then `row`, then the source's plain columns. Batches have their own `index`, so
     /// the stored `index` is a plain column.
     pub schema: Schema,
     /// The number of mapped values in a row. A variable-length column counts as one.
     pub width: usize,
     /// The columns that the schema was built from, as they would be without compression.
-    given: Vec<Column>,
-    unknown: Option<i32>,
+    declared: Vec<Column>,
+    unknown_id: Option<i32>,
     pub plain: PlainColumns,
     codec: Compression,
 }
 
-fn stored(batch: &Batch) -> impl Iterator<Item = (usize, &Tensor)> {
+fn stored_tensors(batch: &Batch) -> impl Iterator<Item = (usize, &Tensor)> {
     batch.tensors().iter().enumerate().filter(|(_, tensor)| tensor.form() != Form::Offsets)
 }
 
-fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
+fn column_for(tensor: &Tensor, source: &Dataset) -> Result<Column> {
     let (name, is_scalar) = (tensor.name(), tensor.form() == Form::Scalar);
     let (scalar, list) = match tensor.data() {
         Data::I64(_) if name == "index" => return Ok(write::plain(name, Type::Int64)),
@@ -53,7 +53,7 @@ fn column(tensor: &Tensor, source: &Dataset) -> Result<Column> {
     Ok(column)
 }
 
-impl Columns {
+impl ExportColumns {
     /// Derives the columns from an empty batch of `view`, all of whose batches must have one shape.
     pub fn new(
         spec: &Spec,
@@ -63,40 +63,42 @@ impl Columns {
     ) -> Result<Self> {
         let mut batch = Batch::new();
         view.take(&[], 0, 0, &mut batch)?;
-        let given = stored(&batch).map(|(_, tensor)| column(tensor, source));
-        let mut given = given.collect::<Result<Vec<_>>>()?;
-        given.push(write::plain("row", Type::Int64));
-        let plain = PlainColumns::new(source, spec, &given)?;
-        given.extend_from_slice(&plain.columns);
+        let declared = stored_tensors(&batch).map(|(_, tensor)| column_for(tensor, source));
+        let mut declared = declared.collect::<Result<Vec<_>>>()?;
+        declared.push(write::plain("row", Type::Int64));
+        let plain = PlainColumns::new(source, spec, &declared)?;
+        declared.extend_from_slice(&plain.columns);
         let codec = compress
             .map_or(Compression::UNCOMPRESSED, |Codec::Zstd| Compression::ZSTD(Default::default()));
         Ok(Self {
-            width: given.iter().filter(|c| c.mapped).map(|c| c.length().unwrap_or(1)).sum(),
-            unknown: source.vocab().ok().and_then(|vocab| vocab.special(Role::Unk)),
+            width: declared.iter().filter(|c| c.mapped).map(|c| c.length().unwrap_or(1)).sum(),
+            unknown_id: source.vocab().ok().and_then(|vocab| vocab.special(Role::Unk)),
             schema: match compress {
-                Some(_) => Schema::compressed(given.clone(), &plain.foreign, codec),
-                None => Schema::with_foreign(given.clone(), &plain.foreign),
+                Some(_) => Schema::compressed(declared.clone(), &plain.foreign, codec),
+                None => Schema::with_foreign(declared.clone(), &plain.foreign),
             },
-            given,
+            declared,
             plain,
             codec,
         })
     }
 
     /// Returns the index of the `row` column.
-    pub fn row(&self) -> usize {
-        self.given.len() - self.plain.columns.len() - 1
+    pub fn row_column(&self) -> usize {
+        self.declared.len() - self.plain.columns.len() - 1
     }
 
     /// Copies a batch of `split` into `buffers`, reusing their memory, and returns its counts. Does
     /// not fill the `row` column.
-    pub fn load(&self, split: &Split, batch: &Batch, cells: &mut Vec<Cells>) -> Result<Counts> {
+    pub fn load(&self, split: &Split, batch: &Batch, buffers: &mut Vec<Cells>) -> Result<Counts> {
         let mut counts = Counts { rows: batch.len() as u64, ..Counts::default() };
-        if cells.is_empty() {
-            cells.extend(self.given.iter().map(|column| Cells::new(column.ty)));
+        if buffers.is_empty() {
+            buffers.extend(self.declared.iter().map(|column| Cells::new(column.ty)));
         }
-        for (((number, tensor), cells), column) in stored(batch).zip(&mut *cells).zip(&self.given) {
-            match (tensor.data(), &mut cells.values) {
+        for (((number, tensor), buffer), column) in
+            stored_tensors(batch).zip(&mut *buffers).zip(&self.declared)
+        {
+            match (tensor.data(), &mut buffer.values) {
                 (Data::I32(from), Values::Int32(to)) => from.clone_into(to),
                 (Data::I64(from), Values::Int64(to)) => from.clone_into(to),
                 (Data::F32(from), Values::Float32(to)) => from.clone_into(to),
@@ -106,21 +108,21 @@ impl Columns {
                 (Data::Bool(from), Values::Int8(to)) => bytemuck::cast_slice(from).clone_into(to),
                 _ => unreachable!("every batch has the columns of the first"),
             }
-            cells.lengths.clear();
+            buffer.lengths.clear();
             if tensor.form() != Form::Scalar {
-                cells
+                buffer
                     .lengths
                     .extend((0..batch.len()).map(|row| batch.span(number, row).len() as u32));
             }
-            counts += cells.tokens(column, self.unknown);
+            counts += buffer.token_counts(column, self.unknown_id);
         }
-        self.plain.load(split, batch, self.codec, &mut cells[self.row() + 1..])?;
+        self.plain.load(split, batch, self.codec, &mut buffers[self.row_column() + 1..])?;
         Ok(counts)
     }
 
     /// Returns the uncompressed size of the mapped columns in `buffers`.
-    pub fn bytes(&self, cells: &[Cells]) -> u64 {
-        let mapped = cells.iter().zip(&self.given).filter(|(_, column)| column.mapped);
+    pub fn mapped_bytes(&self, buffers: &[Cells]) -> u64 {
+        let mapped = buffers.iter().zip(&self.declared).filter(|(_, column)| column.mapped);
         let bytes = |(Cells { values, .. }, column): (&Cells, &Column)| {
             column.width.map_or(values.bytes().len(), |width| values.len() * width) as u64
         };

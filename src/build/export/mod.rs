@@ -10,23 +10,23 @@ use rayon::prelude::*;
 use serde_json::json;
 use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
-use shardc_reader::view::{Losses, Spec};
+use shardc_reader::view::{Spec, ViewStats};
 use shardc_reader::{Dataset, Shard};
 
 use super::{BUILDER, Meter, REVISION, Stage, VERSION, digits};
-use crate::printing::counted;
+use crate::printing::pluralize;
 use crate::{Codec, Error, Result, write};
-use columns::Columns;
+use columns::ExportColumns;
 use shards::SplitWriter;
 
 /// An export without a `max_len` is refused if more than this fraction of it would be padding, and
 /// it would have more than `SMALL_EXPORT_IDS` ids.
 const MAX_PADDING: f64 = 0.98;
-const FEW_PLACES: f64 = (16 << 20) as f64;
+const SMALL_EXPORT_IDS: f64 = (16 << 20) as f64;
 
 /// Everything but the source dataset that determines an export.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Job<'a> {
+pub(super) struct ExportJob<'a> {
     pub view: &'a Spec,
     pub seed: u64,
     pub epoch: u64,
@@ -34,20 +34,20 @@ pub(super) struct Job<'a> {
     pub compress: Option<Codec>,
 }
 
-impl Job<'_> {
-    pub fn record(&self) -> Exported {
+impl ExportJob<'_> {
+    pub fn manifest_entry(&self) -> Exported {
         let &Self { view, seed, epoch, shard_size, compress } = self;
         let compression = compress.map(|Codec::Zstd| "zstd".into());
         Exported { spec: view.to_string(), seed, epoch, shard_size, compression }
     }
 
-    pub fn fingerprint(&self, of_source: &str) -> String {
-        let Exported { spec, seed, epoch, shard_size, compression } = self.record();
-        digits(&json!([BUILDER, of_source, spec, seed, epoch, shard_size, compression]))
+    pub fn fingerprint(&self, source_fingerprint: &str) -> String {
+        let Exported { spec, seed, epoch, shard_size, compression } = self.manifest_entry();
+        digits(&json!([BUILDER, source_fingerprint, spec, seed, epoch, shard_size, compression]))
     }
 
-    fn data_fingerprint(&self, of_source: &str) -> String {
-        digits(&json!([of_source, self.view.to_string(), self.seed, self.epoch]))
+    fn data_fingerprint(&self, source_fingerprint: &str) -> String {
+        digits(&json!([source_fingerprint, self.view.to_string(), self.seed, self.epoch]))
     }
 
     /// Writes the shards and tables into `folder`.
@@ -62,28 +62,28 @@ impl Job<'_> {
         let old = source.manifest();
         // Verifies the source first, or its damage would be copied to the export under valid
         // checksums.
-        old.check_bytes(source.path())?;
+        old.verify_checksum(source.path())?;
         let files: Vec<_> = old.files().collect();
         let check =
             |&(file, columns): &_| Shard::open(source.path(), file, columns)?.check(file, columns);
         let checked: Vec<_> = threads.install(|| files.par_iter().map(check).collect());
         checked.into_iter().collect::<Result<(), _>>()?;
 
-        let spec = self.view.with_one_shape(source.splits())?;
+        let spec = self.view.with_fixed_shape(source.splits())?;
         let views = source.splits().iter().map(|split| split.view(&spec));
         let views = views.collect::<Result<Vec<_>, _>>()?;
         let Some(first) = views.iter().find(|view| !view.is_empty()) else {
-            return Err(self.nothing());
+            return Err(self.empty_view_error());
         };
-        let columns = Columns::new(&spec, first, source, self.compress)?;
+        let columns = ExportColumns::new(&spec, first, source, self.compress)?;
         let losses =
-            source.splits().iter().zip(&views).map(|(split, view)| spec.losses(split, view));
+            source.splits().iter().zip(&views).map(|(split, view)| spec.stats(split, view));
         let losses = losses.collect::<Result<Vec<_>, _>>()?;
         if let Some(width) =
-            columns.schema.columns()[0].length().filter(|_| self.view.lacks_width())
+            columns.schema.columns()[0].length().filter(|_| self.view.lacks_max_len())
         {
-            self.refuse_vast_padding(width, &losses)?;
-            let width = counted(width as u64, "id");
+            self.check_padding(width, &losses)?;
+            let width = pluralize(width as u64, "id");
             notes.push(format!("without a max_len, every row is padded to the longest: {width}"));
         }
 
@@ -94,7 +94,8 @@ impl Job<'_> {
         {
             let name = split.name();
             let writer = SplitWriter { job: self, view, columns: &columns, meter, folder, split };
-            let mut ends = spec.group_ends(split, view, columns.width, writer.group_values())?;
+            let mut ends =
+                spec.row_group_ends(split, view, columns.width, writer.group_values())?;
             columns.plain.add_group_ends(split, view, &mut ends)?;
             let (written, shards) = writer.write(&ends, threads)?;
             let (skipped, rejected) =
@@ -102,12 +103,12 @@ impl Job<'_> {
             let (read, replaced) = (written.rows + skipped + rejected, entry.counts.replaced);
             let counts = Counts { read, skipped, rejected, replaced, ..written };
             splits.push(manifest::Split { name: name.into(), counts, shards });
-            if let Some((count, noun, why)) = self.view.describe(losses) {
-                notes.push(format!("in {name}, {} {why}", counted(count, noun)));
+            if let Some((count, noun, why)) = self.view.describe_dropped(losses) {
+                notes.push(format!("in {name}, {} {why}", pluralize(count, noun)));
             }
         }
         if splits.iter().all(|split| split.counts.rows == 0) {
-            return Err(self.nothing());
+            return Err(self.empty_view_error());
         }
         let mut tables = old.tables.clone();
         // Only a dataset of lattices finds its rows by key.
@@ -128,36 +129,36 @@ impl Job<'_> {
             kind: manifest::VIEW.into(),
             fingerprint: self.fingerprint(&old.fingerprint),
             data_fingerprint: self.data_fingerprint(&old.data_fingerprint),
-            view: Some(self.record()),
+            view: Some(self.manifest_entry()),
             columns: columns.schema.columns().to_vec(),
             splits,
             tables,
             archive_folder: None,
             ..old.clone()
         };
-        manifest.list_required_features();
+        manifest.update_required_features();
         Ok(manifest)
     }
 
     /// Fails if padding every row to `width` would make a large export almost all padding.
-    fn refuse_vast_padding(&self, width: usize, losses: &[Losses]) -> Result<()> {
-        let places = |split: &Losses| split.examples as f64 * width as f64;
-        let all: f64 = losses.iter().map(places).sum();
-        let padding: f64 = losses.iter().map(|split| split.padding_share * places(split)).sum();
-        if all <= FEW_PLACES || padding <= MAX_PADDING * all {
+    fn check_padding(&self, width: usize, losses: &[ViewStats]) -> Result<()> {
+        let positions = |split: &ViewStats| split.examples as f64 * width as f64;
+        let all: f64 = losses.iter().map(positions).sum();
+        let padding: f64 = losses.iter().map(|split| split.padding_share * positions(split)).sum();
+        if all <= SMALL_EXPORT_IDS || padding <= MAX_PADDING * all {
             return Ok(());
         }
         Err(Error::corpus(format!(
             "the longest row has {}, so {:.1}% of the export's {} would be padding. Give the view a \
              max_len, as in --view {}:max_len=512",
-            counted(width as u64, "id"),
+            pluralize(width as u64, "id"),
             100.0 * padding / all,
-            counted(all as u64, "id"),
+            pluralize(all as u64, "id"),
             if matches!(self.view, Spec::Seq(_)) { "seq" } else { "padded" }
         )))
     }
 
-    fn nothing(&self) -> Error {
+    fn empty_view_error(&self) -> Error {
         let remedy = self.view.why_empty();
         Error::corpus(format!("the view {} has nothing to export: {remedy}", self.view))
     }

@@ -11,15 +11,15 @@ use shardc_reader::view::Spec;
 use shardc_reader::{Batch, Dataset, SOURCE_ROW, Split, View};
 
 use crate::cells::Cells;
-use crate::guard::guarded;
-use crate::printing::quoted;
+use crate::guard::catch_panic;
+use crate::printing::quote_excerpt;
 use crate::write::{self, Foreign};
 use crate::{Error, Result, stock};
 
 #[derive(Default)]
 pub(super) struct PlainColumns {
     /// The columns' indices in the source's shards.
-    numbers: Vec<usize>,
+    source_indices: Vec<usize>,
     /// The columns as they appear in the export.
     pub columns: Vec<Column>,
     pub foreign: Vec<Foreign>,
@@ -30,31 +30,32 @@ pub(super) struct PlainColumns {
 impl PlainColumns {
     /// Selects the columns that an export of `spec` copies from `source`. A name that is already in
     /// `existing` gets the prefix `stored_`.
-    pub fn new(source: &Dataset, spec: &Spec, own: &[Column]) -> Result<Self> {
+    pub fn new(source: &Dataset, spec: &Spec, existing: &[Column]) -> Result<Self> {
         let manifest = source.manifest();
         let mut plain = Self { skips_rows: matches!(spec, Spec::Seq(_)), ..Self::default() };
-        let Some(split) = source.splits().first().filter(|_| spec.is_of_rows()) else {
+        let Some(split) = source.splits().first().filter(|_| spec.examples_are_rows()) else {
             return Ok(plain);
         };
         let schema = stock::open(split.first_shard()?)?.schema().clone();
         // Spark treats names that differ only in case as equal.
-        let own = own.iter().flat_map(|column| column.offsets.iter().chain([&column.name]));
-        let mut taken: HashSet<_> = own.map(|name| name.to_lowercase()).collect();
-        let is_made_anew =
+        let existing =
+            existing.iter().flat_map(|column| column.offsets.iter().chain([&column.name]));
+        let mut taken: HashSet<_> = existing.map(|name| name.to_lowercase()).collect();
+        let is_regenerated =
             |name: &str| name == "row" || name == "index" && manifest.holds_examples();
         for (number, (column, field)) in manifest.columns.iter().zip(schema.fields()).enumerate() {
-            if column.mapped || is_made_anew(&column.name) {
+            if column.mapped || is_regenerated(&column.name) {
                 continue;
             }
             let mut name = column.name.clone();
             while !taken.insert(name.to_lowercase()) {
                 name.insert_str(0, "stored_");
             }
-            let foreign = guarded(|| Foreign::new(&name, field.data_type()));
-            plain.foreign.push(foreign.map_err(|cause| unwritable(&name, &cause))?);
+            let foreign = catch_panic(|| Foreign::new(&name, field.data_type()));
+            plain.foreign.push(foreign.map_err(|cause| unwritable_column(&name, &cause))?);
             let ty = if column.ty == Type::String { Type::String } else { Type::Other };
             plain.columns.push(write::plain(&name, ty));
-            plain.numbers.push(number);
+            plain.source_indices.push(number);
         }
         Ok(plain)
     }
@@ -81,7 +82,7 @@ impl PlainColumns {
         split: &Split,
         batch: &Batch,
         codec: Compression,
-        cells: &mut [Cells],
+        buffers: &mut [Cells],
     ) -> Result<()> {
         if self.columns.is_empty() {
             return Ok(());
@@ -90,18 +91,22 @@ impl PlainColumns {
         let Some((&first, &last)) = rows.first().zip(rows.last()) else { return Ok(()) };
         let (shard, in_shard, _) = split.locate(first as usize)?;
         let (group, start) = shard.group_of(in_shard)?;
-        let stored =
-            stock::rows(shard, group, start..start + (last - first) as usize + 1, &self.numbers)?;
+        let stored = stock::read_rows(
+            shard,
+            group,
+            start..start + (last - first) as usize + 1,
+            &self.source_indices,
+        )?;
         let wanted = UInt32Array::from_iter_values(rows.iter().map(|&row| (row - first) as u32));
         let columns = self.columns.iter().zip(&self.foreign).zip(stored.columns());
-        for (((column, foreign), array), cells) in columns.zip(cells) {
+        for (((column, foreign), array), buffer) in columns.zip(buffers) {
             let encode = || match array.len() == wanted.len() {
-                true => foreign.cells_beside(array, codec),
-                false => {
-                    foreign.cells_beside(&arrow_select::take::take(array, &wanted, None)?, codec)
-                }
+                true => foreign.encode_block_with(array, codec),
+                false => foreign
+                    .encode_block_with(&arrow_select::take::take(array, &wanted, None)?, codec),
             };
-            *cells = guarded(encode).map_err(|cause| unwritable(&column.name, &cause))?;
+            *buffer =
+                catch_panic(encode).map_err(|cause| unwritable_column(&column.name, &cause))?;
         }
         Ok(())
     }
@@ -122,9 +127,9 @@ fn examples_before(view: &View, row: usize) -> Result<usize> {
     Ok(start)
 }
 
-fn unwritable(name: &str, cause: &str) -> Error {
+fn unwritable_column(name: &str, cause: &str) -> Error {
     Error::corpus(format!(
         "the column {} cannot be exported: {cause}. Compile the dataset without it",
-        quoted(name)
+        quote_excerpt(name)
     ))
 }

@@ -9,18 +9,18 @@ use std::path::Path;
 use shardc_reader::format::manifest::{Counts, File};
 use shardc_reader::{Batch, Split, View};
 
-use super::{Columns, Job};
+use super::{ExportColumns, ExportJob};
 use crate::Result;
 use crate::build::progress::Meter;
-use crate::build::turns::{Turns, share_out};
+use crate::build::turns::{Turns, for_each_in_order};
 use crate::cells::{Cells, GROUP_VALUES};
 use crate::error::IoContext;
 use crate::write::{self, Offsets, RowGroup, ShardWriter};
 
 pub(super) struct SplitWriter<'a> {
-    pub job: &'a Job<'a>,
+    pub job: &'a ExportJob<'a>,
     pub view: &'a View,
-    pub columns: &'a Columns,
+    pub columns: &'a ExportColumns,
     pub meter: &'a Meter<'a>,
     pub folder: &'a Path,
     pub split: &'a Split,
@@ -35,7 +35,7 @@ struct Cursor {
 }
 
 /// The finished shards, and the one being written.
-struct Files {
+struct ShardFiles {
     finished: Vec<File>,
     open: Option<ShardWriter>,
 }
@@ -45,7 +45,7 @@ struct Files {
 struct Buffers {
     examples: Vec<usize>,
     batch: Batch,
-    cells: Vec<Cells>,
+    column_buffers: Vec<Cells>,
 }
 
 impl SplitWriter<'_> {
@@ -61,18 +61,18 @@ impl SplitWriter<'_> {
         ends: &[usize],
         threads: &rayon::ThreadPool,
     ) -> Result<(Counts, Vec<File>)> {
-        let offsets = self.columns.schema.first_offsets();
+        let offsets = self.columns.schema.initial_offsets();
         let cursor = Turns::new(Cursor { counts: Counts::default(), shard: 0, bytes: 0, offsets });
-        let files = Turns::new(Files { finished: Vec::new(), open: Some(self.create(0)?) });
+        let files = Turns::new(ShardFiles { finished: Vec::new(), open: Some(self.create(0)?) });
         let abandon = || {
             cursor.abandon();
             files.abandon();
         };
-        share_out(threads, ends.len(), abandon, |number, buffers| {
+        for_each_in_order(threads, ends.len(), abandon, |number, buffers| {
             let start = number.checked_sub(1).map_or(0, |before| ends[before]);
             self.write_group(number, start..ends[number], buffers, &cursor, &files)
         })?;
-        let Files { mut finished, open } = files.into_inner();
+        let ShardFiles { mut finished, open } = files.into_inner();
         finished.extend(open.map(ShardWriter::finish).transpose()?);
         Ok((cursor.into_inner().counts, finished))
     }
@@ -90,35 +90,43 @@ impl SplitWriter<'_> {
         &self,
         number: usize,
         wanted: Range<usize>,
-        Buffers { examples, batch, cells }: &mut Buffers,
+        Buffers { examples, batch, column_buffers }: &mut Buffers,
         cursor: &Turns<Cursor>,
-        files: &Turns<Files>,
+        files: &Turns<ShardFiles>,
     ) -> Result<bool> {
         examples.clear();
         examples.extend(wanted);
         self.view.take(examples, self.job.seed, self.job.epoch, batch)?;
-        let (schema, counts) = (&self.columns.schema, self.columns.load(self.split, batch, cells)?);
-        let place = cursor.take(number, |cursor| {
+        let (schema, counts) =
+            (&self.columns.schema, self.columns.load(self.split, batch, column_buffers)?);
+        let position = cursor.run_in_turn(number, |cursor| {
             if cursor.bytes >= self.job.shard_size && !batch.is_empty() {
                 (cursor.shard, cursor.bytes, cursor.offsets) =
-                    (cursor.shard + 1, 0, schema.first_offsets());
+                    (cursor.shard + 1, 0, schema.initial_offsets());
             }
             let first_row = cursor.counts.rows as i64;
             cursor.counts += counts;
-            cursor.bytes += self.columns.bytes(cells);
-            (cursor.shard, first_row, cursor.offsets.advance(cells))
+            cursor.bytes += self.columns.mapped_bytes(column_buffers);
+            (cursor.shard, first_row, cursor.offsets.advance(column_buffers))
         });
-        let Some((shard, first_row, starts)) = place else { return Ok(false) };
-        cells[self.columns.row()].count_from(first_row, batch.len());
-        let group = (!batch.is_empty()).then(|| schema.encode(batch.len(), cells, &starts));
-        let group = group.transpose().cannot("write", &self.folder.join(self.split.name()))?;
-        let Some(appended) = files.take(number, |files| self.append(files, shard, group)) else {
+        let Some((shard, first_row, starts)) = position else { return Ok(false) };
+        column_buffers[self.columns.row_column()].set_sequence(first_row, batch.len());
+        let group =
+            (!batch.is_empty()).then(|| schema.encode(batch.len(), column_buffers, &starts));
+        let group = group.transpose().io_context("write", &self.folder.join(self.split.name()))?;
+        let Some(appended) = files.run_in_turn(number, |files| self.append(files, shard, group))
+        else {
             return Ok(false);
         };
         self.meter.advance(examples.len() as u64).and(appended)
     }
 
-    fn append(&self, files: &mut Files, shard: usize, group: Option<RowGroup>) -> Result<bool> {
+    fn append(
+        &self,
+        files: &mut ShardFiles,
+        shard: usize,
+        group: Option<RowGroup>,
+    ) -> Result<bool> {
         // If no shard is open, the previous turn failed, and its thread reports the error.
         let Some(mut writer) = files.open.take() else { return Ok(false) };
         if shard > files.finished.len() {

@@ -16,64 +16,66 @@ use crate::build::{Meter, Stage};
 use crate::error::IoContext;
 
 const LOCK: &str = "lock";
-const PAUSE: Duration = Duration::from_millis(20);
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 /// A finishing build removes the work folder, which can make another's attempt to lock fail. After
 /// this many such failures in a row, the cause must be something else.
 const MAX_RACES: usize = 100;
 
 /// A held lock. Dropping it removes the folders that it created, if they are empty.
 #[derive(Debug)]
-pub(super) struct Claim {
-    pub work: PathBuf,
+pub(super) struct OutputLock {
+    pub work_dir: PathBuf,
     /// The ancestors of `work_dir` that had to be created, deepest first.
-    pub made: Vec<PathBuf>,
+    pub created_dirs: Vec<PathBuf>,
     /// False if the file system does not support locks.
     pub is_locked: bool,
     file: Option<File>,
 }
 
-impl Claim {
+impl OutputLock {
     /// Takes the lock, waiting while another build holds it. `output` is a canonical path.
-    pub fn take(output: &Path, meter: &Meter) -> Result<Self> {
+    pub fn acquire(output: &Path, meter: &Meter) -> Result<Self> {
         let missing = output.ancestors().skip(1).take_while(|folder| !folder.exists());
-        let (work, made) = (folder::work(output), missing.map(PathBuf::from).collect());
-        let mut claim = Self { work, made, is_locked: false, file: None };
+        let (work_dir, created_dirs) =
+            (folder::work_folder(output), missing.map(PathBuf::from).collect());
+        let mut output_lock = Self { work_dir, created_dirs, is_locked: false, file: None };
         let (mut races, mut is_waiting) = (0, false);
         loop {
-            match claim.try_lock() {
-                Ok(true) => return Ok(claim),
+            match output_lock.try_lock() {
+                Ok(true) => return Ok(output_lock),
                 Ok(false) => {
                     if !std::mem::replace(&mut is_waiting, true) {
                         meter.start(Stage::Wait, 0);
                     }
                     races = 0;
                     meter.advance(0)?;
-                    std::thread::sleep(PAUSE);
+                    std::thread::sleep(RETRY_INTERVAL);
                 }
                 Err(error) if is_race(&error) && races < MAX_RACES => races += 1,
                 Err(error) => {
-                    return Err(error).cannot(claim.action(), &claim.work);
+                    return Err(error)
+                        .io_context(output_lock.failed_action(), &output_lock.work_dir);
                 }
             }
         }
     }
 
     /// Describes what could not be done, for an error message.
-    fn action(&self) -> &'static str {
-        match self.work.exists() {
+    fn failed_action(&self) -> &'static str {
+        match self.work_dir.exists() {
             true => "use this folder of a build, which may be deleted if none is running",
             false => "make this folder, which a build needs beside its output",
         }
     }
 
     fn try_lock(&mut self) -> io::Result<bool> {
-        fs::create_dir_all(&self.work)?;
+        fs::create_dir_all(&self.work_dir)?;
         // Leftovers in the work folder get deleted, so it must not be a link to somewhere else.
-        if self.work.symlink_metadata()?.is_symlink() {
+        if self.work_dir.symlink_metadata()?.is_symlink() {
             return Err(io::Error::other("it is a link. Remove it"));
         }
         // NFS locks only a file that is open for writing.
-        let (path, mut options) = (self.work.join(LOCK), File::options());
+        let (path, mut options) = (self.work_dir.join(LOCK), File::options());
         let file = options.write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(&path)?;
         self.is_locked = match file.try_lock() {
             Ok(()) => true,
@@ -90,14 +92,17 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for OutputLock {
     fn drop(&mut self) {
         // Deletes the file before unlocking it, and closes it before removing its folder, as NFS
         // needs.
         if let Some(_held) = self.file.take() {
-            _ = fs::remove_file(self.work.join(LOCK));
+            _ = fs::remove_file(self.work_dir.join(LOCK));
         }
-        [&self.work].into_iter().chain(&self.made).for_each(|folder| _ = fs::remove_dir(folder));
+        [&self.work_dir]
+            .into_iter()
+            .chain(&self.created_dirs)
+            .for_each(|folder| _ = fs::remove_dir(folder));
     }
 }
 

@@ -19,56 +19,57 @@ const PREFIX: &str = "kept-";
 /// The checkpoint folders of one output. Dropping it removes this build's folder, unless that holds
 /// a finished piece.
 #[derive(Debug, Default)]
-pub(in crate::build) struct Kept {
+pub(in crate::build) struct CheckpointDirs {
     /// The folders of earlier builds.
-    pub earlier: Vec<PathBuf>,
-    own: Option<PathBuf>,
+    pub previous: Vec<PathBuf>,
+    current: Option<PathBuf>,
 }
 
 /// Returns the name prefix of the folders made by builds with this argument hash.
-fn prefix(call: u64) -> String {
-    format!("{PREFIX}{call:016x}-")
+fn prefix(args_hash: u64) -> String {
+    format!("{PREFIX}{args_hash:016x}-")
 }
 
 fn has_prefix(folder: &Path, prefix: &str) -> bool {
     folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
-impl Kept {
+impl CheckpointDirs {
     /// Lists the checkpoint folders in `work`. Call it with the lock held, or they may belong to a
     /// running build.
     pub(super) fn find(work: &Path) -> Self {
         let entries = work.read_dir().into_iter().flatten().flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|ty| ty.is_dir()));
-        let mut earlier = Vec::from_iter(folders.map(|entry| entry.path()));
-        earlier.retain(|folder| has_prefix(folder, PREFIX));
-        earlier.sort();
-        Self { earlier, own: None }
+        let mut previous = Vec::from_iter(folders.map(|entry| entry.path()));
+        previous.retain(|folder| has_prefix(folder, PREFIX));
+        previous.sort();
+        Self { previous, current: None }
     }
 
-    pub(super) fn begin(&mut self, work: &Path, call: u64) -> Result<PathBuf> {
-        self.earlier.iter().for_each(|folder| stint::remove_unfinished_shards(folder));
-        Ok(self.own.insert(shelf::new_folder(work, &prefix(call))?).clone())
+    pub(super) fn create(&mut self, work: &Path, args_hash: u64) -> Result<PathBuf> {
+        self.previous.iter().for_each(|folder| stint::remove_unfinished_shards(folder));
+        Ok(self.current.insert(shelf::create_unique_folder(work, &prefix(args_hash))?).clone())
     }
 
     /// Removes all checkpoint folders. If that fails, the next build does it.
     pub fn discard(&mut self) {
-        let all = self.earlier.drain(..).chain(self.own.take());
+        let all = self.previous.drain(..).chain(self.current.take());
         all.for_each(|folder| _ = fs::remove_dir_all(folder));
     }
 
     /// Removes the folders of builds with this argument hash, whose output is up to date. Builds
     /// with other arguments have not succeeded yet, so their folders stay.
-    pub fn discard_those_of(&mut self, call: u64) {
-        let own = self.earlier.extract_if(.., |folder| has_prefix(folder, &prefix(call)));
-        own.for_each(|folder| _ = fs::remove_dir_all(folder));
+    pub fn discard_matching(&mut self, args_hash: u64) {
+        let matching =
+            self.previous.extract_if(.., |folder| has_prefix(folder, &prefix(args_hash)));
+        matching.for_each(|folder| _ = fs::remove_dir_all(folder));
     }
 }
 
 /// Returns a note for the user if builds of `output` have left finished pieces.
-pub(crate) fn kept_pieces(output: &Path) -> Option<String> {
-    let work = folder::work(&crate::paths::resolve(output).ok()?);
-    let folders = Kept::find(&work).earlier.clone();
+pub(crate) fn checkpoint_note(output: &Path) -> Option<String> {
+    let work = folder::work_folder(&crate::paths::resolve(output).ok()?);
+    let folders = CheckpointDirs::find(&work).previous.clone();
     folders.iter().any(|folder| stint::has_finished_piece(folder)).then_some(())?;
     let files = folders
         .iter()
@@ -84,9 +85,9 @@ pub(crate) fn kept_pieces(output: &Path) -> Option<String> {
     ))
 }
 
-impl Drop for Kept {
+impl Drop for CheckpointDirs {
     fn drop(&mut self) {
-        match &self.own {
+        match &self.current {
             Some(own) if stint::has_finished_piece(own) => stint::remove_unfinished_shards(own),
             Some(own) => _ = fs::remove_dir_all(own),
             None => {}

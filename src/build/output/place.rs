@@ -29,7 +29,7 @@ pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     };
     if output.is_file() {
         return Err(refuse("it is a file"));
-    } else if is_vacant(output).cannot("list", given)? {
+    } else if is_vacant(output).io_context("list", given)? {
         return Ok(false);
     }
     let manifest = match Manifest::read(output) {
@@ -40,7 +40,9 @@ pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
         Err(shardc_reader::Error::Damaged { .. }) => None,
         Err(error) => return Err(error.into()),
     };
-    if manifest.is_none() && !write::is_ours(&output.join(write::table_path(write::INPUTS))) {
+    if manifest.is_none()
+        && !write::is_written_by_shardc(&output.join(write::table_path(write::INPUTS)))
+    {
         return Err(refuse("its manifest.json is damaged or another program's"));
     }
     // Without a usable list of files in the manifest, each file must be recognisable as shardc's.
@@ -52,10 +54,11 @@ pub(super) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     let files = files.chain(is_damaged.then_some(write::TOKENIZER));
     let ours: HashSet<&Path> = files.flat_map(|file| Path::new(file).ancestors()).collect();
     for entry in WalkDir::new(output).min_depth(1).sort_by_file_name() {
-        let entry = entry.cannot("list", given)?;
+        let entry = entry.io_context("list", given)?;
         let relative = entry.path().strip_prefix(output).unwrap_or(entry.path());
         let is_ours = ours.contains(relative)
-            || is_damaged && (entry.file_type().is_dir() || write::is_ours(entry.path()));
+            || is_damaged
+                && (entry.file_type().is_dir() || write::is_written_by_shardc(entry.path()));
         // Finder leaves this file in every folder that it shows.
         if !is_ours && entry.file_name() != ".DS_Store" {
             let name = relative.display();

@@ -9,19 +9,19 @@ use std::io::{self, Read};
 
 use glob::Pattern;
 
-use super::select::SHELL;
-use super::{Filter, Input, PassedOver, markers};
+use super::select::SHELL_MATCHING;
+use super::{FileFilter, Input, PassedOver, markers};
 
 /// A callback that receives a member's name and bytes.
-pub(super) type Visit<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
+pub(super) type VisitMember<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
 
 /// Removes `./`, doubled slashes, and a slash at either end from a member's name.
-pub(super) fn tidy(name: &str) -> String {
+pub(super) fn normalize_name(name: &str) -> String {
     name.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
 }
 
 /// Returns `name` relative to `wanted`, or `None` unless it equals `wanted` or lies below it.
-pub(super) fn below<'a>(name: &'a str, wanted: &str) -> Option<&'a str> {
+pub(super) fn relative_to<'a>(name: &'a str, wanted: &str) -> Option<&'a str> {
     match name.strip_prefix(wanted)? {
         rest if wanted.is_empty() || rest.is_empty() => Some(rest),
         rest => rest.strip_prefix('/'),
@@ -29,7 +29,7 @@ pub(super) fn below<'a>(name: &'a str, wanted: &str) -> Option<&'a str> {
 }
 
 /// The type of an archive entry. Folders are recognised by the `/` that ends their names instead.
-pub(super) enum Entry {
+pub(super) enum EntryKind {
     File,
     /// A hard link, with the name of its target.
     HardLink(String),
@@ -48,7 +48,7 @@ pub(super) struct Link {
 
 /// What was found in an archive besides the selected regular files.
 #[derive(Debug, Default)]
-pub(super) struct Remainder {
+pub(super) struct ArchiveExtras {
     pub passed_over: PassedOver,
     pub links: Vec<Link>,
     /// The paths of the table [markers] among all members, selected or not.
@@ -59,7 +59,7 @@ pub(super) const BROKEN_LINK: &str = "a link that leads to no file of its archiv
 
 /// Returns the member that the symbolic link `name` points to through `path`, or `None` if the path
 /// leaves the archive.
-fn follow(name: &str, path: &str) -> Option<String> {
+fn resolve_symlink(name: &str, path: &str) -> Option<String> {
     let mut parts = Vec::from_iter(name.split('/'));
     parts.pop();
     for part in path.split('/') {
@@ -69,81 +69,85 @@ fn follow(name: &str, path: &str) -> Option<String> {
             parts.push(part);
         }
     }
-    (!path.starts_with('/')).then(|| tidy(&parts.join("/")))
+    (!path.starts_with('/')).then(|| normalize_name(&parts.join("/")))
 }
 
 /// Decides which members of an archive are read.
-pub(super) struct Members<'a> {
+pub(super) struct MemberSelector<'a> {
     input: &'a Input,
-    filter: &'a Filter,
+    filter: &'a FileFilter,
     wanted: &'a str,
     glob: Option<Pattern>,
-    remainder: Remainder,
+    extras: ArchiveExtras,
     any_read: bool,
     any_matched: bool,
     /// The first few names that did not match, for the error message.
-    others: Vec<String>,
+    unmatched: Vec<String>,
 }
 
-impl<'a> Members<'a> {
-    pub fn new(input: &'a Input, filter: &'a Filter) -> Self {
+impl<'a> MemberSelector<'a> {
+    pub fn new(input: &'a Input, filter: &'a FileFilter) -> Self {
         let wanted = input.member.as_deref().unwrap_or("");
         Self {
             input,
             filter,
             wanted,
             glob: Pattern::new(wanted).ok(),
-            remainder: Remainder::default(),
+            extras: ArchiveExtras::default(),
             any_read: false,
             any_matched: wanted.is_empty(),
-            others: Vec::new(),
+            unmatched: Vec::new(),
         }
     }
 
     /// Returns the member's normalised name if it is a regular file to read. Records links and
     /// skipped files.
-    fn admit(&mut self, stored_name: &str, entry: Entry) -> Option<String> {
-        let name = tidy(stored_name);
-        self.remainder.markers.extend(markers::find(&name).map(String::from));
+    fn select(&mut self, stored_name: &str, entry: EntryKind) -> Option<String> {
+        let name = normalize_name(stored_name);
+        self.extras.markers.extend(markers::find(&name).map(String::from));
         if stored_name.ends_with('/') {
             return None;
         }
-        let is_match = || self.glob.as_ref().is_some_and(|glob| glob.matches_with(&name, SHELL));
-        let Some(below) = below(&name, self.wanted).or_else(|| is_match().then_some("")) else {
-            self.others.extend((self.others.len() < 5).then_some(name));
+        let is_match =
+            || self.glob.as_ref().is_some_and(|glob| glob.matches_with(&name, SHELL_MATCHING));
+        let Some(below) = relative_to(&name, self.wanted).or_else(|| is_match().then_some(""))
+        else {
+            self.unmatched.extend((self.unmatched.len() < 5).then_some(name));
             return None;
         };
         self.any_matched = true;
-        if !below.is_empty() && !self.filter.admits(&name) {
+        if !below.is_empty() && !self.filter.accepts(&name) {
             return None;
         }
         let is_litter = |part| part != ".." && self.filter.rejects_as_litter(part);
-        let is_hard = matches!(entry, Entry::HardLink(_));
+        let is_hard = matches!(entry, EntryKind::HardLink(_));
         let target = match entry {
             _ if below.split('/').any(is_litter) => Err("hidden or litter"),
-            Entry::File => Ok(None),
-            Entry::HardLink(target) => Ok(Some(tidy(&target))),
-            Entry::SymbolicLink(path) => follow(&name, &path).map(Some).ok_or(BROKEN_LINK),
-            Entry::Device => Err("not a regular file"),
+            EntryKind::File => Ok(None),
+            EntryKind::HardLink(target) => Ok(Some(normalize_name(&target))),
+            EntryKind::SymbolicLink(path) => {
+                resolve_symlink(&name, &path).map(Some).ok_or(BROKEN_LINK)
+            }
+            EntryKind::Device => Err("not a regular file"),
         };
         self.any_read |= target.is_ok();
         match target {
             Ok(None) => return Some(name),
-            Ok(Some(target)) => self.remainder.links.push(Link { name, target, is_hard }),
-            Err(why) => self.remainder.passed_over.add(self.input.origin.member(&name), why),
+            Ok(Some(target)) => self.extras.links.push(Link { name, target, is_hard }),
+            Err(why) => self.extras.passed_over.add(self.input.origin.member(&name), why),
         }
         None
     }
 
     /// Returns the links, markers and skipped files, or an error message if no member was selected.
-    pub fn finish(self) -> Result<Remainder, String> {
+    pub fn finish(self) -> Result<ArchiveExtras, String> {
         match (self.any_read, self.any_matched) {
-            (true, _) => Ok(self.remainder),
-            (false, true) => Err(self.filter.explain_nothing().into()),
+            (true, _) => Ok(self.extras),
+            (false, true) => Err(self.filter.no_files_message().into()),
             (false, false) => Err(format!(
                 "the archive has no member {:?}. It begins with {}; tar -tf or unzip -l lists the rest",
                 self.wanted,
-                self.others.join(", ")
+                self.unmatched.join(", ")
             )),
         }
     }

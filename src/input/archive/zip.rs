@@ -8,22 +8,22 @@ use std::path::Path;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::{Entry, Members, Visit};
+use super::{EntryKind, MemberSelector, VisitMember};
 use crate::input::name_from_bytes;
-use crate::input::stored::{OnRead, Reporting};
+use crate::input::stored::{OnRead, ReportingReader};
 
 /// The longest path that a link may hold on Linux.
 const MAX_PATH: u64 = 4096;
 
-pub(in crate::input) struct Zip<'a>(ZipArchive<BufReader<Reporting<'a, File>>>);
+pub(in crate::input) struct Zip<'a>(ZipArchive<BufReader<ReportingReader<'a, File>>>);
 
 impl<'a> Zip<'a> {
     pub fn open(path: &Path, on_read: OnRead<'a>) -> io::Result<Self> {
         if !path.is_file() {
             return Err(unsupported("a zip archive cannot be read from a pipe"));
         }
-        let file = Reporting(File::open(path)?, on_read);
-        let archive = ZipArchive::new(BufReader::new(file)).map_err(explain)?;
+        let file = ReportingReader(File::open(path)?, on_read);
+        let archive = ZipArchive::new(BufReader::new(file)).map_err(to_io_error)?;
         if archive.has_duplicate_names() {
             return Err(unsupported("two of its members have one name"));
         }
@@ -37,22 +37,26 @@ impl<'a> Zip<'a> {
             || self.0.index_for_name("mimetype") == Some(0)
     }
 
-    pub fn read(mut self, members: &mut Members, visit: &mut Visit) -> io::Result<()> {
+    pub fn read(mut self, members: &mut MemberSelector, visit: &mut VisitMember) -> io::Result<()> {
         for number in 0..self.0.len() {
-            let entry = self.0.by_index_data(number).map_err(explain)?;
+            let entry = self.0.by_index_data(number).map_err(to_io_error)?;
             // Many programs write UTF-8 without saying so, and some on Windows write backslashes.
             let name = match std::str::from_utf8(entry.name_raw()) {
                 Ok(name) => name.replace('\\', "/"),
-                Err(_) => entry.name().map_err(explain)?.replace('\\', "/"),
+                Err(_) => entry.name().map_err(to_io_error)?.replace('\\', "/"),
             };
-            let mut kind = Entry::File;
+            let mut kind = EntryKind::File;
             if entry.is_symlink() {
                 let mut path = Vec::new();
-                self.0.by_index(number).map_err(explain)?.take(MAX_PATH).read_to_end(&mut path)?;
-                kind = Entry::SymbolicLink(name_from_bytes(&path));
+                self.0
+                    .by_index(number)
+                    .map_err(to_io_error)?
+                    .take(MAX_PATH)
+                    .read_to_end(&mut path)?;
+                kind = EntryKind::SymbolicLink(name_from_bytes(&path));
             }
-            if let Some(name) = members.admit(&name, kind) {
-                let read = self.0.by_index(number).map_err(explain);
+            if let Some(name) = members.select(&name, kind) {
+                let read = self.0.by_index(number).map_err(to_io_error);
                 read.and_then(|mut member| visit(&name, &mut member)).map_err(
                     |error| match error.raw_os_error() {
                         Some(_) => error,
@@ -69,7 +73,7 @@ fn unsupported(message: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, message.into())
 }
 
-fn explain(error: ZipError) -> io::Error {
+fn to_io_error(error: ZipError) -> io::Error {
     match error {
         ZipError::Io(error) => error,
         ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {

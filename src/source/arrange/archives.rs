@@ -6,13 +6,15 @@ use std::collections::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::names::is_documentation;
-use crate::input::{Input, Listing, Opening, Root, Shape, Spooler, Unpacker, is_named_as_archive};
+use crate::input::{
+    ArchiveAccess, Input, Listing, Root, RootKind, Spooler, Unpacker, is_named_as_archive,
+};
 use crate::options::split_words;
 use crate::{Kind, Result};
 
-pub(super) fn open(kind: Kind, listing: &mut Listing, spooler: Spooler) -> Result<()> {
+pub(super) fn expand(kind: Kind, listing: &mut Listing, spooler: Spooler) -> Result<()> {
     if !kind.reads_words() {
-        listing.open_archives(Opening::Seekable, spooler, |_| true)?;
+        listing.expand_archives(ArchiveAccess::Seekable, spooler, |_| true)?;
         if kind == Kind::Lattice {
             listing.members =
                 listing.files().filter(|file| file.in_archive().is_some()).cloned().collect();
@@ -23,13 +25,13 @@ pub(super) fn open(kind: Kind, listing: &mut Listing, spooler: Spooler) -> Resul
         listing.roots =
             std::mem::take(&mut listing.roots).into_iter().flat_map(separate_archives).collect();
         let files = listing.roots.iter().filter(|root| root.is_file()).flat_map(|root| &root.files);
-        (Opening::Sorted, files.map(|file| file.listed.identity).collect())
+        (ArchiveAccess::Sorted, files.map(|file| file.listed.identity).collect())
     } else {
-        (Opening::Streamed, whole_corpora(listing, spooler.unpacker))
+        (ArchiveAccess::Streamed, corpus_archives(listing, spooler.unpacker))
     };
     // A file that two arguments include is expanded in both, so that `--split` can claim its
     // members.
-    listing.open_archives(opening, spooler, |file| wanted.contains(&file.listed.identity))
+    listing.expand_archives(opening, spooler, |file| wanted.contains(&file.listed.identity))
 }
 
 fn is_archive(file: &Input) -> bool {
@@ -39,18 +41,18 @@ fn is_archive(file: &Input) -> bool {
 /// Returns the identities of the files that may hold a whole corpus with splits: files that the
 /// user gave, the only archive in a folder or glob, and archives whose first members are named
 /// after splits. Any other archive is one part of a corpus, and is not worth reading twice.
-fn whole_corpora(listing: &Listing, unpacker: &Unpacker) -> HashSet<u64> {
+fn corpus_archives(listing: &Listing, unpacker: &Unpacker) -> HashSet<u64> {
     let mut archives = HashMap::<_, Vec<_>>::new();
-    for file in listing.files().filter(|file| is_archive(file) && !file.listed.is_chosen) {
+    for file in listing.files().filter(|file| is_archive(file) && !file.listed.is_exact_path) {
         archives.entry(file.listed.argument).or_default().push(file);
     }
-    let names_splits = |file: &Input| {
+    let has_split_names = |file: &Input| {
         unpacker.first_members(file).iter().any(|member| split_words(member).next().is_some())
     };
     let found = archives.values().flat_map(|files| -> Vec<&Input> {
-        files.par_iter().copied().filter(|file| files.len() == 1 || names_splits(file)).collect()
+        files.par_iter().copied().filter(|file| files.len() == 1 || has_split_names(file)).collect()
     });
-    let given = listing.files().filter(|file| file.listed.is_chosen || file.member.is_some());
+    let given = listing.files().filter(|file| file.listed.is_exact_path || file.member.is_some());
     given.chain(found).map(|file| file.listed.identity).collect()
 }
 
@@ -64,8 +66,8 @@ fn separate_archives(mut root: Root) -> Vec<Root> {
     }
     let files = std::mem::take(&mut root.files).into_iter();
     let separate = |file| {
-        let mut part = root.part(root.split.clone(), vec![file]);
-        part.shape = Shape::File;
+        let mut part = root.subset(root.split.clone(), vec![file]);
+        part.kind = RootKind::File;
         part
     };
     files.map(separate).collect()

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::names::around_shard_number;
-use super::numbered_shards::Numbered;
+use super::numbered_shards::ShardName;
 use crate::input::{
     FIRST_MEMBERS, Input, Listing, Unpacker, is_named_as_archive, without_compression,
 };
-use crate::printing::flags;
+use crate::printing::repeat_flag;
 use crate::{Error, Format, Options, Result};
 
 /// The maximum number of globs that an error message suggests.
@@ -17,15 +17,15 @@ const MAX_GLOBS: usize = 8;
 
 /// Fails if a folder or glob holds duplicate data. Duplicates that the user gave by path only get a
 /// note.
-pub(super) fn refuse(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
-    let given = Vec::from_iter(listing.files().filter(|file| file.listed.is_chosen));
+pub(super) fn check(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
+    let given = Vec::from_iter(listing.files().filter(|file| file.listed.is_exact_path));
     let both = |&(a, b): &(&str, &str)| {
         format!("{a} and {b} are both given, so both are read. They may hold the same data")
     };
-    listing.notes.extend(other_forms(&given, options).first().map(both));
-    let unwanted = find(listing, options, unpacker)?;
+    listing.notes.extend(format_duplicates(&given, options).first().map(both));
+    let unwanted = find_duplicates(listing, options, unpacker)?;
     for root in listing.roots.iter_mut().filter(|_| !unwanted.is_empty()) {
-        root.files.retain(|file| file.listed.is_chosen || !unwanted.contains(outer_path(file)));
+        root.files.retain(|file| file.listed.is_exact_path || !unwanted.contains(outer_path(file)));
     }
     listing.roots.retain(|root| !root.files.is_empty());
     Ok(())
@@ -34,25 +34,31 @@ pub(super) fn refuse(listing: &mut Listing, options: &Options, unpacker: &Unpack
 /// Fails at the first duplicate. Returns the duplicate archives that `--include` does not match,
 /// which are dropped instead. A glob keeps such archives in the listing, because `--include` may be
 /// meant for their members.
-fn find(listing: &Listing, options: &Options, unpacker: &Unpacker) -> Result<HashSet<String>> {
+fn find_duplicates(
+    listing: &Listing,
+    options: &Options,
+    unpacker: &Unpacker,
+) -> Result<HashSet<String>> {
     let mut unwanted = HashSet::new();
     let mut by_argument = BTreeMap::<_, Vec<_>>::new();
-    for file in listing.files().filter(|file| !file.listed.is_chosen) {
+    for file in listing.files().filter(|file| !file.listed.is_exact_path) {
         by_argument.entry(file.listed.argument).or_default().push(file);
     }
     for files in by_argument.values() {
-        let mut pairs = other_forms(files, options);
-        pairs.extend(other_shard_sets(files));
+        let mut pairs = format_duplicates(files, options);
+        pairs.extend(shard_set_duplicates(files));
         pairs.extend(unpacked_archives(files, unpacker));
-        let ruled_out = pairs
-            .extract_if(.., |(_, copy)| !unpacker.filter.admits(copy) && is_named_as_archive(copy));
+        let ruled_out = pairs.extract_if(.., |(_, copy)| {
+            !unpacker.filter.accepts(copy) && is_named_as_archive(copy)
+        });
         unwanted.extend(ruled_out.map(|(_, archive)| archive.to_owned()));
         let Some((first, second)) = pairs.first() else { continue };
         let sides =
             [pairs.iter().map(|pair| pair.1).collect(), pairs.iter().map(|pair| pair.0).collect()];
-        let flags = [glob_of_ending, glob_of_shards, glob_of_name].into_iter().find_map(|glob| {
-            sides.iter().find_map(|unwanted| include_flags(files, unwanted, glob))
-        });
+        let flags =
+            [glob_of_extension, glob_of_shards, glob_of_name].into_iter().find_map(|glob| {
+                sides.iter().find_map(|unwanted| include_flags(files, unwanted, glob))
+            });
         let remedy = match flags {
             Some(flags) => format!("Read one copy with {flags}"),
             None => "Remove one copy, or choose the files with --include".into(),
@@ -67,7 +73,7 @@ fn find(listing: &Listing, options: &Options, unpacker: &Unpacker) -> Result<Has
 
 /// Returns the pairs of paths that differ only in compression or format, such as `a.txt` and
 /// `a.txt.gz`, or `a.csv` and `a.parquet`.
-fn other_forms<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a str)> {
+fn format_duplicates<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a str)> {
     let ending =
         |file: &&'a Input| file.origin.file_name().rsplit_once('.').map(|(_, ending)| ending);
     if files.iter().all(|file| ending(file) == ending(&files[0])) {
@@ -75,11 +81,12 @@ fn other_forms<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a 
     }
     let mut first_forms = HashMap::new();
     let pairs = files.iter().filter_map(|file| {
-        let (shown, name) = (&file.origin.shown[..], without_compression(&file.origin.shown));
+        let (shown, name) =
+            (&file.origin.display_name[..], without_compression(&file.origin.display_name));
         let has_records = file
             .origin
-            .named_format()
-            .is_some_and(|format| format != Format::Text || options.names_fields());
+            .format_from_extension()
+            .is_some_and(|format| format != Format::Text || options.specifies_fields());
         let stem = name.rsplit_once('.').filter(|_| has_records).map_or(name, |(stem, _)| stem);
         let first = *first_forms.entry((stem, has_records)).or_insert(shown);
         (first != shown).then_some((first, shown))
@@ -89,10 +96,10 @@ fn other_forms<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a 
 
 /// Returns pairs of shards from different sets with the same prefix, as when an earlier upload left
 /// `x-00000-of-00001` beside `x-00000-of-00002`. Every shard of such sets is in some pair.
-fn other_shard_sets<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
+fn shard_set_duplicates<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
     let mut sets = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-    for (file, shard) in files.iter().filter_map(|&file| Some((file, Numbered::of(file)?))) {
-        let shown = &file.origin.shown[..];
+    for (file, shard) in files.iter().filter_map(|&file| Some((file, ShardName::parse(file)?))) {
+        let shown = &file.origin.display_name[..];
         let has_hash = shown.rsplit("-of-").next().is_some_and(|rest| rest.contains('-'));
         if shard.total.is_some() {
             sets.entry(shard.prefix)
@@ -123,7 +130,7 @@ fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a s
         return Vec::new();
     }
     let closed = files.par_iter().filter(|file| is_packed(file) && file.in_archive().is_none());
-    let closed = closed.map(|file| (&file.origin.shown[..], unpacker.first_members(file)));
+    let closed = closed.map(|file| (&file.origin.display_name[..], unpacker.first_members(file)));
     let mut archives: BTreeMap<_, _> = closed.collect();
     for file in files {
         if let Some((member, _)) = file.in_archive() {
@@ -131,7 +138,7 @@ fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a s
             members.extend((members.len() < FIRST_MEMBERS).then(|| member.into()));
         }
     }
-    let paths = HashSet::<&str>::from_iter(files.iter().map(|file| &file.origin.shown[..]));
+    let paths = HashSet::<&str>::from_iter(files.iter().map(|file| &file.origin.display_name[..]));
     let copy = |(&archive, members): (&&'a str, &Vec<String>)| {
         let beside = archive.rfind('/').map_or("", |at| &archive[..=at]);
         let stem = without_compression(archive).rsplit_once('.').map_or(archive, |(stem, _)| stem);
@@ -148,7 +155,7 @@ fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a s
 
 /// Returns the path of `file`, or of its archive if it is a member of one.
 fn outer_path(file: &Input) -> &str {
-    let shown = &file.origin.shown;
+    let shown = &file.origin.display_name;
     file.in_archive()
         .and_then(|(member, _)| shown.strip_suffix(member)?.strip_suffix("::"))
         .unwrap_or(shown)
@@ -170,7 +177,7 @@ fn glob_of_shards(path: &str) -> String {
     }
 }
 
-fn glob_of_ending(path: &str) -> String {
+fn glob_of_extension(path: &str) -> String {
     let name = glob_of_name(path);
     name.rsplit_once('.').map_or(name.clone(), |(_, ending)| format!("*.{ending}"))
 }
@@ -183,9 +190,9 @@ fn include_flags(
     glob: fn(&str) -> String,
 ) -> Option<String> {
     // An archive in a folder must match a glob too, not only its members.
-    let paths = files.iter().map(|file| [outer_path(file), &file.origin.shown]);
+    let paths = files.iter().map(|file| [outer_path(file), &file.origin.display_name]);
     let wanted = paths.filter(|paths| !paths.iter().any(|path| unwanted.contains(path)));
     let globs = BTreeSet::from_iter(wanted.flatten().map(glob));
     let fits = globs.len() <= MAX_GLOBS && unwanted.iter().all(|path| !globs.contains(&glob(path)));
-    fits.then(|| flags("--include", globs))
+    fits.then(|| repeat_flag("--include", globs))
 }

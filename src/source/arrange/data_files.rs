@@ -5,15 +5,17 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::names::{extension, folder_of, holds_records, is_documentation, is_partition, wrapping};
+use super::names::{
+    common_folder_len, extension, folder_of, holds_records, is_documentation, is_partition,
+};
 use super::split_rule::split_flags;
-use crate::input::{Filter, Input, Listing, Root, markers};
+use crate::input::{FileFilter, Input, Listing, Root, markers};
 use crate::source::columnar;
 use crate::{Error, Format, Kind, Options, Result};
 
 /// The metadata files that Hugging Face's `datasets`, Kaggle and Parquet writers store beside the
 /// data.
-const METADATA: [&str; 7] = [
+const METADATA_NAMES: [&str; 7] = [
     "dataset_info.json",
     "dataset_infos.json",
     "dataset_dict.json",
@@ -23,7 +25,7 @@ const METADATA: [&str; 7] = [
     "_common_metadata",
 ];
 /// The extensions of scripts, configuration files, logs and images.
-const TOOLING: [&str; 19] = [
+const TOOLING_EXTENSIONS: [&str; 19] = [
     "py", "ipynb", "sh", "pl", "r", "yaml", "yml", "toml", "cfg", "ini", "lock", "log", "xml",
     "bib", "pdf", "png", "jpg", "jpeg", "svg",
 ];
@@ -31,8 +33,8 @@ const TOOLING_NAMES: [&str; 5] =
     ["requirements.txt", "Makefile", "MD5SUMS", "SHA256SUMS", "checksums.txt"];
 /// The folder in which a Universal Dependencies treebank keeps its working files.
 const WORKING_FILES: &str = "not-to-release";
-const FEATURES: &str = "feats.scp";
-const ABOUT: &str = "it is about the data";
+const KALDI_FEATURES: &str = "feats.scp";
+const NOT_DATA: &str = "it is about the data";
 
 /// Removes the files that are not data, and records them as skipped. Fails if that leaves an
 /// argument with no files.
@@ -40,24 +42,25 @@ pub(super) fn select(
     kind: Kind,
     listing: &mut Listing,
     options: &Options,
-    filter: &Filter,
+    filter: &FileFilter,
 ) -> Result<()> {
     for root in &mut listing.roots {
-        root.files
-            .retain(|file| file.listed.is_chosen || file.origin.file_name() != markers::SUCCESS);
+        root.files.retain(|file| {
+            file.listed.is_exact_path || file.origin.file_name() != markers::SUCCESS
+        });
     }
-    let reasons = {
-        let survey = Survey::new(kind, listing, options, filter);
+    let skip_reasons = {
+        let rules = SkipRules::new(kind, listing, options, filter);
         let is_glob_match =
             |root: &Root| root.files.first().is_some_and(|file| listing.argument_of(file).is_glob);
         listing
             .roots
             .iter()
-            .map(|root| survey.reasons(root, is_glob_match(root)))
+            .map(|root| rules.skip_reasons(root, is_glob_match(root)))
             .collect::<Result<Vec<_>>>()?
     };
-    for (root, reasons) in listing.roots.iter_mut().zip(reasons) {
-        root.leave_out(reasons, &mut listing.passed_over);
+    for (root, skip_reasons) in listing.roots.iter_mut().zip(skip_reasons) {
+        root.skip_files(skip_reasons, &mut listing.passed_over);
     }
     listing.roots.retain(|root| !root.files.is_empty());
 
@@ -74,14 +77,14 @@ pub(super) fn select(
 
 /// Rejects a split that has both the features (`feats.scp`) and the statistics (`cmvn.scp`) of a
 /// Kaldi data folder, as with `data/*`.
-pub(super) fn refuse_kaldi_statistics(listing: &Listing) -> Result<()> {
+pub(super) fn check_kaldi_statistics(listing: &Listing) -> Result<()> {
     for root in &listing.roots {
         let named = |name| root.files.iter().filter(move |file| file.origin.file_name() == name);
-        let folders = HashSet::<_>::from_iter(named(FEATURES).map(folder_of));
+        let folders = HashSet::<_>::from_iter(named(KALDI_FEATURES).map(folder_of));
         if let Some(file) = named("cmvn.scp").find(|file| folders.contains(folder_of(file))) {
             let flag = split_flags([("cmvn", file.origin.argument().into())]);
             let message = format!(
-                "it lists statistics, not features. Give {FEATURES} alone, or keep it apart with {flag}"
+                "it lists statistics, not features. Give {KALDI_FEATURES} alone, or keep it apart with {flag}"
             );
             return Err(Error::input(&file.origin, message));
         }
@@ -90,10 +93,10 @@ pub(super) fn refuse_kaldi_statistics(listing: &Listing) -> Result<()> {
 }
 
 /// Decides why a file is skipped, from facts gathered over the whole listing.
-struct Survey<'a> {
+struct SkipRules<'a> {
     kind: Kind,
     options: &'a Options,
-    filter: &'a Filter,
+    filter: &'a FileFilter,
     /// The folders that hold files of records, at any depth.
     record_folders: HashSet<&'a str>,
     /// The folders with a `feats.scp`.
@@ -112,8 +115,8 @@ fn with_ancestors(folder: &str) -> impl Iterator<Item = &str> + Clone {
     folder.rmatch_indices(['/', ':']).map(|(at, _)| &folder[..=at]).chain([""])
 }
 
-impl<'a> Survey<'a> {
-    fn new(kind: Kind, listing: &'a Listing, options: &'a Options, filter: &'a Filter) -> Self {
+impl<'a> SkipRules<'a> {
+    fn new(kind: Kind, listing: &'a Listing, options: &'a Options, filter: &'a FileFilter) -> Self {
         let [mut record_folders, mut kaldi_folders, mut arrow_folders, mut originals] =
             std::array::from_fn(|_| HashSet::new());
         let mut extensions = HashSet::new();
@@ -122,18 +125,22 @@ impl<'a> Survey<'a> {
         for file in listing.files().filter(|file| !is_documentation(file)) {
             let (name, folder, extension) =
                 (file.origin.file_name(), folder_of(file), extension(file));
-            let is_records = holds_records(kind, file, options) && !METADATA.contains(&name);
+            let is_records = holds_records(kind, file, options) && !METADATA_NAMES.contains(&name);
             if is_records && !record_folders.contains(folder) {
                 record_folders.extend(with_ancestors(folder));
             }
-            kaldi_folders.extend((kind == Kind::Lattice && name == FEATURES).then_some(folder));
+            kaldi_folders
+                .extend((kind == Kind::Lattice && name == KALDI_FEATURES).then_some(folder));
             arrow_folders.extend((extension == "arrow").then_some(folder));
-            originals
-                .extend((has_char_form || extension == "conllu").then_some(&file.origin.shown[..]));
+            originals.extend(
+                (has_char_form || extension == "conllu").then_some(&file.origin.display_name[..]),
+            );
             extensions.insert(extension);
         }
         Self {
-            has_released: listing.files().any(|file| !file.origin.shown.contains(WORKING_FILES)),
+            has_released: listing
+                .files()
+                .any(|file| !file.origin.display_name.contains(WORKING_FILES)),
             kind,
             options,
             filter,
@@ -146,21 +153,25 @@ impl<'a> Survey<'a> {
     }
 
     /// Returns the reason to skip each file of `root`, or `None` for a file that is data.
-    fn reasons(&self, root: &Root, is_glob_match: bool) -> Result<Vec<Option<&'static str>>> {
+    fn skip_reasons(&self, root: &Root, is_glob_match: bool) -> Result<Vec<Option<&'static str>>> {
         let paths = root.paths();
-        let top = wrapping(&paths);
+        let top = common_folder_len(&paths);
         let reason = |(file, path): (&Input, &str)| {
-            if file.listed.is_chosen {
+            if file.listed.is_exact_path {
                 Ok(None)
             } else if self.is_metadata(file) {
-                Ok(Some(ABOUT))
+                Ok(Some(NOT_DATA))
             } else if self.kind == Kind::Table {
-                self.why_no_table(root, file)
-            } else if self.is_about_data(file, &path[top..]) && !self.filter.asks_for(path) {
-                Ok(Some(ABOUT))
+                self.non_table_reason(root, file)
+            } else if self.is_docs_or_tooling(file, &path[top..])
+                && !self.filter.includes_explicitly(path)
+            {
+                Ok(Some(NOT_DATA))
             } else {
-                Ok(self
-                    .why_second_form(file, if is_glob_match { &file.origin.shown } else { path }))
+                Ok(self.derived_copy_reason(
+                    file,
+                    if is_glob_match { &file.origin.display_name } else { path },
+                ))
             }
         };
         root.files.par_iter().zip(paths).map(reason).collect::<Vec<_>>().into_iter().collect()
@@ -170,13 +181,13 @@ impl<'a> Survey<'a> {
     /// because `*.json` is meant for the records.
     fn is_metadata(&self, file: &Input) -> bool {
         let name = file.origin.file_name();
-        (METADATA.contains(&name)
+        (METADATA_NAMES.contains(&name)
             || name == "state.json" && self.arrow_folders.contains(folder_of(file)))
             && !self.options.include.iter().any(|glob| glob.ends_with(name))
     }
 
     /// Whether `file` is documentation or tooling. `path` is relative to the top of its root.
-    fn is_about_data(&self, file: &Input, path: &str) -> bool {
+    fn is_docs_or_tooling(&self, file: &Input, path: &str) -> bool {
         let is_beside_records =
             !self.record_folders.is_empty() && self.record_folders.contains(folder_of(file));
         if is_documentation(file) {
@@ -188,7 +199,7 @@ impl<'a> Survey<'a> {
             return is_beside_records || is_above_others || !self.kind.reads_words();
         }
         let is_tooling = || {
-            TOOLING.contains(&&extension(file)[..])
+            TOOLING_EXTENSIONS.contains(&&extension(file)[..])
                 || TOOLING_NAMES.contains(&file.origin.file_name())
         };
         is_beside_records && self.options.format.is_none() && is_tooling()
@@ -196,10 +207,10 @@ impl<'a> Survey<'a> {
 
     /// Returns the reason to skip `file` if it repeats the data in another form. `path` is relative
     /// to the folder that the user gave, or is the whole path if a glob matched the file.
-    fn why_second_form(&self, file: &Input, path: &str) -> Option<&'static str> {
+    fn derived_copy_reason(&self, file: &Input, path: &str) -> Option<&'static str> {
         let (name, folder) = (file.origin.file_name(), folder_of(file));
         let has = |original: String| self.originals.contains(&format!("{folder}{original}")[..]);
-        let (mark, why) = match self.kind {
+        let (keyword, why) = match self.kind {
             Kind::Text if name.contains(".char.") && has(name.replacen(".char.", ".", 1)) => {
                 ("char", "the same text, split into characters")
             }
@@ -216,35 +227,37 @@ impl<'a> Survey<'a> {
             Kind::Lattice => {
                 let mut kaldi =
                     with_ancestors(folder).filter(|above| self.kaldi_folders.contains(above));
-                let is_features = name == FEATURES && kaldi.clone().eq([folder]);
+                let is_features = name == KALDI_FEATURES && kaldi.clone().eq([folder]);
                 kaldi.next().filter(|_| !is_features)?;
                 (
-                    name.split('.').next().filter(|_| name != FEATURES).unwrap_or("/"),
+                    name.split('.').next().filter(|_| name != KALDI_FEATURES).unwrap_or("/"),
                     "of a Kaldi data folder, feats.scp is read",
                 )
             }
             _ => return None,
         };
-        (!self.options.include.iter().any(|glob| glob.contains(mark))).then_some(why)
+        (!self.options.include.iter().any(|glob| glob.contains(keyword))).then_some(why)
     }
 
-    fn why_no_table(&self, root: &Root, file: &Input) -> Result<Option<&'static str>> {
+    fn non_table_reason(&self, root: &Root, file: &Input) -> Result<Option<&'static str>> {
         let path = root.path_of(file);
         if path.ends_with("tables/inputs.parquet") {
             let message = "it holds a dataset. Give that one's own folder, unpacked if need be";
-            return Err(Error::input(&root.shown, message));
+            return Err(Error::input(&root.display_name, message));
         }
         let is_hidden = path.split('/').any(|part| part.starts_with('_') && !is_partition(part));
-        let spells_it_out = |glob: &String| glob.split('/').any(|part| part.starts_with('_'));
-        if is_hidden && !file.is_named && !self.options.include.iter().any(spells_it_out) {
+        let includes_hidden = |glob: &String| glob.split('/').any(|part| part.starts_with('_'));
+        if is_hidden && !file.is_explicit && !self.options.include.iter().any(includes_hidden) {
             return Ok(Some("its name starts with _"));
         }
         // A file named like a table counts as one whatever it holds, so that reading it reports the
         // damage.
-        let is_table = match file.listed.fault {
-            _ if file.origin.named_format() == Some(Format::Parquet) => true,
-            Some(_) => !TOOLING.contains(&&extension(file)[..]) && !is_documentation(file),
-            None => columnar::Format::of(file)?.is_some(),
+        let is_table = match file.listed.error {
+            _ if file.origin.format_from_extension() == Some(Format::Parquet) => true,
+            Some(_) => {
+                !TOOLING_EXTENSIONS.contains(&&extension(file)[..]) && !is_documentation(file)
+            }
+            None => columnar::ColumnarFormat::detect(file)?.is_some(),
         };
         Ok((!is_table).then_some("neither Parquet nor Arrow"))
     }

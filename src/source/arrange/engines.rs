@@ -32,11 +32,12 @@ pub(super) fn check(listing: &mut Listing, watch: &Watch) -> Result<()> {
             root.files[at].origin.has_success_marker = is_finished && needs_marker(file);
         }
         let is_unfinished = |file: &Input| {
-            !file.listed.is_chosen && root.path_of(file).split('/').any(|part| part == TEMPORARY)
+            !file.listed.is_exact_path
+                && root.path_of(file).split('/').any(|part| part == TEMPORARY)
         };
         let reasons =
             root.files.iter().map(|file| is_unfinished(file).then_some("Spark did not finish it"));
-        root.leave_out(reasons.collect(), &mut listing.passed_over);
+        root.skip_files(reasons.collect(), &mut listing.passed_over);
     }
     Ok(())
 }
@@ -49,13 +50,13 @@ fn check_folders(
     checked: &mut HashMap<FolderKey, bool>,
     watch: &Watch,
 ) -> Result<bool> {
-    let is_one_given_file = matches!(&root.files[..], [file] if file.listed.is_chosen);
+    let is_one_given_file = matches!(&root.files[..], [file] if file.listed.is_exact_path);
     let mut is_finished = false;
     for path in table_folders(root, file)? {
-        let folder = Folder { file, path: &path };
+        let folder = TableFolder { file, path: &path };
         let key = folder.key();
         if !is_one_given_file && !checked.contains_key(&key) {
-            folder.check().map_err(|cause| Error::input(&root.shown, cause))?;
+            folder.check().map_err(|cause| Error::input(&root.display_name, cause))?;
         }
         is_finished |= *checked.entry(key).or_insert_with(|| folder.is_finished(watch));
     }
@@ -63,15 +64,15 @@ fn check_folders(
 }
 
 fn may_be_engine_output(root: &Root, file: &Input) -> bool {
-    file.origin.named_format().is_some_and(|format| format != Format::Text)
+    file.origin.format_from_extension().is_some_and(|format| format != Format::Text)
         || file.origin.file_name().starts_with("part-")
         || markers::find(root.path_of(file)).is_some()
 }
 
 /// Whether `file` is CSV or TSV that only a `_SUCCESS` marker could identify as Spark's dialect.
 fn needs_marker(file: &Input) -> bool {
-    matches!(file.origin.named_format(), Some(Format::Csv | Format::Tsv))
-        && !file.origin.is_sparks()
+    matches!(file.origin.format_from_extension(), Some(Format::Csv | Format::Tsv))
+        && !file.origin.is_spark_output()
 }
 
 /// Returns the folders that may be the top of `file`'s table: its ancestors up to its root, and
@@ -79,7 +80,7 @@ fn needs_marker(file: &Input) -> bool {
 fn table_folders(root: &Root, file: &Input) -> Result<Vec<PathBuf>> {
     let path = match file.in_archive() {
         Some((member, _)) => member.into(),
-        None if file.is_copy() => absolute(file.origin.shown.as_ref())?,
+        None if file.is_copy() => absolute(file.origin.display_name.as_ref())?,
         None => absolute(&file.path)?,
     };
     let (depth, mut folders) = (root.path_of(file).matches('/').count(), Vec::new());
@@ -95,7 +96,7 @@ fn table_folders(root: &Root, file: &Input) -> Result<Vec<PathBuf>> {
 
 /// A folder above `file`, on disk or in the file's archive. Its markers are looked up directly,
 /// because a glob or `--include` may have kept them out of the listing.
-struct Folder<'a> {
+struct TableFolder<'a> {
     file: &'a Input,
     path: &'a Path,
 }
@@ -103,14 +104,14 @@ struct Folder<'a> {
 /// Identifies a folder: the archive that holds it, if any, and its path.
 type FolderKey = (Option<String>, PathBuf);
 
-impl Folder<'_> {
+impl TableFolder<'_> {
     fn key(&self) -> FolderKey {
-        let shown = &self.file.origin.shown;
+        let shown = &self.file.origin.display_name;
         let archive = self.file.in_archive().and_then(|(member, _)| shown.strip_suffix(member));
         (archive.map(String::from), self.path.into())
     }
 
-    fn has(&self, marker: &str) -> bool {
+    fn has_marker(&self, marker: &str) -> bool {
         let path = self.path.join(marker);
         match self.file.in_archive() {
             Some((_, markers)) => markers.contains(&*path.to_string_lossy()),
@@ -120,14 +121,14 @@ impl Folder<'_> {
 
     fn is_finished(&self, watch: &Watch) -> bool {
         if needs_marker(self.file) && self.file.in_archive().is_none() {
-            watch.look(&self.path.join(SUCCESS));
+            watch.track(&self.path.join(SUCCESS));
         }
-        self.has(SUCCESS)
+        self.has_marker(SUCCESS)
     }
 
     fn has_iceberg_log(&self) -> bool {
         if self.file.in_archive().is_some() {
-            return self.has("metadata");
+            return self.has_marker("metadata");
         }
         let mut entries = fs::read_dir(self.path.join("metadata")).into_iter().flatten().flatten();
         entries.any(|entry| entry.file_name().to_string_lossy().ends_with(ICEBERG))
@@ -135,7 +136,7 @@ impl Folder<'_> {
 
     /// Fails, with the cause, if the folder has a transaction log or an unfinished job.
     fn check(&self) -> Result<(), String> {
-        let log = LOGS.into_iter().find(|log| self.has(log));
+        let log = LOGS.into_iter().find(|log| self.has_marker(log));
         if let Some(log) = log.or_else(|| self.has_iceberg_log().then_some("metadata")) {
             return Err(format!(
                 "only the log {} says which files still belong to this table, and others may hold \
@@ -143,7 +144,7 @@ impl Folder<'_> {
                 self.path.join(log).display()
             ));
         }
-        if self.has(TEMPORARY) && !self.has(SUCCESS) {
+        if self.has_marker(TEMPORARY) && !self.has_marker(SUCCESS) {
             return Err(format!(
                 "there is a folder {} and no {SUCCESS}, so the job that writes these files has not \
                  finished. Wait for it, or run it again",

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 /// Removes the files that a `--split` claims from the roots of other splits. If two `--split`
 /// inputs include the same file, the one with fewer files gets it.
-pub(super) fn take_out(listing: &mut Listing) -> Result<()> {
+pub(super) fn claim_files(listing: &mut Listing) -> Result<()> {
     let Listing { arguments, roots, .. } = listing;
     if arguments.len() < 2 || arguments.iter().all(|argument| argument.split.is_none()) {
         return Ok(());
@@ -41,7 +41,7 @@ pub(super) fn take_out(listing: &mut Listing) -> Result<()> {
                 .is_none_or(|&owner| arguments[owner].split == *own)
             {
                 true => root.files.push(file),
-                false => root.taken.push((root.path_of(&file).into(), file.listed.identity)),
+                false => root.moved_out.push((root.path_of(&file).into(), file.listed.identity)),
             }
         }
     }
@@ -51,10 +51,10 @@ pub(super) fn take_out(listing: &mut Listing) -> Result<()> {
     let left =
         HashSet::<_>::from_iter(roots.iter().map(|root| split_of(argument_of(&root.files[0]))));
     // An input may end up empty if `--split` divided it among several splits.
-    let is_served = |argument: usize| {
+    let is_satisfied = |argument: usize| {
         left.contains(split_of(argument)) || arguments[argument].split.is_none() && left.len() > 1
     };
-    let Some(emptied) = (0..arguments.len()).find(|&argument| !is_served(argument)) else {
+    let Some(emptied) = (0..arguments.len()).find(|&argument| !is_satisfied(argument)) else {
         return Ok(());
     };
     let message = format!(

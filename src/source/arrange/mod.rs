@@ -29,16 +29,16 @@ impl Kind {
         if self == Self::Table {
             table::split_datasets(&mut listing)?;
         }
-        archives::open(self, &mut listing, setting.spooler())?;
-        listing.join_files();
+        archives::expand(self, &mut listing, setting.spooler())?;
+        listing.merge_file_roots();
 
         engines::check(&mut listing, setting.watch)?;
         saved_datasets::select(&mut listing, options, setting.watch)?;
         data_files::select(self, &mut listing, options, &unpacker.filter)?;
-        copies::refuse(&mut listing, options, unpacker)?;
+        copies::check(&mut listing, options, unpacker)?;
         numbered_shards::check(self, &mut listing, options)?;
 
-        explicit_splits::take_out(&mut listing)?;
+        explicit_splits::claim_files(&mut listing)?;
         if self == Self::Labels {
             class_folders::assign(&mut listing, options, unpacker)?;
         }
@@ -46,7 +46,7 @@ impl Kind {
 
         match self {
             Self::Lattice => {
-                data_files::refuse_kaldi_statistics(&listing)?;
+                data_files::check_kaldi_statistics(&listing)?;
                 lattice::add_listed_files(&mut listing, options, setting)?;
             }
             Self::Recordio => numbered_shards::sort(&mut listing),
@@ -54,7 +54,7 @@ impl Kind {
             _ => {}
         }
         let mut found = listing.finish(options)?;
-        found.close_archives(setting.spooler())?;
+        found.resolve_listed_members(setting.spooler())?;
         Ok(found)
     }
 }

@@ -1,11 +1,11 @@
 //! Classifies files and folders by their names: documentation, records, partitions, shards and
 //! splits.
 
-use crate::input::{Input, first_part, without_compression};
+use crate::input::{Input, first_component, without_compression};
 use crate::options::TRAIN;
 use crate::{Kind, Options};
 
-const DOCUMENTATION: [&str; 12] = [
+const DOCUMENTATION_STEMS: [&str; 12] = [
     "readme",
     "license",
     "licence",
@@ -30,14 +30,14 @@ pub(super) fn extension(file: &Input) -> String {
 /// Returns the path of the folder or archive that holds `file`, as the user would write it, with
 /// the trailing `/` or `::`.
 pub(super) fn folder_of(file: &Input) -> &str {
-    let shown = &file.origin.shown;
+    let shown = &file.origin.display_name;
     shown.strip_suffix(file.origin.file_name()).unwrap_or(shown)
 }
 
 /// Whether `file` has a name such as `README.md` or `LICENSE`. `readme.jsonl` does not count.
 pub(super) fn is_documentation(file: &Input) -> bool {
     let stem = file.origin.file_name().split('.').next().unwrap_or_default();
-    DOCUMENTATION.iter().any(|name| name.eq_ignore_ascii_case(stem))
+    DOCUMENTATION_STEMS.iter().any(|name| name.eq_ignore_ascii_case(stem))
         && matches!(&extension(file)[..], "" | "md" | "markdown" | "txt" | "rst" | "cff")
 }
 
@@ -59,9 +59,9 @@ pub(super) fn is_partition(folder: &str) -> bool {
 
 /// Returns the length of the leading folders and archives that all `paths` share: 4 for `a/b/x` and
 /// `a/b/y/z`.
-pub(super) fn wrapping(paths: &[&str]) -> usize {
+pub(super) fn common_folder_len(paths: &[&str]) -> usize {
     let mut length = 0;
-    while let Some((_, Some(rest))) = paths.first().map(|first| first_part(&first[length..])) {
+    while let Some((_, Some(rest))) = paths.first().map(|first| first_component(&first[length..])) {
         let prefix = &paths[0][..paths[0].len() - rest.len()];
         if !paths.iter().all(|path| path.starts_with(prefix)) {
             break;
@@ -80,7 +80,7 @@ pub(super) fn around_shard_number(name: &str) -> Option<(&str, &str)> {
 
 /// Substrings of a name that hint at a split, each with that split. A hint comes before its own
 /// prefixes.
-const HINTS: [(&str, &str); 13] = [
+const SPLIT_HINTS: [(&str, &str); 13] = [
     ("training", TRAIN),
     ("train", TRAIN),
     ("testing", "test"),
@@ -101,16 +101,17 @@ const HINTS: [(&str, &str); 13] = [
 pub(super) fn hinted_split(name: &str) -> Option<(&'static str, String)> {
     let name = around_shard_number(name).map_or(name, |(prefix, _)| prefix);
     let lower = name.to_ascii_lowercase();
-    let is_cut = |at: usize| {
+    let is_word_boundary = |at: usize| {
         let [before, after] = [name[..at].chars().next_back(), name[at..].chars().next()];
         !before.is_some_and(char::is_alphabetic) || !after.is_some_and(char::is_lowercase)
     };
-    HINTS.iter().find_map(|&(hint, split)| {
+    SPLIT_HINTS.iter().find_map(|&(hint, split)| {
         let ends = |at: usize| {
-            is_cut(at + hint.len())
+            is_word_boundary(at + hint.len())
                 || ["data", "set"].iter().any(|end| lower[at + hint.len()..].starts_with(end))
         };
-        let (at, _) = lower.match_indices(hint).find(|&(at, _)| is_cut(at) && ends(at))?;
+        let (at, _) =
+            lower.match_indices(hint).find(|&(at, _)| is_word_boundary(at) && ends(at))?;
         Some((split, format!("{}/{}", &lower[..at], &lower[at + hint.len()..])))
     })
 }

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use crate::input::{Input, Listing};
 use crate::options::TRAIN;
-use crate::printing::{listed, quoted};
+use crate::printing::{join_truncated, quote_excerpt};
 use crate::{Error, Kind, Options, Result};
 
 /// A parsed shard name, such as `train-00002-of-00004.parquet` or Paddle's `imdb-00002`.
-pub(super) struct Numbered<'a> {
+pub(super) struct ShardName<'a> {
     /// The path before the `-` and the number.
     pub prefix: &'a str,
     digits: &'a str,
@@ -17,9 +17,9 @@ pub(super) struct Numbered<'a> {
     pub total: Option<u64>,
 }
 
-impl<'a> Numbered<'a> {
-    pub fn of(file: &'a Input) -> Option<Self> {
-        let shown = &file.origin.shown;
+impl<'a> ShardName<'a> {
+    pub fn parse(file: &'a Input) -> Option<Self> {
+        let shown = &file.origin.display_name;
         if !file.origin.file_name().contains('-') {
             return None;
         }
@@ -39,12 +39,12 @@ impl<'a> Numbered<'a> {
 /// fewer shards than its names say.
 pub(super) fn check(kind: Kind, listing: &mut Listing, options: &Options) -> Result<()> {
     let is_picked = |file: &Input| {
-        file.listed.is_chosen
+        file.listed.is_exact_path
             || !options.include.is_empty()
             || listing.argument_of(file).text.contains(['[', '?'])
     };
     let mut sets = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (file, shard) in listing.files().filter_map(|file| Some((file, Numbered::of(file)?))) {
+    for (file, shard) in listing.files().filter_map(|file| Some((file, ShardName::parse(file)?))) {
         if shard.total.is_some() || kind == Kind::Recordio {
             sets.entry((shard.prefix, shard.total))
                 .or_default()
@@ -58,7 +58,7 @@ pub(super) fn check(kind: Kind, listing: &mut Listing, options: &Options) -> Res
             .zip(shards.keys().skip(1))
             .find(|&((number, _), next)| number + 1 < *next);
         if let Some(((number, (file, digits)), _)) = gap {
-            let rest = &file.origin.shown[prefix.len() + 1 + digits.len()..];
+            let rest = &file.origin.display_name[prefix.len() + 1 + digits.len()..];
             let missing = format!("{prefix}-{:0width$}{rest}", number + 1, width = digits.len());
             if !is_picked(file) && !Path::new(&missing).exists() {
                 let message = "this shard is missing, and those around it are there. Fetch it or, to \
@@ -80,16 +80,18 @@ pub(super) fn check(kind: Kind, listing: &mut Listing, options: &Options) -> Res
 /// Sorts RecordIO shards by number. In byte order, 100000 would come before 99999.
 pub(super) fn sort(listing: &mut Listing) {
     fn prefix(file: &Input) -> Option<&str> {
-        Numbered::of(file).map(|shard| shard.prefix)
+        ShardName::parse(file).map(|shard| shard.prefix)
     }
     for root in listing.roots.iter_mut().filter(|root| root.is_container()) {
         for run in root.files.chunk_by_mut(|a, b| prefix(a) == prefix(b)) {
-            run.sort_by_key(|file| Numbered::of(file).map(|shard| shard.number));
+            run.sort_by_key(|file| ShardName::parse(file).map(|shard| shard.number));
         }
         let sets = BTreeSet::from_iter(root.files.iter().filter_map(prefix));
         if sets.len() > 1 {
-            let (split, sets) =
-                (root.split.as_deref().unwrap_or(TRAIN), listed(sets.iter().map(quoted)));
+            let (split, sets) = (
+                root.split.as_deref().unwrap_or(TRAIN),
+                join_truncated(sets.iter().map(quote_excerpt)),
+            );
             listing.notes.push(format!("the split {split} joins several sets of shards: {sets}"));
         }
     }

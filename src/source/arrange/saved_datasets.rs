@@ -8,18 +8,18 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::names::folder_of;
-use crate::input::{Input, Listing, Root, Watch, first_part};
-use crate::options::{stored_split_name, unfit_split_name};
-use crate::printing::quoted;
+use crate::input::{Input, Listing, Root, Watch, first_component};
+use crate::options::{split_name_error, stored_split_name};
+use crate::printing::quote_excerpt;
 use crate::{Error, Options, Result};
 
 const STATE: &str = "state.json";
 const DICT: &str = "dataset_dict.json";
 /// The maximum size of a `state.json` or `dataset_dict.json`.
-const MAX_JSON: usize = 16 << 20;
+const MAX_JSON_BYTES: usize = 16 << 20;
 
 #[derive(Deserialize)]
-struct State {
+struct StateJson {
     #[serde(rename = "_data_files")]
     files: Vec<DataFile>,
 }
@@ -30,7 +30,7 @@ struct DataFile {
 }
 
 #[derive(Deserialize)]
-struct Dict {
+struct DatasetDictJson {
     splits: Vec<String>,
 }
 
@@ -43,8 +43,8 @@ pub(super) fn select(listing: &mut Listing, options: &Options, watch: &Watch) ->
             continue;
         }
         let is_whole = root.is_container() && options.include.is_empty();
-        root.leave_out(unlisted(&root, is_whole, watch)?, &mut listing.passed_over);
-        listing.roots.extend(by_split(root)?);
+        root.skip_files(skip_reasons(&root, is_whole, watch)?, &mut listing.passed_over);
+        listing.roots.extend(divide_by_split(root)?);
     }
     Ok(())
 }
@@ -55,7 +55,7 @@ fn is_arrow(file: &Input) -> bool {
 
 /// Parses the JSON file `name` in `folder`, if it exists and deserializes as `T`. A file that is
 /// not in `root` is read from disk only if `tracker` is given.
-fn read<T: DeserializeOwned>(
+fn read_json<T: DeserializeOwned>(
     root: &Root,
     folder: &str,
     name: &str,
@@ -63,22 +63,26 @@ fn read<T: DeserializeOwned>(
 ) -> Option<T> {
     let path = format!("{folder}{name}");
     let on_disk =
-        || Some(Input::new(String::new(), path.clone().into(), &watch?.look(Path::new(&path))?));
-    let file =
-        root.files.iter().find(|file| file.origin.shown == path).cloned().or_else(on_disk)?;
-    serde_json::from_slice(&file.head(MAX_JSON).ok()?).ok()
+        || Some(Input::new(String::new(), path.clone().into(), &watch?.track(Path::new(&path))?));
+    let file = root
+        .files
+        .iter()
+        .find(|file| file.origin.display_name == path)
+        .cloned()
+        .or_else(on_disk)?;
+    serde_json::from_slice(&file.read_head(MAX_JSON_BYTES).ok()?).ok()
 }
 
 /// Returns the reason to skip each file, or `None` to keep it. If `is_whole`, the user has not
 /// narrowed the files, so a file of `state.json` that is missing is an error.
-fn unlisted(root: &Root, is_whole: bool, watch: &Watch) -> Result<Vec<Option<&'static str>>> {
+fn skip_reasons(root: &Root, is_whole: bool, watch: &Watch) -> Result<Vec<Option<&'static str>>> {
     let mut folders = BTreeMap::<_, Vec<_>>::new();
     for (at, file) in root.files.iter().enumerate().filter(|(_, file)| is_arrow(file)) {
         folders.entry(folder_of(file)).or_default().push((at, file));
     }
     let mut reasons = vec![None; root.files.len()];
     for (folder, files) in folders {
-        let state: Option<State> = read(root, folder, STATE, Some(watch));
+        let state: Option<StateJson> = read_json(root, folder, STATE, Some(watch));
         let listed =
             state.map(|state| Vec::from_iter(state.files.into_iter().map(|file| file.filename)));
         let names =
@@ -95,9 +99,9 @@ fn unlisted(root: &Root, is_whole: bool, watch: &Watch) -> Result<Vec<Option<&'s
         for &(at, file) in &files {
             let name = file.origin.file_name();
             let is_data = listed.as_ref().map_or(!is_cache(name), |listed| listed.contains(name));
-            if is_data || files.len() == 1 && (file.listed.is_chosen || listed.is_none()) {
+            if is_data || files.len() == 1 && (file.listed.is_exact_path || listed.is_none()) {
                 continue;
-            } else if !file.listed.is_chosen {
+            } else if !file.listed.is_exact_path {
                 reasons[at] = Some("a cache or a leftover of Hugging Face's datasets");
             } else if listed.is_some() {
                 let message = format!(
@@ -119,15 +123,16 @@ fn is_cache(name: &str) -> bool {
 
 /// Returns one root per split if `root` is a `DatasetDict` of several splits, which may have any
 /// names. Otherwise returns `root` unchanged.
-fn by_split(mut root: Root) -> Result<Vec<Root>> {
+fn divide_by_split(mut root: Root) -> Result<Vec<Root>> {
     let dict = root.files.iter().find(|file| file.origin.file_name() == DICT);
     let Some(folder) = dict.filter(|_| root.split.is_none()).map(|file| folder_of(file).to_owned())
     else {
         return Ok(vec![root]);
     };
-    let splits = read(&root, &folder, DICT, None).map_or(Vec::new(), |dict: Dict| dict.splits);
+    let splits = read_json(&root, &folder, DICT, None)
+        .map_or(Vec::new(), |dict: DatasetDictJson| dict.splits);
     let split_of = |file: &Input| {
-        let (name, _) = first_part(file.origin.shown.strip_prefix(&folder)?);
+        let (name, _) = first_component(file.origin.display_name.strip_prefix(&folder)?);
         splits.iter().position(|split| split == name)
     };
     if splits.len() < 2 || root.files.iter().any(|file| is_arrow(file) && split_of(file).is_none())
@@ -141,16 +146,16 @@ fn by_split(mut root: Root) -> Result<Vec<Root>> {
     let part = |(split, files): (Option<usize>, _)| {
         let name = split.map(|split| stored_split_name(&splits[split]).replace('.', "_"));
         if let Some((name, cause)) =
-            name.as_ref().and_then(|name| Some((name, unfit_split_name(name)?)))
+            name.as_ref().and_then(|name| Some((name, split_name_error(name)?)))
         {
             let message = format!(
                 "a split cannot be called {}: {cause}. Give each split's folder with --split NAME=PATH, \
                  in place of this input",
-                quoted(name)
+                quote_excerpt(name)
             );
-            return Err(Error::input(&root.shown, message));
+            return Err(Error::input(&root.display_name, message));
         }
-        Ok(root.part(name, files))
+        Ok(root.subset(name, files))
     };
     parts.into_iter().map(part).collect()
 }

@@ -10,9 +10,9 @@ use arrow_schema::{ArrowError, DataType, TimeUnit};
 
 /// Returns the type that [`decode`] produces: a dictionary's value type, and milliseconds for
 /// timestamps in seconds, which Parquet lacks.
-pub(crate) fn decoded(ty: &DataType) -> DataType {
+pub(crate) fn decoded_type(ty: &DataType) -> DataType {
     match ty {
-        DataType::Dictionary(_, values) => decoded(values),
+        DataType::Dictionary(_, values) => decoded_type(values),
         DataType::Timestamp(TimeUnit::Second, zone) => {
             DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
         }
@@ -47,7 +47,7 @@ pub(crate) fn finer_duration(a: &DataType, b: &DataType) -> Option<DataType> {
 /// Converts durations to the unit of `wanted`, which must not be coarser, and returns any other
 /// array unchanged. Parquet stores durations as plain integers, so all files must agree on one
 /// unit.
-pub(crate) fn in_unit_of(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn cast_duration(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
     let (&DataType::Duration(from), &DataType::Duration(to)) = (array.data_type(), wanted) else {
         return Ok(array.clone());
     };
@@ -60,7 +60,7 @@ pub(crate) fn in_unit_of(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef
 }
 
 /// Returns the bytes of the value at `row`. `array` must hold strings or binaries.
-pub(crate) fn bytes(array: &dyn Array, row: usize) -> &[u8] {
+pub(crate) fn value_bytes(array: &dyn Array, row: usize) -> &[u8] {
     match array.data_type() {
         DataType::Binary => array.as_binary::<i32>().value(row),
         DataType::LargeBinary => array.as_binary::<i64>().value(row),

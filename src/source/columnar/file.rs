@@ -18,7 +18,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::error::IoContext;
-use crate::guard::{check_nesting, guarded};
+use crate::guard::{catch_panic, check_nesting};
 use crate::input::{Input, Stored, Stream};
 use crate::{Error, Result};
 
@@ -26,19 +26,19 @@ use crate::{Error, Result};
 const MAX_RANGES: u64 = 64;
 const RANGE_BYTES: u64 = 2 << 20;
 /// The number of values that a batch may have beyond what its size in memory accounts for.
-const MAX_HOLLOW: usize = 1 << 24;
+const MAX_UNBACKED_VALUES: usize = 1 << 24;
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Format {
+pub(crate) enum ColumnarFormat {
     Parquet,
     ArrowFile,
     ArrowStream,
 }
 
-impl Format {
-    pub fn of(input: &Input) -> Result<Option<Self>> {
-        Ok(match &input.head(6)?[..] {
+impl ColumnarFormat {
+    pub fn detect(input: &Input) -> Result<Option<Self>> {
+        Ok(match &input.read_head(6)?[..] {
             [b'P', b'A', b'R', b'1' | b'E', ..] => Some(Self::Parquet),
             b"ARROW1" => Some(Self::ArrowFile),
             head => head.starts_with(&CONTINUATION).then_some(Self::ArrowStream),
@@ -48,15 +48,15 @@ impl Format {
 
 /// An input and its size, as a `ChunkReader` for the `parquet` crate.
 #[derive(Clone)]
-struct Chunks(Stored, u64);
+struct ParquetInput(Stored, u64);
 
-impl Length for Chunks {
+impl Length for ParquetInput {
     fn len(&self) -> u64 {
         self.1
     }
 }
 
-impl ChunkReader for Chunks {
+impl ChunkReader for ParquetInput {
     type T = BufReader<Stored>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
@@ -74,7 +74,7 @@ impl ChunkReader for Chunks {
 }
 
 /// An open Parquet or Arrow IPC file.
-pub(crate) struct File<'a> {
+pub(crate) struct ColumnarFile<'a> {
     pub input: &'a Input,
     stored: Stored,
     reader: Reader,
@@ -86,45 +86,51 @@ enum Reader {
     ArrowStream(StreamReader<Stored>),
 }
 
-impl<'a> File<'a> {
+impl<'a> ColumnarFile<'a> {
     pub fn open(input: &'a Input) -> Result<Self> {
-        let mut stored = input.open(input.whole())?;
+        let mut stored = input.open(input.full_range())?;
         let mut end = [0; 8];
-        let format = Format::of(input)?.filter(|_| input.size >= end.len() as u64).ok_or_else(|| {
+        let format = ColumnarFormat::detect(input)?.filter(|_| input.size >= end.len() as u64).ok_or_else(|| {
             let message = "it is neither Parquet nor Arrow IPC, going by its bytes at offset 0. \
                            Convert it first, or choose files with --include";
             Error::input(&input.origin, message)
         })?;
-        stored.read_at(input.size - 8, &mut end).cannot("read", input.origin.shown.as_ref())?;
+        stored
+            .read_at(input.size - 8, &mut end)
+            .io_context("read", input.origin.display_name.as_ref())?;
         let start = stored.skip_to(0).clone();
         let reader = match format {
-            Format::Parquet => {
-                let file = Chunks(start, input.size);
+            ColumnarFormat::Parquet => {
+                let file = ParquetInput(start, input.size);
                 let refuse = |cause| Error::input(&input.origin, format!("{cause}. Flatten them"));
                 check_nesting(&file).map_err(refuse)?;
-                guarded(|| metadata(&file)).map(Reader::Parquet)
+                catch_panic(|| load_metadata(&file)).map(Reader::Parquet)
             }
-            Format::ArrowFile => {
-                guarded(|| FileReader::try_new(start, None)).map(Reader::ArrowFile)
+            ColumnarFormat::ArrowFile => {
+                catch_panic(|| FileReader::try_new(start, None)).map(Reader::ArrowFile)
             }
             // Without the end-of-stream marker, a stream truncated between two batches would look
             // complete.
-            Format::ArrowStream if end != *[CONTINUATION, [0; 4]].as_flattened() => {
+            ColumnarFormat::ArrowStream if end != *[CONTINUATION, [0; 4]].as_flattened() => {
                 Err("the stream lacks its closing mark, which a writer adds when it is closed"
                     .into())
             }
-            Format::ArrowStream => {
-                guarded(|| StreamReader::try_new(start, None)).map(Reader::ArrowStream)
+            ColumnarFormat::ArrowStream => {
+                catch_panic(|| StreamReader::try_new(start, None)).map(Reader::ArrowStream)
             }
         };
-        let place =
+        let location =
             format!("at or before offset {}, or with a type that is not Arrow's", input.size);
-        Ok(Self { input, stored, reader: reader.map_err(|cause| input.damaged(&place, &cause))? })
+        Ok(Self {
+            input,
+            stored,
+            reader: reader.map_err(|cause| input.corruption_error(&location, &cause))?,
+        })
     }
 
     pub fn stream(&self) -> Arc<Stream> {
         let is_parquet = matches!(self.reader, Reader::Parquet(_));
-        Stream::of(self.input, if is_parquet { "parquet" } else { "arrow" })
+        Stream::binary(self.input, if is_parquet { "parquet" } else { "arrow" })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -137,7 +143,7 @@ impl<'a> File<'a> {
 
     /// Returns the nominal offset of row group `group`, as if all `groups` divided the file's bytes
     /// equally.
-    fn share(&self, group: usize, groups: usize) -> u64 {
+    fn nominal_offset(&self, group: usize, groups: usize) -> u64 {
         (u128::from(self.input.size) * group as u128 / groups.max(1) as u128) as u64
     }
 
@@ -149,7 +155,7 @@ impl<'a> File<'a> {
             _ => 1,
         };
         let ranges = groups.min((self.input.size / RANGE_BYTES).clamp(1, MAX_RANGES) as usize);
-        let start = |range: usize| self.share(range * groups / ranges, groups);
+        let start = |range: usize| self.nominal_offset(range * groups / ranges, groups);
         (0..ranges).map(|range| start(range)..start(range + 1)).collect()
     }
 
@@ -170,14 +176,14 @@ impl<'a> File<'a> {
         };
         let mut next: Box<dyn FnMut() -> (u64, _)> = match self.reader {
             Reader::Parquet(ref metadata) => {
-                return self.read_groups(metadata, range, wanted, bytes, &mut visit);
+                return self.read_row_groups(metadata, range, wanted, bytes, &mut visit);
             }
             Reader::ArrowFile(mut reader) => Box::new(move || {
-                let batch = guarded(|| reader.next().transpose());
+                let batch = catch_panic(|| reader.next().transpose());
                 (reader.get_ref().position(), batch)
             }),
             Reader::ArrowStream(mut reader) => Box::new(move || {
-                let batch = guarded(|| reader.next().transpose());
+                let batch = catch_panic(|| reader.next().transpose());
                 match reader.get_ref().position() {
                     at if matches!(batch, Ok(None)) && at < self.input.size => {
                         (at, Err("more bytes follow the stream's closing mark".into()))
@@ -188,14 +194,15 @@ impl<'a> File<'a> {
         };
         loop {
             let (at, batch) = next();
-            let batch = batch.and_then(|b| guarded(|| b.map(|b| b.project(wanted)).transpose()));
-            let place = || format!("at or before offset {at}");
-            match batch.map_err(|cause| self.input.damaged(&place(), &cause))? {
-                Some(batch) if is_hollow(&batch) => {
+            let batch =
+                batch.and_then(|b| catch_panic(|| b.map(|b| b.project(wanted)).transpose()));
+            let location = || format!("at or before offset {at}");
+            match batch.map_err(|cause| self.input.corruption_error(&location(), &cause))? {
+                Some(batch) if has_too_many_values(&batch) => {
                     let message = format!(
-                        "a batch {} has over the limit of {MAX_HOLLOW} values that take no bytes. \
+                        "a batch {} has over the limit of {MAX_UNBACKED_VALUES} values that take no bytes. \
                          Write smaller batches, or leave that column out",
-                        place()
+                        location()
                     );
                     return Err(Error::input(&self.input.origin, message));
                 }
@@ -205,7 +212,7 @@ impl<'a> File<'a> {
         }
     }
 
-    fn read_groups(
+    fn read_row_groups(
         &self,
         metadata: &ArrowReaderMetadata,
         range: &Range<u64>,
@@ -217,18 +224,18 @@ impl<'a> File<'a> {
         let columns = ProjectionMask::roots(metadata.parquet_schema(), wanted.iter().copied());
         for (number, group) in groups.iter().enumerate() {
             let end = row.wrapping_add(group.num_rows() as u64);
-            if range.contains(&self.share(number, groups.len())) && end != row {
+            if range.contains(&self.nominal_offset(number, groups.len())) && end != row {
                 let offset = group.columns().first().map_or(0, |first| first.data_page_offset());
-                let place = format!("in row group {number}, near offset {offset}");
-                let fail = |cause: String| self.input.damaged(&place, &cause);
-                let file = Chunks(self.stored.clone(), self.input.size);
+                let location = format!("in row group {number}, near offset {offset}");
+                let fail = |cause: String| self.input.corruption_error(&location, &cause);
+                let file = ParquetInput(self.stored.clone(), self.input.size);
                 let reader =
                     ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
                         .with_row_groups(vec![number])
                         .with_projection(columns.clone())
                         .with_batch_size(batch_rows(group, &columns, bytes));
-                let mut reader = guarded(|| reader.build()).map_err(fail)?;
-                while let Some(batch) = guarded(|| reader.next().transpose()).map_err(fail)? {
+                let mut reader = catch_panic(|| reader.build()).map_err(fail)?;
+                while let Some(batch) = catch_panic(|| reader.next().transpose()).map_err(fail)? {
                     if !visit(batch, &mut row) {
                         return Ok(());
                     }
@@ -245,8 +252,8 @@ impl<'a> File<'a> {
 
 /// Whether null or run-end arrays in `batch` claim far more values than its size in memory accounts
 /// for.
-fn is_hollow(batch: &RecordBatch) -> bool {
-    let limit = MAX_HOLLOW + 8 * batch.get_array_memory_size();
+fn has_too_many_values(batch: &RecordBatch) -> bool {
+    let limit = MAX_UNBACKED_VALUES + 8 * batch.get_array_memory_size();
     let mut pending = Vec::from_iter(batch.columns().iter().map(|array| array.to_data()));
     while let Some(data) = pending.pop_if(|data| data.len() <= limit) {
         pending.extend_from_slice(data.child_data());
@@ -267,19 +274,19 @@ fn batch_rows(group: &RowGroupMetaData, columns: &ProjectionMask, bytes: usize) 
 
 /// Loads the Parquet metadata, with Spark's INT96 timestamps typed as microseconds. As nanoseconds,
 /// the default, they could overflow, and Spark could not read them back.
-fn metadata(file: &Chunks) -> Result<ArrowReaderMetadata, ParquetError> {
+fn load_metadata(file: &ParquetInput) -> Result<ArrowReaderMetadata, ParquetError> {
     let metadata = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
     let mut leaves = metadata.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
     if !leaves.clone().any(|ty| ty == Physical::INT96) {
         return Ok(metadata);
     }
-    let fields = metadata.schema().fields().iter().map(|field| in_micros(field, &mut leaves));
+    let fields = metadata.schema().fields().iter().map(|field| int96_as_micros(field, &mut leaves));
     let options = ArrowReaderOptions::new().with_schema(Schema::new(Vec::from_iter(fields)).into());
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
 }
 
-fn in_micros(field: &Field, leaves: &mut dyn Iterator<Item = Physical>) -> Arc<Field> {
-    let mut inner = |field: &Arc<Field>| in_micros(field, leaves);
+fn int96_as_micros(field: &Field, leaves: &mut dyn Iterator<Item = Physical>) -> Arc<Field> {
+    let mut inner = |field: &Arc<Field>| int96_as_micros(field, leaves);
     let ty = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
         DataType::List(item) => DataType::List(inner(item)),

@@ -12,11 +12,11 @@ use arrow_array::RecordBatch;
 use super::{Batch, Emit, Reading, Work};
 use crate::input::{Digest, OnRead, PassedOver, Segment, find_name};
 use crate::{Error, Result};
-pub(super) use arrays::{bytes, decode, decoded, finer_duration, in_unit_of};
-pub(super) use file::{File, Format};
+pub(super) use arrays::{cast_duration, decode, decoded_type, finer_duration, value_bytes};
+pub(super) use file::{ColumnarFile, ColumnarFormat};
 
 /// A slice of a record batch: the rows of one block.
-pub(super) struct Slice {
+pub(super) struct ArrowSlice {
     pub batch: RecordBatch,
     /// The block's only segment. Its range counts rows, not bytes.
     pub segment: Segment,
@@ -26,7 +26,7 @@ pub(super) struct Slice {
     pub bytes: usize,
 }
 
-impl File<'_> {
+impl ColumnarFile<'_> {
     /// Returns the class names if Hugging Face's `datasets` wrote `column` as an integer
     /// `ClassLabel`. The list is empty if any name is blank or repeated.
     pub fn class_names(&self, column: &str) -> Option<Vec<String>> {
@@ -45,31 +45,32 @@ impl File<'_> {
 
     /// Reads `range` for [`Source::read`](super::Source::read), and emits a parse job for each
     /// slice of about `target` bytes. A slice has the columns at the sorted indices `wanted`.
-    pub fn emit<'s>(
+    pub fn emit_slices<'s>(
         self,
         range: &Range<u64>,
         wanted: &[usize],
         target: usize,
         on_read: OnRead,
         emit: Emit<'s, '_>,
-        parse: impl FnOnce(Slice, Reading) -> Result<Batch> + Clone + Send + 's,
+        parse: impl FnOnce(ArrowSlice, Reading) -> Result<Batch> + Clone + Send + 's,
     ) -> Result<(Digest, PassedOver)> {
-        let (input, stream, mut goes_on) = (self.input, self.stream(), true);
+        let (input, stream, mut keep_going) = (self.input, self.stream(), true);
         self.read(range, wanted, target, &mut |batch, first_row| {
             let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
             let bytes: usize = sizes.flatten().sum();
             let step = batch.num_rows().div_ceil((bytes / target).max(1)).max(1);
-            goes_on = (0..batch.num_rows()).step_by(step).all(|start| {
+            keep_going = (0..batch.num_rows()).step_by(step).all(|start| {
                 let (rows, first_row) =
                     (step.min(batch.num_rows() - start), first_row + start as u64);
                 let (parse, bytes) = (parse.clone(), bytes / batch.num_rows() * rows);
                 let segment = Segment::binary(&stream, first_row == 0, 0..rows);
-                let slice = Slice { batch: batch.slice(start, rows), segment, first_row, bytes };
+                let slice =
+                    ArrowSlice { batch: batch.slice(start, rows), segment, first_row, bytes };
                 emit(Work::new(bytes, move |reading| parse(slice, reading))).is_ok()
             });
-            goes_on
+            keep_going
         })?;
-        match goes_on {
+        match keep_going {
             true => Ok((Digest::of_range(input, range, on_read)?, PassedOver::default())),
             false => Err(Error::input(&input.origin, "an earlier row failed")),
         }

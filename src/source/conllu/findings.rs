@@ -6,21 +6,21 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::printing::{counted, listed, quoted};
+use crate::printing::{join_truncated, pluralize, quote_excerpt};
 use crate::tokenize::Span;
 use crate::vocab::{Categories, TermList};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(in crate::source) struct Findings {
+pub(in crate::source) struct TreebankStats {
     /// The categories of each tag, in order of first occurrence.
     categories: BTreeMap<String, Vec<String>>,
     /// The count of each character over all words, including words that get no id.
     chars: BTreeMap<char, u64>,
     /// The number of tokens that contain a space.
-    pub(super) spaced: u64,
+    pub(super) spaced_tokens: u64,
 }
 
-impl Findings {
+impl TreebankStats {
     pub fn merge(&mut self, later: Self) {
         for (tag, categories) in later.categories {
             let own = self.categories.entry(tag).or_default();
@@ -28,12 +28,12 @@ impl Findings {
             own.extend(new);
         }
         later.chars.into_iter().for_each(|(c, count)| *self.chars.entry(c).or_default() += count);
-        self.spaced += later.spaced;
+        self.spaced_tokens += later.spaced_tokens;
     }
 
     /// Records the distinct (tag, category) pairs of a block's words. No pairs may have been
     /// recorded before.
-    pub(super) fn add_pairs<'a>(&mut self, words: impl Iterator<Item = (&'a str, &'a str)>) {
+    pub(super) fn add_tag_pairs<'a>(&mut self, words: impl Iterator<Item = (&'a str, &'a str)>) {
         let mut seen = HashSet::new();
         for (tag, category) in words.filter(|&pair| seen.insert(pair)) {
             self.categories.entry(tag.into()).or_default().push(category.into());
@@ -57,12 +57,12 @@ impl Findings {
         if common[usize::from(b' ')] > 0 {
             let is_spaced =
                 |&&[start, end]: &&Span| text[start as usize..end as usize].contains(' ');
-            self.spaced += words.iter().filter(is_spaced).count() as u64;
+            self.spaced_tokens += words.iter().filter(is_spaced).count() as u64;
         }
     }
 
     /// Returns the table of characters, most frequent first, without the space.
-    pub(super) fn chars(&self) -> TermList {
+    pub(super) fn char_table(&self) -> TermList {
         // The stable sort leaves ties in code point order, which is also UTF-8 byte order.
         let mut ranked = Vec::from_iter(self.chars.iter().filter(|(c, _)| **c != ' '));
         ranked.sort_by_key(|&(_, count)| Reverse(count));
@@ -72,12 +72,13 @@ impl Findings {
     }
 
     /// Returns the first category of each tag, and a note about the tags that have several.
-    pub(super) fn categories(&self) -> (Categories, Option<String>) {
+    pub(super) fn first_categories(&self) -> (Categories, Option<String>) {
         let (mut firsts, mut conflicts) = (Categories::new(), Vec::new());
         for (tag, categories) in &self.categories {
             firsts.extend(categories.first().map(|first| (tag.clone().into(), first.clone())));
             if categories.len() > 1 {
-                let [tag, all] = [shown(tag), listed(categories.iter().map(|c| shown(c)))];
+                let [tag, all] =
+                    [quoted_field(tag), join_truncated(categories.iter().map(|c| quoted_field(c)))];
                 conflicts.push(format!("{tag} ({all})"));
             }
         }
@@ -85,8 +86,8 @@ impl Findings {
             format!(
                 "{} with more than one category: {}. Each word keeps its own in upos, and the table \
                  xpos has one for each tag",
-                counted(conflicts.len() as u64, "tag"),
-                listed(conflicts)
+                pluralize(conflicts.len() as u64, "tag"),
+                join_truncated(conflicts)
             )
         });
         (firsts, note)
@@ -94,6 +95,6 @@ impl Findings {
 }
 
 /// Quotes a field as the treebank writes it, with `_` for an empty one.
-fn shown(field: &str) -> String {
-    quoted(if field.is_empty() { "_" } else { field })
+fn quoted_field(field: &str) -> String {
+    quote_excerpt(if field.is_empty() { "_" } else { field })
 }

@@ -12,14 +12,14 @@ use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 use super::blocks::Blocks;
 use super::records::Records;
 use super::{Batch, Emit, Inputs, Reading, Source, Tally, Unit, holdout};
-use crate::input::{Block, Digest, Fault, Framing, Layout, OnRead, Part, PassedOver};
-use crate::printing::{counted, listed, quoted};
+use crate::input::{Block, Digest, Fault, Framing, OnRead, Part, PassedOver, RecordFormat};
+use crate::printing::{join_truncated, pluralize, quote_excerpt};
 use crate::tokenize::Positions;
 use crate::vocab::{CHAR, DEPREL, LOWER, Recipe, Tables, TermList, UPOS, Vocabulary, XPOS};
 use crate::write::{coded, mapped, plain};
 use crate::{Lower, Normalizer, Options, Result, SpacedWords, Tree};
-pub(super) use findings::Findings;
-use rows::Rows;
+pub(super) use findings::TreebankStats;
+use rows::SentenceBuffer;
 use sentence::Sentence;
 
 /// The columns that hold ids, each with the name of its table.
@@ -29,17 +29,17 @@ const CODED: [(&str, &str); 5] =
 pub(super) struct Conllu {
     blocks: Blocks,
     /// The normalisers of `ids` and of `lower`.
-    steps: [Vec<Normalizer>; 2],
+    normalizers: [Vec<Normalizer>; 2],
     /// How to make each table, in the order of [`CODED`].
     recipes: [Recipe; 5],
     imported_chars: Option<TermList>,
-    cuts_spaced_words: bool,
+    prunes_spaced_words: bool,
 }
 
 impl Conllu {
     pub fn new(options: &Options, mut imported: Tables, notes: &mut Vec<String>) -> Result<Self> {
         let missing = CODED.into_iter().filter(|(_, table)| !imported.contains_key(*table));
-        let missing = listed(missing.map(|(column, _)| column));
+        let missing = join_truncated(missing.map(|(column, _)| column));
         if options.vocab.is_some() && !missing.is_empty() {
             notes.push(format!("counted anew, as the --vocab has no table for them: {missing}"));
         }
@@ -48,10 +48,10 @@ impl Conllu {
         let specials = words.as_ref().map_or(options.specials.clone(), TermList::special_terms);
         let mut lower = imported.remove(LOWER);
         lower.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
-        let mut of_lower = Options { specials, tree: Some(Tree::None), ..options.clone() };
+        let mut lower_options = Options { specials, tree: Some(Tree::None), ..options.clone() };
         if words.is_some() {
             // With imported words, these limits are meant for the imported table only.
-            (of_lower.min_count, of_lower.max_words) = (None, None);
+            (lower_options.min_count, lower_options.max_words) = (None, None);
         }
 
         let normalize = options.normalize.clone().unwrap_or_default();
@@ -60,11 +60,11 @@ impl Conllu {
         let [upos, xpos, deprel] = [UPOS, XPOS, DEPREL].map(|t| Recipe::tags(imported.remove(t)));
         Ok(Self {
             blocks: Blocks::new(Framing::BlankLine),
-            steps: [normalize.clone(), [normalize, vec![to_lower]].concat()],
-            cuts_spaced_words: words.is_none() && options.spaced_words == Some(SpacedWords::Unk),
+            normalizers: [normalize.clone(), [normalize, vec![to_lower]].concat()],
+            prunes_spaced_words: words.is_none() && options.spaced_words == Some(SpacedWords::Unk),
             recipes: [
                 Recipe::words(options, words)?,
-                Recipe::words(&of_lower, lower)?,
+                Recipe::words(&lower_options, lower)?,
                 upos,
                 xpos,
                 deprel,
@@ -76,17 +76,17 @@ impl Conllu {
     fn parse(&self, block: &Block, reading: Reading) -> Result<Batch> {
         // The sentences, line numbers and segment counts of each destination: the block's own
         // split, then each holdout.
-        let mut places = Vec::from_iter(
-            (0..=reading.shares.len()).map(|_| (Rows::default(), Vec::new(), Vec::new())),
+        let mut destinations = Vec::from_iter(
+            (0..=reading.shares.len()).map(|_| (SentenceBuffer::default(), Vec::new(), Vec::new())),
         );
         let (mut positions, mut sentence) = (Positions::default(), Sentence::default());
         for segment in &block.segments {
             let text = &block.buffer[segment.range.clone()];
             let line_ends = positions.line_ends(text);
-            let (mut tally, mut counts) =
-                (Tally::new(segment, line_ends.len()), vec![0; places.len()]);
-            let fields = match segment.stream.layout {
-                Layout::Treebank { fields } => fields,
+            let (mut tally, mut row_counts) =
+                (Tally::new(segment, line_ends.len()), vec![0; destinations.len()]);
+            let fields = match segment.stream.record_format {
+                RecordFormat::Treebank { fields } => fields,
                 _ => 0,
             };
             for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
@@ -94,30 +94,30 @@ impl Conllu {
                 // Blocks end at blank lines, so a sentence with no blank line after it is the last
                 // of its file.
                 let is_unclosed = end as usize + 1 == text.len();
-                let text = Fault::check(record, segment.stream.encoding);
-                match text.and_then(|text| sentence.read(text, is_unclosed.then_some(fields))) {
-                    Err((below, fault)) => tally.rejected.push((line + below, fault)),
+                let text = Fault::validate_text(record, segment.stream.encoding);
+                match text.and_then(|text| sentence.parse(text, is_unclosed.then_some(fields))) {
+                    Err((line_offset, error)) => tally.rejected.push((line + line_offset, error)),
                     Ok(()) if sentence.words.is_empty() => tally.skipped += 1,
                     Ok(()) => {
-                        let place = match reading.shares {
+                        let destination = match reading.shares {
                             [] => 0,
                             shares => {
-                                holdout::destination(shares, &self.steps[0], &sentence.text())
+                                holdout::destination(shares, &self.normalizers[0], &sentence.text())
                             }
                         };
-                        counts[place] += 1;
-                        places[place].1.push(line);
-                        places[place].0.push(&mut sentence);
+                        row_counts[destination] += 1;
+                        destinations[destination].1.push(line);
+                        destinations[destination].0.push(&mut sentence);
                     }
                 }
             }
-            for (place, (.., tallies)) in places.iter_mut().enumerate() {
-                tallies.push(tally.share(place, counts[place]));
+            for (destination, (.., tallies)) in destinations.iter_mut().enumerate() {
+                tallies.push(tally.share(destination, row_counts[destination]));
             }
         }
-        Batch::of_shares(reading, |place, reading| {
-            let (rows, lines, tallies) = std::mem::take(&mut places[place]);
-            let (columns, treebank) = rows.columns(&self.steps, reading)?;
+        Batch::of_shares(reading, |destination, reading| {
+            let (rows, lines, tallies) = std::mem::take(&mut destinations[destination]);
+            let (columns, treebank) = rows.to_columns(&self.normalizers, reading)?;
             let findings = super::Findings { treebank, ..Default::default() };
             Ok(Batch { findings, ..Batch::new(columns, lines, tallies) })
         })
@@ -169,31 +169,32 @@ impl Source for Conllu {
         notes: &mut Vec<String>,
     ) -> Result<()> {
         self.blocks.finish();
-        let (categories, conflicts) = findings.categories();
+        let (categories, conflicts) = findings.first_categories();
         notes.extend(conflicts);
         if let Some((_, tags)) = tables.iter_mut().find(|(name, _)| *name == XPOS) {
-            tags.categories().get_or_insert(categories);
+            tags.categories_mut().get_or_insert(categories);
         }
-        notes.extend(tables[2..].iter().filter_map(|(name, tags)| unseen_note(name, tags)));
+        notes.extend(tables[2..].iter().filter_map(|(name, tags)| missing_tags_note(name, tags)));
 
-        if let (true, spaced @ 1..) = (self.cuts_spaced_words, findings.spaced) {
+        if let (true, spaced @ 1..) = (self.prunes_spaced_words, findings.spaced_tokens) {
             notes.push(format!(
                 "{} with a space in the counted splits got the unknown word's id. --spaced-words keep \
                  gives them their own",
-                counted(spaced, "token")
+                pluralize(spaced, "token")
             ));
         }
-        let chars = self.imported_chars.clone().unwrap_or_else(|| findings.chars());
+        let chars = self.imported_chars.clone().unwrap_or_else(|| findings.char_table());
         tables.push((CHAR, chars.into()));
         Ok(())
     }
 }
 
 /// Returns a note that lists the tags which occur in the input but are missing from the table.
-fn unseen_note(name: &str, tags: &Vocabulary) -> Option<String> {
-    let mut unseen = tags.seen.clone();
-    tags.listed().iter().for_each(|(tag, _)| _ = unseen.remove(tag));
-    let shown = unseen.iter().map(quoted);
-    (!unseen.is_empty())
-        .then(|| format!("the table {name} lacks {}, which got its unknown id", listed(shown)))
+fn missing_tags_note(name: &str, tags: &Vocabulary) -> Option<String> {
+    let mut missing_tags = tags.seen.clone();
+    tags.term_list().iter().for_each(|(tag, _)| _ = missing_tags.remove(tag));
+    let shown = missing_tags.iter().map(quote_excerpt);
+    (!missing_tags.is_empty()).then(|| {
+        format!("the table {name} lacks {}, which got its unknown id", join_truncated(shown))
+    })
 }

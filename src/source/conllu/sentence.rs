@@ -1,7 +1,7 @@
 //! Parses the lines of one CoNLL-U or CoNLL-X sentence.
 
 use crate::input::Fault;
-use crate::printing::{counted, quoted};
+use crate::printing::{pluralize, quote_excerpt};
 
 const ROOT: i32 = -1;
 const MISSING: i32 = -2;
@@ -32,7 +32,7 @@ pub(super) struct Word<'a> {
 }
 
 /// Parses a field that holds only decimal digits.
-fn number(field: &str) -> Option<i32> {
+fn parse_number(field: &str) -> Option<i32> {
     let is_number = !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
     field.parse().ok().filter(|_| is_number)
 }
@@ -43,24 +43,28 @@ impl<'a> Sentence<'a> {
     ///
     /// `final_fields` is given if the file ends here without a blank line, and so may be truncated.
     /// Its value is the smallest number of fields in the file's first word lines.
-    pub fn read(&mut self, text: &'a str, final_fields: Option<usize>) -> Result<(), (u32, Fault)> {
+    pub fn parse(
+        &mut self,
+        text: &'a str,
+        final_fields: Option<usize>,
+    ) -> Result<(), (u32, Fault)> {
         self.id = "";
         self.words.clear();
         final_fields.map_or(Ok(()), |fields| check_last_line(text, fields))?;
         for (number, line) in (0..).zip(text.split('\n')) {
             let line = line.trim_matches(' ');
             let read = match line.strip_prefix('#') {
-                Some(comment) => self.comment(comment),
+                Some(comment) => self.parse_comment(comment),
                 None if line.is_empty() => Ok(()),
-                None => self.word(line, number),
+                None => self.parse_word(line, number),
             };
-            read.map_err(|fault| (number, fault))?;
+            read.map_err(|error| (number, error))?;
         }
         let length = self.words.len();
         match self.words.iter().find(|word| word.head >= length as i32) {
             None => Ok(()),
             Some(word) => {
-                let (head, words) = (word.head + 1, counted(length as u64, "word"));
+                let (head, words) = (word.head + 1, pluralize(length as u64, "word"));
                 let cause = format!("the head {head} lies beyond its sentence, which has {words}");
                 Err((word.line, Fault::malformed(cause, "Mend the head")))
             }
@@ -72,7 +76,7 @@ impl<'a> Sentence<'a> {
         Vec::from_iter(self.words.iter().map(|word| word.form)).join(" ")
     }
 
-    fn comment(&mut self, comment: &'a str) -> Result<(), Fault> {
+    fn parse_comment(&mut self, comment: &'a str) -> Result<(), Fault> {
         // CoNLL-U before version 2 has no `=`.
         let value_of = |key| {
             let rest = comment.trim_ascii().strip_prefix(key)?;
@@ -82,45 +86,45 @@ impl<'a> Sentence<'a> {
         self.id = value_of("sent_id").unwrap_or(self.id);
         match value_of("global.columns") {
             Some(names) if !names.split_ascii_whitespace().take(COLUMNS.len()).eq(COLUMNS) => {
-                Err(other_layout("do not start with"))
+                Err(column_order_error("do not start with"))
             }
             _ => Ok(()),
         }
     }
 
-    fn word(&mut self, text: &'a str, line: u32) -> Result<(), Fault> {
+    fn parse_word(&mut self, text: &'a str, line: u32) -> Result<(), Fault> {
         let (mut fields, mut count) = ([""; 11], 0);
         for (slot, field) in fields.iter_mut().zip(text.split('\t')) {
             (*slot, count) = (field, count + 1);
         }
         let [id, form, lemma, upos, xpos, feats, head, deprel, ninth, _, eleventh] = fields;
-        let is_pair = |(a, b)| number(a).and(number(b)).is_some();
+        let is_pair = |(a, b)| parse_number(a).and(parse_number(b)).is_some();
         // Skip multiword tokens (`1-2`) and empty nodes (`1.1`).
         if id.split_once(['-', '.']).is_some_and(is_pair) {
             return Ok(());
         }
         if count < COLUMNS.len() {
-            let cause = format!("{} has {}", quoted(text), counted(count as u64, "field"));
+            let cause = format!("{} has {}", quote_excerpt(text), pluralize(count as u64, "field"));
             return Err(Fault::malformed(
                 cause,
                 "Give a word at least 8, with tabs between. If the file is no treebank, choose others with --include",
             ));
         }
-        if !eleventh.is_empty() && number(head).is_none() && number(ninth).is_some() {
-            return Err(other_layout("are those of CoNLL-2009, not"));
+        if !eleventh.is_empty() && parse_number(head).is_none() && parse_number(ninth).is_some() {
+            return Err(column_order_error("are those of CoNLL-2009, not"));
         }
-        let due = self.words.len() + 1;
-        if number(id) != Some(due as i32) {
-            let cause = format!("the word's ID is {}, where {due} is due", quoted(id));
+        let expected = self.words.len() + 1;
+        if parse_number(id) != Some(expected as i32) {
+            let cause = format!("the word's ID is {}, where {expected} is due", quote_excerpt(id));
             let remedy = "Number the words from 1, and put a blank line between sentences";
             return Err(Fault::malformed(cause, remedy));
         }
-        let head = match (head.trim_ascii(), number(head.trim_ascii())) {
+        let head = match (head.trim_ascii(), parse_number(head.trim_ascii())) {
             (_, Some(0)) => ROOT,
             (_, Some(head)) => head - 1,
             ("_" | "", _) => MISSING,
             _ => {
-                let cause = format!("the head {} is no word's ID", quoted(head));
+                let cause = format!("the head {} is no word's ID", quote_excerpt(head));
                 return Err(Fault::malformed(cause, "Write an ID, 0 for the root, or _ for none"));
             }
         };
@@ -134,15 +138,15 @@ impl<'a> Sentence<'a> {
 /// Fails if the last line of `text` has fewer than `fields` fields, which shows a truncated file.
 fn check_last_line(text: &str, fields: usize) -> Result<(), (u32, Fault)> {
     let line = text.rsplit('\n').next().unwrap_or(text);
-    let (count, due) = (line.split('\t').count(), fields.min(FIELDS));
-    if line.starts_with('#') || !(2..due).contains(&count) {
+    let (count, expected) = (line.split('\t').count(), fields.min(FIELDS));
+    if line.starts_with('#') || !(2..expected).contains(&count) {
         return Ok(());
     }
-    let cause = format!("the file is cut short: its last line has {count} fields, not {due}");
+    let cause = format!("the file is cut short: its last line has {count} fields, not {expected}");
     Err((text.matches('\n').count() as u32, Fault::malformed(cause, "Fetch or write it again")))
 }
 
-fn other_layout(what: &str) -> Fault {
+fn column_order_error(what: &str) -> Fault {
     let cause = format!("the columns {what} {}", COLUMNS.join(" "));
     Fault::fatal(cause, "Put the columns in that order first, with cut or awk")
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::locate::{Locator, place_of};
+use super::locate::{Locator, canonical_path};
 use crate::input::{Fault, Input, common_folder, name_from_bytes};
 use crate::{Error, Options, Result, Sizes};
 
@@ -13,46 +13,46 @@ use crate::{Error, Options, Result, Sizes};
 pub(super) struct Archives {
     pub all: Vec<Input>,
     #[serde(skip)]
-    places: Vec<PathBuf>,
+    canonical_paths: Vec<PathBuf>,
     #[serde(skip)]
     numbers: HashMap<PathBuf, u32>,
 }
 
 impl Archives {
     /// Returns the number of `archive`, adding it if it is new.
-    pub fn number(&mut self, archive: &Input) -> u32 {
-        *self.numbers.entry(place_of(archive)).or_insert_with_key(|place| {
-            self.places.push(place.clone());
+    pub fn register(&mut self, archive: &Input) -> u32 {
+        *self.numbers.entry(canonical_path(archive)).or_insert_with_key(|path| {
+            self.canonical_paths.push(path.clone());
             self.all.push(archive.clone());
             self.all.len() as u32 - 1
         })
     }
 
-    pub fn has(&self, file: &Input) -> bool {
-        self.numbers.contains_key(&place_of(file))
+    pub fn contains(&self, file: &Input) -> bool {
+        self.numbers.contains_key(&canonical_path(file))
     }
 
     /// Returns the deepest folder that holds all archives.
-    fn folder(&self) -> &Path {
-        common_folder(self.places.iter().filter_map(|place| place.parent()))
+    fn common_parent(&self) -> &Path {
+        common_folder(self.canonical_paths.iter().filter_map(|path| path.parent()))
     }
 
     /// Returns the path of each archive, relative to their common folder.
     pub fn names(&self) -> Vec<String> {
-        let folder = self.folder();
-        let name = |place: &PathBuf| {
+        let folder = self.common_parent();
+        let name = |path: &PathBuf| {
             name_from_bytes(
-                place.strip_prefix(folder).unwrap_or(place).as_os_str().as_encoded_bytes(),
+                path.strip_prefix(folder).unwrap_or(path).as_os_str().as_encoded_bytes(),
             )
         };
-        self.places.iter().map(name).collect()
+        self.canonical_paths.iter().map(name).collect()
     }
 
     /// Returns the path from `output` to the archives' common folder, for `--index-only`. Fails if
     /// a reader could not map one of the archives.
-    pub fn way_from(&self, output: &Path) -> Result<String> {
-        for (archive, place) in self.all.iter().zip(&self.places) {
-            let cause = match (archive.is_copy(), place.to_str()) {
+    pub fn relative_folder(&self, output: &Path) -> Result<String> {
+        for (archive, path) in self.all.iter().zip(&self.canonical_paths) {
+            let cause = match (archive.is_copy(), path.to_str()) {
                 (true, _) => "it is packed, a pipe, or text with other line ends than Kaldi writes",
                 (_, None) => "its path is not UTF-8",
                 _ => continue,
@@ -61,17 +61,17 @@ impl Archives {
                 format!("a reader cannot map this archive: {cause}. Leave out --index-only");
             return Err(Error::input(&archive.origin, message));
         }
-        let folder = self.folder();
+        let folder = self.common_parent();
         let up = output.ancestors().take_while(|above| !folder.starts_with(above)).count();
         let shared = output.ancestors().nth(up).unwrap_or(output);
-        let mut way = PathBuf::from_iter(std::iter::repeat_n("..", up));
-        way.extend(folder.strip_prefix(shared).unwrap_or(folder));
-        Ok(way.to_string_lossy().into())
+        let mut relative = PathBuf::from_iter(std::iter::repeat_n("..", up));
+        relative.extend(folder.strip_prefix(shared).unwrap_or(folder));
+        Ok(relative.to_string_lossy().into())
     }
 }
 
 /// Resolves the archive paths in one TOC or scp to archive numbers.
-pub(super) struct Named<'a> {
+pub(super) struct ArchiveResolver<'a> {
     pub index: &'a Input,
     pub options: &'a Options,
     pub locator: &'a Locator<'a>,
@@ -81,16 +81,16 @@ pub(super) struct Named<'a> {
     pub known: (HashMap<&'a str, u32>, HashMap<u32, &'a str>),
 }
 
-impl<'a> Named<'a> {
+impl<'a> ArchiveResolver<'a> {
     /// Returns the number of the archive that the index calls `written`. The inner error belongs to
     /// the index's line.
-    pub fn number(&mut self, written: &'a str) -> Result<Result<u32, Fault>> {
+    pub fn resolve(&mut self, written: &'a str) -> Result<Result<u32, Fault>> {
         if let Some(&number) = self.known.0.get(written) {
             return Ok(Ok(number));
         }
         let Some(archive) = self.locator.find(written, self.index) else {
-            let cause = self.locator.missing("archive", written);
-            let remedy = match self.index.origin.shown.contains("::") {
+            let cause = self.locator.not_found_message("archive", written);
+            let remedy = match self.index.origin.display_name.contains("::") {
                 true => "If it is in the same tar or zip archive, give all of that",
                 false => "Mend the path, or give its folder as --root",
             };
@@ -103,11 +103,11 @@ impl<'a> Named<'a> {
                 "Unpack it or, if it is an ark, compile it directly",
             )));
         }
-        let number = self.archives.number(&archive);
+        let number = self.archives.register(&archive);
         let first = *self.known.1.entry(number).or_insert(written);
         // Under a --root, two different paths with the same suffix can resolve to one file.
-        let is_end = |a: &str, b: &str| Path::new(a).ends_with(b.trim_start_matches("./"));
-        if self.options.root.is_some() && !is_end(first, written) && !is_end(written, first) {
+        let is_suffix = |a: &str, b: &str| Path::new(a).ends_with(b.trim_start_matches("./"));
+        if self.options.root.is_some() && !is_suffix(first, written) && !is_suffix(written, first) {
             let cause = format!("{first:?} and {written:?} both lead to {}", archive.origin);
             return Ok(Err(Fault::fatal(
                 cause,

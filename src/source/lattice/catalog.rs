@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::archives::{Archives, Named};
-use super::content::Content;
-use super::entries::{Entries, Origin};
+use super::archives::{ArchiveResolver, Archives};
+use super::content::FileType;
+use super::entries::{Entries, InputFormat};
 use super::locate::Locator;
 use super::measure::measure;
 use super::numbering::{set_chunks, set_ids};
@@ -29,27 +29,29 @@ impl Catalog {
         let Self { entries, archives } = &mut catalog;
 
         setting.loading.begin(archives.all.iter().map(|archive| archive.size).sum());
-        let read =
-            entries.par_iter_mut().zip(&found.inputs).zip(arks).map(|((own, input), ark)| {
+        let read = entries.par_iter_mut().zip(&found.inputs).zip(arks).map(
+            |((input_entries, input), ark)| {
                 let records = || match ark {
                     Some(number) => {
                         let ark = &archives.all[number as usize];
-                        Entries::of_ark(ark, number, options, setting.loading).map(|all| *own = all)
+                        Entries::scan_ark(ark, number, options, setting.loading)
+                            .map(|all| *input_entries = all)
                     }
-                    None => measure(own, &archives.all, options, setting.loading),
+                    None => measure(input_entries, &archives.all, options, setting.loading),
                 };
                 let (read, digest) =
                     rayon::join(records, || Digest::of(input, &|_| setting.loading.advance(0)));
-                own.digest = read.and(digest)?;
-                own.tidy();
+                input_entries.digest = read.and(digest)?;
+                input_entries.drop_rejected();
                 Ok(())
-            });
+            },
+        );
         let read: Vec<Result<()>> = read.collect();
 
         set_ids(entries, &found.inputs, options);
-        for ((own, input), read) in entries.iter_mut().zip(&found.inputs).zip(read) {
-            own.tidy();
-            read.and_then(|()| own.check(input, skip))?;
+        for ((input_entries, input), read) in entries.iter_mut().zip(&found.inputs).zip(read) {
+            input_entries.drop_rejected();
+            read.and_then(|()| input_entries.check(input, skip))?;
         }
         let mut rest = &mut entries[..];
         for inputs in found.inputs.chunk_by(|a, b| a.split == b.split) {
@@ -68,61 +70,65 @@ impl Catalog {
         skip: bool,
     ) -> Result<(Self, Vec<Option<u32>>)> {
         let locator = Locator::new(options, &found.members, setting.watch)?;
-        let content = |input| Content::of(input, options, &locator);
-        let contents: Vec<_> = found.inputs.par_iter().map(content).collect();
-        let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;
+        let file_type = |input| FileType::detect(input, options, &locator);
+        let file_types: Vec<_> = found.inputs.par_iter().map(file_type).collect();
+        let file_types = file_types.into_iter().collect::<Result<Vec<_>>>()?;
 
         // Parse the indexes first, to learn which files they point into.
         let (mut archives, mut parsed) = (Archives::default(), Vec::new());
-        for (index, &content) in found.inputs.iter().zip(&contents) {
-            let origin = match content {
-                Content::Toc => Origin::Toc,
-                Content::Scp => Origin::Scp,
-                Content::Text if index.is_named => Origin::Scp,
+        for (index, &file_type) in found.inputs.iter().zip(&file_types) {
+            let format = match file_type {
+                FileType::Toc => InputFormat::Toc,
+                FileType::Scp => InputFormat::Scp,
+                FileType::Text if index.is_explicit => InputFormat::Scp,
                 _ => {
                     parsed.push(None);
                     continue;
                 }
             };
-            parsed.push(Some(index.text(options).and_then(|text| {
+            parsed.push(Some(index.read_text(options).and_then(|text| {
                 let (locator, archives, known) = (&locator, &mut archives, Default::default());
-                Entries::of_index(
-                    origin,
+                Entries::parse_index(
+                    format,
                     &text,
-                    Named { index, options, locator, archives, known },
+                    ArchiveResolver { index, options, locator, archives, known },
                     skip,
                 )
             })));
         }
-        let is_archive: Vec<_> =
-            found.inputs.iter().map(|input| !input.is_named && archives.has(input)).collect();
+        let is_archive: Vec<_> = found
+            .inputs
+            .iter()
+            .map(|input| !input.is_explicit && archives.contains(input))
+            .collect();
 
         let (mut entries, mut arks) = (Vec::new(), Vec::new());
-        let inputs = std::mem::take(&mut found.inputs).into_iter().zip(contents).zip(parsed);
-        for (((input, content), parsed), is_archive) in inputs.zip(is_archive) {
-            if let Some(why) = why_not(&input, content, is_archive) {
+        let inputs = std::mem::take(&mut found.inputs).into_iter().zip(file_types).zip(parsed);
+        for (((input, file_type), parsed), is_archive) in inputs.zip(is_archive) {
+            if let Some(why) = skip_reason(&input, file_type, is_archive) {
                 found.passed_over.add(&input.origin, why);
                 continue;
             }
-            if content == Content::EmptyArk {
+            if file_type == FileType::EmptyArk {
                 found.notes.push(format!("{} is empty", input.origin));
             }
-            let is_kaldi = matches!(content, Content::Scp | Content::Ark | Content::ResavedArk);
+            let is_kaldi =
+                matches!(file_type, FileType::Scp | FileType::Ark | FileType::ResavedArk);
             if is_kaldi && options.sizes == Some(Sizes::Gap) {
                 let message = "it is Kaldi's, and only a TOC has sizes by gaps. Leave out --sizes";
                 return Err(Error::input(&input.origin, message));
             }
-            arks.push(match content {
-                Content::Ark => Some(archives.number(&input)),
-                Content::ResavedArk => {
+            arks.push(match file_type {
+                FileType::Ark => Some(archives.register(&input)),
+                FileType::ResavedArk => {
                     let clean =
-                        input.with_bytes(input.text(options)?.as_bytes(), setting.scratch)?;
-                    Some(archives.number(&clean))
+                        input.with_bytes(input.read_text(options)?.as_bytes(), setting.scratch)?;
+                    Some(archives.register(&clean))
                 }
                 _ => None,
             });
-            let faults = Vec::from_iter(fault_of(content).map(|fault| (1, fault)));
-            entries.push(parsed.unwrap_or_else(|| Ok(Entries { faults, ..Entries::default() }))?);
+            let errors = Vec::from_iter(content_error(file_type).map(|error| (1, error)));
+            entries.push(parsed.unwrap_or_else(|| Ok(Entries { errors, ..Entries::default() }))?);
             found.inputs.push(input);
         }
         if found.inputs.is_empty() {
@@ -136,24 +142,26 @@ impl Catalog {
 }
 
 /// Returns the reason why a file is not read as an input of its own, if there is one.
-fn why_not(input: &Input, content: Content, is_archive: bool) -> Option<&'static str> {
-    match content {
-        _ if input.is_named => None,
+fn skip_reason(input: &Input, file_type: FileType, is_archive: bool) -> Option<&'static str> {
+    match file_type {
+        _ if input.is_explicit => None,
         _ if is_archive => Some("an index says which of its records are read"),
-        Content::Archive => Some("an archive that no TOC names"),
-        Content::Text => Some("no TOC, scp or ark"),
-        Content::List => {
+        FileType::CntkArchive => Some("an archive that no TOC names"),
+        FileType::Text => Some("no TOC, scp or ark"),
+        FileType::List => {
             Some("a list, which is read only as an argument of its own, outside any archive")
         }
         _ => None,
     }
 }
 
-fn fault_of(content: Content) -> Option<Fault> {
-    Some(match content {
-        Content::Empty => Fault::malformed("it is empty: it has no entries", "Check the path"),
-        Content::Archive => Fault::fatal("it is a CNTK archive, which has no keys", "Give its TOC"),
-        Content::Unknown => Fault::malformed(
+fn content_error(file_type: FileType) -> Option<Fault> {
+    Some(match file_type {
+        FileType::Empty => Fault::malformed("it is empty: it has no entries", "Check the path"),
+        FileType::CntkArchive => {
+            Fault::fatal("it is a CNTK archive, which has no keys", "Give its TOC")
+        }
+        FileType::Unknown => Fault::malformed(
             "it is no TOC, list, scp or ark, going by its bytes at offset 0",
             "If it is UTF-16, say so with --encoding; choose files with --include",
         ),

@@ -1,11 +1,11 @@
 //! Parses CNTK's formats: TOC lines and the layout of a lattice. Also has CNTK's hash of a key.
 
-use super::extent::{Result, Walk, bad};
+use super::extent::{Cursor, Result, invalid};
 use crate::input::Fault;
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 
 const MAGIC: &[u8; 4] = b"LAT ";
-const MEND: &str = "Write it as KEY=ARCHIVE[OFFSET]";
+const REMEDY: &str = "Write it as KEY=ARCHIVE[OFFSET]";
 
 /// Whether `head`, the start of a file, is that of a lattice archive.
 pub(super) fn is_archive(head: &[u8]) -> bool {
@@ -14,68 +14,73 @@ pub(super) fn is_archive(head: &[u8]) -> bool {
 
 /// Parses a `KEY=ARCHIVE[OFFSET]` line. The offset has its own result, so that a line with a bad
 /// offset still gives its path.
-pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, Parsed), Fault> {
-    let lacks = |mark| Fault::malformed(format!("{} has no {mark}", quoted(line)), MEND);
-    let (key, rest) = line.split_once('=').ok_or_else(|| lacks("= sign"))?;
-    let (path, rest) = rest.split_once('[').ok_or_else(|| lacks("opening bracket"))?;
+pub(super) fn parse_toc_line(line: &str) -> std::result::Result<(&str, &str, OffsetResult), Fault> {
+    let missing = |mark| Fault::malformed(format!("{} has no {mark}", quote_excerpt(line)), REMEDY);
+    let (key, rest) = line.split_once('=').ok_or_else(|| missing("= sign"))?;
+    let (path, rest) = rest.split_once('[').ok_or_else(|| missing("opening bracket"))?;
     let offset =
-        rest.split_once(']').ok_or_else(|| lacks("closing bracket")).and_then(|(digits, _)| {
+        rest.split_once(']').ok_or_else(|| missing("closing bracket")).and_then(|(digits, _)| {
             let offset = digits.trim().parse().ok().filter(|_| !digits.contains('+'));
             let cause =
-                || format!("the offset {} is not a number of up to 64 bits", quoted(digits));
-            offset.ok_or_else(|| Fault::malformed(cause(), MEND))
+                || format!("the offset {} is not a number of up to 64 bits", quote_excerpt(digits));
+            offset.ok_or_else(|| Fault::malformed(cause(), REMEDY))
         });
-    Ok((key, path, if key.is_empty() { Err(lacks("key")) } else { offset }))
+    Ok((key, path, if key.is_empty() { Err(missing("key")) } else { offset }))
 }
 
-pub(super) type Parsed = std::result::Result<u64, Fault>;
+pub(super) type OffsetResult = std::result::Result<u64, Fault>;
 
 /// Returns the size of the lattice at the start of `bytes`.
-pub(super) fn size(bytes: &[u8]) -> Result<usize> {
-    let mut walk = Walk::new(bytes);
-    if walk.take()? != *MAGIC {
-        return bad("no lattice starts there");
+pub(super) fn lattice_size(bytes: &[u8]) -> Result<usize> {
+    let mut cursor = Cursor::new(bytes);
+    if cursor.read_array()? != *MAGIC {
+        return invalid("no lattice starts there");
     }
-    let (tags, edge_bytes) = match i32::from_le_bytes(walk.take()?) {
+    let (tags, edge_bytes) = match i32::from_le_bytes(cursor.read_array()?) {
         1 => (["NODE", "EDGE", "ALIG"], 16),
         2 => (["NODS", "EDGS", "ALNS"], 8),
-        version => return bad(format!("the lattice has the unknown version {version}")),
+        version => return invalid(format!("the lattice has the unknown version {version}")),
     };
-    let (nodes, edges) = (walk.count("nodes")?, walk.count("edges")?);
-    walk.skip(16, 1);
-    let frames = u32::from_le_bytes(walk.take()?);
-    walk.skip(4, 1);
+    let (nodes, edges) = (cursor.read_count("nodes")?, cursor.read_count("edges")?);
+    cursor.skip(16, 1);
+    let frames = u32::from_le_bytes(cursor.read_array()?);
+    cursor.skip(4, 1);
 
-    section(&mut walk, tags[0], Some(nodes))?;
-    let last_time = walk.slice(2 * nodes)?.last_chunk().map(|&time| u16::from_le_bytes(time));
+    read_section_header(&mut cursor, tags[0], Some(nodes))?;
+    let last_time =
+        cursor.read_slice(2 * nodes)?.last_chunk().map(|&time| u16::from_le_bytes(time));
     if let Some(time) = last_time.filter(|&time| u32::from(time) != frames) {
-        return bad(format!("the lattice has {frames} frames, but its last node is at {time}"));
+        return invalid(format!("the lattice has {frames} frames, but its last node is at {time}"));
     }
-    section(&mut walk, tags[1], Some(edges))?;
-    walk.skip(edges, edge_bytes);
-    let tokens = section(&mut walk, tags[2], None)?;
-    walk.skip(tokens, 4);
-    tag(&mut walk, "END ").map(|()| walk.at)
+    read_section_header(&mut cursor, tags[1], Some(edges))?;
+    cursor.skip(edges, edge_bytes);
+    let tokens = read_section_header(&mut cursor, tags[2], None)?;
+    cursor.skip(tokens, 4);
+    expect_tag(&mut cursor, "END ").map(|()| cursor.position)
 }
 
-fn tag(walk: &mut Walk, tag: &str) -> Result<()> {
-    match walk.take::<4>()? == tag.as_bytes() {
+fn expect_tag(cursor: &mut Cursor, tag: &str) -> Result<()> {
+    match cursor.read_array::<4>()? == tag.as_bytes() {
         true => Ok(()),
-        false => bad(format!("the lattice lacks its tag {tag:?}, {} bytes in", walk.at - 4)),
+        false => {
+            invalid(format!("the lattice lacks its tag {tag:?}, {} bytes in", cursor.position - 4))
+        }
     }
 }
 
 /// Reads the tag `name`, and returns the item count after it.
-fn section(walk: &mut Walk, name: &str, expected: Option<usize>) -> Result<usize> {
-    tag(walk, name)?;
-    let count = walk.count("items")?;
+fn read_section_header(cursor: &mut Cursor, name: &str, expected: Option<usize>) -> Result<usize> {
+    expect_tag(cursor, name)?;
+    let count = cursor.read_count("items")?;
     match expected.filter(|&expected| expected != count) {
-        Some(expected) => bad(format!("the lattice's {name} has {count} items, not {expected}")),
+        Some(expected) => {
+            invalid(format!("the lattice's {name} has {count} items, not {expected}"))
+        }
         None => Ok(count),
     }
 }
 
 /// Returns CNTK's hash of `key`. Bytes are sign-extended, because `char` is signed where CNTK runs.
-pub(super) fn hash(key: &str) -> u64 {
-    key.bytes().fold(5381, |hash, byte| hash.wrapping_mul(33) ^ byte as i8 as u64)
+pub(super) fn hash_key(key: &str) -> u64 {
+    key.bytes().fold(5381, |hash_key, byte| hash_key.wrapping_mul(33) ^ byte as i8 as u64)
 }

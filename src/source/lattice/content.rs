@@ -7,11 +7,11 @@ use super::{cntk, kaldi};
 use crate::input::Input;
 use crate::{Options, Result};
 
-const HEAD_BYTES: usize = 2 * kaldi::MAX_KEY;
+const HEAD_BYTES: usize = 2 * kaldi::MAX_KEY_BYTES;
 
 /// The detected type of an input file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Content {
+pub(super) enum FileType {
     Toc,
     Scp,
     List,
@@ -20,7 +20,7 @@ pub(super) enum Content {
     /// its final line end.
     ResavedArk,
     /// A CNTK archive, which has no keys.
-    Archive,
+    CntkArchive,
     Empty,
     /// An empty ark, as left by a Kaldi job that had nothing to do.
     EmptyArk,
@@ -29,19 +29,20 @@ pub(super) enum Content {
     Unknown,
 }
 
-impl Content {
-    pub fn of(input: &Input, options: &Options, locator: &Locator) -> Result<Self> {
-        let head = input.head(HEAD_BYTES)?;
-        let (marked, given) = (Encoding::for_bom(&head).is_some(), options.text_encoding()?);
+impl FileType {
+    pub fn detect(input: &Input, options: &Options, locator: &Locator) -> Result<Self> {
+        let head = input.read_head(HEAD_BYTES)?;
+        let (has_bom, given) = (Encoding::for_bom(&head).is_some(), options.text_encoding()?);
         if cntk::is_archive(&head) {
-            return Ok(Self::Archive);
-        } else if kaldi::key(&head).is_ok_and(|(_, object)| kaldi::is_binary(&head[object..])) {
+            return Ok(Self::CntkArchive);
+        } else if kaldi::parse_key(&head).is_ok_and(|(_, object)| kaldi::is_binary(&head[object..]))
+        {
             return Ok(Self::Ark);
-        } else if head.contains(&0) && !marked && given != UTF_16LE && given != UTF_16BE {
+        } else if head.contains(&0) && !has_bom && given != UTF_16LE && given != UTF_16BE {
             return Ok(Self::Unknown);
         }
         let text = given.decode(&head).0;
-        let is_resaved = marked || text.contains('\r');
+        let is_resaved = has_bom || text.contains('\r');
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut lines = text.split('\n').skip_while(|line| line.trim().is_empty());
         let Some(first) = lines.next() else {
@@ -51,9 +52,9 @@ impl Content {
                 false => Self::Empty,
             });
         };
-        let is_meant = input.is_named || is_named_as_ark(input);
+        let is_intended = input.is_explicit || is_named_as_ark(input);
         let is_file = |path: &str| locator.find(path.trim(), input).is_some();
-        Ok(match of_text(first.trim_start(), lines.next(), is_meant, is_file) {
+        Ok(match detect_text(first.trim_start(), lines.next(), is_intended, is_file) {
             Self::Ark if is_resaved || ends_in_bracket(input)? => Self::ResavedArk,
             content => content,
         })
@@ -69,17 +70,17 @@ fn is_named_as_ark(input: &Input) -> bool {
 /// Whether the file ends in `]`, which shows that its last matrix is complete even without a line
 /// end.
 fn ends_in_bracket(input: &Input) -> Result<bool> {
-    Ok(input.bytes(input.size - 1..input.size)? == b"]")
+    Ok(input.read_range(input.size - 1..input.size)? == b"]")
 }
 
 /// Classifies a text file by its first two lines. `is_intended` says that the file is certainly
 /// meant as an input.
-fn of_text(
+fn detect_text(
     first: &str,
     second: Option<&str>,
-    is_meant: bool,
+    is_intended: bool,
     is_file: impl Fn(&str) -> bool,
-) -> Content {
+) -> FileType {
     let is_numbers = |text: &str| {
         let is_number = |word: &str| {
             word.split([',', '_']).all(|part| part.is_empty() || part.parse::<f64>().is_ok())
@@ -100,17 +101,17 @@ fn of_text(
     let is_ark =
         |next: &str| line != first && (next.is_empty() || value_of(next).is_some_and(is_numbers));
     match value {
-        _ if is_file(line) => Content::List,
-        Some(value) if is_matrix(value) => Content::Ark,
+        _ if is_file(line) => FileType::List,
+        Some(value) if is_matrix(value) => FileType::Ark,
         // A Kaldi data folder has many files of keys and numbers, such as `utt2num_frames`.
-        Some(value) if is_numbers(value) && !is_meant => Content::Text,
-        Some(value) if is_numbers(value) => Content::Ark,
-        None if second.is_some_and(|next| is_numbers(next) || is_ark(next)) => Content::Ark,
-        _ if line.ends_with('|') => Content::Scp,
-        _ if has_offset && (is_meant || line.contains('=')) => Content::Toc,
-        Some(value) if ends_in_offset || is_file(value) => Content::Scp,
-        Some(_) => Content::Text,
-        None if line.contains('=') => Content::Toc,
-        None => Content::List,
+        Some(value) if is_numbers(value) && !is_intended => FileType::Text,
+        Some(value) if is_numbers(value) => FileType::Ark,
+        None if second.is_some_and(|next| is_numbers(next) || is_ark(next)) => FileType::Ark,
+        _ if line.ends_with('|') => FileType::Scp,
+        _ if has_offset && (is_intended || line.contains('=')) => FileType::Toc,
+        Some(value) if ends_in_offset || is_file(value) => FileType::Scp,
+        Some(_) => FileType::Text,
+        None if line.contains('=') => FileType::Toc,
+        None => FileType::List,
     }
 }

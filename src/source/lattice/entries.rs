@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::Checksum;
 
-use super::archives::Named;
-use super::extent::Unsized;
-use super::window::{Place, SPAN, Window};
+use super::archives::ArchiveResolver;
+use super::extent::SizeError;
+use super::window::{ArchivePosition, ArchiveReader, BULK_READ_BYTES};
 use super::{cntk, kaldi};
-use crate::input::{Digest, Fault, Input, Loading, is_space};
-use crate::printing::quoted;
+use crate::input::{Digest, Fault, Input, LoadProgress, is_space};
+use crate::printing::quote_excerpt;
 use crate::{Error, OnError, Options, Result};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -28,14 +28,14 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Origin {
+pub(super) enum InputFormat {
     Toc,
     Scp,
     #[default]
     Ark,
 }
 
-impl Origin {
+impl InputFormat {
     pub fn name(self) -> &'static str {
         match self {
             Self::Toc => "toc",
@@ -48,13 +48,13 @@ impl Origin {
 /// The records of one input.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Entries {
-    pub origin: Origin,
+    pub format: InputFormat,
     /// The keys of all records, concatenated.
     pub keys: String,
     pub records: Vec<Record>,
     /// The errors, each with its line. [`Self::drop_rejected`] removes their records from
     /// `records`.
-    pub faults: Vec<(u32, Fault)>,
+    pub errors: Vec<(u32, Fault)>,
     /// The digest of the input file.
     pub digest: Digest,
 }
@@ -64,21 +64,25 @@ impl Record {
         &keys[self.key_start..][..self.key_bytes as usize]
     }
 
-    pub fn set_bytes(&mut self, bytes: &[u8]) {
+    pub fn set_size_and_checksum(&mut self, bytes: &[u8]) {
         (self.size, self.checksum) = (bytes.len() as u32, Checksum::of(bytes).0);
     }
 
     /// Adds the record's key, offset and archive to `error`.
-    pub fn blame(&self, fault: Fault, keys: &str, archive: &str) -> Fault {
-        let (key, offset) = (quoted(self.key(keys)), self.offset);
-        fault.at(format!("{key}, at offset {offset} of {archive}"))
+    pub fn add_context(&self, error: Fault, keys: &str, archive: &str) -> Fault {
+        let (key, offset) = (quote_excerpt(self.key(keys)), self.offset);
+        error.with_location(format!("{key}, at offset {offset} of {archive}"))
     }
 }
 
 /// Returns the name by which an error refers to another file. Under `--on-error skip` errors are
 /// stored, so the name must not depend on where the inputs are.
-pub(super) fn called<'a>(file: &'a Input, options: &Options) -> &'a str {
-    if options.on_error == Some(OnError::Skip) { &file.origin.name } else { &file.origin.shown }
+pub(super) fn name_in_errors<'a>(file: &'a Input, options: &Options) -> &'a str {
+    if options.on_error == Some(OnError::Skip) {
+        &file.origin.name
+    } else {
+        &file.origin.display_name
+    }
 }
 
 impl Entries {
@@ -98,25 +102,27 @@ impl Entries {
 
     /// Parses a TOC or an scp. Stops at the first error, unless `skip` is set and the error can be
     /// skipped.
-    pub fn of_index<'a>(
-        origin: Origin,
+    pub fn parse_index<'a>(
+        format: InputFormat,
         text: &'a str,
-        mut named: Named<'a>,
+        mut resolver: ArchiveResolver<'a>,
         skip: bool,
     ) -> Result<Self> {
-        let (mut entries, mut last) = (Self { origin, ..Self::default() }, None);
+        let (mut entries, mut last) = (Self { format, ..Self::default() }, None);
         for (line, text) in (1..).zip(text.lines()).filter(|(_, text)| !text.trim().is_empty()) {
-            let parsed = match origin {
-                Origin::Toc => cntk::entry(text),
-                _ => kaldi::entry(text).map(|(key, path, offset)| (key, path, Ok(offset))),
+            let parsed = match format {
+                InputFormat::Toc => cntk::parse_toc_line(text),
+                _ => kaldi::parse_scp_line(text).map(|(key, path, offset)| (key, path, Ok(offset))),
             };
             let entry = match parsed {
                 // The bad line may have named a new archive, so later lines must not inherit the
                 // old one.
-                Err(fault) => Err(fault).inspect_err(|_| last = None),
+                Err(error) => Err(error).inspect_err(|_| last = None),
                 Ok((key, path, offset)) => {
                     let archive = match last {
-                        Some((_, number)) if origin == Origin::Toc && path.trim().is_empty() => {
+                        Some((_, number))
+                            if format == InputFormat::Toc && path.trim().is_empty() =>
+                        {
                             Ok(number)
                         }
                         Some((same, number)) if same == path => Ok(number),
@@ -124,16 +130,16 @@ impl Entries {
                             "the path is empty, and no archive is named before it",
                             "Name one",
                         )),
-                        _ => named.number(path)?.inspect(|&number| last = Some((path, number))),
+                        _ => resolver.resolve(path)?.inspect(|&number| last = Some((path, number))),
                     };
                     offset.and_then(|offset| Ok((key, archive?, offset)))
                 }
             };
             match entry {
                 Ok((key, archive, offset)) => drop(entries.push(key, line, archive, offset)),
-                Err(fault) => {
-                    let stops = !skip || !fault.can_skip();
-                    entries.faults.push((line, fault));
+                Err(error) => {
+                    let stops = !skip || !error.can_skip();
+                    entries.errors.push((line, error));
                     if stops {
                         break;
                     }
@@ -144,65 +150,70 @@ impl Entries {
     }
 
     /// Lists and measures the records of the ark `archive`, whose archive number is `number`.
-    pub fn of_ark(
+    pub fn scan_ark(
         archive: &Input,
         number: u32,
         options: &Options,
-        loading: &dyn Loading,
+        loading: &dyn LoadProgress,
     ) -> Result<Self> {
-        let (mut entries, mut window) = (Self::default(), Window::default());
-        let (mut place, mut reported) = (Place { number, archive, offset: 0 }, 0);
+        let (mut entries, mut reader) = (Self::default(), ArchiveReader::default());
+        let (mut position, mut reported) = (ArchivePosition { number, archive, offset: 0 }, 0);
         let limit = options.max_record.unwrap_or(u64::MAX);
         // No error can be skipped: without the end of one object, the start of the next is unknown.
-        let fail = |fault: Fault| fault.for_good().error(&archive.origin, None);
-        while place.offset < archive.size {
-            if is_space(window.bytes(place, 1, || SPAN)?[0]) {
-                place.offset += 1;
+        let fail = |error: Fault| error.into_fatal().to_error(&archive.origin, None);
+        while position.offset < archive.size {
+            if is_space(reader.read_at_least(position, 1, || BULK_READ_BYTES)?[0]) {
+                position.offset += 1;
                 continue;
             }
-            let with_space = |bytes: &[u8], _| -> Result<_, Unsized> { Ok(kaldi::key(bytes)?.1) };
-            let key = window.record(place, u64::MAX, || SPAN, with_space)?;
-            let key = key.map_err(|fault| fail(fault.at(format!("at offset {}", place.offset))))?;
-            place.offset += key.len() as u64;
+            let with_space =
+                |bytes: &[u8], _| -> Result<_, SizeError> { Ok(kaldi::parse_key(bytes)?.1) };
+            let key = reader.read_record(position, u64::MAX, || BULK_READ_BYTES, with_space)?;
+            let key = key.map_err(|error| {
+                fail(error.with_location(format!("at offset {}", position.offset)))
+            })?;
+            position.offset += key.len() as u64;
             let (key, line) =
                 (String::from_utf8_lossy(key.trim_ascii_end()), entries.records.len());
-            let line = u32::try_from(line + 1).map_err(|_| too_many(archive))?;
-            let mut record = *entries.push(&key, line, number, place.offset);
-            let bytes = window.record(place, limit, || SPAN, kaldi::size)?;
-            record.set_bytes(
-                bytes.map_err(|f| fail(record.blame(f, &entries.keys, &archive.origin.shown)))?,
-            );
+            let line = u32::try_from(line + 1).map_err(|_| too_many_records(archive))?;
+            let mut record = *entries.push(&key, line, number, position.offset);
+            let bytes =
+                reader.read_record(position, limit, || BULK_READ_BYTES, kaldi::object_size)?;
+            record.set_size_and_checksum(bytes.map_err(|f| {
+                fail(record.add_context(f, &entries.keys, &archive.origin.display_name))
+            })?);
             entries.records[line as usize - 1] = record;
-            place.offset += u64::from(record.size);
-            if place.offset - reported >= SPAN as u64 {
-                loading.advance(place.offset - std::mem::replace(&mut reported, place.offset))?;
+            position.offset += u64::from(record.size);
+            if position.offset - reported >= BULK_READ_BYTES as u64 {
+                loading
+                    .advance(position.offset - std::mem::replace(&mut reported, position.offset))?;
             }
         }
         Ok(entries)
     }
 
     /// Sorts the errors by line, and removes their records.
-    pub fn tidy(&mut self) {
-        if !self.faults.is_empty() {
-            self.faults.sort_by_key(|&(line, _)| line);
-            let has_fault =
-                |line| self.faults.binary_search_by_key(&line, |&(line, _)| line).is_ok();
-            self.records.retain(|record| !has_fault(record.line));
+    pub fn drop_rejected(&mut self) {
+        if !self.errors.is_empty() {
+            self.errors.sort_by_key(|&(line, _)| line);
+            let has_error =
+                |line| self.errors.binary_search_by_key(&line, |&(line, _)| line).is_ok();
+            self.records.retain(|record| !has_error(record.line));
         }
     }
 
     /// Fails with the first error, ignoring those that can be skipped if `skip` is set.
     pub fn check(&self, input: &Input, skip: bool) -> Result<()> {
-        match self.faults.iter().find(|(_, fault)| !skip || !fault.can_skip()) {
-            Some((line, fault)) => {
-                let line = (self.origin != Origin::Ark).then_some(u64::from(*line));
-                Err(fault.error(&input.origin, line))
+        match self.errors.iter().find(|(_, error)| !skip || !error.can_skip()) {
+            Some((line, error)) => {
+                let line = (self.format != InputFormat::Ark).then_some(u64::from(*line));
+                Err(error.to_error(&input.origin, line))
             }
             None => Ok(()),
         }
     }
 }
 
-fn too_many(archive: &Input) -> Error {
+fn too_many_records(archive: &Input) -> Error {
     Error::input(&archive.origin, "it has over 4 billion records. Split it")
 }

@@ -2,28 +2,28 @@
 
 use memchr::{memchr, memchr2};
 
-use super::extent::{Result, Unsized, Walk, bad};
+use super::extent::{Cursor, Result, SizeError, invalid};
 use crate::input::{Fault, is_ascii_space, is_space};
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 
 const FST_MAGIC: [u8; 4] = [0xd6, 0xfd, 0xb2, 0x7e];
-const BINARY: &[u8] = b"\0B";
+const BINARY_MAGIC: &[u8] = b"\0B";
 /// The maximum length of a key in an ark, in bytes.
-pub(super) const MAX_KEY: usize = 4096;
+pub(super) const MAX_KEY_BYTES: usize = 4096;
 
 pub(super) fn is_binary(object: &[u8]) -> bool {
-    object.starts_with(BINARY) || object.starts_with(&FST_MAGIC)
+    object.starts_with(BINARY_MAGIC) || object.starts_with(&FST_MAGIC)
 }
 
 /// Parses a `KEY ARK:OFFSET` line into its key, path and offset. A missing offset is 0.
-pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, u64), Fault> {
+pub(super) fn parse_scp_line(line: &str) -> std::result::Result<(&str, &str, u64), Fault> {
     const COPY: &str = "Have Kaldi write these objects to an ark, and compile that";
     let Some((key, rest)) = line.trim_matches(is_ascii_space).split_once(is_ascii_space) else {
-        let cause = format!("{} has a key and no path", quoted(line));
+        let cause = format!("{} has a key and no path", quote_excerpt(line));
         return Err(Fault::malformed(cause, "Write it as KEY ARK:OFFSET"));
     };
     let rest = rest.trim_start_matches(is_ascii_space);
-    let is = |what| Err(Fault::malformed(format!("{} is {what}", quoted(rest)), COPY));
+    let is = |what| Err(Fault::malformed(format!("{} is {what}", quote_excerpt(rest)), COPY));
     match rest.rsplit_once(':') {
         _ if rest.ends_with('|') || rest.starts_with('|') => {
             is("a shell command, which shardc never runs")
@@ -42,19 +42,19 @@ pub(super) fn entry(line: &str) -> std::result::Result<(&str, &str, u64), Fault>
 }
 
 /// Returns the key at the start of `bytes`, and the offset at which its object starts.
-pub(super) fn key(bytes: &[u8]) -> Result<(&str, usize)> {
-    let Some(end) = bytes.iter().take(MAX_KEY).position(|&byte| byte <= b' ') else {
-        return match bytes.len() < MAX_KEY {
-            true => Err(Unsized::Needs(bytes.len() + 1)),
-            false => bad("no key starts there"),
+pub(super) fn parse_key(bytes: &[u8]) -> Result<(&str, usize)> {
+    let Some(end) = bytes.iter().take(MAX_KEY_BYTES).position(|&byte| byte <= b' ') else {
+        return match bytes.len() < MAX_KEY_BYTES {
+            true => Err(SizeError::Incomplete(bytes.len() + 1)),
+            false => invalid("no key starts there"),
         };
     };
     match (str::from_utf8(&bytes[..end]), bytes[end]) {
         (Ok(key), b' ' | b'\t') if end > 0 => Ok((key, end + 1)),
         // An editor has removed the trailing space.
         (Ok(key), b'\n') if end > 0 => Ok((key, end)),
-        (Err(_), b' ') => bad("the key is not UTF-8, or no key starts there"),
-        _ => bad("no key starts there"),
+        (Err(_), b' ') => invalid("the key is not UTF-8, or no key starts there"),
+        _ => invalid("no key starts there"),
     }
 }
 
@@ -62,113 +62,121 @@ pub(super) fn key(bytes: &[u8]) -> Result<(&str, usize)> {
 /// is on that line.
 pub(super) fn key_before(before: &[u8]) -> Option<&str> {
     let line = before.rsplit(|&byte| byte == b'\n').next()?;
-    key(line).ok().filter(|&(_, object)| object == line.len()).map(|(key, _)| key)
+    parse_key(line).ok().filter(|&(_, object)| object == line.len()).map(|(key, _)| key)
 }
 
 /// Returns the size of the object at the start of `bytes`. `at_eof` says that the archive ends with
 /// `bytes`.
-pub(super) fn size(bytes: &[u8], is_all: bool) -> Result<usize> {
-    let mut walk = Walk::new(bytes);
+pub(super) fn object_size(bytes: &[u8], at_eof: bool) -> Result<usize> {
+    let mut cursor = Cursor::new(bytes);
     match bytes.first() {
-        Some(0) => binary(&mut walk, is_all)?,
-        Some(0xd6) if bytes.get(1).is_none_or(|&next| next == FST_MAGIC[1]) => lattice(&mut walk)?,
-        _ => return text(bytes, is_all),
+        Some(0) => skip_binary_object(&mut cursor, at_eof)?,
+        Some(0xd6) if bytes.get(1).is_none_or(|&next| next == FST_MAGIC[1]) => {
+            skip_lattice(&mut cursor)?
+        }
+        _ => return text_object_size(bytes, at_eof),
     }
-    Ok(walk.at)
+    Ok(cursor.position)
 }
 
 /// Reads an int32 count that is preceded by its size byte, 4.
-fn marked_count(walk: &mut Walk, what: &str) -> Result<usize> {
-    match walk.take()? {
-        [4] => walk.count(what),
-        _ => bad(format!("the object's number of {what} is malformed")),
+fn read_prefixed_count(cursor: &mut Cursor, what: &str) -> Result<usize> {
+    match cursor.read_array()? {
+        [4] => cursor.read_count(what),
+        _ => invalid(format!("the object's number of {what} is malformed")),
     }
 }
 
-fn binary(walk: &mut Walk, is_all: bool) -> Result<()> {
+fn skip_binary_object(cursor: &mut Cursor, at_eof: bool) -> Result<()> {
     const KNOWN: &str = "a lattice, a matrix, a vector or an alignment";
-    if walk.take::<2>()? != BINARY {
-        return bad("no object starts there");
-    } else if walk.bytes.get(2) == Some(&4) {
-        let count = marked_count(walk, "integers")?;
-        let are_marked = walk.slice(5 * count)?.iter().step_by(5).all(|&size| size == 4);
+    if cursor.read_array::<2>()? != BINARY_MAGIC {
+        return invalid("no object starts there");
+    } else if cursor.bytes.get(2) == Some(&4) {
+        let count = read_prefixed_count(cursor, "integers")?;
+        let are_prefixed = cursor.read_slice(5 * count)?.iter().step_by(5).all(|&size| size == 4);
         // A posterior starts like an alignment, but continues with more size-prefixed numbers.
-        return match walk.bytes.get(walk.at) {
-            None if !is_all => Err(Unsized::Needs(walk.at + 1)),
-            next if are_marked && next != Some(&4) => Ok(()),
-            _ => bad(format!("the object is not {KNOWN}, but perhaps a posterior")),
+        return match cursor.bytes.get(cursor.position) {
+            None if !at_eof => Err(SizeError::Incomplete(cursor.position + 1)),
+            next if are_prefixed && next != Some(&4) => Ok(()),
+            _ => invalid(format!("the object is not {KNOWN}, but perhaps a posterior")),
         };
     }
-    match &walk.take::<3>()? {
+    match &cursor.read_array::<3>()? {
         &[float @ (b'F' | b'D'), form @ (b'M' | b'V'), b' '] => {
-            let rows = if form == b'M' { marked_count(walk, "rows")? } else { 1 };
-            let columns = marked_count(walk, "columns")?;
-            walk.skip(rows * columns, if float == b'F' { 4 } else { 8 });
+            let rows = if form == b'M' { read_prefixed_count(cursor, "rows")? } else { 1 };
+            let columns = read_prefixed_count(cursor, "columns")?;
+            cursor.skip(rows * columns, if float == b'F' { 4 } else { 8 });
         }
         &[b'C', b'M', form @ (b' ' | b'2' | b'3')] => {
-            walk.skip(if form == b' ' { 8 } else { 9 }, 1);
-            let (rows, columns) = (walk.count("rows")?, walk.count("columns")?);
-            walk.skip(rows * columns, if form == b'2' { 2 } else { 1 });
-            walk.skip(columns, if form == b' ' { 8 } else { 0 });
+            cursor.skip(if form == b' ' { 8 } else { 9 }, 1);
+            let (rows, columns) = (cursor.read_count("rows")?, cursor.read_count("columns")?);
+            cursor.skip(rows * columns, if form == b'2' { 2 } else { 1 });
+            cursor.skip(columns, if form == b' ' { 8 } else { 0 });
         }
         other => {
-            return bad(format!("the object starts with {}, and is not {KNOWN}", quoted(other)));
+            return invalid(format!(
+                "the object starts with {}, and is not {KNOWN}",
+                quote_excerpt(other)
+            ));
         }
     }
     Ok(())
 }
 
 /// Advances past a binary lattice, which is an OpenFst vector FST.
-fn lattice(walk: &mut Walk) -> Result<()> {
-    if walk.take()? != FST_MAGIC {
-        return bad("no object starts there");
+fn skip_lattice(cursor: &mut Cursor) -> Result<()> {
+    if cursor.read_array()? != FST_MAGIC {
+        return invalid("no object starts there");
     }
-    let mut name = || walk.count("bytes of a name").and_then(|bytes| walk.slice(bytes.min(64)));
+    let mut name =
+        || cursor.read_count("bytes of a name").and_then(|bytes| cursor.read_slice(bytes.min(64)));
     let is_compact = match (name()?, name()?) {
         (b"vector", b"lattice4") => false,
         (b"vector", b"compactlattice44") => true,
         (fst, arc) => {
-            return bad(format!(
+            return invalid(format!(
                 "it is a {} FST of {} arcs, and no lattice",
-                quoted(fst),
-                quoted(arc)
+                quote_excerpt(fst),
+                quote_excerpt(arc)
             ));
         }
     };
-    match [walk.take()?, walk.take()?].map(i32::from_le_bytes) {
-        [2, 0] => walk.skip(16, 1),
+    match [cursor.read_array()?, cursor.read_array()?].map(i32::from_le_bytes) {
+        [2, 0] => cursor.skip(16, 1),
         [2, _] => {
-            return bad("the lattice has symbol tables or other flags, which Kaldi never writes");
+            return invalid(
+                "the lattice has symbol tables or other flags, which Kaldi never writes",
+            );
         }
-        [version, _] => return bad(format!("the lattice has the unknown version {version}")),
+        [version, _] => return invalid(format!("the lattice has the unknown version {version}")),
     }
-    let long_count = |walk: &mut Walk, what| {
-        let count = i64::from_le_bytes(walk.take()?);
-        u32::try_from(count).or_else(|_| bad(format!("the lattice claims {count} {what}")))
+    let long_count = |cursor: &mut Cursor, what| {
+        let count = i64::from_le_bytes(cursor.read_array()?);
+        u32::try_from(count).or_else(|_| invalid(format!("the lattice claims {count} {what}")))
     };
-    let weight = |walk: &mut Walk| {
-        walk.skip(8, 1);
-        let symbols = if is_compact { walk.count("symbols")? } else { 0 };
-        walk.skip(symbols, 4);
+    let weight = |cursor: &mut Cursor| {
+        cursor.skip(8, 1);
+        let symbols = if is_compact { cursor.read_count("symbols")? } else { 0 };
+        cursor.skip(symbols, 4);
         Ok(())
     };
-    let states = long_count(walk, "states")?;
-    walk.skip(8, 1);
+    let states = long_count(cursor, "states")?;
+    cursor.skip(8, 1);
     for _ in 0..states {
-        weight(walk)?;
-        for _ in 0..long_count(walk, "arcs")? {
-            walk.skip(8, 1);
-            weight(walk)?;
-            if u32::from_le_bytes(walk.take()?) >= states {
-                return bad("an arc of the lattice leads to no state");
+        weight(cursor)?;
+        for _ in 0..long_count(cursor, "arcs")? {
+            cursor.skip(8, 1);
+            weight(cursor)?;
+            if u32::from_le_bytes(cursor.read_array()?) >= states {
+                return invalid("an arc of the lattice leads to no state");
             }
         }
     }
     Ok(())
 }
 
-fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
-    let more = || Unsized::Needs(bytes.len() + 1);
+fn text_object_size(bytes: &[u8], at_eof: bool) -> Result<usize> {
+    let more = || SizeError::Incomplete(bytes.len() + 1);
     let line_end =
         |from: usize| memchr(b'\n', &bytes[from..]).map(|at| from + at + 1).ok_or_else(more);
     let mut end = line_end(0)?;
@@ -177,10 +185,10 @@ fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
         let open = memchr(b'[', bytes).unwrap_or(0) + 1;
         let close = open + memchr2(b']', b'[', &bytes[open..]).ok_or_else(more)?;
         if bytes[close] == b'[' {
-            return bad("the matrix lacks its closing bracket");
+            return invalid("the matrix lacks its closing bracket");
         }
         end = line_end(close)?;
-    } else if first.is_empty() && !(is_all && end == bytes.len()) {
+    } else if first.is_empty() && !(at_eof && end == bytes.len()) {
         // A lattice has one line per arc, then an empty line. If no such lines follow, the value is
         // empty.
         let line = &bytes[end..line_end(end)?];
@@ -191,13 +199,13 @@ fn text(bytes: &[u8], is_all: bool) -> Result<usize> {
                 if line.trim_ascii().is_empty() {
                     break;
                 } else if !starts_with_number(line) {
-                    return bad("the text lattice does not end in an empty line");
+                    return invalid("the text lattice does not end in an empty line");
                 }
             }
         }
     }
     match bytes[..end].iter().fold(false, |any, &byte| any | (byte < b' ' && !is_space(byte))) {
-        true => bad("no object starts there"),
+        true => invalid("no object starts there"),
         false => Ok(end),
     }
 }

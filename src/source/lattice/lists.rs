@@ -1,8 +1,8 @@
 //! Expands list files: adds the files that a list names to the inputs, right after the list.
 
-use super::content::Content;
+use super::content::FileType;
 use super::locate::Locator;
-use crate::input::{Fault, Input, Listing, Opening, Root};
+use crate::input::{ArchiveAccess, Fault, Input, Listing, Root};
 use crate::source::Setting;
 use crate::{Options, Result};
 
@@ -14,8 +14,9 @@ pub(in crate::source) fn add_listed_files(
     let locator = Locator::new(options, &[], setting.watch)?;
     let mut listed = Listing::default();
     for root in &listing.roots {
-        for list in root.files.iter().filter(|file| file.is_named && file.listed.fault.is_none()) {
-            if Content::of(list, options, &locator)? == Content::List {
+        for list in root.files.iter().filter(|file| file.is_explicit && file.listed.error.is_none())
+        {
+            if FileType::detect(list, options, &locator)? == FileType::List {
                 for mut named in files_of(list, options, &locator)? {
                     named.split = root.split.clone();
                     listed.roots.push(named);
@@ -23,7 +24,7 @@ pub(in crate::source) fn add_listed_files(
             }
         }
     }
-    listed.open_archives(Opening::Seekable, setting.spooler(), |_| true)?;
+    listed.expand_archives(ArchiveAccess::Seekable, setting.spooler(), |_| true)?;
     listing.members.extend(listed.files().filter(|file| file.in_archive().is_some()).cloned());
     listing.roots.append(&mut listed.roots);
     listing.passed_over.merge(listed.passed_over);
@@ -32,19 +33,19 @@ pub(in crate::source) fn add_listed_files(
 
 /// Returns a root for each file that `list` names.
 fn files_of(list: &Input, options: &Options, locator: &Locator) -> Result<Vec<Root>> {
-    let text = list.text(options)?;
+    let text = list.read_text(options)?;
     let root = |(line, path): (u64, &str)| {
-        let fail = |cause, remedy| Fault::fatal(cause, remedy).error(&list.origin, Some(line));
+        let fail = |cause, remedy| Fault::fatal(cause, remedy).to_error(&list.origin, Some(line));
         let found = locator.find(path.trim_end_matches([' ', '\t']), list);
         let mut file = found.ok_or_else(|| {
-            fail(locator.missing("TOC", path.trim()), "Mend the path, or give --root")
+            fail(locator.not_found_message("TOC", path.trim()), "Mend the path, or give --root")
         })?;
-        if !file.is_packed()? && Content::of(&file, options, locator)? == Content::List {
+        if !file.is_packed()? && FileType::detect(&file, options, locator)? == FileType::List {
             let cause = format!("{} is no TOC, but looks like a list itself", file.origin);
             return Err(fail(cause, "Give each list as an input"));
         }
         (file.listed.argument, file.listed.position) = (list.listed.argument, list.listed.position);
-        file.is_named = true;
+        file.is_explicit = true;
         Root::of_file(file)
     };
     (1..).zip(text.lines()).filter(|(_, path)| !path.trim().is_empty()).map(root).collect()

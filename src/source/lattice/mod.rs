@@ -38,10 +38,10 @@ use crate::{Options, Result};
 use catalog::Catalog;
 use entries::{Entries, Record};
 pub(super) use lists::add_listed_files;
-use window::Window;
+use window::ArchiveReader;
 
 /// The bytes that a row takes in a shard, apart from its key and its record.
-const ROW_BYTES: usize = 64;
+const ROW_OVERHEAD_BYTES: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lattices {
@@ -55,7 +55,7 @@ pub(super) struct Lattices {
     /// (`--index-only`).
     archive_folder: Option<String>,
     #[serde(skip)]
-    windows: Pool<Window>,
+    readers: Pool<ArchiveReader>,
 }
 
 impl Lattices {
@@ -70,13 +70,13 @@ impl Lattices {
         });
         // Track the archives: their names and relative path depend on where links point.
         let stored = catalog.archives.all.iter().filter(|archive| !archive.is_copy());
-        stored.for_each(|archive| _ = setting.watch.look(&archive.path));
-        let way = || catalog.archives.way_from(setting.output);
+        stored.for_each(|archive| _ = setting.watch.track(&archive.path));
+        let relative_folder = || catalog.archives.relative_folder(setting.output);
         Ok(Self {
             first_rows: first_rows.collect(),
             archive_names: catalog.archives.names(),
-            archive_folder: (options.index_only == Some(true)).then(way).transpose()?,
-            windows: Pool::default(),
+            archive_folder: (options.index_only == Some(true)).then(relative_folder).transpose()?,
+            readers: Pool::default(),
             splits,
             catalog,
         })
@@ -85,7 +85,7 @@ impl Lattices {
     /// Returns the bytes that a record's row takes in a shard.
     fn stored_bytes(&self, record: &Record, keys: &str) -> usize {
         let own = if self.archive_folder.is_some() { 0 } else { record.size as usize };
-        own + record.key(keys).len() + ROW_BYTES
+        own + record.key(keys).len() + ROW_OVERHEAD_BYTES
     }
 
     fn archive_table(&self) -> Extra<'_> {
@@ -101,13 +101,13 @@ impl Lattices {
         ];
         let groups = (0..names.len()).step_by(GROUP_VALUES).map(move |first| {
             let ids = first..names.len().min(first + GROUP_VALUES);
-            let cells = vec![
+            let buffers = vec![
                 Cells::int32(ids.clone().map(|id| id as i32)),
                 Cells::strings(&names[ids.clone()]),
                 Cells::int64(ids.clone().map(|id| counts[id])),
                 Cells::int64(ids.clone().map(|id| archives[id].size as i64)),
             ];
-            (ids.len(), cells)
+            (ids.len(), buffers)
         });
         let columns = columns.map(|(name, ty)| mapped(name, ty)).into();
         Extra { name: ARCHIVE, columns, groups: Box::new(groups) }
@@ -115,7 +115,7 @@ impl Lattices {
 
     fn key_table(&self) -> Extra<'_> {
         let groups = self.splits.iter().flat_map(|inputs| {
-            let slots = numbering::slots(&self.catalog.entries[inputs.clone()]);
+            let slots = numbering::build_key_index(&self.catalog.entries[inputs.clone()]);
             (0..slots.len()).step_by(GROUP_VALUES).map(move |first| {
                 let group = &slots[first..slots.len().min(first + GROUP_VALUES)];
                 (group.len(), vec![Cells::int64(group.iter().copied())])
@@ -127,7 +127,7 @@ impl Lattices {
 
 impl Source for Lattices {
     fn columns(&self, _: &Findings) -> Vec<Column> {
-        rows::columns(self.archive_folder.is_some())
+        rows::schema(self.archive_folder.is_some())
     }
 
     fn unit(&self) -> Unit {
@@ -139,11 +139,11 @@ impl Source for Lattices {
         let sizes = Vec::from_iter(self.catalog.archives.all.iter().map(|archive| archive.size));
         let archives = serde_json::json!([self.archive_folder, self.archive_names, sizes]);
         hasher.write(archives.to_string().as_bytes());
-        for Entries { records, faults, .. } in &self.catalog.entries {
+        for Entries { records, errors, .. } in &self.catalog.entries {
             for &Record { archive, size, checksum, .. } in records {
                 hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
             }
-            faults.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
+            errors.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
         }
         hasher.finish()
     }
@@ -154,7 +154,7 @@ impl Source for Lattices {
     }
 
     fn survey(&self, shelf: &Shelf) -> Result<Option<Place>> {
-        shelf.store(self).map(Some)
+        shelf.append(self).map(Some)
     }
 
     fn ranges(&self, _: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
@@ -175,11 +175,11 @@ impl Source for Lattices {
         emit: Emit<'s, '_>,
     ) -> Vec<Result<(Digest, PassedOver)>> {
         until_failure(parts, |part| {
-            let Entries { origin, records, keys, faults, digest } =
+            let Entries { format, records, keys, errors, digest } =
                 &self.catalog.entries[part.input];
-            let stream = Stream::of(&inputs.all[part.input], origin.name());
+            let stream = Stream::binary(&inputs.all[part.input], format.name());
             let mut segment = Segment::binary(&stream, true, 0..1);
-            let mut rejected = Vec::from_iter(faults.iter().map(|(line, f)| (line - 1, f.clone())));
+            let mut rejected = Vec::from_iter(errors.iter().map(|(line, f)| (line - 1, f.clone())));
             let mut sizes = records.iter().map(|record| self.stored_bytes(record, keys)).peekable();
             while sizes.peek().is_some() || !rejected.is_empty() {
                 let (mut tally, mut bytes) = (Tally::new(&segment, 0), 0);
@@ -203,7 +203,7 @@ impl Source for Lattices {
         split: usize,
         rows: Range<usize>,
         _: &Findings,
-        cells: &mut [Cells],
+        buffers: &mut [Cells],
     ) -> Result<()> {
         let inputs = self.splits[split].clone();
         let earlier = self.first_rows[inputs.clone()].partition_point(|&first| first <= rows.start);
@@ -216,7 +216,7 @@ impl Source for Lattices {
         });
         let runs = Vec::from_iter(inputs.map_while(|run| run));
         let archives = self.archive_folder.is_none().then_some(&self.catalog.archives.all[..]);
-        self.windows.with(|window| rows::fill(&runs, archives, window, cells))
+        self.readers.with(|reader| rows::fill(&runs, archives, reader, buffers))
     }
 
     fn extras(&self) -> Vec<Extra<'_>> {

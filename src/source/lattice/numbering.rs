@@ -6,17 +6,17 @@ use shardc_reader::format::Checksum;
 use shardc_reader::format::lattice::{self, Probe};
 
 use super::cntk;
-use super::entries::{Entries, Origin, Record, called};
+use super::entries::{Entries, InputFormat, Record, name_in_errors};
 use crate::input::{Fault, Input};
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 use crate::{Keys, Options};
 
 /// The index of a record's input, and the record's index within that input.
-type At = (u32, u32);
+type RecordIndex = (u32, u32);
 
-fn numeric(key: &str) -> Result<u64, Fault> {
+fn parse_numeric_key(key: &str) -> Result<u64, Fault> {
     key.parse().ok().filter(|_| !key.starts_with('+')).ok_or_else(|| {
-        let cause = format!("the key {} is not a number of up to 64 bits", quoted(key));
+        let cause = format!("the key {} is not a number of up to 64 bits", quote_excerpt(key));
         Fault::malformed(cause, "Give --keys string or --keys hash")
     })
 }
@@ -25,20 +25,20 @@ fn numeric(key: &str) -> Result<u64, Fault> {
 /// has the same id in all. `inputs` must be sorted by split.
 pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) {
     let mode = options.keys.unwrap_or_default();
-    let mut seen: HashTable<At> =
+    let mut seen: HashTable<RecordIndex> =
         HashTable::with_capacity(all.iter().map(|e| e.records.len()).sum());
     for input in 0..all.len() {
         for number in 0..all[input].records.len() {
-            let get = |(input, number): At| {
+            let get = |(input, number): RecordIndex| {
                 let Entries { keys, records, .. } = &all[input as usize];
                 (records[number as usize].key(keys), &records[number as usize])
             };
-            let own = (input as u32, number as u32);
-            let (key, record) = get(own);
+            let current = (input as u32, number as u32);
+            let (key, record) = get(current);
             let id = match mode {
                 Keys::String => Ok(seen.len() as u64),
-                Keys::Numeric => numeric(key),
-                Keys::Hash => Ok(cntk::hash(key)),
+                Keys::Numeric => parse_numeric_key(key),
+                Keys::Hash => Ok(cntk::hash_key(key)),
             };
             // Two records collide if their ids are equal or, with string keys, if their keys are.
             let hash = |key: &str, id: u64| match mode {
@@ -46,36 +46,37 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) 
                 _ => Checksum::of(&id.to_le_bytes()).0,
             };
             let id = id.and_then(|id| {
-                let is_same = |&at: &At| match mode {
+                let is_same = |&at: &RecordIndex| match mode {
                     Keys::String => get(at).0 == key,
                     _ => get(at).1.id == id,
                 };
-                let rehash = |&at: &At| hash(get(at).0, get(at).1.id);
+                let rehash = |&at: &RecordIndex| hash(get(at).0, get(at).1.id);
                 let at = match seen.entry(hash(key, id), is_same, rehash) {
-                    Entry::Vacant(vacant) => return Ok(vacant.insert(own)).map(|_| id),
+                    Entry::Vacant(vacant) => return Ok(vacant.insert(current)).map(|_| id),
                     Entry::Occupied(earlier) => earlier.into_mut(),
                 };
                 let ((other, first), file) = (get(*at), &inputs[at.0 as usize]);
                 if other == key && file.split != inputs[input].split {
-                    *at = own;
+                    *at = current;
                     return Ok(first.id);
                 }
-                Err(clash(
+                Err(collision_error(
                     [key, other],
                     id,
                     first,
-                    all[at.0 as usize].origin,
-                    called(file, options),
+                    all[at.0 as usize].format,
+                    name_in_errors(file, options),
                 ))
             });
-            let place = (all[input].origin == Origin::Ark).then_some(record.offset);
+            let place = (all[input].format == InputFormat::Ark).then_some(record.offset);
             let line = record.line;
             match id {
                 Ok(id) => all[input].records[number].id = id,
-                Err(fault) => {
-                    let fault =
-                        place.into_iter().fold(fault, |f, at| f.at(format!("at offset {at}")));
-                    all[input].faults.push((line, fault));
+                Err(error) => {
+                    let error = place
+                        .into_iter()
+                        .fold(error, |f, at| f.with_location(format!("at offset {at}")));
+                    all[input].errors.push((line, error));
                 }
             }
         }
@@ -83,18 +84,28 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) 
 }
 
 #[cold]
-fn clash([key, other]: [&str; 2], id: u64, first: &Record, origin: Origin, file: &str) -> Fault {
-    let place = match origin {
-        Origin::Ark => format!("at offset {} of {file}", first.offset),
+fn collision_error(
+    [key, other]: [&str; 2],
+    id: u64,
+    first: &Record,
+    format: InputFormat,
+    file: &str,
+) -> Fault {
+    let place = match format {
+        InputFormat::Ark => format!("at offset {} of {file}", first.offset),
         _ => format!("on line {} of {file}", first.line),
     };
     match key == other {
         true => Fault::malformed(
-            format!("the key {} is a duplicate: it is already used {place}", quoted(key)),
+            format!("the key {} is a duplicate: it is already used {place}", quote_excerpt(key)),
             "Rename one, give the inputs splits of their own with --split",
         ),
         false => Fault::malformed(
-            format!("the key {} has the id {id}, as has {} {place}", quoted(key), quoted(other)),
+            format!(
+                "the key {} has the id {id}, as has {} {place}",
+                quote_excerpt(key),
+                quote_excerpt(other)
+            ),
             "Give --keys string",
         ),
     }
@@ -117,11 +128,11 @@ pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
 }
 
 /// Builds the open-addressing hash table of one split's keys.
-pub(super) fn slots(split: &[Entries]) -> Vec<i64> {
+pub(super) fn build_key_index(split: &[Entries]) -> Vec<i64> {
     let mut slots = vec![0; lattice::slots(split.iter().map(|e| e.records.len()).sum())];
     let keys = split.iter().flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)));
     for (row, probe) in keys.map(Probe::new).enumerate() {
-        let empty = probe.places(slots.len()).find(|&place| slots[place] == 0);
+        let empty = probe.slot_indexes(slots.len()).find(|&place| slots[place] == 0);
         slots[empty.expect("there are more slots than keys")] = probe.slot(row);
     }
     slots

@@ -5,8 +5,8 @@ use shardc_reader::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, CHUNK, D
 use shardc_reader::format::manifest::{Column, Type};
 
 use super::entries::Record;
-use super::measure::ahead;
-use super::window::{Place, Window};
+use super::measure::prefetch_bytes;
+use super::window::{ArchivePosition, ArchiveReader};
 use crate::cells::{Cells, Values};
 use crate::input::Input;
 use crate::write::{coded, mapped};
@@ -15,9 +15,9 @@ use crate::{Error, Result};
 /// The number of record bytes that count as one value towards the size of a row group.
 pub(super) const BYTES_PER_VALUE: usize = 4;
 
-pub(super) fn columns(is_index: bool) -> Vec<Column> {
+pub(super) fn schema(is_index_only: bool) -> Vec<Column> {
     vec![
-        if is_index { mapped(CHECKSUM, Type::Int64) } else { mapped(DATA, Type::Binary) },
+        if is_index_only { mapped(CHECKSUM, Type::Int64) } else { mapped(DATA, Type::Binary) },
         mapped(KEY, Type::String),
         mapped("id", Type::Int64),
         mapped(SIZE, Type::Int64),
@@ -34,8 +34,8 @@ pub(super) fn columns(is_index: bool) -> Vec<Column> {
 pub(super) fn fill(
     runs: &[(&str, &[Record])],
     archives: Option<&[Input]>,
-    window: &mut Window,
-    cells: &mut [Cells],
+    reader: &mut ArchiveReader,
+    buffers: &mut [Cells],
 ) -> Result<()> {
     let all = || runs.iter().flat_map(|(_, records)| *records);
     let longs = |value: fn(&Record) -> u64| Cells::int64(all().map(|record| value(record) as i64));
@@ -51,11 +51,11 @@ pub(super) fn fill(
         ints(|record| record.archive),
         longs(|record| record.offset),
     ];
-    cells[1..].iter_mut().zip(others).for_each(|(cells, new)| *cells = new);
+    buffers[1..].iter_mut().zip(others).for_each(|(buffers, new)| *buffers = new);
     let (Some(archives), Cells { values: Values::Bytes(data), lengths, .. }) =
-        (archives, &mut cells[0])
+        (archives, &mut buffers[0])
     else {
-        cells[0] = longs(|record| record.checksum);
+        buffers[0] = longs(|record| record.checksum);
         return Ok(());
     };
     data.clear();
@@ -66,7 +66,9 @@ pub(super) fn fill(
         {
             let (archive, size) = (&archives[number as usize], size as usize);
             let bytes =
-                window.bytes(Place { number, archive, offset }, size, || ahead(&records[i..]))?;
+                reader.read_at_least(ArchivePosition { number, archive, offset }, size, || {
+                    prefetch_bytes(&records[i..])
+                })?;
             if Checksum::of(&bytes[..size]).0 != checksum {
                 let message = format!(
                     "it changed during the build, at offset {offset}. Compile again when it is complete"

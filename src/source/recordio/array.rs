@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::source::number::Number;
+use crate::source::number::NumberType;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Array<'a> {
-    pub number: Number,
+    pub dtype: NumberType,
     pub is_big_endian: bool,
     pub is_column_major: bool,
     /// The dimensions, empty for a scalar. Their product is the number of elements in `bytes`.
@@ -16,8 +16,8 @@ pub(super) struct Array<'a> {
 
 impl<'a> Array<'a> {
     /// Returns the elements as little-endian bytes in row-major order.
-    pub fn in_order(&self) -> Cow<'a, [u8]> {
-        let (width, mut bytes) = (self.number.bytes(), Cow::from(self.bytes));
+    pub fn to_row_major_le(&self) -> Cow<'a, [u8]> {
+        let (width, mut bytes) = (self.dtype.byte_width(), Cow::from(self.bytes));
         if self.is_column_major && self.shape.len() > 1 {
             let stored = |mut place: usize| {
                 self.shape.iter().rev().fold(0, |stored, &side| {
@@ -38,6 +38,6 @@ impl<'a> Array<'a> {
 }
 
 /// Returns the size of an array in bytes, or `None` on overflow.
-pub(super) fn byte_count(number: Number, shape: &[usize]) -> Option<usize> {
-    shape.iter().try_fold(number.bytes(), |bytes, &side| bytes.checked_mul(side))
+pub(super) fn byte_count(number: NumberType, shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(number.byte_width(), |bytes, &side| bytes.checked_mul(side))
 }

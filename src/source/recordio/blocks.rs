@@ -6,47 +6,47 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Recordio;
-use super::chunks::{Chunks, damaged};
+use super::chunks::{ChunkReader, damaged};
 use super::container::next_record;
 use crate::Result;
-use crate::input::{Digest, Digesting, OnRead, Part, Reporting, Segment, Stream};
+use crate::input::{Digest, HashingReader, OnRead, Part, ReportingReader, Segment, Stream};
 use crate::source::{Emit, Inputs, Reading, Work};
 
 /// Consecutive records of one chunk.
-pub(super) struct Run {
+pub(super) struct RecordRun {
     /// The segment, whose range locates the records in the block's buffer.
     pub segment: Segment,
     /// The file offset of the chunk.
-    pub chunk: u64,
+    pub chunk_offset: u64,
     /// The 0-based indexes of the records within the chunk.
     pub records: Range<u32>,
 }
 
 /// Buffers decompressed records and emits a parse job for each block of them.
-pub(super) struct Blocks<'s, 'e> {
+pub(super) struct BlockBuilder<'s, 'e> {
     source: &'s Recordio,
-    target: usize,
+    target_bytes: usize,
     emit: Emit<'s, 'e>,
     buffer: Vec<u8>,
-    runs: Vec<Run>,
+    runs: Vec<RecordRun>,
 }
 
-impl<'s, 'e> Blocks<'s, 'e> {
+impl<'s, 'e> BlockBuilder<'s, 'e> {
     /// Creates a builder that passes a parse job to `emit` for about every `target_bytes` of
     /// records.
-    pub fn new(source: &'s Recordio, target: usize, emit: Emit<'s, 'e>) -> Self {
-        Self { source, target, emit, buffer: Vec::new(), runs: Vec::new() }
+    pub fn new(source: &'s Recordio, target_bytes: usize, emit: Emit<'s, 'e>) -> Self {
+        Self { source, target_bytes, emit, buffer: Vec::new(), runs: Vec::new() }
     }
 
     pub fn read(&mut self, inputs: Inputs, part: &Part, on_read: OnRead) -> Result<Digest> {
         let (input, range) = (&inputs.all[part.input], &part.range);
-        let stored = Digesting::new(Reporting(input.open(range.clone())?, on_read));
+        let stored = HashingReader::new(ReportingReader(input.open(range.clone())?, on_read));
         let (mut chunks, stream) =
-            (Chunks::new(input, stored, range.clone()), Stream::of(input, "recordio"));
+            (ChunkReader::new(input, stored, range.clone()), Stream::binary(input, "recordio"));
         let mut is_first = range.start == 0;
-        let mut run = |range, chunk, records| {
+        let mut run = |range, chunk_offset, records| {
             let segment = Segment::binary(&stream, std::mem::take(&mut is_first), range);
-            Run { segment, chunk, records }
+            RecordRun { segment, chunk_offset, records }
         };
         if range.is_empty() {
             self.runs.push(run(0..0, 0, 0..0));
@@ -64,32 +64,32 @@ impl<'s, 'e> Blocks<'s, 'e> {
             for count in 1..=header.records {
                 next_record(&mut rest).ok_or_else(miscount)?;
                 let end = self.buffer.len() - rest.len();
-                if end - start >= self.target || count == header.records {
+                if end - start >= self.target_bytes || count == header.records {
                     self.runs.push(run(start..end, offset, first..count));
                     (start, first) = (end, count);
                 }
             }
             if !rest.is_empty() {
                 return Err(miscount());
-            } else if start >= self.target {
+            } else if start >= self.target_bytes {
                 self.flush().map_err(|stop| damaged(input, offset, &stop.to_string()))?;
                 start = 0;
             }
         }
-        chunks.stored.finish_range(input, range)
+        chunks.reader.finish_range(input, range)
     }
 
     /// Emits all buffered records. An error only tells the caller to stop reading: the underlying
     /// failure has already been recorded.
     pub fn flush(&mut self) -> io::Result<()> {
-        let (source, next) = (self.source, Vec::with_capacity(self.target * 5 / 4));
+        let (source, next) = (self.source, Vec::with_capacity(self.target_bytes * 5 / 4));
         let buffer = Arc::new(std::mem::replace(&mut self.buffer, next));
         let (mut block, mut bytes) = (Vec::new(), 0);
         let mut runs = std::mem::take(&mut self.runs).into_iter().peekable();
         while let Some(run) = runs.next() {
             bytes += run.segment.range.len();
             block.push(run);
-            if bytes >= self.target || runs.peek().is_none() {
+            if bytes >= self.target_bytes || runs.peek().is_none() {
                 let (buffer, block) = (buffer.clone(), std::mem::take(&mut block));
                 let parse = move |_: Reading| Ok(source.parse(&buffer, block));
                 (self.emit)(Work::new(std::mem::take(&mut bytes), parse))?;

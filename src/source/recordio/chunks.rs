@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use super::container::{HEADER_BYTES, Header, MAGIC};
+use super::container::{ChunkHeader, HEADER_BYTES, MAGIC};
 use crate::error::IoContext;
 use crate::input::Input;
 use crate::{Error, Result};
@@ -11,36 +11,36 @@ use crate::{Error, Result};
 /// The approximate size of the ranges that threads read in parallel.
 const RANGE_BYTES: u64 = 1 << 20;
 
-pub(super) struct Chunks<'a, R> {
+pub(super) struct ChunkReader<'a, R> {
     input: &'a Input,
     /// The file's raw bytes, positioned at the start of `remaining`.
-    pub stored: R,
+    pub reader: R,
     /// The byte range that has not been read yet.
-    range: Range<u64>,
+    remaining: Range<u64>,
     body: Vec<u8>,
 }
 
 pub(super) fn damaged(input: &Input, offset: u64, cause: &str) -> Error {
-    input.damaged(&format!("at offset {offset}"), cause)
+    input.corruption_error(&format!("at offset {offset}"), cause)
 }
 
-impl<'a, R: Read> Chunks<'a, R> {
-    pub fn new(input: &'a Input, stored: R, range: Range<u64>) -> Self {
-        Self { input, stored, range, body: Vec::new() }
+impl<'a, R: Read> ChunkReader<'a, R> {
+    pub fn new(input: &'a Input, reader: R, remaining: Range<u64>) -> Self {
+        Self { input, reader, remaining, body: Vec::new() }
     }
 
     /// Appends the next chunk's records to `out`. Returns the chunk's offset and header, or `None`
     /// at the end of the range.
-    pub fn next(&mut self, out: &mut Vec<u8>) -> Result<Option<(u64, Header)>> {
-        let Range { start: offset, end } = self.range;
+    pub fn next(&mut self, out: &mut Vec<u8>) -> Result<Option<(u64, ChunkHeader)>> {
+        let Range { start: offset, end } = self.remaining;
         if offset == end {
             return Ok(None);
         }
         let (input, mut head) = (self.input, [0; HEADER_BYTES]);
         let (shown, fail) =
-            (input.origin.shown.as_ref(), |cause: &str| damaged(input, offset, cause));
+            (input.origin.display_name.as_ref(), |cause: &str| damaged(input, offset, cause));
         let known = (end - offset).min(HEADER_BYTES as u64) as usize;
-        self.stored.read_exact(&mut head[..known]).cannot("read", shown)?;
+        self.reader.read_exact(&mut head[..known]).io_context("read", shown)?;
         if offset == 0 && !MAGIC.starts_with(&head[..known.min(4)]) {
             let message = "it is not Paddle's RecordIO, which has 04 03 02 01 at offset 0. \
                            Choose files with --include";
@@ -48,15 +48,15 @@ impl<'a, R: Read> Chunks<'a, R> {
         } else if known < HEADER_BYTES {
             return Err(fail("the file ends in a chunk's header"));
         }
-        let header = Header::parse(&head).map_err(|cause| fail(&cause))?;
+        let header = ChunkHeader::parse(&head).map_err(|cause| fail(&cause))?;
         let (bytes, left) = (u64::from(header.body_bytes), end - offset - HEADER_BYTES as u64);
         if bytes > left {
             return Err(fail(&format!("the chunk has {bytes} bytes, but only {left} follow")));
         }
         self.body.resize(bytes as usize, 0);
-        self.stored.read_exact(&mut self.body).cannot("read", shown)?;
+        self.reader.read_exact(&mut self.body).io_context("read", shown)?;
         header.unpack(&self.body, out).map_err(|cause| fail(&cause))?;
-        self.range.start = end - left + bytes;
+        self.remaining.start = end - left + bytes;
         Ok(Some((offset, header)))
     }
 }
@@ -66,10 +66,13 @@ impl<'a, R: Read> Chunks<'a, R> {
 pub(super) fn ranges(input: &Input) -> Result<Vec<Range<u64>>> {
     let (mut ranges, mut start) = (Vec::new(), 0);
     if input.size > RANGE_BYTES {
-        let (mut stored, mut head, mut offset) = (input.open(input.whole())?, [0; HEADER_BYTES], 0);
+        let (mut stored, mut head, mut offset) =
+            (input.open(input.full_range())?, [0; HEADER_BYTES], 0);
         while offset + (HEADER_BYTES as u64) < input.size {
-            stored.read_at(offset, &mut head).cannot("read", input.origin.shown.as_ref())?;
-            let Ok(header) = Header::parse(&head) else { break };
+            stored
+                .read_at(offset, &mut head)
+                .io_context("read", input.origin.display_name.as_ref())?;
+            let Ok(header) = ChunkHeader::parse(&head) else { break };
             if offset - start >= RANGE_BYTES {
                 ranges.push(std::mem::replace(&mut start, offset)..offset);
             }

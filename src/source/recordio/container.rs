@@ -12,7 +12,7 @@ pub(super) const HEADER_BYTES: usize = 20;
 const GZIP: u32 = 2;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Header {
+pub(super) struct ChunkHeader {
     pub is_fluid: bool,
     pub records: u32,
     pub body_bytes: u32,
@@ -20,7 +20,7 @@ pub(super) struct Header {
     compressor: u32,
 }
 
-impl Header {
+impl ChunkHeader {
     pub fn parse(bytes: &[u8; HEADER_BYTES]) -> Result<Self, String> {
         let words: [[u8; 4]; 5] = bytemuck::cast(*bytes);
         let [_, a, b, c, d] = words.map(u32::from_le_bytes);
@@ -52,7 +52,7 @@ impl Header {
                 let mut plain = flate2::bufread::MultiGzDecoder::new(body).take(MAX_RECORD as u64);
                 plain.read_to_end(out).map_err(|error| format!("the chunk's gzip: {error}"))?;
             }
-            _ => snappy(body, self.is_fluid, out, limit)
+            _ => decompress_snappy(body, self.is_fluid, out, limit)
                 .map_err(|error| format!("the chunk's snappy: {error}"))?,
         }
         match out.len() < limit {
@@ -74,7 +74,7 @@ pub(super) fn next_record<'a>(records: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// A Snappy block, in either Fluid's framing or the standard one.
-struct Block<'a> {
+struct SnappyBlock<'a> {
     is_compressed: bool,
     masked_crc: u32,
     data: &'a [u8],
@@ -82,33 +82,38 @@ struct Block<'a> {
 
 /// Takes the next block in Fluid's framing from `body`. Returns `Some(None)` for the stream
 /// identifier, and `None` if the block is malformed.
-fn fluid_block<'a>(body: &mut &'a [u8]) -> Option<Option<Block<'a>>> {
+fn fluid_block<'a>(body: &mut &'a [u8]) -> Option<Option<SnappyBlock<'a>>> {
     let head: [u8; 7] = body.split_off(..7)?.try_into().ok()?;
     let [flag @ (0 | 1), high, low, crc @ ..] = head else {
         return (&head == b"snappy\0").then_some(None);
     };
     let data = body.split_off(..u16::from_be_bytes([high, low]).into())?;
-    Some(Some(Block { is_compressed: flag == 1, masked_crc: u32::from_be_bytes(crc), data }))
+    Some(Some(SnappyBlock { is_compressed: flag == 1, masked_crc: u32::from_be_bytes(crc), data }))
 }
 
 /// Takes the next block in the standard framing from `body`. Returns `Some(None)` for a block
 /// without data, and `None` if the block is malformed.
-fn standard_block<'a>(body: &mut &'a [u8]) -> Option<Option<Block<'a>>> {
+fn standard_block<'a>(body: &mut &'a [u8]) -> Option<Option<SnappyBlock<'a>>> {
     let head = u32::from_le_bytes(body.split_off(..4)?.try_into().ok()?);
     let (ty, block) = (head as u8, body.split_off(..(head >> 8) as usize)?);
     if ty >= 0x80 {
         return Some(None);
     }
     let (crc, data) = block.split_first_chunk().filter(|_| ty <= 1)?;
-    Some(Some(Block { is_compressed: ty == 0, masked_crc: u32::from_le_bytes(*crc), data }))
+    Some(Some(SnappyBlock { is_compressed: ty == 0, masked_crc: u32::from_le_bytes(*crc), data }))
 }
 
 /// Decompresses a Snappy stream into `out`, and stops once `out` has at least `limit` bytes.
-fn snappy(mut body: &[u8], is_fluid: bool, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+fn decompress_snappy(
+    mut body: &[u8],
+    is_fluid: bool,
+    out: &mut Vec<u8>,
+    limit: usize,
+) -> io::Result<()> {
     let next = if is_fluid { fluid_block } else { standard_block };
     while !body.is_empty() && out.len() < limit {
         let block = next(&mut body).ok_or_else(|| io::Error::other("a block has a bad header"))?;
-        let Some(Block { is_compressed, masked_crc, data }) = block else { continue };
+        let Some(SnappyBlock { is_compressed, masked_crc, data }) = block else { continue };
         let start = out.len();
         if is_compressed {
             let bytes = snap::raw::decompress_len(data)?;

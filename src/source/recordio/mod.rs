@@ -21,14 +21,14 @@ use shardc_reader::format::manifest::{Column, IDS, VOCAB};
 use super::fields::{Fields, holds_integers};
 use super::{Batch, Emit, Findings, Inputs, Source, Tally, Unit, until_failure};
 use crate::input::{Digest, Found, OnRead, Part, PassedOver};
-use crate::printing::listed;
+use crate::printing::join_truncated;
 use crate::vocab::{Imported, Recipe};
 use crate::{Options, Result};
-use blocks::{Blocks, Run};
+use blocks::{BlockBuilder, RecordRun};
 use container::next_record;
-use pickle::Machine;
-use probe::{Probed, probe};
-use rows::Rows;
+use pickle::Unpickler;
+use probe::{InferredSchema, probe};
+use rows::RowBuilder;
 use sample::Payload;
 use shape::Shape;
 
@@ -38,22 +38,22 @@ pub(super) struct Recordio {
     fields: Fields,
 }
 
-fn place(record: u32, chunk: u64) -> String {
+fn describe_location(record: u32, chunk: u64) -> String {
     format!("record {record} of the chunk at offset {chunk}")
 }
 
 impl Recordio {
     pub fn new(options: &Options, imported: Imported, found: &mut Found) -> Result<Self> {
-        let Probed { payload, shapes, mut columns } = probe(&found.inputs, options)?;
+        let InferredSchema { payload, shapes, mut columns } = probe(&found.inputs, options)?;
         if payload == Payload::Raw {
             let note =
                 "the first record is neither a pickle nor tensors, so all are stored as bytes";
             found.notes.push(note.into());
         }
         let is_unnamed = options.columns.is_none() && columns.iter().all(|c| c.name != IDS);
-        if options.names_vocabulary() && is_unnamed {
+        if options.specifies_vocab() && is_unnamed {
             let lists = columns.iter_mut().filter(|c| holds_integers(c) && c.width.is_some());
-            let names = listed(Vec::from_iter(lists.map(|column| {
+            let names = join_truncated(Vec::from_iter(lists.map(|column| {
                 column.table = Some(VOCAB.into());
                 &column.name
             })));
@@ -63,38 +63,41 @@ impl Recordio {
         }
         // Exclude the specials that were added: an input id in their range would be mistaken for
         // one.
-        let words = imported.own_words;
+        let words = imported.word_count;
         let fields = Fields::new(columns, imported, words)?;
         fields.check_vocab("Name the field of words ids with --columns")?;
         Ok(Self { payload, shapes, fields })
     }
 
-    fn parse(&self, buffer: &[u8], runs: Vec<Run>) -> Batch {
-        let mut rows = Rows::new(&self.fields.all, &self.shapes, self.payload);
-        let (mut machine, mut tallies) = (Machine::default(), Vec::new());
-        for Run { segment, chunk, records } in runs {
+    fn parse(&self, buffer: &[u8], runs: Vec<RecordRun>) -> Batch {
+        let mut rows = RowBuilder::new(&self.fields.all, &self.shapes, self.payload);
+        let (mut machine, mut tallies) = (Unpickler::default(), Vec::new());
+        for RecordRun { segment, chunk_offset, records } in runs {
             let mut tally = Tally::new(&segment, records.len());
             let mut rest = &buffer[segment.range.start..];
             for line in 0..records.len() as u32 {
                 let onward = &rest[4..];
                 let record = next_record(&mut rest).expect("the records were counted");
-                if rows.push_flat(onward, record.len()) {
+                if rows.try_push_fast(onward, record.len()) {
                     tally.rows += 1;
                     continue;
                 }
-                self.payload.samples(record, &mut machine, |sample| {
+                self.payload.for_each_sample(record, &mut machine, |sample| {
                     match sample.and_then(|sample| rows.push(sample)) {
                         Ok(()) => tally.rows += 1,
-                        Err(fault) => {
-                            let fault = fault.at(place(records.start + line + 1, chunk));
-                            tally.rejected.push((line, fault));
+                        Err(error) => {
+                            let error = error.with_location(describe_location(
+                                records.start + line + 1,
+                                chunk_offset,
+                            ));
+                            tally.rejected.push((line, error));
                         }
                     }
                 });
             }
             tallies.push(tally);
         }
-        self.fields.batch(rows.cells, tallies)
+        self.fields.batch(rows.buffers, tallies)
     }
 }
 
@@ -126,7 +129,7 @@ impl Source for Recordio {
         on_read: OnRead,
         emit: Emit<'s, '_>,
     ) -> Vec<Result<(Digest, PassedOver)>> {
-        let mut blocks = Blocks::new(self, inputs.block_bytes(), emit);
+        let mut blocks = BlockBuilder::new(self, inputs.block_bytes(), emit);
         let read = |part: &Part| Ok((blocks.read(inputs, part, on_read)?, PassedOver::default()));
         let results = until_failure(parts, read);
         _ = blocks.flush();

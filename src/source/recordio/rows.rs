@@ -2,46 +2,46 @@
 
 use shardc_reader::format::manifest::Type;
 
-use super::pickle::{self, Flat, Item};
-use super::sample::{Payload, REWRITE, Sample, Value};
-use super::shape::{Shape, odd};
+use super::pickle::{self, FastPath, Item};
+use super::sample::{Payload, REWRITE_REMEDY, Sample, Value};
+use super::shape::{Shape, unsupported_field};
 use crate::cells::{Cells, Values};
 use crate::input::Fault;
 use crate::source::fields::Field;
 
-pub(super) struct Rows<'a> {
+pub(super) struct RowBuilder<'a> {
     fields: &'a [Field],
     shapes: &'a [Shape],
-    flat: Option<Flat>,
-    pub cells: Vec<Cells>,
-    count: usize,
+    fast_path: Option<FastPath>,
+    pub buffers: Vec<Cells>,
+    row_count: usize,
     /// The number of values in each column after the last complete row.
     ends: Vec<usize>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowBuilder<'a> {
     pub fn new(fields: &'a [Field], shapes: &'a [Shape], payload: Payload) -> Self {
         let ints = fields.iter().zip(shapes).map(|(field, shape)| match (field.column.ty, shape) {
-            (Type::Int32, _) => Some((false, field.limit())),
-            (Type::Int32List, Shape::List(..)) => Some((true, field.limit())),
+            (Type::Int32, _) => Some((false, field.max_i32())),
+            (Type::Int32List, Shape::List(..)) => Some((true, field.max_i32())),
             _ => None,
         });
-        let flat = match payload {
-            Payload::Pickles { spread } => {
-                ints.collect::<Option<_>>().map(|fields| Flat { spread, fields })
+        let fast_path = match payload {
+            Payload::Pickles { is_multi_field } => {
+                ints.collect::<Option<_>>().map(|fields| FastPath { is_multi_field, fields })
             }
             _ => None,
         };
-        let cells = fields.iter().map(|field| Cells::new(field.column.ty)).collect();
-        Self { fields, shapes, flat, cells, count: 0, ends: vec![0; fields.len()] }
+        let buffers = fields.iter().map(|field| Cells::new(field.column.ty)).collect();
+        Self { fields, shapes, fast_path, buffers, row_count: 0, ends: vec![0; fields.len()] }
     }
 
     /// Tries to add the record in `bytes[..size]` through the fast path, and returns whether it
     /// did.
     #[inline(always)]
-    pub fn push_flat(&mut self, bytes: &[u8], size: usize) -> bool {
-        let Some(flat) = &self.flat else { return false };
-        let is_pushed = flat.push(bytes, size, &mut self.cells).is_some();
+    pub fn try_push_fast(&mut self, bytes: &[u8], size: usize) -> bool {
+        let Some(fast_path) = &self.fast_path else { return false };
+        let is_pushed = fast_path.push(bytes, size, &mut self.buffers).is_some();
         self.end_row(is_pushed);
         is_pushed
     }
@@ -50,11 +50,11 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     fn end_row(&mut self, is_kept: bool) {
         if is_kept {
-            self.count += 1;
+            self.row_count += 1;
             self.ends
                 .iter_mut()
-                .zip(&self.cells)
-                .for_each(|(end, cells)| *end = cells.values.len());
+                .zip(&self.buffers)
+                .for_each(|(end, buffer)| *end = buffer.values.len());
         } else {
             self.roll_back();
         }
@@ -63,13 +63,14 @@ impl<'a> Rows<'a> {
     /// Appends `sample` as a row. On error, the buffers are rolled back.
     #[inline(always)]
     pub fn push(&mut self, sample: Sample) -> Result<(), Fault> {
-        if sample.fields() != self.fields.len() {
-            return Err(self.refuse(sample, other_shape()));
+        if sample.field_count() != self.fields.len() {
+            return Err(self.reject(sample, shape_mismatch()));
         }
-        let mut budget = if let Sample::Pickled(machine, _) = sample { machine.budget } else { !0 };
+        let mut budget =
+            if let Sample::Pickled(unpickler, _) = sample { unpickler.budget } else { !0 };
         for number in 0..self.fields.len() {
-            if let Err(fault) = self.push_field(number, sample.field(number, &mut 0), &mut budget) {
-                return Err(self.refuse(sample, fault));
+            if let Err(error) = self.push_field(number, sample.field(number, &mut 0), &mut budget) {
+                return Err(self.reject(sample, error));
             }
         }
         self.end_row(true);
@@ -78,23 +79,23 @@ impl<'a> Rows<'a> {
 
     #[inline(always)]
     fn push_field(&mut self, number: usize, value: Value, budget: &mut usize) -> Result<(), Fault> {
-        let (field, cells) = (&self.fields[number], &mut self.cells[number]);
+        let (field, buffer) = (&self.fields[number], &mut self.buffers[number]);
         let mut spend = |amount: usize| {
             *budget = budget.checked_sub(amount).ok_or_else(too_large)?;
             Ok(amount as u32)
         };
-        let values = &mut cells.values;
+        let values = &mut buffer.values;
         match (value, &self.shapes[number]) {
             (Value::Int(int), Shape::Number(_)) => field.extend_ints(values, [int].into_iter())?,
             (Value::Float(x), Shape::Number(_)) => field.extend_floats(values, [x].into_iter())?,
             (Value::List(_, items, _), Shape::List(..))
                 if items.iter().all(|item| matches!(item, Item::Int(_))) =>
             {
-                cells.lengths.push(spend(items.len())?);
+                buffer.lengths.push(spend(items.len())?);
                 let int = |item: &Item| if let Item::Int(int) = *item { int } else { 0 };
                 field.extend_ints(values, items.iter().map(int))?;
             }
-            (value, shape) => push_other(field, shape, number, value, cells, &mut spend)?,
+            (value, shape) => push_other(field, shape, number, value, buffer, &mut spend)?,
         }
         Ok(())
     }
@@ -102,34 +103,35 @@ impl<'a> Rows<'a> {
     /// Rolls back the current row. Returns the error in the shape of `sample` if there is one, or
     /// else `error`.
     #[cold]
-    fn refuse(&mut self, sample: Sample, fault: Fault) -> Fault {
+    fn reject(&mut self, sample: Sample, error: Fault) -> Fault {
         self.roll_back();
-        Shape::widened(self.shapes, sample).err().unwrap_or(fault)
+        Shape::widened(self.shapes, sample).err().unwrap_or(error)
     }
 
     #[inline(never)]
     fn roll_back(&mut self) {
-        for ((cells, shape), &end) in self.cells.iter_mut().zip(self.shapes).zip(&self.ends) {
-            let strings: u32 = cells.strings.drain(self.count.min(cells.strings.len())..).sum();
-            let is_texts = *shape == Shape::Texts;
-            cells.lengths.truncate(if is_texts {
-                cells.lengths.len() - strings as usize
+        for ((buffer, shape), &end) in self.buffers.iter_mut().zip(self.shapes).zip(&self.ends) {
+            let strings: u32 =
+                buffer.string_counts.drain(self.row_count.min(buffer.string_counts.len())..).sum();
+            let is_texts = *shape == Shape::TextList;
+            buffer.lengths.truncate(if is_texts {
+                buffer.lengths.len() - strings as usize
             } else {
-                self.count
+                self.row_count
             });
-            cells.values.resize(end);
+            buffer.values.resize(end);
         }
     }
 }
 
 #[cold]
-fn other_shape() -> Fault {
-    Fault::malformed("the sample changes shape from that of the first ones", REWRITE)
+fn shape_mismatch() -> Fault {
+    Fault::malformed("the sample changes shape from that of the first ones", REWRITE_REMEDY)
 }
 
 #[cold]
 fn too_large() -> Fault {
-    Fault::malformed(format!("the pickle {}", pickle::too_large()), REWRITE)
+    Fault::malformed(format!("the pickle {}", pickle::too_large()), REWRITE_REMEDY)
 }
 
 /// Appends any value other than a number or a list of integers. Calls `spend` with each length, to
@@ -140,49 +142,48 @@ fn push_other(
     shape: &Shape,
     number: usize,
     value: Value,
-    cells: &mut Cells,
+    buffer: &mut Cells,
     spend: &mut dyn FnMut(usize) -> Result<u32, Fault>,
 ) -> Result<(), Fault> {
     match (shape, Shape::of(value)) {
-        (Shape::List(..), Ok(Shape::Texts)) | (_, Err(_)) => return Err(other_shape()),
-        (_, Ok(own)) => shape.join(&own).ok_or_else(other_shape)?,
+        (Shape::List(..), Ok(Shape::TextList)) | (_, Err(_)) => return Err(shape_mismatch()),
+        (_, Ok(actual)) => shape.merge(&actual).ok_or_else(shape_mismatch)?,
     };
-    let mut push_string = |cells: &mut Cells, bytes: &[u8]| {
+    let mut push_string = |buffer: &mut Cells, bytes: &[u8]| {
         if *shape != Shape::Bytes && str::from_utf8(bytes).is_err() {
-            return Err(odd(number, "a string that is not UTF-8"));
+            return Err(unsupported_field(number, "a string that is not UTF-8"));
         }
-        cells.lengths.push(spend(bytes.len() + 1)? - 1);
-        if let Values::Bytes(values) = &mut cells.values {
+        buffer.lengths.push(spend(bytes.len() + 1)? - 1);
+        if let Values::Bytes(values) = &mut buffer.values {
             values.extend_from_slice(bytes);
         }
         Ok(())
     };
     match value {
-        Value::Bytes(bytes) | Value::Text(bytes) => push_string(cells, bytes),
-        Value::List(machine, items, _) if *shape == Shape::Texts => {
-            let row = cells.strings.len();
-            cells.strings.push(0);
+        Value::Bytes(bytes) | Value::Text(bytes) => push_string(buffer, bytes),
+        Value::List(unpickler, items, _) if *shape == Shape::TextList => {
+            let row = buffer.string_counts.len();
+            buffer.string_counts.push(0);
             items.iter().try_for_each(|&item| match item {
-                Item::Bytes(span) | Item::Text(span) => {
-                    push_string(cells, machine.bytes(span)).map(|()| cells.strings[row] += 1)
-                }
+                Item::Bytes(span) | Item::Text(span) => push_string(buffer, unpickler.bytes(span))
+                    .map(|()| buffer.string_counts[row] += 1),
                 _ => unreachable!("the shape says that they are strings"),
             })
         }
         Value::List(_, items, _) => {
-            cells.lengths.push(spend(items.len())?);
+            buffer.lengths.push(spend(items.len())?);
             items.iter().try_for_each(|&item| match item {
-                Item::Int(int) => field.extend_ints(&mut cells.values, [int].into_iter()),
-                Item::Float(x) => field.extend_floats(&mut cells.values, [x].into_iter()),
+                Item::Int(int) => field.extend_ints(&mut buffer.values, [int].into_iter()),
+                Item::Float(x) => field.extend_floats(&mut buffer.values, [x].into_iter()),
                 _ => unreachable!("the shape says that they are numbers"),
             })
         }
         Value::Array(array, _) => {
-            let length = spend(array.bytes.len() / array.number.bytes())?;
-            cells.lengths.extend((!array.shape.is_empty()).then_some(length));
-            array.number.extend(field, &mut cells.values, &array.in_order())
+            let length = spend(array.bytes.len() / array.dtype.byte_width())?;
+            buffer.lengths.extend((!array.shape.is_empty()).then_some(length));
+            array.dtype.extend(field, &mut buffer.values, &array.to_row_major_le())
         }
-        Value::Int(_) | Value::Float(_) | Value::Odd(_) => {
+        Value::Int(_) | Value::Float(_) | Value::Unsupported(_) => {
             unreachable!("no shape joins those here")
         }
     }

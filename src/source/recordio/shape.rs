@@ -4,10 +4,10 @@ use std::fmt;
 
 use shardc_reader::format::manifest::{Column, Type};
 
-use super::sample::{REWRITE, Sample, Value};
+use super::sample::{REWRITE_REMEDY, Sample, Value};
 use crate::input::Fault;
-use crate::printing::counted;
-use crate::source::number::Number;
+use crate::printing::pluralize;
+use crate::source::number::NumberType;
 use crate::write;
 
 /// The maximum number of fields in a sample.
@@ -16,42 +16,44 @@ const MAX_FIELDS: usize = 1024;
 /// The type and shape of one field.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Shape {
-    Number(Number),
+    Number(NumberType),
     Bytes,
     Text,
     /// A list of numbers: the element type, unless the list is empty, and the length, if that is
     /// likely to be the same in every sample.
-    List(Option<Number>, Option<usize>),
-    Texts,
+    List(Option<NumberType>, Option<usize>),
+    TextList,
     /// An array with two or more dimensions.
-    Array(Number, Vec<usize>),
+    Array(NumberType, Vec<usize>),
 }
 
 impl Shape {
     /// Returns the shape of `value`, or a description of it if no column can hold it.
     pub fn of(value: Value) -> Result<Self, &'static str> {
         Ok(match value {
-            Value::Int(_) => Self::Number(Number::I32),
-            Value::Float(_) => Self::Number(Number::F64),
+            Value::Int(_) => Self::Number(NumberType::I32),
+            Value::Float(_) => Self::Number(NumberType::F64),
             Value::Bytes(_) => Self::Bytes,
             Value::Text(_) => Self::Text,
-            Value::Odd(what) => return Err(what),
+            Value::Unsupported(what) => return Err(what),
             Value::Array(array, is_fixed) => match *array.shape {
-                [] => Self::Number(array.number),
-                [length] => Self::List(Some(array.number), is_fixed.then_some(length)),
-                _ => Self::Array(array.number, array.shape.into()),
+                [] => Self::Number(array.dtype),
+                [length] => Self::List(Some(array.dtype), is_fixed.then_some(length)),
+                _ => Self::Array(array.dtype, array.shape.into()),
             },
-            Value::List(machine, items, is_fixed) => {
+            Value::List(unpickler, items, is_fixed) => {
                 let mut list = Self::List(None, is_fixed.then_some(items.len()));
                 for &item in items {
-                    let own = match Value::of(machine, item) {
-                        Value::Int(_) => Self::List(Some(Number::I32), None),
-                        Value::Float(_) => Self::List(Some(Number::F64), None),
-                        Value::Bytes(_) | Value::Text(_) => Self::Texts,
-                        Value::Odd(_) => return Err("a list with a None or an object in it"),
+                    let own = match Value::from_item(unpickler, item) {
+                        Value::Int(_) => Self::List(Some(NumberType::I32), None),
+                        Value::Float(_) => Self::List(Some(NumberType::F64), None),
+                        Value::Bytes(_) | Value::Text(_) => Self::TextList,
+                        Value::Unsupported(_) => {
+                            return Err("a list with a None or an object in it");
+                        }
                         _ => return Err("a list of lists, which nests deeper than a list"),
                     };
-                    list = list.join(&own).ok_or("a list of both numbers and strings")?;
+                    list = list.merge(&own).ok_or("a list of both numbers and strings")?;
                 }
                 list
             }
@@ -59,16 +61,19 @@ impl Shape {
     }
 
     /// Returns the shape of each field of `sample`.
-    fn all(sample: Sample) -> Result<Vec<Self>, Fault> {
-        if !(1..=MAX_FIELDS).contains(&sample.fields()) {
-            let cause = format!("the sample has {} fields, not 1 to {MAX_FIELDS}", sample.fields());
+    fn of_sample(sample: Sample) -> Result<Vec<Self>, Fault> {
+        if !(1..=MAX_FIELDS).contains(&sample.field_count()) {
+            let cause =
+                format!("the sample has {} fields, not 1 to {MAX_FIELDS}", sample.field_count());
             return Err(Fault::malformed(
                 cause,
                 "Store it as one list, with one name in --columns",
             ));
         }
-        let shape = |number| Self::of(sample.field(number, &mut 0)).map_err(|is| odd(number, is));
-        (0..sample.fields()).map(shape).collect()
+        let shape = |number| {
+            Self::of(sample.field(number, &mut 0)).map_err(|is| unsupported_field(number, is))
+        };
+        (0..sample.field_count()).map(shape).collect()
     }
 
     /// Merges the shapes of `sample` into `first`, field by field. Fails if they are incompatible.
@@ -77,32 +82,32 @@ impl Shape {
             let cause = format!("the sample changes shape: {how}");
             Fault::malformed(cause, "Compile the samples of each shape apart")
         };
-        let own = Self::all(sample)?;
+        let own = Self::of_sample(sample)?;
         if first.is_empty() {
             return Ok(own);
         } else if own.len() != first.len() {
-            let fields = counted(own.len() as u64, "field");
+            let fields = pluralize(own.len() as u64, "field");
             return Err(changes(format!("it has {fields}, and the first has {}", first.len())));
         }
         let joined = first.iter().zip(&own).enumerate().map(|(number, (first, own))| {
             let how = || format!("its field c{number} is {own}, and in the first it is {first}");
-            first.join(own).ok_or_else(|| changes(how()))
+            first.merge(own).ok_or_else(|| changes(how()))
         });
         joined.collect()
     }
 
     /// Returns a shape that holds both `self` and `other`, if there is one.
-    pub fn join(&self, other: &Self) -> Option<Self> {
+    pub fn merge(&self, other: &Self) -> Option<Self> {
         match (self, other) {
-            (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.widest(*b))),
+            (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.promote(*b))),
             (&Self::List(a, length), &Self::List(b, _)) => {
-                Some(Self::List(a.into_iter().chain(b).reduce(Number::widest), length))
+                Some(Self::List(a.into_iter().chain(b).reduce(NumberType::promote), length))
             }
-            (Self::List(None, _), Self::Texts) | (Self::Texts, Self::List(None, _)) => {
-                Some(Self::Texts)
+            (Self::List(None, _), Self::TextList) | (Self::TextList, Self::List(None, _)) => {
+                Some(Self::TextList)
             }
             (Self::Array(a, sides), Self::Array(b, others)) if sides == others => {
-                Some(Self::Array(a.widest(*b), sides.clone()))
+                Some(Self::Array(a.promote(*b), sides.clone()))
             }
             _ => (self == other).then(|| self.clone()),
         }
@@ -113,10 +118,10 @@ impl Shape {
             Self::Number(number) => number.column(name, false),
             Self::Bytes => write::mapped(name, Type::Binary),
             Self::Text => write::plain(name, Type::String),
-            Self::Texts => write::plain(name, Type::StringList),
+            Self::TextList => write::plain(name, Type::StringList),
             Self::List(number, length) => Column {
                 shape: length.filter(|&length| length > 0).map(|length| vec![length]),
-                ..number.unwrap_or(Number::I32).column(name, true)
+                ..number.unwrap_or(NumberType::I32).column(name, true)
             },
             Self::Array(number, sides) => {
                 Column { shape: Some(sides.clone()), ..number.column(name, true) }
@@ -126,8 +131,8 @@ impl Shape {
 }
 
 /// Returns the error for a field that no column can hold. `is` describes the field's value.
-pub(super) fn odd(number: usize, is: &str) -> Fault {
-    Fault::malformed(format!("the sample's field c{number} is {is}"), REWRITE)
+pub(super) fn unsupported_field(number: usize, is: &str) -> Fault {
+    Fault::malformed(format!("the sample's field c{number} is {is}"), REWRITE_REMEDY)
 }
 
 impl fmt::Display for Shape {
@@ -138,7 +143,7 @@ impl fmt::Display for Shape {
             Self::Text => f.write_str("a string"),
             Self::List(None, _) => f.write_str("an empty list"),
             Self::List(..) => f.write_str("a list of numbers"),
-            Self::Texts => f.write_str("a list of strings"),
+            Self::TextList => f.write_str("a list of strings"),
             Self::Array(_, sides) => write!(f, "an array of shape {sides:?}"),
         }
     }

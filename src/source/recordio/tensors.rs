@@ -1,11 +1,11 @@
 //! Parses a Paddle Fluid record: a mini-batch stored as a list of LoDTensors.
 
 use super::array::{Array, byte_count};
-use crate::source::number::Number;
+use crate::source::number::NumberType;
 
 #[derive(Debug)]
 pub(super) struct Tensor<'a> {
-    pub number: Number,
+    pub dtype: NumberType,
     /// The "level of detail" offsets. Each level indexes the next, and the last indexes the first
     /// dimension.
     pub lod: Vec<Vec<usize>>,
@@ -31,7 +31,7 @@ fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
 }
 
 /// Returns whether a record starts like a list of tensors: a count, version 0, and a few levels.
-pub(super) fn is_likely(mut record: &[u8]) -> bool {
+pub(super) fn looks_like_tensors(mut record: &[u8]) -> bool {
     let head = (take_u32(&mut record), take_u32(&mut record), take_u64(&mut record));
     let Some(levels @ 0..=8) = head.2.filter(|_| matches!(head, (Some(1..), Some(0), _))) else {
         return false;
@@ -45,19 +45,19 @@ pub(super) fn parse(mut record: &[u8]) -> Result<(Vec<Tensor<'_>>, usize), Strin
     let (size, mut tensors) = (record.len(), Vec::new());
     for number in 1..=take_u32(&mut record).unwrap_or(0) {
         let start = size - record.len();
-        let tensor = Tensor::parse(&mut record).filter(Tensor::is_sound);
+        let tensor = Tensor::parse(&mut record).filter(Tensor::is_valid);
         tensors.push(tensor.ok_or_else(|| {
             format!("its tensor {number}, from byte {start}, is malformed or of an unknown type")
         })?);
     }
-    let samples = tensors.first().ok_or("it has no tensors")?.samples();
-    match tensors.iter().position(|tensor| tensor.samples() != samples) {
+    let samples = tensors.first().ok_or("it has no tensors")?.sample_count();
+    match tensors.iter().position(|tensor| tensor.sample_count() != samples) {
         _ if !record.is_empty() => Err(format!("{} bytes follow its last tensor", record.len())),
         _ if samples > size => Err("its samples hold no numbers".into()),
         Some(other) => Err(format!(
             "its first tensor has {samples} samples, but tensor {} has {}",
             other + 1,
-            tensors[other].samples()
+            tensors[other].sample_count()
         )),
         None => Ok((tensors, samples)),
     }
@@ -82,19 +82,19 @@ impl<'a> Tensor<'a> {
                 _ => return None,
             }
         }
-        use Number::*;
-        let number = match code? {
+        use NumberType::*;
+        let dtype = match code? {
             code @ 0..=6 => [Bool, I16, I32, I64, F16, F32, F64][code],
             20 => U8,
             21 => I8,
             _ => return None,
         };
-        Some(Self { number, bytes: record.split_off(..byte_count(number, &dims)?)?, lod, dims })
+        Some(Self { dtype, bytes: record.split_off(..byte_count(dtype, &dims)?)?, lod, dims })
     }
 
     /// Returns whether the tensor has a dimension, and each level's offsets are sorted and cover
     /// all of the next level.
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let inner = self.lod.iter().skip(1).map(|level| level.len().checked_sub(1));
         let mut levels = self.lod.iter().zip(inner.chain([self.dims.first().copied()]));
         !self.dims.is_empty()
@@ -103,7 +103,7 @@ impl<'a> Tensor<'a> {
             })
     }
 
-    fn samples(&self) -> usize {
+    fn sample_count(&self) -> usize {
         self.lod.first().map_or(self.dims[0], |level| level.len() - 1)
     }
 
@@ -127,13 +127,7 @@ impl<'a> Tensor<'a> {
         };
         let row_bytes = self.bytes.len() / self.dims[0].max(1);
         let bytes = &self.bytes[rows.start * row_bytes..rows.end * row_bytes];
-        Ok(Array {
-            number: self.number,
-            is_big_endian: false,
-            is_column_major: false,
-            shape,
-            bytes,
-        })
+        Ok(Array { dtype: self.dtype, is_big_endian: false, is_column_major: false, shape, bytes })
     }
 
     pub fn is_sequence(&self) -> bool {

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::array::Array;
-use super::chunks::Chunks;
+use super::chunks::ChunkReader;
 use super::container::next_record;
-use super::pickle::{Item, Machine};
+use super::pickle::{Item, Unpickler};
 use super::sample::Payload;
 use super::tensors;
 use crate::input::Input;
-use crate::source::number::Number;
+use crate::source::number::NumberType;
 use crate::testing::reference_data;
 
 fn hex(bytes: &[u8]) -> String {
@@ -19,38 +19,40 @@ fn hex(bytes: &[u8]) -> String {
 }
 
 /// Returns NumPy's name for the type, and the numbers in `bytes`.
-fn numbers(number: Number, bytes: &[u8]) -> (&'static str, Vec<Value>) {
+fn numbers(number: NumberType, bytes: &[u8]) -> (&'static str, Vec<Value>) {
     macro_rules! all {
         ($ty:ty) => {
             bytes.as_chunks().0.iter().map(|&bytes| json!(<$ty>::from_le_bytes(bytes))).collect()
         };
     }
     match number {
-        Number::I32 => ("int32", all!(i32)),
-        Number::I64 => ("int64", all!(i64)),
-        Number::F32 => ("float32", all!(f32)),
-        Number::F64 => ("float64", all!(f64)),
+        NumberType::I32 => ("int32", all!(i32)),
+        NumberType::I64 => ("int64", all!(i64)),
+        NumberType::F32 => ("float32", all!(f32)),
+        NumberType::F64 => ("float64", all!(f64)),
         other => panic!("{other:?}"),
     }
 }
 
-fn of_pickle(machine: &Machine, item: Item) -> Value {
+fn of_pickle(unpickler: &Unpickler, item: Item) -> Value {
     match item {
         Item::Int(number) => json!(number),
         Item::Float(number) => json!(number),
         Item::None => Value::Null,
-        Item::Bytes(span) => json!({ "hex": hex(machine.bytes(span)) }),
-        Item::Text(span) => json!(str::from_utf8(machine.bytes(span)).unwrap()),
+        Item::Bytes(span) => json!({ "hex": hex(unpickler.bytes(span)) }),
+        Item::Text(span) => json!(str::from_utf8(unpickler.bytes(span)).unwrap()),
         Item::Array(number) => {
-            let array @ Array { number, shape, .. } = machine.array(number).unwrap();
-            let (dtype, data) = numbers(number, &array.in_order());
+            let array @ Array { dtype: number, shape, .. } = unpickler.array(number).unwrap();
+            let (dtype, data) = numbers(number, &array.to_row_major_le());
             json!({ "dtype": dtype, "shape": shape, "data": data })
         }
-        _ => machine.items(item).unwrap().iter().map(|&item| of_pickle(machine, item)).collect(),
+        _ => {
+            unpickler.items(item).unwrap().iter().map(|&item| of_pickle(unpickler, item)).collect()
+        }
     }
 }
 
-fn of_tensor(tensors::Tensor { number, lod, dims, bytes }: &tensors::Tensor) -> Value {
+fn of_tensor(tensors::Tensor { dtype: number, lod, dims, bytes }: &tensors::Tensor) -> Value {
     let (dtype, data) = numbers(*number, bytes);
     let mut tensor = json!({ "dtype": dtype, "dims": dims, "lod": lod });
     if data.len() > 1000 {
@@ -81,7 +83,8 @@ fn every_chunk_and_record_is_as_the_original_libraries_read_it() {
     assert_eq!(files.len(), 27);
     for (name, expected) in files {
         let input = Input::new(name.clone(), data.join(name), &data.join(name).metadata().unwrap());
-        let mut chunks = Chunks::new(&input, input.open(input.whole()).unwrap(), input.whole());
+        let mut chunks =
+            ChunkReader::new(&input, input.open(input.full_range()).unwrap(), input.full_range());
         let mut payload = Vec::new();
         for chunk in expected["chunks"].as_array().unwrap() {
             let (offset, header) = chunks.next(&mut payload).unwrap().unwrap();
@@ -98,15 +101,15 @@ fn every_chunk_and_record_is_as_the_original_libraries_read_it() {
         assert!(chunks.next(&mut payload).unwrap().is_none());
         assert_eq!(hex(&Sha256::digest(&payload)), expected["payload_sha256"], "{name}");
 
-        let (mut rest, mut machine) = (&payload[..], Machine::default());
-        let decode = |record| match (Payload::of(record, None), expected["payload"].as_str()) {
+        let (mut rest, mut unpickler) = (&payload[..], Unpickler::default());
+        let decode = |record| match (Payload::detect(record, None), expected["payload"].as_str()) {
             (Payload::Raw, Some("raw")) => json!({ "hex": hex(record) }),
             (Payload::Tensors, Some("tensors")) => {
                 tensors::parse(record).unwrap().0.iter().map(of_tensor).collect()
             }
             (Payload::Pickles { .. }, Some("pickle")) => {
-                let sample = machine.run(record).unwrap();
-                of_pickle(&machine, sample)
+                let sample = unpickler.load(record).unwrap();
+                of_pickle(&unpickler, sample)
             }
             other => panic!("{name}: {other:?}"),
         };

@@ -6,26 +6,26 @@ use arrow_schema::DataType;
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 
 use crate::input::Input;
-use crate::printing::{listed, quoted};
-use crate::source::columnar::{decoded, finer_duration};
-use crate::source::number::Number;
+use crate::printing::{join_truncated, quote_excerpt};
+use crate::source::columnar::{decoded_type, finer_duration};
+use crate::source::number::NumberType;
 use crate::write::{self, Foreign};
 use crate::{Error, Result};
 
 /// The name and the type of each column of one file.
-pub(super) struct Header {
+pub(super) struct FileSchema {
     columns: Vec<(String, DataType)>,
     /// The index of each column name, and whether the name occurs more than once.
-    places: HashMap<String, (usize, bool)>,
+    by_name: HashMap<String, (usize, bool)>,
 }
 
-impl Header {
+impl FileSchema {
     pub fn new(columns: Vec<(String, DataType)>) -> Self {
-        let mut places = HashMap::<_, (usize, bool)>::new();
+        let mut by_name = HashMap::<_, (usize, bool)>::new();
         for (at, (name, _)) in columns.iter().enumerate() {
-            places.entry(name.clone()).and_modify(|place| place.1 = true).or_insert((at, false));
+            by_name.entry(name.clone()).and_modify(|place| place.1 = true).or_insert((at, false));
         }
-        Self { columns, places }
+        Self { columns, by_name }
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
@@ -33,16 +33,16 @@ impl Header {
     }
 
     fn type_of(&self, name: &str) -> Option<&DataType> {
-        self.places.get(name).map(|&(at, _)| &self.columns[at].1)
+        self.by_name.get(name).map(|&(at, _)| &self.columns[at].1)
     }
 }
 
 /// How a column is stored.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Storage {
-    Number(Number),
+    Number(NumberType),
     /// A list of numbers, with its shape if the Arrow type is a fixed-size list.
-    List(Number, Option<Vec<usize>>),
+    List(NumberType, Option<Vec<usize>>),
     /// A mapped binary or string.
     Bytes(Type),
     /// A column that keeps its Arrow type, with the type that the manifest lists for it.
@@ -51,27 +51,27 @@ pub(super) enum Storage {
 
 /// An input column that is copied to the dataset.
 #[derive(Debug)]
-pub(super) struct Taken {
+pub(super) struct SelectedColumn {
     /// The column's name in the input files. `name` is its name in the dataset.
-    pub own_name: String,
+    pub input_name: String,
     pub name: String,
     pub storage: Storage,
 }
 
-pub(super) fn number_of(ty: &DataType) -> Option<Number> {
+pub(super) fn number_of(ty: &DataType) -> Option<NumberType> {
     Some(match ty {
-        DataType::Boolean => Number::Bool,
-        DataType::Int8 => Number::I8,
-        DataType::Int16 => Number::I16,
-        DataType::Int32 => Number::I32,
-        DataType::Int64 => Number::I64,
-        DataType::UInt8 => Number::U8,
-        DataType::UInt16 => Number::U16,
-        DataType::UInt32 => Number::U32,
-        DataType::UInt64 => Number::U64,
-        DataType::Float16 => Number::F16,
-        DataType::Float32 => Number::F32,
-        DataType::Float64 => Number::F64,
+        DataType::Boolean => NumberType::Bool,
+        DataType::Int8 => NumberType::I8,
+        DataType::Int16 => NumberType::I16,
+        DataType::Int32 => NumberType::I32,
+        DataType::Int64 => NumberType::I64,
+        DataType::UInt8 => NumberType::U8,
+        DataType::UInt16 => NumberType::U16,
+        DataType::UInt32 => NumberType::U32,
+        DataType::UInt64 => NumberType::U64,
+        DataType::Float16 => NumberType::F16,
+        DataType::Float32 => NumberType::F32,
+        DataType::Float64 => NumberType::F64,
         _ => return None,
     })
 }
@@ -79,7 +79,7 @@ pub(super) fn number_of(ty: &DataType) -> Option<Number> {
 impl Storage {
     fn new(name: &str, ty: &DataType, stays_plain: bool) -> Result<Self, String> {
         use DataType::*;
-        let ty = &decoded(ty);
+        let ty = &decoded_type(ty);
         let (mut shape, mut item) = (Vec::new(), ty);
         while let FixedSizeList(inner, size) = item {
             shape.push(*size as usize);
@@ -99,17 +99,17 @@ impl Storage {
             FixedSizeList(..) => number_of(item).map(|number| Self::List(number, Some(shape))),
             ty => number_of(ty).map(Self::Number),
         };
-        let foreign = || crate::guard::guarded(|| Foreign::new(name, ty));
+        let foreign = || crate::guard::catch_panic(|| Foreign::new(name, ty));
         let listed_as = if is_text { Type::String } else { Type::Other };
         mapped.map_or_else(|| Ok(Self::Foreign(foreign()?, listed_as)), Ok)
     }
 
     /// Returns a storage that holds both `self` and `other`, if there is one.
-    fn join(&self, other: &Self) -> Option<Self> {
+    fn merge(&self, other: &Self) -> Option<Self> {
         match (self, other) {
-            (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.widest(*b))),
+            (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.promote(*b))),
             (Self::List(a, shape), Self::List(b, other)) => {
-                Some(Self::List(a.widest(*b), shape.clone().filter(|_| shape == other)))
+                Some(Self::List(a.promote(*b), shape.clone().filter(|_| shape == other)))
             }
             // If a file has only nulls in a column, its writer may not have known the type.
             (Self::Foreign(untyped, _), typed @ Self::Foreign(..))
@@ -129,7 +129,7 @@ impl Storage {
     }
 }
 
-impl Taken {
+impl SelectedColumn {
     pub fn column(&self) -> Column {
         match &self.storage {
             Storage::Number(number) => number.column(&self.name, false),
@@ -143,8 +143,8 @@ impl Taken {
 }
 
 /// Returns whether the build regenerates this column: `row`, or the offsets of another column.
-fn is_made_anew(name: &str, header: &Header) -> bool {
-    let type_of = |wanted| header.type_of(wanted);
+fn is_regenerated(name: &str, schema: &FileSchema) -> bool {
+    let type_of = |wanted| schema.type_of(wanted);
     let has_offsets = |ty: &DataType| !ty.is_primitive() && *ty != DataType::Boolean;
     type_of(name).is_some_and(DataType::is_integer)
         && (name == "row"
@@ -156,13 +156,13 @@ fn is_made_anew(name: &str, header: &Header) -> bool {
 ///
 /// `schemas` is parallel to `inputs`. Columns named in `plain` are not mapped, unless they are
 /// renamed.
-pub(super) fn take(
+pub(super) fn select(
     inputs: &[Input],
-    headers: &[Header],
+    schemas: &[FileSchema],
     wanted: Option<&[String]>,
     plain: &HashSet<&str>,
-) -> Result<(Vec<Taken>, Option<String>)> {
-    let first = &headers[0];
+) -> Result<(Vec<SelectedColumn>, Option<String>)> {
+    let first = &schemas[0];
     let has = |name: &str| first.type_of(name).is_some();
     let names: Vec<(&str, &str)> = match wanted {
         Some(wanted) => Vec::from_iter(wanted.iter().map(|spec| {
@@ -172,44 +172,52 @@ pub(super) fn take(
         })),
         None => first.names().map(|name| (name, name)).collect(),
     };
-    let (anew, names): (Vec<_>, Vec<_>) =
-        names.into_iter().partition(|&(new, own)| new == own && is_made_anew(own, first));
-    let note = (!anew.is_empty()).then(|| {
-        let names = listed(anew.iter().map(|(name, _)| name));
+    let (regenerated, names): (Vec<_>, Vec<_>) = names
+        .into_iter()
+        .partition(|&(new, input_name)| new == input_name && is_regenerated(input_name, first));
+    let note = (!regenerated.is_empty()).then(|| {
+        let names = join_truncated(regenerated.iter().map(|(name, _)| name));
         format!("not taken, as a dataset has its own rows and offsets: {names}. --columns NEW=NAME keeps one")
     });
-    for (input, header) in inputs.iter().zip(headers).filter(|_| wanted.is_none()) {
-        if let Some(name) = header.names().find(|n| !has(n) && !is_made_anew(n, header)) {
-            let (name, first) = (quoted(name), &inputs[0].origin);
+    for (input, schema) in inputs.iter().zip(schemas).filter(|_| wanted.is_none()) {
+        if let Some(name) = schema.names().find(|n| !has(n) && !is_regenerated(n, schema)) {
+            let (name, first) = (quote_excerpt(name), &inputs[0].origin);
             let message = format!(
                 "it has a column {name}, which {first} lacks. Name those to take with --columns"
             );
             return Err(Error::input(&input.origin, message));
         }
     }
-    let taken = |(name, own): (&str, &str)| {
-        let storage = storage(inputs, headers, name, own, name == own && plain.contains(own))?;
-        Ok(Taken { own_name: own.into(), name: name.into(), storage })
+    let selected = |(name, input_name): (&str, &str)| {
+        let storage = common_storage(
+            inputs,
+            schemas,
+            name,
+            input_name,
+            name == input_name && plain.contains(input_name),
+        )?;
+        Ok(SelectedColumn { input_name: input_name.into(), name: name.into(), storage })
     };
-    Ok((names.into_iter().map(taken).collect::<Result<_>>()?, note))
+    Ok((names.into_iter().map(selected).collect::<Result<_>>()?, note))
 }
 
 /// Returns a storage that holds the column `input_name` of every input.
-fn storage(
+fn common_storage(
     inputs: &[Input],
-    headers: &[Header],
+    schemas: &[FileSchema],
     name: &str,
-    own: &str,
+    input_name: &str,
     stays_plain: bool,
 ) -> Result<Storage> {
     let mut joined: Option<(Storage, &DataType)> = None;
-    for (input, header) in inputs.iter().zip(headers) {
-        let (shown, fail) = (quoted(own), |message| Error::input(&input.origin, message));
-        let ty = match header.places.get(own) {
-            Some(&(at, false)) => &header.columns[at].1,
+    for (input, schema) in inputs.iter().zip(schemas) {
+        let (shown, fail) =
+            (quote_excerpt(input_name), |message| Error::input(&input.origin, message));
+        let ty = match schema.by_name.get(input_name) {
+            Some(&(at, false)) => &schema.columns[at].1,
             Some(_) => return Err(fail(format!("it has two columns {shown}. Rename one"))),
             None => {
-                let all = listed(header.names().map(quoted));
+                let all = join_truncated(schema.names().map(quote_excerpt));
                 return Err(fail(format!(
                     "it has no column {shown}; it has: {all}. Name those to take with --columns"
                 )));
@@ -221,7 +229,7 @@ fn storage(
             ))
         })?;
         let (so_far, first) = joined.unwrap_or((storage.clone(), ty));
-        let both = so_far.join(&storage).ok_or_else(|| {
+        let both = so_far.merge(&storage).ok_or_else(|| {
             fail(format!(
                 "its column {shown} is {ty}, but in {} it is {first}. Give both one type, or leave \
                  it out with --columns",

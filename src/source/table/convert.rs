@@ -6,16 +6,20 @@ use arrow_schema::DataType;
 
 use super::columns::{Storage, number_of};
 use crate::cells::Cells;
-use crate::guard::guarded;
+use crate::guard::catch_panic;
 use crate::input::Fault;
 use crate::memory::MAX_RECORD;
-use crate::printing::quoted;
-use crate::source::columnar::{bytes, decode, in_unit_of};
+use crate::printing::quote_excerpt;
+use crate::source::columnar::{cast_duration, decode, value_bytes};
 use crate::source::fields::Field;
 
 /// Converts all rows of `array`. Fails if any row cannot be stored.
-pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Result<Cells, Fault> {
-    let has = |what: &str| format!("the column {} has {what}", quoted(&field.column.name));
+pub(super) fn to_buffer(
+    field: &Field,
+    storage: &Storage,
+    array: &ArrayRef,
+) -> Result<Cells, Fault> {
+    let has = |what: &str| format!("the column {} has {what}", quote_excerpt(&field.column.name));
     let unwritable = |cause| {
         Fault::fatal(
             has(&format!("values that cannot be stored: {cause}")),
@@ -29,49 +33,50 @@ pub(super) fn cells(field: &Field, storage: &Storage, array: &ArrayRef) -> Resul
             "Fill or drop the nulls first, take other columns with --columns",
         )),
     };
-    let mut array = guarded(|| decode(array)).map_err(unwritable)?;
+    let mut array = catch_panic(|| decode(array)).map_err(unwritable)?;
     if let Storage::Foreign(foreign, _) = storage {
-        let cells = || foreign.cells(&in_unit_of(&array, foreign.data_type())?);
-        return guarded(cells).map_err(unwritable);
+        let convert = || foreign.encode_block(&cast_duration(&array, foreign.data_type())?);
+        return catch_panic(convert).map_err(unwritable);
     }
     no_nulls(&array, "a null")?;
     let too_long = || Fault::malformed(has("a value of over 1 GiB"), "Split it");
     if matches!(storage, Storage::Bytes(_)) {
-        let values = (0..array.len()).map(|row| bytes(&array, row));
+        let values = (0..array.len()).map(|row| value_bytes(&array, row));
         let is_too_long = values.clone().any(|value| value.len() > MAX_RECORD);
         return if is_too_long { Err(too_long()) } else { Ok(Cells::strings(values)) };
     }
-    let (mut cells, mut lengths) = (Cells::new(field.column.ty), None::<Vec<usize>>);
-    while let Some((items, own)) = items(&array) {
+    let (mut buffer, mut lengths) = (Cells::new(field.column.ty), None::<Vec<usize>>);
+    while let Some((items, item_counts)) = flatten_list(&array) {
         no_nulls(&items, "a null in a list")?;
         // Nested lists are mapped only if they have a fixed size.
-        let scaled =
-            |outer: Vec<usize>| outer.iter().map(|n| n * own.first().unwrap_or(&0)).collect();
-        (array, lengths) = (items, Some(lengths.map(scaled).unwrap_or(own)));
+        let scaled = |outer: Vec<usize>| {
+            outer.iter().map(|n| n * item_counts.first().unwrap_or(&0)).collect()
+        };
+        (array, lengths) = (items, Some(lengths.map(scaled).unwrap_or(item_counts)));
     }
     let number = number_of(array.data_type()).expect("a mapped column is binary, or of numbers");
     for length in lengths.into_iter().flatten() {
         let fits = length * field.column.ty.width().unwrap_or(0) <= MAX_RECORD;
-        cells.lengths.push(fits.then_some(length as u32).ok_or_else(too_long)?);
+        buffer.lengths.push(fits.then_some(length as u32).ok_or_else(too_long)?);
     }
     match array.as_boolean_opt() {
         Some(flags) => {
             field.extend_ints(
-                &mut cells.values,
+                &mut buffer.values,
                 Vec::from_iter(flags.values()).into_iter().map(i64::from),
             )?;
         }
         None => {
-            let (data, width) = (array.to_data(), number.bytes());
+            let (data, width) = (array.to_data(), number.byte_width());
             let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
-            number.extend(field, &mut cells.values, bytes)?;
+            number.extend(field, &mut buffer.values, bytes)?;
         }
     }
-    Ok(cells)
+    Ok(buffer)
 }
 
 /// If `array` holds lists, returns their flattened items and the length of each list.
-fn items(array: &ArrayRef) -> Option<(ArrayRef, Vec<usize>)> {
+fn flatten_list(array: &ArrayRef) -> Option<(ArrayRef, Vec<usize>)> {
     fn by_offsets<O: OffsetSizeTrait>(array: &ArrayRef) -> (ArrayRef, Vec<usize>) {
         let lists = array.as_list::<O>();
         let [start, end] = [0, lists.len()].map(|row| lists.offsets()[row].as_usize());

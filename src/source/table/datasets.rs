@@ -9,7 +9,7 @@ use shardc_reader::{Dataset, Shard};
 
 use crate::error::IoContext;
 use crate::input::{Listing, Root, Watch};
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 use crate::vocab::Tables;
 use crate::{Error, Result};
 
@@ -47,10 +47,10 @@ fn by_split(mut root: Root) -> Result<Vec<Root>> {
         let shards = split.shards.iter().map(|shard| {
             files.remove(&shard.path).ok_or_else(|| {
                 let message = "this shard is missing, or does not match --include. Restore it";
-                Error::input(Path::new(&root.shown).join(&shard.path).display(), message)
+                Error::input(Path::new(&root.display_name).join(&shard.path).display(), message)
             })
         });
-        Ok(root.part(root.split.clone().or(Some(split.name)), shards.collect::<Result<_>>()?))
+        Ok(root.subset(root.split.clone().or(Some(split.name)), shards.collect::<Result<_>>()?))
     });
     splits.collect()
 }
@@ -58,17 +58,17 @@ fn by_split(mut root: Root) -> Result<Vec<Root>> {
 /// Verifies the inputs that are dataset shards against their manifests, because corruption could no
 /// longer be detected once they are copied. Returns the folders of those datasets, in order.
 pub(in crate::source) fn check_shards(listing: &Listing, watch: &Watch) -> Result<Vec<PathBuf>> {
-    let files = listing.files().filter(|file| !file.is_copy() && file.listed.fault.is_none());
+    let files = listing.files().filter(|file| !file.is_copy() && file.listed.error.is_none());
     // A symlink's target decides which dataset a file belongs to, so track the path.
-    let files = files.inspect(|file| _ = watch.look(&file.path));
-    let paths = files.map(|file| file.path.canonicalize().cannot("read", &file.path));
+    let files = files.inspect(|file| _ = watch.track(&file.path));
+    let paths = files.map(|file| file.path.canonicalize().io_context("read", &file.path));
     let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
-    fn above(path: &Path) -> &Path {
+    fn grandparent(path: &Path) -> &Path {
         path.ancestors().nth(2).unwrap_or(path)
     }
-    for paths in paths.chunk_by(|a, b| above(a) == above(b)) {
-        let folder = above(&paths[0]);
-        watch.look(&folder.join(manifest::FILE_NAME));
+    for paths in paths.chunk_by(|a, b| grandparent(a) == grandparent(b)) {
+        let folder = grandparent(&paths[0]);
+        watch.track(&folder.join(manifest::FILE_NAME));
         let Some(manifest) = read_manifest(folder)? else { continue };
         let shards = manifest.splits.iter().flat_map(|split| &split.shards);
         let shards: HashMap<_, _> = shards.map(|file| (folder.join(&file.path), file)).collect();
@@ -82,7 +82,7 @@ pub(in crate::source) fn check_shards(listing: &Listing, watch: &Watch) -> Resul
                            export --view rows";
             return Err(Error::input(folder.display(), message));
         }
-        manifest.check_bytes(folder)?;
+        manifest.verify_checksum(folder)?;
         datasets.push(folder.into());
     }
     Ok(datasets)
@@ -93,14 +93,14 @@ pub(super) fn check_terms(datasets: &[PathBuf], tables: &Tables) -> Result<()> {
     for folder in datasets {
         let dataset = Dataset::open(folder)?;
         for name in dataset.table_names() {
-            let (own, Some(lent)) = (dataset.table(name)?, tables.get(name)) else { continue };
-            for (id, (term, _)) in own.ids().zip(lent.iter()) {
-                if own.term(id)?.as_bytes() != term {
+            let (existing, Some(lent)) = (dataset.table(name)?, tables.get(name)) else { continue };
+            for (id, (term, _)) in existing.ids().zip(lent.iter()) {
+                if existing.term(id)?.as_bytes() != term {
                     let message = format!(
                         "id {id} of its table {name} is {}, but {} in the --vocab or the first input. \
                          Ids are not changed here, so compile all from text with one --vocab",
-                        quoted(own.term(id)?),
-                        quoted(term)
+                        quote_excerpt(existing.term(id)?),
+                        quote_excerpt(term)
                     );
                     return Err(Error::input(folder.display(), message));
                 }

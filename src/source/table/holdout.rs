@@ -6,36 +6,38 @@ use twox_hash::XxHash3_64;
 
 use crate::cells::Cells;
 use crate::source::Share;
-use crate::source::columnar::{bytes, decode};
+use crate::source::columnar::{decode, value_bytes};
 use crate::source::holdout::destination_of_hash;
 
 /// Returns the [destination](crate::source::holdout::destination) of each row, from a hash of its
 /// `ids`. If there is no such column, hashes all mapped columns and strings.
 pub(super) fn destinations<'a>(
-    shares: &[Share],
+    holdouts: &[Share],
     columns: impl Iterator<Item = ((&'a Column, &'a Cells), &'a ArrayRef)> + Clone,
     rows: usize,
 ) -> Vec<usize> {
     let has_ids = columns.clone().any(|((column, _), _)| column.is_ids());
     let mut hashes = vec![0; rows];
-    for ((column, cells), array) in columns.filter(|((column, _), _)| !has_ids || column.is_ids()) {
+    for ((column, buffer), array) in columns.filter(|((column, _), _)| !has_ids || column.is_ids())
+    {
         let mut hashes = hashes.iter_mut();
         let mut add = |value: &[u8]| {
             if let Some(hash) = hashes.next() {
                 *hash = XxHash3_64::oneshot_with_seed(*hash, value);
             }
         };
-        let (values, width) = (cells.values.bytes(), cells.values.width());
+        let (values, width) = (buffer.values.bytes(), buffer.values.width());
         if column.mapped && column.ty.is_number() {
             values.chunks(width).for_each(add);
         } else if column.mapped {
-            cells.spans().for_each(|span| add(&values[span.start * width..span.end * width]));
+            buffer.spans().for_each(|span| add(&values[span.start * width..span.end * width]));
         } else if let Some(strings) =
             decode(array).ok().filter(|a| column.ty == Type::String && a.data_type().is_string())
         {
-            (0..rows)
-                .for_each(|row| add(if strings.is_null(row) { &[] } else { bytes(&strings, row) }));
+            (0..rows).for_each(|row| {
+                add(if strings.is_null(row) { &[] } else { value_bytes(&strings, row) })
+            });
         }
     }
-    hashes.into_iter().map(|hash| destination_of_hash(shares, hash)).collect()
+    hashes.into_iter().map(|hash| destination_of_hash(holdouts, hash)).collect()
 }

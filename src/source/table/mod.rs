@@ -15,44 +15,44 @@ use rayon::prelude::*;
 use shardc_reader::format::lattice::{ARCHIVE, KEY};
 use shardc_reader::format::manifest::{Column, LABEL, Manifest, Type, VOCAB};
 
-use super::columnar::{File, Slice};
+use super::columnar::{ArrowSlice, ColumnarFile};
 use super::fields::Fields;
 use super::{Batch, Emit, Findings, Inputs, Reading, Source, Tally, Unit, until_failure};
 use crate::cells::Cells;
-use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment, changed};
-use crate::printing::{listed, quoted};
+use crate::input::{Digest, Fault, Found, Input, OnRead, Part, PassedOver, Segment, changed_error};
+use crate::printing::{join_truncated, quote_excerpt};
 use crate::vocab::{Imported, Recipe, TermList};
 use crate::write::Foreign;
 use crate::{Error, Options, Result};
-use columns::{Header, Storage, Taken};
+use columns::{FileSchema, SelectedColumn, Storage};
 pub(super) use datasets::{check_shards, split_datasets};
-use partitions::Partitions;
+use partitions::PartitionColumns;
 
-pub(super) struct Table {
+pub(super) struct TableSource {
     /// The selected input columns, parallel to `fields.all`.
-    taken: Vec<Taken>,
+    selected: Vec<SelectedColumn>,
     fields: Fields,
-    partitions: Partitions,
+    partitions: PartitionColumns,
     /// The independently readable ranges of each input.
     ranges: Vec<Vec<Range<u64>>>,
     restores_export: bool,
 }
 
-impl Table {
+impl TableSource {
     pub fn new(options: &Options, mut imported: Imported, found: &mut Found) -> Result<Self> {
-        let partitions = Partitions::new(&found.inputs);
-        let look = |input: &Input| -> Result<(Header, _)> {
-            let file = File::open(input)?;
+        let partitions = PartitionColumns::new(&found.inputs);
+        let look = |input: &Input| -> Result<(FileSchema, _)> {
+            let file = ColumnarFile::open(input)?;
             let schema = file.schema();
-            let own = schema.fields().iter().map(|f| (f.name().clone(), f.data_type().clone()));
+            let in_file = schema.fields().iter().map(|f| (f.name().clone(), f.data_type().clone()));
             let mut folders = partitions.columns(input, 0);
             folders.retain(|(name, _)| schema.index_of(name).is_err());
             let folders =
                 folders.into_iter().map(|(name, array)| (name, array.data_type().clone()));
-            Ok((Header::new(own.chain(folders).collect()), file.ranges()))
+            Ok((FileSchema::new(in_file.chain(folders).collect()), file.ranges()))
         };
         let files: Vec<_> = found.inputs.par_iter().map(look).collect();
-        let (headers, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
+        let (schemas, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
         let wanted = options.columns.as_deref();
         let source = found.datasets.first().map(|folder| Manifest::read(folder)).transpose()?;
         let export = source.filter(Manifest::holds_examples);
@@ -60,41 +60,43 @@ impl Table {
         // map them.
         let kept = export.iter().flat_map(|export| &export.columns).filter(|c| c.ty == Type::Other);
         let kept = kept.map(|column| &column.name[..]).collect();
-        let (mut taken, note) = columns::take(&found.inputs, &headers, wanted, &kept)?;
+        let (mut selected, note) = columns::select(&found.inputs, &schemas, wanted, &kept)?;
         if imported.tables.contains_key(ARCHIVE) {
             // Lattice keys stay mapped, although they are strings.
-            let is_key =
-                |taken: &&mut Taken| taken.name == KEY && taken.column().ty == Type::String;
-            taken
+            let is_key = |selected: &&mut SelectedColumn| {
+                selected.name == KEY && selected.column().ty == Type::String
+            };
+            selected
                 .iter_mut()
                 .filter(is_key)
                 .for_each(|key| key.storage = Storage::Bytes(Type::String));
         }
         found.notes.extend(note.filter(|_| found.datasets.is_empty()));
-        let columns: Vec<_> = taken.iter().map(Taken::column).collect();
+        let columns: Vec<_> = selected.iter().map(SelectedColumn::column).collect();
         if columns.iter().all(|column| !column.mapped) {
             let message = format!(
                 "no column is a number, a binary or a list of numbers; there are: {}. Check \
                  --columns or, for text, use compile text",
-                listed(columns.iter().map(|column| quoted(&column.name)))
+                join_truncated(columns.iter().map(|column| quote_excerpt(&column.name)))
             );
             return Err(Error::input(&found.inputs[0].origin, message));
         }
         datasets::check_terms(&found.datasets, &imported.tables)?;
-        if let Some(label) =
-            taken.iter().find(|taken| taken.name == LABEL && !imported.tables.contains_key(LABEL))
-            && let Some(names) = class_names(&found.inputs, &label.own_name)?
+        if let Some(label) = selected
+            .iter()
+            .find(|selected| selected.name == LABEL && !imported.tables.contains_key(LABEL))
+            && let Some(names) = class_names(&found.inputs, &label.input_name)?
         {
-            imported.tables.insert(LABEL.into(), TermList::of_classes(names));
+            imported.tables.insert(LABEL.into(), TermList::from_classes(names));
         }
         let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
         let fields = Fields::new(columns, imported, words)?;
-        if options.names_vocabulary() {
+        if options.specifies_vocab() {
             fields.check_vocab(
                 "Give the column of token ids the name ids, as in --columns ids=input_ids,label",
             )?;
         }
-        Ok(Self { taken, fields, partitions, ranges, restores_export: export.is_some() })
+        Ok(Self { selected, fields, partitions, ranges, restores_export: export.is_some() })
     }
 
     fn read_part<'s>(
@@ -105,34 +107,35 @@ impl Table {
         emit: Emit<'s, '_>,
     ) -> Result<(Digest, PassedOver)> {
         let input = &inputs.all[part.input];
-        let file = File::open(input)?;
+        let file = ColumnarFile::open(input)?;
         let schema = file.schema();
-        let names: HashSet<_> = self.taken.iter().map(|taken| &taken.own_name).collect();
+        let names: HashSet<_> = self.selected.iter().map(|selected| &selected.input_name).collect();
         let mut wanted: Vec<_> = (0..schema.fields().len()).collect();
         wanted.retain(|&column| names.contains(schema.field(column).name()));
         // Use larger blocks than for text, because each block gets separate pages in every
         // passthrough column.
         let target = 4 * inputs.block_bytes_for(wanted.len() / 2);
-        file.emit(&part.range, &wanted, target, on_read, emit, move |slice, reading| {
-            let Slice { batch, segment, first_row, .. } = slice;
+        file.emit_slices(&part.range, &wanted, target, on_read, emit, move |slice, reading| {
+            let ArrowSlice { batch, segment, first_row, .. } = slice;
             let folders = self.partitions.columns(input, batch.num_rows());
-            let own =
+            let in_file =
                 batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns());
             let by_name: HashMap<_, _> =
-                folders.iter().map(|(name, array)| (name, array)).chain(own).collect();
+                folders.iter().map(|(name, array)| (name, array)).chain(in_file).collect();
             let arrays = self
-                .taken
+                .selected
                 .iter()
-                .map(|taken| by_name.get(&taken.own_name).map(|&array| array.clone()));
-            let arrays = arrays.collect::<Option<_>>().ok_or_else(|| changed(&input.origin))?;
+                .map(|selected| by_name.get(&selected.input_name).map(|&array| array.clone()));
+            let arrays =
+                arrays.collect::<Option<_>>().ok_or_else(|| changed_error(&input.origin))?;
             self.parse(arrays, segment, first_row, reading)
         })
     }
 
     fn convert(&self, arrays: &[ArrayRef]) -> Result<Vec<Cells>, Fault> {
-        let columns = self.fields.all.iter().zip(&self.taken).zip(arrays);
+        let columns = self.fields.all.iter().zip(&self.selected).zip(arrays);
         columns
-            .map(|((field, taken), array)| convert::cells(field, &taken.storage, array))
+            .map(|((field, selected), array)| convert::to_buffer(field, &selected.storage, array))
             .collect()
     }
 
@@ -145,32 +148,33 @@ impl Table {
         reading: Reading,
     ) -> Result<Batch> {
         let mut tally = Tally::new(&segment, segment.range.len());
-        let fail = |fault: Fault| fault.error(&segment.stream.origin, None);
-        let (arrays, cells) = match self.convert(&arrays) {
-            Ok(cells) => (arrays, cells),
+        let fail = |error: Fault| error.to_error(&segment.stream.origin, None);
+        let (arrays, buffers) = match self.convert(&arrays) {
+            Ok(buffers) => (arrays, buffers),
             Err(_) => {
                 let valid = self.valid_rows(&arrays, first_row, &mut tally);
                 let arrays = filter(&arrays, valid).map_err(fail)?;
-                let cells = self.convert(&arrays).map_err(fail)?;
-                (arrays, cells)
+                let buffers = self.convert(&arrays).map_err(fail)?;
+                (arrays, buffers)
             }
         };
         tally.rows = tally.lines - tally.rejected.len() as u32;
         if reading.shares.is_empty() {
-            return Ok(self.fields.batch(cells, vec![tally]));
+            return Ok(self.fields.batch(buffers, vec![tally]));
         }
         let columns = self.fields.all.iter().map(|field| &field.column);
-        let places = holdout::destinations(
+        let destinations = holdout::destinations(
             reading.shares,
-            columns.zip(&cells).zip(&arrays),
+            columns.zip(&buffers).zip(&arrays),
             tally.rows as usize,
         );
-        let bytes = super::bytes_of(&cells);
-        let batch = Batch::of_shares(reading, |place, _| {
-            let is_own = Vec::from_iter(places.iter().map(|&other| other == place));
-            let tally = tally.share(place, is_own.iter().filter(|&&is| is).count());
-            let cells = filter(&arrays, is_own).and_then(|arrays| self.convert(&arrays));
-            Ok(self.fields.batch(cells.map_err(fail)?, vec![tally]))
+        let bytes = super::bytes_of(&buffers);
+        let batch = Batch::of_shares(reading, |destination, _| {
+            let is_selected =
+                Vec::from_iter(destinations.iter().map(|&other| other == destination));
+            let tally = tally.share(destination, is_selected.iter().filter(|&&is| is).count());
+            let buffers = filter(&arrays, is_selected).and_then(|arrays| self.convert(&arrays));
+            Ok(self.fields.batch(buffers.map_err(fail)?, vec![tally]))
         })?;
         Ok(Batch { bytes, ..batch })
     }
@@ -179,13 +183,16 @@ impl Table {
     /// rejected.
     fn valid_rows(&self, arrays: &[ArrayRef], first_row: u64, tally: &mut Tally) -> Vec<bool> {
         let is_valid = |row: u32| {
-            let columns = self.fields.all.iter().zip(&self.taken).zip(arrays);
+            let columns = self.fields.all.iter().zip(&self.selected).zip(arrays);
             let mut mapped = columns.filter(|((field, _), _)| field.column.mapped);
-            let checked = mapped.try_for_each(|((field, taken), array)| {
-                convert::cells(field, &taken.storage, &array.slice(row as usize, 1)).map(drop)
+            let checked = mapped.try_for_each(|((field, selected), array)| {
+                convert::to_buffer(field, &selected.storage, &array.slice(row as usize, 1))
+                    .map(drop)
             });
             let place = || format!("row {} (counted from 0)", first_row + u64::from(row));
-            checked.map_err(|fault| tally.rejected.push((row, fault.at(place())))).is_ok()
+            checked
+                .map_err(|error| tally.rejected.push((row, error.with_location(place()))))
+                .is_ok()
         };
         (0..tally.lines).map(is_valid).collect()
     }
@@ -202,37 +209,37 @@ fn filter(arrays: &[ArrayRef], is_kept: Vec<bool>) -> Result<Vec<ArrayRef>, Faul
 /// Returns the class names, if `column` is a `ClassLabel` in any input. Ids are copied unchanged,
 /// so all inputs must have the same names.
 fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
-    let names = inputs
-        .par_iter()
-        .map(|input| Ok(File::open(input)?.class_names(column).map(|names| (input, names))));
+    let names = inputs.par_iter().map(|input| {
+        Ok(ColumnarFile::open(input)?.class_names(column).map(|names| (input, names)))
+    });
     let names = names.collect::<Vec<Result<_>>>().into_iter().collect::<Result<Vec<_>>>()?;
     let mut names = names.into_iter().flatten().filter(|(_, names)| !names.is_empty());
-    let Some((first, own)) = names.next() else { return Ok(None) };
-    match names.find(|(_, other)| *other != own) {
-        None => Ok(Some(own)),
+    let Some((first, first_names)) = names.next() else { return Ok(None) };
+    match names.find(|(_, other)| *other != first_names) {
+        None => Ok(Some(first_names)),
         Some((input, _)) => Err(Error::input(
             &input.origin,
             format!(
                 "its ClassLabel {} has other names than in {}, so the same id means another class. Save \
                  all files with one ClassLabel",
-                quoted(column),
+                quote_excerpt(column),
                 first.origin
             ),
         )),
     }
 }
 
-impl Source for Table {
+impl Source for TableSource {
     fn columns(&self, _: &Findings) -> Vec<Column> {
         self.fields.columns()
     }
 
     fn foreign(&self, _: &Findings) -> Vec<Foreign> {
-        let foreign = |taken: &Taken| match &taken.storage {
+        let foreign = |selected: &SelectedColumn| match &selected.storage {
             Storage::Foreign(foreign, _) => Some(foreign.clone()),
             _ => None,
         };
-        self.taken.iter().filter_map(foreign).collect()
+        self.selected.iter().filter_map(foreign).collect()
     }
 
     fn unit(&self) -> Unit {
@@ -248,7 +255,7 @@ impl Source for Table {
     }
 
     fn manner(&self) -> String {
-        format!("{:?}", (&self.taken, &self.partitions))
+        format!("{:?}", (&self.selected, &self.partitions))
     }
 
     fn ranges(&self, _: Inputs, number: usize) -> Result<Vec<Range<u64>>> {

@@ -2,19 +2,19 @@
 
 use arrow_array::ArrayRef;
 
-use super::Findings;
+use super::TextStats;
 use crate::input::{Fault, Segment};
 use crate::source::Tally;
 use crate::tokenize::Span;
 
 /// A column of strings, one per row, stored end to end.
 #[derive(Debug, Default)]
-pub(super) struct Strings {
+pub(super) struct StringColumn {
     pub text: String,
     pub spans: Vec<Span>,
 }
 
-impl Strings {
+impl StringColumn {
     pub fn push(&mut self, parts: &[&str]) {
         let start = self.text.len() as u32;
         parts.iter().for_each(|part| self.text += part);
@@ -39,13 +39,13 @@ pub(super) struct Documents {
     pub tallies: Vec<Tally>,
     pub bytes: usize,
     /// The label of each row. An empty string means no label.
-    pub classes: Strings,
+    pub classes: StringColumn,
     /// The values of each `--keep` field, as text.
-    pub kept: Vec<Strings>,
+    pub kept: Vec<StringColumn>,
     /// The `--keep` fields of a Parquet or Arrow input. `lines` gives each row's index in these
     /// arrays.
-    pub arrays: Vec<ArrayRef>,
-    pub findings: Findings,
+    pub kept_arrays: Vec<ArrayRef>,
+    pub findings: TextStats,
 }
 
 impl Documents {
@@ -55,7 +55,7 @@ impl Documents {
     }
 
     /// Starts a new segment of `lines` lines.
-    pub fn begin(&mut self, segment: &Segment, lines: usize) {
+    pub fn begin_segment(&mut self, segment: &Segment, lines: usize) {
         self.tallies.push(Tally::new(segment, lines));
         self.bytes += segment.range.len();
     }
@@ -74,38 +74,40 @@ impl Documents {
 
     /// Records `error` against a row that was already accepted, so that the build fails at its
     /// line.
-    pub fn fail(&mut self, row: usize, fault: Fault) {
+    pub fn fail_row(&mut self, row: usize, error: Fault) {
         let mut end = 0;
         if let Some(tally) = self.tallies.iter_mut().find(|tally| {
             end += tally.rows as usize;
             row < end
         }) {
             let at = tally.rejected.partition_point(|&(line, _)| line < self.lines[row]);
-            tally.rejected.insert(at, (self.lines[row], fault));
+            tally.rejected.insert(at, (self.lines[row], error));
         }
     }
 
     /// Returns the rows whose entry in `destinations` is `destination`. Skipped and rejected
     /// records are counted under destination 0.
-    pub fn select(&self, text: &str, place: usize, places: &[usize]) -> Self {
-        let kept = self.kept.iter().map(|_| Strings::default()).collect();
-        let bytes = if place == 0 { self.bytes } else { 0 };
-        let mut own = Self { kept, arrays: self.arrays.clone(), bytes, ..Self::default() };
+    pub fn select(&self, text: &str, destination: usize, destinations: &[usize]) -> Self {
+        let kept = self.kept.iter().map(|_| StringColumn::default()).collect();
+        let bytes = if destination == 0 { self.bytes } else { 0 };
+        let mut selected =
+            Self { kept, kept_arrays: self.kept_arrays.clone(), bytes, ..Self::default() };
         let mut rows = self.texts(text).enumerate();
         for tally in &self.tallies {
-            let before = own.rows.len();
+            let before = selected.rows.len();
             for (row, text) in
-                rows.by_ref().take(tally.rows as usize).filter(|r| places[r.0] == place)
+                rows.by_ref().take(tally.rows as usize).filter(|r| destinations[r.0] == destination)
             {
-                own.push_text(text, self.lines[row]);
+                selected.push_text(text, self.lines[row]);
                 let from = [&self.classes].into_iter().chain(&self.kept);
-                let columns = [&mut own.classes].into_iter().chain(&mut own.kept).zip(from);
+                let columns =
+                    [&mut selected.classes].into_iter().chain(&mut selected.kept).zip(from);
                 for (to, from) in columns.filter(|(_, from)| !from.spans.is_empty()) {
                     to.push(&[from.get(row)]);
                 }
             }
-            own.tallies.push(tally.share(place, own.rows.len() - before));
+            selected.tallies.push(tally.share(destination, selected.rows.len() - before));
         }
-        own
+        selected
     }
 }

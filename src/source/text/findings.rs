@@ -6,18 +6,22 @@ use serde::{Deserialize, Serialize};
 use super::labels;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(in crate::source) struct Findings {
+pub(in crate::source) struct TextStats {
     /// For each `--keep` field, a bit mask of the value types seen in it.
-    sorts: Vec<u8>,
+    seen_types: Vec<u8>,
     /// The number of characters that the tokenizer has no token for.
-    pub(super) lacking: u64,
-    pub(super) labels: labels::Findings,
+    pub(super) dropped_chars: u64,
+    pub(super) labels: labels::LabelStats,
 }
 
-impl Findings {
+impl TextStats {
     pub fn merge(&mut self, other: Self) {
-        other.sorts.into_iter().enumerate().for_each(|(field, sorts)| self.add_sorts(field, sorts));
-        self.lacking += other.lacking;
+        other
+            .seen_types
+            .into_iter()
+            .enumerate()
+            .for_each(|(field, seen_types)| self.add_seen_types(field, seen_types));
+        self.dropped_chars += other.dropped_chars;
         self.labels.merge(other.labels);
     }
 
@@ -26,15 +30,15 @@ impl Findings {
     }
 
     /// Returns the bit mask of value types seen in the `--keep` field with this index.
-    pub(super) fn sorts(&self, field: usize) -> u8 {
-        self.sorts.get(field).copied().unwrap_or(0)
+    pub(super) fn seen_types(&self, field: usize) -> u8 {
+        self.seen_types.get(field).copied().unwrap_or(0)
     }
 
     #[inline]
-    pub(super) fn add_sorts(&mut self, field: usize, sorts: u8) {
-        if field >= self.sorts.len() {
-            self.sorts.resize(field + 1, 0);
+    pub(super) fn add_seen_types(&mut self, field: usize, seen_types: u8) {
+        if field >= self.seen_types.len() {
+            self.seen_types.resize(field + 1, 0);
         }
-        self.sorts[field] |= sorts;
+        self.seen_types[field] |= seen_types;
     }
 }

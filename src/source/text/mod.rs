@@ -29,20 +29,20 @@ use crate::vocab::{Imported, Recipe, Vocabulary};
 use crate::write::{self, Foreign};
 use crate::{Kind, Options, Result, Rows};
 use documents::Documents;
-pub(super) use findings::Findings;
+pub(super) use findings::TextStats;
 pub(super) use formats::starts_with_field;
-use kept::Kept;
-use labels::Classes;
-use reader::Reader;
-use spelt_specials::SpeltSpecials;
-use words::Words;
+use kept::KeptField;
+use labels::Labeler;
+use reader::RecordRules;
+use spelt_specials::SpecialTokenDetector;
+use words::TextEncoder;
 
-pub(super) struct Text {
+pub(super) struct TextSource {
     blocks: Blocks,
     /// For each input, whether it is Parquet or Arrow.
     is_columnar: Vec<bool>,
-    reader: Reader,
-    words: Words,
+    rules: RecordRules,
+    encoder: TextEncoder,
 }
 
 /// A function that turns a block's documents into a batch, as [`TextSource::to_batch`] does.
@@ -50,7 +50,7 @@ trait ToBatch: Fn(Option<&str>, &mut Documents, Reading) -> Result<Batch> + Copy
 
 impl<F: Fn(Option<&str>, &mut Documents, Reading) -> Result<Batch> + Copy + Send> ToBatch for F {}
 
-impl Text {
+impl TextSource {
     pub fn new(
         kind: Kind,
         options: &Options,
@@ -61,8 +61,8 @@ impl Text {
         let is_columnar = found.inputs.iter().map(|input| unpacker.is_columnar(input));
         let is_columnar = is_columnar.collect::<Result<Vec<_>>>()?;
         let classes = (kind == Kind::Labels)
-            .then(|| Classes::new(options, &mut imported, found, &is_columnar));
-        let kept = Kept::all(options, &found.inputs, &is_columnar)?;
+            .then(|| Labeler::new(options, &mut imported, found, &is_columnar));
+        let kept = KeptField::from_options(options, &found.inputs, &is_columnar)?;
         Ok(Self {
             blocks: Blocks::new(match options.rows.unwrap_or_default() {
                 Rows::Line => Framing::LineEnd,
@@ -70,8 +70,8 @@ impl Text {
                 Rows::File => Framing::FileEnd,
             }),
             is_columnar,
-            reader: Reader::new(options, classes.transpose()?, kept),
-            words: Words::new(options, imported.tables.remove(VOCAB))?,
+            rules: RecordRules::new(options, classes.transpose()?, kept),
+            encoder: TextEncoder::new(options, imported.tables.remove(VOCAB))?,
         })
     }
 
@@ -86,10 +86,10 @@ impl Text {
         to_batch: impl ToBatch + 's,
     ) -> Vec<Result<(Digest, PassedOver)>> {
         let parse = move |block: &mut Block, reading: Reading| {
-            let mut documents = self.reader.documents();
-            let in_place = formats::read(&self.reader, block, &mut documents);
+            let mut documents = self.rules.new_documents();
+            let in_place = formats::read(&self.rules, block, &mut documents);
             let batch = to_batch(in_place, &mut documents, reading);
-            self.reader.recycle(documents);
+            self.rules.recycle(documents);
             batch
         };
         let mut results = Vec::new();
@@ -109,28 +109,29 @@ impl Text {
 
     /// Encodes a block's documents, and distributes them among the holdout splits. `in_place` is
     /// their text, if that stayed in the block's buffer.
-    fn batch(
+    fn to_batch(
         &self,
         in_place: Option<&str>,
         all: &mut Documents,
         reading: Reading,
     ) -> Result<Batch> {
         if reading.shares.is_empty() {
-            return self.rows(in_place, all, reading);
+            return self.encode_documents(in_place, all, reading);
         }
         let text = in_place.unwrap_or(&all.text);
-        let steps = self.words.normalizers();
-        let places = all.texts(text).map(|text| holdout::destination(reading.shares, steps, text));
-        let places: Vec<_> = places.collect();
-        let mut batch = Batch::of_shares(reading, |place, reading| {
-            self.rows(None, &mut all.select(text, place, &places), reading)
+        let steps = self.encoder.normalizers();
+        let destinations =
+            all.texts(text).map(|text| holdout::destination(reading.shares, steps, text));
+        let destinations: Vec<_> = destinations.collect();
+        let mut batch = Batch::of_shares(reading, |destination, reading| {
+            self.encode_documents(None, &mut all.select(text, destination, &destinations), reading)
         })?;
         batch.findings.text.merge(std::mem::take(&mut all.findings));
         Ok(batch)
     }
 
     /// Encodes documents that all go to one split.
-    fn rows(
+    fn encode_documents(
         &self,
         in_place: Option<&str>,
         documents: &mut Documents,
@@ -138,20 +139,20 @@ impl Text {
     ) -> Result<Batch> {
         let Documents { text, rows, findings, .. } = documents;
         let (ids, failure) =
-            self.words.encode(in_place.unwrap_or(text), rows, reading, findings)?;
-        let dropped = findings.lacking;
-        if let Some((row, fault)) = failure {
-            documents.fail(row, fault);
+            self.encoder.encode(in_place.unwrap_or(text), rows, reading, findings)?;
+        let dropped = findings.dropped_chars;
+        if let Some((row, error)) = failure {
+            documents.fail_row(row, error);
         }
         let (mut columns, mut numbers) = (vec![ids], None);
-        if let Some(classes) = &self.reader.classes {
+        if let Some(classes) = &self.rules.labeler {
             let labels;
             (labels, numbers) =
-                classes.cells(&documents.classes, reading, &mut documents.findings.labels)?;
+                classes.to_buffers(&documents.classes, reading, &mut documents.findings.labels)?;
             columns.push(labels);
         }
-        for kept in &self.reader.kept {
-            columns.push(kept.cells(documents)?);
+        for kept in &self.rules.kept {
+            columns.push(kept.take_buffer(documents)?);
         }
         columns.extend(numbers);
         let Documents { lines, tallies, bytes, findings, .. } = documents;
@@ -169,49 +170,49 @@ impl Text {
         emit: Emit<'s, '_>,
         to_batch: impl ToBatch + 's,
     ) -> Result<(Digest, PassedOver)> {
-        let file = columnar::File::open(&inputs.all[part.input])?;
-        let columns = formats::Columns::new(&self.reader, &file)?;
-        let wanted = columns.roots.clone();
-        file.emit(
+        let file = columnar::ColumnarFile::open(&inputs.all[part.input])?;
+        let columns = formats::ColumnarReader::new(&self.rules, &file)?;
+        let wanted = columns.projection.clone();
+        file.emit_slices(
             &part.range,
             &wanted,
             inputs.block_bytes(),
             on_read,
             emit,
             move |slice, reading| {
-                let mut documents = self.reader.documents();
-                columns.read(&self.reader, slice, &mut documents)?;
+                let mut documents = self.rules.new_documents();
+                columns.read(&self.rules, slice, &mut documents)?;
                 let batch = to_batch(None, &mut documents, reading);
-                self.reader.recycle(documents);
+                self.rules.recycle(documents);
                 batch
             },
         )
     }
 }
 
-impl Source for Text {
+impl Source for TextSource {
     fn columns(&self, all: &super::Findings) -> Vec<Column> {
-        let label = self.reader.classes.iter().map(|classes| classes.column(&all.text.labels));
+        let label = self.rules.labeler.iter().map(|classes| classes.column(&all.text.labels));
         let mapped = [write::coded(IDS, Type::Int32List, VOCAB)].into_iter().chain(label);
-        mapped.chain(self.reader.kept.iter().map(|kept| kept.column(&all.text))).collect()
+        mapped.chain(self.rules.kept.iter().map(|kept| kept.column(&all.text))).collect()
     }
 
     /// In a batch, numeric labels come after the `--keep` fields.
     fn batch_column(&self, column: usize, all: &super::Findings) -> usize {
-        let are_numbers = |classes: &Classes| classes.are_numbers(&all.text.labels);
-        match column == 1 && self.reader.classes.as_ref().is_some_and(are_numbers) {
-            true => 2 + self.reader.kept.len(),
+        let are_numbers = |classes: &Labeler| classes.are_numbers(&all.text.labels);
+        match column == 1 && self.rules.labeler.as_ref().is_some_and(are_numbers) {
+            true => 2 + self.rules.kept.len(),
             false => column,
         }
     }
 
     fn foreign(&self, all: &super::Findings) -> Vec<Foreign> {
-        self.reader.kept.iter().map(|kept| kept.foreign(&all.text)).collect()
+        self.rules.kept.iter().map(|kept| kept.foreign(&all.text)).collect()
     }
 
     fn tables(&self) -> Vec<(&str, &Recipe)> {
-        let classes = self.reader.classes.iter().map(|classes| (LABEL, &classes.recipe));
-        [(VOCAB, &self.words.recipe)].into_iter().chain(classes).collect()
+        let classes = self.rules.labeler.iter().map(|classes| (LABEL, &classes.recipe));
+        [(VOCAB, &self.encoder.recipe)].into_iter().chain(classes).collect()
     }
 
     fn unit(&self) -> Unit {
@@ -219,12 +220,12 @@ impl Source for Text {
     }
 
     fn manner(&self) -> String {
-        format!("{:?}", (&self.reader.kept, self.reader.classes.as_ref().map(Classes::manner)))
+        format!("{:?}", (&self.rules.kept, self.rules.labeler.as_ref().map(Labeler::manner)))
     }
 
     fn ranges(&self, inputs: Inputs, number: usize) -> Result<Vec<Range<u64>>> {
         match self.is_columnar[number] {
-            true => Ok(columnar::File::open(&inputs.all[number])?.ranges()),
+            true => Ok(columnar::ColumnarFile::open(&inputs.all[number])?.ranges()),
             false => self.blocks.ranges(inputs, number),
         }
     }
@@ -237,7 +238,7 @@ impl Source for Text {
         emit: Emit<'s, '_>,
     ) -> Vec<Result<(Digest, PassedOver)>> {
         let to_batch = |text: Option<&str>, all: &mut Documents, reading: Reading| {
-            self.batch(text, all, reading)
+            self.to_batch(text, all, reading)
         };
         self.read_documents(inputs, parts, on_read, emit, to_batch)
     }
@@ -251,7 +252,7 @@ impl Source for Text {
         inputs: Inputs,
         parts: &mut (dyn Iterator<Item = &Part> + Send),
     ) -> Result<()> {
-        let Some(specials) = SpeltSpecials::new(self.words.undecided_specials()) else {
+        let Some(specials) = SpecialTokenDetector::new(self.encoder.undecided_specials()) else {
             return Ok(());
         };
         let specials = &Mutex::new(specials);
@@ -278,10 +279,10 @@ impl Source for Text {
         _: usize,
         _: Range<usize>,
         all: &super::Findings,
-        cells: &mut [Cells],
+        buffers: &mut [Cells],
     ) -> Result<()> {
-        let mut kept = self.reader.kept.iter().rev().zip(cells.iter_mut().rev());
-        kept.try_for_each(|(kept, cells)| kept.settle(&all.text, cells))
+        let mut kept = self.rules.kept.iter().rev().zip(buffers.iter_mut().rev());
+        kept.try_for_each(|(kept, buffer)| kept.convert_to_final_type(&all.text, buffer))
     }
 
     fn finish<'s>(
@@ -291,12 +292,12 @@ impl Source for Text {
         notes: &mut Vec<String>,
     ) -> Result<()> {
         self.blocks.finish();
-        self.reader.kept.iter().try_for_each(|kept| kept.check(findings))?;
-        if let Some(classes) = &self.reader.classes {
+        self.rules.kept.iter().try_for_each(|kept| kept.check(findings))?;
+        if let Some(classes) = &self.rules.labeler {
             classes.finish(&tables[1].1, &findings.labels, notes)?;
             tables.pop_if(|_| classes.are_numbers(&findings.labels));
         }
-        notes.extend(self.words.notes(&tables[0].1, findings));
+        notes.extend(self.encoder.notes(&tables[0].1, findings));
         Ok(())
     }
 }

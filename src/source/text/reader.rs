@@ -1,48 +1,48 @@
 //! Decides, for every format, whether a record becomes a row, is skipped or is rejected.
 
-use super::documents::{Documents, Strings};
+use super::documents::{Documents, StringColumn};
 use super::value::{Value, ValueType};
-use super::{Classes, Kept};
+use super::{KeptField, Labeler};
 use crate::input::{Fault, Stream};
 use crate::memory::{MAX_RECORD, Pool};
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 use crate::source::is_huge;
 use crate::tokenize::Splitter;
 use crate::{Blank, Options, Rows};
 
 /// The rules that turn records into rows: which fields to read, and which records to skip.
-pub(super) struct Reader {
+pub(super) struct RecordRules {
     pub unit: Rows,
     pub is_lossy: bool,
     blank: Blank,
     splitter: Splitter,
     field: String,
-    pub classes: Option<Classes>,
-    pub kept: Vec<Kept>,
+    pub labeler: Option<Labeler>,
+    pub kept: Vec<KeptField>,
     pool: Pool<Documents>,
 }
 
-impl Reader {
-    pub fn new(options: &Options, classes: Option<Classes>, kept: Vec<Kept>) -> Self {
+impl RecordRules {
+    pub fn new(options: &Options, labeler: Option<Labeler>, kept: Vec<KeptField>) -> Self {
         Self {
             unit: options.rows.unwrap_or_default(),
             is_lossy: options.lossy == Some(true),
             blank: options.blank.unwrap_or_default(),
             splitter: Splitter::new(options),
             field: options.text_field().into(),
-            classes,
+            labeler,
             kept,
             pool: Pool::default(),
         }
     }
 
     /// Returns an empty `Documents`, reusing pooled buffers if there are any.
-    pub fn documents(&self) -> Documents {
+    pub fn new_documents(&self) -> Documents {
         let Documents { mut text, mut rows, mut lines, .. } = self.pool.take();
         text.clear();
         rows.clear();
         lines.clear();
-        let kept = self.kept.iter().map(|_| Strings::default()).collect();
+        let kept = self.kept.iter().map(|_| StringColumn::default()).collect();
         Documents { text, rows, lines, kept, ..Documents::default() }
     }
 
@@ -55,7 +55,7 @@ impl Reader {
     /// Returns the fields to read from the records of `stream`, each with the flag that names it:
     /// the text, the label unless the file's folder gives it, and the `--keep` fields.
     pub fn fields(&self, stream: &Stream) -> Vec<(&str, &'static str)> {
-        let class = self.classes.iter().filter(|_| stream.origin.class.is_none());
+        let class = self.labeler.iter().filter(|_| stream.origin.class.is_none());
         let class = class.map(|classes| (&classes.field[..], "--label-field"));
         let kept = self.kept.iter().map(|kept| (&kept.field[..], "--keep"));
         [(&self.field[..], "--field")].into_iter().chain(class).chain(kept).collect()
@@ -63,8 +63,8 @@ impl Reader {
 
     /// Returns the label field if the records of `stream` must not have it, because their folder
     /// gives their class.
-    pub fn rival_field(&self, stream: &Stream) -> Option<&str> {
-        let classes = self.classes.as_ref().filter(|classes| !classes.prefers_folders());
+    pub fn conflicting_label_field(&self, stream: &Stream) -> Option<&str> {
+        let classes = self.labeler.as_ref().filter(|classes| !classes.prefers_folders());
         classes.filter(|_| stream.origin.class.is_some()).map(|classes| &classes.field[..])
     }
 
@@ -76,19 +76,27 @@ impl Reader {
     /// Adds a record of the current segment as a row, or counts it as skipped or rejected. `values`
     /// is parallel to [`Self::fields`].
     pub fn add(&self, documents: &mut Documents, line: u32, values: Result<&[Value], Fault>) {
-        match values.and_then(|values| self.admit(documents, line, values)) {
+        match values.and_then(|values| self.try_add_row(documents, line, values)) {
             Ok(true) => documents.tally().rows += 1,
             Ok(false) => documents.tally().skipped += 1,
-            Err(fault) => documents.tally().rejected.push((line, fault)),
+            Err(error) => documents.tally().rejected.push((line, error)),
         }
     }
 
     /// Appends a record as a row. Returns `false` if it is skipped.
-    fn admit(&self, documents: &mut Documents, line: u32, values: &[Value]) -> Result<bool, Fault> {
-        let (own, kept) = values.split_at(values.len() - self.kept.len());
-        let Value { ty: ValueType::String | ValueType::Unknown, text } = &own[0] else {
-            let cause =
-                format!("the field {} is {}, not text", quoted(&self.field), own[0].description());
+    fn try_add_row(
+        &self,
+        documents: &mut Documents,
+        line: u32,
+        values: &[Value],
+    ) -> Result<bool, Fault> {
+        let (text_and_label, kept) = values.split_at(values.len() - self.kept.len());
+        let Value { ty: ValueType::String | ValueType::Untyped, text } = &text_and_label[0] else {
+            let cause = format!(
+                "the field {} is {}, not text",
+                quote_excerpt(&self.field),
+                text_and_label[0].description()
+            );
             return Err(Fault::malformed(cause, "Name the text's field with --field"));
         };
         if documents.text.len() + text.len() > 3 * MAX_RECORD || text.len() > MAX_RECORD {
@@ -96,10 +104,10 @@ impl Reader {
         } else if self.skips(text.as_bytes()) {
             return Ok(false);
         }
-        if let Some(classes) = &self.classes {
-            let of_field = own
+        if let Some(classes) = &self.labeler {
+            let of_field = text_and_label
                 .get(1)
-                .map(|value| classes.of_value(value, &mut documents.findings.labels))
+                .map(|value| classes.parse_label(value, &mut documents.findings.labels))
                 .transpose()?;
             let of_file =
                 documents.tallies.last().and_then(|t| t.segment.stream.origin.class.as_deref());

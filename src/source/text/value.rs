@@ -21,7 +21,7 @@ pub(super) enum ValueType {
     /// A list or an object.
     Nested,
     /// A CSV or TSV field or a partition value, which has no declared type.
-    Unknown,
+    Untyped,
 }
 
 impl<'a> Value<'a> {
@@ -39,7 +39,7 @@ impl<'a> Value<'a> {
             ValueType::Number => "a number",
             ValueType::Nested if self.text.starts_with('[') => "a list",
             ValueType::Nested => "an object",
-            ValueType::String | ValueType::Unknown => "text",
+            ValueType::String | ValueType::Untyped => "text",
         }
     }
 }

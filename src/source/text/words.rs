@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rayon::prelude::*;
 use shardc_reader::Role;
 
-use super::Findings;
+use super::TextStats;
 use crate::cells::Cells;
 use crate::input::Fault;
 use crate::memory::{Pool, resize};
-use crate::printing::{counted, listed, quoted};
+use crate::printing::{join_truncated, pluralize, quote_excerpt};
 use crate::source::Reading;
-use crate::tokenize::{Scratch, Span, Splitter, Subwords};
+use crate::tokenize::{Scratch, Span, Splitter, SubwordTokenizer};
 use crate::vocab::{Lexicon, Recipe, TermList, Vocabulary};
 use crate::{Normalizer, Options, Result};
 
@@ -27,22 +27,22 @@ const LONG_ROW: usize = 1 << 20;
 const MAX_WORD: u32 = 16 << 20;
 
 /// The first row that cannot be encoded, and why.
-pub(super) type Failure = Option<(usize, Fault)>;
+pub(super) type FirstError = Option<(usize, Fault)>;
 
-pub(super) struct Words {
+pub(super) struct TextEncoder {
     splitter: Splitter,
     scratch: Pool<Scratch>,
-    subwords: Option<Arc<Subwords>>,
+    subwords: Option<Arc<SubwordTokenizer>>,
     /// The value of `--parse-specials`, if it was given.
     parse_specials: Option<bool>,
     pub recipe: Recipe,
 }
 
-impl Words {
+impl TextEncoder {
     pub fn new(options: &Options, imported: Option<TermList>) -> Result<Self> {
         let subwords = imported.as_ref().and_then(|list| list.tokenizer.clone());
         let recipe = match imported {
-            Some(terms) if subwords.is_some() => Recipe::given(terms, options.tree),
+            Some(terms) if subwords.is_some() => Recipe::with_final_ids(terms, options.tree),
             imported => Recipe::words(options, imported)?,
         };
         Ok(Self {
@@ -65,8 +65,8 @@ impl Words {
         text: &str,
         rows: &mut [Span],
         reading: Reading,
-        findings: &mut Findings,
-    ) -> Result<(Cells, Failure)> {
+        findings: &mut TextStats,
+    ) -> Result<(Cells, FirstError)> {
         let Some(subwords) = &self.subwords else {
             return self.intern(text, rows, reading.lexicons[0], reading.counted);
         };
@@ -76,7 +76,7 @@ impl Words {
             let text = self.splitter.normalized(&text[start as usize..end as usize], &mut scratch);
             let before = ids.len();
             match subwords.encode(text, &mut ids) {
-                Ok(lacking) => findings.lacking += lacking as u64,
+                Ok(lacking) => findings.dropped_chars += lacking as u64,
                 Err(cause) => _ = failure.get_or_insert_with(|| (row, unencodable(&cause))),
             }
             lengths.push((ids.len() - before) as u32);
@@ -93,13 +93,13 @@ impl Words {
     }
 
     /// Returns the notes about the subword tokenizer, if there is one.
-    pub fn notes(&self, table: &Vocabulary, findings: &Findings) -> Vec<String> {
+    pub fn notes(&self, table: &Vocabulary, findings: &TextStats) -> Vec<String> {
         let Some(subwords) = &self.subwords else { return Vec::new() };
-        let lacking = (findings.lacking > 0).then(|| {
+        let lacking = (findings.dropped_chars > 0).then(|| {
             format!(
                 "the --tokenizer has no unknown token, and no token for {} of the text. As in its \
                  library they get no id. The split's share of unknown tokens counts them",
-                counted(findings.lacking, "character")
+                pluralize(findings.dropped_chars, "character")
             )
         });
         let markers = markers_note(table).filter(|_| self.parse_specials != Some(true));
@@ -112,7 +112,7 @@ impl Words {
         mut rows: &mut [Span],
         lexicon: &Lexicon,
         counted: bool,
-    ) -> Result<(Cells, Failure)> {
+    ) -> Result<(Cells, FirstError)> {
         let has_long_word = AtomicBool::new(false);
         let encode = |text: &str, rows: &[Span], ids: &mut Vec<i32>, lengths: &mut Vec<u32>| {
             self.scratch.with(|scratch| {
@@ -138,12 +138,12 @@ impl Words {
                 encode(text, run, &mut ids, &mut lengths)?;
                 continue;
             }
-            let parts = self.splitter.parts(text, RUN_BYTES).into_par_iter().map(|part| {
+            let parts = self.splitter.row_parts(text, RUN_BYTES).into_par_iter().map(|part| {
                 let mut ids = Vec::new();
                 encode(part, &[[0, part.len() as u32]], &mut ids, &mut Vec::new()).map(|()| ids)
             });
             let before = ids.len();
-            join(&parts.collect::<Result<Vec<_>>>()?, &mut ids);
+            concat_parallel(&parts.collect::<Result<Vec<_>>>()?, &mut ids);
             if has_long_word.load(Relaxed) {
                 failure.get_or_insert_with(|| (lengths.len(), long_word()));
             }
@@ -163,7 +163,7 @@ fn long_word() -> Fault {
     Fault::fatal(cause, "Take the record out, or split text without spaces by another --tokenizer")
 }
 
-fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
+fn concat_parallel(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
     let start = ids.len();
     resize(ids, start + parts.iter().map(Vec::len).sum::<usize>());
     let mut rest = &mut ids[start..];
@@ -174,15 +174,15 @@ fn join(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
 /// Returns a note that lists the markers whose ids the tokenizer gave to ordinary text. T5's model,
 /// for example, has markers among its ordinary pieces.
 fn markers_note(table: &Vocabulary) -> Option<String> {
-    let terms = table.listed();
+    let terms = table.term_list();
     let is_marker = |role: &Role| terms.specials.get(&Role::Unk) != terms.specials.get(role);
     let roles = terms.special_terms().into_iter().filter(|(role, _)| is_marker(role));
     let met = roles.filter(|(_, term)| table.seen.contains(term.as_bytes()));
-    let met = std::collections::BTreeSet::from_iter(met.map(|(_, term)| quoted(term)));
+    let met = std::collections::BTreeSet::from_iter(met.map(|(_, term)| quote_excerpt(term)));
     (!met.is_empty()).then(|| {
         format!(
             "rows hold the id of {}, as the --tokenizer gives it to text that is spelt so",
-            listed(met)
+            join_truncated(met)
         )
     })
 }

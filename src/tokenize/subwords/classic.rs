@@ -34,7 +34,7 @@ pub(super) fn depends_on_syntax(pattern: &str) -> bool {
 }
 
 /// Calls `visit` on every JSON object in the normalizer, the pre-tokenizer and the decoder.
-pub(super) fn each_part(
+pub(super) fn for_each_step_object(
     file: &mut Value,
     visit: &mut dyn FnMut(&mut Value) -> Result<(), String>,
 ) -> Result<(), String> {
@@ -56,7 +56,7 @@ pub(super) fn each_part(
 
 /// Converts version 2.0, which Python's `tokenizers` saves from its release 1.0 on, to version 1.0.
 fn from_version_2(file: &mut Value) -> Result<(), String> {
-    each_part(file, &mut |part| {
+    for_each_step_object(file, &mut |part| {
         if let Some(pattern) = part["Regex"]["pattern"].as_str() {
             if part["Regex"]["syntax"] != "oniguruma" && depends_on_syntax(pattern) {
                 return Err(format!("its pattern {pattern} is not in Oniguruma's syntax"));
@@ -81,7 +81,7 @@ fn from_version_2(file: &mut Value) -> Result<(), String> {
     let (piece, split) = (file["piece_normalizer"].take(), file["pre_tokenizer"].take());
     let steps = match (piece["type"].as_str(), is_byte_level == Some(true.into())) {
         (None, false) => Some(split),
-        (None, true) => Some(then(split, byte_level(false, false))),
+        (None, true) => Some(append_step(split, byte_level(false, false))),
         (Some("PrefixSpace"), true) => {
             splits_at(&split, json!({"Regex": GPT2_REGEX_STR}), "Isolated")
                 .map(|is| byte_level(true, is))
@@ -113,7 +113,7 @@ fn metaspace(piece: &Value, split: &Value) -> Option<Value> {
     match piece["whitespace_match"] == "any_unicode" {
         false => Some(step),
         true => (split && piece["prepend"] == "always")
-            .then(|| then(json!({"type": "WhitespaceSplit"}), step)),
+            .then(|| append_step(json!({"type": "WhitespaceSplit"}), step)),
     }
 }
 
@@ -126,7 +126,7 @@ fn splits_at(step: &Value, pattern: Value, behavior: &str) -> Option<bool> {
 }
 
 /// Returns a pre-tokenizer that runs `first` (null, one step or a sequence) and then `last`.
-fn then(mut first: Value, last: Value) -> Value {
+fn append_step(mut first: Value, last: Value) -> Value {
     let mut steps = match first.get_mut("pretokenizers").map(Value::take) {
         Some(Value::Array(steps)) => steps,
         _ if first.is_null() => return last,

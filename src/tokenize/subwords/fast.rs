@@ -10,13 +10,13 @@ use tokenizers::AddedToken;
 use tokenizers_next::pipeline::{EncodeOptions, Override, PipelineToken, PipelineTokenizer};
 use tokenizers_next::utils::byte_level::BYTES_CHAR_LOOKUP;
 
-use super::classic::{depends_on_syntax, each_part};
-use super::file::File;
-use crate::guard::guarded;
-use crate::input::objects::Borrowed;
+use super::classic::{depends_on_syntax, for_each_step_object};
+use super::file::TokenizerFile;
+use crate::guard::catch_panic;
+use crate::input::objects::JsonStr;
 use crate::memory::Pool;
 
-const TRIAL: [&str; 8] = [
+const PROBE_TEXTS: [&str; 8] = [
     "The ship's 1,204 crates WEREN'T counted; we'll see... (again)?!",
     "  two  spaces,\ttab\n\nline\r\nend \n   indented\u{a0}no-break\u{2003}em\u{200b}zero  ",
     "fn main() {\n    let x_1 = 0xFF00 + 3.14159e-10; // done\n}\n",
@@ -27,39 +27,39 @@ const TRIAL: [&str; 8] = [
     " ",
 ];
 /// The number of special tokens, and of other added tokens, that the probe texts include.
-const TRIED_TOKENS: usize = 100;
+const PROBED_TOKENS: usize = 100;
 
 /// Returns the texts on which the two engines must agree.
-pub(super) fn trial<'a>(
+pub(super) fn probe_texts<'a>(
     added: impl Iterator<Item = &'a AddedToken>,
 ) -> impl Iterator<Item = String> {
     let (specials, others): (Vec<_>, Vec<_>) = added.partition(|token| token.special);
     let tokens =
-        [specials, others].into_iter().flat_map(|sort| sort.into_iter().take(TRIED_TOKENS));
+        [specials, others].into_iter().flat_map(|sort| sort.into_iter().take(PROBED_TOKENS));
     // Puts each token beside words, beside itself and beside the previous token.
     let in_context = tokens.scan("", |before, AddedToken { content: t, .. }| {
         let other = std::mem::replace(before, t);
         Some(format!("{t}a {t} b{t}c  {t}{t} {other}{t} {t}{other}"))
     });
-    TRIAL.into_iter().map(String::from).chain(in_context)
+    PROBE_TEXTS.into_iter().map(String::from).chain(in_context)
 }
 
-pub(super) struct Fast {
+pub(super) struct FastEngine {
     pipeline: PipelineTokenizer,
     options: EncodeOptions,
     /// Placeholder ids for bytes that have no token. The ids of added tokens are shifted up to make
     /// room, and `encode` shifts them back.
-    stand_ins: Range<u32>,
+    placeholders: Range<u32>,
     buffers: Pool<Vec<PipelineToken>>,
 }
 
-impl Fast {
+impl FastEngine {
     /// Loads `file`, which must be in the classic form. The error says why the engine cannot take
     /// it.
-    pub fn new(mut file: File, parse_specials: bool) -> Result<Self, String> {
+    pub fn new(mut file: TokenizerFile, parse_specials: bool) -> Result<Self, String> {
         let settings = &mut file.settings;
         settings["decoder"] = Value::Null;
-        each_part(settings, &mut |part| match part["Regex"].as_str() {
+        for_each_step_object(settings, &mut |part| match part["Regex"].as_str() {
             Some(pattern) if depends_on_syntax(pattern) => {
                 Err(format!("it has the pattern {pattern}"))
             }
@@ -68,8 +68,8 @@ impl Fast {
         move_prefix_space(settings);
         tokenizers_next::canonicalize_value(settings).map_err(|cause| cause.to_string())?;
         let is_byte_level = settings["model"]["byte_level"] == true;
-        let stand_ins =
-            is_byte_level.then(|| add_stand_ins(&mut file.vocab)).flatten().unwrap_or(0..0);
+        let placeholders =
+            is_byte_level.then(|| add_placeholders(&mut file.vocab)).flatten().unwrap_or(0..0);
         file.merges = file.merges.map(|merges| as_pairs(&merges).map_or(merges, Cow::Owned));
         let json = file.into_json();
         // The crate's error message is meant for programmers, so it is replaced.
@@ -81,7 +81,7 @@ impl Fast {
             padding: Override::Off,
             truncation: Override::Off,
         };
-        Ok(Self { pipeline, options, stand_ins, buffers: Pool::default() })
+        Ok(Self { pipeline, options, placeholders, buffers: Pool::default() })
     }
 
     /// Appends the ids of `text` and returns 0. If some bytes have no token, appends nothing and
@@ -89,18 +89,18 @@ impl Fast {
     pub fn encode(&self, text: &str, ids: &mut Vec<i32>) -> Result<usize, String> {
         self.buffers.with(|tokens| {
             tokens.clear();
-            guarded(|| self.pipeline.encode_into(text, &self.options, tokens))
+            catch_panic(|| self.pipeline.encode_into(text, &self.options, tokens))
                 .map_err(|_| "it has a rare pattern")?;
             let (tokens, Range { start, end }) =
-                (PipelineToken::cast_slice(tokens), self.stand_ins.clone());
-            let is_stand_in = |id: &u32| u32::from(id.wrapping_sub(start) < end - start);
-            let lacking: u32 = tokens.iter().map(is_stand_in).sum();
-            if lacking == 0 {
+                (PipelineToken::cast_slice(tokens), self.placeholders.clone());
+            let is_placeholder = |id: &u32| u32::from(id.wrapping_sub(start) < end - start);
+            let missing: u32 = tokens.iter().map(is_placeholder).sum();
+            if missing == 0 {
                 ids.extend(
                     tokens.iter().map(|&id| (id - u32::from(id >= end) * (end - start)) as i32),
                 );
             }
-            Ok(lacking as usize)
+            Ok(missing as usize)
         })
     }
 }
@@ -124,12 +124,12 @@ fn move_prefix_space(file: &mut Value) {
 
 /// Adds placeholder tokens for the bytes that a byte-level vocabulary lacks, as SmolLM2's does,
 /// because the fast engine refuses it otherwise. Returns their ids, which follow the others.
-fn add_stand_ins(json: &mut Cow<str>) -> Option<Range<u32>> {
-    let vocab: HashMap<Borrowed, u32> = serde_json::from_str(json).ok()?;
+fn add_placeholders(json: &mut Cow<str>) -> Option<Range<u32>> {
+    let vocab: HashMap<JsonStr, u32> = serde_json::from_str(json).ok()?;
     let start = vocab.len() as u32;
-    let bytes = BYTES_CHAR_LOOKUP.iter().map(|byte| Borrowed(byte.to_string().into()));
-    let lacking = bytes.filter(|byte| !vocab.contains_key(byte)).zip(start..);
-    let entries: Vec<_> = lacking.map(|(byte, id)| format!("{}:{id},", json!(byte.0))).collect();
+    let bytes = BYTES_CHAR_LOOKUP.iter().map(|byte| JsonStr(byte.to_string().into()));
+    let missing = bytes.filter(|byte| !vocab.contains_key(byte)).zip(start..);
+    let entries: Vec<_> = missing.map(|(byte, id)| format!("{}:{id},", json!(byte.0))).collect();
     vocab.values().all(|&id| id < start).then_some(())?;
     *json = format!("{{{}{}", entries.concat(), &json[1..]).into();
     Some(start..start + entries.len() as u32)
@@ -138,7 +138,7 @@ fn add_stand_ins(json: &mut Cow<str>) -> Option<Range<u32>> {
 /// Converts merges from the older form `"a b"` to the pairs `["a", "b"]` that the fast engine
 /// needs. Returns `None` if they are not in the older form.
 fn as_pairs(merges: &str) -> Option<String> {
-    let merges: Vec<Borrowed> = serde_json::from_str(merges).ok()?;
+    let merges: Vec<JsonStr> = serde_json::from_str(merges).ok()?;
     let merges = merges.iter().filter(|merge| !merge.0.starts_with("#version"));
     serde_json::to_string(&merges.map(|merge| merge.0.split_once(' ')).collect::<Option<Vec<_>>>()?)
         .ok()

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 type Parts<'a> = BTreeMap<String, &'a RawValue>;
 
 #[derive(Clone)]
-pub(super) struct File<'a> {
+pub(super) struct TokenizerFile<'a> {
     /// The whole file, but with empty values for the model's `vocab` and `merges`.
     pub settings: Value,
     pub vocab: Cow<'a, str>,
     pub merges: Option<Cow<'a, str>>,
 }
 
-impl<'a> File<'a> {
+impl<'a> TokenizerFile<'a> {
     pub fn parse(json: &'a str) -> serde_json::Result<Self> {
         let lacks = |part| <serde_json::Error as serde::de::Error>::missing_field(part);
         let mut parts: Parts = serde_json::from_str(json)?;

@@ -51,12 +51,12 @@ fn count_in_word(model: &BPE, word: &str) -> usize {
     if model.ignore_merges && model.token_to_id(word).is_some() {
         return 0;
     }
-    let is_lacking = |&(at, c): &(usize, char)| {
+    let is_dropped = |&(at, c): &(usize, char)| {
         let prefix = model.continuing_subword_prefix.as_deref().filter(|_| at > 0);
         let is_last = at + c.len_utf8() == word.len();
         let suffix = model.end_of_word_suffix.as_deref().filter(|_| is_last);
         let piece = format!("{}{c}{}", prefix.unwrap_or(""), suffix.unwrap_or(""));
         model.token_to_id(&piece).is_none() && !piece.bytes().all(|b| has_byte_token(model, b))
     };
-    word.char_indices().filter(is_lacking).count()
+    word.char_indices().filter(is_dropped).count()
 }

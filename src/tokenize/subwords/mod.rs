@@ -17,16 +17,16 @@ use std::fmt;
 use shardc_reader::format::manifest::Template;
 use shardc_reader::{Dataset, Role};
 
-use crate::guard::guarded;
-use crate::input::objects::without_place;
-use fast::Fast;
-use file::File;
+use crate::guard::catch_panic;
+use crate::input::objects::without_position;
+use fast::FastEngine;
+use file::TokenizerFile;
 
 /// The limit on ids. The vocabulary table has a row for every id, even an unused one.
 const MAX_IDS: u32 = 1 << 24;
 
 /// A loaded tokenizer.json.
-pub(crate) struct Subwords {
+pub(crate) struct SubwordTokenizer {
     /// The text of the tokenizer.json.
     pub json: String,
     pub template: Template,
@@ -35,22 +35,25 @@ pub(crate) struct Subwords {
     /// Notes about this tokenizer to show to the user.
     pub notes: Vec<String>,
     stable: tokenizers::Tokenizer,
-    fast: Option<Fast>,
+    fast: Option<FastEngine>,
     is_byte_level: bool,
     /// Whether some character has no token, and the model has no unknown token to give it.
     may_drop: bool,
 }
 
-impl fmt::Debug for Subwords {
+impl fmt::Debug for SubwordTokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Subwords").field("roles", &self.roles).finish_non_exhaustive()
     }
 }
 
-impl Subwords {
+impl SubwordTokenizer {
     /// Loads the tokenizer that a dataset stores, if any. `parse_specials` overrides the dataset's
     /// setting.
-    pub fn of(dataset: &Dataset, parse_specials: Option<bool>) -> crate::Result<Option<Self>> {
+    pub fn from_dataset(
+        dataset: &Dataset,
+        parse_specials: Option<bool>,
+    ) -> crate::Result<Option<Self>> {
         let Some(stored) = dataset.manifest().tokenizer() else { return Ok(None) };
         let damaged =
             |cause| shardc_reader::Error::damaged(&dataset.path().join(&stored.path), cause);
@@ -61,19 +64,19 @@ impl Subwords {
     /// Loads a tokenizer.json. With `parse_specials`, a special token that appears in a text gets
     /// its special id. The error is the cause, to be put in a message.
     pub fn new(json: String, parse_specials: bool) -> Result<Self, String> {
-        let mut file = File::parse(&json).map_err(|cause| cause.to_string())?;
+        let mut file = TokenizerFile::parse(&json).map_err(|cause| cause.to_string())?;
         let (template, original) = (roles::template(&file.settings)?, file.settings.clone());
         let mut notes = Vec::new();
         if original["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
             notes.push("the --tokenizer's dropout is turned off, as a build is repeatable".into());
         }
-        guarded(|| classic::convert(&mut file.settings))?;
+        catch_panic(|| classic::convert(&mut file.settings))?;
         let (fast, stable) = rayon::join(
-            || guarded(|| Fast::new(file.clone(), parse_specials)),
-            || guarded(|| file.clone().into_json().parse::<tokenizers::Tokenizer>()),
+            || catch_panic(|| FastEngine::new(file.clone(), parse_specials)),
+            || catch_panic(|| file.clone().into_json().parse::<tokenizers::Tokenizer>()),
         );
         // The error's line and column refer to the rewritten JSON, not to the user's file.
-        let mut stable = stable.map_err(|cause| without_place(&cause).to_owned())?;
+        let mut stable = stable.map_err(|cause| without_position(&cause).to_owned())?;
         stable.set_encode_special_tokens(!parse_specials);
         if let Some(id) = template.ids().find(|&id| stable.id_to_token(id as u32).is_none()) {
             return Err(format!("its post_processor adds the id {id}, which no token has"));
@@ -83,7 +86,7 @@ impl Subwords {
         let may_drop = lacking::may_drop(&stable, is_byte_level);
         let mut subwords =
             Self { json, template, roles, notes, stable, fast: None, is_byte_level, may_drop };
-        match fast.and_then(|fast| subwords.try_out(fast)) {
+        match fast.and_then(|fast| subwords.verify_fast_engine(fast)) {
             Ok(fast) => subwords.fast = Some(fast),
             Err(why) => subwords.notes.push(format!(
                 "the --tokenizer runs many times slower than most, as the fast engine cannot take \
@@ -94,13 +97,13 @@ impl Subwords {
     }
 
     /// Returns `fast` if it gives the same ids as the stable engine on the probe texts.
-    fn try_out(&self, fast: Fast) -> Result<Fast, String> {
+    fn verify_fast_engine(&self, fast: FastEngine) -> Result<FastEngine, String> {
         let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder());
-        for text in fast::trial(added.values()) {
-            let (mut own, mut due) = (Vec::new(), Vec::new());
+        for text in fast::probe_texts(added.values()) {
+            let (mut actual, mut expected) = (Vec::new(), Vec::new());
             // Either engine may fail on a text, for example if there is no unknown token.
-            let Ok(()) = self.encode_slowly(&text, &mut due) else { continue };
-            if fast.encode(&text, &mut own)? == 0 && own != due {
+            let Ok(()) = self.encode_with_stable(&text, &mut expected) else { continue };
+            if fast.encode(&text, &mut actual)? == 0 && actual != expected {
                 return Err("it gives other ids on a trial".into());
             }
         }
@@ -141,19 +144,19 @@ impl Subwords {
             // The fast engine detects a byte without a token, but not a character without one.
             Some(Ok(0)) if self.is_byte_level => return Ok(0),
             Some(Ok(0)) => {}
-            _ => self.encode_slowly(text, ids)?,
+            _ => self.encode_with_stable(text, ids)?,
         }
-        if self.may_drop { guarded(|| lacking::count(&self.stable, text)) } else { Ok(0) }
+        if self.may_drop { catch_panic(|| lacking::count(&self.stable, text)) } else { Ok(0) }
     }
 
-    fn encode_slowly(&self, text: &str, ids: &mut Vec<i32>) -> Result<(), String> {
-        let encoding = guarded(|| self.stable.encode_fast(text, false))?;
+    fn encode_with_stable(&self, text: &str, ids: &mut Vec<i32>) -> Result<(), String> {
+        let encoding = catch_panic(|| self.stable.encode_fast(text, false))?;
         ids.extend(encoding.get_ids().iter().map(|&id| id as i32));
         Ok(())
     }
 
     /// Turns ids back into text, including special tokens.
     pub fn decode(&self, ids: &[i32]) -> Result<String, String> {
-        guarded(|| self.stable.decode(bytemuck::cast_slice(ids), false))
+        catch_panic(|| self.stable.decode(bytemuck::cast_slice(ids), false))
     }
 }

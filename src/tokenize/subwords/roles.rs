@@ -10,7 +10,7 @@ use tokenizers::Tokenizer;
 
 /// The tokens that common model families use for each role. The first that is a special token of
 /// the tokenizer gets the role.
-const SPELLINGS: [(Role, &[&str]); 3] = [
+const COMMON_TOKENS: [(Role, &[&str]); 3] = [
     (Role::Start, &["<s>", "<bos>", "[BOS]", "<|begin_of_text|>", "<|startoftext|>", "[CLS]"]),
     (
         Role::End,
@@ -67,9 +67,9 @@ pub(super) fn find(
     let named = named.into_iter().map(|(role, token)| (role, token.and_then(id)));
     let ends = [(Role::Start, template.before.first()), (Role::End, template.after.last())];
     let is_special = |token: &&&str| tokenizer.get_added_vocabulary().is_special_token(token);
-    let spelt = SPELLINGS
+    let common = COMMON_TOKENS
         .map(|(role, all)| (role, all.iter().find(is_special).and_then(|token| id(token))));
-    let all = named.chain(ends.map(|(role, id)| (role, id.copied()))).chain(spelt);
+    let all = named.chain(ends.map(|(role, id)| (role, id.copied()))).chain(common);
     // Reversed, because the last entry for a key wins when collecting into a map.
     all.rev().filter_map(|(role, id)| Some((role, id?))).collect()
 }

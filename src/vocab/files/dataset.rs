@@ -7,14 +7,14 @@ use shardc_reader::{Dataset, Shard, Vocab};
 
 use crate::cells::GROUP_VALUES;
 use crate::options::Lender;
-use crate::tokenize::Subwords;
-use crate::vocab::tree::{Listed, Paths};
+use crate::tokenize::SubwordTokenizer;
+use crate::vocab::tree::{ListedPaths, TreePaths};
 use crate::vocab::{Imported, Tables, TermList, Vectors};
 use crate::{Options, Result};
 
 pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Imported> {
     let dataset = Dataset::open(path)?;
-    dataset.manifest().check_bytes(path)?;
+    dataset.manifest().verify_checksum(path)?;
     let mut tables = Tables::new();
     for name in dataset.table_names() {
         let specials = dataset.manifest().tables[name].specials.clone();
@@ -22,9 +22,11 @@ pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Impor
         tables.insert(name.into(), list.with_specials(specials));
     }
     if let Some(words) = tables.get_mut(VOCAB) {
-        words.tokenizer = Subwords::of(&dataset, given.parse_specials)?.map(Into::into);
+        words.tokenizer =
+            SubwordTokenizer::from_dataset(&dataset, given.parse_specials)?.map(Into::into);
     }
-    let (options, columns) = (Options::of(&dataset)?, dataset.manifest().columns.clone());
+    let (options, columns) =
+        (Options::from_manifest(&dataset)?, dataset.manifest().columns.clone());
     let lender = Lender { options, has_roles: true, has_counts: true, ..Lender::default() };
     Ok(Imported { tables, lender: Some(lender), columns, ..Imported::default() })
 }
@@ -39,7 +41,7 @@ pub(super) fn checked_table<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a 
 }
 
 fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
-    let (mut list, mut steps) = (TermList::default(), Listed::default());
+    let (mut list, mut steps) = (TermList::default(), ListedPaths::default());
     for id in table.ids() {
         let term = table.term(id)?.as_bytes();
         list.push(term, table.count(id)?);
@@ -50,7 +52,7 @@ fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
             list.categories.get_or_insert_default().insert(term.into(), category.into());
         }
     }
-    list.tree = table.has_tree().then_some(Paths::Listed(steps));
+    list.tree = table.has_tree().then_some(TreePaths::Listed(steps));
     if let Some(width) = table.vector_size() {
         list.vectors = Some(copy_vectors(table, Vectors::new(width, scratch)?)?.into());
     }
@@ -59,7 +61,7 @@ fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
 
 /// Copies a table's vectors, without the zero vectors of specials that were appended to it.
 fn copy_vectors(table: &Vocab, mut vectors: Vectors) -> Result<Vectors> {
-    let (end, mut numbers) = (table.own_vectors()?, Vec::new());
+    let (end, mut numbers) = (table.len_without_added_specials()?, Vec::new());
     for id in 0..end {
         numbers.extend_from_slice(table.vector(id)?);
         if numbers.len() >= GROUP_VALUES || id + 1 == end {

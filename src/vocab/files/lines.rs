@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use crate::input::is_ascii_space;
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 use crate::vocab::TermList;
 use crate::{Error, Result};
 
@@ -39,24 +39,24 @@ impl<'a> Lines<'a> {
             if line.is_empty() {
                 let cause = "the line is blank, so the ids after it are in doubt. Delete it, or put \
                              a word there to keep its id";
-                return Err(self.fault(number, cause.into()));
+                return Err(self.error(number, cause.into()));
             }
-            let (term, count) = parse(line).map_err(|cause| self.fault(number, cause))?;
+            let (term, count) = parse(line).map_err(|cause| self.error(number, cause))?;
             list.push(term.as_ref().as_bytes(), count);
         }
         let mut first_lines = HashMap::with_capacity(list.len());
         for (number, (term, _)) in list.iter().enumerate() {
             if let Some(first) = first_lines.insert(term, number) {
-                let (term, first) = (quoted(term), first + 1);
+                let (term, first) = (quote_excerpt(term), first + 1);
                 let cause = format!("{term} is on line {first} too, and can have only one id");
-                return Err(self.fault(number, cause + ". Rename one of them, or delete it"));
+                return Err(self.error(number, cause + ". Rename one of them, or delete it"));
             }
         }
         Ok(list)
     }
 
     /// Makes an error for the line `number`, which counts from 0.
-    pub fn fault(&self, number: usize, message: String) -> Error {
+    pub fn error(&self, number: usize, message: String) -> Error {
         Error::Input {
             file: self.path.display().to_string(),
             line: Some(number as u64 + 1),

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use shardc_reader::format::manifest::{self, VOCAB};
 
 use super::Imported;
-use crate::input::{Loading, read_text, split_member};
+use crate::input::{LoadProgress, read_text, split_member};
 use crate::options::Lender;
 use crate::{Error, Options, Result};
 use lines::Lines;
@@ -26,12 +26,13 @@ pub use save::{VocabFormat, save_vocab};
 pub(super) use syntaxnet::digits_note;
 
 /// Returns every path that [`import`] may look at, whether or not it exists.
-pub(crate) fn files(options: &Options) -> Vec<PathBuf> {
+pub(crate) fn import_paths(options: &Options) -> Vec<PathBuf> {
     let named = [options.vocab.as_deref(), options.embeddings.as_deref(), options.tokenizer_file()];
     let mut files = Vec::from_iter(named.iter().flatten().map(|path| split_member(path).0.into()));
     files.extend(options.tokenizer_file().into_iter().flat_map(tokenizer::files));
     if let Some(path) = &options.vocab {
-        files.extend([paddle::PATHS, paddle::CODES].map(|suffix| paddle::beside(path, suffix)));
+        files
+            .extend([paddle::PATHS, paddle::CODES].map(|suffix| paddle::with_suffix(path, suffix)));
         files.extend(syntaxnet::files(path).chain([path.join(manifest::FILE_NAME)]));
     }
     files
@@ -44,27 +45,27 @@ pub(crate) fn import(
     options: &Options,
     input: Option<&Path>,
     scratch: &Path,
-    loading: &dyn Loading,
+    loading: &dyn LoadProgress,
 ) -> Result<Imported> {
     let lent = match (input, &options.vocab) {
         (Some(path), None) => dataset::read(path, options, scratch)?,
-        _ => named(options, scratch, loading)?,
+        _ => import_named(options, scratch, loading)?,
     };
     match options.tokenizer_file() {
         Some(path) if lent.tables.contains_key(VOCAB) => {
             tokenizer::check_same(&lent, path, options).map(|()| lent)
         }
         Some(path) => {
-            let mut own = tokenizer::read(path, options)?;
-            own.tables.extend(lent.tables);
-            Ok(Imported { columns: lent.columns, ..own })
+            let mut from_tokenizer = tokenizer::read(path, options)?;
+            from_tokenizer.tables.extend(lent.tables);
+            Ok(Imported { columns: lent.columns, ..from_tokenizer })
         }
         None => Ok(lent),
     }
 }
 
 /// Imports the file or folder of `--vocab` or `--embeddings`, and detects its format.
-fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imported> {
+fn import_named(options: &Options, scratch: &Path, loading: &dyn LoadProgress) -> Result<Imported> {
     let path = match (&options.vocab, &options.embeddings) {
         (Some(path), _) => path,
         (_, Some(path)) => return embeddings::read(path, options, scratch, loading),
@@ -101,5 +102,5 @@ fn named(options: &Options, scratch: &Path, loading: &dyn Loading) -> Result<Imp
     let file = Lines::new(path, &text)?;
     let is_paddle = paddle::is_dictionary(&file);
     let words = if is_paddle { paddle::read(&file, options)? } else { word_list::read(&file)? };
-    Ok(Imported { is_paddle, ..Imported::of_words(words, Lender::default()) })
+    Ok(Imported { is_paddle, ..Imported::from_words(words, Lender::default()) })
 }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use super::lines::Lines;
 use crate::input::{is_ascii_space, read_text};
-use crate::printing::{quoted, shell_quoted};
+use crate::printing::{quote_excerpt, shell_quoted};
 use crate::tokenize::is_python2_space;
 use crate::vocab::TermList;
-use crate::vocab::tree::{Listed, Paths};
+use crate::vocab::tree::{ListedPaths, TreePaths};
 use crate::{Error, Options, Result};
 
 pub(super) const PATHS: &str = "_ptable";
@@ -24,7 +24,7 @@ pub(super) const WIDTH: usize = 40;
 /// gets a placeholder.
 const WORDS_BY_ID: &str = r#"{w[$2+0]=$1; if ($2+0>n) n=$2+0} END {for (i=0; i<=n; i++) print (i in w) ? w[i] : "<unused" i ">"}"#;
 
-pub(super) fn beside(dict: &Path, suffix: &str) -> PathBuf {
+pub(super) fn with_suffix(dict: &Path, suffix: &str) -> PathBuf {
     let mut path = dict.as_os_str().to_owned();
     path.push(suffix);
     path.into()
@@ -35,7 +35,7 @@ fn fields(line: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Parses a line's word and count. Paddle ignores any further fields.
-pub(super) fn entry(line: &str) -> Option<(&str, u64)> {
+pub(super) fn parse_entry(line: &str) -> Option<(&str, u64)> {
     let mut fields = fields(line);
     let (word, count) = (fields.next()?, fields.next()?.parse::<i64>().ok()?);
     Some((word, count.try_into().ok()?))
@@ -45,7 +45,7 @@ pub(super) fn entry(line: &str) -> Option<(&str, u64)> {
 /// corrupt dictionary is rejected, not read as a word list.
 pub(super) fn is_dictionary(file: &Lines) -> bool {
     let lines = || file.lines.iter().filter(|line| !line.is_empty());
-    2 * lines().filter(|line| entry(line).is_some()).count() >= lines().count()
+    2 * lines().filter(|line| parse_entry(line).is_some()).count() >= lines().count()
 }
 
 /// Returns whether Paddle's reader would read `term` back unchanged.
@@ -55,15 +55,15 @@ pub(super) fn can_hold(term: &str) -> bool {
 
 pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
     let mut list = dict.entries(|line| {
-        entry(line).ok_or_else(|| {
+        parse_entry(line).ok_or_else(|| {
             format!(
                 "{} is not a word and its count, as the other lines of this dictionary are. Mend it",
-                quoted(line)
+                quote_excerpt(line)
             )
         })
     })?;
-    refuse_others(dict.path, &list)?;
-    let [paths, codes] = [PATHS, CODES].map(|suffix| beside(dict.path, suffix));
+    reject_lookalikes(dict.path, &list)?;
+    let [paths, codes] = [PATHS, CODES].map(|suffix| with_suffix(dict.path, suffix));
     match [&paths, &codes].map(|path| path.symlink_metadata().is_ok()) {
         [false, false] => {}
         [true, true] => list.tree = Some(read_tree(dict, &list, [&paths, &codes], options)?),
@@ -81,7 +81,7 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
 
 /// Rejects a file of words with their ids, paths or codes. It would parse as a dictionary, and give
 /// the wrong ids.
-fn refuse_others(path: &Path, list: &TermList) -> Result<()> {
+fn reject_lookalikes(path: &Path, list: &TermList) -> Result<()> {
     let mut numbers: Vec<u64> = list.iter().map(|(_, count)| count).collect();
     let is_ranked = numbers.is_sorted_by(|a, b| a >= b);
     let rises = numbers.is_sorted_by(|a, b| a < b);
@@ -108,15 +108,20 @@ fn refuse_others(path: &Path, list: &TermList) -> Result<()> {
 
 /// Reads the path and code files, and joins them to the dictionary by word: each may have its own
 /// order.
-fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options) -> Result<Paths> {
+fn read_tree(
+    dict: &Lines,
+    list: &TermList,
+    files: [&Path; 2],
+    options: &Options,
+) -> Result<TreePaths> {
     let ids: HashMap<&[u8], usize> = list.iter().map(|(term, _)| term).zip(0..).collect();
     let texts = [read_text(files[0], options)?, read_text(files[1], options)?];
     let (paths, codes) = (Lines::new(files[0], &texts[0])?, Lines::new(files[1], &texts[1])?);
-    let mut steps = Listed::default();
+    let mut steps = ListedPaths::default();
     let lines = lines_by_id(dict, &ids, &paths)?.into_iter().zip(lines_by_id(dict, &ids, &codes)?);
     for (path_line, code_line) in lines {
-        let path = numbers(&paths, path_line, i32::MAX, "a node's number")?;
-        let code = numbers(&codes, code_line, 1, "0 or 1")?;
+        let path = parse_steps(&paths, path_line, i32::MAX, "a node's number")?;
+        let code = parse_steps(&codes, code_line, 1, "0 or 1")?;
         if path.len() != code.len() {
             let message = format!(
                 "the code has {} steps, and the path on line {} of {} has {}. Use files that were \
@@ -126,11 +131,11 @@ fn read_tree(dict: &Lines, list: &TermList, files: [&Path; 2], options: &Options
                 paths.path.display(),
                 path.len()
             );
-            return Err(codes.fault(code_line, message));
+            return Err(codes.error(code_line, message));
         }
         steps.push(&path, &code.iter().map(|&branch| branch as i8).collect::<Vec<_>>());
     }
-    Ok(Paths::Listed(steps))
+    Ok(TreePaths::Listed(steps))
 }
 
 /// Returns the index of each id's line in `file`.
@@ -144,25 +149,25 @@ fn lines_by_id(dict: &Lines, ids: &HashMap<&[u8], usize>, file: &Lines) -> Resul
             Some(Some(first)) => format!("is on line {} too", first + 1),
             None => format!("is not in {}", dict.path.display()),
         };
-        return Err(file.fault(number, format!("{} {cause}. {REMEDY}", quoted(word))));
+        return Err(file.error(number, format!("{} {cause}. {REMEDY}", quote_excerpt(word))));
     }
     let missing = |id: usize| {
-        let word = quoted(fields(dict.lines[id]).next().unwrap_or_default());
-        dict.fault(id, format!("{word} has no line in {}. {REMEDY}", file.path.display()))
+        let word = quote_excerpt(fields(dict.lines[id]).next().unwrap_or_default());
+        dict.error(id, format!("{word} has no line in {}. {REMEDY}", file.path.display()))
     };
     lines.iter().enumerate().map(|(id, line)| line.ok_or_else(|| missing(id))).collect()
 }
 
 /// Parses the numbers after a line's word, without the `-1` padding.
-fn numbers(file: &Lines, line: usize, greatest: i32, expected: &str) -> Result<Vec<i32>> {
+fn parse_steps(file: &Lines, line: usize, greatest: i32, expected: &str) -> Result<Vec<i32>> {
     let mut fields: Vec<_> = fields(file.lines[line]).skip(1).collect();
     fields.truncate(fields.iter().rposition(|&field| field != "-1").map_or(0, |last| last + 1));
     let number = |(step, field): (usize, &&str)| {
         field.parse().ok().filter(|number| (0..=greatest).contains(number)).ok_or_else(|| {
-            let (step, field) = (step + 1, quoted(field));
+            let (step, field) = (step + 1, quote_excerpt(field));
             let message =
                 format!("step {step} is {field}, not {expected}; -1 may only pad the end");
-            file.fault(line, message + ". Mend it, or write the files again")
+            file.error(line, message + ". Mend it, or write the files again")
         })
     };
     fields.iter().enumerate().map(number).collect()

@@ -11,7 +11,7 @@ use super::saver::{Saver, is_stream};
 use super::{paddle, syntaxnet, word_list};
 use crate::options::SPECIALS;
 use crate::paths::refuse_url;
-use crate::printing::{quoted, shell_quoted};
+use crate::printing::{quote_excerpt, shell_quoted};
 use crate::tokenize::is_python2_space;
 use crate::{Error, Result};
 
@@ -60,10 +60,10 @@ pub(crate) fn save(
     let vocab = checked_table(dataset, VOCAB)?;
     refuse_url(path)?;
     let mut saver = Saver::new(dataset, may_replace);
-    let mut words = Words { saver: &mut saver, vocab };
+    let mut words = WordFileWriter { saver: &mut saver, vocab };
     let note = match format {
-        VocabFormat::Text => words.text(path)?,
-        VocabFormat::Paddle => words.paddle(path)?,
+        VocabFormat::Text => words.write_text(path)?,
+        VocabFormat::Paddle => words.write_paddle(path)?,
         VocabFormat::Syntaxnet => syntaxnet::write(&mut saver, vocab, path)?,
     };
     saver.finish()?;
@@ -85,15 +85,15 @@ fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
 }
 
 /// Writes files with a line for each word.
-struct Words<'a, 'b> {
+struct WordFileWriter<'a, 'b> {
     saver: &'a mut Saver<'b>,
     vocab: &'a Vocab,
 }
 
-impl Words<'_, '_> {
-    fn text(&mut self, path: &Path) -> Result<Option<String>> {
+impl WordFileWriter<'_, '_> {
+    fn write_text(&mut self, path: &Path) -> Result<Option<String>> {
         let mut escaped = 0;
-        self.file(path, |out, _, term| {
+        self.write_file(path, |out, _, term| {
             escaped += usize::from(word_list::write(out, term)?);
             Ok(())
         })?;
@@ -102,14 +102,14 @@ impl Words<'_, '_> {
         }))
     }
 
-    fn paddle(&mut self, path: &Path) -> Result<Option<String>> {
+    fn write_paddle(&mut self, path: &Path) -> Result<Option<String>> {
         let vocab = self.vocab;
         for id in vocab.ids() {
             let term = vocab.term(id)?;
             if !paddle::can_hold(term) {
                 let splits = term.contains(is_python2_space);
                 let other = if splits { ", or compile with --tokenizer python2" } else { "" };
-                let term = quoted(term);
+                let term = quote_excerpt(term);
                 let message = format!(
                     "the term {term} (id {id}) would not be read back as it is. Use --format text{other}"
                 );
@@ -118,7 +118,7 @@ impl Words<'_, '_> {
         }
         let depth = if vocab.has_tree() { vocab.depth()? } else { 0 };
         let [paths, codes] =
-            [paddle::PATHS, paddle::CODES].map(|suffix| paddle::beside(path, suffix));
+            [paddle::PATHS, paddle::CODES].map(|suffix| paddle::with_suffix(path, suffix));
         if let Some(stale) = [&paths, &codes].into_iter().find(|p| !vocab.has_tree() && p.exists())
         {
             let message = "it would be taken for the tree of this vocabulary, which has none. Delete \
@@ -129,18 +129,18 @@ impl Words<'_, '_> {
             return Err(Error::output(path, "this format is several files. Give -o a file's name"));
         }
         let other = io::Error::other;
-        self.file(path, |out, id, term| {
+        self.write_file(path, |out, id, term| {
             writeln!(out, "{term} {}", vocab.count(id).map_err(other)?)
         })?;
-        self.file(&paddle::beside(path, paddle::IDS), |out, id, term| {
+        self.write_file(&paddle::with_suffix(path, paddle::IDS), |out, id, term| {
             writeln!(out, "{term} {id}")
         })?;
         if vocab.has_tree() {
             let width = depth.max(paddle::WIDTH);
-            self.file(&paths, |out, id, term| {
+            self.write_file(&paths, |out, id, term| {
                 paddle::write_steps(out, term, vocab.path(id).map_err(other)?, width)
             })?;
-            self.file(&codes, |out, id, term| {
+            self.write_file(&codes, |out, id, term| {
                 paddle::write_steps(out, term, vocab.code(id).map_err(other)?, width)
             })?;
         }
@@ -153,13 +153,13 @@ impl Words<'_, '_> {
     }
 
     /// Writes a file by calling `line` with each id and its term.
-    fn file(
+    fn write_file(
         &mut self,
         given: &Path,
         mut line: impl FnMut(&mut dyn Write, i32, &str) -> io::Result<()>,
     ) -> Result<()> {
         let vocab = self.vocab;
-        self.saver.file(given, |out| {
+        self.saver.write_file(given, |out| {
             vocab.ids().try_for_each(|id| line(out, id, vocab.term(id).map_err(io::Error::other)?))
         })
     }

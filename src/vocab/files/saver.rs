@@ -26,22 +26,22 @@ impl<'a> Saver<'a> {
         Self { dataset, may_replace, written: Vec::new() }
     }
 
-    pub fn file(
+    pub fn write_file(
         &mut self,
         given: &Path,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
         let write = |file: &File| {
             let mut out = BufWriter::new(file);
-            fill(&mut out).and_then(|()| out.flush()).cannot("write", given)
+            fill(&mut out).and_then(|()| out.flush()).io_context("write", given)
         };
         if given.is_dir() {
             return Err(Error::output(given, "it is a folder. Give -o a file's name"));
         } else if is_stream(given) {
-            return write(&open_stream(given).cannot("write", given)?);
+            return write(&open_stream(given).io_context("write", given)?);
         }
-        let path = resolve(given).cannot("write", given)?;
-        if path.starts_with(resolve(self.dataset.path()).cannot("read", self.dataset.path())?) {
+        let path = resolve(given).io_context("write", given)?;
+        if path.starts_with(resolve(self.dataset.path()).io_context("read", self.dataset.path())?) {
             return Err(Error::output(given, "it lies in the dataset. Choose another -o"));
         }
         let old = path.metadata().ok();
@@ -52,24 +52,24 @@ impl<'a> Saver<'a> {
             ));
         }
         let folder = path.parent().unwrap_or(&path);
-        fs::create_dir_all(folder).cannot("create", folder)?;
+        fs::create_dir_all(folder).io_context("create", folder)?;
         let mut builder = tempfile::Builder::new();
         builder.prefix(".shardc-").permissions(Permissions::from_mode(0o666));
-        let file = builder.tempfile_in(folder).cannot("write", given)?;
+        let file = builder.tempfile_in(folder).io_context("write", given)?;
         if let Some(old) = old {
             // Not every user may set a file's group.
             _ = std::os::unix::fs::fchown(file.as_file(), None, Some(old.gid()));
-            file.as_file().set_permissions(old.permissions()).cannot("write", given)?;
+            file.as_file().set_permissions(old.permissions()).io_context("write", given)?;
         }
         write(file.as_file())?;
-        file.as_file().sync_all().cannot("write", given)?;
+        file.as_file().sync_all().io_context("write", given)?;
         self.written.push((file, path));
         Ok(())
     }
 
     pub fn finish(self) -> Result<()> {
         let persist =
-            |(file, path): (NamedTempFile, PathBuf)| file.persist(&path).cannot("write", &path);
+            |(file, path): (NamedTempFile, PathBuf)| file.persist(&path).io_context("write", &path);
         self.written.into_iter().map(persist).try_for_each(|result| result.map(drop))
     }
 }

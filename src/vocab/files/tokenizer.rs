@@ -5,23 +5,23 @@ use std::path::{Path, PathBuf};
 use shardc_reader::format::manifest::VOCAB;
 
 use super::tokenizer_config;
-use crate::input::{read_one, text_of};
+use crate::input::{decode_text, read_one};
 use crate::options::Lender;
-use crate::tokenize::Subwords;
+use crate::tokenize::SubwordTokenizer;
 use crate::vocab::{Imported, TermList};
 use crate::{Error, Options, Result};
 
 const FILE_NAME: &str = "tokenizer.json";
 
 /// Returns the paths of the tokenizer.json in a model's folder and in a dataset's.
-fn places(folder: &Path) -> [PathBuf; 2] {
+fn candidates(folder: &Path) -> [PathBuf; 2] {
     [folder.join(FILE_NAME), folder.join("tables").join(FILE_NAME)]
 }
 
 /// Returns every path that [`read`] may look at, other than `path` itself.
 pub(super) fn files(path: &Path) -> impl Iterator<Item = PathBuf> {
     let beside = model_folder(path).unwrap_or(path);
-    places(path).into_iter().chain(tokenizer_config::files(beside))
+    candidates(path).into_iter().chain(tokenizer_config::files(beside))
 }
 
 /// Returns the folder with the model's other files, if `file` is named tokenizer.json.
@@ -31,7 +31,7 @@ fn model_folder(file: &Path) -> Option<&Path> {
 
 /// Imports the tokenizer at `path`, which is a tokenizer.json or a folder that has one.
 pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
-    let within = places(path);
+    let within = candidates(path);
     let path = within.iter().find(|file| file.is_file()).map_or(path, |file| file);
     let fail = |cause: &str| {
         let message = format!(
@@ -45,15 +45,16 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     } else if !path.exists() && !path.to_string_lossy().contains("::") {
         return Err(fail("there is no such file"));
     }
-    let (origin, bytes) = read_one(path, None, |file| file.whole())?;
+    let (origin, bytes) = read_one(path, None, |file| file.read_all())?;
     // The dataset stores the file's exact bytes, if `tokenizers` can read them as they are.
     let json = match str::from_utf8(&bytes) {
         Ok(json) if json.starts_with('{') => json.into(),
-        _ => text_of(&origin, &bytes, options)?,
+        _ => decode_text(&origin, &bytes, options)?,
     };
     let unusable =
         |cause: String| fail(&format!("it is no tokenizer that shardc can run: {cause}"));
-    let subwords = Subwords::new(json, options.parse_specials == Some(true)).map_err(unusable)?;
+    let subwords =
+        SubwordTokenizer::new(json, options.parse_specials == Some(true)).map_err(unusable)?;
     let mut roles = subwords.roles.clone();
     if let Some(folder) = model_folder(path) {
         tokenizer_config::apply(folder, &subwords, options, &mut roles)?;
@@ -61,7 +62,7 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     let mut words = TermList::default().with_specials(roles);
     subwords.terms().map_err(unusable)?.iter().for_each(|term| words.push(term.as_bytes(), 0));
     (words.lacks_counts, words.tokenizer) = (true, Some(subwords.into()));
-    Ok(Imported::with_own_spellings(words, Lender { has_roles: true, ..Lender::default() }))
+    Ok(Imported::from_words_as_is(words, Lender { has_roles: true, ..Lender::default() }))
 }
 
 /// Refuses a `--vocab` that was not made by the tokenizer at `path`.

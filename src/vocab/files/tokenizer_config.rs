@@ -8,8 +8,8 @@ use serde_json::Value;
 use shardc_reader::Role;
 
 use crate::input::read_text;
-use crate::printing::quoted;
-use crate::tokenize::Subwords;
+use crate::printing::quote_excerpt;
+use crate::tokenize::SubwordTokenizer;
 use crate::{Error, Options, Result};
 
 const KEYS: [(Role, &str); 4] = [
@@ -28,7 +28,7 @@ pub(super) fn files(folder: &Path) -> [PathBuf; 2] {
 /// Overrides `roles`, which come from `tokenizer` alone, with what the files in `folder` say.
 pub(super) fn apply(
     folder: &Path,
-    tokenizer: &Subwords,
+    tokenizer: &SubwordTokenizer,
     options: &Options,
     roles: &mut BTreeMap<Role, i32>,
 ) -> Result<()> {
@@ -63,7 +63,7 @@ pub(super) fn apply(
             let message = format!(
                 "its {key} is {}, which the tokenizer.json beside it lacks. Give that role to another \
                  token with --special {role}=TOKEN, or to none with --special {role}=",
-                quoted(&token)
+                quote_excerpt(&token)
             );
             Error::input(path.display(), message)
         })?;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::lines::{Lines, trim};
 use super::paddle;
 use crate::Result;
-use crate::printing::is_active;
+use crate::printing::is_terminal_control;
 use crate::vocab::TermList;
 
 /// The prefix of a line whose term is a JSON string. It contains a space, so no token of a text
@@ -29,12 +29,12 @@ pub(super) fn read(file: &Lines) -> Result<TermList> {
 
 /// Writes a term's line. Returns whether it had to be escaped.
 pub(super) fn write(out: &mut dyn Write, term: &str) -> io::Result<bool> {
-    let is_hidden = |c| is_active(c) || c == '\u{feff}';
+    let is_hidden = |c| is_terminal_control(c) || c == '\u{feff}';
     let is_plain = trim(term) == term
         && !term.is_empty()
         && !term.contains(is_hidden)
         && !term.starts_with(ESCAPED)
-        && paddle::entry(term).is_none();
+        && paddle::parse_entry(term).is_none();
     if is_plain {
         return writeln!(out, "{term}").map(|()| false);
     }

@@ -11,7 +11,7 @@ mod rank;
 mod scroll;
 mod sift;
 
-pub(crate) use pile::{Parcel, Pile, PileWriter, Share, shares};
+pub(crate) use pile::{Parcel, Pile, PileWriter, Share, partition_ranges};
 pub(crate) use rank::{Ranking, rank};
 pub(super) use scroll::Scroll;
 pub(crate) use sift::{Sifted, sift};

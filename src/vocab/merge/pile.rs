@@ -14,13 +14,13 @@ use shardc_reader::format::Checksum;
 use crate::Result;
 use crate::error::IoContext;
 use crate::shelf::{absolute, spoilt};
-use crate::vocab::{Packed, Word};
+use crate::vocab::{PackedWords, Word};
 
 const PARTITIONS: usize = 4096;
 /// A header entry: the number of words before a partition, its byte offset in the file, and the
 /// checksum of the previous partition.
-type Bound = [u64; 3];
-const HEAD: usize = (PARTITIONS + 1) * size_of::<Bound>();
+type Boundary = [u64; 3];
+const HEADER_BYTES: usize = (PARTITIONS + 1) * size_of::<Boundary>();
 
 /// A handle to a file of spilled word counts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub(crate) struct Pile {
     /// The size of the packed words, without the header.
     pub bytes: u64,
     /// One more than the highest provisional id in the spill.
-    pub(super) ids: usize,
+    pub(super) id_limit: usize,
 }
 
 /// A range of hash partitions: the unit of work of the reduce step.
@@ -43,17 +43,17 @@ pub(crate) struct Parcel {
     /// The index of the spill among its table's spills.
     pub(super) pile: usize,
     pub count: u64,
-    pub(super) words: Packed,
+    pub(super) words: PackedWords,
 }
 
 pub(crate) struct PileWriter {
-    partitions: Vec<(u64, Packed)>,
-    ids: usize,
+    partitions: Vec<(u64, PackedWords)>,
+    id_limit: usize,
 }
 
 impl PileWriter {
     pub fn new() -> Self {
-        Self { partitions: vec![Default::default(); PARTITIONS], ids: 0 }
+        Self { partitions: vec![Default::default(); PARTITIONS], id_limit: 0 }
     }
 
     #[inline]
@@ -61,11 +61,11 @@ impl PileWriter {
         let (count, words) = &mut self.partitions[Checksum::of(word.bytes).0 as usize % PARTITIONS];
         words.push(word);
         *count += 1;
-        self.ids = self.ids.max(word.provisional as usize + 1);
+        self.id_limit = self.id_limit.max(word.provisional as usize + 1);
     }
 
     pub fn finish(self, path: PathBuf) -> Result<Pile> {
-        let mut bounds = vec![[0, HEAD as u64, 0]];
+        let mut bounds = vec![[0, HEADER_BYTES as u64, 0]];
         for (count, words) in &self.partitions {
             let [before, start, _] = bounds[bounds.len() - 1];
             bounds.push([before + count, start + words.0.len() as u64, Checksum::of(&words.0).0]);
@@ -76,60 +76,63 @@ impl PileWriter {
             self.partitions.iter().try_for_each(|(_, words)| file.write_all(&words.0))?;
             file.flush()
         };
-        File::create_new(&path).and_then(write).cannot("write", &path)?;
+        File::create_new(&path).and_then(write).io_context("write", &path)?;
         let [words, end, _] = bounds[PARTITIONS];
-        Ok(Pile { path, words, bytes: end - HEAD as u64, ids: self.ids })
+        Ok(Pile { path, words, bytes: end - HEADER_BYTES as u64, id_limit: self.id_limit })
     }
 }
 
 impl Pile {
     /// Reads and verifies the words in a partition range. `number` is this spill's index among its
     /// table's spills.
-    pub fn parcel(&self, number: usize, share: &Share) -> Result<Parcel> {
+    pub fn read_block(&self, number: usize, range: &Share) -> Result<Parcel> {
         let read = |file: File| {
-            let mut bounds = vec![Bound::default(); share.len() + 1];
-            let at = (share.start * size_of::<Bound>()) as u64;
+            let mut bounds = vec![Boundary::default(); range.len() + 1];
+            let at = (range.start * size_of::<Boundary>()) as u64;
             file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), at)?;
-            let ([before, start, _], [after, end, _]) = (bounds[0], bounds[share.len()]);
+            let ([before, start, _], [after, end, _]) = (bounds[0], bounds[range.len()]);
             if !bounds.is_sorted_by_key(|bound| bound[1]) || end > file.metadata()?.len() {
                 return Err(spoilt());
             }
-            let mut words = Packed(vec![0; (end - start) as usize]);
+            let mut words = PackedWords(vec![0; (end - start) as usize]);
             file.read_exact_at(&mut words.0, start)?;
-            let is_sound = |pair: &[Bound]| {
+            let is_valid = |pair: &[Boundary]| {
                 let [from, to] = [0, 1].map(|i| (pair[i][1] - start) as usize);
                 Checksum::of(&words.0[from..to]).0 == pair[1][2]
             };
-            match bounds.windows(2).all(is_sound) {
+            match bounds.windows(2).all(is_valid) {
                 true => Ok(Parcel { pile: number, count: after.saturating_sub(before), words }),
                 false => Err(spoilt()),
             }
         };
-        File::open(&self.path).and_then(read).cannot("read", &self.path)
+        File::open(&self.path).and_then(read).io_context("read", &self.path)
     }
 
-    fn bounds(&self) -> Result<Vec<Bound>> {
-        let mut bounds = vec![Bound::default(); PARTITIONS + 1];
+    fn read_header(&self) -> Result<Vec<Boundary>> {
+        let mut bounds = vec![Boundary::default(); PARTITIONS + 1];
         let read = |file: File| file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), 0);
-        File::open(&self.path).and_then(read).cannot("read", &self.path).map(|()| bounds)
+        File::open(&self.path).and_then(read).io_context("read", &self.path).map(|()| bounds)
     }
 }
 
 /// Groups the partitions into ranges that each need at most `bytes` of memory to reduce. A
 /// partition that needs more gets a range to itself.
-pub(crate) fn shares<'a>(piles: impl Iterator<Item = &'a Pile>, bytes: u64) -> Result<Vec<Share>> {
+pub(crate) fn partition_ranges<'a>(
+    piles: impl Iterator<Item = &'a Pile>,
+    bytes: u64,
+) -> Result<Vec<Share>> {
     // Prefix sums of the memory that the partitions need.
     let mut sizes = vec![0; PARTITIONS + 1];
     for pile in piles {
-        for (size, [words, end, _]) in sizes.iter_mut().zip(pile.bounds()?) {
+        for (size, [words, end, _]) in sizes.iter_mut().zip(pile.read_header()?) {
             *size += words * crate::vocab::WORD_BYTES as u64 + 2 * end;
         }
     }
-    let (mut shares, mut start) = (Vec::new(), 0);
+    let (mut partition_ranges, mut start) = (Vec::new(), 0);
     while start < PARTITIONS {
         let fitting = sizes[start + 1..].partition_point(|&size| size <= sizes[start] + bytes);
-        shares.push(start..start + fitting.max(1));
+        partition_ranges.push(start..start + fitting.max(1));
         start += fitting.max(1);
     }
-    Ok(shares)
+    Ok(partition_ranges)
 }

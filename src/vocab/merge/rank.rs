@@ -13,13 +13,13 @@ use super::scroll::ScrollWriter;
 use super::sift::Links;
 use super::{Pile, Sifted};
 use crate::shelf::{Items, Place, Shelf, absolute};
-use crate::vocab::cut::{self, Placed, Rest, id_at, sort_key};
-use crate::vocab::vocabulary::Words;
-use crate::vocab::{Cut, Packed, Recoder, Vocabulary, Word, id_of_others};
+use crate::vocab::cut::{self, LeftoverCounts, PlacedSpecials, id_of_rank, sort_key};
+use crate::vocab::vocabulary::KeptWords;
+use crate::vocab::{Cut, PackedWords, Recoder, Vocabulary, Word, id_for_unknown_words};
 use crate::{Error, Result};
 
 /// The number of ranks that are buffered for each partition range before they are written.
-const RANKS: usize = 4096;
+const RANKS_PER_PAGE: usize = 4096;
 /// Ids are int32, and the specials need some.
 const MAX_WORDS: usize = 2_000_000_000;
 
@@ -30,17 +30,17 @@ pub(crate) struct Ranking {
     shelf: PathBuf,
     /// For each partition range: the position of its [`Links`], and the offsets in the log of the
     /// pages with its kept words' ranks.
-    shares: Vec<(Place, Vec<u64>)>,
+    ranges: Vec<(Place, Vec<u64>)>,
     /// For each special, the number of ordinary words before it.
-    places: Vec<usize>,
+    positions: Vec<usize>,
     specials: Vec<i32>,
-    others: i32,
+    unknown_id: i32,
 }
 
 /// The current word of one sorted run during the merge.
-struct Head {
-    share: usize,
-    page: Packed,
+struct RunCursor {
+    range: usize,
+    page: PackedWords,
     /// The word's [`sort_key`].
     key: u128,
     count: u64,
@@ -49,13 +49,13 @@ struct Head {
     next: usize,
 }
 
-impl Head {
+impl RunCursor {
     fn word(&self) -> Word<'_> {
         Word { bytes: &self.term, count: self.count, provisional: 0 }
     }
 
     /// Moves to the next word. Returns false at the end of the run.
-    fn advance(&mut self, pages: &mut impl Iterator<Item = Result<Packed>>) -> Result<bool> {
+    fn advance(&mut self, pages: &mut impl Iterator<Item = Result<PackedWords>>) -> Result<bool> {
         loop {
             if let Some((word, next)) = self.page.word_at(self.next) {
                 (self.key, self.count, self.next) = (sort_key(&word), word.count, next);
@@ -69,114 +69,124 @@ impl Head {
 }
 
 /// Reversed, so that a max-heap yields the words in vocabulary order.
-impl Ord for Head {
+impl Ord for RunCursor {
     fn cmp(&self, other: &Self) -> Ordering {
         other
             .key
             .cmp(&self.key)
-            .then_with(|| cut::rank(&other.word()).cmp(&cut::rank(&self.word())))
+            .then_with(|| cut::order_key(&other.word()).cmp(&cut::order_key(&self.word())))
     }
 }
 
-impl PartialOrd for Head {
+impl PartialOrd for RunCursor {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Head {
+impl PartialEq for RunCursor {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Head {}
+impl Eq for RunCursor {}
 
 /// Merges the reduced runs of all partition ranges into a vocabulary, which is written to the log.
 /// `rows` is the number of rows counted. `check` is polled often, and cancels the work by failing.
 pub(crate) fn rank(
-    cut: &Cut,
+    pruning: &Cut,
     sifted: &[Sifted],
     rows: u64,
     shelf: &Shelf,
     check: impl Fn() -> Result<()>,
 ) -> Result<(Vocabulary, Ranking)> {
-    if sifted.iter().map(|share| share.kept.words).sum::<usize>().min(cut.max_words) > MAX_WORDS {
+    if sifted.iter().map(|range| range.kept.words).sum::<usize>().min(pruning.max_words) > MAX_WORDS
+    {
         return Err(Error::corpus(
             "the vocabulary has over 2 billion words, which is the limit. Raise --min-count",
         ));
     }
-    let (mut rest, mut heads) = (Rest::default(), BinaryHeap::new());
-    let mut pages = Vec::from_iter(sifted.iter().map(|share| share.kept.pages()));
-    for (share, pages) in pages.iter_mut().enumerate() {
-        rest.merge(&sifted[share].rest);
+    let (mut leftover, mut heads) = (LeftoverCounts::default(), BinaryHeap::new());
+    let mut pages = Vec::from_iter(sifted.iter().map(|range| range.kept.pages()));
+    for (range, pages) in pages.iter_mut().enumerate() {
+        leftover.merge(&sifted[range].leftover);
         let (page, key, count, term, next) = Default::default();
-        let mut head = Box::new(Head { share, page, key, count, term, next });
+        let mut head = Box::new(RunCursor { range, page, key, count, term, next });
         if head.advance(pages)? {
             heads.push(head);
         }
     }
 
     let mut words = ScrollWriter::new(shelf);
-    let mut shares = Vec::from_iter(sifted.iter().map(|share| (share.links.clone(), Vec::new())));
+    let mut ranges = Vec::from_iter(sifted.iter().map(|range| (range.links.clone(), Vec::new())));
     let mut ranks = vec![Vec::<u32>::new(); sifted.len()];
-    let mut put = |share: usize, ranks: &mut Vec<u32>| {
-        shares[share].1.push(shelf.put(bytemuck::cast_slice(ranks))?);
+    let mut put = |range: usize, ranks: &mut Vec<u32>| {
+        ranges[range].1.push(shelf.append_bytes(bytemuck::cast_slice(ranks))?);
         ranks.clear();
         check()
     };
     while let Some(mut head) = heads.peek_mut() {
-        let share = head.share;
-        if words.words() < cut.max_words {
-            ranks[share].push(words.words() as u32);
+        let range = head.range;
+        if words.words() < pruning.max_words {
+            ranks[range].push(words.words() as u32);
             words.push(head.word())?;
         } else {
-            rest.tokens += head.count;
+            leftover.pruned_tokens += head.count;
         }
-        if ranks[share].len() == RANKS {
-            put(share, &mut ranks[share])?;
+        if ranks[range].len() == RANKS_PER_PAGE {
+            put(range, &mut ranks[range])?;
         }
-        if !head.advance(&mut pages[share])? {
+        if !head.advance(&mut pages[range])? {
             PeekMut::pop(head);
         }
     }
-    ranks.iter_mut().enumerate().try_for_each(|(share, ranks)| put(share, ranks))?;
+    ranks.iter_mut().enumerate().try_for_each(|(range, ranks)| put(range, ranks))?;
 
     let words = words.finish()?;
     let words_before = |marker: &Word| {
         let mut before = 0;
         for page in words.pages() {
             let page = page?;
-            match page.iter().position(|word| cut::rank(&word) > cut::rank(marker)) {
+            match page.iter().position(|word| cut::order_key(&word) > cut::order_key(marker)) {
                 Some(more) => return Ok(before + more),
                 None => before += page.iter().count(),
             }
         }
         Ok(before)
     };
-    let Placed { list, places, ids } = cut.place(&rest, words.words, rows, words_before)?;
-    let (shelf, others) = (shelf.path().into(), id_of_others(&list, cut.drops));
-    let ranking = Ranking { shelf, shares, places: places.clone(), specials: ids, others };
-    Ok((Vocabulary::new(Words::Shelved(words), list, places).with_tree(cut.tree)?, ranking))
+    let PlacedSpecials { list, positions, ids } =
+        pruning.place_specials(&leftover, words.words, rows, words_before)?;
+    let (shelf, unknown_id) =
+        (shelf.path().into(), id_for_unknown_words(&list, pruning.drops_unknown));
+    let ranking =
+        Ranking { shelf, ranges, positions: positions.clone(), specials: ids, unknown_id };
+    Ok((
+        Vocabulary::new(KeptWords::OnDisk(words), list, positions).with_tree(pruning.tree)?,
+        ranking,
+    ))
 }
 
 impl Ranking {
     /// Builds the recoder for one word counter, whose spills have the indices `spill_indices`.
-    pub fn recoder(&self, piles: &[Pile], own: Range<usize>) -> Result<Recoder> {
-        let ids = piles[own.clone()].iter().map(|pile| pile.ids).max().unwrap_or(0);
-        let (mut final_ids, ranks) = (vec![self.others; ids], Items::open(&self.shelf)?);
+    pub fn recoder(&self, piles: &[Pile], spill_indices: Range<usize>) -> Result<Recoder> {
+        let ids = piles[spill_indices.clone()].iter().map(|pile| pile.id_limit).max().unwrap_or(0);
+        let (mut final_ids, ranks) = (vec![self.unknown_id; ids], Items::open(&self.shelf)?);
         let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
-        for (place, pages) in &self.shares {
+        for (place, pages) in &self.ranges {
             let shelf = Items::open(&place.shelf)?;
-            let (links, mut known) = (shelf.load::<Links>(place.at)?, self.specials.clone());
+            let (links, mut known) = (shelf.load::<Links>(place.offset)?, self.specials.clone());
             for &at in pages {
-                let page = ranks.get(at)?;
-                known.extend(page.as_chunks().0.iter().map(|n| id_at(number(n), &self.places)));
+                let page = ranks.read_bytes(at)?;
+                known.extend(
+                    page.as_chunks().0.iter().map(|n| id_of_rank(number(n), &self.positions)),
+                );
             }
-            for (_, &at) in links.range(own.clone()) {
-                for [id, link] in shelf.get(at)?.as_chunks().0.as_chunks().0 {
+            for (_, &at) in links.range(spill_indices.clone()) {
+                for [id, link] in shelf.read_bytes(at)?.as_chunks().0.as_chunks().0 {
                     // Past --max-words, a word has no rank.
-                    final_ids[number(id)] = known.get(number(link)).copied().unwrap_or(self.others);
+                    final_ids[number(id)] =
+                        known.get(number(link)).copied().unwrap_or(self.unknown_id);
                 }
             }
         }

@@ -9,7 +9,7 @@ use super::Parcel;
 use super::scroll::{Scroll, ScrollWriter};
 use crate::Result;
 use crate::shelf::{Place, Shelf};
-use crate::vocab::cut::Rest;
+use crate::vocab::cut::LeftoverCounts;
 use crate::vocab::{Cut, Lexicon};
 
 /// The result of reducing one partition range.
@@ -17,7 +17,7 @@ use crate::vocab::{Cut, Lexicon};
 pub(crate) struct Sifted {
     /// The words that survive pruning, in vocabulary order.
     pub(super) kept: Scroll,
-    pub(super) rest: Rest,
+    pub(super) leftover: LeftoverCounts,
     /// The position of the range's [`Links`].
     pub(super) links: Place,
 }
@@ -30,20 +30,20 @@ pub(super) type Links = BTreeMap<usize, u64>;
 /// Reduces the shuffle blocks of one partition range, given in any order, and writes the result to
 /// the log.
 pub(crate) fn sift(
-    cut: &Cut,
+    pruning: &Cut,
     parcels: impl Iterator<Item = Result<Parcel>>,
     shelf: &Shelf,
 ) -> Result<Sifted> {
     let (mut lexicon, mut piles) = (Lexicon::single(0), Vec::new());
     for parcel in parcels {
         let Parcel { pile, words, .. } = parcel?;
-        let mut theirs = Vec::new();
-        let words = words.iter().inspect(|word| theirs.push(word.provisional));
-        let own = lexicon.absorb(words.map(|word| (word.bytes, word.count)))?;
-        piles.push((pile, theirs, own));
+        let mut spill_ids = Vec::new();
+        let words = words.iter().inspect(|word| spill_ids.push(word.provisional));
+        let local_ids = lexicon.add_counts(words.map(|word| (word.bytes, word.count)))?;
+        piles.push((pile, spill_ids, local_ids));
     }
     let census = lexicon.finish();
-    let (order, rest) = cut.kept_words(&census);
+    let (order, leftover) = pruning.kept_words(&census);
 
     let mut kept = ScrollWriter::new(shelf);
     for ids in order.chunks(256) {
@@ -51,16 +51,19 @@ pub(crate) fn sift(
         let words = Vec::from_iter(ids.iter().map(|&id| census.word(id)));
         words.into_iter().try_for_each(|word| kept.push(word))?;
     }
-    let mut numbers = vec![u32::MAX; census.absent() as usize + 1];
-    let specials = cut.special_terms().into_iter().map(|term| census.get(term).provisional);
+    let mut numbers = vec![u32::MAX; census.absent_id() as usize + 1];
+    let specials = pruning.special_terms().into_iter().map(|term| census.get(term).provisional);
     (0..).zip(specials.chain(order)).for_each(|(number, id)| numbers[id as usize] = number);
     let mut links = Links::new();
-    for (pile, theirs, own) in piles {
-        let pairs = theirs.into_iter().zip(own).map(|(id, own)| [id, numbers[own as usize]]);
+    for (pile, spill_ids, local_ids) in piles {
+        let pairs = spill_ids
+            .into_iter()
+            .zip(local_ids)
+            .map(|(id, local_ids)| [id, numbers[local_ids as usize]]);
         let pairs = Vec::from_iter(pairs.filter(|&[_, number]| number != u32::MAX));
         if !pairs.is_empty() {
-            links.insert(pile, shelf.put(bytemuck::cast_slice(&pairs))?);
+            links.insert(pile, shelf.append_bytes(bytemuck::cast_slice(&pairs))?);
         }
     }
-    Ok(Sifted { kept: kept.finish()?, rest, links: shelf.store(&links)? })
+    Ok(Sifted { kept: kept.finish()?, leftover, links: shelf.append(&links)? })
 }

@@ -15,21 +15,21 @@ impl Batch {
     ) -> Result<()> {
         let examples = picks.map(|(part, example)| (&parts[part], parts[part].rows_of(example)));
         for (_, rows) in examples.clone() {
-            super::reserve(&mut self.ends, 1)?;
-            self.ends.push(self.rows_ended() + rows.len());
+            super::reserve(&mut self.row_ends, 1)?;
+            self.row_ends.push(self.rows_so_far() + rows.len());
         }
         let rows = examples.flat_map(|(part, rows)| rows.map(move |row| (part, row)));
         let without_index = parts[0].tensors.len() - 1;
-        for (column, model) in parts[0].tensors[..without_index].iter().enumerate() {
+        for (column, first_tensor) in parts[0].tensors[..without_index].iter().enumerate() {
             let widths = parts.iter().filter_map(|part| part.tensors[column].shape().get(1));
-            let (form, pad) = match model.form {
+            let (form, pad) = match first_tensor.form {
                 Form::Padded(_, pad) => (Form::Padded(widths.fold(0, |a, &b| b.max(a)), pad), pad),
                 form => (form, 0.0),
             };
-            let (name, rows) = (model.name(), rows.clone());
-            match model.buffer {
+            let (name, rows) = (first_tensor.name(), rows.clone());
+            match first_tensor.buffer {
                 _ if form == Form::Offsets => {
-                    let mut offsets = self.with_room(self.rows_ended() + 1)?;
+                    let mut offsets = self.buffer_with_capacity(self.rows_so_far() + 1)?;
                     offsets.push(0);
                     for (i, (part, row)) in rows.enumerate() {
                         offsets.push(offsets[i] + part.span(column - 1, row).len() as i64);
@@ -44,7 +44,7 @@ impl Batch {
                 Buffer::F64(_) => self.gather(name, form, column, rows, pad)?,
                 Buffer::U8(_) => self.gather(name, form, column, rows, 0_u8)?,
             }
-            self.code_last(model.table());
+            self.set_last_table(first_tensor.table());
         }
         Ok(())
     }
@@ -58,13 +58,14 @@ impl Batch {
         pad: T,
     ) -> Result<()> {
         let width = if let Form::Padded(width, _) = form { width } else { 0 };
-        let mut values = self.with_room(super::check_size(self.rows_ended(), width)?)?;
+        let mut values =
+            self.buffer_with_capacity(super::check_size(self.rows_so_far(), width)?)?;
         for (part, row) in rows {
-            let own = &T::slice(&part.tensors[column].buffer).unwrap_or_default();
-            let own = &own[part.span(column, row)];
-            super::reserve(&mut values, own.len())?;
-            values.extend_from_slice(own);
-            values.resize(values.len() + width.saturating_sub(own.len()), pad);
+            let source = &T::slice(&part.tensors[column].buffer).unwrap_or_default();
+            let source = &source[part.span(column, row)];
+            super::reserve(&mut values, source.len())?;
+            values.extend_from_slice(source);
+            values.resize(values.len() + width.saturating_sub(source.len()), pad);
         }
         self.push(name, form, values);
         Ok(())
@@ -72,8 +73,8 @@ impl Batch {
 
     /// Returns the batch rows that belong to `example`.
     fn rows_of(&self, example: usize) -> Range<usize> {
-        match self.ends.get(example) {
-            Some(&end) => example.checked_sub(1).map_or(0, |before| self.ends[before])..end,
+        match self.row_ends.get(example) {
+            Some(&end) => example.checked_sub(1).map_or(0, |before| self.row_ends[before])..end,
             None => example..example + 1,
         }
     }

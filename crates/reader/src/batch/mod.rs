@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use crate::format::manifest::VOCAB;
 use crate::{Error, Result};
-pub(crate) use scratch::{Pick, Piece, Scratch, Segment, Window};
+pub(crate) use scratch::{BucketWindow, ExampleRun, Pick, Placement, Scratch};
 use tensor::Buffer;
 use tensor::sealed::Sealed;
 pub use tensor::{Data, Element, Form, Tensor};
@@ -30,7 +30,7 @@ const MAX_VALUES: usize = 1 << 28;
 pub struct Batch {
     tensors: Vec<Tensor>,
     /// The exclusive end row of each example. Empty if every example has exactly one row.
-    pub(crate) ends: Vec<usize>,
+    pub(crate) row_ends: Vec<usize>,
     /// Whether `i32` columns are widened to `i64`. A view may write `i64` directly to save a copy.
     pub(crate) is_wide: bool,
     /// Reusable buffers from earlier batches, indexed by element type.
@@ -104,7 +104,7 @@ impl Batch {
     }
 
     pub(crate) fn clear(&mut self) {
-        self.ends.clear();
+        self.row_ends.clear();
         for tensor in self.tensors.drain(..).rev() {
             self.spare_buffers[tensor.buffer.type_number()].push(tensor.buffer);
             self.spare_names.extend(tensor.table.into_iter().chain([tensor.name]));
@@ -113,19 +113,19 @@ impl Batch {
 
     /// Returns an empty buffer, reusing an earlier column's allocation if there is one.
     pub(crate) fn buffer<T: Element>(&mut self) -> Vec<T> {
-        let mut values = self.spare();
+        let mut values = self.take_spare_buffer();
         values.clear();
         values
     }
 
     /// Returns a buffer of `rows * width` values that may hold leftovers from an earlier batch. The
     /// caller must overwrite all of them.
-    pub(crate) fn stale<T: Element + Default>(
+    pub(crate) fn dirty_buffer<T: Element + Default>(
         &mut self,
         rows: usize,
         width: usize,
     ) -> Result<Vec<T>> {
-        let mut values = self.spare();
+        let mut values = self.take_spare_buffer();
         let len = check_size(rows, width)?;
         let more = len.saturating_sub(values.len());
         reserve(&mut values, more)?;
@@ -133,7 +133,7 @@ impl Batch {
         Ok(values)
     }
 
-    fn spare<T: Element>(&mut self) -> Vec<T> {
+    fn take_spare_buffer<T: Element>(&mut self) -> Vec<T> {
         let spare = &mut self.spare_buffers[T::into_buffer(Vec::new()).type_number()];
         spare.pop().and_then(T::from_buffer).unwrap_or_default()
     }
@@ -151,7 +151,7 @@ impl Batch {
     }
 
     /// Returns an empty buffer with capacity for `len` values.
-    pub(crate) fn with_room<T: Element>(&mut self, len: usize) -> Result<Vec<T>> {
+    pub(crate) fn buffer_with_capacity<T: Element>(&mut self, len: usize) -> Result<Vec<T>> {
         let mut values = self.buffer();
         reserve(&mut values, len)?;
         Ok(values)
@@ -169,51 +169,52 @@ impl Batch {
     }
 
     pub(crate) fn push<T: Element>(&mut self, name: &str, form: Form, values: Vec<T>) {
-        let name = self.owned(name);
+        let name = self.pooled_string(name);
         self.tensors.push(Tensor::new(name, form, values));
     }
 
     /// Records which term table the ids in the last column refer to.
-    pub(crate) fn code_last(&mut self, table: Option<&str>) {
-        let table = table.map(|table| self.owned(table));
+    pub(crate) fn set_last_table(&mut self, table: Option<&str>) {
+        let table = table.map(|table| self.pooled_string(table));
         if let Some(last) = self.tensors.last_mut() {
             last.table = table;
         }
     }
 
-    fn owned(&mut self, name: &str) -> String {
+    fn pooled_string(&mut self, name: &str) -> String {
         let mut owned = self.spare_names.pop().unwrap_or_default();
         name.clone_into(&mut owned);
         owned
     }
 
     /// Adds a column of vocabulary ids.
-    pub(crate) fn push_words(&mut self, name: &str, form: Form, ids: Vec<i32>) {
+    pub(crate) fn push_vocab_ids(&mut self, name: &str, form: Form, ids: Vec<i32>) {
         self.push(name, form, ids);
-        self.code_last(Some(VOCAB));
+        self.set_last_table(Some(VOCAB));
     }
 
     /// Returns the number of rows recorded in `row_ends` so far.
-    pub(crate) fn rows_ended(&self) -> usize {
-        self.ends.last().map_or(0, |&end| end)
+    pub(crate) fn rows_so_far(&self) -> usize {
+        self.row_ends.last().map_or(0, |&end| end)
     }
 
     /// Expands one value per example to one value per row.
-    pub(crate) fn spread<T: Element>(
+    pub(crate) fn repeat_per_row<T: Element>(
         &mut self,
         values: impl ExactSizeIterator<Item = T>,
     ) -> Result<Vec<T>> {
-        let mut spread = self.with_room(self.ends.last().map_or(values.len(), |&rows| rows))?;
-        match self.ends.is_empty() {
+        let mut spread =
+            self.buffer_with_capacity(self.row_ends.last().map_or(values.len(), |&rows| rows))?;
+        match self.row_ends.is_empty() {
             true => spread.extend(values),
-            false => values.zip(&self.ends).for_each(|(value, &end)| spread.resize(end, value)),
+            false => values.zip(&self.row_ends).for_each(|(value, &end)| spread.resize(end, value)),
         }
         Ok(spread)
     }
 
     /// Adds the `index` column, sets each column's shape, and widens `i32` columns if required.
     pub(crate) fn finish(&mut self, examples: &[usize]) -> Result<()> {
-        let index = self.spread(examples.iter().map(|&example| example as i64))?;
+        let index = self.repeat_per_row(examples.iter().map(|&example| example as i64))?;
         let rows = index.len();
         self.push(INDEX, Form::Scalar, index);
         self.tensors.iter_mut().for_each(|tensor| tensor.set_rows(rows));
@@ -226,7 +227,7 @@ impl Batch {
     fn widen(&mut self, column: usize) -> Result<()> {
         let Buffer::I32(narrow) = &mut self.tensors[column].buffer else { return Ok(()) };
         let narrow = std::mem::take(narrow);
-        let mut wide = self.with_room(narrow.len())?;
+        let mut wide = self.buffer_with_capacity(narrow.len())?;
         wide.extend(narrow.iter().map(|&value| i64::from(value)));
         self.tensors[column].buffer = Buffer::I64(wide);
         self.recycle(narrow);

@@ -11,12 +11,12 @@ use crate::format::Checksum;
 pub(crate) struct Scratch {
     pub examples: Vec<usize>,
     pub counts: Vec<usize>,
-    pub window: Window,
-    pub starts: Vec<Piece>,
-    pub pieces: Vec<Piece>,
+    pub window: BucketWindow,
+    pub starts: Vec<ExampleRun>,
+    pub example_runs: Vec<ExampleRun>,
     /// The placements of the column `ids`. `placements` is for any other sequence.
-    pub ids_segments: Vec<Segment>,
-    pub segments: Vec<Segment>,
+    pub ids_placements: Vec<Placement>,
+    pub placements: Vec<Placement>,
     pub rows: Vec<Ids<'static>>,
     pub picks: Vec<Pick>,
     pub drawn: Vec<usize>,
@@ -25,7 +25,7 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     /// Keeps the allocation of `rows` for reuse. Emptying the vector ends its borrows.
-    pub fn release(&mut self, mut rows: Vec<Ids>) {
+    pub fn recycle_rows(&mut self, mut rows: Vec<Ids>) {
         rows.clear();
         self.rows = rows.into_iter().map(|_| Ids::U8(&[])).collect();
     }
@@ -33,7 +33,7 @@ impl Scratch {
 
 /// Consecutive examples that come from one row.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Piece {
+pub(crate) struct ExampleRun {
     /// The first example's number in the view.
     pub example: usize,
     pub count: usize,
@@ -44,11 +44,11 @@ pub(crate) struct Piece {
 
 /// A slice of one row's sequence, and its destination in a batch column.
 #[derive(Clone, Debug)]
-pub(crate) struct Segment {
+pub(crate) struct Placement {
     pub row: usize,
     pub steps: Range<usize>,
     /// Whether the row continues after `steps`.
-    pub is_cut: bool,
+    pub is_truncated: bool,
     /// The steps of the stored end marker, which a truncated row keeps right after `steps`. Empty
     /// otherwise.
     pub kept_end: Range<usize>,
@@ -75,13 +75,13 @@ pub(crate) struct Pick {
 /// The length-bucketing window that a batch was last filled from, cached so that it is sorted once
 /// and not at every step.
 #[derive(Default)]
-pub(crate) struct Window {
+pub(crate) struct BucketWindow {
     /// The loader's identity and the window's number.
-    pub which: Option<(Checksum, usize)>,
+    pub cache_key: Option<(Checksum, usize)>,
     pub examples: Vec<usize>,
     pub lengths: Vec<usize>,
     /// Indexes into `examples`, sorted by length.
     pub sorted: Vec<usize>,
     /// The examples in the order in which the loader yields them.
-    pub dealt: Vec<usize>,
+    pub output_order: Vec<usize>,
 }

@@ -89,7 +89,7 @@ impl Column {
     }
 
     /// Returns a copy with only the storage fields, without those about sequences and padding.
-    pub fn undescribed(&self) -> Self {
+    pub fn storage_only(&self) -> Self {
         let Self { name, ty, mapped, width, offsets, shape, table, .. } = self.clone();
         Self { mapped, width, offsets, shape, table, ..Self::plain(&name, ty) }
     }

@@ -14,15 +14,16 @@ pub const STAMP: &str = ".stamp";
 pub const PIECES: &str = ".pieces";
 /// The subfolder of the [work folder](work_folder) that holds the old dataset while a new one
 /// replaces it.
-pub const ASIDE: &str = "old";
+pub const OLD_DATASET: &str = "old";
 
 /// Returns the hidden folder next to `dataset` that its builds work in.
-pub fn work(dataset: &Path) -> PathBuf {
-    let (own, mut name) = (dataset.file_name().unwrap_or_default(), OsString::from(".shardc-"));
+pub fn work_folder(dataset: &Path) -> PathBuf {
+    let (dataset_name, mut name) =
+        (dataset.file_name().unwrap_or_default(), OsString::from(".shardc-"));
     // File names are limited to 255 bytes, or to 143 on encrypted file systems.
-    match own.len() {
-        ..=128 => name.push(own),
-        _ => name.push(Checksum::of(own.as_encoded_bytes()).to_string()),
+    match dataset_name.len() {
+        ..=128 => name.push(dataset_name),
+        _ => name.push(Checksum::of(dataset_name.as_encoded_bytes()).to_string()),
     }
     dataset.with_file_name(name)
 }

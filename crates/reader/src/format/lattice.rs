@@ -41,7 +41,7 @@ impl Probe {
     /// Returns the slot indexes to probe, in order, in a table of `slots` slots. The caller stops
     /// at the first empty slot.
     #[inline]
-    pub fn places(self, slots: usize) -> std::iter::Chain<Range<usize>, Range<usize>> {
+    pub fn slot_indexes(self, slots: usize) -> std::iter::Chain<Range<usize>, Range<usize>> {
         let first = ((u128::from(self.0) * slots as u128) >> 64) as usize;
         (first..slots).chain(0..first)
     }

@@ -90,7 +90,7 @@ pub struct Detected {
 
 impl Detected {
     /// Returns whether the files of `other` belong to the same split and were read in the same way.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn is_same_group(&self, other: &Self) -> bool {
         (&self.split, &self.format, &self.encoding)
             == (&other.split, &other.format, &other.encoding)
             && (self.delimiter, &self.quotes, self.header)
@@ -233,26 +233,27 @@ impl Manifest {
     /// Reads and checks the manifest of the dataset in `folder`.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
-        let foreign = |cause: &str| Error::NotADataset { path: folder.into(), cause: cause.into() };
-        let aside = || folder::work(folder).join(folder::ASIDE);
+        let not_a_dataset =
+            |cause: &str| Error::NotADataset { path: folder.into(), cause: cause.into() };
+        let old_dataset = || folder::work_folder(folder).join(folder::OLD_DATASET);
         let json = folder::read(&path).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound if aside().exists() => foreign(&format!(
+            io::ErrorKind::NotFound if old_dataset().exists() => not_a_dataset(&format!(
                 "a build has moved it to {}. If that was cut off, the next one moves it back",
-                aside().display()
+                old_dataset().display()
             )),
             io::ErrorKind::NotFound if folder.join("..").join(FILE_NAME).exists() => {
-                foreign("it has no manifest.json, but the folder above it has")
+                not_a_dataset("it has no manifest.json, but the folder above it has")
             }
-            io::ErrorKind::NotFound if folder.exists() => foreign("it has no manifest.json"),
-            io::ErrorKind::NotFound => foreign("there is no such folder"),
-            io::ErrorKind::NotADirectory => foreign("it is a file"),
-            _ => Error::opening(&path, error),
+            io::ErrorKind::NotFound if folder.exists() => not_a_dataset("it has no manifest.json"),
+            io::ErrorKind::NotFound => not_a_dataset("there is no such folder"),
+            io::ErrorKind::NotADirectory => not_a_dataset("it is a file"),
+            _ => Error::open_failed(&path, error),
         })?;
         let damaged = |cause| Error::damaged(&path, cause);
 
         let versions: Versions = serde_json::from_slice(&json).map_err(damaged)?;
         if versions.format != FORMAT {
-            return Err(foreign("its manifest.json is another program's"));
+            return Err(not_a_dataset("its manifest.json is another program's"));
         }
         if versions.format_version > FORMAT_VERSION.into() {
             let needs = format!("format version {}", versions.format_version);
@@ -266,19 +267,19 @@ impl Manifest {
 
         let manifest: Self = serde_json::from_slice(&json).map_err(damaged)?;
         manifest.check().map_err(|cause| Error::damaged(&path, cause))?;
-        Ok(Self { is_altered: !seal::holds(&json), ..manifest })
+        Ok(Self { is_altered: !seal::is_valid(&json), ..manifest })
     }
 
     /// Fails if the manifest file failed its checksum. The reader does not call this, because it
     /// tolerates keys that other tools have added.
-    pub fn check_bytes(&self, folder: &Path) -> Result<()> {
+    pub fn verify_checksum(&self, folder: &Path) -> Result<()> {
         let altered = || Error::damaged(&folder.join(FILE_NAME), "it fails its checksum");
         if self.is_altered { Err(altered()) } else { Ok(()) }
     }
 
     /// Returns the text of the manifest file, including its checksum.
     pub fn to_json(&self) -> serde_json::Result<String> {
-        serde_json::to_string_pretty(self).map(|object| seal::add(&object))
+        serde_json::to_string_pretty(self).map(|object| seal::append(&object))
     }
 
     /// Returns every Parquet file of the dataset, with its columns.
@@ -310,7 +311,7 @@ impl Manifest {
     }
 
     /// Sets `required_features` from the manifest's columns and options.
-    pub fn list_required_features(&mut self) {
+    pub fn update_required_features(&mut self) {
         let has_markers = self.columns.iter().any(|column| !column.markers.is_none());
         let all = [(PARSED_SPECIALS, self.has_parsed_specials()), (STORED_MARKERS, has_markers)];
         let used = all.into_iter().filter(|&(_, is_used)| is_used);
@@ -359,9 +360,13 @@ impl Error {
     /// Turns `Damaged` into `Replaced` if the dataset has been replaced or removed. `still_lists`
     /// says whether the manifest that is now in `folder` still lists the file.
     #[cold]
-    pub(crate) fn unless_replaced(self, folder: &Path, lists: impl Fn(&Manifest) -> bool) -> Self {
+    pub(crate) fn unless_replaced(
+        self,
+        folder: &Path,
+        still_lists: impl Fn(&Manifest) -> bool,
+    ) -> Self {
         let is_replaced = || match Manifest::read(folder) {
-            Ok(manifest) => !lists(&manifest),
+            Ok(manifest) => !still_lists(&manifest),
             Err(error) => matches!(error, Self::NotADataset { .. } | Self::Unsupported { .. }),
         };
         match self {

@@ -11,13 +11,13 @@ fn ending(body: &[u8]) -> String {
 
 /// Adds the checksum as the last key of `object`, which must be a JSON object with at least one
 /// key.
-pub(super) fn add(object: &str) -> String {
+pub(super) fn append(object: &str) -> String {
     let body = [object.strip_suffix('}').unwrap_or(object).trim_end(), KEY].concat();
     let ending = ending(body.as_bytes());
     body + &ending
 }
 
-pub(super) fn holds(file: &[u8]) -> bool {
+pub(super) fn is_valid(file: &[u8]) -> bool {
     let (body, rest) = file.split_at(file.len().saturating_sub(ending(b"").len()));
     rest == ending(body).as_bytes()
 }

@@ -38,7 +38,7 @@ impl Tokenizer {
     pub fn read(&self, folder: &Path) -> Result<String> {
         let path = folder.join(&self.path);
         let read = || {
-            let bytes = folder::read(&path).map_err(|error| Error::opening(&path, error))?;
+            let bytes = folder::read(&path).map_err(|error| Error::open_failed(&path, error))?;
             let json = String::from_utf8(bytes).ok();
             json.filter(|json| Checksum::of(json.as_bytes()) == self.checksum)
                 .ok_or_else(|| Error::damaged(&path, "it does not have the manifest's checksum"))

@@ -9,10 +9,10 @@ use std::ops::Range;
 use crate::random::{Key, Permutation};
 
 /// The maximum number of blocks whose examples one window mixes.
-pub(super) const OPEN_BLOCKS: usize = 32;
+pub(super) const BLOCKS_PER_WINDOW: usize = 32;
 
 #[derive(Clone, Debug)]
-pub(super) struct Blocks {
+pub(super) struct BlockShuffle {
     len: usize,
     /// The number of examples in a block. Blocks of the last band may have fewer.
     size: usize,
@@ -20,24 +20,24 @@ pub(super) struct Blocks {
     /// The order of the blocks in every band, before the band's shift is applied.
     blocks: Permutation,
     /// For each band, how far the block order is rotated.
-    shifts: [usize; OPEN_BLOCKS],
+    shifts: [usize; BLOCKS_PER_WINDOW],
     /// The example at which the first band starts. It varies by epoch, which moves the block
     /// boundaries.
     rotation: usize,
-    within: Key,
+    window_key: Key,
 }
 
-impl Blocks {
+impl BlockShuffle {
     pub fn new(len: usize, size: usize, key: Key) -> Self {
-        let windows = len.div_ceil(size.saturating_mul(OPEN_BLOCKS).max(1)).max(1);
+        let windows = len.div_ceil(size.saturating_mul(BLOCKS_PER_WINDOW).max(1)).max(1);
         Self {
             len,
             size,
             windows,
-            blocks: Permutation::new(windows, key.at(0)),
-            shifts: std::array::from_fn(|band| key.at(3).at(band as u64).below(windows)),
-            rotation: key.at(1).below(len),
-            within: key.at(2),
+            blocks: Permutation::new(windows, key.derive(0)),
+            shifts: std::array::from_fn(|band| key.derive(3).derive(band as u64).below(windows)),
+            rotation: key.derive(1).below(len),
+            window_key: key.derive(2),
         }
     }
 
@@ -57,7 +57,8 @@ impl Blocks {
             let end = positions.end.min(start + count);
             let first = examples.len();
             examples.extend(positions.start - start..end - start);
-            Permutation::new(count, self.within.at(window as u64)).apply(&mut examples[first..]);
+            Permutation::new(count, self.window_key.derive(window as u64))
+                .apply(&mut examples[first..]);
             let mut unshifted = [window];
             self.blocks.apply(&mut unshifted);
             for at in &mut examples[first..] {

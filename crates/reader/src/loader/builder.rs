@@ -5,13 +5,13 @@ use std::fmt::Debug;
 use serde_json::json;
 
 use super::{Loader, Order, Shuffle, State};
-use crate::batch::{Window, check_size};
+use crate::batch::{BucketWindow, check_size};
 use crate::format::Checksum;
 use crate::format::manifest::ORDER_VERSION;
 use crate::view::setters;
 use crate::{Error, Result, View};
 
-const BLOCK_SIZE: usize = 1024;
+const DEFAULT_BLOCK_SIZE: usize = 1024;
 const MAX_BUCKET: usize = 1 << 24;
 
 /// The settings of a [`Loader`].
@@ -80,12 +80,12 @@ impl LoaderBuilder {
 
     /// Builds the loader, or returns an error that says which setting to change.
     pub fn build(self) -> Result<Loader> {
-        let (rank, world_size) = self.ranks()?;
+        let (rank, world_size) = self.rank_and_world_size()?;
         let Self { batch_size, drop_last, .. } = self;
         let step_size = batch_size.saturating_mul(world_size);
-        let start = self.start(world_size)?;
+        let start = self.initial_state(world_size)?;
         let view = match start.order_version {
-            1 => self.view.in_order_version_1()?,
+            1 => self.view.for_order_version_1()?,
             _ => self.view.clone(),
         };
         let State { block_size, bucket, position, .. } = start;
@@ -121,7 +121,7 @@ impl LoaderBuilder {
         let loader = Loader {
             settings: self,
             order: Order::new(&view, &start),
-            identity: Checksum::of(identity.as_bytes()),
+            order_hash: Checksum::of(identity.as_bytes()),
             step_size,
             view,
             start,
@@ -131,7 +131,7 @@ impl LoaderBuilder {
         };
         if bucket > 0 {
             // Fail early if the view has no lengths to sort by.
-            loader.sort(0..0, &mut Window::default())?;
+            loader.sort_window(0..0, &mut BucketWindow::default())?;
         }
         Ok(loader)
     }
@@ -145,7 +145,7 @@ impl LoaderBuilder {
 
     /// Returns the rank and the world size. Fails if they are unset in a job of several processes,
     /// where the defaults would give every process the same batches.
-    fn ranks(&self) -> Result<(usize, usize)> {
+    fn rank_and_world_size(&self) -> Result<(usize, usize)> {
         let is_stated = matches!((self.rank, self.world_size), (Some(_), Some(_)) | (_, Some(1)));
         let processes = || std::env::var("WORLD_SIZE").ok()?.trim().parse::<usize>().ok();
         if !is_stated && let Some(processes @ 2..) = processes() {
@@ -158,7 +158,7 @@ impl LoaderBuilder {
         Ok((self.rank.unwrap_or(0), self.world_size.unwrap_or(1)))
     }
 
-    fn start(&self, world_size: usize) -> Result<State> {
+    fn initial_state(&self, world_size: usize) -> Result<State> {
         let fingerprint = self.view.fingerprint();
         let Some(state) = &self.resume else {
             let len = self.view.len();
@@ -170,7 +170,7 @@ impl LoaderBuilder {
                 seed: self.seed.unwrap_or(0),
                 epoch: self.epoch.unwrap_or(0),
                 shuffle: self.shuffle.unwrap_or_default(),
-                block_size: self.block_size.unwrap_or(BLOCK_SIZE),
+                block_size: self.block_size.unwrap_or(DEFAULT_BLOCK_SIZE),
                 bucket,
                 run_size: if bucket > 0 { self.batch_size } else { 0 },
                 runs_per_step: if bucket > 0 { world_size } else { 0 },
@@ -192,16 +192,16 @@ impl LoaderBuilder {
                 state.fingerprint
             )));
         }
-        agree("seed", self.seed, state.seed)?;
-        agree("epoch", self.epoch, state.epoch)?;
-        agree("shuffle", self.shuffle, state.shuffle)?;
-        agree("block_size", self.block_size, state.block_size)?;
-        agree("bucket", self.bucket, state.bucket)?;
+        check_matches_state("seed", self.seed, state.seed)?;
+        check_matches_state("epoch", self.epoch, state.epoch)?;
+        check_matches_state("shuffle", self.shuffle, state.shuffle)?;
+        check_matches_state("block_size", self.block_size, state.block_size)?;
+        check_matches_state("bucket", self.bucket, state.bucket)?;
         Ok(state.clone())
     }
 }
 
-fn agree<T: PartialEq + Debug>(name: &str, given: Option<T>, saved: T) -> Result<()> {
+fn check_matches_state<T: PartialEq + Debug>(name: &str, given: Option<T>, saved: T) -> Result<()> {
     match given.filter(|given| *given != saved) {
         Some(given) => Err(Error::request(format!(
             "{name} is {given:?}, but the state was saved with {saved:?}. Leave {name} out, or \

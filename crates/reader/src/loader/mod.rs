@@ -50,7 +50,7 @@ pub struct Loader {
     view: View,
     order: Order,
     /// A hash of everything that determines the order.
-    identity: Checksum,
+    order_hash: Checksum,
     /// The state before step 0.
     start: State,
     /// The number of positions in a full step, over all ranks.
@@ -79,8 +79,9 @@ impl Loader {
         if step >= self.len() {
             return Err(Error::out_of_range("step", step, self.len()));
         }
-        let (first, share) = (self.position(step), self.share(step));
-        let positions = if share.is_empty() { first..first + 1 } else { share.clone() };
+        let (first, rank_positions) = (self.position(step), self.rank_positions(step));
+        let positions =
+            if rank_positions.is_empty() { first..first + 1 } else { rank_positions.clone() };
         let mut examples = std::mem::take(&mut batch.scratch.examples);
         examples.clear();
         crate::batch::reserve(&mut examples, positions.len())?;
@@ -90,7 +91,7 @@ impl Loader {
         }
         self.view.take(&examples, self.start.seed, self.start.epoch, batch)?;
         batch.scratch.examples = examples;
-        if share.is_empty() {
+        if rank_positions.is_empty() {
             batch.mark_repeated();
         }
         Ok(())
@@ -129,7 +130,7 @@ impl Loader {
     }
 
     /// Returns this rank's positions in a step.
-    fn share(&self, step: usize) -> Range<usize> {
+    fn rank_positions(&self, step: usize) -> Range<usize> {
         let (first, end) = (self.position(step), self.position(step + 1));
         let (each, extra) = ((end - first) / self.world_size, (end - first) % self.world_size);
         let start = |rank: usize| first + rank * each + rank.min(extra);

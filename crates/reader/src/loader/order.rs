@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::blocks::Blocks;
+use super::blocks::BlockShuffle;
 use super::{State, version_1};
 use crate::View;
 use crate::random::{Key, Permutation, Purpose};
@@ -31,8 +31,8 @@ pub enum Shuffle {
 pub(super) enum Order {
     Natural,
     Full(Permutation),
-    Block(Box<Blocks>),
-    BlockVersion1(version_1::Blocks),
+    Block(Box<BlockShuffle>),
+    BlockVersion1(version_1::BlockShuffle),
     /// The order of a mix, with the epoch. A mix already shuffles each source, so only the
     /// interleaving of the sources is shuffled.
     Mix(View, u64, Key),
@@ -46,9 +46,11 @@ impl Order {
             (Shuffle::None, _) => Self::Natural,
             (_, 2..) if view.is_mix() => Self::Mix(view.clone(), state.epoch, key),
             (Shuffle::Full, _) => Self::Full(Permutation::new(len, key).tabulated()),
-            (Shuffle::Block, 2..) => Self::Block(Blocks::new(len, state.block_size, key).into()),
+            (Shuffle::Block, 2..) => {
+                Self::Block(BlockShuffle::new(len, state.block_size, key).into())
+            }
             (Shuffle::Block, _) => {
-                Self::BlockVersion1(version_1::Blocks::new(len, state.block_size, key))
+                Self::BlockVersion1(version_1::BlockShuffle::new(len, state.block_size, key))
             }
         }
     }
@@ -66,7 +68,7 @@ impl Order {
             Self::BlockVersion1(blocks) => blocks.append(positions, examples),
             Self::Mix(view, epoch, key) => {
                 for (number, window, wanted) in windows(positions, MIX_WINDOW, view.len()) {
-                    let order = shuffle_sources(view, *epoch, window, key.at(number as u64));
+                    let order = shuffle_sources(view, *epoch, window, key.derive(number as u64));
                     examples.extend_from_slice(&order[wanted]);
                 }
             }
@@ -87,7 +89,7 @@ fn shuffle_sources(mix: &View, epoch: u64, window: Range<usize>, key: Key) -> [u
         known = known.max(at + 1);
         sources[at] = (source, sources[at].1 | 1 << place);
         turns[place] = at;
-        turns.swap(place, key.at(place as u64).below(place + 1));
+        turns.swap(place, key.derive(place as u64).below(place + 1));
     }
     for turn in &mut turns[..window.len()] {
         let left = &mut sources[*turn].1;

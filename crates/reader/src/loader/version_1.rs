@@ -3,37 +3,39 @@
 
 use std::ops::Range;
 
-use super::blocks::OPEN_BLOCKS;
+use super::blocks::BLOCKS_PER_WINDOW;
 use super::order::windows;
 use crate::random::{Key, Permutation};
 
 #[derive(Clone, Debug)]
-pub(super) struct Blocks {
+pub(super) struct BlockShuffle {
     len: usize,
     size: usize,
     /// The order of the full blocks. A final partial block stays last.
     blocks: Permutation,
     /// The example at which block 0 starts.
     rotation: usize,
-    within: Key,
+    window_key: Key,
 }
 
-impl Blocks {
+impl BlockShuffle {
     pub fn new(len: usize, size: usize, key: Key) -> Self {
-        let blocks = Permutation::new(len / size, key.at(0));
-        Self { len, size, blocks, rotation: key.at(1).below(len), within: key.at(2) }
+        let blocks = Permutation::new(len / size, key.derive(0));
+        Self { len, size, blocks, rotation: key.derive(1).below(len), window_key: key.derive(2) }
     }
 
     /// Appends the examples at `positions`.
     pub fn append(&self, positions: Range<usize>, examples: &mut Vec<usize>) {
         let &Self { len, size, rotation, .. } = self;
-        for (number, window, wanted) in windows(positions, size.saturating_mul(OPEN_BLOCKS), len) {
-            let mut blocks: [usize; OPEN_BLOCKS] =
-                std::array::from_fn(|i| number * OPEN_BLOCKS + i);
+        for (number, window, wanted) in
+            windows(positions, size.saturating_mul(BLOCKS_PER_WINDOW), len)
+        {
+            let mut blocks: [usize; BLOCKS_PER_WINDOW] =
+                std::array::from_fn(|i| number * BLOCKS_PER_WINDOW + i);
             self.blocks.apply(&mut blocks[..window.len() / size]);
             let first = examples.len();
             examples.extend(wanted);
-            Permutation::new(window.len(), self.within.at(number as u64))
+            Permutation::new(window.len(), self.window_key.derive(number as u64))
                 .apply(&mut examples[first..]);
             for at in &mut examples[first..] {
                 let example = blocks[*at / size] * size + *at % size;

@@ -9,11 +9,11 @@ use crate::value::{Ids, any_width};
 
 /// After a batch that read nothing from disk, the number of examples to fill before checking for
 /// disk reads again.
-const UNWATCHED: usize = 4096;
+const CHECK_INTERVAL: usize = 4096;
 
 /// How to prefetch: from memory into the CPU cache, or from disk into memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ahead {
+pub enum PrefetchMode {
     /// With a CPU prefetch instruction, for pages that are in memory.
     Cache,
     /// With `madvise`. That costs a system call per request, which pays off only while pages are
@@ -21,17 +21,17 @@ pub enum Ahead {
     Disk,
 }
 
-impl Ahead {
+impl PrefetchMode {
     /// Prefetches `values`. In `Cache` mode, requests only the first and last cache lines, and
     /// leaves the rest to the hardware prefetcher.
     #[inline(always)]
-    pub(crate) fn ask<T>(self, values: &[T]) {
-        self.ask_lines::<1, T>(values);
+    pub(crate) fn prefetch<T>(self, values: &[T]) {
+        self.prefetch_lines::<1, T>(values);
     }
 
     /// Prefetches `values`. In `Cache` mode, requests the first `LINES` cache lines and the last.
     #[inline(always)]
-    pub(crate) fn ask_lines<const LINES: usize, T>(self, values: &[T]) {
+    pub(crate) fn prefetch_lines<const LINES: usize, T>(self, values: &[T]) {
         let (start, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values));
         match self {
             Self::Cache => {
@@ -45,9 +45,9 @@ impl Ahead {
 
     /// Prefetches `count` values from `start`, clamped to the slice.
     #[inline(always)]
-    pub(crate) fn ask_at<T>(self, values: &[T], start: usize, count: usize) {
+    pub(crate) fn prefetch_at<T>(self, values: &[T], start: usize, count: usize) {
         if let Some(rest) = values.get(start..) {
-            self.ask(&rest[..count.min(rest.len())]);
+            self.prefetch(&rest[..count.min(rest.len())]);
         }
     }
 }
@@ -55,9 +55,9 @@ impl Ahead {
 impl Ids<'_> {
     /// Prefetches the ids in `range`, clamped to the list.
     #[inline(always)]
-    pub(crate) fn ask(self, range: Range<usize>, ahead: Ahead) {
+    pub(crate) fn prefetch(self, range: Range<usize>, mode: PrefetchMode) {
         if let Some(wanted) = self.get(range.start..range.end.min(self.len())) {
-            any_width!(wanted, ids => ahead.ask(ids));
+            any_width!(wanted, ids => mode.prefetch(ids));
         }
     }
 }
@@ -78,33 +78,38 @@ pub fn prefetch<T>(address: *const T) {
 /// Chooses a view's [`PrefetchMode`] by detecting whether its reads go to the disk. Threads may
 /// race on it, which affects only speed.
 #[derive(Debug, Default)]
-pub struct Gauge {
+pub struct DiskReadDetector {
     is_warm: AtomicBool,
     /// The number of examples left until the next check for disk reads.
-    unwatched: AtomicUsize,
+    until_next_check: AtomicUsize,
 }
 
-impl Gauge {
+impl DiskReadDetector {
     /// Calls `read`, which reads `examples`, with the prefetch mode to use.
     #[inline]
-    pub(crate) fn watch<R>(&self, examples: &[usize], read: impl FnOnce(Ahead) -> R) -> R {
+    pub(crate) fn with_mode<R>(
+        &self,
+        examples: &[usize],
+        read: impl FnOnce(PrefetchMode) -> R,
+    ) -> R {
         // The kernel's own read-ahead handles sequential examples.
         if examples.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
-            return read(Ahead::Cache);
+            return read(PrefetchMode::Cache);
         }
-        if let Some(left) = self.unwatched.load(Relaxed).checked_sub(examples.len()) {
-            self.unwatched.store(left, Relaxed);
-            return read(Ahead::Cache);
+        if let Some(left) = self.until_next_check.load(Relaxed).checked_sub(examples.len()) {
+            self.until_next_check.store(left, Relaxed);
+            return read(PrefetchMode::Cache);
         }
         let before = system::disk_reads();
-        let result = read(if self.is_warm.load(Relaxed) { Ahead::Cache } else { Ahead::Disk });
-        self.note(system::disk_reads() == before);
+        let result =
+            read(if self.is_warm.load(Relaxed) { PrefetchMode::Cache } else { PrefetchMode::Disk });
+        self.set_warm(system::disk_reads() == before);
         result
     }
 
-    fn note(&self, is_warm: bool) {
+    fn set_warm(&self, is_warm: bool) {
         self.is_warm.store(is_warm, Relaxed);
-        self.unwatched.store(if is_warm { UNWATCHED } else { 0 }, Relaxed);
+        self.until_next_check.store(if is_warm { CHECK_INTERVAL } else { 0 }, Relaxed);
     }
 }
 
@@ -152,13 +157,13 @@ mod tests {
 
     #[test]
     fn the_system_is_asked_only_for_scattered_examples_after_a_miss() {
-        let gauge = Gauge::default();
-        let asked = |examples: &[usize]| gauge.watch(examples, |ahead| ahead);
-        assert_eq!(asked(&[4, 5, 6]), Ahead::Cache);
-        assert_eq!(asked(&[4, 9, 6]), Ahead::Disk);
-        gauge.note(true);
-        assert!((0..UNWATCHED / 2).all(|_| asked(&[4, 9]) == Ahead::Cache));
-        gauge.note(false);
-        assert_eq!(asked(&[4, 9]), Ahead::Disk);
+        let detector = DiskReadDetector::default();
+        let asked = |examples: &[usize]| detector.with_mode(examples, |mode| mode);
+        assert_eq!(asked(&[4, 5, 6]), PrefetchMode::Cache);
+        assert_eq!(asked(&[4, 9, 6]), PrefetchMode::Disk);
+        detector.set_warm(true);
+        assert!((0..CHECK_INTERVAL / 2).all(|_| asked(&[4, 9]) == PrefetchMode::Cache));
+        detector.set_warm(false);
+        assert_eq!(asked(&[4, 9]), PrefetchMode::Disk);
     }
 }

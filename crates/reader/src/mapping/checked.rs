@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::{Ahead, Mapping};
+use super::{Mapping, PrefetchMode};
 use crate::format::Checksum;
 use crate::format::layout::{BLOCK_BYTES, Layout, block_checksum};
 
@@ -15,9 +15,9 @@ pub(crate) struct CheckedFile {
     mapping: Mapping,
     checksums: Checksums,
     /// A bit for each block of the file, set once the block has been verified.
-    passed: Box<[AtomicU64]>,
+    verified: Box<[AtomicU64]>,
     /// The first byte range that failed its checksum.
-    failed: OnceLock<Range<usize>>,
+    failed_range: OnceLock<Range<usize>>,
 }
 
 enum Checksums {
@@ -30,7 +30,7 @@ enum Checksums {
 struct Chunk {
     bytes: Range<usize>,
     checksum: Checksum,
-    has_passed: AtomicBool,
+    is_verified: AtomicBool,
 }
 
 /// Returns the first and the last block that overlap `bytes`, which must not be empty.
@@ -47,7 +47,7 @@ impl CheckedFile {
                 Vec::from_iter(all.filter(|chunk| chunk.array.is_some()).map(|chunk| Chunk {
                     bytes: chunk.start..chunk.start.saturating_add(chunk.bytes),
                     checksum: chunk.checksum,
-                    has_passed: AtomicBool::new(false),
+                    is_verified: AtomicBool::new(false),
                 }));
             mapped.sort_by_key(|chunk| chunk.bytes.start);
             Checksums::Chunks(mapped)
@@ -56,8 +56,8 @@ impl CheckedFile {
         Self {
             mapping,
             checksums: layout.block_checksums.map_or_else(chunks, Checksums::Blocks),
-            passed: (0..words).map(|_| AtomicU64::new(0)).collect(),
-            failed: OnceLock::new(),
+            verified: (0..words).map(|_| AtomicU64::new(0)).collect(),
+            failed_range: OnceLock::new(),
         }
     }
 
@@ -68,18 +68,18 @@ impl CheckedFile {
     }
 
     /// Returns the first byte range that failed its checksum, if any.
-    pub fn failed(&self) -> Option<&Range<usize>> {
-        self.failed.get()
+    pub fn failed_range(&self) -> Option<&Range<usize>> {
+        self.failed_range.get()
     }
 
     /// Returns whether `bytes`, which must lie in the file, have been verified already.
     #[inline(always)]
-    pub fn has_passed(&self, bytes: Range<usize>) -> bool {
+    pub fn is_verified(&self, bytes: Range<usize>) -> bool {
         if bytes.is_empty() {
             return true;
         }
         let (first, last) = blocks(&bytes);
-        let missing = |word: usize| !self.passed[word].load(Relaxed);
+        let missing = |word: usize| !self.verified[word].load(Relaxed);
         let mut word = first / 64;
         let mut bits = missing(word) & u64::MAX << (first % 64);
         while word < last / 64 && bits == 0 {
@@ -94,13 +94,13 @@ impl CheckedFile {
     pub fn check(&self, bytes: Range<usize>) -> bool {
         let (first, last) = blocks(&bytes);
         for block in first..=last {
-            let word = &self.passed[block / 64];
+            let word = &self.verified[block / 64];
             let bit = 1 << (block % 64);
             if word.load(Relaxed) & bit != 0 {
                 continue;
             }
-            if let Err(failed) = self.check_block(block) {
-                _ = self.failed.set(failed);
+            if let Err(failed_range) = self.check_block(block) {
+                _ = self.failed_range.set(failed_range);
                 return false;
             }
             word.fetch_or(bit, Relaxed);
@@ -109,12 +109,12 @@ impl CheckedFile {
     }
 
     /// Prefetches from disk the checksums that verifying `bytes` will read.
-    pub fn ask_checksums(&self, bytes: Range<usize>) {
+    pub fn prefetch_checksums(&self, bytes: Range<usize>) {
         if let Checksums::Blocks(start) = self.checksums
-            && !self.has_passed(bytes.clone())
+            && !self.is_verified(bytes.clone())
         {
             let (first, last) = blocks(&bytes);
-            Ahead::Disk.ask_at(
+            PrefetchMode::Disk.prefetch_at(
                 self.unchecked(),
                 start.saturating_add(4 * first),
                 4 * (last + 1 - first),
@@ -149,12 +149,12 @@ impl CheckedFile {
 
 impl Chunk {
     fn check(&self, file: &[u8]) -> Result<(), Range<usize>> {
-        if !self.has_passed.load(Relaxed)
+        if !self.is_verified.load(Relaxed)
             && file.get(self.bytes.clone()).map(Checksum::of) != Some(self.checksum)
         {
             return Err(self.bytes.clone());
         }
-        self.has_passed.store(true, Relaxed);
+        self.is_verified.store(true, Relaxed);
         Ok(())
     }
 }

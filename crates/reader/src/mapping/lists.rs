@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Ahead, Slice};
+use super::{PrefetchMode, Slice};
 use crate::Ids;
 
 #[derive(Clone, Debug)]
@@ -77,17 +77,17 @@ impl ListValues {
     }
 
     #[inline(always)]
-    pub(crate) fn get_if_passed(&self, range: Range<usize>) -> Option<Ids<'_>> {
-        as_ids!(self, values => values.get_if_passed(range))
+    pub(crate) fn get_if_verified(&self, range: Range<usize>) -> Option<Ids<'_>> {
+        as_ids!(self, values => values.get_if_verified(range))
     }
 
     #[inline(always)]
-    pub(crate) fn ask(&self, range: Range<usize>, ahead: Ahead) {
-        any_slice!(self, values => values.ask(range, ahead))
+    pub(crate) fn prefetch(&self, range: Range<usize>, mode: PrefetchMode) {
+        any_slice!(self, values => values.prefetch(range, mode))
     }
 
     #[inline(always)]
-    pub(crate) fn update_all_passed(&self) -> bool {
-        any_slice!(self, values => values.update_all_passed())
+    pub(crate) fn update_all_verified(&self) -> bool {
+        any_slice!(self, values => values.update_all_verified())
     }
 }

@@ -17,19 +17,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use memmap2::Mmap;
 
 use crate::{Error, Result, once};
-pub use ahead::{Ahead, Gauge, prefetch};
+pub use ahead::{DiskReadDetector, PrefetchMode, prefetch};
 pub(crate) use lists::{ListValues, Lists, Offsets};
 pub(crate) use shortcuts::Shortcuts;
 pub(crate) use {checked::CheckedFile, slice::Slice};
 
 /// The number of mappings that this crate holds, in the whole process.
-static LIVE: AtomicUsize = AtomicUsize::new(0);
+static LIVE_MAPPINGS: AtomicUsize = AtomicUsize::new(0);
 
 /// Returns the maximum number of mappings: three quarters of the system's limit, because at the
 /// limit itself allocation and thread creation fail too.
 fn limit() -> usize {
     static LIMIT: OnceLock<usize> = OnceLock::new();
-    *once::get_or_make(&LIMIT, || {
+    *once::get_or_init_racy(&LIMIT, || {
         let setting = fs::read_to_string("/proc/sys/vm/max_map_count").ok();
         setting.and_then(|text| text.trim().parse().ok()).unwrap_or(65_530_usize) / 4 * 3
     })
@@ -41,7 +41,7 @@ pub(crate) struct Mapping(Mmap);
 
 impl Mapping {
     pub(crate) fn new(file: &File, path: &Path) -> Result<Self> {
-        if LIVE.load(Ordering::Relaxed) >= limit() {
+        if LIVE_MAPPINGS.load(Ordering::Relaxed) >= limit() {
             return Err(Error::TooManyShards { path: path.into(), limit: limit() });
         }
         // SAFETY: a mapping is sound while nobody writes to the file or truncates it. Files of a
@@ -49,7 +49,7 @@ impl Mapping {
         // afterwards, neither of which affects a mapping. The crate's documentation requires the
         // same of other programs, for those files and for the archives of an index-only dataset.
         let map = unsafe { Mmap::map(file) }.map_err(|error| Error::io(path, error))?;
-        LIVE.fetch_add(1, Ordering::Relaxed);
+        LIVE_MAPPINGS.fetch_add(1, Ordering::Relaxed);
         Ok(Self(map))
     }
 
@@ -61,6 +61,6 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        LIVE.fetch_sub(1, Ordering::Relaxed);
+        LIVE_MAPPINGS.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -16,11 +16,11 @@ use crate::Ids;
 
 /// The number of slots in the table. Each slot covers an equal range of rows. A slot that spans two
 /// row groups serves only one of them, so there should be many more slots than groups.
-const RUNS: usize = 2048;
+const SLOTS: usize = 2048;
 
 pub(crate) struct Shortcuts {
     /// For each slot, a row group that was read in its range: `NONE`, or one of `groups`.
-    runs: Box<[AtomicPtr<Group>; RUNS]>,
+    slots: Box<[AtomicPtr<Group>; SLOTS]>,
     /// The base-2 logarithm of the number of rows per slot.
     shift: u32,
     /// The row groups, keyed by first row. Nothing is ever removed or replaced.
@@ -62,10 +62,10 @@ static NONE: Group = Group {
 
 impl Shortcuts {
     pub(crate) fn new(rows: usize) -> Self {
-        let runs = Box::new([const { AtomicPtr::new((&raw const NONE).cast_mut()) }; RUNS]);
+        let slots = Box::new([const { AtomicPtr::new((&raw const NONE).cast_mut()) }; SLOTS]);
         Self {
-            runs,
-            shift: (rows / RUNS + 1).next_power_of_two().ilog2(),
+            slots,
+            shift: (rows / SLOTS + 1).next_power_of_two().ilog2(),
             groups: Mutex::default(),
         }
     }
@@ -108,12 +108,12 @@ impl Shortcuts {
     }
 
     /// Lets [`Self::get`] serve the group of `row`, if the whole group has been verified by now.
-    pub(crate) fn open_if_checked(&self, row: usize) {
+    pub(crate) fn enable_if_verified(&self, row: usize) {
         let group = self.group(row);
         if let Some(Lists { offsets, values }) = &group.lists
             && group.checked_rows.load(Ordering::Relaxed) == 0
-            && offsets.starts.update_all_passed()
-            && values.update_all_passed()
+            && offsets.starts.update_all_verified()
+            && values.update_all_verified()
         {
             group.checked_rows.store(group.rows, Ordering::Relaxed);
         }
@@ -122,26 +122,26 @@ impl Shortcuts {
     /// Records that `row` is in `lists`, which start at `first_row`, unless the row's slot is
     /// taken.
     pub(crate) fn add(&self, row: usize, first_row: usize, lists: &Lists) {
-        let run = self.run(row);
-        if !ptr::eq(run.load(Ordering::Relaxed), &NONE) {
+        let slot = self.slot(row);
+        if !ptr::eq(slot.load(Ordering::Relaxed), &NONE) {
             return;
         }
         // Never waits: a process may fork while another thread holds the lock.
         let Ok(mut groups) = self.groups.try_lock() else { return };
         let group =
             groups.entry(first_row).or_insert_with(|| Arc::new(Group::new(first_row, lists)));
-        run.store(Arc::as_ptr(group).cast_mut(), Ordering::Release);
+        slot.store(Arc::as_ptr(group).cast_mut(), Ordering::Release);
     }
 
     #[inline(always)]
     fn group(&self, row: usize) -> &Group {
         // SAFETY: a slot points to `NONE` or into `groups`, whose items live as long as `self`.
-        unsafe { &*self.run(row).load(Ordering::Acquire) }
+        unsafe { &*self.slot(row).load(Ordering::Acquire) }
     }
 
     #[inline(always)]
-    fn run(&self, row: usize) -> &AtomicPtr<Group> {
-        &self.runs[(row >> self.shift) % RUNS]
+    fn slot(&self, row: usize) -> &AtomicPtr<Group> {
+        &self.slots[(row >> self.shift) % SLOTS]
     }
 }
 

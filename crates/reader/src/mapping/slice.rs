@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::Pod;
 
-use super::{Ahead, CheckedFile};
+use super::{CheckedFile, PrefetchMode};
 use crate::format::layout::BLOCK_BYTES;
 
 /// An array in a file, which it keeps mapped. Its bounds and alignment are checked once, on
@@ -20,7 +20,7 @@ pub(crate) struct Slice<T> {
     start: usize,
     /// Whether all values are known to be verified. Reads then skip the file's bitmap of verified
     /// blocks.
-    all_passed: AtomicBool,
+    all_verified: AtomicBool,
     file: Arc<CheckedFile>,
 }
 
@@ -32,8 +32,8 @@ unsafe impl<T: Sync> Sync for Slice<T> {}
 
 impl<T> Clone for Slice<T> {
     fn clone(&self) -> Self {
-        let all_passed = self.file.has_passed(self.bytes(0..self.len())).into();
-        Self { values: self.values, start: self.start, all_passed, file: self.file.clone() }
+        let all_verified = self.file.is_verified(self.bytes(0..self.len())).into();
+        Self { values: self.values, start: self.start, all_verified, file: self.file.clone() }
     }
 }
 
@@ -46,7 +46,7 @@ impl<T: Pod> Slice<T> {
         Some(Self {
             values: values.into(),
             start,
-            all_passed: (len == 0).into(),
+            all_verified: (len == 0).into(),
             file: file.clone(),
         })
     }
@@ -77,19 +77,19 @@ impl<T> Slice<T> {
     #[inline(always)]
     pub fn get(&self, range: Range<usize>) -> Option<&[T]> {
         let values = self.unchecked().get(range.clone())?;
-        (self.has_passed(range.clone()) || self.check(range)).then_some(values)
+        (self.is_verified(range.clone()) || self.check(range)).then_some(values)
     }
 
     /// Returns the values in `range` only if they have been verified already. Reads none of them.
     #[inline(always)]
-    pub fn get_if_passed(&self, range: Range<usize>) -> Option<&[T]> {
-        self.unchecked().get(range.clone()).filter(|_| self.has_passed(range))
+    pub fn get_if_verified(&self, range: Range<usize>) -> Option<&[T]> {
+        self.unchecked().get(range.clone()).filter(|_| self.is_verified(range))
     }
 
     /// Returns verified values from `start` on: all of them, or at least those in the same block.
     #[inline(always)]
     pub fn get_from(&self, start: usize) -> Option<&[T]> {
-        if self.all_passed() {
+        if self.all_verified() {
             return self.unchecked().get(start..);
         }
         let room = BLOCK_BYTES - self.bytes(start..start).start % BLOCK_BYTES;
@@ -98,49 +98,49 @@ impl<T> Slice<T> {
 
     /// Returns whether all values are known to be verified.
     #[inline(always)]
-    pub fn all_passed(&self) -> bool {
-        self.all_passed.load(Relaxed)
+    pub fn all_verified(&self) -> bool {
+        self.all_verified.load(Relaxed)
     }
 
     /// Refreshes `all_verified` from the file's bitmap, and returns it. Other slices of the file
     /// may have verified the remaining blocks.
-    pub fn update_all_passed(&self) -> bool {
-        if !self.all_passed() && self.file.has_passed(self.bytes(0..self.len())) {
-            self.all_passed.store(true, Relaxed);
+    pub fn update_all_verified(&self) -> bool {
+        if !self.all_verified() && self.file.is_verified(self.bytes(0..self.len())) {
+            self.all_verified.store(true, Relaxed);
         }
-        self.all_passed()
+        self.all_verified()
     }
 
     /// Prefetches the values in `range`, clamped to the array. In `Disk` mode, also prefetches
     /// their checksums.
     #[inline(always)]
-    pub fn ask(&self, range: Range<usize>, ahead: Ahead) {
+    pub fn prefetch(&self, range: Range<usize>, mode: PrefetchMode) {
         let range = range.start..range.end.min(self.len());
-        match ahead {
-            Ahead::Cache => {
-                self.unchecked().get(range).into_iter().for_each(|values| ahead.ask(values))
+        match mode {
+            PrefetchMode::Cache => {
+                self.unchecked().get(range).into_iter().for_each(|values| mode.prefetch(values))
             }
-            Ahead::Disk => self.ask_disk(range),
+            PrefetchMode::Disk => self.prefetch_from_disk(range),
         }
     }
 
     #[inline(never)]
-    pub fn ask_disk(&self, range: Range<usize>) {
+    pub fn prefetch_from_disk(&self, range: Range<usize>) {
         if let Some(values) = self.unchecked().get(range.clone()) {
-            Ahead::Disk.ask(values);
-            self.file.ask_checksums(self.bytes(range));
+            PrefetchMode::Disk.prefetch(values);
+            self.file.prefetch_checksums(self.bytes(range));
         }
     }
 
     #[inline(always)]
-    fn has_passed(&self, range: Range<usize>) -> bool {
-        self.all_passed() || self.file.has_passed(self.bytes(range))
+    fn is_verified(&self, range: Range<usize>) -> bool {
+        self.all_verified() || self.file.is_verified(self.bytes(range))
     }
 
     #[cold]
     fn check(&self, range: Range<usize>) -> bool {
         let is_valid = self.file.check(self.bytes(range));
-        self.update_all_passed();
+        self.update_all_verified();
         is_valid
     }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
-use super::{Inner, Rows, Schema, Split};
+use super::{Inner, RowSource, Schema, Split};
 use crate::format::Checksum;
 use crate::format::manifest::Column;
 use crate::mapping::Shortcuts;
@@ -16,7 +16,7 @@ use crate::{Error, Result, Shard};
 const MAX_DEPTH: usize = 200;
 
 /// Returns one more than the greatest of `depths`, or an error if that exceeds [`MAX_DEPTH`].
-pub(crate) fn deeper(depths: impl IntoIterator<Item = usize>) -> Result<usize> {
+pub(crate) fn nested_depth(depths: impl IntoIterator<Item = usize>) -> Result<usize> {
     match depths.into_iter().fold(0, usize::max) {
         MAX_DEPTH => Err(Error::request(format!(
             "select, concat and mix nest at most {MAX_DEPTH} deep. Give all rows or parts to one call"
@@ -40,7 +40,7 @@ impl Split {
             }
             chosen.push(row);
             for &column in &words {
-                tokens += self.count(column, row)? as u64;
+                tokens += self.value_len(column, row)? as u64;
             }
         }
         let numbers = Checksum::of(bytemuck::cast_slice(&chosen));
@@ -48,10 +48,10 @@ impl Split {
             name: self.name().into(),
             len: chosen.len(),
             tokens,
-            depth: deeper([self.0.depth])?,
+            depth: nested_depth([self.0.depth])?,
             fingerprint: Checksum::of_json(&json!(["select", self.fingerprint(), numbers])),
             schema: self.0.schema.clone(),
-            rows: Rows::Selected(self.clone(), chosen.into(), OnceLock::new()),
+            rows: RowSource::Selected(self.clone(), chosen.into(), OnceLock::new()),
             shortcuts: Shortcuts::new(0),
         })))
     }
@@ -60,7 +60,7 @@ impl Split {
     /// split.
     #[doc(hidden)]
     pub fn selection(&self) -> Option<&[usize]> {
-        if let Rows::Selected(_, rows, _) = &self.0.rows { Some(rows) } else { None }
+        if let RowSource::Selected(_, rows, _) = &self.0.rows { Some(rows) } else { None }
     }
 
     /// Returns the first shard of the first underlying stored split, even if this split has no row
@@ -68,9 +68,9 @@ impl Split {
     #[doc(hidden)]
     pub fn first_shard(&self) -> Result<&Shard> {
         match &self.0.rows {
-            Rows::Stored(table, _) => table.first_shard(),
-            Rows::Selected(from, ..) => from.first_shard(),
-            Rows::Joined(parts, _) => parts[0].first_shard(),
+            RowSource::Stored(table, _) => table.first_shard(),
+            RowSource::Selected(from, ..) => from.first_shard(),
+            RowSource::Joined(parts, _) => parts[0].first_shard(),
         }
     }
 }
@@ -83,7 +83,7 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
     let parts: Vec<Split> = splits.into_iter().cloned().collect();
     let first = parts.first().ok_or_else(|| Error::request("concat needs at least one split"))?;
     for part in &parts[1..] {
-        check(first.schema(), part.schema())?;
+        check_compatible(first.schema(), part.schema())?;
     }
     let len = parts.iter().try_fold(0_usize, |sum, part| sum.checked_add(part.len()));
     let len = len.filter(|&len| isize::try_from(len).is_ok());
@@ -96,19 +96,19 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
         name: names.join("+"),
         len,
         tokens: parts.iter().fold(0, |sum, part| part.tokens().saturating_add(sum)),
-        depth: deeper(parts.iter().map(|part| part.0.depth))?,
+        depth: nested_depth(parts.iter().map(|part| part.0.depth))?,
         fingerprint: Checksum::of_json(&json!(["concat", fingerprints])),
         schema: first.0.schema.clone(),
-        rows: Rows::Joined(parts, index),
+        rows: RowSource::Joined(parts, index),
         shortcuts: Shortcuts::new(0),
     })))
 }
 
-fn check(first: &Schema, other: &Schema) -> Result<()> {
+fn check_compatible(first: &Schema, other: &Schema) -> Result<()> {
     fn layout(schema: &Schema) -> (bool, Vec<(usize, Column)>) {
         let mapped = schema.columns.iter().enumerate().filter(|(_, column)| column.mapped);
         // Widths may differ, because each row is returned in its own stored width.
-        let mapped = mapped.map(|(i, column)| (i, Column { width: None, ..column.undescribed() }));
+        let mapped = mapped.map(|(i, column)| (i, Column { width: None, ..column.storage_only() }));
         (schema.is_export, mapped.collect())
     }
     let coded = first.columns.iter().filter_map(|column| column.table.as_deref());

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Padding, Rows, Split};
+use super::{Padding, RowSource, Split};
 use crate::format::Checksum;
 use crate::format::manifest::{Column, File, LABEL, Manifest, Markers, VOCAB, offsets_columns};
 use crate::{Error, Result, Role, Shard, Value};
@@ -27,9 +27,9 @@ impl Split {
     /// lacks it.
     pub(crate) fn described_columns(&self) -> Result<Arc<[Column]>> {
         match &self.0.rows {
-            Rows::Selected(from, ..) => from.described_columns(),
-            Rows::Joined(parts, _) => common_description(parts),
-            Rows::Stored(..) => {
+            RowSource::Selected(from, ..) => from.described_columns(),
+            RowSource::Joined(parts, _) => common_description(parts),
+            RowSource::Stored(..) => {
                 let schema = self.schema();
                 if let Some(columns) = schema.described.get() {
                     return Ok(columns.clone());
@@ -51,10 +51,12 @@ impl Split {
 fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
     let mut common = parts[0].described_columns()?.to_vec();
     for part in &parts[1..] {
-        for (own, other) in common.iter_mut().zip(part.described_columns()?.iter()) {
-            own.along.take_if(|sequence| other.along.as_ref() != Some(sequence));
-            own.markers.padding |= other.markers.padding;
-            if (own.markers.start, own.markers.end) != (other.markers.start, other.markers.end) {
+        for (merged, other) in common.iter_mut().zip(part.described_columns()?.iter()) {
+            merged.along.take_if(|sequence| other.along.as_ref() != Some(sequence));
+            merged.markers.padding |= other.markers.padding;
+            if (merged.markers.start, merged.markers.end)
+                != (other.markers.start, other.markers.end)
+            {
                 let [first, other] = [&parts[0], part].map(|split| split.schema().folder.display());
                 return Err(Error::request(format!(
                     "the rows of {first} and {other} do not hold the same start and end markers. \
@@ -86,7 +88,7 @@ pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>>
         }
     }
     if let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids()) {
-        columns[ids].markers = stored_markers(folder, manifest, ids)?;
+        columns[ids].markers = detect_markers(folder, manifest, ids)?;
     }
     Ok(columns)
 }
@@ -142,7 +144,7 @@ fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
 
 /// Detects which markers most rows start or end with, and whether more than one row in a hundred is
 /// padded. `ids` is the index of the column `ids`.
-fn stored_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Markers> {
+fn detect_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Markers> {
     let may_have =
         ["table", "recordio"].contains(&&manifest.kind[..]) || manifest.has_parsed_specials();
     let Some(vocab) = manifest.tables.get(VOCAB).filter(|_| may_have) else {
@@ -161,7 +163,7 @@ fn stored_markers(folder: &Path, manifest: &Manifest, ids: usize) -> Result<Mark
             let shard = Shard::open(folder, file, &manifest.columns)?;
             while row < file.rows {
                 let Value::Ids(all) = shard.get(ids, row)? else {
-                    return Err(shard.unreadable(row));
+                    return Err(shard.damage_error(row));
                 };
                 let content =
                     padding.and_then(|padding| all.get(padding.content(all))).unwrap_or(all);

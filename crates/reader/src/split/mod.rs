@@ -22,11 +22,11 @@ use crate::table::{self, Table};
 use crate::term_tables::TermTables;
 use crate::{Error, Ids, Result, Shard, Value, Vocab};
 pub use derive::concat;
-pub(crate) use derive::deeper;
+pub(crate) use derive::nested_depth;
 pub use lists::describe_lists;
-pub(crate) use located::Located;
+pub(crate) use located::LocatedRow;
 pub(crate) use padding::Padding;
-use records::Keys;
+use records::KeyIndex;
 pub(crate) use run::Run;
 
 /// The rows of one split, such as `train`, in the order of the input; or rows that
@@ -55,7 +55,7 @@ struct Inner {
     depth: usize,
     fingerprint: Checksum,
     schema: Arc<Schema>,
-    rows: Rows,
+    rows: RowSource,
     /// The fast path to rows. Only a stored split fills it.
     shortcuts: Shortcuts,
 }
@@ -78,7 +78,7 @@ pub(crate) struct Schema {
 
 impl Schema {
     /// Returns the mapped columns that are not offsets, each with its index.
-    pub fn values(&self) -> impl Iterator<Item = (usize, &manifest::Column)> {
+    pub fn value_columns(&self) -> impl Iterator<Item = (usize, &manifest::Column)> {
         let offsets = self.columns.iter().filter_map(|column| column.offsets.as_ref());
         let offsets: HashSet<_> = offsets.collect();
         self.columns.iter().enumerate().filter(move |(_, c)| c.mapped && !offsets.contains(&c.name))
@@ -86,8 +86,8 @@ impl Schema {
 }
 
 #[derive(Debug)]
-enum Rows {
-    Stored(Table, Option<Keys>),
+enum RowSource {
+    Stored(Table, Option<KeyIndex>),
     /// The source split and the selected rows. The last field has the selection's indexes sorted by
     /// source row, and is built at the first key lookup.
     Selected(Split, Box<[usize]>, OnceLock<Box<[usize]>>),
@@ -111,7 +111,7 @@ impl Split {
             ids: manifest.columns.iter().position(|column| column.mapped && column.is_ids()),
             archives,
         });
-        let mut keys = Keys::all(folder, manifest)?.into_iter();
+        let mut keys = KeyIndex::all(folder, manifest)?.into_iter();
         let split = |entry: &manifest::Split| {
             let table = Table::new(folder, &manifest.columns, &entry.shards);
             Self(Arc::new(Inner {
@@ -127,7 +127,7 @@ impl Split {
                 ])),
                 schema: schema.clone(),
                 shortcuts: Shortcuts::new(table.len()),
-                rows: Rows::Stored(table, keys.next()),
+                rows: RowSource::Stored(table, keys.next()),
             }))
         };
         Ok(manifest.splits.iter().map(split).collect())
@@ -159,18 +159,18 @@ impl Split {
     pub fn ids(&self, row: usize) -> Result<Ids<'_>> {
         match self.0.shortcuts.get(row) {
             Some(ids) => Ok(ids),
-            None => self.search(row),
+            None => self.ids_slow(row),
         }
     }
 
     #[cold]
-    fn search(&self, row: usize) -> Result<Ids<'_>> {
+    fn ids_slow(&self, row: usize) -> Result<Ids<'_>> {
         if self.0.schema.is_export {
             let column = self.ids_column()?;
-            let place = self.located(row)?;
+            let place = self.locate_row(row)?;
             return match place.value(column)? {
                 Value::Ids(ids) => Ok(ids),
-                _ => Err(place.unreadable()),
+                _ => Err(place.damage_error()),
             };
         }
         self.ids_part(row, 0..usize::MAX)
@@ -179,14 +179,14 @@ impl Split {
     /// Returns a mapped column by name. Plain columns, such as `source`, are for Parquet engines
     /// only.
     pub fn column(&self, name: &str) -> Result<Column<'_>> {
-        Ok(Column { split: self, position: table::position(&self.0.schema.columns, name)? })
+        Ok(Column { split: self, position: table::column_index(&self.0.schema.columns, name)? })
     }
 
     /// Returns the shard that stores `row`, the row's number in that shard, and the shard's
     /// columns.
     #[doc(hidden)]
     pub fn locate(&self, row: usize) -> Result<(&Shard, usize, &[manifest::Column])> {
-        let (schema, table, row) = self.stored(row)?;
+        let (schema, table, row) = self.resolve_row(row)?;
         table.shard_of(row).map(|(shard, row)| (shard, row, &schema.columns[..]))
     }
 
@@ -204,51 +204,51 @@ impl Split {
 
     #[inline]
     pub(crate) fn value(&self, column: usize, row: usize) -> Result<Value<'_>> {
-        self.located(row)?.value(column)
+        self.locate_row(row)?.value(column)
     }
 
     /// Returns the number of numbers or bytes in a value. Reads only offsets.
     #[inline]
-    pub(crate) fn count(&self, column: usize, row: usize) -> Result<usize> {
-        self.located(row)?.count(column)
+    pub(crate) fn value_len(&self, column: usize, row: usize) -> Result<usize> {
+        self.locate_row(row)?.value_len(column)
     }
 
     /// Returns whether the split is stored in a dataset, rather than made by `select` or `concat`.
     pub(crate) fn is_stored(&self) -> bool {
-        matches!(self.0.rows, Rows::Stored(..))
+        matches!(self.0.rows, RowSource::Stored(..))
     }
 
     /// Returns the number of `row` in the split that stores it.
     #[inline]
     pub(crate) fn source_row(&self, row: usize) -> Result<usize> {
-        self.stored(row).map(|(.., row)| row)
+        self.resolve_row(row).map(|(.., row)| row)
     }
 
     /// Returns the error for a row whose ids or offsets are damaged.
     #[cold]
-    pub(crate) fn unreadable(&self, row: usize) -> Error {
-        self.located(row).map_or_else(|error| error, |place| place.unreadable())
+    pub(crate) fn damage_error(&self, row: usize) -> Error {
+        self.locate_row(row).map_or_else(|error| error, |place| place.damage_error())
     }
 
     fn ids_column(&self) -> Result<usize> {
         let schema = self.schema();
         let no_list = |_| Err(Error::request("ids is no list of integers. Read it with column"));
-        schema.ids.map_or_else(|| table::position(&schema.columns, IDS).and_then(no_list), Ok)
+        schema.ids.map_or_else(|| table::column_index(&schema.columns, IDS).and_then(no_list), Ok)
     }
 
     /// Follows `select` and `concat` down to the schema and the table that store `row`, and returns
     /// them with the row's number in that table.
     #[inline]
-    fn stored(&self, mut row: usize) -> Result<(&Schema, &Table, usize)> {
+    fn resolve_row(&self, mut row: usize) -> Result<(&Schema, &Table, usize)> {
         let mut split = &*self.0;
         loop {
             let out_of_range = || Error::out_of_range("row", row, split.len);
             (split, row) = match &split.rows {
-                Rows::Stored(table, _) => return Ok((&split.schema, table, row)),
-                Rows::Selected(from, rows, _) => {
+                RowSource::Stored(table, _) => return Ok((&split.schema, table, row)),
+                RowSource::Selected(from, rows, _) => {
                     (&*from.0, *rows.get(row).ok_or_else(out_of_range)?)
                 }
-                Rows::Joined(parts, index) => {
+                RowSource::Joined(parts, index) => {
                     let (part, row) = index.find(row).ok_or_else(out_of_range)?;
                     (&*parts[part].0, row)
                 }

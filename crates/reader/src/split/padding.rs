@@ -35,13 +35,13 @@ impl Padding {
 
     /// Returns the range of `ids` that is not padding.
     pub fn content(self, ids: Ids) -> Range<usize> {
-        let end = ids.len() - self.run(ids.iter().rev(), 1);
-        self.run(ids.iter().take(end), 0)..end
+        let end = ids.len() - self.padding_len(ids.iter().rev(), 1);
+        self.padding_len(ids.iter().take(end), 0)..end
     }
 
     /// Returns how many of the leading `ids` are padding. `side` is 0 at a row's start, and 1 at
     /// its end.
-    fn run(self, mut ids: impl Iterator<Item = i32> + Clone, side: usize) -> usize {
+    fn padding_len(self, mut ids: impl Iterator<Item = i32> + Clone, side: usize) -> usize {
         let run = ids.clone().take_while(|&id| id == self.id).count();
         match self.only_outside {
             Some(markers) if markers[side].is_none() || ids.nth(run) != markers[side] => 0,

@@ -4,27 +4,27 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Rows, Split};
+use super::{RowSource, Split};
 use crate::format::lattice::{self, CHUNK, DATA, KEY, KEYS, Probe, SIZE, SLOT};
 use crate::format::manifest::Manifest;
-use crate::table::{Table, position};
+use crate::table::{Table, column_index};
 use crate::{Error, Result, Value, once};
 
 /// One split's part of the stored key index.
 #[derive(Debug)]
-pub(super) struct Keys {
+pub(super) struct KeyIndex {
     table: Arc<Table>,
     slots: Range<usize>,
     /// The index of the column `slot` in `table`, and of the column `key` in a shard.
     columns: [usize; 2],
 }
 
-impl Keys {
+impl KeyIndex {
     /// Returns the key index of each split, or an empty vector if the dataset has none.
     pub fn all(folder: &Path, manifest: &Manifest) -> Result<Vec<Self>> {
         let Some(entry) = manifest.tables.get(KEYS) else { return Ok(Vec::new()) };
         let table = Arc::new(Table::new(folder, &entry.columns, std::slice::from_ref(&entry.file)));
-        let columns = [position(&entry.columns, SLOT)?, position(&manifest.columns, KEY)?];
+        let columns = [column_index(&entry.columns, SLOT)?, column_index(&manifest.columns, KEY)?];
         let mut end = 0_usize;
         let parts = manifest.splits.iter().map(|split| {
             let slots = end..end.saturating_add(lattice::slots(split.counts.rows as usize));
@@ -41,7 +41,7 @@ impl Keys {
     #[inline]
     fn find(&self, shards: &Table, key: &str) -> Result<Option<usize>> {
         let (probe, [slots, keys]) = (Probe::new(key), self.columns);
-        for place in probe.places(self.slots.len()) {
+        for place in probe.slot_indexes(self.slots.len()) {
             let slot = self.table.int(slots, self.slots.start + place)?;
             if slot == 0 {
                 break;
@@ -62,26 +62,26 @@ impl Split {
     /// checks the archive's size and the record's checksum, and returns [`Error::Changed`] if
     /// either is wrong.
     pub fn record(&self, row: usize) -> Result<&[u8]> {
-        let (schema, shards, row) = self.stored(row)?;
+        let (schema, shards, row) = self.resolve_row(row)?;
         match &schema.archives {
             Some(archives) => archives.record(shards, row),
-            None => shards.bytes(position(&schema.columns, DATA)?, row),
+            None => shards.bytes(column_index(&schema.columns, DATA)?, row),
         }
     }
 
     /// Returns the size of a record that is stored in an archive.
     pub(crate) fn record_size(&self, row: usize) -> Result<usize> {
-        let (schema, shards, row) = self.stored(row)?;
-        Ok(shards.int(position(&schema.columns, SIZE)?, row)? as u32 as usize)
+        let (schema, shards, row) = self.resolve_row(row)?;
+        Ok(shards.int(column_index(&schema.columns, SIZE)?, row)? as u32 as usize)
     }
 
     /// Returns the key of the lattice in `row`.
     pub fn key(&self, row: usize) -> Result<&str> {
-        let column = position(&self.schema().columns, KEY)?;
-        let place = self.located(row)?;
+        let column = column_index(&self.schema().columns, KEY)?;
+        let place = self.locate_row(row)?;
         match place.value(column)? {
             Value::Text(key) => Ok(key),
-            _ => Err(place.unreadable()),
+            _ => Err(place.damage_error()),
         }
     }
 
@@ -93,33 +93,33 @@ impl Split {
     #[inline]
     pub fn find(&self, key: &str) -> Result<Option<usize>> {
         match &self.0.rows {
-            Rows::Stored(shards, Some(keys)) => keys.find(shards, key),
-            _ => self.find_in_parts(key).map(|rows| rows.first().copied()),
+            RowSource::Stored(shards, Some(keys)) => keys.find(shards, key),
+            _ => self.find_all(key).map(|rows| rows.first().copied()),
         }
     }
 
     /// Returns all rows that have this key.
     #[inline(never)]
-    fn find_in_parts(&self, key: &str) -> Result<Vec<usize>> {
+    fn find_all(&self, key: &str) -> Result<Vec<usize>> {
         match &self.0.rows {
-            Rows::Stored(shards, Some(keys)) => Ok(Vec::from_iter(keys.find(shards, key)?)),
-            Rows::Stored(_, None) => Err(self.no_lattices("keys")),
-            Rows::Selected(from, rows, sorted) => {
-                let sorted = once::get_or_make(sorted, || {
+            RowSource::Stored(shards, Some(keys)) => Ok(Vec::from_iter(keys.find(shards, key)?)),
+            RowSource::Stored(_, None) => Err(self.not_lattices_error("keys")),
+            RowSource::Selected(from, rows, sorted) => {
+                let sorted = once::get_or_init_racy(sorted, || {
                     let mut places: Box<[usize]> = (0..rows.len()).collect();
                     places.sort_by_key(|&place| rows[place]);
                     places
                 });
-                let places = from.find_in_parts(key)?.into_iter().flat_map(|row| {
+                let places = from.find_all(key)?.into_iter().flat_map(|row| {
                     let rest = &sorted[sorted.partition_point(|&place| rows[place] < row)..];
                     rest.iter().copied().take_while(move |&place| rows[place] == row)
                 });
                 Ok(places.collect())
             }
-            Rows::Joined(parts, _) => {
+            RowSource::Joined(parts, _) => {
                 let (mut rows, mut before) = (Vec::new(), 0);
                 for part in parts {
-                    rows.extend(part.find_in_parts(key)?.into_iter().map(|row| before + row));
+                    rows.extend(part.find_all(key)?.into_iter().map(|row| before + row));
                     before += part.len();
                 }
                 Ok(rows)
@@ -157,15 +157,15 @@ impl Split {
 
     fn chunk_column(&self) -> Result<impl Fn(usize) -> Result<usize>> {
         let shards = match &self.0.rows {
-            Rows::Stored(shards, Some(_)) => shards,
-            Rows::Stored(_, None) => return Err(self.no_lattices("chunks")),
+            RowSource::Stored(shards, Some(_)) => shards,
+            RowSource::Stored(_, None) => return Err(self.not_lattices_error("chunks")),
             _ => return Err(Error::request("select and concat keep no chunks. Ask their source")),
         };
-        let column = position(&self.schema().columns, CHUNK)?;
+        let column = column_index(&self.schema().columns, CHUNK)?;
         Ok(move |row| Ok(shards.int(column, row)? as u32 as usize))
     }
 
-    fn no_lattices(&self, what: &str) -> Error {
+    fn not_lattices_error(&self, what: &str) -> Error {
         let folder = self.schema().folder.display();
         Error::request(format!("{folder} has no {what}. Only compile lattice makes them"))
     }

@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use super::{Rows, Split};
-use crate::array::{Array, within};
-use crate::mapping::{Ahead, ListValues, Lists};
+use super::{RowSource, Split};
+use crate::array::{Array, subrange};
+use crate::mapping::{ListValues, Lists, PrefetchMode};
 use crate::{Ids, Result};
 
 /// Consecutive rows of the column `ids` within one row group, numbered from 0. A method returns
@@ -58,7 +58,7 @@ impl<'a> Run<'a> {
 
     /// Finds the row that holds `position` when the rows are concatenated with `margin` extra ids
     /// each. Returns that row and the position at which it starts.
-    pub fn find(&self, place: usize, margin: usize) -> Option<(usize, usize)> {
+    pub fn find(&self, position: usize, margin: usize) -> Option<(usize, usize)> {
         let first = self.start(0)?;
         let before =
             |start: usize, row: usize| start.wrapping_sub(first).wrapping_add(row * margin);
@@ -69,12 +69,15 @@ impl<'a> Run<'a> {
         let mut rows = self.rows;
         while rows > 1 {
             let middle = row + rows / 2;
-            row =
-                if before(offsets.local(guesses[middle]), middle) <= place { middle } else { row };
+            row = if before(offsets.local(guesses[middle]), middle) <= position {
+                middle
+            } else {
+                row
+            };
             rows -= rows / 2;
         }
         let places = before(self.start(row)?, row)..before(self.start(row + 1)?, row + 1);
-        if !places.contains(&place) {
+        if !places.contains(&position) {
             // Verify the offsets, so that the error message can name the block that misled the
             // search.
             offsets.starts.get(self.first..self.first + self.rows)?;
@@ -85,12 +88,14 @@ impl<'a> Run<'a> {
 
     /// Prefetches the offsets of the first `rows` rows.
     #[inline(always)]
-    pub fn ask_offsets(&self, rows: usize, ahead: Ahead) {
+    pub fn prefetch_offsets(&self, rows: usize, mode: PrefetchMode) {
         let starts = &self.lists.offsets.starts;
         let end = starts.len().min(self.first + rows.min(self.rows) + 1);
-        match ahead {
-            Ahead::Cache => ahead.ask_lines::<3, _>(&starts.unchecked()[self.first..end]),
-            Ahead::Disk => starts.ask_disk(self.first..end),
+        match mode {
+            PrefetchMode::Cache => {
+                mode.prefetch_lines::<3, _>(&starts.unchecked()[self.first..end])
+            }
+            PrefetchMode::Disk => starts.prefetch_from_disk(self.first..end),
         }
     }
 
@@ -134,7 +139,7 @@ impl Split {
     pub(crate) fn run(&self, row: usize) -> Result<Run<'_>> {
         match self.0.shortcuts.lists(row) {
             Some((lists, first)) => Ok(Run::new(lists, first)),
-            None => self.search_run(row),
+            None => self.run_slow(row),
         }
     }
 
@@ -142,7 +147,7 @@ impl Split {
     #[inline(always)]
     fn ids_span(&self, row: usize) -> Result<(&ListValues, Range<usize>)> {
         let run = self.run(row)?;
-        Ok((run.values(), run.first_span().ok_or_else(|| self.unreadable(row))?))
+        Ok((run.values(), run.first_span().ok_or_else(|| self.damage_error(row))?))
     }
 
     /// Returns the number of ids in `row`, without reading them.
@@ -158,39 +163,44 @@ impl Split {
     #[inline(never)]
     pub(crate) fn ids_part(&self, row: usize, part: Range<usize>) -> Result<Ids<'_>> {
         let (values, span) = self.ids_span(row)?;
-        let ids = values.get(within(span, part)).ok_or_else(|| self.unreadable(row))?;
-        self.0.shortcuts.open_if_checked(row);
+        let ids = values.get(subrange(span, part)).ok_or_else(|| self.damage_error(row))?;
+        self.0.shortcuts.enable_if_verified(row);
         Ok(ids)
     }
 
     /// Prefetches the ids `part` of `row`.
     #[inline(always)]
-    pub(crate) fn ask_ids(&self, row: usize, part: Range<usize>, ahead: Ahead) -> Result<()> {
+    pub(crate) fn prefetch_ids(
+        &self,
+        row: usize,
+        part: Range<usize>,
+        mode: PrefetchMode,
+    ) -> Result<()> {
         match self.0.shortcuts.get(row) {
             Some(ids) => {
-                ids.ask(part, ahead);
+                ids.prefetch(part, mode);
                 Ok(())
             }
-            None => self.search_and_ask(row, part, ahead),
+            None => self.prefetch_ids_slow(row, part, mode),
         }
     }
 
     #[inline(never)]
-    fn search_and_ask(&self, row: usize, part: Range<usize>, ahead: Ahead) -> Result<()> {
+    fn prefetch_ids_slow(&self, row: usize, part: Range<usize>, mode: PrefetchMode) -> Result<()> {
         let (values, span) = self.ids_span(row)?;
-        values.ask(within(span, part), ahead);
+        values.prefetch(subrange(span, part), mode);
         Ok(())
     }
 
     /// Prefetches the offsets of the ids of `rows`.
     #[inline(always)]
-    pub(crate) fn ask_ids_offsets(&self, rows: &[usize], ahead: Ahead) -> Result<()> {
+    pub(crate) fn prefetch_ids_offsets(&self, rows: &[usize], mode: PrefetchMode) -> Result<()> {
         for &row in rows {
             match self.0.shortcuts.lists(row) {
-                Some((lists, row)) if ahead == Ahead::Cache => {
-                    ahead.ask(&lists.offsets.starts.unchecked()[row..row + 2])
+                Some((lists, row)) if mode == PrefetchMode::Cache => {
+                    mode.prefetch(&lists.offsets.starts.unchecked()[row..row + 2])
                 }
-                _ => self.search_run(row)?.ask_offsets(1, ahead),
+                _ => self.run_slow(row)?.prefetch_offsets(1, mode),
             }
         }
         Ok(())
@@ -205,10 +215,10 @@ impl Split {
         &'a self,
         rows: &[usize],
         limit: usize,
-        ahead: Ahead,
+        mode: PrefetchMode,
         all: &mut Vec<Ids<'a>>,
     ) -> Result<usize> {
-        self.ask_ids_offsets(rows, ahead)?;
+        self.prefetch_ids_offsets(rows, mode)?;
         crate::batch::refill(all, rows.len(), Ids::U8(&[]))?;
         let mut longest = 0;
         let mut unchecked = Vec::new();
@@ -217,14 +227,14 @@ impl Split {
             let len = match self.0.shortcuts.get(row) {
                 Some(ids) => {
                     *slot = ids;
-                    ids.ask(0..limit, ahead);
+                    ids.prefetch(0..limit, mode);
                     ids.len()
                 }
-                None => self.gather_row(row, limit, ahead, slot, || unchecked.push(number))?,
+                None => self.gather_row(row, limit, mode, slot, || unchecked.push(number))?,
             };
             longest = longest.max(len);
         }
-        rows.first().into_iter().for_each(|&row| self.0.shortcuts.open_if_checked(row));
+        rows.first().into_iter().for_each(|&row| self.0.shortcuts.enable_if_verified(row));
         for number in unchecked {
             all[number] = self.ids_part(rows[number], 0..limit)?;
         }
@@ -238,14 +248,14 @@ impl Split {
         &'a self,
         row: usize,
         limit: usize,
-        ahead: Ahead,
+        mode: PrefetchMode,
         slot: &mut Ids<'a>,
         defer: impl FnOnce(),
     ) -> Result<usize> {
         let (values, span) = self.ids_span(row)?;
-        let span = within(span, 0..limit);
-        values.ask(span.clone(), ahead);
-        match values.get_if_passed(span.clone()) {
+        let span = subrange(span, 0..limit);
+        values.prefetch(span.clone(), mode);
+        match values.get_if_verified(span.clone()) {
             Some(ids) => *slot = ids,
             None => defer(),
         }
@@ -253,12 +263,12 @@ impl Split {
     }
 
     #[inline(never)]
-    fn search_run(&self, row: usize) -> Result<Run<'_>> {
+    fn run_slow(&self, row: usize) -> Result<Run<'_>> {
         match &self.0.rows {
-            Rows::Selected(from, rows, _) if row < rows.len() => {
+            RowSource::Selected(from, rows, _) if row < rows.len() => {
                 return Ok(Run { rows: 1, ..from.run(rows[row])? });
             }
-            Rows::Joined(parts, index) => {
+            RowSource::Joined(parts, index) => {
                 if let Some((part, row)) = index.find(row) {
                     return parts[part].run(row);
                 }
@@ -266,8 +276,8 @@ impl Split {
             _ => {}
         }
         let column = self.ids_column()?;
-        let place = self.located(row)?;
-        let Array::Lists(lists) = place.array(column)? else { return Err(place.unreadable()) };
+        let place = self.locate_row(row)?;
+        let Array::Lists(lists) = place.array(column)? else { return Err(place.damage_error()) };
         self.0.shortcuts.add(row, row - place.in_group, lists);
         Ok(Run::new(lists, place.in_group))
     }
@@ -285,7 +295,7 @@ impl Split {
                 #[inline(always)]
                 |row, span| visit(first + row, span.end - span.start),
             );
-            if !goes_on.ok_or_else(|| self.unreadable(first))? {
+            if !goes_on.ok_or_else(|| self.damage_error(first))? {
                 break;
             }
             first += run.rows;
@@ -296,7 +306,7 @@ impl Split {
     /// Works like [`Self::scan`], but verifies nothing. Call it only after `scan` has visited every
     /// row.
     #[inline(always)]
-    pub(crate) fn scan_again(
+    pub(crate) fn scan_unchecked(
         &self,
         mut row: usize,
         mut visit: impl FnMut(usize, usize) -> bool,

@@ -2,17 +2,17 @@
 //! the sequence that it runs along.
 
 use super::Pads;
-use crate::batch::{Element, Form, Segment};
+use crate::batch::{Element, Form, Placement};
 use crate::format::manifest::{Column, IDS, Type};
-use crate::mapping::Ahead;
-use crate::split::Located;
+use crate::mapping::PrefetchMode;
+use crate::split::LocatedRow;
 use crate::{Batch, Error, Result, Split, Value};
 
 /// A stored list column, and the value that a view pads it with.
 #[derive(Debug)]
-pub(super) struct List {
+pub(super) struct PaddedList {
     /// The column's index in a shard.
-    pub number: usize,
+    pub column_index: usize,
     /// The column's description, with the name and table that it has in a batch.
     pub column: Column,
     pub pad: f64,
@@ -24,7 +24,7 @@ fn is_padded(column: &Column) -> bool {
     column.is_mapped_list() && (column.is_ids() || column.is_ragged() || column.along.is_some())
 }
 
-impl List {
+impl PaddedList {
     /// Returns the column `ids` of `split`, and the other paddable lists that `wanted` accepts.
     /// `pads` overrides the manifest's pad values.
     pub fn all(
@@ -38,7 +38,7 @@ impl List {
         let lists = lists.map(|(number, column)| Self::new(split, number, column, pads));
         let mut lists = lists.collect::<Result<Vec<_>>>()?;
         let names = || lists.iter().map(|list| &list.column.name[..]);
-        if let Some(name) = pads.keys().find(|&name| names().all(|own| own != name)) {
+        if let Some(name) = pads.keys().find(|&name| names().all(|list_name| list_name != name)) {
             let names = Vec::from_iter(names()).join(", ");
             return Err(Error::request(format!(
                 "pad names {name:?}, but this view pads only: {names}. Name one of those"
@@ -50,7 +50,7 @@ impl List {
         Ok((lists.remove(ids), lists))
     }
 
-    fn new(split: &Split, number: usize, column: &Column, pads: &Pads) -> Result<Self> {
+    fn new(split: &Split, column_index: usize, column: &Column, pads: &Pads) -> Result<Self> {
         let mut column = column.clone();
         let pad = pads.get(&column.name).copied().unwrap_or(column.pad.unwrap_or(0).into());
         let bits = match column.ty {
@@ -70,7 +70,7 @@ impl List {
         // With a pad value such as -100, the batch's column no longer holds only ids of its table.
         let ids = |table: &str| split.schema().tables.find(table).map_or(0, |table| table.len());
         column.table.take_if(|table| !(0.0..ids(table) as f64).contains(&pad));
-        Ok(Self { number, column, pad })
+        Ok(Self { column_index, column, pad })
     }
 
     pub fn is_along_ids(&self) -> bool {
@@ -78,19 +78,24 @@ impl List {
     }
 
     /// Prefetches the items that `placements` select. `rows[i]` is the row of `placements[i]`.
-    pub fn ask(&self, rows: &[Located], segments: &[Segment], ahead: Ahead) -> Result<()> {
-        let ask = |(row, s): (&Located, &Segment)| {
-            row.ask_part(self.number, s.steps.clone(), ahead).map(drop)
+    pub fn prefetch(
+        &self,
+        rows: &[LocatedRow],
+        placements: &[Placement],
+        prefetch: PrefetchMode,
+    ) -> Result<()> {
+        let prefetch_row = |(row, s): (&LocatedRow, &Placement)| {
+            row.prefetch_part(self.column_index, s.steps.clone(), prefetch).map(drop)
         };
-        rows.iter().zip(segments).try_for_each(ask)
+        rows.iter().zip(placements).try_for_each(prefetch_row)
     }
 
     /// Adds a column of `shape` (rows, width) that holds the `placements` of this list, and padding
     /// elsewhere.
     pub fn push(
         &self,
-        rows: &[Located],
-        segments: &[Segment],
+        rows: &[LocatedRow],
+        placements: &[Placement],
         shape: [usize; 2],
         form: Form,
         batch: &mut Batch,
@@ -102,32 +107,33 @@ impl List {
             Type::Int32List if !batch.is_wide => Self::push_as::<i32>,
             _ => Self::push_as::<i64>,
         };
-        push(self, rows, segments, shape, form, batch)
+        push(self, rows, placements, shape, form, batch)
     }
 
     fn push_as<T: Item>(
         &self,
-        rows: &[Located],
-        segments: &[Segment],
+        rows: &[LocatedRow],
+        placements: &[Placement],
         [height, width]: [usize; 2],
         form: Form,
         batch: &mut Batch,
     ) -> Result<()> {
         let pad = T::from_f64(self.pad);
         let mut values = batch.filled(height, width, pad)?;
-        for (row, segment) in rows.iter().zip(segments) {
-            let Segment { ref steps, ref kept_end, slot, markers: [before, after], .. } = *segment;
+        for (row, placement) in rows.iter().zip(placements) {
+            let Placement { ref steps, ref kept_end, slot, markers: [before, after], .. } =
+                *placement;
             let mut end = slot;
             for part in [steps, kept_end].into_iter().filter(|part| !part.is_empty()) {
-                let items = row.part(self.number, part.clone())?;
+                let items = row.part(self.column_index, part.clone())?;
                 if items.count() != part.len() {
-                    return Err(row.unreadable());
+                    return Err(row.damage_error());
                 }
                 T::copy(items, &mut values[end..end + part.len()]);
                 end += part.len();
             }
-            if self.column.holds_positions && (segment.is_cut || steps.start != before) {
-                move_positions(&mut values[slot..end], segment, pad).ok_or_else(|| {
+            if self.column.holds_positions && (placement.is_truncated || steps.start != before) {
+                rebase_positions(&mut values[slot..end], placement, pad).ok_or_else(|| {
                     let Column { name, ty, .. } = &self.column;
                     Error::request(format!(
                         "{name:?} is a {ty}, which cannot hold a position once markers have moved it. \
@@ -141,7 +147,7 @@ impl List {
             }
         }
         batch.push(&self.column.name, form, values);
-        batch.code_last(self.column.table.as_deref());
+        batch.set_last_table(self.column.table.as_deref());
         Ok(())
     }
 }
@@ -149,9 +155,9 @@ impl List {
 /// Rebases stored positions, such as dependency heads, to the start of `placement`, counting its
 /// markers. A position that points to a truncated step becomes `pad`. Returns `None` if a position
 /// overflows its type.
-fn move_positions<T: Item>(positions: &mut [T], segment: &Segment, pad: T) -> Option<()> {
-    let Segment { steps, kept_end, markers: [before, _], .. } = segment;
-    let end = if segment.is_cut { steps.end } else { usize::MAX };
+fn rebase_positions<T: Item>(positions: &mut [T], placement: &Placement, pad: T) -> Option<()> {
+    let Placement { steps, kept_end, markers: [before, _], .. } = placement;
+    let end = if placement.is_truncated { steps.end } else { usize::MAX };
     for position in positions.iter_mut().filter(|position| position.to_f64() >= 0.0) {
         let new = match position.to_f64() as usize {
             old if (steps.start..end).contains(&old) => old - steps.start,

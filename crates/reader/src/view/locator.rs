@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::Request;
-use crate::batch::{Piece, Scratch, reserve};
-use crate::mapping::Ahead;
+use super::FillRequest;
+use crate::batch::{ExampleRun, Scratch, reserve};
+use crate::mapping::PrefetchMode;
 use crate::{Error, Result, Split};
 
 /// The maximum size of the index. With more examples, only every second, fourth, ... is sampled.
@@ -12,13 +12,13 @@ use crate::{Error, Result, Split};
 const MAX_SAMPLES: usize = 1 << 20;
 
 /// How a view derives examples from a row.
-pub(super) trait Rule {
+pub(super) trait ExampleRule {
     /// Returns the number of examples in a row of `len` ids.
-    fn examples(&self, len: usize) -> usize;
+    fn example_count(&self, len: usize) -> usize;
 
     /// Returns how many ids an example reads before its own position in the row, and how many
     /// after.
-    fn margins(&self) -> (usize, usize);
+    fn context_size(&self) -> (usize, usize);
 }
 
 /// A sparse index from example numbers to rows.
@@ -30,18 +30,18 @@ pub(super) struct Locator {
     skip_bits: u32,
     pub examples: usize,
     /// The number of rows that yield no example.
-    pub barren: usize,
+    pub rows_left_out: usize,
 }
 
 impl Locator {
-    pub fn new(split: &Split, rule: &impl Rule) -> Result<Self> {
-        let (mut samples, mut shift, mut examples, mut barren) = (Vec::new(), 0, 0, 0);
+    pub fn new(split: &Split, rule: &impl ExampleRule) -> Result<Self> {
+        let (mut samples, mut shift, mut examples, mut rows_left_out) = (Vec::new(), 0, 0, 0);
         let (skip_bits, mut longest) = (split.len().max(1).leading_zeros(), 0);
         split.scan(0, |row, len| {
             let first = examples;
-            longest = longest.max(rule.examples(len));
-            examples += rule.examples(len);
-            barren += usize::from(examples == first);
+            longest = longest.max(rule.example_count(len));
+            examples += rule.example_count(len);
+            rows_left_out += usize::from(examples == first);
             while samples.len() << shift < examples {
                 if samples.len() == MAX_SAMPLES {
                     (0..MAX_SAMPLES / 2).for_each(|i| samples[i] = samples[2 * i]);
@@ -57,7 +57,7 @@ impl Locator {
                 "the split has billions of rows, and a very long one. Cut that row, or the split";
             return Err(Error::request(message));
         }
-        Ok(Self { samples, shift, skip_bits, examples, barren })
+        Ok(Self { samples, shift, skip_bits, examples, rows_left_out })
     }
 
     /// Finds the rows of the requested examples and prefetches their ids. The result is left in
@@ -67,29 +67,29 @@ impl Locator {
     pub fn locate(
         &self,
         split: &Split,
-        rule: &impl Rule,
-        Request { examples, ahead, .. }: Request,
-        Scratch { starts, pieces, .. }: &mut Scratch,
+        rule: &impl ExampleRule,
+        FillRequest { examples, prefetch, .. }: FillRequest,
+        Scratch { starts, example_runs, .. }: &mut Scratch,
     ) -> Result<()> {
         starts.clear();
         reserve(starts, examples.len())?;
         for run in examples.chunk_by(|a, b| a + 1 == *b) {
-            Ahead::Cache.ask_at(&self.samples, run[0] >> self.shift, 2);
-            starts.push(Piece { example: run[0], count: run.len(), row: 0, skip: 0 });
+            PrefetchMode::Cache.prefetch_at(&self.samples, run[0] >> self.shift, 2);
+            starts.push(ExampleRun { example: run[0], count: run.len(), row: 0, skip: 0 });
         }
         for start in starts.iter_mut() {
             let rows = self.move_to_sample(start);
-            split.run(start.row)?.ask_offsets(rows, ahead);
+            split.run(start.row)?.prefetch_offsets(rows, prefetch);
         }
-        pieces.clear();
-        reserve(pieces, examples.len())?;
-        let (before, after) = rule.margins();
+        example_runs.clear();
+        reserve(example_runs, examples.len())?;
+        let (before, after) = rule.context_size();
         for &start in starts.iter() {
-            let Piece { row, skip, .. } = cut(split, rule, start, pieces)?;
-            split.ask_ids(
+            let ExampleRun { row, skip, .. } = split_by_row(split, rule, start, example_runs)?;
+            split.prefetch_ids(
                 row,
                 skip.saturating_sub(before)..after.saturating_add(skip + 1),
-                ahead,
+                prefetch,
             )?;
         }
         Ok(())
@@ -98,7 +98,7 @@ impl Locator {
     /// Points `start` at the row of the nearest sample at or before it, with the number of examples
     /// to skip from there. Returns the number of rows that may contain the example.
     #[inline(always)]
-    fn move_to_sample(&self, start: &mut Piece) -> usize {
+    fn move_to_sample(&self, start: &mut ExampleRun) -> usize {
         let (number, bits) = (start.example >> self.shift, self.skip_bits);
         let sample = self.samples[number];
         start.row = sample >> bits;
@@ -109,21 +109,26 @@ impl Locator {
 
 /// Splits `run` at row boundaries, appends the parts to `example_runs`, and returns the first.
 #[inline(always)]
-fn cut(split: &Split, rule: &impl Rule, run: Piece, pieces: &mut Vec<Piece>) -> Result<Piece> {
-    let Piece { mut example, count, row, mut skip } = run;
-    let (end, first) = (example + count, pieces.len());
-    split.scan_again(row, |row, len| {
-        let own = rule.examples(len);
-        if skip >= own {
-            skip -= own;
+fn split_by_row(
+    split: &Split,
+    rule: &impl ExampleRule,
+    run: ExampleRun,
+    example_runs: &mut Vec<ExampleRun>,
+) -> Result<ExampleRun> {
+    let ExampleRun { mut example, count, row, mut skip } = run;
+    let (end, first) = (example + count, example_runs.len());
+    split.scan_unchecked(row, |row, len| {
+        let in_row = rule.example_count(len);
+        if skip >= in_row {
+            skip -= in_row;
             return true;
         }
-        let count = (own - skip).min(end - example);
-        pieces.push(Piece { example, count, row, skip });
+        let count = (in_row - skip).min(end - example);
+        example_runs.push(ExampleRun { example, count, row, skip });
         (example, skip) = (example + count, 0);
         example < end
     })?;
-    if example < end { Err(split.unreadable(row)) } else { Ok(pieces[first]) }
+    if example < end { Err(split.damage_error(row)) } else { Ok(example_runs[first]) }
 }
 
 impl fmt::Debug for Locator {

@@ -1,7 +1,7 @@
 //! Statistics on what a view truncates, leaves out and pads. None of this is a stable interface.
 
-use super::lists::List;
-use super::stored::Stored;
+use super::lists::PaddedList;
+use super::stored::StoredColumn;
 use super::{Embedded, Packed, Padded, Pads, Seq, Spec, Tail, View};
 use crate::format::manifest::ORDER_VERSION;
 use crate::{Result, Split};
@@ -9,7 +9,7 @@ use crate::{Result, Split};
 /// How the examples of a view differ from the rows of its split.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 #[allow(missing_docs)]
-pub struct Losses {
+pub struct ViewStats {
     pub examples: usize,
     pub rows_cut: usize,
     pub rows_left_out: usize,
@@ -20,9 +20,9 @@ pub struct Losses {
 }
 
 /// Calls `visit` for each row, with its length in each of `columns`.
-pub(super) fn lengths(
+pub(super) fn for_each_row_lengths(
     split: &Split,
-    columns: &[Stored],
+    columns: &[StoredColumn],
     mut visit: impl FnMut(&[usize]),
 ) -> Result<()> {
     let (schema, mut lengths) = (split.schema(), vec![0; columns.len()]);
@@ -47,10 +47,14 @@ pub(super) fn lengths(
 impl Spec {
     /// Calls `visit` for each row, with the length of its longest sequence in this view, before
     /// truncation.
-    pub(super) fn widths(&self, split: &Split, mut visit: impl FnMut(usize)) -> Result<()> {
+    pub(super) fn for_each_row_width(
+        &self,
+        split: &Split,
+        mut visit: impl FnMut(usize),
+    ) -> Result<()> {
         let margin = split.added_markers(self, ORDER_VERSION)?.margin();
         let shift = usize::from(matches!(self, Self::Seq(_)));
-        let (_, others) = List::all(split, |column| column.along.is_none(), &Pads::new())?;
+        let (_, others) = PaddedList::all(split, |column| column.along.is_none(), &Pads::new())?;
         let others = if matches!(self, Self::Padded(_)) { &others[..] } else { &[] };
         let padding = split.stored_padding()?.filter(|_| matches!(self, Self::Padded(_)));
         if others.is_empty() && padding.is_none() {
@@ -60,42 +64,43 @@ impl Spec {
             });
         }
         for row in 0..split.len() {
-            let longer =
-                |longest, list: &List| split.count(list.number, row).map(|n| n.max(longest));
-            let own = split.content(row, padding)?.len() + margin;
-            visit(others.iter().try_fold(own, longer)?);
+            let longer = |longest, list: &PaddedList| {
+                split.value_len(list.column_index, row).map(|n| n.max(longest))
+            };
+            let ids_width = split.content(row, padding)?.len() + margin;
+            visit(others.iter().try_fold(ids_width, longer)?);
         }
         Ok(())
     }
 
-    pub(super) fn rows_cut(&self, split: &Split) -> Result<usize> {
+    pub(super) fn count_truncated_rows(&self, split: &Split) -> Result<usize> {
         let mut cut = 0;
         if let Self::Padded(Padded { max_len: Some(max_len), .. })
         | Self::Embedded(Embedded { max_len }) = *self
         {
-            self.widths(split, |width| cut += usize::from(width > max_len))?;
+            self.for_each_row_width(split, |width| cut += usize::from(width > max_len))?;
         }
         Ok(cut)
     }
 
     /// Computes the statistics of `view`, which must be this spec applied to `split`. The spec must
     /// have a [fixed shape](Self::with_fixed_shape).
-    pub fn losses(&self, split: &Split, view: &View) -> Result<Losses> {
-        let mut losses = Losses {
+    pub fn stats(&self, split: &Split, view: &View) -> Result<ViewStats> {
+        let mut stats = ViewStats {
             examples: view.len(),
             rows_cut: view.cut()?,
             rows_left_out: view.left_out(),
-            ..Losses::default()
+            ..ViewStats::default()
         };
         let mut filled = 0;
         let width = match *self {
             Self::Padded(Padded { max_len: Some(max_len), .. })
             | Self::Embedded(Embedded { max_len }) => {
-                self.widths(split, |width| filled += width.min(max_len) as u64)?;
+                self.for_each_row_width(split, |width| filled += width.min(max_len) as u64)?;
                 max_len
             }
             Self::Seq(Seq { max_len, .. }) => {
-                self.widths(split, |width| {
+                self.for_each_row_width(split, |width| {
                     filled += if width > max_len { 0 } else { width as u64 }
                 })?;
                 max_len
@@ -112,22 +117,22 @@ impl Spec {
                     if tail == Tail::Pad { last.unwrap_or(0).saturating_sub(stream) } else { 0 };
                 filled = (view.len() as u64).saturating_mul(length as u64) - padding;
                 let taken = if stride > length { filled } else { last.unwrap_or(0) };
-                losses.ids_left_out = stream.saturating_sub(taken);
+                stats.ids_left_out = stream.saturating_sub(taken);
                 length
             }
             _ => 0,
         };
         let places = view.len() as f64 * width as f64;
         if places > 0.0 {
-            losses.padding_share = 1.0 - filled as f64 / places;
+            stats.padding_share = 1.0 - filled as f64 / places;
         }
-        Ok(losses)
+        Ok(stats)
     }
 
     /// Describes the data that this view drops, if any, as (count, noun, explanation). For example,
     /// `(3, "row", "cut to 64 ids")`.
-    pub fn describe(&self, losses: &Losses) -> Option<(u64, &'static str, String)> {
-        let left_out = losses.rows_left_out as u64;
+    pub fn describe_dropped(&self, stats: &ViewStats) -> Option<(u64, &'static str, String)> {
+        let left_out = stats.rows_left_out as u64;
         let described = match *self {
             Self::Ngram(_) => (left_out, "row", "left out: too short for one window".into()),
             Self::Seq(Seq { max_len, .. }) => {
@@ -135,14 +140,14 @@ impl Spec {
             }
             Self::Padded(Padded { max_len: Some(max_len), .. })
             | Self::Embedded(Embedded { max_len }) => {
-                (losses.rows_cut as u64, "row", format!("cut to {max_len} ids"))
+                (stats.rows_cut as u64, "row", format!("cut to {max_len} ids"))
             }
             Self::Packed(Packed { length, stride, .. }) if stride > length => {
-                (losses.ids_left_out, "id", "left out: stride is greater than length".into())
+                (stats.ids_left_out, "id", "left out: stride is greater than length".into())
             }
             _ => {
                 let why = "left out after the last full window; tail=pad keeps them";
-                (losses.ids_left_out, "id", why.into())
+                (stats.ids_left_out, "id", why.into())
             }
         };
         Some(described).filter(|(count, ..)| *count > 0)

@@ -1,6 +1,6 @@
 //! The markers that each view puts around a row, such as `[CLS]` and `[SEP]`.
 
-use super::{About, Fill, Request, Spec, View};
+use super::{Fill, FillRequest, Spec, View, ViewInfo};
 use crate::format::manifest::{Markers, Template, VOCAB};
 use crate::{Batch, Error, Result, Role, Split};
 
@@ -49,14 +49,14 @@ impl Split {
 /// Creating the view is not an error, because a loader state of order version 1 must be able to
 /// resume on it.
 #[derive(Debug)]
-pub(super) struct OfPaddedRows(pub View);
+pub(super) struct RejectPaddedRows(pub View);
 
-impl Fill for OfPaddedRows {
-    fn about(&self) -> &About {
-        self.0.about()
+impl Fill for RejectPaddedRows {
+    fn info(&self) -> &ViewInfo {
+        self.0.info()
     }
 
-    fn fill(&self, _: Request, _: &mut Batch) -> Result<()> {
+    fn fill(&self, _: FillRequest, _: &mut Batch) -> Result<()> {
         Err(Error::request(
             "the stored rows are padded already, and this view would take that padding for words. \
              Use the view padded, or tokenize the texts again without padding",
@@ -65,7 +65,7 @@ impl Fill for OfPaddedRows {
 
     /// Delegates to the wrapped view. Bucketing reads lengths first, and should go on to fail with
     /// the error of `fill`.
-    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
+    fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
         self.0.0.lengths(request, lengths)
     }
 }

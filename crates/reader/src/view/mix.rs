@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 
 use serde_json::json;
 
-use super::{About, Fill, Origin, Request, View};
+use super::{Fill, FillRequest, Origin, View, ViewInfo};
 use crate::batch::{Form, Pick, SOURCE_ROW, reserve};
 use crate::format::Checksum;
 use crate::format::manifest::{ORDER_VERSION, VOCAB};
-use crate::mapping::Gauge;
+use crate::mapping::DiskReadDetector;
 use crate::random::{Key, Permutation, Purpose};
-use crate::split::deeper;
+use crate::split::nested_depth;
 use crate::{Batch, Error, Result, Tensor};
 
 /// Returns a view of `length` examples drawn from `sources` in proportion to their weights.
@@ -36,7 +36,7 @@ use crate::{Batch, Error, Result, Tensor};
 /// ```
 pub fn mix(sources: impl IntoIterator<Item = (View, f64)>, length: usize) -> Result<View> {
     let mut sources: Vec<_> = sources.into_iter().collect();
-    check(&sources)?;
+    check_sources(&sources)?;
     sources.retain(|&(_, weight)| weight > 0.0);
     let (sources, weights): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
     if sources.is_empty()
@@ -58,7 +58,7 @@ fn empty_batch(view: &View) -> Result<Batch> {
     view.take(&[], 0, 0, &mut batch).map(|()| batch)
 }
 
-fn check(sources: &[(View, f64)]) -> Result<()> {
+fn check_sources(sources: &[(View, f64)]) -> Result<()> {
     let columns = |view: &View| -> Result<_> {
         let mut batch = empty_batch(view)?;
         batch.remove(SOURCE_ROW);
@@ -67,7 +67,8 @@ fn check(sources: &[(View, f64)]) -> Result<()> {
     };
     let Some((first, _)) = sources.first() else { return Ok(()) };
     let (expected, batch) = columns(first)?;
-    let coded = || [VOCAB].into_iter().chain(batch.tensors().iter().filter_map(Tensor::table));
+    let table_names =
+        || [VOCAB].into_iter().chain(batch.tensors().iter().filter_map(Tensor::table));
     let has_paths = batch.tensor("path").is_ok();
     for (number, (view, weight)) in sources.iter().enumerate() {
         let (found, own) = columns(view)?;
@@ -84,7 +85,7 @@ fn check(sources: &[(View, f64)]) -> Result<()> {
                 "it has the columns {found}, but the first has {expected}. Use one view for all"
             )
         } else if let Some(table) =
-            first.about().tables.difference(&view.about().tables, coded(), has_paths)?
+            first.info().tables.difference(&view.info().tables, table_names(), has_paths)?
         {
             format!("it and the first each have their own {table}")
         } else if let Some((tensor, _)) = pairs.find(|(first, own)| pad(first) != pad(own)) {
@@ -114,7 +115,7 @@ fn split_shares(weights: &[f64], shares: &mut [u64]) {
 
 #[derive(Debug)]
 pub(super) struct Mix {
-    about: About,
+    info: ViewInfo,
     sources: Vec<View>,
     shares: Vec<u64>,
     order_version: u32,
@@ -129,29 +130,28 @@ impl Mix {
         length: usize,
         order_version: u32,
     ) -> Result<View> {
-        let fingerprints: Vec<_> =
-            sources.iter().map(|source| source.about().fingerprint).collect();
-        let about = About {
+        let fingerprints: Vec<_> = sources.iter().map(|source| source.info().fingerprint).collect();
+        let info = ViewInfo {
             len: length,
             left_out: sources.iter().map(|source| source.left_out()).sum(),
-            cut: OnceLock::new(),
+            truncated_rows: OnceLock::new(),
             origin: Origin::Mix(sources.clone(), shares.clone()),
-            depth: deeper(sources.iter().map(|source| source.about().depth))?,
+            depth: nested_depth(sources.iter().map(|source| source.info().depth))?,
             fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
-            tables: sources[0].about().tables.clone(),
-            gauge: Gauge::default(),
+            tables: sources[0].info().tables.clone(),
+            gauge: DiskReadDetector::default(),
         };
         let mut drops_source_row = false;
         for source in &sources {
             drops_source_row |= empty_batch(source)?.tensor(SOURCE_ROW).is_err();
         }
-        Ok(View::new(Self { about, sources, shares, order_version, drops_source_row }))
+        Ok(View::new(Self { info, sources, shares, order_version, drops_source_row }))
     }
 
     /// Returns an example's source, the number of completed passes over that source, and the
     /// example's position in the current pass.
     fn draw(&self, example: usize, epoch: u64) -> (usize, u64, usize) {
-        let earlier = epoch.wrapping_mul(self.about.len as u64);
+        let earlier = epoch.wrapping_mul(self.info.len as u64);
         let (source, draw) = self.schedule(earlier.wrapping_add(example as u64));
         let len = self.sources[source].len() as u64;
         (source, draw / len, (draw % len) as usize)
@@ -176,14 +176,14 @@ impl Mix {
 
     /// Fills `picks` and groups them by source and pass. Calls `visit` for each group, with the
     /// source view, the request to make of it, and the group's picks.
-    fn by_pass(
+    fn for_each_pass(
         &self,
-        request: Request,
+        request: FillRequest,
         picks: &mut Vec<Pick>,
         examples: &mut Vec<usize>,
-        mut visit: impl FnMut(&View, Request, &mut [Pick]) -> Result<()>,
+        mut visit: impl FnMut(&View, FillRequest, &mut [Pick]) -> Result<()>,
     ) -> Result<()> {
-        let length = self.about.len as u64;
+        let length = self.info.len as u64;
         let end = request.epoch.checked_add(1).and_then(|epochs| epochs.checked_mul(length));
         end.ok_or_else(|| Error::request("a mix has at most 2^64 draws. Lower the epoch"))?;
         picks.clear();
@@ -198,32 +198,32 @@ impl Mix {
             // A nested mix shuffles its own sources, and keeps one seed across passes.
             let is_in_order = view.is_mix() && self.order_version > 1;
             let key = Key::new(request.seed, if is_in_order { 0 } else { pass }, Purpose::Mix);
-            let key = key.at(source as u64);
+            let key = key.derive(source as u64);
             examples.clear();
             reserve(examples, picks.len())?;
             examples.extend(picks.iter().map(|pick| pick.position));
             if !is_in_order {
                 Permutation::new(view.len(), key).apply(examples);
             }
-            visit(view, Request { examples, seed: key.0, epoch: pass, ..request }, picks)?;
+            visit(view, FillRequest { examples, seed: key.0, epoch: pass, ..request }, picks)?;
         }
         Ok(())
     }
 }
 
 impl Fill for Mix {
-    fn about(&self) -> &About {
-        &self.about
+    fn info(&self) -> &ViewInfo {
+        &self.info
     }
 
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
+    fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let scratch = &mut batch.scratch;
         let (mut picks, mut parts) = (take(&mut scratch.picks), take(&mut scratch.parts));
         // Part 0 is empty. It provides the columns even if the request has no examples.
         parts.resize_with(parts.len().max(1), Batch::new);
         self.sources[0].take(&[], 0, 0, &mut parts[0])?;
         let mut used = 1;
-        self.by_pass(request, &mut picks, &mut scratch.drawn, |view, request, picks| {
+        self.for_each_pass(request, &mut picks, &mut scratch.drawn, |view, request, picks| {
             parts.resize_with(parts.len().max(used + 1), Batch::new);
             view.take(request.examples, request.seed, request.epoch, &mut parts[used])?;
             picks.iter_mut().enumerate().for_each(|(place, pick)| pick.part = (used, place));
@@ -241,14 +241,14 @@ impl Fill for Mix {
 
     fn source_of(&self, example: usize, epoch: u64) -> u64 {
         let (source, pass, position) = self.draw(example, epoch);
-        Key(self.sources[source].0.source_of(position, pass)).at(source as u64).0
+        Key(self.sources[source].0.source_of(position, pass)).derive(source as u64).0
     }
 
-    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        self.sources[0].0.lengths(Request { examples: &[], ..request }, lengths)?;
+    fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
+        self.sources[0].0.lengths(FillRequest { examples: &[], ..request }, lengths)?;
         let (first, mut own) = (lengths.len(), Vec::new());
         lengths.resize(first + request.examples.len(), 0);
-        self.by_pass(request, &mut Vec::new(), &mut Vec::new(), |view, request, picks| {
+        self.for_each_pass(request, &mut Vec::new(), &mut Vec::new(), |view, request, picks| {
             own.clear();
             view.0.lengths(request, &mut own)?;
             picks.iter().zip(&own).for_each(|(pick, &length)| lengths[first + pick.slot] = length);

@@ -44,19 +44,19 @@ use serde_json::json;
 
 use crate::format::Checksum;
 use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
-use crate::mapping::{Ahead, Gauge};
+use crate::mapping::{DiskReadDetector, PrefetchMode};
 use crate::term_tables::TermTables;
 use crate::{Batch, Error, Result, Split};
 #[doc(hidden)]
-pub use losses::Losses;
+pub use losses::ViewStats;
 pub use mix::mix;
 #[doc(hidden)]
-pub use spec::Available;
+pub use spec::DatasetCapabilities;
 use spec::Pads;
 pub(crate) use spec::setters;
 pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
 #[doc(hidden)]
-pub use stored::Stored;
+pub use stored::StoredColumn;
 
 /// A random-access sequence of training examples.
 ///
@@ -72,7 +72,7 @@ impl View {
 
     /// Returns the number of examples.
     pub fn len(&self) -> usize {
-        self.about().len
+        self.info().len
     }
 
     /// Returns whether there are no examples.
@@ -83,26 +83,26 @@ impl View {
     /// Returns the number of rows that yield no example: too short for `ngram`, or too long for
     /// `seq`.
     pub fn left_out(&self) -> usize {
-        self.about().left_out
+        self.info().left_out
     }
 
     /// Returns the number of rows that `padded` or `embedded` truncates to its `max_len`. The first
     /// call reads every row's offset.
     pub fn cut(&self) -> Result<usize> {
-        let About { origin, cut, .. } = self.about();
-        if let Some(&cut) = cut.get() {
+        let ViewInfo { origin, truncated_rows, .. } = self.info();
+        if let Some(&cut) = truncated_rows.get() {
             return Ok(cut);
         }
         let rows = match origin {
-            Origin::Split(split, spec) => spec.rows_cut(split)?,
+            Origin::Split(split, spec) => spec.count_truncated_rows(split)?,
             Origin::Mix(sources, _) => sources.iter().map(Self::cut).sum::<Result<_>>()?,
         };
-        Ok(*cut.get_or_init(|| rows))
+        Ok(*truncated_rows.get_or_init(|| rows))
     }
 
     /// Returns a hash of the data and of the view's settings.
     pub fn fingerprint(&self) -> String {
-        self.about().fingerprint.to_string()
+        self.info().fingerprint.to_string()
     }
 
     /// Fills `batch` with these examples, in this order.
@@ -110,52 +110,56 @@ impl View {
     /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
     pub fn take(&self, examples: &[usize], seed: u64, epoch: u64, batch: &mut Batch) -> Result<()> {
         batch.clear();
-        let About { len, gauge, .. } = self.about();
+        let ViewInfo { len, gauge, .. } = self.info();
         if let Some(&example) = examples.iter().find(|&example| example >= len) {
             return Err(Error::out_of_range("example", example, *len));
         }
-        let fill = |ahead| self.0.fill(Request { examples, seed, epoch, ahead }, batch);
-        let filled = gauge.watch(examples, fill);
+        let fill = |prefetch| self.0.fill(FillRequest { examples, seed, epoch, prefetch }, batch);
+        let filled = gauge.with_mode(examples, fill);
         filled.and_then(|()| batch.finish(examples)).inspect_err(|_| batch.clear())
     }
 
     /// Returns this view as order version 1 defines it, to resume an epoch saved under that
     /// version.
-    pub(crate) fn in_order_version_1(&self) -> Result<Self> {
-        match &self.about().origin {
+    pub(crate) fn for_order_version_1(&self) -> Result<Self> {
+        match &self.info().origin {
             Origin::Split(split, spec) => {
                 let is_same = split.added_markers(spec, 1)?
                     == split.added_markers(spec, ORDER_VERSION)?
                     && split.stored_padding()?.is_none();
-                if is_same { Ok(self.clone()) } else { split.view_in_order(spec.clone(), 1) }
+                if is_same {
+                    Ok(self.clone())
+                } else {
+                    split.view_for_order_version(spec.clone(), 1)
+                }
             }
             Origin::Mix(sources, shares) => {
                 let sources =
-                    sources.iter().map(Self::in_order_version_1).collect::<Result<_>>()?;
+                    sources.iter().map(Self::for_order_version_1).collect::<Result<_>>()?;
                 mix::Mix::view(sources, shares.clone(), self.len(), 1)
             }
         }
     }
 
     pub(crate) fn is_mix(&self) -> bool {
-        matches!(self.about().origin, Origin::Mix(..))
+        matches!(self.info().origin, Origin::Mix(..))
     }
 
-    pub(crate) fn about(&self) -> &About {
-        self.0.about()
+    pub(crate) fn info(&self) -> &ViewInfo {
+        self.0.info()
     }
 }
 
 /// The interface that each kind of view implements.
 pub(crate) trait Fill: Debug + Send + Sync {
-    fn about(&self) -> &About;
+    fn info(&self) -> &ViewInfo;
 
     /// Adds the view's columns to an empty batch.
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()>;
+    fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()>;
 
     /// Appends each example's length, which bucketing sorts by.
-    fn lengths(&self, _: Request, _: &mut Vec<usize>) -> Result<()> {
-        Err(one_length())
+    fn lengths(&self, _: FillRequest, _: &mut Vec<usize>) -> Result<()> {
+        Err(uniform_length_error())
     }
 
     /// For a mix, returns a key that identifies the underlying view of this example. Returns 0
@@ -175,46 +179,46 @@ enum Origin {
 
 /// Metadata that every view has.
 #[derive(Debug)]
-pub(crate) struct About {
+pub(crate) struct ViewInfo {
     len: usize,
     left_out: usize,
-    cut: OnceLock<usize>,
+    truncated_rows: OnceLock<usize>,
     origin: Origin,
     /// The nesting depth of mixes: 0 for a view of a split.
     depth: usize,
     fingerprint: Checksum,
     tables: TermTables,
-    pub gauge: Gauge,
+    pub gauge: DiskReadDetector,
 }
 
 /// The examples to put in a batch, already bounds-checked, and how to read them.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Request<'a> {
+pub(crate) struct FillRequest<'a> {
     pub examples: &'a [usize],
     pub seed: u64,
     pub epoch: u64,
-    pub ahead: Ahead,
+    pub prefetch: PrefetchMode,
 }
 
-fn one_length() -> Error {
+fn uniform_length_error() -> Error {
     Error::request(
         "bucket sorts by length, but this view's examples do not differ in it. Leave bucket out",
     )
 }
 
-impl About {
+impl ViewInfo {
     fn new(split: &Split, spec: impl Into<Spec>, len: usize) -> Self {
         let spec = spec.into();
         let identity = json!([split.fingerprint(), spec.to_string()]);
         Self {
             len,
             left_out: 0,
-            cut: OnceLock::new(),
+            truncated_rows: OnceLock::new(),
             origin: Origin::Split(split.clone(), spec),
             depth: 0,
             fingerprint: Checksum::of_json(&identity),
             tables: split.schema().tables.clone(),
-            gauge: Gauge::default(),
+            gauge: DiskReadDetector::default(),
         }
     }
 }
@@ -225,17 +229,17 @@ impl Split {
     /// `ngram`, `seq` and `skipgram` read every row's offset once, for an index of at most 8 MiB.
     /// `packed` reads every shard's footer.
     pub fn view(&self, spec: impl Into<Spec>) -> Result<View> {
-        self.view_in_order(spec.into(), ORDER_VERSION)
+        self.view_for_order_version(spec.into(), ORDER_VERSION)
     }
 
-    fn view_in_order(&self, spec: Spec, order_version: u32) -> Result<View> {
+    fn view_for_order_version(&self, spec: Spec, order_version: u32) -> Result<View> {
         let schema = self.schema();
         if schema.manifest.order_version > ORDER_VERSION {
             let needs = format!("order version {}", schema.manifest.order_version);
             return Err(Error::Unsupported { path: schema.folder.join(FILE_NAME), needs });
         }
-        if schema.values().next().is_none() {
-            return Err(crate::table::unmapped());
+        if schema.value_columns().next().is_none() {
+            return Err(crate::table::no_mapped_columns_error());
         } else if schema.is_export && !matches!(spec, Spec::Rows(_)) {
             return Err(Error::request(format!(
                 "{} holds the examples of a view already. Read them as they are, with rows(). For \
@@ -244,13 +248,13 @@ impl Split {
             )));
         }
         let vocab = schema.tables.find(VOCAB);
-        spec.check(&Available {
+        spec.check(&DatasetCapabilities {
             ids: schema.ids.is_some(),
             vocab: schema.ids.is_some_and(|ids| schema.columns[ids].table.is_some()),
             roles: vocab
                 .map(|vocab| vocab.specials().map(|(role, _)| role).collect())
                 .unwrap_or_default(),
-            margin: self.tokenizer_template().margin(),
+            template_len: self.tokenizer_template().margin(),
             tree: vocab.is_some_and(|vocab| vocab.has_tree()),
             vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),
             labels: schema.tables.find(LABEL).is_some(),
@@ -271,6 +275,6 @@ impl Split {
             Spec::Skipgram(spec) => View::new(skipgram::SkipgramView::new(split, spec)?),
             Spec::Embedded(spec) => View::new(embedded::EmbeddedView::new(split, spec)?),
         };
-        Ok(if would_use_padding { View::new(markers::OfPaddedRows(view)) } else { view })
+        Ok(if would_use_padding { View::new(markers::RejectPaddedRows(view)) } else { view })
     }
 }

@@ -7,10 +7,10 @@
 use std::mem::take;
 use std::ops::Range;
 
-use super::lists::List;
+use super::lists::PaddedList;
 use super::mask::MASK;
-use super::{About, Fill, Packed, Request, Tail};
-use crate::batch::{Form, Piece, Segment, reserve};
+use super::{Fill, FillRequest, Packed, Tail, ViewInfo};
+use crate::batch::{ExampleRun, Form, Placement, reserve};
 use crate::format::manifest::{IDS, Template};
 use crate::row_index::RowIndex;
 use crate::split::Run;
@@ -25,15 +25,15 @@ const SEGMENTS: &str = "segments";
 
 #[derive(Debug)]
 pub(super) struct PackedView {
-    about: About,
+    info: ViewInfo,
     split: Split,
     length: usize,
     stride: usize,
     /// The markers that the view adds. At most one follows a row.
     template: Template,
-    ids: List,
+    ids: PaddedList,
     /// The lists that run along `ids`.
-    lists: Vec<List>,
+    lists: Vec<PaddedList>,
     /// The index from stream positions to stretches. A stretch is one or more whole runs.
     stretches: RowIndex,
     /// The first row of each stretch.
@@ -54,8 +54,8 @@ struct Window<'a, T> {
 impl PackedView {
     pub fn new(split: Split, spec: Packed, template: Template) -> Result<Self> {
         let (ids, mut lists) =
-            List::all(&split, |column| column.along.as_deref() == Some(IDS), &spec.pads)?;
-        for List { column, .. } in &mut lists {
+            PaddedList::all(&split, |column| column.along.as_deref() == Some(IDS), &spec.pads)?;
+        for PaddedList { column, .. } in &mut lists {
             if [POSITIONS, SEGMENTS, MASK].contains(&&column.name[..]) {
                 column.name.insert_str(0, "stored_");
             }
@@ -65,7 +65,7 @@ impl PackedView {
             let (first, mut length) = (row, 0);
             while row < split.len() && row - first < STRETCH_ROWS {
                 let run = split.run(row)?;
-                length += streamed(&run, &template).ok_or_else(|| split.unreadable(row))?;
+                length += stream_len(&run, &template).ok_or_else(|| split.damage_error(row))?;
                 row += run.rows;
             }
             first_rows.push(first);
@@ -81,30 +81,30 @@ impl PackedView {
                 to_reach_the_end.min(total.div_ceil(stride))
             }
         };
-        let about = About::new(&split, spec, windows);
-        Ok(Self { about, split, length, stride, template, ids, lists, stretches, first_rows })
+        let info = ViewInfo::new(&split, spec, windows);
+        Ok(Self { info, split, length, stride, template, ids, lists, stretches, first_rows })
     }
 
     /// Advances `cursor` to the row in which its window begins, and prefetches the window's ids.
     /// Here `cursor.skip` counts stream positions.
-    fn seek(&self, piece: &mut Piece, request: Request) -> Result<()> {
+    fn seek(&self, cursor: &mut ExampleRun, request: FillRequest) -> Result<()> {
         loop {
-            let first = piece.row;
-            let unreadable = || self.split.unreadable(first);
+            let first = cursor.row;
+            let unreadable = || self.split.damage_error(first);
             let run = self.split.run(first)?;
-            let length = streamed(&run, &self.template).ok_or_else(unreadable)?;
-            if piece.skip >= length {
-                piece.row += run.rows;
-                piece.skip -= length;
+            let length = stream_len(&run, &self.template).ok_or_else(unreadable)?;
+            if cursor.skip >= length {
+                cursor.row += run.rows;
+                cursor.skip -= length;
                 continue;
             }
             let (row, before) =
-                run.find(piece.skip, self.template.margin()).ok_or_else(unreadable)?;
-            piece.row += row;
-            piece.skip -= before;
-            let skipped_ids = piece.skip.saturating_sub(self.template.before.len());
+                run.find(cursor.skip, self.template.margin()).ok_or_else(unreadable)?;
+            cursor.row += row;
+            cursor.skip -= before;
+            let skipped_ids = cursor.skip.saturating_sub(self.template.before.len());
             let start = run.start(row).ok_or_else(unreadable)?.saturating_add(skipped_ids);
-            run.values().ask(start..start.saturating_add(self.length), request.ahead);
+            run.values().prefetch(start..start.saturating_add(self.length), request.prefetch);
             return Ok(());
         }
     }
@@ -113,16 +113,16 @@ impl PackedView {
     /// each.
     fn write<T: Copy + From<i32>>(
         &self,
-        Piece { mut row, mut skip, .. }: Piece,
+        ExampleRun { mut row, mut skip, .. }: ExampleRun,
         window: &mut Window<T>,
-        mut note: impl FnMut(Segment),
+        mut on_row: impl FnMut(Placement),
     ) -> Result<()> {
         while window.filled < self.length && row < self.split.len() {
             let run = self.split.run(row)?;
-            let written = self.write_run(&run, take(&mut skip), window, |segment| {
-                note(Segment { row: row + segment.row, ..segment })
+            let written = self.write_run(&run, take(&mut skip), window, |placement| {
+                on_row(Placement { row: row + placement.row, ..placement })
             });
-            written.ok_or_else(|| self.split.unreadable(row))?;
+            written.ok_or_else(|| self.split.damage_error(row))?;
             row += run.rows;
         }
         Ok(())
@@ -136,7 +136,7 @@ impl PackedView {
         run: &Run,
         mut skip: usize,
         window: &mut Window<T>,
-        mut note: impl FnMut(Segment),
+        mut on_row: impl FnMut(Placement),
     ) -> Option<()> {
         let Template { before, after } = &self.template;
         // Check all the ids that can fit in the window at once.
@@ -151,7 +151,7 @@ impl PackedView {
                 let (slots, markers) = window.write_row(before, &values[ids.start..], ids.len(), after);
                 let start = span.start.max(first) - span.start;
                 let steps = start..start + slots.len();
-                note(Segment { row, is_cut: steps.end < span.len(), kept_end: 0..0, steps, slot: slots.start, markers });
+                on_row(Placement { row, is_truncated: steps.end < span.len(), kept_end: 0..0, steps, slot: slots.start, markers });
                 window.filled < self.length
             }
         ))?;
@@ -160,60 +160,60 @@ impl PackedView {
 
     fn fill_as<T: Element + Default + From<i32>>(
         &self,
-        request: Request,
+        request: FillRequest,
         batch: &mut Batch,
     ) -> Result<()> {
-        let Request { examples, ahead, .. } = request;
+        let FillRequest { examples, prefetch, .. } = request;
         let rows = examples.len();
         let length = self.length;
-        let mut ids = batch.stale::<T>(rows, length)?;
-        let mut positions = batch.stale::<T>(rows, length)?;
-        let mut segments = batch.stale::<T>(rows, length)?;
+        let mut ids = batch.dirty_buffer::<T>(rows, length)?;
+        let mut positions = batch.dirty_buffer::<T>(rows, length)?;
+        let mut segments = batch.dirty_buffer::<T>(rows, length)?;
         let mut mask = batch.filled(rows, length, true)?;
 
-        let mut placed = take(&mut batch.scratch.ids_segments);
-        let pieces = &mut batch.scratch.pieces;
-        placed.clear();
-        pieces.clear();
-        reserve(pieces, rows)?;
+        let mut placements = take(&mut batch.scratch.ids_placements);
+        let cursors = &mut batch.scratch.example_runs;
+        placements.clear();
+        cursors.clear();
+        reserve(cursors, rows)?;
         for &example in examples {
             let found = self.stretches.find(example * self.stride);
             let (stretch, skip) = found.expect("every window starts in the stream");
             let row = self.first_rows[stretch];
-            self.split.run(row)?.ask_offsets(usize::MAX, ahead);
-            pieces.push(Piece { example, count: 1, row, skip });
+            self.split.run(row)?.prefetch_offsets(usize::MAX, prefetch);
+            cursors.push(ExampleRun { example, count: 1, row, skip });
         }
-        pieces.iter_mut().try_for_each(|piece| self.seek(piece, request))?;
-        for (number, &piece) in pieces.iter().enumerate() {
-            let own = number * length..(number + 1) * length;
+        cursors.iter_mut().try_for_each(|cursor| self.seek(cursor, request))?;
+        for (number, &cursor) in cursors.iter().enumerate() {
+            let range = number * length..(number + 1) * length;
             let mut window = Window {
-                ids: &mut ids[own.clone()],
-                positions: &mut positions[own.clone()],
-                segments: &mut segments[own.clone()],
+                ids: &mut ids[range.clone()],
+                positions: &mut positions[range.clone()],
+                segments: &mut segments[range.clone()],
                 filled: 0,
                 rows: 0,
             };
             if self.lists.is_empty() {
-                self.write(piece, &mut window, |_| ())?;
+                self.write(cursor, &mut window, |_| ())?;
             } else {
-                reserve(&mut placed, length)?;
-                self.write(piece, &mut window, |s| {
-                    placed.push(Segment { slot: own.start + s.slot, ..s })
+                reserve(&mut placements, length)?;
+                self.write(cursor, &mut window, |s| {
+                    placements.push(Placement { slot: range.start + s.slot, ..s })
                 })?;
             }
             window.pad(self.ids.pad as i32);
-            mask[own][window.filled..].fill(false);
+            mask[range][window.filled..].fill(false);
         }
 
         let form = Form::Fixed(length);
         batch.push(IDS, form, ids);
-        batch.code_last(self.ids.column.table.as_deref());
-        let located = self.split.all_located(placed.iter().map(|segment| segment.row))?;
-        self.lists.iter().try_for_each(|list| list.ask(&located, &placed, ahead))?;
+        batch.set_last_table(self.ids.column.table.as_deref());
+        let located = self.split.locate_rows(placements.iter().map(|placement| placement.row))?;
+        self.lists.iter().try_for_each(|list| list.prefetch(&located, &placements, prefetch))?;
         for list in &self.lists {
-            list.push(&located, &placed, [rows, length], form, batch)?;
+            list.push(&located, &placements, [rows, length], form, batch)?;
         }
-        batch.scratch.ids_segments = placed;
+        batch.scratch.ids_placements = placements;
         batch.push(POSITIONS, form, positions);
         batch.push(SEGMENTS, form, segments);
         batch.push(MASK, form, mask);
@@ -222,7 +222,7 @@ impl PackedView {
 }
 
 /// Returns the number of stream positions that `run` occupies.
-fn streamed(run: &Run, template: &Template) -> Option<usize> {
+fn stream_len(run: &Run, template: &Template) -> Option<usize> {
     Some(run.tokens()? + run.rows * template.margin())
 }
 
@@ -255,22 +255,22 @@ impl<T: Copy + From<i32>> Window<'_, T> {
             *slot = marker.into();
             self.filled += 1;
         }
-        let own = first..self.filled;
-        self.rows += i32::from(!own.is_empty());
+        let range = first..self.filled;
+        self.rows += i32::from(!range.is_empty());
         match self.positions[first..]
             .first_chunk_mut()
             .zip(self.segments[first..].first_chunk_mut())
         {
-            Some((positions, segments)) if own.len() <= SHORT => {
+            Some((positions, segments)) if range.len() <= SHORT => {
                 *positions = std::array::from_fn::<_, SHORT, _>(|at| T::from(at as i32));
                 *segments = [T::from(self.rows); SHORT];
             }
             _ => {
-                self.positions[own.clone()]
+                self.positions[range.clone()]
                     .iter_mut()
                     .zip(0..)
                     .for_each(|(slot, at)| *slot = T::from(at));
-                self.segments[own].fill(self.rows.into());
+                self.segments[range].fill(self.rows.into());
             }
         }
         (start..end, [start - first, self.filled - end])
@@ -292,11 +292,11 @@ impl<T: Copy + From<i32>> Window<'_, T> {
 }
 
 impl Fill for PackedView {
-    fn about(&self) -> &About {
-        &self.about
+    fn info(&self) -> &ViewInfo {
+        &self.info
     }
 
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
+    fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         match batch.is_wide {
             true => self.fill_as::<i64>(request, batch),
             false => self.fill_as::<i32>(request, batch),

@@ -4,11 +4,11 @@
 use std::collections::HashSet;
 use std::mem::take;
 
-use super::lists::List;
+use super::lists::PaddedList;
 use super::mask::{MASK, mask};
-use super::stored::{Examples, Stored, adds_source_row, push_source_row};
-use super::{About, Fill, Padded, Request};
-use crate::batch::{Form, Segment, reserve};
+use super::stored::{ExampleRows, StoredColumn, adds_source_row, push_source_row};
+use super::{Fill, FillRequest, Padded, ViewInfo};
+use crate::batch::{Form, Placement, reserve};
 use crate::format::manifest::{IDS, Template};
 use crate::split::Padding;
 use crate::{Batch, Element, Error, Ids, Result, Split};
@@ -19,7 +19,7 @@ const LENGTH: &str = "length";
 
 #[derive(Debug)]
 pub(super) struct PaddedView {
-    about: About,
+    info: ViewInfo,
     split: Split,
     max_len: usize,
     fixed: bool,
@@ -31,11 +31,11 @@ pub(super) struct PaddedView {
     /// The padding that the stored rows already have. The view strips it before truncating and
     /// padding.
     padding: Option<Padding>,
-    ids: List,
+    ids: PaddedList,
     /// The other padded lists, each with the name of its mask if it is a separate sequence.
-    lists: Vec<(List, Option<String>)>,
+    lists: Vec<(PaddedList, Option<String>)>,
     /// The columns that are copied unchanged.
-    others: Vec<Stored>,
+    others: Vec<StoredColumn>,
     adds_source_row: bool,
 }
 
@@ -51,7 +51,7 @@ impl PaddedView {
         template: Template,
         padding: Option<Padding>,
     ) -> Result<Self> {
-        let mut others = Stored::all(&split);
+        let mut others = StoredColumn::all(&split);
         let names: HashSet<_> = others.iter().map(|stored| stored.column.name.clone()).collect();
         if names.contains(MASK) {
             return Err(Error::request(
@@ -60,10 +60,13 @@ impl PaddedView {
             ));
         }
         let adds_source_row = adds_source_row(&split, &others);
-        let (ids, lists) = List::all(&split, |column| column.name != LENGTH, &spec.pads)?;
-        let padded: HashSet<_> = lists.iter().chain([&ids]).map(|list| Some(list.number)).collect();
-        others.retain(|stored| !padded.contains(&stored.number) && stored.column.name != LENGTH);
-        let with_mask = |list: List| {
+        let (ids, lists) = PaddedList::all(&split, |column| column.name != LENGTH, &spec.pads)?;
+        let padded: HashSet<_> =
+            lists.iter().chain([&ids]).map(|list| Some(list.column_index)).collect();
+        others.retain(|stored| {
+            !padded.contains(&stored.column_index) && stored.column.name != LENGTH
+        });
+        let with_mask = |list: PaddedList| {
             let mask = format!("{}_{MASK}", list.column.name);
             let needs_mask = list.column.along.is_none() && !names.contains(&mask);
             (list, needs_mask.then_some(mask))
@@ -73,7 +76,7 @@ impl PaddedView {
         stored_end.retain(|_| template.after.is_empty() && spec.max_len.is_some());
         Ok(Self {
             fixed: spec.fixed,
-            about: About::new(&split, spec, split.len()),
+            info: ViewInfo::new(&split, spec, split.len()),
             lists: lists.into_iter().map(with_mask).collect(),
             split,
             max_len,
@@ -97,15 +100,20 @@ impl PaddedView {
     }
 
     /// Appends the placement of each of `rows` in a column of this `width`.
-    fn place_ids(&self, rows: &[usize], width: usize, segments: &mut Vec<Segment>) -> Result<()> {
+    fn place_ids(
+        &self,
+        rows: &[usize],
+        width: usize,
+        placements: &mut Vec<Placement>,
+    ) -> Result<()> {
         let markers = [self.template.before.len(), self.template.after.len()];
         let room = self.max_len - self.template.margin();
-        reserve(segments, rows.len())?;
+        reserve(placements, rows.len())?;
         for (number, &row) in rows.iter().enumerate() {
             let content = self.split.content(row, self.padding)?;
-            let is_cut = content.len() > room;
+            let is_truncated = content.len() > room;
             let mut kept_end = 0..0;
-            if is_cut && !self.stored_end.is_empty() {
+            if is_truncated && !self.stored_end.is_empty() {
                 let last = content.end - self.stored_end.len()..content.end;
                 if self.split.ids_part(row, last.clone())? == Ids::I32(&self.stored_end) {
                     kept_end = last;
@@ -113,7 +121,7 @@ impl PaddedView {
             }
             let steps = content.start..content.start + content.len().min(room) - kept_end.len();
             let slot = number * width + markers[0];
-            segments.push(Segment { row, steps, is_cut, kept_end, slot, markers });
+            placements.push(Placement { row, steps, is_truncated, kept_end, slot, markers });
         }
         Ok(())
     }
@@ -124,7 +132,7 @@ impl PaddedView {
         &self,
         rows: &[Ids],
         width: usize,
-        segments: &[Segment],
+        placements: &[Placement],
         batch: &mut Batch,
     ) -> Result<()> {
         let mut ids = batch.filled(rows.len(), width, T::from(self.ids.pad as i32))?;
@@ -138,11 +146,11 @@ impl PaddedView {
             let end = start + row.copy_to(&mut out[start..width - after.len()]);
             Ids::I32(after).copy_to(&mut out[end..]);
         }
-        for segment in segments.iter().filter(|segment| !segment.kept_end.is_empty()) {
-            Ids::I32(&self.stored_end).copy_to(&mut ids[segment.slot + segment.steps.len()..]);
+        for placement in placements.iter().filter(|placement| !placement.kept_end.is_empty()) {
+            Ids::I32(&self.stored_end).copy_to(&mut ids[placement.slot + placement.steps.len()..]);
         }
         batch.push(IDS, form(self.fixed, width, self.ids.pad), ids);
-        batch.code_last(self.ids.column.table.as_deref());
+        batch.set_last_table(self.ids.column.table.as_deref());
         Ok(())
     }
 
@@ -150,28 +158,31 @@ impl PaddedView {
     #[inline(never)]
     fn push_lists(
         &self,
-        request: Request,
+        request: FillRequest,
         width: usize,
-        segments: &[Segment],
+        placements: &[Placement],
         batch: &mut Batch,
     ) -> Result<()> {
         let Self { split, lists, .. } = self;
-        let Request { examples, ahead, .. } = request;
-        let of_segments = split.all_located(segments.iter().map(|segment| segment.row))?;
-        let of_examples =
-            Examples::new(split, request, lists.iter().any(|(list, _)| !list.is_along_ids()))?;
+        let FillRequest { examples, prefetch, .. } = request;
+        let placed_rows = split.locate_rows(placements.iter().map(|placement| placement.row))?;
+        let example_rows =
+            ExampleRows::new(split, request, lists.iter().any(|(list, _)| !list.is_along_ids()))?;
         for (list, _) in lists {
             match list.is_along_ids() {
-                true => list.ask(&of_segments, segments, ahead)?,
-                false => of_examples.located.iter().for_each(|row| row.ask(list.number, ahead)),
+                true => list.prefetch(&placed_rows, placements, prefetch)?,
+                false => example_rows
+                    .located
+                    .iter()
+                    .for_each(|row| row.prefetch(list.column_index, prefetch)),
             }
         }
         for (list, mask_name) in lists {
             if list.is_along_ids() {
                 let form = form(self.fixed, width, list.pad);
-                list.push(&of_segments, segments, [examples.len(), width], form, batch)?;
+                list.push(&placed_rows, placements, [examples.len(), width], form, batch)?;
             } else {
-                self.push_with_own_length(list, mask_name.as_deref(), &of_examples, batch)?;
+                self.push_with_own_length(list, mask_name.as_deref(), &example_rows, batch)?;
             }
         }
         Ok(())
@@ -180,81 +191,81 @@ impl PaddedView {
     /// Adds a list whose length is independent of `ids`, and its mask if `mask_name` is given.
     fn push_with_own_length(
         &self,
-        list: &List,
+        list: &PaddedList,
         mask_name: Option<&str>,
-        rows: &Examples,
+        rows: &ExampleRows,
         batch: &mut Batch,
     ) -> Result<()> {
         let located = &rows.located;
-        let mut segments = take(&mut batch.scratch.segments);
-        segments.clear();
-        reserve(&mut segments, located.len())?;
+        let mut placements = take(&mut batch.scratch.placements);
+        placements.clear();
+        reserve(&mut placements, located.len())?;
         for (row, place) in rows.iter() {
-            let len = place.ask_part(list.number, 0..self.max_len, rows.ahead)?;
+            let len = place.prefetch_part(list.column_index, 0..self.max_len, rows.prefetch)?;
             let steps = 0..len.min(self.max_len);
-            segments.push(Segment {
+            placements.push(Placement {
                 row,
-                is_cut: len > steps.end,
+                is_truncated: len > steps.end,
                 kept_end: 0..0,
                 steps,
                 slot: 0,
                 markers: [0; 2],
             });
         }
-        let width = self.width(segments.iter().fold(0, |longest, s| s.steps.end.max(longest)));
-        segments.iter_mut().enumerate().for_each(|(number, s)| s.slot = number * width);
+        let width = self.width(placements.iter().fold(0, |longest, s| s.steps.end.max(longest)));
+        placements.iter_mut().enumerate().for_each(|(number, s)| s.slot = number * width);
         let shape = [located.len(), width];
-        list.push(located, &segments, shape, form(self.fixed, width, list.pad), batch)?;
+        list.push(located, &placements, shape, form(self.fixed, width, list.pad), batch)?;
         if let Some(name) = mask_name {
-            let mask = mask(batch, segments.iter().map(|segment| segment.steps.end), width)?;
+            let mask = mask(batch, placements.iter().map(|placement| placement.steps.end), width)?;
             batch.push(name, form(self.fixed, width, 0.0), mask);
         }
-        batch.scratch.segments = segments;
+        batch.scratch.placements = placements;
         Ok(())
     }
 }
 
 impl Fill for PaddedView {
-    fn about(&self) -> &About {
-        &self.about
+    fn info(&self) -> &ViewInfo {
+        &self.info
     }
 
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
-        let Request { examples, ahead, .. } = request;
+    fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
+        let FillRequest { examples, prefetch, .. } = request;
         let mut rows = take(&mut batch.scratch.rows);
         let limit = if self.padding.is_some() { usize::MAX } else { self.max_len };
-        let mut longest = self.split.gather(examples, limit, ahead, &mut rows)?;
+        let mut longest = self.split.gather(examples, limit, prefetch, &mut rows)?;
         if let Some(padding) = self.padding {
             rows.iter_mut().for_each(|row| *row = row.get(padding.content(*row)).unwrap_or(*row));
             longest = rows.iter().fold(0, |longest, row| row.len().max(longest));
         }
         let width = self.width(if rows.is_empty() { 0 } else { self.length(longest) });
 
-        let located = Examples::new(&self.split, request, !self.others.is_empty())?;
-        self.others.iter().for_each(|column| column.ask(&located));
+        let located = ExampleRows::new(&self.split, request, !self.others.is_empty())?;
+        self.others.iter().for_each(|column| column.prefetch_offsets(&located));
 
         // Build the mask first, while the ids are being prefetched.
-        let mut lengths = batch.with_room(rows.len())?;
+        let mut lengths = batch.buffer_with_capacity(rows.len())?;
         lengths.extend(rows.iter().map(|row| self.length(row.len()) as i32));
         let mask = mask(batch, lengths.iter().map(|&length| length as usize), width)?;
-        let mut segments = take(&mut batch.scratch.ids_segments);
-        segments.clear();
+        let mut placements = take(&mut batch.scratch.ids_placements);
+        placements.clear();
         if !self.lists.is_empty() || !self.stored_end.is_empty() {
-            self.place_ids(examples, width, &mut segments)?;
+            self.place_ids(examples, width, &mut placements)?;
         }
         match batch.is_wide {
-            true => self.push_ids::<i64>(&rows, width, &segments, batch)?,
-            false => self.push_ids::<i32>(&rows, width, &segments, batch)?,
+            true => self.push_ids::<i64>(&rows, width, &placements, batch)?,
+            false => self.push_ids::<i32>(&rows, width, &placements, batch)?,
         }
-        batch.scratch.release(rows);
+        batch.scratch.recycle_rows(rows);
         if !self.lists.is_empty() {
-            self.push_lists(request, width, &segments, batch)?;
+            self.push_lists(request, width, &placements, batch)?;
         }
-        batch.scratch.ids_segments = segments;
+        batch.scratch.ids_placements = placements;
         batch.push(MASK, form(self.fixed, width, 0.0), mask);
         batch.push(LENGTH, Form::Scalar, lengths);
         for column in &self.others {
-            column.push(&located, column.ask_values(&located)?, batch)?;
+            column.push(&located, column.prefetch_values(&located)?, batch)?;
         }
         if self.adds_source_row {
             push_source_row(&self.split, examples, batch)?;
@@ -262,8 +273,8 @@ impl Fill for PaddedView {
         Ok(())
     }
 
-    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        self.split.ask_ids_offsets(request.examples, request.ahead)?;
+    fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
+        self.split.prefetch_ids_offsets(request.examples, request.prefetch)?;
         for &row in request.examples {
             lengths.push(self.length(self.split.content(row, self.padding)?.len()));
         }

@@ -3,47 +3,47 @@
 use std::mem::take;
 use std::ops::Range;
 
-use super::stored::{Examples, Stored, adds_source_row, push_source_row};
-use super::{About, Fill, Request, Rows};
+use super::stored::{ExampleRows, StoredColumn, adds_source_row, push_source_row};
+use super::{Fill, FillRequest, Rows, ViewInfo};
 use crate::{Batch, Error, Result, Split};
 
 #[derive(Debug)]
 pub(super) struct RowsView {
-    about: About,
+    info: ViewInfo,
     split: Split,
-    columns: Vec<Stored>,
+    columns: Vec<StoredColumn>,
     adds_source_row: bool,
 }
 
 impl RowsView {
     pub fn new(split: Split, spec: Rows) -> Self {
-        let about = About::new(&split, spec, split.len());
-        let columns = Stored::all(&split);
-        Self { about, adds_source_row: adds_source_row(&split, &columns), columns, split }
+        let info = ViewInfo::new(&split, spec, split.len());
+        let columns = StoredColumn::all(&split);
+        Self { info, adds_source_row: adds_source_row(&split, &columns), columns, split }
     }
 }
 
 impl Fill for RowsView {
-    fn about(&self) -> &About {
-        &self.about
+    fn info(&self) -> &ViewInfo {
+        &self.info
     }
 
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
+    fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let Self { split, columns, .. } = self;
-        let Request { examples, ahead, .. } = request;
+        let FillRequest { examples, prefetch, .. } = request;
         // `ids` has a faster lookup path than the other columns.
-        let is_ids = |stored: &Stored| stored.column.is_ids() && stored.column.is_ragged();
+        let is_ids = |stored: &StoredColumn| stored.column.is_ids() && stored.column.is_ragged();
         let others = || columns.iter().filter(|stored| !is_ids(stored));
-        let located = Examples::new(split, request, others().next().is_some())?;
-        others().for_each(|column| column.ask(&located));
+        let located = ExampleRows::new(split, request, others().next().is_some())?;
+        others().for_each(|column| column.prefetch_offsets(&located));
         let mut rows = take(&mut batch.scratch.rows);
         if columns.iter().any(is_ids) {
-            split.gather(examples, usize::MAX, ahead, &mut rows)?;
+            split.gather(examples, usize::MAX, prefetch, &mut rows)?;
         }
         let mut counts = take(&mut batch.scratch.counts);
         counts.clear();
         for column in columns {
-            counts.push(if is_ids(column) { 0 } else { column.ask_values(&located)? });
+            counts.push(if is_ids(column) { 0 } else { column.prefetch_values(&located)? });
         }
         for (column, &count) in columns.iter().zip(&counts) {
             match is_ids(column) {
@@ -53,17 +53,18 @@ impl Fill for RowsView {
             }
         }
         batch.scratch.counts = counts;
-        batch.scratch.release(rows);
+        batch.scratch.recycle_rows(rows);
         if self.adds_source_row {
             push_source_row(split, request.examples, batch)?;
         }
         Ok(())
     }
 
-    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
-        let ragged = Stored::measured(&self.columns).filter(|stored| stored.column.is_ragged());
-        let ragged = ragged.ok_or_else(super::one_length)?;
-        ragged.ask(&Examples::new(&self.split, request, true)?);
+    fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
+        let ragged =
+            StoredColumn::length_column(&self.columns).filter(|stored| stored.column.is_ragged());
+        let ragged = ragged.ok_or_else(super::uniform_length_error)?;
+        ragged.prefetch_offsets(&ExampleRows::new(&self.split, request, true)?);
         for &row in request.examples {
             lengths.push(ragged.len(&self.split, row)?);
         }
@@ -78,7 +79,7 @@ impl Split {
         if rows.end > self.len() {
             return Err(Error::out_of_range("row", rows.end - 1, self.len()));
         }
-        match Stored::measured(&Stored::all(self)) {
+        match StoredColumn::length_column(&StoredColumn::all(self)) {
             None => Err(Error::request("the rows have no mapped column that varies in length")),
             Some(_) if rows.is_empty() => Ok(()),
             Some(ids) if ids.column.is_ids() && ids.column.is_ragged() => {

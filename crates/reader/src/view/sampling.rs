@@ -32,50 +32,50 @@ impl Subsampler {
 }
 
 /// Draws words in proportion to count^0.75, in constant time, by Walker's alias method.
-pub(super) struct Negatives(Vec<Cell>);
+pub(super) struct NegativeSampler(Vec<AliasEntry>);
 
 #[derive(Clone, Copy)]
-struct Cell {
+struct AliasEntry {
     /// A 32-bit draw below this limit selects `ids[0]`, and any other `ids[1]`.
     limit: u32,
     ids: [i32; 2],
 }
 
-impl Negatives {
+impl NegativeSampler {
     pub fn new(vocab: &Vocab) -> Result<Self> {
-        let (mut cells, mut weights) = (Vec::new(), Vec::new());
+        let (mut entries, mut weights) = (Vec::new(), Vec::new());
         for id in vocab.ids().filter(|&id| !vocab.is_special(id)) {
             let root = (vocab.count(id)? as f64).sqrt();
             if root > 0.0 {
-                cells.push(Cell { limit: u32::MAX, ids: [id, id] });
+                entries.push(AliasEntry { limit: u32::MAX, ids: [id, id] });
                 weights.push(root * root.sqrt());
             }
         }
-        if cells.is_empty() {
+        if entries.is_empty() {
             return Err(Error::request(
                 "negatives are drawn by count, but no word of the vocabulary has one. Leave out \
                  negatives, or compile with a vocabulary that fits the text",
             ));
         }
-        let scale = cells.len() as f64 / weights.iter().sum::<f64>();
+        let scale = entries.len() as f64 / weights.iter().sum::<f64>();
         weights.iter_mut().for_each(|weight| *weight *= scale);
         let (mut light, mut heavy): (Vec<_>, Vec<_>) =
-            (0..cells.len()).partition(|&cell| weights[cell] < 1.0);
+            (0..entries.len()).partition(|&entry| weights[entry] < 1.0);
         while let (Some(small), Some(&large)) = (light.pop(), heavy.last()) {
-            cells[small].limit = (weights[small] * ONE) as u32;
-            cells[small].ids[1] = cells[large].ids[0];
+            entries[small].limit = (weights[small] * ONE) as u32;
+            entries[small].ids[1] = entries[large].ids[0];
             weights[large] = (weights[large] + weights[small]) - 1.0;
             if weights[large] < 1.0 {
                 light.extend(heavy.pop());
             }
         }
-        Ok(Self(cells))
+        Ok(Self(entries))
     }
 
     #[inline(always)]
     pub fn draw(&self, draw: Key) -> i32 {
-        let cell = &self.0[draw.below(self.0.len())];
-        cell.ids[usize::from(draw.0 as u32 >= cell.limit)]
+        let entry = &self.0[draw.below(self.0.len())];
+        entry.ids[usize::from(draw.0 as u32 >= entry.limit)]
     }
 }
 
@@ -85,7 +85,7 @@ impl fmt::Debug for Subsampler {
     }
 }
 
-impl fmt::Debug for Negatives {
+impl fmt::Debug for NegativeSampler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Negatives").finish_non_exhaustive()
     }

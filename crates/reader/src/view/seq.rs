@@ -3,18 +3,18 @@
 
 use std::mem::take;
 
-use super::locator::{Locator, Rule};
+use super::locator::{ExampleRule, Locator};
 use super::mask::{MASK, mask};
 use super::padded::form;
 use super::stored::push_source_row;
-use super::{About, Fill, Request, Seq};
+use super::{Fill, FillRequest, Seq, ViewInfo};
 use crate::batch::{Scratch, reserve};
 use crate::format::manifest::Template;
 use crate::{Batch, Ids, Result, Role, Split};
 
 #[derive(Debug)]
 pub(super) struct SeqView {
-    about: About,
+    info: ViewInfo,
     split: Split,
     rule: SeqRule,
     locator: Locator,
@@ -35,13 +35,13 @@ impl SeqRule {
     }
 }
 
-impl Rule for SeqRule {
+impl ExampleRule for SeqRule {
     #[inline(always)]
-    fn examples(&self, len: usize) -> usize {
+    fn example_count(&self, len: usize) -> usize {
         usize::from(self.spec.max_len == 0 || self.length(len) <= self.spec.max_len)
     }
 
-    fn margins(&self) -> (usize, usize) {
+    fn context_size(&self) -> (usize, usize) {
         (0, usize::MAX)
     }
 }
@@ -50,8 +50,13 @@ impl SeqView {
     pub fn new(split: Split, spec: Seq, template: Template) -> Result<Self> {
         let rule = SeqRule { spec: spec.clone(), template };
         let locator = Locator::new(&split, &rule)?;
-        let about = About::new(&split, spec, locator.examples);
-        Ok(Self { about: About { left_out: locator.barren, ..about }, split, rule, locator })
+        let info = ViewInfo::new(&split, spec, locator.examples);
+        Ok(Self {
+            info: ViewInfo { left_out: locator.rows_left_out, ..info },
+            split,
+            rule,
+            locator,
+        })
     }
 
     /// Fills `src` and `trg` from `row` and its markers. Both slices must have the example's
@@ -76,21 +81,21 @@ impl SeqView {
 }
 
 impl Fill for SeqView {
-    fn about(&self) -> &About {
-        &self.about
+    fn info(&self) -> &ViewInfo {
+        &self.info
     }
 
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
+    fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let scratch = &mut batch.scratch;
         self.locator.locate(&self.split, &self.rule, request, scratch)?;
         let mut rows = take(&mut scratch.rows);
         let mut numbers = take(&mut scratch.counts);
         numbers.clear();
-        reserve(&mut rows, scratch.pieces.len())?;
-        reserve(&mut numbers, scratch.pieces.len())?;
-        for piece in &scratch.pieces {
-            rows.push(self.split.ids(piece.row)?);
-            numbers.push(piece.row);
+        reserve(&mut rows, scratch.example_runs.len())?;
+        reserve(&mut numbers, scratch.example_runs.len())?;
+        for run in &scratch.example_runs {
+            rows.push(self.split.ids(run.row)?);
+            numbers.push(run.row);
         }
         let Seq { max_len, fixed } = self.rule.spec;
         let lengths = rows.iter().map(|row| self.rule.length(row.len()));
@@ -100,23 +105,23 @@ impl Fill for SeqView {
         let mut src = batch.filled(rows.len(), width, pad)?;
         let mut trg = batch.filled(rows.len(), width, pad)?;
         for (number, &row) in rows.iter().enumerate() {
-            let own = number * width..number * width + self.rule.length(row.len());
-            self.write(row, &mut src[own.clone()], &mut trg[own]);
+            let range = number * width..number * width + self.rule.length(row.len());
+            self.write(row, &mut src[range.clone()], &mut trg[range]);
         }
-        batch.push_words("src", form(fixed, width, pad.into()), src);
-        batch.push_words("trg", form(fixed, width, pad.into()), trg);
-        batch.scratch.release(rows);
+        batch.push_vocab_ids("src", form(fixed, width, pad.into()), src);
+        batch.push_vocab_ids("trg", form(fixed, width, pad.into()), trg);
+        batch.scratch.recycle_rows(rows);
         batch.push(MASK, form(fixed, width, 0.0), mask);
         push_source_row(&self.split, &numbers, batch)?;
         batch.scratch.counts = numbers;
         Ok(())
     }
 
-    fn lengths(&self, request: Request, lengths: &mut Vec<usize>) -> Result<()> {
+    fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
         let mut scratch = Scratch::default();
         self.locator.locate(&self.split, &self.rule, request, &mut scratch)?;
-        for piece in &scratch.pieces {
-            lengths.push(self.rule.length(self.split.ids_len(piece.row)?));
+        for run in &scratch.example_runs {
+            lengths.push(self.rule.length(self.split.ids_len(run.row)?));
         }
         Ok(())
     }

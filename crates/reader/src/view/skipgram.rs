@@ -1,25 +1,25 @@
 //! The view `skipgram`: word2vec's (target, context) pairs. An example's number is its target
 //! word's position in the split.
 
-use super::locator::{Locator, Rule};
-use super::sampling::{Negatives, Subsampler};
-use super::{About, Fill, Request, Skipgram};
-use crate::batch::{Form, Piece, check_size, reserve};
+use super::locator::{ExampleRule, Locator};
+use super::sampling::{NegativeSampler, Subsampler};
+use super::{Fill, FillRequest, Skipgram, ViewInfo};
+use crate::batch::{ExampleRun, Form, check_size, reserve};
 use crate::random::{Key, Purpose};
 use crate::value::{Id, any_width};
 use crate::{Batch, Result, Split};
 
 /// The most contexts that `keep_distinct` handles without sorting: enough for a radius of 8.
-const FEW: usize = 16;
+const MAX_SMALL_SORT: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct SkipgramView {
-    about: About,
+    info: ViewInfo,
     split: Split,
     spec: Skipgram,
     locator: Locator,
     subsampler: Option<Subsampler>,
-    negatives: Option<Negatives>,
+    negatives: Option<NegativeSampler>,
     /// The length of the longest path in the Huffman tree, if paths were requested.
     depth: Option<usize>,
 }
@@ -34,13 +34,13 @@ struct Pairs<'a> {
     ends: &'a mut Vec<usize>,
 }
 
-impl Rule for Skipgram {
+impl ExampleRule for Skipgram {
     #[inline(always)]
-    fn examples(&self, len: usize) -> usize {
+    fn example_count(&self, len: usize) -> usize {
         len
     }
 
-    fn margins(&self) -> (usize, usize) {
+    fn context_size(&self) -> (usize, usize) {
         (self.window, self.window)
     }
 }
@@ -49,11 +49,11 @@ impl SkipgramView {
     pub fn new(split: Split, spec: Skipgram) -> Result<Self> {
         let vocab = split.vocab()?;
         let subsampler = (spec.subsample > 0.0).then(|| Subsampler::new(vocab, spec.subsample));
-        let negatives = (spec.negatives > 0).then(|| Negatives::new(vocab));
+        let negatives = (spec.negatives > 0).then(|| NegativeSampler::new(vocab));
         let depth = spec.paths.then(|| vocab.depth());
         let locator = Locator::new(&split, &spec)?;
         Ok(Self {
-            about: About::new(&split, spec.clone(), locator.examples),
+            info: ViewInfo::new(&split, spec.clone(), locator.examples),
             subsampler: subsampler.transpose()?,
             negatives: negatives.transpose()?,
             depth: depth.transpose()?,
@@ -64,16 +64,16 @@ impl SkipgramView {
     }
 
     #[inline]
-    fn cut<T: Id>(&self, row: &[T], piece: &Piece, pairs: &mut Pairs) -> Result<()> {
+    fn append_pairs<T: Id>(&self, row: &[T], run: &ExampleRun, pairs: &mut Pairs) -> Result<()> {
         let Skipgram { window, min_window, unique, .. } = self.spec;
         let Pairs { targets, contexts, ends, .. } = pairs;
-        let row_start = (piece.example - piece.skip) as u64;
-        for (at, &target) in row.iter().enumerate().skip(piece.skip).take(piece.count) {
-            let radius = pairs.radius.at(row_start + at as u64).below(window - min_window + 1);
+        let row_start = (run.example - run.skip) as u64;
+        for (at, &target) in row.iter().enumerate().skip(run.skip).take(run.count) {
+            let radius = pairs.radius.derive(row_start + at as u64).below(window - min_window + 1);
             let (radius, first) = (min_window + radius, contexts.len());
             reserve(contexts, row.len().min(2 * radius))?;
             if let Some(subsampler) = &self.subsampler {
-                let draw = |at: usize| pairs.subsample.at(row_start + at as u64);
+                let draw = |at: usize| pairs.subsample.derive(row_start + at as u64);
                 let kept =
                     |at: usize| Some(row[at].into()).filter(|&id| subsampler.keeps(id, draw(at)));
                 if kept(at).is_some() {
@@ -94,25 +94,31 @@ impl SkipgramView {
         Ok(())
     }
 
-    fn add_negatives(&self, table: &Negatives, request: Request, batch: &mut Batch) -> Result<()> {
-        let (width, pairs) = (self.spec.negatives, batch.rows_ended());
+    fn add_negatives(
+        &self,
+        table: &NegativeSampler,
+        request: FillRequest,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let (width, pairs) = (self.spec.negatives, batch.rows_so_far());
         let mut negatives = batch.filled(pairs, width, 0)?;
         let (key, mut start) = (Key::new(request.seed, request.epoch, Purpose::Negatives), 0);
-        for (&example, &end) in request.examples.iter().zip(&batch.ends) {
-            let (key, own) = (key.at(example as u64), &mut negatives[start * width..end * width]);
-            own.iter_mut().zip(0..).for_each(|(slot, i)| *slot = table.draw(key.at(i)));
+        for (&example, &end) in request.examples.iter().zip(&batch.row_ends) {
+            let (key, slice) =
+                (key.derive(example as u64), &mut negatives[start * width..end * width]);
+            slice.iter_mut().zip(0..).for_each(|(slot, i)| *slot = table.draw(key.derive(i)));
             start = end;
         }
-        batch.push_words("negatives", Form::Fixed(width), negatives);
+        batch.push_vocab_ids("negatives", Form::Fixed(width), negatives);
         Ok(())
     }
 
     fn add_paths(&self, depth: usize, targets: &[i32], batch: &mut Batch) -> Result<()> {
-        let (vocab, pairs) = (self.split.vocab()?, batch.rows_ended());
+        let (vocab, pairs) = (self.split.vocab()?, batch.rows_so_far());
         let mut paths = batch.filled(pairs, depth, -1_i32)?;
         let mut codes = batch.filled(pairs, depth, -1_i8)?;
         let mut start = 0;
-        for (&target, &end) in targets.iter().zip(&batch.ends) {
+        for (&target, &end) in targets.iter().zip(&batch.row_ends) {
             let (path, code) = (vocab.path(target)?, vocab.code(target)?);
             let (path, code) = (&path[..path.len().min(depth)], &code[..code.len().min(depth)]);
             for first in (start..end).map(|pair| pair * depth) {
@@ -121,7 +127,7 @@ impl SkipgramView {
             }
             start = end;
         }
-        let mut mask = batch.with_room(codes.len())?;
+        let mut mask = batch.buffer_with_capacity(codes.len())?;
         mask.extend(codes.iter().map(|&code| code >= 0));
         batch.push("path", Form::Fixed(depth), paths);
         batch.push("code", Form::Fixed(depth), codes);
@@ -133,54 +139,55 @@ impl SkipgramView {
 /// Sorts `ids[first..]` and removes its duplicates.
 #[inline]
 fn keep_distinct(ids: &mut Vec<i32>, first: usize) {
-    let (own, mut kept) = (&mut ids[first..], 0);
-    if own.len() <= FEW {
+    let (slice, mut kept) = (&mut ids[first..], 0);
+    if slice.len() <= MAX_SMALL_SORT {
         // An id's rank is the number of smaller ids, so duplicates share one. Unlike sorting,
         // counting has no branch to mispredict.
-        let (mut all, mut sorted, mut places) = ([i32::MAX; FEW], [0; FEW], 0_u32);
-        all[..own.len()].copy_from_slice(own);
-        for &id in &*own {
+        let (mut all, mut sorted, mut places) =
+            ([i32::MAX; MAX_SMALL_SORT], [0; MAX_SMALL_SORT], 0_u32);
+        all[..slice.len()].copy_from_slice(slice);
+        for &id in &*slice {
             let place = all.iter().map(|&other| u32::from(other < id)).sum::<u32>();
-            sorted[place as usize % FEW] = id;
+            sorted[place as usize % MAX_SMALL_SORT] = id;
             places |= 1 << place;
         }
-        for (place, &id) in sorted.iter().enumerate().take(own.len()) {
-            own[kept] = id;
+        for (place, &id) in sorted.iter().enumerate().take(slice.len()) {
+            slice[kept] = id;
             kept += (places >> place & 1) as usize;
         }
     } else {
-        own.sort_unstable();
-        for at in 0..own.len() {
-            own[kept] = own[at];
-            kept += usize::from(kept == 0 || own[kept] != own[kept - 1]);
+        slice.sort_unstable();
+        for at in 0..slice.len() {
+            slice[kept] = slice[at];
+            kept += usize::from(kept == 0 || slice[kept] != slice[kept - 1]);
         }
     }
     ids.truncate(first + kept);
 }
 
 impl Fill for SkipgramView {
-    fn about(&self) -> &About {
-        &self.about
+    fn info(&self) -> &ViewInfo {
+        &self.info
     }
 
-    fn fill(&self, request: Request, batch: &mut Batch) -> Result<()> {
+    fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         self.locator.locate(&self.split, &self.spec, request, &mut batch.scratch)?;
-        reserve(&mut batch.ends, request.examples.len())?;
+        reserve(&mut batch.row_ends, request.examples.len())?;
         let key = |purpose| Key::new(request.seed, request.epoch, purpose);
         let mut pairs = Pairs {
             radius: key(Purpose::Radius),
             subsample: key(Purpose::Subsample),
-            targets: batch.with_room(request.examples.len())?,
+            targets: batch.buffer_with_capacity(request.examples.len())?,
             contexts: batch.buffer(),
-            ends: &mut batch.ends,
+            ends: &mut batch.row_ends,
         };
-        for piece in &batch.scratch.pieces {
-            any_width!(self.split.ids(piece.row)?, row => self.cut(row, piece, &mut pairs))?;
+        for run in &batch.scratch.example_runs {
+            any_width!(self.split.ids(run.row)?, row => self.append_pairs(row, run, &mut pairs))?;
         }
         let Pairs { targets, contexts, .. } = pairs;
-        let spread = batch.spread(targets.iter().copied())?;
-        batch.push_words("target", Form::Scalar, spread);
-        batch.push_words("context", Form::Scalar, contexts);
+        let spread = batch.repeat_per_row(targets.iter().copied())?;
+        batch.push_vocab_ids("target", Form::Scalar, spread);
+        batch.push_vocab_ids("context", Form::Scalar, contexts);
         if let Some(table) = &self.negatives {
             self.add_negatives(table, request, batch)?;
         }

@@ -122,13 +122,13 @@ pub struct Embedded {
 /// Which of the things that views may require a dataset has.
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
-pub struct Available {
+pub struct DatasetCapabilities {
     pub ids: bool,
     /// Whether the column `ids` refers to a vocabulary.
     pub vocab: bool,
     pub roles: Vec<Role>,
     /// The number of ids in the tokenizer's template.
-    pub margin: usize,
+    pub template_len: usize,
     pub tree: bool,
     pub vectors: bool,
     pub labels: bool,
@@ -284,7 +284,7 @@ impl From<&Spec> for Spec {
 impl Spec {
     /// Checks the settings, and that the dataset has what the view needs.
     #[doc(hidden)]
-    pub fn check(&self, has: &Available) -> Result<()> {
+    pub fn check(&self, has: &DatasetCapabilities) -> Result<()> {
         self.check_settings()?;
         let roles: &[_] = match self {
             Self::Rows(_) => &[],
@@ -294,10 +294,10 @@ impl Spec {
                      RecordIO and tables, give a list that name with --columns",
                 ));
             }
-            Self::Padded(Padded { max_len: Some(max_len), .. }) if *max_len < has.margin => {
+            Self::Padded(Padded { max_len: Some(max_len), .. }) if *max_len < has.template_len => {
                 return Err(Error::request(format!(
                     "the tokenizer's template alone has {} ids. Raise max_len",
-                    has.margin
+                    has.template_len
                 )));
             }
             Self::Padded(_) => &[],

@@ -1,48 +1,48 @@
 //! Copies stored columns into a batch unchanged.
 
-use super::Request;
+use super::FillRequest;
 use crate::batch::{Element, Form, SOURCE_ROW, reserve};
 use crate::format::lattice::DATA;
 use crate::format::manifest::{Column, Type};
-use crate::mapping::Ahead;
-use crate::split::Located;
+use crate::mapping::PrefetchMode;
+use crate::split::LocatedRow;
 use crate::value::{Id, any_width};
 use crate::{Batch, Ids, Result, Split, Value};
 
 /// The rows of a batch, for views in which each example is one row.
-pub(super) struct Examples<'a> {
+pub(super) struct ExampleRows<'a> {
     split: &'a Split,
     numbers: &'a [usize],
     /// The location of each row. Empty if no column needs it.
-    pub located: Vec<Located<'a>>,
-    pub ahead: Ahead,
+    pub located: Vec<LocatedRow<'a>>,
+    pub prefetch: PrefetchMode,
 }
 
-impl<'a> Examples<'a> {
-    pub fn new(split: &'a Split, request: Request<'a>, is_needed: bool) -> Result<Self> {
-        let Request { examples: numbers, ahead, .. } = request;
+impl<'a> ExampleRows<'a> {
+    pub fn new(split: &'a Split, request: FillRequest<'a>, is_needed: bool) -> Result<Self> {
+        let FillRequest { examples: numbers, prefetch, .. } = request;
         let located =
-            if is_needed { split.all_located(numbers.iter().copied())? } else { Vec::new() };
-        Ok(Self { split, numbers, located, ahead })
+            if is_needed { split.locate_rows(numbers.iter().copied())? } else { Vec::new() };
+        Ok(Self { split, numbers, located, prefetch })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (usize, &Located<'a>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &LocatedRow<'a>)> {
         self.numbers.iter().copied().zip(&self.located)
     }
 }
 
 /// A column of the view `rows`.
 #[derive(Debug)]
-pub struct Stored {
+pub struct StoredColumn {
     /// The column's index in a shard. `None` for records that were left in their archives.
-    pub(super) number: Option<usize>,
+    pub(super) column_index: Option<usize>,
     /// The column's description, as in the manifest.
     pub column: Column,
     /// The name of the column's offsets in a batch.
     offsets: String,
 }
 
-impl Stored {
+impl StoredColumn {
     /// Returns the columns of the view `rows`, which are the same with and without `--index-only`.
     pub fn all(split: &Split) -> Vec<Self> {
         let schema = split.schema();
@@ -51,10 +51,11 @@ impl Stored {
             let (name, offsets) = (DATA.into(), Some(format!("{DATA}_offset")));
             (None, Column { name, offsets, ty: Type::Binary, ..schema.columns[number].clone() })
         });
-        let own = schema.values().filter(|&(number, _)| Some(number) != checksums);
-        let columns = records.into_iter().chain(own.map(|(i, column)| (Some(i), column.clone())));
-        let stored = |(number, column): (_, Column)| Self {
-            number,
+        let in_shard = schema.value_columns().filter(|&(number, _)| Some(number) != checksums);
+        let columns =
+            records.into_iter().chain(in_shard.map(|(i, column)| (Some(i), column.clone())));
+        let stored = |(column_index, column): (_, Column)| Self {
+            column_index,
             offsets: format!("{}_offset", column.name),
             column,
         };
@@ -62,7 +63,7 @@ impl Stored {
     }
 
     /// Returns the column that defines a row's length: `ids`, or else the first ragged column.
-    pub(super) fn measured(all: &[Self]) -> Option<&Self> {
+    pub(super) fn length_column(all: &[Self]) -> Option<&Self> {
         let ids = all.iter().find(|stored| stored.column.is_ids());
         ids.or_else(|| all.iter().find(|stored| stored.column.is_ragged()))
     }
@@ -70,7 +71,7 @@ impl Stored {
     /// Returns the value in `row`. `split` must be the split that this column came from.
     #[inline]
     pub fn value<'a>(&self, split: &'a Split, row: usize) -> Result<Value<'a>> {
-        match self.number {
+        match self.column_index {
             Some(number) => split.value(number, row),
             None => split.record(row).map(Value::Bytes),
         }
@@ -78,35 +79,35 @@ impl Stored {
 
     /// Returns the number of items or bytes in `row`, without reading them.
     pub(super) fn len(&self, split: &Split, row: usize) -> Result<usize> {
-        match self.number {
-            Some(number) => split.count(number, row),
+        match self.column_index {
+            Some(number) => split.value_len(number, row),
             None => split.record_size(row),
         }
     }
 
     /// Prefetches the offsets of `rows`, or their values if the column has no offsets.
-    pub(super) fn ask(&self, rows: &Examples) {
-        self.number
-            .into_iter()
-            .for_each(|column| rows.located.iter().for_each(|row| row.ask(column, rows.ahead)));
+    pub(super) fn prefetch_offsets(&self, rows: &ExampleRows) {
+        self.column_index.into_iter().for_each(|column| {
+            rows.located.iter().for_each(|row| row.prefetch(column, rows.prefetch))
+        });
     }
 
     /// Prefetches the values that the offsets of `rows` point to. Returns the total number of
     /// values.
-    pub(super) fn ask_values(&self, rows: &Examples) -> Result<usize> {
+    pub(super) fn prefetch_values(&self, rows: &ExampleRows) -> Result<usize> {
         if self.column.offsets.is_none() {
             return Ok(rows.numbers.len().saturating_mul(self.column.length().unwrap_or(1)));
         }
         rows.iter().try_fold(0_usize, |sum, (number, row)| {
-            Ok(sum.saturating_add(match self.number {
-                Some(column) => row.ask_part(column, 0..usize::MAX, rows.ahead)?,
+            Ok(sum.saturating_add(match self.column_index {
+                Some(column) => row.prefetch_part(column, 0..usize::MAX, rows.prefetch)?,
                 None => rows.split.record_size(number)?,
             }))
         })
     }
 
     /// Adds this column for `rows`, which have `count` values in total.
-    pub(super) fn push(&self, rows: &Examples, count: usize, batch: &mut Batch) -> Result<()> {
+    pub(super) fn push(&self, rows: &ExampleRows, count: usize, batch: &mut Batch) -> Result<()> {
         match self.column.ty {
             Type::Int8List => self.push_as::<i8>(rows, count, batch),
             Type::Int64 | Type::Int64List => self.push_as::<i64>(rows, count, batch),
@@ -123,21 +124,26 @@ impl Stored {
         rows: &[Ids],
         batch: &mut Batch,
     ) -> Result<()> {
-        let mut ends = batch.with_room(rows.len() + 1)?;
-        let mut values =
-            batch.with_room(rows.iter().fold(0, |sum, row| row.len().saturating_add(sum)))?;
+        let mut ends = batch.buffer_with_capacity(rows.len() + 1)?;
+        let mut values = batch
+            .buffer_with_capacity(rows.iter().fold(0, |sum, row| row.len().saturating_add(sum)))?;
         ends.push(0);
         for &row in rows {
             any_width!(row, ids => widen::<T>(ids, &mut values));
             ends.push(values.len() as i64);
         }
         batch.push(&self.column.name, Form::Ragged, values);
-        batch.code_last(self.column.table.as_deref());
+        batch.set_last_table(self.column.table.as_deref());
         batch.push(&self.offsets, Form::Offsets, ends);
         Ok(())
     }
 
-    fn push_as<T: Append>(&self, rows: &Examples, count: usize, batch: &mut Batch) -> Result<()> {
+    fn push_as<T: Append>(
+        &self,
+        rows: &ExampleRows,
+        count: usize,
+        batch: &mut Batch,
+    ) -> Result<()> {
         let Self { column, offsets, .. } = self;
         let length = column.length();
         let form = match column.shape.as_deref() {
@@ -145,22 +151,22 @@ impl Stored {
             Some(&[lines, width]) => Form::Matrix(lines, width),
             _ => length.map_or(Form::Ragged, Form::Fixed),
         };
-        let mut values = batch.with_room(count)?;
+        let mut values = batch.buffer_with_capacity(count)?;
         let mut ends = (form == Form::Ragged).then(|| batch.filled(1, 1, 0_i64)).transpose()?;
         ends.iter_mut().try_for_each(|ends| reserve(ends, rows.numbers.len()))?;
         for (number, row) in rows.iter() {
-            let value = match self.number {
+            let value = match self.column_index {
                 Some(column) => row.value(column)?,
                 None => Value::Bytes(rows.split.record(number)?),
             };
             if length.is_some_and(|length| length != value.count()) {
-                return Err(row.unreadable());
+                return Err(row.damage_error());
             }
             T::append(value, &mut values);
             ends.iter_mut().for_each(|ends| ends.push(values.len() as i64));
         }
         batch.push(&column.name, form, values);
-        batch.code_last(column.table.as_deref());
+        batch.set_last_table(column.table.as_deref());
         if let Some(ends) = ends {
             batch.push(offsets, Form::Offsets, ends);
         }
@@ -170,14 +176,14 @@ impl Stored {
 
 /// Returns whether a view of the `stored` columns of `split` adds `source_row`. The rows of an
 /// export are examples already, and have that column if their view had it.
-pub(super) fn adds_source_row(split: &Split, stored: &[Stored]) -> bool {
+pub(super) fn adds_source_row(split: &Split, stored: &[StoredColumn]) -> bool {
     !split.schema().manifest.holds_examples()
         && stored.iter().all(|stored| stored.column.name != SOURCE_ROW)
 }
 
 /// Adds the column `source_row`.
 pub(super) fn push_source_row(split: &Split, rows: &[usize], batch: &mut Batch) -> Result<()> {
-    let mut numbers = batch.with_room(rows.len())?;
+    let mut numbers = batch.buffer_with_capacity(rows.len())?;
     if split.is_stored() {
         numbers.extend(rows.iter().map(|&row| row as i64));
     } else {

@@ -1,8 +1,8 @@
 //! What the compiler needs to know about a view in order to export it. None of this is a stable
 //! interface.
 
-use super::losses::lengths;
-use super::stored::Stored;
+use super::losses::for_each_row_lengths;
+use super::stored::StoredColumn;
 use super::{Padded, Seq, Skipgram, Spec, View};
 use crate::{Result, Split};
 
@@ -10,11 +10,11 @@ use crate::{Result, Split};
 impl Spec {
     /// Returns this spec with one width for all batches of `splits`: `max_len`, or else the length
     /// of the longest row.
-    pub fn with_one_shape(&self, splits: &[Split]) -> Result<Self> {
+    pub fn with_fixed_shape(&self, splits: &[Split]) -> Result<Self> {
         let longest = || -> Result<usize> {
             let mut longest = 0;
             for split in splits {
-                self.widths(split, |width| longest = longest.max(width))?;
+                self.for_each_row_width(split, |width| longest = longest.max(width))?;
             }
             Ok(longest)
         };
@@ -37,13 +37,13 @@ impl Spec {
     }
 
     /// Returns whether each example is one stored row.
-    pub fn is_of_rows(&self) -> bool {
+    pub fn examples_are_rows(&self) -> bool {
         matches!(self, Self::Rows(_) | Self::Padded(_) | Self::Seq(_) | Self::Embedded(_))
     }
 
     /// Returns whether the view has no `max_len`, so that [`Self::with_fixed_shape`] pads to the
     /// longest row.
-    pub fn lacks_width(&self) -> bool {
+    pub fn lacks_max_len(&self) -> bool {
         matches!(
             self,
             Self::Padded(Padded { max_len: None, .. }) | Self::Seq(Seq { max_len: 0, .. })
@@ -69,7 +69,7 @@ impl Spec {
     /// Divides the examples of `view` into row groups of about `budget` values, and returns the end
     /// of each. `view` must be this spec applied to `split`. `width` is the number of values in a
     /// batch row, not counting ragged columns.
-    pub fn group_ends(
+    pub fn row_group_ends(
         &self,
         split: &Split,
         view: &View,
@@ -89,16 +89,17 @@ impl Spec {
             }
             true
         };
-        let mut ragged = Stored::all(split);
+        let mut ragged = StoredColumn::all(split);
         ragged.retain(|stored| stored.column.is_ragged());
         ragged.retain(|stored| matches!(self, Self::Rows(_)) || stored.column.ty.is_bytes());
         match self {
             Self::Rows(_) | Self::Padded(_) if !ragged.is_empty() => {
-                let weight = |(stored, &len): (&Stored, &usize)| match stored.column.ty.is_bytes() {
-                    true => len / 8,
-                    false => len,
-                };
-                lengths(split, &ragged, |lengths| {
+                let weight =
+                    |(stored, &len): (&StoredColumn, &usize)| match stored.column.ty.is_bytes() {
+                        true => len / 8,
+                        false => len,
+                    };
+                for_each_row_lengths(split, &ragged, |lengths| {
                     add(1, width + ragged.iter().zip(lengths).map(weight).sum::<usize>());
                 })?
             }

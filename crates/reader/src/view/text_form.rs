@@ -14,27 +14,27 @@ impl FromStr for Spec {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, settings) = text.split_once(':').unwrap_or((text, ""));
-        let mut given = Given::new(name.trim(), settings)?;
-        let spec: Self = match given.view {
+        let mut parser = SettingsParser::new(name.trim(), settings)?;
+        let spec: Self = match parser.view {
             "rows" => Rows::new().into(),
             "padded" => {
-                let max_len = given.number("max_len")?;
-                Padded { max_len, fixed: given.flag("fixed")?, pads: given.pads()? }.into()
+                let max_len = parser.number("max_len")?;
+                Padded { max_len, fixed: parser.flag("fixed")?, pads: parser.pads()? }.into()
             }
-            "ngram" => Ngram::new(given.number("n")?.unwrap_or(5)).into(),
+            "ngram" => Ngram::new(parser.number("n")?.unwrap_or(5)).into(),
             "seq" => {
-                let max_len = given.number("max_len")?.unwrap_or(0);
-                Seq { max_len, fixed: given.flag("fixed")? }.into()
+                let max_len = parser.number("max_len")?.unwrap_or(0);
+                Seq { max_len, fixed: parser.flag("fixed")? }.into()
             }
             "packed" => {
-                let (length, stride) = (given.number("length")?, given.number("stride")?);
-                let tail = given.take("tail", "drop or pad", |value| match value {
+                let (length, stride) = (parser.number("length")?, parser.number("stride")?);
+                let tail = parser.take("tail", "drop or pad", |value| match value {
                     "drop" => Some(Tail::Drop),
                     "pad" => Some(Tail::Pad),
                     _ => None,
                 })?;
-                let pads = given.pads()?;
-                given.finish()?;
+                let pads = parser.pads()?;
+                parser.finish()?;
                 let length = length.ok_or_else(|| {
                     Error::request("the view packed needs a length. Write packed:length=512, say")
                 })?;
@@ -49,40 +49,42 @@ impl FromStr for Spec {
             "skipgram" => {
                 let default = Skipgram::new();
                 Skipgram {
-                    window: given.number("window")?.unwrap_or(default.window),
-                    min_window: given.number("min_window")?.unwrap_or(default.min_window),
-                    unique: given.flag("unique")?,
-                    negatives: given.number("negatives")?.unwrap_or(default.negatives),
-                    subsample: given
+                    window: parser.number("window")?.unwrap_or(default.window),
+                    min_window: parser.number("min_window")?.unwrap_or(default.min_window),
+                    unique: parser.flag("unique")?,
+                    negatives: parser.number("negatives")?.unwrap_or(default.negatives),
+                    subsample: parser
                         .take("subsample", "a number, such as 1e-4", |value| value.parse().ok())?
                         .unwrap_or(default.subsample),
-                    paths: given.flag("paths")?,
+                    paths: parser.flag("paths")?,
                 }
                 .into()
             }
-            "embedded" => {
-                given.number("max_len")?.into_iter().fold(Embedded::new(), Embedded::max_len).into()
-            }
+            "embedded" => parser
+                .number("max_len")?
+                .into_iter()
+                .fold(Embedded::new(), Embedded::max_len)
+                .into(),
             name => {
                 return Err(Error::request(format!(
                     "there is no view {name:?}. Write NAME or NAME:KEY=VALUE,... with one of: {NAMES}"
                 )));
             }
         };
-        given.finish()?;
+        parser.finish()?;
         spec.check_settings()?;
         Ok(spec)
     }
 }
 
 /// The `KEY=VALUE` pairs of one spec that are not yet consumed, and the keys looked up so far.
-struct Given<'a> {
+struct SettingsParser<'a> {
     view: &'a str,
     pairs: Vec<(&'a str, &'a str)>,
     known: Vec<&'static str>,
 }
 
-impl<'a> Given<'a> {
+impl<'a> SettingsParser<'a> {
     fn new(view: &'a str, settings: &'a str) -> Result<Self> {
         let mut pairs = Vec::new();
         for setting in settings.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
@@ -190,13 +192,14 @@ impl fmt::Display for Spec {
             ),
         };
         f.write_str(name)?;
-        let mut marks = std::iter::once(':').chain(std::iter::repeat(','));
-        for ((key, value, _), mark) in settings.iter().filter(|(.., shown)| *shown).zip(&mut marks)
+        let mut separators = std::iter::once(':').chain(std::iter::repeat(','));
+        for ((key, value, _), separator) in
+            settings.iter().filter(|(.., shown)| *shown).zip(&mut separators)
         {
-            write!(f, "{mark}{key}={value}")?;
+            write!(f, "{separator}{key}={value}")?;
         }
-        for ((name, value), mark) in self.pads().flatten().zip(marks) {
-            write!(f, "{mark}{PAD}{name}={value}")?;
+        for ((name, value), separator) in self.pads().flatten().zip(separators) {
+            write!(f, "{separator}{PAD}{name}={value}")?;
         }
         Ok(())
     }

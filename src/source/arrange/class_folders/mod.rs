@@ -11,10 +11,10 @@ use shardc_reader::format::manifest::LABEL;
 use super::names::{hinted_split, holds_records};
 use crate::input::{Input, Listing, Root, Unpacker};
 use crate::options::{TRAIN, split_words};
-use crate::printing::{listed, quoted};
+use crate::printing::{join_truncated, quote_excerpt};
 use crate::source::text::starts_with_field;
 use crate::{Error, Kind, Options, Result};
-use layout::{Layout, Place};
+use layout::{ClassLayout, Placement};
 
 /// The folder in which aclImdb keeps its reviews without a class.
 const UNLABELLED: &str = "unsup";
@@ -24,27 +24,27 @@ const SAMPLED_FILES: usize = 3;
 /// Assigns a class and a split to each file in a class folder, and skips files that are not
 /// documents.
 pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpacker) -> Result<()> {
-    let shown = listed(listing.roots.iter().map(|root| &root.shown));
-    listing.join_folders(|root| is_one_class(root, options));
+    let shown = join_truncated(listing.roots.iter().map(|root| &root.display_name));
+    listing.merge_sibling_folders(|root| is_one_class(root, options));
     let roots = std::mem::take(&mut listing.roots);
     let wanted = options.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
-    let mut classifier =
-        Classifier { listing, wanted, classes: BTreeSet::new(), emptied: Vec::new() };
+    let mut assigner =
+        ClassAssigner { listing, wanted, classes: BTreeSet::new(), empty_splits: Vec::new() };
     let (mut has_label_field, mut taken_classes) = (false, HashMap::new());
     for mut root in roots {
-        let layout = Layout::of(&root, classifier.wanted.as_ref());
+        let layout = ClassLayout::detect(&root, assigner.wanted.as_ref());
         if is_labelled_by_field(&root, &layout, options, unpacker) {
             has_label_field = true;
-            leave_out_plain_text(&mut root, classifier.listing, options);
-            classifier.listing.roots.push(root);
+            skip_plain_text(&mut root, assigner.listing, options);
+            assigner.listing.roots.push(root);
         } else {
             layout.check(&root)?;
             taken_classes.extend(layout.taken_classes(&root));
-            let places = layout.places(&root);
-            classifier.add(root, places);
+            let placements = layout.placements(&root);
+            assigner.add(root, placements);
         }
     }
-    let Classifier { classes, emptied, .. } = classifier;
+    let ClassAssigner { classes, empty_splits, .. } = assigner;
     // A file that `--split` moved out of a class folder keeps its class.
     let files = listing.roots.iter_mut().flat_map(|root| &mut root.files);
     for file in files.filter(|file| file.origin.class.is_none()) {
@@ -55,17 +55,20 @@ pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpack
         let found = match classes.is_empty() {
             true => "There is no class folder".into(),
             false => {
-                format!("The classes are {}", listed(classes.iter().map(|class| quoted(&**class))))
+                format!(
+                    "The classes are {}",
+                    join_truncated(classes.iter().map(|class| quote_excerpt(&**class)))
+                )
             }
         };
         let message = format!(
             "the class {} of --labels has no folder here, or no document in it. {found}. Check --labels \
              and --include. If the classes lie deeper, give their folders with --split NAME=PATH",
-            quoted(label)
+            quote_excerpt(label)
         );
         return Err(Error::input(shown, message));
     }
-    for (shown, split, is_whole) in emptied {
+    for (shown, split, is_whole) in empty_splits {
         let message =
             format!("it gives the split {split} no document, as no folder there is in --labels");
         if is_whole {
@@ -79,16 +82,18 @@ pub(super) fn assign(listing: &mut Listing, options: &Options, unpacker: &Unpack
 /// Whether `root` may be the folder of one class, as each match of `reviews/*` is: a flat folder of
 /// plain text that is not named after a split.
 fn is_one_class(root: &Root, options: &Options) -> bool {
-    let name = root.shown.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    let name = root.display_name.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     let is_document = |file: &Input| !root.path_of(file).contains('/') && !file.has_fields(options);
-    !options.names_fields() && hinted_split(name).is_none() && root.files.iter().all(is_document)
+    !options.specifies_fields()
+        && hinted_split(name).is_none()
+        && root.files.iter().all(is_document)
 }
 
 /// Whether the classes of `root` come from a field of its records, or from partition folders such
 /// as `label=pos`.
 fn is_labelled_by_field(
     root: &Root,
-    layout: &Layout,
+    layout: &ClassLayout,
     options: &Options,
     unpacker: &Unpacker,
 ) -> bool {
@@ -100,8 +105,9 @@ fn is_labelled_by_field(
     let is_records = |file: &&Input| holds_records(Kind::Labels, file, options);
     let classes = layout.classes();
     if classes.is_empty() {
-        let may_have_fields =
-            |file: &Input| file.listed.is_chosen && file.origin.named_format().is_none();
+        let may_have_fields = |file: &Input| {
+            file.listed.is_exact_path && file.origin.format_from_extension().is_none()
+        };
         return root.files.iter().any(|file| is_records(&file) || may_have_fields(file));
     }
     if options.labels.iter().flatten().any(|label| classes.contains(&label[..])) {
@@ -134,7 +140,7 @@ fn is_labelled_by_field(
 }
 
 /// Skips plain text files that lie beside files of records, because they have no label field.
-fn leave_out_plain_text(root: &mut Root, listing: &mut Listing, options: &Options) {
+fn skip_plain_text(root: &mut Root, listing: &mut Listing, options: &Options) {
     if !root.files.iter().any(|file| file.has_fields(options)) {
         return;
     }
@@ -146,19 +152,20 @@ fn leave_out_plain_text(root: &mut Root, listing: &mut Listing, options: &Option
             true => options.label_field.is_some(),
             false => split_words(file.origin.file_name()).next().is_some(),
         };
-        let is_text = file.origin.named_format().is_some() || !root.path_of(file).contains('/');
+        let is_text =
+            file.origin.format_from_extension().is_some() || !root.path_of(file).contains('/');
         is_text
             && !is_meant
             && !file.has_fields(options)
-            && !file.listed.is_chosen
+            && !file.listed.is_exact_path
             && file.origin.partition_value(field).is_none()
     };
     let reasons = root.files.iter().map(|file| is_plain(file).then_some("it has no label field"));
-    root.leave_out(reasons.collect(), &mut listing.passed_over);
+    root.skip_files(reasons.collect(), &mut listing.passed_over);
 }
 
 /// Collects the roots whose classes are folders.
-struct Classifier<'a> {
+struct ClassAssigner<'a> {
     /// The listing, with the roots that have been processed so far.
     listing: &'a mut Listing,
     /// The classes of `--labels`.
@@ -167,33 +174,33 @@ struct Classifier<'a> {
     classes: BTreeSet<Arc<str>>,
     /// The splits that `--labels` leaves without documents: (root, split, whether the whole root is
     /// empty).
-    emptied: Vec<(String, String, bool)>,
+    empty_splits: Vec<(String, String, bool)>,
 }
 
-impl Classifier<'_> {
+impl ClassAssigner<'_> {
     /// Adds the files of `root` to the listing, as one root per split. `placements` has an entry
     /// for each file.
-    fn add(&mut self, mut root: Root, places: Vec<Place>) {
-        let (mut splits, mut last_left_out) = (BTreeMap::<_, Vec<_>>::new(), String::new());
-        for (mut file, Place { split, class, outside, below }) in
-            std::mem::take(&mut root.files).into_iter().zip(places)
+    fn add(&mut self, mut root: Root, placements: Vec<Placement>) {
+        let (mut splits, mut last_skipped) = (BTreeMap::<_, Vec<_>>::new(), String::new());
+        for (mut file, Placement { split, class, skip_reason, suffix_len }) in
+            std::mem::take(&mut root.files).into_iter().zip(placements)
         {
             let split = root.split.clone().or(split.map(String::from));
             let is_unwanted =
                 |class: &str| self.wanted.as_ref().is_some_and(|all| !all.contains(class));
-            let why =
-                outside.or(class.as_deref().is_some_and(is_unwanted).then_some("not in --labels"));
+            let why = skip_reason
+                .or(class.as_deref().is_some_and(is_unwanted).then_some("not in --labels"));
             if let Some(class) = class.as_ref().filter(|&class| !self.classes.contains(class)) {
                 self.classes.insert(class.clone());
             }
             if let Some(why) = why {
-                let shown = &file.origin.shown;
-                let folder = shown.get(..shown.len().saturating_sub(below)).unwrap_or(shown);
-                if folder != last_left_out {
+                let shown = &file.origin.display_name;
+                let folder = shown.get(..shown.len().saturating_sub(suffix_len)).unwrap_or(shown);
+                if folder != last_skipped {
                     self.listing.passed_over.add(folder, why);
-                    last_left_out = folder.into();
+                    last_skipped = folder.into();
                 }
-                if outside.is_none() {
+                if skip_reason.is_none() {
                     splits.entry(split).or_default();
                 }
                 continue;
@@ -205,14 +212,14 @@ impl Classifier<'_> {
         let is_whole = splits.values().all(Vec::is_empty);
         for (split, files) in splits {
             if files.is_empty() {
-                self.emptied.push((
-                    root.shown.clone(),
+                self.empty_splits.push((
+                    root.display_name.clone(),
                     split.unwrap_or_else(|| TRAIN.into()),
                     is_whole,
                 ));
                 continue;
             }
-            let mut part = root.part(split, files);
+            let mut part = root.subset(split, files);
             part.has_class_folders = true;
             self.listing.roots.push(part);
         }

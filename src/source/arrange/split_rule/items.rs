@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::input::{Input, Listing, Root, Shape, first_part, without_compression};
+use crate::input::{Input, Listing, Root, RootKind, first_component, without_compression};
 use crate::options::{TRAIN, split_word, split_words};
-use crate::source::arrange::names::wrapping;
+use crate::source::arrange::names::common_folder_len;
 
 const DATA: &str = "data/";
 
 /// One file, as split detection sees it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Item<'a> {
+pub(super) struct SplitItem<'a> {
     /// The top-level name: that of the file, or of a folder or an archive that holds it.
     pub name: &'a str,
     /// The file's path after `name`, such as `/pos/1.txt`.
@@ -27,15 +27,15 @@ pub(super) struct Item<'a> {
     is_beside_data: bool,
 }
 
-impl Item<'_> {
+impl SplitItem<'_> {
     /// Returns the first split word in `name`.
-    pub fn word(&self) -> Option<&'static str> {
+    pub fn first_split_word(&self) -> Option<&'static str> {
         split_words(self.name).next().filter(|_| !self.is_beside_data)
     }
 
     /// Returns the split if `name` is only a split name: `test` for `Test.txt` and for
     /// `test-00000-of-00001.parquet`.
-    pub fn bare_split(&self) -> Option<&'static str> {
+    pub fn exact_split(&self) -> Option<&'static str> {
         let name = without_compression(self.name);
         let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
         let is_shard =
@@ -54,22 +54,22 @@ impl Item<'_> {
 
 /// Returns an item for each file of `root`, followed by a placeholder for each file that `--split`
 /// moved out of it.
-pub(super) fn inside(root: &Root) -> Vec<Item<'_>> {
+pub(super) fn of_root(root: &Root) -> Vec<SplitItem<'_>> {
     let mut paths = root.paths();
-    paths.extend(root.taken.iter().map(|(path, _)| &path[..]));
-    let top = wrapping(&paths);
+    paths.extend(root.moved_out.iter().map(|(path, _)| &path[..]));
+    let top = common_folder_len(&paths);
     let in_data = paths.iter().filter_map(|path| path[top..].strip_prefix(DATA));
     let words =
-        BTreeSet::from_iter(in_data.filter_map(|path| split_words(first_part(path).0).next()));
+        BTreeSet::from_iter(in_data.filter_map(|path| split_words(first_component(path).0).next()));
     let data_has_splits = words.contains(TRAIN) && words.len() > 1;
 
     let mut items = Vec::with_capacity(paths.len());
     for (at, path) in paths.into_iter().enumerate() {
         let (is_in_data, file) = (path[top..].starts_with(DATA), root.files.get(at));
         let path = path[top..].trim_start_matches(DATA);
-        let name = first_part(path).0;
-        let is_given = file.is_some_and(|file| file.listed.is_chosen);
-        let mut item = Item {
+        let name = first_component(path).0;
+        let is_given = file.is_some_and(|file| file.listed.is_exact_path);
+        let mut item = SplitItem {
             name,
             tail: &path[name.len()..],
             file,
@@ -79,7 +79,7 @@ pub(super) fn inside(root: &Root) -> Vec<Item<'_>> {
         };
         // A file that the user gave uses its own name, unless it is in a folder such as `test/`.
         let own = file.filter(|_| is_given).map_or("", |file| file.origin.file_name());
-        if item.bare_split().is_none() && split_words(own).next().is_some() {
+        if item.exact_split().is_none() && split_words(own).next().is_some() {
             (item.name, item.tail) = (own, "");
         }
         items.push(item);
@@ -89,13 +89,13 @@ pub(super) fn inside(root: &Root) -> Vec<Item<'_>> {
 
 /// Returns the items of all inputs, as if they were one folder, and the number of items of each
 /// root. After the roots' items come placeholders for the inputs whose splits are already detected.
-pub(super) fn of_inputs(listing: &Listing) -> (Vec<Item<'_>>, Vec<usize>) {
+pub(super) fn of_inputs(listing: &Listing) -> (Vec<SplitItem<'_>>, Vec<usize>) {
     let mut roots_of = vec![0; listing.arguments.len()];
     listing.roots.iter().for_each(|root| roots_of[root.files[0].listed.argument as usize] += 1);
     let (mut items, mut lengths, mut with_splits) = (Vec::new(), Vec::new(), Vec::new());
     for root in &listing.roots {
         let (argument, before) = (listing.argument_of(&root.files[0]), items.len());
-        let stand_in = |name| Item { name, ..Item::default() };
+        let placeholder = |name| SplitItem { name, ..SplitItem::default() };
         match root.split.as_deref() {
             None => {
                 let is_whole = roots_of[root.files[0].listed.argument as usize] == 1;
@@ -104,9 +104,9 @@ pub(super) fn of_inputs(listing: &Listing) -> (Vec<Item<'_>>, Vec<usize>) {
             Some(_) if argument.split.is_some() => {}
             // Anything else that the glob matches is then a sibling of the splits.
             Some(split) if argument.is_glob => {
-                with_splits.extend(root.files.iter().map(|_| stand_in(split)))
+                with_splits.extend(root.files.iter().map(|_| placeholder(split)))
             }
-            Some(_) => with_splits.push(stand_in(TRAIN)),
+            Some(_) => with_splits.push(placeholder(TRAIN)),
         }
         lengths.push(items.len() - before);
     }
@@ -116,26 +116,31 @@ pub(super) fn of_inputs(listing: &Listing) -> (Vec<Item<'_>>, Vec<usize>) {
 
 /// Returns the items of a root that is one of several inputs. A folder uses its own name or, if
 /// that names no split, the split word that all names in it share.
-fn as_input(root: &Root, is_given: bool) -> Vec<Item<'_>> {
-    let own = root.shown.rsplit("::").next().and_then(|last| Path::new(last).file_name()?.to_str());
+fn as_input(root: &Root, is_given: bool) -> Vec<SplitItem<'_>> {
+    let own = root
+        .display_name
+        .rsplit("::")
+        .next()
+        .and_then(|last| Path::new(last).file_name()?.to_str());
     let own = own.filter(|_| root.is_container()).unwrap_or_default();
-    let mut inner = inside(root);
-    let shares_word =
-        inner.iter().all(|item| item.word().is_some() && item.word() == inner[0].word());
+    let mut inner = of_root(root);
+    let shares_word = inner.iter().all(|item| {
+        item.first_split_word().is_some() && item.first_split_word() == inner[0].first_split_word()
+    });
     let goes_by_content =
-        root.shape == Shape::Files || shares_word && split_words(own).next().is_none();
+        root.kind == RootKind::Files || shares_word && split_words(own).next().is_none();
     if goes_by_content && !root.has_class_folders {
         inner.iter_mut().for_each(|item| item.is_given |= is_given && root.is_container());
         return inner;
     }
     let items = root.files.iter().map(|file| {
-        let tail = file.origin.shown.strip_prefix(root.shown.trim_end_matches('/'));
-        Item {
+        let tail = file.origin.display_name.strip_prefix(root.display_name.trim_end_matches('/'));
+        SplitItem {
             name: own,
             tail: tail.unwrap_or_default(),
             file: Some(file),
             is_given,
-            ..Item::default()
+            ..SplitItem::default()
         }
     });
     items.collect()

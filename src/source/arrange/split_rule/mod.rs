@@ -14,83 +14,84 @@ use super::names::{extension, holds_records, is_documentation};
 use crate::input::{Listing, Root};
 use crate::options::{TRAIN, split_words};
 use crate::{Kind, Options, Result};
-use items::Item;
+use items::SplitItem;
 pub(super) use refusals::split_flags;
 
 pub(super) const BESIDE_SPLITS: &str = "beside the splits; --split NAME=PATH reads it";
 /// GLUE's tasks keep their sources in this folder.
-const SOURCES: &str = "original";
+const GLUE_SOURCES: &str = "original";
 
 /// The split of each item, or `None` for an item that is skipped.
-type Plan = Vec<Option<&'static str>>;
+type Assignment = Vec<Option<&'static str>>;
 
 /// Assigns splits to the roots that have none, and rejects ambiguous layouts.
 pub(super) fn assign(kind: Kind, listing: &mut Listing, options: &Options) -> Result<()> {
-    let rule = Rule { kind, options };
+    let detector = SplitDetector { kind, options };
     let positional =
         listing.roots.iter().filter(|root| listing.argument_of(&root.files[0]).split.is_none());
     let is_alone = positional.count() == 1;
-    let mut plans = Vec::new();
+    let mut assignments = Vec::new();
     for root in &listing.roots {
-        let looks_inside = is_open(root) && (is_alone || root.is_container());
-        plans.push(if looks_inside { rule.plan(&items::inside(root))? } else { None });
+        let looks_inside = needs_split(root) && (is_alone || root.is_container());
+        assignments.push(if looks_inside { detector.detect(&items::of_root(root))? } else { None });
     }
-    apply(listing, plans);
+    apply(listing, assignments);
     if !is_alone {
-        assign_among_inputs(&rule, listing)?;
+        assign_among_inputs(&detector, listing)?;
     }
-    for root in listing.roots.iter().filter(|root| is_open(root)) {
+    for root in listing.roots.iter().filter(|root| needs_split(root)) {
         let argument = listing.argument_of(&root.files[0]);
-        let is_one_glob = argument.is_glob && root.shown == argument.text;
+        let is_one_glob = argument.is_glob && root.display_name == argument.text;
         let whole = (root.is_container() || is_one_glob).then(|| root.argument());
-        let items = items::inside(root);
-        refusals::check_top(&items, whole.as_deref())?;
-        refusals::check_deep(root, &items, whole.as_deref())?;
+        let items = items::of_root(root);
+        refusals::check_top_level(&items, whole.as_deref())?;
+        refusals::check_nested(root, &items, whole.as_deref())?;
     }
     Ok(())
 }
 
 /// Applies the rule to several inputs, as if they were in one folder.
-fn assign_among_inputs(rule: &Rule, listing: &mut Listing) -> Result<()> {
+fn assign_among_inputs(detector: &SplitDetector, listing: &mut Listing) -> Result<()> {
     let (mut items, lengths) = items::of_inputs(listing);
-    let Some(plan) = rule.plan(&items)? else {
+    let Some(plan) = detector.detect(&items)? else {
         // For example `repository/*`, where `data/` has the splits and a README lies beside it.
-        let is_readme = |item: &&Item| item.is_given && item.file.is_some_and(is_documentation);
+        let is_readme =
+            |item: &&SplitItem| item.is_given && item.file.is_some_and(is_documentation);
         let readmes =
             Vec::from_iter(items.iter().filter(is_readme).filter(|item| item.tail.is_empty()));
         if items.iter().any(|item| item.file.is_none()) {
-            refusals::check_unplaced(&readmes)?;
+            refusals::reject_unassigned(&readmes)?;
         }
         // Ignore a `test.txt` in a folder that a glob matched: it is deep inside a corpus.
         items.retain(|item| item.is_given || !item.is_inside_input);
-        return refusals::check_top(&items, None);
+        return refusals::check_top_level(&items, None);
     };
     let mut plan = plan.into_iter();
-    let plans = lengths
+    let assignments = lengths
         .into_iter()
         .map(|length| (length > 0).then(|| plan.by_ref().take(length).collect()));
-    apply(listing, plans.collect());
+    apply(listing, assignments.collect());
     Ok(())
 }
 
 /// Whether the split of `root` is still to be detected. Class folders have their own rule.
-fn is_open(root: &Root) -> bool {
+fn needs_split(root: &Root) -> bool {
     root.split.is_none() && !root.has_class_folders
 }
 
 /// Divides each root that has an assignment among its splits.
-fn apply(listing: &mut Listing, plans: Vec<Option<Plan>>) {
-    for (mut root, plan) in std::mem::take(&mut listing.roots).into_iter().zip(plans) {
+fn apply(listing: &mut Listing, assignments: Vec<Option<Assignment>>) {
+    for (mut root, plan) in std::mem::take(&mut listing.roots).into_iter().zip(assignments) {
         let Some(plan) = plan else {
             listing.roots.push(root);
             continue;
         };
         if root.is_container() && plan.iter().all(Option::is_none) {
-            listing.passed_over.add(&root.shown, BESIDE_SPLITS);
+            listing.passed_over.add(&root.display_name, BESIDE_SPLITS);
             continue;
         }
         let siblings =
-            items::inside(&root).into_iter().zip(&plan).filter(|(_, split)| split.is_none());
+            items::of_root(&root).into_iter().zip(&plan).filter(|(_, split)| split.is_none());
         for path in BTreeSet::from_iter(siblings.filter_map(|(item, _)| item.path())) {
             listing.passed_over.add(path, BESIDE_SPLITS);
         }
@@ -101,22 +102,22 @@ fn apply(listing: &mut Listing, plans: Vec<Option<Plan>>) {
             }
         }
         for (split, files) in splits {
-            listing.roots.push(root.part(Some(split.into()), files));
+            listing.roots.push(root.subset(Some(split.into()), files));
         }
     }
 }
 
-struct Rule<'a> {
+struct SplitDetector<'a> {
     kind: Kind,
     options: &'a Options,
 }
 
-impl Rule<'_> {
+impl SplitDetector<'_> {
     /// Returns the split of each item, or `None` if the items are one corpus without splits.
-    fn plan(&self, items: &[Item]) -> Result<Option<Plan>> {
-        let (named, others): (Vec<&Item>, Vec<_>) =
-            items.iter().partition(|item| item.word().is_some());
-        let words = telling_words(named.iter().map(|item| item.name).collect());
+    fn detect(&self, items: &[SplitItem]) -> Result<Option<Assignment>> {
+        let (named, others): (Vec<&SplitItem>, Vec<_>) =
+            items.iter().partition(|item| item.first_split_word().is_some());
+        let words = distinguishing_words(named.iter().map(|item| item.name).collect());
         let has_train = words.values().flatten().any(|&word| word == TRAIN);
         let is_one_split = HashSet::<_>::from_iter(words.values()).len() < 2;
         if !has_train || is_one_split || self.count_siblings(&named, &others) > named.len() {
@@ -124,37 +125,41 @@ impl Rule<'_> {
         }
         let with_two_words = named.iter().filter(|item| words[item.name].len() > 1);
         let unplaced = with_two_words.chain(others.iter().filter(|item| item.is_given));
-        refusals::check_unplaced(&Vec::from_iter(unplaced.copied()))?;
-        Ok(Some(items.iter().map(|item| item.word().map(|_| words[item.name][0])).collect()))
+        refusals::reject_unassigned(&Vec::from_iter(unplaced.copied()))?;
+        Ok(Some(
+            items.iter().map(|item| item.first_split_word().map(|_| words[item.name][0])).collect(),
+        ))
     }
 
     /// Counts the files that are not named after a split. If the splits are files of records, files
     /// of other types count only once per top-level name, and for lattices not at all, because they
     /// are the archives that the indexes point into.
-    fn count_siblings(&self, named: &[&Item], others: &[&Item]) -> usize {
+    fn count_siblings(&self, named: &[&SplitItem], others: &[&SplitItem]) -> usize {
         let files = || named.iter().filter_map(|item| item.file);
         let are_records = files().all(|file| holds_records(self.kind, file, self.options));
         let extensions = HashSet::<_>::from_iter(files().map(extension));
-        let counts_alone = |item: &&&Item| {
+        let counts_alone = |item: &&&SplitItem| {
             let is_alike = || item.file.is_some_and(|file| extensions.contains(&extension(file)));
-            item.name != SOURCES && (!are_records || is_alike())
+            item.name != GLUE_SOURCES && (!are_records || is_alike())
         };
         let (alone, in_groups): (Vec<_>, Vec<_>) = others.iter().partition(counts_alone);
-        let groups =
-            in_groups.iter().filter(|_| self.kind != Kind::Lattice).map(|item: &&&Item| item.name);
+        let groups = in_groups
+            .iter()
+            .filter(|_| self.kind != Kind::Lattice)
+            .map(|item: &&&SplitItem| item.name);
         alone.len() + HashSet::<_>::from_iter(groups).len()
     }
 }
 
 /// Returns the split words of each name, without those that all names share: `test` does not
 /// distinguish `test_set_train.csv` from `test_set_dev.csv`.
-fn telling_words(names: BTreeSet<&str>) -> BTreeMap<&str, Vec<&'static str>> {
+fn distinguishing_words(names: BTreeSet<&str>) -> BTreeMap<&str, Vec<&'static str>> {
     let all_words = |name| BTreeSet::from_iter(split_words(name));
     let common =
         names.iter().map(|name| all_words(name)).reduce(|a, b| &a & &b).unwrap_or_default();
-    let telling = |name| {
+    let distinguishing = |name| {
         let own = &all_words(name) - &common;
         (name, Vec::from_iter(if own.is_empty() { all_words(name) } else { own }))
     };
-    names.into_iter().map(telling).collect()
+    names.into_iter().map(distinguishing).collect()
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use glob::Pattern;
 
-use super::items::Item;
-use crate::input::{Root, first_part};
+use super::items::SplitItem;
+use crate::input::{Root, first_component};
 use crate::options::{TRAIN, split_word, split_words};
-use crate::printing::flags;
+use crate::printing::repeat_flag;
 use crate::source::arrange::names::{around_shard_number, hinted_split};
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ const MAX_PATHS: usize = 3;
 
 /// Rejects `items`, which lie among splits but name no split or several. Succeeds if none is a
 /// file.
-pub(super) fn check_unplaced(items: &[&Item]) -> Result<()> {
+pub(super) fn reject_unassigned(items: &[&SplitItem]) -> Result<()> {
     let Some(first) = items.iter().find_map(|item| item.path()) else { return Ok(()) };
     let flags = split_flags(items.iter().filter_map(|item| Some((TRAIN, item.path()?))));
     let folder = match items.iter().any(|item| item.is_given) {
@@ -34,17 +34,17 @@ pub(super) fn check_unplaced(items: &[&Item]) -> Result<()> {
 
 /// Rejects a corpus in which a top-level name is only a split name, or whose names hint at splits.
 /// `whole` is the input that holds all items, if there is one.
-pub(super) fn check_top(items: &[Item], whole: Option<&str>) -> Result<()> {
+pub(super) fn check_top_level(items: &[SplitItem], whole: Option<&str>) -> Result<()> {
     let left = Vec::from_iter(items.iter().filter(|item| item.file.is_some()));
     // If `--split` moved a file out, the user has dealt with the splits, and the rest is `train`.
     let has_taken = left.len() < items.len();
-    let mut named = hinted(&left);
-    let is_new = |item: &&&Item| named.is_empty() || hinted_split(item.name).is_none();
-    let bare = left.iter().filter(is_new).filter_map(|&item| Some((item.bare_split()?, item)));
+    let mut named = hinted_items(&left);
+    let is_new = |item: &&&SplitItem| named.is_empty() || hinted_split(item.name).is_none();
+    let bare = left.iter().filter(is_new).filter_map(|&item| Some((item.exact_split()?, item)));
     named.extend(Vec::from_iter(bare.filter(|&(split, _)| split != TRAIN || !has_taken)));
     let apart = Vec::from_iter(named.iter().copied().filter(|&(split, _)| split != TRAIN));
     let Some(&(split, first)) = apart.first().or(named.first()) else { return Ok(()) };
-    if left.iter().all(|item| item.word() == Some(split)) {
+    if left.iter().all(|item| item.first_split_word() == Some(split)) {
         return Ok(());
     }
     let mut remedies = vec![match apart.is_empty() {
@@ -57,8 +57,9 @@ pub(super) fn check_top(items: &[Item], whole: Option<&str>) -> Result<()> {
         let globs = named.iter().map(|(_, item)| {
             shard_glob(item.name) + if item.tail.is_empty() { "" } else { "/**/*" }
         });
-        let splits =
-            apart.iter().filter(|(split, item)| item.word() != Some(split) || !names_train(&named));
+        let splits = apart
+            .iter()
+            .filter(|(split, item)| item.first_split_word() != Some(split) || !names_train(&named));
         let splits = flags_for(&Vec::from_iter(splits.copied()));
         let flags = format!("{} {splits}", include_flags(globs));
         remedies.push(format!(
@@ -78,14 +79,14 @@ pub(super) fn check_top(items: &[Item], whole: Option<&str>) -> Result<()> {
     Err(Error::input(first.path().unwrap_or_default(), message))
 }
 
-fn names_train(items: &[(&str, &Item)]) -> bool {
-    items.iter().any(|(_, item)| item.word() == Some(TRAIN))
+fn names_train(items: &[(&str, &SplitItem)]) -> bool {
+    items.iter().any(|(_, item)| item.first_split_word() == Some(TRAIN))
 }
 
 /// Returns the items whose names hint at splits, if two names differ only in the hint
 /// (`xTrain.csv`, `xTest.csv`) or if every name has a hint. The hints must include `train` and
 /// another split.
-fn hinted<'a>(items: &[&'a Item<'a>]) -> Vec<(&'static str, &'a Item<'a>)> {
+fn hinted_items<'a>(items: &[&'a SplitItem<'a>]) -> Vec<(&'static str, &'a SplitItem<'a>)> {
     let has_train = |name: &str| {
         name.as_bytes().windows(TRAIN.len()).any(|part| part.eq_ignore_ascii_case(TRAIN.as_bytes()))
     };
@@ -102,15 +103,15 @@ fn hinted<'a>(items: &[&'a Item<'a>]) -> Vec<(&'static str, &'a Item<'a>)> {
     let all_hint = hints.len() == items.len() && !of_train.is_empty() && !of_others.is_empty();
     let is_paired = |frame: &String| of_train.contains(frame) && of_others.contains(frame);
     let has_pair = of_train.iter().any(|&frame| is_paired(frame));
-    let is_meant = |((_, frame), item): &&((_, String), &Item)| {
-        all_hint || is_paired(frame) || has_pair && item.bare_split().is_some()
+    let is_meant = |((_, frame), item): &&((_, String), &SplitItem)| {
+        all_hint || is_paired(frame) || has_pair && item.exact_split().is_some()
     };
     hints.iter().filter(is_meant).map(|&((split, _), item)| (split, item)).collect()
 }
 
 /// Rejects a root whose splits are below its top level, as in `en/train.csv`, `en/test.csv` and
 /// `fr/train.csv`.
-pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Result<()> {
+pub(super) fn check_nested(root: &Root, items: &[SplitItem], whole: Option<&str>) -> Result<()> {
     let unnamed = items.iter().filter(|item| split_words(item.name).next().is_none());
     let deep =
         Vec::from_iter(unnamed.filter_map(|item| Some((split_words(item.tail).next()?, item))));
@@ -119,7 +120,7 @@ pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Re
         return Ok(());
     }
     let globs = BTreeSet::from_iter(
-        deep.iter().filter_map(|&(split, item)| Some((split, deep_glob(item)?))),
+        deep.iter().filter_map(|&(split, item)| Some((split, nested_glob(item)?))),
     );
     let mut apart = split_flags(
         globs.iter().map(|(split, (above, named))| (*split, format!("{above}{named}"))),
@@ -143,17 +144,17 @@ pub(super) fn check_deep(root: &Root, items: &[Item], whole: Option<&str>) -> Re
         "the folders or archives in it have splits of their own. Give one of those, or add {apart} to \
          join their splits, or read all as one split with {together}"
     );
-    Err(Error::input(&root.shown, message))
+    Err(Error::input(&root.display_name, message))
 }
 
 /// Returns a glob for the files whose paths are shaped like that of `item`, in two parts, divided
 /// before the name with the split word: `d/*/` and `*-test.*` for `d/en/en-test.txt`.
-fn deep_glob(item: &Item) -> Option<(String, String)> {
+fn nested_glob(item: &SplitItem) -> Option<(String, String)> {
     let mut above = Pattern::escape(item.path()?.strip_suffix(item.name)?);
     let path = format!("{}{}", item.name, item.tail);
     let mut path = &path[..];
     loop {
-        let (name, rest) = first_part(path);
+        let (name, rest) = first_component(path);
         if split_words(name).next().is_some() {
             return Some((above, glob_like(name) + rest.map_or("", |_| "/**/*")));
         }
@@ -190,7 +191,7 @@ fn shard_glob(name: &str) -> String {
 }
 
 /// Returns the `--split` flags that assign each item the split paired with it.
-fn flags_for(items: &[(&'static str, &Item)]) -> String {
+fn flags_for(items: &[(&'static str, &SplitItem)]) -> String {
     let paths = BTreeSet::from_iter(
         items.iter().filter_map(|(split, item)| Some((*split, item.path()?, item.name))),
     );
@@ -206,9 +207,9 @@ fn flags_for(items: &[(&'static str, &Item)]) -> String {
 pub(in crate::source::arrange) fn split_flags(
     paths: impl IntoIterator<Item = (&'static str, String)>,
 ) -> String {
-    flags("--split", paths.into_iter().map(|(split, path)| format!("{split}={path}")))
+    repeat_flag("--split", paths.into_iter().map(|(split, path)| format!("{split}={path}")))
 }
 
 fn include_flags(globs: impl Iterator<Item = String>) -> String {
-    flags("--include", globs)
+    repeat_flag("--include", globs)
 }

@@ -9,13 +9,13 @@ use wide::u8x16;
 use crate::cells::{Cells, Values};
 
 /// The number of one- or two-byte ids, each with its opcode, that always fit in 64 bytes.
-const RUN: usize = 21;
+const RUN_IDS: usize = 21;
 
 /// The fast-path decoder, which holds the sample layout that it expects.
 #[derive(Debug)]
-pub(in crate::source::recordio) struct Flat {
+pub(in crate::source::recordio) struct FastPath {
     /// Whether a sample is a tuple of fields, rather than a single field.
-    pub spread: bool,
+    pub is_multi_field: bool,
     /// For each field, whether it is a list, and its largest allowed value.
     pub fields: Vec<(bool, i32)>,
 }
@@ -23,53 +23,53 @@ pub(in crate::source::recordio) struct Flat {
 /// A cursor over a pickle. `bytes` continues past the pickle's end, so that look-ahead need not
 /// stop there.
 #[derive(Clone, Copy)]
-struct Scan<'a> {
+struct Scanner<'a> {
     bytes: &'a [u8],
-    at: usize,
+    position: usize,
     /// The largest value seen so far in the current field.
-    greatest: u32,
+    max_value: u32,
 }
 
-impl Flat {
+impl FastPath {
     /// Decodes the pickle in `bytes[..size]` and appends it to `buffers`. Returns `None` if it
     /// gives up, and the caller must then roll back what was appended.
     #[inline(always)]
-    pub fn push(&self, bytes: &[u8], size: usize, cells: &mut [Cells]) -> Option<()> {
-        let mut scan = Scan { bytes, at: 0, greatest: 0 };
+    pub fn push(&self, bytes: &[u8], size: usize, buffers: &mut [Cells]) -> Option<()> {
+        let mut scan = Scanner { bytes, position: 0, max_value: 0 };
         let has_short_tuples = scan.skip(0x80, 1);
         scan.skip(0x95, 8);
-        let is_marked = self.spread && !(has_short_tuples && self.fields.len() <= 3);
+        let is_marked = self.is_multi_field && !(has_short_tuples && self.fields.len() <= 3);
         if is_marked {
             scan.expect(b'(')?;
         }
-        for (&(is_list, limit), Cells { values, lengths, .. }) in self.fields.iter().zip(cells) {
+        for (&(is_list, limit), Cells { values, lengths, .. }) in self.fields.iter().zip(buffers) {
             let Values::Int32(ids) = values else { return None };
             let before = ids.len();
-            scan.greatest = 0;
+            scan.max_value = 0;
             match is_list {
                 true => {
                     scan.sequence(ids, size).map(|()| lengths.push((ids.len() - before) as u32))
                 }
                 false => scan.int().map(|id| ids.push(id)),
             }?;
-            (i64::from(scan.greatest) <= i64::from(limit)).then_some(())?;
+            (i64::from(scan.max_value) <= i64::from(limit)).then_some(())?;
         }
-        if self.spread {
+        if self.is_multi_field {
             scan.expect(if is_marked { b't' } else { 0x84 + self.fields.len() as u8 })?;
-            scan.put()?;
+            scan.skip_memo_put()?;
         }
-        scan.expect(b'.').filter(|()| scan.at == size)
+        scan.expect(b'.').filter(|()| scan.position == size)
     }
 }
 
-impl Scan<'_> {
+impl Scanner<'_> {
     /// Skips the next instruction and its `argument` bytes if it is `opcode`, and returns whether
     /// it was.
     #[inline(always)]
     fn skip(&mut self, opcode: u8, argument: usize) -> bool {
-        let is_next = self.bytes.get(self.at) == Some(&opcode);
+        let is_next = self.bytes.get(self.position) == Some(&opcode);
         if is_next {
-            self.at += 1 + argument;
+            self.position += 1 + argument;
         }
         is_next
     }
@@ -81,10 +81,10 @@ impl Scan<'_> {
 
     /// Skips a store to the memo, if one is next. The fast path never loads from the memo.
     #[inline(always)]
-    fn put(&mut self) -> Option<()> {
+    fn skip_memo_put(&mut self) -> Option<()> {
         if !self.skip(b'q', 1) && !self.skip(0x94, 0) && self.skip(b'p', 0) {
-            let (index, used) = short_decimal(*self.bytes.get(self.at..)?.first_chunk()?)?;
-            self.at += used;
+            let (index, used) = short_decimal(*self.bytes.get(self.position..)?.first_chunk()?)?;
+            self.position += used;
             return (index <= 0xff).then_some(());
         }
         Some(())
@@ -94,7 +94,7 @@ impl Scan<'_> {
     /// range check.
     #[inline(always)]
     fn int(&mut self) -> Option<i32> {
-        let &[opcode, argument @ ..] = self.bytes.get(self.at..)?.first_chunk::<9>()?;
+        let &[opcode, argument @ ..] = self.bytes.get(self.position..)?.first_chunk::<9>()?;
         let word = u64::from_le_bytes(argument) as u32;
         // Ids take one byte (`K`) or two (`M`) unpredictably, so avoid branching on the width.
         let wide = opcode.wrapping_sub(b'K');
@@ -105,30 +105,30 @@ impl Scan<'_> {
             _ => return None,
         };
         // As unsigned, a negative value exceeds every limit.
-        self.greatest = self.greatest.max(value);
-        self.at += 1 + used;
+        self.max_value = self.max_value.max(value);
+        self.position += 1 + used;
         Some(value as i32)
     }
 
     /// Appends the next [`RUN_IDS`] integers, if each takes one or two bytes. Finding all `M`
     /// opcodes up front means that an id's position does not depend on loading the previous id.
     #[inline(always)]
-    fn run(&mut self, ids: &mut Vec<i32>) -> Option<()> {
-        let bytes: &[u8; 68] = self.bytes.get(self.at..)?.first_chunk()?;
+    fn int_run(&mut self, ids: &mut Vec<i32>) -> Option<()> {
+        let bytes: &[u8; 68] = self.bytes.get(self.position..)?.first_chunk()?;
         let find = |&lane: &[u8; 16]| u8x16::new(lane).simd_eq(u8x16::splat(b'M')).to_bitmask();
         let lanes = bytes.as_chunks().0.iter().rev();
         let mut wide = lanes.fold(0, |all, lane| all << 16 | u64::from(find(lane)));
-        let (mut run, mut at, mut odd, mut greatest) = ([0; RUN], 0, 0, self.greatest);
+        let (mut run, mut at, mut odd, mut max_value) = ([0; RUN_IDS], 0, 0, self.max_value);
         for id in &mut run {
             let word = u32::from_le_bytes(*bytes[at % 64..].first_chunk()?);
             let is_wide = wide as u32 & 1;
             let value = (word >> 8) & (0xff + 0xff00 * is_wide);
             odd |= word ^ (u32::from(b'K') + 2 * is_wide);
-            (*id, greatest) = (value as i32, greatest.max(value));
+            (*id, max_value) = (value as i32, max_value.max(value));
             (at, wide) = (at + 2 + is_wide as usize, wide >> 2 >> is_wide);
         }
         (odd as u8 == 0).then_some(())?;
-        (self.at, self.greatest) = (self.at + at, greatest);
+        (self.position, self.max_value) = (self.position + at, max_value);
         ids.extend_from_slice(&run);
         Some(())
     }
@@ -137,15 +137,15 @@ impl Scan<'_> {
     #[inline(never)]
     fn ints(&mut self, ids: &mut Vec<i32>, end: usize) -> usize {
         // Work on local copies, which can stay in registers.
-        let (mut scan, mut own) = (*self, std::mem::take(ids));
-        let before = own.len();
-        while scan.at + 2 * RUN < end && scan.run(&mut own).is_some() {}
-        while scan.at < end
+        let (mut scan, mut local_ids) = (*self, std::mem::take(ids));
+        let before = local_ids.len();
+        while scan.position + 2 * RUN_IDS < end && scan.int_run(&mut local_ids).is_some() {}
+        while scan.position < end
             && let Some(id) = scan.int()
         {
-            own.push(id);
+            local_ids.push(id);
         }
-        (*self, *ids) = (scan, own);
+        (*self, *ids) = (scan, local_ids);
         ids.len() - before
     }
 
@@ -159,23 +159,23 @@ impl Scan<'_> {
                 count @ 1..=3 => self.expect(0x84 + count as u8)?,
                 _ => return None,
             }
-            return self.put();
+            return self.skip_memo_put();
         }
-        self.put()?;
-        while self.at < end {
-            let rest = &self.bytes[self.at..];
+        self.skip_memo_put()?;
+        while self.position < end {
+            let rest = &self.bytes[self.position..];
             match rest.first_chunk() {
                 Some([b'(', b'K' | b'M' | b'J']) => {
-                    self.at += 1;
+                    self.position += 1;
                     self.ints(ids, end);
                     self.expect(b'e')?;
                 }
                 _ => {
-                    let (at, greatest) = (self.at, self.greatest);
+                    let (at, max_value) = (self.position, self.max_value);
                     match self.int().filter(|_| self.skip(b'a', 0)) {
                         Some(id) => ids.push(id),
                         None => {
-                            (self.at, self.greatest) = (at, greatest);
+                            (self.position, self.max_value) = (at, max_value);
                             break;
                         }
                     }
@@ -209,17 +209,17 @@ fn short_decimal(head: [u8; 8]) -> Option<(i32, usize)> {
 mod tests {
     use shardc_reader::format::manifest::Type;
 
-    use super::super::{Item, Machine};
+    use super::super::{Item, Unpickler};
     use super::*;
 
     /// Decodes a sample with the general unpickler. A scalar field becomes a list of one.
-    fn by_machine(pickle: &[u8], flat: &Flat) -> Option<Vec<Vec<i64>>> {
-        let mut machine = Machine::default();
-        let sample = [machine.run(pickle).ok()?];
-        let fields = if flat.spread { machine.items(sample[0])? } else { &sample };
+    fn by_unpickler(pickle: &[u8], flat: &FastPath) -> Option<Vec<Vec<i64>>> {
+        let mut unpickler = Unpickler::default();
+        let sample = [unpickler.load(pickle).ok()?];
+        let fields = if flat.is_multi_field { unpickler.items(sample[0])? } else { &sample };
         let int = |item: &Item| if let Item::Int(int) = *item { Some(int) } else { None };
         let field = |(item, &(is_list, _)): (&Item, &(bool, i32))| match is_list {
-            true => machine.items(*item)?.iter().map(int).collect(),
+            true => unpickler.items(*item)?.iter().map(int).collect(),
             false => Some(vec![int(item)?]),
         };
         (fields.len() == flat.fields.len())
@@ -227,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn whatever_it_reads_the_machine_reads_alike() {
+    fn fast_path_agrees_with_unpickler() {
         let (list, number) = ((true, i32::MAX), (false, i32::MAX));
         let long = [&b"\x80\x03]q\x00("[..], &b"KMMKMM\xff\xfeK\x07".repeat(12), b"e."].concat();
         let samples: [(&[u8], bool, &[_]); 7] = [
@@ -240,8 +240,8 @@ mod tests {
             (b"(K\x01]q\x00K\x02]K\x03atq\x01.", true, &[number, list, number, list]),
         ];
         let (mut random, mut changed_and_read) = (fastrand::Rng::with_seed(0), 0);
-        for (sample, spread, fields) in samples {
-            let flat = Flat { spread, fields: fields.into() };
+        for (sample, is_multi_field, fields) in samples {
+            let flat = FastPath { is_multi_field, fields: fields.into() };
             for changes in (0..30_000).map(|case| case.min(1 + case % 3)) {
                 let mut pickle = sample.to_vec();
                 for _ in 0..changes {
@@ -251,15 +251,20 @@ mod tests {
                     pickle
                         .splice(at..at + usize::from(at % 2 == changes % 2), Vec::from_iter(bytes));
                 }
-                let mut cells = vec![Cells::new(Type::Int32); fields.len()];
-                let read = flat.push(&[&pickle, sample].concat(), pickle.len(), &mut cells);
+                let mut buffers = vec![Cells::new(Type::Int32); fields.len()];
+                let read = flat.push(&[&pickle, sample].concat(), pickle.len(), &mut buffers);
                 assert!(read.is_some() || changes > 0, "{}", pickle.escape_ascii());
                 if read.is_some() {
-                    let ids = cells
+                    let ids = buffers
                         .iter()
-                        .map(|cells| bytemuck::cast_slice::<_, i32>(cells.values.bytes()));
+                        .map(|buffers| bytemuck::cast_slice::<_, i32>(buffers.values.bytes()));
                     let ids = ids.map(|ids| ids.iter().map(|&id| id.into()).collect()).collect();
-                    assert_eq!(Some(ids), by_machine(&pickle, &flat), "{}", pickle.escape_ascii());
+                    assert_eq!(
+                        Some(ids),
+                        by_unpickler(&pickle, &flat),
+                        "{}",
+                        pickle.escape_ascii()
+                    );
                     changed_and_read += usize::from(pickle != sample);
                 }
             }

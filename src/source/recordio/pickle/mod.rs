@@ -10,10 +10,10 @@ mod objects;
 
 use std::ops::Range;
 
-pub(super) use flat::Flat;
-use objects::{Name, Ndarray};
+pub(super) use flat::FastPath;
+use objects::{Global, Ndarray};
 
-use crate::source::number::Number;
+use crate::source::number::NumberType;
 
 /// The maximum number of marks that may be open at once.
 const MAX_DEPTH: usize = 32;
@@ -35,7 +35,7 @@ pub(super) enum Item {
     Tuple(Span),
     List(u32),
     Dict,
-    Name(Name),
+    Global(Global),
     Dtype(u32),
     Array(u32),
 }
@@ -50,18 +50,18 @@ impl Span {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Refusal {
+pub(super) enum PickleError {
     /// The bytes are not a valid pickle.
     Malformed,
     /// The pickle is more than plain data. The string completes the sentence "the pickle ...".
     Unsupported(String),
 }
 
-type Result<T = (), E = Refusal> = std::result::Result<T, E>;
+type Result<T = (), E = PickleError> = std::result::Result<T, E>;
 
 /// A restricted pickle stack machine. Its buffers are reused from one pickle to the next.
 #[derive(Debug, Default)]
-pub(super) struct Machine {
+pub(super) struct Unpickler {
     stack: Vec<Item>,
     marks: Vec<usize>,
     memo: Vec<Option<Item>>,
@@ -73,7 +73,7 @@ pub(super) struct Machine {
     /// The bytes of all strings.
     strings: Vec<u8>,
     /// The NumPy dtypes, each with whether it is big-endian.
-    dtypes: Vec<(Number, bool)>,
+    dtypes: Vec<(NumberType, bool)>,
     arrays: Vec<Option<Ndarray>>,
     /// The maximum number of bytes or numbers in the decoded sample.
     pub budget: usize,
@@ -85,7 +85,7 @@ struct Cursor<'a>(&'a [u8]);
 impl<'a> Cursor<'a> {
     #[inline(always)]
     fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (first, rest) = self.0.split_first_chunk().ok_or(Refusal::Malformed)?;
+        let (first, rest) = self.0.split_first_chunk().ok_or(PickleError::Malformed)?;
         self.0 = rest;
         Ok(*first)
     }
@@ -99,13 +99,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads a byte string that is prefixed by an `N`-byte length.
-    fn counted<const N: usize>(&mut self) -> Result<&'a [u8]> {
+    fn length_prefixed<const N: usize>(&mut self) -> Result<&'a [u8]> {
         let length = self.number::<N>()?;
-        self.0.split_off(..length).ok_or(Refusal::Malformed)
+        self.0.split_off(..length).ok_or(PickleError::Malformed)
     }
 
     fn line(&mut self) -> Result<&'a [u8]> {
-        let end = memchr::memchr(b'\n', self.0).ok_or(Refusal::Malformed)?;
+        let end = memchr::memchr(b'\n', self.0).ok_or(PickleError::Malformed)?;
         let line = &self.0[..end];
         self.0 = &self.0[end + 1..];
         Ok(line)
@@ -117,10 +117,10 @@ impl<'a> Cursor<'a> {
     }
 }
 
-impl Machine {
+impl Unpickler {
     /// Decodes `pickle`. The returned item is valid until the next call.
     #[inline]
-    pub fn run(&mut self, pickle: &[u8]) -> Result<Item> {
+    pub fn load(&mut self, pickle: &[u8]) -> Result<Item> {
         self.clear();
         self.budget = (pickle.len() * MAX_GROWTH).min(crate::memory::MAX_RECORD);
         let mut rest = Cursor(pickle);
@@ -134,26 +134,28 @@ impl Machine {
                 b'G' => self.stack.push(Item::Float(f64::from_be_bytes(rest.take()?))),
                 b'(' if self.marks.len() < MAX_DEPTH => self.marks.push(self.stack.len()),
                 b't' => self.pop_mark().map(|start| self.tuple(start))?,
-                0x85..=0x87 => self.last(usize::from(opcode - 0x84)).map(|at| self.tuple(at))?,
+                0x85..=0x87 => {
+                    self.start_of_top(usize::from(opcode - 0x84)).map(|at| self.tuple(at))?
+                }
                 b']' => self.list(self.stack.len()),
                 b'l' => self.pop_mark().map(|start| self.list(start))?,
-                b'a' => self.append(self.last(1)?)?,
+                b'a' => self.append(self.start_of_top(1)?)?,
                 b'e' => self.pop_mark().and_then(|start| self.append(start))?,
-                b'p' => self.put(rest.decimal()? as usize, pickle)?,
-                b'q' => self.put(rest.number::<1>()?, pickle)?,
-                0x94 => self.put(self.memo.len(), pickle)?,
+                b'p' => self.memo_put(rest.decimal()? as usize, pickle)?,
+                b'q' => self.memo_put(rest.number::<1>()?, pickle)?,
+                0x94 => self.memo_put(self.memo.len(), pickle)?,
                 0x80 => _ = rest.take::<1>()?,
                 0x95 => _ = rest.take::<8>()?,
                 b'.' => {
                     return match self.stack[..] {
                         [value] if rest.0.is_empty() && self.marks.is_empty() => Ok(value),
-                        _ => Err(Refusal::Malformed),
+                        _ => Err(PickleError::Malformed),
                     };
                 }
-                _ => rest = self.other(opcode, rest, pickle)?,
+                _ => rest = self.execute_rare(opcode, rest, pickle)?,
             }
         }
-        Err(Refusal::Unsupported(format!("has over the limit of {MAX_STEPS} instructions")))
+        Err(PickleError::Unsupported(format!("has over the limit of {MAX_STEPS} instructions")))
     }
 
     #[inline(always)]
@@ -170,43 +172,48 @@ impl Machine {
 
     /// Executes one of the less common instructions.
     #[inline(never)]
-    fn other<'a>(&mut self, opcode: u8, mut rest: Cursor<'a>, pickle: &[u8]) -> Result<Cursor<'a>> {
+    fn execute_rare<'a>(
+        &mut self,
+        opcode: u8,
+        mut rest: Cursor<'a>,
+        pickle: &[u8],
+    ) -> Result<Cursor<'a>> {
         let item = match opcode {
             b'N' => Item::None,
             0x88 | 0x89 => Item::Int((opcode == 0x88).into()),
-            0x8a => Item::Int(literal::long(rest.counted::<1>()?)?),
-            0x8b => Item::Int(literal::long(rest.counted::<4>()?)?),
-            b'F' => Item::Float(fast_float2::parse(rest.line()?).or(Err(Refusal::Malformed))?),
+            0x8a => Item::Int(literal::long(rest.length_prefixed::<1>()?)?),
+            0x8b => Item::Int(literal::long(rest.length_prefixed::<4>()?)?),
+            b'F' => Item::Float(fast_float2::parse(rest.line()?).or(Err(PickleError::Malformed))?),
             b')' => Item::Tuple(Span::default()),
-            b'U' | b'C' => Item::Bytes(self.string(rest.counted::<1>()?)?),
-            b'T' | b'B' => Item::Bytes(self.string(rest.counted::<4>()?)?),
-            0x8e | 0x96 => Item::Bytes(self.string(rest.counted::<8>()?)?),
-            b'S' => Item::Bytes(self.string(&literal::quoted(rest.line()?)?)?),
-            0x8c => Item::Text(self.string(rest.counted::<1>()?)?),
-            b'X' => Item::Text(self.string(rest.counted::<4>()?)?),
-            0x8d => Item::Text(self.string(rest.counted::<8>()?)?),
-            b'V' => Item::Text(self.string(literal::unicode(rest.line()?)?.as_bytes())?),
-            b'g' => self.get(rest.decimal()? as usize)?,
-            b'h' => self.get(rest.number::<1>()?)?,
-            b'j' => self.get(rest.number::<4>()?)?,
-            b'2' => self.stack[self.last(1)?],
+            b'U' | b'C' => Item::Bytes(self.store_string(rest.length_prefixed::<1>()?)?),
+            b'T' | b'B' => Item::Bytes(self.store_string(rest.length_prefixed::<4>()?)?),
+            0x8e | 0x96 => Item::Bytes(self.store_string(rest.length_prefixed::<8>()?)?),
+            b'S' => Item::Bytes(self.store_string(&literal::quoted(rest.line()?)?)?),
+            0x8c => Item::Text(self.store_string(rest.length_prefixed::<1>()?)?),
+            b'X' => Item::Text(self.store_string(rest.length_prefixed::<4>()?)?),
+            0x8d => Item::Text(self.store_string(rest.length_prefixed::<8>()?)?),
+            b'V' => Item::Text(self.store_string(literal::unicode(rest.line()?)?.as_bytes())?),
+            b'g' => self.memo_get(rest.decimal()? as usize)?,
+            b'h' => self.memo_get(rest.number::<1>()?)?,
+            b'j' => self.memo_get(rest.number::<4>()?)?,
+            b'2' => self.stack[self.start_of_top(1)?],
             b'}' => Item::Dict,
             b'd' => self.pop_mark().map(|start| self.stack.truncate(start)).map(|()| Item::Dict)?,
-            b'c' | b'i' => Item::Name(Name::find(rest.line()?, rest.line()?, opcode == b'c')?),
-            0x93 => match self.pop()? {
+            b'c' | b'i' => Item::Global(Global::find(rest.line()?, rest.line()?, opcode == b'c')?),
+            0x93 => match self.pop_pair()? {
                 [Item::Text(a), Item::Text(b)] => {
-                    Item::Name(Name::find(self.bytes(a), self.bytes(b), true)?)
+                    Item::Global(Global::find(self.bytes(a), self.bytes(b), true)?)
                 }
-                _ => return Err(Refusal::Malformed),
+                _ => return Err(PickleError::Malformed),
             },
-            b'R' => self.pop().and_then(|[name, arguments]| self.call(name, arguments))?,
-            b'b' => self.pop().and_then(|[object, state]| self.set_state(object, state))?,
-            b'r' => return self.put(rest.number::<4>()?, pickle).map(|()| rest),
+            b'R' => self.pop_pair().and_then(|[name, arguments]| self.call(name, arguments))?,
+            b'b' => self.pop_pair().and_then(|[object, state]| self.set_state(object, state))?,
+            b'r' => return self.memo_put(rest.number::<4>()?, pickle).map(|()| rest),
             b'0' | b'1' | b's' | b'u' => {
                 // Dict entries are discarded, because no column can hold a dict.
                 let start = match opcode {
-                    b'0' if self.marks.last() != Some(&self.stack.len()) => self.last(1)?,
-                    b's' => self.last(2)?,
+                    b'0' if self.marks.last() != Some(&self.stack.len()) => self.start_of_top(1)?,
+                    b's' => self.start_of_top(2)?,
                     _ => self.pop_mark()?,
                 };
                 self.stack.truncate(start);
@@ -221,17 +228,17 @@ impl Machine {
     /// Returns the stack index of the first of the top `count` items. Fails if they reach below the
     /// last mark.
     #[inline(always)]
-    fn last(&self, count: usize) -> Result<usize> {
+    fn start_of_top(&self, count: usize) -> Result<usize> {
         let floor = self.marks.last().copied().unwrap_or(0);
         self.stack
             .len()
             .checked_sub(count)
             .filter(|&start| start >= floor)
-            .ok_or(Refusal::Malformed)
+            .ok_or(PickleError::Malformed)
     }
 
-    fn pop(&mut self) -> Result<[Item; 2]> {
-        let start = self.last(2)?;
+    fn pop_pair(&mut self) -> Result<[Item; 2]> {
+        let start = self.start_of_top(2)?;
         let pair = [self.stack[start], self.stack[start + 1]];
         self.stack.truncate(start);
         Ok(pair)
@@ -239,7 +246,7 @@ impl Machine {
 
     #[inline(always)]
     fn pop_mark(&mut self) -> Result<usize> {
-        self.marks.pop().ok_or(Refusal::Malformed)
+        self.marks.pop().ok_or(PickleError::Malformed)
     }
 
     #[inline(always)]
@@ -262,7 +269,7 @@ impl Machine {
     #[inline(always)]
     fn append(&mut self, start: usize) -> Result {
         let Some(&Item::List(list)) = self.stack.get(start.wrapping_sub(1)) else {
-            return Err(Refusal::Malformed);
+            return Err(PickleError::Malformed);
         };
         match self.stack[start..] {
             [only] => self.lists[list as usize].push(only),
@@ -275,10 +282,10 @@ impl Machine {
     /// Stores the top of the stack in the memo. Python numbers its memo entries in order, so an
     /// index beyond the pickle's size (and 255) is malformed.
     #[inline(always)]
-    fn put(&mut self, index: usize, pickle: &[u8]) -> Result {
+    fn memo_put(&mut self, index: usize, pickle: &[u8]) -> Result {
         let top =
             self.stack.last().copied().filter(|_| index <= pickle.len().clamp(0xff, MAX_STEPS));
-        let top = Some(top.ok_or(Refusal::Malformed)?);
+        let top = Some(top.ok_or(PickleError::Malformed)?);
         while self.memo.len() < index {
             self.memo.push(None);
         }
@@ -289,14 +296,14 @@ impl Machine {
         Ok(())
     }
 
-    fn get(&self, index: usize) -> Result<Item> {
-        self.memo.get(index).copied().flatten().ok_or(Refusal::Malformed)
+    fn memo_get(&self, index: usize) -> Result<Item> {
+        self.memo.get(index).copied().flatten().ok_or(PickleError::Malformed)
     }
 
-    fn string(&mut self, bytes: &[u8]) -> Result<Span> {
+    fn store_string(&mut self, bytes: &[u8]) -> Result<Span> {
         let start = self.strings.len();
         if start + bytes.len() > self.budget {
-            return Err(Refusal::Unsupported(too_large()));
+            return Err(PickleError::Unsupported(too_large()));
         }
         self.strings.extend_from_slice(bytes);
         Ok(Span(start as u32, self.strings.len() as u32))
@@ -322,9 +329,9 @@ pub(super) fn too_large() -> String {
 }
 
 #[cold]
-fn unsupported(opcode: u8) -> Refusal {
+fn unsupported(opcode: u8) -> PickleError {
     let name = match opcode {
-        b'(' => return Refusal::Unsupported(format!("nests over {MAX_DEPTH} deep")),
+        b'(' => return PickleError::Unsupported(format!("nests over {MAX_DEPTH} deep")),
         b'o' => "OBJ",
         b'P' => "PERSID",
         b'Q' => "BINPERSID",
@@ -334,7 +341,7 @@ fn unsupported(opcode: u8) -> Refusal {
         0x91 => "FROZENSET",
         0x92 => "NEWOBJ_EX",
         0x97 => "NEXT_BUFFER",
-        _ => return Refusal::Malformed,
+        _ => return PickleError::Malformed,
     };
-    Refusal::Unsupported(format!("has the instruction {name}, which builds no plain data"))
+    PickleError::Unsupported(format!("has the instruction {name}, which builds no plain data"))
 }

@@ -3,14 +3,14 @@
 
 use half::f16;
 
-use super::{Item, Machine, Refusal, Result, Span};
-use crate::printing::quoted;
-use crate::source::number::Number;
+use super::{Item, PickleError, Result, Span, Unpickler};
+use crate::printing::quote_excerpt;
+use crate::source::number::NumberType;
 use crate::source::recordio::array::{Array, byte_count};
 
 /// A Python global that a pickle is allowed to refer to.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::source::recordio) enum Name {
+pub(in crate::source::recordio) enum Global {
     Dtype,
     Ndarray,
     Reconstruct,
@@ -21,16 +21,16 @@ pub(in crate::source::recordio) enum Name {
 
 #[derive(Debug)]
 pub(super) struct Ndarray {
-    dtype: (Number, bool),
+    dtype: (NumberType, bool),
     is_column_major: bool,
     shape: Vec<usize>,
     bytes: Span,
 }
 
-impl Name {
+impl Global {
     /// Looks up `module.name` among the allowed globals. Always fails unless `is_reference`, which
     /// is false for `INST`, the instruction that instantiates a class.
-    pub(super) fn find(module: &[u8], name: &[u8], only_named: bool) -> Result<Self> {
+    pub(super) fn find(module: &[u8], name: &[u8], is_reference: bool) -> Result<Self> {
         let is_multiarray = matches!(module, b"numpy.core.multiarray" | b"numpy._core.multiarray");
         let known = match (module, name) {
             (b"numpy", b"dtype") => Some(Self::Dtype),
@@ -41,50 +41,50 @@ impl Name {
             (b"__builtin__" | b"builtins", b"bytes") => Some(Self::Bytes),
             _ => None,
         };
-        known.filter(|_| only_named).ok_or_else(|| {
+        known.filter(|_| is_reference).ok_or_else(|| {
             let path = [module, name].join(&b'.');
             let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._<>".contains(byte);
             match path.iter().all(is_name) || path.iter().any(|byte| !byte.is_ascii()) {
-                true => Refusal::Unsupported(format!(
+                true => PickleError::Unsupported(format!(
                     "needs {}, and shardc runs nothing that a pickle names",
-                    quoted(path)
+                    quote_excerpt(path)
                 )),
-                false => Refusal::Malformed,
+                false => PickleError::Malformed,
             }
         })
     }
 }
 
-fn unknown_call() -> Refusal {
-    Refusal::Unsupported("builds an object that is no array, number or string".into())
+fn unknown_call() -> PickleError {
+    PickleError::Unsupported("builds an object that is no array, number or string".into())
 }
 
-impl Machine {
+impl Unpickler {
     /// Returns the value that calling `name` with `arguments` would produce.
     pub(super) fn call(&mut self, name: Item, arguments: Item) -> Result<Item> {
-        let (Item::Name(name), Some(arguments)) = (name, self.items(arguments)) else {
+        let (Item::Global(name), Some(arguments)) = (name, self.items(arguments)) else {
             return Err(unknown_call());
         };
         match (name, arguments) {
-            (Name::Dtype, &[Item::Bytes(code) | Item::Text(code), ..]) => {
-                self.dtypes.push((number_of(self.bytes(code))?, false));
+            (Global::Dtype, &[Item::Bytes(code) | Item::Text(code), ..]) => {
+                self.dtypes.push((parse_dtype(self.bytes(code))?, false));
                 Ok(Item::Dtype(self.dtypes.len() as u32 - 1))
             }
-            (Name::Reconstruct, [Item::Name(Name::Ndarray), _, _]) => {
+            (Global::Reconstruct, [Item::Global(Global::Ndarray), _, _]) => {
                 self.arrays.push(None);
                 Ok(Item::Array(self.arrays.len() as u32 - 1))
             }
-            (Name::Scalar, &[Item::Dtype(dtype), Item::Bytes(bytes)]) => {
+            (Global::Scalar, &[Item::Dtype(dtype), Item::Bytes(bytes)]) => {
                 scalar(self.dtypes[dtype as usize], self.bytes(bytes))
             }
-            (Name::Encode, &[Item::Text(text), Item::Text(codec) | Item::Bytes(codec)])
+            (Global::Encode, &[Item::Text(text), Item::Text(codec) | Item::Bytes(codec)])
                 if self.bytes(codec) == b"latin1" =>
             {
-                let text = str::from_utf8(self.bytes(text)).or(Err(Refusal::Malformed))?;
+                let text = str::from_utf8(self.bytes(text)).or(Err(PickleError::Malformed))?;
                 let bytes: Result<Vec<u8>, _> = text.chars().map(u8::try_from).collect();
-                self.string(&bytes.or(Err(Refusal::Malformed))?).map(Item::Bytes)
+                self.store_string(&bytes.or(Err(PickleError::Malformed))?).map(Item::Bytes)
             }
-            (Name::Bytes, []) => Ok(Item::Bytes(Span::default())),
+            (Global::Bytes, []) => Ok(Item::Bytes(Span::default())),
             _ => Err(unknown_call()),
         }
     }
@@ -105,7 +105,7 @@ impl Machine {
                 let shape: Option<Vec<_>> = sides.and_then(|all| all.iter().map(side).collect());
                 let dtype = self.dtypes[dtype as usize];
                 let fits = |shape: &Vec<_>| byte_count(dtype.0, shape) == Some(bytes.range().len());
-                let shape = shape.filter(fits).ok_or(Refusal::Malformed)?;
+                let shape = shape.filter(fits).ok_or(PickleError::Malformed)?;
                 let is_column_major = order != 0;
                 self.arrays[array as usize] =
                     Some(Ndarray { dtype, is_column_major, shape, bytes });
@@ -119,12 +119,18 @@ impl Machine {
     pub(in crate::source::recordio) fn array(&self, number: u32) -> Option<Array<'_>> {
         let &Ndarray { dtype: (number, is_big_endian), is_column_major, ref shape, bytes } =
             self.arrays[number as usize].as_ref()?;
-        Some(Array { number, is_big_endian, is_column_major, shape, bytes: self.bytes(bytes) })
+        Some(Array {
+            dtype: number,
+            is_big_endian,
+            is_column_major,
+            shape,
+            bytes: self.bytes(bytes),
+        })
     }
 }
 
-fn number_of(code: &[u8]) -> Result<Number> {
-    use Number::*;
+fn parse_dtype(code: &[u8]) -> Result<NumberType> {
+    use NumberType::*;
     Ok(match code {
         b"b1" => Bool,
         b"i1" => I8,
@@ -139,25 +145,26 @@ fn number_of(code: &[u8]) -> Result<Number> {
         b"f4" => F32,
         b"f8" => F64,
         _ => {
-            let cause = format!("has the NumPy type {}, which is no real number", quoted(code));
-            return Err(Refusal::Unsupported(cause));
+            let cause =
+                format!("has the NumPy type {}, which is no real number", quote_excerpt(code));
+            return Err(PickleError::Unsupported(cause));
         }
     })
 }
 
 /// Converts a NumPy scalar to the equal Python number.
-fn scalar((number, is_big_endian): (Number, bool), bytes: &[u8]) -> Result<Item> {
-    if bytes.len() != number.bytes() {
-        return Err(Refusal::Malformed);
+fn scalar((dtype, is_big_endian): (NumberType, bool), bytes: &[u8]) -> Result<Item> {
+    if bytes.len() != dtype.byte_width() {
+        return Err(PickleError::Malformed);
     }
-    let array = Array { number, is_big_endian, is_column_major: false, shape: &[], bytes };
-    let bytes = array.in_order();
+    let array = Array { dtype, is_big_endian, is_column_major: false, shape: &[], bytes };
+    let bytes = array.to_row_major_le();
     let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    Ok(match number {
-        Number::F16 => Item::Float(f16::from_bits(bits as u16).into()),
-        Number::F32 => Item::Float(f32::from_bits(bits as u32).into()),
-        Number::F64 => Item::Float(f64::from_bits(bits)),
-        Number::I8 | Number::I16 | Number::I32 | Number::I64 => {
+    Ok(match dtype {
+        NumberType::F16 => Item::Float(f16::from_bits(bits as u16).into()),
+        NumberType::F32 => Item::Float(f32::from_bits(bits as u32).into()),
+        NumberType::F64 => Item::Float(f64::from_bits(bits)),
+        NumberType::I8 | NumberType::I16 | NumberType::I32 | NumberType::I64 => {
             Item::Int(super::literal::long(&bytes)?)
         }
         _ => Item::Int(bits.try_into().map_err(|_| super::literal::too_wide())?),

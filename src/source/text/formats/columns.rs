@@ -8,36 +8,39 @@ use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, downcast_integer_arr
 use arrow_schema::{DataType, Fields, SchemaRef};
 
 use super::super::value::{Value, ValueType};
-use super::{Documents, Reader, lacking, see_label_column, stand_in, two_labels};
-use crate::guard::guarded;
+use super::{
+    Documents, RecordRules, fallback_value, label_conflict_error, missing_field_error,
+    observe_label_column,
+};
+use crate::guard::catch_panic;
 use crate::input::{Fault, NameIndex};
-use crate::printing::quoted;
-use crate::source::columnar::{self, File, Slice};
+use crate::printing::quote_excerpt;
+use crate::source::columnar::{self, ArrowSlice, ColumnarFile};
 use crate::{Error, Result};
 
 /// Reads the text, label and `--keep` fields from the columns of one file.
 #[derive(Clone)]
-pub(in crate::source::text) struct Columns {
+pub(in crate::source::text) struct ColumnarReader {
     /// The sorted indexes of the top-level columns to read.
-    pub roots: Vec<usize>,
+    pub projection: Vec<usize>,
     /// The source of each field, in the order of [`RecordRules::fields`].
-    places: Arc<[Place]>,
+    sources: Arc<[FieldSource]>,
     /// The class names, if the label column is a `ClassLabel`. In such a column, -1 means no class.
     class_names: Option<Arc<[String]>>,
     schema: SchemaRef,
 }
 
 /// Where a field's value comes from.
-enum Place {
+enum FieldSource {
     /// The path to a column: an index into the projected columns, then one into each nested struct.
     Column(Vec<usize>),
     /// The same value for every row.
-    Outside(Value<'static>),
+    Constant(Value<'static>),
 }
 
 /// Finds the fields of one file by name.
 pub(in crate::source::text) struct FieldFinder<'a> {
-    file: &'a File<'a>,
+    file: &'a ColumnarFile<'a>,
     schema: SchemaRef,
     /// A name index for the top-level columns and for each struct searched so far, keyed by its
     /// path.
@@ -45,7 +48,7 @@ pub(in crate::source::text) struct FieldFinder<'a> {
 }
 
 impl<'a> FieldFinder<'a> {
-    pub fn new(file: &'a File) -> Self {
+    pub fn new(file: &'a ColumnarFile) -> Self {
         Self { file, schema: file.schema(), indexes: HashMap::new() }
     }
 
@@ -55,27 +58,29 @@ impl<'a> FieldFinder<'a> {
         let columns = self.schema.fields().clone();
         self.find_in(&columns, Vec::new(), name).ok_or_else(|| {
             let names = columns.iter().map(|field| &field.name()[..]);
-            lacking((name, flag), names).for_good().error(&self.file.input.origin, None)
+            missing_field_error((name, flag), names)
+                .into_fatal()
+                .to_error(&self.file.input.origin, None)
         })
     }
 
     fn find_in(
         &mut self,
         fields: &Fields,
-        mut way: Vec<usize>,
+        mut index_path: Vec<usize>,
         path: &str,
     ) -> Option<(Vec<usize>, DataType)> {
         let names = fields.iter().map(|field| field.name().clone());
-        let index = self.indexes.entry(way.clone()).or_insert_with(|| NameIndex::new(names));
+        let index = self.indexes.entry(index_path.clone()).or_insert_with(|| NameIndex::new(names));
         if let Some(at) = index.find(path) {
-            way.push(at);
-            return Some((way, columnar::decoded(fields[at].data_type())));
+            index_path.push(at);
+            return Some((index_path, columnar::decoded_type(fields[at].data_type())));
         }
         let (outer, inner) = path.split_once('.')?;
         let at = index.find(outer)?;
         let DataType::Struct(fields) = fields[at].data_type() else { return None };
-        way.push(at);
-        self.find_in(fields, way, inner)
+        index_path.push(at);
+        self.find_in(fields, index_path, inner)
     }
 }
 
@@ -91,26 +96,29 @@ pub(in crate::source::text) fn is_scalar(ty: &DataType) -> bool {
         || matches!(ty, DataType::Boolean | DataType::Float32 | DataType::Float64)
 }
 
-impl Columns {
-    pub fn new(reader: &Reader, file: &File) -> Result<Self> {
+impl ColumnarReader {
+    pub fn new(rules: &RecordRules, file: &ColumnarFile) -> Result<Self> {
         let (origin, stream) = (&file.input.origin, file.stream());
         let mut finder = FieldFinder::new(file);
         if let Some(field) =
-            reader.rival_field(&stream).filter(|&field| finder.find((field, "")).is_ok())
+            rules.conflicting_label_field(&stream).filter(|&field| finder.find((field, "")).is_ok())
         {
-            return Err(two_labels(field).error(origin, None));
+            return Err(label_conflict_error(field).to_error(origin, None));
         }
-        let (mut places, mut roots, mut class_names) = (Vec::new(), Vec::new(), None);
-        for (name, flag) in reader.fields(&stream) {
+        let (mut sources, mut projection, mut class_names) = (Vec::new(), Vec::new(), None);
+        for (name, flag) in rules.fields(&stream) {
             let (path, ty) = match finder.find((name, flag)) {
                 Ok(found) => found,
                 Err(error) => {
-                    places.push(Place::Outside(stand_in(origin, (name, flag)).ok_or(error)?));
+                    sources.push(FieldSource::Constant(
+                        fallback_value(origin, (name, flag)).ok_or(error)?,
+                    ));
                     continue;
                 }
             };
             if flag == "--field" && !is_text(&ty) || flag == "--label-field" && !is_scalar(&ty) {
-                let (name, what) = (quoted(name), if flag == "--field" { "text" } else { "class" });
+                let (name, what) =
+                    (quote_excerpt(name), if flag == "--field" { "text" } else { "class" });
                 let message = format!(
                     "its column {name} is {ty}, which is no {what}. Name another with {flag}"
                 );
@@ -119,26 +127,30 @@ impl Columns {
             if flag == "--label-field" {
                 class_names = file.class_names(name);
             }
-            roots.push(path[0]);
-            places.push(Place::Column(path));
+            projection.push(path[0]);
+            sources.push(FieldSource::Column(path));
         }
-        roots.sort_unstable();
-        roots.dedup();
-        for place in &mut places {
-            if let Place::Column(path) = place {
-                path[0] = roots.partition_point(|&root| root < path[0]);
+        projection.sort_unstable();
+        projection.dedup();
+        for source in &mut sources {
+            if let FieldSource::Column(path) = source {
+                path[0] = projection.partition_point(|&root| root < path[0]);
             }
         }
         Ok(Self {
-            roots,
-            places: places.into(),
+            projection,
+            sources: sources.into(),
             class_names: class_names.map(Into::into),
             schema: file.schema(),
         })
     }
 
     /// Maps a `ClassLabel` id to its class name. Returns any other label unchanged.
-    fn named<'a>(&'a self, reader: &Reader, label: Value<'a>) -> Result<Value<'a>, Fault> {
+    fn resolve_label<'a>(
+        &'a self,
+        rules: &RecordRules,
+        label: Value<'a>,
+    ) -> Result<Value<'a>, Fault> {
         let Some(names) = self.class_names.as_ref().filter(|_| label.ty == ValueType::Number)
         else {
             return Ok(label);
@@ -146,7 +158,7 @@ impl Columns {
         match label.text.parse().ok().and_then(|id: usize| names.get(id)) {
             _ if label.text == "-1" => Ok(Value::NULL),
             _ if names.is_empty() => Ok(label),
-            _ if !reader.classes.as_ref().is_some_and(|classes| classes.reads_names) => Ok(label),
+            _ if !rules.labeler.as_ref().is_some_and(|classes| classes.reads_names) => Ok(label),
             Some(name) => Ok(Value::new(ValueType::String, &name[..])),
             None => Err(Fault::malformed(
                 format!(
@@ -159,65 +171,77 @@ impl Columns {
         }
     }
 
-    pub fn read(&self, reader: &Reader, slice: Slice, documents: &mut Documents) -> Result<()> {
-        let Slice { batch, segment, bytes, .. } = slice;
-        let arrays = self.places.iter().map(|place| match place {
-            Place::Column(path) => guarded(|| follow(batch.column(path[0]), &path[1..])),
-            Place::Outside(_) => Ok(Arc::new(NullArray::new(batch.num_rows())) as ArrayRef),
+    pub fn read(
+        &self,
+        rules: &RecordRules,
+        slice: ArrowSlice,
+        documents: &mut Documents,
+    ) -> Result<()> {
+        let ArrowSlice { batch, segment, bytes, .. } = slice;
+        let arrays = self.sources.iter().map(|source| match source {
+            FieldSource::Column(path) => {
+                catch_panic(|| nested_field(batch.column(path[0]), &path[1..]))
+            }
+            FieldSource::Constant(_) => Ok(Arc::new(NullArray::new(batch.num_rows())) as ArrayRef),
         });
         let mut arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| {
             Error::input(&segment.stream.origin, format!("it is damaged: {cause}. Write it again"))
         })?;
-        documents.begin(&segment, batch.num_rows());
+        documents.begin_segment(&segment, batch.num_rows());
         documents.bytes = bytes;
         let has_labels = !matches!(
-            self.places.get(1),
-            Some(Place::Outside(Value { ty: ValueType::Absent, .. }))
+            self.sources.get(1),
+            Some(FieldSource::Constant(Value { ty: ValueType::Absent, .. }))
         );
         let names = self.schema.fields().iter().map(|field| &field.name()[..]);
-        see_label_column(reader, &segment.stream.origin, has_labels, names, documents);
-        let first_kept = arrays.len() - reader.kept.len();
+        observe_label_column(rules, &segment.stream.origin, has_labels, names, documents);
+        let first_kept = arrays.len() - rules.kept.len();
         // A `--keep` column that retains its Arrow type is copied as an array, not value by value.
         let is_read =
-            |at: usize| at.checked_sub(first_kept).is_none_or(|at| !reader.kept[at].is_typed());
+            |at: usize| at.checked_sub(first_kept).is_none_or(|at| !rules.kept[at].is_typed());
         let (mut values, mut replaced) = (Vec::new(), 0);
         for row in 0..batch.num_rows() {
             values.clear();
             let read = arrays.iter().enumerate().try_for_each(|(at, array)| {
-                let replaced = reader.is_lossy.then_some(&mut replaced);
-                let own = match &self.places[at] {
-                    Place::Outside(value) => Value::new(value.ty, &*value.text),
-                    Place::Column(_) if is_read(at) => value(array, row, replaced)?,
-                    Place::Column(_) => Value::NULL,
+                let replaced = rules.is_lossy.then_some(&mut replaced);
+                let field_value = match &self.sources[at] {
+                    FieldSource::Constant(value) => Value::new(value.ty, &*value.text),
+                    FieldSource::Column(_) if is_read(at) => value_at(array, row, replaced)?,
+                    FieldSource::Column(_) => Value::NULL,
                 };
-                values.push(if at == 1 { self.named(reader, own)? } else { own });
+                values.push(if at == 1 {
+                    self.resolve_label(rules, field_value)?
+                } else {
+                    field_value
+                });
                 Ok(())
             });
-            reader.add(documents, row as u32, read.map(|()| &values[..]));
+            rules.add(documents, row as u32, read.map(|()| &values[..]));
         }
         documents.tally().segment.replaced = replaced;
         drop(values);
-        documents.arrays = arrays.split_off(first_kept);
+        documents.kept_arrays = arrays.split_off(first_kept);
         Ok(())
     }
 }
 
 /// Returns the struct field at `path` inside `array`. It is null wherever an enclosing struct is
 /// null.
-fn follow(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, arrow_schema::ArrowError> {
+fn nested_field(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, arrow_schema::ArrowError> {
     let Some((&first, rest)) = path.split_first() else { return columnar::decode(array) };
     let inner = array.as_struct().column(first);
     match array.nulls().filter(|_| !inner.data_type().is_null()) {
-        Some(nulls) => {
-            follow(&arrow_select::nullif::nullif(inner, &BooleanArray::from(!nulls.inner()))?, rest)
-        }
-        None => follow(inner, rest),
+        Some(nulls) => nested_field(
+            &arrow_select::nullif::nullif(inner, &BooleanArray::from(!nulls.inner()))?,
+            rest,
+        ),
+        None => nested_field(inner, rest),
     }
 }
 
 /// Returns the value at `row` of a scalar `array`. If `replaced` is given, invalid UTF-8 becomes
 /// U+FFFD and is counted there.
-fn value<'a>(
+fn value_at<'a>(
     array: &'a ArrayRef,
     row: usize,
     replaced: Option<&mut u32>,
@@ -242,7 +266,7 @@ fn value<'a>(
             float(number.is_nan(), format!("{number:?}"))
         }
         _ => {
-            let bytes = columnar::bytes(array, row);
+            let bytes = columnar::value_bytes(array, row);
             let text = match (simdutf8::compat::from_utf8(bytes), replaced) {
                 (Ok(text), _) => text.into(),
                 (Err(_), Some(replaced)) => {

@@ -1,39 +1,46 @@
 //! Reads documents from JSON Lines, JSON arrays and concatenated JSON objects, one per object.
 
 use super::super::value::{Value, ValueType};
-use super::object::Object;
-use super::{Documents, Reader, folder_value, lacking, two_labels};
+use super::object::LazyObject;
+use super::{Documents, RecordRules, label_conflict_error, missing_field_error, partition_value};
 use crate::input::{Fault, Segment, Stream, is_blank, objects};
-use crate::printing::{listed, quoted, shell_quoted};
+use crate::printing::{join_truncated, quote_excerpt, shell_quoted};
 
-pub(super) fn read_lines(reader: &Reader, stream: &Stream, text: &[u8], documents: &mut Documents) {
-    let (fields, mut start) = (reader.fields(stream), 0);
+pub(super) fn read_lines(
+    rules: &RecordRules,
+    stream: &Stream,
+    text: &[u8],
+    documents: &mut Documents,
+) {
+    let (fields, mut start) = (rules.fields(stream), 0);
     for (line, end) in (0..).zip(memchr::memchr_iter(b'\n', text)) {
         let record = &text[std::mem::replace(&mut start, end + 1)..end];
-        match Fault::check(record, stream.encoding) {
+        match Fault::validate_text(record, stream.encoding) {
             Ok(_) if is_blank(record) => documents.tally().skipped += 1,
-            Ok(record) => add(reader, stream, &fields, record, line, documents, |fault| fault),
-            Err((_, fault)) => reader.add(documents, line, Err(fault)),
+            Ok(record) => {
+                add_object(rules, stream, &fields, record, line, documents, |error| error)
+            }
+            Err((_, error)) => rules.add(documents, line, Err(error)),
         }
     }
 }
 
 /// Reads the objects of `segment`, whose text is `rest`. They are the items of an array if `is_array`.
 pub(super) fn read_objects(
-    reader: &Reader,
+    rules: &RecordRules,
     segment: &Segment,
     is_array: bool,
     mut rest: &[u8],
     documents: &mut Documents,
 ) {
     let stream = &*segment.stream;
-    let (fields, mut line, mut is_first) = (reader.fields(stream), 0, segment.starts_stream);
+    let (fields, mut line, mut is_first) = (rules.fields(stream), 0, segment.starts_stream);
     let lines = |text: &[u8]| memchr::memchr_iter(b'\n', text).count() as u32;
     loop {
         let gap;
         (gap, rest) = rest.split_at(rest.iter().take_while(|b| b",[] \t\r\n".contains(b)).count());
         line += lines(gap);
-        let marks = gap.iter().filter(|byte| !byte.is_ascii_whitespace());
+        let separators = gap.iter().filter(|byte| !byte.is_ascii_whitespace());
         let due = match (is_array, std::mem::take(&mut is_first), rest.is_empty()) {
             (false, ..) => "",
             (true, true, true) => "[]",
@@ -43,17 +50,18 @@ pub(super) fn read_objects(
         };
         // A block ends after an object. If the file is truncated there, a separate segment reports
         // the error.
-        if rest.is_empty() && marks.clone().all(|&mark| mark == b',') && is_array {
+        if rest.is_empty() && separators.clone().all(|&mark| mark == b',') && is_array {
             return;
         }
-        let cause = match objects::next(rest).filter(|span| span.start == 0) {
-            None if !rest.is_empty() => {
-                Err(format!("{} is no whole object of JSON", quoted(&rest[..rest.len().min(200)])))
-            }
-            _ if !marks.eq(due.as_bytes()) => Err(format!(
+        let cause = match objects::next_object(rest).filter(|span| span.start == 0) {
+            None if !rest.is_empty() => Err(format!(
+                "{} is no whole object of JSON",
+                quote_excerpt(&rest[..rest.len().min(200)])
+            )),
+            _ if !separators.eq(due.as_bytes()) => Err(format!(
                 "the JSON is broken: it has {} between records, where {} is due",
-                quoted(gap.trim_ascii()),
-                if due.is_empty() { "nothing".into() } else { quoted(due) }
+                quote_excerpt(gap.trim_ascii()),
+                if due.is_empty() { "nothing".into() } else { quote_excerpt(due) }
             )),
             span => Ok(span),
         };
@@ -61,16 +69,18 @@ pub(super) fn read_objects(
             Ok(Some(span)) => span,
             Ok(None) => return,
             Err(cause) => {
-                let fault = Fault::fatal(cause, "Mend it, or fetch the file again");
-                return reader.add(documents, line, Err(fault));
+                let error = Fault::fatal(cause, "Mend it, or fetch the file again");
+                return rules.add(documents, line, Err(error));
             }
         };
         let record;
         (record, rest) = rest.split_at(span.end);
-        match Fault::check(record, stream.encoding) {
+        match Fault::validate_text(record, stream.encoding) {
             // The end of a malformed object may have been misjudged, so a syntax error is fatal.
-            Ok(record) => add(reader, stream, &fields, record, line, documents, Fault::for_good),
-            Err((below, fault)) => reader.add(documents, line + below, Err(fault)),
+            Ok(record) => {
+                add_object(rules, stream, &fields, record, line, documents, Fault::into_fatal)
+            }
+            Err((line_offset, error)) => rules.add(documents, line + line_offset, Err(error)),
         }
         line += lines(record);
     }
@@ -78,58 +88,65 @@ pub(super) fn read_objects(
 
 /// Parses one object and adds it to `documents`. `on_syntax_error` is applied to the error if
 /// `record` is not a valid object.
-fn add(
-    reader: &Reader,
+fn add_object(
+    rules: &RecordRules,
     stream: &Stream,
     fields: &[(&str, &str)],
     record: &str,
     line: u32,
     documents: &mut Documents,
-    if_broken: fn(Fault) -> Fault,
+    on_syntax_error: fn(Fault) -> Fault,
 ) {
     let (mut spare, mut replaced) = (String::new(), 0);
-    let object = Object::new(record, fields[0].0, &mut spare).map_err(if_broken);
+    let object = LazyObject::new(record, fields[0].0, &mut spare).map_err(on_syntax_error);
     let values = object.as_ref().map_err(Fault::clone).and_then(|object| {
         let value = |&(name, flag): &(&str, &str)| {
-            match object.get(name, reader.is_lossy.then_some(&mut replaced)) {
+            match object.get(name, rules.is_lossy.then_some(&mut replaced)) {
                 Some(Ok(Value { ty: ValueType::Null, .. })) if flag == "--field" => {
-                    let (name, names) = (quoted(name), listed(object.names().map(quoted)));
+                    let (name, names) =
+                        (quote_excerpt(name), join_truncated(object.names().map(quote_excerpt)));
                     let cause = format!("the field {name} is null; the record has {names}");
                     Err(Fault::malformed(cause, "Name the text's field with --field"))
                 }
                 Some(value) => value,
-                None if flag == "--field" => Err(lacking((name, flag), object.names())),
+                None if flag == "--field" => Err(missing_field_error((name, flag), object.names())),
                 // Some writers leave out a field that is null.
-                None => Ok(folder_value(&stream.origin, (name, flag)).unwrap_or_default()),
+                None => Ok(partition_value(&stream.origin, (name, flag)).unwrap_or_default()),
             }
         };
         let values = fields.iter().map(value).collect::<Result<Vec<_>, _>>()?;
         if let Some(&label) = fields.get(1).filter(|(_, flag)| *flag == "--label-field") {
             let has_label = values[1].ty != ValueType::Absent;
-            documents
-                .findings
-                .labels
-                .see_field(&stream.origin, has_label, || lacking(label, object.names()));
+            documents.findings.labels.observe_field(&stream.origin, has_label, || {
+                missing_field_error(label, object.names())
+            });
         }
-        match reader.rival_field(stream).filter(|field| object.get(field, None).is_some()) {
-            Some(field) => Err(two_labels(field)),
+        match rules
+            .conflicting_label_field(stream)
+            .filter(|field| object.get(field, None).is_some())
+        {
+            Some(field) => Err(label_conflict_error(field)),
             None => Ok(values),
         }
     });
     let has_text = values.as_ref().is_ok_and(|values| values[0].ty == ValueType::String);
-    let many = object.as_ref().ok().filter(|_| !has_text).and_then(|o| holds_many(o, fields[0].0));
+    let many =
+        object.as_ref().ok().filter(|_| !has_text).and_then(|o| container_error(o, fields[0].0));
     let values = many.map_or(values, Err);
     documents.tally().segment.replaced += replaced;
-    reader.add(documents, line, values.as_deref().map_err(Fault::clone));
+    rules.add(documents, line, values.as_deref().map_err(Fault::clone));
 }
 
 /// Returns an error if `object` is not a record but a container of records, such as a whole pandas
 /// table. `field` is the name of the text field.
-fn holds_many(object: &Object, field: &str) -> Option<Fault> {
+fn container_error(object: &LazyObject, field: &str) -> Option<Fault> {
     let text = object.get(field, None).and_then(Result::ok);
     if let Some(path) = object.array_of_records(field, 2).filter(|_| text.is_none()) {
-        let cause =
-            format!("there is no field {}, but {} holds records", quoted(field), quoted(&path));
+        let cause = format!(
+            "there is no field {}, but {} holds records",
+            quote_excerpt(field),
+            quote_excerpt(&path)
+        );
         return Some(Fault::malformed(
             cause,
             format!("Add --records {} to read those", shell_quoted(&path)),
@@ -150,7 +167,7 @@ fn holds_many(object: &Object, field: &str) -> Option<Fault> {
         Fault::malformed(
             format!(
                 "the field {} is not text, and the object looks like a whole table",
-                quoted(field)
+                quote_excerpt(field)
             ),
             "If pandas wrote it, write it again with to_json(orient=\"records\"). For the field B \
              inside A, give --field A.B",

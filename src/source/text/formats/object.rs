@@ -8,20 +8,20 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::super::value::{Value, ValueType};
-use crate::input::objects::{self, Borrowed};
+use crate::input::objects::{self, JsonStr};
 use crate::input::{Fault, NameIndex, find_name};
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 
 /// Above this number of fields, names other than the text field's are looked up through an index.
-const FEW_FIELDS: usize = 32;
+const MAX_LINEAR_FIELDS: usize = 32;
 
-pub(super) struct Object<'a> {
+pub(super) struct LazyObject<'a> {
     fields: Vec<(Cow<'a, str>, Field<'a>)>,
     /// The name of the text field, which is decoded eagerly.
-    text: Option<&'a str>,
+    text_field: Option<&'a str>,
     index: OnceCell<NameIndex<'a>>,
     /// A cache of the nested objects, with a slot per field. Allocated at the first nested lookup.
-    inner: OnceCell<Vec<OnceCell<Option<Self>>>>,
+    nested: OnceCell<Vec<OnceCell<Option<Self>>>>,
 }
 
 enum Field<'a> {
@@ -29,24 +29,26 @@ enum Field<'a> {
     String(Cow<'a, str>),
 }
 
-impl<'a> Object<'a> {
+impl<'a> LazyObject<'a> {
     /// Parses `record`. `text_field` is likely a long string, so it is decoded in the first pass
     /// instead of being scanned twice. `spare` holds the repaired record if it contains `NaN` or
     /// `Infinity`.
-    pub fn new(record: &'a str, text: &'a str, spare: &'a mut String) -> Result<Self, Fault> {
-        Self::parse(record, Some(text)).or_else(|_| Self::parse(record, None)).or_else(|error| {
-            *spare = without_nan(record);
-            Self::parse(spare, None).map_err(|_| broken(record, &error))
-        })
+    pub fn new(record: &'a str, text_field: &'a str, spare: &'a mut String) -> Result<Self, Fault> {
+        Self::parse(record, Some(text_field)).or_else(|_| Self::parse(record, None)).or_else(
+            |error| {
+                *spare = without_nan(record);
+                Self::parse(spare, None).map_err(|_| syntax_error(record, &error))
+            },
+        )
     }
 
-    fn parse(json: &'a str, text: Option<&'a str>) -> serde_json::Result<Self> {
+    fn parse(json: &'a str, text_field: Option<&'a str>) -> serde_json::Result<Self> {
         let mut parser = serde_json::Deserializer::from_str(json);
         let object = parser.deserialize_map(Self {
             fields: Vec::new(),
-            text,
+            text_field,
             index: OnceCell::new(),
-            inner: OnceCell::new(),
+            nested: OnceCell::new(),
         })?;
         parser.end().map(|()| object)
     }
@@ -58,7 +60,7 @@ impl<'a> Object<'a> {
     /// Returns the field named `path` or else, for `A.B`, the field `B` of the field `A`. If
     /// `replaced` is given, a lone surrogate becomes U+FFFD and is counted there.
     pub fn get(&self, path: &str, replaced: Option<&mut u32>) -> Option<Result<Value<'_>, Fault>> {
-        match self.own(path) {
+        match self.top_level_field(path) {
             Some(Field::String(text)) => Some(Ok(Value::new(ValueType::String, &text[..]))),
             _ => Some(value(self.json(path)?, replaced)),
         }
@@ -74,31 +76,35 @@ impl<'a> Object<'a> {
 
     /// Returns the key of an array of objects, in the form that `--records` takes. Prefers an array
     /// whose first object has `text_field`, and descends at most `depth` levels.
-    pub fn array_of_records(&self, text: &str, depth: usize) -> Option<String> {
+    pub fn array_of_records(&self, text_field: &str, depth: usize) -> Option<String> {
         let arrays = self.fields.iter().filter_map(|(name, field)| {
             let Field::Json(json) = field else { return None };
             let items = json.strip_prefix('[')?.trim_start();
-            let first = objects::next(items.as_bytes()).filter(|first| first.start == 0)?;
-            let has_text = Self::parse(&items[first], None).ok()?.own(text).is_some();
+            let first = objects::next_object(items.as_bytes()).filter(|first| first.start == 0)?;
+            let has_text =
+                Self::parse(&items[first], None).ok()?.top_level_field(text_field).is_some();
             Some(((has_text, json.len()), name.to_string()))
         });
         arrays.max().map(|(_, name)| name).or_else(|| {
             let inside = |(name, child): (&str, Self)| {
-                Some(format!("{name}.{}", child.array_of_records(text, depth.checked_sub(1)?)?))
+                Some(format!(
+                    "{name}.{}",
+                    child.array_of_records(text_field, depth.checked_sub(1)?)?
+                ))
             };
             self.children().find_map(inside)
         })
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        if self.fields.len() <= FEW_FIELDS || self.text == Some(name) {
+        if self.fields.len() <= MAX_LINEAR_FIELDS || self.text_field == Some(name) {
             return find_name(self.names(), name);
         }
         let names = self.fields.iter().map(|(name, _)| name.clone());
         self.index.get_or_init(|| NameIndex::new(names)).find(name)
     }
 
-    fn own(&self, name: &str) -> Option<&Field<'a>> {
+    fn top_level_field(&self, name: &str) -> Option<&Field<'a>> {
         self.position(name).map(|at| &self.fields[at].1)
     }
 
@@ -113,13 +119,13 @@ impl<'a> Object<'a> {
                 return Some(outer);
             }
             let all =
-                self.inner.get_or_init(|| self.fields.iter().map(|_| OnceCell::new()).collect());
+                self.nested.get_or_init(|| self.fields.iter().map(|_| OnceCell::new()).collect());
             all[at].get_or_init(|| Self::parse(outer, None).ok()).as_ref()?.json(inner)
         })
     }
 }
 
-impl<'a> Visitor<'a> for Object<'a> {
+impl<'a> Visitor<'a> for LazyObject<'a> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -127,9 +133,9 @@ impl<'a> Visitor<'a> for Object<'a> {
     }
 
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(Borrowed(name)) = map.next_key()? {
-            let field = match self.text == Some(&name) {
-                true => Field::String(map.next_value::<Borrowed>()?.0),
+        while let Some(JsonStr(name)) = map.next_key()? {
+            let field = match self.text_field == Some(&name) {
+                true => Field::String(map.next_value::<JsonStr>()?.0),
                 false => Field::Json(map.next_value::<&RawValue>()?.get()),
             };
             self.fields.push((name, field));
@@ -138,11 +144,11 @@ impl<'a> Visitor<'a> for Object<'a> {
     }
 }
 
-fn broken(record: &str, error: &serde_json::Error) -> Fault {
-    let said = error.to_string();
-    let cause = objects::without_place(&said);
+fn syntax_error(record: &str, error: &serde_json::Error) -> Fault {
+    let message = error.to_string();
+    let cause = objects::without_position(&message);
     let cause = match error.is_data() {
-        true => format!("{} is no JSON object", quoted(record)),
+        true => format!("{} is no JSON object", quote_excerpt(record)),
         false => format!("the JSON is broken at byte {}: {cause}", error.column()),
     };
     Fault::malformed(
@@ -153,15 +159,15 @@ fn broken(record: &str, error: &serde_json::Error) -> Fault {
 
 /// Replaces Python's `NaN` and `Infinity`, which are not JSON, with `null` and `1e999`.
 fn without_nan(mut rest: &str) -> String {
-    let mut mended = String::new();
+    let mut repaired = String::new();
     while !rest.is_empty() {
         let opening = rest.find('"').unwrap_or(rest.len());
         let end = objects::string_end(rest.as_bytes(), opening + 1).unwrap_or(rest.len());
-        mended += &rest[..opening].replace("NaN", "null").replace("Infinity", "1e999");
-        mended += &rest[opening..end];
+        repaired += &rest[..opening].replace("NaN", "null").replace("Infinity", "1e999");
+        repaired += &rest[opening..end];
         rest = &rest[end..];
     }
-    mended
+    repaired
 }
 
 fn value<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Value<'a>, Fault> {
@@ -177,10 +183,10 @@ fn value<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Value<'a>, Fau
 
 fn string<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Cow<'a, str>, Fault> {
     match (serde_json::from_str(json), replaced) {
-        (Ok(Borrowed(text)), _) => Ok(text),
+        (Ok(JsonStr(text)), _) => Ok(text),
         (Err(_), Some(replaced)) => {
             let text = serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy(replaced));
-            text.map(Cow::Owned).map_err(|error| broken(json, &error))
+            text.map(Cow::Owned).map_err(|error| syntax_error(json, &error))
         }
         (Err(_), None) => Err(Fault::malformed(
             "a \\u escape is half of a surrogate pair, which is no character",

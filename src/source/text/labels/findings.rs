@@ -5,50 +5,50 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::numbers::Number;
+use super::numbers::ParsedNumber;
 use crate::input::{Fault, Origin};
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 use crate::{Error, Result};
 
 /// The maximum number of excluded classes that are remembered for messages.
 const EXAMPLES: usize = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(in crate::source::text) struct Findings {
+pub(in crate::source::text) struct LabelStats {
     /// The number of rows whose label is missing, null or empty.
     pub(super) unlabelled: u64,
     /// The number of records that `--labels` excludes, and the first few of their classes in sorted
     /// order.
-    pub(super) left_out: (u64, BTreeSet<String>),
+    pub(super) excluded: (u64, BTreeSet<String>),
     pub(super) first_fraction: Option<String>,
     /// The first label that a float cannot hold.
-    first_word: Option<String>,
+    first_non_number: Option<String>,
     /// A sample of the files: the first and the last, either of which may continue in another
     /// block, and between them, for each split, the first that has the label field and the first
     /// that lacks it.
-    files: Vec<FieldUse>,
+    files: Vec<FieldPresence>,
 }
 
 /// Whether any record of one file has the label field.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct FieldUse {
+struct FieldPresence {
     file: String,
     evaluation_split: Option<String>,
     /// The error message to use if the missing field proves to be an error. `None` if some record
     /// has the field.
-    absence: Option<String>,
+    missing_error: Option<String>,
     /// Whether a missing field proves nothing: the file has one record, or is a Spark part file,
     /// whose JSON omits nulls.
-    is_excused: bool,
+    may_omit_field: bool,
 }
 
-impl Findings {
+impl LabelStats {
     pub fn merge(&mut self, later: Self) {
         self.unlabelled += later.unlabelled;
-        self.left_out.0 += later.left_out.0;
-        later.left_out.1.iter().for_each(|class| self.remember(class));
+        self.excluded.0 += later.excluded.0;
+        later.excluded.1.iter().for_each(|class| self.add_excluded_example(class));
         self.first_fraction = self.first_fraction.take().or(later.first_fraction);
-        self.first_word = self.first_word.take().or(later.first_word);
+        self.first_non_number = self.first_non_number.take().or(later.first_non_number);
         later.files.into_iter().for_each(|file| self.add_file(file));
     }
 
@@ -56,51 +56,57 @@ impl Findings {
         self.files.iter_mut().map(|file| &mut file.file)
     }
 
-    pub(super) fn leave_out(&mut self, class: &str) {
-        self.left_out.0 += 1;
-        self.remember(class);
+    pub(super) fn add_excluded(&mut self, class: &str) {
+        self.excluded.0 += 1;
+        self.add_excluded_example(class);
     }
 
-    fn remember(&mut self, class: &str) {
-        let classes = &mut self.left_out.1;
+    fn add_excluded_example(&mut self, class: &str) {
+        let classes = &mut self.excluded.1;
         if !classes.contains(class) && classes.insert(class.into()) && classes.len() > EXAMPLES {
             classes.pop_last();
         }
     }
 
-    pub(super) fn see_label(&mut self, label: &str, number: Number) {
-        if matches!(number, Number::Fraction(_) | Number::WithComma) {
-            self.first_fraction.get_or_insert_with(|| quoted(label));
+    pub(super) fn observe_label(&mut self, label: &str, number: ParsedNumber) {
+        if matches!(number, ParsedNumber::Fraction(_) | ParsedNumber::WithComma) {
+            self.first_fraction.get_or_insert_with(|| quote_excerpt(label));
         }
-        if !number.fits() {
-            self.first_word.get_or_insert_with(|| quoted(label));
+        if !number.fits_float() {
+            self.first_non_number.get_or_insert_with(|| quote_excerpt(label));
         }
     }
 
     /// Records whether a record of `origin` has the label field. `missing_error` builds the error
     /// for the case that it does not.
-    pub fn see_field(&mut self, origin: &Origin, has_field: bool, absence: impl FnOnce() -> Fault) {
-        match self.files.last_mut().filter(|last| last.file == origin.shown) {
-            Some(last) if has_field => last.absence = None,
-            Some(last) => last.is_excused = origin.is_sparks(),
-            None => self.add_file(FieldUse {
-                file: origin.shown.clone(),
+    pub fn observe_field(
+        &mut self,
+        origin: &Origin,
+        has_field: bool,
+        missing_error: impl FnOnce() -> Fault,
+    ) {
+        match self.files.last_mut().filter(|last| last.file == origin.display_name) {
+            Some(last) if has_field => last.missing_error = None,
+            Some(last) => last.may_omit_field = origin.is_spark_output(),
+            None => self.add_file(FieldPresence {
+                file: origin.display_name.clone(),
                 evaluation_split: origin.evaluation_split.as_deref().map(String::from),
-                absence: (!has_field).then(|| absence().for_good().message()),
-                is_excused: true,
+                missing_error: (!has_field).then(|| missing_error().into_fatal().message()),
+                may_omit_field: true,
             }),
         }
     }
 
-    fn add_file(&mut self, next: FieldUse) {
+    fn add_file(&mut self, next: FieldPresence) {
         match &mut self.files[..] {
             [.., last] if last.file == next.file => {
-                last.is_excused &= next.is_excused;
-                last.absence.take_if(|_| next.absence.is_none());
+                last.may_omit_field &= next.may_omit_field;
+                last.missing_error.take_if(|_| next.missing_error.is_none());
                 return;
             }
             [_, between @ .., last]
-                if last.is_doubtless() || between.iter().any(|other| other.is_like(last)) =>
+                if last.is_inconclusive()
+                    || between.iter().any(|other| other.has_same_split_and_presence(last)) =>
             {
                 self.files.pop();
             }
@@ -112,14 +118,20 @@ impl Findings {
     /// Fails on a file without the label field, unless its whole split lacks the field and is not
     /// for training.
     pub(super) fn check_field(&self, field: &str) -> Result<()> {
-        let labelled = || self.files.iter().filter(|file| file.absence.is_none());
-        for FieldUse { file, evaluation_split: split, absence, is_excused } in &self.files {
-            let Some(absence) = absence else { continue };
+        let labelled = || self.files.iter().filter(|file| file.missing_error.is_none());
+        for FieldPresence { file, evaluation_split: split, missing_error, may_omit_field } in
+            &self.files
+        {
+            let Some(missing_error) = missing_error else { continue };
             let other = labelled().find(|other| other.evaluation_split == *split);
             let message = match (split, other) {
-                (None, None) => absence.clone(),
-                (_, Some(other)) if !is_excused => {
-                    format!("{} has the field {}, but here {absence}", other.file, quoted(field))
+                (None, None) => missing_error.clone(),
+                (_, Some(other)) if !may_omit_field => {
+                    format!(
+                        "{} has the field {}, but here {missing_error}",
+                        other.file,
+                        quote_excerpt(field)
+                    )
                 }
                 _ => continue,
             };
@@ -130,7 +142,7 @@ impl Findings {
 
     /// Fails if the labels mix fractions with text.
     pub(super) fn check_numbers(&self) -> Result<()> {
-        let (Some(fraction), Some(word)) = (&self.first_fraction, &self.first_word) else {
+        let (Some(fraction), Some(word)) = (&self.first_fraction, &self.first_non_number) else {
             return Ok(());
         };
         let cause = match fraction == word {
@@ -144,13 +156,13 @@ impl Findings {
     }
 }
 
-impl FieldUse {
-    fn is_doubtless(&self) -> bool {
-        self.absence.is_some() && self.is_excused
+impl FieldPresence {
+    fn is_inconclusive(&self) -> bool {
+        self.missing_error.is_some() && self.may_omit_field
     }
 
-    fn is_like(&self, other: &Self) -> bool {
-        (&self.evaluation_split, self.absence.is_some())
-            == (&other.evaluation_split, other.absence.is_some())
+    fn has_same_split_and_presence(&self, other: &Self) -> bool {
+        (&self.evaluation_split, self.missing_error.is_some())
+            == (&other.evaluation_split, other.missing_error.is_some())
     }
 }

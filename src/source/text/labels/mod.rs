@@ -10,42 +10,42 @@ use std::collections::{BTreeSet, HashMap};
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 use unicode_normalization::UnicodeNormalization;
 
-use super::documents::Strings;
+use super::documents::StringColumn;
 use super::value::{Value, ValueType};
 use crate::cells::Cells;
 use crate::input::{Fault, Found, Input};
 use crate::options::training_splits;
-use crate::printing::{counted, listed, quoted, shell_quoted};
+use crate::printing::{join_truncated, pluralize, quote_excerpt, shell_quoted};
 use crate::source::Reading;
 use crate::tokenize::Span;
 use crate::vocab::{Imported, Recipe, Vocabulary};
 use crate::{Error, Format, LabelType, Options, Result, write};
-pub(super) use findings::Findings;
-use numbers::Number;
-use table::{ClassTable, Known};
+pub(super) use findings::LabelStats;
+use numbers::ParsedNumber;
+use table::{AllowedClasses, ClassTable};
 
 const GIVE_CLASSES: &str = "Give the folder or archive that holds a folder for each class, name the class's \
                             field with --label-field, or use compile text";
 
 /// The rules for reading labels, resolved from the options and the inputs.
-pub(super) struct Classes {
+pub(super) struct Labeler {
     pub field: String,
     pub recipe: Recipe,
     /// Whether a Hugging Face `ClassLabel` is read as class names, rather than as numbers.
     pub reads_names: bool,
     /// The classes that have a folder or are named by `--labels`.
     expected: BTreeSet<String>,
-    known: Known,
+    allowed: AllowedClasses,
     /// Whether labels are classes or numbers. `None` if that is inferred from the labels.
-    ty: Option<LabelType>,
+    label_type: Option<LabelType>,
     /// Whether `--label-type` was given, which turns off the checks for near-duplicate classes and
     /// missing-value markers.
-    keeps_spellings: bool,
+    has_explicit_type: bool,
     /// The splits in which a file may lack the label field.
     evaluation_splits: Vec<String>,
 }
 
-impl Classes {
+impl Labeler {
     /// Resolves the label rules, and marks the inputs in evaluation splits, which may lack labels.
     /// `is_columnar` is parallel to the inputs.
     pub fn new(
@@ -63,9 +63,11 @@ impl Classes {
             imported.columns.iter().any(|c| c.name == LABEL && c.ty == Type::Float);
         let lent_type = (is_lent_number && options.labels.is_none()).then_some(LabelType::Number);
         let given_type = options.label_type.or(lent_type);
-        let ClassTable { list, known, reads_names } = if given_type == Some(LabelType::Number) {
-            if let Some(folder) = expected.iter().find(|class| !Number::of(class).fits()) {
-                let cause = format!("the folder {} is no number", quoted(folder));
+        let ClassTable { list, allowed, reads_names } = if given_type == Some(LabelType::Number) {
+            if let Some(folder) =
+                expected.iter().find(|class| !ParsedNumber::parse(class).fits_float())
+            {
+                let cause = format!("the folder {} is no number", quote_excerpt(folder));
                 return Err(Error::corpus(format!(
                     "{cause}. Add --label-type class to read it as a class"
                 )));
@@ -81,13 +83,13 @@ impl Classes {
         expected.extend(options.labels.iter().flatten().cloned());
 
         let is_plain = |input: &Input| {
-            let format = options.format.or(input.origin.named_format());
-            format.map_or(!input.is_named && !input.origin.is_sparks(), |format| {
+            let format = options.format.or(input.origin.format_from_extension());
+            format.map_or(!input.is_explicit && !input.origin.is_spark_output(), |format| {
                 format == Format::Text
             }) && input.origin.partition_value(field).is_none()
         };
         let is_unset = list.is_none() && lent_type.is_none() && expected.is_empty();
-        if is_unset && !options.names_fields() && found.inputs.iter().all(is_plain) {
+        if is_unset && !options.specifies_fields() && found.inputs.iter().all(is_plain) {
             let origin = &found.inputs[0].origin;
             let message = match origin.partitions().last() {
                 Some((key, _)) => format!(
@@ -116,44 +118,44 @@ impl Classes {
         }
         Ok(Self {
             field: field.into(),
-            ty: given_type.or((list.is_some() || !expected.is_empty()).then_some(LabelType::Class)),
+            label_type: given_type
+                .or((list.is_some() || !expected.is_empty()).then_some(LabelType::Class)),
             recipe: list
                 .map_or_else(|| Recipe::classes(expected.clone()), |list| Recipe::tags(Some(list))),
-            keeps_spellings: options.label_type.is_some(),
+            has_explicit_type: options.label_type.is_some(),
             reads_names,
             expected,
-            known,
+            allowed,
             evaluation_splits,
         })
     }
 
     /// Describes the state, derived from all inputs, that affects how any one input is read.
     pub fn manner(&self) -> String {
-        let spelt_as_floats =
-            Vec::from_iter(self.expected.iter().filter(|class| class.contains(".0")));
+        let float_like = Vec::from_iter(self.expected.iter().filter(|class| class.contains(".0")));
         format!(
             "{:?}",
-            (spelt_as_floats, self.ty, self.reads_names, &self.known, &self.evaluation_splits)
+            (float_like, self.label_type, self.reads_names, &self.allowed, &self.evaluation_splits)
         )
     }
 
     /// Returns whether a label field is ignored in files in class folders, because `--labels` names
     /// the classes.
     pub fn prefers_folders(&self) -> bool {
-        matches!(self.known, Known::Listed)
+        matches!(self.allowed, AllowedClasses::Listed)
     }
 
     /// Returns whether the labels may turn out to be numbers. If so, each block also stores them as
     /// floats.
     pub fn may_be_numbers(&self) -> bool {
-        self.ty != Some(LabelType::Class)
+        self.label_type != Some(LabelType::Class)
     }
 
-    pub fn are_numbers(&self, findings: &Findings) -> bool {
-        self.ty.map_or(findings.first_fraction.is_some(), |ty| ty == LabelType::Number)
+    pub fn are_numbers(&self, findings: &LabelStats) -> bool {
+        self.label_type.map_or(findings.first_fraction.is_some(), |ty| ty == LabelType::Number)
     }
 
-    pub fn column(&self, findings: &Findings) -> Column {
+    pub fn column(&self, findings: &LabelStats) -> Column {
         match self.are_numbers(findings) {
             true => write::mapped(LABEL, Type::Float),
             false => write::coded(LABEL, Type::Int32, LABEL),
@@ -162,17 +164,17 @@ impl Classes {
 
     /// Returns the label in a field's `value`, or `""` for no label. Returns `None` if the record
     /// is to be skipped.
-    pub fn of_value<'a>(
+    pub fn parse_label<'a>(
         &'a self,
         value: &'a Value,
-        findings: &mut Findings,
+        findings: &mut LabelStats,
     ) -> Result<Option<&'a str>, Fault> {
         let text = value.text.trim();
         let class = match value.ty {
             ValueType::Nested => {
                 let cause = format!(
                     "the field {} is {}, not a class",
-                    quoted(&self.field),
+                    quote_excerpt(&self.field),
                     value.description()
                 );
                 return Err(Fault::malformed(
@@ -182,26 +184,30 @@ impl Classes {
             }
             _ if self.expected.contains(text) => text,
             // pandas turns an integer column into floats if it has a missing value.
-            ValueType::Number | ValueType::Unknown => numbers::without_zero_fraction(text),
+            ValueType::Number | ValueType::Untyped => numbers::without_zero_fraction(text),
             _ => text,
         };
-        match &self.known {
+        match &self.allowed {
             _ if class.is_empty() => {}
-            Known::Any if self.ty == Some(LabelType::Number) && !Number::of(class).fits() => {
-                let cause = format!("the label {} is no number that a float holds", quoted(class));
+            AllowedClasses::Any
+                if self.label_type == Some(LabelType::Number)
+                    && !ParsedNumber::parse(class).fits_float() =>
+            {
+                let cause =
+                    format!("the label {} is no number that a float holds", quote_excerpt(class));
                 return Err(Fault::malformed(
                     cause,
                     "Correct the label, or read the labels as classes with --label-type class",
                 ));
             }
-            Known::Listed if !self.expected.contains(class) => {
-                findings.leave_out(class);
+            AllowedClasses::Listed if !self.expected.contains(class) => {
+                findings.add_excluded(class);
                 return Ok(None);
             }
-            Known::Fixed(fixed) if !fixed.classes.contains(class) => {
+            AllowedClasses::Fixed(fixed) if !fixed.classes.contains(class) => {
                 let named = class.parse().ok().and_then(|id: usize| fixed.by_number.get(id));
                 let named = named.map(String::as_str).or((class == "-1").then_some(""));
-                return named.map(Some).ok_or_else(|| fixed.fault(class));
+                return named.map(Some).ok_or_else(|| fixed.unknown_class_error(class));
             }
             _ => {}
         }
@@ -210,19 +216,19 @@ impl Classes {
 
     /// Returns the class ids of `labels` and, if they [may be numbers](Self::may_be_numbers), their
     /// float values. No class has an empty name, so an empty label gets the id -1.
-    pub fn cells(
+    pub fn to_buffers(
         &self,
-        labels: &Strings,
+        labels: &StringColumn,
         reading: Reading,
-        findings: &mut Findings,
+        findings: &mut LabelStats,
     ) -> Result<(Cells, Option<Cells>)> {
-        let Strings { text, spans } = labels;
+        let StringColumn { text, spans } = labels;
         let (mut spans, mut values) = (spans.clone(), Vec::new());
         findings.unlabelled += spans.iter().filter(|[start, end]| start == end).count() as u64;
         for span in spans.iter_mut().filter(|_| self.may_be_numbers()) {
             let label = &text[span[0] as usize..span[1] as usize];
-            let number = Number::of(label);
-            findings.see_label(label, number);
+            let number = ParsedNumber::parse(label);
+            findings.observe_label(label, number);
             values.push(number.value());
             // Do not intern numeric labels: there may be one per row, and they get no table.
             if self.are_numbers(findings) {
@@ -239,27 +245,27 @@ impl Classes {
     pub fn finish(
         &self,
         table: &Vocabulary,
-        findings: &Findings,
+        findings: &LabelStats,
         notes: &mut Vec<String>,
     ) -> Result<()> {
         findings.check_field(&self.field)?;
         let missing = |label| {
-            let rows = counted(findings.unlabelled, "row");
+            let rows = pluralize(findings.unlabelled, "row");
             (findings.unlabelled > 0).then(|| format!("the label is {label} in {rows} without one"))
         };
         if self.are_numbers(findings) {
             notes.extend(missing("NaN"));
             return findings.check_numbers();
         }
-        let classes: Vec<_> = table.listed().iter().map(|(class, _)| class).collect();
+        let classes: Vec<_> = table.term_list().iter().map(|(class, _)| class).collect();
         match classes[..] {
             [] => return Err(Error::corpus(format!("no row has a class. {GIVE_CLASSES}"))),
-            [only] => notes.push(format!("there is only one class, {}", quoted(only))),
+            [only] => notes.push(format!("there is only one class, {}", quote_excerpt(only))),
             _ => {}
         }
-        if matches!(self.known, Known::Any) && !self.keeps_spellings {
-            refuse_near_duplicates(&classes)?;
-            refuse_missing_marks(&classes)?;
+        if matches!(self.allowed, AllowedClasses::Any) && !self.has_explicit_type {
+            check_near_duplicates(&classes)?;
+            check_missing_value_markers(&classes)?;
         }
         notes.extend(missing("-1"));
         if table.seen.contains(&b"-1"[..]) && !classes.contains(&&b"-1"[..]) {
@@ -274,31 +280,31 @@ impl Classes {
     fn check_expected(
         &self,
         table: &Vocabulary,
-        findings: &Findings,
+        findings: &LabelStats,
         notes: &mut Vec<String>,
     ) -> Result<()> {
-        let (count, others) = &findings.left_out;
+        let (count, others) = &findings.excluded;
         let skipped = format!(
             "skipped {} whose class is not in --labels, such as {}",
-            counted(*count, "record"),
-            listed(others.iter().map(quoted))
+            pluralize(*count, "record"),
+            join_truncated(others.iter().map(quote_excerpt))
         );
         notes.extend((*count > 0).then(|| skipped.clone()));
 
         let barren = self.expected.iter().filter(|class| !table.seen.contains(class.as_bytes()));
-        let barren = listed(barren.map(quoted));
+        let barren = join_truncated(barren.map(quote_excerpt));
         let message = format!(
             "every document is blank or rejected in the class {barren}, if it has any. Name the other \
              classes with --labels, or store blank documents with --blank keep"
         );
-        match (barren.is_empty(), &self.known) {
+        match (barren.is_empty(), &self.allowed) {
             (true, _) => {}
-            (false, Known::Listed) if *count > 0 => {
+            (false, AllowedClasses::Listed) if *count > 0 => {
                 return Err(Error::corpus(format!(
                     "no row has the class {barren}; {skipped}. Check --labels"
                 )));
             }
-            (false, Known::Listed) => return Err(Error::corpus(message)),
+            (false, AllowedClasses::Listed) => return Err(Error::corpus(message)),
             (false, _) => notes.push(message),
         }
         Ok(())
@@ -306,7 +312,7 @@ impl Classes {
 }
 
 /// Fails on classes such as `pos` and `Pos.`, which are probably meant to be the same.
-fn refuse_near_duplicates(classes: &[&[u8]]) -> Result<()> {
+fn check_near_duplicates(classes: &[&[u8]]) -> Result<()> {
     let mut by_letters = HashMap::new();
     for class in classes {
         let plain = String::from_iter(String::from_utf8_lossy(class).nfkc()).to_lowercase();
@@ -314,8 +320,8 @@ fn refuse_near_duplicates(classes: &[&[u8]]) -> Result<()> {
             return Err(Error::corpus(format!(
                 "the labels {} and {} look like one class. Spell it one way or, if they are two, add \
                  --label-type class",
-                quoted(first),
-                quoted(class)
+                quote_excerpt(first),
+                quote_excerpt(class)
             )));
         }
     }
@@ -324,7 +330,7 @@ fn refuse_near_duplicates(classes: &[&[u8]]) -> Result<()> {
 
 /// Fails if integer labels are mixed only with `NA` and the like, which probably mean missing
 /// values.
-fn refuse_missing_marks(classes: &[&[u8]]) -> Result<()> {
+fn check_missing_value_markers(classes: &[&[u8]]) -> Result<()> {
     let classes = classes.iter().map(|class| String::from_utf8_lossy(class));
     let (numbers, words): (Vec<_>, Vec<_>) =
         classes.partition(|class| class.parse::<i64>().is_ok());
@@ -337,7 +343,7 @@ fn refuse_missing_marks(classes: &[&[u8]]) -> Result<()> {
     Err(Error::corpus(format!(
         "the labels are numbers but for {}, which may mean that a label is missing. Add --labels={} to \
          skip those records, or --label-type class to make it a class",
-        quoted(&*words[0]),
+        quote_excerpt(&*words[0]),
         numbers.join(",")
     )))
 }

@@ -2,7 +2,7 @@
 
 /// The result of parsing a label as a number.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Number {
+pub(super) enum ParsedNumber {
     /// An empty label, or NaN.
     Missing,
     Whole(f32),
@@ -13,8 +13,8 @@ pub(super) enum Number {
     Other,
 }
 
-impl Number {
-    pub fn of(label: &str) -> Self {
+impl ParsedNumber {
+    pub fn parse(label: &str) -> Self {
         let is_digits =
             |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let has_comma = || {
@@ -35,7 +35,7 @@ impl Number {
     }
 
     /// Returns whether a float column can hold the label.
-    pub fn fits(self) -> bool {
+    pub fn fits_float(self) -> bool {
         !matches!(self, Self::WithComma | Self::Other)
     }
 

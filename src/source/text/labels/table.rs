@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashSet};
 use rayon::prelude::*;
 
 use crate::input::{Fault, Input};
-use crate::printing::{listed, quoted};
-use crate::source::columnar::File;
+use crate::printing::{join_truncated, quote_excerpt};
+use crate::source::columnar::ColumnarFile;
 use crate::vocab::TermList;
 use crate::{Error, Options, Result};
 
@@ -15,38 +15,39 @@ use crate::{Error, Options, Result};
 pub(super) struct ClassTable {
     /// The classes in id order, or `None` if they are collected from the documents.
     pub list: Option<TermList>,
-    pub known: Known,
+    pub allowed: AllowedClasses,
     pub reads_names: bool,
 }
 
 /// The classes that a label field may hold.
 #[derive(Debug, Default)]
-pub(super) enum Known {
+pub(super) enum AllowedClasses {
     #[default]
     Any,
     /// The classes of `--labels`. Records of other classes are skipped.
     Listed,
     /// A closed set of classes. Any other class is an error.
-    Fixed(Fixed),
+    Fixed(FixedClasses),
 }
 
 #[derive(Debug)]
-pub(super) struct Fixed {
+pub(super) struct FixedClasses {
     pub classes: BTreeSet<String>,
     /// The class name for each id, if one `ClassLabel` with non-numeric names defines the classes.
     pub by_number: Vec<String>,
     /// The origin of the classes and the first few of them, for error messages.
-    described: String,
+    description: String,
 }
 
-impl Fixed {
-    fn new(whose: &str, classes: &[String]) -> Self {
-        let described = format!("{whose}, which has {}", listed(classes.iter().map(quoted)));
-        Self { classes: classes.iter().cloned().collect(), by_number: Vec::new(), described }
+impl FixedClasses {
+    fn new(origin: &str, classes: &[String]) -> Self {
+        let description =
+            format!("{origin}, which has {}", join_truncated(classes.iter().map(quote_excerpt)));
+        Self { classes: classes.iter().cloned().collect(), by_number: Vec::new(), description }
     }
 
-    pub fn fault(&self, class: &str) -> Fault {
-        let cause = format!("the class {} has no id in {}", quoted(class), self.described);
+    pub fn unknown_class_error(&self, class: &str) -> Fault {
+        let cause = format!("the class {} has no id in {}", quote_excerpt(class), self.description);
         Fault::fatal(cause, "Name all classes to read with --labels")
     }
 }
@@ -67,41 +68,42 @@ impl ClassTable {
         let lent_classes: Vec<String> = lent_classes.collect();
         let asked = options.labels.as_ref().unwrap_or(&lent_classes);
         // `--labels 0,2` means the numbers of a `ClassLabel`.
-        let reads_names = asked.is_empty() || shares_any(asked, &declared);
-        let (list, known) = match (&options.labels, lent) {
-            (Some(listed), Some(lent)) if shares_any(listed, &lent_classes) => {
+        let reads_names = asked.is_empty() || intersects(asked, &declared);
+        let (list, allowed) = match (&options.labels, lent) {
+            (Some(listed), Some(lent)) if intersects(listed, &lent_classes) => {
                 let has_id = HashSet::<_>::from_iter(&lent_classes);
                 let new = Vec::from_iter(listed.iter().filter(|class| !has_id.contains(class)));
                 let list = if new.is_empty() {
                     lent
                 } else {
-                    TermList::of_classes(lent_classes.iter().chain(new))
+                    TermList::from_classes(lent_classes.iter().chain(new))
                 };
-                (Some(list), Known::Listed)
+                (Some(list), AllowedClasses::Listed)
             }
-            (Some(listed), _) => (Some(TermList::of_classes(listed)), Known::Listed),
-            (None, Some(lent)) => {
-                (Some(lent), Known::Fixed(Fixed::new("the --vocab dataset", &lent_classes)))
-            }
-            (None, None) if declared.is_empty() => (None, Known::Any),
+            (Some(listed), _) => (Some(TermList::from_classes(listed)), AllowedClasses::Listed),
+            (None, Some(lent)) => (
+                Some(lent),
+                AllowedClasses::Fixed(FixedClasses::new("the --vocab dataset", &lent_classes)),
+            ),
+            (None, None) if declared.is_empty() => (None, AllowedClasses::Any),
             (None, None) => {
-                let mut fixed = Fixed::new("the ClassLabel of the other files", &declared);
+                let mut fixed = FixedClasses::new("the ClassLabel of the other files", &declared);
                 if is_one_list && declared.iter().all(|name| name.parse::<usize>().is_err()) {
                     fixed.by_number = declared.clone();
                 }
-                (Some(TermList::of_classes(&declared)), Known::Fixed(fixed))
+                (Some(TermList::from_classes(&declared)), AllowedClasses::Fixed(fixed))
             }
         };
-        if let Known::Fixed(fixed) = &known
+        if let AllowedClasses::Fixed(fixed) = &allowed
             && let Some(new) = folders.difference(&fixed.classes).next()
         {
-            return Err(Error::corpus(fixed.fault(new).message()));
+            return Err(Error::corpus(fixed.unknown_class_error(new).message()));
         }
-        Ok(Self { list, known, reads_names })
+        Ok(Self { list, allowed, reads_names })
     }
 }
 
-fn shares_any(these: &[String], those: &[String]) -> bool {
+fn intersects(these: &[String], those: &[String]) -> bool {
     let those = HashSet::<_>::from_iter(those);
     these.iter().any(|class| those.contains(class))
 }
@@ -109,12 +111,12 @@ fn shares_any(these: &[String], those: &[String]) -> bool {
 /// Returns the names that `field` has as a `ClassLabel` in any of `files`, in order of first
 /// appearance, and whether all those files have the same list.
 pub(super) fn declared_names(files: Vec<&Input>, field: &str) -> Result<(Vec<String>, bool)> {
-    let of_file = |input: &&Input| Ok(File::open(input)?.class_names(field));
+    let of_file = |input: &&Input| Ok(ColumnarFile::open(input)?.class_names(field));
     let (mut names, mut seen, mut is_one_list) = (Vec::new(), HashSet::new(), true);
-    for own in files.par_iter().map(of_file).collect::<Vec<Result<_>>>() {
-        let Some(own) = own? else { continue };
-        is_one_list &= names.is_empty() || names == own;
-        names.extend(own.into_iter().filter(|name| seen.insert(name.clone())));
+    for file_names in files.par_iter().map(of_file).collect::<Vec<Result<_>>>() {
+        let Some(file_names) = file_names? else { continue };
+        is_one_list &= names.is_empty() || names == file_names;
+        names.extend(file_names.into_iter().filter(|name| seen.insert(name.clone())));
     }
     Ok((names, is_one_list))
 }

@@ -3,17 +3,17 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::{Header, Table};
+use super::{EmbeddingsBuilder, Header};
 use crate::Result;
 use crate::cells::GROUP_VALUES;
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 
 const MAX_WORD_BYTES: u64 = 64 << 10;
 
-pub(super) fn read(bytes: impl Read, table: &mut Table) -> io::Result<Result<()>> {
-    let mut file = Binary { bytes: BufReader::with_capacity(1 << 20, bytes), failure: None };
-    let read = file.rows(table);
-    file.failure.map_or(Ok(read), Err)
+pub(super) fn read(bytes: impl Read, table: &mut EmbeddingsBuilder) -> io::Result<Result<()>> {
+    let mut file = BinaryReader { bytes: BufReader::with_capacity(1 << 20, bytes), io_error: None };
+    let read = file.read_rows(table);
+    file.io_error.map_or(Ok(read), Err)
 }
 
 /// Returns the quoted two-word phrase if the bytes of `numbers` start like a second word. Valid
@@ -23,28 +23,28 @@ fn as_phrase(word: &[u8], numbers: &[f32]) -> Option<String> {
     let end =
         bytes.iter().position(|&byte| byte <= b' ').filter(|&end| end > 0 && bytes[end] == b' ')?;
     let second = std::str::from_utf8(&bytes[..end]).ok()?;
-    Some(quoted([word, second.as_bytes()].join(&b' ')))
+    Some(quote_excerpt([word, second.as_bytes()].join(&b' ')))
 }
 
-struct Binary<R> {
+struct BinaryReader<R> {
     bytes: BufReader<R>,
     /// The I/O error that ended the input early, if any.
-    failure: Option<io::Error>,
+    io_error: Option<io::Error>,
 }
 
-impl<R: Read> Binary<R> {
-    fn rows(&mut self, table: &mut Table) -> Result<()> {
+impl<R: Read> BinaryReader<R> {
+    fn read_rows(&mut self, table: &mut EmbeddingsBuilder) -> Result<()> {
         let mut field = Vec::new();
-        self.until(b'\n', &mut field);
+        self.read_field(b'\n', &mut field);
         let header = Header::parse(&field).ok_or_else(|| {
             let message = "it lacks the header of a binary file: the numbers of rows and columns. \
                            Leave out --embeddings-format";
-            table.fault(Some(1), message.into())
+            table.error(Some(1), message.into())
         })?;
         table.start(header.width, Some(header), 1)?;
         let (mut numbers, mut phrase) = (Vec::new(), None);
         loop {
-            let has_space = self.until(b' ', &mut field);
+            let has_space = self.read_field(b' ', &mut field);
             let word = field.trim_ascii();
             if (word.is_empty() && !has_space) || !table.wants_another(None)? {
                 return table.push_numbers(&numbers);
@@ -52,19 +52,20 @@ impl<R: Read> Binary<R> {
             // Floats are read by count, as they may contain the byte of a space or a line end.
             let start = numbers.len();
             numbers.resize(start + header.width, 0.0_f32);
-            let is_whole = has_space && self.exactly(&mut numbers[start..]);
+            let is_whole = has_space && self.read_floats(&mut numbers[start..]);
             let is_finite =
                 numbers[start..].iter().fold(true, |all, number| all & number.is_finite());
-            let own = as_phrase(word, &numbers[start..]).map(|phrase| (table.len() + 1, phrase));
+            let current =
+                as_phrase(word, &numbers[start..]).map(|phrase| (table.len() + 1, phrase));
             let is_garbled =
                 || std::str::from_utf8(word).map_or(true, |w| w.contains(char::is_control));
-            let earlier = std::mem::replace(&mut phrase, own).filter(|_| is_garbled());
-            if let Some((row, phrase)) = earlier.or(phrase.take_if(|_| !is_finite)) {
+            let previous = std::mem::replace(&mut phrase, current).filter(|_| is_garbled());
+            if let Some((row, phrase)) = previous.or(phrase.take_if(|_| !is_finite)) {
                 let message = format!(
                     "the word of row {row}, {phrase}, seems to hold a space, which this format cannot. \
                      Save the vectors as text"
                 );
-                return Err(table.fault(None, message));
+                return Err(table.error(None, message));
             }
             let cause = if !is_whole {
                 "is cut short"
@@ -78,28 +79,28 @@ impl<R: Read> Binary<R> {
                 }
                 continue;
             };
-            let (row, word) = (table.len() + 1, quoted(word));
+            let (row, word) = (table.len() + 1, quote_excerpt(word));
             let message = format!(
                 "row {row} ({word}) {cause}. Fetch the file again or, if it is not binary, name its \
                  layout with --embeddings-format"
             );
-            return Err(table.fault(None, message));
+            return Err(table.error(None, message));
         }
     }
 
     /// Reads into `field` up to and including the byte `end`. Returns whether `end` was found.
-    fn until(&mut self, end: u8, field: &mut Vec<u8>) -> bool {
+    fn read_field(&mut self, end: u8, field: &mut Vec<u8>) -> bool {
         field.clear();
         let read = (&mut self.bytes).take(MAX_WORD_BYTES).read_until(end, field);
-        self.failure = self.failure.take().or(read.err());
+        self.io_error = self.io_error.take().or(read.err());
         field.last() == Some(&end)
     }
 
     /// Reads floats into `numbers`. Returns whether there were enough to fill it.
-    fn exactly(&mut self, numbers: &mut [f32]) -> bool {
+    fn read_floats(&mut self, numbers: &mut [f32]) -> bool {
         let mut room: &mut [u8] = bytemuck::cast_slice_mut(numbers);
         let copied = io::copy(&mut (&mut self.bytes).take(room.len() as u64), &mut room);
-        self.failure = self.failure.take().or(copied.err());
+        self.io_error = self.io_error.take().or(copied.err());
         room.is_empty()
     }
 }

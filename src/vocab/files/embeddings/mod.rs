@@ -6,11 +6,11 @@ mod text;
 
 use std::path::Path;
 
-use crate::input::{Loading, read_one};
+use crate::input::{LoadProgress, read_one};
 use crate::options::Lender;
 use crate::vocab::Imported;
 use crate::{EmbeddingsFormat, Error, Options, Result};
-use table::Table;
+use table::EmbeddingsBuilder;
 
 const FASTTEXT_MODEL: &[u8] = b"\xba\x16\x4f\x2f";
 /// The number of leading bytes that are used to tell text from binary.
@@ -37,11 +37,16 @@ pub(super) fn read(
     path: &Path,
     options: &Options,
     scratch: &Path,
-    loading: &dyn Loading,
+    loading: &dyn LoadProgress,
 ) -> Result<Imported> {
     let (format, encoding) = (options.embeddings_format, options.text_encoding()?);
     read_one(path, Some(loading), |mut file| {
-        let mut table = Table::new(file.origin.to_string(), options.cuts().1, encoding, scratch);
+        let mut table = EmbeddingsBuilder::new(
+            file.origin.to_string(),
+            options.pruning_limits().1,
+            encoding,
+            scratch,
+        );
         let head = file.peek(HEAD_BYTES)?;
         if head.starts_with(FASTTEXT_MODEL) {
             let message = "it is a fastText model, not a table of vectors. Give --embeddings the \
@@ -53,8 +58,8 @@ pub(super) fn read(
             false => text::read(file, format, &mut table)?,
         };
         Ok(read.and_then(|()| table.finish()).map(|(words, notes)| {
-            let lender = Lender { cuts: &["--max-words"], ..Lender::default() };
-            Imported { notes, ..Imported::of_words(words, lender) }
+            let lender = Lender { pruning_flags: &["--max-words"], ..Lender::default() };
+            Imported { notes, ..Imported::from_words(words, lender) }
         }))
     })
 }

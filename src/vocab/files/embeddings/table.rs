@@ -8,49 +8,49 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::{Header, MAX_WIDTH};
-use crate::printing::{counted, quoted};
+use crate::printing::{pluralize, quote_excerpt};
 use crate::vocab::{TermList, Vectors};
 use crate::{Error, Result};
 
 pub(super) const NO_HEADER: &str =
     "If line 1 is a row and no header, give --embeddings-format glove";
 
-pub(super) struct Table<'a> {
+pub(super) struct EmbeddingsBuilder<'a> {
     file: String,
     max_rows: usize,
     /// The fallback encoding for words that are not UTF-8.
     encoding: &'static Encoding,
     scratch: &'a Path,
-    promised: Option<u64>,
+    header_rows: Option<u64>,
     words: TermList,
     vectors: Option<Vectors>,
     /// Whether the file has more than `max_rows` rows.
-    is_cut: bool,
-    mended: Oddity,
+    is_truncated: bool,
+    repaired: Anomaly,
     /// The rows whose word ends in a number, which suggests one number too many.
-    pub overlong: Oddity,
+    pub overlong: Anomaly,
 }
 
 /// One kind of suspicious row: how many there are, and the id and word of the first.
 #[derive(Debug, Default)]
-pub(super) struct Oddity {
+pub(super) struct Anomaly {
     count: u64,
     first: Option<(usize, String)>,
 }
 
-impl Oddity {
+impl Anomaly {
     pub fn add(&mut self, id: usize, word: &[u8]) {
         self.count += 1;
-        self.first.get_or_insert_with(|| (id, quoted(word)));
+        self.first.get_or_insert_with(|| (id, quote_excerpt(word)));
     }
 
     fn note(&self, file: &str, what: &str) -> Option<String> {
-        let ((id, word), rows) = (self.first.as_ref()?, counted(self.count, "row"));
+        let ((id, word), rows) = (self.first.as_ref()?, pluralize(self.count, "row"));
         Some(format!("{file}: in {rows}, such as that of {word} (id {id}), {what}"))
     }
 }
 
-impl<'a> Table<'a> {
+impl<'a> EmbeddingsBuilder<'a> {
     pub fn new(
         file: String,
         max_rows: usize,
@@ -62,12 +62,12 @@ impl<'a> Table<'a> {
             max_rows,
             encoding,
             scratch,
-            promised: None,
+            header_rows: None,
             words: TermList::default(),
             vectors: None,
-            is_cut: false,
-            mended: Oddity::default(),
-            overlong: Oddity::default(),
+            is_truncated: false,
+            repaired: Anomaly::default(),
+            overlong: Anomaly::default(),
         }
     }
 
@@ -81,9 +81,9 @@ impl<'a> Table<'a> {
                 "Give each line a word and its numbers, with spaces between"
             };
             let cause = format!("a vector has 1 to {MAX_WIDTH} numbers, but here it has {width}");
-            return Err(self.fault(Some(line), format!("{cause}. {remedy}")));
+            return Err(self.error(Some(line), format!("{cause}. {remedy}")));
         }
-        self.promised = header.map(|header| header.rows);
+        self.header_rows = header.map(|header| header.rows);
         self.vectors = Some(Vectors::new(width, self.scratch)?);
         Ok(())
     }
@@ -95,14 +95,14 @@ impl<'a> Table<'a> {
     /// Returns whether to take the next row, which is on `line`. Call only if there is such a row:
     /// this fails if the header declared fewer.
     pub fn wants_another(&mut self, line: Option<u64>) -> Result<bool> {
-        self.is_cut = self.len() == self.max_rows;
-        if !self.is_cut && self.promised == Some(self.len() as u64) {
-            let rows = counted(self.len() as u64, "row");
+        self.is_truncated = self.len() == self.max_rows;
+        if !self.is_truncated && self.header_rows == Some(self.len() as u64) {
+            let rows = pluralize(self.len() as u64, "row");
             let message =
                 format!("it goes on after the {rows} that its header promises. Mend the header");
-            return Err(self.fault(line, message));
+            return Err(self.error(line, message));
         }
-        Ok(!self.is_cut)
+        Ok(!self.is_truncated)
     }
 
     pub fn push_word(&mut self, word: &[u8]) {
@@ -114,7 +114,7 @@ impl<'a> Table<'a> {
                 .decode_without_bom_handling_and_without_replacement(word)
         });
         let term = term.unwrap_or_else(|| {
-            self.mended.add(self.words.len(), word);
+            self.repaired.add(self.words.len(), word);
             String::from_utf8_lossy(word)
         });
         self.words.push(term.as_bytes(), 0);
@@ -124,7 +124,7 @@ impl<'a> Table<'a> {
         self.vectors.as_mut().map_or(Ok(()), |vectors| vectors.append(numbers))
     }
 
-    pub fn fault(&self, line: Option<u64>, message: String) -> Error {
+    pub fn error(&self, line: Option<u64>, message: String) -> Error {
         Error::Input { file: self.file.clone(), line, message }
     }
 
@@ -132,33 +132,36 @@ impl<'a> Table<'a> {
     pub fn finish(mut self) -> Result<(TermList, Vec<String>)> {
         let rows = self.len() as u64;
         let has_enough = self.len() == self.max_rows;
-        if let Some(promised) = self.promised.filter(|&promised| promised > rows && !has_enough) {
-            let rows = counted(rows, "row");
-            let cause = format!("it ends after {rows}, but its header promises {promised}");
-            return Err(self.fault(None, format!("{cause}. Fetch it again. {NO_HEADER}")));
+        if let Some(header_rows) =
+            self.header_rows.filter(|&header_rows| header_rows > rows && !has_enough)
+        {
+            let rows = pluralize(rows, "row");
+            let cause = format!("it ends after {rows}, but its header promises {header_rows}");
+            return Err(self.error(None, format!("{cause}. Fetch it again. {NO_HEADER}")));
         }
         let Some(vectors) = self.vectors.take().filter(|_| rows > 0) else {
-            return Err(self.fault(None, "it has no rows. Check the --embeddings".into()));
+            return Err(self.error(None, "it has no rows. Check the --embeddings".into()));
         };
         // Without a header the first row sets the width, so it cannot be overlong.
-        if 2 * self.overlong.count > rows - u64::from(self.promised.is_none()) {
-            let width = counted(vectors.width() as u64, "number");
+        if 2 * self.overlong.count > rows - u64::from(self.header_rows.is_none()) {
+            let width = pluralize(vectors.width() as u64, "number");
             let (_, word) = self.overlong.first.take().unwrap_or_default();
             let message = format!(
                 "it gives a vector {width}, but most rows have more, as that of {word} does. Mend \
                  this line"
             );
-            return Err(self.fault(Some(1), message));
+            return Err(self.error(Some(1), message));
         }
-        let (mut seen, mut repeated) = (HashSet::with_capacity(self.len()), Oddity::default());
+        let (mut seen, mut repeated) = (HashSet::with_capacity(self.len()), Anomaly::default());
         let again = self.words.iter().enumerate().filter(|(_, (word, _))| !seen.insert(*word));
         again.for_each(|(id, (word, _))| repeated.add(id, word));
-        let (file, taken) = (&self.file, counted(rows, "row"));
+        let (file, taken) = (&self.file, pluralize(rows, "row"));
         let notes = [
-            self.is_cut.then(|| format!("{file}: took the first {taken}; --max-words takes more")),
+            self.is_truncated
+                .then(|| format!("{file}: took the first {taken}; --max-words takes more")),
             repeated
                 .note(file, "the word has an earlier row too. The text gets the id of its last"),
-            self.mended.note(file, "the word is not UTF-8, and is stored with U+FFFD"),
+            self.repaired.note(file, "the word is not UTF-8, and is stored with U+FFFD"),
             self.overlong.note(file, "the word ends in a number. Check that it has none too many"),
         ];
         self.words.lacks_counts = true;

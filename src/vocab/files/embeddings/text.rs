@@ -7,10 +7,10 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::table::NO_HEADER;
-use super::{Header, Table};
+use super::{EmbeddingsBuilder, Header};
 use crate::input::{Block, Cutter, Framing, Peeled};
 use crate::memory::{Backlog, Pool, lock};
-use crate::printing::{counted, quoted};
+use crate::printing::{pluralize, quote_excerpt};
 use crate::{EmbeddingsFormat, Result};
 
 const BLOCK_BYTES: usize = 512 << 10;
@@ -18,64 +18,70 @@ const BLOCK_BYTES: usize = 512 << 10;
 pub(super) fn read(
     file: Peeled,
     format: Option<EmbeddingsFormat>,
-    table: &mut Table,
+    table: &mut EmbeddingsBuilder,
 ) -> io::Result<Result<()>> {
-    let joiner =
-        Joiner { table, has_header: false, lines: 0, next: 0, waiting: [].into(), end: None };
-    let (joiner, buffers) = (&Mutex::new(joiner), &Pool::default());
+    let appender = BlockAppender {
+        table,
+        has_header: false,
+        lines: 0,
+        next: 0,
+        waiting: [].into(),
+        outcome: None,
+    };
+    let (appender, buffers) = (&Mutex::new(appender), &Pool::default());
     let backlog = &Backlog::new(rayon::current_num_threads(), 2);
     let parse = move |number, block: Block, width| {
-        let rows = Rows::parse(&block.buffer[..block.len()], width);
+        let rows = ParsedBlock::parse(&block.buffer[..block.len()], width);
         buffers.put(block.buffer);
-        lock(joiner).add(number, rows);
+        lock(appender).add(number, rows);
     };
     let fed = rayon::in_place_scope(|scope| {
         let (mut blocks, mut width) = (0, None);
         let mut emit = |mut block: Block| {
-            let mut state = lock(joiner);
-            if let Err(error) = state.begin(&mut block, format, &mut width) {
-                state.end.get_or_insert(Err(error));
+            let mut state = lock(appender);
+            if let Err(error) = state.prepare_block(&mut block, format, &mut width) {
+                state.outcome.get_or_insert(Err(error));
             }
-            if state.end.is_some() {
+            if state.outcome.is_some() {
                 return Err(io::Error::other("no more is needed"));
             }
             drop(state);
             let (number, width) = (blocks, width.unwrap_or(0));
             blocks += 1;
-            backlog.hand_over(scope, move || parse(number, block, width));
+            backlog.spawn_or_run(scope, move || parse(number, block, width));
             Ok(())
         };
         let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
         file.feed(&mut cutter, None).and_then(|()| cutter.finish())
     });
-    let end = lock(joiner).end.take();
+    let end = lock(appender).outcome.take();
     end.map_or_else(|| fed.map(Ok), Ok)
 }
 
 /// Appends parsed blocks to the table in file order, whatever order they arrive in.
-struct Joiner<'a, 'b> {
-    table: &'a mut Table<'b>,
+struct BlockAppender<'a, 'b> {
+    table: &'a mut EmbeddingsBuilder<'b>,
     has_header: bool,
     /// The number of lines in the blocks appended so far.
     lines: u64,
     next: usize,
-    waiting: BTreeMap<usize, Rows>,
+    waiting: BTreeMap<usize, ParsedBlock>,
     /// The result of the read, set at the first error or when there are enough rows.
-    end: Option<Result<()>>,
+    outcome: Option<Result<()>>,
 }
 
-impl Joiner<'_, '_> {
+impl BlockAppender<'_, '_> {
     /// Rejects a block that is not text. Takes the width from the file's first non-blank line, and
     /// blanks that line if it is a header.
-    fn begin(
+    fn prepare_block(
         &mut self,
         block: &mut Block,
         format: Option<EmbeddingsFormat>,
         width: &mut Option<usize>,
     ) -> Result<()> {
-        if let Some(fault) = block.segments.iter().find_map(|segment| segment.fault.as_ref()) {
+        if let Some(error) = block.segments.iter().find_map(|segment| segment.error.as_ref()) {
             let remedy = "Give --embeddings a GloVe, word2vec or .vec file, plain or compressed";
-            return Err(self.table.fault(None, format!("{fault}. {remedy}")));
+            return Err(self.table.error(None, format!("{error}. {remedy}")));
         }
         let length = block.len();
         let lines = block.buffer[..length].split_mut(|&byte| byte == b'\n');
@@ -91,7 +97,7 @@ impl Joiner<'_, '_> {
             }
             None if format == Some(EmbeddingsFormat::Text) => {
                 let message = "it is no header of two numbers. Give --embeddings-format glove";
-                return Err(self.table.fault(Some(number), message.into()));
+                return Err(self.table.error(Some(number), message.into()));
             }
             // Counts the fields from the first number on. A bad field is reported when the line is
             // parsed.
@@ -101,16 +107,16 @@ impl Joiner<'_, '_> {
         self.table.start(found, header, number)
     }
 
-    fn add(&mut self, number: usize, rows: Rows) {
+    fn add(&mut self, number: usize, rows: ParsedBlock) {
         self.waiting.insert(number, rows);
-        while let Some(rows) = self.waiting.remove(&self.next).filter(|_| self.end.is_none()) {
+        while let Some(rows) = self.waiting.remove(&self.next).filter(|_| self.outcome.is_none()) {
             self.next += 1;
-            self.end = self.join(rows).map(|more| (!more).then_some(())).transpose();
+            self.outcome = self.append(rows).map(|more| (!more).then_some(())).transpose();
         }
     }
 
     /// Appends a block's rows to the table. Returns whether more rows are wanted.
-    fn join(&mut self, rows: Rows) -> Result<bool> {
+    fn append(&mut self, rows: ParsedBlock) -> Result<bool> {
         let (table, first_line) = (&mut *self.table, self.lines + 1);
         self.lines += rows.lines;
         for (taken, (line, word)) in rows.words.iter().enumerate() {
@@ -125,31 +131,31 @@ impl Joiner<'_, '_> {
             table.push_word(word);
         }
         table.push_numbers(&rows.numbers)?;
-        match rows.fault {
+        match rows.error {
             Some((line, cause)) if table.wants_another(Some(first_line + line))? => {
-                let doubt = self.has_header && table.len() == 0;
-                let doubt = if doubt { format!(". {NO_HEADER}") } else { String::new() };
-                let message = format!("{cause}. Mend the row, or fetch the file again{doubt}");
-                Err(table.fault(Some(first_line + line), message))
+                let hint = self.has_header && table.len() == 0;
+                let hint = if hint { format!(". {NO_HEADER}") } else { String::new() };
+                let message = format!("{cause}. Mend the row, or fetch the file again{hint}");
+                Err(table.error(Some(first_line + line), message))
             }
-            fault => Ok(fault.is_none()),
+            error => Ok(error.is_none()),
         }
     }
 }
 
 /// The parsed rows of one block, up to its first error. Lines count from 0.
 #[derive(Default)]
-struct Rows {
+struct ParsedBlock {
     width: usize,
     lines: u64,
     /// Each word's line, and its range in `text`.
     words: Vec<(u64, Range<usize>)>,
     text: Vec<u8>,
     numbers: Vec<f32>,
-    fault: Option<(u64, String)>,
+    error: Option<(u64, String)>,
 }
 
-impl Rows {
+impl ParsedBlock {
     fn parse(text: &[u8], width: usize) -> Self {
         let mut rows =
             Self { width, numbers: Vec::with_capacity(text.len() / 7), ..Self::default() };
@@ -165,7 +171,7 @@ impl Rows {
                     }
                     Err(cause) => {
                         rows.numbers.truncate(rows.words.len() * width);
-                        return Self { fault: Some((rows.lines, cause)), ..rows };
+                        return Self { error: Some((rows.lines, cause)), ..rows };
                     }
                 }
             }
@@ -211,12 +217,15 @@ pub(super) fn parse_row<'a>(
     rest = line;
     for found in 0..width {
         let Some(gap) = rest.iter().rposition(is_gap) else {
-            let found = counted(found as u64, "number");
-            return Err(format!("the row of {} has {found}, not {width}", quoted(rest)));
+            let found = pluralize(found as u64, "number");
+            return Err(format!("the row of {} has {found}, not {width}", quote_excerpt(rest)));
         };
         let field = &rest[gap + 1..];
         numbers.push(number_in(field).ok_or_else(|| {
-            format!("{} is not a finite number, but a row ends in {width} of them", quoted(field))
+            format!(
+                "{} is not a finite number, but a row ends in {width} of them",
+                quote_excerpt(field)
+            )
         })?);
         rest = rest[..gap].trim_ascii_end();
     }

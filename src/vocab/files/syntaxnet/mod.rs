@@ -10,7 +10,7 @@ use shardc_reader::format::manifest::{self, VOCAB};
 
 use crate::input::read_text;
 use crate::options::Lender;
-use crate::printing::{listed, quoted};
+use crate::printing::{join_truncated, quote_excerpt};
 use crate::vocab::{CHAR, Categories, DEPREL, Imported, LOWER, TAG_SPECIALS, UPOS, XPOS};
 use crate::{Error, Lower, Normalizer, Options, Result};
 pub(super) use map::is_map;
@@ -41,7 +41,7 @@ pub(super) fn is_folder(path: &Path) -> bool {
 /// Reads a map as the table of words.
 pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<Imported> {
     let mut notes = Vec::new();
-    let words = map::read(path, text, options.cuts(), &mut notes)?;
+    let words = map::read(path, text, options.pruning_limits(), &mut notes)?;
     if words.len() == 0 {
         let message = "no word of it is left. Check the --vocab, and --min-count";
         return Err(Error::input(path.display(), message));
@@ -49,9 +49,9 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
     // Looks at the whole file, so that pruning does not change how the text is normalised.
     let has = |last| map::terms(text).any(|term| term.contains(|c| ('0'..=last).contains(&c)));
     let has_only_nines = has('9').then(|| !has('8'));
-    let mut lender = Lender { cuts: &["--min-count", "--max-words"], ..Lender::default() };
+    let mut lender = Lender { pruning_flags: &["--min-count", "--max-words"], ..Lender::default() };
     lender.options.normalize = (has_only_nines == Some(true)).then(|| vec![Normalizer::Digits]);
-    Ok(Imported { notes, has_only_nines, ..Imported::with_own_spellings(words, lender) })
+    Ok(Imported { notes, has_only_nines, ..Imported::from_words_as_is(words, lender) })
 }
 
 /// Reads the maps in a folder. Only `word-map` and `lcword-map` are pruned.
@@ -64,11 +64,11 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
         if path.symlink_metadata().is_err() {
             continue;
         }
-        let cuts = if name == LOWER { options.cuts() } else { (1, usize::MAX) };
+        let cuts = if name == LOWER { options.pruning_limits() } else { (1, usize::MAX) };
         let text = read_text(&path, options)?;
         let mut list = map::read(&path, &text, cuts, &mut imported.notes)?;
         // SyntaxNet leaves non-ASCII capitals in lcword-map. A map that shardc wrote may have none.
-        if name == LOWER && has_wide_capitals(&words) && !has_wide_capitals(&text) {
+        if name == LOWER && has_non_ascii_capitals(&words) && !has_non_ascii_capitals(&text) {
             lower = Lower::Unicode;
         }
         if [XPOS, UPOS, DEPREL].contains(&name) {
@@ -81,7 +81,7 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
     if let Some(tags) = imported.tables.get_mut(XPOS).filter(|_| path.symlink_metadata().is_ok()) {
         let categories = read_categories(&path, &read_text(&path, options)?)?;
         let absent = tags.iter().filter(|&(tag, count)| count > 0 && !categories.contains_key(tag));
-        let absent = listed(absent.map(|(tag, _)| quoted(tag)));
+        let absent = join_truncated(absent.map(|(tag, _)| quote_excerpt(tag)));
         if !absent.is_empty() {
             let path = path.display();
             imported.notes.push(format!("{path} has no line for {absent}, which get no category"));
@@ -94,7 +94,7 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
     Ok(imported)
 }
 
-fn has_wide_capitals(text: &str) -> bool {
+fn has_non_ascii_capitals(text: &str) -> bool {
     text.contains(|c: char| !c.is_ascii() && c.to_lowercase().ne([c]))
 }
 
@@ -109,7 +109,7 @@ fn read_categories(path: &Path, text: &str) -> Result<Categories> {
         _ => Err(Error::Input {
             file: path.display().to_string(),
             line: Some(number),
-            message: format!("{} is not a tag, a tab and a category. Mend it", quoted(line)),
+            message: format!("{} is not a tag, a tab and a category. Mend it", quote_excerpt(line)),
         }),
     };
     lines.map(entry).collect()

@@ -7,7 +7,7 @@ use shardc_reader::Vocab;
 use shardc_reader::format::manifest::VOCAB;
 
 use super::{CATEGORIES, MAPS};
-use crate::printing::quoted;
+use crate::printing::quote_excerpt;
 use crate::vocab::XPOS;
 use crate::vocab::files::dataset::checked_table;
 use crate::vocab::files::saver::Saver;
@@ -38,7 +38,11 @@ pub(in crate::vocab) fn write(
     for (name, file) in MAPS.into_iter().chain([(XPOS, CATEGORIES)]) {
         let path = folder.join(file);
         if let Some(table) = tables.get(name) {
-            let text = if file == CATEGORIES { categories(table)? } else { map(table, &path)? };
+            let text = if file == CATEGORIES {
+                format_categories(table)?
+            } else {
+                format_map(table, &path)?
+            };
             files.push((path, text));
         } else if path.exists() {
             let message = "it would be taken for a part of this dataset, which has no such table. \
@@ -46,9 +50,9 @@ pub(in crate::vocab) fn write(
             return Err(Error::output(&path, message));
         }
     }
-    files
-        .iter()
-        .try_for_each(|(path, text)| saver.file(path, |out| out.write_all(text.as_bytes())))?;
+    files.iter().try_for_each(|(path, text)| {
+        saver.write_file(path, |out| out.write_all(text.as_bytes()))
+    })?;
     Ok(options_note(&dataset.manifest().options))
 }
 
@@ -70,7 +74,7 @@ fn options_note(options: &serde_json::Value) -> Option<String> {
 }
 
 /// Counts the entries before the specials and the empty tag that end a table. A map has neither.
-fn terms(table: &Vocab) -> Result<i32> {
+fn count_terms(table: &Vocab) -> Result<i32> {
     let mut end = table.len() as i32;
     while end > 0 && (table.is_special(end - 1) || table.term(end - 1)?.is_empty()) {
         end -= 1;
@@ -78,8 +82,8 @@ fn terms(table: &Vocab) -> Result<i32> {
     Ok(end)
 }
 
-fn map(table: &Vocab, path: &Path) -> Result<String> {
-    let terms = terms(table)?;
+fn format_map(table: &Vocab, path: &Path) -> Result<String> {
+    let terms = count_terms(table)?;
     let (mut text, mut previous) = (format!("{terms}\n"), u64::MAX);
     for id in 0..terms {
         let (term, count) = (table.term(id)?, table.count(id)?);
@@ -92,7 +96,7 @@ fn map(table: &Vocab, path: &Path) -> Result<String> {
             previous = count;
             continue;
         };
-        let term = quoted(term);
+        let term = quote_excerpt(term);
         return Err(Error::output(
             path,
             format!("the term {term} (id {id}) {cause}. Use --format text"),
@@ -102,7 +106,7 @@ fn map(table: &Vocab, path: &Path) -> Result<String> {
 }
 
 /// Formats `tag-to-category`. The empty tag gets a line too, if it was seen.
-fn categories(tags: &Vocab) -> Result<String> {
+fn format_categories(tags: &Vocab) -> Result<String> {
     let mut lines = Vec::new();
     for id in tags.ids().filter(|&id| !tags.is_special(id)) {
         let (tag, category) = (tags.term(id)?, tags.category(id)?.unwrap_or_default());
