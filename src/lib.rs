@@ -28,47 +28,70 @@
 //! reports may gain variants and fields. That [`Options`] and its enums implement traits of `clap` and
 //! `serde` serves the command and the manifest, and is no part of the interface.
 
-mod build;
-mod cells;
-mod cli;
-mod encoder;
+// The modules, from the lowest layer to the highest. A module imports only from those above it in
+// this list, which `tests/product/layers.rs` checks. `docs/architecture.md` has the diagram.
+
 mod error;
-mod examine;
-mod guard;
-mod input;
-mod machine;
-mod memory;
+
+mod util;
+
+mod progress;
+
+mod storage;
+
 mod options;
-mod paths;
-mod printing;
-mod shelf;
-mod source;
-mod stock;
+
+mod columns;
+
+mod input;
+
+mod decode;
+
+mod formats;
+
+mod arrange;
+
+mod parquet;
+
+mod tokenize;
+
+mod vocab;
+
+mod sources;
+
+mod export;
+
+mod pipeline;
+
+mod inspect;
+
+mod api;
+
+mod cli;
+
 #[cfg(test)]
 mod testing;
-mod tokenize;
-mod vocab;
-mod write;
 
-pub use build::{Build, Export, Progress, Report, Stage};
-pub use encoder::Encoder;
+pub use api::{Encoder, Export};
 pub use error::{Error, Result};
-pub use examine::verify;
+pub use inspect::verify;
 pub use options::{
     Blank, Codec, EmbeddingsFormat, Format, Keys, Kind, LabelType, Lower, Normalizer, OnError, Oov,
     Options, Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
+pub use pipeline::{Build, Report};
+pub use progress::{Progress, Stage};
 pub use shardc_reader as reader;
 pub use vocab::{VocabFormat, save_vocab};
 
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
-    pub use crate::build::{Cluster, Executor, rebuild_messages, run_on};
-    pub use crate::cli::bar::progress_callback;
+    pub use crate::cli::progress_bar::progress_callback;
     pub use crate::cli::run;
     pub use crate::cli::terminal::printable;
-    pub use crate::examine::to_arrow;
-    pub use crate::guard::silence_caught_panics;
+    pub use crate::inspect::to_arrow;
     pub use crate::options::{Keyword, KeywordError, from_keywords};
+    pub use crate::pipeline::{Cluster, Executor, rebuild_messages, run_on};
+    pub use crate::util::silence_caught_panics;
 }

@@ -6,8 +6,8 @@ use clap::{Parser, Subcommand, ValueHint};
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
-use crate::options::parse_size;
-use crate::{Codec, Kind, Options, VocabFormat};
+use crate::options::{Codec, Kind, Options, parse_size};
+use crate::vocab::VocabFormat;
 
 const TEXT: &str = "\
 Examples:

@@ -10,10 +10,11 @@ use shardc_reader::{Batch, Dataset, Value};
 use super::Failure;
 use super::args::Head;
 use super::terminal::{print_stderr, printable, write_json};
-use crate::examine::{self, Cell, Row};
+use crate::Error;
+use crate::api::Encoder;
+use crate::inspect::{self, Cell, Row};
 use crate::options::stored_split_name;
-use crate::printing::pluralize;
-use crate::{Encoder, Error};
+use crate::util::pluralize;
 
 /// The longest list of floats or int64s, or binary value, that is shown in full.
 const MAX_SHOWN_ITEMS: usize = 16;
@@ -73,14 +74,14 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
         Ok(())
     };
     match view {
-        Some(view) => examine::head_of_view(
+        Some(view) => inspect::head_of_view(
             &dataset,
             &view,
             [args.draws.seed, args.draws.epoch],
             args.n,
             print,
         ),
-        None => examine::head(&dataset, split, args.n, print),
+        None => inspect::head(&dataset, split, args.n, print),
     }
 }
 

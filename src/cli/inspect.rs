@@ -7,8 +7,8 @@ use indicatif::{HumanBytes, HumanCount};
 use shardc_reader::format::manifest::{Column, Detected, Exported};
 
 use super::terminal::{printable, write_table};
-use crate::examine::{ClassCounts, RecordTotals, SplitSummary, Summary, TreeSummary};
-use crate::printing::pluralize;
+use crate::inspect::{ClassCounts, RecordTotals, SplitSummary, Summary, TreeSummary};
+use crate::util::pluralize;
 
 const BAR_WIDTH: u64 = 40;
 const TERM_CHARS: usize = 40;

@@ -2,9 +2,9 @@
 //! returns the exit status.
 
 mod args;
-pub(crate) mod bar;
 mod head;
 mod inspect;
+pub(crate) mod progress_bar;
 mod signals;
 pub(crate) mod terminal;
 
@@ -17,9 +17,12 @@ use clap::{CommandFactory, Parser};
 use indicatif::ProgressBar;
 use shardc_reader::Dataset;
 
-use crate::examine::{SplitSummary, Summary, class_names};
-use crate::printing::pluralize;
-use crate::{Build, Error, Export, Kind, Report};
+use crate::Error;
+use crate::api::Export;
+use crate::inspect::{SplitSummary, Summary, class_names};
+use crate::options::Kind;
+use crate::pipeline::{Build, Report};
+use crate::util::pluralize;
 use args::{Args, Command, Compile, Source};
 use signals::SignalHandler;
 use terminal::print_stderr;
@@ -129,10 +132,10 @@ fn compile(kind: Kind, args: Compile, out: &mut impl Write) -> Result<(), Failur
     let build = Build::new(kind, &args.output).options(args.options);
     let build = args.inputs.into_iter().fold(build, Build::input);
     let report = run_interruptible(args.quiet, |bar, signals| {
-        let build = build.on_progress(bar::callback_with_wait_notice(bar, args.quiet));
+        let build = build.on_progress(progress_bar::callback_with_wait_notice(bar, args.quiet));
         let report = build.stop_if(signals.wants_stop()).run();
         if matches!(report, Err(Error::Stopped))
-            && let Some(note) = crate::build::checkpoint_note(&args.output)
+            && let Some(note) = crate::pipeline::checkpoint_note(&args.output)
         {
             bar.finish_and_clear();
             print_stderr(&format!("note: {note}"));
@@ -151,7 +154,7 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
     let export = args.threads.into_iter().fold(export, Export::threads);
     let report = run_interruptible(args.quiet, |bar, signals| {
         export
-            .on_progress(bar::callback_with_wait_notice(bar, args.quiet))
+            .on_progress(progress_bar::callback_with_wait_notice(bar, args.quiet))
             .stop_if(signals.wants_stop())
             .run()
     });
@@ -161,7 +164,7 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
 /// Runs a build or an export with a progress bar. A signal cancels the work, and then ends the
 /// process.
 fn run_interruptible<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &SignalHandler) -> T) -> T {
-    let (bar, signals) = (bar::new(!quiet), SignalHandler::default());
+    let (bar, signals) = (progress_bar::new(!quiet), SignalHandler::default());
     // If the handlers cannot be installed, a signal simply kills the build.
     _ = signals.install();
     let result = run(&bar, &signals);
@@ -179,7 +182,7 @@ fn show_report(
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let manifest = report.dataset.manifest();
-    crate::build::rebuild_messages(report).iter().for_each(|remark| print_stderr(remark));
+    crate::pipeline::rebuild_messages(report).iter().for_each(|remark| print_stderr(remark));
     report.notes.iter().for_each(|note| print_stderr(&format!("note: {note}")));
     let output = terminal::printable(&output.to_string_lossy()).into_owned();
     if report.up_to_date {

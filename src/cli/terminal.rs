@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::printing::is_terminal_control;
+use crate::util::is_terminal_control;
 
 fn escape(text: &str, escaped: fn(char) -> Option<String>) -> Cow<'_, str> {
     if !text.contains(is_terminal_control) {

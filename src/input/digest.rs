@@ -7,8 +7,8 @@ use crc_fast::CrcAlgorithm::Crc64Nvme;
 use serde::{Deserialize, Serialize};
 
 use super::Input;
-use super::stored::{OnRead, ReportingReader};
-use super::watch::changed_error;
+use super::readers::{OnRead, ReportingReader};
+use super::tracker::changed_error;
 use crate::Result;
 use crate::error::IoContext;
 

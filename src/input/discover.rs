@@ -11,26 +11,28 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use shardc_reader::format::Checksum;
 
-use super::listing::{Argument, PIPE, STANDARD_INPUT};
-use super::watch::in_output_error;
-use super::{
-    Fault, FileFilter, Input, Listing, LoadProgress, ReportingReader, Root, State, Watch,
-    is_litter, is_named_as_archive, name_from_bytes, walk, wildcard,
-};
+use super::filter::{FileFilter, is_junk};
+use super::listing::{Argument, Listing, PIPE, Root, STANDARD_INPUT};
+use super::readers::ReportingReader;
+use super::record_error::RecordError;
+use super::tracker::{FileTracker, FileVersion, in_output_error};
+use super::{Input, LoadProgress, name_from_bytes, walk, wildcard};
+use crate::decode::{is_named_as_archive, normalize_name};
 use crate::error::IoContext;
-use crate::paths::{absolute, refuse_url};
-use crate::{Error, OnError, Options, Result};
+use crate::options::{OnError, Options};
+use crate::storage::paths::{absolute, refuse_url};
+use crate::{Error, Result};
 
 /// Lists the input files that `options` names, and registers them with `tracker`. Copies pipes into
 /// `scratch`.
 pub(crate) fn discover(
     options: &Options,
     filter: &FileFilter,
-    watch: &Watch,
+    tracker: &FileTracker,
     scratch: &Path,
     loading: &dyn LoadProgress,
 ) -> Result<Listing> {
-    let mut lister = Lister { filter, watch, scratch, loading, pipes: HashMap::new() };
+    let mut lister = Lister { filter, tracker, scratch, loading, pipes: HashMap::new() };
     let mut listing = Listing::default();
     for (argument, (split, given)) in (0..).zip(options.arguments()) {
         refuse_url(given)?;
@@ -56,7 +58,7 @@ pub(crate) fn discover(
     if options.on_error == Some(OnError::Skip) {
         mark_unreadable(&mut listing);
     }
-    listing.files().filter(|file| !file.is_copy()).for_each(|file| watch.add_input(file));
+    listing.files().filter(|file| !file.is_copy()).for_each(|file| tracker.add_input(file));
     Ok(listing)
 }
 
@@ -65,13 +67,13 @@ fn mark_unreadable(listing: &mut Listing) {
     let files = listing.roots.par_iter_mut().flat_map(|root| &mut root.files);
     files.filter(|file| file.listed.error.is_none()).for_each(|file| {
         file.listed.error =
-            File::open(&file.path).err().map(|cause| Fault::unreadable(&cause).into());
+            File::open(&file.path).err().map(|cause| RecordError::unreadable(&cause).into());
     });
 }
 
 struct Lister<'a> {
     filter: &'a FileFilter,
-    watch: &'a Watch,
+    tracker: &'a FileTracker,
     scratch: &'a Path,
     loading: &'a dyn LoadProgress,
     /// The scratch copy of each pipe. Two members of one piped archive share a copy.
@@ -82,15 +84,15 @@ impl Lister<'_> {
     /// Returns the paths that match `glob` and pass `--include`. Skips junk files unless the glob
     /// names them explicitly.
     fn expand_glob(&self, glob: &str, listing: &mut Listing) -> Result<Vec<PathBuf>> {
-        let asks_for_litter = glob.rsplit('/').next().is_some_and(is_litter);
+        let asks_for_junk = glob.rsplit('/').next().is_some_and(is_junk);
         let mut paths = wildcard::expand(glob)?;
-        paths.retain(|path| !self.watch.is_output(path));
+        paths.retain(|path| !self.tracker.is_output(path));
         let has_matches = !paths.is_empty();
         paths.retain(|path| {
             let shown = name_from_bytes(path.as_os_str().as_bytes());
             let name = shown.rsplit('/').next().unwrap_or_default();
-            if !asks_for_litter && self.filter.rejects_as_litter(name) {
-                listing.passed_over.add(&shown, "hidden or litter");
+            if !asks_for_junk && self.filter.rejects_as_junk(name) {
+                listing.skipped_files.add(&shown, "hidden or litter");
                 return false;
             }
             self.filter.accepts(&shown) || is_named_as_archive(name) || path.is_dir()
@@ -116,7 +118,7 @@ impl Lister<'_> {
                 Root::of_file(Input::unreadable(String::new(), path.into(), &cause))?
             }
             Err(cause) => return Err(cause).io_context("read", path),
-            Ok(_) if self.watch.is_output(path) => return Err(in_output_error(path)),
+            Ok(_) if self.tracker.is_output(path) => return Err(in_output_error(path)),
             Ok(found) if found.is_dir() && member.is_some() => {
                 return Err(Error::input(
                     path.display(),
@@ -139,9 +141,9 @@ impl Lister<'_> {
     }
 
     fn list_folder(&self, path: &Path, listing: &mut Listing) -> Result<Root> {
-        let (files, passed_over) =
-            walk::list_files(path, self.filter, |path| self.watch.is_output(path))?;
-        listing.passed_over.merge(passed_over);
+        let (files, skipped_files) =
+            walk::list_files(path, self.filter, |path| self.tracker.is_output(path))?;
+        listing.skipped_files.merge(skipped_files);
         if files.is_empty() {
             return Err(Error::input(path.display(), self.filter.no_files_message()));
         }
@@ -171,7 +173,7 @@ impl Lister<'_> {
         let metadata = fs::metadata(&path).io_context("read", &path)?;
         let mut file = Input::new(PIPE.into(), shown.into(), &metadata);
         file.listed.identity = Checksum::of(path.as_os_str().as_bytes()).0;
-        Ok(Root::single(None, Input { path, state: State::default(), ..file }))
+        Ok(Root::single(None, Input { path, state: FileVersion::default(), ..file }))
     }
 }
 
@@ -181,10 +183,7 @@ pub(crate) fn split_member(argument: &Path) -> (&Path, Option<String>) {
     match memchr::memmem::find(bytes, b"::").filter(|_| !argument.exists()) {
         Some(at) => {
             let member = name_from_bytes(&bytes[at + 2..]);
-            (
-                OsStr::from_bytes(&bytes[..at]).as_ref(),
-                Some(super::archive::normalize_name(&member)),
-            )
+            (OsStr::from_bytes(&bytes[..at]).as_ref(), Some(normalize_name(&member)))
         }
         None => (argument, None),
     }

@@ -8,22 +8,24 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::members::Archive;
-use super::{Fault, Input, PassedOver, name_from_bytes};
+use super::filter::SkippedFiles;
+use super::record_error::RecordError;
+use super::{Input, name_from_bytes};
 use crate::Result;
-use crate::paths::absolute;
+use crate::decode::Archive;
+use crate::storage::paths::absolute;
 
 /// The argument for standard input, and the name in the dataset of anything read from a pipe.
-pub(super) const PIPE: &str = "-";
+pub(crate) const PIPE: &str = "-";
 /// The name of standard input in messages.
-pub(super) const STANDARD_INPUT: &str = "standard input";
+pub(crate) const STANDARD_INPUT: &str = "standard input";
 
 /// The candidate input files, grouped into roots. [`Listing::finish`] makes the final list.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
     pub arguments: Vec<Argument>,
     pub roots: Vec<Root>,
-    pub passed_over: PassedOver,
+    pub skipped_files: SkippedFiles,
     pub notes: Vec<String>,
     /// The datasets whose shards are among the files.
     pub datasets: Vec<PathBuf>,
@@ -54,7 +56,7 @@ pub(crate) struct ListingInfo {
     /// A hash that is equal for all paths to one file, or to one member of an archive.
     pub identity: u64,
     /// Why the file cannot be read, if that is already known.
-    pub error: Option<Box<Fault>>,
+    pub error: Option<Box<RecordError>>,
     /// The archive that contains the file.
     pub archive: Option<Arc<Archive>>,
 }
@@ -74,9 +76,9 @@ pub(crate) struct Root {
     /// Whether the rule for class folders has been applied to the files.
     pub has_class_folders: bool,
     /// The length of the prefix of each file's name that leads to the root.
-    pub(super) prefix_len: usize,
+    pub(crate) prefix_len: usize,
     /// The absolute path that the files' names are relative to. `None` for a pipe.
-    pub(super) base: Option<PathBuf>,
+    pub(crate) base: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,11 +103,11 @@ impl Root {
         Ok(Self::single(Some(base), file))
     }
 
-    pub(super) fn single(base: Option<PathBuf>, file: Input) -> Self {
+    pub(crate) fn single(base: Option<PathBuf>, file: Input) -> Self {
         Self::new(file.origin.display_name.clone(), RootKind::File, base, vec![file])
     }
 
-    pub(super) fn of_folder(display_name: String, base: PathBuf, files: Vec<Input>) -> Self {
+    pub(crate) fn of_folder(display_name: String, base: PathBuf, files: Vec<Input>) -> Self {
         Self::new(display_name, RootKind::Folder, Some(base), files)
     }
 
@@ -162,15 +164,15 @@ impl Root {
 
     /// Removes each file whose entry in `reasons` is `Some`, and records it as skipped for that
     /// reason.
-    pub fn skip_files(&mut self, reasons: Vec<Option<&str>>, passed_over: &mut PassedOver) {
+    pub fn skip_files(&mut self, reasons: Vec<Option<&str>>, skipped_files: &mut SkippedFiles) {
         let mut reasons = reasons.into_iter();
         self.files.retain(|file| {
-            reasons.next().flatten().inspect(|why| passed_over.add(&file.origin, why)).is_none()
+            reasons.next().flatten().inspect(|why| skipped_files.add(&file.origin, why)).is_none()
         });
     }
 
     /// Returns the files, renamed relative to `folder`, which is `base` or one of its ancestors.
-    pub(super) fn into_files_relative_to(
+    pub(crate) fn into_files_relative_to(
         self,
         folder: &Path,
     ) -> impl Iterator<Item = Input> + use<> {
@@ -249,7 +251,7 @@ impl Listing {
     /// Hashes the whole listing. Returns `None` if a file has no version tag, and so could change
     /// without changing the hash.
     pub fn hash(&self, hasher: &mut impl Hasher) -> Option<()> {
-        Vec::from_iter(self.passed_over.notes()).hash(hasher);
+        Vec::from_iter(self.skipped_files.notes()).hash(hasher);
         for Root { split, display_name, files, base, .. } in &self.roots {
             (split, display_name, base, files.len()).hash(hasher);
             for Input { origin, member, state, listed, .. } in files {
@@ -267,7 +269,7 @@ pub(crate) fn common_folder<'a>(folders: impl Iterator<Item = &'a Path>) -> &'a 
 }
 
 /// Converts a display name to an input argument: `standard input::a.txt` becomes `-::a.txt`.
-pub(super) fn as_argument(display_name: &str) -> Cow<'_, str> {
+pub(crate) fn as_argument(display_name: &str) -> Cow<'_, str> {
     display_name
         .strip_prefix(STANDARD_INPUT)
         .map_or(display_name.into(), |rest| format!("{PIPE}{rest}").into())

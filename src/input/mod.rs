@@ -3,38 +3,17 @@
 //!
 //! A source always sees text as UTF-8 with LF line ends and no byte-order mark.
 
-mod archive;
-mod blocks;
-mod compression;
-mod decode;
-mod delimited;
 mod digest;
-mod discover;
-mod encoding_advice;
-mod fault;
-mod found;
-mod framing;
-mod header;
-mod layers;
-mod layout;
-mod line_ends;
+pub(crate) mod discover;
+mod field_names;
+mod filter;
+mod input_set;
 mod listing;
-mod lossy;
-mod members;
-mod names;
-mod nested_array;
-pub(crate) mod objects;
 mod origin;
-mod quoting;
-mod select;
-mod sniff;
-mod spool;
-mod stored;
-mod swelling;
-mod unpack;
+mod readers;
+mod record_error;
+mod tracker;
 mod walk;
-mod watch;
-mod whole;
 mod wildcard;
 
 use std::fs::Metadata;
@@ -50,30 +29,20 @@ use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::Detected;
 
 use crate::error::IoContext;
-use crate::{Error, Format, Options, Result};
+use crate::formats::{Header, RecordFormat};
+use crate::options::{Format, Options};
+use crate::{Error, Result};
 
-pub(crate) use blocks::{Block, Cutter, Segment};
-pub(crate) use compression::{is_named_as_archive, without_compression};
-pub(crate) use delimited::{Dialect, Field, MAX_FIELDS, Record};
 pub(crate) use digest::{Digest, HashingReader};
-pub(crate) use discover::{discover, split_member};
-pub(crate) use fault::{Fault, valid_text};
-pub(crate) use found::{Found, UnreadableFile};
-pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
-pub(crate) use header::Header;
-pub(crate) use layers::Peeled;
-use layout::FormatDetector;
-pub(crate) use layout::RecordFormat;
+pub(crate) use discover::discover;
+pub(crate) use field_names::{NameIndex, find_name};
+pub(crate) use filter::{FileFilter, SHELL_MATCHING, SkippedFiles, markers};
+pub(crate) use input_set::{InputSet, UnreadableFile};
 pub(crate) use listing::{Listing, ListingInfo, Root, RootKind, common_folder};
-pub(crate) use members::{ArchiveAccess, FIRST_MEMBERS};
-pub(crate) use names::{NameIndex, find_name};
 pub(crate) use origin::{Origin, first_component};
-pub(crate) use select::{FileFilter, PassedOver, is_litter, markers};
-pub(crate) use spool::Spooler;
-pub(crate) use stored::{OnRead, ReportingReader, Stored};
-pub(crate) use unpack::{Part, Unpacker};
-pub(crate) use watch::{State, Watch, changed_error};
-pub(crate) use whole::{decode_text, read_one, read_text};
+pub(crate) use readers::{CountingReader, OnRead, RangeReader, ReportingReader, take_read_failure};
+pub(crate) use record_error::{RecordError, valid_text};
+pub(crate) use tracker::{FileTracker, FileVersion, changed_error};
 
 /// Reports progress in reading a single file, before the scan starts.
 pub(crate) trait LoadProgress: Sync {
@@ -90,17 +59,17 @@ pub(crate) struct Input {
     pub split: usize,
     pub origin: Origin,
     /// The file that holds the bytes. For a pipe or an unpacked member, this is a scratch copy.
-    #[serde(with = "crate::shelf::absolute")]
+    #[serde(with = "crate::storage::log::absolute")]
     pub path: PathBuf,
     pub size: u64,
     /// The version of the file when it was listed. Unknown for a scratch copy.
-    pub state: State,
+    pub state: FileVersion,
     /// The text after `::`, if only part of an archive is wanted.
     pub member: Option<String>,
     /// Whether the path was given or matches a glob, rather than found in a folder or an archive.
     pub is_explicit: bool,
     /// The input's offset in `path`, if it was unpacked into a scratch file.
-    spooled_at: Option<u64>,
+    pub spooled_at: Option<u64>,
     #[serde(skip)]
     pub listed: ListingInfo,
 }
@@ -109,7 +78,7 @@ impl Input {
     /// Creates an input for a whole file, with its path as the display name.
     pub fn new(name: String, path: PathBuf, metadata: &Metadata) -> Self {
         let display_name = name_from_bytes(path.as_os_str().as_bytes());
-        let (size, state) = (metadata.len(), State::of(metadata));
+        let (size, state) = (metadata.len(), FileVersion::of(metadata));
         let listed = ListingInfo { identity: state.identity(), ..ListingInfo::default() };
         let origin = Origin { name, display_name, ..Origin::default() };
         Self { origin, path, size, state, listed, ..Self::default() }
@@ -118,10 +87,10 @@ impl Input {
     /// Creates an input for a file or folder that was found but cannot be read.
     fn unreadable(name: String, path: PathBuf, cause: &io::Error) -> Self {
         let display_name = name_from_bytes(path.as_os_str().as_bytes());
-        let (state, identity) = (State::at(&path), Checksum::of(display_name.as_bytes()).0);
+        let (state, identity) = (FileVersion::at(&path), Checksum::of(display_name.as_bytes()).0);
         let listed = ListingInfo {
             identity,
-            error: Some(Fault::unreadable(cause).into()),
+            error: Some(RecordError::unreadable(cause).into()),
             ..ListingInfo::default()
         };
         let origin = Origin { name, display_name, ..Origin::default() };
@@ -132,8 +101,8 @@ impl Input {
         0..self.size
     }
 
-    pub fn open(&self, range: Range<u64>) -> Result<Stored> {
-        Stored::open(self, range).io_context("read", self.origin.display_name.as_ref())
+    pub fn open(&self, range: Range<u64>) -> Result<RangeReader> {
+        RangeReader::open(self, range).io_context("read", self.origin.display_name.as_ref())
     }
 
     /// Reads the bytes in `range`. Fails if the file is too short.
@@ -151,7 +120,7 @@ impl Input {
     /// Returns the error for a binary file that is corrupt at `place`, or the I/O error if a failed
     /// read was the real cause.
     pub fn corruption_error(&self, place: &str, cause: &str) -> Error {
-        if let Some(cause) = stored::take_read_failure() {
+        if let Some(cause) = readers::take_read_failure() {
             return Error::io("read", self.origin.display_name.as_ref(), cause);
         }
         let message = format!("damaged or cut short {place}: {cause}. Fetch or write it again");
@@ -189,7 +158,7 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    fn plain(origin: Origin) -> Self {
+    pub fn plain(origin: Origin) -> Self {
         Self { origin, encoding: UTF_8, record_format: RecordFormat::Plain }
     }
 

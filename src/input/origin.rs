@@ -8,7 +8,7 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use super::find_name;
+use super::field_names::find_name;
 use super::listing::{PIPE, as_argument};
 
 /// The value that Spark and Hive write for a null in the name of a partition folder.
@@ -57,7 +57,7 @@ impl Origin {
         as_argument(&self.display_name)
     }
 
-    pub(super) fn member(&self, member: &str) -> Self {
+    pub(crate) fn member(&self, member: &str) -> Self {
         Self {
             name: format!("{}::{member}", self.name),
             display_name: format!("{}::{member}", self.display_name),

@@ -9,8 +9,9 @@ use shardc_reader::format::folder::{PIECES, STAMP};
 use shardc_reader::format::manifest;
 use walkdir::WalkDir;
 
-use super::watch::in_output_error;
-use super::{FileFilter, Input, PassedOver, markers, name_from_bytes};
+use super::filter::{FileFilter, SkippedFiles, markers};
+use super::tracker::in_output_error;
+use super::{Input, name_from_bytes};
 use crate::Result;
 use crate::error::IoContext;
 
@@ -23,11 +24,11 @@ fn is_hadoop_metadata(name: &str) -> bool {
 /// Returns the files, in byte order and named relative to `root`, and the skipped files. Follows
 /// links. Silently leaves out folders for which `is_output` is true, and fails on a link to such a
 /// file.
-pub(super) fn list_files(
+pub(crate) fn list_files(
     root: &Path,
     filter: &FileFilter,
     is_output: impl Fn(&Path) -> bool,
-) -> Result<(Vec<Input>, PassedOver)> {
+) -> Result<(Vec<Input>, SkippedFiles)> {
     let prefix = root.join("").as_os_str().len();
     let (mut files, mut skipped) = (Vec::new(), Vec::new());
     let mut walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
@@ -48,12 +49,12 @@ pub(super) fn list_files(
             return ty.map(drop).io_context("list", root).map(|()| Default::default());
         }
         let name = name_from_bytes(path.as_os_str().as_bytes().get(prefix..).unwrap_or_default());
-        let litter = name.rsplit('/').next().is_some_and(|name| filter.rejects_as_litter(name));
+        let junk = name.rsplit('/').next().is_some_and(|name| filter.rejects_as_junk(name));
         match ty {
             Ok(ty) if ty.is_dir() => {
                 if is_output(&path) {
                     walk.skip_current_dir();
-                } else if litter {
+                } else if junk {
                     walk.skip_current_dir();
                     skipped.push((path, "hidden or litter"));
                 } else if path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
@@ -64,15 +65,15 @@ pub(super) fn list_files(
             _ if (path.ends_with(STAMP) || path.ends_with(PIECES))
                 && path.with_file_name(manifest::FILE_NAME).exists() => {}
             _ if is_hadoop_metadata(name.rsplit('/').next().unwrap_or_default()) => {}
-            _ if litter => skipped.push((path, "hidden or litter")),
+            _ if junk => skipped.push((path, "hidden or litter")),
             Ok(ty) if !ty.is_file() => skipped.push((path, "not a regular file")),
             _ if is_link && is_output(&path) => return Err(in_output_error(&path)),
             ty => files.push((name, path, ty.err())),
         }
     }
     skipped.sort();
-    let mut passed_over = PassedOver::default();
-    skipped.iter().for_each(|(path, why)| passed_over.add(path.display(), why));
+    let mut skipped_files = SkippedFiles::default();
+    skipped.iter().for_each(|(path, why)| skipped_files.add(path.display(), why));
 
     files.par_sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
     let inputs = files.into_par_iter().map(|(name, path, error)| {
@@ -81,5 +82,5 @@ pub(super) fn list_files(
             Err(cause) => Input::unreadable(name, path, &cause),
         }
     });
-    Ok((inputs.collect(), passed_over))
+    Ok((inputs.collect(), skipped_files))
 }

@@ -9,17 +9,17 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
+use super::filter::SHELL_MATCHING;
 use super::name_from_bytes;
-use super::select::SHELL_MATCHING;
 use crate::error::IoContext;
 use crate::{Error, Result};
 
-pub(super) fn is_glob(text: &str) -> bool {
+pub(crate) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
 /// Returns the matching files and folders in byte order, without those inside a matching folder.
-pub(super) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::new()];
     for part in Path::new(glob).iter().filter_map(|part| part.to_str()) {
         let pattern = Pattern::new(part).map_err(|error| {

@@ -5,9 +5,12 @@ use std::collections::HashSet;
 use clap::ValueEnum;
 use shardc_reader::format::manifest::is_split_name;
 
-use super::{Format, Kind, LabelType, Options, TRAIN, Tree, stored_split_name};
-use crate::memory::MAX_RECORD;
-use crate::paths::refuse_url;
+use super::Options;
+use super::choices::{Format, LabelType, Tree};
+use super::kind::Kind;
+use super::split_names::{TRAIN, stored_split_name};
+use crate::storage::paths::refuse_url;
+use crate::util::MAX_RECORD;
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Oov, Options};
+use super::Options;
+use super::choices::Oov;
 use crate::{Error, Result};
 
 /// What a dataset is compiled from.
@@ -40,11 +41,11 @@ macro_rules! only_for {
         impl Options {
             /// Unsets the options that `kind` lacks, and returns the names of those that were set.
             pub(super) fn keep_those_of(&mut self, kind: Kind) -> Vec<&'static str> {
-                let mut foreign = Vec::new();
+                let mut passthrough = Vec::new();
                 $($(if !kind.has(stringify!($name)) && std::mem::take(&mut self.$name).iter().next().is_some() {
-                    foreign.push(stringify!($name));
+                    passthrough.push(stringify!($name));
                 })+)*
-                foreign
+                passthrough
             }
         }
     };

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
+use parse::Switch;
+
 pub(crate) use check::split_name_error;
 pub use choices::{
     Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov,
@@ -22,9 +24,8 @@ pub use choices::{
 };
 pub use keywords::{Keyword, KeywordError, from_keywords};
 pub use kind::Kind;
-use parse::Switch;
-pub(crate) use parse::size as parse_size;
-pub(crate) use resolve::{Lender, SPECIALS};
+pub(crate) use parse::parse_size;
+pub(crate) use resolve::{Inherited, SPECIALS};
 pub(crate) use split_names::{
     TRAIN, split_order, split_word, split_words, stored_split_name, training_splits,
 };
@@ -142,11 +143,11 @@ pub struct Options {
     pub(crate) sizes: Option<Sizes>,
 
     /// The most bytes in a chunk of several records [default: 64MiB]
-    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Lattices")]
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Lattices")]
     pub(crate) chunk_size: Option<u64>,
 
     /// A record must be smaller than this [default: 50MB]
-    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Lattices")]
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Lattices")]
     pub(crate) max_record: Option<u64>,
 
     /// Look for archives in this folder first, also by the ends of their paths [default: beside the
@@ -259,12 +260,12 @@ pub struct Options {
     pub(crate) preset: Option<Preset>,
 
     /// How much input goes into one shard, such as 64MiB or 1GB [default: 256MiB]
-    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Build")]
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Build")]
     pub(crate) shard_size: Option<u64>,
 
     /// Counts go to disk when the distinct words take more than this; the output is the same
     /// [default: half of the machine's or the container's memory]
-    #[arg(long, value_name = "BYTES", value_parser = parse::size, help_heading = "Build")]
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Build")]
     #[serde(skip)]
     pub(crate) memory: Option<u64>,
 

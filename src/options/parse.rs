@@ -10,7 +10,7 @@ use clap::error::{ContextKind, ContextValue};
 use serde::Serializer;
 use shardc_reader::Role;
 
-use super::Tokenizer;
+use super::choices::Tokenizer;
 
 pub(super) trait Switch {
     /// Makes a boolean flag: `--flag` turns it on, and `--flag=false` overrides a preset that turns
@@ -106,7 +106,7 @@ pub(super) fn special(argument: &str) -> Result<(Role, String), &'static str> {
 
 /// Parses a number of bytes, with an optional unit: `kB`, `MB`, ... count in 1000s; `KiB`, `MiB`,
 /// ... and a bare `K`, `M`, ... in 1024s, as in GNU's tools.
-pub(crate) fn size(argument: &str) -> Result<u64, &'static str> {
+pub(crate) fn parse_size(argument: &str) -> Result<u64, &'static str> {
     const HELP: &str = "write a number of bytes, such as 1000000, 64MiB or 1.5GB";
     let argument = argument.to_ascii_lowercase();
     let (number, unit) =
@@ -136,10 +136,10 @@ mod tests {
     fn sizes_take_decimal_and_binary_units() {
         let good = [("7", 7), ("7B", 7), ("2kB", 2000), ("2K", 2048), ("1.5 MiB", 3 << 19)];
         for (text, bytes) in good {
-            assert_eq!(super::size(text), Ok(bytes), "{text}");
+            assert_eq!(super::parse_size(text), Ok(bytes), "{text}");
         }
         for text in ["", "MB", "-1", "3 apples", "1e9", "nan", "9999999999TB"] {
-            assert!(super::size(text).is_err(), "{text}");
+            assert!(super::parse_size(text).is_err(), "{text}");
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use shardc_reader::Role;
 
-use super::{
-    Blank, Lower, Normalizer, Oov, Options, Preset, SPECIALS, SpacedWords, TRAIN, Tokenizer, Tree,
-};
+use super::Options;
+use super::choices::{Blank, Lower, Normalizer, Oov, Preset, SpacedWords, Tokenizer, Tree};
+use super::resolve::SPECIALS;
+use super::split_names::TRAIN;
 
 impl Preset {
     pub(super) fn options(self) -> Options {

@@ -7,10 +7,10 @@ use encoding_rs::Encoding;
 use shardc_reader::format::manifest;
 use shardc_reader::{Dataset, Role};
 
-use super::{
-    Format, Kind, Normalizer, Oov, Options, Preset, Rows, TRAIN, Tokenizer, stored_split_name,
-    training_splits,
-};
+use super::Options;
+use super::choices::{Format, Normalizer, Oov, Preset, Rows, Tokenizer};
+use super::kind::Kind;
+use super::split_names::{TRAIN, stored_split_name, training_splits};
 use crate::{Error, Result};
 
 const SHARD_SIZE: u64 = 256 << 20;
@@ -21,7 +21,7 @@ pub(crate) const SPECIALS: [(Role, &str); 4] =
 
 /// What a vocabulary from `--vocab`, `--embeddings` or `--tokenizer` contributes to the options.
 #[derive(Debug, Default)]
-pub(crate) struct Lender {
+pub(crate) struct Inherited {
     /// The options that the vocabulary was built with, as far as they are known.
     pub options: Options,
     /// Whether the vocabulary's specials already have their roles.
@@ -47,7 +47,7 @@ impl Options {
         &self,
         kind: Kind,
         splits: &[String],
-        lender: Option<&Lender>,
+        inherited: Option<&Inherited>,
     ) -> Result<Self> {
         let preset = self.preset_options();
         let mut options = self.clone();
@@ -60,7 +60,7 @@ impl Options {
             options.oov = Some(Oov::Unk);
         }
         fall_back!(preset => rows, blank, on_error, lossy, tree);
-        for other in [&preset].into_iter().chain(lender.map(|lender| &lender.options)) {
+        for other in [&preset].into_iter().chain(inherited.map(|inherited| &inherited.options)) {
             fall_back!(other => tokenizer, parse_specials, normalize, oov, lower, spaced_words);
         }
         if self.parse_specials.is_some() && options.tokenizer_file().is_none() {
@@ -69,17 +69,18 @@ impl Options {
             ));
         }
         // Kinds other than text have further tables to count, which the vocabulary may lack.
-        let needs_counts = kind != Kind::Text || lender.is_none_or(|lender| !lender.has_counts);
+        let needs_counts =
+            kind != Kind::Text || inherited.is_none_or(|inherited| !inherited.has_counts);
         if needs_counts {
             options.count_splits = Some(self.resolve_count_splits(splits, &preset)?);
         }
-        match lender {
-            Some(lender) => {
-                self.reject_counting_flags(lender, needs_counts)?;
-                if lender.has_roles {
+        match inherited {
+            Some(inherited) => {
+                self.reject_counting_flags(inherited, needs_counts)?;
+                if inherited.has_roles {
                     options.specials = Vec::from_iter(BTreeMap::from_iter(self.specials.clone()));
                 } else {
-                    options.resolve_specials(&preset, &lender.special_terms)?;
+                    options.resolve_specials(&preset, &inherited.special_terms)?;
                 }
             }
             None => {
@@ -111,10 +112,10 @@ impl Options {
         options.keep_those_of(kind);
         if !kind.reads_words() {
             options.tokenizer = self.tokenizer.clone();
-            match lender {
+            match inherited {
                 // Record how new text must be tokenized to get the ids in this dataset.
-                Some(lender) => {
-                    fall_back!(lender.options => tokenizer, parse_specials, normalize, oov);
+                Some(inherited) => {
+                    fall_back!(inherited.options => tokenizer, parse_specials, normalize, oov);
                 }
                 None => options.specials.clear(),
             }
@@ -147,18 +148,18 @@ impl Options {
 
     /// Returns the first tokenization flag that was not `given`, and whose resolved value differs
     /// from the inherited one.
-    pub(crate) fn overridden_flag(&self, given: &Self, lent: &Self) -> Option<&'static str> {
+    pub(crate) fn overridden_flag(&self, given: &Self, provided: &Self) -> Option<&'static str> {
         fn differs<T: PartialEq>(
             resolved: &Option<T>,
             given: &Option<T>,
-            lent: &Option<T>,
+            provided: &Option<T>,
         ) -> bool {
-            given.is_none() && resolved.is_some() && lent.is_some() && resolved != lent
+            given.is_none() && resolved.is_some() && provided.is_some() && resolved != provided
         }
         let flags = [
-            ("--tokenizer", differs(&self.tokenizer, &given.tokenizer, &lent.tokenizer)),
-            ("--normalize", differs(&self.normalize, &given.normalize, &lent.normalize)),
-            ("--lower", differs(&self.lower, &given.lower, &lent.lower)),
+            ("--tokenizer", differs(&self.tokenizer, &given.tokenizer, &provided.tokenizer)),
+            ("--normalize", differs(&self.normalize, &given.normalize, &provided.normalize)),
+            ("--lower", differs(&self.lower, &given.lower, &provided.lower)),
         ];
         flags.into_iter().find_map(|(flag, differs)| differs.then_some(flag))
     }
@@ -259,14 +260,14 @@ impl Options {
         })
     }
 
-    fn reject_counting_flags(&self, lender: &Lender, needs_counts: bool) -> Result<()> {
+    fn reject_counting_flags(&self, inherited: &Inherited, needs_counts: bool) -> Result<()> {
         let given = [
             ("--min-count", self.min_count.is_some()),
             ("--max-words", self.max_words.is_some()),
             ("--count-splits", self.count_splits.is_some() && !needs_counts),
             ("--count-markers", self.count_markers.is_some()),
         ];
-        match given.iter().find(|(flag, given)| *given && !lender.pruning_flags.contains(flag)) {
+        match given.iter().find(|(flag, given)| *given && !inherited.pruning_flags.contains(flag)) {
             Some((flag, _)) => Err(Error::usage(format!(
                 "{flag} shapes a new vocabulary, but {} takes one as it is. Leave one of them out",
                 self.vocab_flag()

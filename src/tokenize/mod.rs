@@ -1,15 +1,16 @@
 //! Normalises rows of text and splits them into words, by a rule or by a tokenizer.json.
 
-mod normalize;
+pub(crate) mod normalize;
 mod scan;
 mod subwords;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::input::{is_blank, is_space};
-use crate::{Normalizer, Options, Tokenizer};
-pub(crate) use scan::Positions;
+use crate::formats::{is_blank, is_space};
+use crate::options::{Normalizer, Options, Tokenizer};
 use scan::{Separators, WordScanner};
+
+pub(crate) use scan::Positions;
 pub(crate) use subwords::SubwordTokenizer;
 
 /// The start and end of a substring, as byte offsets.

@@ -4,7 +4,7 @@
 use encoding_rs::Encoding;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfkc_quick};
 
-use crate::Normalizer;
+use crate::options::Normalizer;
 
 /// Normalises `text[from..]`.
 pub(super) fn apply(normalizer: Normalizer, text: &mut String, from: usize) {

@@ -1,8 +1,9 @@
 //! A per-thread cache of common words, so that they skip the shared hash table and its locks.
 
+use shardc_reader::prefetch;
+
 use super::key::Key;
 use crate::tokenize::Span;
-use shardc_reader::prefetch;
 
 const SLOTS: usize = 1 << 15;
 /// The length of a period, in words looked up. A cached word cannot be evicted in a period in which

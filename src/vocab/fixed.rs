@@ -1,9 +1,14 @@
 //! A vocabulary whose ids are known before the text is read. The text adds at most their counts.
 
-use super::{Histogram, Lexicon, TermList, Vocabulary, id_for_unknown_words};
-use crate::input::is_space;
-use crate::printing::quote_excerpt;
-use crate::{Error, Result, Tree};
+use super::counter::WordCounter;
+use super::histogram::Histogram;
+use super::recoder::id_for_unknown_words;
+use super::term_list::TermList;
+use super::vocabulary::Vocabulary;
+use crate::formats::is_space;
+use crate::options::Tree;
+use crate::util::quote_excerpt;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct FixedVocab {
@@ -18,14 +23,14 @@ pub(crate) struct FixedVocab {
 impl FixedVocab {
     /// Returns the counter in which the source looks up its words, or `None` if it yields final
     /// ids.
-    pub fn lexicon(&self, threads: usize) -> Result<Option<Lexicon>> {
+    pub fn counter(&self, threads: usize) -> Result<Option<WordCounter>> {
         let Self { list, drops_unknown, .. } = self;
         // With `--oov drop`, a special without a vector is dropped like any other word without one.
         let words =
             list.vectors.as_ref().filter(|_| *drops_unknown).map_or(usize::MAX, |v| v.rows());
         let terms = list.iter().take(words).map(|(term, _)| term);
         self.needs_lookup
-            .then(|| Lexicon::fixed(threads, terms, id_for_unknown_words(list, *drops_unknown)))
+            .then(|| WordCounter::fixed(threads, terms, id_for_unknown_words(list, *drops_unknown)))
             .transpose()
     }
 

@@ -7,9 +7,9 @@ use shardc_reader::Role;
 use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{Column, VOCAB};
 
-use super::TermList;
-use crate::options::{Lender, SPECIALS};
-use crate::{Error, Options, Result, Tree};
+use super::term_list::TermList;
+use crate::options::{Inherited, Options, SPECIALS, Tree};
+use crate::{Error, Result};
 
 /// Other common terms for each role. If a vocabulary has two for one role, the later wins.
 const ALTERNATIVE_SPECIALS: [(Role, &str); 5] = [
@@ -28,7 +28,7 @@ pub(crate) type Tables = BTreeMap<String, TermList>;
 #[derive(Debug, Default)]
 pub(crate) struct Imported {
     pub tables: Tables,
-    pub lender: Option<Lender>,
+    pub inherited: Option<Inherited>,
     /// The columns of the dataset that the tables come from, if they come from one.
     pub columns: Vec<Column>,
     /// The number of imported words, without the specials that were appended.
@@ -44,20 +44,20 @@ pub(crate) struct Imported {
 impl Imported {
     /// Wraps a table of words. A role whose default term is missing goes to `<UNK>`, or to BERT's
     /// `[UNK]`, `[CLS]`, `[SEP]` or `[PAD]`, if the table has it.
-    pub(super) fn from_words(words: TermList, lender: Lender) -> Self {
+    pub(super) fn from_words(words: TermList, inherited: Inherited) -> Self {
         let has = |term| words.position(term).is_some();
         let lacks_default =
             |role| SPECIALS.iter().any(|&(other, term)| other == role && !has(term));
         let spellings = ALTERNATIVE_SPECIALS.into_iter();
         let special_terms =
             spellings.filter(|&(role, term)| has(term) && lacks_default(role)).collect();
-        Self::from_words_as_is(words, Lender { special_terms, ..lender })
+        Self::from_words_as_is(words, Inherited { special_terms, ..inherited })
     }
 
     /// Wraps a table of words without looking for [`ALTERNATIVE_SPECIALS`].
-    pub(super) fn from_words_as_is(words: TermList, lender: Lender) -> Self {
-        let lender = Some(Lender { has_counts: !words.lacks_counts, ..lender });
-        Self { tables: [(VOCAB.into(), words)].into(), lender, ..Self::default() }
+    pub(super) fn from_words_as_is(words: TermList, inherited: Inherited) -> Self {
+        let inherited = Some(Inherited { has_counts: !words.lacks_counts, ..inherited });
+        Self { tables: [(VOCAB.into(), words)].into(), inherited, ..Self::default() }
     }
 
     /// Applies the options' specials and `--tree=none` to the table of words. Returns notes about
@@ -78,7 +78,7 @@ impl Imported {
                 added.join(" ")
             ));
         }
-        if let Some(Lender { options: own, has_roles: true, .. }) = &self.lender
+        if let Some(Inherited { options: own, has_roles: true, .. }) = &self.inherited
             && let Some(flag) = resolved.overridden_flag(given, own)
         {
             notes.push(format!(

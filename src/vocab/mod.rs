@@ -5,18 +5,18 @@
 //! Counts that are spread over several counters go through [`merge`].
 
 mod cache;
-mod cut;
+mod counter;
 mod files;
 mod fixed;
 mod histogram;
 mod imported;
 mod key;
-mod lexicon;
 pub(crate) mod merge;
 mod packed;
 mod partition;
-mod recipe;
+mod pruning;
 mod recoder;
+mod source;
 mod table;
 mod tags;
 mod term_list;
@@ -26,21 +26,18 @@ mod vocabulary;
 
 use shardc_reader::Role;
 
-pub(crate) use cut::Cut;
+pub(crate) use counter::{WordCounter, WordCounts};
 pub use files::{VocabFormat, save_vocab};
 pub(crate) use files::{import, import_paths, save};
 pub(crate) use histogram::Histogram;
 pub(crate) use imported::{Imported, Tables};
-pub(crate) use lexicon::{Census, Lexicon};
 pub(crate) use packed::{PackedWords, Word};
 pub(crate) use partition::WORD_BYTES;
-pub(crate) use recipe::Recipe;
-use recoder::id_for_unknown_words;
+pub(crate) use pruning::Pruning;
 pub(crate) use recoder::{Recoder, drop_missing};
+pub(crate) use source::VocabSource;
 pub(crate) use tags::TagIds;
 pub(crate) use term_list::{Categories, TermList};
-use tree::TreePaths;
-use vectors::Vectors;
 pub(crate) use vocabulary::Vocabulary;
 
 // The names of a treebank's tables, other than the vocabulary.

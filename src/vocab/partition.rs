@@ -1,10 +1,10 @@
 //! One partition of the word counter: a hash table of the words whose hashes share some high bits,
 //! with their counts.
 
+use shardc_reader::prefetch;
 use wide::u8x16;
 
 use super::key::{Hasher, Key};
-use shardc_reader::prefetch;
 
 const BUCKET_SLOTS: usize = 12;
 /// The table doubles when its buckets hold this many words on average.

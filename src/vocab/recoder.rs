@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use shardc_reader::{Role, prefetch};
 
-use super::TermList;
-use crate::cells::GROUP_VALUES;
+use super::term_list::TermList;
+use crate::columns::GROUP_VALUES;
 
 /// The id of a word that is dropped from its row, or of the class of a row that has none.
 const NO_ID: i32 = -1;

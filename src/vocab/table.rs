@@ -5,10 +5,12 @@ use std::path::Path;
 use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{Column, Table, Tokenizer, Type};
 
-use super::{TermList, Vocabulary};
+use super::term_list::TermList;
+use super::vocabulary::Vocabulary;
 use crate::Result;
-use crate::cells::{Cells, GROUP_VALUES, Values};
-use crate::write::{self, TableWriter, mapped};
+use crate::columns::{ColumnBuffer, GROUP_VALUES, Values, mapped_column};
+use crate::parquet::table::TableWriter;
+use crate::parquet::{TOKENIZER, write_file};
 
 /// The entries of one row group.
 #[derive(Default)]
@@ -54,52 +56,68 @@ impl Vocabulary {
         Ok(Table { specials: specials.clone(), tokenizer: self.write_tokenizer(folder)?, ..table })
     }
 
-    fn column_buffers(&self, group: PendingGroup) -> Result<Vec<Cells>> {
+    fn column_buffers(&self, group: PendingGroup) -> Result<Vec<ColumnBuffer>> {
         let PendingGroup { first, terms, lengths, counts, paths, codes, depths, .. } = group;
         let TermList { tree, vectors, categories, .. } = &self.list;
         let ids = first..first + counts.len();
-        let terms = Cells { values: Values::Bytes(terms), lengths, ..Cells::new(Type::String) };
-        let mut buffers =
-            vec![Cells::int32(ids.clone().map(|id| id as i32)), terms, Cells::int64(counts)];
+        let terms = ColumnBuffer {
+            values: Values::Bytes(terms),
+            lengths,
+            ..ColumnBuffer::new(Type::String)
+        };
+        let mut buffers = vec![
+            ColumnBuffer::int32(ids.clone().map(|id| id as i32)),
+            terms,
+            ColumnBuffer::int64(counts),
+        ];
         if tree.is_some() {
-            buffers.extend([Cells::lists(paths, depths.clone()), Cells::int8_lists(codes, depths)]);
+            buffers.extend([
+                ColumnBuffer::lists(paths, depths.clone()),
+                ColumnBuffer::int8_lists(codes, depths),
+            ]);
         }
         if let Some(vectors) = vectors {
             let widths = vec![vectors.width() as u32; ids.len()];
-            buffers.push(Cells::float_lists(vectors.read(ids)?, widths));
+            buffers.push(ColumnBuffer::float_lists(vectors.read(ids)?, widths));
         }
         if let Some(categories) = categories {
             let tags = buffers[1].spans().map(|span| &buffers[1].values.bytes()[span]);
-            buffers.push(Cells::strings(tags.map(|tag| categories.get(tag).map_or("", |c| c))));
+            buffers
+                .push(ColumnBuffer::strings(tags.map(|tag| categories.get(tag).map_or("", |c| c))));
         }
         Ok(buffers)
     }
 
     fn write_tokenizer(&self, folder: &Path) -> Result<Option<Tokenizer>> {
         let Some(subwords) = &self.list.tokenizer else { return Ok(None) };
-        let (path, bytes) = (write::TOKENIZER, subwords.json.as_bytes());
-        write::file(&folder.join(path), bytes)?;
+        let (path, bytes) = (TOKENIZER, subwords.json.as_bytes());
+        write_file(&folder.join(path), bytes)?;
         let (checksum, template) = (Checksum::of(bytes), subwords.template.clone());
         Ok(Some(Tokenizer { path: path.into(), checksum, template }))
     }
 
     fn columns(&self) -> Vec<Column> {
         let mut columns = vec![
-            mapped("id", Type::Int32),
-            mapped("term", Type::String),
-            mapped("count", Type::Int64),
+            mapped_column("id", Type::Int32),
+            mapped_column("term", Type::String),
+            mapped_column("count", Type::Int64),
         ];
         if self.list.tree.is_some() {
-            let path = mapped("path", Type::Int32List);
-            let code = Column { offsets: path.offsets.clone(), ..mapped("code", Type::Int8List) };
+            let path = mapped_column("path", Type::Int32List);
+            let code =
+                Column { offsets: path.offsets.clone(), ..mapped_column("code", Type::Int8List) };
             columns.extend([path, code]);
         }
         if let Some(vectors) = &self.list.vectors {
             let shape = Some(vec![vectors.width()]);
-            columns.push(Column { shape, offsets: None, ..mapped("vector", Type::FloatList) });
+            columns.push(Column {
+                shape,
+                offsets: None,
+                ..mapped_column("vector", Type::FloatList)
+            });
         }
         if self.list.categories.is_some() {
-            columns.push(mapped("category", Type::String));
+            columns.push(mapped_column("category", Type::String));
         }
         columns
     }

@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Census, Cut, Lexicon, PackedWords, Recoder, TermList, Vocabulary, Word, id_for_unknown_words,
-};
+use super::counter::{WordCounter, WordCounts};
+use super::packed::{PackedWords, Word};
+use super::pruning::Pruning;
+use super::recoder::{Recoder, id_for_unknown_words};
+use super::term_list::TermList;
+use super::vocabulary::Vocabulary;
 use crate::Result;
 
 /// Which tags a table has, and in what order.
@@ -30,14 +33,15 @@ impl Tags {
         pieces: impl Iterator<Item = &'a PackedWords>,
         rows: u64,
     ) -> Result<(Vocabulary, TagIds)> {
-        let mut lexicon = Lexicon::single(0);
-        lexicon.add_counts(pieces.flat_map(PackedWords::iter).map(|tag| (tag.bytes, tag.count)))?;
-        let census = lexicon.finish();
-        let seen = BTreeMap::from_iter(census.words().map(|tag| (tag.bytes.to_vec(), tag.count)));
+        let mut counter = WordCounter::single(0);
+        counter.add_counts(pieces.flat_map(PackedWords::iter).map(|tag| (tag.bytes, tag.count)))?;
+        let word_counts = counter.finish();
+        let seen =
+            BTreeMap::from_iter(word_counts.words().map(|tag| (tag.bytes.to_vec(), tag.count)));
         let mut list = match self {
-            Self::Counted => Cut::for_tags().apply(census, rows)?.0.into_list()?,
+            Self::Counted => Pruning::for_tags().apply(word_counts, rows)?.0.into_list()?,
             Self::Listed(list) => TermList::clone(list),
-            Self::Sorted(folders) => sorted_classes(folders, &census),
+            Self::Sorted(folders) => sorted_classes(folders, &word_counts),
         };
 
         let known = BTreeMap::from_iter(list.iter().map(|(tag, _)| tag).zip(0..));
@@ -71,14 +75,14 @@ impl TagIds {
 
 /// Lists the classes in byte order. If all are numbers from fields, they are sorted by value, so
 /// that the classes 0 to 11 keep those ids.
-fn sorted_classes(folders: &BTreeSet<String>, census: &Census) -> TermList {
-    let seen = census.words().map(|word| word.bytes).filter(|class| !class.is_empty());
+fn sorted_classes(folders: &BTreeSet<String>, word_counts: &WordCounts) -> TermList {
+    let seen = word_counts.words().map(|word| word.bytes).filter(|class| !class.is_empty());
     let mut classes =
         Vec::from_iter(BTreeSet::from_iter(seen.chain(folders.iter().map(String::as_bytes))));
     // GLUE's test sets hide their labels as -1. But if the only other class is 1, then -1 is a real
     // class.
     let is_hidden = |word: Word| word.bytes == b"-1" && word.count == 0;
-    if folders.is_empty() && census.words().any(is_hidden) && classes != [&b"-1"[..], b"1"] {
+    if folders.is_empty() && word_counts.words().any(is_hidden) && classes != [&b"-1"[..], b"1"] {
         classes.retain(|class| class != b"-1");
     }
     let value =

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use shardc_reader::Role;
 use shardc_reader::format::Checksum;
 
-use super::{TreePaths, Vectors};
-use crate::printing::{join_truncated, quote_excerpt};
+use super::tree::TreePaths;
+use super::vectors::Vectors;
 use crate::tokenize::SubwordTokenizer;
+use crate::util::{join_truncated, quote_excerpt};
 use crate::{Error, Result};
 
 /// The category of each tag.

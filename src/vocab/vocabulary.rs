@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardc_reader::Role;
 
-use super::merge::Scroll;
-use super::{Categories, Census, TermList, TreePaths, Word};
-use crate::{Result, Tree};
+use super::counter::WordCounts;
+use super::merge::SortedRun;
+use super::packed::Word;
+use super::term_list::{Categories, TermList};
+use super::tree::TreePaths;
+use crate::Result;
+use crate::options::Tree;
 
 #[derive(Debug)]
 pub(crate) struct Vocabulary {
@@ -26,13 +30,13 @@ pub(crate) struct Vocabulary {
 #[derive(Debug)]
 pub(super) enum KeptWords {
     /// Provisional ids into the counts. The words are not copied, as they may fill the memory.
-    InMemory(Vec<u32>, Census),
-    OnDisk(Scroll),
+    InMemory(Vec<u32>, WordCounts),
+    OnDisk(SortedRun),
 }
 
 impl From<TermList> for Vocabulary {
     fn from(list: TermList) -> Self {
-        Self::new(KeptWords::InMemory(Vec::new(), Census::default()), list, Vec::new())
+        Self::new(KeptWords::InMemory(Vec::new(), WordCounts::default()), list, Vec::new())
     }
 }
 
@@ -45,7 +49,7 @@ impl Vocabulary {
         self.list.len()
             + match &self.words {
                 KeptWords::InMemory(order, _) => order.len(),
-                KeptWords::OnDisk(scroll) => scroll.words,
+                KeptWords::OnDisk(sorted_run) => sorted_run.words,
             }
     }
 
@@ -98,13 +102,13 @@ impl Vocabulary {
             visit(word.bytes, word.count)
         };
         match &self.words {
-            KeptWords::InMemory(order, census) => order.chunks(256).try_for_each(|ids| {
+            KeptWords::InMemory(order, word_counts) => order.chunks(256).try_for_each(|ids| {
                 // Fetched together before any is used, so that the cache misses overlap.
-                let words = Vec::from_iter(ids.iter().map(|&id| census.word(id)));
+                let words = Vec::from_iter(ids.iter().map(|&id| word_counts.word(id)));
                 words.into_iter().try_for_each(&mut word)
             })?,
-            KeptWords::OnDisk(scroll) => {
-                scroll.pages().try_for_each(|page| page?.iter().try_for_each(&mut word))?;
+            KeptWords::OnDisk(sorted_run) => {
+                sorted_run.pages().try_for_each(|page| page?.iter().try_for_each(&mut word))?;
             }
         }
         listed.try_for_each(|(term, count)| visit(term, count))

@@ -19,7 +19,7 @@ mod inputs;
 mod kept_work;
 mod label_fields;
 mod labels;
-mod lattice_faults;
+mod lattice_errors;
 mod lattices;
 mod limits;
 mod lists;

@@ -39,10 +39,10 @@ impl Cluster for Scheduler<'_> {
         &self,
         job: &Path,
         tasks: Vec<Vec<u8>>,
-        shares: usize,
+        ranges: usize,
     ) -> shardc::Result<Vec<Vec<u8>>> {
         let (object, arguments) =
-            (self.object.clone(), (job.as_os_str().to_owned(), tasks, shares));
+            (self.object.clone(), (job.as_os_str().to_owned(), tasks, ranges));
         self.caller.call(move |py| object.call_method1(py, "shuffle", arguments)?.extract(py))
     }
 }
@@ -89,8 +89,9 @@ impl _Executor {
         Ok(py.detach(|| self.0.scatter(task))?)
     }
 
-    fn gather(&self, py: Python, parcels: Vec<PyBackedBytes>) -> Result<Vec<u8>> {
-        let parcels = Vec::from_iter(parcels.iter().map(|parcel| &parcel[..]));
-        Ok(py.detach(|| self.0.gather(&parcels))?)
+    fn gather(&self, py: Python, shuffle_blocks: Vec<PyBackedBytes>) -> Result<Vec<u8>> {
+        let shuffle_blocks =
+            Vec::from_iter(shuffle_blocks.iter().map(|shuffle_block| &shuffle_block[..]));
+        Ok(py.detach(|| self.0.gather(&shuffle_blocks))?)
     }
 }

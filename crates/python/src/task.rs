@@ -46,20 +46,20 @@ impl TaskHandle {
     }
 }
 
-type Errand = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
+type MainThreadCall = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
 
 /// Sends calls to the thread that Python called, which has the user's thread-local settings.
-pub struct MainThread(Sender<Errand>);
+pub struct MainThread(Sender<MainThreadCall>);
 
 impl MainThread {
     /// Runs a closure on the main thread and waits for its result. If the closure raises, the task
     /// raises the same exception, and this returns `Stopped`.
     pub fn call<T: Send + 'static>(
         &self,
-        errand: impl FnOnce(Python) -> PyResult<T> + Send + 'static,
+        call: impl FnOnce(Python) -> PyResult<T> + Send + 'static,
     ) -> shardc::Result<T> {
         let (reply, answer) = mpsc::channel();
-        _ = self.0.send(Box::new(move |py| errand(py).map(|result| _ = reply.send(result))));
+        _ = self.0.send(Box::new(move |py| call(py).map(|result| _ = reply.send(result))));
         answer.recv().map_err(|_| shardc::Error::Stopped)
     }
 }
@@ -104,14 +104,14 @@ impl Task {
     ) -> Result<T> {
         let handle = TaskHandle { bar: self.bar.clone(), is_stopped: Arc::default() };
         // The channel closes when the work ends, even by a panic.
-        let ((main_thread, mut errands), worker_handle) = (mpsc::channel(), handle.clone());
+        let ((main_thread, mut calls), worker_handle) = (mpsc::channel(), handle.clone());
         let work = move || work(worker_handle, &MainThread(main_thread));
         let worker = thread::Builder::new().name("shardc".into()).spawn(work);
         let worker = worker.map_err(PyErr::from)?;
 
         let mut screen = None;
-        let waited = wait(py, &mut errands, Duration::MAX, |errand, elapsed| {
-            errand.map_or(Ok(()), |errand| errand(py))?;
+        let waited = wait(py, &mut calls, Duration::MAX, |call, elapsed| {
+            call.map_or(Ok(()), |call| call(py))?;
             if self.is_quiet || elapsed < PROGRESS_DELAY {
                 return Ok(());
             }
@@ -122,7 +122,7 @@ impl Task {
         });
         if waited.is_err() {
             handle.is_stopped.store(true, Relaxed);
-            _ = wait(py, &mut errands, self.grace_period, |_, _| Ok(()));
+            _ = wait(py, &mut calls, self.grace_period, |_, _| Ok(()));
         }
         waited.and(screen.flatten().map_or(Ok(()), |screen| screen.clear()))?;
         py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -143,19 +143,19 @@ impl Task {
 /// handler or `on_tick` raises.
 fn wait(
     py: Python,
-    errands: &mut Receiver<Errand>,
+    calls: &mut Receiver<MainThreadCall>,
     limit: Duration,
-    mut on_tick: impl FnMut(Option<Errand>, Duration) -> PyResult<()>,
+    mut on_tick: impl FnMut(Option<MainThreadCall>, Duration) -> PyResult<()>,
 ) -> PyResult<()> {
     let started = Instant::now();
     while started.elapsed() < limit {
-        let errands = &mut *errands;
-        let errand = match py.detach(move || errands.recv_timeout(TICK)) {
+        let calls = &mut *calls;
+        let call = match py.detach(move || calls.recv_timeout(TICK)) {
             Err(RecvTimeoutError::Disconnected) => break,
-            errand => errand.ok(),
+            call => call.ok(),
         };
         py.check_signals()?;
-        on_tick(errand, started.elapsed())?;
+        on_tick(call, started.elapsed())?;
     }
     Ok(())
 }

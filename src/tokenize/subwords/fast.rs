@@ -12,9 +12,8 @@ use tokenizers_next::utils::byte_level::BYTES_CHAR_LOOKUP;
 
 use super::classic::{depends_on_syntax, for_each_step_object};
 use super::file::TokenizerFile;
-use crate::guard::catch_panic;
-use crate::input::objects::JsonStr;
-use crate::memory::Pool;
+use crate::formats::json::JsonStr;
+use crate::util::{Pool, catch_panic};
 
 const PROBE_TEXTS: [&str; 8] = [
     "The ship's 1,204 crates WEREN'T counted; we'll see... (again)?!",

@@ -6,9 +6,9 @@
 //! text that it cannot encode falls back to the stable engine.
 
 mod classic;
+mod dropped;
 mod fast;
 mod file;
-mod lacking;
 mod roles;
 
 use std::collections::BTreeMap;
@@ -17,8 +17,8 @@ use std::fmt;
 use shardc_reader::format::manifest::Template;
 use shardc_reader::{Dataset, Role};
 
-use crate::guard::catch_panic;
-use crate::input::objects::without_position;
+use crate::formats::json::without_position;
+use crate::util::catch_panic;
 use fast::FastEngine;
 use file::TokenizerFile;
 
@@ -82,8 +82,8 @@ impl SubwordTokenizer {
             return Err(format!("its post_processor adds the id {id}, which no token has"));
         }
         let roles = roles::find(&stable, &template, &original);
-        let is_byte_level = lacking::is_byte_level(&file.settings);
-        let may_drop = lacking::may_drop(&stable, is_byte_level);
+        let is_byte_level = dropped::is_byte_level(&file.settings);
+        let may_drop = dropped::may_drop(&stable, is_byte_level);
         let mut subwords =
             Self { json, template, roles, notes, stable, fast: None, is_byte_level, may_drop };
         match fast.and_then(|fast| subwords.verify_fast_engine(fast)) {
@@ -146,7 +146,7 @@ impl SubwordTokenizer {
             Some(Ok(0)) => {}
             _ => self.encode_with_stable(text, ids)?,
         }
-        if self.may_drop { catch_panic(|| lacking::count(&self.stable, text)) } else { Ok(0) }
+        if self.may_drop { catch_panic(|| dropped::count(&self.stable, text)) } else { Ok(0) }
     }
 
     fn encode_with_stable(&self, text: &str, ids: &mut Vec<i32>) -> Result<(), String> {

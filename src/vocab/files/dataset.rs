@@ -5,12 +5,14 @@ use std::path::Path;
 use shardc_reader::format::manifest::VOCAB;
 use shardc_reader::{Dataset, Shard, Vocab};
 
-use crate::cells::GROUP_VALUES;
-use crate::options::Lender;
+use crate::Result;
+use crate::columns::GROUP_VALUES;
+use crate::options::{Inherited, Options};
 use crate::tokenize::SubwordTokenizer;
+use crate::vocab::imported::{Imported, Tables};
+use crate::vocab::term_list::TermList;
 use crate::vocab::tree::{ListedPaths, TreePaths};
-use crate::vocab::{Imported, Tables, TermList, Vectors};
-use crate::{Options, Result};
+use crate::vocab::vectors::Vectors;
 
 pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Imported> {
     let dataset = Dataset::open(path)?;
@@ -27,8 +29,9 @@ pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Impor
     }
     let (options, columns) =
         (Options::from_manifest(&dataset)?, dataset.manifest().columns.clone());
-    let lender = Lender { options, has_roles: true, has_counts: true, ..Lender::default() };
-    Ok(Imported { tables, lender: Some(lender), columns, ..Imported::default() })
+    let inherited =
+        Inherited { options, has_roles: true, has_counts: true, ..Inherited::default() };
+    Ok(Imported { tables, inherited: Some(inherited), columns, ..Imported::default() })
 }
 
 /// Opens a table and verifies its checksums. Once the table is copied, corruption could no longer

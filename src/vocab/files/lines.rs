@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::input::is_ascii_space;
-use crate::printing::quote_excerpt;
-use crate::vocab::TermList;
+use crate::formats::is_ascii_space;
+use crate::util::quote_excerpt;
+use crate::vocab::term_list::TermList;
 use crate::{Error, Result};
 
 pub(super) fn trim(text: &str) -> &str {

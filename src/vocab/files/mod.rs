@@ -5,7 +5,7 @@ mod dataset;
 mod embeddings;
 mod lines;
 mod paddle;
-mod save;
+pub(crate) mod save;
 mod saver;
 mod syntaxnet;
 mod tokenizer;
@@ -16,14 +16,17 @@ use std::path::{Path, PathBuf};
 
 use shardc_reader::format::manifest::{self, VOCAB};
 
-use super::Imported;
-use crate::input::{LoadProgress, read_text, split_member};
-use crate::options::Lender;
-use crate::{Error, Options, Result};
+use super::imported::Imported;
+use crate::decode::read_text;
+use crate::input::LoadProgress;
+use crate::input::discover::split_member;
+use crate::options::{Inherited, Options};
+use crate::{Error, Result};
 use lines::Lines;
+
 pub(crate) use save::save;
 pub use save::{VocabFormat, save_vocab};
-pub(super) use syntaxnet::digits_note;
+pub(crate) use syntaxnet::digits_note;
 
 /// Returns every path that [`import`] may look at, whether or not it exists.
 pub(crate) fn import_paths(options: &Options) -> Vec<PathBuf> {
@@ -47,20 +50,20 @@ pub(crate) fn import(
     scratch: &Path,
     loading: &dyn LoadProgress,
 ) -> Result<Imported> {
-    let lent = match (input, &options.vocab) {
+    let provided = match (input, &options.vocab) {
         (Some(path), None) => dataset::read(path, options, scratch)?,
         _ => import_named(options, scratch, loading)?,
     };
     match options.tokenizer_file() {
-        Some(path) if lent.tables.contains_key(VOCAB) => {
-            tokenizer::check_same(&lent, path, options).map(|()| lent)
+        Some(path) if provided.tables.contains_key(VOCAB) => {
+            tokenizer::check_same(&provided, path, options).map(|()| provided)
         }
         Some(path) => {
             let mut from_tokenizer = tokenizer::read(path, options)?;
-            from_tokenizer.tables.extend(lent.tables);
-            Ok(Imported { columns: lent.columns, ..from_tokenizer })
+            from_tokenizer.tables.extend(provided.tables);
+            Ok(Imported { columns: provided.columns, ..from_tokenizer })
         }
-        None => Ok(lent),
+        None => Ok(provided),
     }
 }
 
@@ -102,5 +105,5 @@ fn import_named(options: &Options, scratch: &Path, loading: &dyn LoadProgress) -
     let file = Lines::new(path, &text)?;
     let is_paddle = paddle::is_dictionary(&file);
     let words = if is_paddle { paddle::read(&file, options)? } else { word_list::read(&file)? };
-    Ok(Imported { is_paddle, ..Imported::from_words(words, Lender::default()) })
+    Ok(Imported { is_paddle, ..Imported::from_words(words, Inherited::default()) })
 }

@@ -7,12 +7,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::lines::Lines;
-use crate::input::{is_ascii_space, read_text};
-use crate::printing::{quote_excerpt, shell_quoted};
+use crate::decode::read_text;
+use crate::formats::is_ascii_space;
+use crate::options::Options;
 use crate::tokenize::is_python2_space;
-use crate::vocab::TermList;
+use crate::util::{quote_excerpt, shell_quoted};
+use crate::vocab::term_list::TermList;
 use crate::vocab::tree::{ListedPaths, TreePaths};
-use crate::{Error, Options, Result};
+use crate::{Error, Result};
 
 pub(super) const PATHS: &str = "_ptable";
 pub(super) const CODES: &str = "_pcode";

@@ -10,9 +10,9 @@ use super::dataset::checked_table;
 use super::saver::{Saver, is_stream};
 use super::{paddle, syntaxnet, word_list};
 use crate::options::SPECIALS;
-use crate::paths::refuse_url;
-use crate::printing::{quote_excerpt, shell_quoted};
+use crate::storage::paths::refuse_url;
 use crate::tokenize::is_python2_space;
+use crate::util::{quote_excerpt, shell_quoted};
 use crate::{Error, Result};
 
 /// A form in which a vocabulary is saved. Each lists the entries in the order of their ids.

@@ -10,7 +10,7 @@ use shardc_reader::Dataset;
 use tempfile::NamedTempFile;
 
 use crate::error::IoContext;
-use crate::paths::resolve;
+use crate::storage::paths::resolve;
 use crate::{Error, Result};
 
 pub(in crate::vocab) struct Saver<'a> {

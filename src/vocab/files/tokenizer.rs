@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use shardc_reader::format::manifest::VOCAB;
 
 use super::tokenizer_config;
-use crate::input::{decode_text, read_one};
-use crate::options::Lender;
+use crate::decode::{decode_text, read_one};
+use crate::options::{Inherited, Options};
 use crate::tokenize::SubwordTokenizer;
-use crate::vocab::{Imported, TermList};
-use crate::{Error, Options, Result};
+use crate::vocab::imported::Imported;
+use crate::vocab::term_list::TermList;
+use crate::{Error, Result};
 
 const FILE_NAME: &str = "tokenizer.json";
 
@@ -62,13 +63,13 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     let mut words = TermList::default().with_specials(roles);
     subwords.terms().map_err(unusable)?.iter().for_each(|term| words.push(term.as_bytes(), 0));
     (words.lacks_counts, words.tokenizer) = (true, Some(subwords.into()));
-    Ok(Imported::from_words_as_is(words, Lender { has_roles: true, ..Lender::default() }))
+    Ok(Imported::from_words_as_is(words, Inherited { has_roles: true, ..Inherited::default() }))
 }
 
 /// Refuses a `--vocab` that was not made by the tokenizer at `path`.
-pub(super) fn check_same(lent: &Imported, path: &Path, options: &Options) -> Result<()> {
+pub(super) fn check_same(provided: &Imported, path: &Path, options: &Options) -> Result<()> {
     let json = |all: &Imported| Some(all.tables.get(VOCAB)?.tokenizer.as_ref()?.json.clone());
-    match json(lent) == json(&read(path, options)?) {
+    match json(provided) == json(&read(path, options)?) {
         true => Ok(()),
         false => Err(Error::usage(
             "the --tokenizer file is not the one that the --vocab, or the dataset among the inputs, was \

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use shardc_reader::Role;
 
-use crate::input::read_text;
-use crate::printing::quote_excerpt;
+use crate::decode::read_text;
+use crate::options::Options;
 use crate::tokenize::SubwordTokenizer;
-use crate::{Error, Options, Result};
+use crate::util::quote_excerpt;
+use crate::{Error, Result};
 
 const KEYS: [(Role, &str); 4] = [
     (Role::Unk, "unk_token"),

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use super::lines::{Lines, trim};
 use super::paddle;
 use crate::Result;
-use crate::printing::is_terminal_control;
-use crate::vocab::TermList;
+use crate::util::is_terminal_control;
+use crate::vocab::term_list::TermList;
 
 /// The prefix of a line whose term is a JSON string. It contains a space, so no token of a text
 /// starts with it. On all other lines, backslashes and quotes are literal.

@@ -6,12 +6,14 @@
 //! 3. [`rank()`] merges those sorted runs into the vocabulary.
 //! 4. The [`Ranking`] then maps any one counter's provisional ids to final ids.
 
-mod pile;
-mod rank;
-mod scroll;
-mod sift;
+pub(crate) mod rank;
+mod reduce;
+mod sorted_run;
+mod spill;
 
-pub(crate) use pile::{Parcel, Pile, PileWriter, Share, partition_ranges};
-pub(crate) use rank::{Ranking, rank};
-pub(super) use scroll::Scroll;
-pub(crate) use sift::{Sifted, sift};
+pub(crate) use rank::rank;
+pub(crate) use reduce::{ReducedRange, reduce};
+pub(crate) use sorted_run::SortedRun;
+pub(crate) use spill::{
+    CountSpill, CountSpillWriter, PartitionRange, ShuffleBlock, partition_ranges,
+};

@@ -9,13 +9,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::scroll::ScrollWriter;
-use super::sift::Links;
-use super::{Pile, Sifted};
-use crate::shelf::{Items, Place, Shelf, absolute};
-use crate::vocab::cut::{self, LeftoverCounts, PlacedSpecials, id_of_rank, sort_key};
-use crate::vocab::vocabulary::KeptWords;
-use crate::vocab::{Cut, PackedWords, Recoder, Vocabulary, Word, id_for_unknown_words};
+use super::reduce::{Links, ReducedRange};
+use super::sorted_run::SortedRunWriter;
+use super::spill::CountSpill;
+use crate::storage::log::{LogPosition, LogReader, LogWriter, absolute};
+use crate::vocab::packed::{PackedWords, Word};
+use crate::vocab::pruning::{self, LeftoverCounts, PlacedSpecials, Pruning, id_of_rank, sort_key};
+use crate::vocab::recoder::{Recoder, id_for_unknown_words};
+use crate::vocab::vocabulary::{KeptWords, Vocabulary};
 use crate::{Error, Result};
 
 /// The number of ranks that are buffered for each partition range before they are written.
@@ -27,10 +28,10 @@ const MAX_WORDS: usize = 2_000_000_000;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Ranking {
     #[serde(with = "absolute")]
-    shelf: PathBuf,
+    log: PathBuf,
     /// For each partition range: the position of its [`Links`], and the offsets in the log of the
     /// pages with its kept words' ranks.
-    ranges: Vec<(Place, Vec<u64>)>,
+    ranges: Vec<(LogPosition, Vec<u64>)>,
     /// For each special, the number of ordinary words before it.
     positions: Vec<usize>,
     specials: Vec<i32>,
@@ -74,7 +75,7 @@ impl Ord for RunCursor {
         other
             .key
             .cmp(&self.key)
-            .then_with(|| cut::order_key(&other.word()).cmp(&cut::order_key(&self.word())))
+            .then_with(|| pruning::order_key(&other.word()).cmp(&pruning::order_key(&self.word())))
     }
 }
 
@@ -95,22 +96,23 @@ impl Eq for RunCursor {}
 /// Merges the reduced runs of all partition ranges into a vocabulary, which is written to the log.
 /// `rows` is the number of rows counted. `check` is polled often, and cancels the work by failing.
 pub(crate) fn rank(
-    pruning: &Cut,
-    sifted: &[Sifted],
+    pruning: &Pruning,
+    reduced: &[ReducedRange],
     rows: u64,
-    shelf: &Shelf,
+    log: &LogWriter,
     check: impl Fn() -> Result<()>,
 ) -> Result<(Vocabulary, Ranking)> {
-    if sifted.iter().map(|range| range.kept.words).sum::<usize>().min(pruning.max_words) > MAX_WORDS
+    if reduced.iter().map(|range| range.kept.words).sum::<usize>().min(pruning.max_words)
+        > MAX_WORDS
     {
         return Err(Error::corpus(
             "the vocabulary has over 2 billion words, which is the limit. Raise --min-count",
         ));
     }
     let (mut leftover, mut heads) = (LeftoverCounts::default(), BinaryHeap::new());
-    let mut pages = Vec::from_iter(sifted.iter().map(|range| range.kept.pages()));
+    let mut pages = Vec::from_iter(reduced.iter().map(|range| range.kept.pages()));
     for (range, pages) in pages.iter_mut().enumerate() {
-        leftover.merge(&sifted[range].leftover);
+        leftover.merge(&reduced[range].leftover);
         let (page, key, count, term, next) = Default::default();
         let mut head = Box::new(RunCursor { range, page, key, count, term, next });
         if head.advance(pages)? {
@@ -118,11 +120,11 @@ pub(crate) fn rank(
         }
     }
 
-    let mut words = ScrollWriter::new(shelf);
-    let mut ranges = Vec::from_iter(sifted.iter().map(|range| (range.links.clone(), Vec::new())));
-    let mut ranks = vec![Vec::<u32>::new(); sifted.len()];
+    let mut words = SortedRunWriter::new(log);
+    let mut ranges = Vec::from_iter(reduced.iter().map(|range| (range.links.clone(), Vec::new())));
+    let mut ranks = vec![Vec::<u32>::new(); reduced.len()];
     let mut put = |range: usize, ranks: &mut Vec<u32>| {
-        ranges[range].1.push(shelf.append_bytes(bytemuck::cast_slice(ranks))?);
+        ranges[range].1.push(log.append_bytes(bytemuck::cast_slice(ranks))?);
         ranks.clear();
         check()
     };
@@ -148,7 +150,10 @@ pub(crate) fn rank(
         let mut before = 0;
         for page in words.pages() {
             let page = page?;
-            match page.iter().position(|word| cut::order_key(&word) > cut::order_key(marker)) {
+            match page
+                .iter()
+                .position(|word| pruning::order_key(&word) > pruning::order_key(marker))
+            {
                 Some(more) => return Ok(before + more),
                 None => before += page.iter().count(),
             }
@@ -157,10 +162,8 @@ pub(crate) fn rank(
     };
     let PlacedSpecials { list, positions, ids } =
         pruning.place_specials(&leftover, words.words, rows, words_before)?;
-    let (shelf, unknown_id) =
-        (shelf.path().into(), id_for_unknown_words(&list, pruning.drops_unknown));
-    let ranking =
-        Ranking { shelf, ranges, positions: positions.clone(), specials: ids, unknown_id };
+    let (log, unknown_id) = (log.path().into(), id_for_unknown_words(&list, pruning.drops_unknown));
+    let ranking = Ranking { log, ranges, positions: positions.clone(), specials: ids, unknown_id };
     Ok((
         Vocabulary::new(KeptWords::OnDisk(words), list, positions).with_tree(pruning.tree)?,
         ranking,
@@ -169,13 +172,21 @@ pub(crate) fn rank(
 
 impl Ranking {
     /// Builds the recoder for one word counter, whose spills have the indices `spill_indices`.
-    pub fn recoder(&self, piles: &[Pile], spill_indices: Range<usize>) -> Result<Recoder> {
-        let ids = piles[spill_indices.clone()].iter().map(|pile| pile.id_limit).max().unwrap_or(0);
-        let (mut final_ids, ranks) = (vec![self.unknown_id; ids], Items::open(&self.shelf)?);
+    pub fn recoder(
+        &self,
+        count_spills: &[CountSpill],
+        spill_indices: Range<usize>,
+    ) -> Result<Recoder> {
+        let ids = count_spills[spill_indices.clone()]
+            .iter()
+            .map(|count_spill| count_spill.id_limit)
+            .max()
+            .unwrap_or(0);
+        let (mut final_ids, ranks) = (vec![self.unknown_id; ids], LogReader::open(&self.log)?);
         let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
         for (place, pages) in &self.ranges {
-            let shelf = Items::open(&place.shelf)?;
-            let (links, mut known) = (shelf.load::<Links>(place.offset)?, self.specials.clone());
+            let log = LogReader::open(&place.log)?;
+            let (links, mut known) = (log.load::<Links>(place.offset)?, self.specials.clone());
             for &at in pages {
                 let page = ranks.read_bytes(at)?;
                 known.extend(
@@ -183,7 +194,7 @@ impl Ranking {
                 );
             }
             for (_, &at) in links.range(spill_indices.clone()) {
-                for [id, link] in shelf.read_bytes(at)?.as_chunks().0.as_chunks().0 {
+                for [id, link] in log.read_bytes(at)?.as_chunks().0.as_chunks().0 {
                     // Past --max-words, a word has no rank.
                     final_ids[number(id)] =
                         known.get(number(link)).copied().unwrap_or(self.unknown_id);

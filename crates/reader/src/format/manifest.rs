@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use super::column::{Column, Markers, Type, offsets_columns};
 pub use super::tokenizer::{Template, Tokenizer};
-use super::{Checksum, folder, seal};
+use super::{Checksum, folder, manifest_checksum};
 use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "manifest.json";
@@ -267,7 +267,7 @@ impl Manifest {
 
         let manifest: Self = serde_json::from_slice(&json).map_err(damaged)?;
         manifest.check().map_err(|cause| Error::damaged(&path, cause))?;
-        Ok(Self { is_altered: !seal::is_valid(&json), ..manifest })
+        Ok(Self { is_altered: !manifest_checksum::is_valid(&json), ..manifest })
     }
 
     /// Fails if the manifest file failed its checksum. The reader does not call this, because it
@@ -279,7 +279,7 @@ impl Manifest {
 
     /// Returns the text of the manifest file, including its checksum.
     pub fn to_json(&self) -> serde_json::Result<String> {
-        serde_json::to_string_pretty(self).map(|object| seal::append(&object))
+        serde_json::to_string_pretty(self).map(|object| manifest_checksum::append(&object))
     }
 
     /// Returns every Parquet file of the dataset, with its columns.

@@ -8,7 +8,7 @@ pub mod folder;
 pub mod lattice;
 pub mod layout;
 pub mod manifest;
-mod seal;
+mod manifest_checksum;
 mod tokenizer;
 
 use std::fmt;

@@ -3,9 +3,9 @@
 
 #![allow(unsafe_code)]
 
-mod ahead;
 mod checked;
 mod lists;
+mod prefetch;
 mod shortcuts;
 mod slice;
 
@@ -17,8 +17,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use memmap2::Mmap;
 
 use crate::{Error, Result, once};
-pub use ahead::{DiskReadDetector, PrefetchMode, prefetch};
 pub(crate) use lists::{ListValues, Lists, Offsets};
+pub use prefetch::{DiskReadDetector, PrefetchMode, prefetch};
 pub(crate) use shortcuts::Shortcuts;
 pub(crate) use {checked::CheckedFile, slice::Slice};
 

@@ -19,9 +19,9 @@
 //! ```
 
 mod embedded;
+mod export;
 mod lists;
 mod locator;
-mod losses;
 mod markers;
 mod mask;
 mod mix;
@@ -33,9 +33,9 @@ mod sampling;
 mod seq;
 mod skipgram;
 mod spec;
+mod spec_syntax;
+mod stats;
 mod stored;
-mod storing;
-mod text_form;
 
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
@@ -47,14 +47,14 @@ use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
 use crate::mapping::{DiskReadDetector, PrefetchMode};
 use crate::term_tables::TermTables;
 use crate::{Batch, Error, Result, Split};
-#[doc(hidden)]
-pub use losses::ViewStats;
 pub use mix::mix;
 #[doc(hidden)]
 pub use spec::DatasetCapabilities;
 use spec::Pads;
 pub(crate) use spec::setters;
 pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
+#[doc(hidden)]
+pub use stats::ViewStats;
 #[doc(hidden)]
 pub use stored::StoredColumn;
 

@@ -3,10 +3,11 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::{EmbeddingsBuilder, Header};
+use super::Header;
+use super::table::EmbeddingsBuilder;
 use crate::Result;
-use crate::cells::GROUP_VALUES;
-use crate::printing::quote_excerpt;
+use crate::columns::GROUP_VALUES;
+use crate::util::quote_excerpt;
 
 const MAX_WORD_BYTES: u64 = 64 << 10;
 

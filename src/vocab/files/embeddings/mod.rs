@@ -6,10 +6,11 @@ mod text;
 
 use std::path::Path;
 
-use crate::input::{LoadProgress, read_one};
-use crate::options::Lender;
-use crate::vocab::Imported;
-use crate::{EmbeddingsFormat, Error, Options, Result};
+use crate::decode::read_one;
+use crate::input::LoadProgress;
+use crate::options::{EmbeddingsFormat, Inherited, Options};
+use crate::vocab::imported::Imported;
+use crate::{Error, Result};
 use table::EmbeddingsBuilder;
 
 const FASTTEXT_MODEL: &[u8] = b"\xba\x16\x4f\x2f";
@@ -58,8 +59,8 @@ pub(super) fn read(
             false => text::read(file, format, &mut table)?,
         };
         Ok(read.and_then(|()| table.finish()).map(|(words, notes)| {
-            let lender = Lender { pruning_flags: &["--max-words"], ..Lender::default() };
-            Imported { notes, ..Imported::from_words(words, lender) }
+            let inherited = Inherited { pruning_flags: &["--max-words"], ..Inherited::default() };
+            Imported { notes, ..Imported::from_words(words, inherited) }
         }))
     })
 }

@@ -8,8 +8,9 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::{Header, MAX_WIDTH};
-use crate::printing::{pluralize, quote_excerpt};
-use crate::vocab::{TermList, Vectors};
+use crate::util::{pluralize, quote_excerpt};
+use crate::vocab::term_list::TermList;
+use crate::vocab::vectors::Vectors;
 use crate::{Error, Result};
 
 pub(super) const NO_HEADER: &str =

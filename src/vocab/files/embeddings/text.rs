@@ -6,17 +6,18 @@ use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::table::NO_HEADER;
-use super::{EmbeddingsBuilder, Header};
-use crate::input::{Block, Cutter, Framing, Peeled};
-use crate::memory::{Backlog, Pool, lock};
-use crate::printing::{pluralize, quote_excerpt};
-use crate::{EmbeddingsFormat, Result};
+use super::Header;
+use super::table::{EmbeddingsBuilder, NO_HEADER};
+use crate::Result;
+use crate::decode::UnpackedFile;
+use crate::formats::{Block, BlockSplitter, Framing};
+use crate::options::EmbeddingsFormat;
+use crate::util::{Backlog, Pool, lock, pluralize, quote_excerpt};
 
 const BLOCK_BYTES: usize = 512 << 10;
 
 pub(super) fn read(
-    file: Peeled,
+    file: UnpackedFile,
     format: Option<EmbeddingsFormat>,
     table: &mut EmbeddingsBuilder,
 ) -> io::Result<Result<()>> {
@@ -51,8 +52,8 @@ pub(super) fn read(
             backlog.spawn_or_run(scope, move || parse(number, block, width));
             Ok(())
         };
-        let mut cutter = Cutter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
-        file.feed(&mut cutter, None).and_then(|()| cutter.finish())
+        let mut splitter = BlockSplitter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
+        file.feed(&mut splitter, None).and_then(|()| splitter.finish())
     });
     let end = lock(appender).outcome.take();
     end.map_or_else(|| fed.map(Ok), Ok)

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::MAPS;
-use crate::input::is_ascii_space;
-use crate::printing::{pluralize, quote_excerpt};
-use crate::vocab::TermList;
+use crate::formats::is_ascii_space;
+use crate::util::{pluralize, quote_excerpt};
 use crate::vocab::files::lines::trim;
+use crate::vocab::term_list::TermList;
 use crate::{Error, Result};
 
 /// Splits a line into its term and count. Real terms contain spaces, and even end in one.
@@ -22,7 +22,7 @@ pub(super) fn terms(text: &str) -> impl Iterator<Item = &str> {
 
 /// Returns whether the file has a map's name, or starts with a number and at least half of its
 /// other lines end in one.
-pub(in crate::vocab) fn is_map(path: &Path, text: &str) -> bool {
+pub(crate) fn is_map(path: &Path, text: &str) -> bool {
     let mut lines = text.lines().filter(|line| !trim(line).is_empty());
     let is_number = |text: &str| trim(text).parse::<i64>().is_ok();
     let has_header = lines.next().is_some_and(is_number);

@@ -8,13 +8,16 @@ use std::path::{Path, PathBuf};
 
 use shardc_reader::format::manifest::{self, VOCAB};
 
-use crate::input::read_text;
-use crate::options::Lender;
-use crate::printing::{join_truncated, quote_excerpt};
-use crate::vocab::{CHAR, Categories, DEPREL, Imported, LOWER, TAG_SPECIALS, UPOS, XPOS};
-use crate::{Error, Lower, Normalizer, Options, Result};
-pub(super) use map::is_map;
-pub(super) use write::write;
+use crate::decode::read_text;
+use crate::options::{Inherited, Lower, Normalizer, Options};
+use crate::util::{join_truncated, quote_excerpt};
+use crate::vocab::imported::Imported;
+use crate::vocab::term_list::Categories;
+use crate::vocab::{CHAR, DEPREL, LOWER, TAG_SPECIALS, UPOS, XPOS};
+use crate::{Error, Result};
+
+pub(crate) use map::is_map;
+pub(crate) use write::write;
 
 const WORD_MAP: &str = "word-map";
 /// Each table's name, with the name of its map file.
@@ -49,9 +52,10 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
     // Looks at the whole file, so that pruning does not change how the text is normalised.
     let has = |last| map::terms(text).any(|term| term.contains(|c| ('0'..=last).contains(&c)));
     let has_only_nines = has('9').then(|| !has('8'));
-    let mut lender = Lender { pruning_flags: &["--min-count", "--max-words"], ..Lender::default() };
-    lender.options.normalize = (has_only_nines == Some(true)).then(|| vec![Normalizer::Digits]);
-    Ok(Imported { notes, has_only_nines, ..Imported::from_words_as_is(words, lender) })
+    let mut inherited =
+        Inherited { pruning_flags: &["--min-count", "--max-words"], ..Inherited::default() };
+    inherited.options.normalize = (has_only_nines == Some(true)).then(|| vec![Normalizer::Digits]);
+    Ok(Imported { notes, has_only_nines, ..Imported::from_words_as_is(words, inherited) })
 }
 
 /// Reads the maps in a folder. Only `word-map` and `lcword-map` are pruned.
@@ -64,9 +68,9 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
         if path.symlink_metadata().is_err() {
             continue;
         }
-        let cuts = if name == LOWER { options.pruning_limits() } else { (1, usize::MAX) };
+        let limits = if name == LOWER { options.pruning_limits() } else { (1, usize::MAX) };
         let text = read_text(&path, options)?;
-        let mut list = map::read(&path, &text, cuts, &mut imported.notes)?;
+        let mut list = map::read(&path, &text, limits, &mut imported.notes)?;
         // SyntaxNet leaves non-ASCII capitals in lcword-map. A map that shardc wrote may have none.
         if name == LOWER && has_non_ascii_capitals(&words) && !has_non_ascii_capitals(&text) {
             lower = Lower::Unicode;
@@ -88,8 +92,8 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
         }
         tags.categories = Some(categories);
     }
-    if let Some(lender) = &mut imported.lender {
-        lender.options.lower = Some(lower);
+    if let Some(inherited) = &mut imported.inherited {
+        inherited.options.lower = Some(lower);
     }
     Ok(imported)
 }
@@ -117,15 +121,15 @@ fn read_categories(path: &Path, text: &str) -> Result<Categories> {
 
 /// Returns a note if `--normalize digits` (every digit becomes 9) was inferred from the map, or
 /// does not match its words.
-pub(in crate::vocab) fn digits_note(
+pub(crate) fn digits_note(
     has_only_nines: bool,
     given: &Options,
     resolved: &Options,
 ) -> Option<String> {
     let makes_nines = resolved.normalize.iter().flatten().any(|&step| step == Normalizer::Digits);
-    let is_lent = given.normalize.is_none() && given.preset.is_none();
+    let is_inherited = given.normalize.is_none() && given.preset.is_none();
     let note = match (has_only_nines, makes_nines) {
-        (true, true) if is_lent => {
+        (true, true) if is_inherited => {
             "every digit in the --vocab is a 9, so the text gets --normalize digits too. \
              --normalize none prevents that"
         }

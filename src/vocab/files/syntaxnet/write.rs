@@ -7,7 +7,7 @@ use shardc_reader::Vocab;
 use shardc_reader::format::manifest::VOCAB;
 
 use super::{CATEGORIES, MAPS};
-use crate::printing::quote_excerpt;
+use crate::util::quote_excerpt;
 use crate::vocab::XPOS;
 use crate::vocab::files::dataset::checked_table;
 use crate::vocab::files::saver::Saver;
@@ -15,11 +15,7 @@ use crate::{Error, Result};
 
 /// Writes a file for each table that the dataset has. Returns a note on the options that the files
 /// cannot record.
-pub(in crate::vocab) fn write(
-    saver: &mut Saver,
-    vocab: &Vocab,
-    folder: &Path,
-) -> Result<Option<String>> {
+pub(crate) fn write(saver: &mut Saver, vocab: &Vocab, folder: &Path) -> Result<Option<String>> {
     if folder.exists() && !folder.is_dir() {
         return Err(Error::output(
             folder,

@@ -1,0 +1,168 @@
+//! The public [`Export`] builder, which writes an export unless it is up to date.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use shardc_reader::Dataset;
+use shardc_reader::view::Spec;
+
+use crate::error::IoContext;
+use crate::export::ExportJob;
+use crate::options::{Codec, Options};
+use crate::pipeline::{CachedDataset, PendingReport, Report, Staging, Stamp};
+use crate::progress::{Callbacks, Progress, ProgressTracker};
+use crate::storage::paths::resolve;
+use crate::util::thread_pool;
+use crate::{Error, Result};
+
+/// A call of `shardc export`: a view of every split of a dataset, stored with a row for each example.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
+/// use shardc::Export;
+/// use shardc::reader::view::Skipgram;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let out = folder.path().join("pairs");
+/// let report = Export::new("text", Skipgram::new().negatives(5), out).seed(7).run()?;
+/// assert_eq!(report.dataset.kind(), "view");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub struct Export {
+    dataset: PathBuf,
+    view: Spec,
+    output: PathBuf,
+    seed: u64,
+    epoch: u64,
+    compress: Option<Codec>,
+    /// Only `shard_size`, `threads` and `force` are used.
+    options: Options,
+    callbacks: Callbacks,
+}
+
+impl Export {
+    /// Creates an export into the folder `output`, which may be absent, empty, or a dataset to
+    /// replace.
+    pub fn new(
+        dataset: impl Into<PathBuf>,
+        view: impl Into<Spec>,
+        output: impl Into<PathBuf>,
+    ) -> Self {
+        Self {
+            dataset: dataset.into(),
+            view: view.into(),
+            output: output.into(),
+            seed: 0,
+            epoch: 0,
+            compress: None,
+            options: Options::new(),
+            callbacks: Callbacks::default(),
+        }
+    }
+
+    /// Sets the seed. With the epoch, it decides the view's random choices, as in a loader.
+    /// Default: 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Sets the epoch, which varies the view's random choices. Default: 0.
+    pub fn epoch(mut self, epoch: u64) -> Self {
+        self.epoch = epoch;
+        self
+    }
+
+    /// Writes ordinary compressed Parquet, for storage. The reader cannot map it, but a build of
+    /// [`Kind::Table`](crate::Kind::Table) restores it.
+    pub fn compress(mut self, codec: Codec) -> Self {
+        self.compress = Some(codec);
+        self
+    }
+
+    /// Sets the approximate size of a shard in bytes. Default: the dataset's own shard size.
+    pub fn shard_size(mut self, bytes: u64) -> Self {
+        self.options.shard_size = Some(bytes);
+        self
+    }
+
+    /// Sets the number of threads. Default: all cores.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = Some(threads);
+        self
+    }
+
+    /// Writes even if the output is up to date.
+    pub fn force(mut self, force: bool) -> Self {
+        self.options.force = force;
+        self
+    }
+
+    /// Calls `report` as the export advances: often, and from several threads.
+    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.callbacks.on_progress = Box::new(report);
+        self
+    }
+
+    /// Polls `wants_stop` as the export advances, and ends it with [`Error::Stopped`] when that
+    /// returns true.
+    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.callbacks.wants_stop = Box::new(wants_stop);
+        self
+    }
+
+    /// Exports, unless the output is up to date. Waits for the output's lock and commits as a
+    /// [build](crate::Build::run) does.
+    pub fn run(&self) -> Result<Report> {
+        self.callbacks.with_progress(|progress| self.run_with(progress))
+    }
+
+    fn run_with(&self, progress: &ProgressTracker) -> Result<Report> {
+        self.options.check_numbers()?;
+        let source = Dataset::open(&self.dataset)?;
+        let resolved = |path| resolve(path).io_context("find", path);
+        if resolved(&self.output)?.starts_with(resolved(&self.dataset)?) {
+            let message = "it is the dataset to export, or lies in it. Choose another -o";
+            return Err(Error::output(&self.output, message));
+        }
+        let source_shard_size =
+            || source.manifest().options["shard_size"].as_u64().filter(|&size| size > 0);
+        let shard_size = self
+            .options
+            .shard_size
+            .or_else(source_shard_size)
+            .unwrap_or(self.options.shard_bytes());
+        let &Self { ref view, seed, epoch, compress, .. } = self;
+        let job = ExportJob { view, seed, epoch, shard_size, compress };
+        let fingerprint = job.fingerprint(source.fingerprint());
+
+        let mut staging = Staging::new(&self.output, progress)?;
+        let may_reuse = staging.is_occupied && !self.options.force;
+        let threads = thread_pool(self.options.threads, &self.output)?;
+        let mut cached = may_reuse.then(|| CachedDataset::open(staging.output()));
+        if let Some(cached) = &mut cached
+            && cached.intact_manifest().is_some_and(|old| old.fingerprint == fingerprint)
+            && cached.verify_files(Stamp::empty(&fingerprint), &staging, &threads, progress)?
+        {
+            return PendingReport::up_to_date(Vec::new()).into_report(staging, &self.output);
+        }
+        let (folder, mut notes) = (staging.create_dataset_dir()?, Vec::new());
+        let manifest = job.write(&source, &threads, progress, &folder, &mut notes)?;
+        let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
+        staging.commit(&manifest, Stamp::empty(&fingerprint), progress)?;
+        PendingReport { changes, notes, ..PendingReport::default() }
+            .into_report(staging, &self.output)
+    }
+}
+
+impl fmt::Debug for Export {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut export = f.debug_struct("Export");
+        export
+            .field("dataset", &self.dataset)
+            .field("view", &self.view)
+            .field("output", &self.output);
+        export.field("seed", &self.seed).field("epoch", &self.epoch).finish_non_exhaustive()
+    }
+}

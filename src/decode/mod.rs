@@ -1,0 +1,23 @@
+//! Stored bytes to text: takes off compression, archives and text encodings.
+//!
+//! However a text file was saved, later layers see UTF-8 with LF line ends and no byte-order mark.
+
+mod archive;
+mod compression;
+mod encoding;
+mod expansion_limit;
+mod file_type;
+mod layers;
+mod line_ends;
+mod members;
+mod spool;
+mod whole_file;
+
+pub(crate) use archive::normalize_name;
+pub(crate) use compression::{is_named_as_archive, packing_from_extension, without_compression};
+pub(crate) use file_type::{FileType, is_columnar};
+pub(crate) use layers::{LayerReader, UnpackedFile};
+pub(crate) use line_ends::{LineEndNormalizer, TextKind};
+pub(crate) use members::{Archive, ArchiveAccess, FIRST_MEMBERS};
+pub(crate) use spool::Spooler;
+pub(crate) use whole_file::{decode_text, read_one, read_text};

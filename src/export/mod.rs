@@ -1,0 +1,169 @@
+//! Stores the examples of a view as a dataset of kind `view`.
+
+mod columns;
+mod plain;
+mod shards;
+
+use std::path::Path;
+
+use rayon::prelude::*;
+use serde_json::json;
+use shardc_reader::format::lattice::KEYS;
+use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
+use shardc_reader::view::{Spec, ViewStats};
+use shardc_reader::{Dataset, Shard};
+
+use crate::options::Codec;
+use crate::parquet::write_file;
+use crate::pipeline::{BUILDER, REVISION, VERSION, digits};
+use crate::progress::{ProgressTracker, Stage};
+use crate::util::pluralize;
+use crate::{Error, Result};
+use columns::ExportColumns;
+use shards::SplitWriter;
+
+/// An export without a `max_len` is refused if more than this fraction of it would be padding, and
+/// it would have more than `SMALL_EXPORT_IDS` ids.
+const MAX_PADDING: f64 = 0.98;
+const SMALL_EXPORT_IDS: f64 = (16 << 20) as f64;
+
+/// Everything but the source dataset that determines an export.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ExportJob<'a> {
+    pub view: &'a Spec,
+    pub seed: u64,
+    pub epoch: u64,
+    pub shard_size: u64,
+    pub compress: Option<Codec>,
+}
+
+impl ExportJob<'_> {
+    pub fn manifest_entry(&self) -> Exported {
+        let &Self { view, seed, epoch, shard_size, compress } = self;
+        let compression = compress.map(|Codec::Zstd| "zstd".into());
+        Exported { spec: view.to_string(), seed, epoch, shard_size, compression }
+    }
+
+    pub fn fingerprint(&self, source_fingerprint: &str) -> String {
+        let Exported { spec, seed, epoch, shard_size, compression } = self.manifest_entry();
+        digits(&json!([BUILDER, source_fingerprint, spec, seed, epoch, shard_size, compression]))
+    }
+
+    fn data_fingerprint(&self, source_fingerprint: &str) -> String {
+        digits(&json!([source_fingerprint, self.view.to_string(), self.seed, self.epoch]))
+    }
+
+    /// Writes the shards and tables into `folder`.
+    pub fn write(
+        &self,
+        source: &Dataset,
+        threads: &rayon::ThreadPool,
+        progress: &ProgressTracker,
+        folder: &Path,
+        notes: &mut Vec<String>,
+    ) -> Result<Manifest> {
+        let old = source.manifest();
+        // Verifies the source first, or its damage would be copied to the export under valid
+        // checksums.
+        old.verify_checksum(source.path())?;
+        let files: Vec<_> = old.files().collect();
+        let check =
+            |&(file, columns): &_| Shard::open(source.path(), file, columns)?.check(file, columns);
+        let checked: Vec<_> = threads.install(|| files.par_iter().map(check).collect());
+        checked.into_iter().collect::<Result<(), _>>()?;
+
+        let spec = self.view.with_fixed_shape(source.splits())?;
+        let views = source.splits().iter().map(|split| split.view(&spec));
+        let views = views.collect::<Result<Vec<_>, _>>()?;
+        let Some(first) = views.iter().find(|view| !view.is_empty()) else {
+            return Err(self.empty_view_error());
+        };
+        let columns = ExportColumns::new(&spec, first, source, self.compress)?;
+        let losses =
+            source.splits().iter().zip(&views).map(|(split, view)| spec.stats(split, view));
+        let losses = losses.collect::<Result<Vec<_>, _>>()?;
+        if let Some(width) =
+            columns.schema.columns()[0].length().filter(|_| self.view.lacks_max_len())
+        {
+            self.check_padding(width, &losses)?;
+            let width = pluralize(width as u64, "id");
+            notes.push(format!("without a max_len, every row is padded to the longest: {width}"));
+        }
+
+        progress.start(Stage::Export, views.iter().map(|view| view.len() as u64).sum());
+        let mut splits = Vec::new();
+        for (((split, view), entry), losses) in
+            source.splits().iter().zip(&views).zip(&old.splits).zip(&losses)
+        {
+            let name = split.name();
+            let writer =
+                SplitWriter { job: self, view, columns: &columns, progress, folder, split };
+            let mut ends =
+                spec.row_group_ends(split, view, columns.width, writer.group_values())?;
+            columns.plain.add_group_ends(split, view, &mut ends)?;
+            let (written, shards) = writer.write(&ends, threads)?;
+            let (skipped, rejected) =
+                (entry.counts.skipped + view.left_out() as u64, entry.counts.rejected);
+            let (read, replaced) = (written.rows + skipped + rejected, entry.counts.replaced);
+            let counts = Counts { read, skipped, rejected, replaced, ..written };
+            splits.push(manifest::Split { name: name.into(), counts, shards });
+            if let Some((count, noun, why)) = self.view.describe_dropped(losses) {
+                notes.push(format!("in {name}, {} {why}", pluralize(count, noun)));
+            }
+        }
+        if splits.iter().all(|split| split.counts.rows == 0) {
+            return Err(self.empty_view_error());
+        }
+        let mut tables = old.tables.clone();
+        // Only a dataset of lattices finds its rows by key.
+        tables.remove(KEYS);
+        for manifest::Table { file, columns, .. } in tables.values() {
+            write_file(
+                &folder.join(&file.path),
+                Shard::open(source.path(), file, columns)?.bytes(),
+            )?;
+        }
+        if let Some(tokenizer) = old.tokenizer() {
+            write_file(&folder.join(&tokenizer.path), tokenizer.read(source.path())?.as_bytes())?;
+        }
+        let mut manifest = Manifest {
+            builder_version: VERSION.into(),
+            builder_revision: REVISION,
+            restores_export: false,
+            kind: manifest::VIEW.into(),
+            fingerprint: self.fingerprint(&old.fingerprint),
+            data_fingerprint: self.data_fingerprint(&old.data_fingerprint),
+            view: Some(self.manifest_entry()),
+            columns: columns.schema.columns().to_vec(),
+            splits,
+            tables,
+            archive_folder: None,
+            ..old.clone()
+        };
+        manifest.update_required_features();
+        Ok(manifest)
+    }
+
+    /// Fails if padding every row to `width` would make a large export almost all padding.
+    fn check_padding(&self, width: usize, losses: &[ViewStats]) -> Result<()> {
+        let positions = |split: &ViewStats| split.examples as f64 * width as f64;
+        let all: f64 = losses.iter().map(positions).sum();
+        let padding: f64 = losses.iter().map(|split| split.padding_share * positions(split)).sum();
+        if all <= SMALL_EXPORT_IDS || padding <= MAX_PADDING * all {
+            return Ok(());
+        }
+        Err(Error::corpus(format!(
+            "the longest row has {}, so {:.1}% of the export's {} would be padding. Give the view a \
+             max_len, as in --view {}:max_len=512",
+            pluralize(width as u64, "id"),
+            100.0 * padding / all,
+            pluralize(all as u64, "id"),
+            if matches!(self.view, Spec::Seq(_)) { "seq" } else { "padded" }
+        )))
+    }
+
+    fn empty_view_error(&self) -> Error {
+        let remedy = self.view.why_empty();
+        Error::corpus(format!("the view {} has nothing to export: {remedy}", self.view))
+    }
+}

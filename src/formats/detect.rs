@@ -1,0 +1,303 @@
+//! Detects the record format of a stream of text: plain, JSON, CSV, TSV or treebank.
+
+use std::io::{self, Read};
+
+use super::csv::{COMMON_COLUMN_NAMES, Header, HeaderHints};
+use super::framing::Framing;
+use super::json;
+use crate::Result;
+use crate::decode::{TextKind, is_columnar, without_compression};
+use crate::input::{Input, Origin, RecordError};
+use crate::options::{Format, Kind, Options};
+
+/// How much is read to decide whether a file may be JSON or a table.
+const FIRST_BYTES: u64 = 4 << 10;
+/// How much is read to detect a file's header and quoting.
+const HEAD_BYTES: u64 = 256 << 10;
+
+/// How the records of a file are written.
+#[derive(Debug, Default)]
+pub(crate) enum RecordFormat {
+    /// Plain text, whose source decides what ends a record.
+    #[default]
+    Plain,
+    JsonLines,
+    /// JSON objects in an array, or objects that span several lines.
+    JsonObjects {
+        is_array: bool,
+    },
+    Delimited(Header),
+    /// CoNLL-U or CoNLL-X, whose first word lines all have at least `fields` fields.
+    Treebank {
+        fields: usize,
+    },
+    /// A binary format with this name, which its source decodes itself.
+    Binary(&'static str),
+}
+
+impl RecordFormat {
+    /// Returns what ends a record in this format. `plain` is the framing for plain text.
+    pub(crate) fn framing(&self, plain: Framing) -> Framing {
+        match self {
+            Self::Plain | Self::Treebank { .. } | Self::Binary(_) => plain,
+            Self::JsonLines => Framing::LineEnd,
+            Self::JsonObjects { .. } => Framing::ObjectEnd,
+            Self::Delimited(header) => Framing::RecordEnd(header.dialect),
+        }
+    }
+
+    /// Returns an error if `tail`, the text after a file's last boundary, leaves a JSON array open.
+    pub(crate) fn truncation_error(&self, tail: &[u8]) -> Option<RecordError> {
+        let is_open = matches!(self, Self::JsonObjects { is_array: true })
+            && !tail.trim_ascii_end().ends_with(b"]");
+        is_open.then(|| {
+            RecordError::fatal("the file ends before its array does", "Fetch or write it again")
+        })
+    }
+
+    /// Returns whether the header, or one of the first JSON objects in `text`, has `field`.
+    pub(crate) fn first_records_have_field(
+        &self,
+        text: &mut dyn Read,
+        field: &str,
+    ) -> io::Result<bool> {
+        let mut head = Vec::new();
+        if let Self::JsonLines | Self::JsonObjects { .. } = self {
+            text.take(HEAD_BYTES).read_to_end(&mut head)?;
+        }
+        Ok(self
+            .header()
+            .map_or_else(|| json::any_has_field(&head, field), |h| h.column(field).is_some()))
+    }
+
+    pub fn header(&self) -> Option<&Header> {
+        if let Self::Delimited(header) = self { Some(header) } else { None }
+    }
+}
+
+impl Origin {
+    /// Returns the format that the file's extension indicates, ignoring compression extensions.
+    pub fn format_from_extension(&self) -> Option<Format> {
+        let (_, extension) = without_compression(self.file_name()).rsplit_once('.')?;
+        Some(match &extension.to_ascii_lowercase()[..] {
+            "txt" => Format::Text,
+            "jsonl" | "ndjson" | "jsonlines" | "json" => Format::Jsonl,
+            "csv" => Format::Csv,
+            "tsv" => Format::Tsv,
+            "parquet" | "parq" | "pq" | "arrow" | "arrows" | "feather" | "ipc" => Format::Parquet,
+            _ => return None,
+        })
+    }
+}
+
+/// Detects the record format of each file of a corpus or a treebank.
+#[derive(Debug)]
+pub(crate) struct FormatDetector {
+    kind: Kind,
+    /// The options as the user gave them, before they are resolved.
+    options: Options,
+}
+
+impl FormatDetector {
+    /// Returns `None` for a kind that reads no words.
+    pub(crate) fn new(kind: Kind, options: &Options) -> Option<Self> {
+        kind.reads_words().then(|| Self { kind, options: options.clone() })
+    }
+
+    /// Returns whether `input` is Parquet or Arrow rather than text. A file found in a folder is
+    /// checked only if its name or `--format` says so, to avoid opening a million small files
+    /// twice.
+    pub(crate) fn is_columnar(&self, input: &Input) -> Result<bool> {
+        let format = self.options.given_format();
+        let is_named_so = format.or(input.origin.format_from_extension()) == Some(Format::Parquet);
+        Ok((is_named_so || input.is_explicit)
+            && input.member.is_none()
+            && format.is_none_or(|format| format == Format::Parquet)
+            && (is_columnar(&input.read_head(8)?) || is_named_so && !input.is_packed()?))
+    }
+
+    /// Returns the format that a flag or the extension gives. Ignores `.txt`, as such a file may
+    /// still hold records.
+    fn declared_format(&self, origin: &Origin) -> Option<Format> {
+        let named = origin.format_from_extension().filter(|&named| named != Format::Text);
+        let by_records = self.options.records.as_ref().map(|_| Format::Jsonl);
+        self.options.given_format().or(named).or(by_records)
+    }
+
+    /// Returns whether a flag names a field that must come from the file's records, not from a
+    /// partition folder.
+    fn needs_fields(&self, origin: &Origin) -> bool {
+        let options = &self.options;
+        let mut others =
+            options.label_field.as_deref().into_iter().chain(options.kept_columns().map(|k| k.1));
+        options.field.is_some() || others.any(|field| origin.partition_value(field).is_none())
+    }
+
+    pub(crate) fn text_kind(&self, origin: &Origin) -> TextKind {
+        match self.declared_format(origin) {
+            _ if self.options.ends_lines_at_cr() => TextKind::AnyLineEnds,
+            _ if self.kind == Kind::Conllu => TextKind::Corpus,
+            Some(Format::Csv | Format::Tsv) => TextKind::Table,
+            None if self.needs_fields(origin) => TextKind::Table,
+            _ => TextKind::Corpus,
+        }
+    }
+
+    /// Returns the key path of `--records`, if it is given and applies to this record format.
+    pub(crate) fn records_path(&self, record_format: &RecordFormat) -> Option<&str> {
+        self.options
+            .records
+            .as_deref()
+            .filter(|_| matches!(record_format, RecordFormat::JsonObjects { .. }))
+    }
+
+    /// Detects the record format from the start of `text`. Leaves the bytes that were read in
+    /// `head`, without any CSV header.
+    pub(crate) fn detect(
+        &self,
+        origin: &Origin,
+        text: &mut dyn Read,
+        head: &mut Vec<u8>,
+    ) -> io::Result<Result<RecordFormat, RecordError>> {
+        head.reserve(FIRST_BYTES as usize);
+        let is_short = text.take(FIRST_BYTES).read_to_end(head)? < FIRST_BYTES as usize;
+        let (format, needs_fields) = (self.declared_format(origin), self.needs_fields(origin));
+        let is_empty = is_short && head.trim_ascii().is_empty();
+        let is_plain = match format {
+            _ if self.kind == Kind::Conllu => false,
+            Some(format) => format == Format::Text,
+            None => is_empty || !needs_fields && !self.may_have_fields(origin, head),
+        };
+        if is_plain {
+            return Ok(Ok(RecordFormat::Plain));
+        }
+        let is_whole_file =
+            is_short || text.take(HEAD_BYTES).read_to_end(head)? < HEAD_BYTES as usize;
+        let start =
+            String::from_utf8_lossy(head).into_owned() + if is_whole_file { "\n" } else { "" };
+        let lines = &start[..start.rfind('\n').map_or(0, |last| last + 1)];
+        // Plain text can start with JSON, so a file that is named as text must have the field too.
+        let is_named_as_text =
+            origin.format_from_extension() == Some(Format::Text) && !needs_fields;
+        let field = is_named_as_text.then(|| self.options.text_field());
+        Ok(match format {
+            _ if self.kind == Kind::Conllu => Ok(treebank_format(lines, origin)),
+            _ if is_empty => Ok(RecordFormat::JsonLines),
+            Some(Format::Jsonl) if self.options.records.is_some() => {
+                Ok(RecordFormat::JsonObjects { is_array: true })
+            }
+            Some(Format::Jsonl) => Ok(json_format(&start)),
+            None if json::starts_with_object(&start, field) => Ok(json_format(&start)),
+            None if !needs_fields => {
+                self.refuse_table(origin, lines, is_whole_file).map(|()| RecordFormat::Plain)
+            }
+            Some(Format::Parquet) => Err(RecordError::fatal(
+                "the file is neither Parquet nor Arrow IPC",
+                "Say what it is with --format, or choose files with --include",
+            )),
+            _ if lines.is_empty() => Err(RecordError::fatal(
+                format!(
+                    "its first line is over the limit of {} KiB for a header",
+                    HEAD_BYTES >> 10
+                ),
+                "Drop columns, or say what the file is with --format",
+            )),
+            _ => Header::detect(lines, is_whole_file, self.hints(origin)).map(|header| {
+                let line_ends = memchr::memchr_iter(b'\n', head).chain([head.len() - 1]);
+                let length = line_ends.take(header.lines).last().map_or(0, |last| last + 1);
+                head.drain(..length);
+                RecordFormat::Delimited(header)
+            }),
+        })
+    }
+
+    /// Checks quickly whether a file with no declared format may be JSON or a table.
+    fn may_have_fields(&self, origin: &Origin, head: &[u8]) -> bool {
+        let head = head.trim_ascii_start();
+        let first_line = &head[..memchr::memchr(b'\n', head).unwrap_or(head.len())];
+        // Splitting a line is slow, and few lines have the letters "text".
+        let is_in_text = |x: usize| {
+            let around = first_line.get(x.saturating_sub(2)..x + 2);
+            around.is_some_and(|letters| letters.eq_ignore_ascii_case(b"text"))
+        };
+        let mut cells = first_line.split(|byte| b",\t;|\"".contains(byte));
+        head.starts_with(b"{")
+            || head.starts_with(b"[")
+            || origin.is_pipe()
+            || memchr::memchr2_iter(b'x', b'X', first_line).any(is_in_text)
+                && cells.any(|cell| cell.eq_ignore_ascii_case(b"text"))
+    }
+
+    fn hints(&self, origin: &Origin) -> HeaderHints<'_> {
+        let options = &self.options;
+        HeaderHints {
+            field: options.text_field(),
+            label_field: options.label_field.as_deref(),
+            has_header: options.header,
+            quotes: options.quotes,
+            delimiter: self
+                .declared_format(origin)
+                .map(|format| if format == Format::Csv { b',' } else { b'\t' }),
+            is_spark_output: origin.is_spark_output(),
+        }
+    }
+
+    /// Fails if a file that would be read as plain text starts with a header and records that fit
+    /// it.
+    fn refuse_table(
+        &self,
+        origin: &Origin,
+        lines: &str,
+        is_whole_file: bool,
+    ) -> Result<(), RecordError> {
+        let fields =
+            if origin.is_pipe() { &COMMON_COLUMN_NAMES[..] } else { &COMMON_COLUMN_NAMES[..1] };
+        let lower = lines.to_ascii_lowercase();
+        let table = fields.iter().filter(|&field| lower.contains(field)).find_map(|&field| {
+            let hints = HeaderHints { field, delimiter: Some(b','), ..self.hints(origin) };
+            let header = Header::detect(lines, is_whole_file, hints).ok()?;
+            let is_lone_text = origin.is_pipe() && field == "text" && header.title_lines == 0;
+            ((header.names.len() > 1 || is_lone_text) && header.fits_most_of(lines))
+                .then_some(header)
+        });
+        let remedy = match table {
+            None => return Ok(()),
+            Some(header) if header.is_tsv => {
+                "Add --format tsv to read its records, or --format text to read its lines as they are"
+            }
+            Some(_) => {
+                "Add --format csv to read its records, or --format text to read its lines as they are"
+            }
+        };
+        Err(RecordError::fatal(
+            "it starts as a table with a header does, but no name says that it is one",
+            remedy,
+        ))
+    }
+}
+
+fn treebank_format(lines: &str, origin: &Origin) -> RecordFormat {
+    // Skip the last line, which may be truncated.
+    let words = lines.trim_end().lines().rev().skip(1).filter(|line| !line.starts_with('#'));
+    let fields = words.map(|line| line.trim_end().split('\t').count()).filter(|&count| count >= 8);
+    let is_conllu = without_compression(origin.file_name()).ends_with(".conllu");
+    RecordFormat::Treebank { fields: fields.min().unwrap_or(if is_conllu { 10 } else { 0 }) }
+}
+
+/// Tells JSON Lines from multi-line JSON, for a file that is known to be JSON.
+fn json_format(head: &str) -> RecordFormat {
+    let head = head.trim_start();
+    let is_array =
+        head.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
+    // A broken line must not be taken for the start of a longer object.
+    let is_indented = |object: &str| {
+        object.contains('\n') && serde_json::from_str::<serde_json::Value>(object).is_ok()
+    };
+    let is_indented = head.lines().next().map(str::trim_end) == Some("{")
+        || json::next_object(head.as_bytes())
+            .is_some_and(|first| first.start == 0 && is_indented(&head[first]));
+    match is_array || is_indented {
+        true => RecordFormat::JsonObjects { is_array },
+        false => RecordFormat::JsonLines,
+    }
+}

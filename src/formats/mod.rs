@@ -1,0 +1,34 @@
+//! Text or bytes to records: detects each file's format, splits text into blocks of whole records,
+//! and parses CSV, JSON, CoNLL-U, Parquet, RecordIO and lattices. Nothing here knows about columns
+//! or vocabularies; that is the job of `sources`.
+
+mod blocks;
+mod columnar;
+mod conllu;
+mod csv;
+mod detect;
+mod encoding_advice;
+mod framing;
+pub(crate) mod json;
+mod lattice;
+mod lossy;
+mod number;
+mod reader;
+pub(crate) mod recordio;
+
+pub(crate) use blocks::{Block, BlockSplitter, Segment};
+pub(crate) use columnar::{
+    ColumnarFile, ColumnarFormat, cast_duration, check_nesting, decode, decoded_type,
+    finer_duration, value_bytes,
+};
+pub(crate) use conllu::{Sentence, Word};
+pub(crate) use csv::{Dialect, Field, Header, MAX_FIELDS, Record};
+pub(crate) use detect::{FormatDetector, RecordFormat};
+pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
+pub(crate) use lattice::{SizeError, cntk, invalid, kaldi};
+pub(crate) use number::NumberType;
+pub(crate) use reader::{InputReader, Part};
+pub(crate) use recordio::{
+    ChunkReader, FastPath, Item, Payload, REWRITE_REMEDY, Sample, Unpickler, Value, chunks,
+    damaged, next_record, pickle,
+};

@@ -1,0 +1,121 @@
+//! Turns a listing into the final list of a build's inputs, each with its name, split and position.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::Input;
+use super::filter::SkippedFiles;
+use super::listing::{Argument, Listing, common_folder};
+use crate::options::{OnError, Options, TRAIN, split_order};
+use crate::{Error, Result};
+
+/// The files that a build reads, and those that it skips.
+#[derive(Debug, Default)]
+pub(crate) struct InputSet {
+    /// The names of the splits, in the dataset's order.
+    pub splits: Vec<String>,
+    /// The files, ordered by split and then by argument.
+    pub inputs: Vec<Input>,
+    pub unreadable: Vec<UnreadableFile>,
+    pub skipped_files: SkippedFiles,
+    pub notes: Vec<String>,
+    /// See [`Listing::datasets`].
+    pub datasets: Vec<PathBuf>,
+    /// See [`Listing::members`].
+    pub members: Vec<Input>,
+}
+
+/// A file that `--on-error skip` rejects, because it cannot be opened.
+#[derive(Debug, Serialize)]
+pub(crate) struct UnreadableFile {
+    /// The index of the file's split.
+    pub split: usize,
+    pub name: String,
+    pub reason: String,
+}
+
+impl Listing {
+    /// Numbers the splits, including those of `--holdout`, and names each file relative to the
+    /// deepest folder that holds every argument.
+    pub fn finish(self, options: &Options) -> Result<InputSet> {
+        let splits = self.splits(options)?;
+        let Self { arguments, roots, skipped_files, mut notes, datasets, members } = self;
+        let common = common_folder(roots.iter().filter_map(|root| root.base.as_deref())).to_owned();
+        let mut inputs = Vec::new();
+        for root in roots {
+            let name = root.split.as_deref().unwrap_or(TRAIN);
+            let split = splits.iter().take_while(|&other| other != name).count();
+            inputs.extend(root.into_files_relative_to(&common).map(|file| Input { split, ..file }));
+        }
+        if !inputs.is_sorted_by_key(|input| (input.split, input.listed.position)) {
+            inputs.sort_by_key(|input| (input.split, input.listed.position));
+        }
+        if arguments.len() > 1 {
+            notes.extend(remove_overlaps(&mut inputs, &arguments));
+        }
+        let unreadable = take_unreadable(&mut inputs, options)?;
+        Ok(InputSet { splits, inputs, unreadable, skipped_files, notes, datasets, members })
+    }
+
+    fn splits(&self, options: &Options) -> Result<Vec<String>> {
+        let name = |split: &Option<String>| split.clone().unwrap_or_else(|| TRAIN.into());
+        let mut splits = Vec::from_iter(self.roots.iter().map(|root| name(&root.split)));
+        splits.sort();
+        splits.dedup();
+        splits.extend(options.holdout.iter().map(|(name, _)| name.clone()));
+        splits.sort_by_key(|name| name.to_ascii_lowercase());
+        if let Some([first, second]) =
+            splits.windows(2).find(|two| two[0].eq_ignore_ascii_case(&two[1]))
+        {
+            let given = if *first == first.to_ascii_lowercase() { second } else { first };
+            return Err(Error::corpus(format!(
+                "the input has a split {} of its own, so --holdout or --split cannot add {given}. Leave \
+                 that flag out, or give it another name",
+                first.to_ascii_lowercase()
+            )));
+        }
+        splits.sort_by(|a, b| split_order(a).cmp(&split_order(b)));
+        Ok(splits)
+    }
+}
+
+/// Removes files that overlapping arguments list again, as in `corpus/ corpus/a.txt`. An argument
+/// that is repeated exactly is read twice, and the returned note says so.
+fn remove_overlaps(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<String> {
+    let (mut first_arguments, mut note) = (HashMap::new(), None);
+    let is_read = |input: &Input| {
+        let current = input.listed.argument as usize;
+        let first =
+            *first_arguments.entry((input.split, input.name_with_member())).or_insert(current);
+        let is_twice = first != current && arguments[first].text == arguments[current].text;
+        if is_twice {
+            note.get_or_insert_with(|| {
+                format!("{} is given twice, and is read twice", input.origin)
+            });
+        }
+        // All pipes have the same name, so they are never duplicates.
+        first == current
+            || is_twice
+            || input.origin.name.starts_with(super::listing::PIPE) && input.is_copy()
+    };
+    inputs.retain(is_read);
+    note
+}
+
+fn take_unreadable(inputs: &mut Vec<Input>, options: &Options) -> Result<Vec<UnreadableFile>> {
+    let failed = Vec::from_iter(inputs.extract_if(.., |input| input.listed.error.is_some()));
+    let skips = options.on_error == Some(OnError::Skip);
+    let rejected = failed.into_iter().filter_map(|Input { split, origin, listed, .. }| {
+        let error = listed.error?;
+        Some(if !skips || !error.can_skip() {
+            Err(error.to_error(origin, None))
+        } else if inputs.is_empty() {
+            Err(error.into_fatal().to_error(origin, None))
+        } else {
+            Ok(UnreadableFile { split, name: origin.name, reason: error.to_string() })
+        })
+    });
+    rejected.collect()
+}

@@ -1,0 +1,131 @@
+//! Reads all columns of a split, plain ones included, into Arrow record batches.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::{Int64Array, RecordBatch, UInt32Array};
+use arrow_schema::{ArrowError, SchemaRef};
+use arrow_select::interleave::interleave_record_batch;
+use arrow_select::take::take_record_batch;
+use shardc_reader::format::manifest::Column;
+use shardc_reader::{Shard, Split};
+
+use crate::parquet::arrow_reader;
+use crate::util::catch_panic;
+use crate::{Error, Result};
+
+/// A row group, and the rows that the split selects from it, in the split's order.
+struct SelectedGroup<'a> {
+    shard: &'a Shard,
+    columns: &'a [Column],
+    number: usize,
+    rows: Vec<u32>,
+}
+
+/// Returns the schema and the rows of `split`. The column `row` is renumbered from 0, even after
+/// `select` and `concat`.
+///
+/// Only the row groups that hold those rows are checked and decoded. `advance` is called with the
+/// number of newly decoded rows, and can cancel the work by returning an error.
+pub fn to_arrow(
+    split: &Split,
+    advance: impl Fn(usize) -> Result<()>,
+) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+    let first = split.first_shard()?;
+    let schema = arrow_reader::open(first)?.schema().clone();
+    let (groups, runs) = find_row_groups(split, &advance)?;
+    let mut parts = Vec::new();
+    for group in groups {
+        let part = group.decode()?;
+        if part.schema().fields() != schema.fields() {
+            let [first, other] = [first, group.shard].map(|shard| shard.path().display());
+            return Err(Error::usage(format!(
+                "{first} and {other} have different plain columns, which no one table can hold. \
+                 Convert each part of the concat by itself"
+            )));
+        }
+        advance(part.num_rows())?;
+        parts.push(part);
+    }
+    if runs.len() > parts.len() {
+        parts = reorder(&parts, &runs, &advance)?;
+    }
+    let (row, mut next) = (schema.index_of("row").ok(), 0);
+    let number = |part: RecordBatch| {
+        let (mut columns, first) = (part.columns().to_vec(), next);
+        next += part.num_rows() as i64;
+        row.inspect(|&row| columns[row] = Arc::new(Int64Array::from_iter_values(first..next)));
+        try_arrow(|| RecordBatch::try_new(schema.clone(), columns))
+    };
+    let parts = parts.into_iter().map(number).collect::<Result<_>>()?;
+    Ok((schema, parts))
+}
+
+/// Consecutive rows of the split that lie in one row group: (index among the groups, row count).
+type Run = (usize, usize);
+
+fn find_row_groups(
+    split: &Split,
+    advance: impl Fn(usize) -> Result<()>,
+) -> Result<(Vec<SelectedGroup<'_>>, Vec<Run>)> {
+    let (mut groups, mut runs) = (Vec::<SelectedGroup>::new(), Vec::<Run>::new());
+    let (mut places, mut last) = (HashMap::new(), None);
+    for row in 0..split.len() {
+        let (shard, in_shard, columns) = split.locate(row)?;
+        let (number, in_group) = shard.group_of(in_shard)?;
+        let key = (std::ptr::from_ref(shard), number);
+        if last.replace(key) != Some(key) {
+            let place = *places.entry(key).or_insert_with(|| {
+                groups.push(SelectedGroup { shard, columns, number, rows: Vec::new() });
+                groups.len() - 1
+            });
+            runs.push((place, 0));
+        }
+        let (place, count) = runs.last_mut().expect("the first row starts a run");
+        groups[*place].rows.push(in_group as u32);
+        *count += 1;
+        if row % arrow_reader::BATCH_ROWS == 0 {
+            advance(0)?;
+        }
+    }
+    Ok((groups, runs))
+}
+
+impl SelectedGroup<'_> {
+    fn decode(&self) -> Result<RecordBatch> {
+        let &Self { shard, columns, number, ref rows } = self;
+        let count = shard.layout().row_groups[number].rows;
+        let whole =
+            arrow_reader::read_batches(shard, number, columns, count)?.next().transpose()?;
+        let cause = || format!("row group {number} has other rows than listed");
+        let whole = whole.filter(|whole| whole.num_rows() == count);
+        let whole = whole.ok_or_else(|| shardc_reader::Error::damaged(shard.path(), cause()))?;
+        match rows.iter().copied().eq(0..count as u32) {
+            true => Ok(whole),
+            false => try_arrow(|| take_record_batch(&whole, &UInt32Array::from(rows.clone()))),
+        }
+    }
+}
+
+/// Rearranges the rows of `parts` into the order of `runs`, in at most as many batches.
+fn reorder(
+    parts: &[RecordBatch],
+    runs: &[Run],
+    advance: impl Fn(usize) -> Result<()>,
+) -> Result<Vec<RecordBatch>> {
+    let (parts, mut taken) = (Vec::from_iter(parts), vec![0; parts.len()]);
+    let picks = runs.iter().flat_map(|&(part, count)| {
+        taken[part] += count;
+        (taken[part] - count..taken[part]).map(move |row| (part, row))
+    });
+    let picks: Vec<_> = picks.collect();
+    let batch =
+        |picks| advance(0).and_then(|()| try_arrow(|| interleave_record_batch(&parts, picks)));
+    picks.chunks(picks.len().div_ceil(parts.len())).map(batch).collect()
+}
+
+fn try_arrow(call: impl FnOnce() -> Result<RecordBatch, ArrowError>) -> Result<RecordBatch> {
+    catch_panic(call).map_err(|cause| {
+        Error::usage(format!("Arrow cannot hold these rows: {cause}. Select fewer at a time"))
+    })
+}

@@ -1,0 +1,156 @@
+//! The attempt folder, in which one local build or one attempt at a cluster task works.
+//!
+//! ```text
+//! journal        an entry for each scanned piece and each written piece; rejected records
+//! layouts        where the rows of each scanned piece are
+//! spill-N        the spilled rows
+//! words          the word log: the word for each provisional id
+//! N-M.parquet    finished shards
+//! ```
+//!
+//! No two processes write to one attempt folder, so retried tasks cannot disturb each other. Its
+//! contents have checksums and no absolute paths, so a later build can resume from it even if it
+//! has moved.
+
+mod layout;
+pub(super) mod spill;
+mod summary;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::manifest::{Counts, File};
+
+use super::context::Context;
+use crate::Result;
+use crate::error::IoContext;
+use crate::storage::log::{
+    LogPosition, LogReader, LogWriter, corrupt, create_unique_folder, from_bytes,
+};
+use spill::Spill;
+
+pub(crate) use layout::{
+    LineNumber, PieceLayout, RowGroupLayout, ShardLayout, SourceRun, SpilledBlock,
+};
+pub(crate) use summary::{ColumnStats, DeferredError, InputNotes, PieceSummary};
+
+const JOURNAL: &str = "journal";
+const LAYOUTS: &str = "layouts";
+pub(super) const WORDS: &str = "words";
+
+pub(super) struct AttemptDir {
+    pub folder: PathBuf,
+    pub journal: LogWriter,
+    pub layouts: LogWriter,
+    /// The word log. Written only if the folder would survive an interruption.
+    pub words: Option<LogWriter>,
+    pub spill: Spill,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum JournalEntry {
+    Scanned(Box<ScannedPiece>),
+    Written(WrittenPiece),
+    /// Some rejected records of a piece whose entry follows.
+    Rejected(super::rejected::RejectedRecords),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct ScannedPiece {
+    /// The piece's [key](super::plan::Piece::key).
+    pub piece_key: u128,
+    /// The version tag of each part's input at the time of the scan.
+    pub version_tags: Vec<Option<u64>>,
+    /// The piece's offset in the `layouts` file. `None` if its spilled rows are no longer kept.
+    pub layout_offset: Option<u64>,
+    pub summary: PieceSummary,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct WrittenPiece {
+    pub piece_key: u128,
+    /// The write task's [key](super::encode::WriteTask::key).
+    pub task_key: u128,
+    /// The shards with their token counts. Paths are relative to the journal's folder.
+    pub shards: Vec<(File, Counts)>,
+}
+
+impl AttemptDir {
+    pub fn new(context: &Context) -> Result<Self> {
+        let folder = create_unique_folder(context.attempts_dir, "stint-")?;
+        let log = |name| LogWriter::create(folder.join(name));
+        Ok(Self {
+            journal: log(JOURNAL)?,
+            layouts: log(LAYOUTS)?,
+            words: context.keeps_checkpoint().then(|| log(WORDS)).transpose()?,
+            spill: Spill::new(&folder, context.threads.current_num_threads())?,
+            folder,
+        })
+    }
+}
+
+/// Returns the journal paths of the attempts in `folder`, sorted.
+pub(super) fn find_journals(folder: &Path) -> Vec<PathBuf> {
+    let attempts_dir = folder.read_dir().into_iter().flatten().flatten();
+    let mut journals = Vec::from_iter(attempts_dir.map(|attempt| attempt.path().join(JOURNAL)));
+    journals.sort();
+    journals
+}
+
+/// Returns whether any attempt in `folder` has finished scanning or writing a piece.
+pub(super) fn has_finished_piece(folder: &Path) -> bool {
+    find_journals(folder).iter().any(|path| {
+        let journal = LogReader::open(path);
+        journal.iter().flat_map(LogReader::items).any(|(_, bytes)| match from_bytes(&bytes, path) {
+            Ok(JournalEntry::Scanned(scanned)) => scanned.summary.failure.is_none(),
+            entry => matches!(entry, Ok(JournalEntry::Written(_))),
+        })
+    })
+}
+
+/// Removes the shards in `folder` that no journal lists. They were half-written when a build ended,
+/// and would use up the space that the user has freed for the next one.
+pub(super) fn remove_unfinished_shards(folder: &Path) {
+    for path in find_journals(folder) {
+        let (Ok(journal), Some(attempt)) = (LogReader::open(&path), path.parent()) else {
+            continue;
+        };
+        let mut finished = HashSet::new();
+        for (_, bytes) in journal.items() {
+            if let Ok(JournalEntry::Written(written)) = from_bytes(&bytes, &path) {
+                finished.extend(written.shards.iter().map(|(file, _)| attempt.join(&file.path)));
+            }
+        }
+        let files = attempt.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let shards = files.filter(|file| file.extension().is_some_and(|end| end == "parquet"));
+        shards
+            .filter(|shard| !finished.contains(shard))
+            .for_each(|shard| _ = fs::remove_file(shard));
+    }
+}
+
+impl ScannedPiece {
+    pub fn load(entry: &LogPosition) -> Result<Self> {
+        match entry.load()? {
+            JournalEntry::Scanned(scanned) => Ok(*scanned),
+            _ => Err(corrupt()).io_context("read", &entry.log),
+        }
+    }
+
+    /// Returns the position of the piece's layout. `entry` is the position that `self` was loaded
+    /// from.
+    pub fn layout_position(&self, entry: &LogPosition) -> Option<LogPosition> {
+        Some(LogPosition { offset: self.layout_offset?, log: entry.folder().join(LAYOUTS) })
+    }
+}
+
+impl WrittenPiece {
+    pub fn load(entry: &LogPosition) -> Result<Self> {
+        match entry.load()? {
+            JournalEntry::Written(written) => Ok(written),
+            _ => Err(corrupt()).io_context("read", &entry.log),
+        }
+    }
+}

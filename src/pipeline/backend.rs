@@ -1,0 +1,80 @@
+//! The backends that run a build's stages: this process's threads, or a cluster's executors.
+
+use std::sync::Mutex;
+
+use super::attempt::AttemptDir;
+use super::context::Context;
+use super::scan::{self, ScanOutput, ScanTask};
+use super::write::{self, WriteOutput, WriteTask};
+use super::write_plan::WritePlan;
+use crate::Result;
+use crate::storage::log::LogWriter;
+use crate::util::{for_each_in_order, lock};
+use crate::vocab::merge::{self, CountSpill, PartitionRange, ReducedRange};
+
+pub(super) trait Backend {
+    /// Returns how many tasks the backend runs at once.
+    fn parallelism(&self) -> usize;
+
+    fn scan(&self, scan_tasks: &[ScanTask]) -> Result<ScanOutput>;
+
+    /// Adds up one table's spilled word counts. Returns a result for each partition range, in any
+    /// order.
+    fn reduce(
+        &self,
+        table: usize,
+        count_spills: &[CountSpill],
+        ranges: &[PartitionRange],
+    ) -> Result<Vec<ReducedRange>>;
+
+    /// Writes the shards. Returns an output for each task.
+    fn write(&self, write_plan: &WritePlan, tasks: &[WriteTask]) -> Result<Vec<WriteOutput>>;
+}
+
+pub(super) struct LocalBackend<'a> {
+    context: &'a Context<'a>,
+    attempt: AttemptDir,
+}
+
+impl<'a> LocalBackend<'a> {
+    pub fn new(context: &'a Context) -> Result<Self> {
+        Ok(Self { context, attempt: AttemptDir::new(context)? })
+    }
+}
+
+impl Backend for LocalBackend<'_> {
+    fn parallelism(&self) -> usize {
+        self.context.threads.current_num_threads()
+    }
+
+    fn scan(&self, scan_tasks: &[ScanTask]) -> Result<ScanOutput> {
+        scan::scan(self.context, &self.attempt, scan_tasks, true)
+    }
+
+    fn reduce(
+        &self,
+        table: usize,
+        count_spills: &[CountSpill],
+        ranges: &[PartitionRange],
+    ) -> Result<Vec<ReducedRange>> {
+        let Context { threads, progress, scratch, .. } = self.context;
+        let log = LogWriter::create(scratch.join(format!("sifted-{table}")))?;
+        let (pruning, all) = (self.context.pruning(table), Mutex::new(Vec::new()));
+        let reduce = |range_index: usize, _: &mut ()| {
+            let shuffle_blocks = count_spills.iter().enumerate().map(|(number, count_spill)| {
+                let shuffle_block = count_spill.read_block(number, &ranges[range_index])?;
+                progress.advance(shuffle_block.count).map(|()| shuffle_block)
+            });
+            let reduced = merge::reduce(pruning, shuffle_blocks, &log)?;
+            lock(&all).push(reduced);
+            crate::util::release_freed_memory();
+            Ok(true)
+        };
+        for_each_in_order(threads, ranges.len(), || (), reduce)?;
+        Ok(std::mem::take(&mut lock(&all)))
+    }
+
+    fn write(&self, write_plan: &WritePlan, tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {
+        write::write(self.context, &self.attempt, write_plan, tasks)
+    }
+}

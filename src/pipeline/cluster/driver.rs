@@ -1,0 +1,143 @@
+//! The driver side of a cluster build: divides each stage into tasks and joins their results.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{BorrowedTask, Cluster, ClusterJob, FAILURES_DIR, ScatterTask};
+use crate::Result;
+use crate::options::Kind;
+use crate::parquet::make_folder;
+use crate::pipeline::BUILDER;
+use crate::pipeline::backend::Backend;
+use crate::pipeline::context::Context;
+use crate::pipeline::scan::{ScanOutput, ScanTask};
+use crate::pipeline::write::{WriteOutput, WriteTask};
+use crate::pipeline::write_plan::WritePlan;
+use crate::storage::log::{LogPosition, LogWriter, from_bytes, to_bytes};
+use crate::vocab::merge::{CountSpill, PartitionRange, ReducedRange};
+
+/// The approximate maximum input of one task. Each task has its own word counter, so small tasks
+/// make the shuffle large.
+const TASK_BYTES: u64 = 1 << 30;
+
+pub(crate) struct Driver<'a> {
+    cluster: &'a dyn Cluster,
+    job: PathBuf,
+}
+
+impl<'a> Driver<'a> {
+    /// Writes the job file for the executors. `datasets` are the shardc datasets among the inputs.
+    pub fn new(
+        cluster: &'a dyn Cluster,
+        context: &Context,
+        (kind, config_hash): (Kind, u128),
+        output: &Path,
+        datasets: &[PathBuf],
+    ) -> Result<Self> {
+        let Context { scratch, attempts_dir, .. } = *context;
+        make_folder(&scratch.join(FAILURES_DIR))?;
+        let current = std::env::current_dir().unwrap_or_default();
+        let job = ClusterJob {
+            kind: kind.name().into(),
+            keywords: cluster.keywords().into(),
+            folders: [&current, output, scratch, attempts_dir].map(Into::into),
+            splits: context.splits.into(),
+            inputs: context.inputs.into(),
+            datasets: datasets.iter().map(|dataset| current.join(dataset).into()).collect(),
+            broadcast_state: context.source.survey(&LogWriter::create(scratch.join("survey"))?)?,
+            config_hash,
+        };
+        let file = LogWriter::create(scratch.join("job"))?;
+        file.append(&BUILDER)?;
+        Ok(Self { cluster, job: file.append(&job)?.log })
+    }
+
+    /// Writes a value that many tasks need to a file beside the job file.
+    fn broadcast(&self, name: &str, value: &impl Serialize) -> Result<LogPosition> {
+        LogWriter::create(self.job.with_file_name(name))?.append(value)
+    }
+
+    /// Divides `items` into runs of similar size in bytes, each with the index of its first item.
+    fn split_into_tasks<'t, T>(
+        &self,
+        items: &'t [T],
+        bytes: impl Fn(&T) -> u64,
+    ) -> Vec<(usize, &'t [T])> {
+        let (total, slots) =
+            (items.iter().map(|item| bytes(item) + 1).sum::<u64>(), self.parallelism());
+        // At least two tasks per slot, so that one slow machine does not hold up the others for
+        // long.
+        let tasks = total.div_ceil(TASK_BYTES).next_multiple_of(slots as u64).max(2 * slots as u64);
+        let (size, mut before) = (total.div_ceil(tasks), 0);
+        let tasks = Vec::from_iter(items.iter().enumerate().map(|(number, item)| {
+            before += bytes(item) + 1;
+            (number, (before - bytes(item) / 2 - 1) / size)
+        }));
+        let runs = tasks.chunk_by(|a, b| a.1 == b.1);
+        runs.map(|run| (run[0].0, &items[run[0].0..][..run.len()])).collect()
+    }
+
+    fn map<'t, R: DeserializeOwned>(
+        &self,
+        tasks: impl Iterator<Item = BorrowedTask<'t>>,
+    ) -> Result<Vec<R>> {
+        self.deserialize_all(
+            self.cluster.map(&self.job, tasks.map(|task| to_bytes(&task)).collect())?,
+        )
+    }
+
+    fn deserialize_all<R: DeserializeOwned>(&self, results: Vec<Vec<u8>>) -> Result<Vec<R>> {
+        results.into_iter().map(|result| from_bytes(&result, &self.job)).collect()
+    }
+}
+
+impl Backend for Driver<'_> {
+    fn parallelism(&self) -> usize {
+        self.cluster.slots().max(1)
+    }
+
+    fn scan(&self, scan_tasks: &[ScanTask]) -> Result<ScanOutput> {
+        let runs =
+            self.split_into_tasks(scan_tasks, |scan_task| scan_task.piece.bytes()).into_iter();
+        let mut all = ScanOutput::default();
+        for scan_output in
+            self.map::<ScanOutput>(runs.map(|(first, run)| BorrowedTask::Scan(first, run)))?
+        {
+            all.entries.extend(scan_output.entries);
+            all.count_spills.extend(scan_output.count_spills);
+            if scan_output.has_failed {
+                return Ok(ScanOutput { has_failed: true, ..all });
+            }
+        }
+        Ok(all)
+    }
+
+    fn reduce(
+        &self,
+        table: usize,
+        count_spills: &[CountSpill],
+        ranges: &[PartitionRange],
+    ) -> Result<Vec<ReducedRange>> {
+        let (count, ranges) = (ranges.len(), self.broadcast(&format!("shares-{table}"), &ranges)?);
+        let task = |(number, count_spill): (usize, &CountSpill)| {
+            to_bytes(&ScatterTask {
+                table,
+                number,
+                count_spill: count_spill.clone(),
+                ranges: ranges.clone(),
+            })
+        };
+        let tasks = count_spills.iter().enumerate().map(task).collect();
+        self.deserialize_all(self.cluster.shuffle(&self.job, tasks, count)?)
+    }
+
+    fn write(&self, write_plan: &WritePlan, write_tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {
+        let write_plan = self.broadcast("codebook", write_plan)?;
+        let runs = self.split_into_tasks(write_tasks, |task| task.piece.bytes()).into_iter();
+        let results =
+            self.map::<Vec<_>>(runs.map(|(_, run)| BorrowedTask::Write(write_plan.clone(), run)))?;
+        Ok(results.into_iter().flatten().collect())
+    }
+}

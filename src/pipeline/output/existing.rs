@@ -1,0 +1,67 @@
+//! Checks whether whatever is at the output path may be replaced.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::{fs, io};
+
+use shardc_reader::format::folder::{PIECES, STAMP};
+use shardc_reader::format::manifest::{self, Manifest};
+use walkdir::WalkDir;
+
+use crate::error::IoContext;
+use crate::parquet::{INPUTS, TOKENIZER, is_written_by_shardc, table_path};
+use crate::pipeline::card;
+use crate::{Error, Result};
+
+/// Returns whether `output` is absent or an empty folder.
+pub(crate) fn is_vacant(output: &Path) -> io::Result<bool> {
+    match fs::read_dir(output) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+        entries => Ok(entries?.next().transpose()?.is_none()),
+    }
+}
+
+/// Returns true if `output` holds a dataset and nothing else, and false if it is vacant. Fails
+/// otherwise.
+pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
+    let refuse = |cause: &str| {
+        let remedy = "Give -o a new or empty folder, or clear this one";
+        Error::output(given, format!("{cause}, so it is left as it is. {remedy}"))
+    };
+    if output.is_file() {
+        return Err(refuse("it is a file"));
+    } else if is_vacant(output).io_context("list", given)? {
+        return Ok(false);
+    }
+    let manifest = match Manifest::read(output) {
+        Ok(manifest) => Some(manifest),
+        Err(shardc_reader::Error::NotADataset { .. }) => {
+            return Err(refuse("it is neither empty nor a shardc dataset"));
+        }
+        Err(shardc_reader::Error::Damaged { .. }) => None,
+        Err(error) => return Err(error.into()),
+    };
+    if manifest.is_none() && !is_written_by_shardc(&output.join(table_path(INPUTS))) {
+        return Err(refuse("its manifest.json is damaged or another program's"));
+    }
+    // Without a usable list of files in the manifest, each file must be recognisable as shardc's.
+    let is_damaged = manifest.as_ref().is_none_or(|manifest| {
+        manifest.is_altered && !manifest.paths().all(|path| output.join(path).exists())
+    });
+    let files = manifest.iter().flat_map(Manifest::paths);
+    let files = files.chain([manifest::FILE_NAME, card::FILE_NAME, STAMP, PIECES]);
+    let files = files.chain(is_damaged.then_some(TOKENIZER));
+    let ours: HashSet<&Path> = files.flat_map(|file| Path::new(file).ancestors()).collect();
+    for entry in WalkDir::new(output).min_depth(1).sort_by_file_name() {
+        let entry = entry.io_context("list", given)?;
+        let relative = entry.path().strip_prefix(output).unwrap_or(entry.path());
+        let is_ours = ours.contains(relative)
+            || is_damaged && (entry.file_type().is_dir() || is_written_by_shardc(entry.path()));
+        // Finder leaves this file in every folder that it shows.
+        if !is_ours && entry.file_name() != ".DS_Store" {
+            let name = relative.display();
+            return Err(refuse(&format!("it holds {name}, which is no part of the dataset")));
+        }
+    }
+    Ok(true)
+}

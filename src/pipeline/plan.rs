@@ -1,0 +1,136 @@
+//! The plan stage: divides the input into pieces that can be compiled independently.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::BUILDER;
+use super::cache::Fingerprinter;
+use super::context::Context;
+use crate::Result;
+use crate::formats::Part;
+use crate::input::Origin;
+use crate::sources::ScanStats;
+use crate::storage::log::to_bytes;
+
+const READ_GROUP_BYTES: u64 = 2 << 20;
+/// Opening a file takes about as long as compiling this much text.
+const FILE_OPEN_COST: u64 = 1 << 10;
+
+/// A run of small files, some ranges of a large one, or one large compressed file or archive.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Piece {
+    /// A hash of everything that determines the piece's rows, except the bytes of its inputs.
+    pub key: u128,
+    pub split: usize,
+    pub parts: Vec<Part>,
+    /// Whether the piece is ranges of one file, whose rows depend only on those ranges and on what
+    /// `key` covers. Such a piece can be reused even if the rest of the file has changed.
+    pub is_self_contained: bool,
+}
+
+impl Piece {
+    /// Returns the piece's size on disk, before unpacking.
+    pub fn bytes(&self) -> u64 {
+        self.parts.iter().map(|part| part.range.end - part.range.start).sum()
+    }
+
+    /// Returns the version tag of each part's input.
+    pub fn version_tags(&self, context: &Context) -> Vec<Option<u64>> {
+        self.parts.iter().map(|part| context.inputs[part.input].state.mark()).collect()
+    }
+
+    /// Groups the parts into read groups, which threads read in parallel.
+    pub fn read_groups(&self) -> impl Iterator<Item = &[Part]> {
+        let mut bytes = 0;
+        self.parts.split_inclusive(move |part| {
+            bytes += part.range.end - part.range.start + FILE_OPEN_COST;
+            let is_full = bytes >= READ_GROUP_BYTES;
+            if is_full {
+                bytes = 0;
+            }
+            is_full
+        })
+    }
+}
+
+pub(super) fn hash_of(value: &impl Serialize) -> u128 {
+    twox_hash::XxHash3_128::oneshot(&to_bytes(value))
+}
+
+/// Hashes the configuration that determines how every piece is read.
+pub(super) fn config_hash(context: &Context, fingerprinter: &Fingerprinter) -> u128 {
+    let (source, none) = (context.source, &ScanStats::default());
+    let columns = format!("{:?}", (source.columns(none), source.passthrough(none)));
+    let options = fingerprinter.options.to_string();
+    hash_of(&(
+        BUILDER,
+        fingerprinter.kind,
+        options,
+        source.identity(),
+        source.config_hash(),
+        columns,
+    ))
+}
+
+/// Divides the inputs into pieces by size. Reads a large file only from each split point to the
+/// next record boundary. A piece never depends on the files after it.
+pub(super) fn plan(context: &Context, config_hash: u128) -> Result<Vec<Piece>> {
+    let size = context.options.shard_bytes();
+    let mut pieces: Vec<Piece> = Vec::new();
+    // The bytes left in the last piece, if it is a run of small files.
+    let mut room = None;
+    let mut layouts = Vec::new();
+    for (number, input) in context.inputs.iter().enumerate() {
+        let ranges = context.source.ranges(context.source_inputs(), number)?;
+        let layout =
+            (ranges.len() > 1).then(|| context.source.layout(context.source_inputs(), number));
+        layouts.push(layout.transpose()?.flatten());
+        let bytes = ranges.last().map_or(0, |last| last.end);
+        let mut parts = ranges.into_iter().map(|range| Part { input: number, range }).peekable();
+        match (pieces.last_mut(), &mut room) {
+            (Some(last), Some(room)) if last.split == input.split && bytes <= *room => {
+                last.parts.extend(parts);
+                *room -= bytes;
+            }
+            _ => {
+                while let Some(first) = parts.next() {
+                    let (end, mut piece_parts) = (first.range.start + size, vec![first]);
+                    piece_parts.extend(std::iter::from_fn(|| {
+                        parts.next_if(|part| part.range.start < end)
+                    }));
+                    pieces.push(Piece {
+                        key: 0,
+                        split: input.split,
+                        parts: piece_parts,
+                        is_self_contained: false,
+                    });
+                }
+                room = size.checked_sub(bytes);
+            }
+        }
+    }
+    // Equal keys are numbered apart: a file may be given twice, and all pipes have the same name.
+    let mut seen = HashMap::<_, u32>::new();
+    for piece in &mut pieces {
+        piece.is_self_contained = piece.parts.iter().all(|part| layouts[part.input].is_some());
+        let parts = Vec::from_iter(piece.parts.iter().map(|Part { input, range }| {
+            let (layout, input) = (&layouts[*input], &context.inputs[*input]);
+            let Origin { class, has_success_marker, .. } = &input.origin;
+            let size = (layout.is_none() || range.end == input.size).then_some(input.size);
+            (
+                input.name_with_member(),
+                class,
+                has_success_marker,
+                input.is_explicit,
+                size,
+                range,
+                layout,
+            )
+        }));
+        let base_key = hash_of(&(config_hash, &context.splits[piece.split], parts));
+        piece.key =
+            hash_of(&(base_key, seen.entry(base_key).and_modify(|times| *times += 1).or_default()));
+    }
+    Ok(pieces)
+}

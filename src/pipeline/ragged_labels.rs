@@ -1,0 +1,59 @@
+//! Refuses a label column that has one label per id in at least 90% of the rows, but not in all.
+//!
+//! Views would treat such a column as an independent sequence, and so misalign it with the ids in
+//! every row.
+
+use std::path::Path;
+
+use shardc_reader::Shard;
+use shardc_reader::format::manifest::{Column, Manifest};
+
+use crate::util::{pluralize, quote_excerpt};
+use crate::{Error, Result};
+
+/// Checks the shards in `folder`. `describe_lists` must already have filled in the manifest's
+/// columns.
+pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
+    let columns = &manifest.columns;
+    let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids()) else {
+        return Ok(());
+    };
+    // Labels and heads are the lists that are padded with a negative number.
+    let may_be_misaligned = |column: &Column| {
+        column.pad.is_some_and(|pad| pad < 0) && column.along.is_none() && column.is_ragged()
+    };
+    for (list, column) in columns.iter().enumerate().filter(|(_, column)| may_be_misaligned(column))
+    {
+        let (mut rows, mut differing, mut first) = (0_u64, 0_u64, None);
+        for split in &manifest.splits {
+            let mut rows_before = 0;
+            for file in &split.shards {
+                let shard = Shard::open(folder, file, columns)?;
+                for row in 0..file.rows {
+                    let lengths = [shard.value_len(list, row)?, shard.value_len(ids, row)?];
+                    if lengths[0] != lengths[1] {
+                        differing += 1;
+                        first.get_or_insert((&split.name, rows_before + row, lengths));
+                    }
+                }
+                rows_before += file.rows;
+            }
+            rows += rows_before as u64;
+        }
+        if let Some((split, row, [label_count, id_count])) =
+            first.filter(|_| 10 * differing <= rows)
+        {
+            let message = format!(
+                "row {row} (counted from 0) has {id_count} ids and {label_count} in the column {}, although those lengths are equal \
+                 in all but {} of {}. Correct or drop the rows that differ. If the column is a sequence of \
+                 its own, rename it, as in --columns ids,target={}",
+                quote_excerpt(&column.name),
+                differing,
+                pluralize(rows, "row"),
+                column.name
+            );
+            return Err(Error::input(format!("the split {split}"), message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Provides the word counters that each block is parsed with, and counts ids that are already
+//! final.
+
+use std::sync::Mutex;
+
+use super::generations::Generations;
+use crate::Result;
+use crate::columns::Values;
+use crate::pipeline::attempt::AttemptDir;
+use crate::pipeline::context::Context;
+use crate::sources::{Holdout, ParseContext, ParseJob, RowBatch};
+use crate::util::{Pool, lock};
+use crate::vocab::{Histogram, PackedWords, VocabSource, WordCounter};
+
+/// The word counters that all pieces share.
+pub(super) struct SharedCounters<'a> {
+    pub generations: Generations<'a>,
+    /// For each table with a fixed vocabulary, the counter that looks up its ids.
+    fixed: Vec<Option<WordCounter>>,
+    /// The (column, table) pairs whose final ids are to be counted.
+    counted_columns: Vec<(usize, usize)>,
+    histograms: Pool<Histogram>,
+}
+
+/// One piece's own tag counters and id histograms, indexed by table.
+#[derive(Default)]
+pub(super) struct PieceCounters {
+    tags: Vec<Option<WordCounter>>,
+    id_counts: Vec<Mutex<Histogram>>,
+}
+
+impl<'a> SharedCounters<'a> {
+    /// Creates counters sized for `bytes` of input.
+    pub fn new(context: &'a Context, attempt: &'a AttemptDir, bytes: u64) -> Result<Self> {
+        let (mut fixed, mut counted_columns) = (Vec::new(), Vec::new());
+        for (table, (name, vocab_source)) in context.source.tables().into_iter().enumerate() {
+            fixed.push(None);
+            let VocabSource::Fixed(vocab_source) = vocab_source else { continue };
+            fixed[table] = vocab_source.counter(context.threads.current_num_threads())?;
+            let columns = context
+                .columns_using_table(name)
+                .into_iter()
+                .filter(|_| vocab_source.needs_histogram());
+            counted_columns.extend(columns.map(|column| (column, table)));
+        }
+        let generations = Generations::new(context, attempt, bytes);
+        Ok(Self { generations, fixed, counted_columns, histograms: Pool::default() })
+    }
+
+    /// Parses one block. Returns its rows and the generation that assigned their provisional ids.
+    /// The last two arguments are passed on in the [`ParseContext`].
+    pub fn parse(
+        &self,
+        job: ParseJob,
+        piece_counters: &PieceCounters,
+        counted: bool,
+        holdouts: &[Holdout],
+    ) -> Result<(RowBatch, usize)> {
+        let (batch, generation) = self.generations.with_current(|generation| {
+            let all = [&generation.counters, &self.fixed, &piece_counters.tags];
+            let tables = 0..self.fixed.len();
+            let counters = tables.filter_map(|table| all.iter().find_map(|by| by[table].as_ref()));
+            let counters = &Vec::from_iter(counters);
+            Ok((
+                (job.parse)(ParseContext { counters, counted, holdouts: holdouts })?,
+                generation.number,
+            ))
+        })?;
+        let holdout_batches =
+            batch.holdout_rows.iter().zip(holdouts.iter().map(|holdout| holdout.counted));
+        for (rows, counted) in [(&batch, counted)].into_iter().chain(holdout_batches) {
+            for &(column, table) in &self.counted_columns {
+                let Values::Int32(ids) = &rows.columns[column].values else { continue };
+                self.histograms.with(|histogram| {
+                    histogram.add_all(ids, counted);
+                    lock(&piece_counters.id_counts[table]).add(histogram.drain());
+                });
+            }
+        }
+        Ok((batch, generation))
+    }
+}
+
+impl PieceCounters {
+    pub fn new(context: &Context) -> Self {
+        let tables = context.source.tables();
+        let tags =
+            tables.iter().map(|(_, vocab_source)| matches!(vocab_source, VocabSource::Tags(_)));
+        Self {
+            tags: tags.map(|is_of_tags| is_of_tags.then(|| WordCounter::single(0))).collect(),
+            id_counts: tables.iter().map(|_| Mutex::default()).collect(),
+        }
+    }
+
+    /// Returns the `id_counts` and `tags` of a [summary](crate::pipeline::summary::PieceSummary).
+    pub fn finish(self) -> (Vec<Vec<(u32, u64)>>, Vec<PackedWords>) {
+        let ids = self.id_counts.iter().map(|histogram| lock(histogram).drain().collect());
+        let pack = |counter: WordCounter| counter.finish().words().collect();
+        (ids.collect(), self.tags.into_iter().map(|t| t.map(pack).unwrap_or_default()).collect())
+    }
+}

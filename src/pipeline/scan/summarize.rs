@@ -1,0 +1,213 @@
+//! Puts the blocks of one piece in order, numbers their lines, and assigns them to row groups and
+//! shards.
+
+use std::collections::BTreeMap;
+
+use shardc_reader::format::manifest::Counts;
+
+use crate::input::{Digest, RecordError, SkippedFiles};
+use crate::pipeline::attempt::{
+    ColumnStats, DeferredError, LineNumber, PieceLayout, PieceSummary, ShardLayout, SourceRun,
+    SpilledBlock,
+};
+use crate::pipeline::context::Context;
+use crate::pipeline::plan::Piece;
+use crate::pipeline::rejected::RejectedRef;
+use crate::sources::{RecordPosition, ScanStats, SegmentCounts};
+use crate::{Error, Result};
+
+/// The result of scanning one read group. Complete only up to the first failure.
+#[derive(Debug, Default)]
+pub(super) struct ScannedReadGroup {
+    /// The blocks with their sequence numbers, unordered.
+    pub blocks: Vec<(usize, Result<ScannedBlock>)>,
+    /// Each part's digest and skipped files, or the error that ended the reading.
+    pub parts: Vec<Result<(Digest, SkippedFiles)>>,
+}
+
+#[derive(Debug)]
+pub(super) struct ScannedBlock {
+    pub bytes: usize,
+    /// How much of a row group's capacity the block takes.
+    pub weight: usize,
+    pub block: SpilledBlock,
+    /// The counts of each segment. Each keeps at most two rejected records: the first, and the
+    /// first that cannot be skipped.
+    pub segment_counts: Vec<SegmentCounts>,
+    /// By segment index: the number of rejected records, and their offset in the journal.
+    pub rejected: BTreeMap<usize, (u64, u64)>,
+    /// The number of characters that the tokenizer dropped.
+    pub dropped: u64,
+    pub stats: ScanStats,
+    /// The rows that go to each holdout split.
+    pub holdout_blocks: Vec<ScannedBlock>,
+}
+
+struct Summarizer<'a> {
+    context: &'a Context<'a>,
+    /// The name of the piece's split.
+    split: &'a str,
+    summary: PieceSummary,
+    layout: PieceLayout,
+    /// The total size of the blocks added so far.
+    bytes: u64,
+    /// For each destination: the shard being filled, and the value of `bytes` at which it ends. One
+    /// compressed piece may unpack to many shards.
+    open_shards: Vec<(usize, u64)>,
+}
+
+/// Builds a piece's summary and layout, except for their id counts, tags and `words_end`. The first
+/// input error becomes the summary's `failure`.
+pub(super) fn summarize(
+    context: &Context,
+    piece: &Piece,
+    read_groups: Vec<ScannedReadGroup>,
+) -> Result<(PieceSummary, PieceLayout)> {
+    let destinations = context.destinations(piece.split).len();
+    let summary =
+        PieceSummary { counts: vec![Counts::default(); destinations], ..PieceSummary::default() };
+    let (layout, open_shards) = (PieceLayout::default(), vec![(0, 0); destinations]);
+    let split = &context.splits[piece.split];
+    let mut summarizer = Summarizer { context, split, summary, layout, bytes: 0, open_shards };
+    let added = summarizer.add_read_groups(read_groups);
+    let Summarizer { mut summary, layout, .. } = summarizer;
+    summary.failure = match added {
+        Err(Error::Input { file, line, message }) => {
+            let line = line.map(|number| LineNumber { number, is_relative: false });
+            Some(DeferredError { file, line, message, needs_encoding_advice: false })
+        }
+        other => other?,
+    };
+    summary.shards = layout.shards.iter().map(|shard| (shard.destination, shard.rows())).collect();
+    Ok((summary, layout))
+}
+
+impl Summarizer<'_> {
+    fn add_read_groups(
+        &mut self,
+        read_groups: Vec<ScannedReadGroup>,
+    ) -> Result<Option<DeferredError>> {
+        for ScannedReadGroup { mut blocks, parts } in read_groups {
+            blocks.sort_by_key(|(number, _)| *number);
+            for (_, block) in blocks {
+                if let Err(failure) = self.add_block(block?) {
+                    return Ok(Some(failure));
+                }
+            }
+            for part in parts {
+                let (digest, skipped_files) = part?;
+                self.summary.digests.push(digest);
+                self.summary.input_notes.skipped_files.merge(skipped_files);
+            }
+        }
+        Ok(None)
+    }
+
+    fn add_block(&mut self, mut main_block: ScannedBlock) -> Result<(), DeferredError> {
+        let first_lines = Vec::from_iter(
+            main_block.segment_counts.iter().map(|segment_count| self.add_lines(segment_count)),
+        );
+        let (size, holdout_blocks) =
+            (main_block.bytes as u64, std::mem::take(&mut main_block.holdout_blocks));
+        for (destination, rows) in [main_block].into_iter().chain(holdout_blocks).enumerate() {
+            let ScannedBlock {
+                bytes, weight, block, segment_counts, rejected, dropped, stats, ..
+            } = rows;
+            self.summary.counts[destination].dropped += dropped;
+            self.summary.stats.merge(stats);
+            let mut runs = Vec::new();
+            for (number, (segment_count, &first_line)) in
+                segment_counts.iter().zip(&first_lines).enumerate()
+            {
+                runs.extend(self.add_records(destination, segment_count, first_line)?);
+                if let Some(&(count, offset)) = rejected.get(&number) {
+                    let source = segment_count.segment.stream.origin.name.clone();
+                    self.summary.rejected.push(RejectedRef { source, first_line, offset });
+                    self.summary.counts[destination] +=
+                        Counts { read: count, rejected: count, ..Counts::default() };
+                }
+            }
+            if runs.is_empty() {
+                continue;
+            }
+            let (shard, end) = &mut self.open_shards[destination];
+            if self.bytes >= *end {
+                *shard = self.layout.shards.len();
+                *end = (self.bytes + 1).next_multiple_of(self.context.options.shard_bytes());
+                self.layout.shards.push(ShardLayout { destination, groups: Vec::new() });
+            }
+            ColumnStats::merge(
+                &mut self.summary.column_stats,
+                block.columns.iter().map(ColumnStats::of),
+            );
+            self.layout.shards[*shard].add(block, runs, bytes, weight);
+        }
+        self.bytes += size;
+        Ok(())
+    }
+
+    /// Advances the line count past a segment, and returns the segment's first line.
+    fn add_lines(&mut self, SegmentCounts { segment, lines, .. }: &SegmentCounts) -> LineNumber {
+        let PieceSummary { last_line, continues_file, input_notes, counts, .. } = &mut self.summary;
+        if segment.starts_stream {
+            let header = segment.stream.record_format.header();
+            let [number, titles] =
+                header.map_or([0; 2], |h| [h.lines as u64, h.title_lines as u64]);
+            *last_line = LineNumber { number, is_relative: false };
+            counts[0] += Counts { read: titles, skipped: titles, ..Counts::default() };
+            match (&segment.error, segment.range.is_empty()) {
+                (Some(_), _) => {}
+                (None, true) => {
+                    input_notes.empty_files += 1;
+                    input_notes
+                        .first_empty
+                        .get_or_insert_with(|| segment.stream.origin.to_string());
+                }
+                (None, false) => input_notes.add_detected(segment.stream.detected(self.split)),
+            }
+        }
+        *continues_file |= last_line.is_relative;
+        std::mem::replace(last_line, last_line.plus(*lines)).plus(1)
+    }
+
+    fn add_records(
+        &mut self,
+        destination: usize,
+        segment_count: &SegmentCounts,
+        first_line: LineNumber,
+    ) -> Result<Option<SourceRun>, DeferredError> {
+        let (origin, summary) = (&segment_count.segment.stream.origin, &mut self.summary);
+        for (line, error) in &segment_count.rejected {
+            let line = first_line.plus(*line);
+            let failure = |error: &RecordError| DeferredError {
+                file: origin.to_string(),
+                line: (self.context.source.unit() == RecordPosition::Line).then_some(line),
+                message: error.message(),
+                needs_encoding_advice: false,
+            };
+            if !self.context.skips_record(error) {
+                return Err(match error {
+                    RecordError::Utf8 { .. } => DeferredError {
+                        message: error.to_string(),
+                        needs_encoding_advice: true,
+                        ..failure(error)
+                    },
+                    _ => failure(error),
+                });
+            }
+            summary.first_rejected.get_or_insert_with(|| failure(&error.clone().into_fatal()));
+        }
+        let (rows, skipped) = (segment_count.rows.into(), segment_count.skipped.into());
+        let (read, replaced) = (rows + skipped, segment_count.segment.replaced.into());
+        if replaced > 0 {
+            summary.input_notes.first_repaired.get_or_insert_with(|| origin.to_string());
+        }
+        summary.counts[destination] +=
+            Counts { read, rows, skipped, replaced, ..Counts::default() };
+        Ok((rows > 0).then(|| SourceRun {
+            source: origin.name.clone(),
+            first_line,
+            rows: segment_count.rows,
+        }))
+    }
+}

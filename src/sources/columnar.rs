@@ -1,0 +1,74 @@
+//! Reads Parquet and Arrow IPC files as slices of record batches, for every kind of source that
+//! accepts them.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use arrow_array::RecordBatch;
+
+use super::{Emit, ParseContext, ParseJob, RowBatch};
+use crate::formats::{ColumnarFile, Segment};
+use crate::input::{Digest, OnRead, SkippedFiles, find_name};
+use crate::{Error, Result};
+
+/// A slice of a record batch: the rows of one block.
+pub(super) struct ArrowSlice {
+    pub batch: RecordBatch,
+    /// The block's only segment. Its range counts rows, not bytes.
+    pub segment: Segment,
+    /// The index of the slice's first row in the file, from 0.
+    pub first_row: u64,
+    /// The estimated size in memory.
+    pub bytes: usize,
+}
+
+impl ColumnarFile<'_> {
+    /// Returns the class names if Hugging Face's `datasets` wrote `column` as an integer
+    /// `ClassLabel`. The list is empty if any name is blank or repeated.
+    pub fn class_names(&self, column: &str) -> Option<Vec<String>> {
+        let schema = self.schema();
+        let field =
+            schema.field(find_name(schema.fields().iter().map(|field| &field.name()[..]), column)?);
+        let described: serde_json::Value = schema.metadata().get("huggingface")?.parse().ok()?;
+        let feature = &described["info"]["features"][field.name()];
+        let names = feature["names"].as_array().into_iter().flatten();
+        let names =
+            Vec::from_iter(names.map(|name| name.as_str().unwrap_or_default().trim().to_owned()));
+        let distinct = HashSet::<_>::from_iter(names.iter().filter(|name| !name.is_empty())).len();
+        let is_class_label = feature["_type"] == "ClassLabel" && field.data_type().is_integer();
+        is_class_label.then(|| if distinct == names.len() { names } else { Vec::new() })
+    }
+
+    /// Reads `range` for [`Source::read`](super::Source::read), and emits a parse job for each
+    /// slice of about `target` bytes. A slice has the columns at the sorted indices `wanted`.
+    pub(super) fn emit_slices<'s>(
+        self,
+        range: &Range<u64>,
+        wanted: &[usize],
+        target: usize,
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+        parse: impl FnOnce(ArrowSlice, ParseContext) -> Result<RowBatch> + Clone + Send + 's,
+    ) -> Result<(Digest, SkippedFiles)> {
+        let (input, stream, mut keep_going) = (self.input, self.stream(), true);
+        self.read(range, wanted, target, &mut |batch, first_row| {
+            let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
+            let bytes: usize = sizes.flatten().sum();
+            let step = batch.num_rows().div_ceil((bytes / target).max(1)).max(1);
+            keep_going = (0..batch.num_rows()).step_by(step).all(|start| {
+                let (rows, first_row) =
+                    (step.min(batch.num_rows() - start), first_row + start as u64);
+                let (parse, bytes) = (parse.clone(), bytes / batch.num_rows() * rows);
+                let segment = Segment::binary(&stream, first_row == 0, 0..rows);
+                let slice =
+                    ArrowSlice { batch: batch.slice(start, rows), segment, first_row, bytes };
+                emit(ParseJob::new(bytes, move |parse_context| parse(slice, parse_context))).is_ok()
+            });
+            keep_going
+        })?;
+        match keep_going {
+            true => Ok((Digest::of_range(input, range, on_read)?, SkippedFiles::default())),
+            false => Err(Error::input(&input.origin, "an earlier row failed")),
+        }
+    }
+}

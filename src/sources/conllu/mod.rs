@@ -1,0 +1,211 @@
+//! The source for CoNLL-U and CoNLL-X treebanks. Each sentence becomes a row with lists of words,
+//! tags and heads, all of the same length.
+
+mod buffer;
+mod stats;
+
+use std::ops::Range;
+
+use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
+
+use super::records::Records;
+use super::text_input::Blocks;
+use super::{
+    Emit, ParseContext, RecordPosition, RowBatch, SegmentCounts, Source, SourceInputs, holdout,
+};
+use crate::Result;
+use crate::columns::{coded_column, mapped_column};
+use crate::formats::{Block, Framing, Part, RecordFormat, Sentence};
+use crate::input::{Digest, OnRead, RecordError, SkippedFiles};
+use crate::options::{Lower, Normalizer, Options, SpacedWords, Tree};
+use crate::tokenize::Positions;
+use crate::util::{join_truncated, pluralize, quote_excerpt};
+use crate::vocab::{CHAR, DEPREL, LOWER, Tables, TermList, UPOS, VocabSource, Vocabulary, XPOS};
+use buffer::SentenceBuffer;
+
+pub(crate) use stats::TreebankStats;
+
+/// The columns that hold ids, each with the name of its table.
+const CODED: [(&str, &str); 5] =
+    [(IDS, VOCAB), (LOWER, LOWER), (UPOS, UPOS), (XPOS, XPOS), (DEPREL, DEPREL)];
+
+pub(super) struct Conllu {
+    blocks: Blocks,
+    /// The normalisers of `ids` and of `lower`.
+    normalizers: [Vec<Normalizer>; 2],
+    /// How to make each table, in the order of [`CODED`].
+    vocab_sources: [VocabSource; 5],
+    imported_chars: Option<TermList>,
+    prunes_spaced_words: bool,
+}
+
+impl Conllu {
+    pub fn new(options: &Options, mut imported: Tables, notes: &mut Vec<String>) -> Result<Self> {
+        let missing = CODED.into_iter().filter(|(_, table)| !imported.contains_key(*table));
+        let missing = join_truncated(missing.map(|(column, _)| column));
+        if options.vocab.is_some() && !missing.is_empty() {
+            notes.push(format!("counted anew, as the --vocab has no table for them: {missing}"));
+        }
+        let words = imported.remove(VOCAB);
+        // `lower` has the same specials as the words, but no tree.
+        let specials = words.as_ref().map_or(options.specials.clone(), TermList::special_terms);
+        let mut lower = imported.remove(LOWER);
+        lower.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
+        let mut lower_options = Options { specials, tree: Some(Tree::None), ..options.clone() };
+        if words.is_some() {
+            // With imported words, these limits are meant for the imported table only.
+            (lower_options.min_count, lower_options.max_words) = (None, None);
+        }
+
+        let normalize = options.normalize.clone().unwrap_or_default();
+        let is_ascii = options.lower == Some(Lower::Ascii);
+        let to_lower = if is_ascii { Normalizer::AsciiLower } else { Normalizer::Lower };
+        let [upos, xpos, deprel] =
+            [UPOS, XPOS, DEPREL].map(|t| VocabSource::tags(imported.remove(t)));
+        Ok(Self {
+            blocks: Blocks::new(Framing::BlankLine),
+            normalizers: [normalize.clone(), [normalize, vec![to_lower]].concat()],
+            prunes_spaced_words: words.is_none() && options.spaced_words == Some(SpacedWords::Unk),
+            vocab_sources: [
+                VocabSource::words(options, words)?,
+                VocabSource::words(&lower_options, lower)?,
+                upos,
+                xpos,
+                deprel,
+            ],
+            imported_chars: imported.remove(CHAR),
+        })
+    }
+
+    fn parse(&self, block: &Block, parse_context: ParseContext) -> Result<RowBatch> {
+        // The sentences, line numbers and segment counts of each destination: the block's own
+        // split, then each holdout.
+        let mut destinations = Vec::from_iter(
+            (0..=parse_context.holdouts.len())
+                .map(|_| (SentenceBuffer::default(), Vec::new(), Vec::new())),
+        );
+        let (mut positions, mut sentence) = (Positions::default(), Sentence::default());
+        for segment in &block.segments {
+            let text = &block.buffer[segment.range.clone()];
+            let line_ends = positions.line_ends(text);
+            let (mut segment_count, mut row_counts) =
+                (SegmentCounts::new(segment, line_ends.len()), vec![0; destinations.len()]);
+            let fields = match segment.stream.record_format {
+                RecordFormat::Treebank { fields } => fields,
+                _ => 0,
+            };
+            for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
+                let record = &text[start as usize..end as usize];
+                // Blocks end at blank lines, so a sentence with no blank line after it is the last
+                // of its file.
+                let is_unclosed = end as usize + 1 == text.len();
+                let text = RecordError::validate_text(record, segment.stream.encoding);
+                match text.and_then(|text| sentence.parse(text, is_unclosed.then_some(fields))) {
+                    Err((line_offset, error)) => {
+                        segment_count.rejected.push((line + line_offset, error))
+                    }
+                    Ok(()) if sentence.words.is_empty() => segment_count.skipped += 1,
+                    Ok(()) => {
+                        let destination = match parse_context.holdouts {
+                            [] => 0,
+                            holdouts => holdout::destination(
+                                holdouts,
+                                &self.normalizers[0],
+                                &sentence.text(),
+                            ),
+                        };
+                        row_counts[destination] += 1;
+                        destinations[destination].1.push(line);
+                        destinations[destination].0.push(&mut sentence);
+                    }
+                }
+            }
+            for (destination, (.., segment_counts)) in destinations.iter_mut().enumerate() {
+                segment_counts.push(segment_count.share(destination, row_counts[destination]));
+            }
+        }
+        RowBatch::per_destination(parse_context, |destination, parse_context| {
+            let (rows, lines, segment_counts) = std::mem::take(&mut destinations[destination]);
+            let (columns, treebank) = rows.to_columns(&self.normalizers, parse_context)?;
+            let stats = super::ScanStats { treebank, ..Default::default() };
+            Ok(RowBatch { stats, ..RowBatch::new(columns, lines, segment_counts) })
+        })
+    }
+}
+
+impl Source for Conllu {
+    fn columns(&self, _: &super::ScanStats) -> Vec<Column> {
+        let lists = CODED.map(|(column, table)| coded_column(column, Type::Int32List, table));
+        let offsets = lists[0].offsets.clone();
+        let lists = lists.into_iter().chain([mapped_column("head", Type::Int32List)]);
+        lists
+            .map(|column| Column { offsets: offsets.clone(), ..column })
+            .chain([Column::plain("sent_id", Type::String)])
+            .chain(["form", "lemma", "feats"].map(|name| Column::plain(name, Type::StringList)))
+            .collect()
+    }
+
+    fn tables(&self) -> Vec<(&str, &VocabSource)> {
+        CODED.into_iter().map(|(_, table)| table).zip(&self.vocab_sources).collect()
+    }
+
+    fn unit(&self) -> RecordPosition {
+        RecordPosition::Line
+    }
+
+    fn ranges(&self, inputs: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
+        self.blocks.ranges(inputs, number)
+    }
+
+    fn layout(&self, inputs: SourceInputs, number: usize) -> Result<Option<String>> {
+        self.blocks.layout(inputs, number)
+    }
+
+    fn read<'s>(
+        &'s self,
+        inputs: SourceInputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+        self.blocks.read(inputs, parts, on_read, emit, |block, parse_context| {
+            self.parse(block, parse_context)
+        })
+    }
+
+    fn finish<'s>(
+        &'s self,
+        tables: &mut Vec<(&'s str, Vocabulary)>,
+        super::ScanStats { treebank: stats, .. }: &super::ScanStats,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        self.blocks.finish();
+        let (categories, conflicts) = stats.first_categories();
+        notes.extend(conflicts);
+        if let Some((_, tags)) = tables.iter_mut().find(|(name, _)| *name == XPOS) {
+            tags.categories_mut().get_or_insert(categories);
+        }
+        notes.extend(tables[2..].iter().filter_map(|(name, tags)| missing_tags_note(name, tags)));
+
+        if let (true, spaced @ 1..) = (self.prunes_spaced_words, stats.spaced_tokens) {
+            notes.push(format!(
+                "{} with a space in the counted splits got the unknown word's id. --spaced-words keep \
+                 gives them their own",
+                pluralize(spaced, "token")
+            ));
+        }
+        let chars = self.imported_chars.clone().unwrap_or_else(|| stats.char_table());
+        tables.push((CHAR, chars.into()));
+        Ok(())
+    }
+}
+
+/// Returns a note that lists the tags which occur in the input but are missing from the table.
+fn missing_tags_note(name: &str, tags: &Vocabulary) -> Option<String> {
+    let mut missing_tags = tags.seen.clone();
+    tags.term_list().iter().for_each(|(tag, _)| _ = missing_tags.remove(tag));
+    let shown = missing_tags.iter().map(quote_excerpt);
+    (!missing_tags.is_empty()).then(|| {
+        format!("the table {name} lacks {}, which got its unknown id", join_truncated(shown))
+    })
+}

@@ -1,0 +1,65 @@
+//! Implements `--holdout`: assigns each record of `train` to a split by a hash of its content.
+
+use std::borrow::Cow;
+
+use crate::options::{Normalizer, Options, TRAIN};
+use crate::tokenize::normalize;
+use crate::{Error, Result};
+
+/// A split that receives a fraction of the records of `train`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Holdout {
+    pub split: usize,
+    /// Whether the split's words count towards the tables.
+    pub counted: bool,
+    /// The exclusive end of the split's hash range, which starts where the previous holdout's ends.
+    hash_end: u64,
+}
+
+impl Holdout {
+    /// Returns, for each of `splits`, the holdouts taken from it. Only `train` has any.
+    pub fn per_split(options: &Options, splits: &[String]) -> Vec<Vec<Self>> {
+        let holdouts = options.holdout.iter().scan(0.0, |total, (name, share)| {
+            *total += share;
+            let split = splits.iter().position(|other| other == name)?;
+            Some(Self {
+                split,
+                counted: options.counts_split(name),
+                hash_end: (*total * 2_f64.powi(64)) as u64,
+            })
+        });
+        splits.iter().map(|name| holdouts.clone().filter(|_| name == TRAIN).collect()).collect()
+    }
+
+    /// Fails if `--holdout` is given but there is no `train` split.
+    pub fn check(options: &Options, splits: &[String]) -> Result<()> {
+        match options.holdout.is_empty() || splits.iter().any(|name| name == TRAIN) {
+            true => Ok(()),
+            false => Err(Error::usage(
+                "--holdout takes from the split train, and there is none. Add one",
+            )),
+        }
+    }
+}
+
+/// Returns the destination of the record with this text: 0 if it stays in its split, or else the
+/// 1-based index of its holdout.
+///
+/// The text is normalized by `steps`, trimmed, and its runs of white space are collapsed before it
+/// is hashed. So `Item 7` and `item  7` go to the same split if `steps` lower-cases them.
+pub(super) fn destination(holdouts: &[Holdout], steps: &[Normalizer], text: &str) -> usize {
+    let mut text = Cow::from(text);
+    if !steps.is_empty() {
+        normalize(steps, text.to_mut(), 0);
+    }
+    let mut words = text.split_whitespace();
+    let mut key = String::with_capacity(text.len());
+    key.extend(words.next());
+    key.extend(words.flat_map(|word| [" ", word]));
+    destination_of_hash(holdouts, twox_hash::XxHash3_64::oneshot(key.as_bytes()))
+}
+
+/// Returns the [`destination`] of a record whose content has this `hash`.
+pub(super) fn destination_of_hash(holdouts: &[Holdout], hash: u64) -> usize {
+    holdouts.iter().position(|share| hash < share.hash_end).map_or(0, |at| at + 1)
+}

@@ -1,0 +1,173 @@
+//! Builds the catalog of all records: the location, size, checksum, id and chunk of each.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::archives::{ArchiveResolver, Archives};
+use super::entries::{Entries, InputFormat};
+use super::file_type::FileType;
+use super::locate::Locator;
+use super::measure::measure;
+use super::numbering::{set_chunks, set_ids};
+use crate::input::{Digest, Input, InputSet, RecordError};
+use crate::options::{OnError, Options, Sizes};
+use crate::sources::SetupContext;
+use crate::{Error, Result};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Catalog {
+    /// The records of each input, in input order.
+    pub entries: Vec<Entries>,
+    pub archives: Archives,
+}
+
+impl Catalog {
+    /// Builds the catalog by reading every record once. A file found in a folder is removed from
+    /// the inputs if an index points into it.
+    pub fn new(options: &Options, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
+        let skip = options.on_error == Some(OnError::Skip);
+        let (mut catalog, arks) = Self::read_indexes(options, input_set, setup, skip)?;
+        let Self { entries, archives } = &mut catalog;
+
+        setup.loading.begin(archives.all.iter().map(|archive| archive.size).sum());
+        let read = entries.par_iter_mut().zip(&input_set.inputs).zip(arks).map(
+            |((input_entries, input), ark)| {
+                let records = || match ark {
+                    Some(number) => {
+                        let ark = &archives.all[number as usize];
+                        Entries::scan_ark(ark, number, options, setup.loading)
+                            .map(|all| *input_entries = all)
+                    }
+                    None => measure(input_entries, &archives.all, options, setup.loading),
+                };
+                let (read, digest) =
+                    rayon::join(records, || Digest::of(input, &|_| setup.loading.advance(0)));
+                input_entries.digest = read.and(digest)?;
+                input_entries.drop_rejected();
+                Ok(())
+            },
+        );
+        let read: Vec<Result<()>> = read.collect();
+
+        set_ids(entries, &input_set.inputs, options);
+        for ((input_entries, input), read) in entries.iter_mut().zip(&input_set.inputs).zip(read) {
+            input_entries.drop_rejected();
+            read.and_then(|()| input_entries.check(input, skip))?;
+        }
+        let mut rest = &mut entries[..];
+        for inputs in input_set.inputs.chunk_by(|a, b| a.split == b.split) {
+            let split = rest.split_off_mut(..inputs.len()).expect("each input has its entries");
+            set_chunks(split, options.chunk_size.unwrap_or(u64::MAX));
+        }
+        Ok(catalog)
+    }
+
+    /// Parses the TOCs and scps, and drops the inputs that are skipped. Also returns the archive
+    /// number of each input that is an ark.
+    fn read_indexes(
+        options: &Options,
+        input_set: &mut InputSet,
+        setup: SetupContext,
+        skip: bool,
+    ) -> Result<(Self, Vec<Option<u32>>)> {
+        let locator = Locator::new(options, &input_set.members, setup.tracker)?;
+        let file_type = |input| FileType::detect(input, options, &locator);
+        let file_types: Vec<_> = input_set.inputs.par_iter().map(file_type).collect();
+        let file_types = file_types.into_iter().collect::<Result<Vec<_>>>()?;
+
+        // Parse the indexes first, to learn which files they point into.
+        let (mut archives, mut parsed) = (Archives::default(), Vec::new());
+        for (index, &file_type) in input_set.inputs.iter().zip(&file_types) {
+            let format = match file_type {
+                FileType::Toc => InputFormat::Toc,
+                FileType::Scp => InputFormat::Scp,
+                FileType::Text if index.is_explicit => InputFormat::Scp,
+                _ => {
+                    parsed.push(None);
+                    continue;
+                }
+            };
+            parsed.push(Some(index.read_text(options).and_then(|text| {
+                let (locator, archives, known) = (&locator, &mut archives, Default::default());
+                Entries::parse_index(
+                    format,
+                    &text,
+                    ArchiveResolver { index, options, locator, archives, known },
+                    skip,
+                )
+            })));
+        }
+        let is_archive: Vec<_> = input_set
+            .inputs
+            .iter()
+            .map(|input| !input.is_explicit && archives.contains(input))
+            .collect();
+
+        let (mut entries, mut arks) = (Vec::new(), Vec::new());
+        let inputs = std::mem::take(&mut input_set.inputs).into_iter().zip(file_types).zip(parsed);
+        for (((input, file_type), parsed), is_archive) in inputs.zip(is_archive) {
+            if let Some(why) = skip_reason(&input, file_type, is_archive) {
+                input_set.skipped_files.add(&input.origin, why);
+                continue;
+            }
+            if file_type == FileType::EmptyArk {
+                input_set.notes.push(format!("{} is empty", input.origin));
+            }
+            let is_kaldi =
+                matches!(file_type, FileType::Scp | FileType::Ark | FileType::ResavedArk);
+            if is_kaldi && options.sizes == Some(Sizes::Gap) {
+                let message = "it is Kaldi's, and only a TOC has sizes by gaps. Leave out --sizes";
+                return Err(Error::input(&input.origin, message));
+            }
+            arks.push(match file_type {
+                FileType::Ark => Some(archives.register(&input)),
+                FileType::ResavedArk => {
+                    let clean =
+                        input.with_bytes(input.read_text(options)?.as_bytes(), setup.scratch)?;
+                    Some(archives.register(&clean))
+                }
+                _ => None,
+            });
+            let errors = Vec::from_iter(content_error(file_type).map(|error| (1, error)));
+            entries.push(parsed.unwrap_or_else(|| Ok(Entries { errors, ..Entries::default() }))?);
+            input_set.inputs.push(input);
+        }
+        if input_set.inputs.is_empty() {
+            let notes = Vec::from_iter(input_set.skipped_files.notes()).join("; ");
+            return Err(Error::corpus(format!(
+                "there is no TOC, scp or ark: {notes}. Check the path"
+            )));
+        }
+        Ok((Self { entries, archives }, arks))
+    }
+}
+
+/// Returns the reason why a file is not read as an input of its own, if there is one.
+fn skip_reason(input: &Input, file_type: FileType, is_archive: bool) -> Option<&'static str> {
+    match file_type {
+        _ if input.is_explicit => None,
+        _ if is_archive => Some("an index says which of its records are read"),
+        FileType::CntkArchive => Some("an archive that no TOC names"),
+        FileType::Text => Some("no TOC, scp or ark"),
+        FileType::List => {
+            Some("a list, which is read only as an argument of its own, outside any archive")
+        }
+        _ => None,
+    }
+}
+
+fn content_error(file_type: FileType) -> Option<RecordError> {
+    Some(match file_type {
+        FileType::Empty => {
+            RecordError::malformed("it is empty: it has no entries", "Check the path")
+        }
+        FileType::CntkArchive => {
+            RecordError::fatal("it is a CNTK archive, which has no keys", "Give its TOC")
+        }
+        FileType::Unknown => RecordError::malformed(
+            "it is no TOC, list, scp or ark, going by its bytes at offset 0",
+            "If it is UTF-16, say so with --encoding; choose files with --include",
+        ),
+        _ => return None,
+    })
+}

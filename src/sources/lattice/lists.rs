@@ -1,0 +1,55 @@
+//! Expands list files: adds the files that a list names to the inputs, right after the list.
+
+use super::file_type::FileType;
+use super::locate::Locator;
+use crate::Result;
+use crate::decode::ArchiveAccess;
+use crate::input::{Input, Listing, RecordError, Root};
+use crate::options::Options;
+use crate::sources::SetupContext;
+
+pub(crate) fn add_listed_files(
+    listing: &mut Listing,
+    options: &Options,
+    setup: SetupContext,
+) -> Result<()> {
+    let locator = Locator::new(options, &[], setup.tracker)?;
+    let mut listed = Listing::default();
+    for root in &listing.roots {
+        for list in root.files.iter().filter(|file| file.is_explicit && file.listed.error.is_none())
+        {
+            if FileType::detect(list, options, &locator)? == FileType::List {
+                for mut named in files_of(list, options, &locator)? {
+                    named.split = root.split.clone();
+                    listed.roots.push(named);
+                }
+            }
+        }
+    }
+    listed.expand_archives(ArchiveAccess::Seekable, setup.spooler(), |_| true)?;
+    listing.members.extend(listed.files().filter(|file| file.in_archive().is_some()).cloned());
+    listing.roots.append(&mut listed.roots);
+    listing.skipped_files.merge(listed.skipped_files);
+    Ok(())
+}
+
+/// Returns a root for each file that `list` names.
+fn files_of(list: &Input, options: &Options, locator: &Locator) -> Result<Vec<Root>> {
+    let text = list.read_text(options)?;
+    let root = |(line, path): (u64, &str)| {
+        let fail =
+            |cause, remedy| RecordError::fatal(cause, remedy).to_error(&list.origin, Some(line));
+        let found = locator.find(path.trim_end_matches([' ', '\t']), list);
+        let mut file = found.ok_or_else(|| {
+            fail(locator.not_found_message("TOC", path.trim()), "Mend the path, or give --root")
+        })?;
+        if !file.is_packed()? && FileType::detect(&file, options, locator)? == FileType::List {
+            let cause = format!("{} is no TOC, but looks like a list itself", file.origin);
+            return Err(fail(cause, "Give each list as an input"));
+        }
+        (file.listed.argument, file.listed.position) = (list.listed.argument, list.listed.position);
+        file.is_explicit = true;
+        Root::of_file(file)
+    };
+    (1..).zip(text.lines()).filter(|(_, path)| !path.trim().is_empty()).map(root).collect()
+}

@@ -1,0 +1,151 @@
+//! Reads the records that a TOC or an scp points to, to find their sizes and checksums.
+
+use rayon::prelude::*;
+
+use super::entries::{Entries, InputFormat, Record, name_in_errors};
+use super::reader::{
+    ArchivePosition, ArchiveReader, BULK_READ_BYTES, DEFAULT_READ_BYTES, MISMATCH_REMEDY,
+};
+use crate::Result;
+use crate::formats::{cntk, invalid, kaldi};
+use crate::input::{Input, LoadProgress, RecordError};
+use crate::options::{Options, Sizes};
+
+/// The number of records that a thread takes at a time.
+const RECORDS_PER_TASK: usize = 256;
+
+/// Returns how many bytes to read from the first of `records` to reach the records that follow it
+/// closely.
+pub(super) fn prefetch_bytes(records: &[Record]) -> usize {
+    let (first, mut bytes) = (&records[0], 0);
+    for pair in records.windows(2).take_while(|pair| pair[1].archive == first.archive) {
+        let gap = pair[1].offset.wrapping_sub(pair[0].offset);
+        // A size is 0 until it has been measured, so allow a wider gap then.
+        let is_close = gap
+            <= u64::from(pair[0].size)
+                + if pair[0].size > 0 { 4096 } else { BULK_READ_BYTES as u64 };
+        if !is_close || bytes >= BULK_READ_BYTES {
+            break;
+        }
+        bytes += gap as usize;
+    }
+    bytes
+}
+
+/// Sets the size and the checksum of each record, and adds an error for each invalid one.
+pub(super) fn measure(
+    entries: &mut Entries,
+    archives: &[Input],
+    options: &Options,
+    loading: &dyn LoadProgress,
+) -> Result<()> {
+    let gaps = (options.sizes == Some(Sizes::Gap)).then(|| gap_sizes(entries, archives));
+    let Entries { format, keys, records, errors, .. } = entries;
+    let limit = options.max_record.unwrap_or(u64::MAX);
+    let checks_keys = *format == InputFormat::Scp && options.check_keys != Some(false);
+    let measure_task = |reader: &mut ArchiveReader, (task, records): (usize, &mut [Record])| {
+        // Rayon still runs the tasks after a failure, so each first checks for a stop.
+        loading.advance(0)?;
+        let (mut errors, mut done) = (Vec::new(), 0);
+        for i in 0..records.len() {
+            let Record { archive: number, offset, line, .. } = records[i];
+            let position = ArchivePosition { number, archive: &archives[number as usize], offset };
+            let size = |bytes: &[u8], at_eof| match (&gaps, *format) {
+                (Some(gaps), _) => gaps[task * RECORDS_PER_TASK + i].clone().or_else(invalid),
+                (_, InputFormat::Toc) => cntk::lattice_size(bytes),
+                _ => kaldi::object_size(bytes, at_eof),
+            };
+            let prefetch = || prefetch_bytes(&records[i..]);
+            let key = records[i].key(keys);
+            let is_misplaced = checks_keys && follows_other_key(reader, position, key, prefetch)?;
+            let mut bytes = reader.read_record(position, limit, prefetch, size)?;
+            if *format == InputFormat::Scp && bytes.as_ref().is_ok_and(|b| !kaldi::is_binary(b)) {
+                bytes = check_text_start(position, checks_keys.then_some(key))?.and(bytes);
+            }
+            if is_misplaced && bytes.is_ok() {
+                bytes = Err(wrong_key_error());
+            }
+            match bytes {
+                Ok(bytes) => records[i].set_size_and_checksum(bytes),
+                Err(error) => errors.push((
+                    line,
+                    records[i].add_context(error, keys, name_in_errors(position.archive, options)),
+                )),
+            }
+            done += u64::from(records[i].size);
+        }
+        loading.advance(done).map(|()| errors)
+    };
+    let tasks = records
+        .par_chunks_mut(RECORDS_PER_TASK)
+        .enumerate()
+        .map_init(ArchiveReader::default, measure_task);
+    for found in tasks.collect::<Vec<Result<_>>>() {
+        errors.extend(found?);
+    }
+    Ok(())
+}
+
+/// Whether the object at `position` follows a space, as in an ark, but not `key` and a space.
+/// `prefetch` returns how many bytes of records will be read next.
+fn follows_other_key(
+    reader: &mut ArchiveReader,
+    position: ArchivePosition,
+    key: &str,
+    prefetch: impl Fn() -> usize,
+) -> Result<bool> {
+    let length = position.offset.min(key.len() as u64 + 1) as usize;
+    if length == 0 || position.offset >= position.archive.size {
+        return Ok(false);
+    }
+    let start = ArchivePosition { offset: position.offset - length as u64, ..position };
+    let before = &reader
+        .read_at_least(start, length, || length + prefetch().max(DEFAULT_READ_BYTES))?[..length];
+    Ok(matches!(before, [found @ .., b' ' | b'\t'] if found != key.as_bytes()))
+}
+
+fn wrong_key_error() -> RecordError {
+    RecordError::fatal(
+        "the ark has another key before this offset, so the object is another record's",
+        "If the ark was written again, compile it or the scp that was written with it. If only the \
+         keys were renamed, as by Kaldi's copy_data_dir.sh, add --check-keys=false",
+    )
+}
+
+/// Checks that a text object starts right after a key, which must be `key` if that is given. Text
+/// objects have no magic bytes, so only the key can reveal a wrong offset.
+fn check_text_start(
+    ArchivePosition { archive, offset, .. }: ArchivePosition,
+    key: Option<&str>,
+) -> Result<Result<(), RecordError>> {
+    let before = archive.read_range(offset.saturating_sub(kaldi::MAX_KEY_BYTES as u64)..offset)?;
+    Ok(match kaldi::key_before(&before) {
+        _ if before.is_empty() => Ok(()),
+        None => Err(RecordError::malformed("no object starts there", MISMATCH_REMEDY)),
+        Some(found) if key.is_some_and(|key| key != found) => Err(wrong_key_error()),
+        Some(_) => Ok(()),
+    })
+}
+
+/// Returns the record sizes by CNTK's rule: a record ends at the next line's offset or, if that is
+/// 0 or there is no next line, at the end of its archive.
+fn gap_sizes(entries: &Entries, archives: &[Input]) -> Vec<Result<usize, String>> {
+    let records = &entries.records;
+    let gap = |(i, record): (usize, &Record)| {
+        let next = records.get(i + 1);
+        let lines = record.line..next.map_or(u32::MAX, |next| next.line);
+        let first_later = entries.errors.partition_point(|(line, _)| *line < record.line);
+        let end = next.map(|next| next.offset).filter(|&offset| offset > 0);
+        match end.unwrap_or(archives[record.archive as usize].size) {
+            _ if entries.errors.get(first_later).is_some_and(|(line, _)| lines.contains(line)) => {
+                Err("under --sizes gap it ends at the next line's offset, which is unreadable"
+                    .into())
+            }
+            end if end <= record.offset => Err(format!(
+                "under --sizes gap it would end at offset {end}, so the TOC is not in file order"
+            )),
+            end => Ok((end - record.offset) as usize),
+        }
+    };
+    records.iter().enumerate().map(gap).collect()
+}

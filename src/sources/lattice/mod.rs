@@ -1,0 +1,233 @@
+//! The source for lattices and other keyed records, from CNTK's TOCs or Kaldi's scp and ark files.
+//!
+//! Ids, chunks and the key index each depend on all earlier records, so a [`Catalog`] of the
+//! records is built first. The records' bytes are not spilled: they are copied from their archives
+//! to the shards.
+
+mod archives;
+mod catalog;
+mod columns;
+mod entries;
+mod file_type;
+mod lists;
+mod locate;
+mod measure;
+mod numbering;
+mod reader;
+
+use std::hash::Hasher;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use shardc_reader::format::lattice::{ARCHIVE, KEYS, SIZE, SLOT};
+use shardc_reader::format::manifest::{Column, Type};
+
+use super::stats::ScanStats;
+use super::{
+    Emit, ExtraTable, ParseContext, ParseJob, RecordPosition, RowBatch, SegmentCounts,
+    SetupContext, Source, SourceInputs, until_failure,
+};
+use crate::Result;
+use crate::columns::{ColumnBuffer, GROUP_VALUES, mapped_column};
+use crate::formats::{Part, Segment};
+use crate::input::{Digest, InputSet, OnRead, SkippedFiles, Stream};
+use crate::options::Options;
+use crate::storage::log::{LogPosition, LogWriter};
+use crate::util::Pool;
+use catalog::Catalog;
+use entries::{Entries, Record};
+use reader::ArchiveReader;
+
+pub(crate) use lists::add_listed_files;
+
+/// The bytes that a row takes in a shard, apart from its key and its record.
+const ROW_OVERHEAD_BYTES: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Lattices {
+    catalog: Catalog,
+    /// The range of input indices of each split.
+    splits: Vec<Range<usize>>,
+    /// The index of each input's first row within its split.
+    first_rows: Vec<usize>,
+    archive_names: Vec<String>,
+    /// The path from the dataset to the archives' folder, if the records stay in their archives
+    /// (`--index-only`).
+    archive_folder: Option<String>,
+    #[serde(skip)]
+    readers: Pool<ArchiveReader>,
+}
+
+impl Lattices {
+    pub fn new(options: &Options, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
+        let catalog = Catalog::new(options, input_set, setup)?;
+        let first_input = |split| input_set.inputs.partition_point(|input| input.split < split);
+        let splits: Vec<_> =
+            (0..input_set.splits.len()).map(|i| first_input(i)..first_input(i + 1)).collect();
+        let first_rows = splits.iter().flat_map(|inputs| {
+            let rows = catalog.entries[inputs.clone()].iter().map(|entries| entries.records.len());
+            rows.scan(0, |next, rows| Some(std::mem::replace(next, *next + rows)))
+        });
+        // Track the archives: their names and relative path depend on where links point.
+        let stored = catalog.archives.all.iter().filter(|archive| !archive.is_copy());
+        stored.for_each(|archive| _ = setup.tracker.track(&archive.path));
+        let relative_folder = || catalog.archives.relative_folder(setup.output);
+        Ok(Self {
+            first_rows: first_rows.collect(),
+            archive_names: catalog.archives.names(),
+            archive_folder: (options.index_only == Some(true)).then(relative_folder).transpose()?,
+            readers: Pool::default(),
+            splits,
+            catalog,
+        })
+    }
+
+    /// Returns the bytes that a record's row takes in a shard.
+    fn stored_bytes(&self, record: &Record, keys: &str) -> usize {
+        let own = if self.archive_folder.is_some() { 0 } else { record.size as usize };
+        own + record.key(keys).len() + ROW_OVERHEAD_BYTES
+    }
+
+    fn archive_table(&self) -> ExtraTable<'_> {
+        let (archives, names) = (&self.catalog.archives.all, &self.archive_names);
+        let mut counts = vec![0; archives.len()];
+        let records = self.catalog.entries.iter().flat_map(|entries| &entries.records);
+        records.for_each(|record| counts[record.archive as usize] += 1);
+        let columns = [
+            ("id", Type::Int32),
+            ("term", Type::String),
+            ("count", Type::Int64),
+            (SIZE, Type::Int64),
+        ];
+        let groups = (0..names.len()).step_by(GROUP_VALUES).map(move |first| {
+            let ids = first..names.len().min(first + GROUP_VALUES);
+            let buffers = vec![
+                ColumnBuffer::int32(ids.clone().map(|id| id as i32)),
+                ColumnBuffer::strings(&names[ids.clone()]),
+                ColumnBuffer::int64(ids.clone().map(|id| counts[id])),
+                ColumnBuffer::int64(ids.clone().map(|id| archives[id].size as i64)),
+            ];
+            (ids.len(), buffers)
+        });
+        let columns = columns.map(|(name, ty)| mapped_column(name, ty)).into();
+        ExtraTable { name: ARCHIVE, columns, groups: Box::new(groups) }
+    }
+
+    fn key_table(&self) -> ExtraTable<'_> {
+        let groups = self.splits.iter().flat_map(|inputs| {
+            let slots = numbering::build_key_index(&self.catalog.entries[inputs.clone()]);
+            (0..slots.len()).step_by(GROUP_VALUES).map(move |first| {
+                let group = &slots[first..slots.len().min(first + GROUP_VALUES)];
+                (group.len(), vec![ColumnBuffer::int64(group.iter().copied())])
+            })
+        });
+        ExtraTable {
+            name: KEYS,
+            columns: vec![mapped_column(SLOT, Type::Int64)],
+            groups: Box::new(groups),
+        }
+    }
+}
+
+impl Source for Lattices {
+    fn columns(&self, _: &ScanStats) -> Vec<Column> {
+        columns::schema(self.archive_folder.is_some())
+    }
+
+    fn unit(&self) -> RecordPosition {
+        RecordPosition::Record
+    }
+
+    fn identity(&self) -> u64 {
+        let mut hasher = twox_hash::XxHash3_64::new();
+        let sizes = Vec::from_iter(self.catalog.archives.all.iter().map(|archive| archive.size));
+        let archives = serde_json::json!([self.archive_folder, self.archive_names, sizes]);
+        hasher.write(archives.to_string().as_bytes());
+        for Entries { records, errors, .. } in &self.catalog.entries {
+            for &Record { archive, size, checksum, .. } in records {
+                hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
+            }
+            errors.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
+        }
+        hasher.finish()
+    }
+
+    /// Covers all inputs, because a record's id and chunk depend on the keys of other inputs.
+    fn config_hash(&self) -> String {
+        format!("{:?}", Vec::from_iter(self.catalog.entries.iter().map(|entries| entries.digest)))
+    }
+
+    fn survey(&self, log: &LogWriter) -> Result<Option<LogPosition>> {
+        log.append(self).map(Some)
+    }
+
+    fn ranges(&self, _: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
+        let Entries { records, keys, .. } = &self.catalog.entries[number];
+        let whole = 0..records.iter().map(|record| self.stored_bytes(record, keys) as u64).sum();
+        Ok(vec![whole])
+    }
+
+    fn digest(&self, _: SourceInputs, number: usize, _: OnRead) -> Result<Digest> {
+        Ok(self.catalog.entries[number].digest)
+    }
+
+    fn read<'s>(
+        &'s self,
+        inputs: SourceInputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+        until_failure(parts, |part| {
+            let Entries { format, records, keys, errors, digest } =
+                &self.catalog.entries[part.input];
+            let stream = Stream::binary(&inputs.all[part.input], format.name());
+            let mut segment = Segment::binary(&stream, true, 0..1);
+            let mut rejected = Vec::from_iter(errors.iter().map(|(line, f)| (line - 1, f.clone())));
+            let mut sizes = records.iter().map(|record| self.stored_bytes(record, keys)).peekable();
+            while sizes.peek().is_some() || !rejected.is_empty() {
+                let (mut segment_count, mut bytes) = (SegmentCounts::new(&segment, 0), 0);
+                while let Some(size) = sizes.next_if(|_| bytes < inputs.block_bytes()) {
+                    (segment_count.rows, bytes) = (segment_count.rows + 1, bytes + size);
+                }
+                segment_count.rejected = std::mem::take(&mut rejected);
+                segment.starts_stream = false;
+                let batch = RowBatch::new(Vec::new(), Vec::new(), vec![segment_count]);
+                let batch = RowBatch { bytes, weight: bytes / columns::BYTES_PER_VALUE, ..batch };
+                // `emit` fails only for an error that is already recorded.
+                _ = emit(ParseJob::new(0, move |_: ParseContext| Ok(batch)));
+            }
+            on_read(part.range.end)?;
+            Ok((*digest, SkippedFiles::default()))
+        })
+    }
+
+    fn supply(
+        &self,
+        split: usize,
+        rows: Range<usize>,
+        _: &ScanStats,
+        buffers: &mut [ColumnBuffer],
+    ) -> Result<()> {
+        let inputs = self.splits[split].clone();
+        let earlier = self.first_rows[inputs.clone()].partition_point(|&first| first <= rows.start);
+        let inputs = (inputs.start + earlier - 1..inputs.end).map(|input| {
+            let (entries, first) = (&self.catalog.entries[input], self.first_rows[input]);
+            let [start, end] = [rows.start, rows.end].map(|row| row.saturating_sub(first));
+            let count = entries.records.len();
+            (first < rows.end)
+                .then(|| (&entries.keys[..], &entries.records[start.min(count)..end.min(count)]))
+        });
+        let runs = Vec::from_iter(inputs.map_while(|run| run));
+        let archives = self.archive_folder.is_none().then_some(&self.catalog.archives.all[..]);
+        self.readers.with(|reader| columns::fill(&runs, archives, reader, buffers))
+    }
+
+    fn extras(&self) -> Vec<ExtraTable<'_>> {
+        vec![self.archive_table(), self.key_table()]
+    }
+
+    fn archive_folder(&self) -> Option<&str> {
+        self.archive_folder.as_deref()
+    }
+}

@@ -1,0 +1,139 @@
+//! Assigns ids and chunks to the records, and builds the key index of each split.
+
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use shardc_reader::format::Checksum;
+use shardc_reader::format::lattice::{self, Probe};
+
+use super::entries::{Entries, InputFormat, Record, name_in_errors};
+use crate::formats::cntk;
+use crate::input::{Input, RecordError};
+use crate::options::{Keys, Options};
+use crate::util::quote_excerpt;
+
+/// The index of a record's input, and the record's index within that input.
+type RecordIndex = (u32, u32);
+
+fn parse_numeric_key(key: &str) -> Result<u64, RecordError> {
+    key.parse().ok().filter(|_| !key.starts_with('+')).ok_or_else(|| {
+        let cause = format!("the key {} is not a number of up to 64 bits", quote_excerpt(key));
+        RecordError::malformed(cause, "Give --keys string or --keys hash")
+    })
+}
+
+/// Assigns the ids, and adds an error for each duplicate. A key may occur in several splits, and
+/// has the same id in all. `inputs` must be sorted by split.
+pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) {
+    let mode = options.keys.unwrap_or_default();
+    let mut seen: HashTable<RecordIndex> =
+        HashTable::with_capacity(all.iter().map(|e| e.records.len()).sum());
+    for input in 0..all.len() {
+        for number in 0..all[input].records.len() {
+            let get = |(input, number): RecordIndex| {
+                let Entries { keys, records, .. } = &all[input as usize];
+                (records[number as usize].key(keys), &records[number as usize])
+            };
+            let current = (input as u32, number as u32);
+            let (key, record) = get(current);
+            let id = match mode {
+                Keys::String => Ok(seen.len() as u64),
+                Keys::Numeric => parse_numeric_key(key),
+                Keys::Hash => Ok(cntk::hash_key(key)),
+            };
+            // Two records collide if their ids are equal or, with string keys, if their keys are.
+            let hash = |key: &str, id: u64| match mode {
+                Keys::String => Checksum::of(key.as_bytes()).0,
+                _ => Checksum::of(&id.to_le_bytes()).0,
+            };
+            let id = id.and_then(|id| {
+                let is_same = |&at: &RecordIndex| match mode {
+                    Keys::String => get(at).0 == key,
+                    _ => get(at).1.id == id,
+                };
+                let rehash = |&at: &RecordIndex| hash(get(at).0, get(at).1.id);
+                let at = match seen.entry(hash(key, id), is_same, rehash) {
+                    Entry::Vacant(vacant) => return Ok(vacant.insert(current)).map(|_| id),
+                    Entry::Occupied(earlier) => earlier.into_mut(),
+                };
+                let ((other, first), file) = (get(*at), &inputs[at.0 as usize]);
+                if other == key && file.split != inputs[input].split {
+                    *at = current;
+                    return Ok(first.id);
+                }
+                Err(collision_error(
+                    [key, other],
+                    id,
+                    first,
+                    all[at.0 as usize].format,
+                    name_in_errors(file, options),
+                ))
+            });
+            let place = (all[input].format == InputFormat::Ark).then_some(record.offset);
+            let line = record.line;
+            match id {
+                Ok(id) => all[input].records[number].id = id,
+                Err(error) => {
+                    let error = place
+                        .into_iter()
+                        .fold(error, |f, at| f.with_location(format!("at offset {at}")));
+                    all[input].errors.push((line, error));
+                }
+            }
+        }
+    }
+}
+
+#[cold]
+fn collision_error(
+    [key, other]: [&str; 2],
+    id: u64,
+    first: &Record,
+    format: InputFormat,
+    file: &str,
+) -> RecordError {
+    let place = match format {
+        InputFormat::Ark => format!("at offset {} of {file}", first.offset),
+        _ => format!("on line {} of {file}", first.line),
+    };
+    match key == other {
+        true => RecordError::malformed(
+            format!("the key {} is a duplicate: it is already used {place}", quote_excerpt(key)),
+            "Rename one, give the inputs splits of their own with --split",
+        ),
+        false => RecordError::malformed(
+            format!(
+                "the key {} has the id {id}, as has {} {place}",
+                quote_excerpt(key),
+                quote_excerpt(other)
+            ),
+            "Give --keys string",
+        ),
+    }
+}
+
+/// Numbers the chunks of one split, from 0. A chunk ends at each new input or archive, and before
+/// it would exceed `limit` bytes.
+pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
+    let mut chunks = 0_u32;
+    for entries in split {
+        let (mut archive, mut bytes) = (None, 0);
+        for record in &mut entries.records {
+            bytes += u64::from(record.size);
+            if archive.replace(record.archive) != Some(record.archive) || bytes > limit {
+                (chunks, bytes) = (chunks + 1, record.size.into());
+            }
+            record.chunk = chunks - 1;
+        }
+    }
+}
+
+/// Builds the open-addressing hash table of one split's keys.
+pub(super) fn build_key_index(split: &[Entries]) -> Vec<i64> {
+    let mut slots = vec![0; lattice::slots(split.iter().map(|e| e.records.len()).sum())];
+    let keys = split.iter().flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)));
+    for (row, probe) in keys.map(Probe::new).enumerate() {
+        let empty = probe.slot_indexes(slots.len()).find(|&place| slots[place] == 0);
+        slots[empty.expect("there are more slots than keys")] = probe.slot(row);
+    }
+    slots
+}

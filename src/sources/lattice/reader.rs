@@ -1,0 +1,122 @@
+//! Reads records from archives through one buffer, with few system calls when the records are close
+//! together.
+
+use crate::Result;
+use crate::error::IoContext;
+use crate::formats::SizeError;
+use crate::input::{Input, RangeReader, RecordError};
+
+/// The read size when the size of a record is unknown.
+pub(super) const DEFAULT_READ_BYTES: usize = 8 << 10;
+/// The read size for long sequential reads, small enough to stay in the CPU cache.
+pub(super) const BULK_READ_BYTES: usize = 256 << 10;
+
+pub(super) const MISMATCH_REMEDY: &str =
+    "Check that the archive is sound, and that any index is its own";
+
+#[derive(Default)]
+pub(super) struct ArchiveReader {
+    /// The open archive, with its number.
+    open: Option<(u32, RangeReader)>,
+    /// The first `filled` bytes hold the open archive's bytes from offset `start`.
+    buffer: Vec<u8>,
+    start: u64,
+    filled: usize,
+}
+
+/// An offset in an archive, usually the start of a record.
+#[derive(Clone, Copy)]
+pub(super) struct ArchivePosition<'a> {
+    pub number: u32,
+    pub archive: &'a Input,
+    pub offset: u64,
+}
+
+impl ArchiveReader {
+    /// Returns at least `needed` bytes from `position`, which the archive must have. If they are
+    /// not all buffered, reads up to `prefetch()` bytes, when that is more.
+    pub fn read_at_least(
+        &mut self,
+        ArchivePosition { number, archive, offset }: ArchivePosition,
+        needed: usize,
+        prefetch: impl FnOnce() -> usize,
+    ) -> Result<&[u8]> {
+        let stored = match &mut self.open {
+            Some((open, stored)) if *open == number => stored,
+            other => {
+                self.filled = 0;
+                &mut other.insert((number, archive.open(archive.full_range())?)).1
+            }
+        };
+        let mut skipped = offset.wrapping_sub(self.start).min(self.filled as u64) as usize;
+        if self.filled - skipped < needed {
+            self.buffer.copy_within(skipped..self.filled, 0);
+            let kept = self.filled - std::mem::take(&mut skipped);
+            let wanted = (archive.size - offset).min(needed.max(prefetch()) as u64) as usize;
+            self.buffer.resize(self.buffer.len().max(wanted), 0);
+            (self.start, self.filled) = (offset, 0);
+            let read = stored.read_at(offset + kept as u64, &mut self.buffer[kept..wanted]);
+            read.io_context("read", archive.origin.display_name.as_ref())?;
+            self.filled = wanted;
+        }
+        Ok(&self.buffer[skipped..self.filled])
+    }
+
+    /// Returns the bytes of the record at `position`. Calls `size` with more and more bytes, and
+    /// with whether they reach the end of the archive, until it finds the record's size. A record
+    /// must have fewer than `limit` bytes.
+    pub fn read_record(
+        &mut self,
+        position: ArchivePosition,
+        limit: u64,
+        prefetch: impl Fn() -> usize,
+        size: impl Fn(&[u8], bool) -> Result<usize, SizeError>,
+    ) -> Result<Result<&[u8], RecordError>> {
+        let (left, mut needed) = (position.archive.size.saturating_sub(position.offset), 1);
+        loop {
+            if needed as u64 > left {
+                return Ok(Err(truncated_error(position, needed)));
+            } else if needed as u64 >= limit {
+                return Ok(Err(too_large_error(needed, limit)));
+            }
+            let bytes = self.read_at_least(position, needed, || {
+                prefetch().max(DEFAULT_READ_BYTES).max(2 * needed)
+            })?;
+            let known = bytes.len();
+            needed = match size(bytes, known as u64 == left) {
+                Ok(size) if size <= known && (size as u64) < limit => {
+                    return Ok(Ok(&self.read_at_least(position, size, || 0)?[..size]));
+                }
+                Ok(size) | Err(SizeError::Incomplete(size)) => size,
+                Err(SizeError::Invalid(cause)) => {
+                    return Ok(Err(RecordError::malformed(cause, MISMATCH_REMEDY)));
+                }
+            };
+        }
+    }
+}
+
+#[cold]
+fn truncated_error(
+    ArchivePosition { archive, offset, .. }: ArchivePosition,
+    needed: usize,
+) -> RecordError {
+    let cause = match offset >= archive.size {
+        true => format!("the offset is beyond the archive, which has {} bytes", archive.size),
+        false => format!(
+            "the record runs past the end of the archive: it needs {needed} bytes or more, and {} are \
+             left",
+            archive.size - offset
+        ),
+    };
+    RecordError::fatal(
+        cause,
+        "If the archive is cut short, fetch or write it again; text must keep its last line ends",
+    )
+}
+
+#[cold]
+fn too_large_error(size: usize, limit: u64) -> RecordError {
+    let cause = format!("the record has {size} bytes or more, and must have fewer than {limit}");
+    RecordError::malformed(cause, "Raise --max-record")
+}

@@ -1,0 +1,136 @@
+//! The source for Paddle's RecordIO files. Each sample becomes a row, with a column for each of its
+//! fields.
+
+mod blocks;
+mod probe;
+mod row_builder;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use shardc_reader::format::manifest::{Column, IDS, VOCAB};
+
+use super::fields::{Fields, holds_integers};
+use super::stats::ScanStats;
+use super::{Emit, RecordPosition, RowBatch, SegmentCounts, Source, SourceInputs, until_failure};
+use crate::Result;
+use crate::formats::{Part, Payload, Unpickler, chunks, next_record};
+use crate::input::{Digest, InputSet, OnRead, SkippedFiles};
+use crate::options::Options;
+use crate::util::join_truncated;
+use crate::vocab::{Imported, VocabSource};
+use blocks::{BlockBuilder, RecordRun};
+use probe::{InferredSchema, probe};
+use row_builder::RowBuilder;
+use shape::Shape;
+
+pub(super) struct Recordio {
+    payload: Payload,
+    shapes: Vec<Shape>,
+    fields: Fields,
+}
+
+fn describe_location(record: u32, chunk: u64) -> String {
+    format!("record {record} of the chunk at offset {chunk}")
+}
+
+impl Recordio {
+    pub fn new(options: &Options, imported: Imported, input_set: &mut InputSet) -> Result<Self> {
+        let InferredSchema { payload, shapes, mut columns } = probe(&input_set.inputs, options)?;
+        if payload == Payload::Raw {
+            let note =
+                "the first record is neither a pickle nor tensors, so all are stored as bytes";
+            input_set.notes.push(note.into());
+        }
+        let is_unnamed = options.columns.is_none() && columns.iter().all(|c| c.name != IDS);
+        if options.specifies_vocab() && is_unnamed {
+            let lists = columns.iter_mut().filter(|c| holds_integers(c) && c.width.is_some());
+            let names = join_truncated(Vec::from_iter(lists.map(|column| {
+                column.table = Some(VOCAB.into());
+                &column.name
+            })));
+            input_set.notes.extend((!names.is_empty()).then(|| {
+                format!("every list of integers is taken for words: {names}. To choose, name them with --columns")
+            }));
+        }
+        // Exclude the specials that were added: an input id in their range would be mistaken for
+        // one.
+        let words = imported.word_count;
+        let fields = Fields::new(columns, imported, words)?;
+        fields.check_vocab("Name the field of words ids with --columns")?;
+        Ok(Self { payload, shapes, fields })
+    }
+
+    fn parse(&self, buffer: &[u8], runs: Vec<RecordRun>) -> RowBatch {
+        let mut rows = RowBuilder::new(&self.fields.all, &self.shapes, self.payload);
+        let (mut machine, mut segment_counts) = (Unpickler::default(), Vec::new());
+        for RecordRun { segment, chunk_offset, records } in runs {
+            let mut segment_count = SegmentCounts::new(&segment, records.len());
+            let mut rest = &buffer[segment.range.start..];
+            for line in 0..records.len() as u32 {
+                let onward = &rest[4..];
+                let record = next_record(&mut rest).expect("the records were counted");
+                if rows.try_push_fast(onward, record.len()) {
+                    segment_count.rows += 1;
+                    continue;
+                }
+                self.payload.for_each_sample(record, &mut machine, |sample| {
+                    match sample.and_then(|sample| rows.push(sample)) {
+                        Ok(()) => segment_count.rows += 1,
+                        Err(error) => {
+                            let error = error.with_location(describe_location(
+                                records.start + line + 1,
+                                chunk_offset,
+                            ));
+                            segment_count.rejected.push((line, error));
+                        }
+                    }
+                });
+            }
+            segment_counts.push(segment_count);
+        }
+        self.fields.batch(rows.buffers, segment_counts)
+    }
+}
+
+impl Source for Recordio {
+    fn columns(&self, _: &ScanStats) -> Vec<Column> {
+        self.fields.columns()
+    }
+
+    fn unit(&self) -> RecordPosition {
+        RecordPosition::Record
+    }
+
+    fn identity(&self) -> u64 {
+        self.fields.identity
+    }
+
+    fn config_hash(&self) -> String {
+        format!("{:?}", (self.payload, &self.shapes))
+    }
+
+    fn ranges(&self, inputs: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
+        chunks::ranges(&inputs.all[number])
+    }
+
+    fn read<'s>(
+        &'s self,
+        inputs: SourceInputs<'s>,
+        parts: &[Part],
+        on_read: OnRead,
+        emit: Emit<'s, '_>,
+    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+        let mut blocks = BlockBuilder::new(self, inputs.block_bytes(), emit);
+        let read = |part: &Part| Ok((blocks.read(inputs, part, on_read)?, SkippedFiles::default()));
+        let results = until_failure(parts, read);
+        _ = blocks.flush();
+        results
+    }
+
+    fn tables(&self) -> Vec<(&str, &VocabSource)> {
+        self.fields.tables()
+    }
+}

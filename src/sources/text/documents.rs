@@ -1,0 +1,118 @@
+//! Holds the documents parsed from one block, before they are tokenized.
+
+use arrow_array::ArrayRef;
+
+use super::stats::TextStats;
+use crate::formats::Segment;
+use crate::input::RecordError;
+use crate::sources::SegmentCounts;
+use crate::tokenize::Span;
+
+/// A column of strings, one per row, stored end to end.
+#[derive(Debug, Default)]
+pub(super) struct StringColumn {
+    pub text: String,
+    pub spans: Vec<Span>,
+}
+
+impl StringColumn {
+    pub fn push(&mut self, parts: &[&str]) {
+        let start = self.text.len() as u32;
+        parts.iter().for_each(|part| self.text += part);
+        self.spans.push([start, self.text.len() as u32]);
+    }
+
+    fn get(&self, row: usize) -> &str {
+        let [start, end] = self.spans[row];
+        &self.text[start as usize..end as usize]
+    }
+}
+
+/// The records of one block that become rows, with their labels and `--keep` fields.
+#[derive(Debug, Default)]
+pub(super) struct Documents {
+    /// The text of all rows, each followed by an LF. Empty if the rows were left in the block's
+    /// buffer.
+    pub text: String,
+    pub rows: Vec<Span>,
+    /// The first line of each row, counted from 0 in its segment.
+    pub lines: Vec<u32>,
+    pub segment_counts: Vec<SegmentCounts>,
+    pub bytes: usize,
+    /// The label of each row. An empty string means no label.
+    pub classes: StringColumn,
+    /// The values of each `--keep` field, as text.
+    pub kept: Vec<StringColumn>,
+    /// The `--keep` fields of a Parquet or Arrow input. `lines` gives each row's index in these
+    /// arrays.
+    pub kept_arrays: Vec<ArrayRef>,
+    pub stats: TextStats,
+}
+
+impl Documents {
+    /// Returns the text of each row. `text` is the buffer that the row spans point into.
+    pub fn texts<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        self.rows.iter().map(move |&[start, end]| &text[start as usize..end as usize])
+    }
+
+    /// Starts a new segment of `lines` lines.
+    pub fn begin_segment(&mut self, segment: &Segment, lines: usize) {
+        self.segment_counts.push(SegmentCounts::new(segment, lines));
+        self.bytes += segment.range.len();
+    }
+
+    /// Returns the counts of the current segment.
+    pub fn segment_count(&mut self) -> &mut SegmentCounts {
+        self.segment_counts.last_mut().expect("a segment was begun")
+    }
+
+    pub fn push_text(&mut self, text: &str, line: u32) {
+        let start = self.text.len();
+        self.text.extend([text, "\n"]);
+        self.rows.push([start as u32, (start + text.len()) as u32]);
+        self.lines.push(line);
+    }
+
+    /// Records `error` against a row that was already accepted, so that the build fails at its
+    /// line.
+    pub fn fail_row(&mut self, row: usize, error: RecordError) {
+        let mut end = 0;
+        if let Some(segment_count) = self.segment_counts.iter_mut().find(|segment_count| {
+            end += segment_count.rows as usize;
+            row < end
+        }) {
+            let at = segment_count.rejected.partition_point(|&(line, _)| line < self.lines[row]);
+            segment_count.rejected.insert(at, (self.lines[row], error));
+        }
+    }
+
+    /// Returns the rows whose entry in `destinations` is `destination`. Skipped and rejected
+    /// records are counted under destination 0.
+    pub fn select(&self, text: &str, destination: usize, destinations: &[usize]) -> Self {
+        let kept = self.kept.iter().map(|_| StringColumn::default()).collect();
+        let bytes = if destination == 0 { self.bytes } else { 0 };
+        let mut selected =
+            Self { kept, kept_arrays: self.kept_arrays.clone(), bytes, ..Self::default() };
+        let mut rows = self.texts(text).enumerate();
+        for segment_count in &self.segment_counts {
+            let before = selected.rows.len();
+            for (row, text) in rows
+                .by_ref()
+                .take(segment_count.rows as usize)
+                .filter(|r| destinations[r.0] == destination)
+            {
+                selected.push_text(text, self.lines[row]);
+                let from = [&self.classes].into_iter().chain(&self.kept);
+                let columns =
+                    [&mut selected.classes].into_iter().chain(&mut selected.kept).zip(from);
+                for (to, from) in columns.filter(|(_, from)| !from.spans.is_empty()) {
+                    to.push(&[from.get(row)]);
+                }
+            }
+            selected
+                .segment_counts
+                .push(segment_count.share(destination, selected.rows.len() - before));
+        }
+        selected
+    }
+}

@@ -1,0 +1,192 @@
+//! Encodes the text of rows as ids: provisional ids of words, or the final ids of a subword
+//! tokenizer.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+use shardc_reader::Role;
+
+use super::stats::TextStats;
+use crate::Result;
+use crate::columns::ColumnBuffer;
+use crate::input::RecordError;
+use crate::options::{Normalizer, Options};
+use crate::sources::ParseContext;
+use crate::tokenize::{Scratch, Span, Splitter, SubwordTokenizer};
+use crate::util::{Pool, join_truncated, pluralize, quote_excerpt, resize};
+use crate::vocab::{TermList, VocabSource, Vocabulary, WordCounter};
+
+/// The amount of text that is split at a time, so that its words are still in the CPU cache when
+/// they are counted.
+const RUN_BYTES: usize = 128 << 10;
+/// Rows longer than this many bytes are split across threads.
+const LONG_ROW: usize = 1 << 20;
+/// The maximum length of a word in bytes. A longer one is not a real word, and would be copied
+/// several times on its way to the vocabulary.
+const MAX_WORD: u32 = 16 << 20;
+
+/// The first row that cannot be encoded, and why.
+pub(super) type FirstError = Option<(usize, RecordError)>;
+
+pub(super) struct TextEncoder {
+    splitter: Splitter,
+    scratch: Pool<Scratch>,
+    subwords: Option<Arc<SubwordTokenizer>>,
+    /// The value of `--parse-specials`, if it was given.
+    parse_specials: Option<bool>,
+    pub vocab_source: VocabSource,
+}
+
+impl TextEncoder {
+    pub fn new(options: &Options, imported: Option<TermList>) -> Result<Self> {
+        let subwords = imported.as_ref().and_then(|list| list.tokenizer.clone());
+        let vocab_source = match imported {
+            Some(terms) if subwords.is_some() => VocabSource::with_final_ids(terms, options.tree),
+            imported => VocabSource::words(options, imported)?,
+        };
+        Ok(Self {
+            splitter: Splitter::new(options),
+            scratch: Pool::default(),
+            subwords,
+            parse_specials: options.parse_specials,
+            vocab_source,
+        })
+    }
+
+    pub fn normalizers(&self) -> &[Normalizer] {
+        self.splitter.normalizers()
+    }
+
+    /// Encodes `rows`, which must lie in `text` as [`Splitter::split`] requires. May overwrite the
+    /// spans in `rows`.
+    pub fn encode(
+        &self,
+        text: &str,
+        rows: &mut [Span],
+        parse_context: ParseContext,
+        stats: &mut TextStats,
+    ) -> Result<(ColumnBuffer, FirstError)> {
+        let Some(subwords) = &self.subwords else {
+            return self.intern(text, rows, parse_context.counters[0], parse_context.counted);
+        };
+        let (mut ids, mut lengths) = (Vec::with_capacity(text.len() / 3), Vec::new());
+        let (mut scratch, mut failure) = (self.scratch.take(), None);
+        for (row, &[start, end]) in rows.iter().enumerate() {
+            let text = self.splitter.normalized(&text[start as usize..end as usize], &mut scratch);
+            let before = ids.len();
+            match subwords.encode(text, &mut ids) {
+                Ok(lacking) => stats.dropped_chars += lacking as u64,
+                Err(cause) => _ = failure.get_or_insert_with(|| (row, unencodable(&cause))),
+            }
+            lengths.push((ids.len() - before) as u32);
+        }
+        self.scratch.put(scratch);
+        Ok((ColumnBuffer::lists(ids, lengths), failure))
+    }
+
+    /// Returns the tokenizer's special tokens, or none if `--parse-specials` has decided how to
+    /// treat them.
+    pub fn undecided_specials(&self) -> Vec<String> {
+        let subwords = self.subwords.iter().filter(|_| self.parse_specials.is_none());
+        subwords.flat_map(|subwords| subwords.specials()).collect()
+    }
+
+    /// Returns the notes about the subword tokenizer, if there is one.
+    pub fn notes(&self, table: &Vocabulary, stats: &TextStats) -> Vec<String> {
+        let Some(subwords) = &self.subwords else { return Vec::new() };
+        let lacking = (stats.dropped_chars > 0).then(|| {
+            format!(
+                "the --tokenizer has no unknown token, and no token for {} of the text. As in its \
+                 library they get no id. The split's share of unknown tokens counts them",
+                pluralize(stats.dropped_chars, "character")
+            )
+        });
+        let markers = markers_note(table).filter(|_| self.parse_specials != Some(true));
+        subwords.notes.iter().cloned().chain(markers).chain(lacking).collect()
+    }
+
+    fn intern(
+        &self,
+        text: &str,
+        mut rows: &mut [Span],
+        counter: &WordCounter,
+        counted: bool,
+    ) -> Result<(ColumnBuffer, FirstError)> {
+        let has_long_word = AtomicBool::new(false);
+        let encode = |text: &str, rows: &[Span], ids: &mut Vec<i32>, lengths: &mut Vec<u32>| {
+            self.scratch.with(|scratch| {
+                let (text, words) = self.splitter.split(text, rows, scratch, lengths);
+                if text.len() > LONG_ROW && words.iter().any(|[start, end]| end - start > MAX_WORD)
+                {
+                    has_long_word.store(true, Relaxed);
+                    return Ok(());
+                }
+                counter.intern(text.as_bytes(), words, counted, ids)
+            })
+        };
+        let (mut ids, mut lengths) =
+            (Vec::with_capacity(text.len() / 6), Vec::with_capacity(rows.len()));
+        let mut failure = None;
+        while let Some(&[start, _]) = rows.first() {
+            let fitting = rows.partition_point(|[_, end]| (end - start) as usize <= RUN_BYTES);
+            let run;
+            (run, rows) = rows.split_at_mut(fitting.max(1));
+            let text = &text[start as usize..run[run.len() - 1][1] as usize];
+            if text.len() <= LONG_ROW {
+                run.as_flattened_mut().iter_mut().for_each(|at| *at -= start);
+                encode(text, run, &mut ids, &mut lengths)?;
+                continue;
+            }
+            let parts = self.splitter.row_parts(text, RUN_BYTES).into_par_iter().map(|part| {
+                let mut ids = Vec::new();
+                encode(part, &[[0, part.len() as u32]], &mut ids, &mut Vec::new()).map(|()| ids)
+            });
+            let before = ids.len();
+            concat_parallel(&parts.collect::<Result<Vec<_>>>()?, &mut ids);
+            if has_long_word.load(Relaxed) {
+                failure.get_or_insert_with(|| (lengths.len(), long_word()));
+            }
+            lengths.push((ids.len() - before) as u32);
+        }
+        Ok((ColumnBuffer::lists(ids, lengths), failure))
+    }
+}
+
+fn unencodable(cause: &str) -> RecordError {
+    let remedy = "Mend the tokenizer, which may lack an unknown token, or take the record out";
+    RecordError::fatal(format!("the --tokenizer cannot encode it: {cause}"), remedy)
+}
+
+fn long_word() -> RecordError {
+    let cause = format!("a word is longer than the limit of {} MiB", MAX_WORD >> 20);
+    RecordError::fatal(
+        cause,
+        "Take the record out, or split text without spaces by another --tokenizer",
+    )
+}
+
+fn concat_parallel(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
+    let start = ids.len();
+    resize(ids, start + parts.iter().map(Vec::len).sum::<usize>());
+    let mut rest = &mut ids[start..];
+    let places: Vec<_> = parts.iter().filter_map(|part| rest.split_off_mut(..part.len())).collect();
+    places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
+}
+
+/// Returns a note that lists the markers whose ids the tokenizer gave to ordinary text. T5's model,
+/// for example, has markers among its ordinary pieces.
+fn markers_note(table: &Vocabulary) -> Option<String> {
+    let terms = table.term_list();
+    let is_marker = |role: &Role| terms.specials.get(&Role::Unk) != terms.specials.get(role);
+    let roles = terms.special_terms().into_iter().filter(|(role, _)| is_marker(role));
+    let met = roles.filter(|(_, term)| table.seen.contains(term.as_bytes()));
+    let met = std::collections::BTreeSet::from_iter(met.map(|(_, term)| quote_excerpt(term)));
+    (!met.is_empty()).then(|| {
+        format!(
+            "rows hold the id of {}, as the --tokenizer gives it to text that is spelt so",
+            join_truncated(met)
+        )
+    })
+}

@@ -1,0 +1,283 @@
+//! Reads documents from Parquet and Arrow files, one per row.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, downcast_integer_array, types};
+use arrow_schema::{DataType, Fields, SchemaRef};
+
+use super::{fallback_value, label_conflict_error, missing_field_error, observe_label_column};
+use crate::formats::{ColumnarFile, decode, decoded_type, value_bytes};
+use crate::input::{NameIndex, RecordError};
+use crate::sources::columnar::ArrowSlice;
+use crate::sources::text::documents::Documents;
+use crate::sources::text::rules::RecordRules;
+use crate::sources::text::value::{Value, ValueType};
+use crate::util::{catch_panic, quote_excerpt};
+use crate::{Error, Result};
+
+/// Reads the text, label and `--keep` fields from the columns of one file.
+#[derive(Clone)]
+pub(crate) struct ColumnarReader {
+    /// The sorted indexes of the top-level columns to read.
+    pub projection: Vec<usize>,
+    /// The source of each field, in the order of [`RecordRules::fields`].
+    sources: Arc<[FieldSource]>,
+    /// The class names, if the label column is a `ClassLabel`. In such a column, -1 means no class.
+    class_names: Option<Arc<[String]>>,
+    schema: SchemaRef,
+}
+
+/// Where a field's value comes from.
+enum FieldSource {
+    /// The path to a column: an index into the projected columns, then one into each nested struct.
+    Column(Vec<usize>),
+    /// The same value for every row.
+    Constant(Value<'static>),
+}
+
+/// Finds the fields of one file by name.
+pub(crate) struct FieldFinder<'a> {
+    file: &'a ColumnarFile<'a>,
+    schema: SchemaRef,
+    /// A name index for the top-level columns and for each struct searched so far, keyed by its
+    /// path.
+    indexes: HashMap<Vec<usize>, NameIndex<'static>>,
+}
+
+impl<'a> FieldFinder<'a> {
+    pub fn new(file: &'a ColumnarFile) -> Self {
+        Self { file, schema: file.schema(), indexes: HashMap::new() }
+    }
+
+    /// Returns the index path and type of the column `name` or else, for `A.B`, of the field `B` of
+    /// the struct `A`. `flag` is the option that named it, for the error message.
+    pub fn find(&mut self, (name, flag): (&str, &str)) -> Result<(Vec<usize>, DataType)> {
+        let columns = self.schema.fields().clone();
+        self.find_in(&columns, Vec::new(), name).ok_or_else(|| {
+            let names = columns.iter().map(|field| &field.name()[..]);
+            missing_field_error((name, flag), names)
+                .into_fatal()
+                .to_error(&self.file.input.origin, None)
+        })
+    }
+
+    fn find_in(
+        &mut self,
+        fields: &Fields,
+        mut index_path: Vec<usize>,
+        path: &str,
+    ) -> Option<(Vec<usize>, DataType)> {
+        let names = fields.iter().map(|field| field.name().clone());
+        let index = self.indexes.entry(index_path.clone()).or_insert_with(|| NameIndex::new(names));
+        if let Some(at) = index.find(path) {
+            index_path.push(at);
+            return Some((index_path, decoded_type(fields[at].data_type())));
+        }
+        let (outer, inner) = path.split_once('.')?;
+        let at = index.find(outer)?;
+        let DataType::Struct(fields) = fields[at].data_type() else { return None };
+        index_path.push(at);
+        self.find_in(fields, index_path, inner)
+    }
+}
+
+fn is_text(ty: &DataType) -> bool {
+    use DataType::*;
+    matches!(ty, Null | Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView)
+}
+
+/// Returns whether a [`Value`] can hold a value of type `ty`.
+pub(crate) fn is_scalar(ty: &DataType) -> bool {
+    is_text(ty)
+        || ty.is_integer()
+        || matches!(ty, DataType::Boolean | DataType::Float32 | DataType::Float64)
+}
+
+impl ColumnarReader {
+    pub fn new(rules: &RecordRules, file: &ColumnarFile) -> Result<Self> {
+        let (origin, stream) = (&file.input.origin, file.stream());
+        let mut finder = FieldFinder::new(file);
+        if let Some(field) =
+            rules.conflicting_label_field(&stream).filter(|&field| finder.find((field, "")).is_ok())
+        {
+            return Err(label_conflict_error(field).to_error(origin, None));
+        }
+        let (mut sources, mut projection, mut class_names) = (Vec::new(), Vec::new(), None);
+        for (name, flag) in rules.fields(&stream) {
+            let (path, ty) = match finder.find((name, flag)) {
+                Ok(found) => found,
+                Err(error) => {
+                    sources.push(FieldSource::Constant(
+                        fallback_value(origin, (name, flag)).ok_or(error)?,
+                    ));
+                    continue;
+                }
+            };
+            if flag == "--field" && !is_text(&ty) || flag == "--label-field" && !is_scalar(&ty) {
+                let (name, what) =
+                    (quote_excerpt(name), if flag == "--field" { "text" } else { "class" });
+                let message = format!(
+                    "its column {name} is {ty}, which is no {what}. Name another with {flag}"
+                );
+                return Err(Error::input(&file.input.origin, message));
+            }
+            if flag == "--label-field" {
+                class_names = file.class_names(name);
+            }
+            projection.push(path[0]);
+            sources.push(FieldSource::Column(path));
+        }
+        projection.sort_unstable();
+        projection.dedup();
+        for source in &mut sources {
+            if let FieldSource::Column(path) = source {
+                path[0] = projection.partition_point(|&root| root < path[0]);
+            }
+        }
+        Ok(Self {
+            projection,
+            sources: sources.into(),
+            class_names: class_names.map(Into::into),
+            schema: file.schema(),
+        })
+    }
+
+    /// Maps a `ClassLabel` id to its class name. Returns any other label unchanged.
+    fn resolve_label<'a>(
+        &'a self,
+        rules: &RecordRules,
+        label: Value<'a>,
+    ) -> Result<Value<'a>, RecordError> {
+        let Some(names) = self.class_names.as_ref().filter(|_| label.ty == ValueType::Number)
+        else {
+            return Ok(label);
+        };
+        match label.text.parse().ok().and_then(|id: usize| names.get(id)) {
+            _ if label.text == "-1" => Ok(Value::NULL),
+            _ if names.is_empty() => Ok(label),
+            _ if !rules.labeler.as_ref().is_some_and(|classes| classes.reads_names) => Ok(label),
+            Some(name) => Ok(Value::new(ValueType::String, &name[..])),
+            None => Err(RecordError::malformed(
+                format!(
+                    "the label is {}, but its ClassLabel has {} names",
+                    label.text,
+                    names.len()
+                ),
+                "Save the dataset again with the right names",
+            )),
+        }
+    }
+
+    pub fn read(
+        &self,
+        rules: &RecordRules,
+        slice: ArrowSlice,
+        documents: &mut Documents,
+    ) -> Result<()> {
+        let ArrowSlice { batch, segment, bytes, .. } = slice;
+        let arrays = self.sources.iter().map(|source| match source {
+            FieldSource::Column(path) => {
+                catch_panic(|| nested_field(batch.column(path[0]), &path[1..]))
+            }
+            FieldSource::Constant(_) => Ok(Arc::new(NullArray::new(batch.num_rows())) as ArrayRef),
+        });
+        let mut arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| {
+            Error::input(&segment.stream.origin, format!("it is damaged: {cause}. Write it again"))
+        })?;
+        documents.begin_segment(&segment, batch.num_rows());
+        documents.bytes = bytes;
+        let has_labels = !matches!(
+            self.sources.get(1),
+            Some(FieldSource::Constant(Value { ty: ValueType::Absent, .. }))
+        );
+        let names = self.schema.fields().iter().map(|field| &field.name()[..]);
+        observe_label_column(rules, &segment.stream.origin, has_labels, names, documents);
+        let first_kept = arrays.len() - rules.kept.len();
+        // A `--keep` column that retains its Arrow type is copied as an array, not value by value.
+        let is_read =
+            |at: usize| at.checked_sub(first_kept).is_none_or(|at| !rules.kept[at].is_typed());
+        let (mut values, mut replaced) = (Vec::new(), 0);
+        for row in 0..batch.num_rows() {
+            values.clear();
+            let read = arrays.iter().enumerate().try_for_each(|(at, array)| {
+                let replaced = rules.is_lossy.then_some(&mut replaced);
+                let field_value = match &self.sources[at] {
+                    FieldSource::Constant(value) => Value::new(value.ty, &*value.text),
+                    FieldSource::Column(_) if is_read(at) => value_at(array, row, replaced)?,
+                    FieldSource::Column(_) => Value::NULL,
+                };
+                values.push(if at == 1 {
+                    self.resolve_label(rules, field_value)?
+                } else {
+                    field_value
+                });
+                Ok(())
+            });
+            rules.add(documents, row as u32, read.map(|()| &values[..]));
+        }
+        documents.segment_count().segment.replaced = replaced;
+        drop(values);
+        documents.kept_arrays = arrays.split_off(first_kept);
+        Ok(())
+    }
+}
+
+/// Returns the struct field at `path` inside `array`. It is null wherever an enclosing struct is
+/// null.
+fn nested_field(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, arrow_schema::ArrowError> {
+    let Some((&first, rest)) = path.split_first() else { return decode(array) };
+    let inner = array.as_struct().column(first);
+    match array.nulls().filter(|_| !inner.data_type().is_null()) {
+        Some(nulls) => nested_field(
+            &arrow_select::nullif::nullif(inner, &BooleanArray::from(!nulls.inner()))?,
+            rest,
+        ),
+        None => nested_field(inner, rest),
+    }
+}
+
+/// Returns the value at `row` of a scalar `array`. If `replaced` is given, invalid UTF-8 becomes
+/// U+FFFD and is counted there.
+fn value_at<'a>(
+    array: &'a ArrayRef,
+    row: usize,
+    replaced: Option<&mut u32>,
+) -> Result<Value<'a>, RecordError> {
+    let float = |is_nan: bool, text: String| {
+        if is_nan { Value::NULL } else { Value::new(ValueType::Number, text) }
+    };
+    let array: &dyn Array = array;
+    Ok(downcast_integer_array!(
+        array => match array.is_null(row) {
+            true => Value::NULL,
+            false => Value::new(ValueType::Number, array.value(row).to_string()),
+        },
+        ty if ty.is_null() || array.is_null(row) => Value::NULL,
+        DataType::Boolean => Value::new(ValueType::Bool, array.as_boolean().value(row).to_string()),
+        DataType::Float32 => {
+            let number = array.as_primitive::<types::Float32Type>().value(row);
+            float(number.is_nan(), format!("{number:?}"))
+        }
+        DataType::Float64 => {
+            let number = array.as_primitive::<types::Float64Type>().value(row);
+            float(number.is_nan(), format!("{number:?}"))
+        }
+        _ => {
+            let bytes = value_bytes(array, row);
+            let text = match (simdutf8::compat::from_utf8(bytes), replaced) {
+                (Ok(text), _) => text.into(),
+                (Err(_), Some(replaced)) => {
+                    *replaced += bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count() as u32;
+                    String::from_utf8_lossy(bytes)
+                }
+                (Err(error), None) => {
+                    let cause = format!("a binary is not UTF-8 at byte {}", error.valid_up_to() + 1);
+                    return Err(RecordError::malformed(cause, "Replace bad bytes with --lossy"));
+                }
+            };
+            Value::new(ValueType::String, text)
+        }
+    ))
+}

@@ -1,0 +1,130 @@
+//! Parses each input format of the text source into [`Documents`], and holds the helpers that the
+//! formats share.
+
+mod columns;
+mod delimited;
+mod json;
+mod object;
+mod plain;
+
+use super::documents::Documents;
+use super::rules::RecordRules;
+use super::value::{Value, ValueType};
+use crate::formats::{Block, ColumnarFile, InputReader, RecordFormat, Segment};
+use crate::input::{Input, Origin, RecordError};
+use crate::util::{join_truncated, quote_excerpt, shell_quoted};
+
+pub(crate) use columns::{ColumnarReader, FieldFinder, is_scalar};
+
+/// Adds the records of `block` to `documents`. If their text could stay in the block's buffer,
+/// returns that text.
+pub(super) fn read<'b>(
+    rules: &RecordRules,
+    block: &'b mut Block,
+    documents: &mut Documents,
+) -> Option<&'b str> {
+    let is_plain = block
+        .segments
+        .iter()
+        .all(|segment| matches!(segment.stream.record_format, RecordFormat::Plain));
+    let has_label_folder = |segment: &Segment| {
+        let mut classes = rules.labeler.iter();
+        classes.any(|classes| segment.stream.origin.partition_value(&classes.field).is_some())
+    };
+    if is_plain && rules.kept.is_empty() && !block.segments.iter().any(has_label_folder) {
+        return Some(plain::read_in_place(rules, block, documents));
+    }
+    for segment in &block.segments {
+        let (text, stream) = (&block.buffer[segment.range.clone()], &*segment.stream);
+        documents.begin_segment(segment, memchr::memchr_iter(b'\n', text).count());
+        match &stream.record_format {
+            _ if segment.error.is_some() => {}
+            RecordFormat::Plain | RecordFormat::Treebank { .. } | RecordFormat::Binary(_) => {
+                plain::read(rules, stream, text, documents)
+            }
+            RecordFormat::JsonLines => json::read_lines(rules, stream, text, documents),
+            &RecordFormat::JsonObjects { is_array } => {
+                json::read_objects(rules, segment, is_array, text, documents)
+            }
+            RecordFormat::Delimited(header) => {
+                delimited::read(rules, stream, header, text, documents)
+            }
+        }
+    }
+    None
+}
+
+/// Returns whether the first records of `file` have `field`. An unreadable file gives `false`, and
+/// the build reports the error later.
+pub(crate) fn starts_with_field(file: &Input, field: &str, input_reader: &InputReader) -> bool {
+    match input_reader.is_columnar(file) {
+        Ok(true) => ColumnarFile::open(file)
+            .is_ok_and(|file| FieldFinder::new(&file).find((field, "")).is_ok()),
+        Ok(false) => input_reader.first_records_have_field(file, field),
+        Err(_) => false,
+    }
+}
+
+/// Returns the error for a record or file that has the fields `names`, but not the one that `flag`
+/// asks for.
+fn missing_field_error<'a>(
+    (field, flag): (&str, &str),
+    names: impl Iterator<Item = &'a str>,
+) -> RecordError {
+    let names = join_truncated(names.map(quote_excerpt));
+    let names = if names.is_empty() { "none" } else { &names };
+    let remedy = match flag {
+        "--field" => "Name the text's field with --field or, for plain text, add --format text",
+        "--label-field" => {
+            "Name the label's field with --label-field or, for no labels, use compile text"
+        }
+        _ => "Check --keep",
+    };
+    RecordError::malformed(
+        format!("there is no field {}; it has {names}", quote_excerpt(field)),
+        remedy,
+    )
+}
+
+/// Returns the value that a partition folder such as `lang=en` gives to a field. The text field
+/// never gets one.
+fn partition_value(origin: &Origin, (field, flag): (&str, &str)) -> Option<Value<'static>> {
+    let value = origin.partition_value(field).filter(|_| flag != "--field")?;
+    Some(Value::new(ValueType::Untyped, value.into_owned()))
+}
+
+/// Returns the value to use for a column that a table lacks: a partition folder's value or, for the
+/// label in an evaluation split, an absent value.
+fn fallback_value(origin: &Origin, field: (&str, &str)) -> Option<Value<'static>> {
+    let may_lack = field.1 == "--label-field" && origin.evaluation_split.is_some();
+    partition_value(origin, field).or(may_lack.then(Value::default))
+}
+
+/// Records whether a table with the columns `names` has the label column. Does nothing if labels
+/// are not read, or the file's folder gives its class.
+fn observe_label_column<'a>(
+    rules: &RecordRules,
+    origin: &Origin,
+    has_labels: bool,
+    names: impl Iterator<Item = &'a str> + Clone,
+    documents: &mut Documents,
+) {
+    let Some(classes) = rules.labeler.as_ref().filter(|_| origin.class.is_none()) else { return };
+    let absence = || missing_field_error((&classes.field, "--label-field"), names.clone());
+    // Count a header as two records, because a file of one record may lack the field.
+    (0..2).for_each(|_| documents.stats.labels.observe_field(origin, has_labels, absence));
+}
+
+/// Returns the error for a file that both lies in a class folder and has the label field `field`.
+fn label_conflict_error(field: &str) -> RecordError {
+    RecordError::fatal(
+        format!(
+            "it has a field {}, but the first files have none, and their folders are their classes",
+            quote_excerpt(field)
+        ),
+        format!(
+            "Add --label-field {} to take the classes from that field, or name the folders with --labels",
+            shell_quoted(field)
+        ),
+    )
+}

@@ -1,0 +1,127 @@
+//! Decides, for every format, whether a record becomes a row, is skipped or is rejected.
+
+use super::documents::{Documents, StringColumn};
+use super::kept::KeptField;
+use super::labels::Labeler;
+use super::value::{Value, ValueType};
+use crate::input::{RecordError, Stream};
+use crate::options::{Blank, Options, Rows};
+use crate::sources::is_huge;
+use crate::tokenize::Splitter;
+use crate::util::{MAX_RECORD, Pool, quote_excerpt};
+
+/// The rules that turn records into rows: which fields to read, and which records to skip.
+pub(super) struct RecordRules {
+    pub unit: Rows,
+    pub is_lossy: bool,
+    blank: Blank,
+    splitter: Splitter,
+    field: String,
+    pub labeler: Option<Labeler>,
+    pub kept: Vec<KeptField>,
+    pool: Pool<Documents>,
+}
+
+impl RecordRules {
+    pub fn new(options: &Options, labeler: Option<Labeler>, kept: Vec<KeptField>) -> Self {
+        Self {
+            unit: options.rows.unwrap_or_default(),
+            is_lossy: options.lossy == Some(true),
+            blank: options.blank.unwrap_or_default(),
+            splitter: Splitter::new(options),
+            field: options.text_field().into(),
+            labeler,
+            kept,
+            pool: Pool::default(),
+        }
+    }
+
+    /// Returns an empty `Documents`, reusing pooled buffers if there are any.
+    pub fn new_documents(&self) -> Documents {
+        let Documents { mut text, mut rows, mut lines, .. } = self.pool.take();
+        text.clear();
+        rows.clear();
+        lines.clear();
+        let kept = self.kept.iter().map(|_| StringColumn::default()).collect();
+        Documents { text, rows, lines, kept, ..Documents::default() }
+    }
+
+    pub fn recycle(&self, Documents { text, rows, lines, .. }: Documents) {
+        if !is_huge(text.capacity()) {
+            self.pool.put(Documents { text, rows, lines, ..Documents::default() });
+        }
+    }
+
+    /// Returns the fields to read from the records of `stream`, each with the flag that names it:
+    /// the text, the label unless the file's folder gives it, and the `--keep` fields.
+    pub fn fields(&self, stream: &Stream) -> Vec<(&str, &'static str)> {
+        let class = self.labeler.iter().filter(|_| stream.origin.class.is_none());
+        let class = class.map(|classes| (&classes.field[..], "--label-field"));
+        let kept = self.kept.iter().map(|kept| (&kept.field[..], "--keep"));
+        [(&self.field[..], "--field")].into_iter().chain(class).chain(kept).collect()
+    }
+
+    /// Returns the label field if the records of `stream` must not have it, because their folder
+    /// gives their class.
+    pub fn conflicting_label_field(&self, stream: &Stream) -> Option<&str> {
+        let classes = self.labeler.as_ref().filter(|classes| !classes.prefers_folders());
+        classes.filter(|_| stream.origin.class.is_some()).map(|classes| &classes.field[..])
+    }
+
+    #[inline]
+    pub fn skips(&self, text: &[u8]) -> bool {
+        self.blank == Blank::Skip && self.splitter.is_blank(text)
+    }
+
+    /// Adds a record of the current segment as a row, or counts it as skipped or rejected. `values`
+    /// is parallel to [`Self::fields`].
+    pub fn add(&self, documents: &mut Documents, line: u32, values: Result<&[Value], RecordError>) {
+        match values.and_then(|values| self.try_add_row(documents, line, values)) {
+            Ok(true) => documents.segment_count().rows += 1,
+            Ok(false) => documents.segment_count().skipped += 1,
+            Err(error) => documents.segment_count().rejected.push((line, error)),
+        }
+    }
+
+    /// Appends a record as a row. Returns `false` if it is skipped.
+    fn try_add_row(
+        &self,
+        documents: &mut Documents,
+        line: u32,
+        values: &[Value],
+    ) -> Result<bool, RecordError> {
+        let (text_and_label, kept) = values.split_at(values.len() - self.kept.len());
+        let Value { ty: ValueType::String | ValueType::Untyped, text } = &text_and_label[0] else {
+            let cause = format!(
+                "the field {} is {}, not text",
+                quote_excerpt(&self.field),
+                text_and_label[0].description()
+            );
+            return Err(RecordError::malformed(cause, "Name the text's field with --field"));
+        };
+        if documents.text.len() + text.len() > 3 * MAX_RECORD || text.len() > MAX_RECORD {
+            return Err(RecordError::TooLong);
+        } else if self.skips(text.as_bytes()) {
+            return Ok(false);
+        }
+        if let Some(classes) = &self.labeler {
+            let of_field = text_and_label
+                .get(1)
+                .map(|value| classes.parse_label(value, &mut documents.stats.labels))
+                .transpose()?;
+            let of_file = documents
+                .segment_counts
+                .last()
+                .and_then(|t| t.segment.stream.origin.class.as_deref());
+            let Some(class) = of_field.unwrap_or(Some(of_file.unwrap_or(""))) else {
+                return Ok(false);
+            };
+            documents.classes.push(&[class]);
+        }
+        documents.push_text(text, line);
+        for ((kept, value), strings) in self.kept.iter().zip(kept).zip(&mut documents.kept) {
+            kept.push(value, strings, &mut documents.stats);
+        }
+        Ok(true)
+    }
+}

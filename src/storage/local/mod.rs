@@ -1,0 +1,7 @@
+//! x
+
+mod lock;
+mod writeback;
+
+pub(crate) use lock::OutputLock;
+pub(crate) use writeback::Writeback;

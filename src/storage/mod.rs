@@ -1,0 +1,7 @@
+//! x
+
+mod local;
+pub(crate) mod log;
+pub(crate) mod paths;
+
+pub(crate) use local::{OutputLock, Writeback};

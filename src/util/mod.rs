@@ -1,0 +1,16 @@
+//! Helpers that know nothing of datasets: threads, memory, panics and text for messages.
+
+mod machine;
+mod memory;
+mod panics;
+mod sequencer;
+mod text;
+
+pub(crate) use machine::{available_memory, release_freed_memory, thread_pool};
+pub(crate) use memory::{Backlog, MAX_RECORD, Pool, lock, resize};
+pub(crate) use panics::catch_panic;
+pub use panics::silence_caught_panics;
+pub(crate) use sequencer::{Sequencer, for_each_in_order};
+pub(crate) use text::{
+    is_terminal_control, join_truncated, pluralize, quote_excerpt, repeat_flag, shell_quoted,
+};
