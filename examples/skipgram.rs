@@ -40,9 +40,10 @@ fn main() -> ExitCode {
 
 fn run(corpus: &Path, words: &[String]) -> Result<(), Box<dyn Error>> {
     let scratch = tempfile::tempdir()?;
-    let data = match corpus.join("manifest.json").exists() {
-        true => Dataset::open(corpus)?,
-        false => compile(corpus, scratch.path())?,
+    let data = if corpus.join("manifest.json").exists() {
+        Dataset::open(corpus)?
+    } else {
+        compile(corpus, scratch.path())?
     };
     let (vocab, vectors) = (data.vocab()?, train(&data)?);
     let mut ids = Vec::new();

@@ -28,12 +28,16 @@
 //! reports may gain variants and fields. That [`Options`] and its enums implement traits of `clap` and
 //! `serde` serves the command and the manifest, and is no part of the interface.
 
+#![cfg_attr(not(test), warn(clippy::disallowed_methods))]
+
 // The modules, from the lowest layer to the highest. A module imports only from those above it in
 // this list, which `tests/product/layers.rs` checks. `docs/architecture.md` has the diagram.
 
 mod error;
 
 mod util;
+
+mod revision;
 
 mod progress;
 
@@ -72,26 +76,28 @@ mod cli;
 #[cfg(test)]
 mod testing;
 
-pub use api::{Encoder, Export};
+pub use api::{Build, Encoder, Export};
 pub use error::{Error, Result};
 pub use inspect::verify;
 pub use options::{
-    Blank, Codec, EmbeddingsFormat, Format, Keys, Kind, LabelType, Lower, Normalizer, OnError, Oov,
+    Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov,
     Options, Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
-pub use pipeline::{Build, Report};
+pub use pipeline::Report;
 pub use progress::{Progress, Stage};
 pub use shardc_reader as reader;
+pub use sources::Kind;
 pub use vocab::{VocabFormat, save_vocab};
 
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
+    pub use crate::api::run_on;
     pub use crate::cli::progress_bar::progress_callback;
     pub use crate::cli::run;
     pub use crate::cli::terminal::printable;
     pub use crate::inspect::to_arrow;
     pub use crate::options::{Keyword, KeywordError, from_keywords};
-    pub use crate::pipeline::{Cluster, Executor, rebuild_messages, run_on};
+    pub use crate::pipeline::{Cluster, Executor, rebuild_messages};
     pub use crate::util::silence_caught_panics;
 }

@@ -4,9 +4,8 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::input::LoadProgress;
+use crate::error::{Error, Result};
 use crate::util::lock;
-use crate::{Error, Result};
 
 /// A stage of a build, as shown in progress reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,15 +95,5 @@ impl ProgressTracker<'_> {
             return Err(Error::Stopped);
         }
         Ok(())
-    }
-}
-
-impl LoadProgress for ProgressTracker<'_> {
-    fn begin(&self, size: u64) {
-        self.start(Stage::Load, size);
-    }
-
-    fn advance(&self, bytes: u64) -> Result<()> {
-        ProgressTracker::advance(self, bytes)
     }
 }

@@ -2,10 +2,10 @@
 
 use shardc_reader::{Dataset, Role, Vocab};
 
-use crate::options::{Oov, Options, Tokenizer};
+use crate::error::{Error, Result};
+use crate::options::{Options, TextConfig, Tokenizer, VocabConfig};
 use crate::tokenize::{Scratch, Splitter, SubwordTokenizer};
 use crate::util::thread_pool;
-use crate::{Error, Result};
 
 /// Converts text to the ids that it would have had as a row of a dataset, using the dataset's
 /// normalisers, tokenizer and rule for unknown words. Threads can share an encoder.
@@ -28,7 +28,8 @@ use crate::{Error, Result};
 pub struct Encoder {
     /// An owned handle, so that the encoder has no lifetime parameter.
     dataset: Dataset,
-    options: Options,
+    text: TextConfig,
+    drops_unknown: bool,
     splitter: Splitter,
     subwords: Option<SubwordTokenizer>,
 }
@@ -42,7 +43,15 @@ impl Encoder {
         // Avoid rayon's global pool: a forked process would wait for its threads forever.
         let subwords = thread_pool(Some(2), dataset.path())?
             .install(|| SubwordTokenizer::from_dataset(dataset, None))?;
-        Ok(Self { dataset: dataset.clone(), splitter: Splitter::new(&options), options, subwords })
+        let text = TextConfig::new(&options);
+        let drops_unknown = VocabConfig::new(&options).drops_unknown;
+        Ok(Self {
+            dataset: dataset.clone(),
+            splitter: Splitter::new(&text),
+            text,
+            drops_unknown,
+            subwords,
+        })
     }
 
     /// Returns the ids of `text` as one row, without markers or a template.
@@ -66,7 +75,7 @@ impl Encoder {
     }
 
     fn id(&self, vocab: &Vocab, word: &str) -> Result<Option<i32>> {
-        Ok(match (vocab.id(word)?, self.options.oov == Some(Oov::Drop)) {
+        Ok(match (vocab.id(word)?, self.drops_unknown) {
             (Some(id), true) if id >= vocab.len_without_added_specials()? => None,
             (None, false) => vocab.special(Role::Unk),
             (id, _) => id,
@@ -82,7 +91,7 @@ impl Encoder {
             Some(subwords) => {
                 subwords.decode(ids).map_err(|cause| tokenizer_error("decode these ids", &cause))
             }
-            None if self.options.tokenizer == Some(Tokenizer::Chars) => Ok(terms.concat()),
+            None if self.text.tokenizer == Tokenizer::Chars => Ok(terms.concat()),
             None => Ok(terms.join(" ")),
         }
     }

@@ -6,14 +6,13 @@ use std::path::PathBuf;
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
-use crate::error::IoContext;
+use crate::error::{Error, IoContext, Result};
 use crate::export::ExportJob;
 use crate::options::{Codec, Options};
 use crate::pipeline::{CachedDataset, PendingReport, Report, Staging, Stamp};
 use crate::progress::{Callbacks, Progress, ProgressTracker};
 use crate::storage::paths::resolve;
 use crate::util::thread_pool;
-use crate::{Error, Result};
 
 /// A call of `shardc export`: a view of every split of a dataset, stored with a row for each example.
 ///
@@ -138,7 +137,7 @@ impl Export {
         let fingerprint = job.fingerprint(source.fingerprint());
 
         let mut staging = Staging::new(&self.output, progress)?;
-        let may_reuse = staging.is_occupied && !self.options.force;
+        let may_reuse = staging.is_occupied() && !self.options.force;
         let threads = thread_pool(self.options.threads, &self.output)?;
         let mut cached = may_reuse.then(|| CachedDataset::open(staging.output()));
         if let Some(cached) = &mut cached

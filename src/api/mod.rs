@@ -1,7 +1,9 @@
 //! The entry points of the library: [`Build`], [`Export`] and [`Encoder`].
 
+mod build;
 mod encoder;
 mod export;
 
+pub use build::{Build, run_on};
 pub use encoder::Encoder;
 pub use export::Export;

@@ -9,10 +9,10 @@ use super::names::{
     common_folder_len, extension, folder_of, holds_records, is_documentation, is_partition,
 };
 use super::split_rule::split_flags;
+use crate::error::{Error, Result};
 use crate::formats::ColumnarFormat;
-use crate::input::{FileFilter, Input, Listing, Root, markers};
-use crate::options::{Format, Kind, Options};
-use crate::{Error, Result};
+use crate::input::{Convention, FileFilter, Input, Listing, Root, markers};
+use crate::options::{Format, InputConfig};
 
 /// The metadata files that Hugging Face's `datasets`, Kaggle and Parquet writers store beside the
 /// data.
@@ -40,9 +40,9 @@ const NOT_DATA: &str = "it is about the data";
 /// Removes the files that are not data, and records them as skipped. Fails if that leaves an
 /// argument with no files.
 pub(super) fn select(
-    kind: Kind,
+    convention: Convention,
     listing: &mut Listing,
-    options: &Options,
+    config: &InputConfig,
     filter: &FileFilter,
 ) -> Result<()> {
     for root in &mut listing.roots {
@@ -51,7 +51,7 @@ pub(super) fn select(
         });
     }
     let skip_reasons = {
-        let rules = SkipRules::new(kind, listing, options, filter);
+        let rules = SkipRules::new(convention, listing, config, filter);
         let is_glob_match =
             |root: &Root| root.files.first().is_some_and(|file| listing.argument_of(file).is_glob);
         listing
@@ -68,7 +68,7 @@ pub(super) fn select(
     let mut has_data = vec![false; listing.arguments.len()];
     listing.files().for_each(|file| has_data[file.listed.argument as usize] = true);
     let Some(empty) = has_data.iter().position(|has| !has) else { return Ok(()) };
-    let data = if kind == Kind::Table { "Parquet or Arrow file" } else { "data" };
+    let data = if convention == Convention::Tables { "Parquet or Arrow file" } else { "data" };
     let notes = String::from_iter(listing.skipped_files.notes().map(|note| format!("; {note}")));
     Err(Error::input(
         &listing.arguments[empty].text,
@@ -95,8 +95,8 @@ pub(super) fn check_kaldi_statistics(listing: &Listing) -> Result<()> {
 
 /// Decides why a file is skipped, from facts gathered over the whole listing.
 struct SkipRules<'a> {
-    kind: Kind,
-    options: &'a Options,
+    convention: Convention,
+    config: &'a InputConfig,
     filter: &'a FileFilter,
     /// The folders that hold files of records, at any depth.
     record_folders: HashSet<&'a str>,
@@ -117,21 +117,28 @@ fn with_ancestors(folder: &str) -> impl Iterator<Item = &str> + Clone {
 }
 
 impl<'a> SkipRules<'a> {
-    fn new(kind: Kind, listing: &'a Listing, options: &'a Options, filter: &'a FileFilter) -> Self {
+    fn new(
+        convention: Convention,
+        listing: &'a Listing,
+        config: &'a InputConfig,
+        filter: &'a FileFilter,
+    ) -> Self {
         let [mut record_folders, mut kaldi_folders, mut arrow_folders, mut originals] =
             std::array::from_fn(|_| HashSet::new());
         let mut extensions = HashSet::new();
-        let has_char_form = kind == Kind::Text
+        let has_char_form = convention == Convention::Corpus
             && listing.files().any(|file| file.origin.file_name().contains(".char."));
         for file in listing.files().filter(|file| !is_documentation(file)) {
             let (name, folder, extension) =
                 (file.origin.file_name(), folder_of(file), extension(file));
-            let is_records = holds_records(kind, file, options) && !METADATA_NAMES.contains(&name);
+            let is_records =
+                holds_records(convention, file, config) && !METADATA_NAMES.contains(&name);
             if is_records && !record_folders.contains(folder) {
                 record_folders.extend(with_ancestors(folder));
             }
-            kaldi_folders
-                .extend((kind == Kind::Lattice && name == KALDI_FEATURES).then_some(folder));
+            kaldi_folders.extend(
+                (convention == Convention::Lattices && name == KALDI_FEATURES).then_some(folder),
+            );
             arrow_folders.extend((extension == "arrow").then_some(folder));
             originals.extend(
                 (has_char_form || extension == "conllu").then_some(&file.origin.display_name[..]),
@@ -142,8 +149,8 @@ impl<'a> SkipRules<'a> {
             has_released: listing
                 .files()
                 .any(|file| !file.origin.display_name.contains(WORKING_FILES)),
-            kind,
-            options,
+            convention,
+            config,
             filter,
             record_folders,
             kaldi_folders,
@@ -162,7 +169,7 @@ impl<'a> SkipRules<'a> {
                 Ok(None)
             } else if self.is_metadata(file) {
                 Ok(Some(NOT_DATA))
-            } else if self.kind == Kind::Table {
+            } else if self.convention == Convention::Tables {
                 self.non_table_reason(root, file)
             } else if self.is_docs_or_tooling(file, &path[top..])
                 && !self.filter.includes_explicitly(path)
@@ -184,7 +191,7 @@ impl<'a> SkipRules<'a> {
         let name = file.origin.file_name();
         (METADATA_NAMES.contains(&name)
             || name == "state.json" && self.arrow_folders.contains(folder_of(file)))
-            && !self.options.include.iter().any(|glob| glob.ends_with(name))
+            && !self.config.include.iter().any(|glob| glob.ends_with(name))
     }
 
     /// Whether `file` is documentation or tooling. `path` is relative to the top of its root.
@@ -193,17 +200,17 @@ impl<'a> SkipRules<'a> {
             !self.record_folders.is_empty() && self.record_folders.contains(folder_of(file));
         if is_documentation(file) {
             // Among a corpus's documents of the same type, `license.txt` is just another document.
-            let stands_out =
-                self.kind == Kind::Labels || !self.extensions.contains(&extension(file));
+            let stands_out = self.convention == Convention::ClassFolders
+                || !self.extensions.contains(&extension(file));
             let is_above_others =
                 path == file.origin.file_name() && stands_out && !self.extensions.is_empty();
-            return is_beside_records || is_above_others || !self.kind.reads_words();
+            return is_beside_records || is_above_others || !self.convention.is_text();
         }
         let is_tooling = || {
             TOOLING_EXTENSIONS.contains(&&extension(file)[..])
                 || TOOLING_NAMES.contains(&file.origin.file_name())
         };
-        is_beside_records && self.options.format.is_none() && is_tooling()
+        is_beside_records && !self.config.has_format_flag && is_tooling()
     }
 
     /// Returns the reason to skip `file` if it repeats the data in another form. `path` is relative
@@ -211,21 +218,23 @@ impl<'a> SkipRules<'a> {
     fn derived_copy_reason(&self, file: &Input, path: &str) -> Option<&'static str> {
         let (name, folder) = (file.origin.file_name(), folder_of(file));
         let has = |original: String| self.originals.contains(&format!("{folder}{original}")[..]);
-        let (keyword, why) = match self.kind {
-            Kind::Text if name.contains(".char.") && has(name.replacen(".char.", ".", 1)) => {
+        let (keyword, why) = match self.convention {
+            Convention::Corpus
+                if name.contains(".char.") && has(name.replacen(".char.", ".", 1)) =>
+            {
                 ("char", "the same text, split into characters")
             }
-            Kind::Conllu
+            Convention::Treebank
                 if path.split('/').any(|part| part == WORKING_FILES) && self.has_released =>
             {
                 (WORKING_FILES, "a treebank's working files")
             }
-            Kind::Conllu
+            Convention::Treebank
                 if name.strip_suffix(".txt").is_some_and(|stem| has(format!("{stem}.conllu"))) =>
             {
                 (".txt", "a treebank's plain text")
             }
-            Kind::Lattice => {
+            Convention::Lattices => {
                 let mut kaldi =
                     with_ancestors(folder).filter(|above| self.kaldi_folders.contains(above));
                 let is_features = name == KALDI_FEATURES && kaldi.clone().eq([folder]);
@@ -237,7 +246,7 @@ impl<'a> SkipRules<'a> {
             }
             _ => return None,
         };
-        (!self.options.include.iter().any(|glob| glob.contains(keyword))).then_some(why)
+        (!self.config.include.iter().any(|glob| glob.contains(keyword))).then_some(why)
     }
 
     fn non_table_reason(&self, root: &Root, file: &Input) -> Result<Option<&'static str>> {
@@ -248,7 +257,7 @@ impl<'a> SkipRules<'a> {
         }
         let is_hidden = path.split('/').any(|part| part.starts_with('_') && !is_partition(part));
         let includes_hidden = |glob: &String| glob.split('/').any(|part| part.starts_with('_'));
-        if is_hidden && !file.is_explicit && !self.options.include.iter().any(includes_hidden) {
+        if is_hidden && !file.is_explicit && !self.config.include.iter().any(includes_hidden) {
             return Ok(Some("its name starts with _"));
         }
         // A file named like a table counts as one whatever it holds, so that reading it reports the

@@ -6,12 +6,11 @@ use rayon::prelude::*;
 
 use super::names::around_shard_number;
 use super::numbered_shards::ShardName;
-use crate::decode::{FIRST_MEMBERS, is_named_as_archive, without_compression};
-use crate::formats::InputReader;
-use crate::input::{Input, Listing};
-use crate::options::{Format, Options};
+use crate::decode::{FIRST_MEMBERS, Unpacker};
+use crate::error::{Error, Result};
+use crate::input::{Input, Listing, is_named_as_archive, without_compression};
+use crate::options::{Format, InputConfig};
 use crate::util::repeat_flag;
-use crate::{Error, Result};
 
 /// The maximum number of globs that an error message suggests.
 const MAX_GLOBS: usize = 8;
@@ -20,15 +19,15 @@ const MAX_GLOBS: usize = 8;
 /// note.
 pub(super) fn check(
     listing: &mut Listing,
-    options: &Options,
-    input_reader: &InputReader,
+    config: &InputConfig,
+    unpacker: &Unpacker,
 ) -> Result<()> {
     let given = Vec::from_iter(listing.files().filter(|file| file.listed.is_exact_path));
     let both = |&(a, b): &(&str, &str)| {
         format!("{a} and {b} are both given, so both are read. They may hold the same data")
     };
-    listing.notes.extend(format_duplicates(&given, options).first().map(both));
-    let unwanted = find_duplicates(listing, options, input_reader)?;
+    listing.notes.extend(format_duplicates(&given, config).first().map(both));
+    let unwanted = find_duplicates(listing, config, unpacker)?;
     for root in listing.roots.iter_mut().filter(|_| !unwanted.is_empty()) {
         root.files.retain(|file| file.listed.is_exact_path || !unwanted.contains(outer_path(file)));
     }
@@ -41,8 +40,8 @@ pub(super) fn check(
 /// meant for their members.
 fn find_duplicates(
     listing: &Listing,
-    options: &Options,
-    input_reader: &InputReader,
+    config: &InputConfig,
+    unpacker: &Unpacker,
 ) -> Result<HashSet<String>> {
     let mut unwanted = HashSet::new();
     let mut by_argument = BTreeMap::<_, Vec<_>>::new();
@@ -50,11 +49,11 @@ fn find_duplicates(
         by_argument.entry(file.listed.argument).or_default().push(file);
     }
     for files in by_argument.values() {
-        let mut pairs = format_duplicates(files, options);
+        let mut pairs = format_duplicates(files, config);
         pairs.extend(shard_set_duplicates(files));
-        pairs.extend(unpacked_archives(files, input_reader));
+        pairs.extend(unpacked_archives(files, unpacker));
         let ruled_out = pairs.extract_if(.., |(_, copy)| {
-            !input_reader.filter.accepts(copy) && is_named_as_archive(copy)
+            !unpacker.filter.accepts(copy) && is_named_as_archive(copy)
         });
         unwanted.extend(ruled_out.map(|(_, archive)| archive.to_owned()));
         let Some((first, second)) = pairs.first() else { continue };
@@ -78,7 +77,7 @@ fn find_duplicates(
 
 /// Returns the pairs of paths that differ only in compression or format, such as `a.txt` and
 /// `a.txt.gz`, or `a.csv` and `a.parquet`.
-fn format_duplicates<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str, &'a str)> {
+fn format_duplicates<'a>(files: &[&'a Input], config: &InputConfig) -> Vec<(&'a str, &'a str)> {
     let ending =
         |file: &&'a Input| file.origin.file_name().rsplit_once('.').map(|(_, ending)| ending);
     if files.iter().all(|file| ending(file) == ending(&files[0])) {
@@ -91,7 +90,7 @@ fn format_duplicates<'a>(files: &[&'a Input], options: &Options) -> Vec<(&'a str
         let has_records = file
             .origin
             .format_from_extension()
-            .is_some_and(|format| format != Format::Text || options.specifies_fields());
+            .is_some_and(|format| format != Format::Text || config.specifies_fields);
         let stem = name.rsplit_once('.').filter(|_| has_records).map_or(name, |(stem, _)| stem);
         let first = *first_forms.entry((stem, has_records)).or_insert(shown);
         (first != shown).then_some((first, shown))
@@ -128,18 +127,14 @@ fn shard_set_duplicates<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
 
 /// Finds the archives that have been unpacked beside themselves. Returns (an unpacked file, the
 /// archive) for each.
-fn unpacked_archives<'a>(
-    files: &[&'a Input],
-    input_reader: &InputReader,
-) -> Vec<(&'a str, &'a str)> {
+fn unpacked_archives<'a>(files: &[&'a Input], unpacker: &Unpacker) -> Vec<(&'a str, &'a str)> {
     let is_packed =
         |file: &&Input| file.in_archive().is_some() || is_named_as_archive(file.origin.file_name());
     if files.iter().all(is_packed) || !files.iter().any(is_packed) {
         return Vec::new();
     }
     let closed = files.par_iter().filter(|file| is_packed(file) && file.in_archive().is_none());
-    let closed =
-        closed.map(|file| (&file.origin.display_name[..], input_reader.first_members(file)));
+    let closed = closed.map(|file| (&file.origin.display_name[..], unpacker.first_members(file)));
     let mut archives: BTreeMap<_, _> = closed.collect();
     for file in files {
         if let Some((member, _)) = file.in_archive() {

@@ -2,15 +2,15 @@
 //! table.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::names::{folder_of, is_partition};
+use crate::error::{Error, Result};
 use crate::input::markers::{self, ICEBERG, LOGS, SUCCESS, TEMPORARY};
 use crate::input::{FileTracker, Input, Listing, Root};
 use crate::options::Format;
+use crate::storage;
 use crate::storage::paths::absolute;
-use crate::{Error, Result};
 
 /// Rejects a table whose files only a transaction log can identify, and one whose job did not
 /// finish. Skips the files left by failed tasks of a finished job.
@@ -116,7 +116,7 @@ impl TableFolder<'_> {
         let path = self.path.join(marker);
         match self.file.in_archive() {
             Some((_, markers)) => markers.contains(&*path.to_string_lossy()),
-            None => path.exists(),
+            None => storage::exists(&path),
         }
     }
 
@@ -131,8 +131,8 @@ impl TableFolder<'_> {
         if self.file.in_archive().is_some() {
             return self.has_marker("metadata");
         }
-        let mut entries = fs::read_dir(self.path.join("metadata")).into_iter().flatten().flatten();
-        entries.any(|entry| entry.file_name().to_string_lossy().ends_with(ICEBERG))
+        let mut entries = storage::children(&self.path.join("metadata"));
+        entries.any(|entry| entry.to_string_lossy().ends_with(ICEBERG))
     }
 
     /// Fails, with the cause, if the folder has a transaction log or an unfinished job.

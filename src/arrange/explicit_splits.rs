@@ -3,9 +3,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::error::{Error, Result};
 use crate::input::{Input, Listing};
 use crate::options::TRAIN;
-use crate::{Error, Result};
 
 /// Removes the files that a `--split` claims from the roots of other splits. If two `--split`
 /// inputs include the same file, the one with fewer files gets it.
@@ -22,7 +22,7 @@ pub(super) fn claim_files(listing: &mut Listing) -> Result<()> {
     for file in roots.iter().flat_map(|root| &root.files) {
         let own = argument_of(file);
         let Some(split) = &arguments[own].split else { continue };
-        let owner = owners.entry(file.listed.identity).or_insert(own);
+        let owner = owners.entry(file.listed.file_id).or_insert(own);
         let other = arguments[*owner].split.as_deref().unwrap_or(TRAIN);
         if sizes[own] < sizes[*owner] {
             *owner = own;
@@ -36,12 +36,11 @@ pub(super) fn claim_files(listing: &mut Listing) -> Result<()> {
     for root in roots.iter_mut() {
         for file in std::mem::take(&mut root.files) {
             let own = &arguments[argument_of(&file)].split;
-            match owners
-                .get(&file.listed.identity)
-                .is_none_or(|&owner| arguments[owner].split == *own)
+            if owners.get(&file.listed.file_id).is_none_or(|&owner| arguments[owner].split == *own)
             {
-                true => root.files.push(file),
-                false => root.moved_out.push((root.path_of(&file).into(), file.listed.identity)),
+                root.files.push(file)
+            } else {
+                root.moved_out.push((root.path_of(&file).into(), file.listed.file_id))
             }
         }
     }

@@ -1,9 +1,8 @@
 //! Classifies files and folders by their names: documentation, records, partitions, shards and
 //! splits.
 
-use crate::decode::without_compression;
-use crate::input::{Input, first_component};
-use crate::options::{Kind, Options, TRAIN};
+use crate::input::{Convention, Input, first_component, without_compression};
+use crate::options::{InputConfig, TRAIN};
 
 const DOCUMENTATION_STEMS: [&str; 12] = [
     "readme",
@@ -43,10 +42,10 @@ pub(super) fn is_documentation(file: &Input) -> bool {
 
 /// Whether the name of `file` or `--format` says that it holds records rather than plain text. For
 /// a kind that reads no text, every file but documentation does.
-pub(super) fn holds_records(kind: Kind, file: &Input, options: &Options) -> bool {
-    let has_format = match kind {
-        Kind::Text | Kind::Labels => file.has_fields(options),
-        Kind::Conllu => extension(file).starts_with("conll"),
+pub(super) fn holds_records(convention: Convention, file: &Input, config: &InputConfig) -> bool {
+    let has_format = match convention {
+        Convention::Corpus | Convention::ClassFolders => file.has_fields(config),
+        Convention::Treebank => extension(file).starts_with("conll"),
         _ => true,
     };
     has_format && !is_documentation(file)

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::input::{Input, Listing};
-use crate::options::{Kind, Options, TRAIN};
+use crate::error::{Error, Result};
+use crate::input::{Convention, Input, Listing};
+use crate::options::{InputConfig, TRAIN};
+use crate::storage;
 use crate::util::{join_truncated, quote_excerpt};
-use crate::{Error, Result};
 
 /// A parsed shard name, such as `train-00002-of-00004.parquet` or Paddle's `imdb-00002`.
 pub(super) struct ShardName<'a> {
@@ -37,15 +38,19 @@ impl<'a> ShardName<'a> {
 
 /// Rejects a gap in the shard numbers, unless the user chose the shards. Adds a note if a set has
 /// fewer shards than its names say.
-pub(super) fn check(kind: Kind, listing: &mut Listing, options: &Options) -> Result<()> {
+pub(super) fn check(
+    convention: Convention,
+    listing: &mut Listing,
+    config: &InputConfig,
+) -> Result<()> {
     let is_picked = |file: &Input| {
         file.listed.is_exact_path
-            || !options.include.is_empty()
+            || !config.include.is_empty()
             || listing.argument_of(file).text.contains(['[', '?'])
     };
     let mut sets = BTreeMap::<_, BTreeMap<_, _>>::new();
     for (file, shard) in listing.files().filter_map(|file| Some((file, ShardName::parse(file)?))) {
-        if shard.total.is_some() || kind == Kind::Recordio {
+        if shard.total.is_some() || convention == Convention::RecordIo {
             sets.entry((shard.prefix, shard.total))
                 .or_default()
                 .insert(shard.number, (file, shard.digits));
@@ -60,7 +65,7 @@ pub(super) fn check(kind: Kind, listing: &mut Listing, options: &Options) -> Res
         if let Some(((number, (file, digits)), _)) = gap {
             let rest = &file.origin.display_name[prefix.len() + 1 + digits.len()..];
             let missing = format!("{prefix}-{:0width$}{rest}", number + 1, width = digits.len());
-            if !is_picked(file) && !Path::new(&missing).exists() {
+            if !is_picked(file) && !storage::exists(Path::new(&missing)) {
                 let message = "this shard is missing, and those around it are there. Fetch it or, to \
                                read the others alone, add --include '*'";
                 return Err(Error::input(missing, message));

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::names::folder_of;
+use crate::error::{Error, Result};
 use crate::input::{FileTracker, Input, Listing, Root, first_component};
-use crate::options::{Options, split_name_error, stored_split_name};
+use crate::options::{InputConfig, split_name_error, stored_split_name};
 use crate::util::quote_excerpt;
-use crate::{Error, Result};
 
 const STATE: &str = "state.json";
 const DICT: &str = "dataset_dict.json";
@@ -38,7 +38,7 @@ struct DatasetDictJson {
 /// splits.
 pub(super) fn select(
     listing: &mut Listing,
-    options: &Options,
+    config: &InputConfig,
     tracker: &FileTracker,
 ) -> Result<()> {
     for mut root in std::mem::take(&mut listing.roots) {
@@ -46,7 +46,7 @@ pub(super) fn select(
             listing.roots.push(root);
             continue;
         }
-        let is_whole = root.is_container() && options.include.is_empty();
+        let is_whole = root.is_container() && config.include.is_empty();
         root.skip_files(skip_reasons(&root, is_whole, tracker)?, &mut listing.skipped_files);
         listing.roots.extend(divide_by_split(root)?);
     }

@@ -2,62 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Parser, Subcommand, ValueHint};
+use clap::error::ErrorKind;
+use clap::{ArgMatches, FromArgMatches, Parser, Subcommand, ValueHint};
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
-use crate::options::{Codec, Kind, Options, parse_size};
+use crate::options::{Codec, KindOptions, OptionGroup, Options, parse_size};
+use crate::sources::{Kind, KindSpec};
 use crate::vocab::VocabFormat;
-
-const TEXT: &str = "\
-Examples:
-  shardc compile text corpus/ -o out --min-count 5
-  shardc compile text 'crawl/*.jsonl.zst' --tokenizer tokenizer.json --holdout valid=0.01 -o web
-  shardc compile text 'news/*.txt.gz' --split valid=dev.txt -o out --normalize lower
-  shardc compile text corpus.tgz::data/test.txt -o test --vocab out
-  shardc compile text ptb.train.txt --split valid=ptb.valid.txt -o ptb --preset imikolov";
-
-const LABELS: &str = "\
-An INPUT is a folder, or a tar or zip archive, with a folder of documents for each class. Above those
-it may have split folders, such as train and test. Or it is JSON Lines, CSV, TSV or Parquet, with the
-label in a field.
-
-Examples:
-  shardc compile labels reviews/ -o out --normalize lower --min-count 5
-  shardc compile labels reviews.csv --field review --label-field stars --holdout test=0.2 -o out
-  shardc compile labels aclImdb_v1.tar.gz -o imdb --labels pos,neg --preset opennlp \\
-      --embeddings glove.6B.zip::glove.6B.50d.txt";
-
-const CONLLU: &str = "\
-The column head counts words from 0. It is -1 for the root, and -2 if missing.
-
-Examples:
-  shardc compile conllu train.conllu --split dev=dev.conllu -o ewt --min-count 2
-  shardc compile conllu test.conllu -o test --vocab ewt
-  shardc compile conllu train.conll -o out --preset syntaxnet";
-
-const LATTICE: &str = "\
-An INPUT is a CNTK TOC, a list of TOCs, a Kaldi scp or a Kaldi ark. Its content tells which.
-
-Examples:
-  shardc compile lattice lattices.list -o out --keys hash
-  shardc compile lattice 'exp/decode/lat.*.gz' -o out
-  shardc compile lattice feats.scp --root /mnt/old-disk --index-only -o out";
-
-const RECORDIO: &str = "\
-Pickles are read as data: nothing in them is run.
-
-Examples:
-  shardc compile recordio 'imikolov_train-*' --split valid='imikolov_test-*' --vocab ptb -o out
-  shardc compile recordio imdb/ --columns ids,label --vocab words.txt -o out";
-
-const TABLE: &str = "\
-An INPUT may also be a dataset, such as a compressed export. It then lends its splits and tables.
-
-Examples:
-  shardc compile table filtered.parquet --vocab corpus -o out
-  shardc compile table spark-output/ --columns ids=input_ids,label -o out
-  shardc compile table tokens.parquet --columns ids=input_ids,labels --tokenizer bert/ -o out";
 
 const VIEWS: &str = "\
 A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
@@ -90,7 +42,7 @@ pub(super) struct Args {
 pub(super) enum Command {
     /// Compile inputs into a dataset
     #[command(subcommand, subcommand_value_name = "KIND", subcommand_help_heading = "Kinds")]
-    Compile(Source),
+    Compile(CompileKind),
     /// Store a view of every split as a dataset, with a row for each example
     #[command(after_help = VIEWS)]
     Export(Export),
@@ -141,39 +93,52 @@ pub(super) enum Command {
     },
 }
 
-#[derive(Debug, Subcommand)]
-pub(super) enum Source {
-    /// Plain text, JSON Lines, CSV, TSV or Parquet: each line, paragraph, file or record becomes ids
-    #[command(after_help = TEXT, mut_args = options_of(Kind::Text))]
-    Text(Box<Compile>),
-    /// A folder for each class, or records with a class field: each document becomes ids and a label
-    #[command(after_help = LABELS, mut_args = options_of(Kind::Labels))]
-    Labels(Box<Compile>),
-    /// CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads
-    #[command(after_help = CONLLU, mut_args = options_of(Kind::Conllu))]
-    Conllu(Box<Compile>),
-    /// CNTK's TOCs, or Kaldi's scp and ark files: each record is stored, and found by its key
-    #[command(after_help = LATTICE, mut_args = options_of(Kind::Lattice))]
-    Lattice(Box<Compile>),
-    /// Paddle's RecordIO, of pickles or of fluid's tensors: each sample becomes a row
-    #[command(after_help = RECORDIO, mut_args = options_of(Kind::Recordio))]
-    Recordio(Box<Compile>),
-    /// Parquet or Arrow IPC: numbers, binaries and lists of numbers become mapped columns
-    #[command(after_help = TABLE, mut_args = options_of(Kind::Table))]
-    Table(Box<Compile>),
+/// The subcommands of `compile`: one for each registered [`Kind`], all with the same arguments.
+#[derive(Debug)]
+pub(super) struct CompileKind(pub Kind, pub Box<Compile>);
+
+impl Subcommand for CompileKind {
+    fn augment_subcommands(compile: clap::Command) -> clap::Command {
+        compile.subcommands(Kind::ALL.iter().map(|kind| {
+            let KindSpec { options, about, examples, .. } = *kind.spec();
+            let command = <Compile as clap::Args>::augment_args(clap::Command::new(options.name));
+            command.about(about).after_help(examples).mut_args(|arg| adapt_help(arg, options))
+        }))
+    }
+
+    fn augment_subcommands_for_update(compile: clap::Command) -> clap::Command {
+        Self::augment_subcommands(compile)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        name.parse::<Kind>().is_ok()
+    }
 }
 
-/// Hides the options that do not apply to `kind` from `--help`. The library rejects them, and says
-/// why.
-fn options_of(kind: Kind) -> impl Fn(clap::Arg) -> clap::Arg {
-    move |arg| match (kind, arg.get_id().as_str()) {
-        // For CoNLL-U, only the default value is allowed.
-        (Kind::Conllu, "oov") => arg.hide(true),
-        (Kind::Recordio | Kind::Table, "tokenizer") => arg
+impl FromArgMatches for CompileKind {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let subcommand =
+            matches.subcommand().and_then(|(name, args)| Some((name.parse().ok()?, args)));
+        let (kind, args) =
+            subcommand.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
+        Ok(Self(kind, Compile::from_arg_matches(args)?.into()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
+    }
+}
+
+/// Hides an option from `--help` if `kind` does not accept it. The library refuses it, and says why.
+fn adapt_help(arg: clap::Arg, kind: KindOptions) -> clap::Arg {
+    match arg.get_id().as_str() {
+        id if !kind.accepts_argument(id) => arg.hide(true),
+        // A treebank allows only the default value.
+        "oov" if kind.has(OptionGroup::Treebank) => arg.hide(true),
+        "tokenizer" if !kind.has(OptionGroup::Words) => arg
             .value_name("FILE")
             .hide_possible_values(true)
             .help("The tokenizer.json, or its folder, that the ids were made with"),
-        (_, option) if !kind.has(option) => arg.hide(true),
         _ => arg,
     }
 }

@@ -86,9 +86,10 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "\nRows of {} by length", printable(split.name))?;
         let most = split.lengths.iter().map(|bin| bin.rows).fold(1, u64::max);
         let bins = split.lengths.iter().map(|bin| {
-            let range = match bin.min == bin.max {
-                true => format_count(bin.min),
-                false => format!("{}-{}", format_count(bin.min), format_count(bin.max)),
+            let range = if bin.min == bin.max {
+                format_count(bin.min)
+            } else {
+                format!("{}-{}", format_count(bin.min), format_count(bin.max))
             };
             vec![
                 range,

@@ -17,13 +17,14 @@ use clap::{CommandFactory, Parser};
 use indicatif::ProgressBar;
 use shardc_reader::Dataset;
 
-use crate::Error;
-use crate::api::Export;
+use crate::api::{Build, Export};
+use crate::error::Error;
 use crate::inspect::{SplitSummary, Summary, class_names};
-use crate::options::Kind;
-use crate::pipeline::{Build, Report};
+use crate::options::OptionGroup;
+use crate::pipeline::Report;
+use crate::sources::Kind;
 use crate::util::pluralize;
-use args::{Args, Command, Compile, Source};
+use args::{Args, Command, Compile, CompileKind};
 use signals::SignalHandler;
 use terminal::print_stderr;
 
@@ -78,22 +79,18 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
     match command {
-        Command::Compile(Source::Text(args)) => compile(Kind::Text, *args, out)?,
-        Command::Compile(Source::Labels(args)) => compile(Kind::Labels, *args, out)?,
-        Command::Compile(Source::Conllu(args)) => compile(Kind::Conllu, *args, out)?,
-        Command::Compile(Source::Lattice(args)) => compile(Kind::Lattice, *args, out)?,
-        Command::Compile(Source::Recordio(args)) => compile(Kind::Recordio, *args, out)?,
-        Command::Compile(Source::Table(args)) => compile(Kind::Table, *args, out)?,
+        Command::Compile(CompileKind(kind, args)) => compile(kind, *args, out)?,
         Command::Inspect { dataset, view, json } => {
             let dataset = Dataset::open(dataset)?;
             let mut summary = Summary::of(&dataset)?;
             view.iter().try_for_each(|spec| summary.add_view(&dataset, spec))?;
-            match json {
-                true => terminal::write_json(
+            if json {
+                terminal::write_json(
                     out,
                     &serde_json::to_string_pretty(&summary).map_err(io::Error::from)?,
-                )?,
-                false => inspect::show(&summary, out)?,
+                )?
+            } else {
+                inspect::show(&summary, out)?
             }
         }
         Command::Export(args) => export(args, out)?,
@@ -107,7 +104,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         }
         Command::Verify { dataset: path, archives } => {
             let dataset = archives.open(&path)?;
-            crate::verify(&dataset)?;
+            crate::inspect::verify(&dataset)?;
             let files = pluralize(dataset.manifest().paths().count() as u64, "file");
             let rows =
                 pluralize(dataset.splits().iter().map(|split| split.len() as u64).sum(), "row");
@@ -200,7 +197,11 @@ fn show_report(
         inspect::show_splits(&splits, &manifest.columns, out)?;
         inspect::show_classes(&classes, &splits, SHOWN_CLASSES, out)?;
         // For these kinds the input determines the columns, so list them.
-        if [Kind::Recordio, Kind::Table].iter().any(|kind| kind.name() == manifest.kind) {
+        if manifest
+            .kind
+            .parse()
+            .is_ok_and(|kind: Kind| kind.spec().options.has(OptionGroup::Columns))
+        {
             writeln!(out)?;
             inspect::show_columns(&manifest.columns, out)?;
         }

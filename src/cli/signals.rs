@@ -1,11 +1,13 @@
 //! Catches Ctrl-C and termination signals, so that a build can clean up before the process ends.
 
 use std::ffi::c_int;
+use std::io;
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 use std::time::Duration;
-use std::{io, ptr, thread};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;

@@ -10,46 +10,6 @@ use liblzma::bufread::XzDecoder;
 /// allocated.
 const ZSTD_WINDOW_LOG: u32 = 31;
 
-/// The extensions of compressed files, each with its format.
-const COMPRESSION_EXTENSIONS: [(&str, &str); 7] = [
-    ("gz", "gzip"),
-    ("gzip", "gzip"),
-    ("zst", "zstd"),
-    ("zstd", "zstd"),
-    ("bz2", "bzip2"),
-    ("bzip2", "bzip2"),
-    ("xz", "xz"),
-];
-const ARCHIVE_EXTENSIONS: [(&str, &str); 5] =
-    [("zip", "zip"), ("tar", "tar"), ("tgz", "gzip"), ("tbz2", "bzip2"), ("txz", "xz")];
-
-/// Returns `name` without its extension, and the format that `extensions` gives for the extension.
-fn split_extension<'a>(
-    name: &'a str,
-    extensions: &[(&str, &'static str)],
-) -> Option<(&'a str, &'static str)> {
-    let (stem, extension) = name.rsplit_once('.')?;
-    let known = extensions.iter().find(|(known, _)| known.eq_ignore_ascii_case(extension));
-    known.map(|&(_, format)| (stem, format))
-}
-
-/// Strips compression extensions: `a.txt.gz` becomes `a.txt`.
-pub(crate) fn without_compression(name: &str) -> &str {
-    split_extension(name, &COMPRESSION_EXTENSIONS)
-        .map_or(name, |(stem, _)| without_compression(stem))
-}
-
-pub(crate) fn is_named_as_archive(name: &str) -> bool {
-    split_extension(without_compression(name), &ARCHIVE_EXTENSIONS).is_some()
-}
-
-/// Returns the compression or archive format that the extension of `name` indicates.
-pub(crate) fn packing_from_extension(name: &str) -> Option<&'static str> {
-    split_extension(name, &COMPRESSION_EXTENSIONS)
-        .or_else(|| split_extension(name, &ARCHIVE_EXTENSIONS))
-        .map(|extension| extension.1)
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Compression {
     Gzip,

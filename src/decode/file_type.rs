@@ -4,8 +4,8 @@ use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
-use super::compression::{Compression, packing_from_extension};
-use crate::input::RecordError;
+use super::compression::Compression;
+use crate::input::{RecordError, packing_from_extension};
 
 const HEAD_BYTES: usize = 4096;
 

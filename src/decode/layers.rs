@@ -12,14 +12,11 @@ use super::encoding::DecodingReader;
 use super::expansion_limit::ExpansionLimit;
 use super::file_type::{FileType, placeholder_error, sniff};
 use super::line_ends::{LineEndNormalizer, TextKind};
-use crate::error::IoContext;
-use crate::formats::json::NestedArrayReader;
-use crate::formats::{BlockSplitter, FormatDetector, RecordFormat};
+use crate::error::{Error, IoContext, Result};
 use crate::input::{
-    CountingReader, FileFilter, Input, OnRead, Origin, RecordError, ReportingReader, Stream,
+    CountingReader, FileFilter, Input, OnRead, Origin, RecordError, ReportingReader,
     take_read_failure,
 };
-use crate::{Error, Result};
 
 /// The nesting limit. It allows a compressed member of a twice-compressed archive, and stops files
 /// that contain themselves.
@@ -73,50 +70,23 @@ impl<'a> UnpackedFile<'a> {
         }
     }
 
-    /// Passes the file's text to the block splitter, or an error if it is not text. Without a
-    /// `detector`, the text is treated as plain.
-    pub fn feed(
+    /// Returns the file's encoding, and its text as UTF-8 with LF line ends. Fails if it is not text.
+    pub fn into_text(
         self,
-        splitter: &mut BlockSplitter,
-        detector: Option<&FormatDetector>,
-    ) -> io::Result<()> {
-        self.with_text(detector, |stream, text| match text {
-            Ok(text) => splitter.feed(stream, true, text),
-            Err(error) => {
-                splitter.reject(stream, error);
-                Ok(())
-            }
-        })
-    }
-
-    /// Calls `read` with the file's text in UTF-8, or with the reason why it cannot be read as
-    /// text.
-    pub(crate) fn with_text<T>(
-        self,
-        detector: Option<&FormatDetector>,
-        read: impl FnOnce(Stream, Result<&mut dyn Read, RecordError>) -> io::Result<T>,
-    ) -> io::Result<T> {
-        let (error, Self { origin, file_type, head, rest, .. }) = (self.error(), self);
-        let FileType::Text(encoding, bom_length) = file_type else {
-            return read(Stream::plain(origin), Err(error.unwrap_or(RecordError::NestedArchive)));
+        text_kind: TextKind,
+    ) -> Result<(&'static Encoding, impl Read + 'a), RecordError> {
+        let FileType::Text(encoding, bom_length) = self.file_type else {
+            return Err(self.error().unwrap_or(RecordError::NestedArchive));
         };
-        let (mut bytes, mut start) = (head[bom_length..].chain(rest), Vec::new());
-        let text: &mut dyn Read = match encoding == UTF_8 {
-            true => &mut bytes,
-            false => &mut DecodingReader::new(BufReader::new(bytes), encoding),
+        let mut head = io::Cursor::new(self.head);
+        head.set_position(bom_length as u64);
+        let bytes = head.chain(self.rest);
+        let text: Box<dyn Read> = if encoding == UTF_8 {
+            Box::new(bytes)
+        } else {
+            Box::new(DecodingReader::new(BufReader::new(bytes), encoding))
         };
-        let text_kind = detector.map_or(TextKind::List, |detector| detector.text_kind(&origin));
-        let text = &mut LineEndNormalizer::new(text, text_kind);
-        let record_format = detector.map(|detector| detector.detect(&origin, text, &mut start));
-        let record_format = match record_format.unwrap_or(Ok(Ok(RecordFormat::Plain)))? {
-            Ok(record_format) => record_format,
-            Err(error) => return read(Stream::plain(origin), Err(error)),
-        };
-        let (stream, mut text) = (Stream { origin, encoding, record_format }, start.chain(text));
-        match detector.and_then(|detector| detector.records_path(&stream.record_format)) {
-            Some(path) => read(stream, Ok(&mut NestedArrayReader::new(text, path))),
-            None => read(stream, Ok(&mut text)),
-        }
+        Ok((encoding, LineEndNormalizer::new(text, text_kind)))
     }
 }
 
@@ -237,7 +207,7 @@ impl<'a> LayerReader<'a> {
             }
             FileType::Zip if member.is_none() && depth == 0 => {
                 self.is_zip = true;
-                let zip = Zip::open(&self.input.path, self.on_read)?;
+                let zip = Zip::open(self.input, self.on_read)?;
                 if zip.is_document() && self.input.member.is_none() {
                     let file_type =
                         FileType::Unreadable(RecordError::NotText("an office document or e-book"));

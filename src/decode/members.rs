@@ -1,35 +1,18 @@
 //! Replaces an archive in the listing with its members, so that the rules for data files, splits
 //! and classes treat it like a folder.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use shardc_reader::format::Checksum;
 
 use super::archive::relative_to;
 use super::spool::{Contents, CopyMode, Spooler};
-use crate::formats::InputReader;
-use crate::input::{Input, InputSet, Listing, RecordError, Root, RootKind, SkippedFiles};
+use crate::error::{Error, Result};
+use crate::input::{Archive, Input, InputSet, Listing, RecordError, Root, RootKind, SkippedFiles};
 use crate::options::Format;
-use crate::{Error, Result};
-
-/// The most members that [`InputReader::first_members`] lists.
-pub(crate) const FIRST_MEMBERS: usize = 8;
-/// The most stored bytes that [`InputReader::first_members`] reads.
-const FIRST_BYTES: u64 = 1 << 20;
-
-/// An archive whose members are in the listing.
-#[derive(Debug)]
-pub(crate) struct Archive {
-    packed: Input,
-    /// The paths of the table markers in the archive, such as `_SUCCESS`.
-    markers: BTreeSet<String>,
-    /// The number of members and the skipped files, if the members were listed but not unpacked.
-    listed_only: Option<(usize, SkippedFiles)>,
-}
+use crate::progress::Stage;
 
 /// How a kind of dataset needs to access the files in an archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,17 +24,6 @@ pub(crate) enum ArchiveAccess {
     Sorted,
     /// Like `Sorted`, but a single compressed file is unpacked too, for random access.
     Seekable,
-}
-
-impl Input {
-    /// Returns a member's name in its archive, and the paths of the archive's table markers.
-    /// Returns `None` for any other file.
-    pub fn in_archive(&self) -> Option<(&str, &BTreeSet<String>)> {
-        self.listed
-            .archive
-            .as_ref()
-            .map(|archive| (self.name_in(&archive.packed), &archive.markers))
-    }
 }
 
 impl Listing {
@@ -86,7 +58,7 @@ impl Listing {
             }
         }
         if !packed.is_empty() {
-            spooler.loading.begin(packed.iter().map(|(_, file)| file.size).sum());
+            spooler.progress.start(Stage::Load, packed.iter().map(|(_, file)| file.size).sum());
         }
         let opened: Vec<_> =
             packed.par_iter().map(|(_, file)| list_or_unpack(file, access, spooler)).collect();
@@ -168,7 +140,7 @@ impl Root {
         for file in &mut files {
             let name = file.name_in(&archive.packed);
             let (hash, is_exact_path) = (Checksum::of(name.as_bytes()).0, name == wanted);
-            file.listed.identity ^= hash;
+            file.listed.file_id ^= hash;
             file.listed.is_exact_path = is_exact_path;
             file.listed.archive = Some(archive.clone());
         }
@@ -212,7 +184,7 @@ impl InputSet {
                 continue;
             }
             self.skipped_files.merge(skipped_files.clone());
-            spooler.loading.begin(packed.size);
+            spooler.progress.start(Stage::Load, packed.size);
             let contents = spooler.unpack(packed, CopyMode::Members)?;
             let copies = contents.files.iter().map(|copy| (&copy.origin.display_name, copy));
             let mut copies: HashMap<_, _> = copies.collect();
@@ -231,23 +203,5 @@ impl InputSet {
         let mut is_dropped = is_dropped.into_iter();
         self.inputs.retain(|_| is_dropped.next() == Some(false));
         Ok(())
-    }
-}
-
-impl InputReader {
-    /// Returns the names of the first few members of `packed`, or none if it is not a valid
-    /// archive.
-    pub fn first_members(&self, packed: &Input) -> Vec<String> {
-        let mut names = Vec::new();
-        let read = AtomicU64::new(0);
-        let on_read = |bytes| match read.fetch_add(bytes, Relaxed) < FIRST_BYTES {
-            true => Ok(()),
-            false => Err(Error::Stopped),
-        };
-        self.peek(packed, &on_read, |file| {
-            names.extend(file.member.map(String::from));
-            Ok(names.len() < FIRST_MEMBERS)
-        });
-        names
     }
 }

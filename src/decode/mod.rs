@@ -11,13 +11,15 @@ mod layers;
 mod line_ends;
 mod members;
 mod spool;
+#[cfg(test)]
+mod tests;
+mod unpacker;
 mod whole_file;
 
-pub(crate) use archive::normalize_name;
-pub(crate) use compression::{is_named_as_archive, packing_from_extension, without_compression};
 pub(crate) use file_type::{FileType, is_columnar};
 pub(crate) use layers::{LayerReader, UnpackedFile};
 pub(crate) use line_ends::{LineEndNormalizer, TextKind};
-pub(crate) use members::{Archive, ArchiveAccess, FIRST_MEMBERS};
+pub(crate) use members::ArchiveAccess;
 pub(crate) use spool::Spooler;
+pub(crate) use unpacker::{FIRST_MEMBERS, Unpacker};
 pub(crate) use whole_file::{decode_text, read_one, read_text};

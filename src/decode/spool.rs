@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use super::archive::{ArchiveExtras, BROKEN_LINK, Link};
 use super::file_type::{FileType, SIGNATURE_BYTES, by_signature, placeholder_error};
 use super::layers::{LayerReader, UnpackedFile};
-use crate::error::IoContext;
-use crate::formats::InputReader;
-use crate::input::{FileFilter, Input, ListingInfo, LoadProgress, RecordError};
-use crate::{Error, Result};
+use crate::decode::Unpacker;
+use crate::error::{Error, IoContext, Result};
+use crate::input::{FileFilter, Input, ListingInfo, RecordError};
+use crate::progress::ProgressTracker;
+use crate::storage::work;
 
 /// The longest chain of links that is followed. A longer one is treated as a loop.
 const MAX_LINKS: usize = 8;
@@ -20,10 +21,10 @@ const MAX_LINKS: usize = 8;
 /// Unpacks inputs into scratch files.
 #[derive(Clone, Copy)]
 pub(crate) struct Spooler<'a> {
-    pub input_reader: &'a InputReader,
+    pub unpacker: &'a Unpacker,
     /// A folder for temporary files.
     pub scratch: &'a Path,
-    pub loading: &'a dyn LoadProgress,
+    pub progress: &'a ProgressTracker<'a>,
 }
 
 /// The contents of an archive or a compressed file.
@@ -54,7 +55,7 @@ impl Input {
     /// Returns a copy of this input whose content is `bytes`, written to a file in the folder
     /// `scratch`.
     pub fn with_bytes(&self, bytes: &[u8], scratch: &Path) -> Result<Self> {
-        let (mut file, path) = create_scratch_file(scratch)?;
+        let (mut file, path) = work::create_unique(scratch, "unpacked-")?;
         file.write_all(bytes).io_context("write", &path)?;
         Ok(Self { path, size: bytes.len() as u64, spooled_at: Some(0), ..self.clone() })
     }
@@ -82,19 +83,6 @@ impl Input {
             _ => Ok(false),
         })
     }
-
-    /// Returns the name of this member in the archive `packed`.
-    pub(crate) fn name_in(&self, packed: &Input) -> &str {
-        self.origin
-            .display_name
-            .get(packed.origin.display_name.len() + "::".len()..)
-            .unwrap_or_default()
-    }
-}
-
-fn create_scratch_file(scratch: &Path) -> Result<(File, PathBuf)> {
-    let spool = tempfile::Builder::new().prefix("unpacked-").tempfile_in(scratch);
-    spool.and_then(|spool| Ok(spool.keep()?)).io_context("write", scratch)
 }
 
 impl Spooler<'_> {
@@ -144,14 +132,14 @@ impl Spooler<'_> {
             contents.files.push(input);
             Ok(())
         };
-        let on_read = |bytes| self.loading.advance(bytes);
+        let on_read = |bytes| self.progress.advance(bytes);
         let (whole, everything) =
             (Input { member: None, ..packed.clone() }, FileFilter::accept_all());
         let layers = match mode {
             CopyMode::Only(_) => {
                 LayerReader::new(&whole, encoding_rs::UTF_8, &everything, &on_read, &mut copy)
             }
-            _ => self.input_reader.layer_reader(packed, &on_read, &mut copy),
+            _ => self.unpacker.layer_reader(packed, &on_read, &mut copy),
         };
         let read = layers.allow_duplicates_and_links().read(packed.open(packed.full_range())?);
         out.finish()?;
@@ -185,9 +173,10 @@ impl Spooler<'_> {
         contents.files.extend(linked);
         contents.files.sort_by_key(|file| file.spooled_at);
         contents.is_archive = true;
-        match contents.files.is_empty() {
-            true => Err(Error::input(&packed.origin, self.input_reader.filter.no_files_message())),
-            false => Ok(()),
+        if contents.files.is_empty() {
+            Err(Error::input(&packed.origin, self.unpacker.filter.no_files_message()))
+        } else {
+            Ok(())
         }
     }
 }
@@ -205,7 +194,7 @@ impl Spool<'_> {
     fn open(&mut self) -> io::Result<&mut (BufWriter<File>, PathBuf)> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => match create_scratch_file(self.scratch) {
+            None => match work::create_unique(self.scratch, "unpacked-") {
                 Ok((file, path)) => (BufWriter::with_capacity(1 << 20, file), path),
                 Err(error) => return Err(self.fail(error)),
             },

@@ -1,35 +1,32 @@
 //! Reads a whole file at once, such as a dictionary, with the same unpacking and decoding as a
 //! corpus.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 
 use super::layers::{LayerReader, UnpackedFile};
-use crate::error::IoContext;
-use crate::formats::{Block, BlockSplitter, Framing};
+use crate::decode::TextKind;
+use crate::error::{Error, IoContext, Result};
 use crate::input::discover::split_member;
-use crate::input::{FileFilter, Input, LoadProgress, Origin, RecordError};
-use crate::options::Options;
-use crate::util::{MAX_RECORD, Pool, join_truncated};
-use crate::{Error, Result};
-
-const BLOCK_BYTES: usize = 1 << 20;
+use crate::input::{FileFilter, Input, Origin, RecordError};
+use crate::progress::{ProgressTracker, Stage};
+use crate::storage;
+use crate::util::{MAX_RECORD, join_truncated};
 
 /// Calls `read` with the file or pipe at `argument`, or with the one archive member that it
 /// selects. `read` returns I/O errors in the outer result, and errors in the content in the inner
 /// one.
 pub(crate) fn read_one<T>(
     argument: &Path,
-    loading: Option<&dyn LoadProgress>,
+    progress: Option<&ProgressTracker>,
     read: impl FnOnce(UnpackedFile) -> io::Result<Result<T>>,
 ) -> Result<T> {
     let (path, member) = split_member(argument);
-    let file = File::open(path).io_context("read", path)?;
-    let metadata = file.metadata().io_context("read", path)?;
-    let input = Input { member, ..Input::new(String::new(), path.into(), &metadata) };
+    let file = storage::open_stream(path).io_context("read", path)?;
+    let info = storage::stat(path).io_context("read", path)?;
+    let input = Input { member, ..Input::new(String::new(), path.into(), &info) };
     let (mut read, mut result, mut members) = (Some(read), None, Vec::new());
     let mut visit = |file: UnpackedFile| {
         members.extend(file.member.map(String::from));
@@ -43,8 +40,8 @@ pub(crate) fn read_one<T>(
         }
         Ok(())
     };
-    loading.inspect(|loading| loading.begin(input.size));
-    let on_read = |bytes| loading.map_or(Ok(()), |loading| loading.advance(bytes));
+    progress.inspect(|progress| progress.start(Stage::Load, input.size));
+    let on_read = |bytes| progress.map_or(Ok(()), |progress| progress.advance(bytes));
     LayerReader::new(&input, UTF_8, &FileFilter::default(), &on_read, &mut visit).read(file)?;
     match result {
         Some(result) if members.len() <= 1 => result,
@@ -62,9 +59,9 @@ pub(crate) fn read_one<T>(
 ///
 /// `--encoding` applies only if the file is not UTF-8, as a dictionary need not have the corpus's
 /// encoding.
-pub(crate) fn read_text(path: &Path, options: &Options) -> Result<String> {
+pub(crate) fn read_text(path: &Path, encoding: &'static Encoding) -> Result<String> {
     read_one(path, None, |file| {
-        Ok(file.read_all()?.and_then(|(origin, bytes)| decode_text(&origin, &bytes, options)))
+        Ok(file.read_all()?.and_then(|(origin, bytes)| decode_text(&origin, &bytes, encoding)))
     })
 }
 
@@ -82,44 +79,36 @@ impl UnpackedFile<'_> {
 
 impl Input {
     /// Like [`read_text`], for an input that is neither compressed nor an archive.
-    pub fn read_text(&self, options: &Options) -> Result<String> {
-        decode_text(&self.origin, &self.read_head(usize::MAX)?, options)
+    pub fn read_text(&self, encoding: &'static Encoding) -> Result<String> {
+        decode_text(&self.origin, &self.read_head(usize::MAX)?, encoding)
     }
 }
 
 /// Decodes `bytes` as [`read_text`] does: as UTF-8 or, failing that, with `--encoding`.
-pub(crate) fn decode_text(origin: &Origin, bytes: &[u8], options: &Options) -> Result<String> {
-    let encoding = options.text_encoding()?;
+pub(crate) fn decode_text(
+    origin: &Origin,
+    bytes: &[u8],
+    encoding: &'static Encoding,
+) -> Result<String> {
     decode(origin, bytes, UTF_8).or_else(|_| decode(origin, bytes, encoding))
 }
 
+/// Decodes `bytes` in one encoding, and ends the last line with LF.
 fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
-    let (mut text, mut first_error) = (String::new(), None);
-    let mut collect = |block: Block| {
-        for segment in block.segments {
-            match (
-                segment.error,
-                RecordError::validate_text(&block.buffer[segment.range], segment.stream.encoding),
-            ) {
-                _ if first_error.is_some() => {}
-                (Some(error), _) => first_error = Some((None, error)),
-                (_, Err((lines_before, error))) => {
-                    first_error = Some((
-                        Some(text.lines().count() as u64 + u64::from(lines_before) + 1),
-                        error,
-                    ));
-                }
-                (_, Ok(valid)) => text += valid,
-            }
-        }
-        Ok(())
+    let fail = |line, error: RecordError| {
+        let message =
+            format!("{error}. Save it as UTF-8 text, or name its encoding with --encoding");
+        Error::Input { file: origin.to_string(), line, message }
     };
-    let buffers = Pool::default();
-    let mut splitter = BlockSplitter::new(Framing::LineEnd, BLOCK_BYTES, &buffers, &mut collect);
-    let fed = UnpackedFile::new(origin.clone(), &mut bytes, encoding)
-        .and_then(|f| f.feed(&mut splitter, None));
-    fed.and_then(|()| splitter.finish()).io_context("read", origin.display_name.as_ref())?;
-    let Some((line, error)) = first_error else { return Ok(text) };
-    let message = format!("{error}. Save it as UTF-8 text, or name its encoding with --encoding");
-    Err(Error::Input { file: origin.to_string(), line, message })
+    let path = origin.display_name.as_ref();
+    let file = UnpackedFile::new(origin.clone(), &mut bytes, encoding).io_context("read", path)?;
+    let (encoding, mut reader) =
+        file.into_text(TextKind::List).map_err(|error| fail(None, error))?;
+    let mut text = Vec::new();
+    reader.read_to_end(&mut text).io_context("read", path)?;
+    if text.last().is_some_and(|&last| last != b'\n') {
+        text.push(b'\n');
+    }
+    let valid = RecordError::validate_text(&text, encoding).map(String::from);
+    valid.map_err(|(lines_before, error)| fail(Some(u64::from(lines_before) + 1), error))
 }

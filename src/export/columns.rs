@@ -6,8 +6,8 @@ use shardc_reader::view::Spec;
 use shardc_reader::{Batch, Data, Dataset, Form, Role, Split, Tensor, View};
 
 use super::plain::PlainColumns;
-use crate::Result;
 use crate::columns::{ColumnBuffer, Values, id_width, mapped_column};
+use crate::error::Result;
 use crate::options::Codec;
 use crate::parquet::Schema;
 

@@ -13,12 +13,12 @@ use shardc_reader::format::manifest::{self, Counts, Exported, Manifest};
 use shardc_reader::view::{Spec, ViewStats};
 use shardc_reader::{Dataset, Shard};
 
+use crate::error::{Error, Result};
 use crate::options::Codec;
-use crate::parquet::write_file;
-use crate::pipeline::{BUILDER, REVISION, VERSION, digits};
 use crate::progress::{ProgressTracker, Stage};
+use crate::revision::{BUILDER, REVISION, VERSION, fingerprint_of};
+use crate::storage::work::write_file;
 use crate::util::pluralize;
-use crate::{Error, Result};
 use columns::ExportColumns;
 use shards::SplitWriter;
 
@@ -46,11 +46,19 @@ impl ExportJob<'_> {
 
     pub fn fingerprint(&self, source_fingerprint: &str) -> String {
         let Exported { spec, seed, epoch, shard_size, compression } = self.manifest_entry();
-        digits(&json!([BUILDER, source_fingerprint, spec, seed, epoch, shard_size, compression]))
+        fingerprint_of(&json!([
+            BUILDER,
+            source_fingerprint,
+            spec,
+            seed,
+            epoch,
+            shard_size,
+            compression
+        ]))
     }
 
     fn data_fingerprint(&self, source_fingerprint: &str) -> String {
-        digits(&json!([source_fingerprint, self.view.to_string(), self.seed, self.epoch]))
+        fingerprint_of(&json!([source_fingerprint, self.view.to_string(), self.seed, self.epoch]))
     }
 
     /// Writes the shards and tables into `folder`.

@@ -11,9 +11,9 @@ use shardc_reader::view::Spec;
 use shardc_reader::{Batch, Dataset, SOURCE_ROW, Split, View};
 
 use crate::columns::ColumnBuffer;
+use crate::error::{Error, Result};
 use crate::parquet::{PassthroughColumn, arrow_reader};
 use crate::util::{catch_panic, quote_excerpt};
-use crate::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct PlainColumns {
@@ -99,10 +99,13 @@ impl PlainColumns {
         let wanted = UInt32Array::from_iter_values(rows.iter().map(|&row| (row - first) as u32));
         let columns = self.columns.iter().zip(&self.passthrough).zip(stored.columns());
         for (((column, passthrough), array), buffer) in columns.zip(buffers) {
-            let encode = || match array.len() == wanted.len() {
-                true => passthrough.encode_block_with(array, codec),
-                false => passthrough
-                    .encode_block_with(&arrow_select::take::take(array, &wanted, None)?, codec),
+            let encode = || {
+                if array.len() == wanted.len() {
+                    passthrough.encode_block_with(array, codec)
+                } else {
+                    passthrough
+                        .encode_block_with(&arrow_select::take::take(array, &wanted, None)?, codec)
+                }
             };
             *buffer =
                 catch_panic(encode).map_err(|cause| unwritable_column(&column.name, &cause))?;
@@ -118,9 +121,10 @@ fn examples_before(view: &View, row: usize) -> Result<usize> {
     while start < end {
         let middle = start.midpoint(end);
         view.take(&[middle], 0, 0, &mut batch)?;
-        match batch.values::<i64>(SOURCE_ROW)?[0] < row as i64 {
-            true => start = middle + 1,
-            false => end = middle,
+        if batch.values::<i64>(SOURCE_ROW)?[0] < row as i64 {
+            start = middle + 1
+        } else {
+            end = middle
         }
     }
     Ok(start)

@@ -11,9 +11,8 @@ use shardc_reader::{Batch, Split, View};
 
 use super::ExportJob;
 use super::columns::ExportColumns;
-use crate::Result;
 use crate::columns::{ColumnBuffer, GROUP_VALUES};
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::parquet::{Offsets, RowGroup, ShardWriter, shard_path};
 use crate::progress::ProgressTracker;
 use crate::util::{Sequencer, for_each_in_order};

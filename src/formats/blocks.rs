@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::framing::Framing;
-use crate::input::{RecordError, Stream};
+use crate::decode::{TextKind, UnpackedFile};
+use crate::formats::Stream;
+use crate::input::RecordError;
 use crate::util::{MAX_RECORD, Pool, resize};
 
 /// A run of records from one stream, or the records of several small streams.
@@ -148,6 +150,18 @@ impl<'a> BlockSplitter<'a> {
         }
         self.buffers.put(self.block.buffer);
         Ok(())
+    }
+
+    /// Feeds a whole `file` as plain lines, whatever format it seems to have.
+    pub fn feed_lines(&mut self, file: UnpackedFile) -> io::Result<()> {
+        let stream = Stream::plain(file.origin.clone());
+        match file.into_text(TextKind::List) {
+            Ok((encoding, mut text)) => self.feed(Stream { encoding, ..stream }, true, &mut text),
+            Err(error) => {
+                self.reject(stream, error);
+                Ok(())
+            }
+        }
     }
 
     /// Reads up to the next multiple of the target size. Returns false at the end of `text`, in

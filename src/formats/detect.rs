@@ -5,10 +5,10 @@ use std::io::{self, Read};
 use super::csv::{COMMON_COLUMN_NAMES, Header, HeaderHints};
 use super::framing::Framing;
 use super::json;
-use crate::Result;
-use crate::decode::{TextKind, is_columnar, without_compression};
-use crate::input::{Input, Origin, RecordError};
-use crate::options::{Format, Kind, Options};
+use crate::decode::{TextKind, is_columnar};
+use crate::error::Result;
+use crate::input::{Input, Origin, RecordError, without_compression};
+use crate::options::{Format, InputConfig};
 
 /// How much is read to decide whether a file may be JSON or a table.
 const FIRST_BYTES: u64 = 4 << 10;
@@ -75,40 +75,20 @@ impl RecordFormat {
     }
 }
 
-impl Origin {
-    /// Returns the format that the file's extension indicates, ignoring compression extensions.
-    pub fn format_from_extension(&self) -> Option<Format> {
-        let (_, extension) = without_compression(self.file_name()).rsplit_once('.')?;
-        Some(match &extension.to_ascii_lowercase()[..] {
-            "txt" => Format::Text,
-            "jsonl" | "ndjson" | "jsonlines" | "json" => Format::Jsonl,
-            "csv" => Format::Csv,
-            "tsv" => Format::Tsv,
-            "parquet" | "parq" | "pq" | "arrow" | "arrows" | "feather" | "ipc" => Format::Parquet,
-            _ => return None,
-        })
-    }
-}
-
 /// Detects the record format of each file of a corpus or a treebank.
 #[derive(Debug)]
-pub(crate) struct FormatDetector {
-    kind: Kind,
-    /// The options as the user gave them, before they are resolved.
-    options: Options,
+pub(crate) struct FormatDetector<'a> {
+    pub config: &'a InputConfig,
+    /// Whether every file is CoNLL, whatever it looks like.
+    pub is_treebank: bool,
 }
 
-impl FormatDetector {
-    /// Returns `None` for a kind that reads no words.
-    pub(crate) fn new(kind: Kind, options: &Options) -> Option<Self> {
-        kind.reads_words().then(|| Self { kind, options: options.clone() })
-    }
-
+impl FormatDetector<'_> {
     /// Returns whether `input` is Parquet or Arrow rather than text. A file found in a folder is
     /// checked only if its name or `--format` says so, to avoid opening a million small files
     /// twice.
     pub(crate) fn is_columnar(&self, input: &Input) -> Result<bool> {
-        let format = self.options.given_format();
+        let format = self.config.format;
         let is_named_so = format.or(input.origin.format_from_extension()) == Some(Format::Parquet);
         Ok((is_named_so || input.is_explicit)
             && input.member.is_none()
@@ -120,23 +100,26 @@ impl FormatDetector {
     /// still hold records.
     fn declared_format(&self, origin: &Origin) -> Option<Format> {
         let named = origin.format_from_extension().filter(|&named| named != Format::Text);
-        let by_records = self.options.records.as_ref().map(|_| Format::Jsonl);
-        self.options.given_format().or(named).or(by_records)
+        let by_records = self.config.records.as_ref().map(|_| Format::Jsonl);
+        self.config.format.or(named).or(by_records)
     }
 
     /// Returns whether a flag names a field that must come from the file's records, not from a
     /// partition folder.
     fn needs_fields(&self, origin: &Origin) -> bool {
-        let options = &self.options;
-        let mut others =
-            options.label_field.as_deref().into_iter().chain(options.kept_columns().map(|k| k.1));
-        options.field.is_some() || others.any(|field| origin.partition_value(field).is_none())
+        let config = &self.config;
+        let mut others = config
+            .label_field
+            .as_deref()
+            .into_iter()
+            .chain(config.keep.iter().map(|(_, field)| &field[..]));
+        config.field.is_some() || others.any(|field| origin.partition_value(field).is_none())
     }
 
     pub(crate) fn text_kind(&self, origin: &Origin) -> TextKind {
         match self.declared_format(origin) {
-            _ if self.options.ends_lines_at_cr() => TextKind::AnyLineEnds,
-            _ if self.kind == Kind::Conllu => TextKind::Corpus,
+            _ if self.config.cr_ends_line => TextKind::AnyLineEnds,
+            _ if self.is_treebank => TextKind::Corpus,
             Some(Format::Csv | Format::Tsv) => TextKind::Table,
             None if self.needs_fields(origin) => TextKind::Table,
             _ => TextKind::Corpus,
@@ -145,7 +128,7 @@ impl FormatDetector {
 
     /// Returns the key path of `--records`, if it is given and applies to this record format.
     pub(crate) fn records_path(&self, record_format: &RecordFormat) -> Option<&str> {
-        self.options
+        self.config
             .records
             .as_deref()
             .filter(|_| matches!(record_format, RecordFormat::JsonObjects { .. }))
@@ -164,7 +147,7 @@ impl FormatDetector {
         let (format, needs_fields) = (self.declared_format(origin), self.needs_fields(origin));
         let is_empty = is_short && head.trim_ascii().is_empty();
         let is_plain = match format {
-            _ if self.kind == Kind::Conllu => false,
+            _ if self.is_treebank => false,
             Some(format) => format == Format::Text,
             None => is_empty || !needs_fields && !self.may_have_fields(origin, head),
         };
@@ -179,11 +162,11 @@ impl FormatDetector {
         // Plain text can start with JSON, so a file that is named as text must have the field too.
         let is_named_as_text =
             origin.format_from_extension() == Some(Format::Text) && !needs_fields;
-        let field = is_named_as_text.then(|| self.options.text_field());
+        let field = is_named_as_text.then(|| self.config.text_field());
         Ok(match format {
-            _ if self.kind == Kind::Conllu => Ok(treebank_format(lines, origin)),
+            _ if self.is_treebank => Ok(treebank_format(lines, origin)),
             _ if is_empty => Ok(RecordFormat::JsonLines),
-            Some(Format::Jsonl) if self.options.records.is_some() => {
+            Some(Format::Jsonl) if self.config.records.is_some() => {
                 Ok(RecordFormat::JsonObjects { is_array: true })
             }
             Some(Format::Jsonl) => Ok(json_format(&start)),
@@ -229,12 +212,12 @@ impl FormatDetector {
     }
 
     fn hints(&self, origin: &Origin) -> HeaderHints<'_> {
-        let options = &self.options;
+        let config = &self.config;
         HeaderHints {
-            field: options.text_field(),
-            label_field: options.label_field.as_deref(),
-            has_header: options.header,
-            quotes: options.quotes,
+            field: config.text_field(),
+            label_field: config.label_field.as_deref(),
+            has_header: config.header,
+            quotes: config.quotes,
             delimiter: self
                 .declared_format(origin)
                 .map(|format| if format == Format::Csv { b',' } else { b'\t' }),
@@ -296,8 +279,9 @@ fn json_format(head: &str) -> RecordFormat {
     let is_indented = head.lines().next().map(str::trim_end) == Some("{")
         || json::next_object(head.as_bytes())
             .is_some_and(|first| first.start == 0 && is_indented(&head[first]));
-    match is_array || is_indented {
-        true => RecordFormat::JsonObjects { is_array },
-        false => RecordFormat::JsonLines,
+    if is_array || is_indented {
+        RecordFormat::JsonObjects { is_array }
+    } else {
+        RecordFormat::JsonLines
     }
 }

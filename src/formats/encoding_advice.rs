@@ -49,7 +49,7 @@ impl InputReader {
             if !holds_file && (budget == 0 || other.is_some()) {
                 continue;
             }
-            self.peek(input, &|_| Ok(()), |unpacked| {
+            self.unpacker.peek(input, &|_| Ok(()), |unpacked| {
                 let shown = unpacked.origin.display_name.clone();
                 if shown == file {
                     failing = Utf8Counts::count(unpacked.bytes().take(SAMPLE_BYTES))?;

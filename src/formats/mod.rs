@@ -15,15 +15,16 @@ mod lossy;
 mod number;
 mod reader;
 pub(crate) mod recordio;
+mod stream;
 
 pub(crate) use blocks::{Block, BlockSplitter, Segment};
 pub(crate) use columnar::{
-    ColumnarFile, ColumnarFormat, cast_duration, check_nesting, decode, decoded_type,
+    ColumnarFile, ColumnarFormat, FieldFinder, cast_duration, check_nesting, decode, decoded_type,
     finer_duration, value_bytes,
 };
 pub(crate) use conllu::{Sentence, Word};
 pub(crate) use csv::{Dialect, Field, Header, MAX_FIELDS, Record};
-pub(crate) use detect::{FormatDetector, RecordFormat};
+pub(crate) use detect::RecordFormat;
 pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
 pub(crate) use lattice::{SizeError, cntk, invalid, kaldi};
 pub(crate) use number::NumberType;
@@ -32,3 +33,4 @@ pub(crate) use recordio::{
     ChunkReader, FastPath, Item, Payload, REWRITE_REMEDY, Sample, Unpickler, Value, chunks,
     damaged, next_record, pickle,
 };
+pub(crate) use stream::Stream;

@@ -1,12 +1,9 @@
 //! The numeric types of NumPy, Paddle and Arrow inputs, and the column type that holds each without
 //! loss.
 
-use half::f16;
 use shardc_reader::format::manifest::{Column, Type};
 
-use crate::columns::{Values, mapped_column};
-use crate::input::RecordError;
-use crate::sources::Field;
+use crate::columns::mapped_column;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NumberType {
@@ -61,40 +58,5 @@ impl NumberType {
             Self::F64 => (Type::Double, Type::DoubleList),
         };
         mapped_column(name, if is_list { list } else { scalar })
-    }
-
-    /// Decodes `bytes` as a little-endian array of this type, and appends it to the `values` of
-    /// `field`.
-    pub fn extend(
-        self,
-        field: &Field,
-        values: &mut Values,
-        bytes: &[u8],
-    ) -> Result<(), RecordError> {
-        macro_rules! all {
-            ($ty:ty) => {
-                bytes.as_chunks().0.iter().map(|&bytes| <$ty>::from_le_bytes(bytes))
-            };
-        }
-        match (self, &mut *values) {
-            // Copy without converting, so that a NaN keeps its bits.
-            (Self::F32, Values::Float32(values)) => values.extend(all!(f32)),
-            (Self::F16, _) => field.extend_floats(values, all!(f16).map(f64::from))?,
-            (Self::F32, _) => field.extend_floats(values, all!(f32).map(f64::from))?,
-            (Self::F64, _) => field.extend_floats(values, all!(f64))?,
-            (Self::Bool, _) => field.extend_ints(values, all!(u8).map(|n| n.min(1).into()))?,
-            (Self::I8, _) => field.extend_ints(values, all!(i8).map(i64::from))?,
-            (Self::I16, _) => field.extend_ints(values, all!(i16).map(i64::from))?,
-            (Self::I32, _) => field.extend_ints(values, all!(i32).map(i64::from))?,
-            (Self::I64, _) => field.extend_ints(values, all!(i64))?,
-            (Self::U8, _) => field.extend_ints(values, all!(u8).map(i64::from))?,
-            (Self::U16, _) => field.extend_ints(values, all!(u16).map(i64::from))?,
-            (Self::U32, _) => field.extend_ints(values, all!(u32).map(i64::from))?,
-            (Self::U64, _) => match all!(u64).find(|&number| number > i64::MAX as u64) {
-                Some(number) => return Err(field.range_error(number)),
-                None => field.extend_ints(values, all!(i64))?,
-            },
-        }
-        Ok(())
     }
 }

@@ -1,23 +1,23 @@
 //! Reads ranges of the inputs, hashes them, and feeds their text to a block splitter.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::BlockSplitter;
 use super::detect::FormatDetector;
 use super::framing::Framing;
-use crate::Result;
-use crate::decode::{
-    FileType, LayerReader, LineEndNormalizer, TextKind, UnpackedFile, packing_from_extension,
-};
-use crate::error::IoContext;
+use crate::decode::{FileType, LineEndNormalizer, UnpackedFile, Unpacker};
+use crate::error::{IoContext, Result};
+use crate::formats::json::NestedArrayReader;
+use crate::formats::{ColumnarFile, FieldFinder, Stream};
 use crate::input::{
-    Digest, FileFilter, HashingReader, Input, OnRead, ReportingReader, SkippedFiles, Stream,
+    Convention, Digest, HashingReader, Input, OnRead, RecordError, ReportingReader, SkippedFiles,
+    packing_from_extension,
 };
-use crate::options::{Kind, Options};
+use crate::options::InputConfig;
 
 /// A byte range of one input, as chosen by its source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,23 +27,55 @@ pub(crate) struct Part {
     pub range: Range<u64>,
 }
 
-/// Reads inputs with the encoding, file filter and format detection that the options give.
+/// Reads the text inputs of a build: unpacks each, detects its format, and feeds it to a splitter.
 #[derive(Debug)]
 pub(crate) struct InputReader {
-    encoding: &'static Encoding,
-    pub filter: FileFilter,
-    detector: Option<FormatDetector>,
+    pub config: InputConfig,
+    pub convention: Convention,
+    pub unpacker: Unpacker,
 }
 
 impl InputReader {
-    pub fn new(kind: Kind, options: &Options) -> Result<Self> {
-        let (encoding, filter) = (options.text_encoding()?, FileFilter::new(options)?);
-        Ok(Self { encoding, filter, detector: FormatDetector::new(kind, options) })
+    pub fn new(config: InputConfig, convention: Convention) -> Result<Self> {
+        Ok(Self { unpacker: Unpacker::new(&config)?, config, convention })
+    }
+
+    fn detector(&self) -> FormatDetector<'_> {
+        FormatDetector {
+            config: &self.config,
+            is_treebank: self.convention == Convention::Treebank,
+        }
+    }
+
+    /// Detects the format of `file`, and calls `read` with its records' text, or with the reason why
+    /// it has none.
+    fn with_records<T>(
+        &self,
+        mut file: UnpackedFile,
+        read: impl FnOnce(Stream, Result<&mut dyn Read, RecordError>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let detector = self.detector();
+        let origin = std::mem::take(&mut file.origin);
+        let (encoding, mut text) = match file.into_text(detector.text_kind(&origin)) {
+            Ok(text) => text,
+            Err(error) => return read(Stream::plain(origin), Err(error)),
+        };
+        let mut head = Vec::new();
+        let record_format = match detector.detect(&origin, &mut text, &mut head)? {
+            Ok(record_format) => record_format,
+            Err(error) => return read(Stream::plain(origin), Err(error)),
+        };
+        let stream = Stream { origin, encoding, record_format };
+        let mut text = head.chain(text);
+        match detector.records_path(&stream.record_format) {
+            Some(path) => read(stream, Ok(&mut NestedArrayReader::new(text, path))),
+            None => read(stream, Ok(&mut text)),
+        }
     }
 
     /// Returns whether a corpus file is Parquet or Arrow.
     pub fn is_columnar(&self, input: &Input) -> Result<bool> {
-        self.detector.as_ref().map_or(Ok(false), |detector| detector.is_columnar(input))
+        self.detector().is_columnar(input)
     }
 
     /// Returns the stream's description if the input is stored as uncompressed UTF-8, and so can be
@@ -54,20 +86,27 @@ impl InputReader {
         }
         let mut stored = input.open(input.full_range())?;
         let look = |file: UnpackedFile| match file.file_type {
-            FileType::Text(encoding, _) if encoding == UTF_8 && input.member.is_none() => file
-                .with_text(self.detector.as_ref(), |stream, text| {
-                    Ok(text.is_ok().then_some(stream))
-                }),
+            FileType::Text(encoding, _) if encoding == UTF_8 && input.member.is_none() => {
+                self.with_records(file, |stream, text| Ok(text.is_ok().then_some(stream)))
+            }
             _ => Ok(None),
         };
-        let file = UnpackedFile::new(input.origin.clone(), &mut stored, self.encoding);
+        let file = UnpackedFile::new(input.origin.clone(), &mut stored, self.config.encoding);
         file.and_then(look).io_context("read", input.origin.display_name.as_ref())
     }
 
     pub fn first_records_have_field(&self, input: &Input, field: &str) -> bool {
+        match self.is_columnar(input) {
+            Ok(true) => {
+                return ColumnarFile::open(input)
+                    .is_ok_and(|file| FieldFinder::new(&file).find(field).is_some());
+            }
+            Ok(false) => {}
+            Err(_) => return false,
+        }
         let mut has_field = false;
-        self.peek(input, &|_| Ok(()), |file| {
-            has_field = file.with_text(self.detector.as_ref(), |stream, text| {
+        self.unpacker.peek(input, &|_| Ok(()), |file| {
+            has_field = self.with_records(file, |stream, text| {
                 text.map_or(Ok(false), |text| {
                     stream.record_format.first_records_have_field(text, field)
                 })
@@ -75,23 +114,6 @@ impl InputReader {
             Ok(false)
         });
         has_field
-    }
-
-    /// Calls `look` with the file, or with each member of an archive, until it returns false. An
-    /// error only ends the visit: the build reports it when it reads `input`.
-    pub(crate) fn peek(
-        &self,
-        input: &Input,
-        on_read: OnRead,
-        mut look: impl FnMut(UnpackedFile) -> io::Result<bool>,
-    ) {
-        let mut visit = |file: UnpackedFile| match look(file)? {
-            true => Ok(()),
-            false => Err(io::Error::other("the rest is not needed")),
-        };
-        if let Ok(stored) = input.open(input.full_range()) {
-            _ = self.layer_reader(input, on_read, &mut visit).read(stored);
-        }
     }
 
     /// Splits an uncompressed UTF-8 file into ranges of whole records, each just over `size` bytes.
@@ -141,31 +163,29 @@ impl InputReader {
             .flatten()
         {
             None => {
-                let mut feed = |file: UnpackedFile| file.feed(splitter, self.detector.as_ref());
-                skipped_files =
-                    self.layer_reader(input, on_read, &mut feed).read(&mut stored)?.skipped_files;
+                let mut feed = |file: UnpackedFile| {
+                    self.with_records(file, |stream, text| match text {
+                        Ok(text) => splitter.feed(stream, true, text),
+                        Err(error) => {
+                            splitter.reject(stream, error);
+                            Ok(())
+                        }
+                    })
+                };
+                skipped_files = self
+                    .unpacker
+                    .layer_reader(input, on_read, &mut feed)
+                    .read(&mut stored)?
+                    .skipped_files;
             }
             Some(stream) => {
-                let text_kind =
-                    self.detector.as_ref().map(|detector| detector.text_kind(&input.origin));
-                let text = LineEndNormalizer::new(
-                    ReportingReader(&mut stored, on_read),
-                    text_kind.unwrap_or(TextKind::List),
-                );
+                let text_kind = self.detector().text_kind(&input.origin);
+                let text = LineEndNormalizer::new(ReportingReader(&mut stored, on_read), text_kind);
                 let is_first = range.start == 0;
                 let mut text = if is_first { text } else { text.after_line_feed() };
                 splitter.feed(stream, is_first, &mut text).io_context("read", shown)?;
             }
         }
         Ok((stored.finish_range(input, range)?, skipped_files))
-    }
-
-    pub(crate) fn layer_reader<'a>(
-        &'a self,
-        input: &'a Input,
-        on_read: OnRead<'a>,
-        visit: &'a mut dyn FnMut(UnpackedFile) -> io::Result<()>,
-    ) -> LayerReader<'a> {
-        LayerReader::new(input, self.encoding, &self.filter, on_read, visit)
     }
 }

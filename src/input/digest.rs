@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Input;
 use super::readers::{OnRead, ReportingReader};
 use super::tracker::changed_error;
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 
 /// The size and CRC-64/NVME of some bytes. The CRCs of a file's ranges combine into the CRC of the
 /// file, so pieces can be hashed as they are compiled, anywhere and in any order.

@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -15,29 +13,30 @@ use super::filter::{FileFilter, is_junk};
 use super::listing::{Argument, Listing, PIPE, Root, STANDARD_INPUT};
 use super::readers::ReportingReader;
 use super::record_error::RecordError;
-use super::tracker::{FileTracker, FileVersion, in_output_error};
-use super::{Input, LoadProgress, name_from_bytes, walk, wildcard};
-use crate::decode::{is_named_as_archive, normalize_name};
-use crate::error::IoContext;
-use crate::options::{OnError, Options};
+use super::tracker::{FileTracker, in_output_error};
+use super::{Input, name_from_bytes, walk, wildcard};
+use crate::error::{Error, IoContext, Result};
+use crate::input::{is_named_as_archive, normalize_name};
+use crate::options::InputConfig;
+use crate::progress::{ProgressTracker, Stage};
 use crate::storage::paths::{absolute, refuse_url};
-use crate::{Error, Result};
+use crate::storage::{self, FileKind, FileVersion, work};
 
 /// Lists the input files that `options` names, and registers them with `tracker`. Copies pipes into
 /// `scratch`.
 pub(crate) fn discover(
-    options: &Options,
+    config: &InputConfig,
     filter: &FileFilter,
     tracker: &FileTracker,
     scratch: &Path,
-    loading: &dyn LoadProgress,
+    progress: &ProgressTracker,
 ) -> Result<Listing> {
-    let mut lister = Lister { filter, tracker, scratch, loading, pipes: HashMap::new() };
+    let mut lister = Lister { filter, tracker, scratch, progress, pipes: HashMap::new() };
     let mut listing = Listing::default();
-    for (argument, (split, given)) in (0..).zip(options.arguments()) {
+    for (argument, (split, given)) in (0..).zip(&config.arguments) {
         refuse_url(given)?;
         let (path, member) = split_member(given);
-        let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !path.exists());
+        let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !storage::exists(path));
         let paths =
             glob.map_or(Ok(vec![path.into()]), |glob| lister.expand_glob(glob, &mut listing))?;
         for path in paths {
@@ -49,25 +48,25 @@ pub(crate) fn discover(
                 file.listed.is_exact_path = is_file && glob.is_none();
                 file.is_explicit = is_file;
             }
-            root.split = split.map(String::from);
+            root.split = split.clone();
             listing.roots.push(root);
         }
-        let (split, text) = (split.map(String::from), given.display().to_string());
+        let (split, text) = (split.clone(), given.display().to_string());
         listing.arguments.push(Argument { split, text, is_glob: glob.is_some() });
     }
-    if options.on_error == Some(OnError::Skip) {
-        mark_unreadable(&mut listing);
+    if config.skips_errors {
+        note_open_errors(&mut listing);
     }
     listing.files().filter(|file| !file.is_copy()).for_each(|file| tracker.add_input(file));
     Ok(listing)
 }
 
 /// Tries to open every file, so that an unreadable one is rejected before the build depends on it.
-fn mark_unreadable(listing: &mut Listing) {
+fn note_open_errors(listing: &mut Listing) {
     let files = listing.roots.par_iter_mut().flat_map(|root| &mut root.files);
     files.filter(|file| file.listed.error.is_none()).for_each(|file| {
         file.listed.error =
-            File::open(&file.path).err().map(|cause| RecordError::unreadable(&cause).into());
+            storage::open(&file.path).err().map(|cause| RecordError::unreadable(&cause).into());
     });
 }
 
@@ -75,7 +74,7 @@ struct Lister<'a> {
     filter: &'a FileFilter,
     tracker: &'a FileTracker,
     scratch: &'a Path,
-    loading: &'a dyn LoadProgress,
+    progress: &'a ProgressTracker<'a>,
     /// The scratch copy of each pipe. Two members of one piped archive share a copy.
     pipes: HashMap<PathBuf, PathBuf>,
 }
@@ -95,7 +94,7 @@ impl Lister<'_> {
                 listing.skipped_files.add(&shown, "hidden or litter");
                 return false;
             }
-            self.filter.accepts(&shown) || is_named_as_archive(name) || path.is_dir()
+            self.filter.accepts(&shown) || is_named_as_archive(name) || storage::is_folder(path)
         });
         match (paths.is_empty(), has_matches) {
             (true, true) => Err(Error::input(glob, self.filter.no_files_message())),
@@ -110,31 +109,31 @@ impl Lister<'_> {
         member: Option<&str>,
         listing: &mut Listing,
     ) -> Result<Root> {
-        let mut root = match fs::metadata(path) {
+        let mut root = match storage::stat(path) {
             _ if path == Path::new(PIPE) => {
                 self.copy_pipe(STANDARD_INPUT.as_ref(), io::stdin().lock())?
             }
-            Err(cause) if path.is_symlink() => {
+            Err(cause) if storage::is_link(path) => {
                 Root::of_file(Input::unreadable(String::new(), path.into(), &cause))?
             }
             Err(cause) => return Err(cause).io_context("read", path),
             Ok(_) if self.tracker.is_output(path) => return Err(in_output_error(path)),
-            Ok(found) if found.is_dir() && member.is_some() => {
+            Ok(found) if found.kind == FileKind::Folder && member.is_some() => {
                 return Err(Error::input(
                     path.display(),
                     "a folder has no ::MEMBER. Use / instead",
                 ));
             }
-            Ok(found) if found.is_dir() => return self.list_folder(path, listing),
+            Ok(found) if found.kind == FileKind::Folder => return self.list_folder(path, listing),
             Ok(found)
-                if found.is_file()
+                if found.kind == FileKind::File
                     && !path.starts_with("/dev/fd")
                     && path != Path::new("/dev/stdin") =>
             {
                 Root::of_file(Input::new(String::new(), path.into(), &found))?
             }
             Ok(_) if self.pipes.contains_key(path) => self.copy_pipe(path, io::empty())?,
-            Ok(_) => self.copy_pipe(path, File::open(path).io_context("read", path)?)?,
+            Ok(_) => self.copy_pipe(path, storage::open_stream(path).io_context("read", path)?)?,
         };
         root.files[0].member = member.map(String::from);
         Ok(root)
@@ -156,31 +155,25 @@ impl Lister<'_> {
             let copy = self.scratch.join(format!("pipe-{}", self.pipes.len()));
             // Give the copy the permissions of the scratch folder, which is as private as the
             // output.
-            let mode = fs::metadata(self.scratch).io_context("read", self.scratch)?.mode() & 0o666;
-            let mut file = File::options()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(&copy)
-                .io_context("write", &copy)?;
-            self.loading.begin(0);
-            let on_read = |bytes| self.loading.advance(bytes);
+            let mut file = work::create_like_folder(&copy).io_context("write", &copy)?;
+            self.progress.start(Stage::Load, 0);
+            let on_read = |bytes| self.progress.advance(bytes);
             let mut pipe = BufReader::with_capacity(1 << 16, ReportingReader(pipe, &on_read));
             io::copy(&mut pipe, &mut file).io_context("copy it to the output's disk", shown)?;
             self.pipes.insert(shown.into(), copy);
         }
         let path = self.pipes[shown].clone();
-        let metadata = fs::metadata(&path).io_context("read", &path)?;
-        let mut file = Input::new(PIPE.into(), shown.into(), &metadata);
-        file.listed.identity = Checksum::of(path.as_os_str().as_bytes()).0;
-        Ok(Root::single(None, Input { path, state: FileVersion::default(), ..file }))
+        let info = storage::stat(&path).io_context("read", &path)?;
+        let mut file = Input::new(PIPE.into(), shown.into(), &info);
+        file.listed.file_id = Checksum::of(path.as_os_str().as_bytes()).0;
+        Ok(Root::single(None, Input { path, version: FileVersion::default(), ..file }))
     }
 }
 
 /// Splits `ARCHIVE::MEMBER`, unless a file has exactly that name.
 pub(crate) fn split_member(argument: &Path) -> (&Path, Option<String>) {
     let bytes = argument.as_os_str().as_bytes();
-    match memchr::memmem::find(bytes, b"::").filter(|_| !argument.exists()) {
+    match memchr::memmem::find(bytes, b"::").filter(|_| !storage::exists(argument)) {
         Some(at) => {
             let member = name_from_bytes(&bytes[at + 2..]);
             (OsStr::from_bytes(&bytes[..at]).as_ref(), Some(normalize_name(&member)))

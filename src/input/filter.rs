@@ -3,8 +3,8 @@
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
-use crate::options::Options;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::options::InputConfig;
 
 /// Glob options that match as a shell does: `*` stops at `/` and skips hidden names.
 pub(crate) const SHELL_MATCHING: MatchOptions = MatchOptions {
@@ -75,17 +75,17 @@ pub(crate) struct FileFilter {
 }
 
 impl FileFilter {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(config: &InputConfig) -> Result<Self> {
         let pattern = |glob: &str| {
             Pattern::new(glob.trim_start_matches("./")).map_err(|error| {
                 Error::usage(format!("--include {glob:?} is not a glob: {}", error.msg))
             })
         };
-        let parts = options.include.iter().flat_map(|glob| glob.split('/')).map(String::from);
-        let classes = options.labels.iter().flatten().map(|class| Pattern::escape(class));
+        let parts = config.include.iter().flat_map(|glob| glob.split('/')).map(String::from);
+        let classes = config.labels.iter().flatten().map(|class| Pattern::escape(class));
         let junk = parts.chain(classes).filter(|part| is_junk(part));
         Ok(Self {
-            globs: options.include.iter().map(|glob| pattern(glob)).collect::<Result<_>>()?,
+            globs: config.include.iter().map(|glob| pattern(glob)).collect::<Result<_>>()?,
             wanted_junk: junk.filter_map(|part| Pattern::new(&part).ok()).collect(),
         })
     }
@@ -121,9 +121,10 @@ impl FileFilter {
     }
 
     pub fn no_files_message(&self) -> &'static str {
-        match self.globs.is_empty() {
-            true => "it holds no file to read (hidden files are passed over). Check the path",
-            false => "no file in it matches --include. Check the glob, or add another",
+        if self.globs.is_empty() {
+            "it holds no file to read (hidden files are passed over). Check the path"
+        } else {
+            "no file in it matches --include. Check the glob, or add another"
         }
     }
 }

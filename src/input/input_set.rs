@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::Input;
 use super::filter::SkippedFiles;
 use super::listing::{Argument, Listing, common_folder};
-use crate::options::{OnError, Options, TRAIN, split_order};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::options::{InputConfig, TRAIN, split_order};
 
 /// The files that a build reads, and those that it skips.
 #[derive(Debug, Default)]
@@ -39,8 +39,8 @@ pub(crate) struct UnreadableFile {
 impl Listing {
     /// Numbers the splits, including those of `--holdout`, and names each file relative to the
     /// deepest folder that holds every argument.
-    pub fn finish(self, options: &Options) -> Result<InputSet> {
-        let splits = self.splits(options)?;
+    pub fn finish(self, config: &InputConfig) -> Result<InputSet> {
+        let splits = self.splits(config)?;
         let Self { arguments, roots, skipped_files, mut notes, datasets, members } = self;
         let common = common_folder(roots.iter().filter_map(|root| root.base.as_deref())).to_owned();
         let mut inputs = Vec::new();
@@ -55,16 +55,16 @@ impl Listing {
         if arguments.len() > 1 {
             notes.extend(remove_overlaps(&mut inputs, &arguments));
         }
-        let unreadable = take_unreadable(&mut inputs, options)?;
+        let unreadable = take_unreadable(&mut inputs, config)?;
         Ok(InputSet { splits, inputs, unreadable, skipped_files, notes, datasets, members })
     }
 
-    fn splits(&self, options: &Options) -> Result<Vec<String>> {
+    fn splits(&self, config: &InputConfig) -> Result<Vec<String>> {
         let name = |split: &Option<String>| split.clone().unwrap_or_else(|| TRAIN.into());
         let mut splits = Vec::from_iter(self.roots.iter().map(|root| name(&root.split)));
         splits.sort();
         splits.dedup();
-        splits.extend(options.holdout.iter().map(|(name, _)| name.clone()));
+        splits.extend(config.holdout.iter().map(|(name, _)| name.clone()));
         splits.sort_by_key(|name| name.to_ascii_lowercase());
         if let Some([first, second]) =
             splits.windows(2).find(|two| two[0].eq_ignore_ascii_case(&two[1]))
@@ -104,9 +104,9 @@ fn remove_overlaps(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<St
     note
 }
 
-fn take_unreadable(inputs: &mut Vec<Input>, options: &Options) -> Result<Vec<UnreadableFile>> {
+fn take_unreadable(inputs: &mut Vec<Input>, config: &InputConfig) -> Result<Vec<UnreadableFile>> {
     let failed = Vec::from_iter(inputs.extract_if(.., |input| input.listed.error.is_some()));
-    let skips = options.on_error == Some(OnError::Skip);
+    let skips = config.skips_errors;
     let rejected = failed.into_iter().filter_map(|Input { split, origin, listed, .. }| {
         let error = listed.error?;
         Some(if !skips || !error.can_skip() {

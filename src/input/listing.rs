@@ -2,7 +2,7 @@
 //! which splits.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,7 @@ use std::sync::Arc;
 use super::filter::SkippedFiles;
 use super::record_error::RecordError;
 use super::{Input, name_from_bytes};
-use crate::Result;
-use crate::decode::Archive;
+use crate::error::Result;
 use crate::storage::paths::absolute;
 
 /// The argument for standard input, and the name in the dataset of anything read from a pipe.
@@ -54,7 +53,7 @@ pub(crate) struct ListingInfo {
     /// data.
     pub is_exact_path: bool,
     /// A hash that is equal for all paths to one file, or to one member of an archive.
-    pub identity: u64,
+    pub file_id: u64,
     /// Why the file cannot be read, if that is already known.
     pub error: Option<Box<RecordError>>,
     /// The archive that contains the file.
@@ -71,7 +70,7 @@ pub(crate) struct Root {
     pub kind: RootKind,
     /// The files, whose names are relative to `base`.
     pub files: Vec<Input>,
-    /// The path and the identity of each file that a `--split` has moved out of this root.
+    /// The path and the file_id of each file that a `--split` has moved out of this root.
     pub moved_out: Vec<(String, u64)>,
     /// Whether the rule for class folders has been applied to the files.
     pub has_class_folders: bool,
@@ -254,8 +253,8 @@ impl Listing {
         Vec::from_iter(self.skipped_files.notes()).hash(hasher);
         for Root { split, display_name, files, base, .. } in &self.roots {
             (split, display_name, base, files.len()).hash(hasher);
-            for Input { origin, member, state, listed, .. } in files {
-                (&origin.name, member, state.mark()?, listed.error.is_some()).hash(hasher);
+            for Input { origin, member, version, listed, .. } in files {
+                (&origin.name, member, version.tag()?, listed.error.is_some()).hash(hasher);
             }
         }
         Some(())
@@ -273,4 +272,33 @@ pub(crate) fn as_argument(display_name: &str) -> Cow<'_, str> {
     display_name
         .strip_prefix(STANDARD_INPUT)
         .map_or(display_name.into(), |rest| format!("{PIPE}{rest}").into())
+}
+
+/// An archive whose members are in the listing.
+#[derive(Debug)]
+pub(crate) struct Archive {
+    pub packed: Input,
+    /// The paths of the table markers in the archive, such as `_SUCCESS`.
+    pub markers: BTreeSet<String>,
+    /// The number of members and the skipped files, if the members were listed but not unpacked.
+    pub listed_only: Option<(usize, SkippedFiles)>,
+}
+
+impl Input {
+    /// Returns a member's name in its archive, and the paths of the archive's table markers.
+    /// Returns `None` for any other file.
+    pub fn in_archive(&self) -> Option<(&str, &BTreeSet<String>)> {
+        self.listed
+            .archive
+            .as_ref()
+            .map(|archive| (self.name_in(&archive.packed), &archive.markers))
+    }
+
+    /// Returns the name of this member in the archive `packed`.
+    pub fn name_in(&self, packed: &Input) -> &str {
+        self.origin
+            .display_name
+            .get(packed.origin.display_name.len() + "::".len()..)
+            .unwrap_or_default()
+    }
 }

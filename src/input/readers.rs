@@ -2,13 +2,12 @@
 //! progress.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::Input;
+use crate::storage::{self, ReadAt};
 
 thread_local! {
     /// The error of this thread's last file read, if it failed. Decoders wrap such an error in
@@ -24,7 +23,7 @@ pub(crate) fn take_read_failure() -> Option<io::Error> {
 /// Reads a byte range of an input with few system calls, as a corpus may have a million files.
 #[derive(Clone, Debug)]
 pub(crate) struct RangeReader {
-    file: Arc<File>,
+    file: Arc<dyn ReadAt>,
     /// The input's offset in the file.
     base: u64,
     position: u64,
@@ -39,7 +38,7 @@ impl RangeReader {
         let limit = end + u64::from(end == input.size && input.spooled_at.is_none());
         READ_FAILURE.set(None);
         let base = input.spooled_at.unwrap_or(0);
-        Ok(Self { file: File::open(&input.path)?.into(), base, position: start, end, limit })
+        Ok(Self { file: storage::open(&input.path)?, base, position: start, end, limit })
     }
 
     pub fn skip_to(&mut self, position: u64) -> &mut Self {
@@ -102,7 +101,7 @@ impl<R: Read> Read for CountingReader<R> {
 
 /// A callback that receives the number of stored bytes of each read. It returns an error to stop
 /// the reading.
-pub(crate) type OnRead<'a> = &'a dyn Fn(u64) -> crate::Result<()>;
+pub(crate) type OnRead<'a> = &'a dyn Fn(u64) -> crate::error::Result<()>;
 
 /// Reports the size of each read to a callback.
 pub(crate) struct ReportingReader<'a, R>(pub R, pub OnRead<'a>);

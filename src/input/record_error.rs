@@ -6,7 +6,7 @@ use std::fmt;
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::Error;
+use crate::error::Error;
 use crate::util::MAX_RECORD;
 
 /// The reason why a record, or a whole file, is rejected.

@@ -2,96 +2,17 @@
 //! files.
 
 use std::fmt::Display;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-use shardc_reader::format::{Checksum, folder};
+use shardc_reader::format::folder;
 
 use super::Input;
+use crate::error::{Error, Result};
+use crate::storage::{self, FileInfo, FileVersion};
 use crate::util::lock;
-use crate::{Error, Result};
-
-/// File times advance in ticks, so two writes may get the same time. This duration outlasts a tick
-/// of the kernel.
-const FINE_TICK: Duration = Duration::from_millis(20);
-/// A duration that outlasts a tick of a file system whose times have no fractions of a second.
-const COARSE_TICK: Duration = Duration::from_secs(3);
-
-/// Identifies the version of whatever is at a path. The default means unknown, as for a pipe.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct FileVersion {
-    /// A hash of a file's size, mtime and ctime.
-    version: u64,
-    /// The inode number. Some file systems make up a new one now and then, so it is not compared
-    /// during a build.
-    inode: u64,
-    /// Whether the last change is over a tick old, so that any later change will show in the times.
-    is_stable: bool,
-}
-
-impl FileVersion {
-    const NOTHING: Self = Self { version: 1, inode: 0, is_stable: true };
-    /// The version of any folder. The files in a folder are tracked separately, by name.
-    const FOLDER: Self = Self { version: 2, ..Self::NOTHING };
-
-    pub fn of(file: &Metadata) -> Self {
-        Self::stable_since(file, file.ctime(), file.ctime_nsec())
-    }
-
-    /// Returns the version of a file that a build has written. Judges its age by mtime, because the
-    /// build's renames give it a fresh ctime, while a write would change the mtime too.
-    pub fn of_output(file: &Metadata) -> Self {
-        Self::stable_since(file, file.mtime(), file.mtime_nsec())
-    }
-
-    fn stable_since(file: &Metadata, seconds: i64, nanoseconds: i64) -> Self {
-        if !file.is_file() {
-            return if file.is_dir() { Self::FOLDER } else { Self::default() };
-        }
-        let facts =
-            [file.len() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        let changed = Duration::new(seconds.max(0) as u64, nanoseconds as u32);
-        let tick = if nanoseconds % 10_000_000 == 0 { COARSE_TICK } else { FINE_TICK };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self {
-            version: Checksum::of(bytemuck::cast_slice(&facts)).0,
-            inode: file.ino(),
-            is_stable: now.saturating_sub(changed) > tick,
-        }
-    }
-
-    pub(crate) fn at(path: &Path) -> Self {
-        path.metadata().map_or(Self::NOTHING, |found| Self::of(&found))
-    }
-
-    /// Returns whether `path` is known to have changed since this version.
-    fn has_changed(&self, path: &Path) -> bool {
-        self.version != Self::default().version && Self::at(path).version != self.version
-    }
-
-    /// Returns a hash that is equal for all paths to one file.
-    pub fn identity(&self) -> u64 {
-        Checksum::of(bytemuck::cast_slice(&[self.version, self.inode])).0
-    }
-
-    /// Returns a version tag, which changes whenever the bytes do. Returns `None` if a change could
-    /// go unnoticed.
-    pub fn mark(&self) -> Option<u64> {
-        self.is_stable.then(|| self.identity())
-    }
-
-    /// Returns the version tag combined with the canonical form of `path`, so that it also changes
-    /// when a link is redirected.
-    fn tag_with(&self, path: &Path) -> Option<u64> {
-        let real = path.canonicalize().unwrap_or_default();
-        Some(self.mark()? ^ Checksum::of(real.as_os_str().as_encoded_bytes()).0)
-    }
-}
 
 /// The paths that a build depends on, each with its version from before it was read.
 #[derive(Debug)]
@@ -117,22 +38,23 @@ impl FileTracker {
     }
 
     pub(crate) fn add_input(&self, file: &Input) {
-        lock(&self.listed).push((file.path.clone(), file.state));
+        lock(&self.listed).push((file.path.clone(), file.version));
     }
 
     /// Starts tracking `path`, and returns its metadata if it exists.
-    pub fn track(&self, path: &Path) -> Option<Metadata> {
-        let found = path.metadata().ok();
+    pub fn track(&self, path: &Path) -> Option<FileInfo> {
+        let found = storage::stat(path).ok();
         lock(&self.others)
-            .push((path.into(), found.as_ref().map_or(FileVersion::NOTHING, FileVersion::of)));
+            .push((path.into(), found.map_or(FileVersion::ABSENT, |info| info.version)));
         found
     }
 
     /// Returns the version tags of all paths passed to [`Self::track`], or `None` if one has no
     /// tag.
     pub fn tags(&self) -> Option<Vec<(PathBuf, u64)>> {
-        let tag =
-            |(path, state): &(PathBuf, FileVersion)| Some((path.clone(), state.tag_with(path)?));
+        let tag = |(path, version): &(PathBuf, FileVersion)| {
+            Some((path.clone(), version.tag_with(path)?))
+        };
         lock(&self.others).iter().map(tag).collect()
     }
 
@@ -143,7 +65,7 @@ impl FileTracker {
 
     /// Returns whether `path` is in the output folder or in the build's work folder.
     pub(crate) fn is_output(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|path| {
+        storage::real_path(path).is_ok_and(|path| {
             path.starts_with(&self.output) || path.starts_with(folder::work_folder(&self.output))
         })
     }
@@ -159,7 +81,7 @@ impl FileTracker {
     pub fn check(&self) -> Result<()> {
         let (listed, others) = (lock(&self.listed), lock(&self.others));
         let all = listed.par_iter().chain(others.par_iter());
-        let other = all.find_first(|(path, state)| state.has_changed(path));
+        let other = all.find_first(|(path, version)| version.has_changed(path));
         other.map_or(Ok(()), |(path, _)| Err(changed_error(path.display())))
     }
 
@@ -174,7 +96,7 @@ impl FileTracker {
         };
         let (listed, others) = (lock(&self.listed), lock(&self.others));
         let other =
-            listed.iter().chain(others.iter()).find(|(path, state)| state.has_changed(path));
+            listed.iter().chain(others.iter()).find(|(path, version)| version.has_changed(path));
         *next_check = start + 20 * start.elapsed();
         other.map_or(Ok(()), |(path, _)| Err(changed_error(path.display())))
     }
@@ -183,9 +105,10 @@ impl FileTracker {
 impl Input {
     /// Fails if the file has changed since it was listed.
     pub fn check_unchanged(&self) -> Result<()> {
-        match !self.is_copy() && self.state.has_changed(&self.path) {
-            true => Err(changed_error(self.path.display())),
-            false => Ok(()),
+        if !self.is_copy() && self.version.has_changed(&self.path) {
+            Err(changed_error(self.path.display()))
+        } else {
+            Ok(())
         }
     }
 }

@@ -3,7 +3,6 @@
 //! The `glob` crate's own expansion skips or panics on file names that are not UTF-8.
 
 use std::collections::HashSet;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +10,8 @@ use glob::Pattern;
 
 use super::filter::SHELL_MATCHING;
 use super::name_from_bytes;
-use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::error::{Error, IoContext, Result};
+use crate::storage;
 
 pub(crate) fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
@@ -31,10 +30,11 @@ pub(crate) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
         let mut matches = Vec::new();
         while let Some(path) = paths.pop() {
             if part == "**" {
-                let is_below = |child: &PathBuf| child.is_dir() && !child.is_symlink();
+                let is_below =
+                    |child: &PathBuf| storage::is_folder(child) && !storage::is_link(child);
                 paths.extend(children(&path, &pattern)?.into_iter().filter(is_below));
                 matches.push(path);
-            } else if !is_glob(part) || path.join(part).exists() {
+            } else if !is_glob(part) || storage::exists(&path.join(part)) {
                 matches.push(path.join(part));
             } else {
                 matches.extend(children(&path, &pattern)?);
@@ -43,7 +43,7 @@ pub(crate) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
         paths = matches;
     }
     let found: HashSet<_> =
-        paths.into_iter().filter(|path| path.symlink_metadata().is_ok()).collect();
+        paths.into_iter().filter(|path| storage::stat_link(path).is_ok()).collect();
     let is_outermost =
         |path: &&PathBuf| !path.ancestors().skip(1).any(|folder| found.contains(folder));
     let mut paths: Vec<_> = found.iter().filter(is_outermost).cloned().collect();
@@ -54,9 +54,10 @@ pub(crate) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
 fn children(path: &Path, pattern: &Pattern) -> Result<Vec<PathBuf>> {
     let folder = Path::new(".").join(path);
     let mut children = Vec::new();
-    if folder.is_dir() {
-        for entry in fs::read_dir(&folder).io_context("list", &folder)? {
-            let name = entry.io_context("list", &folder)?.file_name();
+    if storage::is_folder(&folder) {
+        for child in storage::list(&folder).io_context("list", &folder)? {
+            let child = child.io_context("list", &folder)?;
+            let name = child.file_name().unwrap_or_default();
             if pattern.matches_with(&name_from_bytes(name.as_bytes()), SHELL_MATCHING) {
                 children.push(path.join(name));
             }

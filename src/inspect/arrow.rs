@@ -10,9 +10,9 @@ use arrow_select::take::take_record_batch;
 use shardc_reader::format::manifest::Column;
 use shardc_reader::{Shard, Split};
 
+use crate::error::{Error, Result};
 use crate::parquet::arrow_reader;
 use crate::util::catch_panic;
-use crate::{Error, Result};
 
 /// A row group, and the rows that the split selects from it, in the split's order.
 struct SelectedGroup<'a> {
@@ -100,9 +100,10 @@ impl SelectedGroup<'_> {
         let cause = || format!("row group {number} has other rows than listed");
         let whole = whole.filter(|whole| whole.num_rows() == count);
         let whole = whole.ok_or_else(|| shardc_reader::Error::damaged(shard.path(), cause()))?;
-        match rows.iter().copied().eq(0..count as u32) {
-            true => Ok(whole),
-            false => try_arrow(|| take_record_batch(&whole, &UInt32Array::from(rows.clone()))),
+        if rows.iter().copied().eq(0..count as u32) {
+            Ok(whole)
+        } else {
+            try_arrow(|| take_record_batch(&whole, &UInt32Array::from(rows.clone())))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use shardc_reader::format::manifest::{self, Column, Type};
 use shardc_reader::{Batch, Data, Dataset, Error, Form, Ids, Shard, Value, View};
 
-use crate::Result;
+use crate::error::Result;
 use crate::parquet::arrow_reader;
 
 /// The names and values of one row's columns, in order.
@@ -20,7 +20,7 @@ pub(crate) enum Cell<'a> {
 
 /// Calls `visit` with each of the first `count` rows. Mapped columns come from the mapping, as a
 /// trainer gets them, and plain ones from a Parquet reader.
-pub(crate) fn head<E: From<crate::Error>>(
+pub(crate) fn head<E: From<crate::error::Error>>(
     dataset: &Dataset,
     split: &manifest::Split,
     mut count: usize,
@@ -28,7 +28,8 @@ pub(crate) fn head<E: From<crate::Error>>(
 ) -> Result<(), E> {
     let columns = &dataset.manifest().columns;
     for file in &split.shards {
-        let shard = Shard::open(dataset.path(), file, columns).map_err(crate::Error::from)?;
+        let shard =
+            Shard::open(dataset.path(), file, columns).map_err(crate::error::Error::from)?;
         let mut first = 0;
         for (group, layout) in shard.layout().row_groups.iter().enumerate() {
             let rows = layout.rows.min(count);
@@ -45,7 +46,7 @@ pub(crate) fn head<E: From<crate::Error>>(
 
 /// Calls `visit` with the leading `rows` of row group `group`. The rows are numbered within
 /// `shard`.
-fn head_of_group<E: From<crate::Error>>(
+fn head_of_group<E: From<crate::error::Error>>(
     shard: &Shard,
     columns: &[Column],
     group: usize,
@@ -55,7 +56,7 @@ fn head_of_group<E: From<crate::Error>>(
     if rows.is_empty() {
         return Ok(());
     }
-    shard.check_plain_chunks(group, columns).map_err(crate::Error::from)?;
+    shard.check_plain_chunks(group, columns).map_err(crate::error::Error::from)?;
     let is_json =
         |column: &Column| matches!(column.ty, Type::String | Type::StringList | Type::Other);
     let plain = (0..columns.len()).filter(|&number| !columns[number].mapped);
@@ -69,7 +70,7 @@ fn head_of_group<E: From<crate::Error>>(
         .map(|array| arrow_reader::value_accessor(array))
         .collect::<Option<Vec<_>>>();
     let unknown =
-        || crate::Error::from(Error::damaged(shard.path(), "a column has an unknown type"));
+        || crate::error::Error::from(Error::damaged(shard.path(), "a column has an unknown type"));
     let typed = typed.ok_or_else(unknown)?;
     for (in_group, row) in rows.enumerate() {
         let (mut json, mut typed) = (json.iter_mut(), typed.iter());
@@ -89,7 +90,7 @@ fn head_of_group<E: From<crate::Error>>(
 }
 
 /// Calls `visit` with each of the first `count` rows that `view` yields.
-pub(crate) fn head_of_view<E: From<crate::Error>>(
+pub(crate) fn head_of_view<E: From<crate::error::Error>>(
     dataset: &Dataset,
     view: &View,
     [seed, epoch]: [u64; 2],
@@ -101,7 +102,7 @@ pub(crate) fn head_of_view<E: From<crate::Error>>(
         if count == 0 {
             break;
         }
-        view.take(&[example], seed, epoch, &mut batch).map_err(crate::Error::from)?;
+        view.take(&[example], seed, epoch, &mut batch).map_err(crate::error::Error::from)?;
         for row in 0..batch.len().min(count) {
             let tensors = batch.tensors().iter().enumerate();
             let cells =

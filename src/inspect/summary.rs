@@ -11,7 +11,7 @@ use shardc_reader::format::manifest::{self, Column, Counts, Detected, Exported, 
 use shardc_reader::view::{Spec, ViewStats};
 use shardc_reader::{Dataset, Error, Role, Shard, Split, Value, Vocab};
 
-use crate::Result;
+use crate::error::Result;
 
 const COMMONEST: usize = 10;
 

@@ -2,16 +2,15 @@
 //! reader.
 
 use std::collections::HashSet;
-use std::fs;
 
 use rayon::prelude::*;
 use shardc_reader::format::lattice::KEYS;
 use shardc_reader::format::manifest::{self, Column, Counts, LABEL, Manifest};
 use shardc_reader::{Dataset, Error, Ids, Role, Shard, Split, Value};
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::parquet::arrow_reader;
+use crate::storage;
 
 /// Checks a dataset in full, on all cores, and returns the first error.
 ///
@@ -91,12 +90,12 @@ fn sum(results: impl ParallelIterator<Item = Result<Counts>>) -> Result<Counts> 
 fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
     let folder = dataset.path().join(name);
     let expected: HashSet<_> = dataset.manifest().paths().map(|p| dataset.path().join(p)).collect();
-    for entry in fs::read_dir(&folder).io_context("list", &folder)? {
-        let path = entry.io_context("list", &folder)?.path();
+    for entry in storage::list(&folder).io_context("list", &folder)? {
+        let path = entry.io_context("list", &folder)?;
         if !expected.contains(&path) {
             let message = "it is no shard or table of the dataset, but engines may take it for one. \
                            Move it away";
-            return Err(crate::Error::output(&path, message));
+            return Err(crate::error::Error::output(&path, message));
         }
     }
     Ok(())
@@ -207,7 +206,7 @@ impl FileChecker<'_> {
         Ok(())
     }
 
-    fn column_error(&self, column: usize, row: usize, what: &str) -> crate::Error {
+    fn column_error(&self, column: usize, row: usize, what: &str) -> crate::error::Error {
         let name = &self.columns[column].name;
         Error::damaged(self.shard.path(), format!("in row {row}, column {name:?} {what}")).into()
     }

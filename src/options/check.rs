@@ -7,16 +7,17 @@ use shardc_reader::format::manifest::is_split_name;
 
 use super::Options;
 use super::choices::{Format, LabelType, Tree};
-use super::kind::Kind;
 use super::split_names::{TRAIN, stored_split_name};
+use crate::error::{Error, Result};
+use crate::options::{KindOptions, OptionGroup};
+use crate::storage;
 use crate::storage::paths::refuse_url;
 use crate::util::MAX_RECORD;
-use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
 
 impl Options {
-    pub(crate) fn check(&self, kind: Kind) -> Result<()> {
+    pub(crate) fn check(&self, kind: KindOptions) -> Result<()> {
         kind.check(self)?;
         self.check_splits()?;
         self.check_paths()?;
@@ -70,7 +71,8 @@ impl Options {
     fn check_paths(&self) -> Result<()> {
         let files = [&self.vocab, &self.embeddings, &self.root].map(Option::as_deref);
         files.into_iter().chain([self.tokenizer_file()]).flatten().try_for_each(refuse_url)?;
-        let inputs = self.arguments().filter(|(_, path)| self.tree.is_some() && !path.exists());
+        let inputs =
+            self.arguments().filter(|(_, path)| self.tree.is_some() && !storage::exists(path));
         match inputs
             .filter_map(|(_, path)| path.to_str())
             .find(|s| Tree::from_str(s, false).is_ok())
@@ -100,7 +102,7 @@ impl Options {
         Ok(())
     }
 
-    fn check_fields(&self, kind: Kind) -> Result<()> {
+    fn check_fields(&self, kind: KindOptions) -> Result<()> {
         check_names("--field", "text", self.field.as_ref().map(std::slice::from_ref))?;
         check_names("--label-field", "label", self.label_field.as_ref().map(std::slice::from_ref))?;
         check_names("--keep", "id,url", self.keep.as_deref())?;
@@ -115,13 +117,15 @@ impl Options {
                 "--labels names classes, and --label-type number has none. Leave one of them out",
             ));
         }
-        if self.header == Some(false) && self.text_field().parse::<usize>().is_err() {
+        if self.header == Some(false)
+            && self.field.as_ref().is_none_or(|field| field.parse::<usize>().is_err())
+        {
             return Err(Error::usage(
                 "without a header, columns have no names. Give the text's number, as in --field 1",
             ));
         }
         let built_in = ["ids", "ids_offset", "row", "source", "line"].into_iter();
-        let built_in = built_in.chain((kind == Kind::Labels).then_some("label"));
+        let built_in = built_in.chain(kind.has(OptionGroup::Labels).then_some("label"));
         // Spark treats names that differ only in case as the same column.
         let mut taken: HashSet<_> = built_in.map(String::from).collect();
         match self.kept_columns().find(|(column, _)| !taken.insert(column.to_lowercase())) {

@@ -2,8 +2,9 @@
 
 mod check;
 mod choices;
+mod config;
+mod groups;
 mod keywords;
-mod kind;
 mod parse;
 mod presets;
 mod resolve;
@@ -22,10 +23,11 @@ pub use choices::{
     Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov,
     Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
+pub(crate) use config::{Config, InputConfig, TextConfig, VocabConfig, VocabImport};
+pub(crate) use groups::{KindOptions, OptionGroup};
 pub use keywords::{Keyword, KeywordError, from_keywords};
-pub use kind::Kind;
 pub(crate) use parse::parse_size;
-pub(crate) use resolve::{Inherited, SPECIALS};
+pub(crate) use resolve::{Inherited, Prunable, SPECIALS};
 pub(crate) use split_names::{
     TRAIN, split_order, split_word, split_words, stored_split_name, training_splits,
 };
@@ -303,7 +305,7 @@ impl Options {
         lossy: bool,
         /// Ends a line at every CR, as Python does. Default: only in a file that has no LF.
         cr_ends_line: bool,
-        /// What a row is in plain text. Default: a line, or for [`Kind::Labels`] a file.
+        /// What a row is in plain text. Default: a line, or for [`Kind::Labels`](crate::Kind::Labels) a file.
         rows: Rows,
         /// What becomes of rows that hold only white space.
         blank: Blank,

@@ -11,6 +11,7 @@ use serde::Serializer;
 use shardc_reader::Role;
 
 use super::choices::Tokenizer;
+use crate::storage;
 
 pub(super) trait Switch {
     /// Makes a boolean flag: `--flag` turns it on, and `--flag=false` overrides a preset that turns
@@ -64,7 +65,9 @@ impl TypedValueParser for RuleOrFile {
         // name.
         let is_path = value.as_bytes().iter().any(|byte| b"./".contains(byte));
         match EnumValueParser::new().parse_ref(command, arg, value) {
-            Err(_) if is_path || Path::new(value).exists() => Ok(Tokenizer::File(value.into())),
+            Err(_) if is_path || storage::exists(Path::new(value)) => {
+                Ok(Tokenizer::File(value.into()))
+            }
             Err(mut error) => {
                 let tip = "or give the path of a tokenizer.json, as `hf download MODEL tokenizer.json` fetches it";
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));

@@ -9,9 +9,9 @@ use shardc_reader::{Dataset, Role};
 
 use super::Options;
 use super::choices::{Format, Normalizer, Oov, Preset, Rows, Tokenizer};
-use super::kind::Kind;
 use super::split_names::{TRAIN, stored_split_name, training_splits};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::options::{KindOptions, OptionGroup};
 
 const SHARD_SIZE: u64 = 256 << 20;
 const CHUNK_SIZE: u64 = 64 << 20;
@@ -29,8 +29,19 @@ pub(crate) struct Inherited {
     pub has_counts: bool,
     /// The vocabulary's own terms for specials, which replace the default terms.
     pub special_terms: Vec<(Role, &'static str)>,
-    /// The flags that may prune the vocabulary as it is read.
-    pub pruning_flags: &'static [&'static str],
+    pub prunable: Prunable,
+}
+
+/// The limits by which a vocabulary may be pruned as it is imported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Prunable {
+    /// Every word must keep its id.
+    #[default]
+    Never,
+    /// By `--max-words`.
+    ByRank,
+    /// By `--max-words` and `--min-count`.
+    ByRankOrCount,
 }
 
 impl Options {
@@ -45,7 +56,7 @@ impl Options {
     /// the same fingerprint.
     pub(crate) fn resolve(
         &self,
-        kind: Kind,
+        kind: KindOptions,
         splits: &[String],
         inherited: Option<&Inherited>,
     ) -> Result<Self> {
@@ -56,7 +67,7 @@ impl Options {
                 $(options.$name = options.$name.or_else(|| $other.$name.clone());)*
             };
         }
-        if kind == Kind::Conllu {
+        if kind.has(OptionGroup::Treebank) {
             options.oov = Some(Oov::Unk);
         }
         fall_back!(preset => rows, blank, on_error, lossy, tree);
@@ -68,9 +79,10 @@ impl Options {
                 "--parse-specials is for a tokenizer.json. Give one with --tokenizer, or leave this out",
             ));
         }
-        // Kinds other than text have further tables to count, which the vocabulary may lack.
+        // Labels, tags and columns have tables of their own to count, which a vocabulary may lack.
+        let has_only_words = kind.has(OptionGroup::Documents) && !kind.has(OptionGroup::Labels);
         let needs_counts =
-            kind != Kind::Text || inherited.is_none_or(|inherited| !inherited.has_counts);
+            !has_only_words || inherited.is_none_or(|inherited| !inherited.has_counts);
         if needs_counts {
             options.count_splits = Some(self.resolve_count_splits(splits, &preset)?);
         }
@@ -92,7 +104,11 @@ impl Options {
         }
         options.format = self.given_format();
         options.cr_ends_line = self.ends_lines_at_cr().then_some(true);
-        options.rows.get_or_insert(if kind == Kind::Labels { Rows::File } else { Rows::Line });
+        options.rows.get_or_insert(if kind.has(OptionGroup::Labels) {
+            Rows::File
+        } else {
+            Rows::Line
+        });
         options.blank.get_or_insert_default();
         options.on_error.get_or_insert_default();
         options.lossy.get_or_insert(false);
@@ -109,8 +125,8 @@ impl Options {
         options.chunk_size.get_or_insert(CHUNK_SIZE);
         options.max_record.get_or_insert(MAX_LATTICE);
         options.index_only.get_or_insert(false);
-        options.keep_those_of(kind);
-        if !kind.reads_words() {
+        kind.clear_others(&mut options);
+        if !kind.has(OptionGroup::Words) {
             options.tokenizer = self.tokenizer.clone();
             match inherited {
                 // Record how new text must be tokenized to get the ids in this dataset.
@@ -165,17 +181,12 @@ impl Options {
     }
 
     /// Returns the flag that supplies the vocabulary. Defaults to `--vocab`.
-    pub(crate) fn vocab_flag(&self) -> &'static str {
+    pub(super) fn vocab_flag(&self) -> &'static str {
         match (&self.embeddings, &self.vocab) {
             (Some(_), _) => "--embeddings",
             (_, None) if self.tokenizer_file().is_some() => "--tokenizer",
             _ => "--vocab",
         }
-    }
-
-    /// Returns whether `--vocab` or a `--tokenizer` file says what ids stand for.
-    pub(crate) fn specifies_vocab(&self) -> bool {
-        self.vocab.is_some() || self.tokenizer_file().is_some()
     }
 
     pub(crate) fn tokenizer_file(&self) -> Option<&Path> {
@@ -196,36 +207,26 @@ impl Options {
         paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
     }
 
-    /// Returns whether the words of `split` count towards the vocabulary. The options must be
-    /// resolved.
-    pub(crate) fn counts_split(&self, split: &str) -> bool {
-        self.count_splits.iter().flatten().any(|name| name == split)
-    }
-
-    pub(crate) fn text_field(&self) -> &str {
-        self.field.as_deref().unwrap_or("text")
-    }
-
     /// Returns whether a flag implies that the input has fields.
-    pub(crate) fn specifies_fields(&self) -> bool {
+    pub(super) fn specifies_fields(&self) -> bool {
         [&self.field, &self.label_field, &self.records].iter().any(|name| name.is_some())
             || self.keep.is_some()
     }
 
     /// Returns the format that the flags set for every file, if any. `--rows paragraph` and `--rows
     /// file` imply plain text unless a flag names fields. The options must not be resolved yet.
-    pub(crate) fn given_format(&self) -> Option<Format> {
+    pub(super) fn given_format(&self) -> Option<Format> {
         let is_plain =
             matches!(self.rows, Some(Rows::Paragraph | Rows::File)) && !self.specifies_fields();
         self.format.or(is_plain.then_some(Format::Text))
     }
 
-    pub(crate) fn ends_lines_at_cr(&self) -> bool {
+    pub(super) fn ends_lines_at_cr(&self) -> bool {
         self.cr_ends_line.or_else(|| self.preset?.options().cr_ends_line) == Some(true)
     }
 
     /// Returns the column name and the field name of each `--keep` entry.
-    pub(crate) fn kept_columns(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(super) fn kept_columns(&self) -> impl Iterator<Item = (&str, &str)> {
         self.keep.iter().flatten().map(|spec| {
             let renamed = spec.split_once('=').filter(|(new, _)| !new.is_empty());
             let (column, field) = renamed.unwrap_or((spec, spec));
@@ -262,12 +263,15 @@ impl Options {
 
     fn reject_counting_flags(&self, inherited: &Inherited, needs_counts: bool) -> Result<()> {
         let given = [
-            ("--min-count", self.min_count.is_some()),
-            ("--max-words", self.max_words.is_some()),
+            (
+                "--min-count",
+                self.min_count.is_some() && inherited.prunable != Prunable::ByRankOrCount,
+            ),
+            ("--max-words", self.max_words.is_some() && inherited.prunable == Prunable::Never),
             ("--count-splits", self.count_splits.is_some() && !needs_counts),
             ("--count-markers", self.count_markers.is_some()),
         ];
-        match given.iter().find(|(flag, given)| *given && !inherited.pruning_flags.contains(flag)) {
+        match given.iter().find(|(_, is_refused)| *is_refused) {
             Some((flag, _)) => Err(Error::usage(format!(
                 "{flag} shapes a new vocabulary, but {} takes one as it is. Leave one of them out",
                 self.vocab_flag()

@@ -18,7 +18,7 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use shardc_reader::format::manifest::Column;
 use shardc_reader::{Error, Ids, Shard, Value};
 
-use crate::Result;
+use crate::error::Result;
 use crate::formats::check_nesting;
 use crate::util::catch_panic;
 

@@ -15,16 +15,9 @@ mod schema;
 mod shard;
 pub(crate) mod table;
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::Path;
-
-use crate::Result;
-use crate::error::IoContext;
-
 pub(crate) use passthrough::PassthroughColumn;
 pub(crate) use schema::{Offsets, RowGroup, Schema};
-pub(crate) use shard::{ShardWriter, is_written_by_shardc, make_folder};
+pub(crate) use shard::{ShardWriter, is_written_by_shardc};
 
 /// The name of the table of input files, which every dataset has.
 pub(crate) const INPUTS: &str = "inputs";
@@ -38,11 +31,4 @@ pub(crate) fn shard_path(split: &str, number: usize) -> String {
 
 pub(crate) fn table_path(name: &str) -> String {
     format!("tables/{name}.parquet")
-}
-
-/// Writes and syncs a new file, creating its folder if needed.
-pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).io_context("write", path)?;
-    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());
-    File::create_new(path).and_then(write).io_context("write", path)
 }

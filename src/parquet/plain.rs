@@ -77,9 +77,10 @@ fn encode_with_parquet_crate(
     let is_integer = matches!(descriptor.physical_type(), Physical::INT32 | Physical::INT64);
     let properties = WriterProperties::builder()
         .set_compression(codec)
-        .set_statistics_enabled(match is_integer && !is_list {
-            true => EnabledStatistics::Chunk,
-            false => EnabledStatistics::None,
+        .set_statistics_enabled(if is_integer && !is_list {
+            EnabledStatistics::Chunk
+        } else {
+            EnabledStatistics::None
         })
         .set_offset_index_disabled(true);
     let properties = match descriptor.physical_type() {

@@ -11,13 +11,13 @@ use parquet::file::metadata::{
 };
 use parquet::schema::types::SchemaDescPtr;
 use shardc_reader::format::layout::{self, ALIGNMENT, Array, Layout};
-use shardc_reader::format::{Checksum, folder, manifest};
+use shardc_reader::format::{Checksum, manifest};
 
 use super::checksums::BlockChecksums;
 use super::schema::{RowGroup, Schema};
-use crate::Result;
-use crate::error::IoContext;
-use crate::storage::Writeback;
+use crate::error::{IoContext, Result};
+use crate::parquet::shard::work::{SyncedFile, make_folder};
+use crate::storage::{self, work};
 
 /// The footer's `created_by`. It has the form that parquet-java parses, which otherwise warns about
 /// every file.
@@ -35,20 +35,12 @@ const SMALL_FILE: usize = 64 << 10;
 pub(crate) fn is_written_by_shardc(path: &Path) -> bool {
     let read_end = |mut file: File| {
         // `created_by` is near the end: only three bytes for each column follow it.
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
+        file.seek(SeekFrom::Start(storage::stat(path)?.size.saturating_sub(1 << 20)))?;
         let mut end = Vec::new();
         file.read_to_end(&mut end).map(|_| end)
     };
-    let end = folder::open(path).and_then(read_end).unwrap_or_default();
+    let end = work::open(path).and_then(read_end).unwrap_or_default();
     end.ends_with(b"PAR1") && memchr::memmem::rfind(&end, b"shardc version ").is_some()
-}
-
-/// Creates a folder, but not its parents, unless it exists.
-pub(crate) fn make_folder(path: &Path) -> Result<()> {
-    match std::fs::create_dir(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        made => made.io_context("write", path),
-    }
 }
 
 /// Sets the column order of all `leaves` in a serialised footer to `TYPE_ORDER`. The `parquet`
@@ -67,9 +59,9 @@ pub(crate) struct ShardWriter {
     path: PathBuf,
     relative: String,
     schema: SchemaDescPtr,
-    file: BufWriter<File>,
+    file: BufWriter<SyncedFile>,
     position: usize,
-    writeback: Writeback,
+
     hasher: twox_hash::XxHash3_64,
     blocks: BlockChecksums,
     groups: Vec<RowGroupMetaData>,
@@ -88,13 +80,13 @@ impl ShardWriter {
         let mut writer = Self {
             file: BufWriter::with_capacity(
                 HUGE_PAGE,
-                File::create_new(&path).io_context("write", &path)?,
+                SyncedFile::create(&path).io_context("write", &path)?,
             ),
             path,
             relative: relative.into(),
             schema: schema.parquet.clone(),
             position: 0,
-            writeback: Writeback::default(),
+
             hasher: twox_hash::XxHash3_64::new(),
             blocks: BlockChecksums::default(),
             groups: Vec::new(),
@@ -122,7 +114,6 @@ impl ShardWriter {
             self.hasher.write(step);
             self.blocks.add(step);
             self.position += step.len();
-            self.writeback.sync_if_due(self.file.get_ref(), self.position)?;
         }
         Ok(())
     }
@@ -188,8 +179,7 @@ impl ShardWriter {
         force_type_order(&mut footer, self.schema.num_columns());
         self.write(&footer)?;
         self.file.flush()?;
-        self.file.get_ref().sync_all()?;
-        self.writeback.wait()?;
+        self.file.get_mut().sync()?;
 
         let layout_start = memchr::memmem::rfind(&footer, json.as_bytes());
         Ok(manifest::File {

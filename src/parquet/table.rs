@@ -7,9 +7,8 @@ use shardc_reader::format::manifest::{Column, Table};
 use super::schema::{Offsets, Schema};
 use super::shard::ShardWriter;
 use super::table_path;
-use crate::Result;
 use crate::columns::ColumnBuffer;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 
 pub(crate) struct TableWriter {
     path: PathBuf,

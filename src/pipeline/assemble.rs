@@ -1,74 +1,61 @@
-//! Plan, count, merge and encode, one after the other.
+//! The assemble step: gathers the pieces' shards into a dataset folder, and makes its manifest.
 
-use std::fs;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+use shardc_reader::Dataset;
 use shardc_reader::format::folder::PIECES;
 use shardc_reader::format::manifest::{self, Manifest};
 
 use super::attempt::{JournalEntry, ScannedPiece, WrittenPiece};
-use super::backend::Backend;
-use super::cache::Fingerprinter;
-use super::checkpoint::Checkpoint;
-use super::context::Context;
-use super::plan::Piece;
-use super::scan::ScanTask;
-use super::totals::Totals;
-use super::write::{self, WriteOutput, WriteTask};
-use super::{REVISION, VERSION, rejected, tables, vocabularies};
-use crate::Result;
-use crate::error::IoContext;
-use crate::input::SkippedFiles;
-use crate::parquet::{Schema, ShardWriter, make_folder, shard_path};
-use crate::storage::log::{LogPosition, LogWriter};
+use super::{Staging, output, ragged_labels, rejected};
+use crate::error::{IoContext, Result};
+use crate::parquet::{Schema, ShardWriter, shard_path};
+use crate::pipeline::assemble::work::make_folder;
+use crate::pipeline::write::{WriteOutput, WriteTask};
+use crate::pipeline::write_plan::WritePlan;
+use crate::pipeline::{Context, Totals};
+use crate::revision::{REVISION, VERSION};
+use crate::storage::log::LogWriter;
+use crate::storage::paths::resolve;
+use crate::storage::work;
 
 /// A piece with more rejected records is read again by a later build, to keep the journal small.
 const MAX_RECORDED_REJECTIONS: u64 = 10_000;
 
-pub(super) struct Compiled {
-    pub manifest: Manifest,
-    pub skipped_files: SkippedFiles,
-    /// The pieces that were not read.
-    pub reused: usize,
+/// The folders that a build fills.
+pub(super) struct Folders {
+    /// The folder that will become the output.
+    pub dataset: PathBuf,
+    /// The folder of the compiled rows. With `--view` it is temporary, and otherwise `dataset`.
+    pub rows: PathBuf,
 }
 
-/// Writes the shards and tables into `folder`.
-pub(super) fn compile(
+impl Folders {
+    pub fn create(context: &Context, staging: &mut Staging) -> Result<Self> {
+        let dataset = staging.create_dataset_dir()?;
+        let has_view = context.config.view.is_some();
+        let rows = if has_view { context.job.scratch.join("rows") } else { dataset.clone() };
+        make_folder(&rows)?;
+        Ok(Self { dataset, rows })
+    }
+}
+
+/// Moves the `written` shards into `folder`, which already has the `tables`. Returns the manifest.
+pub(super) fn rows(
     context: &Context,
-    identity: &Fingerprinter,
-    backend: &dyn Backend,
-    (pieces, mut earlier): (Vec<Piece>, Checkpoint),
+    totals: &Totals,
+    write_plan: &WritePlan,
+    tasks: &[WriteTask],
+    written: &[WriteOutput],
+    tables: BTreeMap<String, manifest::Table>,
     folder: &Path,
-    notes: &mut Vec<String>,
-) -> Result<Compiled> {
-    let scan_task =
-        |piece: Piece| ScanTask { checkpoint: earlier.scanned.remove(&piece.key), piece };
-    let scan_tasks = Vec::from_iter(pieces.into_iter().map(scan_task));
-    let mut scan_output = backend.scan(&scan_tasks)?;
-    let (entries, are_earlier): (Vec<_>, Vec<_>) = scan_output.entries.drain(..).unzip();
-    let totals =
-        Totals::new(context, scan_tasks.iter().map(|scan_task| &scan_task.piece), entries.iter())?;
-    notes.extend(totals.notes(context));
-    let (vocabularies, write_plan) =
-        vocabularies::merge(context, backend, &totals, scan_output, notes)?;
-
-    let data_fingerprint = identity.data_fingerprint(context, &totals.digests);
-    let fingerprint = identity.fingerprint(&data_fingerprint);
-    let pieces = scan_tasks.into_iter().map(|scan_task| scan_task.piece);
-    let mut orders = write::write_tasks(context, pieces, &totals, &write_plan, &fingerprint);
-    orders.iter_mut().for_each(|order| order.checkpoint = earlier.written.remove(&order.key));
-    let (write_outputs, tables) = std::thread::scope(|scope| {
-        let tables = scope.spawn(|| tables::write(context, &totals, vocabularies, folder));
-        let write_outputs = backend.write(&write_plan, &orders);
-        (write_outputs, tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
-    let (write_outputs, tables, schema) =
-        (write_outputs?, tables?, write_plan.shard_schema(context).schema);
+) -> Result<Manifest> {
     context.progress.check_cancelled()?;
-
-    let (splits, encoded) = gather(context, &totals, &orders, &write_outputs, &schema, folder)?;
-    if orders.len() > 1 && !context.has_counted_vocab() {
-        record(context, &orders, &entries, encoded, folder)?;
+    let schema = write_plan.shard_schema(context).schema;
+    let (splits, pieces) = move_shards(context, totals, tasks, written, &schema, folder)?;
+    if tasks.len() > 1 && !context.has_counted_vocab() {
+        write_journal(context, totals, tasks, pieces, folder)?;
     }
     let mut manifest = Manifest {
         format: manifest::FORMAT.into(),
@@ -77,89 +64,99 @@ pub(super) fn compile(
         builder_version: VERSION.into(),
         builder_revision: REVISION,
         required_features: Vec::new(),
-        kind: identity.kind.into(),
-        fingerprint,
-        data_fingerprint,
-        options: identity.options.clone(),
+        kind: context.fingerprinter.kind.into(),
+        fingerprint: totals.fingerprint.clone(),
+        data_fingerprint: totals.data_fingerprint.clone(),
+        options: context.fingerprinter.options.clone(),
         view: None,
-        restores_export: context.source.restores_export(),
-        archive_folder: context.source.archive_folder().map(String::from),
-        detected: totals.input_notes.detected,
+        restores_export: context.description.restores_export,
+        archive_folder: context.description.archive_folder.map(String::from),
+        detected: totals.input_notes.detected.clone(),
         columns: schema.columns().to_vec(),
         splits,
         tables,
         is_altered: false,
     };
     manifest.columns = shardc_reader::describe_lists(folder, &manifest)?;
-    super::ragged_labels::check(folder, &manifest)?;
+    ragged_labels::check(folder, &manifest)?;
     manifest.update_required_features();
-    let reused =
-        write_outputs.iter().zip(are_earlier).filter(|(made, is)| *is && !made.was_rescanned);
-    Ok(Compiled {
-        manifest,
-        reused: reused.count(),
-        skipped_files: totals.input_notes.skipped_files,
-    })
+    Ok(manifest)
 }
 
-/// Moves the shards from their stints into `folder`, and gives each split at least one. Returns the
-/// splits, and each order's entry with the new paths.
-fn gather(
+/// With `--view`, exports that view of the rows into the dataset folder. Returns the manifest of
+/// that folder.
+pub(super) fn export_view(
+    context: &Context,
+    rows: Manifest,
+    folders: &Folders,
+    notes: &mut Vec<String>,
+) -> Result<Manifest> {
+    let Some(export) = context.export_job() else { return Ok(rows) };
+    output::write_metadata(&folders.rows, &rows, &[])?;
+    // The path to any archives is relative to the output, which may not exist yet.
+    let root = context.job.output.join(rows.archive_folder.unwrap_or_default());
+    let root = resolve(&root).io_context("find", &root)?;
+    let rows = Dataset::open_with_root(&folders.rows, root)?;
+    export.write(&rows, context.threads, context.progress, &folders.dataset, notes)
+}
+
+/// Moves the shards from their attempt folders into `folder`, and gives each split at least one.
+/// Returns the splits, and each task's journal entry with the new paths.
+fn move_shards(
     context: &Context,
     totals: &Totals,
-    orders: &[WriteTask],
-    write_outputs: &[WriteOutput],
+    tasks: &[WriteTask],
+    written: &[WriteOutput],
     schema: &Schema,
     folder: &Path,
 ) -> Result<(Vec<manifest::Split>, Vec<WrittenPiece>)> {
-    let (mut splits, mut all) = (Vec::new(), Vec::new());
+    let mut splits = Vec::new();
     for (name, &counts) in context.splits.iter().zip(&totals.counts) {
         make_folder(&folder.join(name))?;
         splits.push(manifest::Split { name: name.into(), counts, shards: Vec::new() });
     }
-    for (order, WriteOutput { entry, .. }) in orders.iter().zip(write_outputs) {
-        let mut encoded = WrittenPiece::load(entry)?;
-        for (&(split, _), (file, tokens)) in order.shards.iter().zip(&mut encoded.shards) {
-            let (split, old) = (&mut splits[split], entry.folder().join(&file.path));
+    let mut pieces = Vec::new();
+    for (task, WriteOutput { entry, .. }) in tasks.iter().zip(written) {
+        let mut piece = WrittenPiece::load(entry)?;
+        for (&(split, _), (file, tokens)) in task.shards.iter().zip(&mut piece.shards) {
+            let split = &mut splits[split];
+            let old = entry.folder().join(&file.path);
             file.path = shard_path(&split.name, split.shards.len());
             let new = folder.join(&file.path);
-            // A kept stint goes on holding the shard, in case a later step fails.
-            if !context.keeps_checkpoint() || fs::hard_link(&old, &new).is_err() {
-                fs::rename(&old, new).io_context("find what the build wrote", &old)?;
-            }
+            // A checkpoint keeps its link to the shard, in case a later step fails.
+            work::move_file(&old, &new, context.keeps_checkpoint())
+                .io_context("find what the build wrote", &old)?;
             split.counts += *tokens;
             split.shards.push(file.clone());
         }
-        all.push(encoded);
+        pieces.push(piece);
     }
     for split in splits.iter_mut().filter(|split| split.shards.is_empty()) {
         let path = shard_path(&split.name, 0);
         split.shards.push(ShardWriter::create(folder, &path, schema)?.finish()?);
     }
-    Ok((splits, all))
+    Ok((splits, pieces))
 }
 
-/// Leaves a journal in the dataset, by which a later build can take over its shards.
-fn record(
+/// Writes a journal into the dataset, by which a later build can reuse its shards.
+fn write_journal(
     context: &Context,
-    orders: &[WriteTask],
-    counted: &[LogPosition],
-    encoded: Vec<WrittenPiece>,
+    totals: &Totals,
+    tasks: &[WriteTask],
+    pieces: Vec<WrittenPiece>,
     folder: &Path,
 ) -> Result<()> {
     let journal = LogWriter::create(folder.join(PIECES))?;
-    for ((order, entry), encoded) in orders.iter().zip(counted).zip(encoded) {
-        let version_tags = order.piece.version_tags(context);
-        let mut counted =
+    for ((task, (entry, _)), written) in tasks.iter().zip(&totals.entries).zip(pieces) {
+        let version_tags = task.piece.version_tags(context);
+        let mut scanned =
             ScannedPiece { version_tags, layout_offset: None, ..ScannedPiece::load(entry)? };
-        if counted.summary.counts.iter().map(|counts| counts.rejected).sum::<u64>()
-            > MAX_RECORDED_REJECTIONS
-        {
-            continue;
+        let rejections: u64 = scanned.summary.counts.iter().map(|counts| counts.rejected).sum();
+        if rejections <= MAX_RECORDED_REJECTIONS {
+            rejected::copy(&mut scanned.summary.rejected, entry, &journal)?;
+            journal.append(&JournalEntry::Scanned(scanned.into()))?;
+            journal.append(&JournalEntry::Written(written))?;
         }
-        rejected::copy(&mut counted.summary.rejected, entry, &journal)?;
-        journal.append(&JournalEntry::Scanned(counted.into()))?;
-        journal.append(&JournalEntry::Written(encoded))?;
     }
     Ok(())
 }

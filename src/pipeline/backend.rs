@@ -2,12 +2,15 @@
 
 use std::sync::Mutex;
 
+use super::Cluster;
 use super::attempt::AttemptDir;
 use super::context::Context;
 use super::scan::{self, ScanOutput, ScanTask};
 use super::write::{self, WriteOutput, WriteTask};
 use super::write_plan::WritePlan;
-use crate::Result;
+use crate::error::Result;
+use crate::pipeline::cluster::Driver;
+use crate::pipeline::plan::Piece;
 use crate::storage::log::LogWriter;
 use crate::util::{for_each_in_order, lock};
 use crate::vocab::merge::{self, CountSpill, PartitionRange, ReducedRange};
@@ -29,6 +32,17 @@ pub(super) trait Backend {
 
     /// Writes the shards. Returns an output for each task.
     fn write(&self, write_plan: &WritePlan, tasks: &[WriteTask]) -> Result<Vec<WriteOutput>>;
+}
+
+/// Starts the backend: the `cluster` if there is one, and otherwise this process's threads.
+pub(super) fn start<'a>(
+    context: &'a Context,
+    cluster: Option<&'a dyn Cluster>,
+) -> Result<Box<dyn Backend + 'a>> {
+    Ok(match cluster {
+        Some(cluster) => Box::new(Driver::new(cluster, context)?),
+        None => Box::new(LocalBackend::new(context)?),
+    })
 }
 
 pub(super) struct LocalBackend<'a> {
@@ -57,8 +71,8 @@ impl Backend for LocalBackend<'_> {
         count_spills: &[CountSpill],
         ranges: &[PartitionRange],
     ) -> Result<Vec<ReducedRange>> {
-        let Context { threads, progress, scratch, .. } = self.context;
-        let log = LogWriter::create(scratch.join(format!("sifted-{table}")))?;
+        let Context { threads, progress, job, .. } = self.context;
+        let log = LogWriter::create(job.scratch.join(format!("reduced-{table}")))?;
         let (pruning, all) = (self.context.pruning(table), Mutex::new(Vec::new()));
         let reduce = |range_index: usize, _: &mut ()| {
             let shuffle_blocks = count_spills.iter().enumerate().map(|(number, count_spill)| {
@@ -75,6 +89,7 @@ impl Backend for LocalBackend<'_> {
     }
 
     fn write(&self, write_plan: &WritePlan, tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {
-        write::write(self.context, &self.attempt, write_plan, tasks)
+        let rescan = |pieces: &[&Piece]| scan::rescan(self.context, &self.attempt, pieces);
+        write::write(self.context, &self.attempt, write_plan, tasks, rescan)
     }
 }

@@ -1,92 +1,124 @@
-//! What every stage knows.
+//! The context that every step after resolve reads.
 
 use std::path::Path;
 
+use super::job::Job;
 use super::plan::Piece;
-use crate::Result;
-use crate::formats::InputReader;
-use crate::input::{FileTracker, Input, RecordError, UnreadableFile};
-use crate::options::{OnError, Options};
+use super::resolve::Resolved;
+use crate::error::Result;
+use crate::export::ExportJob;
+use crate::input::{Digest, Input, InputSet, RecordError};
+use crate::options::Config;
+use crate::pipeline::cache::Fingerprinter;
 use crate::progress::ProgressTracker;
-use crate::sources::{Holdout, ScanStats, Source, SourceInputs};
+use crate::sources::{Description, Holdout, ScanStats, Source, SourceInputs};
 use crate::vocab::{Pruning, VocabSource};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub options: &'a Options,
+/// One process's view of a build: its settings, inputs, source and resources.
+pub(super) struct Context<'a> {
+    pub job: &'a Job,
+    pub config: &'a Config,
+    pub fingerprinter: &'a Fingerprinter,
     pub source: &'a dyn Source,
+    pub description: Description<'a>,
+    pub input_set: &'a InputSet,
     pub splits: &'a [String],
     pub inputs: &'a [Input],
-    /// The files that were rejected unread. An executor needs none.
-    pub unreadable: &'a [UnreadableFile],
-    /// All files that the build depends on. An executor knows only the inputs.
-    pub tracker: Option<&'a FileTracker>,
-    pub input_reader: &'a InputReader,
     pub threads: &'a rayon::ThreadPool,
     pub progress: &'a ProgressTracker<'a>,
-    /// The bytes that this process may give to distinct words.
-    pub memory: u64,
-    /// A folder for what no later build needs.
-    pub scratch: &'a Path,
-    /// The folder that holds the [stints](super::attempt).
+    /// The folder that holds the [attempts](super::attempt). It starts as the scratch folder.
     pub attempts_dir: &'a Path,
 }
 
 impl<'a> Context<'a> {
+    pub fn new(job: &'a Job, resolved: &'a Resolved, progress: &'a ProgressTracker) -> Self {
+        let Resolved { config, fingerprinter, source, input_set, .. } = resolved;
+        Self {
+            job,
+            config,
+            fingerprinter,
+            input_set,
+            progress,
+            source: source.get(),
+            description: source.get().describe(),
+            splits: &input_set.splits,
+            inputs: &input_set.inputs,
+            threads: &job.threads,
+            attempts_dir: &job.scratch,
+        }
+    }
+
     pub fn source_inputs(&self) -> SourceInputs<'a> {
-        SourceInputs { all: self.inputs, input_reader: self.input_reader, options: self.options }
+        SourceInputs { all: self.inputs, input_reader: &self.job.input_reader, config: self.config }
     }
 
-    /// Whether the stints would outlast an interruption.
+    /// Returns the digest that a scan of the input with this index would give.
+    pub fn digest(&self, index: usize) -> Result<Digest> {
+        match self.description.indexed {
+            Some(source) => Ok(source.digest(index)),
+            None => Digest::of(&self.inputs[index], &|bytes| self.progress.advance(bytes)),
+        }
+    }
+
+    /// Returns whether the attempts would survive an interruption.
     pub fn keeps_checkpoint(&self) -> bool {
-        !self.attempts_dir.starts_with(self.scratch)
+        !self.attempts_dir.starts_with(&self.job.scratch)
     }
 
-    /// Called when `piece` is finished: fails if one of its inputs has changed, and now and then if any
-    /// other file has. A build that keeps no pieces only checks at its end.
+    /// Fails if an input of a finished `piece` has changed, and now and then checks all other files
+    /// too. A build without a checkpoint checks only at its end.
     pub fn check_inputs_unchanged(&self, piece: &Piece) -> Result<()> {
         if !self.keeps_checkpoint() {
             return Ok(());
         }
         piece.parts.iter().try_for_each(|part| self.inputs[part.input].check_unchanged())?;
-        self.tracker.map_or(Ok(()), FileTracker::check_throttled)
+        self.job.tracker.check_throttled()
     }
 
-    /// For each split, whether its words count towards the vocabulary.
+    /// Returns, for each split, whether its words count towards the vocabulary.
     pub fn counted_splits(&self) -> Vec<bool> {
-        self.splits.iter().map(|name| self.options.counts_split(name)).collect()
+        self.splits.iter().map(|name| self.config.vocab.counts_split(name)).collect()
     }
 
-    /// The splits that the records of a split's inputs go to: itself, and then its shares.
+    /// Returns the splits that the records of `split` go to: itself, and then its holdouts.
     pub fn destinations(&self, split: usize) -> Vec<usize> {
-        let holdouts = Holdout::per_split(self.options, self.splits).swap_remove(split);
+        let holdouts = Holdout::per_split(self.config, self.splits).swap_remove(split);
         [split].into_iter().chain(holdouts.iter().map(|holdout| holdout.split)).collect()
     }
 
-    /// Whether the build goes on past a record with this fault.
+    /// Returns whether the build rejects a record with this `error` and goes on.
     pub fn skips_record(&self, error: &RecordError) -> bool {
-        self.options.on_error == Some(OnError::Skip) && error.can_skip()
+        self.config.input.skips_errors && error.can_skip()
     }
 
-    /// Whether the ids of a table depend on all of the input, and are many.
+    /// Returns whether any vocabulary is counted, so that its ids depend on the whole input.
     pub fn has_counted_vocab(&self) -> bool {
-        self.source
-            .tables()
-            .iter()
-            .any(|(_, vocab_source)| matches!(vocab_source, VocabSource::Counted(_)))
+        self.description.vocabs.iter().any(|(_, vocab)| matches!(vocab, VocabSource::Counted(_)))
     }
 
-    /// That of the table with this number, whose words are counted.
+    /// Returns the pruning of the table with this index, whose words must be counted.
     pub fn pruning(&self, table: usize) -> &'a Pruning {
-        match self.source.tables()[table] {
+        match self.description.vocabs[table] {
             (_, VocabSource::Counted(pruning)) => pruning,
-            _ => unreachable!("only counted words are piled"),
+            _ => unreachable!("only counted words are spilled"),
         }
     }
 
-    /// The numbers of the source's columns that hold ids of `table`.
+    /// Returns the indices of the source's columns that hold ids of `table`.
     pub fn columns_using_table(&self, table: &str) -> Vec<usize> {
-        let columns = self.source.columns(&ScanStats::default()).into_iter().enumerate();
-        columns.filter(|(_, column)| column.table.as_deref() == Some(table)).map(|c| c.0).collect()
+        let columns = self.source.schema(&ScanStats::default()).columns;
+        (0..columns.len()).filter(|&index| columns[index].table.as_deref() == Some(table)).collect()
+    }
+
+    /// Returns the export that stores `--view` in place of the rows, if that was given.
+    pub fn export_job(&self) -> Option<ExportJob<'a>> {
+        let Config { view, shard_size, .. } = self.config;
+        Some(ExportJob {
+            view: view.as_ref()?,
+            seed: 0,
+            epoch: 0,
+            shard_size: *shard_size,
+            compress: None,
+        })
     }
 }

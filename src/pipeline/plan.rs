@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::BUILDER;
 use super::cache::Fingerprinter;
 use super::context::Context;
-use crate::Result;
+use crate::error::Result;
 use crate::formats::Part;
 use crate::input::Origin;
-use crate::sources::ScanStats;
+use crate::revision::BUILDER;
+use crate::sources::{Description, InputRanges, ScanStats};
 use crate::storage::log::to_bytes;
 
 const READ_GROUP_BYTES: u64 = 2 << 20;
@@ -37,7 +37,7 @@ impl Piece {
 
     /// Returns the version tag of each part's input.
     pub fn version_tags(&self, context: &Context) -> Vec<Option<u64>> {
-        self.parts.iter().map(|part| context.inputs[part.input].state.mark()).collect()
+        self.parts.iter().map(|part| context.inputs[part.input].version.tag()).collect()
     }
 
     /// Groups the parts into read groups, which threads read in parallel.
@@ -59,33 +59,26 @@ pub(super) fn hash_of(value: &impl Serialize) -> u128 {
 }
 
 /// Hashes the configuration that determines how every piece is read.
-pub(super) fn config_hash(context: &Context, fingerprinter: &Fingerprinter) -> u128 {
-    let (source, none) = (context.source, &ScanStats::default());
-    let columns = format!("{:?}", (source.columns(none), source.passthrough(none)));
-    let options = fingerprinter.options.to_string();
-    hash_of(&(
-        BUILDER,
-        fingerprinter.kind,
-        options,
-        source.identity(),
-        source.config_hash(),
-        columns,
-    ))
+pub(super) fn config_hash(context: &Context) -> u128 {
+    let Fingerprinter { kind, options } = context.fingerprinter;
+    let Description { data_hash, inferred, .. } = &context.description;
+    let schema = format!("{:?}", context.source.schema(&ScanStats::default()));
+    hash_of(&(BUILDER, kind, options.to_string(), data_hash, inferred, schema))
 }
 
 /// Divides the inputs into pieces by size. Reads a large file only from each split point to the
 /// next record boundary. A piece never depends on the files after it.
-pub(super) fn plan(context: &Context, config_hash: u128) -> Result<Vec<Piece>> {
-    let size = context.options.shard_bytes();
+pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
+    let config_hash = config_hash(context);
+    let size = context.config.shard_size;
     let mut pieces: Vec<Piece> = Vec::new();
     // The bytes left in the last piece, if it is a run of small files.
     let mut room = None;
-    let mut layouts = Vec::new();
+    let mut formats = Vec::new();
     for (number, input) in context.inputs.iter().enumerate() {
-        let ranges = context.source.ranges(context.source_inputs(), number)?;
-        let layout =
-            (ranges.len() > 1).then(|| context.source.layout(context.source_inputs(), number));
-        layouts.push(layout.transpose()?.flatten());
+        let InputRanges { ranges, format } =
+            context.source.split(context.source_inputs(), number)?;
+        formats.push(format);
         let bytes = ranges.last().map_or(0, |last| last.end);
         let mut parts = ranges.into_iter().map(|range| Part { input: number, range }).peekable();
         match (pieces.last_mut(), &mut room) {
@@ -113,11 +106,11 @@ pub(super) fn plan(context: &Context, config_hash: u128) -> Result<Vec<Piece>> {
     // Equal keys are numbered apart: a file may be given twice, and all pipes have the same name.
     let mut seen = HashMap::<_, u32>::new();
     for piece in &mut pieces {
-        piece.is_self_contained = piece.parts.iter().all(|part| layouts[part.input].is_some());
+        piece.is_self_contained = piece.parts.iter().all(|part| formats[part.input].is_some());
         let parts = Vec::from_iter(piece.parts.iter().map(|Part { input, range }| {
-            let (layout, input) = (&layouts[*input], &context.inputs[*input]);
+            let (format, input) = (&formats[*input], &context.inputs[*input]);
             let Origin { class, has_success_marker, .. } = &input.origin;
-            let size = (layout.is_none() || range.end == input.size).then_some(input.size);
+            let size = (format.is_none() || range.end == input.size).then_some(input.size);
             (
                 input.name_with_member(),
                 class,
@@ -125,7 +118,7 @@ pub(super) fn plan(context: &Context, config_hash: u128) -> Result<Vec<Piece>> {
                 input.is_explicit,
                 size,
                 range,
-                layout,
+                format,
             )
         }));
         let base_key = hash_of(&(config_hash, &context.splits[piece.split], parts));

@@ -8,8 +8,8 @@ use std::path::Path;
 use shardc_reader::Shard;
 use shardc_reader::format::manifest::{Column, Manifest};
 
+use crate::error::{Error, Result};
 use crate::util::{pluralize, quote_excerpt};
-use crate::{Error, Result};
 
 /// Checks the shards in `folder`. `describe_lists` must already have filled in the manifest's
 /// columns.

@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 use shardc_reader::format::manifest::{Column, Table, Type};
 
 use super::attempt::{JournalEntry, LineNumber};
-use crate::Result;
 use crate::columns::ColumnBuffer;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::input::{RecordError, UnreadableFile};
 use crate::parquet::table::TableWriter;
 use crate::storage::log::{LogPosition, LogWriter, corrupt};

@@ -6,7 +6,9 @@ use shardc_reader::Dataset;
 use shardc_reader::format::manifest;
 
 use super::output::Staging;
-use crate::Result;
+use crate::error::Result;
+use crate::pipeline::write::WriteOutput;
+use crate::pipeline::{Context, Totals};
 use crate::util::pluralize;
 
 /// What a build or an export did.
@@ -50,6 +52,29 @@ pub(crate) struct PendingReport {
 impl PendingReport {
     pub fn up_to_date(notes: Vec<String>) -> Self {
         Self { up_to_date: true, notes, ..Self::default() }
+    }
+
+    /// Reports a build that wrote its pieces as `written`, and adds notes on skipped files.
+    pub(super) fn built(
+        context: &Context,
+        totals: Totals,
+        written: &[WriteOutput],
+        changes: Vec<String>,
+        mut notes: Vec<String>,
+    ) -> Self {
+        let mut skipped_files = context.input_set.skipped_files.clone();
+        skipped_files.merge(totals.input_notes.skipped_files);
+        notes.extend(skipped_files.notes());
+        let pieces = totals.entries.iter().zip(written);
+        let reused =
+            pieces.filter(|((_, is_restored), output)| *is_restored && !output.was_rescanned);
+        Self {
+            up_to_date: false,
+            changes,
+            pieces: written.len(),
+            reused_pieces: reused.count(),
+            notes,
+        }
     }
 
     /// Opens the dataset and completes the report. `given` is the output path as the caller wrote

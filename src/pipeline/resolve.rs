@@ -1,110 +1,147 @@
-//! Before a build: its inputs, its options and its imported tables, which depend on each other.
+//! The resolve step: decides the inputs, the options and the source, which depend on each other.
+//! For example, an input that is a dataset brings a vocabulary, and that brings a tokenizer.
 
 use std::path::PathBuf;
 
 use shardc_reader::format::manifest::{Counts, LABEL, Manifest, VOCAB};
 use shardc_reader::view::DatasetCapabilities;
 
-use super::cache::Fingerprinter;
-use crate::Result;
+use super::job::Job;
+use crate::arrange;
+use crate::error::Result;
 use crate::input::{InputSet, Listing};
-use crate::options::{Kind, Options, Tokenizer, Tree};
+use crate::options::{Config, Tokenizer, Tree, VocabConfig, VocabImport};
+use crate::pipeline::cache::Fingerprinter;
+use crate::progress::ProgressTracker;
 use crate::sources::{Holdout, ScanStats, SetupContext, Source};
+use crate::storage;
 use crate::vocab::{self, TermList};
 
+/// Everything that is decided before the input is read.
 pub(super) struct Resolved {
-    /// As they take effect.
-    pub options: Options,
-    pub identity: Fingerprinter,
-    pub source: Box<dyn Source>,
+    pub config: Config,
+    pub fingerprinter: Fingerprinter,
+    pub source: OwnedSource,
     pub input_set: InputSet,
-    /// About the imported tables.
-    pub notes: Vec<String>,
+    /// Notes about the imported vocabulary.
+    pub vocab_notes: Vec<String>,
 }
 
-pub(super) fn settle(
-    kind: Kind,
-    given: &Options,
-    listing: Listing,
-    setup: SetupContext,
+/// A source that is dropped in the background, because freeing a tokenizer's strings takes a while.
+pub(super) struct OwnedSource(Option<Box<dyn Source>>);
+
+impl OwnedSource {
+    pub fn get(&self) -> &dyn Source {
+        self.0.as_deref().expect("only `drop` takes the source")
+    }
+}
+
+impl Drop for OwnedSource {
+    fn drop(&mut self) {
+        let source = self.0.take();
+        // If no thread can be started, the closure is dropped here, and the source with it.
+        _ = std::thread::Builder::new().spawn(|| drop(source));
+    }
+}
+
+/// Arranges the `listing` into splits, and opens the source.
+pub(super) fn resolve(
+    job: &Job,
+    mut listing: Listing,
+    progress: &ProgressTracker,
 ) -> Result<Resolved> {
-    vocab::import_paths(given).iter().for_each(|path| _ = setup.tracker.track(path));
-    let input_set = kind.arrange(listing, given, setup)?;
-    Holdout::check(given, &input_set.splits)?;
-    prepare(kind, given, input_set, setup)
+    let setup = job.setup_context(progress);
+    let config = &job.input_reader.config;
+    vocab::import_paths(&job.given).iter().for_each(|path| _ = job.tracker.track(path));
+    arrange::arrange(&mut listing, &job.input_reader, setup.spooler(), &job.tracker)?;
+    if let Some(add_inputs) = job.kind.spec().add_inputs {
+        add_inputs(&mut listing, setup)?;
+    }
+    let mut input_set = listing.finish(config)?;
+    input_set.resolve_listed_members(setup.spooler())?;
+    Holdout::check(config, &input_set.splits)?;
+    open_source(job, input_set, setup)
 }
 
-/// The rest of that, once the inputs are arranged. A cluster's executors do it too.
-pub(super) fn prepare(
-    kind: Kind,
-    given: &Options,
+/// Imports the vocabulary, resolves the options, and opens the source. A cluster's executors start
+/// here, with the driver's `input_set`.
+pub(super) fn open_source(
+    job: &Job,
     mut input_set: InputSet,
     setup: SetupContext,
 ) -> Result<Resolved> {
-    let SetupContext { scratch, loading, tracker, .. } = setup;
-    let mut imported =
-        vocab::import(given, input_set.datasets.first().map(PathBuf::as_path), scratch, loading)?;
-    let options = given.resolve(kind, &input_set.splits, imported.inherited.as_ref())?;
-    let notes = imported.apply_options(given, &options)?;
-    let identity = Fingerprinter::new(kind, &options, &imported);
+    let Job { kind, given, .. } = job;
+    let dataset = input_set.datasets.first().map(PathBuf::as_path);
+    let mut imported = vocab::import(given, dataset, setup.scratch, setup.progress)?;
+    let options =
+        given.resolve(kind.spec().options, &input_set.splits, imported.inherited.as_ref())?;
+    let vocab_notes = imported.apply_options(given, &options)?;
+    let fingerprinter = Fingerprinter::new(*kind, &options, &imported);
+    let config = Config::new(job.input_reader.config.clone(), &options);
+    let of_vocab = vocab_capabilities(&config.vocab, imported.tables.get(VOCAB));
+    let source = (kind.spec().open)(&config, imported, &mut input_set, setup)?;
+    setup.tracker.check_outside_output()?;
 
-    let available = available(&options, imported.tables.get(VOCAB));
-    let source = kind.source(&options, imported, &mut input_set, setup)?;
-    tracker.check_outside_output()?;
-    // A view that cannot be had is refused before the work, not after it.
-    let columns = source.columns(&ScanStats::default());
-    let ids = columns.iter().find(|column| column.is_ids());
-    let available = DatasetCapabilities {
-        ids: ids.is_some(),
-        vocab: ids.is_some_and(|ids| ids.table.is_some()),
-        labels: columns.iter().any(|column| column.table.as_deref() == Some(LABEL)),
-        ..available
-    };
-    options.view.iter().try_for_each(|view| view.check(&available))?;
-    Ok(Resolved { options, identity, source, input_set, notes })
+    // Refuse a view that the dataset cannot have before the work, not after it.
+    if let Some(view) = &config.view {
+        let columns = source.schema(&ScanStats::default()).columns;
+        let ids = columns.iter().find(|column| column.is_ids());
+        view.check(&DatasetCapabilities {
+            ids: ids.is_some(),
+            vocab: ids.is_some_and(|ids| ids.table.is_some()),
+            labels: columns.iter().any(|column| column.table.as_deref() == Some(LABEL)),
+            ..of_vocab
+        })?;
+    }
+    Ok(Resolved {
+        config,
+        fingerprinter,
+        source: OwnedSource(Some(source)),
+        input_set,
+        vocab_notes,
+    })
 }
 
-/// But for what the columns tell.
-fn available(options: &Options, words: Option<&TermList>) -> DatasetCapabilities {
+/// Returns what the vocabulary will offer to a view. `words` is the imported one, if any.
+fn vocab_capabilities(config: &VocabConfig, words: Option<&TermList>) -> DatasetCapabilities {
+    let tokenizer = words.and_then(|list| list.tokenizer.as_ref());
     DatasetCapabilities {
         roles: match words {
             Some(list) => list.specials.keys().copied().collect(),
-            None => options.specials.iter().map(|(role, _)| *role).collect(),
+            None => config.specials.iter().map(|(role, _)| *role).collect(),
         },
-        template_len: words
-            .and_then(|list| list.tokenizer.as_ref())
-            .map_or(0, |t| t.template.margin()),
-        tree: words.is_some_and(|list| list.tree.is_some())
-            || options.tree.is_some_and(|tree| tree != Tree::None),
+        template_len: tokenizer.map_or(0, |tokenizer| tokenizer.template.margin()),
+        tree: words.is_some_and(|list| list.tree.is_some()) || config.tree != Tree::None,
         vectors: words.is_some_and(|list| list.vectors.is_some()),
         ..DatasetCapabilities::default()
     }
 }
 
-/// Says so if an imported vocabulary misses nearly all of the text, or vectors miss much of a text that
-/// was taken as it is.
-pub(super) fn misfit_note(manifest: &Manifest, options: &Options) -> Option<String> {
-    options.vocab.as_ref().or(options.embeddings.as_ref())?;
-    let mut all = Counts::default();
-    manifest.splits.iter().for_each(|split| all += split.counts);
-    let share = all.unknown_share();
-    let is_raw = options.normalize.as_ref().is_none_or(Vec::is_empty)
-        && options.tokenizer == Some(Tokenizer::Whitespace);
-    if options.embeddings.is_some() && is_raw && (0.2..=0.9).contains(&share) {
-        return Some(format!(
-            "{:.0}% of the tokens are not in the --embeddings. If its words are in small letters and \
-             without punctuation, as GloVe's are, add --normalize lower --tokenizer words",
-            100.0 * share
-        ));
-    }
-    (share > 0.9).then(|| {
-        let flag = options.vocab_flag();
-        let layout = options.vocab.as_ref().filter(|path| path.is_file());
+/// Returns a note if an imported vocabulary lacks nearly all of the text's tokens, or if embeddings
+/// lack many tokens of a text that was not normalised.
+pub(super) fn coverage_note(manifest: &Manifest, config: &Config) -> Option<String> {
+    let mut counts = Counts::default();
+    manifest.splits.iter().for_each(|split| counts += split.counts);
+    let unknown = counts.unknown_share();
+    let is_raw = config.text.normalize.is_empty() && config.text.tokenizer == Tokenizer::Whitespace;
+    let (flag, is_word_list) = match config.vocab.import.as_ref()? {
+        VocabImport::Tokenizer => return None,
+        VocabImport::Embeddings if is_raw && (0.2..=0.9).contains(&unknown) => {
+            return Some(format!(
+                "{:.0}% of the tokens are not in the --embeddings. If its words are in small letters and \
+                 without punctuation, as GloVe's are, add --normalize lower --tokenizer words",
+                100.0 * unknown
+            ));
+        }
+        VocabImport::Embeddings => ("--embeddings", false),
+        VocabImport::Vocab(path) => ("--vocab", storage::is_file(path)),
+    };
+    (unknown > 0.9).then(|| {
         format!(
             "{:.0}% of the tokens are not in the {flag}. Check that {}its words were split and \
              normalised as this text is",
-            100.0 * share,
-            layout.map_or("", |_| "it has one word a line, and that ")
+            100.0 * unknown,
+            if is_word_list { "it has one word a line, and that " } else { "" }
         )
     })
 }

@@ -9,8 +9,8 @@ use shardc_reader::format::manifest::{Column, Table, Type};
 use super::context::Context;
 use super::rejected;
 use super::totals::Totals;
-use crate::Result;
 use crate::columns::{ColumnBuffer, GROUP_VALUES};
+use crate::error::Result;
 use crate::parquet::INPUTS;
 use crate::parquet::table::write_table;
 use crate::sources::ExtraTable;
@@ -26,12 +26,14 @@ pub(super) fn write(
     for (name, vocabulary) in vocabularies {
         tables.insert(name.to_string(), vocabulary.write(folder, name)?);
     }
-    for ExtraTable { name, columns, groups } in context.source.extras() {
+    for ExtraTable { name, columns, groups } in
+        context.description.indexed.iter().flat_map(|source| source.extra_tables())
+    {
         tables.insert(name.into(), write_table(folder, name, columns, groups)?);
     }
     tables.insert(INPUTS.into(), write_inputs_table(folder, context, totals)?);
-    if !totals.rejected.is_empty() || !context.unreadable.is_empty() {
-        let table = rejected::write(folder, context.unreadable, &totals.rejected)?;
+    if !totals.rejected.is_empty() || !context.input_set.unreadable.is_empty() {
+        let table = rejected::write(folder, &context.input_set.unreadable, &totals.rejected)?;
         tables.insert(rejected::TABLE.into(), table);
     }
     Ok(tables)

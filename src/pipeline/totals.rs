@@ -7,13 +7,13 @@ use super::attempt::{ColumnStats, InputNotes, ScannedPiece};
 use super::context::Context;
 use super::plan::Piece;
 use super::rejected::ResolvedRejectedRef;
+use crate::error::{Error, Result};
 use crate::input::{Digest, UnreadableFile, changed_error};
 use crate::options::TRAIN;
-use crate::sources::{RecordPosition, ScanStats};
+use crate::sources::ScanStats;
 use crate::storage::log::LogPosition;
 use crate::util::pluralize;
 use crate::vocab::{Histogram, PackedWords};
-use crate::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(super) struct Totals {
@@ -22,6 +22,10 @@ pub(super) struct Totals {
     /// The number of rows in the splits whose words were counted.
     pub counted_rows: u64,
     pub pieces: Vec<PieceOffsets>,
+    /// The journal entry of each piece's scan, and whether it was restored from a checkpoint.
+    pub entries: Vec<(LogPosition, bool)>,
+    pub fingerprint: String,
+    pub data_fingerprint: String,
     /// The digest of each input.
     pub digests: Vec<Digest>,
     pub rejected: Vec<ResolvedRejectedRef>,
@@ -50,33 +54,37 @@ pub(super) struct PieceOffsets {
 
 impl Totals {
     /// Adds up the pieces' journal `entries`. Fails with the first error in input order.
-    pub fn new<'a>(
+    pub fn new(
         context: &Context,
-        pieces: impl Iterator<Item = &'a Piece>,
-        mut entries: impl Iterator<Item = &'a LogPosition>,
+        pieces: &[Piece],
+        entries: Vec<(LogPosition, bool)>,
     ) -> Result<Self> {
         let mut totals = Self {
             counts: vec![Counts::default(); context.splits.len()],
             digests: vec![Digest::default(); context.inputs.len()],
-            id_counts: context.source.tables().iter().map(|_| Histogram::default()).collect(),
+            id_counts: context.description.vocabs.iter().map(|_| Histogram::default()).collect(),
             ..Self::default()
         };
-        for UnreadableFile { split, .. } in context.unreadable {
+        for UnreadableFile { split, .. } in &context.input_set.unreadable {
             totals.counts[*split] += Counts { read: 1, rejected: 1, ..Counts::default() };
         }
-        for piece in pieces {
+        for (index, piece) in pieces.iter().enumerate() {
             // Entries are missing only after a failure, which a retried task may not have hit
             // again.
             let origin = &context.inputs[piece.parts[0].input].origin;
-            let entry = entries.next().ok_or_else(|| changed_error(origin))?;
+            let (entry, _) = entries.get(index).ok_or_else(|| changed_error(origin))?;
             totals.add(context, piece, entry)?;
             context.progress.check_cancelled()?;
         }
+        totals.entries = entries;
+        totals.data_fingerprint = context.fingerprinter.data_fingerprint(context, &totals.digests);
+        totals.fingerprint = context.fingerprinter.fingerprint(&totals.data_fingerprint);
         let splits = totals.counts.iter().zip(context.counted_splits());
         totals.counted_rows = splits.filter(|(_, is)| *is).map(|(counts, _)| counts.rows).sum();
-        match totals.counts.iter().any(|counts| counts.rows > 0) {
-            true => Ok(totals),
-            false => Err(totals.no_rows_error(context)),
+        if totals.counts.iter().any(|counts| counts.rows > 0) {
+            Ok(totals)
+        } else {
+            Err(totals.no_rows_error(context))
         }
     }
 
@@ -122,11 +130,11 @@ impl Totals {
         };
         let cause = match (&self.first_rejected, self.counts.iter().map(|c| c.skipped).sum()) {
             (Some(first), _) => format!("every record is rejected or blank. The first: {first}"),
-            (None, 0_u64) if context.source.unit() == RecordPosition::Record => {
+            (None, 0_u64) if !context.description.has_lines => {
                 "the input is empty. Check the path".into()
             }
             (None, 0) => "the input is empty, or holds only blank lines. Check the path".into(),
-            (None, skipped) if context.options.labels.is_some() => {
+            (None, skipped) if context.config.input.labels.is_some() => {
                 format!(
                     "all records ({skipped}) are blank, or have a class that is not in --labels. Check those"
                 )
@@ -148,12 +156,11 @@ impl Totals {
         let repaired = first_repaired
             .as_ref()
             .map(|first| format!("--lossy replaced {replaced} with U+FFFD, the first in {first}"));
-        let options = context.options;
-        let is_holdout_or_train = |name: &str| {
-            name == TRAIN || options.holdout.iter().any(|(holdout, _)| holdout == name)
-        };
+        let config = &context.config.input;
+        let is_holdout_or_train =
+            |name: &str| name == TRAIN || config.holdout.iter().any(|(holdout, _)| holdout == name);
         let mut splits =
-            context.splits.iter().zip(&self.counts).filter(|_| !options.holdout.is_empty());
+            context.splits.iter().zip(&self.counts).filter(|_| !config.holdout.is_empty());
         let empty_split =
             splits.find(|(name, counts)| counts.rows == 0 && is_holdout_or_train(name));
         let empty_split =

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::scan::{GenerationSpill, ScanOutput};
 use super::totals::Totals;
 use super::write_plan::{IdMapping, TableEncoding, WritePlan};
-use crate::Result;
+use crate::error::Result;
 use crate::progress::Stage;
 use crate::storage::log::LogWriter;
 use crate::vocab::merge::{partition_ranges, rank as rank_words};
@@ -29,7 +29,7 @@ pub(super) fn merge<'a>(
 ) -> Result<(Vec<(&'a str, Vocabulary)>, WritePlan)> {
     let (rows, mut word_counts) = (totals.counted_rows, word_counts.into_iter());
     let (mut vocabularies, mut id_mappings) = (Vec::new(), Vec::new());
-    for (table, (name, vocab_source)) in context.source.tables().into_iter().enumerate() {
+    for (table, (name, vocab_source)) in context.description.vocabs.iter().copied().enumerate() {
         let (vocabulary, id_mapping) = match (vocab_source, word_counts.next().flatten()) {
             (VocabSource::Counted(pruning), Some(word_counts)) => {
                 let (vocabulary, recoder) =
@@ -54,7 +54,7 @@ pub(super) fn merge<'a>(
         vocabularies.push((name, vocabulary));
         id_mappings.push((id_mapping, vocab_source.drops_unknown()));
     }
-    context.source.finish(&mut vocabularies, &totals.stats, notes)?;
+    context.source.finalize_tables(&mut vocabularies, &totals.stats, notes)?;
 
     let encodings =
         vocabularies.iter().zip(id_mappings).map(|((name, table), (id_mapping, drops_unknown))| {
@@ -88,11 +88,11 @@ fn merge_spills(
     let [least, most] = RANGE_BYTES;
     let total = words * WORD_BYTES as u64
         + 2 * count_spills.iter().map(|count_spill| count_spill.bytes).sum::<u64>();
-    let each = context.memory / context.threads.current_num_threads() as u64;
+    let each = context.job.memory / context.threads.current_num_threads() as u64;
     let bytes = most.min(each).min(total / backend.parallelism() as u64).max(least.min(total / 16));
     let reduced =
         backend.reduce(table, &count_spills, &partition_ranges(count_spills.iter(), bytes)?)?;
-    let log = LogWriter::create(context.scratch.join(format!("ranks-{table}")))?;
+    let log = LogWriter::create(context.job.scratch.join(format!("ranks-{table}")))?;
     let rank = || rank_words(pruning, &reduced, rows, &log, || context.progress.check_cancelled());
     let (vocabulary, ranking) = context.threads.install(rank)?;
     Ok((vocabulary, IdMapping::OnDisk { ranking, count_spills, generation_ids }))

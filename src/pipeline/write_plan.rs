@@ -12,7 +12,7 @@ use super::context::Context;
 use super::scan::GenerationId;
 use crate::columns::id_width;
 use crate::parquet::Schema;
-use crate::sources::{RecordPosition, ScanStats};
+use crate::sources::{ScanStats, SourceSchema};
 use crate::vocab::merge::CountSpill;
 use crate::vocab::merge::rank::Ranking;
 use crate::vocab::{Recoder, TagIds};
@@ -56,6 +56,8 @@ pub(super) struct ShardSchema {
     pub schema: Schema,
     /// The source's columns, each with the index of its table.
     pub columns: Vec<(Column, Option<usize>)>,
+    /// For each of the source's columns, the index of its buffer in a batch.
+    pub buffer_indices: Vec<usize>,
     /// The schema positions of `row` and, if present, `source` and `line`.
     pub provenance: Range<usize>,
 }
@@ -72,16 +74,18 @@ impl WritePlan {
             }
             (column, table)
         };
-        let columns = context.source.columns(&self.stats).into_iter().zip(column_stats);
+        let SourceSchema { columns, passthrough, buffer_indices } =
+            context.source.schema(&self.stats);
+        let columns = columns.into_iter().zip(column_stats);
         let columns = Vec::from_iter(columns.map(resolve_column));
         let provenance = [("row", Type::Int64), ("source", Type::String), ("line", Type::Int64)];
         let added = provenance.into_iter().map(|(name, ty)| Column::plain(name, ty));
-        let added = added.take(if context.source.unit() == RecordPosition::Line { 3 } else { 1 });
+        let added = added.take(if context.description.has_lines { 3 } else { 1 });
         let mut all: Vec<_> = columns.iter().map(|(column, _)| column.clone()).collect();
         let at = all.iter().take_while(|column| column.mapped).count();
         let provenance = at..at + added.len();
         all.splice(at..at, added);
-        let schema = Schema::with_passthrough(all, &context.source.passthrough(&self.stats));
-        ShardSchema { schema, columns, provenance }
+        let schema = Schema::with_passthrough(all, &passthrough);
+        ShardSchema { schema, columns, buffer_indices, provenance }
     }
 }

@@ -7,9 +7,10 @@ use std::ops::Range;
 use arrow_array::RecordBatch;
 
 use super::{Emit, ParseContext, ParseJob, RowBatch};
+use crate::error::{Error, Result};
 use crate::formats::{ColumnarFile, Segment};
 use crate::input::{Digest, OnRead, SkippedFiles, find_name};
-use crate::{Error, Result};
+use crate::sources::PartResult;
 
 /// A slice of a record batch: the rows of one block.
 pub(super) struct ArrowSlice {
@@ -49,7 +50,7 @@ impl ColumnarFile<'_> {
         on_read: OnRead,
         emit: Emit<'s, '_>,
         parse: impl FnOnce(ArrowSlice, ParseContext) -> Result<RowBatch> + Clone + Send + 's,
-    ) -> Result<(Digest, SkippedFiles)> {
+    ) -> PartResult {
         let (input, stream, mut keep_going) = (self.input, self.stream(), true);
         self.read(range, wanted, target, &mut |batch, first_row| {
             let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
@@ -66,9 +67,10 @@ impl ColumnarFile<'_> {
             });
             keep_going
         })?;
-        match keep_going {
-            true => Ok((Digest::of_range(input, range, on_read)?, SkippedFiles::default())),
-            false => Err(Error::input(&input.origin, "an earlier row failed")),
+        if keep_going {
+            Ok((Digest::of_range(input, range, on_read)?, SkippedFiles::default()))
+        } else {
+            Err(Error::input(&input.origin, "an earlier row failed"))
         }
     }
 }

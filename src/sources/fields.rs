@@ -4,16 +4,20 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
+use half::f16;
 use serde_json::json;
 use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
 
 use super::{BYTES_PER_VALUE, RowBatch, SegmentCounts, bytes_of};
 use crate::columns::{ColumnBuffer, Values};
+use crate::error::{Error, Result};
+use crate::formats::NumberType;
 use crate::input::RecordError;
+use crate::options::Tree;
+use crate::sources::Description;
 use crate::util::{join_truncated, pluralize, quote_excerpt};
 use crate::vocab::{Imported, VocabSource};
-use crate::{Error, Result};
 
 /// The columns that are assumed to hold vocabulary ids when there is no `ids` column. The views use
 /// the same names.
@@ -34,7 +38,7 @@ pub(super) struct Fields {
     /// The inherited tables that are written to the new dataset.
     tables: Vec<(String, VocabSource)>,
     /// A hash of the tables' contents and of each column's table, shape and upper bound.
-    pub identity: u64,
+    pub data_hash: u64,
 }
 
 pub(super) fn holds_integers(column: &Column) -> bool {
@@ -54,10 +58,8 @@ impl Fields {
         for column in columns.iter_mut().filter(|column| column.mapped) {
             let name = &column.name[..];
             let provided = provided.get(name).copied();
-            let by_name = match name == IDS || !has_ids && WORD_COLUMNS.contains(&name) {
-                true => VOCAB,
-                false => name,
-            };
+            let by_name =
+                if name == IDS || !has_ids && WORD_COLUMNS.contains(&name) { VOCAB } else { name };
             let table = provided.and_then(|provided| provided.table.as_deref()).unwrap_or(by_name);
             // Only a scalar `label` is a class id; a list of that name is not.
             let fits = holds_integers(column) && (table != LABEL || column.ty.is_number());
@@ -82,10 +84,11 @@ impl Fields {
         let coded =
             all.iter().map(|Field { column, range }| (&column.table, &column.shape, range.end()));
         let checksums = Vec::from_iter(tables.values().map(|table| table.checksum()));
-        let identity = Checksum::of_json(&json!([Vec::from_iter(coded), checksums])).0;
-        let tables =
-            tables.into_iter().map(|(name, list)| (name, VocabSource::with_final_ids(list, None)));
-        Ok(Self { all, tables: tables.collect(), identity })
+        let data_hash = Checksum::of_json(&json!([Vec::from_iter(coded), checksums])).0;
+        let tables = tables
+            .into_iter()
+            .map(|(name, list)| (name, VocabSource::with_final_ids(list, Tree::None)));
+        Ok(Self { all, tables: tables.collect(), data_hash })
     }
 
     /// Fails if a vocabulary was given but no column refers to any table.
@@ -122,8 +125,10 @@ impl Fields {
         RowBatch { bytes, weight: bytes / BYTES_PER_VALUE, ..batch }
     }
 
-    pub fn tables(&self) -> Vec<(&str, &VocabSource)> {
-        self.tables.iter().map(|(name, vocab_source)| (&name[..], vocab_source)).collect()
+    /// Returns the part of a source's description that its fields determine.
+    pub fn describe(&self) -> Description<'_> {
+        let vocabs = self.tables.iter().map(|(name, vocab)| (&name[..], vocab)).collect();
+        Description { vocabs, data_hash: self.data_hash, ..Description::default() }
     }
 }
 
@@ -241,5 +246,39 @@ impl Field {
                 "Store the column in one type from its first row on, and integers as signed ones",
             ),
         }
+    }
+
+    /// Decodes `bytes` as a little-endian array of `number_type`, and appends it to `values`.
+    pub fn extend_from_bytes(
+        &self,
+        values: &mut Values,
+        number_type: NumberType,
+        bytes: &[u8],
+    ) -> Result<(), RecordError> {
+        macro_rules! all {
+            ($ty:ty) => {
+                bytes.as_chunks().0.iter().map(|&bytes| <$ty>::from_le_bytes(bytes))
+            };
+        }
+        match (number_type, &mut *values) {
+            // Copy without converting, so that a NaN keeps its bits.
+            (NumberType::F32, Values::Float32(values)) => values.extend(all!(f32)),
+            (NumberType::F16, _) => self.extend_floats(values, all!(f16).map(f64::from))?,
+            (NumberType::F32, _) => self.extend_floats(values, all!(f32).map(f64::from))?,
+            (NumberType::F64, _) => self.extend_floats(values, all!(f64))?,
+            (NumberType::Bool, _) => self.extend_ints(values, all!(u8).map(|n| n.min(1).into()))?,
+            (NumberType::I8, _) => self.extend_ints(values, all!(i8).map(i64::from))?,
+            (NumberType::I16, _) => self.extend_ints(values, all!(i16).map(i64::from))?,
+            (NumberType::I32, _) => self.extend_ints(values, all!(i32).map(i64::from))?,
+            (NumberType::I64, _) => self.extend_ints(values, all!(i64))?,
+            (NumberType::U8, _) => self.extend_ints(values, all!(u8).map(i64::from))?,
+            (NumberType::U16, _) => self.extend_ints(values, all!(u16).map(i64::from))?,
+            (NumberType::U32, _) => self.extend_ints(values, all!(u32).map(i64::from))?,
+            (NumberType::U64, _) => match all!(u64).find(|&number| number > i64::MAX as u64) {
+                Some(number) => return Err(self.range_error(number)),
+                None => self.extend_ints(values, all!(i64))?,
+            },
+        }
+        Ok(())
     }
 }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::options::{Normalizer, Options, TRAIN};
+use crate::error::{Error, Result};
+use crate::options::{Config, InputConfig, Normalizer, TRAIN};
 use crate::tokenize::normalize;
-use crate::{Error, Result};
 
 /// A split that receives a fraction of the records of `train`.
 #[derive(Clone, Copy, Debug)]
@@ -18,13 +18,13 @@ pub(crate) struct Holdout {
 
 impl Holdout {
     /// Returns, for each of `splits`, the holdouts taken from it. Only `train` has any.
-    pub fn per_split(options: &Options, splits: &[String]) -> Vec<Vec<Self>> {
-        let holdouts = options.holdout.iter().scan(0.0, |total, (name, share)| {
+    pub fn per_split(config: &Config, splits: &[String]) -> Vec<Vec<Self>> {
+        let holdouts = config.input.holdout.iter().scan(0.0, |total, (name, share)| {
             *total += share;
             let split = splits.iter().position(|other| other == name)?;
             Some(Self {
                 split,
-                counted: options.counts_split(name),
+                counted: config.vocab.counts_split(name),
                 hash_end: (*total * 2_f64.powi(64)) as u64,
             })
         });
@@ -32,12 +32,11 @@ impl Holdout {
     }
 
     /// Fails if `--holdout` is given but there is no `train` split.
-    pub fn check(options: &Options, splits: &[String]) -> Result<()> {
-        match options.holdout.is_empty() || splits.iter().any(|name| name == TRAIN) {
-            true => Ok(()),
-            false => Err(Error::usage(
-                "--holdout takes from the split train, and there is none. Add one",
-            )),
+    pub fn check(config: &InputConfig, splits: &[String]) -> Result<()> {
+        if config.holdout.is_empty() || splits.iter().any(|name| name == TRAIN) {
+            Ok(())
+        } else {
+            Err(Error::usage("--holdout takes from the split train, and there is none. Add one"))
         }
     }
 }

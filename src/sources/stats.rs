@@ -1,11 +1,10 @@
-//! What the sources learn of their input beside its rows.
+//! What sources learn about their input beside its rows, such as the types of its fields.
 
 use serde::{Deserialize, Serialize};
 
 use super::{conllu, text};
 
-/// Those of a block, of a piece, or of all the input. A source keeps nothing of what it has read, so
-/// that pieces can be read in other processes, or by earlier builds.
+/// The statistics of a block, a piece or the whole input. Checkpoints store them with each piece.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ScanStats {
     pub(super) text: text::TextStats,
@@ -13,12 +12,12 @@ pub(crate) struct ScanStats {
 }
 
 impl ScanStats {
-    /// The files that they name.
+    /// Returns the file names that the statistics quote.
     pub fn file_names(&mut self) -> impl Iterator<Item = &mut String> {
         self.text.file_names()
     }
 
-    /// Adds those of the input that follows.
+    /// Adds the statistics of the input that comes next.
     pub fn merge(&mut self, later: Self) {
         self.text.merge(later.text);
         self.treebank.merge(later.treebank);

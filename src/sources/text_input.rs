@@ -1,37 +1,37 @@
-//! What the kinds that read text share: their files become blocks of whole records.
-
-use std::ops::Range;
+//! Splits text files into blocks of whole records, for every kind of source that reads text.
 
 use super::{Emit, ParseContext, ParseJob, RowBatch, SourceInputs, is_huge, until_failure};
-use crate::Result;
+use crate::error::Result;
 use crate::formats::{Block, BlockSplitter, Framing, Part};
-use crate::input::{Digest, OnRead, SkippedFiles};
+use crate::input::OnRead;
+use crate::sources::{InputRanges, PartResult};
 use crate::util::Pool;
 
-/// Its methods do the work of those of [`Source`](super::Source) with the same names.
-pub(super) struct Blocks {
-    /// That of plain text.
+/// Implements [`Source::split`](super::Source::split) and [`Source::read`](super::Source::read)
+/// for text.
+pub(super) struct TextInput {
+    /// Where the records of plain text end.
     framing: Framing,
     buffers: Pool<Vec<u8>>,
 }
 
-impl Blocks {
+impl TextInput {
     pub fn new(framing: Framing) -> Self {
         Self { framing, buffers: Pool::default() }
     }
 
-    pub fn ranges(&self, inputs: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
-        inputs.input_reader.ranges(&inputs.all[number], self.framing, inputs.options.shard_bytes())
+    pub fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+        let input = &inputs.all[index];
+        let ranges = inputs.input_reader.ranges(input, self.framing, inputs.config.shard_size)?;
+        let stream =
+            if ranges.len() > 1 { inputs.input_reader.seekable_stream(input)? } else { None };
+        Ok(InputRanges {
+            ranges,
+            format: stream.map(|stream| format!("{:?}", stream.record_format)),
+        })
     }
 
-    pub fn layout(&self, inputs: SourceInputs, number: usize) -> Result<Option<String>> {
-        Ok(inputs
-            .input_reader
-            .seekable_stream(&inputs.all[number])?
-            .map(|stream| format!("{:?}", stream.record_format)))
-    }
-
-    /// `parse` reads the records of a block, whose text it may overwrite.
+    /// Reads `parts`, and emits a job for each block that calls `parse`, which may overwrite its text.
     pub fn read<'s>(
         &'s self,
         inputs: SourceInputs<'s>,
@@ -39,8 +39,8 @@ impl Blocks {
         on_read: OnRead,
         emit: Emit<'s, '_>,
         parse: impl Fn(&mut Block, ParseContext) -> Result<RowBatch> + Copy + Send + 's,
-    ) -> Vec<Result<(Digest, SkippedFiles)>> {
-        let lossy = inputs.options.lossy == Some(true);
+    ) -> Vec<PartResult> {
+        let lossy = inputs.config.text.is_lossy;
         let mut emit = |mut block: Block| {
             emit(ParseJob::new(block.buffer.len(), move |parse_context| {
                 if lossy {
@@ -58,12 +58,13 @@ impl Blocks {
         let results = until_failure(parts, |part| {
             inputs.input_reader.read(&inputs.all[part.input], &part.range, &mut splitter, on_read)
         });
-        // `emit` fails only to stop the reading, for a failure that is on record.
+        // `emit` fails only to stop the reading, after the cause is recorded.
         _ = splitter.finish();
         results
     }
 
-    pub fn finish(&self) {
+    /// Frees the buffers, once all input is read.
+    pub fn free_buffers(&self) {
         self.buffers.drain();
     }
 }

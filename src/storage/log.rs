@@ -14,8 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::{Checksum, folder};
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::util::lock;
 
 const HEADER_BYTES: u64 = 16;
@@ -55,12 +54,6 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Resu
 pub(crate) fn corrupt() -> io::Error {
     let cause = "it is not what the build wrote there. Check the disk, and compile again";
     io::Error::new(io::ErrorKind::InvalidData, cause)
-}
-
-/// Creates a uniquely named folder in `parent`.
-pub(crate) fn create_unique_folder(parent: &Path, prefix: &str) -> Result<PathBuf> {
-    let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent);
-    Ok(folder.io_context("write", parent)?.keep())
 }
 
 impl LogWriter {

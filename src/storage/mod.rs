@@ -1,7 +1,195 @@
-//! x
+//! The only module that touches files. Clippy refuses `std::fs` elsewhere: see `clippy.toml`.
+//!
+//! - A [`Storage`] lists and reads the user's files, and starts a [`Transaction`] that replaces an
+//!   output. [`local`] is the one implementation so far. The functions here pick the implementation
+//!   for a path, so a bucket needs an implementation and a case in [`storage_of`].
+//! - [`work`] and [`log`] write the files that a build keeps for itself, and the dataset until it
+//!   is committed. Those are always on a file system, in the folders that the transaction provides.
 
+#![allow(clippy::disallowed_methods)]
+
+mod info;
 mod local;
 pub(crate) mod log;
 pub(crate) mod paths;
+pub(crate) mod work;
 
-pub(crate) use local::{OutputLock, Writeback};
+use std::fmt::Debug;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::progress::ProgressTracker;
+
+pub(crate) use info::{FileInfo, FileKind, FileVersion};
+pub(crate) use local::{Replacement, is_stream, open_output_stream};
+
+/// A place that holds inputs and datasets.
+trait Storage: Sync {
+    /// Describes what is at `path`, following links.
+    fn stat(&self, path: &Path) -> io::Result<FileInfo>;
+
+    /// Describes what is at `path`, without following a link there.
+    fn stat_link(&self, path: &Path) -> io::Result<FileInfo>;
+
+    /// Returns the absolute form of an existing `path`, with all links resolved.
+    fn real_path(&self, path: &Path) -> io::Result<PathBuf>;
+
+    /// Returns the paths of the entries of `folder`, in any order.
+    fn list(&self, folder: &Path) -> io::Result<Paths>;
+
+    /// Visits everything below `folder` in any order, following links. `visit` returns whether to
+    /// enter the entry, if it is a folder.
+    fn walk(&self, folder: &Path, visit: &mut dyn FnMut(Entry) -> Result<bool>) -> Result<()>;
+
+    /// Opens a file for reads at any offset.
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadAt>>;
+
+    /// Opens a file or a pipe, to be read once from its start.
+    fn open_stream(&self, path: &Path) -> io::Result<Box<dyn Read>>;
+
+    /// Locks `output`, after waiting for any other build of it, and cleans up after a killed one.
+    fn begin(
+        &self,
+        output: &Path,
+        progress: &ProgressTracker,
+        check: CheckOutput,
+    ) -> Result<Box<dyn Transaction>>;
+}
+
+pub(crate) type Paths = Box<dyn Iterator<Item = io::Result<PathBuf>>>;
+
+/// Returns whether the output at this canonical path holds a dataset, or is vacant. Fails if it
+/// holds anything that must not be replaced.
+pub(crate) type CheckOutput<'a> = &'a dyn Fn(&Path) -> Result<bool>;
+
+/// An open file that many threads can read at once.
+pub(crate) trait ReadAt: Debug + Send + Sync {
+    /// Reads some bytes at `offset`. Returns how many, which is 0 at the end of the file.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+}
+
+/// A file or folder that [`walk`] found.
+pub(crate) struct Entry {
+    pub path: PathBuf,
+    /// What the entry is or links to, or why that cannot be found out.
+    pub kind: io::Result<FileKind>,
+    pub is_link: bool,
+}
+
+/// The exclusive right to replace one output. Whatever happens, the output is the whole old dataset
+/// or the whole new one. Dropping the transaction removes its scratch folder and frees the lock.
+pub(crate) trait Transaction: Debug + Sync {
+    /// Returns the canonical path of the output.
+    fn output(&self) -> &Path;
+
+    /// Returns whether the output held a dataset when the transaction began.
+    fn is_occupied(&self) -> bool;
+
+    /// Returns a folder for temporary files.
+    fn scratch(&self) -> &Path;
+
+    /// Returns a folder whose contents outlive the transaction, and that no other build uses at the
+    /// same time. `None` if the storage cannot guarantee that.
+    fn durable_folder(&self) -> Option<&Path>;
+
+    /// Lets the users of the output, and no others, into `folder`.
+    fn share_permissions(&self, folder: &Path);
+
+    /// Creates the folder in which the new dataset is written. Fails if the output is read-only.
+    fn create_dataset_folder(&mut self) -> Result<PathBuf>;
+
+    /// Makes the new dataset the output. Its files must be synced, and lie in its `subfolders` or at
+    /// its top. Calls `check` at the last moment.
+    fn commit(&mut self, subfolders: &[&str], check: CheckOutput) -> Result<()>;
+
+    /// Returns notes for the user, such as that an interrupted commit was undone.
+    fn notes(&self) -> &[String];
+}
+
+fn storage_of(_path: &Path) -> &'static dyn Storage {
+    &local::Local
+}
+
+pub(crate) fn stat(path: &Path) -> io::Result<FileInfo> {
+    storage_of(path).stat(path)
+}
+
+pub(crate) fn stat_link(path: &Path) -> io::Result<FileInfo> {
+    storage_of(path).stat_link(path)
+}
+
+pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
+    storage_of(path).real_path(path)
+}
+
+pub(crate) fn list(folder: &Path) -> io::Result<Paths> {
+    storage_of(folder).list(folder)
+}
+
+pub(crate) fn walk(folder: &Path, mut visit: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
+    storage_of(folder).walk(folder, &mut visit)
+}
+
+pub(crate) fn open(path: &Path) -> io::Result<Arc<dyn ReadAt>> {
+    storage_of(path).open(path)
+}
+
+pub(crate) fn open_stream(path: &Path) -> io::Result<Box<dyn Read>> {
+    storage_of(path).open_stream(path)
+}
+
+pub(crate) fn begin(
+    output: &Path,
+    progress: &ProgressTracker,
+    check: CheckOutput,
+) -> Result<Box<dyn Transaction>> {
+    paths::refuse_url(output)?;
+    paths::refuse_dash(output)?;
+    storage_of(output).begin(output, progress, check)
+}
+
+pub(crate) fn exists(path: &Path) -> bool {
+    stat(path).is_ok()
+}
+
+pub(crate) fn is_file(path: &Path) -> bool {
+    stat(path).is_ok_and(|info| info.kind == FileKind::File)
+}
+
+pub(crate) fn is_folder(path: &Path) -> bool {
+    stat(path).is_ok_and(|info| info.kind == FileKind::Folder)
+}
+
+pub(crate) fn is_link(path: &Path) -> bool {
+    stat_link(path).is_ok_and(|info| info.kind == FileKind::Link)
+}
+
+/// Returns whether `path` is absent or an empty folder.
+pub(crate) fn is_vacant(path: &Path) -> io::Result<bool> {
+    match list(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+        entries => Ok(entries?.next().transpose()?.is_none()),
+    }
+}
+
+/// Returns the entries of `folder` that can be listed. There are none if the folder is absent.
+pub(crate) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    list(folder).into_iter().flatten().flatten()
+}
+
+/// Returns everything below `folder`, sorted by path. Does not follow links.
+pub(crate) fn list_tree(folder: &Path) -> io::Result<Vec<(PathBuf, FileInfo)>> {
+    let mut paths = list(folder)?.collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    let mut tree = Vec::new();
+    for path in paths {
+        let info = stat_link(&path)?;
+        tree.push((path.clone(), info));
+        if info.kind == FileKind::Folder {
+            tree.extend(list_tree(&path)?);
+        }
+    }
+    Ok(tree)
+}

@@ -1,12 +1,11 @@
-//! The paths that users give: their absolute forms, and those that are none.
+//! Checks and resolves the paths that users give.
 
 use std::io;
 use std::path::{self, Component, Path, PathBuf};
 
-use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::error::{Error, IoContext, Result};
 
-/// Refuses the likes of `s3://bucket/x` and `dbfs:/x`, unless there is a folder of that name.
+/// Refuses a URL such as `s3://bucket/x` or `dbfs:/x`, unless there is a folder of that name.
 pub(crate) fn refuse_url(path: &Path) -> Result<()> {
     let text = path.to_string_lossy();
     let is_scheme = |name: &str| name.len() > 1 && name.bytes().all(|b| b.is_ascii_alphanumeric());
@@ -23,15 +22,16 @@ pub(crate) fn refuse_url(path: &Path) -> Result<()> {
 
 /// Refuses `-` as the folder of a dataset. Elsewhere it stands for standard output.
 pub(crate) fn refuse_dash(path: &Path) -> Result<()> {
-    match path.as_os_str() == "-" {
-        true => Err(Error::usage(
+    if path.as_os_str() == "-" {
+        Err(Error::usage(
             "a dataset is a folder, which cannot go to standard output. Give -o a folder's name; for one called -, write ./-",
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 
-/// The canonical form of a path whose last parts may not exist yet.
+/// Returns the canonical form of a path whose last parts may not exist yet.
 pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     for part in path::absolute(given)?.components() {
@@ -39,10 +39,10 @@ pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
             Component::ParentDir => drop(resolved.pop()),
             part => resolved.push(part),
         }
-        match resolved.canonicalize() {
+        match super::real_path(&resolved) {
             Ok(real) => resolved = real,
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            Err(error) if resolved.is_symlink() => {
+            Err(error) if super::is_link(&resolved) => {
                 let cause = format!("the link {} leads nowhere", resolved.display());
                 return Err(io::Error::new(error.kind(), cause));
             }
@@ -52,7 +52,8 @@ pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
-/// An absolute path without `..`. Links are not followed: a name should not depend on where they lead.
+/// Returns the absolute path, without `..`. Does not follow links, because the name of an input
+/// should not depend on where they lead.
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     let mut clean = PathBuf::new();
     for part in path::absolute(path).io_context("read", path)?.components() {

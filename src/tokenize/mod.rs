@@ -7,7 +7,7 @@ mod subwords;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::formats::{is_blank, is_space};
-use crate::options::{Normalizer, Options, Tokenizer};
+use crate::options::{Normalizer, TextConfig, Tokenizer};
 use scan::{Separators, WordScanner};
 
 pub(crate) use scan::Positions;
@@ -43,11 +43,8 @@ pub(crate) struct Scratch {
 }
 
 impl Splitter {
-    pub fn new(options: &Options) -> Self {
-        Self {
-            tokenizer: options.tokenizer.clone().unwrap_or_default(),
-            normalizers: options.normalize.clone().unwrap_or_default(),
-        }
+    pub fn new(config: &TextConfig) -> Self {
+        Self { tokenizer: config.tokenizer.clone(), normalizers: config.normalize.clone() }
     }
 
     pub fn normalizers(&self) -> &[Normalizer] {

@@ -292,10 +292,7 @@ mod tests {
 
         #[test]
         fn vector_and_scalar_words_are_those_of_a_plain_split(text in texts(), space: bool) {
-            let (separators, set) = match space {
-                true => (Separators::SPACE, &b" "[..]),
-                false => (Separators::WHITESPACE, &b" \t\n\x0b\x0c\r"[..]),
-            };
+            let (separators, set) = if space { (Separators::SPACE, &b" "[..]) } else { (Separators::WHITESPACE, &b" \t\n\x0b\x0c\r"[..]) };
             let span = |part: &[u8]| {
                 let start = part.as_ptr().addr() - text.as_ptr().addr();
                 [start as u32, (start + part.len()) as u32]

@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 
 /// The memory size to assume if the system does not report one.
 const DEFAULT_MEMORY: u64 = 8 << 30;
@@ -32,6 +31,7 @@ pub(crate) fn release_freed_memory() {
 }
 
 fn memory_limit(root: &Path) -> Option<u64> {
+    #[allow(clippy::disallowed_methods, reason = "these files are the kernel's, not inputs")]
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
     let info = read("proc/meminfo".as_ref());
     let kibibytes =
@@ -54,6 +54,17 @@ fn memory_limit(root: &Path) -> Option<u64> {
 
 fn number(text: &str) -> Option<u64> {
     text.trim().parse().ok()
+}
+
+/// Runs `here` on this thread and `aside` on a new one, outside any pool.
+pub(crate) fn join<A, B: Send>(
+    here: impl FnOnce() -> A,
+    aside: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    std::thread::scope(|scope| {
+        let aside = scope.spawn(aside);
+        (here(), aside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Barrier, Condvar, Mutex, PoisonError};
 
 use super::memory::lock;
-use crate::Result;
+use crate::error::Result;
 
 /// Calls `work` for `0..tasks` on all threads, starting the tasks in order. Each thread has its own
 /// reusable `B`, and stops when `work` returns false.

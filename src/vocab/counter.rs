@@ -18,9 +18,9 @@ use super::key::{Hasher, Key};
 use super::packed::{PackedWords, Word};
 use super::partition::{LookupResults, NO_ENTRY, Partition, Query};
 use super::recoder::Recoder;
+use crate::error::{Error, Result};
 use crate::tokenize::Span;
 use crate::util::{Pool, lock};
-use crate::{Error, Result};
 
 /// The number of words that go through the cache before its misses are looked up.
 const BATCH: usize = 1 << 14;

@@ -5,15 +5,15 @@ use super::histogram::Histogram;
 use super::recoder::id_for_unknown_words;
 use super::term_list::TermList;
 use super::vocabulary::Vocabulary;
+use crate::error::{Error, Result};
 use crate::formats::is_space;
 use crate::options::Tree;
 use crate::util::quote_excerpt;
-use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct FixedVocab {
     pub(super) list: TermList,
-    pub(super) tree: Option<Tree>,
+    pub(super) tree: Tree,
     /// Whether the source yields words to look up, rather than final ids.
     pub(super) needs_lookup: bool,
     /// Whether words without an id are dropped from their rows (`--oov drop`).

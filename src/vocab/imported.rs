@@ -8,8 +8,8 @@ use shardc_reader::format::Checksum;
 use shardc_reader::format::manifest::{Column, VOCAB};
 
 use super::term_list::TermList;
+use crate::error::{Error, Result};
 use crate::options::{Inherited, Options, SPECIALS, Tree};
-use crate::{Error, Result};
 
 /// Other common terms for each role. If a vocabulary has two for one role, the later wins.
 const ALTERNATIVE_SPECIALS: [(Role, &str); 5] = [
@@ -102,7 +102,7 @@ impl Imported {
 
     /// Returns the manifest's record of the imported tables. It depends on their content, not on
     /// how their files were saved.
-    pub fn identity(&self) -> Value {
+    pub fn fingerprint(&self) -> Value {
         let Some(words) = self.tables.get(VOCAB) else { return Value::Null };
         let tables: Vec<_> =
             self.tables.iter().map(|(name, list)| (name, list.checksum())).collect();

@@ -59,9 +59,10 @@ impl Key {
     /// Returns the word of a short key, or of a key from [`Self::stored_at`].
     #[inline(always)]
     pub fn word<'a>(&'a self, stored: &'a [u8]) -> &'a [u8] {
-        match self.is_long() {
-            true => &stored[self.0[0] as usize..][..self.0[1] as usize],
-            false => &bytemuck::bytes_of(&self.0)[..self.length()],
+        if self.is_long() {
+            &stored[self.0[0] as usize..][..self.0[1] as usize]
+        } else {
+            &bytemuck::bytes_of(&self.0)[..self.length()]
         }
     }
 

@@ -205,9 +205,10 @@ impl Partition {
             let mut matches = bucket.matches(hash);
             while matches != 0 {
                 let index = bucket.entries[matches.trailing_zeros() as usize] as usize;
-                let is_word = match key.is_long() {
-                    true => self.get(index).0 == word(),
-                    false => self.entry(index).key == *key,
+                let is_word = if key.is_long() {
+                    self.get(index).0 == word()
+                } else {
+                    self.entry(index).key == *key
                 };
                 if is_word {
                     return Some(index);

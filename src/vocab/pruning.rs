@@ -14,9 +14,9 @@ use super::packed::Word;
 use super::recoder::{Recoder, id_for_unknown_words};
 use super::term_list::TermList;
 use super::vocabulary::{KeptWords, Vocabulary};
-use crate::options::{Oov, Options, SpacedWords, Tree};
+use crate::error::{Error, Result};
+use crate::options::{Tree, VocabConfig};
 use crate::util::lock;
-use crate::{Error, Result};
 
 /// The rules that turn word counts into a vocabulary, such as `--min-count` and `--max-words`.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub(crate) struct Pruning {
     /// Whether this prunes a table of tags. Such a table may be empty, and the empty tag gets its
     /// own id, the last, instead of the unknown id.
     is_tag_table: bool,
-    pub(super) tree: Option<Tree>,
+    pub(super) tree: Tree,
 }
 
 /// The counts of everything but the kept words: the specials and the pruned words.
@@ -96,22 +96,22 @@ pub(super) fn id_of_rank(rank: usize, positions: &[usize]) -> i32 {
 }
 
 impl Pruning {
-    pub fn for_words(options: &Options) -> Self {
+    pub fn for_words(config: &VocabConfig) -> Self {
         Self {
-            min_count: options.min_count.unwrap_or(1),
-            max_words: options.max_words.map_or(usize::MAX, |n| n as usize),
-            specials: options.specials.clone(),
-            count_markers: options.count_markers == Some(true),
-            drops_unknown: options.oov == Some(Oov::Drop),
-            prunes_spaced_words: options.spaced_words == Some(SpacedWords::Unk),
+            min_count: config.min_count,
+            max_words: config.max_words,
+            specials: config.specials.clone(),
+            count_markers: config.count_markers,
+            drops_unknown: config.drops_unknown,
+            prunes_spaced_words: config.prunes_spaced_words,
             is_tag_table: false,
-            tree: options.tree,
+            tree: config.tree,
         }
     }
 
     pub fn for_tags() -> Self {
         let specials = TAG_SPECIALS.map(|(role, term)| (role, term.into())).into();
-        Self { specials, is_tag_table: true, ..Self::for_words(&Options::new()) }
+        Self { specials, is_tag_table: true, ..Self::for_words(&VocabConfig::default()) }
     }
 
     /// Builds the vocabulary and its recoder when all word counts are in memory. `rows` is the

@@ -8,8 +8,8 @@ use super::fixed::FixedVocab;
 use super::pruning::Pruning;
 use super::tags::Tags;
 use super::term_list::TermList;
-use crate::options::{Oov, Options, Tree};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::options::{Tree, VocabConfig};
 
 #[derive(Debug)]
 pub(crate) enum VocabSource {
@@ -23,8 +23,8 @@ pub(crate) enum VocabSource {
 
 impl VocabSource {
     /// Chooses the source for a table of words. `options` must be resolved.
-    pub fn words(options: &Options, imported: Option<TermList>) -> Result<Self> {
-        let drops_unknown = options.oov == Some(Oov::Drop);
+    pub fn words(config: &VocabConfig, imported: Option<TermList>) -> Result<Self> {
+        let drops_unknown = config.drops_unknown;
         match imported {
             Some(list) if !drops_unknown && !list.specials.contains_key(&Role::Unk) => {
                 Err(Error::usage(
@@ -33,14 +33,14 @@ impl VocabSource {
                 ))
             }
             Some(list) => Ok(Self::Fixed(
-                FixedVocab { list, tree: options.tree, needs_lookup: true, drops_unknown }.into(),
+                FixedVocab { list, tree: config.tree, needs_lookup: true, drops_unknown }.into(),
             )),
-            None => Ok(Self::Counted(Pruning::for_words(options))),
+            None => Ok(Self::Counted(Pruning::for_words(config))),
         }
     }
 
     /// Makes a fixed table for a source that yields final ids itself, without a word counter.
-    pub fn with_final_ids(list: TermList, tree: Option<Tree>) -> Self {
+    pub fn with_final_ids(list: TermList, tree: Tree) -> Self {
         Self::Fixed(FixedVocab { list, tree, needs_lookup: false, drops_unknown: false }.into())
     }
 

@@ -7,10 +7,11 @@ use shardc_reader::format::manifest::{Column, Table, Tokenizer, Type};
 
 use super::term_list::TermList;
 use super::vocabulary::Vocabulary;
-use crate::Result;
 use crate::columns::{ColumnBuffer, GROUP_VALUES, Values, mapped_column};
+use crate::error::Result;
+use crate::parquet::TOKENIZER;
 use crate::parquet::table::TableWriter;
-use crate::parquet::{TOKENIZER, write_file};
+use crate::storage::work::write_file;
 
 /// The entries of one row group.
 #[derive(Default)]

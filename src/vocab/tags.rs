@@ -11,7 +11,7 @@ use super::pruning::Pruning;
 use super::recoder::{Recoder, id_for_unknown_words};
 use super::term_list::TermList;
 use super::vocabulary::Vocabulary;
-use crate::Result;
+use crate::error::Result;
 
 /// Which tags a table has, and in what order.
 #[derive(Debug)]

@@ -10,9 +10,9 @@ use shardc_reader::format::Checksum;
 
 use super::tree::TreePaths;
 use super::vectors::Vectors;
+use crate::error::{Error, Result};
 use crate::tokenize::SubwordTokenizer;
 use crate::util::{join_truncated, quote_excerpt};
-use crate::{Error, Result};
 
 /// The category of each tag.
 pub(crate) type Categories = BTreeMap<Vec<u8>, String>;

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
+use crate::error::{Error, Result};
 use crate::options::Tree;
-use crate::{Error, Result};
 
 /// The parent of the root, and of an entry that is not in the tree.
 const NONE: u32 = u32::MAX;

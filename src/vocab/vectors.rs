@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use crc_fast::{CrcAlgorithm, Digest};
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
+use crate::storage::work;
 
 #[derive(Debug)]
 pub(crate) struct Vectors {
@@ -25,7 +25,7 @@ pub(crate) struct Vectors {
 impl Vectors {
     /// Creates an empty spill for vectors of `width` numbers, which must be at least 1.
     pub(super) fn new(width: usize, scratch: &Path) -> Result<Self> {
-        let file = tempfile::tempfile_in(scratch).io_context("write", scratch)?;
+        let file = work::create_unnamed(scratch)?;
         let digest = Digest::new(CrcAlgorithm::Crc64Nvme);
         Ok(Self { width, numbers: 0, digest, file, folder: scratch.into() })
     }

@@ -9,7 +9,7 @@ use super::merge::SortedRun;
 use super::packed::Word;
 use super::term_list::{Categories, TermList};
 use super::tree::TreePaths;
-use crate::Result;
+use crate::error::Result;
 use crate::options::Tree;
 
 #[derive(Debug)]
@@ -63,8 +63,8 @@ impl Vocabulary {
     }
 
     /// Builds `tree` from the counts, unless the vocabulary already has one.
-    pub(super) fn with_tree(mut self, tree: Option<Tree>) -> Result<Self> {
-        if let Some(tree) = tree.filter(|&tree| tree != Tree::None && self.list.tree.is_none()) {
+    pub(super) fn with_tree(mut self, tree: Tree) -> Result<Self> {
+        if tree != Tree::None && self.list.tree.is_none() {
             let mut counts = Vec::with_capacity(self.len());
             self.for_each(|_, count| {
                 counts.push(count);

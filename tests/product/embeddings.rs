@@ -62,11 +62,10 @@ fn every_reference_file_has_its_words_and_vectors() {
             expected["vectors_sha256"],
             "{name}"
         );
-        match name.contains("cut-utf8") {
-            true => assert!(notes.contains("in 2 rows") && notes.contains("not UTF-8"), "{notes}"),
-            false => {
-                assert_eq!(sha256(words.join("\n") + "\n"), expected["words_sha256"], "{name}")
-            }
+        if name.contains("cut-utf8") {
+            assert!(notes.contains("in 2 rows") && notes.contains("not UTF-8"), "{notes}")
+        } else {
+            assert_eq!(sha256(words.join("\n") + "\n"), expected["words_sha256"], "{name}")
         }
         let vocab = dataset.vocab().unwrap();
         for (word, numbers) in expected["lookups"].as_object().into_iter().flatten() {

@@ -75,10 +75,8 @@ fn every_toc_and_list_has_the_expected_records_chunks_and_ids() {
             let split = &folder.inspect()["splits"]["train"];
             assert_eq!([&split["record_bytes"], &split["samples"]], [bytes, &index["samples"]]);
         }
-        let (mode, id) = match name == "numeric.toc" {
-            true => ("numeric", "numeric_id"),
-            false => ("hash", "hash_id"),
-        };
+        let (mode, id) =
+            if name == "numeric.toc" { ("numeric", "numeric_id") } else { ("hash", "hash_id") };
         let flags = "--chunk-size 1000 --index-only";
         let dataset = check(&folder, &format!("{path} --keys {mode} {flags}"), &records);
         let ids =

@@ -21,6 +21,7 @@ mod label_fields;
 mod labels;
 mod lattice_errors;
 mod lattices;
+mod layers;
 mod limits;
 mod lists;
 mod loader;

@@ -1,5 +1,5 @@
 //! The compiler's output, pinned. A change of any byte must come with a new `REVISION` in
-//! `src/build/mod.rs`, or datasets that were built before the change would be called up to date.
+//! `src/revision.rs`, or datasets that were built before the change would be called up to date.
 
 use serde_json::Value;
 

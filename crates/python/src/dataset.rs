@@ -72,13 +72,14 @@ pub fn _reopen(
     root: Option<&Bound<PyAny>>,
 ) -> Result<Dataset> {
     let data = open(path, root)?;
-    match data.fingerprint() == fingerprint {
-        true => Ok(data),
-        false => Err(Failure::new::<ChangedError>(format!(
+    if data.fingerprint() == fingerprint {
+        Ok(data)
+    } else {
+        Err(Failure::new::<ChangedError>(format!(
             "{path}: the dataset was replaced since it was pickled: its fingerprint was \
-             {fingerprint}, and is {}. Open it again, or put the old one back",
+         {fingerprint}, and is {}. Open it again, or put the old one back",
             data.fingerprint()
-        ))),
+        )))
     }
 }
 

@@ -9,10 +9,11 @@ use pyo3::types::{PyDict, PyIterator, PyString, PyTuple};
 use shardc::reader::{self, Batch, Shuffle, State};
 
 use crate::arguments::{IndexParser, iterate, unsigned};
+use crate::arrays;
 use crate::errors::{Failure, Result};
+use crate::lock;
 use crate::torch::Epoch;
 use crate::view::View;
-use crate::{arrays, lock};
 
 /// One rank's batches for one epoch. `View.loader` creates one.
 ///

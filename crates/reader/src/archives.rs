@@ -8,12 +8,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::Error;
+use crate::Result;
 use crate::format::Checksum;
 use crate::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, SIZE};
 use crate::format::manifest::Manifest;
 use crate::mapping::Mapping;
+use crate::once;
 use crate::table::{Table, column_index};
-use crate::{Error, Result, once};
 
 #[derive(Debug)]
 pub(crate) struct Archives {

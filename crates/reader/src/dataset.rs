@@ -3,10 +3,13 @@
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
+use crate::Error;
+use crate::Result;
+use crate::Split;
+use crate::Vocab;
 use crate::archives::Archives;
 use crate::format::manifest::{FILE_NAME, LABEL, Manifest, VOCAB};
 use crate::term_tables::TermTables;
-use crate::{Error, Result, Split, Vocab};
 
 /// A compiled dataset: its splits, its vocabulary and its other tables.
 ///

@@ -5,13 +5,15 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::Error;
+use crate::Result;
+use crate::Value;
 use crate::array::Array;
 use crate::format::layout::Layout;
 use crate::format::manifest::{Column, File, offsets_columns};
 use crate::format::{Checksum, folder};
 use crate::mapping::{CheckedFile, Mapping};
 use crate::row_index::RowIndex;
-use crate::{Error, Result, Value};
 
 /// A shard or a table, checked against its manifest entry and mapped.
 #[derive(Debug)]

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::Error;
+use crate::Result;
+use crate::Shard;
+use crate::Value;
 use crate::format::manifest::{self, File};
 use crate::row_index::RowIndex;
-use crate::{Error, Result, Shard, Value};
 
 /// Returns the index of the mapped column `name`.
 pub(crate) fn column_index(columns: &[manifest::Column], name: &str) -> Result<usize> {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::Error;
+use crate::Result;
+use crate::Vocab;
 use crate::format::lattice::ARCHIVE;
 use crate::format::manifest::{Manifest, VOCAB};
-use crate::{Error, Result, Vocab};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TermTables(BTreeMap<String, Arc<Vocab>>);

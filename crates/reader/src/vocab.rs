@@ -7,10 +7,15 @@ use std::sync::OnceLock;
 
 use hashbrown::HashTable;
 
+use crate::Error;
+use crate::Ids;
+use crate::Result;
+use crate::Role;
+use crate::Shard;
+use crate::Value;
 use crate::array::{Array, Numbers};
 use crate::format::{Checksum, manifest};
 use crate::table::{Table, column_index};
-use crate::{Error, Ids, Result, Role, Shard, Value};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 without gaps.
 ///

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use crate::arrange::names::{hinted_split, is_partition};
 use crate::arrange::split_rule::{BESIDE_SPLITS, split_flags};
+use crate::error::{Error, Result};
 use crate::input::{Root, RootKind};
 use crate::options::{TRAIN, split_word, split_words};
 use crate::util::{join_truncated, shell_quoted};
-use crate::{Error, Result};
 
 const NO_CLASS: &str = "in no class folder";
 

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use shardc_reader::format::manifest::LABEL;
 
 use super::names::{hinted_split, holds_records};
+use crate::error::{Error, Result};
 use crate::formats::InputReader;
-use crate::input::{Input, Listing, Root};
-use crate::options::{Kind, Options, TRAIN, split_words};
-use crate::sources::starts_with_field;
+use crate::input::{Convention, Input, Listing, Root};
+use crate::options::{InputConfig, TRAIN, split_words};
 use crate::util::{join_truncated, quote_excerpt};
-use crate::{Error, Result};
 use layout::{ClassLayout, Placement};
 
 /// The folder in which aclImdb keeps its reviews without a class.
@@ -26,21 +25,21 @@ const SAMPLED_FILES: usize = 3;
 /// documents.
 pub(super) fn assign(
     listing: &mut Listing,
-    options: &Options,
+    config: &InputConfig,
     input_reader: &InputReader,
 ) -> Result<()> {
     let shown = join_truncated(listing.roots.iter().map(|root| &root.display_name));
-    listing.merge_sibling_folders(|root| is_one_class(root, options));
+    listing.merge_sibling_folders(|root| is_one_class(root, config));
     let roots = std::mem::take(&mut listing.roots);
-    let wanted = options.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
+    let wanted = config.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
     let mut assigner =
         ClassAssigner { listing, wanted, classes: BTreeSet::new(), empty_splits: Vec::new() };
     let (mut has_label_field, mut taken_classes) = (false, HashMap::new());
     for mut root in roots {
         let layout = ClassLayout::detect(&root, assigner.wanted.as_ref());
-        if is_labelled_by_field(&root, &layout, options, input_reader) {
+        if is_labelled_by_field(&root, &layout, config, input_reader) {
             has_label_field = true;
-            skip_plain_text(&mut root, assigner.listing, options);
+            skip_plain_text(&mut root, assigner.listing, config);
             assigner.listing.roots.push(root);
         } else {
             layout.check(&root)?;
@@ -53,18 +52,17 @@ pub(super) fn assign(
     // A file that `--split` moved out of a class folder keeps its class.
     let files = listing.roots.iter_mut().flat_map(|root| &mut root.files);
     for file in files.filter(|file| file.origin.class.is_none()) {
-        file.origin.class = taken_classes.get(&file.listed.identity).cloned();
+        file.origin.class = taken_classes.get(&file.listed.file_id).cloned();
     }
-    let absent = options.labels.iter().flatten().find(|&label| !classes.contains(&label[..]));
+    let absent = config.labels.iter().flatten().find(|&label| !classes.contains(&label[..]));
     if let Some(label) = absent.filter(|_| !has_label_field) {
-        let found = match classes.is_empty() {
-            true => "There is no class folder".into(),
-            false => {
-                format!(
-                    "The classes are {}",
-                    join_truncated(classes.iter().map(|class| quote_excerpt(&**class)))
-                )
-            }
+        let found = if classes.is_empty() {
+            "There is no class folder".into()
+        } else {
+            format!(
+                "The classes are {}",
+                join_truncated(classes.iter().map(|class| quote_excerpt(&**class)))
+            )
         };
         let message = format!(
             "the class {} of --labels has no folder here, or no document in it. {found}. Check --labels \
@@ -86,12 +84,10 @@ pub(super) fn assign(
 
 /// Whether `root` may be the folder of one class, as each match of `reviews/*` is: a flat folder of
 /// plain text that is not named after a split.
-fn is_one_class(root: &Root, options: &Options) -> bool {
+fn is_one_class(root: &Root, config: &InputConfig) -> bool {
     let name = root.display_name.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-    let is_document = |file: &Input| !root.path_of(file).contains('/') && !file.has_fields(options);
-    !options.specifies_fields()
-        && hinted_split(name).is_none()
-        && root.files.iter().all(is_document)
+    let is_document = |file: &Input| !root.path_of(file).contains('/') && !file.has_fields(config);
+    !config.specifies_fields && hinted_split(name).is_none() && root.files.iter().all(is_document)
 }
 
 /// Whether the classes of `root` come from a field of its records, or from partition folders such
@@ -99,15 +95,15 @@ fn is_one_class(root: &Root, options: &Options) -> bool {
 fn is_labelled_by_field(
     root: &Root,
     layout: &ClassLayout,
-    options: &Options,
+    config: &InputConfig,
     input_reader: &InputReader,
 ) -> bool {
-    if options.label_field.is_some()
+    if config.label_field.is_some()
         || root.files.iter().any(|file| file.origin.partition_value(LABEL).is_some())
     {
         return true;
     }
-    let is_records = |file: &&Input| holds_records(Kind::Labels, file, options);
+    let is_records = |file: &&Input| holds_records(Convention::ClassFolders, file, config);
     let classes = layout.classes();
     if classes.is_empty() {
         let may_have_fields = |file: &Input| {
@@ -115,7 +111,7 @@ fn is_labelled_by_field(
         };
         return root.files.iter().any(|file| is_records(&file) || may_have_fields(file));
     }
-    if options.labels.iter().flatten().any(|label| classes.contains(&label[..])) {
+    if config.labels.iter().flatten().any(|label| classes.contains(&label[..])) {
         return false;
     }
     // The training file is the most likely to have labels, so it is sampled first.
@@ -123,7 +119,7 @@ fn is_labelled_by_field(
         let for_training =
             files.iter().find(|file| split_words(root.path_of(file)).any(|word| word == TRAIN));
         let mut sample = for_training.into_iter().chain(files).take(SAMPLED_FILES);
-        sample.any(|file| starts_with_field(file, field, input_reader))
+        sample.any(|file| input_reader.first_records_have_field(file, field))
     };
     let loose = root
         .files
@@ -136,32 +132,32 @@ fn is_labelled_by_field(
     if splits.contains(TRAIN) && splits.len() > 1 {
         // Next to several folders of documents, files such as `train.csv` may only be lists of
         // those documents.
-        return classes.len() == 1 || any_has(&loose, options.text_field());
+        return classes.len() == 1 || any_has(&loose, config.text_field());
     }
-    let are_all_records =
-        options.field.is_some() || root.files.iter().all(|file| is_records(&file));
+    let are_all_records = config.field.is_some() || root.files.iter().all(|file| is_records(&file));
     classes.len() == 1 && any_has(&loose, LABEL)
         || are_all_records && any_has(&Vec::from_iter(&root.files), LABEL)
 }
 
 /// Skips plain text files that lie beside files of records, because they have no label field.
-fn skip_plain_text(root: &mut Root, listing: &mut Listing, options: &Options) {
-    if !root.files.iter().any(|file| file.has_fields(options)) {
+fn skip_plain_text(root: &mut Root, listing: &mut Listing, config: &InputConfig) {
+    if !root.files.iter().any(|file| file.has_fields(config)) {
         return;
     }
-    let field = options.label_field.as_deref().unwrap_or(LABEL);
+    let field = config.label_field.as_deref().unwrap_or(LABEL);
     let is_plain = |file: &Input| {
         // With --label-field, any file in a subfolder is read as records. A top-level file such as
         // `dev.txt` is a split.
-        let is_meant = match root.path_of(file).contains('/') {
-            true => options.label_field.is_some(),
-            false => split_words(file.origin.file_name()).next().is_some(),
+        let is_meant = if root.path_of(file).contains('/') {
+            config.label_field.is_some()
+        } else {
+            split_words(file.origin.file_name()).next().is_some()
         };
         let is_text =
             file.origin.format_from_extension().is_some() || !root.path_of(file).contains('/');
         is_text
             && !is_meant
-            && !file.has_fields(options)
+            && !file.has_fields(config)
             && !file.listed.is_exact_path
             && file.origin.partition_value(field).is_none()
     };

@@ -7,10 +7,10 @@ use glob::Pattern;
 
 use super::items::SplitItem;
 use crate::arrange::names::{around_shard_number, hinted_split};
+use crate::error::{Error, Result};
 use crate::input::{Root, first_component};
 use crate::options::{TRAIN, split_word, split_words};
 use crate::util::repeat_flag;
-use crate::{Error, Result};
 
 /// The maximum number of paths that a message lists before it uses globs for numbered shards.
 const MAX_PATHS: usize = 3;
@@ -20,11 +20,10 @@ const MAX_PATHS: usize = 3;
 pub(super) fn reject_unassigned(items: &[&SplitItem]) -> Result<()> {
     let Some(first) = items.iter().find_map(|item| item.path()) else { return Ok(()) };
     let flags = split_flags(items.iter().filter_map(|item| Some((TRAIN, item.path()?))));
-    let folder = match items.iter().any(|item| item.is_given) {
-        true => {
-            "If it is no data, leave it out, or give the folder in place of its files. If it is data"
-        }
-        false => "If it is no data, choose the other files with --include. If it is data",
+    let folder = if items.iter().any(|item| item.is_given) {
+        "If it is no data, leave it out, or give the folder in place of its files. If it is data"
+    } else {
+        "If it is no data, choose the other files with --include. If it is data"
     };
     let message = format!(
         "its name does not say which split it belongs to. {folder}, give it a split, as with {flags}"
@@ -47,11 +46,10 @@ pub(super) fn check_top_level(items: &[SplitItem], whole: Option<&str>) -> Resul
     if left.iter().all(|item| item.first_split_word() == Some(split)) {
         return Ok(());
     }
-    let mut remedies = vec![match apart.is_empty() {
-        true => "Give the other files their splits with --split NAME=PATH".into(),
-        false => {
-            format!("Add {} to keep it apart and read all the rest into train", flags_for(&apart))
-        }
+    let mut remedies = vec![if apart.is_empty() {
+        "Give the other files their splits with --split NAME=PATH".into()
+    } else {
+        format!("Add {} to keep it apart and read all the rest into train", flags_for(&apart))
     }];
     if whole.is_some() && named.len() < left.len() && apart.len() < named.len() {
         let globs = named.iter().map(|(_, item)| {

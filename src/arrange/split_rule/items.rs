@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::arrange::names::common_folder_len;
-use crate::decode::without_compression;
-use crate::input::{Input, Listing, Root, RootKind, first_component};
+use crate::input::{Input, Listing, Root, RootKind, first_component, without_compression};
 use crate::options::{TRAIN, split_word, split_words};
 
 const DATA: &str = "data/";

@@ -11,9 +11,9 @@ mod items;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::names::{extension, holds_records, is_documentation};
-use crate::Result;
-use crate::input::{Listing, Root};
-use crate::options::{Kind, Options, TRAIN, split_words};
+use crate::error::Result;
+use crate::input::{Convention, Listing, Root};
+use crate::options::{InputConfig, TRAIN, split_words};
 use items::SplitItem;
 
 pub(crate) use ambiguity::split_flags;
@@ -26,8 +26,12 @@ const GLUE_SOURCES: &str = "original";
 type Assignment = Vec<Option<&'static str>>;
 
 /// Assigns splits to the roots that have none, and rejects ambiguous layouts.
-pub(super) fn assign(kind: Kind, listing: &mut Listing, options: &Options) -> Result<()> {
-    let detector = SplitDetector { kind, options };
+pub(super) fn assign(
+    convention: Convention,
+    listing: &mut Listing,
+    config: &InputConfig,
+) -> Result<()> {
+    let detector = SplitDetector { convention, config };
     let positional =
         listing.roots.iter().filter(|root| listing.argument_of(&root.files[0]).split.is_none());
     let is_alone = positional.count() == 1;
@@ -109,8 +113,8 @@ fn apply(listing: &mut Listing, assignments: Vec<Option<Assignment>>) {
 }
 
 struct SplitDetector<'a> {
-    kind: Kind,
-    options: &'a Options,
+    convention: Convention,
+    config: &'a InputConfig,
 }
 
 impl SplitDetector<'_> {
@@ -137,7 +141,7 @@ impl SplitDetector<'_> {
     /// are the archives that the indexes point into.
     fn count_siblings(&self, named: &[&SplitItem], others: &[&SplitItem]) -> usize {
         let files = || named.iter().filter_map(|item| item.file);
-        let are_records = files().all(|file| holds_records(self.kind, file, self.options));
+        let are_records = files().all(|file| holds_records(self.convention, file, self.config));
         let extensions = HashSet::<_>::from_iter(files().map(extension));
         let counts_alone = |item: &&&SplitItem| {
             let is_alike = || item.file.is_some_and(|file| extensions.contains(&extension(file)));
@@ -146,7 +150,7 @@ impl SplitDetector<'_> {
         let (alone, in_groups): (Vec<_>, Vec<_>) = others.iter().partition(counts_alone);
         let groups = in_groups
             .iter()
-            .filter(|_| self.kind != Kind::Lattice)
+            .filter(|_| self.convention != Convention::Lattices)
             .map(|item: &&&SplitItem| item.name);
         alone.len() + HashSet::<_>::from_iter(groups).len()
     }

@@ -9,15 +9,10 @@ use std::io::{self, Read};
 
 use glob::Pattern;
 
-use crate::input::{FileFilter, Input, SHELL_MATCHING, SkippedFiles, markers};
+use crate::input::{FileFilter, Input, SHELL_MATCHING, SkippedFiles, markers, normalize_name};
 
 /// A callback that receives a member's name and bytes.
 pub(crate) type VisitMember<'a> = dyn FnMut(&str, &mut dyn Read) -> io::Result<()> + 'a;
-
-/// Removes `./`, doubled slashes, and a slash at either end from a member's name.
-pub(crate) fn normalize_name(name: &str) -> String {
-    name.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
-}
 
 /// Returns `name` relative to `wanted`, or `None` unless it equals `wanted` or lies below it.
 pub(crate) fn relative_to<'a>(name: &'a str, wanted: &str) -> Option<&'a str> {

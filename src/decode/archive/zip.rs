@@ -1,27 +1,27 @@
 //! Reads a zip archive. Zip lists its members at the end, so the archive must be a seekable file,
 //! not a pipe or a member of another archive.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::path::Path;
 
 use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::{EntryKind, MemberSelector, VisitMember};
-use crate::input::{OnRead, ReportingReader, name_from_bytes};
+use crate::decode::archive::Input;
+use crate::input::{OnRead, RangeReader, ReportingReader, name_from_bytes};
+use crate::storage;
 
 /// The longest path that a link may hold on Linux.
 const MAX_PATH: u64 = 4096;
 
-pub(crate) struct Zip<'a>(ZipArchive<BufReader<ReportingReader<'a, File>>>);
+pub(crate) struct Zip<'a>(ZipArchive<BufReader<ReportingReader<'a, RangeReader>>>);
 
 impl<'a> Zip<'a> {
-    pub fn open(path: &Path, on_read: OnRead<'a>) -> io::Result<Self> {
-        if !path.is_file() {
+    pub fn open(input: &Input, on_read: OnRead<'a>) -> io::Result<Self> {
+        if !storage::is_file(&input.path) {
             return Err(unsupported("a zip archive cannot be read from a pipe"));
         }
-        let file = ReportingReader(File::open(path)?, on_read);
+        let file = ReportingReader(RangeReader::open(input, input.full_range())?, on_read);
         let archive = ZipArchive::new(BufReader::new(file)).map_err(to_io_error)?;
         if archive.has_duplicate_names() {
             return Err(unsupported("two of its members have one name"));

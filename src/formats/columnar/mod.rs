@@ -1,6 +1,7 @@
 //! Reads a Parquet or Arrow IPC file as record batches.
 
 mod arrays;
+mod field_finder;
 mod nesting;
 
 use std::io::BufReader;
@@ -20,12 +21,13 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::error::IoContext;
-use crate::input::{Input, RangeReader, Stream};
+use crate::error::{Error, IoContext, Result};
+use crate::formats::Stream;
+use crate::input::{Input, RangeReader};
 use crate::util::catch_panic;
-use crate::{Error, Result};
 
 pub(crate) use arrays::{cast_duration, decode, decoded_type, finer_duration, value_bytes};
+pub(crate) use field_finder::FieldFinder;
 pub(crate) use nesting::check_nesting;
 
 /// The maximum number of ranges, and so threads, per file. Each one parses the footer again.

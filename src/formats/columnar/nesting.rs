@@ -33,9 +33,10 @@ pub(crate) fn check_nesting(file: &impl ChunkReader) -> Result<(), String> {
         deepest = deepest.max(open.len());
         while open.pop_if(|remaining| *remaining == 0).is_some() {}
     });
-    match deepest > MAX_LEVELS {
-        true => Err(format!("its columns nest deeper than the limit of {MAX_LEVELS} levels")),
-        false => Ok(()),
+    if deepest > MAX_LEVELS {
+        Err(format!("its columns nest deeper than the limit of {MAX_LEVELS} levels"))
+    } else {
+        Ok(())
     }
 }
 

@@ -63,11 +63,10 @@ pub(crate) fn lattice_size(bytes: &[u8]) -> Result<usize> {
 }
 
 fn expect_tag(cursor: &mut Cursor, tag: &str) -> Result<()> {
-    match cursor.read_array::<4>()? == tag.as_bytes() {
-        true => Ok(()),
-        false => {
-            invalid(format!("the lattice lacks its tag {tag:?}, {} bytes in", cursor.position - 4))
-        }
+    if cursor.read_array::<4>()? == tag.as_bytes() {
+        Ok(())
+    } else {
+        invalid(format!("the lattice lacks its tag {tag:?}, {} bytes in", cursor.position - 4))
     }
 }
 

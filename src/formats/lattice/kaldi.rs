@@ -45,9 +45,10 @@ pub(crate) fn parse_scp_line(line: &str) -> std::result::Result<(&str, &str, u64
 /// Returns the key at the start of `bytes`, and the offset at which its object starts.
 pub(crate) fn parse_key(bytes: &[u8]) -> Result<(&str, usize)> {
     let Some(end) = bytes.iter().take(MAX_KEY_BYTES).position(|&byte| byte <= b' ') else {
-        return match bytes.len() < MAX_KEY_BYTES {
-            true => Err(SizeError::Incomplete(bytes.len() + 1)),
-            false => invalid("no key starts there"),
+        return if bytes.len() < MAX_KEY_BYTES {
+            Err(SizeError::Incomplete(bytes.len() + 1))
+        } else {
+            invalid("no key starts there")
         };
     };
     match (str::from_utf8(&bytes[..end]), bytes[end]) {
@@ -205,9 +206,10 @@ fn text_object_size(bytes: &[u8], at_eof: bool) -> Result<usize> {
             }
         }
     }
-    match bytes[..end].iter().fold(false, |any, &byte| any | (byte < b' ' && !is_space(byte))) {
-        true => invalid("no object starts there"),
-        false => Ok(end),
+    if bytes[..end].iter().fold(false, |any, &byte| any | (byte < b' ' && !is_space(byte))) {
+        invalid("no object starts there")
+    } else {
+        Ok(end)
     }
 }
 

@@ -16,7 +16,7 @@ pub(crate) struct Array<'a> {
 
 impl<'a> Array<'a> {
     /// Returns the elements as little-endian bytes in row-major order.
-    pub fn to_row_major_le(&self) -> Cow<'a, [u8]> {
+    pub fn to_row_major_le(self) -> Cow<'a, [u8]> {
         let (width, mut bytes) = (self.dtype.byte_width(), Cow::from(self.bytes));
         if self.is_column_major && self.shape.len() > 1 {
             let stored = |mut place: usize| {

@@ -4,9 +4,8 @@ use std::io::Read;
 use std::ops::Range;
 
 use super::container::{ChunkHeader, HEADER_BYTES, MAGIC};
-use crate::error::IoContext;
+use crate::error::{Error, IoContext, Result};
 use crate::input::Input;
-use crate::{Error, Result};
 
 /// The approximate size of the ranges that threads read in parallel.
 const RANGE_BYTES: u64 = 1 << 20;

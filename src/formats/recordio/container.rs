@@ -26,9 +26,10 @@ impl ChunkHeader {
         let [_, a, b, c, d] = words.map(u32::from_le_bytes);
         // The fourth word is Fluid's compressor code, or Go's body size, which is never that small.
         let is_fluid = c <= GZIP && (c, d) != (0, 0);
-        let header = match is_fluid {
-            true => Self { is_fluid, records: a, checksum: b, compressor: c, body_bytes: d },
-            false => Self { is_fluid, checksum: a, compressor: b, body_bytes: c, records: d },
+        let header = if is_fluid {
+            Self { is_fluid, records: a, checksum: b, compressor: c, body_bytes: d }
+        } else {
+            Self { is_fluid, checksum: a, compressor: b, body_bytes: c, records: d }
         };
         if words[0] != MAGIC {
             Err("no chunk starts here".into())
@@ -55,11 +56,10 @@ impl ChunkHeader {
             _ => decompress_snappy(body, self.is_fluid, out, limit)
                 .map_err(|error| format!("the chunk's snappy: {error}"))?,
         }
-        match out.len() < limit {
-            true => Ok(()),
-            false => {
-                Err(format!("the chunk unpacks to over the limit of {} GiB", MAX_RECORD >> 30))
-            }
+        if out.len() < limit {
+            Ok(())
+        } else {
+            Err(format!("the chunk unpacks to over the limit of {} GiB", MAX_RECORD >> 30))
         }
     }
 }

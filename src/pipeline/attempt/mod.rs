@@ -17,18 +17,16 @@ pub(super) mod spill;
 mod summary;
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::manifest::{Counts, File};
 
 use super::context::Context;
-use crate::Result;
-use crate::error::IoContext;
-use crate::storage::log::{
-    LogPosition, LogReader, LogWriter, corrupt, create_unique_folder, from_bytes,
-};
+use crate::error::{IoContext, Result};
+use crate::pipeline::attempt::work::create_unique_folder;
+use crate::storage::log::{LogPosition, LogReader, LogWriter, corrupt, from_bytes};
+use crate::storage::{self, work};
 use spill::Spill;
 
 pub(crate) use layout::{
@@ -93,8 +91,8 @@ impl AttemptDir {
 
 /// Returns the journal paths of the attempts in `folder`, sorted.
 pub(super) fn find_journals(folder: &Path) -> Vec<PathBuf> {
-    let attempts_dir = folder.read_dir().into_iter().flatten().flatten();
-    let mut journals = Vec::from_iter(attempts_dir.map(|attempt| attempt.path().join(JOURNAL)));
+    let mut journals =
+        Vec::from_iter(storage::children(folder).map(|attempt| attempt.join(JOURNAL)));
     journals.sort();
     journals
 }
@@ -123,11 +121,11 @@ pub(super) fn remove_unfinished_shards(folder: &Path) {
                 finished.extend(written.shards.iter().map(|(file, _)| attempt.join(&file.path)));
             }
         }
-        let files = attempt.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = storage::children(attempt);
         let shards = files.filter(|file| file.extension().is_some_and(|end| end == "parquet"));
         shards
             .filter(|shard| !finished.contains(shard))
-            .for_each(|shard| _ = fs::remove_file(shard));
+            .for_each(|shard| work::discard_file(&shard));
     }
 }
 

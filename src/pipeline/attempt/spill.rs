@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::{Checksum, folder};
+use shardc_reader::format::Checksum;
 
-use crate::Result;
 use crate::columns::{ColumnBuffer, Values};
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::storage::log::corrupt;
+use crate::storage::work;
 use crate::util::Pool;
 
 /// The kernel serialises writes to one file, so threads use several.
@@ -98,7 +98,7 @@ fn widen<T: Pod + From<u8> + From<u16> + From<i32>>(bytes: &[u8], width: usize, 
 impl Spill {
     pub fn new(folder: &Path, threads: usize) -> Result<Self> {
         let file = |number| {
-            let file = File::create_new(file_path(folder, number)).io_context("write", folder)?;
+            let file = work::create(&file_path(folder, number)).io_context("write", folder)?;
             Ok((file, AtomicU64::new(0)))
         };
         Ok(Self {
@@ -162,7 +162,7 @@ impl<'a> SpillReader<'a> {
         let mut read = || {
             let file = match &mut self.files[extent.file % MAX_FILES] {
                 Some(file) => file,
-                none => none.insert(folder::open(&path())?),
+                none => none.insert(work::open(&path())?),
             };
             let read = |at, part: &mut &mut [u8]| {
                 file.read_exact_at(part, at).map(|()| at + part.len() as u64)

@@ -7,7 +7,7 @@ use shardc_reader::format::manifest::{Column, Counts, Detected, Type};
 
 use super::layout::LineNumber;
 use super::spill::Extent;
-use crate::Error;
+use crate::error::Error;
 use crate::input::{Digest, SkippedFiles};
 use crate::pipeline::context::Context;
 use crate::pipeline::plan::Piece;
@@ -123,7 +123,7 @@ impl DeferredError {
         let Self { file, line, mut message, needs_encoding_advice } = self;
         if needs_encoding_advice {
             message +=
-                &format!(". {}", context.input_reader.encoding_advice(context.inputs, &file));
+                &format!(". {}", context.job.input_reader.encoding_advice(context.inputs, &file));
         }
         Error::Input { file, line: line.map(|line| line.absolute(before)), message }
     }

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::input::{Digest, markers};
-use crate::options::{Kind, Options};
+use crate::options::Options;
 use crate::pipeline::context::Context;
-use crate::pipeline::{BUILDER, digits};
+use crate::revision::{BUILDER, fingerprint_of};
+use crate::sources::Kind;
 use crate::vocab::Imported;
 
 /// Everything but the inputs that determines a build's output.
@@ -18,7 +19,7 @@ pub(crate) struct Fingerprinter {
 impl Fingerprinter {
     pub fn new(kind: Kind, options: &Options, imported: &Imported) -> Self {
         let mut options = json!(options);
-        options["vocab"] = imported.identity();
+        options["vocab"] = imported.fingerprint();
         // Another crate in the same program may have turned on serde_json's insertion order.
         options.sort_all_objects();
         Self { kind: kind.name(), options }
@@ -26,14 +27,18 @@ impl Fingerprinter {
 
     /// Returns the fingerprint of the whole build, given its data fingerprint.
     pub fn fingerprint(&self, data_fingerprint: &str) -> String {
-        digits(&json!([BUILDER, self.options, data_fingerprint]))
+        fingerprint_of(&json!([BUILDER, self.options, data_fingerprint]))
     }
 
     /// Hashes the inputs (one digest each) and the options that affect the rows.
     ///
     /// Saved loader states depend on this hash, so it must stay the same in every release: a new
     /// option must be null unless it is used.
-    pub fn data_fingerprint(&self, context: &Context, digests: &[Digest]) -> String {
+    pub(in crate::pipeline) fn data_fingerprint(
+        &self,
+        context: &Context,
+        digests: &[Digest],
+    ) -> String {
         let options = self.options.as_object().into_iter().flatten();
         // `cr_ends_line` reproduces the rows of the first release, whose saved states must still
         // resume. If it changes the rows, a state detects that from the split's row and token
@@ -45,7 +50,7 @@ impl Fingerprinter {
         };
         let options =
             options.filter(|&(name, value)| !is_left_out(name) && !is_unused(name, value));
-        let call = json!([self.kind, Vec::from_iter(options), context.source.identity()]);
+        let call = json!([self.kind, Vec::from_iter(options), context.description.data_hash]);
         let mut hasher = twox_hash::XxHash3_128::new();
         hasher.write(call.to_string().as_bytes());
         for (input, digest) in context.inputs.iter().zip(digests) {
@@ -56,7 +61,7 @@ impl Fingerprinter {
                 hasher.write(markers::SUCCESS.as_bytes());
             }
         }
-        for file in context.unreadable {
+        for file in &context.input_set.unreadable {
             hasher.write(json!(file).to_string().as_bytes());
         }
         format!("{:032x}", hasher.finish_128())

@@ -5,7 +5,7 @@ use std::path::Path;
 use shardc_reader::format::manifest::{self, Manifest, Table};
 use shardc_reader::{Error, Shard, Value};
 
-use crate::Result;
+use crate::error::Result;
 use crate::input::Digest;
 use crate::parquet::{INPUTS, arrow_reader};
 

@@ -1,6 +1,7 @@
 //! Decides whether the existing output is up to date, and explains why if it is not.
 
 mod changes;
+mod check;
 mod fingerprint;
 mod inputs;
 mod stamp;
@@ -11,13 +12,15 @@ use rayon::prelude::*;
 use shardc_reader::Shard;
 use shardc_reader::format::manifest::{File, Manifest};
 
+use super::card;
 use super::context::Context;
 use super::output::Staging;
-use super::{BUILDER, card};
-use crate::Result;
-use crate::export::ExportJob;
+use crate::error::Result;
 use crate::progress::{ProgressTracker, Stage};
+use crate::revision::BUILDER;
+use crate::storage;
 
+pub(super) use check::CacheCheck;
 pub(crate) use fingerprint::Fingerprinter;
 pub(crate) use stamp::{Invocation, Stamp};
 
@@ -59,15 +62,12 @@ impl CachedDataset {
         self.manifest.as_ref().filter(|_| self.damage.is_none())
     }
 
-    /// Returns the dataset's fingerprint if this build, followed by `export`, would give the same
+    /// Returns the dataset's fingerprint if this build would give the same
     /// one. Hashes only the inputs whose version tags have changed, and only if everything else
     /// matches.
-    pub fn matching_fingerprint(
-        &self,
-        fingerprinter: &Fingerprinter,
-        context: &Context,
-        export: Option<ExportJob>,
-    ) -> Result<Option<String>> {
+    fn matching_fingerprint(&self, context: &Context) -> Result<Option<String>> {
+        let fingerprinter = context.fingerprinter;
+        let export = context.export_job();
         let wanted = (BUILDER, &fingerprinter.options, &export.map(|job| job.manifest_entry()));
         let old = self.intact_manifest().filter(|old| {
             ((&*old.builder_version, old.builder_revision), &old.options, &old.view) == wanted
@@ -84,12 +84,7 @@ impl CachedDataset {
         progress.start(Stage::Check, touched.map(|number| inputs[number].size).sum());
         let digests = (0..inputs.len()).into_par_iter().map(|number| {
             progress.check_cancelled()?;
-            match is_known(number) {
-                true => Ok(recorded[number].digest),
-                false => {
-                    context.source.digest(context.source_inputs(), number, &|n| progress.advance(n))
-                }
-            }
+            if is_known(number) { Ok(recorded[number].digest) } else { context.digest(number) }
         });
         let digests: Vec<Result<_>> = context.threads.install(|| digests.collect());
         let digests = digests.into_iter().collect::<Result<Vec<_>>>()?;
@@ -147,7 +142,7 @@ impl CachedDataset {
 
 fn check_files(folder: &Path, manifest: &Manifest) -> shardc_reader::Result<()> {
     let card = folder.join(card::FILE_NAME);
-    if !card.is_file() {
+    if !storage::is_file(&card) {
         return Err(shardc_reader::Error::damaged(&card, "the file is missing"));
     }
     manifest.tokenizer().map(|tokenizer| tokenizer.read(folder)).transpose()?;

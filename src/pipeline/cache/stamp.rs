@@ -4,17 +4,18 @@
 //! The output may be published, so the stamp contains no absolute paths.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::folder::{self, STAMP};
+use shardc_reader::format::folder::STAMP;
 use shardc_reader::format::manifest::Manifest;
 
-use crate::input::{FileTracker, FileVersion, Input, Listing};
-use crate::options::{Kind, Options};
-use crate::pipeline::BUILDER;
+use crate::input::{FileTracker, Input, Listing};
+use crate::options::Options;
+use crate::revision::BUILDER;
+use crate::sources::Kind;
+use crate::storage::{self, work};
 use crate::vocab;
 
 /// Identifies one invocation of the compiler by its arguments and the files that they match.
@@ -123,14 +124,14 @@ impl Stamp {
                 notes: notes.iter().map(|note| call.hide_paths(note)).collect::<Option<_>>()?,
             })
         };
-        let inputs = inputs.iter().map(|input| input.state.mark()).collect();
+        let inputs = inputs.iter().map(|input| input.version.tag()).collect();
         Self { call: stamped(), inputs, ..Self::empty(fingerprint) }
     }
 
     /// Reads the stamp in `output`. Returns an empty one if it is unreadable or has another
     /// fingerprint.
     pub fn read(output: &Path, fingerprint: &str) -> Self {
-        let json = folder::read(&output.join(STAMP)).unwrap_or_default();
+        let json = work::read(&output.join(STAMP)).unwrap_or_default();
         let stamp = serde_json::from_slice::<Self>(&json).ok();
         stamp
             .filter(|stamp| stamp.fingerprint == fingerprint)
@@ -139,14 +140,13 @@ impl Stamp {
 
     /// Writes the stamp to `scratch` and renames it into `dataset`. Ignores errors.
     pub fn write(&self, scratch: &Path, dataset: &Path) {
-        let (json, draft) = (serde_json::to_vec(self).unwrap_or_default(), scratch.join(STAMP));
-        _ = fs::write(&draft, json).and_then(|()| fs::rename(&draft, dataset.join(STAMP)));
+        let json = serde_json::to_vec(self).unwrap_or_default();
+        _ = work::write_atomically(&scratch.join(STAMP), &dataset.join(STAMP), &json);
     }
 
     /// Records the current version tags of the files of the dataset in `folder`.
     pub fn record_version_tags(&mut self, folder: &Path, manifest: &Manifest) {
-        let version_tag =
-            |path: &str| FileVersion::of_output(&folder.join(path).metadata().ok()?).mark();
+        let version_tag = |path: &str| storage::stat(&folder.join(path)).ok()?.output_version.tag();
         self.files = manifest.files().map(|(file, _)| version_tag(&file.path)).collect();
     }
 
@@ -167,6 +167,6 @@ impl Stamp {
     pub fn is_input_unchanged(&self, number: usize, input: &Input) -> bool {
         self.inputs
             .get(number)
-            .is_some_and(|version_tag| version_tag.is_some() && *version_tag == input.state.mark())
+            .is_some_and(|version_tag| version_tag.is_some() && *version_tag == input.version.tag())
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use shardc_reader::format::manifest::{LABEL, Manifest};
 use shardc_reader::{Shard, Value as Cell};
 
-use crate::Result;
+use crate::error::Result;
 use crate::parquet::arrow_reader;
 use crate::util::is_terminal_control;
 
@@ -32,9 +32,10 @@ pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String>
     let schema =
         arrow_reader::open(&Shard::open(folder, shard, &manifest.columns)?)?.schema().clone();
     let line = |field: &Field| {
-        let feature = match field.name() == LABEL {
-            true => json!({"name": LABEL, "dtype": {"class_label": {"names": names}}}),
-            false => named_feature(field)?,
+        let feature = if field.name() == LABEL {
+            json!({"name": LABEL, "dtype": {"class_label": {"names": names}}})
+        } else {
+            named_feature(field)?
         };
         Some(format!("  - {}\n", as_yaml(feature)))
     };
@@ -46,11 +47,12 @@ pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String>
 /// treats as line breaks.
 fn as_yaml(mut value: Value) -> String {
     value.sort_all_objects();
-    let escape = |c: char| match is_terminal_control(c)
-        || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '<')
-    {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.into(),
+    let escape = |c: char| {
+        if is_terminal_control(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '<') {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.into()
+        }
     };
     value.to_string().chars().map(escape).collect()
 }

@@ -9,15 +9,15 @@ use std::path::Path;
 
 use shardc_reader::format::manifest::{Column, Exported, Manifest, Split};
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
+use crate::storage::work;
 
 pub(super) const FILE_NAME: &str = "README.md";
 
 /// Reads the card in `folder`. Returns no bytes if there is none.
 pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
     let path = folder.join(FILE_NAME);
-    match shardc_reader::format::folder::read(&path) {
+    match work::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         bytes => bytes.io_context("read", &path),
     }
@@ -74,9 +74,10 @@ Each split is a folder of Parquet files. `manifest.json` has the options and the
 
 fn column_row(Column { name, ty, table, shape, .. }: &Column) -> String {
     // A column may have any name. Character references stop Markdown and HTML from interpreting it.
-    let name = match name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        true => format!("`{name}`"),
-        false => name.chars().map(|c| format!("&#{};", u32::from(c))).collect(),
+    let name = if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        format!("`{name}`")
+    } else {
+        name.chars().map(|c| format!("&#{};", u32::from(c))).collect()
     };
     let shape = shape.as_ref().map(|shape| format!(", shape `{shape:?}`")).unwrap_or_default();
     let table =

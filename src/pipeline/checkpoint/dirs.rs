@@ -2,18 +2,16 @@
 //! or is killed.
 
 use std::collections::HashMap;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 use shardc_reader::format::folder;
-use walkdir::WalkDir;
 
-use crate::Result;
+use crate::error::Result;
 use crate::pipeline::attempt::{has_finished_piece, remove_unfinished_shards};
-use crate::storage::log::create_unique_folder;
+use crate::pipeline::checkpoint::dirs::work::create_unique_folder;
 use crate::storage::paths::resolve;
+use crate::storage::{self, FileKind, work};
 
 const PREFIX: &str = "kept-";
 
@@ -38,24 +36,25 @@ fn has_prefix(folder: &Path, prefix: &str) -> bool {
 impl CheckpointDirs {
     /// Lists the checkpoint folders in `work`. Call it with the lock held, or they may belong to a
     /// running build.
-    pub(crate) fn find(work: &Path) -> Self {
-        let entries = work.read_dir().into_iter().flatten().flatten();
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|ty| ty.is_dir()));
-        let mut previous = Vec::from_iter(folders.map(|entry| entry.path()));
-        previous.retain(|folder| has_prefix(folder, PREFIX));
+    pub(crate) fn find(durable: &Path) -> Self {
+        let mut previous =
+            Vec::from_iter(storage::children(durable).filter(|folder| has_prefix(folder, PREFIX)));
+        previous.retain(|folder| {
+            storage::stat_link(folder).is_ok_and(|info| info.kind == FileKind::Folder)
+        });
         previous.sort();
         Self { previous, current: None }
     }
 
-    pub(crate) fn create(&mut self, work: &Path, args_hash: u64) -> Result<PathBuf> {
+    pub(crate) fn create(&mut self, durable: &Path, args_hash: u64) -> Result<PathBuf> {
         self.previous.iter().for_each(|folder| remove_unfinished_shards(folder));
-        Ok(self.current.insert(create_unique_folder(work, &prefix(args_hash))?).clone())
+        Ok(self.current.insert(create_unique_folder(durable, &prefix(args_hash))?).clone())
     }
 
     /// Removes all checkpoint folders. If that fails, the next build does it.
     pub fn discard(&mut self) {
         let all = self.previous.drain(..).chain(self.current.take());
-        all.for_each(|folder| _ = fs::remove_dir_all(folder));
+        all.for_each(|folder| work::discard_folder(&folder));
     }
 
     /// Removes the folders of builds with this argument hash, whose output is up to date. Builds
@@ -63,34 +62,31 @@ impl CheckpointDirs {
     pub fn discard_matching(&mut self, args_hash: u64) {
         let matching =
             self.previous.extract_if(.., |folder| has_prefix(folder, &prefix(args_hash)));
-        matching.for_each(|folder| _ = fs::remove_dir_all(folder));
+        matching.for_each(|folder| work::discard_folder(&folder));
     }
 }
 
 /// Returns a note for the user if builds of `output` have left finished pieces.
 pub(crate) fn checkpoint_note(output: &Path) -> Option<String> {
-    let work = folder::work_folder(&resolve(output).ok()?);
-    let folders = CheckpointDirs::find(&work).previous.clone();
+    let durable = folder::work_folder(&resolve(output).ok()?);
+    let folders = CheckpointDirs::find(&durable).previous.clone();
     folders.iter().any(|folder| has_finished_piece(folder)).then_some(())?;
-    let files = folders
-        .iter()
-        .flat_map(WalkDir::new)
-        .filter_map(|entry| entry.ok()?.path().symlink_metadata().ok());
-    // Several folders may hold links to one shard.
-    let sizes: HashMap<_, _> = files.filter(|f| f.is_file()).map(|f| (f.ino(), f.len())).collect();
+    let files = folders.iter().flat_map(|folder| storage::list_tree(folder).unwrap_or_default());
+    let files = files.filter(|(_, info)| info.kind == FileKind::File);
+    let sizes: HashMap<_, _> = files.map(|(_, info)| (info.version.file_id(), info.size)).collect();
     Some(format!(
         "the finished pieces ({}) are kept in {}, and the next build with the same options goes on \
          from them. If you no longer need them, delete that folder",
         HumanBytes(sizes.values().sum()),
-        work.display()
+        durable.display()
     ))
 }
 
 impl Drop for CheckpointDirs {
     fn drop(&mut self) {
         match &self.current {
-            Some(own) if has_finished_piece(own) => remove_unfinished_shards(own),
-            Some(own) => _ = fs::remove_dir_all(own),
+            Some(current) if has_finished_piece(current) => remove_unfinished_shards(current),
+            Some(current) => work::discard_folder(current),
             None => {}
         }
     }

@@ -15,9 +15,11 @@ use shardc_reader::format::manifest::Manifest;
 use super::attempt::{JournalEntry, WrittenPiece, find_journals};
 use super::context::Context;
 use super::plan::Piece;
-use crate::Result;
+use crate::error::Result;
 use crate::formats::Part;
 use crate::input::Digest;
+use crate::pipeline::scan::ScanTask;
+use crate::pipeline::{CacheCheck, CachedDataset, Staging};
 use crate::progress::Stage;
 use crate::storage::log::{LogPosition, LogReader, from_bytes};
 
@@ -26,7 +28,7 @@ pub(crate) use dirs::{CheckpointDirs, checkpoint_note};
 #[derive(Default)]
 pub(super) struct Checkpoint {
     /// The scan entries whose input bytes are unchanged, by piece key.
-    pub scanned: HashMap<u128, LogPosition>,
+    scanned: HashMap<u128, LogPosition>,
     /// The write entries, by task key.
     pub written: HashMap<u128, LogPosition>,
 }
@@ -47,8 +49,35 @@ struct ScanEntry<'a> {
 }
 
 impl Checkpoint {
+    /// Finds the work that can be reused, and creates the folder for this build's attempts.
+    pub fn open(
+        context: &Context,
+        pieces: &[Piece],
+        staging: &mut Staging,
+        cache: &CacheCheck,
+    ) -> Result<(Self, PathBuf)> {
+        if context.job.given.force {
+            staging.checkpoints.discard();
+        }
+        let old = cache.cached.as_ref().and_then(CachedDataset::folder_and_manifest);
+        let checkpoint = Self::find(context, pieces, &staging.checkpoints.previous, old)?;
+        // A checkpoint has a cost, and a single piece of the usual size is quickly done again.
+        let is_worth_keeping = pieces.len() > 1
+            || pieces.iter().any(|piece| piece.bytes() > context.config.shard_size);
+        Ok((checkpoint, staging.create_attempts_dir(is_worth_keeping, cache.invocation.args_hash)?))
+    }
+
+    /// Returns a scan task for each piece.
+    pub fn scan_tasks(&self, pieces: &[Piece]) -> Vec<ScanTask> {
+        let task = |piece: &Piece| ScanTask {
+            piece: piece.clone(),
+            checkpoint: self.scanned.get(&piece.key).cloned(),
+        };
+        pieces.iter().map(task).collect()
+    }
+
     /// Searches the folders of interrupted builds and the `old` dataset for reusable work.
-    pub fn find(
+    fn find(
         context: &Context,
         pieces: &[Piece],
         checkpoint_dirs: &[PathBuf],
@@ -110,12 +139,7 @@ fn digest_inputs<'a>(
         progress
             .start(Stage::Check, inputs.iter().map(|&number| context.inputs[number].size).sum());
     }
-    let digest = |&number: &usize| {
-        Ok((
-            number,
-            context.source.digest(context.source_inputs(), number, &|n| progress.advance(n))?,
-        ))
-    };
+    let digest = |&number: &usize| Ok((number, context.digest(number)?));
     context.threads.install(|| inputs.par_iter().map(digest).collect())
 }
 

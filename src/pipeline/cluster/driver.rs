@@ -1,21 +1,21 @@
 //! The driver side of a cluster build: divides each stage into tasks and joins their results.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{BorrowedTask, Cluster, ClusterJob, FAILURES_DIR, ScatterTask};
-use crate::Result;
-use crate::options::Kind;
-use crate::parquet::make_folder;
-use crate::pipeline::BUILDER;
+use crate::error::Result;
 use crate::pipeline::backend::Backend;
 use crate::pipeline::context::Context;
 use crate::pipeline::scan::{ScanOutput, ScanTask};
 use crate::pipeline::write::{WriteOutput, WriteTask};
 use crate::pipeline::write_plan::WritePlan;
+use crate::pipeline::{Job, plan};
+use crate::revision::BUILDER;
 use crate::storage::log::{LogPosition, LogWriter, from_bytes, to_bytes};
+use crate::storage::work::make_folder;
 use crate::vocab::merge::{CountSpill, PartitionRange, ReducedRange};
 
 /// The approximate maximum input of one task. Each task has its own word counter, so small tasks
@@ -28,26 +28,28 @@ pub(crate) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    /// Writes the job file for the executors. `datasets` are the shardc datasets among the inputs.
-    pub fn new(
-        cluster: &'a dyn Cluster,
-        context: &Context,
-        (kind, config_hash): (Kind, u128),
-        output: &Path,
-        datasets: &[PathBuf],
-    ) -> Result<Self> {
-        let Context { scratch, attempts_dir, .. } = *context;
+    /// Writes the job file for the executors.
+    pub(in crate::pipeline) fn new(cluster: &'a dyn Cluster, context: &Context) -> Result<Self> {
+        let Job { kind, output, scratch, .. } = context.job;
         make_folder(&scratch.join(FAILURES_DIR))?;
         let current = std::env::current_dir().unwrap_or_default();
+        let index = context.description.indexed;
+        let index =
+            index.map(|source| source.broadcast(&LogWriter::create(scratch.join("index"))?));
         let job = ClusterJob {
             kind: kind.name().into(),
             keywords: cluster.keywords().into(),
-            folders: [&current, output, scratch, attempts_dir].map(Into::into),
+            folders: [&*current, output, scratch, context.attempts_dir].map(Into::into),
             splits: context.splits.into(),
             inputs: context.inputs.into(),
-            datasets: datasets.iter().map(|dataset| current.join(dataset).into()).collect(),
-            broadcast_state: context.source.survey(&LogWriter::create(scratch.join("survey"))?)?,
-            config_hash,
+            datasets: context
+                .input_set
+                .datasets
+                .iter()
+                .map(|dataset| current.join(dataset).into())
+                .collect(),
+            index: index.transpose()?,
+            config_hash: plan::config_hash(context),
         };
         let file = LogWriter::create(scratch.join("job"))?;
         file.append(&BUILDER)?;
@@ -120,7 +122,7 @@ impl Backend for Driver<'_> {
         count_spills: &[CountSpill],
         ranges: &[PartitionRange],
     ) -> Result<Vec<ReducedRange>> {
-        let (count, ranges) = (ranges.len(), self.broadcast(&format!("shares-{table}"), &ranges)?);
+        let (count, ranges) = (ranges.len(), self.broadcast(&format!("ranges-{table}"), &ranges)?);
         let task = |(number, count_spill): (usize, &CountSpill)| {
             to_bytes(&ScatterTask {
                 table,
@@ -134,7 +136,7 @@ impl Backend for Driver<'_> {
     }
 
     fn write(&self, write_plan: &WritePlan, write_tasks: &[WriteTask]) -> Result<Vec<WriteOutput>> {
-        let write_plan = self.broadcast("codebook", write_plan)?;
+        let write_plan = self.broadcast("write-plan", write_plan)?;
         let runs = self.split_into_tasks(write_tasks, |task| task.piece.bytes()).into_iter();
         let results =
             self.map::<Vec<_>>(runs.map(|(_, run)| BorrowedTask::Write(write_plan.clone(), run)))?;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scan::ScanTask;
 use super::write::WriteTask;
-use crate::Result;
+use crate::error::Result;
 use crate::input::Input;
 use crate::options::Keyword;
 use crate::storage::log::LogPosition;
@@ -24,7 +24,7 @@ pub use executor::Executor;
 
 /// A folder in the scratch folder, with a file for each scan task that hit bad input. The file's
 /// name is the index of the task's first piece.
-const FAILURES_DIR: &str = "faults";
+const FAILURES_DIR: &str = "failures";
 
 /// A cluster scheduler, such as Spark. Each machine opens an [`Executor`] on the file `job`.
 ///
@@ -56,7 +56,8 @@ struct ClusterJob {
     splits: Vec<String>,
     inputs: Vec<Input>,
     datasets: Vec<OsString>,
-    broadcast_state: Option<LogPosition>,
+    /// The index of an [`IndexedSource`](crate::sources::IndexedSource).
+    index: Option<LogPosition>,
     /// The driver's [config hash](super::plan::config_hash), which the executor's must equal.
     config_hash: u128,
 }

@@ -2,24 +2,14 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::{fs, io};
 
 use shardc_reader::format::folder::{PIECES, STAMP};
 use shardc_reader::format::manifest::{self, Manifest};
-use walkdir::WalkDir;
 
-use crate::error::IoContext;
+use crate::error::{Error, IoContext, Result};
 use crate::parquet::{INPUTS, TOKENIZER, is_written_by_shardc, table_path};
 use crate::pipeline::card;
-use crate::{Error, Result};
-
-/// Returns whether `output` is absent or an empty folder.
-pub(crate) fn is_vacant(output: &Path) -> io::Result<bool> {
-    match fs::read_dir(output) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
-        entries => Ok(entries?.next().transpose()?.is_none()),
-    }
-}
+use crate::storage::{self, FileKind};
 
 /// Returns true if `output` holds a dataset and nothing else, and false if it is vacant. Fails
 /// otherwise.
@@ -28,9 +18,9 @@ pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
         let remedy = "Give -o a new or empty folder, or clear this one";
         Error::output(given, format!("{cause}, so it is left as it is. {remedy}"))
     };
-    if output.is_file() {
+    if storage::is_file(output) {
         return Err(refuse("it is a file"));
-    } else if is_vacant(output).io_context("list", given)? {
+    } else if storage::is_vacant(output).io_context("list", given)? {
         return Ok(false);
     }
     let manifest = match Manifest::read(output) {
@@ -46,19 +36,18 @@ pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     }
     // Without a usable list of files in the manifest, each file must be recognisable as shardc's.
     let is_damaged = manifest.as_ref().is_none_or(|manifest| {
-        manifest.is_altered && !manifest.paths().all(|path| output.join(path).exists())
+        manifest.is_altered && !manifest.paths().all(|path| storage::exists(&output.join(path)))
     });
     let files = manifest.iter().flat_map(Manifest::paths);
     let files = files.chain([manifest::FILE_NAME, card::FILE_NAME, STAMP, PIECES]);
     let files = files.chain(is_damaged.then_some(TOKENIZER));
     let ours: HashSet<&Path> = files.flat_map(|file| Path::new(file).ancestors()).collect();
-    for entry in WalkDir::new(output).min_depth(1).sort_by_file_name() {
-        let entry = entry.io_context("list", given)?;
-        let relative = entry.path().strip_prefix(output).unwrap_or(entry.path());
+    for (path, info) in storage::list_tree(output).io_context("list", given)? {
+        let relative = path.strip_prefix(output).unwrap_or(&path);
         let is_ours = ours.contains(relative)
-            || is_damaged && (entry.file_type().is_dir() || is_written_by_shardc(entry.path()));
+            || is_damaged && (info.kind == FileKind::Folder || is_written_by_shardc(&path));
         // Finder leaves this file in every folder that it shows.
-        if !is_ours && entry.file_name() != ".DS_Store" {
+        if !is_ours && !path.ends_with(".DS_Store") {
             let name = relative.display();
             return Err(refuse(&format!("it holds {name}, which is no part of the dataset")));
         }

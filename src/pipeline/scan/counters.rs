@@ -4,8 +4,8 @@
 use std::sync::Mutex;
 
 use super::generations::Generations;
-use crate::Result;
 use crate::columns::Values;
+use crate::error::Result;
 use crate::pipeline::attempt::AttemptDir;
 use crate::pipeline::context::Context;
 use crate::sources::{Holdout, ParseContext, ParseJob, RowBatch};
@@ -33,7 +33,8 @@ impl<'a> SharedCounters<'a> {
     /// Creates counters sized for `bytes` of input.
     pub fn new(context: &'a Context, attempt: &'a AttemptDir, bytes: u64) -> Result<Self> {
         let (mut fixed, mut counted_columns) = (Vec::new(), Vec::new());
-        for (table, (name, vocab_source)) in context.source.tables().into_iter().enumerate() {
+        for (table, (name, vocab_source)) in context.description.vocabs.iter().copied().enumerate()
+        {
             fixed.push(None);
             let VocabSource::Fixed(vocab_source) = vocab_source else { continue };
             fixed[table] = vocab_source.counter(context.threads.current_num_threads())?;
@@ -61,10 +62,7 @@ impl<'a> SharedCounters<'a> {
             let tables = 0..self.fixed.len();
             let counters = tables.filter_map(|table| all.iter().find_map(|by| by[table].as_ref()));
             let counters = &Vec::from_iter(counters);
-            Ok((
-                (job.parse)(ParseContext { counters, counted, holdouts: holdouts })?,
-                generation.number,
-            ))
+            Ok(((job.parse)(ParseContext { counters, counted, holdouts })?, generation.number))
         })?;
         let holdout_batches =
             batch.holdout_rows.iter().zip(holdouts.iter().map(|holdout| holdout.counted));
@@ -83,7 +81,7 @@ impl<'a> SharedCounters<'a> {
 
 impl PieceCounters {
     pub fn new(context: &Context) -> Self {
-        let tables = context.source.tables();
+        let tables = &context.description.vocabs;
         let tags =
             tables.iter().map(|(_, vocab_source)| matches!(vocab_source, VocabSource::Tags(_)));
         Self {

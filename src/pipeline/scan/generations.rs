@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::error::Result;
 use crate::pipeline::attempt::AttemptDir;
 use crate::pipeline::context::Context;
-use crate::storage::log::{absolute, create_unique_folder};
+use crate::storage::log::absolute;
+use crate::storage::work::create_unique_folder;
 use crate::util::{lock, release_freed_memory};
 use crate::vocab::merge::{CountSpill, CountSpillWriter};
 use crate::vocab::{PackedWords, VocabSource, WORD_BYTES, Word, WordCounter, WordCounts};
@@ -75,7 +76,8 @@ impl GenerationSpill {
 
 impl Generation {
     fn new(context: &Context, number: usize, words: usize) -> Arc<Self> {
-        let (tables, threads) = (context.source.tables(), context.threads.current_num_threads());
+        let (tables, threads) =
+            (&context.description.vocabs, context.threads.current_num_threads());
         let counter = |(_, vocab_source): &(_, &VocabSource)| {
             matches!(vocab_source, VocabSource::Counted(_))
                 .then(|| WordCounter::new(threads, words))
@@ -92,7 +94,7 @@ impl Generation {
 impl<'a> Generations<'a> {
     /// Starts the first generation, sized for `bytes` of input.
     pub fn new(context: &'a Context, attempt: &'a AttemptDir, bytes: u64) -> Self {
-        let fitting = context.memory / WORD_BYTES as u64;
+        let fitting = context.job.memory / WORD_BYTES as u64;
         let words = (bytes / BYTES_PER_WORD).min(MAX_EXPECTED).min(fitting);
         let current = Generation::new(context, 0, words as usize).into();
         Self { context, attempt, current, count_spills: Mutex::default() }
@@ -103,13 +105,13 @@ impl<'a> Generations<'a> {
     pub fn with_current<T>(&self, work: impl FnOnce(&Generation) -> Result<T>) -> Result<T> {
         // Waits for a spill in progress: many threads could fill generations faster than one writes
         // them.
-        if lock(&self.current).bytes() > self.context.memory / 4 {
+        if lock(&self.current).bytes() > self.context.job.memory / 4 {
             drop(lock(&self.count_spills));
         }
         let generation = lock(&self.current).clone();
         let result = work(&generation);
         let mut current = lock(&self.current);
-        if Arc::ptr_eq(&current, &generation) && generation.bytes() > self.context.memory {
+        if Arc::ptr_eq(&current, &generation) && generation.bytes() > self.context.job.memory {
             *current = Generation::new(self.context, generation.number + 1, 0);
         }
         if !Arc::ptr_eq(&current, &generation) {
@@ -162,7 +164,7 @@ impl<'a> Generations<'a> {
             let generation_id =
                 GenerationId { attempt: self.attempt.folder.clone(), generation: number };
             let spill =
-                GenerationSpill::write(table, generation_id, self.context.scratch, |push| {
+                GenerationSpill::write(table, generation_id, &self.context.job.scratch, |push| {
                     counter.finish().words().for_each(push);
                     Ok(())
                 })?;

@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::attempt::AttemptDir;
 use super::context::Context;
 use super::plan::Piece;
-use crate::Result;
+use crate::error::Result;
+use crate::input::changed_error;
+use crate::pipeline::attempt::ScannedPiece;
 use crate::storage::log::LogPosition;
 use crate::vocab::WordCounts;
 use counters::SharedCounters;
@@ -70,4 +72,27 @@ pub(super) fn scan(
         counters.generations.finish(keep_in_memory && scan_output.count_spills.is_empty())?;
     scan_output.count_spills.extend(count_spills);
     Ok(ScanOutput { word_counts, ..scan_output })
+}
+
+/// Scans again the pieces that have neither spilled rows nor reusable shards. Returns the positions
+/// of their layouts.
+pub(super) fn rescan(
+    context: &Context,
+    attempt: &AttemptDir,
+    pieces: &[&Piece],
+) -> Result<Vec<LogPosition>> {
+    let scan_tasks = Vec::from_iter(
+        pieces.iter().map(|&piece| ScanTask { piece: piece.clone(), checkpoint: None }),
+    );
+    if scan_tasks.is_empty() {
+        return Ok(Vec::new());
+    }
+    let entries = scan(context, attempt, &scan_tasks, true)?.entries;
+    let layout = |((entry, _), scan_task): (&(LogPosition, bool), &ScanTask)| {
+        let scanned = ScannedPiece::load(entry)?;
+        let origin = &context.inputs[scan_task.piece.parts[0].input].origin;
+        let layout = scanned.layout_position(entry).filter(|_| scanned.summary.failure.is_none());
+        layout.ok_or_else(|| changed_error(origin))
+    };
+    entries.iter().zip(&scan_tasks).map(layout).collect()
 }

@@ -13,8 +13,8 @@ use shardc_reader::format::manifest::Type;
 
 use super::ScanTask;
 use super::generations::{GenerationId, GenerationSpill, LoggedWords};
-use crate::Result;
 use crate::columns::ColumnBuffer;
+use crate::error::Result;
 use crate::pipeline::attempt::spill::{self, Extent};
 use crate::pipeline::attempt::{PieceLayout, ScannedPiece, WORDS};
 use crate::pipeline::context::Context;
@@ -117,7 +117,7 @@ impl WordLogIndex {
                 blocks.extend(counted[splits[shard.destination]].then_some(block));
             }
         }
-        let tables = context.source.tables();
+        let tables = &context.description.vocabs;
         for (&(generation, table), (offsets, ids)) in &self.items {
             let (Some(blocks), Some((name, VocabSource::Counted(_)))) =
                 (generations.get(&generation), tables.get(table))
@@ -133,7 +133,7 @@ impl WordLogIndex {
             count_spills.push(GenerationSpill::write(
                 table,
                 generation_id,
-                context.scratch,
+                &context.job.scratch,
                 |push| {
                     for &at in offsets {
                         for word in log.load::<LoggedWords>(at)?.words.iter() {

@@ -10,8 +10,8 @@ use std::sync::{Mutex, PoisonError, RwLock};
 
 use super::counters::{PieceCounters, SharedCounters};
 use super::summarize::{ScannedBlock, ScannedReadGroup, summarize};
-use crate::Result;
 use crate::columns::ColumnBuffer;
+use crate::error::Result;
 use crate::formats::Part;
 use crate::pipeline::attempt::{AttemptDir, JournalEntry, ScannedPiece, SpilledBlock};
 use crate::pipeline::context::Context;
@@ -56,7 +56,7 @@ pub(super) fn read(
         read_groups,
         pieces: open,
         counted_splits: context.counted_splits(),
-        holdouts: Holdout::per_split(context.options, context.splits),
+        holdouts: Holdout::per_split(context.config, context.splits),
         backlog: Backlog::new(context.threads.current_num_threads(), 3),
         first_failure: AtomicUsize::new(usize::MAX),
     };
@@ -123,11 +123,10 @@ impl Scanner<'_> {
             let number = blocks;
             blocks += 1;
             self.pieces[*piece].pending.fetch_add(1, Relaxed);
-            match job.is_huge() {
-                true => self.parse(read_group, number, job),
-                false => {
-                    self.backlog.spawn_or_run(scope, move || self.parse(read_group, number, job))
-                }
+            if job.is_huge() {
+                self.parse(read_group, number, job)
+            } else {
+                self.backlog.spawn_or_run(scope, move || self.parse(read_group, number, job))
             }
             if self.is_cancelled(read_group) || progress.check_cancelled().is_err() {
                 Err(io::Error::other("an earlier record failed, or the build is to stop"))

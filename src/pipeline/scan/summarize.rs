@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use shardc_reader::format::manifest::Counts;
 
+use crate::error::{Error, Result};
 use crate::input::{Digest, RecordError, SkippedFiles};
 use crate::pipeline::attempt::{
     ColumnStats, DeferredError, LineNumber, PieceLayout, PieceSummary, ShardLayout, SourceRun,
@@ -13,8 +14,7 @@ use crate::pipeline::attempt::{
 use crate::pipeline::context::Context;
 use crate::pipeline::plan::Piece;
 use crate::pipeline::rejected::RejectedRef;
-use crate::sources::{RecordPosition, ScanStats, SegmentCounts};
-use crate::{Error, Result};
+use crate::sources::{ScanStats, SegmentCounts};
 
 /// The result of scanning one read group. Complete only up to the first failure.
 #[derive(Debug, Default)]
@@ -133,7 +133,7 @@ impl Summarizer<'_> {
             let (shard, end) = &mut self.open_shards[destination];
             if self.bytes >= *end {
                 *shard = self.layout.shards.len();
-                *end = (self.bytes + 1).next_multiple_of(self.context.options.shard_bytes());
+                *end = (self.bytes + 1).next_multiple_of(self.context.config.shard_size);
                 self.layout.shards.push(ShardLayout { destination, groups: Vec::new() });
             }
             ColumnStats::merge(
@@ -181,7 +181,7 @@ impl Summarizer<'_> {
             let line = first_line.plus(*line);
             let failure = |error: &RecordError| DeferredError {
                 file: origin.to_string(),
-                line: (self.context.source.unit() == RecordPosition::Line).then_some(line),
+                line: self.context.description.has_lines.then_some(line),
                 message: error.message(),
                 needs_encoding_advice: false,
             };

@@ -7,14 +7,14 @@ mod shards;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::attempt::{AttemptDir, ScannedPiece};
+use super::attempt::AttemptDir;
 use super::context::Context;
 use super::plan::{self, Piece};
-use super::scan::{self, ScanTask};
 use super::totals::{PieceOffsets, Totals};
 use super::write_plan::{IdMapping, WritePlan};
-use crate::Result;
-use crate::input::{Digest, changed_error};
+use crate::error::Result;
+use crate::input::Digest;
+use crate::pipeline::Checkpoint;
 use crate::progress::Stage;
 use crate::storage::log::LogPosition;
 
@@ -43,18 +43,18 @@ pub(super) struct WriteOutput {
     pub was_rescanned: bool,
 }
 
-/// Creates a task for each piece, with `checkpoint` unset.
-pub(super) fn write_tasks(
+/// Creates a task for each piece.
+pub(super) fn tasks(
     context: &Context,
-    pieces: impl Iterator<Item = Piece>,
+    pieces: Vec<Piece>,
     totals: &Totals,
     write_plan: &WritePlan,
-    fingerprint: &str,
+    checkpoint: &Checkpoint,
 ) -> Vec<WriteTask> {
     let shard_schema = write_plan.shard_schema(context);
-    let passthrough = context.source.passthrough(&write_plan.stats);
+    let passthrough = context.source.schema(&write_plan.stats).passthrough;
     // The ids of counted words depend on the whole input.
-    let words = context.has_counted_vocab().then_some(fingerprint);
+    let words = context.has_counted_vocab().then_some(&totals.fingerprint);
     let unknown = Vec::from_iter(write_plan.encodings.iter().map(|encoding| encoding.unknown_id));
     let common = plan::hash_of(&(
         format!("{:?}", (shard_schema.schema.columns(), passthrough)),
@@ -75,34 +75,49 @@ pub(super) fn write_tasks(
         let key =
             plan::hash_of(&(common, piece.key, inputs, rows, lines_before, Vec::from_iter(tags)));
         let (layout, lines_before, shards) = (layout.clone(), *lines_before, shards.clone());
-        WriteTask { piece, key, checkpoint: None, layout, lines_before, shards }
+        WriteTask {
+            piece,
+            key,
+            checkpoint: checkpoint.written.get(&key).cloned(),
+            layout,
+            lines_before,
+            shards,
+        }
     };
-    pieces.zip(&totals.pieces).map(task).collect()
+    pieces.into_iter().zip(&totals.pieces).map(task).collect()
 }
 
 /// Writes or reuses each task's shards in the attempt folder. Returns an output for each task.
+///
+/// A piece that was restored from a finished dataset has no spilled rows. If its shards cannot be
+/// reused either, `rescan` must spill its rows and return the position of its layout.
 pub(super) fn write(
     context: &Context,
     attempt: &AttemptDir,
     write_plan: &WritePlan,
     tasks: &[WriteTask],
+    rescan: impl FnOnce(&[&Piece]) -> Result<Vec<LogPosition>>,
 ) -> Result<Vec<WriteOutput>> {
-    let checkpoint = tasks.iter().filter(|task| task.checkpoint.is_some());
-    if checkpoint.clone().next().is_some() {
-        context.progress.start(Stage::Check, checkpoint.map(|task| task.piece.bytes()).sum());
+    let reusable = Vec::from_iter(tasks.iter().filter(|task| task.checkpoint.is_some()));
+    if !reusable.is_empty() {
+        context.progress.start(Stage::Check, reusable.iter().map(|task| task.piece.bytes()).sum());
     }
-    let reuse = |(number, task)| reuse::reuse_shards(context, attempt, number, task);
-    let mut entries: Vec<_> = context
-        .threads
-        .install(|| tasks.par_iter().enumerate().map(reuse).collect::<Result<_>>())?;
+    let reuse = |(number, task)| {
+        let entry = reuse::reuse_shards(context, attempt, number, task)?;
+        Ok(entry.map(|entry| WriteOutput { entry, was_rescanned: false }))
+    };
+    let reused = || tasks.par_iter().enumerate().map(reuse).collect::<Result<Vec<_>>>();
+    let mut outputs = context.threads.install(reused)?;
 
-    let pending = Vec::from_iter((0..tasks.len()).filter(|&number| entries[number].is_none()));
-    let mut read = Vec::from_iter(pending.iter().copied().filter(|&n| tasks[n].layout.is_none()));
-    let mut layouts = rescan(context, attempt, read.iter().map(|&n| &tasks[n].piece))?.into_iter();
-    let jobs = Vec::from_iter(pending.iter().filter_map(|&number| {
-        let layout = tasks[number].layout.clone().or_else(|| layouts.next())?;
-        Some(shards::WriteJob { number, write_task: &tasks[number], layout })
+    let pending = || tasks.iter().enumerate().filter(|&(number, _)| outputs[number].is_none());
+    let unspilled =
+        pending().filter(|(_, task)| task.layout.is_none()).map(|(_, task)| &task.piece);
+    let mut layouts = rescan(&Vec::from_iter(unspilled))?.into_iter();
+    let jobs = Vec::from_iter(pending().filter_map(|(number, write_task)| {
+        let layout = write_task.layout.clone().or_else(|| layouts.next())?;
+        Some(shards::WriteJob { number, write_task, layout })
     }));
+
     context
         .progress
         .start(Stage::Encode, jobs.iter().map(|job| job.write_task.piece.bytes()).sum());
@@ -112,37 +127,9 @@ pub(super) fn write(
         for (job, entry) in
             chunk.iter().zip(shards::write(context, attempt, &loader, chunk, is_last)?)
         {
-            entries[job.number] = Some(entry);
+            let was_rescanned = job.write_task.layout.is_none();
+            outputs[job.number] = Some(WriteOutput { entry, was_rescanned });
         }
     }
-    read.reverse();
-    let to_output = |(number, entry): (usize, Option<LogPosition>)| {
-        Some(WriteOutput {
-            entry: entry?,
-            was_rescanned: read.pop_if(|&mut n| n == number).is_some(),
-        })
-    };
-    Ok(entries.into_iter().enumerate().filter_map(to_output).collect())
-}
-
-/// Scans again the pieces that have neither spilled rows nor reusable shards. Returns the positions
-/// of their layouts.
-fn rescan<'a>(
-    context: &Context,
-    attempt: &AttemptDir,
-    pieces: impl Iterator<Item = &'a Piece>,
-) -> Result<Vec<LogPosition>> {
-    let scan_tasks =
-        Vec::from_iter(pieces.map(|piece| ScanTask { piece: piece.clone(), checkpoint: None }));
-    if scan_tasks.is_empty() {
-        return Ok(Vec::new());
-    }
-    let entries = scan::scan(context, attempt, &scan_tasks, true)?.entries;
-    let layout = |((entry, _), scan_task): (&(LogPosition, bool), &ScanTask)| {
-        let scanned = ScannedPiece::load(entry)?;
-        let origin = &context.inputs[scan_task.piece.parts[0].input].origin;
-        let layout = scanned.layout_position(entry).filter(|_| scanned.summary.failure.is_none());
-        layout.ok_or_else(|| changed_error(origin))
-    };
-    entries.iter().zip(&scan_tasks).map(layout).collect()
+    Ok(outputs.into_iter().flatten().collect())
 }

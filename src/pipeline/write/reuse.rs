@@ -1,18 +1,18 @@
 //! Reuses the shards that an earlier build wrote for a piece.
 
-use std::fs::{self, File};
 use std::hash::Hasher;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use shardc_reader::format::{folder, manifest};
+use shardc_reader::format::manifest;
 
 use super::WriteTask;
 use super::shards::file_name;
-use crate::Result;
+use crate::error::Result;
 use crate::pipeline::attempt::{AttemptDir, JournalEntry, WrittenPiece};
 use crate::pipeline::context::Context;
 use crate::storage::log::{LogPosition, corrupt};
+use crate::storage::work;
 
 /// Links the task's old shards into the attempt folder, and returns their new journal entry.
 /// Returns `None` if there are none or one is damaged. `number` is the task's index.
@@ -29,26 +29,15 @@ pub(super) fn reuse_shards(
         let old = checkpoint.folder().join(&file.path);
         file.path = format!("old-{}", file_name(number, shard));
         let new = attempt.folder.join(&file.path);
-        if link_or_copy(&old, &new).and_then(|()| verify_checksum(&new, file)).is_err() {
+        if work::link_or_copy(&old, &new).and_then(|()| verify_checksum(&new, file)).is_err() {
             return Ok(None);
         }
     }
     attempt.journal.append(&JournalEntry::Written(written)).map(Some)
 }
 
-/// Hard-links `old` to `new`, or copies it if that fails. Dataset files are never modified, so two
-/// datasets can share one.
-fn link_or_copy(old: &Path, new: &Path) -> io::Result<()> {
-    let old = old.canonicalize()?;
-    let mut file = folder::open(&old)?;
-    fs::hard_link(&old, new).or_else(|_| {
-        let mut copy = File::create_new(new)?;
-        io::copy(&mut file, &mut copy).and_then(|_| copy.sync_all())
-    })
-}
-
 fn verify_checksum(path: &Path, file: &manifest::File) -> io::Result<()> {
-    let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
+    let mut reader = BufReader::with_capacity(1 << 18, work::open(path)?);
     let mut hasher = twox_hash::XxHash3_64::new();
     while let bytes @ [_, ..] = reader.fill_buf()? {
         hasher.write(bytes);

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use shardc_reader::format::manifest::{Counts, Type};
 
 use super::WriteTask;
-use crate::Result;
 use crate::columns::{ColumnBuffer, Values};
+use crate::error::Result;
 use crate::input::changed_error;
 use crate::pipeline::attempt::{PieceLayout, RowGroupLayout, spill};
 use crate::pipeline::context::Context;
@@ -87,13 +87,14 @@ impl<'a> RowGroupLoader<'a> {
     ) -> Result<Counts> {
         let ShardSchema { columns, provenance, .. } = &self.shard_schema;
         let (mut rows, mut tokens) = (ColumnBuffer::new(Type::Int64), Counts::default());
-        match buffers.is_empty() {
-            true => buffers.extend(columns.iter().map(|(column, _)| ColumnBuffer::new(column.ty))),
-            false => rows = buffers.drain(provenance.clone()).next().unwrap_or(rows),
+        if buffers.is_empty() {
+            buffers.extend(columns.iter().map(|(column, _)| ColumnBuffer::new(column.ty)))
+        } else {
+            rows = buffers.drain(provenance.clone()).next().unwrap_or(rows)
         }
         let spilled = columns.iter().zip(&mut *buffers).take(group.blocks[0].columns.len());
         for (i, ((column, table), buffer)) in spilled.enumerate() {
-            let i = self.context.source.batch_column(i, &self.write_plan.stats);
+            let i = self.shard_schema.buffer_indices[i];
             spill::read_into(
                 piece.attempt,
                 group.blocks.iter().map(|block| block.columns[i]),
@@ -110,7 +111,7 @@ impl<'a> RowGroupLoader<'a> {
         let (split, first) = piece.task.shards[shard];
         let first = first as usize + group.first_row;
         let stats = &self.write_plan.stats;
-        self.context.source.supply(split, first..first + group.rows, stats, buffers)?;
+        self.context.source.finalize_columns(split, first..first + group.rows, stats, buffers)?;
         rows.set_sequence(first as i64, group.rows);
         let source_and_line =
             (provenance.len() > 1).then(|| source_and_line(piece, group)).transpose()?;
@@ -170,7 +171,7 @@ impl<'a> RowGroupLoader<'a> {
                 Arc::new(ranking.recoder(count_spills, start..end)?)
             }
         };
-        let mut room = (self.context.memory / 2).saturating_sub(recoder.bytes() as u64);
+        let mut room = (self.context.job.memory / 2).saturating_sub(recoder.bytes() as u64);
         // Always keeps four: threads are seldom more than a generation apart, in each of two
         // tables.
         let fitting = recent.iter().enumerate().take_while(|(age, (.., recoder))| {

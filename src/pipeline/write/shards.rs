@@ -11,9 +11,8 @@ use shardc_reader::format::manifest::{Counts, File};
 
 use super::WriteTask;
 use super::row_groups::{RowGroupLoader, SpilledPiece};
-use crate::Result;
 use crate::columns::ColumnBuffer;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::parquet::{Offsets, ShardWriter};
 use crate::pipeline::attempt::{AttemptDir, JournalEntry, RowGroupLayout, WrittenPiece};
 use crate::pipeline::context::Context;

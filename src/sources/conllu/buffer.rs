@@ -1,8 +1,8 @@
 //! Collects the sentences of a block and converts them to columns.
 
 use super::stats::TreebankStats;
-use crate::Result;
 use crate::columns::ColumnBuffer;
+use crate::error::Result;
 use crate::formats::{Sentence, Word};
 use crate::options::Normalizer;
 use crate::sources::ParseContext;

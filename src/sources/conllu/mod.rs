@@ -4,20 +4,19 @@
 mod buffer;
 mod stats;
 
-use std::ops::Range;
-
 use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
 
 use super::records::Records;
-use super::text_input::Blocks;
-use super::{
-    Emit, ParseContext, RecordPosition, RowBatch, SegmentCounts, Source, SourceInputs, holdout,
-};
-use crate::Result;
+use super::text_input::TextInput;
+use super::{Emit, ParseContext, RowBatch, SegmentCounts, Source, SourceInputs, holdout};
 use crate::columns::{coded_column, mapped_column};
+use crate::error::Result;
 use crate::formats::{Block, Framing, Part, RecordFormat, Sentence};
-use crate::input::{Digest, OnRead, RecordError, SkippedFiles};
-use crate::options::{Lower, Normalizer, Options, SpacedWords, Tree};
+use crate::input::{Convention, OnRead, RecordError};
+use crate::options::{
+    Config, KindOptions, Lower, Normalizer, OptionGroup, Rows, Tree, VocabConfig, VocabImport,
+};
+use crate::sources::{Description, InputRanges, KindSpec, PartResult, ScanStats, SourceSchema};
 use crate::tokenize::Positions;
 use crate::util::{join_truncated, pluralize, quote_excerpt};
 use crate::vocab::{CHAR, DEPREL, LOWER, Tables, TermList, UPOS, VocabSource, Vocabulary, XPOS};
@@ -25,12 +24,38 @@ use buffer::SentenceBuffer;
 
 pub(crate) use stats::TreebankStats;
 
+pub(super) const KIND: KindSpec = KindSpec {
+    options: KindOptions {
+        name: "conllu",
+        groups: &[
+            OptionGroup::Treebank,
+            OptionGroup::Words,
+            OptionGroup::Encoding,
+            OptionGroup::Vocab,
+            OptionGroup::Holdout,
+        ],
+    },
+    about: "CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads",
+    examples: "\
+The column head counts words from 0. It is -1 for the root, and -2 if missing.
+
+Examples:
+  shardc compile conllu train.conllu --split dev=dev.conllu -o ewt --min-count 2
+  shardc compile conllu test.conllu -o test --vocab ewt
+  shardc compile conllu train.conll -o out --preset syntaxnet",
+    convention: Convention::Treebank,
+    add_inputs: None,
+    open: |config, imported, input_set, _| {
+        Ok(Box::new(Conllu::new(config, imported.tables, &mut input_set.notes)?))
+    },
+};
+
 /// The columns that hold ids, each with the name of its table.
 const CODED: [(&str, &str); 5] =
     [(IDS, VOCAB), (LOWER, LOWER), (UPOS, UPOS), (XPOS, XPOS), (DEPREL, DEPREL)];
 
 pub(super) struct Conllu {
-    blocks: Blocks,
+    text_input: TextInput,
     /// The normalisers of `ids` and of `lower`.
     normalizers: [Vec<Normalizer>; 2],
     /// How to make each table, in the order of [`CODED`].
@@ -40,35 +65,37 @@ pub(super) struct Conllu {
 }
 
 impl Conllu {
-    pub fn new(options: &Options, mut imported: Tables, notes: &mut Vec<String>) -> Result<Self> {
+    pub fn new(config: &Config, mut imported: Tables, notes: &mut Vec<String>) -> Result<Self> {
         let missing = CODED.into_iter().filter(|(_, table)| !imported.contains_key(*table));
         let missing = join_truncated(missing.map(|(column, _)| column));
-        if options.vocab.is_some() && !missing.is_empty() {
+        if matches!(config.vocab.import, Some(VocabImport::Vocab(_))) && !missing.is_empty() {
             notes.push(format!("counted anew, as the --vocab has no table for them: {missing}"));
         }
         let words = imported.remove(VOCAB);
         // `lower` has the same specials as the words, but no tree.
-        let specials = words.as_ref().map_or(options.specials.clone(), TermList::special_terms);
+        let specials =
+            words.as_ref().map_or(config.vocab.specials.clone(), TermList::special_terms);
         let mut lower = imported.remove(LOWER);
         lower.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
-        let mut lower_options = Options { specials, tree: Some(Tree::None), ..options.clone() };
+        let mut lower_config = VocabConfig { specials, tree: Tree::None, ..config.vocab.clone() };
         if words.is_some() {
             // With imported words, these limits are meant for the imported table only.
-            (lower_options.min_count, lower_options.max_words) = (None, None);
+            lower_config.min_count = 1;
+            lower_config.max_words = usize::MAX;
         }
 
-        let normalize = options.normalize.clone().unwrap_or_default();
-        let is_ascii = options.lower == Some(Lower::Ascii);
+        let normalize = config.text.normalize.clone();
+        let is_ascii = config.text.lower == Lower::Ascii;
         let to_lower = if is_ascii { Normalizer::AsciiLower } else { Normalizer::Lower };
         let [upos, xpos, deprel] =
             [UPOS, XPOS, DEPREL].map(|t| VocabSource::tags(imported.remove(t)));
         Ok(Self {
-            blocks: Blocks::new(Framing::BlankLine),
+            text_input: TextInput::new(Framing::BlankLine),
             normalizers: [normalize.clone(), [normalize, vec![to_lower]].concat()],
-            prunes_spaced_words: words.is_none() && options.spaced_words == Some(SpacedWords::Unk),
+            prunes_spaced_words: words.is_none() && config.vocab.prunes_spaced_words,
             vocab_sources: [
-                VocabSource::words(options, words)?,
-                VocabSource::words(&lower_options, lower)?,
+                VocabSource::words(&config.vocab, words)?,
+                VocabSource::words(&lower_config, lower)?,
                 upos,
                 xpos,
                 deprel,
@@ -94,9 +121,9 @@ impl Conllu {
                 RecordFormat::Treebank { fields } => fields,
                 _ => 0,
             };
-            for ([start, end], line) in Records::new(crate::Rows::Paragraph, text, line_ends) {
+            for ([start, end], line) in Records::new(Rows::Paragraph, text, line_ends) {
                 let record = &text[start as usize..end as usize];
-                // Blocks end at blank lines, so a sentence with no blank line after it is the last
+                // TextInput end at blank lines, so a sentence with no blank line after it is the last
                 // of its file.
                 let is_unclosed = end as usize + 1 == text.len();
                 let text = RecordError::validate_text(record, segment.stream.encoding);
@@ -121,44 +148,38 @@ impl Conllu {
                 }
             }
             for (destination, (.., segment_counts)) in destinations.iter_mut().enumerate() {
-                segment_counts.push(segment_count.share(destination, row_counts[destination]));
+                segment_counts
+                    .push(segment_count.for_destination(destination, row_counts[destination]));
             }
         }
         RowBatch::per_destination(parse_context, |destination, parse_context| {
             let (rows, lines, segment_counts) = std::mem::take(&mut destinations[destination]);
             let (columns, treebank) = rows.to_columns(&self.normalizers, parse_context)?;
-            let stats = super::ScanStats { treebank, ..Default::default() };
+            let stats = ScanStats { treebank, ..Default::default() };
             Ok(RowBatch { stats, ..RowBatch::new(columns, lines, segment_counts) })
         })
     }
 }
 
 impl Source for Conllu {
-    fn columns(&self, _: &super::ScanStats) -> Vec<Column> {
+    fn describe(&self) -> Description<'_> {
+        let vocabs = CODED.into_iter().map(|(_, table)| table).zip(&self.vocab_sources).collect();
+        Description { vocabs, has_lines: true, ..Description::default() }
+    }
+
+    fn schema(&self, _: &ScanStats) -> SourceSchema {
         let lists = CODED.map(|(column, table)| coded_column(column, Type::Int32List, table));
         let offsets = lists[0].offsets.clone();
         let lists = lists.into_iter().chain([mapped_column("head", Type::Int32List)]);
-        lists
+        let columns = lists
             .map(|column| Column { offsets: offsets.clone(), ..column })
             .chain([Column::plain("sent_id", Type::String)])
-            .chain(["form", "lemma", "feats"].map(|name| Column::plain(name, Type::StringList)))
-            .collect()
+            .chain(["form", "lemma", "feats"].map(|name| Column::plain(name, Type::StringList)));
+        SourceSchema::new(columns.collect())
     }
 
-    fn tables(&self) -> Vec<(&str, &VocabSource)> {
-        CODED.into_iter().map(|(_, table)| table).zip(&self.vocab_sources).collect()
-    }
-
-    fn unit(&self) -> RecordPosition {
-        RecordPosition::Line
-    }
-
-    fn ranges(&self, inputs: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
-        self.blocks.ranges(inputs, number)
-    }
-
-    fn layout(&self, inputs: SourceInputs, number: usize) -> Result<Option<String>> {
-        self.blocks.layout(inputs, number)
+    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+        self.text_input.split(inputs, index)
     }
 
     fn read<'s>(
@@ -167,19 +188,19 @@ impl Source for Conllu {
         parts: &[Part],
         on_read: OnRead,
         emit: Emit<'s, '_>,
-    ) -> Vec<Result<(Digest, SkippedFiles)>> {
-        self.blocks.read(inputs, parts, on_read, emit, |block, parse_context| {
+    ) -> Vec<PartResult> {
+        self.text_input.read(inputs, parts, on_read, emit, |block, parse_context| {
             self.parse(block, parse_context)
         })
     }
 
-    fn finish<'s>(
+    fn finalize_tables<'s>(
         &'s self,
         tables: &mut Vec<(&'s str, Vocabulary)>,
-        super::ScanStats { treebank: stats, .. }: &super::ScanStats,
+        ScanStats { treebank: stats, .. }: &ScanStats,
         notes: &mut Vec<String>,
     ) -> Result<()> {
-        self.blocks.finish();
+        self.text_input.free_buffers();
         let (categories, conflicts) = stats.first_categories();
         notes.extend(conflicts);
         if let Some((_, tags)) = tables.iter_mut().find(|(name, _)| *name == XPOS) {

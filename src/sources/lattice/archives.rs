@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::locate::{Locator, canonical_path};
+use crate::error::{Error, Result};
 use crate::input::{Input, RecordError, common_folder, name_from_bytes};
-use crate::options::{Options, Sizes};
-use crate::{Error, Result};
+use crate::options::{Config, Sizes};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Archives {
@@ -74,7 +74,7 @@ impl Archives {
 /// Resolves the archive paths in one TOC or scp to archive numbers.
 pub(super) struct ArchiveResolver<'a> {
     pub index: &'a Input,
-    pub options: &'a Options,
+    pub config: &'a Config,
     pub locator: &'a Locator<'a>,
     pub archives: &'a mut Archives,
     /// Two maps: from each path, as written, to its archive number, and from each number to the
@@ -91,13 +91,14 @@ impl<'a> ArchiveResolver<'a> {
         }
         let Some(archive) = self.locator.find(written, self.index) else {
             let cause = self.locator.not_found_message("archive", written);
-            let remedy = match self.index.origin.display_name.contains("::") {
-                true => "If it is in the same tar or zip archive, give all of that",
-                false => "Mend the path, or give its folder as --root",
+            let remedy = if self.index.origin.display_name.contains("::") {
+                "If it is in the same tar or zip archive, give all of that"
+            } else {
+                "Mend the path, or give its folder as --root"
             };
             return Ok(Err(RecordError::fatal(cause, remedy)));
         };
-        if self.options.sizes != Some(Sizes::Gap) && archive.is_packed()? {
+        if self.config.lattice.sizes != Sizes::Gap && archive.is_packed()? {
             let cause = format!("the archive {} is packed, so it has no offsets", archive.origin);
             return Ok(Err(RecordError::fatal(
                 cause,
@@ -108,7 +109,10 @@ impl<'a> ArchiveResolver<'a> {
         let first = *self.known.1.entry(number).or_insert(written);
         // Under a --root, two different paths with the same suffix can resolve to one file.
         let is_suffix = |a: &str, b: &str| Path::new(a).ends_with(b.trim_start_matches("./"));
-        if self.options.root.is_some() && !is_suffix(first, written) && !is_suffix(written, first) {
+        if self.config.input.root.is_some()
+            && !is_suffix(first, written)
+            && !is_suffix(written, first)
+        {
             let cause = format!("{first:?} and {written:?} both lead to {}", archive.origin);
             return Ok(Err(RecordError::fatal(
                 cause,

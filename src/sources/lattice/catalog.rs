@@ -9,10 +9,11 @@ use super::file_type::FileType;
 use super::locate::Locator;
 use super::measure::measure;
 use super::numbering::{set_chunks, set_ids};
+use crate::error::{Error, Result};
 use crate::input::{Digest, Input, InputSet, RecordError};
-use crate::options::{OnError, Options, Sizes};
+use crate::options::{Config, Sizes};
+use crate::progress::Stage;
 use crate::sources::SetupContext;
-use crate::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Catalog {
@@ -24,24 +25,24 @@ pub(super) struct Catalog {
 impl Catalog {
     /// Builds the catalog by reading every record once. A file found in a folder is removed from
     /// the inputs if an index points into it.
-    pub fn new(options: &Options, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
-        let skip = options.on_error == Some(OnError::Skip);
-        let (mut catalog, arks) = Self::read_indexes(options, input_set, setup, skip)?;
+    pub fn new(config: &Config, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
+        let skip = config.input.skips_errors;
+        let (mut catalog, arks) = Self::read_indexes(config, input_set, setup, skip)?;
         let Self { entries, archives } = &mut catalog;
 
-        setup.loading.begin(archives.all.iter().map(|archive| archive.size).sum());
+        setup.progress.start(Stage::Load, archives.all.iter().map(|archive| archive.size).sum());
         let read = entries.par_iter_mut().zip(&input_set.inputs).zip(arks).map(
             |((input_entries, input), ark)| {
                 let records = || match ark {
                     Some(number) => {
                         let ark = &archives.all[number as usize];
-                        Entries::scan_ark(ark, number, options, setup.loading)
+                        Entries::scan_ark(ark, number, config, setup.progress)
                             .map(|all| *input_entries = all)
                     }
-                    None => measure(input_entries, &archives.all, options, setup.loading),
+                    None => measure(input_entries, &archives.all, config, setup.progress),
                 };
                 let (read, digest) =
-                    rayon::join(records, || Digest::of(input, &|_| setup.loading.advance(0)));
+                    rayon::join(records, || Digest::of(input, &|_| setup.progress.advance(0)));
                 input_entries.digest = read.and(digest)?;
                 input_entries.drop_rejected();
                 Ok(())
@@ -49,7 +50,7 @@ impl Catalog {
         );
         let read: Vec<Result<()>> = read.collect();
 
-        set_ids(entries, &input_set.inputs, options);
+        set_ids(entries, &input_set.inputs, config);
         for ((input_entries, input), read) in entries.iter_mut().zip(&input_set.inputs).zip(read) {
             input_entries.drop_rejected();
             read.and_then(|()| input_entries.check(input, skip))?;
@@ -57,7 +58,7 @@ impl Catalog {
         let mut rest = &mut entries[..];
         for inputs in input_set.inputs.chunk_by(|a, b| a.split == b.split) {
             let split = rest.split_off_mut(..inputs.len()).expect("each input has its entries");
-            set_chunks(split, options.chunk_size.unwrap_or(u64::MAX));
+            set_chunks(split, config.lattice.chunk_size);
         }
         Ok(catalog)
     }
@@ -65,13 +66,13 @@ impl Catalog {
     /// Parses the TOCs and scps, and drops the inputs that are skipped. Also returns the archive
     /// number of each input that is an ark.
     fn read_indexes(
-        options: &Options,
+        config: &Config,
         input_set: &mut InputSet,
         setup: SetupContext,
         skip: bool,
     ) -> Result<(Self, Vec<Option<u32>>)> {
-        let locator = Locator::new(options, &input_set.members, setup.tracker)?;
-        let file_type = |input| FileType::detect(input, options, &locator);
+        let locator = Locator::new(&config.input, &input_set.members, setup.tracker)?;
+        let file_type = |input| FileType::detect(input, &config.input, &locator);
         let file_types: Vec<_> = input_set.inputs.par_iter().map(file_type).collect();
         let file_types = file_types.into_iter().collect::<Result<Vec<_>>>()?;
 
@@ -87,12 +88,12 @@ impl Catalog {
                     continue;
                 }
             };
-            parsed.push(Some(index.read_text(options).and_then(|text| {
+            parsed.push(Some(index.read_text(config.input.encoding).and_then(|text| {
                 let (locator, archives, known) = (&locator, &mut archives, Default::default());
                 Entries::parse_index(
                     format,
                     &text,
-                    ArchiveResolver { index, options, locator, archives, known },
+                    ArchiveResolver { index, config, locator, archives, known },
                     skip,
                 )
             })));
@@ -115,15 +116,17 @@ impl Catalog {
             }
             let is_kaldi =
                 matches!(file_type, FileType::Scp | FileType::Ark | FileType::ResavedArk);
-            if is_kaldi && options.sizes == Some(Sizes::Gap) {
+            if is_kaldi && config.lattice.sizes == Sizes::Gap {
                 let message = "it is Kaldi's, and only a TOC has sizes by gaps. Leave out --sizes";
                 return Err(Error::input(&input.origin, message));
             }
             arks.push(match file_type {
                 FileType::Ark => Some(archives.register(&input)),
                 FileType::ResavedArk => {
-                    let clean =
-                        input.with_bytes(input.read_text(options)?.as_bytes(), setup.scratch)?;
+                    let clean = input.with_bytes(
+                        input.read_text(config.input.encoding)?.as_bytes(),
+                        setup.scratch,
+                    )?;
                     Some(archives.register(&clean))
                 }
                 _ => None,

@@ -8,8 +8,8 @@ use super::entries::Record;
 use super::measure::prefetch_bytes;
 use super::reader::{ArchivePosition, ArchiveReader};
 use crate::columns::{ColumnBuffer, Values, coded_column, mapped_column};
+use crate::error::{Error, Result};
 use crate::input::Input;
-use crate::{Error, Result};
 
 /// The number of record bytes that count as one value towards the size of a row group.
 pub(super) const BYTES_PER_VALUE: usize = 4;

@@ -5,11 +5,12 @@ use shardc_reader::format::Checksum;
 
 use super::archives::ArchiveResolver;
 use super::reader::{ArchivePosition, ArchiveReader, BULK_READ_BYTES};
+use crate::error::{Error, Result};
 use crate::formats::{SizeError, cntk, is_space, kaldi};
-use crate::input::{Digest, Input, LoadProgress, RecordError};
-use crate::options::{OnError, Options};
+use crate::input::{Digest, Input, RecordError};
+use crate::options::Config;
+use crate::progress::ProgressTracker;
 use crate::util::quote_excerpt;
-use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -77,12 +78,8 @@ impl Record {
 
 /// Returns the name by which an error refers to another file. Under `--on-error skip` errors are
 /// stored, so the name must not depend on where the inputs are.
-pub(super) fn name_in_errors<'a>(file: &'a Input, options: &Options) -> &'a str {
-    if options.on_error == Some(OnError::Skip) {
-        &file.origin.name
-    } else {
-        &file.origin.display_name
-    }
+pub(super) fn name_in_errors<'a>(file: &'a Input, config: &Config) -> &'a str {
+    if config.input.skips_errors { &file.origin.name } else { &file.origin.display_name }
 }
 
 impl Entries {
@@ -153,12 +150,12 @@ impl Entries {
     pub fn scan_ark(
         archive: &Input,
         number: u32,
-        options: &Options,
-        loading: &dyn LoadProgress,
+        config: &Config,
+        progress: &ProgressTracker,
     ) -> Result<Self> {
         let (mut entries, mut reader) = (Self::default(), ArchiveReader::default());
         let (mut position, mut reported) = (ArchivePosition { number, archive, offset: 0 }, 0);
-        let limit = options.max_record.unwrap_or(u64::MAX);
+        let limit = config.lattice.max_record;
         // No error can be skipped: without the end of one object, the start of the next is unknown.
         let fail = |error: RecordError| error.into_fatal().to_error(&archive.origin, None);
         while position.offset < archive.size {
@@ -185,7 +182,7 @@ impl Entries {
             entries.records[line as usize - 1] = record;
             position.offset += u64::from(record.size);
             if position.offset - reported >= BULK_READ_BYTES as u64 {
-                loading
+                progress
                     .advance(position.offset - std::mem::replace(&mut reported, position.offset))?;
             }
         }

@@ -3,10 +3,10 @@
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::locate::Locator;
-use crate::Result;
+use crate::error::Result;
 use crate::formats::{cntk, kaldi};
 use crate::input::Input;
-use crate::options::Options;
+use crate::options::InputConfig;
 
 const HEAD_BYTES: usize = 2 * kaldi::MAX_KEY_BYTES;
 
@@ -31,9 +31,9 @@ pub(super) enum FileType {
 }
 
 impl FileType {
-    pub fn detect(input: &Input, options: &Options, locator: &Locator) -> Result<Self> {
+    pub fn detect(input: &Input, config: &InputConfig, locator: &Locator) -> Result<Self> {
         let head = input.read_head(HEAD_BYTES)?;
-        let (has_bom, given) = (Encoding::for_bom(&head).is_some(), options.text_encoding()?);
+        let (has_bom, given) = (Encoding::for_bom(&head).is_some(), config.encoding);
         if cntk::is_archive(&head) {
             return Ok(Self::CntkArchive);
         } else if kaldi::parse_key(&head).is_ok_and(|(_, object)| kaldi::is_binary(&head[object..]))

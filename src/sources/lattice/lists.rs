@@ -2,24 +2,21 @@
 
 use super::file_type::FileType;
 use super::locate::Locator;
-use crate::Result;
 use crate::decode::ArchiveAccess;
+use crate::error::Result;
 use crate::input::{Input, Listing, RecordError, Root};
-use crate::options::Options;
+use crate::options::InputConfig;
 use crate::sources::SetupContext;
 
-pub(crate) fn add_listed_files(
-    listing: &mut Listing,
-    options: &Options,
-    setup: SetupContext,
-) -> Result<()> {
-    let locator = Locator::new(options, &[], setup.tracker)?;
+pub(super) fn add_listed_files(listing: &mut Listing, setup: SetupContext) -> Result<()> {
+    let config = &setup.input_reader.config;
+    let locator = Locator::new(config, &[], setup.tracker)?;
     let mut listed = Listing::default();
     for root in &listing.roots {
         for list in root.files.iter().filter(|file| file.is_explicit && file.listed.error.is_none())
         {
-            if FileType::detect(list, options, &locator)? == FileType::List {
-                for mut named in files_of(list, options, &locator)? {
+            if FileType::detect(list, config, &locator)? == FileType::List {
+                for mut named in files_of(list, config, &locator)? {
                     named.split = root.split.clone();
                     listed.roots.push(named);
                 }
@@ -34,8 +31,8 @@ pub(crate) fn add_listed_files(
 }
 
 /// Returns a root for each file that `list` names.
-fn files_of(list: &Input, options: &Options, locator: &Locator) -> Result<Vec<Root>> {
-    let text = list.read_text(options)?;
+fn files_of(list: &Input, config: &InputConfig, locator: &Locator) -> Result<Vec<Root>> {
+    let text = list.read_text(config.encoding)?;
     let root = |(line, path): (u64, &str)| {
         let fail =
             |cause, remedy| RecordError::fatal(cause, remedy).to_error(&list.origin, Some(line));
@@ -43,7 +40,7 @@ fn files_of(list: &Input, options: &Options, locator: &Locator) -> Result<Vec<Ro
         let mut file = found.ok_or_else(|| {
             fail(locator.not_found_message("TOC", path.trim()), "Mend the path, or give --root")
         })?;
-        if !file.is_packed()? && FileType::detect(&file, options, locator)? == FileType::List {
+        if !file.is_packed()? && FileType::detect(&file, config, locator)? == FileType::List {
             let cause = format!("{} is no TOC, but looks like a list itself", file.origin);
             return Err(fail(cause, "Give each list as an input"));
         }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
+use crate::error::{Error, Result};
 use crate::input::{FileTracker, Input, name_from_bytes};
-use crate::options::Options;
+use crate::options::InputConfig;
+use crate::storage::{self, FileKind};
 use crate::util::quote_excerpt;
-use crate::{Error, Result};
 
 pub(super) struct Locator<'a> {
     tracker: &'a FileTracker,
@@ -16,15 +17,15 @@ pub(super) struct Locator<'a> {
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(options: &Options, members: &[Input], tracker: &'a FileTracker) -> Result<Self> {
-        if let Some(root) = options.root.as_ref().filter(|root| !root.is_dir()) {
+    pub fn new(config: &InputConfig, members: &[Input], tracker: &'a FileTracker) -> Result<Self> {
+        if let Some(root) = config.root.as_ref().filter(|root| !storage::is_folder(root)) {
             return Err(Error::input(root.display(), "there is no such folder. Check the --root"));
         }
         let members = members
             .iter()
             .map(|input| (input.origin.display_name.clone(), input.clone()))
             .collect();
-        Ok(Self { tracker, root: options.root.clone(), members })
+        Ok(Self { tracker, root: config.root.clone(), members })
     }
 
     /// Finds the file for the path `written` in `index`. Looks under `--root`, then beside `index`,
@@ -37,9 +38,9 @@ impl<'a> Locator<'a> {
 
     fn find_path(&self, path: &Path, index: &Input) -> Option<Input> {
         let file = |path: PathBuf| {
-            let metadata = self.tracker.track(&path).filter(|found| found.is_file())?;
+            let info = self.tracker.track(&path).filter(|found| found.kind == FileKind::File)?;
             let name = name_from_bytes(path.file_name()?.as_encoded_bytes());
-            Some(Input::new(name, path, &metadata))
+            Some(Input::new(name, path, &info))
         };
         let parts: Vec<_> = path.components().filter(|part| *part != Component::RootDir).collect();
         let suffixes = (0..parts.len()).map(|first| PathBuf::from_iter(&parts[first..]));
@@ -84,7 +85,8 @@ pub(super) fn canonical_path(input: &Input) -> PathBuf {
         Some((archive, member)) => (archive.as_ref(), Some(member)),
         None => (input.origin.display_name.as_ref(), None),
     };
-    let folder = Path::new(".").join(path).parent().and_then(|folder| folder.canonicalize().ok());
+    let folder =
+        Path::new(".").join(path).parent().and_then(|folder| storage::real_path(folder).ok());
     let mut canonical = folder.unwrap_or_default().join(path.file_name().unwrap_or_default());
     member.inspect(|member| canonical.as_mut_os_string().push(format!("::{member}")));
     canonical

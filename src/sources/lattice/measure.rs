@@ -6,10 +6,11 @@ use super::entries::{Entries, InputFormat, Record, name_in_errors};
 use super::reader::{
     ArchivePosition, ArchiveReader, BULK_READ_BYTES, DEFAULT_READ_BYTES, MISMATCH_REMEDY,
 };
-use crate::Result;
+use crate::error::Result;
 use crate::formats::{cntk, invalid, kaldi};
-use crate::input::{Input, LoadProgress, RecordError};
-use crate::options::{Options, Sizes};
+use crate::input::{Input, RecordError};
+use crate::options::{Config, Sizes};
+use crate::progress::ProgressTracker;
 
 /// The number of records that a thread takes at a time.
 const RECORDS_PER_TASK: usize = 256;
@@ -36,16 +37,16 @@ pub(super) fn prefetch_bytes(records: &[Record]) -> usize {
 pub(super) fn measure(
     entries: &mut Entries,
     archives: &[Input],
-    options: &Options,
-    loading: &dyn LoadProgress,
+    config: &Config,
+    progress: &ProgressTracker,
 ) -> Result<()> {
-    let gaps = (options.sizes == Some(Sizes::Gap)).then(|| gap_sizes(entries, archives));
+    let gaps = (config.lattice.sizes == Sizes::Gap).then(|| gap_sizes(entries, archives));
     let Entries { format, keys, records, errors, .. } = entries;
-    let limit = options.max_record.unwrap_or(u64::MAX);
-    let checks_keys = *format == InputFormat::Scp && options.check_keys != Some(false);
+    let limit = config.lattice.max_record;
+    let checks_keys = *format == InputFormat::Scp && config.lattice.check_keys;
     let measure_task = |reader: &mut ArchiveReader, (task, records): (usize, &mut [Record])| {
         // Rayon still runs the tasks after a failure, so each first checks for a stop.
-        loading.advance(0)?;
+        progress.advance(0)?;
         let (mut errors, mut done) = (Vec::new(), 0);
         for i in 0..records.len() {
             let Record { archive: number, offset, line, .. } = records[i];
@@ -69,12 +70,12 @@ pub(super) fn measure(
                 Ok(bytes) => records[i].set_size_and_checksum(bytes),
                 Err(error) => errors.push((
                     line,
-                    records[i].add_context(error, keys, name_in_errors(position.archive, options)),
+                    records[i].add_context(error, keys, name_in_errors(position.archive, config)),
                 )),
             }
             done += u64::from(records[i].size);
         }
-        loading.advance(done).map(|()| errors)
+        progress.advance(done).map(|()| errors)
     };
     let tasks = records
         .par_chunks_mut(RECORDS_PER_TASK)

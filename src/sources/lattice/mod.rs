@@ -20,25 +20,47 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::lattice::{ARCHIVE, KEYS, SIZE, SLOT};
-use shardc_reader::format::manifest::{Column, Type};
+use shardc_reader::format::manifest::Type;
 
 use super::stats::ScanStats;
 use super::{
-    Emit, ExtraTable, ParseContext, ParseJob, RecordPosition, RowBatch, SegmentCounts,
-    SetupContext, Source, SourceInputs, until_failure,
+    Emit, ExtraTable, ParseContext, ParseJob, RowBatch, SegmentCounts, SetupContext, Source,
+    SourceInputs, until_failure,
 };
-use crate::Result;
 use crate::columns::{ColumnBuffer, GROUP_VALUES, mapped_column};
-use crate::formats::{Part, Segment};
-use crate::input::{Digest, InputSet, OnRead, SkippedFiles, Stream};
-use crate::options::Options;
+use crate::error::Result;
+use crate::formats::{Part, Segment, Stream};
+use crate::input::{Convention, Digest, InputSet, OnRead, SkippedFiles};
+use crate::options::{Config, KindOptions, OptionGroup};
+use crate::sources::{Description, IndexedSource, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::storage::log::{LogPosition, LogWriter};
 use crate::util::Pool;
 use catalog::Catalog;
 use entries::{Entries, Record};
 use reader::ArchiveReader;
 
-pub(crate) use lists::add_listed_files;
+pub(super) const KIND: KindSpec = KindSpec {
+    options: KindOptions {
+        name: "lattice",
+        groups: &[OptionGroup::Encoding, OptionGroup::Lattice],
+    },
+    about: "CNTK's TOCs, or Kaldi's scp and ark files: each record is stored, and found by its key",
+    examples: "\
+An INPUT is a CNTK TOC, a list of TOCs, a Kaldi scp or a Kaldi ark. Its content tells which.
+
+Examples:
+  shardc compile lattice lattices.list -o out --keys hash
+  shardc compile lattice 'exp/decode/lat.*.gz' -o out
+  shardc compile lattice feats.scp --root /mnt/old-disk --index-only -o out",
+    convention: Convention::Lattices,
+    add_inputs: Some(lists::add_listed_files),
+    open: |config, _, input_set, setup| {
+        Ok(Box::new(match setup.broadcast {
+            Some(index) => index.load()?,
+            None => Lattices::new(config, input_set, setup)?,
+        }))
+    },
+};
 
 /// The bytes that a row takes in a shard, apart from its key and its record.
 const ROW_OVERHEAD_BYTES: usize = 64;
@@ -54,13 +76,15 @@ pub(super) struct Lattices {
     /// The path from the dataset to the archives' folder, if the records stay in their archives
     /// (`--index-only`).
     archive_folder: Option<String>,
+    /// A hash of the archives and of every record's checksum.
+    data_hash: u64,
     #[serde(skip)]
     readers: Pool<ArchiveReader>,
 }
 
 impl Lattices {
-    pub fn new(options: &Options, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
-        let catalog = Catalog::new(options, input_set, setup)?;
+    pub fn new(config: &Config, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
+        let catalog = Catalog::new(config, input_set, setup)?;
         let first_input = |split| input_set.inputs.partition_point(|input| input.split < split);
         let splits: Vec<_> =
             (0..input_set.splits.len()).map(|i| first_input(i)..first_input(i + 1)).collect();
@@ -72,14 +96,30 @@ impl Lattices {
         let stored = catalog.archives.all.iter().filter(|archive| !archive.is_copy());
         stored.for_each(|archive| _ = setup.tracker.track(&archive.path));
         let relative_folder = || catalog.archives.relative_folder(setup.output);
-        Ok(Self {
+        let lattices = Self {
+            data_hash: 0,
             first_rows: first_rows.collect(),
             archive_names: catalog.archives.names(),
-            archive_folder: (options.index_only == Some(true)).then(relative_folder).transpose()?,
+            archive_folder: config.lattice.index_only.then(relative_folder).transpose()?,
             readers: Pool::default(),
             splits,
             catalog,
-        })
+        };
+        Ok(Self { data_hash: lattices.hash_catalog(), ..lattices })
+    }
+
+    fn hash_catalog(&self) -> u64 {
+        let mut hasher = twox_hash::XxHash3_64::new();
+        let sizes = Vec::from_iter(self.catalog.archives.all.iter().map(|archive| archive.size));
+        let archives = serde_json::json!([self.archive_folder, self.archive_names, sizes]);
+        hasher.write(archives.to_string().as_bytes());
+        for Entries { records, errors, .. } in &self.catalog.entries {
+            for &Record { archive, size, checksum, .. } in records {
+                hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
+            }
+            errors.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
+        }
+        hasher.finish()
     }
 
     /// Returns the bytes that a record's row takes in a shard.
@@ -130,45 +170,25 @@ impl Lattices {
 }
 
 impl Source for Lattices {
-    fn columns(&self, _: &ScanStats) -> Vec<Column> {
-        columns::schema(self.archive_folder.is_some())
-    }
-
-    fn unit(&self) -> RecordPosition {
-        RecordPosition::Record
-    }
-
-    fn identity(&self) -> u64 {
-        let mut hasher = twox_hash::XxHash3_64::new();
-        let sizes = Vec::from_iter(self.catalog.archives.all.iter().map(|archive| archive.size));
-        let archives = serde_json::json!([self.archive_folder, self.archive_names, sizes]);
-        hasher.write(archives.to_string().as_bytes());
-        for Entries { records, errors, .. } in &self.catalog.entries {
-            for &Record { archive, size, checksum, .. } in records {
-                hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
-            }
-            errors.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
+    fn describe(&self) -> Description<'_> {
+        let digests = Vec::from_iter(self.catalog.entries.iter().map(|entries| entries.digest));
+        Description {
+            data_hash: self.data_hash,
+            inferred: format!("{digests:?}"),
+            archive_folder: self.archive_folder.as_deref(),
+            indexed: Some(self),
+            ..Description::default()
         }
-        hasher.finish()
     }
 
-    /// Covers all inputs, because a record's id and chunk depend on the keys of other inputs.
-    fn config_hash(&self) -> String {
-        format!("{:?}", Vec::from_iter(self.catalog.entries.iter().map(|entries| entries.digest)))
+    fn schema(&self, _: &ScanStats) -> SourceSchema {
+        SourceSchema::new(columns::schema(self.archive_folder.is_some()))
     }
 
-    fn survey(&self, log: &LogWriter) -> Result<Option<LogPosition>> {
-        log.append(self).map(Some)
-    }
-
-    fn ranges(&self, _: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
+    fn split(&self, _: SourceInputs, number: usize) -> Result<InputRanges> {
         let Entries { records, keys, .. } = &self.catalog.entries[number];
         let whole = 0..records.iter().map(|record| self.stored_bytes(record, keys) as u64).sum();
-        Ok(vec![whole])
-    }
-
-    fn digest(&self, _: SourceInputs, number: usize, _: OnRead) -> Result<Digest> {
-        Ok(self.catalog.entries[number].digest)
+        Ok(InputRanges::new(vec![whole]))
     }
 
     fn read<'s>(
@@ -177,7 +197,7 @@ impl Source for Lattices {
         parts: &[Part],
         on_read: OnRead,
         emit: Emit<'s, '_>,
-    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+    ) -> Vec<PartResult> {
         until_failure(parts, |part| {
             let Entries { format, records, keys, errors, digest } =
                 &self.catalog.entries[part.input];
@@ -202,7 +222,7 @@ impl Source for Lattices {
         })
     }
 
-    fn supply(
+    fn finalize_columns(
         &self,
         split: usize,
         rows: Range<usize>,
@@ -222,12 +242,18 @@ impl Source for Lattices {
         let archives = self.archive_folder.is_none().then_some(&self.catalog.archives.all[..]);
         self.readers.with(|reader| columns::fill(&runs, archives, reader, buffers))
     }
+}
 
-    fn extras(&self) -> Vec<ExtraTable<'_>> {
-        vec![self.archive_table(), self.key_table()]
+impl IndexedSource for Lattices {
+    fn digest(&self, index: usize) -> Digest {
+        self.catalog.entries[index].digest
     }
 
-    fn archive_folder(&self) -> Option<&str> {
-        self.archive_folder.as_deref()
+    fn broadcast(&self, log: &LogWriter) -> Result<LogPosition> {
+        log.append(self)
+    }
+
+    fn extra_tables(&self) -> Vec<ExtraTable<'_>> {
+        vec![self.archive_table(), self.key_table()]
     }
 }

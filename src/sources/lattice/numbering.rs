@@ -8,7 +8,7 @@ use shardc_reader::format::lattice::{self, Probe};
 use super::entries::{Entries, InputFormat, Record, name_in_errors};
 use crate::formats::cntk;
 use crate::input::{Input, RecordError};
-use crate::options::{Keys, Options};
+use crate::options::{Config, Keys};
 use crate::util::quote_excerpt;
 
 /// The index of a record's input, and the record's index within that input.
@@ -23,8 +23,8 @@ fn parse_numeric_key(key: &str) -> Result<u64, RecordError> {
 
 /// Assigns the ids, and adds an error for each duplicate. A key may occur in several splits, and
 /// has the same id in all. `inputs` must be sorted by split.
-pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) {
-    let mode = options.keys.unwrap_or_default();
+pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], config: &Config) {
+    let mode = config.lattice.keys;
     let mut seen: HashTable<RecordIndex> =
         HashTable::with_capacity(all.iter().map(|e| e.records.len()).sum());
     for input in 0..all.len() {
@@ -65,7 +65,7 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], options: &Options) 
                     id,
                     first,
                     all[at.0 as usize].format,
-                    name_in_errors(file, options),
+                    name_in_errors(file, config),
                 ))
             });
             let place = (all[input].format == InputFormat::Ark).then_some(record.offset);
@@ -95,19 +95,20 @@ fn collision_error(
         InputFormat::Ark => format!("at offset {} of {file}", first.offset),
         _ => format!("on line {} of {file}", first.line),
     };
-    match key == other {
-        true => RecordError::malformed(
+    if key == other {
+        RecordError::malformed(
             format!("the key {} is a duplicate: it is already used {place}", quote_excerpt(key)),
             "Rename one, give the inputs splits of their own with --split",
-        ),
-        false => RecordError::malformed(
+        )
+    } else {
+        RecordError::malformed(
             format!(
                 "the key {} has the id {id}, as has {} {place}",
                 quote_excerpt(key),
                 quote_excerpt(other)
             ),
             "Give --keys string",
-        ),
+        )
     }
 }
 

@@ -1,8 +1,7 @@
 //! Reads records from archives through one buffer, with few system calls when the records are close
 //! together.
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::formats::SizeError;
 use crate::input::{Input, RangeReader, RecordError};
 
@@ -101,13 +100,14 @@ fn truncated_error(
     ArchivePosition { archive, offset, .. }: ArchivePosition,
     needed: usize,
 ) -> RecordError {
-    let cause = match offset >= archive.size {
-        true => format!("the offset is beyond the archive, which has {} bytes", archive.size),
-        false => format!(
+    let cause = if offset >= archive.size {
+        format!("the offset is beyond the archive, which has {} bytes", archive.size)
+    } else {
+        format!(
             "the record runs past the end of the archive: it needs {needed} bytes or more, and {} are \
-             left",
+         left",
             archive.size - offset
-        ),
+        )
     };
     RecordError::fatal(
         cause,

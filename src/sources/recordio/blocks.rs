@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Recordio;
-use crate::Result;
-use crate::formats::{ChunkReader, Part, Segment, damaged, next_record};
-use crate::input::{Digest, HashingReader, OnRead, ReportingReader, Stream};
+use crate::error::Result;
+use crate::formats::{ChunkReader, Part, Segment, Stream, damaged, next_record};
+use crate::input::{Digest, HashingReader, OnRead, ReportingReader};
 use crate::sources::{Emit, ParseContext, ParseJob, SourceInputs};
 
 /// Consecutive records of one chunk.

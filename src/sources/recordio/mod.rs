@@ -8,23 +8,41 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
-
-use shardc_reader::format::manifest::{Column, IDS, VOCAB};
+use shardc_reader::format::manifest::{IDS, VOCAB};
 
 use super::fields::{Fields, holds_integers};
 use super::stats::ScanStats;
-use super::{Emit, RecordPosition, RowBatch, SegmentCounts, Source, SourceInputs, until_failure};
-use crate::Result;
+use super::{Emit, RowBatch, SegmentCounts, Source, SourceInputs, until_failure};
+use crate::error::{Error, Result};
 use crate::formats::{Part, Payload, Unpickler, chunks, next_record};
-use crate::input::{Digest, InputSet, OnRead, SkippedFiles};
-use crate::options::Options;
+use crate::input::{Convention, InputSet, OnRead, SkippedFiles};
+use crate::options::{Config, KindOptions, OptionGroup};
+use crate::sources::{Description, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::util::join_truncated;
-use crate::vocab::{Imported, VocabSource};
+use crate::vocab::Imported;
 use blocks::{BlockBuilder, RecordRun};
 use probe::{InferredSchema, probe};
 use row_builder::RowBuilder;
 use shape::Shape;
+
+pub(super) const KIND: KindSpec = KindSpec {
+    options: KindOptions {
+        name: "recordio",
+        groups: &[OptionGroup::Tokenizer, OptionGroup::Vocab, OptionGroup::Columns],
+    },
+    about: "Paddle's RecordIO, of pickles or of fluid's tensors: each sample becomes a row",
+    examples: "\
+Pickles are read as data: nothing in them is run.
+
+Examples:
+  shardc compile recordio 'imikolov_train-*' --split valid='imikolov_test-*' --vocab ptb -o out
+  shardc compile recordio imdb/ --columns ids,label --vocab words.txt -o out",
+    convention: Convention::RecordIo,
+    add_inputs: None,
+    open: |config, imported, input_set, _| {
+        Ok(Box::new(Recordio::new(config, imported, input_set)?))
+    },
+};
 
 pub(super) struct Recordio {
     payload: Payload,
@@ -37,15 +55,22 @@ fn describe_location(record: u32, chunk: u64) -> String {
 }
 
 impl Recordio {
-    pub fn new(options: &Options, imported: Imported, input_set: &mut InputSet) -> Result<Self> {
-        let InferredSchema { payload, shapes, mut columns } = probe(&input_set.inputs, options)?;
+    pub fn new(config: &Config, imported: Imported, input_set: &mut InputSet) -> Result<Self> {
+        let is_not_bare = |name: &&String| name.contains('=') || name.trim() != *name;
+        if let Some(name) = config.input.columns.iter().flatten().find(is_not_bare) {
+            return Err(Error::usage(format!(
+                "--columns has {name:?}. Give a bare name for each field, as in --columns ids,label"
+            )));
+        }
+        let InferredSchema { payload, shapes, mut columns } =
+            probe(&input_set.inputs, &config.input)?;
         if payload == Payload::Raw {
             let note =
                 "the first record is neither a pickle nor tensors, so all are stored as bytes";
             input_set.notes.push(note.into());
         }
-        let is_unnamed = options.columns.is_none() && columns.iter().all(|c| c.name != IDS);
-        if options.specifies_vocab() && is_unnamed {
+        let is_unnamed = config.input.columns.is_none() && columns.iter().all(|c| c.name != IDS);
+        if config.vocab.import.is_some() && is_unnamed {
             let lists = columns.iter_mut().filter(|c| holds_integers(c) && c.width.is_some());
             let names = join_truncated(Vec::from_iter(lists.map(|column| {
                 column.table = Some(VOCAB.into());
@@ -96,24 +121,19 @@ impl Recordio {
 }
 
 impl Source for Recordio {
-    fn columns(&self, _: &ScanStats) -> Vec<Column> {
-        self.fields.columns()
+    fn describe(&self) -> Description<'_> {
+        Description {
+            inferred: format!("{:?}", (self.payload, &self.shapes)),
+            ..self.fields.describe()
+        }
     }
 
-    fn unit(&self) -> RecordPosition {
-        RecordPosition::Record
+    fn schema(&self, _: &ScanStats) -> SourceSchema {
+        SourceSchema::new(self.fields.columns())
     }
 
-    fn identity(&self) -> u64 {
-        self.fields.identity
-    }
-
-    fn config_hash(&self) -> String {
-        format!("{:?}", (self.payload, &self.shapes))
-    }
-
-    fn ranges(&self, inputs: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
-        chunks::ranges(&inputs.all[number])
+    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+        chunks::ranges(&inputs.all[index]).map(InputRanges::new)
     }
 
     fn read<'s>(
@@ -122,15 +142,11 @@ impl Source for Recordio {
         parts: &[Part],
         on_read: OnRead,
         emit: Emit<'s, '_>,
-    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+    ) -> Vec<PartResult> {
         let mut blocks = BlockBuilder::new(self, inputs.block_bytes(), emit);
         let read = |part: &Part| Ok((blocks.read(inputs, part, on_read)?, SkippedFiles::default()));
         let results = until_failure(parts, read);
         _ = blocks.flush();
         results
-    }
-
-    fn tables(&self) -> Vec<(&str, &VocabSource)> {
-        self.fields.tables()
     }
 }

@@ -3,11 +3,11 @@
 use shardc_reader::format::manifest::{Column, IDS};
 
 use super::shape::Shape;
+use crate::error::{Error, Result};
 use crate::formats::{ChunkReader, NumberType, Payload, Unpickler, next_record};
 use crate::input::{Input, RecordError};
-use crate::options::{OnError, Options};
+use crate::options::InputConfig;
 use crate::util::{join_truncated, pluralize};
-use crate::{Error, Result};
 
 /// The number of valid records used for inference. A field that has both integers and floats in
 /// them becomes a float.
@@ -21,8 +21,8 @@ pub(super) struct InferredSchema {
 
 /// Infers the schema of `inputs`. A sample that is invalid or conflicts with the earlier ones is an
 /// error, unless `--on-error skip` is set.
-pub(super) fn probe(inputs: &[Input], options: &Options) -> Result<InferredSchema> {
-    let names = options.columns.as_deref();
+pub(super) fn probe(inputs: &[Input], config: &InputConfig) -> Result<InferredSchema> {
+    let names = config.columns.as_deref();
     let mut probe = Probe { name_count: names.map(<[_]>::len), ..Probe::default() };
     let (mut buffer, mut first_error) = (Vec::new(), None);
     'inputs: for input in inputs {
@@ -33,12 +33,11 @@ pub(super) fn probe(inputs: &[Input], options: &Options) -> Result<InferredSchem
             for (number, record) in (1..).zip(std::iter::from_fn(|| next_record(&mut rest))) {
                 if let Err(error) = probe.observe(record) {
                     let error = error.with_location(super::describe_location(number, offset));
-                    match options.on_error {
-                        Some(OnError::Skip) => drop(first_error.get_or_insert_with(|| {
-                            error.into_fatal().to_error(&input.origin, None)
-                        })),
-                        _ => return Err(error.to_error(&input.origin, None)),
+                    if !config.skips_errors {
+                        return Err(error.to_error(&input.origin, None));
                     }
+                    first_error
+                        .get_or_insert_with(|| error.into_fatal().to_error(&input.origin, None));
                 } else if probe.valid_records == PROBED_RECORDS {
                     break 'inputs;
                 }

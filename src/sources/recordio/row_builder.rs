@@ -185,7 +185,7 @@ fn push_other(
         Value::Array(array, _) => {
             let length = spend(array.bytes.len() / array.dtype.byte_width())?;
             buffer.lengths.extend((!array.shape.is_empty()).then_some(length));
-            array.dtype.extend(field, &mut buffer.values, &array.to_row_major_le())
+            field.extend_from_bytes(&mut buffer.values, array.dtype, &array.to_row_major_le())
         }
         Value::Int(_) | Value::Float(_) | Value::Unsupported(_) => {
             unreachable!("no shape joins those here")

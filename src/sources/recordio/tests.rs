@@ -77,7 +77,11 @@ fn every_chunk_and_record_is_as_the_original_libraries_read_it() {
     let files = all["files"].as_object().unwrap();
     assert_eq!(files.len(), 27);
     for (name, expected) in files {
-        let input = Input::new(name.clone(), data.join(name), &data.join(name).metadata().unwrap());
+        let input = Input::new(
+            name.clone(),
+            data.join(name),
+            &crate::storage::stat(&data.join(name)).unwrap(),
+        );
         let mut chunks =
             ChunkReader::new(&input, input.open(input.full_range()).unwrap(), input.full_range());
         let mut payload = Vec::new();

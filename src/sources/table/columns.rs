@@ -6,11 +6,11 @@ use arrow_schema::DataType;
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 
 use crate::columns::mapped_column;
+use crate::error::{Error, Result};
 use crate::formats::{NumberType, decoded_type, finer_duration};
 use crate::input::Input;
 use crate::parquet::PassthroughColumn;
 use crate::util::{catch_panic, join_truncated, quote_excerpt};
-use crate::{Error, Result};
 
 /// The name and the type of each column of one file.
 pub(super) struct FileSchema {
@@ -39,14 +39,14 @@ impl FileSchema {
 
 /// How a column is stored.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Storage {
+pub(super) enum StoredAs {
     Number(NumberType),
     /// A list of numbers, with its shape if the Arrow type is a fixed-size list.
     List(NumberType, Option<Vec<usize>>),
     /// A mapped binary or string.
     Bytes(Type),
     /// A column that keeps its Arrow type, with the type that the manifest lists for it.
-    PassthroughColumn(PassthroughColumn, Type),
+    Passthrough(PassthroughColumn, Type),
 }
 
 /// An input column that is copied to the dataset.
@@ -55,7 +55,7 @@ pub(super) struct SelectedColumn {
     /// The column's name in the input files. `name` is its name in the dataset.
     pub input_name: String,
     pub name: String,
-    pub storage: Storage,
+    pub stored_as: StoredAs,
 }
 
 pub(super) fn number_of(ty: &DataType) -> Option<NumberType> {
@@ -76,7 +76,7 @@ pub(super) fn number_of(ty: &DataType) -> Option<NumberType> {
     })
 }
 
-impl Storage {
+impl StoredAs {
     fn new(name: &str, ty: &DataType, stays_plain: bool) -> Result<Self, String> {
         use DataType::*;
         let ty = &decoded_type(ty);
@@ -101,7 +101,7 @@ impl Storage {
         };
         let passthrough = || catch_panic(|| PassthroughColumn::new(name, ty));
         let listed_as = if is_text { Type::String } else { Type::Other };
-        mapped.map_or_else(|| Ok(Self::PassthroughColumn(passthrough()?, listed_as)), Ok)
+        mapped.map_or_else(|| Ok(Self::Passthrough(passthrough()?, listed_as)), Ok)
     }
 
     /// Returns a storage that holds both `self` and `other`, if there is one.
@@ -112,13 +112,13 @@ impl Storage {
                 Some(Self::List(a.promote(*b), shape.clone().filter(|_| shape == other)))
             }
             // If a file has only nulls in a column, its writer may not have known the type.
-            (Self::PassthroughColumn(untyped, _), typed @ Self::PassthroughColumn(..))
-            | (typed @ Self::PassthroughColumn(..), Self::PassthroughColumn(untyped, _))
+            (Self::Passthrough(untyped, _), typed @ Self::Passthrough(..))
+            | (typed @ Self::Passthrough(..), Self::Passthrough(untyped, _))
                 if untyped.is_null() =>
             {
                 Some(typed.clone())
             }
-            (Self::PassthroughColumn(a, _), Self::PassthroughColumn(b, _))
+            (Self::Passthrough(a, _), Self::Passthrough(b, _))
                 if finer_duration(a.data_type(), b.data_type()).is_some() =>
             {
                 let finer = finer_duration(a.data_type(), b.data_type())?;
@@ -131,13 +131,13 @@ impl Storage {
 
 impl SelectedColumn {
     pub fn column(&self) -> Column {
-        match &self.storage {
-            Storage::Number(number) => number.column(&self.name, false),
-            Storage::List(number, shape) => {
+        match &self.stored_as {
+            StoredAs::Number(number) => number.column(&self.name, false),
+            StoredAs::List(number, shape) => {
                 Column { shape: shape.clone(), ..number.column(&self.name, true) }
             }
-            Storage::Bytes(ty) => mapped_column(&self.name, *ty),
-            Storage::PassthroughColumn(_, ty) => Column::plain(&self.name, *ty),
+            StoredAs::Bytes(ty) => mapped_column(&self.name, *ty),
+            StoredAs::Passthrough(_, ty) => Column::plain(&self.name, *ty),
         }
     }
 }
@@ -189,14 +189,14 @@ pub(super) fn select(
         }
     }
     let selected = |(name, input_name): (&str, &str)| {
-        let storage = common_storage(
+        let stored_as = common_storage(
             inputs,
             schemas,
             name,
             input_name,
             name == input_name && plain.contains(input_name),
         )?;
-        Ok(SelectedColumn { input_name: input_name.into(), name: name.into(), storage })
+        Ok(SelectedColumn { input_name: input_name.into(), name: name.into(), stored_as })
     };
     Ok((names.into_iter().map(selected).collect::<Result<_>>()?, note))
 }
@@ -208,8 +208,8 @@ fn common_storage(
     name: &str,
     input_name: &str,
     stays_plain: bool,
-) -> Result<Storage> {
-    let mut joined: Option<(Storage, &DataType)> = None;
+) -> Result<StoredAs> {
+    let mut joined: Option<(StoredAs, &DataType)> = None;
     for (input, schema) in inputs.iter().zip(schemas) {
         let (shown, fail) =
             (quote_excerpt(input_name), |message| Error::input(&input.origin, message));
@@ -223,13 +223,13 @@ fn common_storage(
                 )));
             }
         };
-        let storage = Storage::new(name, ty, stays_plain).map_err(|cause| {
+        let stored_as = StoredAs::new(name, ty, stays_plain).map_err(|cause| {
             fail(format!(
                 "Parquet cannot hold its column {shown}: {cause}. Leave it out with --columns"
             ))
         })?;
-        let (so_far, first) = joined.unwrap_or((storage.clone(), ty));
-        let both = so_far.merge(&storage).ok_or_else(|| {
+        let (so_far, first) = joined.unwrap_or((stored_as.clone(), ty));
+        let both = so_far.merge(&stored_as).ok_or_else(|| {
             fail(format!(
                 "its column {shown} is {ty}, but in {} it is {first}. Give both one type, or leave \
                  it out with --columns",
@@ -238,5 +238,7 @@ fn common_storage(
         })?;
         joined = Some((both, first));
     }
-    joined.map(|(storage, _)| storage).ok_or_else(|| Error::usage("there is no input. Give one"))
+    joined
+        .map(|(stored_as, _)| stored_as)
+        .ok_or_else(|| Error::usage("there is no input. Give one"))
 }

@@ -4,7 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, OffsetSizeTrait};
 use arrow_schema::DataType;
 
-use super::columns::{Storage, number_of};
+use super::columns::{StoredAs, number_of};
 use crate::columns::ColumnBuffer;
 use crate::formats::{cast_duration, decode, value_bytes};
 use crate::input::RecordError;
@@ -14,7 +14,7 @@ use crate::util::{MAX_RECORD, catch_panic, quote_excerpt};
 /// Converts all rows of `array`. Fails if any row cannot be stored.
 pub(super) fn to_buffer(
     field: &Field,
-    storage: &Storage,
+    stored_as: &StoredAs,
     array: &ArrayRef,
 ) -> Result<ColumnBuffer, RecordError> {
     let has = |what: &str| format!("the column {} has {what}", quote_excerpt(&field.column.name));
@@ -32,13 +32,13 @@ pub(super) fn to_buffer(
         )),
     };
     let mut array = catch_panic(|| decode(array)).map_err(unwritable)?;
-    if let Storage::PassthroughColumn(passthrough, _) = storage {
+    if let StoredAs::Passthrough(passthrough, _) = stored_as {
         let convert = || passthrough.encode_block(&cast_duration(&array, passthrough.data_type())?);
         return catch_panic(convert).map_err(unwritable);
     }
     no_nulls(&array, "a null")?;
     let too_long = || RecordError::malformed(has("a value of over 1 GiB"), "Split it");
-    if matches!(storage, Storage::Bytes(_)) {
+    if matches!(stored_as, StoredAs::Bytes(_)) {
         let values = (0..array.len()).map(|row| value_bytes(&array, row));
         let is_too_long = values.clone().any(|value| value.len() > MAX_RECORD);
         return if is_too_long { Err(too_long()) } else { Ok(ColumnBuffer::strings(values)) };
@@ -67,7 +67,7 @@ pub(super) fn to_buffer(
         None => {
             let (data, width) = (array.to_data(), number.byte_width());
             let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
-            number.extend(field, &mut buffer.values, bytes)?;
+            field.extend_from_bytes(&mut buffer.values, number, bytes)?;
         }
     }
     Ok(buffer)

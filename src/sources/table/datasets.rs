@@ -1,92 +1,12 @@
-//! Handles inputs that are themselves shardc datasets, or shards of one.
+//! Checks that the shardc datasets among the inputs agree on what their ids mean.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rayon::prelude::*;
-use shardc_reader::format::manifest::{self, Manifest};
-use shardc_reader::{Dataset, Shard};
+use shardc_reader::Dataset;
 
-use crate::error::IoContext;
-use crate::input::{FileTracker, Listing, Root};
+use crate::error::{Error, Result};
 use crate::util::quote_excerpt;
 use crate::vocab::Tables;
-use crate::{Error, Result};
-
-/// Reads the manifest in `folder`. Returns `None` if there is none, or it belongs to another
-/// program.
-fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
-    use shardc_reader::Error::{Damaged, Unsupported};
-    match Manifest::read(folder) {
-        Err(error @ Unsupported { .. }) => Err(error.into()),
-        Err(error @ Damaged { .. }) if folder.join("tables/inputs.parquet").is_file() => {
-            Err(error.into())
-        }
-        manifest => Ok(manifest.ok()),
-    }
-}
-
-/// Replaces each root that is a dataset by the shards of its splits.
-pub(crate) fn split_datasets(listing: &mut Listing) -> Result<()> {
-    for root in std::mem::take(&mut listing.roots) {
-        listing.roots.extend(by_split(root)?);
-    }
-    Ok(())
-}
-
-fn by_split(mut root: Root) -> Result<Vec<Root>> {
-    let found = root.files.iter().find(|file| root.path_of(file) == manifest::FILE_NAME);
-    let folder = found.and_then(|file| file.path.parent());
-    let Some(manifest) = folder.map(read_manifest).transpose()?.flatten() else {
-        return Ok(vec![root]);
-    };
-    let files = std::mem::take(&mut root.files);
-    let mut files: HashMap<_, _> =
-        files.into_iter().map(|f| (root.path_of(&f).to_owned(), f)).collect();
-    let splits = manifest.splits.into_iter().map(|split| {
-        let shards = split.shards.iter().map(|shard| {
-            files.remove(&shard.path).ok_or_else(|| {
-                let message = "this shard is missing, or does not match --include. Restore it";
-                Error::input(Path::new(&root.display_name).join(&shard.path).display(), message)
-            })
-        });
-        Ok(root.subset(root.split.clone().or(Some(split.name)), shards.collect::<Result<_>>()?))
-    });
-    splits.collect()
-}
-
-/// Verifies the inputs that are dataset shards against their manifests, because corruption could no
-/// longer be detected once they are copied. Returns the folders of those datasets, in order.
-pub(crate) fn check_shards(listing: &Listing, tracker: &FileTracker) -> Result<Vec<PathBuf>> {
-    let files = listing.files().filter(|file| !file.is_copy() && file.listed.error.is_none());
-    // A symlink's target decides which dataset a file belongs to, so track the path.
-    let files = files.inspect(|file| _ = tracker.track(&file.path));
-    let paths = files.map(|file| file.path.canonicalize().io_context("read", &file.path));
-    let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
-    fn grandparent(path: &Path) -> &Path {
-        path.ancestors().nth(2).unwrap_or(path)
-    }
-    for paths in paths.chunk_by(|a, b| grandparent(a) == grandparent(b)) {
-        let folder = grandparent(&paths[0]);
-        tracker.track(&folder.join(manifest::FILE_NAME));
-        let Some(manifest) = read_manifest(folder)? else { continue };
-        let shards = manifest.splits.iter().flat_map(|split| &split.shards);
-        let shards: HashMap<_, _> = shards.map(|file| (folder.join(&file.path), file)).collect();
-        let checked = paths.par_iter().filter_map(|path| shards.get(path)).map(|file| {
-            Shard::open(folder, file, &manifest.columns)?.check(file, &manifest.columns)
-        });
-        if checked.collect::<Vec<_>>().into_iter().collect::<Result<Vec<()>, _>>()?.is_empty() {
-            continue;
-        } else if manifest.archive_folder.is_some() {
-            let message = "its records are not in it, but in their archives. Store them first, with \
-                           export --view rows";
-            return Err(Error::input(folder.display(), message));
-        }
-        manifest.verify_checksum(folder)?;
-        datasets.push(folder.into());
-    }
-    Ok(datasets)
-}
 
 /// Fails if `tables` map an id to a different term than one of `datasets` does.
 pub(super) fn check_terms(datasets: &[PathBuf], tables: &Tables) -> Result<()> {

@@ -13,27 +13,47 @@ use std::ops::Range;
 use arrow_array::{ArrayRef, BooleanArray};
 use rayon::prelude::*;
 use shardc_reader::format::lattice::{ARCHIVE, KEY};
-use shardc_reader::format::manifest::{Column, LABEL, Manifest, Type, VOCAB};
+use shardc_reader::format::manifest::{LABEL, Manifest, Type, VOCAB};
 
 use super::columnar::ArrowSlice;
 use super::fields::Fields;
 use super::stats::ScanStats;
-use super::{
-    Emit, ParseContext, RecordPosition, RowBatch, SegmentCounts, Source, SourceInputs,
-    until_failure,
-};
+use super::{Emit, ParseContext, RowBatch, SegmentCounts, Source, SourceInputs, until_failure};
 use crate::columns::ColumnBuffer;
+use crate::error::{Error, Result};
 use crate::formats::{ColumnarFile, Part, Segment};
-use crate::input::{Digest, Input, InputSet, OnRead, RecordError, SkippedFiles, changed_error};
-use crate::options::Options;
-use crate::parquet::PassthroughColumn;
+use crate::input::{Convention, Input, InputSet, OnRead, RecordError, changed_error};
+use crate::options::{Config, KindOptions, OptionGroup};
+use crate::sources::{Description, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::util::{join_truncated, quote_excerpt};
-use crate::vocab::{Imported, TermList, VocabSource};
-use crate::{Error, Result};
-use columns::{FileSchema, SelectedColumn, Storage};
+use crate::vocab::{Imported, TermList};
+use columns::{FileSchema, SelectedColumn, StoredAs};
 use partitions::PartitionColumns;
 
-pub(crate) use datasets::{check_shards, split_datasets};
+pub(super) const KIND: KindSpec = KindSpec {
+    options: KindOptions {
+        name: "table",
+        groups: &[
+            OptionGroup::Tokenizer,
+            OptionGroup::Holdout,
+            OptionGroup::Vocab,
+            OptionGroup::Columns,
+        ],
+    },
+    about: "Parquet or Arrow IPC: numbers, binaries and lists of numbers become mapped columns",
+    examples: "\
+An INPUT may also be a dataset, such as a compressed export. Its splits and tables are then kept.
+
+Examples:
+  shardc compile table filtered.parquet --vocab corpus -o out
+  shardc compile table spark-output/ --columns ids=input_ids,label -o out
+  shardc compile table tokens.parquet --columns ids=input_ids,labels --tokenizer bert/ -o out",
+    convention: Convention::Tables,
+    add_inputs: None,
+    open: |config, imported, input_set, _| {
+        Ok(Box::new(TableSource::new(config, imported, input_set)?))
+    },
+};
 
 pub(super) struct TableSource {
     /// The selected input columns, parallel to `fields.all`.
@@ -46,11 +66,7 @@ pub(super) struct TableSource {
 }
 
 impl TableSource {
-    pub fn new(
-        options: &Options,
-        mut imported: Imported,
-        input_set: &mut InputSet,
-    ) -> Result<Self> {
+    pub fn new(config: &Config, mut imported: Imported, input_set: &mut InputSet) -> Result<Self> {
         let partitions = PartitionColumns::new(&input_set.inputs);
         let look = |input: &Input| -> Result<(FileSchema, _)> {
             let file = ColumnarFile::open(input)?;
@@ -64,7 +80,7 @@ impl TableSource {
         };
         let files: Vec<_> = input_set.inputs.par_iter().map(look).collect();
         let (schemas, ranges): (Vec<_>, _) = files.into_iter().collect::<Result<_>>()?;
-        let wanted = options.columns.as_deref();
+        let wanted = config.input.columns.as_deref();
         let source = input_set.datasets.first().map(|folder| Manifest::read(folder)).transpose()?;
         let export = source.filter(Manifest::holds_examples);
         // An export's passthrough fields are not part of its batches and may have nulls, so do not
@@ -80,7 +96,7 @@ impl TableSource {
             selected
                 .iter_mut()
                 .filter(is_key)
-                .for_each(|key| key.storage = Storage::Bytes(Type::String));
+                .for_each(|key| key.stored_as = StoredAs::Bytes(Type::String));
         }
         input_set.notes.extend(note.filter(|_| input_set.datasets.is_empty()));
         let columns: Vec<_> = selected.iter().map(SelectedColumn::column).collect();
@@ -102,7 +118,7 @@ impl TableSource {
         }
         let words = imported.tables.get(VOCAB).map_or(0, |words| words.len());
         let fields = Fields::new(columns, imported, words)?;
-        if options.specifies_vocab() {
+        if config.vocab.import.is_some() {
             fields.check_vocab(
                 "Give the column of token ids the name ids, as in --columns ids=input_ids,label",
             )?;
@@ -116,7 +132,7 @@ impl TableSource {
         part: &Part,
         on_read: OnRead,
         emit: Emit<'s, '_>,
-    ) -> Result<(Digest, SkippedFiles)> {
+    ) -> PartResult {
         let input = &inputs.all[part.input];
         let file = ColumnarFile::open(input)?;
         let schema = file.schema();
@@ -157,7 +173,7 @@ impl TableSource {
     fn convert(&self, arrays: &[ArrayRef]) -> Result<Vec<ColumnBuffer>, RecordError> {
         let columns = self.fields.all.iter().zip(&self.selected).zip(arrays);
         columns
-            .map(|((field, selected), array)| convert::to_buffer(field, &selected.storage, array))
+            .map(|((field, selected), array)| convert::to_buffer(field, &selected.stored_as, array))
             .collect()
     }
 
@@ -194,8 +210,8 @@ impl TableSource {
         let batch = RowBatch::per_destination(parse_context, |destination, _| {
             let is_selected =
                 Vec::from_iter(destinations.iter().map(|&other| other == destination));
-            let segment_count =
-                segment_count.share(destination, is_selected.iter().filter(|&&is| is).count());
+            let segment_count = segment_count
+                .for_destination(destination, is_selected.iter().filter(|&&is| is).count());
             let buffers = filter(&arrays, is_selected).and_then(|arrays| self.convert(&arrays));
             Ok(self.fields.batch(buffers.map_err(fail)?, vec![segment_count]))
         })?;
@@ -214,7 +230,7 @@ impl TableSource {
             let columns = self.fields.all.iter().zip(&self.selected).zip(arrays);
             let mut mapped = columns.filter(|((field, _), _)| field.column.mapped);
             let checked = mapped.try_for_each(|((field, selected), array)| {
-                convert::to_buffer(field, &selected.storage, &array.slice(row as usize, 1))
+                convert::to_buffer(field, &selected.stored_as, &array.slice(row as usize, 1))
                     .map(drop)
             });
             let place = || format!("row {} (counted from 0)", first_row + u64::from(row));
@@ -258,36 +274,27 @@ fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
 }
 
 impl Source for TableSource {
-    fn columns(&self, _: &ScanStats) -> Vec<Column> {
-        self.fields.columns()
+    fn describe(&self) -> Description<'_> {
+        Description {
+            inferred: format!("{:?}", (&self.selected, &self.partitions)),
+            restores_export: self.restores_export,
+            ..self.fields.describe()
+        }
     }
 
-    fn passthrough(&self, _: &ScanStats) -> Vec<PassthroughColumn> {
-        let passthrough = |selected: &SelectedColumn| match &selected.storage {
-            Storage::PassthroughColumn(passthrough, _) => Some(passthrough.clone()),
+    fn schema(&self, _: &ScanStats) -> SourceSchema {
+        let passthrough = self.selected.iter().filter_map(|selected| match &selected.stored_as {
+            StoredAs::Passthrough(column, _) => Some(column.clone()),
             _ => None,
-        };
-        self.selected.iter().filter_map(passthrough).collect()
+        });
+        SourceSchema {
+            passthrough: passthrough.collect(),
+            ..SourceSchema::new(self.fields.columns())
+        }
     }
 
-    fn unit(&self) -> RecordPosition {
-        RecordPosition::Record
-    }
-
-    fn identity(&self) -> u64 {
-        self.fields.identity
-    }
-
-    fn restores_export(&self) -> bool {
-        self.restores_export
-    }
-
-    fn config_hash(&self) -> String {
-        format!("{:?}", (&self.selected, &self.partitions))
-    }
-
-    fn ranges(&self, _: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
-        Ok(self.ranges[number].clone())
+    fn split(&self, _: SourceInputs, index: usize) -> Result<InputRanges> {
+        Ok(InputRanges::new(self.ranges[index].clone()))
     }
 
     fn read<'s>(
@@ -296,11 +303,7 @@ impl Source for TableSource {
         parts: &[Part],
         on_read: OnRead,
         emit: Emit<'s, '_>,
-    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+    ) -> Vec<PartResult> {
         until_failure(parts, |part| self.read_part(inputs, part, on_read, emit))
-    }
-
-    fn tables(&self) -> Vec<(&str, &VocabSource)> {
-        self.fields.tables()
     }
 }

@@ -111,7 +111,7 @@ impl Documents {
             }
             selected
                 .segment_counts
-                .push(segment_count.share(destination, selected.rows.len() - before));
+                .push(segment_count.for_destination(destination, selected.rows.len() - before));
         }
         selected
     }

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use shardc_reader::Role;
 
 use super::stats::TextStats;
-use crate::Result;
 use crate::columns::ColumnBuffer;
+use crate::error::Result;
 use crate::input::RecordError;
-use crate::options::{Normalizer, Options};
+use crate::options::{Config, Normalizer};
 use crate::sources::ParseContext;
 use crate::tokenize::{Scratch, Span, Splitter, SubwordTokenizer};
 use crate::util::{Pool, join_truncated, pluralize, quote_excerpt, resize};
@@ -40,17 +40,19 @@ pub(super) struct TextEncoder {
 }
 
 impl TextEncoder {
-    pub fn new(options: &Options, imported: Option<TermList>) -> Result<Self> {
+    pub fn new(config: &Config, imported: Option<TermList>) -> Result<Self> {
         let subwords = imported.as_ref().and_then(|list| list.tokenizer.clone());
         let vocab_source = match imported {
-            Some(terms) if subwords.is_some() => VocabSource::with_final_ids(terms, options.tree),
-            imported => VocabSource::words(options, imported)?,
+            Some(terms) if subwords.is_some() => {
+                VocabSource::with_final_ids(terms, config.vocab.tree)
+            }
+            imported => VocabSource::words(&config.vocab, imported)?,
         };
         Ok(Self {
-            splitter: Splitter::new(options),
+            splitter: Splitter::new(&config.text),
             scratch: Pool::default(),
             subwords,
-            parse_specials: options.parse_specials,
+            parse_specials: config.text.parse_specials,
             vocab_source,
         })
     }

@@ -13,16 +13,18 @@ use rayon::prelude::*;
 use shardc_reader::format::manifest::{Column, Type};
 
 use super::documents::{Documents, StringColumn};
-use super::readers::{FieldFinder, is_scalar};
+use super::readers::is_scalar;
 use super::stats::TextStats;
 use super::value::{Value, ValueType};
 use crate::columns::{ColumnBuffer, Values};
-use crate::formats::{ColumnarFile, cast_duration, finer_duration};
+use crate::error::{Error, Result};
+use crate::formats::{ColumnarFile, FieldFinder, cast_duration, finer_duration};
 use crate::input::Input;
-use crate::options::Options;
+use crate::options::InputConfig;
 use crate::parquet::PassthroughColumn;
+use crate::sources::text::readers::missing_column_error;
+use crate::sources::text::rules::FieldRole;
 use crate::util::{catch_panic, quote_excerpt};
-use crate::{Error, Result};
 
 // Bit flags for the value types seen in a field.
 const NULL: u8 = 1;
@@ -49,27 +51,30 @@ pub(super) struct KeptField {
 
 impl KeptField {
     /// Returns the `--keep` fields. `is_columnar` is parallel to `inputs`.
-    pub fn from_options(
-        options: &Options,
+    pub fn from_config(
+        config: &InputConfig,
         inputs: &[Input],
         is_columnar: &[bool],
     ) -> Result<Vec<Self>> {
         let columnar =
-            inputs.iter().zip(is_columnar).filter(|(_, is)| **is && options.keep.is_some());
+            inputs.iter().zip(is_columnar).filter(|(_, is)| **is && !config.keep.is_empty());
         let columnar: Vec<_> = columnar.map(|(input, _)| input).collect();
         // A field that comes from a partition folder such as `lang=en` has the type `None`.
         let types = |input: &&Input| -> Result<Vec<Option<DataType>>> {
             let file = ColumnarFile::open(input)?;
             let mut finder = FieldFinder::new(&file);
-            let of_field = |(_, field)| match finder.find((field, "--keep")) {
+            let of_field = |(_, field): &(String, String)| match finder
+                .find(field)
+                .ok_or_else(|| missing_column_error(&file, (field, FieldRole::Kept)))
+            {
                 Err(_) if input.origin.partition_value(field).is_some() => Ok(None),
                 found => found.map(|(_, ty)| Some(ty)),
             };
-            options.kept_columns().map(of_field).collect()
+            config.keep.iter().map(of_field).collect()
         };
         let types: Vec<_> = columnar.par_iter().map(types).collect();
         let types = types.into_iter().collect::<Result<Vec<_>>>()?;
-        let kept = options.kept_columns().enumerate().map(|(index, (name, field))| {
+        let kept = config.keep.iter().enumerate().map(|(index, (name, field))| {
             let file_types = columnar.iter().zip(&types);
             let file_types = Vec::from_iter(
                 file_types.filter_map(|(&input, types)| Some((input, types[index].as_ref()?))),
@@ -131,12 +136,13 @@ impl KeptField {
 
     /// Fails if no row has the field.
     pub fn check(&self, stats: &TextStats) -> Result<()> {
-        match self.is_typed() || stats.seen_types(self.index) != 0 {
-            true => Ok(()),
-            false => Err(Error::corpus(format!(
+        if self.is_typed() || stats.seen_types(self.index) != 0 {
+            Ok(())
+        } else {
+            Err(Error::corpus(format!(
                 "no record has the field {}. Check --keep",
                 quote_excerpt(&self.field)
-            ))),
+            )))
         }
     }
 

@@ -4,6 +4,7 @@
 mod documents;
 mod encoder;
 mod kept;
+mod kinds;
 mod labels;
 mod readers;
 mod rules;
@@ -15,21 +16,21 @@ use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use shardc_reader::format::manifest::{Column, IDS, LABEL, Type, VOCAB};
+use shardc_reader::format::manifest::{IDS, LABEL, Type, VOCAB};
 
-use super::text_input::Blocks;
+use super::text_input::TextInput;
 use super::{
-    BYTES_PER_VALUE, Emit, ParseContext, ParseJob, RecordPosition, RowBatch, Source, SourceInputs,
-    bytes_of, holdout, until_failure,
+    BYTES_PER_VALUE, Emit, ParseContext, ParseJob, RowBatch, Source, SourceInputs, bytes_of,
+    holdout, until_failure,
 };
-use crate::Result;
 use crate::columns::{ColumnBuffer, coded_column};
-use crate::formats::{Block, ColumnarFile, Framing, InputReader, Part};
-use crate::input::{Digest, InputSet, OnRead, SkippedFiles};
-use crate::options::{Kind, Options, Rows};
-use crate::parquet::PassthroughColumn;
+use crate::error::Result;
+use crate::formats::{Block, ColumnarFile, Framing, Part};
+use crate::input::{Convention, InputSet, OnRead};
+use crate::options::{Config, Rows};
+use crate::sources::{Description, InputRanges, PartResult, ScanStats, SetupContext, SourceSchema};
 use crate::util::lock;
-use crate::vocab::{Imported, VocabSource, Vocabulary};
+use crate::vocab::{Imported, Vocabulary};
 use documents::Documents;
 use encoder::TextEncoder;
 use kept::KeptField;
@@ -37,11 +38,11 @@ use labels::Labeler;
 use rules::RecordRules;
 use special_tokens::SpecialTokenDetector;
 
-pub(crate) use readers::starts_with_field;
+pub(super) use kinds::{LABELS, TEXT};
 pub(crate) use stats::TextStats;
 
 pub(super) struct TextSource {
-    blocks: Blocks,
+    text_input: TextInput,
     /// For each input, whether it is Parquet or Arrow.
     is_columnar: Vec<bool>,
     rules: RecordRules,
@@ -60,28 +61,64 @@ impl<F: Fn(Option<&str>, &mut Documents, ParseContext) -> Result<RowBatch> + Cop
 }
 
 impl TextSource {
-    pub fn new(
-        kind: Kind,
-        options: &Options,
+    fn open(
+        config: &Config,
         mut imported: Imported,
         input_set: &mut InputSet,
-        input_reader: &InputReader,
-    ) -> Result<Self> {
+        setup: SetupContext,
+    ) -> Result<Box<dyn Source>> {
+        let input_reader = setup.input_reader;
         let is_columnar = input_set.inputs.iter().map(|input| input_reader.is_columnar(input));
         let is_columnar = is_columnar.collect::<Result<Vec<_>>>()?;
-        let classes = (kind == Kind::Labels)
-            .then(|| Labeler::new(options, &mut imported, input_set, &is_columnar));
-        let kept = KeptField::from_options(options, &input_set.inputs, &is_columnar)?;
-        Ok(Self {
-            blocks: Blocks::new(match options.rows.unwrap_or_default() {
+        let labeler = (input_reader.convention == Convention::ClassFolders)
+            .then(|| Labeler::new(config, &mut imported, input_set, &is_columnar));
+        let kept = KeptField::from_config(&config.input, &input_set.inputs, &is_columnar)?;
+        let source = Self {
+            text_input: TextInput::new(match config.text.rows {
                 Rows::Line => Framing::LineEnd,
                 Rows::Paragraph => Framing::BlankLine,
                 Rows::File => Framing::FileEnd,
             }),
             is_columnar,
-            rules: RecordRules::new(options, classes.transpose()?, kept),
-            encoder: TextEncoder::new(options, imported.tables.remove(VOCAB))?,
-        })
+            rules: RecordRules::new(config, labeler.transpose()?, kept),
+            encoder: TextEncoder::new(config, imported.tables.remove(VOCAB))?,
+        };
+        if !setup.is_executor {
+            source.check_special_tokens(SourceInputs {
+                all: &input_set.inputs,
+                input_reader,
+                config,
+            })?;
+        }
+        Ok(Box::new(source))
+    }
+
+    /// Fails if most of the first records spell a special token of the tokenizer, unless
+    /// `--parse-specials` says what to do with them.
+    fn check_special_tokens(&self, inputs: SourceInputs) -> Result<()> {
+        let Some(specials) = SpecialTokenDetector::new(self.encoder.undecided_specials()) else {
+            return Ok(());
+        };
+        let specials = &Mutex::new(specials);
+        let look = move |in_place: Option<&str>, documents: &mut Documents, _: ParseContext| {
+            lock(specials).add(documents.texts(in_place.unwrap_or(&documents.text)));
+            Ok(RowBatch::new(Vec::new(), Vec::new(), Vec::new()))
+        };
+        let mut emit = |job: ParseJob| {
+            _ = (job.parse)(ParseContext { counters: &[], counted: false, holdouts: &[] });
+            if lock(specials).is_decided() {
+                Err(io::Error::other("the rest is not needed"))
+            } else {
+                Ok(())
+            }
+        };
+        for input in (0..inputs.all.len()).take_while(|_| !lock(specials).is_decided()) {
+            let ranges = self.split(inputs, input)?.ranges.into_iter();
+            for range in ranges.take_while(|_| !lock(specials).is_decided()) {
+                self.read_documents(inputs, &[Part { input, range }], &|_| Ok(()), &mut emit, look);
+            }
+        }
+        lock(specials).check(&inputs.all[0].origin)
     }
 
     /// Reads like [`Source::read`], but calls `to_batch` with the documents of each block. Its
@@ -93,7 +130,7 @@ impl TextSource {
         on_read: OnRead,
         emit: Emit<'s, '_>,
         to_batch: impl ToBatch + 's,
-    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+    ) -> Vec<PartResult> {
         let parse = move |block: &mut Block, parse_context: ParseContext| {
             let mut documents = self.rules.new_documents();
             let in_place = readers::read(&self.rules, block, &mut documents);
@@ -103,11 +140,10 @@ impl TextSource {
         };
         let mut results = Vec::new();
         for run in parts.chunk_by(|a, b| self.is_columnar[a.input] == self.is_columnar[b.input]) {
-            results.extend(match self.is_columnar[run[0].input] {
-                true => until_failure(run, |part| {
-                    self.read_columnar(inputs, part, on_read, emit, to_batch)
-                }),
-                false => self.blocks.read(inputs, run, on_read, emit, parse),
+            results.extend(if self.is_columnar[run[0].input] {
+                until_failure(run, |part| self.read_columnar(inputs, part, on_read, emit, to_batch))
+            } else {
+                self.text_input.read(inputs, run, on_read, emit, parse)
             });
             if results.last().is_some_and(Result::is_err) {
                 break;
@@ -172,7 +208,7 @@ impl TextSource {
         }
         columns.extend(numbers);
         let Documents { lines, segment_counts, bytes, stats, .. } = documents;
-        let stats = super::ScanStats { text: std::mem::take(stats), ..Default::default() };
+        let stats = ScanStats { text: std::mem::take(stats), ..Default::default() };
         let weight = bytes_of(&columns[1..]) / BYTES_PER_VALUE;
         let batch = RowBatch::new(columns, lines.clone(), std::mem::take(segment_counts));
         Ok(RowBatch { bytes: *bytes, weight, dropped, stats, ..batch })
@@ -185,7 +221,7 @@ impl TextSource {
         on_read: OnRead,
         emit: Emit<'s, '_>,
         to_batch: impl ToBatch + 's,
-    ) -> Result<(Digest, SkippedFiles)> {
+    ) -> PartResult {
         let file = ColumnarFile::open(&inputs.all[part.input])?;
         let columns = readers::ColumnarReader::new(&self.rules, &file)?;
         let wanted = columns.projection.clone();
@@ -207,43 +243,36 @@ impl TextSource {
 }
 
 impl Source for TextSource {
-    fn columns(&self, all: &super::ScanStats) -> Vec<Column> {
-        let label = self.rules.labeler.iter().map(|classes| classes.column(&all.text.labels));
-        let mapped = [coded_column(IDS, Type::Int32List, VOCAB)].into_iter().chain(label);
-        mapped.chain(self.rules.kept.iter().map(|kept| kept.column(&all.text))).collect()
-    }
-
-    /// In a batch, numeric labels come after the `--keep` fields.
-    fn batch_column(&self, column: usize, all: &super::ScanStats) -> usize {
-        let are_numbers = |classes: &Labeler| classes.are_numbers(&all.text.labels);
-        match column == 1 && self.rules.labeler.as_ref().is_some_and(are_numbers) {
-            true => 2 + self.rules.kept.len(),
-            false => column,
+    fn describe(&self) -> Description<'_> {
+        let labeler = self.rules.labeler.as_ref();
+        let labels = labeler.map(|labeler| (LABEL, &labeler.vocab_source));
+        Description {
+            vocabs: [(VOCAB, &self.encoder.vocab_source)].into_iter().chain(labels).collect(),
+            has_lines: true,
+            inferred: format!("{:?}", (&self.rules.kept, labeler.map(Labeler::inferred))),
+            ..Description::default()
         }
     }
 
-    fn passthrough(&self, all: &super::ScanStats) -> Vec<PassthroughColumn> {
-        self.rules.kept.iter().map(|kept| kept.passthrough(&all.text)).collect()
-    }
-
-    fn tables(&self) -> Vec<(&str, &VocabSource)> {
-        let classes = self.rules.labeler.iter().map(|classes| (LABEL, &classes.vocab_source));
-        [(VOCAB, &self.encoder.vocab_source)].into_iter().chain(classes).collect()
-    }
-
-    fn unit(&self) -> RecordPosition {
-        RecordPosition::Line
-    }
-
-    fn config_hash(&self) -> String {
-        format!("{:?}", (&self.rules.kept, self.rules.labeler.as_ref().map(Labeler::config_hash)))
-    }
-
-    fn ranges(&self, inputs: SourceInputs, number: usize) -> Result<Vec<Range<u64>>> {
-        match self.is_columnar[number] {
-            true => Ok(ColumnarFile::open(&inputs.all[number])?.ranges()),
-            false => self.blocks.ranges(inputs, number),
+    fn schema(&self, ScanStats { text: stats, .. }: &ScanStats) -> SourceSchema {
+        let RecordRules { labeler, kept, .. } = &self.rules;
+        let mut columns = vec![coded_column(IDS, Type::Int32List, VOCAB)];
+        columns.extend(labeler.iter().map(|labeler| labeler.column(&stats.labels)));
+        columns.extend(kept.iter().map(|kept| kept.column(stats)));
+        let mut schema = SourceSchema::new(columns);
+        schema.passthrough = kept.iter().map(|kept| kept.passthrough(stats)).collect();
+        if labeler.as_ref().is_some_and(|labeler| labeler.are_numbers(&stats.labels)) {
+            // A batch has the labels as class ids in buffer 1, and as numbers in an extra buffer.
+            schema.buffer_indices[1] = schema.columns.len();
         }
+        schema
+    }
+
+    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+        if self.is_columnar[index] {
+            return Ok(InputRanges::new(ColumnarFile::open(&inputs.all[index])?.ranges()));
+        }
+        self.text_input.split(inputs, index)
     }
 
     fn read<'s>(
@@ -252,62 +281,31 @@ impl Source for TextSource {
         parts: &[Part],
         on_read: OnRead,
         emit: Emit<'s, '_>,
-    ) -> Vec<Result<(Digest, SkippedFiles)>> {
+    ) -> Vec<PartResult> {
         let to_batch = |text: Option<&str>, all: &mut Documents, parse_context: ParseContext| {
             self.to_batch(text, all, parse_context)
         };
         self.read_documents(inputs, parts, on_read, emit, to_batch)
     }
 
-    fn layout(&self, inputs: SourceInputs, number: usize) -> Result<Option<String>> {
-        if self.is_columnar[number] { Ok(None) } else { self.blocks.layout(inputs, number) }
-    }
-
-    fn check_start(
-        &self,
-        inputs: SourceInputs,
-        parts: &mut (dyn Iterator<Item = &Part> + Send),
-    ) -> Result<()> {
-        let Some(specials) = SpecialTokenDetector::new(self.encoder.undecided_specials()) else {
-            return Ok(());
-        };
-        let specials = &Mutex::new(specials);
-        let look = move |in_place: Option<&str>, documents: &mut Documents, _: ParseContext| {
-            lock(specials).add(documents.texts(in_place.unwrap_or(&documents.text)));
-            Ok(RowBatch::new(Vec::new(), Vec::new(), Vec::new()))
-        };
-        let mut emit = |job: ParseJob| {
-            _ = (job.parse)(ParseContext { counters: &[], counted: false, holdouts: &[] });
-            match lock(specials).is_decided() {
-                true => Err(io::Error::other("the rest is not needed")),
-                false => Ok(()),
-            }
-        };
-        for part in parts.take_while(|_| !lock(specials).is_decided()) {
-            // Ignore input errors here: the scan reports them.
-            self.read_documents(inputs, std::slice::from_ref(part), &|_| Ok(()), &mut emit, look);
-        }
-        lock(specials).check(&inputs.all[0].origin)
-    }
-
-    fn supply(
+    fn finalize_columns(
         &self,
         _: usize,
         _: Range<usize>,
-        all: &super::ScanStats,
+        all: &ScanStats,
         buffers: &mut [ColumnBuffer],
     ) -> Result<()> {
         let mut kept = self.rules.kept.iter().rev().zip(buffers.iter_mut().rev());
         kept.try_for_each(|(kept, buffer)| kept.convert_to_final_type(&all.text, buffer))
     }
 
-    fn finish<'s>(
+    fn finalize_tables<'s>(
         &'s self,
         tables: &mut Vec<(&'s str, Vocabulary)>,
-        super::ScanStats { text: stats, .. }: &super::ScanStats,
+        ScanStats { text: stats, .. }: &ScanStats,
         notes: &mut Vec<String>,
     ) -> Result<()> {
-        self.blocks.finish();
+        self.text_input.free_buffers();
         self.rules.kept.iter().try_for_each(|kept| kept.check(stats))?;
         if let Some(classes) = &self.rules.labeler {
             classes.finish(&tables[1].1, &stats.labels, notes)?;

@@ -4,8 +4,9 @@ use super::documents::{Documents, StringColumn};
 use super::kept::KeptField;
 use super::labels::Labeler;
 use super::value::{Value, ValueType};
-use crate::input::{RecordError, Stream};
-use crate::options::{Blank, Options, Rows};
+use crate::formats::Stream;
+use crate::input::RecordError;
+use crate::options::{Blank, Config, Rows};
 use crate::sources::is_huge;
 use crate::tokenize::Splitter;
 use crate::util::{MAX_RECORD, Pool, quote_excerpt};
@@ -22,14 +23,33 @@ pub(super) struct RecordRules {
     pool: Pool<Documents>,
 }
 
+/// What a field of a record is read for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FieldRole {
+    Text,
+    Label,
+    Kept,
+}
+
+impl FieldRole {
+    /// Returns the flag that names a field with this role.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Text => "--field",
+            Self::Label => "--label-field",
+            Self::Kept => "--keep",
+        }
+    }
+}
+
 impl RecordRules {
-    pub fn new(options: &Options, labeler: Option<Labeler>, kept: Vec<KeptField>) -> Self {
+    pub fn new(config: &Config, labeler: Option<Labeler>, kept: Vec<KeptField>) -> Self {
         Self {
-            unit: options.rows.unwrap_or_default(),
-            is_lossy: options.lossy == Some(true),
-            blank: options.blank.unwrap_or_default(),
-            splitter: Splitter::new(options),
-            field: options.text_field().into(),
+            unit: config.text.rows,
+            is_lossy: config.text.is_lossy,
+            blank: config.text.blank,
+            splitter: Splitter::new(&config.text),
+            field: config.input.text_field().into(),
             labeler,
             kept,
             pool: Pool::default(),
@@ -54,11 +74,11 @@ impl RecordRules {
 
     /// Returns the fields to read from the records of `stream`, each with the flag that names it:
     /// the text, the label unless the file's folder gives it, and the `--keep` fields.
-    pub fn fields(&self, stream: &Stream) -> Vec<(&str, &'static str)> {
+    pub fn fields(&self, stream: &Stream) -> Vec<(&str, FieldRole)> {
         let class = self.labeler.iter().filter(|_| stream.origin.class.is_none());
-        let class = class.map(|classes| (&classes.field[..], "--label-field"));
-        let kept = self.kept.iter().map(|kept| (&kept.field[..], "--keep"));
-        [(&self.field[..], "--field")].into_iter().chain(class).chain(kept).collect()
+        let class = class.map(|classes| (&classes.field[..], FieldRole::Label));
+        let kept = self.kept.iter().map(|kept| (&kept.field[..], FieldRole::Kept));
+        [(&self.field[..], FieldRole::Text)].into_iter().chain(class).chain(kept).collect()
     }
 
     /// Returns the label field if the records of `stream` must not have it, because their folder

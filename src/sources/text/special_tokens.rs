@@ -5,8 +5,8 @@
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
+use crate::error::{Error, Result};
 use crate::util::quote_excerpt;
-use crate::{Error, Result};
 
 /// The number of leading records that are checked.
 const CHECKED_RECORDS: usize = 1000;

@@ -12,8 +12,7 @@ use std::time::Duration;
 
 use shardc_reader::format::folder;
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::progress::{ProgressTracker, Stage};
 
 const LOCK: &str = "lock";
@@ -24,7 +23,7 @@ const MAX_RACES: usize = 100;
 
 /// A held lock. Dropping it removes the folders that it created, if they are empty.
 #[derive(Debug)]
-pub(crate) struct OutputLock {
+pub(super) struct OutputLock {
     pub work_dir: PathBuf,
     /// The ancestors of `work_dir` that had to be created, deepest first.
     pub created_dirs: Vec<PathBuf>,
@@ -63,9 +62,10 @@ impl OutputLock {
 
     /// Describes what could not be done, for an error message.
     fn failed_action(&self) -> &'static str {
-        match self.work_dir.exists() {
-            true => "use this folder of a build, which may be deleted if none is running",
-            false => "make this folder, which a build needs beside its output",
+        if self.work_dir.exists() {
+            "use this folder of a build, which may be deleted if none is running"
+        } else {
+            "make this folder, which a build needs beside its output"
         }
     }
 

@@ -110,10 +110,11 @@ fn metaspace(piece: &Value, split: &Value) -> Option<Value> {
         "prepend_scheme": piece["prepend"],
         "split": split,
     });
-    match piece["whitespace_match"] == "any_unicode" {
-        false => Some(step),
-        true => (split && piece["prepend"] == "always")
-            .then(|| append_step(json!({"type": "WhitespaceSplit"}), step)),
+    if piece["whitespace_match"] != "any_unicode" {
+        Some(step)
+    } else {
+        (split && piece["prepend"] == "always")
+            .then(|| append_step(json!({"type": "WhitespaceSplit"}), step))
     }
 }
 

@@ -53,7 +53,7 @@ impl SubwordTokenizer {
     pub fn from_dataset(
         dataset: &Dataset,
         parse_specials: Option<bool>,
-    ) -> crate::Result<Option<Self>> {
+    ) -> crate::error::Result<Option<Self>> {
         let Some(stored) = dataset.manifest().tokenizer() else { return Ok(None) };
         let damaged =
             |cause| shardc_reader::Error::damaged(&dataset.path().join(&stored.path), cause);

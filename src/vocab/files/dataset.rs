@@ -5,8 +5,8 @@ use std::path::Path;
 use shardc_reader::format::manifest::VOCAB;
 use shardc_reader::{Dataset, Shard, Vocab};
 
-use crate::Result;
 use crate::columns::GROUP_VALUES;
+use crate::error::Result;
 use crate::options::{Inherited, Options};
 use crate::tokenize::SubwordTokenizer;
 use crate::vocab::imported::{Imported, Tables};

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use crate::error::{Error, Result};
 use crate::formats::is_ascii_space;
 use crate::util::quote_excerpt;
 use crate::vocab::term_list::TermList;
-use crate::{Error, Result};
 
 pub(super) fn trim(text: &str) -> &str {
     text.trim_matches(is_ascii_space)

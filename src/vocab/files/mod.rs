@@ -18,10 +18,11 @@ use shardc_reader::format::manifest::{self, VOCAB};
 
 use super::imported::Imported;
 use crate::decode::read_text;
-use crate::input::LoadProgress;
+use crate::error::{Error, Result};
 use crate::input::discover::split_member;
 use crate::options::{Inherited, Options};
-use crate::{Error, Result};
+use crate::progress::ProgressTracker;
+use crate::storage;
 use lines::Lines;
 
 pub(crate) use save::save;
@@ -48,11 +49,11 @@ pub(crate) fn import(
     options: &Options,
     input: Option<&Path>,
     scratch: &Path,
-    loading: &dyn LoadProgress,
+    progress: &ProgressTracker,
 ) -> Result<Imported> {
     let provided = match (input, &options.vocab) {
         (Some(path), None) => dataset::read(path, options, scratch)?,
-        _ => import_named(options, scratch, loading)?,
+        _ => import_named(options, scratch, progress)?,
     };
     match options.tokenizer_file() {
         Some(path) if provided.tables.contains_key(VOCAB) => {
@@ -68,27 +69,28 @@ pub(crate) fn import(
 }
 
 /// Imports the file or folder of `--vocab` or `--embeddings`, and detects its format.
-fn import_named(options: &Options, scratch: &Path, loading: &dyn LoadProgress) -> Result<Imported> {
+fn import_named(options: &Options, scratch: &Path, progress: &ProgressTracker) -> Result<Imported> {
     let path = match (&options.vocab, &options.embeddings) {
         (Some(path), _) => path,
-        (_, Some(path)) => return embeddings::read(path, options, scratch, loading),
+        (_, Some(path)) => return embeddings::read(path, options, scratch, progress),
         _ => return Ok(Imported::default()),
     };
     if syntaxnet::is_folder(path) {
         return syntaxnet::read_folder(path, options);
-    } else if path.is_dir() {
+    } else if storage::is_folder(path) {
         let imported = dataset::read(path, options, scratch)?;
         let message =
             "this dataset has no vocabulary. Give --vocab one that was compiled from text";
-        return match imported.tables.contains_key(VOCAB) {
-            true => Ok(imported),
-            false => Err(Error::input(path.display(), message)),
+        return if imported.tables.contains_key(VOCAB) {
+            Ok(imported)
+        } else {
+            Err(Error::input(path.display(), message))
         };
     } else if path.ends_with("tables/vocab.parquet") || path.ends_with(manifest::FILE_NAME) {
         let message = "it is part of a dataset. Give --vocab the dataset's folder";
         return Err(Error::input(path.display(), message));
     }
-    let text = read_text(path, options)?;
+    let text = read_text(path, options.text_encoding()?)?;
     let is_json = || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
     if text.trim_start().starts_with(['{', '[']) && text.contains('"') && is_json() {
         let message = if text.contains("\"added_tokens\"") {

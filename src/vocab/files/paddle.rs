@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use super::lines::Lines;
 use crate::decode::read_text;
+use crate::error::{Error, Result};
 use crate::formats::is_ascii_space;
 use crate::options::Options;
+use crate::storage;
 use crate::tokenize::is_python2_space;
 use crate::util::{quote_excerpt, shell_quoted};
 use crate::vocab::term_list::TermList;
 use crate::vocab::tree::{ListedPaths, TreePaths};
-use crate::{Error, Result};
 
 pub(super) const PATHS: &str = "_ptable";
 pub(super) const CODES: &str = "_pcode";
@@ -66,7 +67,7 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
     })?;
     reject_lookalikes(dict.path, &list)?;
     let [paths, codes] = [PATHS, CODES].map(|suffix| with_suffix(dict.path, suffix));
-    match [&paths, &codes].map(|path| path.symlink_metadata().is_ok()) {
+    match [&paths, &codes].map(|path| storage::stat_link(path).is_ok()) {
         [false, false] => {}
         [true, true] => list.tree = Some(read_tree(dict, &list, [&paths, &codes], options)?),
         [has_paths, _] => {
@@ -117,7 +118,10 @@ fn read_tree(
     options: &Options,
 ) -> Result<TreePaths> {
     let ids: HashMap<&[u8], usize> = list.iter().map(|(term, _)| term).zip(0..).collect();
-    let texts = [read_text(files[0], options)?, read_text(files[1], options)?];
+    let texts = [
+        read_text(files[0], options.text_encoding()?)?,
+        read_text(files[1], options.text_encoding()?)?,
+    ];
     let (paths, codes) = (Lines::new(files[0], &texts[0])?, Lines::new(files[1], &texts[1])?);
     let mut steps = ListedPaths::default();
     let lines = lines_by_id(dict, &ids, &paths)?.into_iter().zip(lines_by_id(dict, &ids, &codes)?);

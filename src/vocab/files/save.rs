@@ -7,13 +7,14 @@ use shardc_reader::format::manifest::VOCAB;
 use shardc_reader::{Dataset, Vocab};
 
 use super::dataset::checked_table;
-use super::saver::{Saver, is_stream};
+use super::saver::Saver;
 use super::{paddle, syntaxnet, word_list};
+use crate::error::{Error, Result};
 use crate::options::SPECIALS;
+use crate::storage;
 use crate::storage::paths::refuse_url;
 use crate::tokenize::is_python2_space;
 use crate::util::{quote_excerpt, shell_quoted};
-use crate::{Error, Result};
 
 /// A form in which a vocabulary is saved. Each lists the entries in the order of their ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -119,13 +120,14 @@ impl WordFileWriter<'_, '_> {
         let depth = if vocab.has_tree() { vocab.depth()? } else { 0 };
         let [paths, codes] =
             [paddle::PATHS, paddle::CODES].map(|suffix| paddle::with_suffix(path, suffix));
-        if let Some(stale) = [&paths, &codes].into_iter().find(|p| !vocab.has_tree() && p.exists())
+        if let Some(stale) =
+            [&paths, &codes].into_iter().find(|p| !vocab.has_tree() && storage::exists(p))
         {
             let message = "it would be taken for the tree of this vocabulary, which has none. Delete \
                            it, choose another -o, or compile with --tree";
             return Err(Error::output(stale, message));
         }
-        if is_stream(path) {
+        if storage::is_stream(path) {
             return Err(Error::output(path, "this format is several files. Give -o a file's name"));
         }
         let other = io::Error::other;

@@ -6,11 +6,12 @@ use shardc_reader::format::manifest::VOCAB;
 
 use super::tokenizer_config;
 use crate::decode::{decode_text, read_one};
+use crate::error::{Error, Result};
 use crate::options::{Inherited, Options};
+use crate::storage;
 use crate::tokenize::SubwordTokenizer;
 use crate::vocab::imported::Imported;
 use crate::vocab::term_list::TermList;
-use crate::{Error, Result};
 
 const FILE_NAME: &str = "tokenizer.json";
 
@@ -33,7 +34,7 @@ fn model_folder(file: &Path) -> Option<&Path> {
 /// Imports the tokenizer at `path`, which is a tokenizer.json or a folder that has one.
 pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     let within = candidates(path);
-    let path = within.iter().find(|file| file.is_file()).map_or(path, |file| file);
+    let path = within.iter().find(|file| storage::is_file(file)).map_or(path, |file| file);
     let fail = |cause: &str| {
         let message = format!(
             "{cause}. Give --tokenizer a model's {FILE_NAME}. For one on Hugging Face's hub, \
@@ -41,16 +42,16 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
         );
         Error::input(path.display(), message)
     };
-    if path.is_dir() {
+    if storage::is_folder(path) {
         return Err(fail("this folder has no tokenizer"));
-    } else if !path.exists() && !path.to_string_lossy().contains("::") {
+    } else if !storage::exists(path) && !path.to_string_lossy().contains("::") {
         return Err(fail("there is no such file"));
     }
     let (origin, bytes) = read_one(path, None, |file| file.read_all())?;
     // The dataset stores the file's exact bytes, if `tokenizers` can read them as they are.
     let json = match str::from_utf8(&bytes) {
         Ok(json) if json.starts_with('{') => json.into(),
-        _ => decode_text(&origin, &bytes, options)?,
+        _ => decode_text(&origin, &bytes, options.text_encoding()?)?,
     };
     let unusable =
         |cause: String| fail(&format!("it is no tokenizer that shardc can run: {cause}"));
@@ -69,11 +70,12 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
 /// Refuses a `--vocab` that was not made by the tokenizer at `path`.
 pub(super) fn check_same(provided: &Imported, path: &Path, options: &Options) -> Result<()> {
     let json = |all: &Imported| Some(all.tables.get(VOCAB)?.tokenizer.as_ref()?.json.clone());
-    match json(provided) == json(&read(path, options)?) {
-        true => Ok(()),
-        false => Err(Error::usage(
+    if json(provided) == json(&read(path, options)?) {
+        Ok(())
+    } else {
+        Err(Error::usage(
             "the --tokenizer file is not the one that the --vocab, or the dataset among the inputs, was \
-             made with. Leave one of them out",
-        )),
+         made with. Leave one of them out",
+        ))
     }
 }

@@ -8,10 +8,11 @@ use serde_json::Value;
 use shardc_reader::Role;
 
 use crate::decode::read_text;
+use crate::error::{Error, Result};
 use crate::options::Options;
+use crate::storage;
 use crate::tokenize::SubwordTokenizer;
 use crate::util::quote_excerpt;
-use crate::{Error, Result};
 
 const KEYS: [(Role, &str); 4] = [
     (Role::Unk, "unk_token"),
@@ -34,9 +35,9 @@ pub(super) fn apply(
     roles: &mut BTreeMap<Role, i32>,
 ) -> Result<()> {
     let mut named = BTreeMap::new();
-    for path in files(folder).into_iter().filter(|path| path.is_file()) {
+    for path in files(folder).into_iter().filter(|path| storage::is_file(path)) {
         let settings: serde_json::Map<_, _> =
-            serde_json::from_str(&read_text(&path, &Options::new())?).map_err(|cause| {
+            serde_json::from_str(&read_text(&path, encoding_rs::UTF_8)?).map_err(|cause| {
                 Error::input(
                     path.display(),
                     format!("it is no JSON object: {cause}. Fetch it again"),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::lines::{Lines, trim};
 use super::paddle;
-use crate::Result;
+use crate::error::Result;
 use crate::util::is_terminal_control;
 use crate::vocab::term_list::TermList;
 

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::reduce::{Links, ReducedRange};
 use super::sorted_run::SortedRunWriter;
 use super::spill::CountSpill;
+use crate::error::{Error, Result};
 use crate::storage::log::{LogPosition, LogReader, LogWriter, absolute};
 use crate::vocab::packed::{PackedWords, Word};
 use crate::vocab::pruning::{self, LeftoverCounts, PlacedSpecials, Pruning, id_of_rank, sort_key};
 use crate::vocab::recoder::{Recoder, id_for_unknown_words};
 use crate::vocab::vocabulary::{KeptWords, Vocabulary};
-use crate::{Error, Result};
 
 /// The number of ranks that are buffered for each partition range before they are written.
 const RANKS_PER_PAGE: usize = 4096;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sorted_run::{SortedRun, SortedRunWriter};
 use super::spill::ShuffleBlock;
-use crate::Result;
+use crate::error::Result;
 use crate::storage::log::{LogPosition, LogWriter};
 use crate::vocab::counter::WordCounter;
 use crate::vocab::pruning::{LeftoverCounts, Pruning};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::error::Result;
 use crate::storage::log::{LogReader, LogWriter, absolute};
 use crate::vocab::packed::{PackedWords, Word};
 

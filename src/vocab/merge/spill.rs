@@ -11,9 +11,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::Checksum;
 
-use crate::Result;
-use crate::error::IoContext;
+use crate::error::{IoContext, Result};
 use crate::storage::log::{absolute, corrupt};
+use crate::storage::{self, work};
 use crate::vocab::packed::{PackedWords, Word};
 
 const PARTITIONS: usize = 4096;
@@ -76,7 +76,7 @@ impl CountSpillWriter {
             self.partitions.iter().try_for_each(|(_, words)| file.write_all(&words.0))?;
             file.flush()
         };
-        File::create_new(&path).and_then(write).io_context("write", &path)?;
+        work::create(&path).and_then(write).io_context("write", &path)?;
         let [words, end, _] = bounds[PARTITIONS];
         Ok(CountSpill { path, words, bytes: end - HEADER_BYTES as u64, id_limit: self.id_limit })
     }
@@ -91,7 +91,7 @@ impl CountSpill {
             let at = (range.start * size_of::<Boundary>()) as u64;
             file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), at)?;
             let ([before, start, _], [after, end, _]) = (bounds[0], bounds[range.len()]);
-            if !bounds.is_sorted_by_key(|bound| bound[1]) || end > file.metadata()?.len() {
+            if !bounds.is_sorted_by_key(|bound| bound[1]) || end > storage::stat(&self.path)?.size {
                 return Err(corrupt());
             }
             let mut words = PackedWords(vec![0; (end - start) as usize]);
@@ -100,22 +100,19 @@ impl CountSpill {
                 let [from, to] = [0, 1].map(|i| (pair[i][1] - start) as usize);
                 Checksum::of(&words.0[from..to]).0 == pair[1][2]
             };
-            match bounds.windows(2).all(is_valid) {
-                true => Ok(ShuffleBlock {
-                    count_spill: number,
-                    count: after.saturating_sub(before),
-                    words,
-                }),
-                false => Err(corrupt()),
+            if bounds.windows(2).all(is_valid) {
+                Ok(ShuffleBlock { count_spill: number, count: after.saturating_sub(before), words })
+            } else {
+                Err(corrupt())
             }
         };
-        File::open(&self.path).and_then(read).io_context("read", &self.path)
+        work::open(&self.path).and_then(read).io_context("read", &self.path)
     }
 
     fn read_header(&self) -> Result<Vec<Boundary>> {
         let mut bounds = vec![Boundary::default(); PARTITIONS + 1];
         let read = |file: File| file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), 0);
-        File::open(&self.path).and_then(read).io_context("read", &self.path).map(|()| bounds)
+        work::open(&self.path).and_then(read).io_context("read", &self.path).map(|()| bounds)
     }
 }
 

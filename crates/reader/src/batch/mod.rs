@@ -7,11 +7,13 @@ mod tensor;
 use std::fmt;
 use std::ops::Range;
 
+use crate::Error;
+use crate::Result;
 use crate::format::manifest::VOCAB;
-use crate::{Error, Result};
-pub(crate) use scratch::{BucketWindow, ExampleRun, Pick, Placement, Scratch};
 use tensor::Buffer;
 use tensor::sealed::Sealed;
+
+pub(crate) use scratch::{BucketWindow, ExampleRun, Pick, Placement, Scratch};
 pub use tensor::{Data, Element, Form, Tensor};
 
 /// The name of every batch's last column, which holds the example numbers.
@@ -205,9 +207,10 @@ impl Batch {
     ) -> Result<Vec<T>> {
         let mut spread =
             self.buffer_with_capacity(self.row_ends.last().map_or(values.len(), |&rows| rows))?;
-        match self.row_ends.is_empty() {
-            true => spread.extend(values),
-            false => values.zip(&self.row_ends).for_each(|(value, &end)| spread.resize(end, value)),
+        if self.row_ends.is_empty() {
+            spread.extend(values)
+        } else {
+            values.zip(&self.row_ends).for_each(|(value, &end)| spread.resize(end, value))
         }
         Ok(spread)
     }

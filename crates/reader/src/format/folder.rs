@@ -30,9 +30,10 @@ pub fn work_folder(dataset: &Path) -> PathBuf {
 
 /// Opens a regular file. Refuses a pipe or a device, which could block a reader for ever.
 pub fn open(path: &Path) -> io::Result<File> {
-    match fs::metadata(path)?.is_file() {
-        true => File::open(path),
-        false => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a regular file")),
+    if fs::metadata(path)?.is_file() {
+        File::open(path)
+    } else {
+        Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a regular file"))
     }
 }
 

@@ -2,15 +2,18 @@
 //! `schemas/manifest.schema.json` documents each key.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::io;
 use std::path::{Component, Path};
-use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Checksum, folder, manifest_checksum};
+use crate::Error;
+use crate::Result;
+
 pub use super::column::{Column, Markers, Type, offsets_columns};
 pub use super::tokenizer::{Template, Tokenizer};
-use super::{Checksum, folder, manifest_checksum};
-use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "manifest.json";
 /// The value of the key `format`, which distinguishes shardc's manifests from other programs'.

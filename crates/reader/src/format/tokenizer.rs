@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Checksum, folder};
-use crate::{Error, Result};
+use crate::Error;
+use crate::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tokenizer {

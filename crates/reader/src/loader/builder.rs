@@ -5,11 +5,13 @@ use std::fmt::Debug;
 use serde_json::json;
 
 use super::{Loader, Order, Shuffle, State};
+use crate::Error;
+use crate::Result;
+use crate::View;
 use crate::batch::{BucketWindow, check_size};
 use crate::format::Checksum;
 use crate::format::manifest::ORDER_VERSION;
 use crate::view::setters;
-use crate::{Error, Result, View};
 
 const DEFAULT_BLOCK_SIZE: usize = 1024;
 const MAX_BUCKET: usize = 1 << 24;

@@ -9,10 +9,14 @@ mod version_1;
 
 use std::ops::Range;
 
+use crate::Batch;
+use crate::Error;
+use crate::Result;
+use crate::View;
 use crate::format::Checksum;
-use crate::{Batch, Error, Result, View};
-pub use builder::LoaderBuilder;
 use order::Order;
+
+pub use builder::LoaderBuilder;
 pub use order::Shuffle;
 pub use state::State;
 

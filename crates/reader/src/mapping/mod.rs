@@ -16,7 +16,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::Mmap;
 
-use crate::{Error, Result, once};
+use crate::Error;
+use crate::Result;
+use crate::once;
+
 pub(crate) use lists::{ListValues, Lists, Offsets};
 pub use prefetch::{DiskReadDetector, PrefetchMode, prefetch};
 pub(crate) use shortcuts::Shortcuts;

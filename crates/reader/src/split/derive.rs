@@ -5,11 +5,13 @@ use std::sync::{Arc, OnceLock};
 use serde_json::json;
 
 use super::{Inner, RowSource, Schema, Split};
+use crate::Error;
+use crate::Result;
+use crate::Shard;
 use crate::format::Checksum;
 use crate::format::manifest::Column;
 use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
-use crate::{Error, Result, Shard};
 
 /// The nesting limit of `select`, `concat` and `mix`. Reading and dropping are recursive, and must
 /// fit any thread's stack.

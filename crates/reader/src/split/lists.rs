@@ -11,9 +11,13 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Padding, RowSource, Split};
+use crate::Error;
+use crate::Result;
+use crate::Role;
+use crate::Shard;
+use crate::Value;
 use crate::format::Checksum;
 use crate::format::manifest::{Column, File, LABEL, Manifest, Markers, VOCAB, offsets_columns};
-use crate::{Error, Result, Role, Shard, Value};
 
 /// The label that PyTorch's losses ignore.
 const IGNORED_LABEL: i32 = -100;

@@ -4,10 +4,13 @@
 use std::ops::Range;
 
 use super::Split;
+use crate::Error;
+use crate::Result;
+use crate::Shard;
+use crate::Value;
 use crate::array::{Array, subrange};
 use crate::batch::reserve;
 use crate::mapping::PrefetchMode;
-use crate::{Error, Result, Shard, Value};
 
 /// A row whose shard and row group are known. The methods take the index of a mapped column.
 #[derive(Clone, Copy, Debug)]

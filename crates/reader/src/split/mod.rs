@@ -13,6 +13,12 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
+use crate::Error;
+use crate::Ids;
+use crate::Result;
+use crate::Shard;
+use crate::Value;
+use crate::Vocab;
 use crate::archives::Archives;
 use crate::format::Checksum;
 use crate::format::manifest::{self, IDS, Manifest, VOCAB};
@@ -20,13 +26,13 @@ use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
 use crate::table::{self, Table};
 use crate::term_tables::TermTables;
-use crate::{Error, Ids, Result, Shard, Value, Vocab};
+use records::KeyIndex;
+
 pub use derive::concat;
 pub(crate) use derive::nested_depth;
 pub use lists::describe_lists;
 pub(crate) use located::LocatedRow;
 pub(crate) use padding::Padding;
-use records::KeyIndex;
 pub(crate) use run::Run;
 
 /// The rows of one split, such as `train`, in the order of the input; or rows that

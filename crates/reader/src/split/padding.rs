@@ -4,8 +4,10 @@
 use std::ops::Range;
 
 use super::Split;
+use crate::Ids;
+use crate::Result;
+use crate::Role;
 use crate::format::manifest::{Manifest, VOCAB};
-use crate::{Ids, Result, Role};
 
 /// The id that another program has padded rows with, on either side, and the rules for stripping
 /// it.

@@ -5,10 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{RowSource, Split};
+use crate::Error;
+use crate::Result;
+use crate::Value;
 use crate::format::lattice::{self, CHUNK, DATA, KEY, KEYS, Probe, SIZE, SLOT};
 use crate::format::manifest::Manifest;
+use crate::once;
 use crate::table::{Table, column_index};
-use crate::{Error, Result, Value, once};
 
 /// One split's part of the stored key index.
 #[derive(Debug)]
@@ -32,9 +35,10 @@ impl KeyIndex {
             Self { table: table.clone(), slots, columns }
         });
         let parts = parts.collect();
-        match end == table.len() {
-            true => Ok(parts),
-            false => Err(Error::request("its table keys does not fit its rows")),
+        if end == table.len() {
+            Ok(parts)
+        } else {
+            Err(Error::request("its table keys does not fit its rows"))
         }
     }
 

@@ -4,9 +4,10 @@
 use std::ops::Range;
 
 use super::{RowSource, Split};
+use crate::Ids;
+use crate::Result;
 use crate::array::{Array, subrange};
 use crate::mapping::{ListValues, Lists, PrefetchMode};
-use crate::{Ids, Result};
 
 /// Consecutive rows of the column `ids` within one row group, numbered from 0. A method returns
 /// `None` if the file is damaged.

@@ -8,10 +8,17 @@ use wide::f32x4;
 use super::mask::mask;
 use super::stored::push_source_row;
 use super::{Embedded, Fill, FillRequest, ViewInfo};
+use crate::Batch;
+use crate::Ids;
+use crate::Result;
+use crate::Role;
+use crate::Split;
+use crate::Value;
+use crate::Vocab;
 use crate::batch::Form;
 use crate::format::manifest::LABEL;
+use crate::prefetch;
 use crate::table::column_index;
-use crate::{Batch, Ids, Result, Role, Split, Value, Vocab, prefetch};
 
 /// The number of words whose vectors are looked up and prefetched before any is copied.
 const PREFETCH_WORDS: usize = 256;

@@ -4,7 +4,8 @@
 use super::stats::for_each_row_lengths;
 use super::stored::StoredColumn;
 use super::{Padded, Seq, Skipgram, Spec, View};
-use crate::{Result, Split};
+use crate::Result;
+use crate::Split;
 
 #[doc(hidden)]
 impl Spec {
@@ -94,11 +95,9 @@ impl Spec {
         ragged.retain(|stored| matches!(self, Self::Rows(_)) || stored.column.ty.is_bytes());
         match self {
             Self::Rows(_) | Self::Padded(_) if !ragged.is_empty() => {
-                let weight =
-                    |(stored, &len): (&StoredColumn, &usize)| match stored.column.ty.is_bytes() {
-                        true => len / 8,
-                        false => len,
-                    };
+                let weight = |(stored, &len): (&StoredColumn, &usize)| {
+                    if stored.column.ty.is_bytes() { len / 8 } else { len }
+                };
                 for_each_row_lengths(split, &ragged, |lengths| {
                     add(1, width + ragged.iter().zip(lengths).map(weight).sum::<usize>());
                 })?

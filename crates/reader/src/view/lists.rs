@@ -2,11 +2,15 @@
 //! the sequence that it runs along.
 
 use super::Pads;
+use crate::Batch;
+use crate::Error;
+use crate::Result;
+use crate::Split;
+use crate::Value;
 use crate::batch::{Element, Form, Placement};
 use crate::format::manifest::{Column, IDS, Type};
 use crate::mapping::PrefetchMode;
 use crate::split::LocatedRow;
-use crate::{Batch, Error, Result, Split, Value};
 
 /// A stored list column, and the value that a view pads it with.
 #[derive(Debug)]

@@ -3,9 +3,11 @@
 use std::fmt;
 
 use super::FillRequest;
+use crate::Error;
+use crate::Result;
+use crate::Split;
 use crate::batch::{ExampleRun, Scratch, reserve};
 use crate::mapping::PrefetchMode;
-use crate::{Error, Result, Split};
 
 /// The maximum size of the index. With more examples, only every second, fourth, ... is sampled.
 /// This bounds memory and keeps the samples in the CPU cache.

@@ -1,8 +1,12 @@
 //! The markers that each view puts around a row, such as `[CLS]` and `[SEP]`.
 
 use super::{Fill, FillRequest, Spec, View, ViewInfo};
+use crate::Batch;
+use crate::Error;
+use crate::Result;
+use crate::Role;
+use crate::Split;
 use crate::format::manifest::{Markers, Template, VOCAB};
-use crate::{Batch, Error, Result, Role, Split};
 
 impl Split {
     /// Returns the id of the special with this role, or 0 if there is none. Only padding may be

@@ -1,6 +1,7 @@
 //! Builds the column `mask` for the views that pad.
 
-use crate::{Batch, Result};
+use crate::Batch;
+use crate::Result;
 
 pub(super) const MASK: &str = "mask";
 

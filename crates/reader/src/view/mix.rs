@@ -6,13 +6,16 @@ use std::sync::OnceLock;
 use serde_json::json;
 
 use super::{Fill, FillRequest, Origin, View, ViewInfo};
+use crate::Batch;
+use crate::Error;
+use crate::Result;
+use crate::Tensor;
 use crate::batch::{Form, Pick, SOURCE_ROW, reserve};
 use crate::format::Checksum;
 use crate::format::manifest::{ORDER_VERSION, VOCAB};
 use crate::mapping::DiskReadDetector;
 use crate::random::{Key, Permutation, Purpose};
 use crate::split::nested_depth;
-use crate::{Batch, Error, Result, Tensor};
 
 /// Returns a view of `length` examples drawn from `sources` in proportion to their weights.
 ///

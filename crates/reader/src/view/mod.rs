@@ -42,15 +42,19 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 
+use crate::Batch;
+use crate::Error;
+use crate::Result;
+use crate::Split;
 use crate::format::Checksum;
 use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
 use crate::mapping::{DiskReadDetector, PrefetchMode};
 use crate::term_tables::TermTables;
-use crate::{Batch, Error, Result, Split};
+use spec::Pads;
+
 pub use mix::mix;
 #[doc(hidden)]
 pub use spec::DatasetCapabilities;
-use spec::Pads;
 pub(crate) use spec::setters;
 pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
 #[doc(hidden)]

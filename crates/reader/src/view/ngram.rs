@@ -2,10 +2,12 @@
 
 use super::locator::{ExampleRule, Locator};
 use super::{Fill, FillRequest, Ngram, ViewInfo};
+use crate::Batch;
+use crate::Result;
+use crate::Split;
 use crate::batch::Form;
 use crate::format::manifest::{IDS, Template};
 use crate::value::{Id, any_width};
-use crate::{Batch, Result, Split};
 
 #[derive(Debug)]
 pub(super) struct NgramView {

@@ -10,12 +10,15 @@ use std::ops::Range;
 use super::lists::PaddedList;
 use super::mask::MASK;
 use super::{Fill, FillRequest, Packed, Tail, ViewInfo};
+use crate::Batch;
+use crate::Element;
+use crate::Result;
+use crate::Split;
 use crate::batch::{ExampleRun, Form, Placement, reserve};
 use crate::format::manifest::{IDS, Template};
 use crate::row_index::RowIndex;
 use crate::split::Run;
 use crate::value::{Id, any_width};
-use crate::{Batch, Element, Result, Split};
 
 /// The minimum number of rows per index entry. Short runs, such as `select` makes, share an entry.
 const STRETCH_ROWS: usize = 16;
@@ -297,9 +300,10 @@ impl Fill for PackedView {
     }
 
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
-        match batch.is_wide {
-            true => self.fill_as::<i64>(request, batch),
-            false => self.fill_as::<i32>(request, batch),
+        if batch.is_wide {
+            self.fill_as::<i64>(request, batch)
+        } else {
+            self.fill_as::<i32>(request, batch)
         }
     }
 }

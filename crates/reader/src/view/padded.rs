@@ -8,10 +8,15 @@ use super::lists::PaddedList;
 use super::mask::{MASK, mask};
 use super::stored::{ExampleRows, StoredColumn, adds_source_row, push_source_row};
 use super::{Fill, FillRequest, Padded, ViewInfo};
+use crate::Batch;
+use crate::Element;
+use crate::Error;
+use crate::Ids;
+use crate::Result;
+use crate::Split;
 use crate::batch::{Form, Placement, reserve};
 use crate::format::manifest::{IDS, Template};
 use crate::split::Padding;
-use crate::{Batch, Element, Error, Ids, Result, Split};
 
 /// The name of the computed length column. It replaces a stored column of this name, which
 /// truncation would make wrong.
@@ -169,12 +174,13 @@ impl PaddedView {
         let example_rows =
             ExampleRows::new(split, request, lists.iter().any(|(list, _)| !list.is_along_ids()))?;
         for (list, _) in lists {
-            match list.is_along_ids() {
-                true => list.prefetch(&placed_rows, placements, prefetch)?,
-                false => example_rows
+            if list.is_along_ids() {
+                list.prefetch(&placed_rows, placements, prefetch)?
+            } else {
+                example_rows
                     .located
                     .iter()
-                    .for_each(|row| row.prefetch(list.column_index, prefetch)),
+                    .for_each(|row| row.prefetch(list.column_index, prefetch))
             }
         }
         for (list, mask_name) in lists {
@@ -253,9 +259,10 @@ impl Fill for PaddedView {
         if !self.lists.is_empty() || !self.stored_end.is_empty() {
             self.place_ids(examples, width, &mut placements)?;
         }
-        match batch.is_wide {
-            true => self.push_ids::<i64>(&rows, width, &placements, batch)?,
-            false => self.push_ids::<i32>(&rows, width, &placements, batch)?,
+        if batch.is_wide {
+            self.push_ids::<i64>(&rows, width, &placements, batch)?
+        } else {
+            self.push_ids::<i32>(&rows, width, &placements, batch)?
         }
         batch.scratch.recycle_rows(rows);
         if !self.lists.is_empty() {

@@ -5,7 +5,10 @@ use std::ops::Range;
 
 use super::stored::{ExampleRows, StoredColumn, adds_source_row, push_source_row};
 use super::{Fill, FillRequest, Rows, ViewInfo};
-use crate::{Batch, Error, Result, Split};
+use crate::Batch;
+use crate::Error;
+use crate::Result;
+use crate::Split;
 
 #[derive(Debug)]
 pub(super) struct RowsView {

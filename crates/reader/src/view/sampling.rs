@@ -5,8 +5,10 @@
 
 use std::fmt;
 
+use crate::Error;
+use crate::Result;
+use crate::Vocab;
 use crate::random::Key;
-use crate::{Error, Result, Vocab};
 
 /// Probability 1, on the scale of a 32-bit draw.
 const ONE: f64 = (1_u64 << 32) as f64;

@@ -8,9 +8,13 @@ use super::mask::{MASK, mask};
 use super::padded::form;
 use super::stored::push_source_row;
 use super::{Fill, FillRequest, Seq, ViewInfo};
+use crate::Batch;
+use crate::Ids;
+use crate::Result;
+use crate::Role;
+use crate::Split;
 use crate::batch::{Scratch, reserve};
 use crate::format::manifest::Template;
-use crate::{Batch, Ids, Result, Role, Split};
 
 #[derive(Debug)]
 pub(super) struct SeqView {

@@ -4,10 +4,12 @@
 use super::locator::{ExampleRule, Locator};
 use super::sampling::{NegativeSampler, Subsampler};
 use super::{Fill, FillRequest, Skipgram, ViewInfo};
+use crate::Batch;
+use crate::Result;
+use crate::Split;
 use crate::batch::{ExampleRun, Form, check_size, reserve};
 use crate::random::{Key, Purpose};
 use crate::value::{Id, any_width};
-use crate::{Batch, Result, Split};
 
 /// The most contexts that `keep_distinct` handles without sorting: enough for a radius of 8.
 const MAX_SMALL_SORT: usize = 16;

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::Error;
+use crate::Result;
+use crate::Role;
 use crate::vocab::{no_tree, no_vectors};
-use crate::{Error, Result, Role};
 
 /// Pad values that override the dataset's, keyed by list name.
 pub(super) type Pads = BTreeMap<String, f64>;

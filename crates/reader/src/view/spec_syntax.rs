@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{Embedded, Ngram, Packed, Padded, Pads, Rows, Seq, Skipgram, Spec, Tail};
-use crate::{Error, Result};
+use crate::Error;
+use crate::Result;
 
 const PAD: &str = "pad.";
 const NAMES: &str = "rows, padded, ngram, seq, packed, skipgram, embedded";

@@ -3,8 +3,9 @@
 use super::lists::PaddedList;
 use super::stored::StoredColumn;
 use super::{Embedded, Packed, Padded, Pads, Seq, Spec, Tail, View};
+use crate::Result;
+use crate::Split;
 use crate::format::manifest::ORDER_VERSION;
-use crate::{Result, Split};
 
 /// How the examples of a view differ from the rows of its split.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]

@@ -1,13 +1,17 @@
 //! Copies stored columns into a batch unchanged.
 
 use super::FillRequest;
+use crate::Batch;
+use crate::Ids;
+use crate::Result;
+use crate::Split;
+use crate::Value;
 use crate::batch::{Element, Form, SOURCE_ROW, reserve};
 use crate::format::lattice::DATA;
 use crate::format::manifest::{Column, Type};
 use crate::mapping::PrefetchMode;
 use crate::split::LocatedRow;
 use crate::value::{Id, any_width};
-use crate::{Batch, Ids, Result, Split, Value};
 
 /// The rows of a batch, for views in which each example is one row.
 pub(super) struct ExampleRows<'a> {

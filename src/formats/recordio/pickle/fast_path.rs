@@ -48,11 +48,10 @@ impl FastPath {
             let Values::Int32(ids) = values else { return None };
             let before = ids.len();
             scan.max_value = 0;
-            match is_list {
-                true => {
-                    scan.sequence(ids, size).map(|()| lengths.push((ids.len() - before) as u32))
-                }
-                false => scan.int().map(|id| ids.push(id)),
+            if is_list {
+                scan.sequence(ids, size).map(|()| lengths.push((ids.len() - before) as u32))
+            } else {
+                scan.int().map(|id| ids.push(id))
             }?;
             (i64::from(scan.max_value) <= i64::from(limit)).then_some(())?;
         }
@@ -220,9 +219,12 @@ mod tests {
         let sample = [unpickler.load(pickle).ok()?];
         let fields = if flat.is_multi_field { unpickler.items(sample[0])? } else { &sample };
         let int = |item: &Item| if let Item::Int(int) = *item { Some(int) } else { None };
-        let field = |(item, &(is_list, _)): (&Item, &(bool, i32))| match is_list {
-            true => unpickler.items(*item)?.iter().map(int).collect(),
-            false => Some(vec![int(item)?]),
+        let field = |(item, &(is_list, _)): (&Item, &(bool, i32))| {
+            if is_list {
+                unpickler.items(*item)?.iter().map(int).collect()
+            } else {
+                Some(vec![int(item)?])
+            }
         };
         (fields.len() == flat.fields.len())
             .then(|| fields.iter().zip(&flat.fields).map(field).collect())?

@@ -44,12 +44,13 @@ impl Global {
         known.filter(|_| is_reference).ok_or_else(|| {
             let path = [module, name].join(&b'.');
             let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._<>".contains(byte);
-            match path.iter().all(is_name) || path.iter().any(|byte| !byte.is_ascii()) {
-                true => PickleError::Unsupported(format!(
+            if path.iter().all(is_name) || path.iter().any(|byte| !byte.is_ascii()) {
+                PickleError::Unsupported(format!(
                     "needs {}, and shardc runs nothing that a pickle names",
                     quote_excerpt(path)
-                )),
-                false => PickleError::Malformed,
+                ))
+            } else {
+                PickleError::Malformed
             }
         })
     }

@@ -13,13 +13,13 @@ use unicode_normalization::UnicodeNormalization;
 use super::documents::StringColumn;
 use super::value::{Value, ValueType};
 use crate::columns::{ColumnBuffer, coded_column, mapped_column};
+use crate::error::{Error, Result};
 use crate::input::{Input, InputSet, RecordError};
-use crate::options::{Format, LabelType, Options, training_splits};
+use crate::options::{Config, Format, LabelType, training_splits};
 use crate::sources::ParseContext;
 use crate::tokenize::Span;
 use crate::util::{join_truncated, pluralize, quote_excerpt, shell_quoted};
 use crate::vocab::{Imported, VocabSource, Vocabulary};
-use crate::{Error, Result};
 use numbers::ParsedNumber;
 use table::{AllowedClasses, ClassTable};
 
@@ -50,12 +50,12 @@ impl Labeler {
     /// Resolves the label rules, and marks the inputs in evaluation splits, which may lack labels.
     /// `is_columnar` is parallel to the inputs.
     pub fn new(
-        options: &Options,
+        config: &Config,
         imported: &mut Imported,
         input_set: &mut InputSet,
         is_columnar: &[bool],
     ) -> Result<Self> {
-        let field = options.label_field.as_deref().unwrap_or(LABEL);
+        let field = config.input.label_field.as_deref().unwrap_or(LABEL);
         let folders = input_set.inputs.iter().filter_map(|input| input.origin.class.as_deref());
         let folders = BTreeSet::from_iter(folders.filter(|class| !class.is_empty()));
         let mut expected = BTreeSet::from_iter(folders.into_iter().map(String::from));
@@ -63,8 +63,8 @@ impl Labeler {
         let inherits_number_type =
             imported.columns.iter().any(|c| c.name == LABEL && c.ty == Type::Float);
         let inherited_type =
-            (inherits_number_type && options.labels.is_none()).then_some(LabelType::Number);
-        let given_type = options.label_type.or(inherited_type);
+            (inherits_number_type && config.input.labels.is_none()).then_some(LabelType::Number);
+        let given_type = config.text.label_type.or(inherited_type);
         let ClassTable { list, allowed, reads_names } = if given_type == Some(LabelType::Number) {
             if let Some(folder) =
                 expected.iter().find(|class| !ParsedNumber::parse(class).fits_float())
@@ -80,18 +80,18 @@ impl Labeler {
             let columnar =
                 columnar.map(|(input, _)| input).filter(|input| input.origin.class.is_none());
             let declared = table::declared_names(columnar.collect(), field)?;
-            ClassTable::new(options, imported.tables.remove(LABEL), declared, &expected)?
+            ClassTable::new(config, imported.tables.remove(LABEL), declared, &expected)?
         };
-        expected.extend(options.labels.iter().flatten().cloned());
+        expected.extend(config.input.labels.iter().flatten().cloned());
 
         let is_plain = |input: &Input| {
-            let format = options.format.or(input.origin.format_from_extension());
+            let format = config.input.format.or(input.origin.format_from_extension());
             format.map_or(!input.is_explicit && !input.origin.is_spark_output(), |format| {
                 format == Format::Text
             }) && input.origin.partition_value(field).is_none()
         };
         let is_unset = list.is_none() && inherited_type.is_none() && expected.is_empty();
-        if is_unset && !options.specifies_fields() && input_set.inputs.iter().all(is_plain) {
+        if is_unset && !config.input.specifies_fields && input_set.inputs.iter().all(is_plain) {
             let origin = &input_set.inputs[0].origin;
             let message = match origin.partitions().last() {
                 Some((key, _)) => format!(
@@ -127,7 +127,7 @@ impl Labeler {
                 || VocabSource::classes(expected.clone()),
                 |list| VocabSource::tags(Some(list)),
             ),
-            has_explicit_type: options.label_type.is_some(),
+            has_explicit_type: config.text.label_type.is_some(),
             reads_names,
             expected,
             allowed,
@@ -136,7 +136,7 @@ impl Labeler {
     }
 
     /// Describes the state, derived from all inputs, that affects how any one input is read.
-    pub fn config_hash(&self) -> String {
+    pub fn inferred(&self) -> String {
         let float_like = Vec::from_iter(self.expected.iter().filter(|class| class.contains(".0")));
         format!(
             "{:?}",
@@ -161,9 +161,10 @@ impl Labeler {
     }
 
     pub fn column(&self, stats: &LabelStats) -> Column {
-        match self.are_numbers(stats) {
-            true => mapped_column(LABEL, Type::Float),
-            false => coded_column(LABEL, Type::Int32, LABEL),
+        if self.are_numbers(stats) {
+            mapped_column(LABEL, Type::Float)
+        } else {
+            coded_column(LABEL, Type::Int32, LABEL)
         }
     }
 

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::numbers::ParsedNumber;
+use crate::error::{Error, Result};
 use crate::input::{Origin, RecordError};
 use crate::util::quote_excerpt;
-use crate::{Error, Result};
 
 /// The maximum number of excluded classes that are remembered for messages.
 const EXAMPLES: usize = 5;
@@ -145,9 +145,10 @@ impl LabelStats {
         let (Some(fraction), Some(word)) = (&self.first_fraction, &self.first_non_number) else {
             return Ok(());
         };
-        let cause = match fraction == word {
-            true => format!("the label {word} may be a number with a decimal comma"),
-            false => format!("the labels include the number {fraction} and the text {word}"),
+        let cause = if fraction == word {
+            format!("the label {word} may be a number with a decimal comma")
+        } else {
+            format!("the labels include the number {fraction} and the text {word}")
         };
         Err(Error::corpus(format!(
             "{cause}. Write numbers with a decimal point, or add --label-type class to make each label a \

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 
 use rayon::prelude::*;
 
+use crate::error::{Error, Result};
 use crate::formats::ColumnarFile;
 use crate::input::{Input, RecordError};
-use crate::options::Options;
+use crate::options::Config;
 use crate::util::{join_truncated, quote_excerpt};
 use crate::vocab::TermList;
-use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct ClassTable {
@@ -57,7 +57,7 @@ impl ClassTable {
     /// Builds the table. `inherited` is the `--vocab` dataset's label table, and `declared` holds
     /// the names of any `ClassLabel`.
     pub fn new(
-        options: &Options,
+        config: &Config,
         provided: Option<TermList>,
         (declared, is_one_list): (Vec<String>, bool),
         folders: &BTreeSet<String>,
@@ -67,10 +67,10 @@ impl ClassTable {
             .flat_map(TermList::iter)
             .map(|(class, _)| String::from_utf8_lossy(class).into());
         let inherited_classes: Vec<String> = inherited_classes.collect();
-        let asked = options.labels.as_ref().unwrap_or(&inherited_classes);
+        let asked = config.input.labels.as_ref().unwrap_or(&inherited_classes);
         // `--labels 0,2` means the numbers of a `ClassLabel`.
         let reads_names = asked.is_empty() || intersects(asked, &declared);
-        let (list, allowed) = match (&options.labels, provided) {
+        let (list, allowed) = match (&config.input.labels, provided) {
             (Some(listed), Some(provided)) if intersects(listed, &inherited_classes) => {
                 let has_id = HashSet::<_>::from_iter(&inherited_classes);
                 let new = Vec::from_iter(listed.iter().filter(|class| !has_id.contains(class)));

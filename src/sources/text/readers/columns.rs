@@ -1,21 +1,20 @@
 //! Reads documents from Parquet and Arrow files, one per row.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, downcast_integer_array, types};
-use arrow_schema::{DataType, Fields, SchemaRef};
+use arrow_schema::{DataType, SchemaRef};
 
 use super::{fallback_value, label_conflict_error, missing_field_error, observe_label_column};
-use crate::formats::{ColumnarFile, decode, decoded_type, value_bytes};
-use crate::input::{NameIndex, RecordError};
+use crate::error::{Error, Result};
+use crate::formats::{ColumnarFile, FieldFinder, decode, value_bytes};
+use crate::input::RecordError;
 use crate::sources::columnar::ArrowSlice;
 use crate::sources::text::documents::Documents;
-use crate::sources::text::rules::RecordRules;
+use crate::sources::text::rules::{FieldRole, RecordRules};
 use crate::sources::text::value::{Value, ValueType};
 use crate::util::{catch_panic, quote_excerpt};
-use crate::{Error, Result};
 
 /// Reads the text, label and `--keep` fields from the columns of one file.
 #[derive(Clone)]
@@ -37,52 +36,6 @@ enum FieldSource {
     Constant(Value<'static>),
 }
 
-/// Finds the fields of one file by name.
-pub(crate) struct FieldFinder<'a> {
-    file: &'a ColumnarFile<'a>,
-    schema: SchemaRef,
-    /// A name index for the top-level columns and for each struct searched so far, keyed by its
-    /// path.
-    indexes: HashMap<Vec<usize>, NameIndex<'static>>,
-}
-
-impl<'a> FieldFinder<'a> {
-    pub fn new(file: &'a ColumnarFile) -> Self {
-        Self { file, schema: file.schema(), indexes: HashMap::new() }
-    }
-
-    /// Returns the index path and type of the column `name` or else, for `A.B`, of the field `B` of
-    /// the struct `A`. `flag` is the option that named it, for the error message.
-    pub fn find(&mut self, (name, flag): (&str, &str)) -> Result<(Vec<usize>, DataType)> {
-        let columns = self.schema.fields().clone();
-        self.find_in(&columns, Vec::new(), name).ok_or_else(|| {
-            let names = columns.iter().map(|field| &field.name()[..]);
-            missing_field_error((name, flag), names)
-                .into_fatal()
-                .to_error(&self.file.input.origin, None)
-        })
-    }
-
-    fn find_in(
-        &mut self,
-        fields: &Fields,
-        mut index_path: Vec<usize>,
-        path: &str,
-    ) -> Option<(Vec<usize>, DataType)> {
-        let names = fields.iter().map(|field| field.name().clone());
-        let index = self.indexes.entry(index_path.clone()).or_insert_with(|| NameIndex::new(names));
-        if let Some(at) = index.find(path) {
-            index_path.push(at);
-            return Some((index_path, decoded_type(fields[at].data_type())));
-        }
-        let (outer, inner) = path.split_once('.')?;
-        let at = index.find(outer)?;
-        let DataType::Struct(fields) = fields[at].data_type() else { return None };
-        index_path.push(at);
-        self.find_in(fields, index_path, inner)
-    }
-}
-
 fn is_text(ty: &DataType) -> bool {
     use DataType::*;
     matches!(ty, Null | Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView)
@@ -100,30 +53,31 @@ impl ColumnarReader {
         let (origin, stream) = (&file.input.origin, file.stream());
         let mut finder = FieldFinder::new(file);
         if let Some(field) =
-            rules.conflicting_label_field(&stream).filter(|&field| finder.find((field, "")).is_ok())
+            rules.conflicting_label_field(&stream).filter(|&field| finder.find(field).is_some())
         {
             return Err(label_conflict_error(field).to_error(origin, None));
         }
         let (mut sources, mut projection, mut class_names) = (Vec::new(), Vec::new(), None);
-        for (name, flag) in rules.fields(&stream) {
-            let (path, ty) = match finder.find((name, flag)) {
-                Ok(found) => found,
-                Err(error) => {
-                    sources.push(FieldSource::Constant(
-                        fallback_value(origin, (name, flag)).ok_or(error)?,
-                    ));
-                    continue;
-                }
+        for (name, role) in rules.fields(&stream) {
+            let Some((path, ty)) = finder.find(name) else {
+                let value = fallback_value(origin, (name, role));
+                sources.push(FieldSource::Constant(
+                    value.ok_or_else(|| missing_column_error(file, (name, role)))?,
+                ));
+                continue;
             };
-            if flag == "--field" && !is_text(&ty) || flag == "--label-field" && !is_scalar(&ty) {
+            if role == FieldRole::Text && !is_text(&ty)
+                || role == FieldRole::Label && !is_scalar(&ty)
+            {
                 let (name, what) =
-                    (quote_excerpt(name), if flag == "--field" { "text" } else { "class" });
+                    (quote_excerpt(name), if role == FieldRole::Text { "text" } else { "class" });
                 let message = format!(
-                    "its column {name} is {ty}, which is no {what}. Name another with {flag}"
+                    "its column {name} is {ty}, which is no {what}. Name another with {}",
+                    role.flag()
                 );
                 return Err(Error::input(&file.input.origin, message));
             }
-            if flag == "--label-field" {
+            if role == FieldRole::Label {
                 class_names = file.class_names(name);
             }
             projection.push(path[0]);
@@ -250,10 +204,7 @@ fn value_at<'a>(
     };
     let array: &dyn Array = array;
     Ok(downcast_integer_array!(
-        array => match array.is_null(row) {
-            true => Value::NULL,
-            false => Value::new(ValueType::Number, array.value(row).to_string()),
-        },
+        array => if array.is_null(row) { Value::NULL } else { Value::new(ValueType::Number, array.value(row).to_string()) },
         ty if ty.is_null() || array.is_null(row) => Value::NULL,
         DataType::Boolean => Value::new(ValueType::Bool, array.as_boolean().value(row).to_string()),
         DataType::Float32 => {
@@ -280,4 +231,11 @@ fn value_at<'a>(
             Value::new(ValueType::String, text)
         }
     ))
+}
+
+/// Returns the error for a `file` that has no column for `field`.
+pub(crate) fn missing_column_error(file: &ColumnarFile, field: (&str, FieldRole)) -> Error {
+    let schema = file.schema();
+    let names = schema.fields().iter().map(|field| &field.name()[..]);
+    missing_field_error(field, names).into_fatal().to_error(&file.input.origin, None)
 }

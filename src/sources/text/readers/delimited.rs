@@ -1,11 +1,11 @@
 //! Reads documents from CSV and TSV, one per record.
 
 use super::{fallback_value, label_conflict_error, missing_field_error, observe_label_column};
-use crate::formats::{Dialect, Field, Header, MAX_FIELDS, Record};
-use crate::input::{NameIndex, RecordError, Stream};
+use crate::formats::{Dialect, Field, Header, MAX_FIELDS, Record, Stream};
+use crate::input::{NameIndex, RecordError};
 use crate::options::Quotes;
 use crate::sources::text::documents::Documents;
-use crate::sources::text::rules::RecordRules;
+use crate::sources::text::rules::{FieldRole, RecordRules};
 use crate::sources::text::value::{Value, ValueType};
 use crate::util::pluralize;
 
@@ -94,7 +94,7 @@ fn field_sources(
     }
     let names = header.names.iter().map(String::as_str);
     let index = NameIndex::new(names.clone());
-    let source = |field: (&str, &str)| {
+    let source = |field: (&str, FieldRole)| {
         let Some(column) = index.find(field.0).or_else(|| header.column_by_number(field.0)) else {
             return fallback_value(&stream.origin, field)
                 .map(FieldSource::Constant)

@@ -2,10 +2,10 @@
 
 use super::object::LazyObject;
 use super::{label_conflict_error, missing_field_error, partition_value};
-use crate::formats::{Segment, is_blank, json};
-use crate::input::{RecordError, Stream};
+use crate::formats::{Segment, Stream, is_blank, json};
+use crate::input::RecordError;
 use crate::sources::text::documents::Documents;
-use crate::sources::text::rules::RecordRules;
+use crate::sources::text::rules::{FieldRole, RecordRules};
 use crate::sources::text::value::{Value, ValueType};
 use crate::util::{join_truncated, quote_excerpt, shell_quoted};
 
@@ -94,7 +94,7 @@ pub(super) fn read_objects(
 fn add_object(
     rules: &RecordRules,
     stream: &Stream,
-    fields: &[(&str, &str)],
+    fields: &[(&str, FieldRole)],
     record: &str,
     line: u32,
     documents: &mut Documents,
@@ -103,22 +103,24 @@ fn add_object(
     let (mut spare, mut replaced) = (String::new(), 0);
     let object = LazyObject::new(record, fields[0].0, &mut spare).map_err(on_syntax_error);
     let values = object.as_ref().map_err(RecordError::clone).and_then(|object| {
-        let value = |&(name, flag): &(&str, &str)| {
+        let value = |&(name, role): &(&str, FieldRole)| {
             match object.get(name, rules.is_lossy.then_some(&mut replaced)) {
-                Some(Ok(Value { ty: ValueType::Null, .. })) if flag == "--field" => {
+                Some(Ok(Value { ty: ValueType::Null, .. })) if role == FieldRole::Text => {
                     let (name, names) =
                         (quote_excerpt(name), join_truncated(object.names().map(quote_excerpt)));
                     let cause = format!("the field {name} is null; the record has {names}");
                     Err(RecordError::malformed(cause, "Name the text's field with --field"))
                 }
                 Some(value) => value,
-                None if flag == "--field" => Err(missing_field_error((name, flag), object.names())),
+                None if role == FieldRole::Text => {
+                    Err(missing_field_error((name, role), object.names()))
+                }
                 // Some writers leave out a field that is null.
-                None => Ok(partition_value(&stream.origin, (name, flag)).unwrap_or_default()),
+                None => Ok(partition_value(&stream.origin, (name, role)).unwrap_or_default()),
             }
         };
         let values = fields.iter().map(value).collect::<Result<Vec<_>, _>>()?;
-        if let Some(&label) = fields.get(1).filter(|(_, flag)| *flag == "--label-field") {
+        if let Some(&label) = fields.get(1).filter(|(_, role)| *role == FieldRole::Label) {
             let has_label = values[1].ty != ValueType::Absent;
             documents.stats.labels.observe_field(&stream.origin, has_label, || {
                 missing_field_error(label, object.names())

@@ -10,11 +10,12 @@ mod plain;
 use super::documents::Documents;
 use super::rules::RecordRules;
 use super::value::{Value, ValueType};
-use crate::formats::{Block, ColumnarFile, InputReader, RecordFormat, Segment};
-use crate::input::{Input, Origin, RecordError};
+use crate::formats::{Block, RecordFormat, Segment};
+use crate::input::{Origin, RecordError};
+use crate::sources::text::rules::FieldRole;
 use crate::util::{join_truncated, quote_excerpt, shell_quoted};
 
-pub(crate) use columns::{ColumnarReader, FieldFinder, is_scalar};
+pub(crate) use columns::{ColumnarReader, is_scalar, missing_column_error};
 
 /// Adds the records of `block` to `documents`. If their text could stay in the block's buffer,
 /// returns that text.
@@ -54,31 +55,22 @@ pub(super) fn read<'b>(
     None
 }
 
-/// Returns whether the first records of `file` have `field`. An unreadable file gives `false`, and
-/// the build reports the error later.
-pub(crate) fn starts_with_field(file: &Input, field: &str, input_reader: &InputReader) -> bool {
-    match input_reader.is_columnar(file) {
-        Ok(true) => ColumnarFile::open(file)
-            .is_ok_and(|file| FieldFinder::new(&file).find((field, "")).is_ok()),
-        Ok(false) => input_reader.first_records_have_field(file, field),
-        Err(_) => false,
-    }
-}
-
 /// Returns the error for a record or file that has the fields `names`, but not the one that `flag`
 /// asks for.
 fn missing_field_error<'a>(
-    (field, flag): (&str, &str),
+    (field, role): (&str, FieldRole),
     names: impl Iterator<Item = &'a str>,
 ) -> RecordError {
     let names = join_truncated(names.map(quote_excerpt));
     let names = if names.is_empty() { "none" } else { &names };
-    let remedy = match flag {
-        "--field" => "Name the text's field with --field or, for plain text, add --format text",
-        "--label-field" => {
+    let remedy = match role {
+        FieldRole::Text => {
+            "Name the text's field with --field or, for plain text, add --format text"
+        }
+        FieldRole::Label => {
             "Name the label's field with --label-field or, for no labels, use compile text"
         }
-        _ => "Check --keep",
+        FieldRole::Kept => "Check --keep",
     };
     RecordError::malformed(
         format!("there is no field {}; it has {names}", quote_excerpt(field)),
@@ -88,15 +80,15 @@ fn missing_field_error<'a>(
 
 /// Returns the value that a partition folder such as `lang=en` gives to a field. The text field
 /// never gets one.
-fn partition_value(origin: &Origin, (field, flag): (&str, &str)) -> Option<Value<'static>> {
-    let value = origin.partition_value(field).filter(|_| flag != "--field")?;
+fn partition_value(origin: &Origin, (field, role): (&str, FieldRole)) -> Option<Value<'static>> {
+    let value = origin.partition_value(field).filter(|_| role != FieldRole::Text)?;
     Some(Value::new(ValueType::Untyped, value.into_owned()))
 }
 
 /// Returns the value to use for a column that a table lacks: a partition folder's value or, for the
 /// label in an evaluation split, an absent value.
-fn fallback_value(origin: &Origin, field: (&str, &str)) -> Option<Value<'static>> {
-    let may_lack = field.1 == "--label-field" && origin.evaluation_split.is_some();
+fn fallback_value(origin: &Origin, field: (&str, FieldRole)) -> Option<Value<'static>> {
+    let may_lack = field.1 == FieldRole::Label && origin.evaluation_split.is_some();
     partition_value(origin, field).or(may_lack.then(Value::default))
 }
 
@@ -110,7 +102,7 @@ fn observe_label_column<'a>(
     documents: &mut Documents,
 ) {
     let Some(classes) = rules.labeler.as_ref().filter(|_| origin.class.is_none()) else { return };
-    let absence = || missing_field_error((&classes.field, "--label-field"), names.clone());
+    let absence = || missing_field_error((&classes.field, FieldRole::Label), names.clone());
     // Count a header as two records, because a file of one record may lack the field.
     (0..2).for_each(|_| documents.stats.labels.observe_field(origin, has_labels, absence));
 }

@@ -142,9 +142,10 @@ impl<'a> Visitor<'a> for LazyObject<'a> {
 
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
         while let Some(JsonStr(name)) = map.next_key()? {
-            let field = match self.text_field == Some(&name) {
-                true => Field::String(map.next_value::<JsonStr>()?.0),
-                false => Field::Json(map.next_value::<&RawValue>()?.get()),
+            let field = if self.text_field == Some(&name) {
+                Field::String(map.next_value::<JsonStr>()?.0)
+            } else {
+                Field::Json(map.next_value::<&RawValue>()?.get())
             };
             self.fields.push((name, field));
         }
@@ -155,9 +156,10 @@ impl<'a> Visitor<'a> for LazyObject<'a> {
 fn syntax_error(record: &str, error: &serde_json::Error) -> RecordError {
     let message = error.to_string();
     let cause = json::without_position(&message);
-    let cause = match error.is_data() {
-        true => format!("{} is no JSON object", quote_excerpt(record)),
-        false => format!("the JSON is broken at byte {}: {cause}", error.column()),
+    let cause = if error.is_data() {
+        format!("{} is no JSON object", quote_excerpt(record))
+    } else {
+        format!("the JSON is broken at byte {}: {cause}", error.column())
     };
     RecordError::malformed(
         cause,

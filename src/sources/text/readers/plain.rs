@@ -1,8 +1,8 @@
 //! Reads documents from plain text, where a record is a line, a paragraph or a file.
 
 use super::partition_value;
-use crate::formats::Block;
-use crate::input::{RecordError, Stream, valid_text};
+use crate::formats::{Block, Stream};
+use crate::input::{RecordError, valid_text};
 use crate::sources::records::Records;
 use crate::sources::text::documents::Documents;
 use crate::sources::text::rules::RecordRules;

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use super::Header;
 use super::table::EmbeddingsBuilder;
-use crate::Result;
 use crate::columns::GROUP_VALUES;
+use crate::error::Result;
 use crate::util::quote_excerpt;
 
 const MAX_WORD_BYTES: u64 = 64 << 10;

@@ -7,10 +7,10 @@ mod text;
 use std::path::Path;
 
 use crate::decode::read_one;
-use crate::input::LoadProgress;
-use crate::options::{EmbeddingsFormat, Inherited, Options};
+use crate::error::{Error, Result};
+use crate::options::{EmbeddingsFormat, Inherited, Options, Prunable};
+use crate::progress::ProgressTracker;
 use crate::vocab::imported::Imported;
-use crate::{Error, Result};
 use table::EmbeddingsBuilder;
 
 const FASTTEXT_MODEL: &[u8] = b"\xba\x16\x4f\x2f";
@@ -38,10 +38,10 @@ pub(super) fn read(
     path: &Path,
     options: &Options,
     scratch: &Path,
-    loading: &dyn LoadProgress,
+    progress: &ProgressTracker,
 ) -> Result<Imported> {
     let (format, encoding) = (options.embeddings_format, options.text_encoding()?);
-    read_one(path, Some(loading), |mut file| {
+    read_one(path, Some(progress), |mut file| {
         let mut table = EmbeddingsBuilder::new(
             file.origin.to_string(),
             options.pruning_limits().1,
@@ -54,12 +54,13 @@ pub(super) fn read(
                            .vec file that comes with it";
             return Ok(Err(Error::input(&file.origin, message)));
         }
-        let read = match format.map_or_else(|| is_binary(head), |f| f == EmbeddingsFormat::Binary) {
-            true => binary::read(file.bytes(), &mut table)?,
-            false => text::read(file, format, &mut table)?,
+        let read = if format.map_or_else(|| is_binary(head), |f| f == EmbeddingsFormat::Binary) {
+            binary::read(file.bytes(), &mut table)?
+        } else {
+            text::read(file, format, &mut table)?
         };
         Ok(read.and_then(|()| table.finish()).map(|(words, notes)| {
-            let inherited = Inherited { pruning_flags: &["--max-words"], ..Inherited::default() };
+            let inherited = Inherited { prunable: Prunable::ByRank, ..Inherited::default() };
             Imported { notes, ..Imported::from_words(words, inherited) }
         }))
     })

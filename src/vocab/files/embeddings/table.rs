@@ -8,10 +8,10 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::{Header, MAX_WIDTH};
+use crate::error::{Error, Result};
 use crate::util::{pluralize, quote_excerpt};
 use crate::vocab::term_list::TermList;
 use crate::vocab::vectors::Vectors;
-use crate::{Error, Result};
 
 pub(super) const NO_HEADER: &str =
     "If line 1 is a row and no header, give --embeddings-format glove";

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 
 use super::Header;
 use super::table::{EmbeddingsBuilder, NO_HEADER};
-use crate::Result;
 use crate::decode::UnpackedFile;
+use crate::error::Result;
 use crate::formats::{Block, BlockSplitter, Framing};
 use crate::options::EmbeddingsFormat;
 use crate::util::{Backlog, Pool, lock, pluralize, quote_excerpt};
@@ -53,7 +53,7 @@ pub(super) fn read(
             Ok(())
         };
         let mut splitter = BlockSplitter::new(Framing::LineEnd, BLOCK_BYTES, buffers, &mut emit);
-        file.feed(&mut splitter, None).and_then(|()| splitter.finish())
+        splitter.feed_lines(file).and_then(|()| splitter.finish())
     });
     let end = lock(appender).outcome.take();
     end.map_or_else(|| fed.map(Ok), Ok)

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::MAPS;
+use crate::error::{Error, Result};
 use crate::formats::is_ascii_space;
 use crate::util::{pluralize, quote_excerpt};
 use crate::vocab::files::lines::trim;
 use crate::vocab::term_list::TermList;
-use crate::{Error, Result};
 
 /// Splits a line into its term and count. Real terms contain spaces, and even end in one.
 fn split_entry(line: &str) -> Option<(&str, &str)> {

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use shardc_reader::format::manifest::{self, VOCAB};
 
 use crate::decode::read_text;
-use crate::options::{Inherited, Lower, Normalizer, Options};
+use crate::error::{Error, Result};
+use crate::options::{Inherited, Lower, Normalizer, Options, Prunable};
+use crate::storage;
 use crate::util::{join_truncated, quote_excerpt};
 use crate::vocab::imported::Imported;
 use crate::vocab::term_list::Categories;
 use crate::vocab::{CHAR, DEPREL, LOWER, TAG_SPECIALS, UPOS, XPOS};
-use crate::{Error, Result};
 
 pub(crate) use map::is_map;
 pub(crate) use write::write;
@@ -37,7 +38,7 @@ pub(super) fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 pub(super) fn is_folder(path: &Path) -> bool {
-    let has = |file: &str| path.join(file).symlink_metadata().is_ok();
+    let has = |file: &str| storage::stat_link(&path.join(file)).is_ok();
     MAPS.iter().any(|(_, file)| has(file)) && !has(manifest::FILE_NAME)
 }
 
@@ -52,8 +53,7 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
     // Looks at the whole file, so that pruning does not change how the text is normalised.
     let has = |last| map::terms(text).any(|term| term.contains(|c| ('0'..=last).contains(&c)));
     let has_only_nines = has('9').then(|| !has('8'));
-    let mut inherited =
-        Inherited { pruning_flags: &["--min-count", "--max-words"], ..Inherited::default() };
+    let mut inherited = Inherited { prunable: Prunable::ByRankOrCount, ..Inherited::default() };
     inherited.options.normalize = (has_only_nines == Some(true)).then(|| vec![Normalizer::Digits]);
     Ok(Imported { notes, has_only_nines, ..Imported::from_words_as_is(words, inherited) })
 }
@@ -61,15 +61,15 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
 /// Reads the maps in a folder. Only `word-map` and `lcword-map` are pruned.
 pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> {
     let path = folder.join(WORD_MAP);
-    let words = read_text(&path, options)?;
+    let words = read_text(&path, options.text_encoding()?)?;
     let (mut imported, mut lower) = (read_words(&path, &words, options)?, Lower::Ascii);
     for &(name, file) in &MAPS[1..] {
         let path = folder.join(file);
-        if path.symlink_metadata().is_err() {
+        if storage::stat_link(&path).is_err() {
             continue;
         }
         let limits = if name == LOWER { options.pruning_limits() } else { (1, usize::MAX) };
-        let text = read_text(&path, options)?;
+        let text = read_text(&path, options.text_encoding()?)?;
         let mut list = map::read(&path, &text, limits, &mut imported.notes)?;
         // SyntaxNet leaves non-ASCII capitals in lcword-map. A map that shardc wrote may have none.
         if name == LOWER && has_non_ascii_capitals(&words) && !has_non_ascii_capitals(&text) {
@@ -82,8 +82,9 @@ pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> 
         imported.tables.insert(name.into(), list);
     }
     let path = folder.join(CATEGORIES);
-    if let Some(tags) = imported.tables.get_mut(XPOS).filter(|_| path.symlink_metadata().is_ok()) {
-        let categories = read_categories(&path, &read_text(&path, options)?)?;
+    if let Some(tags) = imported.tables.get_mut(XPOS).filter(|_| storage::stat_link(&path).is_ok())
+    {
+        let categories = read_categories(&path, &read_text(&path, options.text_encoding()?)?)?;
         let absent = tags.iter().filter(|&(tag, count)| count > 0 && !categories.contains_key(tag));
         let absent = join_truncated(absent.map(|(tag, _)| quote_excerpt(tag)));
         if !absent.is_empty() {

@@ -7,16 +7,17 @@ use shardc_reader::Vocab;
 use shardc_reader::format::manifest::VOCAB;
 
 use super::{CATEGORIES, MAPS};
+use crate::error::{Error, Result};
+use crate::storage;
 use crate::util::quote_excerpt;
 use crate::vocab::XPOS;
 use crate::vocab::files::dataset::checked_table;
 use crate::vocab::files::saver::Saver;
-use crate::{Error, Result};
 
 /// Writes a file for each table that the dataset has. Returns a note on the options that the files
 /// cannot record.
 pub(crate) fn write(saver: &mut Saver, vocab: &Vocab, folder: &Path) -> Result<Option<String>> {
-    if folder.exists() && !folder.is_dir() {
+    if storage::exists(folder) && !storage::is_folder(folder) {
         return Err(Error::output(
             folder,
             "this format is a folder of files. Give -o a folder's name",
@@ -40,7 +41,7 @@ pub(crate) fn write(saver: &mut Saver, vocab: &Vocab, folder: &Path) -> Result<O
                 format_map(table, &path)?
             };
             files.push((path, text));
-        } else if path.exists() {
+        } else if storage::exists(&path) {
             let message = "it would be taken for a part of this dataset, which has no such table. \
                            Delete it, or choose another -o";
             return Err(Error::output(&path, message));

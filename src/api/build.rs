@@ -1,0 +1,96 @@
+//! [`Build`]: compiles inputs into a dataset.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::error::Result;
+use crate::options::Options;
+use crate::pipeline::{self, Cluster, Report};
+use crate::progress::{Callbacks, Progress};
+use crate::sources::Kind;
+
+/// A build: what to read, how, and where the dataset goes.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
+/// use shardc::{Build, Kind, Options};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (reviews, out) = ("../inputs/reviews.csv", folder.path().join("out"));
+/// let options = Options::new().max_words(10);
+/// let report = Build::new(Kind::Labels, out).input(reviews).options(options).run()?;
+/// assert_eq!(report.dataset.split("train")?.len(), 6);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub struct Build {
+    kind: Kind,
+    output: PathBuf,
+    inputs: Vec<PathBuf>,
+    options: Options,
+    callbacks: Callbacks,
+}
+
+impl Build {
+    /// A build into the folder `output`, which may be absent, empty, or a dataset to replace.
+    pub fn new(kind: Kind, output: impl Into<PathBuf>) -> Self {
+        let (inputs, options) = (Vec::new(), Options::new());
+        Self { kind, output: output.into(), inputs, options, callbacks: Callbacks::default() }
+    }
+
+    /// Adds an input: a file, a folder, a glob, a tar or zip archive, `ARCHIVE::MEMBER`, or `-` for
+    /// standard input. Files such as `train.jsonl` and `test.jsonl` go to the splits that they are
+    /// named after. Any other corpus goes to `train`.
+    pub fn input(mut self, input: impl Into<PathBuf>) -> Self {
+        self.inputs.push(input.into());
+        self
+    }
+
+    /// Sets the options.
+    pub fn options(mut self, options: Options) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Calls `report` as the work advances. The calls are frequent, and come from several threads.
+    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.callbacks.on_progress = Box::new(report);
+        self
+    }
+
+    /// Polls `wants_stop` between blocks of work. Once it returns true, the build ends with
+    /// [`Error::Stopped`](crate::Error::Stopped).
+    pub fn stop_if(mut self, wants_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.callbacks.wants_stop = Box::new(wants_stop);
+        self
+    }
+
+    /// Compiles, unless the output is up to date. Waits while another build of the same output runs.
+    ///
+    /// However the build ends, the output is the whole old dataset or the whole new one. If the
+    /// build fails or is killed, the next one reuses the pieces that it has finished.
+    pub fn run(&self) -> Result<Report> {
+        self.run_with(None)
+    }
+
+    fn run_with(&self, cluster: Option<&dyn Cluster>) -> Result<Report> {
+        let options = Options { inputs: self.inputs.clone(), ..self.options.clone() };
+        self.callbacks.with_progress(|progress| {
+            pipeline::build(self.kind, options, &self.output, progress, cluster)
+        })
+    }
+}
+
+/// Runs `build` on a `cluster`, in place of this process's threads.
+pub fn run_on(build: &Build, cluster: &dyn Cluster) -> Result<Report> {
+    build.run_with(Some(cluster))
+}
+
+impl fmt::Debug for Build {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, output, inputs, options, .. } = self;
+        let mut build = f.debug_struct("Build");
+        build.field("kind", kind).field("output", output).field("inputs", inputs);
+        build.field("options", options).finish_non_exhaustive()
+    }
+}

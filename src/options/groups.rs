@@ -1,0 +1,105 @@
+//! The options that only some kinds of source accept, in groups.
+
+use super::{Oov, Options};
+use crate::error::{Error, Result};
+
+/// Declares [`OptionGroup`], with the fields of [`Options`] in each group.
+macro_rules! option_groups {
+    ($($(#[$doc:meta])* $group:ident: $($field:ident),+;)*) => {
+        /// Options that a kind of source accepts or refuses together. An option in no group, such
+        /// as `--threads`, is for every kind.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum OptionGroup {
+            $($(#[$doc])* $group,)*
+        }
+
+        impl KindOptions {
+            /// Returns whether the kind accepts the argument with this `clap` id.
+            pub fn accepts_argument(self, id: &str) -> bool {
+                match id {
+                    $($(stringify!($field))|+ => self.has(OptionGroup::$group),)*
+                    _ => true,
+                }
+            }
+
+            /// Unsets the options that the kind does not accept. Returns the fields that were set.
+            pub(super) fn clear_others(self, options: &mut Options) -> Vec<&'static str> {
+                let mut cleared = Vec::new();
+                $(if !self.has(OptionGroup::$group) {
+                    $(if std::mem::take(&mut options.$field).iter().next().is_some() {
+                        cleared.push(stringify!($field));
+                    })+
+                })*
+                cleared
+            }
+        }
+    };
+}
+
+option_groups! {
+    /// The tokenizer that splits the text, or that made the input's ids.
+    Tokenizer: tokenizer;
+    /// Moving part of `train` to other splits.
+    Holdout: holdout;
+    /// Finding documents in plain text, JSON, CSV or Parquet.
+    Documents: rows, blank, parse_specials, field, keep, format, quotes, header, records;
+    /// Giving each document a label.
+    Labels: labels, label_field, label_type;
+    /// The words of a treebank.
+    Treebank: lower, spaced_words;
+    /// Turning words into ids. A kind without this group reads ids, or no words at all.
+    Words: lossy, cr_ends_line, normalize, min_count, max_words, oov, count_markers, embeddings,
+        embeddings_format, tree, preset;
+    /// The encoding of text files.
+    Encoding: encoding;
+    /// Importing a vocabulary.
+    Vocab: vocab, specials, count_splits;
+    /// Finding and storing lattices.
+    Lattice: keys, sizes, chunk_size, max_record, root, check_keys, index_only;
+    /// Naming or choosing columns, where the input determines them.
+    Columns: columns;
+}
+
+/// The name of a kind of source, and the options that it accepts.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KindOptions {
+    /// The name in `shardc compile NAME`, and in the manifest.
+    pub name: &'static str,
+    pub groups: &'static [OptionGroup],
+}
+
+impl KindOptions {
+    pub fn has(self, group: OptionGroup) -> bool {
+        self.groups.contains(&group)
+    }
+
+    /// Refuses the `given` options for which the kind has no use.
+    pub(super) fn check(self, given: &Options) -> Result<()> {
+        let kind = self.name;
+        if let Some(field) = self.clear_others(&mut given.clone()).first() {
+            let flag = field.replace('_', "-").replace("specials", "special");
+            return Err(Error::usage(format!("compile {kind} has no --{flag}. Leave it out")));
+        }
+        let reads_ids = !self.has(OptionGroup::Words);
+        if reads_ids && given.tokenizer.is_some() && given.tokenizer_file().is_none() {
+            return Err(Error::usage(format!(
+                "compile {kind} splits no text. Give --tokenizer the tokenizer.json that made the ids, or leave it out"
+            )));
+        }
+        if reads_ids
+            && !given.specials.is_empty()
+            && given.vocab.is_none()
+            && given.tokenizer.is_none()
+        {
+            return Err(Error::usage(
+                "--special needs --vocab or --tokenizer. Add one, or leave this out",
+            ));
+        }
+        if self.has(OptionGroup::Treebank) && given.oov == Some(Oov::Drop) {
+            return Err(Error::usage(
+                "--oov drop would part the words of a sentence from their tags and heads. Leave it out",
+            ));
+        }
+        Ok(())
+    }
+}

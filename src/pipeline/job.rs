@@ -1,0 +1,101 @@
+//! Starts and ends a build: checks the options, locks the output, and explains a failure.
+
+use std::path::{Path, PathBuf};
+
+use super::{Cluster, Report, Staging, checkpoint_note};
+use crate::error::{Error, Result};
+use crate::formats::InputReader;
+use crate::input::{FileTracker, Listing, discover};
+use crate::options::{InputConfig, Options};
+use crate::progress::ProgressTracker;
+use crate::sources::{Kind, SetupContext};
+use crate::util::{available_memory, thread_pool};
+
+/// What one process needs for a build, before it has looked at any input.
+pub(super) struct Job {
+    pub kind: Kind,
+    /// The options as the user gave them.
+    pub given: Options,
+    pub input_reader: InputReader,
+    pub threads: rayon::ThreadPool,
+    /// Records every file that the build depends on.
+    pub tracker: FileTracker,
+    /// The bytes that this process may spend on distinct words.
+    pub memory: u64,
+    /// The canonical path of the output.
+    pub output: PathBuf,
+    /// A folder for files that no later build needs.
+    pub scratch: PathBuf,
+}
+
+/// Compiles the inputs in `given` into `output`, unless it is up to date.
+pub(crate) fn build(
+    kind: Kind,
+    given: Options,
+    output: &Path,
+    progress: &ProgressTracker,
+    cluster: Option<&dyn Cluster>,
+) -> Result<Report> {
+    // By the time the note is made, the lock is released and half-written shards are removed.
+    lock_and_run(kind, given, output, progress, cluster).map_err(|error| {
+        match checkpoint_note(output) {
+            Some(note) => error.with_note(&note),
+            None => error,
+        }
+    })
+}
+
+fn lock_and_run(
+    kind: Kind,
+    mut given: Options,
+    output: &Path,
+    progress: &ProgressTracker,
+    cluster: Option<&dyn Cluster>,
+) -> Result<Report> {
+    given.check(kind.spec().options)?;
+    given.use_stored_split_names();
+    let input_reader = InputReader::new(InputConfig::new(&given)?, kind.spec().convention)?;
+    let threads = thread_pool(given.threads, output)?;
+    let mut staging = Staging::new(output, progress)?;
+    let job = Job {
+        memory: given.memory.unwrap_or_else(|| available_memory() / 2),
+        tracker: FileTracker::new(staging.output()),
+        output: staging.output().into(),
+        scratch: staging.scratch().into(),
+        kind,
+        given,
+        input_reader,
+        threads,
+    };
+    match super::run(&job, &mut staging, progress, cluster) {
+        Ok(report) => report.into_report(staging, output),
+        Err(_) if progress.check_cancelled().is_err() => Err(Error::Stopped),
+        // An input that changes while it is read may look damaged. Report the change instead.
+        Err(error @ (Error::Input { .. } | Error::Io { .. } | Error::Dataset(_))) => {
+            Err(job.threads.install(|| job.tracker.check()).err().unwrap_or(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+impl Job {
+    /// Lists every file that the input arguments match.
+    pub fn list_inputs(&self, progress: &ProgressTracker) -> Result<Listing> {
+        let InputReader { config, unpacker, .. } = &self.input_reader;
+        self.threads
+            .install(|| discover(config, &unpacker.filter, &self.tracker, &self.scratch, progress))
+    }
+
+    pub fn setup_context<'a>(&'a self, progress: &'a ProgressTracker) -> SetupContext<'a> {
+        let Self { input_reader, output, scratch, tracker, .. } = self;
+        SetupContext {
+            input_reader,
+            output,
+            scratch,
+            progress,
+            tracker,
+            is_executor: false,
+            broadcast: None,
+        }
+    }
+}
