@@ -39,7 +39,9 @@ fn main() {
         assert_eq!(found, rows);
         elapsed.as_secs_f64() * 1e9 / count as f64
     };
-    let (mut ours, mut theirs, mut opening) = (Vec::new(), Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    let mut opening = Vec::new();
     for _ in 0..ROUNDS {
         ours.push(nanoseconds(LOOKUPS_PER_ROUND, &|key| split.find(key).unwrap().unwrap()));
         theirs.push(nanoseconds(LOOKUPS_PER_ROUND, &|key| map[key]));

@@ -45,7 +45,8 @@ fn random_row(criterion: &mut Criterion) {
         Ids::I32(ids) => ids,
         _ => panic!("this benchmark needs more than 65,536 words"),
     };
-    let (mut values, mut offsets) = (Vec::new(), vec![0]);
+    let mut values = Vec::new();
+    let mut offsets = vec![0];
     for row in 0..split.len() {
         values.extend_from_slice(mapped(row));
         offsets.push(values.len());

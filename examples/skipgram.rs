@@ -45,7 +45,8 @@ fn run(corpus: &Path, words: &[String]) -> Result<(), Box<dyn Error>> {
     } else {
         compile(corpus, scratch.path())?
     };
-    let (vocab, vectors) = (data.vocab()?, train(&data)?);
+    let vocab = data.vocab()?;
+    let vectors = train(&data)?;
     let mut ids = Vec::new();
     for word in words {
         match vocab.id(word)? {
@@ -73,7 +74,8 @@ fn compile(corpus: &Path, scratch: &Path) -> shardc::Result<Dataset> {
 /// Returns a unit vector for each id that was counted, and zeros for the others.
 fn train(data: &Dataset) -> Result<Vec<Vector>> {
     let view = data.split("train")?.view(Skipgram::new().negatives(NEGATIVES).subsample(1e-3))?;
-    let (vocab, mut random) = (data.vocab()?, fastrand::Rng::with_seed(0));
+    let vocab = data.vocab()?;
+    let mut random = fastrand::Rng::with_seed(0);
     let mut small = |_| (random.f32() - 0.5) / DIMENSIONS as f32;
     let mut inputs: Vec<Vector> = vocab.ids().map(|_| std::array::from_fn(&mut small)).collect();
     let mut outputs = vec![[0.0; DIMENSIONS]; vocab.len()];
@@ -81,11 +83,13 @@ fn train(data: &Dataset) -> Result<Vec<Vector>> {
     let mut batch = Batch::new();
     for epoch in 0..EPOCHS {
         let loader = Loader::builder(view.clone(), 1024).epoch(epoch).build()?;
-        let (mut loss, mut pairs) = (0.0, 0);
+        let mut loss = 0.0;
+        let mut pairs = 0;
         for step in 0..loader.len() {
             loader.fill(step, &mut batch)?;
             let progress = (epoch as f32 + step as f32 / loader.len() as f32) / EPOCHS as f32;
-            let (targets, contexts) = (batch.values::<i32>("target")?, batch.values("context")?);
+            let targets = batch.values::<i32>("target")?;
+            let contexts = batch.values("context")?;
             let negatives = batch.values::<i32>("negatives")?.chunks(NEGATIVES);
             for ((&target, context), negatives) in targets.iter().zip(contexts).zip(negatives) {
                 let labelled = negatives.iter().map(|word| (word, false)).chain([(context, true)]);
@@ -110,7 +114,8 @@ fn gradient_step<'a>(
     labelled: impl Iterator<Item = (&'a i32, bool)>,
     rate: f32,
 ) -> f64 {
-    let (before, mut likelihood) = (*input, 1.0);
+    let before = *input;
+    let mut likelihood = 1.0;
     for (&word, is_context) in labelled {
         let output = &mut outputs[word as usize];
         let error = f32::from(is_context) - 1.0 / (1.0 + (-dot(&before, output)).exp());
@@ -139,12 +144,14 @@ fn nearest(vectors: &[Vector], id: i32) -> Vec<i32> {
 
 #[test]
 fn words_that_share_their_rows_become_neighbours() {
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     let mut row = |topic| (0..8).map(|_| format!("{topic}{} ", random.u8(..8))).collect::<String>();
     let rows: Vec<_> = ["a", "b", "c"].repeat(300).into_iter().map(&mut row).collect();
     std::fs::write(folder.path().join("corpus"), rows.join("\n")).unwrap();
     let data = compile(&folder.path().join("corpus"), folder.path()).unwrap();
-    let (vocab, vectors) = (data.vocab().unwrap(), train(&data).unwrap());
+    let vocab = data.vocab().unwrap();
+    let vectors = train(&data).unwrap();
     let topic = |id| &vocab.term(id).unwrap()[..1];
     for id in 0..24 {
         assert_eq!(

@@ -80,7 +80,8 @@ impl ColumnBuffer {
     }
 
     pub fn strings<S: AsRef<[u8]>>(strings: impl IntoIterator<Item = S>) -> Self {
-        let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut lengths = Vec::new();
         for string in strings {
             bytes.extend_from_slice(string.as_ref());
             lengths.push(string.as_ref().len() as u32);

@@ -48,8 +48,10 @@ fn reset<T: Copy>(values: &mut Vec<T>, len: usize, value: T) {
 
 impl Flat {
     pub fn new(data: &Dataset) -> Result<Self> {
-        let (train, vocab) = (data.split("train")?, data.vocab()?);
-        let (mut ids, mut offsets) = (Vec::new(), vec![0]);
+        let train = data.split("train")?;
+        let vocab = data.vocab()?;
+        let mut ids = Vec::new();
+        let mut offsets = vec![0];
         for row in 0..train.len() {
             ids.extend(train.ids(row)?.iter());
             offsets.push(ids.len());
@@ -87,7 +89,8 @@ impl Flat {
     pub fn packed(&self, windows: &[usize], length: usize, out: &mut Tensors) {
         out.first_rows.clear();
         for &window in windows {
-            let (mut row, mut rows) = (0, self.offsets.len() - 1);
+            let mut row = 0;
+            let mut rows = self.offsets.len() - 1;
             while rows > 1 {
                 let middle = row + rows / 2;
                 row = if self.offsets[middle] + middle <= window * length { middle } else { row };
@@ -102,11 +105,13 @@ impl Flat {
         out.segments.resize(values, 0);
         reset(&mut out.mask, values, true);
         for (i, (&window, &first)) in windows.iter().zip(&out.first_rows).enumerate() {
-            let (mut at, end) = (i * length, (i + 1) * length);
+            let mut at = i * length;
+            let end = (i + 1) * length;
             let mut skip = window * length - (self.offsets[first] + first);
             for (row, segment) in (first..).zip(1..) {
                 let ids = &self.row(row)[skip..];
-                let (copied, next) = (ids.len().min(end - at), (at + ids.len() + 1).min(end));
+                let copied = ids.len().min(end - at);
+                let next = (at + ids.len() + 1).min(end);
                 out.ids[at..at + copied].copy_from_slice(&ids[..copied]);
                 if at + copied < next {
                     out.ids[at + copied] = self.end;

@@ -56,11 +56,13 @@ fn anonymous_kb() -> Result<u64> {
 
 /// Times a whole epoch, including opening the dataset.
 fn epoch(path: &str, spec: Spec, shuffle: Shuffle) -> Result<Value> {
-    let (at_start, start) = (anonymous_kb()?, Instant::now());
+    let at_start = anonymous_kb()?;
+    let start = Instant::now();
     let view = Dataset::open(path)?.split("train")?.view(spec)?;
     let with_view = anonymous_kb()?;
     let loader = Loader::builder(view.clone(), BATCH).shuffle(shuffle).build()?;
-    let (mut batch, mut rows) = (Batch::new(), 0);
+    let mut batch = Batch::new();
+    let mut rows = 0;
     for step in 0..loader.len() {
         loader.fill(step, &mut batch)?;
         rows += black_box(&batch).len();
@@ -78,12 +80,13 @@ fn epoch(path: &str, spec: Spec, shuffle: Shuffle) -> Result<Value> {
 fn embedded(path: &str) -> Result<Value> {
     let start = Instant::now();
     let view = Dataset::open(path)?.split("train")?.view(Embedded::new())?;
-    let (loader, mut batch) =
-        (Loader::builder(view.clone(), EMBEDDED_BATCH).build()?, Batch::new());
+    let loader = Loader::builder(view.clone(), EMBEDDED_BATCH).build()?;
+    let mut batch = Batch::new();
     for step in 0..loader.len() {
         loader.fill(step, black_box(&mut batch))?;
     }
-    let (seconds, mut sum) = (start.elapsed().as_secs_f64(), 0.0);
+    let seconds = start.elapsed().as_secs_f64();
+    let mut sum = 0.0;
     for step in 0..loader.len() {
         loader.fill(step, &mut batch)?;
         sum += batch.values::<f32>("features")?.iter().map(|&x| f64::from(x)).sum::<f64>();
@@ -94,7 +97,8 @@ fn embedded(path: &str) -> Result<Value> {
 /// Times shuffled batches from the loader and from flat vectors, in nanoseconds per example.
 fn compare_with_flat(path: &str) -> Result<Value> {
     let data = Dataset::open(path)?;
-    let (train, flat) = (data.split("train")?, Flat::new(&data)?);
+    let train = data.split("train")?;
+    let flat = Flat::new(&data)?;
     let padded = Loader::builder(train.view(Padded::new().max_len(MAX_LEN))?, BATCH).build()?;
     let packed = Loader::builder(train.view(Packed::new(PACKED_LENGTH))?, PACKED_BATCH).build()?;
     Ok(json!({
@@ -107,7 +111,9 @@ fn compare_with_flat(path: &str) -> Result<Value> {
 /// baseline is not charged for shuffling. The two alternate in short rounds on different steps,
 /// because memory speed varies from second to second.
 fn time_against(loader: &Loader, peer: impl Fn(&[usize], &mut Tensors)) -> Result<Value> {
-    let (mut batch, mut tensors, mut steps) = (Batch::new(), Tensors::default(), Vec::new());
+    let mut batch = Batch::new();
+    let mut tensors = Tensors::default();
+    let mut steps = Vec::new();
     for step in 0..loader.len() {
         loader.fill(step, &mut batch)?;
         let index = batch.values::<i64>("index")?;
@@ -119,8 +125,8 @@ fn time_against(loader: &Loader, peer: impl Fn(&[usize], &mut Tensors)) -> Resul
     let mut times = [Vec::new(), Vec::new()];
     for round in 0..202 {
         let round_steps = (round * turn..(round + 1) * turn).map(|step| step % steps.len());
-        let (examples, start) =
-            (round_steps.clone().map(|step| steps[step].len()).sum::<usize>(), Instant::now());
+        let examples = round_steps.clone().map(|step| steps[step].len()).sum::<usize>();
+        let start = Instant::now();
         for step in round_steps {
             match round % 2 {
                 0 => loader.fill(step, black_box(&mut batch))?,
@@ -149,11 +155,13 @@ fn cold(path: &str) -> Result<Value> {
         Ok(Dataset::open(path)?)
     };
     let per_row = |start: Instant| start.elapsed().as_secs_f64() * 1e6 / (STEPS * BATCH) as f64;
-    let (mut batch, mut times) = (Batch::new(), [Vec::new(), Vec::new()]);
+    let mut batch = Batch::new();
+    let mut times = [Vec::new(), Vec::new()];
     for seed in 0..5 {
         let view = evicted()?.split("train")?.view(Padded::new().max_len(MAX_LEN))?;
         let loader = Loader::builder(view, BATCH).seed(seed).build()?;
-        let (mut rows, start) = (Vec::new(), Instant::now());
+        let mut rows = Vec::new();
+        let start = Instant::now();
         for step in 0..STEPS {
             loader.fill(step, &mut batch)?;
             rows.extend_from_slice(batch.values::<i64>("index")?);
@@ -161,7 +169,8 @@ fn cold(path: &str) -> Result<Value> {
         times[0].push(per_row(start));
         // Pages that are mapped cannot be evicted.
         drop(loader);
-        let (data, start) = (evicted()?, Instant::now());
+        let data = evicted()?;
+        let start = Instant::now();
         for row in rows {
             black_box(data.split("train")?.ids(row as usize)?.to_vec());
         }

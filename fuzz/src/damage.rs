@@ -29,11 +29,13 @@ static VALID_DATASETS: LazyLock<[Files; samples::CALLS.len()]> = LazyLock::new(|
 pub fn write(folder: &Path, bytes: &[u8]) -> bool {
     let (&choice, edits) = bytes.split_first().unwrap_or((&0, &[]));
     let valid = &VALID_DATASETS[usize::from(choice) % VALID_DATASETS.len()];
-    let (mut files, edits) = (valid.clone(), edits.as_chunks::<8>().0);
+    let mut files = valid.clone();
+    let edits = edits.as_chunks::<8>().0;
     let mut manifest: Value = serde_json::from_slice(&files[MANIFEST]).unwrap();
     let is_forged = choice >= 64;
     for &[how, file, low, high, a, b, c, d] in edits {
-        let (at, value) = (usize::from(u16::from_le_bytes([low, high])), [a, b, c, d]);
+        let at = usize::from(u16::from_le_bytes([low, high]));
+        let value = [a, b, c, d];
         let name = valid.keys().nth(usize::from(file) % valid.len()).unwrap();
         let bytes = files.get_mut(name).unwrap();
         match how % 8 {
@@ -42,7 +44,8 @@ pub fn write(folder: &Path, bytes: &[u8]) -> bool {
             0 => bytes.truncate(at),
             1 => bytes.push(a),
             _ => {
-                let (start, count) = (at % bytes.len().max(1), usize::from(how >> 6) + 1);
+                let start = at % bytes.len().max(1);
+                let count = usize::from(how >> 6) + 1;
                 bytes[start..].iter_mut().zip(&value[..count]).for_each(|(old, new)| *old = *new);
             }
         }
@@ -69,7 +72,8 @@ fn leaves(value: &mut Value) -> Vec<&mut Value> {
 /// Replaces one JSON scalar with a generated value, or with the value of another scalar.
 fn change_leaf(document: &mut Value, at: usize, [how, a, b, c]: [u8; 4]) {
     let mut leaves = leaves(document);
-    let (count, number) = (leaves.len(), u64::from_le_bytes([a, b, c, 0, 0, 0, 0, 0]));
+    let count = leaves.len();
+    let number = u64::from_le_bytes([a, b, c, 0, 0, 0, 0, 0]);
     *leaves[at % count] = match how % 6 {
         0 => json!(a),
         1 => json!(number << (how >> 2)),
@@ -96,7 +100,8 @@ fn change_layout(
     (!leaves(&mut layout).is_empty()).then(|| change_leaf(&mut layout, at, value));
     let layout = layout.to_string();
     bytes.extend(layout.as_bytes());
-    let (size, checksum) = (layout.len(), Checksum::of(layout.as_bytes()));
+    let size = layout.len();
+    let checksum = Checksum::of(layout.as_bytes());
     entry["bytes"] = json!(bytes.len());
     entry["footer"] =
         json!({"bytes": size, "checksum": checksum, "layout_start": 0, "layout_bytes": size});

@@ -17,7 +17,8 @@ const VIEWS: [&str; 7] = [
 ];
 
 pub fn steps(loader: LoaderBuilder) -> Result<()> {
-    let (loader, mut batch) = (loader.build()?, Batch::new());
+    let loader = loader.build()?;
+    let mut batch = Batch::new();
     (0..loader.len().min(MAX_ITERATIONS)).try_for_each(|step| loader.fill(step, &mut batch))
 }
 

@@ -19,7 +19,8 @@ pub fn chunk(bytes: &[u8]) -> Vec<u8> {
 
 /// Returns a copy of the file in which each complete chunk has the correct checksum.
 pub fn repair_checksums(bytes: &[u8]) -> Vec<u8> {
-    let (mut bytes, mut start) = (bytes.to_vec(), 0);
+    let mut bytes = bytes.to_vec();
+    let mut start = 0;
     while let Some(header) = bytes.get(start..start + HEADER_BYTES) {
         let word = |i: usize| u32::from_le_bytes(header.as_chunks().0[i]) as usize;
         // The fields' positions differ between Fluid's header and Go's.

@@ -10,7 +10,8 @@ use shardc_fuzz::{keywords, reading, samples, start};
 static DATASET: LazyLock<Dataset> = LazyLock::new(|| samples::compile(samples::CALLS[1]));
 
 libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {
-    let (text, split) = (String::from_utf8_lossy(bytes), &DATASET.splits()[0]);
+    let text = String::from_utf8_lossy(bytes);
+    let split = &DATASET.splits()[0];
     let (words, state) = text.split_once('\n').unwrap_or((&text, ""));
     let Ok(spec) = words.parse::<Spec>() else { return drop(keywords(words)) };
     assert_eq!(spec.to_string().parse::<Spec>().unwrap().to_string(), spec.to_string());

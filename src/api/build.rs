@@ -34,7 +34,8 @@ pub struct Build {
 impl Build {
     /// A build into the folder `output`, which may be absent, empty, or a dataset to replace.
     pub fn new(kind: Kind, output: impl Into<PathBuf>) -> Self {
-        let (inputs, options) = (Vec::new(), Options::new());
+        let inputs = Vec::new();
+        let options = Options::new();
         Self { kind, output: output.into(), inputs, options, callbacks: Callbacks::default() }
     }
 

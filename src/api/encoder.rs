@@ -59,14 +59,16 @@ impl Encoder {
         if text.len() > crate::util::MAX_RECORD {
             return Err(Error::usage("the text is longer than a row can be, 1 GiB. Split it"));
         }
-        let (mut ids, mut scratch) = (Vec::new(), Scratch::default());
+        let mut ids = Vec::new();
+        let mut scratch = Scratch::default();
         if let Some(subwords) = &self.subwords {
             let encoded = subwords.encode(self.splitter.normalized(text, &mut scratch), &mut ids);
             return encoded
                 .map(|_| ids)
                 .map_err(|cause| tokenizer_error("encode this text", &cause));
         }
-        let (vocab, row) = (self.dataset.vocab()?, [[0, text.len() as u32]]);
+        let vocab = self.dataset.vocab()?;
+        let row = [[0, text.len() as u32]];
         let (text, words) = self.splitter.split(text, &row, &mut scratch, &mut Vec::new());
         for &[start, end] in words {
             ids.extend(self.id(vocab, &text[start as usize..end as usize])?);

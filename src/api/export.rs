@@ -146,7 +146,8 @@ impl Export {
         {
             return PendingReport::up_to_date(Vec::new()).into_report(staging, &self.output);
         }
-        let (folder, mut notes) = (staging.create_dataset_dir()?, Vec::new());
+        let folder = staging.create_dataset_dir()?;
+        let mut notes = Vec::new();
         let manifest = job.write(&source, &threads, progress, &folder, &mut notes)?;
         let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));
         staging.commit(&manifest, Stamp::empty(&fingerprint), progress)?;

@@ -129,8 +129,9 @@ impl<'a> SkipRules<'a> {
         let has_char_form = convention == Convention::Corpus
             && listing.files().any(|file| file.origin.file_name().contains(".char."));
         for file in listing.files().filter(|file| !is_documentation(file)) {
-            let (name, folder, extension) =
-                (file.origin.file_name(), folder_of(file), extension(file));
+            let name = file.origin.file_name();
+            let folder = folder_of(file);
+            let extension = extension(file);
             let is_records =
                 holds_records(convention, file, config) && !METADATA_NAMES.contains(&name);
             if is_records && !record_folders.contains(folder) {
@@ -216,7 +217,8 @@ impl<'a> SkipRules<'a> {
     /// Returns the reason to skip `file` if it repeats the data in another form. `path` is relative
     /// to the folder that the user gave, or is the whole path if a glob matched the file.
     fn derived_copy_reason(&self, file: &Input, path: &str) -> Option<&'static str> {
-        let (name, folder) = (file.origin.file_name(), folder_of(file));
+        let name = file.origin.file_name();
+        let folder = folder_of(file);
         let has = |original: String| self.originals.contains(&format!("{folder}{original}")[..]);
         let (keyword, why) = match self.convention {
             Convention::Corpus

@@ -60,7 +60,8 @@ pub(super) fn check_shards(listing: &Listing, tracker: &FileTracker) -> Result<V
     // A symlink's target decides which dataset a file belongs to, so track the path.
     let files = files.inspect(|file| _ = tracker.track(&file.path));
     let paths = files.map(|file| storage::real_path(&file.path).io_context("read", &file.path));
-    let (paths, mut datasets) = (paths.collect::<Result<Vec<_>>>()?, Vec::new());
+    let paths = paths.collect::<Result<Vec<_>>>()?;
+    let mut datasets = Vec::new();
     fn grandparent(path: &Path) -> &Path {
         path.ancestors().nth(2).unwrap_or(path)
     }

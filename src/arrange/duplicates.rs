@@ -85,8 +85,8 @@ fn format_duplicates<'a>(files: &[&'a Input], config: &InputConfig) -> Vec<(&'a 
     }
     let mut first_forms = HashMap::new();
     let pairs = files.iter().filter_map(|file| {
-        let (shown, name) =
-            (&file.origin.display_name[..], without_compression(&file.origin.display_name));
+        let shown = &file.origin.display_name[..];
+        let name = without_compression(&file.origin.display_name);
         let has_records = file
             .origin
             .format_from_extension()
@@ -115,12 +115,10 @@ fn shard_set_duplicates<'a>(files: &[&'a Input]) -> Vec<(&'a str, &'a str)> {
     }
     let mut pairs = Vec::new();
     for mut forms in sets.into_values().filter(|forms| forms.len() > 1) {
-        let (first, others) = (
-            forms.pop_first().unwrap_or_default().1,
-            Vec::from_iter(forms.into_values().flatten()),
-        );
+        let first = forms.pop_first().unwrap_or_default().1;
+        let others = Vec::from_iter(forms.into_values().flatten());
         pairs.extend(others.iter().map(|&other| (first[0], other)));
-        pairs.extend(first.iter().map(|&own| (own, others[0])));
+        pairs.extend(first.iter().map(|&original| (original, others[0])));
     }
     pairs
 }

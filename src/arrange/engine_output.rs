@@ -16,7 +16,8 @@ use crate::storage::paths::absolute;
 /// finish. Skips the files left by failed tasks of a finished job.
 pub(super) fn check(listing: &mut Listing, tracker: &FileTracker) -> Result<()> {
     for root in &mut listing.roots {
-        let (mut checked, mut previous) = (HashMap::new(), None::<(String, bool)>);
+        let mut checked = HashMap::new();
+        let mut previous = None::<(String, bool)>;
         for at in 0..root.files.len() {
             let file = &root.files[at];
             let is_first = at == 0 && root.is_container();
@@ -84,7 +85,8 @@ fn table_folders(root: &Root, file: &Input) -> Result<Vec<PathBuf>> {
         None if file.is_copy() => absolute(file.origin.display_name.as_ref())?,
         None => absolute(&file.path)?,
     };
-    let (depth, mut folders) = (root.path_of(file).matches('/').count(), Vec::new());
+    let depth = root.path_of(file).matches('/').count();
+    let mut folders = Vec::new();
     for (level, folder) in path.ancestors().skip(1).enumerate() {
         folders.push(folder.to_owned());
         let name = folder.file_name().unwrap_or_default().to_string_lossy();

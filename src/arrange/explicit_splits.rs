@@ -9,7 +9,7 @@ use crate::options::TRAIN;
 
 /// Removes the files that a `--split` claims from the roots of other splits. If two `--split`
 /// inputs include the same file, the one with fewer files gets it.
-pub(super) fn claim_files(listing: &mut Listing) -> Result<()> {
+pub(super) fn assign(listing: &mut Listing) -> Result<()> {
     let Listing { arguments, roots, .. } = listing;
     if arguments.len() < 2 || arguments.iter().all(|argument| argument.split.is_none()) {
         return Ok(());
@@ -20,13 +20,13 @@ pub(super) fn claim_files(listing: &mut Listing) -> Result<()> {
 
     let mut owners = HashMap::new();
     for file in roots.iter().flat_map(|root| &root.files) {
-        let own = argument_of(file);
-        let Some(split) = &arguments[own].split else { continue };
-        let owner = owners.entry(file.listed.file_id).or_insert(own);
+        let file_argument = argument_of(file);
+        let Some(split) = &arguments[file_argument].split else { continue };
+        let owner = owners.entry(file.listed.file_id).or_insert(file_argument);
         let other = arguments[*owner].split.as_deref().unwrap_or(TRAIN);
-        if sizes[own] < sizes[*owner] {
-            *owner = own;
-        } else if sizes[own] == sizes[*owner] && split != other {
+        if sizes[file_argument] < sizes[*owner] {
+            *owner = file_argument;
+        } else if sizes[file_argument] == sizes[*owner] && split != other {
             let message =
                 format!("--split gives this file to both {other} and {split}. Give it to one");
             return Err(Error::input(&file.origin, message));
@@ -35,8 +35,10 @@ pub(super) fn claim_files(listing: &mut Listing) -> Result<()> {
 
     for root in roots.iter_mut() {
         for file in std::mem::take(&mut root.files) {
-            let own = &arguments[argument_of(&file)].split;
-            if owners.get(&file.listed.file_id).is_none_or(|&owner| arguments[owner].split == *own)
+            let file_argument = &arguments[argument_of(&file)].split;
+            if owners
+                .get(&file.listed.file_id)
+                .is_none_or(|&owner| arguments[owner].split == *file_argument)
             {
                 root.files.push(file)
             } else {

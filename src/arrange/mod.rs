@@ -38,7 +38,7 @@ pub(crate) fn arrange(
     data_files::select(convention, listing, config, &reader.unpacker.filter)?;
     duplicates::check(listing, config, &reader.unpacker)?;
     numbered_shards::check(convention, listing, config)?;
-    explicit_splits::claim_files(listing)?;
+    explicit_splits::assign(listing)?;
     if convention == Convention::ClassFolders {
         class_folders::assign(listing, config, reader)?;
     }

@@ -93,10 +93,8 @@ pub(super) fn sort(listing: &mut Listing) {
         }
         let sets = BTreeSet::from_iter(root.files.iter().filter_map(prefix));
         if sets.len() > 1 {
-            let (split, sets) = (
-                root.split.as_deref().unwrap_or(TRAIN),
-                join_truncated(sets.iter().map(quote_excerpt)),
-            );
+            let split = root.split.as_deref().unwrap_or(TRAIN);
+            let sets = join_truncated(sets.iter().map(quote_excerpt));
             listing.notes.push(format!("the split {split} joins several sets of shards: {sets}"));
         }
     }

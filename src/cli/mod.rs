@@ -161,7 +161,8 @@ fn export(args: args::Export, out: &mut impl Write) -> Result<(), Failure> {
 /// Runs a build or an export with a progress bar. A signal cancels the work, and then ends the
 /// process.
 fn run_interruptible<T>(quiet: bool, run: impl FnOnce(&ProgressBar, &SignalHandler) -> T) -> T {
-    let (bar, signals) = (progress_bar::new(!quiet), SignalHandler::default());
+    let bar = progress_bar::new(!quiet);
+    let signals = SignalHandler::default();
     // If the handlers cannot be installed, a signal simply kills the build.
     _ = signals.install();
     let result = run(&bar, &signals);

@@ -24,8 +24,9 @@ pub(super) fn callback_with_wait_notice(
     bar: &ProgressBar,
     quiet: bool,
 ) -> impl Fn(Progress) + Send + Sync + use<> {
-    let (follow, is_wanted, once) =
-        (progress_callback(bar), bar.is_hidden() && !quiet, Once::new());
+    let follow = progress_callback(bar);
+    let is_wanted = bar.is_hidden() && !quiet;
+    let once = Once::new();
     move |progress| {
         if progress.stage == Stage::Wait && is_wanted {
             once.call_once(|| print_stderr("waiting for another build of this output"));
@@ -36,7 +37,8 @@ pub(super) fn callback_with_wait_notice(
 
 /// Returns a callback that shows a build's progress on `bar`.
 pub fn progress_callback(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync + use<> {
-    let (bar, shown) = (bar.clone(), Mutex::new(None));
+    let bar = bar.clone();
+    let shown = Mutex::new(None);
     move |Progress { stage, done, total }| {
         if lock(&shown).replace((stage, total)) != Some((stage, total)) {
             let (message, template) = match stage {

@@ -156,10 +156,11 @@ impl<'a> LayerReader<'a> {
             Err(error) if is_from_decoder(&error) => {
                 // The cause may quote a whole header of garbage.
                 let cause: String = error.to_string().chars().take(120).collect();
-                let place = (!self.is_zip).then(|| format!(" at or before byte {}", stored.bytes));
-                let place = place.unwrap_or_default();
+                let location =
+                    (!self.is_zip).then(|| format!(" at or before byte {}", stored.bytes));
+                let location = location.unwrap_or_default();
                 let message =
-                    format!("damaged or cut short{place}: {cause}. Fetch or pack it again");
+                    format!("damaged or cut short{location}: {cause}. Fetch or pack it again");
                 return Err(Error::input(origin, message));
             }
             read => read.io_context("read", origin.display_name.as_ref())?,

@@ -101,11 +101,13 @@ impl<R: Read> LineEndNormalizer<R> {
         {
             self.lone_cr = self.detect_lone_cr(cr)?;
         }
-        let (limit, mut is_end) = (self.raw.len() + LOOKAHEAD, false);
+        let limit = self.raw.len() + LOOKAHEAD;
+        let mut is_end = false;
         while is_unfinished(&self.raw) && self.raw.len() < limit && !is_end {
             is_end = !self.read_more(1)?;
         }
-        let (mut rest, text) = (&self.raw[..], self.ready.get_mut());
+        let mut rest = &self.raw[..];
+        let text = self.ready.get_mut();
         text.clear();
         while !rest.is_empty() {
             while self.at_line_start && self.text_kind != TextKind::List && rest.starts_with(BOM) {
@@ -188,8 +190,8 @@ mod tests {
     fn reference(text: &str) -> String {
         let end = if text.contains('\n') { '\n' } else { '\r' };
         let line = |line: &str| {
-            let own = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-            own.to_owned() + if line.ends_with(['\r', '\n']) { "\n" } else { "" }
+            let content = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+            content.to_owned() + if line.ends_with(['\r', '\n']) { "\n" } else { "" }
         };
         text.split_inclusive(end).map(line).collect()
     }
@@ -203,7 +205,8 @@ mod tests {
             size in 1..9_usize,
         ) {
             let mut lines = LineEndNormalizer::new(text.as_bytes(), TextKind::Corpus);
-            let (mut found, mut buffer) = (Vec::new(), vec![0; size]);
+            let mut found = Vec::new();
+            let mut buffer = vec![0; size];
             while let count @ 1.. = lines.read(&mut buffer).unwrap() {
                 found.extend_from_slice(&buffer[..count]);
             }

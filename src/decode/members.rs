@@ -47,12 +47,12 @@ impl Listing {
         let packings = files.par_iter().map(|(_, file)| file.check_packed()).collect::<Vec<_>>();
         let mut packed = Vec::new();
         let mut outcomes = HashMap::new();
-        for ((place, file), packing) in files.into_iter().zip(packings) {
+        for ((position, file), packing) in files.into_iter().zip(packings) {
             match packing? {
-                Ok(true) => packed.push((place, file)),
+                Ok(true) => packed.push((position, file)),
                 // With streamed access, the file is instead rejected later, when it is read.
                 Err(error) if access != ArchiveAccess::Streamed => {
-                    _ = outcomes.insert(place, Err(error))
+                    _ = outcomes.insert(position, Err(error))
                 }
                 _ => {}
             }
@@ -62,8 +62,8 @@ impl Listing {
         }
         let opened: Vec<_> =
             packed.par_iter().map(|(_, file)| list_or_unpack(file, access, spooler)).collect();
-        for ((place, _), contents) in packed.into_iter().zip(opened) {
-            outcomes.insert(place, Ok(contents?));
+        for ((position, _), contents) in packed.into_iter().zip(opened) {
+            outcomes.insert(position, Ok(contents?));
         }
         if outcomes.is_empty() {
             return Ok(());
@@ -139,7 +139,8 @@ impl Root {
         let archive = Arc::new(Archive { packed, markers: extras.markers, listed_only });
         for file in &mut files {
             let name = file.name_in(&archive.packed);
-            let (hash, is_exact_path) = (Checksum::of(name.as_bytes()).0, name == wanted);
+            let hash = Checksum::of(name.as_bytes()).0;
+            let is_exact_path = name == wanted;
             file.listed.file_id ^= hash;
             file.listed.is_exact_path = is_exact_path;
             file.listed.archive = Some(archive.clone());

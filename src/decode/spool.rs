@@ -133,8 +133,8 @@ impl Spooler<'_> {
             Ok(())
         };
         let on_read = |bytes| self.progress.advance(bytes);
-        let (whole, everything) =
-            (Input { member: None, ..packed.clone() }, FileFilter::accept_all());
+        let whole = Input { member: None, ..packed.clone() };
+        let everything = FileFilter::accept_all();
         let layers = match mode {
             CopyMode::Only(_) => {
                 LayerReader::new(&whole, encoding_rs::UTF_8, &everything, &on_read, &mut copy)

@@ -27,7 +27,9 @@ pub(crate) fn read_one<T>(
     let file = storage::open_stream(path).io_context("read", path)?;
     let info = storage::stat(path).io_context("read", path)?;
     let input = Input { member, ..Input::new(String::new(), path.into(), &info) };
-    let (mut read, mut result, mut members) = (Some(read), None, Vec::new());
+    let mut read = Some(read);
+    let mut result = None;
+    let mut members = Vec::new();
     let mut visit = |file: UnpackedFile| {
         members.extend(file.member.map(String::from));
         if let Some(read) = read.take() {
@@ -46,7 +48,8 @@ pub(crate) fn read_one<T>(
     match result {
         Some(result) if members.len() <= 1 => result,
         _ => {
-            let (archive, members) = (input.origin, join_truncated(members));
+            let archive = input.origin;
+            let members = join_truncated(members);
             let message = format!(
                 "it is an archive of several files: {members}. Name one as {archive}::MEMBER"
             );
@@ -67,7 +70,8 @@ pub(crate) fn read_text(path: &Path, encoding: &'static Encoding) -> Result<Stri
 
 impl UnpackedFile<'_> {
     pub fn read_all(self) -> io::Result<Result<(Origin, Vec<u8>)>> {
-        let (origin, mut bytes) = (self.origin.clone(), Vec::new());
+        let origin = self.origin.clone();
+        let mut bytes = Vec::new();
         if self.bytes().take(MAX_RECORD as u64 + 1).read_to_end(&mut bytes)? > MAX_RECORD {
             let limit = MAX_RECORD >> 30;
             let message = format!("it has over the limit of {limit} GiB. Check the path");

@@ -29,7 +29,8 @@ fn stored_tensors(batch: &Batch) -> impl Iterator<Item = (usize, &Tensor)> {
 }
 
 fn column_for(tensor: &Tensor, source: &Dataset) -> Result<Column> {
-    let (name, is_scalar) = (tensor.name(), tensor.form() == Form::Scalar);
+    let name = tensor.name();
+    let is_scalar = tensor.form() == Form::Scalar;
     let (scalar, list) = match tensor.data() {
         Data::I64(_) if name == "index" => return Ok(Column::plain(name, Type::Int64)),
         Data::I64(_) => (Type::Int64, Type::Int64List),

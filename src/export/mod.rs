@@ -110,9 +110,10 @@ impl ExportJob<'_> {
                 spec.row_group_ends(split, view, columns.width, writer.group_values())?;
             columns.plain.add_group_ends(split, view, &mut ends)?;
             let (written, shards) = writer.write(&ends, threads)?;
-            let (skipped, rejected) =
-                (entry.counts.skipped + view.left_out() as u64, entry.counts.rejected);
-            let (read, replaced) = (written.rows + skipped + rejected, entry.counts.replaced);
+            let skipped = entry.counts.skipped + view.left_out() as u64;
+            let rejected = entry.counts.rejected;
+            let read = written.rows + skipped + rejected;
+            let replaced = entry.counts.replaced;
             let counts = Counts { read, skipped, rejected, replaced, ..written };
             splits.push(manifest::Split { name: name.into(), counts, shards });
             if let Some((count, noun, why)) = self.view.describe_dropped(losses) {

@@ -99,8 +99,8 @@ impl SplitWriter<'_> {
         examples.clear();
         examples.extend(wanted);
         self.view.take(examples, self.job.seed, self.job.epoch, batch)?;
-        let (schema, counts) =
-            (&self.columns.schema, self.columns.load(self.split, batch, column_buffers)?);
+        let schema = &self.columns.schema;
+        let counts = self.columns.load(self.split, batch, column_buffers)?;
         let position = cursor.run_in_turn(number, |cursor| {
             if cursor.bytes >= self.job.shard_size && !batch.is_empty() {
                 (cursor.shard, cursor.bytes, cursor.offsets) =

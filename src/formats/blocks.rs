@@ -83,7 +83,8 @@ impl<'a> BlockSplitter<'a> {
         mut starts_stream: bool,
         text: &mut dyn Read,
     ) -> io::Result<()> {
-        let (framing, stream) = (stream.record_format.framing(self.framing), Arc::new(stream));
+        let framing = stream.record_format.framing(self.framing);
+        let stream = Arc::new(stream);
         let mut searched = 0;
         loop {
             match self.fill(text) {
@@ -170,7 +171,8 @@ impl<'a> BlockSplitter<'a> {
         let goal = (self.filled / self.target_size + 1) * self.target_size;
         if self.block.buffer.len() < goal {
             // Reserve an eighth more once a record has outgrown the block.
-            let (buffer, len) = (&mut self.block.buffer, goal + (goal - self.target_size) / 8);
+            let buffer = &mut self.block.buffer;
+            let len = goal + (goal - self.target_size) / 8;
             let reserved = buffer.try_reserve_exact(len - buffer.len());
             reserved.map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
             resize(buffer, len);

@@ -64,7 +64,8 @@ impl<'a> Sentence<'a> {
         match self.words.iter().find(|word| word.head >= length as i32) {
             None => Ok(()),
             Some(word) => {
-                let (head, words) = (word.head + 1, pluralize(length as u64, "word"));
+                let head = word.head + 1;
+                let words = pluralize(length as u64, "word");
                 let cause = format!("the head {head} lies beyond its sentence, which has {words}");
                 Err((word.line, RecordError::malformed(cause, "Mend the head")))
             }
@@ -93,7 +94,8 @@ impl<'a> Sentence<'a> {
     }
 
     fn parse_word(&mut self, text: &'a str, line: u32) -> Result<(), RecordError> {
-        let (mut fields, mut count) = ([""; 11], 0);
+        let mut fields = [""; 11];
+        let mut count = 0;
         for (slot, field) in fields.iter_mut().zip(text.split('\t')) {
             (*slot, count) = (field, count + 1);
         }
@@ -141,7 +143,8 @@ impl<'a> Sentence<'a> {
 /// Fails if the last line of `text` has fewer than `fields` fields, which shows a truncated file.
 fn check_last_line(text: &str, fields: usize) -> Result<(), (u32, RecordError)> {
     let line = text.rsplit('\n').next().unwrap_or(text);
-    let (count, expected) = (line.split('\t').count(), fields.min(FIELDS));
+    let count = line.split('\t').count();
+    let expected = fields.min(FIELDS);
     if line.starts_with('#') || !(2..expected).contains(&count) {
         return Ok(());
     }

@@ -144,7 +144,8 @@ impl FormatDetector<'_> {
     ) -> io::Result<Result<RecordFormat, RecordError>> {
         head.reserve(FIRST_BYTES as usize);
         let is_short = text.take(FIRST_BYTES).read_to_end(head)? < FIRST_BYTES as usize;
-        let (format, needs_fields) = (self.declared_format(origin), self.needs_fields(origin));
+        let format = self.declared_format(origin);
+        let needs_fields = self.needs_fields(origin);
         let is_empty = is_short && head.trim_ascii().is_empty();
         let is_plain = match format {
             _ if self.is_treebank => false,

@@ -43,7 +43,9 @@ impl InputReader {
     /// Returns advice on the invalid bytes in `file`, the display name of one of `inputs` or of a
     /// member of one.
     pub fn encoding_advice(&self, inputs: &[Input], file: &str) -> String {
-        let (mut failing, mut other, mut budget) = (Utf8Counts::default(), None, SAMPLE_BYTES);
+        let mut failing = Utf8Counts::default();
+        let mut other = None;
+        let mut budget = SAMPLE_BYTES;
         for input in inputs {
             let holds_file = file.starts_with(&input.origin.display_name);
             if !holds_file && (budget == 0 || other.is_some()) {

@@ -124,8 +124,8 @@ impl InputReader {
         else {
             return Ok(vec![input.full_range()]);
         };
-        let (framing, mut file) =
-            (stream.record_format.framing(framing), input.open(input.full_range())?);
+        let framing = stream.record_format.framing(framing);
+        let mut file = input.open(input.full_range())?;
         let mut boundaries = vec![0];
         let mut find_boundaries = || -> io::Result<()> {
             loop {

@@ -41,7 +41,8 @@ pub(crate) fn discover(
             glob.map_or(Ok(vec![path.into()]), |glob| lister.expand_glob(glob, &mut listing))?;
         for path in paths {
             let mut root = lister.list_path(&path, member.as_deref(), &mut listing)?;
-            let (position, is_file) = (listing.roots.len() as u32, root.is_file());
+            let position = listing.roots.len() as u32;
+            let is_file = root.is_file();
             for file in &mut root.files {
                 file.listed.argument = argument;
                 file.listed.position = position;
@@ -51,7 +52,8 @@ pub(crate) fn discover(
             root.split = split.clone();
             listing.roots.push(root);
         }
-        let (split, text) = (split.clone(), given.display().to_string());
+        let split = split.clone();
+        let text = given.display().to_string();
         listing.arguments.push(Argument { split, text, is_glob: glob.is_some() });
     }
     if config.skips_errors {

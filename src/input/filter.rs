@@ -145,7 +145,7 @@ impl SkippedFiles {
 
     pub fn merge(&mut self, other: Self) {
         for (why, count, examples) in other.reasons {
-            match self.reasons.iter_mut().find(|(own, ..)| *own == why) {
+            match self.reasons.iter_mut().find(|(reason, ..)| *reason == why) {
                 Some((_, total, all)) => {
                     *total += count;
                     all.extend(examples);

@@ -84,7 +84,8 @@ impl Listing {
 /// Removes files that overlapping arguments list again, as in `corpus/ corpus/a.txt`. An argument
 /// that is repeated exactly is read twice, and the returned note says so.
 fn remove_overlaps(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<String> {
-    let (mut first_arguments, mut note) = (HashMap::new(), None);
+    let mut first_arguments = HashMap::new();
+    let mut note = None;
     let is_read = |input: &Input| {
         let current = input.listed.argument as usize;
         let first =

@@ -157,7 +157,8 @@ impl Root {
 
     /// Returns a copy of this root that holds only `files`, assigned to `split`.
     pub fn subset(&self, split: Option<String>, files: Vec<Input>) -> Self {
-        let (display_name, base) = (self.display_name.clone(), self.base.clone());
+        let display_name = self.display_name.clone();
+        let base = self.base.clone();
         Self { split, files, display_name, base, moved_out: Vec::new(), ..*self }
     }
 

@@ -72,7 +72,8 @@ impl Input {
     /// Creates an input for a whole file, with its path as the display name.
     pub fn new(name: String, path: PathBuf, info: &FileInfo) -> Self {
         let display_name = name_from_bytes(path.as_os_str().as_bytes());
-        let (size, version) = (info.size, info.version);
+        let size = info.size;
+        let version = info.version;
         let listed = ListingInfo { file_id: version.file_id(), ..ListingInfo::default() };
         let origin = Origin { name, display_name, ..Origin::default() };
         Self { origin, path, size, version, listed, ..Self::default() }
@@ -81,7 +82,8 @@ impl Input {
     /// Creates an input for a file or folder that was found but cannot be read.
     fn unreadable(name: String, path: PathBuf, cause: &io::Error) -> Self {
         let display_name = name_from_bytes(path.as_os_str().as_bytes());
-        let (version, file_id) = (FileVersion::at(&path), Checksum::of(display_name.as_bytes()).0);
+        let version = FileVersion::at(&path);
+        let file_id = Checksum::of(display_name.as_bytes()).0;
         let listed = ListingInfo {
             file_id,
             error: Some(RecordError::unreadable(cause).into()),
@@ -111,13 +113,13 @@ impl Input {
         self.read_range(0..self.size.min(count as u64))
     }
 
-    /// Returns the error for a binary file that is corrupt at `place`, or the I/O error if a failed
+    /// Returns the error for a binary file that is corrupt at `location`, or the I/O error if a failed
     /// read was the real cause.
-    pub fn corruption_error(&self, place: &str, cause: &str) -> Error {
+    pub fn corruption_error(&self, location: &str, cause: &str) -> Error {
         if let Some(cause) = readers::take_read_failure() {
             return Error::io("read", self.origin.display_name.as_ref(), cause);
         }
-        let message = format!("damaged or cut short {place}: {cause}. Fetch or write it again");
+        let message = format!("damaged or cut short {location}: {cause}. Fetch or write it again");
         Error::input(&self.origin, message)
     }
 

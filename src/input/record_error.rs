@@ -96,10 +96,10 @@ impl RecordError {
         }
     }
 
-    /// Prefixes the cause of a `Malformed` or `Fatal` error with `place`.
-    pub fn with_location(mut self, place: impl fmt::Display) -> Self {
+    /// Prefixes the cause of a `Malformed` or `Fatal` error with `location`.
+    pub fn with_location(mut self, location: impl fmt::Display) -> Self {
         if let Self::Malformed { cause, .. } | Self::Fatal { cause, .. } = &mut self {
-            *cause = format!("{place}: {cause}");
+            *cause = format!("{location}: {cause}");
         }
         self
     }

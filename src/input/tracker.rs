@@ -79,7 +79,8 @@ impl FileTracker {
 
     /// Fails if any tracked path has changed.
     pub fn check(&self) -> Result<()> {
-        let (listed, others) = (lock(&self.listed), lock(&self.others));
+        let listed = lock(&self.listed);
+        let others = lock(&self.others);
         let all = listed.par_iter().chain(others.par_iter());
         let other = all.find_first(|(path, version)| version.has_changed(path));
         other.map_or(Ok(()), |(path, _)| Err(changed_error(path.display())))
@@ -94,7 +95,8 @@ impl FileTracker {
         else {
             return Ok(());
         };
-        let (listed, others) = (lock(&self.listed), lock(&self.others));
+        let listed = lock(&self.listed);
+        let others = lock(&self.others);
         let other =
             listed.iter().chain(others.iter()).find(|(path, version)| version.has_changed(path));
         *next_check = start + 20 * start.elapsed();

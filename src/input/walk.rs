@@ -28,7 +28,8 @@ pub(crate) fn list_files(
     is_output: impl Fn(&Path) -> bool,
 ) -> Result<(Vec<Input>, SkippedFiles)> {
     let prefix = root.join("").as_os_str().len();
-    let (mut files, mut skipped) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut skipped = Vec::new();
     storage::walk(root, |Entry { path, kind, is_link }| {
         let name = name_from_bytes(path.as_os_str().as_bytes().get(prefix..).unwrap_or_default());
         let junk = name.rsplit('/').next().is_some_and(|name| filter.rejects_as_junk(name));

@@ -50,9 +50,11 @@ pub fn to_arrow(
     if runs.len() > parts.len() {
         parts = reorder(&parts, &runs, &advance)?;
     }
-    let (row, mut next) = (schema.index_of("row").ok(), 0);
+    let row = schema.index_of("row").ok();
+    let mut next = 0;
     let number = |part: RecordBatch| {
-        let (mut columns, first) = (part.columns().to_vec(), next);
+        let mut columns = part.columns().to_vec();
+        let first = next;
         next += part.num_rows() as i64;
         row.inspect(|&row| columns[row] = Arc::new(Int64Array::from_iter_values(first..next)));
         try_arrow(|| RecordBatch::try_new(schema.clone(), columns))
@@ -68,21 +70,23 @@ fn find_row_groups(
     split: &Split,
     advance: impl Fn(usize) -> Result<()>,
 ) -> Result<(Vec<SelectedGroup<'_>>, Vec<Run>)> {
-    let (mut groups, mut runs) = (Vec::<SelectedGroup>::new(), Vec::<Run>::new());
-    let (mut places, mut last) = (HashMap::new(), None);
+    let mut groups = Vec::<SelectedGroup>::new();
+    let mut runs = Vec::<Run>::new();
+    let mut positions = HashMap::new();
+    let mut last = None;
     for row in 0..split.len() {
         let (shard, in_shard, columns) = split.locate(row)?;
         let (number, in_group) = shard.group_of(in_shard)?;
         let key = (std::ptr::from_ref(shard), number);
         if last.replace(key) != Some(key) {
-            let place = *places.entry(key).or_insert_with(|| {
+            let position = *positions.entry(key).or_insert_with(|| {
                 groups.push(SelectedGroup { shard, columns, number, rows: Vec::new() });
                 groups.len() - 1
             });
-            runs.push((place, 0));
+            runs.push((position, 0));
         }
-        let (place, count) = runs.last_mut().expect("the first row starts a run");
-        groups[*place].rows.push(in_group as u32);
+        let (position, count) = runs.last_mut().expect("the first row starts a run");
+        groups[*position].rows.push(in_group as u32);
         *count += 1;
         if row % arrow_reader::BATCH_ROWS == 0 {
             advance(0)?;

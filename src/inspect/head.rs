@@ -73,7 +73,8 @@ fn head_of_group<E: From<crate::error::Error>>(
         || crate::error::Error::from(Error::damaged(shard.path(), "a column has an unknown type"));
     let typed = typed.ok_or_else(unknown)?;
     for (in_group, row) in rows.enumerate() {
-        let (mut json, mut typed) = (json.iter_mut(), typed.iter());
+        let mut json = json.iter_mut();
+        let mut typed = typed.iter();
         let cells = columns.iter().enumerate().map(|(number, column)| {
             let cell = if column.mapped {
                 Some(Cell::Value(shard.get(number, row)?))
@@ -107,7 +108,8 @@ pub(crate) fn head_of_view<E: From<crate::error::Error>>(
             let tensors = batch.tensors().iter().enumerate();
             let cells =
                 tensors.filter(|(_, tensor)| tensor.form() != Form::Offsets).map(|(i, tensor)| {
-                    let (span, is_scalar) = (batch.span(i, row), tensor.form() == Form::Scalar);
+                    let span = batch.span(i, row);
+                    let is_scalar = tensor.form() == Form::Scalar;
                     let value = match tensor.data() {
                         Data::I32(values) if is_scalar => Value::Int(values[row].into()),
                         Data::I64(values) if is_scalar => Value::Int(values[row]),

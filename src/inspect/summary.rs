@@ -122,7 +122,8 @@ fn by_name<S: Serializer>(splits: &[SplitSummary], out: S) -> Result<S::Ok, S::E
 impl<'a> Summary<'a> {
     /// Summarises `dataset`. Reads the vocabulary and every row's offset and label, but no ids.
     pub fn of(dataset: &'a Dataset) -> Result<Self> {
-        let (manifest, vocab) = (dataset.manifest(), dataset.vocab().ok());
+        let manifest = dataset.manifest();
+        let vocab = dataset.vocab().ok();
         let entry = |id| -> Result<_> {
             Ok(Entry { id, term: dataset.vocab()?.term(id)?, count: dataset.vocab()?.count(id)? })
         };
@@ -217,7 +218,9 @@ pub(crate) fn class_names(dataset: &Dataset) -> Result<Vec<&str>> {
 }
 
 fn record_totals(split: &Split) -> Result<RecordTotals> {
-    let (sizes, mut record_bytes, mut samples) = (split.column(SIZE)?, 0_u64, 0_u64);
+    let sizes = split.column(SIZE)?;
+    let mut record_bytes = 0_u64;
+    let mut samples = 0_u64;
     for row in 0..split.len() {
         if let Value::Int(size) = sizes.get(row)? {
             record_bytes = record_bytes.saturating_add(size as u64);

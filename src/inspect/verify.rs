@@ -167,9 +167,10 @@ impl FileChecker<'_> {
         let tables = &self.dataset.manifest().tables;
         let limit =
             column.table.as_ref().map(|name| tables.get(name).map_or(0, |table| table.file.rows));
-        let own = column.table.as_ref().and_then(|name| tables.get(name));
-        let unknown = own.and_then(|table| table.specials.get(&Role::Unk)).copied();
-        let (is_row, is_ids) = (column.name == "row", column.is_ids());
+        let column_table = column.table.as_ref().and_then(|name| tables.get(name));
+        let unknown = column_table.and_then(|table| table.specials.get(&Role::Unk)).copied();
+        let is_row = column.name == "row";
+        let is_ids = column.is_ids();
         let holds_words = column.holds_words();
         for (row, value) in (start..).zip(decoded) {
             if column.mapped && !is_same(self.shard.get(number, row)?, value) {

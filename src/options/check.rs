@@ -88,16 +88,16 @@ impl Options {
         let mut taken: HashSet<&str> = self.splits.iter().map(|(name, _)| &name[..]).collect();
         taken.insert(TRAIN);
         let mut total = 0.0;
-        for (name, share) in &self.holdout {
-            total += share;
+        for (name, fraction) in &self.holdout {
+            total += fraction;
             let cause = if !taken.insert(name) {
                 "names a split that there is already. Give it another name"
-            } else if !(*share > 0.0 && total < 1.0) {
+            } else if !(*fraction > 0.0 && total < 1.0) {
                 "is out of range. Give shares above 0 that add up to less than 1, such as 0.1"
             } else {
                 continue;
             };
-            return Err(Error::usage(format!("--holdout {name}={share} {cause}")));
+            return Err(Error::usage(format!("--holdout {name}={fraction} {cause}")));
         }
         Ok(())
     }

@@ -32,7 +32,8 @@ pub enum KeywordError {
 /// Parses keywords into options. Each name is the name of a flag, with `_` for `-`.
 pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, KeywordError> {
     let command = Command::new("compile").no_binary_name(true).disable_help_flag(true);
-    let (mut command, mut words) = (Options::augment_args(command), Vec::new());
+    let mut command = Options::augment_args(command);
+    let mut words = Vec::new();
     for (name, value) in keywords {
         let flag = name.replace('_', "-");
         let with = |value: &OsStr| [format!("--{flag}=").as_ref(), value].join("".as_ref());
@@ -42,8 +43,10 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
                 command.try_get_matches_from([with("".as_ref())]).err(),
             ));
         };
-        let (action, is_switch) = (arg.get_action(), arg.is_require_equals_set());
-        let (id, is_list) = (arg.get_id().clone(), arg.get_value_delimiter().is_some());
+        let action = arg.get_action();
+        let is_switch = arg.is_require_equals_set();
+        let id = arg.get_id().clone();
+        let is_list = arg.get_value_delimiter().is_some();
         let takes = |what| Err(KeywordError::Type(format!("{name} takes {what}")));
         match (value, action) {
             (Keyword::Switch(on), ArgAction::SetTrue) => {

@@ -54,7 +54,7 @@ pub struct Options {
     pub(crate) splits: Vec<(String, PathBuf)>,
 
     /// Move this share of train to the split NAME, by a hash of each record's text or ids. Repeats
-    #[arg(long, value_name = "NAME=0.1", value_parser = parse::share, help_heading = "Input")]
+    #[arg(long, value_name = "NAME=0.1", value_parser = parse::holdout, help_heading = "Input")]
     pub(crate) holdout: Vec<(String, f64)>,
 
     /// Of a folder or archive, read only files whose name or path matches. Repeats

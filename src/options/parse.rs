@@ -40,9 +40,9 @@ pub(super) fn split() -> impl TypedValueParser<Value = (String, PathBuf)> {
 }
 
 /// Parses a `--holdout` value: `NAME=0.1` or `NAME=10%`.
-pub(super) fn share(argument: &str) -> Result<(String, f64), &'static str> {
-    let parsed = argument.split_once('=').and_then(|(name, share)| {
-        let (number, whole) = share.strip_suffix('%').map_or((share, 1.0), |n| (n, 100.0));
+pub(super) fn holdout(argument: &str) -> Result<(String, f64), &'static str> {
+    let parsed = argument.split_once('=').and_then(|(name, holdout)| {
+        let (number, whole) = holdout.strip_suffix('%').map_or((holdout, 1.0), |n| (n, 100.0));
         Some((name.into(), number.parse::<f64>().ok()? / whole))
     });
     parsed.ok_or("write NAME=SHARE, such as valid=0.1")

@@ -145,7 +145,8 @@ pub(crate) fn value_accessor<'a>(
     }
     macro_rules! lists {
         ($lists:expr, $ty:ty, $variant:expr) => {{
-            let (items, offsets) = ($lists.values().as_primitive::<$ty>(), $lists.value_offsets());
+            let items = $lists.values().as_primitive::<$ty>();
+            let offsets = $lists.value_offsets();
             Box::new(move |row| {
                 $variant(&items.values()[offsets[row] as usize..offsets[row + 1] as usize])
             })

@@ -63,7 +63,8 @@ impl<'a> Chunk<'a> {
             return Err(ParquetError::External(cause.into()));
         }
         let mut metadata = ColumnChunkMetaData::builder(descriptor);
-        let (mut head, mut encoding) = (Vec::new(), encoding.unwrap_or(Encoding::PLAIN));
+        let mut head = Vec::new();
+        let mut encoding = encoding.unwrap_or(Encoding::PLAIN);
         if let Some((entries, dictionary)) = dictionary {
             page::dictionary_header(&mut head, dictionary.len(), entries);
             head.extend(dictionary);

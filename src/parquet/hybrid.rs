@@ -40,7 +40,8 @@ pub(super) fn list_levels(out: &mut Vec<u8>, lengths: &[u32], values: usize) -> 
         packed_header(out, entries);
         let start = out.len();
         out.resize(start + entries.div_ceil(8), 0xff);
-        let (bits, mut entry) = (&mut out[start..], 0);
+        let bits = &mut out[start..];
+        let mut entry = 0;
         for &length in lengths {
             bits[entry / 8] &= !(1 << (entry % 8));
             entry += length.max(1) as usize;

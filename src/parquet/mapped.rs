@@ -91,7 +91,8 @@ pub(super) fn encode_offsets(
     pool: &Pool<Vec<u8>>,
 ) -> Result<Chunk<'static>> {
     let rows = buffer.lengths.len();
-    let (mut bytes, mut last) = (zeroed(pool, 8 * rows), start);
+    let mut bytes = zeroed(pool, 8 * rows);
+    let mut last = start;
     for (offset, span) in bytes.as_chunks_mut().0.iter_mut().zip(buffer.spans()) {
         last = start + span.start as i64;
         *offset = last.to_le_bytes();

@@ -102,7 +102,8 @@ impl PassthroughColumn {
             .set_offset_index_disabled(true)
             .set_max_row_group_row_count(None);
         let options = ArrowWriterOptions::new().with_properties(properties.build());
-        let (options, mut file) = (options.with_skip_arrow_metadata(true), Vec::new());
+        let options = options.with_skip_arrow_metadata(true);
+        let mut file = Vec::new();
         let mut writer = ArrowWriter::try_new_with_options(&mut file, schema.clone(), options)?;
         writer.write(&RecordBatch::try_new(schema, vec![array.clone()])?)?;
         let metadata = writer.close()?;
@@ -126,10 +127,14 @@ pub(super) fn encode<'a>(
     buffer: &'a ColumnBuffer,
     others: Compression,
 ) -> Result<Chunk<'a>> {
-    let (mut parts, mut leaves, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut leaves = Vec::new();
+    let mut start = 0;
     for (number, descriptor) in descriptors.iter().enumerate() {
         let blocks = buffer.spans().zip(buffer.string_counts.as_chunks().0);
-        let (mut stored, mut values, mut plain) = (0, 0, 0);
+        let mut stored = 0;
+        let mut values = 0;
+        let mut plain = 0;
         for (span, &[count, size]) in blocks.skip(number).step_by(descriptors.len()) {
             stored += span.len() as i64;
             (values, plain) = (values + i64::from(count), plain + i64::from(size));

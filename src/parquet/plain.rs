@@ -117,7 +117,8 @@ fn encode_with_parquet_crate(
 
 /// Returns the definition and repetition levels of lists with these lengths.
 fn levels(lengths: &[u32]) -> [Vec<i16>; 2] {
-    let (mut defined, mut repeated) = (Vec::new(), Vec::new());
+    let mut defined = Vec::new();
+    let mut repeated = Vec::new();
     for &length in lengths {
         let end = defined.len() + length.max(1) as usize;
         defined.resize(end, (length > 0).into());
@@ -134,10 +135,12 @@ fn encode_strings(
     text: &[u8],
     buffer: &ColumnBuffer,
 ) -> Result<Chunk<'static>> {
-    let (mut indices, mut dictionary) = (HashMap::new(), Vec::new());
+    let mut indices = HashMap::new();
+    let mut dictionary = Vec::new();
     let mut runs: Vec<(u32, usize)> = Vec::new();
     for (i, span) in buffer.spans().enumerate() {
-        let (string, next) = (&text[span], indices.len() as u32);
+        let string = &text[span];
+        let next = indices.len() as u32;
         let index = *indices.entry(string).or_insert_with(|| {
             push_string(&mut dictionary, string);
             next
@@ -153,7 +156,8 @@ fn encode_strings(
     for &(index, rows) in &runs {
         hybrid::rle_run(&mut body, rows, &index.to_le_bytes()[..bits.div_ceil(8) as usize]);
     }
-    let (mut entries, mut prefix) = (runs.iter().map(|(_, rows)| rows).sum(), Vec::new());
+    let mut entries = runs.iter().map(|(_, rows)| rows).sum();
+    let mut prefix = Vec::new();
     if descriptor.max_rep_level() > 0 {
         entries = hybrid::list_levels(&mut prefix, &buffer.string_counts, entries);
     }

@@ -119,7 +119,8 @@ impl ShardWriter {
     }
 
     fn write_group(&mut self, group: RowGroup) -> io::Result<()> {
-        let (mut columns, mut chunks) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut chunks = Vec::new();
         for chunk in &group.chunks {
             if let Some(array) = chunk.array {
                 // Footers address chunks by offset, so engines never see this gap.

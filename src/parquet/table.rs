@@ -20,7 +20,8 @@ pub(crate) struct TableWriter {
 impl TableWriter {
     /// Creates `tables/NAME.parquet` in the dataset in `folder`.
     pub fn create(folder: &Path, name: &str, columns: Vec<Column>) -> Result<Self> {
-        let (schema, path) = (Schema::new(columns), table_path(name));
+        let schema = Schema::new(columns);
+        let path = table_path(name);
         let writer = ShardWriter::create(folder, &path, &schema)?;
         Ok(Self { path: folder.join(path), offsets: schema.initial_offsets(), schema, writer })
     }
@@ -33,7 +34,8 @@ impl TableWriter {
     }
 
     pub fn finish(self) -> Result<Table> {
-        let (file, columns) = (self.writer.finish()?, self.schema.columns().to_vec());
+        let file = self.writer.finish()?;
+        let columns = self.schema.columns().to_vec();
         Ok(Table { file, columns, specials: Default::default(), tokenizer: None })
     }
 }

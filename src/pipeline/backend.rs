@@ -73,7 +73,8 @@ impl Backend for LocalBackend<'_> {
     ) -> Result<Vec<ReducedRange>> {
         let Context { threads, progress, job, .. } = self.context;
         let log = LogWriter::create(job.scratch.join(format!("reduced-{table}")))?;
-        let (pruning, all) = (self.context.pruning(table), Mutex::new(Vec::new()));
+        let pruning = self.context.pruning(table);
+        let all = Mutex::new(Vec::new());
         let reduce = |range_index: usize, _: &mut ()| {
             let shuffle_blocks = count_spills.iter().enumerate().map(|(number, count_spill)| {
                 let shuffle_block = count_spill.read_block(number, &ranges[range_index])?;

@@ -89,7 +89,8 @@ fn run(
         || backend.write(&write_plan, &tasks),
         || tables::write(&context, &totals, vocabs, &folders.rows),
     );
-    let (written, tables) = (written?, tables?);
+    let written = written?;
+    let tables = tables?;
 
     // 7. Assemble the dataset and its manifest, and swap it in.
     let manifest =

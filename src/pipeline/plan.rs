@@ -88,7 +88,8 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
             }
             _ => {
                 while let Some(first) = parts.next() {
-                    let (end, mut piece_parts) = (first.range.start + size, vec![first]);
+                    let end = first.range.start + size;
+                    let mut piece_parts = vec![first];
                     piece_parts.extend(std::iter::from_fn(|| {
                         parts.next_if(|part| part.range.start < end)
                     }));
@@ -108,7 +109,8 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
     for piece in &mut pieces {
         piece.is_self_contained = piece.parts.iter().all(|part| formats[part.input].is_some());
         let parts = Vec::from_iter(piece.parts.iter().map(|Part { input, range }| {
-            let (format, input) = (&formats[*input], &context.inputs[*input]);
+            let format = &formats[*input];
+            let input = &context.inputs[*input];
             let Origin { class, has_success_marker, .. } = &input.origin;
             let size = (format.is_none() || range.end == input.size).then_some(input.size);
             (

@@ -24,7 +24,9 @@ pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
     };
     for (list, column) in columns.iter().enumerate().filter(|(_, column)| may_be_misaligned(column))
     {
-        let (mut rows, mut differing, mut first) = (0_u64, 0_u64, None);
+        let mut rows = 0_u64;
+        let mut differing = 0_u64;
+        let mut first = None;
         for split in &manifest.splits {
             let mut rows_before = 0;
             for file in &split.shards {

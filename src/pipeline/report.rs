@@ -85,7 +85,8 @@ impl PendingReport {
         if let Some(manifest::Table { file, .. }) =
             dataset.manifest().tables.get(super::rejected::TABLE)
         {
-            let (records, list) = (pluralize(file.rows as u64, "record"), given.join(&file.path));
+            let records = pluralize(file.rows as u64, "record");
+            let list = given.join(&file.path);
             notes.push(format!("{records} rejected; {} says which and why", list.display()));
         }
         let Self { up_to_date, changes, pieces, reused_pieces, .. } = self;

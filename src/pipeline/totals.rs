@@ -105,7 +105,8 @@ impl Totals {
             rows[split] += shard_rows as u64;
             (split, rows[split] - shard_rows as u64)
         });
-        let (shards, tags) = (shards.collect(), summary.tags);
+        let shards = shards.collect();
+        let tags = summary.tags;
         self.pieces.push(PieceOffsets { layout, lines_before: before, shards, tags });
 
         splits.iter().zip(summary.counts).for_each(|(&split, counts)| self.counts[split] += counts);

@@ -27,8 +27,10 @@ pub(super) fn merge<'a>(
     ScanOutput { mut count_spills, word_counts, .. }: ScanOutput,
     notes: &mut Vec<String>,
 ) -> Result<(Vec<(&'a str, Vocabulary)>, WritePlan)> {
-    let (rows, mut word_counts) = (totals.counted_rows, word_counts.into_iter());
-    let (mut vocabularies, mut id_mappings) = (Vec::new(), Vec::new());
+    let rows = totals.counted_rows;
+    let mut word_counts = word_counts.into_iter();
+    let mut vocabularies = Vec::new();
+    let mut id_mappings = Vec::new();
     for (table, (name, vocab_source)) in context.description.vocabs.iter().copied().enumerate() {
         let (vocabulary, id_mapping) = match (vocab_source, word_counts.next().flatten()) {
             (VocabSource::Counted(pruning), Some(word_counts)) => {
@@ -67,7 +69,8 @@ pub(super) fn merge<'a>(
                 id_mapping,
             }
         });
-    let (stats, column_stats) = (totals.stats.clone(), totals.column_stats.clone());
+    let stats = totals.stats.clone();
+    let column_stats = totals.column_stats.clone();
     let write_plan = WritePlan { stats, column_stats, encodings: encodings.collect() };
     Ok((vocabularies, write_plan))
 }

@@ -51,15 +51,18 @@ impl ColumnarFile<'_> {
         emit: Emit<'s, '_>,
         parse: impl FnOnce(ArrowSlice, ParseContext) -> Result<RowBatch> + Clone + Send + 's,
     ) -> PartResult {
-        let (input, stream, mut keep_going) = (self.input, self.stream(), true);
+        let input = self.input;
+        let stream = self.stream();
+        let mut keep_going = true;
         self.read(range, wanted, target, &mut |batch, first_row| {
             let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
             let bytes: usize = sizes.flatten().sum();
             let step = batch.num_rows().div_ceil((bytes / target).max(1)).max(1);
             keep_going = (0..batch.num_rows()).step_by(step).all(|start| {
-                let (rows, first_row) =
-                    (step.min(batch.num_rows() - start), first_row + start as u64);
-                let (parse, bytes) = (parse.clone(), bytes / batch.num_rows() * rows);
+                let rows = step.min(batch.num_rows() - start);
+                let first_row = first_row + start as u64;
+                let parse = parse.clone();
+                let bytes = bytes / batch.num_rows() * rows;
                 let segment = Segment::binary(&stream, first_row == 0, 0..rows);
                 let slice =
                     ArrowSlice { batch: batch.slice(start, rows), segment, first_row, bytes };

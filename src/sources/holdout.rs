@@ -19,8 +19,8 @@ pub(crate) struct Holdout {
 impl Holdout {
     /// Returns, for each of `splits`, the holdouts taken from it. Only `train` has any.
     pub fn per_split(config: &Config, splits: &[String]) -> Vec<Vec<Self>> {
-        let holdouts = config.input.holdout.iter().scan(0.0, |total, (name, share)| {
-            *total += share;
+        let holdouts = config.input.holdout.iter().scan(0.0, |total, (name, fraction)| {
+            *total += fraction;
             let split = splits.iter().position(|other| other == name)?;
             Some(Self {
                 split,
@@ -60,5 +60,5 @@ pub(super) fn destination(holdouts: &[Holdout], steps: &[Normalizer], text: &str
 
 /// Returns the [`destination`] of a record whose content has this `hash`.
 pub(super) fn destination_of_hash(holdouts: &[Holdout], hash: u64) -> usize {
-    holdouts.iter().position(|share| hash < share.hash_end).map_or(0, |at| at + 1)
+    holdouts.iter().position(|holdout| hash < holdout.hash_end).map_or(0, |at| at + 1)
 }

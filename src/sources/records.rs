@@ -20,7 +20,8 @@ impl<'a> Records<'a> {
 
     #[inline(always)]
     fn next_line(&mut self) -> Option<(Span, u32)> {
-        let (line, end) = (self.next, *self.line_ends.get(self.next)?);
+        let line = self.next;
+        let end = *self.line_ends.get(self.next)?;
         let start = line.checked_sub(1).map_or(0, |before| self.line_ends[before] + 1);
         self.next += 1;
         Some(([start, end], line as u32))

@@ -124,7 +124,8 @@ impl LogReader {
     pub fn items(&self) -> impl Iterator<Item = (std::ops::Range<u64>, Vec<u8>)> {
         let mut end = 0;
         std::iter::from_fn(move || {
-            let (offset, bytes) = (end, self.read_bytes(end).ok()?);
+            let offset = end;
+            let bytes = self.read_bytes(end).ok()?;
             end += HEADER_BYTES + bytes.len() as u64;
             Some((offset..end, bytes))
         })
@@ -156,7 +157,8 @@ mod tests {
     fn items_are_read_up_to_any_cut_or_flipped_byte() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("shelf");
-        let (log, items) = (LogWriter::create(path.clone()).unwrap(), [&b"one"[..], b"", b"three"]);
+        let log = LogWriter::create(path.clone()).unwrap();
+        let items = [&b"one"[..], b"", b"three"];
         let ends = items.map(|item| log.append_bytes(item).map(|_| log.end() as usize).unwrap());
         let whole = std::fs::read(&path).unwrap();
         for offset in 0..whole.len() {

@@ -191,7 +191,8 @@ mod tests {
     use crate::testing::seeded;
 
     fn words(splitter: &Splitter, row: &str) -> Vec<String> {
-        let (mut scratch, mut lengths) = (Scratch::default(), Vec::new());
+        let mut scratch = Scratch::default();
+        let mut lengths = Vec::new();
         let (text, words) =
             splitter.split(row, &[[0, row.len() as u32]], &mut scratch, &mut lengths);
         assert_eq!(lengths, [words.len() as u32]);

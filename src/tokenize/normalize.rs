@@ -47,7 +47,9 @@ fn may_have_lower(c: char) -> bool {
 /// standard library is slower: after the first non-ASCII character, it searches a table for every
 /// character.
 fn lower_beyond_ascii(text: &str) -> Option<String> {
-    let (mut lower, mut copied, mut at) = (String::new(), 0, 0);
+    let mut lower = String::new();
+    let mut copied = 0;
+    let mut at = 0;
     loop {
         at += Encoding::ascii_valid_up_to(&text.as_bytes()[at..]);
         if at == text.len() {

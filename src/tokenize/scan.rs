@@ -165,7 +165,8 @@ impl Positions {
     /// the mask and no branch.
     #[inline(always)]
     fn push_dense(&mut self, window: usize, mask: u64) {
-        let (room, mut at) = (self.reserve(mask), 0);
+        let room = self.reserve(mask);
+        let mut at = 0;
         for (i, byte) in mask.to_le_bytes().into_iter().enumerate() {
             let base = (window * 64 + i * 8) as u32;
             room[at..at + 8].copy_from_slice(&SET_BITS[usize::from(byte)].map(|bit| base + bit));
@@ -179,7 +180,8 @@ static SET_BITS: [[u32; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut i = 0_usize;
     while i < 256 * 8 {
-        let (byte, bit) = (i / 8, i % 8);
+        let byte = i / 8;
+        let bit = i % 8;
         table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u32;
         i += 1;
     }
@@ -304,7 +306,8 @@ mod tests {
             let spans: Vec<Span> = rows().map(span).collect();
             let expected: Vec<u32> = rows().map(|row| words(row).len() as u32).collect();
 
-            let (mut scanner, mut lengths) = (WordScanner::default(), Vec::new());
+            let mut scanner = WordScanner::default();
+            let mut lengths = Vec::new();
             prop_assert_eq!(scanner.split(&text, separators, &spans, &mut lengths), words(&text));
             prop_assert_eq!(&lengths, &expected);
 

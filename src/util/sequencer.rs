@@ -35,7 +35,8 @@ pub(crate) fn for_each_in_order<B: Default>(
     let started = Barrier::new(threads.current_num_threads());
     let results = threads.broadcast(|_| {
         started.wait();
-        let (mut guard, mut buffers) = (OnDrop(Some(&stop)), B::default());
+        let mut guard = OnDrop(Some(&stop));
+        let mut buffers = B::default();
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for number in numbers.take_while(|&number| number < tasks) {
             if !work(number, &mut buffers)? {

@@ -49,7 +49,8 @@ impl Cache {
     ) {
         self.seen += words.len();
         let slots = &mut *self.slots;
-        let (mut keys, mut hashes) = ([Key::NONE; STEP], [0; STEP]);
+        let mut keys = [Key::NONE; STEP];
+        let mut hashes = [0; STEP];
         for (step, (words, ids)) in words.chunks(STEP).zip(ids.chunks_mut(STEP)).enumerate() {
             for ((&word, key), hash) in words.iter().zip(&mut keys).zip(&mut hashes) {
                 *key = Key::new(text, word);

@@ -140,8 +140,11 @@ impl WordCounter {
         &mut self,
         words: impl Iterator<Item = (&'a [u8], u64)>,
     ) -> Result<Vec<i32>> {
-        let (mut words, mut ids) = (words.peekable(), Vec::new());
-        let (mut text, mut spans, mut counts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut words = words.peekable();
+        let mut ids = Vec::new();
+        let mut text = Vec::new();
+        let mut spans = Vec::new();
+        let mut counts = Vec::new();
         let mut pending_hits = vec![Vec::new(); self.partitions.len()];
         while words.peek().is_some() {
             while let Some((word, count)) = words.next_if(|_| text.len() + spans.len() < 8 * BATCH)
@@ -176,7 +179,8 @@ impl WordCounter {
         for (number, cursor) in cursor.iter_mut().enumerate() {
             let end = lock(&self.partitions[number]).len();
             while *cursor < end {
-                let (partition, next) = (lock(&self.partitions[number]), end.min(*cursor + BATCH));
+                let partition = lock(&self.partitions[number]);
+                let next = end.min(*cursor + BATCH);
                 let words = PackedWords::from_iter((*cursor..next).map(|index| Word {
                     bytes: partition.get(index).0,
                     count: 0,
@@ -198,7 +202,8 @@ impl WordCounter {
         counted: bool,
         ids: &mut Vec<i32>,
     ) -> Result<()> {
-        let (mut worker, counted) = (self.workers.take(), counted || self.fixed.is_some());
+        let mut worker = self.workers.take();
+        let counted = counted || self.fixed.is_some();
         worker.misses.resize(self.partitions.len(), Vec::new());
         worker.pending_hits.resize(self.partitions.len(), Vec::new());
         for words in words.chunks(BATCH) {

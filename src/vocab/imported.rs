@@ -68,7 +68,8 @@ impl Imported {
         if words.tokenizer.is_some() {
             check_for_tokenizer(given, resolved)?;
         }
-        let (first, added) = (words.len(), words.add_specials(&resolved.specials)?);
+        let first = words.len();
+        let added = words.add_specials(&resolved.specials)?;
         self.word_count = first;
         if !added.is_empty() {
             notes.push(format!(

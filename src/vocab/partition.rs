@@ -159,7 +159,8 @@ impl Partition {
         entries: &mut [u32],
         unresolved: &mut [u32],
     ) -> usize {
-        let (buckets, pages) = (&self.buckets[..], &mut self.pages[..]);
+        let buckets = &self.buckets[..];
+        let pages = &mut self.pages[..];
         let bucket = |query: &Query| &buckets[query.hash as usize & (buckets.len() - 1)];
         let mut unresolved_count = 0;
         for step in 0..queries.len() + 2 * PREFETCH_DISTANCE {
@@ -168,7 +169,8 @@ impl Partition {
             }
             let i = step.wrapping_sub(PREFETCH_DISTANCE);
             if let Some(query) = queries.get(i) {
-                let (bucket, matches) = (bucket(query), bucket(query).matches(query.hash));
+                let bucket = bucket(query);
+                let matches = bucket.matches(query.hash);
                 // Without a match this is entry 0 or a word with another tag. The key comparison
                 // below makes either harmless.
                 let index = bucket.entries
@@ -225,7 +227,8 @@ impl Partition {
     /// Adds a new word, and returns the index of its entry.
     #[inline(always)]
     fn add<'a>(&mut self, hasher: &Hasher, query: &Query, word: impl Fn() -> &'a [u8]) -> usize {
-        let (index, mut key) = (self.len, query.key);
+        let index = self.len;
+        let mut key = query.key;
         if index == self.buckets.len() * LOAD {
             self.grow(hasher);
         }

@@ -58,7 +58,7 @@ pub(super) struct PlacedSpecials {
 impl LeftoverCounts {
     pub fn merge(&mut self, other: &Self) {
         self.specials.resize(other.specials.len(), 0);
-        self.specials.iter_mut().zip(&other.specials).for_each(|(own, other)| *own += other);
+        self.specials.iter_mut().zip(&other.specials).for_each(|(count, other)| *count += other);
         self.pruned_tokens += other.pruned_tokens;
         self.highest = self.highest.max(other.highest);
     }
@@ -92,7 +92,7 @@ pub(super) fn sort_key(word: &Word) -> u128 {
 /// `positions`.
 #[inline]
 pub(super) fn id_of_rank(rank: usize, positions: &[usize]) -> i32 {
-    (rank + positions.iter().filter(|&&place| place <= rank).count()) as i32
+    (rank + positions.iter().filter(|&&position| position <= rank).count()) as i32
 }
 
 impl Pruning {
@@ -163,10 +163,12 @@ impl Pruning {
         if words == 0 && !self.is_tag_table {
             return Err(self.no_words_error(leftover.highest));
         }
-        let (mut ranked, mut last) = (Vec::new(), Vec::new());
+        let mut ranked = Vec::new();
+        let mut last = Vec::new();
         let terms = self.special_terms().into_iter().zip(&leftover.specials);
         for (provisional, (bytes, &count)) in (0..).zip(terms) {
-            let (mut special, mut group) = (Word { bytes, count, provisional }, &mut last);
+            let mut special = Word { bytes, count, provisional };
+            let mut group = &mut last;
             for role in self.roles_of(bytes) {
                 if role == Role::Unk && !self.drops_unknown {
                     special.count += leftover.pruned_tokens;
@@ -180,9 +182,12 @@ impl Pruning {
         ranked.sort_by_key(order_key);
         let positions = ranked.iter().map(words_before).chain(last.iter().map(|_| Ok(words)));
         let positions = positions.collect::<Result<Vec<_>>>()?;
-        let (mut list, mut ids) = (TermList::default(), vec![0; positions.len()]);
-        for (earlier, (special, place)) in ranked.iter().chain(&last).zip(&positions).enumerate() {
-            let id = (place + earlier) as i32;
+        let mut list = TermList::default();
+        let mut ids = vec![0; positions.len()];
+        for (specials_before, (special, position)) in
+            ranked.iter().chain(&last).zip(&positions).enumerate()
+        {
+            let id = (position + specials_before) as i32;
             ids[special.provisional as usize] = id;
             list.push(special.bytes, special.count);
             list.specials.extend(self.roles_of(special.bytes).map(|role| (role, id)));
@@ -198,7 +203,8 @@ impl Pruning {
             |word: &Word| specials.iter().all(|special| special.provisional != word.provisional);
         let all = Mutex::new((Vec::new(), LeftoverCounts::default()));
         word_counts.partitions().for_each(|words| {
-            let (mut kept, mut leftover) = (Vec::new(), LeftoverCounts::default());
+            let mut kept = Vec::new();
+            let mut leftover = LeftoverCounts::default();
             for word in words.filter(is_ordinary) {
                 if word.count >= self.min_count && self.is_eligible(word.bytes) {
                     kept.push(sort_key(&word));

@@ -46,7 +46,8 @@ impl Recoder {
 /// Removes the words without an id from rows with these `lengths`, and updates the lengths. Returns
 /// how many were removed.
 pub(crate) fn drop_missing(ids: &mut Vec<i32>, lengths: &mut [u32]) -> u64 {
-    let (mut read, mut written) = (0, 0);
+    let mut read = 0;
+    let mut written = 0;
     for length in lengths {
         let row_start = written;
         for at in read..read + *length as usize {

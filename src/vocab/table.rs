@@ -31,8 +31,8 @@ impl Vocabulary {
     pub fn write(&self, folder: &Path, name: &str) -> Result<Table> {
         let TermList { tree, vectors, specials, .. } = &self.list;
         let width = vectors.as_ref().map_or(0, |vectors| vectors.width());
-        let (mut writer, mut group) =
-            (TableWriter::create(folder, name, self.columns())?, PendingGroup::default());
+        let mut writer = TableWriter::create(folder, name, self.columns())?;
+        let mut group = PendingGroup::default();
         self.for_each(|term, count| {
             let id = group.first + group.counts.len();
             let PendingGroup { paths, codes, .. } = &mut group;
@@ -91,9 +91,11 @@ impl Vocabulary {
 
     fn write_tokenizer(&self, folder: &Path) -> Result<Option<Tokenizer>> {
         let Some(subwords) = &self.list.tokenizer else { return Ok(None) };
-        let (path, bytes) = (TOKENIZER, subwords.json.as_bytes());
+        let path = TOKENIZER;
+        let bytes = subwords.json.as_bytes();
         write_file(&folder.join(path), bytes)?;
-        let (checksum, template) = (Checksum::of(bytes), subwords.template.clone());
+        let checksum = Checksum::of(bytes);
+        let template = subwords.template.clone();
         Ok(Some(Tokenizer { path: path.into(), checksum, template }))
     }
 

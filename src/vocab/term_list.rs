@@ -131,7 +131,8 @@ impl TermList {
         let categories = self.categories.as_ref().map(Vec::from_iter);
         hasher.write(serde_json::json!([vectors, categories]).to_string().as_bytes());
         self.tokenizer.iter().for_each(|tokenizer| hasher.write(tokenizer.json.as_bytes()));
-        let (mut path, mut code) = (Vec::new(), Vec::new());
+        let mut path = Vec::new();
+        let mut code = Vec::new();
         for (id, (term, count)) in self.iter().enumerate() {
             let depth = self.tree.as_ref().map_or(0, |tree| tree.append(id, &mut path, &mut code));
             hasher.write(bytemuck::cast_slice(&[term.len() as u64, count, depth as u64]));

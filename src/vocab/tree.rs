@@ -55,9 +55,11 @@ impl TreePaths {
                  --vocab fits the text, or give --tree=none",
             )
         })?;
-        let (mut leaves, mut inner) = (vec![NONE; counts.len()], vec![NONE; nodes]);
+        let mut leaves = vec![NONE; counts.len()];
+        let mut inner = vec![NONE; nodes];
         let mut queue = queue.into_iter().map(|id| id as usize).peekable();
-        let (mut weights, mut oldest) = (Vec::<u128>::with_capacity(nodes), 0);
+        let mut weights = Vec::<u128>::with_capacity(nodes);
+        let mut oldest = 0;
         for node in 0..nodes as u32 {
             let mut weight = 0;
             for link in [2 * node, 2 * node + 1] {
@@ -114,7 +116,8 @@ mod tests {
     fn steps(counts: &[u64]) -> Vec<(Vec<i32>, Vec<i8>)> {
         let tree = TreePaths::build(counts, Tree::Huffman).unwrap();
         let of = |id| {
-            let (mut path, mut code) = (Vec::new(), Vec::new());
+            let mut path = Vec::new();
+            let mut code = Vec::new();
             tree.append(id, &mut path, &mut code);
             (path, code)
         };
@@ -150,7 +153,8 @@ mod tests {
                 optimum += a + b;
                 heap.push(Reverse(a + b));
             }
-            let (mut length, mut children) = (0, HashMap::new());
+            let mut length = 0;
+            let mut children = HashMap::new();
             for (id, (path, code)) in steps(&counts).iter().enumerate() {
                 length += u128::from(counts[id]) * path.len() as u128;
                 prop_assert_eq!(path[0] as usize, counts.len() - 2);

@@ -51,7 +51,8 @@ impl Vectors {
     /// Reads the vectors of `ids`, end to end. Specials that were appended after the rows get
     /// zeros.
     pub(super) fn read(&self, ids: Range<usize>) -> Result<Vec<f32>> {
-        let (start, mut numbers) = (ids.start * self.width, vec![0.0; ids.len() * self.width]);
+        let start = ids.start * self.width;
+        let mut numbers = vec![0.0; ids.len() * self.width];
         let stored = self.numbers.saturating_sub(start).min(numbers.len());
         let bytes = bytemuck::cast_slice_mut(&mut numbers[..stored]);
         self.file.read_exact_at(bytes, 4 * start as u64).io_context("read", &self.folder)?;

@@ -91,7 +91,8 @@ impl Vocabulary {
 
     /// Calls `visit` with each term and its count, in id order.
     pub(super) fn for_each(&self, mut visit: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
-        let (mut listed, mut positions) = (self.list.iter(), self.positions.iter().peekable());
+        let mut listed = self.list.iter();
+        let mut positions = self.positions.iter().peekable();
         let mut rank = 0;
         let mut word = |word: Word| {
             while let Some((term, count)) = positions.next_if_eq(&&rank).and_then(|_| listed.next())

@@ -108,7 +108,8 @@ fn a_damaged_dataset_is_rebuilt() {
 
 #[test]
 fn a_copy_of_the_project_is_up_to_date_and_notices_its_own_changes() {
-    let (folder, copy) = (Folder::with("in/a", "a b\n"), Folder::new());
+    let folder = Folder::with("in/a", "a b\n");
+    let copy = Folder::new();
     wait_until_stampable();
     rebuild_reasons(&folder, "compile text in");
     let mut cp = std::process::Command::new("cp");
@@ -233,7 +234,9 @@ fn a_file_that_changes_during_the_build_is_an_error() {
             |folder, name| fs::remove_file(folder.path(name)).unwrap(),
         ];
         for change in changes {
-            let (own, once, original) = (folder.clone(), Once::new(), folder.read(name));
+            let own = folder.clone();
+            let once = Once::new();
+            let original = folder.read(name);
             wait_until_stampable();
             let build = Build::new(Kind::Text, folder.path("out")).input(folder.path("in"));
             let build = build.options(Options::new().vocab(folder.path("words")));

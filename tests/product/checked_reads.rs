@@ -37,7 +37,8 @@ fn corrupt_each_byte(
     places: impl Iterator<Item = usize>,
 ) -> [usize; 2] {
     let read = || read_every_way(&folder.path("out"), specs);
-    let (bytes, expected) = (fs::read(folder.path(SHARD)).unwrap(), read());
+    let bytes = fs::read(folder.path(SHARD)).unwrap();
+    let expected = read();
     let mut outcomes = [0, 0];
     for place in places {
         let mut changed = bytes.clone();
@@ -90,8 +91,8 @@ fn only_the_rows_in_a_changed_block_fail_and_compile_repairs_them() {
         assert!(folder.ok(call).0.contains("up to date"));
         // Keep the size and modification time, as a careful copy would.
         let path = folder.path(&SHARD.replace("out", name));
-        let (mut bytes, time) =
-            (fs::read(&path).unwrap(), path.metadata().unwrap().modified().unwrap());
+        let mut bytes = fs::read(&path).unwrap();
+        let time = path.metadata().unwrap().modified().unwrap();
         let size = bytes.len();
         bytes[size / 2] ^= 0x40;
         fs::write(&path, bytes).unwrap();

@@ -45,11 +45,13 @@ fn try_each_step(
     failure: Verdict,
 ) -> usize {
     let folder = prepared();
-    let (old, new) = (replaces.then(|| folder.snapshot("old")), Some(folder.snapshot("new")));
+    let old = replaces.then(|| folder.snapshot("old"));
+    let new = Some(folder.snapshot("new"));
     let found = |name| folder.path(name).exists().then(|| folder.snapshot(name));
     for moment in 0.. {
         reset(&folder, old.as_ref());
-        let (mut passed, mut hit) = (0, None);
+        let mut passed = 0;
+        let mut hit = None;
         let run = supervise(folder.command(&format!("{CALL} top/out")), |step| {
             passed += usize::from(is_eligible(&step) && system(&step) == Allow);
             if passed <= moment || hit.is_some() {
@@ -59,7 +61,8 @@ fn try_each_step(
             failure
         });
         let said = String::from_utf8(run.stderr).unwrap();
-        let (out, about) = (found("top/out"), format!("{failure:?} at {hit:?}: {said}"));
+        let out = found("top/out");
+        let about = format!("{failure:?} at {hit:?}: {said}");
         match run.status.code() {
             Some(0) => assert!(out == new, "{about}"),
             Some(1) => assert!(said.contains("error: ") && (out == old || out == new), "{about}"),
@@ -122,7 +125,8 @@ fn without_atomic_exchange_the_old_dataset_is_moved_aside() {
 
 #[test]
 fn all_is_synced_before_it_is_published_and_that_before_the_old_is_deleted() {
-    let (folder, mut steps) = (prepared(), Vec::new());
+    let folder = prepared();
+    let mut steps = Vec::new();
     reset(&folder, Some(&folder.snapshot("old")));
     supervise(folder.command(&format!("{CALL} top/out")), |step| {
         steps.extend(Some(step).filter(|step| step.is_change));

@@ -76,7 +76,8 @@ fn ten_thousand_random_corruptions_are_all_found_and_never_panic() {
             let name = names[random.usize(..names.len())];
             let path = dataset.path().join(name);
             let original = fs::read(&path).unwrap();
-            let (mut bytes, at) = (original.clone(), random.usize(..original.len()));
+            let mut bytes = original.clone();
+            let at = random.usize(..original.len());
             match random.u8(..8) {
                 0 => bytes.truncate(at),
                 1 => _ = bytes.remove(at),

@@ -32,8 +32,8 @@ fn reviews_have_opennlps_ids_and_features() {
             assert_eq!(sha256(order.iter().map(line).collect::<String>()), expected["ids_sha256"]);
             assert_eq!(split.tokens(), expected["tokens_in_vocabulary"]);
 
-            let (view, mut batch) =
-                (split.view(Embedded::new().max_len(max_len)).unwrap(), Batch::new());
+            let view = split.view(Embedded::new().max_len(max_len)).unwrap();
+            let mut batch = Batch::new();
             view.take(&order, 0, 0, &mut batch).unwrap();
             let features = bytemuck::cast_slice(batch.values::<f32>("features").unwrap());
             assert_eq!(sha256(features), expected["features_sha256"]);
@@ -123,7 +123,8 @@ proptest! {
         width in 1..20_usize,
         lengths in prop::collection::vec(prop_oneof![1..10_usize, 255..265_usize], 2),
     ) {
-        let (folder, mut batch) = (Folder::new(), Batch::new());
+        let folder = Folder::new();
+        let mut batch = Batch::new();
         let dataset = compile_documents(&folder, &documents, width);
         let forward: Vec<usize> = (0..documents.len()).collect();
         let backward: Vec<usize> = forward.iter().rev().copied().collect();

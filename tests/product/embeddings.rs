@@ -114,7 +114,8 @@ proptest! {
 fn a_table_of_many_blocks_and_row_groups_keeps_its_order_and_its_lines() {
     let row = |i| (format!("w{i}"), (0..100).map(|j| (i * 100 + j) as f32).collect());
     let rows: WordVectors = (0..12_000).map(row).collect();
-    let (text, folder) = (as_text(&rows, "\n"), Folder::with("in", "w11999 w0\n"));
+    let text = as_text(&rows, "\n");
+    let folder = Folder::with("in", "w11999 w0\n");
     folder.write("vectors", &text);
     let dataset = folder.compile_text("in --embeddings vectors --threads 4");
     assert!(stored(&dataset) == rows);

@@ -72,8 +72,8 @@ fn an_export_holds_the_rows_that_the_view_yields_and_head_shows() {
 #[test]
 fn compile_with_a_view_is_compile_then_export_on_any_number_of_threads() {
     let folder = compiled();
-    let (source, view) =
-        (format!("{SOURCE} --shard-size 900"), "--view skipgram:negatives=1,subsample=0.001");
+    let source = format!("{SOURCE} --shard-size 900");
+    let view = "--view skipgram:negatives=1,subsample=0.001";
     folder.compile_text(&source);
     folder.ok(&format!("export out {view} -o first --threads 1"));
     folder.ok(&format!("export out {view} -o second --threads 5"));

@@ -38,8 +38,8 @@ fn a_record_is_assigned_by_its_text_keeps_its_fields_and_only_train_is_counted()
                 .lines()
                 .zip(1_u64..)
                 .filter(|(text, _)| !text.is_empty() && split_of(text) == split);
-            let (found, rows) =
-                (folder.head(&format!("out --split {split}")), due.clone().count() as u64);
+            let found = folder.head(&format!("out --split {split}"));
+            let rows = due.clone().count() as u64;
             let skipped = if split == "train" { blank } else { 0 };
             assert_eq!(folder.record_counts(split), [rows + skipped, rows, skipped, 0]);
             for ((row, (text, line)), number) in found.iter().zip(due).zip(0..) {

@@ -240,7 +240,8 @@ fn lossy_replaces_each_bad_sequence_and_counts_it() {
 #[test]
 fn a_truncated_or_damaged_archive_is_an_error_even_when_skipping() {
     let text = corpus(2, 100);
-    let (packed, archive) = (gzip(&text), tar(&[("a", b"a\n"), ("b", text.as_bytes())]));
+    let packed = gzip(&text);
+    let archive = tar(&[("a", b"a\n"), ("b", text.as_bytes())]);
     let mut bad_crc = gzip(&archive);
     let at = bad_crc.len() - 6;
     bad_crc[at] ^= 1;

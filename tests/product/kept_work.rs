@@ -92,8 +92,10 @@ fn finished_pieces_outlast_a_full_disk() {
 #[test]
 fn a_touched_input_is_noticed_at_the_next_piece_and_no_piece_is_lost() {
     let folder = Arc::new(ten_files());
-    let (seen, counted) = (folder.clone(), Arc::new(AtomicU64::new(0)));
-    let (progress, is_touched) = (counted.clone(), AtomicBool::new(false));
+    let seen = folder.clone();
+    let counted = Arc::new(AtomicU64::new(0));
+    let progress = counted.clone();
+    let is_touched = AtomicBool::new(false);
     let build = Build::new(Kind::Text, folder.path("out")).input(folder.path("in"));
     let build = build.options(Options::new().shard_size(5000).threads(1)).on_progress(move |at| {
         let tenths = 10 * at.done / at.total.max(1);

@@ -55,7 +55,8 @@ fn folders_named_key_and_value_give_fields() {
 
 #[test]
 fn only_a_whole_split_that_is_not_for_training_may_lack_the_label_field() {
-    let (labelled, bare) = ("{\"text\":\"a\",\"label\":\"x\"}\n", "{\"text\":\"a\"}\n");
+    let labelled = "{\"text\":\"a\",\"label\":\"x\"}\n";
+    let bare = "{\"text\":\"a\"}\n";
     for (ending, labelled, bare) in
         [("csv", table(&["x"]), "text\na\na\n".into()), ("jsonl", labelled.into(), bare.repeat(2))]
     {

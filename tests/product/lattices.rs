@@ -18,7 +18,8 @@ pub fn lattice(tokens: usize, fill: u8) -> Vec<u8> {
 pub fn archive(folder: &Folder, name: &str, count: usize) -> (Vec<Vec<u8>>, String) {
     let records: Vec<_> = (0..count).map(|i| lattice(i * 7 % 40, i as u8)).collect();
     folder.write(name, records.concat());
-    let (mut toc, mut offset) = (String::new(), 0);
+    let mut toc = String::new();
+    let mut offset = 0;
     for (i, record) in records.iter().enumerate() {
         toc += &format!("{name}{i}={}[{offset}]\n", if i == 0 { name } else { "" });
         offset += record.len();
@@ -41,7 +42,8 @@ fn chunk_sizes(split: &Split) -> Value {
 /// Compiles `arguments`, and asserts that the rows are `expected`.
 fn check(folder: &Folder, arguments: &str, expected: &[&Value]) -> Dataset {
     let dataset = folder.build(&format!("lattice {arguments}")).0;
-    let (split, rows) = (dataset.split("train").unwrap(), folder.head("out"));
+    let split = dataset.split("train").unwrap();
+    let rows = folder.head("out");
     assert_eq!(rows.len(), expected.len(), "{arguments}");
     for (number, (row, record)) in rows.iter().zip(expected).enumerate() {
         let archive = &terms(&dataset, "archive")[row["archive"].as_u64().unwrap() as usize];
@@ -208,8 +210,10 @@ fn the_loader_batches_records_alike_from_shards_archives_and_an_export() {
 
 #[test]
 fn an_offset_may_lie_beyond_4_gib() {
-    let (folder, far) = (Folder::new(), (5_u64 << 30) + 2);
-    let (record, vector) = (lattice(9, 1), b"\0BFV \x04\x01\0\0\0abcd");
+    let folder = Folder::new();
+    let far = (5_u64 << 30) + 2;
+    let record = lattice(9, 1);
+    let vector = b"\0BFV \x04\x01\0\0\0abcd";
     let sparse = File::create(folder.path("sparse")).unwrap();
     sparse.write_all_at(&[&record[..], b"further ", vector].concat(), far).unwrap();
     folder.write("toc", format!("far=sparse[{far}]\n"));

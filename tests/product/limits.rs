@@ -56,7 +56,8 @@ fn a_tars_headers_are_bounded_and_its_names_never_reach_the_disk() {
     folder.write("long", zip(&[(&"a/".repeat(3000), b""), (&("a/".repeat(3000) + "x"), b"a")]));
     refuses(&folder, "labels long", &["name has over 4096 bytes"]);
 
-    let (outside, absolute) = (folder.path("absolute"), folder.path("absolute/x"));
+    let outside = folder.path("absolute");
+    let absolute = folder.path("absolute/x");
     let members: [(&str, &[u8]); 3] =
         [("../../../up/x", b"a"), (absolute.to_str().unwrap(), b"b"), ("c/x", b"c")];
     for archive in [tar(&members), zip(&members)] {

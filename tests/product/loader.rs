@@ -84,7 +84,8 @@ proptest! {
         epoch in epochs(), batch_size in 1..9_usize, world_size in 1..7_usize,
     ) {
         let steps = all_ranks(&epoch.builder(batch_size), world_size);
-        let (mut seen, full) = (without_repeats(&steps), epoch.len / (batch_size * world_size));
+        let mut seen = without_repeats(&steps);
+        let full = epoch.len / (batch_size * world_size);
         // With buckets, the order depends on the size of a step.
         prop_assert!(epoch.bucket > 0 || seen == order(epoch.builder(1000)));
         seen.sort();
@@ -110,7 +111,8 @@ proptest! {
     fn resuming_twice_on_other_hardware_gives_the_unbroken_epoch(
         epoch in epochs(), runs in [(1..9_usize, 1..5_usize, 0..9_usize), (1..9, 1..5, 0..9), (1..9, 1..5, 999..1000)],
     ) {
-        let (mut seen, mut saved) = (Vec::new(), None::<String>);
+        let mut seen = Vec::new();
+        let mut saved = None::<String>;
         for (batch_size, world_size, stop) in runs {
             let builder = match &saved {
                 Some(json) => Loader::builder(padded(epoch.len), batch_size).resume(serde_json::from_str(json).unwrap()),
@@ -207,11 +209,12 @@ fn a_block_shuffle_mixes_few_blocks_at_a_time() {
 #[test]
 fn a_step_is_the_views_examples_whatever_the_batch_held_before() {
     let view = view(&first_rows(40), "skipgram:negatives=2,subsample=0.02");
-    let (expected, mut batch, mut seen) =
-        (batch_to_json(&whole_batch(&view, 5, 1)), Batch::new(), Vec::new());
+    let expected = batch_to_json(&whole_batch(&view, 5, 1));
+    let mut batch = Batch::new();
+    let mut seen = Vec::new();
     let sorted = |seed| Loader::builder(padded(90), 7).bucket(30).seed(seed).build().unwrap();
-    let (others, loader) =
-        ([sorted(0), sorted(1)], Loader::builder(view, 50).seed(5).epoch(1).build().unwrap());
+    let others = [sorted(0), sorted(1)];
+    let loader = Loader::builder(view, 50).seed(5).epoch(1).build().unwrap();
     for step in (0..loader.len()).rev() {
         loader.fill(step, &mut batch).unwrap();
         seen.extend(batch_to_json(&batch));

@@ -29,7 +29,9 @@ fn first_ids(batch: &Batch) -> Vec<usize> {
 
 #[test]
 fn sources_keep_their_shares_and_run_through_whole_passes_across_epochs() {
-    let (folder, lengths, weights) = (Folder::new(), [7, 30, 1, 4], [0.5, 0.3, 0.2, 0.0]);
+    let folder = Folder::new();
+    let lengths = [7, 30, 1, 4];
+    let weights = [0.5, 0.3, 0.2, 0.0];
     let view = mixed(&sources(&folder, &lengths), "rows", &weights, 53);
     let drawn: Vec<_> = (0..8).flat_map(|epoch| first_ids(&whole_batch(&view, 1, epoch))).collect();
     for (source, (len, weight)) in lengths.into_iter().zip(weights).enumerate() {
@@ -96,8 +98,10 @@ fn different_vocabularies_trees_or_columns_are_refused() {
         folder.ok(&format!("compile text {arguments} -o out/{name}"));
         Dataset::open(folder.path("out").join(name)).unwrap().splits()[0].clone()
     };
-    let (a, b) = (split("a", "a --vocab list --tree"), split("b", "b --vocab list --tree"));
-    let (other, stored) = (split("c", "b"), split("d", "a --vocab list --view ngram:n=2"));
+    let a = split("a", "a --vocab list --tree");
+    let b = split("b", "b --vocab list --tree");
+    let other = split("c", "b");
+    let stored = split("d", "a --vocab list --view ngram:n=2");
     assert_eq!(concat([&a, &b]).unwrap().len(), 2);
     assert_error(concat([&a, &other]), "--vocab");
     assert_error(concat([&a, &stored]), "different columns");
@@ -125,7 +129,8 @@ fn different_vocabularies_trees_or_columns_are_refused() {
 /// Returns each source's rows, in the order in which a loader with `ranks` ranks yields them over
 /// three epochs.
 fn rows_by_source(view: &View, shuffle: Shuffle, ranks: usize) -> BTreeMap<i32, Vec<i64>> {
-    let (mut all, mut batch) = (BTreeMap::<_, Vec<_>>::new(), Batch::new());
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    let mut batch = Batch::new();
     for epoch in 0..3 {
         let builder =
             Loader::builder(view.clone(), 5).shuffle(shuffle).epoch(epoch).world_size(ranks);

@@ -53,7 +53,8 @@ fn seq_gives_paddles_samples_and_counts_the_rows_that_it_leaves_out() {
     for (split, limit) in [("train", "0"), ("train", "20"), ("valid", "0"), ("valid", "20")] {
         let rows = dataset.split(split).unwrap();
         let view = view(rows, &format!("seq:max_len={limit}"));
-        let (batch, mut ids) = (whole_batch(&view, 0, 0), Vec::new());
+        let batch = whole_batch(&view, 0, 0);
+        let mut ids = Vec::new();
         let [src, trg] = ["src", "trg"].map(|name| batch.values::<i32>(name).unwrap());
         let width = src.len() / batch.len();
         for (i, mask) in batch.values::<bool>("mask").unwrap().chunks(width).enumerate() {

@@ -41,7 +41,8 @@ fn glue_sst_2() {
     let original = ["README", "SOStr", "STree", "datasetSentences", "datasetSplit", "dictionary"];
     let original = original.map(|name| format!("SST-2/original/{name}.txt"));
     files.extend(original.iter().map(|path| (&path[..], "1|2\n")));
-    let (folder, splits) = (folder_of(&files), "train: dull fine; dev: good; test: odd");
+    let folder = folder_of(&files);
+    let splits = "train: dull fine; dev: good; test: odd";
     check(&folder, "SST-2", "labels --field sentence", splits, &[&["0", "1"], &["1"], &[""]]);
     check(&folder, "SST-2", "text --field sentence", splits, &[]);
     assert!(folder.compile_error("labels SST-2").contains("--field"));

@@ -194,7 +194,8 @@ fn shards_are_ordered_by_number_and_their_names_are_checked() {
 #[test]
 fn any_truncated_chunk_or_flipped_bit_is_an_error_with_its_offset() {
     let first = recordio_chunk(&[tuple([1, 2]), tuple([3, 4])]);
-    let (folder, file) = (Folder::new(), [&first[..], &recordio_chunk(&[tuple([5, 6])])].concat());
+    let folder = Folder::new();
+    let file = [&first[..], &recordio_chunk(&[tuple([5, 6])])].concat();
     let build = Build::new(Kind::Recordio, folder.path("out")).input(folder.path("in"));
     let build = build.options(Options::new().threads(1).on_error(shardc::OnError::Skip));
     for at in 0..file.len() {

@@ -85,7 +85,8 @@ fn json_is_read_as_programs_write_it() {
 
 #[test]
 fn the_format_comes_from_the_name_the_content_or_a_flag() {
-    let (record, other) = (r#"{"text":"a"}"#, r#"{"body":"a"}"#);
+    let record = r#"{"text":"a"}"#;
+    let other = r#"{"body":"a"}"#;
     for name in ["in", "in.txt", "IN.NDJSON"] {
         assert_eq!(texts(name, record, ""), ["a"]);
         assert_eq!(texts(name, record, "--format text"), [record]);
@@ -177,7 +178,8 @@ fn a_header_above_columns_that_are_given_by_number_is_no_row() {
         "0,1\nham,a\nspam,b\n",
         "v1\tv2\nham\ta\nspam\tb\nham\tc\nspam\td\n",
     ] {
-        let (folder, records) = (Folder::with("in.csv", table), table.lines().count() - 1);
+        let folder = Folder::with("in.csv", table);
+        let records = table.lines().count() - 1;
         let call = "labels in.csv --field 2 --label-field 1";
         let dataset = folder.follow_advice(call, "--header");
         let numbered = usize::from(table.starts_with('0'));
@@ -209,7 +211,8 @@ fn quotes_in_tsv_are_read_as_the_file_proves_or_are_refused() {
     let doubtful = "\"Hello\"\ta\n\"open\tb\nmid\tc\nclose\"\td\n";
     for before in [0, 60_000] {
         let table = format!("text\tlabel\n{}{doubtful}", "long\ta\n".repeat(before));
-        let (folder, call) = (Folder::with("in.tsv", table), "text in.tsv --on-error skip");
+        let folder = Folder::with("in.tsv", table);
+        let call = "text in.tsv --on-error skip";
         let as_text = decoded_rows(&folder.follow_advice(call, "--quotes none"), "train");
         assert_eq!(as_text[before..], ["\"Hello\"", "\"open", "mid", "close\""]);
         let enclosed = decoded_rows(&folder.follow_advice(call, "--quotes double"), "train");

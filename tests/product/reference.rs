@@ -77,7 +77,10 @@ fn records(text: &str, unit: &str) -> Vec<(usize, String)> {
 
 fn check(case: &Case) {
     let folder = Folder::new();
-    let (mut rows, mut places, mut rejected, mut skipped) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut places = Vec::new();
+    let mut rejected = Vec::new();
+    let mut skipped = 0;
     for (number, (text, compressed)) in case.files.iter().enumerate() {
         let bytes = text.split(INVALID_BYTE).map(str::as_bytes).collect::<Vec<_>>().join(&0xe9);
         folder.write(&format!("in/{number}"), if *compressed { gzip(bytes) } else { bytes });
@@ -123,7 +126,8 @@ fn check(case: &Case) {
     );
     assert_eq!(ids(&dataset, "train"), expected);
     assert_eq!(folder.source_lines(), places);
-    let (kept, bad) = (rows.len() as u64, rejected.len() as u64);
+    let kept = rows.len() as u64;
+    let bad = rejected.len() as u64;
     assert_eq!(folder.record_counts("train"), [kept + skipped + bad, kept, skipped, bad]);
     if bad > 0 {
         let table = folder.parquet_rows("out/tables/rejected.parquet");

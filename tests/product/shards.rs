@@ -14,7 +14,8 @@ fn open(path: &Path) -> SerializedFileReader<fs::File> {
 
 #[test]
 fn the_bytes_are_the_same_on_any_threads_and_from_any_folder() {
-    let (large, packed) = (corpus(1, 130_000), gzip(corpus(2, 5000)));
+    let large = corpus(1, 130_000);
+    let packed = gzip(corpus(2, 5000));
     for flags in ["--min-count 2 --oov drop", "--shard-size 100kB"] {
         let build = |threads: usize| {
             let folder = Folder::with(&format!("in{threads}/large"), &large);
@@ -46,7 +47,8 @@ fn rows_in_any_order_are_the_lines_across_row_groups_and_shards() {
     let dataset = folder.compile_text("in --blank keep --shard-size 6MB");
     assert!(open(&folder.path("out/train/part-000000.parquet")).num_row_groups() > 1);
     assert_eq!(folder.inspect()["splits"]["train"]["shards"], 2);
-    let (train, vocab) = (dataset.split("train").unwrap(), dataset.vocab().unwrap());
+    let train = dataset.split("train").unwrap();
+    let vocab = dataset.vocab().unwrap();
     let mut lines: Vec<_> = text.lines().enumerate().collect();
     fastrand::Rng::with_seed(0).shuffle(&mut lines);
     for (row, line) in lines {

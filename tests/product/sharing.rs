@@ -24,7 +24,8 @@ fn spawn_lock_holder(folder: &Folder, mut command: Command) -> Child {
 
 /// Starts a build of `out`, and returns once it reports that it is waiting for the lock.
 fn spawn_lock_waiter(folder: &Folder, call: &str) -> Child {
-    let (mut child, mut line) = (folder.command(call).spawn().unwrap(), String::new());
+    let mut child = folder.command(call).spawn().unwrap();
+    let mut line = String::new();
     BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
     assert_eq!(line, "waiting for another build of this output\n");
     child
@@ -53,10 +54,8 @@ fn of_eight_ranks_one_builds_and_the_others_use_that() {
 fn a_waiting_build_takes_over_from_one_that_is_killed() {
     let folder = Folder::with("in", "a\n");
     let mut first = spawn_lock_holder(&folder, folder.command("compile text - -o out"));
-    let (mut second, mut third) = (
-        spawn_lock_waiter(&folder, "compile text in -o out"),
-        spawn_lock_waiter(&folder, "compile text in -o out"),
-    );
+    let mut second = spawn_lock_waiter(&folder, "compile text in -o out");
+    let mut third = spawn_lock_waiter(&folder, "compile text in -o out");
     signal(&third, "TERM");
     assert_eq!(third.wait().unwrap().signal(), Some(libc::SIGTERM));
     assert!(folder.path(".shardc-out/lock").exists());

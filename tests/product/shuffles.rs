@@ -26,7 +26,8 @@ fn assert_balanced(examples: &[i64], len: usize, classes: usize, slack: f64, wha
         .iter()
         .filter(|&&at| at >= 0)
         .for_each(|&at| counts[at as usize * classes / len] += 1.0);
-    let (total, share) = (counts.iter().sum::<f64>(), 1.0 / classes as f64);
+    let total = counts.iter().sum::<f64>();
+    let share = 1.0 / classes as f64;
     let limit = 5.0 * (total * share * (1.0 - share)).sqrt() + slack * total;
     assert!(
         counts.iter().all(|count| (count - total * share).abs() <= limit),
@@ -80,7 +81,8 @@ fn blocks_meet_other_blocks_in_each_epoch() {
 fn correlation(pairs: &[(f64, f64)]) -> f64 {
     let mean =
         |of: &dyn Fn(&(f64, f64)) -> f64| pairs.iter().map(of).sum::<f64>() / pairs.len() as f64;
-    let (x, y) = (mean(&|pair| pair.0), mean(&|pair| pair.1));
+    let x = mean(&|pair| pair.0);
+    let y = mean(&|pair| pair.1);
     let variances = mean(&|pair| (pair.0 - x).powi(2)) * mean(&|pair| (pair.1 - y).powi(2));
     mean(&|pair| (pair.0 - x) * (pair.1 - y)) / variances.sqrt()
 }

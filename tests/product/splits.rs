@@ -14,7 +14,8 @@ fn numbered(paths: &str) -> Folder {
         };
         (format!("d/{path}"), text)
     });
-    let (folder, mut files) = (Folder::new().with_words("0 1 2 3 4 5 6 7"), Vec::from_iter(files));
+    let folder = Folder::new().with_words("0 1 2 3 4 5 6 7");
+    let mut files = Vec::from_iter(files);
     files.sort();
     files.iter().for_each(|(path, text)| folder.write(path, text));
     let members = Vec::from_iter(files.iter().map(|(path, text)| (&path[..], text.as_bytes())));

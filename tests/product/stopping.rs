@@ -34,7 +34,8 @@ fn stop_everywhere(folder: &Folder, run: impl Fn(usize) -> Result<Report>) -> us
 
 #[test]
 fn a_stop_at_any_moment_leaves_the_old_dataset_even_where_errors_are_skipped() {
-    let (folder, text) = (Folder::with("old", "a\n"), corpus(1, 40));
+    let folder = Folder::with("old", "a\n");
+    let text = corpus(1, 40);
     let members: [(&str, &[u8]); 2] = [("neg/1", text.as_bytes()), ("pos/1", b"good")];
     folder.write("plain", &text);
     folder.write("packed", gzip(tar(&members)));

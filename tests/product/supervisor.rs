@@ -141,7 +141,8 @@ fn respond(listener: i32, call: &seccomp_notif, verdict: Verdict) {
 }
 
 fn step(call: &seccomp_notif, folder: &Path) -> Option<Step> {
-    let (process, args) = (PathBuf::from(format!("/proc/{}", call.pid)), call.data.args);
+    let process = PathBuf::from(format!("/proc/{}", call.pid));
+    let args = call.data.args;
     let opened = || match args[0] as i32 {
         AT_FDCWD => Some(folder.to_owned()),
         descriptor => fs::read_link(process.join(format!("fd/{descriptor}"))).ok(),

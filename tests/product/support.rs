@@ -171,7 +171,8 @@ impl Folder {
     /// Returns a new folder in which `data` links to the reference data, and the `expected.json` of
     /// the corpus `name`. Returns `None` if that corpus is missing.
     pub fn with_reference_data(name: &str) -> Option<(Self, Value)> {
-        let (data, folder) = (reference_data(name)?, Self::new());
+        let data = reference_data(name)?;
+        let folder = Self::new();
         std::os::unix::fs::symlink(data.parent()?, folder.path("data")).unwrap();
         Some((
             folder,

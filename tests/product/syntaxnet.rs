@@ -73,7 +73,8 @@ fn written_maps_give_the_same_ids_again_and_their_limits_prune_only_words() {
     for flags in ["--preset syntaxnet", ""] {
         let (dataset, notes) = folder.build(&format!("conllu in {flags}"));
         assert_eq!(notes.contains("1 token with a space"), !flags.is_empty());
-        let (rows, tags) = (folder.head("out"), terms(&dataset, "xpos"));
+        let rows = folder.head("out");
+        let tags = terms(&dataset, "xpos");
         folder.ok("vocab out --format syntaxnet --force -o maps");
         let (dataset, _) = folder.build("conllu in --vocab maps");
         assert_eq!((folder.head("out"), terms(&dataset, "xpos")), (rows, tags));

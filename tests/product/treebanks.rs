@@ -171,7 +171,8 @@ fn a_tag_that_training_never_saw_is_unknown_in_another_split_and_with_inherited_
 fn padded_batches_every_list_with_its_own_padding() {
     let folder = Folder::with("in", conll(&format!("{SAMPLE}\n1 ca _ ADV RB _ 0 root\n")));
     let (dataset, _) = folder.build("conllu in --shard-size 60");
-    let (stored, padded) = (folder.head("out"), view(&dataset.splits()[0], "padded:max_len=2"));
+    let stored = folder.head("out");
+    let padded = view(&dataset.splits()[0], "padded:max_len=2");
     let batch = whole_batch(&padded, 0, 0);
     let batched = batch_to_json(&batch);
     for name in ["ids", "lower", "upos", "xpos", "deprel", "head"] {

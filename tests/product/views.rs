@@ -44,7 +44,8 @@ impl Reference<'_> {
 
     fn padded(&self, width: usize) -> Examples {
         let example = |(row, number): (&Vec<i32>, _)| {
-            let (ids, length) = (pad(row, width, self.pad), row.len().min(width));
+            let ids = pad(row, width, self.pad);
+            let length = row.len().min(width);
             vec![
                 json!({ "ids": ids, "mask": mask(length, width), "length": length, "source_row": number }),
             ]
@@ -114,8 +115,9 @@ impl Reference<'_> {
             let path = self.vocab.path(row[at]).unwrap();
             let code: Vec<_> =
                 self.vocab.code(row[at]).unwrap().iter().map(|&b| b.into()).collect();
-            let (mask, path, code) =
-                (mask(path.len(), depth), pad(path, depth, -1), pad(&code, depth, -1));
+            let mask = mask(path.len(), depth);
+            let path = pad(path, depth, -1);
+            let code = pad(&code, depth, -1);
             let pair = |context| json!({ "target": row[at], "context": context, "path": path, "code": code, "mask": mask });
             contexts.into_iter().map(pair).collect()
         };
@@ -163,13 +165,14 @@ fn check_split(
     case: &Case,
     batch: &mut Batch,
 ) {
-    let (&Case { words, sizes: [a, b], flag, .. }, tail) =
-        (case, if case.flag { Tail::Pad } else { Tail::Drop });
+    let &Case { words, sizes: [a, b], flag, .. } = case;
+    let tail = if case.flag { Tail::Pad } else { Tail::Drop };
     let plain =
         Reference { rows, numbers, vocab, start: words + 1, end: words + 2, pad: words + 3 };
     assert_eq!((split.len(), split.tokens()), (rows.len(), rows.concat().len() as u64));
     assert!(rows.iter().enumerate().all(|(i, row)| split.ids(i).unwrap().to_vec() == *row));
-    let (mut lengths, mut wide) = (Vec::new(), Batch::wide());
+    let mut lengths = Vec::new();
+    let mut wide = Batch::wide();
     let middle = rows.len() / 2;
     [0..middle, middle..rows.len()]
         .into_iter()
@@ -210,17 +213,18 @@ fn check(case: &Case) {
     let [first, second] =
         [0, 1].map(|i| folder.compile_ids(&format!("{i}"), &parts[i], case.words, options.clone()));
     // One batch serves every view.
-    let (vocab, mut batch) = (first.vocab().unwrap(), Batch::new());
+    let vocab = first.vocab().unwrap();
+    let mut batch = Batch::new();
     let numbers = Vec::from_iter(0..parts[0].len());
     check_split(&first.splits()[0], &parts[0], &numbers, vocab, case, &mut batch);
 
-    let (joined, all) =
-        (concat([&first.splits()[0], &second.splits()[0]]).unwrap(), parts.concat());
+    let joined = concat([&first.splits()[0], &second.splits()[0]]).unwrap();
+    let all = parts.concat();
     let rows = case.selected.iter().map(|row| row.index(all.len()));
     let numbers = Vec::from_iter((0..parts[0].len()).chain(0..parts[1].len()));
     let numbers = Vec::from_iter(rows.clone().map(|row| numbers[row]).chain(numbers.clone()));
-    let (selected, chosen) =
-        (joined.select(rows.clone()).unwrap(), rows.map(|row| all[row].clone()));
+    let selected = joined.select(rows.clone()).unwrap();
+    let chosen = rows.map(|row| all[row].clone());
     let rows: Vec<_> = chosen.chain(all.iter().cloned()).collect();
     check_split(&concat([&selected, &joined]).unwrap(), &rows, &numbers, vocab, case, &mut batch);
 }
@@ -260,8 +264,9 @@ fn examples_are_found_once_the_index_holds_only_samples() {
     let rows: Vec<Vec<i32>> = short.clone().chain([long]).chain(short).collect();
     let folder = Folder::new();
     let dataset = folder.compile_ids("out", &rows, 10, Options::new());
-    let (view, ids, mut batch) =
-        (view(&dataset.splits()[0], "ngram:n=3"), rows.concat(), Batch::new());
+    let view = view(&dataset.splits()[0], "ngram:n=3");
+    let ids = rows.concat();
+    let mut batch = Batch::new();
     let mut random = fastrand::Rng::with_seed(0);
     let ends = (0..10_000).flat_map(|i| [i, ids.len() - 1 - i]);
     let picks: Vec<_> = ends.chain((0..10_000).map(|_| random.usize(..ids.len()))).collect();
@@ -275,7 +280,8 @@ fn examples_are_found_once_the_index_holds_only_samples() {
 fn an_impossible_request_says_what_to_change() {
     let folder = Folder::with("in", "a b\n");
     let dataset = folder.compile_text("in --special start= --special end=");
-    let (train, mut batch) = (&dataset.splits()[0], Batch::new());
+    let train = &dataset.splits()[0];
+    let mut batch = Batch::new();
     assert_error(train.view(Skipgram::new().paths(true)), "--tree");
     assert_error(dataset.vocab().unwrap().path(0), "--tree");
     assert_error(train.view(Ngram::new(0)), "n must be from 1");

@@ -45,7 +45,8 @@ impl IndexParser {
     /// Parses the indexes in an array, series, tensor or any iterable, or those selected by a slice
     /// or a boolean mask. Rejects negative indexes, because -1 means "none" in batches.
     pub fn indexes(self, numbers: &Bound<PyAny>) -> Result<Vec<usize>> {
-        let (py, what) = (numbers.py(), self.0);
+        let py = numbers.py();
+        let what = self.0;
         if let Ok(slice) = numbers.cast::<PySlice>() {
             let slice = slice.indices(isize::try_from(self.1).unwrap_or(isize::MAX))?;
             let mut all = try_with_capacity(slice.slicelength)?;

@@ -17,11 +17,13 @@ use crate::split::Split;
 /// `DataLoader` is the caller.
 #[allow(unsafe_code)]
 pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDict>> {
-    let (py, inner) = (split.py(), split.get());
+    let py = split.py();
+    let inner = split.get();
     let copies = crate::torch::wants_writable_rows(py)?;
     macro_rules! borrow_array {
         ($values:expr) => {{
-            let (values, base) = (ArrayView1::from($values), split.clone().into_any());
+            let values = ArrayView1::from($values);
+            let base = split.clone().into_any();
             // SAFETY: the values are borrowed from `inner.rows`, which never moves or drops a
             // mapping while it lives. `inner` is frozen inside `split`, and the array holds `split`
             // as its base. The array is made read-only before Python sees it, and NumPy does not

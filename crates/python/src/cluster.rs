@@ -31,7 +31,8 @@ impl Cluster for Scheduler<'_> {
     }
 
     fn map(&self, job: &Path, tasks: Vec<Vec<u8>>) -> shardc::Result<Vec<Vec<u8>>> {
-        let (object, job) = (self.object.clone(), job.as_os_str().to_owned());
+        let object = self.object.clone();
+        let job = job.as_os_str().to_owned();
         self.caller.call(move |py| object.call_method1(py, "map", (job, tasks))?.extract(py))
     }
 
@@ -41,8 +42,8 @@ impl Cluster for Scheduler<'_> {
         tasks: Vec<Vec<u8>>,
         ranges: usize,
     ) -> shardc::Result<Vec<Vec<u8>>> {
-        let (object, arguments) =
-            (self.object.clone(), (job.as_os_str().to_owned(), tasks, ranges));
+        let object = self.object.clone();
+        let arguments = (job.as_os_str().to_owned(), tasks, ranges);
         self.caller.call(move |py| object.call_method1(py, "shuffle", arguments)?.extract(py))
     }
 }
@@ -57,8 +58,10 @@ pub fn _compile_on(
     quiet: bool,
     options: &Bound<PyDict>,
 ) -> Result<Dataset> {
-    let (py, (build, keywords)) = (scheduler.py(), build(kind, inputs, out, Some(options))?);
-    let (slots, object) = (scheduler.getattr("slots")?.extract()?, scheduler.unbind().into());
+    let py = scheduler.py();
+    let (build, keywords) = build(kind, inputs, out, Some(options))?;
+    let slots = scheduler.getattr("slots")?.extract()?;
+    let object = scheduler.unbind().into();
     // The scheduler shows its own progress.
     let report = Task::new("", None).quiet(true).grace_period(GRACE_PERIOD).run_with_main_thread(
         py,

@@ -55,7 +55,9 @@ pub struct Dataset {
 pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset> {
     let folder =
         |given| self::path(given)?.ok_or_else(|| Failure::wrong_type("open takes a path", given));
-    let (py, path, root) = (path.py(), folder(path)?, root.map(folder).transpose()?);
+    let py = path.py();
+    let path = folder(path)?;
+    let root = root.map(folder).transpose()?;
     let root = root.map(path::absolute).transpose().map_err(PyErr::from)?;
     let dataset = py.detach(|| match &root {
         Some(root) => reader::Dataset::open_with_root(path, root),
@@ -92,7 +94,8 @@ impl Dataset {
     }
 
     fn from_shared(py: Python, shared_dataset: Arc<SharedDataset>) -> PyResult<Self> {
-        let (splits, tables) = (PyDict::new(py), PyDict::new(py));
+        let splits = PyDict::new(py);
+        let tables = PyDict::new(py);
         for split in shared_dataset.dataset.splits() {
             splits.set_item(split.name(), Split::stored(split, &shared_dataset))?;
         }
@@ -263,7 +266,8 @@ impl Dataset {
         let splits: Vec<_> = dataset.splits().iter().map(count).collect();
         let terms =
             dataset.vocab().map(|vocab| format!("; terms: {}", HumanCount(vocab.len() as u64)));
-        let (kind, terms) = (dataset.kind().escape_debug(), terms.unwrap_or_default());
+        let kind = dataset.kind().escape_debug();
+        let terms = terms.unwrap_or_default();
         format!("<shardc.Dataset {:?}, {kind}; rows: {}{terms}>", dataset.path(), splits.join(", "))
     }
 

@@ -91,8 +91,8 @@ fn exception(py: Python, error: &shardc::Error) -> PyResult<PyErr> {
     let os_error = |number: Option<i32>, path: &Path| match number {
         // Python picks the subclass, and puts the path after the message.
         Some(number) => {
-            let place = format!("{}: ", printable(&path.to_string_lossy()));
-            let message = message.strip_prefix(&place).unwrap_or(&message).to_owned();
+            let location = format!("{}: ", printable(&path.to_string_lossy()));
+            let message = message.strip_prefix(&location).unwrap_or(&message).to_owned();
             PyOSError::new_err((number, message, path.as_os_str().to_owned()))
         }
         None => PyOSError::new_err(message.clone()),

@@ -145,7 +145,8 @@ impl Loader {
 
     fn __repr__(&self, py: Python) -> Result<String> {
         let Settings { batch_size, rank, world_size, .. } = self.settings;
-        let (view, steps) = (self.view.get().describe(), HumanCount(self.__len__(py)? as u64));
+        let view = self.view.get().describe();
+        let steps = HumanCount(self.__len__(py)? as u64);
         Ok(format!(
             "<shardc.Loader {view}; steps: {steps} of {batch_size}; epoch {}; rank {rank} of {world_size}>",
             self.epoch.get(py)?
@@ -153,15 +154,15 @@ impl Loader {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let (Settings { batch_size, rank, world_size, drop_last }, keywords) =
-            (&self.settings, PyDict::new(py));
+        let Settings { batch_size, rank, world_size, drop_last } = &self.settings;
+        let keywords = PyDict::new(py);
         keywords.set_item("rank", rank)?;
         keywords.set_item("world_size", world_size)?;
         keywords.set_item("drop_last", drop_last)?;
         keywords
             .set_item("resume", as_dict(py, &self.initial.state(0).map_err(Failure::from)?)?)?;
-        let (partial, loader) =
-            (py.import("functools")?.getattr("partial")?, self.view.getattr(py, "loader")?);
+        let partial = py.import("functools")?.getattr("partial")?;
+        let loader = self.view.getattr(py, "loader")?;
         (partial.call((loader,), Some(&keywords))?, (batch_size,), self.epoch.object(py))
             .into_pyobject(py)
     }

@@ -111,7 +111,8 @@ impl Split {
     /// The length of each row, as a read-only int64 array: its stored ids, or a lattice's bytes.
     #[getter]
     fn lengths<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        let (rows, len) = (self.rows.clone(), self.rows.len());
+        let rows = self.rows.clone();
+        let len = self.rows.len();
         let read = move |handle: TaskHandle| {
             let mut lengths = try_with_capacity(len)?;
             for start in (0..len).step_by(WORK_CHUNK) {
@@ -128,7 +129,8 @@ impl Split {
     /// `rows` is any sequence of row numbers, such as the column "row" of a data frame, or an array
     /// with a bool for each row. The numbers are kept in memory, and in a pickle.
     fn select(slf: &Bound<Self>, rows: &Bound<PyAny>) -> Result<Self> {
-        let (split, numbers) = (slf.get().rows.clone(), slf.get().index_parser().indexes(rows)?);
+        let split = slf.get().rows.clone();
+        let numbers = slf.get().index_parser().indexes(rows)?;
         let chosen = Task::new("selecting", Some(numbers.len())).run(slf.py(), move |handle| {
             let chunks =
                 numbers.chunks(WORK_CHUNK).take_while(|chunk| handle.advance(chunk.len()).is_ok());
@@ -343,7 +345,8 @@ impl Split {
     }
 
     fn __repr__(&self) -> String {
-        let (name, rows) = (self.name(), HumanCount(self.rows.len() as u64));
+        let name = self.name();
+        let rows = HumanCount(self.rows.len() as u64);
         format!("<shardc.Split {name:?}; rows: {rows}; columns: {:?}>", self.columns())
     }
 

@@ -104,7 +104,8 @@ impl Task {
     ) -> Result<T> {
         let handle = TaskHandle { bar: self.bar.clone(), is_stopped: Arc::default() };
         // The channel closes when the work ends, even by a panic.
-        let ((main_thread, mut calls), worker_handle) = (mpsc::channel(), handle.clone());
+        let (main_thread, mut calls) = mpsc::channel();
+        let worker_handle = handle.clone();
         let work = move || work(worker_handle, &MainThread(main_thread));
         let worker = thread::Builder::new().name("shardc".into()).spawn(work);
         let worker = worker.map_err(PyErr::from)?;

@@ -62,7 +62,8 @@ pub fn mix(py: Python, sources: &Bound<PyAny>, length: i128) -> Result<View> {
 impl View {
     pub fn of(split: &Bound<Split>, spec: impl Into<Spec>) -> Result<Self> {
         let spec = spec.into();
-        let (rows, wanted) = (split.get().rows.clone(), spec.clone());
+        let rows = split.get().rows.clone();
+        let wanted = spec.clone();
         let examples =
             Task::new("indexing", None).run(split.py(), move |_| Ok(rows.view(wanted)?))?;
         Ok(Self {
@@ -141,7 +142,8 @@ impl View {
         seed: i128,
         epoch: Option<i128>,
     ) -> Result<Bound<'py, PyDict>> {
-        let (py, examples) = (examples.py(), self.index_parser().indexes(examples)?);
+        let py = examples.py();
+        let examples = self.index_parser().indexes(examples)?;
         let epoch =
             epoch.map_or_else(|| Ok(self.epoch.get(py)?), |epoch| unsigned("epoch", epoch))?;
         let mut batch = self.fill(py, examples, unsigned("seed", seed)?, epoch)?;
@@ -230,7 +232,8 @@ impl View {
         if selects_many(key) {
             return self.take(key, 0, None);
         }
-        let (py, example) = (key.py(), self.index_parser().signed_index(key)?);
+        let py = key.py();
+        let example = self.index_parser().signed_index(key)?;
         let mut batch = self.fill(py, vec![example], 0, self.epoch.get(py)?)?;
         let convert = if self.has_pairs() { arrays::batch } else { arrays::example };
         Ok(convert(py, &arrays::keys(py, &batch), &mut batch)?)

@@ -58,7 +58,8 @@ impl Vocab {
         width: fn(&reader::Vocab) -> reader::Result<Option<usize>>,
         append: Append<T>,
     ) -> Result<Bound<'py, PyAny>> {
-        let (shared_dataset, name) = (self.shared_dataset.clone(), self.name.clone());
+        let shared_dataset = self.shared_dataset.clone();
+        let name = self.name.clone();
         let read = move |handle: TaskHandle| {
             let table = shared_dataset.dataset.table(&name)?;
             // Read from the file first. That validates the manifest's numbers before they size an
@@ -161,7 +162,8 @@ impl Vocab {
     }
 
     fn __contains__(&self, term: &Bound<PyAny>) -> Result<bool> {
-        let (py, table) = (term.py(), self.table()?);
+        let py = term.py();
+        let table = self.table()?;
         let Ok(term) = term.extract::<&str>() else { return Ok(false) };
         Ok(py.detach(|| table.id(term))?.is_some())
     }

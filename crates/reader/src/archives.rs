@@ -65,7 +65,9 @@ impl Archives {
             let (shard, row) = shards.shard_of(row)?;
             return Err(shard.damage_error(row));
         }
-        let (archive, offset, size) = (self.archive(number)?, offset? as usize, size? as usize);
+        let archive = self.archive(number)?;
+        let offset = offset? as usize;
+        let size = size? as usize;
         let expected = Checksum(checksum? as u64);
         let record = archive.mapping.bytes().get(offset..).and_then(|rest| rest.get(..size));
         record.filter(|record| Checksum::of(record) == expected).ok_or_else(|| Error::Changed {

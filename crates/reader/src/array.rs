@@ -178,7 +178,8 @@ impl Array {
         }
         let mut values_before = 0_u64;
         let arrays = layout.row_groups.iter().map(|group| {
-            let (chunk, rows) = (group.chunks.get(number)?, group.rows);
+            let chunk = group.chunks.get(number)?;
+            let rows = group.rows;
             let count = chunk.array?.values;
             let values = values_before..values_before.checked_add(count as u64)?;
             values_before = values.end;

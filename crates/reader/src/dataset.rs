@@ -46,7 +46,8 @@ impl Dataset {
         let manifest = Arc::new(Manifest::read(given)?);
         // Files are opened later, when the process may have changed its working directory.
         let absolute = |path| path::absolute(path).map_err(|error| Error::io(path, error));
-        let (folder, root) = (absolute(given)?, root.map(absolute).transpose()?);
+        let folder = absolute(given)?;
+        let root = root.map(absolute).transpose()?;
         let damaged = |cause| Error::damaged(&given.join(FILE_NAME), cause);
         let tables = TermTables::new(&folder, &manifest).map_err(damaged)?;
         let archives = Archives::new(&folder, &manifest, root).map_err(damaged)?;

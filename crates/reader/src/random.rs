@@ -96,7 +96,8 @@ impl Permutation {
 
     /// Replaces each position, which must be below `len`, with its permuted value.
     pub fn apply(&self, positions: &mut [usize]) {
-        let (columns, per_round) = (1 << self.bits, self.rows + (1 << self.bits));
+        let columns = 1 << self.bits;
+        let per_round = self.rows + (1 << self.bits);
         match self.steps.as_deref() {
             Some(steps) => self.apply_with(
                 positions,

@@ -119,11 +119,12 @@ impl Shard {
     ) -> Result<()> {
         let chunks = self.layout.row_groups[group].chunks.iter().zip(columns);
         for (chunk, Column { name, .. }) in chunks.filter(|(_, column)| wanted(column)) {
-            let (start, end) = (chunk.start, chunk.start.saturating_add(chunk.bytes));
+            let start = chunk.start;
+            let end = chunk.start.saturating_add(chunk.bytes);
             if self.bytes().get(start..end).map(Checksum::of) != Some(chunk.checksum) {
-                let place =
+                let location =
                     format!("column {name:?} of row group {group} (bytes {start} to {end})");
-                return Err(Error::damaged(&self.path, format!("{place} fails its checksum")));
+                return Err(Error::damaged(&self.path, format!("{location} fails its checksum")));
             }
         }
         Ok(())

@@ -137,7 +137,7 @@ impl<'a> ClassLayout<'a> {
         // The name may only contain the split: `20news-bydate-train`, `20news-bydate-test`.
         let by_word = named_by(&|folder| split_words(folder).last());
         let words = BTreeSet::from_iter(by_word.values().map(|(split, _)| split));
-        let has_train = by_word.values().any(|&own| own == (TRAIN, true));
+        let has_train = by_word.values().any(|&hint| hint == (TRAIN, true));
         if has_train && words.len() > 1 && 2 * by_word.len() >= level.len() {
             return by_word;
         }
@@ -273,10 +273,10 @@ impl<'a> ClassLayout<'a> {
     pub fn placements(&self, root: &Root) -> Vec<Placement> {
         let has_classes = (0..self.paths.len()).any(|file| self.class_of(file).is_some());
         let by_split =
-            HashSet::<_>::from_iter(self.splits.values().filter(|own| own.1).map(|own| own.0));
+            HashSet::<_>::from_iter(self.splits.values().filter(|hint| hint.1).map(|hint| hint.0));
         let has_inner_splits = self.has_splits_in_classes();
         let mut previous: Option<Arc<str>> = None;
-        let place = |(at, path): (usize, &Cow<str>)| {
+        let classify = |(at, path): (usize, &Cow<str>)| {
             let below_folder = |path: &str| path.split_once('/').map_or(0, |(_, rest)| rest.len());
             let is_given = root.files[at].listed.is_exact_path;
             let Some((split, rest)) = self.strip_split_folder(path) else {
@@ -302,7 +302,7 @@ impl<'a> ClassLayout<'a> {
                 suffix_len: below_folder(rest),
             }
         };
-        self.paths.iter().enumerate().map(place).collect()
+        self.paths.iter().enumerate().map(classify).collect()
     }
 }
 

@@ -34,7 +34,8 @@ pub(super) fn assign(
     let wanted = config.labels.as_ref().map(|all| all.iter().map(String::as_str).collect());
     let mut assigner =
         ClassAssigner { listing, wanted, classes: BTreeSet::new(), empty_splits: Vec::new() };
-    let (mut has_label_field, mut taken_classes) = (false, HashMap::new());
+    let mut has_label_field = false;
+    let mut taken_classes = HashMap::new();
     for mut root in roots {
         let layout = ClassLayout::detect(&root, assigner.wanted.as_ref());
         if is_labelled_by_field(&root, &layout, config, input_reader) {
@@ -182,7 +183,8 @@ impl ClassAssigner<'_> {
     /// Adds the files of `root` to the listing, as one root per split. `placements` has an entry
     /// for each file.
     fn add(&mut self, mut root: Root, placements: Vec<Placement>) {
-        let (mut splits, mut last_skipped) = (BTreeMap::<_, Vec<_>>::new(), String::new());
+        let mut splits = BTreeMap::<_, Vec<_>>::new();
+        let mut last_skipped = String::new();
         for (mut file, Placement { split, class, skip_reason, suffix_len }) in
             std::mem::take(&mut root.files).into_iter().zip(placements)
         {

@@ -94,10 +94,11 @@ fn hinted_items<'a>(items: &[&'a SplitItem<'a>]) -> Vec<(&'static str, &'a Split
     let hints =
         Vec::from_iter(items.iter().filter_map(|&item| Some((hinted_split(item.name)?, item))));
     let frames = |is_train: bool| {
-        let own = hints.iter().filter(|((split, _), _)| (*split == TRAIN) == is_train);
-        HashSet::<_>::from_iter(own.map(|((_, frame), _)| frame))
+        let matching = hints.iter().filter(|((split, _), _)| (*split == TRAIN) == is_train);
+        HashSet::<_>::from_iter(matching.map(|((_, frame), _)| frame))
     };
-    let (of_train, of_others) = (frames(true), frames(false));
+    let of_train = frames(true);
+    let of_others = frames(false);
     let all_hint = hints.len() == items.len() && !of_train.is_empty() && !of_others.is_empty();
     let is_paired = |frame: &String| of_train.contains(frame) && of_others.contains(frame);
     let has_pair = of_train.iter().any(|&frame| is_paired(frame));

@@ -65,7 +65,8 @@ pub(super) fn of_root(root: &Root) -> Vec<SplitItem<'_>> {
 
     let mut items = Vec::with_capacity(paths.len());
     for (at, path) in paths.into_iter().enumerate() {
-        let (is_in_data, file) = (path[top..].starts_with(DATA), root.files.get(at));
+        let is_in_data = path[top..].starts_with(DATA);
+        let file = root.files.get(at);
         let path = path[top..].trim_start_matches(DATA);
         let name = first_component(path).0;
         let is_given = file.is_some_and(|file| file.listed.is_exact_path);
@@ -78,9 +79,9 @@ pub(super) fn of_root(root: &Root) -> Vec<SplitItem<'_>> {
             is_beside_data: data_has_splits && !is_in_data && !is_given,
         };
         // A file that the user gave uses its own name, unless it is in a folder such as `test/`.
-        let own = file.filter(|_| is_given).map_or("", |file| file.origin.file_name());
-        if item.exact_split().is_none() && split_words(own).next().is_some() {
-            (item.name, item.tail) = (own, "");
+        let given_name = file.filter(|_| is_given).map_or("", |file| file.origin.file_name());
+        if item.exact_split().is_none() && split_words(given_name).next().is_some() {
+            (item.name, item.tail) = (given_name, "");
         }
         items.push(item);
     }
@@ -92,9 +93,12 @@ pub(super) fn of_root(root: &Root) -> Vec<SplitItem<'_>> {
 pub(super) fn of_inputs(listing: &Listing) -> (Vec<SplitItem<'_>>, Vec<usize>) {
     let mut roots_of = vec![0; listing.arguments.len()];
     listing.roots.iter().for_each(|root| roots_of[root.files[0].listed.argument as usize] += 1);
-    let (mut items, mut lengths, mut with_splits) = (Vec::new(), Vec::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut lengths = Vec::new();
+    let mut with_splits = Vec::new();
     for root in &listing.roots {
-        let (argument, before) = (listing.argument_of(&root.files[0]), items.len());
+        let argument = listing.argument_of(&root.files[0]);
+        let before = items.len();
         let placeholder = |name| SplitItem { name, ..SplitItem::default() };
         match root.split.as_deref() {
             None => {
@@ -117,18 +121,18 @@ pub(super) fn of_inputs(listing: &Listing) -> (Vec<SplitItem<'_>>, Vec<usize>) {
 /// Returns the items of a root that is one of several inputs. A folder uses its own name or, if
 /// that names no split, the split word that all names in it share.
 fn as_input(root: &Root, is_given: bool) -> Vec<SplitItem<'_>> {
-    let own = root
+    let given_name = root
         .display_name
         .rsplit("::")
         .next()
         .and_then(|last| Path::new(last).file_name()?.to_str());
-    let own = own.filter(|_| root.is_container()).unwrap_or_default();
+    let given_name = given_name.filter(|_| root.is_container()).unwrap_or_default();
     let mut inner = of_root(root);
     let shares_word = inner.iter().all(|item| {
         item.first_split_word().is_some() && item.first_split_word() == inner[0].first_split_word()
     });
     let goes_by_content =
-        root.kind == RootKind::Files || shares_word && split_words(own).next().is_none();
+        root.kind == RootKind::Files || shares_word && split_words(given_name).next().is_none();
     if goes_by_content && !root.has_class_folders {
         inner.iter_mut().for_each(|item| item.is_given |= is_given && root.is_container());
         return inner;
@@ -136,7 +140,7 @@ fn as_input(root: &Root, is_given: bool) -> Vec<SplitItem<'_>> {
     let items = root.files.iter().map(|file| {
         let tail = file.origin.display_name.strip_prefix(root.display_name.trim_end_matches('/'));
         SplitItem {
-            name: own,
+            name: given_name,
             tail: tail.unwrap_or_default(),
             file: Some(file),
             is_given,

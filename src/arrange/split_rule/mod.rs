@@ -163,8 +163,8 @@ fn distinguishing_words(names: BTreeSet<&str>) -> BTreeMap<&str, Vec<&'static st
     let common =
         names.iter().map(|name| all_words(name)).reduce(|a, b| &a & &b).unwrap_or_default();
     let distinguishing = |name| {
-        let own = &all_words(name) - &common;
-        (name, Vec::from_iter(if own.is_empty() { all_words(name) } else { own }))
+        let distinctive = &all_words(name) - &common;
+        (name, Vec::from_iter(if distinctive.is_empty() { all_words(name) } else { distinctive }))
     };
     names.into_iter().map(distinguishing).collect()
 }

@@ -228,7 +228,8 @@ impl<'a> ColumnarFile<'a> {
         bytes: usize,
         visit: &mut dyn FnMut(RecordBatch, &mut u64) -> bool,
     ) -> Result<()> {
-        let (groups, mut row) = (metadata.metadata().row_groups(), 0_u64);
+        let groups = metadata.metadata().row_groups();
+        let mut row = 0_u64;
         let columns = ProjectionMask::roots(metadata.parquet_schema(), wanted.iter().copied());
         for (number, group) in groups.iter().enumerate() {
             let end = row.wrapping_add(group.num_rows() as u64);

@@ -22,7 +22,8 @@ fn footer(file: &impl ChunkReader) -> Option<Bytes> {
 /// `parquet` crate can report what is wrong with it.
 pub(crate) fn check_nesting(file: &impl ChunkReader) -> Result<(), String> {
     // The number of children still to come in each open group.
-    let (mut open, mut deepest) = (Vec::new(), 0);
+    let mut open = Vec::new();
+    let mut deepest = 0;
     ThriftReader(&footer(file).unwrap_or_default()).schema(|children| {
         if let Some(remaining) = open.last_mut() {
             *remaining -= 1;
@@ -57,7 +58,8 @@ impl ThriftReader<'_> {
     }
 
     fn children(&mut self) -> Option<i64> {
-        let (mut id, mut children) = (0, 0);
+        let mut id = 0;
+        let mut children = 0;
         while let Some(ty) = self.field(&mut id)? {
             match id {
                 CHILDREN_FIELD => children = self.signed()?,
@@ -86,7 +88,8 @@ impl ThriftReader<'_> {
     }
 
     fn skip(&mut self, ty: u8, depth: u8) -> Option<()> {
-        let (depth, mut id) = (depth.checked_sub(1)?, 0);
+        let depth = depth.checked_sub(1)?;
+        let mut id = 0;
         // A Boolean field is stored in its type code, but a Boolean item takes a byte.
         let item = |reader: &mut Self, ty: u8| reader.skip(ty.max(3), depth);
         match ty {

@@ -106,7 +106,8 @@ impl Header {
             title_lines: head[..start].matches('\n').count(),
             lines: head[..end].matches('\n').count(),
         };
-        let (body, is_spark_output) = (&head.as_bytes()[end..], hints.is_spark_output);
+        let body = &head.as_bytes()[end..];
+        let is_spark_output = hints.is_spark_output;
         let sample = Sample { body, is_whole_file, has_quoted_header: is_quoted, is_spark_output };
         match hints.quotes.or_else(|| sample.detect_quotes(&header)) {
             Some(quotes) => header.dialect.quotes = quotes,
@@ -158,7 +159,8 @@ struct Candidate {
 impl Candidate {
     /// Parses the record at `start`. The result has no fields if its quotes are broken.
     fn parse_at(head: &str, start: usize, dialect: Dialect) -> Self {
-        let (text, mut record) = (&head[start..], Record::default());
+        let text = &head[start..];
+        let mut record = Record::default();
         let Some(length) = dialect.read(text.as_bytes(), &mut record) else {
             return Self { start, end: head.len(), ..Self::default() };
         };
@@ -233,11 +235,11 @@ impl Candidate {
         }
         // A comma with a space after it is prose, unless the header has spaces there too.
         let is_spaced = |line: &Self| line.names[1..].iter().any(|name| name.starts_with(' '));
-        let is_record_like = |(line, own): (&Self, &Self)| {
-            own.names.len() > 1
+        let is_record_like = |(line, candidate): (&Self, &Self)| {
+            candidate.names.len() > 1
                 && line.non_blank_count() > 1
-                && line.non_blank_count() >= own.non_blank_count()
-                && (!is_spaced(line) || is_spaced(own) || line.delimiter != b',')
+                && line.non_blank_count() >= candidate.non_blank_count()
+                && (!is_spaced(line) || is_spaced(candidate) || line.delimiter != b',')
         };
         !above.iter().any(|lines| lines.iter().zip(parses).any(is_record_like))
     }
@@ -306,13 +308,13 @@ impl Candidate {
             column(at).for_each(|class| *counts.entry(class).or_default() += 1);
             !counts.contains_key(names[at]) && counts.len() > 1 && 2 * counts.len() <= records.len()
         };
-        let place =
+        let location =
             |field: Option<&str>| parse_column_number(field?).filter(|&at| at < names.len());
         let is_terse = names.iter().all(|name| !is_number(name) && name.split(' ').count() <= 3);
         let is_unlike_records = || {
             (0..names.len()).any(heads_numbers)
-                || records.len() > 1 && place(Some(hints.field)).is_some_and(heads_prose)
-                || place(hints.label_field).is_some_and(heads_classes)
+                || records.len() > 1 && location(Some(hints.field)).is_some_and(heads_prose)
+                || location(hints.label_field).is_some_and(heads_classes)
         };
         is_terse && (has_common_name || !records.is_empty() && is_unlike_records())
     }

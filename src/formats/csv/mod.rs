@@ -94,7 +94,8 @@ impl Dialect {
 
     /// Returns the unescaped value of `field` in the record `text`.
     pub fn value<'a>(self, text: &'a str, field: &Field) -> Cow<'a, str> {
-        let (mut rest, mut value) = (&text[field.range.clone()], Cow::Borrowed(""));
+        let mut rest = &text[field.range.clone()];
+        let mut value = Cow::Borrowed("");
         while let Some(at) =
             field.is_quoted.then(|| memchr(self.escape(), rest.as_bytes())).flatten()
         {
@@ -108,7 +109,8 @@ impl Dialect {
 
     /// Returns the end of the last complete record in `text`.
     pub(crate) fn last_boundary(self, text: &[u8]) -> Option<usize> {
-        let (mut record, mut end) = (Record::default(), 0);
+        let mut record = Record::default();
+        let mut end = 0;
         while let Some(length) = self.read(&text[end..], &mut record) {
             end += length;
         }

@@ -55,8 +55,9 @@ impl Sample<'_> {
 
     fn gather_evidence(&self, header: &Header, quotes: Quotes) -> Evidence {
         let dialect = Dialect { quotes, ..header.dialect };
-        let (mut rest, mut record, mut evidence) =
-            (self.body, Record::default(), Evidence::default());
+        let mut rest = self.body;
+        let mut record = Record::default();
+        let mut evidence = Evidence::default();
         while let Some(length) = dialect.read(rest, &mut record) {
             let text;
             (text, rest) = rest.split_at(length);

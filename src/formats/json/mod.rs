@@ -53,7 +53,8 @@ pub(crate) fn any_has_field(mut text: &[u8], field: &str) -> bool {
 /// Returns the range of the first object, or `None` if `text` has no complete one.
 pub(crate) fn next_object(text: &[u8]) -> Option<Range<usize>> {
     let start = memchr::memchr(b'{', text)?;
-    let (mut at, mut depth) = (start, 0_usize);
+    let mut at = start;
+    let mut depth = 0_usize;
     loop {
         at += memchr::memchr3(b'{', b'}', b'"', &text[at..])? + 1;
         match text[at - 1] {

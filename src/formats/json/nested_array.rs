@@ -136,10 +136,8 @@ impl<'a, R> NestedArrayReader<'a, R> {
             self.stage = Stage::Searching;
             self.was_found = true;
         } else if self.depth == self.entered && !self.was_found {
-            let (key, keys) = (
-                quote_excerpt(self.path[self.entered]),
-                join_truncated(self.keys.iter().map(quote_excerpt)),
-            );
+            let key = quote_excerpt(self.path[self.entered]);
+            let keys = join_truncated(self.keys.iter().map(quote_excerpt));
             return Err(records_error(format!("there is no key {key}; the object has {keys}")));
         } else if self.depth == 0 {
             self.stage = Stage::End;

@@ -44,7 +44,8 @@ pub(crate) fn lattice_size(bytes: &[u8]) -> Result<usize> {
         2 => (["NODS", "EDGS", "ALNS"], 8),
         version => return invalid(format!("the lattice has the unknown version {version}")),
     };
-    let (nodes, edges) = (cursor.read_count("nodes")?, cursor.read_count("edges")?);
+    let nodes = cursor.read_count("nodes")?;
+    let edges = cursor.read_count("edges")?;
     cursor.skip(16, 1);
     let frames = u32::from_le_bytes(cursor.read_array()?);
     cursor.skip(4, 1);

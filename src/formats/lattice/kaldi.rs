@@ -111,7 +111,8 @@ fn skip_binary_object(cursor: &mut Cursor, at_eof: bool) -> Result<()> {
         }
         &[b'C', b'M', form @ (b' ' | b'2' | b'3')] => {
             cursor.skip(if form == b' ' { 8 } else { 9 }, 1);
-            let (rows, columns) = (cursor.read_count("rows")?, cursor.read_count("columns")?);
+            let rows = cursor.read_count("rows")?;
+            let columns = cursor.read_count("columns")?;
             cursor.skip(rows * columns, if form == b'2' { 2 } else { 1 });
             cursor.skip(columns, if form == b' ' { 8 } else { 0 });
         }

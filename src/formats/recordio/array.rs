@@ -17,12 +17,13 @@ pub(crate) struct Array<'a> {
 impl<'a> Array<'a> {
     /// Returns the elements as little-endian bytes in row-major order.
     pub fn to_row_major_le(self) -> Cow<'a, [u8]> {
-        let (width, mut bytes) = (self.dtype.byte_width(), Cow::from(self.bytes));
+        let width = self.dtype.byte_width();
+        let mut bytes = Cow::from(self.bytes);
         if self.is_column_major && self.shape.len() > 1 {
-            let stored = |mut place: usize| {
+            let stored = |mut position: usize| {
                 self.shape.iter().rev().fold(0, |stored, &side| {
-                    let index = place % side;
-                    place /= side;
+                    let index = position % side;
+                    position /= side;
                     stored * side + index
                 })
             };

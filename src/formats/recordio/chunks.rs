@@ -35,9 +35,10 @@ impl<'a, R: Read> ChunkReader<'a, R> {
         if offset == end {
             return Ok(None);
         }
-        let (input, mut head) = (self.input, [0; HEADER_BYTES]);
-        let (shown, fail) =
-            (input.origin.display_name.as_ref(), |cause: &str| damaged(input, offset, cause));
+        let input = self.input;
+        let mut head = [0; HEADER_BYTES];
+        let shown = input.origin.display_name.as_ref();
+        let fail = |cause: &str| damaged(input, offset, cause);
         let known = (end - offset).min(HEADER_BYTES as u64) as usize;
         self.reader.read_exact(&mut head[..known]).io_context("read", shown)?;
         if offset == 0 && !MAGIC.starts_with(&head[..known.min(4)]) {
@@ -48,7 +49,8 @@ impl<'a, R: Read> ChunkReader<'a, R> {
             return Err(fail("the file ends in a chunk's header"));
         }
         let header = ChunkHeader::parse(&head).map_err(|cause| fail(&cause))?;
-        let (bytes, left) = (u64::from(header.body_bytes), end - offset - HEADER_BYTES as u64);
+        let bytes = u64::from(header.body_bytes);
+        let left = end - offset - HEADER_BYTES as u64;
         if bytes > left {
             return Err(fail(&format!("the chunk has {bytes} bytes, but only {left} follow")));
         }
@@ -63,10 +65,12 @@ impl<'a, R: Read> ChunkReader<'a, R> {
 /// Splits a file at chunk boundaries, reading only the headers. Everything from the first corrupt
 /// header on stays in the last range.
 pub(crate) fn ranges(input: &Input) -> Result<Vec<Range<u64>>> {
-    let (mut ranges, mut start) = (Vec::new(), 0);
+    let mut ranges = Vec::new();
+    let mut start = 0;
     if input.size > RANGE_BYTES {
-        let (mut stored, mut head, mut offset) =
-            (input.open(input.full_range())?, [0; HEADER_BYTES], 0);
+        let mut stored = input.open(input.full_range())?;
+        let mut head = [0; HEADER_BYTES];
+        let mut offset = 0;
         while offset + (HEADER_BYTES as u64) < input.size {
             stored
                 .read_at(offset, &mut head)

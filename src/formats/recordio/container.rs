@@ -95,7 +95,8 @@ fn fluid_block<'a>(body: &mut &'a [u8]) -> Option<Option<SnappyBlock<'a>>> {
 /// without data, and `None` if the block is malformed.
 fn standard_block<'a>(body: &mut &'a [u8]) -> Option<Option<SnappyBlock<'a>>> {
     let head = u32::from_le_bytes(body.split_off(..4)?.try_into().ok()?);
-    let (ty, block) = (head as u8, body.split_off(..(head >> 8) as usize)?);
+    let ty = head as u8;
+    let block = body.split_off(..(head >> 8) as usize)?;
     if ty >= 0x80 {
         return Some(None);
     }

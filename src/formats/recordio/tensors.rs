@@ -42,7 +42,8 @@ pub(crate) fn looks_like_tensors(mut record: &[u8]) -> bool {
 
 /// Parses a record. Returns its tensors and the number of samples, which is the same in each.
 pub(crate) fn parse(mut record: &[u8]) -> Result<(Vec<Tensor<'_>>, usize), String> {
-    let (size, mut tensors) = (record.len(), Vec::new());
+    let size = record.len();
+    let mut tensors = Vec::new();
     for number in 1..=take_u32(&mut record).unwrap_or(0) {
         let start = size - record.len();
         let tensor = Tensor::parse(&mut record).filter(Tensor::is_valid);
@@ -74,7 +75,8 @@ impl<'a> Tensor<'a> {
         let lod = levels.map(level).collect::<Option<_>>()?;
         take_u32(record).filter(|&version| version == 0)?;
         let mut description = take_u32(record).and_then(|bytes| record.split_off(..bytes))?;
-        let (mut code, mut dims) = (None, Vec::new());
+        let mut code = None;
+        let mut dims = Vec::new();
         while let Some(&tag) = description.split_off_first() {
             match (tag, take_varint(&mut description)?) {
                 (0x08, value) => code = Some(value),

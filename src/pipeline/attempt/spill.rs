@@ -129,8 +129,9 @@ impl Spill {
             let write =
                 |at, part: &[u8]| file.write_all_at(part, at).map(|()| at + part.len() as u64);
             parts.into_iter().try_fold(start, write).io_context("write", &self.folder)?;
-            let (value_count, length_count, string_count) =
-                (values.len(), lengths.len(), string_counts.len());
+            let value_count = values.len();
+            let length_count = lengths.len();
+            let string_count = string_counts.len();
             let checksum = checksum(parts);
             Ok(Extent {
                 file: number,
@@ -177,7 +178,8 @@ impl<'a> SpillReader<'a> {
 
 /// Verifies the checksums of `extents` in the spill in `folder`.
 pub(crate) fn check<'a>(folder: &Path, extents: impl Iterator<Item = &'a Extent>) -> Result<()> {
-    let (mut reader, mut buffers) = (SpillReader::new(folder), [const { Vec::new() }; 3]);
+    let mut reader = SpillReader::new(folder);
+    let mut buffers = [const { Vec::new() }; 3];
     for extent in extents {
         let lengths = if extent.fixed_length.is_some() { 0 } else { extent.length_count };
         let sizes = [extent.value_count * extent.width, 4 * lengths, 4 * extent.string_count];
@@ -198,9 +200,11 @@ pub(crate) fn read_into(
     column.values.resize(extents.clone().map(|extent| extent.value_count).sum());
     column.lengths.resize(extents.clone().map(|extent| extent.length_count).sum(), 0);
     column.string_counts.resize(extents.clone().map(|extent| extent.string_count).sum(), 0);
-    let (width, mut reader, mut buffer) =
-        (column.values.width(), SpillReader::new(folder), Vec::new());
-    let (mut values, mut lengths) = (column.values.bytes_mut(), &mut column.lengths[..]);
+    let width = column.values.width();
+    let mut reader = SpillReader::new(folder);
+    let mut buffer = Vec::new();
+    let mut values = column.values.bytes_mut();
+    let mut lengths = &mut column.lengths[..];
     let mut strings = &mut column.string_counts[..];
     for extent in extents {
         let values = values.split_off_mut(..extent.value_count * width).expect(SIZED);

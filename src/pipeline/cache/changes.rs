@@ -23,7 +23,9 @@ pub(super) fn describe_damage(error: &Error, folder: &Path) -> String {
 pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<String> {
     let [inputs_before, inputs] =
         [old, new].map(|(folder, manifest)| read_inputs(folder, manifest));
-    let (old, new, mut changes) = (old.1, new.1, Vec::new());
+    let old = old.1;
+    let new = new.1;
+    let mut changes = Vec::new();
     if old.builder_version != new.builder_version {
         changes.push(format!("it was built by shardc {}", old.builder_version));
     } else if old.builder_revision != new.builder_revision {
@@ -101,7 +103,8 @@ fn input_changes(old: &[RecordedInput], new: &[RecordedInput]) -> Vec<String> {
         inputs.iter().for_each(|input| all.entry(&*input.name).or_default().push(input));
         all
     }
-    let (before, now) = (by_name(old), by_name(new));
+    let before = by_name(old);
+    let now = by_name(new);
     let [mut added, mut changed, mut moved, mut repeated] = [const { BTreeSet::new() }; 4];
     for (&name, now) in &now {
         match before.get(name) {

@@ -50,11 +50,12 @@ impl Fingerprinter {
         };
         let options =
             options.filter(|&(name, value)| !is_left_out(name) && !is_unused(name, value));
-        let call = json!([self.kind, Vec::from_iter(options), context.description.data_hash]);
+        let settings = json!([self.kind, Vec::from_iter(options), context.description.data_hash]);
         let mut hasher = twox_hash::XxHash3_128::new();
-        hasher.write(call.to_string().as_bytes());
+        hasher.write(settings.to_string().as_bytes());
         for (input, digest) in context.inputs.iter().zip(digests) {
-            let (split, class) = (&context.splits[input.split], input.origin.class.as_deref());
+            let split = &context.splits[input.split];
+            let class = input.origin.class.as_deref();
             let facts = (split, input.name_with_member(), class, digest.size, digest.crc);
             hasher.write(&serde_json::to_vec(&facts).expect("it has only strings and numbers"));
             if input.origin.has_success_marker {

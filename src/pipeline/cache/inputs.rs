@@ -22,7 +22,8 @@ pub(super) fn read_inputs(folder: &Path, manifest: &Manifest) -> Result<Vec<Reco
     let missing_table =
         || Error::damaged(&folder.join(manifest::FILE_NAME), "it has no table of inputs");
     let Table { file, columns, .. } = manifest.tables.get(INPUTS).ok_or_else(missing_table)?;
-    let (shard, mut inputs) = (Shard::open(folder, file, columns)?, Vec::new());
+    let shard = Shard::open(folder, file, columns)?;
+    let mut inputs = Vec::new();
     for group in 0..shard.layout().row_groups.len() {
         for batch in arrow_reader::read_batches(&shard, group, columns, arrow_reader::BATCH_ROWS)? {
             let batch = batch?;

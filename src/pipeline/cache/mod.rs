@@ -74,7 +74,8 @@ impl CachedDataset {
         });
         let Some(old) = old else { return Ok(None) };
         let Ok(recorded) = inputs::read_inputs(&self.folder, old) else { return Ok(None) };
-        let (inputs, progress) = (context.inputs, context.progress);
+        let inputs = context.inputs;
+        let progress = context.progress;
         if !inputs.iter().map(|input| input.size).eq(recorded.iter().map(|old| old.digest.size)) {
             return Ok(None);
         }

@@ -66,9 +66,9 @@ impl Invocation {
     }
 
     fn restore_paths(&self, hidden: &str) -> Option<String> {
-        let restore = |(place, part): (usize, &str)| {
+        let restore = |(position, part): (usize, &str)| {
             let folder = || self.folders.get(part.trim_end_matches(':').parse::<usize>().ok()?);
-            Some(match (place % 2, part.ends_with(':')) {
+            Some(match (position % 2, part.ends_with(':')) {
                 (0, _) => part.to_owned(),
                 (_, true) => format!("{}/", folder()?),
                 (_, false) => folder()?.clone(),
@@ -83,7 +83,7 @@ pub(crate) struct Stamp {
     /// The fingerprint of the dataset that the stamp describes.
     fingerprint: String,
     /// The invocation that produced the dataset.
-    call: Option<StampedCall>,
+    invocation: Option<StampedInvocation>,
     /// A version tag for each row of the `inputs` table.
     inputs: Vec<Option<u64>>,
     /// The version tag of each Parquet file, from when its checksum was last known to match.
@@ -92,7 +92,7 @@ pub(crate) struct Stamp {
 
 /// An invocation as the stamp stores it, [without absolute paths](Invocation::hide_paths).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct StampedCall {
+struct StampedInvocation {
     hash: u64,
     /// The paths other than inputs that the build looked at, with their version tags.
     others: Vec<(String, u64)>,
@@ -109,23 +109,26 @@ impl Stamp {
     /// Creates a build's stamp, still without the version tags of the dataset's own files.
     pub fn new(
         fingerprint: &str,
-        call: &Invocation,
+        invocation: &Invocation,
         tracker: &FileTracker,
         inputs: &[Input],
         notes: &[String],
     ) -> Self {
         let stamped = || {
             let hide = |(path, version_tag): (PathBuf, u64)| {
-                Some((call.hide_paths(path.to_str()?)?, version_tag))
+                Some((invocation.hide_paths(path.to_str()?)?, version_tag))
             };
-            Some(StampedCall {
-                hash: call.args_and_files_hash?,
+            Some(StampedInvocation {
+                hash: invocation.args_and_files_hash?,
                 others: tracker.tags()?.into_iter().map(hide).collect::<Option<_>>()?,
-                notes: notes.iter().map(|note| call.hide_paths(note)).collect::<Option<_>>()?,
+                notes: notes
+                    .iter()
+                    .map(|note| invocation.hide_paths(note))
+                    .collect::<Option<_>>()?,
             })
         };
         let inputs = inputs.iter().map(|input| input.version.tag()).collect();
-        Self { call: stamped(), inputs, ..Self::empty(fingerprint) }
+        Self { invocation: stamped(), inputs, ..Self::empty(fingerprint) }
     }
 
     /// Reads the stamp in `output`. Returns an empty one if it is unreadable or has another
@@ -150,16 +153,18 @@ impl Stamp {
         self.files = manifest.files().map(|(file, _)| version_tag(&file.path)).collect();
     }
 
-    /// Returns the stored notes if `call` is the stamped invocation and none of its files has
+    /// Returns the stored notes if `invocation` is the stamped invocation and none of its files has
     /// changed.
-    pub fn notes_if_unchanged(&self, call: &Invocation) -> Option<Vec<String>> {
-        let stamped =
-            self.call.as_ref().filter(|stamped| Some(stamped.hash) == call.args_and_files_hash)?;
+    pub fn notes_if_unchanged(&self, invocation: &Invocation) -> Option<Vec<String>> {
+        let stamped = self
+            .invocation
+            .as_ref()
+            .filter(|stamped| Some(stamped.hash) == invocation.args_and_files_hash)?;
         let restore = |(path, version_tag): &(String, u64)| {
-            Some((call.restore_paths(path)?.into(), *version_tag))
+            Some((invocation.restore_paths(path)?.into(), *version_tag))
         };
         let others = stamped.others.iter().map(restore).collect::<Option<Vec<_>>>()?;
-        let notes = stamped.notes.iter().map(|note| call.restore_paths(note));
+        let notes = stamped.notes.iter().map(|note| invocation.restore_paths(note));
         FileTracker::tags_match(&others).then(|| notes.collect())?
     }
 

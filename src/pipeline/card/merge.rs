@@ -86,7 +86,8 @@ fn marked_section<'a>(body: &[&'a [u8]]) -> Option<(Lines<'a>, Lines<'a>)> {
 /// `BEGIN` and `END`, as the first release wrote it. Generated lines are recognised by their text,
 /// and the user's may be between them.
 fn unmarked_section<'a>(body: &[&'a [u8]]) -> (Lines<'a>, Lines<'a>) {
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let mut before = Vec::new();
+    let mut after = Vec::new();
     let mut has_begun = false;
     let mut is_in_table = false;
     let mut follows_generated = false;

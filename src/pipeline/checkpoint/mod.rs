@@ -84,7 +84,8 @@ impl Checkpoint {
         old: Option<(&Path, &Manifest)>,
     ) -> Result<Self> {
         let keys = pieces.iter().enumerate().map(|(number, piece)| (piece.key, (number, piece)));
-        let (keys, mut journals) = (keys.collect(), Vec::new());
+        let keys = keys.collect();
+        let mut journals = Vec::new();
         if let Some((folder, manifest)) = old {
             let paths = HashSet::<&str>::from_iter(manifest.paths());
             let is_allowed = |path: &str| paths.contains(path);
@@ -134,7 +135,8 @@ fn digest_inputs<'a>(
     context: &Context,
     inputs: impl Iterator<Item = &'a usize>,
 ) -> Result<HashMap<usize, Digest>> {
-    let (inputs, progress) = (HashSet::<usize>::from_iter(inputs.copied()), context.progress);
+    let inputs = HashSet::<usize>::from_iter(inputs.copied());
+    let progress = context.progress;
     if !inputs.is_empty() {
         progress
             .start(Stage::Check, inputs.iter().map(|&number| context.inputs[number].size).sum());

@@ -67,12 +67,13 @@ impl<'a> Driver<'a> {
         items: &'t [T],
         bytes: impl Fn(&T) -> u64,
     ) -> Vec<(usize, &'t [T])> {
-        let (total, slots) =
-            (items.iter().map(|item| bytes(item) + 1).sum::<u64>(), self.parallelism());
+        let total = items.iter().map(|item| bytes(item) + 1).sum::<u64>();
+        let slots = self.parallelism();
         // At least two tasks per slot, so that one slow machine does not hold up the others for
         // long.
         let tasks = total.div_ceil(TASK_BYTES).next_multiple_of(slots as u64).max(2 * slots as u64);
-        let (size, mut before) = (total.div_ceil(tasks), 0);
+        let size = total.div_ceil(tasks);
+        let mut before = 0;
         let tasks = Vec::from_iter(items.iter().enumerate().map(|(number, item)| {
             before += bytes(item) + 1;
             (number, (before - bytes(item) / 2 - 1) / size)
@@ -122,7 +123,8 @@ impl Backend for Driver<'_> {
         count_spills: &[CountSpill],
         ranges: &[PartitionRange],
     ) -> Result<Vec<ReducedRange>> {
-        let (count, ranges) = (ranges.len(), self.broadcast(&format!("ranges-{table}"), &ranges)?);
+        let count = ranges.len();
+        let ranges = self.broadcast(&format!("ranges-{table}"), &ranges)?;
         let task = |(number, count_spill): (usize, &CountSpill)| {
             to_bytes(&ScatterTask {
                 table,

@@ -32,7 +32,8 @@ pub(super) struct PieceCounters {
 impl<'a> SharedCounters<'a> {
     /// Creates counters sized for `bytes` of input.
     pub fn new(context: &'a Context, attempt: &'a AttemptDir, bytes: u64) -> Result<Self> {
-        let (mut fixed, mut counted_columns) = (Vec::new(), Vec::new());
+        let mut fixed = Vec::new();
+        let mut counted_columns = Vec::new();
         for (table, (name, vocab_source)) in context.description.vocabs.iter().copied().enumerate()
         {
             fixed.push(None);

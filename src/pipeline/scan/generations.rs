@@ -76,8 +76,8 @@ impl GenerationSpill {
 
 impl Generation {
     fn new(context: &Context, number: usize, words: usize) -> Arc<Self> {
-        let (tables, threads) =
-            (&context.description.vocabs, context.threads.current_num_threads());
+        let tables = &context.description.vocabs;
+        let threads = context.threads.current_num_threads();
         let counter = |(_, vocab_source): &(_, &VocabSource)| {
             matches!(vocab_source, VocabSource::Counted(_))
                 .then(|| WordCounter::new(threads, words))

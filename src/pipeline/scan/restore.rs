@@ -50,7 +50,8 @@ pub(super) fn restore<'a>(
             attempts_dir.values().flatten().map(|&(number, _)| scan_tasks[number].piece.bytes());
         context.progress.start(Stage::Check, bytes.sum());
     }
-    let (mut restored, mut count_spills) = (vec![None; scan_tasks.len()], Vec::new());
+    let mut restored = vec![None; scan_tasks.len()];
+    let mut count_spills = Vec::new();
     for (attempt, entries) in attempts_dir {
         let word_log = WordLogIndex::read(attempt);
         let check = |&(number, entry): &(usize, &'a LogPosition)| {
@@ -75,10 +76,11 @@ fn load_valid_layout(
     entry: &LogPosition,
     words_end: u64,
 ) -> Option<PieceLayout> {
-    let Some(place) = ScannedPiece::load(entry).ok()?.layout_position(entry) else {
+    let Some(position) = ScannedPiece::load(entry).ok()?.layout_position(entry) else {
         return (!context.has_counted_vocab()).then(PieceLayout::default);
     };
-    let layout = place.load::<PieceLayout>().ok().filter(|layout| layout.words_end <= words_end)?;
+    let layout =
+        position.load::<PieceLayout>().ok().filter(|layout| layout.words_end <= words_end)?;
     let blocks = layout.shards.iter().flat_map(|shard| shard.blocks());
     let extents = blocks.flat_map(|block| block.columns.iter().chain([&block.lines]));
     spill::check(entry.folder(), extents).ok().map(|()| layout)
@@ -86,7 +88,8 @@ fn load_valid_layout(
 
 impl WordLogIndex {
     fn read(attempt: &Path) -> Self {
-        let (path, mut word_log) = (attempt.join(WORDS), Self::default());
+        let path = attempt.join(WORDS);
+        let mut word_log = Self::default();
         for (range, bytes) in LogReader::open(&path).iter().flat_map(LogReader::items) {
             let Ok(LoggedWords { generation, table, words }) = from_bytes(&bytes, &path) else {
                 break;
@@ -107,7 +110,8 @@ impl WordLogIndex {
         attempt: &Path,
         layouts: &[(usize, &PieceLayout)],
     ) -> Result<Vec<GenerationSpill>> {
-        let (counted, mut count_spills) = (context.counted_splits(), Vec::new());
+        let counted = context.counted_splits();
+        let mut count_spills = Vec::new();
         let mut generations = BTreeMap::<usize, Vec<_>>::new();
         for &(split, layout) in layouts {
             let splits = context.destinations(split);
@@ -127,8 +131,8 @@ impl WordLogIndex {
             let columns = context.columns_using_table(name);
             let extents = blocks.iter().flat_map(|block| columns.iter().map(|&i| block.columns[i]));
             let counts = count_ids(context, attempt, &Vec::from_iter(extents), *ids)?;
-            let (generation_id, log) =
-                (GenerationId { attempt: attempt.into(), generation }, attempt.join(WORDS));
+            let generation_id = GenerationId { attempt: attempt.into(), generation };
+            let log = attempt.join(WORDS);
             let log = LogReader::open(&log)?;
             count_spills.push(GenerationSpill::write(
                 table,
@@ -180,8 +184,8 @@ fn count_ids(
         recent.into_iter().for_each(add);
         context.progress.check_cancelled()
     };
-    let (chunks, new_buffer) =
-        (extents.par_chunks(EXTENTS_PER_CHUNK), || ColumnBuffer::new(Type::Int32List));
+    let chunks = extents.par_chunks(EXTENTS_PER_CHUNK);
+    let new_buffer = || ColumnBuffer::new(Type::Int32List);
     context.threads.install(|| chunks.try_for_each_init(new_buffer, count))?;
     Ok(counts)
 }

@@ -33,7 +33,8 @@ pub(super) fn read(
     counters: &SharedCounters,
 ) -> Vec<PieceResult> {
     context.progress.start(Stage::Count, pieces.iter().map(|piece| piece.bytes()).sum());
-    let (mut read_groups, mut open) = (Vec::new(), Vec::new());
+    let mut read_groups = Vec::new();
+    let mut open = Vec::new();
     for (number, &piece) in pieces.iter().enumerate() {
         let first = read_groups.len();
         read_groups.extend(piece.read_groups().map(|parts| ReadGroup {
@@ -118,7 +119,8 @@ impl Scanner<'_> {
 
     fn read<'s>(&'s self, read_group: usize, scope: &rayon::Scope<'s>) {
         let Context { source, progress, .. } = self.context;
-        let (ReadGroup { parts, piece, result }, mut blocks) = (&self.read_groups[read_group], 0);
+        let ReadGroup { parts, piece, result } = &self.read_groups[read_group];
+        let mut blocks = 0;
         let mut emit = |job: ParseJob<'s>| {
             let number = blocks;
             blocks += 1;
@@ -145,7 +147,8 @@ impl Scanner<'_> {
     fn parse(&self, read_group: usize, number: usize, job: ParseJob) {
         let PieceState { piece, piece_counters, .. } =
             &self.pieces[self.read_groups[read_group].piece];
-        let (counted, holdouts) = (self.counted_splits[piece.split], &self.holdouts[piece.split]);
+        let counted = self.counted_splits[piece.split];
+        let holdouts = &self.holdouts[piece.split];
         let piece_counters = piece_counters.read().unwrap_or_else(PoisonError::into_inner);
         let parsed = self.counters.parse(job, &piece_counters, counted, holdouts);
         drop(piece_counters);
@@ -175,8 +178,8 @@ impl Scanner<'_> {
         } = batch;
         let rows =
             segment_counts.iter().map(|segment_count| segment_count.rows as usize).sum::<usize>();
-        let (spill, lines) =
-            (&self.attempt.spill, ColumnBuffer::int32(lines.into_iter().map(|n| n as i32)));
+        let spill = &self.attempt.spill;
+        let lines = ColumnBuffer::int32(lines.into_iter().map(|n| n as i32));
         Ok(ScannedBlock {
             bytes,
             weight: columns.iter().map(ColumnBuffer::weight).fold(rows.max(weight), usize::max),

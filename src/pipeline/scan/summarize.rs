@@ -66,7 +66,8 @@ pub(super) fn summarize(
     let destinations = context.destinations(piece.split).len();
     let summary =
         PieceSummary { counts: vec![Counts::default(); destinations], ..PieceSummary::default() };
-    let (layout, open_shards) = (PieceLayout::default(), vec![(0, 0); destinations]);
+    let layout = PieceLayout::default();
+    let open_shards = vec![(0, 0); destinations];
     let split = &context.splits[piece.split];
     let mut summarizer = Summarizer { context, split, summary, layout, bytes: 0, open_shards };
     let added = summarizer.add_read_groups(read_groups);
@@ -107,8 +108,8 @@ impl Summarizer<'_> {
         let first_lines = Vec::from_iter(
             main_block.segment_counts.iter().map(|segment_count| self.add_lines(segment_count)),
         );
-        let (size, holdout_blocks) =
-            (main_block.bytes as u64, std::mem::take(&mut main_block.holdout_blocks));
+        let size = main_block.bytes as u64;
+        let holdout_blocks = std::mem::take(&mut main_block.holdout_blocks);
         for (destination, rows) in [main_block].into_iter().chain(holdout_blocks).enumerate() {
             let ScannedBlock {
                 bytes, weight, block, segment_counts, rejected, dropped, stats, ..
@@ -176,7 +177,8 @@ impl Summarizer<'_> {
         segment_count: &SegmentCounts,
         first_line: LineNumber,
     ) -> Result<Option<SourceRun>, DeferredError> {
-        let (origin, summary) = (&segment_count.segment.stream.origin, &mut self.summary);
+        let origin = &segment_count.segment.stream.origin;
+        let summary = &mut self.summary;
         for (line, error) in &segment_count.rejected {
             let line = first_line.plus(*line);
             let failure = |error: &RecordError| DeferredError {
@@ -197,8 +199,10 @@ impl Summarizer<'_> {
             }
             summary.first_rejected.get_or_insert_with(|| failure(&error.clone().into_fatal()));
         }
-        let (rows, skipped) = (segment_count.rows.into(), segment_count.skipped.into());
-        let (read, replaced) = (rows + skipped, segment_count.segment.replaced.into());
+        let rows = segment_count.rows.into();
+        let skipped = segment_count.skipped.into();
+        let read = rows + skipped;
+        let replaced = segment_count.segment.replaced.into();
         if replaced > 0 {
             summary.input_notes.first_repaired.get_or_insert_with(|| origin.to_string());
         }

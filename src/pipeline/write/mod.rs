@@ -74,7 +74,9 @@ pub(super) fn tasks(
         let rows = Vec::from_iter(shards.iter().map(|(_, first_row)| first_row));
         let key =
             plan::hash_of(&(common, piece.key, inputs, rows, lines_before, Vec::from_iter(tags)));
-        let (layout, lines_before, shards) = (layout.clone(), *lines_before, shards.clone());
+        let layout = layout.clone();
+        let lines_before = *lines_before;
+        let shards = shards.clone();
         WriteTask {
             piece,
             key,

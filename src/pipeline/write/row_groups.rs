@@ -86,7 +86,8 @@ impl<'a> RowGroupLoader<'a> {
         buffers: &mut Vec<ColumnBuffer>,
     ) -> Result<Counts> {
         let ShardSchema { columns, provenance, .. } = &self.shard_schema;
-        let (mut rows, mut tokens) = (ColumnBuffer::new(Type::Int64), Counts::default());
+        let mut rows = ColumnBuffer::new(Type::Int64);
+        let mut tokens = Counts::default();
         if buffers.is_empty() {
             buffers.extend(columns.iter().map(|(column, _)| ColumnBuffer::new(column.ty)))
         } else {
@@ -158,8 +159,8 @@ impl<'a> RowGroupLoader<'a> {
                     (ranking, count_spills, generation_ids)
                 }
             };
-        let (generation_id, mut recent) =
-            (GenerationId { attempt: piece.attempt.into(), generation }, lock(&self.recoders));
+        let generation_id = GenerationId { attempt: piece.attempt.into(), generation };
+        let mut recent = lock(&self.recoders);
         let known = recent
             .iter()
             .position(|(cached_table, by, _)| (*cached_table, by) == (table, &generation_id));

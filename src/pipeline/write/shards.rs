@@ -111,8 +111,10 @@ impl PieceWriter<'_> {
         number: usize,
         buffers: &mut Vec<ColumnBuffer>,
     ) -> Result<bool> {
-        let (piece, group) = (shard.piece, &shard.groups[number]);
-        let (folder, schema) = (&self.attempt.folder, &self.loader.shard_schema.schema);
+        let piece = shard.piece;
+        let group = &shard.groups[number];
+        let folder = &self.attempt.folder;
+        let schema = &self.loader.shard_schema.schema;
         let tokens = self.loader.load(&piece.spilled, shard.number, group, buffers)?;
         self.unread_groups.fetch_sub(1, Release);
         lock(&piece.shards)[shard.number].1 += tokens;

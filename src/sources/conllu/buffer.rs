@@ -38,8 +38,10 @@ impl<'a> SentenceBuffer<'a> {
             (|word| word.xpos, &[]),
             (|word| word.deprel, &[]),
         ];
-        let (mut columns, mut stats) = (Vec::new(), TreebankStats::default());
-        let (mut text, mut spans) = (String::new(), Vec::<Span>::new());
+        let mut columns = Vec::new();
+        let mut stats = TreebankStats::default();
+        let mut text = String::new();
+        let mut spans = Vec::<Span>::new();
         for ((field, normalizers), counter) in coded.into_iter().zip(parse_context.counters) {
             text.clear();
             spans.clear();

@@ -111,12 +111,13 @@ impl Conllu {
             (0..=parse_context.holdouts.len())
                 .map(|_| (SentenceBuffer::default(), Vec::new(), Vec::new())),
         );
-        let (mut positions, mut sentence) = (Positions::default(), Sentence::default());
+        let mut positions = Positions::default();
+        let mut sentence = Sentence::default();
         for segment in &block.segments {
             let text = &block.buffer[segment.range.clone()];
             let line_ends = positions.line_ends(text);
-            let (mut segment_count, mut row_counts) =
-                (SegmentCounts::new(segment, line_ends.len()), vec![0; destinations.len()]);
+            let mut segment_count = SegmentCounts::new(segment, line_ends.len());
+            let mut row_counts = vec![0; destinations.len()];
             let fields = match segment.stream.record_format {
                 RecordFormat::Treebank { fields } => fields,
                 _ => 0,

@@ -23,9 +23,9 @@ pub(crate) struct TreebankStats {
 impl TreebankStats {
     pub fn merge(&mut self, later: Self) {
         for (tag, categories) in later.categories {
-            let own = self.categories.entry(tag).or_default();
-            let new = Vec::from_iter(categories.into_iter().filter(|new| !own.contains(new)));
-            own.extend(new);
+            let merged = self.categories.entry(tag).or_default();
+            let new = Vec::from_iter(categories.into_iter().filter(|new| !merged.contains(new)));
+            merged.extend(new);
         }
         later.chars.into_iter().for_each(|(c, count)| *self.chars.entry(c).or_default() += count);
         self.spaced_tokens += later.spaced_tokens;
@@ -73,7 +73,8 @@ impl TreebankStats {
 
     /// Returns the first category of each tag, and a note about the tags that have several.
     pub(super) fn first_categories(&self) -> (Categories, Option<String>) {
-        let (mut firsts, mut conflicts) = (Categories::new(), Vec::new());
+        let mut firsts = Categories::new();
+        let mut conflicts = Vec::new();
         for (tag, categories) in &self.categories {
             firsts.extend(categories.first().map(|first| (tag.clone().into(), first.clone())));
             if categories.len() > 1 {

@@ -77,7 +77,8 @@ impl Catalog {
         let file_types = file_types.into_iter().collect::<Result<Vec<_>>>()?;
 
         // Parse the indexes first, to learn which files they point into.
-        let (mut archives, mut parsed) = (Archives::default(), Vec::new());
+        let mut archives = Archives::default();
+        let mut parsed = Vec::new();
         for (index, &file_type) in input_set.inputs.iter().zip(&file_types) {
             let format = match file_type {
                 FileType::Toc => InputFormat::Toc,
@@ -89,7 +90,9 @@ impl Catalog {
                 }
             };
             parsed.push(Some(index.read_text(config.input.encoding).and_then(|text| {
-                let (locator, archives, known) = (&locator, &mut archives, Default::default());
+                let locator = &locator;
+                let archives = &mut archives;
+                let known = Default::default();
                 Entries::parse_index(
                     format,
                     &text,
@@ -104,7 +107,8 @@ impl Catalog {
             .map(|input| !input.is_explicit && archives.contains(input))
             .collect();
 
-        let (mut entries, mut arks) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut arks = Vec::new();
         let inputs = std::mem::take(&mut input_set.inputs).into_iter().zip(file_types).zip(parsed);
         for (((input, file_type), parsed), is_archive) in inputs.zip(is_archive) {
             if let Some(why) = skip_reason(&input, file_type, is_archive) {

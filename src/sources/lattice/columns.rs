@@ -47,7 +47,7 @@ pub(super) fn fill(
         |value: fn(&Record) -> u32| ColumnBuffer::int32(all().map(|record| value(record) as i32));
     let others = [
         ColumnBuffer::strings(
-            runs.iter().flat_map(|(keys, own)| own.iter().map(|record| record.key(keys))),
+            runs.iter().flat_map(|(keys, records)| records.iter().map(|record| record.key(keys))),
         ),
         longs(|record| record.id),
         longs(|record| record.size.into()),
@@ -69,7 +69,8 @@ pub(super) fn fill(
         for (i, &Record { archive: number, offset, size, checksum, .. }) in
             records.iter().enumerate()
         {
-            let (archive, size) = (&archives[number as usize], size as usize);
+            let archive = &archives[number as usize];
+            let size = size as usize;
             let bytes =
                 reader.read_at_least(ArchivePosition { number, archive, offset }, size, || {
                     prefetch_bytes(&records[i..])

@@ -71,7 +71,8 @@ impl Record {
 
     /// Adds the record's key, offset and archive to `error`.
     pub fn add_context(&self, error: RecordError, keys: &str, archive: &str) -> RecordError {
-        let (key, offset) = (quote_excerpt(self.key(keys)), self.offset);
+        let key = quote_excerpt(self.key(keys));
+        let offset = self.offset;
         error.with_location(format!("{key}, at offset {offset} of {archive}"))
     }
 }
@@ -84,7 +85,9 @@ pub(super) fn name_in_errors<'a>(file: &'a Input, config: &Config) -> &'a str {
 
 impl Entries {
     fn push(&mut self, key: &str, line: u32, archive: u32, offset: u64) -> &mut Record {
-        let (key_start, key_bytes, last) = (self.keys.len(), key.len() as u32, self.records.len());
+        let key_start = self.keys.len();
+        let key_bytes = key.len() as u32;
+        let last = self.records.len();
         self.keys += key;
         self.records.push(Record {
             key_start,
@@ -105,7 +108,8 @@ impl Entries {
         mut resolver: ArchiveResolver<'a>,
         skip: bool,
     ) -> Result<Self> {
-        let (mut entries, mut last) = (Self { format, ..Self::default() }, None);
+        let mut entries = Self { format, ..Self::default() };
+        let mut last = None;
         for (line, text) in (1..).zip(text.lines()).filter(|(_, text)| !text.trim().is_empty()) {
             let parsed = match format {
                 InputFormat::Toc => cntk::parse_toc_line(text),
@@ -153,8 +157,10 @@ impl Entries {
         config: &Config,
         progress: &ProgressTracker,
     ) -> Result<Self> {
-        let (mut entries, mut reader) = (Self::default(), ArchiveReader::default());
-        let (mut position, mut reported) = (ArchivePosition { number, archive, offset: 0 }, 0);
+        let mut entries = Self::default();
+        let mut reader = ArchiveReader::default();
+        let mut position = ArchivePosition { number, archive, offset: 0 };
+        let mut reported = 0;
         let limit = config.lattice.max_record;
         // No error can be skipped: without the end of one object, the start of the next is unknown.
         let fail = |error: RecordError| error.into_fatal().to_error(&archive.origin, None);
@@ -170,8 +176,8 @@ impl Entries {
                 fail(error.with_location(format!("at offset {}", position.offset)))
             })?;
             position.offset += key.len() as u64;
-            let (key, line) =
-                (String::from_utf8_lossy(key.trim_ascii_end()), entries.records.len());
+            let key = String::from_utf8_lossy(key.trim_ascii_end());
+            let line = entries.records.len();
             let line = u32::try_from(line + 1).map_err(|_| too_many_records(archive))?;
             let mut record = *entries.push(&key, line, number, position.offset);
             let bytes =

@@ -33,7 +33,8 @@ pub(super) enum FileType {
 impl FileType {
     pub fn detect(input: &Input, config: &InputConfig, locator: &Locator) -> Result<Self> {
         let head = input.read_head(HEAD_BYTES)?;
-        let (has_bom, given) = (Encoding::for_bom(&head).is_some(), config.encoding);
+        let has_bom = Encoding::for_bom(&head).is_some();
+        let given = config.encoding;
         if cntk::is_archive(&head) {
             return Ok(Self::CntkArchive);
         } else if kaldi::parse_key(&head).is_ok_and(|(_, object)| kaldi::is_binary(&head[object..]))
@@ -93,7 +94,8 @@ fn detect_text(
     fn value_of(line: &str) -> Option<&str> {
         line.trim_end().split_once([' ', '\t']).map(|(_, value)| value)
     }
-    let (line, value) = (first.trim_end(), value_of(first));
+    let line = first.trim_end();
+    let value = value_of(first);
     let has_offset = line.rsplit_once('[').is_some_and(|(_, rest)| !rest.contains(':'));
     let ends_in_offset = line.rsplit_once(':').is_some_and(|(_, end)| end.parse::<u64>().is_ok());
     let is_matrix =

@@ -54,8 +54,8 @@ impl<'a> Locator<'a> {
 
     /// Resolves `path` relative to `index` inside the tar or zip archive that holds `index`.
     fn find_member(&self, path: &Path, index: &Input) -> Option<Input> {
-        let (archive, own) = index.origin.display_name.split_once("::")?;
-        let mut member = Path::new(own).parent()?.to_owned();
+        let (archive, index_member) = index.origin.display_name.split_once("::")?;
+        let mut member = Path::new(index_member).parent()?.to_owned();
         for part in path.components() {
             match part {
                 Component::ParentDir => drop(member.pop()),

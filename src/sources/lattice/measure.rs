@@ -18,7 +18,8 @@ const RECORDS_PER_TASK: usize = 256;
 /// Returns how many bytes to read from the first of `records` to reach the records that follow it
 /// closely.
 pub(super) fn prefetch_bytes(records: &[Record]) -> usize {
-    let (first, mut bytes) = (&records[0], 0);
+    let first = &records[0];
+    let mut bytes = 0;
     for pair in records.windows(2).take_while(|pair| pair[1].archive == first.archive) {
         let gap = pair[1].offset.wrapping_sub(pair[0].offset);
         // A size is 0 until it has been measured, so allow a wider gap then.
@@ -47,7 +48,8 @@ pub(super) fn measure(
     let measure_task = |reader: &mut ArchiveReader, (task, records): (usize, &mut [Record])| {
         // Rayon still runs the tasks after a failure, so each first checks for a stop.
         progress.advance(0)?;
-        let (mut errors, mut done) = (Vec::new(), 0);
+        let mut errors = Vec::new();
+        let mut done = 0;
         for i in 0..records.len() {
             let Record { archive: number, offset, line, .. } = records[i];
             let position = ArchivePosition { number, archive: &archives[number as usize], offset };

@@ -124,12 +124,13 @@ impl Lattices {
 
     /// Returns the bytes that a record's row takes in a shard.
     fn stored_bytes(&self, record: &Record, keys: &str) -> usize {
-        let own = if self.archive_folder.is_some() { 0 } else { record.size as usize };
-        own + record.key(keys).len() + ROW_OVERHEAD_BYTES
+        let record_bytes = if self.archive_folder.is_some() { 0 } else { record.size as usize };
+        record_bytes + record.key(keys).len() + ROW_OVERHEAD_BYTES
     }
 
     fn archive_table(&self) -> ExtraTable<'_> {
-        let (archives, names) = (&self.catalog.archives.all, &self.archive_names);
+        let archives = &self.catalog.archives.all;
+        let names = &self.archive_names;
         let mut counts = vec![0; archives.len()];
         let records = self.catalog.entries.iter().flat_map(|entries| &entries.records);
         records.for_each(|record| counts[record.archive as usize] += 1);
@@ -206,7 +207,8 @@ impl Source for Lattices {
             let mut rejected = Vec::from_iter(errors.iter().map(|(line, f)| (line - 1, f.clone())));
             let mut sizes = records.iter().map(|record| self.stored_bytes(record, keys)).peekable();
             while sizes.peek().is_some() || !rejected.is_empty() {
-                let (mut segment_count, mut bytes) = (SegmentCounts::new(&segment, 0), 0);
+                let mut segment_count = SegmentCounts::new(&segment, 0);
+                let mut bytes = 0;
                 while let Some(size) = sizes.next_if(|_| bytes < inputs.block_bytes()) {
                     (segment_count.rows, bytes) = (segment_count.rows + 1, bytes + size);
                 }
@@ -230,9 +232,11 @@ impl Source for Lattices {
         buffers: &mut [ColumnBuffer],
     ) -> Result<()> {
         let inputs = self.splits[split].clone();
-        let earlier = self.first_rows[inputs.clone()].partition_point(|&first| first <= rows.start);
-        let inputs = (inputs.start + earlier - 1..inputs.end).map(|input| {
-            let (entries, first) = (&self.catalog.entries[input], self.first_rows[input]);
+        let inputs_before =
+            self.first_rows[inputs.clone()].partition_point(|&first| first <= rows.start);
+        let inputs = (inputs.start + inputs_before - 1..inputs.end).map(|input| {
+            let entries = &self.catalog.entries[input];
+            let first = self.first_rows[input];
             let [start, end] = [rows.start, rows.end].map(|row| row.saturating_sub(first));
             let count = entries.records.len();
             (first < rows.end)

@@ -55,7 +55,8 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], config: &Config) {
                     Entry::Vacant(vacant) => return Ok(vacant.insert(current)).map(|_| id),
                     Entry::Occupied(earlier) => earlier.into_mut(),
                 };
-                let ((other, first), file) = (get(*at), &inputs[at.0 as usize]);
+                let (other, first) = get(*at);
+                let file = &inputs[at.0 as usize];
                 if other == key && file.split != inputs[input].split {
                     *at = current;
                     return Ok(first.id);
@@ -68,12 +69,12 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], config: &Config) {
                     name_in_errors(file, config),
                 ))
             });
-            let place = (all[input].format == InputFormat::Ark).then_some(record.offset);
+            let ark_offset = (all[input].format == InputFormat::Ark).then_some(record.offset);
             let line = record.line;
             match id {
                 Ok(id) => all[input].records[number].id = id,
                 Err(error) => {
-                    let error = place
+                    let error = ark_offset
                         .into_iter()
                         .fold(error, |f, at| f.with_location(format!("at offset {at}")));
                     all[input].errors.push((line, error));
@@ -91,19 +92,22 @@ fn collision_error(
     format: InputFormat,
     file: &str,
 ) -> RecordError {
-    let place = match format {
+    let ark_offset = match format {
         InputFormat::Ark => format!("at offset {} of {file}", first.offset),
         _ => format!("on line {} of {file}", first.line),
     };
     if key == other {
         RecordError::malformed(
-            format!("the key {} is a duplicate: it is already used {place}", quote_excerpt(key)),
+            format!(
+                "the key {} is a duplicate: it is already used {ark_offset}",
+                quote_excerpt(key)
+            ),
             "Rename one, give the inputs splits of their own with --split",
         )
     } else {
         RecordError::malformed(
             format!(
-                "the key {} has the id {id}, as has {} {place}",
+                "the key {} has the id {id}, as has {} {ark_offset}",
                 quote_excerpt(key),
                 quote_excerpt(other)
             ),
@@ -117,7 +121,8 @@ fn collision_error(
 pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
     let mut chunks = 0_u32;
     for entries in split {
-        let (mut archive, mut bytes) = (None, 0);
+        let mut archive = None;
+        let mut bytes = 0;
         for record in &mut entries.records {
             bytes += u64::from(record.size);
             if archive.replace(record.archive) != Some(record.archive) || bytes > limit {
@@ -133,7 +138,7 @@ pub(super) fn build_key_index(split: &[Entries]) -> Vec<i64> {
     let mut slots = vec![0; lattice::slots(split.iter().map(|e| e.records.len()).sum())];
     let keys = split.iter().flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)));
     for (row, probe) in keys.map(Probe::new).enumerate() {
-        let empty = probe.slot_indexes(slots.len()).find(|&place| slots[place] == 0);
+        let empty = probe.slot_indexes(slots.len()).find(|&ark_offset| slots[ark_offset] == 0);
         slots[empty.expect("there are more slots than keys")] = probe.slot(row);
     }
     slots

@@ -71,7 +71,8 @@ impl ArchiveReader {
         prefetch: impl Fn() -> usize,
         size: impl Fn(&[u8], bool) -> Result<usize, SizeError>,
     ) -> Result<Result<&[u8], RecordError>> {
-        let (left, mut needed) = (position.archive.size.saturating_sub(position.offset), 1);
+        let left = position.archive.size.saturating_sub(position.offset);
+        let mut needed = 1;
         loop {
             if needed as u64 > left {
                 return Ok(Err(truncated_error(position, needed)));

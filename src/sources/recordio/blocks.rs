@@ -38,10 +38,11 @@ impl<'s, 'e> BlockBuilder<'s, 'e> {
     }
 
     pub fn read(&mut self, inputs: SourceInputs, part: &Part, on_read: OnRead) -> Result<Digest> {
-        let (input, range) = (&inputs.all[part.input], &part.range);
+        let input = &inputs.all[part.input];
+        let range = &part.range;
         let stored = HashingReader::new(ReportingReader(input.open(range.clone())?, on_read));
-        let (mut chunks, stream) =
-            (ChunkReader::new(input, stored, range.clone()), Stream::binary(input, "recordio"));
+        let mut chunks = ChunkReader::new(input, stored, range.clone());
+        let stream = Stream::binary(input, "recordio");
         let mut is_first = range.start == 0;
         let mut run = |range, chunk_offset, records| {
             let segment = Segment::binary(&stream, std::mem::take(&mut is_first), range);
@@ -52,7 +53,8 @@ impl<'s, 'e> BlockBuilder<'s, 'e> {
         }
         let mut start = self.buffer.len();
         while let Some((offset, header)) = chunks.next(&mut self.buffer)? {
-            let (mut rest, mut first) = (&self.buffer[start..], 0);
+            let mut rest = &self.buffer[start..];
+            let mut first = 0;
             // The header's record count has no checksum, so the records must fill the chunk
             // exactly.
             let miscount = || {
@@ -81,15 +83,18 @@ impl<'s, 'e> BlockBuilder<'s, 'e> {
     /// Emits all buffered records. An error only tells the caller to stop reading: the underlying
     /// failure has already been recorded.
     pub fn flush(&mut self) -> io::Result<()> {
-        let (source, next) = (self.source, Vec::with_capacity(self.target_bytes * 5 / 4));
+        let source = self.source;
+        let next = Vec::with_capacity(self.target_bytes * 5 / 4);
         let buffer = Arc::new(std::mem::replace(&mut self.buffer, next));
-        let (mut block, mut bytes) = (Vec::new(), 0);
+        let mut block = Vec::new();
+        let mut bytes = 0;
         let mut runs = std::mem::take(&mut self.runs).into_iter().peekable();
         while let Some(run) = runs.next() {
             bytes += run.segment.range.len();
             block.push(run);
             if bytes >= self.target_bytes || runs.peek().is_none() {
-                let (buffer, block) = (buffer.clone(), std::mem::take(&mut block));
+                let buffer = buffer.clone();
+                let block = std::mem::take(&mut block);
                 let parse = move |_: ParseContext| Ok(source.parse(&buffer, block));
                 (self.emit)(ParseJob::new(std::mem::take(&mut bytes), parse))?;
             }

@@ -90,7 +90,8 @@ impl Recordio {
 
     fn parse(&self, buffer: &[u8], runs: Vec<RecordRun>) -> RowBatch {
         let mut rows = RowBuilder::new(&self.fields.all, &self.shapes, self.payload);
-        let (mut machine, mut segment_counts) = (Unpickler::default(), Vec::new());
+        let mut machine = Unpickler::default();
+        let mut segment_counts = Vec::new();
         for RecordRun { segment, chunk_offset, records } in runs {
             let mut segment_count = SegmentCounts::new(&segment, records.len());
             let mut rest = &buffer[segment.range.start..];

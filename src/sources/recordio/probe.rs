@@ -24,7 +24,8 @@ pub(super) struct InferredSchema {
 pub(super) fn probe(inputs: &[Input], config: &InputConfig) -> Result<InferredSchema> {
     let names = config.columns.as_deref();
     let mut probe = Probe { name_count: names.map(<[_]>::len), ..Probe::default() };
-    let (mut buffer, mut first_error) = (Vec::new(), None);
+    let mut buffer = Vec::new();
+    let mut first_error = None;
     'inputs: for input in inputs {
         let mut chunks =
             ChunkReader::new(input, input.open(input.full_range())?, input.full_range());
@@ -75,7 +76,8 @@ impl Probe {
             },
         };
         self.payload = Some(payload);
-        let (shapes, mut result) = (&mut self.shapes, Ok(()));
+        let shapes = &mut self.shapes;
+        let mut result = Ok(());
         payload.for_each_sample(record, &mut self.unpickler, |sample| {
             match sample.and_then(|sample| Shape::widened(shapes, sample)) {
                 Ok(wider) => *shapes = wider,

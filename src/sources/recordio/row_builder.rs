@@ -83,7 +83,8 @@ impl<'a> RowBuilder<'a> {
         value: Value,
         budget: &mut usize,
     ) -> Result<(), RecordError> {
-        let (field, buffer) = (&self.fields[number], &mut self.buffers[number]);
+        let field = &self.fields[number];
+        let buffer = &mut self.buffers[number];
         let mut spend = |amount: usize| {
             *budget = budget.checked_sub(amount).ok_or_else(too_large)?;
             Ok(amount as u32)

@@ -43,7 +43,7 @@ impl Shape {
             Value::List(unpickler, items, is_fixed) => {
                 let mut list = Self::List(None, is_fixed.then_some(items.len()));
                 for &item in items {
-                    let own = match Value::from_item(unpickler, item) {
+                    let item_shape = match Value::from_item(unpickler, item) {
                         Value::Int(_) => Self::List(Some(NumberType::I32), None),
                         Value::Float(_) => Self::List(Some(NumberType::F64), None),
                         Value::Bytes(_) | Value::Text(_) => Self::TextList,
@@ -52,7 +52,7 @@ impl Shape {
                         }
                         _ => return Err("a list of lists, which nests deeper than a list"),
                     };
-                    list = list.merge(&own).ok_or("a list of both numbers and strings")?;
+                    list = list.merge(&item_shape).ok_or("a list of both numbers and strings")?;
                 }
                 list
             }
@@ -81,17 +81,20 @@ impl Shape {
             let cause = format!("the sample changes shape: {how}");
             RecordError::malformed(cause, "Compile the samples of each shape apart")
         };
-        let own = Self::of_sample(sample)?;
+        let item_shape = Self::of_sample(sample)?;
         if first.is_empty() {
-            return Ok(own);
-        } else if own.len() != first.len() {
-            let fields = pluralize(own.len() as u64, "field");
+            return Ok(item_shape);
+        } else if item_shape.len() != first.len() {
+            let fields = pluralize(item_shape.len() as u64, "field");
             return Err(changes(format!("it has {fields}, and the first has {}", first.len())));
         }
-        let joined = first.iter().zip(&own).enumerate().map(|(number, (first, own))| {
-            let how = || format!("its field c{number} is {own}, and in the first it is {first}");
-            first.merge(own).ok_or_else(|| changes(how()))
-        });
+        let joined =
+            first.iter().zip(&item_shape).enumerate().map(|(number, (first, item_shape))| {
+                let how = || {
+                    format!("its field c{number} is {item_shape}, and in the first it is {first}")
+                };
+                first.merge(item_shape).ok_or_else(|| changes(how()))
+            });
         joined.collect()
     }
 

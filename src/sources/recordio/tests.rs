@@ -100,7 +100,8 @@ fn every_chunk_and_record_is_as_the_original_libraries_read_it() {
         assert!(chunks.next(&mut payload).unwrap().is_none());
         assert_eq!(hex(&Sha256::digest(&payload)), expected["payload_sha256"], "{name}");
 
-        let (mut rest, mut unpickler) = (&payload[..], Unpickler::default());
+        let mut rest = &payload[..];
+        let mut unpickler = Unpickler::default();
         let decode = |record| match (Payload::detect(record, None), expected["payload"].as_str()) {
             (Payload::Raw, Some("raw")) => json!({ "hex": hex(record) }),
             (Payload::Tensors, Some("tensors")) => {

@@ -23,7 +23,7 @@ impl FileSchema {
     pub fn new(columns: Vec<(String, DataType)>) -> Self {
         let mut by_name = HashMap::<_, (usize, bool)>::new();
         for (at, (name, _)) in columns.iter().enumerate() {
-            by_name.entry(name.clone()).and_modify(|place| place.1 = true).or_insert((at, false));
+            by_name.entry(name.clone()).and_modify(|entry| entry.1 = true).or_insert((at, false));
         }
         Self { columns, by_name }
     }
@@ -80,7 +80,8 @@ impl StoredAs {
     fn new(name: &str, ty: &DataType, stays_plain: bool) -> Result<Self, String> {
         use DataType::*;
         let ty = &decoded_type(ty);
-        let (mut shape, mut item) = (Vec::new(), ty);
+        let mut shape = Vec::new();
+        let mut item = ty;
         while let FixedSizeList(inner, size) = item {
             shape.push(*size as usize);
             item = inner.data_type();
@@ -181,7 +182,8 @@ pub(super) fn select(
     });
     for (input, schema) in inputs.iter().zip(schemas).filter(|_| wanted.is_none()) {
         if let Some(name) = schema.names().find(|n| !has(n) && !is_regenerated(n, schema)) {
-            let (name, first) = (quote_excerpt(name), &inputs[0].origin);
+            let name = quote_excerpt(name);
+            let first = &inputs[0].origin;
             let message = format!(
                 "it has a column {name}, which {first} lacks. Name those to take with --columns"
             );
@@ -211,8 +213,8 @@ fn common_storage(
 ) -> Result<StoredAs> {
     let mut joined: Option<(StoredAs, &DataType)> = None;
     for (input, schema) in inputs.iter().zip(schemas) {
-        let (shown, fail) =
-            (quote_excerpt(input_name), |message| Error::input(&input.origin, message));
+        let shown = quote_excerpt(input_name);
+        let fail = |message| Error::input(&input.origin, message);
         let ty = match schema.by_name.get(input_name) {
             Some(&(at, false)) => &schema.columns[at].1,
             Some(_) => return Err(fail(format!("it has two columns {shown}. Rename one"))),

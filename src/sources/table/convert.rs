@@ -43,7 +43,8 @@ pub(super) fn to_buffer(
         let is_too_long = values.clone().any(|value| value.len() > MAX_RECORD);
         return if is_too_long { Err(too_long()) } else { Ok(ColumnBuffer::strings(values)) };
     }
-    let (mut buffer, mut lengths) = (ColumnBuffer::new(field.column.ty), None::<Vec<usize>>);
+    let mut buffer = ColumnBuffer::new(field.column.ty);
+    let mut lengths = None::<Vec<usize>>;
     while let Some((items, item_counts)) = flatten_list(&array) {
         no_nulls(&items, "a null in a list")?;
         // Nested lists are mapped only if they have a fixed size.
@@ -65,7 +66,8 @@ pub(super) fn to_buffer(
             )?;
         }
         None => {
-            let (data, width) = (array.to_data(), number.byte_width());
+            let data = array.to_data();
+            let width = number.byte_width();
             let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
             field.extend_from_bytes(&mut buffer.values, number, bytes)?;
         }

@@ -25,7 +25,8 @@ pub(super) fn destinations<'a>(
                 *hash = XxHash3_64::oneshot_with_seed(*hash, value);
             }
         };
-        let (values, width) = (buffer.values.bytes(), buffer.values.width());
+        let values = buffer.values.bytes();
+        let width = buffer.values.width();
         if column.mapped && column.ty.is_number() {
             values.chunks(width).for_each(add);
         } else if column.mapped {

@@ -233,9 +233,11 @@ impl TableSource {
                 convert::to_buffer(field, &selected.stored_as, &array.slice(row as usize, 1))
                     .map(drop)
             });
-            let place = || format!("row {} (counted from 0)", first_row + u64::from(row));
+            let location = || format!("row {} (counted from 0)", first_row + u64::from(row));
             checked
-                .map_err(|error| segment_count.rejected.push((row, error.with_location(place()))))
+                .map_err(|error| {
+                    segment_count.rejected.push((row, error.with_location(location())))
+                })
                 .is_ok()
         };
         (0..segment_count.lines).map(is_valid).collect()

@@ -73,8 +73,10 @@ impl TextEncoder {
         let Some(subwords) = &self.subwords else {
             return self.intern(text, rows, parse_context.counters[0], parse_context.counted);
         };
-        let (mut ids, mut lengths) = (Vec::with_capacity(text.len() / 3), Vec::new());
-        let (mut scratch, mut failure) = (self.scratch.take(), None);
+        let mut ids = Vec::with_capacity(text.len() / 3);
+        let mut lengths = Vec::new();
+        let mut scratch = self.scratch.take();
+        let mut failure = None;
         for (row, &[start, end]) in rows.iter().enumerate() {
             let text = self.splitter.normalized(&text[start as usize..end as usize], &mut scratch);
             let before = ids.len();
@@ -128,8 +130,8 @@ impl TextEncoder {
                 counter.intern(text.as_bytes(), words, counted, ids)
             })
         };
-        let (mut ids, mut lengths) =
-            (Vec::with_capacity(text.len() / 6), Vec::with_capacity(rows.len()));
+        let mut ids = Vec::with_capacity(text.len() / 6);
+        let mut lengths = Vec::with_capacity(rows.len());
         let mut failure = None;
         while let Some(&[start, _]) = rows.first() {
             let fitting = rows.partition_point(|[_, end]| (end - start) as usize <= RUN_BYTES);
@@ -173,8 +175,9 @@ fn concat_parallel(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
     let start = ids.len();
     resize(ids, start + parts.iter().map(Vec::len).sum::<usize>());
     let mut rest = &mut ids[start..];
-    let places: Vec<_> = parts.iter().filter_map(|part| rest.split_off_mut(..part.len())).collect();
-    places.into_par_iter().zip(parts).for_each(|(place, part)| place.copy_from_slice(part));
+    let targets: Vec<_> =
+        parts.iter().filter_map(|part| rest.split_off_mut(..part.len())).collect();
+    targets.into_par_iter().zip(parts).for_each(|(target, part)| target.copy_from_slice(part));
 }
 
 /// Returns a note that lists the markers whose ids the tokenizer gave to ordinary text. T5's model,

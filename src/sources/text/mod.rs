@@ -193,7 +193,8 @@ impl TextSource {
         if let Some((row, error)) = failure {
             documents.fail_row(row, error);
         }
-        let (mut columns, mut numbers) = (vec![ids], None);
+        let mut columns = vec![ids];
+        let mut numbers = None;
         if let Some(classes) = &self.rules.labeler {
             let labels;
             (labels, numbers) = classes.to_buffers(

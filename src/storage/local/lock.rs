@@ -36,10 +36,11 @@ impl OutputLock {
     /// Takes the lock, waiting while another build holds it. `output` is a canonical path.
     pub fn acquire(output: &Path, progress: &ProgressTracker) -> Result<Self> {
         let missing = output.ancestors().skip(1).take_while(|folder| !folder.exists());
-        let (work_dir, created_dirs) =
-            (folder::work_folder(output), missing.map(PathBuf::from).collect());
+        let work_dir = folder::work_folder(output);
+        let created_dirs = missing.map(PathBuf::from).collect();
         let mut output_lock = Self { work_dir, created_dirs, is_locked: false, file: None };
-        let (mut races, mut is_waiting) = (0, false);
+        let mut races = 0;
+        let mut is_waiting = false;
         loop {
             match output_lock.try_lock() {
                 Ok(true) => return Ok(output_lock),
@@ -76,7 +77,8 @@ impl OutputLock {
             return Err(io::Error::other("it is a link. Remove it"));
         }
         // NFS locks only a file that is open for writing.
-        let (path, mut options) = (self.work_dir.join(LOCK), File::options());
+        let path = self.work_dir.join(LOCK);
+        let mut options = File::options();
         let file = options.write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(&path)?;
         self.is_locked = match file.try_lock() {
             Ok(()) => true,
@@ -97,7 +99,7 @@ impl Drop for OutputLock {
     fn drop(&mut self) {
         // Deletes the file before unlocking it, and closes it before removing its folder, as NFS
         // needs.
-        if let Some(_held) = self.file.take() {
+        if let Some(_file) = self.file.take() {
             _ = fs::remove_file(self.work_dir.join(LOCK));
         }
         [&self.work_dir]

@@ -66,5 +66,5 @@ pub(crate) fn is_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
         .iter()
         .any(|name| path.starts_with(name))
-        || fs::metadata(path).is_ok_and(|place| !place.is_file() && !place.is_dir())
+        || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }

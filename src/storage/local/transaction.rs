@@ -183,7 +183,8 @@ impl Transaction for LocalTransaction {
 /// Restores a dataset that was left as a backup, and deletes killed builds' scratch folders.
 /// Returns notes for the user.
 fn recover(output_lock: &OutputLock, output: &Path) -> Result<Vec<String>> {
-    let (work, mut notes) = (&output_lock.work_dir, Vec::new());
+    let work = &output_lock.work_dir;
+    let mut notes = Vec::new();
     for entry in fs::read_dir(work).io_context("list", work)? {
         let name = entry.io_context("list", work)?.file_name();
         let path = work.join(&name);

@@ -28,7 +28,8 @@ impl Writeback {
         let (request, _) = match &self.thread {
             Some(thread) => thread,
             None => {
-                let (file, (request, requests)) = (file.try_clone()?, sync_channel(1));
+                let file = file.try_clone()?;
+                let (request, requests) = sync_channel(1);
                 let sync = move || requests.iter().try_for_each(|()| file.sync_data());
                 self.thread.insert((request, thread::Builder::new().spawn(sync)?))
             }

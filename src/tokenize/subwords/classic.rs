@@ -78,7 +78,8 @@ fn from_version_2(file: &mut Value) -> Result<(), String> {
         Ok(())
     })?;
     let is_byte_level = file["model"].as_object_mut().and_then(|model| model.remove("byte_level"));
-    let (piece, split) = (file["piece_normalizer"].take(), file["pre_tokenizer"].take());
+    let piece = file["piece_normalizer"].take();
+    let split = file["pre_tokenizer"].take();
     let steps = match (piece["type"].as_str(), is_byte_level == Some(true.into())) {
         (None, false) => Some(split),
         (None, true) => Some(append_step(split, byte_level(false, false))),

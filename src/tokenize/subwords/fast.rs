@@ -90,8 +90,8 @@ impl FastEngine {
             tokens.clear();
             catch_panic(|| self.pipeline.encode_into(text, &self.options, tokens))
                 .map_err(|_| "it has a rare pattern")?;
-            let (tokens, Range { start, end }) =
-                (PipelineToken::cast_slice(tokens), self.placeholders.clone());
+            let tokens = PipelineToken::cast_slice(tokens);
+            let Range { start, end } = self.placeholders.clone();
             let is_placeholder = |id: &u32| u32::from(id.wrapping_sub(start) < end - start);
             let missing: u32 = tokens.iter().map(is_placeholder).sum();
             if missing == 0 {

@@ -42,7 +42,8 @@ impl<'a> TokenizerFile<'a> {
         };
         let model = fields(&self.settings["model"].take(), &["vocab", "merges"]);
         let merges = self.merges.map(|merges| format!("\"merges\":{merges},")).unwrap_or_default();
-        let (others, vocab) = (fields(&self.settings, &["model"]), self.vocab);
+        let others = fields(&self.settings, &["model"]);
+        let vocab = self.vocab;
         format!("{{{others}\"model\":{{{model}{merges}\"vocab\":{vocab}}}}}")
     }
 }

@@ -65,7 +65,8 @@ impl SubwordTokenizer {
     /// its special id. The error is the cause, to be put in a message.
     pub fn new(json: String, parse_specials: bool) -> Result<Self, String> {
         let mut file = TokenizerFile::parse(&json).map_err(|cause| cause.to_string())?;
-        let (template, original) = (roles::template(&file.settings)?, file.settings.clone());
+        let template = roles::template(&file.settings)?;
+        let original = file.settings.clone();
         let mut notes = Vec::new();
         if original["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
             notes.push("the --tokenizer's dropout is turned off, as a build is repeatable".into());
@@ -100,7 +101,8 @@ impl SubwordTokenizer {
     fn verify_fast_engine(&self, fast: FastEngine) -> Result<FastEngine, String> {
         let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder());
         for text in fast::probe_texts(added.values()) {
-            let (mut actual, mut expected) = (Vec::new(), Vec::new());
+            let mut actual = Vec::new();
+            let mut expected = Vec::new();
             // Either engine may fail on a text, for example if there is no unknown token.
             let Ok(()) = self.encode_with_stable(&text, &mut expected) else { continue };
             if fast.encode(&text, &mut actual)? == 0 && actual != expected {

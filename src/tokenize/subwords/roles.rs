@@ -29,7 +29,8 @@ const COMMON_TOKENS: [(Role, &[&str]); 3] = [
 
 /// Returns the ids that the post-processor puts before and after a single text.
 pub(super) fn template(file: &Value) -> Result<Template, String> {
-    let (mut steps, mut template) = (file["post_processor"].clone(), Template::default());
+    let mut steps = file["post_processor"].clone();
+    let mut template = Template::default();
     tokenizers_next::canonicalize_post_processor(&mut steps).map_err(|cause| cause.to_string())?;
     let unknown = || "its post_processor is no template around one text".to_owned();
     if steps.is_null() {
@@ -56,7 +57,8 @@ pub(super) fn find(
     file: &Value,
 ) -> BTreeMap<Role, i32> {
     let id = |token: &str| tokenizer.token_to_id(token).map(|id| id as i32);
-    let (model, roles) = (&file["model"], &file["role_to_token"]);
+    let model = &file["model"];
+    let roles = &file["role_to_token"];
     let unknown = model["unk_id"].as_u64().and_then(|id| tokenizer.id_to_token(id as u32));
     let named = [
         (Role::Unk, model["unk_token"].as_str().or(unknown.as_deref())),

@@ -27,8 +27,8 @@ pub(super) fn read(path: &Path, given: &Options, scratch: &Path) -> Result<Impor
         words.tokenizer =
             SubwordTokenizer::from_dataset(&dataset, given.parse_specials)?.map(Into::into);
     }
-    let (options, columns) =
-        (Options::from_manifest(&dataset)?, dataset.manifest().columns.clone());
+    let options = Options::from_manifest(&dataset)?;
+    let columns = dataset.manifest().columns.clone();
     let inherited =
         Inherited { options, has_roles: true, has_counts: true, ..Inherited::default() };
     Ok(Imported { tables, inherited: Some(inherited), columns, ..Imported::default() })
@@ -44,7 +44,8 @@ pub(super) fn checked_table<'a>(dataset: &'a Dataset, name: &str) -> Result<&'a 
 }
 
 fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
-    let (mut list, mut steps) = (TermList::default(), ListedPaths::default());
+    let mut list = TermList::default();
+    let mut steps = ListedPaths::default();
     for id in table.ids() {
         let term = table.term(id)?.as_bytes();
         list.push(term, table.count(id)?);
@@ -64,7 +65,8 @@ fn copy(table: &Vocab, scratch: &Path) -> Result<TermList> {
 
 /// Copies a table's vectors, without the zero vectors of specials that were appended to it.
 fn copy_vectors(table: &Vocab, mut vectors: Vectors) -> Result<Vectors> {
-    let (end, mut numbers) = (table.len_without_added_specials()?, Vec::new());
+    let end = table.len_without_added_specials()?;
+    let mut numbers = Vec::new();
     for id in 0..end {
         numbers.extend_from_slice(table.vector(id)?);
         if numbers.len() >= GROUP_VALUES || id + 1 == end {

@@ -47,7 +47,8 @@ impl<'a> Lines<'a> {
         let mut first_lines = HashMap::with_capacity(list.len());
         for (number, (term, _)) in list.iter().enumerate() {
             if let Some(first) = first_lines.insert(term, number) {
-                let (term, first) = (quote_excerpt(term), first + 1);
+                let term = quote_excerpt(term);
+                let first = first + 1;
                 let cause = format!("{term} is on line {first} too, and can have only one id");
                 return Err(self.error(number, cause + ". Rename one of them, or delete it"));
             }

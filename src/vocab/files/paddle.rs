@@ -40,7 +40,8 @@ fn fields(line: &str) -> impl Iterator<Item = &str> {
 /// Parses a line's word and count. Paddle ignores any further fields.
 pub(super) fn parse_entry(line: &str) -> Option<(&str, u64)> {
     let mut fields = fields(line);
-    let (word, count) = (fields.next()?, fields.next()?.parse::<i64>().ok()?);
+    let word = fields.next()?;
+    let count = fields.next()?.parse::<i64>().ok()?;
     Some((word, count.try_into().ok()?))
 }
 
@@ -122,7 +123,8 @@ fn read_tree(
         read_text(files[0], options.text_encoding()?)?,
         read_text(files[1], options.text_encoding()?)?,
     ];
-    let (paths, codes) = (Lines::new(files[0], &texts[0])?, Lines::new(files[1], &texts[1])?);
+    let paths = Lines::new(files[0], &texts[0])?;
+    let codes = Lines::new(files[1], &texts[1])?;
     let mut steps = ListedPaths::default();
     let lines = lines_by_id(dict, &ids, &paths)?.into_iter().zip(lines_by_id(dict, &ids, &codes)?);
     for (path_line, code_line) in lines {
@@ -170,7 +172,8 @@ fn parse_steps(file: &Lines, line: usize, greatest: i32, expected: &str) -> Resu
     fields.truncate(fields.iter().rposition(|&field| field != "-1").map_or(0, |last| last + 1));
     let number = |(step, field): (usize, &&str)| {
         field.parse().ok().filter(|number| (0..=greatest).contains(number)).ok_or_else(|| {
-            let (step, field) = (step + 1, quote_excerpt(field));
+            let step = step + 1;
+            let field = quote_excerpt(field);
             let message =
                 format!("step {step} is {field}, not {expected}; -1 may only pad the end");
             file.error(line, message + ". Mend it, or write the files again")

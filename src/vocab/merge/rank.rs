@@ -109,7 +109,8 @@ pub(crate) fn rank(
             "the vocabulary has over 2 billion words, which is the limit. Raise --min-count",
         ));
     }
-    let (mut leftover, mut heads) = (LeftoverCounts::default(), BinaryHeap::new());
+    let mut leftover = LeftoverCounts::default();
+    let mut heads = BinaryHeap::new();
     let mut pages = Vec::from_iter(reduced.iter().map(|range| range.kept.pages()));
     for (range, pages) in pages.iter_mut().enumerate() {
         leftover.merge(&reduced[range].leftover);
@@ -162,7 +163,8 @@ pub(crate) fn rank(
     };
     let PlacedSpecials { list, positions, ids } =
         pruning.place_specials(&leftover, words.words, rows, words_before)?;
-    let (log, unknown_id) = (log.path().into(), id_for_unknown_words(&list, pruning.drops_unknown));
+    let log = log.path().into();
+    let unknown_id = id_for_unknown_words(&list, pruning.drops_unknown);
     let ranking = Ranking { log, ranges, positions: positions.clone(), specials: ids, unknown_id };
     Ok((
         Vocabulary::new(KeptWords::OnDisk(words), list, positions).with_tree(pruning.tree)?,
@@ -182,11 +184,13 @@ impl Ranking {
             .map(|count_spill| count_spill.id_limit)
             .max()
             .unwrap_or(0);
-        let (mut final_ids, ranks) = (vec![self.unknown_id; ids], LogReader::open(&self.log)?);
+        let mut final_ids = vec![self.unknown_id; ids];
+        let ranks = LogReader::open(&self.log)?;
         let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) as usize;
         for (place, pages) in &self.ranges {
             let log = LogReader::open(&place.log)?;
-            let (links, mut known) = (log.load::<Links>(place.offset)?, self.specials.clone());
+            let links = log.load::<Links>(place.offset)?;
+            let mut known = self.specials.clone();
             for &at in pages {
                 let page = ranks.read_bytes(at)?;
                 known.extend(

@@ -34,7 +34,8 @@ pub(crate) fn reduce(
     shuffle_blocks: impl Iterator<Item = Result<ShuffleBlock>>,
     log: &LogWriter,
 ) -> Result<ReducedRange> {
-    let (mut counter, mut count_spills) = (WordCounter::single(0), Vec::new());
+    let mut counter = WordCounter::single(0);
+    let mut count_spills = Vec::new();
     for shuffle_block in shuffle_blocks {
         let ShuffleBlock { count_spill, words, .. } = shuffle_block?;
         let mut spill_ids = Vec::new();

@@ -90,7 +90,8 @@ impl CountSpill {
             let mut bounds = vec![Boundary::default(); range.len() + 1];
             let at = (range.start * size_of::<Boundary>()) as u64;
             file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), at)?;
-            let ([before, start, _], [after, end, _]) = (bounds[0], bounds[range.len()]);
+            let [before, start, _] = bounds[0];
+            let [after, end, _] = bounds[range.len()];
             if !bounds.is_sorted_by_key(|bound| bound[1]) || end > storage::stat(&self.path)?.size {
                 return Err(corrupt());
             }
@@ -129,7 +130,8 @@ pub(crate) fn partition_ranges<'a>(
             *size += words * crate::vocab::WORD_BYTES as u64 + 2 * end;
         }
     }
-    let (mut partition_ranges, mut start) = (Vec::new(), 0);
+    let mut partition_ranges = Vec::new();
+    let mut start = 0;
     while start < PARTITIONS {
         let fitting = sizes[start + 1..].partition_point(|&size| size <= sizes[start] + bytes);
         partition_ranges.push(start..start + fitting.max(1));

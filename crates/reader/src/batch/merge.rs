@@ -26,7 +26,8 @@ impl Batch {
                 Form::Padded(_, pad) => (Form::Padded(widths.fold(0, |a, &b| b.max(a)), pad), pad),
                 form => (form, 0.0),
             };
-            let (name, rows) = (first_tensor.name(), rows.clone());
+            let name = first_tensor.name();
+            let rows = rows.clone();
             match first_tensor.buffer {
                 _ if form == Form::Offsets => {
                     let mut offsets = self.buffer_with_capacity(self.rows_so_far() + 1)?;

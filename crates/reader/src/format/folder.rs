@@ -18,8 +18,8 @@ pub const OLD_DATASET: &str = "old";
 
 /// Returns the hidden folder next to `dataset` that its builds work in.
 pub fn work_folder(dataset: &Path) -> PathBuf {
-    let (dataset_name, mut name) =
-        (dataset.file_name().unwrap_or_default(), OsString::from(".shardc-"));
+    let dataset_name = dataset.file_name().unwrap_or_default();
+    let mut name = OsString::from(".shardc-");
     // File names are limited to 255 bytes, or to 143 on encrypted file systems.
     match dataset_name.len() {
         ..=128 => name.push(dataset_name),

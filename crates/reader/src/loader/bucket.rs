@@ -69,9 +69,9 @@ impl Loader {
         sorted.extend(0..examples.len());
         // Do not sort a partial last step: that would give its longest rows to the highest rank.
         let is_sorted =
-            |place| place < remainder || order_version == 1 || self.start.runs_per_step == 1;
-        sorted.sort_unstable_by_key(|&place| {
-            (place >= remainder, if is_sorted(place) { lengths[place] } else { 0 }, place)
+            |slot| slot < remainder || order_version == 1 || self.start.runs_per_step == 1;
+        sorted.sort_unstable_by_key(|&slot| {
+            (slot >= remainder, if is_sorted(slot) { lengths[slot] } else { 0 }, slot)
         });
         Ok(())
     }
@@ -103,9 +103,9 @@ impl Loader {
             }
             let (last, first) =
                 sorted[step * step_size..][..step_size].split_at(turn[0] * run_size);
-            output_order.extend(first.iter().chain(last).map(|&place| examples[place]));
+            output_order.extend(first.iter().chain(last).map(|&slot| examples[slot]));
         }
-        output_order.extend(sorted[steps * step_size..].iter().map(|&place| examples[place]));
+        output_order.extend(sorted[steps * step_size..].iter().map(|&slot| examples[slot]));
         Ok(())
     }
 }

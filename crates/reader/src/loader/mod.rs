@@ -83,7 +83,8 @@ impl Loader {
         if step >= self.len() {
             return Err(Error::out_of_range("step", step, self.len()));
         }
-        let (first, rank_positions) = (self.position(step), self.rank_positions(step));
+        let first = self.position(step);
+        let rank_positions = self.rank_positions(step);
         let positions =
             if rank_positions.is_empty() { first..first + 1 } else { rank_positions.clone() };
         let mut examples = std::mem::take(&mut batch.scratch.examples);
@@ -135,8 +136,10 @@ impl Loader {
 
     /// Returns this rank's positions in a step.
     fn rank_positions(&self, step: usize) -> Range<usize> {
-        let (first, end) = (self.position(step), self.position(step + 1));
-        let (each, extra) = ((end - first) / self.world_size, (end - first) % self.world_size);
+        let first = self.position(step);
+        let end = self.position(step + 1);
+        let each = (end - first) / self.world_size;
+        let extra = (end - first) % self.world_size;
         let start = |rank: usize| first + rank * each + rank.min(extra);
         start(self.rank)..start(self.rank + 1)
     }

@@ -83,13 +83,13 @@ fn shuffle_sources(mix: &View, epoch: u64, window: Range<usize>, key: Key) -> [u
     let mut sources = [(0, 0_u64); MIX_WINDOW];
     let mut known = 0;
     let mut turns = [0; MIX_WINDOW];
-    for (place, example) in window.clone().enumerate() {
+    for (slot, example) in window.clone().enumerate() {
         let source = mix.0.source_of(example, epoch);
         let at = sources[..known].iter().position(|&(other, _)| other == source).unwrap_or(known);
         known = known.max(at + 1);
-        sources[at] = (source, sources[at].1 | 1 << place);
-        turns[place] = at;
-        turns.swap(place, key.derive(place as u64).below(place + 1));
+        sources[at] = (source, sources[at].1 | 1 << slot);
+        turns[slot] = at;
+        turns.swap(slot, key.derive(slot as u64).below(slot + 1));
     }
     for turn in &mut turns[..window.len()] {
         let left = &mut sources[*turn].1;
@@ -107,7 +107,8 @@ pub(super) fn windows(
     len: usize,
 ) -> impl Iterator<Item = (usize, Range<usize>, Range<usize>)> {
     (positions.start / size..positions.end.div_ceil(size)).map(move |number| {
-        let (start, end) = (number * size, size.saturating_add(number * size).min(len));
+        let start = number * size;
+        let end = size.saturating_add(number * size).min(len);
         (number, start..end, positions.start.max(start) - start..positions.end.min(end) - start)
     })
 }

@@ -32,7 +32,8 @@ impl PrefetchMode {
     /// Prefetches `values`. In `Cache` mode, requests the first `LINES` cache lines and the last.
     #[inline(always)]
     pub(crate) fn prefetch_lines<const LINES: usize, T>(self, values: &[T]) {
-        let (start, bytes) = (values.as_ptr().cast::<u8>(), size_of_val(values));
+        let start = values.as_ptr().cast::<u8>();
+        let bytes = size_of_val(values);
         match self {
             Self::Cache => {
                 let last = bytes.saturating_sub(1);

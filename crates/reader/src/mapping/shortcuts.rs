@@ -81,8 +81,8 @@ impl Shortcuts {
         }
         // SAFETY: `starts` has `rows + 1` offsets, and `checked_rows` is at most `rows`.
         let [start, end] = unsafe { *group.starts.add(row).cast::<[u64; 2]>() };
-        let (start, end) =
-            (start.wrapping_sub(group.values_before), end.wrapping_sub(group.values_before));
+        let start = start.wrapping_sub(group.values_before);
+        let end = end.wrapping_sub(group.values_before);
         if end > group.count {
             return None;
         }

@@ -35,7 +35,8 @@ impl Split {
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
         let columns = self.schema().columns.iter().enumerate();
         let words: Vec<usize> = columns.filter(|(_, c)| c.holds_words()).map(|(i, _)| i).collect();
-        let (mut chosen, mut tokens) = (Vec::new(), 0);
+        let mut chosen = Vec::new();
+        let mut tokens = 0;
         for row in rows {
             if row >= self.len() {
                 return Err(Error::out_of_range("row", row, self.len()));

@@ -173,10 +173,10 @@ impl Split {
     fn ids_slow(&self, row: usize) -> Result<Ids<'_>> {
         if self.0.schema.is_export {
             let column = self.ids_column()?;
-            let place = self.locate_row(row)?;
-            return match place.value(column)? {
+            let location = self.locate_row(row)?;
+            return match location.value(column)? {
                 Value::Ids(ids) => Ok(ids),
-                _ => Err(place.damage_error()),
+                _ => Err(location.damage_error()),
             };
         }
         self.ids_part(row, 0..usize::MAX)
@@ -233,7 +233,7 @@ impl Split {
     /// Returns the error for a row whose ids or offsets are damaged.
     #[cold]
     pub(crate) fn damage_error(&self, row: usize) -> Error {
-        self.locate_row(row).map_or_else(|error| error, |place| place.damage_error())
+        self.locate_row(row).map_or_else(|error| error, |location| location.damage_error())
     }
 
     fn ids_column(&self) -> Result<usize> {

@@ -44,9 +44,10 @@ impl KeyIndex {
 
     #[inline]
     fn find(&self, shards: &Table, key: &str) -> Result<Option<usize>> {
-        let (probe, [slots, keys]) = (Probe::new(key), self.columns);
-        for place in probe.slot_indexes(self.slots.len()) {
-            let slot = self.table.int(slots, self.slots.start + place)?;
+        let probe = Probe::new(key);
+        let [slots, keys] = self.columns;
+        for slot_index in probe.slot_indexes(self.slots.len()) {
+            let slot = self.table.int(slots, self.slots.start + slot_index)?;
             if slot == 0 {
                 break;
             } else if let Some(row) = probe.row(slot)
@@ -82,10 +83,10 @@ impl Split {
     /// Returns the key of the lattice in `row`.
     pub fn key(&self, row: usize) -> Result<&str> {
         let column = column_index(&self.schema().columns, KEY)?;
-        let place = self.locate_row(row)?;
-        match place.value(column)? {
+        let slot_index = self.locate_row(row)?;
+        match slot_index.value(column)? {
             Value::Text(key) => Ok(key),
-            _ => Err(place.damage_error()),
+            _ => Err(slot_index.damage_error()),
         }
     }
 
@@ -111,17 +112,19 @@ impl Split {
             RowSource::Selected(from, rows, sorted) => {
                 let sorted = once::get_or_init_racy(sorted, || {
                     let mut places: Box<[usize]> = (0..rows.len()).collect();
-                    places.sort_by_key(|&place| rows[place]);
+                    places.sort_by_key(|&slot_index| rows[slot_index]);
                     places
                 });
                 let places = from.find_all(key)?.into_iter().flat_map(|row| {
-                    let rest = &sorted[sorted.partition_point(|&place| rows[place] < row)..];
-                    rest.iter().copied().take_while(move |&place| rows[place] == row)
+                    let rest =
+                        &sorted[sorted.partition_point(|&slot_index| rows[slot_index] < row)..];
+                    rest.iter().copied().take_while(move |&slot_index| rows[slot_index] == row)
                 });
                 Ok(places.collect())
             }
             RowSource::Joined(parts, _) => {
-                let (mut rows, mut before) = (Vec::new(), 0);
+                let mut rows = Vec::new();
+                let mut before = 0;
                 for part in parts {
                     rows.extend(part.find_all(key)?.into_iter().map(|row| before + row));
                     before += part.len();
@@ -140,7 +143,8 @@ impl Split {
 
     /// Returns the rows of a chunk.
     pub fn chunk(&self, chunk: usize) -> Result<Range<usize>> {
-        let (chunk_of, chunks) = (self.chunk_column()?, self.chunk_count()?);
+        let chunk_of = self.chunk_column()?;
+        let chunks = self.chunk_count()?;
         if chunk >= chunks {
             return Err(Error::out_of_range("chunk", chunk, chunks));
         }

@@ -277,10 +277,12 @@ impl Split {
             _ => {}
         }
         let column = self.ids_column()?;
-        let place = self.locate_row(row)?;
-        let Array::Lists(lists) = place.array(column)? else { return Err(place.damage_error()) };
-        self.0.shortcuts.add(row, row - place.in_group, lists);
-        Ok(Run::new(lists, place.in_group))
+        let location = self.locate_row(row)?;
+        let Array::Lists(lists) = location.array(column)? else {
+            return Err(location.damage_error());
+        };
+        self.0.shortcuts.add(row, row - location.in_group, lists);
+        Ok(Run::new(lists, location.in_group))
     }
 
     /// Calls `visit` with each row from `first` on and its length, until `visit` returns false.

@@ -66,7 +66,8 @@ impl EmbeddedView {
     /// Writes the transposed vectors of `ids` to `out`, which has a line of `max_len` steps for
     /// each dimension. Overwrites all of `out`.
     fn write_features(&self, ids: Ids, out: &mut [f32]) -> Result<()> {
-        let (table, mut vectors) = (self.vocab.vectors()?, [&[][..]; PREFETCH_WORDS]);
+        let table = self.vocab.vectors()?;
+        let mut vectors = [&[][..]; PREFETCH_WORDS];
         for first in (0..self.max_len).step_by(PREFETCH_WORDS) {
             let end = self.max_len.min(first + PREFETCH_WORDS);
             let ids = ids.get(first..end.min(ids.len())).unwrap_or(Ids::U8(&[]));
@@ -74,7 +75,8 @@ impl EmbeddedView {
                 *vector = table.get(id).ok_or_else(|| table.damage_error(id))?;
                 vector.chunks(16).for_each(|line| prefetch(line.as_ptr()));
             }
-            let (vectors, mut dimension) = (&vectors[..ids.len()], 0);
+            let vectors = &vectors[..ids.len()];
+            let mut dimension = 0;
             let mut lines = out.chunks_exact_mut(self.max_len).map(|line| &mut line[first..end]);
             while dimension + 4 <= self.width {
                 transpose_four(
@@ -107,7 +109,8 @@ fn transpose_four(vectors: &[&[f32]], dimension: usize, lines: [&mut [f32]; 4]) 
         line.as_chunks_mut().0.iter_mut()
     }
     let load = |vector: &[f32]| f32x4::new(*vector[dimension..].first_chunk().unwrap_or(&[0.0; 4]));
-    let ((squares, rest), [a, b, c, d]) = (vectors.as_chunks::<4>(), lines);
+    let (squares, rest) = vectors.as_chunks::<4>();
+    let [a, b, c, d] = lines;
     let places = fours(a).zip(fours(b)).zip(fours(c)).zip(fours(d));
     for ((((a, b), c), d), [w, x, y, z]) in places.zip(squares) {
         let [w, x, y, z] = f32x4::transpose([load(w), load(x), load(y), load(z)]);
@@ -124,7 +127,8 @@ impl Fill for EmbeddedView {
     }
 
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
-        let (mut rows, steps) = (take(&mut batch.scratch.rows), self.max_len);
+        let mut rows = take(&mut batch.scratch.rows);
+        let steps = self.max_len;
         self.split.gather(request.examples, usize::MAX, request.prefetch, &mut rows)?;
         for &row in request.examples {
             self.split.locate_row(row)?.prefetch(self.label_column, request.prefetch);
@@ -136,8 +140,8 @@ impl Fill for EmbeddedView {
         let mut features = batch.dirty_buffer(rows.len(), per_features)?;
         let mut labels = batch.filled(rows.len(), per_labels, 0.0_f32)?;
         let features_mask = mask(batch, rows.iter().map(Ids::len), steps)?;
-        let (mut labels_mask, mut label) =
-            (batch.filled(rows.len(), steps, false)?, batch.buffer_with_capacity(rows.len())?);
+        let mut labels_mask = batch.filled(rows.len(), steps, false)?;
+        let mut label = batch.buffer_with_capacity(rows.len())?;
         for (i, (&row, &ids)) in request.examples.iter().zip(&rows).enumerate() {
             self.write_features(ids, &mut features[i * per_features..][..per_features])?;
             label.push(self.label(row)?);

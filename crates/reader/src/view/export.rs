@@ -77,7 +77,9 @@ impl Spec {
         width: usize,
         budget: usize,
     ) -> Result<Vec<usize>> {
-        let (mut ends, mut end, mut room) = (Vec::new(), 0, budget);
+        let mut ends = Vec::new();
+        let mut end = 0;
+        let mut room = budget;
         let mut add = |mut examples: usize, each: usize| {
             while examples > 0 {
                 let taken = examples.min(room.div_ceil(each));

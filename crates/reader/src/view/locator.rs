@@ -37,8 +37,12 @@ pub(super) struct Locator {
 
 impl Locator {
     pub fn new(split: &Split, rule: &impl ExampleRule) -> Result<Self> {
-        let (mut samples, mut shift, mut examples, mut rows_left_out) = (Vec::new(), 0, 0, 0);
-        let (skip_bits, mut longest) = (split.len().max(1).leading_zeros(), 0);
+        let mut samples = Vec::new();
+        let mut shift = 0;
+        let mut examples = 0;
+        let mut rows_left_out = 0;
+        let skip_bits = split.len().max(1).leading_zeros();
+        let mut longest = 0;
         split.scan(0, |row, len| {
             let first = examples;
             longest = longest.max(rule.example_count(len));
@@ -101,7 +105,8 @@ impl Locator {
     /// to skip from there. Returns the number of rows that may contain the example.
     #[inline(always)]
     fn move_to_sample(&self, start: &mut ExampleRun) -> usize {
-        let (number, bits) = (start.example >> self.shift, self.skip_bits);
+        let number = start.example >> self.shift;
+        let bits = self.skip_bits;
         let sample = self.samples[number];
         start.row = sample >> bits;
         start.skip = sample - (start.row << bits) + start.example - (number << self.shift);
@@ -118,7 +123,8 @@ fn split_by_row(
     example_runs: &mut Vec<ExampleRun>,
 ) -> Result<ExampleRun> {
     let ExampleRun { mut example, count, row, mut skip } = run;
-    let (end, first) = (example + count, example_runs.len());
+    let end = example + count;
+    let first = example_runs.len();
     split.scan_unchecked(row, |row, len| {
         let in_row = rule.example_count(len);
         if skip >= in_row {

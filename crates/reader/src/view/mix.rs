@@ -74,11 +74,11 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
         || [VOCAB].into_iter().chain(batch.tensors().iter().filter_map(Tensor::table));
     let has_paths = batch.tensor("path").is_ok();
     for (number, (view, weight)) in sources.iter().enumerate() {
-        let (found, own) = columns(view)?;
+        let (found, view_columns) = columns(view)?;
         let pad = |tensor: &Tensor| {
             if let Form::Padded(_, pad) = tensor.form() { pad.to_bits() } else { 0 }
         };
-        let mut pairs = batch.tensors().iter().zip(own.tensors());
+        let mut pairs = batch.tensors().iter().zip(view_columns.tensors());
         let cause = if !(0.0..f64::INFINITY).contains(weight) {
             format!("its weight is {weight}. Give it one of 0 or more")
         } else if view.is_empty() && *weight > 0.0 {
@@ -91,7 +91,9 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
             first.info().tables.difference(&view.info().tables, table_names(), has_paths)?
         {
             format!("it and the first each have their own {table}")
-        } else if let Some((tensor, _)) = pairs.find(|(first, own)| pad(first) != pad(own)) {
+        } else if let Some((tensor, _)) =
+            pairs.find(|(first, view_columns)| pad(first) != pad(view_columns))
+        {
             format!(
                 "it and the first pad {:?} with different values. Give both one pad",
                 tensor.name()
@@ -109,10 +111,10 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
 fn split_shares(weights: &[f64], shares: &mut [u64]) {
     let middle = weights.len() / 2;
     if middle > 0 {
-        let share = weights[..middle].iter().sum::<f64>() / weights.iter().sum::<f64>();
+        let fraction = weights[..middle].iter().sum::<f64>() / weights.iter().sum::<f64>();
         split_shares(&weights[..middle], &mut shares[..middle]);
         split_shares(&weights[middle..], &mut shares[middle..]);
-        shares[middle] = (share * 18_446_744_073_709_551_616.0) as u64;
+        shares[middle] = (fraction * 18_446_744_073_709_551_616.0) as u64;
     }
 }
 
@@ -154,8 +156,8 @@ impl Mix {
     /// Returns an example's source, the number of completed passes over that source, and the
     /// example's position in the current pass.
     fn draw(&self, example: usize, epoch: u64) -> (usize, u64, usize) {
-        let earlier = epoch.wrapping_mul(self.info.len as u64);
-        let (source, draw) = self.schedule(earlier.wrapping_add(example as u64));
+        let examples_before = epoch.wrapping_mul(self.info.len as u64);
+        let (source, draw) = self.schedule(examples_before.wrapping_add(example as u64));
         let len = self.sources[source].len() as u64;
         (source, draw / len, (draw % len) as usize)
     }
@@ -165,8 +167,8 @@ impl Mix {
         let mut sources = 0..self.sources.len();
         while sources.len() > 1 {
             let middle = sources.start + sources.len() / 2;
-            let share = u128::from(self.shares[middle]);
-            let first_half = |draws: u128| ((draws * share + (1 << 63)) >> 64) as u64;
+            let fraction = u128::from(self.shares[middle]);
+            let first_half = |draws: u128| ((draws * fraction + (1 << 63)) >> 64) as u64;
             let before = first_half(draw.into());
             if first_half(u128::from(draw) + 1) > before {
                 (sources.end, draw) = (middle, before);
@@ -197,7 +199,8 @@ impl Mix {
         }));
         picks.sort_unstable_by_key(|pick| (pick.source, pick.pass));
         for picks in picks.chunk_by_mut(|a, b| (a.source, a.pass) == (b.source, b.pass)) {
-            let (Pick { source, pass, .. }, view) = (picks[0], &self.sources[picks[0].source]);
+            let Pick { source, pass, .. } = picks[0];
+            let view = &self.sources[picks[0].source];
             // A nested mix shuffles its own sources, and keeps one seed across passes.
             let is_in_order = view.is_mix() && self.order_version > 1;
             let key = Key::new(request.seed, if is_in_order { 0 } else { pass }, Purpose::Mix);
@@ -221,7 +224,8 @@ impl Fill for Mix {
 
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let scratch = &mut batch.scratch;
-        let (mut picks, mut parts) = (take(&mut scratch.picks), take(&mut scratch.parts));
+        let mut picks = take(&mut scratch.picks);
+        let mut parts = take(&mut scratch.parts);
         // Part 0 is empty. It provides the columns even if the request has no examples.
         parts.resize_with(parts.len().max(1), Batch::new);
         self.sources[0].take(&[], 0, 0, &mut parts[0])?;
@@ -229,7 +233,7 @@ impl Fill for Mix {
         self.for_each_pass(request, &mut picks, &mut scratch.drawn, |view, request, picks| {
             parts.resize_with(parts.len().max(used + 1), Batch::new);
             view.take(request.examples, request.seed, request.epoch, &mut parts[used])?;
-            picks.iter_mut().enumerate().for_each(|(place, pick)| pick.part = (used, place));
+            picks.iter_mut().enumerate().for_each(|(position, pick)| pick.part = (used, position));
             used += 1;
             Ok(())
         })?;
@@ -249,12 +253,16 @@ impl Fill for Mix {
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
         self.sources[0].0.lengths(FillRequest { examples: &[], ..request }, lengths)?;
-        let (first, mut own) = (lengths.len(), Vec::new());
+        let first = lengths.len();
+        let mut view_columns = Vec::new();
         lengths.resize(first + request.examples.len(), 0);
         self.for_each_pass(request, &mut Vec::new(), &mut Vec::new(), |view, request, picks| {
-            own.clear();
-            view.0.lengths(request, &mut own)?;
-            picks.iter().zip(&own).for_each(|(pick, &length)| lengths[first + pick.slot] = length);
+            view_columns.clear();
+            view.0.lengths(request, &mut view_columns)?;
+            picks
+                .iter()
+                .zip(&view_columns)
+                .for_each(|(pick, &length)| lengths[first + pick.slot] = length);
             Ok(())
         })
     }

@@ -63,9 +63,12 @@ impl PackedView {
                 column.name.insert_str(0, "stored_");
             }
         }
-        let (mut first_rows, mut lengths, mut row) = (Vec::new(), Vec::new(), 0);
+        let mut first_rows = Vec::new();
+        let mut lengths = Vec::new();
+        let mut row = 0;
         while row < split.len() {
-            let (first, mut length) = (row, 0);
+            let first = row;
+            let mut length = 0;
             while row < split.len() && row - first < STRETCH_ROWS {
                 let run = split.run(row)?;
                 length += stream_len(&run, &template).ok_or_else(|| split.damage_error(row))?;

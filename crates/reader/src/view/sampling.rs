@@ -45,7 +45,8 @@ struct AliasEntry {
 
 impl NegativeSampler {
     pub fn new(vocab: &Vocab) -> Result<Self> {
-        let (mut entries, mut weights) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut weights = Vec::new();
         for id in vocab.ids().filter(|&id| !vocab.is_special(id)) {
             let root = (vocab.count(id)? as f64).sqrt();
             if root > 0.0 {

@@ -72,7 +72,8 @@ impl SkipgramView {
         let row_start = (run.example - run.skip) as u64;
         for (at, &target) in row.iter().enumerate().skip(run.skip).take(run.count) {
             let radius = pairs.radius.derive(row_start + at as u64).below(window - min_window + 1);
-            let (radius, first) = (min_window + radius, contexts.len());
+            let radius = min_window + radius;
+            let first = contexts.len();
             reserve(contexts, row.len().min(2 * radius))?;
             if let Some(subsampler) = &self.subsampler {
                 let draw = |at: usize| pairs.subsample.derive(row_start + at as u64);
@@ -84,7 +85,8 @@ impl SkipgramView {
                     contexts.extend((at + 1..row.len()).filter_map(kept).take(radius));
                 }
             } else {
-                let (from, to) = (at.saturating_sub(radius), (at + radius).min(row.len() - 1));
+                let from = at.saturating_sub(radius);
+                let to = (at + radius).min(row.len() - 1);
                 contexts.extend((from..to).map(|i| row[i + usize::from(i >= at)].into()));
             }
             if unique {
@@ -102,12 +104,14 @@ impl SkipgramView {
         request: FillRequest,
         batch: &mut Batch,
     ) -> Result<()> {
-        let (width, pairs) = (self.spec.negatives, batch.rows_so_far());
+        let width = self.spec.negatives;
+        let pairs = batch.rows_so_far();
         let mut negatives = batch.filled(pairs, width, 0)?;
-        let (key, mut start) = (Key::new(request.seed, request.epoch, Purpose::Negatives), 0);
+        let key = Key::new(request.seed, request.epoch, Purpose::Negatives);
+        let mut start = 0;
         for (&example, &end) in request.examples.iter().zip(&batch.row_ends) {
-            let (key, slice) =
-                (key.derive(example as u64), &mut negatives[start * width..end * width]);
+            let key = key.derive(example as u64);
+            let slice = &mut negatives[start * width..end * width];
             slice.iter_mut().zip(0..).for_each(|(slot, i)| *slot = table.draw(key.derive(i)));
             start = end;
         }
@@ -116,13 +120,16 @@ impl SkipgramView {
     }
 
     fn add_paths(&self, depth: usize, targets: &[i32], batch: &mut Batch) -> Result<()> {
-        let (vocab, pairs) = (self.split.vocab()?, batch.rows_so_far());
+        let vocab = self.split.vocab()?;
+        let pairs = batch.rows_so_far();
         let mut paths = batch.filled(pairs, depth, -1_i32)?;
         let mut codes = batch.filled(pairs, depth, -1_i8)?;
         let mut start = 0;
         for (&target, &end) in targets.iter().zip(&batch.row_ends) {
-            let (path, code) = (vocab.path(target)?, vocab.code(target)?);
-            let (path, code) = (&path[..path.len().min(depth)], &code[..code.len().min(depth)]);
+            let path = vocab.path(target)?;
+            let code = vocab.code(target)?;
+            let path = &path[..path.len().min(depth)];
+            let code = &code[..code.len().min(depth)];
             for first in (start..end).map(|pair| pair * depth) {
                 paths[first..][..path.len()].copy_from_slice(path);
                 codes[first..][..code.len()].copy_from_slice(code);
@@ -141,21 +148,23 @@ impl SkipgramView {
 /// Sorts `ids[first..]` and removes its duplicates.
 #[inline]
 fn keep_distinct(ids: &mut Vec<i32>, first: usize) {
-    let (slice, mut kept) = (&mut ids[first..], 0);
+    let slice = &mut ids[first..];
+    let mut kept = 0;
     if slice.len() <= MAX_SMALL_SORT {
         // An id's rank is the number of smaller ids, so duplicates share one. Unlike sorting,
         // counting has no branch to mispredict.
-        let (mut all, mut sorted, mut places) =
-            ([i32::MAX; MAX_SMALL_SORT], [0; MAX_SMALL_SORT], 0_u32);
+        let mut all = [i32::MAX; MAX_SMALL_SORT];
+        let mut sorted = [0; MAX_SMALL_SORT];
+        let mut places = 0_u32;
         all[..slice.len()].copy_from_slice(slice);
         for &id in &*slice {
-            let place = all.iter().map(|&other| u32::from(other < id)).sum::<u32>();
-            sorted[place as usize % MAX_SMALL_SORT] = id;
-            places |= 1 << place;
+            let position = all.iter().map(|&other| u32::from(other < id)).sum::<u32>();
+            sorted[position as usize % MAX_SMALL_SORT] = id;
+            places |= 1 << position;
         }
-        for (place, &id) in sorted.iter().enumerate().take(slice.len()) {
+        for (position, &id) in sorted.iter().enumerate().take(slice.len()) {
             slice[kept] = id;
-            kept += (places >> place & 1) as usize;
+            kept += (places >> position & 1) as usize;
         }
     } else {
         slice.sort_unstable();

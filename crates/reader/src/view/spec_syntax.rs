@@ -28,7 +28,8 @@ impl FromStr for Spec {
                 Seq { max_len, fixed: parser.flag("fixed")? }.into()
             }
             "packed" => {
-                let (length, stride) = (parser.number("length")?, parser.number("stride")?);
+                let length = parser.number("length")?;
+                let stride = parser.number("stride")?;
                 let tail = parser.take("tail", "drop or pad", |value| match value {
                     "drop" => Some(Tail::Drop),
                     "pad" => Some(Tail::Pad),
@@ -109,7 +110,8 @@ impl<'a> SettingsParser<'a> {
         let Some(at) = self.pairs.iter().position(|&(other, _)| other == key) else {
             return Ok(None);
         };
-        let (view, (_, value)) = (self.view, self.pairs.remove(at));
+        let view = self.view;
+        let (_, value) = self.pairs.remove(at);
         parse(value).map(Some).ok_or_else(|| {
             Error::request(format!(
                 "in the view {view}, {key} is {value:?}. After {key}= write {expected}"

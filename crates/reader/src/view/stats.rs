@@ -26,7 +26,8 @@ pub(super) fn for_each_row_lengths(
     columns: &[StoredColumn],
     mut visit: impl FnMut(&[usize]),
 ) -> Result<()> {
-    let (schema, mut lengths) = (split.schema(), vec![0; columns.len()]);
+    let schema = split.schema();
+    let mut lengths = vec![0; columns.len()];
     let of_ids = schema.ids.and_then(|ids| schema.columns[ids].offsets.as_ref());
     if of_ids.is_some() && columns.iter().all(|stored| stored.column.offsets.as_ref() == of_ids) {
         return split.scan(0, |_, len| {

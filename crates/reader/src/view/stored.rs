@@ -52,7 +52,8 @@ impl StoredColumn {
         let schema = split.schema();
         let checksums = schema.archives.as_ref().map(|archives| archives.columns[3]);
         let records = checksums.map(|number| {
-            let (name, offsets) = (DATA.into(), Some(format!("{DATA}_offset")));
+            let name = DATA.into();
+            let offsets = Some(format!("{DATA}_offset"));
             (None, Column { name, offsets, ty: Type::Binary, ..schema.columns[number].clone() })
         });
         let in_shard = schema.value_columns().filter(|&(number, _)| Some(number) != checksums);

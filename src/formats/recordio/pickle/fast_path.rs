@@ -119,7 +119,10 @@ impl Scanner<'_> {
         let find = |&lane: &[u8; 16]| u8x16::new(lane).simd_eq(u8x16::splat(b'M')).to_bitmask();
         let lanes = bytes.as_chunks().0.iter().rev();
         let mut wide = lanes.fold(0, |all, lane| all << 16 | u64::from(find(lane)));
-        let (mut run, mut at, mut odd, mut max_value) = ([0; RUN_IDS], 0, 0, self.max_value);
+        let mut run = [0; RUN_IDS];
+        let mut at = 0;
+        let mut odd = 0;
+        let mut max_value = self.max_value;
         for id in &mut run {
             let word = u32::from_le_bytes(*bytes[at % 64..].first_chunk()?);
             let is_wide = wide as u32 & 1;
@@ -138,7 +141,8 @@ impl Scanner<'_> {
     #[inline(never)]
     fn ints(&mut self, ids: &mut Vec<i32>, end: usize) -> usize {
         // Work on local copies, which can stay in registers.
-        let (mut scan, mut local_ids) = (*self, std::mem::take(ids));
+        let mut scan = *self;
+        let mut local_ids = std::mem::take(ids);
         let before = local_ids.len();
         while scan.position + 2 * RUN_IDS < end && scan.int_run(&mut local_ids).is_some() {}
         while scan.position < end
@@ -172,7 +176,8 @@ impl Scanner<'_> {
                     self.expect(b'e')?;
                 }
                 _ => {
-                    let (at, max_value) = (self.position, self.max_value);
+                    let at = self.position;
+                    let max_value = self.max_value;
                     match self.int().filter(|_| self.skip(b'a', 0)) {
                         Some(id) => ids.push(id),
                         None => {
@@ -232,7 +237,8 @@ mod tests {
 
     #[test]
     fn fast_path_agrees_with_unpickler() {
-        let (list, number) = ((true, i32::MAX), (false, i32::MAX));
+        let list = (true, i32::MAX);
+        let number = (false, i32::MAX);
         let long = [&b"\x80\x03]q\x00("[..], &b"KMMKMM\xff\xfeK\x07".repeat(12), b"e."].concat();
         let samples: [(&[u8], bool, &[_]); 7] = [
             (&long, false, &[list]),
@@ -243,7 +249,8 @@ mod tests {
             (b"\x80\x04\x95\0\0\0\0\0\0\0\0]\x94K\x01K\x02\x86\x94\x86\x94.", true, &[list, list]),
             (b"(K\x01]q\x00K\x02]K\x03atq\x01.", true, &[number, list, number, list]),
         ];
-        let (mut random, mut changed_and_read) = (fastrand::Rng::with_seed(0), 0);
+        let mut random = fastrand::Rng::with_seed(0);
+        let mut changed_and_read = 0;
         for (sample, is_multi_field, fields) in samples {
             let flat = FastPath { is_multi_field, fields: fields.into() };
             for changes in (0..30_000).map(|case| case.min(1 + case % 3)) {

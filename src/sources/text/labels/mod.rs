@@ -229,7 +229,8 @@ impl Labeler {
         stats: &mut LabelStats,
     ) -> Result<(ColumnBuffer, Option<ColumnBuffer>)> {
         let StringColumn { text, spans } = labels;
-        let (mut spans, mut values) = (spans.clone(), Vec::new());
+        let mut spans = spans.clone();
+        let mut values = Vec::new();
         stats.unlabelled += spans.iter().filter(|[start, end]| start == end).count() as u64;
         for span in spans.iter_mut().filter(|_| self.may_be_numbers()) {
             let label = &text[span[0] as usize..span[1] as usize];
@@ -241,8 +242,8 @@ impl Labeler {
                 *span = Span::default();
             }
         }
-        let (counter, mut ids) =
-            (&parse_context.counters[parse_context.counters.len() - 1], Vec::new());
+        let counter = &parse_context.counters[parse_context.counters.len() - 1];
+        let mut ids = Vec::new();
         counter.intern(text.as_bytes(), &spans, parse_context.counted, &mut ids)?;
         Ok((ColumnBuffer::int32(ids), self.may_be_numbers().then(|| ColumnBuffer::float32(values))))
     }

@@ -113,7 +113,9 @@ fn intersects(these: &[String], those: &[String]) -> bool {
 /// appearance, and whether all those files have the same list.
 pub(super) fn declared_names(files: Vec<&Input>, field: &str) -> Result<(Vec<String>, bool)> {
     let of_file = |input: &&Input| Ok(ColumnarFile::open(input)?.class_names(field));
-    let (mut names, mut seen, mut is_one_list) = (Vec::new(), HashSet::new(), true);
+    let mut names = Vec::new();
+    let mut seen = HashSet::new();
+    let mut is_one_list = true;
     for file_names in files.par_iter().map(of_file).collect::<Vec<Result<_>>>() {
         let Some(file_names) = file_names? else { continue };
         is_one_list &= names.is_empty() || names == file_names;

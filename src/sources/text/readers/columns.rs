@@ -50,14 +50,17 @@ pub(crate) fn is_scalar(ty: &DataType) -> bool {
 
 impl ColumnarReader {
     pub fn new(rules: &RecordRules, file: &ColumnarFile) -> Result<Self> {
-        let (origin, stream) = (&file.input.origin, file.stream());
+        let origin = &file.input.origin;
+        let stream = file.stream();
         let mut finder = FieldFinder::new(file);
         if let Some(field) =
             rules.conflicting_label_field(&stream).filter(|&field| finder.find(field).is_some())
         {
             return Err(label_conflict_error(field).to_error(origin, None));
         }
-        let (mut sources, mut projection, mut class_names) = (Vec::new(), Vec::new(), None);
+        let mut sources = Vec::new();
+        let mut projection = Vec::new();
+        let mut class_names = None;
         for (name, role) in rules.fields(&stream) {
             let Some((path, ty)) = finder.find(name) else {
                 let value = fallback_value(origin, (name, role));
@@ -69,8 +72,8 @@ impl ColumnarReader {
             if role == FieldRole::Text && !is_text(&ty)
                 || role == FieldRole::Label && !is_scalar(&ty)
             {
-                let (name, what) =
-                    (quote_excerpt(name), if role == FieldRole::Text { "text" } else { "class" });
+                let name = quote_excerpt(name);
+                let what = if role == FieldRole::Text { "text" } else { "class" };
                 let message = format!(
                     "its column {name} is {ty}, which is no {what}. Name another with {}",
                     role.flag()
@@ -152,7 +155,8 @@ impl ColumnarReader {
         // A `--keep` column that retains its Arrow type is copied as an array, not value by value.
         let is_read =
             |at: usize| at.checked_sub(first_kept).is_none_or(|at| !rules.kept[at].is_typed());
-        let (mut values, mut replaced) = (Vec::new(), 0);
+        let mut values = Vec::new();
+        let mut replaced = 0;
         for row in 0..batch.num_rows() {
             values.clear();
             let read = arrays.iter().enumerate().try_for_each(|(at, array)| {

@@ -38,8 +38,10 @@ pub(super) fn read(
         .iter()
         .filter_map(|source| if let FieldSource::Column(at) = source { Some(*at) } else { None });
     let columns = Vec::from_iter(columns);
-    let (dialect, mut record, mut values, mut line) =
-        (header.dialect, Record::default(), Vec::new(), 0);
+    let dialect = header.dialect;
+    let mut record = Record::default();
+    let mut values = Vec::new();
+    let mut line = 0;
     while !rest.is_empty() {
         let Some(length) = dialect.read(rest, &mut record) else {
             let cause = "a quote opens in this record, and the file ends before it closes";

@@ -15,7 +15,8 @@ pub(super) fn read_lines(
     text: &[u8],
     documents: &mut Documents,
 ) {
-    let (fields, mut start) = (rules.fields(stream), 0);
+    let fields = rules.fields(stream);
+    let mut start = 0;
     for (line, end) in (0..).zip(memchr::memchr_iter(b'\n', text)) {
         let record = &text[std::mem::replace(&mut start, end + 1)..end];
         match RecordError::validate_text(record, stream.encoding) {
@@ -37,7 +38,9 @@ pub(super) fn read_objects(
     documents: &mut Documents,
 ) {
     let stream = &*segment.stream;
-    let (fields, mut line, mut is_first) = (rules.fields(stream), 0, segment.starts_stream);
+    let fields = rules.fields(stream);
+    let mut line = 0;
+    let mut is_first = segment.starts_stream;
     let lines = |text: &[u8]| memchr::memchr_iter(b'\n', text).count() as u32;
     loop {
         let gap;
@@ -100,14 +103,15 @@ fn add_object(
     documents: &mut Documents,
     on_syntax_error: fn(RecordError) -> RecordError,
 ) {
-    let (mut spare, mut replaced) = (String::new(), 0);
+    let mut spare = String::new();
+    let mut replaced = 0;
     let object = LazyObject::new(record, fields[0].0, &mut spare).map_err(on_syntax_error);
     let values = object.as_ref().map_err(RecordError::clone).and_then(|object| {
         let value = |&(name, role): &(&str, FieldRole)| {
             match object.get(name, rules.is_lossy.then_some(&mut replaced)) {
                 Some(Ok(Value { ty: ValueType::Null, .. })) if role == FieldRole::Text => {
-                    let (name, names) =
-                        (quote_excerpt(name), join_truncated(object.names().map(quote_excerpt)));
+                    let name = quote_excerpt(name);
+                    let names = join_truncated(object.names().map(quote_excerpt));
                     let cause = format!("the field {name} is null; the record has {names}");
                     Err(RecordError::malformed(cause, "Name the text's field with --field"))
                 }

@@ -36,7 +36,8 @@ pub(super) fn read<'b>(
         return Some(plain::read_in_place(rules, block, documents));
     }
     for segment in &block.segments {
-        let (text, stream) = (&block.buffer[segment.range.clone()], &*segment.stream);
+        let text = &block.buffer[segment.range.clone()];
+        let stream = &*segment.stream;
         documents.begin_segment(segment, memchr::memchr_iter(b'\n', text).count());
         match &stream.record_format {
             _ if segment.error.is_some() => {}

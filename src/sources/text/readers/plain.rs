@@ -19,9 +19,11 @@ pub(super) fn read_in_place<'b>(
     let length = block.len();
     let bytes = &mut block.buffer[..length];
     let is_valid = valid_text(bytes).is_some();
-    let (mut positions, mut rejected) = (Positions::default(), Vec::new());
+    let mut positions = Positions::default();
+    let mut rejected = Vec::new();
     for segment in &block.segments {
-        let (text, offset) = (&bytes[segment.range.clone()], segment.range.start as u32);
+        let text = &bytes[segment.range.clone()];
+        let offset = segment.range.start as u32;
         let line_ends = positions.line_ends(text);
         documents.begin_segment(segment, line_ends.len());
         let Documents { rows, lines, segment_counts, classes, .. } = documents;
@@ -30,8 +32,8 @@ pub(super) fn read_in_place<'b>(
             continue;
         };
         for ([start, end], line) in Records::new(rules.unit, text, line_ends) {
-            let (record, span) =
-                (&text[start as usize..end as usize], [offset + start, offset + end]);
+            let record = &text[start as usize..end as usize];
+            let span = [offset + start, offset + end];
             if !is_valid
                 && let Err((line_offset, error)) =
                     RecordError::validate_text(record, segment.stream.encoding)

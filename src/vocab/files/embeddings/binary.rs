@@ -43,7 +43,8 @@ impl<R: Read> BinaryReader<R> {
             table.error(Some(1), message.into())
         })?;
         table.start(header.width, Some(header), 1)?;
-        let (mut numbers, mut phrase) = (Vec::new(), None);
+        let mut numbers = Vec::new();
+        let mut phrase = None;
         loop {
             let has_space = self.read_field(b' ', &mut field);
             let word = field.trim_ascii();
@@ -80,7 +81,8 @@ impl<R: Read> BinaryReader<R> {
                 }
                 continue;
             };
-            let (row, word) = (table.len() + 1, quote_excerpt(word));
+            let row = table.len() + 1;
+            let word = quote_excerpt(word);
             let message = format!(
                 "row {row} ({word}) {cause}. Fetch the file again or, if it is not binary, name its \
                  layout with --embeddings-format"

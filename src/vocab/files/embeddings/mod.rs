@@ -40,7 +40,8 @@ pub(super) fn read(
     scratch: &Path,
     progress: &ProgressTracker,
 ) -> Result<Imported> {
-    let (format, encoding) = (options.embeddings_format, options.text_encoding()?);
+    let format = options.embeddings_format;
+    let encoding = options.text_encoding()?;
     read_one(path, Some(progress), |mut file| {
         let mut table = EmbeddingsBuilder::new(
             file.origin.to_string(),

@@ -46,7 +46,8 @@ impl Anomaly {
     }
 
     fn note(&self, file: &str, what: &str) -> Option<String> {
-        let ((id, word), rows) = (self.first.as_ref()?, pluralize(self.count, "row"));
+        let (id, word) = self.first.as_ref()?;
+        let rows = pluralize(self.count, "row");
         Some(format!("{file}: in {rows}, such as that of {word} (id {id}), {what}"))
     }
 }
@@ -153,10 +154,12 @@ impl<'a> EmbeddingsBuilder<'a> {
             );
             return Err(self.error(Some(1), message));
         }
-        let (mut seen, mut repeated) = (HashSet::with_capacity(self.len()), Anomaly::default());
+        let mut seen = HashSet::with_capacity(self.len());
+        let mut repeated = Anomaly::default();
         let again = self.words.iter().enumerate().filter(|(_, (word, _))| !seen.insert(*word));
         again.for_each(|(id, (word, _))| repeated.add(id, word));
-        let (file, taken) = (&self.file, pluralize(rows, "row"));
+        let file = &self.file;
+        let taken = pluralize(rows, "row");
         let notes = [
             self.is_truncated
                 .then(|| format!("{file}: took the first {taken}; --max-words takes more")),

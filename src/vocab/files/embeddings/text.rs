@@ -29,7 +29,8 @@ pub(super) fn read(
         waiting: [].into(),
         outcome: None,
     };
-    let (appender, buffers) = (&Mutex::new(appender), &Pool::default());
+    let appender = &Mutex::new(appender);
+    let buffers = &Pool::default();
     let backlog = &Backlog::new(rayon::current_num_threads(), 2);
     let parse = move |number, block: Block, width| {
         let rows = ParsedBlock::parse(&block.buffer[..block.len()], width);
@@ -37,7 +38,8 @@ pub(super) fn read(
         lock(appender).add(number, rows);
     };
     let fed = rayon::in_place_scope(|scope| {
-        let (mut blocks, mut width) = (0, None);
+        let mut blocks = 0;
+        let mut width = None;
         let mut emit = |mut block: Block| {
             let mut state = lock(appender);
             if let Err(error) = state.prepare_block(&mut block, format, &mut width) {
@@ -47,7 +49,8 @@ pub(super) fn read(
                 return Err(io::Error::other("no more is needed"));
             }
             drop(state);
-            let (number, width) = (blocks, width.unwrap_or(0));
+            let number = blocks;
+            let width = width.unwrap_or(0);
             blocks += 1;
             backlog.spawn_or_run(scope, move || parse(number, block, width));
             Ok(())
@@ -118,7 +121,8 @@ impl BlockAppender<'_, '_> {
 
     /// Appends a block's rows to the table. Returns whether more rows are wanted.
     fn append(&mut self, rows: ParsedBlock) -> Result<bool> {
-        let (table, first_line) = (&mut *self.table, self.lines + 1);
+        let table = &mut *self.table;
+        let first_line = self.lines + 1;
         self.lines += rows.lines;
         for (taken, (line, word)) in rows.words.iter().enumerate() {
             if !table.wants_another(Some(first_line + line))? {

@@ -49,7 +49,9 @@ pub(super) fn read(
     let declared: usize = header
         .parse()
         .map_err(|_| error(1, format!("{} is not the number of terms", quote_excerpt(header))))?;
-    let (mut list, mut first_lines, mut previous) = (TermList::default(), HashMap::new(), i64::MAX);
+    let mut list = TermList::default();
+    let mut first_lines = HashMap::new();
+    let mut previous = i64::MAX;
     for number in (2..).take(declared.min(max_terms)) {
         let line = lines.next().ok_or_else(|| {
             error(
@@ -80,7 +82,8 @@ pub(super) fn read(
         }
     }
     if let rest @ 1.. = if declared < max_terms { lines.count() } else { 0 } {
-        let (rest, terms) = (pluralize(rest as u64, "line"), pluralize(declared as u64, "term"));
+        let rest = pluralize(rest as u64, "line");
+        let terms = pluralize(declared as u64, "term");
         notes
             .push(format!("{file}: ignored {rest} after the {terms} that its first line promises"));
     }

@@ -62,7 +62,8 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
 pub(super) fn read_folder(folder: &Path, options: &Options) -> Result<Imported> {
     let path = folder.join(WORD_MAP);
     let words = read_text(&path, options.text_encoding()?)?;
-    let (mut imported, mut lower) = (read_words(&path, &words, options)?, Lower::Ascii);
+    let mut imported = read_words(&path, &words, options)?;
+    let mut lower = Lower::Ascii;
     for &(name, file) in &MAPS[1..] {
         let path = folder.join(file);
         if storage::stat_link(&path).is_err() {

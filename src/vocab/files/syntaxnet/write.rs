@@ -81,9 +81,11 @@ fn count_terms(table: &Vocab) -> Result<i32> {
 
 fn format_map(table: &Vocab, path: &Path) -> Result<String> {
     let terms = count_terms(table)?;
-    let (mut text, mut previous) = (format!("{terms}\n"), u64::MAX);
+    let mut text = format!("{terms}\n");
+    let mut previous = u64::MAX;
     for id in 0..terms {
-        let (term, count) = (table.term(id)?, table.count(id)?);
+        let term = table.term(id)?;
+        let count = table.count(id)?;
         let cause = if term.is_empty() || term.contains(['\n', '\r', '\0']) {
             "cannot stand on a line"
         } else if count == 0 || count > previous {
@@ -106,7 +108,8 @@ fn format_map(table: &Vocab, path: &Path) -> Result<String> {
 fn format_categories(tags: &Vocab) -> Result<String> {
     let mut lines = Vec::new();
     for id in tags.ids().filter(|&id| !tags.is_special(id)) {
-        let (tag, category) = (tags.term(id)?, tags.category(id)?.unwrap_or_default());
+        let tag = tags.term(id)?;
+        let category = tags.category(id)?.unwrap_or_default();
         if tags.count(id)? > 0 || !category.is_empty() {
             lines.push((tag, category));
         }
