@@ -21,7 +21,7 @@ from make_records import cntk_lattice, kaldi_lattice
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 # The most calls that a target has. A case's first byte chooses one.
-CALLS = 7
+CALLS = 8
 TEXT = "the cat sat\r\n\r\non the mät 42\nthe <unk> end"
 
 

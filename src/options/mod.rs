@@ -34,7 +34,7 @@ pub(crate) use split_names::{
 
 /// How to compile. Each method is the flag of `shardc compile` with the same name.
 ///
-/// An option that is not set comes from the preset, then from the dataset that lends its
+/// An option that is not set comes from the preset, then from the dataset that supplies the
 /// vocabulary, then from the defaults.
 // A field's doc comment is its `--help`. The serialised fields are those that shape the output:
 // they go into the manifest and the fingerprint.
@@ -361,7 +361,7 @@ impl Options {
         /// Counts start and end once a row, and ranks them among the words.
         count_markers: bool,
         /// Keeps the ids of the word list, Paddle dictionary, SyntaxNet map, folder of such maps or
-        /// dataset at this path. A dataset also lends its other tables, and the options that made
+        /// dataset at this path. A dataset also supplies its other tables, and the options that made
         /// its words.
         vocab: impl Into<PathBuf>,
         /// Takes the words of this GloVe, word2vec or fastText `.vec` file as the vocabulary, and

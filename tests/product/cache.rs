@@ -130,7 +130,7 @@ fn a_change_to_an_indirectly_read_file_rebuilds() {
     folder.write("maps/word-map", "2\na 2\nb 1\n");
     folder.write("ark", include_bytes!("../../examples/lattices.ark"));
     folder.write("scp", "utt1 ark:5\n");
-    folder.ok("compile text in -o lender");
+    folder.ok("compile text in -o first");
     let check = |call: &str, change: &dyn Fn(), says: &str| {
         wait_until_stampable();
         rebuild_reasons(&folder, call);
@@ -157,8 +157,8 @@ fn a_change_to_an_indirectly_read_file_rebuilds() {
         folder.write("dict_pcode", "a\t0\nb\t1\n");
     };
     check("compile text in --vocab dict", &add_tree, VOCAB_CHANGED);
-    let replace = || _ = folder.ok("compile text in --max-words 1 -o lender");
-    check("compile text in --vocab lender", &replace, VOCAB_CHANGED);
+    let replace = || _ = folder.ok("compile text in --max-words 1 -o first");
+    check("compile text in --vocab first", &replace, VOCAB_CHANGED);
     check("compile lattice scp", &|| tamper(&folder, "ark", "40.25", "40.75"), "archives");
     // An archive appears in a folder that is searched earlier.
     fs::create_dir(folder.path("root")).unwrap();
@@ -170,8 +170,8 @@ fn a_change_to_an_indirectly_read_file_rebuilds() {
         std::os::unix::fs::symlink("disk", folder.path("root")).unwrap();
     };
     check("compile lattice root/ark --index-only", &relocate, "archives");
-    let regrow = || _ = folder.ok("compile text dict -o lender");
-    check("export lender --view rows", &regrow, "added: dict; no longer read: in");
+    let regrow = || _ = folder.ok("compile text dict -o first");
+    check("export first --view rows", &regrow, "added: dict; no longer read: in");
 }
 
 #[test]

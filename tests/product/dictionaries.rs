@@ -50,8 +50,8 @@ fn a_word_list_keeps_its_ids_and_gets_the_counts_of_the_text_and_the_missing_spe
 #[test]
 fn a_dictionary_keeps_its_ids_counts_and_tree_also_when_inherited() {
     let folder = with_dictionary();
-    folder.ok("compile text in -o lender --vocab dict");
-    for source in ["dict", "dict --tree", "lender"] {
+    folder.ok("compile text in -o first --vocab dict");
+    for source in ["dict", "dict --tree", "first"] {
         let dataset = folder.compile_text(&format!("in --vocab {source}"));
         assert_eq!(vocab_entries(&dataset)[..4], [("c", 3), ("a", 9), ("b", 5), ("<unk>", 0)]);
         assert_eq!(ids(&dataset, "train"), [[2, 1, 3, 0, 2]]);

@@ -390,13 +390,13 @@ fn classes_come_from_a_field_and_numbers_keep_their_order() {
     assert_eq!(folder.head("out --split test")[1]["label"], 3);
     assert!(notes.contains("-1 in 1 row"), "{notes}");
 
-    std::fs::rename(folder.path("out"), folder.path("lender")).unwrap();
-    folder.build("labels test.csv --vocab lender");
+    std::fs::rename(folder.path("out"), folder.path("first")).unwrap();
+    folder.build("labels test.csv --vocab first");
     assert_eq!(column(&folder, "label"), json!([1, 3]));
     folder.write("new.jsonl", record("1") + &record("7"));
     folder.fails(
         1,
-        "compile labels new.jsonl --vocab lender -o out",
+        "compile labels new.jsonl --vocab first -o out",
         &["line 2", "\"7\" has no id"],
     );
 

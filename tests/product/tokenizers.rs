@@ -277,8 +277,8 @@ fn a_flag_is_needed_if_most_records_contain_specials() {
         [&[1, 4, 2][..], &[5, 0]]
     );
     assert_eq!(Encoder::new(&parsed).unwrap().encode("cat[SEP]").unwrap(), [5, 2]);
-    folder.ok("compile text in --vocab out -o lent");
-    assert_eq!(folder.head("lent")[1]["ids"], json!([2]));
+    folder.ok("compile text in --vocab out -o second");
+    assert_eq!(folder.head("second")[1]["ids"], json!([2]));
     let as_text = folder.follow_advice("text chats --tokenizer model", "--parse-specials=false");
     assert_eq!(ids(&as_text, "train")[0], [8, 0, 9, 4, 8, 10, 9]);
     // Exactly half is not a majority, and the unknown token does not count.

@@ -66,26 +66,26 @@ fn specials_can_be_renamed_shared_left_out_and_ranked() {
 fn an_inherited_vocabulary_comes_with_its_tokenizer_and_keeps_every_id() {
     let folder = Folder::with("old", "A\tB x\u{a0}y x\u{a0}y z\n");
     folder.write("new", "Z new A\tB X\u{a0}Y\n");
-    folder.ok("compile text old -o lender --tokenizer space --normalize lower");
-    let dataset = folder.compile_text("new --vocab lender");
+    folder.ok("compile text old -o first --tokenizer space --normalize lower");
+    let dataset = folder.compile_text("new --vocab first");
     assert_eq!(ids(&dataset, "train"), [[2, 3, 1, 0]]);
     assert!(
         folder.snapshot("out/tables/vocab.parquet")
-            == folder.snapshot("lender/tables/vocab.parquet")
+            == folder.snapshot("first/tables/vocab.parquet")
     );
-    assert_eq!(ids(&folder.compile_text("new --vocab lender --oov drop"), "train"), [[2, 1, 0]]);
+    assert_eq!(ids(&folder.compile_text("new --vocab first --oov drop"), "train"), [[2, 1, 0]]);
 
-    folder.ok("compile text new -o lender --oov drop --special unk=");
-    assert_eq!(decoded_rows(&folder.compile_text("old --vocab lender"), "train"), ["A|B"]);
-    folder.fails(2, "compile text old -o out --vocab lender --oov unk", &["--oov drop"]);
+    folder.ok("compile text new -o first --oov drop --special unk=");
+    assert_eq!(decoded_rows(&folder.compile_text("old --vocab first"), "train"), ["A|B"]);
+    folder.fails(2, "compile text old -o out --vocab first --oov unk", &["--oov drop"]);
     folder.fails(
         2,
-        "compile text old -o out --vocab lender --min-count 2",
+        "compile text old -o out --vocab first --min-count 2",
         &["--min-count", "--vocab"],
     );
     folder.fails(1, "compile text old -o out --vocab out/train", &["not a shardc dataset"]);
-    folder.fails(2, "compile text old -o out --vocab lender --special end=z", &["--special end=z"]);
-    let dataset = folder.compile_text("old --vocab lender --special unk=? --oov unk");
+    folder.fails(2, "compile text old -o out --vocab first --special end=z", &["--special end=z"]);
+    let dataset = folder.compile_text("old --vocab first --special unk=? --oov unk");
     assert_eq!(decoded_rows(&dataset, "train"), ["A|B|?|?|?"]);
 }
 

@@ -155,11 +155,11 @@ def test_padded_gives_each_list_its_own_width(command, tmp_path):
 
 
 def test_classes_are_checked_against_the_vocab_but_a_list_is_no_class(command, tmp_path, capfd):
-    command("compile", "labels", ROOT / "examples/reviews", "-o", "lender", cwd=tmp_path)
+    command("compile", "labels", ROOT / "examples/reviews", "-o", "first", cwd=tmp_path)
     rows = {"ids": [[0], [1]], "label": [-1, 2], "steps": [[-1], [300]]}
     pl.DataFrame(rows).write_parquet(tmp_path / "in")
-    refuses(command, capfd, tmp_path, "in --vocab lender", "row 1", "the table label has 2 ids")
-    compile_table(command, tmp_path, "in", "--vocab=lender", "--columns=ids,label=steps")
+    refuses(command, capfd, tmp_path, "in --vocab first", "row 1", "the table label has 2 ids")
+    compile_table(command, tmp_path, "in", "--vocab=first", "--columns=ids,label=steps")
     assert head(command, tmp_path / "out")["label"] == rows["steps"]
 
 

@@ -37,7 +37,7 @@ SENTENCES = [
 def local_texts():
     """Sentences in many scripts, this project's code and prose, and a jumble of the sentences."""
     rng = random.Random(0)
-    files = ["src/input/blocks.rs", "scripts/bench.py", "Cargo.toml", "docs/tokenizers.md"]
+    files = ["src/formats/blocks.rs", "scripts/bench.py", "Cargo.toml", "docs/tokenizers.md"]
     parts = [text[at : at + 3] for text in SENTENCES[:-2] for at in range(len(text))]
     jumble = ["".join(rng.choices(parts, k=rng.randrange(12))) for _ in range(400)]
     return SENTENCES + [(ROOT / file).read_text(encoding="utf-8") for file in files] + jumble

@@ -29,7 +29,7 @@
 //! of an index-only dataset are checked at each read, but must not change while a record is borrowed.
 
 #[cfg(target_endian = "big")]
-compile_error!("shardc-reader lends out little-endian arrays as they are stored");
+compile_error!("shardc-reader returns arrays as they are stored, which is little-endian");
 
 mod archives;
 mod array;

@@ -54,11 +54,11 @@ impl TermTables {
                 (a, b) => a.is_none() && b.is_none(),
             };
             if !agree {
-                const LEND: &str = "Compile one with the other as its --vocab";
+                const REMEDY: &str = "Compile one with the other as its --vocab";
                 return Ok(Some(match name {
-                    VOCAB => format!("vocabulary. {LEND}"),
+                    VOCAB => format!("vocabulary. {REMEDY}"),
                     ARCHIVE => "archives. Compile all lattices into one dataset".into(),
-                    _ => format!("table {name}. {LEND}"),
+                    _ => format!("table {name}. {REMEDY}"),
                 }));
             }
         }

@@ -77,7 +77,7 @@ pub(super) struct WrittenPiece {
 
 impl AttemptDir {
     pub fn new(context: &Context) -> Result<Self> {
-        let folder = create_unique_folder(context.attempts_dir, "stint-")?;
+        let folder = create_unique_folder(context.attempts_dir, "attempt-")?;
         let log = |name| LogWriter::create(folder.join(name));
         Ok(Self {
             journal: log(JOURNAL)?,

@@ -69,7 +69,7 @@ impl GenerationSpill {
     ) -> Result<Self> {
         let mut writer = CountSpillWriter::new();
         fill(&mut |word| writer.push(word))?;
-        let count_spill = writer.finish(create_unique_folder(scratch, "pile-")?.join("words"))?;
+        let count_spill = writer.finish(create_unique_folder(scratch, "counts-")?.join("words"))?;
         Ok(Self { table, generation_id, count_spill })
     }
 }
