@@ -11,10 +11,10 @@ use crate::error::{Error, Result};
 use crate::input::{FileFilter, Input, OnRead};
 use crate::options::InputConfig;
 
-/// The most members that [`InputReader::first_members`] lists.
+/// The most members that [`Unpacker::first_members`] lists.
 pub(crate) const FIRST_MEMBERS: usize = 8;
 
-/// The most stored bytes that [`InputReader::first_members`] reads.
+/// The most stored bytes that [`Unpacker::first_members`] reads.
 const FIRST_BYTES: u64 = 1 << 20;
 
 /// The settings by which every input of a build is unpacked.

@@ -110,6 +110,11 @@ fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Res
         file.into_text(TextKind::List).map_err(|error| fail(None, error))?;
     let mut text = Vec::new();
     reader.read_to_end(&mut text).io_context("read", path)?;
+    if text.len() > MAX_RECORD
+        && text.split(|&byte| byte == b'\n').any(|line| line.len() > MAX_RECORD)
+    {
+        return Err(RecordError::TooLong.to_error(origin, None));
+    }
     if text.last().is_some_and(|&last| last != b'\n') {
         text.push(b'\n');
     }

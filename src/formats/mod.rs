@@ -19,8 +19,8 @@ mod stream;
 
 pub(crate) use blocks::{Block, BlockSplitter, Segment};
 pub(crate) use columnar::{
-    ColumnarFile, ColumnarFormat, FieldFinder, cast_duration, check_nesting, decode, decoded_type,
-    finer_duration, value_bytes,
+    ColumnarFile, ColumnarFormat, FieldFinder, cast_duration, check_nesting, decoded_type,
+    finer_duration, to_plain_array, value_bytes,
 };
 pub(crate) use conllu::{Sentence, Word};
 pub(crate) use csv::{Dialect, Field, Header, MAX_FIELDS, Record};

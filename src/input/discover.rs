@@ -22,7 +22,7 @@ use crate::progress::{ProgressTracker, Stage};
 use crate::storage::paths::{absolute, refuse_url};
 use crate::storage::{self, FileKind, FileVersion, work};
 
-/// Lists the input files that `options` names, and registers them with `tracker`. Copies pipes into
+/// Lists the input files that `config` names, and registers them with `tracker`. Copies pipes into
 /// `scratch`.
 pub(crate) fn discover(
     config: &InputConfig,

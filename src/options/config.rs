@@ -2,7 +2,7 @@
 //!
 //! There are two steps, because some options default to those of an imported vocabulary, which may
 //! itself be among the inputs. [`InputConfig`] is known before any file is read, and [`Config`] once
-//! the options are resolved.
+//! the options are resolved. Only the import of a vocabulary and the cache still read `Options`.
 
 use std::path::PathBuf;
 
@@ -34,9 +34,11 @@ pub(crate) struct InputConfig {
     pub cr_ends_line: bool,
     /// The format of every file, from `--format` or implied by `--rows`.
     pub format: Option<Format>,
+    /// Whether `--format` itself was given.
     pub has_format_flag: bool,
     pub quotes: Option<Quotes>,
     pub header: Option<bool>,
+    /// The key path of the JSON array that holds the records.
     pub records: Option<String>,
     pub field: Option<String>,
     pub label_field: Option<String>,
@@ -82,7 +84,7 @@ impl InputConfig {
     }
 }
 
-/// All settings of a build.
+/// The resolved settings that shape the dataset.
 #[derive(Debug)]
 pub(crate) struct Config {
     pub input: InputConfig,
@@ -149,6 +151,7 @@ pub(crate) struct VocabConfig {
     /// The splits whose words are counted.
     pub count_splits: Vec<String>,
     pub specials: Vec<(Role, String)>,
+    /// Whether the start and end markers are counted once a row, and ranked among the words.
     pub count_markers: bool,
     /// Whether a word outside the vocabulary is left out of its row.
     pub drops_unknown: bool,

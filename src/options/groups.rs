@@ -23,7 +23,7 @@ macro_rules! option_groups {
             }
 
             /// Unsets the options that the kind does not accept. Returns the fields that were set.
-            pub(super) fn clear_others(self, options: &mut Options) -> Vec<&'static str> {
+            pub(super) fn clear_unsupported(self, options: &mut Options) -> Vec<&'static str> {
                 let mut cleared = Vec::new();
                 $(if !self.has(OptionGroup::$group) {
                     $(if std::mem::take(&mut options.$field).iter().next().is_some() {
@@ -56,7 +56,7 @@ option_groups! {
     Vocab: vocab, specials, count_splits;
     /// Finding and storing lattices.
     Lattice: keys, sizes, chunk_size, max_record, root, check_keys, index_only;
-    /// Naming or choosing columns, where the input determines them.
+    /// Naming the fields of RecordIO, or selecting the columns of a table.
     Columns: columns;
 }
 
@@ -76,7 +76,7 @@ impl KindOptions {
     /// Refuses the `given` options for which the kind has no use.
     pub(super) fn check(self, given: &Options) -> Result<()> {
         let kind = self.name;
-        if let Some(field) = self.clear_others(&mut given.clone()).first() {
+        if let Some(field) = self.clear_unsupported(&mut given.clone()).first() {
             let flag = field.replace('_', "-").replace("specials", "special");
             return Err(Error::usage(format!("compile {kind} has no --{flag}. Leave it out")));
         }

@@ -70,7 +70,7 @@ impl Options {
         if kind.has(OptionGroup::Treebank) {
             options.oov = Some(Oov::Unk);
         }
-        fall_back!(preset => rows, blank, on_error, lossy, tree);
+        fall_back!(preset => rows, blank, lossy, tree);
         for other in [&preset].into_iter().chain(inherited.map(|inherited| &inherited.options)) {
             fall_back!(other => tokenizer, parse_specials, normalize, oov, lower, spaced_words);
         }
@@ -125,7 +125,7 @@ impl Options {
         options.chunk_size.get_or_insert(CHUNK_SIZE);
         options.max_record.get_or_insert(MAX_LATTICE);
         options.index_only.get_or_insert(false);
-        kind.clear_others(&mut options);
+        kind.clear_unsupported(&mut options);
         if !kind.has(OptionGroup::Words) {
             options.tokenizer = self.tokenizer.clone();
             match inherited {

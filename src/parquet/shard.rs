@@ -16,7 +16,7 @@ use shardc_reader::format::{Checksum, manifest};
 use super::checksums::BlockChecksums;
 use super::schema::{RowGroup, Schema};
 use crate::error::{IoContext, Result};
-use crate::parquet::shard::work::{SyncedFile, make_folder};
+use crate::storage::work::{SyncedFile, make_folder};
 use crate::storage::{self, work};
 
 /// The footer's `created_by`. It has the form that parquet-java parses, which otherwise warns about

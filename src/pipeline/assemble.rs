@@ -11,7 +11,6 @@ use super::attempt::{JournalEntry, ScannedPiece, WrittenPiece};
 use super::{Staging, output, ragged_labels, rejected};
 use crate::error::{IoContext, Result};
 use crate::parquet::{Schema, ShardWriter, shard_path};
-use crate::pipeline::assemble::work::make_folder;
 use crate::pipeline::write::{WriteOutput, WriteTask};
 use crate::pipeline::write_plan::WritePlan;
 use crate::pipeline::{Context, Totals};
@@ -19,6 +18,7 @@ use crate::revision::{REVISION, VERSION};
 use crate::storage::log::LogWriter;
 use crate::storage::paths::resolve;
 use crate::storage::work;
+use crate::storage::work::make_folder;
 
 /// A piece with more rejected records is read again by a later build, to keep the journal small.
 const MAX_RECORDED_REJECTIONS: u64 = 10_000;
@@ -42,7 +42,7 @@ impl Folders {
 }
 
 /// Moves the `written` shards into `folder`, which already has the `tables`. Returns the manifest.
-pub(super) fn rows(
+pub(super) fn dataset(
     context: &Context,
     totals: &Totals,
     write_plan: &WritePlan,
@@ -87,14 +87,14 @@ pub(super) fn rows(
 /// that folder.
 pub(super) fn export_view(
     context: &Context,
-    rows: Manifest,
+    manifest: Manifest,
     folders: &Folders,
     notes: &mut Vec<String>,
 ) -> Result<Manifest> {
-    let Some(export) = context.export_job() else { return Ok(rows) };
-    output::write_metadata(&folders.rows, &rows, &[])?;
+    let Some(export) = context.export_job() else { return Ok(manifest) };
+    output::write_metadata(&folders.rows, &manifest, &[])?;
     // The path to any archives is relative to the output, which may not exist yet.
-    let root = context.job.output.join(rows.archive_folder.unwrap_or_default());
+    let root = context.job.output.join(manifest.archive_folder.unwrap_or_default());
     let root = resolve(&root).io_context("find", &root)?;
     let rows = Dataset::open_with_root(&folders.rows, root)?;
     export.write(&rows, context.threads, context.progress, &folders.dataset, notes)

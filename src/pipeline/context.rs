@@ -22,25 +22,29 @@ pub(super) struct Context<'a> {
     pub source: &'a dyn Source,
     pub description: Description<'a>,
     pub input_set: &'a InputSet,
+    /// Notes about the imported vocabulary.
+    pub vocab_notes: &'a [String],
     pub splits: &'a [String],
     pub inputs: &'a [Input],
     pub threads: &'a rayon::ThreadPool,
     pub progress: &'a ProgressTracker<'a>,
-    /// The folder that holds the [attempts](super::attempt). It starts as the scratch folder.
+    /// The folder that holds the [attempts](super::attempt). It is the scratch folder until
+    /// [`Checkpoint::open`](super::Checkpoint::open) has chosen one.
     pub attempts_dir: &'a Path,
 }
 
 impl<'a> Context<'a> {
     pub fn new(job: &'a Job, resolved: &'a Resolved, progress: &'a ProgressTracker) -> Self {
-        let Resolved { config, fingerprinter, source, input_set, .. } = resolved;
+        let Resolved { config, fingerprinter, source, input_set, vocab_notes } = resolved;
         Self {
             job,
             config,
             fingerprinter,
             input_set,
             progress,
-            source: source.get(),
-            description: source.get().describe(),
+            source: &**source,
+            vocab_notes,
+            description: source.describe(),
             splits: &input_set.splits,
             inputs: &input_set.inputs,
             threads: &job.threads,
@@ -54,7 +58,7 @@ impl<'a> Context<'a> {
 
     /// Returns the digest that a scan of the input with this index would give.
     pub fn digest(&self, index: usize) -> Result<Digest> {
-        match self.description.indexed {
+        match self.description.index {
             Some(source) => Ok(source.digest(index)),
             None => Digest::of(&self.inputs[index], &|bytes| self.progress.advance(bytes)),
         }
@@ -96,7 +100,7 @@ impl<'a> Context<'a> {
         self.description.vocabs.iter().any(|(_, vocab)| matches!(vocab, VocabSource::Counted(_)))
     }
 
-    /// Returns the pruning of the table with this index, whose words must be counted.
+    /// Returns the pruning of the table with this index. Panics unless its words are counted.
     pub fn pruning(&self, table: usize) -> &'a Pruning {
         match self.description.vocabs[table] {
             (_, VocabSource::Counted(pruning)) => pruning,

@@ -20,7 +20,7 @@ pub(super) struct Job {
     pub threads: rayon::ThreadPool,
     /// Records every file that the build depends on.
     pub tracker: FileTracker,
-    /// The bytes that this process may spend on distinct words.
+    /// This process's memory budget for word counts, in bytes.
     pub memory: u64,
     /// The canonical path of the output.
     pub output: PathBuf,
@@ -36,7 +36,7 @@ pub(crate) fn build(
     progress: &ProgressTracker,
     cluster: Option<&dyn Cluster>,
 ) -> Result<Report> {
-    // By the time the note is made, the lock is released and half-written shards are removed.
+    // Look for a checkpoint only after the lock is released and half-written shards are removed.
     lock_and_run(kind, given, output, progress, cluster).map_err(|error| {
         match checkpoint_note(output) {
             Some(note) => error.with_note(&note),
@@ -88,14 +88,6 @@ impl Job {
 
     pub fn setup_context<'a>(&'a self, progress: &'a ProgressTracker) -> SetupContext<'a> {
         let Self { input_reader, output, scratch, tracker, .. } = self;
-        SetupContext {
-            input_reader,
-            output,
-            scratch,
-            progress,
-            tracker,
-            is_executor: false,
-            broadcast: None,
-        }
+        SetupContext { input_reader, output, scratch, progress, tracker, broadcast: None }
     }
 }

@@ -1,4 +1,4 @@
-//! Runs a build. [`run`] is the whole of it, and each numbered step is a module.
+//! Runs a build. [`run`] and [`compile`] list its steps.
 //!
 //! The steps are the same for every kind of source, and for threads and clusters. The unit of work
 //! is the [piece](plan::Piece): a run of input that becomes its own shards, and that a later build
@@ -52,26 +52,38 @@ fn run(
     progress: &ProgressTracker,
     cluster: Option<&dyn Cluster>,
 ) -> Result<PendingReport> {
-    // 1. List the inputs. If no file was touched since the last build, that is all.
+    // 1. List the inputs. Stop if no file's size or times have changed.
     let listing = job.list_inputs(progress)?;
     let mut cache = CacheCheck::new(job, staging, &listing);
     if let Some(report) = cache.check_listing(staging, progress)? {
         return Ok(report);
     }
 
-    // 2. Resolve the splits, the options and the source. Touched files may have the same bytes.
+    // 2. Resolve the splits, the options and the source. Stop if the contents are unchanged.
     let resolved = job.threads.install(|| resolve::resolve(job, listing, progress))?;
-    let mut context = Context::new(job, &resolved, progress);
-    if let Some(report) = cache.check_contents(&context, staging)? {
-        return Ok(report);
-    }
+    let context = Context::new(job, &resolved, progress);
+    let report = match cache.check_contents(&context, staging)? {
+        Some(report) => report,
+        None => compile(context, &cache, staging, cluster)?,
+    };
+    // The caller need not wait while a tokenizer's many strings are freed.
+    job.threads.spawn(|| drop(resolved.source));
+    Ok(report)
+}
+
+fn compile(
+    context: Context,
+    cache: &CacheCheck,
+    staging: &mut Staging,
+    cluster: Option<&dyn Cluster>,
+) -> Result<PendingReport> {
     let folders = assemble::Folders::create(&context, staging)?;
-    let mut notes = [&resolved.input_set.notes[..], &resolved.vocab_notes].concat();
+    let mut notes = [&context.input_set.notes[..], context.vocab_notes].concat();
 
     // 3. Plan the pieces, and find those that an earlier build has finished.
     let pieces = plan::plan(&context)?;
-    let (checkpoint, attempts_dir) = Checkpoint::open(&context, &pieces, staging, &cache)?;
-    context.attempts_dir = &attempts_dir;
+    let (checkpoint, attempts_dir) = Checkpoint::open(&context, &pieces, staging, cache)?;
+    let context = Context { attempts_dir: &attempts_dir, ..context };
     let backend = backend::start(&context, cluster)?;
 
     // 4. Scan: read each piece once, count its words, and spill its rows.
@@ -89,15 +101,18 @@ fn run(
         || backend.write(&write_plan, &tasks),
         || tables::write(&context, &totals, vocabs, &folders.rows),
     );
+    // NFS cannot remove the attempt folders while the backend has files open in them.
+    drop(backend);
     let written = written?;
     let tables = tables?;
 
     // 7. Assemble the dataset and its manifest, and swap it in.
     let manifest =
-        assemble::rows(&context, &totals, &write_plan, &tasks, &written, tables, &folders.rows)?;
+        assemble::dataset(&context, &totals, &write_plan, &tasks, &written, tables, &folders.rows)?;
+    drop((write_plan, tasks));
     notes.extend(resolve::coverage_note(&manifest, context.config));
     let manifest = assemble::export_view(&context, manifest, &folders, &mut notes)?;
     let changes = cache.changes(&folders.dataset, &manifest);
-    staging.commit(&manifest, cache.stamp(&context, &manifest.fingerprint)?, progress)?;
+    staging.commit(&manifest, cache.stamp(&context, &manifest.fingerprint)?, context.progress)?;
     Ok(PendingReport::built(&context, totals, &written, changes, notes))
 }

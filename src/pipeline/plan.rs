@@ -61,9 +61,9 @@ pub(super) fn hash_of(value: &impl Serialize) -> u128 {
 /// Hashes the configuration that determines how every piece is read.
 pub(super) fn config_hash(context: &Context) -> u128 {
     let Fingerprinter { kind, options } = context.fingerprinter;
-    let Description { data_hash, inferred, .. } = &context.description;
+    let Description { data_hash, reuse_key, .. } = &context.description;
     let schema = format!("{:?}", context.source.schema(&ScanStats::default()));
-    hash_of(&(BUILDER, kind, options.to_string(), data_hash, inferred, schema))
+    hash_of(&(BUILDER, kind, options.to_string(), data_hash, reuse_key, schema))
 }
 
 /// Divides the inputs into pieces by size. Reads a large file only from each split point to the
@@ -76,9 +76,9 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
     let mut room = None;
     let mut formats = Vec::new();
     for (number, input) in context.inputs.iter().enumerate() {
-        let InputRanges { ranges, format } =
-            context.source.split(context.source_inputs(), number)?;
-        formats.push(format);
+        let InputRanges { ranges, format_key } =
+            context.source.ranges(context.source_inputs(), number)?;
+        formats.push(format_key);
         let bytes = ranges.last().map_or(0, |last| last.end);
         let mut parts = ranges.into_iter().map(|range| Part { input: number, range }).peekable();
         match (pieces.last_mut(), &mut room) {
@@ -127,5 +127,9 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
         piece.key =
             hash_of(&(base_key, seen.entry(base_key).and_modify(|times| *times += 1).or_default()));
     }
+    let parts = Vec::from_iter(pieces.iter().flat_map(|piece| &piece.parts));
+    context
+        .threads
+        .install(|| context.source.check_first_records(context.source_inputs(), &parts))?;
     Ok(pieces)
 }

@@ -17,31 +17,14 @@ use crate::sources::{Holdout, ScanStats, SetupContext, Source};
 use crate::storage;
 use crate::vocab::{self, TermList};
 
-/// Everything that is decided before the input is read.
+/// Everything that is decided before the scan.
 pub(super) struct Resolved {
     pub config: Config,
     pub fingerprinter: Fingerprinter,
-    pub source: OwnedSource,
+    pub source: Box<dyn Source>,
     pub input_set: InputSet,
     /// Notes about the imported vocabulary.
     pub vocab_notes: Vec<String>,
-}
-
-/// A source that is dropped in the background, because freeing a tokenizer's strings takes a while.
-pub(super) struct OwnedSource(Option<Box<dyn Source>>);
-
-impl OwnedSource {
-    pub fn get(&self) -> &dyn Source {
-        self.0.as_deref().expect("only `drop` takes the source")
-    }
-}
-
-impl Drop for OwnedSource {
-    fn drop(&mut self) {
-        let source = self.0.take();
-        // If no thread can be started, the closure is dropped here, and the source with it.
-        _ = std::thread::Builder::new().spawn(|| drop(source));
-    }
 }
 
 /// Arranges the `listing` into splits, and opens the source.
@@ -78,7 +61,7 @@ pub(super) fn open_source(
     let vocab_notes = imported.apply_options(given, &options)?;
     let fingerprinter = Fingerprinter::new(*kind, &options, &imported);
     let config = Config::new(job.input_reader.config.clone(), &options);
-    let of_vocab = vocab_capabilities(&config.vocab, imported.tables.get(VOCAB));
+    let from_vocab = vocab_capabilities(&config.vocab, imported.tables.get(VOCAB));
     let source = (kind.spec().open)(&config, imported, &mut input_set, setup)?;
     setup.tracker.check_outside_output()?;
 
@@ -90,16 +73,10 @@ pub(super) fn open_source(
             ids: ids.is_some(),
             vocab: ids.is_some_and(|ids| ids.table.is_some()),
             labels: columns.iter().any(|column| column.table.as_deref() == Some(LABEL)),
-            ..of_vocab
+            ..from_vocab
         })?;
     }
-    Ok(Resolved {
-        config,
-        fingerprinter,
-        source: OwnedSource(Some(source)),
-        input_set,
-        vocab_notes,
-    })
+    Ok(Resolved { config, fingerprinter, source, input_set, vocab_notes })
 }
 
 /// Returns what the vocabulary will offer to a view. `words` is the imported one, if any.

@@ -27,7 +27,7 @@ pub(super) fn write(
         tables.insert(name.to_string(), vocabulary.write(folder, name)?);
     }
     for ExtraTable { name, columns, groups } in
-        context.description.indexed.iter().flat_map(|source| source.extra_tables())
+        context.description.index.iter().flat_map(|source| source.extra_tables())
     {
         tables.insert(name.into(), write_table(folder, name, columns, groups)?);
     }

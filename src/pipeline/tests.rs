@@ -11,15 +11,13 @@ use shardc_reader::Value;
 use super::job::Job;
 use super::{Context, Report, plan, resolve};
 use crate::Build;
-use crate::Error;
-use crate::Kind;
-use crate::Options;
-use crate::Stage;
+use crate::error::Error;
 use crate::formats::InputReader;
 use crate::input::FileTracker;
 use crate::inspect::Summary;
-use crate::options::InputConfig;
-use crate::progress::Callbacks;
+use crate::options::{InputConfig, Options};
+use crate::progress::{Callbacks, Stage};
+use crate::sources::Kind;
 
 const SHARD_SIZE: u64 = 1000;
 

@@ -74,7 +74,7 @@ pub(crate) struct RowBatch {
     /// The bytes that the batch counts towards the size of a shard.
     pub bytes: usize,
     /// The least that the batch counts towards the size of a row group, in values.
-    pub weight: usize,
+    pub min_group_values: usize,
     /// The number of characters that a tokenizer left out of the rows.
     pub dropped: u64,
     /// The rows that go to each holdout split.
@@ -93,7 +93,7 @@ impl RowBatch {
             columns,
             lines,
             segment_counts,
-            weight: 0,
+            min_group_values: 0,
             dropped: 0,
             holdout_rows: Vec::new(),
             stats: ScanStats::default(),

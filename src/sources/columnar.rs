@@ -41,12 +41,12 @@ impl ColumnarFile<'_> {
     }
 
     /// Reads `range` for [`Source::read`](super::Source::read), and emits a parse job for each
-    /// slice of about `target` bytes. A slice has the columns at the sorted indices `wanted`.
+    /// slice of about `target_bytes` bytes. A slice has the columns at the sorted indices `projection`.
     pub(super) fn emit_slices<'s>(
         self,
         range: &Range<u64>,
-        wanted: &[usize],
-        target: usize,
+        projection: &[usize],
+        target_bytes: usize,
         on_read: OnRead,
         emit: Emit<'s, '_>,
         parse: impl FnOnce(ArrowSlice, ParseContext) -> Result<RowBatch> + Clone + Send + 's,
@@ -54,12 +54,12 @@ impl ColumnarFile<'_> {
         let input = self.input;
         let stream = self.stream();
         let mut keep_going = true;
-        self.read(range, wanted, target, &mut |batch, first_row| {
+        self.read(range, projection, target_bytes, &mut |batch, first_row| {
             let sizes = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
             let bytes: usize = sizes.flatten().sum();
-            let step = batch.num_rows().div_ceil((bytes / target).max(1)).max(1);
-            keep_going = (0..batch.num_rows()).step_by(step).all(|start| {
-                let rows = step.min(batch.num_rows() - start);
+            let rows_per_slice = batch.num_rows().div_ceil((bytes / target_bytes).max(1)).max(1);
+            keep_going = (0..batch.num_rows()).step_by(rows_per_slice).all(|start| {
+                let rows = rows_per_slice.min(batch.num_rows() - start);
                 let first_row = first_row + start as u64;
                 let parse = parse.clone();
                 let bytes = bytes / batch.num_rows() * rows;
@@ -73,6 +73,7 @@ impl ColumnarFile<'_> {
         if keep_going {
             Ok((Digest::of_range(input, range, on_read)?, SkippedFiles::default()))
         } else {
+            // `emit` stopped the read, and has recorded the real cause.
             Err(Error::input(&input.origin, "an earlier row failed"))
         }
     }

@@ -122,7 +122,7 @@ impl Fields {
     ) -> RowBatch {
         let bytes = bytes_of(&buffers);
         let batch = RowBatch::new(self.mapped_first(buffers), Vec::new(), segment_counts);
-        RowBatch { bytes, weight: bytes / BYTES_PER_VALUE, ..batch }
+        RowBatch { bytes, min_group_values: bytes / BYTES_PER_VALUE, ..batch }
     }
 
     /// Returns the part of a source's description that its fields determine.

@@ -81,9 +81,8 @@ pub(crate) struct SetupContext<'a> {
     pub progress: &'a ProgressTracker<'a>,
     /// Must be told of every file that the source looks for, other than its inputs.
     pub tracker: &'a FileTracker,
-    /// Whether this process is a cluster's executor, whose driver has already checked the input.
-    pub is_executor: bool,
-    /// On an executor, the index that the driver has [broadcast](super::IndexedSource::broadcast).
+
+    /// On a cluster's executor, the index that the driver has [broadcast](super::IndexedSource::broadcast).
     pub broadcast: Option<&'a LogPosition>,
 }
 

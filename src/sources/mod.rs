@@ -1,6 +1,6 @@
 //! Records to columns. Each kind of input has a module that implements [`Source`], and a line in
-//! [`kind`] that registers it. A source knows nothing of caching, checkpoints or clusters: the
-//! pipeline gives those to every source. `toy.rs` is the smallest example.
+//! [`kind`] that registers it. The pipeline handles caching, checkpoints and clusters for every
+//! source. `toy.rs` is the smallest example.
 
 mod batch;
 mod columnar;
@@ -52,7 +52,7 @@ pub(crate) trait Source: Send + Sync {
     fn schema(&self, stats: &ScanStats) -> SourceSchema;
 
     /// Divides the input with this index into ranges that can be read independently.
-    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges>;
+    fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges>;
 
     /// Reads `parts` in order, and passes a parse job for each block to `emit`. Returns a result
     /// for each part, up to the first that fails.
@@ -63,6 +63,11 @@ pub(crate) trait Source: Send + Sync {
         on_read: OnRead,
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult>;
+
+    /// May refuse the input by its first records, before the scan. `parts` are all input, in order.
+    fn check_first_records(&self, _inputs: SourceInputs, _parts: &[&Part]) -> Result<()> {
+        Ok(())
+    }
 
     /// Completes some rows of a split just before they are written: fills the columns that the
     /// batches left out, or converts a column to a type that only the whole input could decide.
@@ -112,14 +117,15 @@ pub(crate) struct Description<'s> {
     /// A hash of whatever shapes the output and is neither an option nor in an input. It is part
     /// of the dataset's fingerprint.
     pub data_hash: u64,
-    /// Whatever else the source has inferred from all inputs that shapes the rows of each, such as
-    /// column types. No piece is reused once this changes.
-    pub inferred: String,
+    /// An opaque key for whatever else the source has inferred from all inputs that shapes the rows
+    /// of each, such as column types. No piece is reused once the key changes.
+    pub reuse_key: String,
     /// Whether the inputs are the shards of an export.
     pub restores_export: bool,
     /// If records stay in their archives, the path from the dataset's folder to the archives'.
     pub archive_folder: Option<&'s str>,
-    pub indexed: Option<&'s dyn IndexedSource>,
+    /// Set if the source indexed all of its input when it was opened.
+    pub index: Option<&'s dyn IndexedSource>,
 }
 
 /// The columns that a source fills.
@@ -149,14 +155,14 @@ impl SourceSchema {
 pub(crate) struct InputRanges {
     /// Together they cover the input's bytes, or the bytes of the records that it lists.
     pub ranges: Vec<Range<u64>>,
-    /// Set if a range's rows depend only on its own bytes and on a format, such as a CSV header,
-    /// which this describes. Such a range is reused even if the rest of its file has changed.
-    pub format: Option<String>,
+    /// Set if a range's rows depend only on its own bytes and on the file's format, such as a
+    /// CSV header, for which this is an opaque key. Such a range is reused even if the rest of its file has changed.
+    pub format_key: Option<String>,
 }
 
 impl InputRanges {
     fn new(ranges: Vec<Range<u64>>) -> Self {
-        Self { ranges, format: None }
+        Self { ranges, format_key: None }
     }
 }
 

@@ -29,7 +29,7 @@ fn read(kind: Kind, name: &str, text: &str, given: Options) -> (Vec<String>, Row
             scratch: folder.path(),
             progress,
             tracker: &FileTracker::new(folder.path()),
-            is_executor: false,
+
             broadcast: None,
         };
         (spec.open)(config, Imported::default(), &mut input_set, setup)

@@ -7,7 +7,7 @@ use crate::input::OnRead;
 use crate::sources::{InputRanges, PartResult};
 use crate::util::Pool;
 
-/// Implements [`Source::split`](super::Source::split) and [`Source::read`](super::Source::read)
+/// Implements [`Source::ranges`](super::Source::ranges) and [`Source::read`](super::Source::read)
 /// for text.
 pub(super) struct TextInput {
     /// Where the records of plain text end.
@@ -20,14 +20,14 @@ impl TextInput {
         Self { framing, buffers: Pool::default() }
     }
 
-    pub fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+    pub fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
         let input = &inputs.all[index];
         let ranges = inputs.input_reader.ranges(input, self.framing, inputs.config.shard_size)?;
         let stream =
             if ranges.len() > 1 { inputs.input_reader.seekable_stream(input)? } else { None };
         Ok(InputRanges {
             ranges,
-            format: stream.map(|stream| format!("{:?}", stream.record_format)),
+            format_key: stream.map(|stream| format!("{:?}", stream.record_format)),
         })
     }
 

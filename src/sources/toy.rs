@@ -3,7 +3,7 @@
 use shardc_reader::format::manifest::Type;
 
 use super::{text_input::TextInput, *};
-use crate::formats::{Block, Framing, Segment};
+use crate::formats::{Block, Framing};
 use crate::{columns::mapped_column, input::Convention, options::KindOptions};
 
 pub(super) const KIND: KindSpec = KindSpec {
@@ -19,15 +19,15 @@ struct Toy(TextInput);
 
 impl Source for Toy {
     fn describe(&self) -> Description<'_> {
-        Description::default()
+        Description::default() // No vocabulary, and no columns `source` and `line`.
     }
 
     fn schema(&self, _: &ScanStats) -> SourceSchema {
         SourceSchema::new(vec![mapped_column("length", Type::Int64)])
     }
 
-    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
-        self.0.split(inputs, index)
+    fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+        self.0.ranges(inputs, index)
     }
 
     fn read<'s>(
@@ -43,11 +43,12 @@ impl Source for Toy {
 
 fn parse(block: &Block) -> RowBatch {
     let mut lengths = Vec::new();
-    let read_segment = |segment: &Segment| {
+    let mut counts = Vec::new();
+    for segment in &block.segments {
         let lines = block.buffer[segment.range.clone()].split_inclusive(|&byte| byte == b'\n');
-        let rows = lines.map(|line| lengths.push(line.len() as i64 - 1)).count();
-        SegmentCounts { rows: rows as u32, ..SegmentCounts::new(segment, rows) }
-    };
-    let counts = block.segments.iter().map(read_segment).collect();
+        let rows = lines.clone().count();
+        lengths.extend(lines.map(|line| line.len() as i64 - 1));
+        counts.push(SegmentCounts { rows: rows as u32, ..SegmentCounts::new(segment, rows) });
+    }
     RowBatch::new(vec![ColumnBuffer::int64(lengths)], Vec::new(), counts)
 }

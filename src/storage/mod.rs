@@ -2,9 +2,10 @@
 //!
 //! - A [`Storage`] lists and reads the user's files, and starts a [`Transaction`] that replaces an
 //!   output. [`local`] is the one implementation so far. The functions here pick the implementation
-//!   for a path, so a bucket needs an implementation and a case in [`storage_of`].
+//!   for a path, so an object store needs an implementation and a case in [`storage_of`].
 //! - [`work`] and [`log`] write the files that a build keeps for itself, and the dataset until it
 //!   is committed. Those are always on a file system, in the folders that the transaction provides.
+//! - Finished datasets are opened by `shardc_reader`, which needs local files to map.
 
 #![allow(clippy::disallowed_methods)]
 
@@ -16,6 +17,7 @@ pub(crate) mod work;
 
 use std::fmt::Debug;
 use std::io::{self, Read};
+use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -60,8 +62,8 @@ trait Storage: Sync {
 
 pub(crate) type Paths = Box<dyn Iterator<Item = io::Result<PathBuf>>>;
 
-/// Returns whether the output at this canonical path holds a dataset, or is vacant. Fails if it
-/// holds anything that must not be replaced.
+/// Returns true if the output at this canonical path holds a dataset, and false if it is absent or
+/// empty. Fails if it holds anything that must not be replaced.
 pub(crate) type CheckOutput<'a> = &'a dyn Fn(&Path) -> Result<bool>;
 
 /// An open file that many threads can read at once.
@@ -92,10 +94,10 @@ pub(crate) trait Transaction: Debug + Sync {
 
     /// Returns a folder whose contents outlive the transaction, and that no other build uses at the
     /// same time. `None` if the storage cannot guarantee that.
-    fn durable_folder(&self) -> Option<&Path>;
+    fn checkpoint_folder(&self) -> Option<&Path>;
 
-    /// Lets the users of the output, and no others, into `folder`.
-    fn share_permissions(&self, folder: &Path);
+    /// Gives `folder` the group and mode of the existing output, if possible.
+    fn copy_output_permissions(&self, folder: &Path);
 
     /// Creates the folder in which the new dataset is written. Fails if the output is read-only.
     fn create_dataset_folder(&mut self) -> Result<PathBuf>;
@@ -179,17 +181,21 @@ pub(crate) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     list(folder).into_iter().flatten().flatten()
 }
 
-/// Returns everything below `folder`, sorted by path. Does not follow links.
-pub(crate) fn list_tree(folder: &Path) -> io::Result<Vec<(PathBuf, FileInfo)>> {
-    let mut paths = list(folder)?.collect::<io::Result<Vec<_>>>()?;
+/// Returns everything below `folder`, sorted by path. Does not follow links, and lists a subfolder
+/// only after it has returned that subfolder itself.
+pub(crate) fn list_tree(
+    folder: &Path,
+) -> Box<dyn Iterator<Item = io::Result<(PathBuf, FileInfo)>>> {
+    let mut paths = match list(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+        Ok(paths) => paths,
+        Err(error) => return Box::new(iter::once(Err(error))),
+    };
     paths.sort();
-    let mut tree = Vec::new();
-    for path in paths {
-        let info = stat_link(&path)?;
-        tree.push((path.clone(), info));
-        if info.kind == FileKind::Folder {
-            tree.extend(list_tree(&path)?);
-        }
-    }
-    Ok(tree)
+    Box::new(paths.into_iter().flat_map(|path| {
+        let info = stat_link(&path);
+        let subfolder =
+            info.as_ref().is_ok_and(|info| info.kind == FileKind::Folder).then(|| path.clone());
+        let below = subfolder.into_iter().flat_map(|folder| list_tree(&folder));
+        iter::once(info.map(|info| (path, info))).chain(below)
+    }))
 }

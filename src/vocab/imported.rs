@@ -31,7 +31,8 @@ pub(crate) struct Imported {
     pub inherited: Option<Inherited>,
     /// The columns of the dataset that the tables come from, if they come from one.
     pub columns: Vec<Column>,
-    /// The number of imported words, without the specials that were appended.
+    /// The number of imported words, without the specials that were appended. Set by
+    /// [`Self::apply_options`].
     pub word_count: usize,
     pub(super) notes: Vec<String>,
     /// Whether the words come from a Paddle dictionary.
@@ -42,8 +43,8 @@ pub(crate) struct Imported {
 }
 
 impl Imported {
-    /// Wraps a table of words. A role whose default term is missing goes to `<UNK>`, or to BERT's
-    /// `[UNK]`, `[CLS]`, `[SEP]` or `[PAD]`, if the table has it.
+    /// Wraps a table of words. If a role's default term is missing, the role gets the table's
+    /// alternative spelling, such as `[CLS]` for the start marker.
     pub(super) fn from_words(words: TermList, inherited: Inherited) -> Self {
         let has = |term| words.position(term).is_some();
         let lacks_default =
@@ -66,21 +67,21 @@ impl Imported {
         let mut notes = std::mem::take(&mut self.notes);
         let Some(words) = self.tables.get_mut(VOCAB) else { return Ok(notes) };
         if words.tokenizer.is_some() {
-            check_for_tokenizer(given, resolved)?;
+            check_tokenizer_options(given, resolved)?;
         }
-        let first = words.len();
+        let first_added_id = words.len();
         let added = words.add_specials(&resolved.specials)?;
-        self.word_count = first;
+        self.word_count = first_added_id;
         if !added.is_empty() {
             notes.push(format!(
-                "the {} lacks {}, now added from id {first} on. --special ROLE=TERM gives a role to \
+                "the {} lacks {}, now added from id {first_added_id} on. --special ROLE=TERM gives a role to \
                  one of its own terms, and --special ROLE= leaves a role out",
                 if given.embeddings.is_some() { "file of --embeddings" } else { "--vocab" },
                 added.join(" ")
             ));
         }
-        if let Some(Inherited { options: own, has_roles: true, .. }) = &self.inherited
-            && let Some(flag) = resolved.overridden_flag(given, own)
+        if let Some(Inherited { options: dataset_options, has_roles: true, .. }) = &self.inherited
+            && let Some(flag) = resolved.overridden_flag(given, dataset_options)
         {
             notes.push(format!(
                 "the --preset has another {flag} than the --vocab dataset was made with, so words may \
@@ -103,7 +104,7 @@ impl Imported {
 
     /// Returns the manifest's record of the imported tables. It depends on their content, not on
     /// how their files were saved.
-    pub fn fingerprint(&self) -> Value {
+    pub fn manifest_entry(&self) -> Value {
         let Some(words) = self.tables.get(VOCAB) else { return Value::Null };
         let tables: Vec<_> =
             self.tables.iter().map(|(name, list)| (name, list.checksum())).collect();
@@ -113,7 +114,7 @@ impl Imported {
 }
 
 /// Refuses the options that a tokenizer's vocabulary cannot serve.
-fn check_for_tokenizer(given: &Options, resolved: &Options) -> Result<()> {
+fn check_tokenizer_options(given: &Options, resolved: &Options) -> Result<()> {
     match (resolved.tokenizer_file(), given.oov) {
         (None, _) => Err(Error::usage(
             "the --vocab dataset has the ids of a tokenizer.json, which fit no words that are split \

@@ -13,41 +13,45 @@ use crate::parquet::TOKENIZER;
 use crate::parquet::table::TableWriter;
 use crate::storage::work::write_file;
 
+/// About the bytes that an entry's id, count and offsets take.
+const ENTRY_OVERHEAD_BYTES: usize = 24;
+
 /// The entries of one row group.
 #[derive(Default)]
 struct PendingGroup {
-    first: usize,
+    first_id: usize,
     terms: Vec<u8>,
-    lengths: Vec<u32>,
+    term_lengths: Vec<u32>,
     counts: Vec<i64>,
-    paths: Vec<i32>,
-    codes: Vec<i8>,
-    depths: Vec<u32>,
+    tree_paths: Vec<i32>,
+    tree_codes: Vec<i8>,
+    tree_depths: Vec<u32>,
     bytes: usize,
 }
 
 impl Vocabulary {
-    /// Writes the vocabulary as the table `name` of the dataset in `folder`.
+    /// Writes the vocabulary as the table `name` of the dataset in `folder`, and its tokenizer.json
+    /// if it has one.
     pub fn write(&self, folder: &Path, name: &str) -> Result<Table> {
         let TermList { tree, vectors, specials, .. } = &self.list;
         let width = vectors.as_ref().map_or(0, |vectors| vectors.width());
         let mut writer = TableWriter::create(folder, name, self.columns())?;
         let mut group = PendingGroup::default();
         self.for_each(|term, count| {
-            let id = group.first + group.counts.len();
-            let PendingGroup { paths, codes, .. } = &mut group;
-            let depth = tree.as_ref().map(|tree| tree.append(id, paths, codes));
-            group.depths.extend(depth.map(|depth| depth as u32));
+            let id = group.first_id + group.counts.len();
+            let PendingGroup { tree_paths, tree_codes, .. } = &mut group;
+            let depth = tree.as_ref().map(|tree| tree.append(id, tree_paths, tree_codes));
+            group.tree_depths.extend(depth.map(|depth| depth as u32));
             group.terms.extend_from_slice(term);
-            group.lengths.push(term.len() as u32);
+            group.term_lengths.push(term.len() as u32);
             group.counts.push(count as i64);
             // Terms can be of any length, so a row group ends at a byte size: that of a row group
             // of int32 ids.
-            group.bytes += term.len() + 24 + 4 * (depth.unwrap_or(0) + width);
+            group.bytes += term.len() + ENTRY_OVERHEAD_BYTES + 4 * (depth.unwrap_or(0) + width);
             if group.bytes >= 4 * GROUP_VALUES || id + 1 == self.len() {
                 let full = std::mem::replace(
                     &mut group,
-                    PendingGroup { first: id + 1, ..PendingGroup::default() },
+                    PendingGroup { first_id: id + 1, ..PendingGroup::default() },
                 );
                 writer.append(full.counts.len(), &self.column_buffers(full)?)?;
             }
@@ -58,12 +62,21 @@ impl Vocabulary {
     }
 
     fn column_buffers(&self, group: PendingGroup) -> Result<Vec<ColumnBuffer>> {
-        let PendingGroup { first, terms, lengths, counts, paths, codes, depths, .. } = group;
+        let PendingGroup {
+            first_id,
+            terms,
+            term_lengths,
+            counts,
+            tree_paths,
+            tree_codes,
+            tree_depths,
+            ..
+        } = group;
         let TermList { tree, vectors, categories, .. } = &self.list;
-        let ids = first..first + counts.len();
+        let ids = first_id..first_id + counts.len();
         let terms = ColumnBuffer {
             values: Values::Bytes(terms),
-            lengths,
+            lengths: term_lengths,
             ..ColumnBuffer::new(Type::String)
         };
         let mut buffers = vec![
@@ -73,8 +86,8 @@ impl Vocabulary {
         ];
         if tree.is_some() {
             buffers.extend([
-                ColumnBuffer::lists(paths, depths.clone()),
-                ColumnBuffer::int8_lists(codes, depths),
+                ColumnBuffer::lists(tree_paths, tree_depths.clone()),
+                ColumnBuffer::int8_lists(tree_codes, tree_depths),
             ]);
         }
         if let Some(vectors) = vectors {

@@ -80,7 +80,7 @@ impl Permutation {
 
     /// Precomputes each round's steps, if they are few enough to stay in the CPU cache. The
     /// permutation does not change.
-    pub fn tabulated(mut self) -> Self {
+    pub fn with_lookup_tables(mut self) -> Self {
         let columns = 1 << self.bits;
         if self.rounds * (self.rows + columns) <= MAX_STEPS {
             let of_round = |round| {
@@ -200,9 +200,13 @@ mod tests {
             [(0, true), (5, true), (4097, true), (111_000_000, true), (1 << 27, false)]
         {
             let plain = Permutation::new(len, Key(7));
-            let tabulated = plain.clone().tabulated();
-            assert_eq!(tabulated.steps.is_some(), has_tables, "{len}");
-            assert!((0..len).step_by(len / 5000 + 1).all(|at| plain.get(at) == tabulated.get(at)));
+            let with_lookup_tables = plain.clone().with_lookup_tables();
+            assert_eq!(with_lookup_tables.steps.is_some(), has_tables, "{len}");
+            assert!(
+                (0..len)
+                    .step_by(len / 5000 + 1)
+                    .all(|at| plain.get(at) == with_lookup_tables.get(at))
+            );
         }
     }
 

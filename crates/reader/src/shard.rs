@@ -62,7 +62,7 @@ impl Shard {
     /// Returns the whole file, without verifying it.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        self.file.unchecked()
+        self.file.unverified()
     }
 
     /// Returns the whole unverified file, as an owned handle that keeps it mapped.
@@ -71,7 +71,7 @@ impl Shard {
 
         impl AsRef<[u8]> for Shared {
             fn as_ref(&self) -> &[u8] {
-                self.0.unchecked()
+                self.0.unverified()
             }
         }
 

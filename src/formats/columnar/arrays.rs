@@ -8,8 +8,8 @@ use arrow_array::types::{TimestampMillisecondType, TimestampSecondType};
 use arrow_array::{Array, ArrayRef, Int64Array, make_array};
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 
-/// Returns the type that [`decode`] produces: a dictionary's value type, and milliseconds for
-/// timestamps in seconds, which Parquet lacks.
+/// Returns the type that [`to_plain_array`] produces: for a dictionary, its value type.
+/// Timestamps in seconds become milliseconds, because Parquet has no unit of seconds.
 pub(crate) fn decoded_type(ty: &DataType) -> DataType {
     match ty {
         DataType::Dictionary(_, values) => decoded_type(values),
@@ -22,9 +22,11 @@ pub(crate) fn decoded_type(ty: &DataType) -> DataType {
 
 /// Expands a dictionary and converts timestamps in seconds, to give the type that [`decoded_type`]
 /// returns.
-pub(crate) fn decode(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn to_plain_array(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     match (array.as_any_dictionary_opt(), array.data_type()) {
-        (Some(coded), _) => decode(&arrow_select::take::take(coded.values(), coded.keys(), None)?),
+        (Some(dictionary), _) => {
+            to_plain_array(&arrow_select::take::take(dictionary.values(), dictionary.keys(), None)?)
+        }
         (_, DataType::Timestamp(TimeUnit::Second, zone)) => {
             let overflow = || ArrowError::ArithmeticOverflow("a time is out of range".into());
             let seconds = array.as_primitive::<TimestampSecondType>();
@@ -53,9 +55,9 @@ pub(crate) fn cast_duration(array: &ArrayRef, wanted: &DataType) -> Result<Array
     };
     let factor = 1000_i64.pow(to as u32 - from as u32);
     let overflow = || ArrowError::ArithmeticOverflow("a duration is out of range".into());
-    let counts =
+    let ticks =
         Int64Array::from(array.to_data().into_builder().data_type(DataType::Int64).build()?);
-    let scaled: Int64Array = counts.try_unary(|n| n.checked_mul(factor).ok_or_else(overflow))?;
+    let scaled: Int64Array = ticks.try_unary(|n| n.checked_mul(factor).ok_or_else(overflow))?;
     Ok(make_array(scaled.into_data().into_builder().data_type(wanted.clone()).build()?))
 }
 

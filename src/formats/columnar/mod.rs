@@ -26,7 +26,7 @@ use crate::formats::Stream;
 use crate::input::{Input, RangeReader};
 use crate::util::catch_panic;
 
-pub(crate) use arrays::{cast_duration, decode, decoded_type, finer_duration, value_bytes};
+pub(crate) use arrays::{cast_duration, decoded_type, finer_duration, to_plain_array, value_bytes};
 pub(crate) use field_finder::FieldFinder;
 pub(crate) use nesting::check_nesting;
 

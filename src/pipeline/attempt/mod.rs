@@ -24,8 +24,8 @@ use shardc_reader::format::manifest::{Counts, File};
 
 use super::context::Context;
 use crate::error::{IoContext, Result};
-use crate::pipeline::attempt::work::create_unique_folder;
 use crate::storage::log::{LogPosition, LogReader, LogWriter, corrupt, from_bytes};
+use crate::storage::work::create_unique_folder;
 use crate::storage::{self, work};
 use spill::Spill;
 
@@ -69,7 +69,7 @@ pub(super) struct ScannedPiece {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct WrittenPiece {
     pub piece_key: u128,
-    /// The write task's [key](super::encode::WriteTask::key).
+    /// The write task's [key](super::write::WriteTask::key).
     pub task_key: u128,
     /// The shards with their token counts. Paths are relative to the journal's folder.
     pub shards: Vec<(File, Counts)>,

@@ -1,4 +1,4 @@
-//! A build's two chances to find its output up to date: by the listing alone, and by contents.
+//! Checks whether the output is up to date: first by file metadata, and then by content hashes.
 
 use std::path::Path;
 

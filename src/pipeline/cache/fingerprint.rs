@@ -19,7 +19,7 @@ pub(crate) struct Fingerprinter {
 impl Fingerprinter {
     pub fn new(kind: Kind, options: &Options, imported: &Imported) -> Self {
         let mut options = json!(options);
-        options["vocab"] = imported.fingerprint();
+        options["vocab"] = imported.manifest_entry();
         // Another crate in the same program may have turned on serde_json's insertion order.
         options.sort_all_objects();
         Self { kind: kind.name(), options }

@@ -9,8 +9,8 @@ use shardc_reader::format::folder;
 
 use crate::error::Result;
 use crate::pipeline::attempt::{has_finished_piece, remove_unfinished_shards};
-use crate::pipeline::checkpoint::dirs::work::create_unique_folder;
 use crate::storage::paths::resolve;
+use crate::storage::work::create_unique_folder;
 use crate::storage::{self, FileKind, work};
 
 const PREFIX: &str = "kept-";
@@ -34,11 +34,11 @@ fn has_prefix(folder: &Path, prefix: &str) -> bool {
 }
 
 impl CheckpointDirs {
-    /// Lists the checkpoint folders in `work`. Call it with the lock held, or they may belong to a
+    /// Lists the checkpoint folders in `parent`. Call it with the lock held, or they may belong to a
     /// running build.
-    pub(crate) fn find(durable: &Path) -> Self {
+    pub(crate) fn find(parent: &Path) -> Self {
         let mut previous =
-            Vec::from_iter(storage::children(durable).filter(|folder| has_prefix(folder, PREFIX)));
+            Vec::from_iter(storage::children(parent).filter(|folder| has_prefix(folder, PREFIX)));
         previous.retain(|folder| {
             storage::stat_link(folder).is_ok_and(|info| info.kind == FileKind::Folder)
         });
@@ -46,9 +46,9 @@ impl CheckpointDirs {
         Self { previous, current: None }
     }
 
-    pub(crate) fn create(&mut self, durable: &Path, args_hash: u64) -> Result<PathBuf> {
+    pub(crate) fn create(&mut self, parent: &Path, args_hash: u64) -> Result<PathBuf> {
         self.previous.iter().for_each(|folder| remove_unfinished_shards(folder));
-        Ok(self.current.insert(create_unique_folder(durable, &prefix(args_hash))?).clone())
+        Ok(self.current.insert(create_unique_folder(parent, &prefix(args_hash))?).clone())
     }
 
     /// Removes all checkpoint folders. If that fails, the next build does it.
@@ -68,17 +68,18 @@ impl CheckpointDirs {
 
 /// Returns a note for the user if builds of `output` have left finished pieces.
 pub(crate) fn checkpoint_note(output: &Path) -> Option<String> {
-    let durable = folder::work_folder(&resolve(output).ok()?);
-    let folders = CheckpointDirs::find(&durable).previous.clone();
+    let parent = folder::work_folder(&resolve(output).ok()?);
+    let folders = CheckpointDirs::find(&parent).previous.clone();
     folders.iter().any(|folder| has_finished_piece(folder)).then_some(())?;
-    let files = folders.iter().flat_map(|folder| storage::list_tree(folder).unwrap_or_default());
+    let files = folders.iter().flat_map(|folder| storage::list_tree(folder)).flatten();
     let files = files.filter(|(_, info)| info.kind == FileKind::File);
+    // Several folders may hold links to one shard.
     let sizes: HashMap<_, _> = files.map(|(_, info)| (info.version.file_id(), info.size)).collect();
     Some(format!(
         "the finished pieces ({}) are kept in {}, and the next build with the same options goes on \
          from them. If you no longer need them, delete that folder",
         HumanBytes(sizes.values().sum()),
-        durable.display()
+        parent.display()
     ))
 }
 

@@ -33,7 +33,7 @@ impl<'a> Driver<'a> {
         let Job { kind, output, scratch, .. } = context.job;
         make_folder(&scratch.join(FAILURES_DIR))?;
         let current = std::env::current_dir().unwrap_or_default();
-        let index = context.description.indexed;
+        let index = context.description.index;
         let index =
             index.map(|source| source.broadcast(&LogWriter::create(scratch.join("index"))?));
         let job = ClusterJob {

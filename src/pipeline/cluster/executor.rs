@@ -10,7 +10,6 @@ use crate::input::{FileTracker, InputSet};
 use crate::options::{InputConfig, from_keywords};
 use crate::pipeline::attempt::AttemptDir;
 use crate::pipeline::backend::{Backend, LocalBackend};
-use crate::pipeline::cluster::executor::work::create_unique_folder;
 use crate::pipeline::context::Context;
 use crate::pipeline::resolve::{self, Resolved};
 use crate::pipeline::scan::{self, ScanOutput, ScanTask};
@@ -19,6 +18,7 @@ use crate::progress::Callbacks;
 use crate::revision::BUILDER;
 use crate::sources::{Kind, SetupContext};
 use crate::storage::log::{LogReader, LogWriter, from_bytes, to_bytes};
+use crate::storage::work::create_unique_folder;
 use crate::storage::{self, work};
 use crate::util::{available_memory, thread_pool};
 use crate::vocab::merge::{self, PartitionRange};
@@ -65,7 +65,7 @@ impl Executor {
                 scratch: &std::env::temp_dir(),
                 // Only the driver watches the files that are not inputs.
                 tracker: &FileTracker::new(&job.output),
-                is_executor: true,
+
                 broadcast: index.as_ref(),
                 ..job.setup_context(progress)
             };

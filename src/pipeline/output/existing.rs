@@ -42,7 +42,8 @@ pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     let files = files.chain([manifest::FILE_NAME, card::FILE_NAME, STAMP, PIECES]);
     let files = files.chain(is_damaged.then_some(TOKENIZER));
     let ours: HashSet<&Path> = files.flat_map(|file| Path::new(file).ancestors()).collect();
-    for (path, info) in storage::list_tree(output).io_context("list", given)? {
+    for entry in storage::list_tree(output) {
+        let (path, info) = entry.io_context("list", given)?;
         let relative = path.strip_prefix(output).unwrap_or(&path);
         let is_ours = ours.contains(relative)
             || is_damaged && (info.kind == FileKind::Folder || is_written_by_shardc(&path));

@@ -34,7 +34,7 @@ impl Staging {
         let transaction =
             storage::begin(given_path, progress, &|output| is_occupied(output, given_path))?;
         let checkpoints =
-            transaction.durable_folder().map(CheckpointDirs::find).unwrap_or_default();
+            transaction.checkpoint_folder().map(CheckpointDirs::find).unwrap_or_default();
         Ok(Self {
             given_path: given_path.into(),
             checkpoints,
@@ -71,11 +71,11 @@ impl Staging {
         keep_checkpoint: bool,
         args_hash: u64,
     ) -> Result<PathBuf> {
-        let folder = match self.transaction.durable_folder() {
-            Some(durable) if keep_checkpoint => self.checkpoints.create(durable, args_hash)?,
+        let folder = match self.transaction.checkpoint_folder() {
+            Some(parent) if keep_checkpoint => self.checkpoints.create(parent, args_hash)?,
             _ => create_unique_folder(self.scratch(), "attempts-")?,
         };
-        self.transaction.share_permissions(&folder);
+        self.transaction.copy_output_permissions(&folder);
         Ok(folder)
     }
 

@@ -171,7 +171,7 @@ impl Scanner<'_> {
             lines,
             mut segment_counts,
             bytes,
-            weight,
+            min_group_values,
             dropped,
             holdout_rows,
             stats,
@@ -182,7 +182,10 @@ impl Scanner<'_> {
         let lines = ColumnBuffer::int32(lines.into_iter().map(|n| n as i32));
         Ok(ScannedBlock {
             bytes,
-            weight: columns.iter().map(ColumnBuffer::weight).fold(rows.max(weight), usize::max),
+            weight: columns
+                .iter()
+                .map(ColumnBuffer::weight)
+                .fold(rows.max(min_group_values), usize::max),
             block: SpilledBlock {
                 generation,
                 columns: columns

@@ -124,7 +124,7 @@ impl Conllu {
             };
             for ([start, end], line) in Records::new(Rows::Paragraph, text, line_ends) {
                 let record = &text[start as usize..end as usize];
-                // TextInput end at blank lines, so a sentence with no blank line after it is the last
+                // Blocks end at blank lines, so a sentence with no blank line after it is the last
                 // of its file.
                 let is_unclosed = end as usize + 1 == text.len();
                 let text = RecordError::validate_text(record, segment.stream.encoding);
@@ -179,8 +179,8 @@ impl Source for Conllu {
         SourceSchema::new(columns.collect())
     }
 
-    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
-        self.text_input.split(inputs, index)
+    fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+        self.text_input.ranges(inputs, index)
     }
 
     fn read<'s>(

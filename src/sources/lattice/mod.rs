@@ -32,6 +32,7 @@ use crate::error::Result;
 use crate::formats::{Part, Segment, Stream};
 use crate::input::{Convention, Digest, InputSet, OnRead, SkippedFiles};
 use crate::options::{Config, KindOptions, OptionGroup};
+use crate::revision::fingerprint_of;
 use crate::sources::{Description, IndexedSource, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::storage::log::{LogPosition, LogWriter};
 use crate::util::Pool;
@@ -78,6 +79,8 @@ pub(super) struct Lattices {
     archive_folder: Option<String>,
     /// A hash of the archives and of every record's checksum.
     data_hash: u64,
+    /// A hash of all inputs' digests, because each input's ids depend on those before it.
+    reuse_key: String,
     #[serde(skip)]
     readers: Pool<ArchiveReader>,
 }
@@ -96,8 +99,10 @@ impl Lattices {
         let stored = catalog.archives.all.iter().filter(|archive| !archive.is_copy());
         stored.for_each(|archive| _ = setup.tracker.track(&archive.path));
         let relative_folder = || catalog.archives.relative_folder(setup.output);
+        let digests = Vec::from_iter(catalog.entries.iter().map(|entries| entries.digest));
         let lattices = Self {
             data_hash: 0,
+            reuse_key: fingerprint_of(&serde_json::json!(digests)),
             first_rows: first_rows.collect(),
             archive_names: catalog.archives.names(),
             archive_folder: config.lattice.index_only.then(relative_folder).transpose()?,
@@ -172,12 +177,11 @@ impl Lattices {
 
 impl Source for Lattices {
     fn describe(&self) -> Description<'_> {
-        let digests = Vec::from_iter(self.catalog.entries.iter().map(|entries| entries.digest));
         Description {
             data_hash: self.data_hash,
-            inferred: format!("{digests:?}"),
+            reuse_key: self.reuse_key.clone(),
             archive_folder: self.archive_folder.as_deref(),
-            indexed: Some(self),
+            index: Some(self),
             ..Description::default()
         }
     }
@@ -186,7 +190,7 @@ impl Source for Lattices {
         SourceSchema::new(columns::schema(self.archive_folder.is_some()))
     }
 
-    fn split(&self, _: SourceInputs, number: usize) -> Result<InputRanges> {
+    fn ranges(&self, _: SourceInputs, number: usize) -> Result<InputRanges> {
         let Entries { records, keys, .. } = &self.catalog.entries[number];
         let whole = 0..records.iter().map(|record| self.stored_bytes(record, keys) as u64).sum();
         Ok(InputRanges::new(vec![whole]))
@@ -215,7 +219,8 @@ impl Source for Lattices {
                 segment_count.rejected = std::mem::take(&mut rejected);
                 segment.starts_stream = false;
                 let batch = RowBatch::new(Vec::new(), Vec::new(), vec![segment_count]);
-                let batch = RowBatch { bytes, weight: bytes / columns::BYTES_PER_VALUE, ..batch };
+                let batch =
+                    RowBatch { bytes, min_group_values: bytes / columns::BYTES_PER_VALUE, ..batch };
                 // `emit` fails only for an error that is already recorded.
                 _ = emit(ParseJob::new(0, move |_: ParseContext| Ok(batch)));
             }

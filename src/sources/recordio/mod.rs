@@ -124,7 +124,7 @@ impl Recordio {
 impl Source for Recordio {
     fn describe(&self) -> Description<'_> {
         Description {
-            inferred: format!("{:?}", (self.payload, &self.shapes)),
+            reuse_key: format!("{:?}", (self.payload, &self.shapes)),
             ..self.fields.describe()
         }
     }
@@ -133,7 +133,7 @@ impl Source for Recordio {
         SourceSchema::new(self.fields.columns())
     }
 
-    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+    fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
         chunks::ranges(&inputs.all[index]).map(InputRanges::new)
     }
 

@@ -6,7 +6,7 @@ use arrow_schema::DataType;
 
 use super::columns::{StoredAs, number_of};
 use crate::columns::ColumnBuffer;
-use crate::formats::{cast_duration, decode, value_bytes};
+use crate::formats::{cast_duration, to_plain_array, value_bytes};
 use crate::input::RecordError;
 use crate::sources::fields::Field;
 use crate::util::{MAX_RECORD, catch_panic, quote_excerpt};
@@ -31,7 +31,7 @@ pub(super) fn to_buffer(
             "Fill or drop the nulls first, take other columns with --columns",
         )),
     };
-    let mut array = catch_panic(|| decode(array)).map_err(unwritable)?;
+    let mut array = catch_panic(|| to_plain_array(array)).map_err(unwritable)?;
     if let StoredAs::Passthrough(passthrough, _) = stored_as {
         let convert = || passthrough.encode_block(&cast_duration(&array, passthrough.data_type())?);
         return catch_panic(convert).map_err(unwritable);

@@ -5,7 +5,7 @@ use shardc_reader::format::manifest::{Column, Type};
 use twox_hash::XxHash3_64;
 
 use crate::columns::ColumnBuffer;
-use crate::formats::{decode, value_bytes};
+use crate::formats::{to_plain_array, value_bytes};
 use crate::sources::holdout::{Holdout, destination_of_hash};
 
 /// Returns the [destination](crate::sources::holdout::destination) of each row, from a hash of its
@@ -31,8 +31,9 @@ pub(super) fn destinations<'a>(
             values.chunks(width).for_each(add);
         } else if column.mapped {
             buffer.spans().for_each(|span| add(&values[span.start * width..span.end * width]));
-        } else if let Some(strings) =
-            decode(array).ok().filter(|a| column.ty == Type::String && a.data_type().is_string())
+        } else if let Some(strings) = to_plain_array(array)
+            .ok()
+            .filter(|a| column.ty == Type::String && a.data_type().is_string())
         {
             (0..rows).for_each(|row| {
                 add(if strings.is_null(row) { &[] } else { value_bytes(&strings, row) })

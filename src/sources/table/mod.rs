@@ -278,7 +278,7 @@ fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
 impl Source for TableSource {
     fn describe(&self) -> Description<'_> {
         Description {
-            inferred: format!("{:?}", (&self.selected, &self.partitions)),
+            reuse_key: format!("{:?}", (&self.selected, &self.partitions)),
             restores_export: self.restores_export,
             ..self.fields.describe()
         }
@@ -295,7 +295,7 @@ impl Source for TableSource {
         }
     }
 
-    fn split(&self, _: SourceInputs, index: usize) -> Result<InputRanges> {
+    fn ranges(&self, _: SourceInputs, index: usize) -> Result<InputRanges> {
         Ok(InputRanges::new(self.ranges[index].clone()))
     }
 

@@ -27,7 +27,9 @@ Examples:
   shardc compile text ptb.train.txt --split valid=ptb.valid.txt -o ptb --preset imikolov",
     convention: Convention::Corpus,
     add_inputs: None,
-    open: TextSource::open,
+    open: |config, imported, input_set, setup| {
+        TextSource::open(false, config, imported, input_set, setup)
+    },
 };
 
 pub(crate) const LABELS: KindSpec = KindSpec {
@@ -45,5 +47,5 @@ Examples:
       --embeddings glove.6B.zip::glove.6B.50d.txt",
     convention: Convention::ClassFolders,
     add_inputs: None,
-    open: TextSource::open,
+    open: |config, imported, input_set, setup| TextSource::open(true, config, imported, input_set, setup),
 };

@@ -26,7 +26,7 @@ use super::{
 use crate::columns::{ColumnBuffer, coded_column};
 use crate::error::Result;
 use crate::formats::{Block, ColumnarFile, Framing, Part};
-use crate::input::{Convention, InputSet, OnRead};
+use crate::input::{InputSet, OnRead};
 use crate::options::{Config, Rows};
 use crate::sources::{Description, InputRanges, PartResult, ScanStats, SetupContext, SourceSchema};
 use crate::util::lock;
@@ -62,6 +62,7 @@ impl<F: Fn(Option<&str>, &mut Documents, ParseContext) -> Result<RowBatch> + Cop
 
 impl TextSource {
     fn open(
+        has_labels: bool,
         config: &Config,
         mut imported: Imported,
         input_set: &mut InputSet,
@@ -70,10 +71,10 @@ impl TextSource {
         let input_reader = setup.input_reader;
         let is_columnar = input_set.inputs.iter().map(|input| input_reader.is_columnar(input));
         let is_columnar = is_columnar.collect::<Result<Vec<_>>>()?;
-        let labeler = (input_reader.convention == Convention::ClassFolders)
-            .then(|| Labeler::new(config, &mut imported, input_set, &is_columnar));
+        let labeler =
+            has_labels.then(|| Labeler::new(config, &mut imported, input_set, &is_columnar));
         let kept = KeptField::from_config(&config.input, &input_set.inputs, &is_columnar)?;
-        let source = Self {
+        Ok(Box::new(Self {
             text_input: TextInput::new(match config.text.rows {
                 Rows::Line => Framing::LineEnd,
                 Rows::Paragraph => Framing::BlankLine,
@@ -82,43 +83,7 @@ impl TextSource {
             is_columnar,
             rules: RecordRules::new(config, labeler.transpose()?, kept),
             encoder: TextEncoder::new(config, imported.tables.remove(VOCAB))?,
-        };
-        if !setup.is_executor {
-            source.check_special_tokens(SourceInputs {
-                all: &input_set.inputs,
-                input_reader,
-                config,
-            })?;
-        }
-        Ok(Box::new(source))
-    }
-
-    /// Fails if most of the first records spell a special token of the tokenizer, unless
-    /// `--parse-specials` says what to do with them.
-    fn check_special_tokens(&self, inputs: SourceInputs) -> Result<()> {
-        let Some(specials) = SpecialTokenDetector::new(self.encoder.undecided_specials()) else {
-            return Ok(());
-        };
-        let specials = &Mutex::new(specials);
-        let look = move |in_place: Option<&str>, documents: &mut Documents, _: ParseContext| {
-            lock(specials).add(documents.texts(in_place.unwrap_or(&documents.text)));
-            Ok(RowBatch::new(Vec::new(), Vec::new(), Vec::new()))
-        };
-        let mut emit = |job: ParseJob| {
-            _ = (job.parse)(ParseContext { counters: &[], counted: false, holdouts: &[] });
-            if lock(specials).is_decided() {
-                Err(io::Error::other("the rest is not needed"))
-            } else {
-                Ok(())
-            }
-        };
-        for input in (0..inputs.all.len()).take_while(|_| !lock(specials).is_decided()) {
-            let ranges = self.split(inputs, input)?.ranges.into_iter();
-            for range in ranges.take_while(|_| !lock(specials).is_decided()) {
-                self.read_documents(inputs, &[Part { input, range }], &|_| Ok(()), &mut emit, look);
-            }
-        }
-        lock(specials).check(&inputs.all[0].origin)
+        }))
     }
 
     /// Reads like [`Source::read`], but calls `to_batch` with the documents of each block. Its
@@ -210,9 +175,9 @@ impl TextSource {
         columns.extend(numbers);
         let Documents { lines, segment_counts, bytes, stats, .. } = documents;
         let stats = ScanStats { text: std::mem::take(stats), ..Default::default() };
-        let weight = bytes_of(&columns[1..]) / BYTES_PER_VALUE;
+        let min_group_values = bytes_of(&columns[1..]) / BYTES_PER_VALUE;
         let batch = RowBatch::new(columns, lines.clone(), std::mem::take(segment_counts));
-        Ok(RowBatch { bytes: *bytes, weight, dropped, stats, ..batch })
+        Ok(RowBatch { bytes: *bytes, min_group_values, dropped, stats, ..batch })
     }
 
     fn read_columnar<'s>(
@@ -250,7 +215,7 @@ impl Source for TextSource {
         Description {
             vocabs: [(VOCAB, &self.encoder.vocab_source)].into_iter().chain(labels).collect(),
             has_lines: true,
-            inferred: format!("{:?}", (&self.rules.kept, labeler.map(Labeler::inferred))),
+            reuse_key: format!("{:?}", (&self.rules.kept, labeler.map(Labeler::reuse_key))),
             ..Description::default()
         }
     }
@@ -269,11 +234,11 @@ impl Source for TextSource {
         schema
     }
 
-    fn split(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
+    fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
         if self.is_columnar[index] {
             return Ok(InputRanges::new(ColumnarFile::open(&inputs.all[index])?.ranges()));
         }
-        self.text_input.split(inputs, index)
+        self.text_input.ranges(inputs, index)
     }
 
     fn read<'s>(
@@ -287,6 +252,32 @@ impl Source for TextSource {
             self.to_batch(text, all, parse_context)
         };
         self.read_documents(inputs, parts, on_read, emit, to_batch)
+    }
+
+    /// Fails if most of the first records spell a special token of the tokenizer, unless
+    /// `--parse-specials` says what to do with them.
+    fn check_first_records(&self, inputs: SourceInputs, parts: &[&Part]) -> Result<()> {
+        let Some(specials) = SpecialTokenDetector::new(self.encoder.undecided_specials()) else {
+            return Ok(());
+        };
+        let specials = &Mutex::new(specials);
+        let look = move |in_place: Option<&str>, documents: &mut Documents, _: ParseContext| {
+            lock(specials).add(documents.texts(in_place.unwrap_or(&documents.text)));
+            Ok(RowBatch::new(Vec::new(), Vec::new(), Vec::new()))
+        };
+        let mut emit = |job: ParseJob| {
+            _ = (job.parse)(ParseContext { counters: &[], counted: false, holdouts: &[] });
+            if lock(specials).is_decided() {
+                Err(io::Error::other("the rest is not needed"))
+            } else {
+                Ok(())
+            }
+        };
+        for &part in parts.iter().take_while(|_| !lock(specials).is_decided()) {
+            // Ignore input errors here: the scan reports them.
+            self.read_documents(inputs, std::slice::from_ref(part), &|_| Ok(()), &mut emit, look);
+        }
+        lock(specials).check(&inputs.all[0].origin)
     }
 
     fn finalize_columns(

@@ -68,7 +68,7 @@ impl LocalTransaction {
         let this =
             Self { given_path: given_path.into(), output, scratch, lock, is_occupied, notes };
         // The scratch folder will hold copies of piped and packed inputs.
-        this.share_permissions(this.scratch());
+        this.copy_output_permissions(this.scratch());
         if this.lock.is_ok() {
             this.remove_backup().io_context("remove", &this.backup_dir())?;
         }
@@ -130,12 +130,12 @@ impl Transaction for LocalTransaction {
         self.scratch.path()
     }
 
-    fn durable_folder(&self) -> Option<&Path> {
+    fn checkpoint_folder(&self) -> Option<&Path> {
         // Only a lock tells a later build that this one has ended.
         self.lock.as_ref().ok().filter(|lock| lock.is_locked).map(|lock| &*lock.work_dir)
     }
 
-    fn share_permissions(&self, folder: &Path) {
+    fn copy_output_permissions(&self, folder: &Path) {
         if let Ok(old) = self.output.metadata() {
             // Best effort: the user may lack permission, or the file system support.
             _ = std::os::unix::fs::chown(folder, None, Some(old.gid()));
@@ -149,7 +149,7 @@ impl Transaction for LocalTransaction {
         }
         let folder = self.new_dataset_dir();
         fs::create_dir(&folder).io_context("write", &self.given_path)?;
-        self.share_permissions(&folder);
+        self.copy_output_permissions(&folder);
         Ok(folder)
     }
 

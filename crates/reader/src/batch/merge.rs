@@ -19,8 +19,8 @@ impl Batch {
             self.row_ends.push(self.rows_so_far() + rows.len());
         }
         let rows = examples.flat_map(|(part, rows)| rows.map(move |row| (part, row)));
-        let without_index = parts[0].tensors.len() - 1;
-        for (column, first_tensor) in parts[0].tensors[..without_index].iter().enumerate() {
+        let data_columns = parts[0].tensors.len() - 1;
+        for (column, first_tensor) in parts[0].tensors[..data_columns].iter().enumerate() {
             let widths = parts.iter().filter_map(|part| part.tensors[column].shape().get(1));
             let (form, pad) = match first_tensor.form {
                 Form::Padded(_, pad) => (Form::Padded(widths.fold(0, |a, &b| b.max(a)), pad), pad),
@@ -32,6 +32,7 @@ impl Batch {
                 _ if form == Form::Offsets => {
                     let mut offsets = self.buffer_with_capacity(self.rows_so_far() + 1)?;
                     offsets.push(0);
+                    // Offsets directly follow their ragged column.
                     for (i, (part, row)) in rows.enumerate() {
                         offsets.push(offsets[i] + part.span(column - 1, row).len() as i64);
                     }
@@ -50,6 +51,7 @@ impl Batch {
         Ok(())
     }
 
+    /// Appends `column` from each batch and row in `rows`, padded with `pad` if `form` is padded.
     fn gather<'a, T: Element>(
         &mut self,
         name: &str,

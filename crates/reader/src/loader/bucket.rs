@@ -32,7 +32,7 @@ impl Loader {
                 self.sort_window(positions.clone(), window)?;
                 self.shuffle_steps(
                     number,
-                    self.start.remainder.saturating_sub(positions.start),
+                    self.start.partial_step_start.saturating_sub(positions.start),
                     window,
                 )?;
                 window.cache_key = Some((self.order_hash, number));
@@ -55,8 +55,8 @@ impl Loader {
         window: &mut BucketWindow,
     ) -> Result<()> {
         let BucketWindow { examples, lengths, sorted, .. } = window;
-        let State { seed, epoch, remainder, order_version, .. } = self.start;
-        let remainder = remainder.saturating_sub(positions.start);
+        let State { seed, epoch, partial_step_start, order_version, .. } = self.start;
+        let partial_step_start = partial_step_start.saturating_sub(positions.start);
         for values in [&mut *examples, lengths, sorted] {
             values.clear();
             reserve(values, positions.len())?;
@@ -65,22 +65,27 @@ impl Loader {
         let read = |prefetch| {
             self.view.0.lengths(FillRequest { examples, seed, epoch, prefetch }, lengths)
         };
-        self.view.info().gauge.with_mode(examples, read)?;
+        self.view.info().disk_read_detector.with_mode(examples, read)?;
         sorted.extend(0..examples.len());
-        // Do not sort a partial last step: that would give its longest rows to the highest rank.
-        let is_sorted =
-            |slot| slot < remainder || order_version == 1 || self.start.runs_per_step == 1;
+        // With several ranks, leave a partial last step unsorted, or the highest rank would get
+        // its longest rows.
+        let sorts_by_length =
+            |slot| slot < partial_step_start || order_version == 1 || self.start.runs_per_step == 1;
         sorted.sort_unstable_by_key(|&slot| {
-            (slot >= remainder, if is_sorted(slot) { lengths[slot] } else { 0 }, slot)
+            (
+                slot >= partial_step_start,
+                if sorts_by_length(slot) { lengths[slot] } else { 0 },
+                slot,
+            )
         });
         Ok(())
     }
 
-    /// Puts the sorted window `number` in its final order. Positions from `remainder` on stay last.
+    /// Puts the sorted window `number` in its final order. Positions from `partial_step_start` on stay last.
     fn shuffle_steps(
         &self,
         number: usize,
-        remainder: usize,
+        partial_step_start: usize,
         window: &mut BucketWindow,
     ) -> Result<()> {
         let BucketWindow { examples, sorted, output_order, .. } = window;
@@ -88,22 +93,24 @@ impl Loader {
         output_order.clear();
         reserve(output_order, sorted.len())?;
         let step_size = self.bucket_step_size();
-        let steps = if order_version == 1 { 0 } else { remainder.min(sorted.len()) / step_size };
+        let steps =
+            if order_version == 1 { 0 } else { partial_step_start.min(sorted.len()) / step_size };
         let key = Key::new(seed, epoch, Purpose::Buckets);
         let mut order = Vec::from_iter(0..steps);
         if shuffle != Shuffle::None {
             Permutation::new(steps, key.derive(0).derive(number as u64)).apply(&mut order);
         }
         for step in order {
-            // Over `runs_per_step` windows, each rank gets each of this step's runs once.
-            let mut turn = [number % runs_per_step];
+            // Rotate the step's runs among the ranks. Over `runs_per_step` windows, each rank gets
+            // each of this step's runs once.
+            let mut rotation = [number % runs_per_step];
             if runs_per_step > 1 {
                 let key = key.derive(1).derive((number / runs_per_step) as u64).derive(step as u64);
-                Permutation::new(runs_per_step, key).apply(&mut turn);
+                Permutation::new(runs_per_step, key).apply(&mut rotation);
             }
-            let (last, first) =
-                sorted[step * step_size..][..step_size].split_at(turn[0] * run_size);
-            output_order.extend(first.iter().chain(last).map(|&slot| examples[slot]));
+            let (head, tail) =
+                sorted[step * step_size..][..step_size].split_at(rotation[0] * run_size);
+            output_order.extend(tail.iter().chain(head).map(|&slot| examples[slot]));
         }
         output_order.extend(sorted[steps * step_size..].iter().map(|&slot| examples[slot]));
         Ok(())

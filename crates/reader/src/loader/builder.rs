@@ -70,7 +70,7 @@ impl LoaderBuilder {
         /// This loader's rank, from 0, which selects its part of each step. Default: 0.
         rank: usize,
         /// How many ranks share each step. Default: 1. If the environment has a `WORLD_SIZE` above 1,
-        /// as under `torchrun`, it must be set.
+        /// as under `torchrun`, set both this and `rank`, or set this to 1.
         world_size: usize,
         /// Leaves out a last step that is not full.
         drop_last: bool,
@@ -118,6 +118,7 @@ impl LoaderBuilder {
                 view.len()
             )));
         }
+        // Fail early if even one value for each example would exceed the limit of a batch.
         check_size(batch_size.min(view.len()), 1)?;
         let identity = json!(State { position: 0, ..start.clone() }).to_string();
         let loader = Loader {
@@ -140,7 +141,7 @@ impl LoaderBuilder {
 
     /// Returns the settings for a new epoch with the seed, shuffle, block size and bucket of
     /// `state`.
-    pub(super) fn restart(self, state: &State) -> Self {
+    pub(super) fn with_order_settings_of(self, state: &State) -> Self {
         let fresh = Self { resume: None, ..self }.seed(state.seed).shuffle(state.shuffle);
         fresh.block_size(state.block_size).bucket(state.bucket)
     }
@@ -176,13 +177,13 @@ impl LoaderBuilder {
                 bucket,
                 run_size: if bucket > 0 { self.batch_size } else { 0 },
                 runs_per_step: if bucket > 0 { world_size } else { 0 },
-                remainder: len - in_last_step.unwrap_or(0),
+                partial_step_start: len - in_last_step.unwrap_or(0),
                 position: 0,
             });
         };
         if !(1..=ORDER_VERSION).contains(&state.order_version) {
             return Err(Error::request(format!(
-                "the state has order version {}, and this reader {ORDER_VERSION}. Upgrade shardc",
+                "the state has order version {}, and this reader supports up to {ORDER_VERSION}. Upgrade shardc",
                 state.order_version
             )));
         }

@@ -114,7 +114,7 @@ impl Loader {
         if epoch == self.start.epoch {
             return Ok(self.clone());
         }
-        self.settings.clone().restart(&self.start).epoch(epoch).build()
+        self.settings.clone().with_order_settings_of(&self.start).epoch(epoch).build()
     }
 
     /// Returns the state after all ranks have taken `steps` of this loader's steps.

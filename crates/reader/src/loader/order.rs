@@ -9,7 +9,8 @@ use super::{State, version_1};
 use crate::View;
 use crate::random::{Key, Permutation, Purpose};
 
-/// The number of consecutive examples of a mix within which a loader shuffles the sources.
+/// The number of consecutive examples of a mix within which a loader shuffles the sources. It
+/// is 64, so that the slots of a source fit in one `u64` mask.
 const MIX_WINDOW: usize = u64::BITS as usize;
 
 /// How a [`Loader`](crate::Loader) orders the examples.
@@ -33,9 +34,13 @@ pub(super) enum Order {
     Full(Permutation),
     Block(Box<BlockShuffle>),
     BlockVersion1(version_1::BlockShuffle),
-    /// The order of a mix, with the epoch. A mix already shuffles each source, so only the
+    /// The order of a mix. A mix already shuffles each source, so only the
     /// interleaving of the sources is shuffled.
-    Mix(View, u64, Key),
+    Mix {
+        view: View,
+        epoch: u64,
+        key: Key,
+    },
 }
 
 impl Order {
@@ -44,8 +49,8 @@ impl Order {
         let key = Key::new(state.seed, state.epoch, Purpose::Shuffle);
         match (state.shuffle, state.order_version) {
             (Shuffle::None, _) => Self::Natural,
-            (_, 2..) if view.is_mix() => Self::Mix(view.clone(), state.epoch, key),
-            (Shuffle::Full, _) => Self::Full(Permutation::new(len, key).tabulated()),
+            (_, 2..) if view.is_mix() => Self::Mix { view: view.clone(), epoch: state.epoch, key },
+            (Shuffle::Full, _) => Self::Full(Permutation::new(len, key).with_lookup_tables()),
             (Shuffle::Block, 2..) => {
                 Self::Block(BlockShuffle::new(len, state.block_size, key).into())
             }
@@ -66,7 +71,7 @@ impl Order {
             }
             Self::Block(blocks) => blocks.append(positions, examples),
             Self::BlockVersion1(blocks) => blocks.append(positions, examples),
-            Self::Mix(view, epoch, key) => {
+            Self::Mix { view, epoch, key } => {
                 for (number, window, wanted) in windows(positions, MIX_WINDOW, view.len()) {
                     let order = shuffle_sources(view, *epoch, window, key.derive(number as u64));
                     examples.extend_from_slice(&order[wanted]);
@@ -79,24 +84,28 @@ impl Order {
 /// Returns the examples `window` of a mix, with their sources randomly interleaved. Each source's
 /// examples keep their order, so none repeats before the source is used up.
 fn shuffle_sources(mix: &View, epoch: u64, window: Range<usize>, key: Key) -> [usize; MIX_WINDOW] {
-    // For each source: its number, and a bit for each example of the window that comes from it.
+    // For each source: its key, and a bitmask of its slots in the window.
     let mut sources = [(0, 0_u64); MIX_WINDOW];
-    let mut known = 0;
-    let mut turns = [0; MIX_WINDOW];
+    let mut source_count = 0;
+    let mut order = [0; MIX_WINDOW];
     for (slot, example) in window.clone().enumerate() {
         let source = mix.0.source_of(example, epoch);
-        let at = sources[..known].iter().position(|&(other, _)| other == source).unwrap_or(known);
-        known = known.max(at + 1);
+        let at = sources[..source_count]
+            .iter()
+            .position(|&(other, _)| other == source)
+            .unwrap_or(source_count);
+        source_count = source_count.max(at + 1);
         sources[at] = (source, sources[at].1 | 1 << slot);
-        turns[slot] = at;
-        turns.swap(slot, key.derive(slot as u64).below(slot + 1));
+        order[slot] = at;
+        order.swap(slot, key.derive(slot as u64).below(slot + 1));
     }
-    for turn in &mut turns[..window.len()] {
-        let left = &mut sources[*turn].1;
-        *turn = window.start + left.trailing_zeros() as usize;
-        *left &= *left - 1;
+    // `order` now holds a source for each slot. Replace each by that source's next unused example.
+    for entry in &mut order[..window.len()] {
+        let remaining = &mut sources[*entry].1;
+        *entry = window.start + remaining.trailing_zeros() as usize;
+        *remaining &= *remaining - 1;
     }
-    turns
+    order
 }
 
 /// Divides `0..len` into windows of `size`. For each window that overlaps `positions`, yields its

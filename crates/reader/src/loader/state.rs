@@ -29,7 +29,8 @@ pub struct State {
     pub(super) runs_per_step: usize,
     /// The position at which a partial last step starts. Bucketing keeps the positions from here on
     /// in that step; otherwise `drop_last` would leave out the longest examples.
-    pub(super) remainder: usize,
+    #[serde(rename = "remainder")]
+    pub(super) partial_step_start: usize,
     pub(super) position: usize,
 }
 

@@ -63,7 +63,7 @@ impl CheckedFile {
 
     /// Returns the whole file, without verifying it.
     #[inline]
-    pub fn unchecked(&self) -> &[u8] {
+    pub fn unverified(&self) -> &[u8] {
         self.mapping.bytes()
     }
 
@@ -115,7 +115,7 @@ impl CheckedFile {
         {
             let (first, last) = blocks(&bytes);
             PrefetchMode::Disk.prefetch_at(
-                self.unchecked(),
+                self.unverified(),
                 start.saturating_add(4 * first),
                 4 * (last + 1 - first),
             );
@@ -124,7 +124,7 @@ impl CheckedFile {
 
     /// Verifies one block. The error is the byte range whose checksum is wrong.
     fn check_block(&self, block: usize) -> Result<(), Range<usize>> {
-        let file = self.unchecked();
+        let file = self.unverified();
         let start = block * BLOCK_BYTES;
         let end = start + BLOCK_BYTES;
         match &self.checksums {

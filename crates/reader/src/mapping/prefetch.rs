@@ -63,7 +63,7 @@ impl Ids<'_> {
     }
 }
 
-/// Asks the processor to start loading `address`.
+/// Asks the processor to start loading `address`. Does nothing except on x86-64.
 #[inline(always)]
 #[allow(unused_variables)]
 pub fn prefetch<T>(address: *const T) {
@@ -80,6 +80,7 @@ pub fn prefetch<T>(address: *const T) {
 /// race on it, which affects only speed.
 #[derive(Debug, Default)]
 pub struct DiskReadDetector {
+    /// Whether the last batch that was checked read nothing from disk.
     is_warm: AtomicBool,
     /// The number of examples left until the next check for disk reads.
     until_next_check: AtomicUsize,
@@ -101,10 +102,10 @@ impl DiskReadDetector {
             self.until_next_check.store(left, Relaxed);
             return read(PrefetchMode::Cache);
         }
-        let before = system::disk_reads();
+        let offset_in_page = system::disk_reads();
         let result =
             read(if self.is_warm.load(Relaxed) { PrefetchMode::Cache } else { PrefetchMode::Disk });
-        self.set_warm(system::disk_reads() == before);
+        self.set_warm(system::disk_reads() == offset_in_page);
         result
     }
 
@@ -123,9 +124,9 @@ mod system {
         // SAFETY: `sysconf` has no preconditions. `MADV_WILLNEED` changes no memory and no
         // mapping, whatever the range. If it fails, the pages are read when they are touched.
         unsafe {
-            let before = start.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            let page = start.wrapping_sub(before).cast_mut();
-            libc::madvise(page.cast(), before + bytes, libc::MADV_WILLNEED);
+            let offset_in_page = start.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let page = start.wrapping_sub(offset_in_page).cast_mut();
+            libc::madvise(page.cast(), offset_in_page + bytes, libc::MADV_WILLNEED);
         }
     }
 

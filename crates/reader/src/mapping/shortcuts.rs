@@ -148,15 +148,15 @@ impl Shortcuts {
 impl Group {
     fn new(first_row: usize, lists: &Lists) -> Self {
         let (values, count, log_width) = match &lists.values {
-            ListValues::U8(values) => (values.unchecked().as_ptr(), values.len(), 0),
-            ListValues::U16(values) => (values.unchecked().as_ptr().cast(), values.len(), 1),
-            ListValues::I32(values) => (values.unchecked().as_ptr().cast(), values.len(), 2),
+            ListValues::U8(values) => (values.unverified().as_ptr(), values.len(), 0),
+            ListValues::U16(values) => (values.unverified().as_ptr().cast(), values.len(), 1),
+            ListValues::I32(values) => (values.unverified().as_ptr().cast(), values.len(), 2),
         };
         Self {
             first_row,
             rows: lists.offsets.starts.len().saturating_sub(1),
             checked_rows: AtomicUsize::new(0),
-            starts: lists.offsets.starts.unchecked().as_ptr(),
+            starts: lists.offsets.starts.unverified().as_ptr(),
             values_before: lists.offsets.values.start,
             values,
             count: count as u64,

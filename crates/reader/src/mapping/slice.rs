@@ -41,7 +41,7 @@ impl<T: Pod> Slice<T> {
     /// Returns the array of `len` values at byte `start`, or `None` if that is out of bounds or
     /// misaligned.
     pub fn new(file: &Arc<CheckedFile>, start: usize, len: usize) -> Option<Self> {
-        let bytes = file.unchecked().get(start..)?.get(..len.checked_mul(size_of::<T>())?)?;
+        let bytes = file.unverified().get(start..)?.get(..len.checked_mul(size_of::<T>())?)?;
         let values: &[T] = bytemuck::try_cast_slice(bytes).ok()?;
         Some(Self {
             values: values.into(),
@@ -67,7 +67,7 @@ impl<T> Slice<T> {
     /// Returns all values without verifying them. A value must be verified before it reaches a
     /// caller of the crate.
     #[inline(always)]
-    pub fn unchecked(&self) -> &[T] {
+    pub fn unverified(&self) -> &[T] {
         // SAFETY: the pointer was a valid `&[T]` into the mapping, which is read-only, never
         // moves, and lives as long as `self`.
         unsafe { self.values.as_ref() }
@@ -76,21 +76,22 @@ impl<T> Slice<T> {
     /// Returns the values in `range`, or `None` if they are out of bounds or fail their checksum.
     #[inline(always)]
     pub fn get(&self, range: Range<usize>) -> Option<&[T]> {
-        let values = self.unchecked().get(range.clone())?;
-        (self.is_verified(range.clone()) || self.check(range)).then_some(values)
+        let values = self.unverified().get(range.clone())?;
+        (self.is_verified(range.clone()) || self.verify(range)).then_some(values)
     }
 
     /// Returns the values in `range` only if they have been verified already. Reads none of them.
     #[inline(always)]
     pub fn get_if_verified(&self, range: Range<usize>) -> Option<&[T]> {
-        self.unchecked().get(range.clone()).filter(|_| self.is_verified(range))
+        self.unverified().get(range.clone()).filter(|_| self.is_verified(range))
     }
 
-    /// Returns verified values from `start` on: all of them, or at least those in the same block.
+    /// Returns the values from `start` to the end if all are verified, and otherwise to the end of
+    /// that value's checksum block, which it verifies.
     #[inline(always)]
     pub fn get_from(&self, start: usize) -> Option<&[T]> {
         if self.all_verified() {
-            return self.unchecked().get(start..);
+            return self.unverified().get(start..);
         }
         let room = BLOCK_BYTES - self.bytes(start..start).start % BLOCK_BYTES;
         self.get(start..self.len().min(start + room.div_ceil(size_of::<T>())))
@@ -118,7 +119,7 @@ impl<T> Slice<T> {
         let range = range.start..range.end.min(self.len());
         match mode {
             PrefetchMode::Cache => {
-                self.unchecked().get(range).into_iter().for_each(|values| mode.prefetch(values))
+                self.unverified().get(range).into_iter().for_each(|values| mode.prefetch(values))
             }
             PrefetchMode::Disk => self.prefetch_from_disk(range),
         }
@@ -126,7 +127,7 @@ impl<T> Slice<T> {
 
     #[inline(never)]
     pub fn prefetch_from_disk(&self, range: Range<usize>) {
-        if let Some(values) = self.unchecked().get(range.clone()) {
+        if let Some(values) = self.unverified().get(range.clone()) {
             PrefetchMode::Disk.prefetch(values);
             self.file.prefetch_checksums(self.bytes(range));
         }
@@ -138,7 +139,7 @@ impl<T> Slice<T> {
     }
 
     #[cold]
-    fn check(&self, range: Range<usize>) -> bool {
+    fn verify(&self, range: Range<usize>) -> bool {
         let is_valid = self.file.check(self.bytes(range));
         self.update_all_verified();
         is_valid

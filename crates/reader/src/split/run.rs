@@ -65,7 +65,7 @@ impl<'a> Run<'a> {
             |start: usize, row: usize| start.wrapping_sub(first).wrapping_add(row * margin);
         // The search reads unchecked offsets, and its result is confirmed with checked ones.
         let offsets = &self.lists.offsets;
-        let guesses = &offsets.starts.unchecked()[self.first..];
+        let guesses = &offsets.starts.unverified()[self.first..];
         let mut row = 0;
         let mut rows = self.rows;
         while rows > 1 {
@@ -94,7 +94,7 @@ impl<'a> Run<'a> {
         let end = starts.len().min(self.first + rows.min(self.rows) + 1);
         match mode {
             PrefetchMode::Cache => {
-                mode.prefetch_lines::<3, _>(&starts.unchecked()[self.first..end])
+                mode.prefetch_lines::<3, _>(&starts.unverified()[self.first..end])
             }
             PrefetchMode::Disk => starts.prefetch_from_disk(self.first..end),
         }
@@ -199,7 +199,7 @@ impl Split {
         for &row in rows {
             match self.0.shortcuts.lists(row) {
                 Some((lists, row)) if mode == PrefetchMode::Cache => {
-                    mode.prefetch(&lists.offsets.starts.unchecked()[row..row + 2])
+                    mode.prefetch(&lists.offsets.starts.unverified()[row..row + 2])
                 }
                 _ => self.run_slow(row)?.prefetch_offsets(1, mode),
             }
@@ -316,7 +316,7 @@ impl Split {
     ) -> Result<()> {
         while row < self.len() {
             let Run { lists: Lists { offsets, .. }, first, rows } = self.run(row)?;
-            let starts = &offsets.starts.unchecked()[first..];
+            let starts = &offsets.starts.unverified()[first..];
             let mut start = starts[0];
             for (row, &end) in
                 (row..row + rows).zip(starts[1..].iter().chain([&offsets.values.end]))

@@ -144,7 +144,7 @@ impl Mix {
             depth: nested_depth(sources.iter().map(|source| source.info().depth))?,
             fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
             tables: sources[0].info().tables.clone(),
-            gauge: DiskReadDetector::default(),
+            disk_read_detector: DiskReadDetector::default(),
         };
         let mut drops_source_row = false;
         for source in &sources {

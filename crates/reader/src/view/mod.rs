@@ -114,12 +114,12 @@ impl View {
     /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
     pub fn take(&self, examples: &[usize], seed: u64, epoch: u64, batch: &mut Batch) -> Result<()> {
         batch.clear();
-        let ViewInfo { len, gauge, .. } = self.info();
+        let ViewInfo { len, disk_read_detector, .. } = self.info();
         if let Some(&example) = examples.iter().find(|&example| example >= len) {
             return Err(Error::out_of_range("example", example, *len));
         }
         let fill = |prefetch| self.0.fill(FillRequest { examples, seed, epoch, prefetch }, batch);
-        let filled = gauge.with_mode(examples, fill);
+        let filled = disk_read_detector.with_mode(examples, fill);
         filled.and_then(|()| batch.finish(examples)).inspect_err(|_| batch.clear())
     }
 
@@ -192,7 +192,7 @@ pub(crate) struct ViewInfo {
     depth: usize,
     fingerprint: Checksum,
     tables: TermTables,
-    pub gauge: DiskReadDetector,
+    pub disk_read_detector: DiskReadDetector,
 }
 
 /// The examples to put in a batch, already bounds-checked, and how to read them.
@@ -222,7 +222,7 @@ impl ViewInfo {
             depth: 0,
             fingerprint: Checksum::of_json(&identity),
             tables: split.schema().tables.clone(),
-            gauge: DiskReadDetector::default(),
+            disk_read_detector: DiskReadDetector::default(),
         }
     }
 }

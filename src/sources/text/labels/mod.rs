@@ -136,7 +136,7 @@ impl Labeler {
     }
 
     /// Describes the state, derived from all inputs, that affects how any one input is read.
-    pub fn inferred(&self) -> String {
+    pub fn reuse_key(&self) -> String {
         let float_like = Vec::from_iter(self.expected.iter().filter(|class| class.contains(".0")));
         format!(
             "{:?}",

@@ -8,7 +8,7 @@ use arrow_schema::{DataType, SchemaRef};
 
 use super::{fallback_value, label_conflict_error, missing_field_error, observe_label_column};
 use crate::error::{Error, Result};
-use crate::formats::{ColumnarFile, FieldFinder, decode, value_bytes};
+use crate::formats::{ColumnarFile, FieldFinder, to_plain_array, value_bytes};
 use crate::input::RecordError;
 use crate::sources::columnar::ArrowSlice;
 use crate::sources::text::documents::Documents;
@@ -185,7 +185,7 @@ impl ColumnarReader {
 /// Returns the struct field at `path` inside `array`. It is null wherever an enclosing struct is
 /// null.
 fn nested_field(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, arrow_schema::ArrowError> {
-    let Some((&first, rest)) = path.split_first() else { return decode(array) };
+    let Some((&first, rest)) = path.split_first() else { return to_plain_array(array) };
     let inner = array.as_struct().column(first);
     match array.nulls().filter(|_| !inner.data_type().is_null()) {
         Some(nulls) => nested_field(
