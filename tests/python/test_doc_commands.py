@@ -27,7 +27,7 @@ PAGES = [
     if "```sh" in page.read_text() and page.stem not in {"scale", "benchmarks"}
 ]
 # Replacements for the commands that would build shardc or start these tests.
-REPLACEMENTS = {"cargo run --release --": "shardc", "\nscripts/test\n": "\n"}
+REPLACEMENTS = {"cargo run --release -p shardc --": "shardc", "\nscripts/test\n": "\n"}
 
 
 def write(names, content):
