@@ -231,7 +231,6 @@ pub enum Sizes {
     Exact,
     /// As in CNTK, at the offset on the TOC's next line. For records of any content, if the TOC
     /// lists them all in order
-    #[value(alias = "next-offset")]
     Gap,
 }
 
