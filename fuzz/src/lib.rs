@@ -21,7 +21,7 @@ const FILE_SEPARATOR: &[u8] = b"\n====\n";
 /// Changes to a new temporary folder below `TMPDIR`, and writes the sample inputs there.
 pub fn start() {
     // A dependency's panic is not a bug if shardc turns it into an error.
-    shardc::program::silence();
+    shardc::program::silence_caught_panics();
     env::set_current_dir(tempfile::tempdir().unwrap().keep()).unwrap();
     samples::write();
 }

@@ -91,7 +91,7 @@ impl PieceCounters {
         }
     }
 
-    /// Returns the `id_counts` and `tags` of a [summary](crate::pipeline::summary::PieceSummary).
+    /// Returns the `id_counts` and `tags` of a [summary](crate::pipeline::attempt::PieceSummary).
     pub fn finish(self) -> (Vec<Vec<(u32, u64)>>, Vec<PackedWords>) {
         let ids = self.id_counts.iter().map(|histogram| lock(histogram).drain().collect());
         let pack = |counter: WordCounter| counter.finish().words().collect();

@@ -4,7 +4,7 @@
 //! 1. Each word counter is written to a [`CountSpill`], partitioned by the words' hashes.
 //! 2. [`reduce()`] sums a range of partitions over all spills, prunes the words and sorts the rest.
 //! 3. [`rank()`] merges those sorted runs into the vocabulary.
-//! 4. The [`Ranking`] then maps any one counter's provisional ids to final ids.
+//! 4. The [`Ranking`](rank::Ranking) then maps any one counter's provisional ids to final ids.
 
 pub(crate) mod rank;
 mod reduce;

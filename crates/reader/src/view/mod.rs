@@ -64,7 +64,7 @@ pub use stored::StoredColumn;
 
 /// A random-access sequence of training examples.
 ///
-/// [`Split::view`] and [`mix`] return one, and a clone is cheap. A [`Loader`](crate::Loader) orders
+/// [`Split::view`] and [`mix()`] return one, and a clone is cheap. A [`Loader`](crate::Loader) orders
 /// the examples and distributes them among ranks.
 #[derive(Clone, Debug)]
 pub struct View(pub(crate) Arc<dyn Fill>);
