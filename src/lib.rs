@@ -30,7 +30,7 @@
 
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
-// The modules, from the lowest layer to the highest. A module imports only from those above it in
+// The modules, from the lowest layer to the highest. A module imports only from those before it in
 // this list, which `tests/product/layers.rs` checks. `docs/architecture.md` has the diagram.
 
 mod error;

@@ -71,6 +71,7 @@ fn run(
     Ok(report)
 }
 
+/// Builds a new dataset, and commits it.
 fn compile(
     context: Context,
     cache: &CacheCheck,

@@ -72,7 +72,7 @@ impl RecordRules {
         }
     }
 
-    /// Returns the fields to read from the records of `stream`, each with the flag that names it:
+    /// Returns the fields to read from the records of `stream`, each with its role:
     /// the text, the label unless the file's folder gives it, and the `--keep` fields.
     pub fn fields(&self, stream: &Stream) -> Vec<(&str, FieldRole)> {
         let class = self.labeler.iter().filter(|_| stream.origin.class.is_none());

@@ -56,8 +56,7 @@ pub(super) fn read<'b>(
     None
 }
 
-/// Returns the error for a record or file that has the fields `names`, but not the one that `flag`
-/// asks for.
+/// Returns the error for a record or file that has the fields `names`, but not `field`.
 fn missing_field_error<'a>(
     (field, role): (&str, FieldRole),
     names: impl Iterator<Item = &'a str>,
