@@ -3,7 +3,7 @@
 use std::io::{Cursor, Read, Write};
 
 use super::{TextKind, UnpackedFile, Unpacker, decode_text};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::Origin;
 use crate::options::{InputConfig, Options};
 use crate::testing::input;
@@ -104,4 +104,13 @@ fn a_whole_file_is_utf8_if_it_can_be_and_names_a_bad_line() {
     assert!(
         decode(b"a\nb\n\xe9\n", encoding_rs::UTF_8).unwrap_err().to_string().contains("line 3")
     );
+}
+
+#[test]
+fn a_whole_file_with_mixed_line_ends_is_refused_with_a_remedy() {
+    // There is no LF in the first mebibyte, so CR is taken for the line end.
+    let text = format!("{}\rb\rc\nd\n", "a\r".repeat(1 << 20));
+    let error = decode_text(&Origin::default(), text.as_bytes(), encoding_rs::UTF_8).unwrap_err();
+    let Error::Input { message, .. } = error else { panic!("{error}") };
+    assert!(message.contains("end in CR, and later ones in LF. "), "{message}");
 }

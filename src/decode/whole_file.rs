@@ -109,7 +109,10 @@ fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Res
     let (encoding, mut reader) =
         file.into_text(TextKind::List).map_err(|error| fail(None, error))?;
     let mut text = Vec::new();
-    reader.read_to_end(&mut text).io_context("read", path)?;
+    reader.read_to_end(&mut text).map_err(|error| match error.downcast::<RecordError>() {
+        Ok(error) => error.to_error(origin, None),
+        Err(error) => Error::io("read", path, error),
+    })?;
     if text.len() > MAX_RECORD
         && text.split(|&byte| byte == b'\n').any(|line| line.len() > MAX_RECORD)
     {

@@ -3,8 +3,8 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use shardc_reader::Value;
 
@@ -81,6 +81,29 @@ fn a_new_source_gets_inspect() {
     assert_eq!(summary["kind"], "toy");
     assert_eq!(summary["columns"][0]["name"], "length");
     assert_eq!(summary["splits"]["train"]["rows"], 10);
+}
+
+/// NFS cannot remove a folder while a file in it is open.
+#[cfg(target_os = "linux")]
+#[test]
+fn no_file_of_the_checkpoint_is_open_at_the_commit() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in.txt"), lines(2000)).unwrap();
+    let work = folder.path().canonicalize().unwrap().join(".shardc-out");
+    let open_counts = Arc::new(Mutex::new(Vec::new()));
+    let counts = open_counts.clone();
+    // The commit is the last step to ask whether it should stop.
+    let build = toy(folder.path()).stop_if(move || {
+        let descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten();
+        let files = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+        let open = files.filter(|file| file.starts_with(&work) && !file.ends_with("lock"));
+        counts.lock().unwrap().push(open.count());
+        false
+    });
+    build.run().unwrap();
+    let open_counts = open_counts.lock().unwrap();
+    assert!(open_counts.iter().any(|&count| count > 0));
+    assert_eq!(open_counts.last(), Some(&0));
 }
 
 /// Plans a build of files with these numbers of lines.
