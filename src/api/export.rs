@@ -146,7 +146,7 @@ impl Export {
         {
             return PendingReport::up_to_date(Vec::new()).into_report(staging, &self.output);
         }
-        let folder = staging.create_dataset_dir()?;
+        let folder = staging.create_dataset_folder()?;
         let mut notes = Vec::new();
         let manifest = job.write(&source, &threads, progress, &folder, &mut notes)?;
         let changes = cached.map_or(Vec::new(), |cached| cached.changes(&folder, &manifest));

@@ -107,10 +107,10 @@ fn remove_overlaps(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<St
 
 fn take_unreadable(inputs: &mut Vec<Input>, config: &InputConfig) -> Result<Vec<UnreadableFile>> {
     let failed = Vec::from_iter(inputs.extract_if(.., |input| input.listed.error.is_some()));
-    let skips = config.skips_errors;
+
     let rejected = failed.into_iter().filter_map(|Input { split, origin, listed, .. }| {
         let error = listed.error?;
-        Some(if !skips || !error.can_skip() {
+        Some(if !config.skips_errors || !error.can_skip() {
             Err(error.to_error(origin, None))
         } else if inputs.is_empty() {
             Err(error.into_fatal().to_error(origin, None))

@@ -70,7 +70,7 @@ pub(crate) struct Root {
     pub kind: RootKind,
     /// The files, whose names are relative to `base`.
     pub files: Vec<Input>,
-    /// The path and the file_id of each file that a `--split` has moved out of this root.
+    /// The path and the file id of each file that a `--split` has moved out of this root.
     pub moved_out: Vec<(String, u64)>,
     /// Whether the rule for class folders has been applied to the files.
     pub has_class_folders: bool,

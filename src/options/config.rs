@@ -112,7 +112,7 @@ impl Config {
 }
 
 /// How text becomes rows, and rows become words.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct TextConfig {
     pub rows: Rows,
     pub blank: Blank,

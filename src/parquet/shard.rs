@@ -16,8 +16,8 @@ use shardc_reader::format::{Checksum, manifest};
 use super::checksums::BlockChecksums;
 use super::schema::{RowGroup, Schema};
 use crate::error::{IoContext, Result};
-use crate::storage::work::{SyncedFile, make_folder};
-use crate::storage::{self, work};
+use crate::storage::work;
+use crate::storage::work::{SyncedFile, create_folder};
 
 /// The footer's `created_by`. It has the form that parquet-java parses, which otherwise warns about
 /// every file.
@@ -35,7 +35,7 @@ const SMALL_FILE: usize = 64 << 10;
 pub(crate) fn is_written_by_shardc(path: &Path) -> bool {
     let read_end = |mut file: File| {
         // `created_by` is near the end: only three bytes for each column follow it.
-        file.seek(SeekFrom::Start(storage::stat(path)?.size.saturating_sub(1 << 20)))?;
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
         let mut end = Vec::new();
         file.read_to_end(&mut end).map(|_| end)
     };
@@ -75,7 +75,7 @@ impl ShardWriter {
         // `folder` itself is never created: if it is gone, this is a late task of a build that has
         // ended.
         if let Some((subfolder, _)) = relative.split_once('/') {
-            make_folder(&folder.join(subfolder))?;
+            create_folder(&folder.join(subfolder))?;
         }
         let mut writer = Self {
             file: BufWriter::with_capacity(

@@ -18,7 +18,7 @@ use crate::revision::{REVISION, VERSION};
 use crate::storage::log::LogWriter;
 use crate::storage::paths::resolve;
 use crate::storage::work;
-use crate::storage::work::make_folder;
+use crate::storage::work::create_folder;
 
 /// A piece with more rejected records is read again by a later build, to keep the journal small.
 const MAX_RECORDED_REJECTIONS: u64 = 10_000;
@@ -33,10 +33,10 @@ pub(super) struct Folders {
 
 impl Folders {
     pub fn create(context: &Context, staging: &mut Staging) -> Result<Self> {
-        let dataset = staging.create_dataset_dir()?;
+        let dataset = staging.create_dataset_folder()?;
         let has_view = context.config.view.is_some();
         let rows = if has_view { context.job.scratch.join("rows") } else { dataset.clone() };
-        make_folder(&rows)?;
+        create_folder(&rows)?;
         Ok(Self { dataset, rows })
     }
 }
@@ -112,7 +112,7 @@ fn move_shards(
 ) -> Result<(Vec<manifest::Split>, Vec<WrittenPiece>)> {
     let mut splits = Vec::new();
     for (name, &counts) in context.splits.iter().zip(&totals.counts) {
-        make_folder(&folder.join(name))?;
+        create_folder(&folder.join(name))?;
         splits.push(manifest::Split { name: name.into(), counts, shards: Vec::new() });
     }
     let mut pieces = Vec::new();

@@ -64,7 +64,8 @@ pub(crate) trait Source: Send + Sync {
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult>;
 
-    /// May refuse the input by its first records, before the scan. `parts` are all input, in order.
+    /// May refuse the input by its first records, before the scan. `parts` cover the whole input, in
+    /// order.
     fn check_first_records(&self, _inputs: SourceInputs, _parts: &[&Part]) -> Result<()> {
         Ok(())
     }
@@ -156,7 +157,8 @@ pub(crate) struct InputRanges {
     /// Together they cover the input's bytes, or the bytes of the records that it lists.
     pub ranges: Vec<Range<u64>>,
     /// Set if a range's rows depend only on its own bytes and on the file's format, such as a
-    /// CSV header, for which this is an opaque key. Such a range is reused even if the rest of its file has changed.
+    /// CSV header, for which this is an opaque key. Such a range is reused even if the rest of its
+    /// file has changed.
     pub format_key: Option<String>,
 }
 

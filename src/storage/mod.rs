@@ -99,7 +99,10 @@ pub(crate) trait Transaction: Debug + Sync {
     /// Gives `folder` the group and mode of the existing output, if possible.
     fn copy_output_permissions(&self, folder: &Path);
 
-    /// Creates the folder in which the new dataset is written. Fails if the output is read-only.
+    /// Returns the folder in which the new dataset is written.
+    fn dataset_folder(&self) -> PathBuf;
+
+    /// Creates the [dataset folder](Self::dataset_folder). Fails if the output is read-only.
     fn create_dataset_folder(&mut self) -> Result<PathBuf>;
 
     /// Makes the new dataset the output. Its files must be synced, and lie in its `subfolders` or at

@@ -200,13 +200,9 @@ mod tests {
             [(0, true), (5, true), (4097, true), (111_000_000, true), (1 << 27, false)]
         {
             let plain = Permutation::new(len, Key(7));
-            let with_lookup_tables = plain.clone().with_lookup_tables();
-            assert_eq!(with_lookup_tables.steps.is_some(), has_tables, "{len}");
-            assert!(
-                (0..len)
-                    .step_by(len / 5000 + 1)
-                    .all(|at| plain.get(at) == with_lookup_tables.get(at))
-            );
+            let fast = plain.clone().with_lookup_tables();
+            assert_eq!(fast.steps.is_some(), has_tables, "{len}");
+            assert!((0..len).step_by(len / 5000 + 1).all(|at| plain.get(at) == fast.get(at)));
         }
     }
 

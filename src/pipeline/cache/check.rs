@@ -50,7 +50,7 @@ impl<'a> CacheCheck<'a> {
         let Some(cached) = &self.cached else { return Ok(None) };
         let Some(fingerprint) = cached.matching_fingerprint(context)? else { return Ok(None) };
         let stamp = self.stamp(context, &fingerprint)?;
-        self.accept(stamp, input_notes(context), staging, context.progress)
+        self.accept(stamp, listing_notes(context), staging, context.progress)
     }
 
     /// Reports the dataset as up to date, unless its own files are damaged.
@@ -78,7 +78,7 @@ impl<'a> CacheCheck<'a> {
             &self.invocation,
             tracker,
             context.inputs,
-            &input_notes(context),
+            &listing_notes(context),
         ))
     }
 
@@ -89,7 +89,7 @@ impl<'a> CacheCheck<'a> {
 }
 
 /// Returns the notes that arranging the inputs gave. An up-to-date build repeats them.
-fn input_notes(context: &Context) -> Vec<String> {
+fn listing_notes(context: &Context) -> Vec<String> {
     let InputSet { notes, skipped_files, .. } = context.input_set;
     notes.iter().cloned().chain(skipped_files.notes()).collect()
 }

@@ -15,7 +15,7 @@ use crate::pipeline::write_plan::WritePlan;
 use crate::pipeline::{Job, plan};
 use crate::revision::BUILDER;
 use crate::storage::log::{LogPosition, LogWriter, from_bytes, to_bytes};
-use crate::storage::work::make_folder;
+use crate::storage::work::create_folder;
 use crate::vocab::merge::{CountSpill, PartitionRange, ReducedRange};
 
 /// The approximate maximum input of one task. Each task has its own word counter, so small tasks
@@ -31,7 +31,7 @@ impl<'a> Driver<'a> {
     /// Writes the job file for the executors.
     pub(in crate::pipeline) fn new(cluster: &'a dyn Cluster, context: &Context) -> Result<Self> {
         let Job { kind, output, scratch, .. } = context.job;
-        make_folder(&scratch.join(FAILURES_DIR))?;
+        create_folder(&scratch.join(FAILURES_DIR))?;
         let current = std::env::current_dir().unwrap_or_default();
         let index = context.description.index;
         let index =

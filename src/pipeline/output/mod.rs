@@ -23,8 +23,6 @@ pub(crate) struct Staging {
     // The checkpoints must be dropped while the transaction still holds the lock.
     pub checkpoints: CheckpointDirs,
     transaction: Box<dyn Transaction>,
-    /// The folder of the new dataset, once it is created.
-    dataset: PathBuf,
 }
 
 impl Staging {
@@ -35,12 +33,7 @@ impl Staging {
             storage::begin(given_path, progress, &|output| is_occupied(output, given_path))?;
         let checkpoints =
             transaction.checkpoint_folder().map(CheckpointDirs::find).unwrap_or_default();
-        Ok(Self {
-            given_path: given_path.into(),
-            checkpoints,
-            transaction,
-            dataset: PathBuf::new(),
-        })
+        Ok(Self { given_path: given_path.into(), checkpoints, transaction })
     }
 
     /// Returns the canonical path of the output.
@@ -59,9 +52,8 @@ impl Staging {
     }
 
     /// Creates the folder in which the dataset is written.
-    pub fn create_dataset_dir(&mut self) -> Result<PathBuf> {
-        self.dataset = self.transaction.create_dataset_folder()?;
-        Ok(self.dataset.clone())
+    pub fn create_dataset_folder(&mut self) -> Result<PathBuf> {
+        self.transaction.create_dataset_folder()
     }
 
     /// Creates the parent of the attempt folders. It survives an interruption if `keep_checkpoint`
@@ -87,11 +79,12 @@ impl Staging {
         mut stamp: Stamp,
         progress: &ProgressTracker,
     ) -> Result<()> {
-        write_metadata(&self.dataset, manifest, &card::read(self.output())?)?;
+        let dataset = self.transaction.dataset_folder();
+        write_metadata(&dataset, manifest, &card::read(self.output())?)?;
         let splits = manifest.splits.iter().map(|split| &split.name[..]);
         // During a long build, someone may have cleared the work folder or put files in the output.
         self.transaction.commit(&Vec::from_iter(splits.chain(["tables"])), &|output| {
-            for path in manifest.paths().map(|path| self.dataset.join(path)) {
+            for path in manifest.paths().map(|path| dataset.join(path)) {
                 storage::stat(&path).io_context("find what the build wrote", &path)?;
             }
             let is_occupied = is_occupied(output, &self.given_path)?;

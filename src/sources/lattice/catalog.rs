@@ -26,8 +26,7 @@ impl Catalog {
     /// Builds the catalog by reading every record once. A file found in a folder is removed from
     /// the inputs if an index points into it.
     pub fn new(config: &Config, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
-        let skip = config.input.skips_errors;
-        let (mut catalog, arks) = Self::read_indexes(config, input_set, setup, skip)?;
+        let (mut catalog, arks) = Self::read_indexes(config, input_set, setup)?;
         let Self { entries, archives } = &mut catalog;
 
         setup.progress.start(Stage::Load, archives.all.iter().map(|archive| archive.size).sum());
@@ -53,7 +52,7 @@ impl Catalog {
         set_ids(entries, &input_set.inputs, config);
         for ((input_entries, input), read) in entries.iter_mut().zip(&input_set.inputs).zip(read) {
             input_entries.drop_rejected();
-            read.and_then(|()| input_entries.check(input, skip))?;
+            read.and_then(|()| input_entries.check(input, config.input.skips_errors))?;
         }
         let mut rest = &mut entries[..];
         for inputs in input_set.inputs.chunk_by(|a, b| a.split == b.split) {
@@ -69,7 +68,6 @@ impl Catalog {
         config: &Config,
         input_set: &mut InputSet,
         setup: SetupContext,
-        skip: bool,
     ) -> Result<(Self, Vec<Option<u32>>)> {
         let locator = Locator::new(&config.input, &input_set.members, setup.tracker)?;
         let file_type = |input| FileType::detect(input, &config.input, &locator);
@@ -97,7 +95,7 @@ impl Catalog {
                     format,
                     &text,
                     ArchiveResolver { index, config, locator, archives, known },
-                    skip,
+                    config.input.skips_errors,
                 )
             })));
         }

@@ -77,7 +77,7 @@ pub(super) struct Lattices {
     /// The path from the dataset to the archives' folder, if the records stay in their archives
     /// (`--index-only`).
     archive_folder: Option<String>,
-    /// A hash of the archives and of every record's checksum.
+    /// The result of [`hash_catalog`].
     data_hash: u64,
     /// A hash of all inputs' digests, because each input's ids depend on those before it.
     reuse_key: String,
@@ -100,31 +100,18 @@ impl Lattices {
         stored.for_each(|archive| _ = setup.tracker.track(&archive.path));
         let relative_folder = || catalog.archives.relative_folder(setup.output);
         let digests = Vec::from_iter(catalog.entries.iter().map(|entries| entries.digest));
-        let lattices = Self {
-            data_hash: 0,
+        let archive_names = catalog.archives.names();
+        let archive_folder = config.lattice.index_only.then(relative_folder).transpose()?;
+        Ok(Self {
+            data_hash: hash_catalog(&catalog, archive_folder.as_deref(), &archive_names),
             reuse_key: fingerprint_of(&serde_json::json!(digests)),
             first_rows: first_rows.collect(),
-            archive_names: catalog.archives.names(),
-            archive_folder: config.lattice.index_only.then(relative_folder).transpose()?,
+            archive_names,
+            archive_folder,
             readers: Pool::default(),
             splits,
             catalog,
-        };
-        Ok(Self { data_hash: lattices.hash_catalog(), ..lattices })
-    }
-
-    fn hash_catalog(&self) -> u64 {
-        let mut hasher = twox_hash::XxHash3_64::new();
-        let sizes = Vec::from_iter(self.catalog.archives.all.iter().map(|archive| archive.size));
-        let archives = serde_json::json!([self.archive_folder, self.archive_names, sizes]);
-        hasher.write(archives.to_string().as_bytes());
-        for Entries { records, errors, .. } in &self.catalog.entries {
-            for &Record { archive, size, checksum, .. } in records {
-                hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
-            }
-            errors.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
-        }
-        hasher.finish()
+        })
     }
 
     /// Returns the bytes that a record's row takes in a shard.
@@ -265,4 +252,19 @@ impl IndexedSource for Lattices {
     fn extra_tables(&self) -> Vec<ExtraTable<'_>> {
         vec![self.archive_table(), self.key_table()]
     }
+}
+
+/// Hashes the archives' paths and sizes, and every record's checksum or error.
+fn hash_catalog(catalog: &Catalog, archive_folder: Option<&str>, archive_names: &[String]) -> u64 {
+    let mut hasher = twox_hash::XxHash3_64::new();
+    let sizes = Vec::from_iter(catalog.archives.all.iter().map(|archive| archive.size));
+    let archives = serde_json::json!([archive_folder, archive_names, sizes]);
+    hasher.write(archives.to_string().as_bytes());
+    for Entries { records, errors, .. } in &catalog.entries {
+        for &Record { archive, size, checksum, .. } in records {
+            hasher.write(bytemuck::bytes_of(&[archive.into(), size.into(), checksum]));
+        }
+        errors.iter().for_each(|(line, f)| hasher.write(format!("{line} {f}").as_bytes()));
+    }
+    hasher.finish()
 }

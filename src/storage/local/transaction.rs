@@ -75,10 +75,6 @@ impl LocalTransaction {
         Ok(this)
     }
 
-    fn new_dataset_dir(&self) -> PathBuf {
-        self.scratch().join("new")
-    }
-
     fn backup_dir(&self) -> PathBuf {
         folder::work_folder(&self.output).join(OLD_DATASET)
     }
@@ -91,7 +87,7 @@ impl LocalTransaction {
             use rustix::io::Errno;
             match renameat_with(
                 CWD,
-                self.new_dataset_dir(),
+                self.dataset_folder(),
                 CWD,
                 &self.output,
                 RenameFlags::EXCHANGE,
@@ -102,7 +98,7 @@ impl LocalTransaction {
         }
         let backup = self.backup_dir();
         fs::rename(&self.output, &backup)?;
-        fs::rename(self.new_dataset_dir(), &self.output)
+        fs::rename(self.dataset_folder(), &self.output)
             .inspect_err(|_| _ = fs::rename(&backup, &self.output))
     }
 
@@ -143,18 +139,22 @@ impl Transaction for LocalTransaction {
         }
     }
 
+    fn dataset_folder(&self) -> PathBuf {
+        self.scratch().join("new")
+    }
+
     fn create_dataset_folder(&mut self) -> Result<PathBuf> {
         if let Some(error) = self.lock.as_mut().err().and_then(Option::take) {
             return Err(error);
         }
-        let folder = self.new_dataset_dir();
+        let folder = self.dataset_folder();
         fs::create_dir(&folder).io_context("write", &self.given_path)?;
         self.copy_output_permissions(&folder);
         Ok(folder)
     }
 
     fn commit(&mut self, subfolders: &[&str], check: CheckOutput) -> Result<()> {
-        let dataset = self.new_dataset_dir();
+        let dataset = self.dataset_folder();
         for folder in subfolders.iter().chain(&["."]).map(|name| dataset.join(name)) {
             sync_folder(&folder).io_context("sync", &folder)?;
         }

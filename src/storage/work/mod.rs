@@ -36,7 +36,7 @@ pub(crate) fn create_unnamed(folder: &Path) -> Result<File> {
 }
 
 /// Creates a folder, but not its parents, unless it exists.
-pub(crate) fn make_folder(path: &Path) -> Result<()> {
+pub(crate) fn create_folder(path: &Path) -> Result<()> {
     match std::fs::create_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         made => made.io_context("write", path),

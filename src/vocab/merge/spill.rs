@@ -13,7 +13,7 @@ use shardc_reader::format::Checksum;
 
 use crate::error::{IoContext, Result};
 use crate::storage::log::{absolute, corrupt};
-use crate::storage::{self, work};
+use crate::storage::work;
 use crate::vocab::packed::{PackedWords, Word};
 
 const PARTITIONS: usize = 4096;
@@ -92,7 +92,7 @@ impl CountSpill {
             file.read_exact_at(bytemuck::cast_slice_mut(&mut bounds), at)?;
             let [before, start, _] = bounds[0];
             let [after, end, _] = bounds[range.len()];
-            if !bounds.is_sorted_by_key(|bound| bound[1]) || end > storage::stat(&self.path)?.size {
+            if !bounds.is_sorted_by_key(|bound| bound[1]) || end > file.metadata()?.len() {
                 return Err(corrupt());
             }
             let mut words = PackedWords(vec![0; (end - start) as usize]);

@@ -102,10 +102,10 @@ impl DiskReadDetector {
             self.until_next_check.store(left, Relaxed);
             return read(PrefetchMode::Cache);
         }
-        let offset_in_page = system::disk_reads();
+        let reads_before = system::disk_reads();
         let result =
             read(if self.is_warm.load(Relaxed) { PrefetchMode::Cache } else { PrefetchMode::Disk });
-        self.set_warm(system::disk_reads() == offset_in_page);
+        self.set_warm(system::disk_reads() == reads_before);
         result
     }
 
