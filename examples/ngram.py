@@ -28,7 +28,7 @@ def main(train: str, valid: str, out: str) -> None:
 
     before = mean_loss(model, unseen).item()
     loader = data["train"].ngram(5).loader(batch_size=1024, seed=7)
-    for batch in DataLoader(loader, batch_size=None):  # type: ignore[arg-type]
+    for batch in DataLoader(loader, batch_size=None):
         mean_loss(model, batch["ids"]).backward()
         optimizer.step()
         optimizer.zero_grad()

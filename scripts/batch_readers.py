@@ -1,21 +1,20 @@
 #!/usr/bin/env python3
 """Times shuffled padded batches in a process of their own. Prints one JSON object.
 
-  batch_readers.py READER STATE PEERS FOLDER
+usage: batch_readers.py READER STATE FOLDER
 
-READER is shardc, numpy, datasets or lance. The last three are those of PEERS (peers.py), on the
-files that its read commands left in FOLDER; shardc's dataset is FOLDER/shardc. The READER copy
-only copies the arrays of a few finished batches, which shows what their bytes cost. STATE is:
+READER is shardc, numpy, datasets or lance. shardc reads the dataset FOLDER/shardc, and the others
+read their own copies of FOLDER/ids.parquet, which compile_peers.py writes. The READER copy only
+copies the arrays of a few finished batches, which shows what their bytes cost. STATE is:
 
-  fresh    the files are in the page cache as they were written, and every page has been touched.
-           Only for shardc and copy: peers.py times the others in this state
-  cold     they have been dropped from the page cache, and the clock starts before they are opened
-  reread   they have been dropped, and then read back by the batches before the clock starts
+  fresh    the files have just been written, and are in the page cache. This writes a peer's copy
+  cold     the files are dropped from the page cache, and the clock starts before they are opened
+  reread   the files are dropped, and then read back by other batches before the clock starts
 """
 
+import importlib
 import json
 import os
-import runpy
 import sys
 import time
 from collections.abc import Callable
@@ -23,10 +22,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import shardc
 
 Fetch = Callable[[int], object]
+Array = NDArray[Any]
+BATCH_SIZE, MAX_LEN, TIMED_BATCHES = 256, 64, 200
 # The number of untimed warm-up batches, which use other rows: enough to touch every page.
 WARM_UP = 1500
 FILES = {
@@ -37,46 +39,71 @@ FILES = {
 }
 
 
-def opener(reader: str, peers: dict[str, Any], folder: Path) -> Callable[[], Fetch]:
+def pad(values: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
+    """Returns the ids and mask of the rows `values[start:end]`, without a Python loop."""
+    lengths = ends - starts
+    columns = np.arange(min(int(lengths.max()), MAX_LEN))
+    mask = columns < lengths[:, None]
+    gathered = values.take(starts[:, None] + columns, mode="clip")
+    return np.where(mask, gathered, 0), mask
+
+
+def pad_table(table: Any) -> tuple[Array, Array]:
+    rows = table["ids"].combine_chunks()
+    offsets = rows.offsets.to_numpy()
+    return pad(rows.values.to_numpy(), offsets[:-1], offsets[1:])
+
+
+def store(reader: str, folder: Path) -> None:
+    """Writes the ids in the format that `reader` is meant to read, if it is a peer."""
+    source, parquet = folder / "ids.parquet", importlib.import_module("pyarrow.parquet")
+    if reader == "numpy":
+        rows = parquet.read_table(source)["ids"].combine_chunks()
+        np.save(folder / "values.npy", rows.values.to_numpy())
+        np.save(folder / "offsets.npy", rows.offsets.to_numpy().astype(np.int64))
+    elif reader == "datasets":
+        datasets = importlib.import_module(reader)
+        datasets.Dataset.from_parquet(str(source), cache_dir=str(folder / "hf"))
+    elif reader == "lance":
+        lance = importlib.import_module(reader)
+        lance.write_dataset(parquet.read_table(source), folder / "lance", mode="overwrite")
+
+
+def opener(reader: str, folder: Path) -> Callable[[], Fetch]:
     """Imports the reader and draws the peers' rows, untimed. shardc's time includes its shuffle."""
-    rows = len(np.load(folder / "offsets.npy", mmap_mode="r")) - 1
-    picks = np.random.default_rng(0).integers(
-        rows, size=(peers["BATCHES"] + WARM_UP, peers["BATCH"])
-    )
+    rows = len(shardc.open(folder / "shardc")["train"])
+    picks = np.random.default_rng(0).integers(rows, size=(TIMED_BATCHES + WARM_UP, BATCH_SIZE))
 
     def with_shardc() -> Fetch:
-        view = shardc.open(folder / "shardc")["train"].padded(max_len=peers["MAX_LEN"])
-        return view.loader(batch_size=peers["BATCH"]).__getitem__
+        view = shardc.open(folder / "shardc")["train"].padded(max_len=MAX_LEN)
+        return view.loader(batch_size=BATCH_SIZE).__getitem__
 
     def with_numpy() -> Fetch:
         values, offsets = (
             np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
             for name in ["values", "offsets"]
         )
-        return lambda i: peers["padded"](
-            offsets[picks[i]], offsets[picks[i] + 1] - offsets[picks[i]], values
-        )
+        return lambda i: pad(values, offsets[picks[i]], offsets[picks[i] + 1])
 
     def with_datasets() -> Fetch:
         parts = [library.Dataset.from_file(str(f)) for f in sorted(folder.glob(FILES[reader]))]
         data = library.concatenate_datasets(parts).with_format("arrow")
-        return lambda i: peers["padded_from_arrow"](data[picks[i].tolist()]["ids"])
+        return lambda i: pad_table(data[picks[i].tolist()])
 
     def with_lance() -> Fetch:
         data = library.dataset(folder / "lance")
-        return lambda i: peers["padded_from_arrow"](data.take(picks[i].tolist())["ids"])
+        return lambda i: pad_table(data.take(picks[i].tolist()))
 
     def with_copy() -> Fetch:
-        view = shardc.open(folder / "shardc")["train"].padded(max_len=peers["MAX_LEN"])
+        view = shardc.open(folder / "shardc")["train"].padded(max_len=MAX_LEN)
         batches = [view.take(pick) for pick in picks[:8]]
         return lambda i: {name: array.copy() for name, array in batches[i % 8].items()}
 
     if reader == "copy":
         return with_copy
-    library = __import__(reader)
-    return dict(zip(FILES, [with_shardc, with_numpy, with_datasets, with_lance], strict=True))[
-        reader
-    ]
+    library = importlib.import_module(reader)
+    openers = [with_shardc, with_numpy, with_datasets, with_lance]
+    return openers[list(FILES).index(reader)]
 
 
 def evict(path: Path) -> None:
@@ -85,9 +112,11 @@ def evict(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def main(reader: str, state: str, script: str, given: str) -> None:
-    peers, folder = runpy.run_path(script), Path(given)
-    start_reading = opener(reader, peers, folder)
+def main(reader: str, state: str, given: str) -> None:
+    folder = Path(given)
+    if state == "fresh":
+        store(reader, folder)
+    start_reading = opener(reader, folder)
     if state != "fresh":
         for path in folder.glob(FILES[reader]):
             evict(path)
@@ -96,13 +125,13 @@ def main(reader: str, state: str, script: str, given: str) -> None:
     fetch(0)
     first = time.perf_counter() - start
     if state != "cold":
-        for step in range(peers["BATCHES"], peers["BATCHES"] + WARM_UP):
+        for step in range(TIMED_BATCHES, TIMED_BATCHES + WARM_UP):
             fetch(step)
         start = time.perf_counter()
         fetch(0)
-    for step in range(1, peers["BATCHES"]):
+    for step in range(1, TIMED_BATCHES):
         fetch(step)
-    rate = peers["BATCH"] * peers["BATCHES"] / (time.perf_counter() - start)
+    rate = BATCH_SIZE * TIMED_BATCHES / (time.perf_counter() - start)
     print(json.dumps({"rows_per_s": rate, "first_ms": 1000 * first}))
 
 

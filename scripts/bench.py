@@ -22,18 +22,19 @@ from bench_records import bench_records
 from bench_scale import bench_scale
 from bench_tokens import bench_tokens
 from chart import draw
+from compile_peers import PEERS
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure, plain_copy
 
-PEERS = {"pyarrow": "compile-arrow", "Polars": "compile-polars"}
+PEER_SCRIPT = ROOT / "scripts/compile_peers.py"
 PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "python", "scale"]
 
 
-def bench_compile(corpus: Path, peers: Path, work: Path, rounds: int) -> list[Target]:
+def bench_compile(corpus: Path, work: Path, rounds: int) -> list[Target]:
     def shardc(source: Path, *flags: str) -> Command:
         return [SHARDC, "compile", "text", source, "--min-count=5", "--quiet", *flags, "-o"]
 
     jobs: dict[str, Command] = {
-        **{peer: [sys.executable, peers, job, corpus] for peer, job in PEERS.items()},
+        **{peer: [sys.executable, PEER_SCRIPT, peer, corpus] for peer in PEERS},
         "cp and sync": plain_copy(corpus),
         "shardc, ten copies": shardc(work / "ten"),
         "shardc, as one file": shardc(work / "file"),
@@ -97,8 +98,8 @@ def bench_reader(dataset: Path, work: Path) -> list[Target]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="a folder of .txt files")
-    parser.add_argument("peers", type=Path, help="peers.py, the pyarrow and Polars pipelines")
+    parser.add_argument("corpus", type=Path, help="the output of make_corpus.py")
+
     parser.add_argument(
         "--rounds",
         type=int,
@@ -122,7 +123,7 @@ def main() -> int:
         if {"compile", "loader", "scale"} & set(parts):
             make_inputs(args.corpus, work)
         if "compile" in parts:
-            targets += bench_compile(args.corpus, args.peers, work, args.rounds)
+            targets += bench_compile(args.corpus, work, args.rounds)
             targets += bench_reader(work / "out", work)
         if "cache" in parts:
             targets += bench_cache(args.corpus, work, 2 * args.rounds + 1)
@@ -135,7 +136,7 @@ def main() -> int:
         if "tokens" in parts:
             targets += bench_tokens(args.corpus, work, args.rounds)
         if "python" in parts:
-            targets += bench_python(args.corpus, args.peers, work, 2 * args.rounds + 1)
+            targets += bench_python(args.corpus, work, 2 * args.rounds + 1)
         if "scale" in parts:
             targets += bench_scale(work, (args.rounds + 1) // 2)
     print("\n| measure | result | target | |\n|---|---:|---:|---|")

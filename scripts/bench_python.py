@@ -1,6 +1,5 @@
 """Times padded batches from Python against NumPy, datasets and Lance, for `bench.py`."""
 
-import runpy
 import statistics
 import subprocess
 import sys
@@ -14,42 +13,39 @@ NAMES = {"shardc": "shardc", "numpy": "NumPy memmap", "datasets": "datasets", "l
 STATES = ["fresh", "reread", "cold"]
 
 
-def compile_and_compare(corpus: Path, script: Path, folder: Path) -> None:
+def compile_and_compare(corpus: Path, folder: Path) -> None:
     """Checks that both sides make the same batch from the same rows, apart from the pad id."""
     # Imported late, after the release build has been installed.
     import numpy as np
+    from batch_readers import MAX_LEN, pad, store
 
     import shardc
 
     train = shardc.compile("text", corpus, folder / "shardc", min_count=5)["train"]
-    peers = runpy.run_path(str(script))
+    store("numpy", folder)
     values, offsets = (np.load(folder / f"{name}.npy") for name in ["values", "offsets"])
-    batch = train.padded(max_len=peers["MAX_LEN"]).loader(batch_size=100_000)[0]
-    ids, mask = peers["padded"](offsets[batch["index"]], np.diff(offsets)[batch["index"]], values)
+    batch = train.padded(max_len=MAX_LEN).loader(batch_size=100_000)[0]
+    ids, mask = pad(values, offsets[batch["index"]], offsets[batch["index"] + 1])
     if len(train) != len(offsets) - 1 or not (
         np.array_equal(batch["mask"], mask) and np.array_equal(batch["ids"] * mask, ids)
     ):
         sys.exit("the peers' batches are not shardc's")
 
 
-def bench_python(corpus: Path, script: Path, work: Path, rounds: int) -> list[Target]:
+def bench_python(corpus: Path, work: Path, rounds: int) -> list[Target]:
     subprocess.run([ROOT / "scripts/install", "--release"], check=True)
     folder = work / "batches"
-    output([sys.executable, script, "compile-arrow", corpus, folder])
-    for peer in PEERS:
-        output([sys.executable, script, f"read-{peer}", folder])
-    compile_and_compare(corpus, script, folder)
+    output([sys.executable, ROOT / "scripts/compile_peers.py", "pyarrow", corpus, folder])
+    compile_and_compare(corpus, folder)
 
     def job(reader: str, state: str) -> Command:
-        if state == "fresh" and reader in PEERS:
-            return [sys.executable, script, f"read-{reader}", folder]
-        return [sys.executable, ROOT / "scripts/batch_readers.py", reader, state, script, folder]
+        return [sys.executable, ROOT / "scripts/batch_readers.py", reader, state, folder]
 
     readers = ["shardc", *PEERS]
     runs: dict[tuple[str, str], list[Any]] = {(r, s): [] for s in STATES for r in readers}
     copies = []
     for _ in range(rounds):
-        # Rebuild for each run, as peers.py does.
+        # Rebuild for each round, so that the files are fresh.
         flags = ["--min-count=5", "--force", "-qo"]
         subprocess.run([SHARDC, "compile", "text", corpus, *flags, folder / "shardc"], check=True)
         for (reader, state), results in runs.items():

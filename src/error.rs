@@ -60,7 +60,7 @@ pub enum Error {
         note: String,
     },
     /// The caller [cancelled the work](crate::Build::stop_if).
-    #[error("stopped on request. The output is as it was")]
+    #[error("stopped on request. The output is unchanged")]
     Stopped,
     /// A dataset could not be read.
     #[error(transparent)]
@@ -83,7 +83,7 @@ fn remedy(error: &io::Error) -> &'static str {
         PermissionDenied | ReadOnlyFilesystem => ". Check the permissions",
         StorageFull | QuotaExceeded | FileTooLarge => ". Free some space, or choose another -o",
         OutOfMemory => {
-            ". A row is in memory whole: break long ones into lines, or allow more memory"
+            ". Each row must fit in memory: break long rows into lines, or allow more memory"
         }
         _ => "",
     }

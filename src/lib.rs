@@ -1,9 +1,12 @@
-//! Compiles raw corpora into Parquet shards that engines read as they are and a trainer maps into
-//! memory.
+//! Compiles text and other training data into Parquet shards that a trainer maps into memory.
 //!
-//! A [`Build`] turns inputs and [`Options`] into a dataset. [`reader`] is the small crate that
-//! reads one and makes batches of it; training code can depend on that alone. An [`Export`] stores
-//! such batches, and an [`Encoder`] gives new text the ids that it would have had in a dataset.
+//! | To | Use |
+//! |---|---|
+//! | compile input files into a dataset | [`Build`] with [`Options`] |
+//! | read rows and training batches | [`reader`], which is also a small crate of its own |
+//! | store the examples of a view | [`Export`] |
+//! | encode new text like a dataset's rows | [`Encoder`] |
+//! | check a dataset for damage | [`verify`] |
 //!
 //! ```
 //! use shardc::{Build, Kind, Options};
@@ -25,8 +28,8 @@
 //! # Compatibility
 //!
 //! A program written against what is documented here keeps working in every later release. Enums and
-//! reports may gain variants and fields. That [`Options`] and its enums implement traits of `clap` and
-//! `serde` serves the command and the manifest, and is no part of the interface.
+//! reports may gain variants and fields. The `clap` and `serde` traits of [`Options`] and its
+//! enums are internal, and may change.
 
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]
 
@@ -92,12 +95,15 @@ pub use vocab::{VocabFormat, save_vocab};
 /// What the command and the Python package are made of. It may change in any release.
 #[doc(hidden)]
 pub mod program {
-    pub use crate::api::run_on;
+    pub use crate::api::{run_on, with_frames};
+
     pub use crate::cli::progress_bar::progress_callback;
     pub use crate::cli::run;
     pub use crate::cli::terminal::printable;
+    pub use crate::input::Frames;
     pub use crate::inspect::to_arrow;
-    pub use crate::options::{Keyword, KeywordError, from_keywords};
+    pub use crate::options::{Keyword, KeywordError, from_keywords, parse_size};
     pub use crate::pipeline::{Cluster, Executor, rebuild_messages};
-    pub use crate::util::silence_caught_panics;
+    pub use crate::util::{silence_caught_panics, thread_pool};
+    pub use crate::vocab::save as save_vocab;
 }

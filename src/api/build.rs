@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use crate::error::Result;
+use crate::input::Frames;
 use crate::options::Options;
 use crate::pipeline::{self, Cluster, Report};
 use crate::progress::{Callbacks, Progress};
@@ -28,20 +29,28 @@ pub struct Build {
     output: PathBuf,
     inputs: Vec<PathBuf>,
     options: Options,
+    frames: Frames,
     callbacks: Callbacks,
 }
 
 impl Build {
-    /// A build into the folder `output`, which may be absent, empty, or a dataset to replace.
+    /// Creates a build into the folder `output`, which must be new, empty, or a dataset to replace.
     pub fn new(kind: Kind, output: impl Into<PathBuf>) -> Self {
         let inputs = Vec::new();
         let options = Options::new();
-        Self { kind, output: output.into(), inputs, options, callbacks: Callbacks::default() }
+        Self {
+            kind,
+            output: output.into(),
+            inputs,
+            options,
+            frames: Frames::default(),
+            callbacks: Callbacks::default(),
+        }
     }
 
     /// Adds an input: a file, a folder, a glob, a tar or zip archive, `ARCHIVE::MEMBER`, or `-` for
-    /// standard input. Files such as `train.jsonl` and `test.jsonl` go to the splits that they are
-    /// named after. Any other corpus goes to `train`.
+    /// standard input. Files named like `train.jsonl` and `test.jsonl` go to those splits, and
+    /// other files go to `train`.
     pub fn input(mut self, input: impl Into<PathBuf>) -> Self {
         self.inputs.push(input.into());
         self
@@ -68,8 +77,8 @@ impl Build {
 
     /// Compiles, unless the output is up to date. Waits while another build of the same output runs.
     ///
-    /// However the build ends, the output is the whole old dataset or the whole new one. If the
-    /// build fails or is killed, the next one reuses the pieces that it has finished.
+    /// The output is replaced atomically: it is always the whole old dataset or the whole new one.
+    /// If the build fails or is killed, the next one reuses its finished work.
     pub fn run(&self) -> Result<Report> {
         self.run_with(None)
     }
@@ -77,9 +86,21 @@ impl Build {
     fn run_with(&self, cluster: Option<&dyn Cluster>) -> Result<Report> {
         let options = Options { inputs: self.inputs.clone(), ..self.options.clone() };
         self.callbacks.with_progress(|progress| {
-            pipeline::build(self.kind, options, &self.output, progress, cluster)
+            pipeline::build(
+                self.kind,
+                options,
+                self.frames.clone(),
+                &self.output,
+                progress,
+                cluster,
+            )
         })
     }
+}
+
+/// Lets `build` read the `frames` whose names are among its inputs. A frame can be read only once.
+pub fn with_frames(build: Build, frames: Frames) -> Build {
+    Build { frames, ..build }
 }
 
 /// Runs `build` on a `cluster`, in place of this process's threads.

@@ -57,7 +57,9 @@ impl Encoder {
     /// Returns the ids of `text` as one row, without markers or a template.
     pub fn encode(&self, text: &str) -> Result<Vec<i32>> {
         if text.len() > crate::util::MAX_RECORD {
-            return Err(Error::usage("the text is longer than a row can be, 1 GiB. Split it"));
+            return Err(Error::usage(
+                "the text is longer than the limit for a row, 1 GiB. Split it",
+            ));
         }
         let mut ids = Vec::new();
         let mut scratch = Scratch::default();

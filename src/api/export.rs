@@ -14,7 +14,8 @@ use crate::progress::{Callbacks, Progress, ProgressTracker};
 use crate::storage::paths::resolve;
 use crate::util::thread_pool;
 
-/// A call of `shardc export`: a view of every split of a dataset, stored with a row for each example.
+/// Stores a view of every split of a dataset as a new dataset, with one row per example, like
+/// `shardc export`.
 ///
 /// ```
 /// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
@@ -41,7 +42,7 @@ pub struct Export {
 }
 
 impl Export {
-    /// Creates an export into the folder `output`, which may be absent, empty, or a dataset to
+    /// Creates an export into the folder `output`, which must be new, empty, or a dataset to
     /// replace.
     pub fn new(
         dataset: impl Into<PathBuf>,
@@ -122,7 +123,7 @@ impl Export {
         let source = Dataset::open(&self.dataset)?;
         let resolved = |path| resolve(path).io_context("find", path);
         if resolved(&self.output)?.starts_with(resolved(&self.dataset)?) {
-            let message = "it is the dataset to export, or lies in it. Choose another -o";
+            let message = "the output is the dataset to export, or is inside it. Choose another -o";
             return Err(Error::output(&self.output, message));
         }
         let source_shard_size =

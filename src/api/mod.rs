@@ -4,6 +4,6 @@ mod build;
 mod encoder;
 mod export;
 
-pub use build::{Build, run_on};
+pub use build::{Build, run_on, with_frames};
 pub use encoder::Encoder;
 pub use export::Export;

@@ -35,7 +35,7 @@ const TOOLING_NAMES: [&str; 5] =
 /// The folder in which a Universal Dependencies treebank keeps its working files.
 const WORKING_FILES: &str = "not-to-release";
 const KALDI_FEATURES: &str = "feats.scp";
-const NOT_DATA: &str = "it is about the data";
+const NOT_DATA: &str = "documentation or metadata";
 
 /// Removes the files that are not data, and records them as skipped. Fails if that leaves an
 /// argument with no files.
@@ -72,7 +72,7 @@ pub(super) fn select(
     let notes = String::from_iter(listing.skipped_files.notes().map(|note| format!("; {note}")));
     Err(Error::input(
         &listing.arguments[empty].text,
-        format!("it holds no {data}{notes}. Check the path"),
+        format!("the input contains no {data}{notes}. Check the path"),
     ))
 }
 
@@ -85,7 +85,7 @@ pub(super) fn check_kaldi_statistics(listing: &Listing) -> Result<()> {
         if let Some(file) = named("cmvn.scp").find(|file| folders.contains(folder_of(file))) {
             let flag = split_flags([("cmvn", file.origin.argument().into())]);
             let message = format!(
-                "it lists statistics, not features. Give {KALDI_FEATURES} alone, or keep it apart with {flag}"
+                "this file lists statistics, not features. Compile only {KALDI_FEATURES}, or put this file in its own split with {flag}"
             );
             return Err(Error::input(&file.origin, message));
         }
@@ -243,7 +243,7 @@ impl<'a> SkipRules<'a> {
                 kaldi.next().filter(|_| !is_features)?;
                 (
                     name.split('.').next().filter(|_| name != KALDI_FEATURES).unwrap_or("/"),
-                    "of a Kaldi data folder, feats.scp is read",
+                    "only feats.scp is read from a Kaldi data folder",
                 )
             }
             _ => return None,
@@ -254,7 +254,7 @@ impl<'a> SkipRules<'a> {
     fn non_table_reason(&self, root: &Root, file: &Input) -> Result<Option<&'static str>> {
         let path = root.path_of(file);
         if path.ends_with("tables/inputs.parquet") {
-            let message = "it holds a dataset. Give that one's own folder, unpacked if need be";
+            let message = "this input contains a shardc dataset. Pass the dataset's own folder, and unpack it first if it is in an archive";
             return Err(Error::input(&root.display_name, message));
         }
         let is_hidden = path.split('/').any(|part| part.starts_with('_') && !is_partition(part));

@@ -24,7 +24,7 @@ pub(super) fn check(
 ) -> Result<()> {
     let given = Vec::from_iter(listing.files().filter(|file| file.listed.is_exact_path));
     let both = |&(a, b): &(&str, &str)| {
-        format!("{a} and {b} are both given, so both are read. They may hold the same data")
+        format!("both {a} and {b} are read because you named both, but they may hold the same data")
     };
     listing.notes.extend(format_duplicates(&given, config).first().map(both));
     let unwanted = find_duplicates(listing, config, unpacker)?;
@@ -64,7 +64,7 @@ fn find_duplicates(
                 sides.iter().find_map(|unwanted| include_flags(files, unwanted, glob))
             });
         let remedy = match flags {
-            Some(flags) => format!("Read one copy with {flags}"),
+            Some(flags) => format!("To read one copy, add {flags}"),
             None => "Remove one copy, or choose the files with --include".into(),
         };
         let message = format!(

@@ -37,8 +37,10 @@ pub(super) fn check(listing: &mut Listing, tracker: &FileTracker) -> Result<()> 
             !file.listed.is_exact_path
                 && root.path_of(file).split('/').any(|part| part == TEMPORARY)
         };
-        let reasons =
-            root.files.iter().map(|file| is_unfinished(file).then_some("Spark did not finish it"));
+        let reasons = root
+            .files
+            .iter()
+            .map(|file| is_unfinished(file).then_some("unfinished output of Spark"));
         root.skip_files(reasons.collect(), &mut listing.skipped_files);
     }
     Ok(())
@@ -142,15 +144,13 @@ impl TableFolder<'_> {
         let log = LOGS.into_iter().find(|log| self.has_marker(log));
         if let Some(log) = log.or_else(|| self.has_iceberg_log().then_some("metadata")) {
             return Err(format!(
-                "only the log {} says which files still belong to this table, and others may hold \
-                 deleted rows. Write the table out as plain Parquet first",
+                "this is a table with a log ({}), and its files may contain deleted rows. Write the table as plain Parquet first",
                 self.path.join(log).display()
             ));
         }
         if self.has_marker(TEMPORARY) && !self.has_marker(SUCCESS) {
             return Err(format!(
-                "there is a folder {} and no {SUCCESS}, so the job that writes these files has not \
-                 finished. Wait for it, or run it again",
+                "there is a folder {} and no {SUCCESS} file, so the job that writes these files has not finished. Wait for the job, or run it again",
                 self.path.join(TEMPORARY).display()
             ));
         }

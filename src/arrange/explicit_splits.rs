@@ -27,8 +27,9 @@ pub(super) fn assign(listing: &mut Listing) -> Result<()> {
         if sizes[file_argument] < sizes[*owner] {
             *owner = file_argument;
         } else if sizes[file_argument] == sizes[*owner] && split != other {
-            let message =
-                format!("--split gives this file to both {other} and {split}. Give it to one");
+            let message = format!(
+                "--split assigns this file to both {other} and {split}. Assign it to one split"
+            );
             return Err(Error::input(&file.origin, message));
         }
     }
@@ -59,8 +60,7 @@ pub(super) fn assign(listing: &mut Listing) -> Result<()> {
         return Ok(());
     };
     let message = format!(
-        "--split takes all of it for other splits, which leaves nothing for {}. Leave this input out, or \
-         move a share of its rows with --holdout",
+        "--split moves all of this input to other splits, which leaves nothing for {}. Remove this input, or move a share of its rows with --holdout",
         split_of(emptied)
     );
     Err(Error::input(&arguments[emptied].text, message))

@@ -66,8 +66,7 @@ pub(super) fn check(
             let rest = &file.origin.display_name[prefix.len() + 1 + digits.len()..];
             let missing = format!("{prefix}-{:0width$}{rest}", number + 1, width = digits.len());
             if !is_picked(file) && !storage::exists(Path::new(&missing)) {
-                let message = "this shard is missing, and those around it are there. Fetch it or, to \
-                               read the others alone, add --include '*'";
+                let message = "this shard is missing from a numbered series. Download it or, to read the other shards without it, add --include '*'";
                 return Err(Error::input(missing, message));
             }
         }

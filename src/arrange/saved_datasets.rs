@@ -99,7 +99,7 @@ fn skip_reasons(
             listed.iter().flatten().find(|name| is_whole && !names.contains(&name[..]))
         {
             let message = format!(
-                "{STATE} lists this file, but it is missing. Fetch or save the dataset again"
+                "{STATE} lists this file, but it is missing. Download or save the dataset again"
             );
             return Err(Error::input(format!("{folder}{missing}"), message));
         }
@@ -110,11 +110,10 @@ fn skip_reasons(
             if is_data || files.len() == 1 && (file.listed.is_exact_path || listed.is_none()) {
                 continue;
             } else if !file.listed.is_exact_path {
-                reasons[at] = Some("a cache or a leftover of Hugging Face's datasets");
+                reasons[at] = Some("a cache or leftover file of Hugging Face datasets");
             } else if listed.is_some() {
                 let message = format!(
-                    "the {STATE} beside it does not list it, so it would repeat or alter the dataset's \
-                     rows. Give the folder in place of its files"
+                    "the {STATE} next to this file does not list it, so reading it would repeat or change the dataset's rows. Pass the folder instead of its files"
                 );
                 return Err(Error::input(&file.origin, message));
             }
@@ -157,8 +156,7 @@ fn divide_by_split(mut root: Root) -> Result<Vec<Root>> {
             name.as_ref().and_then(|name| Some((name, split_name_error(name)?)))
         {
             let message = format!(
-                "a split cannot be called {}: {cause}. Give each split's folder with --split NAME=PATH, \
-                 in place of this input",
+                "a split cannot be called {}: {cause}. Instead of this input, pass each split's folder with --split NAME=PATH",
                 quote_excerpt(name)
             );
             return Err(Error::input(&root.display_name, message));

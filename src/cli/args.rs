@@ -7,30 +7,31 @@ use clap::{ArgMatches, FromArgMatches, Parser, Subcommand, ValueHint};
 use shardc_reader::Dataset;
 use shardc_reader::view::Spec;
 
-use crate::options::{Codec, KindOptions, OptionGroup, Options, parse_size};
-use crate::sources::{Kind, KindSpec};
+use crate::options::{Codec, Options, parse_size};
+use crate::sources::Kind;
 use crate::vocab::VocabFormat;
 
 const VIEWS: &str = "\
-A VIEW is NAME or NAME:KEY=VALUE,... Numbers and flags below are the defaults.
-  rows                              the stored rows
-  padded:max_len=L                  each row in its tokenizer's template, cut and padded to L: its
-                                    columns, mask, length. pad.NAME=V pads the list NAME with V
-  ngram:n=5                         n neighbours, with a marker at each end of a row: ids
-  seq:max_len=L                     <s> row, and row <e>, of the rows that fit L: src, trg, mask
-  packed:length=L,stride=L,tail=drop|pad
-                                    windows on all rows end to end: ids and the lists along them,
-                                    positions, segments, mask. It takes pad.NAME=V too
-  skipgram:window=5,min_window=1,unique=false,negatives=0,subsample=0,paths=false
-                                    word pairs: target, context [, negatives] [, path, code, mask]
-  embedded:max_len=256              a labelled row as vectors: features, labels, their masks, label
+A VIEW is NAME or NAME:KEY=VALUE,... These are the views, with their keys and defaults:
+  rows       The stored rows, unchanged
+  padded     One row per example, truncated and padded, with a mask
+             max_len=L, fixed=false, pad.COLUMN=VALUE
+  packed     Windows of L ids over all rows joined end to end
+             length=L (required), stride=L, tail=drop or pad, pad.COLUMN=VALUE
+  seq        A row as input and shifted target, for a language model
+             max_len=L, fixed=false
+  ngram      Consecutive ids of a row
+             n=5
+  skipgram   Pairs of a word and a nearby word, for word2vec
+             window=5, min_window=1, unique=false, negatives=0, subsample=0, paths=false
+  embedded   A labelled row as word vectors
+             max_len=256
 
 Examples:
-  shardc export ptb --view ngram:n=5 -o grams
-  shardc head corpus --view skipgram:window=6,unique=true,paths=true";
+  shardc export corpus --view packed:length=512,tail=pad -o packed
+  shardc head corpus --view padded:max_len=16 --tokens";
 
-/// Compiles raw corpora into Parquet shards that engines read as they are and a trainer maps into
-/// memory.
+/// Compile text and other training data into Parquet shards that a trainer maps into memory
 #[derive(Debug, Parser)]
 #[command(name = "shardc", version, max_term_width = 100)]
 pub(super) struct Args {
@@ -43,45 +44,51 @@ pub(super) enum Command {
     /// Compile inputs into a dataset
     #[command(subcommand, subcommand_value_name = "KIND", subcommand_help_heading = "Kinds")]
     Compile(CompileKind),
-    /// Store a view of every split as a dataset, with a row for each example
+    /// Store the examples of a view, such as padded rows, as a new dataset
     #[command(after_help = VIEWS)]
     Export(Export),
-    /// Show a dataset's splits, counts, columns, classes, commonest words and row lengths
+    /// Show a dataset's splits, counts, columns, classes, most frequent words and row lengths
     #[command(after_help = VIEWS)]
     Inspect {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
-        /// Also show how many examples this view has, and what it cuts, leaves out and pads
+        /// Also show this view's number of examples, truncated and dropped rows, and padding
         #[arg(long)]
         view: Option<Spec>,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
     },
-    /// Show the first rows of a split or of its view, with ids decoded to text
+    /// Show rows or examples, with ids decoded to text
     #[command(after_help = VIEWS)]
     Head(Head),
-    /// Check every checksum, and every mapped value against an ordinary Parquet reader
+    /// Check a dataset for damage
+    ///
+    /// Checks every checksum and count, that every id is in its vocabulary, that a standard Parquet
+    /// reader decodes the same values as shardc, and that the folders contain no extra files. The
+    /// error names the first damaged file.
     Verify {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
         #[command(flatten)]
         archives: Archives,
+        #[command(flatten)]
+        reporting: Reporting,
     },
-    /// Write the vocabulary as a word list or a Paddle dictionary, or all tables as SyntaxNet's maps
+    /// Save the vocabulary as a word list, a Paddle dictionary or SyntaxNet's maps
     Vocab {
         /// The dataset's folder
         #[arg(value_hint = ValueHint::DirPath)]
         dataset: PathBuf,
-        /// Each lists the entries in the order of their ids
+        /// The file format. Each format lists the terms in the order of their ids
         #[arg(long, default_value = "text")]
         format: VocabFormat,
-        /// The file or, for syntaxnet, the folder to write; - is standard output
+        /// The file to write, or - for standard output. For syntaxnet, a folder
         #[arg(short, long, value_name = "PATH")]
         output: PathBuf,
-        /// Replace files that exist
+        /// Replace existing files
         #[arg(long)]
         force: bool,
     },
@@ -93,17 +100,26 @@ pub(super) enum Command {
     },
 }
 
+impl Command {
+    /// Returns `-q` and `--json` of the commands that report an outcome.
+    pub fn reporting(&self) -> Option<Reporting> {
+        match self {
+            Self::Compile(CompileKind(_, compile)) => Some(compile.reporting),
+            Self::Export(Export { reporting, .. }) | Self::Verify { reporting, .. } => {
+                Some(*reporting)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// The subcommands of `compile`: one for each registered [`Kind`], all with the same arguments.
 #[derive(Debug)]
 pub(super) struct CompileKind(pub Kind, pub Box<Compile>);
 
 impl Subcommand for CompileKind {
     fn augment_subcommands(compile: clap::Command) -> clap::Command {
-        compile.subcommands(Kind::ALL.iter().map(|kind| {
-            let KindSpec { options, about, examples, .. } = *kind.spec();
-            let command = <Compile as clap::Args>::augment_args(clap::Command::new(options.name));
-            command.about(about).after_help(examples).mut_args(|arg| adapt_help(arg, options))
-        }))
+        compile.subcommands(Kind::ALL.iter().map(|kind| super::help::compile_command(kind.spec())))
     }
 
     fn augment_subcommands_for_update(compile: clap::Command) -> clap::Command {
@@ -129,33 +145,22 @@ impl FromArgMatches for CompileKind {
     }
 }
 
-/// Hides an option from `--help` if `kind` does not accept it. The library refuses it, and says why.
-fn adapt_help(arg: clap::Arg, kind: KindOptions) -> clap::Arg {
-    match arg.get_id().as_str() {
-        id if !kind.accepts_argument(id) => arg.hide(true),
-        // A treebank allows only the default value.
-        "oov" if kind.has(OptionGroup::Treebank) => arg.hide(true),
-        "tokenizer" if !kind.has(OptionGroup::Words) => arg
-            .value_name("FILE")
-            .hide_possible_values(true)
-            .help("The tokenizer.json, or its folder, that the ids were made with"),
-        _ => arg,
-    }
-}
-
 #[derive(Debug, clap::Args)]
 pub(super) struct Compile {
-    /// A file, folder, glob, tar or zip archive, ARCHIVE::MEMBER, or - for standard input. Files such as
-    /// train.jsonl and test.jsonl go to the splits that they are named after, and any other corpus to
-    /// train. Gzip, zstd, bzip2 and xz are found by content
+    /// A file, folder, glob or archive; - is standard input
+    ///
+    /// Files named like train.jsonl and test.jsonl go to those splits, and other files go to train.
+    /// Gzip, zstd, bzip2, xz, tar and zip are detected automatically. ARCHIVE::MEMBER selects part
+    /// of an archive.
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
-    /// The dataset's folder: absent, empty, or a dataset to replace
+    /// The folder to write the dataset to
+    ///
+    /// The folder must be new, empty, or a dataset to replace.
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::DirPath)]
     pub output: PathBuf,
-    /// Show no progress and no summary
-    #[arg(short, long)]
-    pub quiet: bool,
+    #[command(flatten)]
+    pub reporting: Reporting,
     #[command(flatten)]
     pub options: Options,
 }
@@ -165,29 +170,28 @@ pub(super) struct Export {
     /// The dataset's folder
     #[arg(value_hint = ValueHint::DirPath)]
     pub dataset: PathBuf,
-    /// Which examples to store
+    /// The view whose examples to store, such as padded:max_len=64
     #[arg(long)]
     pub view: Spec,
-    /// The export's folder: absent, empty, or a dataset to replace
+    /// The folder to write the export to. It must be new, empty, or a dataset to replace
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::DirPath)]
     pub output: PathBuf,
     #[command(flatten)]
     pub draws: Draws,
-    /// Write ordinary, compressed Parquet, for storage. `shardc compile table` maps it again
+    /// Compress the shards, for storage. To train on them, first run `shardc compile table`
     #[arg(long, value_name = "CODEC")]
     pub compress: Option<Codec>,
-    /// About how much goes into one shard [default: the dataset's --shard-size]
+    /// The approximate size of a shard [default: the dataset's --shard-size]
     #[arg(long, value_name = "BYTES", value_parser = parse_size)]
     pub shard_size: Option<u64>,
-    /// How many threads to use; the output is the same for any number [default: all cores]
+    /// The number of threads; the output does not depend on it [default: all cores]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
     /// Write even if the output is up to date
     #[arg(long)]
     pub force: bool,
-    /// Show no progress and no summary
-    #[arg(short, long)]
-    pub quiet: bool,
+    #[command(flatten)]
+    pub reporting: Reporting,
 }
 
 #[derive(Debug, clap::Args)]
@@ -195,27 +199,43 @@ pub(super) struct Head {
     /// The dataset's folder
     #[arg(value_hint = ValueHint::DirPath)]
     pub dataset: PathBuf,
-    /// How many rows
-    #[arg(short, default_value_t = 10)]
-    pub n: usize,
-    /// Which split [default: the first, which is train if it exists]
+    /// The number of rows to show [default: 10, or 1 with --row]
+    #[arg(short)]
+    pub n: Option<usize>,
+    /// Start at this row, counted from 0. With --view, start at this example
+    #[arg(long, value_name = "N")]
+    pub row: Option<usize>,
+    /// Show the tokens as the vocabulary spells them, with │ between them, instead of decoded text
+    #[arg(long)]
+    pub tokens: bool,
+    /// The split to show [default: train, or else the first]
     #[arg(long, value_name = "NAME")]
     pub split: Option<String>,
-    /// Show the rows that an export of this view would have
+    /// Show the examples of this view instead of the stored rows
     #[arg(long)]
     pub view: Option<Spec>,
     #[command(flatten)]
     pub draws: Draws,
     #[command(flatten)]
     pub archives: Archives,
-    /// Print one JSON object a row, with the stored columns or the view's
+    /// Print one JSON object per row, with all columns
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub(super) struct Reporting {
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Print the result as one JSON object
     #[arg(long)]
     pub json: bool,
 }
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Archives {
-    /// The folder of the archives, if the dataset is --index-only and has moved away from them
+    /// The folder of the archives, if an --index-only dataset or its archives have moved
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     root: Option<PathBuf>,
 }
@@ -231,10 +251,10 @@ impl Archives {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Draws {
-    /// With the epoch, decides the view's random choices, as it does in a loader
+    /// The seed for the view's random choices, such as negative samples
     #[arg(long, value_name = "N", default_value_t = 0, requires = "view")]
     pub seed: u64,
-    /// Each epoch has other random choices
+    /// The epoch; each epoch has different random choices
     #[arg(long, value_name = "N", default_value_t = 0, requires = "view")]
     pub epoch: u64,
 }

@@ -1,4 +1,4 @@
-//! The `head` command: prints the first rows of a split or of its view, as text or as JSON.
+//! The `head` command: prints rows of a split or of its view, as text or as JSON.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -16,6 +16,10 @@ use crate::inspect::{self, Cell, Row};
 use crate::options::stored_split_name;
 use crate::util::pluralize;
 
+/// How many rows are shown without `-n` and `--row`.
+const DEFAULT_ROWS: usize = 10;
+/// What `--tokens` puts between tokens. Unlike `|`, it is in no common special token.
+const TOKEN_BOUNDARY: &str = "│";
 /// The longest list of floats or int64s, or binary value, that is shown in full.
 const MAX_SHOWN_ITEMS: usize = 16;
 
@@ -28,7 +32,7 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
         let names: Vec<_> = manifest.splits.iter().map(|split| &split.name[..]).collect();
         let name = args.split.unwrap_or_default();
         Error::usage(format!(
-            "there is no split {name:?}. Give --split one of: {}",
+            "there is no split {name:?}. Use --split with one of: {}",
             names.join(", ")
         ))
     })?;
@@ -47,6 +51,20 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
             spec.why_empty()
         ));
     }
+    let (len, unit) =
+        view.as_ref().map_or((split.counts.rows as usize, "row"), |view| (view.len(), "example"));
+    let start = args.row.unwrap_or(0);
+    if args.row.is_some() && start >= len {
+        let (name, count) = (&split.name, pluralize(len as u64, unit));
+        return Err(Error::usage(format!(
+            "--row {start} is out of range: {name} has {count}, numbered from 0"
+        ))
+        .into());
+    }
+    if args.tokens {
+        let no_vocab = "--tokens needs a vocabulary, and this dataset has none. Compile it with --vocab or --tokenizer";
+        dataset.vocab().map_err(|_| Error::usage(no_vocab))?;
+    }
     let mut batch = Batch::new();
     let tables = match &view {
         Some(view) => {
@@ -59,29 +77,32 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
             .filter_map(|c| Some((&c.name[..], c.table.as_deref()?)))
             .collect(),
     };
-    let has_words = !args.json && dataset.table_names().any(|name| name == VOCAB);
+    let has_words = !args.json && !args.tokens && dataset.table_names().any(|name| name == VOCAB);
     let words = has_words.then(|| Encoder::new(&dataset)).transpose()?;
     // Text, labels and CoNLL-U have known columns, some of which are not worth showing.
     let shows_all = !["text", "labels", "conllu"].contains(&dataset.kind())
         && !manifest.columns.iter().any(|column| manifest.view.is_some() && column.holds_words());
-    let formatter = RowFormatter { dataset: &dataset, words, tables, shows_all };
+    let formatter =
+        RowFormatter { dataset: &dataset, words, tables, shows_all, shows_tokens: args.tokens };
     let print = |row: &Row| -> Result<(), Failure> {
         if args.json {
-            write_json(out, &serde_json::to_string(&JsonRow(row)).map_err(io::Error::from)?)?;
+            let row =
+                JsonRow(row, if args.tokens { formatter.token_lists(row)? } else { Vec::new() });
+            write_json(out, &serde_json::to_string(&row).map_err(io::Error::from)?)?;
         } else {
             writeln!(out, "{}", formatter.format_row(row)?)?;
         }
         Ok(())
     };
+    let draws = [args.draws.seed, args.draws.epoch];
+    let count = args.n.unwrap_or(if args.row.is_some() { 1 } else { DEFAULT_ROWS });
     match view {
-        Some(view) => inspect::head_of_view(
-            &dataset,
-            &view,
-            [args.draws.seed, args.draws.epoch],
-            args.n,
-            print,
-        ),
-        None => inspect::head(&dataset, split, args.n, print),
+        // One example of `skipgram` is several rows.
+        Some(view) if args.row.is_some() && args.n.is_none() => {
+            inspect::head_of_view(&dataset, &view, draws, start..start + 1, usize::MAX, print)
+        }
+        Some(view) => inspect::head_of_view(&dataset, &view, draws, start..len, count, print),
+        None => inspect::head(&dataset, split, start..start.saturating_add(count), print),
     }
 }
 
@@ -93,6 +114,8 @@ struct RowFormatter<'a> {
     tables: HashMap<&'a str, &'a str>,
     /// Whether to show the mapped columns that are neither terms nor lists of small integers.
     shows_all: bool,
+    /// Whether to mark the boundaries between terms.
+    shows_tokens: bool,
 }
 
 impl RowFormatter<'_> {
@@ -170,7 +193,25 @@ impl RowFormatter<'_> {
         let table = self.dataset.table(name)?;
         let terms = numbers.iter().map(|&id| if id == -1 { Ok("") } else { table.term(id) });
         let terms = terms.map(|term| term.map(|term| if term.is_empty() { "_" } else { term }));
-        Ok(terms.collect::<Result<Vec<_>, _>>()?.join(" "))
+        Ok(terms.collect::<Result<Vec<_>, _>>()?.join(if self.shows_tokens {
+            TOKEN_BOUNDARY
+        } else {
+            " "
+        }))
+    }
+
+    /// Returns the tokens of each list of word ids, with its JSON key: `tokens` for the column
+    /// `ids`, and `NAME_tokens` for any other.
+    fn token_lists(&self, row: &Row) -> Result<Vec<(String, Vec<&str>)>, Failure> {
+        let vocab = self.dataset.vocab()?;
+        let mut lists = Vec::new();
+        for (name, cell) in row.iter().filter(|(name, _)| self.tables.get(name) == Some(&VOCAB)) {
+            if let Cell::Value(Value::Ids(ids)) = cell {
+                let key = if *name == "ids" { "tokens".into() } else { format!("{name}_tokens") };
+                lists.push((key, ids.iter().map(|id| vocab.term(id)).collect::<Result<_, _>>()?));
+            }
+        }
+        Ok(lists)
     }
 }
 
@@ -213,11 +254,12 @@ fn hex(bytes: &[u8]) -> String {
     digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
-struct JsonRow<'a>(&'a Row<'a>);
+/// A row's columns, and the further lists that `--tokens` adds.
+struct JsonRow<'a>(&'a Row<'a>, Vec<(String, Vec<&'a str>)>);
 
 impl Serialize for JsonRow<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_map(self.0.iter().map(|(name, value)| {
+        let columns = self.0.iter().map(|(name, value)| {
             let value = match *value {
                 Cell::Value(Value::Int(number)) => number.into(),
                 Cell::Value(Value::Text(text)) => text.into(),
@@ -235,7 +277,10 @@ impl Serialize for JsonRow<'_> {
                 Cell::Json(ref json) => json.clone(),
                 _ => serde_json::Value::Null,
             };
-            (name, value)
-        }))
+            (*name, value)
+        });
+        out.collect_map(
+            columns.chain(self.1.iter().map(|(key, tokens)| (&key[..], tokens[..].into()))),
+        )
     }
 }

@@ -16,7 +16,7 @@ const TERM_CHARS: usize = 40;
 pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let Summary { kind, format_version, builder_version, fingerprint, .. } = summary;
     let width =
-        summary.id_width.map(|width| format!(", {} an id", pluralize(width as u64, "byte")));
+        summary.id_width.map(|width| format!(", {} per id", pluralize(width as u64, "byte")));
     let specials = summary
         .specials
         .iter()
@@ -27,7 +27,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     });
     let terms = pluralize(summary.vocab_size as u64, "term") + &width.unwrap_or_default();
     let tree = summary.tree.as_ref().map(|TreeSummary { depth, weighted_length }| {
-        format!("{depth} deep, of weighted length {weighted_length}")
+        format!("depth {depth}, weighted path length {weighted_length}")
     });
     let tables = summary
         .tables
@@ -67,14 +67,14 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     }
 
     writeln!(out, "\nColumns")?;
-    show_columns(summary.columns, out)?;
+    show_columns(summary.columns, &summary.column_types, out)?;
 
     show_classes(&summary.labels, &summary.splits, usize::MAX, out)?;
 
     if summary.vocab_size > 0 {
         let imported = summary.options["vocab"]["counts"] == true;
-        let whose = if imported { " (where the --vocab was counted)" } else { "" };
-        writeln!(out, "\nCommonest words{whose}")?;
+        let whose = if imported { " (counts from the --vocab)" } else { "" };
+        writeln!(out, "\nMost frequent words{whose}")?;
         let words = summary
             .commonest
             .iter()
@@ -83,7 +83,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     }
 
     for split in summary.splits.iter().filter(|split| !split.lengths.is_empty()) {
-        writeln!(out, "\nRows of {} by length", printable(split.name))?;
+        writeln!(out, "\nRow lengths in {}", printable(split.name))?;
         let most = split.lengths.iter().map(|bin| bin.rows).fold(1, u64::max);
         let bins = split.lengths.iter().map(|bin| {
             let range = if bin.min == bin.max {
@@ -166,30 +166,48 @@ pub(super) fn show_classes(
     write_table(out, &format!("><{}", ">>".repeat(splits.len())), &lines)?;
     match classes.len().saturating_sub(limit) {
         0 => Ok(()),
-        more => writeln!(out, "  and {} more, which inspect lists", format_count(more as u64)),
+        more => writeln!(
+            out,
+            "  and {} more; `shardc inspect` lists them all",
+            format_count(more as u64)
+        ),
     }
 }
 
-/// Prints a table of all columns except offset columns.
-pub(super) fn show_columns(columns: &[Column], out: &mut impl Write) -> io::Result<()> {
+/// Prints a table of all columns except offset columns. `types` has the name of each one's type.
+pub(super) fn show_columns(
+    columns: &[Column],
+    types: &[String],
+    out: &mut impl Write,
+) -> io::Result<()> {
     let offsets: HashSet<_> = columns.iter().filter_map(|column| column.offsets.as_ref()).collect();
-    let lines = columns.iter().filter(|column| !offsets.contains(&column.name)).map(|column| {
-        let facts = [
-            column.table.as_ref().map(|table| format!("ids of {table}")),
-            column.along.as_ref().map(|sequence| format!("along {}", format_term(sequence))),
-            column.pad.filter(|_| column.table.is_none()).map(|pad| format!("padded with {pad}")),
-            column.markers.start.then(|| "with start markers".into()),
-            column.markers.end.then(|| "with end markers".into()),
-            column.markers.padding.then(|| "padded already".into()),
-        ];
-        let shape = column.shape.as_ref().map(|shape| format!(" {shape:?}")).unwrap_or_default();
-        vec![
-            format_term(&column.name),
-            format!("{}{shape}", column.ty),
-            if column.mapped { "mapped" } else { "plain" }.into(),
-            Vec::from_iter(facts.into_iter().flatten()).join(", "),
-        ]
-    });
+    let lines =
+        columns.iter().zip(types).filter(|(column, _)| !offsets.contains(&column.name)).map(
+            |(column, ty)| {
+                let facts = [
+                    column.table.as_ref().map(|table| format!("ids of {table}")),
+                    column
+                        .along
+                        .as_ref()
+                        .map(|sequence| format!("aligned with {}", format_term(sequence))),
+                    column
+                        .pad
+                        .filter(|_| column.table.is_none())
+                        .map(|pad| format!("padded with {pad}")),
+                    column.markers.start.then(|| "with start markers".into()),
+                    column.markers.end.then(|| "with end markers".into()),
+                    column.markers.padding.then(|| "already padded".into()),
+                ];
+                let shape =
+                    column.shape.as_ref().map(|shape| format!(" {shape:?}")).unwrap_or_default();
+                vec![
+                    format_term(&column.name),
+                    format!("{ty}{shape}"),
+                    if column.mapped { "mapped" } else { "plain" }.into(),
+                    Vec::from_iter(facts.into_iter().flatten()).join(", "),
+                ]
+            },
+        );
     write_table(out, "<<<<", &lines.collect::<Vec<_>>())
 }
 

@@ -33,6 +33,14 @@ pub(super) fn write_json(out: &mut impl Write, json: &str) -> io::Result<()> {
     writeln!(out, "{}", escape(json, |c| (c > ' ').then(|| format!("\\u{:04x}", u32::from(c)))))
 }
 
+/// Prints `value` as indented JSON.
+pub(super) fn write_pretty_json(
+    out: &mut impl Write,
+    value: &impl serde::Serialize,
+) -> io::Result<()> {
+    write_json(out, &serde_json::to_string_pretty(value)?)
+}
+
 /// Prints an escaped line on standard error. Ignores failure, as there is nowhere to report it.
 pub(super) fn print_stderr(message: &str) {
     _ = writeln!(io::stderr(), "{}", printable(message));

@@ -27,7 +27,7 @@ impl<R: Read> Read for ExpansionLimit<'_, R> {
         }
         let allowance = ALLOWANCE >> 20;
         let cause = format!(
-            "it unpacks to over the limit of {allowance} MiB and {MAX_RATIO} times its size"
+            "it unpacks to more than the limit of {allowance} MiB plus {MAX_RATIO} times its size"
         );
         Err(io::Error::new(io::ErrorKind::Unsupported, cause))
     }

@@ -159,8 +159,9 @@ impl<'a> LayerReader<'a> {
                 let location =
                     (!self.is_zip).then(|| format!(" at or before byte {}", stored.bytes));
                 let location = location.unwrap_or_default();
-                let message =
-                    format!("damaged or cut short{location}: {cause}. Fetch or pack it again");
+                let message = format!(
+                    "damaged or cut short{location}: {cause}. Download or compress the file again"
+                );
                 return Err(Error::input(origin, message));
             }
             read => read.io_context("read", origin.display_name.as_ref())?,
@@ -217,7 +218,7 @@ impl<'a> LayerReader<'a> {
                 self.read_archive(sizes, depth, |members, visit| zip.read(members, visit))
             }
             FileType::Text(..) if self.input.member.is_some() && member.is_none() => {
-                self.outcome = Err("it is not a tar or zip archive. Leave out ::MEMBER".into());
+                self.outcome = Err("this file is not a tar or zip archive. Remove ::MEMBER".into());
                 Ok(())
             }
             _ => (self.visit)(file),
@@ -235,11 +236,14 @@ impl<'a> LayerReader<'a> {
         let mut members = MemberSelector::new(input, self.filter);
         read(&mut members, &mut |name, bytes| {
             if name.len() > MAX_NAME {
-                return Err(io::Error::other(format!("a member's name has over {MAX_NAME} bytes")));
+                return Err(io::Error::other(format!(
+                    "a member's name is longer than {MAX_NAME} bytes"
+                )));
             }
             if self.names.as_mut().is_some_and(|names| !names.insert(hash_of(name))) {
-                let cause =
-                    format!("it has {name} twice, as after tar -r, and only the last counts");
+                let cause = format!(
+                    "the archive contains {name} twice, as happens after tar -r, and only the last copy is current"
+                );
                 return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
             }
             self.unpack(input.origin.member(name), bytes, sizes, depth + 1, Some(name), true)
@@ -249,7 +253,7 @@ impl<'a> LayerReader<'a> {
         // The bytes of a link's target have already been streamed, and cannot be read again.
         for link in std::mem::take(&mut extras.links) {
             if link.is_hard || names.contains(&hash_of(&link.target)) {
-                let cause = format!("its member {} is a link to {}", link.name, link.target);
+                let cause = format!("the member {} is a link to {}", link.name, link.target);
                 return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
             }
             extras.skipped_files.add(input.origin.member(&link.name), BROKEN_LINK);

@@ -147,7 +147,7 @@ fn is_unfinished(text: &[u8]) -> bool {
 fn mixed_line_ends() -> RecordError {
     RecordError::fatal(
         "the file's first lines end in CR, and later ones in LF",
-        "Add --cr-ends-line to end a line at either",
+        "Add --cr-ends-line to treat both as line ends",
     )
 }
 

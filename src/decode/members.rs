@@ -78,7 +78,7 @@ impl Listing {
                     Some(Ok(Contents { error: Some(error @ RecordError::NotText(_)), .. }))
                         if access == ArchiveAccess::Sorted && file.listed.is_exact_path =>
                     {
-                        let message = format!("{error}. Give a folder, or a tar or zip archive");
+                        let message = format!("{error}. Pass a folder, or a tar or zip archive");
                         return Err(Error::input(&file.origin, message));
                     }
                     Some(Err(error)) => file.listed.error = Some(error.into()),

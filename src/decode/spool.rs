@@ -78,7 +78,7 @@ impl Input {
                 Err(RecordError::fatal(error.to_string(), "Unpack it first"))
             }
             _ if self.member.is_some() => {
-                Err(RecordError::fatal("it is not a tar or zip archive", "Leave out ::MEMBER"))
+                Err(RecordError::fatal("this file is not a tar or zip archive", "Remove ::MEMBER"))
             }
             _ => Ok(false),
         })
@@ -96,7 +96,7 @@ impl Spooler<'_> {
             Vec::from_iter(files.iter().rev().map(|file| names.insert(&file.origin.name)));
         let mut is_last = is_last.into_iter().rev();
         for file in files.extract_if(.., |_| is_last.next() == Some(false)) {
-            skipped_files.add(&file.origin, "a later member has its name");
+            skipped_files.add(&file.origin, "replaced by a later member with the same name");
         }
         if !contents.extras.links.is_empty() {
             self.follow_links(packed, &mut contents)?;

@@ -51,7 +51,7 @@ pub(crate) fn read_one<T>(
             let archive = input.origin;
             let members = join_truncated(members);
             let message = format!(
-                "it is an archive of several files: {members}. Name one as {archive}::MEMBER"
+                "this is an archive of several files: {members}. Choose one with {archive}::MEMBER"
             );
             Err(Error::input(archive, message))
         }
@@ -74,7 +74,8 @@ impl UnpackedFile<'_> {
         let mut bytes = Vec::new();
         if self.bytes().take(MAX_RECORD as u64 + 1).read_to_end(&mut bytes)? > MAX_RECORD {
             let limit = MAX_RECORD >> 30;
-            let message = format!("it has over the limit of {limit} GiB. Check the path");
+            let message =
+                format!("the file is larger than the limit of {limit} GiB. Check the path");
             return Ok(Err(Error::input(origin, message)));
         }
         Ok(Ok((origin, bytes)))
@@ -101,7 +102,7 @@ pub(crate) fn decode_text(
 fn decode(origin: &Origin, mut bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
     let fail = |line, error: RecordError| {
         let message =
-            format!("{error}. Save it as UTF-8 text, or name its encoding with --encoding");
+            format!("{error}. Save the file as UTF-8 text, or set its encoding with --encoding");
         Error::Input { file: origin.to_string(), line, message }
     };
     let path = origin.display_name.as_ref();

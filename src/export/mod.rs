@@ -95,7 +95,9 @@ impl ExportJob<'_> {
         {
             self.check_padding(width, &losses)?;
             let width = pluralize(width as u64, "id");
-            notes.push(format!("without a max_len, every row is padded to the longest: {width}"));
+            notes.push(format!(
+                "the view has no max_len, so every row is padded to the longest: {width}"
+            ));
         }
 
         progress.start(Stage::Export, views.iter().map(|view| view.len() as u64).sum());
@@ -162,8 +164,7 @@ impl ExportJob<'_> {
             return Ok(());
         }
         Err(Error::corpus(format!(
-            "the longest row has {}, so {:.1}% of the export's {} would be padding. Give the view a \
-             max_len, as in --view {}:max_len=512",
+            "the longest row has {}, so {:.1}% of the export's {} would be padding. Set a max_len, as in --view {}:max_len=512",
             pluralize(width as u64, "id"),
             100.0 * padding / all,
             pluralize(all as u64, "id"),

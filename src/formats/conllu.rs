@@ -66,8 +66,9 @@ impl<'a> Sentence<'a> {
             Some(word) => {
                 let head = word.head + 1;
                 let words = pluralize(length as u64, "word");
-                let cause = format!("the head {head} lies beyond its sentence, which has {words}");
-                Err((word.line, RecordError::malformed(cause, "Mend the head")))
+                let cause =
+                    format!("the head {head} points outside its sentence, which has {words}");
+                Err((word.line, RecordError::malformed(cause, "Correct the head")))
             }
         }
     }
@@ -109,7 +110,7 @@ impl<'a> Sentence<'a> {
             let cause = format!("{} has {}", quote_excerpt(text), pluralize(count as u64, "field"));
             return Err(RecordError::malformed(
                 cause,
-                "Give a word at least 8, with tabs between. If the file is no treebank, choose others with --include",
+                "Each word's line needs at least 8 fields, separated by tabs. If the file is not a treebank, choose other files with --include",
             ));
         }
         if !eleventh.is_empty() && parse_number(head).is_none() && parse_number(ninth).is_some() {
@@ -117,7 +118,8 @@ impl<'a> Sentence<'a> {
         }
         let expected = self.words.len() + 1;
         if parse_number(id) != Some(expected as i32) {
-            let cause = format!("the word's ID is {}, where {expected} is due", quote_excerpt(id));
+            let cause =
+                format!("the word's ID is {}, but {expected} was expected", quote_excerpt(id));
             let remedy = "Number the words from 1, and put a blank line between sentences";
             return Err(RecordError::malformed(cause, remedy));
         }
@@ -126,7 +128,7 @@ impl<'a> Sentence<'a> {
             (_, Some(head)) => head - 1,
             ("_" | "", _) => MISSING,
             _ => {
-                let cause = format!("the head {} is no word's ID", quote_excerpt(head));
+                let cause = format!("the head {} is not the ID of a word", quote_excerpt(head));
                 return Err(RecordError::malformed(
                     cause,
                     "Write an ID, 0 for the root, or _ for none",
@@ -151,7 +153,7 @@ fn check_last_line(text: &str, fields: usize) -> Result<(), (u32, RecordError)> 
     let cause = format!("the file is cut short: its last line has {count} fields, not {expected}");
     Err((
         text.matches('\n').count() as u32,
-        RecordError::malformed(cause, "Fetch or write it again"),
+        RecordError::malformed(cause, "Download or write the file again"),
     ))
 }
 

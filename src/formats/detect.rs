@@ -51,7 +51,10 @@ impl RecordFormat {
         let is_open = matches!(self, Self::JsonObjects { is_array: true })
             && !tail.trim_ascii_end().ends_with(b"]");
         is_open.then(|| {
-            RecordError::fatal("the file ends before its array does", "Fetch or write it again")
+            RecordError::fatal(
+                "the file ends before the closing bracket of its array",
+                "Download or write the file again",
+            )
         })
     }
 
@@ -177,14 +180,14 @@ impl FormatDetector<'_> {
             }
             Some(Format::Parquet) => Err(RecordError::fatal(
                 "the file is neither Parquet nor Arrow IPC",
-                "Say what it is with --format, or choose files with --include",
+                "Set its format with --format, or choose other files with --include",
             )),
             _ if lines.is_empty() => Err(RecordError::fatal(
                 format!(
-                    "its first line is over the limit of {} KiB for a header",
+                    "the first line is longer than the limit of {} KiB for a header",
                     HEAD_BYTES >> 10
                 ),
-                "Drop columns, or say what the file is with --format",
+                "Drop some columns, or set the file's format with --format",
             )),
             _ => Header::detect(lines, is_whole_file, self.hints(origin)).map(|header| {
                 let line_ends = memchr::memchr_iter(b'\n', head).chain([head.len() - 1]);
@@ -254,7 +257,7 @@ impl FormatDetector<'_> {
             }
         };
         Err(RecordError::fatal(
-            "it starts as a table with a header does, but no name says that it is one",
+            "this input looks like a table with a header, but its name does not end in .csv or .tsv",
             remedy,
         ))
     }

@@ -30,7 +30,7 @@ pub(crate) use lattice::{SizeError, cntk, invalid, kaldi};
 pub(crate) use number::NumberType;
 pub(crate) use reader::{InputReader, Part};
 pub(crate) use recordio::{
-    ChunkReader, FastPath, Item, Payload, REWRITE_REMEDY, Sample, Unpickler, Value, chunks,
-    damaged, next_record, pickle,
+    ChunkReader, FastPath, Item, MAGIC as RECORDIO_MAGIC, Payload, REWRITE_REMEDY, Sample,
+    Unpickler, Value, chunks, damaged, next_record, pickle,
 };
 pub(crate) use stream::Stream;

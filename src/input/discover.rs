@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use super::listing::{Argument, Listing, PIPE, Root, STANDARD_INPUT};
 use super::readers::ReportingReader;
 use super::record_error::RecordError;
 use super::tracker::{FileTracker, in_output_error};
-use super::{Input, name_from_bytes, walk, wildcard};
+use super::{Convention, Frames, Input, frames, kaldi_path, name_from_bytes, walk, wildcard};
 use crate::error::{Error, IoContext, Result};
 use crate::input::{is_named_as_archive, normalize_name};
 use crate::options::InputConfig;
@@ -22,18 +23,21 @@ use crate::progress::{ProgressTracker, Stage};
 use crate::storage::paths::{absolute, refuse_url};
 use crate::storage::{self, FileKind, FileVersion, work};
 
-/// Lists the input files that `config` names, and registers them with `tracker`. Copies pipes into
-/// `scratch`.
+/// Lists the input files that `config` names, and registers them with `tracker`. Copies pipes and
+/// `frames` into `scratch`.
 pub(crate) fn discover(
     config: &InputConfig,
+    convention: Convention,
+    frames: &Frames,
     filter: &FileFilter,
     tracker: &FileTracker,
     scratch: &Path,
     progress: &ProgressTracker,
 ) -> Result<Listing> {
-    let mut lister = Lister { filter, tracker, scratch, progress, pipes: HashMap::new() };
+    let mut lister = Lister { frames, filter, tracker, scratch, progress, pipes: HashMap::new() };
     let mut listing = Listing::default();
     for (argument, (split, given)) in (0..).zip(&config.arguments) {
+        let given = if convention == Convention::Lattices { kaldi_path(given)? } else { given };
         refuse_url(given)?;
         let (path, member) = split_member(given);
         let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !storage::exists(path));
@@ -73,6 +77,7 @@ fn note_open_errors(listing: &mut Listing) {
 }
 
 struct Lister<'a> {
+    frames: &'a Frames,
     filter: &'a FileFilter,
     tracker: &'a FileTracker,
     scratch: &'a Path,
@@ -93,7 +98,7 @@ impl Lister<'_> {
             let shown = name_from_bytes(path.as_os_str().as_bytes());
             let name = shown.rsplit('/').next().unwrap_or_default();
             if !asks_for_junk && self.filter.rejects_as_junk(name) {
-                listing.skipped_files.add(&shown, "hidden or litter");
+                listing.skipped_files.add(&shown, "hidden or temporary");
                 return false;
             }
             self.filter.accepts(&shown) || is_named_as_archive(name) || storage::is_folder(path)
@@ -111,6 +116,11 @@ impl Lister<'_> {
         member: Option<&str>,
         listing: &mut Listing,
     ) -> Result<Root> {
+        if let Some(frame) = self.frames.take(path) {
+            let progress = self.progress;
+            return self
+                .copy(path, |file, copy| frames::write(frame, path, (file, copy), progress));
+        }
         let mut root = match storage::stat(path) {
             _ if path == Path::new(PIPE) => {
                 self.copy_pipe(STANDARD_INPUT.as_ref(), io::stdin().lock())?
@@ -123,7 +133,7 @@ impl Lister<'_> {
             Ok(found) if found.kind == FileKind::Folder && member.is_some() => {
                 return Err(Error::input(
                     path.display(),
-                    "a folder has no ::MEMBER. Use / instead",
+                    "::MEMBER works only with an archive. For a folder, use /",
                 ));
             }
             Ok(found) if found.kind == FileKind::Folder => return self.list_folder(path, listing),
@@ -153,15 +163,29 @@ impl Lister<'_> {
 
     /// Copies a pipe to a file, which can be split into pieces and hashed like any other.
     fn copy_pipe(&mut self, shown: &Path, pipe: impl Read) -> Result<Root> {
+        let progress = self.progress;
+        self.copy(shown, |mut file, _| {
+            let on_read = |bytes| progress.advance(bytes);
+            let mut pipe = BufReader::with_capacity(1 << 16, ReportingReader(pipe, &on_read));
+            io::copy(&mut pipe, &mut file)
+                .map(drop)
+                .io_context("copy it to the output's disk", shown)
+        })
+    }
+
+    /// Lists the scratch copy of a pipe or a frame. `write` fills it, unless it exists already.
+    fn copy(
+        &mut self,
+        shown: &Path,
+        write: impl FnOnce(File, &Path) -> Result<()>,
+    ) -> Result<Root> {
         if !self.pipes.contains_key(shown) {
             let copy = self.scratch.join(format!("pipe-{}", self.pipes.len()));
             // Give the copy the permissions of the scratch folder, which is as private as the
             // output.
-            let mut file = work::create_like_folder(&copy).io_context("write", &copy)?;
+            let file = work::create_like_folder(&copy).io_context("write", &copy)?;
             self.progress.start(Stage::Load, 0);
-            let on_read = |bytes| self.progress.advance(bytes);
-            let mut pipe = BufReader::with_capacity(1 << 16, ReportingReader(pipe, &on_read));
-            io::copy(&mut pipe, &mut file).io_context("copy it to the output's disk", shown)?;
+            write(file, &copy)?;
             self.pipes.insert(shown.into(), copy);
         }
         let path = self.pipes[shown].clone();

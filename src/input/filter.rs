@@ -78,7 +78,7 @@ impl FileFilter {
     pub fn new(config: &InputConfig) -> Result<Self> {
         let pattern = |glob: &str| {
             Pattern::new(glob.trim_start_matches("./")).map_err(|error| {
-                Error::usage(format!("--include {glob:?} is not a glob: {}", error.msg))
+                Error::usage(format!("--include {glob:?} is not a valid glob: {}", error.msg))
             })
         };
         let parts = config.include.iter().flat_map(|glob| glob.split('/')).map(String::from);
@@ -122,9 +122,9 @@ impl FileFilter {
 
     pub fn no_files_message(&self) -> &'static str {
         if self.globs.is_empty() {
-            "it holds no file to read (hidden files are passed over). Check the path"
+            "this input has no file to read (hidden files are skipped). Check the path"
         } else {
-            "no file in it matches --include. Check the glob, or add another"
+            "no file in this input matches --include. Check the glob, or add another"
         }
     }
 }
@@ -168,7 +168,7 @@ impl SkippedFiles {
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
-            format!("passed over {}{more} ({why})", examples.join(", "))
+            format!("skipped {}{more} ({why})", examples.join(", "))
         })
     }
 }

@@ -71,8 +71,7 @@ impl Listing {
         {
             let given = if *first == first.to_ascii_lowercase() { second } else { first };
             return Err(Error::corpus(format!(
-                "the input has a split {} of its own, so --holdout or --split cannot add {given}. Leave \
-                 that flag out, or give it another name",
+                "the input already has a split {}, so --holdout or --split cannot add {given}. Remove that option, or choose another split name",
                 first.to_ascii_lowercase()
             )));
         }
@@ -93,7 +92,7 @@ fn remove_overlaps(inputs: &mut Vec<Input>, arguments: &[Argument]) -> Option<St
         let is_twice = first != current && arguments[first].text == arguments[current].text;
         if is_twice {
             note.get_or_insert_with(|| {
-                format!("{} is given twice, and is read twice", input.origin)
+                format!("{} is given twice, so it is read twice", input.origin)
             });
         }
         // All pipes have the same name, so they are never duplicates.

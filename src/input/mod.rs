@@ -9,7 +9,9 @@ pub(crate) mod discover;
 mod field_names;
 mod file_names;
 mod filter;
+mod frames;
 mod input_set;
+mod kaldi;
 mod listing;
 mod origin;
 mod readers;
@@ -39,7 +41,9 @@ pub(crate) use file_names::{
     without_compression,
 };
 pub(crate) use filter::{FileFilter, SHELL_MATCHING, SkippedFiles, markers};
+pub use frames::Frames;
 pub(crate) use input_set::{InputSet, UnreadableFile};
+pub(crate) use kaldi::kaldi_path;
 pub(crate) use listing::{Archive, Listing, ListingInfo, Root, RootKind, common_folder};
 pub(crate) use origin::{Origin, first_component};
 pub(crate) use readers::{CountingReader, OnRead, RangeReader, ReportingReader, take_read_failure};
@@ -119,7 +123,8 @@ impl Input {
         if let Some(cause) = readers::take_read_failure() {
             return Error::io("read", self.origin.display_name.as_ref(), cause);
         }
-        let message = format!("damaged or cut short {location}: {cause}. Fetch or write it again");
+        let message =
+            format!("damaged or cut short {location}: {cause}. Download or write the file again");
         Error::input(&self.origin, message)
     }
 

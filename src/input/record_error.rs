@@ -83,8 +83,8 @@ impl RecordError {
 
     pub fn unreadable(cause: &std::io::Error) -> Self {
         Self::malformed(
-            format!("cannot read it: {cause}"),
-            "Check its permissions and any link to it",
+            format!("cannot read the file: {cause}"),
+            "Check its permissions, and whether it is a broken link",
         )
     }
 
@@ -140,35 +140,34 @@ impl RecordError {
     }
 
     fn remedy(&self) -> String {
-        const SKIP: &str = "or leave out such records with --on-error skip";
+        const SKIP: &str = "or skip such records with --on-error skip";
         match self {
             Self::Utf8 { .. } | Self::Undecodable(_) => {
                 format!(
-                    "Name the file's encoding with --encoding, replace bad bytes with --lossy, {SKIP}"
+                    "Set the file's encoding with --encoding, replace bad bytes with --lossy, {SKIP}"
                 )
             }
-            Self::Nul { .. } => format!("If the file is UTF-16, say so with --encoding, {SKIP}"),
-            Self::Malformed { remedy, .. } => format!("{remedy}, {SKIP}"),
+            Self::Nul { .. } => format!("If the file is UTF-16, set that with --encoding, {SKIP}"),
+            Self::Malformed { remedy, .. } => format!("{remedy}. To skip such records, add --on-error skip"),
             Self::Fatal { remedy, .. } => remedy.to_string(),
             Self::Utf16(label) => format!("Read it with --encoding {label}"),
             Self::Utf32 => "Convert it first, with iconv -f utf-32 -t utf-8".into(),
             Self::NotText(_) => {
-                "Choose files with --include, or leave it out with --on-error skip".into()
+                "Choose other files with --include, or skip this one with --on-error skip".into()
             }
             Self::Columnar => {
-                "For text and labels, unpack it if it is packed, and name it *.parquet or *.arrow"
+                "For `compile text` and `compile labels`, the file must be uncompressed and be named *.parquet or *.arrow"
                     .into()
             }
-            Self::UnsupportedPacking(_) => "Unpack it first, or pipe its text in as the input -".into(),
+            Self::UnsupportedPacking(_) => "Unpack it first, or pipe its text to shardc and pass - as the input".into(),
             Self::WrongExtension(_) => {
-                "If its download failed, fetch it again. If it is unpacked already, take the ending \
-                 off its name"
+                "If its download failed, download it again. If it is already unpacked, remove the extension from its name"
                     .into()
             }
-            Self::LfsPointer => "Fetch the data with git lfs pull".into(),
-            Self::NestedArchive => "Unpack the outer layer first, or choose files with --include".into(),
+            Self::LfsPointer => "Download the data with git lfs pull".into(),
+            Self::NestedArchive => "Unpack the outer layer first, or choose other files with --include".into(),
             Self::TooLong => {
-                "Close any open quote, break it into lines, or choose a smaller unit with --rows"
+                "Close any open quote, break the row into lines, or choose a smaller unit with --rows"
                     .into()
             }
         }
@@ -184,7 +183,7 @@ impl fmt::Display for RecordError {
                 write!(f, "invalid UTF-8 at byte {column} (0x{byte:02X})")
             }
             Self::Undecodable(encoding) => write!(f, "invalid {}", encoding.name()),
-            Self::Nul { column } => write!(f, "a NUL at byte {column}, which text does not hold"),
+            Self::Nul { column } => write!(f, "a NUL at byte {column}, which is not valid in text"),
             Self::Malformed { cause, .. } | Self::Fatal { cause, .. } => f.write_str(cause),
             Self::Utf16(_) => write!(f, "the file looks like UTF-16 without a byte-order mark"),
             Self::Utf32 => write!(f, "the file is UTF-32, which shardc does not decode"),
@@ -197,11 +196,14 @@ impl fmt::Display for RecordError {
                 )
             }
             Self::WrongExtension(format) => {
-                write!(f, "the file is named as {format}, but is not {format}")
+                write!(f, "the file's extension says {format}, but its content is not {format}")
             }
-            Self::LfsPointer => write!(f, "the file is a pointer of Git LFS, not the data itself"),
+            Self::LfsPointer => write!(f, "the file is a Git LFS pointer, not the data itself"),
             Self::NestedArchive => {
-                write!(f, "the file is an archive in an archive, or compressed many times")
+                write!(
+                    f,
+                    "the file is an archive inside an archive, or is compressed too many times"
+                )
             }
             Self::TooLong => {
                 write!(f, "the row is longer than the limit of {} GiB", MAX_RECORD >> 30)

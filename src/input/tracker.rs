@@ -116,10 +116,14 @@ impl Input {
 }
 
 pub(crate) fn changed_error(file: impl Display) -> Error {
-    Error::input(file, "it changed during the build. Compile again when nothing writes to it")
+    Error::input(
+        file,
+        "the file changed during the build. Compile again when nothing is writing to it",
+    )
 }
 
 pub(crate) fn in_output_error(path: &Path) -> Error {
-    let message = "it lies in the output folder, which a build replaces. Choose another -o";
+    let message =
+        "this input is inside the output folder, which the build would replace. Choose another -o";
     Error::input(path.display(), message)
 }

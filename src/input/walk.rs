@@ -38,7 +38,7 @@ pub(crate) fn list_files(
                 if is_output(&path) {
                     return Ok(false);
                 } else if junk {
-                    skipped.push((path, "hidden or litter"));
+                    skipped.push((path, "hidden or temporary"));
                     return Ok(false);
                 } else if storage::list(&path).is_ok_and(|mut entries| entries.next().is_none()) {
                     skipped.push((path, "an empty folder"));
@@ -48,7 +48,7 @@ pub(crate) fn list_files(
             _ if (path.ends_with(STAMP) || path.ends_with(PIECES))
                 && storage::exists(&path.with_file_name(manifest::FILE_NAME)) => {}
             _ if is_hadoop_metadata(name.rsplit('/').next().unwrap_or_default()) => {}
-            _ if junk => skipped.push((path, "hidden or litter")),
+            _ if junk => skipped.push((path, "hidden or temporary")),
             Ok(kind) if kind != FileKind::File => skipped.push((path, "not a regular file")),
             _ if is_link && is_output(&path) => return Err(in_output_error(&path)),
             kind => files.push((name, path, kind.err())),

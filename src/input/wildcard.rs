@@ -24,7 +24,7 @@ pub(crate) fn expand(glob: &str) -> Result<Vec<PathBuf>> {
         let pattern = Pattern::new(part).map_err(|error| {
             Error::input(
                 glob,
-                format!("no such file, and not a glob: {}. Check the path", error.msg),
+                format!("no such file, and not a valid glob: {}. Check the path", error.msg),
             )
         })?;
         let mut matches = Vec::new();

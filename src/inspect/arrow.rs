@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch, UInt32Array};
-use arrow_schema::{ArrowError, SchemaRef};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
 use arrow_select::interleave::interleave_record_batch;
 use arrow_select::take::take_record_batch;
 use shardc_reader::format::manifest::Column;
@@ -22,26 +22,34 @@ struct SelectedGroup<'a> {
     rows: Vec<u32>,
 }
 
-/// Returns the schema and the rows of `split`. The column `row` is renumbered from 0, even after
-/// `select` and `concat`.
+/// Returns the schema and the rows of `split`, with the columns in `names` or else all. The column
+/// `row` is renumbered from 0, even after `select` and `concat`.
 ///
 /// Only the row groups that hold those rows are checked and decoded. `advance` is called with the
 /// number of newly decoded rows, and can cancel the work by returning an error.
 pub fn to_arrow(
     split: &Split,
+    names: Option<&[String]>,
     advance: impl Fn(usize) -> Result<()>,
 ) -> Result<(SchemaRef, Vec<RecordBatch>)> {
     let first = split.first_shard()?;
     let schema = arrow_reader::open(first)?.schema().clone();
+    let schema = match names {
+        Some(names) => {
+            let all = schema.fields().iter().map(|field| &field.name()[..]);
+            let fields = positions(all, names)?.into_iter().map(|at| schema.fields()[at].clone());
+            Arc::new(Schema::new(Vec::from_iter(fields)))
+        }
+        None => schema,
+    };
     let (groups, runs) = find_row_groups(split, &advance)?;
     let mut parts = Vec::new();
     for group in groups {
-        let part = group.decode()?;
+        let part = group.decode(names)?;
         if part.schema().fields() != schema.fields() {
             let [first, other] = [first, group.shard].map(|shard| shard.path().display());
             return Err(Error::usage(format!(
-                "{first} and {other} have different plain columns, which no one table can hold. \
-                 Convert each part of the concat by itself"
+                "{first} and {other} have different columns, so they do not fit in one table. Convert each part of the concat separately, or choose the common columns with columns="
             )));
         }
         advance(part.num_rows())?;
@@ -61,6 +69,32 @@ pub fn to_arrow(
     };
     let parts = parts.into_iter().map(number).collect::<Result<_>>()?;
     Ok((schema, parts))
+}
+
+/// Returns the position of each of `names` among `all` columns.
+fn positions<'a>(
+    all: impl Iterator<Item = &'a str> + Clone,
+    names: &[String],
+) -> Result<Vec<usize>> {
+    let mut unused: HashMap<_, _> = all.clone().zip(0..).collect();
+    let position = |name: &String| {
+        unused.remove(&name[..]).ok_or_else(|| {
+            Error::usage(if all.clone().any(|known| known == name) {
+                format!("columns has {name:?} twice. Remove one")
+            } else {
+                format!(
+                    "the split has no column {name:?}; it has: {}",
+                    Vec::from_iter(all.clone()).join(", ")
+                )
+            })
+        })
+    };
+    if names.is_empty() {
+        return Err(Error::usage(
+            "columns is empty. Name at least one column, or pass None for all",
+        ));
+    }
+    names.iter().map(position).collect()
 }
 
 /// Consecutive rows of the split that lie in one row group: (index among the groups, row count).
@@ -96,12 +130,16 @@ fn find_row_groups(
 }
 
 impl SelectedGroup<'_> {
-    fn decode(&self) -> Result<RecordBatch> {
+    fn decode(&self, names: Option<&[String]>) -> Result<RecordBatch> {
         let &Self { shard, columns, number, ref rows } = self;
         let count = shard.layout().row_groups[number].rows;
-        let whole =
-            arrow_reader::read_batches(shard, number, columns, count)?.next().transpose()?;
-        let cause = || format!("row group {number} has other rows than listed");
+        let whole = match names {
+            Some(names) => Some(self.decode_columns(names, count)?),
+            None => {
+                arrow_reader::read_batches(shard, number, columns, count)?.next().transpose()?
+            }
+        };
+        let cause = || format!("row group {number} does not have the listed number of rows");
         let whole = whole.filter(|whole| whole.num_rows() == count);
         let whole = whole.ok_or_else(|| shardc_reader::Error::damaged(shard.path(), cause()))?;
         if rows.iter().copied().eq(0..count as u32) {
@@ -109,6 +147,18 @@ impl SelectedGroup<'_> {
         } else {
             try_arrow(|| take_record_batch(&whole, &UInt32Array::from(rows.clone())))
         }
+    }
+
+    /// Decodes only the columns in `names`, for all `count` rows of the group.
+    fn decode_columns(&self, names: &[String], count: usize) -> Result<RecordBatch> {
+        let wanted = positions(self.columns.iter().map(|column| &column.name[..]), names)?;
+        let mut sorted = wanted.clone();
+        sorted.sort_unstable();
+        self.shard.check_row_group(self.number, self.columns)?;
+        let batch = arrow_reader::read_rows(self.shard, self.number, 0..count, &sorted)?;
+        let order =
+            Vec::from_iter(wanted.iter().map(|at| sorted.partition_point(|other| other < at)));
+        try_arrow(|| batch.project(&order))
     }
 }
 

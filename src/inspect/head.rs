@@ -1,4 +1,4 @@
-//! Reads the first rows of a split or of its view, with every column.
+//! Reads some consecutive rows of a split or of its view, with every column.
 
 use std::ops::Range;
 
@@ -18,38 +18,43 @@ pub(crate) enum Cell<'a> {
     Json(serde_json::Value),
 }
 
-/// Calls `visit` with each of the first `count` rows. Mapped columns come from the mapping, as a
+/// Calls `visit` with each of the `rows` that exist. Mapped columns come from the mapping, as a
 /// trainer gets them, and plain ones from a Parquet reader.
 pub(crate) fn head<E: From<crate::error::Error>>(
     dataset: &Dataset,
     split: &manifest::Split,
-    mut count: usize,
+    rows: Range<usize>,
     mut visit: impl FnMut(&Row) -> Result<(), E>,
 ) -> Result<(), E> {
     let columns = &dataset.manifest().columns;
+    // Returns the wanted rows among the `count` from `start`, numbered from `start`.
+    let wanted = |start: usize, count: usize| {
+        let clamp = |row: usize| row.saturating_sub(start).min(count);
+        clamp(rows.start)..clamp(rows.end)
+    };
+    let mut shard_start = 0;
     for file in &split.shards {
-        let shard =
-            Shard::open(dataset.path(), file, columns).map_err(crate::error::Error::from)?;
-        let mut first = 0;
-        for (group, layout) in shard.layout().row_groups.iter().enumerate() {
-            let rows = layout.rows.min(count);
-            head_of_group(&shard, columns, group, first..first + rows, &mut visit)?;
-            first += rows;
-            count -= rows;
-            if count == 0 {
-                return Ok(());
+        if !wanted(shard_start, file.rows).is_empty() {
+            let shard =
+                Shard::open(dataset.path(), file, columns).map_err(crate::error::Error::from)?;
+            let mut group_start = 0;
+            for (group, layout) in shard.layout().row_groups.iter().enumerate() {
+                let rows = wanted(shard_start + group_start, layout.rows);
+                head_of_group(&shard, columns, (group, group_start), rows, &mut visit)?;
+                group_start += layout.rows;
             }
         }
+        shard_start += file.rows;
     }
     Ok(())
 }
 
-/// Calls `visit` with the leading `rows` of row group `group`. The rows are numbered within
-/// `shard`.
+/// Calls `visit` with some `rows` of the row group `group`, which starts at the shard's row
+/// `group_start`. The rows are numbered within the group.
 fn head_of_group<E: From<crate::error::Error>>(
     shard: &Shard,
     columns: &[Column],
-    group: usize,
+    (group, group_start): (usize, usize),
     rows: Range<usize>,
     visit: &mut impl FnMut(&Row) -> Result<(), E>,
 ) -> Result<(), E> {
@@ -61,9 +66,9 @@ fn head_of_group<E: From<crate::error::Error>>(
         |column: &Column| matches!(column.ty, Type::String | Type::StringList | Type::Other);
     let plain = (0..columns.len()).filter(|&number| !columns[number].mapped);
     let (as_json, typed): (Vec<_>, Vec<_>) = plain.partition(|&number| is_json(&columns[number]));
-    let json = arrow_reader::read_json(shard, group, rows.len(), &as_json)?;
+    let json = arrow_reader::read_json(shard, group, rows.clone(), &as_json)?;
     let mut json = Vec::from_iter(json.into_iter().map(Vec::into_iter));
-    let typed = arrow_reader::read_rows(shard, group, 0..rows.len(), &typed)?;
+    let typed = arrow_reader::read_rows(shard, group, rows.clone(), &typed)?;
     let typed = typed
         .columns()
         .iter()
@@ -72,16 +77,16 @@ fn head_of_group<E: From<crate::error::Error>>(
     let unknown =
         || crate::error::Error::from(Error::damaged(shard.path(), "a column has an unknown type"));
     let typed = typed.ok_or_else(unknown)?;
-    for (in_group, row) in rows.enumerate() {
+    for (position, row) in rows.enumerate() {
         let mut json = json.iter_mut();
         let mut typed = typed.iter();
         let cells = columns.iter().enumerate().map(|(number, column)| {
             let cell = if column.mapped {
-                Some(Cell::Value(shard.get(number, row)?))
+                Some(Cell::Value(shard.get(number, group_start + row)?))
             } else if is_json(column) {
                 json.next().and_then(Iterator::next).map(Cell::Json)
             } else {
-                typed.next().map(|values| Cell::Value(values(in_group)))
+                typed.next().map(|values| Cell::Value(values(position)))
             };
             Ok((&column.name[..], cell.ok_or_else(unknown)?))
         });
@@ -90,16 +95,17 @@ fn head_of_group<E: From<crate::error::Error>>(
     Ok(())
 }
 
-/// Calls `visit` with each of the first `count` rows that `view` yields.
+/// Calls `visit` with each of the first `count` rows that the `examples` of `view` yield.
 pub(crate) fn head_of_view<E: From<crate::error::Error>>(
     dataset: &Dataset,
     view: &View,
     [seed, epoch]: [u64; 2],
+    examples: Range<usize>,
     mut count: usize,
     mut visit: impl FnMut(&Row) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut batch = Batch::new();
-    for example in 0..view.len() {
+    for example in examples {
         if count == 0 {
             break;
         }

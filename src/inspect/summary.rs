@@ -12,6 +12,7 @@ use shardc_reader::view::{Spec, ViewStats};
 use shardc_reader::{Dataset, Error, Role, Shard, Split, Value, Vocab};
 
 use crate::error::Result;
+use crate::parquet::arrow_reader::column_types;
 
 const COMMONEST: usize = 10;
 
@@ -32,6 +33,9 @@ pub(crate) struct Summary<'a> {
     pub archive_folder: Option<&'a str>,
     pub detected: &'a [Detected],
     pub columns: &'a [Column],
+    /// The name of each column's type, also where the manifest says only `other`.
+    #[serde(skip)]
+    pub column_types: Vec<String>,
     /// The size of a stored id in bytes.
     pub id_width: Option<usize>,
     pub specials: BTreeMap<Role, Entry<'a>>,
@@ -158,6 +162,7 @@ impl<'a> Summary<'a> {
             archive_folder: manifest.archive_folder.as_deref(),
             detected: &manifest.detected,
             columns: &manifest.columns,
+            column_types: column_types(dataset.path(), manifest)?,
             id_width: ids.and_then(|ids| manifest.columns[ids].width),
             specials: specials.map(|(&role, &id)| Ok((role, entry(id)?))).collect::<Result<_>>()?,
             tree: vocab.filter(|vocab| vocab.has_tree()).map(tree_summary).transpose()?,

@@ -36,7 +36,7 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
             .map(|&(file, first)| check_file(dataset, file, &manifest.columns, first)))?;
         let Counts { tokens, unknown, empty, .. } = split.counts;
         if (found.tokens, found.unknown, found.empty) != (tokens, unknown, empty) {
-            let cause = format!("its counts for {:?} are not those of the shards", split.name);
+            let cause = format!("its counts for {:?} do not match the shards", split.name);
             return Err(Error::damaged(&dataset.path().join(manifest::FILE_NAME), cause).into());
         }
         check_folder(dataset, &split.name)?;
@@ -51,7 +51,7 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
 fn check_records(dataset: &Dataset, keys: &manifest::Table, split: &Split) -> Result<()> {
     let check = |row| {
         split.record(row)?;
-        let lost = || format!("it does not lead to row {row} of {}", split.name());
+        let lost = || format!("the index does not find row {row} of {}", split.name());
         let found = split.find(split.key(row)?)?.filter(|&found| found == row);
         found.ok_or_else(|| Error::damaged(&dataset.path().join(&keys.file.path), lost()))
     };
@@ -93,8 +93,7 @@ fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
     for entry in storage::list(&folder).io_context("list", &folder)? {
         let path = entry.io_context("list", &folder)?;
         if !expected.contains(&path) {
-            let message = "it is no shard or table of the dataset, but engines may take it for one. \
-                           Move it away";
+            let message = "this file is not part of the dataset, but engines such as Spark may read it as a shard. Move it elsewhere";
             return Err(crate::error::Error::output(&path, message));
         }
     }
@@ -149,7 +148,7 @@ impl FileChecker<'_> {
         if start != end {
             return Err(Error::damaged(
                 self.shard.path(),
-                format!("row group {group} has other rows than listed"),
+                format!("row group {group} does not have the listed number of rows"),
             )
             .into());
         }
@@ -177,7 +176,7 @@ impl FileChecker<'_> {
                 return Err(self.column_error(
                     number,
                     row,
-                    "differs between the mapping and a Parquet reader",
+                    "differs between shardc's reader and a standard Parquet reader",
                 ));
             }
             if is_row && value != Value::Int((self.first_row + row) as i64) {
@@ -196,7 +195,7 @@ impl FileChecker<'_> {
             if limit
                 .is_some_and(|limit| ids.iter().fold(false, |bad, id| bad | (id as usize >= limit)))
             {
-                return Err(self.column_error(number, row, "has an id that its table lacks"));
+                return Err(self.column_error(number, row, "has an id that is not in its table"));
             }
             if holds_words {
                 counts.tokens += ids.len() as u64;

@@ -28,23 +28,23 @@ impl Options {
         check_names("--columns", "ids,label", self.columns.as_deref())?;
         if self.tokenizer_file().is_some() && self.embeddings.is_some() {
             return Err(Error::usage(
-                "a --tokenizer file and --embeddings each give the vocabulary. Leave one of them out",
+                "a --tokenizer file and --embeddings both define the vocabulary. Use only one of them",
             ));
         }
         match (&self.vocab, &self.embeddings, self.embeddings_format) {
             (Some(_), Some(_), _) => Err(Error::usage(
-                "--vocab and --embeddings each give the vocabulary. Leave one of them out",
+                "--vocab and --embeddings both define the vocabulary. Use only one of them",
             )),
-            (_, None, Some(_)) => Err(Error::usage(
-                "--embeddings-format needs --embeddings. Add it, or leave this out",
-            )),
+            (_, None, Some(_)) => Err(Error::usage("--embeddings-format needs --embeddings")),
             _ => Ok(()),
         }
     }
 
     fn check_splits(&self) -> Result<()> {
         if self.arguments().next().is_none() {
-            return Err(Error::usage("there is no input. Give one, or --split NAME=PATH"));
+            return Err(Error::usage(
+                "there is no input. Pass a file or folder, or --split NAME=PATH",
+            ));
         }
         let mut names = Vec::from_iter(self.arguments().map(|(name, _)| name.unwrap_or(TRAIN)));
         names.extend(self.holdout.iter().map(|(name, _)| &name[..]));
@@ -57,12 +57,12 @@ impl Options {
             let cause = if let Some(cause) = split_name_error(&stored_split_name(name)) {
                 cause
             } else if names[..i].iter().any(is_alike) {
-                "it differs from another only in case, which some file systems ignore, or in - for _"
+                "it differs from another split's name only in case, which some file systems ignore, or in - versus _"
             } else {
                 continue;
             };
             return Err(Error::usage(format!(
-                "a split cannot be called {name:?}: {cause}. Give it another name"
+                "a split cannot be called {name:?}: {cause}. Choose another name"
             )));
         }
         Ok(())
@@ -77,9 +77,9 @@ impl Options {
             .filter_map(|(_, path)| path.to_str())
             .find(|s| Tree::from_str(s, false).is_ok())
         {
-            Some(kind) => {
-                Err(Error::usage(format!("there is no input {kind}. Write --tree={kind}")))
-            }
+            Some(kind) => Err(Error::usage(format!(
+                "there is no input file called {kind}. To choose the kind of tree, write --tree={kind}"
+            ))),
             None => Ok(()),
         }
     }
@@ -91,9 +91,9 @@ impl Options {
         for (name, fraction) in &self.holdout {
             total += fraction;
             let cause = if !taken.insert(name) {
-                "names a split that there is already. Give it another name"
+                "names a split that already exists. Choose another name"
             } else if !(*fraction > 0.0 && total < 1.0) {
-                "is out of range. Give shares above 0 that add up to less than 1, such as 0.1"
+                "is out of range. The shares must be above 0 and add up to less than 1, such as 0.1"
             } else {
                 continue;
             };
@@ -108,20 +108,18 @@ impl Options {
         check_names("--keep", "id,url", self.keep.as_deref())?;
         check_names("--records", "data", self.records.as_ref().map(std::slice::from_ref))?;
         if self.format == Some(Format::Text) && (self.field.is_some() || self.records.is_some()) {
-            return Err(Error::usage(
-                "--format text has no fields. Leave out --field and --records",
-            ));
+            return Err(Error::usage("--format text has no fields. Remove --field and --records"));
         }
         if self.label_type == Some(LabelType::Number) && self.labels.is_some() {
             return Err(Error::usage(
-                "--labels names classes, and --label-type number has none. Leave one of them out",
+                "--labels lists classes, but --label-type number has no classes. Use only one of them",
             ));
         }
         if self.header == Some(false)
             && self.field.as_ref().is_none_or(|field| field.parse::<usize>().is_err())
         {
             return Err(Error::usage(
-                "without a header, columns have no names. Give the text's number, as in --field 1",
+                "without a header, columns have no names. Choose the text column by number, as in --field 1",
             ));
         }
         let built_in = ["ids", "ids_offset", "row", "source", "line"].into_iter();
@@ -131,8 +129,7 @@ impl Options {
         match self.kept_columns().find(|(column, _)| !taken.insert(column.to_lowercase())) {
             None => Ok(()),
             Some((column, field)) => Err(Error::usage(format!(
-                "--keep cannot store a column {column:?}: the dataset has another of that name. \
-                 Rename it, as in --keep my_{column}={field}"
+                "--keep cannot store a column {column:?}: the dataset already has a column with that name. Rename it, as in --keep my_{column}={field}"
             ))),
         }
     }
@@ -165,11 +162,11 @@ impl Options {
 /// Returns the reason why a dataset cannot store a split with this name, if there is one.
 pub(crate) fn split_name_error(name: &str) -> Option<&'static str> {
     if !is_split_name(name) {
-        Some("a name is 1 to 255 letters, digits, _ and -")
+        Some("a name must have 1 to 255 ASCII letters, digits, _ or -")
     } else if name.eq_ignore_ascii_case("tables") {
-        Some("that folder holds the dataset's tables")
+        Some("that name is used for the folder of the dataset's tables")
     } else if name.eq_ignore_ascii_case("all") {
-        Some("to Hugging Face's datasets that name means all splits together")
+        Some("Hugging Face datasets reserves that name for all splits together")
     } else {
         None
     }
@@ -180,11 +177,11 @@ fn check_names(flag: &str, example: &str, names: Option<&[String]>) -> Result<()
     let mut seen = HashSet::new();
     if names.is_empty() || names.iter().any(String::is_empty) {
         return Err(Error::usage(format!(
-            "{flag} has an empty name. Write it as in {flag} {example}"
+            "{flag} has an empty name. For example, write {flag} {example}"
         )));
     }
     match names.iter().find(|&name| !seen.insert(name)) {
-        Some(twice) => Err(Error::usage(format!("{flag} has {twice:?} twice. Keep one"))),
+        Some(twice) => Err(Error::usage(format!("{flag} has {twice:?} twice. Remove one"))),
         None => Ok(()),
     }
 }

@@ -5,41 +5,41 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-/// What a row is in plain text.
+/// How plain text is divided into rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Rows {
-    /// A line, ended by LF or CR LF, or by CR in a file without LF
+    /// One row per line
     #[default]
     Line,
-    /// A run of lines between blank lines
+    /// One row per paragraph; blank lines separate paragraphs
     Paragraph,
-    /// A whole file
+    /// One row per file
     File,
 }
 
-/// What becomes of a row that holds only white space.
+/// What to do with a row that contains only whitespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Blank {
-    /// Count it as skipped
+    /// Skip the row, and count it
     #[default]
     Skip,
-    /// Store it
+    /// Store the row
     Keep,
 }
 
-/// What becomes of a record that cannot be read.
+/// What to do with a record that cannot be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum OnError {
-    /// Stop, and leave the output as it was
+    /// Stop with an error, and leave the output unchanged
     #[default]
     Fail,
-    /// Leave it out, and list it in tables/rejected.parquet
+    /// Skip the record, and list it in tables/rejected.parquet
     Skip,
 }
 
@@ -48,27 +48,27 @@ pub enum OnError {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Tokenizer {
-    /// At ASCII white space
+    /// Split at ASCII whitespace
     #[default]
     Whitespace,
-    /// At U+0020 alone
+    /// Split only at the space character, not at tabs or line ends
     Space,
-    /// At Unicode white space
+    /// Split at Unicode whitespace
     Unicode,
-    /// As Python 2 and Paddle's word2vec do: there, and at U+001C to U+001F and U+180E
+    /// Split at Unicode whitespace, U+001C to U+001F and U+180E, as Python 2 does
     Python2,
-    /// At Unicode white space and word boundaries; punctuation stays, as words of its own
+    /// Split at Unicode word boundaries, so that punctuation becomes separate tokens
     Words,
-    /// Into code points, white space included
+    /// Split into characters (code points), including whitespace
     Chars,
-    /// By the tokenizer.json at this path or in this folder, which also gives the vocabulary
+    /// Use the tokenizer.json at this path or in this folder, which also provides the vocabulary
     // A manifest holds no path: the dataset has the file.
     #[value(skip)]
     #[serde(untagged, with = "super::parse::stored_file")]
     File(PathBuf),
 }
 
-/// What the files of a corpus hold.
+/// The format of the input files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -78,9 +78,9 @@ pub enum Format {
     /// JSON Lines, or a JSON array of objects
     #[value(alias = "json")]
     Jsonl,
-    /// A header, then records with commas, semicolons, tabs or bars between their fields
+    /// Fields separated by commas, semicolons, tabs or vertical bars
     Csv,
-    /// The same, mostly with tabs
+    /// Fields separated by tabs
     Tsv,
     /// Parquet, or Arrow IPC
     #[value(alias = "arrow")]
@@ -94,20 +94,20 @@ pub enum Format {
 pub enum LabelType {
     /// The id of a class. Each spelling is a class of its own
     Class,
-    /// A number, as a float of 32 bits
+    /// A number, stored as float32
     Number,
 }
 
-/// How CSV or TSV quotes a field.
+/// How CSV or TSV escapes a quote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Quotes {
     /// A quote inside quotes is doubled, as in RFC 4180
     Double,
-    /// It follows a backslash, as Spark writes it
+    /// A quote inside quotes follows a backslash, as Spark writes it
     Backslash,
-    /// A quote is a character like any other
+    /// Quotes are ordinary characters
     None,
 }
 
@@ -122,36 +122,36 @@ impl Quotes {
     }
 }
 
-/// A change to the text before it is split.
+/// A normalization step, applied before tokenizing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Normalizer {
-    /// Lower case, by Unicode's rules
+    /// Lowercase all letters
     Lower,
-    /// A-Z become a-z
+    /// Lowercase only A-Z
     AsciiLower,
-    /// Unicode's canonical composition
+    /// Apply Unicode normalization form NFC
     Nfc,
-    /// Unicode's compatibility composition
+    /// Apply Unicode normalization form NFKC
     Nfkc,
-    /// 0-9 become 9
+    /// Replace each digit 0-9 with 9
     Digits,
-    /// Only a-z and spaces stay; a line end inside a row becomes a space
+    /// Delete everything but a-z and spaces; a line end becomes a space
     Letters,
-    /// No change, in place of those of a preset or a --vocab dataset
+    /// Turn off the normalization of a preset or a --vocab dataset
     None,
 }
 
-/// What becomes of a word outside the vocabulary.
+/// What to do with a word that is not in the vocabulary.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Oov {
-    /// It gets the id of the unknown word
+    /// Replace the word with the unknown token
     #[default]
     Unk,
-    /// It is left out of its row
+    /// Remove the word from its row
     Drop,
 }
 
@@ -164,44 +164,44 @@ pub enum Tree {
     #[default]
     #[value(alias = "false")]
     None,
-    /// The commonest words get the shortest paths
+    /// A Huffman tree: the most frequent words get the shortest paths
     #[value(alias = "true")]
     Huffman,
-    /// The tree that Paddle builds, in which the commonest words get the longest paths
+    /// Paddle's tree: the most frequent words get the longest paths
     Paddle,
 }
 
-/// Which letters are made small in a treebank's column `lower`.
+/// Which letters are lowercased in a treebank's column `lower`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Lower {
-    /// All, by Unicode's rules
+    /// All letters
     #[default]
     Unicode,
-    /// A-Z alone
+    /// Only A-Z
     Ascii,
 }
 
-/// What becomes of a treebank's words that hold a space.
+/// What to do with a treebank's words that contain a space.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum SpacedWords {
-    /// They are words like any other
+    /// Treat them like other words
     #[default]
     Keep,
-    /// They are left out of a counted vocabulary, and so are unknown
+    /// Exclude them from a new vocabulary, so that they become the unknown token
     Unk,
 }
 
-/// The layout of a file of word vectors.
+/// The format of a file of word vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]
 pub enum EmbeddingsFormat {
     /// A word and its numbers on each line
     Glove,
-    /// The same behind a line with the numbers of rows and columns, as word2vec and fastText write it
+    /// Like glove, after a header line, as word2vec and fastText write it
     Text,
     /// word2vec's binary format
     Binary,
@@ -212,25 +212,24 @@ pub enum EmbeddingsFormat {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Keys {
-    /// 0, 1, 2, ... in the order of first sight
+    /// Number the keys 0, 1, 2, ... in order of appearance
     #[default]
     String,
-    /// The key is the id, in decimal digits
+    /// Parse the key as a decimal number
     Numeric,
-    /// CNTK's 64-bit hash of the key
+    /// Use CNTK's 64-bit hash of the key
     Hash,
 }
 
-/// How the end of a lattice is found.
+/// How to find the end of a lattice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Sizes {
-    /// From the record's own layout, which is checked
+    /// Parse and check the record
     #[default]
     Exact,
-    /// As in CNTK, at the offset on the TOC's next line. For records of any content, if the TOC
-    /// lists them all in order
+    /// Use the next offset in the TOC, as CNTK does. The TOC must list all records in order
     Gap,
 }
 
@@ -246,15 +245,23 @@ pub enum Codec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]
 pub enum Preset {
-    /// Paddle's Penn Treebank reader: `--min-count 51 --count-splits train,valid --count-markers
+    /// Paddle's Penn Treebank reader
+    ///
+    /// `--min-count 51 --count-splits train,valid --count-markers
     /// --special pad= --blank keep`
     Imikolov,
-    /// Paddle's word2vec preprocessing: `--cr-ends-line --normalize letters --min-count 6 --oov drop
-    /// --tree --blank keep`, and no specials
+    /// Paddle's word2vec preprocessing
+    ///
+    /// `--cr-ends-line --normalize letters --min-count 6 --oov drop
+    /// --tree --blank keep`, and no special tokens
     PaddleWord2vec,
-    /// OpenNLP's reader of label directories: `--lossy --normalize lower --tokenizer space
+    /// OpenNLP's reader of label directories
+    ///
+    /// `--lossy --normalize lower --tokenizer space
     /// --max-words 20000 --oov drop --blank keep`
     Opennlp,
-    /// SyntaxNet's lexicon builder: `--normalize digits --lower ascii --spaced-words unk`
+    /// SyntaxNet's lexicon builder
+    ///
+    /// `--normalize digits --lower ascii --spaced-words unk`
     Syntaxnet,
 }

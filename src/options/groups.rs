@@ -78,12 +78,14 @@ impl KindOptions {
         let kind = self.name;
         if let Some(field) = self.clear_unsupported(&mut given.clone()).first() {
             let flag = field.replace('_', "-").replace("specials", "special");
-            return Err(Error::usage(format!("compile {kind} has no --{flag}. Leave it out")));
+            return Err(Error::usage(format!(
+                "compile {kind} has no --{flag}. Remove that option"
+            )));
         }
         let reads_ids = !self.has(OptionGroup::Words);
         if reads_ids && given.tokenizer.is_some() && given.tokenizer_file().is_none() {
             return Err(Error::usage(format!(
-                "compile {kind} splits no text. Give --tokenizer the tokenizer.json that made the ids, or leave it out"
+                "compile {kind} does not tokenize text. Set --tokenizer to the tokenizer.json that produced the ids, or remove that option"
             )));
         }
         if reads_ids
@@ -91,13 +93,11 @@ impl KindOptions {
             && given.vocab.is_none()
             && given.tokenizer.is_none()
         {
-            return Err(Error::usage(
-                "--special needs --vocab or --tokenizer. Add one, or leave this out",
-            ));
+            return Err(Error::usage("--special needs --vocab or --tokenizer"));
         }
         if self.has(OptionGroup::Treebank) && given.oov == Some(Oov::Drop) {
             return Err(Error::usage(
-                "--oov drop would part the words of a sentence from their tags and heads. Leave it out",
+                "--oov drop would misalign the words of a sentence with their tags and heads. Remove that option",
             ));
         }
         Ok(())

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Options;
 
+/// Names that people try for `--normalize lower`. Only `compile conllu` has `--lower`.
+pub(crate) const LOWERCASE_GUESSES: [&str; 5] =
+    ["lowercase", "lower-case", "do-lower-case", "uncased", "lower"];
+
 /// The value of a keyword.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Keyword {
@@ -36,6 +40,14 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
     let mut words = Vec::new();
     for (name, value) in keywords {
         let flag = name.replace('_', "-");
+        if LOWERCASE_GUESSES.contains(&&*flag)
+            && (flag != "lower" || matches!(value, Keyword::Switch(_)))
+        {
+            let message = format!(
+                "compile has no switch {name:?}. To lowercase the text, use normalize=\"lower\""
+            );
+            return Err(KeywordError::Type(message));
+        }
         let with = |value: &OsStr| [format!("--{flag}=").as_ref(), value].join("".as_ref());
         let Some(arg) = command.get_arguments().find(|arg| arg.get_long() == Some(&flag)) else {
             return Err(unknown_keyword(
@@ -84,7 +96,7 @@ fn unknown_keyword(name: &str, clap_error: Option<clap::Error>) -> KeywordError 
     let similar = clap_error.as_ref().and_then(|error| error.get(ContextKind::SuggestedArg));
     let remedy = match similar.map(ToString::to_string) {
         Some(flag) => format!("Did you mean {}?", flag.trim_start_matches('-').replace('-', "_")),
-        None => "Each flag of `shardc compile KIND --help` is one, with _ for -".into(),
+        None => "The keywords are the options of `shardc compile KIND --help`, with _ for -".into(),
     };
     KeywordError::Type(format!("compile has no keyword {name:?}. {remedy}"))
 }

@@ -25,14 +25,15 @@ pub use choices::{
 };
 pub(crate) use config::{Config, InputConfig, TextConfig, VocabConfig, VocabImport};
 pub(crate) use groups::{KindOptions, OptionGroup};
+pub(crate) use keywords::LOWERCASE_GUESSES;
 pub use keywords::{Keyword, KeywordError, from_keywords};
-pub(crate) use parse::parse_size;
+pub use parse::parse_size;
 pub(crate) use resolve::{Inherited, Prunable, SPECIALS};
 pub(crate) use split_names::{
     TRAIN, split_order, split_word, split_words, stored_split_name, training_splits,
 };
 
-/// How to compile. Each method is the flag of `shardc compile` with the same name.
+/// The options of a build. Each method sets the option of `shardc compile` with the same name.
 ///
 /// An option that is not set comes from the preset, then from the dataset that supplies the
 /// vocabulary, then from the defaults.
@@ -48,236 +49,279 @@ pub struct Options {
     #[serde(skip)]
     pub(crate) inputs: Vec<PathBuf>,
 
-    /// Read all of PATH into the split NAME, and leave it out of any other input that holds it. Repeats
-    #[arg(long = "split", value_name = "NAME=PATH", value_parser = parse::split(), help_heading = "Input")]
+    /// Read PATH into the split NAME
+    ///
+    /// PATH is also removed from any other input that contains it. Can be repeated.
+    #[arg(long = "split", value_name = "NAME=PATH", value_parser = parse::split(), help_heading = "Input options")]
     #[serde(skip)]
     pub(crate) splits: Vec<(String, PathBuf)>,
 
-    /// Move this share of train to the split NAME, by a hash of each record's text or ids. Repeats
-    #[arg(long, value_name = "NAME=0.1", value_parser = parse::holdout, help_heading = "Input")]
+    /// Move a share of train to the split NAME
+    ///
+    /// Each record is assigned by a hash of its content, so duplicates stay together. Can be
+    /// repeated.
+    #[arg(long, value_name = "NAME=0.1", value_parser = parse::holdout, help_heading = "Input options")]
     pub(crate) holdout: Vec<(String, f64)>,
 
-    /// Of a folder or archive, read only files whose name or path matches. Repeats
-    #[arg(long, value_name = "GLOB", help_heading = "Input")]
+    /// In folders and archives, read only the files that match GLOB
+    ///
+    /// Can be repeated.
+    #[arg(long, value_name = "GLOB", help_heading = "Input options")]
     pub(crate) include: Vec<String>,
 
     /// The encoding of files without a byte-order mark, such as windows-1252 [default: utf-8]
-    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    #[arg(long, value_name = "NAME", help_heading = "Input options")]
     pub(crate) encoding: Option<String>,
 
-    /// Replace bytes that are not text with U+FFFD, and count them
-    #[arg(long, switch(), help_heading = "Input")]
+    /// Replace invalid bytes with U+FFFD instead of failing
+    #[arg(long, switch(), help_heading = "Input options")]
     pub(crate) lossy: Option<bool>,
 
-    /// End a line at every CR, as Python does [default: only in a file that has no LF]
-    #[arg(long, switch(), help_heading = "Input")]
+    /// Treat every CR as a line end, as Python does [default: only in a file that has no LF]
+    #[arg(long, switch(), help_heading = "Input options")]
     pub(crate) cr_ends_line: Option<bool>,
 
-    /// The classes to read, in the order of their ids [default: all that are found, sorted]
+    /// Read only these classes, with ids in this order
+    ///
+    /// By default, all classes are read and sorted.
     #[arg(
         long,
         value_name = "A,B",
         value_delimiter = ',',
         allow_hyphen_values = true,
-        help_heading = "Input"
+        help_heading = "Input options"
     )]
     pub(crate) labels: Option<Vec<String>>,
 
-    /// For RecordIO, names for a sample's fields [default: c0,c1,...; ids for a list of integers].
-    /// For a table, the columns to take, each as NAME or NEW=NAME [default: all]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input")]
+    /// The columns to read, as NAME or NEW=NAME
+    ///
+    /// By default, all columns are read.
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Input options")]
     pub(crate) columns: Option<Vec<String>>,
 
-    /// What a row is in plain text [default: line; for labels, file]
-    #[arg(long, help_heading = "Input")]
+    /// How plain text is divided into rows [default: line]
+    #[arg(long, help_heading = "Input options")]
     pub(crate) rows: Option<Rows>,
 
-    /// What becomes of rows that hold only white space [default: skip]
-    #[arg(long, help_heading = "Input")]
+    /// What to do with rows that contain only whitespace [default: skip]
+    #[arg(long, help_heading = "Input options")]
     pub(crate) blank: Option<Blank>,
 
-    /// What becomes of a record that cannot be read [default: fail]
-    #[arg(long, help_heading = "Input")]
+    /// What to do with a record that cannot be read [default: fail]
+    #[arg(long, help_heading = "Input options")]
     pub(crate) on_error: Option<OnError>,
 
-    /// The field that holds the text. A.B is the field B inside A; in CSV or TSV, a number counts
-    /// columns from 1 [default: text]
-    #[arg(long, value_name = "NAME", help_heading = "Records")]
+    /// The field with the text [default: text]
+    ///
+    /// A.B is the field B inside A. In CSV and TSV, a number selects a column, counted from 1.
+    #[arg(long, value_name = "NAME", help_heading = "Record options")]
     pub(crate) field: Option<String>,
 
-    /// The field that holds the class [default: label; or the file's folder, if records lack that]
-    #[arg(long, value_name = "NAME", help_heading = "Records")]
+    /// The field with the label [default: label]
+    ///
+    /// If the records have no field called label, the default is the name of their folder.
+    #[arg(long, value_name = "NAME", help_heading = "Record options")]
     pub(crate) label_field: Option<String>,
 
-    /// Whether labels are classes or numbers [default: number if all are numbers and some are not whole]
-    #[arg(long, value_name = "TYPE", help_heading = "Records")]
+    /// Whether labels are classes or numbers
+    ///
+    /// By default they are classes, unless all are numbers and at least one has a fraction.
+    #[arg(long, value_name = "TYPE", help_heading = "Record options")]
     pub(crate) label_type: Option<LabelType>,
 
-    /// Fields to store beside the ids, each as NAME or NEW=NAME. They are for Parquet engines, and are
-    /// in no batch
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Records")]
+    /// Also store these fields, as NAME or NEW=NAME
+    ///
+    /// Parquet engines can read them, but training batches do not include them.
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Record options")]
     pub(crate) keep: Option<Vec<String>>,
 
-    /// What every file holds [default: told by its name, or else its content]
-    #[arg(long, help_heading = "Records")]
+    /// The format of every input file [default: detected from its name or content]
+    #[arg(long, help_heading = "Record options")]
     pub(crate) format: Option<Format>,
 
-    /// How CSV or TSV quotes a field [default: told by each file's first records]
-    #[arg(long, help_heading = "Records")]
+    /// How CSV or TSV escapes a quote [default: detected from the first records]
+    #[arg(long, help_heading = "Record options")]
     pub(crate) quotes: Option<Quotes>,
 
-    /// Whether the first line of CSV or TSV is a header, when fields are given by number [default: false,
-    /// but a line that looks like a header is refused]
-    #[arg(long, switch(), help_heading = "Records")]
+    /// Whether CSV or TSV starts with a header, when fields are selected by number
+    ///
+    /// By default the first line is a record, and it is an error if that line looks like a header.
+    #[arg(long, switch(), help_heading = "Record options")]
     pub(crate) header: Option<bool>,
 
-    /// The key of the array that holds the records, if a JSON file is one object. A.B is the key B
-    /// inside A
-    #[arg(long, value_name = "KEY", help_heading = "Records")]
+    /// The key of the array of records, if a JSON file is one object
+    ///
+    /// A.B is the key B inside A.
+    #[arg(long, value_name = "KEY", help_heading = "Record options")]
     pub(crate) records: Option<String>,
 
     /// How a key becomes an id [default: string]
-    #[arg(long, help_heading = "Lattices")]
+    #[arg(long, help_heading = "Lattice options")]
     pub(crate) keys: Option<Keys>,
 
-    /// How the end of a record is found [default: exact]
-    #[arg(long, help_heading = "Lattices")]
+    /// How to find the end of a record [default: exact]
+    #[arg(long, help_heading = "Lattice options")]
     pub(crate) sizes: Option<Sizes>,
 
-    /// The most bytes in a chunk of several records [default: 64MiB]
-    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Lattices")]
+    /// The maximum size of a chunk of consecutive records [default: 64MiB]
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Lattice options")]
     pub(crate) chunk_size: Option<u64>,
 
-    /// A record must be smaller than this [default: 50MB]
-    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Lattices")]
+    /// Refuse records of this size or larger [default: 50MB]
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Lattice options")]
     pub(crate) max_record: Option<u64>,
 
-    /// Look for archives in this folder first, also by the ends of their paths [default: beside the
-    /// file that names them, then from the working folder]
-    #[arg(long, value_name = "DIR", help_heading = "Lattices")]
+    /// Look for the archives in this folder first
+    ///
+    /// Use it when an index has the paths of another machine. By default, an archive is looked for
+    /// next to its index, then in the working folder.
+    #[arg(long, value_name = "DIR", help_heading = "Lattice options")]
     #[serde(skip)]
     pub(crate) root: Option<PathBuf>,
 
-    /// Check that each key of an scp stands before its offset in the ark. Turn it off if the keys were
-    /// renamed [default: true]
-    #[arg(long, switch(), help_heading = "Lattices")]
+    /// Check that the ark has each key of the scp at its offset [default: true]
+    ///
+    /// Turn this off if the keys were renamed.
+    #[arg(long, switch(), help_heading = "Lattice options")]
     #[serde(skip)]
     pub(crate) check_keys: Option<bool>,
 
-    /// Leave the records in their archives, which a reader then needs
-    #[arg(long, switch(), help_heading = "Lattices")]
+    /// Store only an index, not the records
+    ///
+    /// Reading the dataset then needs the original archives.
+    #[arg(long, switch(), help_heading = "Lattice options")]
     pub(crate) index_only: Option<bool>,
 
-    /// How rows are split: by a rule, or by a tokenizer.json, which also gives the vocabulary
-    /// [default: whitespace]
-    #[arg(long, value_name = "RULE|FILE", value_parser = parse::RuleOrFile, help_heading = "Words")]
+    /// A tokenizer.json, or a rule that splits words
+    ///
+    /// A tokenizer.json, or a folder with one, also provides the vocabulary. The default rule is
+    /// whitespace.
+    #[arg(long, value_name = "RULE|FILE", value_parser = parse::RuleOrFile, help_heading = "Tokenization options")]
     pub(crate) tokenizer: Option<Tokenizer>,
 
-    /// Give text that spells a special token of the --tokenizer, such as <|im_end|>, that token's id
-    /// [default: false, but an input in which most records spell one is refused]
-    #[arg(long, switch(), help_heading = "Words")]
+    /// Encode text such as <|im_end|> as that special token of the --tokenizer
+    ///
+    /// By default it is ordinary text, and it is an error if most records contain such text.
+    #[arg(long, switch(), help_heading = "Tokenization options")]
     pub(crate) parse_specials: Option<bool>,
 
-    /// Changes to the text before it is split, in the order given
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Words")]
+    /// Normalize the text first, such as with lower
+    ///
+    /// The steps are applied in the order given.
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Tokenization options")]
     pub(crate) normalize: Option<Vec<Normalizer>>,
 
-    /// Which letters are made small in the column lower; for ids, see --normalize [default: unicode]
-    #[arg(long, help_heading = "Words")]
+    /// Which letters are lowercased in the column lower [default: unicode]
+    ///
+    /// To lowercase the column ids, use --normalize.
+    #[arg(long, help_heading = "Tokenization options")]
     pub(crate) lower: Option<Lower>,
 
-    /// What becomes of words that hold a space [default: keep]
-    #[arg(long, help_heading = "Words")]
+    /// What to do with words that contain a space [default: keep]
+    #[arg(long, help_heading = "Tokenization options")]
     pub(crate) spaced_words: Option<SpacedWords>,
 
     /// Keep words seen at least N times [default: 1]
-    #[arg(long, value_name = "N", help_heading = "Vocabulary")]
+    #[arg(long, value_name = "N", help_heading = "Vocabulary options")]
     pub(crate) min_count: Option<u64>,
 
-    /// Keep the N commonest words, or the first N of --embeddings. Specials are extra
-    #[arg(long, value_name = "N", help_heading = "Vocabulary")]
+    /// Keep only the N most frequent words
+    ///
+    /// With --embeddings, keep the first N. Special tokens do not count toward N.
+    #[arg(long, value_name = "N", help_heading = "Vocabulary options")]
     pub(crate) max_words: Option<u64>,
 
-    /// The splits in which words are counted [default: train, or else those that are not for evaluation]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Vocabulary")]
+    /// The splits in which words are counted
+    ///
+    /// The default is train or, without it, the splits that are not named for evaluation.
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Vocabulary options")]
     pub(crate) count_splits: Option<Vec<String>>,
 
-    /// What becomes of words outside the vocabulary [default: unk]
-    #[arg(long, help_heading = "Vocabulary")]
+    /// What to do with words that are not in the vocabulary [default: unk]
+    #[arg(long, help_heading = "Vocabulary options")]
     pub(crate) oov: Option<Oov>,
 
     #[arg(
         long = "special",
         value_name = "ROLE=TERM",
         value_parser = parse::special,
-        help_heading = "Vocabulary",
-        help = "Spell a special, or leave it out with an empty TERM. Repeats \
+        help_heading = "Vocabulary options",
+        help = "Rename a special token, or remove it with an empty TERM. Can be repeated \
                 [default: unk=<unk> start=<s> end=<e> pad=<pad>]"
     )]
     #[serde(serialize_with = "parse::as_map", skip_deserializing)]
     pub(crate) specials: Vec<(Role, String)>,
 
-    /// Count start and end once a row, and rank them among the words
-    #[arg(long, switch(), help_heading = "Vocabulary")]
+    /// Count the start and end tokens once per row, and rank them among the words
+    #[arg(long, switch(), help_heading = "Vocabulary options")]
     pub(crate) count_markers: Option<bool>,
 
-    /// Keep the ids of a word list, of a Paddle dictionary (with its _ptable and _pcode), of a
-    /// SyntaxNet map or a folder of them, or of a dataset (with its other tables, and the options
-    /// that made its words)
-    #[arg(long, value_name = "PATH", help_heading = "Vocabulary")]
+    /// Reuse the ids of a dataset or a word list
+    ///
+    /// PATH may also be a Paddle dictionary, a SyntaxNet map or a folder of maps. A dataset also
+    /// provides its other tables, its tokenizer and its normalization.
+    #[arg(long, value_name = "PATH", help_heading = "Vocabulary options")]
     #[serde(skip)]
     pub(crate) vocab: Option<PathBuf>,
 
-    /// Take the words of a GloVe, word2vec or fastText .vec file as the vocabulary, and store their
-    /// vectors. It may be compressed, or ARCHIVE::MEMBER
-    #[arg(long, value_name = "FILE", help_heading = "Vocabulary")]
+    /// Take the vocabulary and word vectors from a GloVe, word2vec or fastText .vec file
+    ///
+    /// The file may be compressed, or given as ARCHIVE::MEMBER.
+    #[arg(long, value_name = "FILE", help_heading = "Vocabulary options")]
     #[serde(skip)]
     pub(crate) embeddings: Option<PathBuf>,
 
-    /// The layout of the --embeddings [default: told by its content]
-    #[arg(long, value_name = "FORMAT", help_heading = "Vocabulary")]
+    /// The format of the --embeddings file [default: detected from its content]
+    #[arg(long, value_name = "FORMAT", help_heading = "Vocabulary options")]
     #[serde(skip)]
     pub(crate) embeddings_format: Option<EmbeddingsFormat>,
 
-    /// Give each entry that has a count a path and a code, unless the --vocab has a tree. KIND is
-    /// huffman unless given
+    /// Store a path and a code for each word, for hierarchical softmax
+    ///
+    /// Without KIND, the tree is huffman. A tree that comes with the --vocab is kept.
     #[arg(
         long,
         value_name = "KIND",
         num_args = 0..=1,
         require_equals = true,
         default_missing_value = "huffman",
-        help_heading = "Vocabulary"
+        help_heading = "Vocabulary options"
     )]
     pub(crate) tree: Option<Tree>,
 
-    /// Store this view in place of the rows, such as ngram:n=5. `shardc export --help` lists them
-    #[arg(long, help_heading = "Build")]
+    /// Store the examples of a view instead of the rows, such as ngram:n=5
+    ///
+    /// `shardc export --help` lists the views.
+    #[arg(long, help_heading = "Build options")]
     #[serde(skip)]
     pub(crate) view: Option<Spec>,
 
-    /// The options that reproduce another tool. Other flags override them
-    #[arg(long, help_heading = "Build")]
+    /// Apply the options that reproduce another tool
+    ///
+    /// Options that you give override those of the preset.
+    #[arg(long, help_heading = "Build options")]
     #[serde(skip)]
     pub(crate) preset: Option<Preset>,
 
-    /// How much input goes into one shard, such as 64MiB or 1GB [default: 256MiB]
-    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Build")]
+    /// The amount of input per shard, such as 64MiB or 1GB [default: 256MiB]
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Build options")]
     pub(crate) shard_size: Option<u64>,
 
-    /// Counts go to disk when the distinct words take more than this; the output is the same
-    /// [default: half of the machine's or the container's memory]
-    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Build")]
+    /// The memory for counting words; beyond it, counts go to disk
+    ///
+    /// The default is half the memory of the machine or container. The output does not depend on
+    /// it.
+    #[arg(long, value_name = "BYTES", value_parser = parse::parse_size, help_heading = "Build options")]
     #[serde(skip)]
     pub(crate) memory: Option<u64>,
 
-    /// How many threads to use; the output is the same for any number [default: all cores]
-    #[arg(long, value_name = "N", help_heading = "Build")]
+    /// The number of threads; the output does not depend on it [default: all cores]
+    #[arg(long, value_name = "N", help_heading = "Build options")]
     #[serde(skip)]
     pub(crate) threads: Option<usize>,
 
     /// Build even if the output is up to date
-    #[arg(long, help_heading = "Build")]
+    #[arg(long, help_heading = "Build options")]
     #[serde(skip)]
     pub(crate) force: bool,
 }
@@ -293,7 +337,7 @@ macro_rules! setters {
 }
 
 impl Options {
-    /// No option set.
+    /// Creates options with nothing set.
     pub fn new() -> Self {
         Self::default()
     }
@@ -301,91 +345,96 @@ impl Options {
     setters! {
         /// The encoding of files without a byte-order mark, by its WHATWG label. Default: UTF-8.
         encoding: impl Into<String>,
-        /// Replaces bytes that are not text with U+FFFD, and counts them.
+        /// Replaces invalid bytes with U+FFFD instead of failing.
         lossy: bool,
-        /// Ends a line at every CR, as Python does. Default: only in a file that has no LF.
+        /// Treats every CR as a line end, as Python does. Default: only in a file that has no LF.
         cr_ends_line: bool,
-        /// What a row is in plain text. Default: a line, or for [`Kind::Labels`](crate::Kind::Labels) a file.
+        /// How plain text is divided into rows. Default: by line, or by file for
+        /// [`Kind::Labels`](crate::Kind::Labels).
         rows: Rows,
-        /// What becomes of rows that hold only white space.
+        /// What to do with rows that contain only whitespace.
         blank: Blank,
-        /// What becomes of a record that cannot be read.
+        /// What to do with a record that cannot be read.
         on_error: OnError,
         /// The field of a record that holds the text. Default: `text`.
         field: impl Into<String>,
-        /// The field of a record that holds the class. Default: `label`; or the file's folder, if records
-        /// lack that.
+        /// The field of a record that holds the label. Default: `label` or, if the records have no
+        /// such field, the name of their folder.
         label_field: impl Into<String>,
-        /// Whether labels are classes or numbers. Default: numbers if all are, and some are not whole.
+        /// Whether labels are classes or numbers. Default: classes, unless all are numbers and at
+        /// least one has a fraction.
         label_type: LabelType,
-        /// What every file holds. Default: told by its name, or else its content.
+        /// The format of every input file. Default: detected from its name or content.
         format: Format,
-        /// How CSV or TSV quotes a field. Default: told by each file's first records.
+        /// How CSV or TSV escapes a quote. Default: detected from the first records.
         quotes: Quotes,
-        /// Whether the first line of CSV or TSV is a header, when fields are given by number. Default:
-        /// it is none, and one that looks like a header is refused.
+        /// Whether CSV or TSV starts with a header, when fields are selected by number. By default
+        /// the first line is a record, and it is an error if that line looks like a header.
         header: bool,
         /// The key of the array that holds the records, if a JSON file is one object.
         records: impl Into<String>,
         /// How a lattice's key becomes its id.
         keys: Keys,
-        /// How the end of a lattice is found.
+        /// How to find the end of a lattice.
         sizes: Sizes,
-        /// The most bytes in a chunk of several lattices. Default: 64 MiB.
+        /// The maximum size in bytes of a chunk of consecutive lattices. Default: 64 MiB.
         chunk_size: u64,
-        /// A lattice must have fewer bytes than this. Default: 50,000,000.
+        /// Refuses lattices of this many bytes or more. Default: 50,000,000.
         max_record: u64,
-        /// The folder in which archives are looked for first.
+        /// Looks for the archives of lattices in this folder first.
         root: impl Into<PathBuf>,
-        /// Checks that each key of an scp stands before its offset in the ark. Default: true.
+        /// Checks that the ark has each key of the scp at its offset. Default: true.
         check_keys: bool,
-        /// Leaves lattices in their archives, which a reader then needs.
+        /// Stores only an index of the lattices. Reading the dataset then needs the original
+        /// archives.
         index_only: bool,
-        /// How rows are split: by a rule, or by a tokenizer.json, which also gives the vocabulary.
+        /// A rule that splits text into words, or a tokenizer.json, which also provides the
+        /// vocabulary.
         tokenizer: Tokenizer,
-        /// Gives text that spells a special token of the tokenizer.json that token's id. Default: it stays
-        /// text, but an input in which most records spell one is refused.
+        /// Encodes text such as `<|im_end|>` as that special token of the tokenizer.json. By
+        /// default it is ordinary text, and it is an error if most records contain such text.
         parse_specials: bool,
-        /// Changes to the text before it is split, in order. Default: none.
+        /// The normalization steps to apply before tokenizing, in order. Default: none.
         normalize: impl Into<Vec<Normalizer>>,
-        /// Which letters are made small in a treebank's column `lower`.
+        /// Which letters are lowercased in a treebank's column `lower`.
         lower: Lower,
-        /// What becomes of a treebank's words that hold a space.
+        /// What to do with a treebank's words that contain a space.
         spaced_words: SpacedWords,
         /// Keeps words seen at least this often. Default: 1.
         min_count: u64,
-        /// Keeps this many of the commonest words, or of the first embeddings. Specials are extra.
+        /// Keeps only this many of the most frequent words, or of the first embeddings. Special
+        /// tokens do not count toward the limit.
         max_words: u64,
-        /// What becomes of words outside the vocabulary.
+        /// What to do with words that are not in the vocabulary.
         oov: Oov,
-        /// Counts start and end once a row, and ranks them among the words.
+        /// Counts the start and end tokens once per row, and ranks them among the words.
         count_markers: bool,
-        /// Keeps the ids of the word list, Paddle dictionary, SyntaxNet map, folder of such maps or
-        /// dataset at this path. A dataset also supplies its other tables, and the options that made
-        /// its words.
+        /// Reuses the ids of the dataset, word list, Paddle dictionary, SyntaxNet map or folder of
+        /// maps at this path. A dataset also provides its other tables, its tokenizer and its
+        /// normalization.
         vocab: impl Into<PathBuf>,
         /// Takes the words of this GloVe, word2vec or fastText `.vec` file as the vocabulary, and
         /// stores their vectors.
         embeddings: impl Into<PathBuf>,
-        /// The layout of that file. Default: told by its content.
+        /// The format of the embeddings file. Default: detected from its content.
         embeddings_format: EmbeddingsFormat,
-        /// Gives each entry that has a count a path and a code, unless the imported
-        /// vocabulary has a tree.
+        /// Stores a path and a code for each word, for hierarchical softmax. A tree that comes with
+        /// the imported vocabulary is kept.
         tree: Tree,
-        /// Stores this view in place of the rows, as an [`Export`](crate::Export) of them would.
+        /// Stores the examples of this view instead of the rows, like an [`Export`](crate::Export).
         view: impl Into<Spec>,
-        /// The options that reproduce another tool. Other options override them.
+        /// Applies the options that reproduce another tool. Other options override them.
         preset: Preset,
         /// How many bytes of input go into one shard. Default: 256 MiB.
         shard_size: u64,
-        /// Counts go to disk when the distinct words take more bytes than this. Default: half of the
-        /// machine's or the container's memory.
+        /// The memory in bytes for counting words; beyond it, counts go to disk. Default: half the
+        /// memory of the machine or container.
         memory: u64,
         /// How many threads to use. Default: all cores.
         threads: usize,
     }
 
-    /// Reads all of `input` into the split `name`, and leaves it out of any other input that holds it.
+    /// Reads `input` into the split `name`, and removes it from any other input that contains it.
     pub fn split(mut self, name: impl Into<String>, input: impl Into<PathBuf>) -> Self {
         self.splits.push((name.into(), input.into()));
         self
@@ -403,33 +452,34 @@ impl Options {
         self
     }
 
-    /// Adds a glob that files in folders and archives may match to be read. Default: all are read.
+    /// In folders and archives, reads only the files that match this glob or another one added with
+    /// this method.
     pub fn include(mut self, glob: impl Into<String>) -> Self {
         self.include.push(glob.into());
         self
     }
 
-    /// The splits in which words are counted. Default: `train`, or else those whose names do not say
-    /// that they are for evaluation.
+    /// The splits in which words are counted. Default: `train` or, without it, the splits that are
+    /// not named for evaluation.
     pub fn count_splits(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.count_splits = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
-    /// The classes to read, in the order of their ids. Default: all that are found, sorted.
+    /// Reads only these classes, with ids in this order. Default: all classes, sorted.
     pub fn labels(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.labels = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
-    /// Names the fields of a RecordIO sample; or takes these columns of a table, each as `NAME` or
-    /// `NEW=NAME`.
+    /// For a table, reads only these columns, each as `NAME` or `NEW=NAME`. For RecordIO, names the
+    /// fields of a sample.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
-    /// Spells a special. An empty term leaves it out.
+    /// Renames the special token that has this role. An empty term removes it.
     pub fn special(mut self, role: Role, term: impl Into<String>) -> Self {
         self.specials.push((role, term.into()));
         self

@@ -69,7 +69,7 @@ impl TypedValueParser for RuleOrFile {
                 Ok(Tokenizer::File(value.into()))
             }
             Err(mut error) => {
-                let tip = "or give the path of a tokenizer.json, as `hf download MODEL tokenizer.json` fetches it";
+                let tip = "or pass the path of a tokenizer.json, which `hf download MODEL tokenizer.json` downloads";
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
                 Err(error)
             }
@@ -109,7 +109,7 @@ pub(super) fn special(argument: &str) -> Result<(Role, String), &'static str> {
 
 /// Parses a number of bytes, with an optional unit: `kB`, `MB`, ... count in 1000s; `KiB`, `MiB`,
 /// ... and a bare `K`, `M`, ... in 1024s, as in GNU's tools.
-pub(crate) fn parse_size(argument: &str) -> Result<u64, &'static str> {
+pub fn parse_size(argument: &str) -> Result<u64, &'static str> {
     const HELP: &str = "write a number of bytes, such as 1000000, 64MiB or 1.5GB";
     let argument = argument.to_ascii_lowercase();
     let (number, unit) =

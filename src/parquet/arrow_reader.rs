@@ -2,12 +2,13 @@
 //! nothing of the mapped layout.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int8Type, Int32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -15,7 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::reader::TreeBuilder;
 use parquet::schema::types::{SchemaDescriptor, Type};
-use shardc_reader::format::manifest::Column;
+use shardc_reader::format::manifest::{self, Column, Manifest};
 use shardc_reader::{Error, Ids, Shard, Value};
 
 use crate::error::Result;
@@ -60,7 +61,7 @@ pub(crate) fn read_batches(
         let batch = batch.map_err(|cause| Error::damaged(path, cause))?;
         let names = batch.schema_ref().fields().iter().map(|field| field.name());
         if !names.eq(columns.iter().map(|column| &column.name)) {
-            return Err(Error::damaged(path, "its columns are not those of the manifest").into());
+            return Err(Error::damaged(path, "its columns do not match the manifest").into());
         }
         Ok(batch)
     }))
@@ -84,16 +85,16 @@ pub(crate) fn read_rows(
     let batch = catch_panic(read).map_err(|cause| Error::damaged(shard.path(), cause))?;
     let batch = batch
         .filter(|batch| (batch.num_rows(), batch.num_columns()) == (rows.len(), columns.len()));
-    let cause = || format!("row group {group} has other rows than listed");
+    let cause = || format!("row group {group} does not have the listed number of rows");
     Ok(batch.ok_or_else(|| Error::damaged(shard.path(), cause()))?)
 }
 
-/// Reads the first `rows` of a row group as JSON, one vector per column. `columns` are column
+/// Reads some `rows` of a row group as JSON, one vector per column. `columns` are column
 /// indexes, and may be of any type. The caller must have checked their checksums.
 pub(crate) fn read_json(
     shard: &Shard,
     group: usize,
-    rows: usize,
+    rows: Range<usize>,
     columns: &[usize],
 ) -> Result<Vec<Vec<serde_json::Value>>> {
     let file = catch_panic(|| SerializedFileReader::new(bytes(shard)?));
@@ -106,17 +107,19 @@ pub(crate) fn read_json(
 fn json_columns(
     file: &impl FileReader,
     group: usize,
-    rows: usize,
+    rows: Range<usize>,
     columns: &[usize],
 ) -> Vec<Vec<serde_json::Value>> {
     let read = || {
         let schema = file.metadata().file_metadata().schema();
         let fields = columns.iter().map(|&column| schema.get_fields()[column].clone()).collect();
         let wanted = Type::group_type_builder(schema.name()).with_fields(fields).build()?;
-        let builder = TreeBuilder::new().with_batch_size(rows.clamp(1, 1024));
+        let builder = TreeBuilder::new().with_batch_size(rows.end.clamp(1, 1024));
         let wanted = Arc::new(SchemaDescriptor::new(wanted.into()));
         let mut values = vec![Vec::new(); columns.len()];
-        for row in builder.as_iter(wanted, &*file.get_row_group(group)?)?.take(rows) {
+        for row in
+            builder.as_iter(wanted, &*file.get_row_group(group)?)?.take(rows.end).skip(rows.start)
+        {
             for (values, (_, field)) in values.iter_mut().zip(row?.get_column_iter()) {
                 values.push(field.to_json_value());
             }
@@ -124,12 +127,67 @@ fn json_columns(
         Ok::<_, ParquetError>(values)
     };
     catch_panic(read).unwrap_or_else(|_| match columns {
-        [] | [_] => vec![vec!["(a type that head cannot show)".into(); rows]; columns.len()],
+        [] | [_] => vec![vec!["(a type that head cannot show)".into(); rows.len()]; columns.len()],
         _ => {
             let halves = columns.chunks(columns.len().div_ceil(2));
-            halves.flat_map(|half| json_columns(file, group, rows, half)).collect()
+            halves.flat_map(|half| json_columns(file, group, rows.clone(), half)).collect()
         }
     })
+}
+
+/// Returns the name of an Arrow type in the style of the manifest's types, such as
+/// `list<timestamp[us]>`.
+pub(crate) fn type_name(ty: &DataType) -> String {
+    let unit = |unit: &TimeUnit| match unit {
+        TimeUnit::Second => "s",
+        TimeUnit::Millisecond => "ms",
+        TimeUnit::Microsecond => "us",
+        TimeUnit::Nanosecond => "ns",
+    };
+    match ty {
+        DataType::List(item) => format!("list<{}>", type_name(item.data_type())),
+        DataType::Struct(fields) => {
+            let fields =
+                fields.iter().map(|f| format!("{}: {}", f.name(), type_name(f.data_type())));
+            format!("struct<{}>", Vec::from_iter(fields).join(", "))
+        }
+        DataType::Map(entry, _) => match entry.data_type() {
+            DataType::Struct(pair) => format!(
+                "map<{}>",
+                Vec::from_iter(pair.iter().map(|f| type_name(f.data_type()))).join(", ")
+            ),
+            other => type_name(other),
+        },
+        DataType::Utf8 => "string".into(),
+        DataType::Boolean => "bool".into(),
+        DataType::Float32 => "float".into(),
+        DataType::Float64 => "double".into(),
+        DataType::FixedSizeBinary(bytes) => format!("fixed_size_binary[{bytes}]"),
+        DataType::Time32(time_unit) => format!("time32[{}]", unit(time_unit)),
+        DataType::Time64(time_unit) => format!("time64[{}]", unit(time_unit)),
+        DataType::Timestamp(time_unit, None) => format!("timestamp[{}]", unit(time_unit)),
+        DataType::Timestamp(time_unit, Some(zone)) => {
+            format!("timestamp[{}, tz={zone}]", unit(time_unit))
+        }
+        _ => ty.to_string().to_lowercase(),
+    }
+}
+
+/// Returns the type of each column of the dataset in `folder`. Where the manifest says only
+/// `other`, the type comes from the first shard.
+pub(crate) fn column_types(folder: &Path, manifest: &Manifest) -> Result<Vec<String>> {
+    let mut types = Vec::from_iter(manifest.columns.iter().map(|column| column.ty.to_string()));
+    let is_other = |column: &Column| column.ty == manifest::Type::Other;
+    let first = manifest.splits.iter().flat_map(|split| &split.shards).next();
+    if let Some(file) = first.filter(|_| manifest.columns.iter().any(is_other)) {
+        let schema = open(&Shard::open(folder, file, &manifest.columns)?)?.schema().clone();
+        for ((ty, column), field) in types.iter_mut().zip(&manifest.columns).zip(schema.fields()) {
+            if is_other(column) {
+                *ty = type_name(field.data_type());
+            }
+        }
+    }
+    Ok(types)
 }
 
 /// Returns a function from a row number to its value in `array`. Returns `None` if the array has

@@ -110,7 +110,7 @@ impl PassthroughColumn {
         let leaves = metadata.row_groups().iter().flat_map(|group| group.columns());
         let sizes = leaves.clone().flat_map(|leaf| [leaf.num_values(), leaf.uncompressed_size()]);
         let strings = sizes.map(|size| i32::try_from(size).map(|size| size as u32));
-        let too_large = |_| ParquetError::General("a value has over 2 GiB".into());
+        let too_large = |_| ParquetError::General("a value is larger than 2 GiB".into());
         let pages = leaves.map(ColumnChunkMetaData::byte_range);
         Ok(ColumnBuffer {
             string_counts: strings.collect::<Result<_, _>>().map_err(too_large)?,

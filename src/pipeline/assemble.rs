@@ -125,7 +125,7 @@ fn move_shards(
             let new = folder.join(&file.path);
             // A checkpoint keeps its link to the shard, in case a later step fails.
             work::move_file(&old, &new, context.keeps_checkpoint())
-                .io_context("find what the build wrote", &old)?;
+                .io_context("find the build's output", &old)?;
             split.counts += *tokens;
             split.shards.push(file.clone());
         }

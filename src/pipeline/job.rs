@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Cluster, Report, Staging, checkpoint_note};
 use crate::error::{Error, Result};
 use crate::formats::InputReader;
-use crate::input::{FileTracker, Listing, discover};
+use crate::input::{FileTracker, Frames, Listing, discover};
 use crate::options::{InputConfig, Options};
 use crate::progress::ProgressTracker;
 use crate::sources::{Kind, SetupContext};
@@ -17,6 +17,8 @@ pub(super) struct Job {
     /// The options as the user gave them.
     pub given: Options,
     pub input_reader: InputReader,
+    /// The data frames among the inputs.
+    pub frames: Frames,
     pub threads: rayon::ThreadPool,
     /// Records every file that the build depends on.
     pub tracker: FileTracker,
@@ -32,12 +34,13 @@ pub(super) struct Job {
 pub(crate) fn build(
     kind: Kind,
     given: Options,
+    frames: Frames,
     output: &Path,
     progress: &ProgressTracker,
     cluster: Option<&dyn Cluster>,
 ) -> Result<Report> {
     // Look for a checkpoint only after the lock is released and half-written shards are removed.
-    lock_and_run(kind, given, output, progress, cluster).map_err(|error| {
+    lock_and_run(kind, given, frames, output, progress, cluster).map_err(|error| {
         match checkpoint_note(output) {
             Some(note) => error.with_note(&note),
             None => error,
@@ -48,6 +51,7 @@ pub(crate) fn build(
 fn lock_and_run(
     kind: Kind,
     mut given: Options,
+    frames: Frames,
     output: &Path,
     progress: &ProgressTracker,
     cluster: Option<&dyn Cluster>,
@@ -64,6 +68,7 @@ fn lock_and_run(
         scratch: staging.scratch().into(),
         kind,
         given,
+        frames,
         input_reader,
         threads,
     };
@@ -82,8 +87,17 @@ impl Job {
     /// Lists every file that the input arguments match.
     pub fn list_inputs(&self, progress: &ProgressTracker) -> Result<Listing> {
         let InputReader { config, unpacker, .. } = &self.input_reader;
-        self.threads
-            .install(|| discover(config, &unpacker.filter, &self.tracker, &self.scratch, progress))
+        self.threads.install(|| {
+            discover(
+                config,
+                self.kind.spec().convention,
+                &self.frames,
+                &unpacker.filter,
+                &self.tracker,
+                &self.scratch,
+                progress,
+            )
+        })
     }
 
     pub fn setup_context<'a>(&'a self, progress: &'a ProgressTracker) -> SetupContext<'a> {

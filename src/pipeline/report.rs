@@ -87,7 +87,10 @@ impl PendingReport {
         {
             let records = pluralize(file.rows as u64, "record");
             let list = given.join(&file.path);
-            notes.push(format!("{records} rejected; {} says which and why", list.display()));
+            notes.push(format!(
+                "{records} rejected; {} lists them with the reasons",
+                list.display()
+            ));
         }
         let Self { up_to_date, changes, pieces, reused_pieces, .. } = self;
         Ok(Report { dataset, up_to_date, changes, pieces, reused_pieces, notes })

@@ -117,6 +117,7 @@ fn plan_of(line_counts: &[usize]) -> Vec<plan::Piece> {
     let output = folder.path().join("out");
     let config = InputConfig::new(&given).unwrap();
     let job = Job {
+        frames: Default::default(),
         kind: Kind::Toy,
         input_reader: InputReader::new(config, Kind::Toy.spec().convention).unwrap(),
         threads: crate::util::thread_pool(Some(1), &output).unwrap(),

@@ -137,7 +137,7 @@ impl Totals {
             (None, 0) => "the input is empty, or holds only blank lines. Check the path".into(),
             (None, skipped) if context.config.input.labels.is_some() => {
                 format!(
-                    "all records ({skipped}) are blank, or have a class that is not in --labels. Check those"
+                    "all records ({skipped}) are blank, or have a class that is not in --labels. Check the input and --labels"
                 )
             }
             (None, blank) => {
@@ -165,7 +165,7 @@ impl Totals {
         let empty_split =
             splits.find(|(name, counts)| counts.rows == 0 && is_holdout_or_train(name));
         let empty_split =
-            empty_split.map(|(name, _)| format!("--holdout leaves the split {name} no row"));
+            empty_split.map(|(name, _)| format!("--holdout put no rows in the split {name}"));
         let first =
             |is_plain| self.input_notes.detected.iter().find(|d| (d.format == "text") == is_plain);
         let mixed = first(true).zip(first(false)).map(|(plain, other)| {

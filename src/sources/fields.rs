@@ -98,7 +98,7 @@ impl Fields {
             return Ok(());
         }
         Err(Error::usage(format!(
-            "no column is known to hold ids of the vocabulary; there are: {}. {remedy}",
+            "it is unclear which column holds the token ids; the columns are: {}. {remedy}",
             join_truncated(columns().map(|column| quote_excerpt(&column.name)))
         )))
     }
@@ -138,12 +138,14 @@ fn check_names(columns: &[Column]) -> Result<()> {
     let mut seen: HashMap<_, _> = offsets.chain(["row"]).map(|n| (n.to_lowercase(), n)).collect();
     for Column { name, mapped, .. } in columns {
         let cause = match seen.insert(name.to_lowercase(), name) {
-            Some(other) => format!("the dataset has another called {}", quote_excerpt(other)),
-            None if *mapped && name == "index" => "every batch has one of that name".into(),
+            Some(other) => {
+                format!("the dataset already has a column called {}", quote_excerpt(other))
+            }
+            None if *mapped && name == "index" => "every batch has a column with that name".into(),
             None => continue,
         };
         return Err(Error::usage(format!(
-            "a column cannot be called {}: {cause}. Give it another name with --columns",
+            "a column cannot be called {}: {cause}. Rename it with --columns",
             quote_excerpt(name)
         )));
     }
@@ -233,17 +235,17 @@ impl Field {
                 let table = if table == VOCAB { "vocabulary" } else { &format!("table {table}") };
                 let ids = pluralize((self.range.end() + 1) as u64, "id");
                 RecordError::malformed(
-                    format!("{has}, but the {table} has {ids}, from 0"),
-                    "Give --vocab or --tokenizer the one that these ids were made with",
+                    format!("{has}, but the {table} has {ids}, numbered from 0"),
+                    "Use the --vocab or --tokenizer that produced these ids",
                 )
             }
             None if self.column.is_ids() => RecordError::malformed(
                 format!("{has}, which does not fit its type, {ty}"),
-                "Give the column another name with --columns",
+                "Rename the column with --columns",
             ),
             None => RecordError::malformed(
                 format!("{has}, which does not fit its type, {ty}"),
-                "Store the column in one type from its first row on, and integers as signed ones",
+                "Store the column with the same type in all rows, and use signed integers",
             ),
         }
     }

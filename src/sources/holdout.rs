@@ -36,7 +36,9 @@ impl Holdout {
         if config.holdout.is_empty() || splits.iter().any(|name| name == TRAIN) {
             Ok(())
         } else {
-            Err(Error::usage("--holdout takes from the split train, and there is none. Add one"))
+            Err(Error::usage(
+                "--holdout moves rows out of the split train, but there is no such split. Add one",
+            ))
         }
     }
 }

@@ -56,15 +56,30 @@ kinds! {
 /// Everything that the command, the options and the pipeline know of a kind of source.
 pub(crate) struct KindSpec {
     pub options: KindOptions,
-    /// The kind's line in `shardc compile --help`.
-    pub about: &'static str,
-    /// The text at the end of `shardc compile NAME --help`.
-    pub examples: &'static str,
+    pub help: KindHelp,
     pub convention: Convention,
     /// Adds further inputs that the arranged ones name, such as the files in a list of files.
     pub add_inputs: Option<fn(&mut Listing, SetupContext) -> Result<()>>,
     pub open: OpenSource,
 }
+
+/// The text of `shardc compile NAME -h` and `--help`.
+pub(crate) struct KindHelp {
+    /// The first line, which `shardc compile --help` also shows.
+    pub about: &'static str,
+    /// What an input may be, for `--help`.
+    pub inputs: &'static str,
+    /// The fields of [`Options`](crate::options::Options) that `-h` shows. It must fit one screen.
+    pub common_options: &'static [&'static str],
+    /// Descriptions for the options that mean something else for this kind, by field.
+    pub option_overrides: &'static [(&'static str, &'static str)],
+    /// Example commands. `-h` shows only the first.
+    pub examples: &'static [&'static str],
+}
+
+/// The description of `--tokenizer` for the kinds whose input is already tokenized.
+pub(super) const TOKENIZER_OF_IDS: (&str, &str) =
+    ("tokenizer", "The tokenizer.json that produced the ids");
 
 /// Creates the source of a build. It takes the imported tables that it needs, and may add notes to
 /// the [`InputSet`].
@@ -109,7 +124,7 @@ impl FromStr for Kind {
     fn from_str(name: &str) -> Result<Self> {
         Self::ALL.iter().copied().find(|kind| kind.name() == name).ok_or_else(|| {
             let names = Vec::from_iter(Self::ALL.iter().map(|kind| kind.name())).join(", ");
-            Error::usage(format!("there is no kind {name:?}. Give one of: {names}"))
+            Error::usage(format!("there is no kind {name:?}. Use one of: {names}"))
         })
     }
 }

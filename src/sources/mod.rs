@@ -37,7 +37,7 @@ use batch::{BLOCK_BYTES, BYTES_PER_VALUE, bytes_of, is_huge};
 pub(crate) use batch::{Emit, ParseContext, ParseJob, RowBatch, SegmentCounts};
 pub(crate) use holdout::Holdout;
 pub use kind::Kind;
-pub(crate) use kind::{KindSpec, SetupContext};
+pub(crate) use kind::{KindHelp, KindSpec, SetupContext};
 pub(crate) use stats::ScanStats;
 
 /// Turns the inputs of one build into batches of rows.

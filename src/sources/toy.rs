@@ -8,8 +8,13 @@ use crate::{columns::mapped_column, input::Convention, options::KindOptions};
 
 pub(super) const KIND: KindSpec = KindSpec {
     options: KindOptions { name: "toy", groups: &[] },
-    about: "The length of each line",
-    examples: "",
+    help: KindHelp {
+        about: "The length of each line",
+        inputs: "Any text.",
+        common_options: &[],
+        option_overrides: &[],
+        examples: &["shardc compile toy a.txt -o out"],
+    },
     convention: Convention::Corpus,
     add_inputs: None,
     open: |_, _, _, _| Ok(Box::new(Toy(TextInput::new(Framing::LineEnd)))),

@@ -52,7 +52,8 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Resu
 
 /// Returns the error for data that differs from what the build wrote.
 pub(crate) fn corrupt() -> io::Error {
-    let cause = "it is not what the build wrote there. Check the disk, and compile again";
+    let cause =
+        "this scratch file differs from what the build wrote. Check the disk, and compile again";
     io::Error::new(io::ErrorKind::InvalidData, cause)
 }
 

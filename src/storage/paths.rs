@@ -12,8 +12,7 @@ pub(crate) fn refuse_url(path: &Path) -> Result<()> {
     match text.split_once(":/") {
         Some((scheme, _)) if is_scheme(scheme) && !Path::new(&format!("{scheme}:")).exists() => {
             Err(Error::usage(format!(
-                "{text} is a URL, but shardc reads and writes only files. Mount the storage, or \
-                 copy the files, and give their path"
+                "{text} is a URL, but shardc reads and writes only files. Mount the storage or copy the files, and pass their path"
             )))
         }
         _ => Ok(()),
@@ -24,7 +23,7 @@ pub(crate) fn refuse_url(path: &Path) -> Result<()> {
 pub(crate) fn refuse_dash(path: &Path) -> Result<()> {
     if path.as_os_str() == "-" {
         Err(Error::usage(
-            "a dataset is a folder, which cannot go to standard output. Give -o a folder's name; for one called -, write ./-",
+            "a dataset is a folder, so it cannot be written to standard output. Set -o to a folder; for a folder called -, write ./-",
         ))
     } else {
         Ok(())
@@ -43,7 +42,7 @@ pub(crate) fn resolve(given: &Path) -> io::Result<PathBuf> {
             Ok(real) => resolved = real,
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             Err(error) if super::is_link(&resolved) => {
-                let cause = format!("the link {} leads nowhere", resolved.display());
+                let cause = format!("the link {} points to nothing", resolved.display());
                 return Err(io::Error::new(error.kind(), cause));
             }
             Err(_) => {}

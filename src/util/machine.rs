@@ -9,9 +9,9 @@ use crate::error::{IoContext, Result};
 const DEFAULT_MEMORY: u64 = 8 << 30;
 
 /// Creates a pool of `threads` threads, or of one per core. `output` is only named in the error.
-pub(crate) fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
+pub fn thread_pool(threads: Option<usize>, output: &Path) -> Result<rayon::ThreadPool> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
-    pool.map_err(std::io::Error::other).io_context("start its --threads", output)
+    pool.map_err(std::io::Error::other).io_context("start the threads for --threads", output)
 }
 
 /// Returns the machine's memory in bytes, or the container's limit if that is lower.

@@ -6,7 +6,8 @@ mod panics;
 mod sequencer;
 mod text;
 
-pub(crate) use machine::{available_memory, join, release_freed_memory, thread_pool};
+pub use machine::thread_pool;
+pub(crate) use machine::{available_memory, join, release_freed_memory};
 pub(crate) use memory::{Backlog, MAX_RECORD, Pool, lock, resize};
 pub(crate) use panics::catch_panic;
 pub use panics::silence_caught_panics;

@@ -260,7 +260,7 @@ impl WordCounter {
             growth += partition.bytes() - before;
             if i32::try_from(provisional_id(0, partition.len(), count)).is_err() {
                 return Err(Error::corpus(
-                    "about 2 billion distinct words are in memory, which is the limit. Lower --memory",
+                    "the limit of about 2 billion distinct words in memory was reached. Lower --memory",
                 ));
             }
             drop(partition);

@@ -27,8 +27,8 @@ mod vocabulary;
 use shardc_reader::Role;
 
 pub(crate) use counter::{WordCounter, WordCounts};
-pub use files::{VocabFormat, save_vocab};
-pub(crate) use files::{import, import_paths, save};
+pub use files::{VocabFormat, save, save_vocab};
+pub(crate) use files::{import, import_paths};
 pub(crate) use histogram::Histogram;
 pub(crate) use imported::{Imported, Tables};
 pub(crate) use packed::{PackedWords, Word};

@@ -64,10 +64,10 @@ fn only_a_change_of_content_names_splits_or_options_rebuilds_and_is_named() {
     rename("d/a", "d/b");
     folder.write("d/c", "c\n");
     check("d", Some("added: b, c; no longer read: a"));
-    check("d/c d/b", Some("the inputs are in another order"));
+    check("d/c d/b", Some("the inputs are in a different order"));
     check("d/b --split test=d/c", Some("in other splits: c"));
-    check("d/b d/b --split test=d/c", Some("given more or less often: b"));
-    check("d/b --split test=d/c", Some("given more or less often: b"));
+    check("d/b d/b --split test=d/c", Some("given a different number of times: b"));
+    check("d/b --split test=d/c", Some("given a different number of times: b"));
     check("d --min-count 2", Some("--min-count was 1 and is 2; in other splits: c"));
     assert!(!folder.path("out/test").exists());
     check("d --min-count 2 --view seq", Some("--view seq is new"));
@@ -95,11 +95,11 @@ fn a_damaged_dataset_is_rebuilt() {
     // A damaged manifest is trusted to list the dataset's files as long as it still can.
     folder.write("out/manifest.json", folder.read("out/manifest.json") + " ");
     fs::copy(folder.path("out/tables/vocab.parquet"), folder.path("out/copy.parquet")).unwrap();
-    folder.fails(1, &format!("{call} -o out"), &["copy.parquet", "no part of the dataset"]);
+    folder.fails(1, &format!("{call} -o out"), &["copy.parquet", "not part of the dataset"]);
     fs::remove_file(folder.path("out/copy.parquet")).unwrap();
     folder.write("out/manifest.json", "");
     folder.write("out/tables/mine.parquet", "PAR1");
-    folder.fails(1, &format!("{call} -o out"), &["tables/mine.parquet", "no part of the dataset"]);
+    folder.fails(1, &format!("{call} -o out"), &["tables/mine.parquet", "not part of the dataset"]);
     fs::remove_file(folder.path("out/tables/mine.parquet")).unwrap();
     check("manifest.json was damaged");
     folder.write("out/.stamp", "{\"fingerprint\"");
@@ -122,7 +122,7 @@ fn a_copy_of_the_project_is_up_to_date_and_notices_its_own_changes() {
 
 #[test]
 fn a_change_to_an_indirectly_read_file_rebuilds() {
-    const VOCAB_CHANGED: &str = "--vocab, --embeddings or --tokenizer gives another vocabulary";
+    const VOCAB_CHANGED: &str = "the vocabulary from --vocab, --embeddings or --tokenizer changed";
     let folder = Folder::with("in", "a b\n");
     folder.write("model/tokenizer.json", tokenizer_json(&["a", "b", "zz"]));
     folder.write("vectors", "a 1 2\n");
@@ -246,7 +246,10 @@ fn a_file_that_changes_during_the_build_is_an_error() {
                 }
             });
             let error = build.run().unwrap_err().to_string();
-            assert!(error.contains(&format!("{name}: it changed during the build")), "{error}");
+            assert!(
+                error.contains(&format!("{name}: the file changed during the build")),
+                "{error}"
+            );
             assert!(folder.snapshot("out") == old);
             folder.write(name, original);
         }

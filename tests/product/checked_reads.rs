@@ -108,7 +108,7 @@ fn only_the_rows_in_a_changed_block_fail_and_compile_repairs_them() {
                     assert!(
                         error
                             .to_string()
-                            .contains(&format!("bytes {start} to {} fail", start + 4096))
+                            .contains(&format!("bytes {start} to {} do not match", start + 4096))
                     );
                     failed += 1;
                 }

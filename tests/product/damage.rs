@@ -190,7 +190,7 @@ fn a_newer_format_is_refused_and_unknown_keys_are_not() {
     for call in
         ["verify out", "export out --view rows -o new", "compile text in --vocab out -o new"]
     {
-        folder.fails(1, call, &["out/manifest.json", "fails its checksum"]);
+        folder.fails(1, call, &["out/manifest.json", "does not match its checksum"]);
     }
 
     edit_manifest(&folder, |manifest| manifest["required_features"] = json!(["teleport"]));
@@ -205,10 +205,14 @@ fn a_manifest_cannot_point_outside_its_dataset() {
     for path in ["../in", "/in", "train/../../in", ""] {
         let folder = small();
         edit_manifest(&folder, |manifest| manifest["splits"][0]["shards"][0]["path"] = json!(path));
-        folder.fails(1, "head out", &["manifest.json", "leads out of the dataset"]);
+        folder.fails(1, "head out", &["manifest.json", "points outside the dataset's"]);
         let folder = small();
         edit_manifest(&folder, |manifest| manifest["splits"][0]["name"] = json!(path));
-        folder.fails(1, "export out --view rows -o new", &["manifest.json", "no name for a split"]);
+        folder.fails(
+            1,
+            "export out --view rows -o new",
+            &["manifest.json", "not a valid split name"],
+        );
     }
 }
 
@@ -218,7 +222,11 @@ fn verify_compares_the_mapping_with_a_parquet_reader() {
     let folder = Folder::with("in", "a b c\n");
     folder.compile_text("in");
     edit_manifest(&folder, |manifest| manifest["columns"][0]["width"] = json!(2));
-    folder.fails(1, "verify out", &[SHARD, "differs between the mapping and a Parquet reader"]);
+    folder.fails(
+        1,
+        "verify out",
+        &[SHARD, "differs between shardc's reader and a standard Parquet reader"],
+    );
 }
 
 #[test]
@@ -226,7 +234,7 @@ fn commands_name_a_missing_stray_or_damaged_file() {
     let folder = small();
     for stray in ["out/train/.part.crc", "out/tables/more.parquet"] {
         folder.write(stray, "");
-        folder.fails(1, "verify out", &[stray, "no shard or table"]);
+        folder.fails(1, "verify out", &[stray, "not part of the dataset"]);
         fs::remove_file(folder.path(stray)).unwrap();
     }
 
@@ -243,7 +251,9 @@ fn commands_name_a_missing_stray_or_damaged_file() {
     // Opening a pipe would wait for a writer.
     let pipe = Command::new("mkfifo").arg(folder.path("out/tables/inputs.parquet")).status();
     assert!(pipe.unwrap().success());
-    assert!(folder.run("verify out", b"").stderr.ends_with(b"compile it again with --force\n"));
+    assert!(
+        folder.run("verify out", b"").stderr.ends_with(b"compile the dataset again with --force\n")
+    );
     fs::remove_file(folder.path("out/tables/inputs.parquet")).unwrap();
     folder.fails(1, "verify absent", &["absent: not a shardc dataset"]);
 }

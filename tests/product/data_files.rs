@@ -113,7 +113,10 @@ fn the_same_data_in_two_forms_is_refused_with_flags_that_read_it_once() {
     let folder = Folder::with("a.txt", "a");
     folder.write("a.txt.gz", gzip("b"));
     let (dataset, notes) = folder.build("text a.txt a.txt.gz");
-    assert!(describe_splits(&dataset) == "train: a b" && notes.contains("both given"), "{notes}");
+    assert!(
+        describe_splits(&dataset) == "train: a b" && notes.contains("you named both"),
+        "{notes}"
+    );
 }
 
 #[test]
@@ -205,7 +208,7 @@ fn a_file_that_cannot_be_read_is_rejected_and_listed_when_skipping() {
     let folder = folder_with_files(&["d/x/a", "d/y/c"]);
     symlink("gone", folder.path("d/x/b")).unwrap();
     for input in ["text d", "text d/*/*", "labels d"] {
-        assert!(folder.compile_error(input).contains("d/x/b: cannot read it"));
+        assert!(folder.compile_error(input).contains("d/x/b: cannot read the file"));
         assert_eq!(describe_splits(&folder.follow_advice(input, "--on-error skip")), "train: a c");
         assert_eq!(folder.record_counts("train"), [3, 2, 0, 1]);
         assert!(folder.parquet_rows("out/tables/rejected.parquet")[0].contains("x/b"));

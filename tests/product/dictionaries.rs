@@ -115,7 +115,7 @@ fn a_file_that_would_shift_ids_is_refused_with_its_line() {
         ("list", b"escaped: \"a\n", &["list: line 1", "JSON"]),
         ("list", b" \n", &["no words"]),
         ("list", b"\x89PNG\r\n", &["a PNG image"]),
-        ("list", b"the 0.41 0.25\nof 0.1 0.2\n", &["one word a line", "the 0.41"]),
+        ("list", b"the 0.41 0.25\nof 0.1 0.2\n", &["one word per line", "the 0.41"]),
         ("list", b"a 1\nb 0\nc 3\nd 2\ne 4\nf 5\ng 7\nh 6\n", &["ids, not counts"]),
         ("list", b"a 1\nb 8\nc 3\nd 2\ne 4\nf 5\ng 7\nh 6\n", &["ids, not counts"]),
         ("dict", b"c 3\na\nb 5\n", &["dict: line 2", "a word and its count"]),
@@ -136,7 +136,7 @@ fn a_file_that_would_shift_ids_is_refused_with_its_line() {
     assert!(!folder.compile_text("in --vocab dict --tree=none").vocab().unwrap().has_tree());
     folder.fails(1, "compile text in -o x --vocab out/tables/vocab.parquet", &["dataset's folder"]);
     fs::remove_file(folder.path("dict_pcode")).unwrap();
-    folder.fails(1, "compile text in -o out --vocab dict", &["dict_pcode: it is missing"]);
+    folder.fails(1, "compile text in -o out --vocab dict", &["dict_pcode: this file is missing"]);
     folder.write("list", "A\nB\n");
     assert!(folder.ok("compile text in -o out --vocab list").1.contains("100% of the tokens"));
     folder.fails(
@@ -187,12 +187,12 @@ fn any_term_survives_a_word_list_and_no_later_id_moves() {
 fn added_specials_are_announced_and_saving_tells_how_to_get_the_roles_back() {
     let folder = Folder::with("in", "a a z\n");
     let expected = ids(&folder.compile_text("in --min-count 2 --special unk=?"), "train");
-    assert!(folder.ok("vocab out -o list").1.ends_with("also give --special unk='?'\n"));
+    assert!(folder.ok("vocab out -o list").1.ends_with("also add --special unk='?'\n"));
     assert!(
         folder
             .ok("compile text in -o out --vocab list")
             .1
-            .contains("lacks <unk>, now added from id 5")
+            .contains("lacks <unk>, which shardc added from id 5")
     );
     assert_eq!(folder.ok("compile text in -o new --vocab list --special unk=?").1, "");
     assert_eq!(ids(&folder.compile_text("in --vocab list --special unk=?"), "train"), expected);
@@ -212,7 +212,7 @@ fn paddles_files_are_written_whole_or_refused() {
     };
     assert_eq!(folder.read("new/d_ptable"), padded(["a\t1", "b\t1 0", "c\t1 0"]));
     assert_eq!(folder.read("new/d_pcode"), padded(["a\t1", "b\t0 1", "c\t0 0"]));
-    folder.fails(1, "vocab out --format paddle -o out/d", &["lies in the dataset"]);
+    folder.fails(1, "vocab out --format paddle -o out/d", &["inside the dataset"]);
     folder.fails(1, "vocab out --format paddle -o -", &["several files"]);
     folder.fails(1, "vocab out -o new", &["a folder"]);
 
@@ -254,7 +254,7 @@ fn words_with_their_ids_are_refused_and_the_remedy_keeps_those_ids() {
         assert!(folder.sh(message.split_once("writes one: ").unwrap().1).status.success());
         assert_eq!(ids(&folder.compile_text("in --vocab words-by-id.txt"), "train"), [due]);
         folder.write("my words", "{\n  \"the\": 1,\n  \"cat\": 2\n}");
-        assert!(folder.compile_error("text in --vocab 'my words'").contains("it is JSON"));
+        assert!(folder.compile_error("text in --vocab 'my words'").contains("this file is JSON"));
     }
 }
 

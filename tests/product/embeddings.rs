@@ -150,7 +150,7 @@ fn the_last_row_of_a_word_counts_and_specials_follow_with_zeros() {
     assert_eq!((vocab.id("a").unwrap(), vocab.vector_size()), (Some(4), Some(2)));
     assert_eq!(vocab.vector(vocab.special(Role::Pad).unwrap()).unwrap(), [0.0, 0.0]);
     assert!(
-        notes.contains("\"a\" (id 4), the word has an earlier row")
+        notes.contains("\"a\" (id 4), the word repeats an earlier row")
             && notes.contains("\"route 66\"")
     );
     assert_error(vocab.vector(9), "out of range");
@@ -172,7 +172,7 @@ fn an_invalid_file_is_an_error_with_its_line_or_row() {
         as_binary(&vec![("a".into(), vec![1.0, 2.0]), ("b".into(), vec![3.0, f32::NAN])], b"");
     let phrase = as_binary(&["new york", "a"].map(|word| (word.into(), vec![0.5; 3])).into(), b"");
     let cases: [(&[u8], &[&str]); 15] = [
-        (&phrase, &["row 1, \"new york\", seems to hold a space"]),
+        (&phrase, &["row 1, \"new york\", seems to contain a space"]),
         (b"a 1 2\nb 1\n", &["v: line 2", "\"b\" has 1 number, not 2"]),
         (b"2 2\n\xc3\xa9 1\nb 1 2\n", &["v: line 2", "has 1 number, not 2"]),
         (b"a 1 2\n\nb 1 x\n", &["v: line 3", "\"x\" is not a finite number"]),
@@ -180,9 +180,9 @@ fn an_invalid_file_is_an_error_with_its_line_or_row() {
         (b"a 1 2\nb nan 2\n", &["v: line 2", "\"nan\""]),
         (b"a 1 2\nb 1,5 2\n", &["v: line 2", "\"1,5\""]),
         (b"a 1\nb 1 2\nc 1 2\n", &["v: line 1", "most rows have more"]),
-        (b"3 1\na 1\nb 2\n", &["after 2 rows", "promises 3", "--embeddings-format glove"]),
-        (b"1 1\na 1\nb 2\n", &["v: line 3", "after the 1 row"]),
-        (b"a\nb\n", &["v: line 1", "here it has 0"]),
+        (b"3 1\na 1\nb 2\n", &["after 2 rows", "declares 3", "--embeddings-format glove"]),
+        (b"1 1\na 1\nb 2\n", &["v: line 3", "more than the 1 row"]),
+        (b"a\nb\n", &["v: line 1", "this one has 0"]),
         (b"\n", &["no rows"]),
         (b"\x89PNG\r\n", &["a PNG image"]),
         (&binary[..binary.len() - 1], &["v: row 2 (\"b\") is cut short"]),
@@ -202,7 +202,8 @@ fn an_invalid_file_is_an_error_with_its_line_or_row() {
     folder.fails(1, "compile text in -o out --embeddings v", &["50d, README", "v::MEMBER"]);
     let dataset = folder.compile_text("in --embeddings v::50d --embeddings-format glove");
     assert_eq!(terms(&dataset, "vocab")[..2], ["3", "a"]);
-    for (flags, says) in [("--vocab out", "each give"), ("--min-count 2", "--embeddings takes one")]
+    for (flags, says) in
+        [("--vocab out", "both define"), ("--min-count 2", "--embeddings takes one")]
     {
         let call =
             format!("compile text in -o new --embeddings v::50d --embeddings-format glove {flags}");
@@ -225,5 +226,5 @@ fn rows_after_max_words_need_not_be_there() {
     folder.write("in", "b a\n");
     let dataset = folder.compile_text("in --embeddings vectors --max-words 2");
     assert_eq!(dataset.vocab().unwrap().vector(1).unwrap(), [5.0, 6.0]);
-    folder.fails(1, "compile text in --embeddings vectors --max-words 3 -o out", &["promises 3"]);
+    folder.fails(1, "compile text in --embeddings vectors --max-words 3 -o out", &["declares 3"]);
 }

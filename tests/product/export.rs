@@ -153,7 +153,11 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
         (2, "head out --seed 1", "--view"),
         (2, "compile text binary --view skipgram:paths=true -o new", "--tree"),
         (2, "compile text binary --preset paddle-word2vec --view seq -o new", "--special start="),
-        (2, "export grams --view padded -o new", "holds the examples of a view already"),
+        (
+            2,
+            "export grams --view padded -o new",
+            "is an export, whose rows are already the examples of a view",
+        ),
         (2, "export out --view rows -o new --shard-size 0", "--shard-size"),
         (2, "export out --view padded:max_len=2000000000 -o new", "Lower the view's max_len"),
         (1, "export out --view ngram:n=4 -o new", "Lower n"),
@@ -167,7 +171,7 @@ fn an_impossible_export_says_what_to_change_and_writes_nothing() {
     assert!(folder.ok("head out --view ngram:n=4").1.contains("Lower n"));
     assert_error(
         Dataset::open(folder.path("grams")).unwrap().splits()[0].view(Ngram::new(2)),
-        "holds the examples of a view",
+        "is an export, whose rows are already the examples of a view",
     );
 
     // Exporting a damaged shard would give the damage valid checksums.

@@ -8,7 +8,7 @@ use crate::support::{Folder, assert_error, recordio_chunk};
 fn samples_of_text_alone_are_not_taken_for_a_compressed_export() {
     let folder = Folder::with("in", recordio_chunk(&[b"\x8c\x01a\x8c\x01b\x86."]));
     let (dataset, _) = folder.build("recordio in");
-    assert_error(dataset.splits()[0].view(Rows::new()), "no mapped column");
+    assert_error(dataset.splits()[0].view(Rows::new()), "no column that a trainer can read");
 }
 
 #[test]

@@ -77,14 +77,14 @@ fn an_invalid_holdout_is_refused_and_an_empty_one_is_reported() {
         ("in --holdout train=0.1", "already"),
         ("in --holdout valid=0.1 --split valid=in", "already"),
         ("in --holdout tables=0.1", "cannot be called"),
-        ("--split dev=in --holdout valid=0.1", "there is none"),
+        ("--split dev=in --holdout valid=0.1", "there is no such split"),
         ("in --holdout 0.1", "NAME=SHARE"),
     ];
     for (arguments, says) in wrong {
         folder.fails(2, &format!("compile text {arguments} -o out"), &[says]);
     }
     assert!(
-        folder.build("text in --holdout valid=1e-9").1.contains("leaves the split valid no row")
+        folder.build("text in --holdout valid=1e-9").1.contains("put no rows in the split valid")
     );
 }
 

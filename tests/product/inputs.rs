@@ -142,10 +142,7 @@ fn folders_are_read_in_byte_order_without_junk_files() {
     }
     std::fs::write(folder.path("in").join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "x\n").unwrap();
     let (_, notes) = folder.ok("compile text in -o out");
-    assert!(
-        notes.contains("passed over in/.git, in/Thumbs.db, in/a/._z.txt, in/b.txt~"),
-        "{notes}"
-    );
+    assert!(notes.contains("skipped in/.git, in/Thumbs.db, in/a/._z.txt, in/b.txt~"), "{notes}");
     assert_eq!(
         folder.source_lines(),
         ["B.md:1", "a.txt:1", "a/z.txt:1", "b.txt:1", "caf\\xe9:1", "é:1"]
@@ -291,7 +288,7 @@ fn zeros_may_follow_the_last_compressed_stream_but_not_stand_between_two() {
 #[test]
 fn a_member_that_was_appended_again_is_not_read_twice() {
     let folder = Folder::with("in", tar(&[("a", b"old\n"), ("b", b"b\n"), ("./a", b"new\n")]));
-    folder.fails(1, "compile text in -o out", &["it has a twice", "Unpack it first"]);
+    folder.fails(1, "compile text in -o out", &["contains a twice", "Unpack it first"]);
     assert_eq!(decoded_rows(&folder.compile_text("in::b"), "train"), ["b"]);
 }
 
@@ -302,7 +299,7 @@ fn only_the_files_that_an_engine_finished_are_rows() {
     folder.write("in/_temporary/0/part-1", "half\n");
     let (dataset, notes) = folder.build("text in");
     assert_eq!(decoded_rows(&dataset, "train"), ["done"]);
-    assert!(notes.contains("Spark did not finish it") && !notes.contains("_SUCCESS"), "{notes}");
+    assert!(notes.contains("unfinished output of Spark") && !notes.contains("_SUCCESS"), "{notes}");
     folder.write("in/_delta_log/0.json", "{}");
     folder.fails(1, "compile text in -o out", &["_delta_log"]);
 }
@@ -314,7 +311,11 @@ fn an_option_that_names_a_file_refuses_a_url() {
         let output = folder.run(&format!("compile text in {flag} s3://b/f -o out"), b"");
         assert!(String::from_utf8(output.stderr).unwrap().contains("is a URL"), "{flag}");
     }
-    folder.fails(2, "compile text in --tree huffman -o out", &["Write --tree=huffman"]);
+    folder.fails(
+        2,
+        "compile text in --tree huffman -o out",
+        &["To choose the kind of tree, write --tree=huffman"],
+    );
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn listed_labels_fix_the_order_and_the_subset() {
     fails(2, "in --labels pos,pos", &["twice"]);
     fails(2, "in --labels pos,", &["empty name"]);
     fails(2, "in --lower ascii", &["compile labels has no --lower"]);
-    fails(1, "in/test/neg", &["in/test/neg/e", "no class folder"]);
+    fails(1, "in/test/neg", &["in/test/neg/e", "is in a class folder"]);
     folder.fails(2, "compile text in --labels pos -o out", &["compile text has no --labels"]);
 }
 
@@ -89,7 +89,7 @@ fn junk_is_skipped_but_any_other_file_is_a_document() {
     assert_eq!(terms(&dataset, "label"), ["neg", "pos"]);
     assert_eq!(decoded_rows(&dataset, "train"), ["a", "b.md", "c.TXT"]);
     assert!(
-        notes.contains(".ipynb_checkpoints") && notes.contains("and 2 more (hidden or litter)")
+        notes.contains(".ipynb_checkpoints") && notes.contains("and 2 more (hidden or temporary)")
     );
     assert!(notes.contains("in/none (an empty folder)"), "{notes}");
 }
@@ -193,7 +193,7 @@ fn an_archive_of_one_split_is_that_folder_and_an_ambiguous_layout_is_refused() {
     assert_eq!(labels(&folder.follow_advice("labels in val", "--split val=val"), "val"), [0]);
     assert!(folder.build("labels other").1.contains("only one class"));
     let call = "compile labels in --split test=other --labels x,y -o out";
-    folder.fails(1, call, &["other: it gives the split test no document"]);
+    folder.fails(1, call, &["other: the split test gets no documents"]);
     folder.write("packed", b"7z\xbc\xaf\x27\x1c");
     folder.fails(1, "compile labels packed -o out", &["packed with 7z"]);
 }

@@ -14,7 +14,7 @@ fn every_broken_toc_and_list_is_an_error_with_its_line() {
     let causes = [
         ("no = sign", "no = sign"),
         ("no closing bracket", "no closing bracket"),
-        ("empty path", "no archive is named before it"),
+        ("empty path", "no earlier line names an archive"),
         ("offset is not a number", "is not a number"),
         ("offset beyond", "at offset 999999 of data/lattice/cntk/a.lats: the offset is beyond"),
         ("no lattice starts", "at offset 10 of data/lattice/cntk/a.lats: no lattice starts"),
@@ -33,7 +33,7 @@ fn every_broken_toc_and_list_is_an_error_with_its_line() {
     for (name, error) in errors {
         let why = error["why"].as_str().unwrap();
         let (_, cause) = causes.iter().find(|(start, _)| why.starts_with(start)).unwrap();
-        let line = error["line"].as_u64().map_or("it".into(), |line| format!("line {line}:"));
+        let line = error["line"].as_u64().map_or("the file".into(), |line| format!("line {line}:"));
         let call = format!("compile lattice data/lattice/cntk/{name} -o out");
         folder.fails(1, &call, &[&format!("{name}: {line}"), cause]);
     }
@@ -50,7 +50,7 @@ fn an_scp_entry_that_is_not_a_file_offset_is_refused_and_never_run() {
         ("-", "standard input"),
         ("ark:2[0:5,7:12]", "a range of a matrix"),
         ("ark:4", "at offset 4 of ark: no object starts there"),
-        ("ark.gz:2", "is packed"),
+        ("ark.gz:2", "is compressed"),
     ] {
         // If the command in the entry ran, `fails` would notice the file that it creates.
         for (before, line) in [("", "line 1"), ("a ark:2\n", "line 2")] {
@@ -66,7 +66,7 @@ fn keys_must_be_distinct_and_so_must_their_ids() {
     for (keys, mode, cause) in [
         (["7", "12ab"], "numeric", "\"12ab\" is not a number"),
         (["7", "18446744073709551616"], "numeric", "not a number of up to 64 bits"),
-        (["42", "0042"], "numeric", "\"0042\" has the id 42, as has \"42\" on line 1"),
+        (["42", "0042"], "numeric", "\"0042\" has the same id, 42, as \"42\" on line 1"),
         (["x", "x"], "hash", "\"x\" is a duplicate"),
     ] {
         folder.write("toc", format!("{}=a[0]\n{}=[0]\n", keys[0], keys[1]));
@@ -81,7 +81,11 @@ fn keys_must_be_distinct_and_so_must_their_ids() {
     keys.sort_by_key(hash);
     let twins = keys.windows(2).find(|pair| hash(&pair[0]) == hash(&pair[1])).unwrap();
     folder.write("toc", format!("{}=a[0]\n{}=[0]\n", twins[0], twins[1]));
-    folder.fails(1, "compile lattice toc --keys hash -o out", &["has the id", "--keys string"]);
+    folder.fails(
+        1,
+        "compile lattice toc --keys hash -o out",
+        &["has the same id", "--keys string"],
+    );
     folder.write("ark", "k 1\nk 2\n");
     folder.fails(1, "compile lattice ark -o out", &["ark: at offset 6", "used at offset 2"]);
 }
@@ -208,7 +212,7 @@ fn an_scp_whose_ark_has_other_keys_at_its_offsets_is_refused() {
         let [first, second] = &objects;
         let folder = Folder::with("a.ark", [b"u2 ", &first[..], b"u1 ", second].concat());
         folder.write("a.scp", format!("u1 a.ark:3\nu2 a.ark:{}\n", 6 + first.len()));
-        let says = ["a.scp: line 1", "\"u1\"", "another key"];
+        let says = ["a.scp: line 1", "\"u1\"", "a different key"];
         folder.fails(1, "compile lattice a.scp --on-error skip -o out", &says);
         let renamed = folder.follow_advice("lattice a.scp", "--check-keys=false");
         assert_eq!(renamed.splits()[0].record(0).unwrap(), first);

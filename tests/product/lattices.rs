@@ -163,7 +163,7 @@ fn records_are_found_by_row_key_and_chunk_across_shards_and_splits() {
             [Some(1), Some(2), None]
         );
         assert_eq!((chosen.key(1).unwrap(), chosen.record(1).unwrap()), ("a5", &a[5][..]));
-        assert_error(chosen.chunk_count(), "keep no chunks");
+        assert_error(chosen.chunk_count(), "has no chunks");
 
         let before = folder.snapshot("out");
         folder.build(&format!("{call} --threads 1 --force"));
@@ -205,7 +205,7 @@ fn the_loader_batches_records_alike_from_shards_archives_and_an_export() {
         );
     }
     assert_eq!(folder.head("index --view rows")[3]["key"], "a3");
-    folder.fails(2, "head whole --view padded", &["called ids", "view rows"]);
+    folder.fails(2, "head whole --view padded", &["called ids", "rows view"]);
 }
 
 #[test]
@@ -240,7 +240,7 @@ fn a_reader_notices_an_archive_that_has_changed_or_moved() {
 
     let file = File::options().write(true).open(folder.path("moved/data/a")).unwrap();
     file.write_all_at(b"x", 68 + 70).unwrap();
-    assert_error(split.record(1), "the 96 bytes at offset 68 fail their checksum");
+    assert_error(split.record(1), "the 96 bytes at offset 68 do not match their checksum");
     assert_eq!(split.record(2).unwrap(), records[2]);
     folder.fails(1, "verify moved/out", &["data/a", "has changed"]);
     folder.fails(1, "export moved/out --view rows -o export", &["has changed"]);
@@ -348,7 +348,7 @@ fn of_a_folder_or_a_tar_archive_each_record_is_read_once() {
         folder.fails(
             1,
             &format!("compile lattice {input} --index-only -o out"),
-            &["packed", "--index-only"],
+            &["compressed", "--index-only"],
         );
     }
 }

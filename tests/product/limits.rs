@@ -32,7 +32,7 @@ fn bomb(start: &[u8], byte: u8, mebibytes: usize) -> Vec<u8> {
 
 #[test]
 fn a_file_may_not_unpack_without_end() {
-    const LIMIT: &str = "over the limit of 256 MiB and 500 times its size. Unpack it first";
+    const LIMIT: &str = "more than the limit of 256 MiB plus 500 times its size. Unpack it first";
     let terabyte = zstd(&bomb(b"", b'a', 1 << 20));
     let folder = Folder::with("twice", &terabyte);
     folder.write("zipped", zip(&[("a", &terabyte)]));
@@ -41,7 +41,7 @@ fn a_file_may_not_unpack_without_end() {
         refuses(&folder, call, &[LIMIT]);
     }
     folder.write("onion", (0..5).fold(b"a\n".to_vec(), |inner, _| gzip(inner)));
-    refuses(&folder, "text onion", &["onion", "compressed many times"]);
+    refuses(&folder, "text onion", &["onion", "compressed too many times"]);
 }
 
 #[test]
@@ -51,10 +51,10 @@ fn a_tars_headers_are_bounded_and_its_names_never_reach_the_disk() {
     header.set_size(200 << 20);
     header.set_cksum();
     let folder = Folder::with("long", bomb(header.as_bytes(), b'n', 200));
-    refuses(&folder, "text long", &["headers are over the limit of 64 MiB"]);
+    refuses(&folder, "text long", &["headers exceed the limit of 64 MiB"]);
 
     folder.write("long", zip(&[(&"a/".repeat(3000), b""), (&("a/".repeat(3000) + "x"), b"a")]));
-    refuses(&folder, "labels long", &["name has over 4096 bytes"]);
+    refuses(&folder, "labels long", &["name is longer than 4096 bytes"]);
 
     let outside = folder.path("absolute");
     let absolute = folder.path("absolute/x");
@@ -99,7 +99,7 @@ fn a_record_may_not_take_many_times_its_size() {
     let mut stream = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
     stream.write(&batch).unwrap();
     folder.write("in.arrow", stream.into_inner().unwrap());
-    refuses(&folder, "table in.arrow", &["in.arrow", "values that take no bytes"]);
+    refuses(&folder, "table in.arrow", &["in.arrow", "run-length encoded values"]);
 }
 
 /// Builds a Parquet file without rows, whose second column is nested `levels` groups deep, counting

@@ -59,7 +59,8 @@ fn labels_stay_with_their_ids_and_another_sequence_has_its_own_mask() {
 
     let inspected = folder.ok("inspect out").0;
     assert!(
-        inspected.contains("along ids, padded with -100") && inspected.contains("along target")
+        inspected.contains("aligned with ids, padded with -100")
+            && inspected.contains("aligned with target")
     );
     let split = &data.splits()[0];
     assert_error(split.view(Padded::new().pad("label", -1)), "pads only: target, ids, labels");
@@ -170,7 +171,7 @@ fn stored_padding_is_never_taken_for_words() {
     assert_eq!(column(&data, "padded:max_len=3", "ids"), json!([[1, 4, 2], [1, 5, 2], [1, 8, 2]]));
     assert_eq!(view(&data.splits()[0], "padded:max_len=4").cut().unwrap(), 1);
     for spec in ["packed:length=4", "seq", "ngram:n=2"] {
-        folder.fails(2, &format!("export out --view {spec} -o export"), &["padded already"]);
+        folder.fails(2, &format!("export out --view {spec} -o export"), &["already padded"]);
     }
     // Markers go around the words, not around the padding.
     let bare = table(&folder, &[("ids", &[&[4, 3, 3], &[5, 6, 3]])]);
@@ -187,7 +188,7 @@ fn the_unknown_token_is_padding_only_outside_the_markers() {
     assert_eq!(column(&data, "padded", "ids")[1], json!([1, 0, 0, 2]));
     let loader = shardc::reader::Loader::builder(view(&data.splits()[0], "seq"), 2).bucket(4);
     let mut batch = shardc::reader::Batch::new();
-    assert_error(loader.build().and_then(|loader| loader.fill(0, &mut batch)), "padded already");
+    assert_error(loader.build().and_then(|loader| loader.fill(0, &mut batch)), "already padded");
 }
 
 /// One position in a window or a padded row: its id, its label, and the position of its head.
@@ -257,7 +258,7 @@ fn a_holdout_of_a_table_keeps_rows_with_the_same_ids_together() {
     folder.fails(
         2,
         "compile table in.parquet --tokenizer words -o out",
-        &["tokenizer.json that made the ids"],
+        &["tokenizer.json that produced the ids"],
     );
     let data = folder.build("table in.parquet --columns ids=input_ids,n --tokenizer model --holdout test=0.25 --shard-size 9kB").0;
     let [train, test] = ["train", "test"].map(|split| ids(&data, split));

@@ -241,12 +241,12 @@ fn a_batch_keeps_its_buffers() {
 #[test]
 fn an_impossible_loader_says_what_to_change() {
     let builder = || Loader::builder(padded(10), 2);
-    assert_error(builder().rank(4).world_size(4).build(), "ranks are 0 to 3");
+    assert_error(builder().rank(4).world_size(4).build(), "ranks 0 to 3");
     assert_error(builder().world_size(0).build(), "world_size is 0");
     assert_error(Loader::builder(padded(10), 0).build(), "batch_size is 0");
     assert_error(
         Loader::builder(view(&first_rows(10), "ngram"), 2).bucket(4).build(),
-        "Leave bucket out",
+        "Omit bucket",
     );
     let loader = builder().seed(1).build().unwrap();
     assert_error(loader.fill(5, &mut Batch::new()), "step 5 is out of range");
@@ -256,9 +256,9 @@ fn an_impossible_loader_says_what_to_change() {
     let resumed = || builder().resume(state.clone());
     assert_eq!(resumed().seed(1).build().unwrap().len(), 4);
     assert_error(resumed().seed(2).build(), "seed is 2, but the state was saved with 1");
-    assert_error(resumed().epoch(1).build(), "Leave epoch out");
+    assert_error(resumed().epoch(1).build(), "Omit epoch");
     assert_error(resumed().shuffle(Shuffle::None).build(), "Leave shuffle out");
-    assert_error(resumed().bucket(4).build(), "Leave bucket out");
+    assert_error(resumed().bucket(4).build(), "Omit bucket");
     let reversed = first_rows(10).select((0..10).rev()).unwrap();
     for other in [view(&reversed, "padded"), view(&first_rows(10), "padded:max_len=99")] {
         assert_error(

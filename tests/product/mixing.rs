@@ -115,7 +115,7 @@ fn different_vocabularies_trees_or_columns_are_refused() {
     assert_error(pair((&a, "skipgram:paths=true"), (&b, "skipgram:paths=true"), 1.0), "--vocab");
     assert_error(
         pair((&a, "ngram:n=2"), (&b, "ngram:n=3"), 1.0),
-        "ids i32[3], index i64, but the first has ids i32[2]",
+        "ids i32[3], index i64, but the first view has ids i32[2]",
     );
     assert_error(pair((&a, "seq"), (&b, "seq:max_len=2"), 1.0), "no examples");
     for weight in [-1.0, f64::NAN, f64::INFINITY] {

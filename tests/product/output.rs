@@ -31,12 +31,16 @@ fn an_output_with_unrelated_files_is_refused_and_untouched() {
     folder.fails(1, "compile text links -o out", &["links/b", "output folder"]);
     // A build deletes the leftovers in its work folder, so that folder must not be a link.
     symlink("notes", folder.path(".shardc-new")).unwrap();
-    folder.fails(1, "compile text in -o new", &[".shardc-new", "it is a link"]);
+    folder.fails(
+        1,
+        "compile text in -o new",
+        &[".shardc-new", "this scratch folder is a symbolic link"],
+    );
     folder.write("out/train/model.bin", "weeks of work");
     folder.fails(
         1,
         "compile text in -o out --force",
-        &["train/model.bin", "no part of the dataset"],
+        &["train/model.bin", "not part of the dataset"],
     );
 }
 

@@ -108,7 +108,8 @@ fn a_touched_input_is_noticed_at_the_next_piece_and_no_piece_is_lost() {
     });
     let message = build.run().unwrap_err().to_string();
     assert!(
-        message.contains("0.txt: it changed during the build") && message.contains("are kept"),
+        message.contains("0.txt: the file changed during the build")
+            && message.contains("are kept"),
         "{message}"
     );
     assert!(counted.load(Relaxed) <= 5);

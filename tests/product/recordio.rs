@@ -38,10 +38,16 @@ fn every_reference_file_gives_its_samples_or_is_refused_by_name() {
             Value::from_iter(file["records"].as_array().unwrap().iter().map(pick))
         };
         match name.split(['/', '-']).nth(1).unwrap() {
-            "floats" => refused(&["record 1 ", "c1 is a list of lists", "nests deeper"]),
-            "mixed" => refused(&["c0 is a list of lists", "nests deeper"]),
-            "nested" => refused(&["c0 is a sequence of sequences", "nests deeper"]),
-            "numpy" => refused(&["record 4 ", "changes shape", "c1 is a list of numbers"]),
+            "floats" => refused(&[
+                "record 1 ",
+                "c1 is a list of lists",
+                "but shardc stores only flat lists",
+            ]),
+            "mixed" => refused(&["c0 is a list of lists", "but shardc stores only flat lists"]),
+            "nested" => {
+                refused(&["c0 is a sequence of sequences", "but shardc stores only flat lists"])
+            }
+            "numpy" => refused(&["record 4 ", "shape differs", "c1 is a list of numbers"]),
             "raw" => {
                 folder.build(&call);
                 assert_eq!(fields(&folder, &["c0"]), all(|record| json!([record["hex"]])));
@@ -112,9 +118,9 @@ fn columns_names_the_fields_and_vocab_checks_their_ids() {
     assert_eq!(vocab_entries(&data)[..4], [("a", 2), ("b", 3), ("c", 1), ("<unk>", 0)]);
     assert_eq!(grams(&data, "packed:length=4"), [2, 0, 1, 5, 1, 1, 0, 5]);
 
-    folder.fails(2, "compile recordio in --columns ids=c0 -o out", &["a bare name"]);
+    folder.fails(2, "compile recordio in --columns ids=c0 -o out", &["List one name"]);
     folder.fails(2, "compile recordio in --columns x,y -o out", &["2 names", "3 fields"]);
-    folder.fails(2, "compile recordio in --columns x,Row,z -o out", &["\"Row\"", "another name"]);
+    folder.fails(2, "compile recordio in --columns x,Row,z -o out", &["\"Row\"", "Rename it"]);
     folder.fails(2, "compile recordio in --columns x,y,z --vocab words -o out", &["--columns"]);
     folder.fails(2, "compile recordio in --view ngram -o out", &["--vocab"]);
     // The id that `<unk>` gets here meant something else in the old dictionary.
@@ -221,19 +227,19 @@ fn a_pickle_is_never_run_and_cannot_grow_without_bound() {
     for (pickle, cause) in [
         (
             b"cos\nsystem\n(S'touch ran'\ntR.".to_vec(),
-            "needs \"os.system\", and shardc runs nothing",
+            "needs \"os.system\", but shardc never runs code from",
         ),
         (b"\x80\x04\x8c\x08builtins\x8c\x04eval\x93\x8c\x011\x85R.".into(), "\"builtins.eval\""),
         (b"(S'touch ran'\nios\nsystem\n.".into(), "\"os.system\""),
         (b"\x80\x02cnumpy\ndtype\n)\x81.".into(), "NEWOBJ"),
         (b"\x80\x02cnumpy\ndtype\nU\x02O8\x85R.".into(), "NumPy type \"O8\""),
-        (b"(lp0\ng0\na.".into(), "nests deeper"),
-        (format!("{}{}.", many("("), many("t")).into(), "nests over 32 deep"),
-        ([b"\x80\x02)", &[0x85; 100_000][..], b"."].concat(), "nests deeper"),
+        (b"(lp0\ng0\na.".into(), "but shardc stores only flat lists"),
+        (format!("{}{}.", many("("), many("t")).into(), "is nested more than 32 levels deep"),
+        ([b"\x80\x02)", &[0x85; 100_000][..], b"."].concat(), "but shardc stores only flat lists"),
         (format!("(V{}\np0\n{}l.", many("x"), many("g0\n")).into(), "repeats its own parts"),
         (b"(L9223372036854775808L\nt.".into(), "does not fit int64"),
-        (b"\x80\x03B\xff\xff\xff\xffabc.".into(), "no whole pickle"),
-        (b"\x80\x03K\x01r\xff\xff\xff\xff.".into(), "no whole pickle"),
+        (b"\x80\x03B\xff\xff\xff\xffabc.".into(), "not a complete pickle"),
+        (b"\x80\x03K\x01r\xff\xff\xff\xff.".into(), "not a complete pickle"),
     ] {
         folder.write("in", recordio_chunk(&[pickle]));
         // If the pickle ran, `fails` would notice the file that it creates.

@@ -27,9 +27,9 @@ fn blank_text_is_skipped_and_a_broken_record_is_named_or_listed() {
         (r#"{"text":null,"id":1}"#, r#"is null; the record has "text", "id""#),
         (r#"{"text":["b"]}"#, "is a list, not text"),
         (r#"{"text":7}"#, "is a number, not text"),
-        (r#"{"text":"b"#, "broken at byte 10"),
+        (r#"{"text":"b"#, "invalid at byte 10"),
         (r#"{"text":"b"} {"text":"c"}"#, "trailing characters"),
-        (r#""b""#, "no JSON object"),
+        (r#""b""#, "not a JSON object"),
         (r#"{"text":"\ud83d"}"#, "half of a surrogate pair"),
     ];
     for (record, says) in bad_records {
@@ -71,10 +71,10 @@ fn json_is_read_as_programs_write_it() {
     assert_eq!(texts("in.json", "{ \"text\": \"a\",\n  \"n\": 1 }", ""), ["a"]);
     let arrays = [
         ("[{\"text\":\"a\"},\n{\"text\":\"b", "line 2: \"{"),
-        ("[{\"text\":\"a\"},\n{\"text\":\"b\"},", "ends before its array does"),
+        ("[{\"text\":\"a\"},\n{\"text\":\"b\"},", "ends before the closing bracket of its array"),
         (
             "[{\"text\":\"a \"x\"},\n{\"text\":\"b \"y\"},\n{\"text\":\"c\"}]",
-            "line 1: the JSON is broken",
+            "line 1: the JSON is invalid",
         ),
     ];
     for (array, says) in arrays {
@@ -107,7 +107,7 @@ fn the_format_comes_from_the_name_the_content_or_a_flag() {
     folder.write("hub/more.txt", "b");
     let (dataset, notes) = folder.build("text hub");
     assert_eq!(decoded_rows(&dataset, "train"), ["a", "a", "b"]);
-    for note in ["passed over hub/README.md", "more.txt was read as plain"] {
+    for note in ["skipped hub/README.md", "more.txt was read as plain"] {
         assert!(notes.contains(note), "{notes}");
     }
     assert!(folder.run("compile text - -o out", record.as_bytes()).status.success());
@@ -297,7 +297,7 @@ fn records_may_lie_under_a_key_and_a_frame_of_pandas_is_named() {
     );
     assert_eq!(folder.source_lines(), ["in.json:3", "in.json:4"]);
     for (key, says) in
-        [("rows", "no key \"rows\"; the object has \"data\""), ("data", "holds no array")]
+        [("rows", "no key \"rows\"; the object has \"data\""), ("data", "is not an array")]
     {
         folder.fails(1, &format!("compile text in.json --records {key} -o out"), &[says]);
     }

@@ -6,8 +6,10 @@ use serde_json::Value;
 use crate::support::{Folder, corpus, sha256};
 
 /// The hash of all outputs, for each version and revision. Add a line for a new one; change none.
-const PINNED: &[(&str, u64, &str)] =
-    &[("0.1.0", 2, "89ce09d0efbbc6756258b831077678b54b7502df561b998a403cc96463023871")];
+const PINNED: &[(&str, u64, &str)] = &[
+    ("0.1.0", 2, "89ce09d0efbbc6756258b831077678b54b7502df561b998a403cc96463023871"),
+    ("0.1.0", 3, "9f61ae436ec946fd8bcd3007fac6f18dc8587ce5f639a53b4e1de148f1eb5ab0"),
+];
 
 const CALLS: [&str; 14] = [
     "compile text inputs/harbour.txt --split valid=inputs/valid.txt --normalize lower --tree --on-error skip",

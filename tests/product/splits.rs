@@ -88,7 +88,7 @@ fn several_inputs_count_as_one_folder() {
 fn files_beside_the_splits_are_listed() {
     let folder = numbered("train.txt test.txt sample_submission.txt original/a");
     let notes = folder.build("text d").1;
-    assert!(notes.contains("d/original, d/sample_submission.txt (beside the splits"), "{notes}");
+    assert!(notes.contains("d/original, d/sample_submission.txt (not part of a split"), "{notes}");
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn a_split_that_is_given_takes_all_of_its_path_out_of_other_inputs() {
             .compile_error("text d/dev.jsonl --split b=d/dev.jsonl")
             .contains("nothing for train")
     );
-    assert!(folder.compile_error("text d --holdout test=0.5").contains("a split test of its own"));
+    assert!(folder.compile_error("text d --holdout test=0.5").contains("already has a split test"));
 }
 
 #[test]
@@ -286,5 +286,5 @@ fn splits_inside_several_archives_do_not_reach_train() {
 fn beside_a_data_folder_with_splits_no_other_name_counts() {
     let folder = numbered("data/x.train.txt data/x.test.txt 1-train/run.sh README.md");
     assert_eq!(describe_splits(&folder.compile_text("d --vocab words")), "train: 0; test: 1");
-    assert!(folder.compile_error("text d/data d/README.md").contains("give the folder"));
+    assert!(folder.compile_error("text d/data d/README.md").contains("pass the folder"));
 }

@@ -97,7 +97,7 @@ fn written_maps_give_the_same_ids_again_and_their_limits_prune_only_words() {
 
     folder.build("conllu in --normalize lower");
     let notes = folder.ok("vocab out --format syntaxnet --force -o maps").1;
-    assert!(notes.contains("also give --normalize lower --lower unicode"), "{notes}");
+    assert!(notes.contains("also add --normalize lower --lower unicode"), "{notes}");
 
     folder.compile_text("in");
     folder.fails(

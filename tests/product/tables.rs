@@ -43,7 +43,7 @@ fn a_compressed_export_is_smaller_and_maps_again_to_the_same_batches() {
         assert_error(small.splits()[0].view(shardc::reader::view::Rows::new()), "compile table");
         assert_error(small.splits()[0].ids(0), "compile table");
         if spec.starts_with("padded") {
-            folder.fails(2, "head back --view padded", &["one is stored", "view rows"]);
+            folder.fails(2, "head back --view padded", &["rename that column", "rows view"]);
         }
     }
     let again = "export out --view skipgram:window=1,paths=true -o small";
@@ -108,7 +108,7 @@ fn the_ids_of_a_dataset_never_get_other_terms() {
             &["other: id 0", "is \"y\", but \"x\""],
         );
     }
-    folder.fails(1, "compile table all -o out", &["holds a dataset"]);
+    folder.fails(1, "compile table all -o out", &["this input contains a shardc dataset"]);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_damaged_or_missing_shard_is_not_mapped_again() {
     }
     fs::remove_file(folder.path(shard)).unwrap();
     folder.fails(1, "compile table small -o back", &[shard, "missing"]);
-    folder.fails(1, "compile table in -o back", &["in: it is neither Parquet nor Arrow"]);
+    folder.fails(1, "compile table in -o back", &["in: the file is neither Parquet nor Arrow"]);
 }
 
 /// Polars 1 refuses a file with the newer order of floats.

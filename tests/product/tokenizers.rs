@@ -113,11 +113,11 @@ fn roles_move_among_its_own_tokens_and_nothing_else_may_shape_its_vocabulary() {
     assert!(vocab.has_tree());
     folder.write("words", "the\n");
     let wrong = [
-        ("--special end=<e>", "never extended"),
-        ("--min-count 2", "--tokenizer takes one as it is"),
-        ("--oov drop", "Leave out --oov"),
-        ("--vocab words", "is not the one that the --vocab"),
-        ("--embeddings words", "each give the vocabulary"),
+        ("--special end=<e>", "and shardc cannot add one"),
+        ("--min-count 2", "--tokenizer uses an existing one unchanged"),
+        ("--oov drop", "Remove --oov"),
+        ("--vocab words", "differs from the tokenizer of the --vocab or of the input dataset"),
+        ("--embeddings words", "both define the vocabulary"),
     ];
     for (flags, says) in wrong {
         folder.fails(2, &format!("compile text in --tokenizer model {flags} -o other"), &[says]);
@@ -136,7 +136,7 @@ fn roles_move_among_its_own_tokens_and_nothing_else_may_shape_its_vocabulary() {
     folder.fails(
         1,
         "compile text in --vocab model/tokenizer.json -o other",
-        &["Give it to --tokenizer"],
+        &["Pass it to --tokenizer"],
     );
     for (json, says) in [
         ("{\"the\": 1}", "`model`"),
@@ -263,7 +263,7 @@ fn the_files_beside_a_tokenizer_say_which_token_has_which_role() {
     folder.fails(
         1,
         "compile text in --tokenizer model -o out",
-        &["tokenizer_config.json", "no JSON object"],
+        &["tokenizer_config.json", "not a JSON object"],
     );
 }
 

@@ -106,12 +106,12 @@ fn an_invalid_sentence_is_an_error_with_its_line_or_is_rejected_whole() {
     let cases = [
         (
             word("1", "0") + &word("2", "3"),
-            "line 4: the head 3 lies beyond its sentence, which has 2 words",
+            "line 4: the head 3 points outside its sentence, which has 2 words",
         ),
         (word("1", "99999999999"), "line 3: the head"),
-        (word("1", "-1"), "line 3: the head \"-1\" is no word's ID"),
+        (word("1", "-1"), "line 3: the head \"-1\" is not the ID"),
         (word("1", "0x0"), "line 3: the head \"0x0\""),
-        (word("1", "0") + &word("1", "0"), "line 4: the word's ID is \"1\", where 2 is due"),
+        (word("1", "0") + &word("1", "0"), "line 4: the word's ID is \"1\", but 2 was expected"),
         (word("1-", "0"), "line 3: the word's ID is \"1-\""),
         ("1~bad~_~_~_~_~0~_\n".into(), "line 3: \"1 bad _ _ _ _ 0 _\" has 1 field"),
         (word("1", "0") + &word("2\0", "1"), "line 4: a NUL"),
@@ -157,7 +157,7 @@ fn a_tag_that_training_never_saw_is_unknown_in_another_split_and_with_inherited_
     assert_eq!(folder.inspect()["options"]["normalize"], json!(["digits"]));
 
     let notes = folder.build("conllu new --vocab first --preset syntaxnet").1;
-    assert!(notes.contains("the --preset has another --lower"), "{notes}");
+    assert!(notes.contains("the --preset sets a different --lower"), "{notes}");
 
     // A text dataset provides only the words. Its `--oov drop` would break a sentence, so is
     // ignored.

@@ -253,8 +253,8 @@ def test_bad_input_is_raised_with_the_first_file_and_line(spark, inputs, tmp_pat
     ("gone", "error", "says"),
     [
         ("in", FileNotFoundError, "cannot read.*/in"),
-        ("words", ValueError, "another vocabulary"),
-        ("job", OSError, "every machine has at the same path"),
+        ("words", ValueError, "different vocabulary"),
+        ("job", OSError, "every machine mounts at the same path"),
     ],
 )
 def test_what_an_executor_lacks_is_raised_without_java(

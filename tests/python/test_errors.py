@@ -203,7 +203,7 @@ def test_a_newer_format_and_a_compressed_export_name_the_remedy(two_shards, comm
     assert packed.to_arrow()["ids"].to_pylist() == [[0] * 20] * 2
     with pytest.raises(ValueError, match="compile table"):
         packed[0]
-    with pytest.raises(ValueError, match="different plain columns"):
+    with pytest.raises(ValueError, match="different columns"):
         (tmp_path / "in.csv").write_text("text,id\na,1\n")
         kept = shardc.compile(
             "text", tmp_path / "in.csv", tmp_path / "k", keep="id", vocab=data.path

@@ -80,7 +80,7 @@ def test_class_labels_that_differ_between_files_are_matched_by_name(tmp_path):
         "neg",
         "pos",
     ]
-    with pytest.raises(shardc.InputError, match="other names"):
+    with pytest.raises(shardc.InputError, match="different names"):
         shardc.compile("table", tmp_path / "d", tmp_path / "out")
 
 
@@ -102,7 +102,7 @@ def test_a_saved_dataset_dict_after_a_map(tmp_path):
         assert len(shardc.compile("table", source, out)["train"]) == 4
     for source in [saved / "train", f"{saved}/train/*.arrow"]:
         assert contents("labels", source, out) == {"train": rows["train"]}
-    with pytest.raises(shardc.InputError, match="Give the folder"):
+    with pytest.raises(shardc.InputError, match="Pass the folder"):
         shardc.compile("text", sorted(saved.glob("train/*.arrow")), out)
     next(saved.glob("train/data-*.arrow")).unlink()
     with pytest.raises(shardc.InputError, match="missing"):

@@ -196,7 +196,7 @@ def test_files_may_differ_in_order_width_and_coding_but_not_in_columns(command, 
     refuses(command, capfd, tmp_path, "a more", 'more: it has a column "more"', "--columns")
     refuses(command, capfd, tmp_path, "more a", 'a: it has no column "more"')
     refuses(command, capfd, tmp_path, "a other", 'other: its column "n" is', "Int16")
-    refuses(command, capfd, tmp_path, "other", "no column is a number", "compile text")
+    refuses(command, capfd, tmp_path, "other", "no column holds numbers", "compile text")
     assert list(compile_table(command, tmp_path, "a", "more", "--columns=n")) == ["n", "row"]
 
 

@@ -37,7 +37,7 @@ SENTENCES = [
 def local_texts():
     """Sentences in many scripts, this project's code and prose, and a jumble of the sentences."""
     rng = random.Random(0)
-    files = ["src/formats/blocks.rs", "scripts/bench.py", "Cargo.toml", "docs/tokenizers.md"]
+    files = ["src/formats/blocks.rs", "scripts/bench.py", "Cargo.toml", "docs/guides/tokenize.md"]
     parts = [text[at : at + 3] for text in SENTENCES[:-2] for at in range(len(text))]
     jumble = ["".join(rng.choices(parts, k=rng.randrange(12))) for _ in range(400)]
     return SENTENCES + [(ROOT / file).read_text(encoding="utf-8") for file in files] + jumble
@@ -135,7 +135,7 @@ KINDS = {
     "prefix space": (True, {"pre_tokenizer": byte_level(add_prefix_space=True)}, [], True),
     "added words": (True, {"pre_tokenizer": byte_level()}, ["new york", "NewWord"], True),
     "llama 3": (True, {"pre_tokenizer": split(LLAMA_3), "normalizer": {"type": "NFC"}}, [], True),
-    "rare pattern": (True, {"pre_tokenizer": split(r" ?[^(\s|[.,!?])]+")}, [], False),
+    "an unsupported pattern": (True, {"pre_tokenizer": split(r" ?[^(\s|[.,!?])]+")}, [], False),
     "mistral": (False, {"pre_tokenizer": metaspace(prepend_scheme="first", split=False)}, [], True),
     "regex": (False, {"pre_tokenizer": metaspace(), "normalizer": SPACES}, [], True),
     "whole words": (True, {"pre_tokenizer": byte_level()}, ["New", "Word"], False),

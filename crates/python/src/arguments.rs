@@ -16,8 +16,9 @@ use crate::errors::{Failure, Result};
 /// Converts the argument `name` to an unsigned integer, or raises `ValueError`.
 pub fn unsigned<T: TryFrom<i128>>(name: &str, value: i128) -> Result<T> {
     let bound = if value < 0 { "0 or more" } else { "below 2**64" };
-    T::try_from(value)
-        .map_err(|_| Failure::new::<PyValueError>(format!("{name} is {value}. Make it {bound}")))
+    T::try_from(value).map_err(|_| {
+        Failure::new::<PyValueError>(format!("{name} is {value}, but must be {bound}"))
+    })
 }
 
 /// Returns an empty vector with capacity for `count` items. Raises `MemoryError` where
@@ -81,7 +82,7 @@ impl IndexParser {
             ))),
             ([_], _) => Err(self.not_integers_error(array.dtype())),
             (shape, _) => Err(Failure::new::<PyValueError>(format!(
-                "the {what}s must have one dimension, not the shape {shape:?}. Give one row or column"
+                "the {what}s must be one-dimensional, but have the shape {shape:?}. Pass one row or column"
             ))),
         }
     }
@@ -120,7 +121,7 @@ impl IndexParser {
     pub fn unsigned_index(self, number: &Bound<PyAny>) -> Result<usize> {
         if is_bool(number) {
             return Err(Failure::new::<PyTypeError>(
-                "a mask must be one array of bools, without nulls. Make it with numpy.array",
+                "a mask must be an array of bools without nulls. Convert it with numpy.array",
             ));
         }
         self.check(self.integer(number)?)
@@ -130,7 +131,7 @@ impl IndexParser {
         number.extract().map_err(|error: PyErr| match number.py() {
             py if error.is_instance_of::<PyOverflowError>(py) => self.out_of_range(number),
             py if error.is_instance_of::<PyTypeError>(py) => {
-                Failure::wrong_type(format!("{}s are numbered by integers", self.0), number)
+                Failure::wrong_type(format!("{} numbers must be integers", self.0), number)
             }
             _ => error.into(),
         })
@@ -149,7 +150,7 @@ impl IndexParser {
 
     fn not_integers_error(self, found: impl Display) -> Failure {
         Failure::new::<PyTypeError>(format!(
-            "{}s are numbered by integers without nulls, not by {found}",
+            "{} numbers must be integers without nulls, not {found}",
             self.0
         ))
     }

@@ -8,9 +8,10 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
 use shardc::program::{Cluster, Executor, Keyword, run_on};
 
-use crate::compile::{GRACE_PERIOD, Keywords, build, emit_report};
+use crate::compile::{GRACE_PERIOD, build, emit_report};
 use crate::dataset::Dataset;
 use crate::errors::Result;
+use crate::keywords::Keywords;
 use crate::task::{MainThread, Task};
 
 struct Scheduler<'a> {

@@ -1,4 +1,4 @@
-//! Implements `shardc.Dataset` and `shardc.open`.
+//! Implements `shardc.Dataset`, `shardc.open` and `shardc.verify`.
 
 use std::path::{self, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -6,13 +6,15 @@ use std::sync::{Arc, OnceLock};
 use indicatif::HumanCount;
 use numpy::PyArray1;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyIterator, PyTuple};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyIterator, PyList, PyMapping, PyString, PyTuple};
+use shardc::program::thread_pool;
 use shardc::{Encoder, reader};
 
 use crate::arguments::{IndexParser, path};
 use crate::errors::{ChangedError, Failure, Result};
+use crate::frames::is_frame;
 use crate::split::Split;
-use crate::task::{Task, WORK_CHUNK};
+use crate::task::Task;
 use crate::vocab::Vocab;
 
 /// The longest list of class names that is copied for each caller. Copying that many takes a few
@@ -27,16 +29,29 @@ pub struct SharedDataset {
 }
 
 impl SharedDataset {
+    /// Returns the dataset's folder. Fails if another dataset is there now, as a build that was
+    /// given this one would silently read the other.
+    pub fn unchanged_path(&self) -> Result<PathBuf> {
+        let path = self.dataset.path();
+        if reader::Dataset::open(path)?.fingerprint() == self.dataset.fingerprint() {
+            return Ok(path.into());
+        }
+        Err(Failure::new::<ChangedError>(format!(
+            "{}: the dataset was replaced since it was opened. Open it again",
+            path.display()
+        )))
+    }
+
     /// Creates an equivalent Python `Dataset`, for pickling.
     pub fn to_python<'py>(self: &Arc<Self>, py: Python<'py>) -> PyResult<Bound<'py, Dataset>> {
         Bound::new(py, Dataset::from_shared(py, self.clone())?)
     }
 }
 
-/// A compiled dataset: its splits by name, as in a dict, and its vocabulary.
+/// A compiled dataset. Index it like a dict to get a `Split`, as in `data["train"]`.
 ///
-/// `shardc.open` and `shardc.compile` return one. It pickles as its path and fingerprint, and can
-/// be passed wherever that path can, as in `vocab=data`.
+/// `shardc.open`, `shardc.compile` and `shardc.export` return one. You can pass it wherever its path
+/// is expected, as in `vocab=data`. It pickles as its path and fingerprint.
 #[pyclass(frozen, mapping, module = "shardc")]
 pub struct Dataset {
     shared_dataset: Arc<SharedDataset>,
@@ -48,8 +63,7 @@ pub struct Dataset {
 
 /// Opens the dataset in the folder `path`. This reads the manifest but no shard.
 ///
-/// `root` is the folder of the archives, if the dataset is `index_only` and has moved away from
-/// them.
+/// `root` is the folder of the archives, if an `index_only` dataset or its archives have moved.
 #[pyfunction]
 #[pyo3(signature = (path, *, root = None))]
 pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset> {
@@ -66,6 +80,34 @@ pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset>
     Dataset::new(py, dataset, root)
 }
 
+/// Checks a `Dataset`, or the dataset at a path, for damage. Returns None if it is intact, and
+/// otherwise raises `DamagedError` for the first damaged file.
+///
+/// This reads every file. It checks all checksums and counts, that every id is in its vocabulary,
+/// and that a standard Parquet reader decodes the same values as shardc. A file that does not belong
+/// in the folder of a split raises `FileExistsError`.
+#[pyfunction]
+pub fn verify(dataset: &Bound<PyAny>) -> Result<()> {
+    let shared = match dataset.cast::<Dataset>() {
+        Ok(opened) => opened.get().shared_dataset.clone(),
+        Err(_) if path(dataset)?.is_some() => open(dataset, None)?.shared_dataset,
+        Err(_) => return Err(Failure::wrong_type("verify takes a Dataset or a path", dataset)),
+    };
+    Task::new("verifying", None).run(dataset.py(), move |_| {
+        // Avoid rayon's global pool: a forked process would wait for its threads forever.
+        let threads = thread_pool(None, shared.dataset.path())?;
+        Ok(threads.install(|| shardc::verify(&shared.dataset))?)
+    })
+}
+
+/// Converts a path or an open `Dataset` to a path. Returns `None` for other types.
+pub fn unchanged_path(value: &Bound<PyAny>) -> Result<Option<PathBuf>> {
+    match value.cast::<Dataset>() {
+        Ok(dataset) => dataset.get().shared_dataset.unchanged_path().map(Some),
+        Err(_) => path(value),
+    }
+}
+
 /// Unpickles a dataset. Saved pickles name this function, so it keeps its name and arguments.
 #[pyfunction]
 pub fn _reopen(
@@ -78,8 +120,7 @@ pub fn _reopen(
         Ok(data)
     } else {
         Err(Failure::new::<ChangedError>(format!(
-            "{path}: the dataset was replaced since it was pickled: its fingerprint was \
-         {fingerprint}, and is {}. Open it again, or put the old one back",
+            "{path}: the dataset was replaced since it was pickled: its fingerprint was {fingerprint}, and is now {}. Open it again, or restore the old dataset",
             data.fingerprint()
         )))
     }
@@ -120,11 +161,31 @@ impl Dataset {
             Task::new("loading", None).run(py, move |_| match shared_dataset.dataset.vocab() {
                 Ok(_) => Ok(Encoder::new(&shared_dataset.dataset)?),
                 Err(_) => Err(Failure::new::<pyo3::exceptions::PyValueError>(
-                    "the dataset has no vocabulary, so it has no text",
+                    "the dataset has no vocabulary, so it cannot encode or decode text",
                 )),
             })?;
         Ok(self.encoder.get_or_init(|| encoder.into()).clone())
     }
+}
+
+/// Returns whether `ids` is a sequence of sequences, and not a sequence of numbers.
+fn is_nested(ids: &Bound<PyAny>) -> bool {
+    if ids.getattr("ndim").and_then(|ndim| ndim.extract()).is_ok_and(|ndim: usize| ndim > 1) {
+        return true;
+    }
+    // Only an object with a length can be iterated twice.
+    let first = ids.len().ok().and_then(|_| ids.try_iter().ok()?.next()?.ok());
+    first.is_some_and(|first| !first.is_instance_of::<PyString>() && first.len().is_ok())
+}
+
+/// Returns the only item of `items` if `is_one`, and otherwise a list of them.
+fn one_or_list<'py>(
+    py: Python<'py>,
+    is_one: bool,
+    items: impl ExactSizeIterator<Item = impl IntoPyObject<'py>>,
+) -> Result<Bound<'py, PyAny>> {
+    let list = PyList::new(py, items)?;
+    Ok(if is_one { list.get_item(0)? } else { list.into_any() })
 }
 
 #[pymethods]
@@ -185,29 +246,60 @@ impl Dataset {
         self.shared_dataset.dataset.table_names().collect()
     }
 
-    /// Returns the `Vocab` of a coded column, such as "upos" in a treebank.
+    /// Returns the `Vocab` of another column of ids, such as "upos" in a treebank.
     fn table<'py>(&self, py: Python<'py>, name: &str) -> Result<Bound<'py, PyAny>> {
         self.shared_dataset.dataset.table(name)?;
         Ok(self.tables.bind(py).as_any().get_item(name)?)
     }
 
-    /// Returns the ids that `text` would have had as a row, without markers or a template, as
-    /// int64.
-    fn encode<'py>(&self, py: Python<'py>, text: String) -> Result<Bound<'py, PyArray1<i64>>> {
+    /// Encodes `text` in the same way as the dataset's rows, and returns an int64 array of ids. No
+    /// start or end tokens are added. For a list of texts, returns a list of arrays.
+    fn encode<'py>(&self, text: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let py = text.py();
         let encoder = self.encoder(py)?;
-        let ids = Task::run_inline_if(text.len() < WORK_CHUNK, "encoding", py, move || {
-            Ok(encoder.encode(&text)?.into_iter().map(i64::from).collect())
+        let wrong = |found: Bound<PyAny>| {
+            Failure::wrong_type("encode takes a str or a list of str", &found)
+        };
+        let is_one = text.is_instance_of::<PyString>();
+        let texts: Vec<String> = if is_one {
+            vec![text.extract()?]
+        } else {
+            // A dict or a data frame would iterate as its keys.
+            let is_list = text.cast::<PyMapping>().is_err()
+                && !text.is_instance_of::<PyBytes>()
+                && !is_frame(text)?;
+            let items =
+                text.try_iter().ok().filter(|_| is_list).ok_or_else(|| wrong(text.clone()))?;
+            let item = |item: PyResult<Bound<'py, PyAny>>| match item? {
+                item if item.is_instance_of::<PyString>() => Ok(item.extract()?),
+                item => Err(wrong(item)),
+            };
+            items.map(item).collect::<Result<_>>()?
+        };
+        let size = texts.iter().map(String::len).sum();
+        let rows = Task::map("encoding", py, texts, size, move |text| {
+            Ok(Vec::from_iter(encoder.encode(&text)?.into_iter().map(i64::from)))
         })?;
-        Ok(PyArray1::from_vec(py, ids))
+        one_or_list(py, is_one, rows.into_iter().map(|ids| PyArray1::from_vec(py, ids)))
     }
 
-    /// Returns the text of a sequence of ids. Special tokens are written out, including padding.
-    fn decode(&self, py: Python, ids: &Bound<PyAny>) -> Result<String> {
+    /// Returns the text of a sequence of ids, including any special tokens and padding. For a list of
+    /// sequences or a two-dimensional array, returns a list of texts.
+    fn decode<'py>(&self, ids: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let py = ids.py();
         let encoder = self.encoder(py)?;
-        let ids = IndexParser("id", self.shared_dataset.dataset.vocab()?.len()).indexes(ids)?;
-        Task::run_inline_if(ids.len() < WORK_CHUNK, "decoding", py, move || {
+        let parser = IndexParser("id", self.shared_dataset.dataset.vocab()?.len());
+        let is_one = !is_nested(ids);
+        let rows: Vec<_> = if is_one {
+            vec![parser.indexes(ids)?]
+        } else {
+            ids.try_iter()?.map(|row| parser.indexes(&row?)).collect::<Result<_>>()?
+        };
+        let size = rows.iter().map(Vec::len).sum();
+        let texts = Task::map("decoding", py, rows, size, move |ids| {
             Ok(encoder.decode(&Vec::from_iter(ids.into_iter().map(|id| id as i32)))?)
-        })
+        })?;
+        one_or_list(py, is_one, texts.into_iter())
     }
 
     /// Returns the split called `name`, or `default`.
@@ -237,7 +329,7 @@ impl Dataset {
     }
 
     fn __getitem__<'py>(&self, name: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        let expected = "a dataset holds splits by name, as in data[\"train\"][0]: give a str";
+        let expected = "a dataset is indexed by the name of a split, as in data[\"train\"][0]. The name must be a str";
         let split: String = name.extract().map_err(|_| Failure::wrong_type(expected, name))?;
         self.shared_dataset.dataset.split(&split)?;
         Ok(self.splits.bind(name.py()).as_any().get_item(split)?)
@@ -269,6 +361,14 @@ impl Dataset {
         let kind = dataset.kind().escape_debug();
         let terms = terms.unwrap_or_default();
         format!("<shardc.Dataset {:?}, {kind}; rows: {}{terms}>", dataset.path(), splits.join(", "))
+    }
+
+    /// Shows the splits, the first rows and a histogram of row lengths in a notebook.
+    fn _repr_html_<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let columns = slf.get().shared_dataset.dataset.manifest().columns.iter();
+        let tables = columns.filter_map(|column| Some((&column.name, column.table.as_ref()?)));
+        let tables = tables.into_py_dict(slf.py())?;
+        slf.py().import("shardc._notebook")?.call_method1("dataset_html", (slf, tables))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {

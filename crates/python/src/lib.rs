@@ -8,6 +8,9 @@ mod cluster;
 mod compile;
 mod dataset;
 mod errors;
+mod export;
+mod frames;
+mod keywords;
 mod loader;
 mod screen;
 mod split;
@@ -36,7 +39,8 @@ mod _native {
     use crate::{
         cluster::{_Executor, _compile_on},
         compile::compile,
-        dataset::{_reopen, Dataset, open},
+        dataset::{_reopen, Dataset, open, verify},
+        export::export,
         loader::Loader,
         split::{Split, concat},
         view::{View, mix},

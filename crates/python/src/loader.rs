@@ -60,7 +60,7 @@ pub fn parse_shuffle(value: &Bound<PyAny>) -> Result<Shuffle> {
 
 /// Parses the argument `resume`.
 pub fn parse_state(value: &Bound<PyAny>) -> Result<State> {
-    const EXPECTED: &str = "resume must be the dict that loader.state() gave";
+    const EXPECTED: &str = "resume must be a dict returned by loader.state()";
     value.cast::<PyDict>().map_err(|_| Failure::wrong_type(EXPECTED, value))?;
     let json: String = value.py().import("json")?.call_method1("dumps", (value,))?.extract()?;
     serde_json::from_str(&json)

@@ -27,7 +27,7 @@ use crate::view::View;
 /// The rows of a split such as "train", or rows that `select` or `shardc.concat` took from other
 /// splits.
 ///
-/// `split[7]` is a dict of the row's mapped columns. Lists and binaries are read-only views of the
+/// `split[7]` is a dict of the row's columns. Lists and binaries are read-only views of the
 /// mapped file, which they keep open. Ids are uint8, uint16 or int32, as they are stored. Indexing
 /// with a slice, a list or a mask is the same as calling `select`.
 ///
@@ -39,6 +39,18 @@ pub struct Split {
     pub columns: Vec<StoredColumn>,
     origin: Origin,
     lengths: LazyArray,
+}
+
+/// Hands a stream that is already made to pyarrow, which accepts no bare capsule.
+#[pyclass(frozen)]
+struct ArrowStream(Py<PyCapsule>);
+
+#[pymethods]
+impl ArrowStream {
+    #[pyo3(signature = (_requested_schema = None))]
+    fn __arrow_c_stream__(&self, _requested_schema: Option<&Bound<PyAny>>) -> &Py<PyCapsule> {
+        &self.0
+    }
 }
 
 /// How a split was created, so that a pickle can recreate it.
@@ -67,7 +79,7 @@ pub fn concat(py: Python, splits: &Bound<PyAny>) -> Result<Split> {
 
 /// Parses the argument `pad`.
 fn parse_pad(pad: Option<&Bound<PyAny>>) -> Result<BTreeMap<String, f64>> {
-    let expected = "pad must be a dict of numbers by the names of lists, such as {\"tags\": -100}";
+    let expected = "pad must be a dict from column names to numbers, such as {\"tags\": -100}";
     pad.map_or(Ok(BTreeMap::new()), |pad| {
         pad.extract().map_err(|_| Failure::wrong_type(expected, pad))
     })
@@ -80,6 +92,20 @@ impl Split {
 
     fn new(rows: reader::Split, origin: Origin) -> Self {
         Self { columns: StoredColumn::all(&rows), rows, origin, lengths: LazyArray::default() }
+    }
+
+    fn arrow_stream<'py>(
+        &self,
+        py: Python<'py>,
+        columns: Option<Vec<String>>,
+    ) -> Result<Bound<'py, PyCapsule>> {
+        let rows = self.rows.clone();
+        let (schema, batches) = Task::new("decoding", Some(rows.len())).run(py, move |handle| {
+            Ok(shardc::program::to_arrow(&rows, columns.as_deref(), |n| handle.advance(n))?)
+        })?;
+        let reader = RecordBatchIterator::new(batches.into_iter().map(Ok), schema);
+        let stream = FFI_ArrowArrayStream::new(Box::new(reader));
+        Ok(PyCapsule::new_with_value(py, stream, c"arrow_array_stream")?)
     }
 
     fn index_parser(&self) -> IndexParser {
@@ -95,8 +121,7 @@ impl Split {
         self.rows.name()
     }
 
-    /// The names of the mapped columns, which are the keys of a row. `to_arrow` also has the plain
-    /// columns.
+    /// The names of the columns that a row has. `to_arrow` also has others, such as "source".
     #[getter]
     fn columns(&self) -> Vec<&str> {
         self.columns.iter().map(|stored| &stored.column.name[..]).collect()
@@ -160,13 +185,19 @@ impl Split {
         chunks.map_err(Failure::into_attribute_error)?.into_iter().map(range).collect()
     }
 
-    /// Returns all columns, plain ones included, as a `pyarrow.Table` in memory. This needs
-    /// pyarrow.
+    /// Returns the split as a `pyarrow.Table` in memory. This needs pyarrow.
+    ///
+    /// The table also has the columns that a row lacks, such as "source" and kept fields. `columns`
+    /// is a list of the columns to decode, in the order wanted; the default is all.
     ///
     /// The column "row" counts from 0 even after `select` and `concat`, so its values can be passed
     /// to this split's `select`.
-    fn to_arrow<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        let py = slf.py();
+    #[pyo3(signature = (columns = None))]
+    fn to_arrow<'py>(
+        &self,
+        py: Python<'py>,
+        columns: Option<&Bound<PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
         let pyarrow = py.import("pyarrow").map_err(|error| {
             if !error.is_instance_of::<PyImportError>(py) {
                 return error;
@@ -175,7 +206,16 @@ impl Split {
             remedy.set_cause(py, Some(error));
             remedy
         })?;
-        pyarrow.call_method1("table", (slf,))
+        let names = |given: &Bound<PyAny>| {
+            given
+                .extract()
+                .map_err(|_| Failure::wrong_type("columns must be a list of names", given))
+        };
+        let stream = self.arrow_stream(py, columns.map(names).transpose()?)?;
+        let reader = pyarrow
+            .getattr("RecordBatchReader")?
+            .call_method1("from_stream", (ArrowStream(stream.unbind()),))?;
+        Ok(reader.call_method0("read_all")?)
     }
 
     /// Exports the table of `to_arrow` to any library that accepts Arrow C streams, such as Polars.
@@ -187,12 +227,7 @@ impl Split {
     ) -> Result<Bound<'py, PyCapsule>> {
         // The protocol leaves any cast to the caller.
         _ = requested_schema;
-        let rows = self.rows.clone();
-        let (schema, batches) = Task::new("decoding", Some(rows.len()))
-            .run(py, move |handle| Ok(shardc::program::to_arrow(&rows, |n| handle.advance(n))?))?;
-        let reader = RecordBatchIterator::new(batches.into_iter().map(Ok), schema);
-        let stream = FFI_ArrowArrayStream::new(Box::new(reader));
-        Ok(PyCapsule::new_with_value(py, stream, c"arrow_array_stream")?)
+        self.arrow_stream(py, None)
     }
 
     /// Returns the view that `spec` describes in command-line syntax, such as "ngram:n=5".
@@ -208,8 +243,8 @@ impl Split {
         View::of(slf, Rows::new())
     }
 
-    /// Returns a view in which each example is a row in its tokenizer's template, truncated to
-    /// `max_len`.
+    /// Returns a view in which each example is one row, truncated to `max_len`. A tokenizer's
+    /// special tokens, such as [CLS] and [SEP], are added within that length.
     ///
     /// A batch has "ids" and each other list, "mask", "length", "source_row", and columns such as
     /// "label". It is padded to its longest row, or to `max_len` if `fixed`. A list that is as long
@@ -233,15 +268,15 @@ impl Split {
         )
     }
 
-    /// Returns a view in which each example is `n` consecutive ids of a row that has a marker at
-    /// each end. A batch has "ids".
+    /// Returns a view in which each example is `n` consecutive ids of a row, with a start
+    /// and an end token added to the row. A batch has "ids".
     #[pyo3(signature = (n = 5))]
     fn ngram(slf: &Bound<Self>, n: i128) -> Result<View> {
         View::of(slf, Ngram::new(unsigned("n", n)?))
     }
 
-    /// Returns a view for a language model. A batch has "src" (the start marker, then the row),
-    /// "trg" (the row, then the end marker) and "mask".
+    /// Returns a view for a language model. A batch has "src" (the start token, then the row),
+    /// "trg" (the row, then the end token) and "mask".
     ///
     /// Rows whose "src" would exceed `max_len` are left out. `fixed` pads every batch to `max_len`.
     #[pyo3(signature = (max_len = None, *, fixed = false))]
@@ -250,7 +285,7 @@ impl Split {
     }
 
     /// Returns a view in which each example is a window of `length` ids from all rows concatenated.
-    /// Each row is followed by the end marker, and preceded by the start marker if the tokenizer's
+    /// Each row is followed by the end token, and preceded by the start token if the tokenizer's
     /// template has one.
     ///
     /// A batch has "ids" and the lists aligned with them, "positions" (from 0 in each row),
@@ -269,7 +304,7 @@ impl Split {
             "pad" => Tail::Pad,
             _ => {
                 return Err(Failure::new::<PyValueError>(format!(
-                    "tail is {tail:?}. Give \"drop\" or \"pad\""
+                    "tail must be \"drop\" or \"pad\", not {tail:?}"
                 )));
             }
         };
@@ -316,8 +351,7 @@ impl Split {
     fn __getitem__<'py>(slf: &Bound<'py, Self>, key: &Bound<PyAny>) -> Result<Bound<'py, PyAny>> {
         let inner = slf.get();
         if key.is_instance_of::<PyString>() {
-            let expected = "a lattice's key goes to find(), and a column's name comes after the row, as in \
-                            split[7][\"ids\"]. Rows are numbered by integers";
+            let expected = "to read a column, index the row first, as in split[7][\"ids\"]. To look up a lattice by key, call find(). A row number must be an integer";
             return Err(Failure::wrong_type(expected, key));
         } else if selects_many(key) {
             return Ok(Self::select(slf, key)?.into_bound_py_any(slf.py())?);
@@ -331,7 +365,8 @@ impl Split {
     }
 
     fn __contains__(&self, key: &Bound<PyAny>) -> Result<bool> {
-        let wrong = |_| Failure::wrong_type("`in` looks for the key of a lattice: give a str", key);
+        let wrong =
+            |_| Failure::wrong_type("`in` looks up the key of a lattice, which must be a str", key);
         let (py, key): (_, &str) = (key.py(), key.extract().map_err(wrong)?);
         Ok(py.detach(|| self.rows.find(key))?.is_some())
     }

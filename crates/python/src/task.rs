@@ -129,6 +129,28 @@ impl Task {
         py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
+    /// Applies `work` to each of `items`, whose total `size` is in bytes or ids.
+    pub fn map<T: Send + 'static, U: Send + 'static>(
+        label: &'static str,
+        py: Python,
+        items: Vec<T>,
+        size: usize,
+        work: impl Fn(T) -> Result<U> + Send + 'static,
+    ) -> Result<Vec<U>> {
+        if size < WORK_CHUNK {
+            return py.detach(move || items.into_iter().map(work).collect());
+        }
+        Self::new(label, Some(items.len())).run(py, move |handle| {
+            items
+                .into_iter()
+                .map(|item| {
+                    handle.advance(1)?;
+                    work(item)
+                })
+                .collect()
+        })
+    }
+
     /// Runs `work` on the calling thread if `is_short`, and otherwise as a task.
     pub fn run_inline_if<T: Send + 'static>(
         is_short: bool,

@@ -4,22 +4,26 @@ use std::sync::Arc;
 
 use indicatif::HumanCount;
 use numpy::Element;
-use pyo3::exceptions::PyKeyError;
+use pyo3::exceptions::{PyKeyError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyIterator, PyTuple};
-use shardc::reader;
+use pyo3::types::{IntoPyDict, PyDict, PyInt, PyIterator, PyTuple};
+use shardc::program::save_vocab;
+use shardc::reader::format::manifest::VOCAB;
+use shardc::{VocabFormat, reader};
 
-use crate::arguments::{IndexParser, try_with_capacity};
+use crate::arguments::{self, IndexParser, try_with_capacity};
 use crate::arrays::LazyArray;
+use crate::compile::warn;
 use crate::dataset::SharedDataset;
-use crate::errors::Result;
+use crate::errors::{Failure, Result};
 use crate::task::{Task, TaskHandle};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 to `len(vocab) - 1`.
 ///
-/// `in` and iteration work on terms. The arrays, such as `counts`, have a row for each id. Each is
+/// `vocab["the"]` is the id of a term, and `vocab.term(7)` the term of an id. `in` and iteration work
+/// on terms. The arrays, such as `counts`, have a row for each id. Each is
 /// read into memory on first use, and is read-only.
-#[pyclass(frozen, module = "shardc")]
+#[pyclass(frozen, mapping, module = "shardc")]
 pub struct Vocab {
     shared_dataset: Arc<SharedDataset>,
     name: String,
@@ -43,6 +47,17 @@ impl Vocab {
             paths,
             codes,
         }
+    }
+
+    /// Returns the dataset, if this is its vocabulary of words.
+    pub fn main_dataset(&self) -> Result<&Arc<SharedDataset>> {
+        if self.name == VOCAB {
+            return Ok(&self.shared_dataset);
+        }
+        Err(Failure::new::<PyValueError>(format!(
+            "this is the table {:?}, not the vocabulary of words. Use data.vocab",
+            self.name
+        )))
     }
 
     fn table(&self) -> Result<&reader::Vocab> {
@@ -107,8 +122,61 @@ impl Vocab {
         Ok(py.detach(|| table.id(term))?.ok_or_else(|| PyKeyError::new_err(term.to_owned()))?)
     }
 
-    /// A dict from role to id, for each of the roles "unk", "start", "end" and "pad" that has an
-    /// id.
+    /// Returns the id of `term`, or `default` if the vocabulary does not have it.
+    #[pyo3(signature = (term, default = None, /))]
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        term: &str,
+        default: Option<Bound<'py, PyAny>>,
+    ) -> Result<Option<Bound<'py, PyAny>>> {
+        let table = self.table()?;
+        Ok(py.detach(|| table.id(term))?.map(|id| PyInt::new(py, id).into_any()).or(default))
+    }
+
+    /// Returns the category of a treebank's tag, such as "NOUN" for "NN". `tag` is a term or an id
+    /// of `data.table("xpos")`. If the tag was seen with several categories, returns the first.
+    fn category(&self, tag: &Bound<PyAny>) -> Result<&str> {
+        let table = self.table()?;
+        let no_categories = || {
+            Failure::new::<PyValueError>("only a treebank's data.table(\"xpos\") has categories")
+        };
+        table.category(0)?.ok_or_else(no_categories)?;
+        let id = match tag.extract::<&str>() {
+            Ok(term) => self.id(tag.py(), term)?,
+            Err(_) => IndexParser("id", table.len()).unsigned_index(tag)? as i32,
+        };
+        table.category(id)?.ok_or_else(no_categories)
+    }
+
+    /// Saves the vocabulary to `path`, like `shardc vocab`. `shardc.compile` reads it as `vocab`.
+    ///
+    /// `format` is "text" (one term per line, in the order of the ids), "paddle" (a dictionary of
+    /// Paddle's word2vec) or "syntaxnet" (a folder of maps). An existing file raises
+    /// `FileExistsError`, unless `force` is true.
+    #[pyo3(signature = (path, *, format = "text", force = false))]
+    fn save(&self, path: &Bound<PyAny>, format: &str, force: bool) -> Result<()> {
+        let py = path.py();
+        let shared = self.main_dataset()?.clone();
+        let path =
+            arguments::path(path)?.ok_or_else(|| Failure::wrong_type("save takes a path", path))?;
+        let format = match format {
+            "text" => VocabFormat::Text,
+            "paddle" => VocabFormat::Paddle,
+            "syntaxnet" => VocabFormat::Syntaxnet,
+            other => {
+                return Err(Failure::new::<PyValueError>(format!(
+                    "format must be \"text\", \"paddle\" or \"syntaxnet\", not {other:?}"
+                )));
+            }
+        };
+        let notes = Task::new("saving", None)
+            .run(py, move |_| Ok(save_vocab(&shared.dataset, format, &path, force)?))?;
+        Ok(warn(py, &notes, 1)?)
+    }
+
+    /// The ids of the special tokens, as a dict with the keys "unk", "start", "end" and "pad". A
+    /// token that the vocabulary lacks has no key.
     #[getter]
     fn specials<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {
         let table = self.table()?;
@@ -159,6 +227,12 @@ impl Vocab {
             |table| table.depth().map(Some),
             |table, id, out| table.code(id).map(|code| out.extend(code)),
         )
+    }
+
+    fn __getitem__(&self, term: &Bound<PyAny>) -> Result<i32> {
+        let expected =
+            "to get the term of an id, call vocab.term(id). A vocabulary is indexed by a str";
+        self.id(term.py(), term.extract().map_err(|_| Failure::wrong_type(expected, term))?)
     }
 
     fn __contains__(&self, term: &Bound<PyAny>) -> Result<bool> {

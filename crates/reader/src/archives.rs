@@ -72,7 +72,7 @@ impl Archives {
         let record = archive.mapping.bytes().get(offset..).and_then(|rest| rest.get(..size));
         record.filter(|record| Checksum::of(record) == expected).ok_or_else(|| Error::Changed {
             path: archive.path.clone(),
-            cause: format!("the {size} bytes at offset {offset} fail their checksum"),
+            cause: format!("the {size} bytes at offset {offset} do not match their checksum"),
         })
     }
 

@@ -22,7 +22,7 @@ pub enum Error {
     },
     /// There is no shardc dataset at this path.
     #[error(
-        "{}: not a shardc dataset: {cause}. Give the folder that `shardc compile -o` wrote",
+        "{}: not a shardc dataset: {cause}. Use the folder that `shardc compile -o` wrote",
         path.display()
     )]
     #[non_exhaustive]
@@ -33,7 +33,7 @@ pub enum Error {
         cause: String,
     },
     /// The dataset needs a newer reader.
-    #[error("{}: this version cannot read {needs}. Upgrade shardc", path.display())]
+    #[error("{}: this version of shardc cannot read {needs}. Upgrade shardc", path.display())]
     #[non_exhaustive]
     Unsupported {
         /// The manifest.
@@ -43,7 +43,7 @@ pub enum Error {
     },
     /// A file is not what the manifest says it is.
     #[error(
-        "{}: damaged: {cause}. Restore it from a copy, or compile it again with --force",
+        "{}: damaged: {cause}. Restore the file from a copy, or compile the dataset again with --force",
         path.display()
     )]
     #[non_exhaustive]
@@ -65,8 +65,7 @@ pub enum Error {
     },
     /// An archive that holds the records of an index-only dataset has changed or moved.
     #[error(
-        "{}: this archive has changed or moved since the dataset was compiled: {cause}. \
-         Put it back, or compile the dataset again",
+        "{}: this archive has changed or moved since the dataset was compiled: {cause}. Restore the archive, or compile the dataset again",
         path.display()
     )]
     #[non_exhaustive]
@@ -107,7 +106,7 @@ pub enum Error {
     },
     /// The system refused the memory for a batch.
     #[error(
-        "there is no memory for a column of {bytes} bytes. Lower the batch size, or the view's length"
+        "not enough memory for a column of {bytes} bytes. Lower the batch size, or the view's length"
     )]
     #[non_exhaustive]
     OutOfMemory {
@@ -116,8 +115,7 @@ pub enum Error {
     },
     /// One more mapping would take the process too near the system's limit.
     #[error(
-        "{}: {limit} files are mapped already, which is near the system's limit. \
-         Compile with a larger --shard-size and without --index-only, or raise vm.max_map_count",
+        "{}: {limit} files are already mapped into memory, which is near the system's limit. Compile with a larger --shard-size and without --index-only, or raise vm.max_map_count",
         path.display()
     )]
     #[non_exhaustive]
@@ -131,7 +129,7 @@ pub enum Error {
 
 fn known_names_hint(what: &str, known: &[String]) -> String {
     match (what, known) {
-        ("table", []) => ", nor any other table of terms. Compile with --vocab".into(),
+        ("table", []) => ", and no other table of terms. Compile with --vocab".into(),
         _ => format!("; it has: {}", known.join(", ")),
     }
 }

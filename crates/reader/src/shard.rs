@@ -42,7 +42,7 @@ impl Shard {
         let arrays = offsets_columns(columns).into_iter().enumerate().map(|(index, offsets)| {
             Array::for_column(&file, &layout, &columns[index], index, offsets).ok_or_else(|| {
                 let name = &columns[index].name;
-                Error::damaged(&path, format!("its column {name:?} is not as the manifest says"))
+                Error::damaged(&path, format!("its column {name:?} does not match the manifest"))
             })
         });
         Ok(Self {
@@ -124,7 +124,10 @@ impl Shard {
             if self.bytes().get(start..end).map(Checksum::of) != Some(chunk.checksum) {
                 let location =
                     format!("column {name:?} of row group {group} (bytes {start} to {end})");
-                return Err(Error::damaged(&self.path, format!("{location} fails its checksum")));
+                return Err(Error::damaged(
+                    &self.path,
+                    format!("{location} does not match its checksum"),
+                ));
             }
         }
         Ok(())
@@ -159,7 +162,7 @@ impl Shard {
     pub(crate) fn damage_error(&self, row: usize) -> Error {
         let cause = match self.file.failed_range() {
             Some(bytes) => {
-                format!("its bytes {} to {} fail their checksum", bytes.start, bytes.end)
+                format!("its bytes {} to {} do not match their checksum", bytes.start, bytes.end)
             }
             None => format!("its row {row} has a bad offset or value"),
         };
@@ -176,7 +179,7 @@ fn read_layout(path: &Path, entry: &File) -> Result<(fs::File, Layout)> {
     if size != entry.bytes {
         return Err(Error::damaged(path, format!("it has {size} bytes, not {}", entry.bytes)));
     }
-    let mismatch = || Error::damaged(path, "its footer is not the one in the manifest");
+    let mismatch = || Error::damaged(path, "its footer does not match the manifest");
     let start = size.checked_sub(entry.footer.bytes as u64).ok_or_else(mismatch)?;
     let mut footer = vec![0; entry.footer.bytes];
     file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut footer)).map_err(io)?;

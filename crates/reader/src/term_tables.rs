@@ -54,7 +54,7 @@ impl TermTables {
                 (a, b) => a.is_none() && b.is_none(),
             };
             if !agree {
-                const REMEDY: &str = "Compile one with the other as its --vocab";
+                const REMEDY: &str = "Compile one dataset with the other as its --vocab";
                 return Ok(Some(match name {
                     VOCAB => format!("vocabulary. {REMEDY}"),
                     ARCHIVE => "archives. Compile all lattices into one dataset".into(),

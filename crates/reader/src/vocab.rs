@@ -159,7 +159,6 @@ impl Vocab {
 
     /// Returns the category that the tag `id` was first seen with, in a treebank's table `xpos`.
     /// The string is empty if the tag had none. Returns `None` for other tables.
-    #[doc(hidden)]
     pub fn category(&self, id: i32) -> Result<Option<&str>> {
         self.categories.map(|column| self.text(column, id)).transpose()
     }

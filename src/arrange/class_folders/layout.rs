@@ -11,7 +11,7 @@ use crate::input::{Root, RootKind};
 use crate::options::{TRAIN, split_word, split_words};
 use crate::util::{join_truncated, shell_quoted};
 
-const NO_CLASS: &str = "in no class folder";
+const NO_CLASS: &str = "not in a class folder";
 
 /// The subfolders of one folder, each mapped to its own subfolders.
 type FolderTree<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
@@ -216,27 +216,23 @@ impl<'a> ClassLayout<'a> {
         };
         let message = if names.len() > 1 && words.len() > 1 && are_splits {
             format!(
-                "its split folders ({}) hold no class folders. Use compile text or, if those are the \
-                 classes, add {labels}",
+                "the split folders ({}) contain no class folders. Use `compile text` or, if those folders are the classes, add {labels}",
                 join_truncated(&names)
             )
         } else if let Some(name) = names.iter().find(holds_classes) {
             let flag = shell_quoted(&format!("{}={}", name.to_ascii_lowercase(), path(name)));
             format!(
-                "its folder {name} holds classes, but lies beside classes. Add --split {flag} to make it \
-                 a split or, if it is a class, add {labels}"
+                "the folder {name} contains class folders, but is itself next to class folders. Add --split {flag} if it is a split, or {labels} if it is a class"
             )
         } else if let Some(hinted) = hinted_splits(&level) {
             let flags =
                 split_flags(hinted.into_iter().map(|(split, folder)| (split, path(folder))));
             format!(
-                "its folders may be splits. Add {flags} to read them so or, if they are classes, add {labels}"
+                "the folders could be splits or classes. Add {flags} if they are splits, or {labels} if they are classes"
             )
         } else if let Some((first, second, shared)) = with_same_folders(&level) {
             format!(
-                "its folders {first} and {second} both hold {}, so either level may be the classes. For \
-                 the inner folders, give each outer one as an input or with --split NAME=PATH. For the \
-                 outer folders, add {labels}",
+                "the folders {first} and {second} both contain {}, so either level could be the classes. If the inner folders are the classes, pass each outer folder as an input or with --split NAME=PATH. If the outer folders are, add {labels}",
                 join_truncated(shared)
             )
         } else {
@@ -264,7 +260,7 @@ impl<'a> ClassLayout<'a> {
         };
         let flag = split_flags([(TRAIN, path(folder))]);
         let message = format!(
-            "its folder {folder} holds classes, but is named after no split. Give it one, as with {flag}"
+            "the folder {folder} contains class folders, but its name is not a split name. Assign it to a split, as in {flag}"
         );
         Err(Error::input(&root.display_name, message))
     }

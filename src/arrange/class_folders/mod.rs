@@ -66,15 +66,15 @@ pub(super) fn assign(
             )
         };
         let message = format!(
-            "the class {} of --labels has no folder here, or no document in it. {found}. Check --labels \
-             and --include. If the classes lie deeper, give their folders with --split NAME=PATH",
+            "the class {} in --labels has no folder here, or its folder has no document. {found}. Check --labels and --include. If the class folders are deeper down, pass their parent folders with --split NAME=PATH",
             quote_excerpt(label)
         );
         return Err(Error::input(shown, message));
     }
     for (shown, split, is_whole) in empty_splits {
-        let message =
-            format!("it gives the split {split} no document, as no folder there is in --labels");
+        let message = format!(
+            "the split {split} gets no documents, because none of its folders is listed in --labels"
+        );
         if is_whole {
             return Err(Error::input(shown, format!("{message}. Check their spelling")));
         }

@@ -21,12 +21,12 @@ pub(super) fn reject_unassigned(items: &[&SplitItem]) -> Result<()> {
     let Some(first) = items.iter().find_map(|item| item.path()) else { return Ok(()) };
     let flags = split_flags(items.iter().filter_map(|item| Some((TRAIN, item.path()?))));
     let folder = if items.iter().any(|item| item.is_given) {
-        "If it is no data, leave it out, or give the folder in place of its files. If it is data"
+        "If it is not data, remove it from the inputs, or pass the folder instead of its files. If it is data"
     } else {
-        "If it is no data, choose the other files with --include. If it is data"
+        "If it is not data, choose the other files with --include. If it is data"
     };
     let message = format!(
-        "its name does not say which split it belongs to. {folder}, give it a split, as with {flags}"
+        "its name does not say which split it belongs to. {folder}, assign it to a split, as in {flags}"
     );
     Err(Error::input(first, message))
 }
@@ -47,9 +47,12 @@ pub(super) fn check_top_level(items: &[SplitItem], whole: Option<&str>) -> Resul
         return Ok(());
     }
     let mut remedies = vec![if apart.is_empty() {
-        "Give the other files their splits with --split NAME=PATH".into()
+        "Assign the other files to splits with --split NAME=PATH".into()
     } else {
-        format!("Add {} to keep it apart and read all the rest into train", flags_for(&apart))
+        format!(
+            "Add {} to make it a separate split and read all other files into train",
+            flags_for(&apart)
+        )
     }];
     if whole.is_some() && named.len() < left.len() && apart.len() < named.len() {
         let globs = named.iter().map(|(_, item)| {
@@ -61,7 +64,7 @@ pub(super) fn check_top_level(items: &[SplitItem], whole: Option<&str>) -> Resul
         let splits = flags_for(&Vec::from_iter(splits.copied()));
         let flags = format!("{} {splits}", include_flags(globs));
         remedies.push(format!(
-            "add {} to read only the files that are named as splits",
+            "add {} to read only the files that are named like splits",
             flags.trim_end()
         ));
     }
@@ -70,8 +73,7 @@ pub(super) fn check_top_level(items: &[SplitItem], whole: Option<&str>) -> Resul
         None => flags_for(&Vec::from_iter(named.iter().map(|&(_, item)| (TRAIN, item)))),
     };
     let message = format!(
-        "it is named as a split, but the names beside it leave the splits in doubt. {}, or read all as \
-         one split with {together}",
+        "this is named like a split, but it is unclear which splits the files next to it belong to. {}, or read everything as one split with {together}",
         remedies.join(", or ")
     );
     Err(Error::input(first.path().unwrap_or_default(), message))
@@ -140,8 +142,7 @@ pub(super) fn check_nested(root: &Root, items: &[SplitItem], whole: Option<&str>
         }
     };
     let message = format!(
-        "the folders or archives in it have splits of their own. Give one of those, or add {apart} to \
-         join their splits, or read all as one split with {together}"
+        "the folders or archives in this input each have their own splits. Pass just one of them, or add {apart} to join their splits, or read everything as one split with {together}"
     );
     Err(Error::input(&root.display_name, message))
 }

@@ -18,7 +18,7 @@ use items::SplitItem;
 
 pub(crate) use ambiguity::split_flags;
 
-pub(super) const BESIDE_SPLITS: &str = "beside the splits; --split NAME=PATH reads it";
+pub(super) const BESIDE_SPLITS: &str = "not part of a split; to read it, add --split NAME=PATH";
 /// GLUE's tasks keep their sources in this folder.
 const GLUE_SOURCES: &str = "original";
 

@@ -49,7 +49,7 @@ pub(crate) struct ArchiveExtras {
     pub markers: BTreeSet<String>,
 }
 
-pub(crate) const BROKEN_LINK: &str = "a link that leads to no file of its archive";
+pub(crate) const BROKEN_LINK: &str = "a link to a file that is not in the archive";
 
 /// Returns the member that the symbolic link `name` points to through `path`, or `None` if the path
 /// leaves the archive.
@@ -116,7 +116,7 @@ impl<'a> MemberSelector<'a> {
         let is_junk = |part| part != ".." && self.filter.rejects_as_junk(part);
         let is_hard = matches!(entry, EntryKind::HardLink(_));
         let target = match entry {
-            _ if below.split('/').any(is_junk) => Err("hidden or litter"),
+            _ if below.split('/').any(is_junk) => Err("hidden or temporary"),
             EntryKind::File => Ok(None),
             EntryKind::HardLink(target) => Ok(Some(normalize_name(&target))),
             EntryKind::SymbolicLink(path) => {
@@ -139,7 +139,7 @@ impl<'a> MemberSelector<'a> {
             (true, _) => Ok(self.extras),
             (false, true) => Err(self.filter.no_files_message().into()),
             (false, false) => Err(format!(
-                "the archive has no member {:?}. It begins with {}; tar -tf or unzip -l lists the rest",
+                "the archive has no member {:?}. Its first members are {}; list the rest with tar -tf or unzip -l",
                 self.wanted,
                 self.unmatched.join(", ")
             )),

@@ -23,7 +23,7 @@ impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.bytes > self.limit.get() {
             let cause =
-                format!("a member's headers are over the limit of {} MiB", MAX_HEADER_BYTES >> 20);
+                format!("a member's headers exceed the limit of {} MiB", MAX_HEADER_BYTES >> 20);
             return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
         }
         self.tar.read(buffer).inspect(|&n| self.bytes += n as u64)
@@ -66,7 +66,10 @@ pub(crate) fn read(
     // An archive truncated between two members looks complete, except that its closing blocks of
     // zeros are missing.
     if archive.into_inner().bytes <= end.next_multiple_of(512) {
-        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the archive's end is missing"));
+        return Err(io::Error::new(
+            io::ErrorKind::UnexpectedEof,
+            "the end of the archive is missing",
+        ));
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ impl<'a> Zip<'a> {
         let file = ReportingReader(RangeReader::open(input, input.full_range())?, on_read);
         let archive = ZipArchive::new(BufReader::new(file)).map_err(to_io_error)?;
         if archive.has_duplicate_names() {
-            return Err(unsupported("two of its members have one name"));
+            return Err(unsupported("two of its members have the same name"));
         }
         Ok(Self(archive))
     }

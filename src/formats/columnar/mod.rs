@@ -99,8 +99,7 @@ impl<'a> ColumnarFile<'a> {
         let mut stored = input.open(input.full_range())?;
         let mut end = [0; 8];
         let format = ColumnarFormat::detect(input)?.filter(|_| input.size >= end.len() as u64).ok_or_else(|| {
-            let message = "it is neither Parquet nor Arrow IPC, going by its bytes at offset 0. \
-                           Convert it first, or choose files with --include";
+            let message = "the file is neither Parquet nor Arrow IPC, judging by its bytes at offset 0. Convert it first, or choose other files with --include";
             Error::input(&input.origin, message)
         })?;
         stored
@@ -110,7 +109,9 @@ impl<'a> ColumnarFile<'a> {
         let reader = match format {
             ColumnarFormat::Parquet => {
                 let file = ParquetInput(start, input.size);
-                let refuse = |cause| Error::input(&input.origin, format!("{cause}. Flatten them"));
+                let refuse = |cause| {
+                    Error::input(&input.origin, format!("{cause}. Flatten the nested columns"))
+                };
                 check_nesting(&file).map_err(refuse)?;
                 catch_panic(|| load_metadata(&file)).map(Reader::Parquet)
             }
@@ -120,15 +121,14 @@ impl<'a> ColumnarFile<'a> {
             // Without the end-of-stream marker, a stream truncated between two batches would look
             // complete.
             ColumnarFormat::ArrowStream if end != *[CONTINUATION, [0; 4]].as_flattened() => {
-                Err("the stream lacks its closing mark, which a writer adds when it is closed"
-                    .into())
+                Err("the stream has no end marker, so its writer was not closed".into())
             }
             ColumnarFormat::ArrowStream => {
                 catch_panic(|| StreamReader::try_new(start, None)).map(Reader::ArrowStream)
             }
         };
         let location =
-            format!("at or before offset {}, or with a type that is not Arrow's", input.size);
+            format!("at or before offset {}, or has a type that Arrow does not define", input.size);
         Ok(Self {
             input,
             stored,
@@ -194,7 +194,7 @@ impl<'a> ColumnarFile<'a> {
                 let batch = catch_panic(|| reader.next().transpose());
                 match reader.get_ref().position() {
                     at if matches!(batch, Ok(None)) && at < self.input.size => {
-                        (at, Err("more bytes follow the stream's closing mark".into()))
+                        (at, Err("more bytes follow the stream's end marker".into()))
                     }
                     at => (at, batch),
                 }
@@ -208,8 +208,7 @@ impl<'a> ColumnarFile<'a> {
             match batch.map_err(|cause| self.input.corruption_error(&location(), &cause))? {
                 Some(batch) if has_too_many_values(&batch) => {
                     let message = format!(
-                        "a batch {} has over the limit of {MAX_UNBACKED_VALUES} values that take no bytes. \
-                         Write smaller batches, or leave that column out",
+                        "a batch {} exceeds the limit of {MAX_UNBACKED_VALUES} null or run-length encoded values. Write smaller batches, or drop that column",
                         location()
                     );
                     return Err(Error::input(&self.input.origin, message));

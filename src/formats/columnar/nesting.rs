@@ -35,7 +35,7 @@ pub(crate) fn check_nesting(file: &impl ChunkReader) -> Result<(), String> {
         while open.pop_if(|remaining| *remaining == 0).is_some() {}
     });
     if deepest > MAX_LEVELS {
-        Err(format!("its columns nest deeper than the limit of {MAX_LEVELS} levels"))
+        Err(format!("the columns are nested deeper than the limit of {MAX_LEVELS} levels"))
     } else {
         Ok(())
     }

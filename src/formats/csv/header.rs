@@ -211,10 +211,9 @@ impl Candidate {
         let first = widest.clone().find(|line| line.non_blank_count() > 1).or(widest.next());
         let names = join_truncated(first.iter().flat_map(|line| &line.names).map(quote_excerpt));
         let remedy = if names.contains(char::REPLACEMENT_CHARACTER) {
-            "Name the file's encoding with --encoding, and the text's column with --field"
+            "Set the file's encoding with --encoding, and the text column with --field"
         } else {
-            "Name the text's column with --field, or give its number from 1 if the file has no \
-             header. If the file is no table, use --include or --format"
+            "Choose the text column with --field NAME or, if the file has no header, with --field NUMBER, counted from 1. If the file is not a table, use --include or --format"
         };
         let cause = format!(
             "there is no field {}; the file's header has {names}",
@@ -277,7 +276,7 @@ impl Candidate {
                     "the first line looks like a header: {}",
                     join_truncated(first.names.iter().map(quote_excerpt))
                 ),
-                "Add --header to leave it out, or --header=false if it is a record",
+                "Add --header to skip it, or --header=false if it is a record",
             )),
             _ => {
                 let names = vec![String::new(); first.names.len()];

@@ -98,7 +98,7 @@ impl<'a, R> NestedArrayReader<'a, R> {
             (Stage::BeforeValue, _) => {
                 let expected = if is_last_key { "array" } else { "object" };
                 return Err(records_error(format!(
-                    "{} holds no {expected}",
+                    "{} is not an {expected}",
                     quote_excerpt(self.path[self.entered])
                 )));
             }
@@ -121,7 +121,10 @@ impl<'a, R> NestedArrayReader<'a, R> {
         let key: String = serde_json::from_slice(&self.last_string).unwrap_or_default();
         if key == self.path[self.entered] {
             if self.was_found {
-                return Err(records_error(format!("the object has {} twice", quote_excerpt(key))));
+                return Err(records_error(format!(
+                    "the object has the key {} twice",
+                    quote_excerpt(key)
+                )));
             }
             self.stage = Stage::BeforeValue;
         } else if self.keys.len() < MAX_LISTED {
@@ -149,7 +152,10 @@ impl<'a, R> NestedArrayReader<'a, R> {
 }
 
 fn records_error(cause: impl Into<String>) -> RecordError {
-    RecordError::fatal(cause, "Give --records the key of an array of records, or leave it out")
+    RecordError::fatal(
+        cause,
+        "Set --records to the key of an array of records, or remove that option",
+    )
 }
 
 impl<R: Read> Read for NestedArrayReader<'_, R> {
@@ -157,8 +163,11 @@ impl<R: Read> Read for NestedArrayReader<'_, R> {
         loop {
             let count = self.json.read(buffer)?;
             if count == 0 && !buffer.is_empty() && self.stage != Stage::End {
-                let cause = "the file ends before its object does";
-                return Err(io::Error::other(RecordError::fatal(cause, "Fetch or write it again")));
+                let cause = "the file ends before the closing brace of its object";
+                return Err(io::Error::other(RecordError::fatal(
+                    cause,
+                    "Download or write the file again",
+                )));
             }
             let mut kept = 0;
             for at in 0..count {

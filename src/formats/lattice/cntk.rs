@@ -5,7 +5,7 @@ use crate::input::RecordError;
 use crate::util::quote_excerpt;
 
 const MAGIC: &[u8; 4] = b"LAT ";
-const REMEDY: &str = "Write it as KEY=ARCHIVE[OFFSET]";
+const REMEDY: &str = "Write the line as KEY=ARCHIVE[OFFSET]";
 
 /// Whether `head`, the start of a file, is that of a lattice archive.
 pub(crate) fn is_archive(head: &[u8]) -> bool {

@@ -18,10 +18,10 @@ pub(crate) fn is_binary(object: &[u8]) -> bool {
 
 /// Parses a `KEY ARK:OFFSET` line into its key, path and offset. A missing offset is 0.
 pub(crate) fn parse_scp_line(line: &str) -> std::result::Result<(&str, &str, u64), RecordError> {
-    const COPY: &str = "Have Kaldi write these objects to an ark, and compile that";
+    const COPY: &str = "Have Kaldi write these objects to an ark file, and compile that file";
     let Some((key, rest)) = line.trim_matches(is_ascii_space).split_once(is_ascii_space) else {
         let cause = format!("{} has a key and no path", quote_excerpt(line));
-        return Err(RecordError::malformed(cause, "Write it as KEY ARK:OFFSET"));
+        return Err(RecordError::malformed(cause, "Write the line as KEY ARK:OFFSET"));
     };
     let rest = rest.trim_start_matches(is_ascii_space);
     let is = |what| Err(RecordError::malformed(format!("{} is {what}", quote_excerpt(rest)), COPY));
@@ -30,13 +30,14 @@ pub(crate) fn parse_scp_line(line: &str) -> std::result::Result<(&str, &str, u64
             is("a shell command, which shardc never runs")
         }
         _ if rest == "-" => is("standard input, which has no offsets"),
-        _ if rest.ends_with(']') => is("a range of a matrix, and only whole objects are stored"),
+        _ if rest.ends_with(']') => is("a range of a matrix, but shardc stores only whole objects"),
         Some((path, digits))
             if !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()) =>
         {
-            digits
-                .parse()
-                .map_or_else(|_| is("at an offset of over 64 bits"), |at| Ok((key, path, at)))
+            digits.parse().map_or_else(
+                |_| is("at an offset that does not fit in 64 bits"),
+                |at| Ok((key, path, at)),
+            )
         }
         _ => Ok((key, rest, 0)),
     }
@@ -100,7 +101,7 @@ fn skip_binary_object(cursor: &mut Cursor, at_eof: bool) -> Result<()> {
         return match cursor.bytes.get(cursor.position) {
             None if !at_eof => Err(SizeError::Incomplete(cursor.position + 1)),
             next if are_prefixed && next != Some(&4) => Ok(()),
-            _ => invalid(format!("the object is not {KNOWN}, but perhaps a posterior")),
+            _ => invalid(format!("the object is not {KNOWN}; it may be a posterior")),
         };
     }
     match &cursor.read_array::<3>()? {
@@ -138,7 +139,7 @@ fn skip_lattice(cursor: &mut Cursor) -> Result<()> {
         (b"vector", b"compactlattice44") => true,
         (fst, arc) => {
             return invalid(format!(
-                "it is a {} FST of {} arcs, and no lattice",
+                "the object is a {} FST of {} arcs, not a lattice",
                 quote_excerpt(fst),
                 quote_excerpt(arc)
             ));
@@ -171,7 +172,7 @@ fn skip_lattice(cursor: &mut Cursor) -> Result<()> {
             cursor.skip(8, 1);
             weight(cursor)?;
             if u32::from_le_bytes(cursor.read_array()?) >= states {
-                return invalid("an arc of the lattice leads to no state");
+                return invalid("an arc of the lattice leads to a state that does not exist");
             }
         }
     }

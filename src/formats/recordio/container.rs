@@ -34,7 +34,7 @@ impl ChunkHeader {
         if words[0] != MAGIC {
             Err("no chunk starts here".into())
         } else if header.compressor > GZIP {
-            Err("the chunk's header names no known compressor".into())
+            Err("the chunk's header names an unknown compressor".into())
         } else {
             Ok(header)
         }
@@ -44,22 +44,24 @@ impl ChunkHeader {
     /// `out`.
     pub fn unpack(&self, body: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         if crc_fast::checksum(Crc32IsoHdlc, body) != u64::from(self.checksum) {
-            return Err("the chunk fails its checksum".into());
+            return Err("the chunk does not match its checksum".into());
         }
         let limit = out.len() + MAX_RECORD;
         match self.compressor {
             0 => out.extend_from_slice(body),
             GZIP => {
                 let mut plain = flate2::bufread::MultiGzDecoder::new(body).take(MAX_RECORD as u64);
-                plain.read_to_end(out).map_err(|error| format!("the chunk's gzip: {error}"))?;
+                plain
+                    .read_to_end(out)
+                    .map_err(|error| format!("the chunk's gzip data is invalid: {error}"))?;
             }
             _ => decompress_snappy(body, self.is_fluid, out, limit)
-                .map_err(|error| format!("the chunk's snappy: {error}"))?,
+                .map_err(|error| format!("the chunk's snappy data is invalid: {error}"))?,
         }
         if out.len() < limit {
             Ok(())
         } else {
-            Err(format!("the chunk unpacks to over the limit of {} GiB", MAX_RECORD >> 30))
+            Err(format!("the chunk unpacks to more than the limit of {} GiB", MAX_RECORD >> 30))
         }
     }
 }
@@ -119,7 +121,7 @@ fn decompress_snappy(
         if is_compressed {
             let bytes = snap::raw::decompress_len(data)?;
             if bytes > 1 << 16 {
-                return Err(io::Error::other("a block is over 64 KiB"));
+                return Err(io::Error::other("a block is larger than 64 KiB"));
             }
             out.resize(start + bytes, 0);
             snap::raw::Decoder::new().decompress(data, &mut out[start..])?;
@@ -128,7 +130,7 @@ fn decompress_snappy(
         }
         let crc = crc_fast::checksum(Crc32Iscsi, &out[start..]) as u32;
         if crc.rotate_right(15).wrapping_add(0xa282_ead8) != masked_crc {
-            return Err(io::Error::other("a block fails its checksum"));
+            return Err(io::Error::other("a block does not match its checksum"));
         }
     }
     Ok(())

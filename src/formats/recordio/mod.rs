@@ -8,6 +8,7 @@ mod sample;
 pub(crate) mod tensors;
 
 pub(crate) use chunks::{ChunkReader, damaged};
+pub(crate) use container::MAGIC;
 pub(crate) use container::next_record;
 pub(crate) use pickle::{FastPath, Item, Unpickler};
 pub(crate) use sample::{Payload, REWRITE_REMEDY, Sample, Value};

@@ -5,8 +5,7 @@ use super::pickle::{Item, PickleError, Unpickler};
 use super::tensors::{self, Tensor};
 use crate::input::RecordError;
 
-pub(crate) const REWRITE_REMEDY: &str =
-    "Write such samples again as numbers, strings and flat lists";
+pub(crate) const REWRITE_REMEDY: &str = "Rewrite such samples as numbers, strings and flat lists";
 
 /// The format of the records inside the chunks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,8 +95,8 @@ fn to_record_error(error: PickleError) -> RecordError {
             RecordError::malformed(format!("the pickle {what}"), REWRITE_REMEDY)
         }
         PickleError::Malformed => RecordError::malformed(
-            "it is no whole pickle, as the first record is",
-            "Compile files of one kind together",
+            "this record is not a complete pickle, although the first record is",
+            "Compile each kind of record separately",
         ),
     }
 }
@@ -156,8 +155,8 @@ impl<'a> Value<'a> {
             (Item::Array(number), _) => unpickler
                 .array(number)
                 .map_or(Self::Unsupported("an empty object"), |a| Self::Array(a, true)),
-            (Item::None, _) => Self::Unsupported("None, which no column holds"),
-            (Item::Dict, _) => Self::Unsupported("a dict, which no column holds"),
+            (Item::None, _) => Self::Unsupported("None, which shardc cannot store"),
+            (Item::Dict, _) => Self::Unsupported("a dict, which shardc cannot store"),
             _ => Self::Unsupported("a type or a function"),
         }
     }

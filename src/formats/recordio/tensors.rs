@@ -124,8 +124,8 @@ impl<'a> Tensor<'a> {
                 *length = offsets[sample + 1] - offsets[sample];
                 (offsets[sample]..offsets[sample + 1], std::slice::from_ref(&*length))
             }
-            [_] => return Err("a sequence of vectors, which nests deeper than a list"),
-            _ => return Err("a sequence of sequences, which nests deeper than a list"),
+            [_] => return Err("a sequence of vectors, but shardc stores only flat lists"),
+            _ => return Err("a sequence of sequences, but shardc stores only flat lists"),
         };
         let row_bytes = self.bytes.len() / self.dims[0].max(1);
         let bytes = &self.bytes[rows.start * row_bytes..rows.end * row_bytes];

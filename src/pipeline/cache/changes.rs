@@ -49,9 +49,7 @@ pub(super) fn between(old: (&Path, &Manifest), new: (&Path, &Manifest)) -> Vec<S
         changes.extend(input_changes(&before, &now));
     }
     if changes.is_empty() && old.fingerprint != new.fingerprint {
-        changes.push(
-            "something else that it is made of has changed: archives, classes or a source".into(),
-        );
+        changes.push("the archives, the classes or the source dataset changed".into());
     }
     changes
 }
@@ -62,7 +60,7 @@ fn flag_changes(old: &Value, new: &Value) -> Vec<String> {
     let change = |key: &String| {
         let flag = match &key[..] {
             "vocab" => {
-                return "--vocab, --embeddings or --tokenizer gives another vocabulary".into();
+                return "the vocabulary from --vocab, --embeddings or --tokenizer changed".into();
             }
             "specials" => "special",
             "spec" => "view",
@@ -123,13 +121,13 @@ fn input_changes(old: &[RecordedInput], new: &[RecordedInput]) -> Vec<String> {
         (added, "added"),
         (removed, "no longer read"),
         (moved, "in other splits"),
-        (repeated, "given more or less often"),
+        (repeated, "given a different number of times"),
     ];
     let all = all.into_iter().filter(|(names, _)| !names.is_empty());
     let mut changes =
         Vec::from_iter(all.map(|(names, how)| format!("{how}: {}", join_truncated(names))));
     if changes.is_empty() && old != new {
-        changes.push("the inputs are in another order".into());
+        changes.push("the inputs are in a different order".into());
     }
     changes
 }

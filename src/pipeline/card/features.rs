@@ -3,8 +3,7 @@
 
 use std::path::Path;
 
-use arrow_schema::{DataType, Field, TimeUnit};
-use serde_json::{Value, json};
+use arrow_schema::{DataType, Field};
 use shardc_reader::format::manifest::{LABEL, Manifest};
 use shardc_reader::{Shard, Value as Cell};
 
@@ -31,65 +30,65 @@ pub(super) fn front_matter(folder: &Path, manifest: &Manifest) -> Result<String>
 
     let schema =
         arrow_reader::open(&Shard::open(folder, shard, &manifest.columns)?)?.schema().clone();
-    let line = |field: &Field| {
-        let feature = if field.name() == LABEL {
-            json!({"name": LABEL, "dtype": {"class_label": {"names": names}}})
+    let mut yaml = "dataset_info:\n  features:\n".to_owned();
+    for field in schema.fields() {
+        if field.name() == LABEL {
+            yaml += "  - name: label\n    dtype:\n      class_label:\n        names:\n";
+            yaml.extend(names.iter().map(|name| format!("        - {}\n", quoted(name))));
+        } else if let Some(feature) = named_feature(field, "  ") {
+            yaml += &feature;
         } else {
-            named_feature(field)?
-        };
-        Some(format!("  - {}\n", as_yaml(feature)))
-    };
-    let lines: Option<String> = schema.fields().iter().map(|field| line(field)).collect();
-    Ok(lines.map(|lines| format!("dataset_info:\n  features:\n{lines}")).unwrap_or_default())
+            return Ok(String::new());
+        }
+    }
+    Ok(yaml)
 }
 
-/// Renders `value` as JSON that is also valid YAML, by escaping the characters that YAML forbids or
-/// treats as line breaks.
-fn as_yaml(mut value: Value) -> String {
-    value.sort_all_objects();
-    let escape = |c: char| {
-        if is_terminal_control(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}' | '<') {
+/// Renders `text` as a YAML string. Escapes the characters that YAML forbids or treats as line
+/// breaks, and the start of an HTML tag, as some viewers show front matter as Markdown.
+fn quoted(text: &str) -> String {
+    let json = serde_json::Value::from(text).to_string();
+    let escape = |(at, c): (usize, char)| {
+        let starts_tag = c == '<'
+            && json[at + 1..].starts_with(|c: char| c.is_alphabetic() || "/!?".contains(c));
+        if starts_tag || is_terminal_control(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+        {
             format!("\\u{:04x}", u32::from(c))
         } else {
             c.into()
         }
     };
-    value.to_string().chars().map(escape).collect()
+    json.char_indices().map(escape).collect()
 }
 
-fn named_feature(field: &Field) -> Option<Value> {
-    let mut feature = feature(field.data_type())?;
-    feature["name"] = field.name()[..].into();
-    Some(feature)
+/// Renders a list item with the name and type of `field`.
+fn named_feature(field: &Field, indent: &str) -> Option<String> {
+    let ty = feature(field.data_type(), &format!("{indent}  "))?;
+    Some(format!("{indent}- name: {}\n{ty}", quoted(field.name())))
 }
 
-fn feature(ty: &DataType) -> Option<Value> {
-    let unit = |unit: &TimeUnit| match unit {
-        TimeUnit::Second => "s",
-        TimeUnit::Millisecond => "ms",
-        TimeUnit::Microsecond => "us",
-        TimeUnit::Nanosecond => "ns",
-    };
+/// Renders the key that describes `ty`, or returns `None` if `datasets` has no such type.
+fn feature(ty: &DataType, indent: &str) -> Option<String> {
+    use DataType::*;
     let name = match ty {
-        DataType::List(item) => return Some(json!({"list": feature(item.data_type())?})),
-        DataType::Struct(fields) => {
-            let fields: Vec<_> =
-                fields.iter().map(|field| named_feature(field)).collect::<Option<_>>()?;
-            return Some(json!({"struct": fields}));
+        List(item) => {
+            return Some(format!(
+                "{indent}list:\n{}",
+                feature(item.data_type(), &format!("{indent}  "))?
+            ));
         }
-        DataType::Utf8 => "string".into(),
-        DataType::Boolean => "bool".into(),
-        DataType::Null | DataType::Binary | DataType::Date32 => ty.to_string().to_lowercase(),
-        _ if ty.is_integer() || ty.is_floating() => ty.to_string().to_lowercase(),
-        DataType::Time32(time_unit) => format!("time32[{}]", unit(time_unit)),
-        DataType::Time64(time_unit) => format!("time64[{}]", unit(time_unit)),
-        DataType::Timestamp(time_unit, None) => format!("timestamp[{}]", unit(time_unit)),
-        DataType::Timestamp(time_unit, Some(zone)) => {
-            format!("timestamp[{}, tz={zone}]", unit(time_unit))
+        Struct(fields) => {
+            let fields = fields.iter().map(|field| named_feature(field, indent));
+            return Some(format!("{indent}struct:\n{}", fields.collect::<Option<String>>()?));
         }
-        DataType::Decimal128(precision, scale) => format!("decimal128({precision}, {scale})"),
-        DataType::Decimal256(precision, scale) => format!("decimal256({precision}, {scale})"),
+        Float32 => "float32".into(),
+        Float64 => "float64".into(),
+        Null => quoted("null"),
+        Timestamp(_, Some(_)) => quoted(&arrow_reader::type_name(ty)),
+        Utf8 | Boolean | Binary | Date32 | Float16 | Time32(_) | Time64(_) | Timestamp(..)
+        | Decimal128(..) | Decimal256(..) => arrow_reader::type_name(ty),
+        _ if ty.is_integer() => arrow_reader::type_name(ty),
         _ => return None,
     };
-    Some(json!({"dtype": name}))
+    Some(format!("{indent}dtype: {name}\n"))
 }

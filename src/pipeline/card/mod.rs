@@ -10,9 +10,13 @@ use std::path::Path;
 use shardc_reader::format::manifest::{Column, Exported, Manifest, Split};
 
 use crate::error::{IoContext, Result};
+use crate::parquet::arrow_reader::column_types;
 use crate::storage::work;
+use crate::util::is_terminal_control;
 
 pub(super) const FILE_NAME: &str = "README.md";
+/// The widest cell that a column of a table is padded to.
+const MAX_CELL_WIDTH: usize = 40;
 
 /// Reads the card in `folder`. Returns no bytes if there is none.
 pub(super) fn read(folder: &Path) -> Result<Vec<u8>> {
@@ -35,21 +39,31 @@ pub(super) fn render(folder: &Path, manifest: &Manifest, old: &[u8]) -> Result<V
             format!("  - split: \"{name}\"\n    path: \"{name}/*.parquet\"\n")
         })
         .collect();
-    let sizes: String = splits()
-        .map(|Split { name, counts, shards }| {
-            format!("| `{name}` | {} | {} | {} |\n", counts.rows, counts.tokens, shards.len())
-        })
-        .collect();
-    let columns: String = manifest.columns.iter().map(column_row).collect();
-    let tables: String = manifest
+    let sizes = splits().map(|Split { name, counts, shards }| {
+        [
+            literal(name),
+            counts.rows.to_string(),
+            counts.tokens.to_string(),
+            shards.len().to_string(),
+        ]
+    });
+    let sizes = markdown_table(["split", "rows", "tokens", "shards"], sizes);
+    let types = column_types(folder, manifest)?;
+    let columns = markdown_table(
+        ["column", "type", "ids of"],
+        manifest.columns.iter().zip(types).map(column_row),
+    );
+    let tables = manifest
         .tables
         .values()
-        .map(|table| format!("| `{}` | {} |\n", table.file.path, table.file.rows))
-        .collect();
+        .map(|table| [literal(&table.file.path), table.file.rows.to_string()]);
+    let tables = markdown_table(["table", "rows"], tables);
     let view = manifest.view.as_ref().map(|Exported { spec, seed, epoch, compression, .. }| {
-        let mapping = "It is compressed: `shardc compile table` maps it again.\n";
-        format!("Its rows are those of the view `{spec}`, with seed {seed} and epoch {epoch}.\n")
-            + compression.as_ref().map_or("", |_| mapping)
+        let mapping = "It is compressed. To train on it, first run `shardc compile table` on it.\n";
+        let spec = literal(&spec.to_string());
+        format!(
+            "Its rows are the examples of the view {spec}, with seed {seed} and epoch {epoch}.\n"
+        ) + compression.as_ref().map_or("", |_| mapping)
     });
     let view = view.unwrap_or_default();
     let keys = format!("configs:\n- config_name: default\n  data_files:\n{data_files}{features}");
@@ -59,28 +73,56 @@ pub(super) fn render(folder: &Path, manifest: &Manifest, old: &[u8]) -> Result<V
 Compiled by shardc {builder_version} in format {format_version}, with fingerprint `{fingerprint}`.
 Each split is a folder of Parquet files. `manifest.json` has the options and the checksums.
 {view}
-| split | rows | tokens | shards |
-|---|---:|---:|---:|
 {sizes}
-| column | type | ids of |
-|---|---|---|
 {columns}
-| table | rows |
-|---|---:|
 {tables}"
     );
     Ok(merge::merge(old, &keys, &section))
 }
 
-fn column_row(Column { name, ty, table, shape, .. }: &Column) -> String {
-    // A column may have any name. Character references stop Markdown and HTML from interpreting it.
-    let name = if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        format!("`{name}`")
-    } else {
-        name.chars().map(|c| format!("&#{};", u32::from(c))).collect()
-    };
+fn column_row((Column { name, table, shape, .. }, ty): (&Column, String)) -> [String; 3] {
+    let name = if name.contains('<') { escaped(name) } else { literal(name) };
     let shape = shape.as_ref().map(|shape| format!(", shape `{shape:?}`")).unwrap_or_default();
-    let table =
-        table.as_ref().map(|table| format!("`tables/{table}.parquet` ")).unwrap_or_default();
-    format!("| {name} | `{ty}`{shape} | {table}|\n")
+    let table = table.as_ref().map(|table| literal(&format!("tables/{table}.parquet")));
+    [name, literal(&ty) + &shape, table.unwrap_or_default()]
+}
+
+/// Renders `text` so that Markdown shows it as it is: in a code span, unless it could end the span
+/// or the table cell.
+fn literal(text: &str) -> String {
+    let is_unsafe = |c: char| matches!(c, '`' | '|' | '\\') || is_terminal_control(c);
+    if text.contains(is_unsafe) || text.trim() != text {
+        escaped(text)
+    } else {
+        format!("`{text}`")
+    }
+}
+
+/// Replaces everything but letters, digits and spaces with character references.
+fn escaped(text: &str) -> String {
+    let escape = |c: char| {
+        if c.is_alphanumeric() || c == ' ' { c.into() } else { format!("&#{};", u32::from(c)) }
+    };
+    text.chars().map(escape).collect()
+}
+
+/// Renders a table whose columns also line up in the source. Very long cells overflow.
+fn markdown_table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let mut rows = Vec::from_iter([header.map(String::from)].into_iter().chain(rows));
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .filter(|&width| width <= MAX_CELL_WIDTH)
+            .max()
+    };
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    rows.insert(1, widths.map(|width| "-".repeat(width)));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("| {cell:width$} "));
+        String::from_iter(cells) + "|\n"
+    };
+    rows.iter().map(line).collect()
 }

@@ -76,8 +76,7 @@ pub(crate) fn checkpoint_note(output: &Path) -> Option<String> {
     // Several folders may hold links to one shard.
     let sizes: HashMap<_, _> = files.map(|(_, info)| (info.version.file_id(), info.size)).collect();
     Some(format!(
-        "the finished pieces ({}) are kept in {}, and the next build with the same options goes on \
-         from them. If you no longer need them, delete that folder",
+        "the finished pieces ({}) are kept in {}, and the next build with the same options reuses them. If you no longer need them, delete that folder",
         HumanBytes(sizes.values().sum()),
         parent.display()
     ))

@@ -46,6 +46,7 @@ impl Executor {
         let cores = given.threads.unwrap_or(cores).max(1);
         let all_cores = std::thread::available_parallelism().map_or(1, usize::from).max(cores);
         let job = Job {
+            frames: Default::default(),
             input_reader: InputReader::new(InputConfig::new(&given)?, kind.spec().convention)?,
             threads: thread_pool(Some(cores), &output)?,
             memory: given
@@ -148,8 +149,7 @@ impl Executor {
 
 fn read_job(path: &Path) -> Result<ClusterJob> {
     if !storage::exists(path) {
-        let message = "an executor does not see this file, which the driver wrote. Give it an output \
-                       on a file system that every machine has at the same path";
+        let message = "an executor cannot see this file, which the driver wrote. Put the output on a file system that every machine mounts at the same path";
         return Err(Error::output(path, message));
     }
     let items = LogReader::open(path)?;
@@ -163,6 +163,6 @@ fn read_job(path: &Path) -> Result<ClusterJob> {
 
 fn mismatch_error(what: &str) -> Error {
     Error::usage(format!(
-        "an executor has another {what} than the driver. Give every machine the same, at the same path"
+        "an executor has a different {what} than the driver. Every machine needs the same one, at the same path"
     ))
 }

@@ -15,8 +15,8 @@ use crate::storage::{self, FileKind};
 /// otherwise.
 pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
     let refuse = |cause: &str| {
-        let remedy = "Give -o a new or empty folder, or clear this one";
-        Error::output(given, format!("{cause}, so it is left as it is. {remedy}"))
+        let remedy = "Choose a new or empty folder for -o, or empty this one";
+        Error::output(given, format!("{cause}, so shardc will not replace it. {remedy}"))
     };
     if storage::is_file(output) {
         return Err(refuse("it is a file"));
@@ -32,7 +32,7 @@ pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
         Err(error) => return Err(error.into()),
     };
     if manifest.is_none() && !is_written_by_shardc(&output.join(table_path(INPUTS))) {
-        return Err(refuse("its manifest.json is damaged or another program's"));
+        return Err(refuse("its manifest.json is damaged or was written by another program"));
     }
     // Without a usable list of files in the manifest, each file must be recognisable as shardc's.
     let is_damaged = manifest.as_ref().is_none_or(|manifest| {
@@ -50,7 +50,7 @@ pub(crate) fn is_occupied(output: &Path, given: &Path) -> Result<bool> {
         // Finder leaves this file in every folder that it shows.
         if !is_ours && !path.ends_with(".DS_Store") {
             let name = relative.display();
-            return Err(refuse(&format!("it holds {name}, which is no part of the dataset")));
+            return Err(refuse(&format!("it contains {name}, which is not part of the dataset")));
         }
     }
     Ok(true)

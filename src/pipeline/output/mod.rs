@@ -85,7 +85,7 @@ impl Staging {
         // During a long build, someone may have cleared the work folder or put files in the output.
         self.transaction.commit(&Vec::from_iter(splits.chain(["tables"])), &|output| {
             for path in manifest.paths().map(|path| dataset.join(path)) {
-                storage::stat(&path).io_context("find what the build wrote", &path)?;
+                storage::stat(&path).io_context("find the build's output", &path)?;
             }
             let is_occupied = is_occupied(output, &self.given_path)?;
             progress.check_cancelled().map(|()| is_occupied)
@@ -102,7 +102,10 @@ impl Staging {
     pub fn finish(self) -> Result<(Dataset, Vec<String>)> {
         let mut notes = self.transaction.notes().to_vec();
         let unfinished = checkpoint_note(self.output());
-        notes.extend(unfinished.map(|note| format!("another call has not finished: {note}")));
+        notes
+            .extend(unfinished.map(|note| {
+                format!("a build with other inputs or options did not finish: {note}")
+            }));
         Ok((Dataset::open(self.output())?, notes))
     }
 }

@@ -16,6 +16,7 @@ use crate::input::{Convention, OnRead, RecordError};
 use crate::options::{
     Config, KindOptions, Lower, Normalizer, OptionGroup, Rows, Tree, VocabConfig, VocabImport,
 };
+use crate::sources::KindHelp;
 use crate::sources::{Description, InputRanges, KindSpec, PartResult, ScanStats, SourceSchema};
 use crate::tokenize::Positions;
 use crate::util::{join_truncated, pluralize, quote_excerpt};
@@ -35,14 +36,18 @@ pub(super) const KIND: KindSpec = KindSpec {
             OptionGroup::Holdout,
         ],
     },
-    about: "CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads",
-    examples: "\
-The column head counts words from 0. It is -1 for the root, and -2 if missing.
-
-Examples:
-  shardc compile conllu train.conllu --split dev=dev.conllu -o ewt --min-count 2
-  shardc compile conllu test.conllu -o test --vocab ewt
-  shardc compile conllu train.conll -o out --preset syntaxnet",
+    help: KindHelp {
+        about: "Compile a CoNLL-U or CoNLL-X treebank into words, tags and heads",
+        inputs: "Each sentence becomes a row. The column head counts words from 0, and is -1 for \
+                 the root and -2 if the head is missing.",
+        common_options: &["splits", "holdout", "normalize", "min_count", "vocab"],
+        option_overrides: &[],
+        examples: &[
+            "shardc compile conllu train.conllu dev.conllu -o ewt --min-count 2",
+            "shardc compile conllu new.conllu -o new --vocab ewt",
+            "shardc compile conllu train.conll -o out --preset syntaxnet",
+        ],
+    },
     convention: Convention::Treebank,
     add_inputs: None,
     open: |config, imported, input_set, _| {
@@ -69,7 +74,7 @@ impl Conllu {
         let missing = CODED.into_iter().filter(|(_, table)| !imported.contains_key(*table));
         let missing = join_truncated(missing.map(|(column, _)| column));
         if matches!(config.vocab.import, Some(VocabImport::Vocab(_))) && !missing.is_empty() {
-            notes.push(format!("counted anew, as the --vocab has no table for them: {missing}"));
+            notes.push(format!("these tables were counted from the input, because the --vocab does not have them: {missing}"));
         }
         let words = imported.remove(VOCAB);
         // `lower` has the same specials as the words, but no tree.
@@ -211,8 +216,7 @@ impl Source for Conllu {
 
         if let (true, spaced @ 1..) = (self.prunes_spaced_words, stats.spaced_tokens) {
             notes.push(format!(
-                "{} with a space in the counted splits got the unknown word's id. --spaced-words keep \
-                 gives them their own",
+                "{} with a space in the counted splits got the id of the unknown word. Add --spaced-words keep to give them their own ids",
                 pluralize(spaced, "token")
             ));
         }
@@ -228,6 +232,9 @@ fn missing_tags_note(name: &str, tags: &Vocabulary) -> Option<String> {
     tags.term_list().iter().for_each(|(tag, _)| _ = missing_tags.remove(tag));
     let shown = missing_tags.iter().map(quote_excerpt);
     (!missing_tags.is_empty()).then(|| {
-        format!("the table {name} lacks {}, which got its unknown id", join_truncated(shown))
+        format!(
+            "the table {name} lacks {}, which got the id of the unknown tag",
+            join_truncated(shown)
+        )
     })
 }

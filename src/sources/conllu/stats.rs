@@ -85,8 +85,7 @@ impl TreebankStats {
         }
         let note = (!conflicts.is_empty()).then(|| {
             format!(
-                "{} with more than one category: {}. Each word keeps its own in upos, and the table \
-                 xpos has one for each tag",
+                "{} with more than one category: {}. The column upos keeps each word's category, but the table xpos lists only the first for each tag",
                 pluralize(conflicts.len() as u64, "tag"),
                 join_truncated(conflicts)
             )

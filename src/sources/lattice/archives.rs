@@ -54,12 +54,13 @@ impl Archives {
     pub fn relative_folder(&self, output: &Path) -> Result<String> {
         for (archive, path) in self.all.iter().zip(&self.canonical_paths) {
             let cause = match (archive.is_copy(), path.to_str()) {
-                (true, _) => "it is packed, a pipe, or text with other line ends than Kaldi writes",
+                (true, _) => "it is compressed, is a pipe, or is text with line ends other than LF",
                 (_, None) => "its path is not UTF-8",
                 _ => continue,
             };
-            let message =
-                format!("a reader cannot map this archive: {cause}. Leave out --index-only");
+            let message = format!(
+                "--index-only cannot read this archive in place: {cause}. Remove --index-only"
+            );
             return Err(Error::input(&archive.origin, message));
         }
         let folder = self.common_parent();
@@ -92,14 +93,17 @@ impl<'a> ArchiveResolver<'a> {
         let Some(archive) = self.locator.find(written, self.index) else {
             let cause = self.locator.not_found_message("archive", written);
             let remedy = if self.index.origin.display_name.contains("::") {
-                "If it is in the same tar or zip archive, give all of that"
+                "If it is in the same tar or zip archive, pass that whole archive as the input"
             } else {
-                "Mend the path, or give its folder as --root"
+                "Correct the path, or pass its folder as --root"
             };
             return Ok(Err(RecordError::fatal(cause, remedy)));
         };
         if self.config.lattice.sizes != Sizes::Gap && archive.is_packed()? {
-            let cause = format!("the archive {} is packed, so it has no offsets", archive.origin);
+            let cause = format!(
+                "the archive {} is compressed, so offsets cannot point into it",
+                archive.origin
+            );
             return Ok(Err(RecordError::fatal(
                 cause,
                 "Unpack it or, if it is an ark, compile it directly",
@@ -116,7 +120,7 @@ impl<'a> ArchiveResolver<'a> {
             let cause = format!("{first:?} and {written:?} both lead to {}", archive.origin);
             return Ok(Err(RecordError::fatal(
                 cause,
-                "Give a --root above the folders that tell them apart",
+                "Set --root to a folder above those in which the two paths differ",
             )));
         }
         self.known.0.insert(written, number);

@@ -119,7 +119,7 @@ impl Catalog {
             let is_kaldi =
                 matches!(file_type, FileType::Scp | FileType::Ark | FileType::ResavedArk);
             if is_kaldi && config.lattice.sizes == Sizes::Gap {
-                let message = "it is Kaldi's, and only a TOC has sizes by gaps. Leave out --sizes";
+                let message = "this is a Kaldi file, and --sizes gap applies only to CNTK's TOCs. Remove --sizes";
                 return Err(Error::input(&input.origin, message));
             }
             arks.push(match file_type {
@@ -151,11 +151,11 @@ impl Catalog {
 fn skip_reason(input: &Input, file_type: FileType, is_archive: bool) -> Option<&'static str> {
     match file_type {
         _ if input.is_explicit => None,
-        _ if is_archive => Some("an index says which of its records are read"),
+        _ if is_archive => Some("read only through the index that names it"),
         FileType::CntkArchive => Some("an archive that no TOC names"),
-        FileType::Text => Some("no TOC, scp or ark"),
+        FileType::Text => Some("not a TOC, scp or ark"),
         FileType::List => {
-            Some("a list, which is read only as an argument of its own, outside any archive")
+            Some("a list of files; to read it, pass it as an input, outside any archive")
         }
         _ => None,
     }
@@ -164,14 +164,15 @@ fn skip_reason(input: &Input, file_type: FileType, is_archive: bool) -> Option<&
 fn content_error(file_type: FileType) -> Option<RecordError> {
     Some(match file_type {
         FileType::Empty => {
-            RecordError::malformed("it is empty: it has no entries", "Check the path")
+            RecordError::malformed("the file is empty: it has no entries", "Check the path")
         }
-        FileType::CntkArchive => {
-            RecordError::fatal("it is a CNTK archive, which has no keys", "Give its TOC")
-        }
+        FileType::CntkArchive => RecordError::fatal(
+            "the file is a CNTK archive, which has no keys",
+            "Pass its TOC instead",
+        ),
         FileType::Unknown => RecordError::malformed(
-            "it is no TOC, list, scp or ark, going by its bytes at offset 0",
-            "If it is UTF-16, say so with --encoding; choose files with --include",
+            "the file is not a TOC, list, scp or ark, judging by its bytes at offset 0",
+            "If it is UTF-16, set that with --encoding; otherwise choose other files with --include",
         ),
         _ => return None,
     })

@@ -77,7 +77,7 @@ pub(super) fn fill(
                 })?;
             if Checksum::of(&bytes[..size]).0 != checksum {
                 let message = format!(
-                    "it changed during the build, at offset {offset}. Compile again when it is complete"
+                    "the file changed during the build, at offset {offset}. Compile again when it is complete"
                 );
                 return Err(Error::input(&archive.origin, message));
             }

@@ -128,8 +128,8 @@ impl Entries {
                         }
                         Some((same, number)) if same == path => Ok(number),
                         _ if path.trim().is_empty() => Err(RecordError::malformed(
-                            "the path is empty, and no archive is named before it",
-                            "Name one",
+                            "the path is empty, and no earlier line names an archive",
+                            "Add the archive's path",
                         )),
                         _ => resolver.resolve(path)?.inspect(|&number| last = Some((path, number))),
                     };
@@ -218,5 +218,5 @@ impl Entries {
 }
 
 fn too_many_records(archive: &Input) -> Error {
-    Error::input(&archive.origin, "it has over 4 billion records. Split it")
+    Error::input(&archive.origin, "the input has more than 4 billion records. Split it")
 }

@@ -38,11 +38,12 @@ fn files_of(list: &Input, config: &InputConfig, locator: &Locator) -> Result<Vec
             |cause, remedy| RecordError::fatal(cause, remedy).to_error(&list.origin, Some(line));
         let found = locator.find(path.trim_end_matches([' ', '\t']), list);
         let mut file = found.ok_or_else(|| {
-            fail(locator.not_found_message("TOC", path.trim()), "Mend the path, or give --root")
+            fail(locator.not_found_message("TOC", path.trim()), "Correct the path, or add --root")
         })?;
         if !file.is_packed()? && FileType::detect(&file, config, locator)? == FileType::List {
-            let cause = format!("{} is no TOC, but looks like a list itself", file.origin);
-            return Err(fail(cause, "Give each list as an input"));
+            let cause =
+                format!("{} is not a TOC, but looks like another list of files", file.origin);
+            return Err(fail(cause, "Pass each list as an input"));
         }
         (file.listed.argument, file.listed.position) = (list.listed.argument, list.listed.position);
         file.is_explicit = true;

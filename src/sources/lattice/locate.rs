@@ -19,7 +19,7 @@ pub(super) struct Locator<'a> {
 impl<'a> Locator<'a> {
     pub fn new(config: &InputConfig, members: &[Input], tracker: &'a FileTracker) -> Result<Self> {
         if let Some(root) = config.root.as_ref().filter(|root| !storage::is_folder(root)) {
-            return Err(Error::input(root.display(), "there is no such folder. Check the --root"));
+            return Err(Error::input(root.display(), "there is no such folder. Check --root"));
         }
         let members = members
             .iter()
@@ -68,11 +68,11 @@ impl<'a> Locator<'a> {
 
     /// Returns the error message for a path that [`Self::find`] could not resolve.
     pub fn not_found_message(&self, what: &str, written: &str) -> String {
-        let rooted = if self.root.is_some() { "under the --root, " } else { "" };
+        let rooted = if self.root.is_some() { "under --root, " } else { "" };
         let name =
             if written.len() < 1000 { format!("{written:?}") } else { quote_excerpt(written) };
         format!(
-            "the {what} {name} does not exist, {rooted}beside this file or from the working folder"
+            "the {what} {name} does not exist {rooted}next to this file or in the working folder"
         )
     }
 }

@@ -109,9 +109,8 @@ fn follows_other_key(
 
 fn wrong_key_error() -> RecordError {
     RecordError::fatal(
-        "the ark has another key before this offset, so the object is another record's",
-        "If the ark was written again, compile it or the scp that was written with it. If only the \
-         keys were renamed, as by Kaldi's copy_data_dir.sh, add --check-keys=false",
+        "the ark has a different key before this offset, so the object belongs to another record",
+        "If the ark was rewritten, compile the ark itself or its new scp. If only the keys were renamed, as by Kaldi's copy_data_dir.sh, add --check-keys=false",
     )
 }
 
@@ -141,11 +140,11 @@ fn gap_sizes(entries: &Entries, archives: &[Input]) -> Vec<Result<usize, String>
         let end = next.map(|next| next.offset).filter(|&offset| offset > 0);
         match end.unwrap_or(archives[record.archive as usize].size) {
             _ if entries.errors.get(first_later).is_some_and(|(line, _)| lines.contains(line)) => {
-                Err("under --sizes gap it ends at the next line's offset, which is unreadable"
+                Err("with --sizes gap the record ends at the next line's offset, which is unreadable"
                     .into())
             }
             end if end <= record.offset => Err(format!(
-                "under --sizes gap it would end at offset {end}, so the TOC is not in file order"
+                "with --sizes gap the record would end at offset {end}, so the TOC is not in file order"
             )),
             end => Ok((end - record.offset) as usize),
         }

@@ -33,6 +33,7 @@ use crate::formats::{Part, Segment, Stream};
 use crate::input::{Convention, Digest, InputSet, OnRead, SkippedFiles};
 use crate::options::{Config, KindOptions, OptionGroup};
 use crate::revision::fingerprint_of;
+use crate::sources::KindHelp;
 use crate::sources::{Description, IndexedSource, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::storage::log::{LogPosition, LogWriter};
 use crate::util::Pool;
@@ -45,14 +46,19 @@ pub(super) const KIND: KindSpec = KindSpec {
         name: "lattice",
         groups: &[OptionGroup::Encoding, OptionGroup::Lattice],
     },
-    about: "CNTK's TOCs, or Kaldi's scp and ark files: each record is stored, and found by its key",
-    examples: "\
-An INPUT is a CNTK TOC, a list of TOCs, a Kaldi scp or a Kaldi ark. Its content tells which.
-
-Examples:
-  shardc compile lattice lattices.list -o out --keys hash
-  shardc compile lattice 'exp/decode/lat.*.gz' -o out
-  shardc compile lattice feats.scp --root /mnt/old-disk --index-only -o out",
+    help: KindHelp {
+        about: "Compile Kaldi or CNTK archives into records with keys",
+        inputs: "An input is a Kaldi scp or ark, a CNTK TOC, or a list of such files. Kaldi's \
+                 prefixes, such as scp: and ark,t:, are accepted.",
+        common_options: &["splits", "keys", "root", "index_only"],
+        option_overrides: &[],
+        examples: &[
+            "shardc compile lattice scp:lat.scp -o out",
+            "shardc compile lattice 'exp/decode/lat.*.gz' -o out",
+            "shardc compile lattice lattices.list -o out --keys hash",
+            "shardc compile lattice feats.scp -o out --root /mnt/old-disk --index-only",
+        ],
+    },
     convention: Convention::Lattices,
     add_inputs: Some(lists::add_listed_files),
     open: |config, _, input_set, setup| {

@@ -17,7 +17,7 @@ type RecordIndex = (u32, u32);
 fn parse_numeric_key(key: &str) -> Result<u64, RecordError> {
     key.parse().ok().filter(|_| !key.starts_with('+')).ok_or_else(|| {
         let cause = format!("the key {} is not a number of up to 64 bits", quote_excerpt(key));
-        RecordError::malformed(cause, "Give --keys string or --keys hash")
+        RecordError::malformed(cause, "Use --keys string or --keys hash")
     })
 }
 
@@ -102,16 +102,16 @@ fn collision_error(
                 "the key {} is a duplicate: it is already used {ark_offset}",
                 quote_excerpt(key)
             ),
-            "Rename one, give the inputs splits of their own with --split",
+            "Rename one of them, or put the inputs in separate splits with --split",
         )
     } else {
         RecordError::malformed(
             format!(
-                "the key {} has the id {id}, as has {} {ark_offset}",
+                "the key {} has the same id, {id}, as {} {ark_offset}",
                 quote_excerpt(key),
                 quote_excerpt(other)
             ),
-            "Give --keys string",
+            "Use --keys string",
         )
     }
 }

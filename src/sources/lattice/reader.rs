@@ -11,7 +11,7 @@ pub(super) const DEFAULT_READ_BYTES: usize = 8 << 10;
 pub(super) const BULK_READ_BYTES: usize = 256 << 10;
 
 pub(super) const MISMATCH_REMEDY: &str =
-    "Check that the archive is sound, and that any index is its own";
+    "Check that the archive is intact, and that the index belongs to it";
 
 #[derive(Default)]
 pub(super) struct ArchiveReader {
@@ -102,7 +102,7 @@ fn truncated_error(
     needed: usize,
 ) -> RecordError {
     let cause = if offset >= archive.size {
-        format!("the offset is beyond the archive, which has {} bytes", archive.size)
+        format!("the offset is beyond the end of the archive, which has {} bytes", archive.size)
     } else {
         format!(
             "the record runs past the end of the archive: it needs {needed} bytes or more, and {} are \
@@ -112,7 +112,7 @@ fn truncated_error(
     };
     RecordError::fatal(
         cause,
-        "If the archive is cut short, fetch or write it again; text must keep its last line ends",
+        "If the archive is cut short, download or write it again; a text archive must keep its final line ends",
     )
 }
 

@@ -58,8 +58,10 @@ impl<'s, 'e> BlockBuilder<'s, 'e> {
             // The header's record count has no checksum, so the records must fill the chunk
             // exactly.
             let miscount = || {
-                let cause =
-                    format!("the chunk does not hold the {} records of its header", header.records);
+                let cause = format!(
+                    "the chunk does not contain the {} records that its header declares",
+                    header.records
+                );
                 damaged(input, offset, &cause)
             };
             for count in 1..=header.records {

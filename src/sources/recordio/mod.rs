@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 use crate::formats::{Part, Payload, Unpickler, chunks, next_record};
 use crate::input::{Convention, InputSet, OnRead, SkippedFiles};
 use crate::options::{Config, KindOptions, OptionGroup};
+use crate::sources::KindHelp;
+use crate::sources::kind::TOKENIZER_OF_IDS;
 use crate::sources::{Description, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::util::join_truncated;
 use crate::vocab::Imported;
@@ -30,13 +32,20 @@ pub(super) const KIND: KindSpec = KindSpec {
         name: "recordio",
         groups: &[OptionGroup::Tokenizer, OptionGroup::Vocab, OptionGroup::Columns],
     },
-    about: "Paddle's RecordIO, of pickles or of fluid's tensors: each sample becomes a row",
-    examples: "\
-Pickles are read as data: nothing in them is run.
-
-Examples:
-  shardc compile recordio 'imikolov_train-*' --split valid='imikolov_test-*' --vocab ptb -o out
-  shardc compile recordio imdb/ --columns ids,label --vocab words.txt -o out",
+    help: KindHelp {
+        about: "Compile Paddle's RecordIO files of pickles or tensors",
+        inputs: "Each sample becomes a row. Pickles are parsed as data, and no code in them is \
+                 run.",
+        common_options: &["splits", "columns", "vocab"],
+        option_overrides: &[
+            TOKENIZER_OF_IDS,
+            ("columns", "Names for the fields [default: c0,c1,...]"),
+        ],
+        examples: &[
+            "shardc compile recordio imdb/ -o out --columns ids,label --vocab words.txt",
+            "shardc compile recordio 'ptb_train-*' -o out --split valid='ptb_test-*' --vocab ptb",
+        ],
+    },
     convention: Convention::RecordIo,
     add_inputs: None,
     open: |config, imported, input_set, _| {
@@ -59,14 +68,13 @@ impl Recordio {
         let is_not_bare = |name: &&String| name.contains('=') || name.trim() != *name;
         if let Some(name) = config.input.columns.iter().flatten().find(is_not_bare) {
             return Err(Error::usage(format!(
-                "--columns has {name:?}. Give a bare name for each field, as in --columns ids,label"
+                "--columns has {name:?}, but RecordIO fields cannot be renamed. List one name for each field, as in --columns ids,label"
             )));
         }
         let InferredSchema { payload, shapes, mut columns } =
             probe(&input_set.inputs, &config.input)?;
         if payload == Payload::Raw {
-            let note =
-                "the first record is neither a pickle nor tensors, so all are stored as bytes";
+            let note = "the first record is neither a pickle nor tensors, so all records are stored as bytes";
             input_set.notes.push(note.into());
         }
         let is_unnamed = config.input.columns.is_none() && columns.iter().all(|c| c.name != IDS);
@@ -77,14 +85,14 @@ impl Recordio {
                 &column.name
             })));
             input_set.notes.extend((!names.is_empty()).then(|| {
-                format!("every list of integers is taken for words: {names}. To choose, name them with --columns")
+                format!("every list of integers is treated as word ids: {names}. To choose one, name it ids with --columns")
             }));
         }
         // Exclude the specials that were added: an input id in their range would be mistaken for
         // one.
         let words = imported.word_count;
         let fields = Fields::new(columns, imported, words)?;
-        fields.check_vocab("Name the field of words ids with --columns")?;
+        fields.check_vocab("Name the field that holds the word ids `ids` with --columns")?;
         Ok(Self { payload, shapes, fields })
     }
 

@@ -91,7 +91,7 @@ impl Probe {
 fn columns(payload: Payload, shapes: &[Shape], names: Option<&[String]>) -> Result<Vec<Column>> {
     match (names, shapes) {
         (Some(names), _) if names.len() != shapes.len() => Err(Error::usage(format!(
-            "--columns has {}, but a sample has {}: {}. Give a name for each",
+            "--columns has {}, but a sample has {}: {}. List one name for each field",
             pluralize(names.len() as u64, "name"),
             pluralize(shapes.len() as u64, "field"),
             join_truncated(shapes)

@@ -131,7 +131,10 @@ impl<'a> RowBuilder<'a> {
 
 #[cold]
 fn shape_mismatch() -> RecordError {
-    RecordError::malformed("the sample changes shape from that of the first ones", REWRITE_REMEDY)
+    RecordError::malformed(
+        "the sample's shape differs from that of the first samples",
+        REWRITE_REMEDY,
+    )
 }
 
 #[cold]

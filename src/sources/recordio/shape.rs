@@ -50,7 +50,7 @@ impl Shape {
                         Value::Unsupported(_) => {
                             return Err("a list with a None or an object in it");
                         }
-                        _ => return Err("a list of lists, which nests deeper than a list"),
+                        _ => return Err("a list of lists, but shardc stores only flat lists"),
                     };
                     list = list.merge(&item_shape).ok_or("a list of both numbers and strings")?;
                 }
@@ -78,20 +78,25 @@ impl Shape {
     /// Merges the shapes of `sample` into `first`, field by field. Fails if they are incompatible.
     pub fn widened(first: &[Self], sample: Sample) -> Result<Vec<Self>, RecordError> {
         let changes = |how| {
-            let cause = format!("the sample changes shape: {how}");
-            RecordError::malformed(cause, "Compile the samples of each shape apart")
+            let cause = format!("the sample's shape differs: {how}");
+            RecordError::malformed(cause, "Compile the samples of each shape separately")
         };
         let item_shape = Self::of_sample(sample)?;
         if first.is_empty() {
             return Ok(item_shape);
         } else if item_shape.len() != first.len() {
             let fields = pluralize(item_shape.len() as u64, "field");
-            return Err(changes(format!("it has {fields}, and the first has {}", first.len())));
+            return Err(changes(format!(
+                "it has {fields}, but the first sample has {}",
+                first.len()
+            )));
         }
         let joined =
             first.iter().zip(&item_shape).enumerate().map(|(number, (first, item_shape))| {
                 let how = || {
-                    format!("its field c{number} is {item_shape}, and in the first it is {first}")
+                    format!(
+                        "its field c{number} is {item_shape}, but in the first sample it is {first}"
+                    )
                 };
                 first.merge(item_shape).ok_or_else(|| changes(how()))
             });

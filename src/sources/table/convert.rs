@@ -21,14 +21,14 @@ pub(super) fn to_buffer(
     let unwritable = |cause| {
         RecordError::fatal(
             has(&format!("values that cannot be stored: {cause}")),
-            "Leave it out with --columns",
+            "Choose the other columns with --columns",
         )
     };
     let no_nulls = |array: &dyn Array, what| match array.logical_null_count() {
         0 => Ok(()),
         _ => Err(RecordError::malformed(
             has(what),
-            "Fill or drop the nulls first, take other columns with --columns",
+            "Fill or drop the nulls first, or choose other columns with --columns",
         )),
     };
     let mut array = catch_panic(|| to_plain_array(array)).map_err(unwritable)?;
@@ -37,7 +37,7 @@ pub(super) fn to_buffer(
         return catch_panic(convert).map_err(unwritable);
     }
     no_nulls(&array, "a null")?;
-    let too_long = || RecordError::malformed(has("a value of over 1 GiB"), "Split it");
+    let too_long = || RecordError::malformed(has("a value larger than 1 GiB"), "Split it");
     if matches!(stored_as, StoredAs::Bytes(_)) {
         let values = (0..array.len()).map(|row| value_bytes(&array, row));
         let is_too_long = values.clone().any(|value| value.len() > MAX_RECORD);

@@ -24,6 +24,8 @@ use crate::error::{Error, Result};
 use crate::formats::{ColumnarFile, Part, Segment};
 use crate::input::{Convention, Input, InputSet, OnRead, RecordError, changed_error};
 use crate::options::{Config, KindOptions, OptionGroup};
+use crate::sources::KindHelp;
+use crate::sources::kind::TOKENIZER_OF_IDS;
 use crate::sources::{Description, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::util::{join_truncated, quote_excerpt};
 use crate::vocab::{Imported, TermList};
@@ -40,14 +42,18 @@ pub(super) const KIND: KindSpec = KindSpec {
             OptionGroup::Columns,
         ],
     },
-    about: "Parquet or Arrow IPC: numbers, binaries and lists of numbers become mapped columns",
-    examples: "\
-An INPUT may also be a dataset, such as a compressed export. Its splits and tables are then kept.
-
-Examples:
-  shardc compile table filtered.parquet --vocab corpus -o out
-  shardc compile table spark-output/ --columns ids=input_ids,label -o out
-  shardc compile table tokens.parquet --columns ids=input_ids,labels --tokenizer bert/ -o out",
+    help: KindHelp {
+        about: "Compile Parquet or Arrow files of numbers, such as token ids",
+        inputs: "An input may also be a shardc dataset, such as a compressed export, whose splits \
+                 and vocabulary are then kept.",
+        common_options: &["holdout", "columns", "tokenizer", "vocab"],
+        option_overrides: &[TOKENIZER_OF_IDS],
+        examples: &[
+            "shardc compile table tokens.parquet -o out --columns ids=input_ids,label",
+            "shardc compile table filtered.parquet -o out --vocab corpus",
+            "shardc compile table spark-output/ -o out --columns ids=input_ids --tokenizer bert/",
+        ],
+    },
     convention: Convention::Tables,
     add_inputs: None,
     open: |config, imported, input_set, _| {
@@ -102,8 +108,7 @@ impl TableSource {
         let columns: Vec<_> = selected.iter().map(SelectedColumn::column).collect();
         if columns.iter().all(|column| !column.mapped) {
             let message = format!(
-                "no column is a number, a binary or a list of numbers; there are: {}. Check \
-                 --columns or, for text, use compile text",
+                "no column holds numbers, binary values or lists of numbers; the columns are: {}. Check --columns or, for text, use `compile text`",
                 join_truncated(columns.iter().map(|column| quote_excerpt(&column.name)))
             );
             return Err(Error::input(&input_set.inputs[0].origin, message));
@@ -120,7 +125,7 @@ impl TableSource {
         let fields = Fields::new(columns, imported, words)?;
         if config.vocab.import.is_some() {
             fields.check_vocab(
-                "Give the column of token ids the name ids, as in --columns ids=input_ids,label",
+                "Rename the column of token ids to ids, as in --columns ids=input_ids,label",
             )?;
         }
         Ok(Self { selected, fields, partitions, ranges, restores_export: export.is_some() })
@@ -249,7 +254,7 @@ fn filter(arrays: &[ArrayRef], is_kept: Vec<bool>) -> Result<Vec<ArrayRef>, Reco
     let is_kept = BooleanArray::from(is_kept);
     let kept = arrays.iter().map(|array| arrow_select::filter::filter(array, &is_kept));
     kept.collect::<Result<_, _>>()
-        .map_err(|cause| RecordError::fatal(cause.to_string(), "Write it again"))
+        .map_err(|cause| RecordError::fatal(cause.to_string(), "Write the file again"))
 }
 
 /// Returns the class names, if `column` is a `ClassLabel` in any input. Ids are copied unchanged,
@@ -266,8 +271,7 @@ fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
         Some((input, _)) => Err(Error::input(
             &input.origin,
             format!(
-                "its ClassLabel {} has other names than in {}, so the same id means another class. Save \
-                 all files with one ClassLabel",
+                "its ClassLabel {} has different names than in {}, so the same id would mean different classes. Save all files with the same ClassLabel",
                 quote_excerpt(column),
                 first.origin
             ),

@@ -102,8 +102,7 @@ impl TextEncoder {
         let Some(subwords) = &self.subwords else { return Vec::new() };
         let lacking = (stats.dropped_chars > 0).then(|| {
             format!(
-                "the --tokenizer has no unknown token, and no token for {} of the text. As in its \
-                 library they get no id. The split's share of unknown tokens counts them",
+                "the --tokenizer has no unknown token, and no token for {} of the text. They are dropped, as in the tokenizers library, and counted in the split's share of unknown tokens",
                 pluralize(stats.dropped_chars, "character")
             )
         });
@@ -159,15 +158,15 @@ impl TextEncoder {
 }
 
 fn unencodable(cause: &str) -> RecordError {
-    let remedy = "Mend the tokenizer, which may lack an unknown token, or take the record out";
-    RecordError::fatal(format!("the --tokenizer cannot encode it: {cause}"), remedy)
+    let remedy = "Fix the tokenizer, which may lack an unknown token, or remove the record";
+    RecordError::fatal(format!("the --tokenizer cannot encode this record: {cause}"), remedy)
 }
 
 fn long_word() -> RecordError {
     let cause = format!("a word is longer than the limit of {} MiB", MAX_WORD >> 20);
     RecordError::fatal(
         cause,
-        "Take the record out, or split text without spaces by another --tokenizer",
+        "Remove the record or, for text without spaces, choose another --tokenizer",
     )
 }
 
@@ -190,7 +189,7 @@ fn markers_note(table: &Vocabulary) -> Option<String> {
     let met = std::collections::BTreeSet::from_iter(met.map(|(_, term)| quote_excerpt(term)));
     (!met.is_empty()).then(|| {
         format!(
-            "rows hold the id of {}, as the --tokenizer gives it to text that is spelt so",
+            "some rows contain the id of {}, because this --tokenizer also produces that id from ordinary text",
             join_truncated(met)
         )
     })

@@ -201,7 +201,7 @@ impl KeptField {
 
     fn write_error(&self, cause: &str) -> Error {
         Error::corpus(format!(
-            "the field {} cannot be stored: {cause}. Leave it out of --keep",
+            "the field {} cannot be stored: {cause}. Remove it from --keep",
             quote_excerpt(&self.field)
         ))
     }
@@ -234,8 +234,7 @@ fn common_type(
             let other = files.iter().find(|(_, other)| other != ty);
             let other = other.map(|(input, ty)| format!(" In {} it is {ty}.", input.origin));
             let message = format!(
-                "the column {} is {ty} here, which can be kept only if every input is Parquet and has \
-                 that type.{} Convert the others, or leave it out of --keep",
+                "the column {} is {ty} here, which can be kept only if every input is Parquet and has that type.{} Convert the other inputs, or remove the column from --keep",
                 quote_excerpt(name),
                 other.unwrap_or_default()
             );

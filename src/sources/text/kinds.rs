@@ -3,6 +3,7 @@
 use super::TextSource;
 use crate::input::Convention;
 use crate::options::{KindOptions, OptionGroup};
+use crate::sources::KindHelp;
 use crate::sources::KindSpec;
 
 pub(crate) const TEXT: KindSpec = KindSpec {
@@ -17,14 +18,18 @@ pub(crate) const TEXT: KindSpec = KindSpec {
             OptionGroup::Holdout,
         ],
     },
-    about: "Plain text, JSON Lines, CSV, TSV or Parquet: each line, paragraph, file or record becomes ids",
-    examples: "\
-Examples:
-  shardc compile text corpus/ -o out --min-count 5
-  shardc compile text 'crawl/*.jsonl.zst' --tokenizer tokenizer.json --holdout valid=0.01 -o web
-  shardc compile text 'news/*.txt.gz' --split valid=dev.txt -o out --normalize lower
-  shardc compile text corpus.tgz::data/test.txt -o test --vocab out
-  shardc compile text ptb.train.txt --split valid=ptb.valid.txt -o ptb --preset imikolov",
+    help: KindHelp {
+        about: "Compile plain text, JSON Lines, CSV, TSV or Parquet into token ids",
+        inputs: "Each line of plain text, and each record of the other formats, becomes a row.",
+        common_options: &["holdout", "field", "tokenizer", "normalize", "min_count", "vocab"],
+        option_overrides: &[],
+        examples: &[
+            "shardc compile text corpus/ -o out --normalize lower --min-count 5",
+            "shardc compile text 'crawl/*.jsonl.zst' -o web --tokenizer gpt2/ --holdout valid=0.01",
+            "shardc compile text 'news/*.txt.gz' -o news --split valid=dev.txt",
+            "shardc compile text corpus.tgz::data/test.txt -o test --vocab out",
+        ],
+    },
     convention: Convention::Corpus,
     add_inputs: None,
     open: |config, imported, input_set, setup| {
@@ -33,19 +38,33 @@ Examples:
 };
 
 pub(crate) const LABELS: KindSpec = KindSpec {
-    options: KindOptions { name: "labels", groups: &[OptionGroup::Documents, OptionGroup::Labels, OptionGroup::Tokenizer, OptionGroup::Words, OptionGroup::Encoding, OptionGroup::Vocab, OptionGroup::Holdout] },
-    about: "A folder for each class, or records with a class field: each document becomes ids and a label",
-    examples: "\
-An INPUT is a folder, or a tar or zip archive, with a folder of documents for each class. Above those
-it may have split folders, such as train and test. Or it is JSON Lines, CSV, TSV or Parquet, with the
-label in a field.
-
-Examples:
-  shardc compile labels reviews/ -o out --normalize lower --min-count 5
-  shardc compile labels reviews.csv --field review --label-field stars --holdout test=0.2 -o out
-  shardc compile labels aclImdb_v1.tar.gz -o imdb --labels pos,neg --preset opennlp \\
-      --embeddings glove.6B.zip::glove.6B.50d.txt",
+    options: KindOptions {
+        name: "labels",
+        groups: &[
+            OptionGroup::Documents,
+            OptionGroup::Labels,
+            OptionGroup::Tokenizer,
+            OptionGroup::Words,
+            OptionGroup::Encoding,
+            OptionGroup::Vocab,
+            OptionGroup::Holdout,
+        ],
+    },
+    help: KindHelp {
+        about: "Compile labelled documents into token ids and a label",
+        inputs: "An input has one folder of documents for each class, or is JSON Lines, CSV, TSV \
+                 or Parquet with a label field.",
+        common_options: &["holdout", "field", "label_field", "tokenizer", "normalize", "min_count"],
+        option_overrides: &[("rows", "How plain text is divided into rows [default: file]")],
+        examples: &[
+            "shardc compile labels reviews.csv -o out --field review --label-field stars",
+            "shardc compile labels reviews/ -o out --normalize lower --holdout test=0.2",
+            "shardc compile labels aclImdb_v1.tar.gz -o imdb --embeddings glove.6B.50d.txt",
+        ],
+    },
     convention: Convention::ClassFolders,
     add_inputs: None,
-    open: |config, imported, input_set, setup| TextSource::open(true, config, imported, input_set, setup),
+    open: |config, imported, input_set, setup| {
+        TextSource::open(true, config, imported, input_set, setup)
+    },
 };

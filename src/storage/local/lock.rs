@@ -64,9 +64,9 @@ impl OutputLock {
     /// Describes what could not be done, for an error message.
     fn failed_action(&self) -> &'static str {
         if self.work_dir.exists() {
-            "use this folder of a build, which may be deleted if none is running"
+            "use this scratch folder (you may delete it if no build is running)"
         } else {
-            "make this folder, which a build needs beside its output"
+            "create this scratch folder, which a build needs next to its output"
         }
     }
 
@@ -74,7 +74,7 @@ impl OutputLock {
         fs::create_dir_all(&self.work_dir)?;
         // Leftovers in the work folder get deleted, so it must not be a link to somewhere else.
         if self.work_dir.symlink_metadata()?.is_symlink() {
-            return Err(io::Error::other("it is a link. Remove it"));
+            return Err(io::Error::other("this scratch folder is a symbolic link. Remove it"));
         }
         // NFS locks only a file that is open for writing.
         let path = self.work_dir.join(LOCK);

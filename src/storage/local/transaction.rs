@@ -54,8 +54,7 @@ impl LocalTransaction {
         let notes = lock.as_ref().map_or(Ok(Vec::new()), |lock| recover(lock, &output))?;
         let is_occupied = check(&output)?;
         if std::env::current_dir().is_ok_and(|current| current.starts_with(&output)) {
-            let message = "a build replaces this folder, but it is the working folder or holds it. \
-                           Run shardc from outside it, or give -o a new folder inside";
+            let message = "a build would replace this folder, but it is or contains the working folder. Run shardc from outside it, or set -o to a new folder inside it";
             return Err(Error::output(given_path, message));
         }
         let lock = if is_occupied { lock.map_err(Some) } else { Ok(lock?) };
@@ -162,13 +161,13 @@ impl Transaction for LocalTransaction {
             if check(&self.output)? { self.replace() } else { fs::rename(&dataset, &self.output) };
         if moved.as_ref().is_err_and(|error| matches!(error.kind(), ResourceBusy | CrossesDevices))
         {
-            let message = "a mount point cannot be replaced. Give -o a new folder inside it";
+            let message = "a mount point cannot be replaced. Set -o to a new folder inside it";
             return Err(Error::output(&self.given_path, message));
         }
         moved.io_context("replace", &self.given_path)?;
         let created = self.lock.as_ref().map_or(0, |lock| lock.created_dirs.len());
         let synced = self.output.ancestors().skip(1).take(created + 1).try_for_each(sync_folder);
-        synced.io_context("sync the new dataset, which is in place", &self.given_path)?;
+        synced.io_context("sync the new dataset, which is already in place", &self.given_path)?;
         // If this cleanup fails, the next build does it.
         _ = self.remove_backup();
         _ = fs::remove_dir_all(dataset);
@@ -190,18 +189,17 @@ fn recover(output_lock: &OutputLock, output: &Path) -> Result<Vec<String>> {
         let path = work.join(&name);
         if name == OLD_DATASET && is_vacant(output).io_context("list", output)? {
             fs::rename(&path, output).io_context("move the old dataset back from here", &path)?;
-            notes.push("a build was cut off, and the dataset that it replaced was restored".into());
+            notes.push("an earlier build was interrupted, and the dataset that it was replacing has been restored".into());
         } else if output_lock.is_locked && name.as_encoded_bytes().starts_with(SCRATCH.as_bytes()) {
             let left = fs::remove_dir_all(&path).err();
             notes.extend(
-                left.map(|e| format!("{} is left of an earlier build: {e}", path.display())),
+                left.map(|e| format!("{} is left over from an earlier build: {e}", path.display())),
             );
         }
     }
     if !output_lock.is_locked {
         notes.push(format!(
-            "this file system has no locks, so builds do not wait for each other. If one is killed, \
-             delete its folder {SCRATCH}* in {}",
+            "this file system has no locks, so builds do not wait for each other. If a build is killed, delete its folder {SCRATCH}* in {}",
             work.display()
         ));
     }

@@ -90,7 +90,7 @@ fn from_version_2(file: &mut Value) -> Result<(), String> {
         (Some("Metaspace"), false) => metaspace(&piece, &split),
         _ => None,
     };
-    file["pre_tokenizer"] = steps.ok_or("version 1.0 has nothing like its piece_normalizer")?;
+    file["pre_tokenizer"] = steps.ok_or("version 1.0 has no equivalent of its piece_normalizer")?;
     Ok(())
 }
 

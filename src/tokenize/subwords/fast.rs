@@ -72,8 +72,8 @@ impl FastEngine {
         file.merges = file.merges.map(|merges| as_pairs(&merges).map_or(merges, Cow::Owned));
         let json = file.into_json();
         // The crate's error message is meant for programmers, so it is replaced.
-        let pipeline =
-            tokenizers_next::from_json(&json).map_err(|_| "it has a rare step or setting")?;
+        let pipeline = tokenizers_next::from_json(&json)
+            .map_err(|_| "it has an unsupported step or setting")?;
         let options = EncodeOptions {
             add_special_tokens: false,
             encode_special_tokens: !parse_specials,
@@ -89,7 +89,7 @@ impl FastEngine {
         self.buffers.with(|tokens| {
             tokens.clear();
             catch_panic(|| self.pipeline.encode_into(text, &self.options, tokens))
-                .map_err(|_| "it has a rare pattern")?;
+                .map_err(|_| "it has an unsupported pattern")?;
             let tokens = PipelineToken::cast_slice(tokens);
             let Range { start, end } = self.placeholders.clone();
             let is_placeholder = |id: &u32| u32::from(id.wrapping_sub(start) < end - start);

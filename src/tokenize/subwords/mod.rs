@@ -69,7 +69,9 @@ impl SubwordTokenizer {
         let original = file.settings.clone();
         let mut notes = Vec::new();
         if original["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
-            notes.push("the --tokenizer's dropout is turned off, as a build is repeatable".into());
+            notes.push(
+                "the --tokenizer's dropout is turned off, so that builds are repeatable".into(),
+            );
         }
         catch_panic(|| classic::convert(&mut file.settings))?;
         let (fast, stable) = rayon::join(
@@ -90,8 +92,7 @@ impl SubwordTokenizer {
         match fast.and_then(|fast| subwords.verify_fast_engine(fast)) {
             Ok(fast) => subwords.fast = Some(fast),
             Err(why) => subwords.notes.push(format!(
-                "the --tokenizer runs many times slower than most, as the fast engine cannot take \
-                 it: {why}"
+                "this --tokenizer runs many times slower than most, because the fast engine does not support it: {why}"
             )),
         }
         Ok(subwords)
@@ -106,7 +107,7 @@ impl SubwordTokenizer {
             // Either engine may fail on a text, for example if there is no unknown token.
             let Ok(()) = self.encode_with_stable(&text, &mut expected) else { continue };
             if fast.encode(&text, &mut actual)? == 0 && actual != expected {
-                return Err("it gives other ids on a trial".into());
+                return Err("the engine gave different ids on a test text".into());
             }
         }
         Ok(fast)

@@ -32,7 +32,7 @@ pub(super) fn template(file: &Value) -> Result<Template, String> {
     let mut steps = file["post_processor"].clone();
     let mut template = Template::default();
     tokenizers_next::canonicalize_post_processor(&mut steps).map_err(|cause| cause.to_string())?;
-    let unknown = || "its post_processor is no template around one text".to_owned();
+    let unknown = || "its post_processor is not a template for a single text".to_owned();
     if steps.is_null() {
         return Ok(template);
     }

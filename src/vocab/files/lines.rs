@@ -23,7 +23,7 @@ impl<'a> Lines<'a> {
         let mut lines: Vec<_> = text.split('\n').map(trim).collect();
         lines.truncate(lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1));
         if lines.is_empty() {
-            return Err(Error::input(path.display(), "it has no words. Check the --vocab"));
+            return Err(Error::input(path.display(), "the file has no words. Check --vocab"));
         }
         Ok(Self { path, lines })
     }
@@ -37,8 +37,7 @@ impl<'a> Lines<'a> {
         let mut list = TermList::default();
         for (number, line) in self.lines.iter().enumerate() {
             if line.is_empty() {
-                let cause = "the line is blank, so the ids after it are in doubt. Delete it, or put \
-                             a word there to keep its id";
+                let cause = "the line is blank, so the ids after it are ambiguous. Delete the line, or put a word there to keep its id";
                 return Err(self.error(number, cause.into()));
             }
             let (term, count) = parse(line).map_err(|cause| self.error(number, cause))?;
@@ -49,8 +48,8 @@ impl<'a> Lines<'a> {
             if let Some(first) = first_lines.insert(term, number) {
                 let term = quote_excerpt(term);
                 let first = first + 1;
-                let cause = format!("{term} is on line {first} too, and can have only one id");
-                return Err(self.error(number, cause + ". Rename one of them, or delete it"));
+                let cause = format!("{term} is on line {first} too, but can have only one id");
+                return Err(self.error(number, cause + ". Rename or delete one of them"));
             }
         }
         Ok(list)

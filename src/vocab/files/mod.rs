@@ -25,8 +25,7 @@ use crate::progress::ProgressTracker;
 use crate::storage;
 use lines::Lines;
 
-pub(crate) use save::save;
-pub use save::{VocabFormat, save_vocab};
+pub use save::{VocabFormat, save, save_vocab};
 pub(crate) use syntaxnet::digits_note;
 
 /// Returns every path that [`import`] may look at, whether or not it exists.
@@ -80,24 +79,23 @@ fn import_named(options: &Options, scratch: &Path, progress: &ProgressTracker) -
     } else if storage::is_folder(path) {
         let imported = dataset::read(path, options, scratch)?;
         let message =
-            "this dataset has no vocabulary. Give --vocab one that was compiled from text";
+            "this dataset has no vocabulary. Set --vocab to a dataset that was compiled from text";
         return if imported.tables.contains_key(VOCAB) {
             Ok(imported)
         } else {
             Err(Error::input(path.display(), message))
         };
     } else if path.ends_with("tables/vocab.parquet") || path.ends_with(manifest::FILE_NAME) {
-        let message = "it is part of a dataset. Give --vocab the dataset's folder";
+        let message = "this is part of a dataset. Set --vocab to the dataset's folder";
         return Err(Error::input(path.display(), message));
     }
     let text = read_text(path, options.text_encoding()?)?;
     let is_json = || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
     if text.trim_start().starts_with(['{', '[']) && text.contains('"') && is_json() {
         let message = if text.contains("\"added_tokens\"") {
-            "it is a tokenizer. Give it to --tokenizer"
+            "this file is a tokenizer. Pass it to --tokenizer"
         } else {
-            "it is JSON, not a list of words. Give --vocab a file that has each word on the line of \
-             its id or, for a model's vocab.json, give its tokenizer.json to --tokenizer"
+            "this file is JSON, not a list of words. Set --vocab to a file with one word per line, in the order of the ids. For a model's vocab.json, pass the model's tokenizer.json to --tokenizer instead"
         };
         return Err(Error::input(path.display(), message));
     }

@@ -16,23 +16,22 @@ use crate::storage::paths::refuse_url;
 use crate::tokenize::is_python2_space;
 use crate::util::{quote_excerpt, shell_quoted};
 
-/// A form in which a vocabulary is saved. Each lists the entries in the order of their ids.
+/// A file format for a vocabulary. Each format lists the entries in the order of their ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum VocabFormat {
-    /// One term a line. A term that a line cannot hold is escaped
+    /// One term per line. A term that cannot be written on a line is escaped
     Text,
-    /// The dictionary of Paddle's word2vec, with PATH_word_to_id_, and PATH_ptable and PATH_pcode
-    /// if there is a tree. A term with white space is refused
+    /// The dictionary of Paddle's word2vec: PATH, PATH_word_to_id_ and, if there is a tree,
+    /// PATH_ptable and PATH_pcode
     Paddle,
-    /// A folder of SyntaxNet's term-frequency maps, without the specials: word-map, and for a
-    /// treebank lcword-map, tag-map, category-map, label-map, char-map and tag-to-category
+    /// A folder of SyntaxNet's term-frequency maps, one for each table
     Syntaxnet,
 }
 
-/// Writes the vocabulary of `dataset` to `path`, and returns what the user should know of it.
+/// Writes the vocabulary of `dataset` to `path`, and returns notes for the user.
 ///
-/// Files that exist are replaced, but only once all are written. They keep their permissions.
+/// Existing files are replaced, but only after all new files are written. They keep their permissions.
 ///
 /// ```
 /// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
@@ -52,7 +51,7 @@ pub fn save_vocab(
 }
 
 /// Does what [`save_vocab`] does, but fails on an existing file unless `may_replace` is set.
-pub(crate) fn save(
+pub fn save(
     dataset: &Dataset,
     format: VocabFormat,
     path: &Path,
@@ -82,7 +81,7 @@ fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
         }
     }
     Ok((!flags.is_empty())
-        .then(|| format!("the file holds no roles. With --vocab, also give{flags}")))
+        .then(|| format!("the file does not record which terms are special tokens. When you pass it to --vocab, also add{flags}")))
 }
 
 /// Writes files with a line for each word.
@@ -99,7 +98,7 @@ impl WordFileWriter<'_, '_> {
             Ok(())
         })?;
         Ok((escaped > 0).then(|| {
-            format!("{escaped} of the terms cannot stand on a line, and are written as escaped: \"JSON string\"")
+            format!("{escaped} of the terms cannot be written as a plain line, and are written as escaped: \"JSON string\"")
         }))
     }
 
@@ -112,7 +111,7 @@ impl WordFileWriter<'_, '_> {
                 let other = if splits { ", or compile with --tokenizer python2" } else { "" };
                 let term = quote_excerpt(term);
                 let message = format!(
-                    "the term {term} (id {id}) would not be read back as it is. Use --format text{other}"
+                    "the term {term} (id {id}) could not be read back from this format. Use --format text{other}"
                 );
                 return Err(Error::output(path, message));
             }
@@ -123,12 +122,14 @@ impl WordFileWriter<'_, '_> {
         if let Some(stale) =
             [&paths, &codes].into_iter().find(|p| !vocab.has_tree() && storage::exists(p))
         {
-            let message = "it would be taken for the tree of this vocabulary, which has none. Delete \
-                           it, choose another -o, or compile with --tree";
+            let message = "this file would be read as the tree of the new dictionary, which has no tree. Delete it, choose another -o, or compile with --tree";
             return Err(Error::output(stale, message));
         }
         if storage::is_stream(path) {
-            return Err(Error::output(path, "this format is several files. Give -o a file's name"));
+            return Err(Error::output(
+                path,
+                "this format consists of several files. Set -o to a file name",
+            ));
         }
         let other = io::Error::other;
         self.write_file(path, |out, id, term| {

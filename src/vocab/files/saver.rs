@@ -33,13 +33,13 @@ impl<'a> Saver<'a> {
             fill(&mut out).and_then(|()| out.flush()).io_context("write", given)
         };
         if storage::is_folder(given) {
-            return Err(Error::output(given, "it is a folder. Give -o a file's name"));
+            return Err(Error::output(given, "this is a folder. Set -o to a file name"));
         } else if storage::is_stream(given) {
             return write(&storage::open_output_stream(given).io_context("write", given)?);
         }
         let path = resolve(given).io_context("write", given)?;
         if path.starts_with(resolve(self.dataset.path()).io_context("read", self.dataset.path())?) {
-            return Err(Error::output(given, "it lies in the dataset. Choose another -o"));
+            return Err(Error::output(given, "this path is inside the dataset. Choose another -o"));
         }
         if storage::exists(&path) && !self.may_replace {
             return Err(Error::output(

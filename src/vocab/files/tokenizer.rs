@@ -37,8 +37,7 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     let path = within.iter().find(|file| storage::is_file(file)).map_or(path, |file| file);
     let fail = |cause: &str| {
         let message = format!(
-            "{cause}. Give --tokenizer a model's {FILE_NAME}. For one on Hugging Face's hub, \
-             `hf download MODEL {FILE_NAME}` fetches it"
+            "{cause}. Set --tokenizer to a model's {FILE_NAME}. To download one from the Hugging Face Hub, run `hf download MODEL {FILE_NAME}`"
         );
         Error::input(path.display(), message)
     };
@@ -54,7 +53,7 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
         _ => decode_text(&origin, &bytes, options.text_encoding()?)?,
     };
     let unusable =
-        |cause: String| fail(&format!("it is no tokenizer that shardc can run: {cause}"));
+        |cause: String| fail(&format!("this file is not a tokenizer that shardc can run: {cause}"));
     let subwords =
         SubwordTokenizer::new(json, options.parse_specials == Some(true)).map_err(unusable)?;
     let mut roles = subwords.roles.clone();
@@ -74,8 +73,7 @@ pub(super) fn check_same(provided: &Imported, path: &Path, options: &Options) ->
         Ok(())
     } else {
         Err(Error::usage(
-            "the --tokenizer file is not the one that the --vocab, or the dataset among the inputs, was \
-         made with. Leave one of them out",
+            "the --tokenizer file differs from the tokenizer of the --vocab or of the input dataset. Use only one of them",
         ))
     }
 }

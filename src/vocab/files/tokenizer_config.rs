@@ -40,7 +40,7 @@ pub(super) fn apply(
             serde_json::from_str(&read_text(&path, encoding_rs::UTF_8)?).map_err(|cause| {
                 Error::input(
                     path.display(),
-                    format!("it is no JSON object: {cause}. Fetch it again"),
+                    format!("the file is not a JSON object: {cause}. Download it again"),
                 )
             })?;
         for (role, key) in KEYS {
@@ -63,8 +63,7 @@ pub(super) fn apply(
         };
         let id = tokenizer.id(&token).ok_or_else(|| {
             let message = format!(
-                "its {key} is {}, which the tokenizer.json beside it lacks. Give that role to another \
-                 token with --special {role}=TOKEN, or to none with --special {role}=",
+                "its {key} is {}, which is not in the tokenizer.json next to it. Choose another token with --special {role}=TOKEN, or none with --special {role}=",
                 quote_excerpt(&token)
             );
             Error::input(path.display(), message)

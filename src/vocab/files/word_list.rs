@@ -20,7 +20,9 @@ pub(super) fn read(file: &Lines) -> Result<TermList> {
         }
         match serde_json::from_str::<String>(&line[ESCAPED.len() - 1..]) {
             Ok(term) => Ok((term.into(), 0)),
-            Err(_) => Err("what follows \"escaped:\" is no JSON string. Mend its quotes".into()),
+            Err(_) => {
+                Err("the text after \"escaped:\" is not a JSON string. Correct its quotes".into())
+            }
         }
     })?;
     list.lacks_counts = true;

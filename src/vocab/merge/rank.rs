@@ -106,7 +106,7 @@ pub(crate) fn rank(
         > MAX_WORDS
     {
         return Err(Error::corpus(
-            "the vocabulary has over 2 billion words, which is the limit. Raise --min-count",
+            "the vocabulary exceeds the limit of 2 billion words. Raise --min-count",
         ));
     }
     let mut leftover = LeftoverCounts::default();

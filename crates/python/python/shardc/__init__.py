@@ -1,4 +1,4 @@
-"""Compiles corpora into Parquet shards, and maps those into memory for training.
+"""Compiles training data into Parquet shards, and reads batches from them without parsing.
 
     data = shardc.compile("text", ["corpus/"], "out", min_count=5)
     for batch in data["train"].padded(max_len=64).loader(batch_size=256, seed=7):
@@ -18,8 +18,10 @@ from shardc._native import (
     __version__,
     compile,
     concat,
+    export,
     mix,
     open,
+    verify,
 )
 
 __all__ = [
@@ -36,9 +38,11 @@ __all__ = [
     "__version__",
     "compile",
     "concat",
+    "export",
     "mix",
     "open",
     "spark",
+    "verify",
 ]
 
 
@@ -65,4 +69,4 @@ class ChangedError(Error):
 
 
 class CompileWarning(UserWarning):
-    """A note that `shardc compile` would print, such as a list of skipped files."""
+    """A note that the `shardc` command would print, such as a list of skipped files."""

@@ -1,5 +1,5 @@
 import os
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from pathlib import Path
 from typing import (
     Any,
@@ -16,6 +16,10 @@ from typing import (
 
 import numpy as np
 from numpy.typing import NDArray
+
+# A type checker accepts only a subclass of this in a DataLoader, although PyTorch takes any
+# sequence. The classes do not really inherit from it, so shardc works without PyTorch.
+from torch.utils.data import Dataset as _TorchDataset  # type: ignore[import-not-found, unused-ignore]
 from typing_extensions import Unpack
 
 __all__ = [
@@ -31,8 +35,10 @@ __all__ = [
     "_run",
     "compile",
     "concat",
+    "export",
     "mix",
     "open",
+    "verify",
 ]
 __version__: str
 
@@ -40,9 +46,22 @@ __version__: str
 class _Array(Protocol):
     def __array__(self) -> Any: ...
 
+@type_check_only
+class _ArrowFrame(Protocol):
+    def __arrow_c_stream__(self) -> Any: ...
+
+@type_check_only
+class _LazyFrame(Protocol):
+    def collect_schema(self) -> Any: ...
+
+@type_check_only
+class _HuggingFaceDataset(Protocol):
+    def with_format(self) -> Any: ...
+
 _T = TypeVar("_T")
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-_Paths: TypeAlias = _Path | Iterable[_Path]
+_Input: TypeAlias = _Path | _ArrowFrame | _LazyFrame | _HuggingFaceDataset
+_Inputs: TypeAlias = _Input | Iterable[_Input]
 _Kind: TypeAlias = Literal["text", "labels", "conllu", "lattice", "recordio", "table"]
 _Names: TypeAlias = str | Iterable[str]
 _Size: TypeAlias = int | float | str
@@ -52,7 +71,7 @@ _Batch: TypeAlias = dict[str, NDArray[Any]]
 
 @type_check_only
 class _Options(TypedDict, total=False):
-    split: Mapping[str, _Paths] | None
+    split: Mapping[str, _Inputs] | None
     holdout: Mapping[str, float] | None
     include: _Names | None
     encoding: str | None
@@ -89,7 +108,7 @@ class _Options(TypedDict, total=False):
     oov: Literal["unk", "drop"] | None
     special: Mapping[str, str | None] | None
     count_markers: bool | None
-    vocab: _Path | None
+    vocab: _Path | Vocab | None
     embeddings: _Path | None
     embeddings_format: str | None
     tree: bool | Literal["none", "huffman", "paddle"] | None
@@ -102,19 +121,38 @@ class _Options(TypedDict, total=False):
 
 def compile(
     kind: _Kind,
-    inputs: _Paths,
+    inputs: _Inputs | Mapping[str, _Inputs],
     out: _Path,
     *,
     quiet: bool = False,
     **options: Unpack[_Options],
 ) -> Dataset: ...
+def export(
+    dataset: _Path,
+    out: _Path,
+    view: str,
+    *,
+    seed: SupportsIndex = 0,
+    epoch: SupportsIndex = 0,
+    compress: Literal["zstd"] | None = None,
+    shard_size: _Size | None = None,
+    threads: SupportsIndex | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> Dataset: ...
+def verify(dataset: _Path) -> None: ...
 def open(path: _Path, *, root: _Path | None = None) -> Dataset: ...
 def concat(splits: Iterable[Split]) -> Split: ...
 def mix(sources: Iterable[tuple[View, float]], length: SupportsIndex) -> View: ...
 def _reopen(path: _Path, fingerprint: str, root: _Path | None) -> Dataset: ...
 def _run(arguments: list[str]) -> int: ...
 def _compile_on(
-    scheduler: object, kind: _Kind, inputs: _Paths, out: _Path, quiet: bool, options: _Options
+    scheduler: object,
+    kind: _Kind,
+    inputs: _Inputs | Mapping[str, _Inputs],
+    out: _Path,
+    quiet: bool,
+    options: _Options,
 ) -> Dataset: ...
 
 @final
@@ -139,8 +177,18 @@ class Dataset:
     @property
     def table_names(self) -> list[str]: ...
     def table(self, name: str) -> Vocab: ...
-    def encode(self, text: str) -> NDArray[np.int64]: ...
-    def decode(self, ids: _Numbers) -> str: ...
+    @overload
+    def encode(self, text: str) -> NDArray[np.int64]: ...  # type: ignore[overload-overlap]
+    @overload
+    def encode(self, text: Iterable[str]) -> list[NDArray[np.int64]]: ...
+    # An array may have one dimension or two, so the result is a str or a list of them.
+    @overload
+    def decode(self, ids: _Array) -> Any: ...
+    @overload
+    def decode(self, ids: Iterable[int | np.integer[Any]] | slice) -> str: ...
+    @overload
+    def decode(self, ids: Iterable[_Numbers]) -> list[str]: ...
+    def _repr_html_(self) -> str: ...
     @overload
     def get(self, name: str, default: None = None, /) -> Split | None: ...
     @overload
@@ -169,12 +217,25 @@ class Vocab:
     def term(self, id: SupportsIndex) -> str: ...
     def terms(self, ids: _Numbers | None = None) -> list[str]: ...
     def id(self, term: str) -> int: ...
+    @overload
+    def get(self, term: str, default: None = None, /) -> int | None: ...
+    @overload
+    def get(self, term: str, default: _T, /) -> int | _T: ...
+    def category(self, tag: str | SupportsIndex) -> str: ...
+    def save(
+        self,
+        path: _Path,
+        *,
+        format: Literal["text", "paddle", "syntaxnet"] = "text",
+        force: bool = False,
+    ) -> None: ...
+    def __getitem__(self, term: str, /) -> int: ...
     def __contains__(self, term: object, /) -> bool: ...
     def __iter__(self) -> Iterator[str]: ...
     def __len__(self) -> int: ...
 
 @final
-class Split:
+class Split(_TorchDataset[_Row]):
     @property
     def name(self) -> str: ...
     @property
@@ -188,7 +249,7 @@ class Split:
     def select(self, rows: _Numbers) -> Split: ...
     def find(self, key: str) -> _Row: ...
     def row_of(self, key: str) -> int: ...
-    def to_arrow(self) -> Any: ...
+    def to_arrow(self, columns: Sequence[str] | None = None) -> Any: ...
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
     def view(self, spec: str) -> View: ...
     def rows(self) -> View: ...
@@ -229,7 +290,7 @@ class Split:
     def __len__(self) -> int: ...
 
 @final
-class View:
+class View(_TorchDataset[_Row]):
     @property
     def left_out(self) -> int: ...
     @property
@@ -259,7 +320,7 @@ class View:
     def __len__(self) -> int: ...
 
 @final
-class Loader:
+class Loader(_TorchDataset[_Batch]):
     def state(self, steps: SupportsIndex) -> dict[str, Any]: ...
     def set_epoch(self, epoch: SupportsIndex) -> None: ...
     def __getitem__(self, step: SupportsIndex, /) -> _Batch: ...

@@ -10,7 +10,7 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
     from typing_extensions import Unpack
 
-    from shardc._native import _Kind, _Options, _Path, _Paths
+    from shardc._native import _Inputs, _Kind, _Options, _Path
 
 __all__ = ["compile"]
 
@@ -33,7 +33,7 @@ _ERROR_PREFIX = "shardc-error:"
 def compile(
     spark: SparkSession,
     kind: _Kind,
-    inputs: _Paths,
+    inputs: _Inputs | Mapping[str, _Inputs],
     out: _Path,
     *,
     quiet: bool = False,
@@ -54,7 +54,7 @@ def _context(spark: SparkSession) -> SparkContext:
     if not hasattr(type(spark), "createDataFrame"):
         raise TypeError(f"spark must be a SparkSession, not {type(spark).__name__}")
     if type(spark).__module__.startswith("pyspark.sql.connect"):
-        raise TypeError("Spark Connect cannot run these tasks. Give a session that has a master")
+        raise TypeError("Spark Connect cannot run these tasks. Pass a session that has a master")
     return spark.sparkContext
 
 

@@ -79,7 +79,10 @@ impl Batch {
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
         self.tensors.iter().find(|tensor| tensor.name == name).ok_or_else(|| {
             let names: Vec<_> = self.tensors.iter().map(Tensor::name).collect();
-            Error::request(format!("the batch has no {name:?}; it has: {}", names.join(", ")))
+            Error::request(format!(
+                "the batch has no column {name:?}; it has: {}",
+                names.join(", ")
+            ))
         })
     }
 
@@ -87,7 +90,10 @@ impl Batch {
     pub fn values<T: Element>(&self, name: &str) -> Result<&[T]> {
         let buffer = &self.tensor(name)?.buffer;
         T::slice(buffer).ok_or_else(|| {
-            Error::request(format!("{name:?} holds {0}. Ask for values::<{0}>", buffer.type_name()))
+            Error::request(format!(
+                "the column {name:?} holds {0}. Call values::<{0}>",
+                buffer.type_name()
+            ))
         })
     }
 
@@ -267,8 +273,7 @@ pub(crate) fn refill<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Res
 pub(crate) fn check_size(rows: usize, width: usize) -> Result<usize> {
     rows.checked_mul(width).filter(|&values| values <= MAX_VALUES).ok_or_else(|| {
         Error::request(format!(
-            "a column of {rows} by {width} is over the limit of {MAX_VALUES} values in a batch. \
-             Lower the view's max_len, length, n, window or negatives, or a loader's batch size"
+            "a column of {rows} by {width} values exceeds the limit of {MAX_VALUES} values in a batch. Lower the view's max_len, length, n, window or negatives, or a loader's batch size"
         ))
     })
 }

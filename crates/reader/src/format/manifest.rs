@@ -241,11 +241,11 @@ impl Manifest {
         let old_dataset = || folder::work_folder(folder).join(folder::OLD_DATASET);
         let json = folder::read(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if old_dataset().exists() => not_a_dataset(&format!(
-                "a build has moved it to {}. If that was cut off, the next one moves it back",
+                "a build has moved it to {}. If that build was interrupted, the next one moves it back",
                 old_dataset().display()
             )),
             io::ErrorKind::NotFound if folder.join("..").join(FILE_NAME).exists() => {
-                not_a_dataset("it has no manifest.json, but the folder above it has")
+                not_a_dataset("it has no manifest.json, but its parent folder has one")
             }
             io::ErrorKind::NotFound if folder.exists() => not_a_dataset("it has no manifest.json"),
             io::ErrorKind::NotFound => not_a_dataset("there is no such folder"),
@@ -256,7 +256,7 @@ impl Manifest {
 
         let versions: Versions = serde_json::from_slice(&json).map_err(damaged)?;
         if versions.format != FORMAT {
-            return Err(not_a_dataset("its manifest.json is another program's"));
+            return Err(not_a_dataset("its manifest.json was written by another program"));
         }
         if versions.format_version > FORMAT_VERSION.into() {
             let needs = format!("format version {}", versions.format_version);
@@ -276,7 +276,7 @@ impl Manifest {
     /// Fails if the manifest file failed its checksum. The reader does not call this, because it
     /// tolerates keys that other tools have added.
     pub fn verify_checksum(&self, folder: &Path) -> Result<()> {
-        let altered = || Error::damaged(&folder.join(FILE_NAME), "it fails its checksum");
+        let altered = || Error::damaged(&folder.join(FILE_NAME), "it does not match its checksum");
         if self.is_altered { Err(altered()) } else { Ok(()) }
     }
 
@@ -330,20 +330,24 @@ impl Manifest {
         for path in self.paths() {
             let mut parts = Path::new(path).components();
             if parts.clone().count() != 2 || !parts.all(|p| matches!(p, Component::Normal(_))) {
-                return Err(format!("the path {path:?} leads out of the dataset's folders"));
+                return Err(format!("the path {path:?} points outside the dataset's folders"));
             }
         }
         for Split { name, counts, shards } in &self.splits {
             if !is_split_name(name) {
-                return Err(format!("{name:?} is no name for a split"));
+                return Err(format!("{name:?} is not a valid split name"));
             }
             let rows = shards.iter().try_fold(0_usize, |sum, file| sum.checked_add(file.rows));
             if rows.map(|rows| rows as u64) != Some(counts.rows) {
-                return Err(format!("the shards of {name:?} do not add up to its rows"));
+                return Err(format!(
+                    "the row counts of the shards of {name:?} do not add up to the split's row count"
+                ));
             }
             let parts = [counts.rows, counts.skipped, counts.rejected];
             if parts.into_iter().map(u128::from).sum::<u128>() != counts.read.into() {
-                return Err(format!("in {name:?}, read is not rows + skipped + rejected"));
+                return Err(format!(
+                    "in {name:?}, the number of records read is not rows + skipped + rejected"
+                ));
             }
         }
         for table in self.tables.values() {

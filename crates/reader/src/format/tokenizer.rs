@@ -41,8 +41,9 @@ impl Tokenizer {
         let read = || {
             let bytes = folder::read(&path).map_err(|error| Error::open_failed(&path, error))?;
             let json = String::from_utf8(bytes).ok();
-            json.filter(|json| Checksum::of(json.as_bytes()) == self.checksum)
-                .ok_or_else(|| Error::damaged(&path, "it does not have the manifest's checksum"))
+            json.filter(|json| Checksum::of(json.as_bytes()) == self.checksum).ok_or_else(|| {
+                Error::damaged(&path, "it does not match the checksum in the manifest")
+            })
         };
         let is_self = |other: &Self| other.checksum == self.checksum;
         read().map_err(|e| e.unless_replaced(folder, |now| now.tokenizer().is_some_and(is_self)))

@@ -94,27 +94,26 @@ impl LoaderBuilder {
         let sizes =
             [("batch_size", batch_size), ("world_size", world_size), ("block_size", block_size)];
         if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
-            return Err(Error::request(format!("{name} is 0. Make it at least 1")));
+            return Err(Error::request(format!("{name} is 0, but must be at least 1")));
         } else if rank >= world_size {
             return Err(Error::request(format!(
-                "rank {rank} is beyond a world_size of {world_size}, whose ranks are 0 to {}. \
-                 Change one of them",
+                "rank {rank} is out of range: a world_size of {world_size} has the ranks 0 to {}",
                 world_size - 1
             )));
         } else if bucket > MAX_BUCKET {
             return Err(Error::request(format!(
-                "bucket is {bucket}. Make it at most {MAX_BUCKET}"
+                "bucket is {bucket}, but must be at most {MAX_BUCKET}"
             )));
         } else if start.order_version > 1
             && bucket > 0
             && start.run_size.min(start.runs_per_step) == 0
         {
             return Err(Error::request(
-                "the state has a bucket, but no run_size. Use one that a loader gave",
+                "the state has a bucket, but no run_size. Use an unmodified state from a loader",
             ));
         } else if position > view.len() {
             return Err(Error::request(format!(
-                "the state is at position {position} of {} examples. Use one that a loader gave",
+                "the state is at position {position}, but there are only {} examples. Use an unmodified state from a loader",
                 view.len()
             )));
         }
@@ -153,9 +152,7 @@ impl LoaderBuilder {
         let processes = || std::env::var("WORLD_SIZE").ok()?.trim().parse::<usize>().ok();
         if !is_stated && let Some(processes @ 2..) = processes() {
             return Err(Error::request(format!(
-                "WORLD_SIZE is {processes}, and without rank and world_size every process would get \
-                 the same batches. Give the loader both. To read all examples in this process, give \
-                 rank 0 and world_size 1"
+                "WORLD_SIZE is {processes}, and without rank and world_size every process would get the same batches. Pass both to the loader. To read all examples in this process, pass rank 0 and world_size 1"
             )));
         }
         Ok((self.rank.unwrap_or(0), self.world_size.unwrap_or(1)))
@@ -189,9 +186,7 @@ impl LoaderBuilder {
         }
         if state.fingerprint != fingerprint {
             return Err(Error::request(format!(
-                "the state is from other data or another view: its fingerprint is {:?}, and this \
-                 view's is {fingerprint:?}. Use the dataset, split and view that it was saved with, \
-                 or start an epoch without resume",
+                "the state was saved with other data or another view: its fingerprint is {:?}, and this view's is {fingerprint:?}. Use the dataset, split and view that it was saved with, or start an epoch without resume",
                 state.fingerprint
             )));
         }
@@ -207,8 +202,7 @@ impl LoaderBuilder {
 fn check_matches_state<T: PartialEq + Debug>(name: &str, given: Option<T>, saved: T) -> Result<()> {
     match given.filter(|given| *given != saved) {
         Some(given) => Err(Error::request(format!(
-            "{name} is {given:?}, but the state was saved with {saved:?}. Leave {name} out, or \
-             start an epoch without resume"
+            "{name} is {given:?}, but the state was saved with {saved:?}. Omit {name}, or start an epoch without resume"
         ))),
         None => Ok(()),
     }

@@ -63,8 +63,7 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
             {
                 let [first, other] = [&parts[0], part].map(|split| split.schema().folder.display());
                 return Err(Error::request(format!(
-                    "the rows of {first} and {other} do not hold the same start and end markers. \
-                     Make a view of each, and mix those"
+                    "the rows of {first} and {other} do not contain the same start and end markers. Make a view of each split, and combine the views with mix"
                 )));
             }
         }

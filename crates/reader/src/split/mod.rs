@@ -238,7 +238,11 @@ impl Split {
 
     fn ids_column(&self) -> Result<usize> {
         let schema = self.schema();
-        let no_list = |_| Err(Error::request("ids is no list of integers. Read it with column"));
+        let no_list = |_| {
+            Err(Error::request(
+                "the column ids is not a list of integers. Read it with Split::column",
+            ))
+        };
         schema.ids.map_or_else(|| table::column_index(&schema.columns, IDS).and_then(no_list), Ok)
     }
 

@@ -38,7 +38,7 @@ impl KeyIndex {
         if end == table.len() {
             Ok(parts)
         } else {
-            Err(Error::request("its table keys does not fit its rows"))
+            Err(Error::request("its index of keys does not match its rows"))
         }
     }
 
@@ -167,7 +167,11 @@ impl Split {
         let shards = match &self.0.rows {
             RowSource::Stored(shards, Some(_)) => shards,
             RowSource::Stored(_, None) => return Err(self.not_lattices_error("chunks")),
-            _ => return Err(Error::request("select and concat keep no chunks. Ask their source")),
+            _ => {
+                return Err(Error::request(
+                    "the result of select or concat has no chunks. Use the chunks of the original split",
+                ));
+            }
         };
         let column = column_index(&self.schema().columns, CHUNK)?;
         Ok(move |row| Ok(shards.int(column, row)? as u32 as usize))
@@ -175,6 +179,8 @@ impl Split {
 
     fn not_lattices_error(&self, what: &str) -> Error {
         let folder = self.schema().folder.display();
-        Error::request(format!("{folder} has no {what}. Only compile lattice makes them"))
+        Error::request(format!(
+            "{folder} has no {what}. Only a dataset from `compile lattice` has them"
+        ))
     }
 }

@@ -56,13 +56,15 @@ impl Spec {
         match self {
             Self::Ngram(_) => "every row is too short. Lower n",
             Self::Seq(Seq { max_len: 1.., .. }) => {
-                "every row is too long. Raise max_len, or leave it out"
+                "every row is too long. Raise max_len, or omit it"
             }
             Self::Packed(_) => "the rows do not fill one window. Lower length, or add tail=pad",
             Self::Skipgram(Skipgram { subsample, .. }) if *subsample > 0.0 => {
-                "no row keeps two words. Raise subsample, or leave it out"
+                "no row has two words left after subsampling. Raise subsample, or omit it"
             }
-            Self::Skipgram(_) => "no row has two words. Compile with a larger unit of --rows",
+            Self::Skipgram(_) => {
+                "no row has two words. Compile with --rows paragraph or --rows file"
+            }
             _ => "there are no rows",
         }
     }

@@ -45,12 +45,13 @@ impl PaddedList {
         if let Some(name) = pads.keys().find(|&name| names().all(|list_name| list_name != name)) {
             let names = Vec::from_iter(names()).join(", ");
             return Err(Error::request(format!(
-                "pad names {name:?}, but this view pads only: {names}. Name one of those"
+                "pad names the column {name:?}, but this view pads only: {names}"
             )));
         }
         let ids = lists.iter().position(|list| list.column.is_ids());
-        let ids =
-            ids.ok_or_else(|| Error::request("this view needs a list of integers called ids"))?;
+        let ids = ids.ok_or_else(|| {
+            Error::request("this view needs a column called ids with lists of integers")
+        })?;
         Ok((lists.remove(ids), lists))
     }
 
@@ -67,7 +68,7 @@ impl PaddedList {
             && !(pad.fract() == 0.0 && (-limit..limit).contains(&pad))
         {
             return Err(Error::request(format!(
-                "{:?} is a {}, which cannot be padded with {pad}. Give a whole number that fits",
+                "{:?} is a {}, which cannot be padded with {pad}. Use a whole number that fits that type",
                 column.name, column.ty
             )));
         }
@@ -140,8 +141,7 @@ impl PaddedList {
                 rebase_positions(&mut values[slot..end], placement, pad).ok_or_else(|| {
                     let Column { name, ty, .. } = &self.column;
                     Error::request(format!(
-                        "{name:?} is a {ty}, which cannot hold a position once markers have moved it. \
-                         Store that column as a list of int32"
+                        "{name:?} is a {ty}, which is too narrow for positions that the added markers shift. Store that column as a list of int32"
                     ))
                 })?;
             }

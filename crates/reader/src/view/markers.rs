@@ -62,8 +62,7 @@ impl Fill for RejectPaddedRows {
 
     fn fill(&self, _: FillRequest, _: &mut Batch) -> Result<()> {
         Err(Error::request(
-            "the stored rows are padded already, and this view would take that padding for words. \
-             Use the view padded, or tokenize the texts again without padding",
+            "the stored rows are already padded, and this view would treat that padding as words. Use the padded view, or tokenize the texts again without padding",
         ))
     }
 

@@ -80,22 +80,22 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
         };
         let mut pairs = batch.tensors().iter().zip(view_columns.tensors());
         let cause = if !(0.0..f64::INFINITY).contains(weight) {
-            format!("its weight is {weight}. Give it one of 0 or more")
+            format!("its weight is {weight}, but must be 0 or more")
         } else if view.is_empty() && *weight > 0.0 {
-            "it has no examples. Leave it out".into()
+            "it has no examples. Remove it from the mix".into()
         } else if found != expected {
             format!(
-                "it has the columns {found}, but the first has {expected}. Use one view for all"
+                "it has the columns {found}, but the first view has {expected}. Use the same kind of view for all"
             )
         } else if let Some(table) =
             first.info().tables.difference(&view.info().tables, table_names(), has_paths)?
         {
-            format!("it and the first each have their own {table}")
+            format!("it and the first view each have their own {table}")
         } else if let Some((tensor, _)) =
             pairs.find(|(first, view_columns)| pad(first) != pad(view_columns))
         {
             format!(
-                "it and the first pad {:?} with different values. Give both one pad",
+                "it and the first view pad {:?} with different values. Use the same pad value in both",
                 tensor.name()
             )
         } else {

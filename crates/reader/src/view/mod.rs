@@ -206,7 +206,7 @@ pub(crate) struct FillRequest<'a> {
 
 fn uniform_length_error() -> Error {
     Error::request(
-        "bucket sorts by length, but this view's examples do not differ in it. Leave bucket out",
+        "bucket groups examples by length, but all examples of this view have the same length. Omit bucket",
     )
 }
 
@@ -246,8 +246,7 @@ impl Split {
             return Err(crate::table::no_mapped_columns_error());
         } else if schema.is_export && !matches!(spec, Spec::Rows(_)) {
             return Err(Error::request(format!(
-                "{} holds the examples of a view already. Read them as they are, with rows(). For \
-                 another view, open the dataset that it was made from, or compile without --view",
+                "{} is an export, whose rows are already the examples of a view. Read them with rows(). For another view, open the original dataset, or compile without --view",
                 schema.folder.display()
             )));
         }

@@ -60,8 +60,7 @@ impl PaddedView {
         let names: HashSet<_> = others.iter().map(|stored| stored.column.name.clone()).collect();
         if names.contains(MASK) {
             return Err(Error::request(
-                "padded makes a mask, and one is stored. Use the view rows, or compile with \
-                 another name for that in --columns",
+                "the padded view adds a column called mask, but the dataset already has one. Use the rows view, or compile again and rename that column with --columns",
             ));
         }
         let adds_source_row = adds_source_row(&split, &others);

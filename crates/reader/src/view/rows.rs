@@ -83,7 +83,7 @@ impl Split {
             return Err(Error::out_of_range("row", rows.end - 1, self.len()));
         }
         match StoredColumn::length_column(&StoredColumn::all(self)) {
-            None => Err(Error::request("the rows have no mapped column that varies in length")),
+            None => Err(Error::request("the rows have no column that varies in length")),
             Some(_) if rows.is_empty() => Ok(()),
             Some(ids) if ids.column.is_ids() && ids.column.is_ragged() => {
                 self.scan(rows.start, |row, len| {

@@ -56,8 +56,7 @@ impl NegativeSampler {
         }
         if entries.is_empty() {
             return Err(Error::request(
-                "negatives are drawn by count, but no word of the vocabulary has one. Leave out \
-                 negatives, or compile with a vocabulary that fits the text",
+                "negatives are sampled by word count, but every count in the vocabulary is 0. Omit negatives, or compile with a vocabulary that matches the text",
             ));
         }
         let scale = entries.len() as f64 / weights.iter().sum::<f64>();

@@ -74,7 +74,7 @@ pub struct Seq {
 /// Each example is a window over all rows concatenated, each followed by the end marker. If the
 /// tokenizer's template starts a text with a marker, each row starts with it too.
 ///
-/// Columns: `ids` and the lists that run along them, `positions` (from 0 in each row and window),
+/// Columns: `ids` and the lists aligned with them, `positions` (from 0 in each row and window),
 /// `segments` (numbers the window's rows from 1; 0 for padding) and `mask`.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -292,8 +292,7 @@ impl Spec {
             Self::Rows(_) => &[],
             _ if !has.ids => {
                 return Err(Error::request(
-                    "this view needs a list of integers called ids. Use the view rows or, for \
-                     RecordIO and tables, give a list that name with --columns",
+                    "this view needs a column called ids with lists of integers. Use the rows view or, for RecordIO and tables, compile again and name that column ids with --columns",
                 ));
             }
             Self::Padded(Padded { max_len: Some(max_len), .. }) if *max_len < has.template_len => {
@@ -310,7 +309,9 @@ impl Spec {
             Self::Packed(_) => &[(Role::End, "<e>")],
             Self::Skipgram(Skipgram { paths: true, .. }) if !has.tree => return Err(no_tree()),
             Self::Embedded(_) if !has.labels => {
-                return Err(Error::request("the view embedded needs classes. Use compile labels"));
+                return Err(Error::request(
+                    "the embedded view needs classes. Use `compile labels`",
+                ));
             }
             Self::Embedded(_) if !has.vectors => return Err(no_vectors()),
             _ => &[],
@@ -322,8 +323,7 @@ impl Spec {
             return Ok(());
         }
         Err(Error::request(format!(
-            "this view needs a marker that the vocabulary lacks. Compile with {}. With a \
-             tokenizer.json, name one of its own tokens",
+            "this view needs a start or end token that the vocabulary lacks. Compile with {}. With a tokenizer.json, name one of its own tokens",
             flags.join(" ")
         )))
     }
@@ -345,7 +345,7 @@ impl Spec {
         };
         let is_unwritable = |name: &&String| name.contains([',', '=']) || name.trim_end() != *name;
         if let Some(name) = self.pads().flat_map(Pads::keys).find(is_unwritable) {
-            return refuse(&format!("pad cannot name {name:?}. Rename that list with --columns"));
+            return refuse(&format!("pad cannot name {name:?}. Rename that column with --columns"));
         }
         match *self {
             Self::Rows(_) => Ok(()),

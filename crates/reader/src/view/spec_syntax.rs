@@ -38,7 +38,7 @@ impl FromStr for Spec {
                 let pads = parser.pads()?;
                 parser.finish()?;
                 let length = length.ok_or_else(|| {
-                    Error::request("the view packed needs a length. Write packed:length=512, say")
+                    Error::request("the packed view needs a length, as in packed:length=512")
                 })?;
                 Packed {
                     length,
@@ -93,7 +93,7 @@ impl<'a> SettingsParser<'a> {
             let (key, value) = setting.split_once('=').unwrap_or((setting, ""));
             let key = key.trim();
             if pairs.iter().any(|&(other, _)| other == key) {
-                return Err(Error::request(format!("the view has {key:?} twice. Keep one")));
+                return Err(Error::request(format!("the view sets {key:?} twice. Remove one")));
             }
             pairs.push((key, value.trim()));
         }
@@ -114,13 +114,13 @@ impl<'a> SettingsParser<'a> {
         let (_, value) = self.pairs.remove(at);
         parse(value).map(Some).ok_or_else(|| {
             Error::request(format!(
-                "in the view {view}, {key} is {value:?}. After {key}= write {expected}"
+                "in the view {view}, {key} is {value:?}, but {key} must be {expected}"
             ))
         })
     }
 
     fn number(&mut self, key: &'static str) -> Result<Option<usize>> {
-        self.take(key, "a whole number without a sign", |value| value.parse().ok())
+        self.take(key, "a whole number, 0 or more", |value| value.parse().ok())
     }
 
     fn flag(&mut self, key: &'static str) -> Result<bool> {
@@ -136,7 +136,7 @@ impl<'a> SettingsParser<'a> {
         let pad = |(key, value): (&str, &str)| match value.parse() {
             Ok(number) => Ok((key[PAD.len()..].into(), number)),
             Err(_) => Err(Error::request(format!(
-                "in the view {view}, {key} is {value:?}. After {key}= write a number, such as -100"
+                "in the view {view}, {key} is {value:?}, but {key} must be a number, such as -100"
             ))),
         };
         given.map(pad).collect()
@@ -146,7 +146,7 @@ impl<'a> SettingsParser<'a> {
     fn finish(&self) -> Result<()> {
         let Some((key, _)) = self.pairs.first() else { return Ok(()) };
         let known = match &self.known[..] {
-            [] => "It has none".into(),
+            [] => "It has no settings".into(),
             known => format!("Write KEY=VALUE with one of: {}", known.join(", ")),
         };
         Err(Error::request(format!("the view {} has no setting {key:?}. {known}", self.view)))
@@ -259,10 +259,10 @@ mod tests {
             ("ngram:n=-1", "a whole number"),
             ("ngram:5", "one of: n"),
             ("ngram:n=2,n=3", "twice"),
-            ("rows:n=2", "It has none"),
+            ("rows:n=2", "It has no settings"),
             ("padded:max_len=0", "max_len must be from 1"),
             ("padded:fixed=true", "needs a max_len"),
-            ("padded:pad.tags=O", "write a number"),
+            ("padded:pad.tags=O", "must be a number"),
             ("seq:fixed=yes", "true or false"),
             ("packed", "packed:length="),
             ("packed:len=4", "length, stride, tail"),

@@ -155,7 +155,9 @@ impl Unpickler {
                 _ => rest = self.execute_rare(opcode, rest, pickle)?,
             }
         }
-        Err(PickleError::Unsupported(format!("has over the limit of {MAX_STEPS} instructions")))
+        Err(PickleError::Unsupported(format!(
+            "has more than the limit of {MAX_STEPS} instructions"
+        )))
     }
 
     #[inline(always)]
@@ -325,13 +327,17 @@ impl Unpickler {
 }
 
 pub(crate) fn too_large() -> String {
-    format!("repeats its own parts to over {MAX_GROWTH} times its size, or to over 1 GiB")
+    format!("repeats its own parts until it exceeds {MAX_GROWTH} times its size, or 1 GiB")
 }
 
 #[cold]
 fn unsupported(opcode: u8) -> PickleError {
     let name = match opcode {
-        b'(' => return PickleError::Unsupported(format!("nests over {MAX_DEPTH} deep")),
+        b'(' => {
+            return PickleError::Unsupported(format!(
+                "is nested more than {MAX_DEPTH} levels deep"
+            ));
+        }
         b'o' => "OBJ",
         b'P' => "PERSID",
         b'Q' => "BINPERSID",
@@ -343,5 +349,5 @@ fn unsupported(opcode: u8) -> PickleError {
         0x97 => "NEXT_BUFFER",
         _ => return PickleError::Malformed,
     };
-    PickleError::Unsupported(format!("has the instruction {name}, which builds no plain data"))
+    PickleError::Unsupported(format!("has the instruction {name}, which does not build plain data"))
 }

@@ -46,7 +46,7 @@ impl Global {
             let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._<>".contains(byte);
             if path.iter().all(is_name) || path.iter().any(|byte| !byte.is_ascii()) {
                 PickleError::Unsupported(format!(
-                    "needs {}, and shardc runs nothing that a pickle names",
+                    "needs {}, but shardc never runs code from a pickle",
                     quote_excerpt(path)
                 ))
             } else {
@@ -57,7 +57,7 @@ impl Global {
 }
 
 fn unknown_call() -> PickleError {
-    PickleError::Unsupported("builds an object that is no array, number or string".into())
+    PickleError::Unsupported("builds an object that is not an array, a number or a string".into())
 }
 
 impl Unpickler {
@@ -146,8 +146,10 @@ fn parse_dtype(code: &[u8]) -> Result<NumberType> {
         b"f4" => F32,
         b"f8" => F64,
         _ => {
-            let cause =
-                format!("has the NumPy type {}, which is no real number", quote_excerpt(code));
+            let cause = format!(
+                "has the NumPy type {}, which is not an integer, a float or a bool",
+                quote_excerpt(code)
+            );
             return Err(PickleError::Unsupported(cause));
         }
     })

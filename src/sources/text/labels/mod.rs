@@ -25,8 +25,7 @@ use table::{AllowedClasses, ClassTable};
 
 pub(crate) use stats::LabelStats;
 
-const GIVE_CLASSES: &str = "Give the folder or archive that holds a folder for each class, name the class's \
-                            field with --label-field, or use compile text";
+const GIVE_CLASSES: &str = "Pass a folder or archive with one folder per class, or choose the label field with --label-field. For text without labels, use `compile text`";
 
 /// The rules for reading labels, resolved from the options and the inputs.
 pub(super) struct Labeler {
@@ -69,7 +68,7 @@ impl Labeler {
             if let Some(folder) =
                 expected.iter().find(|class| !ParsedNumber::parse(class).fits_float())
             {
-                let cause = format!("the folder {} is no number", quote_excerpt(folder));
+                let cause = format!("the folder name {} is not a number", quote_excerpt(folder));
                 return Err(Error::corpus(format!(
                     "{cause}. Add --label-type class to read it as a class"
                 )));
@@ -95,13 +94,12 @@ impl Labeler {
             let origin = &input_set.inputs[0].origin;
             let message = match origin.partitions().last() {
                 Some((key, _)) => format!(
-                    "a folder named KEY=VALUE is a field, not a class. To take the classes from it, add \
-                     --label-field {}",
+                    "a folder named KEY=VALUE is a field, not a class. To use that field as the label, add --label-field {}",
                     shell_quoted(&key)
                 ),
-                None => format!(
-                    "it lies in no class folder, and nor does any other file. {GIVE_CLASSES}"
-                ),
+                None => {
+                    format!("neither this file nor any other is in a class folder. {GIVE_CLASSES}")
+                }
             };
             return Err(Error::input(origin, message));
         }
@@ -185,7 +183,7 @@ impl Labeler {
                 );
                 return Err(RecordError::malformed(
                     cause,
-                    "Name a field with one class with --label-field",
+                    "Set --label-field to a field that holds one class per record",
                 ));
             }
             _ if self.expected.contains(text) => text,
@@ -199,8 +197,10 @@ impl Labeler {
                 if self.label_type == Some(LabelType::Number)
                     && !ParsedNumber::parse(class).fits_float() =>
             {
-                let cause =
-                    format!("the label {} is no number that a float holds", quote_excerpt(class));
+                let cause = format!(
+                    "the label {} is not a number that fits in a float",
+                    quote_excerpt(class)
+                );
                 return Err(RecordError::malformed(
                     cause,
                     "Correct the label, or read the labels as classes with --label-type class",
@@ -259,7 +259,8 @@ impl Labeler {
         stats.check_field(&self.field)?;
         let missing = |label| {
             let rows = pluralize(stats.unlabelled, "row");
-            (stats.unlabelled > 0).then(|| format!("the label is {label} in {rows} without one"))
+            (stats.unlabelled > 0)
+                .then(|| format!("the label is {label} in {rows} without a label"))
         };
         if self.are_numbers(stats) {
             notes.extend(missing("NaN"));
@@ -278,7 +279,8 @@ impl Labeler {
         notes.extend(missing("-1"));
         if table.seen.contains(&b"-1"[..]) && !classes.contains(&&b"-1"[..]) {
             notes.push(
-                "the label -1 occurs in no split for training, so it stands for no class".into(),
+                "the label -1 occurs in no training split, so it is treated as a missing label"
+                    .into(),
             );
         }
         self.check_expected(table, stats, notes)
@@ -302,8 +304,7 @@ impl Labeler {
         let barren = self.expected.iter().filter(|class| !table.seen.contains(class.as_bytes()));
         let barren = join_truncated(barren.map(quote_excerpt));
         let message = format!(
-            "every document is blank or rejected in the class {barren}, if it has any. Name the other \
-             classes with --labels, or store blank documents with --blank keep"
+            "the class {barren} has no document that is neither blank nor rejected. List the other classes with --labels, or store blank documents with --blank keep"
         );
         match (barren.is_empty(), &self.allowed) {
             (true, _) => {}
@@ -326,8 +327,7 @@ fn check_near_duplicates(classes: &[&[u8]]) -> Result<()> {
         let plain = String::from_iter(String::from_utf8_lossy(class).nfkc()).to_lowercase();
         if let Some(first) = by_letters.insert(plain.trim_end_matches('.').to_owned(), class) {
             return Err(Error::corpus(format!(
-                "the labels {} and {} look like one class. Spell it one way or, if they are two, add \
-                 --label-type class",
+                "the labels {} and {} look like the same class. Use one spelling or, if they are different classes, add --label-type class",
                 quote_excerpt(first),
                 quote_excerpt(class)
             )));
@@ -349,8 +349,7 @@ fn check_missing_value_markers(classes: &[&[u8]]) -> Result<()> {
         return Ok(());
     }
     Err(Error::corpus(format!(
-        "the labels are numbers but for {}, which may mean that a label is missing. Add --labels={} to \
-         skip those records, or --label-type class to make it a class",
+        "the labels are numbers except for {}, which may mean that a label is missing. Add --labels={} to skip those records, or --label-type class to treat it as a class",
         quote_excerpt(&*words[0]),
         numbers.join(",")
     )))

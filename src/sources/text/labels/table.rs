@@ -49,7 +49,7 @@ impl FixedClasses {
 
     pub fn unknown_class_error(&self, class: &str) -> RecordError {
         let cause = format!("the class {} has no id in {}", quote_excerpt(class), self.description);
-        RecordError::fatal(cause, "Name all classes to read with --labels")
+        RecordError::fatal(cause, "List all classes to read with --labels")
     }
 }
 

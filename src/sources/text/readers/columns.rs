@@ -73,9 +73,9 @@ impl ColumnarReader {
                 || role == FieldRole::Label && !is_scalar(&ty)
             {
                 let name = quote_excerpt(name);
-                let what = if role == FieldRole::Text { "text" } else { "class" };
+                let what = if role == FieldRole::Text { "text" } else { "a class" };
                 let message = format!(
-                    "its column {name} is {ty}, which is no {what}. Name another with {}",
+                    "the column {name} is {ty}, not {what}. Choose another column with {}",
                     role.flag()
                 );
                 return Err(Error::input(&file.input.origin, message));
@@ -141,7 +141,10 @@ impl ColumnarReader {
             FieldSource::Constant(_) => Ok(Arc::new(NullArray::new(batch.num_rows())) as ArrayRef),
         });
         let mut arrays = arrays.collect::<Result<Vec<_>, _>>().map_err(|cause| {
-            Error::input(&segment.stream.origin, format!("it is damaged: {cause}. Write it again"))
+            Error::input(
+                &segment.stream.origin,
+                format!("the file is damaged: {cause}. Write it again"),
+            )
         })?;
         documents.begin_segment(&segment, batch.num_rows());
         documents.bytes = bytes;
@@ -228,7 +231,7 @@ fn value_at<'a>(
                     String::from_utf8_lossy(bytes)
                 }
                 (Err(error), None) => {
-                    let cause = format!("a binary is not UTF-8 at byte {}", error.valid_up_to() + 1);
+                    let cause = format!("a binary value is not UTF-8 at byte {}", error.valid_up_to() + 1);
                     return Err(RecordError::malformed(cause, "Replace bad bytes with --lossy"));
                 }
             };

@@ -10,9 +10,9 @@ use crate::sources::text::value::{Value, ValueType};
 use crate::util::pluralize;
 
 const NO_QUOTES_REMEDY: &str =
-    "Add --quotes none if quotes are plain text in this file, or mend the quotes";
+    "Add --quotes none if quotes are plain text in this file, or correct the quotes";
 const AMBIGUOUS_QUOTES_REMEDY: &str =
-    "Add --quotes none to keep the quotes as text, or --quotes double to take them off";
+    "Add --quotes none to keep the quotes as text, or --quotes double to remove them";
 
 pub(super) fn read(
     rules: &RecordRules,
@@ -105,7 +105,10 @@ fn field_sources(
         match index.count(&header.names[column]) {
             1 => Ok(FieldSource::Column(column)),
             _ if field.0.parse::<usize>().is_ok() => Ok(FieldSource::Column(column)),
-            _ => Err(RecordError::fatal(format!("it has two columns {:?}", field.0), "Rename one")),
+            _ => Err(RecordError::fatal(
+                format!("the file has two columns called {:?}", field.0),
+                "Rename one",
+            )),
         }
     };
     rules
@@ -142,21 +145,21 @@ fn validate_record(
         || has_quotes && !header.fits(record, text) && is_ambiguous
     {
         let cause = if record.has_stray_quote {
-            "more follows a closing quote in its field"
+            "a field has text after its closing quote"
         } else {
-            "quotes join fields or lines, and the record then has the wrong number of fields"
+            "a quoted field spans several fields or lines, which gives the record the wrong number of fields"
         };
         RecordError::malformed(cause, remedy_for_quotes(header, text))
     } else if !header.fits(record, text) {
         let fields = match record.fields.len() {
             count @ ..MAX_FIELDS => pluralize(count as u64, "field"),
-            _ => "over a million fields".into(),
+            _ => "more than a million fields".into(),
         };
         let cause =
-            format!("the record has {fields}, and the file's first has {}", header.names.len());
+            format!("the record has {fields}, but the first record has {}", header.names.len());
         RecordError::malformed(
             cause,
-            "Put quotes around a field that holds the delimiter or a line end",
+            "Put quotes around any field that contains the delimiter or a line end",
         )
     } else if is_ambiguous && !header.dialect.needs_quotes(record, text, header.names.len()) {
         let is_enclosed = |field: &Field| field.is_quoted && !field.range.is_empty();
@@ -184,9 +187,9 @@ fn remedy_for_quotes(header: &Header, text: &[u8]) -> &'static str {
         length.is_some() && !record.has_stray_quote && header.fits(&record, text)
     };
     if is_valid(Quotes::Backslash) {
-        "Add --quotes backslash if a backslash escapes quotes in this file, or mend the quotes"
+        "Add --quotes backslash if a backslash escapes quotes in this file, or correct the quotes"
     } else if is_valid(Quotes::Double) {
-        "Add --quotes double if quotes are doubled in this file, or mend the quotes"
+        "Add --quotes double if quotes are doubled in this file, or correct the quotes"
     } else {
         NO_QUOTES_REMEDY
     }

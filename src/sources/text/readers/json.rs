@@ -61,11 +61,11 @@ pub(super) fn read_objects(
         }
         let cause = match json::next_object(rest).filter(|span| span.start == 0) {
             None if !rest.is_empty() => Err(format!(
-                "{} is no whole object of JSON",
+                "{} is not a complete JSON object",
                 quote_excerpt(&rest[..rest.len().min(200)])
             )),
             _ if !separators.eq(due.as_bytes()) => Err(format!(
-                "the JSON is broken: it has {} between records, where {} is due",
+                "the JSON is invalid: it has {} between records, where {} was expected",
                 quote_excerpt(gap.trim_ascii()),
                 if due.is_empty() { "nothing".into() } else { quote_excerpt(due) }
             )),
@@ -75,7 +75,7 @@ pub(super) fn read_objects(
             Ok(Some(span)) => span,
             Ok(None) => return,
             Err(cause) => {
-                let error = RecordError::fatal(cause, "Mend it, or fetch the file again");
+                let error = RecordError::fatal(cause, "Correct the file, or download it again");
                 return rules.add(documents, line, Err(error));
             }
         };
@@ -113,7 +113,7 @@ fn add_object(
                     let name = quote_excerpt(name);
                     let names = join_truncated(object.names().map(quote_excerpt));
                     let cause = format!("the field {name} is null; the record has {names}");
-                    Err(RecordError::malformed(cause, "Name the text's field with --field"))
+                    Err(RecordError::malformed(cause, "Choose the text field with --field"))
                 }
                 Some(value) => value,
                 None if role == FieldRole::Text => {

@@ -65,10 +65,10 @@ fn missing_field_error<'a>(
     let names = if names.is_empty() { "none" } else { &names };
     let remedy = match role {
         FieldRole::Text => {
-            "Name the text's field with --field or, for plain text, add --format text"
+            "Choose the text field with --field or, for plain text, add --format text"
         }
         FieldRole::Label => {
-            "Name the label's field with --label-field or, for no labels, use compile text"
+            "Choose the label field with --label-field or, for text without labels, use `compile text`"
         }
         FieldRole::Kept => "Check --keep",
     };
@@ -111,11 +111,11 @@ fn observe_label_column<'a>(
 fn label_conflict_error(field: &str) -> RecordError {
     RecordError::fatal(
         format!(
-            "it has a field {}, but the first files have none, and their folders are their classes",
+            "this file has a field {}, but the earlier files do not, and take their classes from their folders",
             quote_excerpt(field)
         ),
         format!(
-            "Add --label-field {} to take the classes from that field, or name the folders with --labels",
+            "Add --label-field {} to take the classes from that field, or list the class folders with --labels",
             shell_quoted(field)
         ),
     )

@@ -157,13 +157,13 @@ fn syntax_error(record: &str, error: &serde_json::Error) -> RecordError {
     let message = error.to_string();
     let cause = json::without_position(&message);
     let cause = if error.is_data() {
-        format!("{} is no JSON object", quote_excerpt(record))
+        format!("{} is not a JSON object", quote_excerpt(record))
     } else {
-        format!("the JSON is broken at byte {}: {cause}", error.column())
+        format!("the JSON is invalid at byte {}: {cause}", error.column())
     };
     RecordError::malformed(
         cause,
-        "Write each record as one object on a line, read plain text with --format text",
+        "Write each record as one object per line, or read plain text with --format text",
     )
 }
 
@@ -199,8 +199,8 @@ fn string<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Cow<'a, str>,
             text.map(Cow::Owned).map_err(|error| syntax_error(json, &error))
         }
         (Err(_), None) => Err(RecordError::malformed(
-            "a \\u escape is half of a surrogate pair, which is no character",
-            "Replace such halves with --lossy",
+            "a \\u escape is half of a surrogate pair, which is not a character",
+            "Replace such escapes with --lossy",
         )),
     }
 }

@@ -14,7 +14,7 @@ use crate::vocab::term_list::TermList;
 use crate::vocab::vectors::Vectors;
 
 pub(super) const NO_HEADER: &str =
-    "If line 1 is a row and no header, give --embeddings-format glove";
+    "If line 1 is a row and not a header, add --embeddings-format glove";
 
 pub(super) struct EmbeddingsBuilder<'a> {
     file: String,
@@ -80,9 +80,10 @@ impl<'a> EmbeddingsBuilder<'a> {
             let remedy = if header.is_some() {
                 NO_HEADER
             } else {
-                "Give each line a word and its numbers, with spaces between"
+                "Each line must have a word and its numbers, separated by spaces"
             };
-            let cause = format!("a vector has 1 to {MAX_WIDTH} numbers, but here it has {width}");
+            let cause =
+                format!("a vector must have 1 to {MAX_WIDTH} numbers, but this one has {width}");
             return Err(self.error(Some(line), format!("{cause}. {remedy}")));
         }
         self.header_rows = header.map(|header| header.rows);
@@ -100,8 +101,9 @@ impl<'a> EmbeddingsBuilder<'a> {
         self.is_truncated = self.len() == self.max_rows;
         if !self.is_truncated && self.header_rows == Some(self.len() as u64) {
             let rows = pluralize(self.len() as u64, "row");
-            let message =
-                format!("it goes on after the {rows} that its header promises. Mend the header");
+            let message = format!(
+                "the file has more than the {rows} that its header declares. Correct the header"
+            );
             return Err(self.error(line, message));
         }
         Ok(!self.is_truncated)
@@ -138,19 +140,19 @@ impl<'a> EmbeddingsBuilder<'a> {
             self.header_rows.filter(|&header_rows| header_rows > rows && !has_enough)
         {
             let rows = pluralize(rows, "row");
-            let cause = format!("it ends after {rows}, but its header promises {header_rows}");
-            return Err(self.error(None, format!("{cause}. Fetch it again. {NO_HEADER}")));
+            let cause =
+                format!("the file ends after {rows}, but its header declares {header_rows}");
+            return Err(self.error(None, format!("{cause}. Download the file again. {NO_HEADER}")));
         }
         let Some(vectors) = self.vectors.take().filter(|_| rows > 0) else {
-            return Err(self.error(None, "it has no rows. Check the --embeddings".into()));
+            return Err(self.error(None, "the file has no rows. Check --embeddings".into()));
         };
         // Without a header the first row sets the width, so it cannot be overlong.
         if 2 * self.overlong.count > rows - u64::from(self.header_rows.is_none()) {
             let width = pluralize(vectors.width() as u64, "number");
             let (_, word) = self.overlong.first.take().unwrap_or_default();
             let message = format!(
-                "it gives a vector {width}, but most rows have more, as that of {word} does. Mend \
-                 this line"
+                "this line has a vector of {width}, but most rows have more, such as that of {word}. Correct this line"
             );
             return Err(self.error(Some(1), message));
         }
@@ -162,11 +164,16 @@ impl<'a> EmbeddingsBuilder<'a> {
         let taken = pluralize(rows, "row");
         let notes = [
             self.is_truncated
-                .then(|| format!("{file}: took the first {taken}; --max-words takes more")),
-            repeated
-                .note(file, "the word has an earlier row too. The text gets the id of its last"),
+                .then(|| format!("{file}: read the first {taken}; raise --max-words to read more")),
+            repeated.note(
+                file,
+                "the word repeats an earlier row. Text gets the id of the word's last row",
+            ),
             self.repaired.note(file, "the word is not UTF-8, and is stored with U+FFFD"),
-            self.overlong.note(file, "the word ends in a number. Check that it has none too many"),
+            self.overlong.note(
+                file,
+                "the word ends in a number. Check that the row does not have too many numbers",
+            ),
         ];
         self.words.lacks_counts = true;
         self.words.vectors = Some(vectors.into());

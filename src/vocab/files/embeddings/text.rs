@@ -84,7 +84,8 @@ impl BlockAppender<'_, '_> {
         width: &mut Option<usize>,
     ) -> Result<()> {
         if let Some(error) = block.segments.iter().find_map(|segment| segment.error.as_ref()) {
-            let remedy = "Give --embeddings a GloVe, word2vec or .vec file, plain or compressed";
+            let remedy =
+                "Pass a GloVe, word2vec or .vec file, plain or compressed, to --embeddings";
             return Err(self.table.error(None, format!("{error}. {remedy}")));
         }
         let length = block.len();
@@ -100,7 +101,8 @@ impl BlockAppender<'_, '_> {
                 header.width
             }
             None if format == Some(EmbeddingsFormat::Text) => {
-                let message = "it is no header of two numbers. Give --embeddings-format glove";
+                let message =
+                    "this line is not a header of two numbers. Add --embeddings-format glove";
                 return Err(self.table.error(Some(number), message.into()));
             }
             // Counts the fields from the first number on. A bad field is reported when the line is
@@ -140,7 +142,7 @@ impl BlockAppender<'_, '_> {
             Some((line, cause)) if table.wants_another(Some(first_line + line))? => {
                 let hint = self.has_header && table.len() == 0;
                 let hint = if hint { format!(". {NO_HEADER}") } else { String::new() };
-                let message = format!("{cause}. Mend the row, or fetch the file again{hint}");
+                let message = format!("{cause}. Correct the row, or download the file again{hint}");
                 Err(table.error(Some(first_line + line), message))
             }
             error => Ok(error.is_none()),
@@ -228,7 +230,7 @@ pub(super) fn parse_row<'a>(
         let field = &rest[gap + 1..];
         numbers.push(number_in(field).ok_or_else(|| {
             format!(
-                "{} is not a finite number, but a row ends in {width} of them",
+                "{} is not a finite number, but each row must end in {width} finite numbers",
                 quote_excerpt(field)
             )
         })?);

@@ -42,7 +42,7 @@ pub(super) fn read(
     let error = |line, cause: String| Error::Input {
         file: file.to_string(),
         line: Some(line as u64),
-        message: format!("{cause}. Mend the map, or write it again"),
+        message: format!("{cause}. Correct the map, or write it again"),
     };
     let mut lines = text.trim_end_matches(is_ascii_space).lines();
     let header = trim(lines.next().unwrap_or_default());
@@ -56,7 +56,7 @@ pub(super) fn read(
         let line = lines.next().ok_or_else(|| {
             error(
                 number,
-                format!("the file ends here, but its first line promises {declared} terms"),
+                format!("the file ends here, but its first line declares {declared} terms"),
             )
         })?;
         let (term, count) =
@@ -85,7 +85,7 @@ pub(super) fn read(
         let rest = pluralize(rest as u64, "line");
         let terms = pluralize(declared as u64, "term");
         notes
-            .push(format!("{file}: ignored {rest} after the {terms} that its first line promises"));
+            .push(format!("{file}: ignored {rest} after the {terms} that its first line declares"));
     }
     Ok(list)
 }

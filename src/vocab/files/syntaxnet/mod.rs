@@ -47,7 +47,7 @@ pub(super) fn read_words(path: &Path, text: &str, options: &Options) -> Result<I
     let mut notes = Vec::new();
     let words = map::read(path, text, options.pruning_limits(), &mut notes)?;
     if words.len() == 0 {
-        let message = "no word of it is left. Check the --vocab, and --min-count";
+        let message = "no word of this map is left. Check --vocab and --min-count";
         return Err(Error::input(path.display(), message));
     }
     // Looks at the whole file, so that pruning does not change how the text is normalised.
@@ -115,7 +115,10 @@ fn read_categories(path: &Path, text: &str) -> Result<Categories> {
         _ => Err(Error::Input {
             file: path.display().to_string(),
             line: Some(number),
-            message: format!("{} is not a tag, a tab and a category. Mend it", quote_excerpt(line)),
+            message: format!(
+                "{} is not a tag, a tab and a category. Correct the line",
+                quote_excerpt(line)
+            ),
         }),
     };
     lines.map(entry).collect()
@@ -132,15 +135,13 @@ pub(crate) fn digits_note(
     let is_inherited = given.normalize.is_none() && given.preset.is_none();
     let note = match (has_only_nines, makes_nines) {
         (true, true) if is_inherited => {
-            "every digit in the --vocab is a 9, so the text gets --normalize digits too. \
-             --normalize none prevents that"
+            "every digit in the --vocab is a 9, so the text gets --normalize digits too. To prevent that, add --normalize none"
         }
         (true, false) => {
             "every digit in the --vocab is a 9, so other numbers are unknown. Add digits to --normalize"
         }
         (false, true) => {
-            "the --vocab has words with the digits 0 to 8, which no word of the text can match. \
-             Give --normalize none"
+            "the --vocab has words with the digits 0 to 8, which no normalized word can match. Add --normalize none"
         }
         _ => return None,
     };

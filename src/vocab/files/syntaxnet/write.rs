@@ -20,7 +20,7 @@ pub(crate) fn write(saver: &mut Saver, vocab: &Vocab, folder: &Path) -> Result<O
     if storage::exists(folder) && !storage::is_folder(folder) {
         return Err(Error::output(
             folder,
-            "this format is a folder of files. Give -o a folder's name",
+            "this format is a folder of files. Set -o to a folder name",
         ));
     }
     let dataset = saver.dataset;
@@ -42,8 +42,7 @@ pub(crate) fn write(saver: &mut Saver, vocab: &Vocab, folder: &Path) -> Result<O
             };
             files.push((path, text));
         } else if storage::exists(&path) {
-            let message = "it would be taken for a part of this dataset, which has no such table. \
-                           Delete it, or choose another -o";
+            let message = "this file would be read as one of the new maps, but the dataset has no such table. Delete it, or choose another -o";
             return Err(Error::output(&path, message));
         }
     }
@@ -66,7 +65,7 @@ fn options_note(options: &serde_json::Value) -> Option<String> {
         flags += " --lower unicode";
     }
     (!flags.is_empty()).then(|| {
-        format!("maps do not say how their words were made. With --vocab, also give{flags}")
+        format!("the maps do not record how their words were normalized. When you pass them to --vocab, also add{flags}")
     })
 }
 
@@ -87,9 +86,9 @@ fn format_map(table: &Vocab, path: &Path) -> Result<String> {
         let term = table.term(id)?;
         let count = table.count(id)?;
         let cause = if term.is_empty() || term.contains(['\n', '\r', '\0']) {
-            "cannot stand on a line"
+            "cannot be written on one line"
         } else if count == 0 || count > previous {
-            "has a count of 0, or one above that of the id before it, which a map may not"
+            "has a count of 0, or a higher count than the previous id, which a map does not allow"
         } else {
             text += &format!("{term} {count}\n");
             previous = count;
