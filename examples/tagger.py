@@ -13,6 +13,8 @@ import shardc
 
 def main(treebank: str, out: str) -> None:
     data = shardc.compile("conllu", treebank, out, min_count=2, holdout={"valid": 0.1})
+    if len(data["valid"]) == 0:
+        sys.exit("the treebank is too small to hold out a tenth of its sentences")
     tags = data.table("upos")
     torch.manual_seed(0)
     words = nn.Embedding(len(data.vocab), 32, padding_idx=data.vocab.specials["pad"])
@@ -33,9 +35,9 @@ def main(treebank: str, out: str) -> None:
             optimizer.step()
             optimizer.zero_grad()
 
-    scores, due = scores_and_tags(unseen, 0)
-    after = nn.functional.cross_entropy(scores, due).item()
-    print(f"{(scores.argmax(dim=1) == due).float().mean():.1%} right, starting with:")
+    scores, expected = scores_and_tags(unseen, 0)
+    after = nn.functional.cross_entropy(scores, expected).item()
+    print(f"{(scores.argmax(dim=1) == expected).float().mean():.1%} right, starting with:")
     print(*tags.terms(scores[:10].argmax(dim=1)))
     print(f"loss {before:.3f} -> {after:.3f}")
     assert after < before

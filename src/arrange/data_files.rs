@@ -72,7 +72,9 @@ pub(super) fn select(
     let notes = String::from_iter(listing.skipped_files.notes().map(|note| format!("; {note}")));
     Err(Error::input(
         &listing.arguments[empty].text,
-        format!("the input contains no {data}{notes}. Check the path"),
+        format!(
+            "the input contains no {data}{notes}. Check the path, or name the files to read with --include"
+        ),
     ))
 }
 

@@ -91,6 +91,9 @@ pub(super) enum Command {
         /// Replace existing files
         #[arg(long)]
         force: bool,
+        /// Print no notes
+        #[arg(short, long)]
+        quiet: bool,
     },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(shardc completions bash)")]
@@ -225,7 +228,7 @@ pub(super) struct Head {
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub(super) struct Reporting {
-    /// Print nothing but errors
+    /// Print nothing but errors and --json
     #[arg(short, long)]
     pub quiet: bool,
     /// Print the result as one JSON object

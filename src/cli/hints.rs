@@ -1,5 +1,5 @@
-//! Better messages than the parser's own for two common mistakes: a missing kind, and a guess at
-//! the option that lowercases text.
+//! Better messages than the parser's own for two common mistakes: a missing kind, and an option
+//! name from another tool.
 
 use std::ffi::OsString;
 
@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::formats::{ColumnarFile, RECORDIO_MAGIC};
 use crate::input::{Input, kaldi_path};
-use crate::options::{LOWERCASE_GUESSES, split_word};
+use crate::options::{Guess, guess, split_word};
 use crate::sources::Kind;
 use crate::storage::{self, FileKind};
 use crate::util::shell_quoted;
@@ -24,13 +24,11 @@ pub(super) fn explain(arguments: &[OsString]) -> Option<String> {
     let [_, "compile", rest @ ..] = &arguments[..] else { return None };
     let Ok(kind) = rest.first()?.parse::<Kind>() else { return Some(missing_kind(rest)) };
     let accepts = |field| kind.spec().options.accepts_argument(field);
-    let mut flags = rest.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next());
-    let guess = flags
-        .find(|flag| LOWERCASE_GUESSES.contains(flag) && !(*flag == "lower" && accepts("lower")))?;
-    accepts("normalize").then(|| {
-        format!(
-            "error: compile {kind} has no --{guess}. To lowercase the text, use --normalize lower"
-        )
+    let flags = rest.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next());
+    // `--lower` is a real option of treebanks.
+    flags.filter(|&name| name != "lower" || !accepts("lower")).find_map(|name| {
+        let Guess { purpose, flag, .. } = guess(name).filter(|guess| accepts(guess.field))?;
+        Some(format!("error: compile {kind} has no --{name}. To {purpose}, use {flag}"))
     })
 }
 

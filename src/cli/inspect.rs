@@ -105,7 +105,7 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
 /// Prints, for each split, the view's number of examples and what it truncates, leaves out and
 /// pads.
 fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
-    let header = ["split", "examples", "rows cut", "rows left out", "ids in no window", "padding"];
+    let header = ["split", "examples", "rows cut", "rows left out", "ids left out", "padding"];
     let lines = splits.iter().filter_map(|split| {
         let view = split.view?;
         let counts = [view.examples, view.rows_cut, view.rows_left_out].map(|n| n as u64);

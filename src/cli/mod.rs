@@ -101,11 +101,14 @@ fn execute(command: Command, out: &mut impl Write) -> Result<(), Failure> {
         }
         Command::Export(args) => export(args, out)?,
         Command::Head(args) => head::show(args, out)?,
-        Command::Vocab { dataset, format, output, force } => {
+        Command::Vocab { dataset, format, output, force, quiet } => {
             let output = if output == Path::new("-") { "/dev/stdout".into() } else { output };
             match crate::vocab::save(&Dataset::open(dataset)?, format, &output, force) {
                 Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
-                notes => notes?.iter().for_each(|note| print_stderr(&format!("note: {note}"))),
+                notes => notes?
+                    .iter()
+                    .filter(|_| !quiet)
+                    .for_each(|note| print_stderr(&format!("note: {note}"))),
             }
         }
         Command::Verify { dataset: path, archives, reporting } => {

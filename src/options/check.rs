@@ -1,6 +1,7 @@
 //! Validates the given options, as far as is possible before any input is read.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use clap::ValueEnum;
 use shardc_reader::format::manifest::is_split_name;
@@ -71,6 +72,14 @@ impl Options {
     fn check_paths(&self) -> Result<()> {
         let files = [&self.vocab, &self.embeddings, &self.root].map(Option::as_deref);
         files.into_iter().chain([self.tokenizer_file()]).flatten().try_for_each(refuse_url)?;
+        let is_switch_value =
+            |path: &Path| matches!(path.to_str(), Some("true" | "false")) && !storage::exists(path);
+        if let Some((_, value)) = self.arguments().find(|(_, path)| is_switch_value(path)) {
+            let value = value.display();
+            return Err(Error::usage(format!(
+                "there is no input file called {value}. To set a switch, write it with =, as in --lossy={value}"
+            )));
+        }
         let inputs =
             self.arguments().filter(|(_, path)| self.tree.is_some() && !storage::exists(path));
         match inputs

@@ -92,7 +92,7 @@ pub enum Format {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum LabelType {
-    /// The id of a class. Each spelling is a class of its own
+    /// The id of a class. Similar spellings, such as pos and Pos., stay separate
     Class,
     /// A number, stored as float32
     Number,

@@ -7,11 +7,7 @@ use clap::error::ContextKind;
 use clap::{ArgAction, Args, Command, FromArgMatches};
 use serde::{Deserialize, Serialize};
 
-use super::Options;
-
-/// Names that people try for `--normalize lower`. Only `compile conllu` has `--lower`.
-pub(crate) const LOWERCASE_GUESSES: [&str; 5] =
-    ["lowercase", "lower-case", "do-lower-case", "uncased", "lower"];
+use super::{Guess, Options, guess};
 
 /// The value of a keyword.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,13 +36,12 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
     let mut words = Vec::new();
     for (name, value) in keywords {
         let flag = name.replace('_', "-");
-        if LOWERCASE_GUESSES.contains(&&*flag)
-            && (flag != "lower" || matches!(value, Keyword::Switch(_)))
-        {
-            let message = format!(
-                "compile has no switch {name:?}. To lowercase the text, use normalize=\"lower\""
-            );
-            return Err(KeywordError::Type(message));
+        // `lower` is a real option of treebanks, but is no switch.
+        let is_real = flag == "lower" && !matches!(value, Keyword::Switch(_));
+        if let Some(Guess { purpose, keyword, .. }) = guess(&flag).filter(|_| !is_real) {
+            return Err(KeywordError::Type(format!(
+                "compile has no keyword {name:?}. To {purpose}, use {keyword}"
+            )));
         }
         let with = |value: &OsStr| [format!("--{flag}=").as_ref(), value].join("".as_ref());
         let Some(arg) = command.get_arguments().find(|arg| arg.get_long() == Some(&flag)) else {

@@ -4,6 +4,7 @@ mod check;
 mod choices;
 mod config;
 mod groups;
+mod guesses;
 mod keywords;
 mod parse;
 mod presets;
@@ -25,7 +26,7 @@ pub use choices::{
 };
 pub(crate) use config::{Config, InputConfig, TextConfig, VocabConfig, VocabImport};
 pub(crate) use groups::{KindOptions, OptionGroup};
-pub(crate) use keywords::LOWERCASE_GUESSES;
+pub(crate) use guesses::{Guess, guess};
 pub use keywords::{Keyword, KeywordError, from_keywords};
 pub use parse::parse_size;
 pub(crate) use resolve::{Inherited, Prunable, SPECIALS};
@@ -83,7 +84,8 @@ pub struct Options {
 
     /// Read only these classes, with ids in this order
     ///
-    /// By default, all classes are read and sorted.
+    /// By default, all classes are read and sorted. With a --vocab dataset, its classes keep their
+    /// ids, and new classes come last.
     #[arg(
         long,
         value_name = "A,B",

@@ -217,13 +217,14 @@ fn a_missing_kind_gets_the_list_and_a_suggestion() {
 }
 
 #[test]
-fn guesses_at_lowercasing_lead_to_normalize() {
+fn names_from_other_tools_lead_to_the_right_option() {
     let folder = Folder::with("in", "A\n");
     for call in
         ["text in --lowercase -o out", "labels in -o out --lower", "conllu in --lowercase=true"]
     {
         folder.fails(2, &format!("compile {call}"), &["use --normalize lower"]);
     }
+    folder.fails(2, "compile text in --column a -o out", &["use --field NAME"]);
 }
 
 #[test]

@@ -203,7 +203,7 @@ fn an_invalid_file_is_an_error_with_its_line_or_row() {
     let dataset = folder.compile_text("in --embeddings v::50d --embeddings-format glove");
     assert_eq!(terms(&dataset, "vocab")[..2], ["3", "a"]);
     for (flags, says) in
-        [("--vocab out", "both define"), ("--min-count 2", "--embeddings takes one")]
+        [("--vocab out", "both define"), ("--min-count 2", "--embeddings uses an existing one")]
     {
         let call =
             format!("compile text in -o new --embeddings v::50d --embeddings-format glove {flags}");

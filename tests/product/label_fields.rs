@@ -152,3 +152,14 @@ fn a_placeholder_for_a_missing_value_among_numbers_is_refused() {
         [0, 2, 1]
     );
 }
+
+#[test]
+fn a_listed_class_of_the_vocab_needs_no_row() {
+    let folder = Folder::with("old.csv", "text,label\na,x\nb,y\n");
+    folder.write("new.csv", "text,label\nb,new\n");
+    folder.ok("compile labels old.csv -o old");
+    folder.fails(1, "compile labels new.csv --vocab old -o out", &["old and new classes"]);
+    let (dataset, _) = folder.build("labels new.csv --vocab old --labels x,y,new");
+    assert_eq!(terms(&dataset, "label"), ["x", "y", "new"]);
+    assert_eq!(labels(&dataset, "train"), [2]);
+}

@@ -228,3 +228,22 @@ fn an_empty_alignment_before_a_key_of_digits_is_a_record() {
         assert!((0..train.len()).map(|row| train.key(row).unwrap()).eq(["101", "102", "103"]));
     }
 }
+
+#[test]
+fn an_scp_line_that_points_at_a_key_is_refused() {
+    let arks =
+        ["u1 1 2\n", "u1  [\n 1 2 ]\n", "u1 \n0\t1\t2\t1,1,\n1\n\n", "7 1 2\n", "8 1\n7 2\n"];
+    for (ark, line) in arks.into_iter().flat_map(|ark| [(ark, "7 a.ark:0\n"), (ark, "7 a.ark\n")]) {
+        let folder = Folder::with("a.ark", ark);
+        folder.write("a.scp", line);
+        folder.fails(1, "compile lattice a.scp -o out", &["a.scp: line 1", "starts with a key"]);
+    }
+    for object in ["1 2 3\n", " [\n 1 2 ]\n"] {
+        let folder = Folder::with("object", object);
+        folder.write("a.scp", "7 object\n");
+        assert_eq!(
+            folder.build("lattice a.scp").0.splits()[0].record(0).unwrap(),
+            object.as_bytes()
+        );
+    }
+}

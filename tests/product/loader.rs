@@ -257,7 +257,7 @@ fn an_impossible_loader_says_what_to_change() {
     assert_eq!(resumed().seed(1).build().unwrap().len(), 4);
     assert_error(resumed().seed(2).build(), "seed is 2, but the state was saved with 1");
     assert_error(resumed().epoch(1).build(), "Omit epoch");
-    assert_error(resumed().shuffle(Shuffle::None).build(), "Leave shuffle out");
+    assert_error(resumed().shuffle(Shuffle::None).build(), "Omit shuffle");
     assert_error(resumed().bucket(4).build(), "Omit bucket");
     let reversed = first_rows(10).select((0..10).rev()).unwrap();
     for other in [view(&reversed, "padded"), view(&first_rows(10), "padded:max_len=99")] {

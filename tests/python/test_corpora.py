@@ -144,7 +144,7 @@ def test_formats_mix_and_a_class_label_of_minus_one_is_none(command, tmp_path):
     [
         ([], 'in.parquet: line 2: the field "text" is null'),
         (["--field=body"], 'there is no field "body"; it has "text", "n", "tags"'),
-        (["--field=n"], 'its column "n" is Int64, which is no text'),
+        (["--field=n"], 'the column "n" is Int64, not text'),
         (["--keep=tags", "in.jsonl"], "only if every input is Parquet"),
         (["cut.parquet", "--on-error=skip"], "cut.parquet: damaged or cut short"),
     ],

@@ -109,6 +109,8 @@ def test_errors_name_the_frame_and_leave_nothing():
         shardc.compile("text", pl.DataFrame({"review": ["a"]}), "out")
     with pytest.raises(shardc.InputError, match="no rows"):
         shardc.compile("text", pl.DataFrame(schema={"text": pl.String}), "out")
+    with pytest.raises(ValueError, match="column date.*Drop that column"):
+        shardc.compile("text", pd.DataFrame({"text": ["a", "b"], "date": ["x", 3]}), "out")
     with pytest.raises(TypeError, match="reads only files"):
         shardc.compile("conllu", pa.table(ROWS), "out")
 
@@ -147,3 +149,10 @@ def test_the_card_is_readable_and_names_true_types():
     assert features["label"].names == data.labels
     stored = datasets.Features.from_arrow_schema(pq.read_schema("out/train/part-000000.parquet"))
     assert {**features, "label": stored["label"]} == stored
+
+
+def test_spark_compiles_frames_to_the_same_bytes(spark, tmp_path):
+    splits = {"train": pa.table(ROWS), "test": pl.DataFrame(ROWS)[:9]}
+    shardc.compile("labels", splits, tmp_path / "local")
+    shardc.spark.compile(spark, "labels", splits, tmp_path / "cluster")
+    assert Path("cluster/manifest.json").read_text() == Path("local/manifest.json").read_text()

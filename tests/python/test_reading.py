@@ -238,7 +238,7 @@ def test_reprs_say_what_a_thing_holds(numbered):
         '<shardc.Vocab "vocab"; terms: 106, a tree>',
         '<shardc.Split "train"; rows: 101; columns: ["ids"]>',
         '<shardc.View padded:max_len=4 of "train"; examples: 101; rows cut: 42>',
-        '<shardc.Loader padded:max_len=4 of "train"; steps: 7 of 8; epoch 0; rank 0 of 2>',
+        '<shardc.Loader padded:max_len=4 of "train"; steps: 7; batch size 8; epoch 0; rank 0 of 2>',
     ]
 
 

@@ -193,9 +193,9 @@ def test_files_may_differ_in_order_width_and_coding_but_not_in_columns(command, 
 
     pl.DataFrame({"s": ["c"], "n": [3], "more": [4]}).write_parquet(tmp_path / "more")
     pl.DataFrame({"s": ["c"], "n": ["3"]}).write_parquet(tmp_path / "other")
-    refuses(command, capfd, tmp_path, "a more", 'more: it has a column "more"', "--columns")
-    refuses(command, capfd, tmp_path, "more a", 'a: it has no column "more"')
-    refuses(command, capfd, tmp_path, "a other", 'other: its column "n" is', "Int16")
+    refuses(command, capfd, tmp_path, "a more", 'more: this file has a column "more"', "--columns")
+    refuses(command, capfd, tmp_path, "more a", 'a: this file has no column "more"')
+    refuses(command, capfd, tmp_path, "a other", 'other: the column "n" is', "Int16")
     refuses(command, capfd, tmp_path, "other", "no column holds numbers", "compile text")
     assert list(compile_table(command, tmp_path, "a", "more", "--columns=n")) == ["n", "row"]
 

@@ -66,7 +66,7 @@ def check(command, folder, file, texts):
     """Compiles the texts into `out`, compares their ids, and returns the library's tokenizer."""
     (folder / "in.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
     command(
-        "compile", "text", "in.jsonl", "--blank=keep", "--tokenizer", file, "-qo", "out", cwd=folder
+        "compile", "text", "in.jsonl", "--blank=keep", "--tokenizer", file, "-o", "out", cwd=folder
     )
     library = Tokenizer.from_file(str(file)).compile()
     bare = {"add_special_tokens": False, "padding": None, "truncation": None}
@@ -135,7 +135,7 @@ KINDS = {
     "prefix space": (True, {"pre_tokenizer": byte_level(add_prefix_space=True)}, [], True),
     "added words": (True, {"pre_tokenizer": byte_level()}, ["new york", "NewWord"], True),
     "llama 3": (True, {"pre_tokenizer": split(LLAMA_3), "normalizer": {"type": "NFC"}}, [], True),
-    "an unsupported pattern": (True, {"pre_tokenizer": split(r" ?[^(\s|[.,!?])]+")}, [], False),
+    "rare pattern": (True, {"pre_tokenizer": split(r" ?[^(\s|[.,!?])]+")}, [], False),
     "mistral": (False, {"pre_tokenizer": metaspace(prepend_scheme="first", split=False)}, [], True),
     "regex": (False, {"pre_tokenizer": metaspace(), "normalizer": SPACES}, [], True),
     "whole words": (True, {"pre_tokenizer": byte_level()}, ["New", "Word"], False),

@@ -15,10 +15,9 @@ use crate::errors::{Failure, Result};
 
 /// Converts the argument `name` to an unsigned integer, or raises `ValueError`.
 pub fn unsigned<T: TryFrom<i128>>(name: &str, value: i128) -> Result<T> {
-    let bound = if value < 0 { "0 or more" } else { "below 2**64" };
-    T::try_from(value).map_err(|_| {
-        Failure::new::<PyValueError>(format!("{name} is {value}, but must be {bound}"))
-    })
+    let bound = if value < 0 { "cannot be negative" } else { "must be below 2**64" };
+    T::try_from(value)
+        .map_err(|_| Failure::new::<PyValueError>(format!("{name} is {value}, but {bound}")))
 }
 
 /// Returns an empty vector with capacity for `count` items. Raises `MemoryError` where

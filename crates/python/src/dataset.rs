@@ -218,11 +218,12 @@ impl Dataset {
     /// The class names, in id order. A list of more than 1,000 names is read-only.
     #[getter]
     fn labels<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        let table = self
-            .shared_dataset
-            .dataset
-            .labels()
-            .map_err(|e| Failure::from(e).into_attribute_error())?;
+        let table = self.shared_dataset.dataset.labels().map_err(|error| match error {
+            reader::Error::NotFound { .. } => Failure::new::<pyo3::exceptions::PyAttributeError>(
+                "the dataset has no classes. To get them, compile it with the kind \"labels\"",
+            ),
+            error => error.into(),
+        })?;
         let shared = match self.labels.get() {
             Some(shared) => shared,
             None => {

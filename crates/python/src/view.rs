@@ -7,7 +7,7 @@ use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::reader::view::Spec;
 use shardc::reader::{self, Batch};
 
-use crate::arguments::{IndexParser, iterate, selects_many, unsigned};
+use crate::arguments::{IndexParser, is_bool, iterate, selects_many, unsigned};
 use crate::arrays;
 use crate::errors::{Failure, Result};
 use crate::loader::{Loader, Settings};
@@ -178,7 +178,7 @@ impl View {
         rank: Option<i128>,
         world_size: Option<i128>,
         drop_last: bool,
-        bucket: Option<i128>,
+        bucket: Option<&Bound<PyAny>>,
         block_size: Option<i128>,
         resume: Option<&Bound<PyAny>>,
     ) -> Result<Loader> {
@@ -190,6 +190,13 @@ impl View {
             Ok(value.map(|value| unsigned(name, value)).transpose()?.into_iter())
         }
         let py = slf.py();
+        if let Some(switch) = bucket.filter(|&bucket| is_bool(bucket)) {
+            return Err(Failure::wrong_type(
+                "bucket must be a number of examples, such as 4096",
+                switch,
+            ));
+        }
+        let bucket = bucket.map(|bucket| bucket.extract()).transpose()?;
         let is_stated = matches!((rank, world_size), (Some(_), Some(_)) | (_, Some(1)));
         if !is_stated && let processes @ 2.. = torch::world_size(py)? {
             return Err(Failure::new::<PyValueError>(format!(

@@ -26,7 +26,7 @@ pub(super) fn reject_unassigned(items: &[&SplitItem]) -> Result<()> {
         "If it is not data, choose the other files with --include. If it is data"
     };
     let message = format!(
-        "its name does not say which split it belongs to. {folder}, assign it to a split, as in {flags}"
+        "its name does not refer to exactly one split. {folder}, assign it to a split, as in {flags}"
     );
     Err(Error::input(first, message))
 }
@@ -50,7 +50,7 @@ pub(super) fn check_top_level(items: &[SplitItem], whole: Option<&str>) -> Resul
         "Assign the other files to splits with --split NAME=PATH".into()
     } else {
         format!(
-            "Add {} to make it a separate split and read all other files into train",
+            "Add {} to keep those splits separate and read any other files into train",
             flags_for(&apart)
         )
     }];

@@ -68,6 +68,20 @@ pub(crate) fn key_before(before: &[u8]) -> Option<&str> {
     parse_key(line).ok().filter(|&(_, object)| object == line.len()).map(|(key, _)| key)
 }
 
+/// Returns whether the text `object` at the start of a file is a bare object, and not the first
+/// record of an ark with its key. `after` is the text that follows, and `key` the key in the scp.
+pub(crate) fn is_lone_text_object(object: &[u8], after: &[u8], key: Option<&str>) -> bool {
+    let line = object.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii();
+    let words = String::from_utf8_lossy(line);
+    let mut words = words.split_ascii_whitespace().peekable();
+    // A line of numbers may also be a record with a numeric key.
+    line.is_empty()
+        || line.starts_with(b"[")
+        || words.peek().copied() != key
+            && words.all(|word| word.parse::<f64>().is_ok())
+            && after.trim_ascii().is_empty()
+}
+
 /// Returns the size of the object at the start of `bytes`. `at_eof` says that the archive ends with
 /// `bytes`.
 pub(crate) fn object_size(bytes: &[u8], at_eof: bool) -> Result<usize> {

@@ -74,7 +74,12 @@ fn flag_changes(old: &Value, new: &Value) -> Vec<String> {
             format_value(&new[key])
         )
     };
-    BTreeSet::from_iter(keys).into_iter().filter(|&key| old[key] != new[key]).map(change).collect()
+    // An absent list and an empty one are both shown as unset.
+    let differs = |&key: &&String| {
+        old[key] != new[key]
+            && (key == "vocab" || format_value(&old[key]) != format_value(&new[key]))
+    };
+    BTreeSet::from_iter(keys).into_iter().filter(differs).map(change).collect()
 }
 
 fn format_value(value: &Value) -> String {

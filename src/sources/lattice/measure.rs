@@ -62,8 +62,10 @@ pub(super) fn measure(
             let key = records[i].key(keys);
             let is_misplaced = checks_keys && follows_other_key(reader, position, key, prefetch)?;
             let mut bytes = reader.read_record(position, limit, prefetch, size)?;
-            if *format == InputFormat::Scp && bytes.as_ref().is_ok_and(|b| !kaldi::is_binary(b)) {
-                bytes = check_text_start(position, checks_keys.then_some(key))?.and(bytes);
+            if let (InputFormat::Scp, Ok(object)) = (*format, &bytes)
+                && !kaldi::is_binary(object)
+            {
+                bytes = check_text_start(position, object, checks_keys.then_some(key))?.and(bytes);
             }
             if is_misplaced && bytes.is_ok() {
                 bytes = Err(wrong_key_error());
@@ -118,11 +120,23 @@ fn wrong_key_error() -> RecordError {
 /// objects have no magic bytes, so only the key can reveal a wrong offset.
 fn check_text_start(
     ArchivePosition { archive, offset, .. }: ArchivePosition,
+    object: &[u8],
     key: Option<&str>,
 ) -> Result<Result<(), RecordError>> {
+    if offset == 0 {
+        let end = object.len() as u64;
+        let after = archive.read_range(end..archive.size.min(end + kaldi::MAX_KEY_BYTES as u64))?;
+        return Ok(if kaldi::is_lone_text_object(object, &after, key) {
+            Ok(())
+        } else {
+            Err(RecordError::fatal(
+                "the file starts with a key, as an ark does, and not with an object",
+                "Write the line as KEY ARK:OFFSET, with the offset just after the key and its space, or compile the ark itself",
+            ))
+        });
+    }
     let before = archive.read_range(offset.saturating_sub(kaldi::MAX_KEY_BYTES as u64)..offset)?;
     Ok(match kaldi::key_before(&before) {
-        _ if before.is_empty() => Ok(()),
         None => Err(RecordError::malformed("no object starts there", MISMATCH_REMEDY)),
         Some(found) if key.is_some_and(|key| key != found) => Err(wrong_key_error()),
         Some(_) => Ok(()),

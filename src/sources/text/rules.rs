@@ -117,7 +117,10 @@ impl RecordRules {
                 quote_excerpt(&self.field),
                 text_and_label[0].description()
             );
-            return Err(RecordError::malformed(cause, "Choose the text field with --field"));
+            return Err(RecordError::malformed(
+                cause,
+                "Correct the record, or choose another field with --field",
+            ));
         };
         if documents.text.len() + text.len() > 3 * MAX_RECORD || text.len() > MAX_RECORD {
             return Err(RecordError::TooLong);

@@ -67,7 +67,11 @@ pub fn save(
         VocabFormat::Syntaxnet => syntaxnet::write(&mut saver, vocab, path)?,
     };
     saver.finish()?;
-    Ok(note.into_iter().chain(roles_note(vocab)?).collect())
+    let reuse_note = match dataset.manifest().tokenizer() {
+ Some(_) => Some("the file lists the tokens, but cannot replace the tokenizer. To give new text the same ids, pass the dataset itself as --vocab".into()),
+ None => roles_note(vocab)?,
+};
+    Ok(note.into_iter().chain(reuse_note).collect())
 }
 
 /// Returns a note with the `--special` flags that restore the roles of non-default specials, as no

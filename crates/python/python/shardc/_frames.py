@@ -24,10 +24,22 @@ def arrow_stream(frame: Any) -> object:
         frame = frame.collect()
     elif _is_instance(frame, "datasets", "Dataset"):
         frame = _rows_of(frame)
-    elif _is_instance(frame, "pandas", "DataFrame") and not any(frame.index.names):
-        # An index without a name holds the row numbers from before a filter or a shuffle.
-        frame = frame.reset_index(drop=True)
+    elif _is_instance(frame, "pandas", "DataFrame"):
+        return _pandas_stream(frame)
     return frame.__arrow_c_stream__()
+
+
+def _pandas_stream(frame: Any) -> object:
+    # An index without a name holds the row numbers from before a filter or a shuffle.
+    if not any(frame.index.names):
+        frame = frame.reset_index(drop=True)
+    try:
+        return frame.__arrow_c_stream__()
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"cannot convert the data frame to Arrow: {'. '.join(map(str, error.args))}. "
+            "Drop that column, or give it one type, as with astype('string')"
+        ) from error
 
 
 def _rows_of(dataset: Any) -> Any:

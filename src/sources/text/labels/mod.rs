@@ -35,6 +35,8 @@ pub(super) struct Labeler {
     pub reads_names: bool,
     /// The classes that have a folder or are named by `--labels`.
     expected: BTreeSet<String>,
+    /// The classes of the `--vocab` dataset, which need not have a row here.
+    inherited: BTreeSet<String>,
     allowed: AllowedClasses,
     /// Whether labels are classes or numbers. `None` if that is inferred from the labels.
     label_type: Option<LabelType>,
@@ -64,7 +66,9 @@ impl Labeler {
         let inherited_type =
             (inherits_number_type && config.input.labels.is_none()).then_some(LabelType::Number);
         let given_type = config.text.label_type.or(inherited_type);
-        let ClassTable { list, allowed, reads_names } = if given_type == Some(LabelType::Number) {
+        let ClassTable { list, allowed, reads_names, inherited } = if given_type
+            == Some(LabelType::Number)
+        {
             if let Some(folder) =
                 expected.iter().find(|class| !ParsedNumber::parse(class).fits_float())
             {
@@ -128,6 +132,7 @@ impl Labeler {
             has_explicit_type: config.text.label_type.is_some(),
             reads_names,
             expected,
+            inherited,
             allowed,
             evaluation_splits,
         })
@@ -260,7 +265,7 @@ impl Labeler {
         let missing = |label| {
             let rows = pluralize(stats.unlabelled, "row");
             (stats.unlabelled > 0)
-                .then(|| format!("the label is {label} in {rows} without a label"))
+                .then(|| format!("the label is {label} in {rows} without a label. Exclude such rows from the loss"))
         };
         if self.are_numbers(stats) {
             notes.extend(missing("NaN"));
@@ -302,9 +307,10 @@ impl Labeler {
         notes.extend((*count > 0).then(|| skipped.clone()));
 
         let barren = self.expected.iter().filter(|class| !table.seen.contains(class.as_bytes()));
+        let barren = barren.filter(|&class| !self.inherited.contains(class));
         let barren = join_truncated(barren.map(quote_excerpt));
         let message = format!(
-            "the class {barren} has no document that is neither blank nor rejected. List the other classes with --labels, or store blank documents with --blank keep"
+            "no row has the class {barren}. List only the other classes with --labels or, if its documents are all blank, add --blank keep"
         );
         match (barren.is_empty(), &self.allowed) {
             (true, _) => {}

@@ -18,6 +18,8 @@ pub(super) struct ClassTable {
     pub list: Option<TermList>,
     pub allowed: AllowedClasses,
     pub reads_names: bool,
+    /// The classes of the `--vocab` dataset.
+    pub inherited: BTreeSet<String>,
 }
 
 /// The classes that a label field may hold.
@@ -49,7 +51,7 @@ impl FixedClasses {
 
     pub fn unknown_class_error(&self, class: &str) -> RecordError {
         let cause = format!("the class {} has no id in {}", quote_excerpt(class), self.description);
-        RecordError::fatal(cause, "List all classes to read with --labels")
+        RecordError::fatal(cause, "To add a class, list the old and new classes with --labels")
     }
 }
 
@@ -100,7 +102,7 @@ impl ClassTable {
         {
             return Err(Error::corpus(fixed.unknown_class_error(new).message()));
         }
-        Ok(Self { list, allowed, reads_names })
+        Ok(Self { list, allowed, reads_names, inherited: BTreeSet::from_iter(inherited_classes) })
     }
 }
 

@@ -98,9 +98,19 @@ fn field_sources(
     let index = NameIndex::new(names.clone());
     let source = |field: (&str, FieldRole)| {
         let Some(column) = index.find(field.0).or_else(|| header.column_by_number(field.0)) else {
-            return fallback_value(&stream.origin, field)
-                .map(FieldSource::Constant)
-                .ok_or_else(|| missing_field_error(field, names.clone()));
+            return fallback_value(&stream.origin, field).map(FieldSource::Constant).ok_or_else(
+                || match field.0.parse::<usize>() {
+                    Ok(number) => RecordError::fatal(
+                        format!(
+                            "there is no column {number}: the file has {}, counted from 1",
+                            header.names.len()
+                        ),
+                        format!("Check {}", field.1.flag()),
+                    ),
+                    Err(_) => missing_field_error(field, names.clone())
+                        .with_location("in the header of this record"),
+                },
+            );
         };
         match index.count(&header.names[column]) {
             1 => Ok(FieldSource::Column(column)),
@@ -111,12 +121,7 @@ fn field_sources(
             )),
         }
     };
-    rules
-        .fields(stream)
-        .into_iter()
-        .map(source)
-        .map(|at| at.map_err(|f| f.with_location("in the header above")))
-        .collect()
+    rules.fields(stream).into_iter().map(source).collect()
 }
 
 /// Returns whether `record` is a blank line, a spreadsheet's empty row, or a repeated header, as in
@@ -159,7 +164,11 @@ fn validate_record(
             format!("the record has {fields}, but the first record has {}", header.names.len());
         RecordError::malformed(
             cause,
-            "Put quotes around any field that contains the delimiter or a line end",
+            if record.fields.len() < header.names.len() {
+                "Add the missing fields, or put quotes around a field that contains a line end"
+            } else {
+                "Put quotes around any field that contains the delimiter"
+            },
         )
     } else if is_ambiguous && !header.dialect.needs_quotes(record, text, header.names.len()) {
         let is_enclosed = |field: &Field| field.is_quoted && !field.range.is_empty();

@@ -113,12 +113,19 @@ fn add_object(
                     let name = quote_excerpt(name);
                     let names = join_truncated(object.names().map(quote_excerpt));
                     let cause = format!("the field {name} is null; the record has {names}");
-                    Err(RecordError::malformed(cause, "Choose the text field with --field"))
+                    Err(RecordError::malformed(
+                        cause,
+                        "Correct the record, or choose another field with --field",
+                    ))
                 }
                 Some(value) => value,
                 None if role == FieldRole::Text => {
-                    Err(missing_field_error((name, role), object.names()))
-                }
+                    let mut error = missing_field_error((name, role), object.names());
+// The file was taken for JSON by its content alone.
+if let (RecordError::Malformed { remedy, .. }, None) = (&mut error, stream.origin.format_from_extension()) {
+ *remedy = "Choose the text field with --field or, for plain text, add --format text".into();
+}
+Err(error) }
                 // Some writers leave out a field that is null.
                 None => Ok(partition_value(&stream.origin, (name, role)).unwrap_or_default()),
             }

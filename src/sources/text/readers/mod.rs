@@ -64,9 +64,7 @@ fn missing_field_error<'a>(
     let names = join_truncated(names.map(quote_excerpt));
     let names = if names.is_empty() { "none" } else { &names };
     let remedy = match role {
-        FieldRole::Text => {
-            "Choose the text field with --field or, for plain text, add --format text"
-        }
+        FieldRole::Text => "Choose the text field with --field",
         FieldRole::Label => {
             "Choose the label field with --label-field or, for text without labels, use `compile text`"
         }
