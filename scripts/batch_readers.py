@@ -55,21 +55,18 @@ def pad_table(table: Any) -> tuple[Array, Array]:
 
 
 def store(reader: str, folder: Path) -> None:
-    """Writes the ids in the format that `reader` is meant to read, if it is a peer."""
+    """Writes the ids in the format that `reader` is meant to read, if it is numpy or lance."""
     source, parquet = folder / "ids.parquet", importlib.import_module("pyarrow.parquet")
     if reader == "numpy":
         rows = parquet.read_table(source)["ids"].combine_chunks()
         np.save(folder / "values.npy", rows.values.to_numpy())
         np.save(folder / "offsets.npy", rows.offsets.to_numpy().astype(np.int64))
-    elif reader == "datasets":
-        datasets = importlib.import_module(reader)
-        datasets.Dataset.from_parquet(str(source), cache_dir=str(folder / "hf"))
     elif reader == "lance":
         lance = importlib.import_module(reader)
         lance.write_dataset(parquet.read_table(source), folder / "lance", mode="overwrite")
 
 
-def opener(reader: str, folder: Path) -> Callable[[], Fetch]:
+def opener(reader: str, state: str, folder: Path) -> Callable[[], Fetch]:
     """Imports the reader and draws the peers' rows, untimed. shardc's time includes its shuffle."""
     rows = len(shardc.open(folder / "shardc")["train"])
     picks = np.random.default_rng(0).integers(rows, size=(TIMED_BATCHES + WARM_UP, BATCH_SIZE))
@@ -86,8 +83,14 @@ def opener(reader: str, folder: Path) -> Callable[[], Fetch]:
         return lambda i: pad(values, offsets[picks[i]], offsets[picks[i] + 1])
 
     def with_datasets() -> Fetch:
-        parts = [library.Dataset.from_file(str(f)) for f in sorted(folder.glob(FILES[reader]))]
-        data = library.concatenate_datasets(parts).with_format("arrow")
+        # A process loads the dataset only once, because a second copy is slower.
+        if state == "fresh":
+            source, cache = str(folder / "ids.parquet"), str(folder / "hf")
+            data = library.Dataset.from_parquet(source, cache_dir=cache)
+        else:
+            files = map(str, sorted(folder.glob(FILES[reader])))
+            data = library.concatenate_datasets(list(map(library.Dataset.from_file, files)))
+        data = data.with_format("arrow")
         return lambda i: pad_table(data[picks[i].tolist()])
 
     def with_lance() -> Fetch:
@@ -114,9 +117,9 @@ def evict(path: Path) -> None:
 
 def main(reader: str, state: str, given: str) -> None:
     folder = Path(given)
-    if state == "fresh":
+    if state == "fresh" and reader in {"numpy", "lance"}:
         store(reader, folder)
-    start_reading = opener(reader, folder)
+    start_reading = opener(reader, state, folder)
     if state != "fresh":
         for path in folder.glob(FILES[reader]):
             evict(path)

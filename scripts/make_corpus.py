@@ -22,9 +22,9 @@ SOURCES = {
 
 
 def clean_text(files: Iterable[Path]) -> bytes:
-    """Joins `files`, without the bytes that tools treat differently: invalid UTF-8, CR and NUL."""
+    """Joins `files`, without what tools treat differently: invalid UTF-8, CR, NUL and BOMs."""
     joined = b"".join(gzip.decompress(file.read_bytes()) for file in sorted(files, key=bytes))
-    return joined.decode(errors="ignore").encode().translate(None, b"\r\0")
+    return joined.decode(errors="ignore").replace("\ufeff", "").encode().translate(None, b"\r\0")
 
 
 def download(package: str, folder: Path) -> None:
