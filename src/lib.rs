@@ -27,8 +27,8 @@
 //!
 //! # Compatibility
 //!
-//! A program written against what is documented here keeps working in every later release. Enums and
-//! reports may gain variants and fields. The `clap` and `serde` traits of [`Options`] and its
+//! A program written against what is documented here keeps working in every later release. Enums
+//! and reports may gain variants and fields. The `clap` and `serde` traits of [`Options`] and its
 //! enums are internal, and may change.
 
 #![cfg_attr(not(test), warn(clippy::disallowed_methods))]

@@ -75,7 +75,8 @@ impl Build {
         self
     }
 
-    /// Compiles, unless the output is up to date. Waits while another build of the same output runs.
+    /// Compiles, unless the output is up to date. Waits while another build of the same output
+    /// runs.
     ///
     /// The output is replaced atomically: it is always the whole old dataset or the whole new one.
     /// If the build fails or is killed, the next one reuses its finished work.

@@ -73,7 +73,8 @@ pub(super) fn select(
     Err(Error::input(
         &listing.arguments[empty].text,
         format!(
-            "the input contains no {data}{notes}. Check the path, or name the files to read with --include"
+            "the input contains no {data}{notes}. Check the path, or name the files to read with \
+             --include"
         ),
     ))
 }
@@ -87,7 +88,8 @@ pub(super) fn check_kaldi_statistics(listing: &Listing) -> Result<()> {
         if let Some(file) = named("cmvn.scp").find(|file| folders.contains(folder_of(file))) {
             let flag = split_flags([("cmvn", file.origin.argument().into())]);
             let message = format!(
-                "this file lists statistics, not features. Compile only {KALDI_FEATURES}, or put this file in its own split with {flag}"
+                "this file lists statistics, not features. Compile only {KALDI_FEATURES}, or put \
+                 this file in its own split with {flag}"
             );
             return Err(Error::input(&file.origin, message));
         }
@@ -256,7 +258,8 @@ impl<'a> SkipRules<'a> {
     fn non_table_reason(&self, root: &Root, file: &Input) -> Result<Option<&'static str>> {
         let path = root.path_of(file);
         if path.ends_with("tables/inputs.parquet") {
-            let message = "this input contains a shardc dataset. Pass the dataset's own folder, and unpack it first if it is in an archive";
+            let message = "this input contains a shardc dataset. Pass the dataset's own folder, \
+                 and unpack it first if it is in an archive";
             return Err(Error::input(&root.display_name, message));
         }
         let is_hidden = path.split('/').any(|part| part.starts_with('_') && !is_partition(part));

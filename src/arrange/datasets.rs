@@ -77,7 +77,8 @@ pub(super) fn check_shards(listing: &Listing, tracker: &FileTracker) -> Result<V
         if checked.collect::<Vec<_>>().into_iter().collect::<Result<Vec<()>, _>>()?.is_empty() {
             continue;
         } else if manifest.archive_folder.is_some() {
-            let message = "this dataset was compiled with --index-only, so its records are still in their archives. Store them first with `shardc export --view rows`";
+            let message = "this dataset was compiled with --index-only, so its records are still \
+                 in their archives. Store them first with `shardc export --view rows`";
             return Err(Error::input(folder.display(), message));
         }
         manifest.verify_checksum(folder)?;

@@ -144,13 +144,15 @@ impl TableFolder<'_> {
         let log = LOGS.into_iter().find(|log| self.has_marker(log));
         if let Some(log) = log.or_else(|| self.has_iceberg_log().then_some("metadata")) {
             return Err(format!(
-                "this is a table with a log ({}), and its files may contain deleted rows. Write the table as plain Parquet first",
+                "this is a table with a log ({}), and its files may contain deleted rows. Write \
+                 the table as plain Parquet first",
                 self.path.join(log).display()
             ));
         }
         if self.has_marker(TEMPORARY) && !self.has_marker(SUCCESS) {
             return Err(format!(
-                "there is a folder {} and no {SUCCESS} file, so the job that writes these files has not finished. Wait for the job, or run it again",
+                "there is a folder {} and no {SUCCESS} file, so the job that writes these files \
+                 has not finished. Wait for the job, or run it again",
                 self.path.join(TEMPORARY).display()
             ));
         }

@@ -60,7 +60,8 @@ pub(super) fn assign(listing: &mut Listing) -> Result<()> {
         return Ok(());
     };
     let message = format!(
-        "--split moves all of this input to other splits, which leaves nothing for {}. Remove this input, or move a share of its rows with --holdout",
+        "--split moves all of this input to other splits, which leaves nothing for {}. Remove \
+         this input, or move a share of its rows with --holdout",
         split_of(emptied)
     );
     Err(Error::input(&arguments[emptied].text, message))

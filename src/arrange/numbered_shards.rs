@@ -66,7 +66,8 @@ pub(super) fn check(
             let rest = &file.origin.display_name[prefix.len() + 1 + digits.len()..];
             let missing = format!("{prefix}-{:0width$}{rest}", number + 1, width = digits.len());
             if !is_picked(file) && !storage::exists(Path::new(&missing)) {
-                let message = "this shard is missing from a numbered series. Download it or, to read the other shards without it, add --include '*'";
+                let message = "this shard is missing from a numbered series. Download it or, to \
+                     read the other shards without it, add --include '*'";
                 return Err(Error::input(missing, message));
             }
         }

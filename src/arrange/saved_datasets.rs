@@ -113,7 +113,8 @@ fn skip_reasons(
                 reasons[at] = Some("a cache or leftover file of Hugging Face datasets");
             } else if listed.is_some() {
                 let message = format!(
-                    "the {STATE} next to this file does not list it, so reading it would repeat or change the dataset's rows. Pass the folder instead of its files"
+                    "the {STATE} next to this file does not list it, so reading it would repeat \
+                     or change the dataset's rows. Pass the folder instead of its files"
                 );
                 return Err(Error::input(&file.origin, message));
             }
@@ -156,7 +157,8 @@ fn divide_by_split(mut root: Root) -> Result<Vec<Root>> {
             name.as_ref().and_then(|name| Some((name, split_name_error(name)?)))
         {
             let message = format!(
-                "a split cannot be called {}: {cause}. Instead of this input, pass each split's folder with --split NAME=PATH",
+                "a split cannot be called {}: {cause}. Instead of this input, pass each split's \
+                 folder with --split NAME=PATH",
                 quote_excerpt(name)
             );
             return Err(Error::input(&root.display_name, message));

@@ -62,7 +62,8 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
         .into());
     }
     if args.tokens {
-        let no_vocab = "--tokens needs a vocabulary, and this dataset has none. Compile it with --vocab or --tokenizer";
+        let no_vocab = "--tokens needs a vocabulary, and this dataset has none. Compile it with \
+             --vocab or --tokenizer";
         dataset.vocab().map_err(|_| Error::usage(no_vocab))?;
     }
     let mut batch = Batch::new();

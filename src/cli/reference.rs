@@ -1,11 +1,13 @@
-//! Generates `docs/commands.md` from the definitions of the commands, and checks that it is current.
+//! Generates `docs/commands.md` from the definitions of the commands, and checks that it is
+//! current.
 
 use clap::{Arg, Command, CommandFactory};
 
 use super::args::Args;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
-const MARKER: &str = "<!-- The rest is generated from the commands' definitions. To update it, run scripts/update-docs -->\n";
+const MARKER: &str = "<!-- The rest is generated from the commands' definitions. To update it, \
+     run scripts/update-docs -->\n";
 
 /// Makes help text safe for a Markdown table: puts options and `<tokens>` in code spans.
 fn cell(text: &str) -> String {
@@ -55,7 +57,9 @@ fn compile_section(compile: &Command) -> String {
     let kinds = Vec::from_iter(
         compile.get_subcommands().filter(|kind| !["toy", "help"].contains(&kind.get_name())),
     );
-    let mut text = "```text\nshardc compile KIND INPUT... -o OUT [OPTIONS]\n```\n\n| kind | purpose |\n|---|---|\n".to_owned();
+    let mut text = "```text\nshardc compile KIND INPUT... -o OUT [OPTIONS]\n```\n\n| kind | \
+         purpose |\n|---|---|\n"
+        .to_owned();
     for kind in &kinds {
         text += &format!(
             "| `{}` | {} |\n",

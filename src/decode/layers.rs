@@ -70,7 +70,8 @@ impl<'a> UnpackedFile<'a> {
         }
     }
 
-    /// Returns the file's encoding, and its text as UTF-8 with LF line ends. Fails if it is not text.
+    /// Returns the file's encoding, and its text as UTF-8 with LF line ends. Fails if it is not
+    /// text.
     pub fn into_text(
         self,
         text_kind: TextKind,
@@ -242,7 +243,8 @@ impl<'a> LayerReader<'a> {
             }
             if self.names.as_mut().is_some_and(|names| !names.insert(hash_of(name))) {
                 let cause = format!(
-                    "the archive contains {name} twice, as happens after tar -r, and only the last copy is current"
+                    "the archive contains {name} twice, as happens after tar -r, and only the \
+                     last copy is current"
                 );
                 return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
             }

@@ -27,8 +27,8 @@ enum LoneCr {
 pub(crate) enum TextKind {
     /// A list of words or of files, in which U+FEFF may be part of a word.
     List,
-    /// Documents. A byte-order mark at the start of a line is dropped: `cat` leaves one there when it
-    /// joins files.
+    /// Documents. A byte-order mark at the start of a line is dropped: `cat` leaves one there when
+    /// it joins files.
     Corpus,
     /// A corpus in CSV or TSV, where an LF between quotes ends no record.
     Table,

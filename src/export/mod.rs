@@ -164,7 +164,8 @@ impl ExportJob<'_> {
             return Ok(());
         }
         Err(Error::corpus(format!(
-            "the longest row has {}, so {:.1}% of the export's {} would be padding. Set a max_len, as in --view {}:max_len=512",
+            "the longest row has {}, so {:.1}% of the export's {} would be padding. Set a \
+             max_len, as in --view {}:max_len=512",
             pluralize(width as u64, "id"),
             100.0 * padding / all,
             pluralize(all as u64, "id"),

@@ -110,7 +110,8 @@ impl<'a> Sentence<'a> {
             let cause = format!("{} has {}", quote_excerpt(text), pluralize(count as u64, "field"));
             return Err(RecordError::malformed(
                 cause,
-                "Each word's line needs at least 8 fields, separated by tabs. If the file is not a treebank, choose other files with --include",
+                "Each word's line needs at least 8 fields, separated by tabs. If the file is not \
+                 a treebank, choose other files with --include",
             ));
         }
         if !eleventh.is_empty() && parse_number(head).is_none() && parse_number(ninth).is_some() {

@@ -250,14 +250,17 @@ impl FormatDetector<'_> {
         let remedy = match table {
             None => return Ok(()),
             Some(header) if header.is_tsv => {
-                "Add --format tsv to read its records, or --format text to read its lines as they are"
+                "Add --format tsv to read its records, or --format text to read its lines as they \
+                 are"
             }
             Some(_) => {
-                "Add --format csv to read its records, or --format text to read its lines as they are"
+                "Add --format csv to read its records, or --format text to read its lines as they \
+                 are"
             }
         };
         Err(RecordError::fatal(
-            "this input looks like a table with a header, but its name does not end in .csv or .tsv",
+            "this input looks like a table with a header, but its name does not end in .csv or \
+             .tsv",
             remedy,
         ))
     }

@@ -10,7 +10,8 @@ use crate::util::shell_quoted;
 
 /// How much is sampled from the failing file, and from all other files together.
 const SAMPLE_BYTES: u64 = 64 << 20;
-const LOSSY: &str = "--lossy to replace each bad byte with U+FFFD, or --on-error skip to skip the records that have one";
+const LOSSY: &str = "--lossy to replace each bad byte with U+FFFD, or --on-error skip to skip the \
+     records that have one";
 
 /// The numbers of valid non-ASCII characters and of invalid UTF-8 sequences in a sample.
 #[derive(Default)]
@@ -66,14 +67,16 @@ impl InputReader {
         match other {
             _ if failing.looks_like_utf8() => format!("The rest of the file is UTF-8. Add {LOSSY}"),
             Some(other) => format!(
-                "This file may have a different encoding from {other}, which is UTF-8. Convert it, as in iconv -f windows-1252 -t utf-8 {}. Or add {LOSSY}",
+                "This file may have a different encoding from {other}, which is UTF-8. Convert \
+                 it, as in iconv -f windows-1252 -t utf-8 {}. Or add {LOSSY}",
                 shell_quoted(file)
             ),
             None if failing.valid > 0 => format!(
                 "Set the file's encoding with --encoding (such as gbk or shift_jis). Or add {LOSSY}"
             ),
             None => format!(
-                "Add --encoding windows-1252 if that is the file's encoding, or set another. Or add {LOSSY}"
+                "Add --encoding windows-1252 if that is the file's encoding, or set another. Or \
+                 add {LOSSY}"
             ),
         }
     }

@@ -71,7 +71,8 @@ impl Listing {
         {
             let given = if *first == first.to_ascii_lowercase() { second } else { first };
             return Err(Error::corpus(format!(
-                "the input already has a split {}, so --holdout or --split cannot add {given}. Remove that option, or choose another split name",
+                "the input already has a split {}, so --holdout or --split cannot add {given}. \
+                 Remove that option, or choose another split name",
                 first.to_ascii_lowercase()
             )));
         }

@@ -117,8 +117,8 @@ impl Input {
         self.read_range(0..self.size.min(count as u64))
     }
 
-    /// Returns the error for a binary file that is corrupt at `location`, or the I/O error if a failed
-    /// read was the real cause.
+    /// Returns the error for a binary file that is corrupt at `location`, or the I/O error if a
+    /// failed read was the real cause.
     pub fn corruption_error(&self, location: &str, cause: &str) -> Error {
         if let Some(cause) = readers::take_read_failure() {
             return Error::io("read", self.origin.display_name.as_ref(), cause);

@@ -144,11 +144,14 @@ impl RecordError {
         match self {
             Self::Utf8 { .. } | Self::Undecodable(_) => {
                 format!(
-                    "Set the file's encoding with --encoding, replace bad bytes with --lossy, {SKIP}"
+                    "Set the file's encoding with --encoding, replace bad bytes with --lossy, \
+                     {SKIP}"
                 )
             }
             Self::Nul { .. } => format!("If the file is UTF-16, set that with --encoding, {SKIP}"),
-            Self::Malformed { remedy, .. } => format!("{remedy}. To skip such records, add --on-error skip"),
+            Self::Malformed { remedy, .. } => {
+                format!("{remedy}. To skip such records, add --on-error skip")
+            }
             Self::Fatal { remedy, .. } => remedy.to_string(),
             Self::Utf16(label) => format!("Read it with --encoding {label}"),
             Self::Utf32 => "Convert it first, with iconv -f utf-32 -t utf-8".into(),
@@ -156,18 +159,25 @@ impl RecordError {
                 "Choose other files with --include, or skip this one with --on-error skip".into()
             }
             Self::Columnar => {
-                "For `compile text` and `compile labels`, the file must be uncompressed and be named *.parquet or *.arrow"
+                "For `compile text` and `compile labels`, the file must be uncompressed and be \
+                 named *.parquet or *.arrow"
                     .into()
             }
-            Self::UnsupportedPacking(_) => "Unpack it first, or pipe its text to shardc and pass - as the input".into(),
+            Self::UnsupportedPacking(_) => {
+                "Unpack it first, or pipe its text to shardc and pass - as the input".into()
+            }
             Self::WrongExtension(_) => {
-                "If its download failed, download it again. If it is already unpacked, remove the extension from its name"
+                "If its download failed, download it again. If it is already unpacked, remove the \
+                 extension from its name"
                     .into()
             }
             Self::LfsPointer => "Download the data with git lfs pull".into(),
-            Self::NestedArchive => "Unpack the outer layer first, or choose other files with --include".into(),
+            Self::NestedArchive => {
+                "Unpack the outer layer first, or choose other files with --include".into()
+            }
             Self::TooLong => {
-                "Close any open quote, break the row into lines, or choose a smaller unit with --rows"
+                "Close any open quote, break the row into lines, or choose a smaller unit with \
+                 --rows"
                     .into()
             }
         }
@@ -192,7 +202,8 @@ impl fmt::Display for RecordError {
             Self::UnsupportedPacking(format) => {
                 write!(
                     f,
-                    "the file is packed with {format}; shardc reads gzip, zstd, bzip2, xz, tar and zip"
+                    "the file is packed with {format}; shardc reads gzip, zstd, bzip2, xz, tar \
+                     and zip"
                 )
             }
             Self::WrongExtension(format) => {

@@ -49,7 +49,9 @@ pub fn to_arrow(
         if part.schema().fields() != schema.fields() {
             let [first, other] = [first, group.shard].map(|shard| shard.path().display());
             return Err(Error::usage(format!(
-                "{first} and {other} have different columns, so they do not fit in one table. Convert each part of the concat separately, or choose the common columns with columns="
+                "{first} and {other} have different columns, so they do not fit in one table. \
+                 Convert each part of the concat separately, or choose the common columns with \
+                 columns="
             )));
         }
         advance(part.num_rows())?;

@@ -93,7 +93,8 @@ fn check_folder(dataset: &Dataset, name: &str) -> Result<()> {
     for entry in storage::list(&folder).io_context("list", &folder)? {
         let path = entry.io_context("list", &folder)?;
         if !expected.contains(&path) {
-            let message = "this file is not part of the dataset, but engines such as Spark may read it as a shard. Move it elsewhere";
+            let message = "this file is not part of the dataset, but engines such as Spark may \
+                 read it as a shard. Move it elsewhere";
             return Err(crate::error::Error::output(&path, message));
         }
     }

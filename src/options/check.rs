@@ -29,7 +29,8 @@ impl Options {
         check_names("--columns", "ids,label", self.columns.as_deref())?;
         if self.tokenizer_file().is_some() && self.embeddings.is_some() {
             return Err(Error::usage(
-                "a --tokenizer file and --embeddings both define the vocabulary. Use only one of them",
+                "a --tokenizer file and --embeddings both define the vocabulary. Use only one of \
+                 them",
             ));
         }
         match (&self.vocab, &self.embeddings, self.embeddings_format) {
@@ -58,7 +59,8 @@ impl Options {
             let cause = if let Some(cause) = split_name_error(&stored_split_name(name)) {
                 cause
             } else if names[..i].iter().any(is_alike) {
-                "it differs from another split's name only in case, which some file systems ignore, or in - versus _"
+                "it differs from another split's name only in case, which some file systems \
+                 ignore, or in - versus _"
             } else {
                 continue;
             };
@@ -77,7 +79,8 @@ impl Options {
         if let Some((_, value)) = self.arguments().find(|(_, path)| is_switch_value(path)) {
             let value = value.display();
             return Err(Error::usage(format!(
-                "there is no input file called {value}. To set a switch, write it with =, as in --lossy={value}"
+                "there is no input file called {value}. To set a switch, write it with =, as in \
+                 --lossy={value}"
             )));
         }
         let inputs =
@@ -87,7 +90,8 @@ impl Options {
             .find(|s| Tree::from_str(s, false).is_ok())
         {
             Some(kind) => Err(Error::usage(format!(
-                "there is no input file called {kind}. To choose the kind of tree, write --tree={kind}"
+                "there is no input file called {kind}. To choose the kind of tree, write \
+                 --tree={kind}"
             ))),
             None => Ok(()),
         }
@@ -121,14 +125,16 @@ impl Options {
         }
         if self.label_type == Some(LabelType::Number) && self.labels.is_some() {
             return Err(Error::usage(
-                "--labels lists classes, but --label-type number has no classes. Use only one of them",
+                "--labels lists classes, but --label-type number has no classes. Use only one of \
+                 them",
             ));
         }
         if self.header == Some(false)
             && self.field.as_ref().is_none_or(|field| field.parse::<usize>().is_err())
         {
             return Err(Error::usage(
-                "without a header, columns have no names. Choose the text column by number, as in --field 1",
+                "without a header, columns have no names. Choose the text column by number, as in \
+                 --field 1",
             ));
         }
         let built_in = ["ids", "ids_offset", "row", "source", "line"].into_iter();
@@ -138,7 +144,8 @@ impl Options {
         match self.kept_columns().find(|(column, _)| !taken.insert(column.to_lowercase())) {
             None => Ok(()),
             Some((column, field)) => Err(Error::usage(format!(
-                "--keep cannot store a column {column:?}: the dataset already has a column with that name. Rename it, as in --keep my_{column}={field}"
+                "--keep cannot store a column {column:?}: the dataset already has a column with \
+                 that name. Rename it, as in --keep my_{column}={field}"
             ))),
         }
     }

@@ -85,7 +85,8 @@ impl KindOptions {
         let reads_ids = !self.has(OptionGroup::Words);
         if reads_ids && given.tokenizer.is_some() && given.tokenizer_file().is_none() {
             return Err(Error::usage(format!(
-                "compile {kind} does not tokenize text. Set --tokenizer to the tokenizer.json that produced the ids, or remove that option"
+                "compile {kind} does not tokenize text. Set --tokenizer to the tokenizer.json \
+                 that produced the ids, or remove that option"
             )));
         }
         if reads_ids
@@ -97,7 +98,8 @@ impl KindOptions {
         }
         if self.has(OptionGroup::Treebank) && given.oov == Some(Oov::Drop) {
             return Err(Error::usage(
-                "--oov drop would misalign the words of a sentence with their tags and heads. Remove that option",
+                "--oov drop would misalign the words of a sentence with their tags and heads. \
+                 Remove that option",
             ));
         }
         Ok(())

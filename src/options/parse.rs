@@ -69,7 +69,8 @@ impl TypedValueParser for RuleOrFile {
                 Ok(Tokenizer::File(value.into()))
             }
             Err(mut error) => {
-                let tip = "or pass a folder with a tokenizer.json, as from `hf download MODEL tokenizer.json tokenizer_config.json --local-dir FOLDER`";
+                let tip = "or pass a folder with a tokenizer.json, as from `hf download MODEL \
+                     tokenizer.json tokenizer_config.json --local-dir FOLDER`";
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
                 Err(error)
             }

@@ -76,7 +76,8 @@ impl Options {
         }
         if self.parse_specials.is_some() && options.tokenizer_file().is_none() {
             return Err(Error::usage(
-                "--parse-specials needs a tokenizer.json. Pass one with --tokenizer, or remove --parse-specials",
+                "--parse-specials needs a tokenizer.json. Pass one with --tokenizer, or remove \
+                 --parse-specials",
             ));
         }
         // Labels, tags and columns have tables of their own to count, which a vocabulary may lack.
@@ -273,7 +274,8 @@ impl Options {
         ];
         match given.iter().find(|(_, is_refused)| *is_refused) {
             Some((flag, _)) => Err(Error::usage(format!(
-                "{flag} applies only to a new vocabulary, but {} uses an existing one unchanged. Use only one of them",
+                "{flag} applies only to a new vocabulary, but {} uses an existing one unchanged. \
+                 Use only one of them",
                 self.vocab_flag()
             ))),
             None => Ok(()),
@@ -284,7 +286,8 @@ impl Options {
         if let Some(absent) = self.count_splits.iter().flatten().find(|name| !names.contains(name))
         {
             return Err(Error::usage(format!(
-                "--count-splits names {absent:?}, but the splits are: {}. Correct the name, or add that split with --split",
+                "--count-splits names {absent:?}, but the splits are: {}. Correct the name, or \
+                 add that split with --split",
                 names.join(", ")
             )));
         }
@@ -311,7 +314,8 @@ impl Options {
         specials.extend(from_preset.chain(&self.specials).cloned());
         if needs_unknown && specials[&Role::Unk].is_empty() {
             return Err(Error::usage(
-                "--special unk= leaves no id for unknown words. Set a term or, except for a treebank, add --oov drop",
+                "--special unk= leaves no id for unknown words. Set a term or, except for a \
+                 treebank, add --oov drop",
             ));
         }
         self.specials = specials.into_iter().filter(|(_, term)| !term.is_empty()).collect();

@@ -58,7 +58,8 @@ impl<'a> Chunk<'a> {
             pages;
         let bytes = prefix.len() + values.len();
         if bytes.max(entries) > i32::MAX as usize - 1024 {
-            let cause = "a row does not fit in Parquet's 2 GiB page. Use smaller rows; for text, see --rows";
+            let cause = "a row does not fit in Parquet's 2 GiB page. Use smaller rows; for text, \
+                 see --rows";
             return Err(ParquetError::External(cause.into()));
         }
         let mut metadata = ColumnChunkMetaData::builder(descriptor);

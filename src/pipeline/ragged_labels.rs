@@ -46,7 +46,10 @@ pub(super) fn check(folder: &Path, manifest: &Manifest) -> Result<()> {
             first.filter(|_| 10 * differing <= rows)
         {
             let message = format!(
-                "row {row} (counted from 0) has {id_count} ids and {label_count} in the column {}, although those lengths are equal in all but {} of {}. Correct or drop the rows that differ. If the column is a separate sequence, rename it, as in --columns ids,target={}",
+                "row {row} (counted from 0) has {id_count} ids and {label_count} in the column \
+                 {}, although those lengths are equal in all but {} of {}. Correct or drop the \
+                 rows that differ. If the column is a separate sequence, rename it, as in \
+                 --columns ids,target={}",
                 quote_excerpt(&column.name),
                 differing,
                 pluralize(rows, "row"),

@@ -105,7 +105,8 @@ pub(super) fn coverage_note(manifest: &Manifest, config: &Config) -> Option<Stri
         VocabImport::Tokenizer => return None,
         VocabImport::Embeddings if is_raw && (0.2..=0.9).contains(&unknown) => {
             return Some(format!(
-                "{:.0}% of the tokens are not in the --embeddings. If its words are lowercase and without punctuation, as in GloVe, add --normalize lower --tokenizer words",
+                "{:.0}% of the tokens are not in the --embeddings. If its words are lowercase and \
+                 without punctuation, as in GloVe, add --normalize lower --tokenizer words",
                 100.0 * unknown
             ));
         }
@@ -114,7 +115,8 @@ pub(super) fn coverage_note(manifest: &Manifest, config: &Config) -> Option<Stri
     };
     (unknown > 0.9).then(|| {
         format!(
-            "{:.0}% of the tokens are not in the {flag}. Check that {}its words were tokenized and normalized in the same way as this text",
+            "{:.0}% of the tokens are not in the {flag}. Check that {}its words were tokenized \
+             and normalized in the same way as this text",
             100.0 * unknown,
             if is_word_list { "it has one word per line, and that " } else { "" }
         )

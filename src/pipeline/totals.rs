@@ -137,7 +137,8 @@ impl Totals {
             (None, 0) => "the input is empty, or holds only blank lines. Check the path".into(),
             (None, skipped) if context.config.input.labels.is_some() => {
                 format!(
-                    "all records ({skipped}) are blank, or have a class that is not in --labels. Check the input and --labels"
+                    "all records ({skipped}) are blank, or have a class that is not in --labels. \
+                     Check the input and --labels"
                 )
             }
             (None, blank) => {

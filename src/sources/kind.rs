@@ -38,7 +38,8 @@ macro_rules! kinds {
 kinds! {
     /// Plain text, JSON Lines, CSV, TSV or Parquet: each row becomes a list of word ids.
     Text => text::TEXT,
-    /// A folder for each class, or records with a class field: each document becomes a list of word ids and a label.
+    /// A folder for each class, or records with a class field: each document becomes a list of word
+    /// ids and a label.
     Labels => text::LABELS,
     /// A treebank in CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads.
     Conllu => conllu::KIND,
@@ -97,7 +98,8 @@ pub(crate) struct SetupContext<'a> {
     /// Must be told of every file that the source looks for, other than its inputs.
     pub tracker: &'a FileTracker,
 
-    /// On a cluster's executor, the index that the driver has [broadcast](super::IndexedSource::broadcast).
+    /// On a cluster's executor, the index that the driver has
+    /// [broadcast](super::IndexedSource::broadcast).
     pub broadcast: Option<&'a LogPosition>,
 }
 

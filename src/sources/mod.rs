@@ -64,8 +64,8 @@ pub(crate) trait Source: Send + Sync {
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult>;
 
-    /// May refuse the input by its first records, before the scan. `parts` cover the whole input, in
-    /// order.
+    /// May refuse the input by its first records, before the scan. `parts` cover the whole input,
+    /// in order.
     fn check_first_records(&self, _inputs: SourceInputs, _parts: &[&Part]) -> Result<()> {
         Ok(())
     }

@@ -12,7 +12,8 @@ pub(crate) fn refuse_url(path: &Path) -> Result<()> {
     match text.split_once(":/") {
         Some((scheme, _)) if is_scheme(scheme) && !Path::new(&format!("{scheme}:")).exists() => {
             Err(Error::usage(format!(
-                "{text} is a URL, but shardc reads and writes only files. Mount the storage or copy the files, and pass their path"
+                "{text} is a URL, but shardc reads and writes only files. Mount the storage or \
+                 copy the files, and pass their path"
             )))
         }
         _ => Ok(()),
@@ -23,7 +24,8 @@ pub(crate) fn refuse_url(path: &Path) -> Result<()> {
 pub(crate) fn refuse_dash(path: &Path) -> Result<()> {
     if path.as_os_str() == "-" {
         Err(Error::usage(
-            "a dataset is a folder, so it cannot be written to standard output. Set -o to a folder; for a folder called -, write ./-",
+            "a dataset is a folder, so it cannot be written to standard output. Set -o to a \
+             folder; for a folder called -, write ./-",
         ))
     } else {
         Ok(())

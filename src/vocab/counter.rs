@@ -260,7 +260,8 @@ impl WordCounter {
             growth += partition.bytes() - before;
             if i32::try_from(provisional_id(0, partition.len(), count)).is_err() {
                 return Err(Error::corpus(
-                    "the limit of about 2 billion distinct words in memory was reached. Lower --memory",
+                    "the limit of about 2 billion distinct words in memory was reached. Lower \
+                     --memory",
                 ));
             }
             drop(partition);

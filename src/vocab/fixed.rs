@@ -62,7 +62,9 @@ impl FixedVocab {
             && (0..).zip(counts).all(|(id, &n)| n == 0 || list.specials.values().any(|&s| s == id))
         {
             return Err(Error::corpus(format!(
-                "no line of the --vocab matches a word of the text; its first line is {}. The file must have one word per line, or a word and its count. For word vectors, use --embeddings",
+                "no line of the --vocab matches a word of the text; its first line is {}. The \
+                 file must have one word per line, or a word and its count. For word vectors, use \
+                 --embeddings",
                 quote_excerpt(first)
             )));
         }

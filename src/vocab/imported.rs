@@ -74,7 +74,9 @@ impl Imported {
         self.word_count = first_added_id;
         if !added.is_empty() {
             notes.push(format!(
-                "the {} lacks {}, which shardc added from id {first_added_id} on. To use one of its own terms instead, add --special ROLE=TERM; to go without, add --special ROLE=",
+                "the {} lacks {}, which shardc added from id {first_added_id} on. To use one of \
+                 its own terms instead, add --special ROLE=TERM; to go without, add --special \
+                 ROLE=",
                 if given.embeddings.is_some() { "--embeddings file" } else { "--vocab" },
                 added.join(" ")
             ));
@@ -83,13 +85,15 @@ impl Imported {
             && let Some(flag) = resolved.overridden_flag(given, dataset_options)
         {
             notes.push(format!(
-                "the --preset sets a different {flag} than the --vocab dataset was compiled with, so words may get different ids. Remove --preset to keep the dataset's setting"
+                "the --preset sets a different {flag} than the --vocab dataset was compiled with, \
+                 so words may get different ids. Remove --preset to keep the dataset's setting"
             ));
         }
         words.tree.take_if(|_| given.tree == Some(Tree::None));
         if self.is_paddle && words.tree.is_none() && resolved.tree == Some(Tree::Huffman) {
             notes.push(
-                "the --vocab has no _ptable and _pcode files next to it, so it gets a new Huffman tree. For a model that Paddle trained, add --tree=paddle"
+                "the --vocab has no _ptable and _pcode files next to it, so it gets a new Huffman \
+                 tree. For a model that Paddle trained, add --tree=paddle"
                     .into(),
             );
         }
@@ -114,7 +118,9 @@ impl Imported {
 fn check_tokenizer_options(given: &Options, resolved: &Options) -> Result<()> {
     match (resolved.tokenizer_file(), given.oov) {
         (None, _) => Err(Error::usage(
-            "the --vocab dataset has the ids of a tokenizer.json, which cannot be combined with another way of splitting words. Remove --tokenizer and --preset; a treebank needs a vocabulary of whole words",
+            "the --vocab dataset has the ids of a tokenizer.json, which cannot be combined with \
+             another way of splitting words. Remove --tokenizer and --preset; a treebank needs a \
+             vocabulary of whole words",
         )),
         (_, Some(_)) => {
             Err(Error::usage("a tokenizer.json has its own rule for unknown words. Remove --oov"))

@@ -246,11 +246,13 @@ impl Pruning {
                   their text to --normalize. Check the inputs and --count-splits"
                 .into(),
             highest if highest >= self.min_count => {
-                "no word is left: the most frequent ones are empty, or contain a space under --spaced-words unk. Check that option and --normalize"
+                "no word is left: the most frequent ones are empty, or contain a space under \
+                 --spaced-words unk. Check that option and --normalize"
                     .into()
             }
             highest => format!(
-                "no word is left: none is seen {} times, and the highest count is {highest}. Lower --min-count",
+                "no word is left: none is seen {} times, and the highest count is {highest}. \
+                 Lower --min-count",
                 self.min_count
             ),
         })

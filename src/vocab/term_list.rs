@@ -87,7 +87,8 @@ impl TermList {
             let id = self.position(term).unwrap_or(self.len());
             if *self.specials.entry(*role).or_insert(id as i32) != id as i32 || term.is_empty() {
                 return Err(Error::usage(format!(
-                    "--special {role}={term} would change a special token of the --vocab dataset, whose ids are fixed. Remove that option"
+                    "--special {role}={term} would change a special token of the --vocab dataset, \
+                     whose ids are fixed. Remove that option"
                 )));
             }
             if id == self.len() {
@@ -112,7 +113,8 @@ impl TermList {
                         format!(", such as {}", join_truncated(current.iter().map(quote_excerpt)))
                     });
                     return Err(Error::usage(format!(
-                        "--special {role}={term} is not a token of the tokenizer, and shardc cannot add one. Choose one of its own tokens{}",
+                        "--special {role}={term} is not a token of the tokenizer, and shardc \
+                         cannot add one. Choose one of its own tokens{}",
                         such.unwrap_or_default()
                     )));
                 }

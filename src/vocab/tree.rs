@@ -51,7 +51,8 @@ impl TreePaths {
         queue.par_sort_unstable_by_key(|&id| (counts[id as usize] ^ flip, Reverse(id)));
         let nodes = queue.len().checked_sub(1).ok_or_else(|| {
             Error::corpus(
-                "--tree needs word counts, but every count in the vocabulary is 0. Check that the --vocab matches the text, or add --tree=none",
+                "--tree needs word counts, but every count in the vocabulary is 0. Check that the \
+                 --vocab matches the text, or add --tree=none",
             )
         })?;
         let mut leaves = vec![NONE; counts.len()];

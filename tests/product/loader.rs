@@ -271,7 +271,7 @@ fn an_impossible_loader_says_what_to_change() {
     };
     assert_error(
         builder().resume(edited("\"position\":2", "\"position\":11")).build(),
-        "position 11 of 10",
+        "position 11, but there are only 10",
     );
     assert_error(builder().resume(edited("version\":2", "version\":3")).build(), "Upgrade");
 

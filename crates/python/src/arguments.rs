@@ -81,7 +81,8 @@ impl IndexParser {
             ))),
             ([_], _) => Err(self.not_integers_error(array.dtype())),
             (shape, _) => Err(Failure::new::<PyValueError>(format!(
-                "the {what}s must be one-dimensional, but have the shape {shape:?}. Pass one row or column"
+                "the {what}s must be one-dimensional, but have the shape {shape:?}. Pass one row \
+                 or column"
             ))),
         }
     }

@@ -50,8 +50,8 @@ impl SharedDataset {
 
 /// A compiled dataset. Index it like a dict to get a `Split`, as in `data["train"]`.
 ///
-/// `shardc.open`, `shardc.compile` and `shardc.export` return one. You can pass it wherever its path
-/// is expected, as in `vocab=data`. It pickles as its path and fingerprint.
+/// `shardc.open`, `shardc.compile` and `shardc.export` return one. You can pass it wherever its
+/// path is expected, as in `vocab=data`. It pickles as its path and fingerprint.
 #[pyclass(frozen, mapping, module = "shardc")]
 pub struct Dataset {
     shared_dataset: Arc<SharedDataset>,
@@ -84,8 +84,8 @@ pub fn open(path: &Bound<PyAny>, root: Option<&Bound<PyAny>>) -> Result<Dataset>
 /// otherwise raises `DamagedError` for the first damaged file.
 ///
 /// This reads every file. It checks all checksums and counts, that every id is in its vocabulary,
-/// and that a standard Parquet reader decodes the same values as shardc. A file that does not belong
-/// in the folder of a split raises `FileExistsError`.
+/// and that a standard Parquet reader decodes the same values as shardc. A file that does not
+/// belong in the folder of a split raises `FileExistsError`.
 #[pyfunction]
 pub fn verify(dataset: &Bound<PyAny>) -> Result<()> {
     let shared = match dataset.cast::<Dataset>() {
@@ -120,7 +120,8 @@ pub fn _reopen(
         Ok(data)
     } else {
         Err(Failure::new::<ChangedError>(format!(
-            "{path}: the dataset was replaced since it was pickled: its fingerprint was {fingerprint}, and is now {}. Open it again, or restore the old dataset",
+            "{path}: the dataset was replaced since it was pickled: its fingerprint was \
+             {fingerprint}, and is now {}. Open it again, or restore the old dataset",
             data.fingerprint()
         )))
     }
@@ -284,8 +285,8 @@ impl Dataset {
         one_or_list(py, is_one, rows.into_iter().map(|ids| PyArray1::from_vec(py, ids)))
     }
 
-    /// Returns the text of a sequence of ids, including any special tokens and padding. For a list of
-    /// sequences or a two-dimensional array, returns a list of texts.
+    /// Returns the text of a sequence of ids, including any special tokens and padding. For a list
+    /// of sequences or a two-dimensional array, returns a list of texts.
     fn decode<'py>(&self, ids: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
         let py = ids.py();
         let encoder = self.encoder(py)?;
@@ -330,7 +331,8 @@ impl Dataset {
     }
 
     fn __getitem__<'py>(&self, name: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        let expected = "a dataset is indexed by the name of a split, as in data[\"train\"][0]. The name must be a str";
+        let expected = "a dataset is indexed by the name of a split, as in data[\"train\"][0]. \
+             The name must be a str";
         let split: String = name.extract().map_err(|_| Failure::wrong_type(expected, name))?;
         self.shared_dataset.dataset.split(&split)?;
         Ok(self.splits.bind(name.py()).as_any().get_item(split)?)

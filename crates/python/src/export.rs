@@ -43,8 +43,13 @@ pub fn export(
     quiet: bool,
 ) -> Result<Dataset> {
     let py = dataset.py();
-    let source = unchanged_path(dataset)?
-        .ok_or_else(|| Failure::wrong_type("to store a selection of rows, compile it with the kind \"table\". export takes a Dataset or a path", dataset))?;
+    let source = unchanged_path(dataset)?.ok_or_else(|| {
+        Failure::wrong_type(
+            "to store a selection of rows, compile it with the \
+             kind \"table\". export takes a Dataset or a path",
+            dataset,
+        )
+    })?;
     let expected = "view must be a str such as \"padded:max_len=64\"";
     let view: &str = view.extract().map_err(|_| Failure::wrong_type(expected, view))?;
     let mut export = Export::new(source, view.parse::<Spec>()?, output_path(out)?)

@@ -19,7 +19,8 @@ pub fn is_frame(value: &Bound<PyAny>) -> Result<bool> {
 pub fn add(frames: &Frames, kind: Kind, frame: &Bound<PyAny>) -> Result<PathBuf> {
     if !matches!(kind, Kind::Text | Kind::Labels | Kind::Table) {
         return Err(Failure::new::<PyTypeError>(format!(
-            "the kind \"{kind}\" reads only files. For a data frame, use \"text\", \"labels\" or \"table\""
+            "the kind \"{kind}\" reads only files. For a data frame, use \"text\", \"labels\" or \
+             \"table\""
         )));
     }
     let capsule = frame.py().import("shardc._frames")?.call_method1("arrow_stream", (frame,))?;

@@ -34,14 +34,14 @@ fn empty_argument_error(argument: String) -> Failure {
 
 impl Converter {
     pub fn inputs(&self, inputs: &Bound<PyAny>) -> Result<Vec<PathBuf>> {
-        // An open file or an unknown kind of table would iterate as strings, which would be taken for
-        // paths.
+        // An open file or an unknown kind of table would iterate as strings, which would be taken
+        // for paths.
         let has = |name| inputs.hasattr(name);
         if !is_frame(inputs)? && (has("read")? || has("columns")? || has("column_names")?) {
             return Err(Failure::wrong_type(EXPECTED_INPUT, inputs));
         }
-        // An empty list means that the `split` option has all inputs. An empty iterator is probably a
-        // search that found nothing.
+        // An empty list means that the `split` option has all inputs. An empty iterator is probably
+        // a search that found nothing.
         let is_iterator = inputs.hasattr("__next__")?;
         let inputs = items("inputs", inputs)?.unwrap_or_else(|| vec![inputs.clone()]);
         if inputs.is_empty() && is_iterator {

@@ -148,7 +148,8 @@ impl Loader {
         let view = self.view.get().describe();
         let steps = HumanCount(self.__len__(py)? as u64);
         Ok(format!(
-            "<shardc.Loader {view}; steps: {steps}; batch size {batch_size}; epoch {}; rank {rank} of {world_size}>",
+            "<shardc.Loader {view}; steps: {steps}; batch size {batch_size}; epoch {}; rank \
+             {rank} of {world_size}>",
             self.epoch.get(py)?
         ))
     }

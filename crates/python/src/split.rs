@@ -351,7 +351,8 @@ impl Split {
     fn __getitem__<'py>(slf: &Bound<'py, Self>, key: &Bound<PyAny>) -> Result<Bound<'py, PyAny>> {
         let inner = slf.get();
         if key.is_instance_of::<PyString>() {
-            let expected = "to read a column, index the row first, as in split[7][\"ids\"]. To look up a lattice by key, call find(). A row number must be an integer";
+            let expected = "to read a column, index the row first, as in split[7][\"ids\"]. To \
+                 look up a lattice by key, call find(). A row number must be an integer";
             return Err(Failure::wrong_type(expected, key));
         } else if selects_many(key) {
             return Ok(Self::select(slf, key)?.into_bound_py_any(slf.py())?);

@@ -200,7 +200,9 @@ impl View {
         let is_stated = matches!((rank, world_size), (Some(_), Some(_)) | (_, Some(1)));
         if !is_stated && let processes @ 2.. = torch::world_size(py)? {
             return Err(Failure::new::<PyValueError>(format!(
-                "torch.distributed has {processes} processes, and without rank and world_size each would get the same batches. Pass both to the loader. To read all examples in this process, pass rank=0, world_size=1"
+                "torch.distributed has {processes} processes, and without rank and world_size \
+                 each would get the same batches. Pass both to the loader. To read all examples \
+                 in this process, pass rank=0, world_size=1"
             )));
         }
         let settings = Settings {

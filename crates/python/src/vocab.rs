@@ -20,9 +20,9 @@ use crate::task::{Task, TaskHandle};
 
 /// The terms that ids stand for: words, classes or tags. Ids run from 0 to `len(vocab) - 1`.
 ///
-/// `vocab["the"]` is the id of a term, and `vocab.term(7)` the term of an id. `in` and iteration work
-/// on terms. The arrays, such as `counts`, have a row for each id. Each is
-/// read into memory on first use, and is read-only.
+/// `vocab["the"]` is the id of a term, and `vocab.term(7)` the term of an id. `in` and iteration
+/// work on terms. The arrays, such as `counts`, have a row for each id. Each is read into memory on
+/// first use, and is read-only.
 #[pyclass(frozen, mapping, module = "shardc")]
 pub struct Vocab {
     shared_dataset: Arc<SharedDataset>,

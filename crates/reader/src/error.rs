@@ -43,7 +43,8 @@ pub enum Error {
     },
     /// A file is not what the manifest says it is.
     #[error(
-        "{}: damaged: {cause}. Restore the file from a copy, or compile the dataset again with --force",
+        "{}: damaged: {cause}. Restore the file from a copy, or compile the dataset again with \
+         --force",
         path.display()
     )]
     #[non_exhaustive]
@@ -65,7 +66,8 @@ pub enum Error {
     },
     /// An archive that holds the records of an index-only dataset has changed or moved.
     #[error(
-        "{}: this archive has changed or moved since the dataset was compiled: {cause}. Restore the archive, or compile the dataset again",
+        "{}: this archive has changed or moved since the dataset was compiled: {cause}. Restore \
+         the archive, or compile the dataset again",
         path.display()
     )]
     #[non_exhaustive]
@@ -106,7 +108,8 @@ pub enum Error {
     },
     /// The system refused the memory for a batch.
     #[error(
-        "not enough memory for a column of {bytes} bytes. Lower the batch size, or the view's length"
+        "not enough memory for a column of {bytes} bytes. Lower the batch size, or the view's \
+         length"
     )]
     #[non_exhaustive]
     OutOfMemory {
@@ -115,7 +118,8 @@ pub enum Error {
     },
     /// One more mapping would take the process too near the system's limit.
     #[error(
-        "{}: {limit} files are already mapped into memory, which is near the system's limit. Compile with a larger --shard-size and without --index-only, or raise vm.max_map_count",
+        "{}: {limit} files are already mapped into memory, which is near the system's limit. \
+         Compile with a larger --shard-size and without --index-only, or raise vm.max_map_count",
         path.display()
     )]
     #[non_exhaustive]

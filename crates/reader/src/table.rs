@@ -24,7 +24,8 @@ pub(crate) fn column_index(columns: &[manifest::Column], name: &str) -> Result<u
 
 pub(crate) fn no_mapped_columns_error() -> Error {
     Error::request(
-        "this dataset has no column that a trainer can read. If it is a compressed export, unpack it with `shardc compile table DATASET -o OUT`",
+        "this dataset has no column that a trainer can read. If it is a compressed export, unpack \
+         it with `shardc compile table DATASET -o OUT`",
     )
 }
 

@@ -216,23 +216,28 @@ impl<'a> ClassLayout<'a> {
         };
         let message = if names.len() > 1 && words.len() > 1 && are_splits {
             format!(
-                "the split folders ({}) contain no class folders. Use `compile text` or, if those folders are the classes, add {labels}",
+                "the split folders ({}) contain no class folders. Use `compile text` or, if those \
+                 folders are the classes, add {labels}",
                 join_truncated(&names)
             )
         } else if let Some(name) = names.iter().find(holds_classes) {
             let flag = shell_quoted(&format!("{}={}", name.to_ascii_lowercase(), path(name)));
             format!(
-                "the folder {name} contains class folders, but is itself next to class folders. Add --split {flag} if it is a split, or {labels} if it is a class"
+                "the folder {name} contains class folders, but is itself next to class folders. \
+                 Add --split {flag} if it is a split, or {labels} if it is a class"
             )
         } else if let Some(hinted) = hinted_splits(&level) {
             let flags =
                 split_flags(hinted.into_iter().map(|(split, folder)| (split, path(folder))));
             format!(
-                "the folders could be splits or classes. Add {flags} if they are splits, or {labels} if they are classes"
+                "the folders could be splits or classes. Add {flags} if they are splits, or \
+                 {labels} if they are classes"
             )
         } else if let Some((first, second, shared)) = with_same_folders(&level) {
             format!(
-                "the folders {first} and {second} both contain {}, so either level could be the classes. If the inner folders are the classes, pass each outer folder as an input or with --split NAME=PATH. If the outer folders are, add {labels}",
+                "the folders {first} and {second} both contain {}, so either level could be the \
+                 classes. If the inner folders are the classes, pass each outer folder as an \
+                 input or with --split NAME=PATH. If the outer folders are, add {labels}",
                 join_truncated(shared)
             )
         } else {
@@ -260,7 +265,8 @@ impl<'a> ClassLayout<'a> {
         };
         let flag = split_flags([(TRAIN, path(folder))]);
         let message = format!(
-            "the folder {folder} contains class folders, but its name is not a split name. Assign it to a split, as in {flag}"
+            "the folder {folder} contains class folders, but its name is not a split name. Assign \
+             it to a split, as in {flag}"
         );
         Err(Error::input(&root.display_name, message))
     }

@@ -66,7 +66,9 @@ pub(super) fn assign(
             )
         };
         let message = format!(
-            "the class {} in --labels has no folder here, or its folder has no document. {found}. Check --labels and --include. If the class folders are deeper down, pass their parent folders with --split NAME=PATH",
+            "the class {} in --labels has no folder here, or its folder has no document. {found}. \
+             Check --labels and --include. If the class folders are deeper down, pass their \
+             parent folders with --split NAME=PATH",
             quote_excerpt(label)
         );
         return Err(Error::input(shown, message));

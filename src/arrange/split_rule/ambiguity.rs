@@ -21,12 +21,14 @@ pub(super) fn reject_unassigned(items: &[&SplitItem]) -> Result<()> {
     let Some(first) = items.iter().find_map(|item| item.path()) else { return Ok(()) };
     let flags = split_flags(items.iter().filter_map(|item| Some((TRAIN, item.path()?))));
     let folder = if items.iter().any(|item| item.is_given) {
-        "If it is not data, remove it from the inputs, or pass the folder instead of its files. If it is data"
+        "If it is not data, remove it from the inputs, or pass the folder instead of its files. \
+         If it is data"
     } else {
         "If it is not data, choose the other files with --include. If it is data"
     };
     let message = format!(
-        "its name does not refer to exactly one split. {folder}, assign it to a split, as in {flags}"
+        "its name does not refer to exactly one split. {folder}, assign it to a split, as in \
+         {flags}"
     );
     Err(Error::input(first, message))
 }
@@ -73,7 +75,8 @@ pub(super) fn check_top_level(items: &[SplitItem], whole: Option<&str>) -> Resul
         None => flags_for(&Vec::from_iter(named.iter().map(|&(_, item)| (TRAIN, item)))),
     };
     let message = format!(
-        "this is named like a split, but it is unclear which splits the files next to it belong to. {}, or read everything as one split with {together}",
+        "this is named like a split, but it is unclear which splits the files next to it belong \
+         to. {}, or read everything as one split with {together}",
         remedies.join(", or ")
     );
     Err(Error::input(first.path().unwrap_or_default(), message))
@@ -142,7 +145,8 @@ pub(super) fn check_nested(root: &Root, items: &[SplitItem], whole: Option<&str>
         }
     };
     let message = format!(
-        "the folders or archives in this input each have their own splits. Pass just one of them, or add {apart} to join their splits, or read everything as one split with {together}"
+        "the folders or archives in this input each have their own splits. Pass just one of them, \
+         or add {apart} to join their splits, or read everything as one split with {together}"
     );
     Err(Error::input(&root.display_name, message))
 }

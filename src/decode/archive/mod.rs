@@ -139,7 +139,8 @@ impl<'a> MemberSelector<'a> {
             (true, _) => Ok(self.extras),
             (false, true) => Err(self.filter.no_files_message().into()),
             (false, false) => Err(format!(
-                "the archive has no member {:?}. Its first members are {}; list the rest with tar -tf or unzip -l",
+                "the archive has no member {:?}. Its first members are {}; list the rest with tar \
+                 -tf or unzip -l",
                 self.wanted,
                 self.unmatched.join(", ")
             )),

@@ -98,10 +98,13 @@ impl<'a> ColumnarFile<'a> {
     pub fn open(input: &'a Input) -> Result<Self> {
         let mut stored = input.open(input.full_range())?;
         let mut end = [0; 8];
-        let format = ColumnarFormat::detect(input)?.filter(|_| input.size >= end.len() as u64).ok_or_else(|| {
-            let message = "the file is neither Parquet nor Arrow IPC, judging by its bytes at offset 0. Convert it first, or choose other files with --include";
-            Error::input(&input.origin, message)
-        })?;
+        let format = ColumnarFormat::detect(input)?
+            .filter(|_| input.size >= end.len() as u64)
+            .ok_or_else(|| {
+                let message = "the file is neither Parquet nor Arrow IPC, judging by its bytes at \
+                 offset 0. Convert it first, or choose other files with --include";
+                Error::input(&input.origin, message)
+            })?;
         stored
             .read_at(input.size - 8, &mut end)
             .io_context("read", input.origin.display_name.as_ref())?;
@@ -208,7 +211,8 @@ impl<'a> ColumnarFile<'a> {
             match batch.map_err(|cause| self.input.corruption_error(&location(), &cause))? {
                 Some(batch) if has_too_many_values(&batch) => {
                     let message = format!(
-                        "a batch {} exceeds the limit of {MAX_UNBACKED_VALUES} null or run-length encoded values. Write smaller batches, or drop that column",
+                        "a batch {} exceeds the limit of {MAX_UNBACKED_VALUES} null or run-length \
+                         encoded values. Write smaller batches, or drop that column",
                         location()
                     );
                     return Err(Error::input(&self.input.origin, message));

@@ -213,7 +213,8 @@ impl Candidate {
         let remedy = if names.contains(char::REPLACEMENT_CHARACTER) {
             "Set the file's encoding with --encoding, and the text column with --field"
         } else {
-            "Choose the text column with --field NAME or, if the file has no header, with --field NUMBER, counted from 1. If the file is not a table, use --include or --format"
+            "Choose the text column with --field NAME or, if the file has no header, with --field \
+             NUMBER, counted from 1. If the file is not a table, use --include or --format"
         };
         let cause = format!(
             "there is no field {}; the file's header has {names}",

@@ -42,7 +42,8 @@ impl<'a, R: Read> ChunkReader<'a, R> {
         let known = (end - offset).min(HEADER_BYTES as u64) as usize;
         self.reader.read_exact(&mut head[..known]).io_context("read", shown)?;
         if offset == 0 && !MAGIC.starts_with(&head[..known.min(4)]) {
-            let message = "the file is not Paddle's RecordIO, which has the bytes 04 03 02 01 at offset 0. Choose other files with --include";
+            let message = "the file is not Paddle's RecordIO, which has the bytes 04 03 02 01 at \
+                 offset 0. Choose other files with --include";
             return Err(Error::input(&input.origin, message));
         } else if known < HEADER_BYTES {
             return Err(fail("the file ends in the middle of a chunk's header"));

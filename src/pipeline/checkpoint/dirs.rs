@@ -34,8 +34,8 @@ fn has_prefix(folder: &Path, prefix: &str) -> bool {
 }
 
 impl CheckpointDirs {
-    /// Lists the checkpoint folders in `parent`. Call it with the lock held, or they may belong to a
-    /// running build.
+    /// Lists the checkpoint folders in `parent`. Call it with the lock held, or they may belong to
+    /// a running build.
     pub(crate) fn find(parent: &Path) -> Self {
         let mut previous =
             Vec::from_iter(storage::children(parent).filter(|folder| has_prefix(folder, PREFIX)));
@@ -76,7 +76,8 @@ pub(crate) fn checkpoint_note(output: &Path) -> Option<String> {
     // Several folders may hold links to one shard.
     let sizes: HashMap<_, _> = files.map(|(_, info)| (info.version.file_id(), info.size)).collect();
     Some(format!(
-        "the finished pieces ({}) are kept in {}, and the next build with the same options reuses them. If you no longer need them, delete that folder",
+        "the finished pieces ({}) are kept in {}, and the next build with the same options reuses \
+         them. If you no longer need them, delete that folder",
         HumanBytes(sizes.values().sum()),
         parent.display()
     ))

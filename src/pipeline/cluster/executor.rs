@@ -149,7 +149,8 @@ impl Executor {
 
 fn read_job(path: &Path) -> Result<ClusterJob> {
     if !storage::exists(path) {
-        let message = "an executor cannot see this file, which the driver wrote. Put the output on a file system that every machine mounts at the same path";
+        let message = "an executor cannot see this file, which the driver wrote. Put the output \
+             on a file system that every machine mounts at the same path";
         return Err(Error::output(path, message));
     }
     let items = LogReader::open(path)?;
@@ -163,6 +164,7 @@ fn read_job(path: &Path) -> Result<ClusterJob> {
 
 fn mismatch_error(what: &str) -> Error {
     Error::usage(format!(
-        "an executor has a different {what} than the driver. Every machine needs the same one, at the same path"
+        "an executor has a different {what} than the driver. Every machine needs the same one, at \
+         the same path"
     ))
 }

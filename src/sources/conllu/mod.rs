@@ -74,7 +74,10 @@ impl Conllu {
         let missing = CODED.into_iter().filter(|(_, table)| !imported.contains_key(*table));
         let missing = join_truncated(missing.map(|(column, _)| column));
         if matches!(config.vocab.import, Some(VocabImport::Vocab(_))) && !missing.is_empty() {
-            notes.push(format!("these tables were counted from the input, because the --vocab does not have them: {missing}"));
+            notes.push(format!(
+                "these tables were counted from the input, because the --vocab \
+                 does not have them: {missing}"
+            ));
         }
         let words = imported.remove(VOCAB);
         // `lower` has the same specials as the words, but no tree.
@@ -216,7 +219,8 @@ impl Source for Conllu {
 
         if let (true, spaced @ 1..) = (self.prunes_spaced_words, stats.spaced_tokens) {
             notes.push(format!(
-                "{} with a space in the counted splits got the id of the unknown word. Add --spaced-words keep to give them their own ids",
+                "{} with a space in the counted splits got the id of the unknown word. Add \
+                 --spaced-words keep to give them their own ids",
                 pluralize(spaced, "token")
             ));
         }

@@ -85,7 +85,8 @@ impl TreebankStats {
         }
         let note = (!conflicts.is_empty()).then(|| {
             format!(
-                "{} with more than one category: {}. The column upos keeps each word's category, but the table xpos lists only the first for each tag",
+                "{} with more than one category: {}. The column upos keeps each word's category, \
+                 but the table xpos lists only the first for each tag",
                 pluralize(conflicts.len() as u64, "tag"),
                 join_truncated(conflicts)
             )

@@ -119,7 +119,8 @@ impl Catalog {
             let is_kaldi =
                 matches!(file_type, FileType::Scp | FileType::Ark | FileType::ResavedArk);
             if is_kaldi && config.lattice.sizes == Sizes::Gap {
-                let message = "this is a Kaldi file, and --sizes gap applies only to CNTK's TOCs. Remove --sizes";
+                let message = "this is a Kaldi file, and --sizes gap applies only to CNTK's TOCs. \
+                     Remove --sizes";
                 return Err(Error::input(&input.origin, message));
             }
             arks.push(match file_type {
@@ -172,7 +173,8 @@ fn content_error(file_type: FileType) -> Option<RecordError> {
         ),
         FileType::Unknown => RecordError::malformed(
             "the file is not a TOC, list, scp or ark, judging by its bytes at offset 0",
-            "If it is UTF-16, set that with --encoding; otherwise choose other files with --include",
+            "If it is UTF-16, set that with --encoding; otherwise choose other files with \
+             --include",
         ),
         _ => return None,
     })

@@ -77,7 +77,8 @@ pub(super) fn fill(
                 })?;
             if Checksum::of(&bytes[..size]).0 != checksum {
                 let message = format!(
-                    "the file changed during the build, at offset {offset}. Compile again when it is complete"
+                    "the file changed during the build, at offset {offset}. Compile again when it \
+                     is complete"
                 );
                 return Err(Error::input(&archive.origin, message));
             }

@@ -112,7 +112,8 @@ fn follows_other_key(
 fn wrong_key_error() -> RecordError {
     RecordError::fatal(
         "the ark has a different key before this offset, so the object belongs to another record",
-        "If the ark was rewritten, compile the ark itself or its new scp. If only the keys were renamed, as by Kaldi's copy_data_dir.sh, add --check-keys=false",
+        "If the ark was rewritten, compile the ark itself or its new scp. If only the keys were \
+         renamed, as by Kaldi's copy_data_dir.sh, add --check-keys=false",
     )
 }
 
@@ -131,7 +132,8 @@ fn check_text_start(
         } else {
             Err(RecordError::fatal(
                 "the file starts with a key, as an ark does, and not with an object",
-                "Write the line as KEY ARK:OFFSET, with the offset just after the key and its space, or compile the ark itself",
+                "Write the line as KEY ARK:OFFSET, with the offset just after the key and its \
+                 space, or compile the ark itself",
             ))
         });
     }
@@ -154,11 +156,13 @@ fn gap_sizes(entries: &Entries, archives: &[Input]) -> Vec<Result<usize, String>
         let end = next.map(|next| next.offset).filter(|&offset| offset > 0);
         match end.unwrap_or(archives[record.archive as usize].size) {
             _ if entries.errors.get(first_later).is_some_and(|(line, _)| lines.contains(line)) => {
-                Err("with --sizes gap the record ends at the next line's offset, which is unreadable"
+                Err("with --sizes gap the record ends at the next line's offset, which is \
+                     unreadable"
                     .into())
             }
             end if end <= record.offset => Err(format!(
-                "with --sizes gap the record would end at offset {end}, so the TOC is not in file order"
+                "with --sizes gap the record would end at offset {end}, so the TOC is not in file \
+                 order"
             )),
             end => Ok((end - record.offset) as usize),
         }

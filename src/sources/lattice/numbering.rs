@@ -102,7 +102,8 @@ fn collision_error(
                 "the key {} is a duplicate: it is already used {ark_offset}",
                 quote_excerpt(key)
             ),
-            "If you passed both an ark and its scp, pass only one. Otherwise rename one key, or put the inputs in separate splits with --split",
+            "If you passed both an ark and its scp, pass only one. Otherwise rename one key, or \
+             put the inputs in separate splits with --split",
         )
     } else {
         RecordError::malformed(

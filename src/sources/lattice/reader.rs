@@ -106,13 +106,14 @@ fn truncated_error(
     } else {
         format!(
             "the record runs past the end of the archive: it needs {needed} bytes or more, and {} are \
-         left",
+             left",
             archive.size - offset
         )
     };
     RecordError::fatal(
         cause,
-        "If the archive is cut short, download or write it again; a text archive must keep its final line ends",
+        "If the archive is cut short, download or write it again; a text archive must keep its \
+         final line ends",
     )
 }
 

@@ -68,13 +68,15 @@ impl Recordio {
         let is_not_bare = |name: &&String| name.contains('=') || name.trim() != *name;
         if let Some(name) = config.input.columns.iter().flatten().find(is_not_bare) {
             return Err(Error::usage(format!(
-                "--columns has {name:?}, but RecordIO fields cannot be renamed. List one name for each field, as in --columns ids,label"
+                "--columns has {name:?}, but RecordIO fields cannot be renamed. List one name for \
+                 each field, as in --columns ids,label"
             )));
         }
         let InferredSchema { payload, shapes, mut columns } =
             probe(&input_set.inputs, &config.input)?;
         if payload == Payload::Raw {
-            let note = "the first record is neither a pickle nor tensors, so all records are stored as bytes";
+            let note = "the first record is neither a pickle nor tensors, so all records are \
+                 stored as bytes";
             input_set.notes.push(note.into());
         }
         let is_unnamed = config.input.columns.is_none() && columns.iter().all(|c| c.name != IDS);
@@ -85,7 +87,10 @@ impl Recordio {
                 &column.name
             })));
             input_set.notes.extend((!names.is_empty()).then(|| {
-                format!("every list of integers is treated as word ids: {names}. To choose one, name it ids with --columns")
+                format!(
+                    "every list of integers is treated as word ids: {names}. To choose one, \
+                     name it ids with --columns"
+                )
             }));
         }
         // Exclude the specials that were added: an input id in their range would be mistaken for

@@ -178,14 +178,18 @@ pub(super) fn select(
         .partition(|&(new, input_name)| new == input_name && is_regenerated(input_name, first));
     let note = (!regenerated.is_empty()).then(|| {
         let names = join_truncated(regenerated.iter().map(|(name, _)| name));
-        format!("these columns are dropped, because shardc writes its own row numbers and offsets: {names}. To keep one, rename it with --columns NEW=NAME")
+        format!(
+            "these columns are dropped, because shardc writes its own row numbers and \
+             offsets: {names}. To keep one, rename it with --columns NEW=NAME"
+        )
     });
     for (input, schema) in inputs.iter().zip(schemas).filter(|_| wanted.is_none()) {
         if let Some(name) = schema.names().find(|n| !has(n) && !is_regenerated(n, schema)) {
             let name = quote_excerpt(name);
             let first = &inputs[0].origin;
             let message = format!(
-                "this file has a column {name}, which {first} lacks. Choose the columns with --columns"
+                "this file has a column {name}, which {first} lacks. Choose the columns with \
+                 --columns"
             );
             return Err(Error::input(&input.origin, message));
         }
@@ -223,19 +227,22 @@ fn common_storage(
             None => {
                 let all = join_truncated(schema.names().map(quote_excerpt));
                 return Err(fail(format!(
-                    "this file has no column {shown}; it has: {all}. Choose from those with --columns"
+                    "this file has no column {shown}; it has: {all}. Choose from those with \
+                     --columns"
                 )));
             }
         };
         let stored_as = StoredAs::new(name, ty, stays_plain).map_err(|cause| {
             fail(format!(
-                "Parquet cannot hold the column {shown}: {cause}. Choose the other columns with --columns"
+                "Parquet cannot hold the column {shown}: {cause}. Choose the other columns with \
+                 --columns"
             ))
         })?;
         let (so_far, first) = joined.unwrap_or((stored_as.clone(), ty));
         let both = so_far.merge(&stored_as).ok_or_else(|| {
             fail(format!(
-                "the column {shown} is {ty}, but in {} it is {first}. Convert both to one type, or choose the other columns with --columns",
+                "the column {shown} is {ty}, but in {} it is {first}. Convert both to one type, \
+                 or choose the other columns with --columns",
                 inputs[0].origin
             ))
         })?;

@@ -19,7 +19,9 @@ pub(super) fn check_terms(datasets: &[PathBuf], tables: &Tables) -> Result<()> {
             for (id, (term, _)) in existing.ids().zip(provided.iter()) {
                 if existing.term(id)?.as_bytes() != term {
                     let message = format!(
-                        "id {id} of its table {name} is {}, but {} in the --vocab or the first input. `compile table` never changes ids, so compile all datasets from text with the same --vocab",
+                        "id {id} of its table {name} is {}, but {} in the --vocab or the first \
+                         input. `compile table` never changes ids, so compile all datasets from \
+                         text with the same --vocab",
                         quote_excerpt(existing.term(id)?),
                         quote_excerpt(term)
                     );

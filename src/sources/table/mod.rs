@@ -108,7 +108,8 @@ impl TableSource {
         let columns: Vec<_> = selected.iter().map(SelectedColumn::column).collect();
         if columns.iter().all(|column| !column.mapped) {
             let message = format!(
-                "no column holds numbers, binary values or lists of numbers; the columns are: {}. Check --columns or, for text, use `compile text`",
+                "no column holds numbers, binary values or lists of numbers; the columns are: {}. \
+                 Check --columns or, for text, use `compile text`",
                 join_truncated(columns.iter().map(|column| quote_excerpt(&column.name)))
             );
             return Err(Error::input(&input_set.inputs[0].origin, message));
@@ -271,7 +272,8 @@ fn class_names(inputs: &[Input], column: &str) -> Result<Option<Vec<String>>> {
         Some((input, _)) => Err(Error::input(
             &input.origin,
             format!(
-                "its ClassLabel {} has different names than in {}, so the same id would mean different classes. Save all files with the same ClassLabel",
+                "its ClassLabel {} has different names than in {}, so the same id would mean \
+                 different classes. Save all files with the same ClassLabel",
                 quote_excerpt(column),
                 first.origin
             ),

@@ -102,7 +102,9 @@ impl TextEncoder {
         let Some(subwords) = &self.subwords else { return Vec::new() };
         let lacking = (stats.dropped_chars > 0).then(|| {
             format!(
-                "the --tokenizer has no unknown token, and no token for {} of the text. They are dropped, as in the tokenizers library, and counted in the split's share of unknown tokens",
+                "the --tokenizer has no unknown token, and no token for {} of the text. They are \
+                 dropped, as in the tokenizers library, and counted in the split's share of \
+                 unknown tokens",
                 pluralize(stats.dropped_chars, "character")
             )
         });
@@ -189,7 +191,8 @@ fn markers_note(table: &Vocabulary) -> Option<String> {
     let met = std::collections::BTreeSet::from_iter(met.map(|(_, term)| quote_excerpt(term)));
     (!met.is_empty()).then(|| {
         format!(
-            "some rows contain the id of {}, because this --tokenizer also produces that id from ordinary text",
+            "some rows contain the id of {}, because this --tokenizer also produces that id from \
+             ordinary text",
             join_truncated(met)
         )
     })

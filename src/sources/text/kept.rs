@@ -234,7 +234,8 @@ fn common_type(
             let other = files.iter().find(|(_, other)| other != ty);
             let other = other.map(|(input, ty)| format!(" In {} it is {ty}.", input.origin));
             let message = format!(
-                "the column {} is {ty} here, which can be kept only if every input is Parquet and has that type.{} Convert the other inputs, or remove the column from --keep",
+                "the column {} is {ty} here, which can be kept only if every input is Parquet and \
+                 has that type.{} Convert the other inputs, or remove the column from --keep",
                 quote_excerpt(name),
                 other.unwrap_or_default()
             );

@@ -56,7 +56,9 @@ impl SpecialTokenDetector {
             return Ok(());
         };
         let message = format!(
-            "{} of the first {} records contain a special token of the tokenizer, such as {}. Add --parse-specials to encode them as special tokens, as rendered chats need, or --parse-specials=false to encode them as ordinary text",
+            "{} of the first {} records contain a special token of the tokenizer, such as {}. Add \
+             --parse-specials to encode them as special tokens, as rendered chats need, or \
+             --parse-specials=false to encode them as ordinary text",
             self.matched,
             self.seen,
             quote_excerpt(&self.tokens[example])

@@ -54,7 +54,8 @@ impl LocalTransaction {
         let notes = lock.as_ref().map_or(Ok(Vec::new()), |lock| recover(lock, &output))?;
         let is_occupied = check(&output)?;
         if std::env::current_dir().is_ok_and(|current| current.starts_with(&output)) {
-            let message = "a build would replace this folder, but it is or contains the working folder. Run shardc from outside it, or set -o to a new folder inside it";
+            let message = "a build would replace this folder, but it is or contains the working \
+                 folder. Run shardc from outside it, or set -o to a new folder inside it";
             return Err(Error::output(given_path, message));
         }
         let lock = if is_occupied { lock.map_err(Some) } else { Ok(lock?) };
@@ -189,7 +190,11 @@ fn recover(output_lock: &OutputLock, output: &Path) -> Result<Vec<String>> {
         let path = work.join(&name);
         if name == OLD_DATASET && is_vacant(output).io_context("list", output)? {
             fs::rename(&path, output).io_context("move the old dataset back from here", &path)?;
-            notes.push("an earlier build was interrupted, and the dataset that it was replacing has been restored".into());
+            notes.push(
+                "an earlier build was interrupted, and the dataset that it was replacing \
+                 has been restored"
+                    .into(),
+            );
         } else if output_lock.is_locked && name.as_encoded_bytes().starts_with(SCRATCH.as_bytes()) {
             let left = fs::remove_dir_all(&path).err();
             notes.extend(
@@ -199,7 +204,8 @@ fn recover(output_lock: &OutputLock, output: &Path) -> Result<Vec<String>> {
     }
     if !output_lock.is_locked {
         notes.push(format!(
-            "this file system has no locks, so builds do not wait for each other. If a build is killed, delete its folder {SCRATCH}* in {}",
+            "this file system has no locks, so builds do not wait for each other. If a build is \
+             killed, delete its folder {SCRATCH}* in {}",
             work.display()
         ));
     }

@@ -92,7 +92,8 @@ impl SubwordTokenizer {
         match fast.and_then(|fast| subwords.verify_fast_engine(fast)) {
             Ok(fast) => subwords.fast = Some(fast),
             Err(why) => subwords.notes.push(format!(
-                "this --tokenizer runs many times slower than most, because the fast engine does not support it: {why}"
+                "this --tokenizer runs many times slower than most, because the fast engine does \
+                 not support it: {why}"
             )),
         }
         Ok(subwords)

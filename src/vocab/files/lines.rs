@@ -37,7 +37,8 @@ impl<'a> Lines<'a> {
         let mut list = TermList::default();
         for (number, line) in self.lines.iter().enumerate() {
             if line.is_empty() {
-                let cause = "the line is blank, so the ids after it are ambiguous. Delete the line, or put a word there to keep its id";
+                let cause = "the line is blank, so the ids after it are ambiguous. Delete the \
+                     line, or put a word there to keep its id";
                 return Err(self.error(number, cause.into()));
             }
             let (term, count) = parse(line).map_err(|cause| self.error(number, cause))?;

@@ -95,7 +95,9 @@ fn import_named(options: &Options, scratch: &Path, progress: &ProgressTracker) -
         let message = if text.contains("\"added_tokens\"") {
             "this file is a tokenizer. Pass it to --tokenizer"
         } else {
-            "this file is JSON, not a list of words. Set --vocab to a file with one word per line, in the order of the ids. For a model's vocab.json, pass the model's tokenizer.json to --tokenizer instead"
+            "this file is JSON, not a list of words. Set --vocab to a file with one word per \
+             line, in the order of the ids. For a model's vocab.json, pass the model's \
+             tokenizer.json to --tokenizer instead"
         };
         return Err(Error::input(path.display(), message));
     }

@@ -61,7 +61,8 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
     let mut list = dict.entries(|line| {
         parse_entry(line).ok_or_else(|| {
             format!(
-                "{} is not a word and its count, as the other lines of this dictionary are. Correct the line",
+                "{} is not a word and its count, as the other lines of this dictionary are. \
+                 Correct the line",
                 quote_excerpt(line)
             )
         })
@@ -74,7 +75,8 @@ pub(super) fn read(dict: &Lines, options: &Options) -> Result<TermList> {
         [has_paths, _] => {
             let (there, missing) = if has_paths { (paths, codes) } else { (codes, paths) };
             let message = format!(
-                "this file is missing, and the tree in {} is incomplete without it. Restore this file, or move the other one away",
+                "this file is missing, and the tree in {} is incomplete without it. Restore this \
+                 file, or move the other one away",
                 there.display()
             );
             return Err(Error::input(missing.display(), message));
@@ -97,10 +99,14 @@ fn reject_lookalikes(path: &Path, list: &TermList) -> Result<()> {
         !is_ranked && (are_consecutive && (numbers[0] <= 1 || rises) || rises && has_few_gaps);
     let is_named = |suffix| path.to_string_lossy().ends_with(suffix);
     let message = if is_named(PATHS) || is_named(CODES) {
-        "the numbers in this file are steps of a tree, not counts. Set --vocab to the dictionary itself".into()
+        "the numbers in this file are steps of a tree, not counts. Set --vocab to the dictionary \
+         itself"
+            .into()
     } else if is_named(IDS) || are_ids {
         format!(
-            "the numbers in this file are ids, not counts. Set --vocab to a file with one word per line, in the order of the ids. This command writes one: awk '{WORDS_BY_ID}' {} > words-by-id.txt",
+            "the numbers in this file are ids, not counts. Set --vocab to a file with one word \
+             per line, in the order of the ids. This command writes one: awk '{WORDS_BY_ID}' {} > \
+             words-by-id.txt",
             shell_quoted(&path.to_string_lossy())
         )
     } else {

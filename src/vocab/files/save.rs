@@ -31,7 +31,8 @@ pub enum VocabFormat {
 
 /// Writes the vocabulary of `dataset` to `path`, and returns notes for the user.
 ///
-/// Existing files are replaced, but only after all new files are written. They keep their permissions.
+/// Existing files are replaced, but only after all new files are written. They keep their
+/// permissions.
 ///
 /// ```
 /// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"))?;
@@ -68,9 +69,13 @@ pub fn save(
     };
     saver.finish()?;
     let reuse_note = match dataset.manifest().tokenizer() {
- Some(_) => Some("the file lists the tokens, but cannot replace the tokenizer. To give new text the same ids, pass the dataset itself as --vocab".into()),
- None => roles_note(vocab)?,
-};
+        Some(_) => Some(
+            "the file lists the tokens, but cannot replace the tokenizer. To give new text \
+             the same ids, pass the dataset itself as --vocab"
+                .into(),
+        ),
+        None => roles_note(vocab)?,
+    };
     Ok(note.into_iter().chain(reuse_note).collect())
 }
 
@@ -84,8 +89,12 @@ fn roles_note(vocab: &Vocab) -> Result<Option<String>> {
             flags += &format!(" --special {role}={}", shell_quoted(term));
         }
     }
-    Ok((!flags.is_empty())
-        .then(|| format!("the file does not record which terms are special tokens. When you pass it to --vocab, also add{flags}")))
+    Ok((!flags.is_empty()).then(|| {
+        format!(
+            "the file does not record which terms are special tokens. When you pass \
+             it to --vocab, also add{flags}"
+        )
+    }))
 }
 
 /// Writes files with a line for each word.
@@ -102,7 +111,10 @@ impl WordFileWriter<'_, '_> {
             Ok(())
         })?;
         Ok((escaped > 0).then(|| {
-            format!("{escaped} of the terms cannot be written as a plain line, and are written as escaped: \"JSON string\"")
+            format!(
+                "{escaped} of the terms cannot be written as a plain line, and are written as \
+                 escaped: \"JSON string\""
+            )
         }))
     }
 
@@ -115,7 +127,8 @@ impl WordFileWriter<'_, '_> {
                 let other = if splits { ", or compile with --tokenizer python2" } else { "" };
                 let term = quote_excerpt(term);
                 let message = format!(
-                    "the term {term} (id {id}) could not be read back from this format. Use --format text{other}"
+                    "the term {term} (id {id}) could not be read back from this format. Use \
+                     --format text{other}"
                 );
                 return Err(Error::output(path, message));
             }
@@ -126,7 +139,8 @@ impl WordFileWriter<'_, '_> {
         if let Some(stale) =
             [&paths, &codes].into_iter().find(|p| !vocab.has_tree() && storage::exists(p))
         {
-            let message = "this file would be read as the tree of the new dictionary, which has no tree. Delete it, choose another -o, or compile with --tree";
+            let message = "this file would be read as the tree of the new dictionary, which has \
+                 no tree. Delete it, choose another -o, or compile with --tree";
             return Err(Error::output(stale, message));
         }
         if storage::is_stream(path) {

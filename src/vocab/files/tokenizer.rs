@@ -37,7 +37,9 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
     let path = within.iter().find(|file| storage::is_file(file)).map_or(path, |file| file);
     let fail = |cause: &str| {
         let message = format!(
-            "{cause}. Set --tokenizer to a model's {FILE_NAME}. To download one from the Hugging Face Hub, run `hf download MODEL {FILE_NAME} tokenizer_config.json --local-dir FOLDER`"
+            "{cause}. Set --tokenizer to a model's {FILE_NAME}. To download one from the Hugging \
+             Face Hub, run `hf download MODEL {FILE_NAME} tokenizer_config.json --local-dir \
+             FOLDER`"
         );
         Error::input(path.display(), message)
     };
@@ -73,7 +75,8 @@ pub(super) fn check_same(provided: &Imported, path: &Path, options: &Options) ->
         Ok(())
     } else {
         Err(Error::usage(
-            "the --tokenizer file differs from the tokenizer of the --vocab or of the input dataset. Use only one of them",
+            "the --tokenizer file differs from the tokenizer of the --vocab or of the input \
+             dataset. Use only one of them",
         ))
     }
 }

@@ -63,7 +63,8 @@ pub(super) fn apply(
         };
         let id = tokenizer.id(&token).ok_or_else(|| {
             let message = format!(
-                "its {key} is {}, which is not in the tokenizer.json next to it. Choose another token with --special {role}=TOKEN, or none with --special {role}=",
+                "its {key} is {}, which is not in the tokenizer.json next to it. Choose another \
+                 token with --special {role}=TOKEN, or none with --special {role}=",
                 quote_excerpt(&token)
             );
             Error::input(path.display(), message)

@@ -273,7 +273,9 @@ pub(crate) fn refill<T: Clone>(values: &mut Vec<T>, len: usize, value: T) -> Res
 pub(crate) fn check_size(rows: usize, width: usize) -> Result<usize> {
     rows.checked_mul(width).filter(|&values| values <= MAX_VALUES).ok_or_else(|| {
         Error::request(format!(
-            "a column of {rows} by {width} values exceeds the limit of {MAX_VALUES} values in a batch. Lower the view's max_len, length, n, window or negatives, or a loader's batch size"
+            "a column of {rows} by {width} values exceeds the limit of {MAX_VALUES} values in a \
+             batch. Lower the view's max_len, length, n, window or negatives, or a loader's batch \
+             size"
         ))
     })
 }

@@ -241,7 +241,8 @@ impl Manifest {
         let old_dataset = || folder::work_folder(folder).join(folder::OLD_DATASET);
         let json = folder::read(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if old_dataset().exists() => not_a_dataset(&format!(
-                "a build has moved it to {}. If that build was interrupted, the next one moves it back",
+                "a build has moved it to {}. If that build was interrupted, the next one moves it \
+                 back",
                 old_dataset().display()
             )),
             io::ErrorKind::NotFound if folder.join("..").join(FILE_NAME).exists() => {
@@ -340,7 +341,8 @@ impl Manifest {
             let rows = shards.iter().try_fold(0_usize, |sum, file| sum.checked_add(file.rows));
             if rows.map(|rows| rows as u64) != Some(counts.rows) {
                 return Err(format!(
-                    "the row counts of the shards of {name:?} do not add up to the split's row count"
+                    "the row counts of the shards of {name:?} do not add up to the split's row \
+                     count"
                 ));
             }
             let parts = [counts.rows, counts.skipped, counts.rejected];

@@ -69,8 +69,8 @@ impl LoaderBuilder {
         epoch: u64,
         /// This loader's rank, from 0, which selects its part of each step. Default: 0.
         rank: usize,
-        /// How many ranks share each step. Default: 1. If the environment has a `WORLD_SIZE` above 1,
-        /// as under `torchrun`, set both this and `rank`, or set this to 1.
+        /// How many ranks share each step. Default: 1. If the environment has a `WORLD_SIZE` above
+        /// 1, as under `torchrun`, set both this and `rank`, or set this to 1.
         world_size: usize,
         /// Leaves out a last step that is not full.
         drop_last: bool,
@@ -113,7 +113,8 @@ impl LoaderBuilder {
             ));
         } else if position > view.len() {
             return Err(Error::request(format!(
-                "the state is at position {position}, but there are only {} examples. Use an unmodified state from a loader",
+                "the state is at position {position}, but there are only {} examples. Use an \
+                 unmodified state from a loader",
                 view.len()
             )));
         }
@@ -152,7 +153,9 @@ impl LoaderBuilder {
         let processes = || std::env::var("WORLD_SIZE").ok()?.trim().parse::<usize>().ok();
         if !is_stated && let Some(processes @ 2..) = processes() {
             return Err(Error::request(format!(
-                "WORLD_SIZE is {processes}, and without rank and world_size every process would get the same batches. Pass both to the loader. To read all examples in this process, pass rank 0 and world_size 1"
+                "WORLD_SIZE is {processes}, and without rank and world_size every process would \
+                 get the same batches. Pass both to the loader. To read all examples in this \
+                 process, pass rank 0 and world_size 1"
             )));
         }
         Ok((self.rank.unwrap_or(0), self.world_size.unwrap_or(1)))
@@ -180,13 +183,16 @@ impl LoaderBuilder {
         };
         if !(1..=ORDER_VERSION).contains(&state.order_version) {
             return Err(Error::request(format!(
-                "the state has order version {}, and this reader supports up to {ORDER_VERSION}. Upgrade shardc",
+                "the state has order version {}, and this reader supports up to {ORDER_VERSION}. \
+                 Upgrade shardc",
                 state.order_version
             )));
         }
         if state.fingerprint != fingerprint {
             return Err(Error::request(format!(
-                "the state was saved with other data or another view: its fingerprint is {:?}, and this view's is {fingerprint:?}. Use the dataset, split and view that it was saved with, or start an epoch without resume",
+                "the state was saved with other data or another view: its fingerprint is {:?}, \
+                 and this view's is {fingerprint:?}. Use the dataset, split and view that it was \
+                 saved with, or start an epoch without resume",
                 state.fingerprint
             )));
         }
@@ -202,7 +208,8 @@ impl LoaderBuilder {
 fn check_matches_state<T: PartialEq + Debug>(name: &str, given: Option<T>, saved: T) -> Result<()> {
     match given.filter(|given| *given != saved) {
         Some(given) => Err(Error::request(format!(
-            "{name} is {given:?}, but the state was saved with {saved:?}. Omit {name}, or start an epoch without resume"
+            "{name} is {given:?}, but the state was saved with {saved:?}. Omit {name}, or start \
+             an epoch without resume"
         ))),
         None => Ok(()),
     }

@@ -121,7 +121,8 @@ impl Loader {
     pub fn state(&self, steps: usize) -> Result<State> {
         if steps > self.len() {
             return Err(Error::request(format!(
-                "there is no state after {steps} steps: this loader has {}. Count steps from 0 for each loader, even for a resumed one",
+                "there is no state after {steps} steps: this loader has {}. Count steps from 0 \
+                 for each loader, even for a resumed one",
                 self.len()
             )));
         }

@@ -21,7 +21,8 @@ const MAX_DEPTH: usize = 200;
 pub(crate) fn nested_depth(depths: impl IntoIterator<Item = usize>) -> Result<usize> {
     match depths.into_iter().fold(0, usize::max) {
         MAX_DEPTH => Err(Error::request(format!(
-            "select, concat and mix can be nested at most {MAX_DEPTH} deep. Pass all rows or parts to one call"
+            "select, concat and mix can be nested at most {MAX_DEPTH} deep. Pass all rows or \
+             parts to one call"
         ))),
         depth => Ok(depth + 1),
     }

@@ -63,7 +63,8 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
             {
                 let [first, other] = [&parts[0], part].map(|split| split.schema().folder.display());
                 return Err(Error::request(format!(
-                    "the rows of {first} and {other} do not contain the same start and end markers. Make a view of each split, and combine the views with mix"
+                    "the rows of {first} and {other} do not contain the same start and end \
+                     markers. Make a view of each split, and combine the views with mix"
                 )));
             }
         }

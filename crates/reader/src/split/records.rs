@@ -169,7 +169,8 @@ impl Split {
             RowSource::Stored(_, None) => return Err(self.not_lattices_error("chunks")),
             _ => {
                 return Err(Error::request(
-                    "the result of select or concat has no chunks. Use the chunks of the original split",
+                    "the result of select or concat has no chunks. Use the chunks of the original \
+                     split",
                 ));
             }
         };

@@ -68,7 +68,8 @@ impl PaddedList {
             && !(pad.fract() == 0.0 && (-limit..limit).contains(&pad))
         {
             return Err(Error::request(format!(
-                "{:?} is a {}, which cannot be padded with {pad}. Use a whole number that fits that type",
+                "{:?} is a {}, which cannot be padded with {pad}. Use a whole number that fits \
+                 that type",
                 column.name, column.ty
             )));
         }
@@ -141,7 +142,8 @@ impl PaddedList {
                 rebase_positions(&mut values[slot..end], placement, pad).ok_or_else(|| {
                     let Column { name, ty, .. } = &self.column;
                     Error::request(format!(
-                        "{name:?} is a {ty}, which is too narrow for positions that the added markers shift. Store that column as a list of int32"
+                        "{name:?} is a {ty}, which is too narrow for positions that the added \
+                         markers shift. Store that column as a list of int32"
                     ))
                 })?;
             }

@@ -59,7 +59,8 @@ impl Locator {
             true
         })?;
         if longest >> skip_bits > 0 {
-            let message = "the split has billions of rows and one very long row, which is too much to index. Shorten that row, or select fewer rows";
+            let message = "the split has billions of rows and one very long row, which is too \
+                 much to index. Shorten that row, or select fewer rows";
             return Err(Error::request(message));
         }
         Ok(Self { samples, shift, skip_bits, examples, rows_left_out })

@@ -62,7 +62,8 @@ impl Fill for RejectPaddedRows {
 
     fn fill(&self, _: FillRequest, _: &mut Batch) -> Result<()> {
         Err(Error::request(
-            "the stored rows are already padded, and this view would treat that padding as words. Use the padded view, or tokenize the texts again without padding",
+            "the stored rows are already padded, and this view would treat that padding as words. \
+             Use the padded view, or tokenize the texts again without padding",
         ))
     }
 

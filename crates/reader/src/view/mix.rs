@@ -47,7 +47,8 @@ pub fn mix(sources: impl IntoIterator<Item = (View, f64)>, length: usize) -> Res
         || !weights.iter().sum::<f64>().is_finite()
     {
         return Err(Error::request(
-            "mix needs a length of at least 1 and below 2^63, and weights with a finite sum above 0",
+            "mix needs a length of at least 1 and below 2^63, and weights with a finite sum above \
+             0",
         ));
     }
     let mut shares = vec![0; sources.len()];
@@ -85,7 +86,8 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
             "it has no examples. Remove it from the mix".into()
         } else if found != expected {
             format!(
-                "it has the columns {found}, but the first view has {expected}. Use the same kind of view for all"
+                "it has the columns {found}, but the first view has {expected}. Use the same kind \
+                 of view for all"
             )
         } else if let Some(table) =
             first.info().tables.difference(&view.info().tables, table_names(), has_paths)?
@@ -95,7 +97,8 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
             pairs.find(|(first, view_columns)| pad(first) != pad(view_columns))
         {
             format!(
-                "it and the first view pad {:?} with different values. Use the same pad value in both",
+                "it and the first view pad {:?} with different values. Use the same pad value in \
+                 both",
                 tensor.name()
             )
         } else {

@@ -64,8 +64,8 @@ pub use stored::StoredColumn;
 
 /// A random-access sequence of training examples.
 ///
-/// [`Split::view`] and [`mix()`] return one, and a clone is cheap. A [`Loader`](crate::Loader) orders
-/// the examples and distributes them among ranks.
+/// [`Split::view`] and [`mix()`] return one, and a clone is cheap. A [`Loader`](crate::Loader)
+/// orders the examples and distributes them among ranks.
 #[derive(Clone, Debug)]
 pub struct View(pub(crate) Arc<dyn Fill>);
 
@@ -206,7 +206,8 @@ pub(crate) struct FillRequest<'a> {
 
 fn uniform_length_error() -> Error {
     Error::request(
-        "bucket groups examples by length, but all examples of this view have the same length. Omit bucket",
+        "bucket groups examples by length, but all examples of this view have the same length. \
+         Omit bucket",
     )
 }
 
@@ -246,7 +247,8 @@ impl Split {
             return Err(crate::table::no_mapped_columns_error());
         } else if schema.is_export && !matches!(spec, Spec::Rows(_)) {
             return Err(Error::request(format!(
-                "{} is an export, whose rows are already the examples of a view. Read them with rows(). For another view, open the original dataset, or compile without --view",
+                "{} is an export, whose rows are already the examples of a view. Read them with \
+                 rows(). For another view, open the original dataset, or compile without --view",
                 schema.folder.display()
             )));
         }

@@ -60,7 +60,8 @@ impl PaddedView {
         let names: HashSet<_> = others.iter().map(|stored| stored.column.name.clone()).collect();
         if names.contains(MASK) {
             return Err(Error::request(
-                "the padded view adds a column called mask, but the dataset already has one. Use the rows view, or compile again and rename that column with --columns",
+                "the padded view adds a column called mask, but the dataset already has one. Use \
+                 the rows view, or compile again and rename that column with --columns",
             ));
         }
         let adds_source_row = adds_source_row(&split, &others);

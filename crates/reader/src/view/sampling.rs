@@ -56,7 +56,8 @@ impl NegativeSampler {
         }
         if entries.is_empty() {
             return Err(Error::request(
-                "negatives are sampled by word count, but every count in the vocabulary is 0. Omit negatives, or compile with a vocabulary that matches the text",
+                "negatives are sampled by word count, but every count in the vocabulary is 0. \
+                 Omit negatives, or compile with a vocabulary that matches the text",
             ));
         }
         let scale = entries.len() as f64 / weights.iter().sum::<f64>();

@@ -242,7 +242,8 @@ impl Skipgram {
         /// probability `sqrt(t / f) + t / f`, before windows are formed. The default, 0, keeps all
         /// words.
         subsample: f64,
-        /// Adds the target's `path` and `code`, padded with -1 to the tree's depth, and their `mask`.
+        /// Adds the target's `path` and `code`, padded with -1 to the tree's depth, and their
+        /// `mask`.
         paths: bool,
     }
 }
@@ -292,7 +293,9 @@ impl Spec {
             Self::Rows(_) => &[],
             _ if !has.ids => {
                 return Err(Error::request(
-                    "this view needs a column called ids with lists of integers. Use the rows view or, for RecordIO and tables, compile again and name that column ids with --columns",
+                    "this view needs a column called ids with lists of integers. Use the rows \
+                     view or, for RecordIO and tables, compile again and name that column ids \
+                     with --columns",
                 ));
             }
             Self::Padded(Padded { max_len: Some(max_len), .. }) if *max_len < has.template_len => {
@@ -323,7 +326,8 @@ impl Spec {
             return Ok(());
         }
         Err(Error::request(format!(
-            "this view needs a start or end token that the vocabulary lacks. Compile with {}. With a tokenizer.json, name one of its own tokens",
+            "this view needs a start or end token that the vocabulary lacks. Compile with {}. \
+             With a tokenizer.json, name one of its own tokens",
             flags.join(" ")
         )))
     }

@@ -69,7 +69,8 @@ impl FromStr for Spec {
                 .into(),
             name => {
                 return Err(Error::request(format!(
-                    "there is no view {name:?}. Write NAME or NAME:KEY=VALUE,... with one of: {NAMES}"
+                    "there is no view {name:?}. Write NAME or NAME:KEY=VALUE,... with one of: \
+                     {NAMES}"
                 )));
             }
         };

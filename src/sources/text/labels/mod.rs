@@ -25,7 +25,8 @@ use table::{AllowedClasses, ClassTable};
 
 pub(crate) use stats::LabelStats;
 
-const GIVE_CLASSES: &str = "Pass a folder or archive with one folder per class, or choose the label field with --label-field. For text without labels, use `compile text`";
+const GIVE_CLASSES: &str = "Pass a folder or archive with one folder per class, or choose the \
+     label field with --label-field. For text without labels, use `compile text`";
 
 /// The rules for reading labels, resolved from the options and the inputs.
 pub(super) struct Labeler {
@@ -98,7 +99,8 @@ impl Labeler {
             let origin = &input_set.inputs[0].origin;
             let message = match origin.partitions().last() {
                 Some((key, _)) => format!(
-                    "a folder named KEY=VALUE is a field, not a class. To use that field as the label, add --label-field {}",
+                    "a folder named KEY=VALUE is a field, not a class. To use that field as the \
+                     label, add --label-field {}",
                     shell_quoted(&key)
                 ),
                 None => {
@@ -264,8 +266,12 @@ impl Labeler {
         stats.check_field(&self.field)?;
         let missing = |label| {
             let rows = pluralize(stats.unlabelled, "row");
-            (stats.unlabelled > 0)
-                .then(|| format!("the label is {label} in {rows} without a label. Exclude such rows from the loss"))
+            (stats.unlabelled > 0).then(|| {
+                format!(
+                    "the label is {label} in {rows} without a label. Exclude such \
+                     rows from the loss"
+                )
+            })
         };
         if self.are_numbers(stats) {
             notes.extend(missing("NaN"));
@@ -310,7 +316,8 @@ impl Labeler {
         let barren = barren.filter(|&class| !self.inherited.contains(class));
         let barren = join_truncated(barren.map(quote_excerpt));
         let message = format!(
-            "no row has the class {barren}. List only the other classes with --labels or, if its documents are all blank, add --blank keep"
+            "no row has the class {barren}. List only the other classes with --labels or, if its \
+             documents are all blank, add --blank keep"
         );
         match (barren.is_empty(), &self.allowed) {
             (true, _) => {}
@@ -333,7 +340,8 @@ fn check_near_duplicates(classes: &[&[u8]]) -> Result<()> {
         let plain = String::from_iter(String::from_utf8_lossy(class).nfkc()).to_lowercase();
         if let Some(first) = by_letters.insert(plain.trim_end_matches('.').to_owned(), class) {
             return Err(Error::corpus(format!(
-                "the labels {} and {} look like the same class. Use one spelling or, if they are different classes, add --label-type class",
+                "the labels {} and {} look like the same class. Use one spelling or, if they are \
+                 different classes, add --label-type class",
                 quote_excerpt(first),
                 quote_excerpt(class)
             )));
@@ -355,7 +363,8 @@ fn check_missing_value_markers(classes: &[&[u8]]) -> Result<()> {
         return Ok(());
     }
     Err(Error::corpus(format!(
-        "the labels are numbers except for {}, which may mean that a label is missing. Add --labels={} to skip those records, or --label-type class to treat it as a class",
+        "the labels are numbers except for {}, which may mean that a label is missing. Add \
+         --labels={} to skip those records, or --label-type class to treat it as a class",
         quote_excerpt(&*words[0]),
         numbers.join(",")
     )))

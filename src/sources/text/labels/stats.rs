@@ -151,7 +151,9 @@ impl LabelStats {
             format!("the labels include the number {fraction} and the text {word}")
         };
         Err(Error::corpus(format!(
-            "{cause}. Write numbers with a decimal point, or add --label-type class to treat each label as a class, or --label-type number --on-error skip to reject the labels that are not numbers"
+            "{cause}. Write numbers with a decimal point, or add --label-type class to treat each \
+             label as a class, or --label-type number --on-error skip to reject the labels that \
+             are not numbers"
         )))
     }
 }

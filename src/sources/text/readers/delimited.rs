@@ -152,7 +152,8 @@ fn validate_record(
         let cause = if record.has_stray_quote {
             "a field has text after its closing quote"
         } else {
-            "a quoted field spans several fields or lines, which gives the record the wrong number of fields"
+            "a quoted field spans several fields or lines, which gives the record the wrong \
+             number of fields"
         };
         RecordError::malformed(cause, remedy_for_quotes(header, text))
     } else if !header.fits(record, text) {

@@ -29,7 +29,8 @@ pub(super) fn read_lines(
     }
 }
 
-/// Reads the objects of `segment`, whose text is `rest`. They are the items of an array if `is_array`.
+/// Reads the objects of `segment`, whose text is `rest`. They are the items of an array if
+/// `is_array`.
 pub(super) fn read_objects(
     rules: &RecordRules,
     segment: &Segment,
@@ -120,12 +121,8 @@ fn add_object(
                 }
                 Some(value) => value,
                 None if role == FieldRole::Text => {
-                    let mut error = missing_field_error((name, role), object.names());
-// The file was taken for JSON by its content alone.
-if let (RecordError::Malformed { remedy, .. }, None) = (&mut error, stream.origin.format_from_extension()) {
- *remedy = "Choose the text field with --field or, for plain text, add --format text".into();
-}
-Err(error) }
+                    Err(missing_text_error(name, object.names(), stream))
+                }
                 // Some writers leave out a field that is null.
                 None => Ok(partition_value(&stream.origin, (name, role)).unwrap_or_default()),
             }
@@ -186,7 +183,23 @@ fn container_error(object: &LazyObject, field: &str) -> Option<RecordError> {
                 quote_excerpt(field)
             ),
             "If pandas wrote it, write it again with to_json(orient=\"records\"). For the field B \
-             inside A, give --field A.B",
+             inside A, use --field A.B",
         )
     })
+}
+
+/// Returns the error for an object with the fields `names`, but not the text's `field`.
+fn missing_text_error<'a>(
+    field: &str,
+    names: impl Iterator<Item = &'a str>,
+    stream: &Stream,
+) -> RecordError {
+    let mut error = missing_field_error((field, FieldRole::Text), names);
+    // Without an extension, the file was taken for JSON by its content alone.
+    if let RecordError::Malformed { remedy, .. } = &mut error
+        && stream.origin.format_from_extension().is_none()
+    {
+        *remedy = "Choose the text field with --field or, for plain text, add --format text".into();
+    }
+    error
 }

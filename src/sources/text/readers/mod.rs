@@ -66,7 +66,8 @@ fn missing_field_error<'a>(
     let remedy = match role {
         FieldRole::Text => "Choose the text field with --field",
         FieldRole::Label => {
-            "Choose the label field with --label-field or, for text without labels, use `compile text`"
+            "Choose the label field with --label-field or, for text without labels, use `compile \
+             text`"
         }
         FieldRole::Kept => "Check --keep",
     };
@@ -109,11 +110,13 @@ fn observe_label_column<'a>(
 fn label_conflict_error(field: &str) -> RecordError {
     RecordError::fatal(
         format!(
-            "this file has a field {}, but the earlier files do not, and take their classes from their folders",
+            "this file has a field {}, but the earlier files do not, and take their classes from \
+             their folders",
             quote_excerpt(field)
         ),
         format!(
-            "Add --label-field {} to take the classes from that field, or list the class folders with --labels",
+            "Add --label-field {} to take the classes from that field, or list the class folders \
+             with --labels",
             shell_quoted(field)
         ),
     )

@@ -38,7 +38,8 @@ impl<R: Read> BinaryReader<R> {
         let mut field = Vec::new();
         self.read_field(b'\n', &mut field);
         let header = Header::parse(&field).ok_or_else(|| {
-            let message = "the file lacks the header of the binary format, which has the numbers of rows and columns. Remove --embeddings-format";
+            let message = "the file lacks the header of the binary format, which has the numbers \
+                 of rows and columns. Remove --embeddings-format";
             table.error(Some(1), message.into())
         })?;
         table.start(header.width, Some(header), 1)?;
@@ -63,7 +64,8 @@ impl<R: Read> BinaryReader<R> {
             let previous = std::mem::replace(&mut phrase, current).filter(|_| is_garbled());
             if let Some((row, phrase)) = previous.or(phrase.take_if(|_| !is_finite)) {
                 let message = format!(
-                    "the word of row {row}, {phrase}, seems to contain a space, which the binary format does not allow. Save the vectors as text"
+                    "the word of row {row}, {phrase}, seems to contain a space, which the binary \
+                     format does not allow. Save the vectors as text"
                 );
                 return Err(table.error(None, message));
             }
@@ -82,7 +84,8 @@ impl<R: Read> BinaryReader<R> {
             let row = table.len() + 1;
             let word = quote_excerpt(word);
             let message = format!(
-                "row {row} ({word}) {cause}. Download the file again or, if it is not binary, set its format with --embeddings-format"
+                "row {row} ({word}) {cause}. Download the file again or, if it is not binary, set \
+                 its format with --embeddings-format"
             );
             return Err(table.error(None, message));
         }

@@ -51,7 +51,8 @@ pub(super) fn read(
         );
         let head = file.peek(HEAD_BYTES)?;
         if head.starts_with(FASTTEXT_MODEL) {
-            let message = "the file is a fastText model, not a table of vectors. Pass the .vec file that comes with it to --embeddings";
+            let message = "the file is a fastText model, not a table of vectors. Pass the .vec \
+                 file that comes with it to --embeddings";
             return Ok(Err(Error::input(&file.origin, message)));
         }
         let read = if format.map_or_else(|| is_binary(head), |f| f == EmbeddingsFormat::Binary) {

@@ -152,7 +152,8 @@ impl<'a> EmbeddingsBuilder<'a> {
             let width = pluralize(vectors.width() as u64, "number");
             let (_, word) = self.overlong.first.take().unwrap_or_default();
             let message = format!(
-                "this line has a vector of {width}, but most rows have more, such as that of {word}. Correct this line"
+                "this line has a vector of {width}, but most rows have more, such as that of \
+                 {word}. Correct this line"
             );
             return Err(self.error(Some(1), message));
         }

@@ -135,13 +135,16 @@ pub(crate) fn digits_note(
     let is_inherited = given.normalize.is_none() && given.preset.is_none();
     let note = match (has_only_nines, makes_nines) {
         (true, true) if is_inherited => {
-            "every digit in the --vocab is a 9, so the text gets --normalize digits too. To prevent that, add --normalize none"
+            "every digit in the --vocab is a 9, so the text gets --normalize digits too. To \
+             prevent that, add --normalize none"
         }
         (true, false) => {
-            "every digit in the --vocab is a 9, so other numbers are unknown. Add digits to --normalize"
+            "every digit in the --vocab is a 9, so other numbers are unknown. Add digits to \
+             --normalize"
         }
         (false, true) => {
-            "the --vocab has words with the digits 0 to 8, which no normalized word can match. Add --normalize none"
+            "the --vocab has words with the digits 0 to 8, which no normalized word can match. \
+             Add --normalize none"
         }
         _ => return None,
     };

@@ -42,7 +42,8 @@ pub(crate) fn write(saver: &mut Saver, vocab: &Vocab, folder: &Path) -> Result<O
             };
             files.push((path, text));
         } else if storage::exists(&path) {
-            let message = "this file would be read as one of the new maps, but the dataset has no such table. Delete it, or choose another -o";
+            let message = "this file would be read as one of the new maps, but the dataset has no \
+                 such table. Delete it, or choose another -o";
             return Err(Error::output(&path, message));
         }
     }
@@ -65,7 +66,10 @@ fn options_note(options: &serde_json::Value) -> Option<String> {
         flags += " --lower unicode";
     }
     (!flags.is_empty()).then(|| {
-        format!("the maps do not record how their words were normalized. When you pass them to --vocab, also add{flags}")
+        format!(
+            "the maps do not record how their words were normalized. When you pass them to \
+             --vocab, also add{flags}"
+        )
     })
 }
 
