@@ -30,6 +30,8 @@ const TOOLING_EXTENSIONS: [&str; 19] = [
     "py", "ipynb", "sh", "pl", "r", "yaml", "yml", "toml", "cfg", "ini", "lock", "log", "xml",
     "bib", "pdf", "png", "jpg", "jpeg", "svg",
 ];
+/// The extensions of scripts and logs, which are text but seldom part of a corpus of `.txt` files.
+const SCRIPT_EXTENSIONS: [&str; 6] = ["py", "ipynb", "sh", "pl", "r", "log"];
 const TOOLING_NAMES: [&str; 5] =
     ["requirements.txt", "Makefile", "MD5SUMS", "SHA256SUMS", "checksums.txt"];
 /// The folder in which a Universal Dependencies treebank keeps its working files.
@@ -77,6 +79,27 @@ pub(super) fn select(
              --include"
         ),
     ))
+}
+
+/// Refuses scripts and logs that lie among at least as many `.txt` files. They may be the tools
+/// that made the corpus, or part of it.
+pub(super) fn check_scripts(listing: &Listing) -> Result<()> {
+    let is_stray_script = |file: &&Input| {
+        let extension = extension(file);
+        // An argument such as `a.py` or `*.py` asks for the file.
+        SCRIPT_EXTENSIONS.contains(&&extension[..])
+            && !listing.argument_of(file).text.to_lowercase().ends_with(&format!(".{extension}"))
+    };
+    let scripts = Vec::from_iter(listing.files().filter(is_stray_script));
+    let texts = || listing.files().filter(|file| extension(file) == "txt").count();
+    match scripts.first() {
+        Some(script) if scripts.len() <= texts() => Err(Error::input(
+            &script.origin,
+            "this script or log is among .txt files, and may not be part of the corpus. Add \
+             --include '*.txt' to read only the .txt files, or --include '*' to read all files",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Rejects a split that has both the features (`feats.scp`) and the statistics (`cmvn.scp`) of a

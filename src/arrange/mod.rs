@@ -44,6 +44,9 @@ pub(crate) fn arrange(
     }
     split_rule::assign(convention, listing, config)?;
     match convention {
+        Convention::Corpus | Convention::ClassFolders if config.include.is_empty() => {
+            data_files::check_scripts(listing)?
+        }
         Convention::Lattices => data_files::check_kaldi_statistics(listing)?,
         Convention::RecordIo => numbered_shards::sort(listing),
         Convention::Tables => listing.datasets = datasets::check_shards(listing, tracker)?,

@@ -202,13 +202,17 @@ impl RowFormatter<'_> {
     }
 
     /// Returns the tokens of each list of word ids, with its JSON key: `tokens` for the column
-    /// `ids`, and `NAME_tokens` for any other.
+    /// `ids`, and `NAME_tokens` for any other. A key that is a column's name gets `_` before it.
     fn token_lists(&self, row: &Row) -> Result<Vec<(String, Vec<&str>)>, Failure> {
         let vocab = self.dataset.vocab()?;
         let mut lists = Vec::new();
         for (name, cell) in row.iter().filter(|(name, _)| self.tables.get(name) == Some(&VOCAB)) {
             if let Cell::Value(Value::Ids(ids)) = cell {
-                let key = if *name == "ids" { "tokens".into() } else { format!("{name}_tokens") };
+                let mut key =
+                    if *name == "ids" { "tokens".into() } else { format!("{name}_tokens") };
+                while row.iter().any(|(column, _)| *column == key) {
+                    key.insert(0, '_');
+                }
                 lists.push((key, ids.iter().map(|id| vocab.term(id)).collect::<Result<_, _>>()?));
             }
         }

@@ -58,7 +58,9 @@ fn missing_kind(arguments: &[&str]) -> String {
     if let Some(at) = misplaced.map(|(at, _)| at).or(misspelt) {
         arguments.remove(at);
     }
-    if !arguments.iter().any(|word| word.starts_with("-o") || word.starts_with("--output")) {
+    let is_output =
+        |word: &&str| ["-o", "-qo", "--output"].iter().any(|flag| word.starts_with(flag));
+    if !arguments.iter().any(is_output) {
         arguments.extend(["-o", "out"]);
     }
     let arguments = Vec::from_iter(arguments.into_iter().map(shell_quoted)).join(" ");

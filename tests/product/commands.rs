@@ -154,6 +154,10 @@ fn head_starts_at_any_row_of_any_shard() {
     assert_eq!(folder.ok("head out --row 1 --tokens --view ngram:n=3").0, "1\tw0│x│<e>\n");
     assert_eq!(folder.head("out --row 7 --tokens")[0]["tokens"], json!(["w7", "x"]));
     folder.fails(2, "head out --row 300", &["train has 300 rows"]);
+
+    folder.compile_text("in.jsonl --keep tokens=url");
+    let row = &folder.head("out --row 7 --tokens")[0];
+    assert_eq!([&row["tokens"], &row["_tokens"]], [&json!("u7"), &json!(["w7", "x"])]);
 }
 
 const KINDS: [&str; 6] = ["text", "labels", "conllu", "lattice", "recordio", "table"];
@@ -199,6 +203,7 @@ fn a_missing_kind_gets_the_list_and_a_suggestion() {
     folder.write("shard", recordio_chunk(&[b"x"]));
     for (arguments, suggestion) in [
         ("a.txt", "text a.txt -o out"),
+        ("a.txt -qo x", "text a.txt -qo x\n"),
         ("-o x a.csv", "labels -o x a.csv"),
         ("a.jsonl -o x", "text a.jsonl -o x"),
         ("a.jsonl --label-field y", "labels a.jsonl --label-field y -o out"),

@@ -48,7 +48,7 @@ fn documentation_and_metadata_are_left_out_unless_they_are_named() {
         "d/y.py",
     ]);
     assert_eq!(
-        describe_splits(&folder.compile_text("d")),
+        describe_splits(&folder.compile_text("d --include *")),
         "train: license.txt red.hoodie.txt README y.py"
     );
     assert_eq!(describe_splits(&folder.compile_text("d/x")), "train: README");
@@ -241,4 +241,27 @@ fn of_a_kaldi_data_folder_only_the_features_are_read() {
     );
     folder.build("lattice data");
     assert_eq!([keys("train"), keys("test")], [["u1"], ["u2"]]);
+}
+
+#[test]
+fn a_script_among_text_files_is_refused_until_include_decides() {
+    let folder =
+        folder_with_files(&["d/a.txt", "d/load.py", "c/neg/a.txt", "c/pos/b.txt", "c/pos/run.log"]);
+    assert!(folder.sh("tar czf d.tgz --sort=name d").status.success());
+    for input in ["d", "d/*", "d.tgz"] {
+        folder.fails(
+            1,
+            &format!("compile text {input} -o refused"),
+            &["load.py", "--include '*.txt'"],
+        );
+        let rows =
+            |glob| describe_splits(&folder.compile_text(&format!("{input} --include {glob}")));
+        assert_eq!([rows("*.txt"), rows("*")], ["train: a.txt", "train: a.txt load.py"]);
+    }
+    folder.fails(1, "compile labels c -o refused", &["c/pos/run.log"]);
+
+    // Scripts are data if they are asked for, or if they outnumber the text files.
+    assert_eq!(describe_splits(&folder.compile_text("d/a.txt d/*.py")), "train: a.txt load.py");
+    folder.write("d/more.py", "more.py\n");
+    assert_eq!(describe_splits(&folder.compile_text("d")), "train: a.txt load.py more.py");
 }

@@ -231,8 +231,14 @@ fn an_empty_alignment_before_a_key_of_digits_is_a_record() {
 
 #[test]
 fn an_scp_line_that_points_at_a_key_is_refused() {
-    let arks =
-        ["u1 1 2\n", "u1  [\n 1 2 ]\n", "u1 \n0\t1\t2\t1,1,\n1\n\n", "7 1 2\n", "8 1\n7 2\n"];
+    let arks = [
+        "u1 1 2\n",
+        "u1  [\n 1 2 ]\n",
+        "u1 \n0\t1\t2\t1,1,\n1\n\n",
+        "7 1 2\n",
+        "8 1\n7 2\n",
+        "\nu1 1 2\n",
+    ];
     for (ark, line) in arks.into_iter().flat_map(|ark| [(ark, "7 a.ark:0\n"), (ark, "7 a.ark\n")]) {
         let folder = Folder::with("a.ark", ark);
         folder.write("a.scp", line);

@@ -75,11 +75,9 @@ pub(crate) fn is_lone_text_object(object: &[u8], after: &[u8], key: Option<&str>
     let words = String::from_utf8_lossy(line);
     let mut words = words.split_ascii_whitespace().peekable();
     // A line of numbers may also be a record with a numeric key.
-    line.is_empty()
-        || line.starts_with(b"[")
-        || words.peek().copied() != key
-            && words.all(|word| word.parse::<f64>().is_ok())
-            && after.trim_ascii().is_empty()
+    let is_keyless = line.is_empty()
+        || words.peek().copied() != key && words.all(|word| word.parse::<f64>().is_ok());
+    line.starts_with(b"[") || is_keyless && after.trim_ascii().is_empty()
 }
 
 /// Returns the size of the object at the start of `bytes`. `at_eof` says that the archive ends with
