@@ -2,7 +2,6 @@
 //! name from another tool.
 
 use std::ffi::OsString;
-
 use std::path::Path;
 
 use crate::formats::{ColumnarFile, RECORDIO_MAGIC};

@@ -26,7 +26,6 @@ use crate::api::{Build, Export};
 use crate::error::Error;
 use crate::inspect::Summary;
 use crate::sources::Kind;
-
 use args::{Args, Command, Compile, CompileKind};
 use signals::SignalHandler;
 use terminal::print_stderr;

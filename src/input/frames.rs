@@ -56,23 +56,19 @@ pub(super) fn write(
     (file, path): (impl Write + Send, &Path),
     progress: &ProgressTracker,
 ) -> Result<()> {
-    let mut io_error = None;
-    let written = catch_panic(|| match write_parquet(frame, file, progress) {
-        Err(ParquetError::External(cause)) if cause.is::<std::io::Error>() => {
-            io_error = cause.downcast().ok();
-            Ok(())
-        }
-        written => written,
-    });
+    let written = catch_panic(|| Ok::<_, String>(write_parquet(frame, file, progress)));
     progress.check_cancelled()?;
-    if let Some(cause) = io_error {
-        return Err(Error::io("write", path, *cause));
-    }
-    written.map_err(|cause| {
-        let message =
-            format!("cannot read the frame: {cause}. Pass only the columns that you need");
-        Error::input(name.display(), message)
-    })
+    let cause = match written {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(ParquetError::External(cause))) => match cause.downcast::<std::io::Error>() {
+            Ok(cause) => return Err(Error::io("write", path, *cause)),
+            Err(cause) => cause.to_string(),
+        },
+        Ok(Err(cause)) => cause.to_string(),
+        Err(panic) => panic,
+    };
+    let message = format!("cannot read the frame: {cause}. Pass only the columns that you need");
+    Err(Error::input(name.display(), message))
 }
 
 fn write_parquet(

@@ -74,27 +74,20 @@ impl Options {
     fn check_paths(&self) -> Result<()> {
         let files = [&self.vocab, &self.embeddings, &self.root].map(Option::as_deref);
         files.into_iter().chain([self.tokenizer_file()]).flatten().try_for_each(refuse_url)?;
-        let is_switch_value =
-            |path: &Path| matches!(path.to_str(), Some("true" | "false")) && !storage::exists(path);
-        if let Some((_, value)) = self.arguments().find(|(_, path)| is_switch_value(path)) {
-            let value = value.display();
-            return Err(Error::usage(format!(
-                "there is no input file called {value}. To set a switch, write it with =, as in \
-                 --lossy={value}"
-            )));
-        }
-        let inputs =
-            self.arguments().filter(|(_, path)| self.tree.is_some() && !storage::exists(path));
-        match inputs
-            .filter_map(|(_, path)| path.to_str())
-            .find(|s| Tree::from_str(s, false).is_ok())
-        {
-            Some(kind) => Err(Error::usage(format!(
-                "there is no input file called {kind}. To choose the kind of tree, write \
-                 --tree={kind}"
-            ))),
-            None => Ok(()),
-        }
+        // In `--tree paddle` and `--lossy false`, the value has been parsed as an input.
+        let stray_value = |(_, path): (_, &Path)| {
+            let value = path.to_str()?;
+            let remedy = if self.tree.is_some() && Tree::from_str(value, false).is_ok() {
+                "To choose the kind of tree, write --tree"
+            } else if matches!(value, "true" | "false") {
+                "To set a switch, write it with =, as in --lossy"
+            } else {
+                return None;
+            };
+            (!storage::exists(path))
+                .then(|| format!("there is no input file called {value}. {remedy}={value}"))
+        };
+        self.arguments().find_map(stray_value).map_or(Ok(()), |message| Err(Error::usage(message)))
     }
 
     fn check_holdout(&self) -> Result<()> {

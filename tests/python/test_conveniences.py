@@ -93,7 +93,7 @@ def test_encode_and_decode_take_lists(data):
     ids = [data.encode(text).tolist() for text in texts[:3]] * 5000
     for given in [texts, iter(texts), pl.Series(texts), np.array(texts)]:
         assert [row.tolist() for row in data.encode(given)] == ids
-    for given in [ids, data.encode(texts), pl.Series(ids)]:
+    for given in [ids, data.encode(texts), pl.Series(ids), np.array(ids, object)]:
         assert data.decode(given) == texts
     for matrix in [np.array([ids[0]] * 2), torch.tensor([ids[0]] * 2)]:
         assert data.decode(matrix) == ["the boat"] * 2 and data.decode(matrix[0]) == "the boat"

@@ -171,8 +171,12 @@ impl Dataset {
 
 /// Returns whether `ids` is a sequence of sequences, and not a sequence of numbers.
 fn is_nested(ids: &Bound<PyAny>) -> bool {
-    if ids.getattr("ndim").and_then(|ndim| ndim.extract()).is_ok_and(|ndim: usize| ndim > 1) {
-        return true;
+    // Trust an array's shape, unless its items are objects. Iterating a tensor splits all of it.
+    let item_kind = || ids.getattr("dtype")?.getattr("kind")?.extract::<char>();
+    if let Ok(dimensions) = ids.getattr("ndim").and_then(|ndim| ndim.extract::<usize>())
+        && (dimensions != 1 || !item_kind().is_ok_and(|kind| kind == 'O'))
+    {
+        return dimensions > 1;
     }
     // Only an object with a length can be iterated twice.
     let first = ids.len().ok().and_then(|_| ids.try_iter().ok()?.next()?.ok());

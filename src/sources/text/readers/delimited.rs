@@ -108,7 +108,7 @@ fn field_sources(
                         format!("Check {}", field.1.flag()),
                     ),
                     Err(_) => missing_field_error(field, names.clone())
-                        .with_location("in the header of this record"),
+                        .with_location("in the file's header"),
                 },
             );
         };
