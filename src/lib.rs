@@ -104,6 +104,7 @@ pub mod program {
     pub use crate::inspect::to_arrow;
     pub use crate::options::{Keyword, KeywordError, from_keywords, parse_size};
     pub use crate::pipeline::{Cluster, Executor, rebuild_messages};
+    pub use crate::tokenize::{EncodedRows, SubwordTokenizer, Workspace};
     pub use crate::util::{silence_caught_panics, thread_pool};
     pub use crate::vocab::save as save_vocab;
 }

@@ -4,8 +4,7 @@ use shardc_reader::{Dataset, Role, Vocab};
 
 use crate::error::{Error, Result};
 use crate::options::{Options, TextConfig, Tokenizer, VocabConfig};
-use crate::tokenize::{Scratch, Splitter, SubwordTokenizer};
-use crate::util::thread_pool;
+use crate::tokenize::{EncodedRows, Scratch, Splitter, SubwordTokenizer};
 
 /// Converts text to the ids that it would have had as a row of a dataset, using the dataset's
 /// normalisers, tokenizer and rule for unknown words. Threads can share an encoder.
@@ -40,9 +39,9 @@ impl Encoder {
     pub fn new(dataset: &Dataset) -> Result<Self> {
         dataset.vocab()?;
         let options = Options::from_manifest(dataset)?;
-        // Avoid rayon's global pool: a forked process would wait for its threads forever.
-        let subwords = thread_pool(Some(2), dataset.path())?
-            .install(|| SubwordTokenizer::from_dataset(dataset, None))?;
+        let subwords = SubwordTokenizer::from_dataset(dataset, None)?;
+        // Not on first use: a process that forked meanwhile would wait for the tables forever.
+        subwords.iter().for_each(SubwordTokenizer::prepare);
         let text = TextConfig::new(&options);
         let drops_unknown = VocabConfig::new(&options).drops_unknown;
         Ok(Self {
@@ -61,14 +60,16 @@ impl Encoder {
                 "the text is longer than the limit for a row, 1 GiB. Split it",
             ));
         }
+        if let Some(subwords) = &self.subwords {
+            let mut rows = EncodedRows::default();
+            subwords.encode([self.splitter.normalized(text)], &subwords.workspace(), &mut rows);
+            return match rows.failure {
+                None => Ok(rows.ids),
+                Some((_, cause)) => Err(tokenizer_error("encode this text", &cause)),
+            };
+        }
         let mut ids = Vec::new();
         let mut scratch = Scratch::default();
-        if let Some(subwords) = &self.subwords {
-            let encoded = subwords.encode(self.splitter.normalized(text, &mut scratch), &mut ids);
-            return encoded
-                .map(|_| ids)
-                .map_err(|cause| tokenizer_error("encode this text", &cause));
-        }
         let vocab = self.dataset.vocab()?;
         let row = [[0, text.len() as u32]];
         let (text, words) = self.splitter.split(text, &row, &mut scratch, &mut Vec::new());

@@ -128,8 +128,7 @@ pub(super) fn plan(context: &Context) -> Result<Vec<Piece>> {
             hash_of(&(base_key, seen.entry(base_key).and_modify(|times| *times += 1).or_default()));
     }
     let parts = Vec::from_iter(pieces.iter().flat_map(|piece| &piece.parts));
-    context
-        .threads
-        .install(|| context.source.check_first_records(context.source_inputs(), &parts))?;
+    let check = || context.source.check_first_records(context.source_inputs(), &parts);
+    context.threads.join(check, || context.source.prepare()).0?;
     Ok(pieces)
 }

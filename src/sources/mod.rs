@@ -64,6 +64,9 @@ pub(crate) trait Source: Send + Sync {
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult>;
 
+    /// Does set-up work that the scan would otherwise wait for. Runs while the first input is read.
+    fn prepare(&self) {}
+
     /// May refuse the input by its first records, before the scan. `parts` cover the whole input,
     /// in order.
     fn check_first_records(&self, _inputs: SourceInputs, _parts: &[&Part]) -> Result<()> {

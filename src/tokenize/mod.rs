@@ -2,16 +2,20 @@
 
 pub(crate) mod normalize;
 mod scan;
+mod simd;
 mod subwords;
+
+use std::borrow::Cow;
 
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::formats::{is_blank, is_space};
 use crate::options::{Normalizer, TextConfig, Tokenizer};
-use scan::{Separators, WordScanner};
+use scan::WordScanner;
+use simd::Separators;
 
 pub(crate) use scan::Positions;
-pub(crate) use subwords::SubwordTokenizer;
+pub use subwords::{EncodedRows, SubwordTokenizer, Workspace};
 
 /// The start and end of a substring, as byte offsets.
 pub(crate) type Span = [u32; 2];
@@ -110,13 +114,12 @@ impl Splitter {
     }
 
     /// Normalises one row without splitting it, as input for a tokenizer.json.
-    pub fn normalized<'a>(&self, row: &'a str, scratch: &'a mut Scratch) -> &'a str {
-        if self.normalizers.is_empty() {
-            return row;
+    pub fn normalized<'a>(&self, row: &'a str) -> Cow<'a, str> {
+        let mut row = Cow::Borrowed(row);
+        if !self.normalizers.is_empty() {
+            normalize(&self.normalizers, row.to_mut(), 0);
         }
-        row.clone_into(&mut scratch.text);
-        normalize(&self.normalizers, &mut scratch.text, 0);
-        &scratch.text
+        row
     }
 
     /// Copies the rows into `scratch`, normalised, with a space after each.

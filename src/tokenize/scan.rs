@@ -1,113 +1,9 @@
 //! Finds words and line ends 64 bytes at a time.
 //!
 //! Each window of text becomes a 64-bit mask of its separators; the rest is arithmetic on masks.
-//! The masks come from AVX2 if the processor has it, and from a scalar fallback otherwise.
 
 use super::Span;
-
-/// A set of separator bytes: the range `first..=first + range_width`, plus `other`.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Separators {
-    first: u8,
-    /// The number of bytes that follow `first` in the range.
-    range_width: u8,
-    other: u8,
-}
-
-impl Separators {
-    pub const WHITESPACE: Self = Self { first: b'\t', range_width: b'\r' - b'\t', other: b' ' };
-    pub const SPACE: Self = Self { first: b' ', range_width: 0, other: b' ' };
-    const LINE_FEED: Self = Self { first: b'\n', range_width: 0, other: b'\n' };
-}
-
-type Window = [u8; 64];
-
-/// A way to compute a window's mask: scalar or AVX2.
-trait Classifier: Copy {
-    /// Returns a mask in which bit `i` is set if byte `i` is in `set`.
-    fn mask(self, window: &Window, set: Separators) -> u64;
-}
-
-#[derive(Clone, Copy)]
-struct Scalar;
-
-impl Classifier for Scalar {
-    #[inline(always)]
-    fn mask(self, window: &Window, set: Separators) -> u64 {
-        let flags = window.map(|byte| {
-            u8::from((byte.wrapping_sub(set.first) <= set.range_width) | (byte == set.other))
-        });
-        // The product gathers the low bits of eight bytes in its top byte.
-        let gather =
-            |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        flags.as_chunks().0.iter().rev().fold(0, |mask, flags| mask << 8 | gather(flags))
-    }
-}
-
-/// A loop over windows, which is compiled once for each [`Classifier`].
-trait Kernel {
-    fn run(self, classifier: impl Classifier);
-}
-
-fn run_fastest(kernel: impl Kernel) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = avx2::Avx2::detect() {
-        return avx2.run(kernel);
-    }
-    kernel.run(Scalar);
-}
-
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-mod avx2 {
-    use std::arch::x86_64::*;
-
-    use super::{Classifier, Kernel, Separators, Window};
-
-    /// Proof that the processor has AVX2, BMI1 and POPCNT: only `detect` makes one.
-    #[derive(Clone, Copy)]
-    pub struct Avx2(());
-
-    impl Avx2 {
-        pub fn detect() -> Option<Self> {
-            let found = is_x86_feature_detected!("avx2")
-                && is_x86_feature_detected!("bmi1")
-                && is_x86_feature_detected!("popcnt");
-            found.then_some(Self(()))
-        }
-
-        pub fn run(self, kernel: impl Kernel) {
-            #[target_feature(enable = "avx2,bmi1,popcnt")]
-            fn with_features(classifier: Avx2, kernel: impl Kernel) {
-                kernel.run(classifier);
-            }
-            // SAFETY: `self` proves that the processor has these features.
-            unsafe { with_features(self, kernel) }
-        }
-    }
-
-    impl Classifier for Avx2 {
-        #[inline(always)]
-        fn mask(self, window: &Window, set: Separators) -> u64 {
-            let halves: [__m256i; 2] = bytemuck::cast(*window);
-            let mut mask = 0;
-            for (i, half) in halves.into_iter().enumerate() {
-                // SAFETY: `self` proves that the processor has AVX2, and no memory is accessed.
-                let bits = unsafe {
-                    let above = _mm256_sub_epi8(half, _mm256_set1_epi8(set.first as i8));
-                    let capped = _mm256_min_epu8(above, _mm256_set1_epi8(set.range_width as i8));
-                    let is_other = _mm256_cmpeq_epi8(half, _mm256_set1_epi8(set.other as i8));
-                    _mm256_movemask_epi8(_mm256_or_si256(
-                        _mm256_cmpeq_epi8(above, capped),
-                        is_other,
-                    ))
-                };
-                mask |= u64::from(bits as u32) << (32 * i);
-            }
-            mask
-        }
-    }
-}
+use super::simd::{Classifier, Kernel, Separators, Window, run_fastest};
 
 /// Returns the full windows of `text`, and a last one with the remainder padded by at least one
 /// space.
@@ -131,6 +27,14 @@ impl Positions {
     /// Returns the positions of the LFs in `text`.
     pub fn line_ends(&mut self, text: &[u8]) -> &[u32] {
         run_fastest(LineEndKernel { text, found: self });
+        self.as_slice()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    pub(super) fn as_slice(&self) -> &[u32] {
         &self.buffer[..self.len]
     }
 
@@ -164,7 +68,7 @@ impl Positions {
     /// Appends the positions of a mask with many set bits, with one table lookup for each byte of
     /// the mask and no branch.
     #[inline(always)]
-    fn push_dense(&mut self, window: usize, mask: u64) {
+    pub(super) fn push_dense(&mut self, window: usize, mask: u64) {
         let room = self.reserve(mask);
         let mut at = 0;
         for (i, byte) in mask.to_le_bytes().into_iter().enumerate() {
@@ -272,6 +176,7 @@ mod tests {
 
     use super::*;
     use crate::testing::seeded;
+    use crate::tokenize::simd::Scalar;
 
     fn texts() -> impl Strategy<Value = Vec<u8>> {
         let byte = prop_oneof![any::<u8>(), select(&b"\x08\t\n\x0b\x0c\r\x0e\x1f  !\x89\xa0"[..])];

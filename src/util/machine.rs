@@ -30,6 +30,25 @@ pub(crate) fn release_freed_memory() {
     }
 }
 
+/// Asks Linux to back `memory` with huge pages, which makes random reads of it faster. Does nothing
+/// for a small allocation.
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefer_huge_pages<T>(memory: &[T]) {
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = memory.as_ptr().cast::<u8>();
+        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+        let bytes = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range lies within `memory`, and this advice does not change its contents.
+            unsafe {
+                libc::madvise(start.add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
+            };
+        }
+    }
+}
+
 fn memory_limit(root: &Path) -> Option<u64> {
     #[allow(clippy::disallowed_methods, reason = "these files are the kernel's, not inputs")]
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();

@@ -44,6 +44,8 @@ mod splits;
 mod stopping;
 mod stored;
 #[cfg(target_os = "linux")]
+mod subword_samples;
+mod subwords;
 mod supervisor;
 mod support;
 mod syntaxnet;

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::input::RecordError;
 use crate::options::{Config, Normalizer};
 use crate::sources::ParseContext;
-use crate::tokenize::{Scratch, Span, Splitter, SubwordTokenizer};
+use crate::tokenize::{EncodedRows, Scratch, Span, Splitter, SubwordTokenizer, Workspace};
 use crate::util::{Pool, join_truncated, pluralize, quote_excerpt, resize};
 use crate::vocab::{TermList, VocabSource, Vocabulary, WordCounter};
 
@@ -33,7 +33,7 @@ pub(super) type FirstError = Option<(usize, RecordError)>;
 pub(super) struct TextEncoder {
     splitter: Splitter,
     scratch: Pool<Scratch>,
-    subwords: Option<Arc<SubwordTokenizer>>,
+    subwords: Option<(Arc<SubwordTokenizer>, Workspace)>,
     /// The value of `--parse-specials`, if it was given.
     parse_specials: Option<bool>,
     pub vocab_source: VocabSource,
@@ -51,7 +51,7 @@ impl TextEncoder {
         Ok(Self {
             splitter: Splitter::new(&config.text),
             scratch: Pool::default(),
-            subwords,
+            subwords: subwords.map(|subwords| (subwords.clone(), subwords.workspace())),
             parse_specials: config.text.parse_specials,
             vocab_source,
         })
@@ -70,36 +70,34 @@ impl TextEncoder {
         parse_context: ParseContext,
         stats: &mut TextStats,
     ) -> Result<(ColumnBuffer, FirstError)> {
-        let Some(subwords) = &self.subwords else {
+        let Some((subwords, workspace)) = &self.subwords else {
             return self.intern(text, rows, parse_context.counters[0], parse_context.counted);
         };
-        let mut ids = Vec::with_capacity(text.len() / 3);
-        let mut lengths = Vec::new();
-        let mut scratch = self.scratch.take();
-        let mut failure = None;
-        for (row, &[start, end]) in rows.iter().enumerate() {
-            let text = self.splitter.normalized(&text[start as usize..end as usize], &mut scratch);
-            let before = ids.len();
-            match subwords.encode(text, &mut ids) {
-                Ok(lacking) => stats.dropped_chars += lacking as u64,
-                Err(cause) => _ = failure.get_or_insert_with(|| (row, unencodable(&cause))),
-            }
-            lengths.push((ids.len() - before) as u32);
-        }
-        self.scratch.put(scratch);
+        let mut encoded =
+            EncodedRows { ids: Vec::with_capacity(text.len() / 2), ..Default::default() };
+        let texts = rows.iter().map(|&[start, end]| &text[start as usize..end as usize]);
+        subwords.encode(texts.map(|text| self.splitter.normalized(text)), workspace, &mut encoded);
+        let EncodedRows { ids, lengths, dropped, failure } = encoded;
+        stats.dropped_chars += dropped as u64;
+        let failure = failure.map(|(row, cause)| (row, unencodable(&cause)));
         Ok((ColumnBuffer::lists(ids, lengths), failure))
+    }
+
+    /// Builds the subword tokenizer's tables, if there is one.
+    pub fn prepare(&self) {
+        self.subwords.iter().for_each(|(subwords, _)| subwords.prepare());
     }
 
     /// Returns the tokenizer's special tokens, or none if `--parse-specials` has decided how to
     /// treat them.
     pub fn undecided_specials(&self) -> Vec<String> {
         let subwords = self.subwords.iter().filter(|_| self.parse_specials.is_none());
-        subwords.flat_map(|subwords| subwords.specials()).collect()
+        subwords.flat_map(|(subwords, _)| subwords.specials()).collect()
     }
 
     /// Returns the notes about the subword tokenizer, if there is one.
     pub fn notes(&self, table: &Vocabulary, stats: &TextStats) -> Vec<String> {
-        let Some(subwords) = &self.subwords else { return Vec::new() };
+        let Some((subwords, _)) = &self.subwords else { return Vec::new() };
         let lacking = (stats.dropped_chars > 0).then(|| {
             format!(
                 "the --tokenizer has no unknown token, and no token for {} of the text. They are \
@@ -181,8 +179,8 @@ fn concat_parallel(parts: &[Vec<i32>], ids: &mut Vec<i32>) {
     targets.into_par_iter().zip(parts).for_each(|(target, part)| target.copy_from_slice(part));
 }
 
-/// Returns a note that lists the markers whose ids the tokenizer gave to ordinary text. T5's model,
-/// for example, has markers among its ordinary pieces.
+/// Returns a note that lists the markers whose ids the tokenizer gave to ordinary text. That
+/// happens if a marker is an ordinary token, or a special one of a single character.
 fn markers_note(table: &Vocabulary) -> Option<String> {
     let terms = table.term_list();
     let is_marker = |role: &Role| terms.specials.get(&Role::Unk) != terms.specials.get(role);

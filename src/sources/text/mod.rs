@@ -254,6 +254,10 @@ impl Source for TextSource {
         self.read_documents(inputs, parts, on_read, emit, to_batch)
     }
 
+    fn prepare(&self) {
+        self.encoder.prepare();
+    }
+
     /// Fails if most of the first records spell a special token of the tokenizer, unless
     /// `--parse-specials` says what to do with them.
     fn check_first_records(&self, inputs: SourceInputs, parts: &[&Part]) -> Result<()> {

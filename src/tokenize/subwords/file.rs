@@ -1,20 +1,18 @@
-//! Parses a tokenizer.json but leaves its vocabulary and merges as raw JSON text. Parsing and
-//! re-serialising those two would take as long as loading the engine.
+//! Parses a tokenizer.json, but leaves its vocabulary and merges as raw JSON text for the model to
+//! read. They are nearly all of the file.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 type Parts<'a> = BTreeMap<String, &'a RawValue>;
 
-#[derive(Clone)]
 pub(super) struct TokenizerFile<'a> {
-    /// The whole file, but with empty values for the model's `vocab` and `merges`.
+    /// The whole file, without the model's `vocab` and `merges`.
     pub settings: Value,
-    pub vocab: Cow<'a, str>,
-    pub merges: Option<Cow<'a, str>>,
+    pub vocab: &'a str,
+    pub merges: Option<&'a str>,
 }
 
 impl<'a> TokenizerFile<'a> {
@@ -24,26 +22,19 @@ impl<'a> TokenizerFile<'a> {
         let model = parts.remove("model").ok_or_else(|| lacks("model"))?;
         let mut model: Parts = serde_json::from_str(model.get())?;
         let vocab = model.remove("vocab").ok_or_else(|| lacks("vocab"))?.get();
-        let merges = model.remove("merges").map(|merges| merges.get().into());
+        let merges = model.remove("merges").map(RawValue::get);
         let mut settings = serde_json::to_value(parts)?;
         settings["model"] = serde_json::to_value(model)?;
-        settings["model"]["vocab"] = if vocab.starts_with('[') { json!([]) } else { json!({}) };
-        if merges.is_some() {
-            settings["model"]["merges"] = json!([]);
-        }
-        Ok(Self { settings, vocab: vocab.into(), merges })
+        Ok(Self { settings, vocab, merges })
     }
+}
 
-    pub fn into_json(mut self) -> String {
-        let fields = |object: &Value, but: &[&str]| -> String {
-            let fields = object.as_object().into_iter().flatten();
-            let fields = fields.filter(|(key, _)| !but.contains(&&key[..]));
-            fields.map(|(key, value)| format!("{}:{value},", json!(key))).collect()
-        };
-        let model = fields(&self.settings["model"].take(), &["vocab", "merges"]);
-        let merges = self.merges.map(|merges| format!("\"merges\":{merges},")).unwrap_or_default();
-        let others = fields(&self.settings, &["model"]);
-        let vocab = self.vocab;
-        format!("{{{others}\"model\":{{{model}{merges}\"vocab\":{vocab}}}}}")
+/// Returns the steps of a normalizer, pre-tokenizer or post-processor in order, with sequences
+/// flattened. `key` is the field in which a sequence lists its steps.
+pub(super) fn steps<'a>(step: &'a Value, key: &str) -> Vec<&'a Value> {
+    match step[key].as_array() {
+        Some(inner) => inner.iter().flat_map(|step| steps(step, key)).collect(),
+        None if step.is_null() => Vec::new(),
+        None => vec![step],
     }
 }

@@ -1,44 +1,70 @@
-//! Runs a tokenizer.json with Hugging Face's `tokenizers`.
+//! Runs a tokenizer.json, with the ids that Hugging Face's `tokenizers` 0.23 gives.
 //!
-//! Two versions of that crate serve as engines. The stable engine reads every file. The fast
-//! engine, a release candidate, is up to fifty times as fast, but refuses some files and misreads
-//! others. So it is used only if it agrees with the stable engine on a set of probe texts, and any
-//! text that it cannot encode falls back to the stable engine.
+//! The [`engine`] runs the usual kinds of tokenizer. For any other, the [`library`] normalizes and
+//! splits the text. The file's steps alone decide between the two, and both use the same [`models`].
 
-mod classic;
-mod dropped;
-mod fast;
+mod engine;
 mod file;
+mod library;
+mod models;
+mod patterns;
 mod roles;
+
+mod versions;
+mod vocab;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
 use shardc_reader::format::manifest::Template;
 use shardc_reader::{Dataset, Role};
+use tokenizers::NormalizedString;
 
 use crate::formats::json::without_position;
 use crate::util::catch_panic;
-use fast::FastEngine;
+use engine::Engine;
 use file::TokenizerFile;
+use library::Library;
+use models::{Model, Output};
+use vocab::{MAX_IDS, ModelVocab};
 
-/// The limit on ids. The vocabulary table has a row for every id, even an unused one.
-const MAX_IDS: u32 = 1 << 24;
+pub use engine::Workspace;
 
 /// A loaded tokenizer.json.
-pub(crate) struct SubwordTokenizer {
+pub struct SubwordTokenizer {
     /// The text of the tokenizer.json.
-    pub json: String,
-    pub template: Template,
+    pub(crate) json: String,
+    pub(crate) template: Template,
     /// The id of each role (unknown, start, end, pad), going by the tokenizer.json alone.
-    pub roles: BTreeMap<Role, i32>,
+    pub(crate) roles: BTreeMap<Role, i32>,
     /// Notes about this tokenizer to show to the user.
-    pub notes: Vec<String>,
-    stable: tokenizers::Tokenizer,
-    fast: Option<FastEngine>,
-    is_byte_level: bool,
-    /// Whether some character has no token, and the model has no unknown token to give it.
-    may_drop: bool,
+    pub(crate) notes: Vec<String>,
+    vocab: Arc<ModelVocab>,
+    model: Model,
+    library: Library,
+    engine: Option<Engine>,
+}
+
+/// The ids of some texts, without the template's start and end tokens.
+#[derive(Debug, Default)]
+pub struct EncodedRows {
+    /// The ids of all texts, end to end.
+    pub ids: Vec<i32>,
+    /// The number of ids of each text.
+    pub lengths: Vec<u32>,
+    /// How many characters (bytes, for a byte-level model) were dropped for lack of a token.
+    pub dropped: usize,
+    /// The index of the first text that cannot be encoded, and the cause.
+    pub failure: Option<(usize, String)>,
+}
+
+impl EncodedRows {
+    /// Records that the text whose ids are being appended cannot be encoded.
+    fn fail(&mut self, cause: String) {
+        self.failure.get_or_insert((self.lengths.len(), cause));
+    }
 }
 
 impl fmt::Debug for SubwordTokenizer {
@@ -50,7 +76,7 @@ impl fmt::Debug for SubwordTokenizer {
 impl SubwordTokenizer {
     /// Loads the tokenizer that a dataset stores, if any. `parse_specials` overrides the dataset's
     /// setting.
-    pub fn from_dataset(
+    pub(crate) fn from_dataset(
         dataset: &Dataset,
         parse_specials: Option<bool>,
     ) -> crate::error::Result<Option<Self>> {
@@ -66,101 +92,124 @@ impl SubwordTokenizer {
     pub fn new(json: String, parse_specials: bool) -> Result<Self, String> {
         let mut file = TokenizerFile::parse(&json).map_err(|cause| cause.to_string())?;
         let template = roles::template(&file.settings)?;
-        let original = file.settings.clone();
+        catch_panic(|| versions::to_version_1(&mut file.settings))?;
+        // The error's line and column count from the start of the vocabulary, not of the file.
+        let vocab = ModelVocab::parse(file.vocab).map_err(|cause| cause.to_string());
+        let vocab = Arc::new(vocab.map_err(|cause| without_position(&cause).to_owned())?);
+        let library = catch_panic(|| Library::new(&file.settings, &vocab, parse_specials))?;
+        if let Some(id) = template.ids().find(|&id| library.token(id as u32, &vocab).is_none()) {
+            return Err(format!("its post_processor adds the id {id}, which no token has"));
+        }
+        // A special token of one character stays in the model, which has no other way to spell it.
+        let hidden = library.added_tokens().into_iter().filter(|(_, token)| {
+            !parse_specials && token.special && token.content.chars().nth(1).is_some()
+        });
+        let model = Model::new(&file, vocab.clone(), hidden.map(|(id, _)| id).collect())?;
+
         let mut notes = Vec::new();
-        if original["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
+        if file.settings["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
             notes.push(
                 "the --tokenizer's dropout is turned off, so that builds are repeatable".into(),
             );
         }
-        catch_panic(|| classic::convert(&mut file.settings))?;
-        let (fast, stable) = rayon::join(
-            || catch_panic(|| FastEngine::new(file.clone(), parse_specials)),
-            || catch_panic(|| file.clone().into_json().parse::<tokenizers::Tokenizer>()),
-        );
-        // The error's line and column refer to the rewritten JSON, not to the user's file.
-        let mut stable = stable.map_err(|cause| without_position(&cause).to_owned())?;
-        stable.set_encode_special_tokens(!parse_specials);
-        if let Some(id) = template.ids().find(|&id| stable.id_to_token(id as u32).is_none()) {
-            return Err(format!("its post_processor adds the id {id}, which no token has"));
-        }
-        let roles = roles::find(&stable, &template, &original);
-        let is_byte_level = dropped::is_byte_level(&file.settings);
-        let may_drop = dropped::may_drop(&stable, is_byte_level);
-        let mut subwords =
-            Self { json, template, roles, notes, stable, fast: None, is_byte_level, may_drop };
-        match fast.and_then(|fast| subwords.verify_fast_engine(fast)) {
-            Ok(fast) => subwords.fast = Some(fast),
-            Err(why) => subwords.notes.push(format!(
-                "this --tokenizer runs many times slower than most, because the fast engine does \
-                 not support it: {why}"
-            )),
-        }
-        Ok(subwords)
+        let engine = catch_panic(|| Engine::new(&file.settings, &library, &model));
+        let slow_part = match &engine {
+            Ok(engine) => engine.slow_part(),
+            Err(part) => Some(&part[..]),
+        };
+        notes.extend(slow_part.map(|part| {
+            format!(
+                "this --tokenizer runs many times slower than most, because shardc has no fast \
+                 code for its {part}"
+            )
+        }));
+        let roles = roles::find(&library, &vocab, &template, &file.settings);
+        Ok(Self { json, template, roles, notes, vocab, model, library, engine: engine.ok() })
     }
 
-    /// Returns `fast` if it gives the same ids as the stable engine on the probe texts.
-    fn verify_fast_engine(&self, fast: FastEngine) -> Result<FastEngine, String> {
-        let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder());
-        for text in fast::probe_texts(added.values()) {
-            let mut actual = Vec::new();
-            let mut expected = Vec::new();
-            // Either engine may fail on a text, for example if there is no unknown token.
-            let Ok(()) = self.encode_with_stable(&text, &mut expected) else { continue };
-            if fast.encode(&text, &mut actual)? == 0 && actual != expected {
-                return Err("the engine gave different ids on a test text".into());
-            }
-        }
-        Ok(fast)
+    /// Builds the tables that only encoding needs, so that the first text does not wait for them.
+    pub(crate) fn prepare(&self) {
+        self.model.prepare();
     }
 
     /// Returns the id of `token`, if it has one.
-    pub fn id(&self, token: &str) -> Option<i32> {
-        self.stable.token_to_id(token).map(|id| id as i32)
+    pub(crate) fn id(&self, token: &str) -> Option<i32> {
+        self.library.id(token, &self.vocab).map(|id| id as i32)
     }
 
     /// Returns the special tokens, except the model's unknown token, which a corpus may contain in
     /// place of rare words.
-    pub fn specials(&self) -> Vec<String> {
+    pub(crate) fn specials(&self) -> Vec<String> {
         let unknown = self.roles.get(&Role::Unk).map(|&id| id as u32);
-        let added = BTreeMap::from_iter(self.stable.get_added_tokens_decoder()).into_iter();
+        let added = self.library.added_tokens().into_iter();
         let specials = added.filter(|(id, token)| token.special && Some(*id) != unknown);
-        specials.map(|(_, token)| token.content).filter(|token| !token.trim().is_empty()).collect()
+        let specials = specials.map(|(_, token)| token.content.clone());
+        specials.filter(|token| !token.trim().is_empty()).collect()
+    }
+
+    /// Returns one more than the highest id.
+    fn id_count(&self) -> u32 {
+        let added = self.library.added.get_added_tokens_decoder().keys().map(|id| id + 1);
+        added.fold(self.vocab.id_count(), u32::max)
     }
 
     /// Returns the token of each id, with an empty string for an unused id.
-    pub fn terms(&self) -> Result<Vec<String>, String> {
-        match self.stable.get_vocab(true).into_values().max() {
-            None => Err("it has no tokens".into()),
-            Some(last @ MAX_IDS..) => {
-                Err(format!("its id {last} is beyond the limit of {MAX_IDS}"))
-            }
-            Some(last) => {
-                Ok((0..=last).map(|id| self.stable.id_to_token(id).unwrap_or_default()).collect())
+    pub(crate) fn terms(&self) -> Result<impl Iterator<Item = String>, String> {
+        match self.id_count() {
+            0 => Err("it has no tokens".into()),
+            count if count > MAX_IDS => Err(format!("it has over {MAX_IDS} tokens")),
+            count => {
+                Ok((0..count).map(|id| self.library.token(id, &self.vocab).unwrap_or_default()))
             }
         }
     }
 
-    /// Appends the ids of `text`, without the template's start and end tokens. Returns how many
-    /// characters (bytes, for a byte-level model) were dropped for lack of a token.
-    pub fn encode(&self, text: &str, ids: &mut Vec<i32>) -> Result<usize, String> {
-        match self.fast.as_ref().map(|fast| fast.encode(text, ids)) {
-            // The fast engine detects a byte without a token, but not a character without one.
-            Some(Ok(0)) if self.is_byte_level => return Ok(0),
-            Some(Ok(0)) => {}
-            _ => self.encode_with_stable(text, ids)?,
-        }
-        if self.may_drop { catch_panic(|| dropped::count(&self.stable, text)) } else { Ok(0) }
+    /// Creates the cache and working memory for [`Self::encode`]. Threads can share them.
+    pub fn workspace(&self) -> Workspace {
+        Workspace::new(self.vocab.id_count())
     }
 
-    fn encode_with_stable(&self, text: &str, ids: &mut Vec<i32>) -> Result<(), String> {
-        let encoding = catch_panic(|| self.stable.encode_fast(text, false))?;
-        ids.extend(encoding.get_ids().iter().map(|&id| id as i32));
-        Ok(())
+    /// Encodes `texts`, and appends their ids to `rows`. `workspace` must be this tokenizer's.
+    pub fn encode(
+        &self,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+        workspace: &Workspace,
+        rows: &mut EncodedRows,
+    ) {
+        if let Some(engine) = &self.engine {
+            return engine.encode(&self.model, texts, workspace, rows);
+        }
+        for text in texts {
+            let before = rows.ids.len();
+            match self.encode_with_ranges(text.as_ref(), |id, _| rows.ids.push(id)) {
+                Ok(dropped) => rows.dropped += dropped,
+                Err(cause) => rows.fail(cause),
+            }
+            rows.lengths.push((rows.ids.len() - before) as u32);
+        }
+    }
+
+    /// Calls `emit` with the id of each token of `text`, and the bytes of `text` that it stands
+    /// for. A token that has part of a character gets the whole character. Returns how many
+    /// characters were dropped.
+    pub fn encode_with_ranges(
+        &self,
+        text: &str,
+        mut emit: impl FnMut(i32, Range<usize>),
+    ) -> Result<usize, String> {
+        let encode = |part: &NormalizedString, output: &mut Output| match &self.engine {
+            Some(engine) => {
+                let is_first = part.offsets_original().0 == 0;
+                engine.encode_normalized(&self.model, part.get(), is_first, output)
+            }
+            None => self.model.encode(part.get(), 0, output),
+        };
+        let emit = |id, bytes| emit(id as i32, bytes);
+        catch_panic(|| self.library.encode(text, self.engine.is_none(), encode, emit))
     }
 
     /// Turns ids back into text, including special tokens.
-    pub fn decode(&self, ids: &[i32]) -> Result<String, String> {
-        catch_panic(|| self.stable.decode(bytemuck::cast_slice(ids), false))
+    pub(crate) fn decode(&self, ids: &[i32]) -> Result<String, String> {
+        catch_panic(|| self.library.decode(bytemuck::cast_slice(ids), &self.vocab))
     }
 }

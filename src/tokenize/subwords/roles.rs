@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use shardc_reader::Role;
 use shardc_reader::format::manifest::Template;
-use tokenizers::Tokenizer;
+
+use super::file::steps;
+use super::library::Library;
+use super::vocab::ModelVocab;
 
 /// The tokens that common model families use for each role. The first that is a special token of
 /// the tokenizer gets the role.
@@ -29,37 +32,51 @@ const COMMON_TOKENS: [(Role, &[&str]); 3] = [
 
 /// Returns the ids that the post-processor puts before and after a single text.
 pub(super) fn template(file: &Value) -> Result<Template, String> {
-    let mut steps = file["post_processor"].clone();
-    let mut template = Template::default();
-    tokenizers_next::canonicalize_post_processor(&mut steps).map_err(|cause| cause.to_string())?;
-    let unknown = || "its post_processor is not a template for a single text".to_owned();
-    if steps.is_null() {
-        return Ok(template);
+    let steps = steps(&file["post_processor"], "processors");
+    // A ByteLevel post-processor only trims offsets.
+    match Vec::from_iter(steps.into_iter().filter(|step| step["type"] != "ByteLevel"))[..] {
+        [] => Some(Template::default()),
+        [step] => template_of(step),
+        _ => None,
     }
+    .ok_or_else(|| "its post_processor is not a template for a single text".to_owned())
+}
+
+fn template_of(step: &Value) -> Option<Template> {
+    let id = |id: &Value| i32::try_from(id.as_u64()?).ok();
+    if step["type"] == "BertProcessing" || step["type"] == "RobertaProcessing" {
+        let [before, after] = ["cls", "sep"].map(|name| Some(vec![id(&step[name][1])?]));
+        return Some(Template { before: before?, after: after? });
+    }
+    let mut template = Template::default();
     let mut texts = 0;
-    for piece in steps["single"].as_array().ok_or_else(unknown)? {
+    for piece in step["single"].as_array()? {
         let side = if texts == 0 { &mut template.before } else { &mut template.after };
-        match piece.get("ids") {
-            Some(ids) => {
-                side.extend(serde_json::from_value::<Vec<i32>>(ids.clone()).map_err(|_| unknown())?)
-            }
+        // Version 1.0 of the format names a token and lists its ids elsewhere.
+        let ids = match piece["SpecialToken"]["id"].as_str() {
+            Some(name) => Some(&step["special_tokens"][name]["ids"]),
+            None => piece.get("ids"),
+        };
+        match ids {
+            Some(ids) => side.extend(ids.as_array()?.iter().map(id).collect::<Option<Vec<_>>>()?),
             None => texts += 1,
         }
     }
-    if texts == 1 { Ok(template) } else { Err(unknown()) }
+    (texts == 1).then_some(template)
 }
 
 /// Finds the id of each role: from the file's explicit settings, else from the template, else from
 /// [`COMMON_TOKENS`].
 pub(super) fn find(
-    tokenizer: &Tokenizer,
+    library: &Library,
+    vocab: &ModelVocab,
     template: &Template,
     file: &Value,
 ) -> BTreeMap<Role, i32> {
-    let id = |token: &str| tokenizer.token_to_id(token).map(|id| id as i32);
+    let id = |token: &str| library.id(token, vocab).map(|id| id as i32);
     let model = &file["model"];
     let roles = &file["role_to_token"];
-    let unknown = model["unk_id"].as_u64().and_then(|id| tokenizer.id_to_token(id as u32));
+    let unknown = model["unk_id"].as_u64().and_then(|id| library.token(id as u32, vocab));
     let named = [
         (Role::Unk, model["unk_token"].as_str().or(unknown.as_deref())),
         (Role::Start, roles["bos_token"].as_str()),
@@ -68,7 +85,7 @@ pub(super) fn find(
     ];
     let named = named.into_iter().map(|(role, token)| (role, token.and_then(id)));
     let ends = [(Role::Start, template.before.first()), (Role::End, template.after.last())];
-    let is_special = |token: &&&str| tokenizer.get_added_vocabulary().is_special_token(token);
+    let is_special = |token: &&&str| library.added.is_special_token(token);
     let common = COMMON_TOKENS
         .map(|(role, all)| (role, all.iter().find(is_special).and_then(|token| id(token))));
     let all = named.chain(ends.map(|(role, id)| (role, id.copied()))).chain(common);

@@ -63,7 +63,7 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
         tokenizer_config::apply(folder, &subwords, options, &mut roles)?;
     }
     let mut words = TermList::default().with_specials(roles);
-    subwords.terms().map_err(unusable)?.iter().for_each(|term| words.push(term.as_bytes(), 0));
+    subwords.terms().map_err(unusable)?.for_each(|term| words.push(term.as_bytes(), 0));
     (words.lacks_counts, words.tokenizer) = (true, Some(subwords.into()));
     Ok(Imported::from_words_as_is(words, Inherited { has_roles: true, ..Inherited::default() }))
 }

@@ -1,32 +1,22 @@
-//! Converts a tokenizer.json to the "classic" form that both engines load: version 1.0, without the
-//! post-processor, padding, truncation or dropout.
+//! Converts a tokenizer.json to version 1.0 of the format, which `tokenizers` 0.23 reads.
 
 use serde_json::{Value, json};
-use tokenizers_next::utils::byte_level::GPT2_REGEX_STR;
+
+use super::patterns::GPT_2;
 
 const STEPS: [&str; 3] = ["normalizer", "pre_tokenizer", "decoder"];
 
-pub(super) fn convert(file: &mut Value) -> Result<(), String> {
+pub(super) fn to_version_1(file: &mut Value) -> Result<(), String> {
     match file["version"].as_str() {
-        None | Some("1.0") => {}
-        Some("2.0") => from_version_2(file)?,
-        Some(other) => return Err(format!("its version is {other}, not 1.0 or 2.0")),
+        None | Some("1.0") => Ok(()),
+        Some("2.0") => from_version_2(file),
+        Some(other) => Err(format!("its version is {other}, not 1.0 or 2.0")),
     }
-    file["version"] = "1.0".into();
-    if let Value::Object(parts) = file {
-        parts.retain(|key, _| {
-            ["version", "added_tokens", "model"].iter().chain(&STEPS).any(|k| k == key)
-        });
-    }
-    if let Some(dropout) = file["model"].get_mut("dropout") {
-        *dropout = Value::Null;
-    }
-    Ok(())
 }
 
-/// Returns whether Oniguruma (the stable engine's regex library) and fancy-regex may read `pattern`
+/// Returns whether Oniguruma (the regex library of 0.23) and fancy-regex may read `pattern`
 /// differently: it has an anchor, or a `+` after a repeat count such as `{1,3}`.
-pub(super) fn depends_on_syntax(pattern: &str) -> bool {
+fn depends_on_syntax(pattern: &str) -> bool {
     let bare =
         ["\\\\", "\\$", "\\^", "[^"].iter().fold(pattern.into(), |p: String, s| p.replace(s, ""));
     let is_count = |before: &str| before.ends_with(|c: char| c.is_ascii_digit() || c == ',');
@@ -34,7 +24,7 @@ pub(super) fn depends_on_syntax(pattern: &str) -> bool {
 }
 
 /// Calls `visit` on every JSON object in the normalizer, the pre-tokenizer and the decoder.
-pub(super) fn for_each_step_object(
+fn for_each_step_object(
     file: &mut Value,
     visit: &mut dyn FnMut(&mut Value) -> Result<(), String>,
 ) -> Result<(), String> {
@@ -84,8 +74,7 @@ fn from_version_2(file: &mut Value) -> Result<(), String> {
         (None, false) => Some(split),
         (None, true) => Some(append_step(split, byte_level(false, false))),
         (Some("PrefixSpace"), true) => {
-            splits_at(&split, json!({"Regex": GPT2_REGEX_STR}), "Isolated")
-                .map(|is| byte_level(true, is))
+            splits_at(&split, json!({"Regex": GPT_2}), "Isolated").map(|is| byte_level(true, is))
         }
         (Some("Metaspace"), false) => metaspace(&piece, &split),
         _ => None,

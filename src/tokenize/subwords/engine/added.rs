@@ -1,0 +1,89 @@
+//! Finds a tokenizer's added tokens in a text. They get their ids without the model.
+
+use aho_corasick::{AhoCorasick, MatchKind};
+
+use crate::tokenize::subwords::library::Library;
+
+/// The added tokens that are matched before normalizing, or those that are matched after.
+#[derive(Default)]
+pub(super) struct AddedTokens {
+    /// `None` if no token could be found.
+    searcher: Option<AhoCorasick>,
+    tokens: Vec<AddedToken>,
+}
+
+struct AddedToken {
+    id: u32,
+    /// Whether this is a special token that stays text. It still hides tokens that overlap it.
+    is_ignored: bool,
+    /// Whether the token takes in the white space before it, and that after it.
+    strips_left: bool,
+    strips_right: bool,
+}
+
+pub(super) enum Part<'a> {
+    /// Text between added tokens, and whether it is at the very start.
+    Text(&'a str, bool),
+    Token(u32),
+}
+
+impl AddedTokens {
+    /// The error names a setting that the engine cannot run.
+    pub fn new(library: &Library, is_normalized: bool) -> Result<Self, String> {
+        let mut patterns = Vec::new();
+        let mut tokens = Vec::new();
+        for (id, token) in library.added_tokens() {
+            let is_ignored = library.added.get_encode_special_tokens()
+                && library.added.is_special_token(&token.content);
+            if token.normalized != is_normalized {
+                continue;
+            }
+            // For a normalized token, this is its normalized spelling.
+            let pattern = library.added.simple_id_to_token(id).unwrap_or_default();
+            if pattern.is_empty() || token.single_word && !is_ignored {
+                return Err(format!("added token {:?}", token.content));
+            }
+            patterns.push(pattern);
+            let (strips_left, strips_right) = (token.lstrip, token.rstrip);
+            tokens.push(AddedToken { id, is_ignored, strips_left, strips_right });
+        }
+        if tokens.iter().all(|token| token.is_ignored) {
+            return Ok(Self::default());
+        }
+        let searcher =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
+        Ok(Self { searcher: Some(searcher.map_err(|_| "many added tokens")?), tokens })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.searcher.is_none()
+    }
+
+    /// Calls `emit` with the parts of `text` in order. No part is empty.
+    pub fn split<'a>(&self, text: &'a str, mut emit: impl FnMut(Part<'a>)) {
+        let mut done = 0;
+        for found in self.searcher.iter().flat_map(|searcher| searcher.find_iter(text)) {
+            let token = &self.tokens[found.pattern()];
+            if token.is_ignored {
+                continue;
+            }
+            let (mut start, mut end) = (found.start(), found.end());
+            if token.strips_left {
+                start = done + text[done..start.max(done)].trim_end().len();
+            }
+            if token.strips_right {
+                end = text.len() - text[end..].trim_start().len();
+            }
+            if done < start {
+                emit(Part::Text(&text[done..start], done == 0));
+            }
+            if start < end {
+                emit(Part::Token(token.id));
+            }
+            done = end;
+        }
+        if done < text.len() {
+            emit(Part::Text(&text[done..], done == 0));
+        }
+    }
+}

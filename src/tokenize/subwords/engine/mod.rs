@@ -1,0 +1,197 @@
+//! Encodes text quickly with the usual kinds of tokenizer.
+//!
+//! Nearly every word of a corpus has occurred before, so the model hardly needs to run. Rows are
+//! split at their [added tokens](added) and [normalized](normalizer) into one buffer. That is
+//! [cut into chunks](cuts), which are [looked up](lookup) in a [cache].
+
+mod added;
+mod byte_level;
+mod cache;
+mod char_map;
+mod char_table;
+mod cuts;
+mod lookup;
+mod normalizer;
+mod pre_tokenizer;
+
+use serde_json::Value;
+
+use super::EncodedRows;
+use super::file::steps;
+use super::library::Library;
+use super::models::{Model, Output};
+use crate::tokenize::simd::run_fastest;
+use crate::util::{Pool, catch_panic};
+use added::{AddedTokens, Part};
+use cache::{Cache, KEY_BYTES};
+use cuts::{Chunks, SEPARATOR};
+use lookup::{Break, Lookup, MissBuffers};
+use normalizer::Normalizer;
+use pre_tokenizer::{PreTokenizer, replaces_spaces};
+
+/// The amount of text that is cut at a time, so that it is still in the CPU cache for the look-ups.
+const BUFFER_BYTES: usize = 16 << 10;
+
+pub(super) struct Engine {
+    /// The added tokens that are found before normalizing, and those that are found after.
+    added: [AddedTokens; 2],
+    normalizer: Normalizer,
+    pre_tokenizer: PreTokenizer,
+}
+
+/// The cache of one tokenizer's ids, and each thread's buffers.
+#[derive(Debug)]
+pub struct Workspace {
+    cache: Cache,
+    buffers: Pool<Buffers>,
+}
+
+#[derive(Debug, Default)]
+struct Buffers {
+    normalized: [Vec<u8>; 2],
+    /// Normalized text, with a [`SEPARATOR`] for each of `breaks`.
+    text: Vec<u8>,
+    breaks: Vec<Break>,
+    chunks: Chunks,
+    misses: MissBuffers,
+}
+
+impl Workspace {
+    /// Creates a workspace for a model whose ids are below `id_count`.
+    pub(super) fn new(id_count: u32) -> Self {
+        Self { cache: Cache::new(id_count > 1 << 16), buffers: Pool::default() }
+    }
+}
+
+impl Engine {
+    /// `file` is a tokenizer.json of version 1.0. The error names the part of it that the engine
+    /// cannot run.
+    pub fn new(file: &Value, library: &Library, model: &Model) -> Result<Self, String> {
+        let added = [AddedTokens::new(library, false)?, AddedTokens::new(library, true)?];
+        let mut normalizers = steps(&file["normalizer"], "normalizers");
+        let pre_tokenizers = steps(&file["pre_tokenizer"], "pretokenizers");
+        let pre_tokenizer = PreTokenizer::new(&pre_tokenizers, &normalizers, model)?;
+        // Replacing spaces is left to the misses, unless added tokens must be matched after it.
+        if pre_tokenizer.replaces_spaces() && added[1].is_empty() {
+            normalizers.pop_if(|step| replaces_spaces(step));
+        }
+        Ok(Self { added, normalizer: Normalizer::new(&normalizers)?, pre_tokenizer })
+    }
+
+    /// Names the part of the tokenizer that keeps the cache from working, if there is one.
+    pub fn slow_part(&self) -> Option<&'static str> {
+        (!self.pre_tokenizer.has_cuts()).then_some("way of splitting text")
+    }
+
+    pub fn encode(
+        &self,
+        model: &Model,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+        workspace: &Workspace,
+        rows: &mut EncodedRows,
+    ) {
+        let mut buffers = workspace.buffers.take();
+        let mut texts = texts.into_iter().peekable();
+        while let Some(text) = texts.next() {
+            // The library panics on some damaged normalizers.
+            let result = catch_panic(|| {
+                self.push_row(text.as_ref(), &mut buffers);
+                Ok::<_, String>(())
+            });
+            buffers.text.push(SEPARATOR);
+            buffers.breaks.push(Break::RowEnd);
+            if buffers.text.len() >= BUFFER_BYTES || texts.peek().is_none() || result.is_err() {
+                self.flush(model, &workspace.cache, &mut buffers, rows);
+            }
+            if let Err(cause) = result {
+                rows.failure.get_or_insert((rows.lengths.len() - 1, cause));
+            }
+        }
+        // The memory for a very long row is not kept.
+        if buffers.text.capacity() <= 64 * BUFFER_BYTES {
+            workspace.buffers.put(buffers);
+        }
+    }
+
+    fn push_row(&self, row: &str, Buffers { normalized, text, breaks, .. }: &mut Buffers) {
+        let mut push = |part: Part, is_first: bool| match part {
+            Part::Text(segment, is_at_start) => {
+                self.push_segment(segment, is_first && is_at_start, text);
+            }
+            Part::Token(id) => {
+                text.push(SEPARATOR);
+                breaks.push(Break::AddedToken(id));
+            }
+        };
+        self.added[0].split(row, |part| match part {
+            Part::Text(segment, is_first) => {
+                let segment = self.normalizer.apply(segment, normalized);
+                self.added[1].split(segment, |part| push(part, is_first));
+            }
+            token => push(token, false),
+        });
+    }
+
+    /// Appends normalized text that has no added tokens, after a space if it needs one.
+    fn push_segment(&self, segment: &str, is_first: bool, text: &mut Vec<u8>) {
+        text.extend(self.pre_tokenizer.needs_prefix(segment, is_first).then_some(b' '));
+        text.extend_from_slice(segment.as_bytes());
+    }
+
+    /// Encodes the rows in `buffers`, and empties them.
+    fn flush(&self, model: &Model, cache: &Cache, buffers: &mut Buffers, rows: &mut EncodedRows) {
+        let Buffers { text, breaks, chunks, misses, .. } = buffers;
+        let pre_tokenizer = &self.pre_tokenizer;
+        let chunks = pre_tokenizer.scanner.scan(text, chunks);
+        text.extend([0; KEY_BYTES]);
+        run_fastest(Lookup {
+            pre_tokenizer,
+            model,
+            cache,
+            text,
+            chunks,
+            breaks: breaks.iter(),
+            buffers: misses,
+            row_start: rows.ids.len(),
+            rows,
+        });
+        text.clear();
+        breaks.clear();
+    }
+
+    /// Appends the tokens of normalized text that has no added tokens, with their ranges in that
+    /// text. `is_first` if it starts its row. The cache has no ranges, so this runs the model.
+    pub fn encode_normalized(
+        &self,
+        model: &Model,
+        segment: &str,
+        is_first: bool,
+        output: &mut Output,
+    ) -> Result<(), String> {
+        let mut text = Vec::new();
+        self.push_segment(segment, is_first, &mut text);
+        let prefix = (text.len() - segment.len()) as u32;
+        text.push(SEPARATOR);
+        let mut chunks = Chunks::default();
+        let mut marked = String::new();
+        let mut offsets = Vec::new();
+        let (starts, ends) = self.pre_tokenizer.scanner.scan(&text, &mut chunks);
+
+        for (&start, &end) in starts.iter().zip(ends).take(starts.len() - 1) {
+            let chunk = str::from_utf8(&text[start as usize..end as usize]);
+            let chunk = chunk.expect("cuts are between characters");
+            let before = output.tokens.len();
+            self.pre_tokenizer.encode(model, chunk, &mut marked, output)?;
+            // A space that is put before the text counts as its first byte.
+            offsets.clear();
+            offsets.extend(
+                self.pre_tokenizer.locate(chunk).map(|at| (start + at).saturating_sub(prefix)),
+            );
+            for token in &mut output.tokens[before..] {
+                token.start = offsets[token.start as usize];
+                token.end = offsets[token.end as usize - 1] + 1;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The parts of a tokenizer that Hugging Face's `tokenizers` loads and runs: its added tokens,
+//! normalizer, pre-tokenizer and decoder.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokenizers::{
+    AddedToken, AddedVocabulary, Decoder, DecoderWrapper, NormalizedString, NormalizerWrapper,
+    OffsetType, PreTokenizer, PreTokenizerWrapper,
+};
+
+use super::models::Output;
+use super::vocab::ModelVocab;
+use crate::formats::json::without_position;
+
+pub(super) struct Library {
+    pub added: AddedVocabulary,
+    normalizer: Option<NormalizerWrapper>,
+    pre_tokenizer: Option<PreTokenizerWrapper>,
+    decoder: Option<DecoderWrapper>,
+}
+
+/// Loads one of the library's types. Some of them need to borrow from JSON text.
+pub(super) fn load<T: DeserializeOwned>(part: &Value) -> Result<T, String> {
+    serde_json::from_str(&part.to_string()).map_err(|e| without_position(&e.to_string()).into())
+}
+
+impl Library {
+    /// `file` is a tokenizer.json of version 1.0.
+    pub fn new(file: &Value, vocab: &ModelVocab, parse_specials: bool) -> Result<Self, String> {
+        let normalizer: Option<NormalizerWrapper> = load(&file["normalizer"])?;
+        let tokens: Option<Vec<AddedToken>> = load(&file["added_tokens"])?;
+        let mut added = AddedVocabulary::new();
+        added
+            .add_tokens(tokens.into_iter().flatten(), vocab, normalizer.as_ref())
+            .map_err(|cause| cause.to_string())?;
+        added.set_encode_special_tokens(!parse_specials);
+        let pre_tokenizer = load(&file["pre_tokenizer"])?;
+        Ok(Self { added, normalizer, pre_tokenizer, decoder: load(&file["decoder"])? })
+    }
+
+    /// Returns the added tokens by id.
+    pub fn added_tokens(&self) -> BTreeMap<u32, &AddedToken> {
+        self.added.get_added_tokens_decoder().iter().map(|(&id, token)| (id, token)).collect()
+    }
+
+    pub fn id(&self, token: &str, vocab: &ModelVocab) -> Option<u32> {
+        self.added.token_to_id(token, vocab)
+    }
+
+    pub fn token(&self, id: u32, vocab: &ModelVocab) -> Option<String> {
+        self.added.simple_id_to_token(id).or_else(|| vocab.token(id).map(String::from))
+    }
+
+    pub fn decode(&self, ids: &[u32], vocab: &ModelVocab) -> tokenizers::Result<String> {
+        let tokens = Vec::from_iter(ids.iter().filter_map(|&id| self.token(id, vocab)));
+        match &self.decoder {
+            Some(decoder) => decoder.decode(tokens),
+            None => Ok(tokens.join(" ")),
+        }
+    }
+
+    /// Finds the added tokens of `text`, normalizes the parts between them, pre-tokenizes those if
+    /// `pre_tokenizes`, and has `encode` fill an output for each resulting part.
+    ///
+    /// Calls `emit` with each token's id and its bytes in `text`. Returns how many characters were
+    /// dropped.
+    pub fn encode(
+        &self,
+        text: &str,
+        pre_tokenizes: bool,
+        encode: impl FnMut(&NormalizedString, &mut Output) -> Result<(), String>,
+        mut emit: impl FnMut(u32, Range<usize>),
+    ) -> tokenizers::Result<usize> {
+        let mut parts = self.added.extract_and_normalize(self.normalizer.as_ref(), text);
+        if let Some(step) = self.pre_tokenizer.as_ref().filter(|_| pre_tokenizes) {
+            step.pre_tokenize(&mut parts)?;
+        }
+        let state = RefCell::new((encode, Output::default()));
+        parts.tokenize(|part| {
+            let (encode, output) = &mut *state.borrow_mut();
+            encode(part, output)?;
+            let tokens = output.tokens.drain(..).map(|token| {
+                let bytes = (token.start as usize, token.end as usize);
+                tokenizers::Token::new(token.id, String::new(), bytes)
+            });
+            Ok(tokens.collect())
+        })?;
+        let encoding = parts.into_encoding(None, 0, OffsetType::Byte)?;
+        let tokens = encoding.get_ids().iter().zip(encoding.get_offsets());
+        tokens.for_each(|(&id, &(start, end))| emit(id, start..end));
+        Ok(state.into_inner().1.dropped)
+    }
+}
