@@ -51,7 +51,7 @@ impl ColumnBuffer {
         })
     }
 
-    fn from_values(values: Values) -> Self {
+    pub fn from_values(values: Values) -> Self {
         Self { values, lengths: Vec::new(), string_counts: Vec::new(), repeats: Vec::new() }
     }
 

@@ -1,13 +1,16 @@
 //! Computes a checksum for each block of a file, so that a reader can verify just the bytes that it
 //! uses.
 
+use serde::{Deserialize, Serialize};
 use shardc_reader::format::layout::{BLOCK_BYTES, block_checksum};
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct BlockChecksums {
     /// The checksums of the full blocks, in their stored form.
+    #[serde(with = "serde_bytes")]
     checksums: Vec<u8>,
     /// The bytes of the block that is not full yet.
+    #[serde(with = "serde_bytes")]
     partial_block: Vec<u8>,
 }
 

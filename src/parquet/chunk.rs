@@ -5,7 +5,7 @@ use std::hash::Hasher;
 
 use parquet::basic::{Compression, Encoding};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescPtr;
 use shardc_reader::format::Checksum;
@@ -34,6 +34,8 @@ pub(super) struct Pages<'a> {
     pub entries: usize,
     /// The bytes before the values in the data page, such as levels.
     pub prefix: Vec<u8>,
+    /// Values that come before `values`, if they are in several buffers.
+    pub first_values: Vec<&'a [u8]>,
     pub values: Cow<'a, [u8]>,
     /// The encoding of the values, unless they are PLAIN or dictionary indices.
     pub encoding: Option<Encoding>,
@@ -54,39 +56,62 @@ impl<'a> Chunk<'a> {
     }
 
     pub fn from_pages(descriptor: ColumnDescPtr, pages: Pages<'a>) -> Result<Self> {
-        let Pages { dictionary, entries, prefix, values, encoding, mapped_values, statistics } =
-            pages;
-        let bytes = prefix.len() + values.len();
+        let Pages {
+            dictionary,
+            entries,
+            prefix,
+            first_values,
+            values,
+            encoding,
+            mapped_values,
+            statistics,
+        } = pages;
+        let value_bytes = first_values.iter().map(|part| part.len()).sum::<usize>() + values.len();
+        let bytes = prefix.len() + value_bytes;
         if bytes.max(entries) > i32::MAX as usize - 1024 {
             let cause = "a row does not fit in Parquet's 2 GiB page. Use smaller rows; for text, \
                  see --rows";
             return Err(ParquetError::External(cause.into()));
         }
-        let mut metadata = ColumnChunkMetaData::builder(descriptor);
+
         let mut head = Vec::new();
         let mut encoding = encoding.unwrap_or(Encoding::PLAIN);
         if let Some((entries, dictionary)) = dictionary {
             page::dictionary_header(&mut head, dictionary.len(), entries);
             head.extend(dictionary);
-            metadata = metadata.set_dictionary_page_offset(Some(0));
+
             encoding = Encoding::RLE_DICTIONARY;
         }
         let data_start = head.len();
         page::data_header(&mut head, bytes, entries, encoding);
         let start = head.len() + prefix.len();
-        let size = (start + values.len()) as i64;
-        if let Some(statistics) = statistics {
-            metadata = metadata.set_statistics(statistics);
-        }
-        let metadata = metadata
-            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
-            .set_compression(Compression::UNCOMPRESSED)
-            .set_num_values(entries as i64)
-            .set_data_page_offset(data_start as i64)
-            .set_total_compressed_size(size)
-            .set_total_uncompressed_size(size)
-            .build()?;
+        let metadata = describe(descriptor, start + value_bytes, data_start, entries, encoding);
+        let metadata = match statistics {
+            Some(statistics) => metadata.set_statistics(statistics),
+            None => metadata,
+        };
         let array = mapped_values.map(|values| Array { start, values });
-        Ok(Self::new(vec![head.into(), prefix.into(), values], vec![metadata], array))
+        let mut parts = vec![head.into(), prefix.into()];
+        parts.extend(first_values.into_iter().map(Cow::from).chain([values]));
+        Ok(Self::new(parts, vec![metadata.build()?], array))
     }
+}
+
+/// Describes an uncompressed chunk of `bytes` with one data page, after a dictionary page unless
+/// `dictionary_bytes` is 0.
+pub(super) fn describe(
+    descriptor: ColumnDescPtr,
+    bytes: usize,
+    dictionary_bytes: usize,
+    entries: usize,
+    encoding: Encoding,
+) -> ColumnChunkMetaDataBuilder {
+    ColumnChunkMetaData::builder(descriptor)
+        .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
+        .set_compression(Compression::UNCOMPRESSED)
+        .set_num_values(entries as i64)
+        .set_dictionary_page_offset((dictionary_bytes > 0).then_some(0))
+        .set_data_page_offset(dictionary_bytes as i64)
+        .set_total_compressed_size(bytes as i64)
+        .set_total_uncompressed_size(bytes as i64)
 }

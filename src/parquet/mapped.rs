@@ -27,17 +27,9 @@ pub(super) fn encode<'a>(
     };
     pages.values = match (&buffer.values, column.width) {
         (Values::Int32(ids), Some(width @ (1 | 2))) if count > 0 => {
-            let entries = 0..=ids.iter().copied().fold(0, i32::max);
-            let mut run = zeroed(pool, add_identity_dictionary(&mut pages, entries, width, count));
-            match width {
-                1 => run.iter_mut().zip(ids).for_each(|(byte, &id)| *byte = id as u8),
-                _ => run
-                    .as_chunks_mut()
-                    .0
-                    .iter_mut()
-                    .zip(ids)
-                    .for_each(|(pair, &id)| *pair = (id as u16).to_le_bytes()),
-            }
+            let mut run = zeroed(pool, count.next_multiple_of(8) * width);
+            let highest = narrow(ids, width, &mut run);
+            add_identity_dictionary(&mut pages, 0..=highest, width, count);
             run.into()
         }
         (Values::Int8(values), _) if count > 0 => {
@@ -58,10 +50,30 @@ pub(super) fn encode<'a>(
     Chunk::from_pages(descriptor, pages)
 }
 
+/// Writes `ids` at the start of `out`, each in `width` bytes. Returns the highest id if the width is
+/// 1 or 2, and 0 otherwise.
+pub(super) fn narrow(ids: &[i32], width: usize, out: &mut [u8]) -> i32 {
+    match width {
+        1 => {
+            out.iter_mut().zip(ids).for_each(|(byte, &id)| *byte = id as u8);
+            out.iter().copied().fold(0, u8::max).into()
+        }
+        2 => {
+            let pairs = out.as_chunks_mut().0;
+            pairs.iter_mut().zip(ids).for_each(|(pair, &id)| *pair = (id as u16).to_le_bytes());
+            pairs.iter().map(|&pair| u16::from_le_bytes(pair)).fold(0, u16::max).into()
+        }
+        _ => {
+            out[..size_of_val(ids)].copy_from_slice(bytemuck::cast_slice(ids));
+            0
+        }
+    }
+}
+
 /// Prepares a chunk of 1- or 2-byte values. If dictionary entry i is the value with the bytes of i,
 /// then one bit-packed run of indices is the array itself. Adds that dictionary and the run's
 /// header to `pages`, and returns the run's size in bytes.
-fn add_identity_dictionary(
+pub(super) fn add_identity_dictionary(
     pages: &mut Pages,
     entries: impl Iterator<Item = i32>,
     width: usize,

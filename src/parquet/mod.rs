@@ -7,7 +7,9 @@ pub(crate) mod arrow_reader;
 mod checksums;
 mod chunk;
 mod hybrid;
+mod ids_first;
 pub(crate) mod mapped;
+mod output;
 mod page;
 mod passthrough;
 pub(crate) mod plain;
@@ -15,6 +17,8 @@ mod schema;
 mod shard;
 pub(crate) mod table;
 
+pub(crate) use ids_first::{IdBlock, IdEncoder, Prefix};
+pub(crate) use output::{PrefixHasher, PrefixWriter};
 pub(crate) use passthrough::PassthroughColumn;
 pub(crate) use schema::{Offsets, RowGroup, Schema};
 pub(crate) use shard::{ShardWriter, is_written_by_shardc};

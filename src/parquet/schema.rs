@@ -47,7 +47,9 @@ impl Offsets {
     /// Advances past a row group, and returns the offsets at which it starts.
     pub fn advance(&mut self, data: &[ColumnBuffer]) -> Self {
         let starts = self.clone();
-        self.0.iter_mut().zip(data).for_each(|(end, data)| *end += data.values.len() as i64);
+        self.0.iter_mut().zip(data).for_each(|(end, data)| {
+            *end += data.lengths.iter().map(|&length| i64::from(length)).sum::<i64>()
+        });
         starts
     }
 }
@@ -146,8 +148,29 @@ impl Schema {
         data: &'a [ColumnBuffer],
         starts: &Offsets,
     ) -> Result<RowGroup<'a>> {
-        let mut rest = self.parquet.columns();
-        let chunks = self.columns.iter().zip(&self.sources).map(|(column, &source)| {
+        self.encode_from(0, rows, data, starts)
+    }
+
+    /// Does what [`Self::encode`] does, but leaves out the first column, whose buffer needs only its
+    /// lengths. That column's chunk is in the file's [prefix](super::Prefix).
+    pub fn encode_without_ids<'a>(
+        &'a self,
+        rows: usize,
+        data: &'a [ColumnBuffer],
+        starts: &Offsets,
+    ) -> Result<RowGroup<'a>> {
+        self.encode_from(1, rows, data, starts)
+    }
+
+    fn encode_from<'a>(
+        &'a self,
+        first: usize,
+        rows: usize,
+        data: &'a [ColumnBuffer],
+        starts: &Offsets,
+    ) -> Result<RowGroup<'a>> {
+        let mut rest = &self.parquet.columns()[first..];
+        let chunks = self.columns.iter().zip(&self.sources).skip(first).map(|(column, &source)| {
             let count =
                 if let ColumnSource::PassthroughColumn(_, leaves) = source { leaves } else { 1 };
             let leaves;

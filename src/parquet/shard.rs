@@ -2,30 +2,30 @@
 //! arrays are.
 
 use std::fs::File;
-use std::hash::Hasher;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use parquet::basic::Encoding;
 use parquet::file::metadata::{
-    FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter,
+    RowGroupMetaData,
 };
 use parquet::schema::types::SchemaDescPtr;
-use shardc_reader::format::layout::{self, ALIGNMENT, Array, Layout};
+use shardc_reader::format::layout::{self, Layout};
 use shardc_reader::format::{Checksum, manifest};
 
-use super::checksums::BlockChecksums;
+use super::chunk::describe;
+use super::ids_first::{Prefix, WrittenChunk};
+use super::output::{Output, PrefixHasher};
 use super::schema::{RowGroup, Schema};
 use crate::error::{IoContext, Result};
 use crate::storage::work;
-use crate::storage::work::{SyncedFile, create_folder};
+use crate::storage::work::create_folder;
 
 /// The footer's `created_by`. It has the form that parquet-java parses, which otherwise warns about
 /// every file.
 const CREATED_BY: &str = concat!("shardc version ", env!("CARGO_PKG_VERSION"), " (build 0)");
-
-/// The size and alignment of each write. Linux can then cache and map the file in huge pages, which
-/// speeds up random reads of a new dataset.
-const HUGE_PAGE: usize = 2 << 20;
 
 /// The size below which a file gets no block checksums. A reader verifies its chunks at no greater
 /// cost.
@@ -55,15 +55,23 @@ fn force_type_order(footer: &mut [u8], leaves: usize) {
     footer[end - 3 * leaves..end].as_chunks_mut().0.fill(TYPE_ORDER);
 }
 
+/// Makes the offsets of a chunk's `leaf` count from the start of the file, given the chunk's `start`.
+fn moved_to(
+    start: usize,
+    leaf: ColumnChunkMetaData,
+) -> parquet::errors::Result<ColumnChunkMetaData> {
+    let data = start as i64 + leaf.data_page_offset();
+    let dictionary = leaf.dictionary_page_offset().map(|at| start as i64 + at);
+    leaf.into_builder().set_data_page_offset(data).set_dictionary_page_offset(dictionary).build()
+}
+
 pub(crate) struct ShardWriter {
     path: PathBuf,
     relative: String,
     schema: SchemaDescPtr,
-    file: BufWriter<SyncedFile>,
-    position: usize,
-
-    hasher: twox_hash::XxHash3_64,
-    blocks: BlockChecksums,
+    output: Output,
+    /// The chunks of the first column that the file has already, one for each row group.
+    written_ids: Vec<WrittenChunk>,
     groups: Vec<RowGroupMetaData>,
     layout: Layout,
 }
@@ -77,25 +85,51 @@ impl ShardWriter {
         if let Some((subfolder, _)) = relative.split_once('/') {
             create_folder(&folder.join(subfolder))?;
         }
-        let mut writer = Self {
-            file: BufWriter::with_capacity(
-                HUGE_PAGE,
-                SyncedFile::create(&path).io_context("write", &path)?,
-            ),
+        let output = Output::create(&path).io_context("write", &path)?;
+        Ok(Self::new(path, relative, schema, output))
+    }
+
+    /// Goes on with a `prefix` that this process wrote in `folder`.
+    pub fn reopen(
+        folder: &Path,
+        prefix: &Prefix,
+        hasher: PrefixHasher,
+        schema: &Schema,
+    ) -> Result<Self> {
+        let path = folder.join(&prefix.name);
+        let output = Output::reopen(&path, prefix, hasher).io_context("write", &path)?;
+        Ok(Self {
+            written_ids: prefix.chunks.clone(),
+            ..Self::new(path, &prefix.name, schema, output)
+        })
+    }
+
+    /// Creates the file `name` in `folder`, with a copy of a `prefix` that is in `prefix_folder`.
+    pub fn copy(
+        folder: &Path,
+        name: &str,
+        (prefix_folder, prefix): (&Path, &Prefix),
+        schema: &Schema,
+    ) -> Result<Self> {
+        let path = folder.join(name);
+        let output = Output::copy(&path, prefix, prefix_folder)
+            .io_context("copy", &prefix_folder.join(&prefix.name))?;
+        Ok(Self { written_ids: prefix.chunks.clone(), ..Self::new(path, name, schema, output) })
+    }
+
+    fn new(path: PathBuf, relative: &str, schema: &Schema, output: Output) -> Self {
+        Self {
             path,
             relative: relative.into(),
             schema: schema.parquet.clone(),
-            position: 0,
-
-            hasher: twox_hash::XxHash3_64::new(),
-            blocks: BlockChecksums::default(),
+            output,
+            written_ids: Vec::new(),
             groups: Vec::new(),
             layout: Layout::default(),
-        };
-        writer.write(b"PAR1").io_context("write", &writer.path)?;
-        Ok(writer)
+        }
     }
 
+    /// Appends a row group. After a prefix, it must come from [`Schema::encode_without_ids`].
     pub fn append(&mut self, group: RowGroup) -> Result<()> {
         self.write_group(group).io_context("write", &self.path)
     }
@@ -105,45 +139,23 @@ impl ShardWriter {
         self.write_footer().io_context("write", &self.path)
     }
 
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        // Writes in page-aligned steps, which also lets syncing start before a very long row is
-        // fully written.
-        let (first, rest) = bytes.split_at(bytes.len().min(HUGE_PAGE - self.position % HUGE_PAGE));
-        for step in [first].into_iter().chain(rest.chunks(HUGE_PAGE)) {
-            self.file.write_all(step)?;
-            self.hasher.write(step);
-            self.blocks.add(step);
-            self.position += step.len();
-        }
-        Ok(())
-    }
-
     fn write_group(&mut self, group: RowGroup) -> io::Result<()> {
         let mut columns = Vec::new();
         let mut chunks = Vec::new();
+        if let Some(&written) = self.written_ids.get(self.groups.len()) {
+            let WrittenChunk { start, bytes, checksum, array, dictionary_bytes, entries } = written;
+            let encoding =
+                if dictionary_bytes > 0 { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
+            let leaf = describe(self.schema.column(0), bytes, dictionary_bytes, entries, encoding);
+            columns.push(moved_to(start, leaf.build()?)?);
+            chunks.push(layout::Chunk { start, bytes, checksum, array: Some(array) });
+        }
         for chunk in &group.chunks {
-            if let Some(array) = chunk.array {
-                // Footers address chunks by offset, so engines never see this gap.
-                let first_value = self.position + array.start;
-                self.write(
-                    &[0; ALIGNMENT][..first_value.next_multiple_of(ALIGNMENT) - first_value],
-                )?;
-            }
-            let start = self.position;
-            chunk.parts.iter().try_for_each(|part| self.write(part))?;
+            let place = self.output.write_chunk(chunk)?;
             for leaf in &chunk.leaves {
-                let data = start as i64 + leaf.data_page_offset();
-                let dictionary = leaf.dictionary_page_offset().map(|at| start as i64 + at);
-                let leaf = leaf.clone().into_builder().set_data_page_offset(data);
-                columns.push(leaf.set_dictionary_page_offset(dictionary).build()?);
+                columns.push(moved_to(place.start, leaf.clone())?);
             }
-            let array = chunk.array.map(|array| Array { start: start + array.start, ..array });
-            chunks.push(layout::Chunk {
-                start,
-                bytes: self.position - start,
-                checksum: chunk.checksum,
-                array,
-            });
+            chunks.push(place);
         }
         let metadata = RowGroupMetaData::builder(self.schema.clone())
             .set_num_rows(group.rows as i64)
@@ -158,11 +170,11 @@ impl ShardWriter {
     fn write_footer(&mut self) -> io::Result<manifest::File> {
         let rows = self.layout.row_groups.iter().map(|group| group.rows).sum();
         let mut chunks = self.layout.row_groups.iter().flat_map(|group| &group.chunks);
-        if self.position >= SMALL_FILE && chunks.any(|chunk| chunk.array.is_some()) {
+        if self.output.position >= SMALL_FILE && chunks.any(|chunk| chunk.array.is_some()) {
             // Like the gaps between chunks, these bytes are never read by engines.
-            self.layout.block_checksums = Some(self.position);
-            let checksums = std::mem::take(&mut self.blocks).finish();
-            self.write(&checksums)?;
+            self.layout.block_checksums = Some(self.output.position);
+            let checksums = std::mem::take(&mut self.output.blocks).finish();
+            self.output.write(&checksums)?;
         }
         let json = serde_json::to_string(&self.layout)?;
         let pairs = vec![KeyValue::new(layout::KEY.into(), json.clone())];
@@ -178,16 +190,15 @@ impl ShardWriter {
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
         force_type_order(&mut footer, self.schema.num_columns());
-        self.write(&footer)?;
-        self.file.flush()?;
-        self.file.get_mut().sync()?;
+        self.output.write(&footer)?;
+        self.output.sync()?;
 
         let layout_start = memchr::memmem::rfind(&footer, json.as_bytes());
         Ok(manifest::File {
             path: self.relative.clone(),
             rows,
-            bytes: self.position as u64,
-            checksum: Checksum(self.hasher.finish()),
+            bytes: self.output.position as u64,
+            checksum: self.output.checksum(),
             footer: manifest::Footer {
                 bytes: footer.len(),
                 checksum: Checksum::of(&footer),

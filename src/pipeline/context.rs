@@ -64,6 +64,12 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Returns how many shards to write at a time. One thread at a time can append to a file, and that
+    /// keeps up with about four threads that make its contents.
+    pub fn files_at_once(&self) -> usize {
+        self.threads.current_num_threads().div_ceil(4)
+    }
+
     /// Returns whether the attempts would survive an interruption.
     pub fn keeps_checkpoint(&self) -> bool {
         !self.attempts_dir.starts_with(&self.job.scratch)

@@ -17,7 +17,7 @@ use crate::vocab::{Histogram, PackedWords};
 
 #[derive(Debug, Default)]
 pub(super) struct Totals {
-    /// The record counts of each split. Tokens are counted later, in the write stage.
+    /// The record counts of each split. Tokens that were spilled are counted later, in the write stage.
     pub counts: Vec<Counts>,
     /// The number of rows in the splits whose words were counted.
     pub counted_rows: u64,

@@ -31,7 +31,7 @@ use crate::input::{Digest, Input, OnRead, SkippedFiles};
 use crate::options::Config;
 use crate::parquet::PassthroughColumn;
 use crate::storage::log::{LogPosition, LogWriter};
-use crate::vocab::{VocabSource, Vocabulary};
+use crate::vocab::{TermList, VocabSource, Vocabulary};
 use batch::{BLOCK_BYTES, BYTES_PER_VALUE, bytes_of, is_huge};
 
 pub(crate) use batch::{Emit, ParseContext, ParseJob, RowBatch, SegmentCounts};
@@ -115,6 +115,9 @@ pub(crate) trait IndexedSource: Sync {
 pub(crate) struct Description<'s> {
     /// The name of each table of terms, and how it gets its ids.
     pub vocabs: Vec<(&'s str, &'s VocabSource)>,
+    /// The terms of the first column, if that is `ids` and a batch has them as the shard will. They
+    /// then go to the shard at once, and are not spilled.
+    pub final_ids: Option<&'s TermList>,
     /// Whether records have line numbers. Each row then gets the columns `source` and `line`.
     /// Otherwise the source's errors must say themselves where a record is.
     pub has_lines: bool,

@@ -11,7 +11,7 @@ pub(crate) use machine::{available_memory, join, prefer_huge_pages, release_free
 pub(crate) use memory::{Backlog, MAX_RECORD, Pool, lock, resize};
 pub(crate) use panics::catch_panic;
 pub use panics::silence_caught_panics;
-pub(crate) use sequencer::{Sequencer, for_each_in_order};
+pub(crate) use sequencer::{Sequencer, for_each_in_order, interleave};
 pub(crate) use text::{
     is_terminal_control, join_truncated, pluralize, quote_excerpt, repeat_flag, shell_quoted,
 };

@@ -1,5 +1,6 @@
 //! Runs numbered tasks in parallel, while letting them pass chosen points in order.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Barrier, Condvar, Mutex, PoisonError};
 
@@ -47,6 +48,26 @@ pub(crate) fn for_each_in_order<B: Default>(
         Ok(())
     });
     results.into_iter().collect()
+}
+
+/// Returns the items of all `sequences`, each sequence in its order. `at_once` sequences take turns,
+/// and the next one starts when one ends.
+pub(crate) fn interleave<I: Iterator>(
+    mut sequences: impl Iterator<Item = I>,
+    at_once: usize,
+) -> Vec<I::Item> {
+    let mut open = VecDeque::from_iter(sequences.by_ref().take(at_once));
+    let mut items = Vec::new();
+    while let Some(mut sequence) = open.pop_front() {
+        match sequence.next() {
+            Some(item) => {
+                items.push(item);
+                open.push_back(sequence);
+            }
+            None => open.extend(sequences.next()),
+        }
+    }
+    items
 }
 
 /// A mutex that numbered turns acquire in order: 0, 1, 2 and so on.
@@ -98,6 +119,13 @@ impl<T> Sequencer<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sequences_take_turns() {
+        let sequences = || [0..3, 10..11, 20..20, 30..32].into_iter();
+        assert_eq!(interleave(sequences(), 1), [0, 1, 2, 10, 30, 31]);
+        assert_eq!(interleave(sequences(), 2), [0, 10, 1, 2, 30, 31]);
+    }
 
     #[test]
     fn turns_are_taken_in_order_and_a_gap_is_not_waited_for_once_abandoned() {

@@ -34,6 +34,10 @@ impl FixedVocab {
             .transpose()
     }
 
+    pub fn terms(&self) -> &TermList {
+        &self.list
+    }
+
     /// Returns whether [`Self::apply`] needs a histogram of the ids in the rows.
     pub fn needs_histogram(&self) -> bool {
         self.list.lacks_counts || self.list.tokenizer.is_some()

@@ -1,58 +1,77 @@
 //! Counts how often each id occurs.
 
-/// A count for each id. Adding and draining take time in proportion to the ids that occur, not to
-/// the vocabulary's size.
+/// A count for each id, or none for an id that does not occur.
 #[derive(Debug, Default)]
-pub(crate) struct Histogram {
-    /// For each id: twice its count, plus 1 if it occurs at all.
-    slots: Vec<u64>,
-    /// The ids that occur, in the first `distinct` items.
-    order: Vec<u32>,
-    distinct: usize,
-}
+pub(crate) struct Histogram(Vec<Option<u64>>);
 
 impl Histogram {
-    /// Records that `ids` occur, and counts them if `counted`. Skips negative ids, which mean no
-    /// id.
-    pub fn add_all(&mut self, ids: &[i32], counted: bool) {
-        self.make_room(ids.iter().copied().fold(0, i32::max) as usize);
-        ids.iter().filter(|&&id| id >= 0).for_each(|&id| self.record(id as u32, counted.into()));
-    }
-
+    /// Adds `counts`. A count of 0 records that the id occurs only in splits that are not counted.
     pub fn add(&mut self, counts: impl IntoIterator<Item = (u32, u64)>) {
         for (id, count) in counts {
-            self.make_room(id as usize);
-            self.record(id, count);
+            self.0.resize(self.0.len().max(id as usize + 1), None);
+            *self.0[id as usize].get_or_insert(0) += count;
         }
     }
 
     /// Returns the count of `id`: `None` if it does not occur, and 0 if only uncounted splits have
     /// it.
     pub fn get(&self, id: usize) -> Option<u64> {
-        self.slots.get(id).filter(|&&slot| slot != 0).map(|slot| slot >> 1)
+        self.0.get(id).copied().flatten()
     }
 
-    /// Yields each id that occurs, with its count, and empties the histogram. The iterator must be
-    /// fully consumed.
-    pub fn drain(&mut self) -> impl Iterator<Item = (u32, u64)> {
-        let ids = self.order[..std::mem::take(&mut self.distinct)].iter();
-        ids.map(|&id| (id, std::mem::take(&mut self.slots[id as usize]) >> 1))
+    /// Yields each id that occurs, with its count.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, u64)> {
+        (0..).zip(&self.0).filter_map(|(id, &count)| Some((id, count?)))
     }
+}
 
-    #[inline]
-    fn make_room(&mut self, id: usize) {
-        if id >= self.slots.len() {
-            self.slots.resize(id + 1, 0);
-            self.order.resize(id + 2, 0);
+/// Counts the ids of rows on one thread.
+#[derive(Debug, Default)]
+pub(crate) struct IdCounter {
+    /// For each id, four small counts that take turns, so that in a run of one id no increment
+    /// waits for the one before it.
+    small: Vec<[u8; 4]>,
+    /// For each id, what has overflowed from those.
+    large: Vec<u64>,
+}
+
+impl IdCounter {
+    /// Counts `ids`, which are below `id_count`. Skips negative ids, which mean no id.
+    pub fn add(&mut self, ids: &[i32], id_count: usize) {
+        if self.small.is_empty() {
+            *self = Self { small: vec![[0; 4]; id_count], large: vec![0; id_count] };
         }
+        let (small, large) = (&mut self.small[..], &mut self.large[..]);
+        let mut add = |turn: usize, id: i32| {
+            if let Some(counts) = small.get_mut(id as u32 as usize) {
+                counts[turn] = counts[turn].wrapping_add(1);
+                if counts[turn] == 0 {
+                    large[id as usize] += 256;
+                }
+            }
+        };
+        let (fours, rest) = ids.as_chunks::<4>();
+        fours.iter().for_each(|ids| (0..4).for_each(|turn| add(turn, ids[turn])));
+        rest.iter().for_each(|&id| add(0, id));
     }
 
-    /// Adds `count` to `id`, without an unpredictable branch on whether the id is new.
-    #[inline(always)]
-    fn record(&mut self, id: u32, count: u64) {
-        let slot = &mut self.slots[id as usize];
-        self.order[self.distinct] = id;
-        self.distinct += usize::from(*slot == 0);
-        *slot = (*slot | 1) + 2 * count;
+    /// Yields each id that occurs, with its count.
+    pub fn counts(&self) -> impl Iterator<Item = (u32, u64)> {
+        let sum =
+            |(small, large): (&[u8; 4], &u64)| large + small.map(u64::from).iter().sum::<u64>();
+        (0..).zip(self.small.iter().zip(&self.large).map(sum)).filter(|&(_, count)| count > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_go_past_the_small_counters() {
+        let ids = Vec::from_iter((0..5003).map(|i| [3, 3, -1, 3, 0][i % 5]));
+        let mut counter = IdCounter::default();
+        counter.add(&ids, 5);
+        assert_eq!(Vec::from_iter(counter.counts()), [(0, 1000), (3, 3002)]);
     }
 }

@@ -29,7 +29,7 @@ use shardc_reader::Role;
 pub(crate) use counter::{WordCounter, WordCounts};
 pub use files::{VocabFormat, save, save_vocab};
 pub(crate) use files::{import, import_paths};
-pub(crate) use histogram::Histogram;
+pub(crate) use histogram::{Histogram, IdCounter};
 pub(crate) use imported::{Imported, Tables};
 pub(crate) use packed::{PackedWords, Word};
 pub(crate) use partition::WORD_BYTES;

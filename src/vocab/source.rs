@@ -54,6 +54,14 @@ impl VocabSource {
         Self::Tags(Tags::Sorted(folders))
     }
 
+    /// Returns the table's terms, if no id changes or is dropped after a row is read.
+    pub fn final_terms(&self) -> Option<&TermList> {
+        match self {
+            Self::Fixed(fixed) if !fixed.drops_unknown => Some(fixed.terms()),
+            _ => None,
+        }
+    }
+
     /// Returns whether words that the table lacks are dropped from their rows.
     pub fn drops_unknown(&self) -> bool {
         match self {

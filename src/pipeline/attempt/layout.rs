@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spill::Extent;
 use crate::columns::GROUP_VALUES;
+use crate::parquet::Prefix;
 use crate::vocab::PackedWords;
 
 /// The layout of one piece. Stored in the attempt folder whose spill and word log it refers to.
@@ -21,6 +22,8 @@ pub(crate) struct ShardLayout {
     /// An index into the piece's [destinations](super::Context::destinations).
     pub destination: usize,
     pub groups: Vec<RowGroupLayout>,
+    /// The start of the shard's file, if its ids are there. The spill then has only their lengths.
+    pub prefix: Option<Prefix>,
 }
 
 /// The blocks that form one row group.

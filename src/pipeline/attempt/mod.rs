@@ -4,6 +4,7 @@
 //! journal        an entry for each scanned piece and each written piece; rejected records
 //! layouts        where the rows of each scanned piece are
 //! spill-N        the spilled rows
+//! ids-N          a shard whose ids were final when they were read: those, and later the rest
 //! words          the word log: the word for each provisional id
 //! N-M.parquet    finished shards
 //! ```
@@ -16,14 +17,18 @@ mod layout;
 pub(super) mod spill;
 mod summary;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::manifest::{Counts, File};
 
 use super::context::Context;
 use crate::error::{IoContext, Result};
+use crate::parquet::PrefixHasher;
 use crate::storage::log::{LogPosition, LogReader, LogWriter, corrupt, from_bytes};
 use crate::storage::work::create_unique_folder;
 use crate::storage::{self, work};
@@ -45,6 +50,9 @@ pub(super) struct AttemptDir {
     /// The word log. Written only if the folder would survive an interruption.
     pub words: Option<LogWriter>,
     pub spill: Spill,
+    /// What this process needs to append to each prefix that it has written, by file name.
+    pub prefixes: Mutex<HashMap<String, PrefixHasher>>,
+    prefix_count: AtomicUsize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,8 +92,15 @@ impl AttemptDir {
             layouts: log(LAYOUTS)?,
             words: context.keeps_checkpoint().then(|| log(WORDS)).transpose()?,
             spill: Spill::new(&folder, context.threads.current_num_threads())?,
+            prefixes: Mutex::default(),
+            prefix_count: AtomicUsize::new(0),
             folder,
         })
+    }
+
+    /// Returns an unused name for the file of a shard's prefix.
+    pub fn new_prefix_name(&self) -> String {
+        format!("ids-{}", self.prefix_count.fetch_add(1, Relaxed))
     }
 }
 

@@ -189,6 +189,13 @@ pub(crate) fn check<'a>(folder: &Path, extents: impl Iterator<Item = &'a Extent>
     Ok(())
 }
 
+/// Returns the values of an `extent` that has no lengths, as they are stored.
+pub(crate) fn read_bytes(folder: &Path, extent: &Extent) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; extent.value_count * extent.width];
+    SpillReader::new(folder).read(extent, [&mut bytes, &mut [], &mut []])?;
+    Ok(bytes)
+}
+
 /// Replaces the contents of `column` with the concatenated `extents` of the spill in `folder`. No
 /// extent may be wider than the column's type.
 pub(crate) fn read_into(

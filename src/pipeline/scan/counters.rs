@@ -1,32 +1,30 @@
 //! Provides the word counters that each block is parsed with, and counts ids that are already
 //! final.
 
-use std::sync::Mutex;
-
 use super::generations::Generations;
 use crate::columns::Values;
 use crate::error::Result;
 use crate::pipeline::attempt::AttemptDir;
 use crate::pipeline::context::Context;
 use crate::sources::{Holdout, ParseContext, ParseJob, RowBatch};
-use crate::util::{Pool, lock};
-use crate::vocab::{Histogram, PackedWords, VocabSource, WordCounter};
+use crate::util::Pool;
+use crate::vocab::{Histogram, IdCounter, PackedWords, VocabSource, WordCounter};
 
 /// The word counters that all pieces share.
 pub(super) struct SharedCounters<'a> {
     pub generations: Generations<'a>,
     /// For each table with a fixed vocabulary, the counter that looks up its ids.
     fixed: Vec<Option<WordCounter>>,
-    /// The (column, table) pairs whose final ids are to be counted.
-    counted_columns: Vec<(usize, usize)>,
-    histograms: Pool<Histogram>,
+    /// Each column whose final ids are to be counted, with its table and that table's size.
+    counted_columns: Vec<(usize, usize, usize)>,
 }
 
 /// One piece's own tag counters and id histograms, indexed by table.
 #[derive(Default)]
 pub(super) struct PieceCounters {
     tags: Vec<Option<WordCounter>>,
-    id_counts: Vec<Mutex<Histogram>>,
+    /// The threads' counters for the rows that are not counted, and for those that are.
+    id_counts: Vec<[Pool<IdCounter>; 2]>,
 }
 
 impl<'a> SharedCounters<'a> {
@@ -43,10 +41,11 @@ impl<'a> SharedCounters<'a> {
                 .columns_using_table(name)
                 .into_iter()
                 .filter(|_| vocab_source.needs_histogram());
-            counted_columns.extend(columns.map(|column| (column, table)));
+            counted_columns
+                .extend(columns.map(|column| (column, table, vocab_source.terms().len())));
         }
         let generations = Generations::new(context, attempt, bytes);
-        Ok(Self { generations, fixed, counted_columns, histograms: Pool::default() })
+        Ok(Self { generations, fixed, counted_columns })
     }
 
     /// Parses one block. Returns its rows and the generation that assigned their provisional ids.
@@ -68,12 +67,10 @@ impl<'a> SharedCounters<'a> {
         let holdout_batches =
             batch.holdout_rows.iter().zip(holdouts.iter().map(|holdout| holdout.counted));
         for (rows, counted) in [(&batch, counted)].into_iter().chain(holdout_batches) {
-            for &(column, table) in &self.counted_columns {
+            for &(column, table, id_count) in &self.counted_columns {
                 let Values::Int32(ids) = &rows.columns[column].values else { continue };
-                self.histograms.with(|histogram| {
-                    histogram.add_all(ids, counted);
-                    lock(&piece_counters.id_counts[table]).add(histogram.drain());
-                });
+                piece_counters.id_counts[table][usize::from(counted)]
+                    .with(|counter| counter.add(ids, id_count));
             }
         }
         Ok((batch, generation))
@@ -87,13 +84,21 @@ impl PieceCounters {
             tables.iter().map(|(_, vocab_source)| matches!(vocab_source, VocabSource::Tags(_)));
         Self {
             tags: tags.map(|is_of_tags| is_of_tags.then(|| WordCounter::single(0))).collect(),
-            id_counts: tables.iter().map(|_| Mutex::default()).collect(),
+            id_counts: tables.iter().map(|_| Default::default()).collect(),
         }
     }
 
     /// Returns the `id_counts` and `tags` of a [summary](crate::pipeline::attempt::PieceSummary).
     pub fn finish(self) -> (Vec<Vec<(u32, u64)>>, Vec<PackedWords>) {
-        let ids = self.id_counts.iter().map(|histogram| lock(histogram).drain().collect());
+        let ids = self.id_counts.iter().map(|[uncounted, counted]| {
+            let mut histogram = Histogram::default();
+            uncounted
+                .drain()
+                .iter()
+                .for_each(|ids| histogram.add(ids.counts().map(|(id, _)| (id, 0))));
+            counted.drain().iter().for_each(|ids| histogram.add(ids.counts()));
+            histogram.iter().collect()
+        });
         let pack = |counter: WordCounter| counter.finish().words().collect();
         (ids.collect(), self.tags.into_iter().map(|t| t.map(pack).unwrap_or_default()).collect())
     }

@@ -1,6 +1,7 @@
 //! The scan stage: reads each piece once, counts its words, lines and rows, and spills the rows.
 
 mod counters;
+mod final_ids;
 mod generations;
 mod restore;
 mod scanner;

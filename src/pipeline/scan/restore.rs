@@ -20,6 +20,7 @@ use crate::pipeline::attempt::{PieceLayout, ScannedPiece, WORDS};
 use crate::pipeline::context::Context;
 use crate::progress::Stage;
 use crate::storage::log::{LogPosition, LogReader, from_bytes};
+use crate::storage::work;
 use crate::vocab::{VocabSource, Word};
 
 const EXTENTS_PER_CHUNK: usize = 16;
@@ -81,6 +82,10 @@ fn load_valid_layout(
     };
     let layout =
         position.load::<PieceLayout>().ok().filter(|layout| layout.words_end <= words_end)?;
+    for prefix in layout.shards.iter().filter_map(|shard| shard.prefix.as_ref()) {
+        let path = entry.folder().join(&prefix.name);
+        work::verify_start(&path, prefix.bytes as u64, prefix.checksum).ok()?;
+    }
     let blocks = layout.shards.iter().flat_map(|shard| shard.blocks());
     let extents = blocks.flat_map(|block| block.columns.iter().chain([&block.lines]));
     spill::check(entry.folder(), extents).ok().map(|()| layout)

@@ -8,8 +8,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
+use shardc_reader::format::manifest::Counts;
+
 use super::counters::{PieceCounters, SharedCounters};
-use super::summarize::{ScannedBlock, ScannedReadGroup, summarize};
+use super::final_ids::IdWriter;
+use super::summarize::{Scanned, ScannedBlock, Summarizer};
 use crate::columns::ColumnBuffer;
 use crate::error::Result;
 use crate::formats::Part;
@@ -20,7 +23,7 @@ use crate::pipeline::rejected;
 use crate::progress::Stage;
 use crate::sources::{Holdout, ParseJob, RowBatch, SegmentCounts};
 use crate::storage::log::LogPosition;
-use crate::util::{Backlog, lock};
+use crate::util::{Backlog, interleave, lock};
 
 /// A piece's journal entry, and whether the piece was valid. `None` if an earlier piece failed or
 /// the build was cancelled.
@@ -37,20 +40,23 @@ pub(super) fn read(
     let mut open = Vec::new();
     for (number, &piece) in pieces.iter().enumerate() {
         let first = read_groups.len();
-        read_groups.extend(piece.read_groups().map(|parts| ReadGroup {
-            parts,
-            piece: number,
-            result: Mutex::default(),
-        }));
+        read_groups.extend(piece.read_groups().map(|parts| ReadGroup { parts, piece: number }));
         open.push(PieceState {
             piece,
             read_groups: first..read_groups.len(),
             pending: AtomicUsize::new(read_groups.len() - first),
             piece_counters: RwLock::new(PieceCounters::new(context)),
+            summarizer: Mutex::new(Some(Summarizer::new(context, piece))),
             outcome: Mutex::default(),
         });
     }
+    let id_writer = IdWriter::new(context, attempt);
+    let tasks = match id_writer {
+        Some(_) => tasks_in_file_order(context, &open, &read_groups),
+        None => (0..read_groups.len()).map(|group| group..group + 1).collect(),
+    };
     let scanner = Scanner {
+        id_writer,
         context,
         attempt,
         counters,
@@ -65,10 +71,8 @@ pub(super) fn read(
     context.threads.scope(|scope| {
         for _ in 0..context.threads.current_num_threads() {
             scope.spawn(|scope| {
-                let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-                for read_group in
-                    numbers.take_while(|&read_group| read_group < scanner.read_groups.len())
-                {
+                let tasks = std::iter::from_fn(|| tasks.get(next.fetch_add(1, Relaxed)).cloned());
+                for read_group in tasks.flatten() {
                     if !scanner.is_cancelled(read_group) {
                         scanner.read(read_group, scope);
                     }
@@ -80,10 +84,41 @@ pub(super) fn read(
     scanner.pieces.iter().map(|open| lock(&open.outcome).take()).collect()
 }
 
+/// Divides the read groups into runs for one thread to read, when ids go straight to their shards.
+///
+/// Ids that are made before their turn must wait, and too many of them are spilled. So the thread
+/// that reads a large file also reads the next one, while other threads parse its blocks, unless
+/// those threads would lack work.
+fn tasks_in_file_order(
+    context: &Context,
+    pieces: &[PieceState],
+    read_groups: &[ReadGroup],
+) -> Vec<Range<usize>> {
+    const LARGE: u64 = 4 << 20;
+    let has_enough_readers = pieces.len() >= context.files_at_once();
+    let keeps_reader = |group: &ReadGroup| {
+        let is_slow = |name: &str| name.ends_with("bz2") || name.ends_with("xz");
+        let large = group.parts.iter().find(|part| part.range.end - part.range.start > LARGE);
+        has_enough_readers
+            && large.is_some_and(|part| !is_slow(&context.inputs[part.input].origin.name))
+    };
+    let runs = pieces.iter().map(|piece| {
+        let mut end = piece.read_groups.start;
+        read_groups[piece.read_groups.clone()].split_inclusive(|group| !keeps_reader(group)).map(
+            move |run| {
+                end += run.len();
+                end - run.len()..end
+            },
+        )
+    });
+    interleave(runs, context.files_at_once())
+}
+
 struct Scanner<'a> {
     context: &'a Context<'a>,
     attempt: &'a AttemptDir,
     counters: &'a SharedCounters<'a>,
+    id_writer: Option<IdWriter<'a>>,
     read_groups: Vec<ReadGroup<'a>>,
     pieces: Vec<PieceState<'a>>,
     /// For each split, whether its words count towards the vocabulary.
@@ -98,7 +133,6 @@ struct Scanner<'a> {
 struct ReadGroup<'a> {
     parts: &'a [Part],
     piece: usize,
-    result: Mutex<ScannedReadGroup>,
 }
 
 struct PieceState<'a> {
@@ -109,6 +143,8 @@ struct PieceState<'a> {
     /// The piece's own counters. The lock is uncontended: it is written only when nothing is
     /// pending.
     piece_counters: RwLock<PieceCounters>,
+    /// `None` once the piece is finished.
+    summarizer: Mutex<Option<Summarizer<'a>>>,
     outcome: Mutex<PieceResult>,
 }
 
@@ -119,7 +155,7 @@ impl Scanner<'_> {
 
     fn read<'s>(&'s self, read_group: usize, scope: &rayon::Scope<'s>) {
         let Context { source, progress, .. } = self.context;
-        let ReadGroup { parts, piece, result } = &self.read_groups[read_group];
+        let ReadGroup { parts, piece } = &self.read_groups[read_group];
         let mut blocks = 0;
         let mut emit = |job: ParseJob<'s>| {
             let number = blocks;
@@ -141,7 +177,22 @@ impl Scanner<'_> {
         if parts.last().is_some_and(Result::is_err) {
             self.first_failure.fetch_min(read_group, Relaxed);
         }
-        lock(result).parts = parts;
+        self.summarize(read_group, blocks, Scanned::End(parts));
+    }
+
+    /// Hands item `number` of a read group to its piece, and writes the ids that this completes.
+    fn summarize(&self, read_group: usize, number: usize, scanned: Scanned) {
+        let piece = &self.pieces[self.read_groups[read_group].piece];
+        let complete = lock(&piece.summarizer).as_mut().map(|summarizer| {
+            summarizer.add(read_group - piece.read_groups.start, number, scanned);
+            std::mem::take(&mut summarizer.ids.complete)
+        });
+        if let Some((writer, groups)) = self.id_writer.as_ref().zip(complete)
+            && let Err(error) = writer.write(groups)
+        {
+            lock(&piece.summarizer).as_mut().expect("this work is pending").fail(error);
+            self.first_failure.fetch_min(read_group, Relaxed);
+        }
     }
 
     fn parse(&self, read_group: usize, number: usize, job: ParseJob) {
@@ -161,13 +212,13 @@ impl Scanner<'_> {
         if !result.as_ref().is_ok_and(is_valid) {
             self.first_failure.fetch_min(read_group, Relaxed);
         }
-        lock(&self.read_groups[read_group].result).blocks.push((number, result));
+        self.summarize(read_group, number, Scanned::Block(result.map(Box::new)));
         self.finish_work(read_group);
     }
 
     fn spill(&self, batch: RowBatch, generation: usize) -> Result<ScannedBlock> {
         let RowBatch {
-            columns,
+            mut columns,
             lines,
             mut segment_counts,
             bytes,
@@ -180,12 +231,15 @@ impl Scanner<'_> {
             segment_counts.iter().map(|segment_count| segment_count.rows as usize).sum::<usize>();
         let spill = &self.attempt.spill;
         let lines = ColumnBuffer::int32(lines.into_iter().map(|n| n as i32));
+        let weight =
+            columns.iter().map(ColumnBuffer::weight).fold(rows.max(min_group_values), usize::max);
+        let held =
+            self.id_writer.as_ref().map(|writer| writer.hold(&mut columns[0])).transpose()?;
+        let (ids, tokens) = held.unzip();
         Ok(ScannedBlock {
             bytes,
-            weight: columns
-                .iter()
-                .map(ColumnBuffer::weight)
-                .fold(rows.max(min_group_values), usize::max),
+            weight,
+            ids,
             block: SpilledBlock {
                 generation,
                 columns: columns
@@ -196,7 +250,7 @@ impl Scanner<'_> {
             },
             rejected: self.store_rejected(&mut segment_counts)?,
             segment_counts,
-            dropped,
+            tokens: Counts { dropped, ..tokens.unwrap_or_default() },
             stats,
             holdout_blocks: holdout_rows
                 .into_iter()
@@ -235,10 +289,7 @@ impl Scanner<'_> {
         if open.pending.fetch_sub(1, AcqRel) > 1 {
             return;
         }
-        let read_groups = self.read_groups[open.read_groups.clone()].iter();
-        let read_groups = Vec::from_iter(
-            read_groups.map(|read_group| std::mem::take(&mut *lock(&read_group.result))),
-        );
+        let summarizer = lock(&open.summarizer).take().expect("a piece is finished once");
         let piece_counters = std::mem::take(
             &mut *open.piece_counters.write().unwrap_or_else(PoisonError::into_inner),
         );
@@ -248,7 +299,7 @@ impl Scanner<'_> {
         {
             return;
         }
-        let outcome = self.record_piece(open.piece, read_groups, piece_counters);
+        let outcome = self.record_piece(open.piece, summarizer, piece_counters);
         let outcome = outcome
             .and_then(|entry| self.context.check_inputs_unchanged(open.piece).map(|()| entry));
         if outcome.is_err() {
@@ -260,10 +311,10 @@ impl Scanner<'_> {
     fn record_piece(
         &self,
         piece: &Piece,
-        read_groups: Vec<ScannedReadGroup>,
+        summarizer: Summarizer,
         piece_counters: PieceCounters,
     ) -> Result<(LogPosition, bool)> {
-        let (mut summary, mut layout) = summarize(self.context, piece, read_groups)?;
+        let (mut summary, mut layout) = summarizer.finish(self.id_writer.as_ref())?;
         (summary.id_counts, summary.tags) = piece_counters.finish();
         layout.tags = summary.tags.clone();
         layout.words_end = self.counters.generations.log_new_words()?;

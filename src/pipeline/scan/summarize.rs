@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use shardc_reader::format::manifest::Counts;
 
+use super::final_ids::{HeldIds, IdGroups, IdWriter};
 use crate::error::{Error, Result};
 use crate::input::{Digest, RecordError, SkippedFiles};
 use crate::pipeline::attempt::{
@@ -16,13 +17,12 @@ use crate::pipeline::plan::Piece;
 use crate::pipeline::rejected::RejectedRef;
 use crate::sources::{ScanStats, SegmentCounts};
 
-/// The result of scanning one read group. Complete only up to the first failure.
-#[derive(Debug, Default)]
-pub(super) struct ScannedReadGroup {
-    /// The blocks with their sequence numbers, unordered.
-    pub blocks: Vec<(usize, Result<ScannedBlock>)>,
-    /// Each part's digest and skipped files, or the error that ended the reading.
-    pub parts: Vec<Result<(Digest, SkippedFiles)>>,
+/// What the threads hand to a piece's [`Summarizer`].
+pub(super) enum Scanned {
+    Block(Result<Box<ScannedBlock>>),
+    /// Follows the blocks of a read group. Has each part's digest and skipped files, or the error
+    /// that ended the reading.
+    End(Vec<Result<(Digest, SkippedFiles)>>),
 }
 
 #[derive(Debug)]
@@ -31,19 +31,22 @@ pub(super) struct ScannedBlock {
     /// How much of a row group's capacity the block takes.
     pub weight: usize,
     pub block: SpilledBlock,
+    /// The ids that were left out of `block`, because they are final.
+    pub ids: Option<HeldIds>,
     /// The counts of each segment. Each keeps at most two rejected records: the first, and the
     /// first that cannot be skipped.
     pub segment_counts: Vec<SegmentCounts>,
     /// By segment index: the number of rejected records, and their offset in the journal.
     pub rejected: BTreeMap<usize, (u64, u64)>,
-    /// The number of characters that the tokenizer dropped.
-    pub dropped: u64,
+    /// The characters that the tokenizer dropped and, for final ids, the tokens.
+    pub tokens: Counts,
     pub stats: ScanStats,
     /// The rows that go to each holdout split.
     pub holdout_blocks: Vec<ScannedBlock>,
 }
 
-struct Summarizer<'a> {
+/// Adds up the blocks of one piece in order, as they arrive in any order.
+pub(super) struct Summarizer<'a> {
     context: &'a Context<'a>,
     /// The name of the piece's split.
     split: &'a str,
@@ -54,54 +57,87 @@ struct Summarizer<'a> {
     /// For each destination: the shard being filled, and the value of `bytes` at which it ends. One
     /// compressed piece may unpack to many shards.
     open_shards: Vec<(usize, u64)>,
+    /// What has arrived before its turn, by read group and number within that.
+    early: BTreeMap<(usize, usize), Scanned>,
+    next: (usize, usize),
+    /// The first error that is not the input's fault.
+    error: Option<Error>,
+    pub ids: IdGroups,
 }
 
-/// Builds a piece's summary and layout, except for their id counts, tags and `words_end`. The first
-/// input error becomes the summary's `failure`.
-pub(super) fn summarize(
-    context: &Context,
-    piece: &Piece,
-    read_groups: Vec<ScannedReadGroup>,
-) -> Result<(PieceSummary, PieceLayout)> {
-    let destinations = context.destinations(piece.split).len();
-    let summary =
-        PieceSummary { counts: vec![Counts::default(); destinations], ..PieceSummary::default() };
-    let layout = PieceLayout::default();
-    let open_shards = vec![(0, 0); destinations];
-    let split = &context.splits[piece.split];
-    let mut summarizer = Summarizer { context, split, summary, layout, bytes: 0, open_shards };
-    let added = summarizer.add_read_groups(read_groups);
-    let Summarizer { mut summary, layout, .. } = summarizer;
-    summary.failure = match added {
-        Err(Error::Input { file, line, message }) => {
-            let line = line.map(|number| LineNumber { number, is_relative: false });
-            Some(DeferredError { file, line, message, needs_encoding_advice: false })
+impl<'a> Summarizer<'a> {
+    pub fn new(context: &'a Context, piece: &Piece) -> Self {
+        let destinations = context.destinations(piece.split).len();
+        Self {
+            context,
+            split: &context.splits[piece.split],
+            summary: PieceSummary {
+                counts: vec![Counts::default(); destinations],
+                ..PieceSummary::default()
+            },
+            layout: PieceLayout::default(),
+            bytes: 0,
+            open_shards: vec![(0, 0); destinations],
+            early: BTreeMap::new(),
+            next: (0, 0),
+            error: None,
+            ids: IdGroups::default(),
         }
-        other => other?,
-    };
-    summary.shards = layout.shards.iter().map(|shard| (shard.destination, shard.rows())).collect();
-    Ok((summary, layout))
-}
+    }
 
-impl Summarizer<'_> {
-    fn add_read_groups(
-        &mut self,
-        read_groups: Vec<ScannedReadGroup>,
-    ) -> Result<Option<DeferredError>> {
-        for ScannedReadGroup { mut blocks, parts } in read_groups {
-            blocks.sort_by_key(|(number, _)| *number);
-            for (_, block) in blocks {
-                if let Err(failure) = self.add_block(block?) {
-                    return Ok(Some(failure));
+    /// Takes item `number` of the piece's `read_group`, and adds all items whose turn has come. Adds
+    /// nothing after the first failure.
+    pub fn add(&mut self, read_group: usize, number: usize, scanned: Scanned) {
+        self.early.insert((read_group, number), scanned);
+        while self.error.is_none()
+            && self.summary.failure.is_none()
+            && let Some(scanned) = self.early.remove(&self.next)
+        {
+            match self.add_in_order(scanned) {
+                Ok(()) => {}
+                Err(Error::Input { file, line, message }) => {
+                    let line = line.map(|number| LineNumber { number, is_relative: false });
+                    self.summary.failure =
+                        Some(DeferredError { file, line, message, needs_encoding_advice: false });
+                }
+                Err(error) => self.fail(error),
+            }
+        }
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    /// Returns the piece's summary and layout, except for their id counts, tags and `words_end`. The
+    /// first input error is the summary's `failure`.
+    pub fn finish(self, id_writer: Option<&IdWriter>) -> Result<(PieceSummary, PieceLayout)> {
+        let Self { mut summary, mut layout, error, ids, .. } = self;
+        error.map_or(Ok(()), Err)?;
+        if let Some(writer) = id_writer.filter(|_| summary.failure.is_none()) {
+            ids.finish(writer, &mut layout.shards)?;
+        }
+        summary.shards =
+            layout.shards.iter().map(|shard| (shard.destination, shard.rows())).collect();
+        Ok((summary, layout))
+    }
+
+    fn add_in_order(&mut self, scanned: Scanned) -> Result<()> {
+        match scanned {
+            Scanned::Block(block) => {
+                self.next.1 += 1;
+                self.summary.failure = self.add_block(*block?).err();
+            }
+            Scanned::End(parts) => {
+                self.next = (self.next.0 + 1, 0);
+                for part in parts {
+                    let (digest, skipped_files) = part?;
+                    self.summary.digests.push(digest);
+                    self.summary.input_notes.skipped_files.merge(skipped_files);
                 }
             }
-            for part in parts {
-                let (digest, skipped_files) = part?;
-                self.summary.digests.push(digest);
-                self.summary.input_notes.skipped_files.merge(skipped_files);
-            }
         }
-        Ok(None)
+        Ok(())
     }
 
     fn add_block(&mut self, mut main_block: ScannedBlock) -> Result<(), DeferredError> {
@@ -112,9 +148,17 @@ impl Summarizer<'_> {
         let holdout_blocks = std::mem::take(&mut main_block.holdout_blocks);
         for (destination, rows) in [main_block].into_iter().chain(holdout_blocks).enumerate() {
             let ScannedBlock {
-                bytes, weight, block, segment_counts, rejected, dropped, stats, ..
+                bytes,
+                weight,
+                block,
+                ids,
+                segment_counts,
+                rejected,
+                tokens,
+                stats,
+                ..
             } = rows;
-            self.summary.counts[destination].dropped += dropped;
+            self.summary.counts[destination] += tokens;
             self.summary.stats.merge(stats);
             let mut runs = Vec::new();
             for (number, (segment_count, &first_line)) in
@@ -135,13 +179,18 @@ impl Summarizer<'_> {
             if self.bytes >= *end {
                 *shard = self.layout.shards.len();
                 *end = (self.bytes + 1).next_multiple_of(self.context.config.shard_size);
-                self.layout.shards.push(ShardLayout { destination, groups: Vec::new() });
+                self.layout.shards.push(ShardLayout {
+                    destination,
+                    groups: Vec::new(),
+                    prefix: None,
+                });
             }
             ColumnStats::merge(
                 &mut self.summary.column_stats,
                 block.columns.iter().map(ColumnStats::of),
             );
             self.layout.shards[*shard].add(block, runs, bytes, weight);
+            ids.into_iter().for_each(|ids| self.ids.add(&self.layout.shards[*shard], ids));
         }
         self.bytes += size;
         Ok(())

@@ -1,17 +1,11 @@
 //! Reuses the shards that an earlier build wrote for a piece.
 
-use std::hash::Hasher;
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
-
-use shardc_reader::format::manifest;
-
 use super::WriteTask;
 use super::shards::file_name;
 use crate::error::Result;
 use crate::pipeline::attempt::{AttemptDir, JournalEntry, WrittenPiece};
 use crate::pipeline::context::Context;
-use crate::storage::log::{LogPosition, corrupt};
+use crate::storage::log::LogPosition;
 use crate::storage::work;
 
 /// Links the task's old shards into the attempt folder, and returns their new journal entry.
@@ -29,20 +23,12 @@ pub(super) fn reuse_shards(
         let old = checkpoint.folder().join(&file.path);
         file.path = format!("old-{}", file_name(number, shard));
         let new = attempt.folder.join(&file.path);
-        if work::link_or_copy(&old, &new).and_then(|()| verify_checksum(&new, file)).is_err() {
+        if work::link_or_copy(&old, &new)
+            .and_then(|()| work::verify_start(&new, u64::MAX, file.checksum))
+            .is_err()
+        {
             return Ok(None);
         }
     }
     attempt.journal.append(&JournalEntry::Written(written)).map(Some)
-}
-
-fn verify_checksum(path: &Path, file: &manifest::File) -> io::Result<()> {
-    let mut reader = BufReader::with_capacity(1 << 18, work::open(path)?);
-    let mut hasher = twox_hash::XxHash3_64::new();
-    while let bytes @ [_, ..] = reader.fill_buf()? {
-        hasher.write(bytes);
-        let read = bytes.len();
-        reader.consume(read);
-    }
-    if hasher.finish() == file.checksum.0 { Ok(()) } else { Err(corrupt()) }
 }

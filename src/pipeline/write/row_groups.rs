@@ -30,7 +30,8 @@ pub(super) struct RowGroupLoader<'a> {
 /// A piece whose spilled rows are ready to load.
 pub(super) struct SpilledPiece<'a> {
     task: &'a WriteTask,
-    attempt: &'a Path,
+    /// The folder of the attempt that scanned the piece.
+    pub attempt: &'a Path,
     pub layout: PieceLayout,
     /// A recoder for each table of tags.
     tags: Vec<Option<Arc<Recoder>>>,
@@ -53,6 +54,11 @@ impl<'a> RowGroupLoader<'a> {
             shard_schema: write_plan.shard_schema(context),
             recoders: Mutex::default(),
         }
+    }
+
+    pub fn has_recoders_on_disk(&self) -> bool {
+        let mut mappings = self.write_plan.encodings.iter().map(|encoding| &encoding.id_mapping);
+        mappings.any(|mapping| matches!(mapping, IdMapping::OnDisk { .. }))
     }
 
     pub fn open<'p>(

@@ -13,11 +13,11 @@ use super::WriteTask;
 use super::row_groups::{RowGroupLoader, SpilledPiece};
 use crate::columns::ColumnBuffer;
 use crate::error::{IoContext, Result};
-use crate::parquet::{Offsets, ShardWriter};
+use crate::parquet::{Offsets, Prefix, ShardWriter};
 use crate::pipeline::attempt::{AttemptDir, JournalEntry, RowGroupLayout, WrittenPiece};
 use crate::pipeline::context::Context;
 use crate::storage::log::LogPosition;
-use crate::util::{Sequencer, for_each_in_order, lock};
+use crate::util::{Sequencer, for_each_in_order, interleave, lock};
 
 pub(super) struct WriteJob<'a> {
     /// The task's index, which is unique within the attempt.
@@ -49,6 +49,7 @@ struct ShardState<'a> {
     number: usize,
     name: String,
     groups: &'a [RowGroupLayout],
+    prefix: Option<&'a Prefix>,
     offsets: Sequencer<Offsets>,
     writer: Sequencer<Option<ShardWriter>>,
 }
@@ -78,12 +79,16 @@ pub(super) fn write(
             number,
             name: file_name(job.number, number),
             groups: &shard.groups,
+            prefix: shard.prefix.as_ref(),
             offsets: Sequencer::new(loader.shard_schema.schema.initial_offsets()),
             writer: Sequencer::new(None),
         })
     }));
-    let tasks =
-        Vec::from_iter(shards.iter().flat_map(|s| (0..s.groups.len()).map(move |i| (s, i))));
+    let groups =
+        shards.iter().map(|shard| (0..shard.groups.len()).map(move |group| (shard, group)));
+    // Shards that are far apart need different recoders, of which few are kept.
+    let at_once = if loader.has_recoders_on_disk() { 1 } else { context.files_at_once() };
+    let tasks = interleave(groups, at_once);
     let is_needed = context.keeps_checkpoint() || !is_last;
     let unread_groups = AtomicUsize::new(tasks.len() + usize::from(is_needed));
     let writer = PieceWriter { context, attempt, loader, unread_groups };
@@ -122,12 +127,15 @@ impl PieceWriter<'_> {
         else {
             return Ok(false);
         };
-        let encoded = schema.encode(group.rows, buffers, &starts);
+        let encoded = match shard.prefix {
+            Some(_) => schema.encode_without_ids(group.rows, buffers, &starts),
+            None => schema.encode(group.rows, buffers, &starts),
+        };
         let encoded = encoded.io_context("write", &folder.join(&shard.name))?;
         let appended = shard.writer.run_in_turn(number, |slot| -> Result<_> {
             let mut writer = match slot.take() {
                 Some(writer) => writer,
-                None if number == 0 => ShardWriter::create(folder, &shard.name, schema)?,
+                None if number == 0 => self.open(shard)?,
                 // The previous turn failed, and its thread reports the error.
                 None => return Ok(None),
             };
@@ -141,6 +149,22 @@ impl PieceWriter<'_> {
         }
         self.context.progress.advance(piece.spilled.input_bytes_of(group))?;
         Ok(true)
+    }
+
+    /// Starts the shard's file. A prefix that another attempt wrote is copied, as that attempt's files
+    /// may be in use.
+    fn open(&self, shard: &ShardState) -> Result<ShardWriter> {
+        let (folder, schema) = (&self.attempt.folder, &self.loader.shard_schema.schema);
+        let Some(prefix) = shard.prefix else {
+            return ShardWriter::create(folder, &shard.name, schema);
+        };
+        let scanned_in = shard.piece.spilled.attempt;
+        let hasher =
+            (scanned_in == folder).then(|| lock(&self.attempt.prefixes).remove(&prefix.name));
+        match hasher.flatten() {
+            Some(hasher) => ShardWriter::reopen(folder, prefix, hasher, schema),
+            None => ShardWriter::copy(folder, &shard.name, (scanned_in, prefix), schema),
+        }
     }
 
     fn close(&self, shard: &ShardState, writer: ShardWriter) -> Result<()> {

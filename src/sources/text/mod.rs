@@ -214,6 +214,7 @@ impl Source for TextSource {
         let labels = labeler.map(|labeler| (LABEL, &labeler.vocab_source));
         Description {
             vocabs: [(VOCAB, &self.encoder.vocab_source)].into_iter().chain(labels).collect(),
+            final_ids: self.encoder.vocab_source.final_terms(),
             has_lines: true,
             reuse_key: format!("{:?}", (&self.rules.kept, labeler.map(Labeler::reuse_key))),
             ..Description::default()

@@ -4,10 +4,14 @@
 mod writeback;
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::hash::Hasher;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use shardc_reader::format::Checksum;
+
+use super::log::corrupt;
 use crate::error::{IoContext, Result};
 use writeback::Writeback;
 
@@ -72,6 +76,18 @@ pub(crate) fn link_or_copy(old: &Path, new: &Path) -> io::Result<()> {
     })
 }
 
+/// Verifies the `checksum` of the first `bytes` of a file.
+pub(crate) fn verify_start(path: &Path, bytes: u64, checksum: Checksum) -> io::Result<()> {
+    let mut reader = BufReader::with_capacity(1 << 18, open(path)?.take(bytes));
+    let mut hasher = twox_hash::XxHash3_64::new();
+    while let bytes @ [_, ..] = reader.fill_buf()? {
+        hasher.write(bytes);
+        let read = bytes.len();
+        reader.consume(read);
+    }
+    if hasher.finish() == checksum.0 { Ok(()) } else { Err(corrupt()) }
+}
+
 /// Moves a file. If `keep_old` is set and the file system has hard links, `old` stays too.
 pub(crate) fn move_file(old: &Path, new: &Path, keep_old: bool) -> io::Result<()> {
     if keep_old && fs::hard_link(old, new).is_ok() {
@@ -100,6 +116,17 @@ pub(crate) struct SyncedFile {
 impl SyncedFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         Ok(Self { file: create(path)?, size: 0, writeback: Writeback::default() })
+    }
+
+    /// Opens a file of [`Self::create`] again, to append to it.
+    pub fn reopen(path: &Path) -> io::Result<Self> {
+        let file = File::options().append(true).open(path)?;
+        Ok(Self { file, size: 0, writeback: Writeback::default() })
+    }
+
+    /// Closes the file without syncing the rest of it.
+    pub fn close(mut self) -> io::Result<()> {
+        self.writeback.wait()
     }
 
     /// Returns once everything that was written is on disk.

@@ -12,7 +12,7 @@ use tokenizers::{
     OffsetType, PreTokenizer, PreTokenizerWrapper,
 };
 
-use super::models::Output;
+use super::models::{Output, Token};
 use super::vocab::ModelVocab;
 use crate::formats::json::without_position;
 
@@ -83,10 +83,11 @@ impl Library {
         parts.tokenize(|part| {
             let (encode, output) = &mut *state.borrow_mut();
             encode(part, output)?;
-            let tokens = output.tokens.drain(..).map(|token| {
-                let bytes = (token.start as usize, token.end as usize);
-                tokenizers::Token::new(token.id, String::new(), bytes)
-            });
+            let tokens =
+                output.tokens.drain(..).filter(|token| token.id != Token::MERGED).map(|token| {
+                    let bytes = (token.start as usize, token.end as usize);
+                    tokenizers::Token::new(token.id, String::new(), bytes)
+                });
             Ok(tokens.collect())
         })?;
         let encoding = parts.into_encoding(None, 0, OffsetType::Byte)?;

@@ -202,7 +202,7 @@ impl SubwordTokenizer {
                 let is_first = part.offsets_original().0 == 0;
                 engine.encode_normalized(&self.model, part.get(), is_first, output)
             }
-            None => self.model.encode(part.get(), 0, output),
+            None => self.model.encode(part.get(), 0, output).map(|()| self.model.finish(output)),
         };
         let emit = |id, bytes| emit(id as i32, bytes);
         catch_panic(|| self.library.encode(text, self.engine.is_none(), encode, emit))

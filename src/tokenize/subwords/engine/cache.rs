@@ -4,6 +4,7 @@
 //! A table that fills up is replaced: by a larger copy or, at the largest size, by an empty one.
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
@@ -11,10 +12,9 @@ use std::sync::{Arc, Mutex};
 use shardc_reader::prefetch;
 use twox_hash::XxHash3_64;
 
+use super::entry::{KEY_BYTES, Key, Value};
 use crate::util::{lock, prefer_huge_pages};
 
-/// The number of bytes that are read from the start of a chunk, whatever its length.
-pub(super) const KEY_BYTES: usize = 16;
 /// The length of the longest chunk that is cached. Longer ones seldom recur.
 pub(super) const MAX_CHUNK: usize = 128;
 /// The number of slots in the first table, and in the largest, which takes 64 MiB.
@@ -25,25 +25,12 @@ const OVERFLOW_WORDS: usize = 4;
 /// The number of slots in which a chunk may be. This bounds the cost of collisions.
 const PROBES: usize = 16;
 
-/// In a key's last byte, marks a chunk that is too long for the key, which has its hash instead.
-const LONG: u64 = 0xff << 56;
 /// The second word of a slot that is free, and of one that is being written. No key has these.
 const FREE: u64 = 0;
 const CLAIMED: u64 = 1;
-/// In a value's last byte, marks ids that are in the overflow area.
-const OVERFLOW: u64 = 0xff << 56;
-
-/// A chunk's bytes padded with zeros, with its length in the last byte.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Key([u64; 2]);
-
-/// Up to seven ids of 16 bits or four of 32, with their number in the last byte. For more ids or a
-/// long chunk, the first word has the start and the number of the ids in the overflow area.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Value([u64; 2]);
 
 /// A key and a value. The key's second word is written last.
-pub(super) type Slot = [AtomicU64; 4];
+type Slot = [AtomicU64; 4];
 
 #[derive(Debug)]
 pub(super) struct Cache {
@@ -71,18 +58,6 @@ struct Usage {
     overflow_words: AtomicUsize,
     is_being_replaced: AtomicBool,
 }
-
-/// For each length of a chunk: the masks that select its bytes, then the length in the last byte.
-static MASKS: [[u64; 4]; KEY_BYTES] = {
-    let mut masks = [[0; 4]; KEY_BYTES];
-    let mut length = 0;
-    while length < KEY_BYTES {
-        let mask = (1_u128 << (8 * length)) - 1;
-        masks[length] = [mask as u64, (mask >> 64) as u64, (length as u64) << 56, 0];
-        length += 1;
-    }
-    masks
-};
 
 impl Cache {
     pub fn new(is_wide: bool) -> Self {
@@ -128,29 +103,20 @@ impl Table {
     }
 
     #[inline(always)]
-    pub fn slots(&self) -> &[Slot] {
+    fn slots(&self) -> &[Slot] {
         self.words[self.offset..].as_chunks().0
     }
 
-    /// Returns the key of the chunk at `start..end`. `text` has [`KEY_BYTES`] bytes from `start`.
-    #[inline(always)]
-    pub fn key(&self, text: &[u8], start: usize, end: usize) -> Key {
-        let Some(mask) = MASKS.get(end.wrapping_sub(start)) else {
-            return self.long_key(&text[start..end]);
-        };
-        let [low, high]: [u64; 2] = bytemuck::pod_read_unaligned(&text[start..start + KEY_BYTES]);
-        Key([low & mask[0], high & mask[1] | mask[2]])
-    }
-
-    #[inline(never)]
-    fn long_key(&self, chunk: &[u8]) -> Key {
+    /// Returns the key of a chunk that is too long to be its own key.
+    pub fn long_key(&self, chunk: &[u8]) -> Key {
         let start = &chunk[..chunk.len().min(MAX_CHUNK)];
-        Key([XxHash3_64::oneshot_with_seed(self.seeds[0], start), LONG | chunk.len() as u64])
+        Key::long(XxHash3_64::oneshot_with_seed(self.seeds[0], start), chunk.len())
     }
 
     /// Returns the index of the first slot in which `key` may be, and starts to load that slot.
     #[inline(always)]
-    pub fn home(&self, slots: &[Slot], Key(key): Key) -> usize {
+    pub fn home(&self, Key(key): Key) -> usize {
+        let slots = self.slots();
         let product = u128::from(key[0] ^ self.seeds[0]) * u128::from(key[1] ^ self.seeds[1]);
         let index = (product as usize ^ (product >> 64) as usize) & (slots.len() - 1);
         prefetch(slots.as_ptr().wrapping_add(index));
@@ -159,7 +125,7 @@ impl Table {
 
     /// Returns the value in `slot`, if the slot has `key`.
     #[inline(always)]
-    pub fn read(slot: &Slot, Key(key): Key) -> Option<Value> {
+    fn read(slot: &Slot, Key(key): Key) -> Option<Value> {
         let high = slot[1].load(Acquire);
         let [low, first, second] = [0, 2, 3].map(|word| slot[word].load(Relaxed));
         ((low ^ key[0]) | (high ^ key[1]) == 0).then_some(Value([first, second]))
@@ -170,22 +136,30 @@ impl Table {
         (home..home + PROBES).map(move |index| &slots[index & (slots.len() - 1)])
     }
 
-    /// Searches all of the slots in which `chunk` may be.
-    #[inline]
-    pub fn find(&self, key: Key, home: usize, chunk: &[u8]) -> Option<Value> {
+    /// Searches the slots from `home` on. An indirect value is a range of the overflow area, which
+    /// this starts to load.
+    #[inline(always)]
+    pub fn find(&self, key: Key, home: usize) -> Option<Value> {
         let mut used = self.probes(home).take_while(|slot| slot[1].load(Relaxed) != FREE);
         let value = used.find_map(|slot| Self::read(slot, key))?;
-        let is_same = || {
-            let stored = &self.overflow[value.overflow_range().end..];
-            long_words(chunk).zip(stored).all(|(word, stored)| word == stored.load(Relaxed))
-        };
-        (chunk.len() < KEY_BYTES || is_same()).then_some(value)
+        if let Some(range) = value.range() {
+            prefetch(self.overflow.as_ptr().wrapping_add(range.start));
+            prefetch(self.overflow.as_ptr().wrapping_add(range.end + 4));
+        }
+        Some(value)
     }
 
-    /// Returns the ids of a `value` that does not hold them itself.
+    /// Returns the ids in this range of the overflow area, unless they are those of another long chunk
+    /// with the same hash.
     #[inline]
-    pub fn overflow_ids(&self, value: Value) -> impl ExactSizeIterator<Item = i32> {
-        self.overflow[value.overflow_range()].iter().map(|id| id.load(Relaxed) as i32)
+    pub fn overflow_ids(
+        &self,
+        range: Range<usize>,
+        chunk: &[u8],
+    ) -> Option<impl Iterator<Item = i32>> {
+        let mut words = long_words(chunk).zip(&self.overflow[range.end..]);
+        let is_same = words.all(|(word, stored)| word == stored.load(Relaxed));
+        is_same.then(|| self.overflow[range].iter().map(|id| id.load(Relaxed) as i32))
     }
 
     /// Caches the `ids` of `chunk`, unless it is too long or there is no room.
@@ -193,18 +167,17 @@ impl Table {
         if chunk.len() > MAX_CHUNK {
             return;
         }
-        let (width, room) = if self.is_wide { (32, 4) } else { (16, 7) };
-        if chunk.len() < KEY_BYTES && ids.len() <= room {
-            let bits = ids.iter().rev().fold(0, |bits, &id| bits << width | id as u128);
-            let count = (ids.len() as u64) << 56;
-            return self.store(key, home, Value([bits as u64, (bits >> 64) as u64 | count]));
+        if chunk.len() < KEY_BYTES
+            && let Some(value) = Value::of_ids(ids, self.is_wide)
+        {
+            return self.store(key, home, value);
         }
         let size = ids.len() + long_words(chunk).count();
         let start = self.usage.overflow_words.fetch_add(size, Relaxed);
         let Some(words) = self.overflow.get(start..start + size) else { return };
         let values = ids.iter().map(|&id| id as u32).chain(long_words(chunk));
         words.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
-        self.store(key, home, Value([(ids.len() as u64) << 32 | start as u64, OVERFLOW]));
+        self.store(key, home, Value::indirect(start..start + ids.len()));
     }
 
     fn store(&self, Key(key): Key, home: usize, Value(value): Value) {
@@ -226,9 +199,9 @@ impl Table {
         for slot in old.slots() {
             let high = slot[1].load(Acquire);
             let [low, first, second] = [0, 2, 3].map(|word| slot[word].load(Relaxed));
-            if high > CLAIMED && second != OVERFLOW {
-                let key = Key([low, high]);
-                self.store(key, self.home(self.slots(), key), Value([first, second]));
+            let (key, value) = (Key([low, high]), Value([first, second]));
+            if high > CLAIMED && value.range().is_none() {
+                self.store(key, self.home(key), value);
                 count += 1;
             }
         }
@@ -240,25 +213,4 @@ impl Table {
 fn long_words(chunk: &[u8]) -> impl Iterator<Item = u32> {
     let chunk = if chunk.len() < KEY_BYTES { &[] } else { chunk };
     chunk.as_chunks().0.iter().chain(chunk.last_chunk()).map(|&bytes| u32::from_le_bytes(bytes))
-}
-
-impl Value {
-    /// Returns the ids followed by filler, and their number, unless they are in the overflow area.
-    #[inline(always)]
-    pub fn inline_ids(self, is_wide: bool) -> Option<([i32; 8], usize)> {
-        let ids = match is_wide {
-            true => {
-                let [a, b, c, d] = bytemuck::cast::<_, [i32; 4]>(self.0).map(|id| id & 0xff_ffff);
-                [a, b, c, d, 0, 0, 0, 0]
-            }
-            false => bytemuck::cast::<_, [u16; 8]>(self.0).map(i32::from),
-        };
-        (self.0[1] != OVERFLOW).then_some((ids, (self.0[1] >> 56) as usize))
-    }
-
-    #[inline(always)]
-    fn overflow_range(self) -> std::ops::Range<usize> {
-        let start = self.0[0] as u32 as usize;
-        start..start + (self.0[0] >> 32) as usize
-    }
 }

@@ -1,16 +1,25 @@
-//! Turns the chunks of a buffer into ids. It hashes a batch of chunks and prefetches their slots
-//! before it reads any, so that the waits for memory overlap. The model runs only on a miss.
+//! Turns the chunks of a buffer into ids.
+//!
+//! A batch of chunks passes through three sources of ids in turn, and each passes on what it lacks:
+//! the thread's own small cache of common chunks, the shared cache, and the model. Every step is a
+//! loop of its own with few branches, so that its waits for memory overlap.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::cache::{Cache, Key, MAX_CHUNK, Table};
+use super::cache::{Cache, MAX_CHUNK, Table};
 use super::cuts::SEPARATOR;
+use super::entry::{Key, Value};
 use super::pre_tokenizer::PreTokenizer;
 use crate::tokenize::simd::{Classifier, Kernel};
 use crate::tokenize::subwords::EncodedRows;
-use crate::tokenize::subwords::models::{Model, Output};
+use crate::tokenize::subwords::models::{Model, Output, Token};
 
-const BATCH: usize = 128;
+const BATCH: usize = 1024;
+/// The most slots in a thread's own cache. They take 256 kB, so they stay in the CPU's cache.
+const OWN_SLOTS: usize = 8 * BATCH;
+/// How many of the latest misses a new one is compared with. A new word often recurs at once.
+const RECENT_MISSES: usize = 16;
 
 /// What a [`SEPARATOR`] in the buffer stands for.
 #[derive(Clone, Copy, Debug)]
@@ -19,23 +28,60 @@ pub(super) enum Break {
     RowEnd,
 }
 
-/// Working memory for chunks that the cache lacks.
+/// One thread's cache and working memory.
 #[derive(Debug, Default)]
-pub(super) struct MissBuffers {
+pub(super) struct LookupBuffers {
+    own_cache: Vec<Slot>,
+    /// For each chunk of the batch, its ids. An indirect value starts with an index into `results`,
+    /// or with [`BATCH`] for a separator.
+    values: Vec<Value>,
+    /// The chunks that the thread's cache lacks.
+    queries: Vec<Query>,
+    /// The chunks that the shared cache lacks too, with their places among the model's tokens.
+    misses: Vec<(Query, Range<usize>)>,
+    results: Vec<Outcome>,
+    ids: Vec<i32>,
+    /// Ids on their way to the rows, with room to store eight for every chunk.
+    pending: Vec<i32>,
     marked: String,
     output: Output,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
+struct Slot {
+    key: Key,
+    value: Value,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Query {
+    key: Key,
+    /// The chunk's index in the batch.
+    index: u32,
+    /// The chunk's first slot in the shared cache.
+    home: u32,
+}
+
+/// What a chunk gives, if that does not fit in a [`Value`].
+#[derive(Debug)]
+enum Outcome {
+    /// A range of [`LookupBuffers::ids`], and the number of characters that were dropped.
+    Ids(Range<usize>, usize),
+    Failed(String),
 }
 
 pub(super) struct Lookup<'a> {
     pub pre_tokenizer: &'a PreTokenizer,
     pub model: &'a Model,
     pub cache: &'a Cache,
+    pub table: Arc<Table>,
     /// The buffer, with room to read a key at its last chunk.
     pub text: &'a [u8],
-    /// The start and the end of each chunk.
+    /// The starts and the ends of the chunks.
     pub chunks: (&'a [u32], &'a [u32]),
     pub breaks: std::slice::Iter<'a, Break>,
-    pub buffers: &'a mut MissBuffers,
+    pub buffers: &'a mut LookupBuffers,
     pub rows: &'a mut EncodedRows,
     /// The index in `rows.ids` at which the current row starts.
     pub row_start: usize,
@@ -44,85 +90,215 @@ pub(super) struct Lookup<'a> {
 impl Kernel for Lookup<'_> {
     #[inline(always)]
     fn run(mut self, _: impl Classifier) {
-        let table = self.cache.table();
-        if table.is_wide { self.look_up::<true>(table) } else { self.look_up::<false>(table) }
+        let (starts, ends) = self.chunks;
+        self.buffers.make_room(starts.len());
+        for batch in starts.chunks(BATCH).zip(ends.chunks(BATCH)) {
+            self.chunks = batch;
+            let count = self.ask_own_cache();
+            self.ask_shared_cache(count);
+            self.ask_model();
+            if self.table.is_wide { self.append::<true>() } else { self.append::<false>() }
+        }
     }
 }
 
-impl Lookup<'_> {
-    #[inline(always)]
-    fn look_up<const IS_WIDE: bool>(&mut self, mut shared: Arc<Table>) {
-        let (text, (starts, ends)) = (self.text, self.chunks);
-        let mut queries = [(Key::default(), 0); BATCH];
-        // Eight ids are stored for each chunk, needed or not, so that no branch depends on their
-        // number. They collect here, because that would be unsafe in a vector's spare capacity.
-        let mut pending = [0; 8 * BATCH];
-        for (starts, ends) in starts.chunks(BATCH).zip(ends.chunks(BATCH)) {
-            let table = &*shared;
-            let slots = table.slots();
-            for ((&start, &end), query) in starts.iter().zip(ends).zip(&mut queries) {
-                let key = table.key(text, start as usize, end as usize);
-                *query = (key, table.home(slots, key));
-            }
-            let mut count = 0;
-            let mut added = 0;
-            for (i, &(key, home)) in queries[..starts.len()].iter().enumerate() {
-                let hit =
-                    Table::read(&slots[home], key).and_then(|value| value.inline_ids(IS_WIDE));
-                if let Some((ids, length)) = hit {
-                    pending[count..count + 8].copy_from_slice(&ids);
-                    count += length;
-                    continue;
-                }
-                self.rows.ids.extend_from_slice(&pending[..std::mem::take(&mut count)]);
-                let chunk = &text[starts[i] as usize..ends[i] as usize];
-                added += usize::from(self.push_slowly(table, key, home, chunk));
-            }
-            self.rows.ids.extend_from_slice(&pending[..count]);
-            if added > 0 {
-                self.cache.update(&mut shared, added);
-            }
+impl LookupBuffers {
+    /// Grows the buffers for this many chunks. A short text thus pays only for short ones.
+    fn make_room(&mut self, chunks: usize) {
+        let slots = (8 * chunks).next_power_of_two().min(OWN_SLOTS);
+        if self.own_cache.len() < slots {
+            self.own_cache = vec![Slot::default(); slots];
+            self.values.resize(slots / 8, Value::default());
+            self.queries.resize(slots / 8, Query::default());
+            self.pending.resize(slots, 0);
         }
+    }
+}
+
+/// Returns the slot for `key` among `slots`, whose number is a power of two.
+#[inline(always)]
+fn own_slot(key: Key, slots: usize) -> usize {
+    (key.quick_hash() >> 48) as usize & (slots - 1)
+}
+
+/// Adds `outcome` to `results`, and returns the value that stands for it.
+#[inline(always)]
+fn refer(results: &mut Vec<Outcome>, outcome: Outcome) -> Value {
+    results.push(outcome);
+    Value::indirect(results.len() - 1..results.len())
+}
+
+impl<'a> Lookup<'a> {
+    #[inline(always)]
+    fn chunk(&self, query: &Query) -> &'a [u8] {
+        let index = query.index as usize;
+        &self.text[self.chunks.0[index] as usize..self.chunks.1[index] as usize]
     }
 
-    /// Appends the ids of a chunk whose first slot does not have them. Returns whether it offered
-    /// the table a new entry.
-    #[inline(never)]
-    fn push_slowly(&mut self, table: &Table, key: Key, home: usize, chunk: &[u8]) -> bool {
-        let ids = &mut self.rows.ids;
-        if chunk == [SEPARATOR] {
-            match self.breaks.next().expect("each separator has a break") {
-                Break::AddedToken(id) => ids.push(*id as i32),
-                Break::RowEnd => {
-                    self.rows.lengths.push((ids.len() - self.row_start) as u32);
-                    self.row_start = ids.len();
-                }
-            }
-            return false;
+    /// Fills in the values that the thread's cache has. Returns the number of queries for the rest.
+    #[inline(always)]
+    fn ask_own_cache(&mut self) -> usize {
+        let (text, (starts, ends)) = (self.text, self.chunks);
+        let LookupBuffers { own_cache, values, queries, .. } = self.buffers;
+        let (own_cache, queries) = (&own_cache[..], &mut queries[..]);
+        assert!(!own_cache.is_empty());
+        let mut count = 0;
+        for (index, ((&start, &end), value)) in starts.iter().zip(ends).zip(values).enumerate() {
+            let key = Key::new(text, start, end);
+            let slot = &own_cache[own_slot(key, own_cache.len())];
+            *value = slot.value;
+            (queries[count].key, queries[count].index) = (key, index as u32);
+            count += usize::from(slot.key.differs_from(key));
         }
-        if let Some(value) = table.find(key, home, chunk) {
-            match value.inline_ids(table.is_wide) {
-                Some((found, length)) => {
-                    ids.extend_from_slice(&found);
-                    ids.truncate(ids.len() - found.len() + length);
-                }
-                None => ids.extend(table.overflow_ids(value)),
-            }
-            return false;
-        }
-        let MissBuffers { marked, output } = self.buffers;
-        let text = str::from_utf8(chunk).expect("cuts are between characters");
-        let result = self.pre_tokenizer.encode(self.model, text, marked, output);
-        let before = ids.len();
-        ids.extend(output.tokens.drain(..).map(|token| token.id as i32));
-        match (result, std::mem::take(&mut output.dropped)) {
-            (Ok(()), 0) => {
-                table.insert(key, home, chunk, &ids[before..]);
-                return chunk.len() <= MAX_CHUNK;
-            }
-            (Ok(()), dropped) => self.rows.dropped += dropped,
-            (Err(cause), _) => self.rows.fail(cause),
-        }
-        false
+        count
     }
+
+    /// Fills in the values that the shared cache has for `count` queries, and lists the misses.
+    #[inline(always)]
+    fn ask_shared_cache(&mut self, count: usize) {
+        let mut all_queries = std::mem::take(&mut self.buffers.queries);
+        let queries = &mut all_queries[..count];
+        let table = &*self.table;
+        for query in &mut *queries {
+            if query.key.is_long() {
+                query.key = table.long_key(self.chunk(query));
+            }
+            query.home = table.home(query.key) as u32;
+        }
+        let LookupBuffers { own_cache, values, results, ids, .. } = self.buffers;
+        ids.clear();
+        results.clear();
+        // The queries that need more than their slot are moved to the front.
+        let mut left = 0;
+        for at in 0..queries.len() {
+            let query @ Query { key, index, home } = queries[at];
+            let value = table.find(key, home as usize);
+            values[index as usize] = value.unwrap_or_default();
+            match value {
+                Some(value) if value.range().is_none() => {
+                    let slot = own_slot(key, own_cache.len());
+                    own_cache[slot] = Slot { key, value };
+                }
+                _ => {
+                    queries[left] = query;
+                    left += 1;
+                }
+            }
+        }
+        for query in &queries[..left] {
+            let chunk = self.chunk(query);
+            let LookupBuffers { own_cache, values, misses, results, ids, .. } = self.buffers;
+            let value = &mut values[query.index as usize];
+            if let Some(found) = value.range().and_then(|range| table.overflow_ids(range, chunk)) {
+                let start = ids.len();
+                ids.extend(found);
+                *value = refer(results, Outcome::Ids(start..ids.len(), 0));
+            } else if chunk == [SEPARATOR] {
+                *value = Value::indirect(BATCH..BATCH);
+                let slot = own_slot(query.key, own_cache.len());
+                own_cache[slot] = Slot { key: query.key, value: *value };
+            } else {
+                misses.push((*query, 0..0));
+            }
+        }
+        self.buffers.queries = all_queries;
+    }
+
+    /// Fills in the values of the misses, and adds them to the shared cache.
+    #[inline(never)]
+    fn ask_model(&mut self) {
+        if self.buffers.misses.is_empty() {
+            return;
+        }
+        let mut misses = std::mem::take(&mut self.buffers.misses);
+        let mut count = 0_usize;
+        for at in 0..misses.len() {
+            let query = misses[at].0;
+            let chunk = self.chunk(&query);
+            let mut recent = misses[count.saturating_sub(RECENT_MISSES)..count].iter();
+            let same =
+                recent.find(|(other, _)| other.key == query.key && self.chunk(other) == chunk);
+            let LookupBuffers { values, results, marked, output, .. } = self.buffers;
+            if let Some((other, _)) = same {
+                values[query.index as usize] = values[other.index as usize];
+                continue;
+            }
+            let text = simdutf8::basic::from_utf8(chunk).expect("cuts are between characters");
+            let start = output.tokens.len();
+            let outcome = match self.pre_tokenizer.encode(self.model, text, marked, output) {
+                Ok(()) => Outcome::Ids(0..0, output.dropped),
+                Err(cause) => Outcome::Failed(cause),
+            };
+            output.dropped = 0;
+            values[query.index as usize] = refer(results, outcome);
+            misses[count] = (query, start..output.tokens.len());
+            count += 1;
+        }
+
+        self.model.finish(&mut self.buffers.output);
+        let first_result = self.buffers.results.len() - count;
+        let mut added = 0;
+        for (number, (query, tokens)) in misses.drain(..).take(count).enumerate() {
+            let chunk = self.chunk(&query);
+            let LookupBuffers { results, ids, output, .. } = self.buffers;
+            let Outcome::Ids(range, dropped) = &mut results[first_result + number] else {
+                continue;
+            };
+            *range = append_ids(&output.tokens[tokens], ids);
+            if *dropped == 0 && chunk.len() <= MAX_CHUNK {
+                self.table.insert(query.key, query.home as usize, chunk, &ids[range.clone()]);
+                added += 1;
+            }
+        }
+        self.buffers.output.tokens.clear();
+        self.buffers.misses = misses;
+        self.cache.update(&mut self.table, added);
+    }
+
+    /// Appends the ids of the batch to the rows.
+    #[inline(always)]
+    fn append<const IS_WIDE: bool>(&mut self) {
+        let LookupBuffers { values, results, ids, pending, .. } = self.buffers;
+        let (rows, pending) = (&mut *self.rows, &mut pending[..]);
+        let mut count = 0;
+        for value in &values[..self.chunks.0.len()] {
+            let Some(Range { start: result, .. }) = value.range() else {
+                // Eight ids are stored, needed or not, so that no branch depends on their number.
+                let (ids, length) = value.ids(IS_WIDE);
+                pending[count..count + 8].copy_from_slice(&ids);
+                count += length;
+                continue;
+            };
+            rows.ids.extend_from_slice(&pending[..std::mem::take(&mut count)]);
+            match results.get(result) {
+                Some(Outcome::Ids(range, dropped)) => {
+                    rows.ids.extend_from_slice(&ids[range.clone()]);
+                    rows.dropped += dropped;
+                }
+                Some(Outcome::Failed(cause)) => rows.fail(cause.clone()),
+                None => match self.breaks.next().expect("each separator has a break") {
+                    Break::AddedToken(id) => rows.ids.push(*id as i32),
+                    Break::RowEnd => {
+                        rows.lengths.push((rows.ids.len() - self.row_start) as u32);
+                        self.row_start = rows.ids.len();
+                    }
+                },
+            }
+        }
+        rows.ids.extend_from_slice(&pending[..count]);
+    }
+}
+
+/// Appends the ids of `tokens` to `ids`, and returns their place there.
+#[inline(always)]
+fn append_ids(tokens: &[Token], ids: &mut Vec<i32>) -> Range<usize> {
+    let start = ids.len();
+    ids.resize(start + tokens.len(), 0);
+    let mut end = start;
+    for token in tokens {
+        ids[end] = token.id as i32;
+        end += usize::from(token.id != Token::MERGED);
+    }
+    ids.truncate(end);
+    start..end
 }

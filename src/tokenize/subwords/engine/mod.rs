@@ -10,6 +10,7 @@ mod cache;
 mod char_map;
 mod char_table;
 mod cuts;
+mod entry;
 mod lookup;
 mod normalizer;
 mod pre_tokenizer;
@@ -23,9 +24,10 @@ use super::models::{Model, Output};
 use crate::tokenize::simd::run_fastest;
 use crate::util::{Pool, catch_panic};
 use added::{AddedTokens, Part};
-use cache::{Cache, KEY_BYTES};
+use cache::Cache;
 use cuts::{Chunks, SEPARATOR};
-use lookup::{Break, Lookup, MissBuffers};
+use entry::KEY_BYTES;
+use lookup::{Break, Lookup, LookupBuffers};
 use normalizer::Normalizer;
 use pre_tokenizer::{PreTokenizer, replaces_spaces};
 
@@ -53,7 +55,7 @@ struct Buffers {
     text: Vec<u8>,
     breaks: Vec<Break>,
     chunks: Chunks,
-    misses: MissBuffers,
+    lookup: LookupBuffers,
 }
 
 impl Workspace {
@@ -140,20 +142,22 @@ impl Engine {
 
     /// Encodes the rows in `buffers`, and empties them.
     fn flush(&self, model: &Model, cache: &Cache, buffers: &mut Buffers, rows: &mut EncodedRows) {
-        let Buffers { text, breaks, chunks, misses, .. } = buffers;
+        let Buffers { text, breaks, chunks, lookup, .. } = buffers;
         let pre_tokenizer = &self.pre_tokenizer;
         let chunks = pre_tokenizer.scanner.scan(text, chunks);
         text.extend([0; KEY_BYTES]);
+        let (table, row_start) = (cache.table(), rows.ids.len());
         run_fastest(Lookup {
             pre_tokenizer,
             model,
             cache,
+            table,
             text,
             chunks,
             breaks: breaks.iter(),
-            buffers: misses,
-            row_start: rows.ids.len(),
+            buffers: lookup,
             rows,
+            row_start,
         });
         text.clear();
         breaks.clear();
@@ -192,6 +196,7 @@ impl Engine {
                 token.end = offsets[token.end as usize - 1] + 1;
             }
         }
+        model.finish(output);
         Ok(())
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::merges::{self, Merges};
+use super::merge_table::{self, MergeTable};
+use super::merging::merge_with_heap;
 use super::{Output, Settings, Token, no_unknown};
 use crate::tokenize::subwords::vocab::ModelVocab;
 
@@ -27,14 +28,13 @@ const BYTE_CHARS: [char; 256] = {
 
 pub(in crate::tokenize::subwords) struct Bpe {
     vocab: Arc<ModelVocab>,
-    merges: Merges,
+    pub(super) merges: MergeTable,
     hidden: BTreeSet<u32>,
     /// The merges that give no hidden token, if some do.
-    visible_merges: Option<Merges>,
+    visible_merges: Option<MergeTable>,
     /// The id of each of [`BYTE_CHARS`].
     byte_ids: [Option<u32>; 256],
-    /// The rank of each pair of [`BYTE_CHARS`].
-    byte_ranks: Vec<[u32; 256]>,
+
     /// The token for each byte of an unknown character, if the model uses those.
     byte_tokens: Option<Vec<Option<u32>>>,
     /// `None` if the model names no unknown token, and `Some(None)` if the vocabulary lacks it.
@@ -56,15 +56,14 @@ impl Bpe {
         hidden: BTreeSet<u32>,
     ) -> Result<Self, String> {
         let prefix = settings.continuing_subword_prefix.clone().unwrap_or_default();
-        let mut list = merges::parse(merges, &vocab, &prefix)?;
-        let merges = Merges::new(&list);
+        let mut list = merge_table::parse(merges, &vocab, &prefix)?;
+        let merges = MergeTable::new(&list);
         let count = list.len();
         list.retain(|[.., result]| !hidden.contains(result));
         let byte_ids = BYTE_CHARS.map(|c| vocab.id(c.encode_utf8(&mut [0; 4])));
-        let ids = byte_ids.map(Option::unwrap_or_default);
+
         Ok(Self {
-            byte_ranks: ids.iter().map(|&left| ids.map(|right| merges.rank(left, right))).collect(),
-            visible_merges: (list.len() < count).then(|| Merges::new(&list)),
+            visible_merges: (list.len() < count).then(|| MergeTable::new(&list)),
             byte_tokens: (settings.byte_fallback == Some(true)).then(|| vocab.byte_tokens()),
             unknown: settings.unk_token.as_deref().map(|token| vocab.id(token)),
             fuses_unknown: settings.fuse_unk == Some(true),
@@ -102,14 +101,11 @@ impl Bpe {
         let before = tokens.len();
         let token = |(at, &byte)| Some(Token::new(self.byte_ids[usize::from(byte)]?, at..at + 1));
         tokens.extend((at..).zip(word).map_while(token));
-        if tokens.len() - before < word.len() || self.has_affixes() || self.visible_merges.is_some()
-        {
+        if tokens.len() - before < word.len() || self.has_affixes() {
             tokens.truncate(before);
             return self.encode_chars(chars, output);
         }
-        let rank = |_: &[Token], i: usize| self.byte_ranks[word[i] as usize][word[i + 1] as usize];
-        let count = self.merges.apply(&mut tokens[before..], rank);
-        tokens.truncate(before + count);
+        self.merge_from(before, output);
         Ok(())
     }
 
@@ -129,24 +125,23 @@ impl Bpe {
     ) -> Result<(), String> {
         let before = output.tokens.len();
         self.push_unmerged(chars, output)?;
-        let tokens = &mut output.tokens;
-        let merge = |merges: &Merges, tokens: &mut Vec<Token>| {
-            if tokens.len() > before {
-                let rank = |tokens: &[Token], i: usize| merges.rank(tokens[i].id, tokens[i + 1].id);
-                let count = merges.apply(&mut tokens[before..], rank);
-                tokens.truncate(before + count);
-            }
+        self.merge_from(before, output);
+        Ok(())
+    }
+
+    /// Has the tokens from `first` on merged as one word, by [`super::Model::finish`] at the latest.
+    fn merge_from(&self, first: usize, Output { tokens, merger, .. }: &mut Output) {
+        let Some(visible_merges) = &self.visible_merges else {
+            return merger.words.push(first..tokens.len());
         };
         // A hidden token may be a step towards a longer one, so all merges are tried first.
-        let retry = self.visible_merges.as_ref().map(|merges| (merges, tokens[before..].to_vec()));
-        merge(&self.merges, tokens);
-        if let Some((merges, unmerged)) = retry
-            && tokens[before..].iter().any(|token| self.hidden.contains(&token.id))
-        {
-            tokens.splice(before.., unmerged);
-            merge(merges, tokens);
+        let word = &mut tokens[first..];
+        let unmerged = word.to_vec();
+        merge_with_heap(&self.merges, word);
+        if word.iter().any(|token| self.hidden.contains(&token.id)) {
+            word.copy_from_slice(&unmerged);
+            merge_with_heap(visible_merges, word);
         }
-        Ok(())
     }
 
     fn push_unmerged(

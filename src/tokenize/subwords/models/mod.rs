@@ -4,7 +4,8 @@
 //! in a result. Special tokens are hidden so that text cannot forge them.
 
 mod bpe;
-mod merges;
+mod merge_table;
+mod merging;
 mod trie;
 mod unigram;
 mod word_piece;
@@ -31,6 +32,9 @@ pub(super) struct Token {
 }
 
 impl Token {
+    /// The id of a token that has become part of the one before it.
+    pub const MERGED: u32 = u32::MAX;
+
     pub fn new(id: u32, bytes: Range<usize>) -> Self {
         Self { id, start: bytes.start as u32, end: bytes.end as u32 }
     }
@@ -39,10 +43,12 @@ impl Token {
 /// What a model appends to, and its working memory.
 #[derive(Debug, Default)]
 pub(super) struct Output {
+    /// Complete only after [`Model::finish`]. Readers must skip [`Token::MERGED`].
     pub tokens: Vec<Token>,
     /// The number of characters that got no token, because the model has no unknown token.
     pub dropped: usize,
     spelling: String,
+    merger: merging::Merger,
     paths: Vec<unigram::BestPath>,
 }
 
@@ -116,6 +122,13 @@ impl Model {
                 trie.get();
             }
             Self::Bpe(_) | Self::WordLevel { .. } => {}
+        }
+    }
+
+    /// Completes the tokens of all words since the last call. That is faster for many at once.
+    pub fn finish(&self, output: &mut Output) {
+        if let Self::Bpe(model) = self {
+            output.merger.merge(&model.merges, &mut output.tokens);
         }
     }
 
