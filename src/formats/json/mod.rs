@@ -2,6 +2,7 @@
 //! parsers share.
 
 mod nested_array;
+mod string;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -11,6 +12,7 @@ use serde_json::{Map, Value};
 use crate::input::find_name;
 
 pub(crate) use nested_array::NestedArrayReader;
+pub(crate) use string::split_string;
 
 /// A JSON string that is borrowed from the input unless it has escapes.
 #[derive(PartialEq, Eq, Hash, serde::Deserialize)]

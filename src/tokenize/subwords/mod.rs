@@ -22,7 +22,6 @@ use shardc_reader::format::manifest::Template;
 use shardc_reader::{Dataset, Role};
 use tokenizers::NormalizedString;
 
-use crate::formats::json::without_position;
 use crate::util::catch_panic;
 use engine::Engine;
 use file::TokenizerFile;
@@ -90,13 +89,11 @@ impl SubwordTokenizer {
     /// Loads a tokenizer.json. With `parse_specials`, a special token that appears in a text gets
     /// its special id. The error is the cause, to be put in a message.
     pub fn new(json: String, parse_specials: bool) -> Result<Self, String> {
-        let mut file = TokenizerFile::parse(&json).map_err(|cause| cause.to_string())?;
-        let template = roles::template(&file.settings)?;
-        catch_panic(|| versions::to_version_1(&mut file.settings))?;
-        // The error's line and column count from the start of the vocabulary, not of the file.
-        let vocab = ModelVocab::parse(file.vocab).map_err(|cause| cause.to_string());
-        let vocab = Arc::new(vocab.map_err(|cause| without_position(&cause).to_owned())?);
-        let library = catch_panic(|| Library::new(&file.settings, &vocab, parse_specials))?;
+        let TokenizerFile { mut settings, vocab, merges } = TokenizerFile::parse(&json)?;
+        let template = roles::template(&settings)?;
+        catch_panic(|| versions::to_version_1(&mut settings))?;
+        let vocab = Arc::new(vocab);
+        let library = catch_panic(|| Library::new(&settings, &vocab, parse_specials))?;
         if let Some(id) = template.ids().find(|&id| library.token(id as u32, &vocab).is_none()) {
             return Err(format!("its post_processor adds the id {id}, which no token has"));
         }
@@ -104,15 +101,17 @@ impl SubwordTokenizer {
         let hidden = library.added_tokens().into_iter().filter(|(_, token)| {
             !parse_specials && token.special && token.content.chars().nth(1).is_some()
         });
-        let model = Model::new(&file, vocab.clone(), hidden.map(|(id, _)| id).collect())?;
+        let hidden = hidden.map(|(id, _)| id).collect();
+        let model = Model::new(&settings["model"], merges.as_deref(), vocab.clone(), hidden)?;
+        drop(merges);
 
         let mut notes = Vec::new();
-        if file.settings["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
+        if settings["model"]["dropout"].as_f64().is_some_and(|dropout| dropout > 0.0) {
             notes.push(
                 "the --tokenizer's dropout is turned off, so that builds are repeatable".into(),
             );
         }
-        let engine = catch_panic(|| Engine::new(&file.settings, &library, &model));
+        let engine = catch_panic(|| Engine::new(&settings, &library, &model));
         let slow_part = match &engine {
             Ok(engine) => engine.slow_part(),
             Err(part) => Some(&part[..]),
@@ -123,7 +122,7 @@ impl SubwordTokenizer {
                  code for its {part}"
             )
         }));
-        let roles = roles::find(&library, &vocab, &template, &file.settings);
+        let roles = roles::find(&library, &vocab, &template, &settings);
         Ok(Self { json, template, roles, notes, vocab, model, library, engine: engine.ok() })
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::formats::json::{self, JsonStr};
@@ -38,22 +38,47 @@ impl<'a> LazyObject<'a> {
         text_field: &'a str,
         spare: &'a mut String,
     ) -> Result<Self, RecordError> {
-        Self::parse(record, Some(text_field)).or_else(|_| Self::parse(record, None)).or_else(
-            |error| {
-                *spare = without_nan(record);
-                Self::parse(spare, None).map_err(|_| syntax_error(record, &error))
-            },
-        )
+        if let Some(object) = Self::parse_with_text(record, text_field) {
+            return Ok(object);
+        }
+        Self::parse(record).or_else(|error| {
+            *spare = without_nan(record);
+            Self::parse(spare).map_err(|_| syntax_error(record, &error))
+        })
     }
 
-    fn parse(json: &'a str, text_field: Option<&'a str>) -> serde_json::Result<Self> {
+    fn empty(text_field: Option<&'a str>) -> Self {
+        Self { fields: Vec::new(), text_field, index: OnceCell::new(), nested: OnceCell::new() }
+    }
+
+    /// Returns `None` unless `json` is a valid object that has fields, and whose `text_field` is a string.
+    fn parse_with_text(json: &'a str, text_field: &'a str) -> Option<Self> {
+        let trim = |json: &'a str| json.trim_start_matches([' ', '\t', '\n', '\r']);
+        let mut object = Self::empty(Some(text_field));
+        let mut rest = trim(json).strip_prefix('{')?;
+        loop {
+            let (name, after) = json::split_string(trim(rest))?;
+            let value = trim(trim(after).strip_prefix(':')?);
+            let (field, after) = if name == text_field {
+                json::split_string(value).map(|(text, after)| (Field::String(text), after))?
+            } else {
+                let raw = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(value))
+                    .ok()?
+                    .get();
+                (Field::Json(raw), &value[raw.len()..])
+            };
+            object.fields.push((name, field));
+            match trim(after).split_at_checked(1)? {
+                (",", after) => rest = after,
+                ("}", after) => return trim(after).is_empty().then_some(object),
+                _ => return None,
+            }
+        }
+    }
+
+    fn parse(json: &'a str) -> serde_json::Result<Self> {
         let mut parser = serde_json::Deserializer::from_str(json);
-        let object = parser.deserialize_map(Self {
-            fields: Vec::new(),
-            text_field,
-            index: OnceCell::new(),
-            nested: OnceCell::new(),
-        })?;
+        let object = parser.deserialize_map(Self::empty(None))?;
         parser.end().map(|()| object)
     }
 
@@ -77,7 +102,7 @@ impl<'a> LazyObject<'a> {
     /// Returns the fields that are objects.
     pub fn children(&self) -> impl Iterator<Item = (&str, Self)> {
         self.fields.iter().filter_map(|(name, field)| match field {
-            Field::Json(json) => Some((&name[..], Self::parse(json, None).ok()?)),
+            Field::Json(json) => Some((&name[..], Self::parse(json).ok()?)),
             Field::String(_) => None,
         })
     }
@@ -89,8 +114,7 @@ impl<'a> LazyObject<'a> {
             let Field::Json(json) = field else { return None };
             let items = json.strip_prefix('[')?.trim_start();
             let first = json::next_object(items.as_bytes()).filter(|first| first.start == 0)?;
-            let has_text =
-                Self::parse(&items[first], None).ok()?.top_level_field(text_field).is_some();
+            let has_text = Self::parse(&items[first]).ok()?.top_level_field(text_field).is_some();
             Some(((has_text, json.len()), name.to_string()))
         });
         arrays.max().map(|(_, name)| name).or_else(|| {
@@ -128,7 +152,7 @@ impl<'a> LazyObject<'a> {
             }
             let all =
                 self.nested.get_or_init(|| self.fields.iter().map(|_| OnceCell::new()).collect());
-            all[at].get_or_init(|| Self::parse(outer, None).ok()).as_ref()?.json(inner)
+            all[at].get_or_init(|| Self::parse(outer).ok()).as_ref()?.json(inner)
         })
     }
 }
@@ -142,12 +166,7 @@ impl<'a> Visitor<'a> for LazyObject<'a> {
 
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
         while let Some(JsonStr(name)) = map.next_key()? {
-            let field = if self.text_field == Some(&name) {
-                Field::String(map.next_value::<JsonStr>()?.0)
-            } else {
-                Field::Json(map.next_value::<&RawValue>()?.get())
-            };
-            self.fields.push((name, field));
+            self.fields.push((name, Field::Json(map.next_value::<&RawValue>()?.get())));
         }
         Ok(self)
     }

@@ -85,17 +85,13 @@ impl ByteLevel {
     pub fn split(&self, chunk: &str, classes: &CharTable<Class>, emit: Emit) -> Result<(), String> {
         use Class::*;
         let mut rest = chunk.chars().map(|c| classes.get(c)).peekable();
-        let is_letter = |class: &Class| matches!(class, Letter | Capital);
+
         match self.family {
             Family::Gpt2 { .. } => {
+                // The scanner leaves only white space and apostrophes with a run of another class.
                 rest.next_if_eq(&Space);
-                let is_one_run = match rest.next() {
-                    Some(Letter | Capital) => rest.all(|class| is_letter(&class)),
-                    // Isolated digits never share a chunk with anything.
-                    Some(first @ (Digit | Symbol)) => rest.all(|class| class == first),
-                    _ => false,
-                };
-                if is_one_run {
+                let is_visible = matches!(rest.next(), Some(Letter | Capital | Digit | Symbol));
+                if is_visible && !chunk.bytes().fold(false, |has, byte| has | (byte == b'\'')) {
                     return emit(0, chunk);
                 }
             }

@@ -4,8 +4,11 @@
 //! the thread's own small cache of common chunks, the shared cache, and the model. Every step is a
 //! loop of its own with few branches, so that its waits for memory overlap.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
+
+use shardc_reader::prefetch;
 
 use super::cache::{Cache, MAX_CHUNK, Table};
 use super::cuts::SEPARATOR;
@@ -16,10 +19,14 @@ use crate::tokenize::subwords::EncodedRows;
 use crate::tokenize::subwords::models::{Model, Output, Token};
 
 const BATCH: usize = 1024;
-/// The most slots in a thread's own cache. They take 256 kB, so they stay in the CPU's cache.
-const OWN_SLOTS: usize = 8 * BATCH;
+/// The number of chunks that are hashed and prefetched before any of them is compared.
+const STEP: usize = u64::BITS as usize;
+/// The most slots in a thread's own cache. They take 128 kB, so they stay in the CPU's cache.
+const OWN_SLOTS: usize = 1 << 12;
+/// One hit of the shared cache in this many is copied to the thread's, so that common chunks stay.
+const OFFER_EVERY: usize = 4;
 /// How many of the latest misses a new one is compared with. A new word often recurs at once.
-const RECENT_MISSES: usize = 16;
+const RECENT_MISSES: usize = 8;
 
 /// What a [`SEPARATOR`] in the buffer stands for.
 #[derive(Clone, Copy, Debug)]
@@ -41,8 +48,7 @@ pub(super) struct LookupBuffers {
     misses: Vec<(Query, Range<usize>)>,
     results: Vec<Outcome>,
     ids: Vec<i32>,
-    /// Ids on their way to the rows, with room to store eight for every chunk.
-    pending: Vec<i32>,
+
     marked: String,
     output: Output,
 }
@@ -105,12 +111,11 @@ impl Kernel for Lookup<'_> {
 impl LookupBuffers {
     /// Grows the buffers for this many chunks. A short text thus pays only for short ones.
     fn make_room(&mut self, chunks: usize) {
-        let slots = (8 * chunks).next_power_of_two().min(OWN_SLOTS);
-        if self.own_cache.len() < slots {
-            self.own_cache = vec![Slot::default(); slots];
-            self.values.resize(slots / 8, Value::default());
-            self.queries.resize(slots / 8, Query::default());
-            self.pending.resize(slots, 0);
+        let size = (OWN_SLOTS / BATCH * chunks).next_power_of_two().min(OWN_SLOTS);
+        if self.own_cache.len() < size {
+            self.own_cache = vec![Slot::default(); size];
+            self.values.resize(size.min(BATCH), Value::default());
+            self.queries.resize(size.min(BATCH), Query::default());
         }
     }
 }
@@ -141,14 +146,37 @@ impl<'a> Lookup<'a> {
         let (text, (starts, ends)) = (self.text, self.chunks);
         let LookupBuffers { own_cache, values, queries, .. } = self.buffers;
         let (own_cache, queries) = (&own_cache[..], &mut queries[..]);
-        assert!(!own_cache.is_empty());
+
+        let table = &*self.table;
         let mut count = 0;
-        for (index, ((&start, &end), value)) in starts.iter().zip(ends).zip(values).enumerate() {
-            let key = Key::new(text, start, end);
-            let slot = &own_cache[own_slot(key, own_cache.len())];
-            *value = slot.value;
-            (queries[count].key, queries[count].index) = (key, index as u32);
-            count += usize::from(slot.key.differs_from(key));
+        let mut keys = [Key::default(); STEP];
+        let mut slots = [&own_cache[0]; STEP];
+        let steps = starts.chunks(STEP).zip(ends.chunks(STEP)).zip(values.chunks_mut(STEP));
+        for (step, ((starts, ends), values)) in steps.enumerate() {
+            for (((&start, &end), key), slot) in
+                starts.iter().zip(ends).zip(&mut keys).zip(&mut slots)
+            {
+                *key = Key::new(text, start, end);
+                *slot = &own_cache[own_slot(*key, own_cache.len())];
+                prefetch(*slot);
+            }
+            // Nothing branches on whether a chunk is cached, as that cannot be predicted.
+            let mut missed = 0_u64;
+            for ((key, slot), value) in keys[..starts.len()].iter().zip(&slots).zip(values) {
+                *value = slot.value;
+                missed = 2 * missed + u64::from(slot.key.differs_from(*key));
+            }
+            while missed != 0 {
+                let at = starts.len() - 1 - missed.trailing_zeros() as usize;
+                missed &= missed - 1;
+                let mut key = keys[at];
+                if key.is_long() {
+                    key = table.long_key(&text[starts[at] as usize..ends[at] as usize]);
+                }
+                queries[count] =
+                    Query { key, index: (STEP * step + at) as u32, home: table.home(key) as u32 };
+                count += 1;
+            }
         }
         count
     }
@@ -159,25 +187,23 @@ impl<'a> Lookup<'a> {
         let mut all_queries = std::mem::take(&mut self.buffers.queries);
         let queries = &mut all_queries[..count];
         let table = &*self.table;
-        for query in &mut *queries {
-            if query.key.is_long() {
-                query.key = table.long_key(self.chunk(query));
-            }
-            query.home = table.home(query.key) as u32;
-        }
+
         let LookupBuffers { own_cache, values, results, ids, .. } = self.buffers;
         ids.clear();
         results.clear();
         // The queries that need more than their slot are moved to the front.
         let mut left = 0;
+
         for at in 0..queries.len() {
             let query @ Query { key, index, home } = queries[at];
             let value = table.find(key, home as usize);
             values[index as usize] = value.unwrap_or_default();
             match value {
                 Some(value) if value.range().is_none() => {
-                    let slot = own_slot(key, own_cache.len());
-                    own_cache[slot] = Slot { key, value };
+                    if at % OFFER_EVERY == 0 {
+                        let slot = own_slot(key, own_cache.len());
+                        own_cache[slot] = Slot { key, value };
+                    }
                 }
                 _ => {
                     queries[left] = query;
@@ -216,14 +242,15 @@ impl<'a> Lookup<'a> {
             let query = misses[at].0;
             let chunk = self.chunk(&query);
             let mut recent = misses[count.saturating_sub(RECENT_MISSES)..count].iter();
-            let same =
-                recent.find(|(other, _)| other.key == query.key && self.chunk(other) == chunk);
+            let same = recent.find(|(other, _)| {
+                !other.key.differs_from(query.key) && self.chunk(other) == chunk
+            });
             let LookupBuffers { values, results, marked, output, .. } = self.buffers;
             if let Some((other, _)) = same {
                 values[query.index as usize] = values[other.index as usize];
                 continue;
             }
-            let text = simdutf8::basic::from_utf8(chunk).expect("cuts are between characters");
+            let text = as_text(chunk);
             let start = output.tokens.len();
             let outcome = match self.pre_tokenizer.encode(self.model, text, marked, output) {
                 Ok(()) => Outcome::Ids(0..0, output.dropped),
@@ -258,19 +285,12 @@ impl<'a> Lookup<'a> {
     /// Appends the ids of the batch to the rows.
     #[inline(always)]
     fn append<const IS_WIDE: bool>(&mut self) {
-        let LookupBuffers { values, results, ids, pending, .. } = self.buffers;
-        let (rows, pending) = (&mut *self.rows, &mut pending[..]);
-        let mut count = 0;
-        for value in &values[..self.chunks.0.len()] {
-            let Some(Range { start: result, .. }) = value.range() else {
-                // Eight ids are stored, needed or not, so that no branch depends on their number.
-                let (ids, length) = value.ids(IS_WIDE);
-                pending[count..count + 8].copy_from_slice(&ids);
-                count += length;
-                continue;
-            };
-            rows.ids.extend_from_slice(&pending[..std::mem::take(&mut count)]);
-            match results.get(result) {
+        let LookupBuffers { values, results, ids, .. } = self.buffers;
+        let rows = &mut *self.rows;
+        let mut values = &values[..self.chunks.0.len()];
+        while let [indirect, rest @ ..] = append_direct::<IS_WIDE>(values, &mut rows.ids) {
+            values = rest;
+            match indirect.range().and_then(|range| results.get(range.start)) {
                 Some(Outcome::Ids(range, dropped)) => {
                     rows.ids.extend_from_slice(&ids[range.clone()]);
                     rows.dropped += dropped;
@@ -285,8 +305,31 @@ impl<'a> Lookup<'a> {
                 },
             }
         }
-        rows.ids.extend_from_slice(&pending[..count]);
     }
+}
+
+/// Appends the ids of `values` up to the first that is indirect. Returns the values from that on.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn append_direct<'v, const IS_WIDE: bool>(
+    mut values: &'v [Value],
+    ids: &mut Vec<i32>,
+) -> &'v [Value] {
+    ids.reserve(8 * values.len());
+    let mut room = ids.spare_capacity_mut();
+    let size = room.len();
+    while let [value, rest @ ..] = values
+        && value.range().is_none()
+    {
+        // Eight ids are stored, needed or not, so that no branch depends on their number.
+        let (found, length) = value.ids(IS_WIDE);
+        room[..8].copy_from_slice(&found.map(MaybeUninit::new));
+        (room, values) = (&mut room[length % 8..], rest);
+    }
+    let count = size - room.len();
+    // SAFETY: each turn of the loop wrote eight items of the spare capacity, and moved on by fewer.
+    unsafe { ids.set_len(ids.len() + count) };
+    values
 }
 
 /// Appends the ids of `tokens` to `ids`, and returns their place there.
@@ -301,4 +344,14 @@ fn append_ids(tokens: &[Token], ids: &mut Vec<i32>) -> Range<usize> {
     }
     ids.truncate(end);
     start..end
+}
+
+/// Returns a chunk that is not a separator as text. Validating it again would cost a tenth of a miss.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn as_text(chunk: &[u8]) -> &str {
+    debug_assert!(str::from_utf8(chunk).is_ok());
+    // SAFETY: the buffer is whole strings and separators. The scanner makes each separator a chunk
+    // of its own, and never cuts before a continuation byte.
+    unsafe { str::from_utf8_unchecked(chunk) }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::merge_table::{self, MergeTable};
 use super::merging::merge_with_heap;
 use super::{Output, Settings, Token, no_unknown};
+use crate::tokenize::subwords::file::TokenPair;
 use crate::tokenize::subwords::vocab::ModelVocab;
 
 /// The character that stands for each byte in a byte-level vocabulary. Printable Latin-1 stands
@@ -52,11 +53,11 @@ impl Bpe {
     pub(super) fn new(
         settings: &Settings,
         vocab: Arc<ModelVocab>,
-        merges: &str,
+        merges: &[TokenPair],
         hidden: BTreeSet<u32>,
     ) -> Result<Self, String> {
         let prefix = settings.continuing_subword_prefix.clone().unwrap_or_default();
-        let mut list = merge_table::parse(merges, &vocab, &prefix)?;
+        let mut list = merge_table::merge_ids(merges, &vocab, &prefix)?;
         let merges = MergeTable::new(&list);
         let count = list.len();
         list.retain(|[.., result]| !hidden.contains(result));

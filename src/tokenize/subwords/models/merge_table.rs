@@ -1,14 +1,15 @@
 //! The merges of a BPE model: which pairs of tokens join, in which order, and into what.
 
-use std::hash::{BuildHasher, RandomState};
-
 use shardc_reader::prefetch;
 
-use crate::formats::json::JsonStr;
+use crate::tokenize::subwords::file::TokenPair;
 use crate::tokenize::subwords::vocab::{MAX_IDS, ModelVocab};
 
 /// The rank of a pair that does not merge.
 pub(super) const NO_RANK: u32 = MAX_IDS;
+
+const SMALL_IDS: usize = 320;
+const NO_MERGE: Merge = Merge { rank: NO_RANK, id: 0 };
 
 /// Two ids, the left one in the high half.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,7 +26,8 @@ pub(super) struct Merge {
 /// the pair is there.
 pub(super) struct MergeTable {
     buckets: Vec<Bucket>,
-    multiplier: u64,
+    /// The merge of each pair of ids below [`SMALL_IDS`], which is where single bytes usually are.
+    small: Vec<[Merge; SMALL_IDS]>,
 }
 
 /// Four entries, filled in order. What does not fit goes to the next bucket.
@@ -45,44 +47,40 @@ impl Pair {
     }
 }
 
-/// Parses a model's merges into the ids of the left token, the right token and their result.
-/// `prefix` is what a token starts with if it continues a word.
-pub(super) fn parse(json: &str, vocab: &ModelVocab, prefix: &str) -> Result<Vec<[u32; 3]>, String> {
+/// Returns the ids of each merge's left token, right token and result. `prefix` is what a token
+/// starts with if it continues a word.
+pub(super) fn merge_ids(
+    merges: &[TokenPair],
+    vocab: &ModelVocab,
+    prefix: &str,
+) -> Result<Vec<[u32; 3]>, String> {
+    if merges.len() > NO_RANK as usize {
+        return Err(format!("it has over {NO_RANK} merges"));
+    }
     let id = |token: &str| {
         vocab
             .id(token)
             .ok_or_else(|| format!("its merges need the token {token:?}, which it lacks"))
     };
     let mut joined = String::new();
-    let mut merge = |left: &str, right: &str| {
+    let ids = |[left, right]: &TokenPair| {
         joined.clear();
         joined.extend([left, right.get(prefix.len()..).unwrap_or_default()]);
         Ok([id(left)?, id(right)?, id(&joined)?])
     };
-    // A merge is `["a", "b"]`, or `"a b"` in older files.
-    let merges: Result<Vec<_>, String> = match serde_json::from_str::<Vec<[JsonStr; 2]>>(json) {
-        Ok(pairs) => pairs.iter().map(|[left, right]| merge(&left.0, &right.0)).collect(),
-        Err(_) => {
-            let invalid = || "its merges are not pairs of tokens".to_owned();
-            let lines: Vec<JsonStr> = serde_json::from_str(json).map_err(|_| invalid())?;
-            let lines = lines.iter().filter(|line| !line.0.starts_with("#version"));
-            let pairs = lines.map(|line| line.0.split_once(' ').filter(|(_, b)| !b.contains(' ')));
-            pairs.map(|pair| pair.ok_or_else(invalid).and_then(|(a, b)| merge(a, b))).collect()
-        }
-    };
-    match merges? {
-        merges if merges.len() > NO_RANK as usize => Err(format!("it has over {NO_RANK} merges")),
-        merges => Ok(merges),
-    }
+    merges.iter().map(ids).collect()
 }
 
 impl MergeTable {
     /// Ranks `merges` in their order. A repeated pair has its last rank.
     pub fn new(merges: &[[u32; 3]]) -> Self {
-        let free = Bucket { pairs: [Pair::FREE; 4], merges: [Merge { rank: NO_RANK, id: 0 }; 4] };
-        let multiplier = RandomState::new().hash_one(0) | 1;
-        let mut table = Self { buckets: vec![free; merges.len() * 2 / 3 + 1], multiplier };
+        let free = Bucket { pairs: [Pair::FREE; 4], merges: [NO_MERGE; 4] };
+        let small = vec![[NO_MERGE; SMALL_IDS]; SMALL_IDS];
+        let mut table = Self { buckets: vec![free; merges.len() * 2 / 3 + 1], small };
         for (rank, &[left, right, id]) in (0..).zip(merges) {
+            if (left.max(right) as usize) < SMALL_IDS {
+                table.small[left as usize][right as usize] = Merge { rank, id };
+            }
             let pair = Pair::new(left, right);
             let mut index = table.home(pair);
             loop {
@@ -100,11 +98,19 @@ impl MergeTable {
     /// Returns the index of the first bucket in which `pair` may be, and starts to load it.
     #[inline(always)]
     pub fn home(&self, pair: Pair) -> usize {
-        let product = pair.0.wrapping_mul(self.multiplier);
-        let hash = (product ^ product >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = pair.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let index = (((hash >> 32) * self.buckets.len() as u64) >> 32) as usize;
         prefetch(self.buckets.as_ptr().wrapping_add(index));
         index
+    }
+
+    /// Returns the merge of two ids at once, without [`Self::home`] first.
+    #[inline(always)]
+    pub fn get_now(&self, left: u32, right: u32) -> Merge {
+        match self.small.get(left as usize).and_then(|row| row.get(right as usize)) {
+            Some(&merge) => merge,
+            None => self.get(Pair::new(left, right), self.home(Pair::new(left, right))),
+        }
     }
 
     /// Returns the merge of `pair`, which has [`NO_RANK`] if there is none.

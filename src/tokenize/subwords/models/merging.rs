@@ -6,16 +6,17 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::Token;
-use super::merge_table::{MergeTable, NO_RANK, Pair};
+use super::merge_table::{Merge, MergeTable, NO_RANK, Pair};
 use crate::tokenize::simd::{Classifier, Kernel, run_fastest};
 
 /// The most tokens for which searching an array is used in place of a heap.
 const SHORT: usize = u64::BITS as usize;
 /// The number of words that take turns.
-const TURNS: usize = 24;
+const TURNS: usize = u32::BITS as usize;
 
 /// The words that wait to be merged, and the working memory for that.
 #[derive(Debug, Default)]
@@ -35,6 +36,8 @@ struct Word {
     first: usize,
     /// Has a bit for each token that has not been merged into the one before it.
     left_over: u64,
+    /// The index of the pair that merges next.
+    best: usize,
     /// The two pairs that the last merge made: each one's index, ids and bucket.
     new_pairs: [(usize, Pair, usize); 2],
 }
@@ -47,6 +50,7 @@ impl Merger {
             results: [0; SHORT],
             first: 0,
             left_over: 0,
+            best: 0,
             new_pairs: Default::default(),
         };
         self.states.resize(self.states.len().max(self.words.len().min(TURNS)), free);
@@ -76,82 +80,89 @@ impl Kernel for MergeKernel<'_> {
                     active |= 1 << number;
                 }
             }
-            while active != 0 {
-                let mut turns = active;
-                while turns != 0 {
-                    let number = turns.trailing_zeros();
-                    turns &= turns - 1;
-                    if !states[number as usize].merge_once(table, tokens) {
-                        active ^= 1 << number;
-                    }
+            // Each step is a loop of its own, so that the processor can overlap it for several words.
+            loop {
+                for number in bits(active) {
+                    active ^= u32::from(!states[number].find_best()) << number;
+                }
+                if active == 0 {
+                    break;
+                }
+                for number in bits(active) {
+                    states[number].merge_best(table, tokens);
+                }
+                for number in bits(active) {
+                    states[number].look_up_new_pairs(table);
                 }
             }
         }
     }
 }
 
-impl Word {
-    /// A pair that never merges, in the last place, where no token has a next one.
-    #[inline(always)]
-    fn no_pair() -> (usize, Pair) {
-        (SHORT - 1, Pair::new(NO_RANK, NO_RANK))
-    }
+#[inline(always)]
+fn bits(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lowest
+    })
+}
 
+impl Word {
     #[inline(always)]
     fn start(&mut self, table: &MergeTable, first: usize, tokens: &[Token]) {
         self.ranks = [u32::MAX; SHORT];
         (self.first, self.left_over) = (first, u64::MAX >> (SHORT - tokens.len()));
         for (at, neighbours) in tokens.windows(2).enumerate() {
-            let pair = Pair::new(neighbours[0].id, neighbours[1].id);
-            self.look_up(table, (at, pair, table.home(pair)));
+            self.set(at, table.get_now(neighbours[0].id, neighbours[1].id));
         }
-        let (at, pair) = Self::no_pair();
-        self.new_pairs = [(at, pair, table.home(pair)); 2];
     }
 
     #[inline(always)]
-    fn look_up(&mut self, table: &MergeTable, (at, pair, home): (usize, Pair, usize)) {
-        let merge = table.get(pair, home);
+    fn set(&mut self, at: usize, merge: Merge) {
         self.ranks[at % SHORT] = merge.rank * SHORT as u32 + at as u32;
         self.results[at % SHORT] = merge.id;
     }
 
     /// Returns false if no merge is left.
     #[inline(always)]
-    fn merge_once(&mut self, table: &MergeTable, tokens: &mut [Token]) -> bool {
-        // The search comes first, as it would stall on entries that were only just stored.
-        let mut best = self.ranks.iter().copied().fold(u32::MAX, u32::min);
-        for new_pair in self.new_pairs {
-            self.look_up(table, new_pair);
-            best = best.min(self.ranks[new_pair.0 % SHORT]);
-        }
-        if best >= NO_RANK * SHORT as u32 {
-            return false;
-        }
+    fn find_best(&mut self) -> bool {
+        let best = self.ranks.iter().copied().fold(u32::MAX, u32::min);
+        self.best = best as usize % SHORT;
+        best < NO_RANK * SHORT as u32
+    }
+
+    #[inline(always)]
+    fn merge_best(&mut self, table: &MergeTable, tokens: &mut [Token]) {
         let tokens = &mut tokens[self.first..];
-        let at = best as usize % SHORT;
+        let at = self.best % SHORT;
         let id = self.results[at];
         let right = (self.left_over & !1 << at).trailing_zeros() as usize % SHORT;
         self.left_over ^= 1 << right;
-        (tokens[at].id, tokens[at].end) = (id, tokens[right].end);
-        tokens[right].id = Token::MERGED;
 
-        // Nothing branches on whether there is a neighbour, as that cannot be predicted.
+        // Nothing branches on whether there is a neighbour, as that cannot be predicted. Without one,
+        // the pair has an id that never merges.
         let (before, after) = (self.left_over & !(!0 << at), self.left_over & !1 << at);
         let previous = (before | 1).ilog2() as usize;
         let next = after.trailing_zeros() as usize % SHORT;
-        let pairs = [
-            (before != 0, (previous, Pair::new(tokens[previous].id, id))),
-            (after != 0, (at, Pair::new(id, tokens[next].id))),
-        ];
-        for (new_pair, (exists, pair)) in self.new_pairs.iter_mut().zip(pairs) {
-            let (at, pair) = std::hint::select_unpredictable(exists, pair, Self::no_pair());
-            *new_pair = (at, pair, table.home(pair));
+        let neighbour =
+            |mask: u64, at: usize| select_unpredictable(mask != 0, tokens[at].id, NO_RANK);
+        let pairs =
+            [Pair::new(neighbour(before, previous), id), Pair::new(id, neighbour(after, next))];
+        self.new_pairs =
+            [(previous, pairs[0], table.home(pairs[0])), (at, pairs[1], table.home(pairs[1]))];
+
+        (tokens[at].id, tokens[at].end) = (id, tokens[right].end);
+        tokens[right].id = Token::MERGED;
+        self.ranks[right] = u32::MAX;
+    }
+
+    /// If the merged token is the first, both pairs have the index 0, and the second is the real one.
+    #[inline(always)]
+    fn look_up_new_pairs(&mut self, table: &MergeTable) {
+        for (at, pair, home) in self.new_pairs {
+            self.set(at, table.get(pair, home));
         }
-        for changed in [previous, at, right] {
-            self.ranks[changed] = u32::MAX;
-        }
-        true
     }
 }
 
@@ -162,8 +173,7 @@ pub(super) fn merge_with_heap(table: &MergeTable, tokens: &mut [Token]) {
     let mut links = Vec::from_iter((0..count).map(|at| [at.wrapping_sub(1), at + 1]));
     let merge_at = |tokens: &[Token], links: &[[u32; 2]], at: u32| {
         let left = tokens.get(at as usize)?;
-        let pair = Pair::new(left.id, tokens.get(links[at as usize][1] as usize)?.id);
-        let merge = table.get(pair, table.home(pair));
+        let merge = table.get_now(left.id, tokens.get(links[at as usize][1] as usize)?.id);
         (merge.rank != NO_RANK).then_some(Reverse((merge.rank, at, merge.id)))
     };
     let mut heap = BinaryHeap::from_iter((0..count).filter_map(|at| merge_at(tokens, &links, at)));

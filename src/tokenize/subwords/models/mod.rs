@@ -15,8 +15,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::file::TokenizerFile;
+use super::file::TokenPair;
 use super::vocab::ModelVocab;
 use unigram::Unigram;
 use word_piece::WordPiece;
@@ -77,22 +78,23 @@ struct Settings {
 
 impl Model {
     pub fn new(
-        file: &TokenizerFile,
+        settings: &Value,
+        merges: Option<&[TokenPair]>,
         vocab: Arc<ModelVocab>,
         hidden: BTreeSet<u32>,
     ) -> Result<Self, String> {
-        let settings = Settings::deserialize(&file.settings["model"]).map_err(|e| e.to_string())?;
-        let has_scores = file.vocab.starts_with('[');
+        let settings = Settings::deserialize(settings).map_err(|e| e.to_string())?;
+        let has_scores = !vocab.scores.is_empty();
         // Old files do not name their kind.
         let kind = settings.kind.as_deref().unwrap_or(match settings.max_input_chars_per_word {
             _ if has_scores => "Unigram",
-            _ if file.merges.is_some() => "BPE",
+            _ if merges.is_some() => "BPE",
             Some(_) => "WordPiece",
             None => "WordLevel",
         });
         let unknown = settings.unk_token.as_deref().map(|token| vocab.id(token));
         let invalid = || Err(format!("its model is not a valid {kind} model"));
-        match (kind, has_scores, file.merges, unknown) {
+        match (kind, has_scores, merges, unknown) {
             ("BPE", false, Some(merges), _) => {
                 Ok(Self::Bpe(Bpe::new(&settings, vocab, merges, hidden)?.into()))
             }
