@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use shardc_reader::available_memory;
+
 use super::{Cluster, Report, Staging, checkpoint_note};
 use crate::error::{Error, Result};
 use crate::formats::InputReader;
@@ -9,7 +11,7 @@ use crate::input::{FileTracker, Frames, Listing, discover};
 use crate::options::{InputConfig, Options};
 use crate::progress::ProgressTracker;
 use crate::sources::{Kind, SetupContext};
-use crate::util::{available_memory, thread_pool};
+use crate::util::thread_pool;
 
 /// What one process needs for a build, before it has looked at any input.
 pub(super) struct Job {

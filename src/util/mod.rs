@@ -7,7 +7,7 @@ mod sequencer;
 mod text;
 
 pub use machine::thread_pool;
-pub(crate) use machine::{available_memory, join, prefer_huge_pages, release_freed_memory};
+pub(crate) use machine::{join, prefer_huge_pages, release_freed_memory};
 pub(crate) use memory::{Backlog, MAX_RECORD, Pool, lock, resize};
 pub(crate) use panics::catch_panic;
 pub use panics::silence_caught_panics;

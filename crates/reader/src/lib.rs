@@ -40,6 +40,7 @@ mod error;
 pub mod format;
 mod loader;
 mod mapping;
+mod memory_limit;
 mod once;
 mod random;
 mod row_index;
@@ -61,4 +62,7 @@ pub use value::{Ids, Value};
 pub use view::{View, mix};
 pub use vocab::Vocab;
 #[doc(hidden)]
-pub use {batch::Form, batch::SOURCE_ROW, mapping::prefetch, shard::Shard, split::describe_lists};
+pub use {
+    batch::Form, batch::SOURCE_ROW, mapping::prefetch, memory_limit::available_memory,
+    shard::Shard, split::describe_lists,
+};

@@ -76,7 +76,17 @@ impl Table {
     pub(crate) fn shard_of(&self, row: usize) -> Result<(&Shard, usize)> {
         let out_of_range = || Error::out_of_range("row", row, self.len());
         let (number, row) = self.index.find(row).ok_or_else(out_of_range)?;
-        Ok((self.shards[number].get().map_or_else(|| self.open(number), Ok)?, row))
+        Ok((self.shard(number)?, row))
+    }
+
+    pub(crate) fn files(&self) -> &[File] {
+        &self.files
+    }
+
+    /// Returns the shard of `files()[number]`.
+    #[inline]
+    pub(crate) fn shard(&self, number: usize) -> Result<&Shard> {
+        self.shards[number].get().map_or_else(|| self.open(number), Ok)
     }
 
     pub(crate) fn first_shard(&self) -> Result<&Shard> {

@@ -20,8 +20,9 @@ use crate::sources::{Kind, SetupContext};
 use crate::storage::log::{LogReader, LogWriter, from_bytes, to_bytes};
 use crate::storage::work::create_unique_folder;
 use crate::storage::{self, work};
-use crate::util::{available_memory, thread_pool};
+use crate::util::thread_pool;
 use crate::vocab::merge::{self, PartitionRange};
+use shardc_reader::available_memory;
 
 /// Runs any number of tasks of one [`Cluster`](super::Cluster) job.
 pub struct Executor {

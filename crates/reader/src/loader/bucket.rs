@@ -65,7 +65,7 @@ impl Loader {
         let read = |prefetch| {
             self.view.0.lengths(FillRequest { examples, seed, epoch, prefetch }, lengths)
         };
-        self.view.info().disk_read_detector.with_mode(examples, read)?;
+        self.view.info().disk_read_detector.with_mode(examples, read, || ())?;
         sorted.extend(0..examples.len());
         // With several ranks, leave a partial last step unsorted, or the highest rank would get
         // its longest rows.

@@ -82,17 +82,21 @@ pub fn prefetch<T>(address: *const T) {
 pub struct DiskReadDetector {
     /// Whether the last batch that was checked read nothing from disk.
     is_warm: AtomicBool,
+    /// Whether that batch did read from disk. Neither is set before the first batch.
+    was_cold: AtomicBool,
     /// The number of examples left until the next check for disk reads.
     until_next_check: AtomicUsize,
 }
 
 impl DiskReadDetector {
-    /// Calls `read`, which reads `examples`, with the prefetch mode to use.
+    /// Calls `read`, which reads `examples`, with the prefetch mode to use. Calls `on_cold`
+    /// afterwards if this batch and the one before it both read from the disk.
     #[inline]
     pub(crate) fn with_mode<R>(
         &self,
         examples: &[usize],
         read: impl FnOnce(PrefetchMode) -> R,
+        on_cold: impl FnOnce(),
     ) -> R {
         // The kernel's own read-ahead handles sequential examples.
         if examples.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
@@ -105,7 +109,11 @@ impl DiskReadDetector {
         let reads_before = system::disk_reads();
         let result =
             read(if self.is_warm.load(Relaxed) { PrefetchMode::Cache } else { PrefetchMode::Disk });
-        self.set_warm(system::disk_reads() == reads_before);
+        let is_cold = system::disk_reads() != reads_before;
+        if self.was_cold.swap(is_cold, Relaxed) && is_cold {
+            on_cold();
+        }
+        self.set_warm(!is_cold);
         result
     }
 
@@ -160,7 +168,7 @@ mod tests {
     #[test]
     fn the_system_is_asked_only_for_scattered_examples_after_a_miss() {
         let detector = DiskReadDetector::default();
-        let asked = |examples: &[usize]| detector.with_mode(examples, |mode| mode);
+        let asked = |examples: &[usize]| detector.with_mode(examples, |mode| mode, || ());
         assert_eq!(asked(&[4, 5, 6]), PrefetchMode::Cache);
         assert_eq!(asked(&[4, 9, 6]), PrefetchMode::Disk);
         detector.set_warm(true);

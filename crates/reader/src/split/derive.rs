@@ -56,6 +56,7 @@ impl Split {
             fingerprint: Checksum::of_json(&json!(["select", self.fingerprint(), numbers])),
             schema: self.0.schema.clone(),
             rows: RowSource::Selected(self.clone(), chosen.into(), OnceLock::new()),
+            read_ahead: Default::default(),
             shortcuts: Shortcuts::new(0),
         })))
     }
@@ -104,6 +105,7 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
         fingerprint: Checksum::of_json(&json!(["concat", fingerprints])),
         schema: first.0.schema.clone(),
         rows: RowSource::Joined(parts, index),
+        read_ahead: Default::default(),
         shortcuts: Shortcuts::new(0),
     })))
 }

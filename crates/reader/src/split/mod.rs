@@ -4,6 +4,7 @@ mod derive;
 mod lists;
 mod located;
 mod padding;
+mod read_ahead;
 mod records;
 mod run;
 
@@ -26,6 +27,7 @@ use crate::mapping::Shortcuts;
 use crate::row_index::RowIndex;
 use crate::table::{self, Table};
 use crate::term_tables::TermTables;
+use read_ahead::ReadAhead;
 use records::KeyIndex;
 
 pub use derive::concat;
@@ -64,6 +66,7 @@ struct Inner {
     rows: RowSource,
     /// The fast path to rows. Only a stored split fills it.
     shortcuts: Shortcuts,
+    read_ahead: ReadAhead,
 }
 
 /// The metadata that all splits of a dataset share.
@@ -132,6 +135,7 @@ impl Split {
                     entry.counts.tokens
                 ])),
                 schema: schema.clone(),
+                read_ahead: Default::default(),
                 shortcuts: Shortcuts::new(table.len()),
                 rows: RowSource::Stored(table, keys.next()),
             }))

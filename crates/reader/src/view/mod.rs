@@ -114,12 +114,18 @@ impl View {
     /// An example's random choices depend on `seed`, `epoch` and its number, and on nothing else.
     pub fn take(&self, examples: &[usize], seed: u64, epoch: u64, batch: &mut Batch) -> Result<()> {
         batch.clear();
-        let ViewInfo { len, disk_read_detector, .. } = self.info();
+        let ViewInfo { len, disk_read_detector, origin, .. } = self.info();
         if let Some(&example) = examples.iter().find(|&example| example >= len) {
             return Err(Error::out_of_range("example", example, *len));
         }
         let fill = |prefetch| self.0.fill(FillRequest { examples, seed, epoch, prefetch }, batch);
-        let filled = disk_read_detector.with_mode(examples, fill);
+        // The sources of a mix do this for themselves.
+        let read_ahead = || {
+            if let Origin::Split(split, _) = origin {
+                split.read_ahead(examples.len())
+            }
+        };
+        let filled = disk_read_detector.with_mode(examples, fill, read_ahead);
         filled.and_then(|()| batch.finish(examples)).inspect_err(|_| batch.clear())
     }
 
