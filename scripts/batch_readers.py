@@ -10,6 +10,7 @@ copies the arrays of a few finished batches, which shows what their bytes cost. 
   fresh    the files have just been written, and are in the page cache. This writes a peer's copy
   cold     the files are dropped from the page cache, and the clock starts before they are opened
   reread   the files are dropped, and then read back by other batches before the clock starts
+  limited  as cold, but in a control group whose memory is less than the files. It times 20 batches
 """
 
 import importlib
@@ -17,7 +18,8 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,8 @@ Array = NDArray[Any]
 BATCH_SIZE, MAX_LEN, TIMED_BATCHES = 256, 64, 200
 # The number of untimed warm-up batches, which use other rows: enough to touch every page.
 WARM_UP = 1500
+# The memory that a reader may add in the state `limited`: about half the size of its ids.
+MEMORY_LIMIT = 48 << 20
 FILES = {
     "shardc": "shardc/train/*",
     "numpy": "*.npy",
@@ -115,6 +119,42 @@ def evict(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+@contextmanager
+def memory_limit() -> Iterator[None]:
+    """Moves this process into a new control group below its own, which needs the right to."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    if "memory" in groups:
+        own, setting = Path("/sys/fs/cgroup/memory" + groups["memory"]), "memory.limit_in_bytes"
+    else:
+        own, setting = Path("/sys/fs/cgroup" + groups[""]), "memory.max"
+    group = own / f"shardc-bench-{os.getpid()}"
+    group.mkdir()
+    try:
+        (group / setting).write_text(str(MEMORY_LIMIT))
+        (group / "cgroup.procs").write_text(str(os.getpid()))
+        yield
+    finally:
+        (own / "cgroup.procs").write_text(str(os.getpid()))
+        group.rmdir()
+
+
+def time_batches(start_reading: Callable[[], Fetch], state: str) -> dict[str, float]:
+    start = time.perf_counter()
+    fetch = start_reading()
+    fetch(0)
+    first = time.perf_counter() - start
+    if state in {"fresh", "reread"}:
+        for step in range(TIMED_BATCHES, TIMED_BATCHES + WARM_UP):
+            fetch(step)
+        start = time.perf_counter()
+        fetch(0)
+    batches = 20 if state == "limited" else TIMED_BATCHES
+    for step in range(1, batches):
+        fetch(step)
+    rate = BATCH_SIZE * batches / (time.perf_counter() - start)
+    return {"rows_per_s": rate, "first_ms": 1000 * first}
+
+
 def main(reader: str, state: str, given: str) -> None:
     folder = Path(given)
     if state == "fresh" and reader in {"numpy", "lance"}:
@@ -123,19 +163,8 @@ def main(reader: str, state: str, given: str) -> None:
     if state != "fresh":
         for path in folder.glob(FILES[reader]):
             evict(path)
-    start = time.perf_counter()
-    fetch = start_reading()
-    fetch(0)
-    first = time.perf_counter() - start
-    if state != "cold":
-        for step in range(TIMED_BATCHES, TIMED_BATCHES + WARM_UP):
-            fetch(step)
-        start = time.perf_counter()
-        fetch(0)
-    for step in range(1, TIMED_BATCHES):
-        fetch(step)
-    rate = BATCH_SIZE * TIMED_BATCHES / (time.perf_counter() - start)
-    print(json.dumps({"rows_per_s": rate, "first_ms": 1000 * first}))
+    with memory_limit() if state == "limited" else nullcontext():
+        print(json.dumps(time_batches(start_reading, state)))
 
 
 if __name__ == "__main__":

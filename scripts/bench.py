@@ -65,6 +65,9 @@ def bench_compile(corpus: Path, work: Path, rounds: int) -> list[Target]:
     rates = {name: megabytes / seconds[name] for name in ["shardc", *PEERS]}
     return [
         Target("speed over the faster peer", fastest / seconds["shardc"], 12, True, rates),
+        Target(
+            "two threads over one", seconds["shardc, one thread"] / seconds["shardc"], 1.8, True
+        ),
         Target("peak MB", peak["shardc"], 500),
         Target(
             "time of ten copies over one", seconds["shardc, ten copies"] / seconds["shardc"], 11
@@ -98,7 +101,7 @@ def bench_reader(dataset: Path, work: Path) -> list[Target]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="the output of make_corpus.py")
+    parser.add_argument("corpus", type=Path, help="the folder that make_corpus.py was given")
 
     parser.add_argument(
         "--rounds",

@@ -67,4 +67,20 @@ def bench_python(corpus: Path, work: Path, rounds: int) -> list[Target]:
         for peer, bound in PEERS.items()
     ]
     targets[0].rates = {name: rate[reader] / 1e6 for reader, name in NAMES.items()}
-    return targets
+
+    def over_numpy(results: dict[str, list[Any]]) -> float:
+        ours, theirs = ([run["rows_per_s"] for run in results[r]] for r in ["shardc", "numpy"])
+        return float(statistics.median(ours) / statistics.median(theirs))
+
+    cold = over_numpy({reader: runs[reader, "cold"] for reader in readers})
+    targets.append(Target("cold batches: speed over numpy", cold, 1, at_least=True))
+    try:
+        limited = {r: [output(job(r, "limited")) for _ in range(3)] for r in ["shardc", "numpy"]}
+    except subprocess.CalledProcessError:
+        print("\nThe run under a memory limit is skipped: it needs to create a control group.")
+        return targets
+    print("\n| under a memory limit | thousands of rows a second (range) |\n|---|---:|")
+    for reader, results in limited.items():
+        print(f"| {reader} | {spread([run['rows_per_s'] / 1e3 for run in results], 1)} |")
+    what = "cold batches under a memory limit: speed over numpy"
+    return [*targets, Target(what, over_numpy(limited), 1, at_least=True)]

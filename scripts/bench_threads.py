@@ -5,7 +5,6 @@ It needs only the standard library and target/release/shardc. docs/benchmarks.md
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
@@ -13,19 +12,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import SHARDC, TARGET, Command, measure
-
-DOCUMENT_BYTES = 4096
+from measuring import SHARDC, TARGET, Command, make_documents, measure
 
 
 def make_jobs(corpus: Path, tokenizer: Path, work: Path) -> dict[str, Command]:
     for copy in range(10):
         shutil.copytree(corpus, work / "ten" / str(copy))
-    with (work / "documents.jsonl").open("w", encoding="utf-8") as documents:
-        for path in sorted(corpus.glob("*.txt")):
-            with path.open(encoding="utf-8", newline="\n") as file:
-                while lines := file.readlines(DOCUMENT_BYTES):
-                    print(json.dumps({"text": "".join(lines)}, ensure_ascii=False), file=documents)
+    make_documents(sorted(corpus.glob("*.txt")), work / "documents.jsonl")
     return {
         "words": [corpus, "--min-count=5"],
         "words, ten copies": [work / "ten", "--min-count=5"],
@@ -43,8 +36,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(dir=TARGET) as folder:
         out = Path(folder, "out")
-        print("| seconds (speed-up), by threads |", " | ".join(map(str, counts)), "|")
-        print("|---|" + "---:|" * len(counts))
+        print("| seconds (speed-up), by threads |", *(f"{n} |" for n in counts), "serial share |")
+        print("|---|" + "---:|" * (len(counts) + 1))
         for name, job in make_jobs(args.corpus, args.tokenizer, Path(folder)).items():
             seconds: dict[int, list[float]] = {threads: [] for threads in counts}
             manifests = set()
@@ -56,7 +49,9 @@ def main() -> None:
                 sys.exit(f"{name}: the output depends on the number of threads")
             medians = [statistics.median(times) for times in seconds.values()]
             cells = (f"{median:.2f} ({medians[0] / median:.1f})" for median in medians)
-            print(f"| {name} |", " | ".join(cells), "|", flush=True)
+            # The share of the work that, by Amdahl's law, would explain the last speed-up.
+            serial = (counts[-1] * medians[-1] / medians[0] - 1) / max(counts[-1] - 1, 1)
+            print(f"| {name} |", " | ".join(cells), f"| {serial:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,92 +1,112 @@
-"""Times JSON Lines to GPT-2's ids against `tokenizers` and `datasets`, for `bench.py`."""
+"""Times JSON Lines to stored subword ids against gigatoken and tokie, for `bench.py`."""
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import ROOT, SHARDC, Command, Run, Target, measure, output, spread
+from measuring import (
+    ROOT,
+    SHARDC,
+    Command,
+    Run,
+    Target,
+    make_documents,
+    measure,
+    output,
+    spread,
+)
 
 PEER: Command = [sys.executable, ROOT / "scripts/tokenizer_peers.py"]
-# These run in separate processes, because a child's peak memory includes this process's.
+# This runs in a separate process, because a child's peak memory includes this process's.
 FETCH = "import huggingface_hub as h; print(h.hf_hub_download(*__import__('sys').argv[1:]))"
-COMPRESS = "import pyarrow as a, sys, shutil; shutil.copyfileobj(open(sys.argv[1], 'rb'), \
-out := a.output_stream(sys.argv[2])); out.close()"
-DOCUMENT_BYTES = 4096
-PEERS = {
-    "encode_batch, all at once": ["bare", "0"],
-    "encode_batch, 1,000 at a time": ["bare", "1000"],
-    "encode_batch, 250 at a time": ["bare", "250"],
-    "datasets": ["datasets", "0"],
-    "datasets, two processes": ["datasets", "2"],
+
+
+@dataclass
+class Model:
+    repository: str
+    # The faster of the peers that can run it, and how many times as fast shardc should be.
+    peer: str
+    speed_target: float
+    max_megabytes: float = 300
+
+
+MODELS = {
+    "GPT-2": Model("openai-community/gpt2", "gigatoken", 2),
+    "BERT": Model("google-bert/bert-base-uncased", "tokie", 3),
+    "T5": Model("google-t5/t5-small", "tokie", 3),
+    "XLM-R": Model("FacebookAI/xlm-roberta-base", "tokie", 3, 500),
 }
 
 
-def make_documents(corpus: Path, path: Path) -> int:
-    """Joins lines into documents. Returns the bytes of their text."""
-    total = 0
-    with path.open("w", encoding="utf-8") as out:
-        for file in sorted(corpus.glob("*.txt")):
-            with file.open("rb") as lines:
-                while text := b"".join(lines.readlines(DOCUMENT_BYTES)):
-                    print(json.dumps({"text": text.decode()}, ensure_ascii=False), file=out)
-                    total += len(text)
-    return total
+def compile_command(documents: Path, tokenizer: str) -> Command:
+    return [SHARDC, "compile", "text", documents, "--tokenizer", tokenizer, "--quiet", "-o"]
+
+
+def race(peer: str, tokenizer: str, documents: Path, rounds: int) -> tuple[list[Run], list[Run]]:
+    """Runs shardc and the peer in turns. Returns the runs of each."""
+    out, ours, theirs = documents.with_name("out"), [], []
+    for _ in range(rounds):
+        theirs.append(measure([*PEER, peer, tokenizer, documents], out))
+        theirs[-1].seconds = json.loads(theirs[-1].output)["seconds"]
+        ours.append(measure(compile_command(documents, tokenizer), out))
+    tokens = output([SHARDC, "inspect", out, "--json"])["splits"]["train"]["tokens"]
+    found = json.loads(theirs[0].output)["tokens"]
+    # tokie's ids are not quite those of `tokenizers`.
+    if abs(found - tokens) > (0 if peer == "gigatoken" else tokens / 20):
+        sys.exit(f"{peer} finds {found} tokens in {documents.name}, and shardc {tokens}")
+    return ours, theirs
+
+
+def median(runs: list[Run]) -> float:
+    return statistics.median(run.seconds for run in runs)
+
+
+def cells(runs: list[Run]) -> str:
+    seconds = spread([run.seconds for run in runs], 2)
+    return f"{seconds} | {max(run.megabytes for run in runs):.0f}"
 
 
 def bench_tokens(corpus: Path, work: Path, rounds: int) -> list[Target]:
-    fetch = [sys.executable, "-c", FETCH, "openai-community/gpt2", "tokenizer.json"]
-    tokenizer = subprocess.check_output(fetch, text=True).strip()
-    os.environ["HF_DATASETS_OFFLINE"] = "1"
-    documents, out, ten = work / "documents.jsonl", work / "out", work / "ten.jsonl"
-    megabytes = make_documents(corpus, documents) / 1e6
-    with ten.open("wb") as whole:
+    prose = corpus.with_name(f"{corpus.name}-prose")
+    texts = {
+        "the corpus": sorted(corpus.glob("*.txt")),
+        "English prose": [prose / "english.txt"],
+        "other scripts": [prose / "other-scripts.txt"],
+    }
+    tokenizers = {}
+    for name, model in MODELS.items():
+        fetch = [sys.executable, "-c", FETCH, model.repository, "tokenizer.json"]
+        tokenizers[name] = subprocess.check_output(fetch, text=True).strip()
+
+    targets, documents = [], work / "documents.jsonl"
+    print("\n| text | tokenizer | shardc: seconds (range) | peak MB | peer | peak MB | ratio |")
+    print("|---|---|---:|---:|---:|---:|---:|")
+    for text, files in reversed(texts.items()):
+        megabytes = make_documents(files, documents) / 1e6
+        for name, model in MODELS.items():
+            ours, theirs = race(model.peer, tokenizers[name], documents, rounds)
+            ratio = median(theirs) / median(ours)
+            print(f"| {text}, {megabytes:.0f} MB | {name} | {cells(ours)} |", end=" ")
+            print(f"{cells(theirs)} | {ratio:.1f} |", flush=True)
+            if text != "the corpus":
+                continue
+            what = f"{name}: speed over {model.peer}"
+            targets.append(Target(what, ratio, model.speed_target, at_least=True))
+            if name in {"GPT-2", "BERT"}:
+                rates = {"shardc": median(ours), model.peer: median(theirs)}
+                targets[-1].rates = {tool: megabytes / time for tool, time in rates.items()}
+
+    with (ten := work / "ten.jsonl").open("wb") as whole:
         for _ in range(10):
             with documents.open("rb") as one:
                 shutil.copyfileobj(one, whole)
-    for ending in ["gz", "zst"]:
-        subprocess.run(
-            [sys.executable, "-c", COMPRESS, documents, f"{documents}.{ending}"], check=True
-        )
-
-    def shardc(source: Path | str) -> Command:
-        return [SHARDC, "compile", "text", source, "--tokenizer", tokenizer, "--quiet", "-o"]
-
-    jobs: dict[str, Command] = {
-        "shardc, ten copies in one file": shardc(ten),
-        "shardc, from gzip": shardc(f"{documents}.gz"),
-        "shardc, from zstd": shardc(f"{documents}.zst"),
-        **{name: [*PEER, *job, tokenizer, documents] for name, job in reversed(PEERS.items())},
-        "shardc": shardc(documents),
-    }
-    runs: dict[str, list[Run]] = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, command in jobs.items():
-            runs[name].append(measure(command, out))
-    ours = output([SHARDC, "inspect", out, "--json"])["splits"]["train"]
-    for run in (run for name in PEERS for run in runs[name]):
-        theirs = json.loads(run.output)
-        run.seconds = theirs.pop("seconds")
-        if not theirs.items() <= ours.items():
-            sys.exit(f"a peer finds {theirs}, and shardc {ours}")
-
-    rates, peaks = {}, {name: max(run.megabytes for run in runs[name]) for name in jobs}
-    print(f"\n{megabytes:.0f} MB, {ours['rows']:,} documents, {ours['tokens']:,} tokens\n")
-    print("| job | seconds (range) | MB/s | peak MB |\n|---|---:|---:|---:|")
-    for name in reversed(jobs):
-        seconds = [run.seconds for run in runs[name]]
-        rates[name] = megabytes * (10 if "ten" in name else 1) / statistics.median(seconds)
-        print(f"| {name} | {spread(seconds, 2)} | {rates[name]:.0f} | {peaks[name]:.0f} |")
-
-    def over(peer: str) -> float:
-        return rates["shardc"] / max(rate for name, rate in rates.items() if name.startswith(peer))
-
-    peak = max(megabytes for name, megabytes in peaks.items() if name not in PEERS)
-    return [
-        Target("GPT-2: speed over bare encode_batch", over("encode_batch"), 0.7, at_least=True),
-        Target("GPT-2: speed over datasets", over("datasets"), 1, at_least=True),
-        Target("GPT-2: peak MB", peak, 500),
-    ]
+    print("\n| ten copies in one file | seconds | peak MB |\n|---|---:|---:|")
+    for name, model in MODELS.items():
+        run = measure(compile_command(ten, tokenizers[name]), work / "out")
+        print(f"| {name} | {run.seconds:.1f} | {run.megabytes:.0f} |", flush=True)
+        targets.append(Target(f"{name}: peak MB of ten copies", run.megabytes, model.max_megabytes))
+    return targets

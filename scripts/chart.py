@@ -3,7 +3,9 @@
 from pathlib import Path
 
 PANELS = [
-    ("Compiling text to ids", "MB a second, on two cores"),
+    ("Counting words and storing their ids", "MB a second, on two cores"),
+    ("JSON Lines to GPT-2's ids", "MB a second, on two cores"),
+    ("JSON Lines to BERT's ids", "MB a second, on two cores"),
     ("Shuffled, padded batches in Python", "million rows a second, on one thread"),
 ]
 
@@ -14,9 +16,9 @@ def draw(panels: list[dict[str, float]], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 2.4), layout="constrained")
+    figure = Figure(figsize=(9, 4), layout="constrained")
     for number, (rates, (title, unit)) in enumerate(zip(panels, PANELS, strict=True)):
-        axes = figure.add_subplot(1, len(PANELS), number + 1)
+        axes = figure.add_subplot(2, 2, number + 1)
         names = sorted(rates, key=rates.__getitem__)
         values = [rates[name] for name in names]
         colours = ["#1f6fb2" if name == "shardc" else "#a0a7ae" for name in names]

@@ -143,6 +143,8 @@ def words() -> list[str]:
 def main(folder: Path) -> None:
     choices = [*range(CALLS)]
     cases = {"words": [text.encode() for text in words()]}
+    sample = "It's 12,345 o'clock.\n\n  (Привет) 中文，é</s> <|endoftext|>|x".encode()
+    cases["subwords"] = [bytes([tokenizer]) + sample for tokenizer in range(64)]
     for target, contents in seeds().items():
         # A first byte of 64 or more makes the `dataset` target forge checksums.
         firsts = choices + [64 + choice for choice in choices if target == "dataset"]

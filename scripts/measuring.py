@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 SHARDC = TARGET / "release/shardc"
 LINE_BYTES = 100_000_000
+DOCUMENT_BYTES = 4096
 
 Command = list[str | Path]
 
@@ -80,6 +81,18 @@ def make_inputs(corpus: Path, work: Path) -> None:
                     whole.write(text)
                     if line.tell() < LINE_BYTES:
                         line.write(text.replace(b"\n", b" "))
+
+
+def make_documents(files: list[Path], path: Path) -> int:
+    """Joins the lines of `files` into documents, as JSON Lines. Returns the bytes of their text."""
+    total = 0
+    with path.open("w", encoding="utf-8") as out:
+        for file in files:
+            with file.open("rb") as lines:
+                while text := b"".join(lines.readlines(DOCUMENT_BYTES)):
+                    print(json.dumps({"text": text.decode()}, ensure_ascii=False), file=out)
+                    total += len(text)
+    return total
 
 
 def output(command: Command) -> Any:

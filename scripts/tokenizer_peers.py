@@ -1,63 +1,54 @@
-"""Baselines for tokenizing JSON Lines. Each job prints its seconds, rows and tokens as JSON.
+"""Turns JSON Lines into stored ids with a peer. Prints its seconds and counts as JSON.
 
-usage: tokenizer_peers.py bare|datasets SETTING TOKENIZER_JSON DOCUMENTS_JSONL OUT
+usage: tokenizer_peers.py gigatoken|tokie TOKENIZER_JSON DOCUMENTS_JSONL OUT
+
+The time covers loading the tokenizer, reading, tokenizing, and writing and syncing the ids and
+their rows' bounds. It does not cover Python's start or its imports.
 """
 
+import importlib
 import json
+import os
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 
-def bare(batch: int, tokenizer: Any, documents: str, _: str) -> tuple[float, int, int]:
-    """Times only `encode_batch`, on `batch` documents at a time, or on all."""
-    with open(documents, encoding="utf-8") as lines:
+def with_gigatoken(library: Any, tokenizer: str, documents: str) -> tuple[Any, Any]:
+    source = library.JsonlFileSource([documents], field="text")
+    rows = library.Tokenizer(tokenizer).encode_files(source).layout
+    return rows.content.data, rows.offsets.data
+
+
+def with_tokie(library: Any, tokenizer: str, documents: str) -> tuple[Any, Any]:
+    loaded = library.Tokenizer.from_json(tokenizer)
+    loaded.no_truncation()
+    loaded.no_padding()
+    with open(documents, "rb") as lines:
         texts = [json.loads(line)["text"] for line in lines]
-    seconds, tokens, step = 0.0, 0, batch or len(texts)
-    for first in range(0, len(texts), step):
-        some, start = texts[first : first + step], time.perf_counter()
-        encodings = tokenizer.encode_batch(
-            some, add_special_tokens=False, encode_special_tokens=True
-        )
-        seconds += time.perf_counter() - start
-        tokens += sum(map(len, encodings))
-    return seconds, len(texts), tokens
+    ids, lengths = loaded.encode_batch_flat(texts, add_special_tokens=False)
+    return ids, lengths
 
 
-def mapped(processes: int, tokenizer: Any, documents: str, out: str) -> tuple[float, int, int]:
-    """Times `datasets.map`. Ids reach Arrow as 16-bit arrays, never as Python integers."""
-    import datasets  # type: ignore[import-untyped]
-    import pyarrow as pa  # type: ignore[import-untyped]
-
-    def tokenize(batch: dict[str, list[str]]) -> Any:
-        encodings = tokenizer.encode_batch(
-            batch["text"], add_special_tokens=False, encode_special_tokens=True
-        )
-        rows = [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
-        offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-        values = np.concatenate(rows, dtype=np.uint16, casting="unsafe")
-        return pa.table({"ids": pa.ListArray.from_arrays(offsets, values)})
-
-    datasets.disable_progress_bars()
+def main(peer: str, tokenizer: str, documents: str, out: str) -> None:
+    library = importlib.import_module(peer)
+    # gigatoken would import this while it is timed.
+    importlib.import_module("awkward")
+    encode = {"gigatoken": with_gigatoken, "tokie": with_tokie}[peer]
+    Path(out).mkdir()
     start = time.perf_counter()
-    data = datasets.load_dataset("json", data_files=documents, split="train", cache_dir=out)
-    data = data.map(
-        tokenize,
-        batched=True,
-        remove_columns=["text"],
-        num_proc=processes or None,
-        # Without this, `datasets` would hash the tokenizer.
-        new_fingerprint="tokenized",
-    )
-    seconds = time.perf_counter() - start
-    return seconds, len(data), sum(len(ids.flatten()) for ids in data.data["ids"].chunks)
+    ids, bounds = map(np.asarray, encode(library, tokenizer, documents))
+    stored = ids.astype(np.uint16 if ids.max() < 1 << 16 else np.int32, copy=False)
+    for name, array in [("ids.bin", stored), ("bounds.bin", bounds)]:
+        with Path(out, name).open("wb") as file:
+            array.tofile(file)
+            file.flush()
+            os.fsync(file.fileno())
+    print(json.dumps({"seconds": time.perf_counter() - start, "tokens": len(ids)}))
 
 
 if __name__ == "__main__":
-    job, setting, file, documents, out = sys.argv[1:]
-    run = bare if job == "bare" else mapped
-    seconds, rows, tokens = run(int(setting), Tokenizer.from_file(file).compile(), documents, out)
-    print(json.dumps({"seconds": seconds, "rows": rows, "tokens": tokens}))
+    main(*sys.argv[1:])

@@ -24,7 +24,7 @@ pub(super) struct Job {
     pub threads: rayon::ThreadPool,
     /// Records every file that the build depends on.
     pub tracker: FileTracker,
-    /// This process's memory budget for word counts, in bytes.
+    /// This process's memory budget for word counts or for ids that wait to be written, in bytes.
     pub memory: u64,
     /// The canonical path of the output.
     pub output: PathBuf,

@@ -186,6 +186,30 @@ fn what_has_changed_or_is_damaged_since_is_done_again() {
 }
 
 #[test]
+fn final_ids_are_not_spilled_and_are_made_again_if_their_file_is_damaged() {
+    let folder = with_tokenizer();
+    folder.write("in", ("the cats ".repeat(100) + "\n").repeat(30));
+    wait_until_stampable();
+    let call = Call(
+        &folder,
+        Kind::Text,
+        Options::new().tokenizer(shardc::Tokenizer::File(folder.path("model"))),
+    );
+    for is_cut in [false, true] {
+        _ = fs::remove_dir_all(folder.path("out"));
+        call.interrupt(Stage::Count, 0.8);
+        let size = |name| fs::metadata(&kept_files(&folder, name)[0]).unwrap().len();
+        assert!(size("ids-0.shard") > 1000 && size("spill-0") < 100);
+        let path = &kept_files(&folder, "ids-0.shard")[0];
+        let mut bytes = fs::read(path).unwrap();
+        bytes[500] ^= 1;
+        fs::write(path, if is_cut { &bytes[..500] } else { &bytes }).unwrap();
+        let report = call.finish().0;
+        assert!((1..report.pieces - 1).contains(&report.reused_pieces));
+    }
+}
+
+#[test]
 fn an_error_after_reused_pieces_has_its_line() {
     let folder = Folder::with("in", [varied_text(1, 700).as_bytes(), b"\xff\n"].concat());
     wait_until_stampable();

@@ -9,6 +9,7 @@ use crate::support::{Folder, corpus, sha256};
 const PINNED: &[(&str, u64, &str)] = &[
     ("0.1.0", 2, "89ce09d0efbbc6756258b831077678b54b7502df561b998a403cc96463023871"),
     ("0.1.0", 3, "9f61ae436ec946fd8bcd3007fac6f18dc8587ce5f639a53b4e1de148f1eb5ab0"),
+    ("0.1.0", 4, "b448059c18818c6fea5ef686c849a35c83c4b9a66b7668588beb97a258c136c1"),
 ];
 
 const CALLS: [&str; 14] = [

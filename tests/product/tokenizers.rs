@@ -293,3 +293,29 @@ fn a_flag_is_needed_if_most_records_contain_specials() {
     folder.compile_text("marked --tokenizer model --parse-specials");
     assert_eq!(folder.head("out --view padded")[0]["ids"], json!([1, 4, 2]));
 }
+
+#[test]
+fn shards_do_not_depend_on_the_threads_or_on_ids_waiting_in_the_spill() {
+    let folder = with_tokenizer();
+    let row = |i: usize| format!("{}{}\n", "the cats ".repeat(i % 700), "é [".repeat(i % 11));
+    // Three read groups, whose ids fill two row groups.
+    for file in 0..3 {
+        folder.write(&format!("many/{file}"), String::from_iter((file..700).map(row)));
+    }
+    let build = |flags: &str| {
+        let dataset = folder
+            .compile_text(&format!("many --tokenizer model --holdout test=0.1 --force {flags}"));
+        folder.ok("verify out");
+        let shards = ["train", "test"].map(|split| folder.snapshot(&format!("out/{split}")));
+        (dataset, shards)
+    };
+    let (dataset, shards) = build("--threads 1");
+    assert!(build("--threads 5").1 == shards && build("--threads 5 --memory 1").1 == shards);
+
+    let row = |i: usize| [[4, 5, 6].repeat(i % 700), [7, 8].repeat(i % 11)].concat();
+    let mut expected = Vec::from_iter((0..3).flat_map(|file| file.max(1)..700).map(row));
+    let mut found = [ids(&dataset, "train"), ids(&dataset, "test")].concat();
+    expected.sort();
+    found.sort();
+    assert!(found == expected);
+}

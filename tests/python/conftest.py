@@ -158,7 +158,12 @@ def dataset(request, command, tmp_path_factory):
     (folder / "none").write_bytes(b"")
     splits = [f"--split={name}={name}" for name in ["valid", "blank", "none"]]
     flags = ["--blank=keep", "--on-error=skip", "--shard-size=4MB"]
-    command("compile", "text", "1", "2", "3.gz", *splits, *flags, "-o", "out", cwd=folder)
+    call = ["compile", "text", "1", "2", "3.gz", *splits, *flags]
+    if width == 2:
+        # With a fixed vocabulary, a shard has all its ids before its other columns.
+        command(*call, "-o", "counted", cwd=folder)
+        call.append("--vocab=counted")
+    command(*call, "-o", "out", cwd=folder)
 
     out = folder / "out"
     columns = {split: head(command, out, "--split", split) for split in words}

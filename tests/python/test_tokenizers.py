@@ -1,7 +1,12 @@
 """Tests shardc's ids against Python's `tokenizers`, for real models and other kinds of file."""
 
 import json
+import os
 import random
+import re
+import subprocess
+import sys
+import unicodedata
 from pathlib import Path
 
 import huggingface_hub
@@ -20,6 +25,12 @@ MODELS = {
     "google-t5/t5-small": "</s>",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "<|im_end|>",
 }
+# These differ from the above in their normalizers, added tokens or size.
+MORE_MODELS = [
+    "FacebookAI/xlm-roberta-base",
+    "google/flan-t5-small",
+    "google-bert/bert-base-multilingual-cased",
+]
 SENTENCES = [
     "The ferry left at 6:45, and nobody'd told the cook.",
     "Übermorgen fährt die Fähre nicht. L'été à Hà Nội, ça coûte 1 200 €.",
@@ -62,18 +73,35 @@ def fetch(model, name="tokenizer.json"):
         skip_missing(f"{model} ({error})")
 
 
-def check(command, folder, file, texts):
+def save_as_version_2(file, to):
+    """Has `tokenizers` 1.0 save the file again."""
+    code = "import sys, tokenizers as t; t.Tokenizer.from_file(sys.argv[1]).save(sys.argv[2])"
+    later = os.environ | {"PYTHONPATH": str(Path(sys.prefix, "later"))}
+    subprocess.run([sys.executable, "-c", code, file, to], env=later, check=True)
+    assert json.loads(to.read_text(encoding="utf-8"))["version"] == "2.0"
+    return to
+
+
+def check(command, folder, file, texts, *, version="1.0", parse_specials=False):
     """Compiles the texts into `out`, compares their ids, and returns the library's tokenizer."""
     (folder / "in.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    command(
-        "compile", "text", "in.jsonl", "--blank=keep", "--tokenizer", file, "-o", "out", cwd=folder
-    )
-    library = Tokenizer.from_file(str(file)).compile()
-    bare = {"add_special_tokens": False, "padding": None, "truncation": None}
-    expected = library.encode_batch(texts, encode_special_tokens=True, **bare)
+    given = file if version == "1.0" else save_as_version_2(file, folder / "saved.json")
+    flags = ["--blank=keep", "--tokenizer", given, *["--parse-specials"] * parse_specials]
+    command("compile", "text", "in.jsonl", *flags, "-o", "out", cwd=folder)
+    library = Tokenizer.from_file(str(file))
+    library.no_padding()
+    library.no_truncation()
+    library.encode_special_tokens = not parse_specials
+    added = library.get_added_tokens_decoder().items()
+    hidden = {
+        id for id, token in added if token.special and not re.search("unk|UNK", token.content)
+    }
+    hidden = set() if parse_specials else hidden
+    expected = library.encode_batch_fast(texts, add_special_tokens=False)
     found = pq.read_table(folder / "out/train")["ids"].to_pylist()
     for text, ids, encoding in zip(texts, found, expected, strict=True):
-        assert ids == encoding.ids, ascii(text)
+        assert hidden.isdisjoint(ids), ascii(text)
+        assert ids == encoding.ids or hidden.intersection(encoding.ids), ascii(text)
     return library
 
 
@@ -106,10 +134,38 @@ def test_a_models_ids_terms_template_and_end_are_its_librarys(
 def test_real_text_gets_the_librarys_ids_with_the_file_as_the_library_saves_it(
     model, command, real_texts, local_texts, tmp_path, capfd
 ):
-    Tokenizer.from_file(str(fetch(model))).save(str(tmp_path / "saved.json"))
-    assert json.loads((tmp_path / "saved.json").read_text(encoding="utf-8"))["version"] == "2.0"
-    check(command, tmp_path, tmp_path / "saved.json", real_texts + local_texts)
+    check(command, tmp_path, fetch(model), real_texts + local_texts, version="2.0")
     assert "slower" not in capfd.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def all_characters():
+    """Every character that Python knows, and the others of the planes that Unicode is filling."""
+    rng = random.Random(0)
+    codes = [*range(0xD800), *range(0xE000, 0x20000), *range(0x20000, 0x110000, 97)]
+    codes += [c for c in range(0x20000, 0xF0000) if unicodedata.category(chr(c)) != "Cn"]
+    neighbours = ["", "", "a", "A", " ", "  ", "\n", "1", "'", ".", "\u0301", "中"]
+    parts = [chr(code) + rng.choice(neighbours) for code in codes]
+    return ["".join(parts[at : at + 50]) for at in range(0, len(parts), 50)]
+
+
+@pytest.mark.parametrize("model", [*MODELS, *MORE_MODELS])
+def test_all_of_unicode_and_parsed_specials_get_the_librarys_ids(
+    model, command, all_characters, local_texts, tmp_path, capfd
+):
+    check(command, tmp_path, fetch(model), all_characters + local_texts, parse_specials=True)
+    assert "slower" not in capfd.readouterr().err
+
+
+def test_t5_spells_out_the_special_tokens_that_are_among_its_pieces(tmp_path):
+    text = "a</s> <extra_id_0><pad>"
+    (tmp_path / "in.txt").write_text(text)
+    file = fetch("google-t5/t5-small")
+    data = shardc.compile(
+        "text", tmp_path / "in.txt", tmp_path / "out", tokenizer=file, parse_specials=False
+    )
+    # T5 has no token for "<".
+    assert data.decode(data["train"][0]["ids"]) == text.replace("<", "<unk>")
 
 
 def byte_level(**settings):
@@ -130,7 +186,7 @@ LLAMA_3 = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 SPACES = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}
-# Whether the vocabulary is of bytes, the steps, the added words, and whether the fast engine runs.
+# Whether the vocabulary is of bytes, the steps, the added words, and whether it is fast.
 KINDS = {
     "prefix space": (True, {"pre_tokenizer": byte_level(add_prefix_space=True)}, [], True),
     "added words": (True, {"pre_tokenizer": byte_level()}, ["new york", "NewWord"], True),
@@ -139,13 +195,13 @@ KINDS = {
     "mistral": (False, {"pre_tokenizer": metaspace(prepend_scheme="first", split=False)}, [], True),
     "regex": (False, {"pre_tokenizer": metaspace(), "normalizer": SPACES}, [], True),
     "whole words": (True, {"pre_tokenizer": byte_level()}, ["New", "Word"], False),
-    "added to pieces": (False, {"pre_tokenizer": metaspace()}, ["new york"], False),
+    "added to pieces": (False, {"pre_tokenizer": metaspace()}, ["new york"], True),
 }
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_other_kinds_of_file_give_its_ids_on_either_engine(
+def test_other_kinds_of_file_give_the_librarys_ids(
     kind, version, command, local_texts, tmp_path, capfd
 ):
     is_bytes, steps, words, is_fast = KINDS[kind]
@@ -163,9 +219,7 @@ def test_other_kinds_of_file_give_its_ids_on_either_engine(
     model |= {} if is_bytes else {"unk_token": "<unk>", "fuse_unk": True}
     file = tmp_path / "tokenizer.json"
     file.write_text(json.dumps({"version": "1.0", "added_tokens": added, "model": model, **steps}))
-    if version == "2.0":
-        Tokenizer.from_file(str(file)).save(str(file))
-    check(command, tmp_path, file, local_texts)
+    check(command, tmp_path, file, local_texts, version=version)
     assert ("slower" not in capfd.readouterr().err) == is_fast
 
 
@@ -176,7 +230,7 @@ def test_a_models_folder_gives_its_roles_and_rendered_chats_need_a_flag(tmp_path
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
     folder = fetch(model).parent
     config = json.loads(fetch(model, "tokenizer_config.json").read_text())
-    library = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    library = Tokenizer.from_file(str(folder / "tokenizer.json"))
     (tmp_path / "in.jsonl").write_text(json.dumps({"text": CHAT}))
     with pytest.raises(shardc.InputError, match="--parse-specials=false"):
         shardc.compile("text", tmp_path / "in.jsonl", tmp_path / "out", tokenizer=folder)
@@ -184,7 +238,8 @@ def test_a_models_folder_gives_its_roles_and_rendered_chats_need_a_flag(tmp_path
         data = shardc.compile(
             "text", tmp_path / "in.jsonl", tmp_path / "out", tokenizer=folder, parse_specials=parse
         )
-        expected = library.encode(CHAT, add_special_tokens=False, encode_special_tokens=not parse)
+        library.encode_special_tokens = not parse
+        expected = library.encode(CHAT, add_special_tokens=False)
         assert data["train"][0]["ids"].tolist() == data.encode(CHAT).tolist() == expected.ids
     keys = {"unk": "unk_token", "start": "bos_token", "end": "eos_token", "pad": "pad_token"}
     assert data.vocab.specials == {role: data.vocab.id(config[key]) for role, key in keys.items()}

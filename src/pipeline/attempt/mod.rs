@@ -4,7 +4,7 @@
 //! journal        an entry for each scanned piece and each written piece; rejected records
 //! layouts        where the rows of each scanned piece are
 //! spill-N        the spilled rows
-//! ids-N          a shard whose ids were final when they were read: those, and later the rest
+//! ids-N.shard    a shard whose ids were final when they were read: those, and later the rest
 //! words          the word log: the word for each provisional id
 //! N-M.parquet    finished shards
 //! ```
@@ -100,7 +100,7 @@ impl AttemptDir {
 
     /// Returns an unused name for the file of a shard's prefix.
     pub fn new_prefix_name(&self) -> String {
-        format!("ids-{}", self.prefix_count.fetch_add(1, Relaxed))
+        format!("ids-{}.shard", self.prefix_count.fetch_add(1, Relaxed))
     }
 }
 

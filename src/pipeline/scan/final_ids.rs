@@ -77,7 +77,8 @@ impl<'a> IdWriter<'a> {
             encoder: IdEncoder::new(id_width(terms.len())),
             unknown_id: terms.specials.get(&Role::Unk).copied(),
             held_bytes: AtomicUsize::new(0),
-            max_held_bytes: HELD_BYTES * context.threads.current_num_threads(),
+            max_held_bytes: (HELD_BYTES * context.threads.current_num_threads())
+                .min(context.job.memory as usize),
         })
     }
 

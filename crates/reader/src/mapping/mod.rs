@@ -5,6 +5,7 @@
 
 mod checked;
 mod lists;
+mod padding;
 mod prefetch;
 mod shortcuts;
 mod slice;
@@ -21,6 +22,7 @@ use crate::Result;
 use crate::once;
 
 pub(crate) use lists::{ListValues, Lists, Offsets};
+pub(crate) use padding::{RowPadder, SPARE_ROOM};
 pub use prefetch::{DiskReadDetector, PrefetchMode, prefetch};
 pub(crate) use shortcuts::Shortcuts;
 pub(crate) use {checked::CheckedFile, slice::Slice};

@@ -211,8 +211,9 @@ impl Split {
     /// than `limit` may be truncated to `limit`.
     ///
     /// Prefetches all offsets, then all ids, and only then verifies any, so that the waits overlap.
+    /// Without `PREFETCH_IDS`, the caller prefetches the ids that are in memory.
     #[inline(always)]
-    pub(crate) fn gather<'a>(
+    pub(crate) fn gather<'a, const PREFETCH_IDS: bool>(
         &'a self,
         rows: &[usize],
         limit: usize,
@@ -228,7 +229,9 @@ impl Split {
             let len = match self.0.shortcuts.get(row) {
                 Some(ids) => {
                     *slot = ids;
-                    ids.prefetch(0..limit, mode);
+                    if PREFETCH_IDS || mode == PrefetchMode::Disk {
+                        ids.prefetch(0..limit, mode);
+                    }
                     ids.len()
                 }
                 None => self.gather_row(row, limit, mode, slot, || unchecked.push(number))?,

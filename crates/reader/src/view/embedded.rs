@@ -129,7 +129,7 @@ impl Fill for EmbeddedView {
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let mut rows = take(&mut batch.scratch.rows);
         let steps = self.max_len;
-        self.split.gather(request.examples, usize::MAX, request.prefetch, &mut rows)?;
+        self.split.gather::<true>(request.examples, usize::MAX, request.prefetch, &mut rows)?;
         for &row in request.examples {
             self.split.locate_row(row)?.prefetch(self.label_column, request.prefetch);
         }

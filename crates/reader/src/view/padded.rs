@@ -14,8 +14,9 @@ use crate::Error;
 use crate::Ids;
 use crate::Result;
 use crate::Split;
-use crate::batch::{Form, Placement, reserve};
+use crate::batch::{Form, Placement, check_size, reserve};
 use crate::format::manifest::{IDS, Template};
+use crate::mapping::{RowPadder, SPARE_ROOM};
 use crate::split::Padding;
 
 /// The name of the computed length column. It replaces a stored column of this name, which
@@ -37,6 +38,8 @@ pub(super) struct PaddedView {
     /// padding.
     padding: Option<Padding>,
     ids: PaddedList,
+    /// The faster way to write `ids`, if they have 32 bits and need no markers.
+    padder: Option<RowPadder>,
     /// The other padded lists, each with the name of its mask if it is a separate sequence.
     lists: Vec<(PaddedList, Option<String>)>,
     /// The columns that are copied unchanged.
@@ -81,6 +84,8 @@ impl PaddedView {
         stored_end.retain(|_| template.after.is_empty() && spec.max_len.is_some());
         Ok(Self {
             fixed: spec.fixed,
+            padder: RowPadder::detect()
+                .filter(|_| ids.column.width == Some(4) && template.margin() == 0),
             info: ViewInfo::new(&split, spec, split.len()),
             lists: lists.into_iter().map(with_mask).collect(),
             split,
@@ -131,15 +136,20 @@ impl PaddedView {
         Ok(())
     }
 
-    /// Adds the column `ids`. `placements` tells which truncated rows keep their stored end marker.
-    #[inline(never)]
-    fn push_ids<T: Element + From<i32>>(
+    /// Returns `rows` with their markers, each cut or padded to `width`.
+    #[inline(always)]
+    fn padded_ids<T: Element + From<i32>>(
         &self,
         rows: &[Ids],
         width: usize,
-        placements: &[Placement],
         batch: &mut Batch,
-    ) -> Result<()> {
+    ) -> Result<Vec<T>> {
+        if let Some(padder) = self.padder {
+            let mut ids =
+                batch.buffer_with_capacity(check_size(rows.len(), width)? + SPARE_ROOM)?;
+            padder.append(rows, width, self.ids.pad as i32, &mut ids);
+            return Ok(ids);
+        }
         let mut ids = batch.filled(rows.len(), width, T::from(self.ids.pad as i32))?;
         let Template { before, after } = &self.template;
         for (out, row) in ids.chunks_exact_mut(width.max(1)).zip(rows) {
@@ -151,6 +161,19 @@ impl PaddedView {
             let end = start + row.copy_to(&mut out[start..width - after.len()]);
             Ids::I32(after).copy_to(&mut out[end..]);
         }
+        Ok(ids)
+    }
+
+    /// Adds the column `ids`. `placements` tells which truncated rows keep their stored end marker.
+    #[inline(never)]
+    fn push_ids<T: Element + From<i32>>(
+        &self,
+        rows: &[Ids],
+        width: usize,
+        placements: &[Placement],
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let mut ids = self.padded_ids::<T>(rows, width, batch)?;
         for placement in placements.iter().filter(|placement| !placement.kept_end.is_empty()) {
             Ids::I32(&self.stored_end).copy_to(&mut ids[placement.slot + placement.steps.len()..]);
         }
@@ -240,7 +263,12 @@ impl Fill for PaddedView {
         let FillRequest { examples, prefetch, .. } = request;
         let mut rows = take(&mut batch.scratch.rows);
         let limit = if self.padding.is_some() { usize::MAX } else { self.max_len };
-        let mut longest = self.split.gather(examples, limit, prefetch, &mut rows)?;
+        let mut longest = match self.padder {
+            Some(_) if self.padding.is_none() => {
+                self.split.gather::<false>(examples, limit, prefetch, &mut rows)?
+            }
+            _ => self.split.gather::<true>(examples, limit, prefetch, &mut rows)?,
+        };
         if let Some(padding) = self.padding {
             rows.iter_mut().for_each(|row| *row = row.get(padding.content(*row)).unwrap_or(*row));
             longest = rows.iter().fold(0, |longest, row| row.len().max(longest));
@@ -250,7 +278,7 @@ impl Fill for PaddedView {
         let located = ExampleRows::new(&self.split, request, !self.others.is_empty())?;
         self.others.iter().for_each(|column| column.prefetch_offsets(&located));
 
-        // Build the mask first, while the ids are being prefetched.
+        // Build the mask first, while the ids may still be on their way from memory.
         let mut lengths = batch.buffer_with_capacity(rows.len())?;
         lengths.extend(rows.iter().map(|row| self.length(row.len()) as i32));
         let mask = mask(batch, lengths.iter().map(|&length| length as usize), width)?;

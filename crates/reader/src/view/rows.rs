@@ -41,7 +41,7 @@ impl Fill for RowsView {
         others().for_each(|column| column.prefetch_offsets(&located));
         let mut rows = take(&mut batch.scratch.rows);
         if columns.iter().any(is_ids) {
-            split.gather(examples, usize::MAX, prefetch, &mut rows)?;
+            split.gather::<true>(examples, usize::MAX, prefetch, &mut rows)?;
         }
         let mut counts = take(&mut batch.scratch.counts);
         counts.clear();

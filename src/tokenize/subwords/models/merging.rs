@@ -188,8 +188,8 @@ pub(super) fn merge_with_heap(table: &MergeTable, tokens: &mut [Token]) {
         if let Some(link) = links.get_mut(next as usize) {
             link[0] = at;
         }
-        let right = std::mem::replace(&mut tokens[right as usize], Token::new(Token::MERGED, 0..0));
-        (tokens[at as usize].id, tokens[at as usize].end) = (id, right.end);
+        (tokens[at as usize].id, tokens[at as usize].end) = (id, tokens[right as usize].end);
+        tokens[right as usize].id = Token::MERGED;
         heap.extend([previous, at].into_iter().filter_map(|at| merge_at(tokens, &links, at)));
     }
 }
