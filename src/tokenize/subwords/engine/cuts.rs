@@ -14,6 +14,10 @@ use crate::tokenize::simd::{AsciiClasses, Classifier, Kernel, Window, run_fastes
 /// The byte that ends each segment of text in a buffer. No UTF-8 contains it.
 pub(super) const SEPARATOR: u8 = 0xff;
 
+/// The limit on a buffer's length, so that its positions fit in 32 bits.
+pub(super) const MAX_TEXT: usize = 3 << 30;
+pub(super) const TOO_LONG: &str = "the normalized text is longer than the limit of 3 GiB";
+
 /// What a character is to a [`Rule`]. Classes that rules use together differ in their low bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Class {
@@ -79,6 +83,7 @@ impl Scanner {
 
     /// Returns the starts and the ends of the chunks of `text`, which ends with a [`SEPARATOR`].
     pub fn scan<'a>(&self, text: &[u8], chunks: &'a mut Chunks) -> (&'a [u32], &'a [u32]) {
+        assert!(text.len() <= MAX_TEXT, "{TOO_LONG}");
         run_fastest(CutKernel { scanner: self, text, chunks });
         chunks.get()
     }

@@ -25,7 +25,7 @@ use crate::tokenize::simd::run_fastest;
 use crate::util::{Pool, catch_panic};
 use added::{AddedTokens, Part};
 use cache::Cache;
-use cuts::{Chunks, SEPARATOR};
+use cuts::{Chunks, MAX_TEXT, SEPARATOR, TOO_LONG};
 use entry::KEY_BYTES;
 use lookup::{Break, Lookup, LookupBuffers};
 use normalizer::Normalizer;
@@ -95,11 +95,16 @@ impl Engine {
         let mut buffers = workspace.buffers.take();
         let mut texts = texts.into_iter().peekable();
         while let Some(text) = texts.next() {
+            let before = (buffers.text.len(), buffers.breaks.len());
             // The library panics on some damaged normalizers.
             let result = catch_panic(|| {
                 self.push_row(text.as_ref(), &mut buffers);
-                Ok::<_, String>(())
+                if buffers.text.len() < MAX_TEXT { Ok(()) } else { Err(TOO_LONG) }
             });
+            if result.is_err() {
+                buffers.text.truncate(before.0);
+                buffers.breaks.truncate(before.1);
+            }
             buffers.text.push(SEPARATOR);
             buffers.breaks.push(Break::RowEnd);
             if buffers.text.len() >= BUFFER_BYTES || texts.peek().is_none() || result.is_err() {
