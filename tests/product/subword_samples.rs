@@ -280,7 +280,8 @@ fn kinds() -> Vec<Kind> {
         ("ALBERT", true, vec![replace("String", "``", "\""), step("NFKD"), step("StripAccents"), step("Lowercase"), precompiled()], vec![metaspace("always", true)], "Unigram"),
         ("unsplit Unigram", false, vec![], vec![metaspace("always", false)], "Unigram"),
         ("words", true, vec![step("Lowercase")], vec![step("WhitespaceSplit")], "WordLevel"),
-        ("affixes", false, vec![], vec![step("Whitespace")], "affixes"),
+        ("affixes", true, vec![], vec![step("Whitespace")], "affixes"),
+        ("punctuation", false, vec![], vec![step("Punctuation")], "WordPiece"),
         ("library's bytes", false, vec![replace("Regex", "a+", "b")], vec![digits, byte_level(true, true)], "bytes"),
     ]
 }
@@ -294,7 +295,7 @@ pub fn build(number: usize, random: &mut Rng) -> (&'static str, bool, String) {
     let (name, is_fast, normalizers, pre_tokenizers, model) = kinds().swap_remove(number);
     let added = ["<unk>", "<s>", "</s>", "<mask>", "<tab>", "a b", "\n\n"];
     let added = added.into_iter().enumerate().take(random.usize(3..=7)).map(|(i, content)| {
-        json!({"id": 0, "content": content, "special": i < 4, "single_word": false,
+        json!({"id": 0, "content": content, "special": i < 4, "single_word": i > 2 && random.u8(..3) == 0,
                "lstrip": i == 3 && random.bool(), "rstrip": i == 2 && random.bool(),
                "normalized": i < 6 && random.u8(..4) == 0})
     });

@@ -319,3 +319,29 @@ fn shards_do_not_depend_on_the_threads_or_on_ids_waiting_in_the_spill() {
     found.sort();
     assert!(found == expected);
 }
+
+#[test]
+fn of_added_tokens_that_match_the_same_text_the_first_is_taken() {
+    let folder = Folder::with("in", "covid\n");
+    let mut file: Value = serde_json::from_str(WORD_PIECE).unwrap();
+    file["added_tokens"] = Value::from_iter(["COVID", "Covid", "coviD", "cOvid", "covId"].map(|content| {
+        json!({"id": 0, "content": content, "single_word": false, "lstrip": false, "rstrip": false,
+               "normalized": true, "special": false})
+    }));
+    // The library runs the second pre-tokenizer, and its own choice is random.
+    for step in ["BertPreTokenizer", "Punctuation"].repeat(3) {
+        file["pre_tokenizer"] = json!({"type": step});
+        folder.write("tokenizer.json", file.to_string());
+        assert_eq!(
+            ids(&folder.compile_text("in --tokenizer tokenizer.json --force"), "train"),
+            [[11]]
+        );
+    }
+    file["added_tokens"][1]["single_word"] = true.into();
+    folder.write("tokenizer.json", file.to_string());
+    folder.fails(
+        1,
+        "compile text in --tokenizer tokenizer.json -o out",
+        &["\"COVID\" and \"Covid\""],
+    );
+}

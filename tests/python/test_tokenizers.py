@@ -194,7 +194,7 @@ KINDS = {
     "rare pattern": (True, {"pre_tokenizer": split(r" ?[^(\s|[.,!?])]+")}, [], False),
     "mistral": (False, {"pre_tokenizer": metaspace(prepend_scheme="first", split=False)}, [], True),
     "regex": (False, {"pre_tokenizer": metaspace(), "normalizer": SPACES}, [], True),
-    "whole words": (True, {"pre_tokenizer": byte_level()}, ["New", "Word"], False),
+    "whole words": (True, {"pre_tokenizer": byte_level()}, ["New", "Word"], True),
     "added to pieces": (False, {"pre_tokenizer": metaspace()}, ["new york"], True),
 }
 

@@ -158,7 +158,7 @@ impl TextEncoder {
 }
 
 fn unencodable(cause: &str) -> RecordError {
-    let remedy = "Fix the tokenizer, which may lack an unknown token, or remove the record";
+    let remedy = "Fix the tokenizer.json, or remove the record";
     RecordError::fatal(format!("the --tokenizer cannot encode this record: {cause}"), remedy)
 }
 

@@ -2,14 +2,15 @@
 //! normalizer, pre-tokenizer and decoder.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokenizers::pre_tokenizers::whitespace::Whitespace;
 use tokenizers::{
     AddedToken, AddedVocabulary, Decoder, DecoderWrapper, NormalizedString, NormalizerWrapper,
-    OffsetType, PreTokenizer, PreTokenizerWrapper,
+    OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, PreTokenizerWrapper,
 };
 
 use super::models::{Output, Token};
@@ -21,6 +22,8 @@ pub(super) struct Library {
     normalizer: Option<NormalizerWrapper>,
     pre_tokenizer: Option<PreTokenizerWrapper>,
     decoder: Option<DecoderWrapper>,
+    /// For an added token that is normalized to the same text as an earlier one, that one's id.
+    twins: BTreeMap<u32, u32>,
 }
 
 /// Loads one of the library's types. Some of them need to borrow from JSON text.
@@ -39,7 +42,28 @@ impl Library {
             .map_err(|cause| cause.to_string())?;
         added.set_encode_special_tokens(!parse_specials);
         let pre_tokenizer = load(&file["pre_tokenizer"])?;
-        Ok(Self { added, normalizer, pre_tokenizer, decoder: load(&file["decoder"])? })
+        let decoder = load(&file["decoder"])?;
+        let library = Self { added, normalizer, pre_tokenizer, decoder, twins: BTreeMap::new() };
+        Ok(Self { twins: library.find_twins()?, ..library })
+    }
+
+    /// The crate chooses at random among added tokens that match the same text, as `COVID` and `Covid`
+    /// do in an uncased model. shardc always takes the lowest id.
+    fn find_twins(&self) -> Result<BTreeMap<u32, u32>, String> {
+        let mut firsts = HashMap::new();
+        let mut twins = BTreeMap::new();
+        for (id, token) in self.added_tokens().into_iter().filter(|(_, token)| token.normalized) {
+            let &mut (first_id, first) =
+                firsts.entry(self.added.simple_id_to_token(id)).or_insert((id, token));
+            if *first != (AddedToken { content: first.content.clone(), ..token.clone() }) {
+                return Err(format!(
+                    "its added tokens {:?} and {:?} match the same text, but have different settings",
+                    first.content, token.content
+                ));
+            }
+            twins.extend((id != first_id).then_some((id, first_id)));
+        }
+        Ok(twins)
     }
 
     /// Returns the added tokens by id.
@@ -91,8 +115,24 @@ impl Library {
             Ok(tokens.collect())
         })?;
         let encoding = parts.into_encoding(None, 0, OffsetType::Byte)?;
-        let tokens = encoding.get_ids().iter().zip(encoding.get_offsets());
-        tokens.for_each(|(&id, &(start, end))| emit(id, start..end));
+        let tokens =
+            encoding.get_ids().iter().zip(encoding.get_tokens()).zip(encoding.get_offsets());
+        for ((id, text), &(start, end)) in tokens {
+            // Only added tokens have a text here.
+            emit(*self.twins.get(id).filter(|_| !text.is_empty()).unwrap_or(id), start..end);
+        }
         Ok(state.into_inner().1.dropped)
     }
+}
+
+/// Returns the number of parts into which `step` splits `text`.
+pub(super) fn count_parts(step: &impl PreTokenizer, text: String) -> usize {
+    let mut text = PreTokenizedString::from(text);
+    step.pre_tokenize(&mut text).expect("only a user's regular expression can fail");
+    text.get_splits(OffsetReferential::Original, OffsetType::None).len()
+}
+
+/// Returns whether the crate's `\w` matches `c`.
+pub(super) fn is_word_char(c: char) -> bool {
+    count_parts(&Whitespace, format!("a{c}a")) == 1
 }

@@ -154,13 +154,10 @@ impl SubwordTokenizer {
 
     /// Returns the token of each id, with an empty string for an unused id.
     pub(crate) fn terms(&self) -> Result<impl Iterator<Item = String>, String> {
-        match self.id_count() {
-            0 => Err("it has no tokens".into()),
-            count if count > MAX_IDS => Err(format!("it has over {MAX_IDS} tokens")),
-            count => {
-                Ok((0..count).map(|id| self.library.token(id, &self.vocab).unwrap_or_default()))
-            }
+        if self.id_count() > MAX_IDS {
+            return Err(format!("it has over {MAX_IDS} tokens"));
         }
+        Ok((0..self.id_count()).map(|id| self.library.token(id, &self.vocab).unwrap_or_default()))
     }
 
     /// Creates the cache and working memory for [`Self::encode`]. Threads can share them.

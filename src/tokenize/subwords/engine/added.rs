@@ -2,7 +2,8 @@
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use crate::tokenize::subwords::library::Library;
+use super::char_table::CharTable;
+use crate::tokenize::subwords::library::{Library, is_word_char};
 
 /// The added tokens that are matched before normalizing, or those that are matched after.
 #[derive(Default)]
@@ -10,12 +11,16 @@ pub(super) struct AddedTokens {
     /// `None` if no token could be found.
     searcher: Option<AhoCorasick>,
     tokens: Vec<AddedToken>,
+    /// Which characters are part of a word, if some token must be a whole one.
+    word_chars: Option<CharTable<bool>>,
 }
 
 struct AddedToken {
     id: u32,
     /// Whether this is a special token that stays text. It still hides tokens that overlap it.
     is_ignored: bool,
+    /// Whether the token is found only as a whole word.
+    is_whole_word: bool,
     /// Whether the token takes in the white space before it, and that after it.
     strips_left: bool,
     strips_right: bool,
@@ -28,7 +33,7 @@ pub(super) enum Part<'a> {
 }
 
 impl AddedTokens {
-    /// The error names a setting that the engine cannot run.
+    /// The error names a token that the engine cannot run.
     pub fn new(library: &Library, is_normalized: bool) -> Result<Self, String> {
         let mut patterns = Vec::new();
         let mut tokens = Vec::new();
@@ -40,19 +45,27 @@ impl AddedTokens {
             }
             // For a normalized token, this is its normalized spelling.
             let pattern = library.added.simple_id_to_token(id).unwrap_or_default();
-            if pattern.is_empty() || token.single_word && !is_ignored {
+            if pattern.is_empty() {
                 return Err(format!("added token {:?}", token.content));
             }
             patterns.push(pattern);
             let (strips_left, strips_right) = (token.lstrip, token.rstrip);
-            tokens.push(AddedToken { id, is_ignored, strips_left, strips_right });
+            tokens.push(AddedToken {
+                id,
+                is_ignored,
+                is_whole_word: token.single_word,
+                strips_left,
+                strips_right,
+            });
         }
         if tokens.iter().all(|token| token.is_ignored) {
             return Ok(Self::default());
         }
         let searcher =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
-        Ok(Self { searcher: Some(searcher.map_err(|_| "many added tokens")?), tokens })
+        let word_chars =
+            tokens.iter().any(|token| token.is_whole_word).then(|| CharTable::new(is_word_char));
+        Ok(Self { searcher: Some(searcher.map_err(|_| "many added tokens")?), tokens, word_chars })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -64,10 +77,15 @@ impl AddedTokens {
         let mut done = 0;
         for found in self.searcher.iter().flat_map(|searcher| searcher.find_iter(text)) {
             let token = &self.tokens[found.pattern()];
-            if token.is_ignored {
+            let (mut start, mut end) = (found.start(), found.end());
+            let is_in_word = |word_chars: &CharTable<bool>| {
+                let mut neighbours =
+                    text[..start].chars().next_back().into_iter().chain(text[end..].chars().next());
+                token.is_whole_word && neighbours.any(|c| word_chars.get(c))
+            };
+            if token.is_ignored || self.word_chars.as_ref().is_some_and(is_in_word) {
                 continue;
             }
-            let (mut start, mut end) = (found.start(), found.end());
             if token.strips_left {
                 start = done + text[done..start.max(done)].trim_end().len();
             }

@@ -44,7 +44,7 @@ pub(super) enum Rule {
     Gpt2 { isolates_digits: bool },
     /// Where all patterns of GPT-4's family do.
     Gpt4,
-    /// Around each symbol, and at white space, which is left out.
+    /// Around each symbol and each run of letters or of joiners. White space is left out.
     Words,
     /// Before a space that follows a letter and, if `splits`, before one that a letter follows.
     Spaces { splits: bool },
@@ -132,7 +132,10 @@ impl Kernel for CutKernel<'_> {
             let cuts = match self.scanner.rule {
                 Rule::Gpt2 { isolates_digits } => gpt_2(previous, here, next, isolates_digits),
                 Rule::Gpt4 => gpt_4(here.shifted_up(&near[0], 2), previous, here, next),
-                Rule::Words => !(previous.letter() & here.letter()),
+                Rule::Words => {
+                    !(previous.letter() & here.letter()
+                        | previous.is(Class::Joiner) & here.is(Class::Joiner))
+                }
                 Rule::Spaces { splits } => {
                     here.is(Class::Space) & (previous.letter() | all_if(splits) & next.letter())
                 }

@@ -82,7 +82,7 @@ impl Engine {
 
     /// Names the part of the tokenizer that keeps the cache from working, if there is one.
     pub fn slow_part(&self) -> Option<&'static str> {
-        (!self.pre_tokenizer.has_cuts()).then_some("way of splitting text")
+        self.pre_tokenizer.slow_part()
     }
 
     pub fn encode(

@@ -2,16 +2,13 @@
 //! chunks, and splits a chunk that the cache lacks into pre-tokens for the model.
 
 use serde_json::{Value, json};
+use tokenizers::PreTokenizerWrapper as Step;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::pre_tokenizers::metaspace::PrependScheme;
-use tokenizers::{
-    OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer as _,
-    PreTokenizerWrapper as Step,
-};
 
 use super::byte_level::ByteLevel;
 use super::cuts::{Class, Rule, Scanner};
-use crate::tokenize::subwords::library::load;
+use crate::tokenize::subwords::library::{count_parts, is_word_char, load};
 use crate::tokenize::subwords::models::{Model, Output};
 
 /// The character with which SentencePiece writes a space.
@@ -63,6 +60,7 @@ impl PreTokenizer {
                 })
             }
             [Step::BertPreTokenizer(_)] => Some(words(bert_class, Kind::Words)),
+            [Step::Whitespace(_)] => Some(words(word_or_symbols_class, Kind::Words)),
             [Step::WhitespaceSplit(_)] => Some(words(word_class, Kind::Words)),
             [Step::WhitespaceSplit(_), Step::Metaspace(step)]
                 if step.get_replacement() == METASPACE
@@ -90,7 +88,8 @@ impl PreTokenizer {
         };
         found.ok_or_else(|| {
             let names = json.iter().map(|step| step["type"].clone());
-            format!("pre_tokenizer {}", Value::from_iter(names))
+            let is_first = steps.iter().any(|step| matches!(step, Step::Metaspace(step) if step.prepend_scheme == PrependScheme::First));
+format!("pre_tokenizer {}{}", Value::from_iter(names), if is_first { " with prepend_scheme \"first\" after another step" } else { "" })
         })
     }
 
@@ -115,9 +114,14 @@ impl PreTokenizer {
         matches!(self.kind, Kind::Metaspace { marks_words: false, .. })
     }
 
-    /// Returns whether text is cut into chunks at all. Otherwise nothing is cached.
-    pub fn has_cuts(&self) -> bool {
-        self.scanner.classes.get(' ') != Class::Joiner
+    /// Names what keeps ordinary words from being cut apart, and so from being cached, if anything does.
+    pub fn slow_part(&self) -> Option<&'static str> {
+        let is_cut = [' ', 'e'].iter().all(|&c| self.scanner.classes.get(c) != Class::Joiner);
+        match self.kind {
+            _ if is_cut => None,
+            Kind::ByteLevel(_) => Some("pre_tokenizer's split pattern"),
+            _ => Some("model, whose tokens may depend on the text beyond a space"),
+        }
     }
 
     /// Returns whether a space goes before `segment`. `is_first` if no added token precedes it.
@@ -185,11 +189,16 @@ fn word_class(c: char) -> Class {
     if c.is_whitespace() { Class::Space } else { Class::Letter }
 }
 
+fn word_or_symbols_class(c: char) -> Class {
+    match word_class(c) {
+        Class::Letter if !is_word_char(c) => Class::Joiner,
+        class => class,
+    }
+}
+
 /// Asks the library how BERT's pre-tokenizer treats `c` between two letters.
 fn bert_class(c: char) -> Class {
-    let mut text = PreTokenizedString::from(format!("a{c}a"));
-    BertPreTokenizer.pre_tokenize(&mut text).expect("only a regular expression can fail");
-    match text.get_splits(OffsetReferential::Original, OffsetType::None).len() {
+    match count_parts(&BertPreTokenizer, format!("a{c}a")) {
         1 => Class::Letter,
         2 => Class::Space,
         _ => Class::Symbol,

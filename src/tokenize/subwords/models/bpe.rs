@@ -139,7 +139,8 @@ impl Bpe {
         let word = &mut tokens[first..];
         let unmerged = word.to_vec();
         merge_with_heap(&self.merges, word);
-        if word.iter().any(|token| self.hidden.contains(&token.id)) {
+        let mut merged = word.iter().zip(&unmerged).filter(|(after, before)| after.id != before.id);
+        if merged.any(|(token, _)| self.hidden.contains(&token.id)) {
             word.copy_from_slice(&unmerged);
             merge_with_heap(visible_merges, word);
         }
