@@ -352,7 +352,9 @@ fn build_model(kind: &str, random: &mut Rng) -> Value {
             }
         }
     }
-    tokens.extend(["<unk>", "</s>"].map(String::from));
+    for special in ["<unk>", "</s>"].map(String::from) {
+        tokens.extend((!tokens.contains(&special)).then_some(special));
+    }
     let has_bytes = !is_bytes && random.bool();
     tokens.extend((0..=u8::MAX).filter(|_| has_bytes).map(|byte| format!("<0x{byte:02X}>")));
     let variants = |tokens: &[String], affix: &dyn Fn(&String) -> String| {
