@@ -337,11 +337,23 @@ fn of_added_tokens_that_match_the_same_text_the_first_is_taken() {
             [[11]]
         );
     }
-    file["added_tokens"][1]["single_word"] = true.into();
+    // The settings of the other tokens do not matter.
+    file["added_tokens"][1]["special"] = true.into();
     folder.write("tokenizer.json", file.to_string());
-    folder.fails(
-        1,
-        "compile text in --tokenizer tokenizer.json -o out",
-        &["\"COVID\" and \"Covid\""],
-    );
+    assert_eq!(ids(&folder.compile_text("in --tokenizer tokenizer.json"), "train"), [[11]]);
+}
+
+#[test]
+fn a_tokenizer_may_have_only_added_tokens() {
+    let folder = Folder::with("in", "GAAG\n");
+    let token = |content| {
+        json!({"id": 0, "content": content, "single_word": false, "lstrip": false, "rstrip": false,
+               "normalized": true, "special": false})
+    };
+    let mut file = json!({"added_tokens": [token("A"), token("G")], "model": {"type": "BPE", "vocab": {}, "merges": []}});
+    folder.write("tokenizer.json", file.to_string());
+    assert_eq!(ids(&folder.compile_text("in --tokenizer tokenizer.json"), "train"), [[1, 0, 0, 1]]);
+    file["added_tokens"] = json!([]);
+    folder.write("tokenizer.json", file.to_string());
+    folder.fails(1, "compile text in --tokenizer tokenizer.json -o out", &["it has no tokens"]);
 }

@@ -24,8 +24,8 @@ fn special_bytes(bytes: &[u8]) -> u64 {
 }
 
 /// Decodes the string that `json` starts with. Returns it and the text after it, or `None` if it is
-/// not a valid string.
-pub(crate) fn split_string(json: &str) -> Option<(Cow<'_, str>, &str)> {
+/// not a valid string. If it has escapes, `capacity` bytes are reserved for it.
+pub(crate) fn split_string(json: &str, capacity: usize) -> Option<(Cow<'_, str>, &str)> {
     let json = json.strip_prefix('"')?;
     let bytes = json.as_bytes();
     let mut decoded = String::new();
@@ -39,7 +39,7 @@ pub(crate) fn split_string(json: &str) -> Option<(Cow<'_, str>, &str)> {
             match bytes[at] {
                 _ if at < done => {}
                 b'\\' => {
-                    decoded.reserve(if done == 0 { json.len() } else { 0 });
+                    decoded.reserve(if done == 0 { capacity } else { 0 });
                     decoded += &json[done..at];
                     let (c, length) = unescape(&bytes[at..])?;
                     decoded.push(c);
@@ -96,7 +96,7 @@ mod tests {
             let mut strings = serde_json::Deserializer::from_str(&json).into_iter::<String>();
             let expected = strings.next().unwrap().ok();
             let expected = expected.map(|text| (text.into(), &json[strings.byte_offset()..]));
-            prop_assert_eq!(split_string(&json), expected);
+            prop_assert_eq!(split_string(&json, 0), expected);
         }
     }
 }

@@ -2,7 +2,7 @@
 //! normalizer, pre-tokenizer and decoder.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
@@ -19,11 +19,11 @@ use crate::formats::json::without_position;
 
 pub(super) struct Library {
     pub added: AddedVocabulary,
+    /// The added tokens that are searched for in text. See [`without_twins`].
+    pub searched: AddedVocabulary,
     normalizer: Option<NormalizerWrapper>,
     pre_tokenizer: Option<PreTokenizerWrapper>,
     decoder: Option<DecoderWrapper>,
-    /// For an added token that is normalized to the same text as an earlier one, that one's id.
-    twins: BTreeMap<u32, u32>,
 }
 
 /// Loads one of the library's types. Some of them need to borrow from JSON text.
@@ -40,35 +40,15 @@ impl Library {
         added
             .add_tokens(tokens.into_iter().flatten(), vocab, normalizer.as_ref())
             .map_err(|cause| cause.to_string())?;
-        added.set_encode_special_tokens(!parse_specials);
+        let mut searched = without_twins(&added, normalizer.as_ref())?;
+        searched.set_encode_special_tokens(!parse_specials);
         let pre_tokenizer = load(&file["pre_tokenizer"])?;
-        let decoder = load(&file["decoder"])?;
-        let library = Self { added, normalizer, pre_tokenizer, decoder, twins: BTreeMap::new() };
-        Ok(Self { twins: library.find_twins()?, ..library })
-    }
-
-    /// The crate chooses at random among added tokens that match the same text, as `COVID` and `Covid`
-    /// do in an uncased model. shardc always takes the lowest id.
-    fn find_twins(&self) -> Result<BTreeMap<u32, u32>, String> {
-        let mut firsts = HashMap::new();
-        let mut twins = BTreeMap::new();
-        for (id, token) in self.added_tokens().into_iter().filter(|(_, token)| token.normalized) {
-            let &mut (first_id, first) =
-                firsts.entry(self.added.simple_id_to_token(id)).or_insert((id, token));
-            if *first != (AddedToken { content: first.content.clone(), ..token.clone() }) {
-                return Err(format!(
-                    "its added tokens {:?} and {:?} match the same text, but have different settings",
-                    first.content, token.content
-                ));
-            }
-            twins.extend((id != first_id).then_some((id, first_id)));
-        }
-        Ok(twins)
+        Ok(Self { added, searched, normalizer, pre_tokenizer, decoder: load(&file["decoder"])? })
     }
 
     /// Returns the added tokens by id.
     pub fn added_tokens(&self) -> BTreeMap<u32, &AddedToken> {
-        self.added.get_added_tokens_decoder().iter().map(|(&id, token)| (id, token)).collect()
+        by_id(&self.added)
     }
 
     pub fn id(&self, token: &str, vocab: &ModelVocab) -> Option<u32> {
@@ -99,7 +79,7 @@ impl Library {
         encode: impl FnMut(&NormalizedString, &mut Output) -> Result<(), String>,
         mut emit: impl FnMut(u32, Range<usize>),
     ) -> tokenizers::Result<usize> {
-        let mut parts = self.added.extract_and_normalize(self.normalizer.as_ref(), text);
+        let mut parts = self.searched.extract_and_normalize(self.normalizer.as_ref(), text);
         if let Some(step) = self.pre_tokenizer.as_ref().filter(|_| pre_tokenizes) {
             step.pre_tokenize(&mut parts)?;
         }
@@ -115,14 +95,33 @@ impl Library {
             Ok(tokens.collect())
         })?;
         let encoding = parts.into_encoding(None, 0, OffsetType::Byte)?;
-        let tokens =
-            encoding.get_ids().iter().zip(encoding.get_tokens()).zip(encoding.get_offsets());
-        for ((id, text), &(start, end)) in tokens {
-            // Only added tokens have a text here.
-            emit(*self.twins.get(id).filter(|_| !text.is_empty()).unwrap_or(id), start..end);
-        }
+        let tokens = encoding.get_ids().iter().zip(encoding.get_offsets());
+        tokens.for_each(|(&id, &(start, end))| emit(id, start..end));
         Ok(state.into_inner().1.dropped)
     }
+}
+
+pub(super) fn by_id(added: &AddedVocabulary) -> BTreeMap<u32, &AddedToken> {
+    added.get_added_tokens_decoder().iter().map(|(&id, token)| (id, token)).collect()
+}
+
+/// Returns `added` without each token that is normalized to the same text as one with a lower id, as
+/// `Covid` and `COVID` are in an uncased model. The crate would choose among those at random.
+fn without_twins(
+    added: &AddedVocabulary,
+    normalizer: Option<&NormalizerWrapper>,
+) -> Result<AddedVocabulary, String> {
+    let mut texts = HashSet::new();
+    let mut tokens = by_id(added);
+    tokens.retain(|&id, token| !token.normalized || texts.insert(added.simple_id_to_token(id)));
+    // A token that the model has keeps that id, so a model of these tokens preserves their ids.
+    let mut ids = ModelVocab::default();
+    tokens.iter().try_for_each(|(&id, token)| ids.insert(&token.content, id))?;
+    let mut distinct = AddedVocabulary::new();
+    distinct
+        .add_tokens(tokens.into_values().cloned(), &ids, normalizer)
+        .map_err(|cause| cause.to_string())?;
+    Ok(distinct)
 }
 
 /// Returns the number of parts into which `step` splits `text`.

@@ -27,7 +27,7 @@ use engine::Engine;
 use file::TokenizerFile;
 use library::Library;
 use models::{Model, Output};
-use vocab::{MAX_IDS, ModelVocab};
+use vocab::ModelVocab;
 
 pub use engine::Workspace;
 
@@ -154,8 +154,8 @@ impl SubwordTokenizer {
 
     /// Returns the token of each id, with an empty string for an unused id.
     pub(crate) fn terms(&self) -> Result<impl Iterator<Item = String>, String> {
-        if self.id_count() > MAX_IDS {
-            return Err(format!("it has over {MAX_IDS} tokens"));
+        if self.id_count() == 0 {
+            return Err("it has no tokens".into());
         }
         Ok((0..self.id_count()).map(|id| self.library.token(id, &self.vocab).unwrap_or_default()))
     }

@@ -36,7 +36,7 @@ impl ModelVocab {
         serde_json::Deserializer::from_str(json).deserialize_any(empty)
     }
 
-    fn insert(&mut self, token: &str, id: u32) -> Result<(), String> {
+    pub fn insert(&mut self, token: &str, id: u32) -> Result<(), String> {
         if id >= MAX_IDS {
             return Err(format!("its id {id} is beyond the limit of {MAX_IDS}"));
         }

@@ -57,10 +57,11 @@ impl<'a> LazyObject<'a> {
         let mut object = Self::empty(Some(text_field));
         let mut rest = trim(json).strip_prefix('{')?;
         loop {
-            let (name, after) = json::split_string(trim(rest))?;
+            let (name, after) = json::split_string(trim(rest), 0)?;
             let value = trim(trim(after).strip_prefix(':')?);
             let (field, after) = if name == text_field {
-                json::split_string(value).map(|(text, after)| (Field::String(text), after))?
+                json::split_string(value, value.len())
+                    .map(|(text, after)| (Field::String(text), after))?
             } else {
                 let raw = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(value))
                     .ok()?
@@ -245,5 +246,18 @@ impl Visitor<'_> for Lossy<'_> {
             }
         }
         Ok(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_escaped_name_does_not_reserve_room_for_the_rest_of_its_record() {
+        let record = format!(r#"{{"caf\u00e9": 1, "text": "{}"}}"#, "a".repeat(10_000));
+        let object = LazyObject::parse_with_text(&record, "text").unwrap();
+        let Cow::Owned(name) = &object.fields[0].0 else { panic!("the name has an escape") };
+        assert!(name == "café" && name.capacity() < 100);
     }
 }

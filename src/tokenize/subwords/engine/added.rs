@@ -1,9 +1,10 @@
 //! Finds a tokenizer's added tokens in a text. They get their ids without the model.
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use tokenizers::AddedVocabulary;
 
 use super::char_table::CharTable;
-use crate::tokenize::subwords::library::{Library, is_word_char};
+use crate::tokenize::subwords::library::{by_id, is_word_char};
 
 /// The added tokens that are matched before normalizing, or those that are matched after.
 #[derive(Default)]
@@ -34,17 +35,17 @@ pub(super) enum Part<'a> {
 
 impl AddedTokens {
     /// The error names a token that the engine cannot run.
-    pub fn new(library: &Library, is_normalized: bool) -> Result<Self, String> {
+    pub fn new(added: &AddedVocabulary, is_normalized: bool) -> Result<Self, String> {
         let mut patterns = Vec::new();
         let mut tokens = Vec::new();
-        for (id, token) in library.added_tokens() {
-            let is_ignored = library.added.get_encode_special_tokens()
-                && library.added.is_special_token(&token.content);
+        for (id, token) in by_id(added) {
+            let is_ignored =
+                added.get_encode_special_tokens() && added.is_special_token(&token.content);
             if token.normalized != is_normalized {
                 continue;
             }
             // For a normalized token, this is its normalized spelling.
-            let pattern = library.added.simple_id_to_token(id).unwrap_or_default();
+            let pattern = added.simple_id_to_token(id).unwrap_or_default();
             if pattern.is_empty() {
                 return Err(format!("added token {:?}", token.content));
             }

@@ -69,7 +69,10 @@ impl Engine {
     /// `file` is a tokenizer.json of version 1.0. The error names the part of it that the engine
     /// cannot run.
     pub fn new(file: &Value, library: &Library, model: &Model) -> Result<Self, String> {
-        let added = [AddedTokens::new(library, false)?, AddedTokens::new(library, true)?];
+        let added = [
+            AddedTokens::new(&library.searched, false)?,
+            AddedTokens::new(&library.searched, true)?,
+        ];
         let mut normalizers = steps(&file["normalizer"], "normalizers");
         let pre_tokenizers = steps(&file["pre_tokenizer"], "pretokenizers");
         let pre_tokenizer = PreTokenizer::new(&pre_tokenizers, &normalizers, model)?;

@@ -84,9 +84,7 @@ impl Model {
         hidden: BTreeSet<u32>,
     ) -> Result<Self, String> {
         let settings = Settings::deserialize(settings).map_err(|e| e.to_string())?;
-        if vocab.id_count() == 0 {
-            return Err("its model has no tokens".into());
-        }
+
         let has_scores = !vocab.scores.is_empty();
         // Old files do not name their kind.
         let kind = settings.kind.as_deref().unwrap_or(match settings.max_input_chars_per_word {
