@@ -111,11 +111,11 @@ impl ColumnBuffer {
         let (Values::Int32(ids), true) = (&self.values, column.holds_words()) else {
             return Counts::default();
         };
-        let count = |unknown| ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>();
+
         let empty = self.lengths.iter().filter(|&&length| length == 0);
         Counts {
             tokens: ids.len() as u64,
-            unknown: unknown.map_or(0, count).into(),
+            unknown: count_unknown(ids, unknown),
             empty: if column.is_ids() { empty.count() as u64 } else { 0 },
             ..Counts::default()
         }
@@ -171,6 +171,12 @@ impl Values {
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         any_type!(self, values => bytemuck::cast_slice_mut(values))
     }
+}
+
+/// Returns how many of `ids` are the `unknown` id, if there is one.
+pub(crate) fn count_unknown(ids: &[i32], unknown: Option<i32>) -> u64 {
+    let count = |unknown| ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>();
+    unknown.map_or(0, count).into()
 }
 
 /// Declares a column that the reader maps into memory.

@@ -115,8 +115,8 @@ pub(crate) trait IndexedSource: Sync {
 pub(crate) struct Description<'s> {
     /// The name of each table of terms, and how it gets its ids.
     pub vocabs: Vec<(&'s str, &'s VocabSource)>,
-    /// The terms of the first column, if that is `ids` and a batch has them as the shard will. They
-    /// then go to the shard at once, and are not spilled.
+    /// The vocabulary of the first column, if that column is `ids` and no later step changes or drops
+    /// an id. The scan then writes those ids to the shard, and does not spill them.
     pub final_ids: Option<&'s TermList>,
     /// Whether records have line numbers. Each row then gets the columns `source` and `line`.
     /// Otherwise the source's errors must say themselves where a record is.

@@ -4,7 +4,7 @@
 //! journal        an entry for each scanned piece and each written piece; rejected records
 //! layouts        where the rows of each scanned piece are
 //! spill-N        the spilled rows
-//! ids-N.shard    a shard whose ids were final when they were read: those, and later the rest
+//! ids-N.shard    a shard whose ids the scan wrote; the write stage appends its other columns
 //! words          the word log: the word for each provisional id
 //! N-M.parquet    finished shards
 //! ```

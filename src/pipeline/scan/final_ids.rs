@@ -1,5 +1,6 @@
-//! Writes ids that are final when they are read straight to their shards, as each file's
-//! [prefix](Prefix). The write stage appends the other columns, which depend on the whole input.
+//! Writes ids to their shards during the scan, if a tokenizer or a fixed vocabulary makes them
+//! final. They become each file's [prefix](Prefix). The write stage appends the other columns, which
+//! depend on the whole input.
 //!
 //! Blocks finish in any order, so a block's ids are held until its row group is complete.
 
@@ -11,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use shardc_reader::Role;
 use shardc_reader::format::manifest::Counts;
 
-use crate::columns::{ColumnBuffer, Values, id_width};
+use crate::columns::{ColumnBuffer, Values, count_unknown, id_width};
 use crate::error::{IoContext, Result};
 use crate::parquet::{IdBlock, IdEncoder, Prefix, PrefixWriter};
 use crate::pipeline::attempt::spill::{self, Extent};
@@ -20,7 +21,7 @@ use crate::pipeline::context::Context;
 use crate::util::{Sequencer, lock};
 
 /// The memory for held ids, for each thread. It runs out only if a block waits long for the ones
-/// before it, as the second of two compressed files does. Such ids wait in the spill.
+/// before it, as the second of two xz files does. Such ids wait in the spill.
 const HELD_BYTES: usize = 16 << 20;
 
 pub(super) struct IdWriter<'a> {
@@ -86,8 +87,7 @@ impl<'a> IdWriter<'a> {
     pub fn hold(&self, column: &mut ColumnBuffer) -> Result<(HeldIds, Counts)> {
         let values = std::mem::replace(&mut column.values, Values::Int32(Vec::new()));
         let ids: &[i32] = bytemuck::cast_slice(values.bytes());
-        let count = |unknown| ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>();
-        let unknown = self.unknown_id.map_or(0, count).into();
+        let unknown = count_unknown(ids, self.unknown_id);
         let counts = Counts { tokens: ids.len() as u64, unknown, ..Counts::default() };
         let mut block = self.encoder.block(ids, column.lengths.clone());
         let mut spilled = None;

@@ -9,7 +9,6 @@ mod library;
 mod models;
 mod patterns;
 mod roles;
-
 mod versions;
 mod vocab;
 

@@ -162,11 +162,8 @@ impl Table {
         is_same.then(|| self.overflow[range].iter().map(|id| id.load(Relaxed) as i32))
     }
 
-    /// Caches the `ids` of `chunk`, unless it is too long or there is no room.
+    /// Caches the `ids` of `chunk`, which has at most [`MAX_CHUNK`] bytes, unless there is no room.
     pub fn insert(&self, key: Key, home: usize, chunk: &[u8], ids: &[i32]) {
-        if chunk.len() > MAX_CHUNK {
-            return;
-        }
         if chunk.len() < KEY_BYTES
             && let Some(value) = Value::of_ids(ids, self.is_wide)
         {

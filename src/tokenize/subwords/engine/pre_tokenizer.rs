@@ -86,11 +86,7 @@ impl PreTokenizer {
             }
             _ => None,
         };
-        found.ok_or_else(|| {
-            let names = json.iter().map(|step| step["type"].clone());
-            let is_first = steps.iter().any(|step| matches!(step, Step::Metaspace(step) if step.prepend_scheme == PrependScheme::First));
-format!("pre_tokenizer {}{}", Value::from_iter(names), if is_first { " with prepend_scheme \"first\" after another step" } else { "" })
-        })
+        found.ok_or_else(|| describe(json))
     }
 
     fn metaspace(prefix: PrependScheme, splits: bool, model: &Model) -> Self {
@@ -116,6 +112,7 @@ format!("pre_tokenizer {}{}", Value::from_iter(names), if is_first { " with prep
 
     /// Names what keeps ordinary words from being cut apart, and so from being cached, if anything does.
     pub fn slow_part(&self) -> Option<&'static str> {
+        // If even the most common letter may join a space, few words are cut from the next.
         let is_cut = [' ', 'e'].iter().all(|&c| self.scanner.classes.get(c) != Class::Joiner);
         match self.kind {
             _ if is_cut => None,
@@ -183,6 +180,14 @@ format!("pre_tokenizer {}{}", Value::from_iter(names), if is_first { " with prep
             std::iter::repeat_n(at, if byte == b' ' { space } else { 1 })
         }))
     }
+}
+
+/// Names a pre-tokenizer that the engine cannot run, for a note.
+fn describe(steps: &[&Value]) -> String {
+    let names = Value::from_iter(steps.iter().map(|step| step["type"].clone()));
+    let is_first = steps.iter().any(|step| step["prepend_scheme"] == "first");
+    let detail = if is_first { " with prepend_scheme \"first\" after another step" } else { "" };
+    format!("pre_tokenizer {names}{detail}")
 }
 
 fn word_class(c: char) -> Class {

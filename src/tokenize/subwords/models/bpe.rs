@@ -130,7 +130,7 @@ impl Bpe {
         Ok(())
     }
 
-    /// Has the tokens from `first` on merged as one word, by [`super::Model::finish`] at the latest.
+    /// Merges the tokens from `first` on as one word, or queues them for [`super::Model::finish`].
     fn merge_from(&self, first: usize, Output { tokens, merger, .. }: &mut Output) {
         let Some(visible_merges) = &self.visible_merges else {
             return merger.words.push(first..tokens.len());
