@@ -64,6 +64,8 @@ mod tokenize;
 
 mod vocab;
 
+mod chat;
+
 mod sources;
 
 mod export;
@@ -83,7 +85,7 @@ pub use api::{Build, Encoder, Export};
 pub use error::{Error, Result};
 pub use inspect::verify;
 pub use options::{
-    Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov,
+    Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Loss, Lower, Normalizer, OnError, Oov,
     Options, Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 pub use pipeline::Report;

@@ -15,9 +15,10 @@ const VIEWS: &str = "\
 A VIEW is NAME or NAME:KEY=VALUE,... These are the views, with their keys and defaults:
   rows       The stored rows, unchanged
   padded     One row per example, truncated and padded, with a mask
-             max_len=L, fixed=false, pad.COLUMN=VALUE
+             max_len=L, fixed=false, side=right or left, pad.COLUMN=VALUE
   packed     Windows of L ids over all rows joined end to end
-             length=L (required), stride=L, tail=drop or pad, pad.COLUMN=VALUE
+             length=L (required), stride=L, tail=drop or pad, pad.COLUMN=VALUE,
+             whole=false, or true for chats: no row that fits a window is split
   seq        A row as input and shifted target, for a language model
              max_len=L, fixed=false
   ngram      Consecutive ids of a row
@@ -61,6 +62,8 @@ pub(super) enum Command {
         json: bool,
     },
     /// Show rows or examples, with ids decoded to text
+    ///
+    /// In a chat, the text that a model is trained on is between ⟦ and ⟧.
     #[command(after_help = VIEWS)]
     Head(Head),
     /// Check a dataset for damage

@@ -20,6 +20,8 @@ use crate::util::pluralize;
 const DEFAULT_ROWS: usize = 10;
 /// What `--tokens` puts between tokens. Unlike `|`, it is in no common special token.
 const TOKEN_BOUNDARY: &str = "│";
+/// What is put before and after the tokens that a model is trained on.
+const TRAINED: [&str; 2] = ["⟦", "⟧"];
 /// The longest list of floats or int64s, or binary value, that is shown in full.
 const MAX_SHOWN_ITEMS: usize = 16;
 
@@ -80,11 +82,19 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     };
     let has_words = !args.json && !args.tokens && dataset.table_names().any(|name| name == VOCAB);
     let words = has_words.then(|| Encoder::new(&dataset)).transpose()?;
-    // Text, labels and CoNLL-U have known columns, some of which are not worth showing.
-    let shows_all = !["text", "labels", "conllu"].contains(&dataset.kind())
+    // Text, labels, chats and CoNLL-U have known columns, some of which are not worth showing.
+    let shows_all = !["text", "labels", "chat", "conllu"].contains(&dataset.kind())
         && !manifest.columns.iter().any(|column| manifest.view.is_some() && column.holds_words());
-    let formatter =
-        RowFormatter { dataset: &dataset, words, tables, shows_all, shows_tokens: args.tokens };
+    let losses = manifest.columns.iter().filter(|column| column.is_loss);
+    let losses = losses.filter_map(|c| Some((c.along.as_deref()?, &c.name[..]))).collect();
+    let formatter = RowFormatter {
+        dataset: &dataset,
+        words,
+        tables,
+        losses,
+        shows_all,
+        shows_tokens: args.tokens,
+    };
     let print = |row: &Row| -> Result<(), Failure> {
         if args.json {
             let row =
@@ -113,6 +123,8 @@ struct RowFormatter<'a> {
     words: Option<Encoder>,
     /// The name of the term table of each column of ids.
     tables: HashMap<&'a str, &'a str>,
+    /// The name of the loss mask of each sequence that has one.
+    losses: HashMap<&'a str, &'a str>,
     /// Whether to show the mapped columns that are neither terms nor lists of small integers.
     shows_all: bool,
     /// Whether to mark the boundaries between terms.
@@ -132,26 +144,32 @@ impl RowFormatter<'_> {
             Cell::Value(value) => Some(*value),
             Cell::Json(_) => None,
         };
-        let trues = |name: &str| match find(name) {
-            Some(Value::Int8s(mask)) => Some(mask.iter().filter(|&&flag| flag != 0).count()),
-            _ => None,
-        };
+        let flags =
+            |name: &str| if let Value::Int8s(flags) = find(name)? { Some(flags) } else { None };
         // Masks apply only to a view's examples. A compiled table's own `mask` column may mean
         // anything.
         let is_example = find("index").is_some();
-        let trues = |name: &str| trues(name).filter(|_| is_example);
+        // Returns the steps that the mask with this name leaves.
+        let unmasked = |name: &str| {
+            let mask = flags(name).filter(|_| is_example)?;
+            let padding = mask.iter().take_while(|&&flag| flag == 0).count();
+            Some(padding..padding + mask.iter().filter(|&&flag| flag != 0).count())
+        };
         let is_hidden = |name: &str| {
             let is_offsets = name.strip_suffix("_offset").and_then(|of| by_name.get(of));
             let is_offsets = is_offsets.is_some_and(|of| !matches!(of, Cell::Value(Value::Int(_))));
             let is_mask = name == "mask" || name.strip_suffix("_mask").and_then(find).is_some();
             is_offsets
+                || self.losses.values().any(|loss| *loss == name)
                 || ["row", "index"].contains(&name)
                 || is_example && (is_mask || name == "source_row")
         };
-        let mut cells = Vec::from_iter(trues("features_mask").map(|n| ("steps", n.to_string())));
+        let mut cells = Vec::from_iter(
+            unmasked("features_mask").map(|steps| ("steps", steps.len().to_string())),
+        );
         for (name, value) in values.filter(|(name, _)| !is_hidden(name)) {
             let table = self.tables.get(name).copied();
-            let mut numbers: Vec<i32> = match value {
+            let numbers: Vec<i32> = match value {
                 Value::Ids(ids) => ids.to_vec(),
                 Value::Int8s(values) => values.iter().map(|&value| value.into()).collect(),
                 Value::Int(id) if table.is_some() => vec![id as i32],
@@ -163,12 +181,20 @@ impl RowFormatter<'_> {
                 }
             };
             // In `skipgram`, the mask applies only to `path` and `code`.
-            if !matches!(value, Value::Int(_)) && (table.is_none() || find("path").is_none()) {
-                numbers.truncate(
-                    trues(&format!("{name}_mask")).or_else(|| trues("mask")).unwrap_or(usize::MAX),
-                );
-            }
-            cells.push((name, self.format_ids(&numbers, table)?));
+            let is_masked =
+                !matches!(value, Value::Int(_)) && (table.is_none() || find("path").is_none());
+            let steps = unmasked(&format!("{name}_mask")).or_else(|| unmasked("mask"));
+            let steps = steps
+                .filter(|steps| is_masked && steps.end <= numbers.len())
+                .unwrap_or(0..numbers.len());
+            let loss = self.losses.get(name).and_then(|loss| flags(loss)?.get(steps.clone()));
+            cells.push((
+                name,
+                match loss {
+                    Some(loss) => self.format_trained(&numbers[steps], loss, table)?,
+                    None => self.format_ids(&numbers[steps], table)?,
+                },
+            ));
         }
         let mut line = match find("index").or(find("row")) {
             Some(Value::Int(number)) => number.to_string(),
@@ -180,6 +206,21 @@ impl RowFormatter<'_> {
                 &printable(&if cells.len() > 1 { format!("{name}: {text}") } else { text.clone() });
         }
         Ok(line)
+    }
+
+    /// Formats `ids`, with brackets around each run of them that has a `loss`.
+    fn format_trained(
+        &self,
+        mut ids: &[i32],
+        loss: &[i8],
+        table: Option<&str>,
+    ) -> Result<String, Failure> {
+        let mut runs = Vec::new();
+        for flags in loss.chunk_by(|a, b| a == b) {
+            let text = self.format_ids(ids.split_off(..flags.len()).unwrap_or_default(), table)?;
+            runs.push(if flags[0] == 0 { text } else { TRAINED.join(&text) });
+        }
+        Ok(runs.join(if self.shows_tokens { TOKEN_BOUNDARY } else { "" }))
     }
 
     /// Formats `numbers` as terms of `table`, or as integers without one. A missing class (-1) or

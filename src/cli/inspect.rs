@@ -105,19 +105,29 @@ pub(super) fn show(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
 /// Prints, for each split, the view's number of examples and what it truncates, leaves out and
 /// pads.
 fn show_view(splits: &[SplitSummary], out: &mut impl Write) -> io::Result<()> {
-    let header = ["split", "examples", "rows cut", "rows left out", "ids left out", "padding"];
+    let mut header =
+        vec!["split", "examples", "rows cut", "rows left out", "ids left out", "padding"];
+    let has_loss =
+        splits.iter().any(|split| split.view.is_some_and(|v| v.rows_without_loss.is_some()));
+    header.extend(has_loss.then_some("rows without loss"));
     let lines = splits.iter().filter_map(|split| {
         let view = split.view?;
         let counts = [view.examples, view.rows_cut, view.rows_left_out].map(|n| n as u64);
         let counts = counts.into_iter().chain([view.ids_left_out]).map(format_count);
         let padding = format!("{:.1}%", 100.0 * view.padding_share);
-        Some([split.name.into()].into_iter().chain(counts).chain([padding]).collect())
+        let without_loss = view.rows_without_loss.map(|rows| format_count(rows as u64));
+        Some(
+            [split.name.into()]
+                .into_iter()
+                .chain(counts)
+                .chain([padding])
+                .chain(without_loss)
+                .collect(),
+        )
     });
-    write_table(
-        out,
-        "<>>>>>",
-        &Vec::from_iter([header.map(String::from).into()].into_iter().chain(lines)),
-    )
+    let alignments = format!("<{}", ">".repeat(header.len() - 1));
+    let header = header.into_iter().map(String::from).collect();
+    write_table(out, &alignments, &Vec::from_iter([header].into_iter().chain(lines)))
 }
 
 /// Returns a table row for a group of inputs: the split, the files, and their detected format.

@@ -47,7 +47,7 @@ fn unpack(bytes: &[u8], options: &Options) -> Result<Vec<String>> {
         files.push(line);
         Ok(())
     };
-    let unpacker = Unpacker::new(&InputConfig::new(options)?)?;
+    let unpacker = Unpacker::new(&InputConfig::new(options, crate::Kind::Text.spec().options)?)?;
     unpacker.layer_reader(&input, &|_| Ok(()), &mut visit).read(bytes)?;
     Ok(files)
 }

@@ -118,7 +118,7 @@ impl ExportJob<'_> {
             let replaced = entry.counts.replaced;
             let counts = Counts { read, skipped, rejected, replaced, ..written };
             splits.push(manifest::Split { name: name.into(), counts, shards });
-            if let Some((count, noun, why)) = self.view.describe_dropped(losses) {
+            for (count, noun, why) in spec.describe_dropped(losses) {
                 notes.push(format!("in {name}, {} {why}", pluralize(count, noun)));
             }
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use arrow_array::UInt32Array;
 use parquet::basic::Compression;
-use shardc_reader::format::manifest::{Column, Type};
+use shardc_reader::format::manifest::{Column, LABEL, Type};
 use shardc_reader::view::Spec;
 use shardc_reader::{Batch, Dataset, SOURCE_ROW, Split, View};
 
@@ -40,10 +40,17 @@ impl PlainColumns {
         let existing =
             existing.iter().flat_map(|column| column.offsets.iter().chain([&column.name]));
         let mut taken: HashSet<_> = existing.map(|name| name.to_lowercase()).collect();
+        let offsets: HashSet<_> = manifest.columns.iter().flat_map(|c| &c.offsets).collect();
         let is_regenerated =
             |name: &str| name == "row" || name == "index" && manifest.holds_examples();
         for (number, (column, field)) in manifest.columns.iter().zip(schema.fields()).enumerate() {
-            if column.mapped || is_regenerated(&column.name) {
+            // Only some views have the stored numbers, such as a kept weight.
+            let is_missing_number = column.ty.is_number()
+                && column.table.is_none()
+                && !matches!(spec, Spec::Rows(_) | Spec::Padded(_))
+                && !offsets.contains(&column.name)
+                && column.name != LABEL;
+            if column.mapped && !is_missing_number || is_regenerated(&column.name) {
                 continue;
             }
             let mut name = column.name.clone();

@@ -116,7 +116,7 @@ impl FormatDetector<'_> {
             .as_deref()
             .into_iter()
             .chain(config.keep.iter().map(|(_, field)| &field[..]));
-        config.field.is_some() || others.any(|field| origin.partition_value(field).is_none())
+        config.needs_fields || others.any(|field| origin.partition_value(field).is_none())
     }
 
     pub(crate) fn text_kind(&self, origin: &Origin) -> TextKind {
@@ -219,6 +219,7 @@ impl FormatDetector<'_> {
         let config = &self.config;
         HeaderHints {
             field: config.text_field(),
+            key_fields: &config.key_fields,
             label_field: config.label_field.as_deref(),
             has_header: config.header,
             quotes: config.quotes,

@@ -158,11 +158,9 @@ impl RecordError {
             Self::NotText(_) => {
                 "Choose other files with --include, or skip this one with --on-error skip".into()
             }
-            Self::Columnar => {
-                "For `compile text` and `compile labels`, the file must be uncompressed and be \
+            Self::Columnar => "To be read as records, the file must be uncompressed and be \
                  named *.parquet or *.arrow"
-                    .into()
-            }
+                .into(),
             Self::UnsupportedPacking(_) => {
                 "Unpack it first, or pipe its text to shardc and pass - as the input".into()
             }

@@ -72,7 +72,8 @@ impl Options {
     }
 
     fn check_paths(&self) -> Result<()> {
-        let files = [&self.vocab, &self.embeddings, &self.root].map(Option::as_deref);
+        let files =
+            [&self.vocab, &self.embeddings, &self.root, &self.template].map(Option::as_deref);
         files.into_iter().chain([self.tokenizer_file()]).flatten().try_for_each(refuse_url)?;
         // In `--tree paddle` and `--lossy false`, the value has been parsed as an input.
         let stray_value = |(_, path): (_, &Path)| {
@@ -113,8 +114,14 @@ impl Options {
         check_names("--label-field", "label", self.label_field.as_ref().map(std::slice::from_ref))?;
         check_names("--keep", "id,url", self.keep.as_deref())?;
         check_names("--records", "data", self.records.as_ref().map(std::slice::from_ref))?;
-        if self.format == Some(Format::Text) && (self.field.is_some() || self.records.is_some()) {
-            return Err(Error::usage("--format text has no fields. Remove --field and --records"));
+        check_names("--target-field", "de", self.target_field.as_ref().map(std::slice::from_ref))?;
+        let needs_fields = [&self.field, &self.target_field, &self.records].map(Option::is_some);
+        if self.format == Some(Format::Text)
+            && (needs_fields.contains(&true) || kind.has(OptionGroup::Chat))
+        {
+            return Err(Error::usage(
+                "--format text has no fields. Choose another format, or remove the options that name fields",
+            ));
         }
         if self.label_type == Some(LabelType::Number) && self.labels.is_some() {
             return Err(Error::usage(
@@ -123,7 +130,10 @@ impl Options {
             ));
         }
         if self.header == Some(false)
-            && self.field.as_ref().is_none_or(|field| field.parse::<usize>().is_err())
+            && self
+                .field
+                .as_ref()
+                .is_none_or(|all| all.split(',').any(|field| field.parse::<usize>().is_err()))
         {
             return Err(Error::usage(
                 "without a header, columns have no names. Choose the text column by number, as in \

@@ -265,3 +265,17 @@ pub enum Preset {
     /// `--normalize digits --lower ascii --spaced-words unk`
     Syntaxnet,
 }
+
+/// Which tokens of a chat a model is trained on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Loss {
+    /// The assistant's answers, each with its end marker
+    #[default]
+    Assistant,
+    /// Only the last answer
+    Last,
+    /// Every token
+    All,
+}

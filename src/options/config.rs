@@ -6,15 +6,20 @@
 
 use std::path::PathBuf;
 
+use chrono::NaiveDate;
 use encoding_rs::Encoding;
 use shardc_reader::Role;
 use shardc_reader::view::Spec;
 
 use super::{
-    Blank, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov, Options, Quotes, Rows, Sizes,
-    SpacedWords, Tokenizer, Tree,
+    Blank, Format, Keys, KindOptions, LabelType, Loss, Lower, Normalizer, OnError, Oov,
+    OptionGroup, Options, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 use crate::error::Result;
+
+/// A chat record has at least one of these fields.
+const CHAT_KEY_FIELDS: [&str; 7] =
+    ["messages", "conversations", "conversation", "instruction", "question", "prompt", "chosen"];
 
 /// Which files to read, and how to find the records and fields in them.
 #[derive(Clone, Debug)]
@@ -41,6 +46,11 @@ pub(crate) struct InputConfig {
     /// The key path of the JSON array that holds the records.
     pub records: Option<String>,
     pub field: Option<String>,
+    /// Names of which a table's header has at least one.
+    pub key_fields: Vec<String>,
+    /// Whether plain text cannot be read, because the kind or a flag needs a field.
+    pub needs_fields: bool,
+    pub target_field: Option<String>,
     pub label_field: Option<String>,
     /// The column name and the field name of each `--keep` entry.
     pub keep: Vec<(String, String)>,
@@ -50,7 +60,13 @@ pub(crate) struct InputConfig {
 
 impl InputConfig {
     /// `given` are the options as the user gave them, after [`Options::check`].
-    pub fn new(given: &Options) -> Result<Self> {
+    pub fn new(given: &Options, kind: KindOptions) -> Result<Self> {
+        let is_chat = kind.has(OptionGroup::Chat);
+        let key_fields = match &given.field {
+            Some(all) => vec![all.split(',').next().unwrap_or(all).trim(), all],
+            None if is_chat => CHAT_KEY_FIELDS.into(),
+            None => vec!["text"],
+        };
         let arguments =
             given.arguments().map(|(split, path)| (split.map(String::from), path.into()));
         Ok(Self {
@@ -69,12 +85,15 @@ impl InputConfig {
             header: given.header,
             records: given.records.clone(),
             field: given.field.clone(),
+            key_fields: key_fields.into_iter().map(String::from).collect(),
+            needs_fields: is_chat || given.field.is_some() || given.target_field.is_some(),
+            target_field: given.target_field.clone(),
             label_field: given.label_field.clone(),
             keep: given
                 .kept_columns()
                 .map(|(column, field)| (column.into(), field.into()))
                 .collect(),
-            specifies_fields: given.specifies_fields(),
+            specifies_fields: is_chat || given.specifies_fields(),
         })
     }
 
@@ -89,6 +108,8 @@ impl InputConfig {
 pub(crate) struct Config {
     pub input: InputConfig,
     pub text: TextConfig,
+    /// `None` unless the records are chats.
+    pub chat: Option<ChatConfig>,
     pub vocab: VocabConfig,
     pub lattice: LatticeConfig,
     /// The bytes of input that go into one shard.
@@ -103,6 +124,7 @@ impl Config {
         Self {
             input,
             text: TextConfig::new(resolved),
+            chat: ChatConfig::new(resolved),
             vocab: VocabConfig::new(resolved),
             lattice: LatticeConfig::new(resolved),
             shard_size: resolved.shard_bytes(),
@@ -138,6 +160,30 @@ impl TextConfig {
             normalize: resolved.normalize.clone().unwrap_or_default(),
             lower: resolved.lower.unwrap_or_default(),
         }
+    }
+}
+
+/// How conversations are rendered and trained on.
+#[derive(Debug)]
+pub(crate) struct ChatConfig {
+    /// The model's tokenizer.json, or its folder.
+    pub tokenizer: PathBuf,
+    pub template: Option<PathBuf>,
+    pub loss: Loss,
+    pub date: Option<NaiveDate>,
+    /// Whether a marker that a message spells becomes its token.
+    pub parses_specials: bool,
+}
+
+impl ChatConfig {
+    fn new(resolved: &Options) -> Option<Self> {
+        Some(Self {
+            loss: resolved.loss?,
+            tokenizer: resolved.tokenizer_file()?.into(),
+            template: resolved.template.clone(),
+            date: resolved.parsed_date().ok()?,
+            parses_specials: resolved.parse_specials == Some(true),
+        })
     }
 }
 

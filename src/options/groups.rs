@@ -41,14 +41,22 @@ option_groups! {
     Tokenizer: tokenizer;
     /// Moving part of `train` to other splits.
     Holdout: holdout;
-    /// Finding documents in plain text, JSON, CSV or Parquet.
-    Documents: rows, blank, parse_specials, field, keep, format, quotes, header, records;
+    /// Dividing plain text into documents.
+    Documents: rows, blank;
+    /// Giving each document a second text.
+    Target: target_field;
+    /// Rendering conversations.
+    Chat: template, loss, date;
+    /// Replacing invalid bytes.
+    Lossy: lossy;
+    /// Reading the fields of JSON, CSV or Parquet.
+    Records: parse_specials, field, keep, format, quotes, header, records;
     /// Giving each document a label.
     Labels: labels, label_field, label_type;
     /// The words of a treebank.
     Treebank: lower, spaced_words;
-    /// Turning words into ids. A kind without this group reads ids, or no words at all.
-    Words: lossy, cr_ends_line, normalize, min_count, max_words, oov, count_markers, embeddings,
+    /// Turning words into ids. A kind without this group has final ids, or no words at all.
+    Words: cr_ends_line, normalize, min_count, max_words, oov, count_markers, embeddings,
         embeddings_format, tree, preset;
     /// The encoding of text files.
     Encoding: encoding;
@@ -81,6 +89,12 @@ impl KindOptions {
             return Err(Error::usage(format!(
                 "compile {kind} has no --{flag}. Remove that option"
             )));
+        }
+        if self.has(OptionGroup::Chat) && given.tokenizer_file().is_none() {
+            return Err(Error::usage(
+                "compile chat needs the model's tokenizer. Set --tokenizer to the folder with its \
+                 tokenizer.json and its chat template",
+            ));
         }
         let reads_ids = !self.has(OptionGroup::Words);
         if reads_ids && given.tokenizer.is_some() && given.tokenizer_file().is_none() {

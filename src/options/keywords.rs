@@ -73,6 +73,9 @@ pub fn from_keywords(keywords: Vec<(String, Keyword)>) -> Result<Options, Keywor
                 }
                 words.extend(values.iter().map(|value| with(value)));
             }
+            (Keyword::Many(names), _) if flag == "field" => {
+                words.push(with(&names.join(",".as_ref())))
+            }
             (Keyword::Many(_), _) => return takes("one value, not several"),
         }
     }

@@ -21,10 +21,10 @@ use parse::Switch;
 
 pub(crate) use check::split_name_error;
 pub use choices::{
-    Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Lower, Normalizer, OnError, Oov,
+    Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Loss, Lower, Normalizer, OnError, Oov,
     Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
-pub(crate) use config::{Config, InputConfig, TextConfig, VocabConfig, VocabImport};
+pub(crate) use config::{ChatConfig, Config, InputConfig, TextConfig, VocabConfig, VocabImport};
 pub(crate) use groups::{KindOptions, OptionGroup};
 pub(crate) use guesses::{Guess, guess};
 pub use keywords::{Keyword, KeywordError, from_keywords};
@@ -116,8 +116,14 @@ pub struct Options {
     /// The field with the text [default: text]
     ///
     /// A.B is the field B inside A. In CSV and TSV, a number selects a column, counted from 1.
+    /// With A,B, a tokenizer.json encodes the two fields as a pair, and any other tokenizer reads them
+    /// as one text.
     #[arg(long, value_name = "NAME", help_heading = "Record options")]
     pub(crate) field: Option<String>,
+
+    /// A field with a second text, such as a translation, which becomes the column target
+    #[arg(long, value_name = "NAME", help_heading = "Record options")]
+    pub(crate) target_field: Option<String>,
 
     /// The field with the label [default: label]
     ///
@@ -133,7 +139,7 @@ pub struct Options {
 
     /// Also store these fields, as NAME or NEW=NAME
     ///
-    /// Parquet engines can read them, but training batches do not include them.
+    /// Parquet engines can read them. Training batches include only a number that every record has.
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Record options")]
     pub(crate) keep: Option<Vec<String>>,
 
@@ -156,6 +162,19 @@ pub struct Options {
     /// A.B is the key B inside A.
     #[arg(long, value_name = "KEY", help_heading = "Record options")]
     pub(crate) records: Option<String>,
+
+    /// A Jinja file with the chat template [default: that of the --tokenizer]
+    #[arg(long, value_name = "FILE", help_heading = "Chat options")]
+    #[serde(skip)]
+    pub(crate) template: Option<PathBuf>,
+
+    /// Which tokens are trained on [default: assistant]
+    #[arg(long, help_heading = "Chat options")]
+    pub(crate) loss: Option<Loss>,
+
+    /// The day that a template writes as today's, such as 2026-01-31
+    #[arg(long, value_name = "DAY", help_heading = "Chat options")]
+    pub(crate) date: Option<String>,
 
     /// How a key becomes an id [default: string]
     #[arg(long, help_heading = "Lattice options")]
@@ -358,8 +377,16 @@ impl Options {
         blank: Blank,
         /// What to do with a record that cannot be read.
         on_error: OnError,
-        /// The field of a record that holds the text. Default: `text`.
+        /// The field of a record that holds the text, or several as `A,B`. Default: `text`.
         field: impl Into<String>,
+        /// The field of a record that holds a second text, which becomes the column `target`.
+        target_field: impl Into<String>,
+        /// A Jinja file with the chat template. Default: the template in the tokenizer's folder.
+        template: impl Into<PathBuf>,
+        /// Which tokens of a chat are trained on. Default: the assistant's answers.
+        loss: Loss,
+        /// The day that a chat template writes as today's, such as `2026-01-31`.
+        date: impl Into<String>,
         /// The field of a record that holds the label. Default: `label` or, if the records have no
         /// such field, the name of their folder.
         label_field: impl Into<String>,

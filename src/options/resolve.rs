@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use chrono::NaiveDate;
 use encoding_rs::Encoding;
 use shardc_reader::format::manifest;
 use shardc_reader::{Dataset, Role};
@@ -81,7 +82,7 @@ impl Options {
             ));
         }
         // Labels, tags and columns have tables of their own to count, which a vocabulary may lack.
-        let has_only_words = kind.has(OptionGroup::Documents) && !kind.has(OptionGroup::Labels);
+        let has_only_words = kind.has(OptionGroup::Records) && !kind.has(OptionGroup::Labels);
         let needs_counts =
             !has_only_words || inherited.is_none_or(|inherited| !inherited.has_counts);
         if needs_counts {
@@ -111,6 +112,8 @@ impl Options {
             Rows::Line
         });
         options.blank.get_or_insert_default();
+        options.loss.get_or_insert_default();
+        options.date = self.parsed_date()?.map(|date| date.to_string());
         options.on_error.get_or_insert_default();
         options.lossy.get_or_insert(false);
         options.tokenizer.get_or_insert_default();
@@ -204,13 +207,15 @@ impl Options {
             Some(Tokenizer::File(path)) => Some(path),
             _ => None,
         };
-        let paths = [self.vocab.as_mut(), self.embeddings.as_mut(), self.root.as_mut(), tokenizer];
-        paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
+        let paths = [&mut self.vocab, &mut self.embeddings, &mut self.root, &mut self.template];
+        paths.into_iter().flatten().chain(tokenizer).for_each(|path| *path = folder.join(&path));
     }
 
     /// Returns whether a flag implies that the input has fields.
     pub(super) fn specifies_fields(&self) -> bool {
-        [&self.field, &self.label_field, &self.records].iter().any(|name| name.is_some())
+        [&self.field, &self.target_field, &self.label_field, &self.records]
+            .iter()
+            .any(|name| name.is_some())
             || self.keep.is_some()
     }
 
@@ -241,6 +246,15 @@ impl Options {
 
     pub(crate) fn shard_bytes(&self) -> u64 {
         self.shard_size.unwrap_or(SHARD_SIZE)
+    }
+
+    pub(super) fn parsed_date(&self) -> Result<Option<NaiveDate>> {
+        let parse = |day: &String| {
+            day.parse().map_err(|_| {
+                Error::usage(format!("--date {day:?} is not a day. Write it like 2026-01-31"))
+            })
+        };
+        self.date.as_ref().map(parse).transpose()
     }
 
     pub(crate) fn text_encoding(&self) -> Result<&'static Encoding> {

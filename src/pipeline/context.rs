@@ -114,10 +114,11 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Returns the indices of the source's columns that hold ids of `table`.
+    /// Returns the indices of the buffers of a batch that hold ids of `table`.
     pub fn columns_using_table(&self, table: &str) -> Vec<usize> {
-        let columns = self.source.schema(&ScanStats::default()).columns;
-        (0..columns.len()).filter(|&index| columns[index].table.as_deref() == Some(table)).collect()
+        let schema = self.source.schema(&ScanStats::default());
+        let all = schema.columns.iter().zip(schema.buffer_indices);
+        all.filter(|(column, _)| column.table.as_deref() == Some(table)).map(|(_, i)| i).collect()
     }
 
     /// Returns the export that stores `--view` in place of the rows, if that was given.

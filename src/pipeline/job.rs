@@ -60,7 +60,8 @@ fn lock_and_run(
 ) -> Result<Report> {
     given.check(kind.spec().options)?;
     given.use_stored_split_names();
-    let input_reader = InputReader::new(InputConfig::new(&given)?, kind.spec().convention)?;
+    let input_reader =
+        InputReader::new(InputConfig::new(&given, kind.spec().options)?, kind.spec().convention)?;
     let threads = thread_pool(given.threads, output)?;
     let mut staging = Staging::new(output, progress)?;
     let job = Job {

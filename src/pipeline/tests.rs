@@ -115,7 +115,7 @@ fn plan_of(line_counts: &[usize]) -> Vec<plan::Piece> {
     let given =
         Options { inputs: vec![folder.path().into()], ..Options::new().shard_size(SHARD_SIZE) };
     let output = folder.path().join("out");
-    let config = InputConfig::new(&given).unwrap();
+    let config = InputConfig::new(&given, crate::Kind::Text.spec().options).unwrap();
     let job = Job {
         frames: Default::default(),
         kind: Kind::Toy,

@@ -64,10 +64,9 @@ pub(super) struct ShardSchema {
 
 impl WritePlan {
     pub fn shard_schema(&self, context: &Context) -> ShardSchema {
-        let column_stats =
-            self.column_stats.iter().cloned().chain(std::iter::repeat_with(ColumnStats::default));
-        let resolve_column = |(column, column_stat): (Column, ColumnStats)| {
-            let mut column = column_stat.resolve(column);
+        let resolve_column = |(column, &buffer): (Column, &usize)| {
+            let mut column =
+                self.column_stats.get(buffer).cloned().unwrap_or_default().resolve(column);
             let table = self.encodings.iter().position(|c| column.table.as_ref() == Some(&c.name));
             if let (Some(table), Some(width)) = (table, &mut column.width) {
                 *width = id_width(self.encodings[table].id_count);
@@ -76,7 +75,7 @@ impl WritePlan {
         };
         let SourceSchema { columns, passthrough, buffer_indices } =
             context.source.schema(&self.stats);
-        let columns = columns.into_iter().zip(column_stats);
+        let columns = columns.into_iter().zip(&buffer_indices);
         let columns = Vec::from_iter(columns.map(resolve_column));
         let provenance = [("row", Type::Int64), ("source", Type::String), ("line", Type::Int64)];
         let added = provenance.into_iter().map(|(name, ty)| Column::plain(name, ty));

@@ -70,6 +70,7 @@ impl Fields {
                 column.shape = column.shape.take().or_else(|| provided?.shape.clone());
             }
         }
+        inherit_roles(&mut columns, &provided);
         tables.retain(|name, _| {
             name == VOCAB || columns.iter().any(|column| column.table.as_ref() == Some(name))
         });
@@ -129,6 +130,30 @@ impl Fields {
     pub fn describe(&self) -> Description<'_> {
         let vocabs = self.tables.iter().map(|(name, vocab)| (&name[..], vocab)).collect();
         Description { vocabs, data_hash: self.data_hash, ..Description::default() }
+    }
+}
+
+/// Gives `columns` the roles of the `provided` columns of the same names, such as that of a loss mask.
+/// So a chat dataset that an engine has filtered is still one.
+fn inherit_roles(columns: &mut [Column], provided: &HashMap<&str, &Column>) {
+    let types =
+        HashMap::<_, _>::from_iter(columns.iter().map(|c| (c.name.clone(), (c.mapped, c.ty))));
+    let is_present =
+        |name: &String| types.get(name).copied() == provided.get(&name[..]).map(|c| (true, c.ty));
+    let has_loss = |sequence: &String| {
+        provided
+            .values()
+            .any(|c| c.is_loss && c.along.as_ref() == Some(sequence) && is_present(&c.name))
+    };
+    for column in columns.iter_mut().filter(|column| is_present(&column.name)) {
+        let Some(old) = provided.get(&column.name[..]) else { continue };
+        column.takes_markers = old.takes_markers;
+        column.pair = old.pair.clone().filter(|pair| is_present(&pair.first_length));
+        if old.is_loss {
+            (column.is_loss, column.along) = (true, old.along.clone());
+        } else if column.pair.is_some() || has_loss(&column.name) {
+            column.markers = old.markers;
+        }
     }
 }
 

@@ -41,6 +41,9 @@ kinds! {
     /// A folder for each class, or records with a class field: each document becomes a list of word
     /// ids and a label.
     Labels => text::LABELS,
+    /// Conversations, instructions or preferences: each becomes the ids of a chat template's text, and
+    /// a loss mask.
+    Chat => text::CHAT,
     /// A treebank in CoNLL-U or CoNLL-X: each sentence becomes lists of words, tags and heads.
     Conllu => conllu::KIND,
     /// CNTK's TOCs or Kaldi's scp and ark files: each record becomes its bytes, with a key.

@@ -17,7 +17,10 @@ fn read(kind: Kind, name: &str, text: &str, given: Options) -> (Vec<String>, Row
     let mut splits = vec!["train".to_owned()];
     splits.extend(given.holdout.iter().map(|(name, _)| name.clone()));
     let resolved = given.resolve(spec.options, &splits, None).unwrap();
-    let config = &Config::new(InputConfig::new(&given).unwrap(), &resolved);
+    let config = &Config::new(
+        InputConfig::new(&given, crate::Kind::Text.spec().options).unwrap(),
+        &resolved,
+    );
     let input_reader = &InputReader::new(config.input.clone(), spec.convention).unwrap();
     let holdouts = &Holdout::per_split(config, &splits)[0];
     let inputs = vec![input(folder.path(), name, text.as_bytes())];

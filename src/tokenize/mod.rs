@@ -16,6 +16,7 @@ use simd::Separators;
 
 pub(crate) use scan::Positions;
 pub use subwords::{EncodedRows, SubwordTokenizer, Workspace};
+pub(crate) use subwords::{FlaggedRows, PairTemplate, SpanEncoder};
 
 /// The start and end of a substring, as byte offsets.
 pub(crate) type Span = [u32; 2];

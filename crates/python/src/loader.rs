@@ -39,7 +39,8 @@ pub struct Loader {
 
 /// The loader settings that a saved [`State`] does not include.
 pub struct Settings {
-    pub batch_size: usize,
+    /// The keyword `batch_size` or `max_tokens`, and its value.
+    pub size: (&'static str, i128),
     pub rank: usize,
     pub world_size: usize,
     pub drop_last: bool,
@@ -132,7 +133,7 @@ impl Loader {
         let arrays =
             arrays::batch(py, self.keys.get_or_init(|| arrays::keys(py, &batch)), &mut batch)?;
         lock(&self.spare_batches).push(batch);
-        Ok(arrays)
+        Ok(self.view.get().convert(arrays)?)
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {
@@ -144,19 +145,21 @@ impl Loader {
     }
 
     fn __repr__(&self, py: Python) -> Result<String> {
-        let Settings { batch_size, rank, world_size, .. } = self.settings;
+        let Settings { size: (keyword, size), rank, world_size, .. } = self.settings;
+        let keyword = keyword.replace('_', " ");
         let view = self.view.get().describe();
         let steps = HumanCount(self.__len__(py)? as u64);
         Ok(format!(
-            "<shardc.Loader {view}; steps: {steps}; batch size {batch_size}; epoch {}; rank \
+            "<shardc.Loader {view}; steps: {steps}; {keyword} {size}; epoch {}; rank \
              {rank} of {world_size}>",
             self.epoch.get(py)?
         ))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let Settings { batch_size, rank, world_size, drop_last } = &self.settings;
+        let Settings { size: (keyword, size), rank, world_size, drop_last } = &self.settings;
         let keywords = PyDict::new(py);
+        keywords.set_item(keyword, size)?;
         keywords.set_item("rank", rank)?;
         keywords.set_item("world_size", world_size)?;
         keywords.set_item("drop_last", drop_last)?;
@@ -164,8 +167,7 @@ impl Loader {
             .set_item("resume", as_dict(py, &self.initial.state(0).map_err(Failure::from)?)?)?;
         let partial = py.import("functools")?.getattr("partial")?;
         let loader = self.view.getattr(py, "loader")?;
-        (partial.call((loader,), Some(&keywords))?, (batch_size,), self.epoch.object(py))
-            .into_pyobject(py)
+        (partial.call((loader,), Some(&keywords))?, (), self.epoch.object(py)).into_pyobject(py)
     }
 
     fn __setstate__(&self, epoch: Py<PyAny>) {

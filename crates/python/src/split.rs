@@ -13,7 +13,7 @@ use pyo3::exceptions::{PyImportError, PyKeyError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyRange, PyString, PyTuple};
 use shardc::reader::view::{
-    Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, StoredColumn, Tail,
+    Embedded, Ngram, Packed, Padded, Rows, Seq, Side, Skipgram, Spec, StoredColumn, Tail,
 };
 use shardc::reader::{self};
 
@@ -252,16 +252,27 @@ impl Split {
     /// NAME_mask.
     ///
     /// "labels" are padded with -100, "head" with -2, and other lists with their pad id or else 0.
-    /// `pad={"tags": -100}` sets another value.
-    #[pyo3(signature = (max_len = None, *, fixed = false, pad = None))]
+    /// `pad={"tags": -100}` sets another value. `side="left"` puts the padding before each row.
+    #[pyo3(signature = (max_len = None, *, fixed = false, side = "right", pad = None))]
     fn padded(
         slf: &Bound<Self>,
         max_len: Option<i128>,
         fixed: bool,
+        side: &str,
         pad: Option<&Bound<PyAny>>,
     ) -> Result<View> {
+        let side = match side {
+            "left" => Side::Left,
+            "right" => Side::Right,
+            _ => {
+                return Err(Failure::new::<PyValueError>(format!(
+                    "side must be \"left\" or \"right\", not {side:?}"
+                )));
+            }
+        };
         let max_len = max_len.map(|max_len| unsigned("max_len", max_len)).transpose()?;
-        let padded = max_len.into_iter().fold(Padded::new().fixed(fixed), Padded::max_len);
+        let padded =
+            max_len.into_iter().fold(Padded::new().fixed(fixed).side(side), Padded::max_len);
         View::of(
             slf,
             parse_pad(pad)?.into_iter().fold(padded, |view, (name, value)| view.pad(name, value)),
@@ -291,10 +302,14 @@ impl Split {
     /// A batch has "ids" and the lists aligned with them, "positions" (from 0 in each row),
     /// "segments" (numbers the window's rows from 1) and "mask". Windows start `stride` apart, by
     /// default `length`. `tail="pad"` keeps the last ids. `pad` works as in `padded`.
-    #[pyo3(signature = (length, *, stride = None, tail = "drop", pad = None))]
+    ///
+    /// With `whole=True`, the default for chats, no row that fits a window is split, and windows are
+    /// padded. A longer chat is cut, and left out if that leaves nothing to train on.
+    #[pyo3(signature = (length, *, whole = None, stride = None, tail = "drop", pad = None))]
     fn packed(
         slf: &Bound<Self>,
         length: i128,
+        whole: Option<bool>,
         stride: Option<i128>,
         tail: &str,
         pad: Option<&Bound<PyAny>>,
@@ -309,6 +324,7 @@ impl Split {
             }
         };
         let packed = Packed::new(unsigned("length", length)?).tail(tail);
+        let packed = whole.into_iter().fold(packed, Packed::whole);
         let packed =
             parse_pad(pad)?.into_iter().fold(packed, |view, (name, value)| view.pad(name, value));
         View::of(slf, packed.stride(unsigned("stride", stride.unwrap_or(length))?))

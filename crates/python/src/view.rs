@@ -1,7 +1,7 @@
 //! Implements `shardc.View` and `shardc.mix`.
 
 use indicatif::HumanCount;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
 use shardc::reader::view::Spec;
@@ -28,12 +28,16 @@ pub struct View {
     pub examples: reader::View,
     origin: Origin,
     epoch: Epoch,
+    /// For the result of `hf`, the `Converter` of `shardc/_hf.py`.
+    converter: Option<Py<PyAny>>,
 }
 
 /// How a view was created, so that a pickle can recreate it.
 enum Origin {
     Split(Py<Split>, Spec),
     Mix(Vec<(Py<View>, f64)>),
+    /// The view that `hf` was called on.
+    Hf(Py<View>),
 }
 
 /// Returns a view of `length` examples drawn from several views, in proportion to their weights.
@@ -48,6 +52,11 @@ pub fn mix(py: Python, sources: &Bound<PyAny>, length: i128) -> Result<View> {
         let [view, weight]: [Bound<PyAny>; 2] =
             pair.extract().map_err(|_| Failure::wrong_type(expected, &pair))?;
         let view = view.cast::<View>().map_err(|_| Failure::wrong_type(expected, &view))?;
+        if view.get().converter.is_some() {
+            let message =
+                "mix cannot take the result of hf(). Mix the views, and call hf() on the mix";
+            return Err(Failure::new::<PyValueError>(message));
+        }
         Ok((view.clone().unbind(), weight.extract()?))
     };
     let sources: Vec<(Py<View>, f64)> = sources.try_iter()?.map(source).collect::<Result<_>>()?;
@@ -56,7 +65,7 @@ pub fn mix(py: Python, sources: &Bound<PyAny>, length: i128) -> Result<View> {
     let length = unsigned("length", length)?;
     let examples =
         Task::new("comparing", None).run(py, move |_| Ok(reader::mix(views, length)?))?;
-    Ok(View { examples, origin: Origin::Mix(sources), epoch: Epoch::new(py, 0)? })
+    Ok(View { examples, origin: Origin::Mix(sources), epoch: Epoch::new(py, 0)?, converter: None })
 }
 
 impl View {
@@ -70,6 +79,7 @@ impl View {
             examples,
             origin: Origin::Split(split.clone().unbind(), spec),
             epoch: Epoch::new(split.py(), 0)?,
+            converter: None,
         })
     }
 
@@ -78,14 +88,23 @@ impl View {
         match &self.origin {
             Origin::Split(split, spec) => format!("{spec} of {:?}", split.get().rows.name()),
             Origin::Mix(sources) => format!("mix of {} views", sources.len()),
+            Origin::Hf(view) => format!("{}, for transformers", view.get().describe()),
         }
     }
 
-    fn has_pairs(&self) -> bool {
+    /// Returns the spec of this view, or of the first source of a mix.
+    fn spec(&self) -> &Spec {
         match &self.origin {
-            Origin::Split(_, spec) => matches!(spec, Spec::Skipgram(_)),
-            Origin::Mix(sources) => sources[0].0.get().has_pairs(),
+            Origin::Split(_, spec) => spec,
+            Origin::Mix(sources) => sources[0].0.get().spec(),
+            Origin::Hf(view) => view.get().spec(),
         }
+    }
+
+    /// Gives a batch or an example the columns of `transformers`, if this is the result of `hf`.
+    pub fn convert<'py>(&self, columns: Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
+        let Some(converter) = &self.converter else { return Ok(columns) };
+        Ok(converter.bind(columns.py()).call_method1("convert", (columns,))?.cast_into()?)
     }
 
     fn index_parser(&self) -> IndexParser {
@@ -104,15 +123,15 @@ impl View {
 
 #[pymethods]
 impl View {
-    /// The number of rows that yield no example: those too short for `ngram`, or too long for
-    /// `seq`.
+    /// The number of rows that yield no example: those too short for `ngram`, too long for
+    /// `seq`, or without loss once `packed` has cut them.
     #[getter]
     fn left_out(&self) -> usize {
         self.examples.left_out()
     }
 
-    /// The number of rows that `padded` or `embedded` truncates to `max_len`. The first use reads
-    /// every row's offset.
+    /// The number of rows that `padded` or `embedded` truncates to `max_len`, or that `packed` cuts to
+    /// one window. The first use reads every row's offset.
     #[getter]
     fn cut(&self, py: Python) -> Result<usize> {
         let view = self.examples.clone();
@@ -147,11 +166,56 @@ impl View {
         let epoch =
             epoch.map_or_else(|| Ok(self.epoch.get(py)?), |epoch| unsigned("epoch", epoch))?;
         let mut batch = self.fill(py, examples, unsigned("seed", seed)?, epoch)?;
-        Ok(arrays::batch(py, &arrays::keys(py, &batch), &mut batch)?)
+        Ok(self.convert(arrays::batch(py, &arrays::keys(py, &batch), &mut batch)?)?)
+    }
+
+    /// Returns this view with the columns that a model of `transformers` takes, and no others.
+    ///
+    ///     hf = split.packed(2048).hf()
+    ///     Trainer(model, train_dataset=hf, data_collator=hf.collate)
+    ///     for batch in hf.loader(batch_size=8):
+    ///         loss = model(**hf.collate(batch)).loss
+    ///
+    /// A padded view has "input_ids", "attention_mask", "labels" and, for BERT's pairs,
+    /// "token_type_ids". A packed view has "position_ids" in place of the mask, which keeps its rows
+    /// from seeing each other. The labels are the classes, or else the target, or else the ids, with
+    /// -100 wherever there is no loss.
+    fn hf(slf: &Bound<Self>) -> Result<Py<Self>> {
+        let (py, view) = (slf.py(), slf.get());
+        if view.converter.is_some() {
+            return Ok(slf.clone().unbind());
+        }
+        let layout = view.examples.model_layout()?;
+        let columns = arrays::keys(py, &view.fill(py, Vec::new(), 0, 0)?);
+        let arguments = (
+            columns,
+            layout.pad_id,
+            layout.is_padded_left,
+            layout.has_type_ids,
+            layout.has_classes,
+        );
+        let converter = py.import("shardc._hf")?.call_method1("Converter", arguments)?;
+        let converted = Self {
+            examples: view.examples.clone(),
+            origin: Origin::Hf(slf.clone().unbind()),
+            epoch: Epoch::new(py, view.epoch.get(py)?)?,
+            converter: Some(converter.unbind()),
+        };
+        Ok(Py::new(py, converted)?)
+    }
+
+    /// For the result of `hf`, a function that turns a batch, or a list of examples, into a model's
+    /// keyword arguments as torch tensors.
+    #[getter]
+    fn collate<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let missing = || PyAttributeError::new_err("only the result of view.hf() has collate");
+        self.converter.as_ref().ok_or_else(missing)?.bind(py).getattr("collate")
     }
 
     /// Returns a `Loader` with one rank's batches for one epoch.
     ///
+    /// max_tokens: in place of `batch_size`, gives each batch as many examples as fit, so that their
+    ///     number times the longest is at most this. A shuffled epoch then has a `bucket` of 65,536.
     /// shuffle: True (the default), False, or "block", which keeps reads local for data that is
     ///     larger than memory. A block has `block_size` examples, by default 1024.
     /// seed, epoch: determine the order and the view's random choices. Both are 0 by default. For
@@ -163,15 +227,17 @@ impl View {
     /// bucket: groups each window of this many examples into batches of similar length, to reduce
     ///     padding.
     /// resume: the result of `Loader.state`. The loader then yields the rest of that epoch, with
-    ///     any batch size and world size. It takes shuffle, seed, epoch and bucket from the state.
+    ///     any world size, and with any batch size or the same `max_tokens`. It takes
+    ///     shuffle, seed, epoch and bucket from the state.
     #[pyo3(signature = (
-        batch_size, *, shuffle = None, seed = None, epoch = None, rank = None, world_size = None,
+        batch_size = None, *, max_tokens = None, shuffle = None, seed = None, epoch = None, rank = None, world_size = None,
         drop_last = false, bucket = None, block_size = None, resume = None
     ))]
     #[allow(clippy::too_many_arguments)]
     fn loader(
         slf: &Bound<Self>,
-        batch_size: i128,
+        batch_size: Option<i128>,
+        max_tokens: Option<i128>,
         shuffle: Option<&Bound<PyAny>>,
         seed: Option<i128>,
         epoch: Option<i128>,
@@ -205,13 +271,29 @@ impl View {
                  in this process, pass rank=0, world_size=1"
             )));
         }
+        let examples = slf.get().examples.clone();
+        let (size, mut builder) = match (batch_size, max_tokens) {
+            (Some(rows), None) => (
+                ("batch_size", rows),
+                reader::Loader::builder(examples, unsigned("batch_size", rows)?),
+            ),
+            (None, Some(tokens)) => (
+                ("max_tokens", tokens),
+                reader::Loader::with_max_tokens(examples, unsigned("max_tokens", tokens)?),
+            ),
+            _ => {
+                return Err(Failure::new::<PyTypeError>(
+                    "a loader takes either batch_size or max_tokens",
+                ));
+            }
+        };
         let settings = Settings {
-            batch_size: unsigned("batch_size", batch_size)?,
+            size,
             rank: unsigned("rank", rank.unwrap_or(0))?,
             world_size: unsigned("world_size", world_size.unwrap_or(1))?,
             drop_last,
         };
-        let mut builder = reader::Loader::builder(slf.get().examples.clone(), settings.batch_size);
+
         builder = builder.drop_last(drop_last);
         builder = given("rank", rank)?.fold(builder, Builder::rank);
         builder = given("world_size", world_size)?.fold(builder, Builder::world_size);
@@ -242,8 +324,9 @@ impl View {
         let py = key.py();
         let example = self.index_parser().signed_index(key)?;
         let mut batch = self.fill(py, vec![example], 0, self.epoch.get(py)?)?;
-        let convert = if self.has_pairs() { arrays::batch } else { arrays::example };
-        Ok(convert(py, &arrays::keys(py, &batch), &mut batch)?)
+        let to_dict =
+            if matches!(self.spec(), Spec::Skipgram(_)) { arrays::batch } else { arrays::example };
+        Ok(self.convert(to_dict(py, &arrays::keys(py, &batch), &mut batch)?)?)
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {
@@ -272,6 +355,7 @@ impl View {
             Origin::Split(split, spec) => {
                 (split.getattr(py, "view")?, (spec.to_string(),), epoch).into_pyobject(py)
             }
+            Origin::Hf(view) => (view.getattr(py, "hf")?, (), epoch).into_pyobject(py),
             Origin::Mix(sources) => {
                 let sources: Vec<_> = sources.iter().map(|(view, weight)| (view, weight)).collect();
                 (py.import("shardc")?.getattr("mix")?, (sources, self.__len__()), epoch)

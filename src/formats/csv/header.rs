@@ -57,8 +57,10 @@ pub(crate) struct Header {
 /// What the options and the file's name say about a header.
 #[derive(Clone, Copy)]
 pub(crate) struct HeaderHints<'a> {
-    /// The name or the number of the text column.
+    /// The names or the numbers of the text columns, as `--field` gives them.
     pub field: &'a str,
+    /// Names of which the header has at least one.
+    pub key_fields: &'a [String],
     pub label_field: Option<&'a str>,
     pub has_header: Option<bool>,
     pub quotes: Option<Quotes>,
@@ -79,7 +81,8 @@ impl Header {
         is_whole_file: bool,
         hints: HeaderHints,
     ) -> Result<Self, RecordError> {
-        let is_by_name = |field: &str| !field.bytes().all(|byte| byte.is_ascii_digit());
+        let is_by_name =
+            |field: &str| !field.bytes().all(|byte| byte.is_ascii_digit() || byte == b',');
         let line = if is_by_name(hints.field) {
             Candidate::find_by_name(head, hints)?
         } else {
@@ -194,7 +197,9 @@ impl Candidate {
         let lines = starts.take(TITLE_LINES).map(|start| {
             DELIMITERS.map(|delimiter| Self::parse_at(head, start, Dialect { delimiter, quotes }))
         });
-        let has_field = |name: &String| find_name([&name[..]].into_iter(), hints.field).is_some();
+        let has_field = |name: &String| {
+            hints.key_fields.iter().any(|field| find_name([&name[..]].into_iter(), field).is_some())
+        };
         let rank = |line: &&Self| (line.names.len(), Some(line.delimiter) == hints.delimiter);
         let mut above = Vec::new();
         for parses in lines {
@@ -218,7 +223,7 @@ impl Candidate {
         };
         let cause = format!(
             "there is no field {}; the file's header has {names}",
-            quote_excerpt(hints.field)
+            quote_excerpt(&hints.key_fields[0])
         );
         Err(RecordError::fatal(cause, remedy))
     }
@@ -313,7 +318,8 @@ impl Candidate {
         let is_terse = names.iter().all(|name| !is_number(name) && name.split(' ').count() <= 3);
         let is_unlike_records = || {
             (0..names.len()).any(heads_numbers)
-                || records.len() > 1 && location(Some(hints.field)).is_some_and(heads_prose)
+                || records.len() > 1
+                    && location(hints.field.split(',').next()).is_some_and(heads_prose)
                 || location(hints.label_field).is_some_and(heads_classes)
         };
         is_terse && (has_common_name || !records.is_empty() && is_unlike_records())

@@ -48,7 +48,10 @@ impl Executor {
         let all_cores = std::thread::available_parallelism().map_or(1, usize::from).max(cores);
         let job = Job {
             frames: Default::default(),
-            input_reader: InputReader::new(InputConfig::new(&given)?, kind.spec().convention)?,
+            input_reader: InputReader::new(
+                InputConfig::new(&given, kind.spec().options)?,
+                kind.spec().convention,
+            )?,
             threads: thread_pool(Some(cores), &output)?,
             memory: given
                 .memory

@@ -31,6 +31,7 @@ pub(super) const KIND: KindSpec = KindSpec {
         groups: &[
             OptionGroup::Treebank,
             OptionGroup::Words,
+            OptionGroup::Lossy,
             OptionGroup::Encoding,
             OptionGroup::Vocab,
             OptionGroup::Holdout,

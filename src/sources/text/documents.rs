@@ -6,7 +6,7 @@ use super::stats::TextStats;
 use crate::formats::Segment;
 use crate::input::RecordError;
 use crate::sources::SegmentCounts;
-use crate::tokenize::Span;
+use crate::tokenize::{FlaggedRows, Span};
 
 /// A column of strings, one per row, stored end to end.
 #[derive(Debug, Default)]
@@ -22,7 +22,13 @@ impl StringColumn {
         self.spans.push([start, self.text.len() as u32]);
     }
 
-    fn get(&self, row: usize) -> &str {
+    /// Appends `text` and an LF, which its span leaves out. The tokenizers need rows in that form.
+    pub fn push_line(&mut self, text: &str) {
+        self.push(&[text]);
+        self.text.push('\n');
+    }
+
+    pub fn get(&self, row: usize) -> &str {
         let [start, end] = self.spans[row];
         &self.text[start as usize..end as usize]
     }
@@ -35,6 +41,12 @@ pub(super) struct Documents {
     /// buffer.
     pub text: String,
     pub rows: Vec<Span>,
+    /// The second text of each pair, and each row's target. Empty if the records have none.
+    pub second_texts: StringColumn,
+    pub targets: StringColumn,
+    /// The encoded conversations of a chat's rows, and then any rejected ones. The text of such a
+    /// row is its prompt.
+    pub chats: Vec<FlaggedRows>,
     /// The first line of each row, counted from 0 in its segment.
     pub lines: Vec<u32>,
     pub segment_counts: Vec<SegmentCounts>,
@@ -93,6 +105,8 @@ impl Documents {
         let bytes = if destination == 0 { self.bytes } else { 0 };
         let mut selected =
             Self { kept, kept_arrays: self.kept_arrays.clone(), bytes, ..Self::default() };
+        let chats = self.chats.iter().map(|all| all.select(|row| destinations[row] == destination));
+        selected.chats = chats.collect();
         let mut rows = self.texts(text).enumerate();
         for segment_count in &self.segment_counts {
             let before = selected.rows.len();
@@ -107,6 +121,13 @@ impl Documents {
                     [&mut selected.classes].into_iter().chain(&mut selected.kept).zip(from);
                 for (to, from) in columns.filter(|(_, from)| !from.spans.is_empty()) {
                     to.push(&[from.get(row)]);
+                }
+                let others = [
+                    (&mut selected.second_texts, &self.second_texts),
+                    (&mut selected.targets, &self.targets),
+                ];
+                for (to, from) in others.into_iter().filter(|(_, from)| !from.spans.is_empty()) {
+                    to.push_line(from.get(row));
                 }
             }
             selected

@@ -52,7 +52,8 @@ impl TextEncoder {
             splitter: Splitter::new(&config.text),
             scratch: Pool::default(),
             subwords: subwords.map(|subwords| (subwords.clone(), subwords.workspace())),
-            parse_specials: config.text.parse_specials,
+            // A chat's markers are tokens, whatever happens to those in its messages.
+            parse_specials: config.chat.as_ref().map_or(config.text.parse_specials, |_| Some(true)),
             vocab_source,
         })
     }

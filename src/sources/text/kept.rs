@@ -1,22 +1,27 @@
-//! Implements `--keep`, which stores extra fields as passthrough columns.
+//! Implements `--keep`, which stores extra fields: as a mapped column if every record has a number
+//! there, and else as a passthrough column.
 //!
 //! Parquet fields keep their type. JSON and CSV fields are spilled as text until all values have
 //! been seen, and then get the narrowest type that holds them.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::{ArrowPrimitiveType, Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, UInt32Array,
 };
 use arrow_schema::DataType;
 use rayon::prelude::*;
+use shardc_reader::SOURCE_ROW;
 use shardc_reader::format::manifest::{Column, Type};
 
 use super::documents::{Documents, StringColumn};
 use super::readers::is_scalar;
 use super::stats::TextStats;
 use super::value::{Value, ValueType};
-use crate::columns::{ColumnBuffer, Values};
+use crate::columns::{ColumnBuffer, Values, mapped_column};
 use crate::error::{Error, Result};
 use crate::formats::{ColumnarFile, FieldFinder, cast_duration, finer_duration};
 use crate::input::Input;
@@ -34,9 +39,15 @@ const SMALL_INT: u8 = 4;
 const LARGE_INT: u8 = 8;
 const FLOAT: u8 = 16;
 const STRING: u8 = 32;
+const ABSENT: u8 = 64;
 
 /// The prefix of each non-null value that is spilled as text. A null is the empty string.
 const VALUE_PREFIX: &str = "=";
+
+/// Names that views compute, so that a batch could not have a kept field under them.
+const BATCH_NAMES: [&str; 5] = ["index", "length", "mask", SOURCE_ROW, "target_mask"];
+/// The number of buffers that [`KeptField::number_buffers`] returns.
+pub(super) const NUMBER_BUFFERS: usize = 2;
 
 /// A field named by `--keep`.
 #[derive(Debug)]
@@ -86,6 +97,20 @@ impl KeptField {
         kept.collect()
     }
 
+    /// Fails if one of the dataset's other `columns` has this field's name.
+    pub fn check_name(&self, columns: &[Column]) -> Result<()> {
+        let Self { name, field, .. } = self;
+        let mut taken =
+            columns.iter().flat_map(|column| column.offsets.iter().chain([&column.name]));
+        if taken.any(|other| other.eq_ignore_ascii_case(name)) {
+            return Err(Error::usage(format!(
+                "--keep cannot store a column {name:?}: the dataset already has a column with that \
+                 name. Rename it, as in --keep my_{name}={field}"
+            )));
+        }
+        Ok(())
+    }
+
     pub fn is_typed(&self) -> bool {
         self.typed.is_some()
     }
@@ -100,7 +125,7 @@ impl KeptField {
     ) {
         let seen = match ty {
             _ if self.is_typed() => return,
-            ValueType::Absent => 0,
+            ValueType::Absent => ABSENT,
             ValueType::Null => NULL,
             ValueType::Bool => BOOL,
             ValueType::Number => classify_number(text),
@@ -114,7 +139,59 @@ impl KeptField {
             ValueType::Untyped => STRING,
         };
         stats.add_seen_types(self.index, seen);
-        pending.push(&if seen > NULL { [VALUE_PREFIX, text] } else { ["", ""] });
+        pending.push(&if seen & !(NULL | ABSENT) != 0 { [VALUE_PREFIX, text] } else { ["", ""] });
+    }
+
+    /// Returns the field's values as integers and as floats, for the case that it becomes a mapped
+    /// column. A buffer is empty if the values do not fit it.
+    pub fn number_buffers(&self, documents: &mut Documents) -> [ColumnBuffer; NUMBER_BUFFERS] {
+        fn parsed<T: FromStr>(column: &StringColumn) -> Vec<T> {
+            let parse = |row| column.get(row).strip_prefix(VALUE_PREFIX)?.trim().parse().ok();
+            (0..column.spans.len()).map(parse).collect::<Option<_>>().unwrap_or_default()
+        }
+        fn taken<T: ArrowPrimitiveType>(array: &ArrayRef, rows: &[u32]) -> Vec<T::Native> {
+            let Some(array) = array.as_primitive_opt::<T>() else { return Vec::new() };
+            rows.iter().map(|&row| array.value(row as usize)).collect()
+        }
+        let Documents { kept, kept_arrays, lines, stats, .. } = documents;
+        let buffers = match kept_arrays.get(self.index).filter(|_| self.is_typed()) {
+            None => [
+                Values::Int64(parsed(&kept[self.index])),
+                Values::Float64(parsed(&kept[self.index])),
+            ],
+            Some(array) => {
+                let nulls = array.logical_nulls();
+                if nulls.is_some_and(|nulls| lines.iter().any(|&row| nulls.is_null(row as usize))) {
+                    stats.add_seen_types(self.index, NULL);
+                }
+                match array.data_type() {
+                    DataType::Int32 | DataType::Float32 => [
+                        Values::Int32(taken::<Int32Type>(array, lines)),
+                        Values::Float32(taken::<Float32Type>(array, lines)),
+                    ],
+                    _ => [
+                        Values::Int64(taken::<Int64Type>(array, lines)),
+                        Values::Float64(taken::<Float64Type>(array, lines)),
+                    ],
+                }
+            }
+        };
+        buffers.map(ColumnBuffer::from_values)
+    }
+
+    /// If every record has a number in the field, returns its mapped column, and which of its
+    /// [number buffers](Self::number_buffers) fills that.
+    pub fn number_column(&self, stats: &TextStats) -> Option<(Column, usize)> {
+        let (ty, buffer) = match self.data_type(stats) {
+            _ if stats.seen_types(self.index) & (NULL | ABSENT) != 0 => return None,
+            _ if BATCH_NAMES.contains(&&self.name[..]) => return None,
+            DataType::Int32 => (Type::Int32, 0),
+            DataType::Int64 => (Type::Int64, 0),
+            DataType::Float32 => (Type::Float, 1),
+            DataType::Float64 => (Type::Double, 1),
+            _ => return None,
+        };
+        Some((mapped_column(&self.name, ty), buffer))
     }
 
     /// Returns the field's column for the spill: typed values if the type is known, or else text.
@@ -136,7 +213,7 @@ impl KeptField {
 
     /// Fails if no row has the field.
     pub fn check(&self, stats: &TextStats) -> Result<()> {
-        if self.is_typed() || stats.seen_types(self.index) != 0 {
+        if self.is_typed() || stats.seen_types(self.index) & !ABSENT != 0 {
             Ok(())
         } else {
             Err(Error::corpus(format!(
@@ -147,7 +224,7 @@ impl KeptField {
     }
 
     fn data_type(&self, stats: &TextStats) -> DataType {
-        let seen = stats.seen_types(self.index) & !NULL;
+        let seen = stats.seen_types(self.index) & !(NULL | ABSENT);
         let only = |types: u8| seen != 0 && seen & !types == 0;
         match &self.typed {
             Some((_, ty)) => ty.clone(),
@@ -158,7 +235,7 @@ impl KeptField {
         }
     }
 
-    pub fn column(&self, stats: &TextStats) -> Column {
+    pub fn plain_column(&self, stats: &TextStats) -> Column {
         Column::plain(
             &self.name,
             if self.data_type(stats).is_string() { Type::String } else { Type::Other },

@@ -1,4 +1,5 @@
-//! The two kinds that read documents: `text`, and `labels`, which gives each document a label.
+//! The kinds that read documents: `text`, `labels`, which gives each a label, and `chat`, whose
+//! documents are conversations.
 
 use super::TextSource;
 use crate::input::Convention;
@@ -10,7 +11,10 @@ pub(crate) const TEXT: KindSpec = KindSpec {
     options: KindOptions {
         name: "text",
         groups: &[
+            OptionGroup::Target,
             OptionGroup::Documents,
+            OptionGroup::Records,
+            OptionGroup::Lossy,
             OptionGroup::Tokenizer,
             OptionGroup::Words,
             OptionGroup::Encoding,
@@ -27,6 +31,7 @@ pub(crate) const TEXT: KindSpec = KindSpec {
             "shardc compile text corpus/ -o out --normalize lower --min-count 5",
             "shardc compile text 'crawl/*.jsonl.zst' -o web --tokenizer gpt2/ --holdout valid=0.01",
             "shardc compile text 'news/*.txt.gz' -o news --split valid=dev.txt",
+            "shardc compile text pairs.jsonl -o mt --field en --target-field de --tokenizer t5/",
             "shardc compile text corpus.tgz::data/test.txt -o test --vocab out",
         ],
     },
@@ -42,6 +47,8 @@ pub(crate) const LABELS: KindSpec = KindSpec {
         name: "labels",
         groups: &[
             OptionGroup::Documents,
+            OptionGroup::Records,
+            OptionGroup::Lossy,
             OptionGroup::Labels,
             OptionGroup::Tokenizer,
             OptionGroup::Words,
@@ -59,6 +66,7 @@ pub(crate) const LABELS: KindSpec = KindSpec {
         examples: &[
             "shardc compile labels reviews.csv -o out --field review --label-field stars",
             "shardc compile labels reviews/ -o out --normalize lower --holdout test=0.2",
+            "shardc compile labels mnli.parquet -o nli --field premise,hypothesis --tokenizer bert/",
             "shardc compile labels aclImdb_v1.tar.gz -o imdb --embeddings glove.6B.50d.txt",
         ],
     },
@@ -66,5 +74,50 @@ pub(crate) const LABELS: KindSpec = KindSpec {
     add_inputs: None,
     open: |config, imported, input_set, setup| {
         TextSource::open(true, config, imported, input_set, setup)
+    },
+};
+
+pub(crate) const CHAT: KindSpec = KindSpec {
+    options: KindOptions {
+        name: "chat",
+        groups: &[
+            OptionGroup::Records,
+            OptionGroup::Chat,
+            OptionGroup::Lossy,
+            OptionGroup::Tokenizer,
+            OptionGroup::Encoding,
+            OptionGroup::Vocab,
+            OptionGroup::Holdout,
+        ],
+    },
+    help: KindHelp {
+        about: "Compile conversations into token ids and a loss mask",
+        inputs: "An input is JSON, JSON Lines, Parquet or CSV. A record has messages, ShareGPT's \
+                 conversations, Alpaca's instruction and output, a prompt and a completion, or a \
+                 chosen and a rejected answer.",
+        common_options: &["holdout", "tokenizer", "template", "loss", "on_error"],
+        option_overrides: &[
+            ("tokenizer", "The model's folder, with its tokenizer.json"),
+            (
+                "field",
+                "The fields, if they have other names: MESSAGES, or PROMPT,COMPLETION, or \
+                 PROMPT,CHOSEN,REJECTED",
+            ),
+            (
+                "parse_specials",
+                "Encode a marker that a message spells, such as <|im_end|>, as that token \
+                 [default: it stays text]",
+            ),
+        ],
+        examples: &[
+            "shardc compile chat chats.jsonl -o sft --tokenizer smollm2/",
+            "shardc compile chat qa.csv -o sft --tokenizer qwen3/ --field question,answer",
+            "shardc compile chat chats/ -o sft --tokenizer base/ --template chatml.jinja --loss last",
+        ],
+    },
+    convention: Convention::Corpus,
+    add_inputs: None,
+    open: |config, imported, input_set, setup| {
+        TextSource::open(false, config, imported, input_set, setup)
     },
 };

@@ -1,6 +1,8 @@
 //! The source for documents, with or without labels: lines, paragraphs or files of plain text, and
-//! the records of JSON, CSV, TSV and Parquet. Each document becomes a list of ids.
+//! the records of JSON, CSV, TSV and Parquet. Each document becomes a list of ids, and whatever other
+//! lists its [content](content) has.
 
+mod content;
 mod documents;
 mod encoder;
 mod kept;
@@ -16,14 +18,14 @@ use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use shardc_reader::format::manifest::{IDS, LABEL, Type, VOCAB};
+use shardc_reader::format::manifest::{LABEL, VOCAB};
 
 use super::text_input::TextInput;
 use super::{
     BYTES_PER_VALUE, Emit, ParseContext, ParseJob, RowBatch, Source, SourceInputs, bytes_of,
     holdout, until_failure,
 };
-use crate::columns::{ColumnBuffer, coded_column};
+use crate::columns::ColumnBuffer;
 use crate::error::Result;
 use crate::formats::{Block, ColumnarFile, Framing, Part};
 use crate::input::{InputSet, OnRead};
@@ -31,14 +33,15 @@ use crate::options::{Config, Rows};
 use crate::sources::{Description, InputRanges, PartResult, ScanStats, SetupContext, SourceSchema};
 use crate::util::lock;
 use crate::vocab::{Imported, Vocabulary};
+use content::Content;
 use documents::Documents;
 use encoder::TextEncoder;
-use kept::KeptField;
+use kept::{KeptField, NUMBER_BUFFERS};
 use labels::Labeler;
 use rules::RecordRules;
 use special_tokens::SpecialTokenDetector;
 
-pub(super) use kinds::{LABELS, TEXT};
+pub(super) use kinds::{CHAT, LABELS, TEXT};
 pub(crate) use stats::TextStats;
 
 pub(super) struct TextSource {
@@ -74,6 +77,10 @@ impl TextSource {
         let labeler =
             has_labels.then(|| Labeler::new(config, &mut imported, input_set, &is_columnar));
         let kept = KeptField::from_config(&config.input, &input_set.inputs, &is_columnar)?;
+        let terms = imported.tables.remove(VOCAB);
+        let content = Content::new(config, terms.as_ref(), &input_set.inputs, setup)?;
+        let columns = content.columns();
+        kept.iter().try_for_each(|kept| kept.check_name(&columns))?;
         Ok(Box::new(Self {
             text_input: TextInput::new(match config.text.rows {
                 Rows::Line => Framing::LineEnd,
@@ -81,8 +88,8 @@ impl TextSource {
                 Rows::File => Framing::FileEnd,
             }),
             is_columnar,
-            rules: RecordRules::new(config, labeler.transpose()?, kept),
-            encoder: TextEncoder::new(config, imported.tables.remove(VOCAB))?,
+            rules: RecordRules::new(config, content, labeler.transpose()?, kept),
+            encoder: TextEncoder::new(config, terms)?,
         }))
     }
 
@@ -130,9 +137,15 @@ impl TextSource {
         }
         let text = in_place.unwrap_or(&all.text);
         let steps = self.encoder.normalizers();
-        let destinations =
-            all.texts(text).map(|text| holdout::destination(parse_context.holdouts, steps, text));
-        let destinations: Vec<_> = destinations.collect();
+        let destination = |text: &str| holdout::destination(parse_context.holdouts, steps, text);
+        let destinations = Vec::from_iter(all.texts(text).enumerate().map(|(row, text)| {
+            if all.second_texts.spans.is_empty() {
+                destination(text)
+            } else {
+                destination(&[text, all.second_texts.get(row)].join(" "))
+            }
+        }));
+        all.stats.dropped_chars += all.chats.iter().map(|rows| rows.dropped as u64).sum::<u64>();
         let mut batch = RowBatch::per_destination(parse_context, |destination, parse_context| {
             self.encode_documents(
                 None,
@@ -145,20 +158,19 @@ impl TextSource {
     }
 
     /// Encodes documents that all go to one split.
+    ///
+    /// The batch has the buffers of the content, the label and the kept fields. After those come the
+    /// kept fields as numbers, and the labels as numbers.
     fn encode_documents(
         &self,
         in_place: Option<&str>,
         documents: &mut Documents,
         parse_context: ParseContext,
     ) -> Result<RowBatch> {
-        let Documents { text, rows, stats, .. } = documents;
-        let (ids, failure) =
-            self.encoder.encode(in_place.unwrap_or(text), rows, parse_context, stats)?;
-        let dropped = stats.dropped_chars;
-        if let Some((row, error)) = failure {
-            documents.fail_row(row, error);
-        }
-        let mut columns = vec![ids];
+        let mut columns =
+            self.rules.content.encode(&self.encoder, in_place, documents, parse_context)?;
+        let first_other = columns.len();
+        let dropped = documents.stats.dropped_chars;
         let mut numbers = None;
         if let Some(classes) = &self.rules.labeler {
             let labels;
@@ -169,13 +181,16 @@ impl TextSource {
             )?;
             columns.push(labels);
         }
+        let kept_numbers =
+            Vec::from_iter(self.rules.kept.iter().map(|kept| kept.number_buffers(documents)));
         for kept in &self.rules.kept {
             columns.push(kept.take_buffer(documents)?);
         }
-        columns.extend(numbers);
+        let min_group_values = bytes_of(&columns[first_other..]) / BYTES_PER_VALUE;
+        columns.extend(kept_numbers.into_iter().flatten().chain(numbers));
         let Documents { lines, segment_counts, bytes, stats, .. } = documents;
         let stats = ScanStats { text: std::mem::take(stats), ..Default::default() };
-        let min_group_values = bytes_of(&columns[1..]) / BYTES_PER_VALUE;
+
         let batch = RowBatch::new(columns, lines.clone(), std::mem::take(segment_counts));
         Ok(RowBatch { bytes: *bytes, min_group_values, dropped, stats, ..batch })
     }
@@ -216,23 +231,38 @@ impl Source for TextSource {
             vocabs: [(VOCAB, &self.encoder.vocab_source)].into_iter().chain(labels).collect(),
             final_ids: self.encoder.vocab_source.final_terms(),
             has_lines: true,
+            data_hash: self.rules.content.chat_encoder().map_or(0, |chat| chat.hash),
             reuse_key: format!("{:?}", (&self.rules.kept, labeler.map(Labeler::reuse_key))),
             ..Description::default()
         }
     }
 
     fn schema(&self, ScanStats { text: stats, .. }: &ScanStats) -> SourceSchema {
-        let RecordRules { labeler, kept, .. } = &self.rules;
-        let mut columns = vec![coded_column(IDS, Type::Int32List, VOCAB)];
-        columns.extend(labeler.iter().map(|labeler| labeler.column(&stats.labels)));
-        columns.extend(kept.iter().map(|kept| kept.column(stats)));
-        let mut schema = SourceSchema::new(columns);
-        schema.passthrough = kept.iter().map(|kept| kept.passthrough(stats)).collect();
-        if labeler.as_ref().is_some_and(|labeler| labeler.are_numbers(&stats.labels)) {
-            // A batch has the labels as class ids in buffer 1, and as numbers in an extra buffer.
-            schema.buffer_indices[1] = schema.columns.len();
+        let RecordRules { content, labeler, kept, .. } = &self.rules;
+        let mut columns = Vec::from_iter(content.columns().into_iter().zip(0..));
+        let first_kept = columns.len() + labeler.iter().len();
+        let first_number =
+            |kept_field: usize| first_kept + kept.len() + NUMBER_BUFFERS * kept_field;
+        columns.extend(labeler.iter().map(|labeler| {
+            let are_numbers = labeler.are_numbers(&stats.labels);
+            (
+                labeler.column(&stats.labels),
+                if are_numbers { first_number(kept.len()) } else { first_kept - 1 },
+            )
+        }));
+        let mut passthrough = Vec::new();
+        for (index, kept) in kept.iter().enumerate() {
+            columns.push(match kept.number_column(stats) {
+                Some((column, buffer)) => (column, first_number(index) + buffer),
+                None => {
+                    passthrough.push(kept.passthrough(stats));
+                    (kept.plain_column(stats), first_kept + index)
+                }
+            });
         }
-        schema
+        columns.sort_by_key(|(column, _)| !column.mapped);
+        let (columns, buffer_indices) = columns.into_iter().unzip();
+        SourceSchema { columns, passthrough, buffer_indices }
     }
 
     fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
@@ -292,7 +322,8 @@ impl Source for TextSource {
         all: &ScanStats,
         buffers: &mut [ColumnBuffer],
     ) -> Result<()> {
-        let mut kept = self.rules.kept.iter().rev().zip(buffers.iter_mut().rev());
+        let plain = self.rules.kept.iter().filter(|kept| kept.number_column(&all.text).is_none());
+        let mut kept = plain.rev().zip(buffers.iter_mut().rev());
         kept.try_for_each(|(kept, buffer)| kept.convert_to_final_type(&all.text, buffer))
     }
 
@@ -309,6 +340,7 @@ impl Source for TextSource {
             tables.pop_if(|_| classes.are_numbers(&stats.labels));
         }
         notes.extend(self.encoder.notes(&tables[0].1, stats));
+        notes.extend(self.rules.content.chat_encoder().and_then(|chat| chat.note()));
         Ok(())
     }
 }

@@ -1,15 +1,16 @@
 //! Decides, for every format, whether a record becomes a row, is skipped or is rejected.
 
+use super::content::Content;
 use super::documents::{Documents, StringColumn};
 use super::kept::KeptField;
 use super::labels::Labeler;
-use super::value::{Value, ValueType};
+use super::value::Value;
 use crate::formats::Stream;
 use crate::input::RecordError;
 use crate::options::{Blank, Config, Rows};
 use crate::sources::is_huge;
 use crate::tokenize::Splitter;
-use crate::util::{MAX_RECORD, Pool, quote_excerpt};
+use crate::util::{MAX_RECORD, Pool};
 
 /// The rules that turn records into rows: which fields to read, and which records to skip.
 pub(super) struct RecordRules {
@@ -17,7 +18,7 @@ pub(super) struct RecordRules {
     pub is_lossy: bool,
     blank: Blank,
     splitter: Splitter,
-    field: String,
+    pub content: Content,
     pub labeler: Option<Labeler>,
     pub kept: Vec<KeptField>,
     pool: Pool<Documents>,
@@ -27,15 +28,24 @@ pub(super) struct RecordRules {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FieldRole {
     Text,
+    Target,
+    /// A part of a chat record, which may be absent and of any type.
+    Chat,
     Label,
     Kept,
 }
 
 impl FieldRole {
+    /// Returns whether every record must have text in this field.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Text | Self::Target)
+    }
+
     /// Returns the flag that names a field with this role.
     pub fn flag(self) -> &'static str {
         match self {
-            Self::Text => "--field",
+            Self::Text | Self::Chat => "--field",
+            Self::Target => "--target-field",
             Self::Label => "--label-field",
             Self::Kept => "--keep",
         }
@@ -43,13 +53,18 @@ impl FieldRole {
 }
 
 impl RecordRules {
-    pub fn new(config: &Config, labeler: Option<Labeler>, kept: Vec<KeptField>) -> Self {
+    pub fn new(
+        config: &Config,
+        content: Content,
+        labeler: Option<Labeler>,
+        kept: Vec<KeptField>,
+    ) -> Self {
         Self {
             unit: config.text.rows,
             is_lossy: config.text.is_lossy,
             blank: config.text.blank,
             splitter: Splitter::new(&config.text),
-            field: config.input.text_field().into(),
+            content,
             labeler,
             kept,
             pool: Pool::default(),
@@ -73,12 +88,14 @@ impl RecordRules {
     }
 
     /// Returns the fields to read from the records of `stream`, each with its role:
-    /// the text, the label unless the file's folder gives it, and the `--keep` fields.
+    /// the content's first, the label unless the file's folder gives it, the content's others, and the
+    /// `--keep` fields.
     pub fn fields(&self, stream: &Stream) -> Vec<(&str, FieldRole)> {
         let class = self.labeler.iter().filter(|_| stream.origin.class.is_none());
         let class = class.map(|classes| (&classes.field[..], FieldRole::Label));
         let kept = self.kept.iter().map(|kept| (&kept.field[..], FieldRole::Kept));
-        [(&self.field[..], FieldRole::Text)].into_iter().chain(class).chain(kept).collect()
+        let mut content = self.content.fields.iter().map(|(name, role)| (&name[..], *role));
+        content.next().into_iter().chain(class).chain(content).chain(kept).collect()
     }
 
     /// Returns the label field if the records of `stream` must not have it, because their folder
@@ -110,21 +127,24 @@ impl RecordRules {
         line: u32,
         values: &[Value],
     ) -> Result<bool, RecordError> {
-        let (text_and_label, kept) = values.split_at(values.len() - self.kept.len());
-        let Value { ty: ValueType::String | ValueType::Untyped, text } = &text_and_label[0] else {
-            let cause = format!(
-                "the field {} is {}, not text",
-                quote_excerpt(&self.field),
-                text_and_label[0].description()
-            );
-            return Err(RecordError::malformed(
-                cause,
-                "Correct the record, or choose another field with --field",
-            ));
+        let (values, kept) = values.split_at(values.len() - self.kept.len());
+        let (text_and_label, others) =
+            values.split_at(values.len() + 1 - self.content.fields.len());
+        let (one, several);
+        let content: &[&Value] = if others.is_empty() {
+            one = [&values[0]];
+            &one
+        } else {
+            several = Vec::from_iter(values[..1].iter().chain(others));
+            &several
         };
-        if documents.text.len() + text.len() > 3 * MAX_RECORD || text.len() > MAX_RECORD {
+        self.content.check(content)?;
+        let bytes: usize = content.iter().map(|value| value.text.len()).sum();
+        let is_blank =
+            |texts: &[&Value]| texts.iter().all(|value| self.skips(value.text.as_bytes()));
+        if documents.text.len() + bytes > 3 * MAX_RECORD || bytes > MAX_RECORD {
             return Err(RecordError::TooLong);
-        } else if self.skips(text.as_bytes()) {
+        } else if self.content.source_texts(content).is_some_and(is_blank) {
             return Ok(false);
         }
         if let Some(classes) = &self.labeler {
@@ -141,7 +161,7 @@ impl RecordRules {
             };
             documents.classes.push(&[class]);
         }
-        documents.push_text(text, line);
+        self.content.push(content, line, documents)?;
         for ((kept, value), strings) in self.kept.iter().zip(kept).zip(&mut documents.kept) {
             kept.push(value, strings, &mut documents.stats);
         }

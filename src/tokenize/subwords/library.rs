@@ -9,11 +9,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokenizers::pre_tokenizers::whitespace::Whitespace;
 use tokenizers::{
-    AddedToken, AddedVocabulary, Decoder, DecoderWrapper, NormalizedString, NormalizerWrapper,
-    OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, PreTokenizerWrapper,
+    AddedToken, AddedVocabulary, Decoder, DecoderWrapper, NormalizerWrapper, OffsetReferential,
+    OffsetType, PreTokenizedString, PreTokenizer, PreTokenizerWrapper,
 };
 
-use super::models::{Output, Token};
+use super::engine::Engine;
+use super::models::{Model, Output, Token};
 use super::vocab::ModelVocab;
 use crate::formats::json::without_position;
 
@@ -67,26 +68,33 @@ impl Library {
         }
     }
 
-    /// Finds the added tokens of `text`, normalizes the parts between them, pre-tokenizes those if
-    /// `pre_tokenizes`, and has `encode` fill an output for each resulting part.
-    ///
-    /// Calls `emit` with each token's id and its bytes in `text`. Returns how many characters were
-    /// dropped.
+    /// Finds the added tokens of `text`, and normalizes the parts between them.
+    pub fn split(&self, text: &str) -> PreTokenizedString {
+        self.searched.extract_and_normalize(self.normalizer.as_ref(), text)
+    }
+
+    /// Encodes the `parts` of a text. Calls `emit` with each token's id and its bytes in that text.
+    /// Returns how many characters were dropped.
     pub fn encode(
         &self,
-        text: &str,
-        pre_tokenizes: bool,
-        encode: impl FnMut(&NormalizedString, &mut Output) -> Result<(), String>,
-        mut emit: impl FnMut(u32, Range<usize>),
+        mut parts: PreTokenizedString,
+        engine: Option<&Engine>,
+        model: &Model,
+        mut emit: impl FnMut(i32, Range<usize>),
     ) -> tokenizers::Result<usize> {
-        let mut parts = self.searched.extract_and_normalize(self.normalizer.as_ref(), text);
-        if let Some(step) = self.pre_tokenizer.as_ref().filter(|_| pre_tokenizes) {
+        if let Some(step) = self.pre_tokenizer.as_ref().filter(|_| engine.is_none()) {
             step.pre_tokenize(&mut parts)?;
         }
-        let state = RefCell::new((encode, Output::default()));
+        let output = RefCell::new(Output::default());
         parts.tokenize(|part| {
-            let (encode, output) = &mut *state.borrow_mut();
-            encode(part, output)?;
+            let output = &mut *output.borrow_mut();
+            if let Some(engine) = engine {
+                let is_first = part.offsets_original().0 == 0;
+                engine.encode_normalized(model, part.get(), is_first, output)?;
+            } else {
+                model.encode(part.get(), 0, output)?;
+                model.finish(output);
+            }
             let tokens =
                 output.tokens.drain(..).filter(|token| token.id != Token::MERGED).map(|token| {
                     let bytes = (token.start as usize, token.end as usize);
@@ -96,8 +104,8 @@ impl Library {
         })?;
         let encoding = parts.into_encoding(None, 0, OffsetType::Byte)?;
         let tokens = encoding.get_ids().iter().zip(encoding.get_offsets());
-        tokens.for_each(|(&id, &(start, end))| emit(id, start..end));
-        Ok(state.into_inner().1.dropped)
+        tokens.for_each(|(&id, &(start, end))| emit(id as i32, start..end));
+        Ok(output.into_inner().dropped)
     }
 }
 

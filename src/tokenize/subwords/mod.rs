@@ -9,6 +9,8 @@ mod library;
 mod models;
 mod patterns;
 mod roles;
+mod spans;
+mod templates;
 mod versions;
 mod vocab;
 
@@ -19,26 +21,31 @@ use std::sync::Arc;
 
 use shardc_reader::format::manifest::Template;
 use shardc_reader::{Dataset, Role};
-use tokenizers::NormalizedString;
 
 use crate::util::catch_panic;
 use engine::Engine;
 use file::TokenizerFile;
 use library::Library;
-use models::{Model, Output};
+use models::Model;
 use vocab::ModelVocab;
 
 pub use engine::Workspace;
+pub(crate) use spans::{FlaggedRows, SpanEncoder};
+pub(crate) use templates::PairTemplate;
 
 /// A loaded tokenizer.json.
 pub struct SubwordTokenizer {
     /// The text of the tokenizer.json.
     pub(crate) json: String,
     pub(crate) template: Template,
+    /// What the tokenizer puts around a pair of texts, if shardc can tell.
+    pub(crate) pair_template: Option<PairTemplate>,
     /// The id of each role (unknown, start, end, pad), going by the tokenizer.json alone.
     pub(crate) roles: BTreeMap<Role, i32>,
     /// Notes about this tokenizer to show to the user.
     pub(crate) notes: Vec<String>,
+    /// The file without its vocabulary and merges, in version 1.0 of the format.
+    settings: serde_json::Value,
     vocab: Arc<ModelVocab>,
     model: Model,
     library: Library,
@@ -89,13 +96,17 @@ impl SubwordTokenizer {
     /// its special id. The error is the cause, to be put in a message.
     pub fn new(json: String, parse_specials: bool) -> Result<Self, String> {
         let TokenizerFile { mut settings, vocab, merges } = TokenizerFile::parse(&json)?;
-        let template = roles::template(&settings)?;
+        let template = templates::single(&settings)?;
+        let pair_template = templates::pair(&settings);
         catch_panic(|| versions::to_version_1(&mut settings))?;
         let vocab = Arc::new(vocab);
         let library = catch_panic(|| Library::new(&settings, &vocab, parse_specials))?;
-        if let Some(id) = template.ids().find(|&id| library.token(id as u32, &vocab).is_none()) {
+        let is_unknown = |id: i32| library.token(id as u32, &vocab).is_none();
+        let pair_template = pair_template.filter(|pair| !pair.ids().any(is_unknown));
+        if let Some(id) = template.ids().find(|&id| is_unknown(id)) {
             return Err(format!("its post_processor adds the id {id}, which no token has"));
         }
+
         // A special token of one character stays in the model, which has no other way to spell it.
         let hidden = library.added_tokens().into_iter().filter(|(_, token)| {
             !parse_specials && token.special && token.content.chars().nth(1).is_some()
@@ -122,7 +133,19 @@ impl SubwordTokenizer {
             )
         }));
         let roles = roles::find(&library, &vocab, &template, &settings);
-        Ok(Self { json, template, roles, notes, vocab, model, library, engine: engine.ok() })
+        let engine = engine.ok();
+        Ok(Self {
+            json,
+            template,
+            pair_template,
+            roles,
+            notes,
+            settings,
+            vocab,
+            model,
+            library,
+            engine,
+        })
     }
 
     /// Builds the tables that only encoding needs, so that the first text does not wait for them.
@@ -190,17 +213,10 @@ impl SubwordTokenizer {
     pub fn encode_with_ranges(
         &self,
         text: &str,
-        mut emit: impl FnMut(i32, Range<usize>),
+        emit: impl FnMut(i32, Range<usize>),
     ) -> Result<usize, String> {
-        let encode = |part: &NormalizedString, output: &mut Output| match &self.engine {
-            Some(engine) => {
-                let is_first = part.offsets_original().0 == 0;
-                engine.encode_normalized(&self.model, part.get(), is_first, output)
-            }
-            None => self.model.encode(part.get(), 0, output).map(|()| self.model.finish(output)),
-        };
-        let emit = |id, bytes| emit(id as i32, bytes);
-        catch_panic(|| self.library.encode(text, self.engine.is_none(), encode, emit))
+        let Self { library, engine, model, .. } = self;
+        catch_panic(|| library.encode(library.split(text), engine.as_ref(), model, emit))
     }
 
     /// Turns ids back into text, including special tokens.

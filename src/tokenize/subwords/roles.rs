@@ -1,5 +1,4 @@
-//! Finds a tokenizer.json's special tokens: which ones its template puts around a text, and which
-//! has each role.
+//! Finds which of a tokenizer.json's special tokens has each role, such as ending a text.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +6,6 @@ use serde_json::Value;
 use shardc_reader::Role;
 use shardc_reader::format::manifest::Template;
 
-use super::file::steps;
 use super::library::Library;
 use super::vocab::ModelVocab;
 
@@ -29,41 +27,6 @@ const COMMON_TOKENS: [(Role, &[&str]); 3] = [
     ),
     (Role::Pad, &["<pad>", "[PAD]", "<|pad|>", "<|padding|>"]),
 ];
-
-/// Returns the ids that the post-processor puts before and after a single text.
-pub(super) fn template(file: &Value) -> Result<Template, String> {
-    let steps = steps(&file["post_processor"], "processors");
-    // A ByteLevel post-processor only trims offsets.
-    match Vec::from_iter(steps.into_iter().filter(|step| step["type"] != "ByteLevel"))[..] {
-        [] => Some(Template::default()),
-        [step] => template_of(step),
-        _ => None,
-    }
-    .ok_or_else(|| "its post_processor is not a template for a single text".to_owned())
-}
-
-fn template_of(step: &Value) -> Option<Template> {
-    let id = |id: &Value| i32::try_from(id.as_u64()?).ok();
-    if step["type"] == "BertProcessing" || step["type"] == "RobertaProcessing" {
-        let [before, after] = ["cls", "sep"].map(|name| Some(vec![id(&step[name][1])?]));
-        return Some(Template { before: before?, after: after? });
-    }
-    let mut template = Template::default();
-    let mut texts = 0;
-    for piece in step["single"].as_array()? {
-        let side = if texts == 0 { &mut template.before } else { &mut template.after };
-        // Version 1.0 of the format names a token and lists its ids elsewhere.
-        let ids = match piece["SpecialToken"]["id"].as_str() {
-            Some(name) => Some(&step["special_tokens"][name]["ids"]),
-            None => piece.get("ids"),
-        };
-        match ids {
-            Some(ids) => side.extend(ids.as_array()?.iter().map(id).collect::<Option<Vec<_>>>()?),
-            None => texts += 1,
-        }
-    }
-    (texts == 1).then_some(template)
-}
 
 /// Finds the id of each role: from the file's explicit settings, else from the template, else from
 /// [`COMMON_TOKENS`].

@@ -258,6 +258,7 @@ class Split(_TorchDataset[_Row]):
         max_len: SupportsIndex | None = None,
         *,
         fixed: bool = False,
+        side: Literal["left", "right"] = "right",
         pad: dict[str, float] | None = None,
     ) -> View: ...
     def ngram(self, n: SupportsIndex = 5) -> View: ...
@@ -266,6 +267,7 @@ class Split(_TorchDataset[_Row]):
         self,
         length: SupportsIndex,
         *,
+        whole: bool | None = None,
         stride: SupportsIndex | None = None,
         tail: Literal["drop", "pad"] = "drop",
         pad: dict[str, float] | None = None,
@@ -301,10 +303,14 @@ class View(_TorchDataset[_Row]):
         self, examples: _Numbers, *, seed: SupportsIndex = 0, epoch: SupportsIndex | None = None
     ) -> _Batch: ...
     def set_epoch(self, epoch: SupportsIndex) -> None: ...
+    def hf(self) -> View: ...
+    @property
+    def collate(self) -> Callable[[Any], dict[str, Any]]: ...
     def loader(
         self,
-        batch_size: SupportsIndex,
+        batch_size: SupportsIndex | None = None,
         *,
+        max_tokens: SupportsIndex | None = None,
         shuffle: bool | Literal["block"] | None = None,
         seed: SupportsIndex | None = None,
         epoch: SupportsIndex | None = None,

@@ -19,6 +19,7 @@ impl Batch {
             self.row_ends.push(self.rows_so_far() + rows.len());
         }
         let rows = examples.flat_map(|(part, rows)| rows.map(move |row| (part, row)));
+        self.is_padded_left = parts[0].is_padded_left;
         let data_columns = parts[0].tensors.len() - 1;
         for (column, first_tensor) in parts[0].tensors[..data_columns].iter().enumerate() {
             let widths = parts.iter().filter_map(|part| part.tensors[column].shape().get(1));
@@ -67,8 +68,11 @@ impl Batch {
             let source = &T::slice(&part.tensors[column].buffer).unwrap_or_default();
             let source = &source[part.span(column, row)];
             super::reserve(&mut values, source.len())?;
+            let padding = width.saturating_sub(source.len());
+            let before = if self.is_padded_left { padding } else { 0 };
+            values.resize(values.len() + before, pad);
             values.extend_from_slice(source);
-            values.resize(values.len() + width.saturating_sub(source.len()), pad);
+            values.resize(values.len() + padding - before, pad);
         }
         self.push(name, form, values);
         Ok(())

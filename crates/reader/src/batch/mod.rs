@@ -35,6 +35,8 @@ pub struct Batch {
     pub(crate) row_ends: Vec<usize>,
     /// Whether `i32` columns are widened to `i64`. A view may write `i64` directly to save a copy.
     pub(crate) is_wide: bool,
+    /// Whether the padded columns have their padding before their values.
+    pub(crate) is_padded_left: bool,
     /// Reusable buffers from earlier batches, indexed by element type.
     spare_buffers: [Vec<Buffer>; Buffer::TYPES],
     spare_names: Vec<String>,
@@ -112,6 +114,7 @@ impl Batch {
     }
 
     pub(crate) fn clear(&mut self) {
+        self.is_padded_left = false;
         self.row_ends.clear();
         for tensor in self.tensors.drain(..).rev() {
             self.spare_buffers[tensor.buffer.type_number()].push(tensor.buffer);
@@ -186,6 +189,25 @@ impl Batch {
         let table = table.map(|table| self.pooled_string(table));
         if let Some(last) = self.tensors.last_mut() {
             last.table = table;
+        }
+    }
+
+    /// Moves the padding of the last column to the start of each row. `lengths` has each row's
+    /// number of values.
+    pub(crate) fn pad_last_on_left(&mut self, width: usize, lengths: impl Iterator<Item = usize>) {
+        fn rotate<T>(values: &mut [T], width: usize, lengths: impl Iterator<Item = usize>) {
+            let rows = values.chunks_exact_mut(width.max(1));
+            rows.zip(lengths).for_each(|(row, length)| row.rotate_left(length));
+        }
+        self.is_padded_left = true;
+        match self.tensors.last_mut().map(|tensor| &mut tensor.buffer) {
+            Some(Buffer::Bool(values)) => rotate(values, width, lengths),
+            Some(Buffer::I8(values)) => rotate(values, width, lengths),
+            Some(Buffer::I32(values)) => rotate(values, width, lengths),
+            Some(Buffer::I64(values)) => rotate(values, width, lengths),
+            Some(Buffer::F32(values)) => rotate(values, width, lengths),
+            Some(Buffer::F64(values)) => rotate(values, width, lengths),
+            Some(Buffer::U8(_)) | None => {}
         }
     }
 

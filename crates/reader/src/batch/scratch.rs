@@ -49,13 +49,37 @@ pub(crate) struct Placement {
     pub steps: Range<usize>,
     /// Whether the row continues after `steps`.
     pub is_truncated: bool,
-    /// The steps of the stored end marker, which a truncated row keeps right after `steps`. Empty
-    /// otherwise.
-    pub kept_end: Range<usize>,
+    /// The later steps that a truncated row keeps right after `steps`: the start of the second text
+    /// of a pair, and the stored end marker. Empty otherwise.
+    pub kept: [Range<usize>; 2],
     /// The index of the first step in the column's flat values.
     pub slot: usize,
     /// The number of markers that the view adds before the steps, and after them.
     pub markers: [usize; 2],
+}
+
+impl Placement {
+    /// Places the `steps` of a `row` that has `len` steps in all.
+    #[inline(always)]
+    pub fn new(
+        row: usize,
+        steps: Range<usize>,
+        len: usize,
+        slot: usize,
+        markers: [usize; 2],
+    ) -> Self {
+        Self { row, is_truncated: steps.end < len, steps, kept: [0..0, 0..0], slot, markers }
+    }
+
+    /// Returns the steps that are placed, in order.
+    pub fn parts(&self) -> impl Iterator<Item = Range<usize>> {
+        [&self.steps].into_iter().chain(&self.kept).filter(|part| !part.is_empty()).cloned()
+    }
+
+    /// Returns the number of values that the row fills, with its markers.
+    pub fn len(&self) -> usize {
+        self.parts().map(|part| part.len()).chain(self.markers).sum()
+    }
 }
 
 /// Where one example of a mix comes from.

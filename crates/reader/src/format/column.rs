@@ -42,9 +42,27 @@ pub struct Column {
     /// are.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_positions: bool,
-    /// For `ids`, the markers that most stored rows already contain.
+    /// For a sequence, the markers that most stored rows already contain.
     #[serde(default, skip_serializing_if = "Markers::is_none")]
     pub markers: Markers,
+    /// Whether the list is a loss mask: 1 where a model is trained on its sequence, and else 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_loss: bool,
+    /// For a sequence other than `ids`, whether views put the tokenizer's markers around it too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_markers: bool,
+    /// Set if each row of `ids` is two texts in the tokenizer's template for pairs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pair: Option<Pair>,
+}
+
+/// Where the two texts are in a row that holds a pair.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pair {
+    /// The number of markers before, between and after the texts.
+    pub markers: [usize; 3],
+    /// The column that has the number of ids of the first text.
+    pub first_length: String,
 }
 
 /// The markers that stored rows already contain. A view does not add them again.
@@ -58,6 +76,8 @@ pub struct Markers {
 }
 
 impl Markers {
+    pub const BOTH: Self = Self { start: true, end: true, padding: false };
+
     pub fn is_none(&self) -> bool {
         *self == Self::default()
     }
@@ -85,6 +105,9 @@ impl Column {
             at_markers: None,
             holds_positions: false,
             markers: Markers::default(),
+            is_loss: false,
+            takes_markers: false,
+            pair: None,
         }
     }
 
@@ -92,6 +115,12 @@ impl Column {
     pub fn storage_only(&self) -> Self {
         let Self { name, ty, mapped, width, offsets, shape, table, .. } = self.clone();
         Self { mapped, width, offsets, shape, table, ..Self::plain(&name, ty) }
+    }
+
+    /// Returns whether the column has a role that only a reader with the feature
+    /// [`SEQUENCE_ROLES`](super::manifest::SEQUENCE_ROLES) knows.
+    pub fn has_role(&self) -> bool {
+        self.is_loss || self.takes_markers || self.pair.is_some()
     }
 
     /// Returns whether the column is a mapped list of numbers.

@@ -12,7 +12,7 @@ use super::{Checksum, folder, manifest_checksum};
 use crate::Error;
 use crate::Result;
 
-pub use super::column::{Column, Markers, Type, offsets_columns};
+pub use super::column::{Column, Markers, Pair, Type, offsets_columns};
 pub use super::tokenizer::{Template, Tokenizer};
 
 pub const FILE_NAME: &str = "manifest.json";
@@ -27,6 +27,8 @@ pub const REQUIRED_ORDER_VERSION: u32 = 1;
 pub const STORED_MARKERS: &str = "stored_markers";
 /// A required feature: the text of a special token was encoded as that token's id.
 pub const PARSED_SPECIALS: &str = "parsed_specials";
+/// A required feature: a column is a loss mask, a pair of texts, or a second sequence with markers.
+pub const SEQUENCE_ROLES: &str = "sequence_roles";
 /// The column of word ids.
 pub const IDS: &str = "ids";
 /// The table that maps word ids to terms.
@@ -263,8 +265,9 @@ impl Manifest {
             let needs = format!("format version {}", versions.format_version);
             return Err(Error::Unsupported { path, needs });
         }
-        let is_unknown =
-            |name: &&String| ![STORED_MARKERS, PARSED_SPECIALS].contains(&name.as_str());
+        let is_unknown = |name: &&String| {
+            ![STORED_MARKERS, PARSED_SPECIALS, SEQUENCE_ROLES].contains(&name.as_str())
+        };
         if let Some(feature) = versions.required_features.iter().find(is_unknown) {
             return Err(Error::Unsupported { path, needs: format!("the feature {feature:?}") });
         }
@@ -317,7 +320,11 @@ impl Manifest {
     /// Sets `required_features` from the manifest's columns and options.
     pub fn update_required_features(&mut self) {
         let has_markers = self.columns.iter().any(|column| !column.markers.is_none());
-        let all = [(PARSED_SPECIALS, self.has_parsed_specials()), (STORED_MARKERS, has_markers)];
+        let all = [
+            (PARSED_SPECIALS, self.has_parsed_specials()),
+            (SEQUENCE_ROLES, self.columns.iter().any(Column::has_role)),
+            (STORED_MARKERS, has_markers),
+        ];
         let used = all.into_iter().filter(|&(_, is_used)| is_used);
         self.required_features = used.map(|(name, _)| name.into()).collect();
     }

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use serde_json::json;
 
+use super::tokens::DEFAULT_WINDOW;
 use super::{Loader, Order, Shuffle, State};
 use crate::Error;
 use crate::Result;
@@ -22,6 +23,8 @@ const MAX_BUCKET: usize = 1 << 24;
 pub struct LoaderBuilder {
     view: View,
     batch_size: usize,
+    /// If this is set, `batch_size` is 1 and has no effect.
+    max_tokens: Option<usize>,
     shuffle: Option<Shuffle>,
     block_size: Option<usize>,
     bucket: Option<usize>,
@@ -39,6 +42,7 @@ impl Loader {
         LoaderBuilder {
             view,
             batch_size,
+            max_tokens: None,
             shuffle: None,
             block_size: None,
             bucket: None,
@@ -49,6 +53,16 @@ impl Loader {
             drop_last: false,
             resume: None,
         }
+    }
+
+    /// Starts building a loader whose batches have as many examples as fit: their number times the
+    /// longest of them is at most `max_tokens`.
+    ///
+    /// Building it reads the length of every example. If it shuffles, it groups the examples by length
+    /// within a [`bucket`](LoaderBuilder::bucket) of 65,536 by default. Its state resumes with any world
+    /// size, but only with the same `max_tokens`.
+    pub fn with_max_tokens(view: View, max_tokens: usize) -> LoaderBuilder {
+        LoaderBuilder { max_tokens: Some(max_tokens), ..Self::builder(view, 1) }
     }
 }
 
@@ -91,8 +105,12 @@ impl LoaderBuilder {
             _ => self.view.clone(),
         };
         let State { block_size, bucket, position, .. } = start;
-        let sizes =
-            [("batch_size", batch_size), ("world_size", world_size), ("block_size", block_size)];
+        let sizes = [
+            ("batch_size", batch_size),
+            ("world_size", world_size),
+            ("block_size", block_size),
+            ("max_tokens", self.max_tokens.unwrap_or(1)),
+        ];
         if let Some((name, _)) = sizes.iter().find(|(_, size)| *size == 0) {
             return Err(Error::request(format!("{name} is 0, but must be at least 1")));
         } else if rank >= world_size {
@@ -106,6 +124,7 @@ impl LoaderBuilder {
             )));
         } else if start.order_version > 1
             && bucket > 0
+            && start.max_tokens == 0
             && start.run_size.min(start.runs_per_step) == 0
         {
             return Err(Error::request(
@@ -121,8 +140,9 @@ impl LoaderBuilder {
         // Fail early if even one value for each example would exceed the limit of a batch.
         check_size(batch_size.min(view.len()), 1)?;
         let identity = json!(State { position: 0, ..start.clone() }).to_string();
-        let loader = Loader {
+        let mut loader = Loader {
             settings: self,
+            batch_starts: None,
             order: Order::new(&view, &start),
             order_hash: Checksum::of(identity.as_bytes()),
             step_size,
@@ -132,7 +152,15 @@ impl LoaderBuilder {
             world_size,
             drop_last,
         };
-        if bucket > 0 {
+        if loader.start.max_tokens > 0 {
+            let starts = loader.token_batch_starts()?;
+            let first = starts.binary_search(&position).map_err(|_| {
+                Error::request(
+                    "the state's position is inside a batch. Use an unmodified state from a loader",
+                )
+            })?;
+            loader.batch_starts = Some(starts[first..].into());
+        } else if bucket > 0 {
             // Fail early if the view has no lengths to sort by.
             loader.sort_window(0..0, &mut BucketWindow::default())?;
         }
@@ -166,7 +194,9 @@ impl LoaderBuilder {
         let Some(state) = &self.resume else {
             let len = self.view.len();
             let in_last_step = len.checked_rem(self.batch_size.saturating_mul(world_size));
-            let bucket = self.bucket.unwrap_or(0);
+            let has_steps = self.max_tokens.is_none();
+            let is_sorted = !has_steps && self.shuffle != Some(Shuffle::None);
+            let bucket = self.bucket.unwrap_or(if is_sorted { DEFAULT_WINDOW } else { 0 });
             return Ok(State {
                 order_version: ORDER_VERSION,
                 fingerprint,
@@ -175,10 +205,11 @@ impl LoaderBuilder {
                 shuffle: self.shuffle.unwrap_or_default(),
                 block_size: self.block_size.unwrap_or(DEFAULT_BLOCK_SIZE),
                 bucket,
-                run_size: if bucket > 0 { self.batch_size } else { 0 },
-                runs_per_step: if bucket > 0 { world_size } else { 0 },
-                partial_step_start: len - in_last_step.unwrap_or(0),
+                run_size: if bucket > 0 && has_steps { self.batch_size } else { 0 },
+                runs_per_step: if bucket > 0 && has_steps { world_size } else { 0 },
+                partial_step_start: len - in_last_step.filter(|_| has_steps).unwrap_or(0),
                 position: 0,
+                max_tokens: self.max_tokens.unwrap_or(0),
             });
         };
         if !(1..=ORDER_VERSION).contains(&state.order_version) {
@@ -194,6 +225,16 @@ impl LoaderBuilder {
                  and this view's is {fingerprint:?}. Use the dataset, split and view that it was \
                  saved with, or start an epoch without resume",
                 state.fingerprint
+            )));
+        }
+        if self.max_tokens.unwrap_or(0) != state.max_tokens {
+            let saved = match state.max_tokens {
+                0 => "a batch_size".into(),
+                tokens => format!("a max_tokens of {tokens}"),
+            };
+            return Err(Error::request(format!(
+                "the state was saved with {saved}, which shapes the epoch's order. Resume with {saved}, \
+                 or start an epoch without resume"
             )));
         }
         check_matches_state("seed", self.seed, state.seed)?;

@@ -5,9 +5,11 @@ mod bucket;
 mod builder;
 mod order;
 mod state;
+mod tokens;
 mod version_1;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::Batch;
 use crate::Error;
@@ -25,6 +27,9 @@ pub use state::State;
 /// An epoch is a permutation of the view's examples that is computed position by position, and
 /// never held in memory. A step takes the next `batch_size * world_size` positions, and each rank
 /// takes its part of them. So ranks never overlap, and all take the same number of steps.
+///
+/// With [`max_tokens`](Self::with_max_tokens), the batches vary in size, and a step takes one for each
+/// rank.
 ///
 /// The last step is divided as evenly as possible. A rank that would get nothing gets one repeated
 /// example, whose `index` is -1.
@@ -59,6 +64,8 @@ pub struct Loader {
     start: State,
     /// The number of positions in a full step, over all ranks.
     step_size: usize,
+    /// With `max_tokens`, the position at which each remaining batch starts, and then the epoch's end.
+    batch_starts: Option<Arc<[usize]>>,
     rank: usize,
     world_size: usize,
     drop_last: bool,
@@ -67,8 +74,11 @@ pub struct Loader {
 impl Loader {
     /// Returns the number of steps, which is the same on every rank.
     pub fn len(&self) -> usize {
-        let left = self.view.len() - self.start.position;
-        if self.drop_last { left / self.step_size } else { left.div_ceil(self.step_size) }
+        let (left, per_step) = match &self.batch_starts {
+            Some(starts) => (starts.len() - 1, self.world_size),
+            None => (self.view.len() - self.start.position, self.step_size),
+        };
+        if self.drop_last { left / per_step } else { left.div_ceil(per_step) }
     }
 
     /// Returns whether there are no steps.
@@ -91,6 +101,9 @@ impl Loader {
         examples.clear();
         crate::batch::reserve(&mut examples, positions.len())?;
         match self.start.bucket {
+            _ if self.batch_starts.is_some() => {
+                self.append_token_batch(positions, &mut batch.scratch.window, &mut examples)?
+            }
             0 => self.order.append(positions, &mut examples),
             _ => self.append_bucketed(positions, &mut batch.scratch.window, &mut examples)?,
         }
@@ -131,11 +144,19 @@ impl Loader {
 
     /// Returns the position in the epoch at which `step` starts.
     fn position(&self, step: usize) -> usize {
+        if let Some(starts) = &self.batch_starts {
+            return starts[step.saturating_mul(self.world_size).min(starts.len() - 1)];
+        }
         step.saturating_mul(self.step_size).saturating_add(self.start.position).min(self.view.len())
     }
 
     /// Returns this rank's positions in a step.
     fn rank_positions(&self, step: usize) -> Range<usize> {
+        if let Some(starts) = &self.batch_starts {
+            let start = |batch: usize| starts[batch.min(starts.len() - 1)];
+            let batch = step * self.world_size + self.rank;
+            return start(batch)..start(batch + 1);
+        }
         let first = self.position(step);
         let end = self.position(step + 1);
         let each = (end - first) / self.world_size;

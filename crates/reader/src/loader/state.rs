@@ -32,6 +32,13 @@ pub struct State {
     #[serde(rename = "remainder")]
     pub(super) partial_step_start: usize,
     pub(super) position: usize,
+    /// The limit on a batch's rows times its longest row, or 0 if batches have a number of examples.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) max_tokens: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl State {

@@ -58,9 +58,10 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
         for (merged, other) in common.iter_mut().zip(part.described_columns()?.iter()) {
             merged.along.take_if(|sequence| other.along.as_ref() != Some(sequence));
             merged.markers.padding |= other.markers.padding;
-            if (merged.markers.start, merged.markers.end)
-                != (other.markers.start, other.markers.end)
-            {
+            let traits = |c: &Column| {
+                (c.markers.start, c.markers.end, c.is_loss, c.takes_markers, c.pair.clone())
+            };
+            if traits(merged) != traits(other) {
                 let [first, other] = [&parts[0], part].map(|split| split.schema().folder.display());
                 return Err(Error::request(format!(
                     "the rows of {first} and {other} do not contain the same start and end \
@@ -73,11 +74,13 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
 }
 
 /// Returns the columns of the dataset in `folder`, with `along`, `pad` and the other list metadata
-/// inferred from its shards.
+/// inferred from its shards. What a column already says of itself is kept, if its lengths allow that.
 pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>> {
     let mut columns = manifest.columns.clone();
     let lengths = length_hashes(folder, manifest)?;
     // Among lists that have the same length in every row, the sequence is `ids`, or else the first.
+    let by_name =
+        HashMap::<_, _>::from_iter(manifest.columns.iter().map(|c| &c.name).zip(lengths.clone()));
     let mut lists =
         Vec::from_iter(columns.iter_mut().zip(lengths).filter(|(c, _)| c.is_mapped_list()));
     lists.sort_by_key(|(column, _)| !column.is_ids());
@@ -86,12 +89,24 @@ pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>>
         set_padding(column, manifest);
         let is_sequence = column.is_ids() || column.is_ragged();
         match sequences.get(&lengths) {
+            _ if column.along.as_ref().is_some_and(|name| by_name.get(name) == Some(&lengths)) => {}
+            _ if column.is_loss => {
+                return Err(Error::request(format!(
+                    "the loss mask {:?} is not as long as its sequence in every row. Correct the \
+                     rows, or rename that column",
+                    column.name
+                )));
+            }
+            // A second sequence may have the lengths of the first by chance.
+            Some(_) if column.takes_markers || !column.markers.is_none() => {}
             Some(sequence) => column.along = Some(String::clone(sequence)),
             None if is_sequence => _ = sequences.insert(lengths, column.name.clone()),
             None => {}
         }
     }
-    if let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids()) {
+    if let Some(ids) = columns.iter().position(|column| column.mapped && column.is_ids())
+        && columns[ids].markers.is_none()
+    {
         columns[ids].markers = detect_markers(folder, manifest, ids)?;
     }
     Ok(columns)

@@ -9,6 +9,7 @@ mod records;
 mod run;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -226,6 +227,32 @@ impl Split {
     /// Returns whether the split is stored in a dataset, rather than made by `select` or `concat`.
     pub(crate) fn is_stored(&self) -> bool {
         matches!(self.0.rows, RowSource::Stored(..))
+    }
+
+    /// Returns the groups of rows within which whole rows are packed: the shards, or runs of a
+    /// selection. No group is empty.
+    pub(crate) fn packing_groups(&self) -> Vec<Range<usize>> {
+        const SELECTED_ROWS: usize = 1 << 20;
+        let (sizes, limit) = match &self.0.rows {
+            RowSource::Stored(table, _) => {
+                (table.files().iter().map(|file| file.rows).collect(), 1 << 31)
+            }
+            RowSource::Selected(..) => (vec![self.len()], SELECTED_ROWS),
+            RowSource::Joined(parts, _) => (
+                parts.iter().flat_map(Self::packing_groups).map(|rows| rows.len()).collect(),
+                usize::MAX,
+            ),
+        };
+        let mut groups = Vec::new();
+        let mut start = 0;
+        for size in sizes {
+            let end = start + size;
+            groups.extend(
+                (start..end).step_by(limit).map(|first| first..first + limit.min(end - first)),
+            );
+            start = end;
+        }
+        groups
     }
 
     /// Returns the number of `row` in the split that stores it.

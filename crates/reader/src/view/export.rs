@@ -3,7 +3,7 @@
 
 use super::stats::for_each_row_lengths;
 use super::stored::StoredColumn;
-use super::{Padded, Seq, Skipgram, Spec, View};
+use super::{Packed, Padded, Seq, Skipgram, Spec, View};
 use crate::Result;
 use crate::Split;
 
@@ -33,7 +33,7 @@ impl Spec {
             }
             Self::Padded(ref padded) => padded.clone().fixed(true).into(),
             Self::Seq(ref seq) => seq.clone().fixed(true).into(),
-            _ => self.clone(),
+            _ => splits.iter().take(1).fold(self.clone(), Self::with_defaults_for),
         })
     }
 
@@ -57,6 +57,9 @@ impl Spec {
             Self::Ngram(_) => "every row is too short. Lower n",
             Self::Seq(Seq { max_len: 1.., .. }) => {
                 "every row is too long. Raise max_len, or omit it"
+            }
+            Self::Packed(Packed { whole: Some(true), .. }) => {
+                "no row has anything to train on within one window. Raise length"
             }
             Self::Packed(_) => "the rows do not fill one window. Lower length, or add tail=pad",
             Self::Skipgram(Skipgram { subsample, .. }) if *subsample > 0.0 => {

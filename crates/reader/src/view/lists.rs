@@ -8,7 +8,7 @@ use crate::Result;
 use crate::Split;
 use crate::Value;
 use crate::batch::{Element, Form, Placement};
-use crate::format::manifest::{Column, IDS, Type};
+use crate::format::manifest::{Column, IDS, Template, Type};
 use crate::mapping::PrefetchMode;
 use crate::split::LocatedRow;
 
@@ -20,6 +20,8 @@ pub(super) struct PaddedList {
     /// The column's description, with the name and table that it has in a batch.
     pub column: Column,
     pub pad: f64,
+    /// The markers that the view puts around each row of this list, if it is a sequence.
+    pub markers: Template,
 }
 
 /// Returns whether the view `padded` pads this column: true for a sequence, or a list that runs
@@ -58,6 +60,13 @@ impl PaddedList {
     fn new(split: &Split, column_index: usize, column: &Column, pads: &Pads) -> Result<Self> {
         let mut column = column.clone();
         let pad = pads.get(&column.name).copied().unwrap_or(column.pad.unwrap_or(0).into());
+        if column.is_loss && pad != 0.0 {
+            let message = format!(
+                "{:?} is a loss mask, which is false in padding. Remove its pad value",
+                column.name
+            );
+            return Err(Error::request(message));
+        }
         let bits = match column.ty {
             Type::Int8List => Some(7),
             Type::Int32List => Some(31),
@@ -76,7 +85,16 @@ impl PaddedList {
         // With a pad value such as -100, the batch's column no longer holds only ids of its table.
         let ids = |table: &str| split.schema().tables.find(table).map_or(0, |table| table.len());
         column.table.take_if(|table| !(0.0..ids(table) as f64).contains(&pad));
-        Ok(Self { column_index, column, pad })
+        let markers =
+            if column.takes_markers { split.tokenizer_template() } else { Template::default() };
+        Ok(Self { column_index, column, pad, markers })
+    }
+
+    /// Returns whether this loss mask trains any of the first `len` steps of `row`. A model predicts
+    /// nothing at the first step, so that does not count.
+    pub fn has_loss(&self, split: &Split, row: usize, len: usize) -> Result<bool> {
+        let mask = split.locate_row(row)?.part(self.column_index, 1..len.max(1))?;
+        Ok(matches!(mask, Value::Int8s(mask) if mask.iter().rev().any(|&item| item != 0)))
     }
 
     pub fn is_along_ids(&self) -> bool {
@@ -107,6 +125,7 @@ impl PaddedList {
         batch: &mut Batch,
     ) -> Result<()> {
         let push = match self.column.ty {
+            Type::Int8List if self.column.is_loss => Self::push_as::<bool>,
             Type::Int8List => Self::push_as::<i8>,
             Type::FloatList => Self::push_as::<f32>,
             Type::DoubleList => Self::push_as::<f64>,
@@ -127,10 +146,9 @@ impl PaddedList {
         let pad = T::from_f64(self.pad);
         let mut values = batch.filled(height, width, pad)?;
         for (row, placement) in rows.iter().zip(placements) {
-            let Placement { ref steps, ref kept_end, slot, markers: [before, after], .. } =
-                *placement;
+            let Placement { ref steps, slot, markers: [before, after], .. } = *placement;
             let mut end = slot;
-            for part in [steps, kept_end].into_iter().filter(|part| !part.is_empty()) {
+            for part in placement.parts() {
                 let items = row.part(self.column_index, part.clone())?;
                 if items.count() != part.len() {
                     return Err(row.damage_error());
@@ -151,6 +169,13 @@ impl PaddedList {
                 values[slot - before..slot].fill(value);
                 values[end..end + after].fill(value);
             }
+            let to_item = |&id: &i32| T::from_f64(id.into());
+            for (slots, ids) in [
+                (slot - before..slot, &self.markers.before),
+                (end..end + after, &self.markers.after),
+            ] {
+                values[slots].iter_mut().zip(ids).for_each(|(slot, id)| *slot = to_item(id));
+            }
         }
         batch.push(&self.column.name, form, values);
         batch.set_last_table(self.column.table.as_deref());
@@ -162,7 +187,7 @@ impl PaddedList {
 /// markers. A position that points to a truncated step becomes `pad`. Returns `None` if a position
 /// overflows its type.
 fn rebase_positions<T: Item>(positions: &mut [T], placement: &Placement, pad: T) -> Option<()> {
-    let Placement { steps, kept_end, markers: [before, _], .. } = placement;
+    let Placement { steps, kept: [_, kept_end], markers: [before, _], .. } = placement;
     let end = if placement.is_truncated { steps.end } else { usize::MAX };
     for position in positions.iter_mut().filter(|position| position.to_f64() >= 0.0) {
         let new = match position.to_f64() as usize {
@@ -185,6 +210,22 @@ trait Item: Element {
     fn to_f64(self) -> f64;
     /// Copies the list `items` to `out`, which has the same length.
     fn copy(items: Value, out: &mut [Self]);
+}
+
+impl Item for bool {
+    fn from_f64(number: f64) -> Self {
+        number != 0.0
+    }
+
+    fn to_f64(self) -> f64 {
+        u8::from(self).into()
+    }
+
+    fn copy(items: Value, out: &mut [Self]) {
+        if let Value::Int8s(items) = items {
+            out.iter_mut().zip(items).for_each(|(slot, &item)| *slot = item != 0);
+        }
+    }
 }
 
 macro_rules! items {

@@ -89,6 +89,8 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
                 "it has the columns {found}, but the first view has {expected}. Use the same kind \
                  of view for all"
             )
+        } else if batch.is_padded_left != view_columns.is_padded_left {
+            "it and the first view pad on different sides. Use the same side in both".into()
         } else if let Some(table) =
             first.info().tables.difference(&view.info().tables, table_names(), has_paths)?
         {
@@ -143,6 +145,7 @@ impl Mix {
             len: length,
             left_out: sources.iter().map(|source| source.left_out()).sum(),
             truncated_rows: OnceLock::new(),
+            packed_ids: 0,
             origin: Origin::Mix(sources.clone(), shares.clone()),
             depth: nested_depth(sources.iter().map(|source| source.info().depth))?,
             fingerprint: Checksum::of_json(&json!(["mix", fingerprints, shares, length])),
@@ -255,16 +258,32 @@ impl Fill for Mix {
     }
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
-        self.sources[0].0.lengths(FillRequest { examples: &[], ..request }, lengths)?;
+        self.measure(request, lengths, |view, request, lengths| view.0.lengths(request, lengths))
+    }
+
+    fn widths(&self, request: FillRequest, widths: &mut Vec<usize>) -> Result<()> {
+        self.measure(request, widths, |view, request, widths| view.0.widths(request, widths))
+    }
+}
+
+impl Mix {
+    /// Appends what `measure` gives for each example in its source.
+    fn measure(
+        &self,
+        request: FillRequest,
+        lengths: &mut Vec<usize>,
+        measure: fn(&View, FillRequest, &mut Vec<usize>) -> Result<()>,
+    ) -> Result<()> {
+        measure(&self.sources[0], FillRequest { examples: &[], ..request }, lengths)?;
         let first = lengths.len();
-        let mut view_columns = Vec::new();
+        let mut of_source = Vec::new();
         lengths.resize(first + request.examples.len(), 0);
         self.for_each_pass(request, &mut Vec::new(), &mut Vec::new(), |view, request, picks| {
-            view_columns.clear();
-            view.0.lengths(request, &mut view_columns)?;
+            of_source.clear();
+            measure(view, request, &mut of_source)?;
             picks
                 .iter()
-                .zip(&view_columns)
+                .zip(&of_source)
                 .for_each(|(pick, &length)| lengths[first + pick.slot] = length);
             Ok(())
         })

@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod best_fit;
 mod embedded;
 mod export;
 mod lists;
@@ -25,6 +26,7 @@ mod locator;
 mod markers;
 mod mask;
 mod mix;
+mod model_layout;
 mod ngram;
 mod packed;
 mod padded;
@@ -36,6 +38,8 @@ mod spec;
 mod spec_syntax;
 mod stats;
 mod stored;
+mod truncation;
+mod whole;
 
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
@@ -56,7 +60,7 @@ pub use mix::mix;
 #[doc(hidden)]
 pub use spec::DatasetCapabilities;
 pub(crate) use spec::setters;
-pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Skipgram, Spec, Tail};
+pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Side, Skipgram, Spec, Tail};
 #[doc(hidden)]
 pub use stats::ViewStats;
 #[doc(hidden)]
@@ -84,14 +88,14 @@ impl View {
         self.len() == 0
     }
 
-    /// Returns the number of rows that yield no example: too short for `ngram`, or too long for
-    /// `seq`.
+    /// Returns the number of rows that yield no example: too short for `ngram`, too long for
+    /// `seq`, or without loss once `packed` has cut them.
     pub fn left_out(&self) -> usize {
         self.info().left_out
     }
 
-    /// Returns the number of rows that `padded` or `embedded` truncates to its `max_len`. The first
-    /// call reads every row's offset.
+    /// Returns the number of rows that `padded` or `embedded` truncates to its `max_len`, or that
+    /// `packed` cuts to one window. The first call reads every row's offset.
     pub fn cut(&self) -> Result<usize> {
         let ViewInfo { origin, truncated_rows, .. } = self.info();
         if let Some(&cut) = truncated_rows.get() {
@@ -172,6 +176,11 @@ pub(crate) trait Fill: Debug + Send + Sync {
         Err(uniform_length_error())
     }
 
+    /// Appends the width that each example needs in the widest column of a batch.
+    fn widths(&self, request: FillRequest, widths: &mut Vec<usize>) -> Result<()> {
+        self.lengths(request, widths)
+    }
+
     /// For a mix, returns a key that identifies the underlying view of this example. Returns 0
     /// otherwise.
     fn source_of(&self, _example: usize, _epoch: u64) -> u64 {
@@ -193,6 +202,8 @@ pub(crate) struct ViewInfo {
     len: usize,
     left_out: usize,
     truncated_rows: OnceLock<usize>,
+    /// For windows of whole rows, the number of ids and markers in all of them. Otherwise 0.
+    packed_ids: u64,
     origin: Origin,
     /// The nesting depth of mixes: 0 for a view of a split.
     depth: usize,
@@ -212,8 +223,8 @@ pub(crate) struct FillRequest<'a> {
 
 fn uniform_length_error() -> Error {
     Error::request(
-        "bucket groups examples by length, but all examples of this view have the same length. \
-         Omit bucket",
+        "bucket and max_tokens group examples by length, but all examples of this view have the \
+         same length. Use batch_size alone",
     )
 }
 
@@ -225,6 +236,7 @@ impl ViewInfo {
             len,
             left_out: 0,
             truncated_rows: OnceLock::new(),
+            packed_ids: 0,
             origin: Origin::Split(split.clone(), spec),
             depth: 0,
             fingerprint: Checksum::of_json(&identity),
@@ -258,6 +270,7 @@ impl Split {
                 schema.folder.display()
             )));
         }
+        let spec = spec.with_defaults_for(self);
         let vocab = schema.tables.find(VOCAB);
         spec.check(&DatasetCapabilities {
             ids: schema.ids.is_some(),
@@ -282,6 +295,9 @@ impl Split {
             }
             Spec::Ngram(spec) => View::new(ngram::NgramView::new(split, spec, markers)?),
             Spec::Seq(spec) => View::new(seq::SeqView::new(split, spec, markers)?),
+            Spec::Packed(spec) if spec.whole == Some(true) => {
+                View::new(whole::WholeView::new(split, spec, markers)?)
+            }
             Spec::Packed(spec) => View::new(packed::PackedView::new(split, spec, markers)?),
             Spec::Skipgram(spec) => View::new(skipgram::SkipgramView::new(split, spec)?),
             Spec::Embedded(spec) => View::new(embedded::EmbeddedView::new(split, spec)?),

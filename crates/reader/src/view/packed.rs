@@ -12,6 +12,7 @@ use super::mask::MASK;
 use super::{Fill, FillRequest, Packed, Tail, ViewInfo};
 use crate::Batch;
 use crate::Element;
+use crate::Error;
 use crate::Result;
 use crate::Split;
 use crate::batch::{ExampleRun, Form, Placement, reserve};
@@ -23,8 +24,8 @@ use crate::value::{Id, any_width};
 /// The minimum number of rows per index entry. Short runs, such as `select` makes, share an entry.
 const STRETCH_ROWS: usize = 16;
 const SHORT: usize = 16;
-const POSITIONS: &str = "positions";
-const SEGMENTS: &str = "segments";
+pub(super) const POSITIONS: &str = "positions";
+pub(super) const SEGMENTS: &str = "segments";
 
 #[derive(Debug)]
 pub(super) struct PackedView {
@@ -54,15 +55,31 @@ struct Window<'a, T> {
     rows: i32,
 }
 
+/// Returns the column `ids`, and the lists that are packed along it.
+pub(super) fn packed_lists(split: &Split, spec: &Packed) -> Result<(PaddedList, Vec<PaddedList>)> {
+    for column in split.schema().columns.iter() {
+        let sequence = column.along.as_deref().filter(|_| column.is_loss);
+        let second = sequence.or(column.takes_markers.then_some(&column.name[..]));
+        if let Some(name) = second.filter(|&name| name != IDS) {
+            return Err(Error::request(format!(
+                "each row has the sequences ids and {name}, but a packed window holds one. Use the \
+                 padded view; a loader's max_tokens keeps its padding small"
+            )));
+        }
+    }
+    let (ids, mut lists) =
+        PaddedList::all(split, |column| column.along.as_deref() == Some(IDS), &spec.pads)?;
+    for PaddedList { column, .. } in &mut lists {
+        if [POSITIONS, SEGMENTS, MASK].contains(&&column.name[..]) {
+            column.name.insert_str(0, "stored_");
+        }
+    }
+    Ok((ids, lists))
+}
+
 impl PackedView {
     pub fn new(split: Split, spec: Packed, template: Template) -> Result<Self> {
-        let (ids, mut lists) =
-            PaddedList::all(&split, |column| column.along.as_deref() == Some(IDS), &spec.pads)?;
-        for PaddedList { column, .. } in &mut lists {
-            if [POSITIONS, SEGMENTS, MASK].contains(&&column.name[..]) {
-                column.name.insert_str(0, "stored_");
-            }
-        }
+        let (ids, lists) = packed_lists(&split, &spec)?;
         let mut first_rows = Vec::new();
         let mut lengths = Vec::new();
         let mut row = 0;
@@ -157,7 +174,7 @@ impl PackedView {
                 let (slots, markers) = window.write_row(before, &values[ids.start..], ids.len(), after);
                 let start = span.start.max(first) - span.start;
                 let steps = start..start + slots.len();
-                on_row(Placement { row, is_truncated: steps.end < span.len(), kept_end: 0..0, steps, slot: slots.start, markers });
+                on_row(Placement::new(row, steps, span.len(), slots.start, markers));
                 window.filled < self.length
             }
         ))?;
@@ -308,5 +325,10 @@ impl Fill for PackedView {
         } else {
             self.fill_as::<i32>(request, batch)
         }
+    }
+
+    fn widths(&self, request: FillRequest, widths: &mut Vec<usize>) -> Result<()> {
+        widths.extend(request.examples.iter().map(|_| self.length));
+        Ok(())
     }
 }

@@ -7,7 +7,8 @@ use std::mem::take;
 use super::lists::PaddedList;
 use super::mask::{MASK, mask};
 use super::stored::{ExampleRows, StoredColumn, adds_source_row, push_source_row};
-use super::{Fill, FillRequest, Padded, ViewInfo};
+use super::truncation::Truncation;
+use super::{Fill, FillRequest, Padded, Side, ViewInfo};
 use crate::Batch;
 use crate::Element;
 use crate::Error;
@@ -31,9 +32,8 @@ pub(super) struct PaddedView {
     fixed: bool,
     /// The markers that the view adds.
     template: Template,
-    /// The end markers of the tokenizer's template, if the stored rows contain them. A truncated
-    /// row keeps them.
-    stored_end: Vec<i32>,
+    side: Side,
+    truncation: Truncation,
     /// The padding that the stored rows already have. The view strips it before truncating and
     /// padding.
     padding: Option<Padding>,
@@ -72,7 +72,11 @@ impl PaddedView {
         let padded: HashSet<_> =
             lists.iter().chain([&ids]).map(|list| Some(list.column_index)).collect();
         others.retain(|stored| {
-            !padded.contains(&stored.column_index) && stored.column.name != LENGTH
+            // Truncation would make the length of a pair's first text wrong too.
+            let is_length = |name| {
+                name == LENGTH || ids.column.pair.iter().any(|pair| name == pair.first_length)
+            };
+            !padded.contains(&stored.column_index) && !is_length(&stored.column.name[..])
         });
         let with_mask = |list: PaddedList| {
             let mask = format!("{}_{MASK}", list.column.name);
@@ -80,9 +84,9 @@ impl PaddedView {
             (list, needs_mask.then_some(mask))
         };
         let max_len = spec.max_len.unwrap_or(usize::MAX);
-        let mut stored_end = split.tokenizer_template().after;
-        stored_end.retain(|_| template.after.is_empty() && spec.max_len.is_some());
         Ok(Self {
+            side: spec.side,
+            truncation: Truncation::new(&split, &ids.column, &template, max_len, padding)?,
             fixed: spec.fixed,
             padder: RowPadder::detect()
                 .filter(|_| ids.column.width == Some(4) && template.margin() == 0),
@@ -91,7 +95,6 @@ impl PaddedView {
             split,
             max_len,
             template,
-            stored_end,
             padding,
             ids,
             others,
@@ -116,24 +119,18 @@ impl PaddedView {
         width: usize,
         placements: &mut Vec<Placement>,
     ) -> Result<()> {
-        let markers = [self.template.before.len(), self.template.after.len()];
-        let room = self.max_len - self.template.margin();
         reserve(placements, rows.len())?;
         for (number, &row) in rows.iter().enumerate() {
-            let content = self.split.content(row, self.padding)?;
-            let is_truncated = content.len() > room;
-            let mut kept_end = 0..0;
-            if is_truncated && !self.stored_end.is_empty() {
-                let last = content.end - self.stored_end.len()..content.end;
-                if self.split.ids_part(row, last.clone())? == Ids::I32(&self.stored_end) {
-                    kept_end = last;
-                }
-            }
-            let steps = content.start..content.start + content.len().min(room) - kept_end.len();
-            let slot = number * width + markers[0];
-            placements.push(Placement { row, steps, is_truncated, kept_end, slot, markers });
+            placements.push(self.truncation.place(&self.split, row, number * width)?);
         }
         Ok(())
+    }
+
+    /// Moves the padding of the batch's last column to the view's side. The column has `placements`.
+    fn move_padding(&self, width: usize, placements: &[Placement], batch: &mut Batch) {
+        if self.side == Side::Left {
+            batch.pad_last_on_left(width, placements.iter().map(Placement::len));
+        }
     }
 
     /// Returns `rows` with their markers, each cut or padded to `width`.
@@ -164,7 +161,7 @@ impl PaddedView {
         Ok(ids)
     }
 
-    /// Adds the column `ids`. `placements` tells which truncated rows keep their stored end marker.
+    /// Adds the column `ids`. `placements` tells which truncated rows keep some later ids.
     #[inline(never)]
     fn push_ids<T: Element + From<i32>>(
         &self,
@@ -174,11 +171,15 @@ impl PaddedView {
         batch: &mut Batch,
     ) -> Result<()> {
         let mut ids = self.padded_ids::<T>(rows, width, batch)?;
-        for placement in placements.iter().filter(|placement| !placement.kept_end.is_empty()) {
-            Ids::I32(&self.stored_end).copy_to(&mut ids[placement.slot + placement.steps.len()..]);
+        for Placement { row, steps, kept, slot, .. } in placements {
+            let mut end = slot + steps.len();
+            for part in kept.iter().filter(|part| !part.is_empty()) {
+                end += self.split.ids_part(*row, part.clone())?.copy_to(&mut ids[end..]);
+            }
         }
         batch.push(IDS, form(self.fixed, width, self.ids.pad), ids);
         batch.set_last_table(self.ids.column.table.as_deref());
+        self.move_padding(width, placements, batch);
         Ok(())
     }
 
@@ -210,6 +211,7 @@ impl PaddedView {
             if list.is_along_ids() {
                 let form = form(self.fixed, width, list.pad);
                 list.push(&placed_rows, placements, [examples.len(), width], form, batch)?;
+                self.move_padding(width, placements, batch);
             } else {
                 self.push_with_own_length(list, mask_name.as_deref(), &example_rows, batch)?;
             }
@@ -229,25 +231,21 @@ impl PaddedView {
         let mut placements = take(&mut batch.scratch.placements);
         placements.clear();
         reserve(&mut placements, located.len())?;
+        let markers = [list.markers.before.len(), list.markers.after.len()];
+        let room = self.max_len - list.markers.margin();
         for (row, place) in rows.iter() {
-            let len = place.prefetch_part(list.column_index, 0..self.max_len, rows.prefetch)?;
-            let steps = 0..len.min(self.max_len);
-            placements.push(Placement {
-                row,
-                is_truncated: len > steps.end,
-                kept_end: 0..0,
-                steps,
-                slot: 0,
-                markers: [0; 2],
-            });
+            let len = place.prefetch_part(list.column_index, 0..room, rows.prefetch)?;
+            placements.push(Placement::new(row, 0..len.min(room), len, markers[0], markers));
         }
-        let width = self.width(placements.iter().fold(0, |longest, s| s.steps.end.max(longest)));
-        placements.iter_mut().enumerate().for_each(|(number, s)| s.slot = number * width);
+        let width = self.width(placements.iter().map(Placement::len).fold(0, usize::max));
+        placements.iter_mut().enumerate().for_each(|(number, s)| s.slot += number * width);
         let shape = [located.len(), width];
         list.push(located, &placements, shape, form(self.fixed, width, list.pad), batch)?;
+        self.move_padding(width, &placements, batch);
         if let Some(name) = mask_name {
-            let mask = mask(batch, placements.iter().map(|placement| placement.steps.end), width)?;
+            let mask = mask(batch, placements.iter().map(Placement::len), width)?;
             batch.push(name, form(self.fixed, width, 0.0), mask);
+            self.move_padding(width, &placements, batch);
         }
         batch.scratch.placements = placements;
         Ok(())
@@ -284,7 +282,7 @@ impl Fill for PaddedView {
         let mask = mask(batch, lengths.iter().map(|&length| length as usize), width)?;
         let mut placements = take(&mut batch.scratch.ids_placements);
         placements.clear();
-        if !self.lists.is_empty() || !self.stored_end.is_empty() {
+        if !self.lists.is_empty() || self.truncation.keeps_later_ids() || self.side == Side::Left {
             self.place_ids(examples, width, &mut placements)?;
         }
         if batch.is_wide {
@@ -296,8 +294,9 @@ impl Fill for PaddedView {
         if !self.lists.is_empty() {
             self.push_lists(request, width, &placements, batch)?;
         }
-        batch.scratch.ids_placements = placements;
         batch.push(MASK, form(self.fixed, width, 0.0), mask);
+        self.move_padding(width, &placements, batch);
+        batch.scratch.ids_placements = placements;
         batch.push(LENGTH, Form::Scalar, lengths);
         for column in &self.others {
             column.push(&located, column.prefetch_values(&located)?, batch)?;
@@ -312,6 +311,19 @@ impl Fill for PaddedView {
         self.split.prefetch_ids_offsets(request.examples, request.prefetch)?;
         for &row in request.examples {
             lengths.push(self.length(self.split.content(row, self.padding)?.len()));
+        }
+        Ok(())
+    }
+
+    fn widths(&self, request: FillRequest, widths: &mut Vec<usize>) -> Result<()> {
+        let first = widths.len();
+        self.lengths(request, widths)?;
+        for (width, &row) in widths[first..].iter_mut().zip(request.examples) {
+            for (list, _) in self.lists.iter().filter(|(list, _)| list.column.along.is_none()) {
+                let len = self.split.value_len(list.column_index, row)? + list.markers.margin();
+                *width = len.min(self.max_len).max(*width);
+            }
+            *width = self.width(*width);
         }
         Ok(())
     }

@@ -129,4 +129,12 @@ impl Fill for SeqView {
         }
         Ok(())
     }
+
+    fn widths(&self, request: FillRequest, widths: &mut Vec<usize>) -> Result<()> {
+        let Seq { max_len, fixed: true } = self.rule.spec else {
+            return self.lengths(request, widths);
+        };
+        widths.extend(request.examples.iter().map(|_| max_len));
+        Ok(())
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::Error;
 use crate::Result;
 use crate::Role;
+use crate::Split;
 use crate::vocab::{no_tree, no_vectors};
 
 /// Pad values that override the dataset's, keyed by list name.
@@ -47,7 +48,19 @@ pub struct Rows {}
 pub struct Padded {
     pub(super) max_len: Option<usize>,
     pub(super) fixed: bool,
+    pub(super) side: Side,
     pub(super) pads: Pads,
+}
+
+/// Where [`Padded`] puts the padding of a row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Side {
+    /// After the ids.
+    #[default]
+    Right,
+    /// Before the ids, as generating from a batch of prompts needs.
+    Left,
 }
 
 /// Each example is `n` consecutive ids of a row, with the start marker added before the row and the
@@ -82,6 +95,8 @@ pub struct Packed {
     pub(super) length: usize,
     pub(super) stride: usize,
     pub(super) tail: Tail,
+    /// `None` if the dataset decides.
+    pub(super) whole: Option<bool>,
     pub(super) pads: Pads,
 }
 
@@ -165,6 +180,8 @@ impl Padded {
         max_len: usize,
         /// Pads every batch to `max_len`.
         fixed: bool,
+        /// Which side of a row is padded. Truncation always removes the row's end.
+        side: Side,
     }
 
     /// Pads the list `name` with `value`. By default `labels` are padded with -100, `head` with -2,
@@ -199,7 +216,7 @@ impl Seq {
 impl Packed {
     /// Creates the settings for non-overlapping windows of `length` ids.
     pub fn new(length: usize) -> Self {
-        Self { length, stride: length, tail: Tail::Drop, pads: Pads::new() }
+        Self { length, stride: length, tail: Tail::Drop, whole: None, pads: Pads::new() }
     }
 
     setters! {
@@ -207,6 +224,9 @@ impl Packed {
         stride: usize,
         /// What to do with the ids after the last full window.
         tail: Tail,
+        /// Splits no row that fits a window, and pads the windows instead. A longer row is cut if it
+        /// is a chat or a pair, and else fills several windows. Default: true for chats.
+        whole: bool,
     }
 
     /// Pads the list `name` with `value`. By default `labels` are padded with -100, `head` with -2,
@@ -332,6 +352,16 @@ impl Spec {
         )))
     }
 
+    /// Returns this spec with the defaults that depend on the columns of `split`. Settings that have
+    /// no effect are unset, so that they do not change the view's fingerprint.
+    pub(super) fn with_defaults_for(mut self, split: &Split) -> Self {
+        if let Self::Packed(Packed { whole, .. }) = &mut self {
+            let has_loss = split.schema().columns.iter().any(|column| column.is_loss);
+            *whole = Some(whole.unwrap_or(has_loss)).filter(|&whole| whole || has_loss);
+        }
+        self
+    }
+
     /// Yields the pad values, if this kind of view takes any.
     pub(super) fn pads(&self) -> impl Iterator<Item = &Pads> {
         match self {
@@ -361,6 +391,9 @@ impl Spec {
             Self::Seq(Seq { max_len, .. }) => at_least_1("max_len", max_len.max(1)),
             Self::Embedded(Embedded { max_len }) => at_least_1("max_len", max_len),
             Self::Ngram(Ngram { n }) => at_least_1("n", n),
+            Self::Packed(Packed { length, stride, whole: Some(true), .. }) if stride != length => {
+                refuse("windows of whole rows cannot overlap. Remove stride, or set whole to false")
+            }
             Self::Packed(Packed { length, stride, .. }) => {
                 at_least_1("length", length).and_then(|()| at_least_1("stride", stride))
             }

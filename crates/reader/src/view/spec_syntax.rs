@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Embedded, Ngram, Packed, Padded, Pads, Rows, Seq, Skipgram, Spec, Tail};
+use super::{Embedded, Ngram, Packed, Padded, Pads, Rows, Seq, Side, Skipgram, Spec, Tail};
 use crate::Error;
 use crate::Result;
 
@@ -20,7 +20,14 @@ impl FromStr for Spec {
             "rows" => Rows::new().into(),
             "padded" => {
                 let max_len = parser.number("max_len")?;
-                Padded { max_len, fixed: parser.flag("fixed")?, pads: parser.pads()? }.into()
+                let fixed = parser.flag("fixed")?;
+                let side = parser.take("side", "left or right", |value| match value {
+                    "left" => Some(Side::Left),
+                    "right" => Some(Side::Right),
+                    _ => None,
+                })?;
+                Padded { max_len, fixed, side: side.unwrap_or_default(), pads: parser.pads()? }
+                    .into()
             }
             "ngram" => Ngram::new(parser.number("n")?.unwrap_or(5)).into(),
             "seq" => {
@@ -35,6 +42,7 @@ impl FromStr for Spec {
                     "pad" => Some(Tail::Pad),
                     _ => None,
                 })?;
+                let whole = parser.optional_flag("whole")?;
                 let pads = parser.pads()?;
                 parser.finish()?;
                 let length = length.ok_or_else(|| {
@@ -44,6 +52,7 @@ impl FromStr for Spec {
                     length,
                     stride: stride.unwrap_or(length),
                     tail: tail.unwrap_or_default(),
+                    whole,
                     pads,
                 }
                 .into()
@@ -124,9 +133,12 @@ impl<'a> SettingsParser<'a> {
         self.take(key, "a whole number, 0 or more", |value| value.parse().ok())
     }
 
+    fn optional_flag(&mut self, key: &'static str) -> Result<Option<bool>> {
+        self.take(key, "true or false", |value| value.to_ascii_lowercase().parse().ok())
+    }
+
     fn flag(&mut self, key: &'static str) -> Result<bool> {
-        let flag = self.take(key, "true or false", |value| value.to_ascii_lowercase().parse().ok());
-        Ok(flag?.unwrap_or(false))
+        Ok(self.optional_flag(key)?.unwrap_or(false))
     }
 
     /// Takes all settings of the form `pad.NAME=VALUE`.
@@ -159,21 +171,26 @@ impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, settings): (_, &[(&str, &dyn fmt::Display, bool)]) = match self {
             Self::Rows(_) => ("rows", &[]),
-            Self::Padded(Padded { max_len, fixed, .. }) => (
+            Self::Padded(Padded { max_len, fixed, side, .. }) => (
                 "padded",
-                &[("max_len", &max_len.unwrap_or(0), max_len.is_some()), ("fixed", fixed, *fixed)],
+                &[
+                    ("max_len", &max_len.unwrap_or(0), max_len.is_some()),
+                    ("fixed", fixed, *fixed),
+                    ("side", &"left", *side == Side::Left),
+                ],
             ),
             Self::Ngram(Ngram { n }) => ("ngram", &[("n", n, true)]),
             Self::Embedded(Embedded { max_len }) => ("embedded", &[("max_len", max_len, true)]),
             Self::Seq(Seq { max_len, fixed }) => {
                 ("seq", &[("max_len", max_len, *max_len > 0), ("fixed", fixed, *fixed)])
             }
-            Self::Packed(Packed { length, stride, tail, .. }) => (
+            Self::Packed(Packed { length, stride, tail, whole, .. }) => (
                 "packed",
                 &[
                     ("length", length, true),
                     ("stride", stride, stride != length),
                     ("tail", &"pad", *tail == Tail::Pad),
+                    ("whole", &(*whole == Some(true)), whole.is_some()),
                 ],
             ),
             Self::Skipgram(Skipgram {
@@ -216,7 +233,13 @@ mod tests {
     #[test]
     fn each_spelling_parses_to_its_settings_and_prints_in_one_way() {
         let skipgram = Skipgram::new().window(6).min_window(2).unique(true).negatives(3);
-        let cases: [(&str, Spec, &str); 9] = [
+        let cases: [(&str, Spec, &str); 11] = [
+            ("padded:side=left", Padded::new().side(Side::Left).into(), "padded:side=left"),
+            (
+                "packed:whole=False,length=4",
+                Packed::new(4).whole(false).into(),
+                "packed:length=4,whole=false",
+            ),
             (
                 "padded:pad.w=0.5,pad.tags=-100",
                 Padded::new().pad("tags", -100).pad("w", 0.5).into(),

@@ -16,6 +16,9 @@ pub struct ViewStats {
     pub rows_left_out: usize,
     /// The number of ids and markers that fall in no window of `packed`.
     pub ids_left_out: u64,
+    /// For chats, the number of rows that keep no id to train on, once they are cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows_without_loss: Option<usize>,
     /// The fraction of all positions that is padding, if every example is as wide as in an export.
     pub padding_share: f64,
 }
@@ -45,6 +48,24 @@ pub(super) fn for_each_row_lengths(
     Ok(())
 }
 
+/// Returns the number of rows in which a loss mask has nothing to train on within `max_len` steps.
+/// Returns `None` if the rows have no loss mask.
+fn count_rows_without_loss(split: &Split, max_len: usize) -> Result<Option<usize>> {
+    let (_, masks) = PaddedList::all(split, |column| column.is_loss, &Pads::new())?;
+    if masks.is_empty() {
+        return Ok(None);
+    }
+    let mut count = 0;
+    for row in 0..split.len() {
+        let lacks_loss = |lacks, mask: &PaddedList| -> Result<_> {
+            let is_cut = split.value_len(mask.column_index, row)? > max_len;
+            Ok(lacks || is_cut && !mask.has_loss(split, row, max_len)?)
+        };
+        count += usize::from(masks.iter().try_fold(false, lacks_loss)?);
+    }
+    Ok(Some(count))
+}
+
 #[doc(hidden)]
 impl Spec {
     /// Calls `visit` for each row, with the length of its longest sequence in this view, before
@@ -67,7 +88,9 @@ impl Spec {
         }
         for row in 0..split.len() {
             let longer = |longest, list: &PaddedList| {
-                split.value_len(list.column_index, row).map(|n| n.max(longest))
+                split
+                    .value_len(list.column_index, row)
+                    .map(|n| (n + list.markers.margin()).max(longest))
             };
             let ids_width = split.content(row, padding)?.len() + margin;
             visit(others.iter().try_fold(ids_width, longer)?);
@@ -94,8 +117,17 @@ impl Spec {
             rows_left_out: view.left_out(),
             ..ViewStats::default()
         };
+        if let Self::Padded(Padded { max_len: Some(max_len), .. }) = *self {
+            stats.rows_without_loss = count_rows_without_loss(split, max_len)?;
+        }
         let mut filled = 0;
         let width = match *self {
+            Self::Packed(Packed { length, whole: Some(true), .. }) => {
+                let has_loss = split.schema().columns.iter().any(|column| column.is_loss);
+                stats.rows_without_loss = has_loss.then_some(view.left_out());
+                filled = view.info().packed_ids;
+                length
+            }
             Self::Padded(Padded { max_len: Some(max_len), .. })
             | Self::Embedded(Embedded { max_len }) => {
                 self.for_each_row_width(split, |width| filled += width.min(max_len) as u64)?;
@@ -131,9 +163,9 @@ impl Spec {
         Ok(stats)
     }
 
-    /// Describes the data that this view drops, if any, as (count, noun, explanation). For example,
+    /// Describes each kind of data that this view drops, as (count, noun, explanation). For example,
     /// `(3, "row", "cut to 64 ids")`.
-    pub fn describe_dropped(&self, stats: &ViewStats) -> Option<(u64, &'static str, String)> {
+    pub fn describe_dropped(&self, stats: &ViewStats) -> Vec<(u64, &'static str, String)> {
         let left_out = stats.rows_left_out as u64;
         let described = match *self {
             Self::Ngram(_) => (left_out, "row", "left out: too short for one window".into()),
@@ -144,6 +176,9 @@ impl Spec {
             | Self::Embedded(Embedded { max_len }) => {
                 (stats.rows_cut as u64, "row", format!("cut to {max_len} ids"))
             }
+            Self::Packed(Packed { length, whole: Some(true), .. }) => {
+                (stats.rows_cut as u64, "row", format!("cut to {length} ids"))
+            }
             Self::Packed(Packed { length, stride, .. }) if stride > length => {
                 (stats.ids_left_out, "id", "left out: stride is greater than length".into())
             }
@@ -152,6 +187,9 @@ impl Spec {
                 (stats.ids_left_out, "id", why.into())
             }
         };
-        Some(described).filter(|(count, ..)| *count > 0)
+        let fate = if matches!(self, Self::Packed(_)) { "left out" } else { "kept" };
+        let why = format!("{fate} with nothing to train on: the answer starts after the cut");
+        let without_loss = (stats.rows_without_loss.unwrap_or(0) as u64, "row", why);
+        [described, without_loss].into_iter().filter(|(count, ..)| *count > 0).collect()
     }
 }

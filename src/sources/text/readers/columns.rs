@@ -6,7 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, downcast_integer_array, types};
 use arrow_schema::{DataType, SchemaRef};
 
-use super::{fallback_value, label_conflict_error, missing_field_error, observe_label_column};
+use super::nested::to_json;
+use super::{
+    check_chat_fields, fallback_value, label_conflict_error, missing_field_error,
+    observe_label_column,
+};
 use crate::error::{Error, Result};
 use crate::formats::{ColumnarFile, FieldFinder, to_plain_array, value_bytes};
 use crate::input::RecordError;
@@ -58,6 +62,10 @@ impl ColumnarReader {
         {
             return Err(label_conflict_error(field).to_error(origin, None));
         }
+        let schema = file.schema();
+        let names = schema.fields().iter().map(|field| &field.name()[..]);
+        check_chat_fields(rules, |name| finder.find(name).is_some(), names)
+            .map_err(|error| error.into_fatal().to_error(origin, None))?;
         let mut sources = Vec::new();
         let mut projection = Vec::new();
         let mut class_names = None;
@@ -69,11 +77,9 @@ impl ColumnarReader {
                 ));
                 continue;
             };
-            if role == FieldRole::Text && !is_text(&ty)
-                || role == FieldRole::Label && !is_scalar(&ty)
-            {
+            if role.is_text() && !is_text(&ty) || role == FieldRole::Label && !is_scalar(&ty) {
                 let name = quote_excerpt(name);
-                let what = if role == FieldRole::Text { "text" } else { "a class" };
+                let what = if role.is_text() { "text" } else { "a class" };
                 let message = format!(
                     "the column {name} is {ty}, not {what}. Choose another column with {}",
                     role.flag()
@@ -97,7 +103,7 @@ impl ColumnarReader {
             projection,
             sources: sources.into(),
             class_names: class_names.map(Into::into),
-            schema: file.schema(),
+            schema,
         })
     }
 
@@ -199,17 +205,17 @@ fn nested_field(array: &ArrayRef, path: &[usize]) -> Result<ArrayRef, arrow_sche
     }
 }
 
-/// Returns the value at `row` of a scalar `array`. If `replaced` is given, invalid UTF-8 becomes
+/// Returns the value at `row` of `array`. If `replaced` is given, invalid UTF-8 becomes
 /// U+FFFD and is counted there.
-fn value_at<'a>(
-    array: &'a ArrayRef,
+pub(super) fn value_at<'a>(
+    array: &'a dyn Array,
     row: usize,
     replaced: Option<&mut u32>,
 ) -> Result<Value<'a>, RecordError> {
     let float = |is_nan: bool, text: String| {
         if is_nan { Value::NULL } else { Value::new(ValueType::Number, text) }
     };
-    let array: &dyn Array = array;
+
     Ok(downcast_integer_array!(
         array => if array.is_null(row) { Value::NULL } else { Value::new(ValueType::Number, array.value(row).to_string()) },
         ty if ty.is_null() || array.is_null(row) => Value::NULL,
@@ -221,6 +227,11 @@ fn value_at<'a>(
         DataType::Float64 => {
             let number = array.as_primitive::<types::Float64Type>().value(row);
             float(number.is_nan(), format!("{number:?}"))
+        }
+        ty if ty.is_nested() => Value::new(ValueType::Nested, to_json(array, row, replaced)?),
+        ty if !is_text(ty) => {
+            let cause = format!("a value is {ty}, which has no form in JSON");
+            return Err(RecordError::fatal(cause, "Convert that field to text"));
         }
         _ => {
             let bytes = value_bytes(array, row);

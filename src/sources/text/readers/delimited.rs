@@ -1,6 +1,9 @@
 //! Reads documents from CSV and TSV, one per record.
 
-use super::{fallback_value, label_conflict_error, missing_field_error, observe_label_column};
+use super::{
+    check_chat_fields, fallback_value, label_conflict_error, missing_field_error,
+    observe_label_column,
+};
 use crate::formats::{Dialect, Field, Header, MAX_FIELDS, Record, Stream};
 use crate::input::{NameIndex, RecordError};
 use crate::options::Quotes;
@@ -96,6 +99,7 @@ fn field_sources(
     }
     let names = header.names.iter().map(String::as_str);
     let index = NameIndex::new(names.clone());
+    check_chat_fields(rules, |name| header.column(name).is_some(), names.clone())?;
     let source = |field: (&str, FieldRole)| {
         let Some(column) = index.find(field.0).or_else(|| header.column_by_number(field.0)) else {
             return fallback_value(&stream.origin, field).map(FieldSource::Constant).ok_or_else(

@@ -1,7 +1,7 @@
 //! Reads documents from JSON Lines, JSON arrays and concatenated JSON objects, one per object.
 
 use super::object::LazyObject;
-use super::{label_conflict_error, missing_field_error, partition_value};
+use super::{check_chat_fields, label_conflict_error, missing_field_error, partition_value};
 use crate::formats::{Segment, Stream, is_blank, json};
 use crate::input::RecordError;
 use crate::sources::text::documents::Documents;
@@ -110,23 +110,27 @@ fn add_object(
     let values = object.as_ref().map_err(RecordError::clone).and_then(|object| {
         let value = |&(name, role): &(&str, FieldRole)| {
             match object.get(name, rules.is_lossy.then_some(&mut replaced)) {
-                Some(Ok(Value { ty: ValueType::Null, .. })) if role == FieldRole::Text => {
+                Some(Ok(Value { ty: ValueType::Null, .. })) if role.is_text() => {
                     let name = quote_excerpt(name);
                     let names = join_truncated(object.names().map(quote_excerpt));
                     let cause = format!("the field {name} is null; the record has {names}");
                     Err(RecordError::malformed(
                         cause,
-                        "Correct the record, or choose another field with --field",
+                        format!("Correct the record, or choose another field with {}", role.flag()),
                     ))
                 }
                 Some(value) => value,
                 None if role == FieldRole::Text => {
                     Err(missing_text_error(name, object.names(), stream))
                 }
+                None if role == FieldRole::Target => {
+                    Err(missing_field_error((name, role), object.names()))
+                }
                 // Some writers leave out a field that is null.
                 None => Ok(partition_value(&stream.origin, (name, role)).unwrap_or_default()),
             }
         };
+        check_chat_fields(rules, |name| object.get(name, None).is_some(), object.names())?;
         let values = fields.iter().map(value).collect::<Result<Vec<_>, _>>()?;
         if let Some(&label) = fields.get(1).filter(|(_, role)| *role == FieldRole::Label) {
             let has_label = values[1].ty != ValueType::Absent;
@@ -142,7 +146,8 @@ fn add_object(
             None => Ok(values),
         }
     });
-    let has_text = values.as_ref().is_ok_and(|values| values[0].ty == ValueType::String);
+    let has_text = fields[0].1 == FieldRole::Chat
+        || values.as_ref().is_ok_and(|values| values[0].ty == ValueType::String);
     let many =
         object.as_ref().ok().filter(|_| !has_text).and_then(|o| container_error(o, fields[0].0));
     let values = many.map_or(values, Err);

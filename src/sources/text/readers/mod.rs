@@ -4,6 +4,7 @@
 mod columns;
 mod delimited;
 mod json;
+mod nested;
 mod object;
 mod plain;
 
@@ -65,6 +66,10 @@ fn missing_field_error<'a>(
     let names = if names.is_empty() { "none" } else { &names };
     let remedy = match role {
         FieldRole::Text => "Choose the text field with --field",
+        FieldRole::Target => "Check --target-field",
+        FieldRole::Chat => {
+            "Name the chat's fields, as in --field dialog or --field question,answer. If the file is one object that holds all records, add --records KEY"
+        }
         FieldRole::Label => {
             "Choose the label field with --label-field or, for text without labels, use `compile \
              text`"
@@ -77,17 +82,33 @@ fn missing_field_error<'a>(
     )
 }
 
-/// Returns the value that a partition folder such as `lang=en` gives to a field. The text field
-/// never gets one.
+/// Fails for a chat record or file that has the fields `names`, but none that holds a dialogue.
+fn check_chat_fields<'a>(
+    rules: &RecordRules,
+    has_field: impl FnMut(&String) -> bool,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<(), RecordError> {
+    match rules.content.key_fields() {
+        all @ [first, ..] if !all.iter().any(has_field) => {
+            Err(missing_field_error((first, FieldRole::Chat), names))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns the value that a partition folder such as `lang=en` gives to a label or a kept field.
 fn partition_value(origin: &Origin, (field, role): (&str, FieldRole)) -> Option<Value<'static>> {
-    let value = origin.partition_value(field).filter(|_| role != FieldRole::Text)?;
+    let value = origin
+        .partition_value(field)
+        .filter(|_| matches!(role, FieldRole::Label | FieldRole::Kept))?;
     Some(Value::new(ValueType::Untyped, value.into_owned()))
 }
 
 /// Returns the value to use for a column that a table lacks: a partition folder's value or, for the
-/// label in an evaluation split, an absent value.
+/// label in an evaluation split and for a chat's fields, an absent value.
 fn fallback_value(origin: &Origin, field: (&str, FieldRole)) -> Option<Value<'static>> {
-    let may_lack = field.1 == FieldRole::Label && origin.evaluation_split.is_some();
+    let may_lack = field.1 == FieldRole::Chat
+        || field.1 == FieldRole::Label && origin.evaluation_split.is_some();
     partition_value(origin, field).or(may_lack.then(Value::default))
 }
 

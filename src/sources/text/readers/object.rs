@@ -205,10 +205,30 @@ fn value<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Value<'a>, Rec
         b'"' => (ValueType::String, string(json, replaced)?),
         b'n' => return Ok(Value::NULL),
         b't' | b'f' => (ValueType::Bool, json.into()),
-        b'[' | b'{' => (ValueType::Nested, json.into()),
+        b'[' | b'{' => match replaced {
+            Some(replaced) => (ValueType::Nested, without_lone_surrogates(json, replaced)?.into()),
+            None => (ValueType::Nested, json.into()),
+        },
         _ => (ValueType::Number, json.into()),
     };
     Ok(Value { ty, text })
+}
+
+/// Replaces the lone surrogates in the strings of a list or an object with U+FFFD, and counts them.
+fn without_lone_surrogates(mut rest: &str, replaced: &mut u32) -> Result<String, RecordError> {
+    let mut repaired = String::new();
+    while let Some(opening) = rest.find('"') {
+        let end = json::string_end(rest.as_bytes(), opening + 1).unwrap_or(rest.len());
+        let before = *replaced;
+        let text = string(&rest[opening..end], Some(replaced))?;
+        if *replaced == before {
+            repaired += &rest[..end];
+        } else {
+            repaired.extend([&rest[..opening], &serde_json::Value::from(text).to_string()]);
+        }
+        rest = &rest[end..];
+    }
+    Ok(repaired + rest)
 }
 
 fn string<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Cow<'a, str>, RecordError> {

@@ -1,5 +1,7 @@
 //! Finds a tokenizer's added tokens in a text. They get their ids without the model.
 
+use std::ops::Range;
+
 use aho_corasick::{AhoCorasick, MatchKind};
 use tokenizers::AddedVocabulary;
 
@@ -27,10 +29,12 @@ struct AddedToken {
     strips_right: bool,
 }
 
-pub(super) enum Part<'a> {
-    /// Text between added tokens, and whether it is at the very start.
-    Text(&'a str, bool),
-    Token(u32),
+/// A part of a text, by its bytes.
+pub(in crate::tokenize::subwords) enum Part {
+    /// Text between added tokens.
+    Text(Range<usize>),
+    /// An added token, with the white space that it takes in.
+    Token(u32, Range<usize>),
 }
 
 impl AddedTokens {
@@ -74,7 +78,7 @@ impl AddedTokens {
     }
 
     /// Calls `emit` with the parts of `text` in order. No part is empty.
-    pub fn split<'a>(&self, text: &'a str, mut emit: impl FnMut(Part<'a>)) {
+    pub fn split(&self, text: &str, mut emit: impl FnMut(Part)) {
         let mut done = 0;
         for found in self.searcher.iter().flat_map(|searcher| searcher.find_iter(text)) {
             let token = &self.tokens[found.pattern()];
@@ -94,15 +98,15 @@ impl AddedTokens {
                 end = text.len() - text[end..].trim_start().len();
             }
             if done < start {
-                emit(Part::Text(&text[done..start], done == 0));
+                emit(Part::Text(done..start));
             }
             if start < end {
-                emit(Part::Token(token.id));
+                emit(Part::Token(token.id, start..end));
             }
             done = end;
         }
         if done < text.len() {
-            emit(Part::Text(&text[done..], done == 0));
+            emit(Part::Text(done..text.len()));
         }
     }
 }

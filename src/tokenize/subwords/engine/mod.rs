@@ -15,6 +15,8 @@ mod lookup;
 mod normalizer;
 mod pre_tokenizer;
 
+use std::ops::Range;
+
 use serde_json::Value;
 
 use super::EncodedRows;
@@ -23,7 +25,8 @@ use super::library::Library;
 use super::models::{Model, Output};
 use crate::tokenize::simd::run_fastest;
 use crate::util::{Pool, catch_panic};
-use added::{AddedTokens, Part};
+use added::AddedTokens;
+pub(super) use added::Part;
 use cache::Cache;
 use cuts::{Chunks, MAX_TEXT, SEPARATOR, TOO_LONG};
 use entry::KEY_BYTES;
@@ -95,13 +98,46 @@ impl Engine {
         workspace: &Workspace,
         rows: &mut EncodedRows,
     ) {
+        let push = |text: &_, buffers: &mut _| self.push_row(AsRef::as_ref(text), buffers);
+        self.encode_rows(model, texts, push, workspace, rows);
+    }
+
+    /// Calls `emit` with the parts of `text`, split at the added tokens that are found before
+    /// normalizing.
+    pub fn split(&self, text: &str, emit: impl FnMut(Part)) {
+        self.added[0].split(text, emit);
+    }
+
+    /// Encodes some [parts](Self::split) of `text` that are not tokens, each as a row of its own.
+    pub fn encode_parts(
+        &self,
+        model: &Model,
+        text: &str,
+        parts: &[Range<usize>],
+        workspace: &Workspace,
+        rows: &mut EncodedRows,
+    ) {
+        let push = |part: &&Range<usize>, buffers: &mut _| {
+            self.push_part(&text[part.start..part.end], part.start == 0, buffers);
+        };
+        self.encode_rows(model, parts, push, workspace, rows);
+    }
+
+    fn encode_rows<T>(
+        &self,
+        model: &Model,
+        texts: impl IntoIterator<Item = T>,
+        push: impl Fn(&T, &mut Buffers),
+        workspace: &Workspace,
+        rows: &mut EncodedRows,
+    ) {
         let mut buffers = workspace.buffers.take();
         let mut texts = texts.into_iter().peekable();
         while let Some(text) = texts.next() {
             let before = (buffers.text.len(), buffers.breaks.len());
             // The library panics on some damaged normalizers.
             let result = catch_panic(|| {
-                self.push_row(text.as_ref(), &mut buffers);
+                push(&text, &mut buffers);
                 if buffers.text.len() < MAX_TEXT { Ok(()) } else { Err(TOO_LONG) }
             });
             if result.is_err() {
@@ -123,22 +159,22 @@ impl Engine {
         }
     }
 
-    fn push_row(&self, row: &str, Buffers { normalized, text, breaks, .. }: &mut Buffers) {
-        let mut push = |part: Part, is_first: bool| match part {
-            Part::Text(segment, is_at_start) => {
-                self.push_segment(segment, is_first && is_at_start, text);
+    fn push_row(&self, row: &str, buffers: &mut Buffers) {
+        self.split(row, |part| match part {
+            Part::Text(bytes) => self.push_part(&row[bytes.clone()], bytes.start == 0, buffers),
+            Part::Token(id, _) => push_token(id, &mut buffers.text, &mut buffers.breaks),
+        });
+    }
+
+    /// Normalizes and appends the text between two added tokens. `is_first` if it starts its row.
+    fn push_part(&self, part: &str, is_first: bool, buffers: &mut Buffers) {
+        let Buffers { normalized, text, breaks, .. } = buffers;
+        let part = self.normalizer.apply(part, normalized);
+        self.added[1].split(part, |inner| match inner {
+            Part::Text(bytes) => {
+                self.push_segment(&part[bytes.clone()], is_first && bytes.start == 0, text);
             }
-            Part::Token(id) => {
-                text.push(SEPARATOR);
-                breaks.push(Break::AddedToken(id));
-            }
-        };
-        self.added[0].split(row, |part| match part {
-            Part::Text(segment, is_first) => {
-                let segment = self.normalizer.apply(segment, normalized);
-                self.added[1].split(segment, |part| push(part, is_first));
-            }
-            token => push(token, false),
+            Part::Token(id, _) => push_token(id, text, breaks),
         });
     }
 
@@ -207,4 +243,9 @@ impl Engine {
         model.finish(output);
         Ok(())
     }
+}
+
+fn push_token(id: u32, text: &mut Vec<u8>, breaks: &mut Vec<Break>) {
+    text.push(SEPARATOR);
+    breaks.push(Break::AddedToken(id));
 }

@@ -1,0 +1,44 @@
+//! What the Python package needs to know of a view in order to give its batches to a model of
+//! `transformers`. None of this is a stable interface.
+
+use super::lists::PaddedList;
+use super::{Origin, Padded, Side, Spec, View};
+use crate::Error;
+use crate::Result;
+use crate::format::manifest::LABEL;
+
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct ModelLayout {
+    pub pad_id: i32,
+    pub is_padded_left: bool,
+    /// Whether the rows are pairs with one marker between their texts, as BERT's are. GPT-2 has none
+    /// there and RoBERTa two, and neither model is trained with type ids.
+    pub has_type_ids: bool,
+    /// Whether the column `label` is a class, and not a number to predict.
+    pub has_classes: bool,
+}
+
+#[doc(hidden)]
+impl View {
+    pub fn model_layout(&self) -> Result<ModelLayout> {
+        let (split, spec) = match &self.info().origin {
+            Origin::Split(split, spec) => (split, spec),
+            Origin::Mix(sources, _) => return sources[0].model_layout(),
+        };
+        let pads = spec.pads().next().ok_or_else(|| {
+            Error::request("hf() needs a padded or a packed view, as in split.padded(512).hf()")
+        })?;
+        let (ids, _) = PaddedList::all(split, |_| true, pads)?;
+        let mut columns = split.schema().columns.iter();
+        Ok(ModelLayout {
+            pad_id: ids.pad as i32,
+            is_padded_left: matches!(spec, Spec::Padded(Padded { side: Side::Left, .. })),
+            has_type_ids: ids
+                .column
+                .pair
+                .is_some_and(|pair| pair.markers[0] > 0 && pair.markers[1] == 1),
+            has_classes: columns.any(|column| column.name == LABEL && column.table.is_some()),
+        })
+    }
+}
