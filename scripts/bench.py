@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 from bench_cache import bench_cache
+from bench_chat import bench_chat
 from bench_labels import bench_labels
 from bench_loader import bench_loader
 from bench_python import bench_python
@@ -26,7 +27,7 @@ from compile_peers import PEERS
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure, plain_copy
 
 PEER_SCRIPT = ROOT / "scripts/compile_peers.py"
-PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "python", "scale"]
+PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "chat", "python", "scale"]
 
 
 def bench_compile(corpus: Path, work: Path, rounds: int) -> list[Target]:
@@ -107,7 +108,7 @@ def main() -> int:
         "--rounds",
         type=int,
         default=7,
-        help="runs of a job; half in loader, labels and scale, twice in cache and python (7)",
+        help="runs of a job; half in loader, labels, chat and scale, twice in cache and python (7)",
     )
     parser.add_argument("--only", choices=PARTS, help="run one part")
     parser.add_argument(
@@ -138,6 +139,8 @@ def main() -> int:
             targets += bench_records(args.corpus, work, args.rounds)
         if "tokens" in parts:
             targets += bench_tokens(args.corpus, work, args.rounds)
+        if "chat" in parts:
+            targets += bench_chat(args.corpus, work, (args.rounds + 1) // 2)
         if "python" in parts:
             targets += bench_python(args.corpus, work, 2 * args.rounds + 1)
         if "scale" in parts:

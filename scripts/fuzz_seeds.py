@@ -21,7 +21,7 @@ from make_records import cntk_lattice, kaldi_lattice
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 # The most calls that a target has. A case's first byte chooses one.
-CALLS = 8
+CALLS = 9
 TEXT = "the cat sat\r\n\r\non the mät 42\nthe <unk> end"
 
 
@@ -106,6 +106,7 @@ def seeds() -> dict[str, list[bytes]]:
             json.dumps(2 * [record], indent=1).encode(),
             json.dumps({"n": [1], "data": 2 * [record], "meta": {"rows": [record]}}).encode(),
         ],
+        "chat": chats(),
         "conllu": [(EXAMPLES / "treebank.conllu").read_bytes()],
         "lattice": lattices(),
         "recordio": containers(),
@@ -125,6 +126,26 @@ def seeds() -> dict[str, list[bytes]]:
     }
 
 
+def chats() -> list[bytes]:
+    call = {"function": {"name": "f", "arguments": {"a": [1e-7, None, "é"]}}}
+    question = {"role": "user", "content": [{"type": "text", "text": "a [SEP]"}]}
+    answer = {"role": "assistant", "content": "the boats", "tool_calls": [call], "weight": 1}
+    records = [
+        {"messages": [question, answer, {"role": "tool", "content": "a"}], "tools": [call], "n": 1},
+        {"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "the"}]},
+        {"instruction": "a", "input": "the", "output": "a", "history": [["a", "the"]]},
+        {"prompt": "a a a", "chosen": "the boats a", "rejected": "a"},
+        {"chosen": "Human: a\n\nAssistant: the", "rejected": "Human: a\n\nAssistant: a"},
+    ]
+    template = (
+        "{%- for i in range(messages|length) %}{% set m = messages[i] %}[CLS]{{ m.role }}\n"
+        "{% generation -%}{{ m.content.strip().replace('x', '') ~ m|tojson(indent=1) }}[SEP]"
+        "{% endgeneration %}{% endfor %}{# a comment #}{{ tools }}"
+    )
+    templates = [template, template.replace("generation", "with")]
+    return [files(json.dumps(r).encode(), text.encode()) for r in records for text in templates]
+
+
 def words() -> list[str]:
     state = '{"order_version":1,"fingerprint":"","seed":0,"epoch":0,"shuffle":"full",'
     state += '"block_size":4,"bucket":0,"remainder":2,"position":1}'
@@ -134,6 +155,8 @@ def words() -> list[str]:
         "ngram:n=2",
         "seq:max_len=9",
         "packed:length=3,stride=1,tail=pad",
+        "packed:length=3,whole=true",
+        "padded:side=left",
         "embedded:max_len=2",
         "skipgram:window=2,min_window=1,unique=true,negatives=2,subsample=1e-3,paths=true",
         "shard_size=1.5MiB holdout=a=0.1 special=unk=x split=a=b normalize=lower,nfc",

@@ -5,7 +5,7 @@ use std::fs;
 use shardc::reader::Dataset;
 
 /// The input file and the call that build each sample dataset.
-pub const CALLS: [(&str, &str); 7] = [
+pub const CALLS: [(&str, &str); 9] = [
     ("sample.txt", "text blank=keep tree shard_size=16"),
     ("sample.csv", "labels embeddings=sample.vec tree"),
     ("sample.conllu", "conllu"),
@@ -13,10 +13,15 @@ pub const CALLS: [(&str, &str); 7] = [
     ("sample.ark", "lattice index_only"),
     ("sample.txt", "text view=padded"),
     ("sample.csv", "labels embeddings=sample.vec view=embedded:max_len=3"),
+    ("sample.jsonl", "chat tokenizer=sample.json template=sample.jinja"),
+    ("sample.jsonl", "text tokenizer=sample.json field=a,b target_field=c"),
 ];
 
 pub(crate) fn write() {
-    let files: [(&str, &[u8]); 5] = [
+    let files: [(&str, &[u8]); 8] = [
+        ("sample.jsonl", include_bytes!("../../tests/stored/inputs/chats.jsonl")),
+        ("sample.json", include_bytes!("../../tests/stored/inputs/tokenizer.json")),
+        ("sample.jinja", include_bytes!("../../tests/stored/inputs/chat.jinja")),
         ("sample.txt", "the cat sat\n\non the mat é\nthe end\n".as_bytes()),
         ("sample.csv", b"text,label\nthe cat,x\nthe end of the cat,y\n"),
         ("sample.vec", b"the 1 2 3 4 5\ncat 5 4 3 2 1\n"),

@@ -88,12 +88,10 @@ pub(super) fn nothing_to_train_on(reason: &str) -> RecordError {
 /// Fails if the template has silently left out a tool call, or a message whose role it does not know.
 pub(super) fn check_complete(messages: &[Value], text: &str) -> Result<(), RecordError> {
     let mut position = 0;
-    // Templates quote and trim what they write, but leave a word as it is.
-    let mut has_word_of = |written: &Value| {
-        let words =
-            written.as_str().unwrap_or_default().split(|c: char| !c.is_ascii_alphanumeric());
-        let word = words.take(32).max_by_key(|word| word.len()).unwrap_or_default();
-        let found = text[position..].find(word).map(|at| position + at).or_else(|| text.find(word));
+    let mut is_written = |value: &Value| {
+        let phrase = plain_phrase(value.as_str().unwrap_or_default());
+        let found =
+            text[position..].find(phrase).map(|at| position + at).or_else(|| text.find(phrase));
         found.inspect(|&at| position = at).is_some()
     };
     for (message, number) in messages.iter().zip(1..) {
@@ -102,10 +100,10 @@ pub(super) fn check_complete(messages: &[Value], text: &str) -> Result<(), Recor
         let mut calls = calls.iter().flat_map(Value::try_iter).flatten();
         let name = |call: Value| field(&field(&call, "function").unwrap_or(call), "name");
         let role = field(message, ROLE).unwrap_or_default();
-        let part = if calls.any(|call| name(call).is_some_and(|name| !has_word_of(&name))) {
+        let part = if calls.any(|call| name(call).is_some_and(|name| !is_written(&name))) {
             format!("the tool call of message {number}")
         } else if !matches!(role.as_str(), Some(USER | ASSISTANT))
-            && !message::texts(message).all(|text| has_word_of(&text))
+            && !message::texts(message).all(|text| is_written(&text))
         {
             format!("message {number}, whose role is {}", quote_excerpt(role.to_string()))
         } else {
@@ -117,4 +115,12 @@ pub(super) fn check_complete(messages: &[Value], text: &str) -> Result<(), Recor
         ));
     }
     Ok(())
+}
+
+/// Returns a part of `text` that a template leaves as it is, even if it quotes and trims the text, or
+/// removes a command such as `/think` from it.
+fn plain_phrase(text: &str) -> &str {
+    let phrases = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ' ').take(32);
+    let longest = phrases.map(str::trim).max_by_key(|phrase| phrase.len()).unwrap_or_default();
+    longest.split_once(' ').map_or(longest, |(_, rest)| rest)
 }

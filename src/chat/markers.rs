@@ -90,6 +90,12 @@ impl Markers {
         Some((escaped, placeholders))
     }
 
+    /// Returns whether deleting parts of the first text has made new markers in the second.
+    pub fn are_joined_by(&self, deletion: &[Value; 2]) -> bool {
+        let count = |text: &Value| self.find(text.as_str().unwrap_or_default()).count();
+        count(&deletion[1]) > count(&deletion[0])
+    }
+
     /// Returns how many markers `text` spells.
     pub fn count(&self, text: &str) -> usize {
         self.searcher.find_iter(text).count()

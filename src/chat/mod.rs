@@ -170,6 +170,10 @@ impl ChatEncoder {
                 ));
             }
         }
+        let deletions = &rendered.recording.deletions;
+        if self.markers.iter().any(|markers| deletions.iter().any(|d| markers.are_joined_by(d))) {
+            return Err(spelt_marker_error("a marker in parts", "the chat template joins them"));
+        }
         let spans = loss::trained_spans(self.loss, (template, layout), &conversation, &rendered)?;
         let text = &rendered.text;
         let encoded = match &escaped {

@@ -2,17 +2,47 @@
 
 use std::fmt::Write;
 
-use minijinja::value::{Kwargs, ValueKind};
+use minijinja::value::{Kwargs, Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 use minijinja_contrib::pycompat;
 
 use super::message::entries;
+use super::recorder::Recorder;
 
 /// The deepest nesting of lists and objects that is written.
 const MAX_DEPTH: usize = 200;
 
+const LINE_ENDS: [char; 10] =
+    ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+
 pub(super) fn add_to(environment: &mut Environment) {
-    environment.set_unknown_method_callback(pycompat::unknown_method_callback);
+    environment.set_unknown_method_callback(|state, value, method, arguments| {
+        match (value.as_str(), method, arguments) {
+            (Some(text), "strip", []) => return Ok(text.trim_matches(is_space).into()),
+            (Some(text), "lstrip", []) => return Ok(text.trim_start_matches(is_space).into()),
+            (Some(text), "rstrip", []) => return Ok(text.trim_end_matches(is_space).into()),
+            (Some(text), "split", []) => {
+                return Ok(text.split(is_space).filter(|word| !word.is_empty()).collect());
+            }
+            (Some(text), "splitlines", []) => {
+                return Ok(text.replace("\r\n", "\n").split_terminator(LINE_ENDS).collect());
+            }
+            _ => {}
+        }
+        let result = pycompat::unknown_method_callback(state, value, method, arguments)?;
+        if let ("replace", [_, new, ..]) = (method, arguments) {
+            Recorder::note_replacement(state, value, new, &result);
+        }
+        Ok(result)
+    });
+    for (filter, method) in [("replace", "replace"), ("trim", "strip")] {
+        environment.add_filter(
+            filter,
+            move |state: &mut State, value: &Value, arguments: Rest<Value>| {
+                str(state, value)?.call_method(state, method, &arguments)
+            },
+        );
+    }
     environment.add_filter("tojson", tojson);
     environment.add_filter("string", |state: &State, value: &Value| str(state, value));
     environment.set_formatter(|output, state, value| {
@@ -20,6 +50,20 @@ pub(super) fn add_to(environment: &mut Environment) {
         Ok(output.write_str(text.as_str().unwrap_or_default())?)
     });
     environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
+    environment.add_test("sequence", |value: &Value| {
+        matches!(
+            value.kind(),
+            ValueKind::Undefined | ValueKind::String | ValueKind::Seq | ValueKind::Map
+        )
+    });
+    environment.add_test("number", |value: &Value| {
+        matches!(value.kind(), ValueKind::Bool | ValueKind::Number)
+    });
+}
+
+/// Python counts four more control characters as white space than Unicode does.
+fn is_space(c: char) -> bool {
+    c.is_whitespace() || ('\x1c'..='\x1f').contains(&c)
 }
 
 /// Converts a value to a string as Python's `str` does.

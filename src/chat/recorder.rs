@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use minijinja::value::{Object, ValueKind};
 use minijinja::{Error, State, Value};
 
+use super::instrument::RECORDER;
 use super::record::{ASSISTANT, ROLE};
 use crate::util::lock;
 
@@ -26,6 +27,9 @@ pub(super) struct Recording {
     pub generations: Vec<Range<usize>>,
     /// Whether a `{% generation %}` block was inside a macro, so that its place is unknown.
     pub has_lost_generation: bool,
+    /// Each text from which the template has deleted something, and what remained. A deletion may join
+    /// the halves of a marker.
+    pub deletions: Vec<[Value; 2]>,
     /// The text of the last generation block, until the template has written it.
     unwritten: Option<String>,
     /// For each open loop, the turn that it is writing, if its item is a message.
@@ -58,6 +62,16 @@ impl Recorder {
         let mut recording = lock(&self.0);
         recording.has_lost_generation |= recording.unwritten.is_some();
         recording.unwritten = Some(text.to_owned()).filter(|text| !text.is_empty());
+    }
+
+    /// Records that the running template has made `result` from `text`, by replacing parts with `new`.
+    pub fn note_replacement(state: &State, text: &Value, new: &Value, result: &Value) {
+        if let Some(recorder) =
+            state.lookup(RECORDER).and_then(|value| value.downcast_object::<Self>())
+            && !new.is_true()
+        {
+            lock(&recorder.0).deletions.push([text.clone(), result.clone()]);
+        }
     }
 
     pub fn finish(&self) -> Recording {

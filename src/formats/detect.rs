@@ -242,7 +242,9 @@ impl FormatDetector<'_> {
             if origin.is_pipe() { &COMMON_COLUMN_NAMES[..] } else { &COMMON_COLUMN_NAMES[..1] };
         let lower = lines.to_ascii_lowercase();
         let table = fields.iter().filter(|&field| lower.contains(field)).find_map(|&field| {
-            let hints = HeaderHints { field, delimiter: Some(b','), ..self.hints(origin) };
+            let key_fields = &[field.into()];
+            let hints =
+                HeaderHints { field, key_fields, delimiter: Some(b','), ..self.hints(origin) };
             let header = Header::detect(lines, is_whole_file, hints).ok()?;
             let is_lone_text = origin.is_pipe() && field == "text" && header.title_lines == 0;
             ((header.names.len() > 1 || is_lone_text) && header.fits_most_of(lines))

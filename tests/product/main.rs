@@ -2,6 +2,7 @@
 //! to keep linking short.
 
 mod cache;
+mod chats;
 mod checked_reads;
 mod commands;
 mod concurrency;
@@ -38,6 +39,7 @@ mod reference;
 mod reference_data;
 mod resuming;
 mod revision;
+mod several_fields;
 mod shards;
 mod shuffles;
 mod splits;

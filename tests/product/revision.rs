@@ -10,9 +10,10 @@ const PINNED: &[(&str, u64, &str)] = &[
     ("0.1.0", 2, "89ce09d0efbbc6756258b831077678b54b7502df561b998a403cc96463023871"),
     ("0.1.0", 3, "9f61ae436ec946fd8bcd3007fac6f18dc8587ce5f639a53b4e1de148f1eb5ab0"),
     ("0.1.0", 4, "b448059c18818c6fea5ef686c849a35c83c4b9a66b7668588beb97a258c136c1"),
+    ("0.1.0", 5, "40319972306a096a5e4d5feec79f0d59c09e5e5fd7fe8b2761dccf3a1232b8e4"),
 ];
 
-const CALLS: [&str; 14] = [
+const CALLS: [&str; 18] = [
     "compile text inputs/harbour.txt --split valid=inputs/valid.txt --normalize lower --tree --on-error skip",
     "compile text large --holdout test=0.1 --min-count 2 --shard-size 300kB",
     "compile text inputs/harbour.txt --tokenizer inputs/tokenizer.json",
@@ -27,6 +28,10 @@ const CALLS: [&str; 14] = [
     "export out/0 --view skipgram:negatives=2,subsample=0.01,paths=true",
     "export out/0 --view ngram:n=3",
     "export out/0 --view seq",
+    "compile chat inputs/chats.jsonl --tokenizer inputs/tokenizer.json --template inputs/chat.jinja",
+    "export out/14 --view packed:length=16",
+    "compile text inputs/chats.jsonl --field a,b --target-field c --tokenizer inputs/tokenizer.json",
+    "export out/16 --view padded:max_len=6,side=left",
 ];
 
 #[test]

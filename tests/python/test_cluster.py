@@ -23,6 +23,7 @@ import shardc
 
 SHARD = 20_000
 TEXT = {"split": {"valid": "valid"}, "min_count": 2, "on_error": "skip", "tree": True}
+SUBWORDS = {"tokenizer": "tokenizer.json", "holdout": {"test": 0.2}, "keep": ["n"]}
 CALLS = {
     "text": ("text", "corpus", TEXT),
     "spilled": ("text", "corpus", TEXT | {"memory": 1, "holdout": {"test": 0.2}, "threads": 2}),
@@ -30,6 +31,8 @@ CALLS = {
     "tokenizer": ("text", "corpus", {"tokenizer": "tokenizer.json", "lossy": True}),
     "labels": ("labels", "reviews", {"embeddings": "vectors", "shard_size": 200}),
     "records": ("labels", "records.jsonl", {"keep": ["n"]}),
+    "chat": ("chat", "records.jsonl", SUBWORDS | {"field": "text,label", "template": "template"}),
+    "pairs": ("text", "records.jsonl", SUBWORDS | {"field": "text,b", "target_field": "b"}),
     "conllu": ("conllu", "treebank", {"shard_size": "100kB"}),
     "lattice": ("lattice", ["1.ark", "2.ark"], {"chunk_size": "9kB"}),
     "index": (
@@ -63,6 +66,8 @@ def inputs(kinds, tmp_path_factory):
     # Only the last record makes n a column of floats.
     records = [{"text": " ".join(r), "label": len(r), "n": i} for i, r in enumerate(rows(4, 2000))]
     records.append({"text": "w1", "label": 12, "n": 0.5})
+    records = [record | {"b": record["text"][:9]} for record in records]
+    (folder / "template").write_text("{% for m in messages %}w0 {{ m.content }} w1 {% endfor %}")
     (folder / "records.jsonl").write_text("\n".join(map(json.dumps, records)))
     for n in [1, 2]:
         vector = lambda i: b" \0BFV \4" + i.to_bytes(4, "little") + bytes([i]) * 4 * i  # noqa: E731

@@ -1,5 +1,7 @@
 """Tests the loader's orders against a second implementation, which follows docs/order.md."""
 
+import json
+
 import pytest
 
 import shardc
@@ -113,3 +115,82 @@ def test_a_mix(numbered):
     view = shardc.mix([(train[:10].rows(), 1), (train[10:].rows(), 2)], 150)
     sources = (view.take(range(150), **DRAWS)["source_row"] >= 10).tolist()
     assert order_of(view, **DRAWS) == mixed(sources, KEY)
+
+
+def token_batches(order, lengths, max_tokens, bucket, key):
+    for window, start in enumerate(range(0, len(order), bucket)):
+        batches = []
+        for example in sorted(order[start : start + bucket], key=lengths.__getitem__):
+            if not batches or (len(batches[-1]) + 1) * lengths[example] > max_tokens:
+                batches.append([])
+            batches[-1].append(example)
+        yield from (batches[i] for i in permutation(len(batches), at(key, 2, window)))
+
+
+@pytest.mark.parametrize("world_size", [1, 3, 50])
+def test_max_tokens_deals_the_same_batches_to_any_ranks_and_resumes(numbered, world_size):
+    view, lengths = numbered["train"].padded(), [1 + i % 7 for i in range(101)]
+    wanted = list(token_batches(permutation(101, KEY), lengths, 20, 40, at(0, 7, 3, 5)))
+
+    def dealt(world_size, **settings):
+        ranks = [
+            view.loader(max_tokens=20, rank=rank, world_size=world_size, **settings)
+            for rank in range(world_size)
+        ]
+        batches = [batch for step in zip(*ranks, strict=True) for batch in step]
+        assert all(0 < batch["ids"].size <= 20 for batch in batches)
+        return [batch["index"].tolist() for batch in batches if batch["index"][0] >= 0], ranks[-1]
+
+    found, loader = dealt(world_size, bucket=40, **DRAWS)
+    assert found == wanted and len(loader) == -(-len(wanted) // world_size)
+    assert dealt(2, resume=loader.state(1))[0] == wanted[world_size:]
+    whole_steps = dealt(world_size, bucket=40, drop_last=True, **DRAWS)[0]
+    assert whole_steps == wanted[: len(wanted) - len(wanted) % world_size]
+    assert [i for batch in dealt(world_size, shuffle=False)[0] for i in batch] == [*range(101)]
+    with pytest.raises(ValueError, match="a max_tokens of 20"):
+        view.loader(batch_size=4, resume=loader.state(1))
+    with pytest.raises(ValueError, match="max_len"):
+        view.loader(max_tokens=6)
+
+
+def best_fit(sizes, length):
+    """Returns the rows of each window, for rows of these sizes, by row number."""
+    windows = []
+    for row in sorted(sizes, key=lambda row: -sizes[row]):
+        room = lambda window: length - sum(sizes[other] for other in window)  # noqa: E731
+        best = min((w for w in reversed(windows) if room(w) >= sizes[row]), key=room, default=[])
+        # The window that was changed last wins a tie.
+        windows = [window for window in windows if window is not best] + [[*best, row]]
+    return sorted(sorted(window) for window in windows)
+
+
+@pytest.mark.parametrize("length", [2, 3, 5, 8, 9, 20, 1000])
+def test_whole_rows_are_packed_by_best_fit_decreasing(numbered, length):
+    split, end = numbered["train"], numbered.vocab.id("<e>")
+    rows = [[*row["ids"].tolist(), end] for row in split]
+    own = [len(row) // length if len(row) > length else 0 for row in rows]
+    rests = [row[windows * length :] for row, windows in zip(rows, own, strict=True)]
+    wanted, start = [], 0
+    for shard in json.loads((numbered.path / "manifest.json").read_text())["splits"][0]["shards"]:
+        sizes = {row: len(rests[row]) for row in range(start, start + shard["rows"]) if rests[row]}
+        wanted += [[rests[row] for row in window] for window in best_fit(sizes, length)]
+        start += shard["rows"]
+    for row, windows in zip(rows, own, strict=True):
+        wanted += [[row[i * length : (i + 1) * length]] for i in range(windows)]
+    for window, parts in zip(split.packed(length, whole=True), wanted, strict=True):
+        mask = window["mask"]
+        assert window["ids"][mask].tolist() == [id for part in parts for id in part]
+        assert window["positions"][mask].tolist() == [i for part in parts for i in range(len(part))]
+        assert window["segments"][mask].tolist() == [n for n, p in enumerate(parts, 1) for _ in p]
+
+
+def test_a_state_of_whole_rows_depends_on_the_shards(tmp_path):
+    (tmp_path / "in").write_text("a b c\n" * 64)
+
+    def view(shard_size):
+        data = shardc.compile("text", tmp_path / "in", tmp_path / "out", shard_size=shard_size)
+        return data["train"].packed(4, whole=True)
+
+    state = view(100).loader(batch_size=2).state(1)
+    with pytest.raises(ValueError, match="fingerprint"):
+        view(200).loader(batch_size=2, resume=state)

@@ -88,8 +88,12 @@ def test_each_required_feature_has_a_dataset():
 def check_states(version, folder):
     for name, (view, settings) in MAKE["loaders"](version, folder).items():
         saved = json.loads((STORED / version / f"states/{name}.json").read_text())
-        ranks = {key: settings[key] for key in settings.keys() & {"rank", "world_size"}}
-        rest = MAKE["batches"](view.loader(batch_size=2, resume=saved["state"], **ranks))
+        kept = {
+            key: settings[key] for key in settings.keys() & {"rank", "world_size", "max_tokens"}
+        }
+        rest = MAKE["batches"](
+            view.loader(MAKE["batch_size"](settings), resume=saved["state"], **kept)
+        )
         # A batch may have gained columns since.
         for found, expected in zip(rest, saved["rest"], strict=True):
             assert {column: found[column] for column in expected} == expected, name

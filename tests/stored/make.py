@@ -44,6 +44,16 @@ FEATURES = LISTS | {
 }
 
 
+TOKENIZER = "../inputs/chats.jsonl --tokenizer ../inputs/tokenizer.json"
+CHAT = f"compile chat {TOKENIZER} --template ../inputs/chat.jinja"
+ROLES = {
+    "chat": f"{CHAT} --keep weight --shard-size 1kB",
+    "preference": f"{CHAT} --field a,b,c",
+    "pair": f"compile text {TOKENIZER} --field a,b",
+    "target": f"compile text {TOKENIZER} --field a --target-field b",
+}
+
+
 def kinds_loaders(data):
     """By name: a view of the datasets in `data`, and the settings of a loader."""
     train, valid = data["text"]["train"], data["text"]["valid"]
@@ -75,6 +85,18 @@ def orders_loaders(data):
     }
 
 
+def roles_loaders(data):
+    """The loaders of chats, pairs and targets, of whole rows, and with `max_tokens`."""
+    chat, preference, pair, target = (data[name]["train"] for name in ROLES)
+    return {
+        "whole": (chat.packed(16), {}),
+        "tokens": (chat.padded(12, side="left"), {"max_tokens": 24}),
+        "preference": (preference.padded(), {}),
+        "pair": (pair.padded(7), {}),
+        "target": (target.padded(4), {}),
+    }
+
+
 SETS = {
     # By shardc 0.1.0: each kind of dataset and of view.
     "1": (KINDS, kinds_loaders),
@@ -82,12 +104,18 @@ SETS = {
     "1-order-1": (LISTS, orders_loaders),
     # By revision 2: described lists, checksums of blocks, both required features, order version 2.
     "1-order-2": (FEATURES, orders_loaders),
+    # By revision 5: the feature sequence_roles, whole rows and max_tokens.
+    "1-roles": (ROLES, roles_loaders),
 }
 
 
 def loaders(name, folder):
     commands, make = SETS[name]
     return make({dataset: shardc.open(folder / dataset) for dataset in commands})
+
+
+def batch_size(settings):
+    return None if "max_tokens" in settings else 2
 
 
 def batches(loader):
@@ -106,7 +134,7 @@ def compile_all(name, folder):
 def save_states(folder):
     (folder / "states").mkdir()
     for name, (view, settings) in loaders(folder.name, folder).items():
-        loader = view.loader(batch_size=2, seed=7, epoch=3, **settings)
+        loader = view.loader(batch_size(settings), seed=7, epoch=3, **settings)
         saved = {"state": loader.state(1), "rest": batches(loader)[1:]}
         (folder / f"states/{name}.json").write_text(json.dumps(saved) + "\n")
 

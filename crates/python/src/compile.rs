@@ -29,10 +29,10 @@ pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 ///     shardc.compile("text", "corpus/", "out", min_count=5, normalize=["nfc", "lower"])
 ///     shardc.compile("labels", frame, "out", field="review", holdout={"test": 0.2})
 ///
-/// kind: "text", "labels", "conllu", "lattice", "recordio" or "table".
+/// kind: "text", "labels", "chat", "conllu", "lattice", "recordio" or "table".
 /// inputs: a file, folder, glob or archive, or a list of them. Files named like train.jsonl and
-///     test.jsonl go to those splits, and other files go to "train". For "text", "labels" and
-///     "table", an input may also be a pandas or Polars frame, an Arrow table or a
+///     test.jsonl go to those splits, and other files go to "train". For "text", "labels", "chat"
+///     and "table", an input may also be a pandas or Polars frame, an Arrow table or a
 ///     `datasets.Dataset`. A dict, such as a `DatasetDict`, gives the inputs of each split.
 /// quiet: hides the progress bar, and the lines that say why a dataset was rebuilt.
 /// options: each option of `shardc compile KIND --help` is a keyword, with _ for -. Pass a switch

@@ -17,10 +17,10 @@ pub fn is_frame(value: &Bound<PyAny>) -> Result<bool> {
 
 /// Adds `frame` to `frames`, and returns the name that stands for it among the inputs.
 pub fn add(frames: &Frames, kind: Kind, frame: &Bound<PyAny>) -> Result<PathBuf> {
-    if !matches!(kind, Kind::Text | Kind::Labels | Kind::Table) {
+    if !matches!(kind, Kind::Text | Kind::Labels | Kind::Chat | Kind::Table) {
         return Err(Failure::new::<PyTypeError>(format!(
-            "the kind \"{kind}\" reads only files. For a data frame, use \"text\", \"labels\" or \
-             \"table\""
+            "the kind \"{kind}\" reads only files. For a data frame, use \"text\", \"labels\", \
+             \"chat\" or \"table\""
         )));
     }
     let capsule = frame.py().import("shardc._frames")?.call_method1("arrow_stream", (frame,))?;

@@ -96,8 +96,9 @@ impl TextEncoder {
         subwords.flat_map(|(subwords, _)| subwords.specials()).collect()
     }
 
-    /// Returns the notes about the subword tokenizer, if there is one.
-    pub fn notes(&self, table: &Vocabulary, stats: &TextStats) -> Vec<String> {
+    /// Returns the notes about the subword tokenizer, if there is one. `has_markers` if the rows are
+    /// meant to contain markers, as pairs are.
+    pub fn notes(&self, table: &Vocabulary, stats: &TextStats, has_markers: bool) -> Vec<String> {
         let Some((subwords, _)) = &self.subwords else { return Vec::new() };
         let lacking = (stats.dropped_chars > 0).then(|| {
             format!(
@@ -107,7 +108,8 @@ impl TextEncoder {
                 pluralize(stats.dropped_chars, "character")
             )
         });
-        let markers = markers_note(table).filter(|_| self.parse_specials != Some(true));
+        let markers =
+            markers_note(table).filter(|_| self.parse_specials != Some(true) && !has_markers);
         subwords.notes.iter().cloned().chain(markers).chain(lacking).collect()
     }
 

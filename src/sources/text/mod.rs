@@ -339,7 +339,8 @@ impl Source for TextSource {
             classes.finish(&tables[1].1, &stats.labels, notes)?;
             tables.pop_if(|_| classes.are_numbers(&stats.labels));
         }
-        notes.extend(self.encoder.notes(&tables[0].1, stats));
+        let has_markers = !self.rules.content.columns()[0].markers.is_none();
+        notes.extend(self.encoder.notes(&tables[0].1, stats, has_markers));
         notes.extend(self.rules.content.chat_encoder().and_then(|chat| chat.note()));
         Ok(())
     }

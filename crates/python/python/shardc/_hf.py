@@ -53,11 +53,15 @@ class Converter:
             converted["attention_mask"] = columns["mask"].astype(np.int64)
             if self._type_ids in columns:
                 converted["token_type_ids"] = columns[self._type_ids].astype(np.int64)
+            if self._is_padded_left and labels.shape == columns["mask"].shape:
+                # A model with absolute positions, such as GPT-2, would count the padding.
+                converted["position_ids"] = np.cumsum(columns["mask"], axis=-1) - columns["mask"]
         return converted | {"labels": labels}
 
     def _labels(self, columns: Columns) -> NDArray[Any]:
+        has_loss = "loss" in columns and np.shape(columns["loss"]) == columns["mask"].shape
         for name in ["labels", "label"]:
-            if name in columns:
+            if name in columns and not has_loss:
                 labels = np.asarray(columns[name])
                 if labels.dtype.kind == "f":
                     return labels.astype(np.float32)
@@ -67,7 +71,7 @@ class Converter:
         if self._has_target:
             return np.where(columns["target_mask"], columns["target"], _IGNORED)
         is_trained = columns["mask"].copy()
-        if "loss" in columns and columns["loss"].shape == is_trained.shape:
+        if has_loss:
             is_trained &= columns["loss"] != 0
         if self._is_padded_left:
             # A row's first id would be predicted from the padding before it.

@@ -1,5 +1,14 @@
 import os
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import (
+    Callable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    Sequence,
+    ValuesView,
+)
 from pathlib import Path
 from typing import (
     Any,
@@ -62,7 +71,7 @@ _T = TypeVar("_T")
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Input: TypeAlias = _Path | _ArrowFrame | _LazyFrame | _HuggingFaceDataset
 _Inputs: TypeAlias = _Input | Iterable[_Input]
-_Kind: TypeAlias = Literal["text", "labels", "conllu", "lattice", "recordio", "table"]
+_Kind: TypeAlias = Literal["text", "labels", "chat", "conllu", "lattice", "recordio", "table"]
 _Names: TypeAlias = str | Iterable[str]
 _Size: TypeAlias = int | float | str
 _Numbers: TypeAlias = Iterable[SupportsIndex] | _Array | slice
@@ -82,7 +91,11 @@ class _Options(TypedDict, total=False):
     rows: Literal["line", "paragraph", "file"] | None
     blank: Literal["skip", "keep"] | None
     on_error: Literal["fail", "skip"] | None
-    field: str | int | None
+    field: str | int | Iterable[str | int] | None
+    target_field: str | int | None
+    template: _Path | None
+    loss: Literal["assistant", "last", "all"] | None
+    date: str | None
     label_field: str | int | None
     label_type: Literal["class", "number"] | None
     keep: _Names | Mapping[str, str | int] | None

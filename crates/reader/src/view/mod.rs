@@ -224,7 +224,7 @@ pub(crate) struct FillRequest<'a> {
 fn uniform_length_error() -> Error {
     Error::request(
         "bucket and max_tokens group examples by length, but all examples of this view have the \
-         same length. Use batch_size alone",
+         same length. Omit bucket, and use batch_size",
     )
 }
 

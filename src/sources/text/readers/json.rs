@@ -1,7 +1,9 @@
 //! Reads documents from JSON Lines, JSON arrays and concatenated JSON objects, one per object.
 
 use super::object::LazyObject;
-use super::{check_chat_fields, label_conflict_error, missing_field_error, partition_value};
+use super::{
+    check_chat_fields, is_chat_field, label_conflict_error, missing_field_error, partition_value,
+};
 use crate::formats::{Segment, Stream, is_blank, json};
 use crate::input::RecordError;
 use crate::sources::text::documents::Documents;
@@ -167,7 +169,15 @@ fn container_error(object: &LazyObject, field: &str) -> Option<RecordError> {
         );
         return Some(RecordError::malformed(
             cause,
-            format!("Add --records {} to read those", shell_quoted(&path)),
+            format!(
+                "Add --records {} to read those{}",
+                shell_quoted(&path),
+                if is_chat_field(&path) {
+                    " or, for conversations, use `compile chat`"
+                } else {
+                    ""
+                }
+            ),
         ));
     }
     let has = |key| object.names().any(|name| name == key);
@@ -196,7 +206,7 @@ fn container_error(object: &LazyObject, field: &str) -> Option<RecordError> {
 /// Returns the error for an object with the fields `names`, but not the text's `field`.
 fn missing_text_error<'a>(
     field: &str,
-    names: impl Iterator<Item = &'a str>,
+    names: impl Iterator<Item = &'a str> + Clone,
     stream: &Stream,
 ) -> RecordError {
     let mut error = missing_field_error((field, FieldRole::Text), names);

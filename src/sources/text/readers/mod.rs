@@ -60,11 +60,15 @@ pub(super) fn read<'b>(
 /// Returns the error for a record or file that has the fields `names`, but not `field`.
 fn missing_field_error<'a>(
     (field, role): (&str, FieldRole),
-    names: impl Iterator<Item = &'a str>,
+    names: impl Iterator<Item = &'a str> + Clone,
 ) -> RecordError {
+    let is_chat = names.clone().any(is_chat_field);
     let names = join_truncated(names.map(quote_excerpt));
     let names = if names.is_empty() { "none" } else { &names };
     let remedy = match role {
+        FieldRole::Text if is_chat => {
+            "For conversations, use `compile chat`, or else choose the text field with --field"
+        }
         FieldRole::Text => "Choose the text field with --field",
         FieldRole::Target => "Check --target-field",
         FieldRole::Chat => {
@@ -82,11 +86,15 @@ fn missing_field_error<'a>(
     )
 }
 
+fn is_chat_field(name: &str) -> bool {
+    ["messages", "conversations"].contains(&name)
+}
+
 /// Fails for a chat record or file that has the fields `names`, but none that holds a dialogue.
 fn check_chat_fields<'a>(
     rules: &RecordRules,
     has_field: impl FnMut(&String) -> bool,
-    names: impl Iterator<Item = &'a str>,
+    names: impl Iterator<Item = &'a str> + Clone,
 ) -> Result<(), RecordError> {
     match rules.content.key_fields() {
         all @ [first, ..] if !all.iter().any(has_field) => {
