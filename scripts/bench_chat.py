@@ -80,6 +80,8 @@ def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
         runs: dict[str, list[Run]] = {job: [] for job in jobs}
         for _, (job, command) in itertools.product(range(rounds), jobs.items()):
             runs[job].append(measure(command, out))
+        # The corpus spells `<filename>`, which is a special token, and which the peer takes for one.
+        measure([SHARDC, "compile", "chat", chats, "--parse-specials", *flags], out)
         tokens = output([SHARDC, "inspect", out, "--json"])["splits"]["train"]["tokens"]
         for run in runs["datasets, threads"] + runs["datasets, processes"]:
             run.seconds = json.loads(run.output)["seconds"]
