@@ -34,7 +34,7 @@ def make_chats(corpus: Path, path: Path) -> None:
 
 
 def write_rows(chats: str, out: str) -> None:
-    """Writes ten million rows of zeros, whose lengths are drawn from those of the compiled chats."""
+    """Writes ten million rows of zeros, with lengths drawn from those of the compiled chats."""
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -80,7 +80,7 @@ def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
         runs: dict[str, list[Run]] = {job: [] for job in jobs}
         for _, (job, command) in itertools.product(range(rounds), jobs.items()):
             runs[job].append(measure(command, out))
-        # The corpus spells `<filename>`, which is a special token, and which the peer takes for one.
+        # The corpus spells `<filename>`, which the peer encodes as that special token.
         measure([SHARDC, "compile", "chat", chats, "--parse-specials", *flags], out)
         tokens = output([SHARDC, "inspect", out, "--json"])["splits"]["train"]["tokens"]
         for run in runs["datasets, threads"] + runs["datasets, processes"]:
@@ -98,7 +98,7 @@ def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
     padding = output(inspect)["splits"]["train"]["view"]["padding_share"]
     targets.append(Target("whole chats: percent of windows filled", 100 - 100 * padding, 99, True))
 
-    # These steps run in processes of their own, because a child's peak memory includes its parent's.
+    # Each step has its own process, because a child's peak memory includes its parent's.
     subprocess.run([sys.executable, __file__, "write_rows", out, work / "rows.parquet"], check=True)
     flags = ["--tokenizer", tokenizer, "--quiet", "-o", work / "rows"]
     subprocess.run([SHARDC, "compile", "table", work / "rows.parquet", *flags], check=True)

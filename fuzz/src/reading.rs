@@ -6,7 +6,10 @@ use shardc::reader::view::Spec;
 use shardc::reader::{Batch, Dataset, Loader, LoaderBuilder, Result, Split, concat};
 
 const MAX_ITERATIONS: usize = 40;
-const VIEWS: [&str; 9] = [ "rows", "padded:max_len=5,side=left", "packed:length=5,whole=true",
+const VIEWS: [&str; 9] = [
+    "rows",
+    "padded:max_len=5,side=left",
+    "packed:length=5,whole=true",
     "padded",
     "embedded:max_len=5",
     "ngram:n=2",

@@ -1,11 +1,13 @@
 //! Learns how a template lays out a conversation, by rendering a few made-up ones. With that it finds
 //! the text of the assistant's answers in any rendering.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use minijinja::Value;
+use minijinja::value::ValueKind;
 
-use super::message::{self, TOOL_CALLS, field, parse_json, text_message, with_field};
+use super::message::{self, TOOL_CALLS, field, parse_json, text_message, with_field, with_parts};
 use super::record::{ASSISTANT, CONTENT, Conversation, TOOL, USER};
 use super::template::{RenderError, Rendered, Template};
 
@@ -22,6 +24,8 @@ pub(super) struct Layout {
     /// Whether the template writes a content that is a string, and one that is a list of parts.
     takes_strings: bool,
     takes_parts: bool,
+    /// Whether the arguments of a tool call must be an object, and not a string of JSON.
+    needs_argument_objects: bool,
     /// The texts with which the assistant's turn may start before the answer.
     headers: Vec<String>,
     /// The same for an answer that follows a tool's result.
@@ -34,7 +38,7 @@ pub(super) struct Layout {
     doubt: Option<&'static str>,
     /// Whether the answers can be told from a tool's results.
     separates_tools: bool,
-    /// The text that delimits the turns of a plain conversation.
+    /// The end marker of an answer, and the text from there to the next answer.
     pub delimiters: Vec<String>,
 }
 
@@ -47,6 +51,7 @@ impl Layout {
         let mut layout = Self {
             takes_strings: true,
             takes_parts: false,
+            needs_argument_objects: false,
             headers: Vec::new(),
             headers_after_tool: Vec::new(),
             next_turn_markers: Vec::new(),
@@ -78,9 +83,14 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Converts each message's content to a form that the template writes.
+    /// Converts each message's content and tool calls to a form that the template writes.
     pub fn adapt(&self, messages: &mut [Value]) {
         for message in messages {
+            if self.needs_argument_objects
+                && let Some(calls) = field(message, TOOL_CALLS)
+            {
+                *message = with_field(message, TOOL_CALLS, with_parsed_arguments(&calls));
+            }
             match field(message, CONTENT) {
                 Some(text) if !self.takes_strings && text.as_str().is_some() => {
                     *message = with_parts(message)
@@ -131,11 +141,18 @@ impl Layout {
                 let follows_tool = before.is_some_and(|message| message::has_role(message, TOOL));
                 let headers =
                     self.headers_after_tool.iter().filter(|_| follows_tool).chain(&self.headers);
-                let header = headers
-                    .filter(|&header| text[start..end].starts_with(header))
-                    .map(String::len)
-                    .max();
-                start += header.ok_or("one of them does not start with the generation prompt")?;
+                let turn = &text[start..end];
+                let header_end = if before.is_some() {
+                    headers.filter(|&header| turn.starts_with(header)).map(String::len).max()
+                } else {
+                    // The first turn may begin with a start token, or with a default system message.
+                    let places = headers.filter(|header| !header.is_empty());
+                    let places = places
+                        .filter_map(|header| Some((turn.find(header)?, Reverse(header.len()))));
+                    places.min().map(|(at, Reverse(len))| at + len)
+                };
+                start +=
+                    header_end.ok_or("one of them does not start with the generation prompt")?;
                 // In an empty `<think>\n\n</think>`, the second line end is one token with the prompt's.
                 start += usize::from(
                     text[..start].ends_with(">\n") && text[start..end].starts_with("\n</"),
@@ -182,7 +199,7 @@ impl Layout {
     }
 
     fn learn_tools(&mut self, template: &Template) {
-        let json = |json| parse_json(json).expect("it is a constant");
+        let json = |json: &str| parse_json(json).expect("it is a constant");
         let mut messages = plain_messages(2);
         let call = with_field(&text_message(ASSISTANT, ""), TOOL_CALLS, json(CALLS));
         let result =
@@ -193,6 +210,13 @@ impl Layout {
         // If the template rejects this conversation, each record is judged by its own turns.
         self.separates_tools = true;
         let Ok(rendered) = template.render(&conversation, false) else { return };
+        let mut with_string = conversation.clone();
+        let calls = json(&CALLS.replace(r#"{"a": 1}"#, r#""{\"a\": 1}""#));
+        with_string.messages[1] = with_field(&conversation.messages[1], TOOL_CALLS, calls);
+        let same =
+            template.render(&with_string, false).is_ok_and(|other| other.text == rendered.text);
+        // A template for strings may print an object as Python does.
+        self.needs_argument_objects = !same && !rendered.text.contains("{'a': 1}");
         self.headers_after_tool = last_headers(template, &conversation).unwrap_or_default();
         let spans =
             self.find_answers(&rendered, &conversation.messages).unwrap_or_default().concat();
@@ -222,7 +246,21 @@ fn last_headers(template: &Template, conversation: &Conversation) -> Option<Vec<
     // A generation prompt may end in tags, such as `<think>`, that stored answers lack.
     let ends = [header.len()].into_iter().chain(header.rmatch_indices('<').map(|(at, _)| at));
     let may_be_empty = header.is_empty() || before_answer.trim().is_empty();
-    Some(ends.filter(|&end| end > 0 || may_be_empty).map(|end| header[..end].into()).collect())
+    // What the user's turn starts with too, such as `<|start|>`, is not the whole header.
+    let question = whole
+        .recording
+        .turns
+        .iter()
+        .map(|part| &whole.text[part.bytes.clone()])
+        .find(|turn| turn.contains(TEXTS[0]));
+    let is_shared = |end: usize| {
+        end < header.len() && question.is_some_and(|turn| turn.starts_with(&header[..end]))
+    };
+    Some(
+        ends.filter(|&end| if end == 0 { may_be_empty } else { !is_shared(end) })
+            .map(|end| header[..end].into())
+            .collect(),
+    )
 }
 
 fn plain_messages(count: usize) -> Vec<Value> {
@@ -230,9 +268,22 @@ fn plain_messages(count: usize) -> Vec<Value> {
     roles.zip(TEXTS).take(count).map(|(role, text)| text_message(role, text)).collect()
 }
 
-fn with_parts(message: &Value) -> Value {
-    let part = |text| Value::from_pairs([("type", "text".into()), ("text", text)]);
-    with_field(message, CONTENT, message::texts(message).map(part).collect())
+/// Parses the arguments of tool `calls` that are strings of JSON, as in OpenAI's files.
+fn with_parsed_arguments(calls: &Value) -> Value {
+    let arguments = field(calls, "arguments").and_then(|json| parse_json(json.as_str()?).ok());
+    match (calls.kind(), field(calls, "function"), arguments) {
+        (ValueKind::Seq, ..) => calls
+            .try_iter()
+            .into_iter()
+            .flatten()
+            .map(|call| with_parsed_arguments(&call))
+            .collect(),
+        (_, Some(inner), _) => with_field(calls, "function", with_parsed_arguments(&inner)),
+        (.., Some(arguments)) if arguments.kind() == ValueKind::Map => {
+            with_field(calls, "arguments", arguments)
+        }
+        _ => calls.clone(),
+    }
 }
 
 fn is_text_parts(content: &Value) -> bool {

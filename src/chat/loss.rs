@@ -6,7 +6,7 @@ use minijinja::Value;
 
 use super::layout::Layout;
 use super::message::{self, TOOL_CALLS, field};
-use super::record::{ASSISTANT, Conversation, ROLE, USER};
+use super::record::{ASSISTANT, Conversation, ROLE, SYSTEM, TOOL, USER};
 use super::template::{Rendered, Template};
 use crate::input::RecordError;
 use crate::options::Loss;
@@ -33,6 +33,7 @@ pub(super) fn trained_spans(
     };
     let recording = &rendered.recording;
     if !template.has_generation_tags {
+        check_roles(template, &conversation.messages)?;
         let answers = layout.answers(rendered, &conversation.messages).map_err(uncertain)?;
         let trained = answers.into_iter().zip(is_trained).filter(|&(_, is_trained)| is_trained);
         return Ok(trained.flat_map(|(spans, _)| spans).filter(|span| !span.is_empty()).collect());
@@ -51,6 +52,23 @@ pub(super) fn trained_spans(
         is_trained[turns.partition_point(|part| part.bytes.start < span.end).saturating_sub(1)]
     };
     Ok(recording.generations.iter().filter(|span| is_wanted(span)).cloned().collect())
+}
+
+/// Fails for a role that is neither common nor known to the template. It may be the assistant's.
+fn check_roles(template: &Template, messages: &[Value]) -> Result<(), RecordError> {
+    const COMMON: [&str; 7] = [USER, ASSISTANT, SYSTEM, TOOL, "developer", "function", "ipython"];
+    let is_unknown = |role: &str| !COMMON.contains(&role) && !template.has_literal(role);
+    let mut roles = messages.iter().filter_map(|message| field(message, ROLE));
+    match roles.find(|role| role.as_str().is_some_and(is_unknown)) {
+        Some(role) => Err(RecordError::malformed(
+            format!(
+                "a message has the role {}, which may or may not be the model's",
+                quote_excerpt(role.to_string())
+            ),
+            "Use system, user, assistant or tool, or train on all text with --loss all",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Returns, for each of the assistant's messages, whether it is trained on.
@@ -83,44 +101,4 @@ fn is_blank(answer: &Value) -> bool {
 
 pub(super) fn nothing_to_train_on(reason: &str) -> RecordError {
     RecordError::malformed(format!("there is nothing to train on: {reason}"), "Correct the record")
-}
-
-/// Fails if the template has silently left out a tool call, or a message whose role it does not know.
-pub(super) fn check_complete(messages: &[Value], text: &str) -> Result<(), RecordError> {
-    let mut position = 0;
-    let mut is_written = |value: &Value| {
-        let phrase = plain_phrase(value.as_str().unwrap_or_default());
-        let found =
-            text[position..].find(phrase).map(|at| position + at).or_else(|| text.find(phrase));
-        found.inspect(|&at| position = at).is_some()
-    };
-    for (message, number) in messages.iter().zip(1..) {
-        let calls = field(message, TOOL_CALLS)
-            .or_else(|| Some(vec![field(message, "function_call")?].into()));
-        let mut calls = calls.iter().flat_map(Value::try_iter).flatten();
-        let name = |call: Value| field(&field(&call, "function").unwrap_or(call), "name");
-        let role = field(message, ROLE).unwrap_or_default();
-        let part = if calls.any(|call| name(call).is_some_and(|name| !is_written(&name))) {
-            format!("the tool call of message {number}")
-        } else if !matches!(role.as_str(), Some(USER | ASSISTANT))
-            && !message::texts(message).all(|text| is_written(&text))
-        {
-            format!("message {number}, whose role is {}", quote_excerpt(role.to_string()))
-        } else {
-            continue;
-        };
-        return Err(RecordError::malformed(
-            format!("the chat template leaves out {part}"),
-            "Change that message, or pass a template that writes it to --template",
-        ));
-    }
-    Ok(())
-}
-
-/// Returns a part of `text` that a template leaves as it is, even if it quotes and trims the text, or
-/// removes a command such as `/think` from it.
-fn plain_phrase(text: &str) -> &str {
-    let phrases = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ' ').take(32);
-    let longest = phrases.map(str::trim).max_by_key(|phrase| phrase.len()).unwrap_or_default();
-    longest.split_once(' ').map_or(longest, |(_, rest)| rest)
 }

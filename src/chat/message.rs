@@ -10,8 +10,8 @@ use crate::util::quote_excerpt;
 
 pub(super) const TOOL_CALLS: &str = "tool_calls";
 /// The keys that a message's reasoning may have. Templates read the first two.
-const REASONING: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
-/// The role that each of ShareGPT's speakers has.
+pub(super) const REASONING: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
+/// The names that each role goes by, as in ShareGPT's `from`.
 const SPEAKERS: [(&str, &[&str]); 4] = [
     (USER, &["human", USER]),
     (ASSISTANT, &["gpt", ASSISTANT, "chatgpt", "bard", "bing", "bot", "model", "function_call"]),
@@ -24,6 +24,8 @@ pub(super) fn parse_json(json: &str) -> Result<Value, RecordError> {
         let cause = without_position(&error.to_string()).to_owned();
         let remedy = if cause.contains("hex escape") {
             "Replace such escapes with --lossy"
+        } else if json.starts_with("[{'") {
+            "Python has printed a list there. Save the records as JSON Lines or Parquet"
         } else {
             "Correct the record"
         };
@@ -66,6 +68,12 @@ pub(super) fn with_field(message: &Value, key: &str, value: Value) -> Value {
     Value::from_pairs(entries(message).chain([(key.into(), value)]))
 }
 
+/// Returns `message` with its content as a list of text parts.
+pub(super) fn with_parts(message: &Value) -> Value {
+    let part = |text| Value::from_pairs([("type", "text".into()), ("text", text)]);
+    with_field(message, CONTENT, texts(message).map(part).collect())
+}
+
 /// Returns the items of a list of objects. An item may be a string of JSON, as `datasets` stores
 /// objects whose keys differ.
 pub(super) fn objects(list: &Value) -> Result<Vec<Value>, RecordError> {
@@ -94,8 +102,19 @@ fn parse(mut message: Value) -> Result<Value, RecordError> {
     if entries(&message).any(|(_, value)| value.is_none()) {
         message = Value::from_pairs(entries(&message).filter(|(_, value)| !value.is_none()));
     }
-    if field(&message, ROLE).is_some_and(|role| role.as_str().is_none()) {
-        return Err(invalid("its role is not text"));
+    let role = field(&message, ROLE).unwrap_or_default();
+    let role = role.as_str().ok_or_else(|| invalid("its role is not text"))?;
+    // Some templates have roles of their own for tools, so only its spelling changes for those.
+    let is_alias =
+        |usual: &&str| *usual != role && (*usual != TOOL || role.trim().eq_ignore_ascii_case(TOOL));
+    if let Some(usual) = role_of(role).filter(is_alias) {
+        message = with_field(&message, ROLE, usual.into());
+    }
+    let is_switch = |weight: Value| {
+        [0, 1].map(Value::from).contains(&weight) || weight.kind() == ValueKind::Bool
+    };
+    if !field(&message, "weight").is_none_or(is_switch) {
+        return Err(invalid("its weight is neither 0 nor 1"));
     }
     let reasoning = REASONING.iter().find_map(|key| field(&message, key));
     match field(&message, CONTENT) {
@@ -134,17 +153,20 @@ fn check_parts(parts: &Value) -> Result<(), RecordError> {
     }
 }
 
+fn role_of(speaker: &str) -> Option<&'static str> {
+    let is_named = |name: &&str| name.eq_ignore_ascii_case(speaker.trim());
+    SPEAKERS.iter().find(|(_, names)| names.iter().any(is_named)).map(|&(role, _)| role)
+}
+
 fn from_sharegpt(message: &Value) -> Result<Value, RecordError> {
     let speaker = field(message, "from").map(|speaker| speaker.to_string().to_lowercase());
     let speaker = speaker.ok_or_else(|| invalid("it has neither \"role\" nor \"from\""))?;
-    let (role, _) =
-        SPEAKERS.iter().find(|(_, names)| names.contains(&&speaker[..])).ok_or_else(|| {
-            let cause =
-                format!("it is from {}, which is no known speaker", quote_excerpt(&speaker));
-            RecordError::malformed(cause, "Use human, gpt, system or tool")
-        })?;
+    let role = role_of(&speaker).ok_or_else(|| {
+        let cause = format!("it is from {}, which is no known speaker", quote_excerpt(&speaker));
+        RecordError::malformed(cause, "Use human, gpt, system or tool")
+    })?;
     let text = field(message, "value");
-    let mut fields = vec![(ROLE.into(), Value::from(*role))];
+    let mut fields = vec![(ROLE.into(), Value::from(role))];
     match text.as_ref().and_then(Value::as_str).filter(|_| speaker == "function_call") {
         Some(json) => {
             let calls = parse_json(json)?;

@@ -11,6 +11,7 @@ mod layout;
 mod loss;
 mod markers;
 mod message;
+mod omissions;
 mod python;
 mod record;
 mod recorder;
@@ -32,6 +33,7 @@ use markers::Markers;
 use record::Conversation;
 use template::{RenderError, Rendered, Template};
 
+pub(crate) use omissions::Omissions;
 pub(crate) use record::{FIELDS, FIRST_SETTING, Field, Record, named_fields};
 
 /// The size of the largest record. A model's whole context is far smaller.
@@ -107,7 +109,7 @@ impl ChatEncoder {
         record: &Record,
         rows: &mut [FlaggedRows],
         prompt: Option<&mut String>,
-    ) -> Result<(), RecordError> {
+    ) -> Result<Omissions, RecordError> {
         if record.bytes() > MAX_RECORD_BYTES {
             let cause = format!(
                 "the conversation is larger than the limit of {} MiB",
@@ -118,30 +120,43 @@ impl ChatEncoder {
         let mut conversations = record.conversations(rows.len() == 2)?.into_iter();
         let chosen = conversations.next().expect("a record has a conversation");
         prompt.into_iter().for_each(|text| chosen.prompt_text(text));
-        self.encode_conversation(chosen, &mut rows[0])?;
-        let Some(rejected) = conversations.next() else { return Ok(()) };
+        let omissions = self.encode_conversation(chosen, &mut rows[0])?;
+        let Some(rejected) = conversations.next() else { return Ok(omissions) };
         self.encode_conversation(rejected, &mut rows[1]).map_err(|error| {
             rows[0].pop();
             error.with_location("with the rejected answer")
-        })
+        })?;
+        Ok(omissions)
     }
 
-    /// Returns a note if the template gives a model no way to learn when to stop.
-    pub fn note(&self) -> Option<String> {
+    /// Returns notes on a template that has no end marker, or that is for another tokenizer.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
         let (template, layout) = &self.templates[0];
-        (layout.lacks_end_marker() && !template.has_generation_tags).then(|| {
+        let no_end = (layout.lacks_end_marker() && !template.has_generation_tags).then(|| {
             "the chat template has no end marker: an answer ends with the marker that starts the \
              next turn, and the last answer with nothing. To train that marker there too, pass a \
              template that writes it to --template"
                 .into()
-        })
+        });
+        let is_text = |marker: &&str| {
+            marker.contains("<|")
+                && !self.tokenizer.added_tokens().any(|token| marker.contains(token.text))
+        };
+        let foreign = layout.delimiters.first().map(|end| end.trim()).filter(is_text).map(|marker| {
+            format!(
+                "the chat template's end marker {} is not a token of the --tokenizer, and is stored \
+                 as text. Check that both belong to the same model",
+                quote_excerpt(marker)
+            )
+        });
+        no_end.into_iter().chain(foreign)
     }
 
     fn encode_conversation(
         &self,
         mut conversation: Conversation,
         rows: &mut FlaggedRows,
-    ) -> Result<(), RecordError> {
+    ) -> Result<Omissions, RecordError> {
         let has_tools = !conversation.tools.is_none();
         let (template, layout) =
             self.templates.get(usize::from(has_tools)).unwrap_or(&self.templates[0]);
@@ -150,7 +165,7 @@ impl ChatEncoder {
         }
         layout.adapt(&mut conversation.messages);
         let mut rendered = render(template, &conversation)?;
-        loss::check_complete(&conversation.messages, &rendered.text)?;
+        let omissions = omissions::check(template, &conversation)?;
         let mut values = conversation.messages.iter().chain([&conversation.tools]);
         values.try_for_each(|value| python::check_floats(value, &rendered.text)).map_err(
             |number| {
@@ -188,7 +203,7 @@ impl ChatEncoder {
                 "Remove the record",
             )
         })?;
-        self.check_last_row(text, rows).inspect_err(|_| rows.pop())
+        self.check_last_row(text, rows).inspect_err(|_| rows.pop()).map(|()| omissions)
     }
 
     /// Checks the last of `rows`, which is the encoding of `text`.

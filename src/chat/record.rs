@@ -15,7 +15,7 @@ pub(super) const ASSISTANT: &str = "assistant";
 pub(super) const TOOL: &str = "tool";
 
 /// The fields that a record may have.
-pub(crate) const FIELDS: [&str; 17] = [
+pub(crate) const FIELDS: [&str; 20] = [
     "messages",
     "conversations",
     "conversation",
@@ -27,15 +27,18 @@ pub(crate) const FIELDS: [&str; 17] = [
     "output",
     "response",
     "input",
+    "context",
     "question",
     "history",
     SYSTEM,
+    "system_prompt",
+    "label",
     "tools",
     "functions",
     "chat_template_kwargs",
 ];
 /// The first of [`FIELDS`] that is not part of the dialogue. `--field` replaces those before it.
-pub(crate) const FIRST_SETTING: usize = 13;
+pub(crate) const FIRST_SETTING: usize = 14;
 
 /// Returns the fields that `--field` names, by how many it names.
 pub(crate) fn named_fields(count: usize) -> Option<&'static [&'static str]> {
@@ -81,8 +84,12 @@ impl Conversation {
     }
 }
 
-/// The fields that a record has and that are not null, by their names in [`FIELDS`].
-pub(crate) struct Record<'a>(pub Vec<(&'static str, Field<'a>)>);
+pub(crate) struct Record<'a> {
+    /// The fields that are not null, by their names in [`FIELDS`].
+    pub fields: Vec<(&'static str, Field<'a>)>,
+    /// Whether the record also has a field that is null or that nothing reads.
+    pub has_other_fields: bool,
+}
 
 impl<'a> Record<'a> {
     /// Returns the record's conversation. For a preference record, returns the conversation with the
@@ -96,8 +103,12 @@ impl<'a> Record<'a> {
             (Some(chosen), Some(rejected)) if is_preference => {
                 self.preference([("chosen", chosen), ("rejected", rejected)], &mut prompt)?
             }
-            (None, _) if is_preference => return Err(missing("chosen")),
-            (_, None) if is_preference => return Err(missing("rejected")),
+            (chosen, _) if is_preference => {
+                let name = if chosen.is_none() { "chosen" } else { "rejected" };
+                return Err(
+                    missing(name).with_location("this input has preference records, but here")
+                );
+            }
             (Some(_), Some(_)) => {
                 return Err(RecordError::malformed(
                     "the record has a chosen and a rejected answer, but the first records do not",
@@ -109,6 +120,15 @@ impl<'a> Record<'a> {
                 None if prompt.is_empty() => return Err(missing("messages")),
                 None => {
                     let answer = self.first_of(&["completion", "output", "response"]);
+                    if matches!(
+                        self.get("label"),
+                        Some(Field::Json("false") | Field::Text("false" | "False"))
+                    ) {
+                        return Err(RecordError::malformed(
+                            "the record's label is false, which marks its answer as a bad one",
+                            "Remove such records or, for a loss such as KTO's, add --keep label",
+                        ));
+                    }
                     let has_prompt = self.get("prompt").is_some();
                     let (name, answer) = answer
                         .ok_or_else(|| missing(if has_prompt { "completion" } else { "output" }))?;
@@ -116,7 +136,10 @@ impl<'a> Record<'a> {
                 }
             },
         };
-        let system = self.text(SYSTEM)?.filter(|text| !text.trim().is_empty());
+        let system = self
+            .text(SYSTEM)?
+            .or(self.text("system_prompt")?)
+            .filter(|text| !text.trim().is_empty());
         let has_system = |all: &[Value]| all.first().is_some_and(|m| message::has_role(m, SYSTEM));
         let system = system.filter(|_| !has_system(&prompt) && !has_system(&answers[0]));
         let system = system.map(|text| text_message(SYSTEM, text));
@@ -137,11 +160,11 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.0.iter().map(|(_, Field::Text(text) | Field::Json(text))| text.len()).sum()
+        self.fields.iter().map(|(_, Field::Text(text) | Field::Json(text))| text.len()).sum()
     }
 
     fn get(&self, name: &str) -> Option<Field<'a>> {
-        self.0.iter().find(|(other, _)| *other == name).map(|&(_, value)| value)
+        self.fields.iter().find(|(other, _)| *other == name).map(|&(_, value)| value)
     }
 
     fn first_of(&self, names: &[&'static str]) -> Option<(&'static str, Field<'a>)> {
@@ -189,10 +212,26 @@ impl<'a> Record<'a> {
         // Alpaca's records may also have a `prompt`, which is their instruction in a fixed wording.
         let is_alpaca = self.get("instruction").is_some() && self.get("completion").is_none();
         match self.get("prompt").filter(|_| !is_alpaca) {
+            Some(Field::Text(text)) if is_transcript(text) => {
+                prompt.extend(transcript(text.trim_end().trim_end_matches("\n\nAssistant:")));
+            }
+            Some(Field::Text(text)) => {
+                let lacking = self
+                    .text("input")?
+                    .or(self.text("context")?)
+                    .filter(|input| !text.contains(input.trim()));
+                prompt.push(text_message(
+                    USER,
+                    &Vec::from_iter([text].into_iter().chain(lacking)).join("\n\n"),
+                ));
+            }
             Some(given) => prompt.extend(messages("prompt", given, USER)?),
             None => {
-                let parts =
-                    [self.text("instruction")?.or(self.text("question")?), self.text("input")?];
+                let parts = [
+                    self.text("instruction")?.or(self.text("question")?),
+                    self.text("input")?,
+                    self.text("context")?,
+                ];
                 let parts =
                     Vec::from_iter(parts.into_iter().flatten().filter(|p| !p.trim().is_empty()));
                 prompt.extend((!parts.is_empty()).then(|| text_message(USER, &parts.join("\n\n"))));
@@ -218,7 +257,12 @@ impl<'a> Record<'a> {
             if !prompt.is_empty() {
                 return Ok(answers.into());
             } else if let [(_, Field::Text(chosen)), (_, Field::Text(rejected))] = both {
-                answers = implicit_prompt([chosen, rejected]);
+                if is_transcript(chosen) && is_transcript(rejected) {
+                    answers = [chosen, rejected].map(transcript);
+                } else if !self.has_other_fields {
+                    // Otherwise the prompt is more likely in one of those.
+                    answers = split_at_shared_words([chosen, rejected]);
+                }
             }
         }
         // Each answer is a whole conversation, and the prompt is what they share.
@@ -227,9 +271,8 @@ impl<'a> Record<'a> {
         let shared = (0..longest).take_while(|&at| chosen[at] == rejected[at]).count();
         if shared == 0 {
             return Err(RecordError::malformed(
-                "the record has no prompt, and its chosen and rejected answers do not start with \
-                 the same one",
-                "Name the three fields, as in --field prompt,chosen,rejected",
+                "the chosen and the rejected answer do not follow the same prompt",
+                "Correct the record, or name the prompt's field, as in --field query,chosen,rejected",
             ));
         }
         *prompt = chosen[..shared].to_vec();
@@ -265,21 +308,22 @@ fn messages(name: &str, value: Field, role: &str) -> Result<Vec<Value>, RecordEr
     parsed.and_then(|all| message::parse_list(&as_list(all))).map_err(|e| in_field(name, e))
 }
 
-/// Splits two `texts` that each contain their prompt into conversations.
-///
-/// A transcript in the style of `Human: ...\n\nAssistant: ...` is split at those names. Otherwise the
-/// prompt is the words with which both texts start.
-fn implicit_prompt(texts: [&str; 2]) -> [Vec<Value>; 2] {
-    if texts.iter().all(|text| text.trim_start().starts_with("Human:")) {
-        return texts.map(|text| {
-            let exchanges = text.trim_start()["Human:".len()..].split("\n\nHuman:");
-            let turns = exchanges.flat_map(|exchange| {
-                let roles = [USER].into_iter().chain(std::iter::repeat(ASSISTANT));
-                roles.zip(exchange.split("\n\nAssistant:"))
-            });
-            turns.map(|(role, text)| text_message(role, text.trim())).collect()
-        });
-    }
+fn is_transcript(text: &str) -> bool {
+    text.trim_start().starts_with("Human:") && text.contains("\n\nAssistant:")
+}
+
+/// Splits a text in the style of `Human: ...\n\nAssistant: ...` into messages.
+fn transcript(text: &str) -> Vec<Value> {
+    let exchanges = text.trim_start()["Human:".len()..].split("\n\nHuman:");
+    let turns = exchanges.flat_map(|exchange| {
+        let roles = [USER].into_iter().chain(std::iter::repeat(ASSISTANT));
+        roles.zip(exchange.split("\n\nAssistant:"))
+    });
+    turns.map(|(role, text)| text_message(role, text.trim())).collect()
+}
+
+/// Makes conversations of two `texts`, whose prompt is the words with which both start.
+fn split_at_shared_words(texts: [&str; 2]) -> [Vec<Value>; 2] {
     let pairs = texts[0].char_indices().zip(texts[1].chars());
     let shared = pairs.take_while(|((_, a), b)| a == b).filter(|(_, c)| c.is_whitespace());
     let end = shared.last().map_or(0, |((at, _), _)| at);

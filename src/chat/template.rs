@@ -82,6 +82,12 @@ impl Template {
         Ok(Self { environment, has_generation_tags: instrumented.has_generation_tags })
     }
 
+    /// Returns whether the template's source has `text` as a string in quotes.
+    pub fn has_literal(&self, text: &str) -> bool {
+        let template = self.environment.get_template(NAME).expect("it was added");
+        ["'", "\""].iter().any(|quote| template.source().contains(&[quote, text, quote].concat()))
+    }
+
     pub fn render(
         &self,
         conversation: &Conversation,

@@ -211,13 +211,22 @@ impl RowFormatter<'_> {
     /// Formats `ids`, with brackets around each run of them that has a `loss`.
     fn format_trained(
         &self,
-        mut ids: &[i32],
+        ids: &[i32],
         loss: &[i8],
         table: Option<&str>,
     ) -> Result<String, Failure> {
         let mut runs = Vec::new();
+        let mut end = 0;
         for flags in loss.chunk_by(|a, b| a == b) {
-            let text = self.format_ids(ids.split_off(..flags.len()).unwrap_or_default(), table)?;
+            // A decoder may drop the space that starts a text, so each run is decoded after the id before it.
+            let start = end;
+            end += flags.len();
+            let context = if self.shows_tokens { start } else { start.saturating_sub(1) };
+            let before = self.format_ids(&ids[context..start], table)?;
+            let text = match self.format_ids(&ids[context..end], table)?.strip_prefix(&before) {
+                Some(text) => text.to_owned(),
+                None => self.format_ids(&ids[start..end], table)?,
+            };
             runs.push(if flags[0] == 0 { text } else { TRAINED.join(&text) });
         }
         Ok(runs.join(if self.shows_tokens { TOKEN_BOUNDARY } else { "" }))

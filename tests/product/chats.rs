@@ -66,6 +66,11 @@ fn a_bad_record_is_an_error_with_its_line_or_is_counted() {
         (json!({"messages": [{"role": "user"}]}), "message 1: its content is missing"),
         (json!({"messages": image}), "reads only text"),
         (json!({"conversations": [{"from": "Ann", "value": "a"}]}), "no known speaker"),
+        (
+            json!({"messages": [{"role": "AI", "content": "a"}, {"role": "assistant", "content": "a"}]}),
+            "the role \"AI\"",
+        ),
+        (json!({"prompt": "a", "completion": "b", "label": false}), "--keep label"),
         (json!({"prompt": "a"}), "\"completion\" is missing"),
         (json!({"text": "a"}), "it has \"text\""),
     ];

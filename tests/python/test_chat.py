@@ -81,7 +81,7 @@ REASONING = [
     },
     {"messages": [*chat("u:Hi"), {"role": "assistant", "content": "Yes", "thinking": "Because"}]},
 ]
-RECORDS = [*PLAIN, *REASONING, with_tools("Zürich"), with_tools("A", "B")]
+RECORDS = [*PLAIN, *REASONING, with_tools("Zürich"), with_tools("Oslo", "Bergen")]
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def smollm():
 
 
 def reference(file):
-    """The class that runs a tokenizer.json as it is. `AutoTokenizer` replaces SmolLM2's splitting."""
+    """Runs a tokenizer.json as it is. `AutoTokenizer` would replace SmolLM2's splitting."""
     markers = {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "pad_token": "<|im_end|>"}
     return PreTrainedTokenizerFast(tokenizer_file=str(file), unk_token="<|endoftext|>", **markers)
 
@@ -132,8 +132,7 @@ def expected(library, record, template):
 
 @pytest.fixture(scope="module")
 def tokenizers(smollm, tmp_path_factory):
-    """A tokenizer of bytes and a few merges in which the markers of all templates are tokens, and one
-    in which they are not. Small ones load quickly."""
+    """Two small tokenizers, which load quickly. In one, the markers of all templates are tokens."""
     file = json.loads((smollm / "tokenizer.json").read_text())
     model = file["model"]
     model["vocab"] = {token: id for token, id in model["vocab"].items() if id < 1500}
@@ -166,7 +165,7 @@ def test_ids_and_tagged_masks_equal_those_of_transformers(kind, tokenizers, tmp_
             elif isinstance(row, str):
                 # A refusal is right only if the template's text really lacks something.
                 text = library.decode(wanted["input_ids"])
-                lacks_call = "tools" in record and "tolerance" not in text
+                lacks_call = text.count("tolerance") < json.dumps(record).count("tolerance")
                 lacks_system = WITHOUT_SYSTEM.fullmatch(name) and "brief" not in text
                 assert "leaves out" in row and (lacks_call or lacks_system), (name, row)
             else:
@@ -252,8 +251,11 @@ def test_each_shape_gives_the_ids_of_its_messages(smollm, tmp_path):
         ({"messages": json.dumps(two)}, two, "3 Three"),
         ({"messages": [m | {"weight": int(m != two[2])} for m in two]}, two, "Three"),
         ({"instruction": "Add.", "input": "1 and 2", "output": 3}, two[1:3], "3"),
-        ({"instruction": "Again", "input": "", "output": "Three", "history": history}, two[1:], "Three"),
+        ({"instruction": "Again", "output": "Three", "history": history}, two[1:], "Three"),
+        ({"instruction": "Add.", "context": "1 and 2", "response": "3"}, two[1:3], "3"),
+        ({"messages": [m | {"role": speakers[m["role"]].title()} for m in two]}, two, "3 Three"),
         ({"prompt": "Again", "completion": "Three"}, two[3:], "Three"),
+        ({"instruction": "Again", "input": "", "output": "Three"}, two[3:], "Three"),
         ({"prompt": two[:4], "completion": two[4:]}, two, "Three"),
     ]  # fmt: skip
     source = write(tmp_path, [record for record, _, _ in cases])
@@ -283,17 +285,21 @@ def test_each_shape_of_preference_trains_only_its_answers(smollm, tmp_path):
         },
         {"conversations": prompt, "chosen": {"from": "gpt", "value": "Blue"}, "rejected": bad[0]},
         {"chosen": transcript + "Blue", "rejected": transcript + "Red"},
+        {"prompt": transcript.rstrip(), "chosen": "Blue", "rejected": "Red"},
         {"prompt": "Sky?", "chosen": "Blue", "rejected": "Red"},
+        {"query": "Sky?", "chosen": "It is blue", "rejected": "It is red"},
+        {"chosen": "It is blue", "rejected": "It is red"},
         {"messages": prompt + good},
     ]
-    *rows, last = compile_rows(tmp_path, write(tmp_path, records), smollm)
-    for row, start in zip(rows, [prompt] * 5 + [prompt[2:]], strict=True):
+    *rows, unknown, implicit, last = compile_rows(tmp_path, write(tmp_path, records), smollm)
+    assert "do not follow the same prompt" in unknown
+    assert trained(library, implicit) == " blue<|im_end|>\n"
+    for row, start in zip(rows, [prompt] * 6 + [prompt[2:]], strict=True):
         for ids, loss, answer in [("ids", "loss", good), ("rejected", "rejected_loss", bad)]:
             assert row[ids] == expected(library, {"messages": start + answer}, template).input_ids
             assert trained(library, row, ids, loss) == answer[0]["content"] + "<|im_end|>\n"
     assert '"chosen" is missing' in last
-    # Both answers have the same length in every row, and are still two sequences.
-    batch = shardc.open(tmp_path / "out")["train"].padded()[[0, 5]]
+    batch = shardc.open(tmp_path / "out")["train"].padded()[[0, 6]]
     assert batch["rejected_loss"].dtype == bool and not batch["rejected_mask"][1, -1]
 
 
@@ -309,6 +315,54 @@ def test_json_parquet_and_frames_give_the_same_rows(smollm, tmp_path):
     loaded = datasets.Dataset.from_json(str(write(tmp_path, records)), cache_dir=tmp_path / "cache")
     for source in [tmp_path / "in.json", tmp_path / "in.parquet", *frames, loaded]:
         assert [row["ids"] for row in compile_rows(tmp_path, source, smollm, template)] == wanted
+
+
+def test_a_polars_frame_may_have_times_and_fields_that_are_always_null(smollm, tmp_path):
+    frame = pl.DataFrame(
+        [
+            {
+                "messages": [
+                    m | {"name": None, "time": datetime.date(2026, 1, 1)}
+                    for m in chat("u:A", "a:B")
+                ],
+                "tools": None,
+            }
+        ]
+    )
+    [row] = compile_rows(tmp_path, frame, smollm)
+    assert trained(reference(smollm / "tokenizer.json"), row) == "B<|im_end|>\n"
+
+
+def test_arguments_may_be_a_string_of_json(tokenizers, tmp_path):
+    with_object, with_string = with_tools("Oslo"), with_tools("Oslo")
+    function = with_string["messages"][1]["tool_calls"][0]["function"]
+    function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
+    source = write(tmp_path, [with_object, with_string])
+    for name in ["qwen2_5", "qwen3", "qwen3_coder", "llama3_1", "gptoss", "gemma4", "glm4moe"]:
+        rows = compile_rows(tmp_path, source, tokenizers["marked"], TEMPLATES[name])
+        assert rows[0]["ids"] == rows[1]["ids"], name
+
+
+def test_what_a_template_leaves_out_is_refused_or_counted(smollm, tmp_path):
+    search = {
+        "role": "assistant",
+        "content": "Ok",
+        "tool_calls": [{"function": {"name": "search"}}],
+    }
+    thought = {"role": "assistant", "content": "Ok", "reasoning_content": "Hm"}
+    records = [
+        {"messages": [*chat("u:Please search"), search]},
+        {"messages": [*chat("u:Hi"), thought], "tools": TOOLS},
+        {"messages": chat("a:Welcome", "u:Hi", "a:Ok")},
+    ]
+    with pytest.warns(shardc.CompileWarning) as notes:
+        refused, _, greeting = compile_rows(tmp_path, write(tmp_path, records), smollm)
+    assert "leaves out the tool call of message 2" in refused
+    notes = " ".join(str(note.message) for note in notes)
+    assert "last answer in 1 conversation" in notes and "tools in 1 conversation" in notes
+    assert trained(reference(smollm / "tokenizer.json"), greeting).startswith(
+        "Welcome<|im_end|>\nOk"
+    )
 
 
 def test_a_record_cannot_forge_a_turn(smollm, tmp_path):

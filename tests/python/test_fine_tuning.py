@@ -30,7 +30,7 @@ def model_folder(model):
 
 
 def sentences(count, seed):
-    rng, words = random.Random(seed), "the ferry leaves at five unless fog delays it".split()
+    rng, words = random.Random(seed), ["the", "ferry", "leaves", "unless", "fog", "delays", "it"]
     return [" ".join(rng.choices(words, k=rng.randint(1, 14))) for _ in range(count)]
 
 
@@ -137,6 +137,8 @@ def test_causal_models_train_with_no_glue(chats, tmp_path):
     assert list(chats.packed(64).hf()[0]) == ["input_ids", "position_ids", "labels"]
     for view in [chats.padded(64), chats.packed(64), shardc.mix([(chats.packed(64), 1)], 9)]:
         train(tf.LlamaForCausalLM(CAUSAL[0]), view, tmp_path)
+    with pytest.warns(UserWarning, match="cuts 12 of the chats"):
+        chats.padded(9).hf()
     bloom = tf.BloomForCausalLM(tf.BloomConfig(**TINY, vocab_size=49152))
     with pytest.raises(ValueError, match="takes no position_ids"):
         train(bloom, chats.packed(64), tmp_path)

@@ -185,7 +185,14 @@ impl View {
         if view.converter.is_some() {
             return Ok(slf.clone().unbind());
         }
-        let layout = view.examples.model_layout()?;
+        let layout = py.detach(|| view.examples.model_layout())?;
+        if let rows @ 1.. = layout.rows_without_loss {
+            let message = format!(
+                "max_len cuts {rows} of the chats before their answers, and a batch of only such \
+                 rows has a loss of NaN. Raise max_len, or use packed(), which leaves them out"
+            );
+            py.import("warnings")?.call_method1("warn", (message,))?;
+        }
         let columns = arrays::keys(py, &view.fill(py, Vec::new(), 0, 0)?);
         let arguments = (
             columns,

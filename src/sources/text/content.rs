@@ -1,6 +1,6 @@
 //! What a record's sequences are made from: one text, several, a text and its target, or a chat.
 
-use shardc_reader::format::manifest::{Column, IDS, Markers, Pair, Type, VOCAB};
+use shardc_reader::format::manifest::{Column, IDS, LABEL, Markers, Pair, Type, VOCAB};
 
 use super::documents::{Documents, StringColumn};
 use super::encoder::TextEncoder;
@@ -89,7 +89,12 @@ impl Content {
                 ));
             }
         };
-        let settings = settings.iter().filter(|&setting| !named.iter().any(|name| name == setting));
+        // A kept label is for the user's own loss, so it does not exclude a record.
+        let is_kept_label =
+            |name: &str| name == LABEL && config.input.keep.iter().any(|(_, field)| field == name);
+        let settings = settings.iter().filter(|&setting| {
+            !named.iter().any(|name| name == setting) && !is_kept_label(setting)
+        });
         let names = Vec::from_iter(names.iter().chain(settings).copied());
         let name_in_input =
             |(at, &usual): (usize, &&str)| named.get(at).cloned().unwrap_or(usual.into());
@@ -207,11 +212,12 @@ impl Content {
                 let mut prompt = String::new();
                 documents.chats.resize_with(chat.conversations, FlaggedRows::default);
                 let wanted_prompt = chat.keeps_prompt.then_some(&mut prompt);
-                chat.encoder.encode(
-                    &Record(fields.collect()),
-                    &mut documents.chats,
-                    wanted_prompt,
-                )?;
+                let fields = Vec::from_iter(fields);
+                let has_other_fields = documents.field_count > fields.len() + documents.kept.len();
+                let record = Record { fields, has_other_fields };
+                let omissions =
+                    chat.encoder.encode(&record, &mut documents.chats, wanted_prompt)?;
+                documents.stats.omissions.merge(omissions);
                 documents.push_text(&prompt, line);
             }
             (_, [text]) => documents.push_text(&text.text, line),
@@ -277,8 +283,11 @@ impl Content {
 
 /// Returns `None` for a field that is absent, null, or an empty cell of a table.
 fn chat_field<'a>(Value { ty, text }: &'a Value) -> Option<Field<'a>> {
-    let holds_messages =
-        || text.starts_with("[{") && text.contains("role") && text.contains("content");
+    let holds_messages = || {
+        text.starts_with("[{")
+            && text.contains("role")
+            && ["user", "assistant"].iter().any(|role| text.contains(role))
+    };
     match ty {
         ValueType::Absent | ValueType::Null => None,
         ValueType::Untyped if text.is_empty() => None,

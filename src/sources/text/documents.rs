@@ -47,6 +47,8 @@ pub(super) struct Documents {
     /// The encoded conversations of a chat's rows, and then any rejected ones. The text of such a
     /// row is its prompt.
     pub chats: Vec<FlaggedRows>,
+    /// The number of fields of the record that is being added.
+    pub field_count: usize,
     /// The first line of each row, counted from 0 in its segment.
     pub lines: Vec<u32>,
     pub segment_counts: Vec<SegmentCounts>,

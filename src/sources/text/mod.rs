@@ -341,7 +341,8 @@ impl Source for TextSource {
         }
         let has_markers = !self.rules.content.columns()[0].markers.is_none();
         notes.extend(self.encoder.notes(&tables[0].1, stats, has_markers));
-        notes.extend(self.rules.content.chat_encoder().and_then(|chat| chat.note()));
+        notes.extend(self.rules.content.chat_encoder().into_iter().flat_map(|chat| chat.notes()));
+        notes.extend(stats.omissions.notes());
         Ok(())
     }
 }

@@ -1,9 +1,10 @@
 //! Statistics gathered while scanning documents: the value types of `--keep` fields, the labels,
-//! and the characters that the tokenizer dropped.
+//! the characters that the tokenizer dropped, and what a chat template left out.
 
 use serde::{Deserialize, Serialize};
 
 use super::labels;
+use crate::chat::Omissions;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct TextStats {
@@ -12,6 +13,7 @@ pub(crate) struct TextStats {
     /// The number of characters that the tokenizer has no token for.
     pub(super) dropped_chars: u64,
     pub(super) labels: labels::LabelStats,
+    pub(super) omissions: Omissions,
 }
 
 impl TextStats {
@@ -23,6 +25,7 @@ impl TextStats {
             .for_each(|(field, seen_types)| self.add_seen_types(field, seen_types));
         self.dropped_chars += other.dropped_chars;
         self.labels.merge(other.labels);
+        self.omissions.merge(other.omissions);
     }
 
     pub fn file_names(&mut self) -> impl Iterator<Item = &mut String> {

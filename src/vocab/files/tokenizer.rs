@@ -39,7 +39,7 @@ pub(super) fn read(path: &Path, options: &Options) -> Result<Imported> {
         let message = format!(
             "{cause}. Set --tokenizer to a model's {FILE_NAME}. To download one from the Hugging \
              Face Hub, run `hf download MODEL {FILE_NAME} tokenizer_config.json --local-dir \
-             FOLDER`"
+             FOLDER`. Chats also need the model's chat_template.jinja, if it has one"
         );
         Error::input(path.display(), message)
     };

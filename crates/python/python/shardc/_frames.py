@@ -22,11 +22,23 @@ def arrow_stream(frame: Any) -> object:
     """Return a capsule with the rows of `frame` as an Arrow C stream."""
     if _is_instance(frame, "polars", "LazyFrame"):
         frame = frame.collect()
+    if _is_instance(frame, "polars", "DataFrame"):
+        frame = frame.cast({name: _without_null_type(type) for name, type in frame.schema.items()})
     elif _is_instance(frame, "datasets", "Dataset"):
         frame = _rows_of(frame)
     elif _is_instance(frame, "pandas", "DataFrame"):
         return _pandas_stream(frame)
     return frame.__arrow_c_stream__()
+
+
+def _without_null_type(type: Any) -> Any:
+    """Replace Null with String, because Polars exports Null in a form that Arrow refuses."""
+    polars = sys.modules["polars"]
+    if isinstance(type, polars.List):
+        return polars.List(_without_null_type(type.inner))
+    if isinstance(type, polars.Struct):
+        return polars.Struct({field.name: _without_null_type(field.dtype) for field in type.fields})
+    return polars.String if type == polars.Null else type
 
 
 def _pandas_stream(frame: Any) -> object:

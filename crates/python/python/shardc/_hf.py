@@ -1,4 +1,4 @@
-"""Gives batches the columns that the models of `transformers` take. Only `collate` imports torch."""
+"""Gives batches the columns that models of `transformers` take. Only `collate` imports torch."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Converter:
     def _labels(self, columns: Columns) -> NDArray[Any]:
         has_loss = "loss" in columns and np.shape(columns["loss"]) == columns["mask"].shape
         for name in ["labels", "label"]:
-            if name in columns and not has_loss:
+            if name in columns and not has_loss and (name == "labels" or not self._has_target):
                 labels = np.asarray(columns[name])
                 if labels.dtype.kind == "f":
                     return labels.astype(np.float32)
@@ -90,6 +90,8 @@ class Converter:
         if not self._is_packed:
             return arguments
         # `Trainer` removes the columns that its model does not take.
+        if "attention_mask" in arguments:
+            raise ValueError("this is the collate of a packed view, but the batch is a padded one")
         if "position_ids" not in arguments:
             raise ValueError(
                 "this model takes no position_ids, so packed rows would see each other. "

@@ -87,7 +87,7 @@ fn check_sources(sources: &[(View, f64)]) -> Result<()> {
         } else if found != expected {
             format!(
                 "it has the columns {found}, but the first view has {expected}. Use the same kind \
-                 of view for all"
+                 of view for all, on datasets that were compiled in the same way"
             )
         } else if batch.is_padded_left != view_columns.is_padded_left {
             "it and the first view pad on different sides. Use the same side in both".into()

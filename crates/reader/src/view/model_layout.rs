@@ -2,6 +2,7 @@
 //! `transformers`. None of this is a stable interface.
 
 use super::lists::PaddedList;
+use super::stats::count_rows_without_loss;
 use super::{Origin, Padded, Side, Spec, View};
 use crate::Error;
 use crate::Result;
@@ -17,6 +18,8 @@ pub struct ModelLayout {
     pub has_type_ids: bool,
     /// Whether the column `label` is a class, and not a number to predict.
     pub has_classes: bool,
+    /// The number of examples that `max_len` leaves with nothing to train on.
+    pub rows_without_loss: usize,
 }
 
 #[doc(hidden)]
@@ -24,14 +27,25 @@ impl View {
     pub fn model_layout(&self) -> Result<ModelLayout> {
         let (split, spec) = match &self.info().origin {
             Origin::Split(split, spec) => (split, spec),
-            Origin::Mix(sources, _) => return sources[0].model_layout(),
+            Origin::Mix(sources, _) => {
+                let all = sources.iter().map(Self::model_layout).collect::<Result<Vec<_>>>()?;
+                let rows_without_loss = all.iter().map(|layout| layout.rows_without_loss).sum();
+                return Ok(ModelLayout { rows_without_loss, ..all[0] });
+            }
         };
         let pads = spec.pads().next().ok_or_else(|| {
             Error::request("hf() needs a padded or a packed view, as in split.padded(512).hf()")
         })?;
         let (ids, _) = PaddedList::all(split, |_| true, pads)?;
         let mut columns = split.schema().columns.iter();
+        let rows_without_loss = match *spec {
+            Spec::Padded(Padded { max_len: Some(max_len), .. }) => {
+                count_rows_without_loss(split, max_len)?
+            }
+            _ => None,
+        };
         Ok(ModelLayout {
+            rows_without_loss: rows_without_loss.unwrap_or(0),
             pad_id: ids.pad as i32,
             is_padded_left: matches!(spec, Spec::Padded(Padded { side: Side::Left, .. })),
             has_type_ids: ids

@@ -50,7 +50,7 @@ pub(super) fn for_each_row_lengths(
 
 /// Returns the number of rows in which a loss mask has nothing to train on within `max_len` steps.
 /// Returns `None` if the rows have no loss mask.
-fn count_rows_without_loss(split: &Split, max_len: usize) -> Result<Option<usize>> {
+pub(super) fn count_rows_without_loss(split: &Split, max_len: usize) -> Result<Option<usize>> {
     let (_, masks) = PaddedList::all(split, |column| column.is_loss, &Pads::new())?;
     if masks.is_empty() {
         return Ok(None);

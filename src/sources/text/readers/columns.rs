@@ -154,6 +154,7 @@ impl ColumnarReader {
         })?;
         documents.begin_segment(&segment, batch.num_rows());
         documents.bytes = bytes;
+        documents.field_count = self.schema.fields().len();
         let has_labels = !matches!(
             self.sources.get(1),
             Some(FieldSource::Constant(Value { ty: ValueType::Absent, .. }))

@@ -41,6 +41,7 @@ pub(super) fn read(
         .iter()
         .filter_map(|source| if let FieldSource::Column(at) = source { Some(*at) } else { None });
     let columns = Vec::from_iter(columns);
+    documents.field_count = header.names.len();
     let dialect = header.dialect;
     let mut record = Record::default();
     let mut values = Vec::new();

@@ -132,6 +132,7 @@ fn add_object(
                 None => Ok(partition_value(&stream.origin, (name, role)).unwrap_or_default()),
             }
         };
+        documents.field_count = object.names().count();
         check_chat_fields(rules, |name| object.get(name, None).is_some(), object.names())?;
         let values = fields.iter().map(value).collect::<Result<Vec<_>, _>>()?;
         if let Some(&label) = fields.get(1).filter(|(_, role)| *role == FieldRole::Label) {

@@ -44,7 +44,12 @@ pub(super) fn to_json(
         DataType::LargeList(field) => (array.as_list::<i64>().value(row), field),
         DataType::FixedSizeList(field, _) => (array.as_fixed_size_list().value(row), field),
         DataType::Struct(fields) => {
-            for (field, column) in fields.iter().zip(array.as_struct().columns()) {
+            // A message may have facts that no template writes, such as its time.
+            let is_message = fields.find("role").or(fields.find("from")).is_some();
+            let columns = fields.iter().zip(array.as_struct().columns());
+            for (field, column) in
+                columns.filter(|(field, _)| !(is_message && field.data_type().is_temporal()))
+            {
                 let value = item(column, field, row)?;
                 parts.extend(value.map(|value| format!("{}:{value}", quoted(field.name()))));
             }
