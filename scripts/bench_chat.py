@@ -7,7 +7,6 @@ import os
 import random
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from bench_tokens import FETCH, cells, median
@@ -36,8 +35,8 @@ def make_chats(corpus: Path, path: Path) -> None:
 def write_rows(chats: str, out: str) -> None:
     """Writes ten million rows of zeros, with lengths drawn from those of the compiled chats."""
     import numpy as np
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    import pyarrow as pa  # type: ignore[import-untyped]
+    import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
     import shardc
 
@@ -48,14 +47,6 @@ def write_rows(chats: str, out: str) -> None:
             writer.write(
                 pa.table({"ids": pa.ListArray.from_arrays(offsets, np.zeros(offsets[-1], "i4"))})
             )
-
-
-def pack(rows: str) -> None:
-    import shardc
-
-    start = time.perf_counter()
-    windows = len(shardc.open(rows)["train"].packed(WINDOW, whole=True))
-    print(json.dumps({"seconds": time.perf_counter() - start, "windows": windows}))
 
 
 def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
@@ -98,14 +89,13 @@ def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
     padding = output(inspect)["splits"]["train"]["view"]["padding_share"]
     targets.append(Target("whole chats: percent of windows filled", 100 - 100 * padding, 99, True))
 
-    # Each step has its own process, because a child's peak memory includes its parent's.
-    subprocess.run([sys.executable, __file__, "write_rows", out, work / "rows.parquet"], check=True)
+    # Another process writes the rows, because a child's peak memory includes its parent's.
+    subprocess.run([sys.executable, __file__, out, work / "rows.parquet"], check=True)
     flags = ["--tokenizer", tokenizer, "--quiet", "-o", work / "rows"]
     subprocess.run([SHARDC, "compile", "table", work / "rows.parquet", *flags], check=True)
-    packing: Command = ["sh", "-c", '"$0" "$1" pack "$2"', sys.executable, __file__, work / "rows"]
+    view = f"packed:length={WINDOW},whole=true"
+    packing: Command = ["sh", "-c", '"$0" head "$1" -n 1 --view "$2"', SHARDC, work / "rows", view]
     packs = [measure(packing, out) for _ in range(rounds)]
-    for run in packs:
-        run.seconds = json.loads(run.output)["seconds"]
     targets.append(Target("packing ten million rows: seconds", median(packs), 5))
     targets.append(
         Target("packing ten million rows: peak MB", max(r.megabytes for r in packs), 200)
@@ -114,4 +104,4 @@ def bench_chat(corpus: Path, work: Path, rounds: int) -> list[Target]:
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    write_rows(*sys.argv[1:])

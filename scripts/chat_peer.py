@@ -12,8 +12,8 @@ import torch  # noqa: F401  Conda's build cannot be imported after pyarrow.
 
 
 def main(tokenizer: str, template: str, chats: str, processes: str, out: str) -> None:
-    import datasets
-    import pyarrow.compute as pc
+    import datasets  # type: ignore[import-untyped]
+    import pyarrow.compute as pc  # type: ignore[import-untyped]
     from transformers import PreTrainedTokenizerFast
 
     datasets.disable_progress_bars()

@@ -5,31 +5,21 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use minijinja::Value;
-use minijinja::value::ValueKind;
 
-use super::message::{self, TOOL_CALLS, field, parse_json, text_message, with_field, with_parts};
-use super::record::{ASSISTANT, CONTENT, Conversation, TOOL, USER};
+use super::forms::Forms;
+use super::message;
+use super::record::{ASSISTANT, Conversation, TOOL};
+use super::samples::{self, TEXTS, TOOL_RESULT};
 use super::template::{RenderError, Rendered, Template};
 
-/// The texts of the made-up conversation, from the user and the assistant in turn.
-const TEXTS: [&str; 4] = ["Question1", "Answer1", "Question2", "Answer2"];
-const TOOL_RESULT: &str = "Result1";
-const TOOLS: &str = r#"[{"type": "function", "function": {"name": "add", "description": "Adds.",
-    "parameters": {"type": "object", "properties": {"a": {"type": "integer", "description": "A."}},
-    "required": ["a"]}}}]"#;
-const CALLS: &str = r#"[{"id": "call00001", "type": "function",
-    "function": {"name": "add", "arguments": {"a": 1}}}]"#;
-
 pub(super) struct Layout {
-    /// Whether the template writes a content that is a string, and one that is a list of parts.
-    takes_strings: bool,
-    takes_parts: bool,
-    /// Whether the arguments of a tool call must be an object, and not a string of JSON.
-    needs_argument_objects: bool,
+    pub forms: Forms,
     /// The texts with which the assistant's turn may start before the answer.
     headers: Vec<String>,
     /// The same for an answer that follows a tool's result.
     headers_after_tool: Vec<String>,
+    /// Whether the template writes something after an answer that tells a model to stop.
+    pub has_end_marker: bool,
     /// If the template has no end marker, the marker that starts the user's turn, and that which
     /// starts a tool's. A model ends its answer by writing one of those.
     next_turn_markers: Vec<String>,
@@ -49,9 +39,8 @@ impl Layout {
     /// Fails only for what no record could avoid, such as a loop without end.
     pub fn learn(template: &Template, eos_token: Option<&str>) -> Result<Self, RenderError> {
         let mut layout = Self {
-            takes_strings: true,
-            takes_parts: false,
-            needs_argument_objects: false,
+            forms: Forms::learn(template)?,
+            has_end_marker: true,
             headers: Vec::new(),
             headers_after_tool: Vec::new(),
             next_turn_markers: Vec::new(),
@@ -60,53 +49,9 @@ impl Layout {
             separates_tools: false,
             delimiters: Vec::new(),
         };
-        let render =
-            |messages: Vec<Value>| match template.render(&Conversation::new(messages), false) {
-                Err(RenderError::Rejected(_)) => Ok(None),
-                rendered => rendered.map(Some),
-            };
-        let has_texts = |rendered: &Rendered| TEXTS.iter().all(|text| rendered.text.contains(text));
-        let strings = render(plain_messages(4))?.filter(has_texts);
-        let parts = render(plain_messages(4).iter().map(with_parts).collect())?.filter(has_texts);
-        // A template for strings may print a list as Python does.
-        let parts = parts.filter(|rendered| {
-            !rendered.text.contains(&format!("{}'", TEXTS[0]))
-                && !rendered.text.contains(&format!("{}\"", TEXTS[0]))
-        });
-        layout.takes_parts = parts.is_some();
-        layout.takes_strings = strings.is_some() || parts.is_none();
-        layout.doubt = match strings.or(parts) {
-            Some(rendered) => layout.learn_turns(template, &rendered).err(),
-            None => Some("it does not render a plain conversation of a user and an assistant"),
-        };
+        layout.doubt = layout.learn_turns(template).err();
         layout.learn_tools(template);
         Ok(layout)
-    }
-
-    /// Converts each message's content and tool calls to a form that the template writes.
-    pub fn adapt(&self, messages: &mut [Value]) {
-        for message in messages {
-            if self.needs_argument_objects
-                && let Some(calls) = field(message, TOOL_CALLS)
-            {
-                *message = with_field(message, TOOL_CALLS, with_parsed_arguments(&calls));
-            }
-            match field(message, CONTENT) {
-                Some(text) if !self.takes_strings && text.as_str().is_some() => {
-                    *message = with_parts(message)
-                }
-                Some(parts) if !self.takes_parts && is_text_parts(&parts) => {
-                    let text = String::from_iter(message::texts(message).map(|t| t.to_string()));
-                    *message = with_field(message, CONTENT, text.into());
-                }
-                _ => {}
-            }
-        }
-    }
-
-    /// Returns whether the template writes nothing after the last answer that tells a model to stop.
-    pub fn lacks_end_marker(&self) -> bool {
-        !self.next_turn_markers.is_empty()
     }
 
     /// Returns each of the assistant's answers in `rendered`, or the reason why they are uncertain.
@@ -172,13 +117,15 @@ impl Layout {
         if positions.next().is_none() { Ok(answers) } else { Err(MISCOUNTED) }
     }
 
-    /// Learns the header and the end of the assistant's turns from the `plain` conversation.
-    fn learn_turns(&mut self, template: &Template, plain: &Rendered) -> Result<(), &'static str> {
+    /// Learns the header and the end of the assistant's turns.
+    fn learn_turns(&mut self, template: &Template) -> Result<(), &'static str> {
         const UNCLEAR: &str = "it does not write one message after the other, in a loop";
-        let mut exchange = Conversation::new(plain_messages(2));
-        self.adapt(&mut exchange.messages);
+        let [exchange, conversation] = [2, 4].map(|count| self.forms.adapt(samples::plain(count)));
+        let plain = template.render(&conversation, false);
+        let plain =
+            plain.map_err(|_| "it rejects a plain conversation of a user and an assistant")?;
         self.headers = last_headers(template, &exchange).ok_or(UNCLEAR)?;
-        let answers = self.find_answers(plain, &plain_messages(4))?;
+        let answers = self.find_answers(&plain, &conversation.messages)?;
         let [[first], [second]] = Vec::from_iter(answers.iter().map(|a| &a[..]))[..] else {
             return Err(UNCLEAR);
         };
@@ -191,7 +138,8 @@ impl Layout {
             return Err(UNCLEAR);
         }
         let end_marker = parts[1].rsplit(TEXTS[1]).next().unwrap_or_default();
-        if end_marker.trim().is_empty() {
+        self.has_end_marker = !end_marker.trim().is_empty();
+        if !self.has_end_marker {
             self.next_turn_markers.extend(leading_tag(parts[2]));
         }
         self.delimiters = [end_marker, parts[2]].map(String::from).into();
@@ -199,30 +147,16 @@ impl Layout {
     }
 
     fn learn_tools(&mut self, template: &Template) {
-        let json = |json: &str| parse_json(json).expect("it is a constant");
-        let mut messages = plain_messages(2);
-        let call = with_field(&text_message(ASSISTANT, ""), TOOL_CALLS, json(CALLS));
-        let result =
-            with_field(&text_message(TOOL, TOOL_RESULT), "tool_call_id", "call00001".into());
-        messages.splice(1..1, [call, with_field(&result, "name", "add".into())]);
-        self.adapt(&mut messages);
-        let conversation = Conversation { tools: json(TOOLS), ..Conversation::new(messages) };
+        let conversation = self.forms.adapt(samples::with_tool(true));
         // If the template rejects this conversation, each record is judged by its own turns.
         self.separates_tools = true;
         let Ok(rendered) = template.render(&conversation, false) else { return };
-        let mut with_string = conversation.clone();
-        let calls = json(&CALLS.replace(r#"{"a": 1}"#, r#""{\"a\": 1}""#));
-        with_string.messages[1] = with_field(&conversation.messages[1], TOOL_CALLS, calls);
-        let same =
-            template.render(&with_string, false).is_ok_and(|other| other.text == rendered.text);
-        // A template for strings may print an object as Python does.
-        self.needs_argument_objects = !same && !rendered.text.contains("{'a': 1}");
         self.headers_after_tool = last_headers(template, &conversation).unwrap_or_default();
         let spans =
             self.find_answers(&rendered, &conversation.messages).unwrap_or_default().concat();
         self.separates_tools =
             !spans.iter().any(|span| rendered.text[span.clone()].contains(TOOL_RESULT));
-        if let Some(call) = spans.first().filter(|_| self.lacks_end_marker()) {
+        if let Some(call) = spans.first().filter(|_| !self.has_end_marker) {
             self.next_turn_markers.extend(leading_tag(&rendered.text[call.end..]));
         }
     }
@@ -261,34 +195,6 @@ fn last_headers(template: &Template, conversation: &Conversation) -> Option<Vec<
             .map(|end| header[..end].into())
             .collect(),
     )
-}
-
-fn plain_messages(count: usize) -> Vec<Value> {
-    let roles = [USER, ASSISTANT].into_iter().cycle();
-    roles.zip(TEXTS).take(count).map(|(role, text)| text_message(role, text)).collect()
-}
-
-/// Parses the arguments of tool `calls` that are strings of JSON, as in OpenAI's files.
-fn with_parsed_arguments(calls: &Value) -> Value {
-    let arguments = field(calls, "arguments").and_then(|json| parse_json(json.as_str()?).ok());
-    match (calls.kind(), field(calls, "function"), arguments) {
-        (ValueKind::Seq, ..) => calls
-            .try_iter()
-            .into_iter()
-            .flatten()
-            .map(|call| with_parsed_arguments(&call))
-            .collect(),
-        (_, Some(inner), _) => with_field(calls, "function", with_parsed_arguments(&inner)),
-        (.., Some(arguments)) if arguments.kind() == ValueKind::Map => {
-            with_field(calls, "arguments", arguments)
-        }
-        _ => calls.clone(),
-    }
-}
-
-fn is_text_parts(content: &Value) -> bool {
-    let parts = content.try_iter().ok().filter(|_| content.as_str().is_none());
-    parts.is_some_and(|mut parts| parts.all(|part| field(&part, "text").is_some()))
 }
 
 /// Returns the marker with which `text` starts, such as `<|user|>`.

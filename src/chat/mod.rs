@@ -6,6 +6,7 @@
 //! the [trained](loss) ones get a loss.
 
 mod files;
+mod forms;
 mod instrument;
 mod layout;
 mod loss;
@@ -15,7 +16,9 @@ mod omissions;
 mod python;
 mod record;
 mod recorder;
+mod samples;
 mod template;
+mod transcripts;
 
 use std::collections::HashSet;
 
@@ -76,7 +79,8 @@ impl ChatEncoder {
         let tokenizer = terms.tokenizer.clone().expect("the options were checked");
         let tokenizer = SpanEncoder::new(tokenizer).map_err(unusable)?;
 
-        // Some models delimit their turns with added tokens that are not marked as special.
+        // Some models delimit their turns with added tokens that are not marked as special. A header may also
+        // have `<think>`, which answers spell to give their reasoning.
         let delimiters = || templates.iter().flat_map(|(_, layout)| &layout.delimiters);
         let markers = Vec::from_iter(tokenizer.added_tokens().filter(|token| {
             let is_delimiter = || {
@@ -132,10 +136,10 @@ impl ChatEncoder {
     /// Returns notes on a template that has no end marker, or that is for another tokenizer.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let (template, layout) = &self.templates[0];
-        let no_end = (layout.lacks_end_marker() && !template.has_generation_tags).then(|| {
-            "the chat template has no end marker: an answer ends with the marker that starts the \
-             next turn, and the last answer with nothing. To train that marker there too, pass a \
-             template that writes it to --template"
+        let no_end = (!layout.has_end_marker && !template.has_generation_tags).then(|| {
+            "the chat template has no end marker: nothing follows a conversation's last answer, so a \
+             model does not learn to stop there. To train that, pass a template that writes one to \
+             --template"
                 .into()
         });
         let is_text = |marker: &&str| {
@@ -154,7 +158,7 @@ impl ChatEncoder {
 
     fn encode_conversation(
         &self,
-        mut conversation: Conversation,
+        conversation: Conversation,
         rows: &mut FlaggedRows,
     ) -> Result<Omissions, RecordError> {
         let has_tools = !conversation.tools.is_none();
@@ -163,7 +167,7 @@ impl ChatEncoder {
         if conversation.messages.is_empty() {
             return Err(loss::nothing_to_train_on("the conversation has no messages"));
         }
-        layout.adapt(&mut conversation.messages);
+        let conversation = layout.forms.adapt(conversation);
         let mut rendered = render(template, &conversation)?;
         let omissions = omissions::check(template, &conversation)?;
         let mut values = conversation.messages.iter().chain([&conversation.tools]);

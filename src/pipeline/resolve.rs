@@ -71,6 +71,7 @@ pub(super) fn open_source(
         let ids = columns.iter().find(|column| column.is_ids());
         view.check(&DatasetCapabilities {
             ids: ids.is_some(),
+            stored_end: ids.is_some_and(|ids| ids.markers.end),
             vocab: ids.is_some_and(|ids| ids.table.is_some()),
             labels: columns.iter().any(|column| column.table.as_deref() == Some(LABEL)),
             ..from_vocab

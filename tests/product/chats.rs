@@ -122,6 +122,15 @@ fn a_template_that_cannot_be_trusted_is_refused() {
 }
 
 #[test]
+fn preferences_are_recognised_in_a_pipe() {
+    let folder = folder(&[json!({"prompt": "a", "chosen": "b", "rejected": "c"})]);
+    let piped = folder.sh("gzip -c in.jsonl | shardc compile chat - --tokenizer model -o out");
+    assert!(piped.status.success(), "{piped:?}");
+    // The answers have the same length in every row, and are still two sequences.
+    assert_eq!(folder.head("out --view padded")[0]["rejected_mask"], json!(vec![1; 8]));
+}
+
+#[test]
 fn a_changed_template_or_date_rebuilds_the_dataset() {
     let folder = folder(&[record(&["a", "b"])]);
     let first_id = |call: &str| ids(&folder.build(call).0, "train")[0][0];

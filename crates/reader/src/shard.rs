@@ -158,6 +158,10 @@ impl Shard {
         self.arrays.get(column)?.get(group)
     }
 
+    pub(crate) fn release_pages(&self) {
+        self.file.release_pages();
+    }
+
     #[cold]
     pub(crate) fn damage_error(&self, row: usize) -> Error {
         let cause = match self.file.failed_range() {

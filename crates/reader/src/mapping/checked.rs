@@ -67,6 +67,10 @@ impl CheckedFile {
         self.mapping.bytes()
     }
 
+    pub fn release_pages(&self) {
+        self.mapping.release_pages();
+    }
+
     /// Returns the first byte range that failed its checksum, if any.
     pub fn failed_range(&self) -> Option<&Range<usize>> {
         self.failed_range.get()

@@ -62,6 +62,17 @@ impl Mapping {
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
     }
+
+    /// Unmaps the pages that have been read. They stay in the system's cache, but no longer count as
+    /// this process's memory.
+    pub(crate) fn release_pages(&self) {
+        #[cfg(unix)]
+        // SAFETY: the mapping is shared and read-only, so a later read gets the same bytes from the
+        // file again, also through a slice that is borrowed now.
+        unsafe {
+            _ = self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed);
+        }
+    }
 }
 
 impl Drop for Mapping {

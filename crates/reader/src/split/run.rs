@@ -309,6 +309,39 @@ impl Split {
         Ok(())
     }
 
+    /// Calls `visit` with each of `rows` and its length, and releases the pages that this maps.
+    ///
+    /// The system maps up to 2 MiB around each row group's offsets, so the memory of a process that
+    /// scans a large split would otherwise seem to grow by gigabytes.
+    pub(crate) fn scan_and_release(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        const IDS_BETWEEN_RELEASES: usize = 1 << 23;
+        // Ask for just the offsets, or the system would read ahead through the ids around them.
+        let mut row = rows.start;
+        while row < rows.end && self.selection().is_none() {
+            let run = self.run(row)?;
+            run.prefetch_offsets(usize::MAX, PrefetchMode::Disk);
+            row += run.rows;
+        }
+        let mut ids = 0;
+        let mut result = Ok(());
+        self.scan(rows.start, |row, len| {
+            ids += len;
+            result = visit(row, len);
+            if (ids >= IDS_BETWEEN_RELEASES || row + 1 == rows.end)
+                && let Ok((shard, ..)) = self.locate(row)
+            {
+                shard.release_pages();
+                ids = 0;
+            }
+            row + 1 < rows.end && result.is_ok()
+        })?;
+        result
+    }
+
     /// Works like [`Self::scan`], but verifies nothing. Call it only after `scan` has visited every
     /// row.
     #[inline(always)]

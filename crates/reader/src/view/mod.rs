@@ -278,6 +278,7 @@ impl Split {
             roles: vocab
                 .map(|vocab| vocab.specials().map(|(role, _)| role).collect())
                 .unwrap_or_default(),
+            stored_end: schema.ids.is_some_and(|ids| schema.columns[ids].markers.end),
             template_len: self.tokenizer_template().margin(),
             tree: vocab.is_some_and(|vocab| vocab.has_tree()),
             vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),

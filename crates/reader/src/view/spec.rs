@@ -144,6 +144,8 @@ pub struct DatasetCapabilities {
     /// Whether the column `ids` refers to a vocabulary.
     pub vocab: bool,
     pub roles: Vec<Role>,
+    /// Whether the stored rows have their end markers, as chats do.
+    pub stored_end: bool,
     /// The number of ids in the tokenizer's template.
     pub template_len: usize,
     pub tree: bool,
@@ -329,7 +331,7 @@ impl Spec {
                 return Err(Error::request("this view needs a vocabulary. Compile with --vocab"));
             }
             Self::Ngram(_) | Self::Seq(_) => &[(Role::Start, "<s>"), (Role::End, "<e>")],
-            Self::Packed(_) => &[(Role::End, "<e>")],
+            Self::Packed(_) if !has.stored_end => &[(Role::End, "<e>")],
             Self::Skipgram(Skipgram { paths: true, .. }) if !has.tree => return Err(no_tree()),
             Self::Embedded(_) if !has.labels => {
                 return Err(Error::request(

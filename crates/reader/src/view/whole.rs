@@ -62,15 +62,15 @@ impl WholeView {
             let mut is_first_pass = true;
             let bins = Bins::pack(length, |add| {
                 let is_first_pass = take(&mut is_first_pass);
-                let mut failure = Ok(());
-                split.scan(rows.start, |row, len| {
+                split.scan_and_release(rows.clone(), |row, len| {
                     let len = len + margin;
                     if is_first_pass && len > length {
-                        match loss.map_or(Ok(true), |loss| loss.has_loss(&split, row, length)) {
+                        match loss {
                             _ if truncation.is_none() => long_rows.push((row, len / length)),
-                            Ok(true) => cut += 1,
-                            Ok(false) => without_loss.push(row),
-                            Err(error) => failure = Err(error),
+                            Some(loss) if !loss.has_loss(&split, row, length)? => {
+                                without_loss.push(row)
+                            }
+                            _ => cut += 1,
                         }
                     }
                     let size = match len {
@@ -84,9 +84,8 @@ impl WholeView {
                         left_out += usize::from(len == 0);
                     }
                     add(size);
-                    row + 1 < rows.end && failure.is_ok()
-                })?;
-                failure
+                    Ok(())
+                })
             })?;
             left_out += without_loss.len();
             cut += without_loss.len();
