@@ -14,7 +14,7 @@ pub(super) const REASONING: [&str; 3] = ["reasoning_content", "thinking", "reaso
 /// The names that each role goes by, as in ShareGPT's `from`.
 const SPEAKERS: [(&str, &[&str]); 4] = [
     (USER, &["human", USER]),
-    (ASSISTANT, &["gpt", ASSISTANT, "chatgpt", "bard", "bing", "bot", "model", "function_call"]),
+    (ASSISTANT, &["gpt", ASSISTANT, "chatgpt", "bard", "bing", "bot", "model"]),
     (SYSTEM, &[SYSTEM]),
     (TOOL, &[TOOL, "observation", "function_response"]),
 ];
@@ -118,7 +118,9 @@ fn parse(mut message: Value) -> Result<Value, RecordError> {
     }
     let reasoning = REASONING.iter().find_map(|key| field(&message, key));
     match field(&message, CONTENT) {
-        Some(parts) if parts.kind() == ValueKind::Seq => check_parts(&parts)?,
+        Some(parts) if parts.kind() == ValueKind::Seq && !has_role(&message, TOOL) => {
+            check_parts(&parts)?
+        }
         // A tool's result may be any JSON.
         Some(content) if content.as_str().is_some() || has_role(&message, TOOL) => {}
         Some(_) => return Err(invalid("its content is not text")),
@@ -136,18 +138,15 @@ fn parse(mut message: Value) -> Result<Value, RecordError> {
     Ok(message)
 }
 
+/// Fails for a part without text, such as an image. A template would drop it, or the whole content.
 fn check_parts(parts: &Value) -> Result<(), RecordError> {
-    let mut types = parts.try_iter().into_iter().flatten().filter_map(|part| field(&part, "type"));
-    let is_media = |ty: &Value| {
-        ["image", "audio", "video", "file"].iter().any(|media| ty.to_string().contains(media))
-    };
-    match types.find(is_media) {
-        Some(ty) => Err(RecordError::malformed(
+    match parts.try_iter().into_iter().flatten().find(|part| field(part, "text").is_none()) {
+        Some(part) => Err(RecordError::malformed(
             format!(
-                "its content has a part of the type {}, and shardc reads only text",
-                quote_excerpt(ty.to_string())
+                "its content has the part {}, and shardc reads only text",
+                quote_excerpt(field(&part, "type").unwrap_or(part).to_string())
             ),
-            "Remove that part",
+            "Remove that part, or move it to the message's tool_calls or reasoning_content",
         )),
         None => Ok(()),
     }
@@ -161,13 +160,14 @@ fn role_of(speaker: &str) -> Option<&'static str> {
 fn from_sharegpt(message: &Value) -> Result<Value, RecordError> {
     let speaker = field(message, "from").map(|speaker| speaker.to_string().to_lowercase());
     let speaker = speaker.ok_or_else(|| invalid("it has neither \"role\" nor \"from\""))?;
-    let role = role_of(&speaker).ok_or_else(|| {
+    let is_call = speaker == "function_call";
+    let role = role_of(&speaker).or(is_call.then_some(ASSISTANT)).ok_or_else(|| {
         let cause = format!("it is from {}, which is no known speaker", quote_excerpt(&speaker));
         RecordError::malformed(cause, "Use human, gpt, system or tool")
     })?;
     let text = field(message, "value");
     let mut fields = vec![(ROLE.into(), Value::from(role))];
-    match text.as_ref().and_then(Value::as_str).filter(|_| speaker == "function_call") {
+    match text.as_ref().and_then(Value::as_str).filter(|_| is_call) {
         Some(json) => {
             let calls = parse_json(json)?;
             let calls = if calls.kind() == ValueKind::Map { vec![calls] } else { objects(&calls)? };

@@ -122,6 +122,18 @@ fn tag_parts(conversation: &Conversation, parts: &mut Vec<Part>) -> Conversation
             text.filter(|text| !text.trim().is_empty() && !message::has_role(message, USER))
         {
             *message = with_text(message, &[text, &tag(Part::Message(at))].concat());
+        } else if let Some(result) =
+            field(message, CONTENT).filter(|result| text.is_none() && result.is_true())
+        {
+            // A tool's result may be an object or a list.
+            let tagged = match result.kind() {
+                ValueKind::Map => with_field(&result, "result", tag(Part::Message(at)).into()),
+                ValueKind::Seq => {
+                    vec![Value::from_pairs([("result", tag(Part::Message(at)))])].into()
+                }
+                _ => continue,
+            };
+            *message = with_field(message, CONTENT, tagged);
         }
     }
     if tagged.tools.is_true() {

@@ -101,13 +101,16 @@ impl Documents {
     }
 
     /// Returns the rows whose entry in `destinations` is `destination`. Skipped and rejected
-    /// records are counted under destination 0.
+    /// records, and the characters that a chat's tokenizer dropped, are counted under destination 0.
     pub fn select(&self, text: &str, destination: usize, destinations: &[usize]) -> Self {
         let kept = self.kept.iter().map(|_| StringColumn::default()).collect();
         let bytes = if destination == 0 { self.bytes } else { 0 };
         let mut selected =
             Self { kept, kept_arrays: self.kept_arrays.clone(), bytes, ..Self::default() };
-        let chats = self.chats.iter().map(|all| all.select(|row| destinations[row] == destination));
+        let chats = self.chats.iter().map(|all| FlaggedRows {
+            dropped: if destination == 0 { all.dropped } else { 0 },
+            ..all.select(|row| destinations[row] == destination)
+        });
         selected.chats = chats.collect();
         let mut rows = self.texts(text).enumerate();
         for segment_count in &self.segment_counts {

@@ -145,7 +145,7 @@ impl TextSource {
                 destination(&[text, all.second_texts.get(row)].join(" "))
             }
         }));
-        all.stats.dropped_chars += all.chats.iter().map(|rows| rows.dropped as u64).sum::<u64>();
+
         let mut batch = RowBatch::per_destination(parse_context, |destination, parse_context| {
             self.encode_documents(
                 None,
