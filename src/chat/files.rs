@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::UTF_8;
 use serde_json::Value;
-use shardc_reader::Role;
 
 use crate::decode::read_text;
 use crate::error::{Error, Result};
 use crate::input::FileTracker;
 use crate::options::ChatConfig;
 use crate::storage;
-use crate::vocab::TermList;
+use crate::vocab::{ROLE_KEYS, TermList, model_folder};
 
 const CONFIG: &str = "tokenizer_config.json";
 
@@ -62,19 +61,16 @@ pub(super) fn token_variables(
     config: &ChatConfig,
     terms: &TermList,
 ) -> Result<Vec<(String, String)>> {
-    let name = |role| match role {
-        Role::Start => "bos_token".to_owned(),
-        Role::End => "eos_token".to_owned(),
-        other => format!("{other}_token"),
+    let of_role = |(role, term)| {
+        ROLE_KEYS.iter().find(|&&(other, _)| other == role).map(|&(_, key)| (key.to_owned(), term))
     };
-    let of_roles = terms.special_terms().into_iter().map(|(role, term)| (name(role), term));
-    let mut variables = Vec::from_iter(of_roles);
+    let mut variables = Vec::from_iter(terms.special_terms().into_iter().filter_map(of_role));
     let path =
         folder(config).map(|folder| folder.join(CONFIG)).filter(|path| storage::is_file(path));
     let text = path.map(|path| read_text(&path, UTF_8)).transpose()?;
     let settings = text.and_then(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok());
     for (name, value) in settings.into_iter().flatten() {
-        let has_role = ["bos_token", "eos_token", "unk_token", "pad_token"].contains(&&name[..]);
+        let has_role = ROLE_KEYS.iter().any(|&(_, key)| key == name);
         if let Some(token) = value.get("content").unwrap_or(&value).as_str()
             && name.ends_with("_token")
             && !has_role
@@ -90,7 +86,7 @@ pub(super) fn token_variables(
 fn folder(config: &ChatConfig) -> Option<&Path> {
     match &config.tokenizer {
         folder if storage::is_folder(folder) => Some(folder),
-        file => file.parent().filter(|_| file.ends_with("tokenizer.json")),
+        file => model_folder(file),
     }
 }
 

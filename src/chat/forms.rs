@@ -67,20 +67,12 @@ impl Forms {
 
 /// Parses the arguments of tool `calls` that are strings of JSON, as in OpenAI's files.
 fn with_parsed_arguments(calls: &Value) -> Value {
-    let arguments = field(calls, "arguments").and_then(|json| parse_json(json.as_str()?).ok());
-    match (calls.kind(), field(calls, "function"), arguments) {
-        (ValueKind::Seq, ..) => calls
-            .try_iter()
-            .into_iter()
-            .flatten()
-            .map(|call| with_parsed_arguments(&call))
-            .collect(),
-        (_, Some(inner), _) => with_field(calls, "function", with_parsed_arguments(&inner)),
-        (.., Some(arguments)) if arguments.kind() == ValueKind::Map => {
-            with_field(calls, "arguments", arguments)
-        }
-        _ => calls.clone(),
-    }
+    message::map_functions(calls, &mut |call| match field(call, "arguments")
+        .and_then(|json| parse_json(json.as_str()?).ok())
+    {
+        Some(object) if object.kind() == ValueKind::Map => with_field(call, "arguments", object),
+        _ => call.clone(),
+    })
 }
 
 fn is_text_parts(content: &Value) -> bool {

@@ -74,6 +74,21 @@ pub(super) fn with_parts(message: &Value) -> Value {
     with_field(message, CONTENT, texts(message).map(part).collect())
 }
 
+/// Applies `change` to each function in tool calls or a list of tools. A function may be wrapped as
+/// `{"function": ...}`.
+pub(super) fn map_functions(value: &Value, change: &mut dyn FnMut(&Value) -> Value) -> Value {
+    match (value.kind(), field(value, "function")) {
+        (ValueKind::Seq, _) => value
+            .try_iter()
+            .into_iter()
+            .flatten()
+            .map(|item| map_functions(&item, change))
+            .collect(),
+        (_, Some(inner)) => with_field(value, "function", map_functions(&inner, change)),
+        _ => change(value),
+    }
+}
+
 /// Returns the items of a list of objects. An item may be a string of JSON, as `datasets` stores
 /// objects whose keys differ.
 pub(super) fn objects(list: &Value) -> Result<Vec<Value>, RecordError> {
@@ -104,7 +119,7 @@ fn parse(mut message: Value) -> Result<Value, RecordError> {
     }
     let role = field(&message, ROLE).unwrap_or_default();
     let role = role.as_str().ok_or_else(|| invalid("its role is not text"))?;
-    // Some templates have roles of their own for tools, so only its spelling changes for those.
+    // A template may have a role of its own for tools, such as `observation`, so that is kept.
     let is_alias =
         |usual: &&str| *usual != role && (*usual != TOOL || role.trim().eq_ignore_ascii_case(TOOL));
     if let Some(usual) = role_of(role).filter(is_alias) {

@@ -37,7 +37,7 @@ use record::Conversation;
 use template::{RenderError, Rendered, Template};
 
 pub(crate) use omissions::Omissions;
-pub(crate) use record::{FIELDS, FIRST_SETTING, Field, Record, named_fields};
+pub(crate) use record::{FIELDS, FIRST_SETTING, Field, Record, is_chat_field, named_fields};
 
 /// The size of the largest record. A model's whole context is far smaller.
 const MAX_RECORD_BYTES: usize = 16 << 20;

@@ -150,16 +150,12 @@ fn with_text(message: &Value, text: &str) -> Value {
     if has_parts { message::with_parts(&message) } else { message }
 }
 
-/// Gives a new name to a function, or to each in a list. It may be wrapped as `{"function": ...}`.
+/// Gives a new name to each of the `functions` that has one.
 fn rename(functions: &Value, name: &mut dyn FnMut() -> String) -> Value {
-    match (functions.kind(), field(functions, "function")) {
-        (ValueKind::Seq, _) => {
-            functions.try_iter().into_iter().flatten().map(|f| rename(&f, name)).collect()
-        }
-        (_, Some(inner)) => with_field(functions, "function", rename(&inner, name)),
-        _ if field(functions, "name").is_some() => with_field(functions, "name", name().into()),
-        _ => functions.clone(),
-    }
+    message::map_functions(functions, &mut |function| match field(function, "name") {
+        Some(_) => with_field(function, "name", name().into()),
+        None => function.clone(),
+    })
 }
 
 fn omitted(part: String) -> RecordError {

@@ -41,6 +41,11 @@ pub(crate) const FIELDS: [&str; 20] = [
 /// The first of [`FIELDS`] that is not part of the dialogue. `--field` replaces those before it.
 pub(crate) const FIRST_SETTING: usize = 14;
 
+/// Returns whether a field with this name suggests that its records are chats.
+pub(crate) fn is_chat_field(name: &str) -> bool {
+    ["messages", "conversations", "completion", "chosen"].contains(&name)
+}
+
 /// Returns the fields that `--field` names, by how many it names.
 pub(crate) fn named_fields(count: usize) -> Option<&'static [&'static str]> {
     let all: [&[&str]; 3] =

@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::chat::is_chat_field;
 use crate::formats::{ColumnarFile, RECORDIO_MAGIC};
 use crate::input::{Input, kaldi_path};
 use crate::options::{Guess, guess, split_word};
@@ -66,9 +67,6 @@ fn missing_kind(arguments: &[&str]) -> String {
     message + &format!("\nTry: shardc compile {kind} {arguments}")
 }
 
-/// Fields that only chat data has.
-const CHAT_FIELDS: [&str; 4] = ["messages", "conversations", "completion", "chosen"];
-
 /// Guesses the kind of an input. A wrong guess only gives a poor hint.
 fn guess_kind(path: &Path) -> Option<Kind> {
     if storage::is_folder(path) { kind_of_folder(path, 2) } else { kind_of_file(path) }
@@ -93,7 +91,7 @@ fn kind_of_file(path: &Path) -> Option<Kind> {
     } else if let Ok(file) = ColumnarFile::open(&input) {
         let schema = file.schema();
         let has = |name| schema.index_of(name).is_ok();
-        if CHAT_FIELDS.into_iter().any(has) {
+        if schema.fields().iter().any(|field| is_chat_field(field.name())) {
             return Some(Kind::Chat);
         }
         let has_lists = schema.fields().iter().any(|field| field.data_type().is_nested());
@@ -105,7 +103,7 @@ fn kind_of_file(path: &Path) -> Option<Kind> {
     }
     let first_line = String::from_utf8_lossy(start.split(|&byte| byte == b'\n').next()?);
     let mut fields = first_line.split([',', ';', '\t', '"']).map(str::trim);
-    Some(if fields.clone().any(|field| CHAT_FIELDS.contains(&field)) {
+    Some(if fields.clone().any(is_chat_field) {
         Kind::Chat
     } else if fields.any(|field| field.eq_ignore_ascii_case("label")) {
         Kind::Labels

@@ -120,7 +120,8 @@ impl Options {
             && (needs_fields.contains(&true) || kind.has(OptionGroup::Chat))
         {
             return Err(Error::usage(
-                "--format text has no fields. Choose another format, or remove the options that name fields",
+                "--format text has no fields. Choose another format, or remove the options that \
+                 name fields",
             ));
         }
         if self.label_type == Some(LabelType::Number) && self.labels.is_some() {

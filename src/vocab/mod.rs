@@ -27,8 +27,8 @@ mod vocabulary;
 use shardc_reader::Role;
 
 pub(crate) use counter::{WordCounter, WordCounts};
+pub(crate) use files::{ROLE_KEYS, import, import_paths, model_folder};
 pub use files::{VocabFormat, save, save_vocab};
-pub(crate) use files::{import, import_paths};
 pub(crate) use histogram::{Histogram, IdCounter};
 pub(crate) use imported::{Imported, Tables};
 pub(crate) use packed::{PackedWords, Word};

@@ -27,6 +27,8 @@ use lines::Lines;
 
 pub use save::{VocabFormat, save, save_vocab};
 pub(crate) use syntaxnet::digits_note;
+pub(crate) use tokenizer::model_folder;
+pub(crate) use tokenizer_config::ROLE_KEYS;
 
 /// Returns every path that [`import`] may look at, whether or not it exists.
 pub(crate) fn import_paths(options: &Options) -> Vec<PathBuf> {

@@ -27,7 +27,7 @@ pub(super) fn files(path: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Returns the folder with the model's other files, if `file` is named tokenizer.json.
-fn model_folder(file: &Path) -> Option<&Path> {
+pub(crate) fn model_folder(file: &Path) -> Option<&Path> {
     file.parent().filter(|_| file.ends_with(FILE_NAME))
 }
 

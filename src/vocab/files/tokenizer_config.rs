@@ -14,7 +14,8 @@ use crate::storage;
 use crate::tokenize::SubwordTokenizer;
 use crate::util::quote_excerpt;
 
-const KEYS: [(Role, &str); 4] = [
+/// The key that names the token of each role.
+pub(crate) const ROLE_KEYS: [(Role, &str); 4] = [
     (Role::Unk, "unk_token"),
     (Role::Start, "bos_token"),
     (Role::End, "eos_token"),
@@ -43,7 +44,7 @@ pub(super) fn apply(
                     format!("the file is not a JSON object: {cause}. Download it again"),
                 )
             })?;
-        for (role, key) in KEYS {
+        for (role, key) in ROLE_KEYS {
             match settings.get(key).map(|value| value.get("content").unwrap_or(value)) {
                 Some(Value::String(token)) => {
                     _ = named.insert(role, Some((token.clone(), key, path.clone())))

@@ -89,9 +89,9 @@ class Converter:
         arguments: dict[str, Any] = {name: torch.as_tensor(batch[name]) for name in batch}
         if not self._is_packed:
             return arguments
-        # `Trainer` removes the columns that its model does not take.
         if "attention_mask" in arguments:
             raise ValueError("this is the collate of a packed view, but the batch is a padded one")
+        # `Trainer` removes the columns that its model does not take.
         if "position_ids" not in arguments:
             raise ValueError(
                 "this model takes no position_ids, so packed rows would see each other. "

@@ -74,7 +74,7 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
 }
 
 /// Returns the columns of the dataset in `folder`, with `along`, `pad` and the other list metadata
-/// inferred from its shards. What a column already says of itself is kept, if its lengths allow that.
+/// inferred from its shards. A column's declared `along` is kept if the two have the same lengths.
 pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>> {
     let mut columns = manifest.columns.clone();
     let lengths = length_hashes(folder, manifest)?;

@@ -1,9 +1,8 @@
 //! Reads documents from JSON Lines, JSON arrays and concatenated JSON objects, one per object.
 
 use super::object::LazyObject;
-use super::{
-    check_chat_fields, is_chat_field, label_conflict_error, missing_field_error, partition_value,
-};
+use super::{check_chat_fields, label_conflict_error, missing_field_error, partition_value};
+use crate::chat::is_chat_field;
 use crate::formats::{Segment, Stream, is_blank, json};
 use crate::input::RecordError;
 use crate::sources::text::documents::Documents;

@@ -11,6 +11,7 @@ mod plain;
 use super::documents::Documents;
 use super::rules::RecordRules;
 use super::value::{Value, ValueType};
+use crate::chat::is_chat_field;
 use crate::formats::{Block, RecordFormat, Segment};
 use crate::input::{Origin, RecordError};
 use crate::sources::text::rules::FieldRole;
@@ -72,7 +73,8 @@ fn missing_field_error<'a>(
         FieldRole::Text => "Choose the text field with --field",
         FieldRole::Target => "Check --target-field",
         FieldRole::Chat => {
-            "Name the chat's fields, as in --field dialog or --field question,answer. If the file is one object that holds all records, add --records KEY"
+            "Name the chat's fields, as in --field dialog or --field question,answer. If the \
+             file is one object that holds all records, add --records KEY"
         }
         FieldRole::Label => {
             "Choose the label field with --label-field or, for text without labels, use `compile \
@@ -84,10 +86,6 @@ fn missing_field_error<'a>(
         format!("there is no field {}; it has {names}", quote_excerpt(field)),
         remedy,
     )
-}
-
-fn is_chat_field(name: &str) -> bool {
-    ["messages", "conversations"].contains(&name)
 }
 
 /// Fails for a chat record or file that has the fields `names`, but none that holds a dialogue.
