@@ -18,7 +18,7 @@ pub(super) fn expand(
 ) -> Result<()> {
     if !convention.is_text() {
         listing.expand_archives(ArchiveAccess::Seekable, spooler, |_| true)?;
-        if convention == Convention::Lattices {
+        if convention.has_keys() {
             listing.members =
                 listing.files().filter(|file| file.in_archive().is_some()).cloned().collect();
         }

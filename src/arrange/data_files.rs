@@ -11,7 +11,7 @@ use super::names::{
 use super::split_rule::split_flags;
 use crate::error::{Error, Result};
 use crate::formats::ColumnarFormat;
-use crate::input::{Convention, FileFilter, Input, Listing, Root, markers};
+use crate::input::{Convention, FileFilter, Input, KALDI_FILES, Listing, Root, markers};
 use crate::options::{Format, InputConfig};
 
 /// The metadata files that Hugging Face's `datasets`, Kaggle and Parquet writers store beside the
@@ -36,7 +36,7 @@ const TOOLING_NAMES: [&str; 5] =
     ["requirements.txt", "Makefile", "MD5SUMS", "SHA256SUMS", "checksums.txt"];
 /// The folder in which a Universal Dependencies treebank keeps its working files.
 const WORKING_FILES: &str = "not-to-release";
-const KALDI_FEATURES: &str = "feats.scp";
+const KALDI_FEATURES: &str = KALDI_FILES[0];
 const NOT_DATA: &str = "documentation or metadata";
 
 /// Removes the files that are not data, and records them as skipped. Fails if that leaves an
@@ -134,6 +134,8 @@ struct SkipRules<'a> {
     originals: HashSet<&'a str>,
     /// The extensions of the files that are not documentation.
     extensions: HashSet<String>,
+    /// Whether the files are mostly images or audio in class folders.
+    is_media: bool,
     /// Whether any file lies outside a treebank's working files.
     has_released: bool,
 }
@@ -164,9 +166,8 @@ impl<'a> SkipRules<'a> {
             if is_records && !record_folders.contains(folder) {
                 record_folders.extend(with_ancestors(folder));
             }
-            kaldi_folders.extend(
-                (convention == Convention::Lattices && name == KALDI_FEATURES).then_some(folder),
-            );
+            kaldi_folders
+                .extend((convention.has_keys() && name == KALDI_FEATURES).then_some(folder));
             arrow_folders.extend((extension == "arrow").then_some(folder));
             originals.extend(
                 (has_char_form || extension == "conllu").then_some(&file.origin.display_name[..]),
@@ -174,6 +175,9 @@ impl<'a> SkipRules<'a> {
             extensions.insert(extension);
         }
         Self {
+            is_media: convention == Convention::ClassFolders
+                && 2 * listing.files().filter(|file| file.origin.is_media()).count()
+                    >= listing.files().count(),
             has_released: listing
                 .files()
                 .any(|file| !file.origin.display_name.contains(WORKING_FILES)),
@@ -232,13 +236,19 @@ impl<'a> SkipRules<'a> {
                 || !self.extensions.contains(&extension(file));
             let is_above_others =
                 path == file.origin.file_name() && stands_out && !self.extensions.is_empty();
-            return is_beside_records || is_above_others || !self.convention.is_text();
+            return is_beside_records
+                || is_above_others
+                || self.is_media
+                || !self.convention.is_text();
         }
         let is_tooling = || {
             TOOLING_EXTENSIONS.contains(&&extension(file)[..])
                 || TOOLING_NAMES.contains(&file.origin.file_name())
         };
-        is_beside_records && !self.config.has_format_flag && is_tooling()
+        is_beside_records
+            && !self.config.has_format_flag
+            && !(self.is_media && file.origin.is_media())
+            && is_tooling()
     }
 
     /// Returns the reason to skip `file` if it repeats the data in another form. `path` is relative
@@ -263,15 +273,20 @@ impl<'a> SkipRules<'a> {
             {
                 (".txt", "a treebank's plain text")
             }
-            Convention::Lattices => {
+            Convention::Lattices | Convention::Speech => {
+                let (read, why) = if self.convention == Convention::Speech {
+                    (
+                        &KALDI_FILES[..],
+                        "only feats.scp, text and utt2spk are read from a Kaldi data folder",
+                    )
+                } else {
+                    (&KALDI_FILES[..1], "only feats.scp is read from a Kaldi data folder")
+                };
                 let mut kaldi =
                     with_ancestors(folder).filter(|above| self.kaldi_folders.contains(above));
-                let is_features = name == KALDI_FEATURES && kaldi.clone().eq([folder]);
-                kaldi.next().filter(|_| !is_features)?;
-                (
-                    name.split('.').next().filter(|_| name != KALDI_FEATURES).unwrap_or("/"),
-                    "only feats.scp is read from a Kaldi data folder",
-                )
+                let is_read = read.contains(&name) && kaldi.clone().eq([folder]);
+                kaldi.next().filter(|_| !is_read)?;
+                (name.split('.').next().filter(|_| !read.contains(&name)).unwrap_or("/"), why)
             }
             _ => return None,
         };

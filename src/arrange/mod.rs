@@ -47,7 +47,7 @@ pub(crate) fn arrange(
         Convention::Corpus | Convention::ClassFolders if config.include.is_empty() => {
             data_files::check_scripts(listing)?
         }
-        Convention::Lattices => data_files::check_kaldi_statistics(listing)?,
+        Convention::Lattices | Convention::Speech => data_files::check_kaldi_statistics(listing)?,
         Convention::RecordIo => numbered_shards::sort(listing),
         Convention::Tables => listing.datasets = datasets::check_shards(listing, tracker)?,
         _ => {}

@@ -109,6 +109,8 @@ pub(crate) struct LayerReader<'a> {
     /// was asked for.
     outcome: Result<ArchiveExtras, String>,
     is_zip: bool,
+    /// Whether a member is left as it is, even if it is compressed.
+    keeps_members: bool,
     /// The hashes of the member names seen so far, to detect duplicates. `None` if duplicates are
     /// allowed.
     names: Option<HashSet<u128>>,
@@ -133,6 +135,7 @@ impl<'a> LayerReader<'a> {
             visit,
             outcome,
             is_zip: false,
+            keeps_members: false,
             names: Some(HashSet::new()),
         }
     }
@@ -141,6 +144,10 @@ impl<'a> LayerReader<'a> {
     /// replace an earlier one and follow links.
     pub fn allow_duplicates_and_links(self) -> Self {
         Self { names: None, ..self }
+    }
+
+    pub fn keep_members(self, keeps_members: bool) -> Self {
+        Self { keeps_members, ..self }
     }
 
     /// Unpacks `stored`, which must yield the whole input.
@@ -186,6 +193,9 @@ impl<'a> LayerReader<'a> {
         let stored = if is_pipe { &sizes.layers[0] } else { &sizes.stored };
         let bytes = &mut ExpansionLimit { inner: bytes, unpacked: &sizes.layers[depth], stored };
         let mut file = UnpackedFile { member, ..UnpackedFile::new(origin, bytes, self.encoding)? };
+        if member.is_some() && (self.keeps_members || file.origin.is_media()) {
+            return (self.visit)(file);
+        }
         let placeholder = placeholder_error(&file.origin.display_name, Some(&file.file_type));
         if let Some(error) = placeholder.filter(|_| check_extension) {
             file.file_type = FileType::Unreadable(error);

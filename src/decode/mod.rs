@@ -16,7 +16,7 @@ mod tests;
 mod unpacker;
 mod whole_file;
 
-pub(crate) use file_type::{FileType, is_columnar};
+pub(crate) use file_type::{FileType, by_signature, is_columnar};
 pub(crate) use layers::{LayerReader, UnpackedFile};
 pub(crate) use line_ends::{LineEndNormalizer, TextKind};
 pub(crate) use members::ArchiveAccess;

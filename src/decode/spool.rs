@@ -138,6 +138,7 @@ impl Spooler<'_> {
         let layers = match mode {
             CopyMode::Only(_) => {
                 LayerReader::new(&whole, encoding_rs::UTF_8, &everything, &on_read, &mut copy)
+                    .keep_members(self.unpacker.keeps_members)
             }
             _ => self.unpacker.layer_reader(packed, &on_read, &mut copy),
         };

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use crate::decode::{LayerReader, UnpackedFile};
 use crate::error::{Error, Result};
 use crate::input::{FileFilter, Input, OnRead};
-use crate::options::InputConfig;
+use crate::options::{Format, InputConfig};
 
 /// The most members that [`Unpacker::first_members`] lists.
 pub(crate) const FIRST_MEMBERS: usize = 8;
@@ -24,11 +24,17 @@ pub(crate) struct Unpacker {
     pub encoding: &'static Encoding,
     /// Selects the members of archives.
     pub filter: FileFilter,
+    /// Whether the members of archives are stored byte for byte.
+    pub keeps_members: bool,
 }
 
 impl Unpacker {
     pub fn new(config: &InputConfig) -> Result<Self> {
-        Ok(Self { encoding: config.encoding, filter: FileFilter::new(config)? })
+        Ok(Self {
+            encoding: config.encoding,
+            filter: FileFilter::new(config)?,
+            keeps_members: config.format == Some(Format::Bytes),
+        })
     }
 
     pub fn layer_reader<'a>(
@@ -38,6 +44,7 @@ impl Unpacker {
         visit: &'a mut dyn FnMut(UnpackedFile) -> io::Result<()>,
     ) -> LayerReader<'a> {
         LayerReader::new(input, self.encoding, &self.filter, on_read, visit)
+            .keep_members(self.keeps_members)
     }
 
     /// Calls `look` with the file, or with each member of an archive, until it returns false. An

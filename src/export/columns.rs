@@ -43,7 +43,9 @@ fn column_for(tensor: &Tensor, source: &Dataset) -> Result<Column> {
         _ => unreachable!("no view has a column such as {name}"),
     };
     let mut column = mapped_column(name, if is_scalar { scalar } else { list });
-    if let [_, shape @ ..] = tensor.shape()
+    if let (Form::Ragged, &[_, step_width]) = (tensor.form(), tensor.shape()) {
+        column.step_width = Some(step_width);
+    } else if let [_, shape @ ..] = tensor.shape()
         && !shape.is_empty()
     {
         (column.shape, column.offsets) = (Some(shape.into()), None);

@@ -90,11 +90,10 @@ impl ExportJob<'_> {
         let losses =
             source.splits().iter().zip(&views).map(|(split, view)| spec.stats(split, view));
         let losses = losses.collect::<Result<Vec<_>, _>>()?;
-        if let Some(width) =
-            columns.schema.columns()[0].length().filter(|_| self.view.lacks_max_len())
-        {
+        let shape = columns.schema.columns()[0].shape.as_deref();
+        if let Some(&[width, ..]) = shape.filter(|_| self.view.lacks_max_len()) {
             self.check_padding(width, &losses)?;
-            let width = pluralize(width as u64, "id");
+            let width = pluralize(width as u64, if losses[0].has_frames { "frame" } else { "id" });
             notes.push(format!(
                 "the view has no max_len, so every row is padded to the longest: {width}"
             ));
@@ -126,7 +125,7 @@ impl ExportJob<'_> {
             return Err(self.empty_view_error());
         }
         let mut tables = old.tables.clone();
-        // Only a dataset of lattices finds its rows by key.
+        // An export cannot find its rows by key.
         tables.remove(KEYS);
         for manifest::Table { file, columns, .. } in tables.values() {
             write_file(

@@ -4,7 +4,7 @@ use crate::input::RecordError;
 use crate::util::{pluralize, quote_excerpt};
 
 const ROOT: i32 = -1;
-const MISSING: i32 = -2;
+pub(crate) const MISSING_HEAD: i32 = -2;
 /// The number of fields in a complete line. Some CoNLL-X files have only the first 8.
 const FIELDS: usize = 10;
 /// The columns that a CoNLL-U Plus file must start with to be read as CoNLL-U.
@@ -15,26 +15,41 @@ pub(crate) struct Sentence<'a> {
     /// The `sent_id`, or empty if the sentence has none.
     pub id: &'a str,
     pub words: Vec<Word<'a>>,
+    /// For a [file of columns](super::TagColumns), each word's tags in turn.
+    pub tags: Vec<&'a str>,
 }
 
 /// One word line. A field that the file gives as `_` is empty here, except for `form`.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Word<'a> {
     pub form: &'a str,
     pub lemma: &'a str,
     pub upos: &'a str,
     pub xpos: &'a str,
     pub feats: &'a str,
-    /// The index of the head word, from 0, or [`ROOT`] or [`MISSING`].
+    /// The index of the head word, from 0, or [`ROOT`] or [`MISSING_HEAD`].
     pub head: i32,
     pub deprel: &'a str,
-    line: u32,
+    pub line: u32,
 }
 
 /// Parses a field that holds only decimal digits.
 fn parse_number(field: &str) -> Option<i32> {
     let is_number = !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
     field.parse().ok().filter(|_| is_number)
+}
+
+/// Parses a head, which counts words from 1, into the index of its word.
+pub(super) fn parse_head(field: &str) -> Result<i32, RecordError> {
+    match (field.trim_ascii(), parse_number(field.trim_ascii())) {
+        (_, Some(0)) => Ok(ROOT),
+        (_, Some(head)) => Ok(head - 1),
+        ("_" | "", _) => Ok(MISSING_HEAD),
+        _ => {
+            let cause = format!("the head {} is not the ID of a word", quote_excerpt(field));
+            Err(RecordError::malformed(cause, "Write an ID, 0 for the root, or _ for none"))
+        }
+    }
 }
 
 impl<'a> Sentence<'a> {
@@ -60,6 +75,10 @@ impl<'a> Sentence<'a> {
             };
             read.map_err(|error| (number, error))?;
         }
+        self.check_heads()
+    }
+
+    pub(super) fn check_heads(&self) -> Result<(), (u32, RecordError)> {
         let length = self.words.len();
         match self.words.iter().find(|word| word.head >= length as i32) {
             None => Ok(()),
@@ -110,8 +129,9 @@ impl<'a> Sentence<'a> {
             let cause = format!("{} has {}", quote_excerpt(text), pluralize(count as u64, "field"));
             return Err(RecordError::malformed(
                 cause,
-                "Each word's line needs at least 8 fields, separated by tabs. If the file is not \
-                 a treebank, choose other files with --include",
+                "Each word's line needs at least 8 fields, separated by tabs. For other columns, such as those \
+                 of CoNLL-2003, name them, as in --columns form,xpos,chunk,ner. If the file has no \
+                 tagged words, choose other files with --include",
             ));
         }
         if !eleventh.is_empty() && parse_number(head).is_none() && parse_number(ninth).is_some() {
@@ -124,18 +144,7 @@ impl<'a> Sentence<'a> {
             let remedy = "Number the words from 1, and put a blank line between sentences";
             return Err(RecordError::malformed(cause, remedy));
         }
-        let head = match (head.trim_ascii(), parse_number(head.trim_ascii())) {
-            (_, Some(0)) => ROOT,
-            (_, Some(head)) => head - 1,
-            ("_" | "", _) => MISSING,
-            _ => {
-                let cause = format!("the head {} is not the ID of a word", quote_excerpt(head));
-                return Err(RecordError::malformed(
-                    cause,
-                    "Write an ID, 0 for the root, or _ for none",
-                ));
-            }
-        };
+        let head = parse_head(head)?;
         let [lemma, upos, xpos, feats, deprel] =
             [lemma, upos, xpos, feats, deprel].map(|field| if field == "_" { "" } else { field });
         self.words.push(Word { form, lemma, upos, xpos, feats, head, deprel, line });

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use shardc_reader::format::manifest::LABEL;
+
 use super::csv::{COMMON_COLUMN_NAMES, Header, HeaderHints};
 use super::framing::Framing;
 use super::json;
@@ -27,6 +29,8 @@ pub(crate) enum RecordFormat {
         is_array: bool,
     },
     Delimited(Header),
+    /// Lines of text and `__label__` words.
+    FastText,
     /// CoNLL-U or CoNLL-X, whose first word lines all have at least `fields` fields.
     Treebank {
         fields: usize,
@@ -35,12 +39,21 @@ pub(crate) enum RecordFormat {
     Binary(&'static str),
 }
 
+/// What the first records of a file show of a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Peeked {
+    Absent,
+    Other,
+    /// Some record has a list there.
+    List,
+}
+
 impl RecordFormat {
     /// Returns what ends a record in this format. `plain` is the framing for plain text.
     pub(crate) fn framing(&self, plain: Framing) -> Framing {
         match self {
             Self::Plain | Self::Treebank { .. } | Self::Binary(_) => plain,
-            Self::JsonLines => Framing::LineEnd,
+            Self::JsonLines | Self::FastText => Framing::LineEnd,
             Self::JsonObjects { .. } => Framing::ObjectEnd,
             Self::Delimited(header) => Framing::RecordEnd(header.dialect),
         }
@@ -58,19 +71,19 @@ impl RecordFormat {
         })
     }
 
-    /// Returns whether the header, or one of the first JSON objects in `text`, has `field`.
-    pub(crate) fn first_records_have_field(
-        &self,
-        text: &mut dyn Read,
-        field: &str,
-    ) -> io::Result<bool> {
-        let mut head = Vec::new();
-        if let Self::JsonLines | Self::JsonObjects { .. } = self {
-            text.take(HEAD_BYTES).read_to_end(&mut head)?;
-        }
-        Ok(self
-            .header()
-            .map_or_else(|| json::any_has_field(&head, field), |h| h.column(field).is_some()))
+    /// Returns what the header, or the first JSON objects in `text`, show of `field`.
+    pub(crate) fn peek_field(&self, text: &mut dyn Read, field: &str) -> io::Result<Peeked> {
+        let has_field = match self {
+            Self::JsonLines | Self::JsonObjects { .. } => {
+                let mut head = Vec::new();
+                text.take(HEAD_BYTES).read_to_end(&mut head)?;
+                return Ok(json::peek_field(&head, field));
+            }
+            Self::Delimited(header) => header.column(field).is_some(),
+            Self::FastText => field == LABEL,
+            _ => false,
+        };
+        Ok(if has_field { Peeked::Other } else { Peeked::Absent })
     }
 
     pub fn header(&self) -> Option<&Header> {
@@ -157,6 +170,8 @@ impl FormatDetector<'_> {
         };
         if is_plain {
             return Ok(Ok(RecordFormat::Plain));
+        } else if format == Some(Format::Fasttext) {
+            return Ok(Ok(RecordFormat::FastText));
         }
         let is_whole_file =
             is_short || text.take(HEAD_BYTES).read_to_end(head)? < HEAD_BYTES as usize;

@@ -15,16 +15,18 @@ mod lossy;
 mod number;
 mod reader;
 pub(crate) mod recordio;
+mod speech;
 mod stream;
+mod tag_columns;
 
 pub(crate) use blocks::{Block, BlockSplitter, Segment};
 pub(crate) use columnar::{
     ColumnarFile, ColumnarFormat, FieldFinder, cast_duration, check_nesting, decoded_type,
     finer_duration, to_plain_array, value_bytes,
 };
-pub(crate) use conllu::{Sentence, Word};
+pub(crate) use conllu::{MISSING_HEAD, Sentence, Word};
 pub(crate) use csv::{Dialect, Field, Header, MAX_FIELDS, Record};
-pub(crate) use detect::RecordFormat;
+pub(crate) use detect::{Peeked, RecordFormat};
 pub(crate) use framing::{Framing, is_ascii_space, is_blank, is_space};
 pub(crate) use lattice::{SizeError, cntk, invalid, kaldi};
 pub(crate) use number::NumberType;
@@ -33,4 +35,6 @@ pub(crate) use recordio::{
     ChunkReader, FastPath, Item, MAGIC as RECORDIO_MAGIC, Payload, REWRITE_REMEDY, Sample,
     Unpickler, Value, chunks, damaged, next_record, pickle,
 };
+pub(crate) use speech::{Window, htk, kaldi_values, mlf};
 pub(crate) use stream::Stream;
+pub(crate) use tag_columns::{FORM, HEAD, TagColumns};

@@ -12,7 +12,7 @@ use super::framing::Framing;
 use crate::decode::{FileType, LineEndNormalizer, UnpackedFile, Unpacker};
 use crate::error::{IoContext, Result};
 use crate::formats::json::NestedArrayReader;
-use crate::formats::{ColumnarFile, FieldFinder, Stream};
+use crate::formats::{ColumnarFile, FieldFinder, Peeked, Stream};
 use crate::input::{
     Convention, Digest, HashingReader, Input, OnRead, RecordError, ReportingReader, SkippedFiles,
     packing_from_extension,
@@ -96,24 +96,27 @@ impl InputReader {
     }
 
     pub fn first_records_have_field(&self, input: &Input, field: &str) -> bool {
-        match self.is_columnar(input) {
-            Ok(true) => {
-                return ColumnarFile::open(input)
-                    .is_ok_and(|file| FieldFinder::new(&file).find(field).is_some());
-            }
-            Ok(false) => {}
-            Err(_) => return false,
+        self.peek_field(input, field) != Peeked::Absent
+    }
+
+    /// Returns what the first records of `input` show of `field`. Reading the input reports any error.
+    pub fn peek_field(&self, input: &Input, field: &str) -> Peeked {
+        let mut peeked = Peeked::Absent;
+        if self.is_columnar(input).unwrap_or(false) {
+            let file = ColumnarFile::open(input).ok();
+            return match file.and_then(|file| FieldFinder::new(&file).find(field)) {
+                Some((_, ty)) if ty.is_list() => Peeked::List,
+                Some(_) => Peeked::Other,
+                None => peeked,
+            };
         }
-        let mut has_field = false;
         self.unpacker.peek(input, &|_| Ok(()), |file| {
-            has_field = self.with_records(file, |stream, text| {
-                text.map_or(Ok(false), |text| {
-                    stream.record_format.first_records_have_field(text, field)
-                })
+            peeked = self.with_records(file, |stream, text| {
+                text.map_or(Ok(Peeked::Absent), |text| stream.record_format.peek_field(text, field))
             })?;
             Ok(false)
         });
-        has_field
+        peeked
     }
 
     /// Splits an uncompressed UTF-8 file into ranges of whole records, each just over `size` bytes.

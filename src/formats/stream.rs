@@ -40,6 +40,7 @@ impl Stream {
             RecordFormat::JsonObjects { .. } => "json",
             RecordFormat::Delimited(header) if header.is_tsv => "tsv",
             RecordFormat::Delimited(_) => "csv",
+            RecordFormat::FastText => "fasttext",
             RecordFormat::Treebank { .. } => "conllu",
             RecordFormat::Binary(format) => format,
         };

@@ -12,6 +12,8 @@ pub(crate) enum Convention {
     Treebank,
     /// Index files, and the binary archives that they point into.
     Lattices,
+    /// The same, but a Kaldi data folder also brings its transcripts and speakers.
+    Speech,
     /// Binary files that are numbered in order, such as `train-00000`.
     RecordIo,
     /// Parquet or Arrow files as an engine leaves them, or a shardc dataset.
@@ -19,6 +21,11 @@ pub(crate) enum Convention {
 }
 
 impl Convention {
+    /// Returns whether the files are Kaldi's or CNTK's, whose records have keys.
+    pub fn has_keys(self) -> bool {
+        matches!(self, Self::Lattices | Self::Speech)
+    }
+
     /// Returns whether the files are read as text, from start to end.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Corpus | Self::ClassFolders | Self::Treebank)

@@ -34,36 +34,27 @@ pub(crate) fn discover(
     scratch: &Path,
     progress: &ProgressTracker,
 ) -> Result<Listing> {
-    let mut lister = Lister { frames, filter, tracker, scratch, progress, pipes: HashMap::new() };
+    let mut lister =
+        Lister { convention, frames, filter, tracker, scratch, progress, pipes: HashMap::new() };
     let mut listing = Listing::default();
-    for (argument, (split, given)) in (0..).zip(&config.arguments) {
-        let given = if convention == Convention::Lattices { kaldi_path(given)? } else { given };
-        refuse_url(given)?;
-        let (path, member) = split_member(given);
-        let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !storage::exists(path));
-        let paths =
-            glob.map_or(Ok(vec![path.into()]), |glob| lister.expand_glob(glob, &mut listing))?;
-        for path in paths {
-            let mut root = lister.list_path(&path, member.as_deref(), &mut listing)?;
-            let position = listing.roots.len() as u32;
-            let is_file = root.is_file();
-            for file in &mut root.files {
-                file.listed.argument = argument;
-                file.listed.position = position;
-                file.listed.is_exact_path = is_file && glob.is_none();
-                file.is_explicit = is_file;
-            }
-            root.split = split.clone();
-            listing.roots.push(root);
-        }
-        let split = split.clone();
-        let text = given.display().to_string();
-        listing.arguments.push(Argument { split, text, is_glob: glob.is_some() });
+    for (split, given) in &config.arguments {
+        lister.list_argument(split, given, &mut listing)?;
+    }
+    // `--include` is about the inputs alone.
+    let no_filter = FileFilter::default();
+    lister.filter = &no_filter;
+    for (name, given) in &config.joins {
+        let at = listing.joins.iter().position(|(other, _)| other == name).unwrap_or_else(|| {
+            listing.joins.push((name.clone(), Listing::default()));
+            listing.joins.len() - 1
+        });
+        lister.list_argument(&None, given, &mut listing.joins[at].1)?;
     }
     if config.skips_errors {
         note_open_errors(&mut listing);
     }
-    listing.files().filter(|file| !file.is_copy()).for_each(|file| tracker.add_input(file));
+    let files = listing.files().chain(listing.joins.iter().flat_map(|(_, joined)| joined.files()));
+    files.filter(|file| !file.is_copy()).for_each(|file| tracker.add_input(file));
     Ok(listing)
 }
 
@@ -77,6 +68,7 @@ fn note_open_errors(listing: &mut Listing) {
 }
 
 struct Lister<'a> {
+    convention: Convention,
     frames: &'a Frames,
     filter: &'a FileFilter,
     tracker: &'a FileTracker,
@@ -87,6 +79,36 @@ struct Lister<'a> {
 }
 
 impl Lister<'_> {
+    /// Adds the files of the argument `given` to `listing`.
+    fn list_argument(
+        &mut self,
+        split: &Option<String>,
+        given: &Path,
+        listing: &mut Listing,
+    ) -> Result<()> {
+        let given = if self.convention.has_keys() { kaldi_path(given)? } else { given };
+        refuse_url(given)?;
+        let (path, member) = split_member(given);
+        let glob = path.to_str().filter(|text| wildcard::is_glob(text) && !storage::exists(path));
+        let paths = glob.map_or(Ok(vec![path.into()]), |glob| self.expand_glob(glob, listing))?;
+        for path in paths {
+            let mut root = self.list_path(&path, member.as_deref(), listing)?;
+            let position = listing.roots.len() as u32;
+            let is_file = root.is_file();
+            for file in &mut root.files {
+                file.listed.argument = listing.arguments.len() as u32;
+                file.listed.position = position;
+                file.listed.is_exact_path = is_file && glob.is_none();
+                file.is_explicit = is_file;
+            }
+            root.split = split.clone();
+            listing.roots.push(root);
+        }
+        let text = given.display().to_string();
+        listing.arguments.push(Argument { split: split.clone(), text, is_glob: glob.is_some() });
+        Ok(())
+    }
+
     /// Returns the paths that match `glob` and pass `--include`. Skips junk files unless the glob
     /// names them explicitly.
     fn expand_glob(&self, glob: &str, listing: &mut Listing) -> Result<Vec<PathBuf>> {

@@ -17,6 +17,12 @@ const COMPRESSION_EXTENSIONS: [(&str, &str); 7] = [
 const ARCHIVE_EXTENSIONS: [(&str, &str); 5] =
     [("zip", "zip"), ("tar", "tar"), ("tgz", "gzip"), ("tbz2", "bzip2"), ("txz", "xz")];
 
+const MEDIA_EXTENSIONS: [&str; 29] = [
+    "aac", "aif", "aiff", "au", "avif", "bmp", "dcm", "flac", "gif", "heic", "jfif", "jp2", "jpeg",
+    "jpg", "m4a", "mp3", "oga", "ogg", "opus", "pbm", "pgm", "png", "pnm", "ppm", "sph", "tif",
+    "tiff", "wav", "webp",
+];
+
 /// Returns `name` without its extension, and the format that `extensions` gives for the extension.
 fn split_extension<'a>(
     name: &'a str,
@@ -45,6 +51,12 @@ pub(crate) fn packing_from_extension(name: &str) -> Option<&'static str> {
 }
 
 impl Origin {
+    /// Returns whether the file's extension is that of an image or of audio.
+    pub fn is_media(&self) -> bool {
+        let extension = self.file_name().rsplit_once('.').map_or("", |(_, extension)| extension);
+        MEDIA_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
+    }
+
     /// Returns the format that the file's extension indicates, ignoring compression extensions.
     pub fn format_from_extension(&self) -> Option<Format> {
         let (_, extension) = without_compression(self.file_name()).rsplit_once('.')?;

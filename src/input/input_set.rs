@@ -25,6 +25,8 @@ pub(crate) struct InputSet {
     pub datasets: Vec<PathBuf>,
     /// See [`Listing::members`].
     pub members: Vec<Input>,
+    /// See [`Listing::joins`].
+    pub joins: Vec<(String, Listing)>,
 }
 
 /// A file that `--on-error skip` rejects, because it cannot be opened.
@@ -41,7 +43,7 @@ impl Listing {
     /// deepest folder that holds every argument.
     pub fn finish(self, config: &InputConfig) -> Result<InputSet> {
         let splits = self.splits(config)?;
-        let Self { arguments, roots, skipped_files, mut notes, datasets, members } = self;
+        let Self { arguments, roots, skipped_files, mut notes, datasets, members, joins } = self;
         let common = common_folder(roots.iter().filter_map(|root| root.base.as_deref())).to_owned();
         let mut inputs = Vec::new();
         for root in roots {
@@ -56,7 +58,7 @@ impl Listing {
             notes.extend(remove_overlaps(&mut inputs, &arguments));
         }
         let unreadable = take_unreadable(&mut inputs, config)?;
-        Ok(InputSet { splits, inputs, unreadable, skipped_files, notes, datasets, members })
+        Ok(InputSet { splits, inputs, unreadable, skipped_files, notes, datasets, members, joins })
     }
 
     fn splits(&self, config: &InputConfig) -> Result<Vec<String>> {

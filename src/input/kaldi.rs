@@ -7,6 +7,9 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::storage;
 
+/// The files of a Kaldi data folder that have its features, its transcripts and its speakers.
+pub(crate) const KALDI_FILES: [&str; 3] = ["feats.scp", "text", "utt2spk"];
+
 /// The options that Kaldi allows in the prefix. They say whether the file is text or sorted, and
 /// how to read it. shardc needs none of them, and reports bad records even under `p` (permissive).
 const OPTIONS: [&str; 11] = ["b", "t", "o", "no", "p", "np", "s", "ns", "cs", "ncs", "bg"];

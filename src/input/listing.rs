@@ -31,6 +31,8 @@ pub(crate) struct Listing {
     /// For lattices, every member of each archive. An index may refer to a member that is not an
     /// input itself.
     pub members: Vec<Input>,
+    /// The files of each column that `--join` adds.
+    pub joins: Vec<(String, Listing)>,
 }
 
 /// One input argument of the command or call.
@@ -258,7 +260,7 @@ impl Listing {
                 (&origin.name, member, version.tag()?, listed.error.is_some()).hash(hasher);
             }
         }
-        Some(())
+        self.joins.iter().try_for_each(|(_, joined)| joined.hash(hasher))
     }
 }
 

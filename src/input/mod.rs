@@ -43,7 +43,7 @@ pub(crate) use file_names::{
 pub(crate) use filter::{FileFilter, SHELL_MATCHING, SkippedFiles, markers};
 pub use frames::Frames;
 pub(crate) use input_set::{InputSet, UnreadableFile};
-pub(crate) use kaldi::kaldi_path;
+pub(crate) use kaldi::{KALDI_FILES, kaldi_path};
 pub(crate) use listing::{Archive, Listing, ListingInfo, Root, RootKind, common_folder};
 pub(crate) use origin::{Origin, first_component};
 pub(crate) use readers::{CountingReader, OnRead, RangeReader, ReportingReader, take_read_failure};
@@ -131,7 +131,7 @@ impl Input {
     /// Returns whether the extension or `--format` says that the records have fields.
     pub fn has_fields(&self, config: &InputConfig) -> bool {
         let format = config.format.or_else(|| self.origin.format_from_extension());
-        format.is_some_and(|format| format != Format::Text)
+        format.is_some_and(Format::has_fields)
     }
 
     /// Returns whether the bytes were unpacked or came through a pipe, and so are gone after the

@@ -107,7 +107,7 @@ pub(crate) struct ClassCounts<'a> {
     pub unlabelled: u64,
 }
 
-/// A histogram bin: the number of rows with `min` to `max` ids. Bins double in width.
+/// A histogram bin: the number of rows with `min` to `max` ids or frames. Bins double in width.
 #[derive(Debug, Serialize)]
 pub(crate) struct LengthBin {
     pub min: u64,
@@ -139,13 +139,15 @@ impl<'a> Summary<'a> {
         let others = dataset.table_names().filter(|&name| name != VOCAB);
         let tables =
             others.map(|name| Ok((name, dataset.table(name)?.len()))).collect::<Result<_>>()?;
-        let has_keys = manifest.tables.contains_key(KEYS);
+        let has_records = manifest.tables.contains_key(KEYS) && manifest.kind != manifest::SPEECH;
+        let sequence = manifest::first_sequence(&manifest.columns);
         let split = |split: &'a manifest::Split| -> Result<_> {
-            let ragged = ids.filter(|&ids| manifest.columns[ids].shape.is_none());
-            let lengths = ragged.map(|ids| length_histogram(dataset, split, ids)).transpose()?;
+            let ragged = sequence.filter(|&column| manifest.columns[column].shape.is_none());
+            let lengths =
+                ragged.map(|column| length_histogram(dataset, split, column)).transpose()?;
             Ok(SplitSummary {
                 lengths: lengths.unwrap_or_default(),
-                records: has_keys
+                records: has_records
                     .then(|| record_totals(dataset.split(&split.name)?))
                     .transpose()?,
                 ..SplitSummary::without_lengths(dataset, split, &labels)?
@@ -199,8 +201,12 @@ impl<'a> SplitSummary<'a> {
         classes: &[&'a str],
     ) -> Result<Self> {
         let manifest::Split { name, counts, shards } = split;
-        let is_label =
-            |c: &Column| c.mapped && c.name == LABEL && c.table.is_some() && c.ty.is_number();
+        let is_label = |c: &Column| {
+            c.mapped
+                && c.name == LABEL
+                && c.table.is_some()
+                && (c.ty.is_number() || c.is_class_set())
+        };
         let label = dataset.manifest().columns.iter().position(is_label);
         Ok(Self {
             name,
@@ -253,22 +259,21 @@ fn commonest(vocab: &Vocab) -> Result<Vec<i32>> {
     Ok(top.into_iter().map(|(_, id)| id).collect())
 }
 
-/// Counts the rows of a split in each of `bins` bins. `bin_of` maps a shard's row to its bin, or to
-/// `None` if the value is invalid.
+/// Counts the rows of a split in each of `bins` bins. `add_row` adds a shard's row to its bins, and
+/// returns `None` if the value is invalid.
 fn histogram(
     dataset: &Dataset,
     split: &manifest::Split,
     bins: usize,
-    bin_of: impl Fn(&Shard, usize) -> Result<Option<usize>> + Sync,
+    add_row: impl Fn(&Shard, usize, &mut [u64]) -> Result<Option<()>> + Sync,
 ) -> Result<Vec<u64>> {
     let of_shard = |file: &manifest::File| -> Result<_> {
         let shard = Shard::open(dataset.path(), file, &dataset.manifest().columns)?;
         let mut counts = vec![0; bins];
         for row in 0..file.rows {
-            let bin = bin_of(&shard, row)?.and_then(|bin| counts.get_mut(bin));
-            *bin.ok_or_else(|| {
+            add_row(&shard, row, &mut counts)?.ok_or_else(|| {
                 Error::damaged(shard.path(), format!("its row {row} has a bad value"))
-            })? += 1;
+            })?;
         }
         Ok(counts)
     };
@@ -282,9 +287,13 @@ fn class_counts<'a>(
     column: usize,
     classes: &[&'a str],
 ) -> Result<ClassCounts<'a>> {
-    let rows = histogram(dataset, split, 1 + classes.len(), |shard, row| {
+    let rows = histogram(dataset, split, 1 + classes.len(), |shard, row, counts| {
+        let mut add =
+            |label: i64| counts.get_mut(label.saturating_add(1) as usize).map(|count| *count += 1);
         Ok(match shard.get(column, row)? {
-            Value::Int(label) => label.saturating_add(1).try_into().ok(),
+            Value::Int(label) => add(label),
+            Value::Ids(labels) if labels.is_empty() => add(-1),
+            Value::Ids(labels) => labels.iter().try_for_each(|label| add(label.into())),
             _ => None,
         })
     })?;
@@ -298,8 +307,10 @@ fn length_histogram(
     column: usize,
 ) -> Result<Vec<LengthBin>> {
     // Bin i holds the lengths that have i significant bits.
-    let bins = histogram(dataset, split, 64, |shard, row| {
-        Ok(Some(shard.value_len(column, row)?.checked_ilog2().map_or(0, |log| log as usize + 1)))
+    let step = dataset.manifest().columns[column].step();
+    let bins = histogram(dataset, split, 64, |shard, row, counts| {
+        let bin = (shard.value_len(column, row)? / step).checked_ilog2().map_or(0, |log| log + 1);
+        Ok(counts.get_mut(bin as usize).map(|count| *count += 1))
     })?;
     let end = bins.iter().rposition(|&rows| rows > 0).map_or(0, |last| last + 1);
     let bins = (0..end).map(|i| LengthBin { min: (1 << i) / 2, max: (1 << i) - 1, rows: bins[i] });

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 use shardc_reader::format::lattice::KEYS;
-use shardc_reader::format::manifest::{self, Column, Counts, LABEL, Manifest};
+use shardc_reader::format::manifest::{self, Column, Counts, LABEL, Manifest, SPEECH};
 use shardc_reader::{Dataset, Error, Ids, Role, Shard, Split, Value};
 
 use crate::error::{IoContext, Result};
@@ -17,8 +17,8 @@ use crate::storage;
 /// The manifest, every shard and table, and the tokenizer must match their checksums. Every mapped
 /// value must equal what the `arrow` Parquet reader decodes, and every id must be in its table. The
 /// manifest's counts of rows and tokens must be correct, and the folders of the splits and tables
-/// must hold no other files. Every lattice must be found by its key and, if it was left in its
-/// archive, be unchanged there.
+/// must hold no other files. Every lattice and utterance must be found by its key, and a lattice
+/// that was left in its archive must be unchanged there.
 pub fn verify(dataset: &Dataset) -> Result<()> {
     let manifest = dataset.manifest();
     manifest.verify_checksum(dataset.path())?;
@@ -50,7 +50,9 @@ pub fn verify(dataset: &Dataset) -> Result<()> {
 
 fn check_records(dataset: &Dataset, keys: &manifest::Table, split: &Split) -> Result<()> {
     let check = |row| {
-        split.record(row)?;
+        if dataset.kind() != SPEECH {
+            split.record(row)?;
+        }
         let lost = || format!("the index does not find row {row} of {}", split.name());
         let found = split.find(split.key(row)?)?.filter(|&found| found == row);
         found.ok_or_else(|| Error::damaged(&dataset.path().join(&keys.file.path), lost()))
@@ -170,6 +172,7 @@ impl FileChecker<'_> {
         let column_table = column.table.as_ref().and_then(|name| tables.get(name));
         let unknown = column_table.and_then(|table| table.specials.get(&Role::Unk)).copied();
         let is_row = column.name == "row";
+        let gap = column.gap();
         let is_ids = column.is_ids();
         let holds_words = column.holds_words();
         for (row, value) in (start..).zip(decoded) {
@@ -193,8 +196,8 @@ impl FileChecker<'_> {
                 }
                 _ => continue,
             };
-            if limit
-                .is_some_and(|limit| ids.iter().fold(false, |bad, id| bad | (id as usize >= limit)))
+            let is_bad = |id, limit| (id as usize >= limit) & (Some(id) != gap);
+            if limit.is_some_and(|limit| ids.iter().fold(false, |bad, id| bad | is_bad(id, limit)))
             {
                 return Err(self.column_error(number, row, "has an id that is not in its table"));
             }

@@ -24,9 +24,15 @@ impl Options {
         self.check_paths()?;
         self.check_holdout()?;
         self.check_numbers()?;
+        self.check_joins()?;
         self.check_fields(kind)?;
         check_names("--labels", "pos,neg", self.labels.as_deref())?;
-        check_names("--columns", "ids,label", self.columns.as_deref())?;
+        // In a file of words and tags, `_` stands for each column that is not read.
+        let mut columns = self.columns.clone();
+        columns
+            .iter_mut()
+            .for_each(|all| all.retain(|name| name != "_" || !kind.has(OptionGroup::Treebank)));
+        check_names("--columns", "ids,label", columns.as_deref())?;
         if self.tokenizer_file().is_some() && self.embeddings.is_some() {
             return Err(Error::usage(
                 "a --tokenizer file and --embeddings both define the vocabulary. Use only one of \
@@ -92,6 +98,9 @@ impl Options {
     }
 
     fn check_holdout(&self) -> Result<()> {
+        if self.stratify == Some(true) && self.holdout.is_empty() {
+            return Err(Error::usage("--stratify needs a --holdout, such as --holdout test=0.1"));
+        }
         let mut taken: HashSet<&str> = self.splits.iter().map(|(name, _)| &name[..]).collect();
         taken.insert(TRAIN);
         let mut total = 0.0;
@@ -109,6 +118,13 @@ impl Options {
         Ok(())
     }
 
+    fn check_joins(&self) -> Result<()> {
+        let names = || self.join.iter().map(|(name, _)| name);
+        names().try_for_each(|name| {
+            check_new_column("--join", name, &["feats", "speaker", "key"], names())
+        })
+    }
+
     fn check_fields(&self, kind: KindOptions) -> Result<()> {
         check_names("--field", "text", self.field.as_ref().map(std::slice::from_ref))?;
         check_names("--label-field", "label", self.label_field.as_ref().map(std::slice::from_ref))?;
@@ -124,6 +140,14 @@ impl Options {
                  name fields",
             ));
         }
+        if self.format == Some(Format::Bytes) && !kind.has(OptionGroup::Labels) {
+            return Err(Error::usage("--format bytes is for class folders. Use `compile labels`"));
+        }
+        check_names(
+            "--label-separator",
+            "'|'",
+            self.label_separator.as_ref().map(std::slice::from_ref),
+        )?;
         if self.label_type == Some(LabelType::Number) && self.labels.is_some() {
             return Err(Error::usage(
                 "--labels lists classes, but --label-type number has no classes. Use only one of \
@@ -190,6 +214,40 @@ pub(crate) fn split_name_error(name: &str) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// Fails if `flag` cannot add a column and a table called `name`, beside the `taken` columns and its
+/// `others`.
+pub(crate) fn check_new_column<'a>(
+    flag: &str,
+    name: &str,
+    taken: &[&str],
+    mut others: impl Iterator<Item = &'a String>,
+) -> Result<()> {
+    const RESERVED: [&str; 10] = [
+        "ids",
+        "row",
+        "mask",
+        "length",
+        "index",
+        "source_row",
+        "vocab",
+        "keys",
+        "inputs",
+        "rejected",
+    ];
+    let lower = &name.to_ascii_lowercase()[..];
+    let is_derived = lower.ends_with("_offset") || lower.ends_with("_mask");
+    let cause = if !is_split_name(name) {
+        "a name must have 1 to 255 ASCII letters, digits, _ or -"
+    } else if RESERVED.contains(&lower) || taken.contains(&lower) || is_derived {
+        "the dataset or its batches use that name themselves"
+    } else if others.any(|other| other != name && other.eq_ignore_ascii_case(name)) {
+        "it differs from another column's name only in case"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(format!("{flag} cannot add a column {name:?}: {cause}. Choose another name")))
 }
 
 fn check_names(flag: &str, example: &str, names: Option<&[String]>) -> Result<()> {

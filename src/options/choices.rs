@@ -85,6 +85,16 @@ pub enum Format {
     /// Parquet, or Arrow IPC
     #[value(alias = "arrow")]
     Parquet,
+    /// fastText's lines, in which each word that starts with __label__ is a class
+    Fasttext,
+    /// Any files in class folders, stored byte for byte [default for images and audio]
+    Bytes,
+}
+
+impl Format {
+    pub(crate) fn has_fields(self) -> bool {
+        !matches!(self, Self::Text | Self::Bytes)
+    }
 }
 
 /// What the column `label` holds.

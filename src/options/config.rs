@@ -16,6 +16,7 @@ use super::{
     OptionGroup, Options, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
 };
 use crate::error::Result;
+use crate::util::MAX_RECORD;
 
 /// A chat record has at least one of these fields.
 const CHAT_KEY_FIELDS: [&str; 7] =
@@ -26,12 +27,14 @@ const CHAT_KEY_FIELDS: [&str; 7] =
 pub(crate) struct InputConfig {
     /// Each input argument, with its split if it came from `--split`.
     pub arguments: Vec<(Option<String>, PathBuf)>,
+    /// The column name and the path of each `--join`.
+    pub joins: Vec<(String, PathBuf)>,
     /// The splits to take from `train`, each with its fraction.
     pub holdout: Vec<(String, f64)>,
     pub include: Vec<String>,
     pub labels: Option<Vec<String>>,
     pub columns: Option<Vec<String>>,
-    /// The folder in which lattice archives are looked for first.
+    /// The folder in which Kaldi's and CNTK's archives are looked for first.
     pub root: Option<PathBuf>,
     /// Whether a record that cannot be read is rejected, rather than failing the build.
     pub skips_errors: bool,
@@ -71,6 +74,7 @@ impl InputConfig {
             given.arguments().map(|(split, path)| (split.map(String::from), path.into()));
         Ok(Self {
             arguments: arguments.collect(),
+            joins: given.join.clone(),
             holdout: given.holdout.clone(),
             include: given.include.clone(),
             labels: given.labels.clone(),
@@ -141,6 +145,8 @@ pub(crate) struct TextConfig {
     pub is_lossy: bool,
     /// `None` if the labels themselves decide.
     pub label_type: Option<LabelType>,
+    pub label_separator: Option<String>,
+    pub is_stratified: bool,
     pub tokenizer: Tokenizer,
     /// `None` if the user has not decided, in which case text full of special tokens is refused.
     pub parse_specials: Option<bool>,
@@ -155,6 +161,8 @@ impl TextConfig {
             blank: resolved.blank.unwrap_or_default(),
             is_lossy: resolved.lossy == Some(true),
             label_type: resolved.label_type,
+            label_separator: resolved.label_separator.clone(),
+            is_stratified: resolved.stratify == Some(true),
             tokenizer: resolved.tokenizer.clone().unwrap_or_default(),
             parse_specials: resolved.parse_specials,
             normalize: resolved.normalize.clone().unwrap_or_default(),
@@ -264,7 +272,7 @@ impl LatticeConfig {
             keys: resolved.keys.unwrap_or_default(),
             sizes: resolved.sizes.unwrap_or_default(),
             chunk_size: resolved.chunk_size.unwrap_or(u64::MAX),
-            max_record: resolved.max_record.unwrap_or(u64::MAX),
+            max_record: resolved.max_record.unwrap_or(MAX_RECORD as u64),
             check_keys: resolved.check_keys != Some(false),
             index_only: resolved.index_only == Some(true),
         }

@@ -52,7 +52,7 @@ option_groups! {
     /// Reading the fields of JSON, CSV or Parquet.
     Records: parse_specials, field, keep, format, quotes, header, records;
     /// Giving each document a label.
-    Labels: labels, label_field, label_type;
+    Labels: labels, label_field, label_type, label_separator, stratify;
     /// The words of a treebank.
     Treebank: lower, spaced_words;
     /// Turning words into ids. A kind without this group has final ids, or no words at all.
@@ -62,9 +62,13 @@ option_groups! {
     Encoding: encoding;
     /// Importing a vocabulary.
     Vocab: vocab, specials, count_splits;
-    /// Finding and storing lattices.
-    Lattice: keys, sizes, chunk_size, max_record, root, check_keys, index_only;
-    /// Naming the fields of RecordIO, or selecting the columns of a table.
+    /// Finding records in Kaldi's and CNTK's archives.
+    Archives: root, check_keys;
+    /// Numbering and storing lattices.
+    Lattice: keys, sizes, chunk_size, max_record, index_only;
+    /// Adding columns by key.
+    Join: join;
+    /// Naming the fields of RecordIO or of tagged words, or selecting the columns of a table.
     Columns: columns;
 }
 
@@ -109,6 +113,15 @@ impl KindOptions {
             && given.tokenizer.is_none()
         {
             return Err(Error::usage("--special needs --vocab or --tokenizer"));
+        }
+        if self.has(OptionGroup::Treebank)
+            && given.tokenizer.is_some()
+            && given.tokenizer_file().is_none()
+        {
+            return Err(Error::usage(
+                "the words of compile conllu are split already. Set --tokenizer to a tokenizer.json, or \
+                 remove that option",
+            ));
         }
         if self.has(OptionGroup::Treebank) && given.oov == Some(Oov::Drop) {
             return Err(Error::usage(

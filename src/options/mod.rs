@@ -19,7 +19,7 @@ use shardc_reader::view::Spec;
 
 use parse::Switch;
 
-pub(crate) use check::split_name_error;
+pub(crate) use check::{check_new_column, split_name_error};
 pub use choices::{
     Blank, Codec, EmbeddingsFormat, Format, Keys, LabelType, Loss, Lower, Normalizer, OnError, Oov,
     Preset, Quotes, Rows, Sizes, SpacedWords, Tokenizer, Tree,
@@ -53,7 +53,7 @@ pub struct Options {
     /// Read PATH into the split NAME
     ///
     /// PATH is also removed from any other input that contains it. Can be repeated.
-    #[arg(long = "split", value_name = "NAME=PATH", value_parser = parse::split(), help_heading = "Input options")]
+    #[arg(long = "split", value_name = "NAME=PATH", value_parser = parse::named_path("valid=valid.txt"), help_heading = "Input options")]
     #[serde(skip)]
     pub(crate) splits: Vec<(String, PathBuf)>,
 
@@ -63,6 +63,12 @@ pub struct Options {
     /// repeated.
     #[arg(long, value_name = "NAME=0.1", value_parser = parse::holdout, help_heading = "Input options")]
     pub(crate) holdout: Vec<(String, f64)>,
+
+    /// With --holdout, move the same share of every class
+    ///
+    /// Duplicates still stay together, but a row may change its split when other rows are added.
+    #[arg(long, switch(), help_heading = "Input options")]
+    pub(crate) stratify: Option<bool>,
 
     /// In folders and archives, read only the files that match GLOB
     ///
@@ -127,7 +133,8 @@ pub struct Options {
 
     /// The field with the label [default: label]
     ///
-    /// If the records have no field called label, the default is the name of their folder.
+    /// If the records have no field called label, the default is the name of their folder. A list
+    /// gives a record several classes or, if --field is a list of words, a tag for each word.
     #[arg(long, value_name = "NAME", help_heading = "Record options")]
     pub(crate) label_field: Option<String>,
 
@@ -136,6 +143,10 @@ pub struct Options {
     /// By default they are classes, unless all are numbers and at least one has a fraction.
     #[arg(long, value_name = "TYPE", help_heading = "Record options")]
     pub(crate) label_type: Option<LabelType>,
+
+    /// Split each label into several classes at TEXT, such as |
+    #[arg(long, value_name = "TEXT", help_heading = "Record options")]
+    pub(crate) label_separator: Option<String>,
 
     /// Also store these fields, as NAME or NEW=NAME
     ///
@@ -176,6 +187,14 @@ pub struct Options {
     #[arg(long, value_name = "DAY", help_heading = "Chat options")]
     pub(crate) date: Option<String>,
 
+    /// Add the column NAME from PATH, matched by key
+    ///
+    /// PATH is an scp, ark, TOC or MLF of alignments, matrices, vectors or lattices, or a glob of such
+    /// files. Can be repeated, also with the same NAME.
+    #[arg(long, value_name = "NAME=PATH", value_parser = parse::named_path("ali=exp/ali.1.gz"), help_heading = "Archive options")]
+    #[serde(skip)]
+    pub(crate) join: Vec<(String, PathBuf)>,
+
     /// How a key becomes an id [default: string]
     #[arg(long, help_heading = "Lattice options")]
     pub(crate) keys: Option<Keys>,
@@ -196,14 +215,14 @@ pub struct Options {
     ///
     /// Use it when an index has the paths of another machine. By default, an archive is looked for
     /// next to its index, then in the working folder.
-    #[arg(long, value_name = "DIR", help_heading = "Lattice options")]
+    #[arg(long, value_name = "DIR", help_heading = "Archive options")]
     #[serde(skip)]
     pub(crate) root: Option<PathBuf>,
 
     /// Check that the ark has each key of the scp at its offset [default: true]
     ///
     /// Turn this off if the keys were renamed.
-    #[arg(long, switch(), help_heading = "Lattice options")]
+    #[arg(long, switch(), help_heading = "Archive options")]
     #[serde(skip)]
     pub(crate) check_keys: Option<bool>,
 
@@ -393,6 +412,10 @@ impl Options {
         /// Whether labels are classes or numbers. Default: classes, unless all are numbers and at
         /// least one has a fraction.
         label_type: LabelType,
+        /// Splits each label into several classes at this text, such as `|`.
+        label_separator: impl Into<String>,
+        /// Makes [`holdout`](Self::holdout) move the same share of every class.
+        stratify: bool,
         /// The format of every input file. Default: detected from its name or content.
         format: Format,
         /// How CSV or TSV escapes a quote. Default: detected from the first records.
@@ -410,7 +433,7 @@ impl Options {
         chunk_size: u64,
         /// Refuses lattices of this many bytes or more. Default: 50,000,000.
         max_record: u64,
-        /// Looks for the archives of lattices in this folder first.
+        /// Looks for the archives of lattices and features in this folder first.
         root: impl Into<PathBuf>,
         /// Checks that the ark has each key of the scp at its offset. Default: true.
         check_keys: bool,
@@ -469,6 +492,12 @@ impl Options {
         self
     }
 
+    /// For speech, adds the column `name` from the file or glob `input`, matched by key.
+    pub fn join(mut self, name: impl Into<String>, input: impl Into<PathBuf>) -> Self {
+        self.join.push((name.into(), input.into()));
+        self
+    }
+
     /// Moves this share of `train` to the split `name`, by a hash of each record's text.
     pub fn holdout(mut self, name: impl Into<String>, share: f64) -> Self {
         self.holdout.push((name.into(), share));
@@ -502,7 +531,7 @@ impl Options {
     }
 
     /// For a table, reads only these columns, each as `NAME` or `NEW=NAME`. For RecordIO, names the
-    /// fields of a sample.
+    /// fields of a sample. For a file of words and tags, names its columns.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
         self

@@ -27,14 +27,16 @@ impl Switch for clap::Arg {
 }
 
 /// Returns a parser for `NAME=PATH`. The path need not be UTF-8.
-pub(super) fn split() -> impl TypedValueParser<Value = (String, PathBuf)> {
-    OsStringValueParser::new().try_map(|argument| {
+pub(super) fn named_path(
+    example: &'static str,
+) -> impl TypedValueParser<Value = (String, PathBuf)> {
+    OsStringValueParser::new().try_map(move |argument| {
         let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
         match (parts.next(), parts.next()) {
             (Some(name), Some(path)) if !path.is_empty() => {
                 Ok((String::from_utf8_lossy(name).into(), OsStr::from_bytes(path).into()))
             }
-            _ => Err("write NAME=PATH, such as valid=valid.txt"),
+            _ => Err(format!("write NAME=PATH, such as {example}")),
         }
     })
 }

@@ -105,6 +105,7 @@ impl Options {
             }
         }
         options.format = self.given_format();
+        options.stratify = self.stratify.filter(|&is_on| is_on);
         options.cr_ends_line = self.ends_lines_at_cr().then_some(true);
         options.rows.get_or_insert(if kind.has(OptionGroup::Labels) {
             Rows::File
@@ -130,6 +131,9 @@ impl Options {
         options.max_record.get_or_insert(MAX_LATTICE);
         options.index_only.get_or_insert(false);
         kind.clear_unsupported(&mut options);
+        if kind.has(OptionGroup::Treebank) && options.tokenizer_file().is_none() {
+            options.tokenizer = None;
+        }
         if !kind.has(OptionGroup::Words) {
             options.tokenizer = self.tokenizer.clone();
             match inherited {
@@ -217,6 +221,7 @@ impl Options {
             .iter()
             .any(|name| name.is_some())
             || self.keep.is_some()
+            || self.label_separator.is_some()
     }
 
     /// Returns the format that the flags set for every file, if any. `--rows paragraph` and `--rows

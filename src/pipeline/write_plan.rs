@@ -68,7 +68,8 @@ impl WritePlan {
             let mut column =
                 self.column_stats.get(buffer).cloned().unwrap_or_default().resolve(column);
             let table = self.encodings.iter().position(|c| column.table.as_ref() == Some(&c.name));
-            if let (Some(table), Some(width)) = (table, &mut column.width) {
+            let has_gaps = column.gap().is_some();
+            if let (Some(table), Some(width), false) = (table, &mut column.width, has_gaps) {
                 *width = id_width(self.encodings[table].id_count);
             }
             (column, table)

@@ -133,6 +133,19 @@ impl SegmentCounts {
         Self { segment: segment.clone(), lines: lines as u32, rows: 0, skipped: 0, rejected }
     }
 
+    /// Records `error` against a `row` of `all` that was already accepted, so that the build fails at
+    /// its `line`.
+    pub(super) fn fail_row(all: &mut [Self], row: usize, line: u32, error: RecordError) {
+        let mut end = 0;
+        if let Some(counts) = all.iter_mut().find(|counts| {
+            end += counts.rows as usize;
+            row < end
+        }) {
+            let at = counts.rejected.partition_point(|&(other, _)| other < line);
+            counts.rejected.insert(at, (line, error));
+        }
+    }
+
     /// Returns the counts of a [destination](super::holdout::destination) that gets so many `rows`.
     /// Skipped and rejected records are counted for destination 0.
     pub(super) fn for_destination(&self, destination: usize, rows: usize) -> Self {

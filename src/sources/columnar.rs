@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use arrow_array::RecordBatch;
+use arrow_schema::DataType;
 
 use super::{Emit, ParseContext, ParseJob, RowBatch};
 use crate::error::{Error, Result};
@@ -24,19 +25,25 @@ pub(super) struct ArrowSlice {
 }
 
 impl ColumnarFile<'_> {
-    /// Returns the class names if Hugging Face's `datasets` wrote `column` as an integer
-    /// `ClassLabel`. The list is empty if any name is blank or repeated.
+    /// Returns the class names if Hugging Face's `datasets` wrote `column` as an integer `ClassLabel`, or
+    /// as a list of those. The names are empty if any is blank or repeated.
     pub fn class_names(&self, column: &str) -> Option<Vec<String>> {
         let schema = self.schema();
         let field =
             schema.field(find_name(schema.fields().iter().map(|field| &field.name()[..]), column)?);
         let described: serde_json::Value = schema.metadata().get("huggingface")?.parse().ok()?;
         let feature = &described["info"]["features"][field.name()];
+        let (feature, ty) = match field.data_type() {
+            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+                (feature.get(0).unwrap_or(&feature["feature"]), item.data_type())
+            }
+            ty => (feature, ty),
+        };
         let names = feature["names"].as_array().into_iter().flatten();
         let names =
             Vec::from_iter(names.map(|name| name.as_str().unwrap_or_default().trim().to_owned()));
         let distinct = HashSet::<_>::from_iter(names.iter().filter(|name| !name.is_empty())).len();
-        let is_class_label = feature["_type"] == "ClassLabel" && field.data_type().is_integer();
+        let is_class_label = feature["_type"] == "ClassLabel" && ty.is_integer();
         is_class_label.then(|| if distinct == names.len() { names } else { Vec::new() })
     }
 

@@ -61,13 +61,23 @@ impl Fields {
             let by_name =
                 if name == IDS || !has_ids && WORD_COLUMNS.contains(&name) { VOCAB } else { name };
             let table = provided.and_then(|provided| provided.table.as_deref()).unwrap_or(by_name);
-            // Only a scalar `label` is a class id; a list of that name is not.
-            let fits = holds_integers(column) && (table != LABEL || column.ty.is_number());
+            // A list called `label` has class ids only if the dataset that it came from says so.
+            let was_list =
+                provided.is_some_and(|old| old.ty == Type::Int32List && old.table.is_some());
+            let is_spelling =
+                column.ty == Type::String && provided.is_some_and(Column::is_spelling);
+            let fits = is_spelling
+                || holds_integers(column)
+                    && column.step_width.is_none()
+                    && (table != LABEL || column.ty.is_number() || was_list);
             if fits && column.table.is_none() && tables.contains_key(table) {
                 column.table = Some(table.into());
             }
             if column.ty.width().is_some() {
                 column.shape = column.shape.take().or_else(|| provided?.shape.clone());
+                if column.is_ragged() && !column.is_ids() {
+                    column.step_width = column.step_width.or_else(|| provided?.step_width);
+                }
             }
         }
         inherit_roles(&mut columns, &provided);
@@ -148,6 +158,13 @@ fn inherit_roles(columns: &mut [Column], provided: &HashMap<&str, &Column>) {
     for column in columns.iter_mut().filter(|column| is_present(&column.name)) {
         let Some(old) = provided.get(&column.name[..]) else { continue };
         column.takes_markers = old.takes_markers;
+        // A list whose padding is negative may hold that value too, as tags do after a word's first piece.
+        if old.pad.is_some_and(|pad| pad < 0) && old.along.is_some() {
+            (column.pad, column.holds_positions) = (old.pad, old.holds_positions);
+        }
+        if old.name == LABEL && !old.is_class_set() {
+            column.along = old.along.clone().filter(|_| column.table.is_some());
+        }
         column.pair = old.pair.clone().filter(|pair| is_present(&pair.first_length));
         if old.is_loss {
             (column.is_loss, column.along) = (true, old.along.clone());
@@ -180,7 +197,7 @@ fn check_names(columns: &[Column]) -> Result<()> {
 impl Field {
     /// Creates the field. `table_size` is the number of ids in the column's table, if it has one.
     fn new(mut column: Column, table_size: Option<usize>) -> Self {
-        if table_size.is_some()
+        if table_size.is_some() && !column.is_spelling()
             || column.name == IDS && holds_integers(&column) && column.width.is_some()
         {
             column.ty = if column.ty.is_number() { Type::Int32 } else { Type::Int32List };
@@ -211,7 +228,13 @@ impl Field {
         numbers: impl Iterator<Item = i64> + Clone,
     ) -> Result<(), RecordError> {
         let bounds = |(low, high), number: i64| (number.min(low), number.max(high));
-        let (low, high) = numbers.clone().fold((i64::MAX, i64::MIN), bounds);
+        let (low, high) = match self.column.gap() {
+            Some(gap) => numbers
+                .clone()
+                .filter(|&number| number != i64::from(gap))
+                .fold((i64::MAX, i64::MIN), bounds),
+            None => numbers.clone().fold((i64::MAX, i64::MIN), bounds),
+        };
         if low < *self.range.start() || high > *self.range.end() {
             return Err(self.range_error(if high > *self.range.end() { high } else { low }));
         }

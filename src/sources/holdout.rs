@@ -45,10 +45,13 @@ impl Holdout {
 
 /// Returns the destination of the record with this text: 0 if it stays in its split, or else the
 /// 1-based index of its holdout.
-///
-/// The text is normalized by `steps`, trimmed, and its runs of white space are collapsed before it
-/// is hashed. So `Item 7` and `item  7` go to the same split if `steps` lower-cases them.
 pub(super) fn destination(holdouts: &[Holdout], steps: &[Normalizer], text: &str) -> usize {
+    destination_of_hash(holdouts, text_hash(steps, text))
+}
+
+/// Hashes `text` once it is normalized by `steps` and trimmed, and its runs of white space are
+/// collapsed. So `Item 7` and `item  7` go to the same split if `steps` lower-cases them.
+pub(super) fn text_hash(steps: &[Normalizer], text: &str) -> u64 {
     let mut text = Cow::from(text);
     if !steps.is_empty() {
         normalize(steps, text.to_mut(), 0);
@@ -57,7 +60,7 @@ pub(super) fn destination(holdouts: &[Holdout], steps: &[Normalizer], text: &str
     let mut key = String::with_capacity(text.len());
     key.extend(words.next());
     key.extend(words.flat_map(|word| [" ", word]));
-    destination_of_hash(holdouts, twox_hash::XxHash3_64::oneshot(key.as_bytes()))
+    twox_hash::XxHash3_64::oneshot(key.as_bytes())
 }
 
 /// Returns the [`destination`] of a record whose content has this `hash`.

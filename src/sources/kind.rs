@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{Source, conllu, lattice, recordio, table, text};
+use super::{Source, conllu, lattice, recordio, speech, table, text};
 use crate::decode::Spooler;
 use crate::error::{Error, Result};
 use crate::input::{Convention, FileTracker, InputSet, Listing};
@@ -48,6 +48,9 @@ kinds! {
     Conllu => conllu::KIND,
     /// CNTK's TOCs or Kaldi's scp and ark files: each record becomes its bytes, with a key.
     Lattice => lattice::KIND,
+    /// Kaldi's or HTK's features: each utterance becomes a matrix, with its transcript, its speaker and
+    /// whatever is joined by its key.
+    Speech => speech::KIND,
     /// Paddle's RecordIO: each sample becomes a row, with a column for each field.
     Recordio => recordio::KIND,
     /// Parquet or Arrow IPC: its numbers, binaries and lists of numbers become mapped columns.
@@ -101,8 +104,7 @@ pub(crate) struct SetupContext<'a> {
     /// Must be told of every file that the source looks for, other than its inputs.
     pub tracker: &'a FileTracker,
 
-    /// On a cluster's executor, the index that the driver has
-    /// [broadcast](super::IndexedSource::broadcast).
+    /// On a cluster's executor, what the driver has [broadcast](Source::broadcast).
     pub broadcast: Option<&'a LogPosition>,
 }
 

@@ -5,13 +5,17 @@
 mod batch;
 mod columnar;
 mod conllu;
+mod encoder;
 mod fields;
 mod holdout;
+mod keyed;
 mod kind;
 mod lattice;
 mod recordio;
 mod records;
+mod speech;
 mod stats;
+mod strata;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -19,6 +23,7 @@ mod text;
 mod text_input;
 #[cfg(test)]
 mod toy;
+mod words;
 
 use std::ops::Range;
 
@@ -64,6 +69,12 @@ pub(crate) trait Source: Send + Sync {
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult>;
 
+    /// Saves to `log` what the source learned from all inputs when it was opened, if anything, so that
+    /// a cluster's executors need not read them all.
+    fn broadcast(&self, _log: &LogWriter) -> Result<Option<LogPosition>> {
+        Ok(None)
+    }
+
     /// Does set-up work that the scan would otherwise wait for. Runs while the first input is read.
     fn prepare(&self) {}
 
@@ -98,13 +109,10 @@ pub(crate) trait Source: Send + Sync {
     }
 }
 
-/// A source that indexes all of its input when it is opened, as that of lattices does.
+/// A source that indexes all of its input when it is opened, as those of lattices and speech do.
 pub(crate) trait IndexedSource: Sync {
     /// Returns the digest of the input with this index, which covers the records that it lists.
     fn digest(&self, index: usize) -> Digest;
-
-    /// Saves the index to `log`, so that a cluster's executors need not build it again.
-    fn broadcast(&self, log: &LogWriter) -> Result<LogPosition>;
 
     /// Returns the tables that are made from the index.
     fn extra_tables(&self) -> Vec<ExtraTable<'_>>;
@@ -147,9 +155,13 @@ pub(crate) struct SourceSchema {
     /// The Parquet types of the columns that are copied from the input as they are.
     pub passthrough: Vec<PassthroughColumn>,
     /// For each column, the index of its buffer in a [`RowBatch`]. A batch may hold a column in
-    /// two forms, such as labels as classes and as numbers, until all the input is known.
+    /// two forms, such as labels as classes and as numbers, until all the input is known. A column that
+    /// is in no batch has [`NOT_SPILLED`].
     pub buffer_indices: Vec<usize>,
 }
+
+/// The buffer index of a column that [`Source::finalize_columns`] fills.
+const NOT_SPILLED: usize = usize::MAX;
 
 impl SourceSchema {
     fn new(columns: Vec<Column>) -> Self {

@@ -49,4 +49,4 @@ pub(crate) const CHAR: &str = "char";
 
 /// The specials of a table of tags. They follow the tags, as SyntaxNet's ids for an unknown tag and
 /// for no tag do.
-const TAG_SPECIALS: [(Role, &str); 2] = [(Role::Unk, "<unk>"), (Role::Pad, "<pad>")];
+pub(crate) const TAG_SPECIALS: [(Role, &str); 2] = [(Role::Unk, "<unk>"), (Role::Pad, "<pad>")];

@@ -32,6 +32,14 @@ impl Recoder {
         ids.par_chunks_mut(GROUP_VALUES).for_each(|ids| self.recode_serial(ids));
     }
 
+    /// Recodes a list of tags that has `gap` wherever there is no tag. A tag without an id becomes a gap.
+    pub fn recode_with_gaps(&self, ids: &mut [i32], gap: i32) {
+        for id in ids {
+            *id =
+                self.final_ids.get(*id as usize).copied().filter(|&id| id != NO_ID).unwrap_or(gap);
+        }
+    }
+
     pub(super) fn recode_serial(&self, ids: &mut [i32]) {
         let final_ids = &self.final_ids[..];
         for i in 0..ids.len() {

@@ -174,3 +174,17 @@ def test_many_labels_are_not_copied_for_each_lookup(tmp_path):
     assert many.labels is many.labels and many.labels == [f"c{n:04}" for n in range(2000)]
     with pytest.raises(TypeError, match="Change a copy"):
         many.labels.sort(reverse=True)
+
+
+@pytest.mark.parametrize("settings", [{}, {"unique": True, "min_window": 2}, {"subsample": 0.02}])
+def test_cbow_groups_the_pairs_of_skipgram(numbered, settings):
+    settings |= {"window": 3, "negatives": 2, "paths": True}
+    views = [numbered["train"].skipgram(**settings), numbered["train"].cbow(**settings)]
+    pairs, words = (view.take(range(len(view)), seed=3, epoch=1) for view in views)
+    assert set(words) == {*pairs, "context_mask"} and words["context"].shape[1] == 6
+    assert words["context"][words["context_mask"]].tolist() == pairs["context"].tolist()
+    assert set(words["context"][~words["context_mask"]]) == {numbered.vocab.specials["pad"]}
+    _, firsts, counts = np.unique(pairs["index"], return_index=True, return_counts=True)
+    assert words["context_mask"].sum(1).tolist() == counts.tolist()
+    for name in ["target", "negatives", "path", "code", "mask", "index"]:
+        assert np.array_equal(words[name], pairs[name][firsts])

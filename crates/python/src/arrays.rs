@@ -48,8 +48,9 @@ pub fn row<'py>(split: &Bound<'py, Split>, row: usize) -> Result<Bound<'py, PyDi
             Value::Doubles(values) => borrow_array!(values),
             _ => return Err(PyNotImplementedError::new_err(stored.column.ty.to_string()).into()),
         };
-        let value = match &stored.column.shape {
-            Some(shape) if shape.len() > 1 => value.call_method1("reshape", (shape,))?,
+        let value = match (&stored.column.shape, stored.column.step_width) {
+            (Some(shape), _) if shape.len() > 1 => value.call_method1("reshape", (shape,))?,
+            (_, Some(width)) => value.call_method1("reshape", (-1, width))?,
             _ => value,
         };
         dict.set_item(PyString::intern(py, &stored.column.name), value)?;

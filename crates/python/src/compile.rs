@@ -29,7 +29,7 @@ pub const GRACE_PERIOD: Duration = Duration::from_secs(5);
 ///     shardc.compile("text", "corpus/", "out", min_count=5, normalize=["nfc", "lower"])
 ///     shardc.compile("labels", frame, "out", field="review", holdout={"test": 0.2})
 ///
-/// kind: "text", "labels", "chat", "conllu", "lattice", "recordio" or "table".
+/// kind: "text", "labels", "chat", "conllu", "lattice", "speech", "recordio" or "table".
 /// inputs: a file, folder, glob or archive, or a list of them. Files named like train.jsonl and
 ///     test.jsonl go to those splits, and other files go to "train". For "text", "labels", "chat"
 ///     and "table", an input may also be a pandas or Polars frame, an Arrow table or a

@@ -13,7 +13,7 @@ use pyo3::exceptions::{PyImportError, PyKeyError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyRange, PyString, PyTuple};
 use shardc::reader::view::{
-    Embedded, Ngram, Packed, Padded, Rows, Seq, Side, Skipgram, Spec, StoredColumn, Tail,
+    Cbow, Embedded, Ngram, Packed, Padded, Rows, Seq, Side, Skipgram, Spec, StoredColumn, Tail,
 };
 use shardc::reader::{self};
 
@@ -31,8 +31,8 @@ use crate::view::View;
 /// mapped file, which they keep open. Ids are uint8, uint16 or int32, as they are stored. Indexing
 /// with a slice, a list or a mask is the same as calling `select`.
 ///
-/// `rows`, `padded`, `ngram`, `seq`, `packed`, `skipgram` and `embedded` each return a `View` for
-/// training.
+/// `rows`, `padded`, `ngram`, `seq`, `packed`, `skipgram`, `cbow` and `embedded` each return a `View`
+/// for training.
 #[pyclass(frozen, sequence, module = "shardc")]
 pub struct Split {
     pub rows: reader::Split,
@@ -85,6 +85,20 @@ fn parse_pad(pad: Option<&Bound<PyAny>>) -> Result<BTreeMap<String, f64>> {
     })
 }
 
+/// Converts the arguments that `skipgram` and `cbow` share.
+fn word2vec(
+    [window, min_window, negatives]: [i128; 3],
+    unique: bool,
+    subsample: f64,
+    paths: bool,
+) -> Result<Skipgram> {
+    let settings = Skipgram::new().unique(unique).subsample(subsample).paths(paths);
+    let settings = settings
+        .window(unsigned("window", window)?)
+        .min_window(unsigned("min_window", min_window)?);
+    Ok(settings.negatives(unsigned("negatives", negatives)?))
+}
+
 impl Split {
     pub fn stored(rows: &reader::Split, shared_dataset: &Arc<SharedDataset>) -> Self {
         Self::new(rows.clone(), Origin::Stored(shared_dataset.clone()))
@@ -133,7 +147,8 @@ impl Split {
         self.rows.tokens()
     }
 
-    /// The length of each row, as a read-only int64 array: its stored ids, or a lattice's bytes.
+    /// The length of each row, as a read-only int64 array: its stored ids or frames, or the
+    /// bytes of a lattice or a file.
     #[getter]
     fn lengths<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let rows = self.rows.clone();
@@ -164,8 +179,8 @@ impl Split {
         Ok(Self::new(chosen, Origin::Selected(slf.clone().unbind())))
     }
 
-    /// Returns the row of the lattice that has this key, or raises KeyError. The index is stored,
-    /// so nothing is scanned.
+    /// Returns the row of the lattice or utterance that has this key, or raises KeyError. The index
+    /// is stored, so nothing is scanned.
     fn find<'py>(slf: &Bound<'py, Self>, key: &str) -> Result<Bound<'py, PyDict>> {
         arrays::row(slf, slf.get().row_of(slf.py(), key)?)
     }
@@ -253,12 +268,17 @@ impl Split {
     ///
     /// "labels" are padded with -100, "head" with -2, and other lists with their pad id or else 0.
     /// `pad={"tags": -100}` sets another value. `side="left"` puts the padding before each row.
-    #[pyo3(signature = (max_len = None, *, fixed = false, side = "right", pad = None))]
+    ///
+    /// For speech, "feats" [rows, frames, features] takes the place of "ids". For tagged words,
+    /// `chars=20` adds "chars" [rows, length, 20], with ids of the table "char". If a row may have
+    /// several classes, "label" is [rows, classes], of 0 and 1.
+    #[pyo3(signature = (max_len = None, *, fixed = false, side = "right", chars = None, pad = None))]
     fn padded(
         slf: &Bound<Self>,
         max_len: Option<i128>,
         fixed: bool,
         side: &str,
+        chars: Option<i128>,
         pad: Option<&Bound<PyAny>>,
     ) -> Result<View> {
         let side = match side {
@@ -273,6 +293,8 @@ impl Split {
         let max_len = max_len.map(|max_len| unsigned("max_len", max_len)).transpose()?;
         let padded =
             max_len.into_iter().fold(Padded::new().fixed(fixed).side(side), Padded::max_len);
+        let chars = chars.map(|chars| unsigned("chars", chars)).transpose()?;
+        let padded = chars.into_iter().fold(padded, Padded::chars);
         View::of(
             slf,
             parse_pad(pad)?.into_iter().fold(padded, |view, (name, value)| view.pad(name, value)),
@@ -347,11 +369,28 @@ impl Split {
         subsample: f64,
         paths: bool,
     ) -> Result<View> {
-        let pairs = Skipgram::new().unique(unique).subsample(subsample).paths(paths);
-        let pairs = pairs
-            .window(unsigned("window", window)?)
-            .min_window(unsigned("min_window", min_window)?);
-        View::of(slf, pairs.negatives(unsigned("negatives", negatives)?))
+        View::of(slf, word2vec([window, min_window, negatives], unique, subsample, paths)?)
+    }
+
+    /// Returns a view in which each example is one word, with all the neighbours that `skipgram`
+    /// would pair it with. The keywords are those of `skipgram`.
+    ///
+    /// A batch has "target", "context" [rows, 2 * window] and "context_mask". A word that has no
+    /// neighbour, or that `subsample` removes, yields no row.
+    #[pyo3(signature = (window = 5, *, min_window = 1, unique = false, negatives = 0, subsample = 0.0, paths = false))]
+    fn cbow(
+        slf: &Bound<Self>,
+        window: i128,
+        min_window: i128,
+        unique: bool,
+        negatives: i128,
+        subsample: f64,
+        paths: bool,
+    ) -> Result<View> {
+        View::of(
+            slf,
+            Cbow::from(word2vec([window, min_window, negatives], unique, subsample, paths)?),
+        )
     }
 
     /// Returns a view in which each example is a labelled row as vectors, truncated and padded to

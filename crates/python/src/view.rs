@@ -37,7 +37,7 @@ enum Origin {
     Split(Py<Split>, Spec),
     Mix(Vec<(Py<View>, f64)>),
     /// The view that `hf` was called on.
-    Hf(Py<View>),
+    Hf(Py<View>, Option<String>),
 }
 
 /// Returns a view of `length` examples drawn from several views, in proportion to their weights.
@@ -88,7 +88,7 @@ impl View {
         match &self.origin {
             Origin::Split(split, spec) => format!("{spec} of {:?}", split.get().rows.name()),
             Origin::Mix(sources) => format!("mix of {} views", sources.len()),
-            Origin::Hf(view) => format!("{}, for transformers", view.get().describe()),
+            Origin::Hf(view, _) => format!("{}, for transformers", view.get().describe()),
         }
     }
 
@@ -97,7 +97,7 @@ impl View {
         match &self.origin {
             Origin::Split(_, spec) => spec,
             Origin::Mix(sources) => sources[0].0.get().spec(),
-            Origin::Hf(view) => view.get().spec(),
+            Origin::Hf(view, _) => view.get().spec(),
         }
     }
 
@@ -180,10 +180,14 @@ impl View {
     /// "token_type_ids". A packed view has "position_ids" in place of the mask, which keeps its rows
     /// from seeing each other. The labels are the classes, or else the target, or else the ids, with
     /// -100 wherever there is no loss.
-    fn hf(slf: &Bound<Self>) -> Result<Py<Self>> {
+    ///
+    /// For a tagger, `labels` names the column of tags. The default is "upos" for a treebank, and the
+    /// last column for any other file of columns.
+    #[pyo3(signature = (labels = None))]
+    fn hf(slf: &Bound<Self>, labels: Option<String>) -> Result<Py<Self>> {
         let (py, view) = (slf.py(), slf.get());
-        if view.converter.is_some() {
-            return Ok(slf.clone().unbind());
+        if let Origin::Hf(original, chosen) = &view.origin {
+            return Self::hf(original.bind(py), labels.or(chosen.clone()));
         }
         let layout = py.detach(|| view.examples.model_layout())?;
         if let rows @ 1.. = layout.rows_without_loss {
@@ -200,11 +204,13 @@ impl View {
             layout.is_padded_left,
             layout.has_type_ids,
             layout.has_classes,
+            layout.tags,
+            &labels,
         );
         let converter = py.import("shardc._hf")?.call_method1("Converter", arguments)?;
         let converted = Self {
             examples: view.examples.clone(),
-            origin: Origin::Hf(slf.clone().unbind()),
+            origin: Origin::Hf(slf.clone().unbind(), labels),
             epoch: Epoch::new(py, view.epoch.get(py)?)?,
             converter: Some(converter.unbind()),
         };
@@ -331,8 +337,11 @@ impl View {
         let py = key.py();
         let example = self.index_parser().signed_index(key)?;
         let mut batch = self.fill(py, vec![example], 0, self.epoch.get(py)?)?;
-        let to_dict =
-            if matches!(self.spec(), Spec::Skipgram(_)) { arrays::batch } else { arrays::example };
+        let to_dict = if matches!(self.spec(), Spec::Skipgram(_) | Spec::Cbow(_)) {
+            arrays::batch
+        } else {
+            arrays::example
+        };
         Ok(self.convert(to_dict(py, &arrays::keys(py, &batch), &mut batch)?)?)
     }
 
@@ -362,7 +371,9 @@ impl View {
             Origin::Split(split, spec) => {
                 (split.getattr(py, "view")?, (spec.to_string(),), epoch).into_pyobject(py)
             }
-            Origin::Hf(view) => (view.getattr(py, "hf")?, (), epoch).into_pyobject(py),
+            Origin::Hf(view, labels) => {
+                (view.getattr(py, "hf")?, (labels,), epoch).into_pyobject(py)
+            }
             Origin::Mix(sources) => {
                 let sources: Vec<_> = sources.iter().map(|(view, weight)| (view, weight)).collect();
                 (py.import("shardc")?.getattr("mix")?, (sources, self.__len__()), epoch)

@@ -150,7 +150,7 @@ impl SplitDetector<'_> {
         let (alone, in_groups): (Vec<_>, Vec<_>) = others.iter().partition(counts_alone);
         let groups = in_groups
             .iter()
-            .filter(|_| self.convention != Convention::Lattices)
+            .filter(|_| !self.convention.has_keys())
             .map(|item: &&&SplitItem| item.name);
         alone.len() + HashSet::<_>::from_iter(groups).len()
     }

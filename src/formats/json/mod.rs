@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
+use super::Peeked;
 use crate::input::find_name;
 
 pub(crate) use nested_array::NestedArrayReader;
@@ -42,14 +43,25 @@ pub(crate) fn starts_with_object(head: &str, field: Option<&str>) -> bool {
     }
 }
 
-pub(crate) fn any_has_field(mut text: &[u8], field: &str) -> bool {
-    let mut all = std::iter::from_fn(|| {
+/// Returns what the complete objects in `text` show of `field`.
+pub(crate) fn peek_field(mut text: &[u8], field: &str) -> Peeked {
+    fn find<'a>(object: &'a Value, path: &str) -> Option<&'a Value> {
+        let keys = object.as_object()?;
+        let get = |name| keys.values().nth(find_name(keys.keys().map(String::as_str), name)?);
+        get(path).or_else(|| {
+            let (outer, inner) = path.split_once('.')?;
+            find(get(outer)?, inner)
+        })
+    }
+    let all = std::iter::from_fn(|| {
         let span = next_object(text)?;
-        let object = serde_json::from_slice::<Map<_, _>>(&text[span.clone()]).ok();
+        let object = serde_json::from_slice(&text[span.clone()]).unwrap_or_default();
         text = &text[span.end..];
-        Some(object.unwrap_or_default())
+        Some(find(&object, field).map_or(Peeked::Absent, |value| {
+            if value.is_array() { Peeked::List } else { Peeked::Other }
+        }))
     });
-    all.any(|keys| find_name(keys.keys().map(String::as_str), field).is_some())
+    all.max().unwrap_or(Peeked::Absent)
 }
 
 /// Returns the range of the first object, or `None` if `text` has no complete one.

@@ -3,6 +3,7 @@
 use memchr::{memchr, memchr2};
 
 use super::cursor::{Cursor, Result, SizeError, invalid};
+use crate::formats::Window;
 use crate::formats::framing::{is_ascii_space, is_space};
 use crate::input::RecordError;
 use crate::util::quote_excerpt;
@@ -14,6 +15,20 @@ pub(crate) const MAX_KEY_BYTES: usize = 4096;
 
 pub(crate) fn is_binary(object: &[u8]) -> bool {
     object.starts_with(BINARY_MAGIC) || object.starts_with(&FST_MAGIC)
+}
+
+/// Splits a range of a matrix, such as `[10:99]` or `[10:99,0:12]`, off the end of an scp's line.
+pub(crate) fn split_window(line: &str) -> (&str, Option<Window>) {
+    let bounds = |text: &str| match text.split_once(':')? {
+        ("", "") => Some(None),
+        (first, last) => Some(Some([first.trim().parse().ok()?, last.trim().parse().ok()?])),
+    };
+    let split = || {
+        let (entry, ranges) = line.trim_end().strip_suffix(']')?.rsplit_once('[')?;
+        let (rows, columns) = ranges.split_once(',').unwrap_or((ranges, ":"));
+        Some((entry, Some(Window { rows: bounds(rows)?, columns: bounds(columns)? })))
+    };
+    split().unwrap_or((line, None))
 }
 
 /// Parses a `KEY ARK:OFFSET` line into its key, path and offset. A missing offset is 0.
@@ -30,7 +45,14 @@ pub(crate) fn parse_scp_line(line: &str) -> std::result::Result<(&str, &str, u64
             is("a shell command, which shardc never runs")
         }
         _ if rest == "-" => is("standard input, which has no offsets"),
-        _ if rest.ends_with(']') => is("a range of a matrix, but shardc stores only whole objects"),
+        _ if rest.ends_with(']') => Err(RecordError::malformed(
+            format!(
+                "{} is a range of a matrix, but shardc stores only whole objects or, with `compile \
+                 speech`, ranges such as [10:99]",
+                quote_excerpt(rest)
+            ),
+            COPY,
+        )),
         Some((path, digits))
             if !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()) =>
         {

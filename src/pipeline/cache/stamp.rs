@@ -39,6 +39,7 @@ impl Invocation {
 
         let others = vocab::import_paths(given);
         let paths = given.arguments().map(|(_, path)| path).chain(given.root.as_deref());
+        let paths = paths.chain(given.join.iter().map(|(_, path)| &**path));
         let paths = paths.chain(others.iter().map(PathBuf::as_path)).chain([output, &current]);
         let folders = paths.filter(|path| path.is_absolute()).flat_map(Path::ancestors);
         let folders = folders.filter(|folder| folder.parent().is_some()).filter_map(Path::to_str);

@@ -94,7 +94,8 @@ fn unmarked_section<'a>(body: &[&'a [u8]]) -> (Lines<'a>, Lines<'a>) {
     for &line in body {
         is_in_table = is_in_table && line.starts_with(b"|")
             || GENERATED_TABLES.iter().any(|head| line_equals(line, head));
-        let kinds = ["text", "labels", "chat", "conllu", "lattice", "recordio", "table", "view"];
+        let kinds =
+            ["text", "labels", "chat", "conllu", "lattice", "speech", "recordio", "table", "view"];
         let is_generated = is_in_table
             || kinds.iter().any(|kind| line_equals(line, &format!("# A {kind} dataset")))
             || GENERATED_LINES.iter().any(|start| line.starts_with(start.as_bytes()))

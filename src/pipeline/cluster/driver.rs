@@ -33,9 +33,8 @@ impl<'a> Driver<'a> {
         let Job { kind, output, scratch, .. } = context.job;
         create_folder(&scratch.join(FAILURES_DIR))?;
         let current = std::env::current_dir().unwrap_or_default();
-        let index = context.description.index;
         let index =
-            index.map(|source| source.broadcast(&LogWriter::create(scratch.join("index"))?));
+            context.source.broadcast(&LogWriter::create(scratch.join("index"))?).transpose();
         let job = ClusterJob {
             kind: kind.name().into(),
             keywords: cluster.keywords().into(),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use shardc_reader::format::manifest::{Counts, Type};
+use shardc_reader::format::manifest::{Column, Counts, Type};
 
 use super::WriteTask;
 use crate::columns::{ColumnBuffer, Values};
@@ -99,16 +99,17 @@ impl<'a> RowGroupLoader<'a> {
         } else {
             rows = buffers.drain(provenance.clone()).next().unwrap_or(rows)
         }
-        let spilled = columns.iter().zip(&mut *buffers).take(group.blocks[0].columns.len());
-        for (i, ((column, table), buffer)) in spilled.enumerate() {
-            let i = self.shard_schema.buffer_indices[i];
+        let all = columns.iter().zip(&mut *buffers).zip(&self.shard_schema.buffer_indices);
+        for (((column, table), buffer), &i) in
+            all.filter(|(_, i)| **i < group.blocks[0].columns.len())
+        {
             spill::read_into(
                 piece.attempt,
                 group.blocks.iter().map(|block| block.columns[i]),
                 buffer,
             )?;
-            let dropped =
-                table.map_or(Ok(0), |table| self.recode(piece, group, i, table, buffer))?;
+            let dropped = table
+                .map_or(Ok(0), |table| self.recode(piece, group, (i, column), table, buffer))?;
             let unknown = table.and_then(|table| self.write_plan.encodings[table].unknown_id);
             tokens += Counts {
                 dropped: if column.is_ids() { dropped } else { 0 },
@@ -133,7 +134,7 @@ impl<'a> RowGroupLoader<'a> {
         &self,
         piece: &SpilledPiece,
         group: &RowGroupLayout,
-        column: usize,
+        (index, column): (usize, &Column),
         table: usize,
         buffer: &mut ColumnBuffer,
     ) -> Result<u64> {
@@ -141,13 +142,16 @@ impl<'a> RowGroupLoader<'a> {
         let mut start = 0;
         for blocks in group.blocks.chunk_by(|a, b| a.generation == b.generation) {
             let end =
-                start + blocks.iter().map(|block| block.columns[column].value_count).sum::<usize>();
+                start + blocks.iter().map(|block| block.columns[index].value_count).sum::<usize>();
             if let Some(recoder) = self.recoder(piece, table, blocks[0].generation)? {
-                recoder.recode(&mut ids[start..end]);
+                match column.gap() {
+                    Some(gap) => recoder.recode_with_gaps(&mut ids[start..end], gap),
+                    None => recoder.recode(&mut ids[start..end]),
+                }
             }
             start = end;
         }
-        let drops = self.write_plan.encodings[table].drops_unknown;
+        let drops = self.write_plan.encodings[table].drops_unknown || column.is_class_set();
         Ok(if drops { drop_missing(ids, &mut buffer.lengths) } else { 0 })
     }
 

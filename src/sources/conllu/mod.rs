@@ -1,27 +1,29 @@
-//! The source for CoNLL-U and CoNLL-X treebanks. Each sentence becomes a row with lists of words,
-//! tags and heads, all of the same length.
+//! The source for CoNLL-U and CoNLL-X treebanks, and for other files with a word and its tags on each
+//! line. Each sentence becomes a row with lists of words, tags and heads, all of the same length.
 
 mod buffer;
+mod layout;
 mod stats;
 
-use shardc_reader::format::manifest::{Column, IDS, Type, VOCAB};
+use shardc_reader::format::manifest::{IDS, VOCAB, WORD_SEPARATOR};
 
+use super::encoder::TextEncoder;
 use super::records::Records;
 use super::text_input::TextInput;
+use super::words::check_word;
 use super::{Emit, ParseContext, RowBatch, SegmentCounts, Source, SourceInputs, holdout};
-use crate::columns::{coded_column, mapped_column};
+
 use crate::error::Result;
 use crate::formats::{Block, Framing, Part, RecordFormat, Sentence};
 use crate::input::{Convention, OnRead, RecordError};
-use crate::options::{
-    Config, KindOptions, Lower, Normalizer, OptionGroup, Rows, Tree, VocabConfig, VocabImport,
-};
+use crate::options::{Config, KindOptions, OptionGroup, Rows, Tree, VocabConfig, VocabImport};
 use crate::sources::KindHelp;
 use crate::sources::{Description, InputRanges, KindSpec, PartResult, ScanStats, SourceSchema};
 use crate::tokenize::Positions;
 use crate::util::{join_truncated, pluralize, quote_excerpt};
-use crate::vocab::{CHAR, DEPREL, LOWER, Tables, TermList, UPOS, VocabSource, Vocabulary, XPOS};
+use crate::vocab::{CHAR, LOWER, Tables, TermList, VocabSource, Vocabulary, XPOS};
 use buffer::SentenceBuffer;
+use layout::Layout;
 
 pub(crate) use stats::TreebankStats;
 
@@ -31,6 +33,8 @@ pub(super) const KIND: KindSpec = KindSpec {
         groups: &[
             OptionGroup::Treebank,
             OptionGroup::Words,
+            OptionGroup::Tokenizer,
+            OptionGroup::Columns,
             OptionGroup::Lossy,
             OptionGroup::Encoding,
             OptionGroup::Vocab,
@@ -38,13 +42,21 @@ pub(super) const KIND: KindSpec = KindSpec {
         ],
     },
     help: KindHelp {
-        about: "Compile a CoNLL-U or CoNLL-X treebank into words, tags and heads",
-        inputs: "Each sentence becomes a row. The column head counts words from 0, and is -1 for \
-                 the root and -2 if the head is missing.",
-        common_options: &["splits", "holdout", "normalize", "min_count", "vocab"],
-        option_overrides: &[],
+        about: "Compile a treebank, or another file of words and tags",
+        inputs: "An input is CoNLL-U or CoNLL-X or, with --columns, any file with a word and its tags on \
+                 each line. Each sentence becomes a row. The column head counts words from 0, and is \
+                 -1 for the root and -2 if the head is missing.",
+        common_options: &["holdout", "columns", "tokenizer", "normalize", "min_count", "vocab"],
+        option_overrides: &[
+            (
+                "columns",
+                "Name the columns of a file that is not a treebank: form for the words, _ to skip one",
+            ),
+            ("tokenizer", "A tokenizer.json, which splits each word into pieces"),
+        ],
         examples: &[
             "shardc compile conllu train.conllu dev.conllu -o ewt --min-count 2",
+            "shardc compile conllu conll2003/ -o ner --columns form,xpos,chunk,ner --tokenizer bert/",
             "shardc compile conllu new.conllu -o new --vocab ewt",
             "shardc compile conllu train.conll -o out --preset syntaxnet",
         ],
@@ -56,61 +68,57 @@ pub(super) const KIND: KindSpec = KindSpec {
     },
 };
 
-/// The columns that hold ids, each with the name of its table.
-const CODED: [(&str, &str); 5] =
-    [(IDS, VOCAB), (LOWER, LOWER), (UPOS, UPOS), (XPOS, XPOS), (DEPREL, DEPREL)];
-
 pub(super) struct Conllu {
     text_input: TextInput,
-    /// The normalisers of `ids` and of `lower`.
-    normalizers: [Vec<Normalizer>; 2],
-    /// How to make each table, in the order of [`CODED`].
-    vocab_sources: [VocabSource; 5],
+    layout: Layout,
+    encoder: TextEncoder,
+    /// How to make each of [`Layout::table_names`].
+    vocab_sources: Vec<VocabSource>,
     imported_chars: Option<TermList>,
     prunes_spaced_words: bool,
 }
 
 impl Conllu {
     pub fn new(config: &Config, mut imported: Tables, notes: &mut Vec<String>) -> Result<Self> {
-        let missing = CODED.into_iter().filter(|(_, table)| !imported.contains_key(*table));
-        let missing = join_truncated(missing.map(|(column, _)| column));
+        let words = imported.remove(VOCAB);
+        let layout =
+            Layout::new(config, words.as_ref().is_some_and(|list| list.tokenizer.is_some()))?;
+        let missing = layout.table_names().filter(|table| !imported.contains_key(*table));
+        let missing = join_truncated(words.is_none().then_some(IDS).into_iter().chain(missing));
         if matches!(config.vocab.import, Some(VocabImport::Vocab(_))) && !missing.is_empty() {
             notes.push(format!(
                 "these tables were counted from the input, because the --vocab \
                  does not have them: {missing}"
             ));
         }
-        let words = imported.remove(VOCAB);
-        // `lower` has the same specials as the words, but no tree.
-        let specials =
-            words.as_ref().map_or(config.vocab.specials.clone(), TermList::special_terms);
-        let mut lower = imported.remove(LOWER);
-        lower.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
-        let mut lower_config = VocabConfig { specials, tree: Tree::None, ..config.vocab.clone() };
-        if words.is_some() {
-            // With imported words, these limits are meant for the imported table only.
-            lower_config.min_count = 1;
-            lower_config.max_words = usize::MAX;
-        }
-
-        let normalize = config.text.normalize.clone();
-        let is_ascii = config.text.lower == Lower::Ascii;
-        let to_lower = if is_ascii { Normalizer::AsciiLower } else { Normalizer::Lower };
-        let [upos, xpos, deprel] =
-            [UPOS, XPOS, DEPREL].map(|t| VocabSource::tags(imported.remove(t)));
+        let source = |name| match name {
+            LOWER => lower_source(config, words.as_ref(), imported.remove(LOWER)),
+            _ => Ok(VocabSource::tags(imported.remove(name))),
+        };
         Ok(Self {
             text_input: TextInput::new(Framing::BlankLine),
-            normalizers: [normalize.clone(), [normalize, vec![to_lower]].concat()],
+            vocab_sources: layout.table_names().map(source).collect::<Result<_>>()?,
             prunes_spaced_words: words.is_none() && config.vocab.prunes_spaced_words,
-            vocab_sources: [
-                VocabSource::words(&config.vocab, words)?,
-                VocabSource::words(&lower_config, lower)?,
-                upos,
-                xpos,
-                deprel,
-            ],
+            encoder: TextEncoder::new(config, words)?,
             imported_chars: imported.remove(CHAR),
+            layout,
         })
+    }
+
+    /// Parses one paragraph, as [`Sentence::parse`] does.
+    fn parse_sentence<'a>(
+        &self,
+        text: &'a str,
+        final_fields: Option<usize>,
+        sentence: &mut Sentence<'a>,
+    ) -> Result<(), (u32, RecordError)> {
+        match &self.layout.file_columns {
+            Some(columns) => columns.parse(text, sentence)?,
+            None => sentence.parse(text, final_fields)?,
+        }
+        let mut suspects =
+            sentence.words.iter().take(if text.contains(WORD_SEPARATOR) { usize::MAX } else { 0 });
+        suspects.try_for_each(|word| check_word(word.form).map_err(|error| (word.line, error)))
     }
 
     fn parse(&self, block: &Block, parse_context: ParseContext) -> Result<RowBatch> {
@@ -137,7 +145,9 @@ impl Conllu {
                 // of its file.
                 let is_unclosed = end as usize + 1 == text.len();
                 let text = RecordError::validate_text(record, segment.stream.encoding);
-                match text.and_then(|text| sentence.parse(text, is_unclosed.then_some(fields))) {
+                match text.and_then(|text| {
+                    self.parse_sentence(text, is_unclosed.then_some(fields), &mut sentence)
+                }) {
                     Err((line_offset, error)) => {
                         segment_count.rejected.push((line + line_offset, error))
                     }
@@ -147,7 +157,7 @@ impl Conllu {
                             [] => 0,
                             holdouts => holdout::destination(
                                 holdouts,
-                                &self.normalizers[0],
+                                self.encoder.normalizers(),
                                 &sentence.text(),
                             ),
                         };
@@ -163,29 +173,28 @@ impl Conllu {
             }
         }
         RowBatch::per_destination(parse_context, |destination, parse_context| {
-            let (rows, lines, segment_counts) = std::mem::take(&mut destinations[destination]);
-            let (columns, treebank) = rows.to_columns(&self.normalizers, parse_context)?;
-            let stats = ScanStats { treebank, ..Default::default() };
-            Ok(RowBatch { stats, ..RowBatch::new(columns, lines, segment_counts) })
+            let (rows, lines, mut segment_counts) = std::mem::take(&mut destinations[destination]);
+            let mut stats = ScanStats::default();
+            let (columns, failure) =
+                rows.to_columns(&self.layout, &self.encoder, parse_context, &mut stats)?;
+            if let Some((row, error)) = failure {
+                SegmentCounts::fail_row(&mut segment_counts, row, lines[row], error);
+            }
+            let dropped = stats.words.dropped_chars;
+            Ok(RowBatch { stats, dropped, ..RowBatch::new(columns, lines, segment_counts) })
         })
     }
 }
 
 impl Source for Conllu {
     fn describe(&self) -> Description<'_> {
-        let vocabs = CODED.into_iter().map(|(_, table)| table).zip(&self.vocab_sources).collect();
+        let others = self.layout.table_names().zip(&self.vocab_sources);
+        let vocabs = [(VOCAB, &self.encoder.vocab_source)].into_iter().chain(others).collect();
         Description { vocabs, has_lines: true, ..Description::default() }
     }
 
     fn schema(&self, _: &ScanStats) -> SourceSchema {
-        let lists = CODED.map(|(column, table)| coded_column(column, Type::Int32List, table));
-        let offsets = lists[0].offsets.clone();
-        let lists = lists.into_iter().chain([mapped_column("head", Type::Int32List)]);
-        let columns = lists
-            .map(|column| Column { offsets: offsets.clone(), ..column })
-            .chain([Column::plain("sent_id", Type::String)])
-            .chain(["form", "lemma", "feats"].map(|name| Column::plain(name, Type::StringList)));
-        SourceSchema::new(columns.collect())
+        SourceSchema::new(self.layout.columns())
     }
 
     fn ranges(&self, inputs: SourceInputs, index: usize) -> Result<InputRanges> {
@@ -204,31 +213,56 @@ impl Source for Conllu {
         })
     }
 
+    fn prepare(&self) {
+        self.encoder.prepare();
+    }
+
     fn finalize_tables<'s>(
         &'s self,
         tables: &mut Vec<(&'s str, Vocabulary)>,
-        ScanStats { treebank: stats, .. }: &ScanStats,
+        ScanStats { treebank, words, .. }: &ScanStats,
         notes: &mut Vec<String>,
     ) -> Result<()> {
         self.text_input.free_buffers();
-        let (categories, conflicts) = stats.first_categories();
+        let (categories, conflicts) = treebank.first_categories();
         notes.extend(conflicts);
-        if let Some((_, tags)) = tables.iter_mut().find(|(name, _)| *name == XPOS) {
+        if let Some((_, tags)) =
+            tables.iter_mut().find(|(name, _)| *name == XPOS && self.layout.is_treebank())
+        {
             tags.categories_mut().get_or_insert(categories);
         }
-        notes.extend(tables[2..].iter().filter_map(|(name, tags)| missing_tags_note(name, tags)));
+        let tags = &tables[tables.len() - self.layout.tag_names.len()..];
+        notes.extend(tags.iter().filter_map(|(name, tags)| missing_tags_note(name, tags)));
+        notes.extend(self.encoder.notes(&tables[0].1, words.dropped_chars, false));
+        notes.extend(words.notes(&self.encoder));
 
-        if let (true, spaced @ 1..) = (self.prunes_spaced_words, stats.spaced_tokens) {
+        if let (true, spaced @ 1..) = (self.prunes_spaced_words, words.spaced_words) {
             notes.push(format!(
                 "{} with a space in the counted splits got the id of the unknown word. Add \
                  --spaced-words keep to give them their own ids",
                 pluralize(spaced, "token")
             ));
         }
-        let chars = self.imported_chars.clone().unwrap_or_else(|| stats.char_table());
-        tables.push((CHAR, chars.into()));
+        tables.push((CHAR, words.char_table(self.imported_chars.as_ref())?.into()));
         Ok(())
     }
+}
+
+/// Returns how to make the table `lower`, which has the same specials as the `words`, but no tree.
+fn lower_source(
+    config: &Config,
+    words: Option<&TermList>,
+    mut imported: Option<TermList>,
+) -> Result<VocabSource> {
+    let specials = words.map_or(config.vocab.specials.clone(), TermList::special_terms);
+    imported.as_mut().map(|list| list.add_specials(&specials)).transpose()?;
+    let mut config = VocabConfig { specials, tree: Tree::None, ..config.vocab.clone() };
+    if words.is_some() {
+        // With imported words, these limits are meant for the imported table only.
+        config.min_count = 1;
+        config.max_words = usize::MAX;
+    }
+    VocabSource::words(&config, imported)
 }
 
 /// Returns a note that lists the tags which occur in the input but are missing from the table.

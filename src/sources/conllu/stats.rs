@@ -1,23 +1,16 @@
-//! Statistics of a treebank's counted splits (`--count-splits`) beyond the word counts: the
-//! categories (`upos`) that each tag (`xpos`) occurs with, and the characters of the words.
+//! Finds the categories (`upos`) that each tag (`xpos`) occurs with in a treebank's counted splits.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::tokenize::Span;
 use crate::util::{join_truncated, pluralize, quote_excerpt};
-use crate::vocab::{Categories, TermList};
+use crate::vocab::Categories;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct TreebankStats {
     /// The categories of each tag, in order of first occurrence.
     categories: BTreeMap<String, Vec<String>>,
-    /// The count of each character over all words, including words that get no id.
-    chars: BTreeMap<char, u64>,
-    /// The number of tokens that contain a space.
-    pub(super) spaced_tokens: u64,
 }
 
 impl TreebankStats {
@@ -27,8 +20,6 @@ impl TreebankStats {
             let new = Vec::from_iter(categories.into_iter().filter(|new| !merged.contains(new)));
             merged.extend(new);
         }
-        later.chars.into_iter().for_each(|(c, count)| *self.chars.entry(c).or_default() += count);
-        self.spaced_tokens += later.spaced_tokens;
     }
 
     /// Records the distinct (tag, category) pairs of a block's words. No pairs may have been
@@ -38,37 +29,6 @@ impl TreebankStats {
         for (tag, category) in words.filter(|&pair| seen.insert(pair)) {
             self.categories.entry(tag.into()).or_default().push(category.into());
         }
-    }
-
-    /// Counts the characters of `text`, and the words that contain a space. The spans in `words`
-    /// must cover all of `text`.
-    pub(super) fn add_words(&mut self, text: &str, words: &[Span]) {
-        // The Latin, Greek, Cyrillic, Hebrew and Arabic letters are all below U+0800.
-        let mut common = [0; 0x800];
-        for c in text.chars() {
-            match common.get_mut(c as usize) {
-                Some(count) => *count += 1,
-                None => *self.chars.entry(c).or_default() += 1,
-            }
-        }
-        for (c, &count) in ('\0'..).zip(&common).filter(|(_, count)| **count > 0) {
-            *self.chars.entry(c).or_default() += count;
-        }
-        if common[usize::from(b' ')] > 0 {
-            let is_spaced =
-                |&&[start, end]: &&Span| text[start as usize..end as usize].contains(' ');
-            self.spaced_tokens += words.iter().filter(is_spaced).count() as u64;
-        }
-    }
-
-    /// Returns the table of characters, most frequent first, without the space.
-    pub(super) fn char_table(&self) -> TermList {
-        // The stable sort leaves ties in code point order, which is also UTF-8 byte order.
-        let mut ranked = Vec::from_iter(self.chars.iter().filter(|(c, _)| **c != ' '));
-        ranked.sort_by_key(|&(_, count)| Reverse(count));
-        let mut chars = TermList::default();
-        ranked.iter().for_each(|&(c, &count)| chars.push(c.to_string().as_bytes(), count));
-        chars
     }
 
     /// Returns the first category of each tag, and a note about the tags that have several.

@@ -1,15 +1,12 @@
 //! Declares the columns of a lattice shard, and fills them from the catalog and the archives.
 
-use shardc_reader::format::Checksum;
 use shardc_reader::format::lattice::{ARCHIVE, ARCHIVE_OFFSET, CHECKSUM, CHUNK, DATA, KEY, SIZE};
 use shardc_reader::format::manifest::{Column, Type};
 
-use super::entries::Record;
-use super::measure::prefetch_bytes;
-use super::reader::{ArchivePosition, ArchiveReader};
 use crate::columns::{ColumnBuffer, Values, coded_column, mapped_column};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::input::Input;
+use crate::sources::keyed::{ArchiveReader, Record, prefetch_bytes};
 
 /// The number of record bytes that count as one value towards the size of a row group.
 pub(super) const BYTES_PER_VALUE: usize = 4;
@@ -66,23 +63,10 @@ pub(super) fn fill(
     data.clear();
     *lengths = all().map(|record| record.size).collect();
     for (_, records) in runs {
-        for (i, &Record { archive: number, offset, size, checksum, .. }) in
-            records.iter().enumerate()
-        {
-            let archive = &archives[number as usize];
-            let size = size as usize;
-            let bytes =
-                reader.read_at_least(ArchivePosition { number, archive, offset }, size, || {
-                    prefetch_bytes(&records[i..])
-                })?;
-            if Checksum::of(&bytes[..size]).0 != checksum {
-                let message = format!(
-                    "the file changed during the build, at offset {offset}. Compile again when it \
-                     is complete"
-                );
-                return Err(Error::input(&archive.origin, message));
-            }
-            data.extend_from_slice(&bytes[..size]);
+        for (i, record) in records.iter().enumerate() {
+            data.extend_from_slice(
+                reader.read_unchanged(archives, record, || prefetch_bytes(&records[i..]))?,
+            );
         }
     }
     Ok(())

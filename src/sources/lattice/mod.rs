@@ -4,24 +4,16 @@
 //! records is built first. The records' bytes are not spilled: they are copied from their archives
 //! to the shards.
 
-mod archives;
-mod catalog;
 mod columns;
-mod entries;
-mod file_type;
-mod lists;
-mod locate;
-mod measure;
-mod numbering;
-mod reader;
 
 use std::hash::Hasher;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use shardc_reader::format::lattice::{ARCHIVE, KEYS, SIZE, SLOT};
+use shardc_reader::format::lattice::{ARCHIVE, SIZE};
 use shardc_reader::format::manifest::Type;
 
+use super::keyed::{self, ArchiveReader, Catalog, Duplicates, Entries, Record};
 use super::stats::ScanStats;
 use super::{
     Emit, ExtraTable, ParseContext, ParseJob, RowBatch, SegmentCounts, SetupContext, Source,
@@ -37,14 +29,11 @@ use crate::sources::KindHelp;
 use crate::sources::{Description, IndexedSource, InputRanges, KindSpec, PartResult, SourceSchema};
 use crate::storage::log::{LogPosition, LogWriter};
 use crate::util::Pool;
-use catalog::Catalog;
-use entries::{Entries, Record};
-use reader::ArchiveReader;
 
 pub(super) const KIND: KindSpec = KindSpec {
     options: KindOptions {
         name: "lattice",
-        groups: &[OptionGroup::Encoding, OptionGroup::Lattice],
+        groups: &[OptionGroup::Encoding, OptionGroup::Archives, OptionGroup::Lattice],
     },
     help: KindHelp {
         about: "Compile Kaldi or CNTK archives into records with keys",
@@ -60,7 +49,7 @@ pub(super) const KIND: KindSpec = KindSpec {
         ],
     },
     convention: Convention::Lattices,
-    add_inputs: Some(lists::add_listed_files),
+    add_inputs: Some(keyed::add_listed_files),
     open: |config, _, input_set, setup| {
         Ok(Box::new(match setup.broadcast {
             Some(index) => index.load()?,
@@ -93,7 +82,7 @@ pub(super) struct Lattices {
 
 impl Lattices {
     pub fn new(config: &Config, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
-        let catalog = Catalog::new(config, input_set, setup)?;
+        let catalog = Catalog::new(config, input_set, setup, Duplicates::Rejected)?;
         let first_input = |split| input_set.inputs.partition_point(|input| input.split < split);
         let splits: Vec<_> =
             (0..input_set.splits.len()).map(|i| first_input(i)..first_input(i + 1)).collect();
@@ -153,18 +142,10 @@ impl Lattices {
     }
 
     fn key_table(&self) -> ExtraTable<'_> {
-        let groups = self.splits.iter().flat_map(|inputs| {
-            let slots = numbering::build_key_index(&self.catalog.entries[inputs.clone()]);
-            (0..slots.len()).step_by(GROUP_VALUES).map(move |first| {
-                let group = &slots[first..slots.len().min(first + GROUP_VALUES)];
-                (group.len(), vec![ColumnBuffer::int64(group.iter().copied())])
-            })
-        });
-        ExtraTable {
-            name: KEYS,
-            columns: vec![mapped_column(SLOT, Type::Int64)],
-            groups: Box::new(groups),
-        }
+        keyed::key_table(self.splits.iter().map(|inputs| {
+            let entries = self.catalog.entries[inputs.clone()].iter();
+            entries.flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)))
+        }))
     }
 }
 
@@ -197,7 +178,7 @@ impl Source for Lattices {
         emit: Emit<'s, '_>,
     ) -> Vec<PartResult> {
         until_failure(parts, |part| {
-            let Entries { format, records, keys, errors, digest } =
+            let Entries { format, records, keys, errors, digest, .. } =
                 &self.catalog.entries[part.input];
             let stream = Stream::binary(&inputs.all[part.input], format.name());
             let mut segment = Segment::binary(&stream, true, 0..1);
@@ -220,6 +201,10 @@ impl Source for Lattices {
             on_read(part.range.end)?;
             Ok((*digest, SkippedFiles::default()))
         })
+    }
+
+    fn broadcast(&self, log: &LogWriter) -> Result<Option<LogPosition>> {
+        log.append(self).map(Some)
     }
 
     fn finalize_columns(
@@ -249,10 +234,6 @@ impl Source for Lattices {
 impl IndexedSource for Lattices {
     fn digest(&self, index: usize) -> Digest {
         self.catalog.entries[index].digest
-    }
-
-    fn broadcast(&self, log: &LogWriter) -> Result<LogPosition> {
-        log.append(self)
     }
 
     fn extra_tables(&self) -> Vec<ExtraTable<'_>> {

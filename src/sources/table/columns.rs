@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow_schema::DataType;
-use shardc_reader::format::manifest::{Column, LABEL, Type};
+use shardc_reader::format::manifest::{Column, IDS, LABEL, Type};
 
 use crate::columns::mapped_column;
 use crate::error::{Error, Result};
@@ -43,6 +43,8 @@ pub(super) enum StoredAs {
     Number(NumberType),
     /// A list of numbers, with its shape if the Arrow type is a fixed-size list.
     List(NumberType, Option<Vec<usize>>),
+    /// A list of fixed-size lists of numbers, with that size.
+    Frames(NumberType, usize),
     /// A mapped binary or string.
     Bytes(Type),
     /// A column that keeps its Arrow type, with the type that the manifest lists for it.
@@ -94,9 +96,12 @@ impl StoredAs {
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => {
                 Some(Self::Bytes(Type::Binary))
             }
-            List(item) | LargeList(item) => {
-                number_of(item.data_type()).map(|n| Self::List(n, None))
-            }
+            List(item) | LargeList(item) => match item.data_type() {
+                FixedSizeList(inner, size @ 1..) if name != IDS => {
+                    number_of(inner.data_type()).map(|n| Self::Frames(n, *size as usize))
+                }
+                item => number_of(item).map(|n| Self::List(n, None)),
+            },
             FixedSizeList(..) => number_of(item).map(|number| Self::List(number, Some(shape))),
             ty => number_of(ty).map(Self::Number),
         };
@@ -111,6 +116,9 @@ impl StoredAs {
             (Self::Number(a), Self::Number(b)) => Some(Self::Number(a.promote(*b))),
             (Self::List(a, shape), Self::List(b, other)) => {
                 Some(Self::List(a.promote(*b), shape.clone().filter(|_| shape == other)))
+            }
+            (Self::Frames(a, size), Self::Frames(b, other)) if size == other => {
+                Some(Self::Frames(a.promote(*b), *size))
             }
             // If a file has only nulls in a column, its writer may not have known the type.
             (Self::Passthrough(untyped, _), typed @ Self::Passthrough(..))
@@ -136,6 +144,9 @@ impl SelectedColumn {
             StoredAs::Number(number) => number.column(&self.name, false),
             StoredAs::List(number, shape) => {
                 Column { shape: shape.clone(), ..number.column(&self.name, true) }
+            }
+            StoredAs::Frames(number, size) => {
+                Column { step_width: Some(*size), ..number.column(&self.name, true) }
             }
             StoredAs::Bytes(ty) => mapped_column(&self.name, *ty),
             StoredAs::Passthrough(_, ty) => Column::plain(&self.name, *ty),

@@ -55,6 +55,14 @@ pub(super) fn to_buffer(
     }
     let number = number_of(array.data_type()).expect("a mapped column is binary, or of numbers");
     for length in lengths.into_iter().flatten() {
+        if length % field.column.step() > 0 {
+            let cause =
+                has(&format!("{length} values, which are not frames of {}", field.column.step()));
+            return Err(RecordError::malformed(
+                cause,
+                "Cut the list at a frame's end, or rename the column with --columns",
+            ));
+        }
         let fits = length * field.column.ty.width().unwrap_or(0) <= MAX_RECORD;
         buffer.lengths.push(fits.then_some(length as u32).ok_or_else(too_long)?);
     }

@@ -13,7 +13,7 @@ use std::ops::Range;
 use arrow_array::{ArrayRef, BooleanArray};
 use rayon::prelude::*;
 use shardc_reader::format::lattice::{ARCHIVE, KEY};
-use shardc_reader::format::manifest::{LABEL, Manifest, Type, VOCAB};
+use shardc_reader::format::manifest::{Column, LABEL, Manifest, Type, VOCAB};
 
 use super::columnar::ArrowSlice;
 use super::fields::Fields;
@@ -94,15 +94,20 @@ impl TableSource {
         let kept = export.iter().flat_map(|export| &export.columns).filter(|c| c.ty == Type::Other);
         let kept = kept.map(|column| &column.name[..]).collect();
         let (mut selected, note) = columns::select(&input_set.inputs, &schemas, wanted, &kept)?;
-        if imported.tables.contains_key(ARCHIVE) {
-            // Lattice keys stay mapped, although they are strings.
-            let is_key = |selected: &&mut SelectedColumn| {
-                selected.name == KEY && selected.column().ty == Type::String
+        // Keys and spellings stay mapped, although they are strings.
+        let is_mapped_string = |name: &str| {
+            let was_mapped = |c: &Column| {
+                c.name == name
+                    && c.ty == Type::String
+                    && (c.mapped || name == KEY && imported.tables.contains_key(ARCHIVE))
             };
-            selected
-                .iter_mut()
-                .filter(is_key)
-                .for_each(|key| key.stored_as = StoredAs::Bytes(Type::String));
+            imported.columns.iter().any(was_mapped)
+        };
+        for selected in selected
+            .iter_mut()
+            .filter(|s| s.column().ty == Type::String && is_mapped_string(&s.name))
+        {
+            selected.stored_as = StoredAs::Bytes(Type::String);
         }
         input_set.notes.extend(note.filter(|_| input_set.datasets.is_empty()));
         let columns: Vec<_> = selected.iter().map(SelectedColumn::column).collect();

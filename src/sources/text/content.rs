@@ -1,16 +1,18 @@
-//! What a record's sequences are made from: one text, several, a text and its target, or a chat.
+//! What a record's sequences are made from: one text, several, a text and its target, a list of
+//! words, or a chat.
 
 use shardc_reader::format::manifest::{Column, IDS, LABEL, Markers, Pair, Type, VOCAB};
 
 use super::documents::{Documents, StringColumn};
-use super::encoder::TextEncoder;
 use super::rules::FieldRole;
+use super::tagged;
 use super::value::{Value, ValueType};
 use crate::chat::{self, ChatEncoder, Field, Record};
 use crate::columns::{ColumnBuffer, Values, coded_column, mapped_column};
 use crate::error::{Error, Result};
 use crate::input::{Input, RecordError};
 use crate::options::Config;
+use crate::sources::encoder::TextEncoder;
 use crate::sources::{ParseContext, SetupContext};
 use crate::tokenize::{FlaggedRows, PairTemplate};
 use crate::util::quote_excerpt;
@@ -22,7 +24,7 @@ const TARGET: &str = "target";
 /// The names of a chat's sequences, each with that of its loss mask.
 const CHAT_COLUMNS: [[&str; 2]; 2] = [[IDS, "loss"], ["rejected", "rejected_loss"]];
 /// The number of inputs whose first records decide which fields there are.
-const SAMPLED_INPUTS: usize = 8;
+pub(super) const SAMPLED_INPUTS: usize = 8;
 
 pub(super) struct Content {
     /// The fields to read.
@@ -36,6 +38,8 @@ enum Kind {
         pair: Option<PairTemplate>,
         has_target: bool,
     },
+    /// A list of words, which [`tagged`] encodes together with their tags.
+    Words,
     Chat(Box<Chat>),
 }
 
@@ -111,6 +115,18 @@ impl Content {
         Ok(Self { fields, kind: Kind::Chat(chat.into()) })
     }
 
+    pub fn words(config: &Config) -> Result<Self> {
+        tagged::check_options(config)?;
+        Ok(Self {
+            fields: vec![(config.input.text_field().into(), FieldRole::Words)],
+            kind: Kind::Words,
+        })
+    }
+
+    pub fn has_words(&self) -> bool {
+        matches!(self.kind, Kind::Words)
+    }
+
     fn texts(config: &Config, mut names: Vec<String>, terms: Option<&TermList>) -> Result<Self> {
         let pair = match (names.len(), terms.and_then(|terms| terms.tokenizer.as_ref())) {
             (..2, _) | (_, None) => None,
@@ -155,6 +171,7 @@ impl Content {
             ..mapped_column(name, Type::Int8List)
         };
         match &self.kind {
+            Kind::Words => tagged::columns(),
             Kind::Chat(chat) => {
                 let with_loss = |&[name, loss]: &[&'static str; 2]| {
                     [marked(name), Column { is_loss: true, ..along(loss, name) }]
@@ -181,7 +198,7 @@ impl Content {
     /// Fails if one of `values`, which are parallel to [`Self::fields`], should be text but is not.
     pub fn check(&self, values: &[&Value]) -> Result<(), RecordError> {
         let is_wrong = |((_, role), value): &(&(String, FieldRole), &&Value)| {
-            role.is_text() && !matches!(value.ty, ValueType::String | ValueType::Untyped)
+            role.is_text() && !value.is_text()
         };
         match self.fields.iter().zip(values).find(is_wrong) {
             Some(((name, role), value)) => Err(RecordError::malformed(
@@ -194,8 +211,13 @@ impl Content {
 
     /// Returns those of `values` that become `ids`, unless the record is a chat.
     pub fn source_texts<'a, T>(&self, values: &'a [T]) -> Option<&'a [T]> {
-        let Kind::Texts { has_target, .. } = self.kind else { return None };
-        Some(&values[..values.len() - usize::from(has_target)])
+        match self.kind {
+            Kind::Texts { has_target, .. } => {
+                Some(&values[..values.len() - usize::from(has_target)])
+            }
+            Kind::Words => Some(values),
+            Kind::Chat(_) => None,
+        }
     }
 
     /// Appends a record to `documents`. A chat is encoded at once, because that may reject it.
@@ -248,6 +270,7 @@ impl Content {
     ) -> Result<Vec<ColumnBuffer>> {
         let (pair, has_target) = match &self.kind {
             Kind::Texts { pair, has_target } => (pair, *has_target),
+            Kind::Words => unreachable!("words are encoded with their tags"),
             Kind::Chat(chat) => {
                 documents.chats.resize_with(chat.conversations, FlaggedRows::default);
                 let buffers = |FlaggedRows { ids, flags, lengths, dropped }| {
@@ -263,7 +286,8 @@ impl Content {
         let Documents { text, rows, second_texts, targets, stats, .. } = documents;
         let mut failures = Vec::new();
         let mut encode = |text: &str, rows: &mut [_]| -> Result<_> {
-            let (ids, failure) = encoder.encode(text, rows, parse_context, stats)?;
+            let (ids, failure) =
+                encoder.encode(text, rows, parse_context, &mut stats.dropped_chars)?;
             failures.extend(failure);
             Ok(ids)
         };

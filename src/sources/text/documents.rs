@@ -53,7 +53,8 @@ pub(super) struct Documents {
     pub lines: Vec<u32>,
     pub segment_counts: Vec<SegmentCounts>,
     pub bytes: usize,
-    /// The label of each row. An empty string means no label.
+    /// The label of each row. An empty string means no label. Several classes or tags have a
+    /// [`WORD_SEPARATOR`](shardc_reader::format::manifest::WORD_SEPARATOR) after each.
     pub classes: StringColumn,
     /// The values of each `--keep` field, as text.
     pub kept: Vec<StringColumn>,
@@ -65,7 +66,7 @@ pub(super) struct Documents {
 
 impl Documents {
     /// Returns the text of each row. `text` is the buffer that the row spans point into.
-    pub fn texts<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+    pub fn texts<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> + Clone {
         self.rows.iter().map(move |&[start, end]| &text[start as usize..end as usize])
     }
 
@@ -90,14 +91,7 @@ impl Documents {
     /// Records `error` against a row that was already accepted, so that the build fails at its
     /// line.
     pub fn fail_row(&mut self, row: usize, error: RecordError) {
-        let mut end = 0;
-        if let Some(segment_count) = self.segment_counts.iter_mut().find(|segment_count| {
-            end += segment_count.rows as usize;
-            row < end
-        }) {
-            let at = segment_count.rejected.partition_point(|&(line, _)| line < self.lines[row]);
-            segment_count.rejected.insert(at, (self.lines[row], error));
-        }
+        SegmentCounts::fail_row(&mut self.segment_counts, row, self.lines[row], error);
     }
 
     /// Returns the rows whose entry in `destinations` is `destination`. Skipped and rejected

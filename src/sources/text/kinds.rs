@@ -59,14 +59,18 @@ pub(crate) const LABELS: KindSpec = KindSpec {
     },
     help: KindHelp {
         about: "Compile labelled documents into token ids and a label",
-        inputs: "An input has one folder of documents for each class, or is JSON Lines, CSV, TSV \
-                 or Parquet with a label field.",
+        inputs: "An input has one folder of documents, images or audio for each class, or is JSON \
+                 Lines, CSV, TSV or Parquet with a label field. A label may be a list of classes, or \
+                 a list of tags for a list of words.",
         common_options: &["holdout", "field", "label_field", "tokenizer", "normalize", "min_count"],
         option_overrides: &[("rows", "How plain text is divided into rows [default: file]")],
         examples: &[
             "shardc compile labels reviews.csv -o out --field review --label-field stars",
             "shardc compile labels reviews/ -o out --normalize lower --holdout test=0.2",
             "shardc compile labels mnli.parquet -o nli --field premise,hypothesis --tokenizer bert/",
+            "shardc compile labels photos/ -o photos --holdout test=0.1 --stratify",
+            "shardc compile labels movies.csv -o genres --label-field genres --label-separator '|'",
+            "shardc compile labels wnut.jsonl -o ner --field tokens --label-field tags --tokenizer bert/",
             "shardc compile labels aclImdb_v1.tar.gz -o imdb --embeddings glove.6B.50d.txt",
         ],
     },

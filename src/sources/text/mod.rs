@@ -4,7 +4,7 @@
 
 mod content;
 mod documents;
-mod encoder;
+
 mod kept;
 mod kinds;
 mod labels;
@@ -12,32 +12,40 @@ mod readers;
 mod rules;
 mod special_tokens;
 mod stats;
+mod tagged;
 mod value;
+mod whole_files;
 
 use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use shardc_reader::format::manifest::{LABEL, VOCAB};
+use shardc_reader::format::manifest::{LABEL, VOCAB, WORD_SEPARATOR};
 
+use super::encoder::TextEncoder;
+use super::strata::{Census, Strata};
 use super::text_input::TextInput;
+use super::words::WordStats;
 use super::{
     BYTES_PER_VALUE, Emit, ParseContext, ParseJob, RowBatch, Source, SourceInputs, bytes_of,
     holdout, until_failure,
 };
 use crate::columns::ColumnBuffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::formats::{Block, ColumnarFile, Framing, Part};
 use crate::input::{InputSet, OnRead};
 use crate::options::{Config, Rows};
 use crate::sources::{Description, InputRanges, PartResult, ScanStats, SetupContext, SourceSchema};
+use crate::storage::log::{LogPosition, LogWriter};
 use crate::util::lock;
-use crate::vocab::{Imported, Vocabulary};
+use crate::vocab::{CHAR, Imported, TermList, Vocabulary};
 use content::Content;
 use documents::Documents;
-use encoder::TextEncoder;
+
 use kept::{KeptField, NUMBER_BUFFERS};
-use labels::Labeler;
+use labels::{LabelShape, Labeler};
 use rules::RecordRules;
 use special_tokens::SpecialTokenDetector;
 
@@ -50,6 +58,8 @@ pub(super) struct TextSource {
     is_columnar: Vec<bool>,
     rules: RecordRules,
     encoder: TextEncoder,
+    strata: Strata,
+    imported_chars: Option<TermList>,
 }
 
 /// A function that turns a block's documents into a batch, as [`TextSource::to_batch`] does.
@@ -71,17 +81,28 @@ impl TextSource {
         input_set: &mut InputSet,
         setup: SetupContext,
     ) -> Result<Box<dyn Source>> {
+        if has_labels && whole_files::are_wanted(config, &input_set.inputs)? {
+            return whole_files::open(config, imported, input_set, setup);
+        }
         let input_reader = setup.input_reader;
         let is_columnar = input_set.inputs.iter().map(|input| input_reader.is_columnar(input));
         let is_columnar = is_columnar.collect::<Result<Vec<_>>>()?;
+        let shape = has_labels.then(|| {
+            LabelShape::detect(config, &imported.columns, &input_set.inputs, input_reader)
+        });
         let labeler =
-            has_labels.then(|| Labeler::new(config, &mut imported, input_set, &is_columnar));
+            shape.map(|shape| Labeler::new(config, &mut imported, input_set, &is_columnar, shape));
         let kept = KeptField::from_config(&config.input, &input_set.inputs, &is_columnar)?;
         let terms = imported.tables.remove(VOCAB);
-        let content = Content::new(config, terms.as_ref(), &input_set.inputs, setup)?;
+        let content = match shape {
+            Some(LabelShape::PerWord) => Content::words(config)?,
+            _ => Content::new(config, terms.as_ref(), &input_set.inputs, setup)?,
+        };
         let columns = content.columns();
         kept.iter().try_for_each(|kept| kept.check_name(&columns))?;
-        Ok(Box::new(Self {
+        let mut source = Self {
+            strata: Strata::default(),
+            imported_chars: imported.tables.remove(CHAR),
             text_input: TextInput::new(match config.text.rows {
                 Rows::Line => Framing::LineEnd,
                 Rows::Paragraph => Framing::BlankLine,
@@ -90,7 +111,77 @@ impl TextSource {
             is_columnar,
             rules: RecordRules::new(config, content, labeler.transpose()?, kept),
             encoder: TextEncoder::new(config, terms)?,
-        }))
+        };
+        let inputs = SourceInputs { all: &input_set.inputs, input_reader, config };
+        let read = |part: &Part, on_read: OnRead, census: &Census| {
+            source.add_to_census(inputs, part, on_read, census)
+        };
+        source.strata = Strata::new(&source, inputs, &input_set.splits, setup, read)?;
+        Ok(Box::new(source))
+    }
+
+    /// Calls `look` with the documents of each block of `part` in turn, and their text, until it returns
+    /// an error. The records that cannot be read are left for the scan to report.
+    fn look_at(
+        &self,
+        inputs: SourceInputs,
+        part: &Part,
+        on_read: OnRead,
+        look: impl Fn(&str, &Documents) -> io::Result<()> + Sync,
+    ) -> Vec<PartResult> {
+        let outcome = &Mutex::new(Ok(()));
+        let look = &look;
+        let to_batch = move |in_place: Option<&str>, documents: &mut Documents, _: ParseContext| {
+            *lock(outcome) = look(in_place.unwrap_or(&documents.text), documents);
+            Ok(RowBatch::new(Vec::new(), Vec::new(), Vec::new()))
+        };
+        let mut emit = |job: ParseJob| {
+            _ = (job.parse)(ParseContext { counters: &[], counted: false, holdouts: &[] });
+            std::mem::replace(&mut *lock(outcome), Ok(()))
+        };
+        self.read_documents(inputs, std::slice::from_ref(part), on_read, &mut emit, to_batch)
+    }
+
+    fn add_to_census(
+        &self,
+        inputs: SourceInputs,
+        part: &Part,
+        on_read: OnRead,
+        census: &Census,
+    ) -> Vec<PartResult> {
+        let has_several = &AtomicBool::new(false);
+        let results = self.look_at(inputs, part, on_read, |text, documents| {
+            let classes = (0..documents.rows.len()).map(|row| documents.classes.get(row));
+            has_several.fetch_or(
+                classes.clone().any(|all| all.split_terminator(WORD_SEPARATOR).nth(1).is_some()),
+                Relaxed,
+            );
+            census.add(self.holdout_hashes(text, documents).zip(classes));
+            Ok(())
+        });
+        let message = "--stratify needs one class for each row, but a record here has several. Remove that \
+             option";
+        if has_several.load(Relaxed) {
+            vec![Err(Error::input(&inputs.all[part.input].origin, message))]
+        } else {
+            results
+        }
+    }
+
+    /// Yields the hash by which each of `documents`, whose text is `text`, is held out or not.
+    fn holdout_hashes<'a>(
+        &'a self,
+        text: &'a str,
+        documents: &'a Documents,
+    ) -> impl Iterator<Item = u64> {
+        let hash = |text: &str| holdout::text_hash(self.encoder.normalizers(), text);
+        documents.texts(text).enumerate().map(move |(row, text)| {
+            if documents.second_texts.spans.is_empty() {
+                hash(text)
+            } else {
+                hash(&[text, documents.second_texts.get(row)].join(" "))
+            }
+        })
     }
 
     /// Reads like [`Source::read`], but calls `to_batch` with the documents of each block. Its
@@ -136,15 +227,10 @@ impl TextSource {
             return self.encode_documents(in_place, all, parse_context);
         }
         let text = in_place.unwrap_or(&all.text);
-        let steps = self.encoder.normalizers();
-        let destination = |text: &str| holdout::destination(parse_context.holdouts, steps, text);
-        let destinations = Vec::from_iter(all.texts(text).enumerate().map(|(row, text)| {
-            if all.second_texts.spans.is_empty() {
-                destination(text)
-            } else {
-                destination(&[text, all.second_texts.get(row)].join(" "))
-            }
-        }));
+        let hashes = self.holdout_hashes(text, all);
+        let destinations = Vec::from_iter(
+            hashes.map(|hash| self.strata.destination(parse_context.holdouts, hash)),
+        );
 
         let mut batch = RowBatch::per_destination(parse_context, |destination, parse_context| {
             self.encode_documents(
@@ -167,12 +253,19 @@ impl TextSource {
         documents: &mut Documents,
         parse_context: ParseContext,
     ) -> Result<RowBatch> {
-        let mut columns =
-            self.rules.content.encode(&self.encoder, in_place, documents, parse_context)?;
+        let RecordRules { content, labeler, .. } = &self.rules;
+        let mut words = WordStats::default();
+        let mut columns = match labeler.as_ref().filter(|_| content.has_words()) {
+            Some(labeler) => {
+                let (tags, _) = labeler.to_lists(&documents.classes, parse_context)?;
+                tagged::encode(&self.encoder, documents, tags, parse_context, &mut words)?
+            }
+            None => content.encode(&self.encoder, in_place, documents, parse_context)?,
+        };
         let first_other = columns.len();
         let dropped = documents.stats.dropped_chars;
         let mut numbers = None;
-        if let Some(classes) = &self.rules.labeler {
+        if let Some(classes) = labeler.as_ref().filter(|_| !content.has_words()) {
             let labels;
             (labels, numbers) = classes.to_buffers(
                 &documents.classes,
@@ -189,7 +282,7 @@ impl TextSource {
         let min_group_values = bytes_of(&columns[first_other..]) / BYTES_PER_VALUE;
         columns.extend(kept_numbers.into_iter().flatten().chain(numbers));
         let Documents { lines, segment_counts, bytes, stats, .. } = documents;
-        let stats = ScanStats { text: std::mem::take(stats), ..Default::default() };
+        let stats = ScanStats { text: std::mem::take(stats), words, ..Default::default() };
 
         let batch = RowBatch::new(columns, lines.clone(), std::mem::take(segment_counts));
         Ok(RowBatch { bytes: *bytes, min_group_values, dropped, stats, ..batch })
@@ -232,7 +325,10 @@ impl Source for TextSource {
             final_ids: self.encoder.vocab_source.final_terms(),
             has_lines: true,
             data_hash: self.rules.content.chat_encoder().map_or(0, |chat| chat.hash),
-            reuse_key: format!("{:?}", (&self.rules.kept, labeler.map(Labeler::reuse_key))),
+            reuse_key: format!(
+                "{:?}",
+                (&self.rules.kept, labeler.map(Labeler::reuse_key), self.strata.reuse_key())
+            ),
             ..Description::default()
         }
     }
@@ -240,15 +336,14 @@ impl Source for TextSource {
     fn schema(&self, ScanStats { text: stats, .. }: &ScanStats) -> SourceSchema {
         let RecordRules { content, labeler, kept, .. } = &self.rules;
         let mut columns = Vec::from_iter(content.columns().into_iter().zip(0..));
-        let first_kept = columns.len() + labeler.iter().len();
+        let label = labeler.as_ref().and_then(|labeler| labeler.column(&stats.labels));
+        let first_kept = columns.len() + label.iter().len();
         let first_number =
             |kept_field: usize| first_kept + kept.len() + NUMBER_BUFFERS * kept_field;
-        columns.extend(labeler.iter().map(|labeler| {
-            let are_numbers = labeler.are_numbers(&stats.labels);
-            (
-                labeler.column(&stats.labels),
-                if are_numbers { first_number(kept.len()) } else { first_kept - 1 },
-            )
+        columns.extend(label.map(|column| {
+            let buffer =
+                if column.table.is_none() { first_number(kept.len()) } else { first_kept - 1 };
+            (column, buffer)
         }));
         let mut passthrough = Vec::new();
         for (index, kept) in kept.iter().enumerate() {
@@ -260,7 +355,7 @@ impl Source for TextSource {
                 }
             });
         }
-        columns.sort_by_key(|(column, _)| !column.mapped);
+        columns.sort_by_key(|(column, _)| (!column.mapped, column.is_spelling()));
         let (columns, buffer_indices) = columns.into_iter().unzip();
         SourceSchema { columns, passthrough, buffer_indices }
     }
@@ -285,6 +380,10 @@ impl Source for TextSource {
         self.read_documents(inputs, parts, on_read, emit, to_batch)
     }
 
+    fn broadcast(&self, log: &LogWriter) -> Result<Option<LogPosition>> {
+        self.strata.broadcast(log)
+    }
+
     fn prepare(&self) {
         self.encoder.prepare();
     }
@@ -296,13 +395,10 @@ impl Source for TextSource {
             return Ok(());
         };
         let specials = &Mutex::new(specials);
-        let look = move |in_place: Option<&str>, documents: &mut Documents, _: ParseContext| {
-            lock(specials).add(documents.texts(in_place.unwrap_or(&documents.text)));
-            Ok(RowBatch::new(Vec::new(), Vec::new(), Vec::new()))
-        };
-        let mut emit = |job: ParseJob| {
-            _ = (job.parse)(ParseContext { counters: &[], counted: false, holdouts: &[] });
-            if lock(specials).is_decided() {
+        let look = |text: &str, documents: &Documents| {
+            let mut specials = lock(specials);
+            specials.add(documents.texts(text));
+            if specials.is_decided() {
                 Err(io::Error::other("the rest is not needed"))
             } else {
                 Ok(())
@@ -310,7 +406,7 @@ impl Source for TextSource {
         };
         for &part in parts.iter().take_while(|_| !lock(specials).is_decided()) {
             // Ignore input errors here: the scan reports them.
-            self.read_documents(inputs, std::slice::from_ref(part), &|_| Ok(()), &mut emit, look);
+            self.look_at(inputs, part, &|_| Ok(()), look);
         }
         lock(specials).check(&inputs.all[0].origin)
     }
@@ -330,7 +426,7 @@ impl Source for TextSource {
     fn finalize_tables<'s>(
         &'s self,
         tables: &mut Vec<(&'s str, Vocabulary)>,
-        ScanStats { text: stats, .. }: &ScanStats,
+        ScanStats { text: stats, words, .. }: &ScanStats,
         notes: &mut Vec<String>,
     ) -> Result<()> {
         self.text_input.free_buffers();
@@ -340,9 +436,13 @@ impl Source for TextSource {
             tables.pop_if(|_| classes.are_numbers(&stats.labels));
         }
         let has_markers = !self.rules.content.columns()[0].markers.is_none();
-        notes.extend(self.encoder.notes(&tables[0].1, stats, has_markers));
+        notes.extend(self.encoder.notes(&tables[0].1, stats.dropped_chars, has_markers));
         notes.extend(self.rules.content.chat_encoder().into_iter().flat_map(|chat| chat.notes()));
         notes.extend(stats.omissions.notes());
+        if self.rules.content.has_words() {
+            notes.extend(words.notes(&self.encoder));
+            tables.push((CHAR, words.char_table(self.imported_chars.as_ref())?.into()));
+        }
         Ok(())
     }
 }

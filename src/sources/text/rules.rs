@@ -4,7 +4,8 @@ use super::content::Content;
 use super::documents::{Documents, StringColumn};
 use super::kept::KeptField;
 use super::labels::Labeler;
-use super::value::Value;
+use super::tagged::join_words;
+use super::value::{Value, ValueType};
 use crate::formats::Stream;
 use crate::input::RecordError;
 use crate::options::{Blank, Config, Rows};
@@ -28,6 +29,8 @@ pub(super) struct RecordRules {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FieldRole {
     Text,
+    /// A list of words.
+    Words,
     Target,
     /// A part of a chat record, which may be absent and of any type.
     Chat,
@@ -38,13 +41,13 @@ pub(crate) enum FieldRole {
 impl FieldRole {
     /// Returns whether every record must have text in this field.
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Text | Self::Target)
+        matches!(self, Self::Text | Self::Words | Self::Target)
     }
 
     /// Returns the flag that names a field with this role.
     pub fn flag(self) -> &'static str {
         match self {
-            Self::Text | Self::Chat => "--field",
+            Self::Text | Self::Words | Self::Chat => "--field",
             Self::Target => "--target-field",
             Self::Label => "--label-field",
             Self::Kept => "--keep",
@@ -138,6 +141,14 @@ impl RecordRules {
             several = Vec::from_iter(values[..1].iter().chain(others));
             &several
         };
+        let words = self
+            .content
+            .has_words()
+            .then(|| join_words(content[0], &self.content.fields[0].0))
+            .transpose()?;
+        let words = words.map(|text| Value::new(ValueType::String, text));
+        let words = words.as_ref().map(|value| [value]);
+        let content = words.as_ref().map_or(content, |words| words);
         self.content.check(content)?;
         let bytes: usize = content.iter().map(|value| value.text.len()).sum();
         let is_blank =
@@ -148,18 +159,17 @@ impl RecordRules {
             return Ok(false);
         }
         if let Some(classes) = &self.labeler {
-            let of_field = text_and_label
-                .get(1)
-                .map(|value| classes.parse_label(value, &mut documents.stats.labels))
-                .transpose()?;
-            let of_file = documents
-                .segment_counts
-                .last()
-                .and_then(|t| t.segment.stream.origin.class.as_deref());
-            let Some(class) = of_field.unwrap_or(Some(of_file.unwrap_or(""))) else {
+            let Documents { segment_counts, stats, classes: labels, .. } = documents;
+            let origin = &segment_counts.last().expect("a segment was begun").segment.stream.origin;
+            if !classes.push(
+                text_and_label.get(1),
+                &content[0].text,
+                origin,
+                labels,
+                &mut stats.labels,
+            )? {
                 return Ok(false);
-            };
-            documents.classes.push(&[class]);
+            }
         }
         self.content.push(content, line, documents)?;
         for ((kept, value), strings) in self.kept.iter().zip(kept).zip(&mut documents.kept) {

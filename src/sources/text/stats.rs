@@ -11,7 +11,7 @@ pub(crate) struct TextStats {
     /// For each `--keep` field, a bit mask of the value types seen in it.
     seen_types: Vec<u8>,
     /// The number of characters that the tokenizer has no token for.
-    pub(super) dropped_chars: u64,
+    pub dropped_chars: u64,
     pub(super) labels: labels::LabelStats,
     pub(super) omissions: Omissions,
 }

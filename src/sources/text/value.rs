@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde_json::value::RawValue;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Value<'a> {
     pub ty: ValueType,
@@ -29,6 +31,17 @@ impl<'a> Value<'a> {
 
     pub fn new(ty: ValueType, text: impl Into<Cow<'a, str>>) -> Self {
         Self { ty, text: text.into() }
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.ty, ValueType::String | ValueType::Untyped)
+    }
+
+    /// Returns the items of a list, or `None` for any other value.
+    pub fn items(&self) -> Option<Vec<Value<'_>>> {
+        let items: Vec<&RawValue> =
+            serde_json::from_str(&self.text).ok().filter(|_| self.ty == ValueType::Nested)?;
+        items.into_iter().map(|item| super::readers::json_value(item.get(), None).ok()).collect()
     }
 
     /// Describes the value's type for an error message, such as "null" or "a list".

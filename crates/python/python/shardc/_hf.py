@@ -24,7 +24,13 @@ class Converter:
         is_padded_left: bool,
         has_type_ids: bool,
         has_classes: bool,
+        tags: list[str],
+        labels: str | None,
     ) -> None:
+        if labels is not None and labels not in tags:
+            raise ValueError(
+                f"labels is {labels!r}, but the columns of tags are: {', '.join(tags) or 'none'}"
+            )
         if "rejected_loss" in columns:
             raise ValueError(
                 "a preference has two answers, but a model of transformers takes one. Compute the "
@@ -32,6 +38,9 @@ class Converter:
             )
         if is_padded_left and "target_mask" in columns:
             raise ValueError("a decoder reads its target from the left. Remove side='left'")
+        self._tags = labels or (tags[-1] if tags else None)
+        if self._tags and "segments" in columns and "length" not in columns:
+            raise ValueError("packed sentences would see each other in a tagger. Use a padded view")
         self._pad_id = pad_id
         self._is_padded_left = is_padded_left
         self._has_classes = has_classes
@@ -53,12 +62,15 @@ class Converter:
             converted["attention_mask"] = columns["mask"].astype(np.int64)
             if self._type_ids in columns:
                 converted["token_type_ids"] = columns[self._type_ids].astype(np.int64)
-            if self._is_padded_left and labels.shape == columns["mask"].shape:
+            is_per_id = labels.shape == columns["mask"].shape and labels.dtype.kind != "f"
+            if self._is_padded_left and is_per_id:
                 # A model with absolute positions, such as GPT-2, would count the padding.
                 converted["position_ids"] = np.cumsum(columns["mask"], axis=-1) - columns["mask"]
         return converted | {"labels": labels}
 
     def _labels(self, columns: Columns) -> NDArray[Any]:
+        if self._tags:
+            return np.where(columns["mask"], columns[self._tags], _IGNORED)
         has_loss = "loss" in columns and np.shape(columns["loss"]) == columns["mask"].shape
         for name in ["labels", "label"]:
             if name in columns and not has_loss and (name == "labels" or not self._has_target):
@@ -113,7 +125,7 @@ class Converter:
     def _stack(self, name: str, values: list[Any]) -> NDArray[Any]:
         """Stack the values that some examples have in the column `name`, padded to the longest."""
         rows = [np.asarray(value) for value in values]
-        if rows[0].ndim != 1:
+        if rows[0].ndim != 1 or rows[0].dtype.kind == "f":
             return np.stack(rows)
         pad = {"input_ids": self._pad_id, "labels": _IGNORED}.get(name, 0)
         width = max(map(len, rows))

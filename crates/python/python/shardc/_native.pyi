@@ -71,7 +71,9 @@ _T = TypeVar("_T")
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Input: TypeAlias = _Path | _ArrowFrame | _LazyFrame | _HuggingFaceDataset
 _Inputs: TypeAlias = _Input | Iterable[_Input]
-_Kind: TypeAlias = Literal["text", "labels", "chat", "conllu", "lattice", "recordio", "table"]
+_Kind: TypeAlias = Literal[
+    "text", "labels", "chat", "conllu", "lattice", "speech", "recordio", "table"
+]
 _Names: TypeAlias = str | Iterable[str]
 _Size: TypeAlias = int | float | str
 _Numbers: TypeAlias = Iterable[SupportsIndex] | _Array | slice
@@ -82,6 +84,8 @@ _Batch: TypeAlias = dict[str, NDArray[Any]]
 class _Options(TypedDict, total=False):
     split: Mapping[str, _Inputs] | None
     holdout: Mapping[str, float] | None
+    stratify: bool | None
+    join: Mapping[str, _Path | Iterable[_Path]] | None
     include: _Names | None
     encoding: str | None
     lossy: bool | None
@@ -98,6 +102,7 @@ class _Options(TypedDict, total=False):
     date: str | None
     label_field: str | int | None
     label_type: Literal["class", "number"] | None
+    label_separator: str | None
     keep: _Names | Mapping[str, str | int] | None
     format: str | None
     quotes: str | None
@@ -272,6 +277,7 @@ class Split(_TorchDataset[_Row]):
         *,
         fixed: bool = False,
         side: Literal["left", "right"] = "right",
+        chars: SupportsIndex | None = None,
         pad: dict[str, float] | None = None,
     ) -> View: ...
     def ngram(self, n: SupportsIndex = 5) -> View: ...
@@ -286,6 +292,16 @@ class Split(_TorchDataset[_Row]):
         pad: dict[str, float] | None = None,
     ) -> View: ...
     def skipgram(
+        self,
+        window: SupportsIndex = 5,
+        *,
+        min_window: SupportsIndex = 1,
+        unique: bool = False,
+        negatives: SupportsIndex = 0,
+        subsample: float = 0.0,
+        paths: bool = False,
+    ) -> View: ...
+    def cbow(
         self,
         window: SupportsIndex = 5,
         *,
@@ -316,7 +332,7 @@ class View(_TorchDataset[_Row]):
         self, examples: _Numbers, *, seed: SupportsIndex = 0, epoch: SupportsIndex | None = None
     ) -> _Batch: ...
     def set_epoch(self, epoch: SupportsIndex) -> None: ...
-    def hf(self) -> View: ...
+    def hf(self, labels: str | None = None) -> View: ...
     @property
     def collate(self) -> Callable[[Any], dict[str, Any]]: ...
     def loader(

@@ -36,7 +36,9 @@ def dataset_html(data: Dataset, tables: dict[str, str]) -> str:
     if split is not None:
         parts.append(_HEADING.format(f"First rows of {escape(split.name)}"))
         parts.append(_first_rows(data, split, tables))
-        if "ids" in split.columns and np.ndim(split[0]["ids"]) or data.kind == "lattice":
+        if data.kind == "speech":
+            parts.append(_histogram(split, "frames"))
+        elif "ids" in split.columns and np.ndim(split[0]["ids"]) or data.kind == "lattice":
             parts.append(_histogram(split, "bytes" if data.kind == "lattice" else "tokens"))
     # The classes stop MathJax from reading text between dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

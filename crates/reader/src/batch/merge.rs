@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Batch, Buffer, Element, Form};
+use super::{Batch, Buffer, Element, Form, Tensor};
 use crate::Result;
 
 impl Batch {
@@ -27,7 +27,7 @@ impl Batch {
                 Form::Padded(_, pad) => (Form::Padded(widths.fold(0, |a, &b| b.max(a)), pad), pad),
                 form => (form, 0.0),
             };
-            let name = first_tensor.name();
+
             let rows = rows.clone();
             match first_tensor.buffer {
                 _ if form == Form::Offsets => {
@@ -35,33 +35,37 @@ impl Batch {
                     offsets.push(0);
                     // Offsets directly follow their ragged column.
                     for (i, (part, row)) in rows.enumerate() {
-                        offsets.push(offsets[i] + part.span(column - 1, row).len() as i64);
+                        let steps =
+                            part.span(column - 1, row).len() / part.tensors[column - 1].step();
+                        offsets.push(offsets[i] + steps as i64);
                     }
-                    self.push(name, form, offsets);
+                    self.push(first_tensor.name(), form, offsets);
                 }
-                Buffer::Bool(_) => self.gather(name, form, column, rows, false)?,
-                Buffer::I8(_) => self.gather(name, form, column, rows, pad as i8)?,
-                Buffer::I32(_) => self.gather(name, form, column, rows, pad as i32)?,
-                Buffer::I64(_) => self.gather(name, form, column, rows, pad as i64)?,
-                Buffer::F32(_) => self.gather(name, form, column, rows, pad as f32)?,
-                Buffer::F64(_) => self.gather(name, form, column, rows, pad)?,
-                Buffer::U8(_) => self.gather(name, form, column, rows, 0_u8)?,
+                Buffer::Bool(_) => self.gather(first_tensor, form, column, rows, false)?,
+                Buffer::I8(_) => self.gather(first_tensor, form, column, rows, pad as i8)?,
+                Buffer::I32(_) => self.gather(first_tensor, form, column, rows, pad as i32)?,
+                Buffer::I64(_) => self.gather(first_tensor, form, column, rows, pad as i64)?,
+                Buffer::F32(_) => self.gather(first_tensor, form, column, rows, pad as f32)?,
+                Buffer::F64(_) => self.gather(first_tensor, form, column, rows, pad)?,
+                Buffer::U8(_) => self.gather(first_tensor, form, column, rows, 0_u8)?,
             }
             self.set_last_table(first_tensor.table());
+            self.set_last_step_width(first_tensor.step_width);
         }
         Ok(())
     }
 
     /// Appends `column` from each batch and row in `rows`, padded with `pad` if `form` is padded.
+    /// `first` is that column of the first batch.
     fn gather<'a, T: Element>(
         &mut self,
-        name: &str,
+        first: &Tensor,
         form: Form,
         column: usize,
         rows: impl Iterator<Item = (&'a Batch, usize)>,
         pad: T,
     ) -> Result<()> {
-        let width = if let Form::Padded(width, _) = form { width } else { 0 };
+        let width = if let Form::Padded(width, _) = form { width * first.step() } else { 0 };
         let mut values =
             self.buffer_with_capacity(super::check_size(self.rows_so_far(), width)?)?;
         for (part, row) in rows {
@@ -74,7 +78,7 @@ impl Batch {
             values.extend_from_slice(source);
             values.resize(values.len() + padding - before, pad);
         }
-        self.push(name, form, values);
+        self.push(first.name(), form, values);
         Ok(())
     }
 

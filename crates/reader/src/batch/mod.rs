@@ -102,7 +102,7 @@ impl Batch {
     /// Returns the range that `row` occupies in the values of `column`.
     #[doc(hidden)]
     pub fn span(&self, column: usize, row: usize) -> Range<usize> {
-        match self.tensors[column].form {
+        let steps = match self.tensors[column].form {
             Form::Scalar | Form::Offsets => row..row + 1,
             Form::Fixed(width) | Form::Padded(width, _) => row * width..(row + 1) * width,
             Form::Matrix(lines, width) => row * lines * width..(row + 1) * lines * width,
@@ -110,7 +110,9 @@ impl Batch {
                 let offsets = i64::slice(&self.tensors[column + 1].buffer).unwrap_or_default();
                 offsets[row] as usize..offsets[row + 1] as usize
             }
-        }
+        };
+        let step = self.tensors[column].step();
+        steps.start * step..steps.end * step
     }
 
     pub(crate) fn clear(&mut self) {
@@ -192,14 +194,23 @@ impl Batch {
         }
     }
 
+    /// Gives the last column one more axis, if each of its steps has several values.
+    pub(crate) fn set_last_step_width(&mut self, step_width: Option<usize>) {
+        if let Some(last) = self.tensors.last_mut() {
+            last.step_width = step_width;
+        }
+    }
+
     /// Moves the padding of the last column to the start of each row. `lengths` has each row's
-    /// number of values.
+    /// number of steps.
     pub(crate) fn pad_last_on_left(&mut self, width: usize, lengths: impl Iterator<Item = usize>) {
         fn rotate<T>(values: &mut [T], width: usize, lengths: impl Iterator<Item = usize>) {
             let rows = values.chunks_exact_mut(width.max(1));
             rows.zip(lengths).for_each(|(row, length)| row.rotate_left(length));
         }
         self.is_padded_left = true;
+        let step = self.tensors.last().map_or(1, Tensor::step);
+        let (width, lengths) = (width * step, lengths.map(|length| length * step));
         match self.tensors.last_mut().map(|tensor| &mut tensor.buffer) {
             Some(Buffer::Bool(values)) => rotate(values, width, lengths),
             Some(Buffer::I8(values)) => rotate(values, width, lengths),
@@ -296,8 +307,8 @@ pub(crate) fn check_size(rows: usize, width: usize) -> Result<usize> {
     rows.checked_mul(width).filter(|&values| values <= MAX_VALUES).ok_or_else(|| {
         Error::request(format!(
             "a column of {rows} by {width} values exceeds the limit of {MAX_VALUES} values in a \
-             batch. Lower the view's max_len, length, n, window or negatives, or a loader's batch \
-             size"
+             batch. Lower the view's max_len, length, n, window, chars or negatives, or a loader's \
+             batch size"
         ))
     })
 }

@@ -6,6 +6,8 @@ pub struct Tensor {
     pub(super) name: String,
     pub(super) form: Form,
     pub(super) table: Option<String>,
+    /// The size of a last axis that follows those of `form`, such as the features of each frame.
+    pub(super) step_width: Option<usize>,
     shape: [usize; 3],
     pub(super) buffer: Buffer,
 }
@@ -79,15 +81,22 @@ impl Buffer {
 impl Tensor {
     pub(super) fn new<T: Element>(name: String, form: Form, values: Vec<T>) -> Self {
         let shape = [values.len(), 0, 0];
-        Self { name, form, table: None, shape, buffer: T::into_buffer(values) }
+        Self { name, form, table: None, step_width: None, shape, buffer: T::into_buffer(values) }
     }
 
     pub(super) fn set_rows(&mut self, rows: usize) {
+        let step = self.step();
         match self.form {
-            Form::Fixed(width) | Form::Padded(width, _) => self.shape = [rows, width, 0],
+            Form::Fixed(width) | Form::Padded(width, _) => self.shape = [rows, width, step],
             Form::Matrix(lines, width) => self.shape = [rows, lines, width],
-            Form::Scalar | Form::Ragged | Form::Offsets => {}
+            Form::Ragged => self.shape = [self.shape[0] / step, step, 0],
+            Form::Scalar | Form::Offsets => {}
         }
+    }
+
+    /// Returns the number of values in each step.
+    pub(super) fn step(&self) -> usize {
+        self.step_width.unwrap_or(1)
     }
 
     /// Returns the column's name.
@@ -96,12 +105,13 @@ impl Tensor {
     }
 
     /// Returns `[rows]`, `[rows, width]` or `[rows, lines, width]`. A variable-length column of the
-    /// view `rows` is `[values]`, and its offsets are `[rows + 1]`.
+    /// view `rows` is `[values]` or `[frames, features]`, and its offsets are `[rows + 1]`.
     pub fn shape(&self) -> &[usize] {
+        let step_axes = usize::from(self.step_width.is_some());
         match self.form {
             Form::Matrix(..) => &self.shape,
-            Form::Fixed(_) | Form::Padded(..) => &self.shape[..2],
-            Form::Scalar | Form::Ragged | Form::Offsets => &self.shape[..1],
+            Form::Fixed(_) | Form::Padded(..) => &self.shape[..2 + step_axes],
+            Form::Scalar | Form::Ragged | Form::Offsets => &self.shape[..1 + step_axes],
         }
     }
 
@@ -139,7 +149,8 @@ impl Tensor {
             Form::Padded(..) => "[longest]".into(),
             Form::Ragged => "[]".into(),
         };
-        format!("{} {}{width}", self.name, self.buffer.type_name())
+        let step = self.step_width.map_or(String::new(), |step| format!("[{step}]"));
+        format!("{} {}{width}{step}", self.name, self.buffer.type_name())
     }
 }
 

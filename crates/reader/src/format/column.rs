@@ -5,7 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{IDS, VOCAB};
+use super::manifest::{IDS, LABEL, VOCAB};
+
+/// What stands between two words in a column of [spellings](Column::is_spelling).
+pub const WORD_SEPARATOR: char = '\u{1f}';
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
@@ -22,6 +25,10 @@ pub struct Column {
     /// The shape of the flattened tensor in every row. A column with a shape needs no offsets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<Vec<usize>>,
+    /// The number of values in each step of a list of variable length, such as the 80 features of
+    /// each frame. A row is then a matrix of `[steps, step_width]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_width: Option<usize>,
     /// The table whose ids this column holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
@@ -83,6 +90,13 @@ impl Markers {
     }
 }
 
+/// Returns the index of the sequence that a batch's `mask` and `length` describe: `ids`, or a sequence
+/// of frames that comes before it.
+pub fn first_sequence(columns: &[Column]) -> Option<usize> {
+    let has_frames = |column: &Column| column.step_width.is_some() && column.along.is_none();
+    columns.iter().position(|column| column.mapped && (column.is_ids() || has_frames(column)))
+}
+
 /// Returns, for each of `columns`, the index of its offsets column, if it has one.
 pub fn offsets_columns(columns: &[Column]) -> Vec<Option<usize>> {
     let numbers: HashMap<_, _> = columns.iter().map(|column| &column.name).zip(0..).collect();
@@ -99,6 +113,7 @@ impl Column {
             width: None,
             offsets: None,
             shape: None,
+            step_width: None,
             table: None,
             along: None,
             pad: None,
@@ -113,14 +128,37 @@ impl Column {
 
     /// Returns a copy with only the storage fields, without those about sequences and padding.
     pub fn storage_only(&self) -> Self {
-        let Self { name, ty, mapped, width, offsets, shape, table, .. } = self.clone();
-        Self { mapped, width, offsets, shape, table, ..Self::plain(&name, ty) }
+        let Self { name, ty, mapped, width, offsets, shape, step_width, table, .. } = self.clone();
+        Self { mapped, width, offsets, shape, step_width, table, ..Self::plain(&name, ty) }
     }
 
     /// Returns whether the column has a role that only a reader with the feature
     /// [`SEQUENCE_ROLES`](super::manifest::SEQUENCE_ROLES) knows.
     pub fn has_role(&self) -> bool {
         self.is_loss || self.takes_markers || self.pair.is_some()
+    }
+
+    /// Returns whether the column is the text of a row's words, whose characters its table numbers.
+    pub fn is_spelling(&self) -> bool {
+        self.ty == Type::String && self.table.is_some()
+    }
+
+    /// Returns whether the column lists the classes of a row that may have several.
+    pub fn is_class_set(&self) -> bool {
+        let is_list = self.ty == Type::Int32List && self.along.is_none();
+        self.name == LABEL && is_list && self.table.as_deref() == Some(LABEL)
+    }
+
+    /// Returns the negative value that a list of ids holds where it has no id, as tags do after a
+    /// word's first piece.
+    pub fn gap(&self) -> Option<i32> {
+        self.pad.filter(|&pad| pad < 0 && self.table.is_some() && self.width == Some(4))
+    }
+
+    /// Returns the number of values in each step of a list.
+    #[inline]
+    pub fn step(&self) -> usize {
+        self.step_width.unwrap_or(1)
     }
 
     /// Returns whether the column is a mapped list of numbers.

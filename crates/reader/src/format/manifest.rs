@@ -12,7 +12,9 @@ use super::{Checksum, folder, manifest_checksum};
 use crate::Error;
 use crate::Result;
 
-pub use super::column::{Column, Markers, Pair, Type, offsets_columns};
+pub use super::column::{
+    Column, Markers, Pair, Type, WORD_SEPARATOR, first_sequence, offsets_columns,
+};
 pub use super::tokenizer::{Template, Tokenizer};
 
 pub const FILE_NAME: &str = "manifest.json";
@@ -29,6 +31,20 @@ pub const STORED_MARKERS: &str = "stored_markers";
 pub const PARSED_SPECIALS: &str = "parsed_specials";
 /// A required feature: a column is a loss mask, a pair of texts, or a second sequence with markers.
 pub const SEQUENCE_ROLES: &str = "sequence_roles";
+/// A required feature: a list has a `step_width`.
+pub const STEP_WIDTHS: &str = "step_widths";
+/// A required feature: `label` is a list of classes.
+pub const CLASS_SETS: &str = "class_sets";
+/// A required feature: a list of a table's ids may also hold its negative `pad`.
+pub const TAG_GAPS: &str = "tag_gaps";
+const FEATURES: [&str; 6] =
+    [CLASS_SETS, PARSED_SPECIALS, SEQUENCE_ROLES, STEP_WIDTHS, STORED_MARKERS, TAG_GAPS];
+/// The label that PyTorch's losses ignore.
+pub const IGNORED_LABEL: i32 = -100;
+/// The column that has, for each piece of a subword tokenizer, the number of its word.
+pub const WORD: &str = "word";
+/// The `kind` of a dataset of utterances.
+pub const SPEECH: &str = "speech";
 /// The column of word ids.
 pub const IDS: &str = "ids";
 /// The table that maps word ids to terms.
@@ -265,9 +281,7 @@ impl Manifest {
             let needs = format!("format version {}", versions.format_version);
             return Err(Error::Unsupported { path, needs });
         }
-        let is_unknown = |name: &&String| {
-            ![STORED_MARKERS, PARSED_SPECIALS, SEQUENCE_ROLES].contains(&name.as_str())
-        };
+        let is_unknown = |name: &&String| !FEATURES.contains(&name.as_str());
         if let Some(feature) = versions.required_features.iter().find(is_unknown) {
             return Err(Error::Unsupported { path, needs: format!("the feature {feature:?}") });
         }
@@ -321,9 +335,12 @@ impl Manifest {
     pub fn update_required_features(&mut self) {
         let has_markers = self.columns.iter().any(|column| !column.markers.is_none());
         let all = [
+            (CLASS_SETS, self.columns.iter().any(Column::is_class_set)),
             (PARSED_SPECIALS, self.has_parsed_specials()),
             (SEQUENCE_ROLES, self.columns.iter().any(Column::has_role)),
+            (STEP_WIDTHS, self.columns.iter().any(|column| column.step_width.is_some())),
             (STORED_MARKERS, has_markers),
+            (TAG_GAPS, self.columns.iter().any(|column| column.gap().is_some())),
         ];
         let used = all.into_iter().filter(|&(_, is_used)| is_used);
         self.required_features = used.map(|(name, _)| name.into()).collect();
@@ -339,6 +356,12 @@ impl Manifest {
             let mut parts = Path::new(path).components();
             if parts.clone().count() != 2 || !parts.all(|p| matches!(p, Component::Normal(_))) {
                 return Err(format!("the path {path:?} points outside the dataset's folders"));
+            }
+        }
+        for column in self.columns.iter().filter(|column| column.step_width.is_some()) {
+            let is_list = !column.mapped || column.is_mapped_list() && column.is_ragged();
+            if !is_list || column.is_ids() || !(1..=i32::MAX as usize).contains(&column.step()) {
+                return Err(format!("the column {:?} has an impossible step_width", column.name));
             }
         }
         for Split { name, counts, shards } in &self.splits {

@@ -112,12 +112,13 @@ pub fn concat<'a>(splits: impl IntoIterator<Item = &'a Split>) -> Result<Split> 
 
 fn check_compatible(first: &Schema, other: &Schema) -> Result<()> {
     fn layout(schema: &Schema) -> (bool, Vec<(usize, Column)>) {
-        let mapped = schema.columns.iter().enumerate().filter(|(_, column)| column.mapped);
+        let mapped = schema.value_columns();
         // Widths may differ, because each row is returned in its own stored width.
         let mapped = mapped.map(|(i, column)| (i, Column { width: None, ..column.storage_only() }));
         (schema.is_export, mapped.collect())
     }
-    let coded = first.columns.iter().filter_map(|column| column.table.as_deref());
+    let coded = first.columns.iter().filter(|column| !column.is_spelling());
+    let coded = coded.filter_map(|column| column.table.as_deref());
     let difference = match first.tables.difference(&other.tables, coded, false)? {
         Some(table) => format!("each has its own {table}"),
         None if layout(first) == layout(other) => return Ok(()),

@@ -17,10 +17,10 @@ use crate::Role;
 use crate::Shard;
 use crate::Value;
 use crate::format::Checksum;
-use crate::format::manifest::{Column, File, LABEL, Manifest, Markers, VOCAB, offsets_columns};
+use crate::format::manifest::{
+    Column, File, IGNORED_LABEL, LABEL, Manifest, Markers, SPEECH, VOCAB, offsets_columns,
+};
 
-/// The label that PyTorch's losses ignore.
-const IGNORED_LABEL: i32 = -100;
 /// The padding of a head column, where there is no head. The root's head is -1.
 const NO_HEAD: i32 = -2;
 /// The approximate number of evenly spaced rows that are sampled to detect markers.
@@ -78,17 +78,20 @@ fn common_description(parts: &[Split]) -> Result<Arc<[Column]>> {
 pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>> {
     let mut columns = manifest.columns.clone();
     let lengths = length_hashes(folder, manifest)?;
-    // Among lists that have the same length in every row, the sequence is `ids`, or else the first.
+    // Among lists that have the same length in every row, the sequence is `ids`, or else one of
+    // frames, or else the first. The frames of speech come even before its transcripts.
     let by_name =
         HashMap::<_, _>::from_iter(manifest.columns.iter().map(|c| &c.name).zip(lengths.clone()));
     let mut lists =
         Vec::from_iter(columns.iter_mut().zip(lengths).filter(|(c, _)| c.is_mapped_list()));
-    lists.sort_by_key(|(column, _)| !column.is_ids());
+    let is_speech = manifest.kind == SPEECH;
+    lists.sort_by_key(|(column, _)| (is_speech || !column.is_ids(), column.step_width.is_none()));
     let mut sequences = HashMap::new();
     for (column, lengths) in lists {
         set_padding(column, manifest);
         let is_sequence = column.is_ids() || column.is_ragged();
         match sequences.get(&lengths) {
+            _ if column.is_class_set() => {}
             _ if column.along.as_ref().is_some_and(|name| by_name.get(name) == Some(&lengths)) => {}
             _ if column.is_loss => {
                 return Err(Error::request(format!(
@@ -98,7 +101,7 @@ pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>>
                 )));
             }
             // A second sequence may have the lengths of the first by chance.
-            Some(_) if column.takes_markers || !column.markers.is_none() => {}
+            Some(_) if column.is_ids() || column.takes_markers || !column.markers.is_none() => {}
             Some(sequence) => column.along = Some(String::clone(sequence)),
             None if is_sequence => _ = sequences.insert(lengths, column.name.clone()),
             None => {}
@@ -112,13 +115,18 @@ pub fn describe_lists(folder: &Path, manifest: &Manifest) -> Result<Vec<Column>>
     Ok(columns)
 }
 
-/// Sets `pad`, `at_markers` and `holds_positions` from the column's name and table.
+/// Sets `pad`, `at_markers` and `holds_positions` from the column's name and table, unless
+/// it has a `pad` already.
 fn set_padding(column: &mut Column, manifest: &Manifest) {
+    if column.pad.is_some() {
+        return;
+    }
     let name = &column.name[..];
     let table = column.table.as_ref().and_then(|table| manifest.tables.get(table));
     let is_head = ["head", "heads"].contains(&name);
     let is_labels = [LABEL, "labels"].contains(&name) || name.ends_with("_labels");
     column.pad = Some(match table.and_then(|table| table.specials.get(&Role::Pad)) {
+        _ if column.is_class_set() => 0,
         _ if is_labels => IGNORED_LABEL,
         _ if is_head => NO_HEAD,
         Some(&id) => id,
@@ -135,7 +143,8 @@ fn shards(manifest: &Manifest) -> impl Iterator<Item = &File> + Clone {
 /// Returns a hash for each column. Two lists have the same hash if they are equally long in every
 /// row.
 ///
-/// Such lists have identical offsets, so the checksums in the footers suffice, and no row is read.
+/// Such lists have identical offsets, so the checksums in the footers suffice. The offsets
+/// themselves are read only if some list has several values in a step.
 fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
     let columns = &manifest.columns;
     let of_shape = |column: &Column| Checksum::of_json(&json!(column.shape)).0;
@@ -149,8 +158,20 @@ fn length_hashes(folder: &Path, manifest: &Manifest) -> Result<Vec<u64>> {
         ragged.iter().for_each(|&(list, _)| hashes[list] = 0);
         return Ok(hashes);
     }
+    let has_frames = columns.iter().any(|column| column.step_width.is_some());
     for file in shards(manifest) {
-        for group in &Shard::open(folder, file, columns)?.layout().row_groups {
+        let shard = Shard::open(folder, file, columns)?;
+        if has_frames {
+            for &(list, _) in &ragged {
+                for row in 0..file.rows {
+                    let steps = shard.value_len(list, row)? / columns[list].step();
+                    hashes[list] =
+                        Checksum::of(bytemuck::cast_slice(&[hashes[list], steps as u64])).0;
+                }
+            }
+            continue;
+        }
+        for group in &shard.layout().row_groups {
             for &(list, offsets) in &ragged {
                 let values = group.chunks[list].array.map_or(0, |array| array.values as u64);
                 let facts = [hashes[list], group.chunks[offsets].checksum.0, values];

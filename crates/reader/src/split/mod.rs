@@ -82,16 +82,25 @@ pub(crate) struct Schema {
     pub tables: TermTables,
     /// The index of the column `ids`, if there is one.
     pub ids: Option<usize>,
+    /// The index of the first sequence, if its steps are frames and not ids.
+    pub frames: Option<usize>,
     /// The archives that hold the records, if the shards do not.
     pub archives: Option<Archives>,
 }
 
 impl Schema {
-    /// Returns the mapped columns that are not offsets, each with its index.
+    /// Returns the index of the sequence that `padded` cuts rows by.
+    pub fn first_sequence(&self) -> Option<usize> {
+        self.frames.or(self.ids)
+    }
+
+    /// Returns the mapped columns that are neither offsets nor spellings, each with its index.
     pub fn value_columns(&self) -> impl Iterator<Item = (usize, &manifest::Column)> {
         let offsets = self.columns.iter().filter_map(|column| column.offsets.as_ref());
         let offsets: HashSet<_> = offsets.collect();
-        self.columns.iter().enumerate().filter(move |(_, c)| c.mapped && !offsets.contains(&c.name))
+        let is_value =
+            move |c: &manifest::Column| c.mapped && !c.is_spelling() && !offsets.contains(&c.name);
+        self.columns.iter().enumerate().filter(move |(_, column)| is_value(column))
     }
 }
 
@@ -119,6 +128,8 @@ impl Split {
             columns: manifest.columns.clone(),
             tables,
             ids: manifest.columns.iter().position(|column| column.mapped && column.is_ids()),
+            frames: manifest::first_sequence(&manifest.columns)
+                .filter(|&first| !manifest.columns[first].is_ids()),
             archives,
         });
         let mut keys = KeyIndex::all(folder, manifest)?.into_iter();

@@ -1,4 +1,4 @@
-//! Looks up the records of a lattice dataset by row, by key and by chunk.
+//! Looks up lattices and utterances by key, and lattices by row and by chunk.
 
 use std::ops::Range;
 use std::path::Path;
@@ -80,7 +80,7 @@ impl Split {
         Ok(shards.int(column_index(&schema.columns, SIZE)?, row)? as u32 as usize)
     }
 
-    /// Returns the key of the lattice in `row`.
+    /// Returns the key of the lattice or utterance in `row`.
     pub fn key(&self, row: usize) -> Result<&str> {
         let column = column_index(&self.schema().columns, KEY)?;
         let slot_index = self.locate_row(row)?;
@@ -90,7 +90,7 @@ impl Split {
         }
     }
 
-    /// Returns the row of the lattice that has this key, or `None`.
+    /// Returns the row of the lattice or utterance that has this key, or `None`.
     ///
     /// The index is stored with the dataset, so nothing is built or scanned. A split from
     /// [`select`](Self::select) sorts its selection at the first call. After `select` or
@@ -108,7 +108,9 @@ impl Split {
     fn find_all(&self, key: &str) -> Result<Vec<usize>> {
         match &self.0.rows {
             RowSource::Stored(shards, Some(keys)) => Ok(Vec::from_iter(keys.find(shards, key)?)),
-            RowSource::Stored(_, None) => Err(self.not_lattices_error("keys")),
+            RowSource::Stored(_, None) => {
+                Err(self.absence_error("keys", "`compile lattice` or `compile speech`"))
+            }
             RowSource::Selected(from, rows, sorted) => {
                 let sorted = once::get_or_init_racy(sorted, || {
                     let mut places: Box<[usize]> = (0..rows.len()).collect();
@@ -165,8 +167,8 @@ impl Split {
 
     fn chunk_column(&self) -> Result<impl Fn(usize) -> Result<usize>> {
         let shards = match &self.0.rows {
-            RowSource::Stored(shards, Some(_)) => shards,
-            RowSource::Stored(_, None) => return Err(self.not_lattices_error("chunks")),
+            RowSource::Stored(shards, Some(_)) if self.schema().frames.is_none() => shards,
+            RowSource::Stored(..) => return Err(self.absence_error("chunks", "`compile lattice`")),
             _ => {
                 return Err(Error::request(
                     "the result of select or concat has no chunks. Use the chunks of the original \
@@ -178,10 +180,8 @@ impl Split {
         Ok(move |row| Ok(shards.int(column, row)? as u32 as usize))
     }
 
-    fn not_lattices_error(&self, what: &str) -> Error {
+    fn absence_error(&self, what: &str, commands: &str) -> Error {
         let folder = self.schema().folder.display();
-        Error::request(format!(
-            "{folder} has no {what}. Only a dataset from `compile lattice` has them"
-        ))
+        Error::request(format!("{folder} has no {what}. Only a dataset from {commands} has them"))
     }
 }

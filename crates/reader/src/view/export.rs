@@ -3,7 +3,7 @@
 
 use super::stats::for_each_row_lengths;
 use super::stored::StoredColumn;
-use super::{Packed, Padded, Seq, Skipgram, Spec, View};
+use super::{Cbow, Packed, Padded, Seq, Skipgram, Spec, View};
 use crate::Result;
 use crate::Split;
 
@@ -21,7 +21,11 @@ impl Spec {
         };
         Ok(match *self {
             // Only the view `rows` can read such splits. `Split::view` reports the error.
-            _ if splits.iter().map(Split::schema).any(|s| s.is_export || s.ids.is_none()) => {
+            _ if splits
+                .iter()
+                .map(Split::schema)
+                .any(|s| s.is_export || s.first_sequence().is_none()) =>
+            {
                 self.clone()
             }
             Self::Padded(ref padded @ Padded { max_len: None, fixed: false, .. }) => {
@@ -62,10 +66,13 @@ impl Spec {
                 "no row has anything to train on within one window. Raise length"
             }
             Self::Packed(_) => "the rows do not fill one window. Lower length, or add tail=pad",
-            Self::Skipgram(Skipgram { subsample, .. }) if *subsample > 0.0 => {
+            Self::Skipgram(Skipgram { subsample, .. })
+            | Self::Cbow(Cbow(Skipgram { subsample, .. }))
+                if *subsample > 0.0 =>
+            {
                 "no row has two words left after subsampling. Raise subsample, or omit it"
             }
-            Self::Skipgram(_) => {
+            Self::Skipgram(_) | Self::Cbow(_) => {
                 "no row has two words. Compile with --rows paragraph or --rows file"
             }
             _ => "there are no rows",

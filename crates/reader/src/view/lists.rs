@@ -1,13 +1,16 @@
 //! List columns in the views `padded` and `packed`. Each list is truncated, placed and padded like
 //! the sequence that it runs along.
 
+use std::ops::Range;
+
 use super::Pads;
+use super::item::Item;
 use crate::Batch;
 use crate::Error;
 use crate::Result;
 use crate::Split;
 use crate::Value;
-use crate::batch::{Element, Form, Placement};
+use crate::batch::{Form, Placement, check_size};
 use crate::format::manifest::{Column, IDS, Template, Type};
 use crate::mapping::PrefetchMode;
 use crate::split::LocatedRow;
@@ -20,27 +23,41 @@ pub(super) struct PaddedList {
     /// The column's description, with the name and table that it has in a batch.
     pub column: Column,
     pub pad: f64,
-    /// The markers that the view puts around each row of this list, if it is a sequence.
+    /// The markers that the view puts around each row of this list, or of its sequence, if the
+    /// list is cut by its own length.
     pub markers: Template,
 }
 
 /// Returns whether the view `padded` pads this column: true for a sequence, or a list that runs
 /// along one.
 fn is_padded(column: &Column) -> bool {
-    column.is_mapped_list() && (column.is_ids() || column.is_ragged() || column.along.is_some())
+    let varies = column.is_ragged() && !column.is_class_set();
+    column.is_mapped_list() && (column.is_ids() || varies || column.along.is_some())
 }
 
 impl PaddedList {
-    /// Returns the column `ids` of `split`, and the other paddable lists that `wanted` accepts.
+    /// Returns the first sequence of `split`, and the other paddable lists that `wanted` accepts.
     /// `pads` overrides the manifest's pad values.
     pub fn all(
         split: &Split,
         wanted: fn(&Column) -> bool,
         pads: &Pads,
     ) -> Result<(Self, Vec<Self>)> {
+        Self::all_beside(split, split.schema().first_sequence(), wanted, pads)
+    }
+
+    /// Works like [`Self::all`], with the column whose index is `first` as the first sequence.
+    pub fn all_beside(
+        split: &Split,
+        first: Option<usize>,
+        wanted: fn(&Column) -> bool,
+        pads: &Pads,
+    ) -> Result<(Self, Vec<Self>)> {
         let columns = split.described_columns()?;
-        let is_taken = |column: &Column| is_padded(column) && (column.is_ids() || wanted(column));
-        let lists = columns.iter().enumerate().filter(|(_, column)| is_taken(column));
+        let is_taken = |&(number, column): &(usize, &Column)| {
+            is_padded(column) && (Some(number) == first || wanted(column))
+        };
+        let lists = columns.iter().enumerate().filter(is_taken);
         let lists = lists.map(|(number, column)| Self::new(split, number, column, pads));
         let mut lists = lists.collect::<Result<Vec<_>>>()?;
         let names = || lists.iter().map(|list| &list.column.name[..]);
@@ -50,11 +67,11 @@ impl PaddedList {
                 "pad names the column {name:?}, but this view pads only: {names}"
             )));
         }
-        let ids = lists.iter().position(|list| list.column.is_ids());
-        let ids = ids.ok_or_else(|| {
+        let first = lists.iter().position(|list| Some(list.column_index) == first);
+        let first = first.ok_or_else(|| {
             Error::request("this view needs a column called ids with lists of integers")
         })?;
-        Ok((lists.remove(ids), lists))
+        Ok((lists.remove(first), lists))
     }
 
     fn new(split: &Split, column_index: usize, column: &Column, pads: &Pads) -> Result<Self> {
@@ -84,7 +101,8 @@ impl PaddedList {
         }
         // With a pad value such as -100, the batch's column no longer holds only ids of its table.
         let ids = |table: &str| split.schema().tables.find(table).map_or(0, |table| table.len());
-        column.table.take_if(|table| !(0.0..ids(table) as f64).contains(&pad));
+        let has_gaps = column.gap().is_some();
+        column.table.take_if(|table| has_gaps || !(0.0..ids(table) as f64).contains(&pad));
         let markers =
             if column.takes_markers { split.tokenizer_template() } else { Template::default() };
         Ok(Self { column_index, column, pad, markers })
@@ -95,6 +113,18 @@ impl PaddedList {
     pub fn has_loss(&self, split: &Split, row: usize, len: usize) -> Result<bool> {
         let mask = split.locate_row(row)?.part(self.column_index, 1..len.max(1))?;
         Ok(matches!(mask, Value::Int8s(mask) if mask.iter().rev().any(|&item| item != 0)))
+    }
+
+    /// Returns the number of steps in `row`, with the markers that the view adds.
+    pub fn len(&self, split: &Split, row: usize) -> Result<usize> {
+        Ok(split.value_len(self.column_index, row)? / self.column.step() + self.markers.margin())
+    }
+
+    /// Returns the positions of the values of some `steps` in a row.
+    #[inline]
+    pub fn values_of(&self, steps: Range<usize>) -> Range<usize> {
+        let step = self.column.step();
+        steps.start * step..steps.end.saturating_mul(step)
     }
 
     pub fn is_along_ids(&self) -> bool {
@@ -109,13 +139,14 @@ impl PaddedList {
         prefetch: PrefetchMode,
     ) -> Result<()> {
         let prefetch_row = |(row, s): (&LocatedRow, &Placement)| {
-            row.prefetch_part(self.column_index, s.steps.clone(), prefetch).map(drop)
+            row.prefetch_part(self.column_index, self.values_of(s.steps.clone()), prefetch)
+                .map(drop)
         };
         rows.iter().zip(placements).try_for_each(prefetch_row)
     }
 
     /// Adds a column of `shape` (rows, width) that holds the `placements` of this list, and padding
-    /// elsewhere.
+    /// elsewhere. The placements must be in the order of their slots.
     pub fn push(
         &self,
         rows: &[LocatedRow],
@@ -144,18 +175,24 @@ impl PaddedList {
         batch: &mut Batch,
     ) -> Result<()> {
         let pad = T::from_f64(self.pad);
-        let mut values = batch.filled(height, width, pad)?;
+        let step = self.column.step();
+        let size = check_size(height, width.saturating_mul(step))?;
+        let mut values = batch.buffer_with_capacity(size)?;
         for (row, placement) in rows.iter().zip(placements) {
             let Placement { ref steps, slot, markers: [before, after], .. } = *placement;
-            let mut end = slot;
-            for part in placement.parts() {
+            values.resize(slot * step, pad);
+            for part in placement.parts().map(|part| self.values_of(part)) {
                 let items = row.part(self.column_index, part.clone())?;
                 if items.count() != part.len() {
                     return Err(row.damage_error());
                 }
-                T::copy(items, &mut values[end..end + part.len()]);
-                end += part.len();
+                T::append(items, &mut values);
             }
+            if step > 1 {
+                continue;
+            }
+            let end = values.len();
+            values.resize(end + after, pad);
             if self.column.holds_positions && (placement.is_truncated || steps.start != before) {
                 rebase_positions(&mut values[slot..end], placement, pad).ok_or_else(|| {
                     let Column { name, ty, .. } = &self.column;
@@ -169,6 +206,9 @@ impl PaddedList {
                 values[slot - before..slot].fill(value);
                 values[end..end + after].fill(value);
             }
+            if self.column.along.is_some() {
+                continue;
+            }
             let to_item = |&id: &i32| T::from_f64(id.into());
             for (slots, ids) in [
                 (slot - before..slot, &self.markers.before),
@@ -177,7 +217,9 @@ impl PaddedList {
                 values[slots].iter_mut().zip(ids).for_each(|(slot, id)| *slot = to_item(id));
             }
         }
+        values.resize(size, pad);
         batch.push(&self.column.name, form, values);
+        batch.set_last_step_width(self.column.step_width);
         batch.set_last_table(self.column.table.as_deref());
         Ok(())
     }
@@ -202,58 +244,4 @@ fn rebase_positions<T: Item>(positions: &mut [T], placement: &Placement, pad: T)
         *position = Some(T::from_f64(new)).filter(|moved| moved.to_f64() == new)?;
     }
     Some(())
-}
-
-/// The type of a list's items in a batch.
-trait Item: Element {
-    fn from_f64(number: f64) -> Self;
-    fn to_f64(self) -> f64;
-    /// Copies the list `items` to `out`, which has the same length.
-    fn copy(items: Value, out: &mut [Self]);
-}
-
-impl Item for bool {
-    fn from_f64(number: f64) -> Self {
-        number != 0.0
-    }
-
-    fn to_f64(self) -> f64 {
-        u8::from(self).into()
-    }
-
-    fn copy(items: Value, out: &mut [Self]) {
-        if let Value::Int8s(items) = items {
-            out.iter_mut().zip(items).for_each(|(slot, &item)| *slot = item != 0);
-        }
-    }
-}
-
-macro_rules! items {
-    ($($ty:ty: |$out:ident| $($pattern:pat => $copy:expr),+;)*) => {$(
-        impl Item for $ty {
-            fn from_f64(number: f64) -> Self {
-                number as Self
-            }
-
-            fn to_f64(self) -> f64 {
-                self as f64
-            }
-
-            #[inline]
-            fn copy(items: Value, $out: &mut [Self]) {
-                match items {
-                    $($pattern => _ = $copy,)+
-                    _ => {}
-                }
-            }
-        }
-    )*};
-}
-
-items! {
-    i8: |out| Value::Int8s(items) => out.copy_from_slice(items);
-    i32: |out| Value::Ids(items) => items.copy_to(out);
-    i64: |out| Value::Ids(items) => items.copy_to(out), Value::Int64s(items) => out.copy_from_slice(items);
-    f32: |out| Value::Floats(items) => out.copy_from_slice(items);
-    f64: |out| Value::Doubles(items) => out.copy_from_slice(items);
 }

@@ -19,8 +19,11 @@
 //! ```
 
 mod best_fit;
+mod chars;
 mod embedded;
 mod export;
+mod frames;
+mod item;
 mod lists;
 mod locator;
 mod markers;
@@ -30,6 +33,7 @@ mod model_layout;
 mod ngram;
 mod packed;
 mod padded;
+mod padding;
 mod rows;
 mod sampling;
 mod seq;
@@ -51,7 +55,7 @@ use crate::Error;
 use crate::Result;
 use crate::Split;
 use crate::format::Checksum;
-use crate::format::manifest::{FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
+use crate::format::manifest::{Column, FILE_NAME, LABEL, ORDER_VERSION, VOCAB};
 use crate::mapping::{DiskReadDetector, PrefetchMode};
 use crate::term_tables::TermTables;
 use spec::Pads;
@@ -60,7 +64,7 @@ pub use mix::mix;
 #[doc(hidden)]
 pub use spec::DatasetCapabilities;
 pub(crate) use spec::setters;
-pub use spec::{Embedded, Ngram, Packed, Padded, Rows, Seq, Side, Skipgram, Spec, Tail};
+pub use spec::{Cbow, Embedded, Ngram, Packed, Padded, Rows, Seq, Side, Skipgram, Spec, Tail};
 #[doc(hidden)]
 pub use stats::ViewStats;
 #[doc(hidden)]
@@ -274,6 +278,8 @@ impl Split {
         let vocab = schema.tables.find(VOCAB);
         spec.check(&DatasetCapabilities {
             ids: schema.ids.is_some(),
+            frames: schema.frames.is_some(),
+            spelling: schema.columns.iter().any(Column::is_spelling),
             vocab: schema.ids.is_some_and(|ids| schema.columns[ids].table.is_some()),
             roles: vocab
                 .map(|vocab| vocab.specials().map(|(role, _)| role).collect())
@@ -282,7 +288,10 @@ impl Split {
             template_len: self.tokenizer_template().margin(),
             tree: vocab.is_some_and(|vocab| vocab.has_tree()),
             vectors: vocab.is_some_and(|vocab| vocab.vector_size().is_some()),
-            labels: schema.tables.find(LABEL).is_some(),
+            labels: schema
+                .columns
+                .iter()
+                .any(|c| c.ty.is_number() && c.table.as_deref() == Some(LABEL)),
         })?;
         let markers = self.added_markers(&spec, order_version)?;
         let split = self.clone();
@@ -291,6 +300,9 @@ impl Split {
         let would_use_padding = padding.is_some() && !matches!(spec, Spec::Padded(_));
         let view = match spec {
             Spec::Rows(spec) => View::new(rows::RowsView::new(split, spec)),
+            Spec::Padded(spec) if schema.frames.is_some() => {
+                View::new(frames::FramesView::new(split, spec)?)
+            }
             Spec::Padded(spec) => {
                 View::new(padded::PaddedView::new(split, spec, markers, padding)?)
             }
@@ -300,7 +312,8 @@ impl Split {
                 View::new(whole::WholeView::new(split, spec, markers)?)
             }
             Spec::Packed(spec) => View::new(packed::PackedView::new(split, spec, markers)?),
-            Spec::Skipgram(spec) => View::new(skipgram::SkipgramView::new(split, spec)?),
+            Spec::Skipgram(spec) => View::new(skipgram::SkipgramView::new(split, spec, false)?),
+            Spec::Cbow(Cbow(spec)) => View::new(skipgram::SkipgramView::new(split, spec, true)?),
             Spec::Embedded(spec) => View::new(embedded::EmbeddedView::new(split, spec)?),
         };
         Ok(if would_use_padding { View::new(markers::RejectPaddedRows(view)) } else { view })

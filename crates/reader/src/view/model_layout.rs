@@ -6,9 +6,9 @@ use super::stats::count_rows_without_loss;
 use super::{Origin, Padded, Side, Spec, View};
 use crate::Error;
 use crate::Result;
-use crate::format::manifest::LABEL;
+use crate::format::manifest::{LABEL, VOCAB};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct ModelLayout {
     pub pad_id: i32,
@@ -18,6 +18,8 @@ pub struct ModelLayout {
     pub has_type_ids: bool,
     /// Whether the column `label` is a class, and not a number to predict.
     pub has_classes: bool,
+    /// The lists that have a tag for each word, with the one that is usually predicted last.
+    pub tags: Vec<String>,
     /// The number of examples that `max_len` leaves with nothing to train on.
     pub rows_without_loss: usize,
 }
@@ -30,13 +32,27 @@ impl View {
             Origin::Mix(sources, _) => {
                 let all = sources.iter().map(Self::model_layout).collect::<Result<Vec<_>>>()?;
                 let rows_without_loss = all.iter().map(|layout| layout.rows_without_loss).sum();
-                return Ok(ModelLayout { rows_without_loss, ..all[0] });
+                return Ok(ModelLayout { rows_without_loss, ..all[0].clone() });
             }
         };
         let pads = spec.pads().next().ok_or_else(|| {
             Error::request("hf() needs a padded or a packed view, as in split.padded(512).hf()")
         })?;
-        let (ids, _) = PaddedList::all(split, |_| true, pads)?;
+        if split.schema().frames.is_some() {
+            return Err(Error::request(
+                "hf() is for models of text. For frames, pass the view's own batches to the model",
+            ));
+        }
+        let (ids, lists) = PaddedList::all(split, |_| true, pads)?;
+        let stored = &split.schema().columns;
+        let has_tags = |list: &&PaddedList| {
+            let table = stored[list.column_index].table.as_deref();
+            list.is_along_ids() && table.is_some_and(|table| ![VOCAB, "lower"].contains(&table))
+        };
+        let mut tags =
+            Vec::from_iter(lists.iter().filter(has_tags).map(|list| list.column.name.clone()));
+        let is_treebank = tags.iter().any(|name| name == "deprel");
+        tags.sort_by_key(|name| is_treebank && name == "upos");
         let mut columns = split.schema().columns.iter();
         let rows_without_loss = match *spec {
             Spec::Padded(Padded { max_len: Some(max_len), .. }) => {
@@ -46,6 +62,7 @@ impl View {
         };
         Ok(ModelLayout {
             rows_without_loss: rows_without_loss.unwrap_or(0),
+            tags,
             pad_id: ids.pad as i32,
             is_padded_left: matches!(spec, Spec::Padded(Padded { side: Side::Left, .. })),
             has_type_ids: ids

@@ -67,8 +67,12 @@ pub(super) fn packed_lists(split: &Split, spec: &Packed) -> Result<(PaddedList, 
             )));
         }
     }
-    let (ids, mut lists) =
-        PaddedList::all(split, |column| column.along.as_deref() == Some(IDS), &spec.pads)?;
+    let (ids, mut lists) = PaddedList::all_beside(
+        split,
+        split.schema().ids,
+        |column| column.along.as_deref() == Some(IDS),
+        &spec.pads,
+    )?;
     for PaddedList { column, .. } in &mut lists {
         if [POSITIONS, SEGMENTS, MASK].contains(&&column.name[..]) {
             column.name.insert_str(0, "stored_");

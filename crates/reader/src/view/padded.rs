@@ -1,17 +1,18 @@
 //! The view `padded`: each example is one row with its markers, truncated and padded to a common
 //! width.
 
-use std::collections::HashSet;
 use std::mem::take;
 
+use super::chars::Chars;
 use super::lists::PaddedList;
 use super::mask::{MASK, mask};
-use super::stored::{ExampleRows, StoredColumn, adds_source_row, push_source_row};
+use super::padding::{LENGTH, Shape, Unpadded, is_read, mask_name};
+use super::stored::ExampleRows;
 use super::truncation::Truncation;
 use super::{Fill, FillRequest, Padded, Side, ViewInfo};
 use crate::Batch;
 use crate::Element;
-use crate::Error;
+
 use crate::Ids;
 use crate::Result;
 use crate::Split;
@@ -20,19 +21,13 @@ use crate::format::manifest::{IDS, Template};
 use crate::mapping::{RowPadder, SPARE_ROOM};
 use crate::split::Padding;
 
-/// The name of the computed length column. It replaces a stored column of this name, which
-/// truncation would make wrong.
-const LENGTH: &str = "length";
-
 #[derive(Debug)]
 pub(super) struct PaddedView {
     info: ViewInfo,
     split: Split,
-    max_len: usize,
-    fixed: bool,
+    shape: Shape,
     /// The markers that the view adds.
     template: Template,
-    side: Side,
     truncation: Truncation,
     /// The padding that the stored rows already have. The view strips it before truncating and
     /// padding.
@@ -42,14 +37,8 @@ pub(super) struct PaddedView {
     padder: Option<RowPadder>,
     /// The other padded lists, each with the name of its mask if it is a separate sequence.
     lists: Vec<(PaddedList, Option<String>)>,
-    /// The columns that are copied unchanged.
-    others: Vec<StoredColumn>,
-    adds_source_row: bool,
-}
-
-/// Returns the form of a column that is `width` wide and padded with `pad`.
-pub(super) fn form(fixed: bool, width: usize, pad: f64) -> Form {
-    if fixed { Form::Fixed(width) } else { Form::Padded(width, pad) }
+    chars: Option<Chars>,
+    others: Unpadded,
 }
 
 impl PaddedView {
@@ -59,57 +48,32 @@ impl PaddedView {
         template: Template,
         padding: Option<Padding>,
     ) -> Result<Self> {
-        let mut others = StoredColumn::all(&split);
-        let names: HashSet<_> = others.iter().map(|stored| stored.column.name.clone()).collect();
-        if names.contains(MASK) {
-            return Err(Error::request(
-                "the padded view adds a column called mask, but the dataset already has one. Use \
-                 the rows view, or compile again and rename that column with --columns",
-            ));
-        }
-        let adds_source_row = adds_source_row(&split, &others);
-        let (ids, lists) = PaddedList::all(&split, |column| column.name != LENGTH, &spec.pads)?;
-        let padded: HashSet<_> =
-            lists.iter().chain([&ids]).map(|list| Some(list.column_index)).collect();
-        others.retain(|stored| {
-            // Truncation would make the length of a pair's first text wrong too.
-            let is_length = |name| {
-                name == LENGTH || ids.column.pair.iter().any(|pair| name == pair.first_length)
-            };
-            !padded.contains(&stored.column_index) && !is_length(&stored.column.name[..])
-        });
-        let with_mask = |list: PaddedList| {
-            let mask = format!("{}_{MASK}", list.column.name);
-            let needs_mask = list.column.along.is_none() && !names.contains(&mask);
-            (list, needs_mask.then_some(mask))
+        let (ids, lists) = PaddedList::all(&split, is_read, &spec.pads)?;
+        let others = Unpadded::new(&split, &ids, &lists)?;
+        let with_mask = |list| {
+            let name = mask_name(&split, &list);
+            (list, name)
         };
-        let max_len = spec.max_len.unwrap_or(usize::MAX);
+        let shape = Shape::new(&spec);
         Ok(Self {
-            side: spec.side,
-            truncation: Truncation::new(&split, &ids.column, &template, max_len, padding)?,
-            fixed: spec.fixed,
+            chars: spec.chars.map(|width| Chars::new(&split, width)).transpose()?,
+            truncation: Truncation::new(&split, &ids.column, &template, shape.max_len, padding)?,
             padder: RowPadder::detect()
                 .filter(|_| ids.column.width == Some(4) && template.margin() == 0),
             info: ViewInfo::new(&split, spec, split.len()),
             lists: lists.into_iter().map(with_mask).collect(),
             split,
-            max_len,
+            shape,
             template,
             padding,
             ids,
             others,
-            adds_source_row,
         })
     }
 
     /// Returns the length of a row of `ids` ids after adding the markers and truncating.
     fn length(&self, ids: usize) -> usize {
-        (ids + self.template.margin()).min(self.max_len)
-    }
-
-    /// Returns the width of a batch column whose longest row is `longest`.
-    fn width(&self, longest: usize) -> usize {
-        if self.fixed { self.max_len } else { longest }
+        (ids + self.template.margin()).min(self.shape.max_len)
     }
 
     /// Appends the placement of each of `rows` in a column of this `width`.
@@ -124,13 +88,6 @@ impl PaddedView {
             placements.push(self.truncation.place(&self.split, row, number * width)?);
         }
         Ok(())
-    }
-
-    /// Moves the padding of the batch's last column to the view's side. The column has `placements`.
-    fn move_padding(&self, width: usize, placements: &[Placement], batch: &mut Batch) {
-        if self.side == Side::Left {
-            batch.pad_last_on_left(width, placements.iter().map(Placement::len));
-        }
     }
 
     /// Returns `rows` with their markers, each cut or padded to `width`.
@@ -177,9 +134,9 @@ impl PaddedView {
                 end += self.split.ids_part(*row, part.clone())?.copy_to(&mut ids[end..]);
             }
         }
-        batch.push(IDS, form(self.fixed, width, self.ids.pad), ids);
+        batch.push(IDS, self.shape.form(width, self.ids.pad), ids);
         batch.set_last_table(self.ids.column.table.as_deref());
-        self.move_padding(width, placements, batch);
+        self.shape.move_padding(width, placements, batch);
         Ok(())
     }
 
@@ -209,45 +166,23 @@ impl PaddedView {
         }
         for (list, mask_name) in lists {
             if list.is_along_ids() {
-                let form = form(self.fixed, width, list.pad);
+                let form = self.shape.form(width, list.pad);
                 list.push(&placed_rows, placements, [examples.len(), width], form, batch)?;
-                self.move_padding(width, placements, batch);
+                self.shape.move_padding(width, placements, batch);
             } else {
-                self.push_with_own_length(list, mask_name.as_deref(), &example_rows, batch)?;
+                self.shape.push_list(list, mask_name.as_deref(), &example_rows, batch)?;
             }
         }
-        Ok(())
-    }
-
-    /// Adds a list whose length is independent of `ids`, and its mask if `mask_name` is given.
-    fn push_with_own_length(
-        &self,
-        list: &PaddedList,
-        mask_name: Option<&str>,
-        rows: &ExampleRows,
-        batch: &mut Batch,
-    ) -> Result<()> {
-        let located = &rows.located;
-        let mut placements = take(&mut batch.scratch.placements);
-        placements.clear();
-        reserve(&mut placements, located.len())?;
-        let markers = [list.markers.before.len(), list.markers.after.len()];
-        let room = self.max_len - list.markers.margin();
-        for (row, place) in rows.iter() {
-            let len = place.prefetch_part(list.column_index, 0..room, rows.prefetch)?;
-            placements.push(Placement::new(row, 0..len.min(room), len, markers[0], markers));
+        if let Some(chars) = &self.chars {
+            chars.push(
+                &placed_rows,
+                placements,
+                width,
+                self.shape.form(width, chars.pad.into()),
+                batch,
+            )?;
+            self.shape.move_padding(width, placements, batch);
         }
-        let width = self.width(placements.iter().map(Placement::len).fold(0, usize::max));
-        placements.iter_mut().enumerate().for_each(|(number, s)| s.slot += number * width);
-        let shape = [located.len(), width];
-        list.push(located, &placements, shape, form(self.fixed, width, list.pad), batch)?;
-        self.move_padding(width, &placements, batch);
-        if let Some(name) = mask_name {
-            let mask = mask(batch, placements.iter().map(Placement::len), width)?;
-            batch.push(name, form(self.fixed, width, 0.0), mask);
-            self.move_padding(width, &placements, batch);
-        }
-        batch.scratch.placements = placements;
         Ok(())
     }
 }
@@ -260,7 +195,7 @@ impl Fill for PaddedView {
     fn fill(&self, request: FillRequest, batch: &mut Batch) -> Result<()> {
         let FillRequest { examples, prefetch, .. } = request;
         let mut rows = take(&mut batch.scratch.rows);
-        let limit = if self.padding.is_some() { usize::MAX } else { self.max_len };
+        let limit = if self.padding.is_some() { usize::MAX } else { self.shape.max_len };
         let mut longest = match self.padder {
             Some(_) if self.padding.is_none() => {
                 self.split.gather::<false>(examples, limit, prefetch, &mut rows)?
@@ -271,10 +206,10 @@ impl Fill for PaddedView {
             rows.iter_mut().for_each(|row| *row = row.get(padding.content(*row)).unwrap_or(*row));
             longest = rows.iter().fold(0, |longest, row| row.len().max(longest));
         }
-        let width = self.width(if rows.is_empty() { 0 } else { self.length(longest) });
+        let width = self.shape.width(if rows.is_empty() { 0 } else { self.length(longest) });
 
-        let located = ExampleRows::new(&self.split, request, !self.others.is_empty())?;
-        self.others.iter().for_each(|column| column.prefetch_offsets(&located));
+        let located = self.others.locate(&self.split, request)?;
+        let has_lists = !self.lists.is_empty() || self.chars.is_some();
 
         // Build the mask first, while the ids may still be on their way from memory.
         let mut lengths = batch.buffer_with_capacity(rows.len())?;
@@ -282,7 +217,7 @@ impl Fill for PaddedView {
         let mask = mask(batch, lengths.iter().map(|&length| length as usize), width)?;
         let mut placements = take(&mut batch.scratch.ids_placements);
         placements.clear();
-        if !self.lists.is_empty() || self.truncation.keeps_later_ids() || self.side == Side::Left {
+        if has_lists || self.truncation.keeps_later_ids() || self.shape.side == Side::Left {
             self.place_ids(examples, width, &mut placements)?;
         }
         if batch.is_wide {
@@ -291,20 +226,14 @@ impl Fill for PaddedView {
             self.push_ids::<i32>(&rows, width, &placements, batch)?
         }
         batch.scratch.recycle_rows(rows);
-        if !self.lists.is_empty() {
+        if has_lists {
             self.push_lists(request, width, &placements, batch)?;
         }
-        batch.push(MASK, form(self.fixed, width, 0.0), mask);
-        self.move_padding(width, &placements, batch);
+        batch.push(MASK, self.shape.form(width, 0.0), mask);
+        self.shape.move_padding(width, &placements, batch);
         batch.scratch.ids_placements = placements;
         batch.push(LENGTH, Form::Scalar, lengths);
-        for column in &self.others {
-            column.push(&located, column.prefetch_values(&located)?, batch)?;
-        }
-        if self.adds_source_row {
-            push_source_row(&self.split, examples, batch)?;
-        }
-        Ok(())
+        self.others.push(&located, batch)
     }
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
@@ -320,10 +249,10 @@ impl Fill for PaddedView {
         self.lengths(request, widths)?;
         for (width, &row) in widths[first..].iter_mut().zip(request.examples) {
             for (list, _) in self.lists.iter().filter(|(list, _)| list.column.along.is_none()) {
-                let len = self.split.value_len(list.column_index, row)? + list.markers.margin();
-                *width = len.min(self.max_len).max(*width);
+                let len = list.len(&self.split, row)?;
+                *width = len.min(self.shape.max_len).max(*width);
             }
-            *width = self.width(*width);
+            *width = self.shape.width(*width);
         }
         Ok(())
     }

@@ -64,25 +64,25 @@ impl Fill for RowsView {
     }
 
     fn lengths(&self, request: FillRequest, lengths: &mut Vec<usize>) -> Result<()> {
-        let ragged =
-            StoredColumn::length_column(&self.columns).filter(|stored| stored.column.is_ragged());
+        let ragged = StoredColumn::length_column(&self.split, &self.columns)
+            .filter(|stored| stored.column.is_ragged());
         let ragged = ragged.ok_or_else(super::uniform_length_error)?;
         ragged.prefetch_offsets(&ExampleRows::new(&self.split, request, true)?);
         for &row in request.examples {
-            lengths.push(ragged.len(&self.split, row)?);
+            lengths.push(ragged.len(&self.split, row)? / ragged.column.step());
         }
         Ok(())
     }
 }
 
 impl Split {
-    /// Appends the length of each of `rows`: the length of `ids` or, without such a column, of the
-    /// first list or binary column. Reads offsets only, no values.
+    /// Appends the length of each of `rows`: its frames or its `ids` or, without those, the length of
+    /// its first list or binary column. Reads offsets only, no values.
     pub fn lengths(&self, rows: Range<usize>, lengths: &mut Vec<usize>) -> Result<()> {
         if rows.end > self.len() {
             return Err(Error::out_of_range("row", rows.end - 1, self.len()));
         }
-        match StoredColumn::length_column(&StoredColumn::all(self)) {
+        match StoredColumn::length_column(self, &StoredColumn::all(self)) {
             None => Err(Error::request("the rows have no column that varies in length")),
             Some(_) if rows.is_empty() => Ok(()),
             Some(ids) if ids.column.is_ids() && ids.column.is_ragged() => {
@@ -91,9 +91,9 @@ impl Split {
                     row + 1 < rows.end
                 })
             }
-            Some(other) => {
-                rows.into_iter().try_for_each(|row| other.len(self, row).map(|n| lengths.push(n)))
-            }
+            Some(other) => rows.into_iter().try_for_each(|row| {
+                other.len(self, row).map(|n| lengths.push(n / other.column.step()))
+            }),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::locator::{ExampleRule, Locator};
 use super::mask::{MASK, mask};
-use super::padded::form;
+use super::padding::form;
 use super::stored::push_source_row;
 use super::{Fill, FillRequest, Seq, ViewInfo};
 use crate::Batch;

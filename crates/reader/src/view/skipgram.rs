@@ -1,11 +1,13 @@
-//! The view `skipgram`: word2vec's (target, context) pairs. An example's number is its target
-//! word's position in the split.
+//! word2vec's views: `skipgram` has a row for each pair of a word and a neighbour, and `cbow` a row
+//! for each word with all its neighbours. An example's number is its word's position in the split.
 
 use super::locator::{ExampleRule, Locator};
+use super::mask::mask;
 use super::sampling::{NegativeSampler, Subsampler};
-use super::{Fill, FillRequest, Skipgram, ViewInfo};
+use super::{Cbow, Fill, FillRequest, Skipgram, Spec, ViewInfo};
 use crate::Batch;
 use crate::Result;
+use crate::Role;
 use crate::Split;
 use crate::batch::{ExampleRun, Form, check_size, reserve};
 use crate::random::{Key, Purpose};
@@ -19,6 +21,7 @@ pub(super) struct SkipgramView {
     info: ViewInfo,
     split: Split,
     spec: Skipgram,
+    is_cbow: bool,
     locator: Locator,
     subsampler: Option<Subsampler>,
     negatives: Option<NegativeSampler>,
@@ -48,14 +51,16 @@ impl ExampleRule for Skipgram {
 }
 
 impl SkipgramView {
-    pub fn new(split: Split, spec: Skipgram) -> Result<Self> {
+    pub fn new(split: Split, spec: Skipgram, is_cbow: bool) -> Result<Self> {
         let vocab = split.vocab()?;
         let subsampler = (spec.subsample > 0.0).then(|| Subsampler::new(vocab, spec.subsample));
         let negatives = (spec.negatives > 0).then(|| NegativeSampler::new(vocab));
         let depth = spec.paths.then(|| vocab.depth());
         let locator = Locator::new(&split, &spec)?;
+        let named: Spec = if is_cbow { Cbow(spec.clone()).into() } else { spec.clone().into() };
         Ok(Self {
-            info: ViewInfo::new(&split, spec.clone(), locator.examples),
+            is_cbow,
+            info: ViewInfo::new(&split, named, locator.examples),
             subsampler: subsampler.transpose()?,
             negatives: negatives.transpose()?,
             depth: depth.transpose()?,
@@ -95,6 +100,33 @@ impl SkipgramView {
             targets.push(target.into());
             ends.push(check_size(contexts.len(), 1)?);
         }
+        Ok(())
+    }
+
+    /// Adds the columns of `cbow`. `batch.row_ends` has the end of each example's `contexts`, and
+    /// then gets the end of its rows.
+    fn push_windows(&self, targets: &[i32], contexts: &[i32], batch: &mut Batch) -> Result<()> {
+        let width = 2 * self.spec.window;
+        let mut lengths = std::mem::take(&mut batch.scratch.counts);
+        lengths.clear();
+        reserve(&mut lengths, targets.len())?;
+        let mut start = 0;
+        for end in &mut batch.row_ends {
+            lengths.extend((*end > start).then(|| *end - start));
+            start = std::mem::replace(end, lengths.len());
+        }
+        let mut windows = batch.filled(lengths.len(), width, self.split.marker(Role::Pad))?;
+        let mut rest = contexts;
+        for (window, &length) in windows.chunks_exact_mut(width).zip(&lengths) {
+            window[..length].copy_from_slice(&rest[..length]);
+            rest = &rest[length..];
+        }
+        let spread = batch.repeat_per_row(targets.iter().copied())?;
+        batch.push_vocab_ids("target", Form::Scalar, spread);
+        batch.push_vocab_ids("context", Form::Fixed(width), windows);
+        let mask = mask(batch, lengths.iter().copied(), width)?;
+        batch.push("context_mask", Form::Fixed(width), mask);
+        batch.scratch.counts = lengths;
         Ok(())
     }
 
@@ -196,9 +228,14 @@ impl Fill for SkipgramView {
             any_width!(self.split.ids(run.row)?, row => self.append_pairs(row, run, &mut pairs))?;
         }
         let Pairs { targets, contexts, .. } = pairs;
-        let spread = batch.repeat_per_row(targets.iter().copied())?;
-        batch.push_vocab_ids("target", Form::Scalar, spread);
-        batch.push_vocab_ids("context", Form::Scalar, contexts);
+        if self.is_cbow {
+            self.push_windows(&targets, &contexts, batch)?;
+            batch.recycle(contexts);
+        } else {
+            let spread = batch.repeat_per_row(targets.iter().copied())?;
+            batch.push_vocab_ids("target", Form::Scalar, spread);
+            batch.push_vocab_ids("context", Form::Scalar, contexts);
+        }
         if let Some(table) = &self.negatives {
             self.add_negatives(table, request, batch)?;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::chars::no_spelling;
 use crate::Error;
 use crate::Result;
 use crate::Role;
@@ -25,6 +26,7 @@ pub enum Spec {
     Seq(Seq),
     Packed(Packed),
     Skipgram(Skipgram),
+    Cbow(Cbow),
     Embedded(Embedded),
 }
 
@@ -42,13 +44,15 @@ pub struct Rows {}
 /// Columns: `ids` and every other stored list, `mask` (false for padding), `length`, and the other
 /// columns of [`Rows`], such as `label`. A list that is as long as `ids` in every row is truncated
 /// and padded with `ids`. Any other list is padded to its own longest row, and has a mask
-/// `NAME_mask`.
+/// `NAME_mask`. For speech, `feats` is `[rows, frames, features]`, and takes the place of `ids`. If a
+/// row may have several classes, `label` is `[rows, classes]`, with 1 for each class of the row.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Padded {
     pub(super) max_len: Option<usize>,
     pub(super) fixed: bool,
     pub(super) side: Side,
+    pub(super) chars: Option<usize>,
     pub(super) pads: Pads,
 }
 
@@ -125,6 +129,15 @@ pub struct Skipgram {
     pub(super) paths: bool,
 }
 
+/// Each example is one word, with all its neighbours within a random radius. A word that has no
+/// neighbour yields no batch row.
+///
+/// Columns: `target` (the word), `context` (`[rows, 2 * window]`, padded) and `context_mask`;
+/// `negatives`, `path`, `code` and `mask` on request, as in [`Skipgram`].
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Cbow(pub(super) Skipgram);
+
 /// Each example is a labelled row as word vectors, with time as the last axis, as in OpenNLP.
 ///
 /// Columns: `features` (`[rows, vector size, max_len]`), `labels` (`[rows, classes, max_len]`, with
@@ -141,6 +154,10 @@ pub struct Embedded {
 #[allow(missing_docs)]
 pub struct DatasetCapabilities {
     pub ids: bool,
+    /// Whether the first sequence has frames.
+    pub frames: bool,
+    /// Whether the rows have the spelling of their words.
+    pub spelling: bool,
     /// Whether the column `ids` refers to a vocabulary.
     pub vocab: bool,
     pub roles: Vec<Role>,
@@ -178,12 +195,15 @@ impl Padded {
     }
 
     setters! {
-        /// Truncates rows to this many ids.
+        /// Truncates rows to this many ids or frames.
         max_len: usize,
         /// Pads every batch to `max_len`.
         fixed: bool,
         /// Which side of a row is padded. Truncation always removes the row's end.
         side: Side,
+        /// Adds `chars` (`[rows, length, chars]`): the first characters of each word as it was
+        /// written, as ids of the table `char`. Each piece of a word has that word's characters.
+        chars: usize,
     }
 
     /// Pads the list `name` with `value`. By default `labels` are padded with -100, `head` with -2,
@@ -270,6 +290,33 @@ impl Skipgram {
     }
 }
 
+macro_rules! settings_of_skipgram {
+    ($($name:ident: $ty:ty),*) => {$(
+        #[doc = concat!("See [`Skipgram::", stringify!($name), "`].")]
+        pub fn $name(self, $name: $ty) -> Self {
+            Self(self.0.$name($name))
+        }
+    )*};
+}
+
+impl Cbow {
+    /// Creates the default settings: a radius from 1 to 5, with every other option off.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    settings_of_skipgram! {
+        window: usize, min_window: usize, unique: bool, negatives: usize, subsample: f64, paths: bool
+    }
+}
+
+/// Takes the same settings.
+impl From<Skipgram> for Cbow {
+    fn from(settings: Skipgram) -> Self {
+        Self(settings)
+    }
+}
+
 impl Default for Embedded {
     fn default() -> Self {
         Self { max_len: 256 }
@@ -298,7 +345,7 @@ macro_rules! into_spec {
     )*};
 }
 
-into_spec!(Rows, Padded, Ngram, Seq, Packed, Skipgram, Embedded);
+into_spec!(Rows, Padded, Ngram, Seq, Packed, Skipgram, Cbow, Embedded);
 
 impl From<&Spec> for Spec {
     fn from(spec: &Spec) -> Self {
@@ -313,6 +360,10 @@ impl Spec {
         self.check_settings()?;
         let roles: &[_] = match self {
             Self::Rows(_) => &[],
+            Self::Padded(Padded { chars: Some(_), .. }) if !has.spelling => {
+                return Err(no_spelling());
+            }
+            Self::Padded(_) if has.frames && !has.ids => &[],
             _ if !has.ids => {
                 return Err(Error::request(
                     "this view needs a column called ids with lists of integers. Use the rows \
@@ -332,10 +383,15 @@ impl Spec {
             }
             Self::Ngram(_) | Self::Seq(_) => &[(Role::Start, "<s>"), (Role::End, "<e>")],
             Self::Packed(_) if !has.stored_end => &[(Role::End, "<e>")],
-            Self::Skipgram(Skipgram { paths: true, .. }) if !has.tree => return Err(no_tree()),
+            Self::Skipgram(Skipgram { paths: true, .. })
+            | Self::Cbow(Cbow(Skipgram { paths: true, .. }))
+                if !has.tree =>
+            {
+                return Err(no_tree());
+            }
             Self::Embedded(_) if !has.labels => {
                 return Err(Error::request(
-                    "the embedded view needs classes. Use `compile labels`",
+                    "the embedded view needs one class for each row. Use `compile labels`",
                 ));
             }
             Self::Embedded(_) if !has.vectors => return Err(no_vectors()),
@@ -389,7 +445,10 @@ impl Spec {
             | Self::Seq(Seq { max_len: 0, fixed: true }) => {
                 refuse("fixed needs a max_len. Add one")
             }
-            Self::Padded(Padded { max_len, .. }) => at_least_1("max_len", max_len.unwrap_or(1)),
+            Self::Padded(Padded { max_len, chars, .. }) => {
+                at_least_1("max_len", max_len.unwrap_or(1))
+                    .and_then(|()| at_least_1("chars", chars.unwrap_or(1)))
+            }
             Self::Seq(Seq { max_len, .. }) => at_least_1("max_len", max_len.max(1)),
             Self::Embedded(Embedded { max_len }) => at_least_1("max_len", max_len),
             Self::Ngram(Ngram { n }) => at_least_1("n", n),
@@ -399,7 +458,8 @@ impl Spec {
             Self::Packed(Packed { length, stride, .. }) => {
                 at_least_1("length", length).and_then(|()| at_least_1("stride", stride))
             }
-            Self::Skipgram(Skipgram { window, min_window, negatives, subsample, .. }) => {
+            Self::Skipgram(Skipgram { window, min_window, negatives, subsample, .. })
+            | Self::Cbow(Cbow(Skipgram { window, min_window, negatives, subsample, .. })) => {
                 at_least_1("window", window)?;
                 at_least_1("negatives", negatives.max(1))?;
                 if !(1..=window).contains(&min_window) {

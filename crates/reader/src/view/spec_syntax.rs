@@ -3,12 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Embedded, Ngram, Packed, Padded, Pads, Rows, Seq, Side, Skipgram, Spec, Tail};
+use super::{Cbow, Embedded, Ngram, Packed, Padded, Pads, Rows, Seq, Side, Skipgram, Spec, Tail};
 use crate::Error;
 use crate::Result;
 
 const PAD: &str = "pad.";
-const NAMES: &str = "rows, padded, ngram, seq, packed, skipgram, embedded";
+const NAMES: &str = "rows, padded, ngram, seq, packed, skipgram, cbow, embedded";
 
 impl FromStr for Spec {
     type Err = Error;
@@ -26,8 +26,15 @@ impl FromStr for Spec {
                     "right" => Some(Side::Right),
                     _ => None,
                 })?;
-                Padded { max_len, fixed, side: side.unwrap_or_default(), pads: parser.pads()? }
-                    .into()
+                let chars = parser.number("chars")?;
+                Padded {
+                    max_len,
+                    fixed,
+                    side: side.unwrap_or_default(),
+                    chars,
+                    pads: parser.pads()?,
+                }
+                .into()
             }
             "ngram" => Ngram::new(parser.number("n")?.unwrap_or(5)).into(),
             "seq" => {
@@ -57,9 +64,9 @@ impl FromStr for Spec {
                 }
                 .into()
             }
-            "skipgram" => {
+            "skipgram" | "cbow" => {
                 let default = Skipgram::new();
-                Skipgram {
+                let settings = Skipgram {
                     window: parser.number("window")?.unwrap_or(default.window),
                     min_window: parser.number("min_window")?.unwrap_or(default.min_window),
                     unique: parser.flag("unique")?,
@@ -68,8 +75,8 @@ impl FromStr for Spec {
                         .take("subsample", "a number, such as 1e-4", |value| value.parse().ok())?
                         .unwrap_or(default.subsample),
                     paths: parser.flag("paths")?,
-                }
-                .into()
+                };
+                if parser.view == "cbow" { Cbow(settings).into() } else { settings.into() }
             }
             "embedded" => parser
                 .number("max_len")?
@@ -171,12 +178,13 @@ impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, settings): (_, &[(&str, &dyn fmt::Display, bool)]) = match self {
             Self::Rows(_) => ("rows", &[]),
-            Self::Padded(Padded { max_len, fixed, side, .. }) => (
+            Self::Padded(Padded { max_len, fixed, side, chars, .. }) => (
                 "padded",
                 &[
                     ("max_len", &max_len.unwrap_or(0), max_len.is_some()),
                     ("fixed", fixed, *fixed),
                     ("side", &"left", *side == Side::Left),
+                    ("chars", &chars.unwrap_or(0), chars.is_some()),
                 ],
             ),
             Self::Ngram(Ngram { n }) => ("ngram", &[("n", n, true)]),
@@ -200,8 +208,16 @@ impl fmt::Display for Spec {
                 negatives,
                 subsample,
                 paths,
-            }) => (
-                "skipgram",
+            })
+            | Self::Cbow(Cbow(Skipgram {
+                window,
+                min_window,
+                unique,
+                negatives,
+                subsample,
+                paths,
+            })) => (
+                if matches!(self, Self::Cbow(_)) { "cbow" } else { "skipgram" },
                 &[
                     ("window", window, true),
                     ("min_window", min_window, *min_window != 1),
@@ -233,7 +249,9 @@ mod tests {
     #[test]
     fn each_spelling_parses_to_its_settings_and_prints_in_one_way() {
         let skipgram = Skipgram::new().window(6).min_window(2).unique(true).negatives(3);
-        let cases: [(&str, Spec, &str); 11] = [
+        let cases: [(&str, Spec, &str); 13] = [
+            ("padded:chars=20", Padded::new().chars(20).into(), "padded:chars=20"),
+            ("cbow:negatives=2", Cbow::new().negatives(2).into(), "cbow:window=5,negatives=2"),
             ("padded:side=left", Padded::new().side(Side::Left).into(), "padded:side=left"),
             (
                 "packed:whole=False,length=4",

@@ -1,5 +1,6 @@
 //! Statistics on what a view truncates, leaves out and pads. None of this is a stable interface.
 
+use super::frames::padded_sequences;
 use super::lists::PaddedList;
 use super::stored::StoredColumn;
 use super::{Embedded, Packed, Padded, Pads, Seq, Spec, Tail, View};
@@ -21,6 +22,9 @@ pub struct ViewStats {
     pub rows_without_loss: Option<usize>,
     /// The fraction of all positions that is padding, if every example is as wide as in an export.
     pub padding_share: f64,
+    /// Whether the steps of a row are frames, and not ids.
+    #[serde(skip)]
+    pub has_frames: bool,
 }
 
 /// Calls `visit` for each row, with its length in each of `columns`.
@@ -75,6 +79,15 @@ impl Spec {
         split: &Split,
         mut visit: impl FnMut(usize),
     ) -> Result<()> {
+        if matches!(self, Self::Padded(_)) && split.schema().frames.is_some() {
+            let sequences = padded_sequences(split, &Pads::new())?;
+            for row in 0..split.len() {
+                let longer =
+                    |longest, list: &PaddedList| list.len(split, row).map(|n| n.max(longest));
+                visit(sequences.iter().try_fold(0, longer)?);
+            }
+            return Ok(());
+        }
         let margin = split.added_markers(self, ORDER_VERSION)?.margin();
         let shift = usize::from(matches!(self, Self::Seq(_)));
         let (_, others) = PaddedList::all(split, |column| column.along.is_none(), &Pads::new())?;
@@ -87,11 +100,7 @@ impl Spec {
             });
         }
         for row in 0..split.len() {
-            let longer = |longest, list: &PaddedList| {
-                split
-                    .value_len(list.column_index, row)
-                    .map(|n| (n + list.markers.margin()).max(longest))
-            };
+            let longer = |longest, list: &PaddedList| list.len(split, row).map(|n| n.max(longest));
             let ids_width = split.content(row, padding)?.len() + margin;
             visit(others.iter().try_fold(ids_width, longer)?);
         }
@@ -115,6 +124,7 @@ impl Spec {
             examples: view.len(),
             rows_cut: view.cut()?,
             rows_left_out: view.left_out(),
+            has_frames: split.schema().frames.is_some(),
             ..ViewStats::default()
         };
         if let Self::Padded(Padded { max_len: Some(max_len), .. }) = *self {
@@ -173,9 +183,11 @@ impl Spec {
                 (left_out, "row", format!("left out: longer than {max_len} with the marker"))
             }
             Self::Padded(Padded { max_len: Some(max_len), .. })
-            | Self::Embedded(Embedded { max_len }) => {
-                (stats.rows_cut as u64, "row", format!("cut to {max_len} ids"))
-            }
+            | Self::Embedded(Embedded { max_len }) => (
+                stats.rows_cut as u64,
+                "row",
+                format!("cut to {max_len} {}", if stats.has_frames { "frames" } else { "ids" }),
+            ),
             Self::Packed(Packed { length, whole: Some(true), .. }) => {
                 (stats.rows_cut as u64, "row", format!("cut to {length} ids"))
             }

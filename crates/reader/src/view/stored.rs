@@ -1,6 +1,7 @@
 //! Copies stored columns into a batch unchanged.
 
 use super::FillRequest;
+use super::item::{Item, widen};
 use crate::Batch;
 use crate::Ids;
 use crate::Result;
@@ -11,12 +12,12 @@ use crate::format::lattice::DATA;
 use crate::format::manifest::{Column, Type};
 use crate::mapping::PrefetchMode;
 use crate::split::LocatedRow;
-use crate::value::{Id, any_width};
+use crate::value::any_width;
 
 /// The rows of a batch, for views in which each example is one row.
 pub(super) struct ExampleRows<'a> {
-    split: &'a Split,
-    numbers: &'a [usize],
+    pub split: &'a Split,
+    pub numbers: &'a [usize],
     /// The location of each row. Empty if no column needs it.
     pub located: Vec<LocatedRow<'a>>,
     pub prefetch: PrefetchMode,
@@ -67,10 +68,12 @@ impl StoredColumn {
         columns.map(stored).collect()
     }
 
-    /// Returns the column that defines a row's length: `ids`, or else the first ragged column.
-    pub(super) fn length_column(all: &[Self]) -> Option<&Self> {
-        let ids = all.iter().find(|stored| stored.column.is_ids());
-        ids.or_else(|| all.iter().find(|stored| stored.column.is_ragged()))
+    /// Returns the column that defines a row's length: the first sequence of `split`, or else its
+    /// first ragged column.
+    pub(super) fn length_column<'a>(split: &Split, all: &'a [Self]) -> Option<&'a Self> {
+        let first = split.schema().first_sequence();
+        let first = all.iter().find(|stored| first.is_some() && stored.column_index == first);
+        first.or_else(|| all.iter().find(|stored| stored.column.is_ragged()))
     }
 
     /// Returns the value in `row`. `split` must be the split that this column came from.
@@ -123,6 +126,26 @@ impl StoredColumn {
         }
     }
 
+    /// Adds this list of classes as a row of `classes` floats: 1 for each listed class, and else 0.
+    pub(super) fn push_indicators(
+        &self,
+        rows: &ExampleRows,
+        classes: usize,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let mut indicators = batch.filled(rows.numbers.len(), classes, 0_f32)?;
+        for ((number, row), slots) in rows.iter().zip(indicators.chunks_exact_mut(classes.max(1))) {
+            let Value::Ids(ids) = self.value(rows.split, number)? else {
+                return Err(row.damage_error());
+            };
+            for id in ids.iter() {
+                *slots.get_mut(id as usize).ok_or_else(|| row.damage_error())? = 1.0;
+            }
+        }
+        batch.push(&self.column.name, Form::Fixed(classes), indicators);
+        Ok(())
+    }
+
     /// Adds the column `ids` from `rows` that have already been looked up.
     pub(super) fn push_ids<T: Element + From<i32>>(
         &self,
@@ -143,14 +166,10 @@ impl StoredColumn {
         Ok(())
     }
 
-    fn push_as<T: Append>(
-        &self,
-        rows: &ExampleRows,
-        count: usize,
-        batch: &mut Batch,
-    ) -> Result<()> {
+    fn push_as<T: Item>(&self, rows: &ExampleRows, count: usize, batch: &mut Batch) -> Result<()> {
         let Self { column, offsets, .. } = self;
         let length = column.length();
+        let step = column.step();
         let form = match column.shape.as_deref() {
             _ if column.ty.is_number() => Form::Scalar,
             Some(&[lines, width]) => Form::Matrix(lines, width),
@@ -164,14 +183,17 @@ impl StoredColumn {
                 Some(column) => row.value(column)?,
                 None => Value::Bytes(rows.split.record(number)?),
             };
-            if length.is_some_and(|length| length != value.count()) {
+            if length.is_some_and(|length| length != value.count())
+                || step > 1 && value.count() % step > 0
+            {
                 return Err(row.damage_error());
             }
             T::append(value, &mut values);
-            ends.iter_mut().for_each(|ends| ends.push(values.len() as i64));
+            ends.iter_mut().for_each(|ends| ends.push((values.len() / step) as i64));
         }
         batch.push(&column.name, form, values);
-        batch.set_last_table(column.table.as_deref());
+        batch.set_last_step_width(column.step_width);
+        batch.set_last_table(column.table.as_deref().filter(|_| column.gap().is_none()));
         if let Some(ends) = ends {
             batch.push(offsets, Form::Offsets, ends);
         }
@@ -198,47 +220,4 @@ pub(super) fn push_source_row(split: &Split, rows: &[usize], batch: &mut Batch) 
     }
     batch.push(SOURCE_ROW, Form::Scalar, numbers);
     Ok(())
-}
-
-#[inline(always)]
-fn widen<T: From<i32>>(ids: &[impl Id], out: &mut Vec<T>) {
-    out.extend(ids.iter().map(|&id| T::from(id.into())));
-}
-
-trait Append: Element {
-    /// Appends the numbers in `value`, which must be of this type.
-    fn append(value: Value, out: &mut Vec<Self>);
-}
-
-impl Append for i32 {
-    #[inline]
-    fn append(value: Value, out: &mut Vec<Self>) {
-        match value {
-            Value::Ids(ids) => any_width!(ids, ids => widen(ids, out)),
-            Value::Int(number) => out.push(number as i32),
-            _ => {}
-        }
-    }
-}
-
-macro_rules! append {
-    ($($ty:ty: $($pattern:pat => $values:expr),+;)*) => {$(
-        impl Append for $ty {
-            #[inline]
-            fn append(value: Value, out: &mut Vec<Self>) {
-                match value {
-                    $($pattern => out.extend_from_slice($values),)+
-                    _ => {}
-                }
-            }
-        }
-    )*};
-}
-
-append! {
-    u8: Value::Bytes(bytes) => bytes, Value::Text(text) => text.as_bytes();
-    i8: Value::Int8s(values) => values;
-    i64: Value::Int64s(values) => values, Value::Int(number) => &[number];
-    f32: Value::Floats(values) => values, Value::Float(number) => &[number as f32];
-    f64: Value::Doubles(values) => values, Value::Float(number) => &[number];
 }

@@ -1,6 +1,7 @@
 //! Assigns each document its label, from the folder that its file is in or from a field of its
-//! record. A label is a class or a number.
+//! record. A label is a class, a number, several classes, or a tag for each word.
 
+mod lists;
 mod numbers;
 mod stats;
 mod table;
@@ -10,11 +11,13 @@ use std::collections::{BTreeSet, HashMap};
 use shardc_reader::format::manifest::{Column, LABEL, Type};
 use unicode_normalization::UnicodeNormalization;
 
+use super::content::SAMPLED_INPUTS;
 use super::documents::StringColumn;
 use super::value::{Value, ValueType};
 use crate::columns::{ColumnBuffer, coded_column, mapped_column};
 use crate::error::{Error, Result};
-use crate::input::{Input, InputSet, RecordError};
+use crate::formats::{InputReader, Peeked};
+use crate::input::{Input, InputSet, Origin, RecordError};
 use crate::options::{Config, Format, LabelType, training_splits};
 use crate::sources::ParseContext;
 use crate::tokenize::Span;
@@ -26,11 +29,53 @@ use table::{AllowedClasses, ClassTable};
 pub(crate) use stats::LabelStats;
 
 const GIVE_CLASSES: &str = "Pass a folder or archive with one folder per class, or choose the \
-     label field with --label-field. For text without labels, use `compile text`";
+     label field with --label-field. For lines with __label__, add --format fasttext. For text \
+     without labels, use `compile text`";
+
+/// How many labels a record has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LabelShape {
+    One,
+    /// Any number of classes.
+    Several,
+    /// A tag for each word of a list.
+    PerWord,
+}
+
+impl LabelShape {
+    /// Decides the shape from the options, the `--vocab` dataset's columns, and the first records.
+    pub fn detect(
+        config: &Config,
+        inherited: &[Column],
+        inputs: &[Input],
+        reader: &InputReader,
+    ) -> Self {
+        let is_list = |field| {
+            let records = inputs.iter().filter(|input| input.origin.class.is_none());
+            records
+                .take(SAMPLED_INPUTS)
+                .any(|input| reader.peek_field(input, field) == Peeked::List)
+        };
+        if is_list(config.input.text_field()) {
+            Self::PerWord
+        } else if config.text.label_separator.is_some()
+            || config.input.format == Some(Format::Fasttext)
+            || inherited.iter().any(Column::is_class_set)
+            || is_list(config.input.label_field.as_deref().unwrap_or(LABEL))
+        {
+            Self::Several
+        } else {
+            Self::One
+        }
+    }
+}
 
 /// The rules for reading labels, resolved from the options and the inputs.
 pub(super) struct Labeler {
     pub field: String,
+    pub shape: LabelShape,
+    separator: Option<String>,
+    is_stratified: bool,
     pub vocab_source: VocabSource,
     /// Whether a Hugging Face `ClassLabel` is read as class names, rather than as numbers.
     pub reads_names: bool,
@@ -56,6 +101,7 @@ impl Labeler {
         imported: &mut Imported,
         input_set: &mut InputSet,
         is_columnar: &[bool],
+        shape: LabelShape,
     ) -> Result<Self> {
         let field = config.input.label_field.as_deref().unwrap_or(LABEL);
         let folders = input_set.inputs.iter().filter_map(|input| input.origin.class.as_deref());
@@ -66,7 +112,16 @@ impl Labeler {
             imported.columns.iter().any(|c| c.name == LABEL && c.ty == Type::Float);
         let inherited_type =
             (inherits_number_type && config.input.labels.is_none()).then_some(LabelType::Number);
-        let given_type = config.text.label_type.or(inherited_type);
+        let given_type = match config.text.label_type.or(inherited_type) {
+            given if shape == LabelShape::One => given,
+            Some(LabelType::Number) => {
+                return Err(Error::usage(
+                    "a record has several labels, and those can only be classes. Remove --label-type, or \
+                     use `compile table` for lists of numbers",
+                ));
+            }
+            _ => Some(LabelType::Class),
+        };
         let ClassTable { list, allowed, reads_names, inherited } = if given_type
             == Some(LabelType::Number)
         {
@@ -91,7 +146,7 @@ impl Labeler {
         let is_plain = |input: &Input| {
             let format = config.input.format.or(input.origin.format_from_extension());
             format.map_or(!input.is_explicit && !input.origin.is_spark_output(), |format| {
-                format == Format::Text
+                !format.has_fields()
             }) && input.origin.partition_value(field).is_none()
         };
         let is_unset = list.is_none() && inherited_type.is_none() && expected.is_empty();
@@ -125,6 +180,9 @@ impl Labeler {
         }
         Ok(Self {
             field: field.into(),
+            shape,
+            separator: config.text.label_separator.clone(),
+            is_stratified: config.text.is_stratified,
             label_type: given_type
                 .or((list.is_some() || !expected.is_empty()).then_some(LabelType::Class)),
             vocab_source: list.map_or_else(
@@ -145,7 +203,14 @@ impl Labeler {
         let float_like = Vec::from_iter(self.expected.iter().filter(|class| class.contains(".0")));
         format!(
             "{:?}",
-            (float_like, self.label_type, self.reads_names, &self.allowed, &self.evaluation_splits)
+            (
+                float_like,
+                self.shape,
+                self.label_type,
+                self.reads_names,
+                &self.allowed,
+                &self.evaluation_splits
+            )
         )
     }
 
@@ -165,17 +230,49 @@ impl Labeler {
         self.label_type.map_or(stats.first_fraction.is_some(), |ty| ty == LabelType::Number)
     }
 
-    pub fn column(&self, stats: &LabelStats) -> Column {
-        if self.are_numbers(stats) {
-            mapped_column(LABEL, Type::Float)
-        } else {
-            coded_column(LABEL, Type::Int32, LABEL)
+    /// Returns the column `label`. Tags of words are among the content's columns instead.
+    pub fn column(&self, stats: &LabelStats) -> Option<Column> {
+        match self.shape {
+            LabelShape::One if self.are_numbers(stats) => Some(mapped_column(LABEL, Type::Float)),
+            LabelShape::One => Some(coded_column(LABEL, Type::Int32, LABEL)),
+            LabelShape::Several => Some(coded_column(LABEL, Type::Int32List, LABEL)),
+            LabelShape::PerWord => None,
         }
+    }
+
+    /// Appends the label of a record of `origin` to `labels`. `value` is its label field, unless its
+    /// folder gives its class. Returns false if the record is to be skipped.
+    pub fn push(
+        &self,
+        value: Option<&Value>,
+        text: &str,
+        origin: &Origin,
+        labels: &mut StringColumn,
+        stats: &mut LabelStats,
+    ) -> Result<bool, RecordError> {
+        let of_folder = origin.class.as_deref().unwrap_or("");
+        match value {
+            None if self.shape == LabelShape::One => labels.push(&[of_folder]),
+            Some(value) if self.shape == LabelShape::One => match self.parse_label(value, stats)? {
+                Some(class) => labels.push(&[class]),
+                None => return Ok(false),
+            },
+            _ => {
+                let of_folder = Value::new(ValueType::String, of_folder);
+                labels.push(&[&self.parse_list(
+                    value.unwrap_or(&of_folder),
+                    text,
+                    origin,
+                    stats,
+                )?])
+            }
+        }
+        Ok(true)
     }
 
     /// Returns the label in a field's `value`, or `""` for no label. Returns `None` if the record
     /// is to be skipped.
-    pub fn parse_label<'a>(
+    fn parse_label<'a>(
         &'a self,
         value: &'a Value,
         stats: &mut LabelStats,
@@ -190,8 +287,14 @@ impl Labeler {
                 );
                 return Err(RecordError::malformed(
                     cause,
-                    "Set --label-field to a field that holds one class per record",
+                    "Set --label-field to a field that holds a class, or a list of classes in every record",
                 ));
+            }
+            _ if text.starts_with('[')
+                && !self.has_explicit_type
+                && !self.expected.contains(text) =>
+            {
+                lists::refuse_printed_list(text).map(|()| text)?
             }
             _ if self.expected.contains(text) => text,
             // pandas turns an integer column into floats if it has a missing value.
@@ -235,6 +338,10 @@ impl Labeler {
         parse_context: ParseContext,
         stats: &mut LabelStats,
     ) -> Result<(ColumnBuffer, Option<ColumnBuffer>)> {
+        if self.shape == LabelShape::Several {
+            let (ids, lengths) = self.to_lists(labels, parse_context)?;
+            return Ok((ColumnBuffer::lists(ids, lengths), None));
+        }
         let StringColumn { text, spans } = labels;
         let mut spans = spans.clone();
         let mut values = Vec::new();
@@ -273,7 +380,12 @@ impl Labeler {
                 )
             })
         };
-        if self.are_numbers(stats) {
+        if self.are_numbers(stats) && self.is_stratified {
+            return Err(Error::corpus(
+                "--stratify needs classes, but the labels are numbers. Remove it, or add --label-type \
+                 class",
+            ));
+        } else if self.are_numbers(stats) {
             notes.extend(missing("NaN"));
             return stats.check_numbers();
         }
@@ -286,8 +398,23 @@ impl Labeler {
         if matches!(self.allowed, AllowedClasses::Any) && !self.has_explicit_type {
             check_near_duplicates(&classes)?;
             check_missing_value_markers(&classes)?;
+            if self.shape == LabelShape::One && self.expected.is_empty() {
+                lists::check_joined_classes(&classes)?;
+            }
         }
-        notes.extend(missing("-1"));
+        if self.shape == LabelShape::Several && !self.has_explicit_type {
+            stats.lists.check(&classes, &self.field)?;
+        }
+        notes.extend(match self.shape {
+            LabelShape::One => missing("-1"),
+            LabelShape::PerWord => missing("-100 for every word"),
+            LabelShape::Several => (stats.unlabelled > 0).then(|| {
+                format!(
+                    "every class is 0 in {} without a class",
+                    pluralize(stats.unlabelled, "row")
+                )
+            }),
+        });
         if table.seen.contains(&b"-1"[..]) && !classes.contains(&&b"-1"[..]) {
             notes.push(
                 "the label -1 occurs in no training split, so it is treated as a missing label"
@@ -307,7 +434,7 @@ impl Labeler {
         let (count, others) = &stats.excluded;
         let skipped = format!(
             "skipped {} whose class is not in --labels, such as {}",
-            pluralize(*count, "record"),
+            pluralize(*count, if self.shape == LabelShape::One { "record" } else { "label" }),
             join_truncated(others.iter().map(quote_excerpt))
         );
         notes.extend((*count > 0).then(|| skipped.clone()));
@@ -326,7 +453,9 @@ impl Labeler {
                     "no row has the class {barren}; {skipped}. Check --labels"
                 )));
             }
-            (false, AllowedClasses::Listed) => return Err(Error::corpus(message)),
+            (false, AllowedClasses::Listed) if self.shape == LabelShape::One => {
+                return Err(Error::corpus(message));
+            }
             (false, _) => notes.push(message),
         }
         Ok(())

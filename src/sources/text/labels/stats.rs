@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::lists::ListStats;
 use super::numbers::ParsedNumber;
 use crate::error::{Error, Result};
 use crate::input::{Origin, RecordError};
@@ -20,6 +21,7 @@ pub(crate) struct LabelStats {
     /// The number of records that `--labels` excludes, and the first few of their classes in sorted
     /// order.
     pub(super) excluded: (u64, BTreeSet<String>),
+    pub(super) lists: ListStats,
     pub(super) first_fraction: Option<String>,
     /// The first label that a float cannot hold.
     first_non_number: Option<String>,
@@ -45,6 +47,7 @@ struct FieldPresence {
 impl LabelStats {
     pub fn merge(&mut self, later: Self) {
         self.unlabelled += later.unlabelled;
+        self.lists.merge(later.lists);
         self.excluded.0 += later.excluded.0;
         later.excluded.1.iter().for_each(|class| self.add_excluded_example(class));
         self.first_fraction = self.first_fraction.take().or(later.first_fraction);

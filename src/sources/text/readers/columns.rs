@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, downcast_integer_array, types};
 use arrow_schema::{DataType, SchemaRef};
+use shardc_reader::format::manifest::IGNORED_LABEL;
 
 use super::nested::to_json;
 use super::{
@@ -77,7 +78,9 @@ impl ColumnarReader {
                 ));
                 continue;
             };
-            if role.is_text() && !is_text(&ty) || role == FieldRole::Label && !is_scalar(&ty) {
+            if role.is_text() && !is_text(&ty) && !(role == FieldRole::Words && ty.is_list())
+                || role == FieldRole::Label && !is_scalar(&ty) && !ty.is_list()
+            {
                 let name = quote_excerpt(name);
                 let what = if role.is_text() { "text" } else { "a class" };
                 let message = format!(
@@ -107,29 +110,40 @@ impl ColumnarReader {
         })
     }
 
-    /// Maps a `ClassLabel` id to its class name. Returns any other label unchanged.
+    /// Maps a `ClassLabel` id, or each in a list, to its class name. Returns any other label unchanged.
     fn resolve_label<'a>(
         &'a self,
         rules: &RecordRules,
         label: Value<'a>,
     ) -> Result<Value<'a>, RecordError> {
-        let Some(names) = self.class_names.as_ref().filter(|_| label.ty == ValueType::Number)
-        else {
-            return Ok(label);
+        let Some(names) = &self.class_names else { return Ok(label) };
+        let reads_names =
+            !names.is_empty() && rules.labeler.as_ref().is_some_and(|classes| classes.reads_names);
+        let name = |id: i64| {
+            usize::try_from(id).ok().and_then(|id| names.get(id)).ok_or_else(|| {
+                let cause =
+                    format!("the label is {id}, but its ClassLabel has {} names", names.len());
+                RecordError::malformed(cause, "Save the dataset again with the right names")
+            })
         };
-        match label.text.parse().ok().and_then(|id: usize| names.get(id)) {
-            _ if label.text == "-1" => Ok(Value::NULL),
-            _ if names.is_empty() => Ok(label),
-            _ if !rules.labeler.as_ref().is_some_and(|classes| classes.reads_names) => Ok(label),
-            Some(name) => Ok(Value::new(ValueType::String, &name[..])),
-            None => Err(RecordError::malformed(
-                format!(
-                    "the label is {}, but its ClassLabel has {} names",
-                    label.text,
-                    names.len()
-                ),
-                "Save the dataset again with the right names",
-            )),
+        match label.ty {
+            ValueType::Number if label.text == "-1" => Ok(Value::NULL),
+            ValueType::Number if reads_names => {
+                Ok(Value::new(ValueType::String, name(label.text.parse().unwrap_or(i64::MAX))?))
+            }
+            ValueType::Nested if reads_names => {
+                let Ok(ids) = serde_json::from_str::<Vec<Option<i64>>>(&label.text) else {
+                    return Ok(label);
+                };
+                let is_class = |id: &i64| ![-1, IGNORED_LABEL.into()].contains(id);
+                let names = ids.into_iter().map(|id| id.filter(is_class).map(name).transpose());
+                let names = names.collect::<Result<Vec<_>, _>>()?;
+                Ok(Value::new(
+                    ValueType::Nested,
+                    serde_json::to_string(&names).expect("it has only strings"),
+                ))
+            }
+            _ => Ok(label),
         }
     }
 

@@ -106,8 +106,10 @@ fn add_object(
     on_syntax_error: fn(RecordError) -> RecordError,
 ) {
     let mut spare = String::new();
+    // Only a string is worth decoding at once.
+    let text_field = if fields[0].1 == FieldRole::Words { "" } else { fields[0].0 };
     let mut replaced = 0;
-    let object = LazyObject::new(record, fields[0].0, &mut spare).map_err(on_syntax_error);
+    let object = LazyObject::new(record, text_field, &mut spare).map_err(on_syntax_error);
     let values = object.as_ref().map_err(RecordError::clone).and_then(|object| {
         let value = |&(name, role): &(&str, FieldRole)| {
             match object.get(name, rules.is_lossy.then_some(&mut replaced)) {
@@ -121,7 +123,7 @@ fn add_object(
                     ))
                 }
                 Some(value) => value,
-                None if role == FieldRole::Text => {
+                None if matches!(role, FieldRole::Text | FieldRole::Words) => {
                     Err(missing_text_error(name, object.names(), stream))
                 }
                 None if role == FieldRole::Target => {
@@ -148,7 +150,7 @@ fn add_object(
             None => Ok(values),
         }
     });
-    let has_text = fields[0].1 == FieldRole::Chat
+    let has_text = fields[0].1 != FieldRole::Text
         || values.as_ref().is_ok_and(|values| values[0].ty == ValueType::String);
     let many =
         object.as_ref().ok().filter(|_| !has_text).and_then(|o| container_error(o, fields[0].0));

@@ -3,12 +3,14 @@
 
 mod columns;
 mod delimited;
+mod fasttext;
 mod json;
 mod nested;
 mod object;
 mod plain;
 
 use super::documents::Documents;
+use super::labels::LabelShape;
 use super::rules::RecordRules;
 use super::value::{Value, ValueType};
 use crate::chat::is_chat_field;
@@ -18,6 +20,7 @@ use crate::sources::text::rules::FieldRole;
 use crate::util::{join_truncated, quote_excerpt, shell_quoted};
 
 pub(crate) use columns::{ColumnarReader, is_scalar, missing_column_error};
+pub(super) use object::json_value;
 
 /// Adds the records of `block` to `documents`. If their text could stay in the block's buffer,
 /// returns that text.
@@ -34,7 +37,12 @@ pub(super) fn read<'b>(
         let mut classes = rules.labeler.iter();
         classes.any(|classes| segment.stream.origin.partition_value(&classes.field).is_some())
     };
-    if is_plain && rules.kept.is_empty() && !block.segments.iter().any(has_label_folder) {
+    let has_one_label = rules.labeler.iter().all(|labeler| labeler.shape == LabelShape::One);
+    if is_plain
+        && rules.kept.is_empty()
+        && has_one_label
+        && !block.segments.iter().any(has_label_folder)
+    {
         return Some(plain::read_in_place(rules, block, documents));
     }
     for segment in &block.segments {
@@ -46,6 +54,7 @@ pub(super) fn read<'b>(
             RecordFormat::Plain | RecordFormat::Treebank { .. } | RecordFormat::Binary(_) => {
                 plain::read(rules, stream, text, documents)
             }
+            RecordFormat::FastText => fasttext::read(rules, stream, text, documents),
             RecordFormat::JsonLines => json::read_lines(rules, stream, text, documents),
             &RecordFormat::JsonObjects { is_array } => {
                 json::read_objects(rules, segment, is_array, text, documents)
@@ -70,7 +79,7 @@ fn missing_field_error<'a>(
         FieldRole::Text if is_chat => {
             "For conversations, use `compile chat`, or else choose the text field with --field"
         }
-        FieldRole::Text => "Choose the text field with --field",
+        FieldRole::Text | FieldRole::Words => "Choose the text field with --field",
         FieldRole::Target => "Check --target-field",
         FieldRole::Chat => {
             "Name the chat's fields, as in --field dialog or --field question,answer. If the \

@@ -96,7 +96,7 @@ impl<'a> LazyObject<'a> {
     ) -> Option<Result<Value<'_>, RecordError>> {
         match self.top_level_field(path) {
             Some(Field::String(text)) => Some(Ok(Value::new(ValueType::String, &text[..]))),
-            _ => Some(value(self.json(path)?, replaced)),
+            _ => Some(json_value(self.json(path)?, replaced)),
         }
     }
 
@@ -200,7 +200,11 @@ fn without_nan(mut rest: &str) -> String {
     repaired
 }
 
-fn value<'a>(json: &'a str, replaced: Option<&mut u32>) -> Result<Value<'a>, RecordError> {
+/// Converts valid JSON. If `replaced` is given, a lone surrogate becomes U+FFFD and is counted there.
+pub(in crate::sources::text) fn json_value<'a>(
+    json: &'a str,
+    replaced: Option<&mut u32>,
+) -> Result<Value<'a>, RecordError> {
     let (ty, text) = match json.as_bytes()[0] {
         b'"' => (ValueType::String, string(json, replaced)?),
         b'n' => return Ok(Value::NULL),

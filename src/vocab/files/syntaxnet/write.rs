@@ -10,9 +10,9 @@ use super::{CATEGORIES, MAPS};
 use crate::error::{Error, Result};
 use crate::storage;
 use crate::util::quote_excerpt;
-use crate::vocab::XPOS;
 use crate::vocab::files::dataset::checked_table;
 use crate::vocab::files::saver::Saver;
+use crate::vocab::{CHAR, XPOS};
 
 /// Writes a file for each table that the dataset has. Returns a note on the options that the files
 /// cannot record.
@@ -38,7 +38,7 @@ pub(crate) fn write(saver: &mut Saver, vocab: &Vocab, folder: &Path) -> Result<O
             let text = if file == CATEGORIES {
                 format_categories(table)?
             } else {
-                format_map(table, &path)?
+                format_map(name, table, &path)?
             };
             files.push((path, text));
         } else if storage::exists(&path) {
@@ -82,8 +82,12 @@ fn count_terms(table: &Vocab) -> Result<i32> {
     Ok(end)
 }
 
-fn format_map(table: &Vocab, path: &Path) -> Result<String> {
-    let terms = count_terms(table)?;
+fn format_map(name: &str, table: &Vocab, path: &Path) -> Result<String> {
+    let mut terms = count_terms(table)?;
+    // The characters that only the column of spellings has are in no map either.
+    while name == CHAR && terms > 0 && table.count(terms - 1)? == 0 {
+        terms -= 1;
+    }
     let mut text = format!("{terms}\n");
     let mut previous = u64::MAX;
     for id in 0..terms {

@@ -9,7 +9,7 @@ use crate::options::InputConfig;
 use crate::storage::{self, FileKind};
 use crate::util::quote_excerpt;
 
-pub(super) struct Locator<'a> {
+pub(crate) struct Locator<'a> {
     tracker: &'a FileTracker,
     root: Option<PathBuf>,
     /// The inputs that were unpacked from a tar or zip archive, by displayed path (`a.tar::b.ark`).
@@ -79,7 +79,7 @@ impl<'a> Locator<'a> {
 
 /// Returns an absolute path that identifies `input`. Links to folders are resolved, but a link to
 /// the file itself keeps its name.
-pub(super) fn canonical_path(input: &Input) -> PathBuf {
+pub(crate) fn canonical_path(input: &Input) -> PathBuf {
     let (path, member) = match input.origin.display_name.split_once("::") {
         _ if !input.is_copy() => (&*input.path, None),
         Some((archive, member)) => (archive.as_ref(), Some(member)),

@@ -1,19 +1,21 @@
 //! Lists the records of one input, by parsing the lines of a TOC or an scp, or by scanning an ark.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use shardc_reader::format::Checksum;
 
 use super::archives::ArchiveResolver;
 use super::reader::{ArchivePosition, ArchiveReader, BULK_READ_BYTES};
 use crate::error::{Error, Result};
-use crate::formats::{SizeError, cntk, is_space, kaldi};
+use crate::formats::{SizeError, Window, cntk, htk, is_space, kaldi};
 use crate::input::{Digest, Input, RecordError};
 use crate::options::Config;
 use crate::progress::ProgressTracker;
 use crate::util::quote_excerpt;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     /// The start of the record's key in [`Entries::keys`].
     key_start: usize,
     key_bytes: u32,
@@ -29,9 +31,11 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum InputFormat {
+pub(crate) enum InputFormat {
     Toc,
     Scp,
+    /// CNTK's or HTK's list of feature files.
+    Script,
     #[default]
     Ark,
 }
@@ -41,6 +45,7 @@ impl InputFormat {
         match self {
             Self::Toc => "toc",
             Self::Scp => "scp",
+            Self::Script => "htk",
             Self::Ark => "ark",
         }
     }
@@ -48,7 +53,7 @@ impl InputFormat {
 
 /// The records of one input.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Entries {
+pub(crate) struct Entries {
     pub format: InputFormat,
     /// The keys of all records, concatenated.
     pub keys: String,
@@ -56,6 +61,8 @@ pub(super) struct Entries {
     /// The errors, each with its line. [`Self::drop_rejected`] removes their records from
     /// `records`.
     pub errors: Vec<(u32, RecordError)>,
+    /// The part of its matrix that a record stands for, by line, if the index gives one.
+    pub windows: BTreeMap<u32, Window>,
     /// The digest of the input file.
     pub digest: Digest,
 }
@@ -79,7 +86,7 @@ impl Record {
 
 /// Returns the name by which an error refers to another file. Under `--on-error skip` errors are
 /// stored, so the name must not depend on where the inputs are.
-pub(super) fn name_in_errors<'a>(file: &'a Input, config: &Config) -> &'a str {
+pub(crate) fn name_in_errors<'a>(file: &'a Input, config: &Config) -> &'a str {
     if config.input.skips_errors { &file.origin.name } else { &file.origin.display_name }
 }
 
@@ -100,21 +107,33 @@ impl Entries {
         &mut self.records[last]
     }
 
-    /// Parses a TOC or an scp. Stops at the first error, unless `skip` is set and the error can be
-    /// skipped.
+    /// Parses a TOC, an scp or a script. Stops at the first error that is not skipped. An scp's line
+    /// may end in a range of its matrix if `has_windows`.
     pub fn parse_index<'a>(
         format: InputFormat,
         text: &'a str,
         mut resolver: ArchiveResolver<'a>,
-        skip: bool,
+        has_windows: bool,
     ) -> Result<Self> {
+        let skip = resolver.config.input.skips_errors;
+        let extension =
+            if format == InputFormat::Script { htk::shared_extension(text) } else { "" };
         let mut entries = Self { format, ..Self::default() };
         let mut last = None;
         for (line, text) in (1..).zip(text.lines()).filter(|(_, text)| !text.trim().is_empty()) {
+            let (text, mut window) = match format {
+                InputFormat::Scp if has_windows => kaldi::split_window(text),
+                _ => (text, None),
+            };
             let parsed = match format {
                 InputFormat::Toc => cntk::parse_toc_line(text),
+                InputFormat::Script => htk::ScriptLine::parse(text).map(|line| {
+                    window = line.window;
+                    (line.name.strip_suffix(extension).unwrap_or(line.name), line.path, Ok(0))
+                }),
                 _ => kaldi::parse_scp_line(text).map(|(key, path, offset)| (key, path, Ok(offset))),
             };
+            entries.windows.extend(window.map(|window| (line, window)));
             let entry = match parsed {
                 // The bad line may have named a new archive, so later lines must not inherit the
                 // old one.

@@ -8,8 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 use shardc_reader::Role;
 
-use super::stats::TextStats;
-use crate::columns::ColumnBuffer;
+use crate::columns::{ColumnBuffer, Values};
 use crate::error::Result;
 use crate::input::RecordError;
 use crate::options::{Config, Normalizer};
@@ -63,25 +62,72 @@ impl TextEncoder {
     }
 
     /// Encodes `rows`, which must lie in `text` as [`Splitter::split`] requires. May overwrite the
-    /// spans in `rows`.
+    /// spans in `rows`. Adds the characters that the tokenizer has no token for to `dropped_chars`.
     pub fn encode(
         &self,
         text: &str,
         rows: &mut [Span],
         parse_context: ParseContext,
-        stats: &mut TextStats,
+        dropped_chars: &mut u64,
     ) -> Result<(ColumnBuffer, FirstError)> {
-        let Some((subwords, workspace)) = &self.subwords else {
-            return self.intern(text, rows, parse_context.counters[0], parse_context.counted);
-        };
-        let mut encoded =
-            EncodedRows { ids: Vec::with_capacity(text.len() / 2), ..Default::default() };
         let texts = rows.iter().map(|&[start, end]| &text[start as usize..end as usize]);
-        subwords.encode(texts.map(|text| self.splitter.normalized(text)), workspace, &mut encoded);
+        match self.encode_subwords(
+            texts.map(|text| self.splitter.normalized(text)),
+            text.len(),
+            dropped_chars,
+        ) {
+            Some(encoded) => Ok(encoded),
+            None => self.intern(text, rows, parse_context.counters[0], parse_context.counted),
+        }
+    }
+
+    /// Encodes each of `words`, which are normalized already, as a row of its own. Only a subword
+    /// tokenizer splits them further.
+    pub fn encode_words(
+        &self,
+        text: &str,
+        words: &[Span],
+        parse_context: ParseContext,
+        dropped_chars: &mut u64,
+    ) -> Result<(ColumnBuffer, FirstError)> {
+        let texts = words.iter().map(|&[start, end]| &text[start as usize..end as usize]);
+        if let Some(encoded) = self.encode_subwords(texts, text.len(), dropped_chars) {
+            return Ok(encoded);
+        }
+        let mut ids = Vec::with_capacity(words.len());
+        parse_context.counters[0].intern(
+            text.as_bytes(),
+            words,
+            parse_context.counted,
+            &mut ids,
+        )?;
+        Ok((ColumnBuffer::lists(ids, vec![1; words.len()]), None))
+    }
+
+    /// Returns `None` if there is no subword tokenizer. The `texts` have about so many `bytes`.
+    fn encode_subwords(
+        &self,
+        texts: impl Iterator<Item = impl AsRef<str>>,
+        bytes: usize,
+        dropped_chars: &mut u64,
+    ) -> Option<(ColumnBuffer, FirstError)> {
+        let (subwords, workspace) = self.subwords.as_ref()?;
+        let mut encoded = EncodedRows { ids: Vec::with_capacity(bytes / 2), ..Default::default() };
+        subwords.encode(texts, workspace, &mut encoded);
         let EncodedRows { ids, lengths, dropped, failure } = encoded;
-        stats.dropped_chars += dropped as u64;
+        *dropped_chars += dropped as u64;
         let failure = failure.map(|(row, cause)| (row, unencodable(&cause)));
-        Ok((ColumnBuffer::lists(ids, lengths), failure))
+        Some((ColumnBuffer::lists(ids, lengths), failure))
+    }
+
+    /// Returns whether the tokenizer marks a word's start by the space before it, and adds none to a text.
+    pub fn needs_prefix_space(&self) -> bool {
+        let Some((subwords, _)) = &self.subwords else { return false };
+        let encode =
+            |text| self.encode_subwords([text].into_iter(), 0, &mut 0).map(|(ids, _)| ids.values);
+        let Some(Values::Int32(ids)) = encode("a") else { return false };
+        subwords.decode(&ids.repeat(2)).is_ok_and(|text| text == "aa")
+            && encode("a") != encode(" a")
     }
 
     /// Builds the subword tokenizer's tables, if there is one.
@@ -98,14 +144,14 @@ impl TextEncoder {
 
     /// Returns the notes about the subword tokenizer, if there is one. `has_markers` if the rows are
     /// meant to contain markers, as pairs are.
-    pub fn notes(&self, table: &Vocabulary, stats: &TextStats, has_markers: bool) -> Vec<String> {
+    pub fn notes(&self, table: &Vocabulary, dropped_chars: u64, has_markers: bool) -> Vec<String> {
         let Some((subwords, _)) = &self.subwords else { return Vec::new() };
-        let lacking = (stats.dropped_chars > 0).then(|| {
+        let lacking = (dropped_chars > 0).then(|| {
             format!(
                 "the --tokenizer has no unknown token, and no token for {} of the text. They are \
                  dropped, as in the tokenizers library, and counted in the split's share of \
                  unknown tokens",
-                pluralize(stats.dropped_chars, "character")
+                pluralize(dropped_chars, "character")
             )
         });
         let markers =

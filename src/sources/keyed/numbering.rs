@@ -1,10 +1,10 @@
-//! Assigns ids and chunks to the records, and builds the key index of each split.
+//! Assigns ids and chunks to the records.
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use shardc_reader::format::Checksum;
-use shardc_reader::format::lattice::{self, Probe};
 
+use super::Duplicates;
 use super::entries::{Entries, InputFormat, Record, name_in_errors};
 use crate::formats::cntk;
 use crate::input::{Input, RecordError};
@@ -23,7 +23,12 @@ fn parse_numeric_key(key: &str) -> Result<u64, RecordError> {
 
 /// Assigns the ids, and adds an error for each duplicate. A key may occur in several splits, and
 /// has the same id in all. `inputs` must be sorted by split.
-pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], config: &Config) {
+pub(crate) fn set_ids(
+    all: &mut [Entries],
+    inputs: &[Input],
+    config: &Config,
+    duplicates: Duplicates,
+) {
     let mode = config.lattice.keys;
     let mut seen: HashTable<RecordIndex> =
         HashTable::with_capacity(all.iter().map(|e| e.records.len()).sum());
@@ -67,6 +72,7 @@ pub(super) fn set_ids(all: &mut [Entries], inputs: &[Input], config: &Config) {
                     first,
                     all[at.0 as usize].format,
                     name_in_errors(file, config),
+                    duplicates,
                 ))
             });
             let ark_offset = (all[input].format == InputFormat::Ark).then_some(record.offset);
@@ -91,20 +97,28 @@ fn collision_error(
     first: &Record,
     format: InputFormat,
     file: &str,
+    duplicates: Duplicates,
 ) -> RecordError {
     let ark_offset = match format {
         InputFormat::Ark => format!("at offset {} of {file}", first.offset),
         _ => format!("on line {} of {file}", first.line),
     };
     if key == other {
-        RecordError::malformed(
-            format!(
-                "the key {} is a duplicate: it is already used {ark_offset}",
-                quote_excerpt(key)
+        let cause = format!(
+            "the key {} is a duplicate: it is already used {ark_offset}",
+            quote_excerpt(key)
+        );
+        match duplicates {
+            Duplicates::Rejected => RecordError::malformed(
+                cause,
+                "If you passed both an ark and its scp, pass only one. Otherwise rename one key, or \
+                 put the inputs in separate splits with --split",
             ),
-            "If you passed both an ark and its scp, pass only one. Otherwise rename one key, or \
-             put the inputs in separate splits with --split",
-        )
+            Duplicates::Fatal => RecordError::fatal(
+                cause,
+                "Join only one file that has this key, such as either an ark or its scp",
+            ),
+        }
     } else {
         RecordError::malformed(
             format!(
@@ -119,7 +133,7 @@ fn collision_error(
 
 /// Numbers the chunks of one split, from 0. A chunk ends at each new input or archive, and before
 /// it would exceed `limit` bytes.
-pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
+pub(crate) fn set_chunks(split: &mut [Entries], limit: u64) {
     let mut chunks = 0_u32;
     for entries in split {
         let mut archive = None;
@@ -132,15 +146,4 @@ pub(super) fn set_chunks(split: &mut [Entries], limit: u64) {
             record.chunk = chunks - 1;
         }
     }
-}
-
-/// Builds the open-addressing hash table of one split's keys.
-pub(super) fn build_key_index(split: &[Entries]) -> Vec<i64> {
-    let mut slots = vec![0; lattice::slots(split.iter().map(|e| e.records.len()).sum())];
-    let keys = split.iter().flat_map(|e| e.records.iter().map(|record| record.key(&e.keys)));
-    for (row, probe) in keys.map(Probe::new).enumerate() {
-        let empty = probe.slot_indexes(slots.len()).find(|&ark_offset| slots[ark_offset] == 0);
-        slots[empty.expect("there are more slots than keys")] = probe.slot(row);
-    }
-    slots
 }

@@ -11,7 +11,7 @@ use crate::input::{Input, RecordError, common_folder, name_from_bytes};
 use crate::options::{Config, Sizes};
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Archives {
+pub(crate) struct Archives {
     pub all: Vec<Input>,
     #[serde(skip)]
     canonical_paths: Vec<PathBuf>,
@@ -73,7 +73,7 @@ impl Archives {
 }
 
 /// Resolves the archive paths in one TOC or scp to archive numbers.
-pub(super) struct ArchiveResolver<'a> {
+pub(crate) struct ArchiveResolver<'a> {
     pub index: &'a Input,
     pub config: &'a Config,
     pub locator: &'a Locator<'a>,

@@ -1,31 +1,36 @@
 //! Reads records from archives through one buffer, with few system calls when the records are close
 //! together.
 
-use crate::error::{IoContext, Result};
-use crate::formats::SizeError;
+use shardc_reader::format::Checksum;
+
+use super::Record;
+use crate::error::{Error, IoContext, Result};
+use crate::formats::{SizeError, htk};
 use crate::input::{Input, RangeReader, RecordError};
 
 /// The read size when the size of a record is unknown.
-pub(super) const DEFAULT_READ_BYTES: usize = 8 << 10;
+pub(crate) const DEFAULT_READ_BYTES: usize = 8 << 10;
 /// The read size for long sequential reads, small enough to stay in the CPU cache.
-pub(super) const BULK_READ_BYTES: usize = 256 << 10;
+pub(crate) const BULK_READ_BYTES: usize = 256 << 10;
 
-pub(super) const MISMATCH_REMEDY: &str =
+pub(crate) const MISMATCH_REMEDY: &str =
     "Check that the archive is intact, and that the index belongs to it";
 
 #[derive(Default)]
-pub(super) struct ArchiveReader {
+pub(crate) struct ArchiveReader {
     /// The open archive, with its number.
     open: Option<(u32, RangeReader)>,
     /// The first `filled` bytes hold the open archive's bytes from offset `start`.
     buffer: Vec<u8>,
     start: u64,
     filled: usize,
+    /// The offset and the checksum of a record in the buffer that has been compared with its checksum.
+    verified: Option<(u64, u64)>,
 }
 
 /// An offset in an archive, usually the start of a record.
 #[derive(Clone, Copy)]
-pub(super) struct ArchivePosition<'a> {
+pub(crate) struct ArchivePosition<'a> {
     pub number: u32,
     pub archive: &'a Input,
     pub offset: u64,
@@ -53,12 +58,47 @@ impl ArchiveReader {
             let kept = self.filled - std::mem::take(&mut skipped);
             let wanted = (archive.size - offset).min(needed.max(prefetch()) as u64) as usize;
             self.buffer.resize(self.buffer.len().max(wanted), 0);
-            (self.start, self.filled) = (offset, 0);
+            (self.start, self.filled, self.verified) = (offset, 0, None);
             let read = stored.read_at(offset + kept as u64, &mut self.buffer[kept..wanted]);
             read.io_context("read", archive.origin.display_name.as_ref())?;
             self.filled = wanted;
         }
         Ok(&self.buffer[skipped..self.filled])
+    }
+
+    /// Returns the header of the HTK file that `position` is in.
+    pub fn read_htk_header(
+        &mut self,
+        position: ArchivePosition,
+    ) -> Result<Result<htk::Header, RecordError>> {
+        let size = position.archive.size;
+        let start = ArchivePosition { offset: 0, ..position };
+        let head = self.read_at_least(start, htk::HEADER_BYTES.min(size as usize), || 0)?;
+        Ok(htk::Header::parse(head, size))
+    }
+
+    /// Returns the bytes of a measured `record`, and fails if they have changed since.
+    pub fn read_unchanged(
+        &mut self,
+        archives: &[Input],
+        record: &Record,
+        prefetch: impl FnOnce() -> usize,
+    ) -> Result<&[u8]> {
+        let &Record { archive: number, offset, size, checksum, .. } = record;
+        let archive = &archives[number as usize];
+        let position = ArchivePosition { number, archive, offset };
+        let size = size as usize;
+        let buffered = self.read_at_least(position, size, prefetch)?.len();
+        let bytes = &self.buffer[self.filled - buffered..][..size];
+        if self.verified != Some((offset, checksum)) && Checksum::of(bytes).0 != checksum {
+            let message = format!(
+                "the file changed during the build, at offset {offset}. Compile again when it is \
+                 complete"
+            );
+            return Err(Error::input(&archive.origin, message));
+        }
+        self.verified = Some((offset, checksum));
+        Ok(bytes)
     }
 
     /// Returns the bytes of the record at `position`. Calls `size` with more and more bytes, and

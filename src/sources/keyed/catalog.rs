@@ -10,22 +10,36 @@ use super::locate::Locator;
 use super::measure::measure;
 use super::numbering::{set_chunks, set_ids};
 use crate::error::{Error, Result};
-use crate::input::{Digest, Input, InputSet, RecordError};
+use crate::input::{Convention, Digest, Input, InputSet, RecordError};
 use crate::options::{Config, Sizes};
 use crate::progress::Stage;
 use crate::sources::SetupContext;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Catalog {
+pub(crate) struct Catalog {
     /// The records of each input, in input order.
     pub entries: Vec<Entries>,
     pub archives: Archives,
 }
 
+/// What a key does that an earlier record has too.
+#[derive(Clone, Copy)]
+pub(crate) enum Duplicates {
+    /// `--on-error skip` rejects the later record.
+    Rejected,
+    /// The build fails, because either record may be the one that is meant.
+    Fatal,
+}
+
 impl Catalog {
     /// Builds the catalog by reading every record once. A file found in a folder is removed from
     /// the inputs if an index points into it.
-    pub fn new(config: &Config, input_set: &mut InputSet, setup: SetupContext) -> Result<Self> {
+    pub fn new(
+        config: &Config,
+        input_set: &mut InputSet,
+        setup: SetupContext,
+        duplicates: Duplicates,
+    ) -> Result<Self> {
         let (mut catalog, arks) = Self::read_indexes(config, input_set, setup)?;
         let Self { entries, archives } = &mut catalog;
 
@@ -49,7 +63,7 @@ impl Catalog {
         );
         let read: Vec<Result<()>> = read.collect();
 
-        set_ids(entries, &input_set.inputs, config);
+        set_ids(entries, &input_set.inputs, config, duplicates);
         for ((input_entries, input), read) in entries.iter_mut().zip(&input_set.inputs).zip(read) {
             input_entries.drop_rejected();
             read.and_then(|()| input_entries.check(input, config.input.skips_errors))?;
@@ -70,7 +84,8 @@ impl Catalog {
         setup: SetupContext,
     ) -> Result<(Self, Vec<Option<u32>>)> {
         let locator = Locator::new(&config.input, &input_set.members, setup.tracker)?;
-        let file_type = |input| FileType::detect(input, &config.input, &locator);
+        let file_type = |input| FileType::detect(input, setup.input_reader, &locator);
+        let has_windows = setup.input_reader.convention == Convention::Speech;
         let file_types: Vec<_> = input_set.inputs.par_iter().map(file_type).collect();
         let file_types = file_types.into_iter().collect::<Result<Vec<_>>>()?;
 
@@ -81,6 +96,7 @@ impl Catalog {
             let format = match file_type {
                 FileType::Toc => InputFormat::Toc,
                 FileType::Scp => InputFormat::Scp,
+                FileType::Script => InputFormat::Script,
                 FileType::Text if index.is_explicit => InputFormat::Scp,
                 _ => {
                     parsed.push(None);
@@ -95,7 +111,7 @@ impl Catalog {
                     format,
                     &text,
                     ArchiveResolver { index, config, locator, archives, known },
-                    config.input.skips_errors,
+                    has_windows,
                 )
             })));
         }
@@ -170,6 +186,10 @@ fn content_error(file_type: FileType) -> Option<RecordError> {
         FileType::CntkArchive => RecordError::fatal(
             "the file is a CNTK archive, which has no keys",
             "Pass its TOC instead",
+        ),
+        FileType::Mlf => RecordError::fatal(
+            "the file is an MLF, which has labels and no features",
+            "Pass the features as the input, and this file with --join NAME=PATH",
         ),
         FileType::Unknown => RecordError::malformed(
             "the file is not a TOC, list, scp or ark, judging by its bytes at offset 0",

@@ -4,17 +4,19 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use super::locate::Locator;
 use crate::error::Result;
-use crate::formats::{cntk, kaldi};
-use crate::input::Input;
-use crate::options::InputConfig;
+use crate::formats::{InputReader, cntk, htk, kaldi, mlf};
+use crate::input::{Convention, Input};
 
 const HEAD_BYTES: usize = 2 * kaldi::MAX_KEY_BYTES;
 
 /// The detected type of an input file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum FileType {
+pub(crate) enum FileType {
     Toc,
     Scp,
+    /// CNTK's or HTK's list of feature files.
+    Script,
+    Mlf,
     List,
     Ark,
     /// A text ark that was saved with a byte-order mark, with line ends other than LF, or without
@@ -31,10 +33,10 @@ pub(super) enum FileType {
 }
 
 impl FileType {
-    pub fn detect(input: &Input, config: &InputConfig, locator: &Locator) -> Result<Self> {
+    pub fn detect(input: &Input, input_reader: &InputReader, locator: &Locator) -> Result<Self> {
         let head = input.read_head(HEAD_BYTES)?;
         let has_bom = Encoding::for_bom(&head).is_some();
-        let given = config.encoding;
+        let given = input_reader.config.encoding;
         if cntk::is_archive(&head) {
             return Ok(Self::CntkArchive);
         } else if kaldi::parse_key(&head).is_ok_and(|(_, object)| kaldi::is_binary(&head[object..]))
@@ -54,12 +56,35 @@ impl FileType {
                 false => Self::Empty,
             });
         };
+        if input_reader.convention == Convention::Speech {
+            if first.trim() == mlf::HEADER {
+                return Ok(Self::Mlf);
+            } else if is_script_line(first, |path| locator.find(path, input))? {
+                return Ok(Self::Script);
+            } else if kaldi::split_window(first).1.is_some() {
+                return Ok(Self::Scp);
+            }
+        }
         let is_intended = input.is_explicit || is_named_as_ark(input);
         let is_file = |path: &str| locator.find(path.trim(), input).is_some();
         Ok(match detect_text(first.trim_start(), lines.next(), is_intended, is_file) {
             Self::Ark if is_resaved || ends_in_bracket(input)? => Self::ResavedArk,
             content => content,
         })
+    }
+}
+
+/// Whether `line` has a range of frames, or names an HTK file.
+fn is_script_line(line: &str, find: impl Fn(&str) -> Option<Input>) -> Result<bool> {
+    let Ok(htk::ScriptLine { path, window, .. }) = htk::ScriptLine::parse(line) else {
+        return Ok(false);
+    };
+    match find(path) {
+        _ if window.is_some() => Ok(true),
+        Some(file) => {
+            Ok(htk::Header::parse(&file.read_head(htk::HEADER_BYTES)?, file.size).is_ok())
+        }
+        None => Ok(line.contains('=') && !line.contains(' ')),
     }
 }
 

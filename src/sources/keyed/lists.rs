@@ -4,19 +4,19 @@ use super::file_type::FileType;
 use super::locate::Locator;
 use crate::decode::ArchiveAccess;
 use crate::error::Result;
+use crate::formats::InputReader;
 use crate::input::{Input, Listing, RecordError, Root};
-use crate::options::InputConfig;
 use crate::sources::SetupContext;
 
-pub(super) fn add_listed_files(listing: &mut Listing, setup: SetupContext) -> Result<()> {
+pub(crate) fn add_listed_files(listing: &mut Listing, setup: SetupContext) -> Result<()> {
     let config = &setup.input_reader.config;
     let locator = Locator::new(config, &[], setup.tracker)?;
     let mut listed = Listing::default();
     for root in &listing.roots {
         for list in root.files.iter().filter(|file| file.is_explicit && file.listed.error.is_none())
         {
-            if FileType::detect(list, config, &locator)? == FileType::List {
-                for mut named in files_of(list, config, &locator)? {
+            if FileType::detect(list, setup.input_reader, &locator)? == FileType::List {
+                for mut named in files_of(list, setup.input_reader, &locator)? {
                     named.split = root.split.clone();
                     listed.roots.push(named);
                 }
@@ -31,8 +31,8 @@ pub(super) fn add_listed_files(listing: &mut Listing, setup: SetupContext) -> Re
 }
 
 /// Returns a root for each file that `list` names.
-fn files_of(list: &Input, config: &InputConfig, locator: &Locator) -> Result<Vec<Root>> {
-    let text = list.read_text(config.encoding)?;
+fn files_of(list: &Input, input_reader: &InputReader, locator: &Locator) -> Result<Vec<Root>> {
+    let text = list.read_text(input_reader.config.encoding)?;
     let root = |(line, path): (u64, &str)| {
         let fail =
             |cause, remedy| RecordError::fatal(cause, remedy).to_error(&list.origin, Some(line));
@@ -40,7 +40,7 @@ fn files_of(list: &Input, config: &InputConfig, locator: &Locator) -> Result<Vec
         let mut file = found.ok_or_else(|| {
             fail(locator.not_found_message("TOC", path.trim()), "Correct the path, or add --root")
         })?;
-        if !file.is_packed()? && FileType::detect(&file, config, locator)? == FileType::List {
+        if !file.is_packed()? && FileType::detect(&file, input_reader, locator)? == FileType::List {
             let cause =
                 format!("{} is not a TOC, but looks like another list of files", file.origin);
             return Err(fail(cause, "Pass each list as an input"));

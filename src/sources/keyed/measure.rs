@@ -17,7 +17,7 @@ const RECORDS_PER_TASK: usize = 256;
 
 /// Returns how many bytes to read from the first of `records` to reach the records that follow it
 /// closely.
-pub(super) fn prefetch_bytes(records: &[Record]) -> usize {
+pub(crate) fn prefetch_bytes(records: &[Record]) -> usize {
     let first = &records[0];
     let mut bytes = 0;
     for pair in records.windows(2).take_while(|pair| pair[1].archive == first.archive) {
@@ -35,14 +35,14 @@ pub(super) fn prefetch_bytes(records: &[Record]) -> usize {
 }
 
 /// Sets the size and the checksum of each record, and adds an error for each invalid one.
-pub(super) fn measure(
+pub(crate) fn measure(
     entries: &mut Entries,
     archives: &[Input],
     config: &Config,
     progress: &ProgressTracker,
 ) -> Result<()> {
     let gaps = (config.lattice.sizes == Sizes::Gap).then(|| gap_sizes(entries, archives));
-    let Entries { format, keys, records, errors, .. } = entries;
+    let Entries { format, keys, records, errors, windows, .. } = entries;
     let limit = config.lattice.max_record;
     let checks_keys = *format == InputFormat::Scp && config.lattice.check_keys;
     let measure_task = |reader: &mut ArchiveReader, (task, records): (usize, &mut [Record])| {
@@ -52,16 +52,43 @@ pub(super) fn measure(
         let mut done = 0;
         for i in 0..records.len() {
             let Record { archive: number, offset, line, .. } = records[i];
-            let position = ArchivePosition { number, archive: &archives[number as usize], offset };
+            let mut position =
+                ArchivePosition { number, archive: &archives[number as usize], offset };
+            let window = windows.get(&line);
+            // A part of a matrix has a key of its own, and many lines may take parts of one matrix.
+            let checks_keys = checks_keys && window.is_none();
+            let is_same = |before: &&Record| {
+                before.size > 0 && (before.archive, before.offset) == (number, offset)
+            };
+            if let Some(&Record { size, checksum, .. }) =
+                records[..i].last().filter(is_same).filter(|_| window.is_some())
+            {
+                (records[i].size, records[i].checksum) = (size, checksum);
+                continue;
+            }
+            let mut frame_bytes = Ok(0);
+            if *format == InputFormat::Script {
+                let frames =
+                    reader.read_htk_header(position)?.and_then(|header| header.bytes_of(window));
+                frame_bytes = frames.map(|bytes| {
+                    (position.offset, records[i].offset) = (bytes.start, bytes.start);
+                    (bytes.end - bytes.start) as usize
+                });
+            }
             let size = |bytes: &[u8], at_eof| match (&gaps, *format) {
                 (Some(gaps), _) => gaps[task * RECORDS_PER_TASK + i].clone().or_else(invalid),
+                (_, InputFormat::Script) => Ok(*frame_bytes.as_ref().unwrap_or(&0)),
                 (_, InputFormat::Toc) => cntk::lattice_size(bytes),
                 _ => kaldi::object_size(bytes, at_eof),
             };
             let prefetch = || prefetch_bytes(&records[i..]);
             let key = records[i].key(keys);
             let is_misplaced = checks_keys && follows_other_key(reader, position, key, prefetch)?;
-            let mut bytes = reader.read_record(position, limit, prefetch, size)?;
+            let mut bytes = match &frame_bytes {
+                Err(error) => Err(error.clone()),
+                Ok(0) if *format == InputFormat::Script => Ok(&[][..]),
+                Ok(_) => reader.read_record(position, limit, prefetch, size)?,
+            };
             if let (InputFormat::Scp, Ok(object)) = (*format, &bytes)
                 && !kaldi::is_binary(object)
             {
