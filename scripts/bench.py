@@ -14,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench_archives import bench_archives
 from bench_cache import bench_cache
 from bench_chat import bench_chat
 from bench_labels import bench_labels
@@ -27,7 +28,18 @@ from compile_peers import PEERS
 from measuring import ROOT, SHARDC, TARGET, Command, Run, Target, make_inputs, measure, plain_copy
 
 PEER_SCRIPT = ROOT / "scripts/compile_peers.py"
-PARTS = ["compile", "cache", "loader", "labels", "records", "tokens", "chat", "python", "scale"]
+PARTS = [
+    "compile",
+    "cache",
+    "loader",
+    "labels",
+    "records",
+    "archives",
+    "tokens",
+    "chat",
+    "python",
+    "scale",
+]
 
 
 def bench_compile(corpus: Path, work: Path, rounds: int) -> list[Target]:
@@ -137,6 +149,8 @@ def main() -> int:
             targets += bench_labels(args.corpus, work, (args.rounds + 1) // 2)
         if "records" in parts:
             targets += bench_records(args.corpus, work, args.rounds)
+        if "archives" in parts:
+            targets += bench_archives(work, args.rounds)
         if "tokens" in parts:
             targets += bench_tokens(args.corpus, work, args.rounds)
         if "chat" in parts:

@@ -43,6 +43,20 @@ def texts() -> list[bytes]:
     return [*encoded, *map(bytes, packed), *tars, archive.getvalue()]
 
 
+def speech() -> list[bytes]:
+    header = struct.pack("<ffii", -1, 2, 2, 2)
+    matrices = [b"FM \4\2\0\0\0\4\2\0\0\0" + bytes(16), b"CM " + header + bytes(range(20))]
+    matrices += [b"CM2 " + header + bytes(8), b"CM3 " + header + bytes(4)]
+    ark = b"".join(b"%d \0B%s" % pair for pair in enumerate(matrices)) + b"4  [\n 1 2\n 3 4 ]\n"
+    plain = struct.pack(">iihh", 2, 100_000, 4, 9) + bytes(8)
+    compressed = struct.pack(">iihhff", 6, 100_000, 2, 0o2011, 1, 0) + bytes(4)
+    mlf = b'#!MLF!#\n"*/0.lab"\n0 100000 a\n100000 200000 b\n.\n'
+    joined = [mlf, b"0 7 8\n1 9 9\n", b"0  [ 1 2 ]\n", b"0 \0B\4\2\0\0\0" + 2 * b"\4\7\0\0\0", ark]
+    inputs = [(ark, b""), (b"0 a:2[0:1,0:0]\n", ark), (b"0.mfc=a[0,1]\n", plain)]
+    inputs.append((b"0=a\n", compressed))
+    return [files(index, archive, other) for index, archive in inputs for other in joined]
+
+
 def lattices() -> list[bytes]:
     rng = random.Random(0)
     cntk, kaldi = cntk_lattice(rng, 60), kaldi_lattice(rng, 1)
@@ -102,13 +116,15 @@ def seeds() -> dict[str, list[bytes]]:
         "text": texts(),
         "delimited": [t.encode() for t in (table, table.replace(",", "\t"), "title\n" + table)],
         "json": [
+            b'{"text": "a", "words": ["a", "b"], "tags": ["x", 1]}\n',
             (2 * f"{json.dumps(record)}\n").encode(),
             json.dumps(2 * [record], indent=1).encode(),
             json.dumps({"n": [1], "data": 2 * [record], "meta": {"rows": [record]}}).encode(),
         ],
         "chat": chats(),
-        "conllu": [(EXAMPLES / "treebank.conllu").read_bytes()],
+        "conllu": [(EXAMPLES / name).read_bytes() for name in ["treebank.conllu", "entities.txt"]],
         "lattice": lattices(),
+        "speech": speech(),
         "recordio": containers(),
         "sample": [files(*records) for records in samples()],
         "table": tables(),

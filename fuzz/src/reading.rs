@@ -6,8 +6,10 @@ use shardc::reader::view::Spec;
 use shardc::reader::{Batch, Dataset, Loader, LoaderBuilder, Result, Split, concat};
 
 const MAX_ITERATIONS: usize = 40;
-const VIEWS: [&str; 9] = [
+const VIEWS: [&str; 11] = [
     "rows",
+    "padded:max_len=4,chars=2",
+    "cbow:negatives=1,subsample=0.1",
     "padded:max_len=5,side=left",
     "packed:length=5,whole=true",
     "padded",

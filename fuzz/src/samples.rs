@@ -5,7 +5,7 @@ use std::fs;
 use shardc::reader::Dataset;
 
 /// The input file and the call that build each sample dataset.
-pub const CALLS: [(&str, &str); 9] = [
+pub const CALLS: [(&str, &str); 12] = [
     ("sample.txt", "text blank=keep tree shard_size=16"),
     ("sample.csv", "labels embeddings=sample.vec tree"),
     ("sample.conllu", "conllu"),
@@ -15,10 +15,15 @@ pub const CALLS: [(&str, &str); 9] = [
     ("sample.csv", "labels embeddings=sample.vec view=embedded:max_len=3"),
     ("sample.jsonl", "chat tokenizer=sample.json template=sample.jinja"),
     ("sample.jsonl", "text tokenizer=sample.json field=a,b target_field=c"),
+    ("features.ark", "speech join=ali=alignments.ark"),
+    ("sample.conllu", "conllu tokenizer=sample.json"),
+    ("sample.csv", "labels label_separator=x"),
 ];
 
 pub(crate) fn write() {
-    let files: [(&str, &[u8]); 8] = [
+    let files: [(&str, &[u8]); 10] = [
+        ("features.ark", include_bytes!("../../examples/features.ark")),
+        ("alignments.ark", include_bytes!("../../examples/alignments.ark")),
         ("sample.jsonl", include_bytes!("../../tests/stored/inputs/chats.jsonl")),
         ("sample.json", include_bytes!("../../tests/stored/inputs/tokenizer.json")),
         ("sample.jinja", include_bytes!("../../tests/stored/inputs/chat.jinja")),

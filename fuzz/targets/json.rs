@@ -3,7 +3,9 @@
 
 use shardc_fuzz::{Case, start};
 
-const CALLS: [&str; 6] = [
+const CALLS: [&str; 8] = [
+    "labels format=jsonl field=words label_field=tags tokenizer=sample.json on_error=skip",
+    "labels format=jsonl label_field=tags holdout=valid=0.5 stratify on_error=skip",
     "text",
     "labels keep=id,meta on_error=skip shard_size=64",
     "text field=meta.title keep=meta.n on_error=skip lossy",

@@ -3,7 +3,8 @@
 
 use shardc_fuzz::{Case, start};
 
-const CALLS: [&str; 8] = [
+const CALLS: [&str; 9] = [
+    "labels format=fasttext on_error=skip",
     "text",
     "text on_error=skip rows=paragraph tokenizer=unicode shard_size=64",
     "text lossy rows=file tokenizer=words normalize=nfkc,lower",

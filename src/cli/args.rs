@@ -15,7 +15,7 @@ const VIEWS: &str = "\
 A VIEW is NAME or NAME:KEY=VALUE,... These are the views, with their keys and defaults:
   rows       The stored rows, unchanged
   padded     One row per example, truncated and padded, with a mask
-             max_len=L, fixed=false, side=right or left, pad.COLUMN=VALUE
+             max_len=L, fixed=false, side=right or left, chars=N, pad.COLUMN=VALUE
   packed     Windows of L ids over all rows joined end to end
              length=L (required), stride=L, tail=drop or pad, pad.COLUMN=VALUE,
              whole=false, or true for chats: no row that fits a window is split
@@ -25,6 +25,8 @@ A VIEW is NAME or NAME:KEY=VALUE,... These are the views, with their keys and de
              n=5
   skipgram   Pairs of a word and a nearby word, for word2vec
              window=5, min_window=1, unique=false, negatives=0, subsample=0, paths=false
+  cbow       A word and all nearby words, for word2vec
+             the settings of skipgram
   embedded   A labelled row as word vectors
              max_len=256
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::chat::is_chat_field;
 use crate::formats::{ColumnarFile, RECORDIO_MAGIC};
-use crate::input::{Input, kaldi_path};
+use crate::input::{Input, KALDI_FILES, kaldi_path};
 use crate::options::{Guess, guess, split_word};
 use crate::sources::Kind;
 use crate::storage::{self, FileKind};
@@ -49,6 +49,7 @@ fn missing_kind(arguments: &[&str]) -> String {
     let misspelt = (words.len() > 1 && is_misspelt(arguments[words[0]])).then(|| words.remove(0));
     let kind = match misplaced {
         Some((_, kind)) => kind,
+        None if arguments.iter().any(|word| word.starts_with("--join")) => Kind::Speech,
         None if arguments.iter().any(|word| word.starts_with("--label")) => Kind::Labels,
         None => {
             words.first().and_then(|&at| guess_kind(Path::new(arguments[at]))).unwrap_or(Kind::Text)
@@ -77,6 +78,8 @@ fn kind_of_file(path: &Path) -> Option<Kind> {
     let has_extension = |all: &[&str]| name.split('.').skip(1).any(|part| all.contains(&part));
     if has_extension(&["conllu", "conll", "conllx"]) {
         return Some(Kind::Conllu);
+    } else if name == KALDI_FILES[0] {
+        return Some(Kind::Speech);
     } else if has_extension(&["scp", "ark", "toc"])
         || !kaldi_path(path).is_ok_and(|bare| bare == path)
     {

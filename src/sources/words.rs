@@ -225,26 +225,19 @@ impl WordStats {
         }
     }
 
-    /// Returns the table `char`. It starts as SyntaxNet's map does, with the counted characters other
-    /// than the space, most frequent first, or as the `imported` table does. All other characters
-    /// follow with a count of 0, unless the imported table has an id for unknown ones.
+    /// Returns the table `char`: the `imported` one, or else a new one. That starts as SyntaxNet's map
+    /// does, with the counted characters other than the space, most frequent first. The specials follow,
+    /// and then all other characters, with a count of 0.
     pub fn char_table(&self, imported: Option<&TermList>) -> Result<TermList> {
-        let mut chars = imported.cloned().unwrap_or_default();
-        if !chars.specials.is_empty() {
-            return Ok(chars);
-        }
-        let known =
-            std::collections::HashSet::<_>::from_iter(chars.iter().map(|(term, _)| term.to_vec()));
-        let count = |(&c, &count): (&char, &u64)| {
-            (c.to_string(), if c == ' ' || imported.is_some() { 0 } else { count })
-        };
-        let mut ranked = Vec::from_iter(
-            self.chars.iter().map(count).filter(|(c, _)| !known.contains(c.as_bytes())),
-        );
+        let own = self.chars.iter().filter(|_| imported.is_none());
+        let (mut counted, others): (Vec<_>, Vec<_>) =
+            own.partition(|&(&c, &count)| count > 0 && c != ' ');
         // The stable sort leaves ties in code point order, which is also UTF-8 byte order.
-        ranked.sort_by_key(|&(_, count)| Reverse(count));
-        ranked.iter().for_each(|(c, count)| chars.push(c.as_bytes(), *count));
+        counted.sort_by_key(|&(_, count)| Reverse(count));
+        let mut chars = imported.cloned().unwrap_or_default();
+        counted.iter().for_each(|&(c, &count)| chars.push(c.to_string().as_bytes(), count));
         chars.add_specials(&TAG_SPECIALS.map(|(role, term)| (role, term.into())))?;
+        others.iter().for_each(|(c, _)| chars.push(c.to_string().as_bytes(), 0));
         Ok(chars)
     }
 

@@ -160,7 +160,7 @@ fn head_starts_at_any_row_of_any_shard() {
     assert_eq!([&row["tokens"], &row["_tokens"]], [&json!("u7"), &json!(["w7", "x"])]);
 }
 
-const KINDS: [&str; 6] = ["text", "labels", "conllu", "lattice", "recordio", "table"];
+const KINDS: [&str; 7] = ["text", "labels", "conllu", "lattice", "speech", "recordio", "table"];
 
 #[test]
 fn help_fits_a_screen_and_names_only_options_of_its_kind() {

@@ -11,9 +11,10 @@ const PINNED: &[(&str, u64, &str)] = &[
     ("0.1.0", 3, "9f61ae436ec946fd8bcd3007fac6f18dc8587ce5f639a53b4e1de148f1eb5ab0"),
     ("0.1.0", 4, "b448059c18818c6fea5ef686c849a35c83c4b9a66b7668588beb97a258c136c1"),
     ("0.1.0", 5, "40319972306a096a5e4d5feec79f0d59c09e5e5fd7fe8b2761dccf3a1232b8e4"),
+    ("0.1.0", 6, "7dac65ca346a61e20d920ef01420bfe9967ede89e9176c22372bed0d2d95ecfb"),
 ];
 
-const CALLS: [&str; 18] = [
+const CALLS: [&str; 22] = [
     "compile text inputs/harbour.txt --split valid=inputs/valid.txt --normalize lower --tree --on-error skip",
     "compile text large --holdout test=0.1 --min-count 2 --shard-size 300kB",
     "compile text inputs/harbour.txt --tokenizer inputs/tokenizer.json",
@@ -32,6 +33,10 @@ const CALLS: [&str; 18] = [
     "export out/14 --view packed:length=16",
     "compile text inputs/chats.jsonl --field a,b --target-field c --tokenizer inputs/tokenizer.json",
     "export out/16 --view padded:max_len=6,side=left",
+    "compile speech inputs/speech --join ali=inputs/alignments.ark --join state=inputs/states.mlf",
+    "compile conllu inputs/entities.txt --columns form,_,_,ner --tokenizer inputs/tokenizer.json",
+    "compile labels inputs/topics.csv --label-field topics --label-separator |",
+    "compile labels inputs/files --format bytes --holdout test=0.5 --stratify",
 ];
 
 #[test]

@@ -7,6 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 FEATURES = {"parsed_specials", "sequence_roles", "stored_markers"}
+FEATURES |= {"class_sets", "step_widths", "tag_gaps"}
 BLOCK = 4096
 NUMBERS = {"int8": "i1", "int32": "<i4", "int64": "<i8", "float": "<f4", "double": "<f8"}
 

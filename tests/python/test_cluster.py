@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import python, text
+from speech_files import corpus
 from test_recordio import chunk
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -40,6 +41,15 @@ CALLS = {
         ["1.ark", "2.ark"],
         {"index_only": True, "keys": "hash", "shard_size": 5000},
     ),
+    "speech": (
+        "speech",
+        "train",
+        {"join": {"ali": "ali.*.gz", "p": "pitch.scp"}, "shard_size": 5000},
+    ),
+    "tags": ("labels", "records.jsonl", SUBWORDS | {"field": "words", "label_field": "words"}),
+    "classes": ("labels", "records.jsonl", {"label_field": "words", "label_type": "class"}),
+    "strata": ("labels", "records.jsonl", {"holdout": {"test": 0.2}, "stratify": True}),
+    "files": ("labels", "reviews", {"format": "bytes", "shard_size": 200}),
     "recordio": ("recordio", "samples", {}),
     "table": ("table", "tables", {}),
     "dataset": ("table", "rows", {}),
@@ -66,7 +76,9 @@ def inputs(kinds, tmp_path_factory):
     # Only the last record makes n a column of floats.
     records = [{"text": " ".join(r), "label": len(r), "n": i} for i, r in enumerate(rows(4, 2000))]
     records.append({"text": "w1", "label": 12, "n": 0.5})
-    records = [record | {"b": record["text"][:9]} for record in records]
+    records = [
+        record | {"b": record["text"][:9], "words": record["text"].split()} for record in records
+    ]
     (folder / "template").write_text("{% for m in messages %}w0 {{ m.content }} w1 {% endfor %}")
     (folder / "records.jsonl").write_text("\n".join(map(json.dumps, records)))
     for n in [1, 2]:
@@ -84,6 +96,7 @@ def inputs(kinds, tmp_path_factory):
     tokenizer = Tokenizer(models.WordLevel(words, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.save(str(folder / "tokenizer.json"))
+    corpus(folder)
     shardc.compile("text", folder / "valid", folder / "rows", shard_size=SHARD)
     time.sleep(0.03)
     return folder

@@ -144,7 +144,7 @@ def test_the_stubs_match_the_module(tmp_path):
 def test_the_stubs_have_each_flag_as_a_keyword(command):
     stubs = ast.parse(Path(shardc.__file__).with_name("_native.pyi").read_text())
     [options] = (node for node in stubs.body if getattr(node, "name", "") == "_Options")
-    kinds = ["text", "labels", "chat", "conllu", "lattice", "recordio", "table"]
+    kinds = ["text", "labels", "chat", "conllu", "lattice", "speech", "recordio", "table"]
     helps = b"".join(command("compile", kind, "--help") for kind in kinds).decode()
     flags = set(re.findall(r"^      --([a-z-]+)", helps, re.MULTILINE)) - {"json"}
     assert {field.target.id.replace("_", "-") for field in options.body} == flags

@@ -153,7 +153,9 @@ def test_htk_files_with_an_mlf_and_a_toc(shared, tmp_path, options):
     data = shardc.compile("speech", tmp_path / "train.scp", tmp_path / "out", join=join)
     shardc.verify(data.path)
     assert_features(data["train"], {key: values[9 * i :][:5] for i, key in enumerate(keys)})
-    assert [data.table("state").term(i) for i in data["train"][3]["state"]] == ["sil"] * 2 + ["s1"] * 3
+    assert [data.table("state").term(i) for i in data["train"][3]["state"]] == ["sil"] * 2 + [
+        "s1"
+    ] * 3
     assert [len(row["lat"]) for row in data["train"]] == [96, 226, 608, 402, 1936, 394]
 
 

@@ -4,6 +4,7 @@ import json
 import runpy
 import shutil
 
+import numpy as np
 import numpy_reader
 import pyarrow.parquet as pq
 import pytest
@@ -42,6 +43,8 @@ def test_three_readers_agree_on_every_value(version, name, command):
             if name == "index":
                 stored["data"] = second.record(split, number)
             found, stored = lists(rows[number]), plain(stored)
+            if name == "speech":
+                stored["feats"] = np.reshape(stored["feats"], (-1, 3)).tolist()
             assert found == {column: stored[column] for column in found}
     for table, entry in second.tables.items():
         mapped = second.table(table)

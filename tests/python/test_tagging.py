@@ -171,7 +171,9 @@ def test_a_file_of_columns_with_spaces_hashes_and_heads(tmp_path):
     assert [data.decode(row["ids"]) for row in data["train"]] == ["# EU", "x"]
     assert [row["head"].tolist() for row in data["train"]] == [[1, -1], [-2]]
     assert [data.table("ner").term(i) for i in data["train"][0]["ner"]] == ["O", "B-ORG"]
-    with pytest.raises(shardc.InputError, match="in: line 2: .* has 4 fields, but --columns names 2"):
+    with pytest.raises(
+        shardc.InputError, match="in: line 2: .* has 4 fields, but --columns names 2"
+    ):
         shardc.compile("conllu", tmp_path / "in", tmp_path / "out", columns="form,ner")
     with pytest.raises(shardc.InputError, match="--columns form,xpos,chunk,ner"):
         shardc.compile("conllu", tmp_path / "in", tmp_path / "out")

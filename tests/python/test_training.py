@@ -16,6 +16,8 @@ import numpy as np
 import pytest
 import torch
 from conftest import BIN, ROOT, lists, python, text
+from kaldi_native_io import Int32VectorWriter
+from speech_files import matrices, write, write_matrices
 from torch.utils.data import DataLoader
 
 import shardc
@@ -217,6 +219,26 @@ def test_an_examples_loss_falls(name, folder, inputs, request, tmp_path, capsys)
     inputs = [request.getfixturevalue(folder) / path for path in inputs.split()]
     before, after = run_example(name, [*inputs, tmp_path / "out"], capsys)
     assert after < 0.98 * before
+
+
+def test_the_frame_classifier_learns(tmp_path, capsys):
+    features = matrices(200)
+    states = {key: matrix.argmax(axis=1).tolist() for key, matrix in features.items()}
+    inputs = [
+        write_matrices(tmp_path / "f", features),
+        write(Int32VectorWriter, tmp_path / "a", states),
+    ]
+    before, after = run_example("frames", [*inputs, tmp_path / "out"], capsys)
+    assert after < 0.7 * before
+
+
+def test_the_entity_tagger_learns_unseen_names_from_their_capitals(tmp_path, capsys):
+    rng = random.Random(0)
+    words = ("".join(rng.choices("abcdefgh", k=6)) for _ in range(4000))
+    lines = [rng.choice([f"{word} O\n", f"{word.title()} B-PER\n"]) for word in words]
+    (tmp_path / "in").write_text("\n".join("".join(lines[i : i + 5]) for i in range(0, 4000, 5)))
+    _, after = run_example("ner", [tmp_path / "in", "form,ner", tmp_path / "out"], capsys)
+    assert after < 0.1
 
 
 def test_a_gpt_that_is_stopped_and_resumed_ends_as_one_that_is_not(made_up, tmp_path, capsys):

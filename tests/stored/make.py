@@ -54,6 +54,16 @@ ROLES = {
 }
 
 
+JOBS = {
+    "speech": "compile speech ../inputs/speech --join ali=../inputs/alignments.ark"
+    " --join state=../inputs/states.mlf",
+    "pieces": "compile conllu ../inputs/entities.txt --columns form,_,_,ner"
+    " --tokenizer ../inputs/tokenizer.json",
+    "topics": "compile labels ../inputs/topics.csv --label-field topics --label-separator |",
+    "files": "compile labels ../inputs/files --format bytes",
+}
+
+
 def kinds_loaders(data):
     """By name: a view of the datasets in `data`, and the settings of a loader."""
     train, valid = data["text"]["train"], data["text"]["valid"]
@@ -97,6 +107,18 @@ def roles_loaders(data):
     }
 
 
+def jobs_loaders(data):
+    """The loaders of frames, of tags with characters, of several classes, of files, and of cbow."""
+    speech, pieces, topics, files = (data[name]["train"] for name in JOBS)
+    return {
+        "frames": (speech.padded(), {"max_tokens": 4}),
+        "chars": (shardc.concat([pieces, pieces]).padded(chars=3), {}),
+        "classes": (topics.padded(), {}),
+        "files": (files.rows(), {}),
+        "cbow": (topics.cbow(window=2, negatives=2), {}),
+    }
+
+
 SETS = {
     # By shardc 0.1.0: each kind of dataset and of view.
     "1": (KINDS, kinds_loaders),
@@ -106,6 +128,8 @@ SETS = {
     "1-order-2": (FEATURES, orders_loaders),
     # By revision 5: the feature sequence_roles, whole rows and max_tokens.
     "1-roles": (ROLES, roles_loaders),
+    # By revision 6: the features step_widths, tag_gaps and class_sets; files as bytes, and cbow.
+    "1-frames-and-tags": (JOBS, jobs_loaders),
 }
 
 

@@ -44,15 +44,13 @@ pub(super) const KIND: KindSpec = KindSpec {
     help: KindHelp {
         about: "Compile a treebank, or another file of words and tags",
         inputs: "An input is CoNLL-U or CoNLL-X or, with --columns, any file with a word and its tags on \
-                 each line. Each sentence becomes a row. The column head counts words from 0, and is \
+                 each line; name the words form, and a column to skip _. \
+                 Each sentence becomes a row. The column head counts words from 0, and is \
                  -1 for the root and -2 if the head is missing.",
-        common_options: &["holdout", "columns", "tokenizer", "normalize", "min_count", "vocab"],
+        common_options: &["holdout", "columns", "tokenizer", "min_count", "vocab"],
         option_overrides: &[
-            (
-                "columns",
-                "Name the columns of a file that is not a treebank: form for the words, _ to skip one",
-            ),
-            ("tokenizer", "A tokenizer.json, which splits each word into pieces"),
+            ("columns", "The columns of a file that is not a treebank"),
+            ("tokenizer", "A tokenizer.json, to split words into pieces"),
         ],
         examples: &[
             "shardc compile conllu train.conllu dev.conllu -o ewt --min-count 2",
