@@ -250,3 +250,15 @@ def test_splits_holdouts_and_a_tokenizer(tmp_path):
         assert len(row["ids"]) == len(rows[row["key"]]["text"])
     with pytest.raises(shardc.InputError, match="not a matrix of features"):
         shardc.compile("speech", join["ivector"], tmp_path / "out")
+
+
+def test_a_large_batch_keeps_its_values_while_later_ones_reuse_memory(tmp_path):
+    values = {f"u{i}": np.full((3000 + i, 400), i, np.float32) for i in range(8)}
+    data = shardc.compile("speech", write_matrices(tmp_path / "m", values), tmp_path / "out")
+    loader = data["train"].padded().loader(batch_size=1, shuffle=False)
+    kept = loader[1]["feats"][0, 5:]
+    for step, batch in enumerate(loader):
+        assert np.array_equal(batch["feats"][0], values[f"u{step}"])
+        batch["feats"] += 100
+    del loader
+    assert (kept == 1).all()

@@ -11,6 +11,7 @@ use pyo3::types::{PyDict, PyString};
 use shardc::reader::{Batch, Data, Form, Ids, Value};
 
 use crate::errors::{Failure, Result};
+use crate::spare_floats::{SpareFloats, is_large};
 use crate::split::Split;
 
 /// Returns a row of `split` as a dict. The arrays are views of the mapped file, or copies when a
@@ -89,15 +90,23 @@ pub fn keys(py: Python, batch: &Batch) -> Vec<Py<PyString>> {
     batch.tensors().iter().map(|tensor| PyString::intern(py, tensor.name()).unbind()).collect()
 }
 
-/// Converts a batch made with `Batch::wide` to a dict of arrays. NumPy takes over their memory.
+/// Converts a batch made with `Batch::wide` to a dict of arrays. NumPy takes over their memory,
+/// and gives that of large float arrays to `spare` afterwards.
 pub fn batch<'py>(
     py: Python<'py>,
     keys: &[Py<PyString>],
     batch: &mut Batch,
+    spare: &SpareFloats,
 ) -> PyResult<Bound<'py, PyDict>> {
     let dict = PyDict::new(py);
     for (column, key) in keys.iter().enumerate() {
-        dict.set_item(key, array(py, batch, column)?)?;
+        let array = if is_large(&batch.tensors()[column]) {
+            let values = batch.replace_values(column, Vec::new()).expect("it has floats");
+            spare.to_array(py, batch.tensors()[column].shape(), values)?
+        } else {
+            array(py, batch, column)?
+        };
+        dict.set_item(key, array)?;
     }
     Ok(dict)
 }
@@ -122,7 +131,8 @@ pub fn example<'py>(
 fn array<'py>(py: Python<'py>, batch: &mut Batch, column: usize) -> PyResult<Bound<'py, PyAny>> {
     macro_rules! take {
         ($ty:ty) => {{
-            let values: Vec<$ty> = batch.take_values(column).expect("it has this type");
+            let values: Vec<$ty> =
+                batch.replace_values(column, Vec::new()).expect("it has this type");
             match *batch.tensors()[column].shape() {
                 [a, b, c] => shaped(py, (a, b, c), values).into_any(),
                 [a, b] => shaped(py, (a, b), values).into_any(),

@@ -13,6 +13,7 @@ mod frames;
 mod keywords;
 mod loader;
 mod screen;
+mod spare_floats;
 mod split;
 mod task;
 mod torch;

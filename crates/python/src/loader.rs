@@ -12,6 +12,7 @@ use crate::arguments::{IndexParser, iterate, unsigned};
 use crate::arrays;
 use crate::errors::{Failure, Result};
 use crate::lock;
+use crate::spare_floats::SpareFloats;
 use crate::torch::Epoch;
 use crate::view::View;
 
@@ -35,6 +36,7 @@ pub struct Loader {
     keys: OnceLock<Vec<Py<PyString>>>,
     /// Batches from earlier steps, kept to reuse their working memory and sorted bucket.
     spare_batches: Mutex<Vec<Batch>>,
+    spare_floats: SpareFloats,
 }
 
 /// The loader settings that a saved [`State`] does not include.
@@ -84,6 +86,7 @@ impl Loader {
             settings,
             keys: OnceLock::new(),
             spare_batches: Mutex::default(),
+            spare_floats: SpareFloats::default(),
         })
     }
 
@@ -129,9 +132,14 @@ impl Loader {
         let steps = self.current_loader(py)?;
         let step = IndexParser("step", steps.len()).signed_index(step)?;
         let mut batch = lock(&self.spare_batches).pop().unwrap_or_else(Batch::wide);
+        self.spare_floats.supply(&mut batch);
         py.detach(|| steps.fill(step, &mut batch))?;
-        let arrays =
-            arrays::batch(py, self.keys.get_or_init(|| arrays::keys(py, &batch)), &mut batch)?;
+        let arrays = arrays::batch(
+            py,
+            self.keys.get_or_init(|| arrays::keys(py, &batch)),
+            &mut batch,
+            &self.spare_floats,
+        )?;
         lock(&self.spare_batches).push(batch);
         Ok(self.view.get().convert(arrays)?)
     }

@@ -166,7 +166,12 @@ impl View {
         let epoch =
             epoch.map_or_else(|| Ok(self.epoch.get(py)?), |epoch| unsigned("epoch", epoch))?;
         let mut batch = self.fill(py, examples, unsigned("seed", seed)?, epoch)?;
-        Ok(self.convert(arrays::batch(py, &arrays::keys(py, &batch), &mut batch)?)?)
+        Ok(self.convert(arrays::batch(
+            py,
+            &arrays::keys(py, &batch),
+            &mut batch,
+            &Default::default(),
+        )?)?)
     }
 
     /// Returns this view with the columns that a model of `transformers` takes, and no others.
@@ -337,12 +342,14 @@ impl View {
         let py = key.py();
         let example = self.index_parser().signed_index(key)?;
         let mut batch = self.fill(py, vec![example], 0, self.epoch.get(py)?)?;
-        let to_dict = if matches!(self.spec(), Spec::Skipgram(_) | Spec::Cbow(_)) {
-            arrays::batch
-        } else {
-            arrays::example
+        let keys = arrays::keys(py, &batch);
+        let example = match self.spec() {
+            Spec::Skipgram(_) | Spec::Cbow(_) => {
+                arrays::batch(py, &keys, &mut batch, &Default::default())
+            }
+            _ => arrays::example(py, &keys, &mut batch),
         };
-        Ok(self.convert(to_dict(py, &arrays::keys(py, &batch), &mut batch)?)?)
+        Ok(self.convert(example?)?)
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {

@@ -54,12 +54,12 @@ impl Batch {
         Self { is_wide: true, ..Self::default() }
     }
 
-    /// Moves the values out of `column`, or returns `None` if they are not of type `T`. The batch
-    /// must be refilled before that column is read again.
+    /// Exchanges the values of `column` for `values`, whose memory the next fill uses. Returns the old
+    /// ones if they are of type `T`. The batch must be refilled before that column is read again.
     #[doc(hidden)]
-    pub fn take_values<T: Element>(&mut self, column: usize) -> Option<Vec<T>> {
+    pub fn replace_values<T: Element>(&mut self, column: usize, values: Vec<T>) -> Option<Vec<T>> {
         let buffer = &mut self.tensors[column].buffer;
-        T::from_buffer(std::mem::replace(buffer, T::into_buffer(Vec::new())))
+        T::from_buffer(std::mem::replace(buffer, T::into_buffer(values)))
     }
 
     /// Returns the number of rows.
