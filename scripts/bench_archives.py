@@ -24,7 +24,8 @@ def race(what: str, ours: Command, peer: Command, out: Path, rounds: int) -> tup
 
 def race_batches(what: str, folder: Path, dataset: Path, rounds: int) -> float:
     """Prints a line, and returns how many times as fast shardc is."""
-    ours, theirs = [], []
+    ours: list[float] = []
+    theirs: list[float] = []
     for _ in range(rounds):
         peer, own = output([*READERS, "kaldi", folder]), output([*READERS, "shardc", dataset])
         if peer["sums"] != own["sums"]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import kaldi_native_io as kio
+import kaldi_native_io as kio  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 

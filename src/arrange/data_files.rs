@@ -277,7 +277,7 @@ impl<'a> SkipRules<'a> {
                 let (read, why) = if self.convention == Convention::Speech {
                     (
                         &KALDI_FILES[..],
-                        "only feats.scp, text and utt2spk are read from a Kaldi data folder",
+                        "a Kaldi data folder is read through its feats.scp, text and utt2spk",
                     )
                 } else {
                     (&KALDI_FILES[..1], "only feats.scp is read from a Kaldi data folder")

@@ -72,7 +72,12 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
     let tables = match &view {
         Some(view) => {
             view.take(&[], 0, 0, &mut batch)?;
-            batch.tensors().iter().filter_map(|t| Some((t.name(), t.table()?))).collect()
+            // A tensor of tags names no table, because it also holds -100.
+            let tags = manifest.columns.iter().filter(|column| column.along.is_some());
+            let tags = tags.filter_map(|c| Some((&c.name[..], c.table.as_deref()?)));
+            let tags = tags.filter(|&(_, table)| table != VOCAB);
+            let tensors = batch.tensors().iter();
+            tags.chain(tensors.filter_map(|t| Some((t.name(), t.table()?)))).collect()
         }
         None => manifest
             .columns
@@ -87,11 +92,13 @@ pub(super) fn show(args: Head, out: &mut impl Write) -> Result<(), Failure> {
         && !manifest.columns.iter().any(|column| manifest.view.is_some() && column.holds_words());
     let losses = manifest.columns.iter().filter(|column| column.is_loss);
     let losses = losses.filter_map(|c| Some((c.along.as_deref()?, &c.name[..]))).collect();
+    let widths = manifest.columns.iter().filter_map(|c| Some((&c.name[..], c.step_width?)));
     let formatter = RowFormatter {
         dataset: &dataset,
         words,
         tables,
         losses,
+        widths: widths.collect(),
         shows_all,
         shows_tokens: args.tokens,
     };
@@ -125,6 +132,8 @@ struct RowFormatter<'a> {
     tables: HashMap<&'a str, &'a str>,
     /// The name of the loss mask of each sequence that has one.
     losses: HashMap<&'a str, &'a str>,
+    /// The number of values in a step of each column of matrices.
+    widths: HashMap<&'a str, usize>,
     /// Whether to show the mapped columns that are neither terms nor lists of small integers.
     shows_all: bool,
     /// Whether to mark the boundaries between terms.
@@ -174,18 +183,22 @@ impl RowFormatter<'_> {
                 Value::Int8s(values) => values.iter().map(|&value| value.into()).collect(),
                 Value::Int(id) if table.is_some() => vec![id as i32],
                 _ => {
-                    let is_shown =
-                        self.shows_all || name == LABEL || matches!(value, Value::Int64s(_));
-                    cells.extend(is_shown.then(|| (name, abbreviate(value))));
+                    let is_shown = self.shows_all
+                        || name == LABEL
+                        || matches!(value, Value::Int64s(_) | Value::Bytes(_));
+                    cells.extend(
+                        is_shown.then(|| (name, self.shape(name, value) + &abbreviate(value))),
+                    );
                     continue;
                 }
             };
             // In `skipgram`, the mask applies only to `path` and `code`.
             let is_masked =
                 !matches!(value, Value::Int(_)) && (table.is_none() || find("path").is_none());
-            let steps = unmasked(&format!("{name}_mask")).or_else(|| unmasked("mask"));
-            let steps = steps
-                .filter(|steps| is_masked && steps.end <= numbers.len())
+            let fits = |mask: &str| flags(mask).is_some_and(|flags| flags.len() == numbers.len());
+            let steps = unmasked(&format!("{name}_mask"))
+                .or_else(|| unmasked("mask").filter(|_| is_masked && fits("mask")))
+                .filter(|steps| steps.end <= numbers.len())
                 .unwrap_or(0..numbers.len());
             let loss = self.losses.get(name).and_then(|loss| flags(loss)?.get(steps.clone()));
             cells.push((
@@ -206,6 +219,16 @@ impl RowFormatter<'_> {
                 &printable(&if cells.len() > 1 { format!("{name}: {text}") } else { text.clone() });
         }
         Ok(line)
+    }
+
+    /// Returns a prefix such as `[4, 80] ` for a matrix of floats, and nothing for other values.
+    fn shape(&self, name: &str, value: Value) -> String {
+        match (value, self.widths.get(name)) {
+            (Value::Floats(all), Some(width)) => {
+                format!("[{}, {width}] ", all.len() / width)
+            }
+            _ => String::new(),
+        }
     }
 
     /// Formats `ids`, with brackets around each run of them that has a `loss`.
@@ -232,8 +255,8 @@ impl RowFormatter<'_> {
         Ok(runs.join(if self.shows_tokens { TOKEN_BOUNDARY } else { "" }))
     }
 
-    /// Formats `numbers` as terms of `table`, or as integers without one. A missing class (-1) or
-    /// an empty tag is shown as `_`.
+    /// Formats `numbers` as terms of `table`, or as integers without one. A missing class (-1), a
+    /// step without a tag (-100) and an empty tag are shown as `_`.
     fn format_ids(&self, numbers: &[i32], table: Option<&str>) -> Result<String, Failure> {
         let Some(name) = table else {
             return Ok(numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(" "));
@@ -242,7 +265,8 @@ impl RowFormatter<'_> {
             return Ok(words.decode(numbers)?);
         }
         let table = self.dataset.table(name)?;
-        let terms = numbers.iter().map(|&id| if id == -1 { Ok("") } else { table.term(id) });
+        let terms =
+            numbers.iter().map(|&id| if matches!(id, -1 | -100) { Ok("") } else { table.term(id) });
         let terms = terms.map(|term| term.map(|term| if term.is_empty() { "_" } else { term }));
         Ok(terms.collect::<Result<Vec<_>, _>>()?.join(if self.shows_tokens {
             TOKEN_BOUNDARY

@@ -29,6 +29,7 @@ impl TagColumns {
         sentence.words.clear();
         sentence.tags.clear();
         let mut fields = Vec::new();
+        let has_tabs = text.contains('\t');
         for (number, line) in (0..).zip(text.split('\n').map(str::trim_ascii_end)) {
             fields.clear();
             // Only where tabs separate the fields may a word contain a space.
@@ -39,7 +40,7 @@ impl TagColumns {
             }
             if fields.is_empty()
                 || fields[0] == DOCUMENT_START
-                || sentence.words.is_empty() && self.is_heading(line, &fields)
+                || sentence.words.is_empty() && self.is_heading(line, &fields, has_tabs)
             {
                 continue;
             }
@@ -50,11 +51,12 @@ impl TagColumns {
     }
 
     /// Returns whether a line before a sentence is a comment or the names of the columns. A word may
-    /// be `#` too.
-    fn is_heading(&self, line: &str, fields: &[&str]) -> bool {
+    /// be `#` too. `has_tabs` tells whether any line of the sentence has a tab.
+    fn is_heading(&self, line: &str, fields: &[&str], has_tabs: bool) -> bool {
         let mut words = line.split_ascii_whitespace();
         let is_comment = words.next() == Some("#")
             && (fields.len() != self.0.len()
+                || has_tabs && !line.contains('\t')
                 || words.next().is_some_and(|key| ["id", "sent_id", "newdoc"].contains(&key))
                 || words.next() == Some("="));
         let is_name = |(field, name): (&&str, &String)| {
@@ -99,7 +101,7 @@ impl TagColumns {
                 FORM => word.form = field,
                 HEAD => word.head = parse_head(field)?,
                 UNUSED => {}
-                _ => sentence.tags.push(field),
+                _ => sentence.tags.push(if field == "_" { "" } else { field }),
             }
         }
         sentence.words.push(word);

@@ -160,7 +160,7 @@ fn head_starts_at_any_row_of_any_shard() {
     assert_eq!([&row["tokens"], &row["_tokens"]], [&json!("u7"), &json!(["w7", "x"])]);
 }
 
-const KINDS: [&str; 7] = ["text", "labels", "conllu", "lattice", "speech", "recordio", "table"];
+const KINDS: [&str; 7] = ["text", "labels", "conllu", "speech", "lattice", "recordio", "table"];
 
 #[test]
 fn help_fits_a_screen_and_names_only_options_of_its_kind() {
@@ -183,7 +183,7 @@ fn help_fits_a_screen_and_names_only_options_of_its_kind() {
         for option in options(&(short + &long)) {
             assert!(defined.contains(&option), "the help of {kind} mentions {option}");
         }
-        assert_eq!(defined.contains(&"--min-count".into()), KINDS[..3].contains(&kind));
+        assert_eq!(defined.contains(&"--min-count".into()), KINDS[..4].contains(&kind));
     }
 }
 

@@ -117,10 +117,13 @@ fn an_interrupted_build_of_every_other_kind_does_only_what_is_left() {
     let record =
         |n| format!("{{\"text\": \"w{}\", \"label\": \"c{}\", \"n\": {n}}}\n", n % 9, n / 90);
     let lattice = |n: u32| [format!("key{n} \0BFV \x04").as_bytes(), &[0; 4]].concat();
+    let matrix = |n| format!("key{n} [\n {n} 1\n 2 3 ]\n");
     let sample = |n| crate::support::recordio_chunk(&[format!("(I{n}\nI7\nt.")]);
     folder.write("rows", varied_text(1, 3000));
     folder.ok("compile text rows --shard-size 20kB -o table");
-    for kind in [Kind::Conllu, Kind::Labels, Kind::Lattice, Kind::Recordio, Kind::Table] {
+    for kind in
+        [Kind::Conllu, Kind::Labels, Kind::Lattice, Kind::Speech, Kind::Recordio, Kind::Table]
+    {
         ["in", "out"].iter().for_each(|name| _ = fs::remove_dir_all(folder.path(name)));
         for file in 0..4 {
             let rows = 150 * file..150 * (file + 1);
@@ -128,6 +131,7 @@ fn an_interrupted_build_of_every_other_kind_does_only_what_is_left() {
                 Kind::Conllu => ("conllu", String::from_iter(rows.map(tree)).into()),
                 Kind::Labels => ("jsonl", String::from_iter(rows.map(record)).into()),
                 Kind::Lattice => ("ark", rows.flat_map(lattice).collect()),
+                Kind::Speech => ("ark", String::from_iter(rows.map(matrix)).into()),
                 Kind::Recordio => ("recordio", rows.flat_map(sample).collect()),
                 _ => {
                     let shard = format!("table/train/part-00000{file}.parquet");

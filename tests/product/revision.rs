@@ -11,7 +11,7 @@ const PINNED: &[(&str, u64, &str)] = &[
     ("0.1.0", 3, "9f61ae436ec946fd8bcd3007fac6f18dc8587ce5f639a53b4e1de148f1eb5ab0"),
     ("0.1.0", 4, "b448059c18818c6fea5ef686c849a35c83c4b9a66b7668588beb97a258c136c1"),
     ("0.1.0", 5, "40319972306a096a5e4d5feec79f0d59c09e5e5fd7fe8b2761dccf3a1232b8e4"),
-    ("0.1.0", 6, "7dac65ca346a61e20d920ef01420bfe9967ede89e9176c22372bed0d2d95ecfb"),
+    ("0.1.0", 6, "165777d439b32da6b6d42dbfc7cf484103ff86b7ef4b23a89b0920e2ffb5a202"),
 ];
 
 const CALLS: [&str; 22] = [

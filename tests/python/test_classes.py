@@ -180,5 +180,12 @@ def test_files_are_stratified_and_strays_refused(tmp_path):
     assert Counter(name[:3] for name in stored(data, "test")) == {"cat": 6, "dog": 2}
     assert stored(data, "train") | stored(data, "test") == files
     (tmp_path / "pets/cat/boxes.txt").write_text("1 2 3 4")
-    with pytest.raises(shardc.InputError, match=r"boxes.txt: .* --include '\*.jpg'"):
+    (tmp_path / "pets/cat/other.PNG").write_bytes(b"\x89PNG")
+    with pytest.raises(shardc.InputError, match=r"boxes.txt: .* '\*.PNG' --include '\*.jpg'"):
         shardc.compile(*call)
+
+
+def test_a_no_break_space_ends_a_fasttext_label(tmp_path):
+    (tmp_path / "in.txt").write_text("__label__a\xa0one two\n")
+    data = shardc.compile("labels", tmp_path / "in.txt", tmp_path / "out", format="fasttext")
+    assert (data.labels, len(data["train"][0]["ids"])) == (["a"], 2)

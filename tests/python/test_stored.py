@@ -125,3 +125,17 @@ def test_a_state_outlives_the_shard_size_but_not_an_option_that_shapes_ids(tmp_p
     assert MAKE["batches"](view(shard_size=99).loader(batch_size=2, resume=state)) == rest
     with pytest.raises(ValueError):
         view(min_count=2).loader(batch_size=2, resume=state)
+
+
+@pytest.mark.parametrize(
+    ("name", "view", "shown"),
+    [
+        ("1-frames-and-tags/speech", "padded:max_len=5", "feats: [5, 3] 0.5 1.0"),
+        ("1-frames-and-tags/speech", "padded:max_len=5", "\tstate: sil m m m\t"),
+        ("1-frames-and-tags/pieces", "padded:max_len=5", "\tner: _ O O O _\t"),
+        ("1-frames-and-tags/files", "rows", "\tdata: "),
+        ("1/text", "cbow:window=2,paths=true", "\tcontext: harbour\t"),
+    ],
+)
+def test_head_shows_shapes_tags_and_files(command, name, view, shown):
+    assert shown in command("head", STORED / name, "--view", view, "-n1").decode()

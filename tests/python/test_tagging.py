@@ -154,7 +154,7 @@ def test_class_label_names_keep_their_ids_and_feed_a_model(tmp_path):
     ("record", "message"),
     [
         ({"tokens": ["a", "b"], "tags": ["O"]}, "2 words, but 1 tag"),
-        ({"tokens": "a b", "tags": ["O", "O"]}, "not a list of words"),
+        ({"tokens": "a b", "tags": ["O", "O"]}, "must be a list of words"),
         ({"tokens": ["a"]}, "missing or null"),
     ],
 )
@@ -177,3 +177,28 @@ def test_a_file_of_columns_with_spaces_hashes_and_heads(tmp_path):
         shardc.compile("conllu", tmp_path / "in", tmp_path / "out", columns="form,ner")
     with pytest.raises(shardc.InputError, match="--columns form,xpos,chunk,ner"):
         shardc.compile("conllu", tmp_path / "in", tmp_path / "out")
+
+
+def test_heads_follow_their_words_under_padding_on_the_left(tmp_path):
+    (tmp_path / "in.txt").write_text("a 2\nb 0\n\nc 0\nd 1\ne 2\nf 1\n")
+    split = shardc.compile("conllu", tmp_path / "in.txt", tmp_path / "out", columns="form,head")
+    split = split["train"]
+    expected = [[-2, -2, 3, -1], [-1, 0, 1, 0]]
+    assert split.padded(side="left").take([0, 1])["head"].tolist() == expected
+    rows = [(split[row : row + 1].padded(side="left"), 1) for row in range(2)]
+    assert sorted(shardc.mix(rows, 2).take([0, 1])["head"].tolist()) == expected
+    with pytest.raises(ValueError, match="on the left"):
+        split.padded(side="left", pad={"head": 0})
+
+
+def test_a_comment_among_tabs_and_an_empty_tag(tmp_path):
+    (tmp_path / "in.txt").write_text("# first\na\tO\nb\t_\n\n#\tO\n")
+    data = shardc.compile("conllu", tmp_path / "in.txt", tmp_path / "out", columns="form,ner")
+    assert [data.table("ner").terms(row["ner"]) for row in data["train"]] == [["O", ""], ["O"]]
+
+
+def test_head_shows_later_pieces_without_a_tag(tmp_path, command):
+    (tmp_path / "in.txt").write_text("Tromsø B-LOC\n")
+    options = {"columns": "form,ner", "tokenizer": model_folder(BERT)}
+    shardc.compile("conllu", tmp_path / "in.txt", tmp_path / "out", **options)
+    assert "ner: B-LOC _ _" in command("head", tmp_path / "out").decode()

@@ -157,7 +157,8 @@ impl Catalog {
         if input_set.inputs.is_empty() {
             let notes = Vec::from_iter(input_set.skipped_files.notes()).join("; ");
             return Err(Error::corpus(format!(
-                "there is no TOC, scp or ark: {notes}. Check the path"
+                "there is no TOC, scp or ark: {notes}. Check the path. A Kaldi data folder needs a \
+                 feats.scp, because shardc computes no features from audio"
             )));
         }
         Ok((Self { entries, archives }, arks))
@@ -193,8 +194,8 @@ fn content_error(file_type: FileType) -> Option<RecordError> {
         ),
         FileType::Unknown => RecordError::malformed(
             "the file is not a TOC, list, scp or ark, judging by its bytes at offset 0",
-            "If it is UTF-16, set that with --encoding; otherwise choose other files with \
-             --include",
+            "If it is UTF-16, set that with --encoding. If it is an HTK file, pass a script that \
+             lists it. Otherwise choose other files with --include",
         ),
         _ => return None,
     })

@@ -92,5 +92,8 @@ impl KeyedLines {
 /// Returns the error for an utterance that `place` does not have.
 pub(super) fn missing_key_error(key: &str, place: &str) -> RecordError {
     let cause = format!("the key {} is not in {place}", quote_excerpt(key));
-    RecordError::malformed(cause, "Check that the files belong together")
+    RecordError::malformed(
+        cause,
+        "Check that the files belong together, and that their keys are utterances, not speakers",
+    )
 }

@@ -156,7 +156,14 @@ impl Join {
                     "has a length of {labels}, but its features have {}",
                     pluralize(frames as u64, "frame")
                 ),
-                "Use alignments that were made from these features, at the same frame rate",
+                match value {
+                    Joined::States(_) => {
+                        "Use an MLF that was made from these features, with times in units of 100 ns"
+                    }
+                    _ => {
+                        "Use alignments that were made from these features, at the same frame rate"
+                    }
+                },
             )),
         }
     }

@@ -51,7 +51,7 @@ pub(super) const KIND: KindSpec = KindSpec {
         about: "Compile Kaldi or HTK features into one row for each utterance",
         inputs: "An input is a Kaldi data folder, an scp or ark of matrices, or CNTK's script of HTK \
                  files. A data folder also brings its transcripts (text) and speakers (utt2spk).",
-        common_options: &["splits", "join", "root", "tokenizer", "on_error"],
+        common_options: &["splits", "join", "root", "tokenizer"],
         option_overrides: &[],
         examples: &[
             "shardc compile speech data/train -o out --join 'ali=exp/tri3_ali/ali.*.gz'",

@@ -37,7 +37,8 @@ pub(super) fn join_words(value: &Value, field: &str) -> Result<String, RecordErr
     let words =
         value.items().filter(|items| items.iter().all(Value::is_text)).ok_or_else(|| {
             let cause = format!(
-                "the field {} is not a list of words, as it is in other records",
+                "the field {} must be a list of words, but is no list or has an item that is \
+                 not a string",
                 quote_excerpt(field)
             );
             RecordError::malformed(

@@ -1,6 +1,7 @@
 //! The source for class folders of images, audio or any other files that are not read as text. Each
 //! file becomes a row with its bytes and its label.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use shardc_reader::format::Checksum;
@@ -35,11 +36,15 @@ pub(super) fn are_wanted(config: &Config, inputs: &[Input]) -> Result<bool> {
     let mut media = inputs.iter().filter(|input| input.origin.is_media());
     let is_most = 2 * media.clone().count() >= inputs.len();
     match (media.next().filter(|_| is_most), inputs.iter().find(|input| !input.origin.is_media())) {
-        (Some(media), Some(other)) => {
-            let extension = media.origin.name.rsplit('.').next().unwrap_or_default();
+        (Some(_), Some(other)) => {
+            let media = inputs.iter().filter(|input| input.origin.is_media());
+            let extensions = media.filter_map(|input| input.origin.name.rsplit('.').next());
+            let flags = BTreeSet::from_iter(extensions).into_iter();
+            let flags = Vec::from_iter(flags.map(|extension| format!("--include '*.{extension}'")));
+            let flags = flags.join(" ");
             let message = format!(
-                "this file is among images or audio, but its name is not that of either. Add --include \
-                 '*.{extension}' to leave it out, or --format bytes to store every file"
+                "this file is among images or audio, but its name is not that of either. Add \
+                 {flags} to leave it out, or --format bytes to store every file"
             );
             Err(Error::input(&other.origin, message))
         }

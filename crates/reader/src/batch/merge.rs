@@ -62,13 +62,13 @@ impl Batch {
         first: &Tensor,
         form: Form,
         column: usize,
-        rows: impl Iterator<Item = (&'a Batch, usize)>,
+        rows: impl Iterator<Item = (&'a Batch, usize)> + Clone,
         pad: T,
     ) -> Result<()> {
         let width = if let Form::Padded(width, _) = form { width * first.step() } else { 0 };
         let mut values =
             self.buffer_with_capacity(super::check_size(self.rows_so_far(), width)?)?;
-        for (part, row) in rows {
+        for (part, row) in rows.clone() {
             let source = &T::slice(&part.tensors[column].buffer).unwrap_or_default();
             let source = &source[part.span(column, row)];
             super::reserve(&mut values, source.len())?;
@@ -79,6 +79,11 @@ impl Batch {
             values.resize(values.len() + padding - before, pad);
         }
         self.push(first.name(), form, values);
+        self.set_last_holds_positions(first.holds_positions);
+        if self.is_padded_left && width > 0 {
+            let shifts = rows.map(|(part, row)| width - part.span(column, row).len());
+            self.shift_last_positions(width, shifts);
+        }
         Ok(())
     }
 

@@ -201,14 +201,48 @@ impl Batch {
         }
     }
 
+    /// Marks the last column as one of positions, which move with padding on the left. Its type must
+    /// be `i32` or `i64`, and its padding negative.
+    pub(crate) fn set_last_holds_positions(&mut self, holds_positions: bool) {
+        if let Some(last) = self.tensors.last_mut() {
+            last.holds_positions = holds_positions;
+        }
+    }
+
+    /// Adds each row's shift to its positions, if the last column holds positions.
+    fn shift_last_positions(&mut self, width: usize, shifts: impl Iterator<Item = usize>) {
+        fn shift<T: Copy + Into<i64>>(
+            values: &mut [T],
+            width: usize,
+            shifts: impl Iterator<Item = usize>,
+            add: impl Fn(T, usize) -> T,
+        ) {
+            for (row, shift) in values.chunks_exact_mut(width.max(1)).zip(shifts) {
+                let positions = row.iter_mut().filter(|value| (**value).into() >= 0);
+                positions.for_each(|position| *position = add(*position, shift));
+            }
+        }
+        let last = self.tensors.last_mut().filter(|last| last.holds_positions);
+        match last.map(|tensor| &mut tensor.buffer) {
+            Some(Buffer::I32(all)) => shift(all, width, shifts, |a, b| a.saturating_add(b as i32)),
+            Some(Buffer::I64(all)) => shift(all, width, shifts, |a, b| a.saturating_add(b as i64)),
+            _ => {}
+        }
+    }
+
     /// Moves the padding of the last column to the start of each row. `lengths` has each row's
     /// number of steps.
-    pub(crate) fn pad_last_on_left(&mut self, width: usize, lengths: impl Iterator<Item = usize>) {
+    pub(crate) fn pad_last_on_left(
+        &mut self,
+        width: usize,
+        lengths: impl Iterator<Item = usize> + Clone,
+    ) {
         fn rotate<T>(values: &mut [T], width: usize, lengths: impl Iterator<Item = usize>) {
             let rows = values.chunks_exact_mut(width.max(1));
             rows.zip(lengths).for_each(|(row, length)| row.rotate_left(length));
         }
         self.is_padded_left = true;
+        self.shift_last_positions(width, lengths.clone().map(|length| width - length));
         let step = self.tensors.last().map_or(1, Tensor::step);
         let (width, lengths) = (width * step, lengths.map(|length| length * step));
         match self.tensors.last_mut().map(|tensor| &mut tensor.buffer) {

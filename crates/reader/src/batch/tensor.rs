@@ -8,6 +8,8 @@ pub struct Tensor {
     pub(super) table: Option<String>,
     /// The size of a last axis that follows those of `form`, such as the features of each frame.
     pub(super) step_width: Option<usize>,
+    /// Whether the values that are not negative are positions in their row, as heads are.
+    pub(super) holds_positions: bool,
     shape: [usize; 3],
     pub(super) buffer: Buffer,
 }
@@ -81,7 +83,15 @@ impl Buffer {
 impl Tensor {
     pub(super) fn new<T: Element>(name: String, form: Form, values: Vec<T>) -> Self {
         let shape = [values.len(), 0, 0];
-        Self { name, form, table: None, step_width: None, shape, buffer: T::into_buffer(values) }
+        Self {
+            name,
+            form,
+            table: None,
+            step_width: None,
+            holds_positions: false,
+            shape,
+            buffer: T::into_buffer(values),
+        }
     }
 
     pub(super) fn set_rows(&mut self, rows: usize) {

@@ -145,6 +145,19 @@ impl PaddedList {
         rows.iter().zip(placements).try_for_each(prefetch_row)
     }
 
+    /// Fails for positions, such as heads, that cannot be shifted by padding on the left.
+    pub fn check_left_padding(&self) -> Result<()> {
+        let Column { name, ty, holds_positions, .. } = &self.column;
+        if *holds_positions && (self.pad >= 0.0 || !matches!(ty, Type::Int32List | Type::Int64List))
+        {
+            return Err(Error::request(format!(
+                "{name:?} holds positions, which padding on the left shifts. That needs a list of \
+                 int32 or int64, and a negative pad value. Change those, or pad on the right"
+            )));
+        }
+        Ok(())
+    }
+
     /// Adds a column of `shape` (rows, width) that holds the `placements` of this list, and padding
     /// elsewhere. The placements must be in the order of their slots.
     pub fn push(
@@ -220,6 +233,7 @@ impl PaddedList {
         values.resize(size, pad);
         batch.push(&self.column.name, form, values);
         batch.set_last_step_width(self.column.step_width);
+        batch.set_last_holds_positions(self.column.holds_positions);
         batch.set_last_table(self.column.table.as_deref());
         Ok(())
     }

@@ -50,6 +50,9 @@ impl PaddedView {
     ) -> Result<Self> {
         let (ids, lists) = PaddedList::all(&split, is_read, &spec.pads)?;
         let others = Unpadded::new(&split, &ids, &lists)?;
+        if spec.side == Side::Left {
+            lists.iter().try_for_each(PaddedList::check_left_padding)?;
+        }
         let with_mask = |list| {
             let name = mask_name(&split, &list);
             (list, name)

@@ -186,7 +186,11 @@ impl Spec {
             | Self::Embedded(Embedded { max_len }) => (
                 stats.rows_cut as u64,
                 "row",
-                format!("cut to {max_len} {}", if stats.has_frames { "frames" } else { "ids" }),
+                format!(
+                    "cut to {max_len} {}{}",
+                    if stats.has_frames { "frame" } else { "id" },
+                    if max_len == 1 { "" } else { "s" }
+                ),
             ),
             Self::Packed(Packed { length, whole: Some(true), .. }) => {
                 (stats.rows_cut as u64, "row", format!("cut to {length} ids"))

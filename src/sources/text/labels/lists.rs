@@ -92,6 +92,11 @@ impl Labeler {
         if is_per_word && items.len() != words() {
             let [words, tags] = [(words(), "word"), (items.len(), "tag")]
                 .map(|(n, noun)| pluralize(n as u64, noun));
+            let tags = if value.items().is_some() || self.separator.is_some() {
+                tags
+            } else {
+                "no list of tags".into()
+            };
             let cause = format!("the record has {words}, but {tags} in the field {}", field());
             return Err(RecordError::malformed(
                 cause,

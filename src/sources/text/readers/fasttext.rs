@@ -32,9 +32,9 @@ pub(super) fn read(rules: &RecordRules, stream: &Stream, text: &[u8], documents:
 /// Returns the text of `line` without its classes, which may be anywhere in it, and those classes.
 fn split(line: &str) -> (String, Vec<&str>) {
     let (mut text, mut classes) = (String::with_capacity(line.len()), Vec::new());
-    for word in line.split_inclusive(|c: char| c.is_ascii_whitespace()) {
+    for word in line.split_inclusive(char::is_whitespace) {
         match word.strip_prefix(PREFIX) {
-            Some(class) => classes.push(class.trim_ascii_end()),
+            Some(class) => classes.push(class.trim_end()),
             None => text += word,
         }
     }
