@@ -50,6 +50,7 @@ def speech(folder: Path) -> Command:
 
 
 def bench_archives(work: Path, rounds: int) -> list[Target]:
+    subprocess.run([ROOT / "scripts/install", "--release"], check=True, stdout=sys.stderr)
     out, images = work / "out", work / "images"
     for form in ["float", "compressed"]:
         subprocess.run([*READERS, form, work / form], check=True)
