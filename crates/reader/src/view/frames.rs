@@ -2,7 +2,7 @@
 
 use super::lists::PaddedList;
 use super::mask::MASK;
-use super::padding::{LENGTH, Shape, Unpadded, is_read, mask_name};
+use super::padding::{LENGTH, Shape, Unpadded, is_read, with_mask_names};
 use super::stored::ExampleRows;
 use super::{Fill, FillRequest, Padded, Pads, ViewInfo};
 use crate::Batch;
@@ -36,11 +36,8 @@ impl FramesView {
     pub fn new(split: Split, spec: Padded) -> Result<Self> {
         let lists = padded_sequences(&split, &spec.pads)?;
         let others = Unpadded::new(&split, &lists[0], &lists[1..])?;
-        let with_mask = |(number, list)| {
-            let name = if number == 0 { Some(MASK.into()) } else { mask_name(&split, &list) };
-            (list, name)
-        };
-        let lists = lists.into_iter().enumerate().map(with_mask).collect();
+        let mut lists = with_mask_names(&split, spec.side, lists)?;
+        lists[0].1 = Some(MASK.into());
         let shape = Shape::new(&spec);
         Ok(Self { info: ViewInfo::new(&split, spec, split.len()), split, shape, lists, others })
     }

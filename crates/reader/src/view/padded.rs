@@ -6,13 +6,12 @@ use std::mem::take;
 use super::chars::Chars;
 use super::lists::PaddedList;
 use super::mask::{MASK, mask};
-use super::padding::{LENGTH, Shape, Unpadded, is_read, mask_name};
+use super::padding::{LENGTH, Shape, Unpadded, is_read, with_mask_names};
 use super::stored::ExampleRows;
 use super::truncation::Truncation;
 use super::{Fill, FillRequest, Padded, Side, ViewInfo};
 use crate::Batch;
 use crate::Element;
-
 use crate::Ids;
 use crate::Result;
 use crate::Split;
@@ -50,13 +49,7 @@ impl PaddedView {
     ) -> Result<Self> {
         let (ids, lists) = PaddedList::all(&split, is_read, &spec.pads)?;
         let others = Unpadded::new(&split, &ids, &lists)?;
-        if spec.side == Side::Left {
-            lists.iter().try_for_each(PaddedList::check_left_padding)?;
-        }
-        let with_mask = |list| {
-            let name = mask_name(&split, &list);
-            (list, name)
-        };
+        let lists = with_mask_names(&split, spec.side, lists)?;
         let shape = Shape::new(&spec);
         Ok(Self {
             chars: spec.chars.map(|width| Chars::new(&split, width)).transpose()?,
@@ -64,7 +57,7 @@ impl PaddedView {
             padder: RowPadder::detect()
                 .filter(|_| ids.column.width == Some(4) && template.margin() == 0),
             info: ViewInfo::new(&split, spec, split.len()),
-            lists: lists.into_iter().map(with_mask).collect(),
+            lists,
             split,
             shape,
             template,

@@ -1,6 +1,7 @@
 //! The parts of the view `padded` that are the same for ids and for frames: its shape, the lists
 //! that are cut by their own length, and the columns that are not padded.
 
+use std::collections::HashSet;
 use std::mem::take;
 
 use super::lists::PaddedList;
@@ -91,11 +92,23 @@ impl Shape {
     }
 }
 
-/// Returns the name of the mask that `padded` adds for `list`, if it is a further sequence.
-pub(super) fn mask_name(split: &Split, list: &PaddedList) -> Option<String> {
-    let name = format!("{}_{MASK}", list.column.name);
-    let is_stored = split.schema().value_columns().any(|(_, column)| column.name == name);
-    (list.column.along.is_none() && !is_stored).then_some(name)
+/// Pairs each of `lists` with the name of the mask that `padded` adds for it, if it is a further
+/// sequence. Fails for a list that cannot be padded on this `side`.
+pub(super) fn with_mask_names(
+    split: &Split,
+    side: Side,
+    lists: Vec<PaddedList>,
+) -> Result<Vec<(PaddedList, Option<String>)>> {
+    if side == Side::Left {
+        lists.iter().try_for_each(PaddedList::check_left_padding)?;
+    }
+    let stored = HashSet::<_>::from_iter(split.schema().value_columns().map(|(_, c)| &c.name));
+    let with_name = |list: PaddedList| {
+        let name = format!("{}_{MASK}", list.column.name);
+        let needs_mask = list.column.along.is_none() && !stored.contains(&name);
+        (list, needs_mask.then_some(name))
+    };
+    Ok(lists.into_iter().map(with_name).collect())
 }
 
 /// The columns that end a batch of `padded`.
@@ -118,7 +131,7 @@ impl Unpadded {
         }
         let adds_source_row = adds_source_row(split, &columns);
         let padded = lists.iter().chain([first]).map(|list| Some(list.column_index));
-        let padded = std::collections::HashSet::<_>::from_iter(padded);
+        let padded = HashSet::<_>::from_iter(padded);
         columns.retain(|StoredColumn { column, column_index, .. }| {
             // Truncation would make the length of a pair's first text wrong too.
             let is_first_length =
