@@ -6,6 +6,7 @@ import random
 
 import datasets
 import numpy as np
+import pyarrow as pa
 import pytest
 import transformers as tf
 from conftest import lists
@@ -202,3 +203,20 @@ def test_head_shows_later_pieces_without_a_tag(tmp_path, command):
     options = {"columns": "form,ner", "tokenizer": model_folder(BERT)}
     shardc.compile("conllu", tmp_path / "in.txt", tmp_path / "out", **options)
     assert "ner: B-LOC _ _" in command("head", tmp_path / "out").decode()
+
+
+def test_tags_that_are_numbers_are_not_renumbered_unasked(tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"text": ["a", "b", "c"], "label": [0, 3, 1]}\n')
+    call = ["labels", tmp_path / "in.jsonl", tmp_path / "out"]
+    with pytest.raises(shardc.InputError, match="the tag 3 would be stored as 2"):
+        shardc.compile(*call)
+    assert shardc.compile(*call, labels="0,1,2,3")["train"][0]["labels"].tolist() == [0, 3, 1]
+    assert shardc.compile(*call, label_type="class")["train"][0]["labels"].tolist() == [0, 2, 1]
+
+
+def test_heads_of_frames_refuse_a_pad_value_that_would_be_shifted(tmp_path):
+    frames = pa.array([[[1.0, 2.0]] * 2, [[3.0, 4.0]]], pa.list_(pa.list_(pa.float32(), 2)))
+    table = pa.table({"feats": frames, "head": [[1, -1], [-1]]})
+    split = shardc.compile("table", table, tmp_path / "out")["train"]
+    with pytest.raises(ValueError, match="on the left"):
+        split.padded(side="left", pad={"head": 0})

@@ -398,8 +398,12 @@ impl Labeler {
         if matches!(self.allowed, AllowedClasses::Any) && !self.has_explicit_type {
             check_near_duplicates(&classes)?;
             check_missing_value_markers(&classes)?;
-            if self.shape == LabelShape::One && self.expected.is_empty() {
-                lists::check_joined_classes(&classes)?;
+            if self.expected.is_empty() {
+                match self.shape {
+                    LabelShape::One => lists::check_joined_classes(&classes)?,
+                    LabelShape::PerWord => lists::check_numbered_tags(&classes)?,
+                    LabelShape::Several => {}
+                }
             }
         }
         if self.shape == LabelShape::Several && !self.has_explicit_type {
@@ -410,7 +414,7 @@ impl Labeler {
             LabelShape::PerWord => missing("-100 for every word"),
             LabelShape::Several => (stats.unlabelled > 0).then(|| {
                 format!(
-                    "every class is 0 in {} without a class",
+                    "no class is given for {}. In a batch, the label of such a row is all zeros",
                     pluralize(stats.unlabelled, "row")
                 )
             }),
