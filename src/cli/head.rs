@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use shardc_reader::format::manifest::{LABEL, VOCAB};
+use shardc_reader::format::manifest::{IGNORED_LABEL, LABEL, VOCAB};
 use shardc_reader::{Batch, Dataset, Value};
 
 use super::Failure;
@@ -265,8 +265,9 @@ impl RowFormatter<'_> {
             return Ok(words.decode(numbers)?);
         }
         let table = self.dataset.table(name)?;
-        let terms =
-            numbers.iter().map(|&id| if matches!(id, -1 | -100) { Ok("") } else { table.term(id) });
+        let terms = numbers
+            .iter()
+            .map(|&id| if matches!(id, -1 | IGNORED_LABEL) { Ok("") } else { table.term(id) });
         let terms = terms.map(|term| term.map(|term| if term.is_empty() { "_" } else { term }));
         Ok(terms.collect::<Result<Vec<_>, _>>()?.join(if self.shows_tokens {
             TOKEN_BOUNDARY

@@ -22,7 +22,7 @@ pub(crate) struct Catalog {
     pub archives: Archives,
 }
 
-/// What a key does that an earlier record has too.
+/// What happens to a record whose key an earlier record has too.
 #[derive(Clone, Copy)]
 pub(crate) enum Duplicates {
     /// `--on-error skip` rejects the later record.
