@@ -44,6 +44,9 @@ impl TagColumns {
             {
                 continue;
             }
+            if sentence.words.is_empty() {
+                check_possible_comment(line, &fields).map_err(|error| (number, error))?;
+            }
             self.parse_word(line, &mut fields, number, sentence)
                 .map_err(|error| (number, error))?;
         }
@@ -106,5 +109,24 @@ impl TagColumns {
         }
         sentence.words.push(word);
         Ok(())
+    }
+}
+
+/// Fails for a first line such as `# intro`, which may be a comment or the word `#` with its tag. Tabs
+/// show that it is a word, and so does a tag such as `O`, `B-LOC` or `#`.
+fn check_possible_comment(line: &str, fields: &[&str]) -> Result<(), RecordError> {
+    let is_usual_tag = |field: &&str| {
+        matches!(field.as_bytes(), b"O" | b"#" | b"_" | [b'B' | b'I' | b'S' | b'U', b'-', _, ..])
+    };
+    match fields {
+        ["#", tags @ ..]
+            if !tags.is_empty() && !line.contains('\t') && !tags.iter().any(is_usual_tag) =>
+        {
+            Err(RecordError::malformed(
+                format!("{} may be a comment or the word #", quote_excerpt(line)),
+                "Remove a comment. For the word, put tabs between the fields of this line",
+            ))
+        }
+        _ => Ok(()),
     }
 }

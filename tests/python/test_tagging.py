@@ -198,6 +198,16 @@ def test_a_comment_among_tabs_and_an_empty_tag(tmp_path):
     assert [data.table("ner").terms(row["ner"]) for row in data["train"]] == [["O", ""], ["O"]]
 
 
+def test_a_line_that_may_be_a_comment_or_a_word_is_refused(tmp_path):
+    call = ["conllu", tmp_path / "in.txt", tmp_path / "out"]
+    (tmp_path / "in.txt").write_text("a NN\n\n# intro\nb NN\n")
+    with pytest.raises(shardc.InputError, match="line 3: .* may be a comment or the word #"):
+        shardc.compile(*call, columns="form,xpos")
+    (tmp_path / "in.txt").write_text("a NN\n# SYM\n\n#\tSYM\nb NN\n")
+    data = shardc.compile(*call, columns="form,xpos")
+    assert [data.decode(row["ids"]) for row in data["train"]] == ["a #", "# b"]
+
+
 def test_head_shows_later_pieces_without_a_tag(tmp_path, command):
     (tmp_path / "in.txt").write_text("Tromsø B-LOC\n")
     options = {"columns": "form,ner", "tokenizer": model_folder(BERT)}
