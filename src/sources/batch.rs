@@ -16,6 +16,9 @@ pub(super) const BLOCK_BYTES: usize = 256 << 10;
 /// The bytes of wide columns that count as one value towards the size of a row group.
 pub(super) const BYTES_PER_VALUE: usize = 32;
 
+/// The same for records and files that are stored as bytes.
+pub(super) const RAW_BYTES_PER_VALUE: usize = 4;
+
 /// Returns the bytes that `columns` take in memory.
 pub(super) fn bytes_of(columns: &[ColumnBuffer]) -> usize {
     columns.iter().map(|buffer| buffer.values.bytes().len() + 8 * buffer.lengths.len()).sum()

@@ -37,7 +37,7 @@ use crate::options::Config;
 use crate::parquet::PassthroughColumn;
 use crate::storage::log::{LogPosition, LogWriter};
 use crate::vocab::{TermList, VocabSource, Vocabulary};
-use batch::{BLOCK_BYTES, BYTES_PER_VALUE, bytes_of, is_huge};
+use batch::{BLOCK_BYTES, BYTES_PER_VALUE, RAW_BYTES_PER_VALUE, bytes_of, is_huge};
 
 pub(crate) use batch::{Emit, ParseContext, ParseJob, RowBatch, SegmentCounts};
 pub(crate) use holdout::Holdout;

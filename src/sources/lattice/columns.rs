@@ -8,9 +8,6 @@ use crate::error::Result;
 use crate::input::Input;
 use crate::sources::keyed::{ArchiveReader, Record, prefetch_bytes};
 
-/// The number of record bytes that count as one value towards the size of a row group.
-pub(super) const BYTES_PER_VALUE: usize = 4;
-
 pub(super) fn schema(is_index_only: bool) -> Vec<Column> {
     vec![
         if is_index_only {

@@ -25,8 +25,8 @@ use crate::formats::{Part, Segment, Stream};
 use crate::input::{Convention, Digest, InputSet, OnRead, SkippedFiles};
 use crate::options::{Config, KindOptions, OptionGroup};
 use crate::revision::fingerprint_of;
-use crate::sources::KindHelp;
 use crate::sources::{Description, IndexedSource, InputRanges, KindSpec, PartResult, SourceSchema};
+use crate::sources::{KindHelp, RAW_BYTES_PER_VALUE};
 use crate::storage::log::{LogPosition, LogWriter};
 use crate::util::Pool;
 
@@ -194,7 +194,7 @@ impl Source for Lattices {
                 segment.starts_stream = false;
                 let batch = RowBatch::new(Vec::new(), Vec::new(), vec![segment_count]);
                 let batch =
-                    RowBatch { bytes, min_group_values: bytes / columns::BYTES_PER_VALUE, ..batch };
+                    RowBatch { bytes, min_group_values: bytes / RAW_BYTES_PER_VALUE, ..batch };
                 // `emit` fails only for an error that is already recorded.
                 _ = emit(ParseJob::new(0, move |_: ParseContext| Ok(batch)));
             }

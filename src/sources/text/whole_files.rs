@@ -18,15 +18,13 @@ use crate::input::{Digest, HashingReader, Input, InputSet, OnRead, RecordError, 
 use crate::options::{Config, Format, Tokenizer};
 use crate::sources::strata::{Census, Strata};
 use crate::sources::{
-    Description, Emit, InputRanges, ParseContext, ParseJob, PartResult, RowBatch, ScanStats,
-    SegmentCounts, SetupContext, Source, SourceInputs, SourceSchema, until_failure,
+    Description, Emit, InputRanges, ParseContext, ParseJob, PartResult, RAW_BYTES_PER_VALUE,
+    RowBatch, ScanStats, SegmentCounts, SetupContext, Source, SourceInputs, SourceSchema,
+    until_failure,
 };
 use crate::storage::log::{LogPosition, LogWriter, to_bytes};
 use crate::util::MAX_RECORD;
 use crate::vocab::{Imported, Vocabulary};
-
-/// The number of bytes that count as one value towards the size of a row group.
-const BYTES_PER_VALUE: usize = 4;
 
 /// Returns whether `inputs` are to be stored as bytes: `--format` says so, or they are images or audio.
 pub(super) fn are_wanted(config: &Config, inputs: &[Input]) -> Result<bool> {
@@ -159,7 +157,8 @@ impl WholeFiles {
             let mut stats = ScanStats::default();
             let (labels, numbers) =
                 self.labeler.to_buffers(&classes, context, &mut stats.text.labels)?;
-            let (min_group_values, lines) = (data.len() / BYTES_PER_VALUE, vec![0; lengths.len()]);
+            let (min_group_values, lines) =
+                (data.len() / RAW_BYTES_PER_VALUE, vec![0; lengths.len()]);
             let data = ColumnBuffer { lengths, ..ColumnBuffer::from_values(Values::Bytes(data)) };
             let columns = [data, labels].into_iter().chain(numbers).collect();
             Ok(RowBatch {
