@@ -16,7 +16,7 @@ pub(super) const BLOCK_BYTES: usize = 256 << 10;
 /// The bytes of wide columns that count as one value towards the size of a row group.
 pub(super) const BYTES_PER_VALUE: usize = 32;
 
-/// The same for records and files that are stored as bytes.
+/// The bytes of lattices and whole files that count as one value towards the size of a row group.
 pub(super) const RAW_BYTES_PER_VALUE: usize = 4;
 
 /// Returns the bytes that `columns` take in memory.
