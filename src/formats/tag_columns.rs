@@ -112,19 +112,22 @@ impl TagColumns {
     }
 }
 
-/// Fails for a first line such as `# intro`, which may be a comment or the word `#` with its tag. Tabs
-/// show that it is a word, and so does a tag such as `O`, `B-LOC` or `#`.
+/// Fails if the first line of a sentence, such as `# intro` or `#intro here`, may be a comment or a word
+/// with its tags. The line is a word if it has tabs, or a tag such as `O`, `B-LOC` or `#`.
 fn check_possible_comment(line: &str, fields: &[&str]) -> Result<(), RecordError> {
     let is_usual_tag = |field: &&str| {
         matches!(field.as_bytes(), b"O" | b"#" | b"_" | [b'B' | b'I' | b'S' | b'U', b'-', _, ..])
     };
     match fields {
-        ["#", tags @ ..]
-            if !tags.is_empty() && !line.contains('\t') && !tags.iter().any(is_usual_tag) =>
+        [word, tags @ ..]
+            if word.starts_with('#')
+                && !tags.is_empty()
+                && !line.contains('\t')
+                && !tags.iter().any(is_usual_tag) =>
         {
             Err(RecordError::malformed(
-                format!("{} may be a comment or the word #", quote_excerpt(line)),
-                "Remove a comment. For the word, put tabs between the fields of this line",
+                format!("{} may be a comment or a word with its tags", quote_excerpt(line)),
+                "If the line is a comment, remove it. If it is a word, put tabs between its fields",
             ))
         }
         _ => Ok(()),

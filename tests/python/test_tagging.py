@@ -198,10 +198,11 @@ def test_a_comment_among_tabs_and_an_empty_tag(tmp_path):
     assert [data.table("ner").terms(row["ner"]) for row in data["train"]] == [["O", ""], ["O"]]
 
 
-def test_a_line_that_may_be_a_comment_or_a_word_is_refused(tmp_path):
+@pytest.mark.parametrize("line", ["# intro", "#intro here"])
+def test_a_line_that_may_be_a_comment_or_a_word_is_refused(tmp_path, line):
     call = ["conllu", tmp_path / "in.txt", tmp_path / "out"]
-    (tmp_path / "in.txt").write_text("a NN\n\n# intro\nb NN\n")
-    with pytest.raises(shardc.InputError, match="line 3: .* may be a comment or the word #"):
+    (tmp_path / "in.txt").write_text(f"a NN\n\n{line}\nb NN\n")
+    with pytest.raises(shardc.InputError, match="line 3: .* may be a comment or a word"):
         shardc.compile(*call, columns="form,xpos")
     (tmp_path / "in.txt").write_text("a NN\n# SYM\n\n#\tSYM\nb NN\n")
     data = shardc.compile(*call, columns="form,xpos")
@@ -222,6 +223,13 @@ def test_tags_that_are_numbers_are_not_renumbered_unasked(tmp_path):
         shardc.compile(*call)
     assert shardc.compile(*call, labels="0,1,2,3")["train"][0]["labels"].tolist() == [0, 3, 1]
     assert shardc.compile(*call, label_type="class")["train"][0]["labels"].tolist() == [0, 2, 1]
+
+
+def test_a_negative_tag_does_not_shift_the_others(tmp_path):
+    with pytest.raises(shardc.InputError, match="the tag -1 would be stored as 0.* null or -100"):
+        compile_records(tmp_path, [{"tokens": ["a", "b", "c"], "tags": [0, -1, 1]}])
+    data = compile_records(tmp_path, [{"tokens": ["a", "b", "c"], "tags": [0, -100, 1]}])
+    assert data["train"][0]["labels"].tolist() == [0, -100, 1]
 
 
 def test_heads_of_frames_refuse_a_pad_value_that_would_be_shifted(tmp_path):

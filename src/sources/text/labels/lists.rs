@@ -204,14 +204,18 @@ pub(super) fn check_joined_classes(classes: &[&[u8]]) -> Result<()> {
 /// Fails if the sorted `tags` are numbers that would get other ids, as 0, 1 and 3 would get 0, 1 and 2.
 /// Such tags are usually a model's ids already.
 pub(super) fn check_numbered_tags(tags: &[&[u8]]) -> Result<()> {
-    let numbers = tags.iter().map(|tag| str::from_utf8(tag).ok()?.parse::<usize>().ok());
+    let numbers = tags.iter().map(|tag| str::from_utf8(tag).ok()?.parse::<i64>().ok());
     let numbers: Vec<_> = numbers.collect::<Option<_>>().unwrap_or_default();
-    match numbers.iter().enumerate().find(|&(id, &number)| id != number) {
-        None => Ok(()),
-        Some((id, number)) => Err(Error::corpus(format!(
-            "the tags are numbers, but no word has the tag {id}, so the tag {number} would be stored \
-             as {id}. To keep the numbers, list them all from 0, as in --labels 0,1,2,3. To renumber \
-             them, add --label-type class"
-        ))),
-    }
+    let Some((id, number)) = (0..).zip(numbers).find(|(id, number)| id != number) else {
+        return Ok(());
+    };
+    let remedy = if number < 0 {
+        "For a word without a tag, write null or -100"
+    } else {
+        "To keep the numbers, list them all from 0, as in --labels 0,1,2,3"
+    };
+    Err(Error::corpus(format!(
+        "the tags are numbers, but they do not count up from 0, so the tag {number} would be \
+         stored as {id}. {remedy}. To renumber the tags, add --label-type class"
+    )))
 }
